@@ -1,0 +1,47 @@
+/** What each folder may import besides itself. Everything points toward rollout/. */
+const layers = {
+  rollout: [],
+  kubernetes: ["rollout"],
+  openstack: ["rollout"],
+  hooks: ["rollout"],
+  connect: ["rollout", "kubernetes", "openstack", "hooks"],
+  components: ["rollout", "connect"],
+  policies: ["rollout"],
+};
+
+const layerRules = Object.entries(layers).map(([layer, allowed]) => ({
+  name: `${layer}-imports-inward`,
+  severity: "error",
+  from: { path: `^${layer}/` },
+  to: { dependencyTypes: ["local"], pathNot: `^(${[layer, ...allowed].join("|")})/` },
+}));
+
+module.exports = {
+  forbidden: [
+    ...layerRules,
+    {
+      name: "no-cycles",
+      severity: "error",
+      from: {},
+      to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
+    },
+    {
+      name: "engine-does-no-io",
+      severity: "error",
+      from: { path: "^rollout/" },
+      to: { pathNot: "^(rollout/|(node:)?crypto$|node_modules/(zod|p-queue|pretty-ms)/)" },
+    },
+    {
+      name: "sandbox-shares-no-product-code",
+      severity: "error",
+      from: { path: "^sandbox/" },
+      to: { path: `^(${Object.keys(layers).join("|")})/` },
+    },
+  ],
+  options: {
+    doNotFollow: { path: "node_modules" },
+    exclude: { path: "^(dist|\\.tools)/" },
+    tsPreCompilationDeps: true,
+    enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "node", "default"] },
+  },
+};

@@ -1,0 +1,32 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import ts from "typescript-eslint";
+
+export default defineConfig(
+  { ignores: ["dist/", ".tools/"] },
+  js.configs.recommended,
+  ts.configs.strict,
+  {
+    rules: {
+      complexity: ["error", 15],
+      "max-depth": ["error", 3],
+      "max-params": ["error", 4],
+      "max-lines": ["error", 400],
+      eqeqeq: "error",
+      // The type checker knows the globals better, and the few JavaScript files are run by CI.
+      "no-undef": "off",
+    },
+  },
+  {
+    files: ["**/*.ts"],
+    ignores: ["test/**"],
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    rules: {
+      "@typescript-eslint/explicit-module-boundary-types": "error",
+      "@typescript-eslint/switch-exhaustiveness-check": ["error", { considerDefaultExhaustiveForUnions: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+    },
+  },
+);

@@ -1,0 +1,18 @@
+import { setTimeout as delay } from "node:timers/promises";
+
+type Falsy = undefined | null | false;
+
+/** Waits until `probe` returns something, and fails naming `what` if it never does. */
+export async function until<T>(
+  what: string,
+  probe: () => T | Falsy | Promise<T | Falsy>,
+  timeoutMs = 60_000,
+): Promise<T> {
+  const deadline = Date.now() + timeoutMs;
+  for (;;) {
+    const found = await probe();
+    if (found !== undefined && found !== null && found !== false) return found;
+    if (Date.now() > deadline) throw new Error(`Gave up after ${timeoutMs} ms waiting for ${what}.`);
+    await delay(50);
+  }
+}
