@@ -1,0 +1,6 @@
+name: stand-in
+runtime:
+  name: nodejs
+  options:
+    typescript: false
+main: index.ts

@@ -1,0 +1,11 @@
+// The smallest program of the product's shape: typed ES module, structured config, a thin dynamic provider.
+import * as pulumi from "@pulumi/pulumi";
+
+const __provider = `exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("stand-in/provider");`;
+const inputs = new pulumi.Config().requireObject<{ path: string; text: string }>("note");
+
+class Note extends pulumi.CustomResource {
+  declare readonly text: pulumi.Output<string>;
+}
+
+export const { text } = new Note("pulumi-nodejs:dynamic/stand-in:Note", "note", { ...inputs, __provider });
