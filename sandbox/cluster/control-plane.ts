@@ -1,0 +1,143 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { type Daemon, freePort, startDaemon } from "../daemon.ts";
+import { until } from "../until.ts";
+import { Api, type Endpoint } from "./api.ts";
+import { type User, writeCredentials, writeKubeconfig } from "./credentials.ts";
+
+export interface ControlPlane {
+  readonly api: Api;
+  readonly version: string;
+  /** The API server's certificate chain and key, good for 127.0.0.1. */
+  readonly tls: { readonly cert: string; readonly key: string };
+  endpointOf(user: User): Endpoint;
+  /** Drops all Events in one step; through the API they would go one by one. */
+  forgetEvents(): Promise<void>;
+  stop(): Promise<void>;
+}
+
+const START_TIMEOUT_MS = 180_000;
+
+const CONTROLLERS = [
+  "clusterrole-aggregation",
+  "cronjob",
+  "daemonset",
+  "deployment",
+  "disruption",
+  "endpointslice",
+  "garbage-collector",
+  "horizontal-pod-autoscaler",
+  "job",
+  "namespace",
+  "node-lifecycle",
+  "persistentvolume-attach-detach",
+  "persistentvolume-binder",
+  "persistentvolume-protection",
+  "persistentvolumeclaim-protection",
+  "pod-garbage-collector",
+  "replicaset",
+  "resourcequota",
+  "serviceaccount",
+  "statefulset",
+  "taint-eviction",
+];
+
+const CLIENT_FLAGS = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=2000", "--kube-api-burst=4000"];
+
+const etcdFlags = (dir: string, url: string, peerUrl: string): string[] => [
+  `--data-dir=${join(dir, "etcd")}`,
+  `--listen-client-urls=${url}`,
+  `--advertise-client-urls=${url}`,
+  `--listen-peer-urls=${peerUrl}`,
+  `--initial-advertise-peer-urls=${peerUrl}`,
+  `--initial-cluster=default=${peerUrl}`,
+  "--heartbeat-interval=40",
+  "--election-timeout=200",
+  "--unsafe-no-fsync",
+];
+
+const apiServerFlags = (dir: string, port: number, etcdUrl: string): string[] => [
+  `--etcd-servers=${etcdUrl}`,
+  `--cert-dir=${dir}`,
+  `--secure-port=${port}`,
+  "--bind-address=127.0.0.1",
+  "--advertise-address=127.0.0.1",
+  "--endpoint-reconciler-type=none",
+  "--service-cluster-ip-range=10.96.0.0/16",
+  "--authorization-mode=RBAC",
+  "--disable-admission-plugins=ServiceAccount",
+  "--allow-privileged",
+  "--profiling=false",
+];
+
+const controllerFlags = (dir: string): string[] => [
+  `--controllers=${CONTROLLERS.map((name) => `${name}-controller`).join(",")}`,
+  `--flex-volume-plugin-dir=${join(dir, "flex-volumes")}`,
+  // The simulated kubelets send no heartbeats: their Nodes are marked lost when they fall silent.
+  "--node-monitor-grace-period=8760h",
+  "--node-monitor-period=1s",
+  "--pvclaimbinder-sync-period=1s",
+];
+
+/** Starts the real etcd, API server, controller manager and scheduler, found on PATH. */
+export async function startControlPlane(dir: string, extraApiServerFlags: readonly string[]): Promise<ControlPlane> {
+  const daemons: Daemon[] = [];
+  let client: Api | undefined;
+  const run = (program: string, flags: readonly string[]): void => {
+    // A bare environment keeps out the user's proxies and ETCD_* settings.
+    const env = { PATH: process.env.PATH, GOGC: "200" };
+    daemons.push(startDaemon(program, flags, { logFile: join(dir, `${program}.log`), env }));
+  };
+  const waitFor = <T>(what: string, probe: () => Promise<T | undefined | false>): Promise<T> =>
+    until(what, () => Promise.race([...daemons.map((daemon) => daemon.crashed), probe()]), START_TIMEOUT_MS);
+  const stop = async (): Promise<void> => {
+    client?.close();
+    await Promise.all(daemons.map((daemon) => daemon.stop()));
+  };
+
+  try {
+    const [port, etcdPort, peerPort] = await Promise.all([freePort(), freePort(), freePort()]);
+    const etcdUrl = `http://127.0.0.1:${etcdPort}`;
+    const credentials = writeCredentials(dir);
+    run("etcd", etcdFlags(dir, etcdUrl, `http://127.0.0.1:${peerPort}`));
+    run("kube-apiserver", [...apiServerFlags(dir, port, etcdUrl), ...credentials.flags, ...extraApiServerFlags]);
+
+    const tls = await waitFor("the API server's certificate", () => Promise.resolve(readTls(dir)));
+    const url = `https://127.0.0.1:${port}`;
+    const endpointOf = (user: User): Endpoint => ({ url, ca: authorityOf(tls.cert), token: credentials.tokenOf(user) });
+    const api = (client = new Api(endpointOf("sandbox")));
+    const exists = (path: string) => (): Promise<unknown> => api.request("GET", path).catch(() => undefined);
+    await waitFor("the API server", exists("/api/v1/namespaces/default"));
+
+    const flagsOf = (user: User): string[] => [
+      `--kubeconfig=${writeKubeconfig(dir, user, endpointOf(user))}`,
+      ...CLIENT_FLAGS,
+    ];
+    run("kube-controller-manager", [...flagsOf("controller-manager"), ...controllerFlags(dir)]);
+    run("kube-scheduler", flagsOf("scheduler"));
+    await waitFor("the built-in roles", exists("/apis/rbac.authorization.k8s.io/v1/clusterroles/cluster-admin"));
+    await waitFor("the controllers", exists("/api/v1/namespaces/default/serviceaccounts/default"));
+
+    const { gitVersion } = await api.request<{ gitVersion: string }>("GET", "/version");
+    return { api, version: gitVersion, tls, endpointOf, forgetEvents: () => forgetEvents(etcdUrl), stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+function readTls(dir: string): ControlPlane["tls"] | undefined {
+  // The API server writes the key after the certificate.
+  const keyFile = join(dir, "apiserver.key");
+  const key = existsSync(keyFile) ? readFileSync(keyFile, "utf8") : "";
+  return key.includes("-----END") ? { key, cert: readFileSync(join(dir, "apiserver.crt"), "utf8") } : undefined;
+}
+
+const authorityOf = (chain: string): string => chain.slice(chain.lastIndexOf("-----BEGIN"));
+
+async function forgetEvents(etcdUrl: string): Promise<void> {
+  const range = { key: btoa("/registry/events/"), range_end: btoa("/registry/events0") };
+  const response = await fetch(`${etcdUrl}/v3/kv/deleterange`, { method: "POST", body: JSON.stringify(range) });
+  const answer = await response.text();
+  if (!response.ok) throw new Error(`etcd did not drop the Events: ${answer}`);
+}

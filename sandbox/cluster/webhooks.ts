@@ -1,0 +1,125 @@
+import { once } from "node:events";
+import { createServer, type Server } from "node:https";
+import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
+import { until } from "../until.ts";
+import type { ControlPlane } from "./control-plane.ts";
+import { ignoring } from "./api.ts";
+
+export interface AdmissionRequest {
+  readonly uid: string;
+  readonly name?: string;
+  readonly namespace?: string;
+  readonly operation: string;
+  readonly resource: { readonly resource: string };
+  readonly subResource?: string;
+  readonly dryRun?: boolean;
+  readonly userInfo: { readonly username?: string };
+  readonly object?: unknown;
+}
+
+export interface Denial {
+  readonly code?: number;
+  readonly message: string;
+}
+
+export interface WebhookOptions {
+  /** @defaultValue `["pods/eviction"]` */
+  readonly resources?: readonly string[];
+  /** @defaultValue `["CREATE"]` */
+  readonly operations?: readonly string[];
+  /** @defaultValue `"Fail"` */
+  readonly failurePolicy?: "Fail" | "Ignore";
+  /** Returns a denial, or nothing to allow the request. */
+  handle(request: AdmissionRequest): Denial | undefined | Promise<Denial | undefined>;
+}
+
+export interface Webhook {
+  /** The requests that reached the handler. */
+  readonly requests: readonly AdmissionRequest[];
+  remove(): Promise<void>;
+}
+
+/** Validating admission webhooks that the real API server calls on loopback. */
+export class Webhooks {
+  readonly #plane: ControlPlane;
+  readonly #servers = new Set<Server>();
+
+  constructor(plane: ControlPlane) {
+    this.#plane = plane;
+  }
+
+  /** Resolves once the API server consults the webhook. */
+  async add(name: string, options: WebhookOptions): Promise<Webhook> {
+    const { api, tls } = this.#plane;
+    const probe = `probe-${name}`;
+    const requests: AdmissionRequest[] = [];
+    const server = await this.#serve(async (request) => {
+      if (request.name === probe) return { code: 418, message: "The webhook is in force." };
+      requests.push(request);
+      return options.handle(request);
+    });
+    const { resources = ["pods/eviction"], operations = ["CREATE"], failurePolicy = "Fail" } = options;
+    const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}/`;
+    const shared = {
+      clientConfig: { url, caBundle: btoa(tls.cert) },
+      admissionReviewVersions: ["v1"],
+      sideEffects: "NoneOnDryRun",
+    };
+    const rule = { apiGroups: ["*"], apiVersions: ["*"], operations, resources };
+    await api.apply({
+      kind: "ValidatingWebhookConfiguration",
+      metadata: { name },
+      webhooks: [
+        { ...shared, name: `${name}.sandbox.test`, failurePolicy, rules: [rule] },
+        {
+          ...shared,
+          name: `${probe}.sandbox.test`,
+          objectSelector: { matchLabels: { "sandbox/probe": name } },
+          rules: [{ ...rule, operations: ["CREATE"], resources: ["configmaps"] }],
+        },
+      ],
+    });
+
+    // The API server learns of a configuration through a watch, so a dry run asks whether it has.
+    const metadata = { name: probe, labels: { "sandbox/probe": name } };
+    const isInForce = async (): Promise<boolean> =>
+      !(await api
+        .request("POST", "/api/v1/namespaces/default/configmaps?dryRun=All", { metadata })
+        .catch(ignoring(418)));
+    await until(`webhook ${name} to be in force`, isInForce);
+    return {
+      requests,
+      remove: async () => {
+        await api.delete("ValidatingWebhookConfiguration", { name });
+        await until(`webhook ${name} to be lifted`, async () => !(await isInForce()));
+        this.#close(server);
+      },
+    };
+  }
+
+  clear(): void {
+    for (const server of this.#servers) this.#close(server);
+  }
+
+  async #serve(decide: (request: AdmissionRequest) => Promise<Denial | undefined>): Promise<Server> {
+    const server = createServer(this.#plane.tls, (incoming, response) => {
+      const answer = async (): Promise<void> => {
+        const { request } = (await json(incoming)) as { request: AdmissionRequest };
+        const status = await decide(request);
+        const verdict = { uid: request.uid, allowed: !status, status };
+        response.setHeader("content-type", "application/json");
+        response.end(JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: verdict }));
+      };
+      answer().catch((error: unknown) => response.writeHead(500).end(String(error)));
+    });
+    this.#servers.add(server);
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    return server;
+  }
+
+  #close(server: Server): void {
+    this.#servers.delete(server);
+    server.close().closeAllConnections();
+  }
+}
