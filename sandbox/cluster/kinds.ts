@@ -108,3 +108,7 @@ export const claimsOf = (pod: Pod): Ref[] =>
   (pod.spec?.volumes ?? []).flatMap(({ persistentVolumeClaim: claim }) =>
     claim ? [{ name: claim.claimName, namespace: pod.metadata.namespace }] : [],
   );
+
+/** Whether a Node is Ready and has lost the taints that it wears while it is not. */
+export const isUsable = (node: Node): boolean =>
+  isReady(node) && !node.spec?.taints?.some(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));

@@ -1,0 +1,42 @@
+import type { Api } from "../cluster/api.ts";
+import type { Server, Servers } from "../servers.ts";
+import { judge } from "./judge.ts";
+import { Observer } from "./observer.ts";
+import type { RefereeRecord } from "./record.ts";
+
+export { formatRecord } from "./format.ts";
+export type { RefereeRecord } from "./record.ts";
+export { type Limits, violations } from "./violations.ts";
+
+export const isMaster = ({ nodeLabels }: Server): boolean =>
+  "node-role.kubernetes.io/control-plane" in nodeLabels || nodeLabels["magnum.openstack.org/role"] === "master";
+
+/** Keeps an independent account of a rollout, from the API server and the hypervisors alone. */
+export class Referee {
+  readonly #api: Api;
+  readonly #servers: Servers;
+  #observer: Observer | undefined;
+
+  constructor(api: Api, servers: Servers) {
+    this.#api = api;
+    this.#servers = servers;
+  }
+
+  /** Begins a new record. `counts` picks the servers for the server and node figures: by default, all but masters. */
+  async start(counts = (server: Server): boolean => !isMaster(server)): Promise<void> {
+    this.stop();
+    this.#observer = new Observer(this.#api, this.#servers, counts);
+    await this.#observer.start();
+  }
+
+  /** All that has happened since the start. The referee goes on watching. */
+  async record(): Promise<RefereeRecord> {
+    if (!this.#observer) throw new Error("The referee has no record: call start() first.");
+    return judge(await this.#observer.evidence());
+  }
+
+  stop(): void {
+    this.#observer?.stop();
+    this.#observer = undefined;
+  }
+}

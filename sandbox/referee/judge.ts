@@ -1,0 +1,77 @@
+import { NodeReplay } from "./nodes.ts";
+import { PodReplay } from "./pods.ts";
+import type { RefereeRecord, Removal, WorkloadRecord } from "./record.ts";
+import type { Entry } from "./timeline.ts";
+
+/** What the referee saw of the servers that it counts. */
+export interface ServerLog {
+  readonly old: ReadonlySet<string>;
+  readonly requestedAtMs: ReadonlyMap<string, number>;
+  readonly goneAtMs: ReadonlyMap<string, number>;
+  readonly peak: number;
+}
+
+export interface Evidence {
+  readonly initial: readonly Entry[];
+  readonly entries: readonly Entry[];
+  readonly servers: ServerLog;
+  readonly removals: readonly Removal[];
+  readonly livingServers: ReadonlySet<string>;
+}
+
+const ratio = (moves: number, pods: number): number => (pods === 0 ? 0 : moves / pods);
+
+/** Replays the evidence in the order in which it happened. */
+export function judge({ initial, entries, servers, removals, livingServers }: Evidence): RefereeRecord {
+  const pods = new PodReplay(initial);
+  const counted = new Set([...servers.old, ...servers.requestedAtMs.keys()]);
+  const nodes = new NodeReplay(initial, { counted, old: servers.old });
+  let evictedBeforeNewNodeReady = false;
+  // A power-off carries the revision of the read that followed it, so it comes after the change of that revision.
+  const rankOf = (entry: Entry): number => entry.revision + (entry.kind === "power-off" ? 0.5 : 0);
+  for (const entry of entries.toSorted((a, b) => rankOf(a) - rankOf(b))) {
+    pods.apply(entry);
+    nodes.apply(entry);
+    evictedBeforeNewNodeReady ||= pods.evictions.length > 0 && nodes.firstNewReadyAtMs === undefined;
+  }
+
+  const removedNodes = new Set(removals.map(({ node }) => node));
+  const displaced = initial
+    .flatMap((entry) => (entry.kind === "pod" ? [entry.pod] : []))
+    .filter((pod) => !pod.resident && !pod.finished && !pod.terminating && removedNodes.has(pod.node ?? ""));
+  const workloads = [...pods.workloads].map(([id, tally]): [string, WorkloadRecord] => {
+    const { desiredAtStart, desired, readyAtStart, lowestReady } = tally;
+    const evictions = pods.evictions.filter(({ workload }) => workload === id).length;
+    const movesPerPod = ratio(evictions, displaced.filter(({ workload }) => workload === id).length);
+    return [
+      id,
+      { desiredAtStart, desired, readyAtStart, lowestReady, ready: pods.readyOf(id), evictions, movesPerPod },
+    ];
+  });
+
+  const oldGoneAtMs = [...servers.old].flatMap((id) => servers.goneAtMs.get(id) ?? []);
+  const oldRemovals = removals.filter(({ serverId }) => servers.old.has(serverId));
+  const areOldGone = oldGoneAtMs.length > 0 && oldRemovals.every(({ serverId }) => servers.goneAtMs.has(serverId));
+  return {
+    workloads: Object.fromEntries(workloads),
+    budgetsBroken: [...pods.budgetsBroken.values()],
+    wentDown: [...pods.wentDown.values()],
+    outpaced: [...pods.outpaced.values()],
+    evictions: pods.evictions,
+    deletedWithoutEviction: pods.deletions,
+    removals,
+    movesPerPod: ratio(pods.evictions.length, displaced.length),
+    serversAtStart: servers.old.size,
+    serversRequested: servers.requestedAtMs.size,
+    peakServers: servers.peak,
+    oldServersLeft: servers.old.size - oldGoneAtMs.length,
+    lowestReadyNodes: nodes.lowestReady,
+    evictedBeforeNewNodeReady,
+    firstRequestAtMs: [...servers.requestedAtMs.values()][0],
+    firstNewNodeReadyAtMs: nodes.firstNewReadyAtMs,
+    firstEvictionAtMs: pods.evictions[0]?.atMs,
+    finishedAtMs:
+      areOldGone && pods.wholeSinceMs !== undefined ? Math.max(pods.wholeSinceMs, ...oldGoneAtMs) : undefined,
+    leftovers: nodes.leftovers(livingServers),
+  };
+}

@@ -1,0 +1,132 @@
+import type { Api } from "../cluster/api.ts";
+import { type Cache, revisionOf } from "../cluster/cache.ts";
+import { claimsOf, idOf, type Kind, type Pod, type Resource, type Stored } from "../cluster/kinds.ts";
+import { nodeNameOf } from "../cluster/node-status.ts";
+import type { Server, Servers } from "../servers.ts";
+import type { Evidence } from "./judge.ts";
+import type { Removal } from "./record.ts";
+import { type Change, type Entry, nodeFacts, podFacts } from "./timeline.ts";
+
+const workloadChange = ({ metadata, spec }: Resource<"Deployment" | "StatefulSet">, gone: boolean): Change => ({
+  kind: "workload",
+  id: idOf(metadata),
+  desired: spec?.replicas ?? 1,
+  gone: gone || metadata.deletionTimestamp !== undefined,
+});
+
+function budgetChange({ metadata, spec = {} }: Resource<"PodDisruptionBudget">, gone: boolean): Change {
+  const { selector, minAvailable, maxUnavailable } = spec;
+  const budget = { id: idOf(metadata), namespace: metadata.namespace ?? "", selector, minAvailable, maxUnavailable };
+  return { kind: "budget", budget, gone };
+}
+
+/** Gathers evidence from the API server and the hypervisors, and judges none of it. */
+export class Observer {
+  readonly #api: Api;
+  readonly #servers: Servers;
+  readonly #counts: (server: Server) => boolean;
+  readonly #startedAt = Date.now();
+  readonly #initial: Entry[] = [];
+  readonly #entries: Entry[] = [];
+  readonly #caches: Pick<Cache<Stored>, "catchUp">[] = [];
+  readonly #inspections: Promise<Removal | undefined>[] = [];
+  readonly #log = {
+    old: new Set<string>(),
+    requestedAtMs: new Map<string, number>(),
+    goneAtMs: new Map<string, number>(),
+    peak: 0,
+  };
+  readonly #unsubscribes: (() => void)[] = [];
+
+  constructor(api: Api, servers: Servers, counts: (server: Server) => boolean) {
+    this.#api = api;
+    this.#servers = servers;
+    this.#counts = counts;
+  }
+
+  async start(): Promise<void> {
+    await Promise.all([
+      this.#follow("Pod", (pod, gone) => ({ kind: "pod", pod: podFacts(pod), gone })),
+      this.#follow("Node", (node, gone) => ({ kind: "node", node: nodeFacts(node), gone })),
+      this.#follow("Deployment", workloadChange),
+      this.#follow("StatefulSet", workloadChange),
+      this.#follow("PodDisruptionBudget", budgetChange),
+      this.#follow("Namespace", ({ metadata }, gone) => ({
+        kind: "namespace",
+        name: metadata.name,
+        gone: gone || metadata.deletionTimestamp !== undefined,
+      })),
+    ]);
+    const log = this.#log;
+    for (const server of this.#counted()) log.old.add(server.id);
+    log.peak = log.old.size;
+    this.#on("requested", (server) => {
+      if (this.#counts(server)) log.requestedAtMs.set(server.id, this.#now());
+      log.peak = Math.max(log.peak, this.#counted().length);
+    });
+    this.#on("stopped", (server) => this.#inspections.push(this.#inspect(server, "server stopped")));
+    this.#on("removing", (server) => this.#inspections.push(this.#inspect(server, "server removed")));
+    this.#on("removed", (server) => log.goneAtMs.set(server.id, this.#now()));
+  }
+
+  async evidence(): Promise<Evidence> {
+    const removals = (await Promise.all(this.#inspections)).filter((removal) => removal !== undefined);
+    await Promise.all(this.#caches.map((cache) => cache.catchUp()));
+    const livingServers = new Set(this.#servers.list().map(({ id }) => id));
+    return { initial: this.#initial, entries: this.#entries, servers: this.#log, removals, livingServers };
+  }
+
+  stop(): void {
+    for (const unsubscribe of this.#unsubscribes) unsubscribe();
+    void Promise.allSettled(this.#inspections);
+  }
+
+  async #follow<K extends Kind>(kind: K, toChange: (object: Resource<K>, gone: boolean) => Change): Promise<void> {
+    const cache = await this.#api.watch(kind);
+    await cache.catchUp();
+    this.#caches.push(cache);
+    for (const object of cache.list()) this.#initial.push({ ...toChange(object, false), revision: 0, atMs: 0 });
+    const unsubscribe = cache.subscribe((object, gone) => {
+      this.#entries.push({ ...toChange(object, gone), revision: revisionOf(object), atMs: this.#now() });
+    });
+    this.#unsubscribes.push(unsubscribe);
+  }
+
+  #on(event: "requested" | "stopped" | "removing" | "removed", listener: (server: Server) => unknown): void {
+    this.#servers.on(event, listener);
+    this.#unsubscribes.push(() => this.#servers.off(event, listener));
+  }
+
+  /** Reads afresh, since a watch may still show pods that have left. With the kubelet dead, no more can leave. */
+  async #inspect(server: Server, cause: "server removed" | "server stopped"): Promise<Removal | undefined> {
+    const [atMs, node, wasRunning] = [this.#now(), nodeNameOf(server), server.status === "ACTIVE"];
+    const [{ items: pods, revision }, attachments] = await Promise.all([
+      this.#api.listing("Pod", { fieldSelector: `spec.nodeName=${node}` }),
+      this.#api.list("VolumeAttachment"),
+    ]);
+    const podUids = pods.map(({ metadata }) => metadata.uid);
+    this.#entries.push({ kind: "power-off", serverId: server.id, cause, podUids, revision, atMs });
+    if (cause === "server stopped") return undefined;
+
+    const residents = await this.#volumesOf(pods.filter((pod) => podFacts(pod).resident));
+    const volumes = attachments
+      .filter(({ spec, status }) => spec.nodeName === node && status?.attached)
+      .flatMap(({ spec }) => spec.source.persistentVolumeName ?? [])
+      .filter((name) => !residents.includes(name));
+    const stranded = pods.map(podFacts).filter((pod) => !pod.resident && !pod.finished);
+    return { serverId: server.id, node, atMs, wasRunning, pods: stranded.map(({ id }) => id), volumes };
+  }
+
+  async #volumesOf(pods: readonly Pod[]): Promise<string[]> {
+    const claims = await Promise.all(pods.flatMap(claimsOf).map((ref) => this.#api.get("PersistentVolumeClaim", ref)));
+    return claims.flatMap((claim) => claim?.spec?.volumeName ?? []);
+  }
+
+  #counted(): Server[] {
+    return this.#servers.list().filter(this.#counts);
+  }
+
+  #now(): number {
+    return Date.now() - this.#startedAt;
+  }
+}

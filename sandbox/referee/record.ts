@@ -1,0 +1,84 @@
+/** Why a pod stopped being ready. */
+export type Cause = "evicted" | "deleted" | "server removed" | "server stopped" | "unready";
+
+/** A moment at which a pod's loss left too few ready. Times are milliseconds since the referee's start. */
+export interface Dip {
+  /** The workload or budget, as `namespace/name`. */
+  readonly id: string;
+  readonly ready: number;
+  readonly required: number;
+  readonly pod: string;
+  readonly cause: Cause;
+  readonly atMs: number;
+}
+
+/** A Deployment or StatefulSet. */
+export interface WorkloadRecord {
+  readonly desiredAtStart: number;
+  readonly desired: number;
+  readonly readyAtStart: number;
+  readonly lowestReady: number;
+  readonly ready: number;
+  readonly evictions: number;
+  /** Evictions for each of its pods that began on a server since removed. */
+  readonly movesPerPod: number;
+}
+
+export interface Eviction {
+  readonly pod: string;
+  readonly workload: string;
+  readonly node: string;
+  readonly atMs: number;
+}
+
+export interface Removal {
+  readonly serverId: string;
+  readonly node: string;
+  readonly atMs: number;
+  /** False for a server that was off, failed or still building. Only a running one can hurt what is on it. */
+  readonly wasRunning: boolean;
+  /** Unfinished pods, less DaemonSet and mirror pods. */
+  readonly pods: readonly string[];
+  /** Attached PersistentVolumes, less those of DaemonSet pods. */
+  readonly volumes: readonly string[];
+}
+
+export interface Leftover {
+  readonly node: string;
+  readonly kind: "cordon" | "taint" | "label" | "annotation" | "no-server";
+  readonly key?: string;
+  /** "removed" is for what a node had at the start, which was somebody else's. */
+  readonly change: "added" | "changed" | "removed";
+}
+
+export interface RefereeRecord {
+  /** By `namespace/name`. */
+  readonly workloads: Readonly<Record<string, WorkloadRecord>>;
+  /** The lowest point of each budget that was broken. */
+  readonly budgetsBroken: readonly Dip[];
+  /** Workloads that lost their last ready pod. `required` holds their desired count then. */
+  readonly wentDown: readonly Dip[];
+  /** Workloads with no budget that had more than a quarter of their replicas, rounded up, unready. */
+  readonly outpaced: readonly Dip[];
+  /** In order. */
+  readonly evictions: readonly Eviction[];
+  /** Not counting pods that were surplus, finished, on a dead server, or whose workload was deleted. */
+  readonly deletedWithoutEviction: readonly (Eviction & { readonly wasReady: boolean })[];
+  readonly removals: readonly Removal[];
+  /** Evictions for each pod that began on a server since removed; 0 if there was no such pod. */
+  readonly movesPerPod: number;
+  /** These leave out masters. A server counts from its request until it is gone. */
+  readonly serversAtStart: number;
+  readonly serversRequested: number;
+  readonly peakServers: number;
+  readonly oldServersLeft: number;
+  /** Ready nodes, cordoned or not, whose servers are not being removed. */
+  readonly lowestReadyNodes: number;
+  readonly evictedBeforeNewNodeReady: boolean;
+  readonly firstRequestAtMs: number | undefined;
+  readonly firstNewNodeReadyAtMs: number | undefined;
+  readonly firstEvictionAtMs: number | undefined;
+  /** When the old servers that went were all gone and every workload was whole again. */
+  readonly finishedAtMs: number | undefined;
+  readonly leftovers: readonly Leftover[];
+}

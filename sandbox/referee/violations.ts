@@ -1,0 +1,75 @@
+import type { Dip, Leftover, RefereeRecord } from "./record.ts";
+
+export interface Limits {
+  readonly maxServers?: number;
+  readonly minReadyNodes?: number;
+  readonly maxMovesPerPod?: number;
+  /** Nothing may be evicted before a new node is Ready. */
+  readonly proveFirst?: boolean;
+  /** A workload of one replica may not go down either. */
+  readonly singletonsStayUp?: boolean;
+  /** Workloads and budgets, as `namespace/name`, that the scenario itself harms. */
+  readonly excused?: readonly string[];
+  /** Label, annotation and taint keys that are meant to change for good. */
+  readonly keptKeys?: readonly (string | RegExp)[];
+  /** For a rollout that is meant to stop halfway. */
+  readonly allowLeftovers?: boolean;
+}
+
+const because = ({ pod, cause }: Dip): string => `on losing ${pod} (${cause})`;
+
+function describeLeftover({ node, kind, key, change }: Leftover): string {
+  if (kind === "no-server") return `Node ${node} has no server.`;
+  return `Node ${node} had its ${key === undefined ? kind : `${kind} ${key}`} ${change}.`;
+}
+
+function harm(record: RefereeRecord, { excused = [], singletonsStayUp = false }: Limits): string[] {
+  const counts = ({ id }: Dip): boolean => !excused.includes(id);
+  const running = record.removals.filter(({ wasRunning }) => wasRunning);
+  return [
+    ...running
+      .filter(({ pods }) => pods.length > 0)
+      .map(({ node, pods }) => `Server ${node} was removed while it ran ${pods.join(", ")}.`),
+    ...running
+      .filter(({ volumes }) => volumes.length > 0)
+      .map(({ node, volumes }) => `Server ${node} was removed with ${volumes.join(", ")} attached.`),
+    ...record.budgetsBroken
+      .filter(counts)
+      .map((dip) => `Budget ${dip.id} requires ${dip.required} ready and fell to ${dip.ready} ${because(dip)}.`),
+    ...record.wentDown
+      .filter((dip) => counts(dip) && (singletonsStayUp || dip.required > 1))
+      .map((dip) => `Workload ${dip.id} went down ${because(dip)}.`),
+    ...record.outpaced
+      .filter((dip) => counts(dip) && dip.ready > 0)
+      .map((dip) => `Workload ${dip.id} should keep ${dip.required} ready and fell to ${dip.ready} ${because(dip)}.`),
+    // A rollback may delete a pod that is not Ready, but only one that took the place of an evicted pod.
+    ...record.deletedWithoutEviction
+      .filter(({ workload }) => !excused.includes(workload))
+      .filter(({ wasReady, workload }) => wasReady || !record.evictions.some((move) => move.workload === workload))
+      .map(({ pod, node }) => `Pod ${pod} on ${node} was deleted without an eviction.`),
+  ];
+}
+
+function excess(record: RefereeRecord, limits: Limits): string[] {
+  const { maxServers = Infinity, minReadyNodes = 0, maxMovesPerPod = Infinity, proveFirst = false } = limits;
+  const { peakServers, lowestReadyNodes, movesPerPod } = record;
+  return [
+    peakServers > maxServers && `There were ${peakServers} servers at once; the limit is ${maxServers}.`,
+    lowestReadyNodes < minReadyNodes && `Ready nodes fell to ${lowestReadyNodes}; the limit is ${minReadyNodes}.`,
+    movesPerPod > maxMovesPerPod && `Pods moved ${movesPerPod.toFixed(2)} times each; the limit is ${maxMovesPerPod}.`,
+    proveFirst && record.evictedBeforeNewNodeReady && "A pod was evicted before any new node was Ready.",
+  ].filter((line) => line !== false);
+}
+
+function unwantedLeftovers(record: RefereeRecord, { keptKeys = [], allowLeftovers }: Limits): Leftover[] {
+  const isKept = ({ key }: Leftover): boolean =>
+    key !== undefined && keptKeys.some((kept) => (typeof kept === "string" ? kept === key : kept.test(key)));
+  return allowLeftovers ? [] : record.leftovers.filter((leftover) => !isKept(leftover));
+}
+
+/** One sentence for each broken promise. Harm and leftovers always count; bounds only where `limits` sets them. */
+export const violations = (record: RefereeRecord, limits: Limits = {}): string[] => [
+  ...harm(record, limits),
+  ...excess(record, limits),
+  ...unwantedLeftovers(record, limits).map(describeLeftover),
+];
