@@ -77,7 +77,7 @@ const answer =
 
 const server = new grpc.Server({ "grpc.max_receive_message_length": -1 });
 // The calls left out answer "unimplemented", which the CLI takes as an older host.
-server.addService(services.LanguageRuntimeService as unknown as grpc.ServiceDefinition, {
+server.addService(services.LanguageRuntimeService, {
   getPluginInfo: answer(new plugin.PluginInfo()),
   getRequiredPlugins: answer(new messages.GetRequiredPluginsResponse()),
   run,

@@ -3,6 +3,7 @@ import { buildCurrentPulumi } from "./current-pulumi.js";
 import { installProgram } from "./install-program.js";
 import { checkout } from "./layout.js";
 import { exclusively } from "./lock.js";
+import { installOpenStack } from "./openstack.js";
 import { installPackages } from "./packages.js";
 import { node, programs } from "./programs.js";
 import { SetupError } from "./shell.js";
@@ -15,6 +16,7 @@ export async function setUp({ nodeOnly = false, currentPulumi = false }) {
     for (const program of nodeOnly ? [node] : programs) await installProgram(program, machine);
     installPackages(machine);
     if (nodeOnly) return;
+    await installOpenStack(machine);
     if (currentPulumi) await buildCurrentPulumi(machine);
     await build(machine);
   });

@@ -2,7 +2,8 @@
 import * as pulumi from "@pulumi/pulumi";
 
 const __provider = `exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("stand-in/provider");`;
-const inputs = new pulumi.Config().requireObject<{ path: string; text: string }>("note");
+const inputs = new pulumi.Config().getObject<{ path: string; text: string }>("note");
+if (!inputs) throw new pulumi.RunError("Set stand-in:note.");
 
 class Note extends pulumi.CustomResource {
   declare readonly text: pulumi.Output<string>;
