@@ -1,0 +1,178 @@
+import { randomUUID } from "node:crypto";
+import { until } from "../until.ts";
+import { ACCOUNTS, CLOUD_NAMES } from "./accounts.ts";
+import { type ClusterOptions, clusterRows } from "./cluster-rows.ts";
+import type { Compute, Faults, Quota, Usage } from "./compute.ts";
+import type { HttpServer } from "./http.ts";
+import type { FlavorOptions, ImageOptions, Inventory } from "./inventory.ts";
+import type { Orchestration } from "./orchestration.ts";
+import type { PythonService } from "./python.ts";
+
+/** A node group as Magnum's database has it, with the servers that exist for it. */
+export interface Group {
+  readonly uuid: string;
+  readonly cluster: string;
+  readonly name: string;
+  readonly count: number;
+  readonly status: string;
+  readonly statusReason: string | null;
+  readonly imageId: string;
+  readonly flavor: string;
+  readonly role: string;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly dockerVolumeSize: number | null;
+  readonly minNodeCount: number;
+  readonly maxNodeCount: number | null;
+  /** Oldest first. */
+  readonly serverIds: readonly string[];
+}
+
+export interface CloudParts {
+  readonly authUrl: string;
+  readonly cloudsFile: string;
+  readonly tokenLifetimeSeconds: number;
+  readonly inventory: Inventory;
+  readonly compute: Compute;
+  readonly orchestration: Orchestration;
+  readonly fronts: HttpServer;
+  readonly keystone: PythonService;
+  readonly magnum: PythonService;
+}
+
+const SERVER_CHANGES = ["booted", "failed", "stopped", "removed"] as const;
+
+/** A running cloud, and what a test can do to it. A `cluster` argument is a name or a uuid. */
+export class Cloud {
+  /** Logs in as a project member by password. */
+  readonly env: { readonly OS_CLIENT_CONFIG_FILE: string; readonly OS_CLOUD: string };
+  readonly credentials;
+  /** Switches to set at any time. */
+  readonly faults: Faults;
+  readonly #parts: CloudParts;
+  #pendingAdvance?: NodeJS.Timeout;
+
+  constructor(parts: CloudParts) {
+    this.#parts = parts;
+    this.env = { OS_CLIENT_CONFIG_FILE: parts.cloudsFile, OS_CLOUD: CLOUD_NAMES.password };
+    this.credentials = {
+      authUrl: parts.authUrl,
+      region: ACCOUNTS.region,
+      domainName: "Default",
+      ...ACCOUNTS.member,
+      applicationCredential: { ...ACCOUNTS.applicationCredential, cloud: CLOUD_NAMES.applicationCredential },
+    };
+    this.faults = parts.compute.faults;
+    for (const change of SERVER_CHANGES) parts.compute.servers.on(change, this.#advanceSoon);
+  }
+
+  get quota(): Quota {
+    return this.#parts.compute.quota;
+  }
+
+  set quota(quota: Quota) {
+    this.#parts.compute.quota = quota;
+    this.#advanceSoon();
+  }
+
+  /** What counts against the quota now. */
+  get usage(): Usage {
+    return this.#parts.compute.usage();
+  }
+
+  /** Each group's new servers are spread evenly over these. */
+  get zones(): readonly string[] {
+    return this.#parts.compute.zones;
+  }
+
+  set zones(zones: readonly string[]) {
+    if (zones.length === 0) throw new Error("A cloud needs at least one zone.");
+    this.#parts.compute.zones = zones;
+  }
+
+  /** Makes Nova page its server lists early. */
+  setServerPageSize(size: number): void {
+    this.#parts.compute.pageSize = size;
+  }
+
+  /** Returns the image's id. */
+  addImage(options: ImageOptions): string {
+    return this.#parts.inventory.addImage(options);
+  }
+
+  /** Returns the flavor's id. */
+  addFlavor(options: FlavorOptions): string {
+    return this.#parts.inventory.addFlavor(options);
+  }
+
+  /** Resolves once the cluster's servers are ACTIVE. */
+  async createCluster(options: ClusterOptions): Promise<{ uuid: string }> {
+    const { compute, magnum } = this.#parts;
+    const uuid = randomUUID();
+    compute.seeding.add(uuid);
+    try {
+      await magnum.control("create_cluster", clusterRows(uuid, options));
+    } finally {
+      compute.seeding.delete(uuid);
+    }
+    await until("the cluster's servers", () => compute.serversOf(uuid).every(({ status }) => status !== "BUILD"));
+    await magnum.control("complete_cluster", { cluster: uuid });
+    return { uuid };
+  }
+
+  /** Resolves once the cluster and its servers are gone. */
+  async deleteCluster(cluster: string): Promise<void> {
+    const { compute, magnum, orchestration } = this.#parts;
+    const uuid = await magnum.control<string>("delete_cluster", { cluster });
+    orchestration.forget(uuid);
+    for (const { id } of compute.serversOf(uuid)) compute.servers.remove(id, 0);
+    await until("the cluster's servers to go", () => compute.serversOf(uuid).length === 0);
+  }
+
+  /** An `*_IN_PROGRESS` status holds, and the groups' statuses stand still, until another is set. */
+  setClusterStatus(cluster: string, status: string): Promise<void> {
+    return this.#parts.magnum.control("set_cluster_status", { cluster, status });
+  }
+
+  async groups(cluster: string): Promise<Group[]> {
+    const { compute, magnum } = this.#parts;
+    const rows = await magnum.control<Omit<Group, "serverIds">[]>("list_groups", { cluster });
+    return rows.map((row) => ({ ...row, serverIds: compute.serversOf(row.cluster, row.name).map(({ id }) => id) }));
+  }
+
+  /** Makes Magnum advertise and accept no microversion above this one, such as "1.9". */
+  capMagnumVersion(version: string): Promise<void> {
+    return this.#parts.magnum.control("cap_version", { version });
+  }
+
+  /** Applies to tokens issued from now on. */
+  setTokenLifetime(seconds: number): Promise<void> {
+    return this.#parts.keystone.control("set_token_lifetime", { seconds });
+  }
+
+  /** Returns to the state just after the start. Servers vanish without events, so reset their listeners too. */
+  async reset(): Promise<void> {
+    const { compute, inventory, magnum, orchestration, tokenLifetimeSeconds } = this.#parts;
+    await Promise.all([magnum.control("reset"), this.setTokenLifetime(tokenLifetimeSeconds)]);
+    orchestration.forget();
+    compute.servers.clear();
+    compute.reset();
+    inventory.reset();
+  }
+
+  async stop(): Promise<void> {
+    const { compute, fronts, keystone, magnum } = this.#parts;
+    for (const change of SERVER_CHANGES) compute.servers.off(change, this.#advanceSoon);
+    clearTimeout(this.#pendingAdvance);
+    await Promise.all([magnum.stop(), keystone.stop(), fronts.stop()]);
+  }
+
+  /** Magnum looks at its clusters only when told to, so an idle cloud costs no CPU. */
+  readonly #advanceSoon = (): void => {
+    this.#pendingAdvance ??= setTimeout(() => {
+      this.#pendingAdvance = undefined;
+      this.#parts.orchestration.advance();
+      // This fails only once Magnum has stopped, which its next caller will find out.
+      this.#parts.magnum.control("sync").catch(() => undefined);
+    }, 10);
+  };
+}

@@ -1,0 +1,136 @@
+import { randomInt } from "node:crypto";
+import type { Server } from "../servers.ts";
+import type { Blueprint, Compute, GroupSpec } from "./compute.ts";
+
+export interface DeploymentRequest {
+  readonly spec: GroupSpec;
+  readonly name: string;
+  readonly replicas: number;
+  /** Set when an autoscaler owns the size: `replicas` is then ignored, and a new deployment starts at this. */
+  readonly autoscalerMinimum: number | null;
+}
+
+export type Phase = "ScalingUp" | "ScalingDown" | "Running";
+
+interface Machine {
+  readonly name: string;
+  /** Missing for as long as Nova refuses to make it. */
+  server?: Server;
+  /** Carries the delete-machine annotation. */
+  marked: boolean;
+  deleting: boolean;
+}
+
+interface Deployment {
+  readonly blueprint: Blueprint;
+  readonly machinePrefix: string;
+  machines: Machine[];
+  replicas: number;
+  state: "wanted" | "deleting" | "stuck";
+}
+
+const SUFFIX_ALPHABET = "bcdfghjklmnpqrstvwxz2456789";
+const suffix = (): string =>
+  Array.from({ length: 5 }, () => SUFFIX_ALPHABET[randomInt(SUFFIX_ALPHABET.length)]).join("");
+/** As Kubernetes treats `generateName`. */
+const generateName = (prefix: string): string => `${prefix}-`.slice(0, 58) + suffix();
+
+const isHealthy = ({ server }: Machine): boolean =>
+  server?.status === "ACTIVE" && !server.deleting && server.behaviour.node === undefined;
+
+/** Marked machines go first, then unhealthy ones. The rest go by name, which is random. */
+const byDeletePriority = (a: Machine, b: Machine): number =>
+  Number(b.marked) - Number(a.marked) || Number(isHealthy(a)) - Number(isHealthy(b)) || a.name.localeCompare(b.name);
+
+/** Cluster API's MachineDeployments. Its own drain is left out, so that a pod left on a removed server shows. */
+export class ClusterApi {
+  readonly #compute: Compute;
+  readonly #deployments = new Set<Deployment>();
+
+  constructor(compute: Compute) {
+    this.#compute = compute;
+  }
+
+  apply({ spec, name, replicas, autoscalerMinimum }: DeploymentRequest): void {
+    const existing = this.#find(spec.cluster, spec.group);
+    if (existing) {
+      if (autoscalerMinimum === null) existing.replicas = replicas;
+      existing.state = "wanted";
+    } else {
+      this.#deployments.add({
+        blueprint: this.#compute.resolve(spec),
+        machinePrefix: generateName(name),
+        machines: [],
+        replicas: this.#compute.seeding.has(spec.cluster) ? replicas : (autoscalerMinimum ?? replicas),
+        state: "wanted",
+      });
+    }
+    this.advance();
+  }
+
+  /** Fails at the first machine with no provider id, as the vexxhost driver does. Marks made by then stay. */
+  mark(cluster: string, group: string, serverIds: readonly string[]): void {
+    for (const machine of this.#find(cluster, group)?.machines ?? []) {
+      const { server } = machine;
+      if (!server || server.status === "BUILD" || server.status === "ERROR") throw new Error("'providerID'");
+      if (serverIds.includes(server.id)) machine.marked = true;
+    }
+  }
+
+  delete(cluster: string, group: string): void {
+    const deployment = this.#find(cluster, group);
+    if (deployment) deployment.state = this.#compute.faults.stuckDelete?.(group) ? "stuck" : "deleting";
+    this.advance();
+  }
+
+  /** By group. A bad machine keeps its deployment in ScalingUp for ever. */
+  phases(cluster: string): Record<string, Phase> {
+    const deployments = [...this.#deployments].filter(({ blueprint }) => blueprint.cluster === cluster);
+    return Object.fromEntries(deployments.map((deployment) => [deployment.blueprint.group, phaseOf(deployment)]));
+  }
+
+  advance(): void {
+    for (const deployment of this.#deployments) {
+      this.#reconcile(deployment);
+      if (deployment.state === "deleting" && deployment.machines.length === 0) this.#deployments.delete(deployment);
+    }
+  }
+
+  /** Drops the deployments of one cluster, or of all, and leaves their servers alone. */
+  forget(cluster?: string): void {
+    for (const deployment of this.#deployments) {
+      if (cluster === undefined || deployment.blueprint.cluster === cluster) this.#deployments.delete(deployment);
+    }
+  }
+
+  #reconcile(deployment: Deployment): void {
+    const replicas = deployment.state === "wanted" ? deployment.replicas : 0;
+    // A server that someone deleted by hand takes its machine with it, and so is rebuilt under a new name.
+    const present = deployment.machines.filter(({ server }) => !server || this.#compute.exists(server));
+    const staying = present.filter(({ deleting }) => !deleting).sort(byDeletePriority);
+    for (const machine of staying.slice(0, Math.max(0, staying.length - replicas))) {
+      machine.deleting = true;
+      if (machine.server) this.#compute.servers.remove(machine.server.id);
+    }
+    const machines = present.filter(({ server, deleting }) => server !== undefined || !deleting);
+    while (machines.length < replicas) {
+      machines.push({ name: generateName(deployment.machinePrefix), marked: false, deleting: false });
+    }
+    for (const machine of machines.filter(({ server }) => !server)) {
+      const launch = this.#compute.launch(machine.name, deployment.blueprint);
+      if ("server" in launch) machine.server = launch.server;
+    }
+    deployment.machines = machines;
+  }
+
+  #find(cluster: string, group: string): Deployment | undefined {
+    return this.#deployments
+      .values()
+      .find(({ blueprint }) => blueprint.cluster === cluster && blueprint.group === group);
+  }
+}
+
+function phaseOf({ machines, replicas }: Deployment): Phase {
+  if (machines.filter(isHealthy).length < replicas) return "ScalingUp";
+  return machines.length > replicas ? "ScalingDown" : "Running";
+}

@@ -1,0 +1,161 @@
+import type { Flavor, Server } from "../servers.ts";
+import type { Compute } from "./compute.ts";
+import { ok, Refusal, renderingRefusals, type Reply, type Request, route, type Service } from "./http.ts";
+import type { Inventory } from "./inventory.ts";
+import * as views from "./nova-views.ts";
+import { type Page, page } from "./paging.ts";
+
+const NEWEST_MINOR = 95;
+const FAULT_NAMES: Record<number, string> = { 400: "badRequest", 404: "itemNotFound", 409: "conflictingRequest" };
+
+const fault = ({ status, message }: Refusal): object => ({
+  [FAULT_NAMES[status] ?? "computeFault"]: { code: status, message },
+});
+
+/** The Compute API, as far as reading, stopping and deleting servers goes. */
+export function nova(compute: Compute, inventory: Inventory): Service {
+  return (request) =>
+    renderingRefusals(fault, () => {
+      const version = {
+        id: "v2.1",
+        status: "CURRENT",
+        version: `2.${NEWEST_MINOR}`,
+        min_version: "2.1",
+        updated: "2013-07-23T11:33:21Z",
+        links: [{ rel: "self", href: `${request.base}/v2.1/` }],
+      };
+      if (request.path === "") return ok({ versions: [version] });
+      const minor = requestedMinor(request);
+      const view = { base: request.base, minor };
+      const reply = renderingRefusals(fault, () =>
+        route(request, {
+          "GET /v2.1": () => ok({ version }),
+          "GET /v2.1/limits": () => ok({ limits: views.limits(compute.quota, compute.usage()) }),
+          ...serverRoutes(request, view, compute),
+          ...flavorRoutes(request, view, inventory),
+        }),
+      );
+      const headers = { "OpenStack-API-Version": `compute 2.${minor}`, "X-OpenStack-Nova-API-Version": `2.${minor}` };
+      return { ...reply, headers };
+    });
+}
+
+function requestedMinor({ headers }: Request): number {
+  const standard = /(?:^|,)\s*compute ([^,\s]+)/i.exec(String(headers["openstack-api-version"]))?.[1];
+  const version = standard ?? String(headers["x-openstack-nova-api-version"] ?? "2.1");
+  if (version === "latest") return NEWEST_MINOR;
+  if (!/^\d+\.\d+$/.test(version)) throw new Refusal(400, `API Version String ${version} is of invalid format.`);
+  const [major, minor = 0] = version.split(".").map(Number);
+  if (major === 2 && minor >= 1 && minor <= NEWEST_MINOR) return minor;
+  throw new Refusal(406, `Version ${version} is not supported. Minimum is 2.1 and maximum is 2.${NEWEST_MINOR}.`);
+}
+
+function collection<T>(request: Request, name: string, { items, next }: Page<T>, render: (item: T) => object): Reply {
+  const links = next !== undefined && {
+    [`${name}_links`]: [{ rel: "next", href: `${request.base}${request.path}?${next}` }],
+  };
+  return ok({ [name]: items.map(render), ...links });
+}
+
+function serverRoutes(request: Request, view: views.View, compute: Compute): Record<string, (id: string) => Reply> {
+  const detail = (server: Server): object => views.serverDetail(view, server, compute.placement(server));
+  const list = (render: (server: Server) => object): Reply => {
+    const newestFirst = compute.servers.list().reverse();
+    const sizes = { usual: compute.pageSize, largest: compute.pageSize };
+    const found = page(newestFirst, serverFilter(request.query, view, compute), request.query, sizes);
+    return collection(request, "servers", found, render);
+  };
+  const find = (id: string): Server => {
+    const server = compute.servers.get(id);
+    if (!server) throw new Refusal(404, `Instance ${id} could not be found.`);
+    return server;
+  };
+  return {
+    "GET /v2.1/servers": () => list((server) => views.serverSummary(view, server)),
+    "GET /v2.1/servers/detail": () => list(detail),
+    "GET /v2.1/servers/*": (id) => ok({ server: detail(find(id)) }),
+    "POST /v2.1/servers/*/action": (id) => act(compute, find(id), request.body),
+    "DELETE /v2.1/servers/*": (id) => {
+      compute.servers.remove(find(id).id);
+      return { status: 204 };
+    },
+  };
+}
+
+/** A filter that Nova keeps for administrators, or does not know, is ignored. */
+function serverFilter(query: URLSearchParams, view: views.View, compute: Compute): (server: Server) => boolean {
+  const matching = (key: string): RegExp => {
+    try {
+      return new RegExp(query.get(key) ?? "");
+    } catch {
+      throw new Refusal(400, `Invalid input for query parameters ${key}: it is not a regular expression.`);
+    }
+  };
+  const [name, ip] = [matching("name"), matching("ip")];
+  const statuses = query.getAll("status").map((status) => status.toUpperCase());
+  const is = (key: string, value: string): boolean => (query.get(key) ?? value) === value;
+  return (server) => {
+    const placement = compute.placement(server);
+    return (
+      name.test(server.name) &&
+      ip.test(placement?.address ?? "") &&
+      (statuses.length === 0 || statuses.includes(server.status)) &&
+      is("image", placement?.bootVolumeId === undefined ? server.imageId : "") &&
+      is("flavor", server.flavor.id) &&
+      (view.minor < 83 || matching("availability_zone").test(server.zone))
+    );
+  };
+}
+
+interface Action {
+  readonly "os-stop"?: null;
+  readonly "os-getConsoleOutput"?: { readonly length?: number | string | null };
+}
+
+function parseAction(body: string): Action {
+  try {
+    return { ...(JSON.parse(body) as Action) };
+  } catch {
+    throw new Refusal(400, "Malformed request body");
+  }
+}
+
+function act(compute: Compute, server: Server, body: string): Reply {
+  const action = parseAction(body);
+  if ("os-stop" in action) {
+    if (server.status !== "ACTIVE" || server.deleting) {
+      throw new Refusal(409, `Cannot 'stop' instance ${server.id} while it is ${server.status}`);
+    }
+    compute.servers.stop(server.id);
+    return { status: 202 };
+  }
+  const options = action["os-getConsoleOutput"];
+  if (!options) throw new Refusal(400, `There is no such action: ${Object.keys(action).join()}`);
+  if (server.status === "BUILD" || server.status === "ERROR")
+    throw new Refusal(409, `Instance ${server.id} is not ready`);
+  const lines = views.consoleLines(server);
+  const length = Number(options.length ?? -1);
+  return ok({ output: lines.slice(length < 0 ? 0 : Math.max(0, lines.length - length)).join("\n") });
+}
+
+function flavorRoutes(request: Request, view: views.View, inventory: Inventory): Record<string, (id: string) => Reply> {
+  const list = (render: (view: views.View, flavor: Flavor) => object): Reply => {
+    const bigEnough = ({ ramMiB }: Flavor): boolean => ramMiB >= Number(request.query.get("minRam"));
+    const found = page(inventory.flavors, bigEnough, request.query, { usual: 1000, largest: 1000 });
+    return collection(request, "flavors", found, (flavor) => render(view, flavor));
+  };
+  const find = (id: string): Flavor => {
+    const flavor = inventory.flavors.find((candidate) => candidate.id === id);
+    if (!flavor) throw new Refusal(404, `Flavor ${id} could not be found.`);
+    return flavor;
+  };
+  return {
+    "GET /v2.1/flavors": () => list(views.flavorSummary),
+    "GET /v2.1/flavors/detail": () => list(views.flavorDetail),
+    "GET /v2.1/flavors/*": (id) => ok({ flavor: views.flavorDetail(view, find(id)) }),
+    "GET /v2.1/flavors/*/os-extra_specs": (id) => {
+      find(id);
+      return ok({ extra_specs: {} });
+    },
+  };
+}

@@ -1,0 +1,182 @@
+"""Stand-ins for the two Cluster API drivers, which need a management cluster that the sandbox does not have."""
+
+import random
+import re
+import string
+
+from magnum.common import exception, short_id
+from magnum.drivers.common.driver import Driver
+from oslo_utils.strutils import bool_from_string
+
+from group_spec import group_spec
+from procedures import Backend
+
+
+def random_suffix() -> str:
+    return "".join(random.choices(string.ascii_lowercase + string.digits, k=5))
+
+
+def dns_name(name: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", name.lower()))
+
+
+def autoscaling(cluster) -> bool:
+    return bool_from_string(cluster.labels.get("auto_scaling_enabled"))
+
+
+def finish(resource) -> None:
+    resource.status = resource.status.replace("IN_PROGRESS", "COMPLETE")
+    resource.status_reason = None
+    resource.save()
+
+
+class ClusterApiDriver(Driver):
+    """Each node group is a MachineDeployment, and is complete once that is Running."""
+
+    provides = []
+    settled_phases: tuple[str, ...]
+
+    def __init__(self, backend: Backend):
+        self.backend = backend
+
+    def holds_up_cluster(self, group) -> bool:
+        raise NotImplementedError
+
+    def update_cluster_status(self, context, cluster, use_admin_ctx=False):
+        phases = self.backend.call("deploymentPhases", cluster=cluster.uuid)
+        if cluster.status == "DELETE_IN_PROGRESS":
+            if not phases:
+                finish(cluster)
+            return
+        for group in cluster.nodegroups:
+            if group.status == "DELETE_IN_PROGRESS":
+                if group.name not in phases:
+                    group.destroy()
+            elif group.status.endswith("_IN_PROGRESS") and phases.get(group.name) in self.settled_phases:
+                finish(group)
+        if not any(self.holds_up_cluster(group) for group in cluster.nodegroups):
+            finish(cluster)
+
+    def update_cluster(self, context, cluster, scale_manager=None, rollback=False):
+        self.update_nodegroup(context, cluster, cluster.default_ng_worker)
+
+    def delete_cluster(self, context, cluster):
+        for group in cluster.nodegroups:
+            self.delete_deployment(cluster, group)
+
+    def delete_deployment(self, cluster, group) -> None:
+        group.status = "DELETE_IN_PROGRESS"
+        group.save()
+        self.backend.call("deleteDeployment", cluster=cluster.uuid, group=group.name)
+
+    def _not_simulated(self, *_args, **_kwargs):
+        raise exception.NotSupported(operation="In the sandbox, this operation")
+
+    upgrade_cluster = create_federation = update_federation = delete_federation = _not_simulated
+
+
+class VexxhostDriver(ClusterApiDriver):
+    """Behaves as vexxhost/magnum-cluster-api does."""
+
+    name = "vexxhost"
+    settled_phases = ("Running",)
+
+    def holds_up_cluster(self, group):
+        return not group.status.endswith("_COMPLETE")
+
+    def create_cluster(self, context, cluster, cluster_create_timeout):
+        cluster.stack_id = f"kube-{random_suffix()}"
+        for group in cluster.nodegroups:
+            self._apply(cluster, group)
+
+    def create_nodegroup(self, context, cluster, nodegroup):
+        self._apply(cluster, nodegroup)
+
+    def update_nodegroup(self, context, cluster, nodegroup):
+        self._apply(cluster, nodegroup)
+
+    def resize_cluster(self, context, cluster, resize_manager, node_count, nodes_to_remove, nodegroup=None):
+        if nodes_to_remove:
+            self.backend.call("markMachines", cluster=cluster.uuid, group=nodegroup.name, serverIds=nodes_to_remove)
+        self._apply(cluster, nodegroup)
+
+    def delete_nodegroup(self, context, cluster, nodegroup):
+        self.delete_deployment(cluster, nodegroup)
+
+    def _apply(self, cluster, group) -> None:
+        if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", group.name):
+            raise ValueError(f"Node group name {group.name} is not a lower-case RFC 1123 subdomain.")
+        master = group.role == "master"
+        labels = {f"node-role.kubernetes.io/{group.role}": "", "node.cluster.x-k8s.io/nodegroup": group.name}
+        self.backend.call(
+            "applyDeployment",
+            spec=group_spec(cluster, group, {} if master else labels),
+            name=cluster.stack_id if master else f"{cluster.stack_id}-{group.name}-{random_suffix()}",
+            replicas=group.node_count,
+            autoscalerMinimum=group.min_node_count if autoscaling(cluster) and not master else None,
+        )
+
+
+class HelmDriver(ClusterApiDriver):
+    """Behaves as openstack/magnum-capi-helm does: every change installs one release with all the groups."""
+
+    name = "helm"
+    # It never compares the deployment with the request, so it can report a shrink before the servers have gone.
+    settled_phases = ("Running", "ScalingDown")
+
+    def holds_up_cluster(self, group):
+        return group.status.endswith("_IN_PROGRESS")
+
+    def create_cluster(self, context, cluster, cluster_create_timeout):
+        cluster.stack_id = f"{dns_name(cluster.name)[:30]}-{short_id.generate_id().lower()}"
+        self._install(cluster, cluster.nodegroups)
+
+    def create_nodegroup(self, context, cluster, nodegroup):
+        self._install(cluster, cluster.nodegroups)
+
+    def update_nodegroup(self, context, cluster, nodegroup):
+        self._autoscaler_minimum(cluster, nodegroup)
+        nodegroup.save()
+        self._install(cluster, cluster.nodegroups)
+
+    def resize_cluster(self, context, cluster, resize_manager, node_count, nodes_to_remove, nodegroup=None):
+        # As upstream, this includes a group that is still being deleted, which brings it back.
+        self._install(cluster, cluster.nodegroups)
+
+    def delete_nodegroup(self, context, cluster, nodegroup):
+        self._install(cluster, [group for group in cluster.nodegroups if group.name != nodegroup.name])
+        self.delete_deployment(cluster, nodegroup)
+
+    def _install(self, cluster, groups) -> None:
+        for deployment in [self._deployment(cluster, group) for group in groups]:
+            self.backend.call("applyDeployment", **deployment)
+
+    def _deployment(self, cluster, group) -> dict:
+        master = group.role == "master"
+        name = "control-plane" if master else dns_name(group.name)
+        spec = group_spec(cluster, group, {} if master else {"capi.stackhpc.com/node-group": name})
+        from_cluster = {
+            "image": cluster.cluster_template.image_id,
+            "zone": None,
+            "bootVolumeGiB": int(cluster.labels.get("boot_volume_size", 0)),
+        }
+        return {
+            "spec": spec | from_cluster,
+            "name": f"{cluster.stack_id}-{name}",
+            "replicas": group.node_count,
+            "autoscalerMinimum": self._autoscaler_minimum(cluster, group),
+        }
+
+    def _autoscaler_minimum(self, cluster, group) -> int | None:
+        if group.role == "master" or not autoscaling(cluster):
+            return None
+        low = group.min_node_count
+        high = group.node_count if group.max_node_count is None else group.max_node_count
+        if group.is_default:
+            low = int(cluster.labels.get("min_node_count", group.node_count if low == 1 else low))
+            high = int(cluster.labels.get("max_node_count", high))
+        if not 1 <= low <= min(group.node_count, high):
+            raise exception.NodeGroupInvalidInput(
+                message=f"The min node count of {group.name} must be at least 1, and at most its count and its max."
+            )
+        return None if low == high else low
