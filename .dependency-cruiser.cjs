@@ -29,7 +29,7 @@ module.exports = {
       name: "engine-does-no-io",
       severity: "error",
       from: { path: "^rollout/" },
-      to: { pathNot: "^(rollout/|(node:)?crypto$|node_modules/(zod|p-queue|pretty-ms)/)" },
+      to: { pathNot: "^(rollout/|(node:)?(crypto|util)$|node_modules/(zod|p-queue|pretty-ms)/)" },
     },
     {
       name: "sandbox-shares-no-product-code",

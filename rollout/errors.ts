@@ -1,0 +1,31 @@
+/** A fault whose message is written for the operator, and is shown without a stack trace. */
+export class RolloutError extends Error {
+  /** The same call may succeed later. */
+  readonly transient: boolean;
+
+  constructor(message: string, options: { transient?: boolean; cause?: unknown } = {}) {
+    super(message, { cause: options.cause });
+    this.name = "RolloutError";
+    this.transient = options.transient ?? false;
+  }
+}
+
+export interface ConfigFault {
+  /** The key at fault, below the pool, such as `rollout.soak`. `cluster` and the like stand beside the pools. */
+  readonly path: string;
+  /** What is wrong, and the fix. */
+  readonly message: string;
+}
+
+/** One or more faults in what the user wrote. */
+export class ConfigError extends RolloutError {
+  readonly faults: readonly ConfigFault[];
+
+  constructor(faults: readonly ConfigFault[]) {
+    super(faults.map(({ path, message }) => `${path}: ${message}`).join("\n"));
+    this.name = "ConfigError";
+    this.faults = faults;
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

@@ -1,0 +1,48 @@
+import type { ConfigFault } from "./errors.ts";
+import type { Journal, PoolOwner, Shape } from "./journal.ts";
+import type { PoolSpec } from "./spec/pool.ts";
+
+/** What one pool's owner wants of the loop. */
+export interface Goal {
+  readonly spec: PoolSpec;
+  readonly owner: PoolOwner;
+  /** Absent to delete the pool, in the way that `spec.onDelete` says. */
+  readonly shape: Shape | undefined;
+  /** The Kubernetes version that the image declares, if it does. */
+  readonly imageKubernetesVersion?: string | undefined;
+  /** Pools that will be replaced after this one, so that pods should not move onto them. */
+  readonly avoid?: readonly string[];
+}
+
+export type Phase =
+  "waiting" | "starting" | "booting" | "canary" | "draining" | "soaking" | "removing" | "finishing" | "stopping";
+
+export interface Progress {
+  readonly phase: Phase;
+  readonly rollingBack: boolean;
+  readonly newNodes: { readonly proven: number; readonly total: number };
+  readonly oldNodes: { readonly drained: number; readonly removed: number; readonly total: number };
+  readonly podsLeft: number;
+  /** What it waits for, the most pressing first, at most a few. */
+  readonly waitingFor: readonly string[];
+}
+
+export interface Observer {
+  /** Called only when something in it has changed. */
+  progress(progress: Progress): void;
+  /** Each distinct text comes once. */
+  notice(level: "info" | "warning", text: string): void;
+}
+
+export type Outcome =
+  /** The pool is as the goal asks. The journal is absent once the pool is deleted. */
+  | { readonly kind: "done"; readonly journal: Journal | undefined; readonly nodes: readonly string[] }
+  /** Nothing was changed. A fault's path is the key that would lift it, or is empty. */
+  | { readonly kind: "refused"; readonly faults: readonly ConfigFault[] }
+  /** "stopped" keeps its progress for the next run. */
+  | {
+      readonly kind: "rolledBack" | "stopped";
+      readonly message: string;
+      readonly journal: Journal | undefined;
+      readonly nodes: readonly string[];
+    };

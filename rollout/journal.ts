@@ -1,0 +1,139 @@
+/** The journal is a stored format: a later release must read whatever an earlier one wrote. */
+import { z } from "zod";
+import { RolloutError } from "./errors.ts";
+
+export const JOURNAL_VERSION = 1;
+
+const labels = z.record(z.string(), z.string()).readonly();
+const names = z.array(z.string()).readonly();
+const counts = z.record(z.string(), z.number()).readonly();
+const taints = z
+  .array(
+    z.object({
+      key: z.string(),
+      value: z.string().optional(),
+      effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+    }),
+  )
+  .readonly();
+
+/** A pool as one config asks for it. */
+const shape = z.object({
+  /** Of all that is baked into its servers. */
+  hash: z.string(),
+  /** As the config spells it, so that a name stays pinned to `imageId`. */
+  image: z.string(),
+  imageId: z.string(),
+  flavor: z.object({ id: z.string(), name: z.string(), vcpus: z.number(), ramMiB: z.number() }),
+  magnumLabels: z.record(z.string(), z.string().nullable()).readonly(),
+  size: z.number(),
+  nodeLabels: labels,
+  taints,
+});
+
+const placedShape = shape.extend({ group: z.string() });
+
+const removal = z.object({
+  serverId: z.string(),
+  group: z.string(),
+  nodeName: z.string().optional(),
+  /** The group's size once the cloud has taken the request up. */
+  sizeAfter: z.number(),
+});
+
+const operation = z.object({
+  id: z.string(),
+  startedAt: z.number(),
+  /** Where the pool is heading; absent when that is to no servers at all. */
+  target: placedShape.optional(),
+  /** Set while going back to `settled`. `from` is what was given up, and `cause` is absent if the user asked. */
+  rollback: z.object({ from: shape.optional(), cause: z.string().optional() }).optional(),
+  /** The last run ended on a failure or a deadline, not by being killed. */
+  stopped: z.boolean().optional(),
+  /** The pool's size when the operation began. */
+  startSize: z.number(),
+  /** Servers that were there when it began, and so need no proof. */
+  established: names,
+  /** By group: slots that had no server when it began. */
+  holes: counts,
+  /** Workloads that were short of healthy pods when it began, with how many they had. */
+  degraded: counts,
+  /** Servers of the target group that a shrink has picked. */
+  surplus: names,
+  /** Every label key and taint that a config has asked for since the pool last settled. */
+  managed: z.object({ labels: names, taints }),
+  /** "opening": the preRollout hooks are due. "closing": only marks, empty groups and the last hooks are left. */
+  stage: z.enum(["opening", "moving", "closing"]),
+  /** It adds or removes servers, so hooks run. */
+  changesServers: z.boolean(),
+  soakingSince: z.number().optional(),
+  retries: z.number(),
+  removals: z.array(removal).readonly(),
+  removed: z.number(),
+});
+
+const summary = z.object({
+  outcome: z.enum(["completed", "rolledBack"]),
+  startedAt: z.string(),
+  seconds: z.number(),
+  fromGeneration: z.string().optional(),
+  toGeneration: z.string().optional(),
+  nodesAdded: z.number(),
+  nodesRemoved: z.number(),
+  /** By the run that finished it. */
+  podsMoved: z.number(),
+  cause: z.string().optional(),
+});
+
+const journal = z.object({
+  version: z.literal(JOURNAL_VERSION),
+  pool: z.string(),
+  /** `id` is new each time the pool is created, `name` is its place in a program, and `scope` is its stack. */
+  owner: z.object({ id: z.string(), name: z.string(), scope: z.string() }),
+  adopted: z.string().optional(),
+  /** Frozen when the pool was adopted or created. */
+  inherited: z.object({ role: z.string(), volumeSize: z.number().optional(), labels, nodeLabels: labels, taints }),
+  /** The groups that this pool owns. */
+  generations: z.array(z.object({ group: z.string(), hash: z.string() })).readonly(),
+  /** The emptied group that is kept for a quick way back. */
+  spare: z.string().optional(),
+  /** What the last finished operation left. */
+  settled: placedShape.optional(),
+  operation: operation.optional(),
+  last: summary.optional(),
+});
+
+export type Shape = Readonly<z.output<typeof shape>>;
+export type PlacedShape = Readonly<z.output<typeof placedShape>>;
+export type Removal = Readonly<z.output<typeof removal>>;
+export type Operation = Readonly<z.output<typeof operation>>;
+export type Summary = Readonly<z.output<typeof summary>>;
+export type Journal = Readonly<z.output<typeof journal>>;
+export type PoolOwner = Journal["owner"];
+
+export const serializeJournal = (entry: Journal): string => JSON.stringify(entry);
+
+export function parseJournal(pool: string, text: string): Journal {
+  let data: unknown;
+  try {
+    data = JSON.parse(text);
+  } catch {
+    data = undefined;
+  }
+  const version = z.object({ version: z.number() }).safeParse(data).data?.version;
+  if (version !== undefined && version > JOURNAL_VERSION) {
+    throw new RolloutError(
+      `The journal of pool ${pool} has format ${version}, and this release reads up to ${JOURNAL_VERSION}. ` +
+        "Upgrade pulumi-node-rollout.",
+    );
+  }
+  const parsed = journal.safeParse(data);
+  if (parsed.success) return parsed.data;
+  throw new RolloutError(
+    `The journal of pool ${pool} is damaged. Restore ConfigMap kube-system/node-rollout-${pool}, ` +
+      "or delete it so that the pool's groups are found again.",
+  );
+}
+
+export const parseJournals = (texts: ReadonlyMap<string, string>): Map<string, Journal> =>
+  new Map([...texts].map(([pool, text]) => [pool, parseJournal(pool, text)]));

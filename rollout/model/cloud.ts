@@ -1,0 +1,87 @@
+import type { Labels, Taint } from "./cluster.ts";
+
+export interface Image {
+  readonly id: string;
+  readonly name: string;
+  /** From the image's properties, where it declares one. */
+  readonly kubernetesVersion: string | undefined;
+}
+
+export interface Flavor {
+  readonly id: string;
+  readonly name: string;
+  readonly vcpus: number;
+  readonly ramMiB: number;
+}
+
+/** A server that is known to belong to a group. */
+export interface Member {
+  /** The server's id, in lower case. */
+  readonly id: string;
+  readonly name: string;
+  /** "off" only when the cloud confirms that nothing runs on it. */
+  readonly status: "building" | "running" | "off" | "failed" | "deleting";
+  /** What it really booted; undefined if the cloud does not tell. */
+  readonly imageId: string | undefined;
+  readonly fault: string | undefined;
+}
+
+export interface Capabilities {
+  readonly resize: boolean;
+  /** A shrink removes exactly the members that it names. */
+  readonly removeByName: boolean;
+  readonly reachZero: boolean;
+  readonly delete: boolean;
+}
+
+/** What a new generation takes over from the group before it. */
+export interface GroupSettings {
+  readonly role: string;
+  readonly volumeSize?: number | undefined;
+  /** The driver's settings, not Kubernetes labels. */
+  readonly labels: Labels;
+  /** What the driver gives each node at registration. */
+  readonly nodeLabels: Labels;
+  readonly taints: readonly Taint[];
+}
+
+export interface Group {
+  readonly name: string;
+  /** The size asked for. `members` is shorter while servers are missing or cannot yet be told from others. */
+  readonly size: number;
+  readonly status: "stable" | "changing" | "failed" | "deleting";
+  readonly statusReason: string | undefined;
+  /** The id, even where the group stores a name; undefined if that name no longer resolves. */
+  readonly imageId: string | undefined;
+  /** The name, even where the group stores an id. */
+  readonly flavorName: string;
+  readonly settings: GroupSettings;
+  /** The pool named in the mark that we put on the groups we make. Not part of `settings.labels`. */
+  readonly madeFor: string | undefined;
+  readonly controlPlane: boolean;
+  readonly can: Capabilities;
+  readonly members: readonly Member[];
+  /** Names of Nodes that registered for this group and whose servers no longer exist. */
+  readonly staleNodes: readonly string[];
+}
+
+/** What is still free. `Infinity` means no limit. */
+export interface Quota {
+  readonly instances: number;
+  readonly vcpus: number;
+  readonly ramMiB: number;
+}
+
+/** One reading of the cloud. */
+export interface CloudView {
+  readonly groups: ReadonlyMap<string, Group>;
+  /** Every server of the project, whatever its group. */
+  readonly serverIds: ReadonlySet<string>;
+  readonly quota: Quota;
+  /** The settings and capabilities that a group made now would have. */
+  readonly defaults: { readonly settings: GroupSettings; readonly can: Capabilities };
+  /** Set where the driver boots this image whatever a group asks for. */
+  readonly forcedImageId: string | undefined;
+  /** Set while the cluster is being created, upgraded or deleted: what is going on, in words. */
+  readonly unavailable: string | undefined;
+}

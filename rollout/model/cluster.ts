@@ -1,0 +1,247 @@
+/** The cluster as the engine sees it: plain data, trimmed to what decisions read. Times are epoch milliseconds. */
+
+export type Labels = Readonly<Record<string, string>>;
+
+/** `cpu` in millicores; everything else, `memory` and `pods` included, in whole units. */
+export type Resources = Readonly<Record<string, number>>;
+
+export interface Requirement {
+  readonly key: string;
+  readonly operator: "In" | "NotIn" | "Exists" | "DoesNotExist" | "Gt" | "Lt";
+  readonly values: readonly string[];
+}
+
+/** Every requirement must hold, so an empty selector matches everything. */
+export type Selector = readonly Requirement[];
+
+/** The key under which a node term's `matchFields` on the node's name appears. */
+export const NODE_NAME_FIELD = "metadata.name";
+
+/** At least one selector must match the node, so an empty list matches no node. */
+export type NodeTerms = readonly Selector[];
+
+export type TaintEffect = "NoSchedule" | "PreferNoSchedule" | "NoExecute";
+
+export interface Taint {
+  readonly key: string;
+  readonly value?: string;
+  readonly effect: TaintEffect;
+  /** Kept only so that a rewrite of the list does not lose it. */
+  readonly timeAdded?: string;
+}
+
+export interface Toleration {
+  readonly key?: string;
+  readonly operator: "Exists" | "Equal";
+  readonly value?: string;
+  readonly effect?: TaintEffect;
+}
+
+export interface PodTerm {
+  /** Undefined matches no pod. */
+  readonly selector: Selector | undefined;
+  readonly namespaces: readonly string[] | "all";
+  readonly topologyKey: string;
+}
+
+/** A `DoNotSchedule` topology spread constraint, with its `matchLabelKeys` folded into the selector. */
+export interface Spread {
+  readonly selector: Selector | undefined;
+  readonly topologyKey: string;
+  readonly maxSkew: number;
+  readonly minDomains: number;
+  readonly honoursNodeAffinity: boolean;
+  readonly honoursTaints: boolean;
+}
+
+export interface HostPort {
+  readonly port: number;
+  readonly protocol: string;
+  /** "0.0.0.0" when unset. */
+  readonly address: string;
+}
+
+/** The hard constraints on where a pod may run. */
+export interface Needs {
+  /** What the scheduler counts: containers, init containers, sidecars and overhead, with `pods: 1`. */
+  readonly requests: Resources;
+  readonly nodeSelector: Selector;
+  readonly nodeAffinity: NodeTerms | undefined;
+  readonly tolerations: readonly Toleration[];
+  readonly hostPorts: readonly HostPort[];
+  readonly affinity: readonly PodTerm[];
+  readonly antiAffinity: readonly PodTerm[];
+  readonly spread: readonly Spread[];
+  /** Constraints that the pod has and this model lacks, in words, such as "scheduler volcano". */
+  readonly unmodelled: readonly string[];
+}
+
+export interface Node {
+  readonly name: string;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  /** Lower case, from `providerID`, or else from `systemUUID`. */
+  readonly serverId: string | undefined;
+  readonly labels: Labels;
+  /** Only those whose key starts with `node-rollout/`. */
+  readonly annotations: Labels;
+  readonly taints: readonly Taint[];
+  readonly cordoned: boolean;
+  readonly ready: boolean;
+  /** Each condition that is not healthy, as "Type=Status: message". */
+  readonly troubles: readonly string[];
+  readonly capacity: Resources;
+  readonly allocatable: Resources;
+  readonly kubeletVersion: string;
+  /** From `status.volumesAttached`. */
+  readonly attachedVolumes: readonly string[];
+}
+
+export interface Pod {
+  readonly uid: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly labels: Labels;
+  /** Only the keys in `DRAIN_ANNOTATIONS`. */
+  readonly annotations: Labels;
+  readonly nodeName: string | undefined;
+  readonly phase: "Pending" | "Running" | "Succeeded" | "Failed" | "Unknown";
+  readonly ready: boolean;
+  readonly createdAt: number;
+  /** When the Ready condition last changed, or `createdAt`. */
+  readonly readyChangedAt: number;
+  /** Set once the pod is terminating: the end of its grace period. */
+  readonly deletionDeadline: number | undefined;
+  readonly finalizers: readonly string[];
+  readonly restarts: number;
+  /** The scheduler has tried and found no node. */
+  readonly unschedulable: boolean;
+  /** Why it does not run, such as "CrashLoopBackOff" or the scheduler's message. */
+  readonly trouble: string | undefined;
+  readonly mirror: boolean;
+  /** The controller. A Deployment stands in for its ReplicaSet. */
+  readonly owner: Owner | undefined;
+  /** `pod-template-hash` or `controller-revision-hash`. */
+  readonly revision: string | undefined;
+  /** Its place in a StatefulSet. */
+  readonly ordinal: number | undefined;
+  readonly needs: Needs;
+  /** Names of its PersistentVolumeClaims, generic ephemeral ones excluded. */
+  readonly claims: readonly string[];
+  /** Names of its disk-backed `emptyDir` volumes. */
+  readonly emptyDirs: readonly string[];
+}
+
+export const DRAIN_ANNOTATIONS = {
+  safeToEvict: "cluster-autoscaler.kubernetes.io/safe-to-evict",
+  safeVolumes: "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes",
+  doNotDisrupt: "karpenter.sh/do-not-disrupt",
+} as const;
+
+export interface Owner {
+  /** "Custom" is any kind outside Kubernetes' own API groups, even one with a built-in name. */
+  readonly kind: "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ReplicationController" | "Job" | "Custom";
+  /** "Deployment shop/web". A custom kind is written "Kind.group namespace/name". */
+  readonly id: string;
+}
+
+/** A Deployment, StatefulSet or DaemonSet. One that is being deleted is left out. */
+export interface Workload {
+  /** The same as its pods' `owner.id`. */
+  readonly id: string;
+  readonly kind: "Deployment" | "StatefulSet" | "DaemonSet";
+  readonly namespace: string;
+  readonly name: string;
+  /** 0 for a DaemonSet. */
+  readonly replicas: number;
+  /** A StatefulSet whose policy is `OrderedReady`. */
+  readonly ordered: boolean;
+  /** A Deployment whose strategy is `Recreate`. */
+  readonly exclusive: boolean;
+  /** It has a controller of its own. */
+  readonly operated: boolean;
+  /** The template's `nodeName`. */
+  readonly pinnedTo: string | undefined;
+  /** A DaemonSet's template, with the tolerations that its controller adds. */
+  readonly daemonNeeds: Needs | undefined;
+  /** The pool for whose rollout we gave it a second replica. */
+  readonly surgedFor: string | undefined;
+}
+
+/** A PodDisruptionBudget. */
+export interface Budget {
+  /** "namespace/name". */
+  readonly id: string;
+  readonly namespace: string;
+  readonly resourceVersion: string;
+  /** Undefined matches no pod. */
+  readonly selector: Selector | undefined;
+  readonly minAvailable: number | string | undefined;
+  readonly maxUnavailable: number | string | undefined;
+  readonly alwaysAllowsUnhealthy: boolean;
+  /** It has an owner, which may rewrite it. */
+  readonly operated: boolean;
+  /** The status reflects the present spec. */
+  readonly observed: boolean;
+  readonly allowed: number;
+  readonly healthy: number;
+  readonly required: number;
+  readonly expected: number;
+  /** Names of the pods in `status.disruptedPods`. */
+  readonly disrupted: readonly string[];
+}
+
+/** A PersistentVolume. */
+export interface Volume {
+  readonly name: string;
+  /** "namespace/name" of the claim bound to it. */
+  readonly claim: string | undefined;
+  readonly nodeAffinity: NodeTerms | undefined;
+  readonly driver: string | undefined;
+  /** Its name in a node's `attachedVolumes`. */
+  readonly attachedAs: string | undefined;
+  /** Several nodes may mount it at once. */
+  readonly shared: boolean;
+}
+
+/** A VolumeAttachment. */
+export interface Attachment {
+  readonly name: string;
+  readonly nodeName: string;
+  readonly driver: string;
+  readonly volumeName: string | undefined;
+}
+
+/** A CSINode. */
+export interface NodeDrivers {
+  readonly nodeName: string;
+  readonly drivers: readonly string[];
+}
+
+/** The pods behind the Service of an admission webhook that sees pod creations or evictions. */
+export interface WebhookBackend {
+  readonly webhook: string;
+  readonly namespace: string;
+  readonly selector: Selector;
+}
+
+export interface ClusterObjects {
+  readonly node: Node;
+  readonly pod: Pod;
+  readonly workload: Workload;
+  readonly budget: Budget;
+  readonly volume: Volume;
+  readonly attachment: Attachment;
+  readonly drivers: NodeDrivers;
+}
+
+/** A removal carries the object as it was last seen. A name that is reused comes as a removal, then an addition. */
+export type ClusterChange =
+  | {
+      [Kind in keyof ClusterObjects]: {
+        readonly kind: Kind;
+        readonly object: ClusterObjects[Kind];
+        readonly removed?: boolean;
+      };
+    }[keyof ClusterObjects]
+  | { readonly kind: "webhooks"; readonly backends: readonly WebhookBackend[] };

@@ -1,0 +1,59 @@
+import {
+  type Labels,
+  type Needs,
+  type Node,
+  NODE_NAME_FIELD,
+  type NodeTerms,
+  type Requirement,
+  type Selector,
+  type Taint,
+  type Toleration,
+} from "./cluster.ts";
+
+function holds({ operator, values }: Requirement, actual: string | undefined): boolean {
+  switch (operator) {
+    case "In":
+      return actual !== undefined && values.includes(actual);
+    case "NotIn":
+      return actual === undefined || !values.includes(actual);
+    case "Exists":
+      return actual !== undefined;
+    case "DoesNotExist":
+      return actual === undefined;
+    case "Gt":
+      return Number(actual) > Number(values[0]);
+    case "Lt":
+      return Number(actual) < Number(values[0]);
+  }
+}
+
+const labelOf = (labels: Labels, key: string): string | undefined =>
+  Object.hasOwn(labels, key) ? labels[key] : undefined;
+
+export const matches = (selector: Selector | undefined, labels: Labels): boolean =>
+  selector?.every((requirement) => holds(requirement, labelOf(labels, requirement.key))) ?? false;
+
+export const selectorOf = (labels: Labels): Selector =>
+  Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
+
+export const matchesNodeTerms = (terms: NodeTerms | undefined, node: Node): boolean =>
+  terms?.some((term) =>
+    term.every((requirement) =>
+      holds(requirement, requirement.key === NODE_NAME_FIELD ? node.name : labelOf(node.labels, requirement.key)),
+    ),
+  ) ?? true;
+
+export const selectsNode = (needs: Needs, node: Node): boolean =>
+  matches(needs.nodeSelector, node.labels) && matchesNodeTerms(needs.nodeAffinity, node);
+
+export const tolerates = (tolerations: readonly Toleration[], taint: Taint): boolean =>
+  tolerations.some(
+    ({ key, operator, value = "", effect }) =>
+      (!effect || effect === taint.effect) &&
+      (!key || key === taint.key) &&
+      (operator === "Exists" || value === (taint.value ?? "")),
+  );
+
+/** The first taint that keeps such a pod off a node. */
+export const repellingTaint = (needs: Needs, taints: readonly Taint[]): Taint | undefined =>
+  taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(needs.tolerations, taint));

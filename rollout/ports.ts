@@ -1,0 +1,154 @@
+/**
+ * Everything that the engine needs from outside. A port retries brief faults itself, and then throws a RolloutError
+ * that says whether trying later can help. Ports are given their AbortSignal when they are made.
+ */
+import type { CloudView, Flavor, Group, GroupSettings, Image, Member } from "./model/cloud.ts";
+import type { Attachment, ClusterChange, Node, Pod, Taint, Workload } from "./model/cluster.ts";
+import type { Hook, HookEvent } from "./spec/hooks.ts";
+
+export interface Clock {
+  now(): number;
+  /** Calls back once, after pending I/O even when `delayMs` is 0. Returns a function that cancels the call. */
+  after(delayMs: number, callback: () => void): () => void;
+}
+
+/** A null value removes its key. `taints` replaces the whole list. */
+export interface NodePatch {
+  readonly labels?: Readonly<Record<string, string | null>>;
+  readonly annotations?: Readonly<Record<string, string | null>>;
+  readonly taints?: readonly Taint[];
+  readonly cordoned?: boolean;
+}
+
+export type EvictionReply =
+  /** The pod is terminating, or that UID is already gone. */
+  | { readonly kind: "accepted" }
+  | {
+      readonly kind: "refused";
+      readonly by: "budget" | "overlap" | "webhook" | "namespace" | "server";
+      readonly message: string;
+    };
+
+/** A consistent read that bypasses every cache. */
+export interface NodeReading {
+  readonly node: Node | undefined;
+  readonly pods: readonly Pod[];
+  readonly attachments: readonly Attachment[];
+}
+
+export interface ClusterPort {
+  /** The API server's version, such as "v1.34.3". */
+  version(): Promise<string>;
+  /** One fresh list of the nodes. */
+  listNodes(): Promise<Node[]>;
+  /**
+   * Reports every object, resolves, and goes on reporting changes through any outage until the signal aborts.
+   * `onHealth` gets the cause while changes may be going unseen, and undefined once they no longer are.
+   */
+  watch(onChange: (change: ClusterChange) => void, onHealth: (trouble: string | undefined) => void): Promise<void>;
+  readNodes(names: readonly string[]): Promise<Map<string, NodeReading>>;
+  /** Applies only to this version of the node. Returns the node as it now is, patched or not; undefined if gone. */
+  patchNode(node: Node, patch: NodePatch): Promise<Node | undefined>;
+  /** By UID. Gone already is success. */
+  deleteNode(node: Node): Promise<void>;
+  evict(pod: Pod): Promise<EvictionReply>;
+  /** By UID, with the pod's own grace period. Gone already is success. */
+  deletePod(pod: Pod): Promise<void>;
+  /** Gives a one-replica Deployment a second replica, and holds it against any autoscaler. Repeatable. */
+  surge(workload: Workload, pool: string): Promise<Workload | undefined>;
+  /** Undoes whatever part of `surge` took effect, keeping what the owner has changed since. Repeatable. */
+  unsurge(workload: Workload): Promise<Workload | undefined>;
+  /** Recent events about one object, a line each. */
+  events(about: { kind: "Node" | "Pod"; namespace?: string; name: string }): Promise<string[]>;
+}
+
+/** One text per pool. A write fails if another runner has written since our last read. */
+export interface JournalPort {
+  readAll(): Promise<Map<string, string>>;
+  write(pool: string, text: string): Promise<void>;
+  remove(pool: string): Promise<void>;
+}
+
+/** "paused": renewal is failing, so nothing may be changed. "lost": another runner holds the lock. */
+export type LockState = "held" | "paused" | "lost";
+
+export interface LockPort {
+  /** Waits out a holder that has died, and refuses, naming it, if the holder is alive. */
+  acquire(listener: { onWait(message: string): void; onChange(): void }): Promise<void>;
+  state(): LockState;
+  /** Works after the signal has aborted, and never throws. */
+  release(): Promise<void>;
+}
+
+export interface GroupRequest {
+  readonly name: string;
+  readonly pool: string;
+  readonly size: number;
+  readonly imageId: string;
+  readonly flavor: Flavor;
+  readonly settings: GroupSettings;
+}
+
+/** Each write resolves once `observe` shows that the cloud has taken it up, not when its servers have come or gone. */
+export interface PoolDriver {
+  /** The nodes tell which servers belong to which group. */
+  observe(nodes: readonly Node[]): Promise<CloudView>;
+  create(request: GroupRequest): Promise<void>;
+  /** Never shrinks. */
+  grow(group: Group, size: number): Promise<void>;
+  /** Removes exactly these members. Sends nothing, and throws a transient error, if the group is no longer as given. */
+  remove(group: Group, members: readonly Member[]): Promise<void>;
+  /** Takes the group to size 0, whatever members it has. */
+  empty(group: Group): Promise<void>;
+  delete(group: Group): Promise<void>;
+  /** Discards these failed members and asks again for all that are missing, at the same size. */
+  retry(group: Group, failed: readonly Member[]): Promise<void>;
+  /** A fresh read of one server; undefined only when the cloud says that it does not exist. */
+  readServer(id: string): Promise<Member | undefined>;
+  consoleLog(id: string): Promise<string>;
+}
+
+/** Looks up a name or an id, and throws a ConfigError if it is missing, ambiguous or unusable. */
+export interface Catalog {
+  image(reference: string): Promise<Image>;
+  flavor(reference: string): Promise<Flavor>;
+}
+
+export interface HookContext {
+  readonly event: HookEvent;
+  readonly cluster: string;
+  readonly pool: string;
+  /** The same on every repeat of this event for this node in this rollout. */
+  readonly idempotencyKey: string;
+  readonly generation?: string | undefined;
+  readonly imageId?: string | undefined;
+  readonly previousGeneration?: string | undefined;
+  readonly previousImageId?: string | undefined;
+  readonly rollingBack: boolean;
+  readonly node?: string | undefined;
+  readonly serverId?: string | undefined;
+  /** Why the rollout failed, for `rolloutFailed`. */
+  readonly reason?: string | undefined;
+}
+
+export type HookResult = { readonly ok: true } | { readonly ok: false; readonly message: string };
+
+export interface HookPort {
+  /** Runs one hook, with its timeout and retries. A failure's message names the hook and quotes its last output. */
+  run(hook: Hook, context: HookContext): Promise<HookResult>;
+}
+
+export interface EvidencePort {
+  /** Stores a text under a file name, and returns where the operator finds it. */
+  save(name: string, text: string): Promise<string>;
+}
+
+export interface Ports {
+  readonly clock: Clock;
+  readonly cluster: ClusterPort;
+  readonly journal: JournalPort;
+  readonly lock: LockPort;
+  readonly driver: PoolDriver;
+  readonly hooks: HookPort;
+  readonly evidence: EvidencePort;
+}

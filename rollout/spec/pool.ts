@@ -1,0 +1,95 @@
+/** The one schema for a pool, whether it comes from stack config or from `NodePool` arguments. */
+import { z } from "zod";
+import { ConfigError } from "../errors.ts";
+import { isZero } from "./amount.ts";
+import { hooksSchema, podMatchShape } from "./hooks.ts";
+import { section, toFaults } from "./objects.ts";
+import * as value from "./values.ts";
+
+export const MAX_POOL_SIZE = 10_000;
+
+const ownKey = value.labelKey.refine(
+  (key) => !key.startsWith("node-rollout/"),
+  'cannot start with "node-rollout/", which this tool keeps for itself. Choose another prefix.',
+);
+
+const taint = section({
+  key: ownKey,
+  value: value.labelValue.optional(),
+  effect: value.choice("NoSchedule", "PreferNoSchedule", "NoExecute"),
+});
+
+const drainRule = section({
+  ...podMatchShape,
+  action: value.choice("evict", "wait", "skip").optional(),
+  order: value.integer.default(0),
+}).refine(
+  (rule) => rule.namespace !== undefined || Object.keys(rule.labels).length > 0,
+  "matches every pod. Give a namespace, labels or both.",
+);
+
+const rollout = section({
+  maxSurge: value.amount.prefault("100%"),
+  maxUnavailable: value.amount.prefault(0),
+  maxDraining: value.amount.refine((amount) => !isZero(amount), "cannot be 0. Give at least 1.").optional(),
+  soak: value.duration.prefault("5m"),
+  bootTimeout: value.timeout.prefault("20m"),
+  readyTimeout: value.timeout.prefault("10m"),
+  drainTimeout: value.timeout.prefault("1h"),
+  workTimeout: value.duration.prefault("1d"),
+  maxRunTime: value.timeout.optional(),
+  onFailure: value.choice("rollback", "pause").default("rollback"),
+  onDrainTimeout: value.choice("fail", "force").default("fail"),
+  onWorkTimeout: value.choice("fail", "evict").default("fail"),
+  surgeSingletons: value.flag.default(false),
+  evictOwnerless: value.flag.default(false),
+  waitForResources: z.array(value.labelKey).default([]),
+  drainRules: z.array(drainRule).default([]),
+}).refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
+  path: ["maxSurge"],
+  message: "cannot be 0 while maxUnavailable is 0, as no node could ever be replaced. Raise one of them.",
+  // Report it beside faults in other keys too.
+  when: ({ issues }) =>
+    !issues.some(
+      ({ path = [], code }) =>
+        /^max(Surge|Unavailable)$/.test(String(path[0])) || (code === "invalid_type" && path.length === 0),
+    ),
+});
+
+export const onDeleteSchema = value.choice("drain", "retain", "force");
+
+const poolSchema = section({
+  image: value.reference("a Glance image id or name"),
+  flavor: value.reference("a Nova flavor name or id"),
+  size: value.count(MAX_POOL_SIZE),
+  adopt: value.name("the name of a node group").optional(),
+  renamedFrom: value.poolName.optional(),
+  magnumLabels: z.record(value.name("a label name"), value.text.nullable()).default({}),
+  nodeLabels: z.record(ownKey, value.labelValue).default({}),
+  taints: z.array(taint).default([]),
+  onDelete: onDeleteSchema.default("drain"),
+  rollout: rollout.prefault({}),
+  hooks: hooksSchema.prefault({}),
+});
+
+/** A pool as the user writes it. */
+export type PoolConfig = z.input<typeof poolSchema>;
+
+/** A pool with its defaults filled in, and its durations in milliseconds. */
+export type PoolSpec = z.output<typeof poolSchema> & { readonly name: string };
+export type RolloutSettings = PoolSpec["rollout"];
+export type OnDelete = PoolSpec["onDelete"];
+
+export const POOL_KEYS = Object.keys(poolSchema.shape);
+
+/** Throws a ConfigError with every fault. A fault in the name, or in the pool as a whole, has an empty path. */
+export function parsePool(name: string, config: unknown): PoolSpec {
+  const parsedName = value.poolName.safeParse(name);
+  const parsed = poolSchema.safeParse(config);
+  if (parsedName.success && parsed.success) return { ...parsed.data, name: parsedName.data };
+  const nameFaults = parsedName.error ? toFaults(parsedName.error) : [];
+  throw new ConfigError([
+    ...nameFaults.map(({ path, message }) => ({ path, message: `the pool's name ${message}` })),
+    ...(parsed.error ? toFaults(parsed.error) : []),
+  ]);
+}
