@@ -7,6 +7,7 @@ import grpc from "@grpc/grpc-js";
 import services from "@pulumi/pulumi/proto/language_grpc_pb.js";
 import messages from "@pulumi/pulumi/proto/language_pb.js";
 import plugin from "@pulumi/pulumi/proto/plugin_pb.js";
+import "./save-compile-cache.cjs";
 
 /** The SDK's exit code for a failure that it has already shown to the user. */
 const ALREADY_REPORTED = 32;
