@@ -1,6 +1,8 @@
 import type * as k8s from "@kubernetes/client-node";
 
-/** The client's models, used as types only: on the wire their Date fields are strings. */
+/** One of the official client's model classes as it is on the wire: plain objects, with strings for dates. */
+export type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
+
 interface Models {
   ConfigMap: k8s.V1ConfigMap;
   CSINode: k8s.V1CSINode;
@@ -64,18 +66,18 @@ export interface Ref {
 }
 
 export interface Stored {
-  metadata: k8s.V1ObjectMeta & { name: string; uid: string; resourceVersion: string };
+  metadata: Wire<k8s.V1ObjectMeta> & { name: string; uid: string; resourceVersion: string };
 }
 
 /** An object as the API server returns it. */
-export type Resource<K extends Kind> = (K extends keyof Models ? Models[K] : unknown) & Stored;
+export type Resource<K extends Kind> = (K extends keyof Models ? Wire<Models[K]> : unknown) & Stored;
 export type Pod = Resource<"Pod">;
 export type Node = Resource<"Node">;
 
 /** An object to send. Its apiVersion follows from its kind. */
 export interface Manifest<K extends Kind = Kind> {
   readonly kind: K;
-  readonly metadata: k8s.V1ObjectMeta & Ref;
+  readonly metadata: Wire<k8s.V1ObjectMeta> & Ref;
   readonly [field: string]: unknown;
 }
 
@@ -99,7 +101,7 @@ export const isServing = (pod: Pod): boolean => isReady(pod) && !pod.metadata.de
 
 export const isFinished = (pod: Pod): boolean => pod.status?.phase === "Succeeded" || pod.status?.phase === "Failed";
 
-export const controllerOf = (pod: Pod): k8s.V1OwnerReference | undefined =>
+export const controllerOf = (pod: Pod): Wire<k8s.V1OwnerReference> | undefined =>
   pod.metadata.ownerReferences?.find((owner) => owner.controller);
 
 export const isDaemon = (pod: Pod): boolean => controllerOf(pod)?.kind === "DaemonSet";

@@ -1,7 +1,8 @@
 import type { V1LabelSelectorRequirement } from "@kubernetes/client-node";
+import type { Wire } from "../cluster/kinds.ts";
 import type { BudgetFacts, PodFacts } from "./timeline.ts";
 
-function satisfies(value: string | undefined, { operator, values = [] }: V1LabelSelectorRequirement): boolean {
+function satisfies(value: string | undefined, { operator, values = [] }: Wire<V1LabelSelectorRequirement>): boolean {
   if (operator === "Exists") return value !== undefined;
   if (operator === "DoesNotExist") return value === undefined;
   return (value !== undefined && values.includes(value)) === (operator === "In");

@@ -15,7 +15,7 @@ export interface Evidence {
   readonly initial: readonly Entry[];
   readonly entries: readonly Entry[];
   readonly servers: ServerLog;
-  readonly removals: readonly Removal[];
+  readonly removals: readonly Omit<Removal, "pods">[];
   readonly livingServers: ReadonlySet<string>;
 }
 
@@ -59,7 +59,7 @@ export function judge({ initial, entries, servers, removals, livingServers }: Ev
     outpaced: [...pods.outpaced.values()],
     evictions: pods.evictions,
     deletedWithoutEviction: pods.deletions,
-    removals,
+    removals: removals.map((removal) => ({ ...removal, pods: pods.stranded.get(removal.serverId) ?? [] })),
     movesPerPod: ratio(pods.evictions.length, displaced.length),
     serversAtStart: servers.old.size,
     serversRequested: servers.requestedAtMs.size,

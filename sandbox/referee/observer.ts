@@ -4,8 +4,9 @@ import { claimsOf, idOf, type Kind, type Pod, type Resource, type Stored } from 
 import { nodeNameOf } from "../cluster/node-status.ts";
 import type { Server, Servers } from "../servers.ts";
 import type { Evidence } from "./judge.ts";
-import type { Removal } from "./record.ts";
 import { type Change, type Entry, nodeFacts, podFacts } from "./timeline.ts";
+
+type Inspection = Evidence["removals"][number] | undefined;
 
 const workloadChange = ({ metadata, spec }: Resource<"Deployment" | "StatefulSet">, gone: boolean): Change => ({
   kind: "workload",
@@ -29,7 +30,7 @@ export class Observer {
   readonly #initial: Entry[] = [];
   readonly #entries: Entry[] = [];
   readonly #caches: Pick<Cache<Stored>, "catchUp">[] = [];
-  readonly #inspections: Promise<Removal | undefined>[] = [];
+  readonly #inspections: Promise<Inspection>[] = [];
   readonly #log = {
     old: new Set<string>(),
     requestedAtMs: new Map<string, number>(),
@@ -97,24 +98,22 @@ export class Observer {
     this.#unsubscribes.push(() => this.#servers.off(event, listener));
   }
 
-  /** Reads afresh, since a watch may still show pods that have left. With the kubelet dead, no more can leave. */
-  async #inspect(server: Server, cause: "server removed" | "server stopped"): Promise<Removal | undefined> {
+  /** A watch may still show pods that have left. A fresh read's revision places the loss of power among its events. */
+  async #inspect(server: Server, cause: "server removed" | "server stopped"): Promise<Inspection> {
     const [atMs, node, wasRunning] = [this.#now(), nodeNameOf(server), server.status === "ACTIVE"];
-    const [{ items: pods, revision }, attachments] = await Promise.all([
-      this.#api.listing("Pod", { fieldSelector: `spec.nodeName=${node}` }),
-      this.#api.list("VolumeAttachment"),
-    ]);
-    const podUids = pods.map(({ metadata }) => metadata.uid);
-    this.#entries.push({ kind: "power-off", serverId: server.id, cause, podUids, revision, atMs });
+    const { items: attachments, revision } = await this.#api.listing("VolumeAttachment");
+    this.#entries.push({ kind: "power-off", serverId: server.id, node, cause, revision, atMs });
     if (cause === "server stopped") return undefined;
 
-    const residents = await this.#volumesOf(pods.filter((pod) => podFacts(pod).resident));
+    const pods = (await this.#api.watch("Pod")).list();
+    const residents = await this.#volumesOf(
+      pods.filter((pod) => pod.spec?.nodeName === node && podFacts(pod).resident),
+    );
     const volumes = attachments
       .filter(({ spec, status }) => spec.nodeName === node && status?.attached)
       .flatMap(({ spec }) => spec.source.persistentVolumeName ?? [])
       .filter((name) => !residents.includes(name));
-    const stranded = pods.map(podFacts).filter((pod) => !pod.resident && !pod.finished);
-    return { serverId: server.id, node, atMs, wasRunning, pods: stranded.map(({ id }) => id), volumes };
+    return { serverId: server.id, node, atMs, wasRunning, volumes };
   }
 
   async #volumesOf(pods: readonly Pod[]): Promise<string[]> {

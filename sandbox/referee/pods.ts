@@ -18,6 +18,8 @@ export class PodReplay {
   readonly outpaced = new Map<string, Dip>();
   readonly evictions: Eviction[] = [];
   readonly deletions: (Eviction & { wasReady: boolean })[] = [];
+  /** By server: the pods that should have left it before it lost power. */
+  readonly stranded = new Map<string, string[]>();
   /** Since when every workload has been whole; undefined while one is not. */
   wholeSinceMs: number | undefined = 0;
   readonly #byWorkload = new Map<string, Map<string, PodFacts>>();
@@ -36,9 +38,11 @@ export class PodReplay {
   apply(entry: Entry): void {
     switch (entry.kind) {
       case "pod":
-        return this.#podChanged(entry.pod, entry.gone, entry.atMs);
+        this.#podChanged(entry.pod, entry.gone, entry.atMs);
+        return;
       case "workload":
-        return this.#workloadChanged(entry);
+        this.#workloadChanged(entry);
+        return;
       case "budget":
         if (entry.gone) this.#budgets.delete(entry.budget.id);
         else this.#budgets.set(entry.budget.id, entry.budget);
@@ -48,12 +52,7 @@ export class PodReplay {
         else this.#closedNamespaces.delete(entry.name);
         return;
       case "power-off":
-        for (const pod of this.#pods().filter(({ uid }) => entry.podUids.includes(uid))) {
-          const served = this.#serves(pod);
-          this.#powerless.add(pod.uid);
-          if (served) this.#lost(pod, entry.cause, entry.atMs);
-          this.#checkWhole(pod.workload, entry.atMs);
-        }
+        this.#poweredOff(entry);
         return;
       case "node":
         return;
@@ -69,6 +68,23 @@ export class PodReplay {
     const tally = this.workloads.get(id) ?? { desiredAtStart: desired, readyAtStart: ready, lowestReady: ready };
     this.workloads.set(id, { ...tally, desired, gone });
     this.#checkWhole(id, atMs);
+  }
+
+  #poweredOff({ serverId, node, cause, atMs }: Entry & { kind: "power-off" }): void {
+    const pods = this.#pods().filter((pod) => pod.node === node);
+    this.stranded.set(
+      serverId,
+      pods
+        .filter((pod) => !pod.resident && !pod.finished)
+        .map(({ id }) => id)
+        .toSorted(),
+    );
+    for (const pod of pods) {
+      const served = this.#serves(pod);
+      this.#powerless.add(pod.uid);
+      if (served) this.#lost(pod, cause, atMs);
+      this.#checkWhole(pod.workload, atMs);
+    }
   }
 
   #podChanged(pod: PodFacts, gone: boolean, atMs: number): void {

@@ -1,5 +1,5 @@
 import type { V1LabelSelector } from "@kubernetes/client-node";
-import { controllerOf, idOf, isDaemon, isFinished, isReady, type Node, type Pod } from "../cluster/kinds.ts";
+import { controllerOf, idOf, isDaemon, isFinished, isReady, type Node, type Pod, type Wire } from "../cluster/kinds.ts";
 
 export interface PodFacts {
   readonly uid: string;
@@ -31,7 +31,7 @@ export interface NodeFacts {
 export interface BudgetFacts {
   readonly id: string;
   readonly namespace: string;
-  readonly selector: V1LabelSelector | undefined;
+  readonly selector: Wire<V1LabelSelector> | undefined;
   readonly minAvailable: number | string | undefined;
   readonly maxUnavailable: number | string | undefined;
 }
@@ -46,7 +46,7 @@ export type Change =
       readonly kind: "power-off";
       readonly serverId: string;
       readonly cause: "server removed" | "server stopped";
-      readonly podUids: readonly string[];
+      readonly node: string;
     };
 
 /** Watches of different kinds lag differently; etcd's revision restores the order in which things happened. */

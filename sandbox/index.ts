@@ -1,0 +1,136 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type Cloud, type Driver, type GroupOptions, startCloud } from "./cloud/index.ts";
+import { type Cluster, nodeNameOf, startCluster } from "./cluster/index.ts";
+import { isUsable } from "./cluster/kinds.ts";
+import type { ClusterTiming } from "./cluster/timing.ts";
+import { Referee } from "./referee/index.ts";
+import { type ImageBehaviour, type Server, Servers, type ServerTiming } from "./servers.ts";
+import { until } from "./until.ts";
+import { deploy, type DeployOptions, type Manifests } from "./workloads.ts";
+
+export interface SandboxOptions {
+  /** Turns on the API server's audit log. */
+  readonly audit?: boolean;
+}
+
+export interface ScenarioOptions {
+  /** The Magnum cluster's name. @defaultValue `"prod"` */
+  readonly name?: string;
+  /** @defaultValue `"heat"` */
+  readonly driver?: Driver;
+  /** The cluster's Magnum labels. */
+  readonly labels?: Readonly<Record<string, string>>;
+  /** One master comes without being listed. @defaultValue a default-worker of 3 */
+  readonly groups?: readonly GroupOptions[];
+  readonly zones?: readonly string[];
+  /** How the image that the cluster starts on behaves. */
+  readonly image?: ImageBehaviour;
+  readonly workloads?: Manifests;
+  /** Takes effect once the scenario stands, so that slow boots do not slow its set-up. */
+  readonly timing?: Partial<ServerTiming & ClusterTiming>;
+  /** How long the workloads may take to become whole. */
+  readonly timeoutMs?: number;
+}
+
+export interface Scenario {
+  readonly clusterName: string;
+  readonly clusterId: string;
+  /** The image named "old", which every server runs. */
+  readonly imageId: string;
+  /** Node names by group, oldest first. */
+  readonly nodes: Readonly<Record<string, readonly string[]>>;
+}
+
+/** A cloud and a cluster on loopback, joined by the simulated servers. */
+export class Sandbox {
+  /** A temporary folder with the logs, removed on stop. */
+  readonly dir: string;
+  readonly servers: Servers;
+  readonly cluster: Cluster;
+  readonly cloud: Cloud;
+  readonly referee: Referee;
+  /** All that a client needs to reach the cloud and the cluster. */
+  readonly env: Readonly<Record<string, string>>;
+  readonly #defaultTiming: ServerTiming;
+
+  constructor(parts: Pick<Sandbox, "dir" | "servers" | "cluster" | "cloud">) {
+    this.dir = parts.dir;
+    this.servers = parts.servers;
+    this.cluster = parts.cluster;
+    this.cloud = parts.cloud;
+    this.referee = new Referee(this.cluster.api, this.servers);
+    this.env = { KUBECONFIG: this.cluster.kubeconfig, ...this.cloud.env };
+    this.#defaultTiming = { ...this.servers.timing };
+  }
+
+  /** Resets, builds a Magnum cluster, deploys the workloads, and starts the referee. */
+  async scenario(options: ScenarioOptions = {}): Promise<Scenario> {
+    const { name = "prod", driver = "heat", groups = [{ name: "default-worker", size: 3 }], labels } = options;
+    await this.reset();
+    if (options.zones) this.cloud.zones = options.zones;
+    const imageId = this.cloud.addImage({ name: "old", behaviour: options.image });
+    this.servers.timing.bootMs = 0;
+    const { uuid } = await this.cloud.createCluster({ name, driver, imageId, labels, groups });
+    await until("the cluster's Nodes", () => this.servers.list().every((server) => this.#hasJoined(server)));
+    await this.deploy(options.workloads ?? [], { timeoutMs: options.timeoutMs });
+
+    const { bootMs, removeMs, ...clusterTiming } = { ...this.#defaultTiming, ...options.timing };
+    Object.assign(this.servers.timing, { bootMs, removeMs });
+    Object.assign(this.cluster.timing, clusterTiming);
+    const namesOf = (ids: readonly string[]): string[] =>
+      ids.flatMap((id) => this.servers.get(id) ?? []).map(nodeNameOf);
+    const nodes = (await this.cloud.groups(uuid)).map((group) => [group.name, namesOf(group.serverIds)] as const);
+    await this.referee.start();
+    return { clusterName: name, clusterId: uuid, imageId, nodes: Object.fromEntries(nodes) };
+  }
+
+  deploy(manifests: Manifests, options?: DeployOptions): Promise<void> {
+    return deploy(this.cluster.api, manifests, options);
+  }
+
+  /** The server behind a Node. */
+  serverOf(node: string): Server {
+    const server = this.servers.list().findLast((candidate) => nodeNameOf(candidate) === node);
+    if (!server) throw new Error(`Node ${node} has no server.`);
+    return server;
+  }
+
+  /** Returns to an empty cloud and an empty cluster, with the default timing. */
+  async reset(): Promise<void> {
+    this.referee.stop();
+    // The cloud goes first: a server that booted during the cluster's reset would register a Node.
+    await this.cloud.reset();
+    await this.cluster.reset();
+    Object.assign(this.servers.timing, this.#defaultTiming);
+  }
+
+  async stop(): Promise<void> {
+    this.referee.stop();
+    await this.cloud.stop();
+    this.servers.clear();
+    await this.cluster.stop();
+    rmSync(this.dir, { recursive: true, force: true });
+  }
+
+  #hasJoined(server: Server): boolean {
+    if (server.status === "ERROR" || server.behaviour.node === "absent") return true;
+    const node = this.cluster.nodes.get({ name: nodeNameOf(server) });
+    return node !== undefined && (server.behaviour.node === "not-ready" || isUsable(node));
+  }
+}
+
+/** Starts the cloud and the cluster side by side. If either fails, the logs stay in the folder that the error names. */
+export async function startSandbox({ audit }: SandboxOptions = {}): Promise<Sandbox> {
+  const dir = mkdtempSync(join(tmpdir(), "sandbox-"));
+  const servers = new Servers();
+  const starting = [startCluster({ dir, servers, audit }), startCloud({ dir, servers })] as const;
+  try {
+    const [cluster, cloud] = await Promise.all(starting);
+    return new Sandbox({ dir, servers, cluster, cloud });
+  } catch (error) {
+    await Promise.allSettled(starting.map(async (part) => (await part).stop()));
+    throw new Error(`The sandbox did not start; its logs are in ${dir}. ${String(error)}`, { cause: error });
+  }
+}
