@@ -40,7 +40,7 @@ export async function runScript(script: string, settings: Settings): Promise<voi
   await promisify(execFile)(PYTHON, commandLine(script, settings), { env: environment(settings.dir) });
 }
 
-/** Starts a script that serves HTTP on `settings.port`, and waits until it answers. Its log is `log` in its directory. */
+/** Starts a script that serves HTTP on `settings.port`, and waits until it answers. It logs to `<dir>/log`. */
 export async function startService(script: string, settings: Settings & { port: number }): Promise<PythonService> {
   const { dir, port } = settings;
   const url = `http://127.0.0.1:${port}`;

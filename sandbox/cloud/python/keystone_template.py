@@ -24,15 +24,17 @@ def bootstrap(accounts: dict) -> Bootstrapper:
     return steps
 
 
-def add_member(accounts: dict, role_id: str) -> None:
+def add_member(accounts: dict, member_role_id: str, reader_role_id: str) -> None:
     member, credential = accounts["member"], accounts["applicationCredential"]
     project_id = member["projectId"]
     common = {"domain_id": "default", "enabled": True}
     apis.resource_api.create_project(project_id, {"id": project_id, "name": member["projectName"], **common})
     user = apis.identity_api.create_user({"name": member["username"], "password": member["password"], **common})
-    apis.assignment_api.add_role_to_user_and_project(user["id"], project_id, role_id)
+    apis.assignment_api.add_role_to_user_and_project(user["id"], project_id, member_role_id)
+    # Keystone's API adds the implied role to a new credential. Magnum needs it to list clusters.
+    roles = [{"id": member_role_id}, {"id": reader_role_id}]
     apis.application_credential_api.create_application_credential(
-        {**credential, "name": "sandbox", "user_id": user["id"], "project_id": project_id, "roles": [{"id": role_id}]}
+        {**credential, "name": "sandbox", "user_id": user["id"], "project_id": project_id, "roles": roles}
     )
 
 
@@ -57,7 +59,8 @@ def main() -> None:
     server.configure(config_files=[str(write_config(Path(settings["dir"])))])
     upgrades.offline_sync_database_to_version()
     accounts = settings["accounts"]
-    add_member(accounts, bootstrap(accounts).member_role_id)
+    bootstrapped = bootstrap(accounts)
+    add_member(accounts, bootstrapped.member_role_id, bootstrapped.reader_role_id)
     add_catalog(settings["serviceTypes"], accounts["region"])
 
 
