@@ -8,8 +8,6 @@ import { type User, writeCredentials, writeKubeconfig } from "./credentials.ts";
 export interface ControlPlane {
   readonly api: Api;
   readonly version: string;
-  /** The API server's certificate chain and key, good for 127.0.0.1. */
-  readonly tls: { readonly cert: string; readonly key: string };
   endpointOf(user: User): Endpoint;
   /** Drops all Events in one step; through the API they would go one by one. */
   forgetEvents(): Promise<void>;
@@ -102,9 +100,9 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
     run("etcd", etcdFlags(dir, etcdUrl, `http://127.0.0.1:${peerPort}`));
     run("kube-apiserver", [...apiServerFlags(dir, port, etcdUrl), ...credentials.flags, ...extraApiServerFlags]);
 
-    const tls = await waitFor("the API server's certificate", () => Promise.resolve(readTls(dir)));
+    const ca = await waitFor("the API server's certificate", () => Promise.resolve(readAuthority(dir)));
     const url = `https://127.0.0.1:${port}`;
-    const endpointOf = (user: User): Endpoint => ({ url, ca: authorityOf(tls.cert), token: credentials.tokenOf(user) });
+    const endpointOf = (user: User): Endpoint => ({ url, ca, token: credentials.tokenOf(user) });
     const api = (client = new Api(endpointOf("sandbox")));
     const exists = (path: string) => (): Promise<unknown> => api.request("GET", path).catch(() => undefined);
     await waitFor("the API server", exists("/api/v1/namespaces/default"));
@@ -119,21 +117,19 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
     await waitFor("the controllers", exists("/api/v1/namespaces/default/serviceaccounts/default"));
 
     const { gitVersion } = await api.request<{ gitVersion: string }>("GET", "/version");
-    return { api, version: gitVersion, tls, endpointOf, forgetEvents: () => forgetEvents(etcdUrl), stop };
+    return { api, version: gitVersion, endpointOf, forgetEvents: () => forgetEvents(etcdUrl), stop };
   } catch (error) {
     await stop();
     throw error;
   }
 }
 
-function readTls(dir: string): ControlPlane["tls"] | undefined {
-  // The API server writes the key after the certificate.
-  const keyFile = join(dir, "apiserver.key");
-  const key = existsSync(keyFile) ? readFileSync(keyFile, "utf8") : "";
-  return key.includes("-----END") ? { key, cert: readFileSync(join(dir, "apiserver.crt"), "utf8") } : undefined;
+/** The API server makes its own authority, and writes it after its certificate and before its key. */
+function readAuthority(dir: string): string | undefined {
+  if (!existsSync(join(dir, "apiserver.key"))) return undefined;
+  const chain = readFileSync(join(dir, "apiserver.crt"), "utf8");
+  return chain.slice(chain.lastIndexOf("-----BEGIN"));
 }
-
-const authorityOf = (chain: string): string => chain.slice(chain.lastIndexOf("-----BEGIN"));
 
 async function forgetEvents(etcdUrl: string): Promise<void> {
   const range = { key: btoa("/registry/events/"), range_end: btoa("/registry/events0") };

@@ -6,7 +6,7 @@ import { AuditLog } from "./audit.ts";
 import type { Cache } from "./cache.ts";
 import { type ControlPlane, startControlPlane } from "./control-plane.ts";
 import { type User, writeKubeconfig } from "./credentials.ts";
-import { startEgress } from "./egress.ts";
+import { type Egress, startEgress } from "./egress.ts";
 import type { Node, Pod } from "./kinds.ts";
 import { Kubelets } from "./kubelets.ts";
 import { BUILT_IN, emptyCluster } from "./reset.ts";
@@ -63,7 +63,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
       `--egress-selector-config-file=${egress.configFile}`,
       ...(audit?.flags ?? []),
     ]);
-    return await populate({ ...plane, stop }, { dir, servers: options.servers, audit });
+    return await populate({ ...plane, stop }, { dir, servers: options.servers, audit, egress });
   } catch (error) {
     await stop();
     throw error;
@@ -72,7 +72,7 @@ export async function startCluster(options: ClusterOptions): Promise<Cluster> {
 
 async function populate(
   plane: ControlPlane,
-  { dir, servers, audit }: { dir: string; servers: Servers; audit: AuditLog | undefined },
+  { dir, servers, audit, egress }: { egress: Egress; dir: string; servers: Servers; audit: AuditLog | undefined },
 ): Promise<Cluster> {
   const { api, version } = plane;
   const timing = { ...DEFAULT_TIMING };
@@ -85,7 +85,7 @@ async function populate(
   });
   const [nodes, pods] = await Promise.all([api.watch("Node"), api.watch("Pod"), startAttacher(api, tasks, timing)]);
   const kubelets = new Kubelets(servers, { api, version, tasks, timing, nodes, pods });
-  const webhooks = new Webhooks(plane);
+  const webhooks = new Webhooks(api, egress);
   const kubeconfigOf = (user: User): string => writeKubeconfig(dir, user, plane.endpointOf(user));
   return {
     api,

@@ -3,8 +3,10 @@ import { createServer, type Server } from "node:https";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { until } from "../until.ts";
-import type { ControlPlane } from "./control-plane.ts";
-import { ignoring } from "./api.ts";
+import { type Api, ignoring } from "./api.ts";
+import { selfSigned } from "./certificate.ts";
+import type { Egress } from "./egress.ts";
+import { isServing, type Pod } from "./kinds.ts";
 
 export interface AdmissionRequest {
   readonly uid: string;
@@ -30,6 +32,8 @@ export interface WebhookOptions {
   readonly operations?: readonly string[];
   /** @defaultValue `"Fail"` */
   readonly failurePolicy?: "Fail" | "Ignore";
+  /** Puts it behind a Service for this workload, so that it answers only while one of those pods is ready. */
+  readonly servedBy?: { readonly app: string; readonly namespace: string };
   /** Returns a denial, or nothing to allow the request. */
   handle(request: AdmissionRequest): Denial | undefined | Promise<Denial | undefined>;
 }
@@ -42,27 +46,32 @@ export interface Webhook {
 
 /** Validating admission webhooks that the real API server calls on loopback. */
 export class Webhooks {
-  readonly #plane: ControlPlane;
+  readonly #api: Api;
+  readonly #egress: Egress;
   readonly #servers = new Set<Server>();
 
-  constructor(plane: ControlPlane) {
-    this.#plane = plane;
+  constructor(api: Api, egress: Egress) {
+    this.#api = api;
+    this.#egress = egress;
   }
 
   /** Resolves once the API server consults the webhook. */
   async add(name: string, options: WebhookOptions): Promise<Webhook> {
-    const { api, tls } = this.#plane;
+    const api = this.#api;
+    const { servedBy } = options;
+    const tls = selfSigned(servedBy ? `${servedBy.app}.${servedBy.namespace}.svc` : "localhost");
     const probe = `probe-${name}`;
     const requests: AdmissionRequest[] = [];
-    const server = await this.#serve(async (request) => {
+    const server = await this.#serve(tls, async (request) => {
       if (request.name === probe) return { code: 418, message: "The webhook is in force." };
       requests.push(request);
       return options.handle(request);
     });
     const { resources = ["pods/eviction"], operations = ["CREATE"], failurePolicy = "Fail" } = options;
-    const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}/`;
+    const { port } = server.address() as AddressInfo;
+    const direct = { url: `https://127.0.0.1:${port}/`, caBundle: btoa(tls.cert) };
+    const clientConfig = servedBy ? { service: await this.#expose(servedBy, port), caBundle: direct.caBundle } : direct;
     const shared = {
-      clientConfig: { url, caBundle: btoa(tls.cert) },
       admissionReviewVersions: ["v1"],
       sideEffects: "NoneOnDryRun",
     };
@@ -71,10 +80,11 @@ export class Webhooks {
       kind: "ValidatingWebhookConfiguration",
       metadata: { name },
       webhooks: [
-        { ...shared, name: `${name}.sandbox.test`, failurePolicy, rules: [rule] },
+        { ...shared, name: `${name}.sandbox.test`, clientConfig, failurePolicy, rules: [rule] },
         {
           ...shared,
           name: `${probe}.sandbox.test`,
+          clientConfig: direct,
           objectSelector: { matchLabels: { "sandbox/probe": name } },
           rules: [{ ...rule, operations: ["CREATE"], resources: ["configmaps"] }],
         },
@@ -100,15 +110,31 @@ export class Webhooks {
 
   clear(): void {
     for (const server of this.#servers) this.#close(server);
+    this.#egress.routes.clear();
   }
 
-  async #serve(decide: (request: AdmissionRequest) => Promise<Denial | undefined>): Promise<Server> {
-    const server = createServer(this.#plane.tls, (incoming, response) => {
+  async #expose({ app, namespace }: { app: string; namespace: string }, port: number): Promise<object> {
+    const metadata = { name: app, namespace };
+    const spec = { selector: { app }, ports: [{ port: 443 }] };
+    const service = await this.#api.apply({ kind: "Service", metadata, spec });
+    const pods = await this.#api.watch("Pod");
+    const backs = (pod: Pod): boolean =>
+      pod.metadata.namespace === namespace && pod.metadata.labels?.app === app && isServing(pod);
+    this.#egress.routes.set(`${service.spec?.clusterIP ?? ""}:443`, () => (pods.list().some(backs) ? port : undefined));
+    return metadata;
+  }
+
+  async #serve(
+    tls: { cert: string; key: string },
+    decide: (request: AdmissionRequest) => Promise<Denial | undefined>,
+  ): Promise<Server> {
+    const server = createServer(tls, (incoming, response) => {
       const answer = async (): Promise<void> => {
         const { request } = (await json(incoming)) as { request: AdmissionRequest };
         const status = await decide(request);
         const verdict = { uid: request.uid, allowed: !status, status };
-        response.setHeader("content-type", "application/json");
+        // A kept connection would go on answering after the Service has lost its pods.
+        response.writeHead(200, { "content-type": "application/json", connection: "close" });
         response.end(JSON.stringify({ apiVersion: "admission.k8s.io/v1", kind: "AdmissionReview", response: verdict }));
       };
       answer().catch((error: unknown) => response.writeHead(500).end(String(error)));

@@ -112,6 +112,20 @@ describe("the sandbox's cluster", () => {
     await cluster.api.evict(ref("broker"));
   });
 
+  it("takes a webhook down with the workload that serves it", async () => {
+    await cluster.boot("one");
+    await deploy(cluster.api, [barePod("guard"), barePod("app")]);
+    await cluster.webhooks.add("guard", { servedBy: { app: "guard", namespace: "default" }, handle: () => undefined });
+    await until("the Service to answer", () =>
+      cluster.api.evict(ref("guard")).then(
+        () => true,
+        () => false,
+      ),
+    );
+    await until("the webhook's pod to go", () => !pod("guard"));
+    await assert.rejects(cluster.api.evict(ref("app")), { message: /failed calling webhook.*502/ });
+  });
+
   it("enforces RBAC and counts each user's requests", async () => {
     const [operator, guest] = [new Api(cluster.endpointOf("operator")), new Api(cluster.endpointOf("guest-1"))];
     try {
