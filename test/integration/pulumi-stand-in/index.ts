@@ -3,7 +3,8 @@ import * as pulumi from "@pulumi/pulumi";
 
 const __provider = `exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("stand-in/provider");`;
 const inputs = new pulumi.Config().getObject<{ path: string; text: string }>("note");
-if (!inputs) throw new pulumi.RunError("Set stand-in:note.");
+// No stack, for the reason in docs/development.md.
+if (!inputs) throw Object.assign(new pulumi.RunError("Set stand-in:note."), { stack: undefined });
 
 class Note extends pulumi.CustomResource {
   declare readonly text: pulumi.Output<string>;
