@@ -136,8 +136,8 @@ export class ClusterIndex {
 
   /** Finished pods are left out. */
   podsMatching(namespaces: readonly string[] | "all", selector: Selector | undefined): Pod[] {
-    const searched = namespaces === "all" ? [...this.#namespaces] : namespaces;
-    return searched.flatMap((namespace) => this.#podsByLabel.matching(namespace, selector));
+    const searched = namespaces === "all" ? this.#namespaces : new Set(namespaces);
+    return [...searched].flatMap((namespace) => this.#podsByLabel.matching(namespace, selector));
   }
 
   /** The anti-affinity terms of placed pods that match this one. */

@@ -10,6 +10,9 @@ import {
   type Toleration,
 } from "./cluster.ts";
 
+/** Kubernetes compares only decimal integers, while `Number` also reads "", "1.5" and "0x10". */
+const integerOf = (text = ""): number => (/^[-+]?\d+$/.test(text) ? Number(text) : NaN);
+
 function holds({ operator, values }: Requirement, actual: string | undefined): boolean {
   switch (operator) {
     case "In":
@@ -21,9 +24,9 @@ function holds({ operator, values }: Requirement, actual: string | undefined): b
     case "DoesNotExist":
       return actual === undefined;
     case "Gt":
-      return Number(actual) > Number(values[0]);
+      return integerOf(actual) > integerOf(values[0]);
     case "Lt":
-      return Number(actual) < Number(values[0]);
+      return integerOf(actual) < integerOf(values[0]);
   }
 }
 

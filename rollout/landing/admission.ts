@@ -1,0 +1,46 @@
+/** The constraints that depend on the node alone, whatever runs on it. */
+import type { Needs, Node, NodeTerms, Selector, Taint, Volume } from "../model/cluster.ts";
+import { matchesNodeTerms, repellingTaint, selectsNode, tolerates } from "../model/selectors.ts";
+import type { Fleet, Site } from "./fleet.ts";
+
+const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
+export const isCordonedFor = (needs: Needs, node: Node): boolean =>
+  node.cordoned && !tolerates(needs.tolerations, CORDON);
+
+export const toleratesNode = (needs: Needs, node: Node): boolean =>
+  !isCordonedFor(needs, node) && !repellingTaint(needs, node.taints);
+
+export const unreachableVolume = (volumes: readonly Volume[], node: Node): Volume | undefined =>
+  volumes.find(({ nodeAffinity }) => !matchesNodeTerms(nodeAffinity, node));
+
+export const admits = (needs: Needs, volumes: readonly Volume[], node: Node): boolean =>
+  toleratesNode(needs, node) && selectsNode(needs, node) && !unreachableVolume(volumes, node);
+
+/** Equal for pods that every node admits or refuses alike. */
+export const admissionKey = (needs: Needs, volumes: readonly Volume[]): string =>
+  JSON.stringify([needs.nodeSelector, needs.nodeAffinity, needs.tolerations, volumes.map((v) => v.nodeAffinity)]);
+
+const shortest = (lists: readonly (readonly Site[])[], fleet: Fleet): readonly Site[] =>
+  lists.reduce((best, list) => (list.length < best.length ? list : best), fleet.sites);
+
+const joined = (lists: readonly (readonly Site[])[]): readonly Site[] =>
+  lists.length === 1 && lists[0] ? lists[0] : [...new Set(lists.flat())];
+
+const narrowBySelector = (selector: Selector, fleet: Fleet): readonly Site[] =>
+  shortest(
+    selector
+      .filter(({ operator }) => operator === "In")
+      .map(({ key, values }) => joined(values.map((value) => fleet.sitesWith(key, value)))),
+    fleet,
+  );
+
+const narrowByTerms = (terms: NodeTerms | undefined, fleet: Fleet): readonly Site[] =>
+  terms ? joined(terms.map((term) => narrowBySelector(term, fleet))) : fleet.sites;
+
+/** Looks up labels first, or thousands of pods that are each tied to one host would each scan the fleet. */
+export function admittingSites(needs: Needs, volumes: readonly Volume[], fleet: Fleet): Site[] {
+  const allTerms = [[needs.nodeSelector], needs.nodeAffinity, ...volumes.map(({ nodeAffinity }) => nodeAffinity)];
+  const narrowed = allTerms.map((terms) => narrowByTerms(terms, fleet));
+  return shortest(narrowed, fleet).filter(({ node }) => admits(needs, volumes, node));
+}
