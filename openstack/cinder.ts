@@ -1,0 +1,48 @@
+import { z } from "zod";
+import { ConfigError } from "../rollout/errors.ts";
+import { hasStatus } from "./http/reply.ts";
+import { Service } from "./http/service.ts";
+import type { Session } from "./http/session.ts";
+import { Memo } from "./memo.ts";
+import type { Server } from "./server.ts";
+
+const volumeReply = z.object({
+  volume: z.object({
+    volume_image_metadata: z.object({ image_id: z.string().optional() }).nullish(),
+    attachments: z.array(z.object({ device: z.string().nullish() })).default([]),
+  }),
+});
+type Volume = z.infer<typeof volumeReply>["volume"];
+
+const isFirstDisk = ({ attachments }: Volume): boolean =>
+  attachments.some(({ device }) => /^\/dev\/(s|v|xv)da$/.test(device ?? ""));
+
+export class Cinder {
+  readonly #service: Service;
+  readonly #images = new Memo<string | undefined>();
+
+  constructor(session: Session) {
+    const types = ["block-storage", "volumev3", "block-store", "volume"] as const;
+    this.#service = new Service(session, { name: "Cinder", types, versionPath: "/v3/%(project_id)s" });
+  }
+
+  /** The image on a volume-backed server's root disk; undefined while it builds, or if Cinder will not tell. */
+  async bootImage({ id, status, volumeIds }: Server): Promise<string | undefined> {
+    if (status === "building" || volumeIds.length === 0) return undefined;
+    return this.#images.get(id, async () => {
+      const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
+      // A pod's volume may have been made from an image too.
+      const imaged = volumes.flatMap((volume) => (volume?.volume_image_metadata?.image_id ? volume : []));
+      return (imaged.length === 1 ? imaged[0] : imaged.find(isFirstDisk))?.volume_image_metadata?.image_id;
+    });
+  }
+
+  async #volume(id: string): Promise<Volume | undefined> {
+    try {
+      return (await this.#service.get(`volumes/${id}`, volumeReply)).volume;
+    } catch (error) {
+      if (error instanceof ConfigError || hasStatus(error, 401, 403, 404)) return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,61 @@
+import { ConfigError } from "../../rollout/errors.ts";
+import type { Credentials } from "../credentials/credentials.ts";
+import { cloudFault } from "../credentials/files.ts";
+
+export interface ServiceKind {
+  readonly name: string;
+  /** The catalog types that it goes by, best first. */
+  readonly types: readonly [string, ...string[]];
+  /** Added to an address that names no version. */
+  readonly versionPath: string;
+}
+
+export interface CatalogEntry {
+  readonly type: string;
+  readonly endpoints: readonly { interface: string; url: string; region?: string | null | undefined }[];
+}
+
+export interface Project {
+  readonly id: string;
+  readonly catalog: readonly CatalogEntry[];
+}
+
+type Preference = Pick<Credentials, "source" | "region" | "interface" | "endpointOverride">;
+
+const VERSIONED_PATH = /\/v\d+(\.\d+)?(\/[^/]+)?$/;
+
+/** The service's versioned root, with no slash at its end. */
+export function endpointOf(kind: ServiceKind, project: Project, preference: Preference): string {
+  const written = preference.endpointOverride(kind.types) ?? fromCatalog(kind, project, preference);
+  const fill = (text: string): string => text.replace(/[%$]\((project|tenant)_id\)s/, project.id);
+  const url = URL.parse(fill(written));
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    throw cloudFault(`${kind.name}'s address is not a URL. Set ${overrideKey(kind)} in ${preference.source}.`);
+  }
+  const path = url.pathname.replace(/\/+$/, "");
+  return `${url.origin}${path}${VERSIONED_PATH.test(path) ? "" : fill(kind.versionPath)}`;
+}
+
+const overrideKey = ({ types }: ServiceKind): string => `${types[0].replaceAll("-", "_")}_endpoint_override`;
+
+function fromCatalog(kind: ServiceKind, { catalog }: Project, preference: Preference): string {
+  const { source, region } = preference;
+  const offered = kind.types
+    .flatMap((type) => catalog.filter((entry) => entry.type === type))
+    .flatMap(({ endpoints }) => endpoints)
+    .filter((endpoint) => endpoint.interface === preference.interface);
+  if (offered.length === 0) {
+    throw cloudFault(
+      `with ${source}, the catalog has no ${preference.interface} endpoint of ${kind.name} (${kind.types[0]}). ` +
+        `Choose another interface, or set ${overrideKey(kind)}.`,
+    );
+  }
+  const regions = [...new Set(offered.map((endpoint) => endpoint.region ?? ""))];
+  const wanted = region ?? (regions.length === 1 ? regions[0] : undefined);
+  const chosen = offered.find((endpoint) => (endpoint.region ?? "") === wanted);
+  if (chosen) return chosen.url;
+  const fault = region === undefined ? "is in several regions" : `is not in region "${region}"`;
+  throw new ConfigError([
+    { path: "region", message: `with ${source}, ${kind.name} ${fault}. Choose one of ${regions.join(", ")}.` },
+  ]);
+}

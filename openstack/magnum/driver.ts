@@ -1,0 +1,319 @@
+import { setTimeout as delay } from "node:timers/promises";
+import PQueue from "p-queue";
+import { RolloutError } from "../../rollout/errors.ts";
+import type { CloudView, Group, Member } from "../../rollout/model/cloud.ts";
+import type { Node } from "../../rollout/model/cluster.ts";
+import type { GroupRequest, PoolDriver } from "../../rollout/ports.ts";
+import { hasStatus } from "../http/reply.ts";
+import type { Limits } from "./api.ts";
+import { describeLifecycle } from "./availability.ts";
+import type { Clients } from "./clients.ts";
+import { carryOut, eventually, type Order } from "./conductor.ts";
+import { capabilitiesOf, type Dialect, driverByStackId, MINOR } from "./dialect.ts";
+import { creationBody, POOL_MARK, reasonOf } from "./group.ts";
+import { Observer } from "./observer.ts";
+import {
+  type ClusterRecord,
+  type ClusterSummary,
+  type GroupRecord,
+  type GroupSummary,
+  hasFailed,
+  isDeleting,
+  isInProgress,
+  isMaster,
+} from "./records.ts";
+import { namesFor, objectionTo } from "./shrink.ts";
+
+/** Under Heat a delete shows only at the next status refresh, which is up to 10 s away. */
+const START_TIMEOUT_MS = 25_000;
+const SERVER_DELETE_TIMEOUT_MS = 120_000;
+const TIMESTAMP_RESOLUTION_MS = 1000;
+
+interface Target {
+  readonly cluster: ClusterRecord;
+  readonly dialect: Dialect;
+  readonly record: GroupRecord;
+}
+
+const notNow = (message: string): RolloutError => new RolloutError(message, { transient: true });
+const hasMoved = (a: GroupRecord, b: GroupRecord): boolean => a.status !== b.status || a.updated_at !== b.updated_at;
+
+/** The node groups of one Magnum cluster. */
+export class MagnumDriver implements PoolDriver {
+  readonly #clients: Clients;
+  readonly #uuid: string;
+  readonly #observer: Observer;
+  readonly #startTimeoutMs: number;
+  readonly #queues = new Map<string, PQueue>();
+  /** Groups whose deletion we have already waited for in vain. */
+  readonly #lingering = new Set<string>();
+  /** helm installs all the groups as one release, which takes one change at a time. */
+  readonly #oneRelease: boolean;
+
+  static async open(
+    clients: Clients,
+    cluster: ClusterSummary,
+    startTimeoutMs = START_TIMEOUT_MS,
+  ): Promise<MagnumDriver> {
+    const minor = await clients.magnum.newestMinor();
+    if (minor < MINOR.groups) {
+      throw new RolloutError(
+        `This cloud's Magnum offers API version 1.${minor}, and node groups need 1.${MINOR.groups} or later. ` +
+          "Ask the cloud's operator to upgrade Magnum.",
+      );
+    }
+    const observer = new Observer(clients, cluster);
+    return new MagnumDriver(clients, observer, (await observer.readCluster()).cluster, startTimeoutMs);
+  }
+
+  private constructor(clients: Clients, observer: Observer, cluster: ClusterRecord, startTimeoutMs: number) {
+    this.#clients = clients;
+    this.#observer = observer;
+    this.#uuid = cluster.uuid;
+    this.#oneRelease = driverByStackId(cluster) === "helm";
+    this.#startTimeoutMs = startTimeoutMs;
+  }
+
+  observe(nodes: readonly Node[]): Promise<CloudView> {
+    return this.#observer.observe(nodes);
+  }
+
+  create(request: GroupRequest): Promise<void> {
+    const { name, pool, size } = request;
+    return this.#inTurn(name, async () => {
+      const { dialect } = await this.#observer.readCluster();
+      if (dialect.autoscaled && size === 0) {
+        throw new RolloutError(`Node group ${name} cannot be empty in a cluster with auto_scaling_enabled.`);
+      }
+      const send = async (): Promise<void> => {
+        try {
+          await this.#clients.magnum.createGroup(this.#uuid, creationBody(request, dialect));
+        } catch (error) {
+          if (!hasStatus(error, 409) || !(await this.#read(name))) throw error;
+        }
+      };
+      const tookEffect = async (): Promise<boolean> => {
+        const record = await this.#read(name);
+        if (record && record.labels[POOL_MARK] !== pool) {
+          throw new RolloutError(`Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`);
+        }
+        if (record && isDeleting(record)) throw notNow(`An earlier node group ${name} is still being deleted.`);
+        return record !== undefined;
+      };
+      await this.#carryOut({ what: `create node group ${name}`, send, tookEffect });
+    });
+  }
+
+  grow({ name }: Group, size: number): Promise<void> {
+    return this.#inTurn(name, async () => {
+      let target = await this.#target(name);
+      if (target.record.node_count >= size) return;
+      if (await this.#widenLimits(target, size)) target = await this.#target(name);
+      if (target.record.node_count < size) await this.#resize(target, size, []);
+    });
+  }
+
+  async remove(group: Group, members: readonly Member[]): Promise<void> {
+    const leaving = new Set(members.map(({ id }) => id.toLowerCase()));
+    if (leaving.size === 0) return;
+    const count = group.size - leaving.size;
+    const check = async (): Promise<{ target: Target; names: string[] }> => {
+      const target = await this.#target(group.name);
+      const { record, dialect } = target;
+      requireResizable(target, count);
+      if (count > 0 && !capabilitiesOf(dialect, record).removeByName) {
+        throw new RolloutError(`This cluster's Magnum driver cannot remove chosen servers from ${group.name}.`);
+      }
+      const { driver } = dialect;
+      const fresh = await this.#observer.members(record);
+      // The size is read last, as it is what the new count is worked out from.
+      const latest = await this.#require(group.name);
+      const objection = objectionTo({ driver, given: group, size: latest.node_count, members: fresh, leaving });
+      if (objection) throw notNow(`Node group ${group.name} was not shrunk, because ${objection}.`);
+      const chosen = fresh.filter(({ id }) => leaving.has(id));
+      return { target: { ...target, record: latest }, names: namesFor(driver, chosen, count) };
+    };
+    await this.#inTurn(group.name, async () => {
+      let checked = await check();
+      if (await this.#widenLimits(checked.target, count)) checked = await check();
+      await this.#resize(checked.target, count, checked.names);
+    });
+  }
+
+  empty({ name, members }: Group): Promise<void> {
+    return this.#inTurn(name, async () => {
+      const [{ cluster, dialect }, record] = await Promise.all([this.#observer.readCluster(), this.#read(name)]);
+      if (!record || isDeleting(record)) return;
+      // A shrink that failed half-way leaves the count at 0 and servers standing.
+      if (record.node_count === 0 && !(hasFailed(record) && members.length > 0)) return;
+      let target = { cluster, dialect, record };
+      if (await this.#widenLimits(target, 0)) target = await this.#target(name);
+      await this.#resize(target, 0, namesFor(dialect.driver, members, 0));
+    });
+  }
+
+  delete({ name }: Group): Promise<void> {
+    return this.#inTurn(name, async () => {
+      const before = await this.#read(name);
+      if (!before || (isDeleting(before) && !hasFailed(before))) return;
+      if (before.is_default) throw new RolloutError(`Magnum never deletes ${name}, as it is a default node group.`);
+      await this.#carryOut({
+        what: `delete node group ${name}`,
+        send: () => this.#clients.magnum.deleteGroup(this.#uuid, before.uuid),
+        tookEffect: async () => {
+          const record = await this.#read(before.uuid);
+          return !record || (isDeleting(record) && hasMoved(record, before));
+        },
+      });
+    });
+  }
+
+  retry(group: Group, failed: readonly Member[]): Promise<void> {
+    return this.#inTurn(group.name, async () => {
+      const read = async (): Promise<Target> => {
+        const target = await this.#target(group.name);
+        if (target.record.node_count === group.size) return target;
+        throw notNow(`Node group ${group.name} was not retried, because its size has changed.`);
+      };
+      const { dialect, record } = await read();
+      await Promise.all(failed.map((member) => this.#discard(member)));
+      // Cluster API replaces a missing server by itself, and a resize that changes nothing would never show.
+      if (dialect.driver !== "heat" && !hasFailed(record)) return;
+      const known = new Set((await this.#observer.members(record)).map(({ id }) => id));
+      // Heat keeps the place of a deleted server until it is named. At the same count, a name it does not know is harmless.
+      const departed = new Set([...failed.map(({ id }) => id), ...this.#observer.roster.departedFrom(record)]);
+      // Only `updated_at` may show this resize, so it must fall in a later second than the last change.
+      await delay(TIMESTAMP_RESOLUTION_MS, undefined, { signal: this.#clients.signal });
+      const hasNewServer = async (): Promise<boolean> =>
+        (await this.#observer.members(record)).some(({ id }) => !known.has(id));
+      await this.#resize(await read(), group.size, dialect.driver === "heat" ? [...departed] : [], hasNewServer);
+    });
+  }
+
+  async readServer(id: string): Promise<Member | undefined> {
+    const server = await this.#clients.nova.server(id);
+    return server && this.#observer.roster.asMember(server);
+  }
+
+  consoleLog(id: string): Promise<string> {
+    return this.#clients.nova.consoleLog(id);
+  }
+
+  async #discard({ id, name, status }: Member): Promise<void> {
+    const { nova, signal } = this.#clients;
+    const server = await nova.server(id);
+    if (!server) return;
+    if (![status, "failed", "deleting"].includes(server.status)) {
+      throw notNow(`Server ${name} was not discarded, because it is now ${server.status}.`);
+    }
+    await nova.deleteServer(id);
+    if (!(await eventually(async () => !(await nova.server(id)), SERVER_DELETE_TIMEOUT_MS, signal))) {
+      throw notNow(`Nova has not finished deleting the failed server ${name} (${id}).`);
+    }
+  }
+
+  /** Makes the group's limits admit this count. True if that took a change. */
+  async #widenLimits(target: Target, count: number): Promise<boolean> {
+    requireResizable(target, count);
+    const { uuid, name, status, min_node_count: min, max_node_count: max } = target.record;
+    const limits: Limits = {
+      ...(count < (min ?? 0) && { min_node_count: count }),
+      ...(!!max && count > max && { max_node_count: count }),
+    };
+    const wanted = Object.entries(limits) as [keyof Limits, number][];
+    if (wanted.length === 0) return false;
+    if (status === "CREATE_IN_PROGRESS" || status === "CREATE_FAILED") {
+      throw new RolloutError(`Magnum cannot change the size limits of node group ${name} while it is ${status}.`, {
+        transient: isInProgress(target.record),
+      });
+    }
+    await this.#carryOut({
+      what: `change the size limits of node group ${name}`,
+      send: () => this.#clients.magnum.setLimits(this.#uuid, uuid, limits),
+      tookEffect: async () => {
+        const record = await this.#require(uuid);
+        return wanted.every(([key, value]) => record[key] === value);
+      },
+    });
+    this.#observer.noteWrite(target.record);
+    return true;
+  }
+
+  async #resize(target: Target, count: number, remove: string[], otherSign?: () => Promise<boolean>): Promise<void> {
+    requireResizable(target, count);
+    const { record: before } = target;
+    const { name, uuid } = before;
+    await this.#carryOut({
+      what: `resize node group ${name} to ${count}`,
+      send: () => this.#clients.magnum.resize(this.#uuid, { group: uuid, count, remove }),
+      tookEffect: async () => {
+        const record = await this.#require(uuid);
+        if (before.node_count === count) return hasMoved(record, before) || ((await otherSign?.()) ?? false);
+        if (record.node_count === count) return true;
+        // When the driver throws, the conductor puts the old count back.
+        if (record.status !== "UPDATE_FAILED" || !hasMoved(record, before)) return false;
+        // An earlier change may be what failed, with ours still queued, so the same request is worth repeating.
+        throw notNow(`Magnum could not resize node group ${name} to ${count}: ${reasonOf(record) ?? record.status}`);
+      },
+    });
+  }
+
+  #carryOut(order: Order): Promise<void> {
+    this.#observer.noteWrite();
+    return carryOut(order, this.#startTimeoutMs, this.#clients.signal);
+  }
+
+  /** Magnum locks nothing and its counts are absolute, so two of our writes to one group must not overlap. */
+  #inTurn(group: string, write: () => Promise<void>): Promise<void> {
+    const key = this.#oneRelease ? "" : group;
+    const queue = this.#queues.get(key) ?? new PQueue({ concurrency: 1 });
+    this.#queues.set(key, queue);
+    return queue.add(this.#oneRelease ? () => this.#aroundDeletions(group, write) : write);
+  }
+
+  /** Any change to helm's release brings back the groups that are still being deleted. */
+  async #aroundDeletions(group: string, write: () => Promise<void>): Promise<void> {
+    const { magnum, signal } = this.#clients;
+    let deleting: GroupSummary[] = [];
+    const nothingToAwait = async (): Promise<boolean> => {
+      deleting = (await magnum.groups(this.#uuid)).filter((other) => other.name !== group && isDeleting(other));
+      return deleting.every(({ uuid }) => this.#lingering.has(uuid));
+    };
+    if (!(await nothingToAwait())) await eventually(nothingToAwait, this.#startTimeoutMs, signal);
+    for (const { uuid } of deleting) this.#lingering.add(uuid);
+    await write();
+    for (const { uuid } of deleting) await magnum.deleteGroup(this.#uuid, uuid);
+  }
+
+  async #target(name: string): Promise<Target> {
+    const [{ cluster, dialect }, record] = await Promise.all([this.#observer.readCluster(), this.#require(name)]);
+    if (isMaster(record)) throw new RolloutError(`Node group ${name} is the control plane, which is never changed.`);
+    return { cluster, dialect, record };
+  }
+
+  async #require(nameOrUuid: string): Promise<GroupRecord> {
+    const record = await this.#read(nameOrUuid);
+    if (!record) throw notNow(`Node group ${nameOrUuid} no longer exists.`);
+    return record;
+  }
+
+  #read(nameOrUuid: string): Promise<GroupRecord | undefined> {
+    return this.#clients.magnum.group(this.#uuid, nameOrUuid);
+  }
+}
+
+/** Throws wherever Magnum would accept a resize and then drop it, ignore it or fail the group over it. */
+function requireResizable({ cluster, dialect, record }: Target, count: number): void {
+  const cannot = `Node group ${record.name} cannot be resized to ${count}`;
+  const lifecycle = describeLifecycle(cluster);
+  if (lifecycle) throw new RolloutError(`${cannot}: ${lifecycle}.`, { transient: isInProgress(cluster) });
+  if (isDeleting(record)) throw notNow(`${cannot}: it is being deleted.`);
+  const can = capabilitiesOf(dialect, record);
+  if (!can.resize || (count === 0 && !can.reachZero)) {
+    const tooOld = `that needs Magnum API version 1.${MINOR.zero}.`;
+    const autoscaled = "the cluster label auto_scaling_enabled leaves its size to the autoscaler.";
+    const reason = dialect.autoscaled ? autoscaled : can.resize ? tooOld : reasonOf(record);
+    throw new RolloutError(`${cannot}: ${reason ?? "it is the control plane."}`);
+  }
+  if (dialect.driver === "heat" && !record.stack_id) throw notNow(`${cannot}: Heat has not made its stack yet.`);
+}

@@ -1,0 +1,72 @@
+/** What Magnum's API says of clusters and node groups, under its own field names. */
+import { z } from "zod";
+
+const labels = z
+  .record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String))
+  .nullish()
+  .transform((value) => value ?? {});
+
+const status = z
+  .string()
+  .nullish()
+  .transform((value) => value ?? "CREATE_IN_PROGRESS");
+
+export const clusterSummary = z.object({
+  uuid: z.string(),
+  name: z
+    .string()
+    .nullish()
+    .transform((value) => value ?? ""),
+});
+export type ClusterSummary = z.infer<typeof clusterSummary>;
+
+export const clusterRecord = clusterSummary.extend({
+  status,
+  stack_id: z.string().nullish(),
+  cluster_template_id: z.string(),
+  docker_volume_size: z.number().nullish(),
+  labels,
+});
+export type ClusterRecord = z.infer<typeof clusterRecord>;
+
+export const templateRecord = z.object({ image_id: z.string(), labels });
+export type TemplateRecord = z.infer<typeof templateRecord>;
+
+/** The list also shows limits, but they are always the defaults. */
+export const groupSummary = z.object({
+  uuid: z.string(),
+  name: z.string(),
+  role: z.string(),
+  is_default: z.boolean(),
+  node_count: z.number(),
+  status,
+  image_id: z.string().nullish(),
+  flavor_id: z.string().nullish(),
+  stack_id: z.string().nullish(),
+});
+export type GroupSummary = z.infer<typeof groupSummary>;
+
+const taint = z.object({
+  key: z.string(),
+  value: z.string().optional(),
+  effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
+});
+
+export const groupRecord = groupSummary.extend({
+  status_reason: z.string().nullish(),
+  min_node_count: z.number().nullish(),
+  /** 0 and null both mean no limit. */
+  max_node_count: z.number().nullish(),
+  docker_volume_size: z.number().nullish(),
+  labels,
+  node_labels: labels,
+  node_taints: z.array(taint).nullish(),
+  created_at: z.string(),
+  updated_at: z.string().nullish(),
+});
+export type GroupRecord = z.infer<typeof groupRecord>;
+
+export const isMaster = ({ role }: GroupSummary): boolean => role === "master";
+export const isInProgress = (record: { status: string }): boolean => record.status.endsWith("_IN_PROGRESS");
+export const isDeleting = (record: { status: string }): boolean => record.status.startsWith("DELETE_");
+export const hasFailed = (record: { status: string }): boolean => /_FAILED$|^ROLLBACK_COMPLETE$/.test(record.status);

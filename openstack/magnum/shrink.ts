@@ -1,0 +1,43 @@
+import type { Group, Member } from "../../rollout/model/cloud.ts";
+import type { DriverName } from "./dialect.ts";
+import { parseHeatName } from "./names.ts";
+
+export interface Shrink {
+  readonly driver: DriverName;
+  /** The group as the engine saw it when it chose. */
+  readonly given: Group;
+  readonly size: number;
+  readonly members: readonly Member[];
+  readonly leaving: ReadonlySet<string>;
+}
+
+const staying = (members: readonly Member[]): Member[] => members.filter(({ status }) => status !== "deleting");
+const hasNotBooted = ({ status }: Member): boolean => status === "building" || status === "failed";
+
+/** Why lowering the count by the number of names could now remove any other server; undefined if it cannot. */
+export function objectionTo({ driver, given, size, members, leaving }: Shrink): string | undefined {
+  if (size !== given.size) return `its size has changed from ${given.size} to ${size}`;
+  const present = staying(members);
+  const ids = new Set(present.map(({ id }) => id));
+  const before = new Set(staying(given.members).map(({ id }) => id));
+  if (ids.symmetricDifference(before).size > 0) return "its servers have changed";
+  if (!leaving.isSubsetOf(ids)) return "a server that is to go is not one of its own, or is going already";
+  // With a server too many, an earlier shrink may have named it already, and an unnamed one would go in its place.
+  if (present.length !== size) return `it has ${present.length} servers for a size of ${size}`;
+  const unbooted = present.find(hasNotBooted);
+  if (driver === "vexxhost" && unbooted && leaving.size < size) {
+    return `server ${unbooted.name} has not booted, and until it has this driver cannot pick servers by name`;
+  }
+  return undefined;
+}
+
+/** What to put in `nodes_to_remove`. */
+export function namesFor(driver: DriverName, leaving: readonly Member[], count: number): string[] {
+  const ids = leaving.map(({ id }) => id.toLowerCase());
+  // At zero there is nothing to pick, and picking can fail.
+  if (driver === "vexxhost") return count > 0 ? ids : [];
+  if (driver !== "heat") return [];
+  // Heat may not know the id of a server that never finished. Naming even at zero retires the indexes, so that a
+  // later server never takes over the Node of an old one.
+  return [...ids, ...leaving.filter(hasNotBooted).flatMap(({ name }) => parseHeatName(name)?.index ?? [])];
+}

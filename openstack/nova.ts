@@ -1,0 +1,126 @@
+import { z } from "zod";
+import { ConfigError } from "../rollout/errors.ts";
+import type { Flavor, Quota } from "../rollout/model/cloud.ts";
+import { parseReply, unlessMissing } from "./http/reply.ts";
+import { Service } from "./http/service.ts";
+import type { Session } from "./http/session.ts";
+import { type Server, serverSchema } from "./server.ts";
+
+const nextLink = z
+  .array(z.object({ rel: z.string(), href: z.string() }))
+  .optional()
+  .transform((links) => links?.find(({ rel }) => rel === "next")?.href);
+
+const serverPage = <T>(server: z.ZodType<T>) =>
+  z
+    .object({ servers: z.array(server), servers_links: nextLink })
+    .transform((page) => ({ items: page.servers, next: page.servers_links }));
+const detailPage = serverPage(serverSchema);
+const idPage = serverPage(z.object({ id: z.string() }));
+const oneServer = z.object({ server: serverSchema });
+
+const flavorRecord = z.object({
+  id: z.string(),
+  name: z.string(),
+  vcpus: z.number(),
+  ram: z.number(),
+  "OS-FLV-DISABLED:disabled": z.boolean().optional(),
+});
+type FlavorRecord = z.infer<typeof flavorRecord>;
+const flavorPage = z
+  .object({ flavors: z.array(flavorRecord), flavors_links: nextLink })
+  .transform((page) => ({ items: page.flavors, next: page.flavors_links }));
+
+const limitsReply = z.object({
+  limits: z.object({
+    absolute: z.object({
+      maxTotalInstances: z.number(),
+      maxTotalCores: z.number(),
+      maxTotalRAMSize: z.number(),
+      totalInstancesUsed: z.number(),
+      totalCoresUsed: z.number(),
+      totalRAMUsed: z.number(),
+    }),
+  }),
+});
+
+const NO_SUCH_SERVER = /^Instance \S+ could not be found/i;
+const CONSOLE_LINES = 200;
+const FLAVORS_SHOWN = 12;
+
+const free = (limit: number, used: number): number => (limit < 0 ? Infinity : Math.max(0, limit - used));
+const flavorFault = (message: string): ConfigError => new ConfigError([{ path: "flavor", message }]);
+const serverPath = (id: string): string => `servers/${encodeURIComponent(id)}`;
+
+function matchFlavors(flavors: readonly FlavorRecord[], reference: string): FlavorRecord[] {
+  const byId = flavors.filter(({ id }) => id === reference);
+  return byId.length > 0 ? byId : flavors.filter(({ name }) => name === reference);
+}
+
+/** Needs nothing beyond microversion 2.1, which is what a request without one gets. */
+export class Nova {
+  readonly #service: Service;
+
+  constructor(session: Session) {
+    this.#service = new Service(session, { name: "Nova", types: ["compute"], versionPath: "/v2.1" });
+  }
+
+  /** May miss a server, as when a cell is down: only `server` tells that one is gone. */
+  async servers(): Promise<Server[]> {
+    return (await this.#service.list("servers/detail", detailPage)).filter((server) => server !== undefined);
+  }
+
+  async serverIds(): Promise<Set<string>> {
+    return new Set((await this.#service.list("servers", idPage)).map(({ id }) => id.toLowerCase()));
+  }
+
+  async server(id: string): Promise<Server | undefined> {
+    return (await unlessMissing(this.#service.get(serverPath(id), oneServer), NO_SUCH_SERVER))?.server;
+  }
+
+  async deleteServer(id: string): Promise<void> {
+    await unlessMissing(this.#service.send("DELETE", serverPath(id), { repeatable: true }), NO_SUCH_SERVER);
+  }
+
+  async consoleLog(id: string): Promise<string> {
+    const body = { "os-getConsoleOutput": { length: CONSOLE_LINES } };
+    const reply = await this.#service.send("POST", `${serverPath(id)}/action`, { body, repeatable: true });
+    return parseReply(reply, z.object({ output: z.string().nullable() })).output ?? "";
+  }
+
+  async quota(): Promise<Quota> {
+    const { absolute } = (await this.#service.get("limits", limitsReply)).limits;
+    return {
+      instances: free(absolute.maxTotalInstances, absolute.totalInstancesUsed),
+      vcpus: free(absolute.maxTotalCores, absolute.totalCoresUsed),
+      ramMiB: free(absolute.maxTotalRAMSize, absolute.totalRAMUsed),
+    };
+  }
+
+  async flavor(reference: string): Promise<Flavor> {
+    const flavors = await this.#flavors();
+    const matches = matchFlavors(flavors, reference);
+    const [flavor] = matches;
+    if (!flavor) {
+      const names = flavors.map(({ name }) => name).sort();
+      const rest = names.length > FLAVORS_SHOWN ? ', or another from "openstack flavor list"' : "";
+      const shown = names.slice(0, FLAVORS_SHOWN).join(", ");
+      throw flavorFault(`this project has no flavor "${reference}". Choose one of ${shown}${rest}.`);
+    }
+    if (matches.length > 1) {
+      const ids = matches.map(({ id }) => id).join(", ");
+      throw flavorFault(`${matches.length} flavors are named "${reference}". Use one of their ids: ${ids}.`);
+    }
+    if (flavor["OS-FLV-DISABLED:disabled"]) throw flavorFault(`flavor "${reference}" is disabled. Choose another.`);
+    return { id: flavor.id, name: flavor.name, vcpus: flavor.vcpus, ramMiB: flavor.ram };
+  }
+
+  /** The name behind what a group stores, or that text itself if the flavor is no longer offered. */
+  async flavorName(reference: string): Promise<string> {
+    return matchFlavors(await this.#flavors(), reference)[0]?.name ?? reference;
+  }
+
+  #flavors(): Promise<FlavorRecord[]> {
+    return this.#service.list("flavors/detail", flavorPage);
+  }
+}
