@@ -84,8 +84,8 @@ async function load(path: string): Promise<CloudsFile | undefined> {
   if (text === undefined) return undefined;
   // Every scalar stays text, so that a password such as 0123 is sent as written.
   const options = { schema: "failsafe", customTags: ["null" as const], merge: true, uniqueKeys: false };
-  const document = parseDocument(text, options);
-  // The parser's own messages quote the file, and so could quote a secret.
+  // The parser's own errors and warnings quote the file, and so could quote a secret.
+  const document = parseDocument(text, { ...options, logLevel: "error" });
   const invalid = (where: string): ConfigError =>
     cloudFault(`${path} is not valid YAML${where}. Correct it; a value with special characters needs quotes.`);
   const [error] = document.errors;

@@ -105,7 +105,10 @@ export class Transport {
         // A signal of its own, as many requests at once would pass the limit on one signal's listeners.
         signal: AbortSignal.any([this.#signal]),
       });
-      const json = parseJson(await response.body.text());
+      const text = await response.body.text();
+      const token = headers?.["x-auth-token"];
+      // An error's words go into our messages, and may quote the request.
+      const json = parseJson(token && response.statusCode > 300 ? text.replaceAll(token, "[token]") : text);
       return { service, about, status: response.statusCode, headers: response.headers, json };
     } catch (error) {
       this.#signal.throwIfAborted();

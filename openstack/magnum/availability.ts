@@ -22,6 +22,7 @@ export const workersExplainUpdate = (groups: readonly GroupSummary[]): boolean =
 export interface UpgradeEvidence {
   readonly driver: DriverName;
   readonly cluster: ClusterRecord;
+  /** The groups, less those that we are changing. */
   readonly records: readonly GroupSummary[];
   readonly groups: ReadonlyMap<string, Group>;
   readonly nodes: readonly Node[];
@@ -51,7 +52,8 @@ const versionIn = (text: string | undefined): string | undefined => /\d+\.\d+\.\
 function hasOutdatedKubelet({ cluster, nodes }: UpgradeEvidence, updating: readonly GroupSummary[]): boolean {
   const wanted = versionIn(cluster.labels.kube_tag);
   if (wanted === undefined) return false;
+  const workers = updating.filter((group) => !isMaster(group));
   return nodes.some(
-    (node) => groupOfNode(node, "heat", updating)?.is_default && (versionIn(node.kubeletVersion) ?? wanted) !== wanted,
+    (node) => groupOfNode(node, "heat", workers)?.is_default && (versionIn(node.kubeletVersion) ?? wanted) !== wanted,
   );
 }

@@ -10,19 +10,19 @@ import { describeLifecycle } from "./availability.ts";
 import type { Clients } from "./clients.ts";
 import { carryOut, eventually, type Order } from "./conductor.ts";
 import { capabilitiesOf, type Dialect, driverByStackId, MINOR } from "./dialect.ts";
-import { creationBody, POOL_MARK, reasonOf } from "./group.ts";
+import { creationBody, POOL_MARK, reasonOf, statusOf } from "./group.ts";
 import { Observer } from "./observer.ts";
 import {
   type ClusterRecord,
   type ClusterSummary,
   type GroupRecord,
-  type GroupSummary,
   hasFailed,
   isDeleting,
   isInProgress,
   isMaster,
 } from "./records.ts";
-import { namesFor, objectionTo } from "./shrink.ts";
+import { Release } from "./release.ts";
+import { namesFor, objectionTo, vacantIndexes } from "./shrink.ts";
 
 /** Under Heat a delete shows only at the next status refresh, which is up to 10 s away. */
 const START_TIMEOUT_MS = 25_000;
@@ -36,6 +36,7 @@ interface Target {
 }
 
 const notNow = (message: string): RolloutError => new RolloutError(message, { transient: true });
+const hasBeenResized = ({ status }: GroupRecord): boolean => status.startsWith("UPDATE_");
 const hasMoved = (a: GroupRecord, b: GroupRecord): boolean => a.status !== b.status || a.updated_at !== b.updated_at;
 
 /** The node groups of one Magnum cluster. */
@@ -45,10 +46,7 @@ export class MagnumDriver implements PoolDriver {
   readonly #observer: Observer;
   readonly #startTimeoutMs: number;
   readonly #queues = new Map<string, PQueue>();
-  /** Groups whose deletion we have already waited for in vain. */
-  readonly #lingering = new Set<string>();
-  /** helm installs all the groups as one release, which takes one change at a time. */
-  readonly #oneRelease: boolean;
+  readonly #release: Release | undefined;
 
   static async open(
     clients: Clients,
@@ -70,7 +68,8 @@ export class MagnumDriver implements PoolDriver {
     this.#clients = clients;
     this.#observer = observer;
     this.#uuid = cluster.uuid;
-    this.#oneRelease = driverByStackId(cluster) === "helm";
+    this.#release =
+      driverByStackId(cluster) === "helm" ? new Release(clients, cluster.uuid, startTimeoutMs) : undefined;
     this.#startTimeoutMs = startTimeoutMs;
   }
 
@@ -100,7 +99,7 @@ export class MagnumDriver implements PoolDriver {
         if (record && isDeleting(record)) throw notNow(`An earlier node group ${name} is still being deleted.`);
         return record !== undefined;
       };
-      await this.#carryOut({ what: `create node group ${name}`, send, tookEffect });
+      await this.#carryOut(name, { what: `create node group ${name}`, send, tookEffect });
     });
   }
 
@@ -153,11 +152,12 @@ export class MagnumDriver implements PoolDriver {
   }
 
   delete({ name }: Group): Promise<void> {
-    return this.#inTurn(name, async () => {
+    const write = async (): Promise<void> => {
       const before = await this.#read(name);
-      if (!before || (isDeleting(before) && !hasFailed(before))) return;
+      if (!before || before.status === "DELETE_IN_PROGRESS") return;
       if (before.is_default) throw new RolloutError(`Magnum never deletes ${name}, as it is a default node group.`);
-      await this.#carryOut({
+      await this.#awaitStack(before);
+      await this.#carryOut(name, {
         what: `delete node group ${name}`,
         send: () => this.#clients.magnum.deleteGroup(this.#uuid, before.uuid),
         tookEffect: async () => {
@@ -165,7 +165,8 @@ export class MagnumDriver implements PoolDriver {
           return !record || (isDeleting(record) && hasMoved(record, before));
         },
       });
-    });
+    };
+    return this.#inTurn(name, write, { deletes: true });
   }
 
   retry(group: Group, failed: readonly Member[]): Promise<void> {
@@ -176,17 +177,18 @@ export class MagnumDriver implements PoolDriver {
         throw notNow(`Node group ${group.name} was not retried, because its size has changed.`);
       };
       const { dialect, record } = await read();
+      // Deleting first keeps the quota: Heat would build the new server while the old one stands.
       await Promise.all(failed.map((member) => this.#discard(member)));
       // Cluster API replaces a missing server by itself, and a resize that changes nothing would never show.
       if (dialect.driver !== "heat" && !hasFailed(record)) return;
-      const known = new Set((await this.#observer.members(record)).map(({ id }) => id));
-      // Heat keeps the place of a deleted server until it is named. At the same count, a name it does not know is harmless.
-      const departed = new Set([...failed.map(({ id }) => id), ...this.#observer.roster.departedFrom(record)]);
-      // Only `updated_at` may show this resize, so it must fall in a later second than the last change.
-      await delay(TIMESTAMP_RESOLUTION_MS, undefined, { signal: this.#clients.signal });
+      // Only `updated_at` may tell this resize from the last, and it counts whole seconds.
+      if (hasBeenResized(record)) await delay(TIMESTAMP_RESOLUTION_MS, undefined, { signal: this.#clients.signal });
+      const members = await this.#observer.members(record);
+      const target = await read();
+      const names = dialect.driver === "heat" ? this.#emptyPlaces(target.record, members, failed) : [];
       const hasNewServer = async (): Promise<boolean> =>
-        (await this.#observer.members(record)).some(({ id }) => !known.has(id));
-      await this.#resize(await read(), group.size, dialect.driver === "heat" ? [...departed] : [], hasNewServer);
+        (await this.#observer.members(record)).some(({ id }) => !members.some((known) => known.id === id));
+      await this.#resize(target, group.size, names, hasNewServer);
     });
   }
 
@@ -197,6 +199,24 @@ export class MagnumDriver implements PoolDriver {
 
   consoleLog(id: string): Promise<string> {
     return this.#clients.nova.consoleLog(id);
+  }
+
+  /** Heat keeps the place of a deleted server until it is named. At the same count, an id it does not know is harmless. */
+  #emptyPlaces(record: GroupRecord, members: readonly Member[], discarded: readonly Member[]): string[] {
+    const ids = new Set([...discarded.map(({ id }) => id), ...this.#observer.roster.departedFrom(record)]);
+    const heatSeesNoFault = statusOf(record) === "stable" && members.length < record.node_count;
+    return [...ids, ...(heatSeesNoFault ? vacantIndexes(members) : [])];
+  }
+
+  /** Magnum lists a group before it has a Heat stack. Deleted then, the group would leave its servers behind. */
+  async #awaitStack(record: GroupRecord): Promise<void> {
+    const awaitsStack = (now?: GroupRecord): boolean => now?.status === "CREATE_IN_PROGRESS" && !now.stack_id;
+    if (!awaitsStack(record) || (await this.#observer.readCluster()).dialect.driver !== "heat") return;
+    await eventually(
+      async () => !awaitsStack(await this.#read(record.uuid)),
+      this.#startTimeoutMs,
+      this.#clients.signal,
+    );
   }
 
   async #discard({ id, name, status }: Member): Promise<void> {
@@ -227,7 +247,7 @@ export class MagnumDriver implements PoolDriver {
         transient: isInProgress(target.record),
       });
     }
-    await this.#carryOut({
+    await this.#carryOut(name, {
       what: `change the size limits of node group ${name}`,
       send: () => this.#clients.magnum.setLimits(this.#uuid, uuid, limits),
       tookEffect: async () => {
@@ -235,7 +255,7 @@ export class MagnumDriver implements PoolDriver {
         return wanted.every(([key, value]) => record[key] === value);
       },
     });
-    this.#observer.noteWrite(target.record);
+    this.#observer.forgetDetails(target.record);
     return true;
   }
 
@@ -243,12 +263,14 @@ export class MagnumDriver implements PoolDriver {
     requireResizable(target, count);
     const { record: before } = target;
     const { name, uuid } = before;
-    await this.#carryOut({
+    await this.#carryOut(name, {
       what: `resize node group ${name} to ${count}`,
       send: () => this.#clients.magnum.resize(this.#uuid, { group: uuid, count, remove }),
       tookEffect: async () => {
         const record = await this.#require(uuid);
-        if (before.node_count === count) return hasMoved(record, before) || ((await otherSign?.()) ?? false);
+        if (before.node_count === count) {
+          return (hasBeenResized(record) && hasMoved(record, before)) || ((await otherSign?.()) ?? false);
+        }
         if (record.node_count === count) return true;
         // When the driver throws, the conductor puts the old count back.
         if (record.status !== "UPDATE_FAILED" || !hasMoved(record, before)) return false;
@@ -258,31 +280,23 @@ export class MagnumDriver implements PoolDriver {
     });
   }
 
-  #carryOut(order: Order): Promise<void> {
-    this.#observer.noteWrite();
-    return carryOut(order, this.#startTimeoutMs, this.#clients.signal);
+  async #carryOut(group: string, order: Order): Promise<void> {
+    const { activity } = this.#observer;
+    activity.beginWrite(group);
+    try {
+      await carryOut(order, this.#startTimeoutMs, this.#clients.signal);
+    } finally {
+      activity.endWrite(performance.now());
+    }
   }
 
-  /** Magnum locks nothing and its counts are absolute, so two of our writes to one group must not overlap. */
-  #inTurn(group: string, write: () => Promise<void>): Promise<void> {
-    const key = this.#oneRelease ? "" : group;
+  /** Magnum locks nothing and its counts are absolute, so two of our writes to one group or release must not overlap. */
+  #inTurn(group: string, write: () => Promise<void>, { deletes } = { deletes: false }): Promise<void> {
+    const release = this.#release;
+    const key = release ? "" : group;
     const queue = this.#queues.get(key) ?? new PQueue({ concurrency: 1 });
     this.#queues.set(key, queue);
-    return queue.add(this.#oneRelease ? () => this.#aroundDeletions(group, write) : write);
-  }
-
-  /** Any change to helm's release brings back the groups that are still being deleted. */
-  async #aroundDeletions(group: string, write: () => Promise<void>): Promise<void> {
-    const { magnum, signal } = this.#clients;
-    let deleting: GroupSummary[] = [];
-    const nothingToAwait = async (): Promise<boolean> => {
-      deleting = (await magnum.groups(this.#uuid)).filter((other) => other.name !== group && isDeleting(other));
-      return deleting.every(({ uuid }) => this.#lingering.has(uuid));
-    };
-    if (!(await nothingToAwait())) await eventually(nothingToAwait, this.#startTimeoutMs, signal);
-    for (const { uuid } of deleting) this.#lingering.add(uuid);
-    await write();
-    for (const { uuid } of deleting) await magnum.deleteGroup(this.#uuid, uuid);
+    return queue.add(release ? () => release.change({ group, deletes, write }) : write);
   }
 
   async #target(name: string): Promise<Target> {

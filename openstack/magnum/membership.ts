@@ -87,7 +87,10 @@ export class Membership {
       const name = parseHeatName(server.name);
       return name && !claimed.has(name.stack) ? { ...name, server } : [];
     });
-    const seekers = groups.filter((group) => group.node_count > 0 && !this.knowsStack(group));
+    // A group that has just been emptied still has its servers.
+    const mayHaveServers = ({ node_count, status }: GroupRecord): boolean =>
+      node_count > 0 || status === "UPDATE_IN_PROGRESS" || status === "UPDATE_FAILED";
+    const seekers = groups.filter((group) => mayHaveServers(group) && !this.knowsStack(group));
     return [...Map.groupBy(seekers, (group) => heatStem(cluster.name, group))].flatMap(([stem, rivals]) => {
       const [group] = rivals;
       if (!group || new Set(rivals.map(stackKey)).size > 1) return [];

@@ -4,6 +4,7 @@ import type { CloudView, Group, Member } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import { Memo } from "../memo.ts";
 import type { Server } from "../server.ts";
+import { Activity } from "./activity.ts";
 import { describeLifecycle, isUpdating, showsUpgrade, workersExplainUpdate } from "./availability.ts";
 import type { Clients } from "./clients.ts";
 import { capabilitiesOf, type Dialect, dialectOf, driverOf } from "./dialect.ts";
@@ -20,8 +21,6 @@ import {
 } from "./records.ts";
 import { Roster } from "./roster.ts";
 
-/** How long the cluster's status may trail its groups': Magnum refreshes both every 10 s. */
-const STATUS_LAG_MS = 30_000;
 /** Magnum saves the cluster and its groups one after another, so a reading can fall between. */
 const SECOND_LOOK_MS = 300;
 
@@ -31,9 +30,14 @@ interface Reading {
   readonly template: TemplateRecord | undefined;
 }
 
+/** A server that reuses a name takes over the old Node, which keeps the old server's id. */
+const mayRun = ({ name, status }: Member, node: Node): boolean =>
+  status === "running" && name.toLowerCase() === node.name.split(".")[0];
+
 /** Reads one cluster. Once it has seen each group, a reading is four requests at once. */
 export class Observer {
   readonly roster: Roster;
+  readonly activity = new Activity();
   readonly #clients: Clients;
   readonly #cluster: ClusterSummary;
   readonly #details = new Map<string, GroupRecord>();
@@ -41,7 +45,6 @@ export class Observer {
   readonly #imageIds = new Memo<string | undefined>();
   readonly #flavorNames = new Memo<string>();
   #nodes: readonly Node[] = [];
-  #workersBusyAt = -Infinity;
 
   constructor(clients: Clients, cluster: ClusterSummary) {
     this.roster = new Roster(clients);
@@ -51,6 +54,7 @@ export class Observer {
 
   async observe(nodes: readonly Node[]): Promise<CloudView> {
     this.#nodes = nodes;
+    const at = performance.now();
     const [{ reading, records, servers }, quota] = await Promise.all([this.#survey(nodes), this.#clients.nova.quota()]);
     const { cluster, dialect, template } = reading;
     const { driver } = dialect;
@@ -63,9 +67,11 @@ export class Observer {
       ...records.map((record) => this.#asGroup(record, dialect, servers, stale.get(record) ?? [])),
     ]);
     const groups = new Map(list.map((group) => [group.name, group]));
+    this.activity.note({ cluster, records, at });
+    const others = records.filter((record) => !this.activity.isOurs(record));
     const upgrading =
-      showsUpgrade({ driver, cluster, records, groups, nodes, templateImageId }) ||
-      (await this.#updatesByItself(cluster, records));
+      showsUpgrade({ driver, cluster, records: others, groups, nodes, templateImageId }) ||
+      (await this.#updatesByItself(cluster, at));
     return {
       groups,
       serverIds: new Set(servers.keys()),
@@ -93,10 +99,9 @@ export class Observer {
     return { cluster, template, dialect: dialectOf(driver, await magnum.newestMinor(), cluster, template) };
   }
 
-  /** Says that the cluster is about to be in progress by our doing, and that this group's limits may change. */
-  noteWrite(group?: GroupSummary): void {
-    this.#workersBusyAt = Date.now();
-    if (group) this.#details.delete(group.uuid);
+  /** Has the next reading fetch the whole group again, as after a change to its limits. */
+  forgetDetails(group: GroupSummary): void {
+    this.#details.delete(group.uuid);
   }
 
   async #survey(
@@ -154,7 +159,7 @@ export class Observer {
       controlPlane: isMaster(record),
       can: capabilitiesOf(dialect, record),
       members,
-      staleNodes: staleNodes.map(({ name }) => name),
+      staleNodes: staleNodes.filter((node) => !members.some((member) => mayRun(member, node))).map(({ name }) => name),
     };
   }
 
@@ -163,10 +168,8 @@ export class Observer {
   }
 
   /** The cluster is in progress, and no worker group accounts for it. */
-  async #updatesByItself(cluster: ClusterRecord, records: readonly GroupSummary[]): Promise<boolean> {
-    if (!isUpdating(cluster)) return false;
-    if (workersExplainUpdate(records)) this.#workersBusyAt = Date.now();
-    if (Date.now() - this.#workersBusyAt < STATUS_LAG_MS) return false;
+  async #updatesByItself(cluster: ClusterRecord, at: number): Promise<boolean> {
+    if (!isUpdating(cluster) || this.activity.explainsUpdate(at)) return false;
     const { magnum, signal } = this.#clients;
     await delay(SECOND_LOOK_MS, undefined, { signal });
     if (workersExplainUpdate(await magnum.groups(cluster.uuid))) return false;

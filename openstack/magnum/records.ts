@@ -48,7 +48,10 @@ export type GroupSummary = z.infer<typeof groupSummary>;
 
 const taint = z.object({
   key: z.string(),
-  value: z.string().optional(),
+  value: z
+    .string()
+    .nullish()
+    .transform((value) => value ?? undefined),
   effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]),
 });
 

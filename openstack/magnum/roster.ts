@@ -1,5 +1,6 @@
 import { ConfigError } from "../../rollout/errors.ts";
 import type { Member } from "../../rollout/model/cloud.ts";
+import { hasStatus } from "../http/reply.ts";
 import type { Server } from "../server.ts";
 import type { Clients } from "./clients.ts";
 import { groupOfNode, Membership, type Sighting, stackKey, type StackGuess } from "./membership.ts";
@@ -72,7 +73,11 @@ export class Roster {
     );
     const guesses = this.#membership.guessStacks(sighting);
     if (guesses.length === 0) return;
-    const rivals = await this.#rivalStems(sighting, guesses);
+    const rivals = await this.#rivalStems(sighting, guesses).catch((error: unknown) => {
+      // Without the right to list clusters, no guess can be checked.
+      if (hasStatus(error, 403)) return new Set(guesses.map(({ stem }) => stem));
+      throw error;
+    });
     for (const { group, stack, stem } of guesses) if (!rivals.has(stem)) this.#membership.setStack(group, stack);
   }
 

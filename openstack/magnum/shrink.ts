@@ -37,7 +37,21 @@ export function namesFor(driver: DriverName, leaving: readonly Member[], count: 
   // At zero there is nothing to pick, and picking can fail.
   if (driver === "vexxhost") return count > 0 ? ids : [];
   if (driver !== "heat") return [];
-  // Heat may not know the id of a server that never finished. Naming even at zero retires the indexes, so that a
-  // later server never takes over the Node of an old one.
+  // Naming even at zero retires the indexes, so that a later server never takes over the Node of an old one.
+  if (count === 0) return ids;
+  // Heat may not know the id of a server that never finished.
   return [...ids, ...leaving.filter(hasNotBooted).flatMap(({ name }) => parseHeatName(name)?.index ?? [])];
+}
+
+/**
+ * The Heat indexes below the highest member's that have no server: each is retired already, or its server was deleted
+ * by hand. A higher one is never named, as Heat keeps the list and would later remove the server that got that index.
+ */
+export function vacantIndexes(members: readonly Member[]): string[] {
+  const names = members.flatMap(({ name }) => parseHeatName(name) ?? []);
+  // A renamed server holds an index that we cannot see.
+  if (names.length < members.length || new Set(names.map(({ stack }) => stack)).size !== 1) return [];
+  const taken = new Set(names.map(({ index }) => Number(index)));
+  const below = Array.from({ length: Math.max(...taken) }, (_, index) => index);
+  return below.filter((index) => !taken.has(index)).map(String);
 }

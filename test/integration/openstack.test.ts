@@ -1,0 +1,430 @@
+/** The OpenStack ports against the real Keystone and Magnum. Nodes are made up from the simulated servers. */
+import assert from "node:assert/strict";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { inspect } from "node:util";
+import { connectOpenStack } from "../../openstack/index.ts";
+import { ConfigError } from "../../rollout/errors.ts";
+import { startCloud } from "../../sandbox/cloud/index.ts";
+import { Servers } from "../../sandbox/servers.ts";
+import { until } from "../../sandbox/until.ts";
+import { node } from "../support/objects.ts";
+
+const NEVER_MS = 3_600_000;
+const ids = (members) => members.map(({ id }) => id).sort();
+const statuses = ({ members }) => members.map(({ status }) => status).sort();
+const fault = (path, message) => (error) => {
+  assert.ok(error instanceof ConfigError, error);
+  assert.equal(error.faults[0].path, path);
+  assert.match(error.message, message);
+  return true;
+};
+
+describe("the OpenStack ports", function () {
+  this.timeout(120_000);
+  const servers = new Servers();
+  const nodes = new Map();
+  const connections = [];
+  let dir, cloud, openstack, driver, oldImage, newImage, removed;
+
+  servers.on("removing", ({ id }) => removed.push(id));
+  servers.on("booted", ({ id, name, nodeLabels, behaviour }) => {
+    if (behaviour.node === "absent" || nodes.has(name)) return;
+    nodes.set(name, node(name, { serverId: id, labels: nodeLabels }));
+  });
+
+  async function connect(options = {}) {
+    const signal = new AbortController().signal;
+    const connection = await connectOpenStack({ env: { HOME: dir, ...cloud.env }, cwd: dir, signal, ...options });
+    connections.push(connection);
+    return connection;
+  }
+
+  const open = async (from = openstack) => from.driverFor(await from.findCluster("prod"));
+  const observe = () => driver.observe([...nodes.values()]);
+  const group = async (name) => (await observe()).groups.get(name);
+
+  async function cluster(kind, groups, options = {}) {
+    await cloud.createCluster({ name: "prod", driver: kind, imageId: oldImage, groups, ...options });
+    driver = await open();
+    return observe();
+  }
+
+  /** Waits for a state of one group. No change of ours may ever read as an upgrade. */
+  const reaches = (name, holds) =>
+    until(`${name} to reach ${holds}`, async () => {
+      const view = await observe();
+      assert.equal(view.unavailable, undefined);
+      const found = view.groups.get(name);
+      return holds(found) && (found ?? true);
+    });
+
+  const settles = (name, size) =>
+    reaches(
+      name,
+      (found) => found.status === "stable" && statuses(found).join() === Array(size).fill("running").join(),
+    );
+
+  async function create(name, size, rest = {}) {
+    const [{ defaults }, flavor] = await Promise.all([observe(), openstack.catalog.flavor("m1.xlarge")]);
+    await driver.create({
+      name,
+      pool: "workers",
+      size,
+      imageId: newImage,
+      flavor,
+      settings: defaults.settings,
+      ...rest,
+    });
+  }
+
+  async function deleteByHand({ id }) {
+    servers.remove(id, 0);
+    await until("the server to go", () => !servers.get(id));
+    removed = [];
+  }
+
+  before(async () => {
+    dir = await mkdtemp(join(tmpdir(), "openstack-"));
+    cloud = await startCloud({ dir, servers });
+  });
+
+  beforeEach(async () => {
+    await cloud.reset();
+    nodes.clear();
+    removed = [];
+    Object.assign(servers.timing, { bootMs: 20, removeMs: 20 });
+    oldImage = cloud.addImage({ name: "old" });
+    newImage = cloud.addImage({ name: "new" });
+    openstack = await connect();
+  });
+
+  afterEach(() => Promise.all(connections.splice(0).map((connection) => connection.close())));
+
+  after(async () => {
+    await cloud?.stop();
+    servers.clear();
+    await rm(dir, { recursive: true, force: true });
+  });
+
+  describe("logging in", () => {
+    function variables() {
+      const { authUrl, username, password, projectName, applicationCredential } = cloud.credentials;
+      const shared = { HOME: dir, OS_AUTH_URL: authUrl.replace("/v3", "") };
+      return {
+        password: { ...shared, OS_USERNAME: username, OS_PASSWORD: password, OS_PROJECT_NAME: projectName },
+        credential: {
+          ...shared,
+          OS_APPLICATION_CREDENTIAL_ID: applicationCredential.id,
+          OS_APPLICATION_CREDENTIAL_SECRET: applicationCredential.secret,
+        },
+      };
+    }
+
+    it("works by password and by application credential, from clouds.yaml and from variables", async () => {
+      await cluster("heat", []);
+      const { password, credential } = variables();
+      const ways = [
+        {},
+        { cloud: cloud.credentials.applicationCredential.cloud },
+        { env: password },
+        { env: credential },
+      ];
+      for (const way of ways) assert.deepEqual(await (await connect(way)).listClusterNames(), ["prod"]);
+    });
+
+    it("explains wrong credentials without quoting them", async () => {
+      const { password, credential } = variables();
+      const cases = [
+        [{ ...password, OS_PASSWORD: "wrong-s3cret" }, /401 to the password from the OS_\* .* Check the user name/],
+        [{ ...credential, OS_APPLICATION_CREDENTIAL_SECRET: "wrong-s3cret" }, /Check the credential's id and secret/],
+        [{ ...credential, OS_APPLICATION_CREDENTIAL_ID: "unknown" }, /the credential's id and secret/],
+      ];
+      for (const [env, message] of cases) {
+        await assert.rejects(connect({ env }), (error) => {
+          assert.doesNotMatch(inspect(error, { depth: null }), /s3cret|sandbox-credential-secret/);
+          return fault("cloud", message)(error);
+        });
+      }
+      const elsewhere = await connect({ region: "Mars" });
+      await assert.rejects(elsewhere.listClusterNames(), fault("region", /Choose one of RegionOne/));
+    });
+
+    it("outlasts its token", async () => {
+      await cloud.setTokenLifetime(3);
+      const brief = await connect();
+      await cloud.setTokenLifetime(3600);
+      await brief.listClusterNames();
+      await delay(3000);
+      assert.deepEqual(await brief.listClusterNames(), []);
+    });
+  });
+
+  describe("looking up", () => {
+    it("finds an image by id or name, listed or not, and refuses one that cannot be used", async () => {
+      const { catalog } = openstack;
+      const hidden = cloud.addImage({ name: "hidden", hidden: true });
+      const community = cloud.addImage({ name: "a b&c", visibility: "community" });
+      const found = await Promise.all(["new", newImage.toUpperCase(), "hidden", "a b&c"].map(catalog.image));
+      assert.deepEqual(
+        found.map(({ id }) => id),
+        [newImage, newImage, hidden, community],
+      );
+      cloud.addImage({ name: "off", status: "deactivated" });
+      for (let count = 0; count < 26; count++) cloud.addImage({ name: "twin" });
+      await assert.rejects(catalog.image("nope"), fault("image", /no image "nope"/));
+      await assert.rejects(catalog.image(crypto.randomUUID()), fault("image", /no image/));
+      await assert.rejects(catalog.image("off"), fault("image", /is deactivated/));
+      await assert.rejects(catalog.image("twin"), fault("image", /26 images are named "twin"/));
+    });
+
+    it("finds a flavor by id or name, and offers the others for an unknown one", async () => {
+      const large = { id: "4", name: "m1.large", vcpus: 4, ramMiB: 8192 };
+      assert.deepEqual(await Promise.all(["4", "m1.large"].map(openstack.catalog.flavor)), [large, large]);
+      await assert.rejects(openstack.catalog.flavor("m1.lage"), fault("flavor", /Choose one of g1.large, m1.large/));
+    });
+
+    it("finds a cluster by uuid or by a name that only it has", async () => {
+      const add = () => cloud.createCluster({ name: "prod", driver: "heat", imageId: oldImage });
+      const { uuid } = await add();
+      const found = await Promise.all(["prod", uuid, "nope", crypto.randomUUID()].map(openstack.findCluster));
+      assert.deepEqual(found, [{ uuid, name: "prod" }, { uuid, name: "prod" }, undefined, undefined]);
+      await add();
+      await assert.rejects(openstack.findCluster("prod"), fault("cluster", new RegExp(`2 clusters .*${uuid}`)));
+    });
+  });
+
+  for (const kind of ["heat", "vexxhost", "helm"]) {
+    describe(`under the ${kind} driver`, () => {
+      const removeByName = kind !== "helm";
+
+      it("reads groups, real images, capabilities and quota, over several pages", async () => {
+        cloud.setServerPageSize(2);
+        cloud.quota = { instances: 10, cores: 40 };
+        const labels = { boot_volume_size: "20" };
+        const groups = [
+          { name: "default-worker", size: 2 },
+          { name: "gpu", size: 1, imageId: "old", flavor: "6", role: "gpu", dockerVolumeSize: 30 },
+        ];
+        const view = await cluster(kind, groups, { labels });
+        for (const { name, serverIds } of await cloud.groups("prod")) {
+          assert.deepEqual(ids(view.groups.get(name).members), serverIds.toSorted());
+        }
+        const can = { resize: true, removeByName, reachZero: true, delete: true };
+        const { members, ...gpu } = view.groups.get("gpu");
+        assert.deepEqual(gpu, {
+          name: "gpu",
+          size: 1,
+          status: "stable",
+          statusReason: undefined,
+          imageId: oldImage,
+          flavorName: "g1.large",
+          settings: { role: "gpu", volumeSize: 30, labels, nodeLabels: {}, taints: [] },
+          madeFor: undefined,
+          controlPlane: false,
+          can,
+          staleNodes: [],
+        });
+        assert.deepEqual([members[0].status, members[0].imageId], ["running", oldImage]);
+        assert.deepEqual(view.groups.get("default-worker").can, { ...can, delete: false });
+        assert.equal(view.groups.get("default-master").controlPlane, true);
+        assert.deepEqual(view.defaults.can, can);
+        assert.deepEqual(view.quota, { instances: 6, vcpus: 26, ramMiB: Infinity });
+        assert.equal(view.forcedImageId, kind === "helm" ? oldImage : undefined);
+        assert.deepEqual([view.serverIds.size, await openstack.listServerIds()], [4, view.serverIds]);
+      });
+
+      it("creates, grows, empties and deletes a group, and shows each write once it resolves", async () => {
+        await cluster(kind, [{ name: "workers-11111111", size: 1 }], { labels: { kube_tag: "v1.34.3" } });
+        const name = "workers-12222222";
+        await create(name, 2);
+        const made = await group(name);
+        assert.deepEqual([made.size, made.madeFor, made.settings.labels], [2, "workers", { kube_tag: "v1.34.3" }]);
+        const booted = await settles(name, 2);
+        assert.deepEqual([booted.imageId, booted.flavorName], [newImage, "m1.xlarge"]);
+        assert.equal(booted.members[0].imageId, kind === "helm" ? oldImage : newImage);
+        await create(name, 2);
+        await assert.rejects(create("workers-11111111", 1), /was not made for pool workers/);
+
+        await driver.grow(booted, 3);
+        assert.equal((await group(name)).size, 3);
+        await driver.grow(booted, 1);
+        const grown = await settles(name, 3);
+        await driver.empty(grown);
+        assert.equal((await group(name)).size, 0);
+        const emptied = await settles(name, 0);
+        assert.deepEqual(
+          emptied.staleNodes.toSorted(),
+          grown.members.map((member) => member.name),
+        );
+
+        await driver.delete(emptied);
+        assert.equal((await group(name))?.status ?? "deleting", "deleting");
+        await reaches(name, (found) => !found);
+        await driver.delete(emptied);
+        assert.deepEqual(removed.toSorted(), ids(grown.members));
+      });
+
+      it("knows a failed server that has no Node, and replaces it alone", async () => {
+        await cluster(kind, [{ name: "workers-11111111", size: 1 }]);
+        cloud.faults.failNextServers = 1;
+        await create("workers-12222222", 2);
+        const status = kind === "heat" ? "failed" : "changing";
+        const broken = await reaches(
+          "workers-12222222",
+          (found) => found.status === status && statuses(found).join() === "failed,running",
+        );
+        const failed = broken.members.filter((member) => member.status === "failed");
+        assert.match(failed[0].fault, /No valid host/);
+        await driver.retry(broken, failed);
+        await settles(broken.name, 2);
+        assert.deepEqual(removed, ids(failed));
+      });
+
+      if (!removeByName) return;
+
+      it("lowers the minimum, and removes exactly two servers that are named moments apart", async () => {
+        const { groups } = await cluster(kind, [{ name: "default-worker", size: 4, minNodeCount: 3 }]);
+        const blue = groups.get("default-worker");
+        const [first, , second] = blue.members;
+        const outcomes = await Promise.allSettled([driver.remove(blue, [first]), driver.remove(blue, [second])]);
+        assert.deepEqual([outcomes[0].status, outcomes[1].reason.transient], ["fulfilled", true]);
+        await driver.remove(await settles(blue.name, 3), [second]);
+        await settles(blue.name, 2);
+        assert.deepEqual(removed, [first.id, second.id]);
+      });
+
+      it("sends no shrink once a server has been deleted by hand", async () => {
+        const blue = (await cluster(kind, [{ name: "blue", size: 4 }])).groups.get("blue");
+        const [lost, chosen] = blue.members;
+        servers.timing.bootMs = NEVER_MS;
+        await deleteByHand(lost);
+        const now = await group("blue");
+        assert.deepEqual(now.staleNodes, [lost.name]);
+        for (const given of [blue, now]) {
+          for (const member of [lost, chosen]) {
+            await assert.rejects(driver.remove(given, [member]), { transient: true, message: /was not shrunk/ });
+          }
+        }
+        assert.deepEqual([(await group("blue")).size, removed], [4, []]);
+        assert.equal(await driver.readServer(lost.id), undefined);
+      });
+    });
+  }
+
+  describe("under the heat driver alone", () => {
+    it("refills the place of a server whose Node has gone too", async () => {
+      const [lost, ...others] = (await cluster("heat", [{ name: "blue", size: 3 }])).groups.get("blue").members;
+      await deleteByHand(lost);
+      nodes.delete(lost.name);
+      driver = await open();
+      await driver.retry(await group("blue"), []);
+      assert.deepEqual((await settles("blue", 3)).members.slice(0, 2), others);
+      assert.deepEqual(removed, []);
+    });
+
+    it("reports a quota that ran out, and asks again for what is missing", async () => {
+      await cluster("heat", []);
+      cloud.quota = { instances: 2 };
+      await create("green", 2);
+      const short = await reaches("green", (found) => found.status === "failed");
+      assert.match(short.statusReason, /Quota exceeded/);
+      assert.equal(short.members.length, 1);
+      await driver.retry(short, []);
+      const still = await reaches("green", (found) => found.status === "failed");
+      cloud.quota = {};
+      await driver.retry(still, []);
+      await settles("green", 2);
+    });
+
+    it("gives a server with no Node to no group while two could have named it", async () => {
+      await cluster("heat", []);
+      const imageId = cloud.addImage({ name: "mute", behaviour: { node: "absent" } });
+      const request = { pool: "general", size: 1, imageId, settings: (await observe()).defaults.settings };
+      const flavor = await openstack.catalog.flavor("m1.large");
+      await Promise.all(["general-a1", "general-a2"].map((name) => driver.create({ ...request, name, flavor })));
+      await until("both servers", () => servers.list().length === 3);
+      const { groups } = await observe();
+      assert.deepEqual([groups.get("general-a1").members, groups.get("general-a2").members], [[], []]);
+    });
+
+    it("finds out up front that an old API cannot reach zero, or has no groups", async () => {
+      await cloud.capMagnumVersion("1.9");
+      const blue = (await cluster("heat", [{ name: "blue", size: 1, minNodeCount: 1 }])).groups.get("blue");
+      assert.deepEqual(blue.can, { resize: true, removeByName: true, reachZero: false, delete: true });
+      await assert.rejects(driver.empty(blue), { transient: false, message: /needs Magnum API version 1.10/ });
+      await create("green", 1);
+      await cloud.capMagnumVersion("1.8");
+      await assert.rejects(open(await connect()), /node groups need 1.9/);
+    });
+
+    it("tells an upgrade from its own changes", async () => {
+      const labels = { kube_tag: "v1.30.0" };
+      const { groups } = await cluster("heat", [{ name: "default-worker", size: 1 }], { labels });
+      await driver.grow(groups.get("default-worker"), 2);
+      const blue = await settles("default-worker", 2);
+      await cloud.setClusterStatus("prod", "UPDATE_COMPLETE");
+      await observe();
+      await cloud.setClusterStatus("prod", "UPDATE_IN_PROGRESS");
+      assert.match((await observe()).unavailable, /cluster prod is being upgraded/);
+      await cloud.setClusterStatus("prod", "DELETE_IN_PROGRESS");
+      assert.match((await observe()).unavailable, /is being deleted/);
+      await assert.rejects(driver.grow(blue, 3), /cannot be resized to 3: cluster prod is being deleted/);
+      await cloud.deleteCluster("prod");
+      await assert.rejects(observe(), { transient: false, message: /has been deleted/ });
+    });
+
+    it("reads one server and its console, and refuses the Nodes of another cluster", async () => {
+      const [member] = (await cluster("heat", [{ name: "blue", size: 1 }])).groups.get("blue").members;
+      assert.match(await driver.consoleLog(member.id), /Started kubelet/);
+      servers.stop(member.id);
+      assert.deepEqual(await driver.readServer(member.id), { ...member, status: "off" });
+      nodes.clear();
+      await cloud.createCluster({ name: "staging", driver: "heat", imageId: oldImage });
+      await assert.rejects(observe(), fault("kubeconfig", /is for another cluster/));
+    });
+  });
+
+  describe("under the Cluster API drivers alone", () => {
+    it("never shrinks part of a helm group, and empties it past its minimum", async () => {
+      const blue = (await cluster("helm", [{ name: "blue", size: 2, minNodeCount: 1 }])).groups.get("blue");
+      await assert.rejects(driver.remove(blue, [blue.members[0]]), {
+        transient: false,
+        message: /cannot remove chosen/,
+      });
+      assert.deepEqual([(await group("blue")).size, removed], [2, []]);
+      await driver.remove(blue, blue.members);
+      await settles("blue", 0);
+    });
+
+    for (const kind of ["vexxhost", "helm"]) {
+      it(`creates and deletes, but never resizes, where ${kind} autoscales`, async () => {
+        const labels = { auto_scaling_enabled: "true", min_node_count: "1" };
+        const { defaults } = await cluster(kind, [{ name: "default-worker", size: 1 }], { labels });
+        assert.deepEqual(defaults.can, { resize: false, removeByName: false, reachZero: false, delete: true });
+        await create("green", 2);
+        const green = await settles("green", 2);
+        await assert.rejects(driver.grow(green, 3), /auto_scaling_enabled/);
+        await driver.delete(green);
+        await reaches("green", (found) => !found);
+      });
+    }
+  });
+
+  for (const kind of ["heat", "helm"]) {
+    it(`goes on beside a ${kind} group that stays in DELETE_IN_PROGRESS`, async () => {
+      const { groups } = await cluster(kind, [{ name: "blue", size: 1 }]);
+      cloud.faults.stuckDelete = (name) => name === "blue";
+      await driver.empty(groups.get("blue"));
+      await driver.delete(await settles("blue", 0));
+      driver = await open(await connect({ startTimeoutMs: 5000 }));
+      await create("green", 1);
+      await driver.delete(await settles("green", 1));
+      await reaches("green", (found) => !found);
+      const { status, members } = await group("blue");
+      assert.deepEqual([status, members], ["deleting", []]);
+    });
+  }
+});
