@@ -82,6 +82,8 @@ export interface Node {
   readonly resourceVersion: string;
   /** Lower case, from `providerID`, or else from `systemUUID`. */
   readonly serverId: string | undefined;
+  /** Lower-case `systemUUID`. A new server that takes over a Node's name changes this, but not `providerID`. */
+  readonly machineId?: string | undefined;
   readonly labels: Labels;
   /** Only those whose key starts with `node-rollout/`. */
   readonly annotations: Labels;
