@@ -15,6 +15,7 @@ import type {
 import { isFinished, isHealthy, isLive, isNodeBound, workloadIdOf } from "../model/pods.ts";
 import { LabelIndex, SelectorIndex } from "./labels.ts";
 import { Multimap } from "./multimap.ts";
+import { type Repulsion, Repulsions } from "./repulsions.ts";
 
 /** The pods of one workload, and how they fare. */
 export interface Replicas {
@@ -32,13 +33,6 @@ export interface Load {
   readonly requested: Resources;
   /** How many of the movable pods are healthy. */
   readonly healthy: number;
-}
-
-/** A required anti-affinity term of a pod that is on a node. */
-export interface Repulsion {
-  readonly pod: Pod;
-  readonly term: PodTerm;
-  readonly selector: Selector | undefined;
 }
 
 interface MutableReplicas extends Replicas {
@@ -60,7 +54,6 @@ interface Coverage {
   healthy: number;
 }
 
-const ANY_NAMESPACE = "*";
 const emptyLoad = (): MutableLoad => ({ movable: new Map(), nodeBound: new Set(), requested: {}, healthy: 0 });
 const NO_LOAD: Load = emptyLoad();
 
@@ -70,22 +63,22 @@ export type ClusterView = Omit<ClusterIndex, "apply">;
 /** The cluster, indexed as it changes, so that a decision never has to scan it. */
 export class ClusterIndex {
   readonly #nodes = new Map<string, Node>();
-  readonly #nodesByServer = new Map<string, Node>();
+  readonly #nodesByServer = new Multimap<Node>();
+  /** The last version of each removed Node, by UID. */
+  readonly #removedNodes = new Map<string, number>();
   readonly #pods = new Map<string, Pod>();
   readonly #podsByLabel = new LabelIndex<Pod>();
-  readonly #namespaces = new Set<string>();
   readonly #unscheduled = new Set<Pod>();
   readonly #loads = new Map<string, MutableLoad>();
   readonly #replicas = new Map<string, MutableReplicas>();
-  readonly #repulsions = new SelectorIndex<Repulsion>();
-  readonly #repulsionsByPod = new Map<Pod, Repulsion[]>();
+  readonly #repulsions = new Repulsions();
   readonly #workloads = new Map<string, Workload>();
   readonly #daemonSets = new Map<string, Workload>();
   readonly #surged = new Map<string, Workload>();
   readonly #coverage = new Map<string, Coverage>();
   readonly #coverageByLabel = new SelectorIndex<Coverage>();
   readonly #coverageByPod = new Map<Pod, Coverage[]>();
-  readonly #volumesByClaim = new Map<string, Volume>();
+  readonly #volumesByClaim = new Multimap<Volume>();
   readonly #volumes = new Map<string, Volume>();
   readonly #attachments = new Map<string, Attachment>();
   readonly #attachmentsByNode = new Multimap<Attachment>();
@@ -126,8 +119,13 @@ export class ClusterIndex {
     return this.#webhooks;
   }
 
+  /** A server that changed its host name has a stale Node too, so a Ready one comes first. */
   nodeOfServer(serverId: string): Node | undefined {
-    return this.#nodesByServer.get(serverId);
+    let best: Node | undefined;
+    for (const node of this.#nodesByServer.get(serverId)) {
+      if (!best || (node.ready === best.ready ? node.name < best.name : node.ready)) best = node;
+    }
+    return best;
   }
 
   loadOf(nodeName: string): Load {
@@ -136,13 +134,17 @@ export class ClusterIndex {
 
   /** Finished pods are left out. */
   podsMatching(namespaces: readonly string[] | "all", selector: Selector | undefined): Pod[] {
-    const searched = namespaces === "all" ? this.#namespaces : new Set(namespaces);
-    return [...searched].flatMap((namespace) => this.#podsByLabel.matching(namespace, selector));
+    return this.#podsByLabel.matching(namespaces, selector);
   }
 
   /** The anti-affinity terms of placed pods that match this one. */
-  repulsionsOf(pod: Pod): Repulsion[] {
-    return [pod.namespace, ANY_NAMESPACE].flatMap((namespace) => this.#repulsions.selecting(namespace, pod.labels));
+  termsAgainst(pod: Pod): Repulsion[] {
+    return this.#repulsions.against(pod);
+  }
+
+  /** As `termsAgainst`, once for each pod that bears a term. */
+  repulsionsOf(pod: Pod): { readonly pod: Pod; readonly term: PodTerm }[] {
+    return this.termsAgainst(pod).flatMap((term) => [...term.pods].map((bearer) => ({ pod: bearer, term })));
   }
 
   budgetsOf(pod: Pod): Budget[] {
@@ -155,7 +157,7 @@ export class ClusterIndex {
   }
 
   volumesOf(pod: Pod): Volume[] {
-    return pod.claims.flatMap((claim) => this.#volumesByClaim.get(`${pod.namespace}/${claim}`) ?? []);
+    return pod.claims.flatMap((claim) => [...this.#volumesByClaim.get(`${pod.namespace}/${claim}`)]);
   }
 
   attachmentsOn(nodeName: string): ReadonlySet<Attachment> {
@@ -174,32 +176,42 @@ export class ClusterIndex {
     const present = !change.removed;
     switch (change.kind) {
       case "node":
-        return this.#setNode(change.object, present);
+        this.#setNode(change.object, present);
+        break;
       case "pod":
-        return this.#setPod(change.object, present);
+        this.#setPod(change.object, present);
+        break;
       case "workload":
-        return this.#setWorkload(change.object, present);
+        this.#setWorkload(change.object, present);
+        break;
       case "budget":
-        return this.#setBudget(change.object, present);
+        this.#setBudget(change.object, present);
+        break;
       case "volume":
-        return this.#setVolume(change.object, present);
+        this.#setVolume(change.object, present);
+        break;
       case "attachment":
-        return this.#setAttachment(change.object, present);
+        this.#setAttachment(change.object, present);
+        break;
       case "drivers":
-        return put(this.#drivers, change.object.nodeName, present ? change.object.drivers : undefined);
+        put(this.#drivers, change.object.nodeName, present ? change.object.drivers : undefined);
+        break;
     }
   }
 
   #setNode(node: Node, present: boolean): void {
     const known = this.#nodes.get(node.name);
-    // The reply to our own patch can overtake the watch.
-    if (present && known && Number(node.resourceVersion) < Number(known.resourceVersion)) return;
-    if (!present && known?.uid !== node.uid) return;
-    if (known?.serverId && this.#nodesByServer.get(known.serverId) === known) {
-      this.#nodesByServer.delete(known.serverId);
-    }
+    if (!present) this.#removedNodes.set(node.uid, Number(node.resourceVersion));
+    if (present ? this.#isOutdated(node) : known?.uid !== node.uid) return;
+    if (known?.serverId) this.#nodesByServer.delete(known.serverId, known);
     put(this.#nodes, node.name, present ? node : undefined);
-    if (present && node.serverId) this.#nodesByServer.set(node.serverId, node);
+    if (present && node.serverId) this.#nodesByServer.add(node.serverId, node);
+  }
+
+  /** The reply to our own patch and the watch can overtake each other. */
+  #isOutdated({ name, uid, resourceVersion }: Node): boolean {
+    const version = Number(resourceVersion);
+    return version < Number(this.#nodes.get(name)?.resourceVersion) || version <= (this.#removedNodes.get(uid) ?? -1);
   }
 
   #setPod(pod: Pod, present: boolean): void {
@@ -211,7 +223,6 @@ export class ClusterIndex {
   #countPod(pod: Pod, sign: 1 | -1): void {
     const present = sign > 0;
     put(this.#pods, pod.uid, present ? pod : undefined);
-    this.#namespaces.add(pod.namespace);
     this.#podsByLabel.toggle(pod, present);
     const coverage = present
       ? this.#coverageByLabel.selecting(pod.namespace, pod.labels)
@@ -224,7 +235,7 @@ export class ClusterIndex {
       return;
     }
     this.#countLoad(pod, pod.nodeName, replicas, sign);
-    this.#countRepulsions(pod, present);
+    this.#repulsions.toggle(pod, present);
   }
 
   #countReplica(pod: Pod, sign: 1 | -1): Replicas {
@@ -251,19 +262,6 @@ export class ClusterIndex {
     put(this.#loads, nodeName, load.movable.size + load.nodeBound.size > 0 ? load : undefined);
   }
 
-  #countRepulsions(pod: Pod, present: boolean): void {
-    if (pod.needs.antiAffinity.length === 0) return;
-    const repulsions =
-      this.#repulsionsByPod.get(pod) ?? pod.needs.antiAffinity.map((term) => ({ pod, term, selector: term.selector }));
-    put(this.#repulsionsByPod, pod, present ? repulsions : undefined);
-    for (const repulsion of repulsions) {
-      const { namespaces } = repulsion.term;
-      for (const namespace of namespaces === "all" ? [ANY_NAMESPACE] : namespaces) {
-        this.#repulsions.toggle(namespace, repulsion, present);
-      }
-    }
-  }
-
   #setWorkload(workload: Workload, present: boolean): void {
     put(this.#workloads, workload.id, present ? workload : undefined);
     put(this.#daemonSets, workload.id, present && workload.kind === "DaemonSet" ? workload : undefined);
@@ -284,7 +282,7 @@ export class ClusterIndex {
     const { id, namespace } = coverage.budget;
     put(this.#coverage, id, present ? coverage : undefined);
     this.#coverageByLabel.toggle(namespace, coverage, present);
-    for (const pod of this.#podsByLabel.matching(namespace, coverage.selector)) {
+    for (const pod of this.#podsByLabel.matching([namespace], coverage.selector)) {
       const others = this.#coverageByPod.get(pod)?.filter((entry) => entry !== coverage) ?? [];
       this.#coverageByPod.set(pod, present ? [...others, coverage] : others);
       if (isHealthy(pod)) coverage.healthy += 1;
@@ -293,9 +291,9 @@ export class ClusterIndex {
 
   #setVolume(volume: Volume, present: boolean): void {
     const known = this.#volumes.get(volume.name);
-    if (known?.claim && this.#volumesByClaim.get(known.claim) === known) this.#volumesByClaim.delete(known.claim);
+    if (known?.claim) this.#volumesByClaim.delete(known.claim, known);
     put(this.#volumes, volume.name, present ? volume : undefined);
-    if (present && volume.claim) this.#volumesByClaim.set(volume.claim, volume);
+    if (present && volume.claim) this.#volumesByClaim.add(volume.claim, volume);
   }
 
   #setAttachment(attachment: Attachment, present: boolean): void {

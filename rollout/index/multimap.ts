@@ -4,6 +4,10 @@ const NONE: ReadonlySet<never> = new Set();
 export class Multimap<Value> {
   readonly #sets = new Map<string, Set<Value>>();
 
+  get isEmpty(): boolean {
+    return this.#sets.size === 0;
+  }
+
   get(key: string): ReadonlySet<Value> {
     return this.#sets.get(key) ?? NONE;
   }

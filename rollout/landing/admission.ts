@@ -17,9 +17,11 @@ export const unreachableVolume = (volumes: readonly Volume[], node: Node): Volum
 export const admits = (needs: Needs, volumes: readonly Volume[], node: Node): boolean =>
   toleratesNode(needs, node) && selectsNode(needs, node) && !unreachableVolume(volumes, node);
 
-/** Equal for pods that every node admits or refuses alike. */
-export const admissionKey = (needs: Needs, volumes: readonly Volume[]): string =>
-  JSON.stringify([needs.nodeSelector, needs.nodeAffinity, needs.tolerations, volumes.map((v) => v.nodeAffinity)]);
+/** Equal for pods that every site admits or refuses alike. */
+export function admissionKey(needs: Needs, volumes: readonly Volume[], fleet: Fleet): string {
+  const tolerations = needs.tolerations.filter(({ key }) => !key || key === CORDON.key || fleet.taintKeys.has(key));
+  return JSON.stringify([needs.nodeSelector, needs.nodeAffinity, tolerations, volumes.map((v) => v.nodeAffinity)]);
+}
 
 const shortest = (lists: readonly (readonly Site[])[], fleet: Fleet): readonly Site[] =>
   lists.reduce((best, list) => (list.length < best.length ? list : best), fleet.sites);

@@ -1,12 +1,11 @@
 import type { ClusterView } from "../index/cluster-index.ts";
-import { LabelIndex, SelectorIndex } from "../index/labels.ts";
-import type { Labels, Node, Pod, PodTerm, Selector } from "../model/cluster.ts";
+import { LabelIndex, type PodQuery, QueryIndex } from "../index/labels.ts";
+import { termId } from "../index/repulsions.ts";
+import type { Labels, Node, Pod, PodTerm } from "../model/cluster.ts";
 import { isLive } from "../model/pods.ts";
 import type { Fleet } from "./fleet.ts";
 import { remembered } from "./memo.ts";
 import { Tally, type Topology, topologyOf } from "./tally.ts";
-
-export type PodQuery = Pick<PodTerm, "namespaces" | "selector">;
 
 interface Arrival {
   readonly namespace: string;
@@ -21,30 +20,12 @@ interface Bearers {
   complete: boolean;
 }
 
-const ANY_NAMESPACE = "*";
-
-/** Tallies, found by a pod that their query matches. */
-class TallyIndex {
-  readonly #entries = new SelectorIndex<{ readonly selector: Selector | undefined; readonly tally: Tally }>();
-  readonly #namespaces = new Set<string>();
-
-  add({ namespaces, selector }: PodQuery, tally: Tally): void {
-    const entry = { selector, tally };
-    for (const namespace of namespaces === "all" ? [ANY_NAMESPACE] : namespaces) {
-      this.#namespaces.add(namespace);
-      this.#entries.toggle(namespace, entry, true);
-    }
-  }
-
-  matching(pod: Pod): Tally[] {
-    const tallies: Tally[] = [];
-    for (const namespace of [pod.namespace, ANY_NAMESPACE]) {
-      if (!this.#namespaces.has(namespace)) continue;
-      for (const { tally } of this.#entries.selecting(namespace, pod.labels)) tallies.push(tally);
-    }
-    return tallies;
-  }
+/** A tally, filed under the pods that it concerns. */
+interface Filed extends PodQuery {
+  readonly tally: Tally;
 }
+
+const talliesFor = (pod: Pod, index: QueryIndex<Filed>): Tally[] => index.selecting(pod).map(({ tally }) => tally);
 
 /** Where pods are, or are promised to be. Each count is made when first asked for, then kept up to date. */
 export class Census {
@@ -53,13 +34,11 @@ export class Census {
   readonly #isEvicted: (pod: Pod) => boolean;
   readonly #departed = new Set<Pod>();
   readonly #arrivals = new LabelIndex<Arrival>();
-  readonly #arrivalNamespaces = new Set<string>();
   readonly #unindexedArrivals: Arrival[] = [];
   readonly #matches = new Map<string, Tally>();
-  readonly #matchesByPod = new TallyIndex();
+  readonly #matchesByPod = new QueryIndex<Filed>();
   readonly #bearers = new Map<string, Bearers>();
-  readonly #bearersByTerm = new Map<PodTerm, Bearers>();
-  readonly #bearersByTarget = new TallyIndex();
+  readonly #bearersByTarget = new QueryIndex<Filed>();
   readonly #daemonSamples = new Map<string, Pod | null>();
 
   constructor(cluster: ClusterView, fleet: Fleet, isEvicted: (pod: Pod) => boolean) {
@@ -80,33 +59,33 @@ export class Census {
       const tally = new Tally(topology);
       for (const pod of this.#cluster.podsMatching(namespaces, selector)) this.#count(pod, tally);
       for (const { node } of this.#arrivalsMatching(query)) tally.add(node, 1);
-      this.#matchesByPod.add(query, tally);
+      this.#matchesByPod.toggle({ namespaces, selector, tally }, true);
       return tally;
     });
   }
 
   /** Counts the indexed pods whose anti-affinity matches this one, for `repelling` to find. */
   meet(pod: Pod): void {
-    const met = new Set<Bearers>();
-    for (const { pod: bearer, term } of this.#cluster.repulsionsOf(pod)) {
-      const bearers = this.#bearersOf(term);
+    for (const repulsion of this.#cluster.termsAgainst(pod)) {
+      // Among replicas that avoid each other, the pod's own term already keeps it away from every bearer.
+      if (repulsion.outsiders === 0 && pod.needs.antiAffinity.some((term) => termId(term) === repulsion.id)) continue;
+      const bearers = this.#bearersOf(repulsion, repulsion.id);
       if (bearers.complete) continue;
-      met.add(bearers);
-      this.#count(bearer, bearers.tally);
+      bearers.complete = true;
+      for (const bearer of repulsion.pods) this.#count(bearer, bearers.tally);
     }
-    for (const bearers of met) bearers.complete = true;
   }
 
   /** For each anti-affinity term that matches a pod already met, the count of the pods that bear it. */
   repelling(pod: Pod): Tally[] {
-    return this.#bearersByTarget.matching(pod);
+    return talliesFor(pod, this.#bearersByTarget);
   }
 
   /** The tallies that count an indexed pod on its host. */
   counting(pod: Pod): Tally[] {
     if (!this.#stays(pod)) return [];
-    const borne = pod.needs.antiAffinity.map((term) => this.#bearersOf(term)).filter(({ complete }) => complete);
-    return [...this.#matchesByPod.matching(pod), ...borne.map(({ tally }) => tally)];
+    const borne = this.#borneBy(pod).filter(({ complete }) => complete);
+    return [...talliesFor(pod, this.#matchesByPod), ...borne.map(({ tally }) => tally)];
   }
 
   /** Keeps an indexed pod out of the tallies that are made from now on. */
@@ -116,10 +95,10 @@ export class Census {
 
   arrive(pod: Pod, node: Node): void {
     this.#unindexedArrivals.push({ namespace: pod.namespace, labels: pod.labels, node });
-    const borne = pod.needs.antiAffinity.map((term) => this.#bearersOf(term).tally);
-    for (const tally of [...this.#matchesByPod.matching(pod), ...borne]) {
+    const borne = this.#borneBy(pod).map(({ tally }) => tally);
+    for (const tally of [...talliesFor(pod, this.#matchesByPod), ...borne]) {
       tally.add(node, 1);
-      tally.version++;
+      tally.restamp();
     }
   }
 
@@ -143,22 +122,22 @@ export class Census {
     });
   }
 
-  #bearersOf(term: PodTerm): Bearers {
-    return remembered(this.#bearersByTerm, term, () =>
-      remembered(this.#bearers, JSON.stringify(term), () => {
-        const tally = new Tally(topologyOf(term.topologyKey));
-        this.#bearersByTarget.add(term, tally);
-        return { tally, complete: false };
-      }),
-    );
+  /** A pod may state a term twice, and still counts once. */
+  #borneBy({ needs }: Pod): Bearers[] {
+    const borne = needs.antiAffinity.map((term) => this.#bearersOf(term, termId(term)));
+    return borne.length > 1 ? [...new Set(borne)] : borne;
+  }
+
+  #bearersOf({ namespaces, selector, topologyKey }: PodTerm, id: string): Bearers {
+    return remembered(this.#bearers, id, () => {
+      const tally = new Tally(topologyOf(topologyKey));
+      this.#bearersByTarget.toggle({ namespaces, selector, tally }, true);
+      return { tally, complete: false };
+    });
   }
 
   #arrivalsMatching({ namespaces, selector }: PodQuery): Arrival[] {
-    for (const arrival of this.#unindexedArrivals.splice(0)) {
-      this.#arrivals.toggle(arrival, true);
-      this.#arrivalNamespaces.add(arrival.namespace);
-    }
-    const searched = namespaces === "all" ? this.#arrivalNamespaces : new Set(namespaces);
-    return [...searched].flatMap((namespace) => this.#arrivals.matching(namespace, selector));
+    for (const arrival of this.#unindexedArrivals.splice(0)) this.#arrivals.toggle(arrival, true);
+    return this.#arrivals.matching(namespaces, selector);
   }
 }

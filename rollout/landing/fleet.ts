@@ -15,9 +15,12 @@ export interface Site {
 /** The nodes of a scene: the cluster's, with the open ones put in and the absent ones taken out. */
 export class Fleet {
   readonly sites: readonly Site[];
+  /** The keys of the taints on all sites. */
+  readonly taintKeys = new Set<string>();
   readonly #cluster: ClusterView;
   readonly #absent: ReadonlySet<string>;
   readonly #sitesByName = new Map<string, Site>();
+  readonly #hosts = new Map<string, Node | null>();
   readonly #sitesByLabel = new Map<string, Map<string | undefined, Site[]>>();
   readonly #bootingByDaemon = new Map<string, Node[]>();
 
@@ -28,7 +31,10 @@ export class Fleet {
       const isUp = cluster.nodes.has(node.name) && !absent.has(node.name);
       return { node, index, daemons: isUp ? undefined : expectedDaemons(cluster, node) };
     });
-    for (const site of this.sites) this.#sitesByName.set(site.node.name, site);
+    for (const site of this.sites) {
+      this.#sitesByName.set(site.node.name, site);
+      for (const { key } of site.node.taints) this.taintKeys.add(key);
+    }
   }
 
   /** Open or not: each is a topology domain. */
@@ -42,9 +48,14 @@ export class Fleet {
 
   /** The node that the indexed pods with this `nodeName` are on, unless it is gone. */
   hostNamed(name: string | undefined): Node | undefined {
-    if (name === undefined || this.#absent.has(name)) return undefined;
-    const indexed = this.#cluster.nodes.get(name);
-    return indexed && (this.#sitesByName.get(name)?.node ?? indexed);
+    if (name === undefined) return undefined;
+    let host = this.#hosts.get(name);
+    if (host === undefined) {
+      const indexed = this.#absent.has(name) ? undefined : this.#cluster.nodes.get(name);
+      host = indexed ? (this.#sitesByName.get(name)?.node ?? indexed) : null;
+      this.#hosts.set(name, host);
+    }
+    return host ?? undefined;
   }
 
   siteOf(node: Node): Site | undefined {

@@ -16,9 +16,7 @@ interface Profile {
   readonly volumes: readonly Volume[];
   readonly shortlist: Shortlist;
   readonly rules: readonly RuleReader[];
-  /** The outlooks in which the search failed. */
-  readonly deadEnds: Set<string>;
-  readonly explanations: Map<string, string>;
+  explanations?: Map<string, string>;
 }
 
 /** Where a pod is now, and what counts it there. */
@@ -82,7 +80,8 @@ export class Placer {
 
   explain(pod: Pod): string {
     const attempt = this.#lift(pod);
-    const { needs, volumes, explanations } = attempt.profile;
+    const { needs, volumes } = attempt.profile;
+    const explanations = (attempt.profile.explanations ??= new Map<string, string>());
     const explanation = remembered(explanations, `${this.#promises} ${this.#outlook(attempt)}`, () =>
       describeObstacles(this.#fleet.sites, { needs, volumes, rules: attempt.rules }, this.#room),
     );
@@ -107,7 +106,7 @@ export class Placer {
 
   #depart({ pod, site, tallies }: Home): void {
     this.#census.depart(pod);
-    for (const tally of tallies) tally.version++;
+    for (const tally of tallies) tally.restamp();
     if (site) this.#gains++;
   }
 
@@ -119,18 +118,19 @@ export class Placer {
 
   #choose(attempt: Attempt): Choice | undefined {
     const { profile, home, rules } = attempt;
-    const { needs, volumes, shortlist, deadEnds } = profile;
+    const { needs, volumes, shortlist } = profile;
+    const { deadEnds } = shortlist;
     const demands = this.#room.demandsOf(needs);
     const accepts = (site: Site): boolean =>
       !this.#room.takenPort(needs, site) && rules.every((rule) => obeys(rule, site.node));
-    if (deadEnds.size === 0 || !deadEnds.has(this.#outlook(attempt))) {
+    if (deadEnds.isEmpty || !deadEnds.get(this.#outlook(attempt)).has(needs)) {
       const choice = shortlist.choose({ demands, accepts, score: this.#room.scorerFor(needs) }, this.#gains);
       if (choice) return choice;
     }
     // What is remembered of failures knows nothing of the room that this very pod leaves behind.
     const site = home?.site;
     if (site && hasRoom(demands, site) && admits(needs, volumes, site.node) && accepts(site)) return { site, looks: 0 };
-    deadEnds.add(this.#outlook(attempt));
+    deadEnds.add(this.#outlook(attempt), needs);
     return undefined;
   }
 
@@ -144,7 +144,7 @@ export class Placer {
       const { key } = tally.topology;
       const left = home?.node.labels[key];
       const isFelt = left !== undefined && this.#fleet.sitesWith(key, left).length > 0;
-      outlook += ` ${tally.version}:${least}:${most}:${isFelt ? `${left}=${tally.in(left)}` : ""}`;
+      outlook += ` ${tally.stamp}:${least}:${most}:${isFelt ? `${left}=${tally.in(left)}` : ""}`;
     }
     return outlook;
   }
@@ -158,11 +158,10 @@ export class Placer {
       this.#census.meet(pod);
       const shortlist = remembered(
         this.#shortlists,
-        admissionKey(needs, volumes),
+        admissionKey(needs, volumes, this.#fleet),
         () => new Shortlist(admittingSites(needs, volumes, this.#fleet)),
       );
-      const rules = this.#rulebook.rulesOf(pod);
-      return { needs, volumes, shortlist, rules, deadEnds: new Set<string>(), explanations: new Map<string, string>() };
+      return { needs, volumes, shortlist, rules: this.#rulebook.rulesOf(pod) };
     });
   }
 }

@@ -1,8 +1,9 @@
 /** The constraints that depend on other pods, after kube-scheduler's PodTopologySpread and InterPodAffinity filters. */
+import { covers, type PodQuery, queryMatches } from "../index/labels.ts";
 import type { Needs, Node, Pod, PodTerm, Spread } from "../model/cluster.ts";
 import { matches, selectsNode } from "../model/selectors.ts";
-import { admissionKey, toleratesNode } from "./admission.ts";
-import type { Census, PodQuery } from "./census.ts";
+import { toleratesNode } from "./admission.ts";
+import type { Census } from "./census.ts";
 import type { Fleet } from "./fleet.ts";
 import { remembered } from "./memo.ts";
 import { type Tally, type Topology, topologyOf } from "./tally.ts";
@@ -37,9 +38,6 @@ function bothOf(a: PodQuery, b: PodQuery): PodQuery {
   return { selector, namespaces: a.namespaces.filter((namespace) => covers(b, namespace)) };
 }
 
-const covers = ({ namespaces }: PodQuery, namespace: string): boolean =>
-  namespaces === "all" || namespaces.includes(namespace);
-
 /** Turns a pod's own constraints into rules. */
 export class Rulebook {
   readonly #fleet: Fleet;
@@ -73,16 +71,17 @@ export class Rulebook {
 
   #spreadTopology(needs: Needs, { topologyKey: key, honoursNodeAffinity, honoursTaints }: Spread): SpreadTopology {
     const keys = needs.spread.map(({ topologyKey }) => topologyKey);
-    const id = JSON.stringify([key, keys, honoursNodeAffinity, honoursTaints]) + admissionKey(needs, []);
+    const selection = honoursNodeAffinity && [needs.nodeSelector, needs.nodeAffinity];
+    const id = JSON.stringify([key, keys, selection, honoursTaints && needs.tolerations]);
     return remembered(this.#topologies, id, () => {
       const isEligible = (node: Node): boolean =>
         keys.every((required) => node.labels[required] !== undefined) &&
         (!honoursNodeAffinity || selectsNode(needs, node)) &&
         (!honoursTaints || toleratesNode(needs, node));
-      const domainOf = (node: Node): string | undefined => (isEligible(node) ? node.labels[key] : undefined);
-      const domains = new Set(this.#fleet.allNodes().map(domainOf));
-      domains.delete(undefined);
-      return { id, key, domainOf, domains: domains.size };
+      const domainsByNode = new Map<Node, string | undefined>();
+      for (const node of this.#fleet.allNodes()) if (isEligible(node)) domainsByNode.set(node, node.labels[key]);
+      const domains = new Set(domainsByNode.values()).size;
+      return { id: `spread ${this.#topologies.size}`, key, domainOf: (node) => domainsByNode.get(node), domains };
     });
   }
 
@@ -92,7 +91,7 @@ export class Rulebook {
     // Only a pod that matches every term counts for any of them.
     const query = terms.reduce<PodQuery>(bothOf, { namespaces: "all", selector: [] });
     const tallies = terms.map(({ topologyKey }) => this.#census.matching(query, topologyOf(topologyKey)));
-    const attractsItself = covers(query, pod.namespace) && matches(query.selector, pod.labels);
+    const attractsItself = queryMatches(query, pod);
     return tallies.map((tally) => () => {
       const isFirstOfItsKind = attractsItself && tallies.every(({ isEmpty }) => isEmpty);
       return { kind: "affinity", tally, least: isFirstOfItsKind ? 0 : 1, most: Infinity };

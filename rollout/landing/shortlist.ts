@@ -1,10 +1,13 @@
+import { Multimap } from "../index/multimap.ts";
+import type { Needs } from "../model/cluster.ts";
 import { type Ceiling, ceilingOf, exceeds } from "./ceiling.ts";
 import type { Site } from "./fleet.ts";
 import { type Demand, hasRoom } from "./room.ts";
 
+/** How many sites with room a search compares. */
 const SAMPLE_SIZE = 50;
 
-/** Where feasible sites are rare, a search that has one stops after this many looks. */
+/** Where sites with room are rare, a search that has a place stops after this many looks. */
 const PATIENCE = 200;
 
 export interface Search {
@@ -23,6 +26,8 @@ const resourcesOf = (demands: readonly Demand[]): string => demands.map(({ resou
 
 /** The sites that admit some kind of pod, searched in rotation as the scheduler searches its nodes. */
 export class Shortlist {
+  /** The needs for which a search failed, by the outlook at the time. */
+  readonly deadEnds = new Multimap<Needs>();
   readonly #sites: readonly Site[];
   readonly #ceilings = new Map<string, Ceiling>();
   #ceilingsAsOf = 0;
@@ -55,14 +60,14 @@ export class Shortlist {
     const sites = this.#sites;
     let best: Site | undefined;
     let bestScore = -Infinity;
-    let feasible = 0;
+    let compared = 0;
     let looks = 0;
-    for (; looks < sites.length && feasible < SAMPLE_SIZE && (!best || looks < PATIENCE); looks++) {
+    for (; looks < sites.length && (!best || (compared < SAMPLE_SIZE && looks < PATIENCE)); looks++) {
       const site = sites[(this.#start + looks) % sites.length];
-      if (!site || !hasRoom(demands, site) || !accepts(site)) continue;
-      feasible++;
+      if (!site || !hasRoom(demands, site)) continue;
+      compared++;
       const siteScore = score(site);
-      if (siteScore <= bestScore) continue;
+      if (siteScore <= bestScore || !accepts(site)) continue;
       best = site;
       bestScore = siteScore;
     }

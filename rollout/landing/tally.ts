@@ -11,14 +11,16 @@ export interface Topology {
 
 export const topologyOf = (key: string): Topology => ({ id: key, key, domainOf: (node) => node.labels[key] });
 
+let lastStamp = 0;
+
 /** How many pods of some kind each domain holds. */
 export class Tally {
   readonly topology: Topology;
-  /** Rises with each lasting change. */
-  version = 0;
+  /** New with each lasting change, and shared with no other tally. */
+  stamp = ++lastStamp;
   readonly #counts = new Map<string, number>();
-  /** How many domains hold each count, so that finding the least does not visit every host. */
-  readonly #domainsByCount = new Map<number, number>();
+  /** How many domains hold each count, so that finding the least does not visit every host. Made on demand. */
+  #domainsByCount: Map<number, number> | undefined;
 
   constructor(topology: Topology) {
     this.topology = topology;
@@ -34,15 +36,24 @@ export class Tally {
 
   /** The count of the emptiest domain, given how many domains there are. */
   least(domains: number): number {
-    return this.isEmpty || this.#counts.size < domains ? 0 : Math.min(...this.#domainsByCount.keys());
+    if (this.isEmpty || this.#counts.size < domains) return 0;
+    if (!this.#domainsByCount) {
+      this.#domainsByCount = new Map();
+      for (const count of this.#counts.values()) shift(this.#domainsByCount, count, 1);
+    }
+    return Math.min(...this.#domainsByCount.keys());
+  }
+
+  restamp(): void {
+    this.stamp = ++lastStamp;
   }
 
   add(node: Node, change: 1 | -1): void {
     const domain = this.topology.domainOf(node);
     if (domain === undefined) return;
-    const before = this.in(domain);
     const after = shift(this.#counts, domain, change);
-    if (before > 0) shift(this.#domainsByCount, before, -1);
+    if (!this.#domainsByCount) return;
+    if (after - change > 0) shift(this.#domainsByCount, after - change, -1);
     if (after > 0) shift(this.#domainsByCount, after, 1);
   }
 }
