@@ -11,7 +11,10 @@ const verbatim = z
 
 const hookShape = {
   /** A program and its arguments, run with no shell. */
-  run: z.array(verbatim).min(1, "is empty. Give a program and its arguments.").optional(),
+  run: z
+    .array(verbatim)
+    .refine(([program]) => Boolean(program?.trim()), "names no program. Give a program and its arguments.")
+    .optional(),
   /** A line for `sh -c`. */
   shell: value.name("a command line").optional(),
   http: section({

@@ -19,6 +19,18 @@ const taint = section({
   effect: value.choice("NoSchedule", "PreferNoSchedule", "NoExecute"),
 });
 
+// The API server refuses such a Node, which would only show once its server has booted.
+const taints = z.array(taint).superRefine((list, context) => {
+  for (const [at, { key, effect }] of list.entries()) {
+    if (list.findIndex((other) => other.key === key && other.effect === effect) === at) continue;
+    context.addIssue({
+      code: "custom",
+      path: [at],
+      message: `repeats the key ${key} with ${effect}. Keep one of them.`,
+    });
+  }
+});
+
 const drainRule = section({
   ...podMatchShape,
   action: value.choice("evict", "wait", "skip").optional(),
@@ -47,7 +59,7 @@ const rollout = section({
   drainRules: z.array(drainRule).default([]),
 }).refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
   path: ["maxSurge"],
-  message: "cannot be 0 while maxUnavailable is 0, as no node could ever be replaced. Raise one of them.",
+  error: "cannot be 0 while maxUnavailable is 0, as no node could ever be replaced. Raise one of them.",
   // Report it beside faults in other keys too.
   when: ({ issues }) =>
     !issues.some(
@@ -66,7 +78,7 @@ const poolSchema = section({
   renamedFrom: value.poolName.optional(),
   magnumLabels: z.record(value.name("a label name"), value.text.nullable()).default({}),
   nodeLabels: z.record(ownKey, value.labelValue).default({}),
-  taints: z.array(taint).default([]),
+  taints: taints.default([]),
   onDelete: onDeleteSchema.default("drain"),
   rollout: rollout.prefault({}),
   hooks: hooksSchema.prefault({}),

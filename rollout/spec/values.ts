@@ -5,7 +5,8 @@ import { parseDuration } from "./duration.ts";
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 const LABEL_NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
-const LABEL_KEY = new RegExp(`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?${LABEL_NAME}$`);
+const DNS_PART = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
+const LABEL_KEY = new RegExp(`^((?=[^/]{1,253}/)${DNS_PART}(\\.${DNS_PART})*/)?${LABEL_NAME}$`);
 const LABEL_VALUE = new RegExp(`^(${LABEL_NAME})?$`);
 const MAX_DURATION_MS = 366 * 86_400_000;
 
@@ -88,7 +89,10 @@ const durationFrom = (leastMs: number, expected: string): z.ZodType<number, stri
       const ms = parseDuration(value);
       return ms !== undefined && ms >= leastMs && ms <= MAX_DURATION_MS ? ms : undefined;
     },
-    (value) => (Number(value) > 0 ? `It has no unit: write "${value}s", "${value}m" or "${value}h".` : undefined),
+    (value) =>
+      /^\d+(\.\d+)?$/.test(value) && Number(value) > 0
+        ? `It has no unit: write "${value}s", "${value}m" or "${value}h".`
+        : undefined,
   );
 
 export const duration = durationFrom(0, "a duration of up to a year");
