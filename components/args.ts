@@ -1,0 +1,163 @@
+import type { Input } from "@pulumi/pulumi";
+
+/** A number and a unit out of `ms`, `s`, `m`, `h` and `d`, or several: `"90s"`, `"1h30m"`. */
+export type Duration = string;
+
+/** A number of nodes, or a share of the pool's size such as `"25%"`. */
+export type NodeCount = number | string;
+
+type InputList<T> = Input<readonly Input<T>[]>;
+type InputMap<T> = Input<Readonly<Record<string, Input<T>>>>;
+
+/** A change of `image`, `flavor` or `magnumLabels` replaces every node. No other change replaces any. */
+export interface NodePoolArgs {
+  /** The Magnum cluster, by name or uuid. A name is resolved once. A pool cannot move to another cluster. */
+  readonly cluster: Input<string>;
+  /** A cloud in `clouds.yaml`. @defaultValue `OS_CLOUD`, or else the other `OS_*` variables */
+  readonly cloud?: Input<string>;
+  /** The OpenStack region. @defaultValue the one that the credentials name */
+  readonly region?: Input<string>;
+  /** The path or the text of a kubeconfig. It is stored as a secret. @defaultValue `KUBECONFIG` */
+  readonly kubeconfig?: Input<string>;
+  /** A context in the kubeconfig. @defaultValue its current context */
+  readonly context?: Input<string>;
+
+  /** A Glance image id, or a name, which is resolved once and stays pinned until this text changes. */
+  readonly image: Input<string>;
+  /** A Nova flavor, by name or id. */
+  readonly flavor: Input<string>;
+  /** How many nodes the pool has. A shrink drains the nodes that it removes. */
+  readonly size: Input<number>;
+  /** An existing node group to take over. The first update moves nothing, and refuses a group that differs. */
+  readonly adopt?: Input<string>;
+  /** The pool's former name in this stack. Its nodes are taken over, and none moves. */
+  readonly renamedFrom?: Input<string>;
+  /**
+   * Settings for Magnum's driver, merged over those that the pool began with. `null` removes one.
+   *
+   * @example `{ kube_tag: "v1.34.3" }`
+   */
+  readonly magnumLabels?: InputMap<string | null>;
+  /** Kubernetes labels for every node of the pool. */
+  readonly nodeLabels?: InputMap<string>;
+  /** Kubernetes taints for every node of the pool. */
+  readonly taints?: InputList<TaintArgs>;
+  /**
+   * What deleting the pool does: drain and remove its nodes, let them go on unmanaged, or remove them undrained.
+   * `NODE_ROLLOUT_ON_DELETE` overrides it.
+   *
+   * @defaultValue `"drain"`
+   */
+  readonly onDelete?: Input<"drain" | "retain" | "force">;
+  readonly rollout?: Input<RolloutArgs>;
+  readonly hooks?: Input<HooksArgs>;
+}
+
+export interface TaintArgs {
+  readonly key: Input<string>;
+  readonly value?: Input<string>;
+  readonly effect: Input<"NoSchedule" | "PreferNoSchedule" | "NoExecute">;
+}
+
+/** How nodes are replaced. */
+export interface RolloutArgs {
+  /** Servers beyond `size`. A share rounds up. It is lowered to fit the quota. @defaultValue `"100%"` */
+  readonly maxSurge?: Input<NodeCount>;
+  /** How far Ready nodes may fall below `size`. A share rounds down. @defaultValue `0` */
+  readonly maxUnavailable?: Input<NodeCount>;
+  /**
+   * Nodes between `preDrain` and their successor's `nodeInService`. A share rounds up.
+   *
+   * @defaultValue `"100%"`, or `1` if there is a `preDrain` hook
+   */
+  readonly maxDraining?: Input<NodeCount>;
+  /** How long drained nodes are kept, so that a rollback needs no boot. @defaultValue `"5m"` */
+  readonly soak?: Input<Duration>;
+  /** How long a new node may take to be proven. @defaultValue `"20m"` */
+  readonly bootTimeout?: Input<Duration>;
+  /** How long a moved workload may take to recover. @defaultValue `"10m"` */
+  readonly readyTimeout?: Input<Duration>;
+  /** How long a node may take to empty, before `onDrainTimeout`. @defaultValue `"1h"` */
+  readonly drainTimeout?: Input<Duration>;
+  /** How long a node waits for Jobs and do-not-evict pods, before `onWorkTimeout`. @defaultValue `"1d"` */
+  readonly workTimeout?: Input<Duration>;
+  /** Stops the run cleanly, and fails the update, for the next to resume. @defaultValue no limit */
+  readonly maxRunTime?: Input<Duration>;
+  /** What follows when new nodes or moved workloads fail. The update fails either way. @defaultValue `"rollback"` */
+  readonly onFailure?: Input<"rollback" | "pause">;
+  /** `"fail"` stops and keeps the progress; `"force"` removes the node with its pods. @defaultValue `"fail"` */
+  readonly onDrainTimeout?: Input<"fail" | "force">;
+  /** `"fail"` stops and keeps the progress; `"evict"` evicts the unfinished work. @defaultValue `"fail"` */
+  readonly onWorkTimeout?: Input<"fail" | "evict">;
+  /** Starts a second replica of a one-replica Deployment before evicting the first. @defaultValue `false` */
+  readonly surgeSingletons?: Input<boolean>;
+  /** Evicts pods that nothing would recreate. @defaultValue `false` */
+  readonly evictOwnerless?: Input<boolean>;
+  /** Resources that must be allocatable before a node counts as proven. @example `["nvidia.com/gpu"]` */
+  readonly waitForResources?: InputList<string>;
+  /** Special treatment for some pods. The first rule that matches a pod applies. */
+  readonly drainRules?: InputList<DrainRuleArgs>;
+}
+
+/** Pods in this namespace that have all of these labels. */
+export interface PodMatchArgs {
+  readonly namespace?: Input<string>;
+  readonly labels?: InputMap<string>;
+}
+
+export interface DrainRuleArgs extends PodMatchArgs {
+  /** Evict even a Job or a do-not-evict pod, wait until the pod finishes, or let it die with its server. */
+  readonly action?: Input<"evict" | "wait" | "skip">;
+  /** Pods of a lower order leave a node first. @defaultValue `0` */
+  readonly order?: Input<number>;
+}
+
+/** Give exactly one of `run`, `shell` and `http`. A hook may run again after an interruption. */
+export interface HookArgs {
+  /** A program and its arguments, run with no shell. */
+  readonly run?: InputList<string>;
+  /** A line for `sh -c`. */
+  readonly shell?: Input<string>;
+  readonly http?: Input<HttpHookArgs>;
+  /** More variables for `run` and `shell`. */
+  readonly env?: InputMap<string>;
+  /** For each try. @defaultValue `"5m"` */
+  readonly timeout?: Input<Duration>;
+  /** Tries after the first. @defaultValue `0` */
+  readonly retries?: Input<number>;
+  /** @defaultValue `"fail"` */
+  readonly onFailure?: Input<"fail" | "continue">;
+}
+
+export interface HttpHookArgs {
+  readonly url: Input<string>;
+  /** @defaultValue `"POST"` */
+  readonly method?: Input<"POST" | "PUT" | "PATCH" | "DELETE" | "GET">;
+  readonly headers?: InputMap<string>;
+}
+
+export interface InServiceHookArgs extends HookArgs {
+  /** Pods to wait for on the node, before the hook runs. */
+  readonly waitForPods?: Input<PodMatchArgs>;
+}
+
+export interface HooksArgs {
+  /** Before any server is added or removed. */
+  readonly preRollout?: InputList<HookArgs>;
+  /** For a new node, before it counts as proven. */
+  readonly nodeReady?: InputList<HookArgs>;
+  /** Before a node's pods are evicted. If it fails, the node goes on serving. */
+  readonly preDrain?: InputList<HookArgs>;
+  /** Once a node is empty, before its server is removed. */
+  readonly postDrain?: InputList<HookArgs>;
+  /** Once a new node is serving. */
+  readonly nodeInService?: InputList<InServiceHookArgs>;
+  /** Once a node's server is gone. */
+  readonly postDelete?: InputList<HookArgs>;
+  /** Undoes `preDrain` on a rollback. */
+  readonly nodeRestored?: InputList<HookArgs>;
+  /** Once the rollout is complete. */
+  readonly postRollout?: InputList<HookArgs>;
+  /** When the rollout has failed. */
+  readonly rolloutFailed?: InputList<HookArgs>;
+}

@@ -1,0 +1,44 @@
+/** Tells each pool which pools wait for it, so that it moves no pod onto nodes that are next to go. */
+import { setImmediate } from "node:timers/promises";
+import { Output } from "@pulumi/pulumi";
+import type { PoolSketch } from "../connect/request.ts";
+import type { NodePoolArgs } from "./args.ts";
+
+interface Entry {
+  readonly cluster: unknown;
+  /** Every pool that this one waits for, directly or not. */
+  readonly leaders: ReadonlySet<Entry>;
+  readonly followers: PoolSketch[];
+}
+
+const entries = new WeakMap<object, Entry>();
+
+function isPlain(value: unknown): boolean {
+  if (Output.isInstance(value) || value instanceof Promise) return false;
+  return typeof value !== "object" || value === null || Object.values(value).every(isPlain);
+}
+
+/** Outputs are left out: one that came from the leader would have each pool wait for the other. */
+export function sketchOf(name: string, { image, flavor, magnumLabels = {}, renamedFrom }: NodePoolArgs): PoolSketch {
+  const plain = Object.entries({ image, flavor, magnumLabels, renamedFrom }).filter(
+    ([, value]) => value !== undefined && isPlain(value),
+  );
+  return { name, ...Object.fromEntries(plain) };
+}
+
+const areDifferentTexts = (a: unknown, b: unknown): boolean =>
+  typeof a === "string" && typeof b === "string" && a !== b;
+
+/** Records a pool, and resolves to its followers once the program has had its turn to declare them. */
+export async function registerPool(
+  pool: object,
+  { sketch, cluster, dependsOn }: { sketch: PoolSketch; cluster: unknown; dependsOn: unknown },
+): Promise<PoolSketch[]> {
+  const direct = [dependsOn].flat().flatMap((resource) => entries.get(resource as object) ?? []);
+  const leaders = new Set(direct.flatMap((leader) => [leader, ...leader.leaders]));
+  for (const leader of leaders) if (!areDifferentTexts(leader.cluster, cluster)) leader.followers.push(sketch);
+  const followers: PoolSketch[] = [];
+  entries.set(pool, { cluster, leaders, followers });
+  await setImmediate();
+  return [...followers];
+}

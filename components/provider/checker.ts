@@ -1,0 +1,114 @@
+/** The read-only half of the provider: `check` and `diff`. */
+import { isDeepStrictEqual } from "node:util";
+import type { Inspection, Pools, PoolSketch, Surroundings } from "../../connect/request.ts";
+import { ConfigError } from "../../rollout/errors.ts";
+import type { RolloutInputs } from "../contract.ts";
+import { explain, Failure } from "./failures.ts";
+import { readInputs, type Wish } from "./inputs.ts";
+import { assertReadable, ownerOf, type State, withoutUndefined } from "./state.ts";
+
+export interface CheckResult {
+  readonly inputs: RolloutInputs;
+  readonly failures: readonly { property: string; reason: string }[];
+}
+
+const clusterFault = (message: string): ConfigError => new ConfigError([{ path: "cluster", message }]);
+
+/** What of the inputs a later step acts on. The cluster counts by its uuid, however it is spelt. */
+function essence(inputs: RolloutInputs): unknown {
+  const wish = readInputs(inputs);
+  return wish && withoutUndefined([wish.spec, { ...wish.access, cluster: wish.clusterId }, ownerOf("", inputs)]);
+}
+
+export class Checker {
+  readonly #pools: Pools;
+  readonly #surroundings: Surroundings;
+  /** By URN. Pulumi calls `diff` straight after `check`, one resource at a time, so a second look would be slow. */
+  readonly #justSeen = new Map<string, Inspection>();
+  readonly #vetted = new Set<string>();
+
+  constructor(pools: Pools, surroundings: Surroundings) {
+    this.#pools = pools;
+    this.#surroundings = surroundings;
+  }
+
+  async check(olds: Partial<RolloutInputs>, news: RolloutInputs): Promise<CheckResult> {
+    const clusterId = olds.access?.cluster === news.access.cluster ? olds.clusterId : undefined;
+    const targetImageId = olds.pool?.image === news.pool.image ? olds.targetImageId : undefined;
+    const inputs = { ...news, clusterId, targetImageId };
+    const siblingFaults = this.#vetSiblings(inputs);
+    const faults: string[] = [];
+    let live: Inspection | undefined;
+    try {
+      live = await this.#validate(inputs, olds.clusterId);
+    } catch (error) {
+      faults.push(...explain(error, news));
+    }
+    const resolved = { clusterId: live?.clusterId ?? olds.clusterId, targetImageId: live?.imageId ?? targetImageId };
+    const reason = [...new Set([...faults, ...(await siblingFaults)])].join("\n");
+    // With a property named, Pulumi would print its whole value ahead of the reason.
+    return { inputs: withoutUndefined({ ...news, ...resolved }), failures: reason ? [{ property: "", reason }] : [] };
+  }
+
+  /** Never asks for a replacement, which could not interleave the boots and the drains. */
+  async diff(id: string, olds: State, news: RolloutInputs): Promise<{ changes: boolean }> {
+    const seen = this.#justSeen.get(news.__origin.urn);
+    this.#justSeen.delete(news.__origin.urn);
+    try {
+      assertReadable(olds);
+      const wish = readInputs(news);
+      if (!wish || olds.phase !== "settled" || !isDeepStrictEqual(essence(olds), essence(news)))
+        return { changes: true };
+      // A killed update leaves no mark in the state, so only the journal can tell.
+      const live = seen ?? (await this.#inspect(wish));
+      return { changes: !live || !live.upToDate || live.journal?.owner.id !== id };
+    } catch (error) {
+      throw new Failure(error, news);
+    }
+  }
+
+  /** Returns undefined while an input is still unknown. */
+  async #validate(inputs: RolloutInputs, formerClusterId: string | undefined): Promise<Inspection | undefined> {
+    const wish = readInputs(inputs);
+    if (!wish) return undefined;
+    const live = await this.#inspect(wish);
+    if (!live) {
+      throw clusterFault(
+        `the pool's cluster, ${wish.clusterId ?? wish.access.cluster}, is not in this project. ` +
+          'If it was deleted, run "pulumi refresh" to forget the pool. If not, check the credentials.',
+      );
+    }
+    if (formerClusterId !== undefined && live.clusterId !== formerClusterId) {
+      throw clusterFault(
+        `is cluster ${live.clusterId}, but pool ${inputs.name} is in cluster ${formerClusterId} and cannot move. ` +
+          'Put the old value back, or delete this pool first. If its cluster is gone, run "pulumi refresh".',
+      );
+    }
+    if (live.faults.length > 0) throw new ConfigError(live.faults);
+    this.#justSeen.set(inputs.__origin.urn, live);
+    return live;
+  }
+
+  /** Looks up the images and flavors of the stack's other pools, once, before the first pool can start. */
+  async #vetSiblings(inputs: RolloutInputs): Promise<string[]> {
+    this.#vetted.add(inputs.name);
+    const due = (inputs.__siblings ?? []).filter(({ name }) => !this.#vetted.has(name));
+    for (const { name } of due) this.#vetted.add(name);
+    return (await Promise.all(due.map((sibling) => this.#vet(sibling, inputs)))).flat();
+  }
+
+  async #vet({ name, ...sketch }: PoolSketch, beside: RolloutInputs): Promise<string[]> {
+    const inputs = { ...beside, name, targetImageId: undefined, pool: { ...sketch, size: 0 } };
+    try {
+      const wish = readInputs(inputs);
+      const faults = (wish && (await this.#inspect(wish))?.faults) ?? [];
+      return explain(new ConfigError(faults), inputs);
+    } catch (error) {
+      return explain(error, inputs);
+    }
+  }
+
+  #inspect(wish: Wish): Promise<Inspection | undefined> {
+    return this.#pools.inspectPool({ ...wish, ...this.#surroundings });
+  }
+}

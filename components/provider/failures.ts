@@ -1,0 +1,44 @@
+/** Errors in the forms that Pulumi's dynamic provider host shows well. */
+import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import { describeFault, type RolloutInputs } from "../contract.ts";
+import type { State } from "./state.ts";
+import { printable } from "./text.ts";
+
+/** A line for each fault. Only a defect of ours keeps its stack, which whoever fixes it will need. */
+export function explain(error: unknown, { name, __origin }: Pick<RolloutInputs, "name" | "__origin">): string[] {
+  if (error instanceof ConfigError) {
+    return error.faults.map((fault) => printable(describeFault(name, __origin.declaredIn, fault)));
+  }
+  if (error instanceof RolloutError) return [printable(error.message)];
+  return [`Unexpected error in pulumi-node-rollout: ${(error instanceof Error && error.stack) || String(error)}`];
+}
+
+/** Leaves the state as it was. */
+export class Failure extends Error {
+  readonly #pool: string;
+
+  constructor(error: unknown, inputs: RolloutInputs) {
+    super(explain(error, inputs).join("\n"));
+    this.#pool = inputs.name;
+    // Beside the message, the host prints "<error>: <stack>".
+    this.stack = "failed; the reason is shown with its resource.";
+  }
+
+  override toString(): string {
+    return `Pool ${this.#pool}`;
+  }
+}
+
+/** Fails the step, but has Pulumi store this state. Pulumi shows `reasons`, and panics if there are none. */
+export class PartialFailure extends Error {
+  readonly id: string;
+  readonly reasons: readonly string[];
+  readonly properties: State;
+
+  constructor(message: string, id: string, state: State) {
+    super(printable(message));
+    this.id = id;
+    this.reasons = [this.message];
+    this.properties = state;
+  }
+}

@@ -1,0 +1,24 @@
+/** The dynamic provider. Every stack's state names this module and these exports, so they are permanent. */
+import { connectPools, systemClock } from "../../connect/index.ts";
+import { Checker } from "./checker.ts";
+import { createEngineLog } from "./engine-log.ts";
+import { Lifecycle } from "./lifecycle.ts";
+import { stopWithPulumi } from "./parent.ts";
+import { Reporter } from "./reporter.ts";
+
+/** Pulumi checks pools one by one. With one reading for all of them, they reach the loop together. */
+const pools = connectPools({ lingerMs: 3000 });
+const surroundings = { env: process.env, cwd: process.cwd() };
+const writerFor = createEngineLog(process.argv.at(-1) ?? "", console.log);
+const checker = new Checker(pools, surroundings);
+const lifecycle = new Lifecycle(pools, surroundings, (urn, pool) => new Reporter(writerFor(urn, pool), systemClock));
+
+/** Pulumi calls this once, before any other method. */
+export const configure = (): void => stopWithPulumi(pools.shutdown);
+export const check = checker.check.bind(checker);
+export const diff = checker.diff.bind(checker);
+export const create = lifecycle.create.bind(lifecycle);
+export const update = lifecycle.update.bind(lifecycle);
+export const read = lifecycle.read.bind(lifecycle);
+const remove = lifecycle.delete.bind(lifecycle);
+export { remove as delete };

@@ -1,0 +1,96 @@
+/** The half of the provider that yields state: `create`, `update`, `read` and `delete`. */
+import { randomUUID } from "node:crypto";
+import type { PoolRequest, Pools, Surroundings } from "../../connect/request.ts";
+import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import type { Outcome } from "../../rollout/goal.ts";
+import type { RolloutInputs } from "../contract.ts";
+import { explain, Failure, PartialFailure } from "./failures.ts";
+import { readInputs } from "./inputs.ts";
+import type { Reporter } from "./reporter.ts";
+import { assertReadable, NO_RESULTS, ownerOf, type Results, resultsOf, type State, toState } from "./state.ts";
+
+type ReporterFor = (urn: string, pool: string) => Reporter;
+
+export class Lifecycle {
+  readonly #pools: Pools;
+  readonly #surroundings: Surroundings;
+  readonly #reporterFor: ReporterFor;
+
+  constructor(pools: Pools, surroundings: Surroundings, reporterFor: ReporterFor) {
+    this.#pools = pools;
+    this.#surroundings = surroundings;
+    this.#reporterFor = reporterFor;
+  }
+
+  /** The id is new each time: `up --replace` creates and then deletes, and the delete must not find itself the owner. */
+  async create(inputs: RolloutInputs): Promise<{ id: string; outs: State }> {
+    const id = randomUUID();
+    return { id, outs: await this.#apply(id, inputs, NO_RESULTS) };
+  }
+
+  async update(id: string, olds: State, news: RolloutInputs): Promise<{ outs: State }> {
+    return { outs: await this.#apply(id, news, olds) };
+  }
+
+  /** A reply with no id drops the resource from the state. */
+  read(id: string, state: State): Promise<{ id?: string; props?: State }> {
+    return this.#step(state, async (observer) => {
+      assertReadable(state);
+      const live = await this.#pools.inspectPool(this.#request(state));
+      if (!live) {
+        observer.notice("warning", `Cluster ${state.clusterId ?? ""} is gone, and pool ${state.name} with it.`);
+        return {};
+      }
+      const { journal } = live;
+      if (journal?.owner.id !== id) return { id, props: toState(state, "drifted", state) };
+      for (const drift of live.drift) observer.notice("warning", `${drift} The next "pulumi up" repairs this.`);
+      const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
+      return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", resultsOf(journal, live.nodes)) };
+    });
+  }
+
+  delete(id: string, state: State): Promise<void> {
+    return this.#step(state, async (observer) => {
+      assertReadable(state);
+      const request = { ...this.#request(state), owner: ownerOf(id, state), groups: state.groups };
+      const outcome = await this.#pools.deletePool(request, observer);
+      if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
+      if (outcome.kind !== "done") throw new RolloutError(outcome.message);
+    });
+  }
+
+  async #apply(id: string, inputs: RolloutInputs, before: Results): Promise<State> {
+    const outcome = await this.#step(inputs, (reporter) => this.#run(id, inputs, reporter));
+    const results = outcome.journal ? resultsOf(outcome.journal, outcome.nodes) : before;
+    if (outcome.kind === "done") return toState(inputs, "settled", results);
+    throw new PartialFailure(outcome.message, id, toState(inputs, "unfinished", results));
+  }
+
+  /** Throws only if nothing was changed. Else the failure must reach the state, or `destroy` would miss a new pool. */
+  async #run(id: string, inputs: RolloutInputs, reporter: Reporter): Promise<Exclude<Outcome, { kind: "refused" }>> {
+    const request = { ...this.#request(inputs), owner: ownerOf(id, inputs), followers: inputs.__followers };
+    const outcome = await this.#pools.applyPool(request, reporter).catch((error: unknown): Outcome => {
+      if (!reporter.hasStarted) throw error;
+      return { kind: "stopped", message: explain(error, inputs).join("\n"), journal: undefined, nodes: [] };
+    });
+    if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
+    return outcome;
+  }
+
+  #request(inputs: RolloutInputs): PoolRequest {
+    const wish = readInputs(inputs);
+    if (!wish) throw new Error(`Pulumi asked to act on pool ${inputs.name} while some of its inputs are unknown.`);
+    return { ...wish, ...this.#surroundings };
+  }
+
+  async #step<T>(inputs: RolloutInputs, work: (reporter: Reporter) => Promise<T>): Promise<T> {
+    const reporter = this.#reporterFor(inputs.__origin.urn, inputs.name);
+    try {
+      return await work(reporter);
+    } catch (error) {
+      throw new Failure(error, inputs);
+    } finally {
+      await reporter.close();
+    }
+  }
+}

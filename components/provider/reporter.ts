@@ -1,0 +1,67 @@
+import type { Observer, Progress } from "../../rollout/goal.ts";
+import type { Clock } from "../../rollout/ports.ts";
+import { describeProgress, printable } from "./text.ts";
+
+/** Off a terminal every status is a line of its own in the log. */
+const STATUS_INTERVAL_MS = 1000;
+
+export interface Line {
+  /** A "status" replaces the one before it, and is left out of the final diagnostics. */
+  readonly kind: "status" | "info" | "warning";
+  readonly text: string;
+}
+
+/** Never rejects. */
+export type Write = (line: Line) => Promise<void>;
+
+/** Shows one pool's run: each new phase at once, and changes within a phase at most once an interval. */
+export class Reporter implements Observer {
+  readonly #write: Write;
+  readonly #clock: Clock;
+  #written = Promise.resolve();
+  #latest: Progress | undefined;
+  #shown = "";
+  #hasStarted = false;
+  #cancelPause: (() => void) | undefined;
+
+  constructor(write: Write, clock: Clock) {
+    this.#write = write;
+    this.#clock = clock;
+  }
+
+  /** The run has got past waiting for its turn. */
+  get hasStarted(): boolean {
+    return this.#hasStarted;
+  }
+
+  progress(progress: Progress): void {
+    this.#hasStarted ||= progress.phase !== "waiting";
+    const isNewPhase = progress.phase !== this.#latest?.phase || progress.rollingBack !== this.#latest.rollingBack;
+    this.#latest = progress;
+    if (isNewPhase || !this.#cancelPause) this.#showLatest();
+  }
+
+  notice(level: "info" | "warning", text: string): void {
+    this.#send({ kind: level, text: printable(text) });
+  }
+
+  /** Resolves once every line is out: Pulumi may end this process as soon as it has its reply. */
+  async close(): Promise<void> {
+    this.#cancelPause?.();
+    await this.#written;
+  }
+
+  #showLatest(): void {
+    this.#cancelPause?.();
+    this.#cancelPause = undefined;
+    const text = this.#latest && describeProgress(this.#latest);
+    if (text === undefined || text === this.#shown) return;
+    this.#shown = text;
+    this.#send({ kind: "status", text });
+    this.#cancelPause = this.#clock.after(STATUS_INTERVAL_MS, () => this.#showLatest());
+  }
+
+  #send(line: Line): void {
+    this.#written = this.#written.then(() => this.#write(line));
+  }
+}

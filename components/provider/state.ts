@@ -1,0 +1,56 @@
+/** The resource's outputs: a stored format, which later releases must go on reading. */
+import { RolloutError } from "../../rollout/errors.ts";
+import type { Journal, PoolOwner, Summary } from "../../rollout/journal.ts";
+import type { RolloutInputs } from "../contract.ts";
+
+export const STATE_FORMAT = 1;
+
+export interface Results {
+  /** The Magnum groups that the pool owns, for a forced delete that cannot read the journal. */
+  readonly groups: readonly string[];
+  readonly nodes: readonly string[];
+  readonly generation?: string | undefined;
+  readonly imageId?: string | undefined;
+  readonly lastRollout?: Summary | undefined;
+}
+
+export interface State extends Omit<RolloutInputs, "__followers" | "__siblings">, Results {
+  readonly format: number;
+  /** Anything but "settled" makes the next `up` run the engine. */
+  readonly phase: "settled" | "unfinished" | "drifted";
+}
+
+export const NO_RESULTS: Results = { groups: [], nodes: [] };
+
+export const resultsOf = (journal: Journal, nodes: readonly string[]): Results => ({
+  groups: journal.generations.map(({ group }) => group),
+  nodes: nodes.toSorted(),
+  generation: journal.settled?.group,
+  imageId: journal.settled?.imageId,
+  lastRollout: journal.last,
+});
+
+/** An undefined value anywhere in a reply fails the update, and in a partial failure hangs the CLI. */
+export const withoutUndefined = <T>(value: T): T => JSON.parse(JSON.stringify(value)) as T;
+
+/** Inputs are echoed at their own paths and nowhere else: only there does Pulumi encrypt a secret again. */
+export function toState(inputs: RolloutInputs, phase: State["phase"], results: Results): State {
+  const { name, access, pool, clusterId, targetImageId, __origin, __provider } = inputs;
+  const { groups, nodes, generation, imageId, lastRollout } = results;
+  const echoed = { name, access, pool, clusterId, targetImageId, __origin, __provider };
+  return withoutUndefined({ format: STATE_FORMAT, phase, ...echoed, groups, nodes, generation, imageId, lastRollout });
+}
+
+export function assertReadable({ format, name }: State): void {
+  if (format <= STATE_FORMAT) return;
+  throw new RolloutError(
+    `The state of pool ${name} has format ${format}, and this release reads up to ${STATE_FORMAT}. ` +
+      "Upgrade pulumi-node-rollout.",
+  );
+}
+
+export function ownerOf(id: string, { __origin: { urn, stack } }: RolloutInputs): PoolOwner {
+  // A URN names the project and the stack, but not the organization.
+  const [organization] = stack.split("/");
+  return { id, name: `${organization ?? ""}/${urn}`, scope: stack };
+}

@@ -1,0 +1,128 @@
+/** Reads the stack's config into pools. Pure: the faults of all pools are known before any is declared. */
+import { ConfigError, type ConfigFault } from "../rollout/errors.ts";
+import { describeUnknownKey } from "../rollout/spec/objects.ts";
+import { parsePool, POOL_KEYS } from "../rollout/spec/pool.ts";
+import { parseAccess } from "./access.ts";
+import { ACCESS_KEYS, CONFIG_NAMESPACE, describeFault } from "./contract.ts";
+
+export const STACK_KEYS = [...ACCESS_KEYS, "pools"] as const;
+
+export interface ConfiguredPool {
+  readonly name: string;
+  readonly dependsOn: readonly string[];
+  /** As written, less `dependsOn`. */
+  readonly settings: Readonly<Record<string, unknown>>;
+}
+
+export interface StackConfig {
+  /** Each after those that it depends on. */
+  readonly pools: readonly ConfiguredPool[];
+  /** A line each. */
+  readonly faults: readonly string[];
+}
+
+type Table = Record<string, unknown>;
+
+const isTable = (value: unknown): value is Table =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+const isNameList = (value: unknown): value is string[] =>
+  Array.isArray(value) && value.every((item) => typeof item === "string");
+const atTop = (key: string, message: string): string => `${CONFIG_NAMESPACE}:${key}: ${message}`;
+
+function parseTable(json: string | undefined): Table | undefined {
+  try {
+    const value: unknown = JSON.parse(json ?? "");
+    return isTable(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function schemaFaults(name: string, settings: unknown): readonly ConfigFault[] {
+  try {
+    parsePool(name, settings);
+    return [];
+  } catch (error) {
+    if (error instanceof ConfigError) return error.faults;
+    throw error;
+  }
+}
+
+function misplacedKeyFault(key: string): ConfigFault {
+  return ACCESS_KEYS.some((known) => known === key)
+    ? { path: "", message: `${key} is set for the whole stack. Move it to ${CONFIG_NAMESPACE}:${key}.` }
+    : { path: key, message: describeUnknownKey(key, [...POOL_KEYS, "dependsOn"]) };
+}
+
+/** Faults that only show beside the stack's other pools. */
+function relationFaults(name: string, { dependsOn = [], adopt, renamedFrom }: Table, all: Table): ConfigFault[] {
+  const faults: ConfigFault[] = [];
+  const others = Object.keys(all).filter((other) => other !== name);
+  if (!isNameList(dependsOn)) faults.push({ path: "dependsOn", message: "must be a list of pool names." });
+  for (const missing of isNameList(dependsOn) ? dependsOn.filter((other) => !Object.hasOwn(all, other)) : []) {
+    const advice = others.length > 0 ? `The other pools are ${others.join(", ")}.` : "Remove it.";
+    faults.push({ path: "dependsOn", message: `names "${missing}", which is no pool of this stack. ${advice}` });
+  }
+  const rival = others.find((other) => adopt !== undefined && isTable(all[other]) && all[other].adopt === adopt);
+  if (rival) faults.push({ path: "adopt", message: `names the same group as pool ${rival}. Remove one of the two.` });
+  const former = others.find((other) => other === renamedFrom);
+  if (former) {
+    faults.push({
+      path: "renamedFrom",
+      message: `names pool ${former}, which is still declared. Remove one or the other.`,
+    });
+  }
+  return faults;
+}
+
+function readPool(name: string, all: Table): { pool: ConfiguredPool; faults: readonly ConfigFault[] } {
+  const entry = all[name];
+  if (!isTable(entry)) return { pool: { name, dependsOn: [], settings: {} }, faults: schemaFaults(name, entry) };
+  const settings = Object.fromEntries(Object.entries(entry).filter(([key]) => POOL_KEYS.includes(key)));
+  const misplaced = Object.keys(entry).filter((key) => key !== "dependsOn" && !POOL_KEYS.includes(key));
+  return {
+    pool: { name, settings, dependsOn: isNameList(entry.dependsOn) ? entry.dependsOn : [] },
+    faults: [...misplaced.map(misplacedKeyFault), ...schemaFaults(name, settings), ...relationFaults(name, entry, all)],
+  };
+}
+
+function inDependencyOrder(pools: readonly ConfiguredPool[]): StackConfig {
+  const ordered = new Set<ConfiguredPool>();
+  const faults: string[] = [];
+  const visit = (pool: ConfiguredPool, trail: readonly string[]): void => {
+    if (ordered.has(pool)) return;
+    if (trail.includes(pool.name)) {
+      const cycle = [...trail.slice(trail.indexOf(pool.name)), pool.name].join(" -> ");
+      faults.push(atTop(`pools.${pool.name}.dependsOn`, `forms a cycle: ${cycle}. Remove one of its links.`));
+      return;
+    }
+    for (const leader of pools.filter(({ name }) => pool.dependsOn.includes(name)))
+      visit(leader, [...trail, pool.name]);
+    ordered.add(pool);
+  };
+  for (const pool of pools) visit(pool, []);
+  return { pools: [...ordered], faults };
+}
+
+/** `values` holds the keys of our namespace, without it, as Pulumi gives them: structures as JSON. */
+export function readStackConfig(values: Readonly<Record<string, string>>): StackConfig {
+  const faults = [
+    ...Object.keys(values)
+      .filter((key) => !STACK_KEYS.some((known) => known === key))
+      .map((key) => atTop(key, describeUnknownKey(key, STACK_KEYS))),
+    ...parseAccess(values).faults.map(({ path, message }) => atTop(path, message)),
+  ];
+  const table = parseTable(values.pools);
+  if (!table) {
+    // Read as "no pools", a lost or mistyped key would delete them all.
+    const found = values.pools === undefined ? "is missing" : "is not a map";
+    const advice = "Give a map from each pool's name to its image, flavor and size, or {} for no pools.";
+    return { pools: [], faults: [...faults, atTop("pools", `${found}. ${advice}`)] };
+  }
+  const read = Object.keys(table).map((name) => readPool(name, table));
+  const poolFaults = read.flatMap(({ pool, faults }) =>
+    faults.map((fault) => describeFault(pool.name, "config", fault)),
+  );
+  const order = inDependencyOrder(read.map(({ pool }) => pool));
+  return { pools: order.pools, faults: [...faults, ...poolFaults, ...order.faults] };
+}

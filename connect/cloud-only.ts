@@ -1,0 +1,66 @@
+/** A forced delete with Kubernetes out of reach: no journal, no lock, no hooks. */
+import { RolloutError } from "../rollout/errors.ts";
+import type { Observer } from "../rollout/goal.ts";
+import type { Group } from "../rollout/model/cloud.ts";
+import type { Clock, PoolDriver } from "../rollout/ports.ts";
+
+const POLL_MS = 2000;
+const TIMEOUT_MS = 20 * 60_000;
+
+interface Removal {
+  readonly pool: string;
+  readonly groups: readonly string[];
+  readonly driver: PoolDriver;
+  readonly clock: Clock;
+}
+
+const isCleared = ({ members, size, status }: Group): boolean =>
+  members.length === 0 && (status === "deleting" || (size === 0 && status === "stable"));
+
+export async function removeGroups(removal: Removal, observer: Observer): Promise<void> {
+  const { pool, groups, driver } = removal;
+  const all = [...(await driver.observe([])).groups.values()];
+  const own = all.filter(({ name, controlPlane }) => groups.includes(name) && !controlPlane);
+  const stuck = own.find((group) => !group.can.delete && !group.can.reachZero && group.size > 0);
+  if (stuck) {
+    throw new RolloutError(`Magnum can neither delete nor empty node group ${stuck.name}. Set onDelete to retain.`);
+  }
+  for (const group of own) await (group.can.delete ? driver.delete(group) : driver.empty(group));
+  // Such a group may come from a killed run, but it may also have passed to another pool by a rename.
+  for (const { name } of all.filter((group) => group.madeFor === pool && !own.includes(group))) {
+    observer.notice(
+      "warning",
+      `Node group ${name} was made for a pool named ${pool}, but is not known to be this one's, so it stays. ` +
+        'If nothing uses it, remove it with "openstack coe nodegroup delete".',
+    );
+  }
+  await untilCleared({ ...removal, groups: own.map(({ name }) => name) }, observer);
+}
+
+async function untilCleared({ groups, driver, clock }: Removal, observer: Observer): Promise<void> {
+  const deadline = clock.now() + TIMEOUT_MS;
+  let shown: string | undefined;
+  for (;;) {
+    const view = await driver.observe([]);
+    const left = groups.flatMap((name) => view.groups.get(name) ?? []).find((group) => !isCleared(group));
+    if (!left) return;
+    if (left.status === "failed" || clock.now() >= deadline) {
+      throw new RolloutError(
+        `Magnum has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
+          'Look at it with "openstack coe nodegroup show", and then delete the pool again.',
+      );
+    }
+    if (shown !== left.name) {
+      observer.progress({
+        phase: "removing",
+        rollingBack: false,
+        newNodes: { proven: 0, total: 0 },
+        oldNodes: { drained: 0, removed: 0, total: 0 },
+        podsLeft: 0,
+        waitingFor: [`the servers of node group ${left.name} to go`],
+      });
+    }
+    shown = left.name;
+    await new Promise<void>((resolve) => clock.after(POLL_MS, resolve));
+  }
+}

@@ -1,0 +1,48 @@
+/** Compares a pool's journal with the cloud and the cluster. Pure. */
+import type { Journal, PlacedShape } from "../rollout/journal.ts";
+import type { CloudView, Group } from "../rollout/model/cloud.ts";
+import type { Node } from "../rollout/model/cluster.ts";
+
+function nodesIn(groups: readonly Group[], nodes: readonly Node[]): Node[] {
+  const serverIds = new Set(groups.flatMap(({ members }) => members.map(({ id }) => id)));
+  return nodes.filter(({ serverId }) => serverId !== undefined && serverIds.has(serverId));
+}
+
+const groupsOf = ({ generations }: Journal, view: CloudView): Group[] =>
+  generations.flatMap(({ group }) => view.groups.get(group) ?? []);
+
+export const nodeNamesOf = (journal: Journal, view: CloudView, nodes: readonly Node[]): string[] =>
+  nodesIn(groupsOf(journal, view), nodes)
+    .map(({ name }) => name)
+    .sort();
+
+const isDressed = (node: Node, { nodeLabels, taints }: PlacedShape): boolean =>
+  Object.entries(nodeLabels).every(([key, value]) => node.labels[key] === value) &&
+  taints.every(({ key, value = "", effect }) =>
+    node.taints.some((taint) => taint.key === key && (taint.value ?? "") === value && taint.effect === effect),
+  );
+
+function driftOfGroup(group: Group, settled: PlacedShape, nodes: readonly Node[]): string[] {
+  const { name, size, members } = group;
+  const undressed = nodesIn([group], nodes).filter((node) => !isDressed(node, settled));
+  const [first] = undressed;
+  return [
+    size !== settled.size && `Node group ${name} has size ${size}, not ${settled.size}.`,
+    size === settled.size &&
+      members.length < size &&
+      `Node group ${name} has ${members.length} of its ${size} servers.`,
+    first && `Labels or taints are missing from ${undressed.length} of the pool's nodes, such as ${first.name}.`,
+  ].filter((sentence) => typeof sentence === "string");
+}
+
+/** A pool in the middle of a rollout has no drift: it is not meant to be as it last settled. */
+export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[]): string[] {
+  const { settled, operation } = journal;
+  if (!settled || operation) return [];
+  const regrown = groupsOf(journal, view)
+    .filter(({ name, size, status }) => name !== settled.group && size > 0 && status !== "deleting")
+    .map(({ name, size }) => `The former node group ${name} has size ${size}, not 0.`);
+  const group = view.groups.get(settled.group);
+  if (group) return [...driftOfGroup(group, settled, nodes), ...regrown];
+  return settled.size > 0 ? [`Node group ${settled.group} is gone.`, ...regrown] : regrown;
+}

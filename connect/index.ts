@@ -1,0 +1,41 @@
+/** Turns a pool's spec into connected ports, and runs it. Knows nothing of Pulumi. */
+import { hostname } from "node:os";
+import { createHookRunner } from "../hooks/index.ts";
+import { connectKubernetes } from "../kubernetes/index.ts";
+import { connectOpenStack } from "../openstack/index.ts";
+import type { Adapters } from "./adapters.ts";
+import { systemClock } from "./clock.ts";
+import { Connector } from "./connector.ts";
+import type { Pools } from "./request.ts";
+
+export { systemClock };
+export type * from "./request.ts";
+
+const adapters: Adapters = {
+  clock: systemClock,
+  openStack: ({ access: { cloud, region }, env, cwd }, signal) => connectOpenStack({ cloud, region, env, cwd, signal }),
+  kubernetes: ({ access: { kubeconfig, context }, env }, signal) =>
+    connectKubernetes({ kubeconfig, context, env, signal, identity: `${hostname()} (pid ${process.pid})` }),
+  hooks: ({ env, cwd }, signal) => createHookRunner({ env, cwd, signal }),
+  // A preview never needs the engine.
+  loop: async (ports, options) => new (await import("../rollout/runner.ts")).Runner(ports, options),
+};
+
+/**
+ * Pools that share one loop per cluster, until `shutdown`. Requests that overlap also share their reads, and with
+ * `lingerMs` so do those that follow one another that closely.
+ */
+export const connectPools = ({ lingerMs = 0 } = {}): Pools => new Connector(adapters, lingerMs);
+
+let shared = connectPools();
+
+export const inspectPool: Pools["inspectPool"] = (request) => shared.inspectPool(request);
+export const applyPool: Pools["applyPool"] = (request, observer) => shared.applyPool(request, observer);
+export const deletePool: Pools["deletePool"] = (request, observer) => shared.deletePool(request, observer);
+
+/** Stops what the functions above have under way. Later calls start afresh. */
+export function shutdown(): Promise<void> {
+  const stopping = shared;
+  shared = connectPools();
+  return stopping.shutdown();
+}

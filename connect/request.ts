@@ -1,0 +1,75 @@
+/** What callers of connect/ ask for and get back. */
+import type { ConfigFault } from "../rollout/errors.ts";
+import type { Observer, Outcome } from "../rollout/goal.ts";
+import type { Journal, PoolOwner } from "../rollout/journal.ts";
+import type { PoolSpec } from "../rollout/spec/pool.ts";
+
+/** The way to a cluster. What is left out comes from the environment. */
+export interface Access {
+  /** A Magnum cluster's name or uuid. */
+  readonly cluster: string;
+  readonly cloud?: string | undefined;
+  readonly region?: string | undefined;
+  /** A path, or the text itself. */
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+}
+
+export interface Surroundings {
+  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly cwd: string;
+}
+
+export interface PoolRequest extends Surroundings {
+  readonly access: Access;
+  readonly spec: PoolSpec;
+  /** The uuid that `access.cluster` once resolved to. It wins, so that a new cluster of that name is left alone. */
+  readonly clusterId?: string | undefined;
+  /** The id that this same `spec.image` once resolved to. It counts where the journal has no record of its own. */
+  readonly imageId?: string | undefined;
+}
+
+/** Another pool, by as much of its generation as is known, unchecked and as the user wrote it. */
+export interface PoolSketch {
+  readonly name: string;
+  readonly image?: unknown;
+  readonly flavor?: unknown;
+  readonly magnumLabels?: unknown;
+  readonly renamedFrom?: unknown;
+}
+
+export interface ApplyRequest extends PoolRequest {
+  readonly owner: PoolOwner;
+  /** Pools whose turn comes after this one. */
+  readonly followers?: readonly PoolSketch[] | undefined;
+}
+
+export interface DeleteRequest extends PoolRequest {
+  readonly owner: PoolOwner;
+  /** The groups that the pool was last known to own, for a forced delete that cannot read the journal. */
+  readonly groups?: readonly string[] | undefined;
+}
+
+export interface Inspection {
+  readonly clusterId: string;
+  /** What `spec.image` stands for. Absent if there are faults. */
+  readonly imageId: string | undefined;
+  /** In the image and the flavor. */
+  readonly faults: readonly ConfigFault[];
+  readonly journal: Journal | undefined;
+  /** The journal shows the pool at rest, in the shape that the request asks for. */
+  readonly upToDate: boolean;
+  /** How the pool differs from what its journal says, a sentence each. */
+  readonly drift: readonly string[];
+  readonly nodes: readonly string[];
+}
+
+/** A fault in a request to apply or delete is a "refused" outcome. Any other failure is a RolloutError. */
+export interface Pools {
+  /** Only reads. Undefined if the cluster `clusterId` is gone. Throws a ConfigError if `access` is at fault. */
+  readonly inspectPool: (request: PoolRequest) => Promise<Inspection | undefined>;
+  readonly applyPool: (request: ApplyRequest, observer: Observer) => Promise<Outcome>;
+  readonly deletePool: (request: DeleteRequest, observer: Observer) => Promise<Outcome>;
+  /** Stops all work where it stands, and resolves once the locks are released. */
+  readonly shutdown: () => Promise<void>;
+}

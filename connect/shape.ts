@@ -1,0 +1,81 @@
+/** Resolves a pool's image and flavor. */
+import { ConfigError } from "../rollout/errors.ts";
+import { generationHash, shapeOf } from "../rollout/generation.ts";
+import { type Journal, parseJournal, type Shape } from "../rollout/journal.ts";
+import type { Image } from "../rollout/model/cloud.ts";
+import type { Catalog } from "../rollout/ports.ts";
+import { parsePool, type PoolSpec } from "../rollout/spec/pool.ts";
+import { orFaults, together } from "./faults.ts";
+import type { PoolRequest, PoolSketch } from "./request.ts";
+
+type Journals = ReadonlyMap<string, string>;
+type Wanted = Pick<PoolRequest, "spec" | "imageId">;
+
+export interface Resolved {
+  readonly shape: Shape;
+  readonly imageKubernetesVersion: string | undefined;
+}
+
+export function journalOf(pool: string | undefined, journals: Journals): Journal | undefined {
+  const text = pool === undefined ? undefined : journals.get(pool);
+  return pool === undefined || text === undefined ? undefined : parseJournal(pool, text);
+}
+
+const pinnedImageId = ({ spec, imageId }: Wanted, journal: Journal | undefined): string | undefined =>
+  [journal?.operation?.target, journal?.settled].find((shape) => shape?.image === spec.image)?.imageId ?? imageId;
+
+async function findImage(catalog: Catalog, { image }: PoolSpec, pinned = image): Promise<Image> {
+  const { value, faults } = await orFaults(catalog.image(pinned));
+  if (value) return value;
+  const pin = ` "${image}" stays pinned to that id until this text changes, so give the id of the image that you want.`;
+  throw new ConfigError(
+    faults.map(({ path, message }) => ({
+      path,
+      message: path === "image" && pinned !== image ? message + pin : message,
+    })),
+  );
+}
+
+/** A pool that boots nothing new must go on working after its image or flavor has been retired. */
+function withoutBooting(spec: PoolSpec, imageId: string, settled: Shape | undefined): Resolved | undefined {
+  if (!settled || spec.size > settled.size) return undefined;
+  const { flavor, hash } = settled;
+  if (![flavor.name, flavor.id].includes(spec.flavor)) return undefined;
+  if (generationHash(imageId, flavor.name, spec.magnumLabels) !== hash) return undefined;
+  return { shape: shapeOf(spec, imageId, flavor), imageKubernetesVersion: undefined };
+}
+
+/** Throws a ConfigError with the faults of both. */
+export async function resolveShape(catalog: Catalog, wanted: Wanted, journals: Journals): Promise<Resolved> {
+  const { spec } = wanted;
+  const journal = journalOf(spec.name, journals) ?? journalOf(spec.renamedFrom, journals);
+  const pinned = pinnedImageId(wanted, journal);
+  const { value, faults } = await orFaults(together([findImage(catalog, spec, pinned), catalog.flavor(spec.flavor)]));
+  if (value) {
+    const [image, flavor] = value;
+    return { shape: shapeOf(spec, image.id, flavor), imageKubernetesVersion: image.kubernetesVersion };
+  }
+  const unchanged = withoutBooting(spec, pinned ?? spec.image, journal?.settled);
+  if (!unchanged) throw new ConfigError(faults);
+  return unchanged;
+}
+
+async function isAboutToRoll(catalog: Catalog, { name, ...sketch }: PoolSketch, journals: Journals): Promise<boolean> {
+  const journal = journalOf(name, journals);
+  if (!journal) return false;
+  // Where the sketch leaves it open, a needless precaution costs less than moving pods twice.
+  if (journal.operation || sketch.magnumLabels === undefined) return true;
+  const resolve = async (): Promise<Resolved> =>
+    resolveShape(catalog, { spec: parsePool(name, { ...sketch, size: 0 }) }, journals);
+  return (await orFaults(resolve())).value?.shape.hash !== journal.settled?.hash;
+}
+
+/** The followers whose nodes are going to be replaced. The others are as good a place for a pod as any. */
+export async function poolsToAvoid(
+  catalog: Catalog,
+  followers: readonly PoolSketch[],
+  journals: Journals,
+): Promise<string[]> {
+  const rolls = await Promise.all(followers.map((follower) => isAboutToRoll(catalog, follower, journals)));
+  return followers.filter((_, index) => rolls[index]).map(({ name }) => name);
+}

@@ -1,0 +1,2 @@
+description: No Kubernetes node is removed before it is drained
+runtime: nodejs
