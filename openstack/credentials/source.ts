@@ -110,9 +110,9 @@ async function profileOf(entry: Tree, place: Place): Promise<unknown> {
 }
 
 function chooseRegion(entry: Tree, choice: Choice): { region: string | undefined; values: unknown } {
-  const listed = (Array.isArray(entry.regions) ? entry.regions : []).map((item: unknown) =>
+  const listed = (Array.isArray(entry.regions) ? entry.regions : []).map((item: unknown): Tree =>
     typeof item === "string" ? { name: item } : treeOf(item),
-  ) as Tree[];
+  );
   const region = [choice.region, entry.region_name, choice.env.OS_REGION_NAME, listed[0]?.name]
     .map(textOf)
     .find((name) => name !== undefined);

@@ -177,12 +177,14 @@ export class MagnumDriver implements PoolDriver {
         throw notNow(`Node group ${group.name} was not retried, because its size has changed.`);
       };
       const { dialect, record } = await read();
-      // Deleting first keeps the quota: Heat would build the new server while the old one stands.
-      await Promise.all(failed.map((member) => this.#discard(member)));
       // Cluster API replaces a missing server by itself, and a resize that changes nothing would never show.
-      if (dialect.driver !== "heat" && !hasFailed(record)) return;
+      const resizes = dialect.driver === "heat" || hasFailed(record);
       // Only `updated_at` may tell this resize from the last, and it counts whole seconds.
-      if (hasBeenResized(record)) await delay(TIMESTAMP_RESOLUTION_MS, undefined, { signal: this.#clients.signal });
+      const pauseMs = resizes && hasBeenResized(record) ? TIMESTAMP_RESOLUTION_MS : 0;
+      const pause = delay(pauseMs, undefined, { signal: this.#clients.signal });
+      // Deleting first keeps within the quota: Heat would build the new server while the old one stands.
+      await Promise.all([pause, ...failed.map((member) => this.#discard(member))]);
+      if (!resizes) return;
       const members = await this.#observer.members(record);
       const target = await read();
       const names = dialect.driver === "heat" ? this.#emptyPlaces(target.record, members, failed) : [];

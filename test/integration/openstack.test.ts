@@ -6,21 +6,15 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { inspect } from "node:util";
 import { connectOpenStack } from "../../openstack/index.ts";
-import { ConfigError } from "../../rollout/errors.ts";
 import { startCloud } from "../../sandbox/cloud/index.ts";
 import { Servers } from "../../sandbox/servers.ts";
 import { until } from "../../sandbox/until.ts";
 import { node } from "../support/objects.ts";
+import { fault } from "../unit/openstack/support.ts";
 
 const NEVER_MS = 3_600_000;
 const ids = (members) => members.map(({ id }) => id).sort();
 const statuses = ({ members }) => members.map(({ status }) => status).sort();
-const fault = (path, message) => (error) => {
-  assert.ok(error instanceof ConfigError, error);
-  assert.equal(error.faults[0].path, path);
-  assert.match(error.message, message);
-  return true;
-};
 
 describe("the OpenStack ports", function () {
   this.timeout(120_000);
@@ -163,29 +157,6 @@ describe("the OpenStack ports", function () {
   });
 
   describe("looking up", () => {
-    it("finds an image by id or name, listed or not, and refuses one that cannot be used", async () => {
-      const { catalog } = openstack;
-      const hidden = cloud.addImage({ name: "hidden", hidden: true });
-      const community = cloud.addImage({ name: "a b&c", visibility: "community" });
-      const found = await Promise.all(["new", newImage.toUpperCase(), "hidden", "a b&c"].map(catalog.image));
-      assert.deepEqual(
-        found.map(({ id }) => id),
-        [newImage, newImage, hidden, community],
-      );
-      cloud.addImage({ name: "off", status: "deactivated" });
-      for (let count = 0; count < 26; count++) cloud.addImage({ name: "twin" });
-      await assert.rejects(catalog.image("nope"), fault("image", /no image "nope"/));
-      await assert.rejects(catalog.image(crypto.randomUUID()), fault("image", /no image/));
-      await assert.rejects(catalog.image("off"), fault("image", /is deactivated/));
-      await assert.rejects(catalog.image("twin"), fault("image", /26 images are named "twin"/));
-    });
-
-    it("finds a flavor by id or name, and offers the others for an unknown one", async () => {
-      const large = { id: "4", name: "m1.large", vcpus: 4, ramMiB: 8192 };
-      assert.deepEqual(await Promise.all(["4", "m1.large"].map(openstack.catalog.flavor)), [large, large]);
-      await assert.rejects(openstack.catalog.flavor("m1.lage"), fault("flavor", /Choose one of g1.large, m1.large/));
-    });
-
     it("finds a cluster by uuid or by a name that only it has", async () => {
       const add = () => cloud.createCluster({ name: "prod", driver: "heat", imageId: oldImage });
       const { uuid } = await add();
@@ -255,10 +226,7 @@ describe("the OpenStack ports", function () {
         await driver.empty(grown);
         assert.equal((await group(name)).size, 0);
         const emptied = await settles(name, 0);
-        assert.deepEqual(
-          emptied.staleNodes.toSorted(),
-          grown.members.map((member) => member.name),
-        );
+        assert.deepEqual(new Set(emptied.staleNodes), new Set(grown.members.map((member) => member.name)));
 
         await driver.delete(emptied);
         assert.equal((await group(name))?.status ?? "deleting", "deleting");
