@@ -1,0 +1,75 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { addAbortListener, once } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
+import { type Attempt, codeOf, type Failure } from "./attempt.ts";
+import { variablesOf } from "./context.ts";
+
+/** From SIGTERM to SIGKILL. */
+const GRACE_MS = 2000;
+const GRACE_POLL_MS = 25;
+/** A process that the hook left running may hold its output open for ever. */
+const LAST_OUTPUT_MS = 250;
+
+const running = new Set<ChildProcess>();
+
+// A group of its own gets no Ctrl-C from the terminal, so it would outlive us.
+process.once("exit", () => running.forEach((child) => signalGroup(child, "SIGKILL")));
+
+export async function runCommand([program = "", ...args]: readonly string[], attempt: Attempt): Promise<Failure> {
+  const { context, env, cwd, signal, output } = attempt;
+  let child;
+  try {
+    child = spawn(program, args, { cwd, env: { ...env, ...variablesOf(context) }, detached: true });
+    await once(child, "spawn");
+  } catch (error) {
+    return `could not start (${codeOf(error)}). ${adviceOn(codeOf(error), program, cwd)}`;
+  }
+  const { stdin, stdout, stderr } = child;
+  const [exited, closed] = [once(child, "exit"), once(child, "close")];
+  running.add(child);
+  for (const stream of [stdout, stderr]) stream.on("data", (chunk: Buffer) => output.add(chunk));
+  // A hook need not read its input.
+  stdin.on("error", () => undefined).end(`${JSON.stringify(context)}\n`);
+
+  let ending: Promise<void> | undefined;
+  const listener = addAbortListener(signal, () => void (ending = endGroup(child)));
+  await exited;
+  listener[Symbol.dispose]();
+  await ending;
+  running.delete(child);
+  await Promise.race([closed, delay(LAST_OUTPUT_MS)]);
+  for (const stream of [stdin, stdout, stderr]) stream.destroy();
+
+  if (ending) throw signal.reason;
+  if (child.exitCode === null) return `was ended by ${child.signalCode ?? "a signal"}.`;
+  return child.exitCode === 0 ? undefined : `exited with status ${child.exitCode}.`;
+}
+
+function adviceOn(code: string, program: string, cwd: string): string {
+  if (code === "EACCES") return "Make it executable.";
+  if (/\s/.test(program)) return "Give each argument as an item of its own under run, or use shell.";
+  return `Check that it is on PATH or relative to ${cwd}, and that its #! line is right.`;
+}
+
+async function endGroup(child: ChildProcess): Promise<void> {
+  const deadline = performance.now() + GRACE_MS;
+  for (let alive = signalGroup(child, "SIGTERM"); alive; alive = signalGroup(child, 0)) {
+    if (performance.now() >= deadline) {
+      signalGroup(child, "SIGKILL");
+      return;
+    }
+    await delay(GRACE_POLL_MS);
+  }
+}
+
+/** False if the group has no process left. */
+function signalGroup(child: ChildProcess, signal: NodeJS.Signals | 0): boolean {
+  if (child.pid === undefined) return false;
+  // Windows has no process groups.
+  if (process.platform === "win32") return child.kill(signal);
+  try {
+    return process.kill(-child.pid, signal);
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,50 @@
+/** What may be said about a hook. Which of its values are secret is unknown here, so all likely ones are hidden. */
+import { unescape } from "node:querystring";
+import type { Hook } from "../rollout/spec/hooks.ts";
+import type { Env } from "./context.ts";
+
+const SECRET_NAME = /secret|token|passw|passphrase|credential|auth(?!_url|_type|_sock)|cookie|key(?!stone)/i;
+/** Masking shorter values would garble the output. A value whose name does not mark it as secret must be longer. */
+const SHORTEST_NAMED = 4;
+const SHORTEST_OTHER = 8;
+
+/** Arguments, and a URL's path and query, often hold tokens. */
+export function nameOf({ run, shell, http }: Hook): string {
+  if (http) return `${http.method} ${new URL(http.url).origin}`;
+  if (run) return /^\S*/.exec(run[0] ?? "")?.[0] ?? "";
+  const program = /^[\w./-]+(?=\s|;|$)/.exec(shell ?? "")?.[0];
+  return program === undefined ? "sh -c" : `sh -c "${program}${program === shell ? "" : " …"}"`;
+}
+
+/** The Authorization header for a URL's user and password. */
+export function basicAuthOf({ username, password }: URL): string | undefined {
+  if (username === "" && password === "") return undefined;
+  return `Basic ${Buffer.from(`${unescape(username)}:${unescape(password)}`).toString("base64")}`;
+}
+
+export function secretsOf(hook: Hook, env: Env): string[] {
+  const url = hook.http && new URL(hook.http.url);
+  const own = [...Object.entries(hook.env), ...Object.entries(hook.http?.headers ?? {}), ...(url ? partsOf(url) : [])];
+  const named = [...own, ...Object.entries(env), ...optionsOf(hook)].filter(([name]) => SECRET_NAME.test(name));
+  const formsOf = (entries: [string, string | undefined][], shortest: number): string[] =>
+    entries
+      .flatMap(([, value = ""]) => [...value.split("\n"), value.replace(/^(Bearer|Basic|Token) +/i, "")])
+      .map((form) => form.trim())
+      .filter((form) => form.length >= shortest);
+  return [...new Set([...formsOf(named, SHORTEST_NAMED), ...formsOf(own, SHORTEST_OTHER)])];
+}
+
+const partsOf = (url: URL): [string, string | undefined][] => [
+  ["path", url.pathname],
+  ["query", url.search],
+  ["password", unescape(url.password)],
+  ["authorization", basicAuthOf(url)],
+  ...url.searchParams,
+];
+
+/** Pairs such as `--token x`, `TOKEN=x` and `Authorization: Bearer x` on a command line. */
+function optionsOf({ run = [], shell }: Hook): [string, string | undefined][] {
+  const line = shell ?? run.join(" ");
+  const pairs = line.matchAll(/(?<![\w-])(?=(?:(-[\w-]+)[= ]|([\w-]+)[=:]) *["']?(?:Bearer |Basic )?([^\s"'&;]+))/g);
+  return [...pairs].map(([, flag, name, value]) => [flag ?? name ?? "", value]);
+}

@@ -1,0 +1,54 @@
+import type { Node } from "../rollout/model/cluster.ts";
+import type { ClusterPort, NodePatch } from "../rollout/ports.ts";
+import { kubeconfigFault } from "./config/files.ts";
+import { readEvents } from "./events.ts";
+import { evict } from "./eviction.ts";
+import type { Api } from "./http/api.ts";
+import { hasCode, ignoring, isConflict, isNotFound, isStale } from "./http/errors.ts";
+import { pathOf } from "./http/paths.ts";
+import { readNodes } from "./readings.ts";
+import { surge, unsurge } from "./surge/surge.ts";
+import { trimNode } from "./trim/node.ts";
+import { watchCluster } from "./watch/cluster.ts";
+import type { RawNode } from "./wire.ts";
+
+export const createClusterPort = (api: Api): ClusterPort => ({
+  version: () => readVersion(api),
+  listNodes: async () => (await api.list(pathOf("nodes"), trimNode)).items,
+  watch: (onChange, onHealth) => watchCluster(api, onChange, onHealth),
+  readNodes: (names) => readNodes(api, names),
+  patchNode: (node, patch) => patchNode(api, node, patch),
+  deleteNode: (node) => deleteByUid(api, pathOf("nodes", node), node.uid),
+  evict: (pod) => evict(api, pod),
+  deletePod: (pod) => deleteByUid(api, pathOf("pods", pod), pod.uid),
+  surge: (workload, pool) => surge(api, workload, pool),
+  unsurge: (workload) => unsurge(api, workload),
+  events: (about) => readEvents(api, about),
+});
+
+async function readVersion(api: Api): Promise<string> {
+  const reply = await api
+    .send<{ gitVersion?: unknown }>({ method: "GET", path: "/version" })
+    .catch(ignoring((error) => hasCode(error, 404)));
+  if (typeof reply?.gitVersion === "string") return reply.gitVersion;
+  throw kubeconfigFault("its server reports no Kubernetes version. Give the URL of a Kubernetes API server.");
+}
+
+async function patchNode(api: Api, node: Node, patch: NodePatch): Promise<Node | undefined> {
+  const { labels, annotations, taints, cordoned } = patch;
+  const path = pathOf("nodes", node);
+  const body = {
+    metadata: { resourceVersion: node.resourceVersion, labels, annotations },
+    spec: { taints, unschedulable: cordoned },
+  };
+  const now = await api.send<RawNode>({ method: "PATCH", path, body }).catch((error: unknown) => {
+    if (isConflict(error)) return api.get<RawNode>(path);
+    if (isNotFound(error)) return undefined;
+    throw error;
+  });
+  return now && trimNode(now);
+}
+
+async function deleteByUid(api: Api, path: string, uid: string): Promise<void> {
+  await api.send({ method: "DELETE", path, body: { preconditions: { uid } } }).catch(ignoring(isStale));
+}

@@ -1,0 +1,149 @@
+/** Finds kubeconfig files and merges them as kubectl does. No message quotes their content. */
+import { readFileSync } from "node:fs";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { parseDocument } from "yaml";
+import { z } from "zod";
+import { ConfigError } from "../../rollout/errors.ts";
+
+export type Env = Readonly<Record<string, string | undefined>>;
+
+export const kubeconfigFault = (message: string): ConfigError => new ConfigError([{ path: "kubeconfig", message }]);
+
+// kubectl writes null for an empty list, and reads "" as unset.
+const optional = <T extends z.ZodType>(schema: T) =>
+  z.preprocess((value) => (value === null || value === "" ? undefined : value), schema.optional());
+const text = optional(z.string());
+const texts = optional(z.array(z.string()));
+
+const cluster = z.object({
+  server: text,
+  "certificate-authority": text,
+  "certificate-authority-data": text,
+  "insecure-skip-tls-verify": optional(z.boolean()),
+  "tls-server-name": text,
+  "proxy-url": text,
+  "disable-compression": optional(z.boolean()),
+  extensions: optional(z.array(z.object({ name: z.string(), extension: z.unknown() }))),
+});
+
+const exec = z.object({
+  apiVersion: z.string(),
+  command: z.string(),
+  args: texts,
+  env: optional(z.array(z.object({ name: z.string(), value: z.string() }))),
+  installHint: text,
+  provideClusterInfo: optional(z.boolean()),
+  interactiveMode: text,
+});
+
+const user = z.object({
+  token: text,
+  tokenFile: text,
+  "client-certificate": text,
+  "client-certificate-data": text,
+  "client-key": text,
+  "client-key-data": text,
+  username: text,
+  password: text,
+  as: text,
+  "as-uid": text,
+  "as-groups": texts,
+  "as-user-extra": optional(z.record(z.string(), z.array(z.string()))),
+  "auth-provider": optional(z.object({})),
+  exec: optional(exec),
+});
+
+const context = z.object({ cluster: text, user: text });
+
+const kubeconfig = z.object({
+  "current-context": text,
+  clusters: optional(z.array(z.object({ name: z.string(), cluster: optional(cluster) }))),
+  users: optional(z.array(z.object({ name: z.string(), user: optional(user) }))),
+  contexts: optional(z.array(z.object({ name: z.string(), context: optional(context) }))),
+});
+
+/** `dir` is what the entry's relative paths start from. */
+type Entry<Schema extends z.ZodType> = Partial<z.output<Schema>> & { readonly name: string; readonly dir: string };
+export type ClusterEntry = Entry<typeof cluster>;
+export type UserEntry = Entry<typeof user>;
+export type ExecEntry = z.output<typeof exec>;
+
+/** Of several entries with one name, the first counts. */
+export interface Kubeconfig {
+  readonly currentContext: string | undefined;
+  readonly clusters: readonly ClusterEntry[];
+  readonly users: readonly UserEntry[];
+  readonly contexts: readonly Entry<typeof context>[];
+}
+
+/** `given` is a path, or the text itself. */
+export function loadKubeconfig(given: string | undefined, env: Env): Kubeconfig {
+  const trimmed = given?.trim() ?? "";
+  if (given !== undefined && /\n|^\{/.test(trimmed)) return parse(given, "the text", process.cwd());
+  const paths = trimmed === "" ? defaultPaths(env) : [expandHome(trimmed, env)];
+  const files = paths.flatMap((path) => read(path) ?? []);
+  if (files.length === 0) {
+    const searched = paths.length > 0 ? `no file exists at ${paths.map(shown).join(" or ")}` : "none was given";
+    throw kubeconfigFault(`${searched}. Give a kubeconfig's path or text, or set KUBECONFIG.`);
+  }
+  return {
+    currentContext: files.find((file) => file.currentContext)?.currentContext,
+    clusters: files.flatMap((file) => file.clusters),
+    users: files.flatMap((file) => file.users),
+    contexts: files.flatMap((file) => file.contexts),
+  };
+}
+
+export const codeOf = (error: unknown): string | undefined =>
+  error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+
+const homeOf = (env: Env): string | undefined => env.HOME ?? env.USERPROFILE;
+
+const expandHome = (path: string, env: Env): string => path.replace(/^~(?=\/)/, () => homeOf(env) ?? "~");
+
+function defaultPaths(env: Env): string[] {
+  if (env.KUBECONFIG) return env.KUBECONFIG.split(delimiter).filter(Boolean);
+  const home = homeOf(env);
+  return home ? [join(home, ".kube", "config")] : [];
+}
+
+/** What was taken for a path may be a kubeconfig or a key, encoded or squeezed onto one line. */
+export const shown = (path: string): string => (/^.{1,200}$/.test(path) && !path.includes(": ") ? path : "that path");
+
+function read(path: string): Kubeconfig | undefined {
+  let content: string;
+  try {
+    content = readFileSync(path, "utf8");
+  } catch (error) {
+    const code = codeOf(error) ?? "not a path";
+    if (["ENOENT", "ENOTDIR", "ENAMETOOLONG"].includes(code)) return undefined;
+    throw kubeconfigFault(`${shown(path)} cannot be read (${code}). Give a readable file.`);
+  }
+  return parse(content, path, dirname(resolve(path)));
+}
+
+function parse(content: string, source: string, dir: string): Kubeconfig {
+  const parsed = kubeconfig.safeParse(readYaml(content, source) ?? {});
+  if (!parsed.success) {
+    const places = parsed.error.issues.map(({ path }) => path.join(".") || "the top level");
+    throw kubeconfigFault(`${source} is not a kubeconfig. Correct ${places.join(", ")}.`);
+  }
+  const { clusters = [], users = [], contexts = [] } = parsed.data;
+  return {
+    currentContext: parsed.data["current-context"],
+    clusters: clusters.map(({ name, cluster: entry }) => ({ ...entry, name, dir })),
+    users: users.map(({ name, user: entry }) => ({ ...entry, name, dir })),
+    contexts: contexts.map(({ name, context: entry }) => ({ ...entry, name, dir })),
+  };
+}
+
+function readYaml(content: string, source: string): unknown {
+  const document = parseDocument(content, { merge: true, uniqueKeys: false, logLevel: "silent" });
+  const [error] = document.errors;
+  if (error) throw kubeconfigFault(`${source} is not valid YAML. Correct line ${error.linePos?.[0].line ?? 1}.`);
+  try {
+    return document.toJS();
+  } catch {
+    throw kubeconfigFault(`${source} is not valid YAML. Correct its aliases, or quote values that start with "*".`);
+  }
+}

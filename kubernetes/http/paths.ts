@@ -1,0 +1,29 @@
+const GROUPS = {
+  configmaps: "/api/v1",
+  events: "/api/v1",
+  nodes: "/api/v1",
+  persistentvolumes: "/api/v1",
+  pods: "/api/v1",
+  services: "/api/v1",
+  daemonsets: "/apis/apps/v1",
+  deployments: "/apis/apps/v1",
+  replicasets: "/apis/apps/v1",
+  statefulsets: "/apis/apps/v1",
+  horizontalpodautoscalers: "/apis/autoscaling/v2",
+  leases: "/apis/coordination.k8s.io/v1",
+  poddisruptionbudgets: "/apis/policy/v1",
+  csinodes: "/apis/storage.k8s.io/v1",
+  volumeattachments: "/apis/storage.k8s.io/v1",
+  mutatingwebhookconfigurations: "/apis/admissionregistration.k8s.io/v1",
+  validatingwebhookconfigurations: "/apis/admissionregistration.k8s.io/v1",
+} as const;
+
+export type Resource = keyof typeof GROUPS;
+
+/** Where the journals and the lock live. */
+export const STATE_NAMESPACE = "kube-system";
+
+export function pathOf(resource: Resource, { namespace, name }: { namespace?: string; name?: string } = {}): string {
+  const scope = namespace === undefined ? "" : `/namespaces/${encodeURIComponent(namespace)}`;
+  return `${GROUPS[resource]}${scope}/${resource}${name === undefined ? "" : `/${encodeURIComponent(name)}`}`;
+}

@@ -1,0 +1,52 @@
+import type { ClusterPort, JournalPort, LockPort } from "../rollout/ports.ts";
+import { createClusterPort } from "./cluster.ts";
+import { type Env, loadKubeconfig } from "./config/files.ts";
+import { profileOf } from "./config/profile.ts";
+import { Api } from "./http/api.ts";
+import { Transport } from "./http/transport.ts";
+import { ConfigMapJournal } from "./journal.ts";
+import { LeaseLock } from "./lock.ts";
+
+export interface KubernetesOptions {
+  /** A path, or the text itself. Without it, the files of KUBECONFIG, or else ~/.kube/config. */
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+  readonly env: Env;
+  readonly signal: AbortSignal;
+  /** How the lock names this runner to others. */
+  readonly identity: string;
+}
+
+export interface KubernetesConnection {
+  readonly cluster: ClusterPort;
+  readonly journal: JournalPort;
+  readonly lock: LockPort;
+  /** The API server's URL. */
+  readonly server: string;
+  /** Ends the watches, releases the lock if it is still held, and drops the connections. */
+  close(): Promise<void>;
+}
+
+/** Reads and checks the kubeconfig. Nothing is sent, and no plugin is run, until a port is used. */
+export function connectKubernetes(options: KubernetesOptions): Promise<KubernetesConnection> {
+  return new Promise((resolve) => resolve(connect(options)));
+}
+
+function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptions): KubernetesConnection {
+  const profile = profileOf(loadKubeconfig(kubeconfig, env), context, env);
+  const transport = new Transport(profile, env);
+  const closing = new AbortController();
+  const api = new Api(transport, AbortSignal.any([signal, closing.signal]));
+  const lock = new LeaseLock(api, identity);
+  return {
+    cluster: createClusterPort(api),
+    journal: new ConfigMapJournal(api),
+    lock,
+    server: profile.server,
+    async close() {
+      closing.abort();
+      await lock.release();
+      await transport.close();
+    },
+  };
+}

@@ -1,0 +1,204 @@
+/** One runner per cluster, by a Lease. Only our own clocks are trusted: a holder is alive if its record changes. */
+import { randomUUID } from "node:crypto";
+import { setTimeout as delay } from "node:timers/promises";
+import { RolloutError } from "../rollout/errors.ts";
+import type { LockPort, LockState } from "../rollout/ports.ts";
+import type { Api } from "./http/api.ts";
+import { ignoring, isConflict, isNotFound, isStale } from "./http/errors.ts";
+import { pathOf, STATE_NAMESPACE } from "./http/paths.ts";
+import type { Call } from "./http/transport.ts";
+import type { RawLease } from "./wire.ts";
+
+export interface LockTiming {
+  /** How long a record must stay unchanged before another runner may take over. */
+  readonly leaseMs: number;
+  /** How long after the start of a renewal we may still act. The rest of the lease is for calls under way. */
+  readonly trustMs: number;
+  readonly renewMs: number;
+  /** Between looks at another's Lease, and between tries of a failing renewal. */
+  readonly pollMs: number;
+  readonly requestMs: number;
+}
+
+export const LOCK_TIMING: LockTiming = {
+  leaseMs: 15_000,
+  trustMs: 10_000,
+  renewMs: 4000,
+  pollMs: 1000,
+  requestMs: 4000,
+};
+
+const NAME = "node-rollout";
+const COLLECTION = pathOf("leases", { namespace: STATE_NAMESPACE });
+const PATH = pathOf("leases", { namespace: STATE_NAMESPACE, name: NAME });
+/** Two runners may give the same identity. */
+const RUNNER_ANNOTATION = "node-rollout/runner";
+
+type Send = <T>(call: Call) => Promise<T>;
+type Listener = Parameters<LockPort["acquire"]>[0];
+
+const holderOf = (lease: RawLease | undefined): string => lease?.spec?.holderIdentity ?? "";
+const pulseOf = (lease: RawLease): string => JSON.stringify(lease.spec);
+const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
+
+export class LeaseLock implements LockPort {
+  readonly #api: Api;
+  readonly #identity: string;
+  readonly #timing: LockTiming;
+  readonly #runner = randomUUID();
+  #lease: RawLease | undefined;
+  #renewedAt: { readonly monotonic: number; readonly wall: number } | undefined;
+  #lost = false;
+  /** A claim has been sent, so the Lease may be ours even if no reply said so. */
+  #claimed = false;
+  #keeper: { readonly stop: AbortController; readonly done: Promise<void> } | undefined;
+
+  constructor(api: Api, identity: string, timing = LOCK_TIMING) {
+    this.#api = api;
+    this.#identity = identity || NAME;
+    this.#timing = timing;
+  }
+
+  async acquire(listener: Listener): Promise<void> {
+    await this.#stopKeeping();
+    this.#lost = false;
+    await this.#take(listener);
+    const stop = new AbortController();
+    this.#keeper = { stop, done: this.#keep(listener, AbortSignal.any([stop.signal, this.#api.signal])) };
+  }
+
+  state(): LockState {
+    if (this.#lost) return "lost";
+    return this.#trustLeftMs() > 0 ? "held" : "paused";
+  }
+
+  async release(): Promise<void> {
+    try {
+      await this.#stopKeeping();
+      this.#renewedAt = undefined;
+      if (!this.#claimed) return;
+      this.#claimed = false;
+      const lease = await this.#read(this.#sendDirect);
+      if (!lease || !this.#isOurs(lease)) return;
+      const { resourceVersion } = lease.metadata;
+      await this.#sendDirect({ method: "DELETE", path: PATH, body: { preconditions: { resourceVersion } } });
+    } catch {
+      // The Lease runs out by itself.
+    }
+  }
+
+  async #take(listener: Listener): Promise<void> {
+    const { leaseMs, pollMs } = this.#timing;
+    const send: Send = (call) => this.#api.send(call);
+    let watched: { pulse: string; since: number } | undefined;
+    for (;;) {
+      const askedAt = performance.now();
+      const lease = await this.#read(send);
+      if (lease && !this.#isFree(lease)) {
+        if (watched && watched.pulse !== pulseOf(lease)) throw refusalBy(lease);
+        if (!watched)
+          listener.onWait(`Waiting up to ${leaseMs / 1000}s to see if ${holderOf(lease)} is still running.`);
+        watched ??= { pulse: pulseOf(lease), since: performance.now() };
+        const leftMs = watched.since + leaseMs - askedAt;
+        if (leftMs > 0) {
+          await this.#api.sleep(Math.min(leftMs, pollMs));
+          continue;
+        }
+      }
+      if (await this.#claim(lease, send)) return;
+    }
+  }
+
+  async #keep(listener: Listener, signal: AbortSignal): Promise<void> {
+    const { renewMs, pollMs } = this.#timing;
+    let told: LockState = "held";
+    let expiry: NodeJS.Timeout | undefined;
+    const tell = (): void => {
+      clearTimeout(expiry);
+      const state = this.state();
+      if (state === "held") expiry = setTimeout(tell, this.#trustLeftMs() + 1).unref();
+      if (state === told) return;
+      told = state;
+      listener.onChange();
+    };
+    tell();
+    for (let waitMs = renewMs; !this.#lost;) {
+      if (!(await delay(waitMs, true, { signal, ref: false }).catch(() => false))) break;
+      // After a suspend, the timer above has not noticed that our time ran out.
+      tell();
+      waitMs = (await this.#renew().catch(() => false)) ? renewMs : pollMs;
+      tell();
+    }
+    clearTimeout(expiry);
+  }
+
+  async #renew(): Promise<boolean> {
+    if (await this.#claim(this.#lease, this.#sendDirect)) return true;
+    const lease = await this.#read(this.#sendDirect);
+    if (!lease || this.#isFree(lease)) return this.#claim(lease, this.#sendDirect);
+    this.#lost = true;
+    return false;
+  }
+
+  /** Writes our name over exactly this version. False if the Lease is no longer so. */
+  async #claim(over: RawLease | undefined, send: Send): Promise<boolean> {
+    const sentAt = { monotonic: performance.now(), wall: Date.now() };
+    const body = {
+      metadata: {
+        name: NAME,
+        resourceVersion: over?.metadata.resourceVersion,
+        annotations: { [RUNNER_ANNOTATION]: this.#runner },
+      },
+      spec: {
+        holderIdentity: this.#identity,
+        leaseDurationSeconds: Math.ceil(this.#timing.leaseMs / 1000),
+        renewTime: microTime(),
+        ...(!(over && this.#isOurs(over)) && { acquireTime: microTime() }),
+      },
+    };
+    this.#claimed = true;
+    const written = await (over
+      ? send<RawLease>({ method: "PATCH", path: PATH, body }).catch(ignoring(isStale))
+      : send<RawLease>({ method: "POST", path: COLLECTION, body }).catch(ignoring(isConflict)));
+    if (!written) return false;
+    this.#lease = written;
+    this.#renewedAt = sentAt;
+    return true;
+  }
+
+  #read(send: Send): Promise<RawLease | undefined> {
+    return send<RawLease>({ method: "GET", path: PATH }).catch(ignoring(isNotFound));
+  }
+
+  /** Past the queue, so that a burst of evictions cannot starve a renewal, and with no regard to the signal. */
+  readonly #sendDirect: Send = (call) => this.#api.transport.send(call, AbortSignal.timeout(this.#timing.requestMs));
+
+  #isOurs(lease: RawLease): boolean {
+    return holderOf(lease) === this.#identity && lease.metadata.annotations?.[RUNNER_ANNOTATION] === this.#runner;
+  }
+
+  #isFree(lease: RawLease): boolean {
+    return holderOf(lease) === "" || this.#isOurs(lease);
+  }
+
+  #trustLeftMs(): number {
+    if (!this.#renewedAt) return 0;
+    // The monotonic clock stands still while a laptop sleeps, and the wall clock can be set back.
+    const { monotonic, wall } = this.#renewedAt;
+    return this.#timing.trustMs - Math.max(performance.now() - monotonic, Date.now() - wall);
+  }
+
+  async #stopKeeping(): Promise<void> {
+    this.#keeper?.stop.abort();
+    await this.#keeper?.done;
+    this.#keeper = undefined;
+  }
+}
+
+function refusalBy(lease: RawLease): RolloutError {
+  const since = lease.spec?.acquireTime?.replace(/\.\d+/, "");
+  return new RolloutError(
+    `Another rollout is running on this cluster: ${holderOf(lease)} holds Lease ${STATE_NAMESPACE}/${NAME}` +
+      `${since ? ` since ${since}` : ""}. Let it finish or stop it, then try again.`,
+  );
+}

@@ -1,0 +1,42 @@
+import type { Node, TaintEffect } from "../../rollout/model/cluster.ts";
+import type { RawNode } from "../wire.ts";
+import { amountsOf, resourcesOf } from "./quantity.ts";
+import { pick } from "./selectors.ts";
+
+/** The region is optional: `openstack:///<id>` or `openstack://<region>/<id>`. */
+const PROVIDER_ID = /^openstack:\/\/(?:[^/]*\/)?([^/]+)$/;
+
+/** By convention a condition names a problem, unless it names a readiness. */
+const healthyStatusOf = (type: string): string => (/(?<!Not)Ready$/.test(type) ? "True" : "False");
+
+export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
+  const { name, uid, resourceVersion, labels = {} } = metadata;
+  const { providerID = "", taints = [] } = spec;
+  const { conditions = [], volumesAttached = [] } = status;
+  const { systemUUID, kubeletVersion } = status.nodeInfo ?? { kubeletVersion: "" };
+  const machineId = systemUUID ? systemUUID.toLowerCase() : undefined;
+  return {
+    name,
+    uid,
+    resourceVersion,
+    serverId: PROVIDER_ID.exec(providerID)?.[1]?.toLowerCase() ?? machineId,
+    machineId,
+    labels,
+    annotations: pick(metadata.annotations, (key) => key.startsWith("node-rollout/")),
+    taints: taints.map(({ key, value, effect, timeAdded }) => ({
+      key,
+      ...(value && { value }),
+      effect: effect as TaintEffect,
+      ...(timeAdded && { timeAdded }),
+    })),
+    cordoned: spec.unschedulable === true,
+    ready: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "True"),
+    troubles: conditions
+      .filter(({ type, status: holds }) => holds !== healthyStatusOf(type))
+      .map(({ type, status: holds, message, reason }) => `${type}=${holds}: ${message ?? reason ?? "no reason given"}`),
+    capacity: resourcesOf(amountsOf(status.capacity)),
+    allocatable: resourcesOf(amountsOf(status.allocatable)),
+    kubeletVersion,
+    attachedVolumes: volumesAttached.map((volume) => volume.name),
+  };
+}

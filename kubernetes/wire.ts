@@ -1,0 +1,37 @@
+/** Objects as the API server sends them. Only the official client's types are used, as its code is slow to load. */
+import type * as k8s from "@kubernetes/client-node";
+
+export type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
+
+export interface Stored {
+  readonly metadata: Wire<k8s.V1ObjectMeta> & { name: string; uid: string; resourceVersion: string };
+}
+
+type ClusterWide<T> = Omit<Wire<T>, "metadata"> & Stored;
+type Namespaced<T> = ClusterWide<T> & { readonly metadata: { namespace: string } };
+
+export type RawAttachment = ClusterWide<k8s.V1VolumeAttachment>;
+export type RawAutoscaler = Namespaced<k8s.V2HorizontalPodAutoscaler>;
+export type RawBudget = Namespaced<k8s.V1PodDisruptionBudget>;
+export type RawConfigMap = Namespaced<k8s.V1ConfigMap>;
+export type RawCsiNode = ClusterWide<k8s.V1CSINode>;
+export type RawDaemonSet = Namespaced<k8s.V1DaemonSet>;
+export type RawDeployment = Namespaced<k8s.V1Deployment>;
+export type RawEvent = Namespaced<k8s.CoreV1Event>;
+export type RawLease = Namespaced<k8s.V1Lease>;
+export type RawNode = ClusterWide<k8s.V1Node>;
+export type RawPod = Namespaced<k8s.V1Pod>;
+export type RawService = Namespaced<k8s.V1Service>;
+export type RawStatefulSet = Namespaced<k8s.V1StatefulSet>;
+export type RawVolume = ClusterWide<k8s.V1PersistentVolume>;
+export type RawWebhooks = ClusterWide<k8s.V1ValidatingWebhookConfiguration>;
+
+export type RawContainer = Wire<k8s.V1Container>;
+export type RawLabelSelector = Wire<k8s.V1LabelSelector>;
+export type RawNodeSelector = Wire<k8s.V1NodeSelector>;
+export type RawPodSpec = Wire<k8s.V1PodSpec>;
+export type RawPodStatus = Wire<k8s.V1PodStatus>;
+export type RawPodTerm = Wire<k8s.V1PodAffinityTerm>;
+export type RawRule = Wire<k8s.V1RuleWithOperations>;
+export type RawSpread = Wire<k8s.V1TopologySpreadConstraint>;
+export type RawToleration = Wire<k8s.V1Toleration>;
