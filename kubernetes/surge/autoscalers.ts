@@ -55,7 +55,7 @@ function moveBounds(
     const original = held[bound];
     if (original === undefined) return [];
     const [from, to] = move(original);
-    return spec.[bound] === from ? [[bound, to] as const] : [];
+    return spec[bound] === from ? [[bound, to] as const] : [];
   });
   return moved.length > 0 ? { spec: Object.fromEntries(moved) } : undefined;
 }
