@@ -78,7 +78,8 @@ export class Census {
 
   /** For each anti-affinity term that matches a pod already met, the count of the pods that bear it. */
   repelling(pod: Pod): Tally[] {
-    return talliesFor(pod, this.#bearersByTarget);
+    // Sorted, or an explanation would depend on the order of earlier questions.
+    return talliesFor(pod, this.#bearersByTarget).sort((a, b) => (a.topology.key < b.topology.key ? -1 : 1));
   }
 
   /** The tallies that count an indexed pod on its host. */

@@ -104,19 +104,19 @@ function answersOf(index, changes) {
   };
 }
 
-const numRuns = Number(process.env.PROPERTY_RUNS ?? 200);
+const settings = { seed: 1, numRuns: Number(process.env.PROPERTY_RUNS ?? 300) };
 
 describe("ClusterIndex, after any history", () => {
-  it("answers as one built from the final objects, in either order", () => {
+  it("answers as one built from the final objects, in either order", async () => {
     const property = fc.property(history, (changes) => {
       const incremental = answersOf(indexAfter(changes), changes);
       assert.deepEqual(incremental, answersOf(indexAfter(survivors(changes)), changes));
       assert.deepEqual(incremental, answersOf(indexAfter(survivors(changes).toReversed()), changes));
     });
-    fc.assert(property, { numRuns });
+    await fc.assert(property, settings);
   });
 
-  it("matches labels as a scan of all pods does", () => {
+  it("matches labels as a scan of all pods does", async () => {
     const property = fc.property(history, (changes) => {
       const index = indexAfter(changes);
       const all = objectsOf("pod", changes).filter((member) => !isFinished(member));
@@ -140,6 +140,6 @@ describe("ClusterIndex, after any history", () => {
         assert.deepEqual(new Set(index.repulsionsOf(target).map((found) => found.pod)), new Set(bearers));
       }
     });
-    fc.assert(property, { numRuns });
+    await fc.assert(property, settings);
   });
 });

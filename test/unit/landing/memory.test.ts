@@ -92,7 +92,7 @@ function setUp({ hosts, templates, replicas }) {
 }
 
 describe("Landing's memory", () => {
-  it("answers as a new Landing would on a cluster where every promise has come true", () => {
+  it("answers as a new Landing would on a cluster where every promise has come true", async () => {
     const outcomes = { placed: 0, refused: 0 };
     const property = fc.property(story, (told) => {
       const { pods, fixed, booting, scene } = setUp(told);
@@ -115,7 +115,7 @@ describe("Landing's memory", () => {
         future.apply({ kind: "pod", object: successor });
       }
     });
-    fc.assert(property, { numRuns: Number(process.env.PROPERTY_RUNS ?? 400) });
+    await fc.assert(property, { seed: 1, numRuns: Number(process.env.PROPERTY_RUNS ?? 1000) });
     assert.ok(outcomes.placed > 500 && outcomes.refused > 500, `the cases are one-sided: ${JSON.stringify(outcomes)}`);
   });
 });

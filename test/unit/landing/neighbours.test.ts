@@ -39,6 +39,12 @@ describe("Landing, by the pods around", () => {
       assert.deepEqual(reserveAll(landing, movers), ["green", "-"]);
     });
 
+    it("gives the same reason whichever pod came first", () => {
+      const guards = [HOST, ZONE].map((key, at) => podWith(`db-${at}`, { antiAffinity: [term("web", key)] }, "green"));
+      const reason = (pods) => landingOn([inZone("green", "a"), ...pods]).explain(pod("web-1"));
+      assert.equal(reason(guards), reason(guards.toReversed()));
+    });
+
     it("looks only in the term's namespaces", () => {
       const landing = landingOn([node("green"), pod("db-1", { namespace: "shop", nodeName: "green" })]);
       const avoiding = (namespaces) => podWith("web-1", { antiAffinity: [term("db", HOST, { namespaces })] });
