@@ -1,0 +1,191 @@
+import prettyMs from "pretty-ms";
+import type { Clock } from "../ports.ts";
+
+interface Timer {
+  readonly at: number;
+  readonly sequence: number;
+  /** How many timers with no delay led to this one. */
+  readonly depth: number;
+  /** It calls code that may leave promises to settle. */
+  readonly outward: boolean;
+  callback: (() => void) | undefined;
+}
+
+const HOUR_MS = 3_600_000;
+const DEFAULT_LIMIT_MS = 48 * HOUR_MS;
+const MAX_DEPTH = 10_000;
+const DRAINS_PER_TURN = 2000;
+
+/** The simulation cannot reach what was awaited. */
+export class Stall extends Error {
+  readonly reason: "deadlock" | "overrun" | "spin";
+
+  constructor(reason: Stall["reason"], message: string) {
+    super(message);
+    this.name = "Stall";
+    this.reason = reason;
+  }
+}
+
+const isBefore = (a: Timer, b: Timer): boolean => a.at < b.at || (a.at === b.at && a.sequence < b.sequence);
+
+/** Time moves only inside `run`, `until`, `advance` and `settle`, of which one may be active at a time. */
+export class VirtualClock implements Clock {
+  readonly #origin: number;
+  readonly #heap: Timer[] = [];
+  #now: number;
+  #sequence = 0;
+  #depth = 0;
+  #drains = 0;
+  #hurrying = false;
+
+  constructor(start = Date.UTC(2026, 0, 1)) {
+    this.#origin = start;
+    this.#now = start;
+  }
+
+  now(): number {
+    return this.#now;
+  }
+
+  get elapsedMs(): number {
+    return this.#now - this.#origin;
+  }
+
+  after(delayMs: number, callback: () => void): () => void {
+    const timer = this.#add(delayMs, callback, true);
+    return () => (timer.callback = undefined);
+  }
+
+  /** For the model's own steps, which make no promises and so are much cheaper. */
+  schedule(delayMs: number, callback: () => void): void {
+    this.#add(this.#hurrying ? 0 : delayMs, callback, false);
+  }
+
+  /** As `schedule`, but `beforehand` does not skip it. */
+  linger(delayMs: number, callback: () => void): void {
+    this.#add(delayMs + (this.#hurrying ? HOUR_MS : 0), callback, false);
+  }
+
+  /** Plays out all that `action` sets off, at once and dated an hour ago. For setting a scene. */
+  beforehand(action: () => void): void {
+    this.#now -= HOUR_MS;
+    this.#hurrying = true;
+    try {
+      action();
+      for (let timer = this.#next(); timer && timer.at <= this.#now; timer = this.#next()) this.#fire(timer);
+    } finally {
+      this.#hurrying = false;
+      this.#now += HOUR_MS;
+      this.#depth = 0;
+    }
+  }
+
+  async run<Result>(work: Promise<Result>, limitMs = DEFAULT_LIMIT_MS): Promise<Result> {
+    let settled = false;
+    const mark = (): void => void (settled = true);
+    work.then(mark, mark);
+    await this.until(() => settled, limitMs);
+    return work;
+  }
+
+  /** Checks the condition after each timer. */
+  async until(holds: () => boolean, limitMs = DEFAULT_LIMIT_MS): Promise<void> {
+    const deadline = this.#now + limitMs;
+    this.#depth = 0;
+    // Only from within a microtask does a tick wait for all the others.
+    await Promise.resolve();
+    await this.#drain();
+    while (!holds()) {
+      const timer = this.#next();
+      if (!timer) throw this.#stall("deadlock", "no timer is left");
+      if (timer.at > deadline) throw this.#stall("overrun", `the limit of ${prettyMs(limitMs)} is used up`);
+      if (timer.depth > MAX_DEPTH) throw this.#stall("spin", "timers with no delay keep setting each other off");
+      this.#fire(timer);
+      if (timer.outward) await this.#drain();
+    }
+  }
+
+  advance(durationMs: number): Promise<void> {
+    return this.run(new Promise<void>((resolve) => this.after(durationMs, resolve)), durationMs);
+  }
+
+  /** Runs until nothing is left to happen. */
+  settle(limitMs?: number): Promise<void> {
+    return this.until(() => !this.#next(), limitMs);
+  }
+
+  #stall(reason: Stall["reason"], detail: string): Stall {
+    return new Stall(reason, `Simulation ${reason} at ${prettyMs(this.elapsedMs)} of virtual time: ${detail}.`);
+  }
+
+  /** A tick is far cheaper than a turn of the event loop, which is still owed now and then to signals and timeouts. */
+  #drain(): Promise<void> {
+    return new Promise((resolve) => {
+      if (++this.#drains % DRAINS_PER_TURN === 0) setImmediate(resolve);
+      else process.nextTick(resolve);
+    });
+  }
+
+  #fire(timer: Timer): void {
+    this.#pop();
+    this.#now = Math.max(this.#now, timer.at);
+    this.#depth = timer.depth;
+    timer.callback?.();
+  }
+
+  #next(): Timer | undefined {
+    while (this.#heap[0] && !this.#heap[0].callback) this.#pop();
+    return this.#heap[0];
+  }
+
+  #add(delayMs: number, callback: () => void, outward: boolean): Timer {
+    const at = this.#now + (delayMs > 0 ? delayMs : 0);
+    const depth = at > this.#now ? 0 : this.#depth + 1;
+    const timer: Timer = { at, sequence: this.#sequence++, depth, outward, callback };
+    const heap = this.#heap;
+    let place = heap.length;
+    while (place > 0) {
+      const above = (place - 1) >> 1;
+      const parent = heap[above];
+      if (!parent || isBefore(parent, timer)) break;
+      heap[place] = parent;
+      place = above;
+    }
+    heap[place] = timer;
+    return timer;
+  }
+
+  #pop(): void {
+    const heap = this.#heap;
+    const last = heap.pop();
+    if (!last || heap.length === 0) return;
+    let place = 0;
+    for (;;) {
+      const left = heap[2 * place + 1];
+      const right = heap[2 * place + 2];
+      const child = left && right && isBefore(right, left) ? right : left;
+      if (!child || isBefore(last, child)) break;
+      heap[place] = child;
+      place = 2 * place + (child === left ? 1 : 2);
+    }
+    heap[place] = last;
+  }
+}
+
+/** A controller's work queue: a key is handled once, a while after it is first added. */
+export function workQueue<Key>(
+  clock: VirtualClock,
+  delayMs: () => number,
+  handle: (key: Key) => void,
+): (key: Key) => void {
+  const waiting = new Set<Key>();
+  return (key) => {
+    if (waiting.has(key)) return;
+    waiting.add(key);
+    clock.schedule(delayMs(), () => {
+      waiting.delete(key);
+      handle(key);
+    });
+  };
+}

@@ -1,0 +1,73 @@
+import type { ClusterChange } from "../model/cluster.ts";
+import type { Stage } from "./store.ts";
+
+export interface Watcher {
+  readonly signal: AbortSignal;
+  readonly onChange: (change: ClusterChange) => void;
+  readonly onHealth: (trouble: string | undefined) => void;
+}
+
+interface Batch {
+  readonly dueAt: number;
+  readonly changes: ClusterChange[];
+}
+
+/** Delivers changes late, and in order within each kind. */
+export class Watches {
+  readonly #stage: Stage;
+  /** With the changes that an outage keeps from each. */
+  readonly #watchers = new Map<Watcher, ClusterChange[]>();
+  #trouble: string | undefined;
+
+  constructor(stage: Stage) {
+    this.#stage = stage;
+  }
+
+  open(watcher: Watcher): void {
+    const { clock, store, timing } = this.#stage;
+    const latest = new Map<ClusterChange["kind"], Batch>();
+    const enqueue = (change: ClusterChange): void => {
+      const { kind } = change;
+      const dueAt = clock.now() + (timing.watchLagByKind[kind] ?? timing.watchLagMs);
+      const last = latest.get(kind);
+      if (last && last.dueAt >= dueAt) return void last.changes.push(change);
+      const batch = { dueAt, changes: [change] };
+      latest.set(kind, batch);
+      clock.after(dueAt - clock.now(), () => {
+        if (latest.get(kind) === batch) latest.delete(kind);
+        this.#deliver(watcher, batch.changes);
+      });
+    };
+    for (const change of store.everything()) watcher.onChange(change);
+    if (this.#trouble !== undefined) watcher.onHealth(this.#trouble);
+    this.#watchers.set(watcher, []);
+    store.onChange.add(enqueue);
+    watcher.signal.addEventListener("abort", () => {
+      this.#watchers.delete(watcher);
+      store.onChange.delete(enqueue);
+    });
+  }
+
+  /** Holds back all changes until `restore`. */
+  interrupt(trouble = "the API server is unreachable"): void {
+    this.#trouble = trouble;
+    for (const watcher of this.#watchers.keys()) watcher.onHealth(trouble);
+  }
+
+  restore(): void {
+    this.#trouble = undefined;
+    for (const [watcher, held] of this.#watchers) {
+      this.#deliver(watcher, held.splice(0));
+      watcher.onHealth(undefined);
+    }
+  }
+
+  #deliver(watcher: Watcher, changes: readonly ClusterChange[]): void {
+    const held = this.#watchers.get(watcher);
+    if (!held) return;
+    for (const change of changes) {
+      if (this.#trouble === undefined) watcher.onChange(change);
+      else held.push(change);
+    }
+  }
+}

@@ -1,0 +1,40 @@
+import { shapeOf } from "../../../rollout/generation.ts";
+import type { Goal, Observer, Progress } from "../../../rollout/goal.ts";
+import type { Flavor } from "../../../rollout/model/cloud.ts";
+import { parsePool, type PoolConfig } from "../../../rollout/spec/pool.ts";
+
+/** In the model an image's name is its id, and any name will do. */
+export const OLD_IMAGE = "image-old";
+export const NEW_IMAGE = "image-new";
+
+export const FLAVORS: Record<string, Flavor> = Object.fromEntries(
+  Object.entries({ "m1.medium": 2, "m1.large": 4, "m1.xlarge": 8 }).map(([name, vcpus]) => [
+    name,
+    { id: `id-${name}`, name, vcpus, ramMiB: vcpus * 4096 },
+  ]),
+);
+export const DEFAULT_FLAVOR = "m1.large";
+
+export function flavorNamed(name = DEFAULT_FLAVOR) {
+  const flavor = FLAVORS[name];
+  if (!flavor) throw new Error(`The model has no flavor ${name}. It has ${Object.keys(FLAVORS).join(", ")}.`);
+  return flavor;
+}
+
+/** The image is the new one unless the config names another. `{ shape: undefined }` as `rest` deletes the pool. */
+export function goalOf(pool: string, config: Partial<PoolConfig>, rest: Partial<Goal> = {}): Goal {
+  const spec = parsePool(pool, { image: NEW_IMAGE, flavor: DEFAULT_FLAVOR, ...config });
+  const owner = { id: `owner-of-${pool}`, name: pool, scope: "test" };
+  return { spec, owner, shape: shapeOf(spec, spec.image, flavorNamed(spec.flavor)), ...rest };
+}
+
+/** An observer that keeps what it is told. */
+export function recorder() {
+  const reports: Progress[] = [];
+  const notices: string[] = [];
+  const observer: Observer = {
+    progress: (progress) => void reports.push(progress),
+    notice: (level, text) => void notices.push(`${level}: ${text}`),
+  };
+  return { ...observer, reports, notices };
+}

@@ -1,0 +1,161 @@
+import type { Goal } from "../../../rollout/goal.ts";
+import type { Capabilities, Quota } from "../../../rollout/model/cloud.ts";
+import type { Budget, Taint } from "../../../rollout/model/cluster.ts";
+import { selectorOf } from "../../../rollout/model/selectors.ts";
+import type { Call } from "../../../rollout/simulation/calls.ts";
+import { type CloudTraits, DEFAULT_CLOUD } from "../../../rollout/simulation/cloud.ts";
+import type { ImageTraits, Timing } from "../../../rollout/simulation/settings.ts";
+import { World } from "../../../rollout/simulation/world.ts";
+import type { PoolConfig } from "../../../rollout/spec/pool.ts";
+import { changeOf, ZONE } from "../objects.ts";
+import { flavorNamed, goalOf, OLD_IMAGE } from "./goals.ts";
+import { Judge } from "./judge.ts";
+import { CSI_DRIVER, idOf, objectsOf, templateOf, type WorkloadPlan } from "./workloads.ts";
+
+export interface PoolPlan {
+  size: number;
+  /** "<pool>-blue" by default. Its nodes are "<group>-0" and so on. */
+  group?: string;
+  image?: string;
+  flavor?: string;
+  nodeLabels?: Record<string, string>;
+  taints?: Taint[];
+  can?: Partial<Capabilities>;
+  controlPlane?: boolean;
+}
+
+export interface ScenarioPlan {
+  /** One group for each, which no journal owns yet. A number is its size. */
+  pools: Record<string, number | PoolPlan>;
+  workloads?: WorkloadPlan[];
+  /** Besides the workloads' own. Their status is worked out. */
+  budgets?: Budget[];
+  timing?: Partial<Timing>;
+  cloud?: Partial<CloudTraits>;
+  images?: Record<string, ImageTraits>;
+  /** What is free once the pools stand. */
+  quota?: Partial<Quota>;
+}
+
+/** For `cloud`: a driver that cannot remove chosen servers. */
+export const WHOLE_ONLY = { can: { ...DEFAULT_CLOUD.can, removeByName: false } };
+
+export const scenario = (plan: ScenarioPlan) => new Scenario(plan);
+
+/** A world at rest, with every pod placed and started, and a judge watching it. */
+export class Scenario {
+  readonly world: World;
+  judge: Judge;
+  readonly #pools = new Map<string, PoolPlan & { group: string }>();
+
+  constructor({ pools, workloads = [], budgets = [], timing, cloud, images = {}, quota }: ScenarioPlan) {
+    const world = new World({ timing, cloud: { nodeTemplate: () => ({ drivers: [CSI_DRIVER] }), ...cloud } });
+    this.world = world;
+    for (const [id, traits] of Object.entries(images)) world.servers.images.set(id, traits);
+    world.clock.beforehand(() => {
+      for (const [name, pool] of Object.entries(pools))
+        this.#addPool(name, typeof pool === "number" ? { size: pool } : pool);
+      for (const plan of workloads) if (plan.kind === "DaemonSet") this.deploy(plan);
+    });
+    world.clock.beforehand(() => {
+      for (const plan of workloads) if (plan.kind !== "DaemonSet") this.deploy(plan);
+      world.seed({ objects: budgets.map(changeOf) });
+    });
+    this.#tieVolumesToZones();
+    world.servers.quota = { ...world.servers.quota, ...quota };
+    this.judge = this.newJudge();
+  }
+
+  get clock() {
+    return this.world.clock;
+  }
+
+  /** Starts a fresh record, as between one rollout and the next. */
+  newJudge() {
+    const poolOfGroup = new Map([...this.#pools].map(([name, { group }]) => [group, name]));
+    return (this.judge = new Judge(this.world, poolOfGroup));
+  }
+
+  /** Adds a workload, whose pods then take their usual time to start. */
+  deploy(plan: WorkloadPlan) {
+    const { world } = this;
+    const { startMs, stopMs, detachMs, runMs, neverReady } = plan;
+    world.behaviours.set(idOf(plan), { startMs, stopMs, detachMs, runMs, neverReady });
+    if (plan.kind === "DaemonSet") world.controllers.adopt(templateOf(plan));
+    world.seed({ objects: objectsOf(plan, world.clock.now()) });
+  }
+
+  /** Adopts the pool's group and asks for the new image, at the same size and flavor, unless `config` differs. */
+  goal(pool: string, config: Partial<PoolConfig> = {}, rest: Partial<Goal> = {}) {
+    const plan = this.#pools.get(pool);
+    const { size, group: adopt, flavor, nodeLabels, taints } = plan ?? {};
+    return goalOf(
+      pool,
+      plan ? { size, adopt, flavor: flavorNamed(flavor).name, nodeLabels, taints, ...config } : config,
+      rest,
+    );
+  }
+
+  /** The goal that the pool already meets, for the run that adopts it. */
+  adoption(pool: string, config: Partial<PoolConfig> = {}) {
+    return this.goal(pool, { image: this.#pools.get(pool)?.image ?? OLD_IMAGE, ...config });
+  }
+
+  /** One runner's ports. `killAt` counts that runner's writes from 1, and kills it before or after the effect. */
+  runner(options: { killAt?: number; phase?: Call["phase"]; graceful?: boolean } = {}) {
+    const { killAt, phase = "after", graceful } = options;
+    const controller = new AbortController();
+    const { signal } = controller;
+    const kill = () => controller.abort(new Error("The runner was killed."));
+    let writes = 0;
+    if (killAt !== undefined) {
+      this.world.calls.intercept((call) => {
+        if (call.signal !== signal) return;
+        if (call.phase === "before") writes += 1;
+        if (writes === killAt && call.phase === phase) kill();
+      });
+    }
+    return { ports: this.world.portsFor(signal, { graceful }), signal, kill };
+  }
+
+  /** By name, with those that are terminating or finished. */
+  pods(app?: string) {
+    const pods = [...this.world.store.pods.values()].filter(({ labels }) => app === undefined || labels.app === app);
+    return pods.sort((a, b) => a.name.localeCompare(b.name));
+  }
+
+  /** How many servers there are of each image. */
+  images() {
+    const byImage = Map.groupBy(this.world.servers.all.values(), ({ imageId }) => imageId);
+    return Object.fromEntries([...byImage].map(([imageId, servers]) => [imageId, servers.length]));
+  }
+
+  #addPool(pool: string, plan: PoolPlan) {
+    const {
+      size,
+      group = `${pool}-blue`,
+      image = OLD_IMAGE,
+      nodeLabels = {},
+      taints = [],
+      controlPlane = false,
+    } = plan;
+    const { cloud } = this.world;
+    this.#pools.set(pool, { ...plan, group });
+    const settings = { ...cloud.traits.defaultSettings, nodeLabels, taints };
+    cloud.create(
+      { name: group, pool, size, imageId: image, flavor: flavorNamed(plan.flavor), settings },
+      { madeFor: undefined, controlPlane, can: { ...cloud.traits.can, ...plan.can } },
+    );
+  }
+
+  #tieVolumesToZones() {
+    const { store } = this.world;
+    for (const pod of store.pods.values()) {
+      const zone = store.nodes.get(pod.nodeName ?? "")?.labels[ZONE];
+      if (zone === undefined) continue;
+      for (const volume of store.index.volumesOf(pod)) {
+        store.apply({ kind: "volume", object: { ...volume, nodeAffinity: [selectorOf({ [ZONE]: zone })] } });
+      }
+    }
+  }
+}

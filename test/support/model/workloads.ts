@@ -1,0 +1,100 @@
+/** Terse descriptions of workloads, and the objects that they stand for. */
+import type { Budget, ClusterChange, Needs, Owner, Pod } from "../../../rollout/model/cluster.ts";
+import { selectorOf } from "../../../rollout/model/selectors.ts";
+import type { Behaviour } from "../../../rollout/simulation/settings.ts";
+import * as make from "../objects.ts";
+
+export const CSI_DRIVER = "cinder.csi.openstack.org";
+
+export interface WorkloadOptions extends Behaviour {
+  namespace?: string;
+  /** Millicores for each pod; 100 by default. */
+  cpu?: number;
+  /** Either of these gives it a budget of its own name. */
+  maxUnavailable?: number | string;
+  minAvailable?: number | string;
+  alwaysAllow?: boolean;
+  onePerNode?: boolean;
+  nodeSelector?: Record<string, string>;
+  /** Volumes for each pod, tied to the zone in which it starts. */
+  volumes?: number;
+  /** A StatefulSet whose policy is `Parallel`. */
+  parallel?: boolean;
+  /** The nodes on which its pods start, in turn. The scheduler picks by default. */
+  on?: string[];
+  needs?: Partial<Needs>;
+  /** Anything else about its pods, such as `annotations` or `emptyDirs`. */
+  pod?: Partial<Pod>;
+}
+
+export interface WorkloadPlan extends WorkloadOptions {
+  kind: Owner["kind"] | "Pod";
+  name: string;
+  replicas: number;
+}
+
+const counted =
+  (kind: WorkloadPlan["kind"]) =>
+  (name: string, replicas = 1, options: WorkloadOptions = {}): WorkloadPlan => ({ kind, name, replicas, ...options });
+
+export const deployment = counted("Deployment");
+export const statefulSet = counted("StatefulSet");
+/** Its pods run for `runMs`, or for ever. */
+export const job = counted("Job");
+/** Pods that an operator's own kind controls. */
+export const operated = counted("Custom");
+export const ownerless = (name: string, options: WorkloadOptions = {}) => counted("Pod")(name, 1, options);
+/** It tolerates every taint, unless `needs` says otherwise. */
+export const daemonSet = (name: string, options: WorkloadOptions = {}) =>
+  counted("DaemonSet")(name, 0, { ...options, needs: { tolerations: [{ operator: "Exists" }], ...options.needs } });
+
+export function idOf({ kind, name, namespace = "default" }: WorkloadPlan) {
+  return `${kind === "Custom" ? "Cluster.example.com" : kind} ${namespace}/${name}`;
+}
+
+export function templateOf(plan: WorkloadPlan): Pod {
+  const { kind, name, namespace = "default", cpu = 100, nodeSelector = {} } = plan;
+  return make.pod(name, {
+    namespace,
+    owner: kind === "Pod" ? undefined : { kind, id: idOf(plan) },
+    revision: "1",
+    needs: make.needs({
+      nodeSelector: selectorOf(nodeSelector),
+      antiAffinity: plan.onePerNode ? [make.term(name, make.HOST, { namespaces: [namespace] })] : [],
+      ...plan.needs,
+      requests: { cpu, ...plan.needs?.requests },
+    }),
+    ...plan.pod,
+    labels: { app: name, ...plan.pod?.labels },
+  });
+}
+
+function budgetsOf({ name, namespace = "default", minAvailable, maxUnavailable, alwaysAllow }: WorkloadPlan): Budget[] {
+  if (minAvailable === undefined && maxUnavailable === undefined) return [];
+  return [make.budget(name, { namespace, minAvailable, maxUnavailable, alwaysAllowsUnhealthy: alwaysAllow ?? false })];
+}
+
+export function* objectsOf(plan: WorkloadPlan, now: number): Iterable<ClusterChange> {
+  const { kind, name, replicas, namespace = "default", on = [], volumes = 0 } = plan;
+  const template = { ...templateOf(plan), createdAt: now, readyChangedAt: now };
+  if (kind === "Deployment" || kind === "StatefulSet" || kind === "DaemonSet") {
+    const ordered = kind === "StatefulSet" && !plan.parallel;
+    const daemonNeeds = kind === "DaemonSet" ? template.needs : undefined;
+    yield { kind: "workload", object: make.workload(name, { kind, namespace, replicas, ordered, daemonNeeds }) };
+  }
+  yield* budgetsOf(plan).map(make.changeOf);
+  for (let place = 0; place < replicas; place++) {
+    const podName = kind === "Pod" ? name : `${name}-${place}`;
+    const claims = Array.from({ length: volumes }, (_, number) => `data-${number}-${podName}`);
+    yield* claims.map((claim) => make.changeOf(volumeFor(namespace, claim)));
+    const own = { uid: `uid-${namespace}-${podName}`, name: podName, nodeName: on[place % on.length], claims };
+    yield { kind: "pod", object: { ...template, ...own, ordinal: kind === "StatefulSet" ? place : undefined } };
+  }
+}
+
+const volumeFor = (namespace: string, claim: string) =>
+  make.volume(`pv-${namespace}-${claim}`, {
+    claim: `${namespace}/${claim}`,
+    driver: CSI_DRIVER,
+    attachedAs: `kubernetes.io/csi/${CSI_DRIVER}^${namespace}-${claim}`,
+  });
