@@ -115,7 +115,7 @@ describe("the provider", () => {
       const created = await create();
       const [settled] = world.journals;
       const operation = {
-        ...{ id: "1", startedAt: 0, startSize: 2, established: [], holes: {}, degraded: {}, surplus: [], removals: [] },
+        ...{ id: "1", startedAt: 0, startSize: 2, established: [], holes: 0, degraded: {}, surplus: [], removals: [] },
         ...{ managed: { labels: [], taints: [] }, stage: "moving", changesServers: true, retries: 0, removed: 0 },
       };
       world.journals = [{ ...settled, operation }];

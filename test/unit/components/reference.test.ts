@@ -1,0 +1,30 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { ACCESS_KEYS } from "../../../components/contract.ts";
+import { parsePool, POOL_KEYS } from "../../../rollout/spec/pool.ts";
+
+const read = (path) => readFileSync(new URL(`../../../${path}`, import.meta.url), "utf8");
+
+const { rollout, hooks } = parsePool("workers", {
+  ...{ image: "ubuntu", flavor: "m1.large", size: 1 },
+  rollout: { maxDraining: 1, maxRunTime: "1h", drainRules: [{ namespace: "a", action: "wait" }] },
+  hooks: { nodeInService: [{ http: { url: "http://127.0.0.1/" }, waitForPods: {} }] },
+});
+const [hook] = hooks.nodeInService;
+const sections = [rollout, rollout.drainRules[0], hooks, hook, hook.http];
+const keys = [...ACCESS_KEYS, ...POOL_KEYS, ...sections.flatMap((section) => Object.keys(section))];
+
+describe("every key of the schema", () => {
+  for (const [path, spell] of [
+    ["docs/configuration.md", (key) => new RegExp(`\`${key}\``)],
+    ["components/args.ts", (key) => new RegExp(`readonly ${key}\\??:`)],
+  ]) {
+    it(`is in ${path}`, () => {
+      const text = read(path);
+      assert.deepEqual(
+        keys.filter((key) => !spell(key).test(text)),
+        [],
+      );
+    });
+  }
+});
