@@ -1,0 +1,142 @@
+/** LANDING_CLUSTERS sets how many clusters are generated, and LANDING_SEED the seed of the first. */
+import assert from "node:assert/strict";
+import { trimNode } from "../../kubernetes/trim/node.ts";
+import { trimPod } from "../../kubernetes/trim/pod.ts";
+import { trimVolume } from "../../kubernetes/trim/storage.ts";
+import { Landing } from "../../rollout/landing/landing.ts";
+import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
+import { isUsable, pathOf } from "../../sandbox/cluster/kinds.ts";
+import { until } from "../../sandbox/until.ts";
+import { barePod, volume } from "../../sandbox/workloads.ts";
+import { changeOf, indexOf } from "../support/objects.ts";
+import { NAMESPACES, storyOf, ZONES } from "./landing-cases.ts";
+
+const CLUSTERS = Number(process.env.LANDING_CLUSTERS ?? 24);
+const FIRST_SEED = Number(process.env.LANDING_SEED ?? 1);
+const AT_ONCE = { gracePeriodSeconds: 0 };
+
+/** A node with no CPU, zone or host name: it takes no generated pod, and is in none of their topology domains. */
+const MARKER = "marker";
+
+describe("Landing, against the real kube-scheduler", () => {
+  let cluster: BareCluster;
+  let volumes;
+  let serial = 0;
+  const counts = { bound: 0, refused: 0, moves: 0 };
+
+  const podWhen = (ref, holds) =>
+    new Promise((resolve) => {
+      const look = () => {
+        const seen = cluster.pods.get(ref);
+        if (!seen || !holds(seen)) return;
+        unsubscribe();
+        resolve(seen);
+      };
+      const unsubscribe = cluster.pods.subscribe(look);
+      look();
+    });
+  const isBound = (raw) => raw.spec.nodeName !== undefined;
+  const isDecided = (raw) => isBound(raw) || trimPod(raw).unschedulable;
+
+  /** The scheduler reads each kind in order, so a pod that needs the newest Node and pod shows that it has read all. */
+  async function schedulerCatchesUp(claims = []) {
+    const round = `round-${++serial}`;
+    const create = (name, spec) =>
+      cluster.api.create(
+        barePod(name, { cpu: "0", claims, spec: { tolerations: [{ operator: "Exists" }], ...spec } })[0],
+      );
+    await Promise.all([
+      cluster.api.patch("Node", { name: MARKER }, { metadata: { labels: { round } } }),
+      create(round, { nodeName: MARKER }),
+    ]);
+    const beside = { labelSelector: { matchLabels: { app: round } }, topologyKey: "round" };
+    const affinity = { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [beside] } };
+    const probe = await create(`${round}-probe`, { nodeSelector: { round }, affinity });
+    await podWhen(probe.metadata, isBound);
+  }
+
+  async function createVolumes(manifests) {
+    await Promise.all(manifests.map((manifest) => cluster.api.create(manifest)));
+    await until("the claims to be bound", async () =>
+      (await cluster.api.list("PersistentVolumeClaim")).every(({ status }) => status.phase === "Bound"),
+    );
+  }
+
+  /** Waits for the node controller, which takes a new Node's taint off and gives a cordoned one its own. */
+  async function createNode(manifest) {
+    const { metadata } = await cluster.api.create(manifest);
+    return until(`node ${metadata.name} to settle`, () => {
+      const seen = cluster.nodes.get(metadata);
+      const isTainted = seen?.spec.taints?.some(({ key }) => key === "node.kubernetes.io/unschedulable") ?? false;
+      return seen && isUsable(seen) && isTainted === Boolean(seen.spec.unschedulable) && trimNode(seen);
+    });
+  }
+
+  before(async () => {
+    cluster = await startBareCluster();
+    await cluster.api.create({ kind: "Namespace", metadata: { name: "shop" } });
+    const status = { allocatable: { pods: "1000" }, conditions: [{ type: "Ready", status: "True" }] };
+    await createNode({ kind: "Node", metadata: { name: MARKER }, status });
+    await createVolumes(
+      NAMESPACES.flatMap((namespace) => ZONES.flatMap((zone) => volume(`in-${zone}`, { namespace, zone }))),
+    );
+    await createVolumes(volume("last"));
+    await schedulerCatchesUp(["last"]);
+    volumes = (await cluster.api.list("PersistentVolume")).map(trimVolume);
+  });
+
+  afterEach(async () => {
+    const clear = (path) => cluster.api.request("DELETE", path, AT_ONCE);
+    await Promise.all(NAMESPACES.map((namespace) => clear(pathOf("Pod", { namespace }))));
+    await clear(`${pathOf("Node")}?fieldSelector=metadata.name!=${MARKER}`);
+  });
+
+  after(async () => {
+    await cluster.stop();
+    console.log(`    ${counts.bound} pods bound, ${counts.refused} refused; ${counts.moves} of them all were moves`);
+  });
+
+  for (let seed = FIRST_SEED; seed < FIRST_SEED + CLUSTERS; seed++) {
+    it(`agrees on every pod of cluster ${seed}`, async () => {
+      const story = await storyOf(seed);
+      const nodes = await Promise.all(story.nodes.map(createNode));
+      await schedulerCatchesUp();
+      const index = indexOf([...nodes, ...volumes]);
+      const placed = [];
+      for (const { pick, moves } of story.steps) {
+        const [leaver] = moves ? placed.splice(pick % placed.length, 1) : [];
+        if (leaver) {
+          await cluster.api.delete("Pod", leaver.pod, AT_ONCE);
+          await schedulerCatchesUp();
+          counts.moves++;
+        }
+        const template = leaver?.template ?? story.templates[pick % story.templates.length];
+        const { spec, ...metadata } = template;
+        const created = await cluster.api.create({
+          kind: "Pod",
+          metadata: { name: `pod-${++serial}`, ...metadata },
+          spec,
+        });
+        const pod = trimPod(await podWhen(created.metadata, isDecided));
+
+        // As in a rollout, the model is asked about a pod that moves while it is still on its old node.
+        const asked = leaver?.pod ?? trimPod(created);
+        const open = pod.nodeName ? [index.nodes.get(pod.nodeName)] : nodes;
+        const landing = new Landing(index, { open });
+        const verdicts = `scheduler: ${pod.nodeName ?? pod.trouble}\nmodel: ${landing.explain(asked)}`;
+        const evidence = `${verdicts}\n${JSON.stringify({ template, nodes: story.nodes, placed: placed.map((p) => [p.pod.nodeName, p.template]) })}`;
+        assert.equal(landing.find(asked)?.name, pod.nodeName, evidence);
+        assert.equal(new Landing(index, { open: nodes }).reserve(asked) !== undefined, !pod.unschedulable, evidence);
+
+        counts[pod.nodeName ? "bound" : "refused"]++;
+        if (leaver) index.apply({ ...changeOf(leaver.pod), removed: true });
+        if (pod.nodeName) {
+          index.apply(changeOf(pod));
+          placed.push({ pod, template });
+        } else {
+          await cluster.api.delete("Pod", pod, AT_ONCE);
+        }
+      }
+    });
+  }
+});
