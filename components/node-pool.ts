@@ -60,7 +60,8 @@ export class NodePool extends pulumi.ComponentResource {
       { parent: this, dependsOn },
     );
 
-    const { generation, imageId, nodes, lastRollout } = rollout;
+    const { generation, imageId, nodes } = rollout;
+    const lastRollout = rollout.lastRollout.apply((summary) => summary ?? undefined);
     this.generation = generation;
     this.imageId = imageId;
     this.nodes = nodes;

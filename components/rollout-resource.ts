@@ -16,7 +16,7 @@ export class RolloutResource extends pulumi.CustomResource {
   declare readonly generation: pulumi.Output<string>;
   declare readonly imageId: pulumi.Output<string>;
   declare readonly nodes: pulumi.Output<string[]>;
-  declare readonly lastRollout: pulumi.Output<Summary | undefined>;
+  declare readonly lastRollout: pulumi.Output<Summary | null | undefined>;
 
   constructor(name: string, props: Props, opts: pulumi.CustomResourceOptions) {
     const outputs = { generation: undefined, imageId: undefined, nodes: undefined, lastRollout: undefined };

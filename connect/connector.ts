@@ -145,8 +145,8 @@ export class Connector implements Pools {
     }
     observer.notice(
       "warning",
-      `Pool ${name} is deleted without Kubernetes (${trouble.message}). No hook runs, and its record stays behind. ` +
-        `If the cluster lives on, run "kubectl delete configmap -n kube-system node-rollout-${name}".`,
+      `Pool ${name} is deleted without Kubernetes, so no hook runs and its record stays behind. ` +
+        `If the cluster lives on, run "kubectl delete configmap -n kube-system node-rollout-${name}".\n${trouble.message}`,
     );
     if (onDelete === "force") {
       const { id } = request.owner;

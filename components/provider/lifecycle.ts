@@ -34,28 +34,29 @@ export class Lifecycle {
 
   /** A reply with no id drops the resource from the state. */
   read(id: string, state: State): Promise<{ id?: string; props?: State }> {
-    return this.#step(state, async (observer) => {
+    return this.#step(state, async (reporter) => {
       assertReadable(state);
       const live = await this.#pools.inspectPool(this.#request(state));
       if (!live) {
-        observer.notice("warning", `Cluster ${state.clusterId ?? ""} is gone, and pool ${state.name} with it.`);
+        reporter.notice("warning", `Cluster ${state.clusterId ?? ""} is gone, and pool ${state.name} with it.`);
         return {};
       }
       const { journal } = live;
       if (journal?.owner.id !== id) return { id, props: toState(state, "drifted", state) };
-      for (const drift of live.drift) observer.notice("warning", `${drift} The next "pulumi up" repairs this.`);
+      for (const drift of live.drift) reporter.notice("warning", `${drift} The next "pulumi up" repairs this.`);
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
       return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", resultsOf(journal, live.nodes)) };
     });
   }
 
   delete(id: string, state: State): Promise<void> {
-    return this.#step(state, async (observer) => {
+    return this.#step(state, async (reporter) => {
       assertReadable(state);
       const request = { ...this.#request(state), owner: ownerOf(id, state), groups: state.groups };
-      const outcome = await this.#pools.deletePool(request, observer);
+      const outcome = await this.#pools.deletePool(request, reporter);
       if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
       if (outcome.kind !== "done") throw new RolloutError(outcome.message);
+      reporter.succeeded();
     });
   }
 
@@ -74,6 +75,7 @@ export class Lifecycle {
       return { kind: "stopped", message: explain(error, inputs).join("\n"), journal: undefined, nodes: [] };
     });
     if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
+    if (outcome.kind === "done") reporter.succeeded();
     return outcome;
   }
 

@@ -1,4 +1,4 @@
-import { fstatSync } from "node:fs";
+import { Socket } from "node:net";
 
 /** Within the five seconds that a newer CLI leaves between its signal and its kill. */
 const GRACE_MS = 4000;
@@ -15,7 +15,7 @@ export function stopWithPulumi(shutdown: () => Promise<void>): void {
     setTimeout(exit, GRACE_MS);
     shutdown().then(exit, exit);
   };
-  const input = fstatSync(0);
-  if (input.isFIFO() || input.isSocket()) process.stdin.once("end", stop).resume();
+  // Not fstatSync: after one on a pipe, Node's module resolution stops following symbolic links, such as pnpm's.
+  if (process.stdin instanceof Socket) process.stdin.once("end", stop).resume();
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.once(signal, stop);
 }

@@ -45,6 +45,11 @@ export class Reporter implements Observer {
     this.#send({ kind: level, text: printable(text) });
   }
 
+  /** Pulumi leaves the last status on the finished row, where "draining" would mislead. */
+  succeeded(): void {
+    if (this.#shown) this.#send({ kind: "status", text: "done" });
+  }
+
   /** Resolves once every line is out: Pulumi may end this process as soon as it has its reply. */
   async close(): Promise<void> {
     this.#cancelPause?.();

@@ -11,7 +11,8 @@ export interface Results {
   readonly nodes: readonly string[];
   readonly generation?: string | undefined;
   readonly imageId?: string | undefined;
-  readonly lastRollout?: Summary | undefined;
+  /** Null, not absent: every preview would show a missing output as about to appear. */
+  readonly lastRollout: Summary | null;
 }
 
 export interface State extends Omit<RolloutInputs, "__followers" | "__siblings">, Results {
@@ -20,14 +21,14 @@ export interface State extends Omit<RolloutInputs, "__followers" | "__siblings">
   readonly phase: "settled" | "unfinished" | "drifted";
 }
 
-export const NO_RESULTS: Results = { groups: [], nodes: [] };
+export const NO_RESULTS: Results = { groups: [], nodes: [], lastRollout: null };
 
 export const resultsOf = (journal: Journal, nodes: readonly string[]): Results => ({
   groups: journal.generations.map(({ group }) => group),
   nodes: nodes.toSorted(),
   generation: journal.settled?.group,
   imageId: journal.settled?.imageId,
-  lastRollout: journal.last,
+  lastRollout: journal.last ?? null,
 });
 
 /** An undefined value anywhere in a reply fails the update, and in a partial failure hangs the CLI. */

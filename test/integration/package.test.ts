@@ -130,7 +130,8 @@ describe("the packed package, in a user's project", () => {
     assert.match(refused.output, /argument onDelete: .*NODE_ROLLOUT_ON_DELETE/);
     assert.deepEqual(serverIds(), before);
 
-    await succeed(["destroy", ...NO_PREVIEW], { env: { KUBECONFIG, NODE_ROLLOUT_ON_DELETE: "force" } });
+    const output = await succeed(["destroy", ...NO_PREVIEW], { env: { KUBECONFIG, NODE_ROLLOUT_ON_DELETE: "force" } });
+    assert.match(output, /Rollout general .*warning: Pool general is deleted without Kubernetes/);
     await until("the master alone to be left", () => serverIds().length === 1);
   });
 });
