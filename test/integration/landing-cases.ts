@@ -177,3 +177,23 @@ export async function storyOf(seed) {
     steps,
   };
 }
+
+/** Three pods spread over the hosts by this selector, while one of two nodes is cordoned and empty. */
+export function storyBesideDrainedNode(name, labelSelector) {
+  const allocatable = { cpu: "4", pods: "110" };
+  const nodeNamed = (host, unschedulable) => ({
+    kind: "Node",
+    metadata: { name: host, labels: { [HOST]: host } },
+    spec: { unschedulable },
+    status: { allocatable, conditions: [{ type: "Ready", status: "True" }] },
+  });
+  const spec = {
+    containers: [{ name: "main", image: "sandbox.test/app", resources: { requests: { cpu: "10m" } } }],
+    topologySpreadConstraints: [{ labelSelector, topologyKey: HOST, maxSkew: 1, whenUnsatisfiable: "DoNotSchedule" }],
+  };
+  return {
+    nodes: [nodeNamed(`${name}-blue`, true), nodeNamed(`${name}-green`, false)],
+    templates: [{ namespace: "default", labels: { app: "web" }, spec }],
+    steps: Array(3).fill({ pick: 0, moves: false }),
+  };
+}

@@ -9,7 +9,7 @@ import { isUsable, pathOf } from "../../sandbox/cluster/kinds.ts";
 import { until } from "../../sandbox/until.ts";
 import { barePod, volume } from "../../sandbox/workloads.ts";
 import { changeOf, indexOf } from "../support/objects.ts";
-import { NAMESPACES, storyOf, ZONES } from "./landing-cases.ts";
+import { NAMESPACES, storyBesideDrainedNode, storyOf, ZONES } from "./landing-cases.ts";
 
 const CLUSTERS = Number(process.env.LANDING_CLUSTERS ?? 24);
 const FIRST_SEED = Number(process.env.LANDING_SEED ?? 1);
@@ -96,47 +96,60 @@ describe("Landing, against the real kube-scheduler", () => {
     console.log(`    ${counts.bound} pods bound, ${counts.refused} refused; ${counts.moves} of them all were moves`);
   });
 
+  /** Compares the two on each step, and returns how many pods are on nodes at the end. */
+  async function play(story) {
+    const nodes = await Promise.all(story.nodes.map(createNode));
+    await schedulerCatchesUp();
+    const index = indexOf([...nodes, ...volumes]);
+    const placed = [];
+    for (const { pick, moves } of story.steps) {
+      const [leaver] = moves ? placed.splice(pick % placed.length, 1) : [];
+      if (leaver) {
+        await cluster.api.delete("Pod", leaver.pod, AT_ONCE);
+        await schedulerCatchesUp();
+        counts.moves++;
+      }
+      const template = leaver?.template ?? story.templates[pick % story.templates.length];
+      const { spec, ...metadata } = template;
+      const created = await cluster.api.create({
+        kind: "Pod",
+        metadata: { name: `pod-${++serial}`, ...metadata },
+        spec,
+      });
+      const pod = trimPod(await podWhen(created.metadata, isDecided));
+
+      // As in a rollout, the model is asked about a pod that moves while it is still on its old node.
+      const asked = leaver?.pod ?? trimPod(created);
+      const open = pod.nodeName ? [index.nodes.get(pod.nodeName)] : nodes;
+      const landing = new Landing(index, { open });
+      const verdicts = `scheduler: ${pod.nodeName ?? pod.trouble}\nmodel: ${landing.explain(asked)}`;
+      const evidence = `${verdicts}\n${JSON.stringify({ template, nodes: story.nodes, placed: placed.map((p) => [p.pod.nodeName, p.template]) })}`;
+      assert.equal(landing.find(asked)?.name, pod.nodeName, evidence);
+      assert.equal(new Landing(index, { open: nodes }).reserve(asked) !== undefined, !pod.unschedulable, evidence);
+
+      counts[pod.nodeName ? "bound" : "refused"]++;
+      if (leaver) index.apply({ ...changeOf(leaver.pod), removed: true });
+      if (pod.nodeName) {
+        index.apply(changeOf(pod));
+        placed.push({ pod, template });
+      } else {
+        await cluster.api.delete("Pod", pod, AT_ONCE);
+      }
+    }
+    return placed.length;
+  }
+
+  it("agrees that a drained node holds a spread over hosts to one pod a node", async () => {
+    assert.equal(await play(storyBesideDrainedNode("held", { matchLabels: { app: "web" } })), 1);
+  });
+
+  it("agrees that a spread with an empty selector holds nothing back", async () => {
+    assert.equal(await play(storyBesideDrainedNode("free", {})), 3);
+  });
+
   for (let seed = FIRST_SEED; seed < FIRST_SEED + CLUSTERS; seed++) {
     it(`agrees on every pod of cluster ${seed}`, async () => {
-      const story = await storyOf(seed);
-      const nodes = await Promise.all(story.nodes.map(createNode));
-      await schedulerCatchesUp();
-      const index = indexOf([...nodes, ...volumes]);
-      const placed = [];
-      for (const { pick, moves } of story.steps) {
-        const [leaver] = moves ? placed.splice(pick % placed.length, 1) : [];
-        if (leaver) {
-          await cluster.api.delete("Pod", leaver.pod, AT_ONCE);
-          await schedulerCatchesUp();
-          counts.moves++;
-        }
-        const template = leaver?.template ?? story.templates[pick % story.templates.length];
-        const { spec, ...metadata } = template;
-        const created = await cluster.api.create({
-          kind: "Pod",
-          metadata: { name: `pod-${++serial}`, ...metadata },
-          spec,
-        });
-        const pod = trimPod(await podWhen(created.metadata, isDecided));
-
-        // As in a rollout, the model is asked about a pod that moves while it is still on its old node.
-        const asked = leaver?.pod ?? trimPod(created);
-        const open = pod.nodeName ? [index.nodes.get(pod.nodeName)] : nodes;
-        const landing = new Landing(index, { open });
-        const verdicts = `scheduler: ${pod.nodeName ?? pod.trouble}\nmodel: ${landing.explain(asked)}`;
-        const evidence = `${verdicts}\n${JSON.stringify({ template, nodes: story.nodes, placed: placed.map((p) => [p.pod.nodeName, p.template]) })}`;
-        assert.equal(landing.find(asked)?.name, pod.nodeName, evidence);
-        assert.equal(new Landing(index, { open: nodes }).reserve(asked) !== undefined, !pod.unschedulable, evidence);
-
-        counts[pod.nodeName ? "bound" : "refused"]++;
-        if (leaver) index.apply({ ...changeOf(leaver.pod), removed: true });
-        if (pod.nodeName) {
-          index.apply(changeOf(pod));
-          placed.push({ pod, template });
-        } else {
-          await cluster.api.delete("Pod", pod, AT_ONCE);
-        }
-      }
+      await play(await storyOf(seed));
     });
   }
 });

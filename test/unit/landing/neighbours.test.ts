@@ -1,9 +1,13 @@
 import assert from "node:assert/strict";
 import { selectorOf } from "../../../rollout/model/selectors.ts";
-import { HOST, node, owner, pod, spread, term, workload, ZONE } from "../../support/objects.ts";
+import { HOST, needs, node, owner, pod, spread, term, workload, ZONE } from "../../support/objects.ts";
 import { inZone, landingOn, podWith, reserveAll } from "./scenes.ts";
 
-const replicas = (app, wants, hosts) => hosts.map((host, at) => podWith(`${app}-${at}`, wants, host));
+/** They share one `Needs`, as the replicas of a real workload do. */
+function replicas(app, wants, hosts) {
+  const shared = needs(wants);
+  return hosts.map((nodeName, at) => pod(`${app}-${at}`, { needs: shared, nodeName }));
+}
 
 describe("Landing, by the pods around", () => {
   describe("anti-affinity", () => {
