@@ -46,6 +46,7 @@ export class LeaseLock implements LockPort {
   readonly #identity: string;
   readonly #timing: LockTiming;
   readonly #runner = randomUUID();
+  /** As our last claim left it or found it. */
   #lease: RawLease | undefined;
   #renewedAt: { readonly monotonic: number; readonly wall: number } | undefined;
   #lost = false;
@@ -134,10 +135,8 @@ export class LeaseLock implements LockPort {
 
   async #renew(): Promise<boolean> {
     if (await this.#claim(this.#lease, this.#sendDirect)) return true;
-    const lease = await this.#read(this.#sendDirect);
-    if (!lease || this.#isFree(lease)) return this.#claim(lease, this.#sendDirect);
-    this.#lost = true;
-    return false;
+    this.#lost = !this.#isFree(this.#lease);
+    return !this.#lost && this.#claim(this.#lease, this.#sendDirect);
   }
 
   /** Writes our name over exactly this version. False if the Lease is no longer so. */
@@ -153,15 +152,16 @@ export class LeaseLock implements LockPort {
         holderIdentity: this.#identity,
         leaseDurationSeconds: Math.ceil(this.#timing.leaseMs / 1000),
         renewTime: microTime(),
-        ...(!(over && this.#isOurs(over)) && { acquireTime: microTime() }),
+        ...(!this.#isOurs(over) && { acquireTime: microTime() }),
       },
     };
     this.#claimed = true;
     const written = await (over
       ? send<RawLease>({ method: "PATCH", path: PATH, body }).catch(ignoring(isStale))
       : send<RawLease>({ method: "POST", path: COLLECTION, body }).catch(ignoring(isConflict)));
-    if (!written) return false;
-    this.#lease = written;
+    // The conflict may be with this very write, sent again after its reply was lost.
+    this.#lease = written ?? (await this.#read(send));
+    if (!written && !(this.#isOurs(this.#lease) && this.#lease?.spec?.renewTime === body.spec.renewTime)) return false;
     this.#renewedAt = sentAt;
     return true;
   }
@@ -173,11 +173,11 @@ export class LeaseLock implements LockPort {
   /** Past the queue, so that a burst of evictions cannot starve a renewal, and with no regard to the signal. */
   readonly #sendDirect: Send = (call) => this.#api.transport.send(call, AbortSignal.timeout(this.#timing.requestMs));
 
-  #isOurs(lease: RawLease): boolean {
-    return holderOf(lease) === this.#identity && lease.metadata.annotations?.[RUNNER_ANNOTATION] === this.#runner;
+  #isOurs(lease: RawLease | undefined): boolean {
+    return holderOf(lease) === this.#identity && lease?.metadata.annotations?.[RUNNER_ANNOTATION] === this.#runner;
   }
 
-  #isFree(lease: RawLease): boolean {
+  #isFree(lease: RawLease | undefined): boolean {
     return holderOf(lease) === "" || this.#isOurs(lease);
   }
 
