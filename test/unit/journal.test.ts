@@ -27,7 +27,7 @@ const STORED = {
     startedAt: 1_700_000_000_000,
     startSize: 3,
     established: ["s1", "s2", "s3"],
-    holes: {},
+    holes: 0,
     degraded: { "Deployment shop/web": 1 },
     surplus: [],
     managed: { labels: ["tier"], taints: settled.taints },
