@@ -1,0 +1,57 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { parseAllDocuments } from "yaml";
+import { connectKubernetes } from "../../kubernetes/index.ts";
+import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
+import { until } from "../../sandbox/until.ts";
+import { deploy, deployment } from "../../sandbox/workloads.ts";
+
+describe("the roles in docs/kubernetes.md", () => {
+  let sandbox: BareCluster;
+  let connection;
+  before(async () => (sandbox = await startBareCluster()));
+  after(async () => {
+    await connection?.close();
+    await sandbox.stop();
+  });
+
+  async function grant(user) {
+    const page = readFileSync(new URL("../../docs/kubernetes.md", import.meta.url), "utf8");
+    for (const document of parseAllDocuments(/```yaml\n(.*?)```/s.exec(page)[1])) {
+      const role = document.toJS();
+      const { kind, metadata } = role;
+      const roleRef = { apiGroup: "rbac.authorization.k8s.io", kind, name: metadata.name };
+      await sandbox.api.apply(role);
+      await sandbox.api.apply({ kind: `${kind}Binding`, metadata, roleRef, subjects: [{ kind: "User", name: user }] });
+    }
+  }
+
+  it("allow every call of the ports", async () => {
+    const web = { name: "web", namespace: "default" };
+    const scaleTargetRef = { apiVersion: "apps/v1", kind: "Deployment", name: "web" };
+    const autoscaler = { kind: "HorizontalPodAutoscaler", metadata: web, spec: { scaleTargetRef, maxReplicas: 3 } };
+    await grant("guest-1");
+    await sandbox.boot("one");
+    await deploy(sandbox.api, [deployment("web"), autoscaler]);
+    const kubeconfig = sandbox.kubeconfigOf("guest-1");
+    connection = await connectKubernetes({ kubeconfig, env: {}, signal: new AbortController().signal, identity: "me" });
+    const { cluster, journal, lock } = connection;
+    await until("the roles to apply", () => Promise.all([journal.readAll(), cluster.listNodes()]).catch(() => false));
+
+    await cluster.watch(() => undefined, assert.fail);
+    await lock.acquire({ onWait: assert.fail, onChange: () => undefined });
+    for (const text of ["created", "patched"]) await journal.write("workers", text);
+    const { node, pods } = (await cluster.readNodes(["one"])).get("one");
+    assert.equal((await cluster.surge(web, "workers")).replicas, 2);
+    await until("the second pod", () => sandbox.pods.list().length === 2);
+    assert.deepEqual(await cluster.evict(pods[0]), { kind: "accepted" });
+    await cluster.deletePod(pods[0]);
+    assert.equal((await cluster.unsurge(web)).surgedFor, undefined);
+    await cluster.events({ kind: "Node", name: "one" });
+    await cluster.patchNode(await cluster.patchNode(node, { cordoned: true }), { cordoned: false });
+    await cluster.deleteNode(node);
+    await journal.remove("workers");
+    await lock.release();
+    assert.equal(await sandbox.api.get("Lease", { name: "node-rollout", namespace: "kube-system" }), undefined);
+  });
+});
