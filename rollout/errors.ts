@@ -22,7 +22,7 @@ export class ConfigError extends RolloutError {
   readonly faults: readonly ConfigFault[];
 
   constructor(faults: readonly ConfigFault[]) {
-    super(faults.map(({ path, message }) => `${path}: ${message}`).join("\n"));
+    super(faults.map(({ path, message }) => (path ? `${path}: ${message}` : message)).join("\n"));
     this.name = "ConfigError";
     this.faults = faults;
   }

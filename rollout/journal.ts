@@ -46,6 +46,8 @@ const operation = z.object({
   startedAt: z.number(),
   /** Where the pool is heading; absent when that is to no servers at all. */
   target: placedShape.optional(),
+  /** The generation that it is leaving. */
+  previous: z.object({ group: z.string(), imageId: z.string() }).optional(),
   /** Set while going back to `settled`. `from` is what was given up, and `cause` is absent if the user asked. */
   rollback: z.object({ from: shape.optional(), cause: z.string().optional() }).optional(),
   /** The last run ended on a failure or a deadline, not by being killed. */
@@ -54,8 +56,8 @@ const operation = z.object({
   startSize: z.number(),
   /** Servers that were there when it began, and so need no proof. */
   established: names,
-  /** By group: slots that had no server when it began. */
-  holes: counts,
+  /** Slots of the target group that had no server when it began, and have not been asked for again. */
+  holes: z.number(),
   /** Workloads that were short of healthy pods when it began, with how many they had. */
   degraded: counts,
   /** Servers of the target group that a shrink has picked. */
@@ -70,6 +72,8 @@ const operation = z.object({
   retries: z.number(),
   removals: z.array(removal).readonly(),
   removed: z.number(),
+  /** Set on closing. */
+  added: z.number().optional(),
 });
 
 const summary = z.object({

@@ -20,3 +20,7 @@ export function isMatchedBy(match: { namespace?: string | undefined; labels: Lab
   if (match.namespace !== undefined && match.namespace !== pod.namespace) return false;
   return Object.entries(match.labels).every(([key, value]) => pod.labels[key] === value);
 }
+
+/** Its owner makes another when it goes, and wants that one to become Ready. */
+export const isRecreated = (pod: Pod): boolean =>
+  pod.owner !== undefined && pod.owner.kind !== "Job" && !isNodeBound(pod);

@@ -1,0 +1,32 @@
+import type { Group, Member } from "../model/cloud.ts";
+import type { Budget, Node, Pod, Workload } from "../model/cluster.ts";
+import type { GroupRequest, HookContext, NodePatch } from "../ports.ts";
+import type { Hook } from "../spec/hooks.ts";
+import type { Failure } from "./snapshot.ts";
+
+export type Effect =
+  | { readonly kind: "create"; readonly request: GroupRequest }
+  | { readonly kind: "grow"; readonly group: Group; readonly size: number }
+  | { readonly kind: "retry"; readonly group: Group; readonly failed: readonly Member[] }
+  /** Each of these three is carried out only after a fresh read shows the servers drained, unless it is forced. */
+  | { readonly kind: "remove"; readonly group: Group; readonly members: readonly Member[] }
+  | { readonly kind: "empty" | "delete"; readonly group: Group }
+  | { readonly kind: "patch"; readonly node: Node; readonly patch: NodePatch }
+  | { readonly kind: "deleteNode"; readonly node: Node }
+  | { readonly kind: "evict"; readonly pod: Pod; readonly budget: Budget | undefined }
+  | { readonly kind: "deletePod"; readonly pod: Pod }
+  | { readonly kind: "surge"; readonly workload: Workload; readonly pod: Pod }
+  | { readonly kind: "unsurge"; readonly workload: Workload }
+  | { readonly kind: "hooks"; readonly hooks: readonly Hook[]; readonly context: Omit<HookContext, "cluster"> }
+  | { readonly kind: "evidence"; readonly failure: Failure };
+
+/** A decision repeats an action for as long as it is wanted, and the loop runs one at a time for each key. */
+export type Action = Effect & { readonly key: string; readonly reason: string };
+
+export const groupKey = (name: string): string => `group ${name}`;
+
+/** The group that an action changes. */
+export function groupOf(action: Action): string | undefined {
+  if (action.kind === "create") return action.request.name;
+  return "group" in action ? action.group.name : undefined;
+}

@@ -1,0 +1,85 @@
+/** Takes a goal on, or refuses it with nothing changed. */
+import type { ConfigFault } from "../../errors.ts";
+import type { Journal } from "../../journal.ts";
+import { isLive } from "../../model/pods.ts";
+import { clearMarks } from "../closing.ts";
+import { releaseSurges } from "../drain/surges.ts";
+import { podsToMove, workOf } from "../drain/treatment.ts";
+import type { Plan } from "../plan.ts";
+import { type Pool, survey } from "../pool.ts";
+import { isUp } from "../roster.ts";
+import type { Snapshot } from "../snapshot.ts";
+import { pickSurplus } from "../surplus.ts";
+import { earlierMoves } from "./baseline.ts";
+import { cloudFaults } from "./cloud-checks.ts";
+import { Findings } from "./findings.ts";
+import { type Start, start, type Underway } from "./operation.ts";
+import { claim } from "./ownership.ts";
+import { checkPod } from "./pod-checks.ts";
+import { checkRoom, checkTaints } from "./room-checks.ts";
+
+/** An unfinished operation is past refusing: its own moves would look like blockers, and it may be a way back. */
+function podFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
+  const { snapshot, spec, roster, operation, plan } = pool;
+  const findings = new Findings();
+  const pods = roster.leaving
+    .filter(isUp)
+    .flatMap(({ node }) => podsToMove(snapshot.cluster, spec.rollout, node))
+    .filter(isLive);
+  checkTaints(pool, findings);
+  if (kind === "fresh") for (const pod of pods) checkPod(pool, pod, findings);
+  if (kind === "fresh" || (kind === "redirected" && !operation.target)) {
+    checkRoom(
+      pool,
+      others,
+      pods.filter((pod) => pod.owner && !workOf(spec.rollout, pod)),
+      findings,
+    );
+  }
+  if (findings.faults.length === 0) for (const warning of findings.warnings) plan.warn(warning);
+  return findings.faults;
+}
+
+function withSurplus(snapshot: Snapshot, plan: Plan, journal: Underway): Pool {
+  const pool = survey(snapshot, plan, journal, journal.operation);
+  const picked = pickSurplus(pool);
+  if (picked.length === 0) return pool;
+  const operation = { ...journal.operation, surplus: [...journal.operation.surplus, ...picked] };
+  return survey(snapshot, plan, { ...journal, operation }, operation);
+}
+
+/** The servers stay, and nothing of an unfinished operation does. */
+function letGo(snapshot: Snapshot, plan: Plan, journal: Journal): void {
+  const { journal: underway } = start(snapshot, journal, undefined);
+  const pool = survey(snapshot, plan, underway, underway.operation);
+  clearMarks(pool);
+  releaseSurges(pool, new Set());
+  if (plan.actions.length > 0) return;
+  if (plan.failure) plan.warn(`Some marks are left on the pool's nodes: ${plan.failure.message}`);
+  plan.writes.set(pool.name, undefined);
+  plan.outcome = { kind: "done", journal: undefined, nodes: [] };
+}
+
+export function admit(snapshot: Snapshot, plan: Plan, others: readonly Pool[]): void {
+  const { goal } = plan.mission;
+  const claimed = claim(snapshot, goal);
+  if (claimed.kind !== "owned") {
+    plan.outcome = claimed.kind === "refused" ? claimed : { kind: "done", journal: undefined, nodes: [] };
+    return;
+  }
+  if (!goal.shape && goal.spec.onDelete === "retain") return letGo(snapshot, plan, claimed.journal);
+  const { kind, journal } = start(snapshot, claimed.journal, goal.shape);
+  const pool = withSurplus(snapshot, plan, journal);
+  const faults = [
+    ...cloudFaults(pool, others, kind === "fresh"),
+    ...(pool.forced ? [] : podFaults(pool, others, kind)),
+  ];
+  if (faults.length > 0) {
+    plan.outcome = { kind: "refused", faults };
+    return;
+  }
+  plan.writes.set(pool.name, pool.journal);
+  if (claimed.formerName !== undefined) plan.writes.set(claimed.formerName, undefined);
+  if (kind === "resumed") plan.inform("Going on with the rollout that an earlier run began.");
+  plan.admission = { moves: kind === "fresh" ? [] : earlierMoves(snapshot, pool.journal, pool.operation) };
+}

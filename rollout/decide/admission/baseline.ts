@@ -1,0 +1,88 @@
+/** How the workloads stood before we touched them, so that only what we break counts against the new nodes. */
+import type { ClusterView, Replicas } from "../../index/cluster-index.ts";
+import type { Journal, Operation } from "../../journal.ts";
+import { expectedDaemons } from "../../landing/daemons.ts";
+import type { Member } from "../../model/cloud.ts";
+import { isHealthy, isRecreated } from "../../model/pods.ts";
+import { groupsOf } from "../roster.ts";
+import type { Move, Snapshot } from "../snapshot.ts";
+
+const desiredOf = (cluster: ClusterView, { id, live }: Replicas): number => cluster.workloads.get(id)?.replicas ?? live;
+
+function shortWorkloads(cluster: ClusterView): Replicas[] {
+  return cluster.replicas
+    .values()
+    .filter((replicas) => replicas.healthy < desiredOf(cluster, replicas) && replicas.pods.values().some(isRecreated))
+    .toArray();
+}
+
+/** Those that work on none of the pool's nodes that should run them, or nowhere if the pool has none. */
+function brokenDaemonSets(cluster: ClusterView, members: readonly Member[]): string[] {
+  const nodes = members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []).filter(({ ready }) => ready);
+  const names = new Set(nodes.map(({ name }) => name));
+  const expected = new Set(nodes.flatMap((node) => expectedDaemons(cluster, node)));
+  const broken = cluster.daemonSets.values().filter((daemonSet) => {
+    const pods = [...(cluster.replicas.get(daemonSet.id)?.pods ?? [])];
+    if (!expected.has(daemonSet)) return pods.length > 0 && !pods.some(isHealthy);
+    return !pods.some((pod) => isHealthy(pod) && names.has(pod.nodeName ?? ""));
+  });
+  return broken.map(({ id }) => id).toArray();
+}
+
+/** Each with its number of healthy pods. */
+export const degradedWorkloads = (cluster: ClusterView, members: readonly Member[]): Record<string, number> =>
+  Object.fromEntries([
+    ...shortWorkloads(cluster).map(({ id, healthy }) => [id, healthy] as const),
+    ...brokenDaemonSets(cluster, members).map((id) => [id, 0] as const),
+  ]);
+
+/** Tells whether a workload may have been moved by an earlier run of this operation. */
+function touchedBy(snapshot: Snapshot, journal: Journal, { established }: Operation): (replicas: Replicas) => boolean {
+  const before = new Set(established);
+  const nodes = groupsOf(snapshot, journal)
+    .flatMap(({ members }) => members)
+    .flatMap(({ id }) => {
+      const node = snapshot.cluster.nodeOfServer(id);
+      return node ? [[node.name, !before.has(id)] as const] : [];
+    });
+  const isNew = new Map(nodes);
+  return ({ pods }) =>
+    pods.values().some(({ nodeName, deletionDeadline }) => {
+      if (nodeName === undefined) return true;
+      return isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
+    });
+}
+
+/** Those that have broken by themselves while the operation stood still. */
+export function newlyDegraded(snapshot: Snapshot, journal: Journal & { operation: Operation }): Record<string, number> {
+  const isTouched = touchedBy(snapshot, journal, journal.operation);
+  const untouched = shortWorkloads(snapshot.cluster).filter((replicas) => !isTouched(replicas));
+  return Object.fromEntries(untouched.map(({ id, healthy }) => [id, healthy]));
+}
+
+/** Single evictions are not journalled, so a run that takes over works them out from where the pods are. */
+export function earlierMoves(snapshot: Snapshot, journal: Journal, operation: Operation): Move[] {
+  const { cluster, now } = snapshot;
+  const isTouched = touchedBy(snapshot, journal, operation);
+  const touched = cluster.replicas
+    .values()
+    .filter((replicas) => replicas.pods.values().some(isRecreated) && isTouched(replicas));
+  return touched
+    .map((replicas) => {
+      const pods = [...replicas.pods];
+      const size = desiredOf(cluster, replicas);
+      // A revision that has never been seen healthy may be broken in itself.
+      const witnesses = pods.some(({ ready }) => ready) ? pods.filter(({ ready }) => ready) : pods;
+      return {
+        workloadId: replicas.id,
+        pool: journal.pool,
+        baseline: operation.degraded[replicas.id] ?? size,
+        size,
+        revisions: new Set(witnesses.map(({ revision }) => revision)),
+        departed: pods.filter(({ deletionDeadline }) => deletionDeadline !== undefined),
+        evictions: 0,
+        lastAt: now,
+      };
+    })
+    .toArray();
+}

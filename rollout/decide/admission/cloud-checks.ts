@@ -1,0 +1,101 @@
+/** What the cloud or the cluster's version rules out, found before anything changes. */
+import type { ConfigFault } from "../../errors.ts";
+import { mergeMagnumLabels } from "../../generation.ts";
+import type { PlacedShape } from "../../journal.ts";
+import type { Pool } from "../pool.ts";
+import { Allowance } from "../quota.ts";
+import { isUp } from "../roster.ts";
+import { isNewer } from "../versions.ts";
+import { counted, sentence } from "../words.ts";
+
+function imageFaults({ snapshot, plan, journal, onTrial }: Pool, target: PlacedShape): ConfigFault[] {
+  const { cloud, apiVersion } = snapshot;
+  const faults: ConfigFault[] = [];
+  if (cloud.forcedImageId !== undefined && cloud.forcedImageId !== target.imageId) {
+    const message =
+      `is ${target.imageId}, but this Magnum driver takes its image from the cluster template, so new servers would ` +
+      `boot ${cloud.forcedImageId}. Upgrade the cluster to a template with the new image.`;
+    faults.push({ path: "image", message });
+  }
+  const versions = [
+    ["image", plan.mission.goal.imageKubernetesVersion],
+    ["magnumLabels.kube_tag", mergeMagnumLabels(journal.inherited.labels, target.magnumLabels).kube_tag],
+  ] as const;
+  for (const [path, version = ""] of onTrial ? versions : []) {
+    if (!isNewer(version, apiVersion)) continue;
+    const message = `brings kubelet ${version}, which is newer than the API server's ${apiVersion}. Upgrade the control plane first.`;
+    faults.push({ path, message });
+  }
+  return faults;
+}
+
+/** How many new servers must exist before the first old one can go, or in all if none does. */
+function serversNeeded({ roster, bounds, snapshot }: Pool): { count: number; why: string } {
+  if (roster.leaving.length === 0) return { count: bounds.unordered, why: "" };
+  const whole = roster.leaving.find(
+    ({ group }) => !group.can.removeByName || group.members.length !== group.size,
+  )?.group;
+  if (!roster.target && !snapshot.cloud.defaults.can.resize) {
+    return { count: bounds.unordered, why: "this cluster's node groups cannot be resized" };
+  }
+  const down = roster.leaving.some((server) => !isUp(server));
+  if (!whole) return { count: down || bounds.removable > 0 ? 0 : 1, why: "" };
+  const why = whole.can.removeByName
+    ? `node group ${whole.name} has ${whole.members.length} servers for a size of ${whole.size}, so it can only go as a whole`
+    : `this Magnum driver cannot remove chosen servers from node group ${whole.name}, so it can only go as a whole`;
+  return { count: bounds.unordered, why };
+}
+
+function surgeFaults(pool: Pool, target: PlacedShape, others: readonly Pool[]): ConfigFault[] {
+  const { count, why } = serversNeeded(pool);
+  if (why && count > pool.bounds.headroom) {
+    return [
+      {
+        path: "rollout.maxSurge",
+        message: `is too low: ${why}, and ${counted(count, "server")} must boot first. Set it to 100%.`,
+      },
+    ];
+  }
+  const allowance = new Allowance(pool.snapshot.cloud.quota, []);
+  const growth = Math.max(0, pool.bounds.unordered - pool.roster.leaving.length);
+  const needed = why ? count : Math.min(pool.bounds.unordered, count + growth);
+  // Another pool's surge is only borrowed.
+  if (allowance.serversOf(target.flavor) >= needed || others.some(({ roster }) => roster.leaving.length > 0)) return [];
+  const isRoll = pool.roster.leaving.length > 0 && growth === 0;
+  const advice =
+    isRoll && !why ? "Raise the quota, or set rollout.maxUnavailable to 1." : "Raise the quota, or lower the size.";
+  const message = `${allowance.shortage(target.flavor, needed)}${why ? `, and ${why}` : ""}. ${advice}`;
+  return [{ path: isRoll ? "rollout.maxSurge" : "size", message }];
+}
+
+function exitFaults({ roster }: Pool): ConfigFault[] {
+  return roster.groups
+    .filter((group) => !group.can.reachZero && !group.can.delete)
+    .filter(
+      (group) => roster.leaving.filter((server) => server.group === group).length === group.size && group.size > 0,
+    )
+    .map(({ name }) => ({
+      path: "",
+      message:
+        `node group ${name} can be neither deleted nor resized to 0 here, as the cluster is autoscaled or Magnum's API is ` +
+        "older than 1.10. Let it go with onDelete: retain, and use a pool that adopts no default group.",
+    }));
+}
+
+export function cloudFaults(pool: Pool, others: readonly Pool[], isFresh: boolean): ConfigFault[] {
+  const { operation, snapshot, bounds } = pool;
+  const { target } = operation;
+  const { unavailable } = snapshot.cloud;
+  if (!operation.changesServers) return [];
+  if (unavailable !== undefined) {
+    return [
+      { path: "cluster", message: `${sentence(unavailable)} Wait until that is over, and run "pulumi up" again.` },
+    ];
+  }
+  const boots = target && bounds.unordered > 0;
+  return [
+    ...(boots ? imageFaults(pool, target) : []),
+    ...(boots && isFresh ? surgeFaults(pool, target, others) : []),
+    ...exitFaults(pool),
+  ];
+}

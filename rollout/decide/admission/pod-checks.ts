@@ -1,0 +1,68 @@
+/** Finds the pods that no drain could ever move, and warns of those that it might not. */
+import { type Budget, DRAIN_ANNOTATIONS, type Pod } from "../../model/cluster.ts";
+import { workloadIdOf } from "../../model/pods.ts";
+import { budgetsFor, isOperated } from "../drain/gates.ts";
+import { describeOverlap, describeSpent, OWNERLESS } from "../drain/holds.ts";
+import { surgeableSingleton } from "../drain/surges.ts";
+import { ignoresCordons, mayLoseOwnerless, workOf } from "../drain/treatment.ts";
+import type { Pool } from "../pool.ts";
+import type { Findings } from "./findings.ts";
+
+const isSurged = ({ spec, snapshot }: Pool, pod: Pod): boolean =>
+  spec.rollout.surgeSingletons && surgeableSingleton(snapshot.cluster, pod) !== undefined;
+
+/** It would allow no eviction with every pod healthy. A second replica helps only where the minimum is a number. */
+function isAlwaysSpent(pool: Pool, pod: Pod, budget: Budget): boolean {
+  const extra = isSurged(pool, pod) && budget.maxUnavailable === undefined && budget.minAvailable !== "100%" ? 1 : 0;
+  return budget.allowed === 0 && budget.expected + extra <= budget.required;
+}
+
+/** A pod that is merely starting will come up by itself. */
+function isStuckUnready({ snapshot, spec }: Pool, pod: Pod, budget: Budget): boolean {
+  const isFree = budget.alwaysAllowsUnhealthy || (budget.required > 0 && budget.healthy >= budget.required);
+  const isStarting = pod.restarts === 0 && snapshot.now - pod.createdAt < spec.rollout.readyTimeout;
+  return !pod.ready && !isFree && budget.allowed === 0 && (!isStarting || budget.healthy === 0);
+}
+
+function checkBudget(pool: Pool, pod: Pod, findings: Findings): void {
+  const budgets = budgetsFor(pool.snapshot, pod);
+  const [budget] = budgets;
+  if (budgets.length > 1) return findings.refuse(pod, "", () => describeOverlap(budgets));
+  if (!budget?.observed) return;
+  const isBlocked = pod.ready ? isAlwaysSpent(pool, pod, budget) : isStuckUnready(pool, pod, budget);
+  if (!isBlocked) return;
+  if (isOperated(pool.snapshot, pod, budget)) {
+    findings.warn(pod, "These have a budget that allows no eviction, so the drain relies on their operators");
+  } else if (pod.owner?.kind === "Job" || pool.spec.rollout.onDrainTimeout === "force") {
+    findings.warn(pod, "These have a budget that allows no eviction, and will hold up their nodes");
+  } else {
+    findings.refuse(pod, "", () => describeSpent(pod, budget));
+  }
+}
+
+function warnOfLosses(pool: Pool, pod: Pod, findings: Findings): void {
+  const { safeToEvict, safeVolumes } = DRAIN_ANNOTATIONS;
+  const safe = pod.annotations[safeVolumes]?.split(",").map((name) => name.trim());
+  if (pod.annotations[safeToEvict] !== "true" && pod.emptyDirs.some((name) => !safe?.includes(name))) {
+    findings.warn(pod, "These lose what they keep in emptyDir volumes");
+  }
+  if (pool.snapshot.cluster.workloads.get(workloadIdOf(pod))?.replicas !== 1 || isSurged(pool, pod)) return;
+  const remedy = surgeableSingleton(pool.snapshot.cluster, pod) ? ", which rollout.surgeSingletons would avoid" : "";
+  findings.warn(pod, `These have one replica, and will be down while it moves${remedy}`);
+}
+
+export function checkPod(pool: Pool, pod: Pod, findings: Findings): void {
+  const { rollout } = pool.spec;
+  const work = workOf(rollout, pod);
+  if (work && work.until === undefined) {
+    return findings.warn(pod, "These are left to finish, for up to rollout.workTimeout, before their nodes go");
+  }
+  if (!pod.owner && !mayLoseOwnerless(rollout, pod))
+    return findings.refuse(pod, "rollout.evictOwnerless", () => OWNERLESS);
+  checkBudget(pool, pod, findings);
+  warnOfLosses(pool, pod, findings);
+  if (ignoresCordons(pod)) findings.warn(pod, "These tolerate every taint, so they may land on old nodes again");
+  for (const constraint of pod.needs.unmodelled) {
+    findings.warn(pod, `Whether these can land is not checked against their ${constraint}`);
+  }
+}

@@ -1,0 +1,113 @@
+/** Finds the pods that would have nowhere to go once the old nodes are gone. */
+import { Landing } from "../../landing/landing.ts";
+import { isSameTaint, POOL_LABEL } from "../../marks.ts";
+import { type Node, NODE_NAME_FIELD, type Pod, type Requirement } from "../../model/cluster.ts";
+import { isLive, workloadIdOf } from "../../model/pods.ts";
+import { tolerates } from "../../model/selectors.ts";
+import { successorsOf } from "../drain/successors.ts";
+import { outfitOf } from "../outfit.ts";
+import type { Pool } from "../pool.ts";
+import { hasNode } from "../roster.ts";
+import type { Findings } from "./findings.ts";
+
+/** Labels that the kubelet, the cloud provider or Magnum puts on every node. */
+const AUTOMATIC_LABEL = /^([^/]+\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|openstack\.org|stackhpc\.com)\//;
+
+const requirementsOf = ({ needs }: Pod): Requirement[] => [
+  ...needs.nodeSelector,
+  ...(needs.nodeAffinity?.flat() ?? []),
+];
+
+function futureOf(pools: readonly Pool[]): { open: Node[]; absent: Set<string> } {
+  const going = pools.flatMap(({ roster }) => [...roster.leaving, ...roster.departing]).filter(hasNode);
+  const absent = new Set(going.map(({ node }) => node.name));
+  const present = [...(pools[0]?.snapshot.cluster.nodes.values() ?? [])].filter(
+    ({ name, ready }) => ready && !absent.has(name),
+  );
+  const coming = pools.flatMap((pool) => successorsOf(pool, pool.bounds.size - pool.bounds.proven));
+  return { open: [...present, ...coming], absent };
+}
+
+function describePin({ name, roster }: Pool, pod: Pod): string | undefined {
+  const old = new Set(
+    roster.leaving.flatMap(({ group, node }) => [group.name, node?.name, node?.labels["kubernetes.io/hostname"]]),
+  );
+  const pin = requirementsOf(pod).find(
+    ({ operator, values }) => operator === "In" && values.every((value) => old.has(value)),
+  );
+  if (!pin) return undefined;
+  const key = pin.key === NODE_NAME_FIELD ? "the node name" : pin.key;
+  return (
+    `it selects ${key}=${pin.values.join(",")}, which no new node will have. ` +
+    `Select ${POOL_LABEL}=${name}, which stays the same across generations.`
+  );
+}
+
+function refuseHomeless(pool: Pool, pod: Pod, landing: Landing, findings: Findings): void {
+  const { target } = pool.operation;
+  if (target) {
+    const noRoom = (): string => `it would have no place to land (${landing.explain(pod)}). Make room for it first.`;
+    return findings.refuse(pod, "", () => describePin(pool, pod) ?? noRoom());
+  }
+  const advice =
+    "Make room elsewhere, or set onDelete to retain (keep the servers) or force (delete them undrained). " +
+    "NODE_ROLLOUT_ON_DELETE overrides it for one command.";
+  findings.refuse(pod, "onDelete", () => `it would have no place to land (${landing.explain(pod)}). ${advice}`);
+}
+
+function warnOfHandSetLabels(pool: Pool, pod: Pod, own: Readonly<Record<string, string>>, findings: Findings): void {
+  const labels = pool.snapshot.cluster.nodes.get(pod.nodeName ?? "")?.labels ?? {};
+  for (const { key } of pool.onTrial ? requirementsOf(pod) : []) {
+    if (!Object.hasOwn(labels, key) || Object.hasOwn(own, key) || AUTOMATIC_LABEL.test(key)) continue;
+    findings.warn(pod, `Unless something sets the label ${key} on new nodes, add it to nodeLabels. These select it`);
+  }
+}
+
+export function checkRoom(pool: Pool, others: readonly Pool[], pods: readonly Pod[], findings: Findings): void {
+  const { snapshot, roster, bounds, operation } = pool;
+  const landing = new Landing(snapshot.cluster, futureOf([pool, ...others]));
+  const { labels } = outfitOf(pool);
+  // Like for like, the pods that fit before fit again, which a greedy packing might deny.
+  const losesCapacity =
+    bounds.size < roster.staying.length + roster.leaving.length ||
+    roster.leaving.some(({ group }) => group.flavorName !== operation.target?.flavor.name);
+  const seen = new Set<string>();
+  const isFirstOfKind = (pod: Pod): boolean => pod.claims.length > 0 || seen.size < seen.add(workloadIdOf(pod)).size;
+  const size = ({ needs: { requests } }: Pod): number => (requests.cpu ?? 0) + (requests.memory ?? 0) / 2 ** 22;
+  for (const pod of losesCapacity ? pods.toSorted((a, b) => size(b) - size(a)) : pods.filter(isFirstOfKind)) {
+    warnOfHandSetLabels(pool, pod, labels, findings);
+    const pinnedTo = snapshot.cluster.workloads.get(workloadIdOf(pod))?.pinnedTo;
+    if (pinnedTo !== undefined) {
+      findings.refuse(
+        pod,
+        "",
+        () => `its template sets nodeName: ${pinnedTo}. Select ${POOL_LABEL}=${pool.name} instead.`,
+      );
+    } else if (!(losesCapacity ? landing.reserve(pod) : landing.find(pod))) {
+      if (isUncertain(pool, pod)) findings.warn(pod, "These may have no place on the new nodes, and will wait for one");
+      else refuseHomeless(pool, pod, landing, findings);
+    }
+  }
+}
+
+/** What devices another flavor brings is known only once its nodes are up. */
+function isUncertain({ roster, operation, bounds }: Pool, pod: Pod): boolean {
+  if (bounds.unordered === 0) return false;
+  const changesFlavor = roster.leaving.some(({ group }) => group.flavorName !== operation.target?.flavor.name);
+  const asksForDevices = Object.keys(pod.needs.requests).some((resource) => resource.includes("/"));
+  return changesFlavor && asksForDevices;
+}
+
+/** Kubernetes would delete these pods at once, whatever their budgets. */
+export function checkTaints(pool: Pool, findings: Findings): void {
+  const evicting = outfitOf(pool).taints.filter(({ effect }) => effect === "NoExecute");
+  for (const { node } of evicting.length > 0 ? pool.roster.staying.filter(hasNode) : []) {
+    const added = evicting.filter((taint) => !node.taints.some((other) => isSameTaint(taint, other)));
+    for (const pod of pool.snapshot.cluster.loadOf(node.name).movable.keys()) {
+      const taint = added.find((candidate) => !tolerates(pod.needs.tolerations, candidate));
+      if (!taint || !isLive(pod)) continue;
+      const text = `the NoExecute taint ${taint.key} would delete it with no regard for its budget. Use NoSchedule, or add the taint together with a new image.`;
+      findings.refuse(pod, "taints", () => text);
+    }
+  }
+}

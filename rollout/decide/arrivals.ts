@@ -1,0 +1,117 @@
+/** Takes each staying server through proof and into service, or back into service after a rollback. */
+import type { Outfit } from "../marks.ts";
+import { isHealthy, isMatchedBy } from "../model/pods.ts";
+import { passesHooks, subjectOf } from "./hooks.ts";
+import { outfitOf } from "./outfit.ts";
+import { type Pool, pose } from "./pool.ts";
+import { describeDown, disproof, doubtAbout, requiredDrivers } from "./proof.ts";
+import { hasNode, isUp, nameOf, type NodeServer, type Server } from "./roster.ts";
+import { restore, serviceOf } from "./service.ts";
+import { duration } from "./words.ts";
+
+export interface Arrivals {
+  /** Every staying node is in service and as configured. */
+  readonly complete: boolean;
+  /** A node that was proven has gone down since. */
+  readonly relapsed: boolean;
+}
+
+class Reception {
+  readonly #pool: Pool;
+  readonly #outfit: Outfit;
+  /** Where old nodes are taken out of service one by one, a new one enters as each has drained. */
+  readonly #takesTurns: boolean;
+  #vacancies = Infinity;
+  #drivers: readonly string[] | undefined;
+
+  constructor(pool: Pool) {
+    const { roster, bounds } = pool;
+    this.#pool = pool;
+    this.#outfit = outfitOf(pool);
+    this.#takesTurns = pool.spec.hooks.preDrain.length > 0;
+    if (!this.#takesTurns) return;
+    const { serving, draining } = serviceOf(pool);
+    const entering = roster.staying.filter(({ mark }) => mark?.step === "entering").length;
+    this.#vacancies = bounds.size - serving - draining - entering;
+  }
+
+  /** True if nothing is left to do for this server. */
+  receive(server: Server): boolean {
+    if (hasNode(server) && !restore(this.#pool, server)) return false;
+    if (server.standing === "proving") this.#prove(server);
+    else if (!hasNode(server)) return true;
+    else if (server.standing === "proven") this.#admit(server);
+    else if (server.mark?.step !== "entering" || passesHooks(this.#pool, "nodeInService", subjectOf(server))) {
+      return pose(this.#pool, server.node, { step: server.established ? undefined : "serving", outfit: this.#outfit });
+    }
+    return false;
+  }
+
+  #prove(server: Server): void {
+    const pool = this.#pool;
+    const { plan, spec, roster } = pool;
+    const { member } = server;
+    const verdict = disproof(pool, server);
+    if (verdict) return plan.fail(verdict, "rollback", { servers: [member] });
+    this.#drivers ??= requiredDrivers(pool);
+    const doubt = doubtAbout(pool, server, this.#drivers);
+    const limitMs = spec.rollout.bootTimeout;
+    const describe = (): string => `new node ${nameOf(server)}: ${doubt?.text ?? "its nodeReady hooks"}`;
+    if (doubt && plan.wait({ key: `proof ${member.id}`, limitMs, describe })) {
+      const message =
+        `New node ${nameOf(server)} was not proven within ${duration(limitMs)}: ${doubt.text}. ` +
+        "Fix the image, or raise rollout.bootTimeout.";
+      plan.fail(message, "configured", { servers: [member], pods: doubt.pod ? [doubt.pod] : [] });
+    }
+    if (!hasNode(server)) return;
+    // With no old nodes to fall back on, a cordon could keep out the very pods that the DaemonSets need.
+    const posture = { step: "proving", cordon: roster.leaving.length > 0, outfit: this.#outfit } as const;
+    if (!pose(pool, server.node, posture) || doubt || !passesHooks(pool, "nodeReady", subjectOf(server))) return;
+    const entersAtOnce = !this.#takesTurns && spec.hooks.nodeInService.length === 0;
+    pose(pool, server.node, { step: entersAtOnce ? "serving" : "proven", outfit: this.#outfit });
+  }
+
+  #admit(server: NodeServer): void {
+    const pool = this.#pool;
+    if (!pose(pool, server.node, { step: "proven", outfit: this.#outfit })) return;
+    if (this.#vacancies <= 0 || !this.#hasAwaitedPods(server)) return;
+    this.#vacancies--;
+    pose(pool, server.node, { step: pool.spec.hooks.nodeInService.length > 0 ? "entering" : "serving" });
+  }
+
+  #hasAwaitedPods({ node, member }: NodeServer): boolean {
+    const { plan, spec, snapshot } = this.#pool;
+    const { movable, nodeBound } = snapshot.cluster.loadOf(node.name);
+    const awaited = spec.hooks.nodeInService
+      .flatMap(({ waitForPods }) => waitForPods ?? [])
+      .find((match) => ![...movable.keys(), ...nodeBound].some((pod) => isHealthy(pod) && isMatchedBy(match, pod)));
+    if (!awaited) return true;
+    const limitMs = spec.rollout.readyTimeout;
+    const describe = (): string => `a Ready pod on node ${node.name} that matches ${JSON.stringify(awaited)}`;
+    if (plan.wait({ key: `pods ${member.id}`, limitMs, notBefore: plan.mission.lastMoveAt, describe })) {
+      const message = `Waited ${duration(limitMs)} for ${describe()}. Check waitForPods in the nodeInService hooks.`;
+      plan.fail(message, "configured", { servers: [member] });
+    }
+    return false;
+  }
+}
+
+function awaitRelapsed({ plan, spec }: Pool, server: Server): void {
+  const limitMs = spec.rollout.readyTimeout;
+  const describe = (): string => `new node ${nameOf(server)} to come back: ${describeDown(server)}`;
+  if (!plan.wait({ key: `relapse ${server.member.id}`, limitMs, pressing: true, describe })) return;
+  const message = `Waited ${duration(limitMs)} for ${describe()}. Check its console log.`;
+  plan.fail(message, "configured", { servers: [server.member] });
+}
+
+export function planArrivals(pool: Pool): Arrivals {
+  const { staying } = pool.roster;
+  const reception = new Reception(pool);
+  const unfinished = staying.filter((server) => !reception.receive(server));
+  const relapsed = staying.filter((server) => !server.established && server.standing !== "proving" && !isUp(server));
+  for (const server of relapsed) awaitRelapsed(pool, server);
+  return {
+    complete: unfinished.length === 0 && relapsed.length === 0 && staying.length >= pool.bounds.size,
+    relapsed: relapsed.length > 0,
+  };
+}

@@ -1,0 +1,59 @@
+/** The arithmetic of surge and availability. */
+import type { Operation } from "../journal.ts";
+import type { Group } from "../model/cloud.ts";
+import { resolveAmount } from "../spec/amount.ts";
+import type { PoolSpec } from "../spec/pool.ts";
+import { isUp, type Roster } from "./roster.ts";
+
+export interface Bounds {
+  readonly size: number;
+  readonly maxSurge: number;
+  readonly maxUnavailable: number;
+  readonly maxDraining: number;
+  /** Servers that the target group has still to be asked for. */
+  readonly unordered: number;
+  /** Servers that may be asked for without passing `size + maxSurge`. */
+  readonly headroom: number;
+  /** Servers that are asked for and not yet proven. */
+  readonly booting: number;
+  /** Staying servers that need no more proof. */
+  readonly proven: number;
+  /** Ready nodes that may be removed without passing `size - maxUnavailable`. */
+  readonly removable: number;
+}
+
+/** A group that is at rest will not fill its gaps, unless it is the one we are filling. */
+function serversIn(group: Group, isTarget: boolean): number {
+  const deleting = group.members.filter(({ status }) => status === "deleting").length;
+  const present = group.members.length - deleting;
+  return deleting + (isTarget || group.status === "changing" ? Math.max(group.size, present) : present);
+}
+
+export function boundsOf({ rollout, hooks }: PoolSpec, operation: Operation, roster: Roster): Bounds {
+  const { groups, target, staying, leaving } = roster;
+  const size = operation.target?.size ?? 0;
+  const maxSurge = resolveAmount(rollout.maxSurge, size, "up");
+  // A percentage that rounds to nothing must still let one node go.
+  const maxUnavailable = Math.max(resolveAmount(rollout.maxUnavailable, size, "down"), maxSurge === 0 ? 1 : 0);
+  const largest = Math.max(size, operation.startSize, operation.rollback?.from?.size ?? 0);
+  const servers = groups.reduce((sum, group) => sum + serversIn(group, group === target), 0);
+  const proven = staying.filter(({ standing }) => standing !== "proving").length;
+  const lame = staying.filter((server) => server.established && !isUp(server)).length;
+  // Until one new node is proven, the others being Ready shows nothing.
+  const ready = (proven > 0 ? staying.filter(isUp).length : 0) + leaving.filter(isUp).length;
+  const ordered = Math.min(size, target?.size ?? 0);
+  const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;
+  return {
+    size,
+    maxSurge,
+    maxUnavailable,
+    maxDraining: rollout.maxDraining
+      ? Math.max(1, resolveAmount(rollout.maxDraining, largest, "up"))
+      : drainingByDefault,
+    unordered: size - ordered,
+    headroom: largest + maxSurge - servers,
+    booting: Math.max(0, ordered - proven),
+    proven,
+    removable: Math.max(0, ready - Math.max(0, size - lame - maxUnavailable)),
+  };
+}

@@ -1,0 +1,55 @@
+import { admit } from "./admission/admit.ts";
+import { planClosing } from "./closing.ts";
+import { planFailure } from "./failure.ts";
+import { passesHooks } from "./hooks.ts";
+import { planMoving } from "./moving.ts";
+import { Plan } from "./plan.ts";
+import { amend, type Pool, survey } from "./pool.ts";
+import { report } from "./progress.ts";
+import type { Snapshot } from "./snapshot.ts";
+import { duration } from "./words.ts";
+
+export interface Decision {
+  readonly plans: readonly Plan[];
+  readonly easedAt: number | undefined;
+}
+
+function planOpening(pool: Pool): void {
+  report(pool, "starting");
+  if (passesHooks(pool, "preRollout")) amend(pool, () => ({ stage: "moving" }));
+}
+
+function checkRunTime({ plan, spec }: Pool): void {
+  const { maxRunTime } = spec.rollout;
+  if (maxRunTime === undefined || !plan.hasCome(plan.mission.joinedAt + maxRunTime)) return;
+  plan.fail(
+    `This run has used its rollout.maxRunTime of ${duration(maxRunTime)}. Run "pulumi up" again to go on.`,
+    "stop",
+  );
+}
+
+/** The next steps of every pool. Pure: the same snapshot gives the same decision. */
+export function decide(snapshot: Snapshot): Decision {
+  const plans = snapshot.missions.map((mission) => new Plan(snapshot, mission));
+  const pools = plans.flatMap((plan) => {
+    const journal = snapshot.journals.get(plan.mission.goal.spec.name);
+    return plan.mission.admitted && journal?.operation ? [survey(snapshot, plan, journal, journal.operation)] : [];
+  });
+  // One at a time and before any other step, so that each sees the claims of those before it.
+  const newcomer = plans.find(({ mission }) => !mission.admitted);
+  if (newcomer) {
+    admit(snapshot, newcomer, pools);
+    return { plans: [newcomer], easedAt: snapshot.easedAt };
+  }
+  const moving: Pool[] = [];
+  for (const pool of pools) {
+    const { failure } = pool.plan.mission;
+    if (failure?.operationId === pool.operation.id) planFailure(pool, failure);
+    else if (pool.operation.stage === "opening") planOpening(pool);
+    else if (pool.operation.stage === "closing") planClosing(pool);
+    else moving.push(pool);
+  }
+  const easedAt = planMoving(snapshot, pools, moving);
+  for (const pool of pools) if (pool.operation.stage !== "closing") checkRunTime(pool);
+  return { plans, easedAt };
+}

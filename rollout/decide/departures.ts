@@ -1,0 +1,44 @@
+/** Takes each leaving server through its fence, its hooks and its cordon. */
+import type { Fence, Mark, Step } from "../marks.ts";
+import { isEmpty } from "./drain/treatment.ts";
+import { passesHooks, subjectOf } from "./hooks.ts";
+import { type Pool, pose } from "./pool.ts";
+import { hasNode, isStarted, type NodeServer, type Server } from "./roster.ts";
+import { restore } from "./service.ts";
+
+const wasOf = ({ standing }: Server): Mark["was"] => (standing === "serving" ? undefined : standing);
+
+/** Keeps a server whose turn has not come in service, behind the fence if there is one. */
+export function holdBack(pool: Pool, server: Server, fence: Fence | undefined): void {
+  if (!hasNode(server) || !restore(pool, server) || (!server.mark && !fence)) return;
+  const was = wasOf(server);
+  pose(pool, server.node, { step: "fenced", was, fence, cordon: was === "proving" });
+}
+
+/** Nothing runs on a server that is off, whatever the cluster still shows there. */
+export const isVacant = ({ snapshot, spec }: Pool, { node, member }: Server): boolean =>
+  !node || member.status === "off" || isEmpty(snapshot.cluster, spec.rollout, node);
+
+function nextStep(pool: Pool, server: NodeServer, hasHooks: boolean): Step {
+  const { preDrain, postDrain } = pool.spec.hooks;
+  const step = server.mark?.step;
+  if (step === "drained") return step;
+  if (step === "preDrain") return passesHooks(pool, "preDrain", subjectOf(server)) ? "draining" : step;
+  if (step !== "draining") return hasHooks && preDrain.length > 0 ? "preDrain" : "draining";
+  const isDue = hasHooks && postDrain.length > 0 && isVacant(pool, server);
+  return isDue && passesHooks(pool, "postDrain", subjectOf(server)) ? "drained" : step;
+}
+
+/** True once the server is drained and its hooks are done. */
+export function sendOff(pool: Pool, server: Server): boolean {
+  if (pool.forced || !hasNode(server)) return true;
+  // A node that never entered service, and holds no pods, has nothing for the hooks to undo.
+  const wasUsed = !isStarted(server) && server.standing === "proven" && !isVacant(pool, server);
+  const was = wasUsed ? undefined : wasOf(server);
+  const step = nextStep(pool, server, was === undefined);
+  const cordon = step !== "preDrain";
+  const outOfService = cordon && server.member.status === "off";
+  if (!pose(pool, server.node, { step, was, cordon, outOfService, fence: "hard" })) return false;
+  const hooksDone = step === "drained" || (cordon && (was !== undefined || pool.spec.hooks.postDrain.length === 0));
+  return hooksDone && isVacant(pool, server);
+}

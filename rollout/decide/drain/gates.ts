@@ -1,0 +1,116 @@
+/** Whether a pod's workload and budget can spare it now. The Eviction API has the last word. */
+import type { Budget, Pod } from "../../model/cluster.ts";
+import { isHealthy } from "../../model/pods.ts";
+import type { Pool } from "../pool.ts";
+import type { Refusal, Snapshot } from "../snapshot.ts";
+import type { Entry } from "./backlog.ts";
+import type { Health } from "./health.ts";
+import type { Hold } from "./holds.ts";
+import { paceOf, type Queue } from "./priority.ts";
+import type { Recovery } from "./recovery.ts";
+import { ignoresCordons, mayLoseOwnerless } from "./treatment.ts";
+
+const BUDGET_BACKSTOP_MS = 10_000;
+const MAX_BACKOFF_MS = 30_000;
+const MAX_RETURNS = 4;
+
+/** An operator may act on a refused eviction, and make room by itself. */
+export const isOperated = ({ cluster }: Snapshot, pod: Pod, budget: Budget): boolean =>
+  budget.operated || pod.owner?.kind === "Custom" || cluster.workloads.get(pod.owner?.id ?? "")?.operated === true;
+
+/** Kubernetes checks no budget for a Pending pod. */
+export const budgetsFor = ({ cluster }: Snapshot, pod: Pod): Budget[] =>
+  pod.phase === "Pending" ? [] : cluster.budgetsOf(pod);
+
+function mayRetry({ plan }: Pool, refusal: Refusal, budget: Budget | undefined): boolean {
+  if (refusal.by !== "budget") return plan.hasCome(refusal.at + Math.min(MAX_BACKOFF_MS, 500 * 2 ** refusal.count));
+  return budget?.resourceVersion !== refusal.budgetVersion || plan.hasCome(refusal.at + BUDGET_BACKSTOP_MS);
+}
+
+export class Gates {
+  readonly #snapshot: Snapshot;
+  readonly #health: Health;
+  /** Workloads and budgets that have pods on their way, by our doing. */
+  readonly #disturbed: Set<string>;
+
+  constructor(snapshot: Snapshot, health: Health, { short }: Recovery) {
+    const { cluster } = snapshot;
+    this.#snapshot = snapshot;
+    this.#health = health;
+    this.#disturbed = new Set(short.keys());
+    for (const id of short.keys()) {
+      const [pod] = cluster.replicas.get(id)?.pods ?? [];
+      for (const budget of pod ? cluster.budgetsOf(pod) : []) this.#disturbed.add(budget.id);
+    }
+  }
+
+  isDisturbed({ replicas }: Queue): boolean {
+    return this.#disturbed.has(replicas.id);
+  }
+
+  /** Counts a pod as evicted. */
+  pass(pod: Pod, { replicas }: Queue): void {
+    this.#health.lose(pod);
+    if (!pod.ready) return;
+    this.#disturbed.add(replicas.id);
+    for (const budget of budgetsFor(this.#snapshot, pod)) this.#disturbed.add(budget.id);
+  }
+
+  holdOf({ pod, drain: { pool } }: Entry, queue: Queue): Hold | undefined {
+    const budgets = budgetsFor(this.#snapshot, pod);
+    const [budget] = budgets;
+    if (!pod.owner && !mayLoseOwnerless(pool.spec.rollout, pod)) return { kind: "ownerless" };
+    if (budgets.length > 1) return { kind: "overlap", budgets };
+    const refusal = this.#snapshot.traffic.refusals.get(pod.uid);
+    if (refusal && !mayRetry(pool, refusal, budget)) {
+      return refusal.by === "budget" && budget
+        ? this.#lackOfRoom(budget)
+        : { kind: "refused", message: refusal.message };
+    }
+    if (this.#keepsReturning(pod, queue)) return { kind: "returning" };
+    if (!pod.ready) return undefined;
+    if (budget && this.#health.roomIn(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
+      return this.#lackOfRoom(budget);
+    return this.#paceHold(pool, queue, budget) ?? this.#ordinalHold(pod, queue);
+  }
+
+  #keepsReturning(pod: Pod, { replicas }: Queue): boolean {
+    const move = this.#snapshot.traffic.moves.get(replicas.id);
+    return move !== undefined && move.evictions >= move.size * MAX_RETURNS && ignoresCordons(pod);
+  }
+
+  #lackOfRoom(budget: Budget): Hold {
+    const isCatchingUp = !budget.observed || this.#health.healthyUnder(budget) > budget.healthy;
+    return { kind: isCatchingUp || this.#disturbed.has(budget.id) ? "budgetInUse" : "budgetSpent", budget };
+  }
+
+  /** One eviction for a workload at rest, which is what starts a migration or a switchover. */
+  #mayProbe(pod: Pod, budget: Budget, { entries }: Queue): boolean {
+    const { refusals } = this.#snapshot.traffic;
+    if (!isOperated(this.#snapshot, pod, budget) || this.#lackOfRoom(budget).kind !== "budgetSpent") return false;
+    const shares = ({ pod: other }: Entry): boolean => budgetsFor(this.#snapshot, other)[0]?.id === budget.id;
+    return !entries.some((entry) => refusals.has(entry.pod.uid) && shares(entry));
+  }
+
+  #paceHold({ operation }: Pool, queue: Queue, budget: Budget | undefined): Hold | undefined {
+    const { id } = queue.replicas;
+    const [desired, healthy] = [this.#health.desired(id), this.#health.healthy(id)];
+    const isDisturbed = this.isDisturbed(queue);
+    const hold: Hold = isDisturbed ? { kind: "turn" } : { kind: "unwell", healthy, desired };
+    // A budget that spans several workloads could let one of them go down whole.
+    if (desired >= 2 && healthy <= 1 && (!budget || isDisturbed)) return hold;
+    if (budget) return undefined;
+    // One that was short before we began is paced from the best that it has been since.
+    const best = this.#snapshot.traffic.moves.get(id)?.baseline ?? queue.replicas.healthy;
+    const norm = Math.min(desired, Math.max(operation.degraded[id] ?? desired, best));
+    return norm - healthy >= paceOf(desired) ? hold : undefined;
+  }
+
+  /** `OrderedReady` recreates a pod only once all below it are Ready. */
+  #ordinalHold({ ordinal = 0 }: Pod, queue: Queue): Hold | undefined {
+    if (!this.#snapshot.cluster.workloads.get(queue.replicas.id)?.ordered) return undefined;
+    if (this.isDisturbed(queue)) return { kind: "turn" };
+    const below = queue.replicas.pods.values().find((other) => (other.ordinal ?? 0) < ordinal && !isHealthy(other));
+    return below && { kind: "ordinal", below };
+  }
+}

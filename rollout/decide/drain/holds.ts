@@ -1,0 +1,80 @@
+/** Why a pod is not evicted now, and how to say it. */
+import type { Budget, Pod } from "../../model/cluster.ts";
+import { podId, workloadIdOf } from "../../model/pods.ts";
+import { sentence } from "../words.ts";
+
+export type Hold =
+  /** Our own moves are ahead of it. */
+  | { readonly kind: "turn" | "evidence" | "last" }
+  | { readonly kind: "budgetInUse" | "budgetSpent"; readonly budget: Budget }
+  | { readonly kind: "overlap"; readonly budgets: readonly Budget[] }
+  | { readonly kind: "unwell"; readonly healthy: number; readonly desired: number }
+  | { readonly kind: "ordinal"; readonly below: Pod }
+  | { readonly kind: "refused"; readonly message: string }
+  | { readonly kind: "noPlace"; readonly explain: () => string }
+  | { readonly kind: "ownerless" | "returning" | "terminating" | "lingering" | "cutOff" };
+
+const PASSING = new Set<Hold["kind"]>(["turn", "evidence", "last", "budgetInUse", "terminating"]);
+
+/** It will not end by our own progress alone. */
+export const isStuck = ({ kind }: Hold): boolean => !PASSING.has(kind);
+
+export const budgetFigures = ({ id, required, healthy, expected }: Budget): string =>
+  `PodDisruptionBudget ${id} requires ${required} of ${expected} pods healthy, and ${healthy} ${healthy === 1 ? "is" : "are"}`;
+
+export const describeOverlap = (budgets: readonly Budget[]): string =>
+  `it is matched by the PodDisruptionBudgets ${budgets.map(({ id }) => id).join(" and ")}, and Kubernetes evicts no ` +
+  "pod that has two. Narrow their selectors.";
+
+export const OWNERLESS =
+  "it has no owner, so nothing would recreate it. Delete it, give it a controller, or set rollout.evictOwnerless.";
+
+export function describeSpent(pod: Pod, budget: Budget): string {
+  const figures = budgetFigures(budget);
+  if (!pod.ready) {
+    return `it is not Ready, and ${figures}. Fix the pod, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.`;
+  }
+  if (budget.healthy < budget.expected) return `${figures}. Fix the unhealthy pods, or relax the budget.`;
+  const surge = budget.expected === 1 && budget.minAvailable === 1 ? ", set rollout.surgeSingletons" : "";
+  return `${figures}, so it allows no eviction. Add a replica${surge}, or relax the budget.`;
+}
+
+function cause(pod: Pod, hold: Hold): string {
+  switch (hold.kind) {
+    case "turn":
+      return `it moves once the pods of ${workloadIdOf(pod)} before it are Ready.`;
+    case "evidence":
+      return "it moves once the pods before it are Ready on the new nodes.";
+    case "last":
+      return "it moves after the other pods.";
+    case "budgetInUse":
+      return `it moves once PodDisruptionBudget ${hold.budget.id} has room again.`;
+    case "budgetSpent":
+      return describeSpent(pod, hold.budget);
+    case "overlap":
+      return describeOverlap(hold.budgets);
+    case "unwell":
+      return `${workloadIdOf(pod)} has only ${hold.healthy} of ${hold.desired} pods Ready. Fix the others.`;
+    case "ordinal":
+      return `its StatefulSet would not recreate it while pod ${podId(hold.below)} is not Ready. Fix that pod.`;
+    case "refused":
+      return `its eviction was refused: ${sentence(hold.message)}`;
+    case "noPlace":
+      return `it has no place to land (${hold.explain()}). Make room for it.`;
+    case "ownerless":
+      return OWNERLESS;
+    case "returning":
+      return "it tolerates every taint, and keeps landing on old nodes. Narrow its tolerations, or skip it in rollout.drainRules.";
+    case "terminating":
+      return "it is terminating.";
+    case "lingering":
+      return pod.finalizers.length > 0
+        ? `it is past its grace period, and has the finalizers ${pod.finalizers.join(", ")}. Check their controllers.`
+        : "it is past its grace period. Check the node's kubelet.";
+    case "cutOff":
+      return "its node is not Ready, so nothing confirms that it has stopped. Bring the node back, or stop its server.";
+  }
+}
+
+export const describeHold = (pod: Pod, hold: Hold): string =>
+  `pod ${podId(pod)} on node ${pod.nodeName ?? ""}: ${cause(pod, hold)}`;

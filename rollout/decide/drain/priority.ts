@@ -1,0 +1,61 @@
+/** Which workload moves first, and which of its pods. */
+import type { ClusterView, Replicas } from "../../index/cluster-index.ts";
+import type { Pod } from "../../model/cluster.ts";
+import type { Entry } from "./backlog.ts";
+
+const MIN_START_MS = 1000;
+const MAX_START_MS = 30 * 60_000;
+/** A StatefulSet's pod must stop before its replacement starts. */
+const STOP_FACTOR = 1.4;
+
+export const paceOf = (replicas: number): number => Math.max(1, Math.floor(replicas / 4));
+
+export const isStateful = (pod: Pod): boolean => pod.owner?.kind === "StatefulSet" || pod.claims.length > 0;
+
+/** 0 for a pod whose failure on a new node would harm nobody. */
+export function riskOf(pod: Pod, { healthy }: Replicas): number {
+  if (!pod.owner || pod.owner.kind === "Job") return 4;
+  return (healthy < 2 ? 2 : 0) + Number(isStateful(pod));
+}
+
+const startMsOf = ({ createdAt, readyChangedAt }: Pod): number =>
+  Math.min(MAX_START_MS, Math.max(MIN_START_MS, readyChangedAt - createdAt));
+
+export interface Queue {
+  readonly replicas: Replicas;
+  readonly entries: readonly Entry[];
+  readonly risk: number;
+  readonly startMs: number;
+  /** How long it takes to move all its entries. */
+  readonly chainMs: number;
+}
+
+function queueOf(cluster: ClusterView, replicas: Replicas, entries: Entry[]): Queue[] {
+  // An unready pod spends no budget while its siblings are healthy, and may be stuck once they are not.
+  entries.sort(({ pod: a }, { pod: b }) => Number(a.ready) - Number(b.ready) || (b.ordinal ?? 0) - (a.ordinal ?? 0));
+  const pod = entries.at(-1)?.pod;
+  if (!pod) return [];
+  const [budget] = cluster.budgetsOf(pod);
+  const allowed = budget ? Math.max(1, budget.expected - budget.required) : paceOf(replicas.live);
+  const atOnce = cluster.workloads.get(replicas.id)?.ordered ? 1 : allowed;
+  const startMs = startMsOf(pod);
+  const chainMs = Math.ceil(entries.length / atOnce) * startMs * (pod.ordinal === undefined ? 1 : STOP_FACTOR);
+  return [{ replicas, entries, risk: riskOf(pod, replicas), startMs, chainMs }];
+}
+
+/** The longest chain first. The very first pod should instead risk little and answer soon. */
+export function prioritize(
+  cluster: ClusterView,
+  backlog: ReadonlyMap<Replicas, Entry[]>,
+  needsCanary: boolean,
+): Queue[] {
+  const queues = [...backlog].flatMap(([replicas, entries]) => queueOf(cluster, replicas, entries));
+  if (!needsCanary) return queues.sort((a, b) => b.chainMs - a.chainMs);
+  const quickest = queues.reduce(
+    (least, { risk, startMs }) => (risk === 0 ? Math.min(least, startMs) : least),
+    Infinity,
+  );
+  // Pod times come in whole seconds.
+  const isSlow = ({ startMs }: Queue): number => Number(startMs > 1.5 * quickest + 1000);
+  return queues.sort((a, b) => a.risk - b.risk || isSlow(a) - isSlow(b) || b.chainMs - a.chainMs);
+}

@@ -1,0 +1,142 @@
+/** Chooses the old nodes to drain. */
+import type { Landing } from "../../landing/landing.ts";
+import type { Pod } from "../../model/cluster.ts";
+
+import type { Growth } from "../growth.ts";
+import type { Pool } from "../pool.ts";
+import { hasNode, isStarted, isUp, type NodeServer, type Server } from "../roster.ts";
+import { serviceOf } from "../service.ts";
+import type { Drain } from "./backlog.ts";
+import type { Health } from "./health.ts";
+import { riskOf } from "./priority.ts";
+import { isEmpty, podsToMove, workOf } from "./treatment.ts";
+
+/** Enough pods in view to keep the scheduler busy, and few enough to keep a decision short in any cluster. */
+const HORIZON_PODS = 3000;
+/** Only the lightest nodes are priced pod by pod. */
+const SHORTLIST_NODES = 200;
+const COST = { pod: 1, stateful: 10, ordinal: 0.01, work: 10_000, noCanary: 1000 };
+
+/** Roughly how long the node takes to empty. High ordinals are cheaper, so that they tend to go first. */
+function costOf({ spec, snapshot }: Pool, { node }: NodeServer, needsCanary: boolean): number {
+  const { movable } = snapshot.cluster.loadOf(node.name);
+  let cost = 0;
+  let hasCanary = movable.size === 0;
+  for (const [pod, replicas] of movable) {
+    hasCanary ||= riskOf(pod, replicas) === 0;
+    if (workOf(spec.rollout, pod)) cost += COST.work;
+    else cost += pod.ordinal === undefined ? COST.pod : COST.stateful - Math.min(1, COST.ordinal * pod.ordinal);
+  }
+  return cost + (needsCanary && !hasCanary ? COST.noCanary : 0);
+}
+
+export function cheapestFirst(pool: Pool, servers: readonly NodeServer[], needsCanary = false): NodeServer[] {
+  const sorted = (list: readonly NodeServer[], by: (server: NodeServer) => number): NodeServer[] =>
+    list
+      .map((server) => ({ server, cost: by(server) }))
+      .sort((a, b) => Number(a.server.established) - Number(b.server.established) || a.cost - b.cost)
+      .map(({ server }) => server);
+  const light = sorted(servers, ({ node }) => pool.snapshot.cluster.loadOf(node.name).movable.size);
+  const priced = sorted(light.slice(0, SHORTLIST_NODES), (server) => costOf(pool, server, needsCanary));
+  return [...priced, ...light.slice(SHORTLIST_NODES)];
+}
+
+/** Before any new node is proven, the only servers that may be drained; undefined once that no longer limits them. */
+export function permittedWithoutProof(pool: Pool, growth: Growth): ReadonlySet<Server> | undefined {
+  const { bounds, roster, snapshot, spec } = pool;
+  if (bounds.size === 0 || bounds.proven > 0) return undefined;
+  const servesNobody = ({ node }: Server): boolean => !node || snapshot.cluster.loadOf(node.name).healthy === 0;
+  const abandoned = roster.leaving.filter((server) => !server.established && servesNobody(server));
+  const canSurge = growth === "growing" || bounds.booting > 0 || roster.departing.length > 0;
+  if (canSurge || abandoned.length > 0) return new Set(abandoned);
+  // No new node can come first, so one goes alone.
+  const dead = roster.leaving.find(
+    ({ node, member }) =>
+      !node || member.status === "off" || (!node.ready && isEmpty(snapshot.cluster, spec.rollout, node)),
+  );
+  if (dead) return new Set([dead]);
+  if (bounds.removable === 0) return new Set();
+  const up = roster.leaving.filter(isUp);
+  const given = up.some(({ established }) => !established) ? up.filter(({ established }) => !established) : up;
+  const started = given.filter(isStarted);
+  return new Set(cheapestFirst(pool, started.length > 0 ? started : given).slice(0, 1));
+}
+
+/** The room on lasting nodes that is not yet owed to a drain. All pools draw on it. */
+export class RoomLedger {
+  readonly #open: () => Landing;
+  readonly #owed: readonly Pod[];
+  #landing: Landing | undefined;
+  #inView: number;
+
+  constructor(open: () => Landing, pools: readonly Pool[], health: Health) {
+    this.#open = open;
+    this.#owed = pools
+      .flatMap(({ roster, snapshot, spec }) =>
+        roster.leaving
+          .filter(hasNode)
+          .flatMap((server) => (isStarted(server) ? podsToMove(snapshot.cluster, spec.rollout, server.node) : [])),
+      )
+      .filter((pod) => pod.deletionDeadline === undefined && !health.isEvicted(pod));
+    this.#inView = this.#owed.length;
+  }
+
+  get isFull(): boolean {
+    return this.#inView >= HORIZON_PODS;
+  }
+
+  /** True if all these pods have a place, which is then theirs. */
+  admit(pods: readonly Pod[]): boolean {
+    this.#inView += pods.length;
+    if (pods.length === 0) return true;
+    if (!this.#landing) {
+      this.#landing = this.#open();
+      for (const pod of this.#owed) this.#landing.reserve(pod);
+    }
+    const landing = this.#landing;
+    // A promise cannot be taken back, so look before making any.
+    return pods.every((pod) => landing.find(pod)) && pods.every((pod) => landing.reserve(pod));
+  }
+}
+
+export interface Selection {
+  readonly pool: Pool;
+  readonly drains: readonly Drain[];
+  readonly roomComing: boolean;
+  readonly needsCanary: boolean;
+}
+
+/** How many more working nodes may begin to drain. */
+function slotsOf({ pool, drains }: Selection): number {
+  const { bounds, roster } = pool;
+  const { serving, draining } = serviceOf(pool);
+  const byHooks = bounds.maxDraining - Math.max(Math.min(bounds.size, pool.operation.startSize) - serving, draining);
+  const stalled = drains.filter((drain) => drain.stalled && isUp(drain.server)).length;
+  const taken = roster.leaving.filter((server) => isStarted(server) && isUp(server)).length - stalled;
+  // While servers boot, the next nodes drain into the spare room of those that are proven.
+  return Math.min(byHooks, bounds.removable + Math.min(bounds.booting, bounds.proven) - taken);
+}
+
+/** The servers whose drain should begin now. */
+export function selectServers(selection: Selection, ledger: RoomLedger): Server[] {
+  const { pool, drains, roomComing, needsCanary } = selection;
+  const { roster, snapshot, spec } = pool;
+  const waiting = roster.leaving.filter((server) => !isStarted(server) && server.mark?.step !== "restoring");
+  const podsOn = ({ node }: NodeServer): Pod[] => podsToMove(snapshot.cluster, spec.rollout, node);
+  const isWorking = (server: Server): server is NodeServer =>
+    isUp(server) && (server.standing === "serving" || podsOn(server).length > 0);
+  const chosen = waiting.filter((server) => !isWorking(server));
+  const slots = slotsOf(selection);
+  if (slots <= 0 || ledger.isFull) return chosen;
+  const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);
+  const admitted: Server[] = [];
+  for (const server of candidates) {
+    if (ledger.admit(podsOn(server).filter((pod) => pod.owner && !workOf(spec.rollout, pod)))) admitted.push(server);
+    if (admitted.length >= slots || ledger.isFull) break;
+  }
+  // Room may appear only as a node empties, or lie on other old nodes: one node must try.
+  const isTrying =
+    roster.leaving.some(({ mark }) => mark?.step === "preDrain") ||
+    drains.some(({ pods, stalled, homeless }) => pods.length > 0 && (!stalled || homeless.length > 0));
+  return [...chosen, ...(admitted.length > 0 || roomComing || isTrying ? admitted : candidates.slice(0, 1))];
+}

@@ -1,0 +1,61 @@
+/** Stand-ins for nodes that have not booted yet, made from the old ones. */
+import { FENCE_TAINT, isSameSlot, markOf } from "../../marks.ts";
+import type { Node, Resources } from "../../model/cluster.ts";
+import { outfitOf } from "../outfit.ts";
+import type { Pool } from "../pool.ts";
+import { hasNode, type NodeServer } from "../roster.ts";
+
+const MIB = 1024 * 1024;
+
+/** The node as it would be without our cordon and fence. */
+export const unfenced = (node: Node): Node => ({
+  ...node,
+  cordoned: node.cordoned && !markOf(node)?.cordoned,
+  taints: node.taints.filter(
+    ({ key }) => key !== FENCE_TAINT && (key !== "node.kubernetes.io/unschedulable" || !markOf(node)?.cordoned),
+  ),
+});
+
+/** Another flavor is taken to reserve as much for the system as the old one. */
+function allocatableOf({ operation: { target } }: Pool, { node, group }: NodeServer): Resources {
+  if (!target || target.flavor.name === group.flavorName) return node.allocatable;
+  const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
+  const { vcpus, ramMiB } = target.flavor;
+  return { ...node.allocatable, cpu: vcpus * 1000 - reserved("cpu"), memory: ramMiB * MIB - reserved("memory") };
+}
+
+/** This many of the target generation's nodes, in the old ones' zones. */
+export function successorsOf(pool: Pool, count: number, models = pool.roster.leaving.filter(hasNode)): Node[] {
+  const { target } = pool.operation;
+  if (!target) return [];
+  const outfit = outfitOf(pool);
+  const replaced = [...outfit.taints, ...outfit.droppedTaints];
+  return Array.from({ length: count }, (_, index) => {
+    const model = models[index % models.length];
+    if (!model) return [];
+    const { node, group } = model;
+    const name = `${target.group} (new node ${index + 1})`;
+    const renamed = new Map([
+      [group.name, target.group],
+      [group.flavorName, target.flavor.name],
+    ]);
+    const labels = Object.entries(node.labels)
+      .filter(([key]) => !outfit.droppedLabels.includes(key))
+      .map(([key, value]) => [key, key === "kubernetes.io/hostname" ? name : (renamed.get(value) ?? value)] as const);
+    const lasting = node.taints.filter(
+      (taint) =>
+        !/^(node\.kubernetes\.io|node-rollout)\//.test(taint.key) &&
+        !replaced.some((other) => isSameSlot(taint, other)),
+    );
+    return {
+      ...node,
+      name,
+      uid: name,
+      ready: true,
+      cordoned: false,
+      labels: { ...Object.fromEntries(labels), ...outfit.labels },
+      taints: [...lasting, ...outfit.taints],
+      allocatable: allocatableOf(pool, model),
+    };
+  }).flat();
+}

@@ -1,0 +1,41 @@
+/** Pods that have a place only once an emptied node is removed, as under a topology spread or with no surge. */
+import { workloadIdOf } from "../../model/pods.ts";
+import type { Pool } from "../pool.ts";
+import type { NodeServer } from "../roster.ts";
+import type { Drain } from "./backlog.ts";
+import { evict } from "./evictions.ts";
+import type { Health } from "./health.ts";
+import type { Places } from "./places.ts";
+
+export interface Vacancy {
+  readonly pool: Pool;
+  readonly drains: readonly Drain[];
+  readonly emptied: readonly NodeServer[];
+}
+
+/** The emptied nodes are in some pod's way, so they must not be held for a soak. */
+export function areInTheWay({ pool, drains, emptied }: Vacancy, places: Places): boolean {
+  if (emptied.length === 0) return false;
+  const replaced = places.without(pool, emptied, true);
+  if (places.stranded.some((pod) => replaced.find(pod))) return true;
+  const removed = places.without(pool, emptied, false);
+  // A place that is free now was only promised to another pod.
+  return drains.some(({ homeless }) => homeless.some((pod) => !places.fits(pod) && removed.find(pod)));
+}
+
+/** Empties one node whose last pods can all be spared until it is removed. */
+export function vacateOne({ pool, drains, emptied }: Vacancy, places: Places, health: Health): void {
+  if (pool.bounds.removable <= emptied.length) return;
+  for (const { server, pods, homeless } of drains) {
+    if (pods.length === 0 || homeless.length < pods.length) continue;
+    const workloads = new Set(pods.map(workloadIdOf));
+    if (workloads.size < pods.length || workloads.values().some((id) => health.healthy(id) < 2)) continue;
+    const { group } = server;
+    const isLastOfGroup = emptied.filter((other) => other.group === group).length + 1 === group.members.length;
+    if (!group.can.removeByName && !isLastOfGroup) continue;
+    const landing = places.without(pool, [...emptied, server], true);
+    if (!pods.every((pod) => landing.reserve(pod))) continue;
+    for (const pod of pods) evict(pool, pod);
+    return;
+  }
+}

@@ -1,0 +1,63 @@
+/** What follows a failure: its evidence is saved, and then the pool rolls back or stops. */
+import { fenceOf, markOf } from "../marks.ts";
+import { revert } from "./admission/operation.ts";
+import { holdBack } from "./departures.ts";
+import { releaseSurges } from "./drain/surges.ts";
+import { passesHooks } from "./hooks.ts";
+import { type Pool, pose } from "./pool.ts";
+import { report } from "./progress.ts";
+import { nodeNames } from "./roster.ts";
+import type { Failure } from "./snapshot.ts";
+
+/** The failure's message with where its evidence is; undefined while that is being saved. */
+function documented({ plan }: Pool, failure: Failure): string | undefined {
+  if (!failure.suspects) return failure.message;
+  const key = `evidence ${failure.operationId}`;
+  const result = plan.mission.results.get(key);
+  if (result?.ok) return `${failure.message}\nConditions, events and console logs are saved in ${result.text ?? ""}`;
+  if (result) return `${failure.message}\nThe evidence could not be saved: ${result.message}`;
+  plan.act({ kind: "evidence", key, reason: "saving the evidence", failure });
+  return undefined;
+}
+
+function shouldRollBack({ operation, spec, journal, roster }: Pool, { response }: Failure): boolean {
+  if (operation.rollback || operation.stage === "closing" || response === "stop") return false;
+  if (response === "configured" && spec.rollout.onFailure === "pause") return false;
+  // Undoing a growth that the driver cannot shrink by name would replace every node.
+  const { target } = roster;
+  const isGrown = target && target.name === journal.settled?.group && target.size > journal.settled.size;
+  return !isGrown || target.can.removeByName;
+}
+
+/** Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run. */
+function windDown(pool: Pool): void {
+  const { roster, snapshot } = pool;
+  releaseSurges(pool, new Set());
+  const interrupted = roster.leaving.filter(({ mark }) => mark?.step === "preDrain" || mark?.step === "restoring");
+  for (const server of interrupted) holdBack(pool, server, "soft");
+  for (const node of snapshot.cluster.nodes.values()) {
+    const mark = markOf(node);
+    if (mark?.pool !== pool.name || mark.step !== "fenced" || fenceOf(node) !== "hard") continue;
+    pose(pool, node, { step: "fenced", was: mark.was, cordon: mark.cordoned ?? false, fence: "soft" });
+  }
+}
+
+export function planFailure(pool: Pool, failure: Failure): void {
+  const { plan, journal, operation, snapshot } = pool;
+  report(pool, "stopping");
+  const message = documented(pool, failure);
+  // Hooks and cloud requests that are under way must not overlap those that undo them.
+  if (message === undefined || plan.mission.busy.size > 0) return;
+  if (shouldRollBack(pool, failure)) {
+    plan.warn(`Rolling back. ${failure.message}`);
+    plan.writes.set(pool.name, revert(snapshot, journal, operation, { shape: journal.settled, cause: message }));
+    return;
+  }
+  windDown(pool);
+  const cause = operation.rollback?.cause;
+  const full = cause === undefined ? message : `${cause}\nThe rollback then stopped. ${message}`;
+  if (plan.actions.length > 0 || !passesHooks(pool, "rolloutFailed", { reason: full })) return;
+  const stopped = { ...journal, operation: { ...operation, stopped: true } };
+  plan.writes.set(pool.name, stopped);
+  plan.outcome = { kind: "stopped", message: full, journal: stopped, nodes: nodeNames(snapshot, stopped) };
+}

@@ -1,0 +1,39 @@
+import type { Phase, Progress } from "../goal.ts";
+import type { Plan } from "./plan.ts";
+import type { Pool } from "./pool.ts";
+
+const MAX_WAITS_SHOWN = 3;
+
+export function report({ plan, roster, bounds, operation, snapshot }: Pool, phase: Phase, drained = 0): void {
+  const removing = operation.removals.length;
+  plan.progress = {
+    phase,
+    rollingBack: operation.rollback !== undefined,
+    newNodes: { proven: bounds.proven, total: bounds.size },
+    oldNodes: {
+      drained: drained + removing + operation.removed,
+      removed: operation.removed,
+      total: roster.leaving.length + removing + operation.removed,
+    },
+    podsLeft: roster.leaving.reduce(
+      (sum, { node }) => sum + (node ? snapshot.cluster.loadOf(node.name).movable.size : 0),
+      0,
+    ),
+  };
+}
+
+export function progressOf({ progress, waits }: Plan): Progress | undefined {
+  if (!progress) return undefined;
+  const ordered = [...waits.filter(({ pressing }) => pressing), ...waits.filter(({ pressing }) => !pressing)];
+  return { ...progress, waitingFor: ordered.slice(0, MAX_WAITS_SHOWN).map(({ describe }) => describe()) };
+}
+
+/** Before a pool has an operation. */
+export const waitingProgress = (waitingFor: string): Progress => ({
+  phase: "waiting",
+  rollingBack: false,
+  newNodes: { proven: 0, total: 0 },
+  oldNodes: { drained: 0, removed: 0, total: 0 },
+  podsLeft: 0,
+  waitingFor: [waitingFor],
+});

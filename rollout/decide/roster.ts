@@ -1,0 +1,74 @@
+/** Sorts a pool's servers by where they stand in its operation. */
+import type { Journal, Operation } from "../journal.ts";
+import { type Mark, markOf } from "../marks.ts";
+import type { Group, Member } from "../model/cloud.ts";
+import type { Node } from "../model/cluster.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+export interface Server {
+  readonly member: Member;
+  readonly group: Group;
+  readonly node: Node | undefined;
+  readonly mark: Mark | undefined;
+  /** It was in service before the operation began. */
+  readonly established: boolean;
+  /** How far it has come, or had come when it began to leave. */
+  readonly standing: "proving" | "proven" | "serving";
+}
+
+export type NodeServer = Server & { readonly node: Node };
+
+export interface Roster {
+  /** The pool's groups that exist. */
+  readonly groups: readonly Group[];
+  readonly target: Group | undefined;
+  readonly staying: readonly Server[];
+  readonly leaving: readonly Server[];
+  /** Those whose removal is journalled or under way. */
+  readonly departing: readonly Server[];
+}
+
+export const hasNode = (server: Server): server is NodeServer => server.node !== undefined;
+
+export const isUp = (server: Server): server is NodeServer =>
+  server.node?.ready === true && server.member.status !== "off";
+
+/** Its drain has begun. */
+export const isStarted = ({ mark }: Server): boolean =>
+  mark?.step === "preDrain" || mark?.step === "draining" || mark?.step === "drained";
+
+export const nameOf = ({ node, member }: Server): string => node?.name ?? member.name;
+
+function standingOf(mark: Mark | undefined, established: boolean): Server["standing"] {
+  if (!mark) return established ? "serving" : "proving";
+  return mark.step === "proving" || mark.step === "proven" ? mark.step : (mark.was ?? "serving");
+}
+
+export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[] =>
+  generations.flatMap(({ group }) => cloud.groups.get(group) ?? []);
+
+export function rosterOf(snapshot: Snapshot, journal: Journal, operation: Operation): Roster {
+  const groups = groupsOf(snapshot, journal);
+  const target = groups.find(({ name }) => name === operation.target?.group);
+  const establishedIds = new Set(operation.established);
+  const surplus = new Set(operation.surplus);
+  const removed = new Set(operation.removals.map(({ serverId }) => serverId));
+  const [staying, leaving, departing]: [Server[], Server[], Server[]] = [[], [], []];
+  for (const group of groups) {
+    for (const member of group.members) {
+      const node = snapshot.cluster.nodeOfServer(member.id);
+      const mark = node && markOf(node);
+      const established = establishedIds.has(member.id);
+      const server = { member, group, node, mark, established, standing: standingOf(mark, established) };
+      if (member.status === "deleting" || removed.has(member.id)) departing.push(server);
+      else (group === target && !surplus.has(member.id) ? staying : leaving).push(server);
+    }
+  }
+  return { groups, target, staying, leaving, departing };
+}
+
+export const nodeNames = ({ cloud, cluster }: Snapshot, journal: Journal | undefined): string[] =>
+  (journal?.generations ?? [])
+    .flatMap(({ group }) => cloud.groups.get(group)?.members ?? [])
+    .flatMap(({ id, status }) => (status === "deleting" ? [] : (cluster.nodeOfServer(id)?.name ?? [])))
+    .sort();

@@ -1,0 +1,7 @@
+function minorOf(version: string): number {
+  const [, major, minor] = /^v?(\d+)\.(\d+)/.exec(version.trim()) ?? [];
+  return Number(major) * 1000 + Number(minor);
+}
+
+/** Kubernetes supports no kubelet of a later minor version than its API server. False if either is unreadable. */
+export const isNewer = (kubelet: string, apiServer: string): boolean => minorOf(kubelet) > minorOf(apiServer);

@@ -1,0 +1,122 @@
+/** Carries out one action through the ports. */
+import type { Action } from "../decide/actions.ts";
+import { RolloutError } from "../errors.ts";
+import type { ClusterIndex } from "../index/cluster-index.ts";
+import type { Node, Workload } from "../model/cluster.ts";
+import type { Ports } from "../ports.ts";
+import type { Assignment } from "./assignment.ts";
+import { saveEvidence } from "./evidence.ts";
+import { confirmDrained } from "./last-look.ts";
+import type { TrafficLog } from "./traffic.ts";
+
+type Of<Kind extends Action["kind"]> = Action & { readonly kind: Kind };
+
+export interface Workshop {
+  readonly ports: Ports;
+  readonly index: ClusterIndex;
+  readonly traffic: TrafficLog;
+  readonly clusterName: string;
+  /** Throws unless this runner may change anything now. */
+  readonly requireLock: () => void;
+}
+
+export class Effects {
+  readonly #shop: Workshop;
+
+  constructor(shop: Workshop) {
+    this.#shop = shop;
+  }
+
+  /** Resolves to a text where the action yields one. */
+  async perform(action: Action, assignment: Assignment): Promise<string | undefined> {
+    const { ports, index, requireLock } = this.#shop;
+    requireLock();
+    if (action.kind === "evidence") return saveEvidence(ports, index, action.failure);
+    await this.#change(action, assignment);
+    return undefined;
+  }
+
+  async #change(action: Exclude<Action, Of<"evidence">>, assignment: Assignment): Promise<void> {
+    const { cluster, driver } = this.#shop.ports;
+    switch (action.kind) {
+      case "create":
+        return driver.create(action.request);
+      case "grow":
+        return driver.grow(action.group, action.size);
+      case "retry":
+        return driver.retry(action.group, action.failed);
+      case "remove":
+      case "empty":
+      case "delete":
+        return this.#removeServers(action, assignment);
+      case "patch":
+        return this.#noteNode(action.node, await cluster.patchNode(action.node, action.patch));
+      case "deleteNode":
+        return this.#deleteNode(action.node);
+      case "evict":
+      case "deletePod":
+        return this.#removePod(action, assignment);
+      case "surge":
+        return this.#noteWorkload(action.workload, await cluster.surge(action.workload, assignment.pool));
+      case "unsurge":
+        return this.#noteWorkload(action.workload, await cluster.unsurge(action.workload));
+      case "hooks":
+        return this.#runHooks(action, assignment);
+    }
+  }
+
+  async #removeServers(action: Of<"remove" | "empty" | "delete">, { goal }: Assignment): Promise<void> {
+    const { ports, index, requireLock } = this.#shop;
+    const members = action.kind === "remove" ? action.members : undefined;
+    const isForced = !goal.shape && goal.spec.onDelete === "force";
+    if (!isForced) await confirmDrained({ ports, view: index, settings: goal.spec.rollout }, action.group, members);
+    requireLock();
+    if (members) await ports.driver.remove(action.group, members);
+    else if (action.kind === "empty") await ports.driver.empty(action.group);
+    else await ports.driver.delete(action.group);
+  }
+
+  async #deleteNode(node: Node): Promise<void> {
+    const { cluster, driver } = this.#shop.ports;
+    // A list can miss a server, and deleting a live server's Node would let two pods share a volume.
+    if (node.serverId !== undefined && (await driver.readServer(node.serverId))) {
+      throw new RolloutError(`Node ${node.name} was kept, because its server still exists.`, { transient: true });
+    }
+    await cluster.deleteNode(node);
+    this.#noteNode(node, undefined);
+  }
+
+  async #removePod(action: Of<"evict" | "deletePod">, assignment: Assignment): Promise<void> {
+    const { ports, traffic } = this.#shop;
+    const { pod } = action;
+    // A stale eviction would spend the budget of a successor with the same name.
+    if (!traffic.isStillLive(pod.uid)) return;
+    const [budget] = this.#shop.index.budgetsOf(this.#shop.index.pods.get(pod.uid) ?? pod);
+    if (action.kind === "deletePod") await ports.cluster.deletePod(pod);
+    const reply = action.kind === "evict" ? await ports.cluster.evict(pod) : ({ kind: "accepted" } as const);
+    traffic.replied(pod, reply, budget, ports.clock.now());
+    if (reply.kind !== "accepted") return;
+    assignment.podsMoved++;
+    assignment.lastMoveAt = ports.clock.now();
+  }
+
+  async #runHooks({ hooks, context }: Of<"hooks">, assignment: Assignment): Promise<void> {
+    for (const hook of hooks) {
+      const result = await this.#shop.ports.hooks.run(hook, { ...context, cluster: this.#shop.clusterName });
+      if (result.ok) continue;
+      if (hook.onFailure === "fail") throw new RolloutError(result.message);
+      assignment.say({ level: "warning", text: `Going on, as this hook's onFailure is continue. ${result.message}` });
+    }
+  }
+
+  /** The next decision must not wait for the watch to learn what we did. */
+  #noteNode(before: Node, after: Node | undefined): void {
+    const { index } = this.#shop;
+    if (!after) index.apply({ kind: "node", object: before, removed: true });
+    else if (index.nodes.has(after.name)) index.apply({ kind: "node", object: after });
+  }
+
+  #noteWorkload(before: Workload, after: Workload | undefined): void {
+    this.#shop.index.apply({ kind: "workload", object: after ?? before, removed: !after });
+  }
+}

@@ -1,0 +1,43 @@
+/** The fresh read that comes before any server is deleted. It trusts no cache and no earlier decision. */
+import { lingeringVolumes, mustLeave } from "../decide/drain/treatment.ts";
+import { RolloutError } from "../errors.ts";
+import type { ClusterView } from "../index/cluster-index.ts";
+import type { Group, Member } from "../model/cloud.ts";
+import { isFinished, podId } from "../model/pods.ts";
+import type { NodeReading, Ports } from "../ports.ts";
+import type { RolloutSettings } from "../spec/pool.ts";
+
+export interface Inspection {
+  readonly ports: Ports;
+  readonly view: ClusterView;
+  readonly settings: RolloutSettings;
+}
+
+function objectionTo({ view, settings }: Inspection, { node, pods, attachments }: NodeReading): string | undefined {
+  if (!node) return undefined;
+  const pod = pods.find((candidate) => mustLeave(settings, candidate));
+  if (pod) return `pod ${podId(pod)} is on node ${node.name}`;
+  const staying = pods.filter((candidate) => !isFinished(candidate));
+  const [volume] = lingeringVolumes(view, node, attachments, staying);
+  if (volume) return `volume ${volume} is attached to node ${node.name}`;
+  return node.ready && !node.cordoned ? `node ${node.name} is not cordoned` : undefined;
+}
+
+/** Throws unless these members, or else all that the group has now, are drained or off. */
+export async function confirmDrained(inspection: Inspection, group: Group, members?: readonly Member[]): Promise<void> {
+  const { cluster, driver } = inspection.ports;
+  const nodes = await cluster.listNodes();
+  const doomed = members ?? (await driver.observe(nodes)).groups.get(group.name)?.members ?? [];
+  const ids = new Set(doomed.filter(({ status }) => status !== "deleting").map(({ id }) => id));
+  const hosted = nodes.filter(({ serverId = "", machineId = "" }) => ids.has(serverId) || ids.has(machineId));
+  if (hosted.length === 0) return;
+  const readings = await cluster.readNodes(hosted.map(({ name }) => name));
+  for (const { name, serverId = "" } of hosted) {
+    const reading = readings.get(name);
+    const objection = reading && objectionTo(inspection, reading);
+    if (objection === undefined || (await driver.readServer(serverId))?.status === "off") continue;
+    throw new RolloutError(`No server of node group ${group.name} was removed, because ${objection}.`, {
+      transient: true,
+    });
+  }
+}

@@ -1,0 +1,224 @@
+/** Observe, decide, act, report. */
+import { decide } from "../decide/decide.ts";
+import type { Plan } from "../decide/plan.ts";
+import { progressOf, waitingProgress } from "../decide/progress.ts";
+import { duration } from "../decide/words.ts";
+import { messageOf, RolloutError } from "../errors.ts";
+import type { Outcome } from "../goal.ts";
+import { ClusterIndex } from "../index/cluster-index.ts";
+import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
+import type { CloudView } from "../model/cloud.ts";
+import type { ClusterChange } from "../model/cluster.ts";
+import type { Ports } from "../ports.ts";
+import type { Assignment } from "./assignment.ts";
+import { CloudWatch } from "./cloud-watch.ts";
+import { Dispatcher } from "./dispatcher.ts";
+import { TrafficLog } from "./traffic.ts";
+
+/** Bursts of events are taken together, for longer in a large cluster, where each decision costs more. */
+const MIN_GAP_MS = 10;
+const PODS_PER_MS_OF_GAP = 300;
+const MAX_BLIND_MS = 15 * 60_000;
+const JOURNAL_RETRY_MS = 2000;
+
+export interface LoopOptions {
+  readonly ports: Ports;
+  readonly clusterName: string;
+  readonly assignments: ReadonlySet<Assignment>;
+  readonly signal: AbortSignal;
+  readonly onOutcome: (assignment: Assignment, outcome: Outcome) => void;
+  readonly onFatal: (error: unknown) => void;
+}
+
+export class Loop {
+  readonly #options: LoopOptions;
+  readonly #index = new ClusterIndex();
+  readonly #traffic = new TrafficLog(this.#index);
+  readonly #cloud: CloudWatch;
+  readonly #dispatcher: Dispatcher;
+  #journals = new Map<string, Journal>();
+  #apiVersion = "";
+  #easedAt: number | undefined;
+  #watchTrouble: string | undefined;
+  #blindSince: number | undefined;
+  /** A turn is under way, or the loop has not started. */
+  #occupied = true;
+  #dirty = false;
+  #lastTurnAt = -Infinity;
+  #timer: { readonly at: number; readonly cancel: () => void } | undefined;
+
+  constructor(options: LoopOptions) {
+    const { ports, clusterName, signal, onFatal } = options;
+    const [index, traffic, wake] = [this.#index, this.#traffic, (): void => this.wake()];
+    const requireLock = (): void => this.#requireLock();
+    this.#options = options;
+    this.#cloud = new CloudWatch({ ...ports, cluster: index, signal, onChange: wake, onFatal });
+    const cloud = this.#cloud;
+    this.#dispatcher = new Dispatcher({
+      ports,
+      index,
+      traffic,
+      clusterName,
+      requireLock,
+      cloud,
+      signal,
+      onSettled: wake,
+      onFatal,
+    });
+    signal.addEventListener("abort", () => this.#timer?.cancel());
+  }
+
+  async start(): Promise<void> {
+    const { ports, assignments } = this.#options;
+    const onWait = (message: string): void =>
+      assignments.forEach((assignment) => assignment.show(waitingProgress(message)));
+    const onHealth = (trouble: string | undefined): void => {
+      this.#watchTrouble = trouble;
+      this.wake();
+    };
+    await ports.lock.acquire({ onWait, onChange: () => this.wake() });
+    // All is read under the lock, as the runner before us may have changed it.
+    const [texts, version] = await Promise.all([
+      ports.journal.readAll(),
+      ports.cluster.version(),
+      ports.cluster.watch((change) => this.#observe(change), onHealth),
+    ]);
+    this.#journals = parseJournals(texts);
+    this.#apiVersion = version;
+    await this.#cloud.refresh();
+    this.#occupied = false;
+    this.wake();
+  }
+
+  wake(): void {
+    this.#dirty = true;
+    const gapMs = Math.max(MIN_GAP_MS, this.#index.pods.size / PODS_PER_MS_OF_GAP);
+    if (!this.#occupied) this.#turnAt(this.#lastTurnAt + gapMs);
+  }
+
+  #observe(change: ClusterChange): void {
+    const isNewNode =
+      change.kind === "node" && this.#index.nodes.get(change.object.name)?.serverId !== change.object.serverId;
+    const wentDown = change.kind === "node" && !change.object.ready && this.#index.nodes.get(change.object.name)?.ready;
+    this.#index.apply(change);
+    if ((isNewNode || wentDown) && this.#cloud.view) void this.#cloud.refresh();
+    this.wake();
+  }
+
+  #turnAt(time: number): void {
+    const { ports, signal, onFatal } = this.#options;
+    const now = ports.clock.now();
+    const at = Math.max(time, now);
+    if (signal.aborted || at >= (this.#timer?.at ?? Infinity)) return;
+    this.#timer?.cancel();
+    this.#timer = { at, cancel: ports.clock.after(at - now, () => void this.#turn().catch(onFatal)) };
+  }
+
+  async #turn(): Promise<void> {
+    const { clock } = this.#options.ports;
+    this.#timer = undefined;
+    this.#occupied = true;
+    this.#dirty = false;
+    const trouble = this.#trouble();
+    const wakeAt =
+      trouble === undefined && this.#cloud.view ? await this.#step(this.#cloud.view) : this.#standBy(trouble ?? "");
+    this.#lastTurnAt = clock.now();
+    this.#occupied = false;
+    this.#turnAt(wakeAt);
+    if (this.#isDirty()) this.wake();
+  }
+
+  #isDirty(): boolean {
+    return this.#dirty;
+  }
+
+  #trouble(): string | undefined {
+    const state = this.#options.ports.lock.state();
+    if (state === "lost")
+      throw new RolloutError("Another runner has taken over this cluster's lock, so this one has stopped.");
+    return state === "paused" ? "the lock cannot be renewed" : (this.#watchTrouble ?? this.#cloud.trouble);
+  }
+
+  #requireLock(): void {
+    this.#options.signal.throwIfAborted();
+    if (this.#options.ports.lock.state() !== "held")
+      throw new RolloutError("The lock is not held.", { transient: true });
+  }
+
+  /** Nothing is decided on a view that may be stale, and time spent blind counts against no node. */
+  #standBy(trouble: string): number {
+    const now = this.#options.ports.clock.now();
+    this.#blindSince ??= now;
+    if (now - this.#blindSince >= MAX_BLIND_MS) {
+      throw new RolloutError(
+        `Gave up after ${duration(MAX_BLIND_MS)} without contact: ${trouble}\nRun "pulumi up" to go on.`,
+      );
+    }
+    for (const assignment of this.#options.assignments) {
+      const waiting = waitingProgress(`contact to return: ${trouble}`);
+      assignment.show({ ...waiting, ...assignment.shown, waitingFor: waiting.waitingFor });
+      assignment.waitingSince.clear();
+    }
+    return this.#blindSince + MAX_BLIND_MS;
+  }
+
+  /** Returns when the next decision is due. */
+  async #step(cloud: CloudView): Promise<number> {
+    const now = this.#options.ports.clock.now();
+    const missions = [...this.#options.assignments];
+    const [cluster, journals, traffic] = [this.#index, this.#journals, this.#traffic];
+    traffic.prune();
+    const decision = decide({
+      now,
+      cluster,
+      cloud,
+      journals,
+      missions,
+      traffic,
+      apiVersion: this.#apiVersion,
+      easedAt: this.#easedAt,
+    });
+    this.#easedAt = decision.easedAt;
+    const pairs = decision.plans.flatMap((plan) =>
+      missions.filter((mission) => mission === plan.mission).map((assignment) => ({ plan, assignment })),
+    );
+    for (const { plan, assignment } of pairs) this.#act(plan, assignment, now);
+    try {
+      for (const { plan, assignment } of pairs) await this.#record(plan, assignment);
+    } catch (error) {
+      if (!(error instanceof RolloutError && error.transient)) throw error;
+      return Math.min(this.#standBy(messageOf(error)), now + JOURNAL_RETRY_MS);
+    }
+    this.#blindSince = undefined;
+    return Math.min(...decision.plans.map(({ wakeAt }) => wakeAt));
+  }
+
+  #act(plan: Plan, assignment: Assignment, now: number): void {
+    const known = assignment.failure;
+    assignment.remember(plan, now);
+    const progress = progressOf(plan);
+    if (progress) assignment.show(progress);
+    for (const notice of plan.notices) assignment.say(notice);
+    if (assignment.admitted && assignment.failure !== known) return this.wake();
+    const operationId = this.#journals.get(assignment.pool)?.operation?.id ?? "";
+    for (const action of plan.actions) this.#dispatcher.start(action, assignment, operationId);
+  }
+
+  async #record(plan: Plan, assignment: Assignment): Promise<void> {
+    const { journal } = this.#options.ports;
+    for (const [pool, entry] of plan.writes) {
+      this.#requireLock();
+      await (entry ? journal.write(pool, serializeJournal(entry)) : journal.remove(pool));
+      if (entry) this.#journals.set(pool, entry);
+      else this.#journals.delete(pool);
+      this.wake();
+    }
+    if (plan.admission) {
+      assignment.admitted = true;
+      this.#traffic.adopt(plan.admission.moves);
+    }
+    if (!plan.outcome) return;
+    this.#options.onOutcome(assignment, plan.outcome);
+    this.wake();
+  }
+}

@@ -1,0 +1,80 @@
+import type { Move, Refusal, Traffic } from "../decide/snapshot.ts";
+import type { ClusterView } from "../index/cluster-index.ts";
+import type { Budget, Pod } from "../model/cluster.ts";
+import { isLive, isRecreated, workloadIdOf } from "../model/pods.ts";
+import type { EvictionReply } from "../ports.ts";
+
+const MAX_DEPARTED_KEPT = 100;
+
+/** Remembers this run's evictions. */
+export class TrafficLog implements Traffic {
+  readonly evicted = new Map<string, Pod>();
+  readonly refusals = new Map<string, Refusal>();
+  readonly moves = new Map<string, Move>();
+  readonly #cluster: ClusterView;
+
+  constructor(cluster: ClusterView) {
+    this.#cluster = cluster;
+  }
+
+  /** Drops what the watch has caught up with. */
+  prune(): void {
+    for (const pods of [this.evicted, this.refusals]) {
+      for (const uid of pods.keys()) if (!this.isStillLive(uid)) pods.delete(uid);
+    }
+  }
+
+  isStillLive(uid: string): boolean {
+    const pod = this.#cluster.pods.get(uid);
+    return pod !== undefined && isLive(pod);
+  }
+
+  adopt(moves: readonly Move[]): void {
+    for (const move of moves) if (!this.moves.has(move.workloadId)) this.moves.set(move.workloadId, move);
+  }
+
+  /** Before the request goes out, so that the next decision counts it. */
+  sending(pod: Pod, pool: string, now: number): void {
+    this.evicted.set(pod.uid, pod);
+    this.#disturb(pod, pool, now, 0);
+  }
+
+  surging(pod: Pod, pool: string, now: number): void {
+    this.#disturb(pod, pool, now, 1);
+  }
+
+  /** With no reply, the request may or may not have arrived. */
+  unsent(pod: Pod): void {
+    this.evicted.delete(pod.uid);
+  }
+
+  replied(pod: Pod, reply: EvictionReply, budget: Budget | undefined, now: number): void {
+    if (reply.kind === "refused") {
+      const count = (this.refusals.get(pod.uid)?.count ?? 0) + 1;
+      this.refusals.set(pod.uid, { ...reply, at: now, count, budgetVersion: budget?.resourceVersion });
+      this.evicted.delete(pod.uid);
+      return;
+    }
+    this.refusals.delete(pod.uid);
+    const move = this.moves.get(workloadIdOf(pod));
+    if (move) this.moves.set(move.workloadId, { ...move, evictions: move.evictions + 1 });
+  }
+
+  #disturb(pod: Pod, pool: string, now: number, extra: number): void {
+    const workloadId = workloadIdOf(pod);
+    const replicas = this.#cluster.replicas.get(workloadId);
+    if (!replicas || !isRecreated(pod)) return;
+    const earlier = this.moves.get(workloadId);
+    const others = earlier?.departed.filter(({ uid }) => uid !== pod.uid) ?? [];
+    this.moves.set(workloadId, {
+      workloadId,
+      pool,
+      baseline: Math.max(earlier?.baseline ?? 0, replicas.healthy + extra),
+      size: Math.max(earlier?.size ?? 0, replicas.live + extra),
+      revisions: new Set([...(earlier?.revisions ?? []), ...(pod.ready ? [pod.revision] : [])]),
+      departed: [...others.slice(1 - MAX_DEPARTED_KEPT), pod],
+      evictions: earlier?.evictions ?? 0,
+      lastAt: now,
+    });
+  }
+}

@@ -1,0 +1,131 @@
+/** What we put on nodes. The mark is a stored format: a later release must read whatever an earlier one wrote. */
+import { z } from "zod";
+import type { Labels, Node, Taint } from "./model/cluster.ts";
+import type { NodePatch } from "./ports.ts";
+
+export const POOL_LABEL = "node-rollout/pool";
+export const MARK_ANNOTATION = "node-rollout/mark";
+export const FENCE_TAINT = "node-rollout/leaving";
+const OUT_OF_SERVICE: Taint = { key: "node.kubernetes.io/out-of-service", value: "nodeshutdown", effect: "NoExecute" };
+
+const markSchema = z.object({
+  version: z.literal(1),
+  pool: z.string(),
+  step: z.enum([
+    ...(["proving", "proven", "entering", "serving"] as const),
+    ...(["fenced", "preDrain", "draining", "drained", "restoring"] as const),
+  ]),
+  since: z.number(),
+  /** How far a leaving node had come, if it never entered service. */
+  was: z.enum(["proving", "proven"]).optional(),
+  /** The cordon is ours. */
+  cordoned: z.literal(true).optional(),
+  /** The out-of-service taint is ours. */
+  outOfService: z.literal(true).optional(),
+});
+
+export type Mark = Readonly<z.output<typeof markSchema>>;
+export type Step = Mark["step"];
+
+/** A soft fence only makes the scheduler prefer other nodes. */
+export type Fence = "hard" | "soft";
+
+/** The labels and taints that a pool's config gives its nodes, and those that it no longer does. */
+export interface Outfit {
+  readonly labels: Labels;
+  readonly taints: readonly Taint[];
+  readonly droppedLabels: readonly string[];
+  readonly droppedTaints: readonly Taint[];
+}
+
+/** How a node should be. With no step it bears no mark. */
+export interface Posture {
+  readonly step?: Step | undefined;
+  readonly was?: Mark["was"];
+  readonly cordon?: boolean;
+  readonly fence?: Fence | undefined;
+  readonly outOfService?: boolean;
+  readonly outfit?: Outfit;
+}
+
+const parsed = new WeakMap<Node, Mark | undefined>();
+
+export function markOf(node: Node): Mark | undefined {
+  const text = node.annotations[MARK_ANNOTATION];
+  if (text === undefined) return undefined;
+  if (!parsed.has(node)) parsed.set(node, parseMark(text));
+  return parsed.get(node);
+}
+
+function parseMark(text: string): Mark | undefined {
+  try {
+    return markSchema.parse(JSON.parse(text));
+  } catch {
+    return undefined;
+  }
+}
+
+export function fenceOf(node: Node): Fence | undefined {
+  const taint = node.taints.find(({ key }) => key === FENCE_TAINT);
+  return taint && (taint.effect === "PreferNoSchedule" ? "soft" : "hard");
+}
+
+export const isSameSlot = (a: Taint, b: Taint): boolean => a.key === b.key && a.effect === b.effect;
+export const isSameTaint = (a: Taint, b: Taint): boolean => isSameSlot(a, b) && (a.value ?? "") === (b.value ?? "");
+const isOutOfService = (node: Node): boolean => node.taints.some(({ key }) => key === OUT_OF_SERVICE.key);
+
+/** What somebody else had already put there stays theirs. */
+const isOurs = (wanted: boolean | undefined, present: boolean, marked: true | undefined): true | undefined =>
+  wanted && (!present || marked) ? true : undefined;
+
+function nextMark(node: Node, pool: string, posture: Posture, now: number): Mark | undefined {
+  const { step, was } = posture;
+  if (!step) return undefined;
+  const mark = markOf(node);
+  const cordoned = isOurs(posture.cordon, node.cordoned, mark?.cordoned);
+  const outOfService = isOurs(posture.outOfService, isOutOfService(node), mark?.outOfService);
+  if (mark?.step !== step) return { version: 1, pool, step, since: now, was, cordoned, outOfService };
+  const isSame =
+    mark.pool === pool && mark.was === was && mark.cordoned === cordoned && mark.outOfService === outOfService;
+  return isSame ? mark : { ...mark, pool, was, cordoned, outOfService };
+}
+
+function nextTaints(node: Node, { fence, outfit }: Posture, next: Mark | undefined): Taint[] | undefined {
+  const wanted = [...(outfit?.taints ?? [])];
+  const dropped = [...(outfit?.droppedTaints ?? [])];
+  if (fence) wanted.push({ key: FENCE_TAINT, effect: fence === "hard" ? "NoSchedule" : "PreferNoSchedule" });
+  if (next?.outOfService) wanted.push(OUT_OF_SERVICE);
+  else if (markOf(node)?.outOfService) dropped.push(OUT_OF_SERVICE);
+  const kept = node.taints.filter((taint) => {
+    if (wanted.some((other) => isSameTaint(taint, other))) return true;
+    return taint.key !== FENCE_TAINT && ![...wanted, ...dropped].some((other) => isSameSlot(taint, other));
+  });
+  const added = wanted.filter((taint) => !kept.some((other) => isSameTaint(taint, other)));
+  return kept.length === node.taints.length && added.length === 0 ? undefined : [...kept, ...added];
+}
+
+function nextLabels(node: Node, outfit: Outfit | undefined): NodePatch["labels"] {
+  if (!outfit) return undefined;
+  const changes = [
+    ...outfit.droppedLabels.filter((key) => Object.hasOwn(node.labels, key)).map((key) => [key, null] as const),
+    ...Object.entries(outfit.labels).filter(([key, value]) => node.labels[key] !== value),
+  ];
+  return changes.length > 0 ? Object.fromEntries(changes) : undefined;
+}
+
+/** The one patch that brings a node to this posture; undefined if it is there already. */
+export function patchToward(node: Node, pool: string, posture: Posture, now: number): NodePatch | undefined {
+  const mark = markOf(node);
+  const next = nextMark(node, pool, posture, now);
+  const isRemarked = next ? next !== mark : MARK_ANNOTATION in node.annotations;
+  const cordoned = next?.cordoned ?? (mark?.cordoned ? false : node.cordoned);
+  const taints = nextTaints(node, posture, next);
+  const labels = nextLabels(node, posture.outfit);
+  if (!isRemarked && cordoned === node.cordoned && !taints && !labels) return undefined;
+  return {
+    ...(isRemarked && { annotations: { [MARK_ANNOTATION]: next ? JSON.stringify(next) : null } }),
+    ...(cordoned !== node.cordoned && { cordoned }),
+    ...(taints && { taints }),
+    ...(labels && { labels }),
+  };
+}
