@@ -3,3 +3,4 @@ export { Judge } from "./judge.ts";
 export { largeMix, randomMix, randomRollout, standardMix } from "./mixes.ts";
 export { type PoolPlan, type Scenario, scenario, type ScenarioPlan, WHOLE_ONLY } from "./scenario.ts";
 export { daemonSet, deployment, job, operated, ownerless, statefulSet } from "./workloads.ts";
+export { adopted, launch, roll } from "./roll.ts";

@@ -1,0 +1,33 @@
+import type { Goal } from "../../../rollout/goal.ts";
+import { Runner } from "../../../rollout/runner.ts";
+import { recorder } from "./goals.ts";
+import { type Scenario, scenario, type ScenarioPlan } from "./scenario.ts";
+
+type RunnerOptions = Parameters<Scenario["runner"]>[0];
+
+/** Starts one runner on these goals. Nothing happens until the clock is run. */
+export function launch(sim: Scenario, goals: Goal[], options: RunnerOptions = {}) {
+  const { ports, signal, kill } = sim.runner(options);
+  const runner = new Runner(ports, { cluster: "model", signal });
+  const observer = recorder();
+  const outcomes = Promise.all(goals.map((goal) => runner.join(goal, observer)));
+  outcomes.catch(() => undefined);
+  return { outcomes, observer, kill, signal };
+}
+
+/** Runs one goal to its outcome. */
+export async function roll(sim: Scenario, goal: Goal) {
+  const { outcomes, observer } = launch(sim, [goal]);
+  const [outcome] = await sim.clock.run(outcomes);
+  return { ...outcome, ...observer };
+}
+
+/** A scenario whose pools are adopted, with a fresh judge. */
+export async function adopted(plan: ScenarioPlan) {
+  const sim = scenario(plan);
+  const adoptions = Object.keys(plan.pools).map((pool) => sim.adoption(pool));
+  const outcomes = await sim.clock.run(launch(sim, adoptions).outcomes);
+  if (outcomes.some(({ kind }) => kind !== "done")) throw new Error(`Not adopted: ${JSON.stringify(outcomes)}`);
+  sim.newJudge();
+  return sim;
+}
