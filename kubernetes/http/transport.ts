@@ -57,7 +57,7 @@ export class Transport {
     }
   }
 
-  /** Calls `onOpen` once the server has accepted the call, yields its lines, and fails after `silenceMs` without one. */
+  /** Calls `onOpen` once the server has accepted the call, yields its lines, and ends after `silenceMs` without one. */
   async *lines(
     call: Call,
     options: { signal: AbortSignal; silenceMs: number; onOpen(): void },
@@ -73,7 +73,7 @@ export class Transport {
         yield* lines.filter(Boolean);
       }
     } catch (error) {
-      throw this.#explain(error, call, options.signal);
+      if (codeOf(error) !== "UND_ERR_BODY_TIMEOUT") throw this.#explain(error, call, options.signal);
     }
   }
 

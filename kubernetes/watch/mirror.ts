@@ -7,13 +7,18 @@ import { pathOf, type Resource } from "../http/paths.ts";
 import type { Stored } from "../wire.ts";
 
 export interface WatchTiming {
-  /** The server sends a bookmark about once a minute, so a longer silence means a stalled connection. */
+  /**
+   * A watch that is silent for this long may have stalled, and is opened again. That alone is no trouble: bookmarks
+   * come about once a minute, but none while the server's cache of a quiet resource is older than our list.
+   */
   readonly silenceMs: number;
+  /** Taking longer than this to open a watch is trouble. */
+  readonly openMs: number;
   readonly firstRetryMs: number;
   readonly longestRetryMs: number;
 }
 
-export const WATCH_TIMING: WatchTiming = { silenceMs: 90_000, firstRetryMs: 200, longestRetryMs: 5000 };
+export const WATCH_TIMING: WatchTiming = { silenceMs: 90_000, openMs: 3000, firstRetryMs: 200, longestRetryMs: 5000 };
 
 export interface MirrorOptions<Item> {
   readonly resource: Resource;
@@ -71,13 +76,18 @@ export class Mirror<Item> {
   async #follow(signal: AbortSignal, onStarted: () => void): Promise<void> {
     const { resource, onHealth, timing } = this.#options;
     const progress = { started: false };
+    let overdue: NodeJS.Timeout | undefined;
     const onOpen = (): void => {
+      clearTimeout(overdue);
       progress.started = true;
       onHealth(undefined);
       onStarted();
     };
     for (let failures = 0; ; failures++) {
       const openedAt = performance.now();
+      if (progress.started) {
+        overdue = setTimeout(onHealth, timing.openMs, `The watch of ${resource} is waiting for the API server.`);
+      }
       try {
         await this.#watch(this.#resourceVersion ?? (await this.#list(signal)), signal, onOpen);
         if (failures > 0 && performance.now() - openedAt < timing.longestRetryMs) {
@@ -88,6 +98,8 @@ export class Mirror<Item> {
         if (needsList(error)) this.#resourceVersion = undefined;
         else if (!progress.started && !(isTransient(error) && failures < 4)) throw error;
         onHealth(`The watch of ${resource} is interrupted. ${messageOf(error)}`);
+      } finally {
+        clearTimeout(overdue);
       }
       if (performance.now() - openedAt >= timing.longestRetryMs) failures = 0;
       const backoffMs =

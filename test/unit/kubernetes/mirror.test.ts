@@ -9,7 +9,7 @@ describe("a mirror of one resource", () => {
   const line = (type, object) => `${JSON.stringify({ type, object })}\n`;
 
   /** `refusals` are the codes with which the next watches are answered. */
-  async function start(items, { silenceMs = 60_000, refusals = [] } = {}) {
+  async function start(items, { silenceMs = 60_000, openMs = 60_000, refusals = [] } = {}) {
     const world = { items, refusals, lists: 0, watches: [], changes: [], health: [] };
     const { api } = await fake(({ url }, response) => {
       if (!url.searchParams.has("watch")) {
@@ -17,14 +17,14 @@ describe("a mirror of one resource", () => {
       }
       if (refusals.length > 0) return refuse(response, refusals.shift());
       world.watches.push({ response, from: url.searchParams.get("resourceVersion") });
-      return response.flushHeaders();
+      return world.hangs || response.flushHeaders();
     });
     await new Mirror(api, {
       resource: "pods",
       trim: ({ metadata, value }) => (value === "hidden" ? undefined : `${metadata.uid}${value}`),
       onChange: (item, removed) => world.changes.push(`${removed ? "-" : "+"}${item}`),
       onHealth: (trouble) => world.health.push(trouble),
-      timing: { silenceMs, firstRetryMs: 1, longestRetryMs: 5 },
+      timing: { silenceMs, openMs, firstRetryMs: 1, longestRetryMs: 5 },
     }).start(api.signal);
     return world;
   }
@@ -67,10 +67,16 @@ describe("a mirror of one resource", () => {
     });
   }
 
-  it("drops a watch that has gone silent", async () => {
+  it("opens a silent watch again, which is no trouble", async () => {
     const { watches, health } = await start([], { silenceMs: 50 });
     await until("a second watch", () => watches.length >= 2);
-    assert.match(health.find(Boolean), /watch of pods is interrupted/);
+    assert.deepEqual(health.filter(Boolean), []);
+  });
+
+  it("reports a stall when the next watch does not open either", async () => {
+    const world = await start([], { silenceMs: 50, openMs: 10 });
+    world.hangs = true;
+    assert.match(await until("trouble", () => world.health.at(-1)), /watch of pods is waiting/);
   });
 
   it("fails at the start without the right to watch, but outlasts losing it later", async () => {
