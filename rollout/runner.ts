@@ -11,7 +11,6 @@ export class Runner {
   readonly #ended = new AbortController();
   readonly #finished = Promise.withResolvers<undefined>();
   readonly #loop: Loop;
-  #starting: Promise<void> | undefined;
 
   /** Aborting the signal stops it at once, as a kill would. */
   constructor(ports: Ports, { cluster, signal }: { cluster: string; signal: AbortSignal }) {
@@ -50,8 +49,9 @@ export class Runner {
     }
     const assignment = new Assignment(goal, observer, this.#ports.clock.now());
     this.#assignments.add(assignment);
-    this.#starting ??= this.#loop.start().catch((error: unknown) => this.#fail(error));
-    this.#loop.wake();
+    // The set is empty only before the first pool, as the run ends with the last.
+    if (this.#assignments.size === 1) this.#loop.start().catch((error: unknown) => this.#fail(error));
+    else this.#loop.wake();
     return assignment.outcome.promise;
   }
 

@@ -57,6 +57,8 @@ interface Coverage {
 const emptyLoad = (): MutableLoad => ({ movable: new Map(), nodeBound: new Set(), requested: {}, healthy: 0 });
 const NO_LOAD: Load = emptyLoad();
 
+const serverIdsOf = ({ serverId, machineId }: Node): string[] => [serverId ?? [], machineId ?? []].flat();
+
 /** What decisions may ask of the index. */
 export type ClusterView = Omit<ClusterIndex, "apply">;
 
@@ -203,9 +205,9 @@ export class ClusterIndex {
     const known = this.#nodes.get(node.name);
     if (!present) this.#removedNodes.set(node.uid, Number(node.resourceVersion));
     if (present ? this.#isOutdated(node) : known?.uid !== node.uid) return;
-    if (known?.serverId) this.#nodesByServer.delete(known.serverId, known);
+    if (known) for (const id of serverIdsOf(known)) this.#nodesByServer.delete(id, known);
     put(this.#nodes, node.name, present ? node : undefined);
-    if (present && node.serverId) this.#nodesByServer.add(node.serverId, node);
+    if (present) for (const id of serverIdsOf(node)) this.#nodesByServer.add(id, node);
   }
 
   /** The reply to our own patch and the watch can overtake each other. */

@@ -50,16 +50,16 @@ export class Effects {
       case "delete":
         return this.#removeServers(action, assignment);
       case "patch":
-        return this.#noteNode(action.node, await cluster.patchNode(action.node, action.patch));
+        return cluster.patchNode(action.node, action.patch).then((node) => this.#noteNode(action.node, node));
       case "deleteNode":
         return this.#deleteNode(action.node);
       case "evict":
       case "deletePod":
         return this.#removePod(action, assignment);
       case "surge":
-        return this.#noteWorkload(action.workload, await cluster.surge(action.workload, assignment.pool));
+        return this.#rescale(action.workload, cluster.surge(action.workload, assignment.pool));
       case "unsurge":
-        return this.#noteWorkload(action.workload, await cluster.unsurge(action.workload));
+        return this.#rescale(action.workload, cluster.unsurge(action.workload));
       case "hooks":
         return this.#runHooks(action, assignment);
     }
@@ -116,7 +116,8 @@ export class Effects {
     else if (index.nodes.has(after.name)) index.apply({ kind: "node", object: after });
   }
 
-  #noteWorkload(before: Workload, after: Workload | undefined): void {
+  async #rescale(before: Workload, request: Promise<Workload | undefined>): Promise<void> {
+    const after = await request;
     this.#shop.index.apply({ kind: "workload", object: after ?? before, removed: !after });
   }
 }

@@ -44,15 +44,18 @@ function holesIn(group: Group | undefined): number {
   return group?.status === "stable" ? Math.max(0, group.size - group.members.length) : 0;
 }
 
+/** Every server that the target asks for is there, and no other. */
+function isReached(snapshot: Snapshot, journal: Journal, target: PlacedShape | undefined): boolean {
+  const groups = groupsOf(snapshot, journal);
+  const wanted = (name: string): number => (name === target?.group ? target.size : 0);
+  if (target && target.size > 0 && !groups.some(({ name }) => name === target.group)) return false;
+  return groups.every(({ name, size, members }) => size === wanted(name) && members.length === size);
+}
+
 function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: Shape | undefined): Underway {
   const target = shape && place(snapshot, journal, shape);
   const isKnown = !target || journal.generations.some(({ group }) => group === target.group);
-  const group = snapshot.cloud.groups.get(target?.group ?? "");
-  const others = groupsOf(snapshot, journal).filter((other) => other !== group);
-  const changesServers =
-    others.some(({ size, members }) => size + members.length > 0) ||
-    (group?.size ?? 0) !== (target?.size ?? 0) ||
-    (group?.members.length ?? 0) !== (target?.size ?? 0);
+  const group = target && snapshot.cloud.groups.get(target.group);
   const isSameTarget = isSameShape(target, operation.target) && target?.group === operation.target?.group;
   return {
     ...journal,
@@ -66,7 +69,7 @@ function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: 
       surplus: isSameTarget ? operation.surplus : [],
       soakingSince: isSameTarget ? operation.soakingSince : undefined,
       managed: managedWith(operation.managed, shape),
-      changesServers: operation.changesServers || changesServers,
+      changesServers: operation.changesServers || !isReached(snapshot, journal, target),
     },
   };
 }

@@ -39,14 +39,19 @@ export function describeSpent(pod: Pod, budget: Budget): string {
   return `${figures}, so it allows no eviction. Add a replica${surge}, or relax the budget.`;
 }
 
+const PLAIN_CAUSES = {
+  turn: "it moves once the pods of its workload before it are Ready.",
+  evidence: "it moves once the pods before it are Ready on the new nodes.",
+  last: "it moves after the other pods.",
+  ownerless: OWNERLESS,
+  returning:
+    "it tolerates every taint, and keeps landing on old nodes. Narrow its tolerations, or skip it in rollout.drainRules.",
+  terminating: "it is terminating.",
+  cutOff: "its node is not Ready, so nothing confirms that it has stopped. Bring the node back, or stop its server.",
+};
+
 function cause(pod: Pod, hold: Hold): string {
   switch (hold.kind) {
-    case "turn":
-      return `it moves once the pods of ${workloadIdOf(pod)} before it are Ready.`;
-    case "evidence":
-      return "it moves once the pods before it are Ready on the new nodes.";
-    case "last":
-      return "it moves after the other pods.";
     case "budgetInUse":
       return `it moves once PodDisruptionBudget ${hold.budget.id} has room again.`;
     case "budgetSpent":
@@ -61,18 +66,12 @@ function cause(pod: Pod, hold: Hold): string {
       return `its eviction was refused: ${sentence(hold.message)}`;
     case "noPlace":
       return `it has no place to land (${hold.explain()}). Make room for it.`;
-    case "ownerless":
-      return OWNERLESS;
-    case "returning":
-      return "it tolerates every taint, and keeps landing on old nodes. Narrow its tolerations, or skip it in rollout.drainRules.";
-    case "terminating":
-      return "it is terminating.";
     case "lingering":
       return pod.finalizers.length > 0
         ? `it is past its grace period, and has the finalizers ${pod.finalizers.join(", ")}. Check their controllers.`
         : "it is past its grace period. Check the node's kubelet.";
-    case "cutOff":
-      return "its node is not Ready, so nothing confirms that it has stopped. Bring the node back, or stop its server.";
+    default:
+      return PLAIN_CAUSES[hold.kind];
   }
 }
 

@@ -81,7 +81,7 @@ export class RoomLedger {
     this.#inView = this.#owed.length;
   }
 
-  get isFull(): boolean {
+  isFull(): boolean {
     return this.#inView >= HORIZON_PODS;
   }
 
@@ -127,12 +127,12 @@ export function selectServers(selection: Selection, ledger: RoomLedger): Server[
     isUp(server) && (server.standing === "serving" || podsOn(server).length > 0);
   const chosen = waiting.filter((server) => !isWorking(server));
   const slots = slotsOf(selection);
-  if (slots <= 0 || ledger.isFull) return chosen;
+  if (slots <= 0 || ledger.isFull()) return chosen;
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);
   const admitted: Server[] = [];
   for (const server of candidates) {
     if (ledger.admit(podsOn(server).filter((pod) => pod.owner && !workOf(spec.rollout, pod)))) admitted.push(server);
-    if (admitted.length >= slots || ledger.isFull) break;
+    if (admitted.length >= slots || ledger.isFull()) break;
   }
   // Room may appear only as a node empties, or lie on other old nodes: one node must try.
   const isTrying =
