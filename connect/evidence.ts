@@ -7,15 +7,16 @@ import type { Surroundings } from "./request.ts";
 const VARIABLE = "NODE_ROLLOUT_EVIDENCE_DIR";
 const DEFAULT_FOLDER = ".node-rollout/evidence";
 
+/** A relative path stays relative, as a failure's message takes it into Pulumi's state. */
 export function evidenceFiles({ env, cwd }: Surroundings): EvidencePort {
-  const folder = resolve(cwd, env[VARIABLE] || DEFAULT_FOLDER);
+  const folder = env[VARIABLE] || DEFAULT_FOLDER;
   return {
     async save(name, text) {
       const path = join(folder, name.replace(/^\.+|[^\w.-]/g, "_"));
       try {
-        await mkdir(folder, { recursive: true });
+        await mkdir(resolve(cwd, folder), { recursive: true });
         // A console log can hold a join token.
-        await writeFile(path, text, { mode: 0o600 });
+        await writeFile(resolve(cwd, path), text, { mode: 0o600 });
       } catch (error) {
         throw new RolloutError(`Cannot save ${path}: ${messageOf(error)}. Set ${VARIABLE} to a writable folder.`);
       }

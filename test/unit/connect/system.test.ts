@@ -50,14 +50,14 @@ describe("evidenceFiles", () => {
 
   it("saves a file that only its owner can read", async () => {
     const path = await evidenceFiles({ env: {}, cwd }).save("workers.txt", "console log");
-    assert.equal(path, join(cwd, ".node-rollout/evidence/workers.txt"));
-    assert.equal(readFileSync(path, "utf8"), "console log");
-    assert.equal(statSync(path).mode & 0o077, 0);
+    assert.equal(path, ".node-rollout/evidence/workers.txt");
+    assert.equal(readFileSync(join(cwd, path), "utf8"), "console log");
+    assert.equal(statSync(join(cwd, path)).mode & 0o077, 0);
   });
 
   it("stays inside the folder that the environment names", async () => {
     const path = await evidenceFiles({ env: { NODE_ROLLOUT_EVIDENCE_DIR: "logs" }, cwd }).save("../a/b", "");
-    assert.equal(path, join(cwd, "logs/__a_b"));
+    assert.equal(path, "logs/__a_b");
   });
 
   it("names the variable if it cannot write", async () => {
