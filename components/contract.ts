@@ -15,7 +15,7 @@ export interface Origin {
   readonly declaredIn: "config" | "code";
 }
 
-/** Pulumi leaves keys that start with two underscores out of the diffs that it prints. */
+/** Pulumi leaves keys that start with two underscores out of its detailed diffs. */
 export interface RolloutInputs {
   readonly name: string;
   readonly access: Readonly<Record<string, unknown>>;
