@@ -24,13 +24,16 @@ interface Step extends Mover {
 const isActing = ({ plan }: Pool): boolean => plan.actions.length + plan.writes.size + plan.mission.busy.size > 0;
 const isIdle = (pool: Pool): boolean => !isActing(pool) && pool.plan.wakeAt === Infinity && !pool.plan.failure;
 
-function phaseOf({ bounds, roster }: Pool, report: DrainReport, soak: Soak): Phase {
+function phaseOf({ bounds, roster, operation }: Pool, report: DrainReport, soak: Soak): Phase {
   if (soak === "running") return "soaking";
   if (report.inFlight > 0 || report.drains.some(({ pods }) => pods.length > 0)) {
     return report.evidence === 0 ? "canary" : "draining";
   }
-  if (roster.departing.length > 0) return "removing";
-  return bounds.proven < bounds.size ? "booting" : "draining";
+  if (roster.departing.length + operation.removals.length > 0) return "removing";
+  if (bounds.proven < bounds.size) return "booting";
+  if (roster.leaving.length === 0) return "finishing";
+  if (report.drained.length < roster.leaving.length) return "draining";
+  return soak === "due" ? "soaking" : "removing";
 }
 
 function conclude({ pool, arrived }: Step, report: DrainReport): void {

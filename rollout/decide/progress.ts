@@ -6,10 +6,11 @@ const MAX_WAITS_SHOWN = 3;
 
 export function report({ plan, roster, bounds, operation, snapshot }: Pool, phase: Phase, drained = 0): void {
   const removing = operation.removals.length;
+  const kept = roster.staying.filter(({ established }) => established).length;
   plan.progress = {
     phase,
     rollingBack: operation.rollback !== undefined,
-    newNodes: { proven: bounds.proven, total: bounds.size },
+    newNodes: { proven: Math.max(0, bounds.proven - kept), total: Math.max(0, bounds.size - kept) },
     oldNodes: {
       drained: drained + removing + operation.removed,
       removed: operation.removed,
@@ -25,7 +26,8 @@ export function report({ plan, roster, bounds, operation, snapshot }: Pool, phas
 export function progressOf({ progress, waits }: Plan): Progress | undefined {
   if (!progress) return undefined;
   const ordered = [...waits.filter(({ pressing }) => pressing), ...waits.filter(({ pressing }) => !pressing)];
-  return { ...progress, waitingFor: ordered.slice(0, MAX_WAITS_SHOWN).map(({ describe }) => describe()) };
+  const waitingFor = ordered.slice(0, MAX_WAITS_SHOWN).map(({ describe }) => describe().replace(/\.$/, ""));
+  return { ...progress, waitingFor };
 }
 
 /** Before a pool has an operation. */

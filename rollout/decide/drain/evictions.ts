@@ -66,10 +66,17 @@ class Dispatcher {
       const hold = waitsItsTurn ?? this.#send(entry, queue);
       if (!hold) continue;
       entry.drain.hold(entry.pod, hold);
+      if (!waitsItsTurn) this.#keepWindowFor(entry, hold);
       // An operator that refuses an eviction may be restarting that pod itself, and no budget would pace the others.
       const holdsTheRest = hold.kind === "refused" && budgetsFor(this.#scene.snapshot, entry.pod).length === 0;
       if (holdsTheRest || (!isStuck(hold) && hold.kind !== "last")) waitsItsTurn = hold;
     }
+  }
+
+  /** Or shorter chains would fill the window in the instant before this budget's status catches up. */
+  #keepWindowFor({ drain }: Entry, hold: Hold): void {
+    const window = this.#scene.windows.get(drain.pool);
+    if (window && hold.kind === "budgetInUse") window.used += this.#scene.gates.imminentRoom(hold.budget);
   }
 
   #send(entry: Entry, queue: Queue): Hold | undefined {
@@ -153,9 +160,9 @@ class Dispatcher {
 }
 
 export function planEvictions(scene: EvictionScene, backlog: Backlog): void {
-  const { snapshot, windows, guards } = scene;
+  const { snapshot, terrain, windows, guards } = scene;
   const needsCanary = windows.values().some(({ evidence }) => evidence === 0);
-  const queues = prioritize(snapshot.cluster, backlog.queues, needsCanary);
+  const queues = prioritize({ cluster: snapshot.cluster, leaving: terrain.leaving }, backlog.queues, needsCanary);
   const isSoleGuard = ({ replicas }: Queue): boolean => guards.sole.has(replicas.id);
   const dispatcher = new Dispatcher(scene, backlog);
   for (const queue of queues) if (!isSoleGuard(queue)) dispatcher.advance(queue);

@@ -48,6 +48,11 @@ export class Gates {
     return this.#disturbed.has(replicas.id);
   }
 
+  /** Room that the pods already show, and the budget's status will in a moment. */
+  imminentRoom(budget: Budget): number {
+    return Math.max(0, this.#health.healthyUnder(budget) - budget.required);
+  }
+
   /** Counts a pod as evicted. */
   pass(pod: Pod, { replicas }: Queue): void {
     this.#health.lose(pod);

@@ -21,16 +21,22 @@ export function riskOf(pod: Pod, { healthy }: Replicas): number {
 const startMsOf = ({ createdAt, readyChangedAt }: Pod): number =>
   Math.min(MAX_START_MS, Math.max(MIN_START_MS, readyChangedAt - createdAt));
 
+interface Ground {
+  readonly cluster: ClusterView;
+  /** By node name. */
+  readonly leaving: ReadonlyMap<string, unknown>;
+}
+
 export interface Queue {
   readonly replicas: Replicas;
   readonly entries: readonly Entry[];
   readonly risk: number;
   readonly startMs: number;
-  /** How long it takes to move all its entries. */
+  /** How long it takes to move all its pods that must, whether or not their nodes are draining yet. */
   readonly chainMs: number;
 }
 
-function queueOf(cluster: ClusterView, replicas: Replicas, entries: Entry[]): Queue[] {
+function queueOf({ cluster, leaving }: Ground, replicas: Replicas, entries: Entry[]): Queue[] {
   // An unready pod spends no budget while its siblings are healthy, and may be stuck once they are not.
   entries.sort(({ pod: a }, { pod: b }) => Number(a.ready) - Number(b.ready) || (b.ordinal ?? 0) - (a.ordinal ?? 0));
   const pod = entries.at(-1)?.pod;
@@ -39,17 +45,16 @@ function queueOf(cluster: ClusterView, replicas: Replicas, entries: Entry[]): Qu
   const allowed = budget ? Math.max(1, budget.expected - budget.required) : paceOf(replicas.live);
   const atOnce = cluster.workloads.get(replicas.id)?.ordered ? 1 : allowed;
   const startMs = startMsOf(pod);
-  const chainMs = Math.ceil(entries.length / atOnce) * startMs * (pod.ordinal === undefined ? 1 : STOP_FACTOR);
+  let left = 0;
+  for (const { nodeName = "", deletionDeadline } of replicas.pods)
+    if (leaving.has(nodeName) && !deletionDeadline) left++;
+  const chainMs = Math.ceil(left / atOnce) * startMs * (pod.ordinal === undefined ? 1 : STOP_FACTOR);
   return [{ replicas, entries, risk: riskOf(pod, replicas), startMs, chainMs }];
 }
 
 /** The longest chain first. The very first pod should instead risk little and answer soon. */
-export function prioritize(
-  cluster: ClusterView,
-  backlog: ReadonlyMap<Replicas, Entry[]>,
-  needsCanary: boolean,
-): Queue[] {
-  const queues = [...backlog].flatMap(([replicas, entries]) => queueOf(cluster, replicas, entries));
+export function prioritize(ground: Ground, backlog: ReadonlyMap<Replicas, Entry[]>, needsCanary: boolean): Queue[] {
+  const queues = [...backlog].flatMap(([replicas, entries]) => queueOf(ground, replicas, entries));
   if (!needsCanary) return queues.sort((a, b) => b.chainMs - a.chainMs);
   const quickest = queues.reduce(
     (least, { risk, startMs }) => (risk === 0 ? Math.min(least, startMs) : least),

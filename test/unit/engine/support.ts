@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { daemonSet, deployment, NEW_IMAGE, roll, statefulSet } from "../../support/model/index.ts";
+
+export const shop = () => [
+  daemonSet("network"),
+  deployment("web", 6, { maxUnavailable: 2 }),
+  deployment("loose", 4),
+  statefulSet("db", 3, { maxUnavailable: 1, volumes: 1 }),
+];
+
+export const quick = (rollout = {}, rest = {}) => ({ rollout: { soak: "0", ...rollout }, ...rest });
+
+export const textOf = (outcome) =>
+  outcome.message ?? (outcome.faults ?? []).map(({ path, message }) => `${path}: ${message}`).join("\n");
+
+export function assertKind(outcome, kind, pattern = /(?:)/) {
+  assert.equal(outcome.kind, kind, textOf(outcome));
+  assert.match(textOf(outcome), pattern);
+}
+
+/** Rolls to the goal, and checks that it got there with every promise kept. */
+export async function rollCleanly(sim, goal) {
+  const outcome = await roll(sim, goal);
+  assertKind(outcome, "done");
+  await sim.clock.advance(60_000);
+  assert.deepEqual(sim.judge.violations(goal), []);
+  return outcome;
+}
+
+/** Checks that the goal is refused, and that nothing but the lock was written. */
+export async function assertRefused(sim, goal, pattern) {
+  const writes = logCalls(sim);
+  assertKind(await roll(sim, goal), "refused", pattern);
+  assert.deepEqual(
+    writes.filter(({ kind }) => !kind.startsWith("lock.")),
+    [],
+  );
+}
+
+/** The writes from now on, of one kind or of all, each with its time in seconds. */
+export function logCalls(sim, wanted?) {
+  const calls = [];
+  const start = sim.clock.now();
+  sim.world.calls.intercept(({ kind, subject, phase }) => {
+    if (phase === "after" && (!wanted || kind === wanted))
+      calls.push({ kind, subject, at: (sim.clock.now() - start) / 1000 });
+  });
+  return calls;
+}
+
+export const groupSizes = (sim) =>
+  Object.fromEntries([...sim.world.cloud.groups].map(([name, { size }]) => [name, size]));
+export const serverIds = (sim) => [...sim.world.servers.all.keys()].sort();
+export const nodes = (sim) => [...sim.world.store.nodes.values()];
+export const newServers = (sim) => sim.images()[NEW_IMAGE] ?? 0;
