@@ -1,0 +1,166 @@
+/** What the end-to-end tests share: a sandbox, a stack of the real `pulumi`, and the checks that follow each command. */
+import assert from "node:assert/strict";
+import { readdir, readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { nodeNameOf } from "../../sandbox/cluster/index.ts";
+import { type Sandbox, type Scenario, type ScenarioOptions, startSandbox } from "../../sandbox/index.ts";
+import { type PulumiProcess, Stack } from "../../sandbox/pulumi/stack.ts";
+import { isMaster, type Limits, violations } from "../../sandbox/referee/index.ts";
+
+export const POOL_LABEL = "node-rollout/pool";
+export const UP = ["up", "--yes", "--skip-preview"];
+export const DESTROY = ["destroy", "--yes", "--skip-preview"];
+
+const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50, detachMs: 50 };
+const STACK_TRACE = /^\s+at \S.*:\d+|Unexpected error|panic/m;
+
+/** A pool's config, with no soak unless it asks for one. */
+export const pool = (image: string, size: number, { rollout = {}, ...rest }: Record<string, unknown> = {}) => ({
+  image,
+  flavor: "m1.large",
+  size,
+  rollout: { soak: "0s", ...rollout },
+  ...rest,
+});
+
+export const sorted = (names: Iterable<string>): string[] => [...names].sort();
+
+export interface CommandOptions {
+  /** The command is meant to exit non-zero. */
+  readonly fails?: boolean;
+  readonly env?: NodeJS.ProcessEnv;
+  readonly limits?: Limits;
+}
+
+export class Rig {
+  sandbox: Sandbox;
+  stack: Stack;
+  scenario: Scenario;
+
+  /** A fresh cluster and an empty stack. */
+  async begin(options: ScenarioOptions): Promise<void> {
+    await this.stack?.dispose();
+    [this.scenario, this.stack] = await Promise.all([
+      this.sandbox.scenario({ ...options, timing: { ...TIMING, ...options.timing } }),
+      Stack.create({ env: this.sandbox.env }),
+    ]);
+  }
+
+  configure(pools: object): Promise<void> {
+    return this.stack.setConfig({ cluster: "prod", pools });
+  }
+
+  start(args: readonly string[], env: NodeJS.ProcessEnv = {}) {
+    return this.stack.start(args, {
+      env: { NODE_ROLLOUT_EVIDENCE_DIR: this.#evidenceFolder, ...env },
+      onOutput: process.env.E2E_VERBOSE ? (text) => process.stdout.write(text) : undefined,
+    });
+  }
+
+  /** Awaits a command, and fails unless the referee, since its last start, has seen every promise kept. */
+  async judge(command: PulumiProcess, { fails = false, limits = {} }: CommandOptions = {}) {
+    const { code, output } = await command.done;
+    assert.equal(code !== 0, fails, `pulumi exited with ${code}:\n${output}`);
+    assert.doesNotMatch(output, STACK_TRACE);
+    const record = await this.sandbox.referee.record();
+    const broken = violations(record, { ...limits, keptKeys: [POOL_LABEL, ...(limits.keptKeys ?? [])] });
+    assert.deepEqual(broken, [], [...broken, output].join("\n"));
+    return { output, record };
+  }
+
+  /** Runs a command and judges it on a record of its own. */
+  async run(args: readonly string[], options: CommandOptions = {}) {
+    await this.sandbox.referee.start();
+    return this.judge(this.start(args, options.env), options);
+  }
+
+  async up(pools: object, options?: CommandOptions) {
+    await this.configure(pools);
+    return this.run(UP, options);
+  }
+
+  async outputs() {
+    return (await this.stack.outputs()).pools;
+  }
+
+  /** The servers that are not masters, each with the name of its Node. */
+  workers() {
+    const workers = this.sandbox.servers.list().filter((server) => !isMaster(server));
+    return workers.map((server) => ({ ...server, node: nodeNameOf(server) }));
+  }
+
+  async nodesOf(name: string) {
+    return this.sandbox.cluster.api.list("Node", { labelSelector: `${POOL_LABEL}=${name}` });
+  }
+
+  async nodeNamesOf(name: string): Promise<string[]> {
+    return sorted((await this.nodesOf(name)).map(({ metadata }) => metadata.name));
+  }
+
+  async groups() {
+    const groups = await this.sandbox.cloud.groups(this.scenario.clusterId);
+    return groups.filter(({ role }) => role !== "master");
+  }
+
+  /** The size of each worker group in Magnum. */
+  async sizes(): Promise<Record<string, number>> {
+    return Object.fromEntries((await this.groups()).map(({ name, count }) => [name, count]));
+  }
+
+  async journals(): Promise<string[]> {
+    const configMaps = await this.sandbox.cluster.api.list("ConfigMap", { namespace: "kube-system" });
+    return sorted(configMaps.map(({ metadata }) => metadata.name).filter((name) => name.startsWith("node-rollout-")));
+  }
+
+  lease() {
+    return this.sandbox.cluster.api.get("Lease", { namespace: "kube-system", name: "node-rollout" });
+  }
+
+  /** The text of the evidence file that a failed command names. */
+  async evidence(output: string): Promise<string> {
+    const paths = (await readdir(this.#evidenceFolder)).map((name) => join(this.#evidenceFolder, name));
+    const named = paths.find((path) => output.includes(path));
+    assert.ok(named, `The output names none of ${paths.join(", ")}:\n${output}`);
+    return readFile(named, "utf8");
+  }
+
+  /** The pool has `size` labelled nodes, all on the image, and the run has left no mark on any node and no Lease. */
+  async assertSettled(name: string, image: string, size: number): Promise<void> {
+    const images = (await this.nodeNamesOf(name)).map((node) => this.sandbox.serverOf(node).imageId);
+    assert.deepEqual(images, Array(size).fill(image));
+    for (const { metadata, spec } of await this.sandbox.cluster.api.list("Node")) {
+      const keys = [...Object.keys(metadata.annotations ?? {}), ...(spec.taints ?? []).map(({ key }) => key)];
+      const marks = [
+        ...keys.filter((key) => key.startsWith("node-rollout/")),
+        ...(spec.unschedulable ? ["cordon"] : []),
+      ];
+      assert.deepEqual(marks, [], `Node ${metadata.name} still has ${marks.join(", ")}.`);
+    }
+    assert.equal(await this.lease(), undefined);
+  }
+
+  get #evidenceFolder(): string {
+    return join(this.stack.folder, "evidence");
+  }
+}
+
+/** Gives the enclosing `describe` one sandbox. Its tests are the steps of one story, and build on each other. */
+export function useRig(): Rig {
+  const rig = new Rig();
+  before(async () => {
+    rig.sandbox = await startSandbox();
+  });
+  after(async () => {
+    await rig.stack?.dispose();
+    await rig.sandbox?.stop();
+  });
+  return rig;
+}
+
+export function assertUntouched({ serversRequested, removals, evictions }): void {
+  assert.deepEqual({ serversRequested, removals, evictions }, { serversRequested: 0, removals: [], evictions: [] });
+}
+
+export function assertWhole({ workloads }): void {
+  for (const [id, { ready, desired }] of Object.entries(workloads)) assert.equal(ready, desired, `${id} is not whole`);
+}
