@@ -4,8 +4,10 @@ const layers = {
   kubernetes: ["rollout"],
   openstack: ["rollout"],
   hooks: ["rollout"],
-  connect: ["rollout", "kubernetes", "openstack", "hooks"],
-  components: ["rollout", "connect"],
+  reports: ["rollout"],
+  connect: ["rollout", "kubernetes", "openstack", "hooks", "reports"],
+  cli: ["rollout", "reports", "connect"],
+  components: ["rollout", "reports", "connect"],
   policies: ["rollout"],
 };
 
@@ -29,7 +31,7 @@ module.exports = {
       name: "engine-does-no-io",
       severity: "error",
       from: { path: "^rollout/" },
-      to: { pathNot: "^(rollout/|(node:)?(crypto|util)$|node_modules/(zod|p-queue|pretty-ms)/)" },
+      to: { pathNot: "^(rollout/|(node:)?(crypto|util)$|node_modules/(zod|p-queue|pretty-ms|croner)/)" },
     },
     {
       name: "sandbox-shares-no-product-code",

@@ -77,7 +77,7 @@ export interface RolloutArgs {
   readonly bootTimeout?: Input<Duration>;
   /** How long a moved workload may take to recover. @defaultValue `"10m"` */
   readonly readyTimeout?: Input<Duration>;
-  /** How long a node may take to empty, before `onDrainTimeout`. @defaultValue `"1h"` */
+  /** How long a drain may go without an eviction, before `onDrainTimeout`. @defaultValue `"1h"` */
   readonly drainTimeout?: Input<Duration>;
   /** How long a node waits for Jobs and do-not-evict pods, before `onWorkTimeout`. @defaultValue `"1d"` */
   readonly workTimeout?: Input<Duration>;
@@ -85,7 +85,7 @@ export interface RolloutArgs {
   readonly maxRunTime?: Input<Duration>;
   /** What follows when new nodes or moved workloads fail. The update fails either way. @defaultValue `"rollback"` */
   readonly onFailure?: Input<"rollback" | "pause">;
-  /** `"fail"` stops and keeps the progress; `"force"` removes the node with its pods. @defaultValue `"fail"` */
+  /** `"fail"` stops and keeps the progress; `"force"` deletes the pods that are left. @defaultValue `"fail"` */
   readonly onDrainTimeout?: Input<"fail" | "force">;
   /** `"fail"` stops and keeps the progress; `"evict"` evicts the unfinished work. @defaultValue `"fail"` */
   readonly onWorkTimeout?: Input<"fail" | "evict">;
@@ -97,6 +97,19 @@ export interface RolloutArgs {
   readonly waitForResources?: InputList<string>;
   /** Special treatment for some pods. The first rule that matches a pod applies. */
   readonly drainRules?: InputList<DrainRuleArgs>;
+  /** Holds after the canary until somebody runs `node-rollout resume`. @defaultValue `false` */
+  readonly approval?: Input<boolean>;
+  /** A node begins to drain only inside one of these. @defaultValue any time */
+  readonly windows?: InputList<WindowArgs>;
+}
+
+/** A maintenance window. @example `{ start: "0 22 * * MON-FRI", duration: "4h", timeZone: "Europe/Berlin" }` */
+export interface WindowArgs {
+  /** When it opens, as a cron expression of five fields. */
+  readonly start: Input<string>;
+  readonly duration: Input<Duration>;
+  /** An IANA name, such as `"Europe/Berlin"` or `"UTC"`. */
+  readonly timeZone: Input<string>;
 }
 
 /** Pods in this namespace that have all of these labels. */
@@ -160,4 +173,6 @@ export interface HooksArgs {
   readonly postRollout?: InputList<HookArgs>;
   /** When the rollout has failed. */
   readonly rolloutFailed?: InputList<HookArgs>;
+  /** Whenever there is news for people. A failure here is only a warning. */
+  readonly notify?: InputList<HookArgs>;
 }

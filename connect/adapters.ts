@@ -1,6 +1,15 @@
 import type { OpenStack } from "../openstack/index.ts";
 import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
-import type { Clock, ClusterPort, HookPort, JournalPort, LockPort, Ports } from "../rollout/ports.ts";
+import type {
+  Clock,
+  ClusterPort,
+  ControlPort,
+  HookPort,
+  JournalPort,
+  LockPort,
+  Ports,
+  Witness,
+} from "../rollout/ports.ts";
 import type { Access, Surroundings } from "./request.ts";
 
 export interface Place extends Surroundings {
@@ -11,6 +20,8 @@ export interface Kubernetes {
   readonly cluster: ClusterPort;
   readonly journal: JournalPort;
   readonly lock: LockPort;
+  readonly control?: ControlPort;
+  readonly witnesses?: readonly Witness[];
   close(): Promise<void> | void;
 }
 

@@ -3,6 +3,7 @@ import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
 import type { Adapters, Loop, Place } from "./adapters.ts";
 import { Connections } from "./connections.ts";
 import { evidenceFiles } from "./evidence.ts";
+import { fileWitnesses } from "./report.ts";
 
 interface Run {
   readonly loop: Loop;
@@ -65,6 +66,8 @@ export class Runs {
         driver,
         hooks: adapters.hooks(place, signal),
         evidence: evidenceFiles(place),
+        control: kubernetes.control,
+        witnesses: [...(kubernetes.witnesses ?? []), ...fileWitnesses(place, adapters.clock)],
       };
       const loop = await adapters.loop(ports, { cluster: cluster.name, signal });
       return { loop, closed: loop.finished.then(close) };

@@ -12,10 +12,21 @@ export interface Goal {
   readonly imageKubernetesVersion?: string | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */
   readonly avoid?: readonly string[];
+  /** With no shape: drain the servers and leave them cordoned, for somebody else to delete. */
+  readonly drainOnly?: boolean;
 }
 
 export type Phase =
-  "waiting" | "starting" | "booting" | "canary" | "draining" | "soaking" | "removing" | "finishing" | "stopping";
+  | "waiting"
+  | "starting"
+  | "booting"
+  | "canary"
+  | "draining"
+  | "soaking"
+  | "removing"
+  | "paused"
+  | "finishing"
+  | "stopping";
 
 export interface Progress {
   readonly phase: Phase;

@@ -69,6 +69,8 @@ const operation = z.object({
   /** It adds or removes servers, so hooks run. */
   changesServers: z.boolean(),
   soakingSince: z.number().optional(),
+  /** Set once the canary waits at the approval gate, with the order that stood then. A later `resume` approves. */
+  approval: z.object({ afterOrder: z.string(), granted: z.boolean() }).optional(),
   retries: z.number(),
   removals: z.array(removal).readonly(),
   removed: z.number(),
@@ -89,6 +91,20 @@ const summary = z.object({
   cause: z.string().optional(),
 });
 
+/** Milliseconds, as the last completed rollout measured them. Each is absent if it saw no such thing. */
+const timings = z.object({
+  /** From the request for a server until its Node is Ready, and from then until it is proven. */
+  bootMs: z.number().optional(),
+  proofMs: z.number().optional(),
+  /** From the request until the server is gone. */
+  removeMs: z.number().optional(),
+  /** From a pod's creation until it is Ready, and from its eviction until it is gone. */
+  podStartMs: z.number().optional(),
+  podStopMs: z.number().optional(),
+  /** The same by workload id, for the slowest few hundred. */
+  workloads: z.record(z.string(), z.object({ startMs: z.number().optional(), stopMs: z.number().optional() })),
+});
+
 const journal = z.object({
   version: z.literal(JOURNAL_VERSION),
   pool: z.string(),
@@ -105,6 +121,12 @@ const journal = z.object({
   settled: placedShape.optional(),
   operation: operation.optional(),
   last: summary.optional(),
+  timings: timings.optional(),
+  /** The latest images that were rolled back or stopped for a fault of theirs, the newest last. */
+  failures: z
+    .array(z.object({ imageId: z.string(), at: z.string(), cause: z.string() }))
+    .readonly()
+    .optional(),
 });
 
 export type Shape = Readonly<z.output<typeof shape>>;
@@ -112,6 +134,7 @@ export type PlacedShape = Readonly<z.output<typeof placedShape>>;
 export type Removal = Readonly<z.output<typeof removal>>;
 export type Operation = Readonly<z.output<typeof operation>>;
 export type Summary = Readonly<z.output<typeof summary>>;
+export type Timings = Readonly<z.output<typeof timings>>;
 export type Journal = Readonly<z.output<typeof journal>>;
 export type PoolOwner = Journal["owner"];
 

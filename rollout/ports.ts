@@ -2,6 +2,9 @@
  * Everything that the engine needs from outside. A port retries brief faults itself, and then throws a RolloutError
  * that says whether trying later can help. Ports are given their AbortSignal when they are made.
  */
+import type { Outcome, Progress } from "./goal.ts";
+import type { ClusterView } from "./index/cluster-index.ts";
+import type { Journal } from "./journal.ts";
 import type { CloudView, Flavor, Group, GroupSettings, Image, Member } from "./model/cloud.ts";
 import type { Attachment, ClusterChange, Node, Pod, Taint, Workload } from "./model/cluster.ts";
 import type { Hook, HookEvent } from "./spec/hooks.ts";
@@ -114,6 +117,8 @@ export interface Catalog {
   flavor(reference: string): Promise<Flavor>;
 }
 
+export type Topic = "started" | "approvalNeeded" | "paused" | "blocked" | "rollingBack" | "finished" | "failed";
+
 export interface HookContext {
   readonly event: HookEvent;
   readonly cluster: string;
@@ -129,6 +134,9 @@ export interface HookContext {
   readonly serverId?: string | undefined;
   /** Why the rollout failed, for `rolloutFailed`. */
   readonly reason?: string | undefined;
+  /** For `notify`: what has happened, as a word and as a sentence. */
+  readonly topic?: Topic | undefined;
+  readonly text?: string | undefined;
 }
 
 export type HookResult = { readonly ok: true } | { readonly ok: false; readonly message: string };
@@ -143,6 +151,34 @@ export interface EvidencePort {
   save(name: string, text: string): Promise<string>;
 }
 
+/** What an operator has told a rollout from another terminal. */
+export interface Order {
+  readonly kind: "pause" | "resume" | "abort";
+  /** New for each order. */
+  readonly id: string;
+  /** The id of the operation that it is for. It means nothing to any other. */
+  readonly operation: string;
+  /** Who gave it. */
+  readonly by: string;
+}
+
+export interface ControlPort {
+  /** Reports the latest order of each pool, resolves, and goes on reporting changes until the signal aborts. */
+  watch(onChange: (orders: ReadonlyMap<string, Order>) => void): Promise<void>;
+}
+
+/** Follows a run in order to tell others of it. It never throws, and nothing waits for it but the end of a pool. */
+export interface Witness {
+  /** After `view` has taken the change in. The first ones are the cluster as it was found, up to `started`. */
+  changed?(change: ClusterChange, view: ClusterView): void;
+  started?(view: ClusterView): void;
+  sawCloud?(view: CloudView): void;
+  journalled?(pool: string, journal: Journal | undefined): void;
+  progressed?(pool: string, progress: Progress): void;
+  /** May resolve to a notice for the operator. */
+  concluded?(pool: string, outcome: Outcome): Promise<string | undefined>;
+}
+
 export interface Ports {
   readonly clock: Clock;
   readonly cluster: ClusterPort;
@@ -151,4 +187,6 @@ export interface Ports {
   readonly driver: PoolDriver;
   readonly hooks: HookPort;
   readonly evidence: EvidencePort;
+  readonly control?: ControlPort | undefined;
+  readonly witnesses?: readonly Witness[] | undefined;
 }

@@ -53,6 +53,7 @@ export const hooksSchema = section({
   nodeRestored: hooks,
   postRollout: hooks,
   rolloutFailed: hooks,
+  notify: hooks,
 });
 
 export type Hook = z.output<typeof hook>;

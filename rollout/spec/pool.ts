@@ -5,6 +5,7 @@ import { isZero } from "./amount.ts";
 import { hooksSchema, podMatchShape } from "./hooks.ts";
 import { section, toFaults } from "./objects.ts";
 import * as value from "./values.ts";
+import { windowSchema } from "./window.ts";
 
 export const MAX_POOL_SIZE = 10_000;
 
@@ -57,6 +58,8 @@ const rollout = section({
   evictOwnerless: value.flag.default(false),
   waitForResources: z.array(value.labelKey).default([]),
   drainRules: z.array(drainRule).default([]),
+  approval: value.flag.default(false),
+  windows: z.array(windowSchema).default([]),
 }).refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
   path: ["maxSurge"],
   error: "cannot be 0 while maxUnavailable is 0, as no node could ever be replaced. Raise one of them.",

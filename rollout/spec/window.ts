@@ -1,0 +1,42 @@
+/** Maintenance windows: each opens on a cron schedule in a time zone, and stays open for a duration. */
+import { Cron } from "croner";
+import type { z } from "zod";
+import { section } from "./objects.ts";
+import * as value from "./values.ts";
+
+/** With no function to run, it sets no timer. */
+const nextStart = (start: string, timezone: string, after: number): number | undefined =>
+  new Cron(start, { timezone }).nextRun(new Date(after))?.getTime();
+
+function succeeds(attempt: () => unknown): boolean {
+  try {
+    return attempt() !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+const isSchedule = (start: string): boolean =>
+  start.split(/\s+/).length === 5 && succeeds(() => nextStart(start, "UTC", 0));
+
+export const windowSchema = section({
+  start: value
+    .name("a cron expression")
+    .refine(isSchedule, 'must be a cron expression of five fields that comes round, such as "0 22 * * MON-FRI".'),
+  duration: value.timeout,
+  timeZone: value
+    .name("a time zone")
+    .refine(
+      (timeZone) => succeeds(() => new Intl.DateTimeFormat("en", { timeZone })),
+      'is not a known time zone. Give an IANA name, such as "Europe/Berlin" or "UTC".',
+    ),
+});
+
+export type MaintenanceWindow = z.output<typeof windowSchema>;
+
+/** The first moment from `now` on that lies in a window. With no windows, every moment does. */
+export function nextOpening(windows: readonly MaintenanceWindow[], now: number): number {
+  if (windows.length === 0) return now;
+  const starts = windows.map(({ start, timeZone, duration }) => nextStart(start, timeZone, now - duration) ?? Infinity);
+  return Math.max(now, Math.min(...starts));
+}
