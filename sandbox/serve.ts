@@ -4,14 +4,9 @@ import { type Sandbox, startSandbox } from "./index.ts";
 import { CHECKOUT } from "./pulumi/environment.ts";
 import { Stack } from "./pulumi/stack.ts";
 import { formatRecord } from "./referee/index.ts";
-import { openShop, type Shop, SHOP_NODES } from "./shop.ts";
+import { openShop, type Shop, shopConfig } from "./shop.ts";
 
 const quoted = (value: string): string => `'${value.replaceAll("'", String.raw`'\''`)}'`;
-
-function adoptingConfig({ clusterName, images }: Shop): Record<string, unknown> {
-  const workers = { image: images.old, flavor: "m1.large", size: SHOP_NODES, adopt: "default-worker" };
-  return { cluster: clusterName, pools: { workers: { ...workers, rollout: { soak: "5s", readyTimeout: "20s" } } } };
-}
 
 function shellExports(sandbox: Sandbox, stack: Stack, shop: Shop): string {
   const { PATH = "", ...pulumi } = stack.variables;
@@ -20,6 +15,7 @@ function shellExports(sandbox: Sandbox, stack: Stack, shop: Shop): string {
     ...sandbox.env,
     KUBECACHEDIR: join(sandbox.dir, "kubectl-cache"),
     ...pulumi,
+    NODE_ROLLOUT_EVIDENCE_DIR: join(sandbox.dir, "evidence"),
     CONFIG: stack.configFile,
     OLD_IMAGE: shop.images.old,
     NEW_IMAGE: shop.images.new,
@@ -63,7 +59,7 @@ let stack: Stack | undefined;
 try {
   stack = await Stack.create();
   const shop = await openShop(sandbox);
-  await stack.setConfig(adoptingConfig(shop));
+  await stack.setConfig(shopConfig(shop, shop.images.old));
   const exports = shellExports(sandbox, stack, shop);
   const file = join(sandbox.dir, "env.sh");
   writeFileSync(file, `${exports}\n`);

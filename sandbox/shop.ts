@@ -1,4 +1,5 @@
 import type { Sandbox, Scenario, ScenarioOptions } from "./index.ts";
+import type { Limits } from "./referee/index.ts";
 import { daemonSet, deployment, type Manifests, statefulSet } from "./workloads.ts";
 
 const namespace = "shop";
@@ -34,3 +35,18 @@ export async function openShop(sandbox: Sandbox, options: ScenarioOptions = {}):
   };
   return { ...scenario, images };
 }
+
+/** Stack config that puts the shop's nodes on this image. Its clocks are short, since nobody waits minutes for a demo. */
+export function shopConfig({ clusterName }: Shop, image: string): Record<string, unknown> {
+  const rollout = { soak: "3s", readyTimeout: "15s" };
+  const workers = { image, flavor: "m1.large", size: SHOP_NODES, adopt: "default-worker", rollout };
+  return { cluster: clusterName, pools: { workers } };
+}
+
+/** The promises of a rollout with a full surge. The pool's label is meant to stay. */
+export const SHOP_LIMITS: Limits = {
+  maxServers: 2 * SHOP_NODES,
+  minReadyNodes: SHOP_NODES,
+  proveFirst: true,
+  keptKeys: ["node-rollout/pool"],
+};

@@ -1,0 +1,35 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { type Contender, FLAVOR, type Site } from "./trial.ts";
+
+const PRELOAD = join(import.meta.dirname, "peak-memory.cjs");
+
+function configure({ stack, scenario, groups, surge }: Site, image: string): Promise<void> {
+  const pools = groups.map(({ name, size }, index) => {
+    const maxSurge = (100 * surge) % size === 0 ? `${(100 * surge) / size}%` : surge;
+    const rollout = { maxSurge, soak: "0" };
+    return [`pool${index + 1}`, { image, flavor: FLAVOR, size, adopt: name, rollout }] as const;
+  });
+  return stack.setConfig({ cluster: scenario.clusterName, pools: Object.fromEntries(pools) });
+}
+
+async function up({ stack }: Site, flags: readonly string[], env: NodeJS.ProcessEnv = {}): Promise<void> {
+  const { code, output } = await stack.run(["up", "--yes", ...flags], {
+    env: { ...env, NODE_ROLLOUT_EVIDENCE_DIR: join(stack.folder, "evidence") },
+    onOutput: process.env.BENCH_VERBOSE ? (text) => void process.stdout.write(text) : undefined,
+  });
+  if (code !== 0) throw new Error(`pulumi up exited with ${code}:\n${output.slice(-4000)}`);
+}
+
+/** Adopts the groups off the clock, then bumps the image and runs `pulumi up --yes`, with its preview. */
+export const product: Contender = async (site) => {
+  await configure(site, site.scenario.imageId);
+  await up(site, ["--skip-preview"]);
+  await configure(site, site.newImage);
+  return async () => {
+    const file = join(site.stack.folder, "peak-memory");
+    await up(site, [], { NODE_OPTIONS: `--require ${JSON.stringify(PRELOAD)}`, BENCH_PEAK_FILE: file });
+    const peaksKiB = (await readFile(file, "utf8")).split("\n").map(Number);
+    return { providerPeakMB: (Math.max(...peaksKiB) * 1024) / 1e6 };
+  };
+};

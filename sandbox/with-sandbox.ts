@@ -1,0 +1,31 @@
+import { constants } from "node:os";
+import { type Sandbox, type SandboxOptions, startSandbox } from "./index.ts";
+import { Stack } from "./pulumi/stack.ts";
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+/** For a script: runs `work` with a sandbox and a stack, and removes both when it ends or Ctrl-C ends the process. */
+export async function withSandbox<Result>(
+  options: SandboxOptions,
+  work: (sandbox: Sandbox, stack: Stack) => Promise<Result>,
+): Promise<Result> {
+  const interruption = Promise.withResolvers<never>();
+  let signal: NodeJS.Signals | undefined;
+  const interrupt = (received: NodeJS.Signals): void => {
+    signal = received;
+    interruption.reject(new Error(`Interrupted by ${received}.`));
+  };
+  interruption.promise.catch(() => undefined);
+  for (const name of SIGNALS) process.on(name, interrupt);
+  let sandbox: Sandbox | undefined;
+  let stack: Stack | undefined;
+  try {
+    sandbox = await startSandbox(options);
+    stack = await Stack.create({ env: sandbox.env });
+    return await Promise.race([interruption.promise, work(sandbox, stack)]);
+  } finally {
+    await Promise.all([stack?.dispose(), sandbox?.stop()]);
+    for (const name of SIGNALS) process.off(name, interrupt);
+    if (signal) process.exit(128 + constants.signals[signal]);
+  }
+}
