@@ -78,7 +78,7 @@ describe("rolling an adopted pool", () => {
     await rig.assertSettled("workers", image, SIZE);
 
     assert.match(output, /workers updating .*booting: 0\/3 new nodes proven.* 8 pods left; waiting: \S/);
-    assert.match(output, /booting: .*draining: 3\/3 new nodes proven.*soaking: .*3\/3 old drained.*removing: /s);
+    assert.match(output, /booting: .*draining: .*soaking: 3\/3 new nodes proven; 3\/3 old drained.*removing: /s);
 
     const { generation, imageId, nodes, lastRollout } = (await rig.outputs()).workers;
     const { startedAt, seconds, ...summary } = lastRollout;
@@ -106,7 +106,7 @@ describe("rolling an adopted pool", () => {
   it("rolls back an image that breaks pods, after a few of them @main", async () => {
     const before = serverIds();
     const broken = addImage("breaks-pods", { crashes: "workloads" });
-    const { output, record } = await rig.up(workers(broken, { readyTimeout: "5s" }), { fails: true, limits: BOUNDS });
+    const { output, record } = await rig.up(workers(broken, { readyTimeout: "8s" }), { fails: true, limits: BOUNDS });
     assert.match(output, /rolling back/);
     assert.match(output, /pod default\/\S+.*CrashLoopBackOff/i);
     assert.match(output, /rolled back to /);
@@ -168,7 +168,7 @@ describe("rolling an adopted pool", () => {
   it("rolls back nodes that never get Ready, evicting nothing, and saves the evidence", async () => {
     const [before, sizes] = [serverIds(), await rig.sizes()];
     const broken = addImage("never-ready", { node: "not-ready" });
-    const { output, record } = await rig.up(workers(broken, { bootTimeout: "5s" }), { fails: true, limits: BOUNDS });
+    const { output, record } = await rig.up(workers(broken, { bootTimeout: "8s" }), { fails: true, limits: BOUNDS });
     assert.match(output, /node prod-workers\S+.*not Ready/);
     assert.match(output, /bootTimeout/);
     const evidence = await rig.evidence(output);
