@@ -1,9 +1,9 @@
 import * as pulumi from "@pulumi/pulumi";
+import { readStackConfig } from "../connect/config/stack-config.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { ACCESS_KEYS, CONFIG_NAMESPACE } from "./contract.ts";
 import { sketchOf } from "./followers.ts";
 import { type ConfiguredArgs, FROM_CONFIG, NodePool } from "./node-pool.ts";
-import { readStackConfig } from "./stack-config.ts";
 
 export type PoolOutputs = Pick<NodePool, "generation" | "imageId" | "nodes" | "lastRollout">;
 

@@ -1,8 +1,8 @@
 /** Turns a resource's inputs, parts of which a preview may not know yet, into a request. */
+import { parseAccess } from "../../connect/config/access.ts";
 import type { PoolRequest } from "../../connect/request.ts";
 import { ConfigError, type ConfigFault } from "../../rollout/errors.ts";
 import { parsePool, type PoolSpec } from "../../rollout/spec/pool.ts";
-import { parseAccess } from "../access.ts";
 import type { RolloutInputs } from "../contract.ts";
 
 /** What Pulumi sends for a value of any type that it does not know yet. */

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readStackConfig } from "../../../components/stack-config.ts";
+import { readStackConfig } from "../../../connect/config/stack-config.ts";
 
 const pool = (rest = {}) => ({ image: "ubuntu", flavor: "m1.large", size: 2, ...rest });
 const read = (pools, rest = {}) => readStackConfig({ cluster: "prod", pools: JSON.stringify(pools), ...rest });

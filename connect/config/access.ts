@@ -1,6 +1,6 @@
-import type { Access } from "../connect/request.ts";
-import type { ConfigFault } from "../rollout/errors.ts";
-import { ACCESS_KEYS } from "./contract.ts";
+import type { Access } from "../request.ts";
+import type { ConfigFault } from "../../rollout/errors.ts";
+import { ACCESS_KEYS } from "./keys.ts";
 
 const EXPECTED = {
   cluster: "the name or uuid of a Magnum cluster",

@@ -1,9 +1,9 @@
 /** Reads the stack's config into pools. Pure: the faults of all pools are known before any is declared. */
-import { ConfigError, type ConfigFault } from "../rollout/errors.ts";
-import { describeUnknownKey } from "../rollout/spec/objects.ts";
-import { parsePool, POOL_KEYS } from "../rollout/spec/pool.ts";
+import { ConfigError, type ConfigFault } from "../../rollout/errors.ts";
+import { describeUnknownKey } from "../../rollout/spec/objects.ts";
+import { parsePool, POOL_KEYS } from "../../rollout/spec/pool.ts";
 import { parseAccess } from "./access.ts";
-import { ACCESS_KEYS, CONFIG_NAMESPACE, describeFault } from "./contract.ts";
+import { ACCESS_KEYS, CONFIG_PREFIX, describeConfigFault } from "./keys.ts";
 
 export const STACK_KEYS = [...ACCESS_KEYS, "pools"] as const;
 
@@ -23,11 +23,10 @@ export interface StackConfig {
 
 type Table = Record<string, unknown>;
 
-const isTable = (value: unknown): value is Table =>
+export const isTable = (value: unknown): value is Table =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 const isNameList = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((item) => typeof item === "string");
-const atTop = (key: string, message: string): string => `${CONFIG_NAMESPACE}:${key}: ${message}`;
 
 function parseTable(json: string | undefined): Table | undefined {
   try {
@@ -48,9 +47,9 @@ function schemaFaults(name: string, settings: unknown): readonly ConfigFault[] {
   }
 }
 
-function misplacedKeyFault(key: string): ConfigFault {
+function misplacedKeyFault(key: string, prefix: string): ConfigFault {
   return ACCESS_KEYS.some((known) => known === key)
-    ? { path: "", message: `${key} is set for the whole stack. Move it to ${CONFIG_NAMESPACE}:${key}.` }
+    ? { path: "", message: `${key} is set for the whole stack. Move it to ${prefix}${key}.` }
     : { path: key, message: describeUnknownKey(key, [...POOL_KEYS, "dependsOn"]) };
 }
 
@@ -75,25 +74,29 @@ function relationFaults(name: string, { dependsOn = [], adopt, renamedFrom }: Ta
   return faults;
 }
 
-function readPool(name: string, all: Table): { pool: ConfiguredPool; faults: readonly ConfigFault[] } {
+function readPool(name: string, all: Table, prefix: string): { pool: ConfiguredPool; faults: readonly ConfigFault[] } {
   const entry = all[name];
   if (!isTable(entry)) return { pool: { name, dependsOn: [], settings: {} }, faults: schemaFaults(name, entry) };
   const settings = Object.fromEntries(Object.entries(entry).filter(([key]) => POOL_KEYS.includes(key)));
   const misplaced = Object.keys(entry).filter((key) => key !== "dependsOn" && !POOL_KEYS.includes(key));
   return {
     pool: { name, settings, dependsOn: isNameList(entry.dependsOn) ? entry.dependsOn : [] },
-    faults: [...misplaced.map(misplacedKeyFault), ...schemaFaults(name, settings), ...relationFaults(name, entry, all)],
+    faults: [
+      ...misplaced.map((key) => misplacedKeyFault(key, prefix)),
+      ...schemaFaults(name, settings),
+      ...relationFaults(name, entry, all),
+    ],
   };
 }
 
-function inDependencyOrder(pools: readonly ConfiguredPool[]): StackConfig {
+function inDependencyOrder(pools: readonly ConfiguredPool[], prefix: string): StackConfig {
   const ordered = new Set<ConfiguredPool>();
   const faults: string[] = [];
   const visit = (pool: ConfiguredPool, trail: readonly string[]): void => {
     if (ordered.has(pool)) return;
     if (trail.includes(pool.name)) {
       const cycle = [...trail.slice(trail.indexOf(pool.name)), pool.name].join(" -> ");
-      faults.push(atTop(`pools.${pool.name}.dependsOn`, `forms a cycle: ${cycle}. Remove one of its links.`));
+      faults.push(`${prefix}pools.${pool.name}.dependsOn: forms a cycle: ${cycle}. Remove one of its links.`);
       return;
     }
     for (const leader of pools.filter(({ name }) => pool.dependsOn.includes(name)))
@@ -105,7 +108,8 @@ function inDependencyOrder(pools: readonly ConfiguredPool[]): StackConfig {
 }
 
 /** `values` holds the keys of our namespace, without it, as Pulumi gives them: structures as JSON. */
-export function readStackConfig(values: Readonly<Record<string, string>>): StackConfig {
+export function readStackConfig(values: Readonly<Record<string, string>>, prefix = CONFIG_PREFIX): StackConfig {
+  const atTop = (key: string, message: string): string => `${prefix}${key}: ${message}`;
   const faults = [
     ...Object.keys(values)
       .filter((key) => !STACK_KEYS.some((known) => known === key))
@@ -119,10 +123,13 @@ export function readStackConfig(values: Readonly<Record<string, string>>): Stack
     const advice = "Give a map from each pool's name to its image, flavor and size, or {} for no pools.";
     return { pools: [], faults: [...faults, atTop("pools", `${found}. ${advice}`)] };
   }
-  const read = Object.keys(table).map((name) => readPool(name, table));
+  const read = Object.keys(table).map((name) => readPool(name, table, prefix));
   const poolFaults = read.flatMap(({ pool, faults }) =>
-    faults.map((fault) => describeFault(pool.name, "config", fault)),
+    faults.map((fault) => describeConfigFault(pool.name, fault, prefix)),
   );
-  const order = inDependencyOrder(read.map(({ pool }) => pool));
+  const order = inDependencyOrder(
+    read.map(({ pool }) => pool),
+    prefix,
+  );
   return { pools: order.pools, faults: [...faults, ...poolFaults, ...order.faults] };
 }
