@@ -7,6 +7,8 @@ import { assertUntouched, assertWhole, pool, sorted, UP, useRig } from "../suppo
 const SIZE = 3;
 const PODS = 8;
 const BOUNDS = { maxServers: 2 * SIZE, minReadyNodes: SIZE, proveFirst: true };
+/** If the disruption controller never sees a pod stop, it counts its namesake as disrupted for two minutes. */
+const SLOW_STOP = { "sandbox/stop-ms": "1000" };
 
 /** In a container with no init, an orphan that has ended stays as a zombie. */
 function isRunning(pid: number): boolean {
@@ -56,7 +58,7 @@ describe("rolling an adopted pool", () => {
       workloads: [
         deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } }),
         deployment("cart", { replicas: 2 }),
-        statefulSet("db", { replicas: 2, volumes: true, budget: { maxUnavailable: 1 } }),
+        statefulSet("db", { replicas: 2, volumes: true, budget: { maxUnavailable: 1 }, annotations: SLOW_STOP }),
         daemonSet("network"),
       ],
     });

@@ -52,7 +52,7 @@ export class Rig {
 
   start(args: readonly string[], env: NodeJS.ProcessEnv = {}) {
     return this.stack.start(args, {
-      env: { NODE_ROLLOUT_EVIDENCE_DIR: this.#evidenceFolder, ...env },
+      env: { NODE_ROLLOUT_EVIDENCE_DIR: this.#evidenceFolder, NODE_ROLLOUT_REPORT_DIR: this.stack.folder, ...env },
       onOutput: process.env.E2E_VERBOSE ? (text) => process.stdout.write(text) : undefined,
     });
   }
