@@ -32,6 +32,8 @@ export interface WebhookOptions {
   readonly operations?: readonly string[];
   /** @defaultValue `"Fail"` */
   readonly failurePolicy?: "Fail" | "Ignore";
+  /** Limits it to one namespace. */
+  readonly namespace?: string;
   /** Puts it behind a Service for this workload, so that it answers only while one of those pods is ready. */
   readonly servedBy?: { readonly app: string; readonly namespace: string };
   /** Returns a denial, or nothing to allow the request. */
@@ -58,7 +60,7 @@ export class Webhooks {
   /** Resolves once the API server consults the webhook. */
   async add(name: string, options: WebhookOptions): Promise<Webhook> {
     const api = this.#api;
-    const { servedBy } = options;
+    const { servedBy, namespace } = options;
     const tls = selfSigned(servedBy ? `${servedBy.app}.${servedBy.namespace}.svc` : "localhost");
     const probe = `probe-${name}`;
     const requests: AdmissionRequest[] = [];
@@ -76,11 +78,12 @@ export class Webhooks {
       sideEffects: "NoneOnDryRun",
     };
     const rule = { apiGroups: ["*"], apiVersions: ["*"], operations, resources };
+    const namespaceSelector = { matchLabels: { "kubernetes.io/metadata.name": namespace } };
     await api.apply({
       kind: "ValidatingWebhookConfiguration",
       metadata: { name },
       webhooks: [
-        { ...shared, name: `${name}.sandbox.test`, clientConfig, failurePolicy, rules: [rule] },
+        { ...shared, name: `${name}.sandbox.test`, clientConfig, failurePolicy, namespaceSelector, rules: [rule] },
         {
           ...shared,
           name: `${probe}.sandbox.test`,

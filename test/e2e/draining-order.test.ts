@@ -1,0 +1,69 @@
+import assert from "node:assert/strict";
+import { deployment, job, statefulSet } from "../../sandbox/workloads.ts";
+import {
+  adoptedPool,
+  describeDraining,
+  evictedPods,
+  finish,
+  holdApp,
+  nameOf,
+  podsOf,
+  servingPodsOf,
+} from "../support/draining.ts";
+
+describeDraining("order and pace", () => {
+  it("moves a StatefulSet one pod at a time from the highest ordinal down, across nodes", async () => {
+    const pool = await adoptedPool({
+      size: 3,
+      workloads: [statefulSet("db", { replicas: 3, onePerNode: true, volumes: true, budget: { maxUnavailable: 2 } })],
+    });
+    const run = pool.roll();
+    await run.ends("done");
+    assert.deepEqual(run.warnings, []);
+    const record = await pool.assertReplaced();
+    assert.deepEqual(evictedPods(record), ["default/db-2", "default/db-1", "default/db-0"]);
+    assert.equal(record.workloads["default/db"].lowestReady, 2);
+  });
+
+  it("follows drain rules that skip, wait, evict and order", async () => {
+    const pool = await adoptedPool({
+      workloads: [["agent", "session", "proxy", "web"].map((name) => deployment(name)), job("batch")],
+    });
+    const [node] = pool.blue;
+    const [[agent], [session]] = [podsOf("agent"), podsOf("session")];
+    const run = pool.roll({
+      drainRules: [
+        { labels: { app: "agent" }, action: "skip" },
+        { labels: { app: "session" }, action: "wait" },
+        { labels: { app: "proxy" }, order: 10 },
+        { labels: { app: "batch" }, action: "evict", order: -10 },
+      ],
+    });
+    const moved = ({ evictions }) => evictions.map(({ pod }) => /\/(\w+)-/.exec(pod)[1]);
+    await run.waitsFor(new RegExp(`pod ${nameOf(session)} on node ${node} to finish, as a drain rule says to wait`));
+    await run.until("web has moved", () => servingPodsOf("web").some(({ spec }) => spec.nodeName !== node));
+    assert.deepEqual(moved(await pool.assertSafe({ allowLeftovers: true })), ["batch", "web"]);
+
+    await finish(session);
+    await run.ends("done");
+    const record = await pool.assertReplaced({
+      expected: [`Server ${node} was removed while it ran ${nameOf(agent)}.`],
+    });
+    assert.deepEqual(moved(record), ["batch", "web", "proxy"]);
+  });
+
+  it("stops at maxRunTime, and the next run goes on from there", async () => {
+    const pool = await adoptedPool({ size: 2, workloads: [deployment("web", { replicas: 2, onePerNode: true })] });
+    const hold = holdApp("web");
+    const message = await pool.roll({ maxRunTime: "3s" }).ends("stopped");
+    assert.match(message, /used its rollout\.maxRunTime of 3s\. Run "pulumi up" again/);
+    assert.equal((await pool.assertSafe({ allowLeftovers: true })).serversRequested, 2);
+
+    hold.release();
+    const run = pool.roll();
+    await run.ends("done");
+    run.assertSaid(/Going on with the rollout that an earlier run began/);
+    const { serversRequested, evictions } = await pool.assertReplaced();
+    assert.deepEqual([serversRequested, evictions.length], [2, 2]);
+  });
+});

@@ -1,0 +1,191 @@
+/** Rollouts of one small pool through connect/, on a sandbox that all the draining suites share. */
+import assert from "node:assert/strict";
+import { connectPools } from "../../connect/index.ts";
+import { parsePool } from "../../rollout/spec/pool.ts";
+import { idOf, isDaemon, isServing } from "../../sandbox/cluster/index.ts";
+import { startSandbox } from "../../sandbox/index.ts";
+import { violations } from "../../sandbox/referee/index.ts";
+import { until } from "../../sandbox/until.ts";
+
+const OWNER = { id: "draining", name: "workers", scope: "test" };
+const QUICK = { bootMs: 50, removeMs: 20, podStartMs: 50, podStopMs: 20, detachMs: 20 };
+const PATIENT = { soak: "0s", bootTimeout: "90s", readyTimeout: "90s", drainTimeout: "90s" };
+const PATIENCE_MS = 60_000;
+
+export let sandbox;
+let suitesLeft = 0;
+let runs = [];
+
+async function stopSandbox() {
+  await sandbox?.stop();
+  sandbox = undefined;
+}
+
+// A filter can leave out the suite that would have stopped it.
+after(stopSandbox);
+
+/** A suite on the shared sandbox. A test that fails prints all that its runs said. */
+export function describeDraining(title, body) {
+  suitesLeft++;
+  describe(`draining: ${title}`, () => {
+    before(async () => {
+      sandbox ??= await startSandbox();
+    });
+    afterEach(async function () {
+      if (this.currentTest.state === "failed") for (const run of runs) console.log(run.transcript.join("\n"));
+      await Promise.all(runs.map((run) => run.interrupt()));
+      runs = [];
+    });
+    after(async () => {
+      if (--suitesLeft === 0) await stopSandbox();
+    });
+    body();
+  });
+}
+
+/** One run, with all that it has told the user. */
+class Run {
+  notices = [];
+  waits = new Set();
+  transcript = [];
+  progress;
+  #pools = connectPools();
+  #startedAt = Date.now();
+  #outcome;
+  #ended = false;
+
+  constructor(config) {
+    const request = {
+      access: { cluster: "prod" },
+      spec: parsePool("workers", config),
+      owner: OWNER,
+      env: sandbox.env,
+      cwd: sandbox.dir,
+    };
+    this.#outcome = this.#pools.applyPool(request, {
+      notice: (level, text) => {
+        this.notices.push(`${level}: ${text}`);
+        this.#log(`${level}: ${text}`);
+      },
+      progress: (progress) => {
+        this.progress = progress;
+        for (const wait of progress.waitingFor) this.waits.add(wait);
+        this.#log(`${progress.phase}, ${progress.podsLeft} pods left: ${progress.waitingFor.join(" | ")}`);
+      },
+    });
+    void this.#outcome.then(describeOutcome, String).then((text) => {
+      this.#log(text);
+      this.#ended = true;
+    });
+  }
+
+  /** Waits for something that must happen before the run ends. */
+  until(what, probe) {
+    const check = async () => {
+      const ended = this.#ended;
+      return (await probe()) || (ended && assert.fail(`The run ended before ${what}: ${this.transcript.at(-1)}`));
+    };
+    return until(what, check, PATIENCE_MS);
+  }
+
+  /** Resolves with the line that says so. */
+  waitsFor(pattern) {
+    return this.until(`a wait for ${pattern}`, () => [...this.waits].find((wait) => pattern.test(wait)));
+  }
+
+  assertSaid(pattern) {
+    assert.match(this.notices.join("\n"), pattern);
+  }
+
+  get warnings() {
+    return this.notices.filter((notice) => notice.startsWith("warning"));
+  }
+
+  /** Resolves with the outcome's text. */
+  async ends(kind) {
+    await until("the run to end", () => this.#ended, PATIENCE_MS);
+    const outcome = await this.#outcome;
+    assert.equal(outcome.kind, kind, describeOutcome(outcome));
+    return describeOutcome(outcome);
+  }
+
+  /** Stops it where it stands, with nothing undone. Unlike a kill, this frees the lock. */
+  interrupt() {
+    return this.#pools.shutdown();
+  }
+
+  #log(text) {
+    this.transcript.push(`${String(Date.now() - this.#startedAt).padStart(8)} ms  ${text}`);
+  }
+}
+
+function describeOutcome({ kind, faults, message = "" }) {
+  return `${kind}: ${faults?.map((fault) => [fault.path, fault.message].filter(Boolean).join(": ")).join("\n") ?? message}`;
+}
+
+/** Builds a cluster whose workers are adopted on the image "old", adds the image "new", and starts the referee. */
+export async function adoptedPool({ size = 1, newImage, timing, ...scenario } = {}) {
+  const groups = [{ name: "default-worker", size }];
+  const { nodes } = await sandbox.scenario({ ...scenario, groups, timing: { ...QUICK, ...timing } });
+  sandbox.cloud.addImage({ name: "new", behaviour: newImage });
+  const roll = (rollout = {}, config = {}) => {
+    const pool = { image: "new", flavor: "m1.large", size, adopt: "default-worker", ...config };
+    runs.push(new Run({ ...pool, rollout: { ...PATIENT, ...rollout } }));
+    return runs.at(-1);
+  };
+  await roll({}, { image: "old" }).ends("done");
+  await sandbox.referee.start();
+  const blue = nodes["default-worker"];
+
+  /** The referee's record, once it shows no broken promise beyond `expected`. */
+  async function assertSafe({ expected = [], ...limits } = {}) {
+    const record = await sandbox.referee.record();
+    const defaults = { maxServers: 2 * size, minReadyNodes: size, proveFirst: true };
+    assert.deepEqual(violations(record, { ...defaults, keptKeys: ["node-rollout/pool"], ...limits }), expected);
+    return record;
+  }
+
+  async function assertReplaced(limits) {
+    const record = await assertSafe({ maxMovesPerPod: 1, ...limits });
+    assert.deepEqual(record.removals.map(({ node }) => node).sort(), blue.toSorted());
+    assert.equal(record.oldServersLeft, 0);
+    return record;
+  }
+
+  async function assertUntouched() {
+    const { serversRequested, evictions, removals } = await assertSafe();
+    assert.deepEqual({ serversRequested, evictions, removals }, { serversRequested: 0, evictions: [], removals: [] });
+  }
+
+  return { blue, roll, assertSafe, assertReplaced, assertUntouched };
+}
+
+export const inDefault = (name) => ({ namespace: "default", name });
+
+export const podsOf = (app) => sandbox.cluster.pods.list().filter(({ metadata }) => metadata.labels?.app === app);
+
+export const servingPodsOf = (app) => podsOf(app).filter(isServing);
+
+export const evictedPods = ({ evictions }) => evictions.map(({ pod }) => pod);
+
+export const nameOf = ({ metadata }) => idOf(metadata);
+
+export const holdApp = (app) => sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels?.app === app);
+
+export const holdDaemons = () => sandbox.cluster.kubelets.holdReady(isDaemon);
+
+export const taintKeysOf = (name) => (sandbox.cluster.nodes.get({ name }).spec.taints ?? []).map(({ key }) => key);
+
+/** Ends a running pod as its own containers would. */
+export const finish = (pod) =>
+  sandbox.cluster.api.patchStatus("Pod", pod, { phase: "Succeeded", conditions: [{ type: "Ready", status: "False" }] });
+
+/** Resolves once the budget's status reflects the change. */
+export async function changeBudget(name, spec) {
+  const { api } = sandbox.cluster;
+  const { metadata } = await api.patch("PodDisruptionBudget", inDefault(name), { spec });
+  await until(`budget ${name} to be counted again`, async () => {
+    const { status } = await api.get("PodDisruptionBudget", metadata);
+    return status.observedGeneration === metadata.generation;
+  });
+}
