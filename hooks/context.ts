@@ -16,6 +16,8 @@ const VARIABLES: Record<keyof HookContext, string> = {
   node: "NODE_ROLLOUT_NODE",
   serverId: "NODE_ROLLOUT_SERVER_ID",
   reason: "NODE_ROLLOUT_REASON",
+  topic: "NODE_ROLLOUT_TOPIC",
+  text: "NODE_ROLLOUT_TEXT",
 };
 
 /** Far below the system's limit on one variable. The JSON has the whole text. */

@@ -4,6 +4,15 @@ import { Assignment } from "./loop/assignment.ts";
 import { Loop } from "./loop/loop.ts";
 import type { Ports } from "./ports.ts";
 
+export interface RunnerOptions {
+  /** The cluster's name, for hooks. */
+  readonly cluster: string;
+  /** Aborting it stops the run at once, as a kill would. */
+  readonly signal: AbortSignal;
+  /** The least time between decisions, for a forecast that trades precision for speed. */
+  readonly tickMs?: number | undefined;
+}
+
 /** The one loop of a cluster. It takes the lock for the first pool that joins, and releases it after the last. */
 export class Runner {
   readonly #ports: Ports;
@@ -12,12 +21,12 @@ export class Runner {
   readonly #finished = Promise.withResolvers<undefined>();
   readonly #loop: Loop;
 
-  /** Aborting the signal stops it at once, as a kill would. */
-  constructor(ports: Ports, { cluster, signal }: { cluster: string; signal: AbortSignal }) {
+  constructor(ports: Ports, { cluster, signal, tickMs }: RunnerOptions) {
     this.#ports = ports;
     this.#loop = new Loop({
       ports,
       clusterName: cluster,
+      tickMs,
       assignments: this.#assignments,
       signal: this.#ended.signal,
       onOutcome: (assignment, outcome) => this.#conclude(assignment, outcome),

@@ -11,6 +11,8 @@ export type Effect =
   /** Each of these three is carried out only after a fresh read shows the servers drained, unless it is forced. */
   | { readonly kind: "remove"; readonly group: Group; readonly members: readonly Member[] }
   | { readonly kind: "empty" | "delete"; readonly group: Group }
+  /** That fresh read alone, where somebody else deletes the servers. */
+  | { readonly kind: "confirm"; readonly group: Group }
   | { readonly kind: "patch"; readonly node: Node; readonly patch: NodePatch }
   | { readonly kind: "deleteNode"; readonly node: Node }
   | { readonly kind: "evict"; readonly pod: Pod; readonly budget: Budget | undefined }

@@ -5,6 +5,7 @@ import { markOf } from "../marks.ts";
 import type { Group } from "../model/cloud.ts";
 import { groupKey } from "./actions.ts";
 import { passesHooks } from "./hooks.ts";
+import { notify } from "./notifications.ts";
 import { type Pool, pose } from "./pool.ts";
 import { report } from "./progress.ts";
 import { nodeNames } from "./roster.ts";
@@ -61,6 +62,17 @@ function summaryOf({ operation, snapshot, plan }: Pool): Summary {
   };
 }
 
+/** What this rollout did not get to measure stays as the last one left it. */
+function lessonsOf({ journal, operation, plan }: Pool): Pick<Journal, "timings" | "failures"> {
+  const { workloads, ...times } = plan.mission.stopwatch.read();
+  const measured = Object.fromEntries(Object.entries(times).filter(([, ms]) => ms !== undefined));
+  const kept = Object.keys(workloads).length > 0 ? workloads : (journal.timings?.workloads ?? {});
+  return {
+    timings: { ...journal.timings, ...measured, workloads: kept },
+    failures: journal.failures?.filter(({ imageId }) => imageId !== operation.target?.imageId),
+  };
+}
+
 function finalJournal(pool: Pool): Journal | undefined {
   const { journal, operation, snapshot } = pool;
   if (!operation.target) return undefined;
@@ -71,6 +83,7 @@ function finalJournal(pool: Pool): Journal | undefined {
     spare: exists(journal.spare) ? journal.spare : undefined,
     operation: undefined,
     last: operation.changesServers ? summaryOf(pool) : journal.last,
+    ...(operation.changesServers && !operation.rollback && lessonsOf(pool)),
   };
 }
 
@@ -86,12 +99,23 @@ export function planClosing(pool: Pool): void {
   report(pool, "finishing");
   const isUnmarked = clearMarks(pool);
   const spent = roster.groups.filter(
-    (group) => group !== roster.target && group.name !== journal.spare && group.can.delete,
+    (group) =>
+      group !== roster.target && group.name !== journal.spare && group.can.delete && !plan.mission.goal.drainOnly,
   );
   if (spent.filter((group) => !isPruned(pool, group)).length > 0 || !isUnmarked) return;
   const cause = operation.rollback?.cause;
   if (!passesHooks(pool, cause === undefined ? "postRollout" : "rolloutFailed", { reason: cause })) return;
   const final = finalJournal(pool);
+  const outcome = outcomeOf(pool, final);
+  const isTold =
+    "message" in outcome
+      ? notify(pool, "failed", `The rollout of pool ${pool.name} failed. ${outcome.message}`)
+      : notify(
+          pool,
+          "finished",
+          `Pool ${pool.name} ${operation.target ? `now runs image ${operation.target.image}` : "is deleted"}.`,
+        );
+  if (!isTold) return;
   plan.writes.set(pool.name, final);
-  plan.outcome = outcomeOf(pool, final);
+  plan.outcome = outcome;
 }

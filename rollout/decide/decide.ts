@@ -7,6 +7,7 @@ import { Plan } from "./plan.ts";
 import { amend, type Pool, survey } from "./pool.ts";
 import { report } from "./progress.ts";
 import type { Snapshot } from "./snapshot.ts";
+import { obeyAbort } from "./steering.ts";
 import { duration } from "./words.ts";
 
 export interface Decision {
@@ -50,6 +51,9 @@ export function decide(snapshot: Snapshot): Decision {
     else moving.push(pool);
   }
   const easedAt = planMoving(snapshot, pools, moving);
-  for (const pool of pools) if (pool.operation.stage !== "closing") checkRunTime(pool);
+  for (const pool of pools.filter(({ operation }) => operation.stage !== "closing")) {
+    obeyAbort(pool);
+    checkRunTime(pool);
+  }
   return { plans, easedAt };
 }

@@ -1,13 +1,18 @@
 /** What follows a failure: its evidence is saved, and then the pool rolls back or stops. */
+import type { Journal } from "../journal.ts";
 import { fenceOf, markOf } from "../marks.ts";
 import { revert } from "./admission/operation.ts";
 import { holdBack } from "./departures.ts";
 import { releaseSurges } from "./drain/surges.ts";
 import { passesHooks } from "./hooks.ts";
+import { notify } from "./notifications.ts";
 import { type Pool, pose } from "./pool.ts";
 import { report } from "./progress.ts";
 import { nodeNames } from "./roster.ts";
 import type { Failure } from "./snapshot.ts";
+
+const MAX_FAILURES_KEPT = 10;
+const MAX_CAUSE_LENGTH = 500;
 
 /** The failure's message with where its evidence is; undefined while that is being saved. */
 function documented({ plan }: Pool, failure: Failure): string | undefined {
@@ -42,8 +47,18 @@ function windDown(pool: Pool): void {
   }
 }
 
+/** So that a later plan can tell that this image has failed here before. */
+function withFailure({ journal, operation, onTrial, snapshot }: Pool, { message, suspects }: Failure): Journal {
+  if (!suspects || !onTrial || !operation.target) return journal;
+  const { imageId } = operation.target;
+  const others = journal.failures?.filter((failure) => failure.imageId !== imageId) ?? [];
+  const latest = { imageId, at: new Date(snapshot.now).toISOString(), cause: message.slice(0, MAX_CAUSE_LENGTH) };
+  return { ...journal, failures: [...others, latest].slice(-MAX_FAILURES_KEPT) };
+}
+
 export function planFailure(pool: Pool, failure: Failure): void {
-  const { plan, journal, operation, snapshot } = pool;
+  const { plan, operation, snapshot } = pool;
+  const journal = withFailure(pool, failure);
   report(pool, "stopping");
   const message = documented(pool, failure);
   // Hooks and cloud requests that are under way must not overlap those that undo them.
@@ -57,6 +72,7 @@ export function planFailure(pool: Pool, failure: Failure): void {
   const cause = operation.rollback?.cause;
   const full = cause === undefined ? message : `${cause}\nThe rollback then stopped. ${message}`;
   if (plan.actions.length > 0 || !passesHooks(pool, "rolloutFailed", { reason: full })) return;
+  if (!notify(pool, "failed", `The rollout of pool ${pool.name} has stopped. ${full}`)) return;
   const stopped = { ...journal, operation: { ...operation, stopped: true } };
   plan.writes.set(pool.name, stopped);
   plan.outcome = { kind: "stopped", message: full, journal: stopped, nodes: nodeNames(snapshot, stopped) };

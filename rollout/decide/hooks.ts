@@ -1,3 +1,4 @@
+import type { HookContext } from "../ports.ts";
 import type { HookEvent } from "../spec/hooks.ts";
 import type { Pool } from "./pool.ts";
 import type { NodeServer } from "./roster.ts";
@@ -22,6 +23,17 @@ const TOO_LATE_TO_ROLL_BACK = new Set<HookEvent>(["postDelete", "postRollout", "
 const hookKey = ({ operation }: Pool, event: HookEvent, { serverId, since }: Subject): string =>
   [serverId ?? operation.id, event, since].filter((part) => part !== undefined).join("-");
 
+export const contextOf = ({ name, operation }: Pool, event: HookEvent, key: string): Omit<HookContext, "cluster"> => ({
+  event,
+  pool: name,
+  idempotencyKey: key,
+  generation: operation.target?.group,
+  imageId: operation.target?.imageId,
+  previousGeneration: operation.previous?.group,
+  previousImageId: operation.previous?.imageId,
+  rollingBack: operation.rollback !== undefined,
+});
+
 /** Asks for an event's hooks, and is true once they have passed. */
 export function passesHooks(pool: Pool, event: HookEvent, subject: Subject = {}): boolean {
   const { spec, plan, operation } = pool;
@@ -35,20 +47,7 @@ export function passesHooks(pool: Pool, event: HookEvent, subject: Subject = {})
     return true;
   }
   const { node, serverId } = subject;
-  const { previous } = operation;
-  const context = {
-    event,
-    pool: pool.name,
-    idempotencyKey: key,
-    generation: operation.target?.group,
-    imageId: operation.target?.imageId,
-    previousGeneration: previous?.group,
-    previousImageId: previous?.imageId,
-    rollingBack: operation.rollback !== undefined,
-    node,
-    serverId,
-    reason: subject.reason,
-  };
+  const context = { ...contextOf(pool, event, key), node, serverId, reason: subject.reason };
   const reason = `the ${event} hooks${node ? ` of node ${node}` : ""}`;
   plan.act({ kind: "hooks", key, reason, hooks, context }, TOO_LATE_TO_ROLL_BACK.has(event) ? "stop" : "configured");
   plan.wait({ describe: () => reason });

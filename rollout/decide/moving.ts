@@ -1,20 +1,23 @@
 /** The stage in which servers come and go. */
 import type { Phase } from "../goal.ts";
+import { groupKey } from "./actions.ts";
 import { planArrivals } from "./arrivals.ts";
 import { beginClosing } from "./closing.ts";
 import { awaitDrains } from "./drain/deadlines.ts";
 import { type DrainReport, type Mover, planDrains } from "./drain/drain.ts";
 import { releaseSurges } from "./drain/surges.ts";
 import { planGrowth } from "./growth.ts";
-import { groupKey } from "./actions.ts";
+import { handOver } from "./handover.ts";
+import { announceBlock, announceStart } from "./notifications.ts";
 import { amend, type Pool } from "./pool.ts";
 import { report as reportProgress } from "./progress.ts";
 import { Allowance } from "./quota.ts";
 import { beginRemovals, followRemovals } from "./removal.ts";
-import { isUp } from "./roster.ts";
+import { isUp, type Server } from "./roster.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { planSoak, type Soak } from "./soak.ts";
 import { awaitStandstill } from "./stall.ts";
+import { leashOf, reachGate } from "./steering.ts";
 import { pickSurplus } from "./surplus.ts";
 
 interface Step extends Mover {
@@ -25,34 +28,39 @@ const isActing = ({ plan }: Pool): boolean => plan.actions.length + plan.writes.
 const isIdle = (pool: Pool): boolean => !isActing(pool) && pool.plan.wakeAt === Infinity && !pool.plan.failure;
 
 function phaseOf({ bounds, roster, operation }: Pool, report: DrainReport, soak: Soak): Phase {
+  const moving = report.evidence === 0 ? "canary" : "draining";
   if (soak === "running") return "soaking";
-  if (report.inFlight > 0 || report.drains.some(({ pods }) => pods.length > 0)) {
-    return report.evidence === 0 ? "canary" : "draining";
-  }
+  if (report.inFlight > 0 && roster.leaving.length > 0) return moving;
+  if (report.drains.some(({ pods }) => pods.length > 0)) return moving;
   if (roster.departing.length + operation.removals.length > 0) return "removing";
   if (bounds.proven < bounds.size) return "booting";
   if (roster.leaving.length === 0) return "finishing";
-  if (report.drained.length < roster.leaving.length) return "draining";
+  if (report.drained.length < roster.leaving.length) return moving;
   return soak === "due" ? "soaking" : "removing";
 }
 
-function conclude({ pool, arrived }: Step, report: DrainReport): void {
+function removeDrained(pool: Pool, report: DrainReport, soak: Soak, isQuiet: boolean): void {
+  if (report.alarmed || pool.plan.failure) return;
+  if (pool.plan.mission.goal.drainOnly) return handOver(pool, report, isQuiet);
+  const isReleased = (server: Server): boolean =>
+    soak === "over" || report.urgent || !isUp(server) || !server.established;
+  // Where no new server waits for their place, drained ones stay until the rest are, as a way back.
+  beginRemovals(pool, report.drained.filter(isReleased), pool.bounds.unordered === 0 && !isQuiet && !report.urgent);
+}
+
+function conclude({ pool, arrived, leash }: Step, report: DrainReport): void {
   const { roster, bounds, operation } = pool;
   const hasNoSurges = releaseSurges(pool, new Set(report.drains.map(({ server }) => server.node.name)));
+  if (leash === "held") return reportProgress(pool, "paused", report.drained.length);
   const isQuiet = report.still && bounds.booting === 0 && !isActing(pool);
-  const soak = planSoak(pool, report, isQuiet);
+  if (leash === "canary" && (isQuiet || report.evidence !== 0)) reachGate(pool);
+  const soak = leash === "canary" ? "due" : planSoak(pool, report, isQuiet);
   const hasOtherClock = bounds.booting > 0 || report.inFlight > 0 || soak === "running" || roster.departing.length > 0;
   awaitDrains(pool, report.drains, hasOtherClock);
-  if (!report.alarmed && !pool.plan.failure) {
-    const released = report.drained.filter(
-      (server) => soak === "over" || report.urgent || !isUp(server) || !server.established,
-    );
-    // Where no new server waits for their place, drained ones stay until the rest are, as a way back.
-    beginRemovals(pool, released, bounds.unordered === 0 && !isQuiet && !report.urgent);
-  }
+  removeDrained(pool, report, soak, isQuiet);
   reportProgress(pool, phaseOf(pool, report, soak), report.drained.length);
-  const oldAreGone = roster.leaving.length + roster.departing.length + operation.removals.length === 0;
-  if (arrived && oldAreGone && hasNoSurges && report.inFlight === 0 && !isActing(pool)) beginClosing(pool);
+  const oldLeft = roster.leaving.length + roster.departing.length + operation.removals.length;
+  if (arrived && hasNoSurges && oldLeft + report.inFlight === 0 && !isActing(pool)) beginClosing(pool);
 }
 
 function shrinks(pool: Pool): boolean {
@@ -72,9 +80,10 @@ export function planMoving(snapshot: Snapshot, pools: readonly Pool[], moving: r
     .sort((a, b) => isAsking(b) - isAsking(a))
     .map((pool): Step => {
       followRemovals(pool);
-      const growth = planGrowth(pool, allowance);
+      const leash = leashOf(pool);
+      const growth = leash === "held" ? "resting" : planGrowth(pool, allowance);
       const { complete, relapsed } = planArrivals(pool);
-      return { pool, growth, relapsed, arrived: complete };
+      return { pool, growth, leash, relapsed, arrived: complete };
     });
   const { reports, easedAt } = planDrains(snapshot, pools, steps);
   const reported = steps.flatMap((step) => {
@@ -82,9 +91,14 @@ export function planMoving(snapshot: Snapshot, pools: readonly Pool[], moving: r
     return report ? [{ step, report }] : [];
   });
   for (const { step, report } of reported) conclude(step, report);
-  const othersAreBusy = !pools.every(isIdle);
-  for (const { step, report } of reported.filter(({ step: { pool } }) => isIdle(pool))) {
+  const held = new Set(steps.filter(({ leash }) => leash === "held").map(({ pool }) => pool));
+  const othersAreBusy = held.size > 0 || !pools.every(isIdle);
+  for (const { step, report } of reported.filter(({ step: { pool } }) => isIdle(pool) && !held.has(pool))) {
     awaitStandstill(step.pool, { growth: step.growth, report, allowance, othersAreBusy });
+  }
+  for (const { pool } of steps) {
+    announceStart(pool);
+    if (!held.has(pool)) announceBlock(pool);
   }
   return easedAt;
 }

@@ -1,5 +1,6 @@
 import type { Outcome, Progress } from "../goal.ts";
 import type { Journal } from "../journal.ts";
+import type { Order } from "../ports.ts";
 import type { Action } from "./actions.ts";
 import type { Failure, Mission, Move, Snapshot, Suspects } from "./snapshot.ts";
 
@@ -23,7 +24,11 @@ export interface Notice {
 /** What one decision concludes for one pool. */
 export class Plan {
   readonly mission: Mission;
+  /** The operator's latest order for this operation. */
+  readonly order: Order | undefined;
   readonly actions: Action[] = [];
+  /** Keys of the clocks that are running. */
+  readonly clocks = new Set<string>();
   readonly waits: Wait[] = [];
   readonly notices: Notice[] = [];
   /** By pool, in order; undefined removes the journal. They are stored before anything below takes hold. */
@@ -37,10 +42,12 @@ export class Plan {
   readonly #now: number;
   readonly #operationId: string;
 
-  constructor({ now, journals }: Snapshot, mission: Mission) {
+  constructor({ now, journals, orders }: Snapshot, mission: Mission) {
     this.mission = mission;
     this.#now = now;
     this.#operationId = journals.get(mission.goal.spec.name)?.operation?.id ?? "";
+    const order = orders.get(mission.goal.spec.name);
+    this.order = order?.operation === this.#operationId ? order : undefined;
   }
 
   /** Why this action was given up, if it was. */
@@ -63,8 +70,14 @@ export class Plan {
   /** True once its limit has passed. */
   wait(wait: Wait): boolean {
     this.waits.push(wait);
-    const { key, limitMs, notBefore = 0 } = wait;
-    if (key === undefined || limitMs === undefined) return false;
+    const { key, limitMs, notBefore } = wait;
+    return key !== undefined && limitMs !== undefined && this.elapses(key, limitMs, notBefore);
+  }
+
+  /** Runs a clock for as long as each decision asks for it, and never during a pause. True once its limit has passed. */
+  elapses(key: string, limitMs: number, notBefore = 0): boolean {
+    if (this.order?.kind === "pause") return false;
+    this.clocks.add(key);
     return this.hasCome(Math.max(this.mission.waitingSince.get(key) ?? this.#now, notBefore) + limitMs);
   }
 

@@ -4,7 +4,7 @@ import type { Pool } from "./pool.ts";
 
 const MAX_WAITS_SHOWN = 3;
 
-export function report({ plan, roster, bounds, operation, snapshot }: Pool, phase: Phase, drained = 0): void {
+export function report({ plan, roster, bounds, operation, snapshot, forced }: Pool, phase: Phase, drained = 0): void {
   const removing = operation.removals.length;
   const kept = roster.staying.filter(({ established }) => established).length;
   plan.progress = {
@@ -12,7 +12,7 @@ export function report({ plan, roster, bounds, operation, snapshot }: Pool, phas
     rollingBack: operation.rollback !== undefined,
     newNodes: { proven: Math.max(0, bounds.proven - kept), total: Math.max(0, bounds.size - kept) },
     oldNodes: {
-      drained: drained + removing + operation.removed,
+      drained: forced ? 0 : drained + removing + operation.removed,
       removed: operation.removed,
       total: roster.leaving.length + removing + operation.removed,
     },

@@ -7,7 +7,7 @@ import { isVacant } from "./departures.ts";
 import { passesHooks } from "./hooks.ts";
 import { amend, type Pool } from "./pool.ts";
 import { isUp, nameOf, type Server } from "./roster.ts";
-import { counted, duration, listed, sentence } from "./words.ts";
+import { duration, listed, sentence } from "./words.ts";
 
 /** Keeps the journal small. */
 const MAX_BATCH = 500;
@@ -102,7 +102,7 @@ export function followRemovals(pool: Pool): void {
   for (const group of roster.groups) {
     for (const name of group.staleNodes) if (!journalled.has(name)) bury(pool, cluster.nodes.get(name));
     const isAbandoned = group !== roster.target && group.size > 0 && group.status !== "deleting";
-    if (isAbandoned && group.members.length === 0) clearGroup(pool, group);
+    if (isAbandoned && group.members.length === 0 && !pool.plan.mission.goal.drainOnly) clearGroup(pool, group);
   }
 }
 
@@ -137,6 +137,5 @@ export function beginRemovals(pool: Pool, drained: readonly Server[], wholeGroup
       sizeAfter,
     }));
     amend(pool, ({ removals }) => ({ removals: [...removals, ...added] }));
-    plan.inform(`Removing ${counted(batch.length, "drained server")} of ${group.name}: ${listed(batch.map(nameOf))}.`);
   }
 }

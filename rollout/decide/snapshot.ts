@@ -1,10 +1,10 @@
 /** All that a decision reads. */
 import type { Goal } from "../goal.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
-import type { Journal } from "../journal.ts";
+import type { Journal, Timings } from "../journal.ts";
 import type { CloudView, Member } from "../model/cloud.ts";
 import type { Pod } from "../model/cluster.ts";
-import type { EvictionReply } from "../ports.ts";
+import type { EvictionReply, Order } from "../ports.ts";
 
 export interface Suspects {
   readonly servers: readonly Member[];
@@ -41,6 +41,8 @@ export interface Mission {
   readonly busy: ReadonlySet<string>;
   readonly podsMoved: number;
   readonly lastMoveAt: number;
+  /** What this run has measured. */
+  readonly stopwatch: { read(): Timings };
 }
 
 /** A workload that we have disturbed. */
@@ -81,6 +83,8 @@ export interface Snapshot {
   readonly journals: ReadonlyMap<string, Journal>;
   readonly missions: readonly Mission[];
   readonly traffic: Traffic;
+  /** By pool. */
+  readonly orders: ReadonlyMap<string, Order>;
   /** How many new nodes were proven when the fences last had to be made soft. */
   readonly easedAt: number | undefined;
 }

@@ -45,7 +45,7 @@ export class Landing {
     return this.#placer.reserve(pod);
   }
 
-  /** Why the pod fits nowhere, such as "2 lack cpu, 1 is outside the zone of volume pv-3". */
+  /** Why the pod fits nowhere, such as "2 nodes lack cpu, 1 node is outside the zone of volume pv-3". */
   explain(pod: Pod): string {
     return this.#placer.explain(pod);
   }

@@ -59,6 +59,9 @@ export function describeObstacles(sites: readonly Site[], applicant: Applicant, 
   const findings = sites.flatMap((site) => findingsOn(site, applicant, room));
   const causes = [...Map.groupBy(findings, ([, , rest]) => rest)]
     .sort(([restA, a], [restB, b]) => b.length - a.length || (restA < restB ? -1 : 1))
-    .map(([rest, alike]) => `${alike.length} ${alike[0]?.[alike.length === 1 ? 0 : 1] ?? ""} ${rest}`);
+    .map(
+      ([rest, alike]) =>
+        `${alike.length} ${alike.length === 1 ? "node" : "nodes"} ${alike[0]?.[alike.length === 1 ? 0 : 1] ?? ""} ${rest}`,
+    );
   return [...causes.slice(0, MAX_CAUSES), ...(causes.length > MAX_CAUSES ? ["and more"] : [])].join(", ");
 }

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Notice, Plan } from "../decide/plan.ts";
 import type { Failure, Mission, Result } from "../decide/snapshot.ts";
 import type { Goal, Observer, Outcome, Progress } from "../goal.ts";
+import { Stopwatch } from "./stopwatch.ts";
 
 /** What the loop remembers of one pool between decisions, and its line to whoever waits for that pool. */
 export class Assignment implements Mission {
@@ -10,6 +11,7 @@ export class Assignment implements Mission {
   readonly outcome = Promise.withResolvers<Outcome>();
   readonly results = new Map<string, Result>();
   readonly busy = new Set<string>();
+  readonly stopwatch: Stopwatch;
   waitingSince = new Map<string, number>();
   admitted = false;
   failure: Failure | undefined;
@@ -22,6 +24,7 @@ export class Assignment implements Mission {
   constructor(goal: Goal, observer: Observer, now: number) {
     this.goal = goal;
     this.joinedAt = now;
+    this.stopwatch = new Stopwatch(goal.spec.name);
     this.#observer = observer;
   }
 
@@ -30,10 +33,10 @@ export class Assignment implements Mission {
   }
 
   /** Starts a clock for each new wait, drops those of waits that have ended, and keeps an operation's first failure. */
-  remember({ waits, failure }: Plan, now: number): void {
+  remember({ clocks, failure }: Plan, now: number): void {
     const before = this.waitingSince;
     this.waitingSince = new Map();
-    for (const { key } of waits) if (key !== undefined) this.waitingSince.set(key, before.get(key) ?? now);
+    for (const key of clocks) this.waitingSince.set(key, before.get(key) ?? now);
     if (failure && failure.operationId !== this.failure?.operationId) this.failure = failure;
   }
 
@@ -43,10 +46,12 @@ export class Assignment implements Mission {
     this.#observer.notice(level, text);
   }
 
-  show(progress: Progress): void {
-    if (isDeepStrictEqual(progress, this.#shown)) return;
+  /** True if it differs from what was last shown. */
+  show(progress: Progress): boolean {
+    if (isDeepStrictEqual(progress, this.#shown)) return false;
     this.#shown = progress;
     this.#observer.progress(progress);
+    return true;
   }
 
   get shown(): Progress | undefined {

@@ -16,7 +16,8 @@ export interface CloudWatchOptions {
   readonly clock: Clock;
   readonly cluster: ClusterView;
   readonly signal: AbortSignal;
-  readonly onChange: () => void;
+  readonly tickMs: number | undefined;
+  readonly onChange: (view: CloudView | undefined) => void;
   readonly onFatal: (error: unknown) => void;
 }
 
@@ -66,8 +67,11 @@ export class CloudWatch {
     this.#reading = false;
     waiters?.resolve(undefined);
     if (signal.aborted) return;
-    onChange();
-    const calmMs = Math.min(SLOWEST_MS, Math.max(FASTEST_MS, (clock.now() - this.#changedAt) * SLOWING));
+    onChange(this.view);
+    const calmMs = Math.min(
+      SLOWEST_MS,
+      Math.max(FASTEST_MS, this.#options.tickMs ?? 0, (clock.now() - this.#changedAt) * SLOWING),
+    );
     this.#cancel = clock.after(this.#isAwaited() ? 0 : calmMs, () => void this.#read());
   }
 

@@ -13,7 +13,7 @@ const MAX_HOOKS = 16;
 const MAX_TRIES = 10;
 const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 30_000;
-const DONE_ONCE = new Set<Action["kind"]>(["hooks", "evidence", "retry", "deleteNode"]);
+const DONE_ONCE = new Set<Action["kind"]>(["hooks", "evidence", "retry", "deleteNode", "confirm"]);
 
 export interface DispatcherOptions extends Workshop {
   readonly cloud: CloudWatch;
@@ -42,6 +42,7 @@ export class Dispatcher {
     const keys = [action.key, ...(group === undefined ? [] : [groupKey(group)])];
     if (keys.some((key) => assignment.busy.has(key))) return;
     for (const key of keys) assignment.busy.add(key);
+    assignment.stopwatch.acted(action, ports.clock.now());
     if (action.kind === "evict" || action.kind === "deletePod")
       traffic.sending(action.pod, assignment.pool, ports.clock.now());
     if (action.kind === "surge") traffic.surging(action.pod, assignment.pool, ports.clock.now());

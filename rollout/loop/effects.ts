@@ -2,6 +2,7 @@
 import type { Action } from "../decide/actions.ts";
 import { RolloutError } from "../errors.ts";
 import type { ClusterIndex } from "../index/cluster-index.ts";
+import type { Group, Member } from "../model/cloud.ts";
 import type { Node, Workload } from "../model/cluster.ts";
 import type { Ports } from "../ports.ts";
 import type { Assignment } from "./assignment.ts";
@@ -49,6 +50,8 @@ export class Effects {
       case "empty":
       case "delete":
         return this.#removeServers(action, assignment);
+      case "confirm":
+        return this.#confirm(action.group, assignment);
       case "patch":
         return cluster.patchNode(action.node, action.patch).then((node) => this.#noteNode(action.node, node));
       case "deleteNode":
@@ -65,11 +68,16 @@ export class Effects {
     }
   }
 
-  async #removeServers(action: Of<"remove" | "empty" | "delete">, { goal }: Assignment): Promise<void> {
-    const { ports, index, requireLock } = this.#shop;
-    const members = action.kind === "remove" ? action.members : undefined;
+  async #confirm(group: Group, { goal }: Assignment, members?: readonly Member[]): Promise<void> {
+    const { ports, index } = this.#shop;
     const isForced = !goal.shape && goal.spec.onDelete === "force";
-    if (!isForced) await confirmDrained({ ports, view: index, settings: goal.spec.rollout }, action.group, members);
+    if (!isForced) await confirmDrained({ ports, view: index, settings: goal.spec.rollout }, group, members);
+  }
+
+  async #removeServers(action: Of<"remove" | "empty" | "delete">, assignment: Assignment): Promise<void> {
+    const { ports, requireLock } = this.#shop;
+    const members = action.kind === "remove" ? action.members : undefined;
+    await this.#confirm(action.group, assignment, members);
     requireLock();
     if (members) await ports.driver.remove(action.group, members);
     else if (action.kind === "empty") await ports.driver.empty(action.group);
@@ -105,7 +113,7 @@ export class Effects {
       const result = await this.#shop.ports.hooks.run(hook, { ...context, cluster: this.#shop.clusterName });
       if (result.ok) continue;
       if (hook.onFailure === "fail") throw new RolloutError(result.message);
-      assignment.say({ level: "warning", text: `Going on, as this hook's onFailure is continue. ${result.message}` });
+      assignment.say({ level: "warning", text: `Going on past a hook that may fail. ${result.message}` });
     }
   }
 

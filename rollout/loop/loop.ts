@@ -4,12 +4,12 @@ import type { Plan } from "../decide/plan.ts";
 import { progressOf, waitingProgress } from "../decide/progress.ts";
 import { duration } from "../decide/words.ts";
 import { messageOf, RolloutError } from "../errors.ts";
-import type { Outcome } from "../goal.ts";
+import type { Outcome, Progress } from "../goal.ts";
 import { ClusterIndex } from "../index/cluster-index.ts";
 import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
 import type { CloudView } from "../model/cloud.ts";
 import type { ClusterChange } from "../model/cluster.ts";
-import type { Ports } from "../ports.ts";
+import type { Order, Ports, Witness } from "../ports.ts";
 import type { Assignment } from "./assignment.ts";
 import { CloudWatch } from "./cloud-watch.ts";
 import { Dispatcher } from "./dispatcher.ts";
@@ -26,6 +26,8 @@ export interface LoopOptions {
   readonly clusterName: string;
   readonly assignments: ReadonlySet<Assignment>;
   readonly signal: AbortSignal;
+  /** The least time between decisions. */
+  readonly tickMs?: number | undefined;
   readonly onOutcome: (assignment: Assignment, outcome: Outcome) => void;
   readonly onFatal: (error: unknown) => void;
 }
@@ -36,7 +38,9 @@ export class Loop {
   readonly #traffic = new TrafficLog(this.#index);
   readonly #cloud: CloudWatch;
   readonly #dispatcher: Dispatcher;
+  readonly #witnesses: readonly Witness[];
   #journals = new Map<string, Journal>();
+  #orders: ReadonlyMap<string, Order> = new Map();
   #apiVersion = "";
   #easedAt: number | undefined;
   #watchTrouble: string | undefined;
@@ -52,7 +56,12 @@ export class Loop {
     const [index, traffic, wake] = [this.#index, this.#traffic, (): void => this.wake()];
     const requireLock = (): void => this.#requireLock();
     this.#options = options;
-    this.#cloud = new CloudWatch({ ...ports, cluster: index, signal, onChange: wake, onFatal });
+    this.#witnesses = ports.witnesses ?? [];
+    const onChange = (view: CloudView | undefined): void => {
+      if (view) for (const witness of this.#witnesses) witness.sawCloud?.(view);
+      this.wake();
+    };
+    this.#cloud = new CloudWatch({ ...ports, cluster: index, signal, tickMs: options.tickMs, onChange, onFatal });
     const cloud = this.#cloud;
     this.#dispatcher = new Dispatcher({
       ports,
@@ -82,9 +91,14 @@ export class Loop {
       ports.journal.readAll(),
       ports.cluster.version(),
       ports.cluster.watch((change) => this.#observe(change), onHealth),
+      ports.control?.watch((orders) => {
+        this.#orders = orders;
+        this.wake();
+      }),
     ]);
     this.#journals = parseJournals(texts);
     this.#apiVersion = version;
+    for (const witness of this.#witnesses) witness.started?.(this.#index);
     await this.#cloud.refresh();
     this.#occupied = false;
     this.wake();
@@ -92,7 +106,7 @@ export class Loop {
 
   wake(): void {
     this.#dirty = true;
-    const gapMs = Math.max(MIN_GAP_MS, this.#index.pods.size / PODS_PER_MS_OF_GAP);
+    const gapMs = Math.max(this.#options.tickMs ?? MIN_GAP_MS, this.#index.pods.size / PODS_PER_MS_OF_GAP);
     if (!this.#occupied) this.#turnAt(this.#lastTurnAt + gapMs);
   }
 
@@ -100,7 +114,11 @@ export class Loop {
     const isNewNode =
       change.kind === "node" && this.#index.nodes.get(change.object.name)?.serverId !== change.object.serverId;
     const wentDown = change.kind === "node" && !change.object.ready && this.#index.nodes.get(change.object.name)?.ready;
+    const isNewPod = change.kind === "pod" && !this.#index.pods.has(change.object.uid);
+    const now = this.#options.ports.clock.now();
     this.#index.apply(change);
+    for (const { stopwatch } of this.#options.assignments) stopwatch.saw(change, isNewPod, now);
+    for (const witness of this.#witnesses) witness.changed?.(change, this.#index);
     if ((isNewNode || wentDown) && this.#cloud.view) void this.#cloud.refresh();
     this.wake();
   }
@@ -156,7 +174,7 @@ export class Loop {
     }
     for (const assignment of this.#options.assignments) {
       const waiting = waitingProgress(`contact to return: ${trouble}`);
-      assignment.show({ ...waiting, ...assignment.shown, waitingFor: waiting.waitingFor });
+      this.#show(assignment, { ...waiting, ...assignment.shown, waitingFor: waiting.waitingFor });
       assignment.waitingSince.clear();
     }
     return this.#blindSince + MAX_BLIND_MS;
@@ -175,6 +193,7 @@ export class Loop {
       journals,
       missions,
       traffic,
+      orders: this.#orders,
       apiVersion: this.#apiVersion,
       easedAt: this.#easedAt,
     });
@@ -197,7 +216,7 @@ export class Loop {
     const known = assignment.failure;
     assignment.remember(plan, now);
     const progress = progressOf(plan);
-    if (progress) assignment.show(progress);
+    if (progress) this.#show(assignment, progress);
     for (const notice of plan.notices) assignment.say(notice);
     if (assignment.admitted && assignment.failure !== known) return this.wake();
     const operationId = this.#journals.get(assignment.pool)?.operation?.id ?? "";
@@ -211,6 +230,7 @@ export class Loop {
       await (entry ? journal.write(pool, serializeJournal(entry)) : journal.remove(pool));
       if (entry) this.#journals.set(pool, entry);
       else this.#journals.delete(pool);
+      for (const witness of this.#witnesses) witness.journalled?.(pool, entry);
       this.wake();
     }
     if (plan.admission) {
@@ -218,7 +238,16 @@ export class Loop {
       this.#traffic.adopt(plan.admission.moves);
     }
     if (!plan.outcome) return;
+    for (const witness of this.#witnesses) {
+      const text = await witness.concluded?.(assignment.pool, plan.outcome);
+      if (text !== undefined) assignment.say({ level: "info", text });
+    }
     this.#options.onOutcome(assignment, plan.outcome);
     this.wake();
+  }
+
+  #show(assignment: Assignment, progress: Progress): void {
+    if (assignment.show(progress))
+      for (const witness of this.#witnesses) witness.progressed?.(assignment.pool, progress);
   }
 }

@@ -68,7 +68,8 @@ function surgeFaults(pool: Pool, target: PlacedShape, others: readonly Pool[]): 
   return [{ path: isRoll ? "rollout.maxSurge" : "size", message }];
 }
 
-function exitFaults({ roster }: Pool): ConfigFault[] {
+function exitFaults({ roster, plan }: Pool): ConfigFault[] {
+  if (plan.mission.goal.drainOnly) return [];
   return roster.groups
     .filter((group) => !group.can.reachZero && !group.can.delete)
     .filter(

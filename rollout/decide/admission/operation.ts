@@ -68,6 +68,7 @@ function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: 
       holes: holesIn(group),
       surplus: isSameTarget ? operation.surplus : [],
       soakingSince: isSameTarget ? operation.soakingSince : undefined,
+      approval: isSameTarget ? operation.approval : undefined,
       managed: managedWith(operation.managed, shape),
       changesServers: operation.changesServers || !isReached(snapshot, journal, target),
     },

@@ -4,7 +4,7 @@ import type { Pool } from "../pool.ts";
 import { duration, listed } from "../words.ts";
 import type { Drain } from "./backlog.ts";
 import { deletePod } from "./evictions.ts";
-import { describeHold, isStuck } from "./holds.ts";
+import { describeHold, isPressing } from "./holds.ts";
 import { volumesToDetach, workOf } from "./treatment.ts";
 
 const RESUME = 'Then run "pulumi up" to go on.';
@@ -28,7 +28,7 @@ interface Obstacle {
 function obstacleOf({ pool, server: { node }, held, pods, working }: Drain): Obstacle[] {
   // What merely comes after somebody's work shares that work's clock.
   if (held && (!working || held.hold.kind !== "last")) {
-    return [{ pressing: isStuck(held.hold), describe: () => describeHold(held.pod, held.hold) }];
+    return [{ pressing: isPressing(held.hold), describe: () => describeHold(held.pod, held.hold) }];
   }
   const volumes = pods.length === 0 ? volumesToDetach(pool.snapshot.cluster, node) : [];
   if (volumes.length === 0) return [];

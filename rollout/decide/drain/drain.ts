@@ -5,6 +5,7 @@ import type { Growth } from "../growth.ts";
 import { type Pool, pose } from "../pool.ts";
 import { hasNode, isStarted, isUp, type NodeServer, type Server } from "../roster.ts";
 import type { Snapshot } from "../snapshot.ts";
+import type { Leash } from "../steering.ts";
 import { Backlog, Drain } from "./backlog.ts";
 import { type Outlook, planEvictions } from "./evictions.ts";
 import { Gates } from "./gates.ts";
@@ -22,6 +23,7 @@ export interface Mover {
   readonly pool: Pool;
   readonly growth: Growth;
   readonly relapsed: boolean;
+  readonly leash: Leash;
 }
 
 export interface DrainReport {
@@ -109,11 +111,13 @@ class Pass {
   run(): Map<Pool, DrainReport> {
     this.#evict();
     const chosen = this.#select();
-    const isMoving = this.#fronts.some(({ pool, started }) =>
-      [...started, ...pool.roster.leaving.filter((server) => chosen.has(server))].some(
-        (server) => !pool.forced && !isVacant(pool, server),
-      ),
-    );
+    const isMoving = this.#fronts
+      .filter((front) => !this.#isHeld(front))
+      .some(({ pool, started }) =>
+        [...started, ...pool.roster.leaving.filter((server) => chosen.has(server))].some(
+          (server) => !pool.forced && !isVacant(pool, server),
+        ),
+      );
     for (const [node, pool] of this.#terrain.avoided) {
       if (isMoving || markOf(node)) pose(pool, node, { step: "fenced", fence: this.#fence });
     }
@@ -122,6 +126,10 @@ class Pass {
 
   #isAlarmed({ pool, relapsed }: Front): boolean {
     return relapsed || this.#recovery.alarmed.has(pool) || pool.plan.failure !== undefined;
+  }
+
+  #isHeld({ pool, leash }: Front): boolean {
+    return leash === "held" || (leash === "canary" && this.#windows.get(pool)?.evidence !== 0);
   }
 
   #evict(): void {
@@ -133,7 +141,12 @@ class Pass {
       this.#health,
     ];
     const guards = guardsOf(snapshot, health, recovery);
-    const backlog = new Backlog([...this.#drains.values()].flat(), health, guards.sole);
+    const free = this.#fronts.filter((front) => !this.#isHeld(front));
+    const backlog = new Backlog(
+      free.flatMap(({ pool }) => this.#drainsIn(pool)),
+      health,
+      guards.sole,
+    );
     const fence = this.#fence;
     const isHalted = this.#fronts.some((front) => this.#isAlarmed(front));
     this.#paused = isHalted || guards.down !== undefined || places.isRelieving || !areFencesUp(terrain, fence);
@@ -149,7 +162,7 @@ class Pass {
     ) {
       return;
     }
-    const front = this.#fronts.find(
+    const front = free.find(
       ({ pool, roomComing }) => !roomComing && this.#drainsIn(pool).some(({ homeless }) => homeless.length > 0),
     );
     if (front)
@@ -164,12 +177,16 @@ class Pass {
     const pools = this.#fronts.map(({ pool }) => pool);
     const ledger = new RoomLedger(() => this.#places.freshLanding(), pools, this.#health);
     const chosen = this.#fronts.flatMap((front) => {
-      const { pool, permitted, roomComing } = front;
+      const { pool, permitted, roomComing, leash, started } = front;
       if (pool.forced) return pool.roster.leaving;
-      if (this.#isAlarmed(front) || this.#places.isRelieving) return [];
+      if (this.#isAlarmed(front) || this.#places.isRelieving || this.#isHeld(front) || leash === "finishing") return [];
+      if (leash === "canary" && started.length > 0) return [];
       if (permitted) return [...permitted].filter(({ mark }) => mark?.step !== "restoring");
       const needsCanary = this.#windows.get(pool)?.evidence === 0;
-      return selectServers({ pool, drains: this.#drainsIn(pool), roomComing, needsCanary }, ledger);
+      const servers = selectServers({ pool, drains: this.#drainsIn(pool), roomComing, needsCanary }, ledger);
+      return leash === "canary"
+        ? [servers.find((server) => !isVacant(pool, server)) ?? servers.slice(0, 1)].flat()
+        : servers;
     });
     return new Set(chosen);
   }
@@ -179,10 +196,12 @@ class Pass {
     const started = new Set(front.started);
     const drains = this.#drainsIn(pool);
     const urgent = areInTheWay({ pool, drains, emptied: vacant }, this.#places);
+    // People may keep it waiting for days.
+    const fence = isMoving || front.leash === "free" ? this.#fence : "soft";
     const drained = pool.roster.leaving.filter((server) => {
       if (started.has(server) || chosen.has(server)) return sendOff(pool, server);
       const isFenced = isUp(server) && (isMoving || fenceOf(server.node) !== undefined);
-      holdBack(pool, server, isFenced ? this.#fence : undefined);
+      holdBack(pool, server, isFenced ? fence : undefined);
       return false;
     });
     const inFlight = this.#recovery.inFlight.get(pool) ?? 0;

@@ -152,10 +152,11 @@ class Dispatcher {
     if (!pod.owner || places.reserve(pod)) return undefined;
     const { pool } = drain;
     const gainsByIt = pool.bounds.unordered > 0 || (pool.plan.mission.goal.avoid ?? []).length > 0;
-    const maySpill = gainsByIt && !outlooks.get(pool)?.roomComing && this.#foremost.get(pool) === drain;
+    const roomComing = outlooks.get(pool)?.roomComing ?? false;
+    const maySpill = gainsByIt && !roomComing && this.#foremost.get(pool) === drain;
     if (maySpill && places.reserveOnOldNode(pod)) return fencesAreSoft ? undefined : { kind: "evidence" };
     drain.homeless.push(pod);
-    return { kind: "noPlace", explain: () => places.explain(pod) };
+    return { kind: "noPlace", roomComing, explain: () => places.explain(pod) };
   }
 }
 

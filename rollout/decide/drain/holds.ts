@@ -11,13 +11,15 @@ export type Hold =
   | { readonly kind: "unwell"; readonly healthy: number; readonly desired: number }
   | { readonly kind: "ordinal"; readonly below: Pod }
   | { readonly kind: "refused"; readonly message: string }
-  | { readonly kind: "noPlace"; readonly explain: () => string }
+  | { readonly kind: "noPlace"; readonly roomComing: boolean; readonly explain: () => string }
   | { readonly kind: "ownerless" | "returning" | "terminating" | "lingering" | "cutOff" };
 
 const PASSING = new Set<Hold["kind"]>(["turn", "evidence", "last", "budgetInUse", "terminating"]);
 
 /** It will not end by our own progress alone. */
 export const isStuck = ({ kind }: Hold): boolean => !PASSING.has(kind);
+
+export const isPressing = (hold: Hold): boolean => isStuck(hold) && !(hold.kind === "noPlace" && hold.roomComing);
 
 export const budgetFigures = ({ id, required, healthy, expected }: Budget): string =>
   `PodDisruptionBudget ${id} requires ${required} of ${expected} pods healthy, and ${healthy} ${healthy === 1 ? "is" : "are"}`;
@@ -65,6 +67,7 @@ function cause(pod: Pod, hold: Hold): string {
     case "refused":
       return `its eviction was refused: ${sentence(hold.message)}`;
     case "noPlace":
+      if (hold.roomComing) return "it moves once a new node has room for it.";
       return `it has no place to land (${hold.explain()}). Make room for it.`;
     case "lingering":
       return pod.finalizers.length > 0

@@ -3,7 +3,8 @@ import type { ClusterView, Replicas } from "../../index/cluster-index.ts";
 import type { Pod } from "../../model/cluster.ts";
 import type { Entry } from "./backlog.ts";
 
-const MIN_START_MS = 1000;
+/** Pod times come in whole seconds, so shorter ones are mostly noise. */
+const MIN_START_MS = 5000;
 const MAX_START_MS = 30 * 60_000;
 /** A StatefulSet's pod must stop before its replacement starts. */
 const STOP_FACTOR = 1.4;
@@ -44,7 +45,11 @@ function queueOf({ cluster, leaving }: Ground, replicas: Replicas, entries: Entr
   const [budget] = cluster.budgetsOf(pod);
   const allowed = budget ? Math.max(1, budget.expected - budget.required) : paceOf(replicas.live);
   const atOnce = cluster.workloads.get(replicas.id)?.ordered ? 1 : allowed;
-  const startMs = startMsOf(pod);
+  // The quickest of them, as a pod may have waited for a node or been unready since.
+  const startMs = entries.reduce(
+    (least, entry) => (entry.pod.ready ? Math.min(least, startMsOf(entry.pod)) : least),
+    MAX_START_MS,
+  );
   let left = 0;
   for (const { nodeName = "", deletionDeadline } of replicas.pods)
     if (leaving.has(nodeName) && !deletionDeadline) left++;
@@ -60,7 +65,6 @@ export function prioritize(ground: Ground, backlog: ReadonlyMap<Replicas, Entry[
     (least, { risk, startMs }) => (risk === 0 ? Math.min(least, startMs) : least),
     Infinity,
   );
-  // Pod times come in whole seconds.
-  const isSlow = ({ startMs }: Queue): number => Number(startMs > 1.5 * quickest + 1000);
+  const isSlow = ({ startMs }: Queue): number => Number(startMs > 1.5 * quickest);
   return queues.sort((a, b) => a.risk - b.risk || isSlow(a) - isSlow(b) || b.chainMs - a.chainMs);
 }

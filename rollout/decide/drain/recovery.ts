@@ -50,7 +50,8 @@ function awaitPod(pool: Pool, move: Move, pod: Pod): void {
   // The server that it waits for has a clock of its own.
   const awaitsServer = pod.nodeName === undefined && (bounds.booting > 0 || roster.departing.length > 0);
   const wait = { pressing: pod.restarts > 0, describe, ...(!awaitsServer && { key: `recover ${pod.uid}`, limitMs }) };
-  const isLooping = pod.restarts >= CRASH_LOOP_RESTARTS && plan.hasCome(pod.createdAt + limitMs);
+  const isLooping =
+    pod.restarts >= CRASH_LOOP_RESTARTS && plan.order?.kind !== "pause" && plan.hasCome(pod.createdAt + limitMs);
   if (!plan.wait(wait) && !isLooping) return;
   const servers = roster.staying.flatMap(({ node, member }) => (node && node.name === pod.nodeName ? member : []));
   const message =

@@ -53,25 +53,33 @@ describe("Landing's explanations", () => {
   const on = (name, wants = {}) => podWith(name, wants, "g");
   const cases = [
     [[], {}, "there is no node to take it"],
-    [[node("g1"), node("g2"), node("g3", { cordoned: true })], cpu(5000), "2 lack cpu, 1 is cordoned"],
-    [[node("g")], { requests: { cpu: 5000, memory: 17 * GIB } }, "1 lacks cpu, 1 lacks memory"],
-    [[node("g", { allocatable: { pods: 0 } })], {}, "1 lacks room for another pod"],
-    [[node("g")], { nodeSelector: selectorOf({ a: "b" }) }, "1 does not match its node selector or affinity"],
-    [[node("g"), on("proxy-1", HTTP)], HTTP, "1 has host port 80 in use"],
-    [[node("g")], { spread: [spread("web")] }, `1 lacks the label ${ZONE}`],
-    [[node("g"), node("blue"), on("web-2")], { spread: [spread("web", HOST)] }, `1 would skew its spread over ${HOST}`],
-    [[node("g")], { affinity: [term("db")] }, `1 has no pod that its affinity requires in the same ${HOST}`],
+    [[node("g1"), node("g2"), node("g3", { cordoned: true })], cpu(5000), "2 nodes lack cpu, 1 node is cordoned"],
+    [[node("g")], { requests: { cpu: 5000, memory: 17 * GIB } }, "1 node lacks cpu, 1 node lacks memory"],
+    [[node("g", { allocatable: { pods: 0 } })], {}, "1 node lacks room for another pod"],
+    [[node("g")], { nodeSelector: selectorOf({ a: "b" }) }, "1 node does not match its node selector or affinity"],
+    [[node("g"), on("proxy-1", HTTP)], HTTP, "1 node has host port 80 in use"],
+    [[node("g")], { spread: [spread("web")] }, `1 node lacks the label ${ZONE}`],
+    [
+      [node("g"), node("blue"), on("web-2")],
+      { spread: [spread("web", HOST)] },
+      `1 node would skew its spread over ${HOST}`,
+    ],
+    [[node("g")], { affinity: [term("db")] }, `1 node has no pod that its affinity requires in the same ${HOST}`],
     [
       [node("g"), on("db-1")],
       { antiAffinity: [term("db")] },
-      `1 has a pod that its anti-affinity avoids in the same ${HOST}`,
+      `1 node has a pod that its anti-affinity avoids in the same ${HOST}`,
     ],
     [
       [node("g"), on("db-1", { antiAffinity: [term("web")] })],
       {},
-      `1 has a pod whose anti-affinity refuses it in the same ${HOST}`,
+      `1 node has a pod whose anti-affinity refuses it in the same ${HOST}`,
     ],
-    [[..."fedcba"].map(tainted), {}, `${[..."abcde"].map((key) => `1 has the taint ${key}`).join(", ")}, and more`],
+    [
+      [..."fedcba"].map(tainted),
+      {},
+      `${[..."abcde"].map((key) => `1 node has the taint ${key}`).join(", ")}, and more`,
+    ],
   ];
   for (const [objects, wants, explanation] of cases) {
     it(`says "${explanation}"`, () => {
@@ -82,15 +90,15 @@ describe("Landing's explanations", () => {
   it("names the volume that ties a pod to a zone or a host", () => {
     const tied = (name, labels) => volume(name, { nodeAffinity: [selectorOf(labels)] });
     const landing = landingOn([inZone("green", "a"), tied("disk", { [ZONE]: "c" }), tied("local", { [HOST]: "blue" })]);
-    assert.equal(landing.explain(pod("db-1", { claims: ["disk"] })), "1 is outside the zone of volume disk");
-    assert.equal(landing.explain(pod("db-2", { claims: ["local"] })), "1 is outside the reach of volume local");
+    assert.equal(landing.explain(pod("db-1", { claims: ["disk"] })), "1 node is outside the zone of volume disk");
+    assert.equal(landing.explain(pod("db-2", { claims: ["local"] })), "1 node is outside the reach of volume local");
   });
 
   it("follows later promises", () => {
     const landing = landingOn([node("green")]);
     const mover = podWith("web-1", { requests: { cpu: 1000, memory: 17 * GIB } });
-    assert.equal(landing.explain(mover), "1 lacks memory");
+    assert.equal(landing.explain(mover), "1 node lacks memory");
     landing.reserve(podWith("db-1", cpu(4000)));
-    assert.equal(landing.explain(mover), "1 lacks cpu, 1 lacks memory");
+    assert.equal(landing.explain(mover), "1 node lacks cpu, 1 node lacks memory");
   });
 });

@@ -1,0 +1,64 @@
+/** What people have a say in while a rollout runs: orders, the approval gate and maintenance windows. */
+import { nextOpening } from "../spec/window.ts";
+import { notify } from "./notifications.ts";
+import { amend, type Pool } from "./pool.ts";
+import { isStarted } from "./roster.ts";
+
+/**
+ * How far a pool may go by itself. "finishing": drains under way go on, and no other starts. "canary": one node may
+ * drain until a pod is healthy on the new ones, and none is removed. "held": no pod moves, and no server comes or goes.
+ */
+export type Leash = "free" | "finishing" | "canary" | "held";
+
+const awaitsApproval = ({ spec, onTrial, operation, bounds, roster }: Pool): boolean =>
+  spec.rollout.approval && onTrial && !operation.approval?.granted && bounds.proven > 0 && roster.leaving.length > 0;
+
+export function obeyAbort({ plan, operation }: Pool): void {
+  if (plan.order?.kind !== "abort" || operation.rollback || operation.stage === "closing") return;
+  plan.fail(`The rollout was aborted by ${plan.order.by}.`, "rollback");
+}
+
+/** The canary has done its part. Only a `resume` that comes after this approves it. */
+export function reachGate(pool: Pool): void {
+  amend(pool, () => ({ approval: { afterOrder: pool.plan.order?.id ?? "", granted: false } }));
+}
+
+function awaitApproval(pool: Pool, afterOrder: string): void {
+  const { plan, name } = pool;
+  if (plan.order?.kind === "resume" && plan.order.id !== afterOrder) {
+    plan.inform(`Approved by ${plan.order.by}.`);
+    return amend(pool, () => ({ approval: { afterOrder, granted: true } }));
+  }
+  const request = `Try the new nodes, then run "node-rollout resume ${name}" or "node-rollout abort ${name}".`;
+  plan.wait({ pressing: true, describe: () => `approval. ${request}` });
+  notify(pool, "approvalNeeded", `Pool ${name} has passed its canary, and waits for approval. ${request}`);
+}
+
+/** A rollback waits for no window. */
+function isOutsideWindows({ spec, operation, roster, snapshot, plan, forced }: Pool): boolean {
+  if (operation.rollback || forced || roster.leaving.every(isStarted)) return false;
+  const opening = nextOpening(spec.rollout.windows, snapshot.now);
+  if (plan.hasCome(opening)) return false;
+  plan.wait({ describe: () => `the next maintenance window, at ${new Date(opening).toISOString().slice(0, 16)}Z` });
+  return true;
+}
+
+export function leashOf(pool: Pool): Leash {
+  const { plan, name, operation } = pool;
+  const { order } = plan;
+  if (order?.kind === "pause") {
+    plan.wait({
+      pressing: true,
+      describe: () => `"node-rollout resume ${name}", as ${order.by} has paused the rollout`,
+    });
+    notify(pool, "paused", `The rollout of pool ${name} was paused by ${order.by}.`, order.id);
+    return "held";
+  }
+  if (awaitsApproval(pool) && operation.approval) {
+    awaitApproval(pool, operation.approval.afterOrder);
+    return "held";
+  }
+  const isOutside = isOutsideWindows(pool);
+  if (awaitsApproval(pool) && (!isOutside || pool.roster.leaving.some(isStarted))) return "canary";
+  return isOutside ? "finishing" : "free";
+}
