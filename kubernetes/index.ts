@@ -1,4 +1,4 @@
-import type { ClusterPort, JournalPort, LockPort } from "../rollout/ports.ts";
+import type { ClusterPort, ControlPort, JournalPort, LockPort, Witness } from "../rollout/ports.ts";
 import { createClusterPort } from "./cluster.ts";
 import { type Env, loadKubeconfig } from "./config/files.ts";
 import { profileOf } from "./config/profile.ts";
@@ -6,6 +6,10 @@ import { Api } from "./http/api.ts";
 import { Transport } from "./http/transport.ts";
 import { ConfigMapJournal } from "./journal.ts";
 import { LeaseLock } from "./lock.ts";
+import { Bulletin } from "./steering/bulletin.ts";
+import { createDesk, type Desk } from "./steering/desk.ts";
+import { NodeEvents } from "./steering/node-events.ts";
+import { OrderWatch } from "./steering/order-watch.ts";
 
 export interface KubernetesOptions {
   /** A path, or the text itself. Without it, the files of KUBECONFIG, or else ~/.kube/config. */
@@ -21,6 +25,9 @@ export interface KubernetesConnection {
   readonly cluster: ClusterPort;
   readonly journal: JournalPort;
   readonly lock: LockPort;
+  readonly control: ControlPort;
+  readonly witnesses: readonly Witness[];
+  readonly desk: Desk;
   /** The API server's URL. */
   readonly server: string;
   /** Ends the watches, releases the lock if it is still held, and drops the connections. */
@@ -38,10 +45,16 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
   const closing = new AbortController();
   const api = new Api(transport, AbortSignal.any([signal, closing.signal]));
   const lock = new LeaseLock(api, identity);
+  const orders = new OrderWatch(api);
+  const bulletin = new Bulletin();
+  lock.enclosures = () => bulletin.annotations();
   return {
     cluster: createClusterPort(api),
     journal: new ConfigMapJournal(api),
     lock,
+    control: orders,
+    witnesses: [bulletin, new NodeEvents(api, identity), orders],
+    desk: createDesk(api),
     server: profile.server,
     async close() {
       closing.abort();

@@ -30,18 +30,20 @@ export const LOCK_TIMING: LockTiming = {
 
 const NAME = "node-rollout";
 const COLLECTION = pathOf("leases", { namespace: STATE_NAMESPACE });
-const PATH = pathOf("leases", { namespace: STATE_NAMESPACE, name: NAME });
+export const LEASE_PATH = pathOf("leases", { namespace: STATE_NAMESPACE, name: NAME });
 /** Two runners may give the same identity. */
 const RUNNER_ANNOTATION = "node-rollout/runner";
 
 type Send = <T>(call: Call) => Promise<T>;
 type Listener = Parameters<LockPort["acquire"]>[0];
 
-const holderOf = (lease: RawLease | undefined): string => lease?.spec?.holderIdentity ?? "";
-const pulseOf = (lease: RawLease): string => JSON.stringify(lease.spec);
+export const holderOf = (lease: RawLease | undefined): string => lease?.spec?.holderIdentity ?? "";
+export const pulseOf = (lease: RawLease): string => JSON.stringify(lease.spec);
 const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
 
 export class LeaseLock implements LockPort {
+  /** Annotations that ride along with each renewal. */
+  enclosures: () => Record<string, string> = () => ({});
   readonly #api: Api;
   readonly #identity: string;
   readonly #timing: LockTiming;
@@ -82,7 +84,7 @@ export class LeaseLock implements LockPort {
       const lease = await this.#read(this.#sendDirect);
       if (!lease || !this.#isOurs(lease)) return;
       const { resourceVersion } = lease.metadata;
-      await this.#sendDirect({ method: "DELETE", path: PATH, body: { preconditions: { resourceVersion } } });
+      await this.#sendDirect({ method: "DELETE", path: LEASE_PATH, body: { preconditions: { resourceVersion } } });
     } catch {
       // The Lease runs out by itself.
     }
@@ -146,7 +148,7 @@ export class LeaseLock implements LockPort {
       metadata: {
         name: NAME,
         resourceVersion: over?.metadata.resourceVersion,
-        annotations: { [RUNNER_ANNOTATION]: this.#runner },
+        annotations: { ...this.enclosures(), [RUNNER_ANNOTATION]: this.#runner },
       },
       spec: {
         holderIdentity: this.#identity,
@@ -157,7 +159,7 @@ export class LeaseLock implements LockPort {
     };
     this.#claimed = true;
     const written = await (over
-      ? send<RawLease>({ method: "PATCH", path: PATH, body }).catch(ignoring(isStale))
+      ? send<RawLease>({ method: "PATCH", path: LEASE_PATH, body }).catch(ignoring(isStale))
       : send<RawLease>({ method: "POST", path: COLLECTION, body }).catch(ignoring(isConflict)));
     // The conflict may be with this very write, sent again after its reply was lost.
     this.#lease = written ?? (await this.#read(send));
@@ -167,7 +169,7 @@ export class LeaseLock implements LockPort {
   }
 
   #read(send: Send): Promise<RawLease | undefined> {
-    return send<RawLease>({ method: "GET", path: PATH }).catch(ignoring(isNotFound));
+    return send<RawLease>({ method: "GET", path: LEASE_PATH }).catch(ignoring(isNotFound));
   }
 
   /** Past the queue, so that a burst of evictions cannot starve a renewal, and with no regard to the signal. */

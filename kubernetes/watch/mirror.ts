@@ -22,6 +22,8 @@ export const WATCH_TIMING: WatchTiming = { silenceMs: 90_000, openMs: 3000, firs
 
 export interface MirrorOptions<Item> {
   readonly resource: Resource;
+  /** Follows this one object, and needs no right to any other namespace. */
+  readonly only?: { readonly namespace: string; readonly name: string };
   /** An object for which it returns nothing counts as absent. */
   readonly trim: (raw: never) => Item | undefined;
   readonly onChange: (item: Item, removed: boolean) => void;
@@ -50,11 +52,16 @@ export class Mirror<Item> {
   readonly #api: Api;
   readonly #options: MirrorOptions<Item>;
   readonly #entries = new Map<string, Entry<Item>>();
+  readonly #path: string;
+  readonly #filter: Record<string, string>;
   #resourceVersion: string | undefined;
 
   constructor(api: Api, options: MirrorOptions<Item>) {
     this.#api = api;
     this.#options = options;
+    const { resource, only } = options;
+    this.#path = pathOf(resource, { namespace: only?.namespace });
+    this.#filter = only ? { fieldSelector: `metadata.name=${only.name}` } : {};
   }
 
   get(namespace: string, name: string): Item | undefined {
@@ -111,8 +118,9 @@ export class Mirror<Item> {
   async #list(signal: AbortSignal): Promise<string> {
     signal.throwIfAborted();
     const { items, resourceVersion } = await this.#api.list(
-      pathOf(this.#options.resource),
+      this.#path,
       (raw: Stored) => [keyOf(raw), this.#entryOf(raw)] as const,
+      this.#filter,
     );
     signal.throwIfAborted();
     const listed = new Map(items);
@@ -124,8 +132,8 @@ export class Mirror<Item> {
 
   async #watch(resourceVersion: string, signal: AbortSignal, onOpen: () => void): Promise<void> {
     const { resource, timing } = this.#options;
-    const query = { watch: "true", allowWatchBookmarks: "true", resourceVersion };
-    const call = { method: "GET", path: pathOf(resource), query } as const;
+    const query = { ...this.#filter, watch: "true", allowWatchBookmarks: "true", resourceVersion };
+    const call = { method: "GET", path: this.#path, query } as const;
     for await (const line of this.#api.transport.lines(call, { signal, silenceMs: timing.silenceMs, onOpen })) {
       signal.throwIfAborted();
       const { type, object } = JSON.parse(line) as WatchEvent;

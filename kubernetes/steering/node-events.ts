@@ -1,0 +1,97 @@
+/** Tells of each node's part in a rollout where `kubectl describe node` shows it. Best effort. */
+import { randomUUID } from "node:crypto";
+import { setTimeout as delay } from "node:timers/promises";
+import PQueue from "p-queue";
+import type { ClusterView } from "../../rollout/index/cluster-index.ts";
+import { type Mark, markOf, type Step } from "../../rollout/marks.ts";
+import type { ClusterChange, Node } from "../../rollout/model/cluster.ts";
+import type { Witness } from "../../rollout/ports.ts";
+import type { Api } from "../http/api.ts";
+import { hasCode } from "../http/errors.ts";
+import { pathOf } from "../http/paths.ts";
+
+/** Events about objects with no namespace must be in this one. */
+const COLLECTION = pathOf("events", { namespace: "default" });
+const FLUSH_MS = 2000;
+
+const MESSAGES = {
+  RolloutProven: "Runs the requested image, is Ready and has passed its checks",
+  RolloutDraining: "Cordoned, and its pods are being evicted",
+  RolloutDrained: "Its pods have left, so its server can be removed",
+  RolloutRestored: "Back in service, as its drain was called off",
+} as const;
+
+type Reason = keyof typeof MESSAGES;
+
+const isAmong = (step: Step | undefined, ...steps: Step[]): boolean => step !== undefined && steps.includes(step);
+
+export function reasonFor(before: Step | undefined, after: Step | undefined): Reason | undefined {
+  if (before === after) return undefined;
+  if (after === "draining") return "RolloutDraining";
+  if (after === "drained") return "RolloutDrained";
+  if (isAmong(after, "proving", "preDrain", "restoring")) return undefined;
+  if (isAmong(before, "preDrain", "draining", "drained", "restoring")) return "RolloutRestored";
+  const isProven = after === "proven" || isAmong(after, "entering", "serving");
+  return isProven && (before === undefined || before === "proving") ? "RolloutProven" : undefined;
+}
+
+export class NodeEvents implements Witness {
+  readonly #api: Api;
+  readonly #identity: string;
+  /** Few at a time, so that evictions never queue behind them. */
+  readonly #outbox = new PQueue({ concurrency: 2 });
+  /** By the Node's UID. */
+  readonly #marks = new Map<string, Mark>();
+  readonly #told = new Set<string>();
+  #view: ClusterView | undefined;
+  #isForbidden = false;
+
+  constructor(api: Api, identity: string) {
+    this.#api = api;
+    this.#identity = identity;
+  }
+
+  started(view: ClusterView): void {
+    for (const node of view.nodes.values()) this.#see(node);
+    this.#view = view;
+  }
+
+  changed(change: ClusterChange, view: ClusterView): void {
+    // The view's copy, as a watch can deliver a version that the reply to a patch has overtaken.
+    const node = change.kind === "node" && this.#view && view.nodes.get(change.object.name);
+    if (node) this.#see(node);
+  }
+
+  async concluded(): Promise<undefined> {
+    for (const node of this.#view?.nodes.values() ?? []) this.#see(node);
+    await Promise.race([this.#outbox.onIdle(), delay(FLUSH_MS, undefined, { ref: false })]);
+  }
+
+  #see(node: Node): void {
+    const [before, after] = [this.#marks.get(node.uid), markOf(node)];
+    if (after) this.#marks.set(node.uid, after);
+    else this.#marks.delete(node.uid);
+    const reason = reasonFor(before?.step, after?.step);
+    if (!this.#view || !reason || this.#told.has(node.uid + reason)) return;
+    this.#told.add(node.uid + reason);
+    const body = this.#event(node, reason, (after ?? before)?.pool ?? "");
+    this.#outbox
+      .add(async () => this.#isForbidden || this.#api.sendOnce({ method: "POST", path: COLLECTION, body }))
+      .catch((error: unknown) => (this.#isForbidden ||= hasCode(error, 403)));
+  }
+
+  #event({ name, uid }: Node, reason: Reason, pool: string): object {
+    const now = new Date().toISOString();
+    return {
+      metadata: { name: `node-rollout.${randomUUID()}` },
+      involvedObject: { apiVersion: "v1", kind: "Node", name, uid },
+      type: "Normal",
+      reason,
+      message: `${MESSAGES[reason]} (pool ${pool}, run by ${this.#identity}).`,
+      source: { component: "node-rollout" },
+      firstTimestamp: now,
+      lastTimestamp: now,
+      count: 1,
+    };
+  }
+}
