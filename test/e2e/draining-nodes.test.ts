@@ -77,7 +77,7 @@ describeDraining("nodes and volumes", () => {
     await until("the pod's replacement", () => podsOf("db").some(isReady));
     const { removals } = await pool.assertReplaced({ excused: ["default/db"], minReadyNodes: 0, proveFirst: false });
     assert.equal(removals[0].wasRunning, false);
-    run.assertSaid(new RegExp(pool.blue[0]));
+    assert.deepEqual(run.warnings, []);
   });
 
   it("does not force a node that is only cut off, and goes on once its server is off", async () => {

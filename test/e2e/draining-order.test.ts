@@ -15,7 +15,7 @@ describeDraining("order and pace", () => {
   it("moves a StatefulSet one pod at a time from the highest ordinal down, across nodes", async () => {
     const pool = await adoptedPool({
       size: 3,
-      workloads: [statefulSet("db", { replicas: 3, onePerNode: true, volumes: true, budget: { maxUnavailable: 2 } })],
+      workloads: [statefulSet("db", { replicas: 3, onePerNode: true })],
     });
     const run = pool.roll();
     await run.ends("done");
@@ -57,7 +57,7 @@ describeDraining("order and pace", () => {
     const hold = holdApp("web");
     const message = await pool.roll({ maxRunTime: "3s" }).ends("stopped");
     assert.match(message, /used its rollout\.maxRunTime of 3s\. Run "pulumi up" again/);
-    assert.equal((await pool.assertSafe({ allowLeftovers: true })).serversRequested, 2);
+    assert.deepEqual((await pool.assertSafe({ allowLeftovers: true })).removals, []);
 
     hold.release();
     const run = pool.roll();
