@@ -65,7 +65,7 @@ function summaryOf({ operation, snapshot, plan }: Pool): Summary {
 /** What this rollout did not get to measure stays as the last one left it. */
 function lessonsOf({ journal, operation, plan }: Pool): Pick<Journal, "timings" | "failures"> {
   const { workloads, ...times } = plan.mission.stopwatch.read();
-  const measured = Object.fromEntries(Object.entries(times).filter(([, ms]) => ms !== undefined));
+  const measured = Object.fromEntries(Object.entries<number | undefined>(times).filter(([, ms]) => ms !== undefined));
   const kept = Object.keys(workloads).length > 0 ? workloads : (journal.timings?.workloads ?? {});
   return {
     timings: { ...journal.timings, ...measured, workloads: kept },

@@ -12,7 +12,7 @@ export interface Doubt {
   readonly pod?: Pod | undefined;
 }
 
-const isStartupTaint = ({ key, effect }: Taint): boolean =>
+export const isStartupTaint = ({ key, effect }: Taint): boolean =>
   effect !== "PreferNoSchedule" &&
   key !== "node.kubernetes.io/unschedulable" &&
   (key.startsWith("node.kubernetes.io/") || key.endsWith("/uninitialized") || key.endsWith("/agent-not-ready"));
@@ -53,7 +53,7 @@ function daemonDoubt({ snapshot: { cluster }, operation }: Pool, node: Node): Do
   return undefined;
 }
 
-export function describeDown({ member, node }: Server): string {
+export function describeDown({ member, node }: Pick<Server, "member" | "node">): string {
   if (member.status === "off") return "its server is off";
   if (member.status === "failed") return `its server has failed (${member.fault ?? "the cloud gives no reason"})`;
   if (!node) return member.status === "building" ? "its server is still building" : "it has not joined the cluster";

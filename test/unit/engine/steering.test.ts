@@ -82,11 +82,13 @@ describe("steering, on the model", () => {
     const sim = await pool({
       workloads: [deployment("slow", 4, { onePerNode: true, maxUnavailable: 1, startMs: 480_000 })],
     });
-    const evictions = logCalls(sim, "cluster.evict");
+    const hours = new Set();
+    sim.world.calls.intercept(
+      ({ kind }) => kind === "cluster.evict" && hours.add(new Date(sim.clock.now()).getUTCHours()),
+    );
     const windows = [{ start: "0 3,9 * * *", duration: "10m", timeZone: "Europe/Berlin" }];
     await rollCleanly(sim, sim.goal("workers", quick({ maxSurge: 1, windows })));
-    // The model starts at midnight UTC in winter.
-    assert.deepEqual([...new Set(evictions.map(({ at }) => Math.floor(at / 3600)))], [2, 8]);
+    assert.deepEqual([...hours], [2, 8]);
   });
 
   it("tells people once of each thing that happens, and goes on if it cannot", async () => {
