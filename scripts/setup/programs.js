@@ -5,6 +5,8 @@ const NODE = "22.22.3";
 const KUBERNETES = "1.34.3";
 const ETCD = { conda: "3.4.16", release: "3.5.21" };
 export const PULUMI = { conda: "3.125.0", release: "3.277.0" };
+const OPENTOFU = "1.11.5";
+const ACTIONLINT = "1.7.12";
 
 const goArch = (arch) => (arch === "x64" ? "amd64" : arch);
 
@@ -92,4 +94,30 @@ const pulumi = {
   },
 };
 
-export const programs = [node, etcd, ...controlPlane, kubectl, pulumi];
+const tofu = {
+  name: "tofu",
+  commands: ["tofu"],
+  wanted: "OpenTofu 1.9 or later",
+  versionArgs: ["version"],
+  accepts: (version) => versionWithin(version, [1, 9], [2, 0]),
+  conda: `opentofu=${OPENTOFU}`,
+  release({ os, arch }) {
+    const base = `https://github.com/opentofu/opentofu/releases/download/v${OPENTOFU}/tofu_${OPENTOFU}`;
+    return { url: `${base}_${os}_${goArch(arch)}.tar.gz`, checksums: `${base}_SHA256SUMS`, folder: "." };
+  },
+};
+
+const actionlint = {
+  name: "actionlint",
+  commands: ["actionlint"],
+  wanted: "actionlint 1.7 or later",
+  versionArgs: ["-version"],
+  accepts: (version) => versionWithin(version, [1, 7], [2, 0]),
+  conda: `actionlint=${ACTIONLINT}`,
+  release({ os, arch }) {
+    const base = `https://github.com/rhysd/actionlint/releases/download/v${ACTIONLINT}/actionlint_${ACTIONLINT}`;
+    return { url: `${base}_${os}_${goArch(arch)}.tar.gz`, checksums: `${base}_checksums.txt`, folder: "." };
+  },
+};
+
+export const programs = [node, etcd, ...controlPlane, kubectl, pulumi, tofu, actionlint];

@@ -1,0 +1,38 @@
+/** Records that stay small however long a run is. */
+import { lowestOf, type Sample, type Wait } from "./timeline.ts";
+
+const MAX_REASONS = 200;
+
+/** Once the list is full its last entry is replaced, so that it still ends in the truth. */
+export function append<Item>(list: Item[], item: Item, limit: number): void {
+  list[Math.min(list.length, limit - 1)] = item;
+}
+
+/** About `count` samples: the first, and the lowest and last of each slice of time. So no dip is lost. */
+export function thinned(samples: readonly Sample[], count: number): Sample[] {
+  const [first, ...rest] = samples;
+  if (!first) return [];
+  const sliceMs = ((rest.at(-1) ?? first).at - first.at + 1) / Math.max(1, Math.floor(count / 2));
+  const slices = Map.groupBy(rest, ({ at }) => Math.floor((at - first.at) / sliceMs));
+  return [first, ...slices.values().flatMap((slice) => new Set([lowestOf(slice), ...slice.slice(-1)]))];
+}
+
+/** Adds up the time spent on each reason, and forgets the briefest when there are too many. */
+export class Waits {
+  #totals = new Map<string, number>();
+  #current: { readonly reason: string; readonly since: number } | undefined;
+
+  turnTo(reason: string | undefined, at: number): void {
+    const ended = this.#current;
+    this.#current = reason === undefined ? undefined : { reason, since: at };
+    if (!ended) return;
+    this.#totals.set(ended.reason, (this.#totals.get(ended.reason) ?? 0) + at - ended.since);
+    if (this.#totals.size <= MAX_REASONS) return;
+    this.#totals = new Map(this.longest(MAX_REASONS / 2).map((wait) => [wait.reason, wait.ms]));
+  }
+
+  longest(count: number): Wait[] {
+    const waits = [...this.#totals].map(([reason, ms]) => ({ reason, ms }));
+    return waits.sort((a, b) => b.ms - a.ms).slice(0, count);
+  }
+}
