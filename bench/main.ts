@@ -39,7 +39,10 @@ async function run(chosen: Case, options: Options): Promise<void> {
   const conditions = { date, machine: machine(), timeScale: mix ? options.timeScale : 1 };
   saveResult(RESULTS, name, measurement && { ...measurement, ...conditions });
   if (!measurement || (!isBaseline && measurement.violations.length > 0)) process.exitCode = 1;
-  if (!measurement) return console.error(`${name}: failed`);
+  if (!measurement) {
+    console.error(`${name}: failed`);
+    return;
+  }
   const took = measurement.kind === "sandbox" ? `${measurement.seconds.toFixed(1)} s, ` : "";
   console.log(`${name}: ${took}${verdictOf(measurement)}`);
   for (const violation of measurement.violations.slice(0, VIOLATIONS_SHOWN)) console.log(`  ${violation}`);
@@ -47,7 +50,6 @@ async function run(chosen: Case, options: Options): Promise<void> {
 }
 
 async function main(options: Options): Promise<void> {
-  if (options.help) return console.log(USAGE);
   // A damaged file should show before the first case, not after it.
   readResults(RESULTS);
   for (const chosen of options.cases.filter(({ mostlyWaits }) => !mostlyWaits)) await run(chosen, options);
@@ -61,7 +63,9 @@ async function main(options: Options): Promise<void> {
 // By default these would end the process with no "exit" event, and the children would run on.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => process.exit(1));
 try {
-  await main(parseOptions(process.argv.slice(2)));
+  const options = parseOptions(process.argv.slice(2));
+  if (options.help) console.log(USAGE);
+  else await main(options);
 } catch (error) {
   console.error(error instanceof Error ? error.message : error);
   process.exitCode = 1;

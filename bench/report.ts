@@ -38,12 +38,13 @@ export const runsOf = (results: Results, mix: Mix): (readonly [Case, SandboxResu
 
 function sandboxTable(results: Results, mix: Mix, title: string): string[] {
   return table(
-    [title, "Case", "Rollout", "Of the floor", "Whole command", "Moves per pod", "Referee"],
+    [title, "Case", "Rollout", "Floor", "Ratio", "Whole command", "Moves per pod", "Referee"],
     runsOf(results, mix).map(([each, run]) => [
       each.title,
       `\`${each.name}\``,
       seconds(run.seconds),
-      `${times(run.seconds / run.floorSeconds)} ${figure(run.floorSeconds)} s`,
+      `${figure(run.floorSeconds)} s`,
+      times(run.seconds / run.floorSeconds),
       seconds(run.commandSeconds),
       figure(run.movesPerPod, 2),
       verdictOf(run),

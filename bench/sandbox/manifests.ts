@@ -1,8 +1,7 @@
-import type { V1PodSpec } from "@kubernetes/client-node";
 import { daemonSet, deployment, type Manifests, statefulSet, type WorkloadOptions } from "../../sandbox/workloads.ts";
 import type { Mix, Workload } from "../mixes.ts";
 
-const spreadOf = (app: string): Pick<V1PodSpec, "topologySpreadConstraints"> => ({
+const spreadOf = (app: string): WorkloadOptions["spec"] => ({
   topologySpreadConstraints: [
     {
       maxSkew: 1,

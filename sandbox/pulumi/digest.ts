@@ -1,21 +1,24 @@
 import { styleText } from "node:util";
 
-const STATUS_ROW = /^ ~ +\S+ \S+ updating \((?<elapsed>[^)]+)\)(?: \[[^\]]*\];)? (?<status>[^[].*)$/;
-const OTHER_ROW = /^(@ | [ ~] +\S+:\S+ |\s*$)/;
+/** A resource's type and name, perhaps its state and its diff, and then what its provider has to say. */
+const ROW = /^ [ ~] +\S+:\S+ \S+ *(?:running|updat\w+ \([^)]*\)|\*\*.*?\*\*)? *(?:\[diff: .*?\];?)? *(?<status>.*)$/;
+const FILLER = /^(@ |\s*$)/;
 
 /**
- * Off a terminal, Pulumi prints a resource's whole row again for each change of its status. This keeps the time and
- * what has changed, and passes on everything from the diagnostics onwards. It takes output in chunks of any size.
+ * Off a terminal, Pulumi prints a resource's whole row again for each change of its status. This keeps only
+ * what has changed, with the time, and passes on everything from the diagnostics onwards. It takes output in chunks of any size.
  */
-export function digest(print: (line: string) => void): (chunk: string) => void {
+export function digest(print: (line: string) => void, now = Date.now): (chunk: string) => void {
+  const startedAt = now();
   let unfinished = "";
   let inSummary = false;
   let lastFigures = "";
 
-  function showStatus(elapsed: string, status: string): void {
+  function showStatus(status: string): void {
     const [figures = "", wait] = status.split("; waiting: ");
-    // The diagnostics repeat an error in full.
-    if (figures.startsWith("error: ")) return;
+    // Errors, and what a finished row counts, follow in full under the diagnostics.
+    if (/^(error: |\d+ (error|warning|message)s?\b|$)/.test(figures)) return;
+    const elapsed = `${Math.round((now() - startedAt) / 1000)}s`;
     const news = [
       ...(figures === lastFigures ? [] : [figures]),
       ...(wait === undefined ? [] : [styleText("dim", `  waiting: ${wait}`)]),
@@ -29,9 +32,9 @@ export function digest(print: (line: string) => void): (chunk: string) => void {
       inSummary = true;
       print("");
     }
-    const { elapsed, status } = STATUS_ROW.exec(line)?.groups ?? {};
-    if (!inSummary && elapsed && status) showStatus(elapsed, status);
-    else if (inSummary || !OTHER_ROW.test(line)) print(line);
+    const status = inSummary ? undefined : ROW.exec(line)?.groups?.status;
+    if (status !== undefined) showStatus(status);
+    else if (inSummary || !FILLER.test(line)) print(line);
   }
 
   return (chunk) => {
