@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
 
@@ -18,7 +18,10 @@ function toolFolders(): string[] {
 /** The variables that keep Pulumi's state and settings in `folder`, and Pulumi off the network. */
 export function pulumiVariables(folder: string): Record<string, string> {
   return {
-    PATH: [...toolFolders(), process.env.PATH].join(delimiter),
+    // Pulumi warns of a plugin that it reaches by another path than its own real one.
+    PATH: [...toolFolders().map((tools) => (existsSync(tools) ? realpathSync(tools) : tools)), process.env.PATH].join(
+      delimiter,
+    ),
     PULUMI_HOME: join(folder, "home"),
     PULUMI_BACKEND_URL: pathToFileURL(folder).href,
     PULUMI_CONFIG_PASSPHRASE: "sandbox",

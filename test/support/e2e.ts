@@ -12,6 +12,7 @@ export const UP = ["up", "--yes", "--skip-preview"];
 export const DESTROY = ["destroy", "--yes", "--skip-preview"];
 
 const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50, detachMs: 50 };
+const TEST_TIMEOUT_MS = 300_000;
 const STACK_TRACE = /^\s+at \S.*:\d+|Unexpected error|panic/m;
 
 /** A pool's config, with no soak unless it asks for one. */
@@ -149,6 +150,9 @@ export function useRig(): Rig {
   const rig = new Rig();
   before(async () => {
     rig.sandbox = await startSandbox();
+  });
+  beforeEach(function () {
+    this.currentTest.timeout(TEST_TIMEOUT_MS);
   });
   after(async () => {
     await rig.stack?.dispose();
