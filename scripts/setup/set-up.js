@@ -1,4 +1,5 @@
 import { build } from "./build.js";
+import { placeCommand } from "./command.js";
 import { buildCurrentPulumi } from "./current-pulumi.js";
 import { installProgram } from "./install-program.js";
 import { checkout } from "./layout.js";
@@ -19,5 +20,6 @@ export async function setUp({ nodeOnly = false, currentPulumi = false }) {
     await installOpenStack(machine);
     if (currentPulumi) await buildCurrentPulumi(machine);
     await build(machine);
+    placeCommand(machine);
   });
 }

@@ -35,7 +35,7 @@ describe("the roles in docs/kubernetes.md", () => {
     await deploy(sandbox.api, [deployment("web"), autoscaler]);
     const kubeconfig = sandbox.kubeconfigOf("guest-1");
     connection = await connectKubernetes({ kubeconfig, env: {}, signal: new AbortController().signal, identity: "me" });
-    const { cluster, journal, lock } = connection;
+    const { cluster, journal, lock, control, desk, witnesses } = connection;
     await until("the roles to apply", () => Promise.all([journal.readAll(), cluster.listNodes()]).catch(() => false));
 
     await cluster.watch(() => undefined, assert.fail);
@@ -47,7 +47,18 @@ describe("the roles in docs/kubernetes.md", () => {
     assert.deepEqual(await cluster.evict(pods[0]), { kind: "accepted" });
     await cluster.deletePod(pods[0]);
     assert.equal((await cluster.unsurge(web)).surgedFor, undefined);
-    await cluster.events({ kind: "Node", name: "one" });
+    let orders;
+    await control.watch((latest) => (orders = latest));
+    await desk.give("workers", { kind: "pause", id: "1", operation: "op", by: "me" });
+    await until("the order", () => orders.has("workers"));
+    assert.equal((await desk.runner()).identity, "me");
+    const view = { nodes: new Map([["one", node]]) };
+    for (const witness of witnesses) witness.started?.(view);
+    const mark = JSON.stringify({ version: 1, pool: "workers", step: "draining", since: 0 });
+    view.nodes.set("one", { ...node, annotations: { "node-rollout/mark": mark } });
+    for (const witness of witnesses) await witness.concluded("workers");
+    assert.equal((await desk.orders()).size, 0);
+    await until("the Event", async () => /RolloutDraining/.test(await cluster.events({ kind: "Node", name: "one" })));
     await cluster.patchNode(await cluster.patchNode(node, { cordoned: true }), { cordoned: false });
     await cluster.deleteNode(node);
     await journal.remove("workers");

@@ -1,0 +1,86 @@
+/** What `apply` and `destroy` share: pools in turn, one board, and one exit code. */
+import { connectPools, type PoolRequest, type Pools, systemClock } from "../../connect/index.ts";
+import { ConfigError } from "../../rollout/errors.ts";
+import type { Observer, Outcome } from "../../rollout/goal.ts";
+import type { PoolOwner } from "../../rollout/journal.ts";
+import type { DeclaredPool, Source } from "../config/source.ts";
+import type { Context } from "../context.ts";
+import { advising, explain } from "../errors.ts";
+import { EXIT, type ExitCode } from "../exit.ts";
+import { takeTurns } from "../schedule.ts";
+import type { Terminal } from "../terminal.ts";
+import { Board } from "../view/board.ts";
+
+export interface Job {
+  readonly command: "apply" | "destroy";
+  readonly prefix: string;
+  readonly pools: readonly DeclaredPool[];
+  waitsFor(pool: DeclaredPool): readonly DeclaredPool[];
+  run(pool: DeclaredPool, observer: Observer): Promise<Outcome>;
+  describe(outcome: Extract<Outcome, { kind: "done" }>, pool: DeclaredPool): string;
+}
+
+export const requestFor = (
+  { spec, claim }: DeclaredPool,
+  { access }: Source,
+  { env, cwd }: Context,
+): PoolRequest & { owner: PoolOwner } => ({ access, spec, ...claim, env, cwd });
+
+/** Resolves only once the lock is released, also after Ctrl-C. */
+export async function withPools<T>({ signal }: Context, work: (pools: Pools) => Promise<T>): Promise<T> {
+  signal.throwIfAborted();
+  // One reading serves the checks and the start of every pool.
+  const pools = connectPools({ lingerMs: 3000 });
+  const stop = (): void => void pools.shutdown();
+  signal.addEventListener("abort", stop);
+  try {
+    return await work(pools);
+  } finally {
+    signal.removeEventListener("abort", stop);
+    await pools.shutdown();
+  }
+}
+
+export async function runJob(job: Job, { terminal: plain, signal }: Context): Promise<ExitCode> {
+  const reword = (show: (text: string) => void) => (text: string) => show(advising(job.command, text));
+  const terminal: Terminal = {
+    ...plain,
+    say: reword((text) => plain.say(text)),
+    complain: reword((text) => plain.complain(text)),
+    draw: reword((text) => plain.draw(text)),
+  };
+  const board = new Board(terminal, systemClock);
+  const codes = new Set<ExitCode>();
+  const fail = (code: ExitCode, text: string): false => {
+    codes.add(code);
+    if (!signal.aborted) terminal.complain(text);
+    return false;
+  };
+
+  async function run(pool: DeclaredPool): Promise<boolean> {
+    const { name } = pool;
+    const place = { pool: name, prefix: job.prefix };
+    try {
+      const outcome = await job.run(pool, board.observer(name)).finally(() => board.remove(name));
+      if (outcome.kind === "refused") {
+        return fail(
+          EXIT.blocked,
+          `${name}: refused, and left as it is:\n${explain(new ConfigError(outcome.faults), place)}`,
+        );
+      }
+      if (outcome.kind !== "done") return fail(EXIT.failed, `${name}: error: ${outcome.message}`);
+      terminal.say(`${name}: ${job.describe(outcome, pool)}`);
+      return true;
+    } catch (error) {
+      return fail(EXIT.failed, `${name}: error: ${explain(error, place)}`);
+    }
+  }
+
+  await takeTurns(job.pools, {
+    waitsFor: (pool) => job.waitsFor(pool),
+    run,
+    skip: ({ name }, failed) => fail(EXIT.blocked, `${name}: not started, as it waits for pool ${failed.name}.`),
+  });
+  if (codes.size > 0) signal.throwIfAborted();
+  return [EXIT.failed, EXIT.blocked].find((code) => codes.has(code)) ?? EXIT.ok;
+}

@@ -1,0 +1,30 @@
+import { hostname, userInfo } from "node:os";
+import { steer as giveOrder } from "../../connect/steer.ts";
+import type { Order } from "../../rollout/ports.ts";
+import { readSource, type SourceOptions } from "../config/source.ts";
+import type { Context } from "../context.ts";
+import { EXIT, type ExitCode } from "../exit.ts";
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run under a uid that has no name.
+    return "unknown";
+  }
+}
+
+export async function steer(
+  kind: Order["kind"],
+  pools: readonly string[],
+  options: SourceOptions,
+  context: Context,
+): Promise<ExitCode> {
+  const { terminal, env, cwd, signal } = context;
+  const { access } = await readSource(options, context);
+  const warn = (text: string): void => terminal.complain(`warning: ${text}`);
+  const answers = await giveOrder({ access, env, cwd, signal, kind, pools, warn, by: `${userName()}@${hostname()}` });
+  if (answers.length === 0) terminal.say(`No rollout is under way in cluster ${access.cluster}.`);
+  for (const { text } of answers) terminal.say(text);
+  return answers.some(({ effect }) => effect !== "idle") ? EXIT.ok : EXIT.nothingUnderWay;
+}

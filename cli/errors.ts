@@ -1,0 +1,16 @@
+import { describeConfigFault } from "../connect/config/keys.ts";
+import { ConfigError, RolloutError } from "../rollout/errors.ts";
+import { InputError } from "./exit.ts";
+
+/** Only a defect of ours keeps its stack, which whoever fixes it will need. */
+export function explain(error: unknown, place?: { pool: string; prefix: string }): string {
+  if (error instanceof ConfigError && place) {
+    return error.faults.map((fault) => describeConfigFault(place.pool, fault, place.prefix)).join("\n");
+  }
+  if (error instanceof RolloutError || error instanceof InputError) return error.message;
+  return `Unexpected error in node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
+}
+
+/** The engine's advice is written for Pulumi. */
+export const advising = (command: string, text: string): string =>
+  text.replaceAll('"pulumi up"', `"node-rollout ${command}"`);

@@ -1,0 +1,15 @@
+/** Scripts rely on these, so none may change meaning. */
+export const EXIT = {
+  ok: 0,
+  failed: 1,
+  /** Nothing was changed, and nothing can be until a blocker is lifted. */
+  blocked: 2,
+  badInput: 3,
+  nothingUnderWay: 4,
+  interrupted: 130,
+} as const;
+
+export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
+
+/** A fault in the arguments or the config, found without asking the cloud. */
+export class InputError extends Error {}

@@ -1,0 +1,26 @@
+import { Document, isScalar } from "yaml";
+import { CONFIG_PREFIX } from "../../connect/config/keys.ts";
+import type { Adoption } from "../../connect/import-model.ts";
+import type { Access } from "../../connect/request.ts";
+import { oneLine } from "../../reports/escape.ts";
+
+/** Nothing that YAML takes for a line break may come from the cloud into a comment. */
+const comment = (text: string): string => ` ${oneLine(text)}`;
+
+/** Both a stack's config and a spec. The kubeconfig is left out, as it may be a credential. */
+export function renderAdoptions({ cluster, cloud, region, context }: Access, adoptions: readonly Adoption[]): string {
+  const adopted = adoptions.filter((adoption) => adoption.kind === "adopt");
+  const pools = Object.fromEntries(adopted.map(({ pool, config }) => [pool, config]));
+  const entries = Object.entries({ cluster, cloud, region, context, pools });
+  const config = Object.fromEntries(entries.map(([key, value]) => [CONFIG_PREFIX + key, value]));
+  // Pulumi's parser reads a bare "yes" or "0755" as YAML 1.1 does.
+  const document = new Document({ config }, { compat: "yaml-1.1" });
+  for (const { pool, imageName } of adopted) {
+    const image = document.getIn(["config", `${CONFIG_PREFIX}pools`, pool, "image"], true);
+    if (isScalar(image)) image.comment = comment(imageName);
+  }
+  const notes = adoptions.flatMap((each) => (each.kind === "skip" ? `Node group ${each.group} ${each.reason}` : []));
+  if (adopted.length === 0) notes.push("No node group is left to adopt.");
+  if (notes.length > 0) document.commentBefore = notes.map(comment).join("\n");
+  return document.toString({ lineWidth: 0 }).trimEnd();
+}

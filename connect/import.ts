@@ -1,0 +1,26 @@
+/** Finds the pools that would adopt a cluster's groups as they are. It writes nothing. */
+import { parseJournals } from "../rollout/journal.ts";
+import type { Place } from "./adapters.ts";
+import { orFaults } from "./faults.ts";
+import { type Adoption, adoptionsOf, imageIdOf } from "./import-model.ts";
+import { adapters } from "./index.ts";
+import { Survey } from "./survey.ts";
+
+export async function findAdoptions(place: Place, signal: AbortSignal): Promise<Adoption[]> {
+  const survey = new Survey(adapters, place, signal);
+  try {
+    const view = await survey.view(await survey.requireCluster(place.access.cluster));
+    const journals = parseJournals((await survey.contents()).journals);
+    const findings = [...view.groups.values()]
+      .filter(({ controlPlane }) => !controlPlane)
+      .map(async (group) => {
+        const imageId = imageIdOf(group);
+        const image = imageId === undefined ? undefined : await orFaults(survey.image(imageId));
+        const flavor = await orFaults(survey.flavor(group.flavorName));
+        return { group, image: image?.value, faults: [...(image?.faults ?? []), ...flavor.faults] };
+      });
+    return adoptionsOf(await Promise.all(findings), journals);
+  } finally {
+    await survey.close();
+  }
+}

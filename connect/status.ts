@@ -1,0 +1,70 @@
+/** Reads a cluster's status, again and again if need be. It writes nothing. */
+import type { KubernetesConnection } from "../kubernetes/index.ts";
+import { ConfigError, RolloutError } from "../rollout/errors.ts";
+import { parseJournals, type PoolOwner } from "../rollout/journal.ts";
+import type { CloudView } from "../rollout/model/cloud.ts";
+import type { Node } from "../rollout/model/cluster.ts";
+import type { Place } from "./adapters.ts";
+import { adapters } from "./index.ts";
+import { assertSameCluster } from "./same-cluster.ts";
+import { type OldImage, type Status, statusOf } from "./status-model.ts";
+import { connectOnlooker, readRunRecords } from "./steer.ts";
+import { Survey } from "./survey.ts";
+
+export class StatusReader {
+  readonly #place: Place;
+  readonly #signal: AbortSignal;
+  #survey: Survey;
+  #kubernetes: KubernetesConnection | undefined;
+
+  constructor(place: Place, signal: AbortSignal) {
+    this.#place = place;
+    this.#signal = signal;
+    this.#survey = new Survey(adapters, place, signal);
+  }
+
+  /** Needs Kubernetes. Without the cloud, it says what is missing. */
+  async read(): Promise<Status> {
+    const kubernetes = (this.#kubernetes ??= await connectOnlooker(this.#place, this.#signal));
+    const records = await readRunRecords(kubernetes);
+    const nodes = await kubernetes.cluster.listNodes();
+    const { cloud, gaps } = await this.#readCloud(nodes);
+    const status = statusOf(this.#place.access.cluster, { ...records, nodes, cloud });
+    return { ...status, gaps, oldImages: await Promise.all(status.oldImages.map((image) => this.#named(image))) };
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#survey.close(), this.#kubernetes?.close()]);
+  }
+
+  async #readCloud(nodes: readonly Node[]): Promise<{ cloud?: CloudView; gaps: string[] }> {
+    try {
+      const cluster = await this.#survey.requireCluster(this.#place.access.cluster);
+      const cloud = await (await this.#survey.driver(cluster)).observe(nodes);
+      assertSameCluster(cluster, nodes, cloud);
+      return { cloud, gaps: [] };
+    } catch (error) {
+      const isWrongCluster = error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud");
+      if (isWrongCluster || !(error instanceof RolloutError)) throw error;
+      // A survey remembers a failed login.
+      await this.#survey.close();
+      this.#survey = new Survey(adapters, this.#place, this.#signal);
+      return { gaps: [`Servers and images are left out, as the cloud cannot be read: ${error.message}`] };
+    }
+  }
+
+  async #named(image: OldImage): Promise<OldImage> {
+    return { ...image, name: (await this.#survey.image(image.id).catch(() => undefined))?.name };
+  }
+}
+
+/** By pool. */
+export async function readOwners(place: Place, signal: AbortSignal): Promise<Map<string, PoolOwner>> {
+  const kubernetes = await connectOnlooker(place, signal);
+  try {
+    const journals = parseJournals(await kubernetes.journal.readAll());
+    return new Map([...journals].map(([pool, { owner }]) => [pool, owner]));
+  } finally {
+    await kubernetes.close();
+  }
+}

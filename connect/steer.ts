@@ -1,0 +1,74 @@
+/** Gives a running rollout an order from another process. */
+import { randomUUID } from "node:crypto";
+import { connectKubernetes, type KubernetesConnection } from "../kubernetes/index.ts";
+import { ConfigError, messageOf, RolloutError } from "../rollout/errors.ts";
+import { parseJournals } from "../rollout/journal.ts";
+import type { Order } from "../rollout/ports.ts";
+import type { Place } from "./adapters.ts";
+import { adapters } from "./index.ts";
+import { type Answer, answerOrder, type RunRecords } from "./steer-answers.ts";
+import { Survey } from "./survey.ts";
+
+const CLOUD_CHECK_MS = 10_000;
+
+export interface SteerRequest extends Place {
+  readonly kind: Order["kind"];
+  /** Empty for all that are under way. */
+  readonly pools: readonly string[];
+  readonly by: string;
+  readonly signal: AbortSignal;
+  readonly warn: (text: string) => void;
+}
+
+/** A connection that never takes the lock. */
+export const connectOnlooker = ({ access, env }: Place, signal: AbortSignal): Promise<KubernetesConnection> =>
+  connectKubernetes({ kubeconfig: access.kubeconfig, context: access.context, env, signal, identity: "" });
+
+export async function readRunRecords({ journal, desk }: KubernetesConnection): Promise<RunRecords> {
+  const [texts, runner, orders] = await Promise.all([journal.readAll(), desk.runner(), desk.orders()]);
+  return { journals: parseJournals(texts), runner, orders };
+}
+
+/** A stray KUBECONFIG must not abort another cluster's rollout, yet a cloud that is down must not prevent a pause. */
+async function checkCluster(request: SteerRequest): Promise<void> {
+  const survey = new Survey(adapters, request, AbortSignal.any([request.signal, AbortSignal.timeout(CLOUD_CHECK_MS)]));
+  try {
+    await survey.view(await survey.requireCluster(request.access.cluster));
+  } catch (error) {
+    request.signal.throwIfAborted();
+    if (error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud")) throw error;
+    request.warn(`Cannot check that the kubeconfig is for cluster ${request.access.cluster}: ${messageOf(error)}`);
+  } finally {
+    await survey.close();
+  }
+}
+
+function assertKnown(pools: readonly string[], { journals }: RunRecords): void {
+  const unknown = pools.filter((pool) => !journals.has(pool));
+  if (unknown.length === 0) return;
+  const known = journals.size > 0 ? `Its pools are ${[...journals.keys()].join(", ")}.` : "It has none yet.";
+  throw new RolloutError(`This cluster has no pool ${unknown.join(" or ")}, so no order was given. ${known}`);
+}
+
+/** An answer for each pool named, or else for each that has an unfinished rollout. */
+export async function steer(request: SteerRequest): Promise<Answer[]> {
+  const { kind, by } = request;
+  const kubernetes = await connectOnlooker(request, request.signal);
+  try {
+    const [records] = await Promise.all([readRunRecords(kubernetes), checkCluster(request)]);
+    assertKnown(request.pools, records);
+    const answers = [...records.journals.values()]
+      .filter(({ pool, operation }) => (request.pools.length > 0 ? request.pools.includes(pool) : operation))
+      .map((journal) => answerOrder(kind, journal, records));
+    const given = answers.flatMap(({ pool, operation }) => (operation === undefined ? [] : { pool, operation }));
+    for (const { pool, operation } of given)
+      await kubernetes.desk.give(pool, { kind, id: randomUUID(), operation, by });
+    if (given.length === 0) return answers;
+    // A pool that has ended meanwhile has nobody left to clear its order away.
+    const journals = parseJournals(await kubernetes.journal.readAll());
+    for (const { pool } of given) if (!journals.get(pool)?.operation) await kubernetes.desk.withdraw(pool);
+    return answers;
+  } finally {
+    await kubernetes.close();
+  }
+}

@@ -1,0 +1,136 @@
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { parse, stringify } from "yaml";
+import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
+import { until } from "../../sandbox/until.ts";
+import { deployment } from "../../sandbox/workloads.ts";
+import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
+
+const SIZE = 2;
+const STACK = ["--stack", "sandbox"];
+const CLUSTER = ["--cluster", "prod"];
+
+describe("the node-rollout command", () => {
+  const rig = useRig();
+  const children = [];
+  const env = () => ({ ...inheritedVariables(), ...rig.stack.variables, ...rig.sandbox.env });
+  let adopted;
+
+  function start(...args: string[]) {
+    const child = spawn("node-rollout", args, { cwd: rig.stack.folder, env: env(), stdio: ["ignore", "pipe", "pipe"] });
+    const run = { output: "", stdout: "", kill: (signal) => child.kill(signal), done: undefined };
+    child.stdout.on("data", (text) => (run.stdout += text));
+    for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (run.output += text));
+    run.done = once(child, "close").then(([code]) => ({ code, output: run.output, stdout: run.stdout }));
+    children.push(child);
+    return run;
+  }
+
+  async function expect(code: number, pattern: RegExp, ...args: string[]): Promise<string> {
+    const result = await start(...args).done;
+    assert.equal(result.code, code, result.output);
+    assert.match(result.output, pattern);
+    assert.doesNotMatch(result.output, /^\s+at \S.*:\d+/m);
+    return result.stdout;
+  }
+
+  const printed = (run, pattern: RegExp) =>
+    until(String(pattern), () => pattern.test(run.output)).catch(() => assert.match(run.output, pattern));
+  const orders = () => rig.sandbox.cluster.api.get("ConfigMap", { namespace: "kube-system", name: "node-rollout" });
+  const bump = (image) => rig.configure({ workers: { ...adopted, image, rollout: { soak: "0s", approval: true } } });
+
+  before(() =>
+    rig.begin({
+      groups: [{ name: "default-worker", size: SIZE }],
+      workloads: [deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } })],
+    }),
+  );
+  after(() => children.forEach((child) => child.kill("SIGKILL")));
+
+  it("imports a config that moves nothing, and applies it in the stack's name", async () => {
+    const { config } = parse(await expect(0, /adopt: default-worker/, "import", ...CLUSTER));
+    adopted = config["node-rollout:pools"].workers;
+    await rig.stack.setConfig(config);
+    await rig.sandbox.referee.start();
+    assertUntouched((await rig.judge(start("apply", ...STACK))).record);
+    await Promise.all([
+      expect(0, /default-worker already belongs to pool workers/, "import", ...CLUSTER),
+      expect(4, /No rollout is under way/, "pause", ...CLUSTER),
+    ]);
+  });
+
+  it("pauses, shows, resumes and aborts a running pulumi up, which waits at its gate", async () => {
+    await bump(rig.sandbox.cloud.addImage({ name: "doubtful" }));
+    await rig.sandbox.referee.start();
+    const hold = rig.sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels.app === "web");
+    const up = rig.start(UP);
+    await until("the canary to be held", () => hold.held().length > 0, 180_000);
+
+    await expect(0, /workers is told to pause/, "pause", ...CLUSTER);
+    await up.waitForOutput(/has paused the rollout/);
+    const status = JSON.parse(await expect(0, /paused/, "status", "--json", ...STACK));
+    const [workers] = status.pools;
+    assert.deepEqual([workers.state, workers.progress.newNodes], ["paused", { proven: SIZE, total: SIZE }]);
+    assert.ok(workers.secondsLeft > 0, JSON.stringify(status));
+    assert.equal(workers.nodes.filter(({ role }) => role === "old").length, SIZE);
+    assert.ok(status.oldImages[0].usedBy.some(({ group, servers }) => group === "default-worker" && servers === SIZE));
+
+    const watch = start("status", "--watch", ...CLUSTER);
+    await expect(0, /workers is told to go on/, "resume", "workers", ...CLUSTER);
+    await printed(watch, /waiting: .*default\/web/);
+    hold.release();
+    await printed(watch, /waiting for approval/);
+    assert.equal((await rig.sandbox.referee.record()).evictions.length, 1);
+
+    await expect(0, /workers is told to roll back/, "abort", ...CLUSTER);
+    const { output, record } = await rig.judge(up, { fails: true });
+    assert.match(output, /aborted by \S+@/);
+    assertWhole(record);
+    await rig.assertSettled("workers", adopted.image, SIZE);
+    assert.equal(await orders(), undefined);
+    await printed(watch, /rolled back after/);
+    watch.kill("SIGINT");
+    assert.equal((await watch.done).code, 0);
+
+    const described = execFileSync("kubectl", ["describe", "nodes"], { env: env(), cwd: rig.stack.folder });
+    assert.match(String(described), /RolloutDraining.*\n(.*\n)?.*RolloutRestored/);
+  });
+
+  it("stops on Ctrl-C, goes on, passes the gate, and leaves pulumi up nothing to move", async () => {
+    const image = rig.sandbox.cloud.addImage({ name: "good" });
+    await bump(image);
+    await rig.sandbox.referee.start();
+    const first = start("apply", ...STACK);
+    await printed(first, /waiting: approval/);
+    first.kill("SIGINT");
+    assert.equal((await first.done).code, 130);
+    assert.equal(await rig.lease(), undefined);
+    await expect(0, /stopped, unfinished.*Fences still in place.*cordoned/s, "status", ...CLUSTER);
+
+    const second = start("apply", ...STACK);
+    await printed(second, /waiting: approval/);
+    await expect(0, /workers is approved/, "resume", ...CLUSTER);
+    await rig.judge(second, { limits: { maxServers: 2 * SIZE, minReadyNodes: SIZE, maxMovesPerPod: 1 } });
+    await rig.assertSettled("workers", image, SIZE);
+    assert.equal(await orders(), undefined);
+    assertUntouched((await rig.run(UP)).record);
+  });
+
+  it("plans, applies and destroys a spec, and only what its owner owns", async () => {
+    const pools = { batch: pool(adopted.image, 1) };
+    await writeFile(join(rig.stack.folder, "spec.yaml"), stringify({ cluster: "prod", pools }));
+    const spec = ["--spec", "spec.yaml"];
+    const plan = JSON.parse(await expect(0, /estimatedSeconds/, "plan", "--format", "json", ...spec));
+    assert.deepEqual([plan.verdict, plan.pools[0].action], ["ready", "create"]);
+
+    await rig.sandbox.referee.start();
+    await rig.judge(start("apply", ...spec));
+    await rig.assertSettled("batch", adopted.image, 1);
+    await expect(2, /belongs to .*--owner default/, "destroy", "--yes", "--owner", "other", ...spec);
+    await rig.judge(start("destroy", "--yes", ...spec));
+    assert.deepEqual([await rig.journals(), rig.workers().length], [["node-rollout-workers"], SIZE]);
+  });
+});
