@@ -20,7 +20,8 @@ export interface CloudTraits {
   hidesUnregistered: boolean;
   /** A deleted group loses its servers, and stays "deleting". */
   deletionsLinger: boolean;
-  nodeTemplate: (group: { readonly name: string; readonly flavor: Flavor }) => NodeTemplate;
+  /** `index` counts the servers that the group has booted. */
+  nodeTemplate: (group: Pick<GroupRecord, "name" | "flavor" | "madeFor">, index: number) => NodeTemplate;
 }
 
 export const DEFAULT_CLOUD: Readonly<CloudTraits> = {
@@ -190,8 +191,15 @@ export class Cloud {
       }
       this.#servers.discard(id);
     }
+    this.fill(record.name);
+  }
+
+  /** Boots the servers that a group lacks. */
+  fill(name: string): void {
+    const record = this.groups.get(name);
+    if (!record) return;
     record.failure = undefined;
-    this.#boot(record, record.size - this.serversOf(record.name).filter(isStaying).length);
+    this.#boot(record, record.size - this.serversOf(name).filter(isStaying).length);
   }
 
   #clear(record: GroupRecord): void {
@@ -223,11 +231,11 @@ export class Cloud {
     const { zones, forcedImageId, registersLabels, nodeTemplate } = this.traits;
     const imageId = forcedImageId ?? record.imageId ?? "";
     const settings = registersLabels ? record.settings : { nodeLabels: {}, taints: [] };
-    const template = nodeTemplate(record);
     let index = this.#nextIndex.get(group) ?? 0;
     for (let booted = 0; booted < count; booted++) {
       while (this.#groupOfNode.has(`${group}-${index}`)) index += 1;
       const zone = zones[index % zones.length];
+      const template = nodeTemplate(record, index);
       if (!this.#servers.boot({ name: `${group}-${index}`, group, flavor, zone, imageId, settings, template })) {
         record.failure = "Quota exceeded for instances, cores or RAM.";
         return;

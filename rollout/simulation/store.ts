@@ -44,12 +44,14 @@ export class Store {
   readonly #index = new ClusterIndex();
   readonly #uidsByNode = new Multimap<string>();
   readonly #clock: VirtualClock;
+  readonly #serialPrefix: string;
   #webhooks: ClusterChange = { kind: "webhooks", backends: [] };
   #version = 0;
   #serial = 0;
 
-  constructor(clock: VirtualClock) {
+  constructor(clock: VirtualClock, serialPrefix = "") {
     this.#clock = clock;
+    this.#serialPrefix = serialPrefix;
   }
 
   get index(): ClusterView {
@@ -58,7 +60,7 @@ export class Store {
 
   /** For names and UIDs. */
   serial(): string {
-    return (++this.#serial).toString(36).padStart(5, "0");
+    return this.#serialPrefix + (++this.#serial).toString(36).padStart(5, "0");
   }
 
   podsOn(nodeName: string): Pod[] {

@@ -24,6 +24,8 @@ export interface WorldOptions {
   readonly now?: number;
   readonly timing?: Partial<Timing> | undefined;
   readonly cloud?: Partial<CloudTraits>;
+  /** Keeps the names and ids that it makes apart from those that it is seeded with. */
+  readonly serialPrefix?: string;
 }
 
 /** A cluster and a cloud as they were read. */
@@ -56,9 +58,9 @@ export class World implements Stage {
   version = "v1.34.3";
   readonly #kubelets: Kubelets;
 
-  constructor({ now, timing, cloud }: WorldOptions = {}) {
+  constructor({ now, timing, cloud, serialPrefix }: WorldOptions = {}) {
     this.clock = new VirtualClock(now);
-    this.store = new Store(this.clock);
+    this.store = new Store(this.clock, serialPrefix);
     this.timing = { ...DEFAULT_TIMING, ...timing };
     this.calls = new Calls(this.clock);
     this.controllers = new Controllers(this);

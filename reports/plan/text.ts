@@ -1,0 +1,35 @@
+import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
+import { oneLine } from "../escape.ts";
+import { ACTIONS, blockersOf, factsOf, headline, risksOf, time, VERDICTS, waitsOf } from "./words.ts";
+
+const LABEL_WIDTH = 21;
+
+const joined = (lines: readonly string[]): string => lines.map(oneLine).join("\n");
+
+const section = (title: string, items: readonly string[]): string[] =>
+  items.length > 0 ? [joined([`${title}:`, ...items.map((item) => `  - ${item}`)])] : [];
+
+export function poolText(pool: PoolPlan): string {
+  const { name, action, verdict, estimatedSeconds, warnings } = pool;
+  if (verdict === "unchanged") return joined([`Pool ${name}: ${ACTIONS[action]}`]);
+  const row = (label: string, text: string): string => `  ${label.padEnd(LABEL_WIDTH)}${text}`;
+  const end = estimatedSeconds === null ? "" : `, done after about ${time(estimatedSeconds)}`;
+  return joined([
+    verdict === "blocked" ? `Pool ${name} is BLOCKED: ${ACTIONS[action]}` : `Pool ${name}: ${ACTIONS[action]}${end}`,
+    ...blockersOf(pool).map((text) => row("BLOCKER", text)),
+    ...[...factsOf(pool), ...risksOf(pool)].map(([label, text]) => row(label, text)),
+    ...warnings.map((text) => row("Warning", text)),
+  ]);
+}
+
+/** What holds for all pools. */
+export const notesText = (plan: Plan): string[] => [
+  ...section("Not checked", plan.gaps),
+  ...section("Not in the estimate", waitsOf(plan)),
+  ...section("Assumed", plan.assumptions),
+];
+
+export function planText(plan: Plan): string {
+  const verdict = oneLine(`${VERDICTS[plan.verdict]}: ${headline(plan)}`);
+  return `${[verdict, ...plan.pools.map(poolText), ...notesText(plan)].join("\n\n")}\n`;
+}

@@ -1,0 +1,41 @@
+/** Asks the engine whether it would take each goal on, and goes no further. */
+import { decide } from "../decide/decide.ts";
+import type { ConfigFault } from "../errors.ts";
+import type { ClusterView } from "../index/cluster-index.ts";
+import type { Journal } from "../journal.ts";
+import { Assignment } from "../loop/assignment.ts";
+import { TrafficLog } from "../loop/traffic.ts";
+import type { Scene, Task } from "./scene.ts";
+
+export interface Admission extends Task {
+  readonly faults: readonly ConfigFault[];
+  readonly warnings: readonly string[];
+  /** With the operation that the engine would begin. Absent if it refuses, or only lets the pool go. */
+  readonly journal: Journal | undefined;
+}
+
+const UNHEARD = { progress: () => undefined, notice: () => undefined };
+
+/** In order, so that each pool meets the claims of those before it. */
+export function admitAll(scene: Scene, cluster: ClusterView, tasks: readonly Task[]): Admission[] {
+  const { now, cloud, apiVersion } = scene;
+  const journals = new Map(scene.journals);
+  const still = { now, cloud, apiVersion, cluster, journals, traffic: new TrafficLog(cluster), easedAt: undefined };
+  const admitted: Assignment[] = [];
+  return tasks.map((task) => {
+    const mission = new Assignment(task.goal, UNHEARD, now);
+    const [plan] = decide({ ...still, orders: new Map(), missions: [...admitted, mission] }).plans;
+    for (const [pool, journal] of plan?.writes ?? []) {
+      if (journal) journals.set(pool, journal);
+      else journals.delete(pool);
+    }
+    mission.admitted = plan?.admission !== undefined;
+    if (mission.admitted) admitted.push(mission);
+    return {
+      ...task,
+      faults: plan?.outcome?.kind === "refused" ? plan.outcome.faults : [],
+      warnings: plan?.notices.filter(({ level }) => level === "warning").map(({ text }) => text) ?? [],
+      journal: mission.admitted ? journals.get(mission.pool) : undefined,
+    };
+  });
+}

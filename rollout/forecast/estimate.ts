@@ -1,0 +1,204 @@
+/** Times the changes that the engine has admitted, by a rehearsal of the cluster or of a sample of it. */
+import { duration } from "../decide/words.ts";
+import type { ClusterView } from "../index/cluster-index.ts";
+import { resolveAmount } from "../spec/amount.ts";
+import { chainsOf } from "./chains.ts";
+import { type Change, waveWidth } from "./change.ts";
+import { learnPace, type Pace } from "./pace.ts";
+import type { PlanParts, PoolPlan } from "./plan.ts";
+import { rehearse, type Take } from "./rehearsal.ts";
+import { type Sample, sampleOf } from "./sample.ts";
+import { groupsFor, journalFor, nameOf, type Scene } from "./scene.ts";
+import { stage } from "./staging.ts";
+import { evenWaves, secondsOf, spansOf, stintsOf, stretched, totalOf, wavesOf, windowWait } from "./timeline.ts";
+import { simplify } from "./unknowns.ts";
+
+/** The most that is played in full. The cost grows with each. */
+export const LIMITS = { nodes: 100, pods: 3000, waves: 24 };
+/** Above this many pods, decisions are a fiftieth of a pod's start apart. */
+const COARSE_FROM_PODS = 500;
+const TICKS_PER_START = 50;
+
+export interface Estimate extends Required<Omit<PlanParts, "pools">> {
+  /** By pool. */
+  readonly pools: Map<string, Partial<PoolPlan> & Pick<PoolPlan, "warnings">>;
+}
+
+interface Played {
+  readonly scene: Scene;
+  readonly cluster: ClusterView;
+  readonly pace: Pace;
+  readonly sample: Sample | undefined;
+  readonly busyMs: ReadonlyMap<string, number>;
+  readonly skippedSoakMs: ReadonlyMap<string, number>;
+  /** The first server request. */
+  readonly origin: number;
+}
+
+/** How many times over the pool's old nodes go through the same steps. */
+function roundsOf(scene: Scene, change: Change): number {
+  const { goal, leaving, boots } = change;
+  const { maxDraining } = goal.spec.rollout;
+  const byDefault = goal.spec.hooks.preDrain.length > 0 ? 1 : Infinity;
+  const draining = maxDraining ? Math.max(1, resolveAmount(maxDraining, leaving.length, "up")) : byDefault;
+  return Math.max(1, Math.ceil(boots / waveWidth(scene, change)), Math.ceil(leaving.length / draining));
+}
+
+/** The same for the sample, which has this share of the nodes, and of each limit that is more than one node. */
+function roundsInSample(scene: Scene, change: Change, sample: Sample): number {
+  const goal = sample.tasks.find((task) => nameOf(task) === nameOf(change))?.goal;
+  const servers = (of: Scene): number => groupsFor(of, change.goal).reduce((sum, { size }) => sum + size, 0);
+  const share = goal && servers(scene) > 0 ? servers(sample.scene) / servers(scene) : 1;
+  const nodes = Math.max(1, Math.round(Math.max(change.boots, change.leaving.length) * share));
+  const width = Math.max(change.boots, change.leaving.length) / roundsOf(scene, change);
+  return Math.ceil(nodes / Math.max(1, Math.round(width * share)));
+}
+
+function paceOf(
+  { cluster, busyMs, sample }: Played,
+  chains: ReadonlyMap<string, number>,
+  { pods }: Change,
+): PoolPlan["pace"] {
+  const times = [...chains].map(([id, ms]) => ({ id, ms: sample ? ms : (busyMs.get(id) ?? 0) }));
+  const [slowest] = times.sort((a, b) => b.ms - a.ms);
+  if (!slowest?.ms) return null;
+  const own = pods.filter(({ owner }) => owner?.id === slowest.id);
+  const [budget] = own.slice(0, 1).flatMap((pod) => cluster.budgetsOf(pod));
+  return { workload: slowest.id, pods: own.length, seconds: secondsOf(slowest.ms), budget: budget?.id ?? null };
+}
+
+/** `delayMs`: how much later than in the rehearsal it starts. */
+function timesOf(played: Played, change: Change, take: Take, delayMs: number) {
+  const { scene, cluster, pace, sample, origin } = played;
+  const chains = chainsOf(cluster, change.pods, pace);
+  const began = Math.max(origin, take.phases[0]?.at ?? take.endedAt);
+  const asPlayed = stintsOf(take, began);
+  const stints = stretched(asPlayed, {
+    skippedSoakMs: played.skippedSoakMs.get(nameOf(change)) ?? 0,
+    waves: sample ? Math.max(1, roundsOf(scene, change) / roundsInSample(scene, change, sample)) : 1,
+    chainMs: sample ? chains.values().reduce((most, ms) => Math.max(most, ms), 0) : 0,
+  });
+  const start = began - origin + delayMs;
+  const lateMs = delayMs + totalOf(stints) - totalOf(asPlayed);
+  const isBound = !change.journal?.operation?.rollback;
+  const times = {
+    estimatedSeconds: secondsOf(take.endedAt - origin + lateMs),
+    timeline: spansOf(stints, start),
+    waves: sample
+      ? evenWaves(change.boots, waveWidth(scene, change), start, totalOf(stints))
+      : wavesOf(take.requestedAt, origin - delayMs),
+    pace: paceOf(played, chains, change),
+  };
+  const windowMs = isBound ? windowWait(stints, change.goal.spec.rollout.windows, scene.now + start) : 0;
+  return { times, lateMs, windowMs, lengthMs: totalOf(stints) };
+}
+
+/** What the rehearsal ran into, in the engine's own words. */
+function blockersOf({ outcome }: Take): PoolPlan["blockers"] {
+  if (!outcome || outcome.kind === "done") return [];
+  if (outcome.kind === "refused") return [...outcome.faults];
+  // The later lines tell of evidence that only the model has saved.
+  const [cause = ""] = outcome.message.split("\n");
+  const end = outcome.kind === "stopped" ? "It would fail midway." : "It would end in a rollback.";
+  return [{ path: "", message: `${end} ${cause}` }];
+}
+
+function overrun({ goal: { spec } }: Change, lengthMs: number): string[] {
+  const { maxRunTime = Infinity } = spec.rollout;
+  if (lengthMs <= maxRunTime) return [];
+  return [`With rollout.maxRunTime at ${duration(maxRunTime)}, this takes ${Math.ceil(lengthMs / maxRunTime)} runs.`];
+}
+
+function gather(played: Played, changes: readonly Change[], takes: ReadonlyMap<string, Take>, into: Estimate): void {
+  const late = new Map<string, number>();
+  for (const change of changes) {
+    const [name, take] = [nameOf(change), takes.get(nameOf(change))];
+    const warnings = played.sample ? [] : (take?.notices ?? []);
+    const blockers = take ? blockersOf(take) : [];
+    if (take?.outcome?.kind === "done" || (take?.outcome?.kind === "rolledBack" && change.action === "rollBack")) {
+      const delayMs = Math.max(0, ...(change.after ?? []).map((leader) => late.get(leader) ?? 0));
+      const { times, lateMs, windowMs, lengthMs } = timesOf(played, change, take, delayMs);
+      const verdict = blockers.length > 0 ? "blocked" : "ready";
+      late.set(name, lateMs);
+      into.pools.set(name, { ...times, verdict, blockers, warnings: [...warnings, ...overrun(change, lengthMs)] });
+      into.windowWaitSeconds = Math.max(into.windowWaitSeconds, secondsOf(windowMs));
+      if (change.goal.spec.rollout.windows.length > 0 && change.pods.length > 0 && change.action !== "rollBack") {
+        into.notCounted.push(`Pool ${name} starts drains only within its maintenance windows.`);
+      }
+      continue;
+    }
+    // A sample packs its pods differently, so what stops it may not stop the cluster.
+    if (blockers.length > 0 && !played.sample) {
+      into.pools.set(name, { verdict: "blocked", blockers, warnings });
+      continue;
+    }
+    const cause = blockers[0]
+      ? `a sample of it did not finish. ${blockers[0].message}`
+      : "it waits for a pool that does not finish.";
+    into.pools.set(name, { verdict: "partial", warnings });
+    into.gaps.push(`Pool ${name} has no estimate, as ${cause}`);
+  }
+}
+
+function shareToPlay(scene: Scene, cluster: ClusterView, changes: readonly Change[], limits: typeof LIMITS): number {
+  const rounds = Math.max(...changes.map((change) => roundsOf(scene, change)));
+  const nodes =
+    cluster.nodes.size + changes.reduce((sum, { boots, leaving }) => sum + Math.max(0, boots - leaving.length), 0);
+  return Math.min(1, limits.nodes / nodes, limits.pods / cluster.pods.size, limits.waves / rounds);
+}
+
+export async function estimate(
+  scene: Scene,
+  cluster: ClusterView,
+  changes: readonly Change[],
+  limits = LIMITS,
+): Promise<Estimate> {
+  const journals = [...changes.map(({ goal }) => journalFor(scene, goal)), ...scene.journals.values()];
+  const pace = learnPace(
+    cluster,
+    journals.flatMap((journal) => journal?.timings ?? []),
+  );
+  const simple = simplify(scene, cluster, changes);
+  const share = shareToPlay(scene, cluster, changes, limits);
+  const chains = chainsOf(
+    cluster,
+    changes.flatMap(({ pods }) => pods),
+    pace,
+  );
+  const sample = share < 1 ? sampleOf(scene, cluster, simple.tasks, { share, chains }) : undefined;
+  const { scene: set, tasks } = sample ?? simple;
+  const world = stage(
+    set,
+    tasks.map(({ goal }) => goal),
+    pace,
+  );
+  const { takes, busyMs } = await rehearse(world, tasks, {
+    tickMs: world.store.pods.size > COARSE_FROM_PODS ? pace.timing.podStartMs / TICKS_PER_START : undefined,
+    poolOfGroup: new Map(
+      changes.flatMap(({ goal }) => groupsFor(scene, goal).map(({ name }) => [name, goal.spec.name])),
+    ),
+  });
+
+  const requests = [...takes.values()].flatMap(({ requestedAt }) => requestedAt.slice(0, 1));
+  const isUnderWay = changes.some(({ goal }) => journalFor(scene, goal)?.operation);
+  const origin = isUnderWay || requests.length === 0 ? 0 : Math.min(...requests);
+  const movesAny = changes.some(({ boots, leaving }) => boots + leaving.length > 0) || isUnderWay;
+  const assumptions = movesAny
+    ? [...pace.assumptions, "Every new node and moved pod comes up, and the control plane keeps pace."]
+    : [];
+  if (sample && movesAny) {
+    assumptions.push(
+      `Times are scaled up from a sample of ${sample.nodes} of ${cluster.nodes.size} nodes and ${sample.pods} of ` +
+        `${cluster.pods.size} pods. Refusals are checked on all of them, but a drain that stalls later may be missed.`,
+    );
+  }
+  const result: Estimate = {
+    pools: new Map(),
+    windowWaitSeconds: 0,
+    notCounted: [...simple.notCounted],
+    assumptions,
+    gaps: [],
+  };
+  gather({ scene, cluster, pace, sample, busyMs, skippedSoakMs: simple.skippedSoakMs, origin }, changes, takes, result);
+  return result;
+}

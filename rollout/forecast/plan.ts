@@ -1,0 +1,162 @@
+/** A plan is a published format: docs/plan.schema.json is generated from this definition. */
+import { z } from "zod";
+
+export const PLAN_VERSION = 1;
+
+const count = z.number().int().nonnegative();
+const seconds = z.number().nonnegative();
+const texts = z.array(z.string());
+
+const verdict = z
+  .enum(["ready", "blocked", "partial", "unchanged"])
+  .describe("blocked: the rollout would be refused or would stop. partial: something could not be forecast.");
+
+const generation = z.object({
+  imageId: z.string(),
+  imageName: z.string().nullable().describe("Null if Glance no longer has the image."),
+  flavor: z.string(),
+  size: count,
+  group: z.string().nullable().describe("The Magnum node group, once it is known."),
+});
+
+const amounts = <Amount extends z.ZodType>(amount: Amount) =>
+  z.object({ instances: amount, vcpus: amount, ramMiB: amount });
+
+const span = z.object({
+  phase: z.enum(["booting", "canary", "draining", "soaking", "removing", "waves"]),
+  startSeconds: seconds,
+  endSeconds: seconds,
+});
+
+const pool = z.object({
+  name: z.string(),
+  verdict,
+  action: z
+    .enum([
+      "create",
+      "adopt",
+      "replace",
+      "resize",
+      "update",
+      "repair",
+      "resume",
+      "rollBack",
+      "remove",
+      "none",
+      "unknown",
+    ])
+    .describe("update changes no server. resume and rollBack carry on from a rollout that is under way."),
+  from: generation.nullable(),
+  to: generation.nullable(),
+  estimatedSeconds: seconds.nullable().describe("When this pool ends, on the clock of the whole plan."),
+  timeline: z.array(span),
+  waves: z.array(z.object({ servers: count, startSeconds: seconds })).describe("The requests for new servers."),
+  quota: z
+    .object({
+      needed: amounts(count).describe("For the whole surge. With less, the surge is lowered."),
+      free: amounts(z.number().nullable()).describe("Null is no limit."),
+    })
+    .nullable(),
+  podsToMove: count,
+  workloads: z
+    .array(
+      z.object({
+        id: z.string(),
+        pods: count,
+        down: z.boolean().describe("It has no Ready pod while it moves, or nothing recreates it."),
+        losesEmptyDir: z.boolean(),
+      }),
+    )
+    .describe("Those with pods to move, the largest first."),
+  pace: z
+    .object({ workload: z.string(), pods: count, seconds, budget: z.string().nullable() })
+    .nullable()
+    .describe("The workload that spends the longest with a pod on its way."),
+  lostLabels: z.array(z.object({ label: z.string(), nodes: count })).describe("On old nodes, and in no config."),
+  lostTaints: z.array(z.object({ taint: z.string(), nodes: count })),
+  imageFailures: z
+    .array(z.object({ pool: z.string(), at: z.string(), cause: z.string() }))
+    .describe("Earlier failures of the new image, in any pool of this cluster."),
+  blockers: z.array(
+    z.object({
+      path: z.string().describe("The key below the pool that would lift it, or empty."),
+      message: z.string().describe("What is wrong, and the remedy."),
+    }),
+  ),
+  warnings: texts,
+});
+
+export const planSchema = z
+  .object({
+    version: z.literal(PLAN_VERSION),
+    verdict,
+    cluster: z.string(),
+    createdAt: z.iso.datetime(),
+    estimatedSeconds: seconds
+      .nullable()
+      .describe(
+        "From the first server request to the end, or from now for a rollout that is under way. " +
+          "It leaves out the waits in notCounted. Null if a pool would not reach its end, or cannot be forecast.",
+      ),
+    windowWaitSeconds: seconds.describe("How long closed maintenance windows would add, if it began at createdAt."),
+    notCounted: texts.describe("Waits of unknown length, which come on top of the estimate."),
+    assumptions: texts,
+    gaps: texts.describe("What could not be read or forecast."),
+    pools: z.array(pool),
+  })
+  .meta({ title: "node-rollout plan" });
+
+export type Plan = z.output<typeof planSchema>;
+export type PoolPlan = z.output<typeof pool>;
+export type Verdict = Plan["verdict"];
+export type Span = z.output<typeof span>;
+export type Generation = z.output<typeof generation>;
+
+export const blankPool = (name: string): PoolPlan => ({
+  name,
+  verdict: "partial",
+  action: "unknown",
+  from: null,
+  to: null,
+  estimatedSeconds: null,
+  timeline: [],
+  waves: [],
+  quota: null,
+  podsToMove: 0,
+  workloads: [],
+  pace: null,
+  lostLabels: [],
+  lostTaints: [],
+  imageFailures: [],
+  blockers: [],
+  warnings: [],
+});
+
+function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): Verdict {
+  const verdicts = new Set(pools.map((each) => each.verdict));
+  if (verdicts.has("blocked")) return "blocked";
+  if (verdicts.has("partial") || gaps.length > 0) return "partial";
+  return verdicts.has("ready") ? "ready" : "unchanged";
+}
+
+export type PlanParts = Pick<Plan, "pools"> &
+  Partial<Pick<Plan, "windowWaitSeconds" | "notCounted" | "assumptions" | "gaps">>;
+
+/** Works out the verdict and the estimate of the whole. */
+export function assemble(cluster: string, now: number, parts: PlanParts): Plan {
+  const { pools, windowWaitSeconds = 0, notCounted = [], assumptions = [], gaps = [] } = parts;
+  const ends = pools.flatMap(({ estimatedSeconds }) => estimatedSeconds ?? []);
+  const isWhole = ends.length === pools.length && gaps.length === 0;
+  return {
+    version: PLAN_VERSION,
+    verdict: verdictOf(pools, gaps),
+    cluster,
+    createdAt: new Date(now).toISOString(),
+    estimatedSeconds: isWhole ? Math.max(0, ...ends) : null,
+    windowWaitSeconds,
+    notCounted,
+    assumptions,
+    gaps,
+    pools,
+  };
+}

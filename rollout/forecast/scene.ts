@@ -1,0 +1,36 @@
+/** What a forecast starts from. */
+import type { Goal } from "../goal.ts";
+import type { ClusterView } from "../index/cluster-index.ts";
+import type { Journal } from "../journal.ts";
+import type { CloudView, Group } from "../model/cloud.ts";
+import type { ClusterChange, Node } from "../model/cluster.ts";
+
+/** One read-only look at a cluster and its cloud. */
+export interface Scene {
+  readonly now: number;
+  readonly apiVersion: string;
+  /** Each object once. */
+  readonly objects: readonly ClusterChange[];
+  readonly cloud: CloudView;
+  readonly journals: ReadonlyMap<string, Journal>;
+}
+
+export interface Task {
+  readonly goal: Goal;
+  /** The pools that must finish first. */
+  readonly after?: readonly string[] | undefined;
+}
+
+export const nameOf = ({ goal }: Task): string => goal.spec.name;
+
+export const journalFor = ({ journals }: Scene, { spec }: Goal): Journal | undefined =>
+  journals.get(spec.name) ?? journals.get(spec.renamedFrom ?? "");
+
+/** The groups that a pool owns, or is about to adopt. */
+export function groupsFor(scene: Scene, goal: Goal): Group[] {
+  const names = journalFor(scene, goal)?.generations.map(({ group }) => group) ?? [goal.spec.adopt ?? ""];
+  return names.flatMap((name) => scene.cloud.groups.get(name) ?? []);
+}
+
+export const nodesIn = (cluster: ClusterView, groups: readonly Group[]): Node[] =>
+  groups.flatMap(({ members }) => members).flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);

@@ -1,0 +1,53 @@
+/** Plans against the model, through connect/, with ports that can only read. */
+import assert from "node:assert/strict";
+import { planPools } from "../../../connect/plan.ts";
+import { ConfigError } from "../../../rollout/errors.ts";
+import { planSchema } from "../../../rollout/forecast/plan.ts";
+import { flavorNamed, roll } from "../../support/model/index.ts";
+
+export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
+  const image = async (id) => {
+    if (id === "missing") throw new ConfigError([{ path: "image", message: "Glance has no such image." }]);
+    return { id, name: `name of ${id}` };
+  };
+  const openStack = {
+    catalog: { image, flavor: async (name) => flavorNamed(name) },
+    findCluster: async (name) => ({ uuid: "uuid", name }),
+    driverFor: async () => ({ observe: async (nodes) => world.cloud.observe(nodes) }),
+    close: () => undefined,
+  };
+  const kubernetes = {
+    cluster: {
+      version: async () => world.version,
+      listNodes: async () => [...world.store.nodes.values()],
+      watch: async (onChange) => [...world.store.everything()].forEach((change) => onChange(change)),
+    },
+    journal: { readAll: async () => new Map(world.journals.texts) },
+    close: () => undefined,
+  };
+  return {
+    clock: world.clock,
+    openStack: async () => openStack,
+    kubernetes: async () => (kubernetesTrouble ? Promise.reject(kubernetesTrouble) : kubernetes),
+  };
+}
+
+export async function planOf(sim, goals, { kubernetesTrouble, ...rest } = {}) {
+  const request = { access: { cluster: "prod" }, specs: goals.map(({ spec }) => spec), env: {}, cwd: "/", ...rest };
+  const plan = await planPools(request, adaptersFor(sim, { kubernetesTrouble }));
+  assert.deepEqual(planSchema.parse(JSON.parse(JSON.stringify(plan))), plan);
+  return plan;
+}
+
+/** Seconds from the first server request to the end. */
+export async function timeRoll(sim, goal) {
+  let first;
+  sim.world.servers.onChange.push((_, previous) => void (previous || (first ??= sim.clock.now())));
+  const { kind, message } = await roll(sim, goal);
+  assert.equal(kind, "done", message);
+  return (sim.clock.now() - first) / 1000;
+}
+
+export function assertNear(estimate, actual, share = 0.15) {
+  assert.ok(Math.abs(estimate - actual) <= share * actual, `estimated ${estimate} s, took ${actual} s`);
+}
