@@ -1,8 +1,15 @@
+import type { Operation } from "../journal.ts";
+import { remembered } from "../memo.ts";
 import { isSameSlot, type Outfit, POOL_LABEL } from "../marks.ts";
 import type { Pool } from "./pool.ts";
 
+/** The same object for as long as the operation stands, which spares each decision a look at every node's labels. */
+const outfits = new WeakMap<Operation, Outfit>();
+
 /** What the nodes that stay should bear. */
-export function outfitOf({ name, journal, operation }: Pool): Outfit {
+export const outfitOf = (pool: Pool): Outfit => remembered(outfits, pool.operation, () => tailor(pool));
+
+function tailor({ name, journal, operation }: Pool): Outfit {
   const { target, managed } = operation;
   const own = target?.taints ?? [];
   const labels = { ...journal.inherited.nodeLabels, ...target?.nodeLabels, [POOL_LABEL]: name };

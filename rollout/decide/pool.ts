@@ -48,10 +48,26 @@ export function amend(pool: Pool, change: (operation: Operation) => Partial<Oper
   pool.plan.writes.set(pool.name, { ...journal, operation: { ...operation, ...change(operation) } });
 }
 
+/** A node is immutable, so a posture that it had in the last decision, it has in this one. */
+const lastMet = new WeakMap<Node, Posture & { readonly pool: string }>();
+
+const isSamePosture = (a: Posture, b: Posture): boolean =>
+  a.step === b.step &&
+  a.was === b.was &&
+  a.cordon === b.cordon &&
+  a.fence === b.fence &&
+  a.outOfService === b.outOfService &&
+  a.outfit === b.outfit;
+
 /** True if the node is as wanted already. */
 export function pose(pool: Pool, node: Node, posture: Posture): boolean {
+  const met = lastMet.get(node);
+  if (met?.pool === pool.name && isSamePosture(met, posture)) return true;
   const patch = patchToward(node, pool.name, posture, pool.snapshot.now);
-  if (!patch) return true;
+  if (!patch) {
+    lastMet.set(node, { ...posture, pool: pool.name });
+    return true;
+  }
   const reason = posture.step ? `marking node ${node.name} as ${posture.step}` : `tidying node ${node.name}`;
   pool.plan.act({ kind: "patch", key: `node ${node.name}`, reason, node, patch });
   return false;

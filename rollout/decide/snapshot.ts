@@ -73,6 +73,8 @@ export interface Traffic {
   readonly evicted: ReadonlyMap<string, Pod>;
   readonly refusals: ReadonlyMap<string, Refusal>;
   readonly moves: ReadonlyMap<string, Move>;
+  /** The moves whose workloads may be short of pods, so that a decision need not look at all the others. */
+  unsettled(): Iterable<Move>;
 }
 
 export interface Snapshot {

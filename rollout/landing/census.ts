@@ -4,7 +4,7 @@ import { termId } from "../index/repulsions.ts";
 import type { Labels, Node, Pod, PodTerm } from "../model/cluster.ts";
 import { isLive } from "../model/pods.ts";
 import type { Fleet } from "./fleet.ts";
-import { remembered } from "./memo.ts";
+import { remembered } from "../memo.ts";
 import { Tally, type Topology, topologyOf } from "./tally.ts";
 
 interface Arrival {

@@ -1,7 +1,7 @@
 import type { ClusterView } from "../index/cluster-index.ts";
 import { type Node, NODE_NAME_FIELD, type Workload } from "../model/cluster.ts";
 import { expectedDaemons } from "./daemons.ts";
-import { remembered } from "./memo.ts";
+import { remembered } from "../memo.ts";
 
 /** A node that may take pods. */
 export interface Site {

@@ -3,7 +3,7 @@ import type { Needs, Node, Pod, Volume } from "../model/cluster.ts";
 import { admissionKey, admits, admittingSites } from "./admission.ts";
 import { Census } from "./census.ts";
 import type { Fleet, Site } from "./fleet.ts";
-import { remembered } from "./memo.ts";
+import { remembered } from "../memo.ts";
 import { describeObstacles } from "./obstacles.ts";
 import { hasRoom, Room } from "./room.ts";
 import { obeys, repulsionRule, type Rule, Rulebook, type RuleReader } from "./rules.ts";

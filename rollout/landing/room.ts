@@ -1,7 +1,7 @@
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { HostPort, Needs } from "../model/cluster.ts";
 import type { Site } from "./fleet.ts";
-import { remembered } from "./memo.ts";
+import { remembered } from "../memo.ts";
 
 /** One resource over all sites, by `Site.index`. Searches read millions of these figures, hence the arrays. */
 interface Stock {

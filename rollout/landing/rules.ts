@@ -5,7 +5,7 @@ import { matches, selectsNode } from "../model/selectors.ts";
 import { toleratesNode } from "./admission.ts";
 import type { Census } from "./census.ts";
 import type { Fleet } from "./fleet.ts";
-import { remembered } from "./memo.ts";
+import { remembered } from "../memo.ts";
 import { type Tally, type Topology, topologyOf } from "./tally.ts";
 
 /** The count in a node's domain must lie within bounds. */

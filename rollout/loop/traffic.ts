@@ -12,6 +12,7 @@ export class TrafficLog implements Traffic {
   readonly refusals = new Map<string, Refusal>();
   readonly moves = new Map<string, Move>();
   readonly #cluster: ClusterView;
+  readonly #unsettled = new Set<string>();
 
   constructor(cluster: ClusterView) {
     this.#cluster = cluster;
@@ -22,6 +23,24 @@ export class TrafficLog implements Traffic {
     for (const pods of [this.evicted, this.refusals]) {
       for (const uid of pods.keys()) if (!this.isStillLive(uid)) pods.delete(uid);
     }
+    const evicting = new Set(this.evicted.values().map(workloadIdOf));
+    for (const { workloadId, baseline, size } of this.unsettled()) {
+      const { healthy = 0, live = 0 } = this.#cluster.replicas.get(workloadId) ?? {};
+      if (healthy >= baseline && live >= size && !evicting.has(workloadId)) this.#unsettled.delete(workloadId);
+    }
+  }
+
+  *unsettled(): Iterable<Move> {
+    for (const id of this.#unsettled) {
+      const move = this.moves.get(id);
+      if (move) yield move;
+    }
+  }
+
+  /** A workload that has recovered may fail again. */
+  saw(pod: Pod): void {
+    const id = workloadIdOf(pod);
+    if (this.moves.has(id)) this.#unsettled.add(id);
   }
 
   isStillLive(uid: string): boolean {
@@ -30,7 +49,10 @@ export class TrafficLog implements Traffic {
   }
 
   adopt(moves: readonly Move[]): void {
-    for (const move of moves) if (!this.moves.has(move.workloadId)) this.moves.set(move.workloadId, move);
+    for (const move of moves.filter(({ workloadId }) => !this.moves.has(workloadId))) {
+      this.moves.set(move.workloadId, move);
+      this.#unsettled.add(move.workloadId);
+    }
   }
 
   /** Before the request goes out, so that the next decision counts it. */
@@ -64,6 +86,7 @@ export class TrafficLog implements Traffic {
     const workloadId = workloadIdOf(pod);
     const replicas = this.#cluster.replicas.get(workloadId);
     if (!replicas || !isRecreated(pod)) return;
+    this.#unsettled.add(workloadId);
     const earlier = this.moves.get(workloadId);
     const others = earlier?.departed.filter(({ uid }) => uid !== pod.uid) ?? [];
     this.moves.set(workloadId, {

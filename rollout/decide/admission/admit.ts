@@ -1,10 +1,12 @@
 /** Takes a goal on, or refuses it with nothing changed. */
 import type { ConfigFault } from "../../errors.ts";
+import type { Replicas } from "../../index/cluster-index.ts";
 import type { Journal } from "../../journal.ts";
+import type { Pod } from "../../model/cluster.ts";
 import { isLive } from "../../model/pods.ts";
 import { clearMarks } from "../closing.ts";
 import { releaseSurges } from "../drain/surges.ts";
-import { podsToMove, workOf } from "../drain/treatment.ts";
+import { isSkipped, workOf } from "../drain/treatment.ts";
 import type { Plan } from "../plan.ts";
 import { type Pool, survey } from "../pool.ts";
 import { isUp } from "../roster.ts";
@@ -16,16 +18,28 @@ import { Findings } from "./findings.ts";
 import { type Start, start, type Underway } from "./operation.ts";
 import { claim } from "./ownership.ts";
 import { checkPod } from "./pod-checks.ts";
-import { checkRoom, checkTaints } from "./room-checks.ts";
+import { checkRoom, checkTaints, losesCapacity } from "./room-checks.ts";
+
+/** The pods that have to leave. The healthy pods of a Deployment are alike, so one may stand for the rest. */
+function leavingPods({ roster, snapshot, spec }: Pool, oneOfAKind: boolean): Pod[] {
+  const seen = new Set<Replicas>();
+  const pods: Pod[] = [];
+  for (const { node } of roster.leaving.filter(isUp)) {
+    for (const [pod, replicas] of snapshot.cluster.loadOf(node.name).movable) {
+      const isRepeat = oneOfAKind && pod.ready && pod.owner?.kind === "Deployment";
+      if ((isRepeat && seen.has(replicas)) || !isLive(pod) || isSkipped(spec.rollout, pod)) continue;
+      if (isRepeat) seen.add(replicas);
+      pods.push(pod);
+    }
+  }
+  return pods;
+}
 
 /** An unfinished operation is past refusing: its own moves would look like blockers, and it may be a way back. */
 function podFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
-  const { snapshot, spec, roster, operation, plan } = pool;
+  const { spec, operation, plan } = pool;
   const findings = new Findings();
-  const pods = roster.leaving
-    .filter(isUp)
-    .flatMap(({ node }) => podsToMove(snapshot.cluster, spec.rollout, node))
-    .filter(isLive);
+  const pods = leavingPods(pool, !losesCapacity(pool));
   checkTaints(pool, findings);
   if (kind === "fresh") for (const pod of pods) checkPod(pool, pod, findings);
   if (kind === "fresh" || (kind === "redirected" && !operation.target)) {

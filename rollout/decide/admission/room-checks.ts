@@ -3,7 +3,7 @@ import { Landing } from "../../landing/landing.ts";
 import { isSameTaint, POOL_LABEL } from "../../marks.ts";
 import { type Node, NODE_NAME_FIELD, type Pod, type Requirement } from "../../model/cluster.ts";
 import { isLive, workloadIdOf } from "../../model/pods.ts";
-import { tolerates } from "../../model/selectors.ts";
+import { repellingTaint, tolerates } from "../../model/selectors.ts";
 import { successorsOf } from "../drain/successors.ts";
 import { outfitOf } from "../outfit.ts";
 import type { Pool } from "../pool.ts";
@@ -63,39 +63,54 @@ function warnOfHandSetLabels(pool: Pool, pod: Pod, own: Readonly<Record<string, 
   }
 }
 
-export function checkRoom(pool: Pool, others: readonly Pool[], pods: readonly Pod[], findings: Findings): void {
-  const { snapshot, roster, bounds, operation } = pool;
-  const landing = new Landing(snapshot.cluster, futureOf([pool, ...others]));
-  const { labels } = outfitOf(pool);
-  // Like for like, the pods that fit before fit again, which a greedy packing might deny.
-  const losesCapacity =
-    bounds.size < roster.staying.length + roster.leaving.length ||
-    roster.leaving.some(({ group }) => group.flavorName !== operation.target?.flavor.name);
+const changesFlavor = ({ roster, operation }: Pool): boolean =>
+  roster.leaving.some(({ group }) => group.flavorName !== operation.target?.flavor.name);
+
+/** Otherwise the pods that fit before fit again, which a greedy packing might deny. */
+export const losesCapacity = (pool: Pool): boolean =>
+  pool.bounds.size < pool.roster.staying.length + pool.roster.leaving.length || changesFlavor(pool);
+
+/** Like for like, only a node's labels and taints can turn a pod away. */
+function choosyPods(pool: Pool, pods: readonly Pod[]): Pod[] {
+  const { taints } = outfitOf(pool);
   const seen = new Set<string>();
-  const isFirstOfKind = (pod: Pod): boolean => pod.claims.length > 0 || seen.size < seen.add(workloadIdOf(pod)).size;
-  const size = ({ needs: { requests } }: Pod): number => (requests.cpu ?? 0) + (requests.memory ?? 0) / 2 ** 22;
-  for (const pod of losesCapacity ? pods.toSorted((a, b) => size(b) - size(a)) : pods.filter(isFirstOfKind)) {
-    warnOfHandSetLabels(pool, pod, labels, findings);
-    const pinnedTo = snapshot.cluster.workloads.get(workloadIdOf(pod))?.pinnedTo;
-    if (pinnedTo !== undefined) {
-      findings.refuse(
-        pod,
-        "",
-        () => `its template sets nodeName: ${pinnedTo}. Select ${POOL_LABEL}=${pool.name} instead.`,
-      );
-    } else if (!(losesCapacity ? landing.reserve(pod) : landing.find(pod))) {
-      if (isUncertain(pool, pod)) findings.warn(pod, "These may have no place on the new nodes, and will wait for one");
-      else refuseHomeless(pool, pod, landing, findings);
-    }
+  return pods.filter((pod) => {
+    const { needs, claims } = pod;
+    if (claims.length > 0) return true;
+    const isChoosy = needs.nodeSelector.length > 0 || needs.nodeAffinity !== undefined || repellingTaint(needs, taints);
+    return isChoosy && seen.size < seen.add(workloadIdOf(pod)).size;
+  });
+}
+
+const sizeOf = ({ needs: { requests } }: Pod): number => (requests.cpu ?? 0) + (requests.memory ?? 0) / 2 ** 22;
+
+export function checkRoom(pool: Pool, others: readonly Pool[], pods: readonly Pod[], findings: Findings): void {
+  const { cluster } = pool.snapshot;
+  for (const pod of pods) {
+    const pinnedTo = cluster.workloads.get(workloadIdOf(pod))?.pinnedTo;
+    if (pinnedTo === undefined) continue;
+    findings.refuse(
+      pod,
+      "",
+      () => `its template sets nodeName: ${pinnedTo}. Select ${POOL_LABEL}=${pool.name} instead.`,
+    );
+  }
+  const packs = losesCapacity(pool);
+  const doubtful = packs ? pods.toSorted((a, b) => sizeOf(b) - sizeOf(a)) : choosyPods(pool, pods);
+  if (doubtful.length === 0) return;
+  const landing = new Landing(cluster, futureOf([pool, ...others]));
+  for (const pod of doubtful) {
+    warnOfHandSetLabels(pool, pod, outfitOf(pool).labels, findings);
+    if (packs ? landing.reserve(pod) : landing.find(pod)) continue;
+    if (isUncertain(pool, pod)) findings.warn(pod, "These may have no place on the new nodes, and will wait for one");
+    else refuseHomeless(pool, pod, landing, findings);
   }
 }
 
 /** What devices another flavor brings is known only once its nodes are up. */
-function isUncertain({ roster, operation, bounds }: Pool, pod: Pod): boolean {
-  if (bounds.unordered === 0) return false;
-  const changesFlavor = roster.leaving.some(({ group }) => group.flavorName !== operation.target?.flavor.name);
-  const asksForDevices = Object.keys(pod.needs.requests).some((resource) => resource.includes("/"));
-  return changesFlavor && asksForDevices;
+function isUncertain(pool: Pool, { needs }: Pod): boolean {
+  const asksForDevices = Object.keys(needs.requests).some((resource) => resource.includes("/"));
+  return pool.bounds.unordered > 0 && asksForDevices && changesFlavor(pool);
 }
 
 /** Kubernetes would delete these pods at once, whatever their budgets. */

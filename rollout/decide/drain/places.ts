@@ -95,7 +95,7 @@ export class Places {
     const { now, traffic } = this.#snapshot;
     const patience = Math.max(...pools.map(({ spec }) => spec.rollout.readyTimeout));
     const missing: Pod[] = [];
-    for (const { workloadId, departed, lastAt } of traffic.moves.values()) {
+    for (const { workloadId, departed, lastAt } of traffic.unsettled()) {
       if (now - lastAt >= patience) continue;
       const count = this.#health.desired(workloadId) - this.#health.live(workloadId);
       if (count > 0) missing.push(...departed.slice(-count));

@@ -63,7 +63,7 @@ function awaitPod(pool: Pool, move: Move, pod: Pod): void {
 /** False once a shortfall that the new nodes do not explain has been waited for long enough. */
 function awaitWorkload({ plan, spec }: Pool, move: Move): boolean {
   const { readyTimeout } = spec.rollout;
-  if (!plan.hasCome(move.lastAt + readyTimeout)) {
+  if (!plan.elapses(`short ${move.workloadId}`, readyTimeout, move.lastAt)) {
     plan.wait({ describe: () => `${move.workloadId} to have ${move.baseline} Ready again` });
     return true;
   }
@@ -78,7 +78,7 @@ export function trackRecovery(scene: Scene, pools: readonly Pool[]): Recovery {
   const inFlight = new Map<Pool, number>();
   const alarmed = new Set<Pool>();
   const needed = new Set<string>();
-  for (const move of snapshot.traffic.moves.values()) {
+  for (const move of snapshot.traffic.unsettled()) {
     const id = move.workloadId;
     const healthy = health.healthy(id);
     if (healthy >= move.baseline) continue;

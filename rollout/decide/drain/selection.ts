@@ -12,7 +12,9 @@ import { riskOf } from "./priority.ts";
 import { isEmpty, podsToMove, workOf } from "./treatment.ts";
 
 /** Enough pods in view to keep the scheduler busy, and few enough to keep a decision short in any cluster. */
-const HORIZON_PODS = 3000;
+const HORIZON_PODS = 2000;
+/** Topping the horizon up costs a place for every pod in it, so it is done in large steps. */
+const REFILL_BELOW_PODS = 1200;
 /** Only the lightest nodes are priced pod by pod. */
 const SHORTLIST_NODES = 200;
 const COST = { pod: 1, stateful: 10, ordinal: 0.01, work: 10_000, noCanary: 1000 };
@@ -62,6 +64,10 @@ export function permittedWithoutProof(pool: Pool, growth: Growth): ReadonlySet<S
   return new Set(cheapestFirst(pool, started.length > 0 ? started : given).slice(0, 1));
 }
 
+/** Those that will need a place elsewhere. */
+const podsToPlace = ({ snapshot, spec }: Pool, { node }: NodeServer): Pod[] =>
+  podsToMove(snapshot.cluster, spec.rollout, node).filter((pod) => pod.owner && !workOf(spec.rollout, pod));
+
 /** The room on lasting nodes that is not yet owed to a drain. All pools draw on it. */
 export class RoomLedger {
   readonly #open: () => Landing;
@@ -72,13 +78,18 @@ export class RoomLedger {
   constructor(open: () => Landing, pools: readonly Pool[], health: Health) {
     this.#open = open;
     this.#owed = pools
-      .flatMap(({ roster, snapshot, spec }) =>
-        roster.leaving
+      .flatMap((pool) =>
+        pool.roster.leaving
+          .filter(isStarted)
           .filter(hasNode)
-          .flatMap((server) => (isStarted(server) ? podsToMove(snapshot.cluster, spec.rollout, server.node) : [])),
+          .flatMap((server) => podsToPlace(pool, server)),
       )
       .filter((pod) => pod.deletionDeadline === undefined && !health.isEvicted(pod));
     this.#inView = this.#owed.length;
+  }
+
+  needsRefill(): boolean {
+    return this.#owed.length < REFILL_BELOW_PODS && !this.isFull();
   }
 
   isFull(): boolean {
@@ -126,12 +137,12 @@ export function selectServers(selection: Selection, ledger: RoomLedger): Server[
   const isWorking = (server: Server): server is NodeServer =>
     isUp(server) && (server.standing === "serving" || podsOn(server).length > 0);
   const chosen = waiting.filter((server) => !isWorking(server));
-  const slots = slotsOf(selection);
-  if (slots <= 0 || ledger.isFull()) return chosen;
+  const slots = waiting.length > chosen.length && ledger.needsRefill() ? slotsOf(selection) : 0;
+  if (slots <= 0) return chosen;
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);
   const admitted: Server[] = [];
   for (const server of candidates) {
-    if (ledger.admit(podsOn(server).filter((pod) => pod.owner && !workOf(spec.rollout, pod)))) admitted.push(server);
+    if (ledger.admit(podsToPlace(pool, server))) admitted.push(server);
     if (admitted.length >= slots || ledger.isFull()) break;
   }
   // Room may appear only as a node empties, or lie on other old nodes: one node must try.

@@ -12,6 +12,7 @@ async function assertRolledBack(sim, goal, pattern) {
   await sim.clock.advance(60_000);
   assert.deepEqual([sim.judge.violations(goal), sim.judge.record().short], [[], []]);
   assert.deepEqual(groupSizes(sim), { "workers-blue": 4 });
+  assert.doesNotMatch(outcome.notices.join(), /still short/);
   return outcome;
 }
 
