@@ -85,7 +85,6 @@ describeDraining("nodes and volumes", () => {
     const [node] = pool.blue;
     const limits = { excused: ["default/db"], minReadyNodes: 0 };
     const message = await pool.roll({ drainTimeout: "2s" }).ends("stopped");
-    assert.match(message, new RegExp(`pod default/db-\\S+ on node ${node}: its node is not Ready.* stop its server`));
     const { removals, deletedWithoutEviction } = await pool.assertSafe({ ...limits, allowLeftovers: true });
     assert.deepEqual({ removals, deletedWithoutEviction }, { removals: [], deletedWithoutEviction: [] });
     assert.ok(!taintKeysOf(node).includes(OUT_OF_SERVICE));
@@ -94,5 +93,6 @@ describeDraining("nodes and volumes", () => {
     await pool.roll().ends("done");
     await until("the pod's replacement", () => podsOf("db").some(isReady));
     assert.equal((await pool.assertReplaced(limits)).removals[0].wasRunning, false);
+    assert.match(message, new RegExp(`pod default/db-\\S+ on node ${node}: its node is not Ready.* stop its server`));
   });
 });
