@@ -1,15 +1,16 @@
 import type { MagnumCluster } from "../openstack/index.ts";
-import { ConfigError, RolloutError } from "../rollout/errors.ts";
 import { isSameShape } from "../rollout/generation.ts";
 import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
 import type { Adapters } from "./adapters.ts";
 import { removeGroups } from "./cloud-only.ts";
 import { driftOf, nodeNamesOf } from "./drift.ts";
-import { orFaults, together } from "./faults.ts";
-import { chooseOnDelete, ON_DELETE_VARIABLE } from "./on-delete.ts";
+import { orFaults, together, troubleIn, unlessStopped } from "./faults.ts";
+import { Guardian } from "./guard/guardian.ts";
+import type { Guards } from "./guard/request.ts";
+import { chooseOnDelete, needsKubernetes } from "./on-delete.ts";
 import type { ApplyRequest, DeleteRequest, Inspection, PoolRequest, Pools } from "./request.ts";
-import { Runs } from "./runs.ts";
+import { Runs, type Site } from "./runs.ts";
 import { journalOf, poolsToAvoid, type Resolved, resolveShape } from "./shape.ts";
 import type { Contents, Survey } from "./survey.ts";
 import { Surveys } from "./surveys.ts";
@@ -29,19 +30,9 @@ async function resolve(survey: Survey, request: PoolRequest): Promise<Resolved> 
   return resolveShape(survey, request, contents?.journals ?? new Map<string, string>());
 }
 
-/** The RolloutError that a step ends in, if any. */
-async function troubleIn(step: Promise<unknown>): Promise<RolloutError | undefined> {
-  try {
-    await step;
-    return undefined;
-  } catch (error) {
-    if (error instanceof RolloutError) return error;
-    throw error;
-  }
-}
-
 /** Takes pools from their specs to the loop of their cluster. */
 export class Connector implements Pools {
+  readonly guards: Guards;
   readonly #adapters: Adapters;
   readonly #stopping = new AbortController();
   readonly #surveys: Surveys;
@@ -53,6 +44,7 @@ export class Connector implements Pools {
     this.#adapters = adapters;
     this.#surveys = new Surveys(adapters, this.#stopping.signal, lingerMs);
     this.#runs = new Runs(adapters, this.#stopping.signal);
+    this.guards = new Guardian({ adapters, surveys: this.#surveys, runs: this.#runs, signal: this.#stopping.signal });
   }
 
   readonly inspectPool = (request: PoolRequest): Promise<Inspection | undefined> =>
@@ -84,33 +76,26 @@ export class Connector implements Pools {
   readonly applyPool = (request: ApplyRequest, observer: Observer): Promise<Outcome> =>
     this.#orRefusal(async () => {
       const { spec, owner, followers = [] } = request;
-      const { cluster, goal } = await this.#look(request, async (survey) => {
-        const [[cluster, , { journals }], resolved] = await together([
+      const { site, goal } = await this.#look(request, async (survey) => {
+        const [[cluster, , { nodes, journals }], resolved] = await together([
           reach(survey, request),
           resolve(survey, request),
         ]);
-        return { cluster, goal: { spec, owner, ...resolved, avoid: await poolsToAvoid(survey, followers, journals) } };
+        const avoid = await poolsToAvoid(survey, followers, journals);
+        return { site: { cluster, nodes }, goal: { spec, owner, ...resolved, avoid } };
       });
-      const outcome = await this.#join(cluster, request, goal, observer);
+      const outcome = await this.#join(site, request, goal, observer);
       const journal = outcome.kind === "refused" ? undefined : outcome.journal;
-      for (const { group } of journal?.generations ?? []) this.#noteOwner(cluster, group, owner.id);
+      for (const { group } of journal?.generations ?? []) this.#noteOwner(site.cluster, group, owner.id);
       return outcome;
     });
 
   readonly deletePool = (asked: DeleteRequest, observer: Observer): Promise<Outcome> =>
     this.#orRefusal(async () => {
-      const spec = { ...asked.spec, onDelete: chooseOnDelete(asked) };
-      if (spec.onDelete !== asked.spec.onDelete) {
-        observer.notice(
-          "warning",
-          `${ON_DELETE_VARIABLE} changes onDelete from ${asked.spec.onDelete} to ${spec.onDelete}.`,
-        );
-      }
+      const spec = { ...asked.spec, onDelete: chooseOnDelete(asked.spec.onDelete, asked.env, observer) };
       const request = { ...asked, spec };
-      const cluster = await this.#look(request, (survey) => this.#prepareDelete(survey, request, observer));
-      return cluster
-        ? this.#join(cluster, request, { spec, owner: request.owner, shape: undefined }, observer)
-        : DELETED;
+      const site = await this.#look(request, (survey) => this.#prepareDelete(survey, request, observer));
+      return site ? this.#join(site, request, { spec, owner: request.owner, shape: undefined }, observer) : DELETED;
     });
 
   readonly shutdown = async (): Promise<void> => {
@@ -119,8 +104,8 @@ export class Connector implements Pools {
     await this.#runs.allClosed();
   };
 
-  /** Returns the cluster if the loop has to finish the delete, and undefined if it is done. */
-  async #prepareDelete(survey: Survey, request: DeleteRequest, observer: Observer): Promise<MagnumCluster | undefined> {
+  /** Returns the site if the loop has to finish the delete, and undefined if it is done. */
+  async #prepareDelete(survey: Survey, request: DeleteRequest, observer: Observer): Promise<Site | undefined> {
     const { name, onDelete } = request.spec;
     const cluster = await survey.findCluster(clusterOf(request));
     if (!cluster) {
@@ -134,14 +119,10 @@ export class Connector implements Pools {
     this.#stopping.signal.throwIfAborted();
     if (!trouble) {
       await survey.view(cluster);
-      return cluster;
+      return { cluster, nodes: (await survey.contents()).nodes };
     }
     if (onDelete === "drain") {
-      const message =
-        "is drain, which needs Kubernetes. If that cannot be reached again, set " +
-        `${ON_DELETE_VARIABLE} to force (remove the servers undrained) or retain (leave them running).`;
-      const causes = trouble instanceof ConfigError ? trouble.faults : [{ path: "", message: trouble.message }];
-      throw new ConfigError([...causes, { path: "onDelete", message }]);
+      throw needsKubernetes(trouble, "force (remove the servers undrained) or retain (leave them running)");
     }
     observer.notice(
       "warning",
@@ -166,24 +147,14 @@ export class Connector implements Pools {
   }
 
   #look<T>(request: PoolRequest, work: (survey: Survey) => Promise<T>): Promise<T> {
-    return this.#unlessStopped(this.#surveys.use(request, work));
+    return unlessStopped(this.#surveys.use(request, work), this.#stopping.signal);
   }
 
-  async #join(cluster: MagnumCluster, request: PoolRequest, goal: Goal, observer: Observer): Promise<Outcome> {
+  async #join(site: Site, place: PoolRequest, goal: Goal, observer: Observer): Promise<Outcome> {
     try {
-      return await this.#unlessStopped(this.#runs.join(cluster, request, goal, observer));
+      return await unlessStopped(this.#runs.join({ site, place, goal, observer }), this.#stopping.signal);
     } finally {
       this.#surveys.expire();
-    }
-  }
-
-  /** Whatever an aborted call throws is not the user's fault, nor a defect. */
-  async #unlessStopped<T>(work: Promise<T>): Promise<T> {
-    try {
-      return await work;
-    } catch (cause) {
-      if (!this.#stopping.signal.aborted) throw cause;
-      throw new RolloutError("The run was interrupted. Run it again to go on from where it stopped.", { cause });
     }
   }
 

@@ -1,5 +1,6 @@
 /** Compares a pool's journal with the cloud and the cluster. Pure. */
 import type { Journal, PlacedShape } from "../rollout/journal.ts";
+import { POOL_LABEL } from "../rollout/marks.ts";
 import type { CloudView, Group } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 
@@ -43,6 +44,7 @@ export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[
     .filter(({ name, size, status }) => name !== settled.group && size > 0 && status !== "deleting")
     .map(({ name, size }) => `The former node group ${name} has size ${size}, not 0.`);
   const group = view.groups.get(settled.group);
-  if (group) return [...driftOfGroup(group, settled, nodes), ...regrown];
+  const nodeLabels = { ...settled.nodeLabels, [POOL_LABEL]: journal.pool };
+  if (group) return [...driftOfGroup(group, { ...settled, nodeLabels }, nodes), ...regrown];
   return settled.size > 0 ? [`Node group ${settled.group} is gone.`, ...regrown] : regrown;
 }

@@ -27,3 +27,24 @@ export async function orFaults<T>(step: Promise<T>): Promise<{ value?: T; faults
     throw error;
   }
 }
+
+/** The RolloutError that a step ends in, if any. */
+export async function troubleIn(step: Promise<unknown>): Promise<RolloutError | undefined> {
+  try {
+    await step;
+    return undefined;
+  } catch (error) {
+    if (error instanceof RolloutError) return error;
+    throw error;
+  }
+}
+
+/** Whatever an aborted call throws is not the user's fault, nor a defect. */
+export async function unlessStopped<T>(work: Promise<T>, stopping: AbortSignal): Promise<T> {
+  try {
+    return await work;
+  } catch (cause) {
+    if (!stopping.aborted) throw cause;
+    throw new RolloutError("The run was interrupted. Run it again to go on from where it stopped.", { cause });
+  }
+}

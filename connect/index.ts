@@ -6,12 +6,13 @@ import { connectOpenStack } from "../openstack/index.ts";
 import type { Adapters } from "./adapters.ts";
 import { systemClock } from "./clock.ts";
 import { Connector } from "./connector.ts";
+import type { Guards } from "./guard/request.ts";
 import type { Pools } from "./request.ts";
 
 export { systemClock };
 export type * from "./request.ts";
 
-const adapters: Adapters = {
+export const adapters: Adapters = {
   clock: systemClock,
   openStack: ({ access: { cloud, region }, env, cwd }, signal) => connectOpenStack({ cloud, region, env, cwd, signal }),
   kubernetes: ({ access: { kubeconfig, context }, env }, signal) =>
@@ -25,7 +26,8 @@ const adapters: Adapters = {
  * Pools that share one loop per cluster, until `shutdown`. Requests that overlap also share their reads, and with
  * `lingerMs` so do those that follow one another that closely.
  */
-export const connectPools = ({ lingerMs = 0 } = {}): Pools => new Connector(adapters, lingerMs);
+export const connectPools = ({ lingerMs = 0 } = {}): Pools & { readonly guards: Guards } =>
+  new Connector(adapters, lingerMs);
 
 let shared = connectPools();
 

@@ -1,43 +1,82 @@
 import type { MagnumCluster } from "../openstack/index.ts";
+import { waitingProgress } from "../rollout/decide/progress.ts";
 import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
+import type { Node } from "../rollout/model/cluster.ts";
 import type { Adapters, Loop, Place } from "./adapters.ts";
 import { Connections } from "./connections.ts";
 import { evidenceFiles } from "./evidence.ts";
+import { type Cover, GuardingDriver } from "./guard/driver.ts";
 import { fileWitnesses } from "./report.ts";
+
+/** Where a goal is to be run. */
+export interface Site {
+  /** Absent for a guard that needs nothing of Magnum. */
+  readonly cluster: MagnumCluster | undefined;
+  readonly nodes: readonly Node[];
+}
+
+export interface Participant {
+  readonly site: Site;
+  readonly place: Place;
+  readonly goal: Goal;
+  readonly observer: Observer;
+  /** A guard's. */
+  readonly cover?: Cover;
+}
 
 interface Run {
   readonly loop: Loop;
+  readonly driver: GuardingDriver;
   /** The lock is released, and the next run may start. */
   readonly closed: Promise<void>;
 }
 
-/** One loop per cluster, which every pool of this process joins. */
+/** Without Magnum's word, it is their Nodes that show two kubeconfigs to lead to one cluster, and so to one lock. */
+function isSameSite(a: Site, b: Site): boolean {
+  if (a.cluster && b.cluster) return a.cluster.uuid === b.cluster.uuid;
+  const uids = new Set(a.nodes.map(({ uid }) => uid));
+  return b.nodes.some(({ uid }) => uids.has(uid));
+}
+
+/** Undefined if the run ends before it can take this participant. */
+async function takePart(
+  { loop, driver, closed }: Run,
+  { goal, observer, cover }: Participant,
+): Promise<Outcome | undefined> {
+  const hasEnded = (): boolean => !loop.accepting;
+  try {
+    if (cover && !hasEnded()) await Promise.race([driver.show(cover), closed]);
+    return hasEnded() ? undefined : await loop.join(goal, observer);
+  } finally {
+    if (cover) driver.hide(cover);
+    // The caller may end the process as soon as it has its outcome, and would leave the lock held.
+    if (hasEnded()) await closed;
+  }
+}
+
+/** One loop per cluster, which every pool and guard of this process joins. */
 export class Runs {
   readonly #adapters: Adapters;
   readonly #signal: AbortSignal;
-  /** By the cluster's uuid. Pools that arrive while a run is opening all join it in the same instant. */
-  readonly #runs = new Map<string, Promise<Run>>();
+  /** Those that arrive while a run is opening all join it in the same instant. */
+  readonly #runs = new Map<Site, Promise<Run>>();
 
   constructor(adapters: Adapters, signal: AbortSignal) {
     this.#adapters = adapters;
     this.#signal = signal;
   }
 
-  async join(cluster: MagnumCluster, place: Place, goal: Goal, observer: Observer): Promise<Outcome> {
-    const opening = this.#runs.get(cluster.uuid) ?? this.#open(cluster, place);
-    this.#runs.set(cluster.uuid, opening);
-    const { loop, closed } = await opening;
-    const hasEnded = (): boolean => !loop.accepting;
-    if (hasEnded()) {
-      await closed;
-      return this.join(cluster, place, goal, observer);
-    }
-    try {
-      return await loop.join(goal, observer);
-    } finally {
-      // The caller may end the process as soon as it has its outcome, and would leave the lock held.
-      if (hasEnded()) await closed;
-    }
+  async join(participant: Participant): Promise<Outcome> {
+    const { site, place, observer } = participant;
+    const host = this.#runs.keys().find((other) => isSameSite(other, site)) ?? site;
+    const opening = this.#runs.get(host) ?? this.#open(site, place);
+    this.#runs.set(host, opening);
+    const run = await opening;
+    if (host.cluster || !site.cluster) return (await takePart(run, participant)) ?? this.join(participant);
+    // That run has no Magnum driver.
+    observer.progress(waitingProgress("the drains of this update's guards"));
+    await run.closed;
+    return this.join(participant);
   }
 
   async allClosed(): Promise<void> {
@@ -45,19 +84,21 @@ export class Runs {
   }
 
   /** A run has connections of its own: another reader of its journal port would upset the check on its writes. */
-  async #open(cluster: MagnumCluster, place: Place): Promise<Run> {
+  async #open(site: Site, place: Place): Promise<Run> {
+    const { cluster } = site;
     const adapters = this.#adapters;
     const connections = new Connections(adapters, place, this.#signal);
     const { signal } = connections;
     const close = async (): Promise<void> => {
       await connections.close();
-      this.#runs.delete(cluster.uuid);
+      this.#runs.delete(site);
     };
     try {
-      const [driver, kubernetes] = await Promise.all([
-        connections.openStack().then((cloud) => cloud.driverFor(cluster)),
+      const [magnum, kubernetes] = await Promise.all([
+        cluster && connections.openStack().then((cloud) => cloud.driverFor(cluster)),
         connections.kubernetes(),
       ]);
+      const driver = new GuardingDriver(magnum);
       const ports = {
         clock: adapters.clock,
         cluster: kubernetes.cluster,
@@ -69,8 +110,8 @@ export class Runs {
         control: kubernetes.control,
         witnesses: [...(kubernetes.witnesses ?? []), ...fileWitnesses(place, adapters.clock)],
       };
-      const loop = await adapters.loop(ports, { cluster: cluster.name, signal });
-      return { loop, closed: loop.finished.then(close) };
+      const loop = await adapters.loop(ports, { cluster: cluster?.name ?? place.access.context ?? "", signal });
+      return { loop, driver, closed: loop.finished.then(close) };
     } catch (error) {
       await close();
       throw error;

@@ -1,3 +1,4 @@
+import type { Member } from "../rollout/model/cloud.ts";
 import type { Catalog, PoolDriver } from "../rollout/ports.ts";
 import { Cinder } from "./cinder.ts";
 import { loadCredentials } from "./credentials/credentials.ts";
@@ -31,6 +32,8 @@ export interface OpenStack {
   driverFor(cluster: MagnumCluster): Promise<PoolDriver>;
   /** Every server of the project, in lower case. */
   listServerIds(): Promise<Set<string>>;
+  /** Any server of the project, in or out of Magnum. Undefined only when Nova says that it does not exist. */
+  readServer(id: string): Promise<Member | undefined>;
   /** Ends the calls under way, and closes every connection. */
   close(): Promise<void>;
 }
@@ -65,6 +68,7 @@ export async function connectOpenStack(options: OpenStackOptions): Promise<OpenS
     listClusterNames: async () => [...new Set((await magnum.clusters()).map(({ name, uuid }) => name || uuid))].sort(),
     driverFor: (cluster) => MagnumDriver.open(clients, cluster, options.startTimeoutMs),
     listServerIds: () => nova.serverIds(),
+    readServer: (id) => nova.server(id),
     close,
   };
 }

@@ -1,64 +1,65 @@
-import type { ResourceValidation, ResourceValidationArgs, ResourceValidationPolicy } from "@pulumi/policy";
-import { exemptionSchema, unlessExempt } from "./exemptions.ts";
+import { whyANode } from "./node-instances.ts";
+import { CLUSTER, DRAIN, INSTANCE, isGuarded, NODE_GROUP, objectingTo, POOL } from "./resources.ts";
+import { type Check, defineRule, textAt, textList } from "./rule.ts";
 
-const POOL = "pulumi-nodejs:dynamic/node-rollout:Rollout";
-const NODE_GROUP = "openstack:containerinfra/nodeGroup:NodeGroup";
-const CLUSTER = "openstack:containerinfra/cluster:Cluster";
+const noWayAroundTheDrain = [
+  {
+    path: "onDelete",
+    value: "force",
+    harm: "removes its servers with their pods still running",
+    fix: "Set onDelete to drain.",
+  },
+  {
+    path: "rollout.onDrainTimeout",
+    value: "force",
+    harm: "removes a server that did not empty in time",
+    fix: "Set it to fail, and raise rollout.drainTimeout if drains need longer.",
+  },
+  {
+    path: "rollout.drainRules.*.action",
+    value: "skip",
+    harm: "lets the matching pods die with their server",
+    fix: "Remove the action, or set it to wait.",
+  },
+].map(objectingTo);
 
-interface PoolInput {
-  readonly onDelete?: unknown;
-  readonly rollout?: {
-    readonly onDrainTimeout?: unknown;
-    readonly drainRules?: readonly ({ readonly action?: unknown } | null)[];
-  };
-}
+const guardStaysOn = objectingTo({
+  path: "onDelete",
+  value: "retain",
+  harm: "lets Pulumi delete its servers undrained",
+  fix: "Set onDelete to drain. To keep the servers, give the resource the option retainOnDelete.",
+});
 
-const poolOf = ({ props }: ResourceValidationArgs): PoolInput | undefined => props.pool as PoolInput | undefined;
-
-/** The pool's schema trims its values, so " force" is "force". */
-const says = (value: unknown, word: string): boolean => typeof value === "string" && value.trim() === word;
-
-const noForcedDelete: ResourceValidation = (args, report) => {
-  if (!says(poolOf(args)?.onDelete, "force")) return;
+const guardedNodeGroup: Check = (group, report) => {
+  if (isGuarded(group)) return;
   report(
-    `Pool ${args.name} has onDelete: force, which removes its servers with their pods still running. ` +
-      "Set onDelete to drain or retain.",
+    `NodeGroup ${group.name} has no DrainGuard, so a new image or flavor, a lower nodeCount or its removal deletes ` +
+      'servers with no drain. Give it a DrainGuard as its parent, or run "pulumi state delete" on it and declare ' +
+      "a NodePool with adopt set to the group's name.",
   );
 };
 
-const noForcedDrain: ResourceValidation = (args, report) => {
-  if (!says(poolOf(args)?.rollout?.onDrainTimeout, "force")) return;
+const guardedInstance: Check = (instance, report) => {
+  const why = isGuarded(instance) ? undefined : whyANode(instance);
+  if (why === undefined) return;
   report(
-    `Pool ${args.name} has rollout.onDrainTimeout: force, which removes a server that did not empty in time. ` +
-      "Set it to fail, and raise rollout.drainTimeout if drains need longer.",
+    `Instance ${instance.name} is a Kubernetes node (${why}) with no DrainGuard, so its removal deletes it, and a ` +
+      "new image or flavor rebuilds or reboots it in place, with no drain. Give it a DrainGuard as its parent. " +
+      "If it is no node, list it in this rule's otherInstances.",
   );
 };
 
-const noSkippedPods: ResourceValidation = (args, report) => {
-  const rules = poolOf(args)?.rollout?.drainRules ?? [];
-  const unread: unknown[] = [];
-  for (let index = 0; index < rules.length; index++) {
-    try {
-      if (!says(rules[index]?.action, "skip")) continue;
-      report(
-        `Pool ${args.name} has rollout.drainRules[${index}].action: skip, which lets the matching pods die with ` +
-          "their server. Set it to evict or wait.",
-      );
-    } catch (error) {
-      // A rule that the preview does not know yet must not hide the rules after it.
-      unread.push(error);
-    }
-  }
-  if (unread.length > 0) throw unread[0];
+const instanceStaysOn: Check = (instance, report) => {
+  if (!isGuarded(instance)) return;
+  const state = textAt(instance.props, "powerState")?.toLowerCase() ?? "active";
+  if (state === "active") return;
+  report(
+    `Instance ${instance.name} has powerState: ${state}, which stops a node in place, where its DrainGuard cannot ` +
+      "drain it. Set it to active, or remove the Instance.",
+  );
 };
 
-const noBareNodeGroup: ResourceValidation = ({ name }, report) =>
-  report(
-    `NodeGroup ${name} is managed directly, so a new image or flavor, a lower nodeCount or its removal deletes ` +
-      `servers with no drain. Run "pulumi state delete" on it, and declare a NodePool with adopt set to the group's name.`,
-  );
-
-const clusterLeavesNodeCount: ResourceValidation = ({ name, opts: { ignoreChanges } }, report) => {
+const clusterLeavesNodeCount: Check = ({ name, opts: { ignoreChanges } }, report) => {
   if (ignoreChanges.includes("nodeCount") || ignoreChanges.includes("*")) return;
   report(
     `Cluster ${name} has ignoreChanges: ${JSON.stringify(ignoreChanges)}, so a change of nodeCount resizes ` +
@@ -66,17 +67,19 @@ const clusterLeavesNodeCount: ResourceValidation = ({ name, opts: { ignoreChange
   );
 };
 
-/** Reading an unknown value ends a validation with a mere warning, so each of them reads one thing only. */
-export const drainBeforeDelete = {
+export const drainBeforeDelete = defineRule({
   name: "drain-before-delete",
   description: "No Kubernetes node is removed before it is drained.",
   enforcementLevel: "mandatory",
-  configSchema: exemptionSchema,
-  validateResource: [
-    unlessExempt(POOL, noForcedDelete),
-    unlessExempt(POOL, noForcedDrain),
-    unlessExempt(POOL, noSkippedPods),
-    unlessExempt(NODE_GROUP, noBareNodeGroup),
-    unlessExempt(CLUSTER, clusterLeavesNodeCount),
-  ],
-} satisfies ResourceValidationPolicy;
+  settings: {
+    nodeInstances: textList("Names of Instances that are nodes, though nothing in them says so."),
+    otherInstances: textList("Names of Instances that are no nodes, whatever they look like."),
+  },
+  checks: {
+    [POOL]: noWayAroundTheDrain,
+    [DRAIN]: [...noWayAroundTheDrain, guardStaysOn],
+    [NODE_GROUP]: [guardedNodeGroup],
+    [INSTANCE]: [guardedInstance, instanceStaysOn],
+    [CLUSTER]: [clusterLeavesNodeCount],
+  },
+});

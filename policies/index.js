@@ -1,5 +1,5 @@
 // Pulumi wants a package.json in this folder, which hides the package's own name from it: hence the path.
 import { PolicyPack } from "@pulumi/policy";
-import { drainBeforeDelete } from "../dist/policies/drain-before-delete.js";
+import { rules } from "../dist/policies/rules.js";
 
-new PolicyPack("node-rollout", { policies: [drainBeforeDelete] });
+new PolicyPack("node-rollout", { policies: rules });

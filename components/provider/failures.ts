@@ -1,31 +1,38 @@
 /** Errors in the forms that Pulumi's dynamic provider host shows well. */
-import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import { ConfigError, type ConfigFault, RolloutError } from "../../rollout/errors.ts";
 import { describeFault, type RolloutInputs } from "../contract.ts";
 import type { State } from "./state.ts";
-import { printable } from "./text.ts";
+import { printable } from "../../reports/escape.ts";
 
 /** A line for each fault. Only a defect of ours keeps its stack, which whoever fixes it will need. */
-export function explain(error: unknown, { name, __origin }: Pick<RolloutInputs, "name" | "__origin">): string[] {
-  if (error instanceof ConfigError) {
-    return error.faults.map((fault) => printable(describeFault(name, __origin.declaredIn, fault)));
-  }
+export function explainWith(error: unknown, describe: (fault: ConfigFault) => string): string[] {
+  if (error instanceof ConfigError) return error.faults.map((fault) => printable(describe(fault)));
   if (error instanceof RolloutError) return [printable(error.message)];
   return [`Unexpected error in pulumi-node-rollout: ${(error instanceof Error && error.stack) || String(error)}`];
 }
 
-/** Leaves the state as it was. */
-export class Failure extends Error {
-  readonly #pool: string;
+export const explain = (error: unknown, { name, __origin }: Pick<RolloutInputs, "name" | "__origin">): string[] =>
+  explainWith(error, (fault) => describeFault(name, __origin.declaredIn, fault));
 
-  constructor(error: unknown, inputs: RolloutInputs) {
-    super(explain(error, inputs).join("\n"));
-    this.#pool = inputs.name;
+/** Leaves the state as it was. */
+export class StepFailure extends Error {
+  readonly #subject: string;
+
+  constructor(message: string, subject: string) {
+    super(message);
+    this.#subject = subject;
     // Beside the message, the host prints "<error>: <stack>".
     this.stack = "failed; the reason is shown with its resource.";
   }
 
   override toString(): string {
-    return `Pool ${this.#pool}`;
+    return this.#subject;
+  }
+}
+
+export class Failure extends StepFailure {
+  constructor(error: unknown, inputs: RolloutInputs) {
+    super(explain(error, inputs).join("\n"), `Pool ${inputs.name}`);
   }
 }
 

@@ -1,5 +1,6 @@
 /** The dynamic provider. Every stack's state names this module and these exports, so they are permanent. */
 import { connectPools, systemClock } from "../../connect/index.ts";
+import { DrainProvider } from "../guard/provider.ts";
 import { Checker } from "./checker.ts";
 import { createEngineLog } from "./engine-log.ts";
 import { Lifecycle } from "./lifecycle.ts";
@@ -11,7 +12,8 @@ const pools = connectPools({ lingerMs: 3000 });
 const surroundings = { env: process.env, cwd: process.cwd() };
 const writerFor = createEngineLog(process.argv.at(-1) ?? "", console.log);
 const checker = new Checker(pools, surroundings);
-const lifecycle = new Lifecycle(pools, surroundings, (urn, pool) => new Reporter(writerFor(urn, pool), systemClock));
+const reporterFor = (urn: string, name: string): Reporter => new Reporter(writerFor(urn, name), systemClock);
+const lifecycle = new Lifecycle(pools, surroundings, reporterFor);
 
 /** Pulumi calls this once, before any other method. */
 export const configure = (): void => stopWithPulumi(pools.shutdown);
@@ -22,3 +24,6 @@ export const update = lifecycle.update.bind(lifecycle);
 export const read = lifecycle.read.bind(lifecycle);
 const remove = lifecycle.delete.bind(lifecycle);
 export { remove as delete };
+
+/** The provider of a DrainGuard's drains. It shares the pools' loops, and so their locks. */
+export const guard = Object.assign(new DrainProvider(pools.guards, surroundings, reporterFor), { configure });

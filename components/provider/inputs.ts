@@ -10,14 +10,14 @@ export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 
 export type Wish = Pick<PoolRequest, "access" | "spec" | "clusterId" | "imageId">;
 
-function unknownPaths(value: unknown, path = ""): string[] {
+export function unknownPaths(value: unknown, path = ""): string[] {
   if (value === UNKNOWN) return [path];
   if (Array.isArray(value)) return value.flatMap((item, index) => unknownPaths(item, `${path}[${index}]`));
   if (typeof value !== "object" || value === null) return [];
   return Object.entries(value).flatMap(([key, item]) => unknownPaths(item, path ? `${path}.${key}` : key));
 }
 
-function tryParsePool(name: string, pool: unknown): { spec?: PoolSpec; faults: readonly ConfigFault[] } {
+export function tryParsePool(name: string, pool: unknown): { spec?: PoolSpec; faults: readonly ConfigFault[] } {
   try {
     return { spec: parsePool(name, pool), faults: [] };
   } catch (error) {

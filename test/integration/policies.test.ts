@@ -1,71 +1,88 @@
 import assert from "node:assert/strict";
-import { rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { delimiter, join } from "node:path";
+import { json } from "node:stream/consumers";
+import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
 import { Stack } from "../../sandbox/pulumi/stack.ts";
-import { createProject, INSTALLED } from "./package-project.ts";
 
-// A cluster that the preview does not know yet spares the pools a cloud. Components stand in for the OpenStack
-// provider's resources, under their type tokens, as a policy sees no more of them than that.
-const PROGRAM = `
-import * as pulumi from "@pulumi/pulumi";
-import { NodePool } from "pulumi-node-rollout";
-
-const later = new pulumi.CustomResource("pulumi-nodejs:dynamic:Resource", "later", {
-  __provider: "exports.handler = () => ({ create: async () => ({ id: 'later' }) });",
-});
-const pool = { cluster: later.id, image: "ubuntu", flavor: "m1.large", size: 1 };
-new NodePool("sound", pool);
-new pulumi.ComponentResource("openstack:containerinfra/cluster:Cluster", "quiet", {}, { ignoreChanges: ["nodeCount"] });
-if (process.env.UNSAFE) {
-  const drainRules = [{ namespace: "a", action: later.id }, { namespace: "b", action: "skip" }];
-  new NodePool("forced", { ...pool, onDelete: pulumi.secret("force"), rollout: { onDrainTimeout: "force", drainRules } });
-  new pulumi.ComponentResource("openstack:containerinfra/nodeGroup:NodeGroup", "bare");
-  new pulumi.ComponentResource("openstack:containerinfra/cluster:Cluster", "fighting");
-}
-`;
+const STAND_IN_PLUGIN = join(CHECKOUT, "test/e2e/guard-program/bin");
 
 describe("the policy pack under pulumi", () => {
-  let programDir;
+  const created = [];
+  const cloud = createServer(async (request, response) =>
+    response.end(String(created.push((await json(request)).name))),
+  );
   let stack;
-  const preview = (env, ...flags) =>
-    stack.run(["preview", "--policy-pack", `${INSTALLED}/policies`, ...flags], { env });
+
+  function run(command, PROGRAM, config = {}) {
+    const file = join(stack.folder, "policy.json");
+    writeFileSync(file, JSON.stringify(config));
+    const PATH = [STAND_IN_PLUGIN, stack.variables.PATH].join(delimiter);
+    const env = { PROGRAM, PATH, STAND_IN_URL: `http://127.0.0.1:${cloud.address().port}` };
+    return stack.run([...command, "--policy-pack", join(CHECKOUT, "policies"), "--policy-pack-config", file], { env });
+  }
 
   before(async () => {
-    programDir = createProject(PROGRAM);
-    stack = await Stack.create({ programDir, name: "teardown" });
+    await once(cloud.listen(0, "127.0.0.1"), "listening");
+    stack = await Stack.create({ programDir: join(import.meta.dirname, "policies-program"), name: "teardown" });
   });
   after(async () => {
+    cloud.close();
     await stack?.dispose();
-    rmSync(programDir, { recursive: true, force: true });
   });
 
-  it("passes a safe program", async () => {
-    const { code, output } = await preview({});
+  it("passes a safe program with no warning, though much of it is unknown", async () => {
+    const { code, output } = await run(["preview"], "safe");
     assert.equal(code, 0, output);
     assert.match(output, /node-rollout@v/);
     assert.doesNotMatch(output, /\[(mandatory|advisory)\]/);
   });
 
   it("refuses each way around the drain", async () => {
-    const { code, output } = await preview({ UNSAFE: "true" });
+    const { code, output } = await run(["preview"], "unsafe");
     assert.notEqual(code, 0, output);
     for (const pattern of [
       /\[mandatory\]\s+drain-before-delete/,
       /Pool forced has onDelete: force/,
       /Pool forced has rollout.onDrainTimeout: force/,
       /Pool forced has rollout.drainRules\[1\].action: skip/,
-      /NodeGroup bare is managed directly/,
+      /NodeGroup bare has no DrainGuard/,
+      /Instance tagged is a Kubernetes node/,
       /Cluster fighting has ignoreChanges/,
     ]) {
       assert.match(output, pattern);
     }
-    assert.doesNotMatch(output, /Pool sound has|Cluster quiet has/);
+    assert.doesNotMatch(output, /(sound|quiet|guarded) (has|is) /);
   });
 
-  it("passes the same program in a stack that is exempt", async () => {
-    const file = join(stack.folder, "policy.json");
-    writeFileSync(file, JSON.stringify({ "drain-before-delete": { exemptStacks: ["teardown"] } }));
-    const { code, output } = await preview({ UNSAFE: "true" }, "--policy-pack-config", file);
+  it("only advises on that program in a stack that is exempt, as each rule is configured", async () => {
+    const { code, output } = await run(["preview"], "unsafe", {
+      "drain-before-delete": { exemptStacks: ["teardown"] },
+      "allowed-images": { images: ["0f6e1c52-*"] },
+      "rollout-limits": { maxUnavailable: 2 },
+      "required-hooks": { pools: { "for*": ["preDrain"] } },
+    });
     assert.equal(code, 0, output);
+    for (const pattern of [
+      /Pool forced has rollout.evictOwnerless: true/,
+      /Pool forced has image: debian, a name/,
+      /Pool forced has image: debian.*not on the list/,
+      /rollout.maxUnavailable: 3, above the limit of 2/,
+      /Pool forced has no preDrain hook/,
+      /Cluster fighting has protect: false/,
+      /PodDisruptionBudget none has maxUnavailable: 0/,
+      /PodDisruptionBudget all has minAvailable: 2, and Deployment web/,
+    ]) {
+      assert.match(output, pattern);
+    }
+  });
+
+  it("stops the change itself under --skip-preview", async () => {
+    const { code, output } = await run(["up", "--yes", "--skip-preview"], "late");
+    assert.notEqual(code, 0, output);
+    assert.match(output, /Instance late is a Kubernetes node \("kubeadm" is in its userData\)/);
+    assert.deepEqual(created, ["first"]);
   });
 });

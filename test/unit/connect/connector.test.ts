@@ -172,6 +172,15 @@ describe("connect", () => {
   });
 
   describe("an inspection", () => {
+    it("finds drift in a node that lacks the pool's label, as a healed one does", async () => {
+      world.journals = [journal()];
+      world.nodes[1] = { ...world.nodes[1], labels: {} };
+      assert.match(
+        (await world.connector().inspectPool(request())).drift.join(),
+        /1 of the pool's nodes, such as node-b/,
+      );
+    });
+
     beforeEach(() => (world.journals = [journal()]));
 
     it("finds a settled pool up to date, until the request differs", async () => {

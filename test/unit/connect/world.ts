@@ -4,6 +4,7 @@ import { systemClock } from "../../../connect/clock.ts";
 import { Connector } from "../../../connect/connector.ts";
 import { ConfigError } from "../../../rollout/errors.ts";
 import { shapeOf } from "../../../rollout/generation.ts";
+import { POOL_LABEL } from "../../../rollout/marks.ts";
 import { parsePool } from "../../../rollout/spec/pool.ts";
 import { node } from "../../support/objects.ts";
 
@@ -74,7 +75,7 @@ export class World {
   images = [{ id: "image-1", name: "ubuntu", kubernetesVersion: "v1.34.3" }];
   flavors = [LARGE];
   groups = [group("blue", ["a", "b"])];
-  nodes = [node("node-a", { serverId: "a" }), node("node-b", { serverId: "b" })];
+  nodes = ["a", "b"].map((serverId) => node(`node-${serverId}`, { serverId, labels: { [POOL_LABEL]: "workers" } }));
   journals = [];
   cloudTrouble;
   kubernetesTrouble;

@@ -1,0 +1,92 @@
+import * as pulumi from "@pulumi/pulumi";
+import type { DrainGuardArgs } from "./guard/args.ts";
+import { DRAIN_TYPE, type DrainInputs, GUARD_TYPE } from "./guard/contract.ts";
+
+/** See PROVIDER in rollout-resource.ts. */
+const PROVIDER =
+  'exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("pulumi-node-rollout/provider").guard;';
+
+const NODE_GROUP = "openstack:containerinfra/nodeGroup:NodeGroup";
+
+/** By type, the inputs for which the provider would rebuild, reboot or remove servers in an update, with no delete. */
+const DISRUPTIVE_INPUTS: Readonly<Record<string, readonly string[] | undefined>> = {
+  "openstack:compute/instance:Instance": ["imageId", "imageName", "flavorId", "flavorName", "personalities"],
+  [NODE_GROUP]: ["nodeCount"],
+};
+
+type Guarded = pulumi.CustomResource &
+  Partial<Record<"name" | "clusterId" | "region", pulumi.Output<string | undefined>>>;
+
+/** Where guards are nested, the innermost comes first and takes the resource. */
+const taken = new WeakSet<pulumi.Resource>();
+
+class DrainResource extends pulumi.CustomResource {
+  constructor(name: string, props: Record<Exclude<keyof DrainInputs, "__provider">, unknown>, parent: Guarded) {
+    super(DRAIN_TYPE, name, { ...props, __provider: PROVIDER }, { parent });
+  }
+}
+
+function declareDrain(guard: string, args: DrainGuardArgs, subject: pulumi.ResourceTransformationArgs): DrainResource {
+  const { cluster, cloud, region, kubeconfig, context, ...settings } = args;
+  const { name, type, opts } = subject;
+  const resource = subject.resource as Guarded;
+  const isGroup = type === NODE_GROUP;
+  const props = {
+    resourceId: resource.id,
+    nodeGroup: isGroup ? resource.name : undefined,
+    access: {
+      cluster: isGroup ? resource.clusterId : cluster,
+      cloud,
+      region: region ?? resource.region?.apply((own) => own || undefined),
+      context,
+      kubeconfig: kubeconfig && pulumi.secret(kubeconfig),
+    },
+    settings,
+    retained: opts.retainOnDelete,
+    __origin: { urn: pulumi.createUrn(name, DRAIN_TYPE, resource), guard },
+  };
+  return new DrainResource(name, props, resource);
+}
+
+function guarding(
+  guard: string,
+  args: DrainGuardArgs,
+  formerParent: pulumi.Resource | undefined,
+): pulumi.ResourceTransformation {
+  return (subject) => {
+    const { resource, type, props } = subject;
+    const opts: pulumi.ResourceOptions = { ...subject.opts };
+    // Moving a resource under the guard must not replace it.
+    const isChild = opts.parent instanceof DrainGuard && !taken.has(resource);
+    if (isChild) opts.aliases = [...(opts.aliases ?? []), { parent: formerParent ?? pulumi.rootStackResource }];
+    const inputs = DISRUPTIVE_INPUTS[type];
+    const isManaged = opts.id === undefined && opts.urn === undefined;
+    if (inputs && isManaged && !taken.has(resource)) {
+      opts.replaceOnChanges = [...(opts.replaceOnChanges ?? []), ...inputs];
+      // The resource is still in its constructor, and has no outputs yet.
+      queueMicrotask(() => declareDrain(guard, args, subject));
+    }
+    taken.add(resource);
+    return { props, opts };
+  };
+}
+
+/**
+ * Drains the Kubernetes nodes of each `openstack.compute.Instance` and `openstack.containerinfra.NodeGroup` below it,
+ * before Pulumi deletes or replaces that resource. A change that would rebuild or shrink one in place replaces it.
+ *
+ * @example
+ * ```ts
+ * const guard = new DrainGuard("workers");
+ * new openstack.compute.Instance("worker-1", { imageId, flavorName: "m1.large", userData }, { parent: guard });
+ * ```
+ */
+export class DrainGuard extends pulumi.ComponentResource {
+  constructor(name: string, args: DrainGuardArgs = {}, opts: pulumi.ComponentResourceOptions = {}) {
+    const guard = guarding(name, args, opts.parent);
+    const belowItself: pulumi.ResourceTransformation = (subject) =>
+      subject.type === GUARD_TYPE ? undefined : guard(subject);
+    super(GUARD_TYPE, name, {}, { ...opts, transformations: [...(opts.transformations ?? []), belowItself] });
+    this.registerOutputs();
+  }
+}

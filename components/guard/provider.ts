@@ -1,0 +1,105 @@
+/** The dynamic provider of a guard's drains. Pulumi deletes a drain before the resource that it depends on. */
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { guardNameOf, type GuardRequest, type Guards } from "../../connect/guard/request.ts";
+import type { Surroundings } from "../../connect/request.ts";
+import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import { explainWith, StepFailure } from "../provider/failures.ts";
+import type { Reporter } from "../provider/reporter.ts";
+import { withoutUndefined } from "../provider/state.ts";
+import type { DrainInputs } from "./contract.ts";
+import { readDrainInputs } from "./inputs.ts";
+
+type ReporterFor = (urn: string, name: string) => Reporter;
+
+interface Diff {
+  readonly changes: boolean;
+  readonly replaces?: readonly string[];
+  readonly deleteBeforeReplace?: boolean;
+}
+
+const explain = (error: unknown, { __origin: { guard } }: DrainInputs): string =>
+  explainWith(error, ({ path, message }) => `DrainGuard "${guard}"${path && `, argument ${path}`}: ${message}`).join(
+    "\n",
+  );
+
+/** As JSON has them, since a value that was left out comes back from the state as missing. */
+const essence = ({ nodeGroup, access, settings, retained, __origin }: DrainInputs): unknown =>
+  withoutUndefined({ nodeGroup, access, settings, retained, __origin });
+
+export class DrainProvider {
+  readonly #guards: Guards;
+  readonly #surroundings: Surroundings;
+  readonly #reporterFor: ReporterFor;
+  /** By guard name, the drain that this update keeps. Another of that name is one that it has renamed or replaced. */
+  readonly #keepers = new Map<string, string>();
+
+  constructor(guards: Guards, surroundings: Surroundings, reporterFor: ReporterFor) {
+    this.#guards = guards;
+    this.#surroundings = surroundings;
+    this.#reporterFor = reporterFor;
+  }
+
+  check(_olds: unknown, news: DrainInputs): { inputs: DrainInputs; failures: { property: string; reason: string }[] } {
+    try {
+      readDrainInputs(news);
+      return { inputs: news, failures: [] };
+    } catch (error) {
+      return { inputs: news, failures: [{ property: "", reason: explain(error, news) }] };
+    }
+  }
+
+  /** Pulumi asks with an unknown id to learn what must go first when it deletes a resource before replacing it. */
+  async diff(id: string, olds: DrainInputs, news: DrainInputs): Promise<Diff> {
+    if (olds.resourceId !== news.resourceId)
+      return { changes: true, replaces: ["resourceId"], deleteBeforeReplace: false };
+    return this.#step(olds, async (request) => {
+      this.#keepers.set(guardNameOf(request), id);
+      // A failed drain leaves no mark in the state, so only the cluster can tell.
+      return { changes: !isDeepStrictEqual(essence(olds), essence(news)) || (await this.#guards.hasTraces(request)) };
+    });
+  }
+
+  /** Pulumi deletes last, so by waiting here for a new server's Node, the old server's pods have it to go to. */
+  create(inputs: DrainInputs): Promise<{ id: string; outs: DrainInputs }> {
+    return this.#step(inputs, async (request, reporter) => {
+      const id = randomUUID();
+      if (request.settings.onDelete === "drain") await this.#guards.admit(request, reporter);
+      this.#keepers.set(guardNameOf(request), id);
+      return { id, outs: withoutUndefined(inputs) };
+    });
+  }
+
+  update(_id: string, _olds: DrainInputs, news: DrainInputs): Promise<{ outs: DrainInputs }> {
+    return this.#step(news, async (request, reporter) => {
+      await this.#guards.release(request, reporter);
+      return { outs: withoutUndefined(news) };
+    });
+  }
+
+  delete(id: string, state: DrainInputs): Promise<void> {
+    return this.#step(state, async (request, reporter) => {
+      if ((this.#keepers.get(guardNameOf(request)) ?? id) !== id) return;
+      if (state.retained) return this.#guards.release(request, reporter);
+      const outcome = await this.#guards.drain(request, reporter);
+      if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
+      if (outcome.kind !== "done") throw new RolloutError(outcome.message);
+    });
+  }
+
+  async #step<T>(inputs: DrainInputs, work: (request: GuardRequest, reporter: Reporter) => Promise<T>): Promise<T> {
+    const { urn, guard } = inputs.__origin;
+    const reporter = this.#reporterFor(urn, guard);
+    try {
+      const wish = readDrainInputs(inputs);
+      if (!wish) throw new Error(`Pulumi asked to act on guard ${guard} while some of its inputs are unknown.`);
+      const result = await work({ ...wish, ...this.#surroundings }, reporter);
+      reporter.succeeded();
+      return result;
+    } catch (error) {
+      throw new StepFailure(explain(error, inputs), `DrainGuard ${guard}`);
+    } finally {
+      await reporter.close();
+    }
+  }
+}

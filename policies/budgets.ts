@@ -1,0 +1,104 @@
+/** PodDisruptionBudgets that would hold up every drain. */
+import type { PolicyResource, ReportViolation, StackValidation } from "@pulumi/policy";
+import type { Labels, Requirement, Selector } from "../rollout/model/cluster.ts";
+import { matches, selectorOf } from "../rollout/model/selectors.ts";
+import { type Check, defineRule, independently, indexesOf, isExempt, textAt, valueAt } from "./rule.ts";
+
+const VERSIONS = ["kubernetes:policy/v1", "kubernetes:policy/v1beta1"];
+const BUDGETS = VERSIONS.map((version) => `${version}:PodDisruptionBudget`);
+const WORKLOADS = ["Deployment", "StatefulSet", "ReplicaSet"].map((kind) => `kubernetes:apps/v1:${kind}`);
+
+const SPENT = { maxUnavailable: /^0+%?$/, minAvailable: /^100%$/ };
+
+function checkSpec(name: string, spec: unknown, report: ReportViolation): void {
+  independently(Object.entries(SPENT), ([key, pattern]) => {
+    const found = textAt(spec, key) ?? "";
+    if (!pattern.test(found)) return;
+    report(
+      `PodDisruptionBudget ${name} has ${key}: ${found}, which never allows an eviction, so no node with its pods ` +
+        "can be drained. Use maxUnavailable: 1.",
+    );
+  });
+}
+
+const checkBudget: Check = ({ name, props }, report) => checkSpec(name, props.spec, report);
+
+const checkList: Check = ({ name, props }, report) =>
+  independently(indexesOf(props.items), (index) =>
+    checkSpec(`${name}.items[${index}]`, valueAt(props, "items", index, "spec"), report),
+  );
+
+const nameOf = ({ type, name }: PolicyResource): string => `${type.split(":").at(-1) ?? ""} ${name}`;
+const namespaceOf = ({ props }: PolicyResource): string => textAt(props, "metadata", "namespace") ?? "default";
+const areNeighbours = (a: PolicyResource, b: PolicyResource): boolean =>
+  a.provider?.urn === b.provider?.urn && namespaceOf(a) === namespaceOf(b);
+
+function selectorIn({ type, props }: PolicyResource): Selector | undefined {
+  const given = valueAt(props, "spec", "selector") as
+    { matchLabels?: Labels; matchExpressions?: Partial<Requirement>[] } | undefined;
+  if (!given) return undefined;
+  const expressions = (given.matchExpressions ?? []).map(
+    (expression) => ({ values: [], ...expression }) as Requirement,
+  );
+  const selector = [...selectorOf(given.matchLabels ?? {}), ...expressions];
+  // An empty selector takes every pod in v1, and none in v1beta1.
+  return selector.length === 0 && type.includes("v1beta1") ? undefined : selector;
+}
+
+const covers = (budget: PolicyResource, workload: PolicyResource): boolean =>
+  areNeighbours(budget, workload) &&
+  matches(selectorIn(budget), (valueAt(workload.props, "spec", "template", "metadata", "labels") ?? {}) as Labels);
+
+const isAutoscaled = (workload: PolicyResource, resources: readonly PolicyResource[]): boolean =>
+  resources.some(
+    (scaler) =>
+      /:(HorizontalPodAutoscaler|ScaledObject)$/.test(scaler.type) &&
+      areNeighbours(scaler, workload) &&
+      textAt(scaler.props, "spec", "scaleTargetRef", "name") === textAt(workload.props, "metadata", "name"),
+  );
+
+function checkReplicas(budget: PolicyResource, resources: readonly PolicyResource[], report: ReportViolation): void {
+  const least = textAt(budget.props, "spec", "minAvailable");
+  if (least === undefined || SPENT.minAvailable.test(least)) return;
+  const covered = resources.filter((resource) => WORKLOADS.includes(resource.type) && covers(budget, resource));
+  if (covered.some((workload) => isAutoscaled(workload, resources))) return;
+  const replicas = covered.reduce((sum, { props }) => sum + Number(textAt(props, "spec", "replicas") ?? 1), 0);
+  const required = least.endsWith("%") ? Math.ceil((Number.parseInt(least) * replicas) / 100) : Number(least);
+  if (!(replicas > 0 && required >= replicas)) return;
+  report(
+    `${nameOf(budget)} has minAvailable: ${least}, and ${covered.map(nameOf).join(" and ")} only ${replicas} ` +
+      `${replicas === 1 ? "replica" : "replicas"}, so it never allows an eviction. Add replicas, or use maxUnavailable: 1.`,
+    budget.urn,
+  );
+}
+
+/** Only the whole stack shows which workloads a budget covers. */
+const checkStack: StackValidation = (stack, report) => {
+  const resources = stack.resources.filter(({ urn }) => !isExempt(urn, stack));
+  const budgets = resources.filter(({ type }) => BUDGETS.includes(type));
+  independently(resources, (resource) => {
+    if (BUDGETS.includes(resource.type)) checkReplicas(resource, resources, report);
+    const overlapping = WORKLOADS.includes(resource.type) ? budgets.filter((budget) => covers(budget, resource)) : [];
+    if (overlapping.length < 2) return;
+    report(
+      `${nameOf(resource)} is under ${overlapping.map(nameOf).join(" and ")}, and Kubernetes evicts no pod that has ` +
+        "two budgets. Narrow their selectors, or remove all but one.",
+      resource.urn,
+    );
+  });
+};
+
+export const budgetsAllowEviction = {
+  ...defineRule({
+    name: "budgets-allow-eviction",
+    description: "Every PodDisruptionBudget can allow an eviction.",
+    checks: Object.fromEntries(
+      BUDGETS.flatMap((type) => [
+        [type, [checkBudget]],
+        [`${type}Patch`, [checkBudget]],
+        [`${type}List`, [checkList]],
+      ]),
+    ),
+  }),
+  validateStack: checkStack,
+};

@@ -1,0 +1,64 @@
+import { DRAIN, type Objection, objectingTo, POOL } from "./resources.ts";
+import { type Check, defineRule } from "./rule.ts";
+
+const ignoredHook = (event: string, harm: string): Objection => ({
+  path: `hooks.${event}.*.onFailure`,
+  value: "continue",
+  harm,
+  fix: "Set it to fail, with retries if the hook is unreliable.",
+});
+
+/** Those that remove a server undrained belong to drain-before-delete. */
+const WEAKENINGS: Readonly<Record<string, readonly Objection[]>> = {
+  evictOwnerless: [
+    {
+      path: "rollout.evictOwnerless",
+      value: "true",
+      harm: "evicts pods that nothing will recreate",
+      fix: "Remove it, and give those pods a controller.",
+    },
+  ],
+  onWorkTimeout: [
+    {
+      path: "rollout.onWorkTimeout",
+      value: "evict",
+      harm: "evicts Jobs and do-not-evict pods before they finish",
+      fix: "Set it to fail, and raise rollout.workTimeout if they need longer.",
+    },
+  ],
+  drainRules: [
+    {
+      path: "rollout.drainRules.*.action",
+      value: "evict",
+      harm: "evicts even the Jobs and do-not-evict pods that it matches",
+      fix: "Remove the action, or set it to wait.",
+    },
+  ],
+  hooks: [
+    ignoredHook("nodeReady", "moves pods onto a node that has failed its check"),
+    ignoredHook("preDrain", "drains a node that the hook has failed to prepare"),
+    ignoredHook("postDrain", "removes a server whose hook has failed"),
+    ignoredHook("nodeInService", "goes on to the next node while the last is not in service"),
+  ],
+};
+
+const checks = Object.entries(WEAKENINGS).flatMap(([key, objections]) =>
+  objections.map((objection): Check => (resource, report) => {
+    const { allow = [] } = resource.getConfig<{ allow?: readonly string[] }>();
+    if (!allow.includes(key)) objectingTo(objection)(resource, report);
+  }),
+);
+
+export const keepPromises = defineRule({
+  name: "keep-promises",
+  description: "No argument gives up pods, unfinished work or a hook's verdict.",
+  settings: {
+    allow: {
+      description: "Arguments that may be used all the same.",
+      type: "array",
+      items: { type: "string", enum: Object.keys(WEAKENINGS) },
+      default: [],
+    },
+  },
+  checks: { [POOL]: checks, [DRAIN]: checks },
+});

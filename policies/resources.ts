@@ -1,0 +1,45 @@
+/** The resources that the rules know, by type token. */
+import type { ResourceValidationArgs } from "@pulumi/policy";
+import { type Check, independently, indexesOf, textAt, valueAt } from "./rule.ts";
+
+export const POOL = "pulumi-nodejs:dynamic/node-rollout:Rollout";
+export const GUARD = "node-rollout:index:DrainGuard";
+/** What a guard declares for each resource below it. */
+export const DRAIN = "pulumi-nodejs:dynamic/node-rollout:Drain";
+
+export const CLUSTER = "openstack:containerinfra/cluster:Cluster";
+export const NODE_GROUP = "openstack:containerinfra/nodeGroup:NodeGroup";
+export const INSTANCE = "openstack:compute/instance:Instance";
+
+/** The arguments of a pool or of a guard, as the user wrote them. */
+export const settingsOf = ({ type, props }: ResourceValidationArgs): unknown =>
+  type === POOL ? props.pool : props.settings;
+
+export const subjectOf = ({ type, name }: ResourceValidationArgs): string =>
+  type === POOL ? `Pool ${name}` : `The DrainGuard of ${name}`;
+
+/** A URN lists the types of a resource's ancestors. Nothing else tells of a guard before the resource is acted on. */
+export const isGuarded = ({ urn }: ResourceValidationArgs): boolean =>
+  (urn.split("::")[2] ?? "").split("$").includes(GUARD);
+
+/** A value of a pool's or a guard's argument that a rule objects to. In its path, `*` is each item of a list. */
+export interface Objection {
+  readonly path: string;
+  readonly value: string;
+  /** Completes "…, which". */
+  readonly harm: string;
+  readonly fix: string;
+}
+
+export const objectingTo =
+  ({ path, value, harm, fix }: Objection): Check =>
+  (resource, report) => {
+    const [head = [], tail] = path.split(".*.").map((part) => part.split("."));
+    const settings = settingsOf(resource);
+    const paths = tail ? indexesOf(valueAt(settings, ...head)).map((index) => [...head, index, ...tail]) : [head];
+    independently(paths, (keys) => {
+      if (textAt(settings, ...keys)?.toLowerCase() !== value) return;
+      const place = keys.join(".").replace(/\.(\d+)/, "[$1]");
+      report(`${subjectOf(resource)} has ${place}: ${value}, which ${harm}. ${fix}`);
+    });
+  };

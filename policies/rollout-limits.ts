@@ -1,0 +1,81 @@
+import type { ResourceValidationArgs } from "@pulumi/policy";
+import type { z } from "zod";
+import { type Amount, isZero, resolveAmount } from "../rollout/spec/amount.ts";
+import { parsePool } from "../rollout/spec/pool.ts";
+import * as value from "../rollout/spec/values.ts";
+import { duration } from "../rollout/decide/words.ts";
+import { POOL } from "./resources.ts";
+import { type Check, defineRule, type Setting, textAt } from "./rule.ts";
+
+const LIMITS = { maxSurge: "100%", maxUnavailable: "25%", minSoak: "1m" };
+const DEFAULTS = parsePool("defaults", { image: "any", flavor: "any", size: 0 }).rollout;
+
+/** Fails the update: a limit that cannot be read must not let everything pass. */
+function limitOf<T>(pool: ResourceValidationArgs, key: keyof typeof LIMITS, schema: z.ZodType<T>): T {
+  const parsed = schema.safeParse(pool.getConfig<Partial<Record<string, unknown>>>()[key] ?? LIMITS[key]);
+  if (parsed.success) return parsed.data;
+  throw new Error(
+    `The setting ${key} of rollout-limits ${parsed.error.issues.map(({ message }) => message).join(" ")}`,
+  );
+}
+
+const describe = (amount: Amount): string => ("count" in amount ? String(amount.count) : `${amount.percent}%`);
+
+/** Reads the pool's size, which may be unknown, only where the answer turns on it. */
+function exceeds(found: Amount, limit: Amount, round: "up" | "down", size: () => number): boolean {
+  if (isZero(found) || ("percent" in limit && limit.percent === 100)) return false;
+  if ("count" in found && "count" in limit) return found.count > limit.count;
+  if ("percent" in found && "percent" in limit) return found.percent > limit.percent;
+  if ("count" in found && isZero(limit)) return true;
+  return resolveAmount(found, size(), round) > resolveAmount(limit, size(), "up");
+}
+
+const within =
+  (key: "maxSurge" | "maxUnavailable", round: "up" | "down"): Check =>
+  (pool, report) => {
+    const limit = limitOf(pool, key, value.amount);
+    if (key === "maxSurge" && describe(limit) === "100%") return;
+    const text = textAt(pool.props, "pool", "rollout", key);
+    const found = text === undefined ? DEFAULTS[key] : value.amount.safeParse(text).data;
+    if (!found || !exceeds(found, limit, round, () => Number(textAt(pool.props, "pool", "size")))) return;
+    report(
+      `Pool ${pool.name} has rollout.${key}: ${describe(found)}${text === undefined ? " by default" : ""}, ` +
+        `above the limit of ${describe(limit)}. Set it to ${describe(limit)} or less.`,
+    );
+  };
+
+const soaks: Check = (pool, report) => {
+  const leastMs = limitOf(pool, "minSoak", value.duration);
+  if (leastMs === 0) return;
+  const text = textAt(pool.props, "pool", "rollout", "soak");
+  const foundMs = text === undefined ? DEFAULTS.soak : value.duration.safeParse(text).data;
+  if (foundMs === undefined || foundMs >= leastMs) return;
+  report(
+    `Pool ${pool.name} has rollout.soak: ${text ?? `${duration(foundMs)} by default`}, so its old servers go before ` +
+      `a late failure could roll back to them. Set it to ${duration(leastMs)} or more.`,
+  );
+};
+
+const amountSetting = (description: string, fallback: string): Setting => ({
+  description,
+  type: ["integer", "string"],
+  minimum: 0,
+  pattern: "^(\\d+|(100|\\d{1,2})%)$",
+  default: fallback,
+});
+
+export const rolloutLimits = defineRule({
+  name: "rollout-limits",
+  description: "A pool's surge, unavailability and soak are within limits.",
+  settings: {
+    maxSurge: amountSetting("The most that rollout.maxSurge may be.", LIMITS.maxSurge),
+    maxUnavailable: amountSetting("The most that rollout.maxUnavailable may be.", LIMITS.maxUnavailable),
+    minSoak: {
+      description: "The least that rollout.soak may be.",
+      type: "string",
+      pattern: "^(0|(\\d+(\\.\\d+)?(ms|s|m|h|d) ?)+)$",
+      default: LIMITS.minSoak,
+    },
+  },
+  checks: { [POOL]: [within("maxSurge", "up"), within("maxUnavailable", "down"), soaks] },
+});

@@ -1,0 +1,6 @@
+name: guarded
+runtime:
+  name: nodejs
+  options:
+    typescript: false
+main: index.ts

@@ -1,0 +1,129 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { delimiter, join } from "node:path";
+import { json } from "node:stream/consumers";
+import { connectOpenStack } from "../../openstack/index.ts";
+import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
+import { Stack } from "../../sandbox/pulumi/stack.ts";
+import { until } from "../../sandbox/until.ts";
+import { deployment } from "../../sandbox/workloads.ts";
+import { assertUntouched, assertWhole, DESTROY, sorted, UP, useRig } from "../support/e2e.ts";
+
+const PROGRAM = join(import.meta.dirname, "guard-program");
+// Only Kubernetes itself, or its cloud controller, removes the Node of a server that Pulumi deletes.
+const limits = { allowLeftovers: true };
+
+const onSlot = (slot) => ({ nodeSelector: { slot } });
+function preferring(node) {
+  const preference = { matchExpressions: [{ key: "kubernetes.io/hostname", operator: "In", values: [node] }] };
+  return {
+    affinity: { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, preference }] } },
+  };
+}
+
+describe("DrainGuard", () => {
+  const rig = useRig();
+  let standIn, env, cloud;
+  let bootMs = 0;
+
+  /** What the OpenStack provider would do. A server's create returns before its Node has joined. */
+  const steps = {
+    async "create Instance"({ name, props }) {
+      const { flavor, zone } = rig.sandbox.servers.list()[0];
+      const request = {
+        flavor,
+        zone,
+        imageId: props.imageId,
+        behaviour: {},
+        nodeLabels: { slot: name },
+        nodeTaints: [],
+      };
+      return rig.sandbox.servers.create({ ...request, name: props.name ?? `${name}-${props.imageId}` }, bootMs).id;
+    },
+    async "delete Instance"({ id }) {
+      rig.sandbox.servers.remove(id);
+      await until("the server to go", () => !rig.sandbox.servers.get(id));
+    },
+    "create NodeGroup": async ({ props }) => `${props.clusterId}/${props.name}`,
+    async "delete NodeGroup"({ props }) {
+      const driver = await cloud.driverFor(await cloud.findCluster(props.clusterId));
+      await driver.delete((await driver.observe([])).groups.get(props.name));
+      await until("the group to go", async () => !(props.name in (await rig.sizes())));
+    },
+  };
+
+  async function up(servers, ...flags) {
+    const kubeconfig = readFileSync(rig.sandbox.env.KUBECONFIG, "utf8");
+    await rig.stack.setConfig({ clusterId: rig.scenario.clusterId, kubeconfig, servers });
+    return rig.run([...UP, ...flags], { env, limits });
+  }
+
+  const removed = ({ removals }) => sorted(removals.map(({ node }) => node));
+  const drained = ({ evictions }) => sorted(new Set(evictions.map(({ node }) => node)));
+
+  before(async () => {
+    const groups = ["default-worker", "extra", "apps"].map((name) => ({ name, size: 1 }));
+    const timing = { removeMs: 100, podStartMs: 100, podStopMs: 50 };
+    rig.scenario = await rig.sandbox.scenario({ groups, timing });
+    rig.stack = await Stack.create({ programDir: PROGRAM, env: rig.sandbox.env });
+    cloud = await connectOpenStack({ env: rig.sandbox.env, cwd: PROGRAM, signal: new AbortController().signal });
+    standIn = createServer(async (request, response) => {
+      const call = await json(request);
+      const step = steps[`${call.step} ${call.kind}`] ?? (() => Promise.reject(new Error("It was changed in place.")));
+      await step(call).then(
+        (id) => response.end(id),
+        (error) => response.writeHead(500).end(String(error)),
+      );
+    });
+    await once(standIn.listen(0, "127.0.0.1"), "listening");
+    const PATH = [join(PROGRAM, "bin"), rig.stack.variables.PATH].join(delimiter);
+    env = { PATH, STAND_IN_URL: `http://127.0.0.1:${standIn.address().port}` };
+  });
+  after(async () => {
+    standIn?.close();
+    await cloud?.close();
+  });
+
+  it("is declared with no drain, and leaves no code or credentials in the state", async () => {
+    const { record } = await up({ a: { imageId: "one" }, b: { imageId: "one", name: "b", guarded: false } });
+    assertUntouched({ ...record, serversRequested: 0 });
+    const { resources } = (await rig.stack.exportState()).deployment;
+    const drains = resources.filter(({ type }) => type.endsWith(":Drain"));
+    assert.deepEqual(sorted(drains.map(({ urn }) => urn.split("::").at(-1))), ["a", "extra"]);
+    assert.doesNotMatch(JSON.stringify(drains), /current-context|function|\/dist\//);
+  });
+
+  it("replaces a server that would be rebuilt, waits for the new Node, drains the old, and takes in another as it is", async () => {
+    await rig.sandbox.deploy([
+      deployment("only-a", { replicas: 2, budget: { maxUnavailable: 1 }, spec: onSlot("a") }),
+      deployment("web", { replicas: 2, spec: preferring("b") }),
+    ]);
+    bootMs = 3000;
+    const servers = { a: { imageId: "two" }, b: { imageId: "one", name: "b" } };
+    const { record, output } = await up(servers, "--policy-pack", join(CHECKOUT, "policies"));
+    assert.deepEqual([removed(record), drained(record), record.serversRequested], [["a-one"], ["a-one"], 1], output);
+    assert.equal(record.evictedBeforeNewNodeReady, false);
+    assertWhole(record);
+  });
+
+  it("drains a server that is deleted before it is replaced, and uncordons the Node that its successor takes over", async () => {
+    bootMs = 0;
+    const { record } = await up({ a: { imageId: "two" }, b: { imageId: "two", name: "b", deleteBeforeReplace: true } });
+    assert.deepEqual([removed(record), drained(record)], [["b"], ["b"]]);
+    const { metadata, spec } = await rig.sandbox.cluster.api.get("Node", { name: "b" });
+    assert.deepEqual([spec.unschedulable, metadata.annotations?.["node-rollout/mark"]], [undefined, undefined]);
+  });
+
+  it("drains its servers and its group beside a pool on destroy, under one lock", async () => {
+    await rig.sandbox.cluster.api.delete("Deployment", { namespace: "default", name: "only-a" });
+    const doomed = ["a-two", "b", ...rig.scenario.nodes.extra, ...rig.scenario.nodes.apps];
+    await rig.sandbox.deploy(
+      doomed.map((node, index) => deployment(`resident-${index}`, { replicas: 2, spec: preferring(node) })),
+    );
+    const { record } = await rig.run(DESTROY, { env, limits });
+    assert.deepEqual([removed(record), drained(record)], [sorted(doomed), sorted(doomed)]);
+    assert.deepEqual([await rig.journals(), await rig.lease()], [[], undefined]);
+  });
+});

@@ -1,0 +1,6 @@
+name: policed
+runtime:
+  name: nodejs
+  options:
+    typescript: false
+main: index.ts
