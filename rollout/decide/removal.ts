@@ -60,7 +60,9 @@ function request(pool: Pool, group: Group, batch: readonly Removal[]): void {
 
 function awaitGone(pool: Pool, group: Group | undefined, removals: readonly Removal[]): void {
   const { plan, spec } = pool;
-  const names = removals.map(({ nodeName, serverId }) => nodeName ?? serverId);
+  const names = removals.map(
+    ({ nodeName, serverId }) => nodeName ?? group?.members.find(({ id }) => id === serverId)?.name ?? serverId,
+  );
   const standing = group?.members.filter(({ status }) => status !== "deleting") ?? [];
   const spared = removals.filter(
     (removal) => group && isTakenUp(group, removal) && standing.some(({ id }) => id === removal.serverId),

@@ -44,7 +44,9 @@ export class Drain {
     return this.working !== undefined || (this.held !== undefined && isStuck(this.held.hold));
   }
 
-  hold(pod: Pod, hold: Hold): void {
+  hold(pod: Pod, cause: Hold): void {
+    // Its pods read as unready because of the node, and no change to them or their budgets would free it.
+    const hold: Hold = isStuck(cause) && !this.server.node.ready ? { kind: "cutOff" } : cause;
     if (!this.held || (isStuck(hold) && !isStuck(this.held.hold))) this.held = { pod, hold };
     if (!isStuck(hold) && hold.kind !== "last") this.moving = true;
   }

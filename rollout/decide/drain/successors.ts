@@ -24,11 +24,12 @@ function allocatableOf({ operation: { target } }: Pool, { node, group }: NodeSer
   return { ...node.allocatable, cpu: vcpus * 1000 - reserved("cpu"), memory: ramMiB * MIB - reserved("memory") };
 }
 
-/** This many of the target generation's nodes, in the old ones' zones. */
+/** This many of the target generation's nodes, in the old ones' zones unless the config names one. */
 export function successorsOf(pool: Pool, count: number, models = pool.roster.leaving.filter(hasNode)): Node[] {
   const { target } = pool.operation;
   if (!target) return [];
   const outfit = outfitOf(pool);
+  const zone = target.magnumLabels.availability_zone;
   const replaced = [...outfit.taints, ...outfit.droppedTaints];
   return Array.from({ length: count }, (_, index) => {
     const model = models[index % models.length];
@@ -39,9 +40,13 @@ export function successorsOf(pool: Pool, count: number, models = pool.roster.lea
       [group.name, target.group],
       [group.flavorName, target.flavor.name],
     ]);
+    const valueOf = (key: string, value: string): string => {
+      if (key === "kubernetes.io/hostname") return name;
+      return zone && key.endsWith("/zone") ? zone : (renamed.get(value) ?? value);
+    };
     const labels = Object.entries(node.labels)
       .filter(([key]) => !outfit.droppedLabels.includes(key))
-      .map(([key, value]) => [key, key === "kubernetes.io/hostname" ? name : (renamed.get(value) ?? value)] as const);
+      .map(([key, value]) => [key, valueOf(key, value)] as const);
     const lasting = node.taints.filter(
       (taint) =>
         !/^(node\.kubernetes\.io|node-rollout)\//.test(taint.key) &&
