@@ -80,15 +80,15 @@ describe("a pool's life", () => {
     });
 
     it("shows drift on refresh, and repairs it on the next up", async () => {
-      const [name] = await rig.nodeNamesOf("apps");
+      const [name, ...others] = await rig.nodeNamesOf("apps");
       await rig.sandbox.cluster.api.patch("Node", { name }, { metadata: { labels: { [POOL_LABEL]: null } } });
       const refresh = await rig.run(["refresh", "--yes", "--skip-preview"]);
       assert.match(refresh.output, new RegExp(`warning: .*missing .*${name}.*"pulumi up" repairs`));
       assertUntouched(refresh.record);
-      assert.deepEqual(await rig.nodeNamesOf("apps"), []);
+      assert.deepEqual(await rig.nodeNamesOf("apps"), others);
 
       assertUntouched((await rig.run(UP)).record);
-      await rig.assertSettled("apps", images.c, 1);
+      assert.deepEqual(await rig.nodeNamesOf("apps"), [name, ...others]);
     });
 
     it("loses no server to up --replace", async () => {
