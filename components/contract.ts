@@ -1,11 +1,11 @@
 /** What the program and the provider agree on. It is stored in Pulumi's state, so none of it may change meaning. */
+import { describeConfigFault } from "../connect/config/keys.ts";
 import type { PoolSketch } from "../connect/request.ts";
 import type { ConfigFault } from "../rollout/errors.ts";
 
 export const ROLLOUT_TYPE = "pulumi-nodejs:dynamic/node-rollout:Rollout";
 
-export const ACCESS_KEYS = ["cluster", "cloud", "region", "kubeconfig", "context"] as const;
-export const CONFIG_NAMESPACE = "node-rollout";
+export { ACCESS_KEYS, CONFIG_NAMESPACE } from "../connect/config/keys.ts";
 
 /** Where a pool is declared. Pulumi tells a dynamic provider none of this. */
 export interface Origin {
@@ -30,13 +30,21 @@ export interface RolloutInputs {
   readonly __followers?: readonly PoolSketch[];
   /** The stack's other pools. Pulumi checks each only as its turn comes, when the first may already be rolling. */
   readonly __siblings?: readonly PoolSketch[];
+  /** Only in a preview. `check` takes it out, so it reaches no policy, update plan or state. */
+  readonly __preview?: readonly Peer[] | undefined;
   readonly __provider: string;
+}
+
+/** A pool of the same cluster, with which this one is planned. */
+export interface Peer {
+  readonly name: string;
+  /** As the user wrote it. Absent if it has outputs in it. */
+  readonly pool?: unknown;
+  readonly dependsOn: readonly string[];
 }
 
 /** A fault as one line that starts with the place to edit. */
 export function describeFault(pool: string, declaredIn: Origin["declaredIn"], { path, message }: ConfigFault): string {
   if (declaredIn === "code") return `NodePool "${pool}"${path && `, argument ${path}`}: ${message}`;
-  const standsBesidePools = ACCESS_KEYS.some((key) => key === path);
-  const place = standsBesidePools ? path : `pools.${pool}${path && `.${path}`}`;
-  return `${CONFIG_NAMESPACE}:${place}: ${message}`;
+  return describeConfigFault(pool, { path, message });
 }

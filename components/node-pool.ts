@@ -4,6 +4,7 @@ import type { Summary } from "../rollout/journal.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { ROLLOUT_TYPE } from "./contract.ts";
 import { registerPool, sketchOf } from "./followers.ts";
+import { peersOf } from "./preview-peers.ts";
 import { RolloutResource } from "./rollout-resource.ts";
 
 /** How the last finished rollout went. */
@@ -14,6 +15,15 @@ export const FROM_CONFIG = Symbol("from stack config");
 
 export interface ConfiguredArgs extends NodePoolArgs {
   readonly [FROM_CONFIG]?: { readonly secret: boolean; readonly siblings: readonly PoolSketch[] };
+}
+
+/** Mocks have none unless a test names one. A file backend calls it "organization". */
+function organization(): string {
+  try {
+    return pulumi.getOrganization();
+  } catch {
+    return "organization";
+  }
 }
 
 /**
@@ -50,11 +60,12 @@ export class NodePool extends pulumi.ComponentResource {
         pool: guard(pool),
         __origin: {
           urn: pulumi.createUrn(name, ROLLOUT_TYPE, this),
-          stack: [pulumi.getOrganization(), pulumi.getProject(), pulumi.getStack()].join("/"),
+          stack: [organization(), pulumi.getProject(), pulumi.getStack()].join("/"),
           declaredIn: config ? "config" : "code",
         },
         __followers: guard(registerPool(this, { sketch: sketchOf(name, args), cluster, dependsOn })),
         __siblings: guard(config?.siblings ?? []),
+        __preview: pulumi.runtime.isDryRun() ? guard(peersOf(this, { name, pool, cluster, dependsOn })) : undefined,
       },
       // A child does not inherit dependsOn, and the child's place decides the order of deletes.
       { parent: this, dependsOn },

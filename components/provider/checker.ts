@@ -1,10 +1,11 @@
 /** The read-only half of the provider: `check` and `diff`. */
 import { isDeepStrictEqual } from "node:util";
 import type { Inspection, Pools, PoolSketch, Surroundings } from "../../connect/request.ts";
-import { ConfigError } from "../../rollout/errors.ts";
+import { ConfigError, RolloutError } from "../../rollout/errors.ts";
 import type { RolloutInputs } from "../contract.ts";
 import { explain, Failure } from "./failures.ts";
 import { readInputs, type Wish } from "./inputs.ts";
+import { enginePreviews, type Previews } from "./preview.ts";
 import { assertReadable, ownerOf, type State, withoutUndefined } from "./state.ts";
 
 export interface CheckResult {
@@ -13,6 +14,9 @@ export interface CheckResult {
 }
 
 const clusterFault = (message: string): ConfigError => new ConfigError([{ path: "cluster", message }]);
+
+/** A preview goes on with a partial plan. The update that follows checks again, and stops. */
+const isOutage = (error: unknown): boolean => error instanceof RolloutError && error.transient;
 
 /** What of the inputs a later step acts on. The cluster counts by its uuid, however it is spelt. */
 function essence(inputs: RolloutInputs): unknown {
@@ -23,29 +27,36 @@ function essence(inputs: RolloutInputs): unknown {
 export class Checker {
   readonly #pools: Pools;
   readonly #surroundings: Surroundings;
+  readonly #previews: Previews;
   /** By URN. Pulumi calls `diff` straight after `check`, one resource at a time, so a second look would be slow. */
   readonly #justSeen = new Map<string, Inspection>();
   readonly #vetted = new Set<string>();
+  /** The URNs of pools that a preview could not look at. */
+  readonly #outOfReach = new Set<string>();
 
-  constructor(pools: Pools, surroundings: Surroundings) {
+  constructor(pools: Pools, surroundings: Surroundings, previews = enginePreviews(surroundings)) {
+    this.#previews = previews;
     this.#pools = pools;
     this.#surroundings = surroundings;
   }
 
-  async check(olds: Partial<RolloutInputs>, news: RolloutInputs): Promise<CheckResult> {
+  async check(olds: Partial<RolloutInputs>, given: RolloutInputs): Promise<CheckResult> {
+    const { __preview: peers, ...news } = given;
     const clusterId = olds.access?.cluster === news.access.cluster ? olds.clusterId : undefined;
     const targetImageId = olds.pool?.image === news.pool.image ? olds.targetImageId : undefined;
     const inputs = { ...news, clusterId, targetImageId };
-    const siblingFaults = this.#vetSiblings(inputs);
+    const siblingFaults = this.#vetSiblings(inputs, peers !== undefined);
     const faults: string[] = [];
     let live: Inspection | undefined;
     try {
       live = await this.#validate(inputs, olds.clusterId);
     } catch (error) {
-      faults.push(...explain(error, news));
+      if (peers && isOutage(error)) this.#outOfReach.add(news.__origin.urn);
+      else faults.push(...explain(error, news));
     }
     const resolved = { clusterId: live?.clusterId ?? olds.clusterId, targetImageId: live?.imageId ?? targetImageId };
     const reason = [...new Set([...faults, ...(await siblingFaults)])].join("\n");
+    if (peers && !reason) await this.#previews.offer({ ...news, ...resolved }, { peers, olds, live });
     // With a property named, Pulumi would print its whole value ahead of the reason.
     return { inputs: withoutUndefined({ ...news, ...resolved }), failures: reason ? [{ property: "", reason }] : [] };
   }
@@ -56,6 +67,8 @@ export class Checker {
     this.#justSeen.delete(news.__origin.urn);
     try {
       assertReadable(olds);
+      if (this.#outOfReach.has(news.__origin.urn)) return { changes: true };
+      if (olds.phase === "drifted") await this.#previews.show(news.__origin.urn);
       const wish = readInputs(news);
       if (!wish || olds.phase !== "settled" || !isDeepStrictEqual(essence(olds), essence(news)))
         return { changes: true };
@@ -90,21 +103,21 @@ export class Checker {
   }
 
   /** Looks up the images and flavors of the stack's other pools, once, before the first pool can start. */
-  async #vetSiblings(inputs: RolloutInputs): Promise<string[]> {
+  async #vetSiblings(inputs: RolloutInputs, isPreview: boolean): Promise<string[]> {
     this.#vetted.add(inputs.name);
     const due = (inputs.__siblings ?? []).filter(({ name }) => !this.#vetted.has(name));
     for (const { name } of due) this.#vetted.add(name);
-    return (await Promise.all(due.map((sibling) => this.#vet(sibling, inputs)))).flat();
+    return (await Promise.all(due.map((sibling) => this.#vet(sibling, inputs, isPreview)))).flat();
   }
 
-  async #vet({ name, ...sketch }: PoolSketch, beside: RolloutInputs): Promise<string[]> {
+  async #vet({ name, ...sketch }: PoolSketch, beside: RolloutInputs, isPreview: boolean): Promise<string[]> {
     const inputs = { ...beside, name, targetImageId: undefined, pool: { ...sketch, size: 0 } };
     try {
       const wish = readInputs(inputs);
       const faults = (wish && (await this.#inspect(wish))?.faults) ?? [];
       return explain(new ConfigError(faults), inputs);
     } catch (error) {
-      return explain(error, inputs);
+      return isPreview && isOutage(error) ? [] : explain(error, inputs);
     }
   }
 

@@ -1,6 +1,7 @@
+import { printable } from "../../reports/escape.ts";
 import type { Observer, Progress } from "../../rollout/goal.ts";
 import type { Clock } from "../../rollout/ports.ts";
-import { describeProgress, printable } from "./text.ts";
+import { describeProgress } from "./text.ts";
 
 /** Off a terminal every status is a line of its own in the log. */
 const STATUS_INTERVAL_MS = 1000;

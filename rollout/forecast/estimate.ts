@@ -14,7 +14,7 @@ import { evenWaves, secondsOf, spansOf, stintsOf, stretched, totalOf, wavesOf, w
 import { simplify } from "./unknowns.ts";
 
 /** The most that is played in full. The cost grows with each. */
-export const LIMITS = { nodes: 100, pods: 3000, waves: 24 };
+export const LIMITS = { nodes: 50, pods: 1500, waves: 16 };
 /** Above this many pods, decisions are a fiftieth of a pod's start apart. */
 const COARSE_FROM_PODS = 500;
 const TICKS_PER_START = 50;
@@ -75,7 +75,8 @@ function timesOf(played: Played, change: Change, take: Take, delayMs: number) {
   const asPlayed = stintsOf(take, began);
   const stints = stretched(asPlayed, {
     skippedSoakMs: played.skippedSoakMs.get(nameOf(change)) ?? 0,
-    waves: sample ? Math.max(1, roundsOf(scene, change) / roundsInSample(scene, change, sample)) : 1,
+    rounds: roundsOf(scene, change),
+    playedRounds: sample ? roundsInSample(scene, change, sample) : Infinity,
     chainMs: sample ? chains.values().reduce((most, ms) => Math.max(most, ms), 0) : 0,
   });
   const start = began - origin + delayMs;

@@ -40,16 +40,39 @@ export function stintsOf({ phases, endedAt }: Take, start: number): Stint[] {
 
 export interface Stretch {
   readonly skippedSoakMs: number;
-  /** How many times as many waves the pool has as its sample. */
-  readonly waves: number;
+  /** How many times over the pool goes through the same steps, and how many times its sample did. */
+  readonly rounds: number;
+  readonly playedRounds: number;
   /** What its slowest workload needs, which a sample may have cut down. */
   readonly chainMs: number;
 }
 
-export function stretched(stints: readonly Stint[], { skippedSoakMs, waves, chainMs }: Stretch): Stint[] {
-  const repeats = ({ phase }: Stint, place: number): boolean => place > 0 && phase !== "soaking" && phase !== "canary";
+/** How many stints the first wave has, with its canary and its soak. */
+function firstWaveOf(stints: readonly Stint[]): number {
+  const soak = stints.findIndex(({ phase }) => phase === "soaking");
+  return (
+    Math.max(
+      soak,
+      stints.findIndex(({ phase }, place) => phase === "removing" && place > Math.max(0, soak)),
+    ) + 1
+  );
+}
+
+/** What repeats is the later waves, or else the drains of a single wave. */
+function repeated(stints: readonly Stint[], { rounds, playedRounds }: Stretch): readonly Stint[] {
+  if (rounds <= playedRounds) return stints;
+  const first = firstWaveOf(stints);
+  const hasWaves = playedRounds > 1 && stints.slice(first).some(({ phase }) => phase === "booting");
+  const factor = hasWaves ? (rounds - 1) / (playedRounds - 1) : rounds / playedRounds;
+  return stints.map((stint, place) =>
+    (hasWaves ? place >= first : stint.phase === "draining") ? { ...stint, ms: stint.ms * factor } : stint,
+  );
+}
+
+export function stretched(stints: readonly Stint[], stretch: Stretch): Stint[] {
+  const { skippedSoakMs, chainMs } = stretch;
   const moves = ({ phase }: Stint): boolean => phase === "draining";
-  const longer = stints.map((stint, place) => (repeats(stint, place) ? { ...stint, ms: stint.ms * waves } : stint));
+  const longer = repeated(stints, stretch);
   const movingMs = totalOf(longer.filter((stint) => moves(stint) || stint.phase === "canary"));
   const extras = new Map([
     [longer.findLastIndex(moves), Math.max(0, chainMs - movingMs)],
@@ -60,9 +83,7 @@ export function stretched(stints: readonly Stint[], { skippedSoakMs, waves, chai
 
 /** Many waves are shown as the first, and one span for the rest. */
 export function spansOf(stints: readonly Stint[], start: number): Span[] {
-  const soak = stints.findIndex(({ phase }) => phase === "soaking");
-  const firstWaveEnd = stints.findIndex(({ phase }, place) => phase === "removing" && place > Math.max(0, soak));
-  const first = Math.min(Math.max(firstWaveEnd, soak) + 1, MAX_SPANS - 1);
+  const first = Math.min(firstWaveOf(stints), MAX_SPANS - 1);
   const shown: readonly Stint[] =
     stints.length <= MAX_SPANS
       ? stints

@@ -1,0 +1,32 @@
+/** Tells each pool of a preview about the others, since Pulumi shows a provider one resource at a time. */
+import { setImmediate } from "node:timers/promises";
+import { Output } from "@pulumi/pulumi";
+import type { Peer } from "./contract.ts";
+
+interface Declaration {
+  readonly name: string;
+  readonly pool: unknown;
+  readonly cluster: unknown;
+  readonly dependsOn: unknown;
+}
+
+const declared = new Map<unknown, Declaration>();
+
+const hasOutputs = (value: unknown): boolean =>
+  Output.isInstance(value) ||
+  value instanceof Promise ||
+  (typeof value === "object" && value !== null && Object.values(value).some(hasOutputs));
+
+/** Records a pool, and resolves to the pools of its cluster once the program has had its turn to declare them. */
+export async function peersOf(resource: object, declaration: Declaration): Promise<Peer[]> {
+  declared.set(resource, declaration);
+  await setImmediate();
+  return [...declared.values()]
+    .filter(({ cluster }) => cluster === declaration.cluster)
+    .map(({ name, pool, dependsOn }) => ({
+      name,
+      // An output that came from this pool would have each wait for the other.
+      pool: hasOutputs(pool) ? undefined : pool,
+      dependsOn: [dependsOn].flat().flatMap((leader) => declared.get(leader)?.name ?? []),
+    }));
+}

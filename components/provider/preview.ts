@@ -1,0 +1,115 @@
+/** Shows each pool's plan during `pulumi preview`. A plan informs, and never fails the preview. */
+import { inspect } from "node:util";
+import type { PlanRequest } from "../../connect/plan.ts";
+import type { Inspection, Surroundings } from "../../connect/request.ts";
+import { printable } from "../../reports/escape.ts";
+import { notesText, poolText } from "../../reports/plan/text.ts";
+import { ConfigError } from "../../rollout/errors.ts";
+import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
+import { parsePool, type PoolSpec } from "../../rollout/spec/pool.ts";
+import type { Peer, RolloutInputs } from "../contract.ts";
+import { createEngineLog } from "./engine-log.ts";
+import { readInputs } from "./inputs.ts";
+import type { Line, Write } from "./reporter.ts";
+
+type Planner = (request: PlanRequest) => Promise<Plan>;
+
+/** What `check` has found out about a pool. */
+export interface Findings {
+  readonly peers: readonly Peer[];
+  readonly olds: Partial<RolloutInputs>;
+  /** Absent if an input is unknown, or the cluster is out of reach. */
+  readonly live: Inspection | undefined;
+}
+
+/** A peer's own check reports its faults. */
+function specOf({ name, pool }: Peer): PoolSpec[] {
+  try {
+    return pool === undefined ? [] : [parsePool(name, pool)];
+  } catch (error) {
+    if (error instanceof ConfigError) return [];
+    throw error;
+  }
+}
+
+/** Only stack config lists its pools in full: a program may declare one later. */
+const droppedFromConfig = ({ olds, peers }: Findings): string[] =>
+  (olds.__siblings ?? []).map(({ name }) => name).filter((name) => !peers.some((peer) => peer.name === name));
+
+const isAlarming = ({ verdict, imageFailures }: PoolPlan): boolean =>
+  verdict === "blocked" || verdict === "partial" || imageFailures.length > 0;
+
+export class Previews {
+  readonly #planner: Planner;
+  readonly #surroundings: Surroundings;
+  readonly #writerFor: (urn: string, pool: string) => Write;
+  /** By URN, until it is shown. */
+  readonly #offered = new Map<string, { inputs: RolloutInputs; findings: Findings }>();
+  /** The pools of one stack ask for the same plan. */
+  readonly #plans = new Map<string, Promise<Plan>>();
+  readonly #said = new Set<string>();
+
+  constructor(planner: Planner, surroundings: Surroundings, writerFor: (urn: string, pool: string) => Write) {
+    this.#planner = planner;
+    this.#surroundings = surroundings;
+    this.#writerFor = writerFor;
+  }
+
+  /** Shows the plan at once if the pool would change, or another would go. Else it waits for `show`. */
+  async offer(inputs: RolloutInputs, findings: Findings): Promise<void> {
+    const { urn } = inputs.__origin;
+    this.#offered.set(urn, { inputs, findings });
+    if (!findings.live?.upToDate || droppedFromConfig(findings).length > 0) await this.show(urn);
+  }
+
+  /** Does nothing outside a preview. */
+  async show(urn: string): Promise<void> {
+    const offer = this.#offered.get(urn);
+    if (!offer) return;
+    this.#offered.delete(urn);
+    const lines = await this.#linesFor(offer.inputs, offer.findings).catch((error: unknown): Line[] => [
+      { kind: "warning", text: printable(`No plan could be made: ${inspect(error)}`) },
+    ]);
+    const write = this.#writerFor(urn, offer.inputs.name);
+    for (const line of lines.filter(({ text }) => !this.#said.has(text))) {
+      this.#said.add(line.text);
+      await write(line);
+    }
+  }
+
+  async #linesFor(inputs: RolloutInputs, findings: Findings): Promise<Line[]> {
+    const wish = readInputs(inputs);
+    if (!wish) {
+      const text = `Partial plan: pool ${inputs.name} has an input that is not known yet, so it is checked only during the update.`;
+      return [{ kind: "warning", text }];
+    }
+    const { peers } = findings;
+    const request = {
+      access: wish.access,
+      clusterId: wish.clusterId,
+      specs: peers.flatMap((peer) => (peer.name === inputs.name ? [wish.spec] : specOf(peer))),
+      dependsOn: Object.fromEntries(peers.map(({ name, dependsOn }) => [name, dependsOn])),
+      deployed: droppedFromConfig(findings),
+    };
+    const key = JSON.stringify(request);
+    const planning = this.#plans.get(key) ?? this.#planner({ ...request, ...this.#surroundings });
+    this.#plans.set(key, planning);
+    const plan = await planning;
+    const shown = plan.pools.filter(
+      ({ name, action }) => action === "remove" || (name === inputs.name && action !== "none"),
+    );
+    const notes = shown.length > 0 ? notesText(plan) : [];
+    return [
+      ...shown.map((pool): Line => ({ kind: isAlarming(pool) ? "warning" : "info", text: poolText(pool) })),
+      ...notes.map((text): Line => ({ kind: "info", text })),
+    ];
+  }
+}
+
+/** The engine and its model are loaded only once there is something to plan. */
+export const enginePreviews = (surroundings: Surroundings): Previews =>
+  new Previews(
+    async (request) => (await import("../../connect/plan.ts")).planPools(request),
+    surroundings,
+    createEngineLog(process.argv.at(-1) ?? "", console.log),
+  );
