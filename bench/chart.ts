@@ -3,7 +3,7 @@ import { MIX_TITLES, runsOf, verdictOf } from "./report.ts";
 import type { Results } from "./results.ts";
 
 const MIXES = [STANDARD, CROWDED];
-const [WIDTH, LEFT, LONGEST, ROW] = [760, 210, 470, 26];
+const [WIDTH, LEFT, LONGEST, ROW] = [860, 190, 470, 26];
 const COLOURS = { product: "#1f6feb", baseline: "#8c959f", harm: "#cf222e", text: "#1f2328" };
 
 const text = (x: number, y: number, content: string, attributes = ""): string =>

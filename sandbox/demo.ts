@@ -40,7 +40,10 @@ async function up({ stack, shop }: Stage, image: ImageName, { quiet = false } = 
   await stack.setConfig(shopConfig(shop, shop.images[image]));
   const args = ["up", "--yes", "--skip-preview", "--suppress-outputs", "--color=never"];
   if (!quiet) {
-    const commands = [`pulumi config set --path pools.workers.image ${shop.images[image]}`, "pulumi up"];
+    const commands = [
+      `pulumi config set --path pools.workers.image ${shop.images[image]}`,
+      "pulumi up --yes --skip-preview",
+    ];
     console.log(`\n${styleText("bold", commands.map((command) => `$ ${command}`).join("\n"))}`);
   }
   const { code, output } = await stack.run(args, {

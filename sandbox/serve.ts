@@ -14,6 +14,8 @@ function shellExports(sandbox: Sandbox, stack: Stack, shop: Shop): string {
   const variables = {
     ...sandbox.env,
     KUBECACHEDIR: join(sandbox.dir, "kubectl-cache"),
+    // Or "openstack coe" opens with a notice about one of its libraries.
+    PYTHONWARNINGS: "ignore:::oslo_concurrency.lockutils",
     ...pulumi,
     NODE_ROLLOUT_EVIDENCE_DIR: join(sandbox.dir, "evidence"),
     CONFIG: stack.configFile,
