@@ -1,4 +1,5 @@
 /** HTML in which every value is text, unless it was made here. */
+import { escapeHtml } from "../escape.ts";
 
 export class Markup {
   readonly html: string;
@@ -10,16 +11,11 @@ export class Markup {
 
 export type Content = Markup | string | number | false | undefined | readonly Content[];
 
-/** Control characters, and those that turn the direction of the text around them. */
-const INVISIBLE = /(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu;
-
 function htmlOf(content: Content): string {
   if (content instanceof Markup) return content.html;
   if (typeof content === "object") return content.map(htmlOf).join("");
   if (content === false || content === undefined) return "";
-  return String(content)
-    .replace(INVISIBLE, "\uFFFD")
-    .replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+  return escapeHtml(String(content));
 }
 
 export const markup = (parts: TemplateStringsArray, ...values: Content[]): Markup =>
