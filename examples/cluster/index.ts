@@ -9,6 +9,7 @@ const INGRESS_PORT = 30080;
 const config = new pulumi.Config();
 const externalNetworkId = config.require("externalNetworkId");
 const flavor = config.get("flavor") ?? "m1.large";
+const distro = config.get("distro") ?? "fedora-coreos";
 
 const network = new openstack.networking.Network("nodes");
 const subnet = new openstack.networking.Subnet("nodes", { networkId: network.id, cidr: "10.20.0.0/22" });
@@ -20,7 +21,7 @@ const imageFrom = (name: string, imageSourceUrl: string): openstack.images.Image
     imageSourceUrl,
     containerFormat: "bare",
     diskFormat: "qcow2",
-    properties: { os_distro: config.get("distro") ?? "fedora-coreos" },
+    properties: { os_distro: distro },
   });
 
 // Two images, so that a new one for the workers leaves the template, and with it the control plane, alone.
