@@ -8,6 +8,8 @@ import { orderFor, type RunRecords, type Standing, standingOf } from "./steer-an
 
 export interface Sighting extends RunRecords {
   readonly nodes: readonly Node[];
+  /** By the name of each node that is marked as draining, the pods that have yet to leave it. May be empty. */
+  readonly podsOn: ReadonlyMap<string, number>;
   /** Undefined if the cloud is out of reach. */
   readonly cloud: CloudView | undefined;
 }
@@ -20,6 +22,8 @@ export interface NodeStatus {
   readonly step: Step | "booting" | "failed" | "removing";
   readonly since: string | undefined;
   readonly ready: boolean;
+  /** While it drains. */
+  readonly podsLeft?: number;
 }
 
 export interface PoolStatus {
@@ -84,12 +88,17 @@ function roleOf(journal: Journal, serverId: string, isOld: boolean): NodeStatus[
   return operation.established.includes(serverId) ? "kept" : "new";
 }
 
+function unmarkedStep(member: Member, node: Node | undefined, isOnTrial: boolean): NodeStatus["step"] {
+  if (node) return isOnTrial ? "proving" : "serving";
+  return member.status === "failed" ? "failed" : "booting";
+}
+
 function serverStatus(journal: Journal, group: string, member: Member, node: Node | undefined): NodeStatus {
   const mark = node && markOf(node);
   const role = roleOf(journal, member.id, group !== aimOf(journal)?.group);
-  const isRemoving = journal.operation?.removals.some(({ serverId }) => serverId === member.id);
-  const isOnTrial = role === "new" && journal.operation?.stage !== "closing";
-  const unmarked = node ? (isOnTrial ? "proving" : "serving") : member.status === "failed" ? "failed" : "booting";
+  const { removals = [], stage } = journal.operation ?? {};
+  const isRemoving = removals.some(({ serverId }) => serverId === member.id);
+  const unmarked = unmarkedStep(member, node, role === "new" && stage !== "closing");
   const step = isRemoving || member.status === "deleting" ? "removing" : (mark?.step ?? unmarked);
   return { name: node?.name ?? member.name, group, role, step, since: iso(mark?.since), ready: node?.ready ?? false };
 }
@@ -97,7 +106,7 @@ function serverStatus(journal: Journal, group: string, member: Member, node: Nod
 /** Without the cloud, only labels and marks tell which nodes are the pool's. */
 function labelledNodes(journal: Journal, nodes: readonly Node[]): NodeStatus[] {
   return nodes
-    .filter((node) => (markOf(node)?.pool ?? node.labels[POOL_LABEL]) === journal.pool)
+    .filter((node) => (node.labels[POOL_LABEL] ?? markOf(node)?.pool) === journal.pool)
     .map((node) => {
       const { step = "serving", since } = markOf(node) ?? {};
       const role = roleOf(journal, node.serverId ?? "", LEAVING.includes(step));
@@ -115,19 +124,34 @@ function nodesOf(journal: Journal, { nodes, cloud }: Sighting): NodeStatus[] {
   );
 }
 
+/** A mark says "drained" only where it has postDrain hooks to record. */
+function withPods(node: NodeStatus, { podsOn }: Sighting): NodeStatus {
+  const podsLeft = node.step === "draining" ? podsOn.get(node.name) : undefined;
+  if (podsLeft === undefined) return node;
+  return podsLeft === 0 ? { ...node, step: "drained" } : { ...node, podsLeft };
+}
+
 /** Proving a new node, draining an old one and removing it count as one step each. */
 export function fractionDone({ newNodes, oldNodes }: Pick<Progress, "newNodes" | "oldNodes">): number {
   const steps = newNodes.total + 2 * oldNodes.total;
   return steps === 0 ? 1 : Math.min(1, (newNodes.proven + oldNodes.drained + oldNodes.removed) / steps);
 }
 
-function progressOf({ operation }: Journal, nodes: readonly NodeStatus[]): PoolStatus["progress"] {
+function progressOf(
+  { operation }: Journal,
+  nodes: readonly NodeStatus[],
+  live: Progress | undefined,
+): PoolStatus["progress"] {
   if (!operation) return undefined;
   const count = (role: NodeStatus["role"], steps?: readonly string[]): number =>
     nodes.filter((node) => node.role === role && (steps?.includes(node.step) ?? true)).length;
   const { removed, target } = operation;
   const newNodes = { proven: count("new", PROVEN), total: Math.max(count("new"), (target?.size ?? 0) - count("kept")) };
-  const oldNodes = { drained: count("old", ["drained", "removing"]) + removed, removed, total: count("old") + removed };
+  const total = count("old") + removed;
+  // Where pods were not counted, only the runner knows which nodes are empty.
+  const reported = live?.rollingBack === (operation.rollback !== undefined) ? live.oldNodes.drained : 0;
+  const drained = Math.max(count("old", ["drained", "removing"]) + removed, Math.min(reported, total));
+  const oldNodes = { drained, removed, total };
   return { newNodes, oldNodes, fraction: fractionDone({ newNodes, oldNodes }) };
 }
 
@@ -144,7 +168,9 @@ function poolStatus(journal: Journal, sighting: Sighting): PoolStatus {
   const { pool, operation, owner } = journal;
   const state = standingOf(journal, sighting);
   const live = operation && state !== "stopped" ? sighting.runner?.news?.pools.get(pool) : undefined;
-  const nodes = nodesOf(journal, sighting).sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+  const nodes = nodesOf(journal, sighting)
+    .map((node) => withPods(node, sighting))
+    .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
   const { group: generation, imageId, size = 0 } = aimOf(journal) ?? {};
   return {
     name: pool,
@@ -158,7 +184,7 @@ function poolStatus(journal: Journal, sighting: Sighting): PoolStatus {
     imageId,
     size,
     previousImageId: operation?.previous?.imageId,
-    progress: progressOf(journal, nodes),
+    progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
     waitingFor: waitsOf(journal, state, sighting, live),
     nodes,

@@ -2,14 +2,28 @@
 import type { KubernetesConnection } from "../kubernetes/index.ts";
 import { ConfigError, RolloutError } from "../rollout/errors.ts";
 import { parseJournals, type PoolOwner } from "../rollout/journal.ts";
+import { markOf } from "../rollout/marks.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
+import { isFinished, isNodeBound } from "../rollout/model/pods.ts";
+import type { ClusterPort } from "../rollout/ports.ts";
 import type { Place } from "./adapters.ts";
 import { adapters } from "./index.ts";
 import { assertSameCluster } from "./same-cluster.ts";
 import { type OldImage, type Status, statusOf } from "./status-model.ts";
 import { connectOnlooker, readRunRecords } from "./steer.ts";
 import { Survey } from "./survey.ts";
+
+/** Counting takes a list of all pods, which is too much to ask of a larger cluster every few seconds. */
+const MOST_NODES_FOR_PODS = 100;
+
+async function countPodsLeft(cluster: ClusterPort, nodes: readonly Node[]): Promise<Map<string, number>> {
+  const draining = nodes.filter((node) => markOf(node)?.step === "draining").map(({ name }) => name);
+  const readings = nodes.length <= MOST_NODES_FOR_PODS ? await cluster.readNodes(draining) : [];
+  return new Map(
+    [...readings].map(([name, { pods }]) => [name, pods.filter((pod) => !isFinished(pod) && !isNodeBound(pod)).length]),
+  );
+}
 
 export class StatusReader {
   readonly #place: Place;
@@ -29,7 +43,8 @@ export class StatusReader {
     const records = await readRunRecords(kubernetes);
     const nodes = await kubernetes.cluster.listNodes();
     const { cloud, gaps } = await this.#readCloud(nodes);
-    const status = statusOf(this.#place.access.cluster, { ...records, nodes, cloud });
+    const podsOn = await countPodsLeft(kubernetes.cluster, nodes);
+    const status = statusOf(this.#place.access.cluster, { ...records, nodes, podsOn, cloud });
     return { ...status, gaps, oldImages: await Promise.all(status.oldImages.map((image) => this.#named(image))) };
   }
 

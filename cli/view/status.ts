@@ -38,9 +38,10 @@ function nodeLines(nodes: readonly NodeStatus[], most: number): string[] {
   );
   const lines = nodes
     .filter((node) => busiest.has(node))
-    .map(({ name, role, step, ready }) => {
+    .map(({ name, role, step, ready, podsLeft }) => {
+      const load = podsLeft === undefined ? "" : `, ${counted(podsLeft, "pod")} left`;
       const isDown = !ready && !["booting", "failed", "removing"].includes(step);
-      return `  ${oneLine(name).padEnd(width)}  ${role.padEnd(4)}  ${step}${isDown ? ", not Ready" : ""}`;
+      return `  ${oneLine(name).padEnd(width)}  ${role.padEnd(4)}  ${step}${load}${isDown ? ", not Ready" : ""}`;
     });
   return nodes.length > most ? [...lines, `  and ${nodes.length - most} more`] : lines;
 }

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
 import type { ClusterView } from "../../rollout/index/cluster-index.ts";
-import { type Mark, markOf, type Step } from "../../rollout/marks.ts";
+import { markOf, type Step } from "../../rollout/marks.ts";
 import type { ClusterChange, Node } from "../../rollout/model/cluster.ts";
 import type { Witness } from "../../rollout/ports.ts";
 import type { Api } from "../http/api.ts";
@@ -17,7 +17,7 @@ const FLUSH_MS = 2000;
 const MESSAGES = {
   RolloutProven: "Runs the requested image, is Ready and has passed its checks",
   RolloutDraining: "Cordoned, and its pods are being evicted",
-  RolloutDrained: "Its pods have left, so its server can be removed",
+  RolloutDrained: "Its pods have left",
   RolloutRestored: "Back in service, as its drain was called off",
 } as const;
 
@@ -25,7 +25,7 @@ type Reason = keyof typeof MESSAGES;
 
 const isAmong = (step: Step | undefined, ...steps: Step[]): boolean => step !== undefined && steps.includes(step);
 
-export function reasonFor(before: Step | undefined, after: Step | undefined): Reason | undefined {
+function reasonFor(before: Step | undefined, after: Step | undefined): Reason | undefined {
   if (before === after) return undefined;
   if (after === "draining") return "RolloutDraining";
   if (after === "drained") return "RolloutDrained";
@@ -41,7 +41,7 @@ export class NodeEvents implements Witness {
   /** Few at a time, so that evictions never queue behind them. */
   readonly #outbox = new PQueue({ concurrency: 2 });
   /** By the Node's UID. */
-  readonly #marks = new Map<string, Mark>();
+  readonly #marks = new Map<string, { readonly pool: string; readonly step: Step }>();
   readonly #told = new Set<string>();
   #view: ClusterView | undefined;
   #isForbidden = false;
@@ -52,23 +52,28 @@ export class NodeEvents implements Witness {
   }
 
   started(view: ClusterView): void {
-    for (const node of view.nodes.values()) this.#see(node);
+    for (const node of view.nodes.values()) this.#see(node, view);
     this.#view = view;
   }
 
   changed(change: ClusterChange, view: ClusterView): void {
     // The view's copy, as a watch can deliver a version that the reply to a patch has overtaken.
-    const node = change.kind === "node" && this.#view && view.nodes.get(change.object.name);
-    if (node) this.#see(node);
+    const name = change.kind === "node" ? change.object.name : change.kind === "pod" && change.object.nodeName;
+    const node = name && this.#view && view.nodes.get(name);
+    if (node) this.#see(node, view);
   }
 
   async concluded(): Promise<undefined> {
-    for (const node of this.#view?.nodes.values() ?? []) this.#see(node);
+    const view = this.#view;
+    view?.nodes.forEach((node) => this.#see(node, view));
     await Promise.race([this.#outbox.onIdle(), delay(FLUSH_MS, undefined, { ref: false })]);
   }
 
-  #see(node: Node): void {
-    const [before, after] = [this.#marks.get(node.uid), markOf(node)];
+  #see(node: Node, view: ClusterView): void {
+    const mark = markOf(node);
+    // The mark says "drained" only where it has postDrain hooks to record.
+    const isEmptied = mark?.step === "draining" && view.loadOf(node.name).movable.size === 0;
+    const [before, after] = [this.#marks.get(node.uid), isEmptied ? { ...mark, step: "drained" as const } : mark];
     if (after) this.#marks.set(node.uid, after);
     else this.#marks.delete(node.uid);
     const reason = reasonFor(before?.step, after?.step);

@@ -103,6 +103,7 @@ describe("the node-rollout command", () => {
     const image = rig.sandbox.cloud.addImage({ name: "good" });
     await bump(image);
     await rig.sandbox.referee.start();
+    const since = Date.now();
     const first = start("apply", ...STACK);
     await printed(first, /waiting: approval/);
     first.kill("SIGINT");
@@ -116,6 +117,11 @@ describe("the node-rollout command", () => {
     await rig.judge(second, { limits: { maxServers: 2 * SIZE, minReadyNodes: SIZE, maxMovesPerPod: 1 } });
     await rig.assertSettled("workers", image, SIZE);
     assert.equal(await orders(), undefined);
+    const events = await rig.sandbox.cluster.api.list("Event", { namespace: "default" });
+    const told = events.filter(
+      ({ source, firstTimestamp }) => source?.component === "node-rollout" && Date.parse(firstTimestamp) >= since,
+    );
+    assert.ok(told.some(({ reason }) => reason === "RolloutDrained") && told.length <= 3 * SIZE, JSON.stringify(told));
     assertUntouched((await rig.run(UP)).record);
   });
 

@@ -52,7 +52,7 @@ describe("the roles in docs/kubernetes.md", () => {
     await desk.give("workers", { kind: "pause", id: "1", operation: "op", by: "me" });
     await until("the order", () => orders.has("workers"));
     assert.equal((await desk.runner()).identity, "me");
-    const view = { nodes: new Map([["one", node]]) };
+    const view = { loadOf: () => ({ movable: new Set(pods) }), nodes: new Map([["one", node]]) };
     for (const witness of witnesses) witness.started?.(view);
     const mark = JSON.stringify({ version: 1, pool: "workers", step: "draining", since: 0 });
     view.nodes.set("one", { ...node, annotations: { "node-rollout/mark": mark } });

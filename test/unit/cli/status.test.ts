@@ -41,14 +41,20 @@ const group = (name, imageId, names, controlPlane = false) => [
 ];
 const news = (pool) => ({
   at: 5,
-  pools: new Map([[pool, { phase: "draining", podsLeft: 3, waitingFor: ["budget web"] }]]),
+  pools: new Map([
+    [
+      pool,
+      { phase: "draining", podsLeft: 3, rollingBack: false, oldNodes: { drained: 1 }, waitingFor: ["budget web"] },
+    ],
+  ]),
 });
 const sighting = (operation, rest = {}) => ({
   journals: new Map([["w", journalWith(operation)]]),
   runner: { identity: "vm", news: news("w") },
   orders: new Map(),
+  podsOn: new Map([["b1", 0]]),
   nodes: [
-    marked("b1", "drained", { cordoned: true }),
+    marked("b1", "draining", { cordoned: true }),
     marked("b2", "fenced", { taints: [{ key: "node-rollout/leaving", effect: "PreferNoSchedule" }] }),
     marked("g1", "serving"),
     node("other", { cordoned: true }),
@@ -98,6 +104,14 @@ describe("status", () => {
       );
     });
   }
+
+  it("counts the pods of a node that is not empty yet", () => {
+    assert.ok(linesOf(sighting({}, { podsOn: new Map([["b1", 2]]) })).includes("  b1  old   draining, 2 pods left"));
+  });
+
+  it("takes the runner's count where pods were not counted", () => {
+    assert.equal(statusOf("prod", sighting({}, { podsOn: new Map() })).pools[0].progress.oldNodes.drained, 1);
+  });
 
   it("falls back on marks without the cloud", () => {
     const { nodes } = statusOf("prod", sighting({}, { cloud: undefined })).pools[0];

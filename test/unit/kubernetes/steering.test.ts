@@ -76,12 +76,16 @@ describe("steering through Kubernetes", () => {
       node("a", {
         annotations: step ? { "node-rollout/mark": JSON.stringify({ version: 1, pool: "p", step, since: 0 }) } : {},
       });
-    const view = { nodes: new Map([["a", marked(steps[0])]]) };
+    const movable = new Set(["pod"]);
+    const view = { loadOf: () => ({ movable }), nodes: new Map([["a", marked(steps[0])]]) };
     const events = new NodeEvents(api, "me");
     events.started(view);
     for (const step of steps.slice(1)) {
-      view.nodes.set("a", marked(step));
-      events.changed({ kind: "node", object: marked(step) }, view);
+      if (step === "emptied") movable.clear();
+      else view.nodes.set("a", marked(step));
+      const change =
+        movable.size > 0 ? { kind: "node", object: marked(step) } : { kind: "pod", object: { nodeName: "a" } };
+      events.changed(change, view);
       await events.concluded();
     }
     return requests.map(({ body }) => JSON.parse(body).reason.replace("Rollout", ""));
@@ -96,6 +100,10 @@ describe("steering through Kubernetes", () => {
     [
       ["", "draining", "restoring", "", "draining", ""],
       ["Draining", "Restored"],
+    ],
+    [
+      ["", "draining", "emptied"],
+      ["Draining", "Drained"],
     ],
     [["", "fenced", ""], []],
     [["draining", "draining", "drained"], ["Drained"]],
