@@ -1,5 +1,4 @@
 /** `npm run demo`: one rollout and one rollback, each judged by the referee. */
-import { join } from "node:path";
 import { styleText } from "node:util";
 import { isDaemon, isServing, nodeNameOf } from "./cluster/index.ts";
 import type { Sandbox } from "./index.ts";
@@ -47,7 +46,6 @@ async function up({ stack, shop }: Stage, image: ImageName, { quiet = false } = 
     console.log(`\n${styleText("bold", commands.map((command) => `$ ${command}`).join("\n"))}`);
   }
   const { code, output } = await stack.run(args, {
-    env: { NODE_ROLLOUT_EVIDENCE_DIR: join(stack.folder, "evidence") },
     onOutput: quiet ? undefined : digest(console.log),
   });
   if (quiet && code !== 0) console.log(output);

@@ -5,6 +5,7 @@ import { CHECKOUT } from "./pulumi/environment.ts";
 import { Stack } from "./pulumi/stack.ts";
 import { formatRecord } from "./referee/index.ts";
 import { openShop, type Shop, shopConfig } from "./shop.ts";
+import { savedFilesIn } from "./with-sandbox.ts";
 
 const quoted = (value: string): string => `'${value.replaceAll("'", String.raw`'\''`)}'`;
 
@@ -17,7 +18,7 @@ function shellExports(sandbox: Sandbox, stack: Stack, shop: Shop): string {
     // Or "openstack coe" opens with a notice about one of its libraries.
     PYTHONWARNINGS: "ignore:::oslo_concurrency.lockutils",
     ...pulumi,
-    NODE_ROLLOUT_EVIDENCE_DIR: join(sandbox.dir, "evidence"),
+    ...savedFilesIn(sandbox),
     CONFIG: stack.configFile,
     OLD_IMAGE: shop.images.old,
     NEW_IMAGE: shop.images.new,

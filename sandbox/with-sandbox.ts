@@ -1,8 +1,15 @@
 import { constants } from "node:os";
+import { join } from "node:path";
 import { type Sandbox, type SandboxOptions, startSandbox } from "./index.ts";
 import { Stack } from "./pulumi/stack.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+/** Keeps the files that a rollout saves out of the checkout. They go when the sandbox stops. */
+export const savedFilesIn = ({ dir }: Sandbox): Record<string, string> => ({
+  NODE_ROLLOUT_EVIDENCE_DIR: join(dir, "evidence"),
+  NODE_ROLLOUT_REPORT_DIR: join(dir, "reports"),
+});
 
 /** For a script: runs `work` with a sandbox and a stack, and removes both when it ends or Ctrl-C ends the process. */
 export async function withSandbox<Result>(
@@ -21,7 +28,7 @@ export async function withSandbox<Result>(
   let stack: Stack | undefined;
   try {
     sandbox = await startSandbox(options);
-    stack = await Stack.create({ env: sandbox.env });
+    stack = await Stack.create({ env: { ...sandbox.env, ...savedFilesIn(sandbox) } });
     return await Promise.race([interruption.promise, work(sandbox, stack)]);
   } finally {
     await Promise.all([stack?.dispose(), sandbox?.stop()]);

@@ -15,7 +15,7 @@ function configure({ stack, scenario, groups, surge }: Site, image: string): Pro
 
 async function up({ stack }: Site, flags: readonly string[], env: NodeJS.ProcessEnv = {}): Promise<void> {
   const { code, output } = await stack.run(["up", "--yes", ...flags], {
-    env: { ...env, NODE_ROLLOUT_EVIDENCE_DIR: join(stack.folder, "evidence") },
+    env,
     onOutput: process.env.BENCH_VERBOSE ? (text) => void process.stdout.write(text) : undefined,
   });
   if (code !== 0) throw new Error(`pulumi up exited with ${code}:\n${output.slice(-4000)}`);
