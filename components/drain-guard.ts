@@ -14,30 +14,29 @@ const DISRUPTIVE_INPUTS: Readonly<Record<string, readonly string[] | undefined>>
   [NODE_GROUP]: ["nodeCount"],
 };
 
-type Guarded = pulumi.CustomResource &
-  Partial<Record<"name" | "clusterId" | "region", pulumi.Output<string | undefined>>>;
+type Outputs = Partial<Record<"id" | "name" | "clusterId" | "region", pulumi.Output<string | undefined>>>;
 
 /** Where guards are nested, the innermost comes first and takes the resource. */
 const taken = new WeakSet<pulumi.Resource>();
 
 class DrainResource extends pulumi.CustomResource {
-  constructor(name: string, props: Record<Exclude<keyof DrainInputs, "__provider">, unknown>, parent: Guarded) {
+  constructor(name: string, props: Record<Exclude<keyof DrainInputs, "__provider">, unknown>, parent: pulumi.Resource) {
     super(DRAIN_TYPE, name, { ...props, __provider: PROVIDER }, { parent });
   }
 }
 
 function declareDrain(guard: string, args: DrainGuardArgs, subject: pulumi.ResourceTransformationArgs): DrainResource {
   const { cluster, cloud, region, kubeconfig, context, ...settings } = args;
-  const { name, type, opts } = subject;
-  const resource = subject.resource as Guarded;
+  const { resource, name, type, opts } = subject;
+  const outputs = resource as Outputs;
   const isGroup = type === NODE_GROUP;
   const props = {
-    resourceId: resource.id,
-    nodeGroup: isGroup ? resource.name : undefined,
+    resourceId: outputs.id,
+    nodeGroup: isGroup ? outputs.name : undefined,
     access: {
-      cluster: isGroup ? resource.clusterId : cluster,
+      cluster: isGroup ? outputs.clusterId : cluster,
       cloud,
-      region: region ?? resource.region?.apply((own) => own || undefined),
+      region: region ?? outputs.region?.apply((own) => own || undefined),
       context,
       kubeconfig: kubeconfig && pulumi.secret(kubeconfig),
     },

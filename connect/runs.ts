@@ -74,7 +74,7 @@ export class Runs {
     const run = await opening;
     if (host.cluster || !site.cluster) return (await takePart(run, participant)) ?? this.join(participant);
     // That run has no Magnum driver.
-    observer.progress(waitingProgress("the drains of this update's guards"));
+    observer.progress(waitingProgress("Waiting for the drains of this update's guards."));
     await run.closed;
     return this.join(participant);
   }

@@ -1,5 +1,6 @@
 /** PodDisruptionBudgets that would hold up every drain. */
 import type { PolicyResource, ReportViolation, StackValidation } from "@pulumi/policy";
+import { counted } from "../rollout/decide/words.ts";
 import type { Labels, Requirement, Selector } from "../rollout/model/cluster.ts";
 import { matches, selectorOf } from "../rollout/model/selectors.ts";
 import { type Check, defineRule, independently, indexesOf, isExempt, textAt, valueAt } from "./rule.ts";
@@ -66,8 +67,8 @@ function checkReplicas(budget: PolicyResource, resources: readonly PolicyResourc
   const required = least.endsWith("%") ? Math.ceil((Number.parseInt(least) * replicas) / 100) : Number(least);
   if (!(replicas > 0 && required >= replicas)) return;
   report(
-    `${nameOf(budget)} has minAvailable: ${least}, and ${covered.map(nameOf).join(" and ")} only ${replicas} ` +
-      `${replicas === 1 ? "replica" : "replicas"}, so it never allows an eviction. Add replicas, or use maxUnavailable: 1.`,
+    `${nameOf(budget)} has minAvailable: ${least} of the ${counted(replicas, "replica")} of ` +
+      `${covered.map(nameOf).join(" and ")}, so it never allows an eviction. Add replicas, or use maxUnavailable: 1.`,
     budget.urn,
   );
 }

@@ -7,7 +7,7 @@ import { ConfigError, RolloutError } from "../../rollout/errors.ts";
 import { explainWith, StepFailure } from "../provider/failures.ts";
 import type { Reporter } from "../provider/reporter.ts";
 import { withoutUndefined } from "../provider/state.ts";
-import type { DrainInputs } from "./contract.ts";
+import { type DrainInputs, GUARD_TYPE } from "./contract.ts";
 import { readDrainInputs } from "./inputs.ts";
 
 type ReporterFor = (urn: string, name: string) => Reporter;
@@ -27,12 +27,18 @@ const explain = (error: unknown, { __origin: { guard } }: DrainInputs): string =
 const essence = ({ nodeGroup, access, settings, retained, __origin }: DrainInputs): unknown =>
   withoutUndefined({ nodeGroup, access, settings, retained, __origin });
 
+/** The same for all the drains of one guard. */
+const guardOf = ({ __origin: { urn, guard } }: DrainInputs): string =>
+  `${urn.slice(0, urn.lastIndexOf(GUARD_TYPE))}${guard}`;
+
 export class DrainProvider {
   readonly #guards: Guards;
   readonly #surroundings: Surroundings;
   readonly #reporterFor: ReporterFor;
   /** By guard name, the drain that this update keeps. Another of that name is one that it has renamed or replaced. */
   readonly #keepers = new Map<string, string>();
+  /** By guard, as the program has them now. A drain that waits to be deleted is never updated, yet may need them. */
+  readonly #latestSettings = new Map<string, GuardRequest["settings"]>();
 
   constructor(guards: Guards, surroundings: Surroundings, reporterFor: ReporterFor) {
     this.#guards = guards;
@@ -42,7 +48,8 @@ export class DrainProvider {
 
   check(_olds: unknown, news: DrainInputs): { inputs: DrainInputs; failures: { property: string; reason: string }[] } {
     try {
-      readDrainInputs(news);
+      const wish = readDrainInputs(news);
+      if (wish) this.#latestSettings.set(guardOf(news), wish.settings);
       return { inputs: news, failures: [] };
     } catch (error) {
       return { inputs: news, failures: [{ property: "", reason: explain(error, news) }] };
@@ -81,7 +88,9 @@ export class DrainProvider {
     return this.#step(state, async (request, reporter) => {
       if ((this.#keepers.get(guardNameOf(request)) ?? id) !== id) return;
       if (state.retained) return this.#guards.release(request, reporter);
-      const outcome = await this.#guards.drain(request, reporter);
+      const { rollout, hooks } = this.#latestSettings.get(guardOf(state)) ?? request.settings;
+      const settings = { ...request.settings, rollout, hooks };
+      const outcome = await this.#guards.drain({ ...request, settings }, reporter);
       if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
       if (outcome.kind !== "done") throw new RolloutError(outcome.message);
     });

@@ -88,6 +88,13 @@ export class Guardian implements Guards {
   async drain(request: GuardRequest, observer: Observer): Promise<Outcome> {
     const work = this.#withLookout(request, observer, async (lookout) => {
       const onDelete = chooseOnDelete(request.settings.onDelete, request.env, observer);
+      if (onDelete === "retain") {
+        const target = describeTarget(request.target);
+        observer.notice(
+          "warning",
+          `onDelete is retain, so ${target} is not drained. That does not keep Pulumi from deleting it.`,
+        );
+      }
       const site =
         onDelete === "drain" &&
         (await this.#look(request, (survey) => this.#prepare(survey, lookout, request, observer)));

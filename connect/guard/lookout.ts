@@ -91,7 +91,7 @@ export class Lookout {
       const seen = await look(await cluster.listNodes());
       const waitedMs = this.#clock.now() - start;
       if (seen.wait === undefined || waitedMs >= limitMs) return seen;
-      if (seen.wait !== shown) this.#observer.progress(waitingProgress(seen.wait));
+      if (seen.wait !== shown) this.#observer.progress(waitingProgress(`Waiting for ${seen.wait}.`));
       shown = seen.wait;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
       await new Promise<void>((resolve) => this.#clock.after(pauseMs, resolve));

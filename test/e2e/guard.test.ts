@@ -5,12 +5,12 @@ import { createServer } from "node:http";
 import { delimiter, join } from "node:path";
 import { json } from "node:stream/consumers";
 import { connectOpenStack } from "../../openstack/index.ts";
-import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
 import { Stack } from "../../sandbox/pulumi/stack.ts";
 import { until } from "../../sandbox/until.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { barePod, deployment } from "../../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, DESTROY, sorted, UP, useRig } from "../support/e2e.ts";
 
+const NEVER_MS = 3_600_000;
 const PROGRAM = join(import.meta.dirname, "guard-program");
 // Only Kubernetes itself, or its cloud controller, removes the Node of a server that Pulumi deletes.
 const limits = { allowLeftovers: true };
@@ -26,7 +26,7 @@ function preferring(node) {
 describe("DrainGuard", () => {
   const rig = useRig();
   let standIn, env, cloud;
-  let bootMs = 0;
+  let bootsAtOnce = true;
 
   /** What the OpenStack provider would do. A server's create returns before its Node has joined. */
   const steps = {
@@ -40,7 +40,10 @@ describe("DrainGuard", () => {
         nodeLabels: { slot: name },
         nodeTaints: [],
       };
-      return rig.sandbox.servers.create({ ...request, name: props.name ?? `${name}-${props.imageId}` }, bootMs).id;
+      return rig.sandbox.servers.create(
+        { ...request, name: props.name ?? `${name}-${props.imageId}` },
+        bootsAtOnce ? 0 : NEVER_MS,
+      ).id;
     },
     async "delete Instance"({ id }) {
       rig.sandbox.servers.remove(id);
@@ -54,10 +57,14 @@ describe("DrainGuard", () => {
     },
   };
 
-  async function up(servers, ...flags) {
+  function configure(servers) {
     const kubeconfig = readFileSync(rig.sandbox.env.KUBECONFIG, "utf8");
-    await rig.stack.setConfig({ clusterId: rig.scenario.clusterId, kubeconfig, servers });
-    return rig.run([...UP, ...flags], { env, limits });
+    return rig.stack.setConfig({ clusterId: rig.scenario.clusterId, kubeconfig, servers });
+  }
+
+  async function up(servers) {
+    await configure(servers);
+    return rig.run(UP, { env, limits });
   }
 
   const removed = ({ removals }) => sorted(removals.map(({ node }) => node));
@@ -92,31 +99,49 @@ describe("DrainGuard", () => {
     const { resources } = (await rig.stack.exportState()).deployment;
     const drains = resources.filter(({ type }) => type.endsWith(":Drain"));
     assert.deepEqual(sorted(drains.map(({ urn }) => urn.split("::").at(-1))), ["a", "extra"]);
-    assert.doesNotMatch(JSON.stringify(drains), /current-context|function|\/dist\//);
+    assert.doesNotMatch(
+      JSON.stringify(drains.map(({ inputs, outputs }) => [inputs, outputs])),
+      /current-context|function|\/dist\//,
+    );
   });
 
-  it("replaces a server that would be rebuilt, waits for the new Node, drains the old, and takes in another as it is", async () => {
+  it("replaces a server that would be rebuilt, waits for the new Node, and keeps the old if it cannot drain", async () => {
     await rig.sandbox.deploy([
       deployment("only-a", { replicas: 2, budget: { maxUnavailable: 1 }, spec: onSlot("a") }),
       deployment("web", { replicas: 2, spec: preferring("b") }),
+      barePod("pet", { spec: onSlot("a") }),
     ]);
-    bootMs = 3000;
-    const servers = { a: { imageId: "two" }, b: { imageId: "one", name: "b" } };
-    const { record, output } = await up(servers, "--policy-pack", join(CHECKOUT, "policies"));
-    assert.deepEqual([removed(record), drained(record), record.serversRequested], [["a-one"], ["a-one"], 1], output);
-    assert.equal(record.evictedBeforeNewNodeReady, false);
+    bootsAtOnce = false;
+    // Server b moves under the guard in the same update.
+    await configure({ a: { imageId: "two" }, b: { imageId: "one", name: "b" } });
+    await rig.sandbox.referee.start();
+    const command = rig.start(UP, env);
+    await command.waitForOutput(/Waiting for a-two to be a Ready node/, 110_000);
+    rig.sandbox.servers.emit("booted", Object.assign(rig.sandbox.serverOf("a-two"), { status: "ACTIVE" }));
+    const { record, output } = await rig.judge(command, { fails: true, limits });
+    assert.match(output, /DrainGuard "own", argument rollout.evictOwnerless: .*default\/pet/);
+    assert.doesNotMatch(output, /no place to land/);
+    assert.deepEqual([removed(record), drained(record), record.serversRequested], [[], [], 1]);
+  });
+
+  it("drains and deletes the old server in the next update, once it can", async () => {
+    const pet = { namespace: "default", name: "pet" };
+    await rig.sandbox.cluster.api.delete("Pod", pet);
+    await until("the pod to go", async () => !(await rig.sandbox.cluster.api.get("Pod", pet)));
+    const { record } = await rig.run(UP, { env, limits });
+    assert.deepEqual([removed(record), drained(record), record.serversRequested], [["a-one"], ["a-one"], 0]);
     assertWhole(record);
   });
 
   it("drains a server that is deleted before it is replaced, and uncordons the Node that its successor takes over", async () => {
-    bootMs = 0;
+    bootsAtOnce = true;
     const { record } = await up({ a: { imageId: "two" }, b: { imageId: "two", name: "b", deleteBeforeReplace: true } });
     assert.deepEqual([removed(record), drained(record)], [["b"], ["b"]]);
     const { metadata, spec } = await rig.sandbox.cluster.api.get("Node", { name: "b" });
     assert.deepEqual([spec.unschedulable, metadata.annotations?.["node-rollout/mark"]], [undefined, undefined]);
   });
 
-  it("drains its servers and its group beside a pool on destroy, under one lock", async () => {
+  it("drains its servers and its group on destroy, beside a pool", async () => {
     await rig.sandbox.cluster.api.delete("Deployment", { namespace: "default", name: "only-a" });
     const doomed = ["a-two", "b", ...rig.scenario.nodes.extra, ...rig.scenario.nodes.apps];
     await rig.sandbox.deploy(

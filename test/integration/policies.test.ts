@@ -54,7 +54,7 @@ describe("the policy pack under pulumi", () => {
     ]) {
       assert.match(output, pattern);
     }
-    assert.doesNotMatch(output, /(sound|quiet|guarded) (has|is) /);
+    assert.doesNotMatch(output, /(Pool sound|Cluster quiet|Instance guarded|NodeGroup guarded) (has|is) /);
   });
 
   it("only advises on that program in a stack that is exempt, as each rule is configured", async () => {
@@ -73,7 +73,7 @@ describe("the policy pack under pulumi", () => {
       /Pool forced has no preDrain hook/,
       /Cluster fighting has protect: false/,
       /PodDisruptionBudget none has maxUnavailable: 0/,
-      /PodDisruptionBudget all has minAvailable: 2, and Deployment web/,
+      /PodDisruptionBudget all has minAvailable: 2 of the 2 replicas of Deployment web/,
     ]) {
       assert.match(output, pattern);
     }

@@ -160,6 +160,13 @@ describe("a guard's delete", () => {
     site.assertNoTrace();
   });
 
+  it("follows the guard's present rollout settings, but its own onDelete", async () => {
+    const site = siteOf({ workloads: [ownerless("pet", 1, { on: ["own-blue-0"] })] });
+    site.provider.check({}, site.server("own-blue-1", { onDelete: "retain", rollout: { evictOwnerless: true } }));
+    await site.call("delete", "id", site.server("own-blue-0"));
+    assert.equal(site.podsOn("own-blue-0"), 0);
+  });
+
   it("refuses a kubeconfig whose cluster does not have the server", async () => {
     const site = siteOf();
     const state = site.server("own-blue-0");

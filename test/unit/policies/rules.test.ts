@@ -200,7 +200,7 @@ const CASES = {
       [
         "one that requires every replica",
         [budget({ minAvailable: 2 }), web(2)],
-        /minAvailable: 2, and Deployment web only 2 replicas/,
+        /minAvailable: 2 of the 2 replicas of Deployment web/,
       ],
       ["a share that rounds up to all", [budget({ minAvailable: "80%" }), web(4)], /80%/],
       [
