@@ -1,15 +1,16 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { freePort } from "../../sandbox/daemon.ts";
 import { startSandbox } from "../../sandbox/index.ts";
-import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
+import { CHECKOUT, inheritedVariables } from "../../sandbox/pulumi/environment.ts";
 import { Stack } from "../../sandbox/pulumi/stack.ts";
 import { violations } from "../../sandbox/referee/index.ts";
 import { until } from "../../sandbox/until.ts";
 import { deployment } from "../../sandbox/workloads.ts";
-import { createProject, INSTALLED } from "./package-project.ts";
+import { createProject, fromGit, fromPack, INSTALLED, run } from "./package-project.ts";
 
 const TOKEN = "token-for-a-hook";
 const NO_PREVIEW = ["--yes", "--skip-preview"];
@@ -33,7 +34,10 @@ export const { generation, imageId, nodes, lastRollout } = new NodePool(config.g
 `;
 
 /** The steps of one pool's life, in order. */
-describe("the packed package, in a user's project", () => {
+describe("the package, installed in an empty project", function () {
+  this.timeout(600_000);
+  let folder;
+  let gitProject;
   let programDir;
   let sandbox;
   let scenario;
@@ -57,9 +61,31 @@ describe("the packed package, in a user's project", () => {
     }
   }
 
+  /** One update shows the library, the provider and the policy pack at work, since each costs seconds. */
+  async function assertEverythingRuns(image: string, imageId: string) {
+    await stack.setConfig({ image });
+    const output = await succeed(["up", ...NO_PREVIEW, "--policy-pack", `${INSTALLED}/policies`]);
+    assert.match(output, /workers .*proven/);
+    assert.match(output, /advisory.*pin-images-by-id|pin-images-by-id.*advisory/);
+    const { lastRollout, ...outputs } = await stack.outputs();
+    assert.deepEqual([outputs.imageId, lastRollout.outcome, lastRollout.nodesRemoved], [imageId, "completed", 2]);
+    const env = { ...inheritedVariables(), ...sandbox.env };
+    const status = await run("node_modules/.bin/node-rollout", ["status", "--cluster", "prod"], programDir, env);
+    assert.ok(status.includes(outputs.generation), status);
+    for (const file of ["terraform/main.tf", "terraform/run.sh", "examples/ci/comment.mjs"]) {
+      assert.ok(existsSync(join(programDir, INSTALLED, file)), `${file} is not in the package`);
+    }
+  }
+
   before(async () => {
-    programDir = createProject(PROGRAM);
+    folder = mkdtempSync(join(tmpdir(), "node-rollout-package-"));
+    // The slow one goes on beside the first tests.
+    gitProject = createProject(join(folder, "git"), PROGRAM, fromGit);
+    gitProject.catch(() => undefined);
+    const packProject = createProject(join(folder, "pack"), PROGRAM, fromPack);
+    packProject.catch(() => undefined);
     sandbox = await startSandbox();
+    programDir = await packProject;
     scenario = await sandbox.scenario({
       groups: [{ name: "default-worker", size: 2 }],
       workloads: [deployment("web", { replicas: 2, budget: { maxUnavailable: 1 } })],
@@ -68,8 +94,8 @@ describe("the packed package, in a user's project", () => {
     stack = await Stack.create({ programDir, env: sandbox.env });
   });
   after(async () => {
-    await Promise.all([stack?.dispose(), sandbox?.stop()]);
-    rmSync(programDir, { recursive: true, force: true });
+    await Promise.allSettled([stack?.dispose(), sandbox?.stop(), gitProject]);
+    rmSync(folder, { recursive: true, force: true });
   });
 
   it("has types that the program compiles against", () => {
@@ -94,11 +120,15 @@ describe("the packed package, in a user's project", () => {
     await assertStateIsClean();
   });
 
-  it("rolls, with progress on the pool's own row", async () => {
-    await stack.setConfig({ image: "new" });
-    assert.match(await succeed(["up", ...NO_PREVIEW]), /Rollout workers .*new nodes proven/);
-    const { imageId, lastRollout } = await stack.outputs();
-    assert.deepEqual([imageId, lastRollout.outcome, lastRollout.nodesRemoved], [newImage, "completed", 2]);
+  it("runs a rollout, the policy pack and the command, from npm pack", async () => {
+    await assertEverythingRuns("next", sandbox.cloud.addImage({ name: "next" }));
+  });
+
+  it("runs them from a git URL too", async () => {
+    // That project takes the first one's place, and so inherits its stack.
+    rmSync(programDir, { recursive: true });
+    renameSync(await gitProject, programDir);
+    await assertEverythingRuns("new", newImage);
   });
 
   it("finds no change after an upgrade of the package, a refresh, and a second image of the same name", async () => {
