@@ -68,6 +68,8 @@ const operation = z.object({
   stage: z.enum(["opening", "moving", "closing"]),
   /** It adds or removes servers, so hooks run. */
   changesServers: z.boolean(),
+  /** No pod was evicted after this time. It is moved on in large steps. */
+  evictingUntil: z.number().optional(),
   soakingSince: z.number().optional(),
   /** Set once the canary waits at the approval gate, with the order that stood then. A later `resume` approves. */
   approval: z.object({ afterOrder: z.string(), granted: z.boolean() }).optional(),

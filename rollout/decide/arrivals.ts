@@ -1,6 +1,7 @@
 /** Takes each staying server through proof and into service, or back into service after a rollback. */
 import type { Outfit } from "../marks.ts";
 import { isHealthy, isMatchedBy } from "../model/pods.ts";
+import { DaemonHealth, type Doubt } from "./daemon-health.ts";
 import { passesHooks, subjectOf } from "./hooks.ts";
 import { outfitOf } from "./outfit.ts";
 import { type Pool, pose } from "./pool.ts";
@@ -12,21 +13,23 @@ import { duration } from "./words.ts";
 export interface Arrivals {
   /** Every staying node is in service and as configured. */
   readonly complete: boolean;
-  /** A node that was proven has gone down since. */
+  /** A node that was proven has gone down since, or one of its DaemonSet pods crashes. */
   readonly relapsed: boolean;
 }
 
 class Reception {
   readonly #pool: Pool;
   readonly #outfit: Outfit;
+  readonly #daemons: DaemonHealth;
   /** Where old nodes are taken out of service one by one, a new one enters as each has drained. */
   readonly #takesTurns: boolean;
   #vacancies = Infinity;
   #drivers: readonly string[] | undefined;
 
-  constructor(pool: Pool) {
+  constructor(pool: Pool, daemons: DaemonHealth) {
     const { roster, bounds } = pool;
     this.#pool = pool;
+    this.#daemons = daemons;
     this.#outfit = outfitOf(pool);
     this.#takesTurns = pool.spec.hooks.preDrain.length > 0;
     if (!this.#takesTurns) return;
@@ -54,7 +57,7 @@ class Reception {
     const verdict = disproof(pool, server);
     if (verdict) return plan.fail(verdict, "rollback", { servers: [member] });
     this.#drivers ??= requiredDrivers(pool);
-    const doubt = doubtAbout(pool, server, this.#drivers);
+    const doubt = doubtAbout(pool, server, this.#daemons, this.#drivers);
     const limitMs = spec.rollout.bootTimeout;
     const describe = (): string => `new node ${nameOf(server)}: ${doubt?.text ?? "its nodeReady hooks"}`;
     if (doubt && plan.wait({ key: `proof ${member.id}`, limitMs, describe })) {
@@ -96,20 +99,25 @@ class Reception {
   }
 }
 
-function awaitRelapsed({ plan, spec }: Pool, server: Server): void {
+function awaitRelapsed({ plan, spec }: Pool, server: Server, { text, pod }: Doubt): void {
   const limitMs = spec.rollout.readyTimeout;
-  const describe = (): string => `new node ${nameOf(server)} to come back: ${describeDown(server)}`;
+  const describe = (): string => `new node ${nameOf(server)} to recover: ${text}`;
   if (!plan.wait({ key: `relapse ${server.member.id}`, limitMs, pressing: true, describe })) return;
-  const message = `Waited ${duration(limitMs)} for ${describe()}. Check its console log.`;
-  plan.fail(message, "configured", { servers: [server.member] });
+  const message = `Waited ${duration(limitMs)} for ${describe()}. Fix the image, or raise rollout.readyTimeout.`;
+  plan.fail(message, "configured", { servers: [server.member], pods: pod ? [pod] : [] });
 }
 
 export function planArrivals(pool: Pool): Arrivals {
   const { staying } = pool.roster;
-  const reception = new Reception(pool);
+  const daemons = new DaemonHealth(pool);
+  const reception = new Reception(pool, daemons);
   const unfinished = staying.filter((server) => !reception.receive(server));
-  const relapsed = staying.filter((server) => !server.established && server.standing !== "proving" && !isUp(server));
-  for (const server of relapsed) awaitRelapsed(pool, server);
+  const relapsed = staying.filter((server) => {
+    if (server.established || server.standing === "proving") return false;
+    const doubt = isUp(server) ? pool.onTrial && daemons.afterProof(server.node) : { text: describeDown(server) };
+    if (doubt) awaitRelapsed(pool, server, doubt);
+    return Boolean(doubt);
+  });
   return {
     complete: unfinished.length === 0 && relapsed.length === 0 && staying.length >= pool.bounds.size,
     relapsed: relapsed.length > 0,

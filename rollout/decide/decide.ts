@@ -29,6 +29,9 @@ function checkRunTime({ plan, spec }: Pool): void {
   );
 }
 
+const isClosing = ({ name, plan, operation }: Pool): boolean =>
+  operation.stage === "closing" || plan.writes.get(name)?.operation?.stage === "closing";
+
 /** The next steps of every pool. Pure: the same snapshot gives the same decision. */
 export function decide(snapshot: Snapshot): Decision {
   const plans = snapshot.missions.map((mission) => new Plan(snapshot, mission));
@@ -51,7 +54,7 @@ export function decide(snapshot: Snapshot): Decision {
     else moving.push(pool);
   }
   const easedAt = planMoving(snapshot, pools, moving);
-  for (const pool of pools.filter(({ operation }) => operation.stage !== "closing")) {
+  for (const pool of pools.filter((candidate) => !isClosing(candidate))) {
     obeyAbort(pool);
     checkRunTime(pool);
   }

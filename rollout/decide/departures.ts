@@ -5,6 +5,7 @@ import { passesHooks, subjectOf } from "./hooks.ts";
 import { type Pool, pose } from "./pool.ts";
 import { hasNode, isStarted, type NodeServer, type Server } from "./roster.ts";
 import { restore } from "./service.ts";
+import { hasLostItsNode } from "./silence.ts";
 
 const wasOf = ({ standing }: Server): Mark["was"] => (standing === "serving" ? undefined : standing);
 
@@ -16,8 +17,11 @@ export function holdBack(pool: Pool, server: Server, fence: Fence | undefined): 
 }
 
 /** Nothing runs on a server that is off, whatever the cluster still shows there. */
-export const isVacant = ({ snapshot, spec }: Pool, { node, member }: Server): boolean =>
-  !node || member.status === "off" || isEmpty(snapshot.cluster, spec.rollout, node);
+export function isVacant(pool: Pool, server: Server): boolean {
+  const { node, member } = server;
+  if (!node) return !hasLostItsNode(pool, server);
+  return member.status === "off" || isEmpty(pool.snapshot.cluster, pool.spec.rollout, node);
+}
 
 function nextStep(pool: Pool, server: NodeServer, hasHooks: boolean): Step {
   const { preDrain, postDrain } = pool.spec.hooks;
@@ -31,7 +35,8 @@ function nextStep(pool: Pool, server: NodeServer, hasHooks: boolean): Step {
 
 /** True once the server is drained and its hooks are done. */
 export function sendOff(pool: Pool, server: Server): boolean {
-  if (pool.forced || !hasNode(server)) return true;
+  if (pool.forced) return true;
+  if (!hasNode(server)) return isVacant(pool, server);
   // A node that never entered service, and holds no pods, has nothing for the hooks to undo.
   const wasUsed = !isStarted(server) && server.standing === "proven" && !isVacant(pool, server);
   const was = wasUsed ? undefined : wasOf(server);

@@ -15,10 +15,14 @@ import { Allowance } from "./quota.ts";
 import { beginRemovals, followRemovals } from "./removal.ts";
 import { isUp, type Server } from "./roster.ts";
 import type { Snapshot } from "./snapshot.ts";
+import { awaitNodeless } from "./silence.ts";
 import { planSoak, type Soak } from "./soak.ts";
 import { awaitStandstill } from "./stall.ts";
 import { leashOf, reachGate } from "./steering.ts";
 import { pickSurplus } from "./surplus.ts";
+
+/** Half of it is left for a replacement to be created. */
+const EVICTION_STEP_MS = 120_000;
 
 interface Step extends Mover {
   readonly arrived: boolean;
@@ -27,7 +31,7 @@ interface Step extends Mover {
 const isActing = ({ plan }: Pool): boolean => plan.actions.length + plan.writes.size + plan.mission.busy.size > 0;
 const isIdle = (pool: Pool): boolean => !isActing(pool) && pool.plan.wakeAt === Infinity && !pool.plan.failure;
 
-function phaseOf({ bounds, roster, operation }: Pool, report: DrainReport, soak: Soak): Phase {
+function phaseOf({ bounds, roster, operation, plan }: Pool, report: DrainReport, soak: Soak): Phase {
   const moving = report.evidence === 0 ? "canary" : "draining";
   if (soak === "running") return "soaking";
   if (report.inFlight > 0 && roster.leaving.length > 0) return moving;
@@ -36,6 +40,7 @@ function phaseOf({ bounds, roster, operation }: Pool, report: DrainReport, soak:
   if (bounds.proven < bounds.size) return "booting";
   if (roster.leaving.length === 0) return "finishing";
   if (report.drained.length < roster.leaving.length) return moving;
+  if (plan.mission.goal.drainOnly) return "finishing";
   return soak === "due" ? "soaking" : "removing";
 }
 
@@ -48,6 +53,14 @@ function removeDrained(pool: Pool, report: DrainReport, soak: Soak, isQuiet: boo
   beginRemovals(pool, report.drained.filter(isReleased), pool.bounds.unordered === 0 && !isQuiet && !report.urgent);
 }
 
+/** So that a run that takes over can tell our moves from what others have deployed since. */
+function journalEvictions(pool: Pool): void {
+  const { now } = pool.snapshot;
+  const isCovered = (pool.operation.evictingUntil ?? 0) >= now + EVICTION_STEP_MS / 2;
+  if (isCovered || !pool.plan.actions.some(({ kind }) => kind === "evict" || kind === "surge")) return;
+  amend(pool, () => ({ evictingUntil: now + EVICTION_STEP_MS }));
+}
+
 function conclude({ pool, arrived, leash }: Step, report: DrainReport): void {
   const { roster, bounds, operation } = pool;
   const hasNoSurges = releaseSurges(pool, new Set(report.drains.map(({ server }) => server.node.name)));
@@ -55,12 +68,15 @@ function conclude({ pool, arrived, leash }: Step, report: DrainReport): void {
   const isQuiet = report.still && bounds.booting === 0 && !isActing(pool);
   if (leash === "canary" && (isQuiet || report.evidence !== 0)) reachGate(pool);
   const soak = leash === "canary" ? "due" : planSoak(pool, report, isQuiet);
-  const hasOtherClock = bounds.booting > 0 || report.inFlight > 0 || soak === "running" || roster.departing.length > 0;
-  awaitDrains(pool, report.drains, hasOtherClock);
+  const isPaused = bounds.booting > 0 || soak === "running" || roster.departing.length > 0;
+  awaitDrains(pool, report.drains, { isPaused, isRecovering: report.inFlight > 0 });
+  awaitNodeless(pool);
+  journalEvictions(pool);
   removeDrained(pool, report, soak, isQuiet);
   reportProgress(pool, phaseOf(pool, report, soak), report.drained.length);
   const oldLeft = roster.leaving.length + roster.departing.length + operation.removals.length;
-  if (arrived && hasNoSurges && oldLeft + report.inFlight === 0 && !isActing(pool)) beginClosing(pool);
+  const isCalm = hasNoSurges && !report.alarmed && !isActing(pool);
+  if (arrived && isCalm && oldLeft + report.inFlight === 0) beginClosing(pool);
 }
 
 function shrinks(pool: Pool): boolean {

@@ -1,16 +1,9 @@
 /** What a new node must show before any pod is moved for its sake. */
-import { expectedDaemons } from "../landing/daemons.ts";
-import type { Node, Pod, Taint } from "../model/cluster.ts";
-import { isHealthy, podId } from "../model/pods.ts";
+import type { Taint } from "../model/cluster.ts";
+import type { DaemonHealth, Doubt } from "./daemon-health.ts";
 import type { Pool } from "./pool.ts";
 import { isUp, type Server } from "./roster.ts";
 import { isNewer } from "./versions.ts";
-
-export interface Doubt {
-  /** Completes "the node is not proven, as…". */
-  readonly text: string;
-  readonly pod?: Pod | undefined;
-}
 
 export const isStartupTaint = ({ key, effect }: Taint): boolean =>
   effect !== "PreferNoSchedule" &&
@@ -41,18 +34,6 @@ export function requiredDrivers({ roster, snapshot }: Pool): readonly string[] {
   return (lists[0] ?? []).filter((driver) => lists.every((list) => list.includes(driver)));
 }
 
-function daemonDoubt({ snapshot: { cluster }, operation }: Pool, node: Node): Doubt | undefined {
-  const pods = [...cluster.loadOf(node.name).nodeBound];
-  for (const { id } of expectedDaemons(cluster, node)) {
-    const own = pods.filter(({ owner }) => owner?.id === id);
-    if (own.some(isHealthy) || id in operation.degraded) continue;
-    const [pod] = own;
-    if (!pod) return { text: `${id} has no pod on it` };
-    return { text: `pod ${podId(pod)} of ${id} is not Ready${pod.trouble ? ` (${pod.trouble})` : ""}`, pod };
-  }
-  return undefined;
-}
-
 export function describeDown({ member, node }: Pick<Server, "member" | "node">): string {
   if (member.status === "off") return "its server is off";
   if (member.status === "failed") return `its server has failed (${member.fault ?? "the cloud gives no reason"})`;
@@ -60,12 +41,17 @@ export function describeDown({ member, node }: Pick<Server, "member" | "node">):
   return `it is not Ready${node.troubles.length > 0 ? ` (${node.troubles.join("; ")})` : ""}`;
 }
 
-export function doubtAbout(pool: Pool, server: Server, drivers: readonly string[]): Doubt | undefined {
+export function doubtAbout(
+  pool: Pool,
+  server: Server,
+  daemons: DaemonHealth,
+  drivers: readonly string[],
+): Doubt | undefined {
   if (!isUp(server)) return { text: describeDown(server) };
   const { node } = server;
   const taint = node.taints.find(isStartupTaint);
   if (taint) return { text: `it still has the taint ${taint.key}` };
-  const daemon = daemonDoubt(pool, node);
+  const daemon = daemons.beforeProof(node);
   if (daemon) return daemon;
   const resource = pool.spec.rollout.waitForResources.find((name) => !node.allocatable[name]);
   if (resource) return { text: `it has no allocatable ${resource}` };

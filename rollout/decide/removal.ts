@@ -5,7 +5,7 @@ import type { Node } from "../model/cluster.ts";
 import { groupKey } from "./actions.ts";
 import { isVacant } from "./departures.ts";
 import { passesHooks } from "./hooks.ts";
-import { amend, type Pool } from "./pool.ts";
+import { amend, type Pool, pose } from "./pool.ts";
 import { isUp, nameOf, type Server } from "./roster.ts";
 import { duration, listed, sentence } from "./words.ts";
 
@@ -53,6 +53,10 @@ function request(pool: Pool, group: Group, batch: readonly Removal[]): void {
     if (!plan.mission.busy.has(key)) forget(pool, batch, false);
     return;
   }
+  // A Node may have registered, or been uncordoned, since its removal was journalled.
+  const open = pool.forced ? [] : servers.filter(isUp).filter(({ node }) => !node.cordoned);
+  for (const { node } of open) pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
+  if (open.length > 0) return;
   const reason = `the cloud to remove ${listed(servers.map(nameOf))}`;
   if (sizeAfter === 0) clearGroup(pool, group);
   else plan.act({ kind: "remove", key, reason, group, members: servers.map(({ member }) => member) });

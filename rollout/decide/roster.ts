@@ -58,7 +58,9 @@ export function rosterOf(snapshot: Snapshot, journal: Journal, operation: Operat
     for (const member of group.members) {
       const node = snapshot.cluster.nodeOfServer(member.id);
       const mark = node && markOf(node);
-      const established = establishedIds.has(member.id);
+      // One that was healed or added since is as much in service as its siblings.
+      const isLatecomer = node !== undefined && group !== target && group.name === journal.settled?.group;
+      const established = establishedIds.has(member.id) || (isLatecomer && standingOf(mark, true) === "serving");
       const server = { member, group, node, mark, established, standing: standingOf(mark, established) };
       if (member.status === "deleting" || removed.has(member.id)) departing.push(server);
       else (group === target && !surplus.has(member.id) ? staying : leaving).push(server);

@@ -58,6 +58,8 @@ export interface Move {
   readonly departed: readonly Pod[];
   readonly evictions: number;
   readonly lastAt: number;
+  /** When a replacement that has not appeared is no longer expected. */
+  readonly lapsesAt: number;
 }
 
 export interface Refusal extends Extract<EvictionReply, { kind: "refused" }> {
@@ -73,6 +75,8 @@ export interface Traffic {
   readonly evicted: ReadonlyMap<string, Pod>;
   readonly refusals: ReadonlyMap<string, Refusal>;
   readonly moves: ReadonlyMap<string, Move>;
+  /** By UID: until when a pod that keeps restarting counts as looping, though it may be Ready just now. */
+  readonly loopingUntil: ReadonlyMap<string, number>;
   /** The moves whose workloads may be short of pods, so that a decision need not look at all the others. */
   unsettled(): Iterable<Move>;
 }

@@ -19,7 +19,9 @@ export function planSoak(pool: Pool, report: DrainReport, isQuiet: boolean): Soa
     return "due";
   }
   const end = operation.soakingSince + soak;
-  if (plan.hasCome(end)) return "over";
+  // A workload that has fallen short during the soak either recovers or fails the rollout.
+  if (plan.hasCome(end))
+    return report.inFlight > 0 && operation.removed + operation.removals.length === 0 ? "due" : "over";
   plan.wait({
     describe: () => `the soak of ${duration(soak)} to end, at ${new Date(end).toISOString().slice(11, 19)} UTC`,
   });

@@ -31,7 +31,7 @@ function awaitApproval(pool: Pool, afterOrder: string): void {
   }
   const request = `Try the new nodes, then run "node-rollout resume ${name}" or "node-rollout abort ${name}".`;
   plan.wait({ pressing: true, describe: () => `approval. ${request}` });
-  notify(pool, "approvalNeeded", `Pool ${name} has passed its canary, and waits for approval. ${request}`);
+  notify(pool, "approvalNeeded", `Pool ${name} waits for approval. ${request}`);
 }
 
 /** A rollback waits for no window. */

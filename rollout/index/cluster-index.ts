@@ -66,6 +66,7 @@ export type ClusterView = Omit<ClusterIndex, "apply">;
 export class ClusterIndex {
   readonly #nodes = new Map<string, Node>();
   readonly #nodesByServer = new Multimap<Node>();
+  readonly #registered = new Set<string>();
   /** The last version of each removed Node, by UID. */
   readonly #removedNodes = new Map<string, number>();
   readonly #pods = new Map<string, Pod>();
@@ -128,6 +129,19 @@ export class ClusterIndex {
       if (!best || (node.ready === best.ready ? node.name < best.name : node.ready)) best = node;
     }
     return best;
+  }
+
+  /** At any time since the index was made. */
+  hasHadNode(serverId: string): boolean {
+    return this.#registered.has(serverId);
+  }
+
+  /** Names that pods are bound to, and no Node has. */
+  missingNodes(): string[] {
+    return this.#loads
+      .keys()
+      .filter((name) => !this.#nodes.has(name))
+      .toArray();
   }
 
   loadOf(nodeName: string): Load {
@@ -208,6 +222,7 @@ export class ClusterIndex {
     if (known) for (const id of serverIdsOf(known)) this.#nodesByServer.delete(id, known);
     put(this.#nodes, node.name, present ? node : undefined);
     if (present) for (const id of serverIdsOf(node)) this.#nodesByServer.add(id, node);
+    for (const id of serverIdsOf(node)) this.#registered.add(id);
   }
 
   /** The reply to our own patch and the watch can overtake each other. */

@@ -44,8 +44,8 @@ export class Dispatcher {
     for (const key of keys) assignment.busy.add(key);
     assignment.stopwatch.acted(action, ports.clock.now());
     if (action.kind === "evict" || action.kind === "deletePod")
-      traffic.sending(action.pod, assignment.pool, ports.clock.now());
-    if (action.kind === "surge") traffic.surging(action.pod, assignment.pool, ports.clock.now());
+      traffic.sending(action.pod, assignment.goal.spec, ports.clock.now());
+    if (action.kind === "surge") traffic.surging(action.pod, assignment.goal.spec, ports.clock.now());
     void this.#run(action, assignment, operationId).then(() => {
       for (const key of keys) assignment.busy.delete(key);
       this.#options.onSettled();

@@ -14,7 +14,7 @@ export interface Inspection {
 }
 
 function objectionTo({ view, settings }: Inspection, { node, pods, attachments }: NodeReading): string | undefined {
-  if (!node) return undefined;
+  if (!node) return "one of its Nodes has just been deleted";
   const pod = pods.find((candidate) => mustLeave(settings, candidate));
   if (pod) return `pod ${podId(pod)} is on node ${node.name}`;
   const staying = pods.filter((candidate) => !isFinished(candidate));
@@ -23,6 +23,9 @@ function objectionTo({ view, settings }: Inspection, { node, pods, attachments }
   return node.ready && !node.cordoned ? `node ${node.name} is not cordoned` : undefined;
 }
 
+const refusal = ({ name }: Group, objection: string): RolloutError =>
+  new RolloutError(`No server of node group ${name} was removed, because ${objection}.`, { transient: true });
+
 /** Throws unless these members, or else all that the group has now, are drained or off. */
 export async function confirmDrained(inspection: Inspection, group: Group, members?: readonly Member[]): Promise<void> {
   const { cluster, driver } = inspection.ports;
@@ -30,14 +33,17 @@ export async function confirmDrained(inspection: Inspection, group: Group, membe
   const doomed = members ?? (await driver.observe(nodes)).groups.get(group.name)?.members ?? [];
   const ids = new Set(doomed.filter(({ status }) => status !== "deleting").map(({ id }) => id));
   const hosted = nodes.filter(({ serverId = "", machineId = "" }) => ids.has(serverId) || ids.has(machineId));
+  const joined = new Set(hosted.flatMap(({ serverId, machineId }) => [serverId, machineId]));
+  const lost = doomed.find(
+    ({ id, status }) => status === "running" && !joined.has(id) && inspection.view.hasHadNode(id),
+  );
+  if (lost) throw refusal(group, `server ${lost.name} runs, and its Node was deleted`);
   if (hosted.length === 0) return;
   const readings = await cluster.readNodes(hosted.map(({ name }) => name));
   for (const { name, serverId = "" } of hosted) {
     const reading = readings.get(name);
     const objection = reading && objectionTo(inspection, reading);
     if (objection === undefined || (await driver.readServer(serverId))?.status === "off") continue;
-    throw new RolloutError(`No server of node group ${group.name} was removed, because ${objection}.`, {
-      transient: true,
-    });
+    throw refusal(group, objection);
   }
 }

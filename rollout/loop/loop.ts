@@ -117,7 +117,7 @@ export class Loop {
     const isNewPod = change.kind === "pod" && !this.#index.pods.has(change.object.uid);
     const now = this.#options.ports.clock.now();
     this.#index.apply(change);
-    if (change.kind === "pod") this.#traffic.saw(change.object);
+    if (change.kind === "pod") this.#traffic.saw(change.object, change.removed === true, now);
     for (const { stopwatch } of this.#options.assignments) stopwatch.saw(change, isNewPod, now);
     for (const witness of this.#witnesses) witness.changed?.(change, this.#index);
     if ((isNewNode || wentDown) && this.#cloud.view) void this.#cloud.refresh();

@@ -1,8 +1,10 @@
 import type { Move, Refusal, Traffic } from "../decide/snapshot.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { Budget, Pod } from "../model/cluster.ts";
-import { isLive, isRecreated, workloadIdOf } from "../model/pods.ts";
+import { isLive, isNodeBound, isRecreated, workloadIdOf } from "../model/pods.ts";
 import type { EvictionReply } from "../ports.ts";
+import type { PoolSpec } from "../spec/pool.ts";
+import { CrashLoops } from "./crash-loops.ts";
 
 const MAX_DEPARTED_KEPT = 100;
 
@@ -13,6 +15,8 @@ export class TrafficLog implements Traffic {
   readonly moves = new Map<string, Move>();
   readonly #cluster: ClusterView;
   readonly #unsettled = new Set<string>();
+  readonly #crashLoops = new CrashLoops();
+  readonly loopingUntil = this.#crashLoops.until;
 
   constructor(cluster: ClusterView) {
     this.#cluster = cluster;
@@ -38,9 +42,10 @@ export class TrafficLog implements Traffic {
   }
 
   /** A workload that has recovered may fail again. */
-  saw(pod: Pod): void {
+  saw(pod: Pod, isGone: boolean, now: number): void {
     const id = workloadIdOf(pod);
     if (this.moves.has(id)) this.#unsettled.add(id);
+    if (this.moves.has(id) || isNodeBound(pod)) this.#crashLoops.saw(pod, isGone, now);
   }
 
   isStillLive(uid: string): boolean {
@@ -56,12 +61,12 @@ export class TrafficLog implements Traffic {
   }
 
   /** Before the request goes out, so that the next decision counts it. */
-  sending(pod: Pod, pool: string, now: number): void {
+  sending(pod: Pod, pool: PoolSpec, now: number): void {
     this.evicted.set(pod.uid, pod);
     this.#disturb(pod, pool, now, 0);
   }
 
-  surging(pod: Pod, pool: string, now: number): void {
+  surging(pod: Pod, pool: PoolSpec, now: number): void {
     this.#disturb(pod, pool, now, 1);
   }
 
@@ -82,22 +87,25 @@ export class TrafficLog implements Traffic {
     if (move) this.moves.set(move.workloadId, { ...move, evictions: move.evictions + 1 });
   }
 
-  #disturb(pod: Pod, pool: string, now: number, extra: number): void {
+  #disturb(pod: Pod, pool: PoolSpec, now: number, extra: number): void {
     const workloadId = workloadIdOf(pod);
     const replicas = this.#cluster.replicas.get(workloadId);
     if (!replicas || !isRecreated(pod)) return;
     this.#unsettled.add(workloadId);
     const earlier = this.moves.get(workloadId);
-    const others = earlier?.departed.filter(({ uid }) => uid !== pod.uid) ?? [];
+    const { departed = [], revisions = [], evictions = 0 } = earlier ?? {};
+    // Its owner may have scaled it since.
+    const { baseline = 0, size = 0 } = earlier && now < earlier.lapsesAt ? earlier : {};
     this.moves.set(workloadId, {
       workloadId,
-      pool,
-      baseline: Math.max(earlier?.baseline ?? 0, replicas.healthy + extra),
-      size: Math.max(earlier?.size ?? 0, replicas.live + extra),
-      revisions: new Set([...(earlier?.revisions ?? []), ...(pod.ready ? [pod.revision] : [])]),
-      departed: [...others.slice(1 - MAX_DEPARTED_KEPT), pod],
-      evictions: earlier?.evictions ?? 0,
+      pool: pool.name,
+      baseline: Math.max(baseline, replicas.healthy + extra),
+      size: Math.max(size, replicas.live + extra),
+      revisions: new Set([...revisions, ...(pod.ready ? [pod.revision] : [])]),
+      departed: [...departed.filter(({ uid }) => uid !== pod.uid).slice(1 - MAX_DEPARTED_KEPT), pod],
+      evictions,
       lastAt: now,
+      lapsesAt: now + pool.rollout.readyTimeout,
     });
   }
 }

@@ -95,5 +95,5 @@ export function admit(snapshot: Snapshot, plan: Plan, others: readonly Pool[]): 
   plan.writes.set(pool.name, pool.journal);
   if (claimed.formerName !== undefined) plan.writes.set(claimed.formerName, undefined);
   if (kind === "resumed") plan.inform("Going on with the rollout that an earlier run began.");
-  plan.admission = { moves: kind === "fresh" ? [] : earlierMoves(snapshot, pool.journal, pool.operation) };
+  plan.admission = { moves: kind === "fresh" ? [] : earlierMoves(pool) };
 }

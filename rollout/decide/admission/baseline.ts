@@ -3,7 +3,9 @@ import type { ClusterView, Replicas } from "../../index/cluster-index.ts";
 import type { Journal, Operation } from "../../journal.ts";
 import { expectedDaemons } from "../../landing/daemons.ts";
 import type { Member } from "../../model/cloud.ts";
+import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, isRecreated } from "../../model/pods.ts";
+import type { Pool } from "../pool.ts";
 import { groupsOf } from "../roster.ts";
 import type { Move, Snapshot } from "../snapshot.ts";
 
@@ -37,7 +39,11 @@ export const degradedWorkloads = (cluster: ClusterView, members: readonly Member
   ]);
 
 /** Tells whether a workload may have been moved by an earlier run of this operation. */
-function touchedBy(snapshot: Snapshot, journal: Journal, { established }: Operation): (replicas: Replicas) => boolean {
+function touchedBy(
+  snapshot: Snapshot,
+  journal: Journal,
+  { established, evictingUntil = 0 }: Operation,
+): (replicas: Replicas) => boolean {
   const before = new Set(established);
   const nodes = groupsOf(snapshot, journal)
     .flatMap(({ members }) => members)
@@ -46,11 +52,14 @@ function touchedBy(snapshot: Snapshot, journal: Journal, { established }: Operat
       return node ? [[node.name, !before.has(id)] as const] : [];
     });
   const isNew = new Map(nodes);
-  return ({ pods }) =>
-    pods.values().some(({ nodeName, deletionDeadline }) => {
-      if (nodeName === undefined) return true;
-      return isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
-    });
+  const mayBeOurs = ({ nodeName = "", deletionDeadline }: Pod): boolean =>
+    isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
+  return ({ pods }) => {
+    const all = [...pods];
+    // One that was deployed since, or has never had a node, is somebody else's doing.
+    if (!all.some(({ createdAt, nodeName }) => createdAt <= evictingUntil && nodeName !== undefined)) return false;
+    return all.some((pod) => pod.nodeName === undefined || mayBeOurs(pod));
+  };
 }
 
 /** Those that have broken by themselves while the operation stood still. */
@@ -61,7 +70,7 @@ export function newlyDegraded(snapshot: Snapshot, journal: Journal & { operation
 }
 
 /** Single evictions are not journalled, so a run that takes over works them out from where the pods are. */
-export function earlierMoves(snapshot: Snapshot, journal: Journal, operation: Operation): Move[] {
+export function earlierMoves({ snapshot, journal, operation, spec }: Pool): Move[] {
   const { cluster, now } = snapshot;
   const isTouched = touchedBy(snapshot, journal, operation);
   const touched = cluster.replicas
@@ -82,6 +91,7 @@ export function earlierMoves(snapshot: Snapshot, journal: Journal, operation: Op
         departed: pods.filter(({ deletionDeadline }) => deletionDeadline !== undefined),
         evictions: 0,
         lastAt: now,
+        lapsesAt: now + spec.rollout.readyTimeout,
       };
     })
     .toArray();

@@ -59,8 +59,12 @@ function surgeFaults(pool: Pool, target: PlacedShape, others: readonly Pool[]): 
   const allowance = new Allowance(pool.snapshot.cloud.quota, []);
   const growth = Math.max(0, pool.bounds.unordered - pool.roster.leaving.length);
   const needed = why ? count : Math.min(pool.bounds.unordered, count + growth);
-  // Another pool's surge is only borrowed.
-  if (allowance.serversOf(target.flavor) >= needed || others.some(({ roster }) => roster.leaving.length > 0)) return [];
+  for (const { operation, roster, bounds } of others) {
+    // Another pool's surge is only borrowed.
+    const servers = roster.staying.length + roster.leaving.length + roster.departing.length;
+    allowance.take(operation.target?.flavor ?? target.flavor, Math.min(0, bounds.size - servers));
+  }
+  if (allowance.serversOf(target.flavor) >= needed) return [];
   const isRoll = pool.roster.leaving.length > 0 && growth === 0;
   const advice =
     isRoll && !why ? "Raise the quota, or set rollout.maxUnavailable to 1." : "Raise the quota, or lower the size.";

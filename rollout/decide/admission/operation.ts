@@ -40,6 +40,9 @@ function managedWith(managed: Operation["managed"], shape: Shape | undefined): O
   };
 }
 
+const settledSize = ({ cloud }: Snapshot, { settled }: Journal): number =>
+  cloud.groups.get(settled?.group ?? "")?.size ?? 0;
+
 function holesIn(group: Group | undefined): number {
   return group?.status === "stable" ? Math.max(0, group.size - group.members.length) : 0;
 }
@@ -65,6 +68,7 @@ function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: 
       target,
       stopped: undefined,
       retries: 0,
+      startSize: isSameTarget ? operation.startSize : Math.max(operation.startSize, settledSize(snapshot, journal)),
       holes: holesIn(group),
       surplus: isSameTarget ? operation.surplus : [],
       soakingSince: isSameTarget ? operation.soakingSince : undefined,
@@ -99,7 +103,7 @@ function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): 
     id: nextId(snapshot, journal),
     startedAt: snapshot.now,
     previous: whereFrom(settled),
-    startSize: groups.find(({ name }) => name === settled?.group)?.size ?? 0,
+    startSize: settledSize(snapshot, journal),
     established: established.map(({ id }) => id),
     holes: 0,
     degraded: degradedWorkloads(snapshot.cluster, established),

@@ -49,9 +49,10 @@ function refuseHomeless(pool: Pool, pod: Pod, landing: Landing, findings: Findin
     const noRoom = (): string => `it would have no place to land (${landing.explain(pod)}). Make room for it first.`;
     return findings.refuse(pod, "", () => describePin(pool, pod) ?? noRoom());
   }
-  const advice =
-    "Make room elsewhere, or set onDelete to retain (keep the servers) or force (delete them undrained). " +
-    "NODE_ROLLOUT_ON_DELETE overrides it for one command.";
+  const ways = pool.plan.mission.goal.drainOnly
+    ? "force (let the servers go undrained)"
+    : "retain (keep the servers) or force (delete them undrained)";
+  const advice = `Make room elsewhere, or set onDelete to ${ways}. NODE_ROLLOUT_ON_DELETE overrides it for one command.`;
   findings.refuse(pod, "onDelete", () => `it would have no place to land (${landing.explain(pod)}). ${advice}`);
 }
 

@@ -3,6 +3,7 @@ import type { Replicas } from "../../index/cluster-index.ts";
 import type { Pod } from "../../model/cluster.ts";
 import type { Pool } from "../pool.ts";
 import type { NodeServer } from "../roster.ts";
+import { mayBeBlip } from "../silence.ts";
 import type { Health } from "./health.ts";
 import { type Hold, isStuck } from "./holds.ts";
 import { ignoresCordons, isSkipped, orderOf, type Work, workOf } from "./treatment.ts";
@@ -96,6 +97,7 @@ export class Backlog {
       });
       drain.pods.push(pod);
     }
+    const isBlip = ranked.length > 0 && mayBeBlip(drain.pool, drain.server);
     const first = ranked.reduce((least, { order }) => Math.min(least, order), Infinity);
     for (const { pod, replicas, order } of ranked) {
       if (pod.deletionDeadline !== undefined || this.#health.isEvicted(pod)) {
@@ -103,7 +105,8 @@ export class Backlog {
         continue;
       }
       const work = presentWork(drain, pod);
-      if (work) drain.working ??= { pod, work };
+      if (isBlip) drain.hold(pod, { kind: "cutOff" });
+      else if (work) drain.working ??= { pod, work };
       else if (order === first) this.#enqueue(replicas, { pod, drain });
     }
   }

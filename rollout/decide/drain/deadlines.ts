@@ -7,6 +7,7 @@ import { deletePod } from "./evictions.ts";
 import { describeHold, isPressing } from "./holds.ts";
 import { volumesToDetach, workOf } from "./treatment.ts";
 
+const VERDICT_GRACE_MS = 60_000;
 const RESUME = 'Then run "pulumi up" to go on.';
 
 function awaitWork({ pool: { plan, spec }, server, working }: Drain): void {
@@ -45,8 +46,15 @@ function force(pool: Pool, drains: readonly Drain[]): boolean {
   return pods.length > 0;
 }
 
+export interface OtherClocks {
+  /** The drain waits for a boot, a removal or the soak, so its own clock stands at zero. */
+  readonly isPaused: boolean;
+  /** A moved workload is short. That only puts off the verdict, or a flapping pod would do so for ever. */
+  readonly isRecovering: boolean;
+}
+
 /** The clock starts again at each eviction, so a blocked pod ends the run only after all others have moved. */
-export function awaitDrains(pool: Pool, drains: readonly Drain[], isPaused: boolean): void {
+export function awaitDrains(pool: Pool, drains: readonly Drain[], { isPaused, isRecovering }: OtherClocks): void {
   const { plan, spec } = pool;
   for (const drain of drains) awaitWork(drain);
   const obstacles = drains.flatMap(obstacleOf);
@@ -58,6 +66,9 @@ export function awaitDrains(pool: Pool, drains: readonly Drain[], isPaused: bool
     ...(!isPaused && { key: "drain", limitMs, notBefore: plan.mission.lastMoveAt }),
   });
   for (const obstacle of obstacles) if (obstacle !== worst) plan.wait(obstacle);
-  if (!isOver || (spec.rollout.onDrainTimeout === "force" && force(pool, drains))) return;
+  if (!isOver || isRecovering || plan.actions.length + plan.mission.busy.size > 0) return;
+  // After a slow recovery, the next eviction may be only an instant away.
+  if (!worst.pressing && !plan.elapses("drain verdict", Math.min(limitMs, VERDICT_GRACE_MS))) return;
+  if (spec.rollout.onDrainTimeout === "force" && force(pool, drains)) return;
   plan.fail(`The drain made no progress for ${duration(limitMs)}. It is held by ${worst.describe()} ${RESUME}`, "stop");
 }

@@ -7,13 +7,14 @@ import { hasNode, isStarted, isUp, type NodeServer, type Server } from "../roste
 import type { Snapshot } from "../snapshot.ts";
 import type { Leash } from "../steering.ts";
 import { Backlog, Drain } from "./backlog.ts";
+import { permittedWithoutProof } from "./before-proof.ts";
 import { type Outlook, planEvictions } from "./evictions.ts";
 import { Gates } from "./gates.ts";
-import { guardsOf } from "./guards.ts";
+import { type Guards, guardsOf } from "./guards.ts";
 import { Health } from "./health.ts";
 import { Places } from "./places.ts";
 import { type Recovery, trackRecovery } from "./recovery.ts";
-import { permittedWithoutProof, RoomLedger, selectServers } from "./selection.ts";
+import { RoomLedger, selectServers } from "./selection.ts";
 import { type Terrain, terrainOf } from "./terrain.ts";
 import { areInTheWay, vacateOne } from "./vacating.ts";
 import { type Window, windowsOf } from "./window.ts";
@@ -68,10 +69,6 @@ const drainsOf = ({ pool, started }: Front): Drain[] =>
     .filter(hasNode)
     .filter(({ node, mark, member }) => node.cordoned && mark?.step !== "preDrain" && member.status !== "off")
     .map((server) => new Drain(pool, server));
-
-/** Until every old node is fenced, a pod that we evict could land on one. */
-const areFencesUp = ({ waiting }: Terrain, fence: Fence): boolean =>
-  waiting.every((node) => node.cordoned || fenceOf(node) === fence);
 
 class Pass {
   readonly #snapshot: Snapshot;
@@ -148,9 +145,14 @@ class Pass {
       guards.sole,
     );
     const fence = this.#fence;
-    const isHalted = this.#fronts.some((front) => this.#isAlarmed(front));
-    this.#paused = isHalted || guards.down !== undefined || places.isRelieving || !areFencesUp(terrain, fence);
-    if (this.#paused) return;
+    const halt = this.#haltOf(guards, fence);
+    this.#paused = halt !== undefined;
+    if (halt !== undefined) {
+      for (const front of free)
+        if (!this.#isAlarmed(front) && this.#drainsIn(front.pool).length > 0)
+          front.pool.plan.wait({ describe: () => halt });
+      return;
+    }
     const gates = new Gates(snapshot, health, recovery);
     const outlooks = new Map(this.#fronts.map((front) => [front.pool, front]));
     const windows = this.#windows;
@@ -167,6 +169,18 @@ class Pass {
     );
     if (front)
       vacateOne({ pool: front.pool, drains: this.#drainsIn(front.pool), emptied: front.vacant }, places, health);
+  }
+
+  /** What keeps every pod of every pool where it is. */
+  #haltOf({ down }: Guards, fence: Fence): string | undefined {
+    const alarmed = this.#fronts.find((front) => this.#isAlarmed(front));
+    if (alarmed) return `the new nodes of pool ${alarmed.pool.name} to recover, or to be rolled back`;
+    if (down !== undefined) return `${down}, which serves an admission webhook, to be Ready again`;
+    if (this.#places.isRelieving) return "a Pending pod to take its place";
+    // Until every old node is fenced, a pod that we evict could land on one.
+    const open = this.#terrain.waiting.find((node) => !node.cordoned && fenceOf(node) !== fence);
+    const pool = open && this.#terrain.leaving.get(open.name);
+    return open && `node ${open.name}${pool ? ` of pool ${pool.name}` : ""} to be fenced`;
   }
 
   #drainsIn(pool: Pool): Drain[] {

@@ -85,7 +85,9 @@ export class Gates {
   }
 
   #lackOfRoom(budget: Budget): Hold {
-    const isCatchingUp = !budget.observed || this.#health.healthyUnder(budget) > budget.healthy;
+    const { observed, disrupted, healthy, required, expected } = budget;
+    const isBehind = disrupted.length > 0 || (expected > 0 && healthy > required);
+    const isCatchingUp = !observed || isBehind || this.#health.healthyUnder(budget) > healthy;
     return { kind: isCatchingUp || this.#disturbed.has(budget.id) ? "budgetInUse" : "budgetSpent", budget };
   }
 

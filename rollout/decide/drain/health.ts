@@ -6,21 +6,40 @@ import type { Snapshot, Traffic } from "../snapshot.ts";
 
 const bump = (counts: Map<string, number>, key: string): void => void counts.set(key, (counts.get(key) ?? 0) + 1);
 
+/** Kubernetes, and so each budget, takes up to a minute to see that the pods on these have stopped. */
+function deadNodes({ cloud, cluster }: Snapshot): Set<string> {
+  const names = new Set(cluster.missingNodes());
+  for (const { members, staleNodes } of cloud.groups.values()) {
+    for (const name of staleNodes) names.add(name);
+    for (const { id, status } of members) {
+      const node = status === "off" || status === "deleting" ? cluster.nodeOfServer(id) : undefined;
+      if (node) names.add(node.name);
+    }
+  }
+  return names;
+}
+
 export class Health {
   readonly #cluster: ClusterView;
   readonly #traffic: Traffic;
+  readonly #now: number;
   readonly #gone = new Set<string>();
   readonly #goneByWorkload = new Map<string, number>();
   readonly #lostByWorkload = new Map<string, number>();
   readonly #lostByBudget = new Map<string, number>();
   readonly #unchargedByBudget = new Map<string, number>();
 
-  constructor({ cluster, traffic }: Snapshot) {
+  constructor(snapshot: Snapshot) {
+    const { cluster, traffic, now } = snapshot;
+    this.#now = now;
     this.#cluster = cluster;
     this.#traffic = traffic;
     for (const uid of traffic.evicted.keys()) {
       const pod = cluster.pods.get(uid);
       if (pod && pod.deletionDeadline === undefined) this.lose(pod);
+    }
+    for (const name of deadNodes(snapshot)) {
+      for (const pod of cluster.loadOf(name).movable.keys()) if (!this.#gone.has(pod.uid)) this.#discount(pod);
     }
   }
 
@@ -29,12 +48,16 @@ export class Health {
     const id = workloadIdOf(pod);
     this.#gone.add(pod.uid);
     bump(this.#goneByWorkload, id);
-    if (!isHealthy(pod)) return;
-    bump(this.#lostByWorkload, id);
-    for (const budget of this.#cluster.budgetsOf(pod)) {
-      bump(this.#lostByBudget, budget.id);
+    this.#discount(pod);
+    for (const budget of isHealthy(pod) ? this.#cluster.budgetsOf(pod) : []) {
       if (!budget.disrupted.includes(pod.name)) bump(this.#unchargedByBudget, budget.id);
     }
+  }
+
+  #discount(pod: Pod): void {
+    if (!isHealthy(pod)) return;
+    bump(this.#lostByWorkload, workloadIdOf(pod));
+    for (const budget of this.#cluster.budgetsOf(pod)) bump(this.#lostByBudget, budget.id);
   }
 
   isEvicted(pod: Pod): boolean {
@@ -56,7 +79,7 @@ export class Health {
     if (/^(Deployment|StatefulSet) /.test(workloadId)) return 0;
     const replicas = this.#cluster.replicas.get(workloadId);
     const move = this.#traffic.moves.get(workloadId);
-    return move ? Math.max(move.size, replicas?.live ?? 0) : (replicas?.pods.size ?? 0);
+    return move && this.#now < move.lapsesAt ? Math.max(move.size, replicas?.live ?? 0) : (replicas?.pods.size ?? 0);
   }
 
   /** The status and our own count each lag in their own way, so the lower one holds. */

@@ -36,7 +36,7 @@ export class Places {
     this.#terrain = terrain;
     this.#health = health;
     this.#lasting = this.#landingOn(terrain.lasting);
-    const missing = this.#missingReplicas(pools);
+    const missing = this.#missingReplicas();
     const pending = snapshot.cluster.unscheduled
       .values()
       .filter((pod) => !isNodeBound(pod) && !(pod.unschedulable && pod.needs.unmodelled.length > 0))
@@ -91,12 +91,11 @@ export class Places {
   }
 
   /** Stand-ins for the replacements that controllers have yet to create. */
-  #missingReplicas(pools: readonly Pool[]): Pod[] {
+  #missingReplicas(): Pod[] {
     const { now, traffic } = this.#snapshot;
-    const patience = Math.max(...pools.map(({ spec }) => spec.rollout.readyTimeout));
     const missing: Pod[] = [];
-    for (const { workloadId, departed, lastAt } of traffic.unsettled()) {
-      if (now - lastAt >= patience) continue;
+    for (const { workloadId, departed, lapsesAt } of traffic.unsettled()) {
+      if (now >= lapsesAt) continue;
       const count = this.#health.desired(workloadId) - this.#health.live(workloadId);
       if (count > 0) missing.push(...departed.slice(-count));
     }
@@ -104,7 +103,7 @@ export class Places {
   }
 
   #relieve(homeless: readonly Pod[], pools: readonly Pool[]): void {
-    const plan = pools[0]?.plan;
+    const plan = pools.find((pool) => pool.plan.order?.kind !== "pause")?.plan;
     let cordoned: Landing | undefined;
     for (const pod of homeless) {
       const id = workloadIdOf(pod);
@@ -123,10 +122,11 @@ export class Places {
   }
 }
 
-/** Not where a hook has taken the node out of service, and not the nodes that a rollback is giving up. */
+/** Not where a hook has taken a node out of service, and not for ever, or recurring Jobs would keep it for good. */
 const reopenable = (pools: readonly Pool[]): Node[] =>
   pools
     .filter(({ spec }) => spec.hooks.preDrain.length + spec.hooks.postDrain.length === 0)
+    .filter(({ spec, operation, snapshot }) => snapshot.now < operation.startedAt + spec.rollout.workTimeout)
     .flatMap(({ roster }) => roster.leaving.filter(isUp))
     .filter((server) => server.established && isStarted(server))
     .map(({ node }) => unfenced(node));

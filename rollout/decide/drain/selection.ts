@@ -2,14 +2,14 @@
 import type { Landing } from "../../landing/landing.ts";
 import type { Pod } from "../../model/cluster.ts";
 
-import type { Growth } from "../growth.ts";
 import type { Pool } from "../pool.ts";
 import { hasNode, isStarted, isUp, type NodeServer, type Server } from "../roster.ts";
 import { serviceOf } from "../service.ts";
+import { mayBeBlip } from "../silence.ts";
 import type { Drain } from "./backlog.ts";
 import type { Health } from "./health.ts";
 import { riskOf } from "./priority.ts";
-import { isEmpty, podsToMove, workOf } from "./treatment.ts";
+import { podsToMove, workOf } from "./treatment.ts";
 
 /** Enough pods in view to keep the scheduler busy, and few enough to keep a decision short in any cluster. */
 const HORIZON_PODS = 2000;
@@ -41,27 +41,6 @@ export function cheapestFirst(pool: Pool, servers: readonly NodeServer[], needsC
   const light = sorted(servers, ({ node }) => pool.snapshot.cluster.loadOf(node.name).movable.size);
   const priced = sorted(light.slice(0, SHORTLIST_NODES), (server) => costOf(pool, server, needsCanary));
   return [...priced, ...light.slice(SHORTLIST_NODES)];
-}
-
-/** Before any new node is proven, the only servers that may be drained; undefined once that no longer limits them. */
-export function permittedWithoutProof(pool: Pool, growth: Growth): ReadonlySet<Server> | undefined {
-  const { bounds, roster, snapshot, spec } = pool;
-  if (bounds.size === 0 || bounds.proven > 0) return undefined;
-  const servesNobody = ({ node }: Server): boolean => !node || snapshot.cluster.loadOf(node.name).healthy === 0;
-  const abandoned = roster.leaving.filter((server) => !server.established && servesNobody(server));
-  const canSurge = growth === "growing" || bounds.booting > 0 || roster.departing.length > 0;
-  if (canSurge || abandoned.length > 0) return new Set(abandoned);
-  // No new node can come first, so one goes alone.
-  const dead = roster.leaving.find(
-    ({ node, member }) =>
-      !node || member.status === "off" || (!node.ready && isEmpty(snapshot.cluster, spec.rollout, node)),
-  );
-  if (dead) return new Set([dead]);
-  if (bounds.removable === 0) return new Set();
-  const up = roster.leaving.filter(isUp);
-  const given = up.some(({ established }) => !established) ? up.filter(({ established }) => !established) : up;
-  const started = given.filter(isStarted);
-  return new Set(cheapestFirst(pool, started.length > 0 ? started : given).slice(0, 1));
 }
 
 /** Those that will need a place elsewhere. */
@@ -136,7 +115,9 @@ export function selectServers(selection: Selection, ledger: RoomLedger): Server[
   const podsOn = ({ node }: NodeServer): Pod[] => podsToMove(snapshot.cluster, spec.rollout, node);
   const isWorking = (server: Server): server is NodeServer =>
     isUp(server) && (server.standing === "serving" || podsOn(server).length > 0);
-  const chosen = waiting.filter((server) => !isWorking(server));
+  const isPuzzling = (server: Server): boolean =>
+    hasNode(server) && podsOn(server).length > 0 && mayBeBlip(pool, server);
+  const chosen = waiting.filter((server) => !isWorking(server) && !isPuzzling(server));
   const slots = waiting.length > chosen.length && ledger.needsRefill() ? slotsOf(selection) : 0;
   if (slots <= 0) return chosen;
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);

@@ -14,9 +14,11 @@ export function surgeableSingleton(cluster: ClusterView, pod: Pod): Workload | u
 export const surgeKey = ({ id }: Workload): string => `surge ${id}`;
 
 /** Takes back each second replica whose first has left a draining node, and is true once there are none. */
-export function releaseSurges({ name, plan, snapshot }: Pool, draining: ReadonlySet<string>): boolean {
+export function releaseSurges({ name, spec, plan, snapshot }: Pool, draining: ReadonlySet<string>): boolean {
   const { cluster } = snapshot;
-  const surged = [...cluster.surged.values()].filter(({ surgedFor }) => surgedFor === name);
+  const surged = [...cluster.surged.values()].filter(
+    ({ surgedFor }) => surgedFor === name || surgedFor === spec.renamedFrom,
+  );
   for (const workload of surged) {
     const pods = [...(cluster.replicas.get(workload.id)?.pods ?? [])];
     if (pods.some((pod) => isHealthy(pod) && draining.has(pod.nodeName ?? ""))) continue;

@@ -1,0 +1,45 @@
+/** What may be drained while no new node is proven: only what must go to make room for one. */
+import { isVacant } from "../departures.ts";
+import type { Growth } from "../growth.ts";
+import type { Pool } from "../pool.ts";
+import { isStarted, isUp, type Server } from "../roster.ts";
+import { cheapestFirst } from "./selection.ts";
+
+const healthyOn = ({ snapshot }: Pool, { node }: Server): number =>
+  node ? snapshot.cluster.loadOf(node.name).healthy : 0;
+
+/** Where groups can only go whole, the one that serves least, if the floor can spare it. */
+function lightestGroup(pool: Pool): Server[] {
+  const weightOf = (servers: readonly Server[]): number =>
+    servers.reduce(
+      (sum, server) => sum + healthyOn(pool, server),
+      servers.some(({ established }) => established) ? 0.5 : 0,
+    );
+  const groups = [...Map.groupBy(pool.roster.leaving, ({ group }) => group).values()];
+  const spared = groups.filter((servers) => servers.filter(isUp).length <= pool.bounds.removable);
+  return spared.sort((a, b) => weightOf(a) - weightOf(b))[0] ?? [];
+}
+
+/** Those that cost no eviction, or else one alone. */
+function cheapestWayOut(pool: Pool): Server[] {
+  const { roster, bounds } = pool;
+  const dead = roster.leaving.find((server) => !isUp(server) && isVacant(pool, server));
+  if (dead) return [dead];
+  if (bounds.removable === 0) return [];
+  const up = roster.leaving.filter(isUp);
+  const drained = up.filter((server) => isStarted(server) && isVacant(pool, server));
+  if (drained.length > 0) return drained.slice(0, bounds.removable);
+  const given = up.some(({ established }) => !established) ? up.filter(({ established }) => !established) : up;
+  const started = given.filter(isStarted);
+  return cheapestFirst(pool, started.length > 0 ? started : given).slice(0, 1);
+}
+
+/** Undefined once a proven node, or a target of no nodes, lifts this limit. */
+export function permittedWithoutProof(pool: Pool, growth: Growth): ReadonlySet<Server> | undefined {
+  const { bounds, roster } = pool;
+  if (bounds.size === 0 || bounds.proven > 0) return undefined;
+  const abandoned = roster.leaving.filter((server) => !server.established && healthyOn(pool, server) === 0);
+  if (growth === "growing" || bounds.booting > 0 || roster.departing.length > 0) return new Set(abandoned);
+  if (roster.leaving.some(({ group }) => !group.can.removeByName)) return new Set(lightestGroup(pool));
+  return new Set(abandoned.length > 0 ? abandoned : cheapestWayOut(pool));
+}
