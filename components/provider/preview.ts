@@ -71,10 +71,7 @@ export class Previews {
       { kind: "warning", text: printable(`No plan could be made: ${inspect(error)}`) },
     ]);
     const write = this.#writerFor(urn, offer.inputs.name);
-    for (const line of lines.filter(({ text }) => !this.#said.has(text))) {
-      this.#said.add(line.text);
-      await write(line);
-    }
+    for (const line of lines) await write(line);
   }
 
   async #linesFor(inputs: RolloutInputs, findings: Findings): Promise<Line[]> {
@@ -98,11 +95,12 @@ export class Previews {
     const shown = plan.pools.filter(
       ({ name, action }) => action === "remove" || (name === inputs.name && action !== "none"),
     );
-    const notes = shown.length > 0 ? notesText(plan) : [];
-    return [
-      ...shown.map((pool): Line => ({ kind: isAlarming(pool) ? "warning" : "info", text: poolText(pool) })),
-      ...notes.map((text): Line => ({ kind: "info", text })),
-    ];
+    const due = shown.filter((pool) => !this.#said.has(poolText(pool)));
+    if (due.length === 0) return [];
+    const texts = [...due.map(poolText), ...notesText(plan)].filter((text) => !this.#said.has(text));
+    for (const text of texts) this.#said.add(text);
+    // One message, as Pulumi puts the first line of the last one on the resource's row.
+    return [{ kind: due.some(isAlarming) ? "warning" : "info", text: texts.join("\n") }];
   }
 }
 

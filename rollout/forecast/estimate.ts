@@ -15,9 +15,10 @@ import { simplify } from "./unknowns.ts";
 
 /** The most that is played in full. The cost grows with each. */
 export const LIMITS = { nodes: 50, pods: 1500, waves: 16 };
-/** Above this many pods, decisions are a fiftieth of a pod's start apart. */
+/** Above this many pods, decisions are further apart, though still many to a pod's start. */
 const COARSE_FROM_PODS = 500;
-const TICKS_PER_START = 50;
+const TICKS_PER_START = 40;
+const SHORTEST_TICK_MS = 125;
 
 export interface Estimate extends Required<Omit<PlanParts, "pools">> {
   /** By pool. */
@@ -110,34 +111,45 @@ function overrun({ goal: { spec } }: Change, lengthMs: number): string[] {
   return [`With rollout.maxRunTime at ${duration(maxRunTime)}, this takes ${Math.ceil(lengthMs / maxRunTime)} runs.`];
 }
 
+/** A rollback that is under way has an end to forecast, though the run then fails. */
+const reachesEnd = ({ action }: Change, { outcome }: Take): boolean =>
+  outcome?.kind === "done" || (outcome?.kind === "rolledBack" && action === "rollBack");
+
+const waitsForWindows = ({ goal, pods, action }: Change): boolean =>
+  goal.spec.rollout.windows.length > 0 && pods.length > 0 && action !== "rollBack";
+
+function noteUnfinished({ sample }: Played, name: string, take: Take, into: Estimate): void {
+  const blockers = blockersOf(take);
+  // A sample packs its pods differently, so what stops it may not stop the cluster.
+  if (blockers.length > 0 && !sample) {
+    into.pools.set(name, { verdict: "blocked", blockers, warnings: take.notices });
+    return;
+  }
+  const cause = blockers[0]
+    ? `a sample of it did not finish. ${blockers[0].message}`
+    : "it waits for a pool that does not finish.";
+  into.pools.set(name, { verdict: "partial", warnings: [] });
+  into.gaps.push(`Pool ${name} has no estimate, as ${cause}`);
+}
+
 function gather(played: Played, changes: readonly Change[], takes: ReadonlyMap<string, Take>, into: Estimate): void {
   const late = new Map<string, number>();
   for (const change of changes) {
     const [name, take] = [nameOf(change), takes.get(nameOf(change))];
-    const warnings = played.sample ? [] : (take?.notices ?? []);
-    const blockers = take ? blockersOf(take) : [];
-    if (take?.outcome?.kind === "done" || (take?.outcome?.kind === "rolledBack" && change.action === "rollBack")) {
-      const delayMs = Math.max(0, ...(change.after ?? []).map((leader) => late.get(leader) ?? 0));
-      const { times, lateMs, windowMs, lengthMs } = timesOf(played, change, take, delayMs);
-      const verdict = blockers.length > 0 ? "blocked" : "ready";
-      late.set(name, lateMs);
-      into.pools.set(name, { ...times, verdict, blockers, warnings: [...warnings, ...overrun(change, lengthMs)] });
-      into.windowWaitSeconds = Math.max(into.windowWaitSeconds, secondsOf(windowMs));
-      if (change.goal.spec.rollout.windows.length > 0 && change.pods.length > 0 && change.action !== "rollBack") {
-        into.notCounted.push(`Pool ${name} starts drains only within its maintenance windows.`);
-      }
+    if (!take) continue;
+    if (!reachesEnd(change, take)) {
+      noteUnfinished(played, name, take, into);
       continue;
     }
-    // A sample packs its pods differently, so what stops it may not stop the cluster.
-    if (blockers.length > 0 && !played.sample) {
-      into.pools.set(name, { verdict: "blocked", blockers, warnings });
-      continue;
-    }
-    const cause = blockers[0]
-      ? `a sample of it did not finish. ${blockers[0].message}`
-      : "it waits for a pool that does not finish.";
-    into.pools.set(name, { verdict: "partial", warnings });
-    into.gaps.push(`Pool ${name} has no estimate, as ${cause}`);
+    const delayMs = Math.max(0, ...(change.after ?? []).map((leader) => late.get(leader) ?? 0));
+    const { times, lateMs, windowMs, lengthMs } = timesOf(played, change, take, delayMs);
+    const blockers = blockersOf(take);
+    const warnings = [...(played.sample ? [] : take.notices), ...overrun(change, lengthMs)];
+    late.set(name, lateMs);
+    into.pools.set(name, { ...times, verdict: blockers.length > 0 ? "blocked" : "ready", blockers, warnings });
+    into.windowWaitSeconds = Math.max(into.windowWaitSeconds, secondsOf(windowMs));
+    if (waitsForWindows(change))
+      into.notCounted.push(`Pool ${name} starts drains only within its maintenance windows.`);
   }
 }
 
@@ -173,8 +185,9 @@ export async function estimate(
     tasks.map(({ goal }) => goal),
     pace,
   );
+  const coarseTickMs = Math.max(SHORTEST_TICK_MS, pace.timing.podStartMs / TICKS_PER_START);
   const { takes, busyMs } = await rehearse(world, tasks, {
-    tickMs: world.store.pods.size > COARSE_FROM_PODS ? pace.timing.podStartMs / TICKS_PER_START : undefined,
+    tickMs: world.store.pods.size > COARSE_FROM_PODS ? coarseTickMs : undefined,
     poolOfGroup: new Map(
       changes.flatMap(({ goal }) => groupsFor(scene, goal).map(({ name }) => [name, goal.spec.name])),
     ),

@@ -111,14 +111,7 @@ function finishStarts({ store, clock, behaviours, timing }: World, readyTimeout:
   }
 }
 
-/** The model cannot take over a boot, so it boots those servers again, in the time that they have left. */
-function finishBoots(world: World, scene: Scene, goal: Goal): void {
-  const { store, servers, cloud, timing } = world;
-  const operation = journalFor(scene, goal)?.operation;
-  const group = scene.cloud.groups.get(operation?.target?.group ?? "");
-  if (!operation || !group || group.status === "deleting") return;
-  const { quota } = servers;
-  const established = new Set(operation.established);
+function dropUnready({ store, servers }: World, group: Group, established: ReadonlySet<string>): void {
   for (const { id, status } of group.members) {
     const node = store.index.nodeOfServer(id);
     if (node?.ready || established.has(id) || status === "deleting") continue;
@@ -127,6 +120,16 @@ function finishBoots(world: World, scene: Scene, goal: Goal): void {
     for (const object of store.podsOn(node.name)) store.apply({ kind: "pod", object, removed: true });
     store.apply({ kind: "node", object: node, removed: true });
   }
+}
+
+/** The model cannot take over a boot, so it boots those servers again, in the time that they have left. */
+function finishBoots(world: World, scene: Scene, goal: Goal): void {
+  const { servers, cloud, timing } = world;
+  const operation = journalFor(scene, goal)?.operation;
+  const group = scene.cloud.groups.get(operation?.target?.group ?? "");
+  if (!operation || !group || group.status === "deleting") return;
+  const { quota } = servers;
+  dropUnready(world, group, new Set(operation.established));
   const { bootMs } = timing;
   // Only the first wave's request is dated.
   const spentMs = operation.removed === 0 ? scene.now - operation.startedAt : bootMs / 2;

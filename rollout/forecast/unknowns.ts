@@ -45,20 +45,20 @@ function unhindered(goal: Goal, skippedSoakMs: number): Goal {
   return { ...goal, spec: { ...goal.spec, rollout: { ...rollout, ...waits, ...work } } };
 }
 
-function describeWaits(change: Change, budgets: readonly string[]): string[] {
-  const { goal, journal, boots, leaving } = change;
-  const { name, rollout, hooks } = goal.spec;
+function meetsGate({ goal: { spec, shape }, journal, leaving }: Change): boolean {
   const operation = journal?.operation;
+  const isOnTrial = !operation?.rollback && shape !== undefined && shape.hash !== journal?.settled?.hash;
+  return spec.rollout.approval && isOnTrial && leaving.length > 0 && !operation?.approval?.granted;
+}
+
+function describeWaits(change: Change, budgets: readonly string[]): string[] {
+  const { goal, boots, leaving } = change;
+  const { name, rollout, hooks } = goal.spec;
   const working = [...new Set(workingPods(change).map(workloadIdOf))].sort();
-  const isOnTrial = !operation?.rollback && goal.shape !== undefined && goal.shape.hash !== journal?.settled?.hash;
   const then = rollout.onWorkTimeout === "fail" ? "the rollout stops" : "they are evicted";
   const hasHooks = Object.entries(hooks).some(([event, list]) => event !== "notify" && list.length > 0);
   return [
-    rollout.approval &&
-      isOnTrial &&
-      leaving.length > 0 &&
-      !operation?.approval?.granted &&
-      `Pool ${name} waits after its canary until somebody runs "node-rollout resume ${name}".`,
+    meetsGate(change) && `Pool ${name} waits after its canary until somebody runs "node-rollout resume ${name}".`,
     working.length > 0 &&
       `Pool ${name} waits for the pods of ${listed(working)} to finish. After ${duration(rollout.workTimeout)}, ${then}.`,
     budgets.length > 0 && `Pool ${name} waits until PodDisruptionBudget ${listed(budgets)} allows an eviction.`,

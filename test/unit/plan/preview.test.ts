@@ -49,11 +49,7 @@ describe("the plan in a preview", () => {
       requests.map(({ dependsOn }) => dependsOn),
       [{ a: [], b: ["a"] }],
     );
-    assert.deepEqual(lines, [
-      "a info Pool a: replace its nodes",
-      "a info Assumed:",
-      "b info Pool b: replace its nodes",
-    ]);
+    assert.deepEqual(lines, ["a info Pool a: replace its nodes", "b info Pool b: replace its nodes"]);
   });
 
   it("is not made in an update, or when nothing changes", async () => {
