@@ -20,7 +20,8 @@ describe("the recording of a run", () => {
     for (const lane of fresh) assert.deepEqual(statesOf(lane), ["booting", "proving", "serving"]);
     for (const lane of old) {
       assert.match(statesOf(lane).join(" "), /^serving( fenced)? draining drained removing( gone)?$/);
-      assert.ok(lane.states[4].at - lane.states[3].at >= 60_000, "it is drained for the whole soak");
+      const since = Object.fromEntries(lane.states.map(({ state, at }) => [state, at]));
+      assert.ok(since.removing - since.drained >= 60_000, "it is drained for the whole soak");
     }
     assert.equal(old.flatMap(({ departures }) => departures).length, 10);
     assert.deepEqual(lowest(timeline), {
