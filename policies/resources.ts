@@ -2,10 +2,10 @@
 import type { ResourceValidationArgs } from "@pulumi/policy";
 import { type Check, independently, indexesOf, textAt, valueAt } from "./rule.ts";
 
-export const POOL = "pulumi-nodejs:dynamic/node-rollout:Rollout";
+export const POOL = "pulumi-nodejs:dynamic/rollout:Rollout";
 export const GUARD = "node-rollout:index:DrainGuard";
 /** What a guard declares for each resource below it. */
-export const DRAIN = "pulumi-nodejs:dynamic/node-rollout:Drain";
+export const DRAIN = "pulumi-nodejs:dynamic/drain:Drain";
 
 export const CLUSTER = "openstack:containerinfra/cluster:Cluster";
 export const NODE_GROUP = "openstack:containerinfra/nodeGroup:NodeGroup";

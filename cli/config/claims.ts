@@ -6,7 +6,7 @@ import type { PoolSpec } from "../../rollout/spec/pool.ts";
 export type Claim = Pick<ApplyRequest, "owner" | "clusterId" | "imageId">;
 
 const POOL_TYPE = "node-rollout:index:NodePool";
-const ROLLOUT_TYPE = "pulumi-nodejs:dynamic/node-rollout:Rollout";
+const ROLLOUT_TYPE = "pulumi-nodejs:dynamic/rollout:Rollout";
 
 const rolloutResource = z.object({
   type: z.literal(ROLLOUT_TYPE),

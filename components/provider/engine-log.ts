@@ -3,12 +3,16 @@ import { createRequire } from "node:module";
 import type * as Grpc from "@grpc/grpc-js";
 import type * as Services from "@pulumi/pulumi/proto/engine_grpc_pb.js";
 import type * as Messages from "@pulumi/pulumi/proto/engine_pb.js";
+import { ROLLOUT_TYPE } from "../contract.ts";
 import type { Line, Write } from "./reporter.ts";
 
 const DEADLINE_MS = 5000;
 const LOOPBACK_ADDRESS = /^(127\.0\.0\.1|localhost|\[::1\]):\d+$/;
 
 type Log = (urn: string, line: Line) => Promise<void>;
+
+/** A terminal cuts each row at its width, and the resource's own begins with its diff. Its NodePool's is free. */
+const statusRowOf = (urn: string): string => urn.replace(`$${ROLLOUT_TYPE}::`, "::");
 
 function connect(address: string): Log {
   // The SDK's own copy of gRPC, since its client accepts no other's credentials.
@@ -36,7 +40,7 @@ export function createEngineLog(address: string, print: (text: string) => void):
   let log: Log | undefined;
   return (urn, pool) => async (line) => {
     try {
-      if (usable) await (log ??= connect(address))(urn, line);
+      if (usable) await (log ??= connect(address))(line.kind === "status" ? statusRowOf(urn) : urn, line);
     } catch {
       usable = false;
     }

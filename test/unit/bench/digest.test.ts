@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { stripVTControlCharacters } from "node:util";
 import { digest } from "../../../sandbox/pulumi/digest.ts";
 
-const row = " ~  pulumi-nodejs:dynamic/node-rollout:Rollout workers";
+const row = " ~  pulumi-nodejs:dynamic/rollout:Rollout workers";
 const OUTPUT = `Updating (sandbox):
 @ updating....
 
