@@ -8,6 +8,8 @@ export const MARK_ANNOTATION = "node-rollout/mark";
 export const FENCE_TAINT = "node-rollout/leaving";
 const OUT_OF_SERVICE: Taint = { key: "node.kubernetes.io/out-of-service", value: "nodeshutdown", effect: "NoExecute" };
 
+const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
 const markSchema = z.object({
   version: z.literal(1),
   pool: z.string(),
@@ -96,6 +98,8 @@ function nextTaints(node: Node, { fence, outfit }: Posture, next: Mark | undefin
   if (fence) wanted.push({ key: FENCE_TAINT, effect: fence === "hard" ? "NoSchedule" : "PreferNoSchedule" });
   if (next?.outOfService) wanted.push(OUT_OF_SERVICE);
   else if (markOf(node)?.outOfService) dropped.push(OUT_OF_SERVICE);
+  // Kubernetes would drop it a moment later, and until then the node could take no pod.
+  if (markOf(node)?.cordoned && !next?.cordoned) dropped.push(CORDON);
   const kept = node.taints.filter((taint) => {
     if (wanted.some((other) => isSameTaint(taint, other))) return true;
     return taint.key !== FENCE_TAINT && ![...wanted, ...dropped].some((other) => isSameSlot(taint, other));

@@ -16,7 +16,7 @@ import { Dispatcher } from "./dispatcher.ts";
 import { TrafficLog } from "./traffic.ts";
 
 /** Bursts of events are taken together, for longer in a large cluster, where each decision costs more. */
-const MIN_GAP_MS = 10;
+const MIN_GAP_MS = 5;
 const PODS_PER_MS_OF_GAP = 300;
 const MAX_BLIND_MS = 15 * 60_000;
 const JOURNAL_RETRY_MS = 2000;

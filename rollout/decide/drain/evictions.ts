@@ -18,6 +18,8 @@ import { widthFor, type Window } from "./window.ts";
 /** More would only queue in the scheduler, where our view of free places grows stale. */
 const MAX_UNBOUND = 500;
 
+const MAX_YIELD_MS = 250;
+
 export interface Outlook {
   /** More room is on its way without any pod moving. */
   readonly roomComing: boolean;
@@ -51,7 +53,9 @@ class Dispatcher {
   /** By pool, the one node whose pods may go to other old nodes. */
   readonly #foremost = new Map<Pool, Drain>();
   #sent = 0;
-  #guardSent = false;
+  #advanced = 0;
+  /** A webhook's only pod is leaving, or the longest chain is about to need the control plane. */
+  #isYielding = false;
 
   constructor(scene: EvictionScene, { drains }: Backlog) {
     this.#scene = scene;
@@ -61,6 +65,7 @@ class Dispatcher {
   }
 
   advance(queue: Queue): void {
+    this.#advanced++;
     let waitsItsTurn: Hold | undefined;
     for (const entry of queue.entries) {
       const hold = waitsItsTurn ?? this.#send(entry, queue);
@@ -73,10 +78,12 @@ class Dispatcher {
     }
   }
 
-  /** Or shorter chains would fill the window in the instant before this budget's status catches up. */
-  #keepWindowFor({ drain }: Entry, hold: Hold): void {
-    const window = this.#scene.windows.get(drain.pool);
-    if (window && hold.kind === "budgetInUse") window.used += this.#scene.gates.imminentRoom(hold.budget);
+  /** Or shorter chains would get ahead in the instant before this budget's status catches up. */
+  #keepWindowFor({ drain: { pool } }: Entry, hold: Hold): void {
+    const room = hold.kind === "budgetInUse" ? this.#scene.gates.imminentRoom(hold.budget) : 0;
+    const window = this.#scene.windows.get(pool);
+    if (window) window.used += room;
+    if (room > 0 && this.#advanced === 1) this.#isYielding = !pool.plan.elapses("longest chain", MAX_YIELD_MS);
   }
 
   #send(entry: Entry, queue: Queue): Hold | undefined {
@@ -103,7 +110,7 @@ class Dispatcher {
       pool.plan.act({ kind: "surge", key: surgeKey(singleton), reason, workload: singleton, pod });
       return undefined;
     }
-    this.#guardSent ||= this.#scene.guards.sole.has(queue.replicas.id);
+    this.#isYielding ||= this.#scene.guards.sole.has(queue.replicas.id);
     gates.pass(pod, queue);
     evict(pool, pod);
     return undefined;
@@ -135,7 +142,7 @@ class Dispatcher {
 
   #windowHold({ pod, drain: { pool } }: Entry, queue: Queue): Hold | undefined {
     const { windows, gates, places, snapshot, terrain } = this.#scene;
-    if (this.#guardSent || this.#sent + places.unbound + snapshot.traffic.evicted.size >= MAX_UNBOUND) {
+    if (this.#isYielding || this.#sent + places.unbound + snapshot.traffic.evicted.size >= MAX_UNBOUND) {
       return { kind: "evidence" };
     }
     const window = windows.get(pool);
