@@ -8,6 +8,8 @@ import { formatRecord, isMaster, violations } from "./referee/index.ts";
 import { openShop, type Shop, SHOP_LIMITS, SHOP_NODES, shopConfig } from "./shop.ts";
 import { withSandbox } from "./with-sandbox.ts";
 
+const REPORT_DIR = ".node-rollout/reports";
+
 type ImageName = keyof Shop["images"];
 
 interface Stage {
@@ -46,6 +48,8 @@ async function up({ stack, shop }: Stage, image: ImageName, { quiet = false } = 
     console.log(`\n${styleText("bold", commands.map((command) => `$ ${command}`).join("\n"))}`);
   }
   const { code, output } = await stack.run(args, {
+    // Unlike the sandbox's own folder, this one outlasts the demo.
+    env: { NODE_ROLLOUT_REPORT_DIR: REPORT_DIR },
     onOutput: quiet ? undefined : digest(console.log),
   });
   if (quiet && code !== 0) console.log(output);
@@ -102,6 +106,7 @@ await withSandbox({}, async (sandbox, stack) => {
   try {
     for (const step of [adopt, roll, rollBack]) await step(stage);
     heading(`Done in ${Math.round(process.uptime())} s: one rollout, one rollback, and no workload went down.`);
+    console.log(`Each has a report in ${REPORT_DIR}/, to open in a browser.`);
     console.log('Try it by hand with "npm run sandbox". README.md shows how to point it at your own cloud.');
   } catch (error) {
     if (!(error instanceof Surprise)) throw error;

@@ -13,6 +13,8 @@ import { pathOf } from "../http/paths.ts";
 /** Events about objects with no namespace must be in this one. */
 const COLLECTION = pathOf("events", { namespace: "default" });
 const FLUSH_MS = 2000;
+/** A mark changes just before the evictions that it allows, which should reach the API server first. */
+const HEAD_START_MS = 250;
 
 const MESSAGES = {
   RolloutProven: "Runs the requested image, is Ready and has passed its checks",
@@ -80,8 +82,11 @@ export class NodeEvents implements Witness {
     if (!this.#view || !reason || this.#told.has(node.uid + reason)) return;
     this.#told.add(node.uid + reason);
     const body = this.#event(node, reason, (after ?? before)?.pool ?? "");
+    const due = delay(HEAD_START_MS);
     this.#outbox
-      .add(async () => this.#isForbidden || this.#api.sendOnce({ method: "POST", path: COLLECTION, body }))
+      .add(() =>
+        due.then(async () => this.#isForbidden || this.#api.sendOnce({ method: "POST", path: COLLECTION, body })),
+      )
       .catch((error: unknown) => (this.#isForbidden ||= hasCode(error, 403)));
   }
 
