@@ -118,11 +118,13 @@ export class Guardian implements Guards {
     const gone = (what: string): void =>
       observer.notice("warning", `This project has no ${what}, so there is nothing to drain.`);
     const cluster = access.cluster ? await survey.findCluster(access.cluster) : undefined;
-    if (access.cluster && !cluster) {
+    const trouble = await troubleIn(survey.contents());
+    // A server can be drained without Magnum, so for one it takes more than a missing cluster.
+    if (access.cluster && !cluster && (trouble || target.kind === "group")) {
+      if (!trouble && target.kind === "group") await lookout.confirmGroupGone(target.name, await survey.contents());
       gone(`cluster ${access.cluster}`);
       return "unreachable";
     }
-    const trouble = await troubleIn(survey.contents());
     const servers = await lookout.servers(cluster, trouble ? [] : (await survey.contents()).nodes);
     if (!servers) {
       gone(describeTarget(target));

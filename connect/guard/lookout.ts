@@ -1,4 +1,5 @@
 import type { MagnumCluster } from "../../openstack/index.ts";
+import { groupLabelOf } from "../../openstack/magnum/dialect.ts";
 import { duration } from "../../rollout/decide/words.ts";
 import { waitingProgress } from "../../rollout/decide/progress.ts";
 import { ConfigError, RolloutError } from "../../rollout/errors.ts";
@@ -6,6 +7,8 @@ import type { Observer } from "../../rollout/goal.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { Clock, PoolDriver } from "../../rollout/ports.ts";
 import type { Connections } from "../connections.ts";
+import { ON_DELETE_VARIABLE } from "../on-delete.ts";
+import type { Contents } from "../survey.ts";
 import type { Cover } from "./driver.ts";
 import { awaited, type Servers } from "./nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest } from "./request.ts";
@@ -76,6 +79,17 @@ export class Lookout {
     if (!node) return;
     const { source } = await this.#connections.openStack();
     const message = `this project has no server ${id}, yet its node ${node.name} is Ready. Check the region and the credentials (${source}).`;
+    throw new ConfigError([{ path: "cloud", message }]);
+  }
+
+  /** To such credentials the whole cluster looks deleted too, and with it the group. */
+  async confirmGroupGone(group: string, { nodes }: Contents): Promise<void> {
+    const node = nodes.find((each) => each.ready && groupLabelOf(each, "unknown") === group);
+    if (!node) return;
+    const { source } = await this.#connections.openStack();
+    const message =
+      `this project has no cluster ${this.#request.access.cluster}, yet node ${node.name} of node group ${group} is Ready. ` +
+      `Check the region and the credentials (${source}). If that node is another cluster's, set ${ON_DELETE_VARIABLE} to force.`;
     throw new ConfigError([{ path: "cloud", message }]);
   }
 

@@ -181,6 +181,26 @@ describe("a guard's delete", () => {
     });
   });
 
+  it("refuses credentials that cannot see the cluster of a group whose nodes are Ready", async () => {
+    const site = Object.assign(siteOf(), { clusters: [] });
+    await assert.rejects(site.call("delete", "id", site.group("own-blue")), {
+      message: /argument cloud: this project has no cluster uuid-1, yet node own-blue-\d .* is Ready. Check the region/,
+    });
+  });
+
+  it("refuses credentials that see neither a Ready server nor the cluster that it names", async () => {
+    const site = Object.assign(siteOf(), { clusters: [], seesServers: false });
+    await assert.rejects(site.call("delete", "id", site.server("own-blue-0", {}, { cluster: "prod" })), {
+      message: /is Ready. Check the region/,
+    });
+  });
+
+  it("drains a server though Magnum does not know the cluster that it names", async () => {
+    const site = siteOf();
+    await site.call("delete", "id", site.server("own-blue-0", {}, { cluster: "prdo" }));
+    assert.deepEqual([site.podsOn("own-blue-0"), site.cordoned], [0, ["own-blue-0"]]);
+  });
+
   it("refuses while Kubernetes is out of reach, and names the way out", async () => {
     const site = Object.assign(siteOf(), { isReachable: false });
     await assert.rejects(site.call("delete", "id", site.server("own-blue-0")), {
@@ -197,6 +217,7 @@ describe("a guard's delete", () => {
     ["Pulumi retains the server", (site) => ({ ...site.server("own-blue-0"), retained: true })],
     ["the group is gone", (site) => site.group("no-such-group")],
     ["the cluster is gone", (site) => Object.assign(site, { clusters: [], isReachable: false }).group("own-blue")],
+    ["the cluster is gone, and no node is the group's", (site) => Object.assign(site, { clusters: [] }).group("past")],
     [
       "the server and Kubernetes are gone",
       (site) => Object.assign(site, { seesServers: false, isReachable: false }).server("own-blue-0"),
