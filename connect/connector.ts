@@ -121,6 +121,14 @@ export class Connector implements Pools {
       await survey.view(cluster);
       return { cluster, nodes: (await survey.contents()).nodes };
     }
+    // Only the journal could then tell which servers to remove.
+    if (!request.groups && onDelete !== "retain") {
+      throw needsKubernetes(
+        trouble,
+        `retain, and remove the pool's node groups with "openstack coe nodegroup"`,
+        onDelete,
+      );
+    }
     if (onDelete === "drain") {
       throw needsKubernetes(trouble, "force (remove the servers undrained) or retain (leave them running)");
     }

@@ -17,9 +17,9 @@ export function chooseOnDelete(configured: OnDelete, env: Surroundings["env"], o
   return data;
 }
 
-/** Refuses a drain for the trouble that keeps Kubernetes out of reach. `waysOut` are the variable's values that help. */
-export function needsKubernetes(trouble: RolloutError, waysOut: string): ConfigError {
-  const message = `is drain, which needs Kubernetes. If that cannot be reached again, set ${ON_DELETE_VARIABLE} to ${waysOut}.`;
+/** Refuses a delete for the trouble that keeps Kubernetes out of reach. `waysOut` are the variable's values that help. */
+export function needsKubernetes(trouble: RolloutError, waysOut: string, onDelete: OnDelete = "drain"): ConfigError {
+  const message = `is ${onDelete}, which needs Kubernetes. If that cannot be reached again, set ${ON_DELETE_VARIABLE} to ${waysOut}.`;
   const causes = trouble instanceof ConfigError ? trouble.faults : [{ path: "", message: trouble.message }];
   return new ConfigError([...causes, { path: "onDelete", message }]);
 }

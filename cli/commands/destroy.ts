@@ -76,7 +76,11 @@ export async function destroy(
           const message = `belongs to ${rival.name} in ${rival.scope}. Delete it there.`;
           return { kind: "refused", faults: [{ path: "", message }] };
         },
-        describe: (_, pool) => (owners?.has(pool.name) ? `destroyed: ${fateOf(pool, context)}.` : "gone."),
+        describe(_, pool) {
+          const fate = fateOf(pool, context);
+          if (owners?.has(pool.name)) return `destroyed: ${fate}.`;
+          return !owners && fate === FATES.retain ? "let go." : "gone.";
+        },
       },
       context,
     ),

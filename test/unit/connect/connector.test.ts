@@ -259,6 +259,15 @@ describe("connect", () => {
         assert.match(world.notices.join(), /stray .* so it stays/);
       });
 
+      for (const onDelete of ["drain", "force"]) {
+        it(`refuses to ${onDelete} a pool whose groups the caller does not know, and offers only retain`, async () => {
+          cutOff();
+          const { faults } = await remove({ onDelete });
+          assert.match(faults.at(-1).message, /NODE_ROLLOUT_ON_DELETE to retain/);
+          assert.deepEqual(writes(), []);
+        });
+      }
+
       it("spares groups that have just passed to a new owner", async () => {
         world.outcome = async () => ({ ...DONE, journal: journal() });
         await apply({}, { owner: { ...OWNER, id: "owner-2" } });
