@@ -51,8 +51,8 @@ export const imageShift = (pool: PoolPlan): string => shift(pool, imageOf);
 function wavesOf({ waves }: PoolPlan): string {
   const servers = waves.reduce((sum, wave) => sum + wave.servers, 0);
   const largest = waves.reduce((most, wave) => Math.max(most, wave.servers), 0);
-  if (waves.length <= 1) return servers > 0 ? `1 of ${counted(servers, "server")}` : "";
-  return `${waves.length} of up to ${counted(largest, "server")}, ${servers} in all`;
+  if (waves.length <= 1) return servers > 0 ? `1 wave of ${counted(servers, "server")}` : "";
+  return `${waves.length} waves of up to ${counted(largest, "server")}, ${servers} in all`;
 }
 
 function quotaOf({ quota }: PoolPlan): string {

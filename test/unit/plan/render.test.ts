@@ -53,6 +53,15 @@ describe("a rendered plan", () => {
     );
   });
 
+  it("words the waves so that they cannot be read as a share of the servers", () => {
+    const textOf = (...sizes) => {
+      const waves = sizes.map((servers) => ({ servers, startSeconds: 0 }));
+      return renderPlan(assemble("prod", 0, { pools: [{ ...blankPool("workers"), waves }] }), "text");
+    };
+    assert.match(textOf(3), /Waves +1 wave of 3 servers\n/);
+    assert.match(textOf(2, 1), /Waves +2 waves of up to 2 servers, 3 in all\n/);
+  });
+
   it("keeps the cluster's text from becoming markup", () => {
     const [plain, hostile] = ["plain", HOSTILE].map((text) => renderPlan(planWith(text), "markdown"));
     const markup = (markdown) => markdown.replace(/&#\d+;/g, "").match(/[<>|`*#$@[\]\n]|:\/\//g);
