@@ -25,7 +25,7 @@ export async function openShop(sandbox: Sandbox, options: ScenarioOptions = {}):
   const scenario = await sandbox.scenario({
     groups: [{ name: "default-worker", size: SHOP_NODES }],
     workloads: shop(),
-    timing: { bootMs: 3000, removeMs: 500, podStartMs: 1000, podStopMs: 300 },
+    timing: { bootMs: 3000, removeMs: 500, podStartMs: 1000, podStopMs: 1000 },
     ...options,
   });
   const images = {

@@ -10,7 +10,8 @@ const comment = (text: string): string => ` ${oneLine(text)}`;
 /** Both a stack's config and a spec. The kubeconfig is left out, as it may be a credential. */
 export function renderAdoptions({ cluster, cloud, region, context }: Access, adoptions: readonly Adoption[]): string {
   const adopted = adoptions.filter((adoption) => adoption.kind === "adopt");
-  const pools = Object.fromEntries(adopted.map(({ pool, config }) => [pool, config]));
+  // An empty map, pasted over a stack's config, would delete its pools.
+  const pools = adopted.length > 0 ? Object.fromEntries(adopted.map(({ pool, config }) => [pool, config])) : undefined;
   const entries = Object.entries({ cluster, cloud, region, context, pools });
   const config = Object.fromEntries(entries.map(([key, value]) => [CONFIG_PREFIX + key, value]));
   // Pulumi's parser reads a bare "yes" or "0755" as YAML 1.1 does.

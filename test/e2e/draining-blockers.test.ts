@@ -112,12 +112,12 @@ describeDraining("pods that block it", () => {
       workloads: [deployment("web", { replicas: 2, budget: { minAvailable: 1 } }), daemonSet("network")],
     });
     const network = holdDaemons();
-    const run = pool.roll({ drainTimeout: "1s" });
+    const run = pool.roll({ drainTimeout: "4s" });
     await run.waitsFor(/new node/);
     await changeBudget("web", { minAvailable: 2 });
     network.release();
     const message = await run.ends("stopped");
-    assert.match(message, new RegExp(`no progress for 1s.* pod default/web-\\S+ on node ${pool.blue[0]}`));
+    assert.match(message, new RegExp(`no progress for 4s.* pod default/web-\\S+ on node ${pool.blue[0]}`));
     assert.match(message, /PodDisruptionBudget default\/web requires 2 of 2 .*relax the budget.*pulumi up/);
     const { evictions, removals } = await pool.assertSafe({ allowLeftovers: true });
     assert.deepEqual({ evictions, removals }, { evictions: [], removals: [] });

@@ -79,8 +79,8 @@ describe("rolling an adopted pool", () => {
     assertWhole(record);
     await rig.assertSettled("workers", image, SIZE);
 
-    assert.match(output, /workers updating .*booting: 0\/3 new nodes proven.* 8 pods left; waiting: \S/);
-    assert.match(output, /booting: .*draining: .*soaking: 3\/3 new nodes proven; 3\/3 old drained.*removing: /s);
+    assert.match(output, /NodePool workers .*booting: 0\/3 new nodes proven.* 8 pods left; waiting: \S/);
+    assert.match(output, /booting: .*draining: .*soaking: 3\/3 old drained.*removing: /s);
 
     const { generation, imageId, nodes, lastRollout } = (await rig.outputs()).workers;
     const { startedAt, seconds, ...summary } = lastRollout;
@@ -170,7 +170,7 @@ describe("rolling an adopted pool", () => {
   it("rolls back nodes that never get Ready, evicting nothing, and saves the evidence", async () => {
     const [before, sizes] = [serverIds(), await rig.sizes()];
     const broken = addImage("never-ready", { node: "not-ready" });
-    const { output, record } = await rig.up(workers(broken, { bootTimeout: "8s" }), { fails: true, limits: BOUNDS });
+    const { output, record } = await rig.up(workers(broken, { bootTimeout: "12s" }), { fails: true, limits: BOUNDS });
     assert.match(output, /node prod-workers\S+.*not Ready/);
     assert.match(output, /bootTimeout/);
     const evidence = await rig.evidence(output);

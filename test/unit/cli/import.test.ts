@@ -39,7 +39,7 @@ describe("import", () => {
   ]) {
     it(`leaves out a group ${what}, and says so`, () => {
       assert.match(render(finding), pattern);
-      assert.equal(parseSpec(render(finding), "f").values.pools, "{}");
+      assert.equal(parseSpec(render(finding), "f").values.pools, undefined);
     });
   }
 });
