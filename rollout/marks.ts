@@ -92,14 +92,20 @@ function nextMark(node: Node, pool: string, posture: Posture, now: number): Mark
   return isSame ? mark : { ...mark, pool, was, cordoned, outOfService };
 }
 
+/** The taints that came with a mark, and go with it. */
+function spentTaints(mark: Mark | undefined, next: Mark | undefined): Taint[] {
+  return [
+    ...(mark?.outOfService && !next?.outOfService ? [OUT_OF_SERVICE] : []),
+    // Kubernetes would drop it a moment later, and until then the node could take no pod.
+    ...(mark?.cordoned && !next?.cordoned ? [CORDON] : []),
+  ];
+}
+
 function nextTaints(node: Node, { fence, outfit }: Posture, next: Mark | undefined): Taint[] | undefined {
   const wanted = [...(outfit?.taints ?? [])];
-  const dropped = [...(outfit?.droppedTaints ?? [])];
+  const dropped = [...(outfit?.droppedTaints ?? []), ...spentTaints(markOf(node), next)];
   if (fence) wanted.push({ key: FENCE_TAINT, effect: fence === "hard" ? "NoSchedule" : "PreferNoSchedule" });
   if (next?.outOfService) wanted.push(OUT_OF_SERVICE);
-  else if (markOf(node)?.outOfService) dropped.push(OUT_OF_SERVICE);
-  // Kubernetes would drop it a moment later, and until then the node could take no pod.
-  if (markOf(node)?.cordoned && !next?.cordoned) dropped.push(CORDON);
   const kept = node.taints.filter((taint) => {
     if (wanted.some((other) => isSameTaint(taint, other))) return true;
     return taint.key !== FENCE_TAINT && ![...wanted, ...dropped].some((other) => isSameSlot(taint, other));

@@ -39,7 +39,10 @@ describeDraining("nodes and volumes", () => {
   it("removes a new node whose network pod is never Ready, and leaves the old one intact", async () => {
     const pool = await adoptedPool({ workloads: WEB_AND_NETWORK, newImage: { crashes: "daemonsets" } });
     const message = await pool.roll({ bootTimeout: "10s" }).ends("rolledBack");
-    assert.match(message, /New node \S+ was not proven within 10s: pod default\/network-\S+ .*not Ready.*Fix the image/);
+    assert.match(
+      message,
+      /New node \S+ was not proven within 10s: pod default\/network-\S+ .*not Ready.*Fix the image/,
+    );
     const { evictions, removals, oldServersLeft, serversRequested } = await pool.assertSafe();
     assert.deepEqual(
       { evictions, removed: removals.length, oldServersLeft, serversRequested },
