@@ -1,14 +1,12 @@
 /** What we put on nodes. The mark is a stored format: a later release must read whatever an earlier one wrote. */
 import { z } from "zod";
-import type { Labels, Node, Taint } from "./model/cluster.ts";
+import { CORDON_TAINT, type Labels, type Node, type Taint } from "./model/cluster.ts";
 import type { NodePatch } from "./ports.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
 export const MARK_ANNOTATION = "node-rollout/mark";
 export const FENCE_TAINT = "node-rollout/leaving";
 const OUT_OF_SERVICE: Taint = { key: "node.kubernetes.io/out-of-service", value: "nodeshutdown", effect: "NoExecute" };
-
-const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 
 const markSchema = z.object({
   version: z.literal(1),
@@ -97,7 +95,7 @@ function spentTaints(mark: Mark | undefined, next: Mark | undefined): Taint[] {
   return [
     ...(mark?.outOfService && !next?.outOfService ? [OUT_OF_SERVICE] : []),
     // Kubernetes would drop it a moment later, and until then the node could take no pod.
-    ...(mark?.cordoned && !next?.cordoned ? [CORDON] : []),
+    ...(mark?.cordoned && !next?.cordoned ? [CORDON_TAINT] : []),
   ];
 }
 

@@ -1,5 +1,5 @@
 /** What a new node must show before any pod is moved for its sake. */
-import type { Taint } from "../model/cluster.ts";
+import { CORDON_TAINT, type Taint } from "../model/cluster.ts";
 import type { DaemonHealth, Doubt } from "./daemon-health.ts";
 import type { Pool } from "./pool.ts";
 import { isUp, type Server } from "./roster.ts";
@@ -7,7 +7,7 @@ import { isNewer } from "./versions.ts";
 
 export const isStartupTaint = ({ key, effect }: Taint): boolean =>
   effect !== "PreferNoSchedule" &&
-  key !== "node.kubernetes.io/unschedulable" &&
+  key !== CORDON_TAINT.key &&
   (key.startsWith("node.kubernetes.io/") || key.endsWith("/uninitialized") || key.endsWith("/agent-not-ready"));
 
 /** Why waiting for this server cannot help. */

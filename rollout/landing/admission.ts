@@ -1,12 +1,10 @@
 /** The constraints that depend on the node alone, whatever runs on it. */
-import type { Needs, Node, NodeTerms, Selector, Taint, Volume } from "../model/cluster.ts";
+import { CORDON_TAINT, type Needs, type Node, type NodeTerms, type Selector, type Volume } from "../model/cluster.ts";
 import { matchesNodeTerms, repellingTaint, selectsNode, tolerates } from "../model/selectors.ts";
 import type { Fleet, Site } from "./fleet.ts";
 
-const CORDON: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
-
 export const isCordonedFor = (needs: Needs, node: Node): boolean =>
-  node.cordoned && !tolerates(needs.tolerations, CORDON);
+  node.cordoned && !tolerates(needs.tolerations, CORDON_TAINT);
 
 export const toleratesNode = (needs: Needs, node: Node): boolean =>
   !isCordonedFor(needs, node) && !repellingTaint(needs, node.taints);
@@ -19,7 +17,9 @@ export const admits = (needs: Needs, volumes: readonly Volume[], node: Node): bo
 
 /** Equal for pods that every site admits or refuses alike. */
 export function admissionKey(needs: Needs, volumes: readonly Volume[], fleet: Fleet): string {
-  const tolerations = needs.tolerations.filter(({ key }) => !key || key === CORDON.key || fleet.taintKeys.has(key));
+  const tolerations = needs.tolerations.filter(
+    ({ key }) => !key || key === CORDON_TAINT.key || fleet.taintKeys.has(key),
+  );
   return JSON.stringify([needs.nodeSelector, needs.nodeAffinity, tolerations, volumes.map((v) => v.nodeAffinity)]);
 }
 

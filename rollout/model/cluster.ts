@@ -30,6 +30,9 @@ export interface Taint {
   readonly timeAdded?: string;
 }
 
+/** What Kubernetes adds to a cordoned node. */
+export const CORDON_TAINT: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
 export interface Toleration {
   readonly key?: string;
   readonly operator: "Exists" | "Equal";

@@ -1,6 +1,6 @@
 /** Stand-ins for nodes that have not booted yet, made from the old ones. */
 import { FENCE_TAINT, isSameSlot, markOf } from "../../marks.ts";
-import type { Node, Resources } from "../../model/cluster.ts";
+import { CORDON_TAINT, type Node, type Resources } from "../../model/cluster.ts";
 import { outfitOf } from "../outfit.ts";
 import type { Pool } from "../pool.ts";
 import { hasNode, type NodeServer } from "../roster.ts";
@@ -11,9 +11,7 @@ const MIB = 1024 * 1024;
 export const unfenced = (node: Node): Node => ({
   ...node,
   cordoned: node.cordoned && !markOf(node)?.cordoned,
-  taints: node.taints.filter(
-    ({ key }) => key !== FENCE_TAINT && (key !== "node.kubernetes.io/unschedulable" || !markOf(node)?.cordoned),
-  ),
+  taints: node.taints.filter(({ key }) => key !== FENCE_TAINT && (key !== CORDON_TAINT.key || !markOf(node)?.cordoned)),
 });
 
 /** Another flavor is taken to reserve as much for the system as the old one. */

@@ -1,6 +1,6 @@
 /** What a drain does with each pod, and when a node counts as drained. */
 import type { ClusterView } from "../../index/cluster-index.ts";
-import { type Attachment, DRAIN_ANNOTATIONS, type Node, type Pod } from "../../model/cluster.ts";
+import { type Attachment, CORDON_TAINT, DRAIN_ANNOTATIONS, type Node, type Pod } from "../../model/cluster.ts";
 import { isFinished, isMatchedBy, isNodeBound } from "../../model/pods.ts";
 import { tolerates } from "../../model/selectors.ts";
 import { parseDuration } from "../../spec/duration.ts";
@@ -23,8 +23,7 @@ export const orderOf = (settings: RolloutSettings, pod: Pod): number => ruleFor(
 
 /** Its replacement may land on the very node that it left. */
 export const ignoresCordons = ({ needs }: Pod): boolean =>
-  tolerates(needs.tolerations, { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }) &&
-  needs.tolerations.some(({ key }) => !key);
+  tolerates(needs.tolerations, CORDON_TAINT) && needs.tolerations.some(({ key }) => !key);
 
 export const mayLoseOwnerless = (settings: RolloutSettings, pod: Pod): boolean =>
   settings.evictOwnerless || pod.annotations[DRAIN_ANNOTATIONS.safeToEvict] === "true";
