@@ -1,13 +1,15 @@
 import type { Input } from "@pulumi/pulumi";
+import type { PoolAgentArgs } from "./args-agent.ts";
+import type { Duration, InputList, InputMap, NodeCount, PodMatchArgs } from "./args-common.ts";
+import type { HooksArgs } from "./args-hooks.ts";
+import type { ControlPlaneArgs, InPlaceArgs } from "./args-machines.ts";
+import type { NovaArgs } from "./args-nova.ts";
 
-/** A number and a unit out of `ms`, `s`, `m`, `h` and `d`, or several: `"90s"`, `"1h30m"`. */
-export type Duration = string;
-
-/** A number of nodes, or a share of the pool's size such as `"25%"`. */
-export type NodeCount = number | string;
-
-type InputList<T> = Input<readonly Input<T>[]>;
-type InputMap<T> = Input<Readonly<Record<string, Input<T>>>>;
+export type * from "./args-agent.ts";
+export type * from "./args-common.ts";
+export type * from "./args-hooks.ts";
+export type * from "./args-machines.ts";
+export type * from "./args-nova.ts";
 
 /** A change of `image`, `flavor` or `magnumLabels` replaces every node. No other change replaces any. */
 export interface NodePoolArgs {
@@ -27,7 +29,18 @@ export interface NodePoolArgs {
   /** A Nova flavor, by name or id. */
   readonly flavor: Input<string>;
   /** How many nodes the pool has. A shrink drains the nodes that it removes. */
-  readonly size: Input<number>;
+  readonly size?: Input<number>;
+  /** With `maxSize`, in place of `size`: an autoscaler sets the count, and a new generation starts at the live one. */
+  readonly minSize?: Input<number>;
+  readonly maxSize?: Input<number>;
+  /** Makes the pool of plain Nova servers. `cluster` is then a name of your own choice. */
+  readonly nova?: Input<NovaArgs>;
+  /** The pool is the control plane: it goes one node at a time, guards etcd's quorum, and rolls before workers. */
+  readonly controlPlane?: Input<ControlPlaneArgs>;
+  /** Updates the servers that the pool has, where it would otherwise boot new ones. */
+  readonly inPlace?: Input<InPlaceArgs>;
+  /** Hands the pool's rollouts to the agent in the cluster, so that Pulumi needs no kubeconfig. */
+  readonly agent?: Input<PoolAgentArgs>;
   /** An existing node group to take over. The first update moves nothing, and refuses a group that differs. */
   readonly adopt?: Input<string>;
   /** The pool's former name in this stack. Its nodes are taken over, and none moves. */
@@ -112,67 +125,9 @@ export interface WindowArgs {
   readonly timeZone: Input<string>;
 }
 
-/** Pods in this namespace that have all of these labels. */
-export interface PodMatchArgs {
-  readonly namespace?: Input<string>;
-  readonly labels?: InputMap<string>;
-}
-
 export interface DrainRuleArgs extends PodMatchArgs {
   /** Evict even a Job or a do-not-evict pod, wait until the pod finishes, or let it die with its server. */
   readonly action?: Input<"evict" | "wait" | "skip">;
   /** Pods of a lower order leave a node first. @defaultValue `0` */
   readonly order?: Input<number>;
-}
-
-/** Give exactly one of `run`, `shell` and `http`. A hook may run again after an interruption. */
-export interface HookArgs {
-  /** A program and its arguments, run with no shell. */
-  readonly run?: InputList<string>;
-  /** A line for `sh -c`. */
-  readonly shell?: Input<string>;
-  readonly http?: Input<HttpHookArgs>;
-  /** More variables for `run` and `shell`. */
-  readonly env?: InputMap<string>;
-  /** For each try. @defaultValue `"5m"` */
-  readonly timeout?: Input<Duration>;
-  /** Tries after the first. @defaultValue `0` */
-  readonly retries?: Input<number>;
-  /** @defaultValue `"fail"` */
-  readonly onFailure?: Input<"fail" | "continue">;
-}
-
-export interface HttpHookArgs {
-  readonly url: Input<string>;
-  /** @defaultValue `"POST"` */
-  readonly method?: Input<"POST" | "PUT" | "PATCH" | "DELETE" | "GET">;
-  readonly headers?: InputMap<string>;
-}
-
-export interface InServiceHookArgs extends HookArgs {
-  /** Pods to wait for on the node, before the hook runs. */
-  readonly waitForPods?: Input<PodMatchArgs>;
-}
-
-export interface HooksArgs {
-  /** Before any server is added or removed. */
-  readonly preRollout?: InputList<HookArgs>;
-  /** For a new node, before it counts as proven. */
-  readonly nodeReady?: InputList<HookArgs>;
-  /** Before a node's pods are evicted. If it fails, the node goes on serving. */
-  readonly preDrain?: InputList<HookArgs>;
-  /** Once a node is empty, before its server is removed. */
-  readonly postDrain?: InputList<HookArgs>;
-  /** Once a new node is serving. */
-  readonly nodeInService?: InputList<InServiceHookArgs>;
-  /** Once a node's server is gone. */
-  readonly postDelete?: InputList<HookArgs>;
-  /** Undoes `preDrain` on a rollback. */
-  readonly nodeRestored?: InputList<HookArgs>;
-  /** Once the rollout is complete. */
-  readonly postRollout?: InputList<HookArgs>;
-  /** When the rollout has failed. */
-  readonly rolloutFailed?: InputList<HookArgs>;
-  /** Whenever there is news for people. A failure here is only a warning. */
-  readonly notify?: InputList<HookArgs>;
 }

@@ -1,9 +1,12 @@
+import type { Api } from "../kubernetes/http/api.ts";
 import type { OpenStack } from "../openstack/index.ts";
 import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
 import type {
   Clock,
   ClusterPort,
+  ControllerPort,
   ControlPort,
+  EtcdPort,
   HookPort,
   JournalPort,
   LockPort,
@@ -20,7 +23,9 @@ export interface Kubernetes {
   readonly cluster: ClusterPort;
   readonly journal: JournalPort;
   readonly lock: LockPort;
+  readonly api: Api;
   readonly control?: ControlPort;
+  readonly controllers?: ControllerPort;
   readonly witnesses?: readonly Witness[];
   close(): Promise<void> | void;
 }
@@ -31,11 +36,18 @@ export interface Loop {
   join(goal: Goal, observer: Observer): Promise<Outcome>;
 }
 
+/** A run's connections, each opened on first use. */
+export interface Links {
+  openStack(): Promise<OpenStack>;
+  kubernetes(): Promise<Kubernetes>;
+}
+
 /** What connect/ joins together. */
 export interface Adapters {
   readonly clock: Clock;
   openStack(place: Place, signal: AbortSignal): Promise<OpenStack>;
   kubernetes(place: Place, signal: AbortSignal): Promise<Kubernetes>;
-  hooks(place: Place, signal: AbortSignal): HookPort;
+  hooks(place: Place, signal: AbortSignal, links: Links): HookPort;
+  etcd?(place: Place, signal: AbortSignal): EtcdPort;
   loop(ports: Ports, options: { cluster: string; signal: AbortSignal }): Promise<Loop>;
 }

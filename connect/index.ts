@@ -1,12 +1,13 @@
 /** Turns a pool's spec into connected ports, and runs it. Knows nothing of Pulumi. */
 import { hostname } from "node:os";
-import { createHookRunner } from "../hooks/index.ts";
 import { connectKubernetes } from "../kubernetes/index.ts";
 import { connectOpenStack } from "../openstack/index.ts";
 import type { Adapters } from "./adapters.ts";
 import { systemClock } from "./clock.ts";
 import { Connector } from "./connector.ts";
+import { connectEtcd } from "./etcd.ts";
 import type { Guards } from "./guard/request.ts";
+import { connectHooks } from "./hooks.ts";
 import type { Pools } from "./request.ts";
 
 export { systemClock };
@@ -17,7 +18,8 @@ export const adapters: Adapters = {
   openStack: ({ access: { cloud, region }, env, cwd }, signal) => connectOpenStack({ cloud, region, env, cwd, signal }),
   kubernetes: ({ access: { kubeconfig, context }, env }, signal) =>
     connectKubernetes({ kubeconfig, context, env, signal, identity: `${hostname()} (pid ${process.pid})` }),
-  hooks: ({ env, cwd }, signal) => createHookRunner({ env, cwd, signal }),
+  hooks: connectHooks,
+  etcd: connectEtcd,
   // A preview never needs the engine.
   loop: async (ports, options) => new (await import("../rollout/runner.ts")).Runner(ports, options),
 };

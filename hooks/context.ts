@@ -15,6 +15,8 @@ const VARIABLES: Record<keyof HookContext, string> = {
   rollingBack: "NODE_ROLLOUT_ROLLING_BACK",
   node: "NODE_ROLLOUT_NODE",
   serverId: "NODE_ROLLOUT_SERVER_ID",
+  addresses: "NODE_ROLLOUT_ADDRESSES",
+  version: "NODE_ROLLOUT_VERSION",
   reason: "NODE_ROLLOUT_REASON",
   topic: "NODE_ROLLOUT_TOPIC",
   text: "NODE_ROLLOUT_TEXT",

@@ -28,6 +28,8 @@ export interface KubernetesConnection {
   readonly control: ControlPort;
   readonly witnesses: readonly Witness[];
   readonly desk: Desk;
+  /** For the parts that only some runs need. */
+  readonly api: Api;
   /** The API server's URL. */
   readonly server: string;
   /** Ends the watches, releases the lock if it is still held, and drops the connections. */
@@ -55,6 +57,7 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
     control: orders,
     witnesses: [bulletin, new NodeEvents(api, identity), orders],
     desk: createDesk(api),
+    api,
     server: profile.server,
     async close() {
       closing.abort();

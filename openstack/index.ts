@@ -26,6 +26,8 @@ export interface OpenStack {
   /** Which credentials were used, in words. */
   readonly source: string;
   readonly catalog: Catalog;
+  /** For the services that only some runs need. */
+  readonly session: Session;
   /** Undefined only when Magnum itself says that there is no such cluster. An ambiguous name is a ConfigError. */
   findCluster(nameOrUuid: string): Promise<MagnumCluster | undefined>;
   listClusterNames(): Promise<string[]>;
@@ -63,6 +65,7 @@ export async function connectOpenStack(options: OpenStackOptions): Promise<OpenS
   const clients = { magnum, nova, glance, cinder: new Cinder(session), heat: new Heat(session), signal };
   return {
     source: credentials.source,
+    session,
     catalog: { image: (reference) => glance.image(reference), flavor: (reference) => nova.flavor(reference) },
     findCluster: (reference) => magnum.findCluster(reference),
     listClusterNames: async () => [...new Set((await magnum.clusters()).map(({ name, uuid }) => name || uuid))].sort(),

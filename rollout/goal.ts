@@ -14,6 +14,8 @@ export interface Goal {
   readonly avoid?: readonly string[];
   /** With no shape: drain the servers and leave them cordoned, for somebody else to delete. */
   readonly drainOnly?: boolean;
+  /** Servers to swap for new ones. `mayStop` is the consent to power off one that is cut off from the cluster. */
+  readonly replace?: { readonly serverIds: readonly string[]; readonly mayStop: boolean } | undefined;
 }
 
 export type Phase =

@@ -27,6 +27,18 @@ const shape = z.object({
   flavor: z.object({ id: z.string(), name: z.string(), vcpus: z.number(), ramMiB: z.number() }),
   magnumLabels: z.record(z.string(), z.string().nullable()).readonly(),
   size: z.number(),
+  /** With one, `size` is what the pool had when its last operation began, and no part of what the config asks. */
+  range: z.object({ min: z.number(), max: z.number() }).optional(),
+  /** A digest of a Nova pool's other server settings. */
+  machine: z.string().optional(),
+  inPlace: z
+    .object({
+      method: z.enum(["rebuild", "hook"]),
+      version: z.string().optional(),
+      versionFrom: z.enum(["osImage", "kernelVersion", "kubeletVersion"]),
+    })
+    .optional(),
+  controlPlane: z.literal(true).optional(),
   nodeLabels: labels,
   taints,
 });

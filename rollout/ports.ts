@@ -5,8 +5,10 @@
 import type { Outcome, Progress } from "./goal.ts";
 import type { ClusterView } from "./index/cluster-index.ts";
 import type { Journal } from "./journal.ts";
-import type { CloudView, Flavor, Group, GroupSettings, Image, Member } from "./model/cloud.ts";
+import type { CloudView, Flavor, Group, GroupSettings, Image, Member, Range } from "./model/cloud.ts";
 import type { Attachment, ClusterChange, Node, Pod, Taint, Workload } from "./model/cluster.ts";
+import type { EtcdReading } from "./model/etcd.ts";
+import type { EtcdSpec } from "./spec/control-plane.ts";
 import type { Hook, HookEvent } from "./spec/hooks.ts";
 
 export interface Clock {
@@ -86,6 +88,8 @@ export interface LockPort {
 export interface GroupRequest {
   readonly name: string;
   readonly pool: string;
+  /** Of the generation, for a driver that has to look up the rest of what its servers are made of. */
+  readonly hash: string;
   readonly size: number;
   readonly imageId: string;
   readonly flavor: Flavor;
@@ -97,18 +101,48 @@ export interface PoolDriver {
   /** The nodes tell which servers belong to which group. */
   observe(nodes: readonly Node[]): Promise<CloudView>;
   create(request: GroupRequest): Promise<void>;
-  /** Never shrinks. */
-  grow(group: Group, size: number): Promise<void>;
+  /** Never shrinks. `request` is for a driver whose groups do not remember what they boot. */
+  grow(group: Group, size: number, request: GroupRequest): Promise<void>;
   /** Removes exactly these members. Sends nothing, and throws a transient error, if the group is no longer as given. */
   remove(group: Group, members: readonly Member[]): Promise<void>;
   /** Takes the group to size 0, whatever members it has. */
   empty(group: Group): Promise<void>;
   delete(group: Group): Promise<void>;
   /** Discards these failed members and asks again for all that are missing, at the same size. */
-  retry(group: Group, failed: readonly Member[]): Promise<void>;
+  retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void>;
+  /** Offers this range to autoscalers, or none. Absent where groups have no such setting. Repeatable. */
+  setRange?(group: Group, range: Range | undefined): Promise<void>;
+  /** Resolves once the cloud shows the rebuild as begun or done. */
+  rebuildServer(id: string, imageId: string): Promise<void>;
+  /** Resolves once the cloud has accepted it. Off already is success. */
+  stopServer(id: string): Promise<void>;
   /** A fresh read of one server; undefined only when the cloud says that it does not exist. */
   readServer(id: string): Promise<Member | undefined>;
   consoleLog(id: string): Promise<string>;
+}
+
+/** `nodes` are the pool's, whose addresses lead to etcd unless `spec` has endpoints. */
+export interface EtcdPort {
+  /** Asks each member itself how it is. Only a fault in `spec` is thrown. */
+  read(spec: EtcdSpec, nodes: readonly Node[]): Promise<EtcdReading>;
+  /** Hands the leadership to another member first, if this one has it. Gone already is success. */
+  remove(spec: EtcdSpec, nodes: readonly Node[], memberId: string): Promise<void>;
+}
+
+/** What an autoscaler that names node groups should manage from now on. */
+export interface Succession {
+  /** Groups that have been emptied. */
+  readonly from: readonly string[];
+  /** Absent if the pool is gone. With no range, the pool has a fixed size. */
+  readonly to: { readonly group: string; readonly range: Range | undefined } | undefined;
+}
+
+/** The cluster's own autoscalers and healers. What is needed to restore each is stored on that object. */
+export interface ControllerPort {
+  /** Parks them all for this pool, and resolves to their names once none runs. Repeatable. */
+  park(pool: string): Promise<string[]>;
+  /** Ends this pool's hold, if any, and applies the succession. The last pool to let go restores them. Repeatable. */
+  release(pool: string, succession: Succession | undefined): Promise<void>;
 }
 
 /** Looks up a name or an id, and throws a ConfigError if it is missing, ambiguous or unusable. */
@@ -132,6 +166,10 @@ export interface HookContext {
   readonly rollingBack: boolean;
   readonly node?: string | undefined;
   readonly serverId?: string | undefined;
+  /** The node's IP addresses, the internal ones first. Absent once it is gone. */
+  readonly addresses?: readonly string[] | undefined;
+  /** For a pool that its `update` hooks keep up to date: the version that it is heading for. */
+  readonly version?: string | undefined;
   /** Why the rollout failed, for `rolloutFailed`. */
   readonly reason?: string | undefined;
   /** For `notify`: what has happened, as a word and as a sentence. */
@@ -187,6 +225,8 @@ export interface Ports {
   readonly driver: PoolDriver;
   readonly hooks: HookPort;
   readonly evidence: EvidencePort;
+  readonly etcd?: EtcdPort | undefined;
+  readonly controllers?: ControllerPort | undefined;
   readonly control?: ControlPort | undefined;
   readonly witnesses?: readonly Witness[] | undefined;
 }

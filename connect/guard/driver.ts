@@ -1,4 +1,4 @@
-import type { CloudView, Group, Member } from "../../rollout/model/cloud.ts";
+import type { CloudView, Group, Member, Range } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../rollout/ports.ts";
 
@@ -91,8 +91,8 @@ export class GuardingDriver implements PoolDriver {
     return this.#writerOf(request.pool).create(request);
   }
 
-  grow(group: Group, size: number): Promise<void> {
-    return this.#writerOf(group.madeFor).grow(group, size);
+  grow(group: Group, size: number, request: GroupRequest): Promise<void> {
+    return this.#writerOf(group.madeFor).grow(group, size, request);
   }
 
   remove(group: Group, members: readonly Member[]): Promise<void> {
@@ -107,8 +107,20 @@ export class GuardingDriver implements PoolDriver {
     return this.#writerOf(group.madeFor).delete(group);
   }
 
-  retry(group: Group, failed: readonly Member[]): Promise<void> {
-    return this.#writerOf(group.madeFor).retry(group, failed);
+  retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void> {
+    return this.#writerOf(group.madeFor).retry(group, failed, request);
+  }
+
+  async setRange(group: Group, range: Range | undefined): Promise<void> {
+    await this.#writerOf(group.madeFor).setRange?.(group, range);
+  }
+
+  rebuildServer(id: string, imageId: string): Promise<void> {
+    return this.#writerOf(undefined).rebuildServer(id, imageId);
+  }
+
+  stopServer(id: string): Promise<void> {
+    return this.#writerOf(undefined).stopServer(id);
   }
 
   async #read(cover: Cover): Promise<Member | undefined> {

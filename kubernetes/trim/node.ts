@@ -1,4 +1,4 @@
-import type { Node, TaintEffect } from "../../rollout/model/cluster.ts";
+import { NO_SCALE_DOWN, type Node, type TaintEffect } from "../../rollout/model/cluster.ts";
 import type { RawNode } from "../wire.ts";
 import { amountsOf, resourcesOf } from "./quantity.ts";
 import { pick } from "./selectors.ts";
@@ -12,8 +12,8 @@ const healthyStatusOf = (type: string): string => (/(?<!Not)Ready$/.test(type) ?
 export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
   const { name, uid, resourceVersion, labels = {} } = metadata;
   const { providerID = "", taints = [] } = spec;
-  const { conditions = [], volumesAttached = [] } = status;
-  const { systemUUID, kubeletVersion } = status.nodeInfo ?? { kubeletVersion: "" };
+  const { conditions = [], volumesAttached = [], addresses = [] } = status;
+  const { systemUUID, kubeletVersion, osImage, kernelVersion, bootID } = status.nodeInfo ?? { kubeletVersion: "" };
   const machineId = systemUUID ? systemUUID.toLowerCase() : undefined;
   return {
     name,
@@ -22,7 +22,7 @@ export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
     serverId: PROVIDER_ID.exec(providerID)?.[1]?.toLowerCase() ?? machineId,
     machineId,
     labels,
-    annotations: pick(metadata.annotations, (key) => key.startsWith("node-rollout/")),
+    annotations: pick(metadata.annotations, (key) => key.startsWith("node-rollout/") || key === NO_SCALE_DOWN),
     taints: taints.map(({ key, value, effect, timeAdded }) => ({
       key,
       ...(value && { value }),
@@ -37,6 +37,12 @@ export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
     capacity: resourcesOf(amountsOf(status.capacity)),
     allocatable: resourcesOf(amountsOf(status.allocatable)),
     kubeletVersion,
+    osImage,
+    kernelVersion,
+    bootId: bootID === "" ? undefined : bootID,
+    addresses: ["InternalIP", "ExternalIP"].flatMap((kind) =>
+      addresses.filter(({ type }) => type === kind).map(({ address }) => address),
+    ),
     attachedVolumes: volumesAttached.map((volume) => volume.name),
   };
 }

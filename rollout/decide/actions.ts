@@ -6,8 +6,13 @@ import type { Failure } from "./snapshot.ts";
 
 export type Effect =
   | { readonly kind: "create"; readonly request: GroupRequest }
-  | { readonly kind: "grow"; readonly group: Group; readonly size: number }
-  | { readonly kind: "retry"; readonly group: Group; readonly failed: readonly Member[] }
+  | { readonly kind: "grow"; readonly group: Group; readonly size: number; readonly request: GroupRequest }
+  | {
+      readonly kind: "retry";
+      readonly group: Group;
+      readonly failed: readonly Member[];
+      readonly request: GroupRequest;
+    }
   /** Each of these three is carried out only after a fresh read shows the servers drained, unless it is forced. */
   | { readonly kind: "remove"; readonly group: Group; readonly members: readonly Member[] }
   | { readonly kind: "empty" | "delete"; readonly group: Group }

@@ -18,11 +18,12 @@ function requestFor(pool: Pool, target: PlacedShape, size: number): GroupRequest
   const { role, volumeSize, labels } = pool.journal.inherited;
   const { labels: nodeLabels, taints } = outfitOf(pool);
   const settings = { role, volumeSize, labels: mergeMagnumLabels(labels, target.magnumLabels), nodeLabels, taints };
-  return { name: target.group, pool: pool.name, size, imageId: target.imageId, flavor: target.flavor, settings };
+  const { group: name, hash, imageId, flavor } = target;
+  return { name, pool: pool.name, hash, size, imageId, flavor, settings };
 }
 
 /** True while failed or missing servers are being dealt with. */
-function repair(pool: Pool, group: Group): boolean {
+function repair(pool: Pool, target: PlacedShape, group: Group): boolean {
   const { plan, operation, roster } = pool;
   const key = `retry ${operation.id} ${operation.retries}`;
   if (plan.isDone(key)) {
@@ -44,7 +45,11 @@ function repair(pool: Pool, group: Group): boolean {
     return true;
   }
   plan.warn(`${cause} Asking again.`);
-  plan.act({ kind: "retry", key, reason: `replacing failed servers of ${group.name}`, group, failed }, "configured");
+  const request = requestFor(pool, target, group.size);
+  plan.act(
+    { kind: "retry", key, reason: `replacing failed servers of ${group.name}`, group, failed, request },
+    "configured",
+  );
   return true;
 }
 
@@ -71,7 +76,7 @@ export function planGrowth(pool: Pool, allowance: Allowance): Growth {
   const group = pool.roster.target;
   if (!target) return "resting";
   if (group) awaitServers(pool, group);
-  if (group && repair(pool, group)) return "growing";
+  if (group && repair(pool, target, group)) return "growing";
   const wanted = Math.min(bounds.unordered, bounds.headroom);
   if (wanted <= 0) return "resting";
   const key = groupKey(target.group);
@@ -84,8 +89,11 @@ export function planGrowth(pool: Pool, allowance: Allowance): Growth {
   allowance.take(target.flavor, granted);
   const size = (group?.size ?? 0) + granted;
   const reason = `the cloud to bring node group ${target.group} to ${counted(size, "server")}`;
-  if (group) plan.act({ kind: "grow", key, reason, group, size }, "configured");
-  else plan.act({ kind: "create", key, reason, request: requestFor(pool, target, size) }, "configured");
+  const request = requestFor(pool, target, size);
+  plan.act(
+    group ? { kind: "grow", key, reason, group, size, request } : { kind: "create", key, reason, request },
+    "configured",
+  );
   plan.wait({ describe: () => reason });
   return "growing";
 }

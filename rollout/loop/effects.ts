@@ -43,9 +43,9 @@ export class Effects {
       case "create":
         return driver.create(action.request);
       case "grow":
-        return driver.grow(action.group, action.size);
+        return driver.grow(action.group, action.size, action.request);
       case "retry":
-        return driver.retry(action.group, action.failed);
+        return driver.retry(action.group, action.failed, action.request);
       case "remove":
       case "empty":
       case "delete":

@@ -24,6 +24,7 @@ export interface Member {
   /** What it really booted; undefined if the cloud does not tell. */
   readonly imageId: string | undefined;
   readonly fault: string | undefined;
+  readonly zone?: string | undefined;
 }
 
 export interface Capabilities {
@@ -45,10 +46,18 @@ export interface GroupSettings {
   readonly taints: readonly Taint[];
 }
 
+/** The sizes between which an autoscaler may move a group. */
+export interface Range {
+  readonly min: number;
+  readonly max: number;
+}
+
 export interface Group {
   readonly name: string;
   /** The size asked for. `members` is shorter while servers are missing or cannot yet be told from others. */
   readonly size: number;
+  /** Set while the group itself offers a range to autoscalers. */
+  readonly range?: Range | undefined;
   readonly status: "stable" | "changing" | "failed" | "deleting";
   readonly statusReason: string | undefined;
   /** The id, even where the group stores a name; undefined if that name no longer resolves. */
@@ -80,6 +89,8 @@ export interface CloudView {
   readonly quota: Quota;
   /** The settings and capabilities that a group made now would have. */
   readonly defaults: { readonly settings: GroupSettings; readonly can: Capabilities };
+  /** By pool: what differs from this view for pools whose groups another driver makes. */
+  readonly forPool?: ReadonlyMap<string, Pick<CloudView, "defaults" | "forcedImageId" | "unavailable">> | undefined;
   /** Set where the driver boots this image whatever a group asks for. */
   readonly forcedImageId: string | undefined;
   /** Set while the cluster is being created, upgraded or deleted: what is going on, in words. */

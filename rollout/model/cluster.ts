@@ -33,6 +33,9 @@ export interface Taint {
 /** What Kubernetes adds to a cordoned node. */
 export const CORDON_TAINT: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 
+/** A Node annotation that the cluster autoscaler honours. */
+export const NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+
 export interface Toleration {
   readonly key?: string;
   readonly operator: "Exists" | "Equal";
@@ -88,7 +91,7 @@ export interface Node {
   /** Lower-case `systemUUID`. A new server that takes over a Node's name changes this, but not `providerID`. */
   readonly machineId?: string | undefined;
   readonly labels: Labels;
-  /** Only those whose key starts with `node-rollout/`. */
+  /** Only `NO_SCALE_DOWN` and those whose key starts with `node-rollout/`. */
   readonly annotations: Labels;
   readonly taints: readonly Taint[];
   readonly cordoned: boolean;
@@ -98,6 +101,12 @@ export interface Node {
   readonly capacity: Resources;
   readonly allocatable: Resources;
   readonly kubeletVersion: string;
+  readonly osImage?: string | undefined;
+  readonly kernelVersion?: string | undefined;
+  /** New each time the machine starts. */
+  readonly bootId?: string | undefined;
+  /** Its IP addresses, the internal ones first. */
+  readonly addresses?: readonly string[] | undefined;
   /** From `status.volumesAttached`. */
   readonly attachedVolumes: readonly string[];
 }

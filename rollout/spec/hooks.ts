@@ -44,8 +44,11 @@ const hooks = z.array(hook).default([]);
 export const hooksSchema = section({
   preRollout: hooks,
   nodeReady: hooks,
+  canary: hooks,
+  soak: hooks,
   preDrain: hooks,
   postDrain: hooks,
+  update: hooks,
   nodeInService: z
     .array(section({ ...hookShape, waitForPods: section(podMatchShape).optional() }).refine(hasOneAction, ONE_ACTION))
     .default([]),

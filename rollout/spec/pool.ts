@@ -1,13 +1,17 @@
 /** The one schema for a pool, whether it comes from stack config or from `NodePool` arguments. */
 import { z } from "zod";
 import { ConfigError } from "../errors.ts";
+import { agentSchema } from "./agent.ts";
 import { isZero } from "./amount.ts";
+import { conflictsIn } from "./conflicts.ts";
+import { controlPlaneSchema } from "./control-plane.ts";
 import { hooksSchema, podMatchShape } from "./hooks.ts";
+import { inPlaceSchema } from "./in-place.ts";
+import { MAX_POOL_SIZE } from "./limits.ts";
+import { novaSchema } from "./nova.ts";
 import { section, toFaults } from "./objects.ts";
 import * as value from "./values.ts";
 import { windowSchema } from "./window.ts";
-
-export const MAX_POOL_SIZE = 10_000;
 
 const ownKey = value.labelKey.refine(
   (key) => !key.startsWith("node-rollout/"),
@@ -76,7 +80,13 @@ export const onDeleteSchema = value.choice("drain", "retain", "force");
 const poolSchema = section({
   image: value.reference("a Glance image id or name"),
   flavor: value.reference("a Nova flavor name or id"),
-  size: value.count(MAX_POOL_SIZE),
+  size: value.count(MAX_POOL_SIZE).optional(),
+  minSize: value.count(MAX_POOL_SIZE).optional(),
+  maxSize: value.count(MAX_POOL_SIZE).optional(),
+  nova: novaSchema.optional(),
+  controlPlane: controlPlaneSchema.optional(),
+  inPlace: inPlaceSchema.optional(),
+  agent: agentSchema.optional(),
   adopt: value.name("the name of a node group").optional(),
   renamedFrom: value.poolName.optional(),
   magnumLabels: z.record(value.name("a label name"), value.text.nullable()).default({}),
@@ -90,8 +100,10 @@ const poolSchema = section({
 /** A pool as the user writes it. */
 export type PoolConfig = z.input<typeof poolSchema>;
 
-/** A pool with its defaults filled in, and its durations in milliseconds. */
-export type PoolSpec = z.output<typeof poolSchema> & { readonly name: string };
+export type ParsedPool = z.output<typeof poolSchema>;
+
+/** A pool with its defaults filled in, and its durations in milliseconds. With a range, `size` is its minimum. */
+export type PoolSpec = ParsedPool & { readonly name: string; size: number };
 export type RolloutSettings = PoolSpec["rollout"];
 export type OnDelete = PoolSpec["onDelete"];
 
@@ -101,10 +113,14 @@ export const POOL_KEYS = Object.keys(poolSchema.shape);
 export function parsePool(name: string, config: unknown): PoolSpec {
   const parsedName = value.poolName.safeParse(name);
   const parsed = poolSchema.safeParse(config);
-  if (parsedName.success && parsed.success) return { ...parsed.data, name: parsedName.data };
+  const conflicts = conflictsIn(config, parsed.data);
+  if (parsedName.success && parsed.success && conflicts.length === 0) {
+    return { ...parsed.data, name: parsedName.data, size: parsed.data.size ?? parsed.data.minSize ?? 0 };
+  }
   const nameFaults = parsedName.error ? toFaults(parsedName.error) : [];
   throw new ConfigError([
     ...nameFaults.map(({ path, message }) => ({ path, message: `the pool's name ${message}` })),
     ...(parsed.error ? toFaults(parsed.error) : []),
+    ...conflicts,
   ]);
 }

@@ -1,0 +1,3 @@
+import type { Adapters } from "./adapters.ts";
+
+export const connectEtcd: Adapters["etcd"] = undefined;

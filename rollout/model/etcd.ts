@@ -1,0 +1,15 @@
+export interface EtcdMember {
+  /** In hexadecimal, as etcdctl shows it. */
+  readonly id: string;
+  /** Empty until the member has started. */
+  readonly name: string;
+  /** The hosts of its peer URLs. */
+  readonly hosts: readonly string[];
+  readonly learner: boolean;
+  readonly leader: boolean;
+  /** Why it cannot be counted on; undefined if it answers, follows a leader and raises no alarm. */
+  readonly trouble: string | undefined;
+}
+
+/** One reading of a control plane's etcd. */
+export type EtcdReading = { readonly members: readonly EtcdMember[] } | { readonly trouble: string };

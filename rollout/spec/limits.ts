@@ -1,0 +1,1 @@
+export const MAX_POOL_SIZE = 10_000;
