@@ -4,7 +4,7 @@ import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
 import type { Adapters } from "./adapters.ts";
 import { removeGroups } from "./cloud-only.ts";
-import { driftOf, nodeNamesOf } from "./drift.ts";
+import { driftOf, membersOf, nodeNamesOf } from "./drift.ts";
 import { orFaults, together, troubleIn, unlessStopped } from "./faults.ts";
 import { Guardian } from "./guard/guardian.ts";
 import type { Guards } from "./guard/request.ts";
@@ -70,19 +70,20 @@ export class Connector implements Pools {
         upToDate: !!value && !!journal && !journal.operation && isSameShape(journal.settled, value.shape),
         drift: journal ? driftOf(journal, view, nodes) : [],
         nodes: journal ? nodeNamesOf(journal, view, nodes) : [],
+        members: journal ? membersOf(journal, view, nodes) : [],
       };
     });
 
   readonly applyPool = (request: ApplyRequest, observer: Observer): Promise<Outcome> =>
     this.#orRefusal(async () => {
-      const { spec, owner, followers = [] } = request;
+      const { spec, owner, followers = [], replace } = request;
       const { site, goal } = await this.#look(request, async (survey) => {
         const [[cluster, , { nodes, journals }], resolved] = await together([
           reach(survey, request),
           resolve(survey, request),
         ]);
         const avoid = await poolsToAvoid(survey, followers, journals);
-        return { site: { cluster, nodes }, goal: { spec, owner, ...resolved, avoid } };
+        return { site: { cluster, nodes }, goal: { spec, owner, ...resolved, avoid, ...(replace && { replace }) } };
       });
       const outcome = await this.#join(site, request, goal, observer);
       const journal = outcome.kind === "refused" ? undefined : outcome.journal;

@@ -3,6 +3,7 @@ import type { Journal, PlacedShape } from "../rollout/journal.ts";
 import { POOL_LABEL } from "../rollout/marks.ts";
 import type { CloudView, Group } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
+import type { PoolMember } from "./request.ts";
 
 function nodesIn(groups: readonly Group[], nodes: readonly Node[]): Node[] {
   const serverIds = new Set(groups.flatMap(({ members }) => members.map(({ id }) => id)));
@@ -16,6 +17,16 @@ export const nodeNamesOf = (journal: Journal, view: CloudView, nodes: readonly N
   nodesIn(groupsOf(journal, view), nodes)
     .map(({ name }) => name)
     .sort();
+
+export function membersOf(journal: Journal, view: CloudView, nodes: readonly Node[]): PoolMember[] {
+  const byServer = new Map(nodes.map((node) => [node.serverId, node]));
+  const byMachine = new Map(nodes.map((node) => [node.machineId, node]));
+  return groupsOf(journal, view)
+    .flatMap(({ name, members }) =>
+      members.map((member) => ({ group: name, member, node: byServer.get(member.id) ?? byMachine.get(member.id) })),
+    )
+    .sort((a, b) => a.member.name.localeCompare(b.member.name, "en", { numeric: true }));
+}
 
 const isDressed = (node: Node, { nodeLabels, taints }: PlacedShape): boolean =>
   Object.entries(nodeLabels).every(([key, value]) => node.labels[key] === value) &&

@@ -1,7 +1,9 @@
 /** What callers of connect/ ask for and get back. */
 import type { ConfigFault } from "../rollout/errors.ts";
-import type { Observer, Outcome } from "../rollout/goal.ts";
+import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
 import type { Journal, PoolOwner } from "../rollout/journal.ts";
+import type { Member } from "../rollout/model/cloud.ts";
+import type { Node } from "../rollout/model/cluster.ts";
 import type { PoolSpec } from "../rollout/spec/pool.ts";
 
 /** The way to a cluster. What is left out comes from the environment. */
@@ -36,18 +38,29 @@ export interface PoolSketch {
   readonly flavor?: unknown;
   readonly magnumLabels?: unknown;
   readonly renamedFrom?: unknown;
+  /** Without its user data and secrets. With it, the pool's generation cannot be told. */
+  readonly nova?: unknown;
 }
 
 export interface ApplyRequest extends PoolRequest {
   readonly owner: PoolOwner;
   /** Pools whose turn comes after this one. */
   readonly followers?: readonly PoolSketch[] | undefined;
+  readonly replace?: Goal["replace"];
+  /** The spec that was last applied. A Nova pool needs its user data to boot the old generation in a rollback. */
+  readonly previous?: PoolSpec | undefined;
 }
 
 export interface DeleteRequest extends PoolRequest {
   readonly owner: PoolOwner;
   /** The groups that the pool was last known to own, for a forced delete that cannot read the journal. */
   readonly groups?: readonly string[] | undefined;
+}
+
+export interface PoolMember {
+  readonly group: string;
+  readonly member: Member;
+  readonly node: Node | undefined;
 }
 
 export interface Inspection {
@@ -62,6 +75,8 @@ export interface Inspection {
   /** How the pool differs from what its journal says, a sentence each. */
   readonly drift: readonly string[];
   readonly nodes: readonly string[];
+  /** The servers of all the pool's groups, in the order of their names. */
+  readonly members: readonly PoolMember[];
 }
 
 /** A fault in a request to apply or delete is a "refused" outcome. Any other failure is a RolloutError. */

@@ -27,9 +27,10 @@ export class Cinder {
   }
 
   /** The image on a volume-backed server's root disk; undefined while it builds, or if Cinder will not tell. */
-  async bootImage({ id, status, volumeIds }: Server): Promise<string | undefined> {
+  async bootImage({ id, status, volumeIds, revision }: Server): Promise<string | undefined> {
     if (status === "building" || volumeIds.length === 0) return undefined;
-    return this.#images.get(id, async () => {
+    // A rebuild writes another image to the same volume.
+    return this.#images.get(`${id} ${revision}`, async () => {
       const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
       // A pod's volume may have been made from an image too.
       const imaged = volumes.flatMap((volume) => (volume?.volume_image_metadata?.image_id ? volume : []));

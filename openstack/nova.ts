@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { ConfigError } from "../rollout/errors.ts";
+import { ConfigError, RolloutError } from "../rollout/errors.ts";
 import type { Flavor, Quota } from "../rollout/model/cloud.ts";
-import { parseReply, unlessMissing } from "./http/reply.ts";
+import { hasStatus, isLostReply, parseReply, unlessMissing } from "./http/reply.ts";
 import { Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 import { type Server, serverSchema } from "./server.ts";
@@ -47,6 +47,11 @@ const limitsReply = z.object({
 const NO_SUCH_SERVER = /^Instance \S+ could not be found/i;
 const CONSOLE_LINES = 200;
 const FLAVORS_SHOWN = 12;
+const REIMAGES_VOLUMES = "2.93";
+
+export const microversion = (version: string): Record<string, string> => ({
+  "openstack-api-version": `compute ${version}`,
+});
 
 const free = (limit: number, used: number): number => (limit < 0 ? Infinity : Math.max(0, limit - used));
 const flavorFault = (message: string): ConfigError => new ConfigError([{ path: "flavor", message }]);
@@ -57,7 +62,7 @@ function matchFlavors(flavors: readonly FlavorRecord[], reference: string): Flav
   return byId.length > 0 ? byId : flavors.filter(({ name }) => name === reference);
 }
 
-/** Needs nothing beyond microversion 2.1, which is what a request without one gets. */
+/** Reads at microversion 2.1, which is what a request without one gets. */
 export class Nova {
   readonly #service: Service;
 
@@ -80,6 +85,40 @@ export class Nova {
 
   async deleteServer(id: string): Promise<void> {
     await unlessMissing(this.#service.send("DELETE", serverPath(id), { repeatable: true }), NO_SUCH_SERVER);
+  }
+
+  /** Resolves once Nova shows the rebuild as begun. It wipes the root disk, and keeps the id, ports and user data. */
+  async rebuild(id: string, imageId: string): Promise<void> {
+    const server = await this.server(id);
+    if (!server) throw new RolloutError(`Server ${id} cannot be rebuilt, as it no longer exists.`);
+    const onVolume = server.imageId === undefined;
+    const call = { body: { rebuild: { imageRef: imageId } }, headers: onVolume ? microversion(REIMAGES_VOLUMES) : {} };
+    try {
+      await this.#service.send("POST", `${serverPath(id)}/action`, call);
+    } catch (error) {
+      if (onVolume && hasStatus(error, 406)) {
+        throw new RolloutError(
+          `Server ${server.name} boots from a volume, and Nova rebuilds those only from microversion ` +
+            `${REIMAGES_VOLUMES} (Zed), which this cloud lacks. Remove inPlace, or set inPlace.method to hook.`,
+        );
+      }
+      const now = isLostReply(error) || hasStatus(error, 409) ? await this.server(id) : undefined;
+      const hasBegun = now?.status === "building" && (onVolume || now.imageId === imageId);
+      if (!hasBegun) throw error;
+    }
+  }
+
+  /** Resolves once Nova has accepted it. Off, going off or gone already is success. */
+  async stop(id: string): Promise<void> {
+    const call = { body: { "os-stop": null }, repeatable: true };
+    try {
+      await unlessMissing(this.#service.send("POST", `${serverPath(id)}/action`, call), NO_SUCH_SERVER);
+    } catch (error) {
+      if (!hasStatus(error, 409)) throw error;
+      if (error.detail.includes("powering-off")) return;
+      const status = (await this.server(id))?.status;
+      if (status === "running" || status === "building") throw error;
+    }
   }
 
   async consoleLog(id: string): Promise<string> {

@@ -6,6 +6,10 @@ export interface Server extends Omit<Member, "imageId"> {
   readonly imageId: string | undefined;
   readonly volumeIds: readonly string[];
   readonly createdAt: number;
+  /** Changes with the server's state. */
+  readonly revision: string;
+  readonly flavorId: string | undefined;
+  readonly metadata: Readonly<Record<string, string>>;
 }
 
 const serverRecord = z.object({
@@ -13,6 +17,10 @@ const serverRecord = z.object({
   name: z.string(),
   status: z.string(),
   created: z.string(),
+  updated: z.string().nullish(),
+  flavor: z.object({ id: z.string().optional() }).nullish(),
+  metadata: z.record(z.string(), z.string()).nullish(),
+  "OS-EXT-AZ:availability_zone": z.string().nullish(),
   image: z.union([z.object({ id: z.string().optional() }), z.string()]).nullish(),
   fault: z.object({ message: z.string().nullish() }).nullish(),
   "OS-EXT-STS:task_state": z.string().nullish(),
@@ -29,7 +37,7 @@ function statusOf(record: ServerRecord): Member["status"] {
   const power = record["OS-EXT-STS:power_state"] ?? POWER.unknown;
   const down = power === POWER.shutDown || power === POWER.crashed;
   if (task?.endsWith("deleting")) return "deleting";
-  if (status === "BUILD") return "building";
+  if (status === "BUILD" || status === "REBUILD") return "building";
   // A failed migration leaves a server in ERROR with its pods still running.
   const neverRan = power === POWER.unknown && !record["OS-SRV-USG:launched_at"];
   if (status === "ERROR") return down || neverRan ? "failed" : "running";
@@ -50,5 +58,9 @@ export const serverSchema = serverRecord.transform((record): Server | undefined 
         fault: record.fault?.message ?? undefined,
         volumeIds: record["os-extended-volumes:volumes_attached"].map(({ id }) => id),
         createdAt: Date.parse(record.created),
+        revision: record.updated ?? "",
+        flavorId: record.flavor?.id,
+        metadata: record.metadata ?? {},
+        zone: record["OS-EXT-AZ:availability_zone"] || undefined,
       },
 );
