@@ -194,6 +194,14 @@ export class MagnumDriver implements PoolDriver {
     });
   }
 
+  rebuildServer(id: string, imageId: string): Promise<void> {
+    return this.#clients.nova.rebuild(id, imageId);
+  }
+
+  stopServer(id: string): Promise<void> {
+    return this.#clients.nova.stop(id);
+  }
+
   async readServer(id: string): Promise<Member | undefined> {
     const server = await this.#clients.nova.server(id);
     return server && this.#observer.roster.asMember(server);
