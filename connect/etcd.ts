@@ -1,3 +1,4 @@
+import { openEtcd } from "../etcd/index.ts";
 import type { Adapters } from "./adapters.ts";
 
-export const connectEtcd: Adapters["etcd"] = undefined;
+export const connectEtcd: Adapters["etcd"] = ({ cwd }, signal) => openEtcd({ cwd, signal });

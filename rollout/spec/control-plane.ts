@@ -2,15 +2,51 @@ import { z } from "zod";
 import { section } from "./objects.ts";
 import * as value from "./values.ts";
 
-const pem = value.name("the path or the text of a PEM file");
+// Its messages never quote the value, which may be a key.
+const pem = z
+  .custom<string>(
+    (text) => typeof text === "string" && text.trim() !== "",
+    "must be the path or the text of a PEM file.",
+  )
+  .transform((text) => text.trim());
+
+function originOf(text: unknown): string | undefined {
+  const url = typeof text === "string" ? URL.parse(text.trim()) : null;
+  return url && /^https?:$/.test(url.protocol) && url.href === `${url.origin}/` ? url.origin : undefined;
+}
+
+const endpoint = z.custom<string>().transform((text, context) => {
+  const origin = originOf(text);
+  if (origin !== undefined) return origin;
+  const message = "must be a URL with a scheme, a host, a port and nothing else, such as https://10.0.0.5:2379.";
+  context.addIssue({ code: "custom", message });
+  return z.NEVER;
+});
+
+export const isPlain = (url: string): boolean => url.startsWith("http://");
 
 const etcd = section({
   /** Client URLs. By default, each node's address at `port`. */
-  endpoints: z.array(value.name("a URL")).default([]),
-  port: value.count(65_535).default(2379),
+  endpoints: z.array(endpoint).default([]),
+  port: value
+    .count(65_535)
+    .refine((port) => port > 0, "cannot be 0. Give etcd's client port, which is usually 2379.")
+    .default(2379),
   ca: pem.optional(),
   cert: pem.optional(),
   key: pem.optional(),
+}).superRefine(({ endpoints, ca, cert, key }, context) => {
+  const plain = endpoints.some(isPlain);
+  const rules = [
+    [plain && !endpoints.every(isPlain), "endpoints", "mix http and https. Use one of them."],
+    [plain && (ca ?? cert ?? key) !== undefined, "endpoints", "use http, so ca, cert and key would go unused."],
+    [!plain && ca === undefined, "ca", "is missing. Give the certificate of etcd's own CA, as a path or as text."],
+    [cert !== undefined && key === undefined, "key", "is missing. Give the key of cert."],
+    [key !== undefined && cert === undefined, "cert", "is missing. Give the certificate of key."],
+  ] as const;
+  for (const [isBroken, path, message] of rules) {
+    if (isBroken) context.addIssue({ code: "custom", path: [path], message });
+  }
 });
 
 export const controlPlaneSchema = section({
