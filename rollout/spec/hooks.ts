@@ -62,3 +62,9 @@ export const hooksSchema = section({
 export type Hook = z.output<typeof hook>;
 export type Hooks = z.output<typeof hooksSchema>;
 export type HookEvent = keyof Hooks;
+
+export const HOOK_EVENTS = Object.keys(hooksSchema.shape) as readonly HookEvent[];
+
+/** The keys beside the events, each entry of which stands for a hook under each of DECLARED_EVENTS. */
+export const DECLARATIONS = ["loadBalancers", "silences"] as const;
+export const DECLARED_EVENTS: readonly HookEvent[] = ["preDrain", "nodeInService", "nodeRestored", "postDelete"];
