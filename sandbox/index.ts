@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Cloud, type Driver, type GroupOptions, startCloud } from "./cloud/index.ts";
+import { type Cloud, type CloudOptions, type Driver, type GroupOptions, startCloud } from "./cloud/index.ts";
 import { type Cluster, nodeNameOf, startCluster } from "./cluster/index.ts";
 import { isUsable } from "./cluster/kinds.ts";
 import type { ClusterTiming } from "./cluster/timing.ts";
@@ -10,7 +10,7 @@ import { type ImageBehaviour, type Server, Servers, type ServerTiming } from "./
 import { until } from "./until.ts";
 import { deploy, type DeployOptions, type Manifests } from "./workloads.ts";
 
-export interface SandboxOptions {
+export interface SandboxOptions extends Pick<CloudOptions, "magnum" | "extensions"> {
   /** Turns on the API server's audit log. */
   readonly audit?: boolean;
 }
@@ -122,10 +122,10 @@ export class Sandbox {
 }
 
 /** Starts the cloud and the cluster side by side. If either fails, the logs stay in the folder that the error names. */
-export async function startSandbox({ audit }: SandboxOptions = {}): Promise<Sandbox> {
+export async function startSandbox({ audit, ...cloudOptions }: SandboxOptions = {}): Promise<Sandbox> {
   const dir = mkdtempSync(join(tmpdir(), "sandbox-"));
   const servers = new Servers();
-  const starting = [startCluster({ dir, servers, audit }), startCloud({ dir, servers })] as const;
+  const starting = [startCluster({ dir, servers, audit }), startCloud({ dir, servers, ...cloudOptions })] as const;
   try {
     const [cluster, cloud] = await Promise.all(starting);
     return new Sandbox({ dir, servers, cluster, cloud });

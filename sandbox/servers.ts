@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
+import { nextAddress } from "./addresses.ts";
 
 /** How a server behaves once it runs an image. */
 export interface ImageBehaviour {
@@ -9,6 +10,8 @@ export interface ImageBehaviour {
   readonly crashes?: "daemonsets" | "workloads";
   /** Defaults to the API server's version. */
   readonly kubeletVersion?: string;
+  readonly osImage?: string;
+  readonly kernelVersion?: string;
 }
 
 export interface Flavor {
@@ -31,14 +34,40 @@ export interface ServerRequest {
   readonly nodeTaints: readonly { readonly key: string; readonly value?: string; readonly effect: string }[];
   /** The server goes to ERROR with this message instead of booting. */
   readonly fault?: string;
+  /** Defaults to a new loopback address. */
+  readonly address?: string;
+  /** In plain text. A server that has any must find the present join token in it. */
+  readonly userData?: string;
+  /** As in a cluster with no cloud controller. */
+  readonly withoutProviderId?: boolean;
 }
 
-export interface Server extends ServerRequest {
+/** What a rebuild puts on a server. User data that is left out stays. */
+export type Disk = Pick<ServerRequest, "imageId" | "behaviour" | "userData">;
+
+export interface Server extends Omit<ServerRequest, keyof Disk> {
   readonly id: string;
+  readonly address: string;
   readonly requestedAt: number;
-  status: "BUILD" | "ACTIVE" | "ERROR" | "SHUTOFF";
+  imageId: string;
+  behaviour: ImageBehaviour;
+  userData?: string;
+  /** Takes effect at the next start, as a staged rpm-ostree deployment does. */
+  staged?: ImageBehaviour;
+  status: "BUILD" | "ACTIVE" | "ERROR" | "SHUTOFF" | "REBOOT" | "HARD_REBOOT" | "REBUILD";
+  /** Told to start, and still SHUTOFF. */
+  starting: boolean;
   deleting: boolean;
+  /** New at each start. */
+  bootId: string;
+  /** Whether the cluster took its join token when its disk first booted. */
+  admitted: boolean;
+  cutOff: boolean;
 }
+
+export type PowerOn = "boot" | "start" | "reboot" | "rebuild";
+/** A "failure" is nobody's doing; the others were asked for. */
+export type PowerOff = "failure" | "stop" | "reboot" | "rebuild" | "remove";
 
 export interface ServerTiming {
   bootMs: number;
@@ -53,11 +82,18 @@ interface ServerEvents {
   /** Power is cut now: whatever still runs on the server dies. */
   removing: [Server];
   removed: [Server];
+  /** These two alternate, whatever the cause: follow them to run a program for as long as a server does. */
+  poweredOn: [Server, PowerOn];
+  poweredOff: [Server, PowerOff];
+  cutOff: [Server];
+  reconnected: [Server];
 }
 
 /** The simulated hypervisors. The cloud's fronts drive them; the kubelets and the referee listen. */
 export class Servers extends EventEmitter<ServerEvents> {
   readonly timing: ServerTiming = { bootMs: 500, removeMs: 200 };
+  /** While set, a server whose user data lacks it boots but never joins. */
+  joinToken: string | undefined;
   readonly #servers = new Map<string, Server>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
 
@@ -70,28 +106,91 @@ export class Servers extends EventEmitter<ServerEvents> {
   }
 
   create(request: ServerRequest, bootMs = this.timing.bootMs): Server {
-    const server: Server = { ...request, id: randomUUID(), requestedAt: Date.now(), status: "BUILD", deleting: false };
+    const server: Server = {
+      ...request,
+      id: randomUUID(),
+      address: request.address ?? nextAddress(),
+      requestedAt: Date.now(),
+      status: "BUILD",
+      starting: false,
+      deleting: false,
+      bootId: "",
+      admitted: false,
+      cutOff: false,
+    };
     this.#servers.set(server.id, server);
     this.emit("requested", server);
     this.#schedule(server, bootMs, () => {
-      server.status = server.fault === undefined ? "ACTIVE" : "ERROR";
+      if (server.fault === undefined) this.#powerOn(server, "boot");
+      else server.status = "ERROR";
       this.emit(server.fault === undefined ? "booted" : "failed", server);
     });
     return server;
   }
 
-  stop(id: string): void {
-    const server = this.#servers.get(id);
+  /** The referee blames nobody for a "failure", and takes a "stop" for the product's doing. */
+  stop(id: string, cause: "failure" | "stop" = "failure"): void {
+    const server = this.#living(id);
     if (server?.status !== "ACTIVE") return;
-    server.status = "SHUTOFF";
+    this.#powerOff(server, "SHUTOFF", cause);
     this.emit("stopped", server);
   }
 
+  start(id: string): void {
+    const server = this.#living(id);
+    if (server?.status !== "SHUTOFF") return;
+    server.starting = true;
+    this.#schedule(server, this.timing.bootMs, () => this.#powerOn(server, "start"));
+  }
+
+  /** Changes how the server behaves from its next start on. Its image id stays. */
+  stage(id: string, change: ImageBehaviour): void {
+    const server = this.#living(id);
+    if (server) server.staged = change;
+  }
+
+  reboot(id: string, { hard = false } = {}): void {
+    const server = this.#living(id);
+    if (!server || server.status === "BUILD") return;
+    this.#powerOff(server, hard ? "HARD_REBOOT" : "REBOOT", "reboot");
+    this.#schedule(server, this.timing.bootMs, () => this.#powerOn(server, "reboot"));
+  }
+
+  /** Keeps the id, the name and the address. A server that was off stays off. */
+  rebuild(id: string, { imageId, behaviour, userData }: Disk): void {
+    const server = this.#living(id);
+    if (!server || server.status === "BUILD") return;
+    const wasOff = server.status === "SHUTOFF";
+    this.#powerOff(server, "REBUILD", "rebuild");
+    Object.assign(server, { imageId, behaviour, userData: userData ?? server.userData });
+    Object.assign(server, { staged: undefined, admitted: false });
+    this.#schedule(server, this.timing.bootMs, () => {
+      if (wasOff) server.status = "SHUTOFF";
+      else this.#powerOn(server, "rebuild");
+    });
+  }
+
+  /** The server runs on, but its kubelet is silent, restarts included, until `reconnect`. */
+  cutOff(id: string): void {
+    const server = this.#living(id);
+    if (!server || server.cutOff) return;
+    server.cutOff = true;
+    this.emit("cutOff", server);
+  }
+
+  reconnect(id: string): void {
+    const server = this.#living(id);
+    if (!server?.cutOff) return;
+    server.cutOff = false;
+    this.emit("reconnected", server);
+  }
+
   remove(id: string, removeMs = this.timing.removeMs): void {
-    const server = this.#servers.get(id);
-    if (!server || server.deleting) return;
+    const server = this.#living(id);
+    if (!server) return;
     server.deleting = true;
     this.emit("removing", server);
+    this.#powerOff(server, server.status, "remove");
     this.#schedule(server, removeMs, () => {
       this.#servers.delete(id);
       this.emit("removed", server);
@@ -103,6 +202,25 @@ export class Servers extends EventEmitter<ServerEvents> {
     for (const timer of this.#timers.values()) clearTimeout(timer);
     this.#timers.clear();
     this.#servers.clear();
+    this.joinToken = undefined;
+  }
+
+  #living(id: string): Server | undefined {
+    const server = this.#servers.get(id);
+    return server?.deleting ? undefined : server;
+  }
+
+  #powerOn(server: Server, cause: PowerOn): void {
+    server.behaviour = { ...server.behaviour, ...server.staged };
+    server.admitted ||= server.userData?.includes(this.joinToken ?? "") ?? true;
+    Object.assign(server, { status: "ACTIVE", starting: false, staged: undefined, bootId: randomUUID() });
+    this.emit("poweredOn", server, cause);
+  }
+
+  #powerOff(server: Server, status: Server["status"], cause: PowerOff): void {
+    const wasRunning = server.status === "ACTIVE";
+    Object.assign(server, { status, starting: false });
+    if (wasRunning) this.emit("poweredOff", server, cause);
   }
 
   #schedule(server: Server, delayMs: number, step: () => void): void {

@@ -33,7 +33,7 @@ function showVolume(compute: Compute, id: string): Reply {
       availability_zone: server.zone,
       attachments: [{ id, volume_id: id, server_id: server.id, device: "/dev/vda" }],
       metadata: {},
-      volume_image_metadata: { image_id: blueprint.image.id, image_name: blueprint.image.name },
+      volume_image_metadata: { image_id: server.imageId },
     },
   });
 }

@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { until } from "../until.ts";
 import { ACCOUNTS, CLOUD_NAMES } from "./accounts.ts";
+import type { ClusterApi } from "./cluster-api.ts";
 import { type ClusterOptions, clusterRows } from "./cluster-rows.ts";
 import type { Compute, Faults, Quota, Usage } from "./compute.ts";
+import type { Addition } from "./extension.ts";
 import type { HttpServer } from "./http.ts";
 import type { FlavorOptions, ImageOptions, Inventory } from "./inventory.ts";
 import type { Orchestration } from "./orchestration.ts";
@@ -36,10 +38,11 @@ export interface CloudParts {
   readonly orchestration: Orchestration;
   readonly fronts: HttpServer;
   readonly keystone: PythonService;
-  readonly magnum: PythonService;
+  readonly magnum: PythonService | undefined;
+  readonly additions: readonly Addition[];
 }
 
-const SERVER_CHANGES = ["booted", "failed", "stopped", "removed"] as const;
+const SERVER_CHANGES = ["poweredOn", "failed", "stopped", "removed"] as const;
 
 /** A running cloud, and what a test can do to it. A `cluster` argument is a name or a uuid. */
 export class Cloud {
@@ -48,6 +51,9 @@ export class Cloud {
   readonly credentials;
   /** Switches to set at any time. */
   readonly faults: Faults;
+  /** Stands in for a shell on the servers. See machines.ts. */
+  readonly machinesUrl: string;
+  readonly compute: Compute;
   readonly #parts: CloudParts;
   #pendingAdvance?: NodeJS.Timeout;
 
@@ -61,8 +67,14 @@ export class Cloud {
       ...ACCOUNTS.member,
       applicationCredential: { ...ACCOUNTS.applicationCredential, cloud: CLOUD_NAMES.applicationCredential },
     };
+    this.machinesUrl = `${parts.fronts.url}/machines`;
+    this.compute = parts.compute;
     this.faults = parts.compute.faults;
     for (const change of SERVER_CHANGES) parts.compute.servers.on(change, this.#advanceSoon);
+  }
+
+  get clusterApi(): ClusterApi {
+    return this.#parts.orchestration.clusterApi;
   }
 
   get quota(): Quota {
@@ -106,7 +118,7 @@ export class Cloud {
 
   /** Resolves once the cluster's servers are ACTIVE. */
   async createCluster(options: ClusterOptions): Promise<{ uuid: string }> {
-    const { compute, magnum } = this.#parts;
+    const [compute, magnum] = [this.compute, this.#magnum];
     const uuid = randomUUID();
     compute.seeding.add(uuid);
     try {
@@ -121,8 +133,8 @@ export class Cloud {
 
   /** Resolves once the cluster and its servers are gone. */
   async deleteCluster(cluster: string): Promise<void> {
-    const { compute, magnum, orchestration } = this.#parts;
-    const uuid = await magnum.control<string>("delete_cluster", { cluster });
+    const { compute, orchestration } = this.#parts;
+    const uuid = await this.#magnum.control<string>("delete_cluster", { cluster });
     orchestration.forget(uuid);
     for (const { id } of compute.serversOf(uuid)) compute.servers.remove(id, 0);
     await until("the cluster's servers to go", () => compute.serversOf(uuid).length === 0);
@@ -130,18 +142,18 @@ export class Cloud {
 
   /** An `*_IN_PROGRESS` status holds, and the groups' statuses stand still, until another is set. */
   setClusterStatus(cluster: string, status: string): Promise<void> {
-    return this.#parts.magnum.control("set_cluster_status", { cluster, status });
+    return this.#magnum.control("set_cluster_status", { cluster, status });
   }
 
   async groups(cluster: string): Promise<Group[]> {
-    const { compute, magnum } = this.#parts;
-    const rows = await magnum.control<Omit<Group, "serverIds">[]>("list_groups", { cluster });
+    const { compute } = this.#parts;
+    const rows = await this.#magnum.control<Omit<Group, "serverIds">[]>("list_groups", { cluster });
     return rows.map((row) => ({ ...row, serverIds: compute.serversOf(row.cluster, row.name).map(({ id }) => id) }));
   }
 
   /** Makes Magnum advertise and accept no microversion above this one, such as "1.9". */
   capMagnumVersion(version: string): Promise<void> {
-    return this.#parts.magnum.control("cap_version", { version });
+    return this.#magnum.control("cap_version", { version });
   }
 
   /** Applies to tokens issued from now on. */
@@ -152,7 +164,8 @@ export class Cloud {
   /** Returns to the state just after the start. Servers vanish without events, so reset their listeners too. */
   async reset(): Promise<void> {
     const { compute, inventory, magnum, orchestration, tokenLifetimeSeconds } = this.#parts;
-    await Promise.all([magnum.control("reset"), this.setTokenLifetime(tokenLifetimeSeconds)]);
+    await Promise.all(this.#parts.additions.map(async (addition) => addition.reset?.()));
+    await Promise.all([magnum?.control("reset"), this.setTokenLifetime(tokenLifetimeSeconds)]);
     orchestration.forget();
     compute.servers.clear();
     compute.reset();
@@ -163,7 +176,12 @@ export class Cloud {
     const { compute, fronts, keystone, magnum } = this.#parts;
     for (const change of SERVER_CHANGES) compute.servers.off(change, this.#advanceSoon);
     clearTimeout(this.#pendingAdvance);
-    await Promise.all([magnum.stop(), keystone.stop(), fronts.stop()]);
+    await Promise.all([magnum, keystone, fronts, ...this.#parts.additions].map(async (part) => part?.stop?.()));
+  }
+
+  get #magnum(): PythonService {
+    if (!this.#parts.magnum) throw new Error("This sandbox was started without Magnum.");
+    return this.#parts.magnum;
   }
 
   /** Magnum looks at its clusters only when told to, so an idle cloud costs no CPU. */
@@ -172,7 +190,7 @@ export class Cloud {
       this.#pendingAdvance = undefined;
       this.#parts.orchestration.advance();
       // This fails only once Magnum has stopped, which its next caller will find out.
-      this.#parts.magnum.control("sync").catch(() => undefined);
+      this.#parts.magnum?.control("sync").catch(() => undefined);
     }, 10);
   };
 }

@@ -83,6 +83,18 @@ export class ClusterApi {
     this.advance();
   }
 
+  replicas(cluster: string, group: string): number | undefined {
+    const deployment = this.#find(cluster, group);
+    return deployment?.state === "wanted" ? deployment.replicas : undefined;
+  }
+
+  /** As an autoscaler in the management cluster does, unknown to Magnum. */
+  scale(cluster: string, group: string, replicas: number): void {
+    const deployment = this.#find(cluster, group);
+    if (deployment) deployment.replicas = replicas;
+    this.advance();
+  }
+
   /** By group. A bad machine keeps its deployment in ScalingUp for ever. */
   phases(cluster: string): Record<string, Phase> {
     const deployments = [...this.#deployments].filter(({ blueprint }) => blueprint.cluster === cluster);

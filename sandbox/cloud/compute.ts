@@ -40,7 +40,7 @@ export interface Faults {
 /** What Nova knows of a server beyond what its hypervisor does. */
 export interface Placement {
   readonly blueprint: Blueprint;
-  readonly address: string;
+  metadata: Record<string, string>;
   readonly bootVolumeId?: string;
 }
 
@@ -58,20 +58,19 @@ export class Compute {
   /** Clusters that a test is setting up. Their servers boot at once, whatever the quota and the faults. */
   readonly seeding = new Set<string>();
   readonly servers: Servers;
-  readonly #inventory: Inventory;
+  readonly inventory: Inventory;
   readonly #placements = new WeakMap<Server, Placement>();
   readonly #launchesByGroup = new Map<string, number>();
-  #launches = 0;
 
   constructor(servers: Servers, inventory: Inventory) {
     this.servers = servers;
-    this.#inventory = inventory;
+    this.inventory = inventory;
   }
 
   /** Throws if the image or the flavor does not exist. */
   resolve(spec: GroupSpec): Blueprint {
-    const image = this.#inventory.resolveImage(spec.image);
-    return { ...spec, image, flavor: this.#inventory.resolveFlavor(spec.flavor) };
+    const image = this.inventory.resolveImage(spec.image);
+    return { ...spec, image, flavor: this.inventory.resolveFlavor(spec.flavor) };
   }
 
   launch(name: string, blueprint: Blueprint): Launch {
@@ -96,7 +95,7 @@ export class Compute {
     this.#launchesByGroup.set(groupKey(blueprint), ordinal + 1);
     const server = this.servers.create(request, seeding ? 0 : this.faults.bootMs?.(ordinal, request));
     const bootVolumeId = blueprint.bootVolumeGiB > 0 ? randomUUID() : undefined;
-    this.#placements.set(server, { blueprint, address: this.#nextAddress(), bootVolumeId });
+    this.#placements.set(server, { blueprint, metadata: {}, bootVolumeId });
     return { server };
   }
 
@@ -132,7 +131,6 @@ export class Compute {
     this.pageSize = 1000;
     Object.assign(this.faults, { failNextServers: 0, stuckDelete: undefined, bootMs: undefined });
     this.#launchesByGroup.clear();
-    this.#launches = 0;
   }
 
   #refusal({ image, flavor }: Blueprint): string | undefined {
@@ -162,10 +160,5 @@ export class Compute {
     const siblings = this.serversOf(cluster, group).filter(({ deleting }) => !deleting);
     const load = (zone: string): number => siblings.filter((server) => server.zone === zone).length;
     return this.zones.reduce((best, zone) => (load(zone) < load(best) ? zone : best));
-  }
-
-  #nextAddress(): string {
-    const ordinal = this.#launches++;
-    return `10.0.${Math.floor(ordinal / 250) % 256}.${(ordinal % 250) + 2}`;
   }
 }

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
+import type { ZodType } from "zod";
 
 export interface Request {
   readonly method: string;
@@ -40,6 +41,20 @@ export class Refusal extends Error {
 
 export const ok = (body: unknown): Reply => ({ status: 200, body });
 
+/** The request's body as the schema reads it, or a 400 that names the first bad field. */
+export function parseBody<T>({ body }: Pick<Request, "body">, schema: ZodType<T>): T {
+  let json: unknown;
+  try {
+    json = JSON.parse(body);
+  } catch {
+    throw new Refusal(400, "Malformed request body");
+  }
+  const { data, error } = schema.safeParse(json);
+  if (!error) return data;
+  const [issue] = error.issues;
+  throw new Refusal(400, `Invalid input for field/attribute ${issue?.path.join("/") ?? ""}. ${issue?.message ?? ""}`);
+}
+
 export function renderingRefusals(render: (refusal: Refusal) => unknown, answer: () => Reply): Reply {
   try {
     return answer();
@@ -49,12 +64,14 @@ export function renderingRefusals(render: (refusal: Refusal) => unknown, answer:
   }
 }
 
-/** Answers with the first route, written as `GET /servers/*`, that matches. The handler gets the last wildcard. */
-export function route(request: Request, routes: Readonly<Record<string, (id: string) => Reply>>): Reply {
+export type Routes = Readonly<Record<string, (last: string, first: string) => Reply>>;
+
+/** Answers with the first route, written as `GET /servers/*`, that matches. The handler gets its wildcards. */
+export function route(request: Request, routes: Routes): Reply {
   for (const [pattern, handler] of Object.entries(routes)) {
     const expression = new RegExp(`^${pattern.replaceAll(".", "\\.").replaceAll("*", "([^/]+)")}$`);
     const match = expression.exec(`${request.method} ${request.path}`);
-    if (match) return handler(decodeURIComponent(match.at(-1) ?? ""));
+    if (match) return handler(decodeURIComponent(match.at(-1) ?? ""), decodeURIComponent(match[1] ?? ""));
   }
   throw new Refusal(404, "The resource could not be found.");
 }

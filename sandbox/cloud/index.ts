@@ -6,18 +6,21 @@ import { ACCOUNTS, cloudsYaml } from "./accounts.ts";
 import { cinder } from "./cinder.ts";
 import { Cloud } from "./cloud.ts";
 import { Compute } from "./compute.ts";
+import type { Addition, Extension } from "./extension.ts";
 import { glance } from "./glance.ts";
-import { serve } from "./http.ts";
+import { serve, type Service } from "./http.ts";
 import { Inventory } from "./inventory.ts";
 import { startKeystone } from "./keystone.ts";
+import { machines } from "./machines.ts";
 import { nova } from "./nova.ts";
 import { Orchestration } from "./orchestration.ts";
-import { startService } from "./python.ts";
+import { type PythonService, startService } from "./python.ts";
 import { TokenCheck } from "./tokens.ts";
 
 export type { Cloud, Group } from "./cloud.ts";
 export type { ClusterOptions, Driver, GroupOptions } from "./cluster-rows.ts";
 export type { Faults, Quota, Usage } from "./compute.ts";
+export type { Addition, Extension, ExtensionContext } from "./extension.ts";
 export type { FlavorOptions, ImageOptions } from "./inventory.ts";
 
 export interface CloudOptions {
@@ -26,6 +29,9 @@ export interface CloudOptions {
   readonly servers: Servers;
   /** Defaults to Keystone's own hour. */
   readonly tokenLifetimeSeconds?: number;
+  /** With `false`, Magnum is neither started nor in the catalog. */
+  readonly magnum?: boolean;
+  readonly extensions?: readonly Extension[];
 }
 
 /** Starts the real Keystone and Magnum, and the simulated Nova, Glance and Cinder, all on loopback. */
@@ -41,38 +47,61 @@ export async function startCloud({ servers, tokenLifetimeSeconds = 3600, ...opti
   const compute = new Compute(servers, inventory);
   const orchestration = new Orchestration(compute);
   const tokens = new TokenCheck(authUrl);
-  const fronts = await serve({
+  const services: Record<string, Service> = {
     compute: tokens.guard(nova(compute, inventory), ["", "/v2.1"]),
     image: tokens.guard(glance(inventory), ["", "/versions"]),
     volume: tokens.guard(cinder(compute), [""]),
     orchestration: orchestration.service(),
-  });
-
-  const starting = [
-    startKeystone(join(dir, "keystone"), keystonePort, {
-      identity: authUrl,
-      "container-infra": `http://127.0.0.1:${magnumPort}/v1`,
-      compute: `${fronts.url}/compute/v2.1`,
-      image: `${fronts.url}/image`,
-      "block-storage": `${fronts.url}/volume/v3`,
-      volumev3: `${fronts.url}/volume/v3/${ACCOUNTS.member.projectId}`,
-    }),
-    startService("run_magnum.py", {
-      dir: join(dir, "magnum"),
-      port: magnumPort,
-      authUrl,
-      admin: ACCOUNTS.admin,
-      projectId: ACCOUNTS.member.projectId,
-      backendUrl: `${fronts.url}/orchestration`,
-    }),
-  ] as const;
+    machines: machines(servers),
+  };
+  const fronts = await serve(services);
+  const additions: Addition[] = [];
+  let keystone: Promise<PythonService> | undefined;
+  let magnum: Promise<PythonService> | undefined;
   try {
-    const [keystone, magnum] = await Promise.all(starting);
-    await keystone.control("set_token_lifetime", { seconds: tokenLifetimeSeconds });
-    const simulated = { inventory, compute, orchestration, fronts };
-    return new Cloud({ authUrl, cloudsFile, tokenLifetimeSeconds, keystone, magnum, ...simulated });
+    const context = { dir, authUrl, frontsUrl: fronts.url, servers, compute, inventory, tokens };
+    for (const extend of options.extensions ?? []) additions.push(await extend(context));
+    Object.assign(services, ...additions.map((addition) => addition.fronts));
+    keystone = startKeystone(join(dir, "keystone"), keystonePort, {
+      identity: authUrl,
+      ...(options.magnum !== false && { "container-infra": `http://127.0.0.1:${magnumPort}/v1` }),
+      ...catalogOf(fronts.url),
+      ...merged(additions.map(({ catalog }) => catalog)),
+    });
+    if (options.magnum !== false) {
+      magnum = startService("run_magnum.py", {
+        dir: join(dir, "magnum"),
+        port: magnumPort,
+        authUrl,
+        admin: ACCOUNTS.admin,
+        projectId: ACCOUNTS.member.projectId,
+        backendUrl: `${fronts.url}/orchestration`,
+        ...merged(additions.map(({ magnumSettings }) => magnumSettings)),
+      });
+    }
+    const started = await Promise.all([keystone, magnum, ...additions.map(async (addition) => addition.start?.())]);
+    await started[0].control("set_token_lifetime", { seconds: tokenLifetimeSeconds });
+    const simulated = { inventory, compute, orchestration, fronts, additions };
+    return new Cloud({
+      authUrl,
+      cloudsFile,
+      tokenLifetimeSeconds,
+      keystone: started[0],
+      magnum: started[1],
+      ...simulated,
+    });
   } catch (error) {
-    await Promise.allSettled([fronts.stop(), ...starting.map(async (service) => (await service).stop())]);
+    await Promise.allSettled([fronts, keystone, magnum, ...additions].map(async (part) => (await part)?.stop?.()));
     throw error;
   }
 }
+
+const catalogOf = (frontsUrl: string): Record<string, string> => ({
+  compute: `${frontsUrl}/compute/v2.1`,
+  image: `${frontsUrl}/image`,
+  "block-storage": `${frontsUrl}/volume/v3`,
+  volumev3: `${frontsUrl}/volume/v3/${ACCOUNTS.member.projectId}`,
+});
+
+const merged = <T>(records: readonly (Readonly<Record<string, T>> | undefined)[]): Record<string, T> =>
+  Object.fromEntries(records.flatMap((record) => Object.entries(record ?? {})));

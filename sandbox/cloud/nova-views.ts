@@ -14,7 +14,17 @@ const STATES = {
   ACTIVE: { vm: "active", power: 1, task: null },
   ERROR: { vm: "error", power: 0, task: null },
   SHUTOFF: { vm: "stopped", power: 4, task: null },
+  REBOOT: { vm: "active", power: 1, task: "reboot_started" },
+  HARD_REBOOT: { vm: "active", power: 1, task: "reboot_started_hard" },
+  REBUILD: { vm: "active", power: 1, task: "rebuild_spawning" },
 } as const;
+
+export const vmState = ({ status }: Server): string => STATES[status].vm;
+
+export function taskState({ status, starting, deleting }: Server): string | null {
+  if (deleting) return "deleting";
+  return starting ? "powering-on" : STATES[status].task;
+}
 
 export const timestamp = (ms: number): string => new Date(ms).toISOString().replace(/\.\d+Z$/, "Z");
 
@@ -34,7 +44,7 @@ export function serverDetail(view: View, server: Server, placement: Placement | 
   const created = timestamp(server.requestedAt);
   const volume = placement?.bootVolumeId;
   const attachment = { id: volume, ...(view.minor >= 3 && { delete_on_termination: true }) };
-  const address = { addr: placement?.address, version: 4, "OS-EXT-IPS:type": "fixed" };
+  const address = { addr: server.address, version: 4, "OS-EXT-IPS:type": "fixed" };
   return {
     ...serverSummary(view, server),
     status,
@@ -44,12 +54,12 @@ export function serverDetail(view: View, server: Server, placement: Placement | 
     image: volume === undefined ? { id: imageId, links: [bookmark(view, `images/${imageId}`)] } : "",
     flavor: embeddedFlavor(view, server.flavor),
     addresses: placement && state.power !== 0 ? { private: [address] } : {},
-    metadata: {},
+    metadata: placement?.metadata ?? {},
     key_name: null,
     "OS-EXT-AZ:availability_zone": server.zone,
     "OS-EXT-STS:vm_state": state.vm,
     "OS-EXT-STS:power_state": state.power,
-    "OS-EXT-STS:task_state": server.deleting ? "deleting" : state.task,
+    "OS-EXT-STS:task_state": taskState(server),
     "os-extended-volumes:volumes_attached": volume === undefined ? [] : [attachment],
     ...(status === "ERROR" && { fault: { code: 500, created, message: server.fault } }),
     ...(view.minor >= 9 && { locked: false }),

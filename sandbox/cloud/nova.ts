@@ -2,17 +2,24 @@ import type { Flavor, Server } from "../servers.ts";
 import type { Compute } from "./compute.ts";
 import { ok, Refusal, renderingRefusals, type Reply, type Request, route, type Service } from "./http.ts";
 import type { Inventory } from "./inventory.ts";
+import { act } from "./nova-actions.ts";
+import { metadataRoutes } from "./nova-metadata.ts";
 import * as views from "./nova-views.ts";
 import { type Page, page } from "./paging.ts";
 
 const NEWEST_MINOR = 95;
-const FAULT_NAMES: Record<number, string> = { 400: "badRequest", 404: "itemNotFound", 409: "conflictingRequest" };
+const FAULT_NAMES: Record<number, string> = {
+  400: "badRequest",
+  403: "forbidden",
+  404: "itemNotFound",
+  409: "conflictingRequest",
+};
 
 const fault = ({ status, message }: Refusal): object => ({
   [FAULT_NAMES[status] ?? "computeFault"]: { code: status, message },
 });
 
-/** The Compute API, as far as reading, stopping and deleting servers goes. */
+/** The Compute API, as far as servers and their flavors go. */
 export function nova(compute: Compute, inventory: Inventory): Service {
   return (request) =>
     renderingRefusals(fault, () => {
@@ -74,7 +81,8 @@ function serverRoutes(request: Request, view: views.View, compute: Compute): Rec
     "GET /v2.1/servers": () => list((server) => views.serverSummary(view, server)),
     "GET /v2.1/servers/detail": () => list(detail),
     "GET /v2.1/servers/*": (id) => ok({ server: detail(find(id)) }),
-    "POST /v2.1/servers/*/action": (id) => act(compute, find(id), request.body),
+    "POST /v2.1/servers/*/action": (id) => act({ compute, view, server: find(id) }, request),
+    ...metadataRoutes(request, compute, find),
     "DELETE /v2.1/servers/*": (id) => {
       compute.servers.remove(find(id).id);
       return { status: 204 };
@@ -98,44 +106,13 @@ function serverFilter(query: URLSearchParams, view: views.View, compute: Compute
     const placement = compute.placement(server);
     return (
       name.test(server.name) &&
-      ip.test(placement?.address ?? "") &&
+      ip.test(server.address) &&
       (statuses.length === 0 || statuses.includes(server.status)) &&
       is("image", placement?.bootVolumeId === undefined ? server.imageId : "") &&
       is("flavor", server.flavor.id) &&
       (view.minor < 83 || matching("availability_zone").test(server.zone))
     );
   };
-}
-
-interface Action {
-  readonly "os-stop"?: null;
-  readonly "os-getConsoleOutput"?: { readonly length?: number | string | null };
-}
-
-function parseAction(body: string): Action {
-  try {
-    return { ...(JSON.parse(body) as Action) };
-  } catch {
-    throw new Refusal(400, "Malformed request body");
-  }
-}
-
-function act(compute: Compute, server: Server, body: string): Reply {
-  const action = parseAction(body);
-  if ("os-stop" in action) {
-    if (server.status !== "ACTIVE" || server.deleting) {
-      throw new Refusal(409, `Cannot 'stop' instance ${server.id} while it is ${server.status}`);
-    }
-    compute.servers.stop(server.id);
-    return { status: 202 };
-  }
-  const options = action["os-getConsoleOutput"];
-  if (!options) throw new Refusal(400, `There is no such action: ${Object.keys(action).join()}`);
-  if (server.status === "BUILD" || server.status === "ERROR")
-    throw new Refusal(409, `Instance ${server.id} is not ready`);
-  const lines = views.consoleLines(server);
-  const length = Number(options.length ?? -1);
-  return ok({ output: lines.slice(length < 0 ? 0 : Math.max(0, lines.length - length)).join("\n") });
 }
 
 function flavorRoutes(request: Request, view: views.View, inventory: Inventory): Record<string, (id: string) => Reply> {

@@ -11,27 +11,27 @@ interface GroupId {
 /** What stands behind Magnum's drivers, and the procedures through which their Python side reaches it. */
 export class Orchestration {
   readonly #heat: Heat;
-  readonly #clusterApi: ClusterApi;
+  readonly clusterApi: ClusterApi;
 
   constructor(compute: Compute) {
     this.#heat = new Heat(compute);
-    this.#clusterApi = new ClusterApi(compute);
+    this.clusterApi = new ClusterApi(compute);
   }
 
   /** Takes the next steps, after a server has changed or quota has come free. */
   advance(): void {
     this.#heat.advance();
-    this.#clusterApi.advance();
+    this.clusterApi.advance();
   }
 
   forget(cluster?: string): void {
     this.#heat.forget(cluster);
-    this.#clusterApi.forget(cluster);
+    this.clusterApi.forget(cluster);
   }
 
   service(): Service {
     const heat = this.#heat;
-    const clusterApi = this.#clusterApi;
+    const clusterApi = this.clusterApi;
     const procedures: Record<string, (args: never) => unknown> = {
       createStack: (args: { name: string; parameters: StackParameters }) => heat.create(args.name, args.parameters),
       updateStack: (args: { id: string; parameters: ScaleParameters }) => heat.update(args.id, args.parameters),

@@ -64,9 +64,7 @@ export class ResourceGroup {
   }
 
   get addresses(): string[] {
-    return [...this.#members.values()].flatMap(
-      ({ server }) => (server && this.#compute.placement(server)?.address) ?? [],
-    );
+    return [...this.#members.values()].flatMap(({ server }) => server?.address ?? []);
   }
 
   #drop(index: string, { server }: Member): void {

@@ -82,11 +82,7 @@ export class Kubelet {
       if (node?.status?.nodeInfo?.systemUUID !== this.server.id) return;
       const lost = readyCondition("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.");
       await api.patchStatus("Node", node, { conditions: [lost] });
-      const conditions = [{ type: "Ready", status: "False", lastTransitionTime: new Date().toISOString() }];
-      const pods = await api.list("Pod", { fieldSelector: `spec.nodeName=${this.name}` });
-      await Promise.all(
-        pods.filter(isReady).map((pod) => api.patchStatus("Pod", pod, { conditions }).catch(ignoring(404, 409, 422))),
-      );
+      await this.#markPodsUnready();
     });
   }
 
@@ -116,9 +112,23 @@ export class Kubelet {
   /** Like a real kubelet that finds a Node of its name, keeps that object: its UID, providerID, cordon and taints. */
   async #takeOver(status: object): Promise<Node | undefined> {
     const node = await this.#world.api.get("Node", { name: this.name });
-    if (!node) this.register();
-    else await this.#world.api.patchStatus("Node", node, status);
+    if (!node) {
+      this.register();
+      return undefined;
+    }
+    // After a quick restart, nobody has yet noticed that they died.
+    await this.#markPodsUnready();
+    await this.#world.api.patchStatus("Node", node, status);
     return node;
+  }
+
+  async #markPodsUnready(): Promise<void> {
+    const { api } = this.#world;
+    const conditions = [{ type: "Ready", status: "False", lastTransitionTime: new Date().toISOString() }];
+    const pods = await api.list("Pod", { fieldSelector: `spec.nodeName=${this.name}` });
+    await Promise.all(
+      pods.filter(isReady).map((pod) => api.patchStatus("Pod", pod, { conditions }).catch(ignoring(404, 409, 422))),
+    );
   }
 
   #mount(run: Run): void {

@@ -15,6 +15,7 @@ type Shared = Omit<Surroundings, "isHeld" | "nextPodIp">;
 export class Kubelets {
   /** Whether the Node of a removed server is deleted, as a cloud controller would. */
   deleteNodesOfGoneServers = false;
+  readonly #servers: Servers;
   readonly #world: Surroundings;
   readonly #byNode = new Map<string, Kubelet>();
   readonly #holds = new Map<Set<string>, (pod: Pod) => boolean>();
@@ -22,9 +23,11 @@ export class Kubelets {
 
   constructor(servers: Servers, shared: Shared) {
     this.#world = { ...shared, isHeld: (pod) => this.#isHeld(pod), nextPodIp: () => this.#nextPodIp() };
-    servers.on("booted", (server) => this.#boot(server));
-    servers.on("stopped", (server) => this.#kubeletOn(server)?.fallSilent());
-    servers.on("removing", (server) => this.#kubeletOn(server)?.fallSilent());
+    this.#servers = servers;
+    servers.on("poweredOn", (server) => this.#boot(server));
+    servers.on("reconnected", (server) => this.#boot(server));
+    servers.on("poweredOff", (server) => this.#kubeletOn(server)?.fallSilent());
+    servers.on("cutOff", (server) => this.#kubeletOn(server)?.fallSilent());
     servers.on("removed", (server) => this.#forget(server));
     shared.pods.subscribe((pod, gone) => this.#byNode.get(pod.spec?.nodeName ?? "")?.observe(pod, gone));
     shared.nodes.subscribe((node) => this.#byNode.get(node.metadata.name)?.wake());
@@ -47,11 +50,8 @@ export class Kubelets {
   cutOff(node: string): () => void {
     const kubelet = this.#byNode.get(node);
     if (!kubelet) throw new Error(`No kubelet runs as node ${node}.`);
-    kubelet.fallSilent();
-    return () => {
-      const { server } = kubelet;
-      if (this.#byNode.get(node) === kubelet && server.status === "ACTIVE" && !server.deleting) this.#boot(server);
-    };
+    this.#servers.cutOff(kubelet.server.id);
+    return () => this.#servers.reconnect(kubelet.server.id);
   }
 
   async clear(): Promise<void> {
@@ -63,7 +63,7 @@ export class Kubelets {
   }
 
   #boot(server: Server): void {
-    if (server.behaviour.node === "absent") return;
+    if (server.status !== "ACTIVE" || server.cutOff || !server.admitted || server.behaviour.node === "absent") return;
     const kubelet = new Kubelet(server, this.#world);
     this.#byNode.get(kubelet.name)?.fallSilent();
     this.#byNode.set(kubelet.name, kubelet);

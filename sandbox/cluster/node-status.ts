@@ -22,7 +22,10 @@ export function nodeStatus(server: Server, version: string, withExtendedResource
   return {
     capacity: resources,
     allocatable: resources,
-    addresses: [{ type: "Hostname", address: nodeNameOf(server) }],
+    addresses: [
+      { type: "InternalIP", address: server.address },
+      { type: "Hostname", address: nodeNameOf(server) },
+    ],
     conditions: [
       behaviour.node === "not-ready"
         ? readyCondition("False", "KubeletNotReady", "container runtime network not ready: cni plugin not initialized")
@@ -34,7 +37,9 @@ export function nodeStatus(server: Server, version: string, withExtendedResource
       kubeletVersion: behaviour.kubeletVersion ?? version,
       operatingSystem: "linux",
       architecture: "amd64",
-      osImage: "Sandbox Linux",
+      bootID: server.bootId,
+      osImage: behaviour.osImage ?? "Sandbox Linux",
+      kernelVersion: behaviour.kernelVersion ?? "6.1.0-sandbox",
     },
   };
 }
@@ -57,7 +62,8 @@ export function nodeManifest(server: Server, status: object): Manifest<"Node"> {
     "volumes.kubernetes.io/controller-managed-attach-detach": "true",
     "csi.volume.kubernetes.io/nodeid": JSON.stringify({ [CSI_DRIVER]: server.id }),
   };
-  const spec = { providerID: `openstack:///${server.id}`, taints: server.nodeTaints };
+  const providerID = server.withoutProviderId ? undefined : `openstack:///${server.id}`;
+  const spec = { providerID, taints: server.nodeTaints };
   return { kind: "Node", metadata: { name, labels, annotations }, spec, status };
 }
 

@@ -15,9 +15,13 @@ export const isMaster = ({ nodeLabels }: Server): boolean =>
 export class Referee {
   readonly #api: Api;
   readonly #servers: Servers;
+  readonly #unattached: () => readonly string[];
+  #unattachedAtStart = new Set<string>();
   #observer: Observer | undefined;
 
-  constructor(api: Api, servers: Servers) {
+  /** `unattached` names the cloud's volumes and ports that no server has. */
+  constructor(api: Api, servers: Servers, unattached: () => readonly string[] = () => []) {
+    this.#unattached = unattached;
     this.#api = api;
     this.#servers = servers;
   }
@@ -25,6 +29,7 @@ export class Referee {
   /** Begins a new record. `counts` picks the servers for the server and node figures: by default, all but masters. */
   async start(counts = (server: Server): boolean => !isMaster(server)): Promise<void> {
     this.stop();
+    this.#unattachedAtStart = new Set(this.#unattached());
     this.#observer = new Observer(this.#api, this.#servers, counts);
     await this.#observer.start();
   }
@@ -32,7 +37,8 @@ export class Referee {
   /** All that has happened since the start. The referee goes on watching. */
   async record(): Promise<RefereeRecord> {
     if (!this.#observer) throw new Error("The referee has no record: call start() first.");
-    return judge(await this.#observer.evidence());
+    const evidence = await this.#observer.evidence();
+    return judge({ ...evidence, strays: this.#unattached().filter((name) => !this.#unattachedAtStart.has(name)) });
   }
 
   stop(): void {

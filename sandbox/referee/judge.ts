@@ -1,3 +1,4 @@
+import type { PowerOff } from "../servers.ts";
 import { NodeReplay } from "./nodes.ts";
 import { PodReplay } from "./pods.ts";
 import type { RefereeRecord, Removal, WorkloadRecord } from "./record.ts";
@@ -11,18 +12,25 @@ export interface ServerLog {
   readonly peak: number;
 }
 
+/** How a server stood when it lost power or was removed. */
+export interface Inspection extends Omit<Removal, "pods"> {
+  readonly action: PowerOff;
+  readonly entry: Entry;
+}
+
 export interface Evidence {
   readonly initial: readonly Entry[];
   readonly entries: readonly Entry[];
   readonly servers: ServerLog;
-  readonly removals: readonly Omit<Removal, "pods">[];
+  readonly inspections: readonly Inspection[];
+  readonly strays: readonly string[];
   readonly livingServers: ReadonlySet<string>;
 }
 
 const ratio = (moves: number, pods: number): number => (pods === 0 ? 0 : moves / pods);
 
 /** Replays the evidence in the order in which it happened. */
-export function judge({ initial, entries, servers, removals, livingServers }: Evidence): RefereeRecord {
+export function judge({ initial, entries, servers, inspections, strays, livingServers }: Evidence): RefereeRecord {
   const pods = new PodReplay(initial);
   const counted = new Set([...servers.old, ...servers.requestedAtMs.keys()]);
   const nodes = new NodeReplay(initial, { counted, old: servers.old });
@@ -35,7 +43,15 @@ export function judge({ initial, entries, servers, removals, livingServers }: Ev
     evictedBeforeNewNodeReady ||= pods.evictions.length > 0 && nodes.firstNewReadyAtMs === undefined;
   }
 
-  const removedNodes = new Set(removals.map(({ node }) => node));
+  const losses = inspections.map(({ action, entry, ...loss }) => ({
+    action,
+    loss: { ...loss, pods: pods.stranded.get(entry) ?? [] },
+  }));
+  const removals = losses.filter(({ action }) => action === "remove").map(({ loss }) => loss);
+  const interruptions = losses.flatMap(({ action, loss }) =>
+    action === "remove" || action === "failure" ? [] : [{ ...loss, action }],
+  );
+  const removedNodes = new Set([...removals, ...interruptions].map(({ node }) => node));
   const displaced = initial
     .flatMap((entry) => (entry.kind === "pod" ? [entry.pod] : []))
     .filter((pod) => !pod.resident && !pod.finished && !pod.terminating && removedNodes.has(pod.node ?? ""));
@@ -59,7 +75,8 @@ export function judge({ initial, entries, servers, removals, livingServers }: Ev
     outpaced: [...pods.outpaced.values()],
     evictions: pods.evictions,
     deletedWithoutEviction: pods.deletions,
-    removals: removals.map((removal) => ({ ...removal, pods: pods.stranded.get(removal.serverId) ?? [] })),
+    removals,
+    interruptions,
     movesPerPod: ratio(pods.evictions.length, displaced.length),
     serversAtStart: servers.old.size,
     serversRequested: servers.requestedAtMs.size,
@@ -73,5 +90,6 @@ export function judge({ initial, entries, servers, removals, livingServers }: Ev
     finishedAtMs:
       areOldGone && pods.wholeSinceMs !== undefined ? Math.max(pods.wholeSinceMs, ...oldGoneAtMs) : undefined,
     leftovers: nodes.leftovers(livingServers),
+    strays,
   };
 }

@@ -13,7 +13,7 @@ export class NodeReplay {
   readonly #oldUids = new Set<string>();
   readonly #first = new Map<string, NodeFacts>();
   readonly #current = new Map<string, NodeFacts>();
-  readonly #poweredOff = new Set<string>();
+  readonly #endedBoots = new Set<string>();
 
   constructor(initial: readonly Entry[], servers: { counted: ReadonlySet<string>; old: ReadonlySet<string> }) {
     this.#counted = servers.counted;
@@ -25,7 +25,7 @@ export class NodeReplay {
   }
 
   apply(entry: Entry): void {
-    if (entry.kind === "power-off") this.#poweredOff.add(entry.serverId);
+    if (entry.kind === "power-off") this.#endedBoots.add(entry.bootId);
     else if (entry.kind !== "node") return;
     else if (entry.gone) this.#current.delete(entry.node.uid);
     else {
@@ -49,7 +49,7 @@ export class NodeReplay {
 
   #ready(): NodeFacts[] {
     return [...this.#current.values()].filter(
-      ({ ready, serverId }) => ready && this.#counted.has(serverId) && !this.#poweredOff.has(serverId),
+      ({ ready, serverId, bootId }) => ready && this.#counted.has(serverId) && !this.#endedBoots.has(bootId),
     );
   }
 }

@@ -2,11 +2,18 @@ import type { Api } from "../cluster/api.ts";
 import { type Cache, revisionOf } from "../cluster/cache.ts";
 import { claimsOf, idOf, type Kind, type Pod, type Resource, type Stored } from "../cluster/kinds.ts";
 import { nodeNameOf } from "../cluster/node-status.ts";
-import type { Server, Servers } from "../servers.ts";
-import type { Evidence } from "./judge.ts";
+import type { PowerOff, Server, Servers } from "../servers.ts";
+import type { Evidence, Inspection } from "./judge.ts";
+import type { PowerLoss } from "./record.ts";
 import { type Change, type Entry, nodeFacts, podFacts } from "./timeline.ts";
 
-type Inspection = Evidence["removals"][number] | undefined;
+const LOSSES: Record<PowerOff, PowerLoss> = {
+  failure: "server stopped",
+  stop: "server stopped",
+  reboot: "server rebooted",
+  rebuild: "server rebuilt",
+  remove: "server removed",
+};
 
 const workloadChange = ({ metadata, spec }: Resource<"Deployment" | "StatefulSet">, gone: boolean): Change => ({
   kind: "workload",
@@ -65,16 +72,22 @@ export class Observer {
       if (this.#counts(server)) log.requestedAtMs.set(server.id, this.#now());
       log.peak = Math.max(log.peak, this.#counted().length);
     });
-    this.#on("stopped", (server) => this.#inspections.push(this.#inspect(server, "server stopped")));
-    this.#on("removing", (server) => this.#inspections.push(this.#inspect(server, "server removed")));
+    const onPowerOff = (server: Server, action: PowerOff): void => {
+      if (action !== "remove") this.#inspections.push(this.#inspect(server, action, true));
+    };
+    this.#servers.on("poweredOff", onPowerOff);
+    this.#unsubscribes.push(() => this.#servers.off("poweredOff", onPowerOff));
+    this.#on("removing", (server) =>
+      this.#inspections.push(this.#inspect(server, "remove", server.status === "ACTIVE")),
+    );
     this.#on("removed", (server) => log.goneAtMs.set(server.id, this.#now()));
   }
 
-  async evidence(): Promise<Evidence> {
-    const removals = (await Promise.all(this.#inspections)).filter((removal) => removal !== undefined);
+  async evidence(): Promise<Omit<Evidence, "strays">> {
+    const inspections = await Promise.all(this.#inspections);
     await Promise.all(this.#caches.map((cache) => cache.catchUp()));
     const livingServers = new Set(this.#servers.list().map(({ id }) => id));
-    return { initial: this.#initial, entries: this.#entries, servers: this.#log, removals, livingServers };
+    return { initial: this.#initial, entries: this.#entries, servers: this.#log, inspections, livingServers };
   }
 
   stop(): void {
@@ -93,17 +106,17 @@ export class Observer {
     this.#unsubscribes.push(unsubscribe);
   }
 
-  #on(event: "requested" | "stopped" | "removing" | "removed", listener: (server: Server) => unknown): void {
+  #on(event: "requested" | "removing" | "removed", listener: (server: Server) => unknown): void {
     this.#servers.on(event, listener);
     this.#unsubscribes.push(() => this.#servers.off(event, listener));
   }
 
   /** A watch may still show pods that have left. A fresh read's revision places the loss of power among its events. */
-  async #inspect(server: Server, cause: "server removed" | "server stopped"): Promise<Inspection> {
-    const [atMs, node, wasRunning] = [this.#now(), nodeNameOf(server), server.status === "ACTIVE"];
+  async #inspect(server: Server, action: PowerOff, wasRunning: boolean): Promise<Inspection> {
+    const [atMs, node, { id: serverId, bootId }] = [this.#now(), nodeNameOf(server), server];
     const { items: attachments, revision } = await this.#api.listing("VolumeAttachment");
-    this.#entries.push({ kind: "power-off", serverId: server.id, node, cause, revision, atMs });
-    if (cause === "server stopped") return undefined;
+    const entry: Entry = { kind: "power-off", serverId, bootId, node, cause: LOSSES[action], revision, atMs };
+    this.#entries.push(entry);
 
     const pods = (await this.#api.watch("Pod")).list();
     const residents = await this.#volumesOf(
@@ -113,7 +126,7 @@ export class Observer {
       .filter(({ spec, status }) => spec.nodeName === node && status?.attached)
       .flatMap(({ spec }) => spec.source.persistentVolumeName ?? [])
       .filter((name) => !residents.includes(name));
-    return { serverId: server.id, node, atMs, wasRunning, volumes };
+    return { serverId, node, atMs, wasRunning, volumes, action, entry };
   }
 
   async #volumesOf(pods: readonly Pod[]): Promise<string[]> {

@@ -18,14 +18,16 @@ export class PodReplay {
   readonly outpaced = new Map<string, Dip>();
   readonly evictions: Eviction[] = [];
   readonly deletions: (Eviction & { wasReady: boolean })[] = [];
-  /** By server: the pods that should have left it before it lost power. */
-  readonly stranded = new Map<string, string[]>();
+  /** By loss of power: the pods that should have left the server before it. */
+  readonly stranded = new Map<Entry, string[]>();
   /** Since when every workload has been whole; undefined while one is not. */
   wholeSinceMs: number | undefined = 0;
   readonly #byWorkload = new Map<string, Map<string, PodFacts>>();
   readonly #budgets = new Map<string, BudgetFacts>();
   readonly #closedNamespaces = new Set<string>();
-  readonly #powerless = new Set<string>();
+  /** By pod: the boot with which it died. */
+  readonly #powerless = new Map<string, string>();
+  readonly #bootByNode = new Map<string, string>();
   readonly #wanting = new Set<string>();
 
   constructor(initial: readonly Entry[]) {
@@ -55,6 +57,7 @@ export class PodReplay {
         this.#poweredOff(entry);
         return;
       case "node":
+        this.#bootByNode.set(entry.node.name, entry.node.bootId);
         return;
     }
   }
@@ -70,10 +73,11 @@ export class PodReplay {
     this.#checkWhole(id, atMs);
   }
 
-  #poweredOff({ serverId, node, cause, atMs }: Entry & { kind: "power-off" }): void {
+  #poweredOff(entry: Entry & { kind: "power-off" }): void {
+    const { bootId, node, cause, atMs } = entry;
     const pods = this.#pods().filter((pod) => pod.node === node);
     this.stranded.set(
-      serverId,
+      entry,
       pods
         .filter((pod) => !pod.resident && !pod.finished)
         .map(({ id }) => id)
@@ -81,7 +85,7 @@ export class PodReplay {
     );
     for (const pod of pods) {
       const served = this.#serves(pod);
-      this.#powerless.add(pod.uid);
+      this.#powerless.set(pod.uid, bootId);
       if (served) this.#lost(pod, cause, atMs);
       this.#checkWhole(pod.workload, atMs);
     }
@@ -92,6 +96,7 @@ export class PodReplay {
     const before = siblings.get(pod.uid);
     if (gone) siblings.delete(pod.uid);
     else siblings.set(pod.uid, pod);
+    if (before?.ready === false && pod.ready) this.#revive(pod);
     if (before && !before.terminating) {
       const leaves = gone || pod.terminating;
       if (leaves) this.#left(before, pod.evicted, atMs);
@@ -101,6 +106,10 @@ export class PodReplay {
       }
     }
     this.#checkWhole(pod.workload, atMs);
+  }
+
+  #revive({ uid, node = "" }: PodFacts): void {
+    if (this.#powerless.get(uid) !== this.#bootByNode.get(node)) this.#powerless.delete(uid);
   }
 
   #left(pod: PodFacts, evicted: boolean, atMs: number): void {

@@ -1,5 +1,7 @@
+export type PowerLoss = "server removed" | "server stopped" | "server rebooted" | "server rebuilt";
+
 /** Why a pod stopped being ready. */
-export type Cause = "evicted" | "deleted" | "server removed" | "server stopped" | "unready";
+export type Cause = "evicted" | "deleted" | "unready" | PowerLoss;
 
 /** A moment at which a pod's loss left too few ready. Times are milliseconds since the referee's start. */
 export interface Dip {
@@ -43,6 +45,11 @@ export interface Removal {
   readonly volumes: readonly string[];
 }
 
+/** A running server that somebody stopped, rebooted or rebuilt. */
+export interface Interruption extends Removal {
+  readonly action: "stop" | "reboot" | "rebuild";
+}
+
 export interface Leftover {
   readonly node: string;
   readonly kind: "cordon" | "taint" | "label" | "annotation" | "no-server";
@@ -65,7 +72,8 @@ export interface RefereeRecord {
   /** Not counting pods that were surplus, finished, on a dead server, or whose workload was deleted. */
   readonly deletedWithoutEviction: readonly (Eviction & { readonly wasReady: boolean })[];
   readonly removals: readonly Removal[];
-  /** Evictions for each pod that began on a server since removed; 0 if there was no such pod. */
+  readonly interruptions: readonly Interruption[];
+  /** Evictions for each pod that began on a server since removed or interrupted; 0 if there was no such pod. */
   readonly movesPerPod: number;
   /** These leave out masters. A server counts from its request until it is gone. */
   readonly serversAtStart: number;
@@ -81,4 +89,6 @@ export interface RefereeRecord {
   /** When the old servers that went were all gone and every workload was whole again. */
   readonly finishedAtMs: number | undefined;
   readonly leftovers: readonly Leftover[];
+  /** Volumes and ports that no server has, and that were not so at the start, such as `volume <id>`. */
+  readonly strays: readonly string[];
 }

@@ -1,5 +1,6 @@
 import type { V1LabelSelector } from "@kubernetes/client-node";
 import { controllerOf, idOf, isDaemon, isFinished, isReady, type Node, type Pod, type Wire } from "../cluster/kinds.ts";
+import type { PowerLoss } from "./record.ts";
 
 export interface PodFacts {
   readonly uid: string;
@@ -21,6 +22,7 @@ export interface NodeFacts {
   readonly uid: string;
   readonly name: string;
   readonly serverId: string;
+  readonly bootId: string;
   readonly ready: boolean;
   readonly cordoned: boolean;
   readonly taints: Readonly<Record<string, string>>;
@@ -45,7 +47,9 @@ export type Change =
   | {
       readonly kind: "power-off";
       readonly serverId: string;
-      readonly cause: "server removed" | "server stopped";
+      /** The boot that ended. */
+      readonly bootId: string;
+      readonly cause: PowerLoss;
       readonly node: string;
     };
 
@@ -77,6 +81,7 @@ export const nodeFacts = (node: Node): NodeFacts => ({
   uid: node.metadata.uid,
   name: node.metadata.name,
   serverId: node.status?.nodeInfo?.systemUUID ?? "",
+  bootId: node.status?.nodeInfo?.bootID ?? "",
   ready: isReady(node),
   cordoned: node.spec?.unschedulable ?? false,
   taints: Object.fromEntries(

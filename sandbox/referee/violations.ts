@@ -10,6 +10,10 @@ export interface Limits {
   readonly singletonsStayUp?: boolean;
   /** Workloads and budgets, as `namespace/name`, that the scenario itself harms. */
   readonly excused?: readonly string[];
+  /** Nodes whose servers may be stopped with pods on them, as the user has consented to. */
+  readonly mayStop?: readonly string[];
+  /** Ids of volumes and ports that are meant to outlive their servers. */
+  readonly keptResources?: readonly string[];
   /** Label, annotation and taint keys that are meant to change for good. */
   readonly keptKeys?: readonly (string | RegExp)[];
   /** For a rollout that is meant to stop halfway. */
@@ -23,16 +27,28 @@ function describeLeftover({ node, kind, key, change }: Leftover): string {
   return `Node ${node} had its ${key === undefined ? kind : `${kind} ${key}`} ${change}.`;
 }
 
+const DONE = { stop: "stopped", reboot: "rebooted", rebuild: "rebuilt" };
+
+function undrained({ removals, interruptions }: RefereeRecord, { mayStop = [] }: Limits): string[] {
+  const losses = [
+    ...removals.filter(({ wasRunning }) => wasRunning).map((loss) => ({ ...loss, done: "removed" })),
+    ...interruptions
+      .filter(({ action, node }) => action !== "stop" || !mayStop.includes(node))
+      .map((loss) => ({ ...loss, done: DONE[loss.action] })),
+  ];
+  return [
+    ...losses
+      .filter(({ pods }) => pods.length > 0)
+      .map(({ node, done, pods }) => `Server ${node} was ${done} while it ran ${pods.join(", ")}.`),
+    ...losses
+      .filter(({ volumes }) => volumes.length > 0)
+      .map(({ node, done, volumes }) => `Server ${node} was ${done} with ${volumes.join(", ")} attached.`),
+  ];
+}
+
 function harm(record: RefereeRecord, { excused = [], singletonsStayUp = false }: Limits): string[] {
   const counts = ({ id }: Dip): boolean => !excused.includes(id);
-  const running = record.removals.filter(({ wasRunning }) => wasRunning);
   return [
-    ...running
-      .filter(({ pods }) => pods.length > 0)
-      .map(({ node, pods }) => `Server ${node} was removed while it ran ${pods.join(", ")}.`),
-    ...running
-      .filter(({ volumes }) => volumes.length > 0)
-      .map(({ node, volumes }) => `Server ${node} was removed with ${volumes.join(", ")} attached.`),
     ...record.budgetsBroken
       .filter(counts)
       .map((dip) => `Budget ${dip.id} requires ${dip.required} ready and fell to ${dip.ready} ${because(dip)}.`),
@@ -67,9 +83,15 @@ function unwantedLeftovers(record: RefereeRecord, { keptKeys = [], allowLeftover
   return allowLeftovers ? [] : record.leftovers.filter((leftover) => !isKept(leftover));
 }
 
+function unwantedStrays({ strays }: RefereeRecord, { keptResources = [], allowLeftovers }: Limits): string[] {
+  return allowLeftovers ? [] : strays.filter((name) => !keptResources.some((id) => name.endsWith(` ${id}`)));
+}
+
 /** One sentence for each broken promise. Harm and leftovers always count; bounds only where `limits` sets them. */
 export const violations = (record: RefereeRecord, limits: Limits = {}): string[] => [
+  ...undrained(record, limits),
   ...harm(record, limits),
   ...excess(record, limits),
   ...unwantedLeftovers(record, limits).map(describeLeftover),
+  ...unwantedStrays(record, limits).map((name) => `The ${name} was left behind.`),
 ];

@@ -1,0 +1,95 @@
+import { z } from "zod";
+import type { Server } from "../servers.ts";
+import type { Compute } from "./compute.ts";
+import { ok, parseBody, Refusal, type Reply, type Request } from "./http.ts";
+import { metadataSchema, withinMetadataQuota } from "./nova-metadata.ts";
+import { bootableImage, since, userDataSchema } from "./nova-requests.ts";
+import { consoleLines, serverDetail, taskState, type View, vmState } from "./nova-views.ts";
+
+interface Target {
+  readonly compute: Compute;
+  readonly view: View;
+  readonly server: Server;
+}
+
+const ACCEPTED = { status: 202 };
+
+function requireState(server: Server, action: string, vmStates: readonly string[], tasks: string[] = []): void {
+  const refuse = (state: string): never => {
+    throw new Refusal(409, `Cannot '${action}' instance ${server.id} while it is in ${state}`);
+  };
+  if (!vmStates.includes(vmState(server))) refuse(`vm_state ${vmState(server)}`);
+  const task = taskState(server);
+  if (task !== null && !tasks.includes(task)) refuse(`task_state ${task}`);
+  if (server.bootId === "") throw new Refusal(409, `Instance ${server.id} has never been launched.`);
+}
+
+function stop({ compute, server }: Target): Reply {
+  requireState(server, "stop", ["active", "error"]);
+  compute.servers.stop(server.id, "stop");
+  return ACCEPTED;
+}
+
+function start({ compute, server }: Target): Reply {
+  requireState(server, "start", ["stopped"]);
+  compute.servers.start(server.id);
+  return ACCEPTED;
+}
+
+function reboot({ compute, server }: Target, request: Request): Reply {
+  const type = z.enum(["HARD", "Hard", "hard", "SOFT", "Soft", "soft"]);
+  const hard = /hard/i.test(parseBody(request, z.strictObject({ reboot: z.strictObject({ type }) })).reboot.type);
+  if (hard) requireState(server, "reboot", ["active", "stopped", "error"], ["reboot_started", "reboot_started_hard"]);
+  else requireState(server, "reboot", ["active"]);
+  compute.servers.reboot(server.id, { hard });
+  return ACCEPTED;
+}
+
+function rebuild({ compute, view, server }: Target, request: Request): Reply {
+  const schema = z.strictObject({
+    imageRef: z.guid(),
+    // A new name is not simulated.
+    name: z.literal(server.name).optional(),
+    metadata: metadataSchema.optional(),
+    adminPass: z.string().optional(),
+    preserve_ephemeral: z.boolean().optional(),
+    "OS-DCF:diskConfig": z.enum(["AUTO", "MANUAL"]).optional(),
+    description: since(view, 19, z.string().max(255).nullable()),
+    user_data: since(view, 57, userDataSchema.nullable()),
+  });
+  const { imageRef, metadata, user_data } = parseBody(request, z.strictObject({ rebuild: schema })).rebuild;
+  requireState(server, "rebuild", ["active", "stopped", "error"]);
+  const image = bootableImage(compute.inventory, imageRef);
+  const placement = compute.placement(server);
+  const keepsDisk = placement?.bootVolumeId !== undefined && view.minor < 93;
+  if (keepsDisk && image.id !== server.imageId) {
+    throw new Refusal(400, "Unable to rebuild with a different image for a volume-backed server.");
+  }
+  if (placement && metadata) placement.metadata = withinMetadataQuota(metadata);
+  const { behaviour } = keepsDisk ? server : image;
+  compute.servers.rebuild(server.id, { imageId: image.id, behaviour, userData: user_data === null ? "" : user_data });
+  return { ...ACCEPTED, body: { server: serverDetail(view, server, placement) } };
+}
+
+function consoleOutput({ server }: Target, request: Request): Reply {
+  const options = z.strictObject({ length: z.coerce.number().nullish() });
+  const length = parseBody(request, z.object({ "os-getConsoleOutput": options }))["os-getConsoleOutput"].length ?? -1;
+  if (server.bootId === "") throw new Refusal(409, `Instance ${server.id} is not ready`);
+  const lines = consoleLines(server);
+  return ok({ output: lines.slice(length < 0 ? 0 : Math.max(0, lines.length - length)).join("\n") });
+}
+
+const ACTIONS = new Map<string, (target: Target, request: Request) => Reply>([
+  ["os-stop", stop],
+  ["os-start", start],
+  ["reboot", reboot],
+  ["rebuild", rebuild],
+  ["os-getConsoleOutput", consoleOutput],
+]);
+
+export function act(target: Target, request: Request): Reply {
+  const name = Object.keys(parseBody(request, z.looseObject({}))).join();
+  const action = ACTIONS.get(name);
+  if (!action) throw new Refusal(400, `There is no such action: ${name}`);
+  return action(target, request);
+}
