@@ -9,7 +9,7 @@ import { unlessDone } from "./stamp.js";
 const SUPPORTED = { lowest: [3, 10], limit: [3, 14], text: "Python 3.10 to 3.13" };
 const NAMES = ["python3", "python3.13", "python3.12", "python3.11", "python3.10"];
 
-/** Installs Keystone, Magnum and the openstack command in a virtual environment at .tools/openstack. */
+/** Installs Keystone, Magnum, Heat and the openstack command in a virtual environment at .tools/openstack. */
 export async function installOpenStack(machine) {
   const { layout, env } = machine;
   const requirements = join(layout.root, "sandbox/cloud/python/requirements.txt");
@@ -22,7 +22,7 @@ export async function installOpenStack(machine) {
     // Not "venv --clear", which would follow a link here and empty someone else's folder.
     rmSync(venv, { recursive: true, force: true });
     run(interpreter, ["-m", "venv", venv], { env });
-    say("installing Keystone and Magnum from PyPI, which takes a minute or two");
+    say("installing Keystone, Magnum and Heat from PyPI, which takes a minute or two");
     // The file pins every dependency, so there is nothing to resolve.
     run(python, ["-m", "pip", "install", "--disable-pip-version-check", "--no-deps", "-r", requirements], { env });
     link(join(venv, "bin/openstack"), command);
