@@ -3,7 +3,7 @@ import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { ConfigError, type ConfigFault } from "../rollout/errors.ts";
-import type { EtcdSpec } from "../rollout/spec/control-plane.ts";
+import { CA_IS_MISSING, type EtcdSpec, isPlain } from "../rollout/spec/control-plane.ts";
 
 /** As PEM text. */
 export type Credentials = Pick<EtcdSpec, "ca" | "cert" | "key">;
@@ -41,6 +41,8 @@ export function loadCredentials(spec: EtcdSpec, cwd: string): Credentials {
     }
   }
 
+  // The system's authorities must not stand in for it.
+  if (spec.ca === undefined && !spec.endpoints.some(isPlain)) blame("ca", CA_IS_MISSING);
   parsed("ca", "certificate", (text) => new X509Certificate(text));
   const cert = parsed("cert", "certificate", (text) => new X509Certificate(text));
   const key = parsed<KeyObject>("key", "unencrypted private key", createPrivateKey);

@@ -23,6 +23,8 @@ const endpoint = z.custom<string>().transform((text, context) => {
   return z.NEVER;
 });
 
+export const CA_IS_MISSING = "is missing. Give the certificate of etcd's own CA, as a path or as text.";
+
 export const isPlain = (url: string): boolean => url.startsWith("http://");
 
 const etcd = section({
@@ -37,10 +39,12 @@ const etcd = section({
   key: pem.optional(),
 }).superRefine(({ endpoints, ca, cert, key }, context) => {
   const plain = endpoints.some(isPlain);
+  // An empty section is right for a pool that the agent runs. For any other, the first reading refuses it.
+  const needsCa = !plain && (endpoints.length > 0 || cert !== undefined);
   const rules = [
     [plain && !endpoints.every(isPlain), "endpoints", "mix http and https. Use one of them."],
     [plain && (ca ?? cert ?? key) !== undefined, "endpoints", "use http, so ca, cert and key would go unused."],
-    [!plain && ca === undefined, "ca", "is missing. Give the certificate of etcd's own CA, as a path or as text."],
+    [needsCa && ca === undefined, "ca", CA_IS_MISSING],
     [cert !== undefined && key === undefined, "key", "is missing. Give the key of cert."],
     [key !== undefined && cert === undefined, "cert", "is missing. Give the certificate of key."],
   ] as const;

@@ -1,0 +1,150 @@
+import assert from "node:assert/strict";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { openEtcd } from "../../etcd/index.ts";
+import { controlPlaneSchema } from "../../rollout/spec/control-plane.ts";
+import { createAuthority } from "../../sandbox/cluster/certificate.ts";
+import { startEtcd } from "../../sandbox/etcd/index.ts";
+import { Servers } from "../../sandbox/servers.ts";
+import { until } from "../../sandbox/until.ts";
+
+describe("the etcd port, on real members", function () {
+  this.timeout(120_000);
+  const servers = new Servers();
+  const closing = new AbortController();
+  const port = openEtcd({ cwd: tmpdir(), signal: closing.signal });
+  let dir, etcd, spec;
+
+  const specOf = (changes = {}) => controlPlaneSchema.parse({ etcd: { ...etcd.access, ...changes } }).etcd;
+  const nodes = () => servers.list().map(({ address }) => ({ addresses: [address] }));
+  const serverOf = (name) => servers.list().find((server) => server.name === name);
+  const troubles = ({ members = [] }) => Object.fromEntries(members.map(({ name, trouble }) => [name, trouble]));
+  const readUntil = (what, isReached) =>
+    until(what, async () => [await port.read(spec, nodes())].find(({ members }) => members && isReached(members)));
+  const healthy = (count) =>
+    readUntil(
+      `${count} healthy members`,
+      (members) => members.length === count && members.every((one) => !one.trouble),
+    );
+
+  async function boot(name, imageId = "good") {
+    const server = servers.create({ name, imageId, behaviour: {} }, 0);
+    await until(`${name} to boot`, () => server.status === "ACTIVE");
+    return server;
+  }
+
+  /** As the engine does, for as long as etcd refuses for now. */
+  const remove = (id) =>
+    until("the removal", () =>
+      port.remove(spec, nodes(), id).then(
+        () => true,
+        (error) => assert.ok(error.transient, error),
+      ),
+    );
+
+  before(async () => {
+    dir = mkdtempSync(join(tmpdir(), "etcd-port-"));
+    await Promise.all(["a", "b", "c"].map((name) => boot(name)));
+    etcd = await startEtcd({ dir, servers, hostsMember: ({ name }) => name.length === 1 });
+    spec = specOf();
+  });
+  after(async () => {
+    closing.abort();
+    await etcd?.stop();
+    rmSync(dir, { recursive: true, force: true });
+  });
+
+  it("reads every member, with its exact id, its host and who leads", async () => {
+    const { members } = await healthy(3);
+    for (const { ID, name } of await etcd.client.members(etcd.running())) {
+      const { id, hosts, learner } = members.find((member) => member.name === name);
+      assert.deepEqual([BigInt(`0x${id}`), hosts, learner], [BigInt(ID), [serverOf(name).address], false]);
+    }
+    assert.equal(members.filter(({ leader }) => leader).length, 1);
+  });
+
+  it("finds the others from one endpoint, with credentials given as text", async () => {
+    const [ca, cert, key] = ["ca", "cert", "key"].map((name) => readFileSync(etcd.access[name], "utf8"));
+    const endpoints = [`https://${serverOf("b").address}:${etcd.access.port}`];
+    const reading = await port.read(specOf({ endpoints, ca, cert, key }), []);
+    assert.deepEqual(troubles(reading), { a: undefined, b: undefined, c: undefined });
+  });
+
+  it("says which side turns the other's certificate down", async () => {
+    const stranger = createAuthority("stranger");
+    assert.match((await port.read(specOf({ ca: stranger.cert }), nodes())).trouble, /ca does not vouch for/);
+    assert.match((await port.read(specOf(stranger.issue("client")), nodes())).trouble, /turns the client certificate/);
+  });
+
+  it("shows an alarm on every member, since it stops all writes", async () => {
+    const [{ ID: memberID }] = await etcd.client.members(etcd.running());
+    const alarm = (action) =>
+      etcd.client.call(etcd.running(), "maintenance/alarm", { action, memberID, alarm: "NOSPACE" });
+    await alarm("ACTIVATE");
+    await readUntil("the alarm", (members) => members.every(({ trouble }) => trouble === "reports the alarm NOSPACE"));
+    await alarm("DEACTIVATE");
+    await healthy(3);
+  });
+
+  it("refuses nodes of two clusters, and later takes a stranger for no member", async () => {
+    const stray = await boot("stray");
+    const other = await startEtcd({ dir, servers, hostsMember: (server) => server === stray, like: etcd });
+    try {
+      assert.match((await port.read(specOf(), nodes())).trouble, /members of different etcd clusters answer/);
+      assert.deepEqual(troubles(await port.read(spec, nodes())), { a: undefined, b: undefined, c: undefined });
+    } finally {
+      await other.stop();
+      servers.remove(stray.id, 0);
+    }
+  });
+
+  it("shows a member that was added and never started, and a learner, and removes them", async () => {
+    await etcd.watch();
+    etcd.brokenImages.add("bad");
+    const bad = await boot("x", "bad");
+    const { members } = await readUntil("a fourth member", (list) => list.length === 4);
+    const { id, hosts, trouble } = members.find(({ name }) => name === "");
+    assert.deepEqual([hosts, trouble], [[bad.address], "has been added and has not started"]);
+    await remove(id);
+    await remove(id);
+
+    const learner = { peerURLs: [`https://${bad.address}:${etcd.access.port}`], isLearner: true };
+    await until("a learner", () => etcd.client.call(etcd.running(), "cluster/member/add", learner));
+    const learning = await readUntil("the learner", (list) => list.some((member) => member.learner));
+    await remove(learning.members.find((member) => member.learner).id);
+    servers.remove(bad.id, 0);
+    await healthy(3);
+  });
+
+  it("removes the leader once another has taken over", async () => {
+    await boot("d");
+    const leader = (await healthy(4)).members.find((member) => member.leader);
+    await remove(leader.id);
+    const { members } = await port.read(spec, nodes());
+    assert.deepEqual([members.length, members.filter((member) => member.leader).length], [3, 1]);
+    servers.remove(serverOf(leader.name).id, 0);
+    const { losses, lists, writes } = await etcd.record();
+    assert.deepEqual([losses, lists.at(-1)], [[], members.map(({ name }) => name).sort()]);
+    assert.ok(writes > 0);
+  });
+
+  it("shows a lost quorum, as the sandbox's watcher does, and removes nobody then", async () => {
+    const [first, second, last] = (await healthy(3)).members;
+    servers.stop(serverOf(first.name).id);
+    const reading = await readUntil("one member down", (list) => list.filter(({ trouble }) => trouble).length === 1);
+    assert.match(troubles(reading)[first.name], /does not answer \(ECONNREFUSED\)/);
+    assert.deepEqual((await etcd.record()).losses, []);
+
+    servers.stop(serverOf(second.name).id);
+    await readUntil("no leader", (members) => troubles({ members })[last.name] === "has no leader");
+    await assert.rejects(port.remove(spec, nodes(), first.id), {
+      transient: true,
+      message: /no other member is healthy/,
+    });
+    assert.ok((await etcd.record()).losses.includes("Only 1 of etcd's 3 members ran."));
+
+    for (const { name } of [first, second]) servers.start(serverOf(name).id);
+    await healthy(3);
+  });
+});
