@@ -1,6 +1,7 @@
 /** The command line. Each command is loaded only when it runs, so that `--help` and `pause` start quickly. */
 import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "@commander-js/extra-typings";
+import { addAgentCommand } from "./commands/agent-options.ts";
 import type { Context } from "./context.ts";
 import { explain } from "./errors.ts";
 import { EXIT, type ExitCode, InputError } from "./exit.ts";
@@ -24,7 +25,7 @@ const spec = () => new Option("--spec <file>", 'read the config from YAML or JSO
 const owner = () =>
   new Option("--owner <name>", 'who owns the pools of a spec (default: "default")').conflicts("stack");
 const cluster = () =>
-  new Option("--cluster <name>", "only name the Magnum cluster, and take the rest from the environment").conflicts([
+  new Option("--cluster <name>", "only name the cluster, and take the rest from the environment").conflicts([
     "stack",
     "spec",
     "configFile",
@@ -33,7 +34,7 @@ const cluster = () =>
 function buildProgram(context: Context, done: (code: ExitCode) => void): Command {
   const { version } = createRequire(import.meta.url)("pulumi-node-rollout/package.json") as { version: string };
   const program = new Command("node-rollout")
-    .description("Plan, run and steer blue/green rollouts of Magnum node pools.")
+    .description("Plan, run and steer blue/green rollouts of Kubernetes node pools on OpenStack.")
     .version(version)
     .addHelpText("after", EXIT_CODES)
     .configureOutput({
@@ -69,6 +70,13 @@ function buildProgram(context: Context, done: (code: ExitCode) => void): Command
       done(await (await import("./commands/destroy.ts")).destroy(pools, options, context)),
     );
 
+  command("replace", "swap nodes for new ones on their pool's present image")
+    .argument("<nodes...>", "each a node's name, a server's id, an index N, or POOL/N")
+    .option("-y, --yes", "do not ask, not even to power off a node that is cut off")
+    .action(async (nodes, options) =>
+      done(await (await import("./commands/replace.ts")).replace(nodes, options, context)),
+    );
+
   command("status", "show each pool and node, and what a rollout waits for")
     .addOption(cluster())
     .option("-w, --watch", "keep showing changes until Ctrl-C")
@@ -87,6 +95,7 @@ function buildProgram(context: Context, done: (code: ExitCode) => void): Command
         done(await (await import("./commands/steer.ts")).steer(kind, pools, options, context)),
       );
   }
+  addAgentCommand(program, context, done);
   return program;
 }
 

@@ -11,7 +11,7 @@ import { span } from "../view/figures.ts";
 import { requestFor, runJob, withPools } from "./run.ts";
 
 const isAtRest = ({ claim }: DeclaredPool, live: Inspection | undefined): live is Inspection =>
-  !!live && live.upToDate && live.drift.length === 0 && live.journal?.owner.id === claim.owner.id;
+  !!live && live.upToDate && live.drift.length === 0 && !live.news?.length && live.journal?.owner.id === claim.owner.id;
 
 function describeResult(journal: Journal | undefined, before: Journal | undefined): string {
   const { settled, last } = journal ?? {};
@@ -59,7 +59,8 @@ export async function apply(options: SourceOptions, context: Context): Promise<E
       context.terminal.complain(["error: Nothing was changed. Fix the config:", ...faults].join("\n  "));
       return EXIT.blocked;
     }
-    await warnOfDropped(source, declaration, context);
+    // With the agent running every pool, there may be no way to Kubernetes from here.
+    if (all.length === 0 || all.some(({ spec }) => !spec.agent)) await warnOfDropped(source, declaration, context);
     if (all.length === 0) context.terminal.say("The config has no pools.");
     return runJob(
       {
@@ -73,7 +74,8 @@ export async function apply(options: SourceOptions, context: Context): Promise<E
           const followers = followersOf(pool.name, all).map(sketchOf);
           return pools.applyPool({ ...requestFor(pool, source, context), followers }, observer);
         },
-        describe: ({ journal }, pool) => describeResult(journal, seen.get(pool)?.journal),
+        describe: ({ journal, underWay }, pool) =>
+          underWay ? "handed to the agent." : describeResult(journal, seen.get(pool)?.journal),
       },
       context,
     );

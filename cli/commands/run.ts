@@ -1,4 +1,4 @@
-/** What `apply` and `destroy` share: pools in turn, one board, and one exit code. */
+/** What `apply`, `destroy` and `replace` share: pools in turn, one board, and one exit code. */
 import { connectPools, type PoolRequest, type Pools, systemClock } from "../../connect/index.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 import type { Observer, Outcome } from "../../rollout/goal.ts";
@@ -11,20 +11,21 @@ import { takeTurns } from "../schedule.ts";
 import type { Terminal } from "../terminal.ts";
 import { Board } from "../view/board.ts";
 
-export interface Job {
-  readonly command: "apply" | "destroy";
+export interface Job<Pool extends DeclaredPool> {
+  /** What to run again after a stop. */
+  readonly command: string;
   readonly prefix: string;
-  readonly pools: readonly DeclaredPool[];
-  waitsFor(pool: DeclaredPool): readonly DeclaredPool[];
-  run(pool: DeclaredPool, observer: Observer): Promise<Outcome>;
-  describe(outcome: Extract<Outcome, { kind: "done" }>, pool: DeclaredPool): string;
+  readonly pools: readonly Pool[];
+  waitsFor(pool: Pool): readonly Pool[];
+  run(pool: Pool, observer: Observer): Promise<Outcome>;
+  describe(outcome: Extract<Outcome, { kind: "done" }>, pool: Pool): string;
 }
 
 export const requestFor = (
-  { spec, claim }: DeclaredPool,
+  { spec, settings, claim }: DeclaredPool,
   { access }: Source,
   { env, cwd }: Context,
-): PoolRequest & { owner: PoolOwner } => ({ access, spec, ...claim, env, cwd });
+): PoolRequest & { owner: PoolOwner } => ({ access, spec, settings, ...claim, env, cwd });
 
 /** Resolves only once the lock is released, also after Ctrl-C. */
 export async function withPools<T>({ signal }: Context, work: (pools: Pools) => Promise<T>): Promise<T> {
@@ -41,7 +42,10 @@ export async function withPools<T>({ signal }: Context, work: (pools: Pools) => 
   }
 }
 
-export async function runJob(job: Job, { terminal: plain, signal }: Context): Promise<ExitCode> {
+export async function runJob<Pool extends DeclaredPool>(
+  job: Job<Pool>,
+  { terminal: plain, signal }: Context,
+): Promise<ExitCode> {
   const reword = (show: (text: string) => void) => (text: string) => show(advising(job.command, text));
   const terminal: Terminal = {
     ...plain,
@@ -57,7 +61,7 @@ export async function runJob(job: Job, { terminal: plain, signal }: Context): Pr
     return false;
   };
 
-  async function run(pool: DeclaredPool): Promise<boolean> {
+  async function run(pool: Pool): Promise<boolean> {
     const { name } = pool;
     const place = { pool: name, prefix: job.prefix };
     try {

@@ -1,0 +1,67 @@
+/** What it takes to swap some of a pool's servers, and change nothing else about it. */
+import { ConfigError, type ConfigFault } from "../rollout/errors.ts";
+import { isSameShape, shapeOf } from "../rollout/generation.ts";
+import type { Journal, PlacedShape } from "../rollout/journal.ts";
+import type { Member } from "../rollout/model/cloud.ts";
+import type { Node } from "../rollout/model/cluster.ts";
+import type { PoolSpec } from "../rollout/spec/pool.ts";
+import type { Place } from "./adapters.ts";
+import type { PoolMember } from "./request.ts";
+import { connectOnlooker } from "./steer.ts";
+
+export interface LivePool {
+  readonly name: string;
+  readonly journal: Journal;
+  readonly members: readonly PoolMember[];
+}
+
+export interface Target {
+  readonly pool: string;
+  readonly serverId: string;
+  /** Absent if the server is gone and its Node is left. */
+  readonly member: Member | undefined;
+  readonly node: Node | undefined;
+}
+
+export const hasLostItsServer = (node: Node, members: readonly PoolMember[]): boolean =>
+  !members.some((other) => other.node?.name === node.name);
+
+/** Its unfinished operation leads to where it last settled, and is no rollback. */
+export const isReplacing = ({ operation, settled }: Journal): boolean =>
+  !!operation && !operation.rollback?.from && !!settled && isSameShape(operation.target, settled);
+
+const refusal = (fault: ConfigFault): ConfigError => new ConfigError([fault]);
+
+function withShape(spec: PoolSpec, settled: PlacedShape): PoolSpec {
+  const { image, flavor, size, range, magnumLabels, nodeLabels, taints, inPlace } = settled;
+  return {
+    ...{ ...spec, image, flavor: flavor.id, magnumLabels, nodeLabels, taints: [...taints], inPlace },
+    ...{ size: range?.min ?? size, minSize: range?.min, maxSize: range?.max },
+  };
+}
+
+/** The pool as it last settled, with the config's hooks and rollout settings. Throws a ConfigError if it is not to be had. */
+export function presentSpec(spec: PoolSpec, journal: Journal): PoolSpec {
+  const { settled, operation, adopted } = journal;
+  if (!settled || (operation && !isReplacing(journal))) {
+    const message =
+      'a rollout of this pool is under way or unfinished. See "node-rollout status", and finish it or roll it back first.';
+    throw refusal({ path: "", message });
+  }
+  const present = { ...withShape(spec, settled), adopt: adopted, renamedFrom: undefined };
+  const shape = shapeOf(present, settled.imageId, settled.flavor);
+  if (isSameShape(shape, settled)) return present;
+  // The journal has no copy of these, as they may hold secrets.
+  const path = shape.controlPlane === settled.controlPlane ? "nova" : "controlPlane";
+  const message = "has changed since the pool's servers were made. Restore it for this run, or roll the change out.";
+  throw refusal({ path, message });
+}
+
+export async function listNodes(place: Place, signal: AbortSignal): Promise<Node[]> {
+  const kubernetes = await connectOnlooker(place, signal);
+  try {
+    return await kubernetes.cluster.listNodes();
+  } finally {
+    await kubernetes.close();
+  }
+}
