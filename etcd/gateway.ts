@@ -3,6 +3,7 @@ import { Agent, request } from "undici";
 import { z } from "zod";
 import { messageOf, RolloutError } from "../rollout/errors.ts";
 import type { Credentials } from "./credentials.ts";
+import { introduce } from "./introduction.ts";
 
 const READ_TIMEOUT_MS = 3000;
 const WRITE_TIMEOUT_MS = 15_000;
@@ -27,6 +28,11 @@ const member = z.object({
 });
 
 const refusal = z.object({ message: z.string().optional(), error: z.string().optional() });
+
+interface Reply {
+  readonly statusCode: number;
+  readonly text: string;
+}
 
 export type Status = z.output<typeof status>;
 export type ListedMember = z.output<typeof member>;
@@ -65,10 +71,13 @@ function parseJson(text: string): unknown {
 /** Trusts the given CA alone, and follows no redirect. */
 export class Gateway {
   readonly #agent: Agent;
+  readonly #credentials: Credentials;
+  readonly #introduced = new Set<string>();
   readonly #signal: AbortSignal;
 
   constructor(credentials: Credentials, signal: AbortSignal) {
     this.#agent = new Agent({ connect: { ...credentials, rejectUnauthorized: true, timeout: READ_TIMEOUT_MS } });
+    this.#credentials = credentials;
     this.#signal = signal;
     signal.addEventListener("abort", () => void this.#agent.destroy(), { once: true });
   }
@@ -101,19 +110,26 @@ export class Gateway {
   }
 
   async #post(url: string, path: string, body: object, timeoutMs: number): Promise<string> {
-    const { statusCode, text } = await request(`${url}/v3/${path}`, {
+    const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(timeoutMs)]);
+    const { statusCode, text } = await this.#exchange(url, path, body, signal).catch((error: unknown) => {
+      this.#signal.throwIfAborted();
+      throw new GatewayError(describeSilence(error));
+    });
+    if (statusCode !== 200) throw new GatewayError(describeRefusal(statusCode, text));
+    return text;
+  }
+
+  async #exchange(url: string, path: string, body: object, signal: AbortSignal): Promise<Reply> {
+    const { ca, cert } = this.#credentials;
+    if (ca !== undefined && cert !== undefined && !this.#introduced.has(url)) await introduce(url, ca, signal);
+    this.#introduced.add(url);
+    const reply = await request(`${url}/v3/${path}`, {
       method: "POST",
       dispatcher: this.#agent,
       headers: { "content-type": "application/json" },
       body: JSON.stringify(body),
-      signal: AbortSignal.any([this.#signal, AbortSignal.timeout(timeoutMs)]),
-    })
-      .then(async (reply) => ({ statusCode: reply.statusCode, text: await reply.body.text() }))
-      .catch((error: unknown) => {
-        this.#signal.throwIfAborted();
-        throw new GatewayError(describeSilence(error));
-      });
-    if (statusCode !== 200) throw new GatewayError(describeRefusal(statusCode, text));
-    return text;
+      signal,
+    });
+    return { statusCode: reply.statusCode, text: await reply.body.text() };
   }
 }

@@ -1,0 +1,47 @@
+/** Under TLS 1.2, Node shows its client certificate before it judges the server's. So a host is first met without one. */
+import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import { isIP } from "node:net";
+import { checkServerIdentity, connect, type TLSSocket } from "node:tls";
+
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+const LONGEST_CHAIN = 5;
+
+function isVouchedFor(socket: TLSSocket, host: string, ca: string): boolean {
+  const roots = (ca.match(CERTIFICATE) ?? []).map((text) => new X509Certificate(text));
+  let link = socket.getPeerCertificate(true);
+  if (checkServerIdentity(host, link)) return false;
+  for (let depth = 0; depth < LONGEST_CHAIN; depth++, link = link.issuerCertificate) {
+    const certificate = new X509Certificate(link.raw);
+    if (roots.some(({ publicKey }) => certificate.verify(publicKey))) return true;
+    const issuer = "issuerCertificate" in link ? new X509Certificate(link.issuerCertificate.raw) : undefined;
+    if (!issuer?.ca || !certificate.verify(issuer.publicKey)) return false;
+  }
+  return false;
+}
+
+/** Rejects unless the CA vouches for the host. The connections that follow are verified in full all the same. */
+export async function introduce(url: string, ca: string, signal: AbortSignal): Promise<void> {
+  const { hostname, port } = new URL(url);
+  const host = hostname.replace(/^\[|\]$/g, "");
+  const socket = connect({
+    host,
+    port: Number(port || 443),
+    ca,
+    rejectUnauthorized: true,
+    servername: isIP(host) ? "" : host,
+  });
+  let isTrusted: boolean | undefined;
+  // A server that wants a client certificate ends the handshake here, and by then it has shown its own.
+  socket.on("error", ({ code = "" }: NodeJS.ErrnoException) => {
+    if (code.includes("ALERT") && socket.getPeerX509Certificate()) isTrusted = isVouchedFor(socket, host, ca);
+  });
+  try {
+    await once(socket, "secureConnect", { signal });
+  } catch (error) {
+    if (isTrusted === undefined) throw signal.aborted ? signal.reason : error;
+    if (!isTrusted) throw Object.assign(new Error("untrusted"), { code: "CERT_UNTRUSTED" });
+  } finally {
+    socket.destroy();
+  }
+}
