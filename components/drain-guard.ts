@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { DrainGuardArgs } from "./guard/args.ts";
 import { DRAIN_TYPE, type DrainInputs, GUARD_TYPE } from "./guard/contract.ts";
+import { withSecretsMarked } from "./secrets.ts";
 
 /** See PROVIDER in rollout-resource.ts. */
 const PROVIDER =
@@ -40,7 +41,7 @@ function declareDrain(guard: string, args: DrainGuardArgs, subject: pulumi.Resou
       context,
       kubeconfig: kubeconfig && pulumi.secret(kubeconfig),
     },
-    settings,
+    settings: withSecretsMarked(settings),
     retained: opts.retainOnDelete,
     __origin: { urn: pulumi.createUrn(name, DRAIN_TYPE, resource), guard },
   };

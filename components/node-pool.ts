@@ -6,6 +6,7 @@ import { ROLLOUT_TYPE } from "./contract.ts";
 import { registerPool, sketchOf } from "./followers.ts";
 import { peersOf } from "./preview-peers.ts";
 import { RolloutResource } from "./rollout-resource.ts";
+import { withSecretsMarked } from "./secrets.ts";
 
 /** How the last finished rollout went. */
 export type RolloutSummary = Summary;
@@ -27,7 +28,7 @@ function organization(): string {
 }
 
 /**
- * A pool of Kubernetes nodes in a Magnum cluster, replaced blue/green when its image changes.
+ * A pool of Kubernetes nodes on OpenStack, replaced blue/green when its image changes.
  * The resource's name is the pool's: at most 20 lower-case letters, digits and "-".
  *
  * @example
@@ -36,7 +37,7 @@ function organization(): string {
  * ```
  */
 export class NodePool extends pulumi.ComponentResource {
-  /** The Magnum node group that holds the pool's nodes. */
+  /** The node group that holds the pool's nodes. */
   readonly generation: pulumi.Output<string>;
   /** The Glance id of the image that they run. */
   readonly imageId: pulumi.Output<string>;
@@ -57,7 +58,7 @@ export class NodePool extends pulumi.ComponentResource {
       {
         name,
         access: { cluster, cloud, region, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
-        pool: guard(pool),
+        pool: guard(withSecretsMarked(pool)),
         __origin: {
           urn: pulumi.createUrn(name, ROLLOUT_TYPE, this),
           stack: [organization(), pulumi.getProject(), pulumi.getStack()].join("/"),
@@ -65,7 +66,9 @@ export class NodePool extends pulumi.ComponentResource {
         },
         __followers: guard(registerPool(this, { sketch: sketchOf(name, args), cluster, dependsOn })),
         __siblings: guard(config?.siblings ?? []),
-        __preview: pulumi.runtime.isDryRun() ? guard(peersOf(this, { name, pool, cluster, dependsOn })) : undefined,
+        __preview: pulumi.runtime.isDryRun()
+          ? pulumi.secret(peersOf(this, { name, pool, cluster, dependsOn }))
+          : undefined,
       },
       // A child does not inherit dependsOn, and the child's place decides the order of deletes.
       { parent: this, dependsOn },

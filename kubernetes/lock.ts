@@ -41,12 +41,17 @@ export const holderOf = (lease: RawLease | undefined): string => lease?.spec?.ho
 export const pulseOf = (lease: RawLease): string => JSON.stringify(lease.spec);
 const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
 
+/** The holder is alive. */
+export class LockHeldError extends RolloutError {}
+
 export class LeaseLock implements LockPort {
   /** Annotations that ride along with each renewal. */
   enclosures: () => Record<string, string> = () => ({});
   readonly #api: Api;
   readonly #identity: string;
   readonly #timing: LockTiming;
+  readonly #name: string;
+  readonly #path: string;
   readonly #runner = randomUUID();
   /** As our last claim left it or found it. */
   #lease: RawLease | undefined;
@@ -56,7 +61,9 @@ export class LeaseLock implements LockPort {
   #claimed = false;
   #keeper: { readonly stop: AbortController; readonly done: Promise<void> } | undefined;
 
-  constructor(api: Api, identity: string, timing = LOCK_TIMING) {
+  constructor(api: Api, identity: string, timing = LOCK_TIMING, name = NAME) {
+    this.#name = name;
+    this.#path = pathOf("leases", { namespace: STATE_NAMESPACE, name });
     this.#api = api;
     this.#identity = identity || NAME;
     this.#timing = timing;
@@ -84,7 +91,7 @@ export class LeaseLock implements LockPort {
       const lease = await this.#read(this.#sendDirect);
       if (!lease || !this.#isOurs(lease)) return;
       const { resourceVersion } = lease.metadata;
-      await this.#sendDirect({ method: "DELETE", path: LEASE_PATH, body: { preconditions: { resourceVersion } } });
+      await this.#sendDirect({ method: "DELETE", path: this.#path, body: { preconditions: { resourceVersion } } });
     } catch {
       // The Lease runs out by itself.
     }
@@ -146,7 +153,7 @@ export class LeaseLock implements LockPort {
     const sentAt = { monotonic: performance.now(), wall: Date.now() };
     const body = {
       metadata: {
-        name: NAME,
+        name: this.#name,
         resourceVersion: over?.metadata.resourceVersion,
         annotations: { ...this.enclosures(), [RUNNER_ANNOTATION]: this.#runner },
       },
@@ -159,7 +166,7 @@ export class LeaseLock implements LockPort {
     };
     this.#claimed = true;
     const written = await (over
-      ? send<RawLease>({ method: "PATCH", path: LEASE_PATH, body }).catch(ignoring(isStale))
+      ? send<RawLease>({ method: "PATCH", path: this.#path, body }).catch(ignoring(isStale))
       : send<RawLease>({ method: "POST", path: COLLECTION, body }).catch(ignoring(isConflict)));
     // The conflict may be with this very write, sent again after its reply was lost.
     this.#lease = written ?? (await this.#read(send));
@@ -169,7 +176,7 @@ export class LeaseLock implements LockPort {
   }
 
   #read(send: Send): Promise<RawLease | undefined> {
-    return send<RawLease>({ method: "GET", path: LEASE_PATH }).catch(ignoring(isNotFound));
+    return send<RawLease>({ method: "GET", path: this.#path }).catch(ignoring(isNotFound));
   }
 
   /** Past the queue, so that a burst of evictions cannot starve a renewal, and with no regard to the signal. */
@@ -197,10 +204,10 @@ export class LeaseLock implements LockPort {
   }
 }
 
-function refusalBy(lease: RawLease): RolloutError {
+function refusalBy(lease: RawLease): LockHeldError {
   const since = lease.spec?.acquireTime?.replace(/\.\d+/, "");
-  return new RolloutError(
-    `Another rollout is running on this cluster: ${holderOf(lease)} holds Lease ${STATE_NAMESPACE}/${NAME}` +
+  return new LockHeldError(
+    `Another rollout is running on this cluster: ${holderOf(lease)} holds Lease ${STATE_NAMESPACE}/${lease.metadata.name}` +
       `${since ? ` since ${since}` : ""}. Let it finish or stop it, then try again.`,
   );
 }

@@ -1,8 +1,10 @@
 /** Turns a drain's inputs, parts of which a preview may not know yet, into a request. */
 import { parseAccess } from "../../connect/config/access.ts";
 import { ACCESS_KEYS } from "../../connect/config/keys.ts";
+import { isTable } from "../../connect/config/stack-config.ts";
 import type { GuardRequest } from "../../connect/guard/request.ts";
 import { ConfigError } from "../../rollout/errors.ts";
+import { DECLARATIONS } from "../../rollout/spec/hooks.ts";
 import { describeUnknownKey } from "../../rollout/spec/objects.ts";
 import { tryParsePool, unknownPaths } from "../provider/inputs.ts";
 import type { DrainInputs } from "./contract.ts";
@@ -33,6 +35,10 @@ export function readDrainInputs({
   const faults = [
     ...accessFaults.filter(({ path }) => !(path === "cluster" && mayLackCluster)),
     ...poolFaults,
+    ...DECLARATIONS.filter((key) => isTable(hooks) && hooks[key] !== undefined).map((key) => ({
+      path: `hooks.${key}`,
+      message: "needs a NodePool, as a guard never sees a node return. Use a preDrain hook.",
+    })),
     ...Object.keys(settings)
       .filter((key) => !SETTING_KEYS.includes(key))
       .map((key) => ({ path: key, message: describeUnknownKey(key, [...ACCESS_KEYS, ...SETTING_KEYS]) })),

@@ -111,11 +111,13 @@ export class Checker {
   }
 
   async #vet({ name, ...sketch }: PoolSketch, beside: RolloutInputs, isPreview: boolean): Promise<string[]> {
-    const inputs = { ...beside, name, targetImageId: undefined, pool: { ...sketch, size: 0 } };
+    // These decide the way to the cluster, which the pools of a stack share.
+    const { agent, nova } = beside.pool;
+    const inputs = { ...beside, name, targetImageId: undefined, pool: { ...sketch, size: 0, agent, nova } };
     try {
       const wish = readInputs(inputs);
       const faults = (wish && (await this.#inspect(wish))?.faults) ?? [];
-      return explain(new ConfigError(faults), inputs);
+      return explain(new ConfigError(faults.filter(({ path }) => path === "image" || path === "flavor")), inputs);
     } catch (error) {
       return isPreview && isOutage(error) ? [] : explain(error, inputs);
     }

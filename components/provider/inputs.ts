@@ -8,7 +8,7 @@ import type { RolloutInputs } from "../contract.ts";
 /** What Pulumi sends for a value of any type that it does not know yet. */
 export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 
-export type Wish = Pick<PoolRequest, "access" | "spec" | "clusterId" | "imageId">;
+export type Wish = Pick<PoolRequest, "access" | "spec" | "settings" | "clusterId" | "imageId">;
 
 export function unknownPaths(value: unknown, path = ""): string[] {
   if (value === UNKNOWN) return [path];
@@ -34,6 +34,6 @@ export function readInputs(inputs: RolloutInputs): Wish | undefined {
   const faults = [...accessFaults, ...poolFaults].filter(({ path }) => !unknown.includes(path));
   if (faults.length > 0) throw new ConfigError(faults);
   return spec && unknown.length === 0
-    ? { access, spec, clusterId: inputs.clusterId, imageId: inputs.targetImageId }
+    ? { access, spec, settings: inputs.pool, clusterId: inputs.clusterId, imageId: inputs.targetImageId }
     : undefined;
 }

@@ -3,9 +3,10 @@ import { randomUUID } from "node:crypto";
 import type { PoolRequest, Pools, Surroundings } from "../../connect/request.ts";
 import { ConfigError, RolloutError } from "../../rollout/errors.ts";
 import type { Outcome } from "../../rollout/goal.ts";
+import type { PoolSpec } from "../../rollout/spec/pool.ts";
 import type { RolloutInputs } from "../contract.ts";
 import { explain, Failure, PartialFailure } from "./failures.ts";
-import { readInputs } from "./inputs.ts";
+import { readInputs, tryParsePool } from "./inputs.ts";
 import type { Reporter } from "./reporter.ts";
 import { assertReadable, NO_RESULTS, ownerOf, type Results, resultsOf, type State, toState } from "./state.ts";
 
@@ -29,7 +30,7 @@ export class Lifecycle {
   }
 
   async update(id: string, olds: State, news: RolloutInputs): Promise<{ outs: State }> {
-    return { outs: await this.#apply(id, news, olds) };
+    return { outs: await this.#apply(id, news, olds, tryParsePool(olds.name, olds.pool).spec) };
   }
 
   /** A reply with no id drops the resource from the state. */
@@ -41,7 +42,8 @@ export class Lifecycle {
         reporter.notice("warning", `Cluster ${state.clusterId ?? ""} is gone, and pool ${state.name} with it.`);
         return {};
       }
-      const { journal } = live;
+      const { journal, news = [] } = live;
+      for (const text of news) reporter.notice("warning", text);
       if (journal?.owner.id !== id) return { id, props: toState(state, "drifted", state) };
       for (const drift of live.drift) reporter.notice("warning", `${drift} The next "pulumi up" repairs this.`);
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
@@ -60,22 +62,27 @@ export class Lifecycle {
     });
   }
 
-  async #apply(id: string, inputs: RolloutInputs, before: Results): Promise<State> {
-    const outcome = await this.#step(inputs, (reporter) => this.#run(id, inputs, reporter));
+  async #apply(id: string, inputs: RolloutInputs, before: Results, previous?: PoolSpec): Promise<State> {
+    const outcome = await this.#step(inputs, (reporter) => this.#run(id, inputs, reporter, previous));
     const results = outcome.journal ? resultsOf(outcome.journal, outcome.nodes) : before;
-    if (outcome.kind === "done") return toState(inputs, "settled", results);
+    if (outcome.kind === "done") return toState(inputs, outcome.underWay ? "unfinished" : "settled", results);
     throw new PartialFailure(outcome.message, id, toState(inputs, "unfinished", results));
   }
 
   /** Throws only if nothing was changed. Else the failure must reach the state, or `destroy` would miss a new pool. */
-  async #run(id: string, inputs: RolloutInputs, reporter: Reporter): Promise<Exclude<Outcome, { kind: "refused" }>> {
-    const request = { ...this.#request(inputs), owner: ownerOf(id, inputs), followers: inputs.__followers };
+  async #run(
+    id: string,
+    inputs: RolloutInputs,
+    reporter: Reporter,
+    previous: PoolSpec | undefined,
+  ): Promise<Exclude<Outcome, { kind: "refused" }>> {
+    const request = { ...this.#request(inputs), owner: ownerOf(id, inputs), followers: inputs.__followers, previous };
     const outcome = await this.#pools.applyPool(request, reporter).catch((error: unknown): Outcome => {
       if (!reporter.hasStarted) throw error;
       return { kind: "stopped", message: explain(error, inputs).join("\n"), journal: undefined, nodes: [] };
     });
     if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
-    if (outcome.kind === "done") reporter.succeeded();
+    if (outcome.kind === "done") reporter.succeeded(outcome.underWay && "left to the agent");
     return outcome;
   }
 

@@ -8,6 +8,7 @@ import { ConfigError } from "../../rollout/errors.ts";
 import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
 import { parsePool, type PoolSpec } from "../../rollout/spec/pool.ts";
 import type { Peer, RolloutInputs } from "../contract.ts";
+import { agentPreview } from "./agent-preview.ts";
 import { createEngineLog } from "./engine-log.ts";
 import { readInputs } from "./inputs.ts";
 import type { Line, Write } from "./reporter.ts";
@@ -80,6 +81,7 @@ export class Previews {
       const text = `Partial plan: pool ${inputs.name} has an input that is not known yet, so it is checked only during the update.`;
       return [{ kind: "warning", text }];
     }
+    if (wish.spec.agent) return agentPreview(wish.spec, findings.live);
     const { peers } = findings;
     const request = {
       access: wish.access,

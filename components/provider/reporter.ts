@@ -47,8 +47,8 @@ export class Reporter implements Observer {
   }
 
   /** Pulumi leaves the last status on the finished row, where "draining" would mislead. */
-  succeeded(): void {
-    if (this.#shown) this.#send({ kind: "status", text: "done" });
+  succeeded(text = "done"): void {
+    if (this.#shown) this.#send({ kind: "status", text });
   }
 
   /** Resolves once every line is out: Pulumi may end this process as soon as it has its reply. */

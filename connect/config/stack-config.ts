@@ -53,6 +53,15 @@ function misplacedKeyFault(key: string, prefix: string): ConfigFault {
     : { path: key, message: describeUnknownKey(key, [...POOL_KEYS, "dependsOn"]) };
 }
 
+const isWorkers = (entry: unknown): boolean => !isTable(entry) || entry.controlPlane === undefined;
+
+/** Workers wait for the control plane, whether or not they say so. */
+function leadersOf(entry: Table, all: Table): string[] {
+  const named = isNameList(entry.dependsOn) ? entry.dependsOn : [];
+  if (!isWorkers(entry)) return named.filter((name) => !isWorkers(all[name]));
+  return [...new Set([...named, ...Object.keys(all).filter((name) => !isWorkers(all[name]))])];
+}
+
 /** Faults that only show beside the stack's other pools. */
 function relationFaults(name: string, { dependsOn = [], adopt, renamedFrom }: Table, all: Table): ConfigFault[] {
   const faults: ConfigFault[] = [];
@@ -61,6 +70,10 @@ function relationFaults(name: string, { dependsOn = [], adopt, renamedFrom }: Ta
   for (const missing of isNameList(dependsOn) ? dependsOn.filter((other) => !Object.hasOwn(all, other)) : []) {
     const advice = others.length > 0 ? `The other pools are ${others.join(", ")}.` : "Remove it.";
     faults.push({ path: "dependsOn", message: `names "${missing}", which is no pool of this stack. ${advice}` });
+  }
+  const worker = [dependsOn].flat().find((other) => others.some((known) => known === other && isWorkers(all[known])));
+  if (typeof worker === "string" && !isWorkers(all[name])) {
+    faults.push({ path: "dependsOn", message: `names ${worker}, but workers wait for the control plane. Remove it.` });
   }
   const rival = others.find((other) => adopt !== undefined && isTable(all[other]) && all[other].adopt === adopt);
   if (rival) faults.push({ path: "adopt", message: `names the same group as pool ${rival}. Remove one of the two.` });
@@ -80,7 +93,7 @@ function readPool(name: string, all: Table, prefix: string): { pool: ConfiguredP
   const settings = Object.fromEntries(Object.entries(entry).filter(([key]) => POOL_KEYS.includes(key)));
   const misplaced = Object.keys(entry).filter((key) => key !== "dependsOn" && !POOL_KEYS.includes(key));
   return {
-    pool: { name, settings, dependsOn: isNameList(entry.dependsOn) ? entry.dependsOn : [] },
+    pool: { name, settings, dependsOn: leadersOf(entry, all) },
     faults: [
       ...misplaced.map((key) => misplacedKeyFault(key, prefix)),
       ...schemaFaults(name, settings),

@@ -1,0 +1,23 @@
+import type { Inspection } from "../../connect/request.ts";
+import { printable } from "../../reports/escape.ts";
+import type { PoolSpec } from "../../rollout/spec/pool.ts";
+import type { Line } from "./reporter.ts";
+
+const place = (imageId: string, flavor: string, size: number | string): string =>
+  `image ${imageId}, flavor ${flavor}, size ${size}`;
+
+/** What can be said of a pool with no word from Kubernetes. */
+export function agentPreview(spec: PoolSpec, live: Inspection | undefined): Line[] {
+  const { name, image, flavor, size, maxSize } = spec;
+  const { news = [], drift = [], journal, imageId = image } = live ?? {};
+  const settled = journal?.settled;
+  const from = settled ? ` from ${place(settled.imageId, settled.flavor.name, settled.size)}` : "";
+  const to = place(imageId, flavor, maxSize === undefined ? size : `${size} to ${maxSize}`);
+  const lines = [
+    `The agent takes pool ${name}${from} to ${to}.`,
+    "There is no forecast without Kubernetes. The agent checks budgets, room and quota before it changes anything.",
+    ...drift,
+    ...news,
+  ];
+  return [{ kind: news.length > 0 ? "warning" : "info", text: printable(lines.join("\n")) }];
+}
