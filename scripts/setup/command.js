@@ -1,7 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-
-const quoted = (path) => `'${path.replaceAll("'", `'\\''`)}'`;
+import { quoted } from "./shell.js";
 
 /** A launcher and not a link, as the compiler does not make its output executable. */
 export function placeCommand({ layout }) {

@@ -1,5 +1,6 @@
 import { delimiter, dirname, join } from "node:path";
 import { installFromConda } from "./conda.js";
+import { installFromDebian } from "./debian.js";
 import { placePulumi } from "./pulumi-host.js";
 import { installRelease } from "./release.js";
 import { findOnPath, isExecutable, link, probe, say, SetupError } from "./shell.js";
@@ -9,7 +10,7 @@ import { unlessDone } from "./stamp.js";
 export async function installProgram(program, machine) {
   const { layout } = machine;
   const outputs = program.commands.map((command) => join(layout.bin, command));
-  const inputs = [program.wanted, program.conda, program.release(machine)];
+  const inputs = [program.wanted, program.conda, program.release?.(machine)];
   await unlessDone(layout, { name: program.name, inputs, outputs }, async () => {
     const folder = await obtain(program, machine);
     if (program.name === "pulumi") placePulumi(join(folder, "pulumi"), layout.bin, layout);
@@ -17,11 +18,16 @@ export async function installProgram(program, machine) {
   });
 }
 
-const sources = { PATH: fromPath, "conda-forge": fromConda, "its makers' release": fromRelease };
+const sourcesOf = (program) => ({
+  PATH: fromPath,
+  ...(program.conda && { "conda-forge": fromConda }),
+  ...(program.debian && { Debian: installFromDebian }),
+  ...(program.release && { "its makers' release": fromRelease }),
+});
 
 async function obtain(program, machine) {
   const reasons = [];
-  for (const [name, source] of Object.entries(sources)) {
+  for (const [name, source] of Object.entries(sourcesOf(program))) {
     try {
       const folder = await source(program, machine);
       if (suits(program, folder, machine.env)) return folder;
@@ -31,9 +37,10 @@ async function obtain(program, machine) {
       reasons.push(`${name}: ${error.message}`);
     }
   }
+  const alternative = program.conda ? "or install micromamba (https://mamba.readthedocs.io), " : "";
   throw new SetupError(
     `could not get ${program.name}.\n${reasons.map((reason) => `  - ${reason}\n`).join("")}` +
-      `Put ${program.wanted} on PATH, or install micromamba (https://mamba.readthedocs.io), then run "npm run setup".`,
+      `Put ${program.wanted} on PATH, ${alternative}then run "npm run setup".`,
   );
 }
 

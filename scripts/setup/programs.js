@@ -1,5 +1,6 @@
 // The programs that the sandbox runs: which versions will do, and where the pinned ones come from.
 // `release` maps Node's names for a platform to the makers' download, or to undefined if they publish none.
+// `debian` names a package, the program in it, and any folder under /usr/share that the program cannot do without.
 
 const NODE = "22.22.3";
 const KUBERNETES = "1.34.3";
@@ -7,6 +8,8 @@ const ETCD = { conda: "3.4.16", release: "3.5.21" };
 export const PULUMI = { conda: "3.125.0", release: "3.277.0" };
 const OPENTOFU = "1.11.5";
 const ACTIONLINT = "1.7.12";
+const PROMETHEUS = "2.53.0";
+const ALERTMANAGER = "0.27.0";
 
 const goArch = (arch) => (arch === "x64" ? "amd64" : arch);
 
@@ -54,6 +57,14 @@ const etcd = {
       folder: name,
     };
   },
+};
+
+const etcdctl = {
+  ...etcd,
+  name: "etcdctl",
+  commands: ["etcdctl"],
+  wanted: "etcdctl 3.4 or later",
+  versionArgs: ["version"],
 };
 
 const controlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].map((name) => ({
@@ -120,4 +131,41 @@ const actionlint = {
   },
 };
 
-export const programs = [node, etcd, ...controlPlane, kubectl, pulumi, tofu, actionlint];
+const haproxy = {
+  name: "haproxy",
+  commands: ["haproxy"],
+  wanted: "HAProxy 2.4 or later",
+  versionArgs: ["-v"],
+  accepts: (version) => versionWithin(version, [2, 4]),
+  debian: { package: "haproxy", file: "usr/sbin/haproxy" },
+};
+
+function prometheusRelease(project, version, { os, arch }) {
+  const base = `https://github.com/prometheus/${project}/releases/download/v${version}`;
+  const name = `${project}-${version}.${os}-${goArch(arch)}`;
+  return { url: `${base}/${name}.tar.gz`, checksums: `${base}/sha256sums.txt`, folder: name };
+}
+
+const prometheus = {
+  name: "prometheus",
+  commands: ["prometheus"],
+  wanted: "Prometheus 2.42 or later",
+  versionArgs: ["--version"],
+  accepts: (version) => versionWithin(version, [2, 42]),
+  debian: { package: "prometheus", file: "usr/bin/prometheus" },
+  release: (platform) => prometheusRelease("prometheus", PROMETHEUS, platform),
+};
+
+const alertmanager = {
+  name: "alertmanager",
+  commands: ["alertmanager"],
+  wanted: "Alertmanager 0.23 or later",
+  versionArgs: ["--version"],
+  accepts: (version) => versionWithin(version, [0, 23]),
+  debian: { package: "prometheus-alertmanager", file: "usr/bin/prometheus-alertmanager", data: "prometheus" },
+  release: (platform) => prometheusRelease("alertmanager", ALERTMANAGER, platform),
+};
+
+const forTests = [tofu, actionlint, etcdctl, haproxy, prometheus, alertmanager];
+
+export const programs = [node, etcd, ...controlPlane, kubectl, pulumi, ...forTests];

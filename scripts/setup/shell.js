@@ -36,6 +36,8 @@ export function probe(command, args, env) {
   return result.status === 0 ? result.stdout : undefined;
 }
 
+export const quoted = (path) => `'${path.replaceAll("'", `'\\''`)}'`;
+
 export function isExecutable(file) {
   try {
     accessSync(file, constants.X_OK);
