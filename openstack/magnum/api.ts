@@ -6,6 +6,7 @@ import type { Session } from "../http/session.ts";
 import { isUuid } from "../ids.ts";
 import { Memo } from "../memo.ts";
 import { MINOR } from "./dialect.ts";
+import type { Limits } from "./limits.ts";
 import * as records from "./records.ts";
 
 const next = z.string().nullish();
@@ -25,8 +26,6 @@ export interface Resize {
   readonly count: number;
   readonly remove: readonly string[];
 }
-
-export type Limits = Partial<Record<"min_node_count" | "max_node_count", number>>;
 
 const groupPath = (cluster: string, group: string): string =>
   `clusters/${cluster}/nodegroups/${encodeURIComponent(group)}`;
@@ -91,8 +90,11 @@ export class Magnum {
     await this.#service.send("POST", `clusters/${cluster}/nodegroups`, { ...(await this.#forGroups()), body });
   }
 
-  async setLimits(cluster: string, group: string, limits: Limits): Promise<void> {
-    const body = Object.entries(limits).map(([key, value]) => ({ op: "replace", path: `/${key}`, value }));
+  async setLimits(cluster: string, group: string, { min, max }: Limits): Promise<void> {
+    const body = [
+      { op: "replace", path: "/min_node_count", value: min },
+      max === null ? { op: "remove", path: "/max_node_count" } : { op: "replace", path: "/max_node_count", value: max },
+    ];
     await this.#service.send("PATCH", groupPath(cluster, group), { ...(await this.#forGroups()), body });
   }
 

@@ -62,7 +62,7 @@ export function dialectOf(
 export function capabilitiesOf(dialect: Dialect, group?: GroupRecord): Capabilities {
   if (group && isMaster(group)) return { resize: false, removeByName: false, reachZero: false, delete: false };
   const { driver, minor, autoscaled } = dialect;
-  const resize = group ? !wasNeverBuilt(driver, group) && (!autoscaled || followsCount(dialect, group)) : !autoscaled;
+  const resize = group ? !wasNeverBuilt(driver, group) && !isLeftToAutoscaler(dialect, group) : !autoscaled;
   return {
     resize,
     removeByName: resize && (driver === "heat" || driver === "vexxhost"),
@@ -70,6 +70,9 @@ export function capabilitiesOf(dialect: Dialect, group?: GroupRecord): Capabilit
     delete: !group?.is_default,
   };
 }
+
+export const isLeftToAutoscaler = (dialect: Dialect, group: GroupRecord): boolean =>
+  dialect.autoscaled && !isMaster(group) && !followsCount(dialect, group);
 
 /** Its creation failed before there was a stack or a MachineDeployment to resize. */
 const wasNeverBuilt = (driver: DriverName, { status, stack_id }: GroupRecord): boolean =>

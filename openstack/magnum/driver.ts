@@ -1,16 +1,17 @@
 import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
 import { RolloutError } from "../../rollout/errors.ts";
-import type { CloudView, Group, Member } from "../../rollout/model/cloud.ts";
+import type { CloudView, Group, Member, Range } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../rollout/ports.ts";
 import { hasStatus } from "../http/reply.ts";
-import type { Limits } from "./api.ts";
 import { describeLifecycle } from "./availability.ts";
 import type { Clients } from "./clients.ts";
 import { carryOut, eventually, type Order } from "./conductor.ts";
-import { capabilitiesOf, type Dialect, driverByStackId, MINOR } from "./dialect.ts";
+import { capabilitiesOf, type Dialect, driverByStackId, isLeftToAutoscaler, MINOR } from "./dialect.ts";
 import { creationBody, POOL_MARK, reasonOf, statusOf } from "./group.ts";
+import { Limiter } from "./limiter.ts";
+import { admits, offering, rangeOf, sizeOf } from "./limits.ts";
 import { Observer } from "./observer.ts";
 import {
   type ClusterRecord,
@@ -22,7 +23,7 @@ import {
   isMaster,
 } from "./records.ts";
 import { Release } from "./release.ts";
-import { namesFor, objectionTo, vacantIndexes } from "./shrink.ts";
+import { namesFor, objectionTo, staying, vacantIndexes } from "./shrink.ts";
 
 /** Under Heat a delete shows only at the next status refresh, which is up to 10 s away. */
 const START_TIMEOUT_MS = 25_000;
@@ -47,6 +48,7 @@ export class MagnumDriver implements PoolDriver {
   readonly #startTimeoutMs: number;
   readonly #queues = new Map<string, PQueue>();
   readonly #release: Release | undefined;
+  readonly #limiter: Limiter;
 
   static async open(
     clients: Clients,
@@ -71,6 +73,11 @@ export class MagnumDriver implements PoolDriver {
     this.#release =
       driverByStackId(cluster) === "helm" ? new Release(clients, cluster.uuid, startTimeoutMs) : undefined;
     this.#startTimeoutMs = startTimeoutMs;
+    this.#limiter = new Limiter({
+      read: (uuid) => this.#require(uuid),
+      send: (uuid, limits) => clients.magnum.setLimits(cluster.uuid, uuid, limits),
+      carryOut: (record, order) => this.#carryOut(record.name, order).finally(() => observer.forgetDetails(record)),
+    });
   }
 
   observe(nodes: readonly Node[]): Promise<CloudView> {
@@ -115,7 +122,7 @@ export class MagnumDriver implements PoolDriver {
   async remove(group: Group, members: readonly Member[]): Promise<void> {
     const leaving = new Set(members.map(({ id }) => id.toLowerCase()));
     if (leaving.size === 0) return;
-    const count = group.size - leaving.size;
+    const count = Math.min(group.size, staying(group.members).length) - leaving.size;
     const check = async (): Promise<{ target: Target; names: string[] }> => {
       const target = await this.#target(group.name);
       const { record, dialect } = target;
@@ -130,7 +137,9 @@ export class MagnumDriver implements PoolDriver {
       const objection = objectionTo({ driver, given: group, size: latest.node_count, members: fresh, leaving });
       if (objection) throw notNow(`Node group ${group.name} was not shrunk, because ${objection}.`);
       const chosen = fresh.filter(({ id }) => leaving.has(id));
-      return { target: { ...target, record: latest }, names: namesFor(driver, chosen, count) };
+      const present = staying(fresh);
+      const vacant = present.length < group.size ? vacantIndexes(present) : [];
+      return { target: { ...target, record: latest }, names: [...namesFor(driver, chosen, count), ...vacant] };
     };
     await this.#inTurn(group.name, async () => {
       let checked = await check();
@@ -194,6 +203,25 @@ export class MagnumDriver implements PoolDriver {
     });
   }
 
+  setRange({ name }: Group, range: Range | undefined): Promise<void> {
+    return this.#inTurn(name, async () => {
+      if (!range && !(await this.#read(name))) return;
+      const { dialect, record } = await this.#target(name);
+      if (!range && !rangeOf(dialect, record)) return;
+      const readSize = async (): Promise<number> =>
+        sizeOf(dialect, record, isLeftToAutoscaler(dialect, record) ? await this.#observer.members(record) : []);
+      const size = await readSize();
+      const limits = offering(dialect, record, size, range);
+      if (!admits(limits, record.node_count)) {
+        // Magnum checks limits against its own stale count. While they differ, this resize moves no server.
+        await this.#limiter.widen(record, size);
+        await this.#sendResize(record, size, []);
+        if ((await readSize()) !== size) throw notNow(`The autoscaler has just resized node group ${name}.`);
+      }
+      await this.#limiter.set(await this.#require(name), limits);
+    });
+  }
+
   rebuildServer(id: string, imageId: string): Promise<void> {
     return this.#clients.nova.rebuild(id, imageId);
   }
@@ -245,33 +273,21 @@ export class MagnumDriver implements PoolDriver {
   /** Makes the group's limits admit this count. True if that took a change. */
   async #widenLimits(target: Target, count: number): Promise<boolean> {
     requireResizable(target, count);
-    const { uuid, name, status, min_node_count: min, max_node_count: max } = target.record;
-    const limits: Limits = {
-      ...(count < (min ?? 0) && { min_node_count: count }),
-      ...(!!max && count > max && { max_node_count: count }),
-    };
-    const wanted = Object.entries(limits) as [keyof Limits, number][];
-    if (wanted.length === 0) return false;
-    if (status === "CREATE_IN_PROGRESS" || status === "CREATE_FAILED") {
-      throw new RolloutError(`Magnum cannot change the size limits of node group ${name} while it is ${status}.`, {
-        transient: isInProgress(target.record),
-      });
-    }
-    await this.#carryOut(name, {
-      what: `change the size limits of node group ${name}`,
-      send: () => this.#clients.magnum.setLimits(this.#uuid, uuid, limits),
-      tookEffect: async () => {
-        const record = await this.#require(uuid);
-        return wanted.every(([key, value]) => record[key] === value);
-      },
-    });
-    this.#observer.forgetDetails(target.record);
-    return true;
+    return this.#limiter.widen(target.record, count);
   }
 
   async #resize(target: Target, count: number, remove: string[], otherSign?: () => Promise<boolean>): Promise<void> {
     requireResizable(target, count);
-    const { record: before } = target;
+    await this.#sendResize(target.record, count, remove, otherSign);
+    await this.#limiter.restore(target.record, count);
+  }
+
+  async #sendResize(
+    before: GroupRecord,
+    count: number,
+    remove: string[],
+    otherSign?: () => Promise<boolean>,
+  ): Promise<void> {
     const { name, uuid } = before;
     await this.#carryOut(name, {
       what: `resize node group ${name} to ${count}`,

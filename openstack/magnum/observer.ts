@@ -9,6 +9,7 @@ import { describeLifecycle, isUpdating, showsUpgrade, workersExplainUpdate } fro
 import type { Clients } from "./clients.ts";
 import { capabilitiesOf, type Dialect, dialectOf, driverOf } from "./dialect.ts";
 import { defaultSettings, POOL_MARK, reasonOf, settingsOf, statusOf } from "./group.ts";
+import { rangeOf, sizeOf } from "./limits.ts";
 import { groupOfNode } from "./membership.ts";
 import {
   type ClusterRecord,
@@ -20,6 +21,7 @@ import {
   type TemplateRecord,
 } from "./records.ts";
 import { Roster } from "./roster.ts";
+import { vacancies } from "./shrink.ts";
 
 /** Magnum saves the cluster and its groups one after another, so a reading can fall between. */
 const SECOND_LOOK_MS = 300;
@@ -147,10 +149,15 @@ export class Observer {
       this.#imageId(record.image_id),
       flavor ? this.#flavorNames.get(flavor, () => this.#clients.nova.flavorName(flavor)) : "",
     ]);
+    const size = sizeOf(dialect, record, members);
+    const status = statusOf(record);
+    const vacant = vacancies(dialect.driver, { size, status, members });
     return {
       name: record.name,
-      size: record.node_count,
-      status: statusOf(record),
+      size,
+      ...(vacant > 0 && { vacant }),
+      range: rangeOf(dialect, record),
+      status,
       statusReason: reasonOf(record),
       imageId,
       flavorName,

@@ -11,10 +11,27 @@ export interface Shrink {
   readonly leaving: ReadonlySet<string>;
 }
 
-const staying = (members: readonly Member[]): Member[] => members.filter(({ status }) => status !== "deleting");
+export const staying = (members: readonly Member[]): Member[] => members.filter(({ status }) => status !== "deleting");
 const hasNotBooted = ({ status }: Member): boolean => status === "building" || status === "failed";
 
-/** Why lowering the count by the number of names could now remove any other server; undefined if it cannot. */
+/** Undefined unless every server shows its Heat index. A renamed one holds an index that we cannot see. */
+function indexesOf(members: readonly Member[]): Set<number> | undefined {
+  const names = members.flatMap(({ name }) => parseHeatName(name) ?? []);
+  if (names.length < members.length || new Set(names.map(({ stack }) => stack)).size !== 1) return undefined;
+  return new Set(names.map(({ index }) => Number(index)));
+}
+
+/**
+ * How many places without a server a shrink can give up safely. Heat keeps the lowest indexes that were never named, so
+ * once every index below the highest server's is named or stays, the count alone decides that nothing else is kept.
+ */
+export function vacancies(driver: DriverName, group: Pick<Group, "size" | "status" | "members">): number {
+  const present = staying(group.members);
+  if (driver !== "heat" || group.status === "changing" || !indexesOf(present)) return 0;
+  return Math.max(0, group.size - present.length);
+}
+
+/** Why lowering the count to the servers that stay could now remove any other server; undefined if it cannot. */
 export function objectionTo({ driver, given, size, members, leaving }: Shrink): string | undefined {
   if (size !== given.size) return `its size has changed from ${given.size} to ${size}`;
   const present = staying(members);
@@ -23,7 +40,9 @@ export function objectionTo({ driver, given, size, members, leaving }: Shrink): 
   if (ids.symmetricDifference(before).size > 0) return "its servers have changed";
   if (!leaving.isSubsetOf(ids)) return "a server that is to go is not one of its own, or is going already";
   // With a server too many, an earlier shrink may have named it already, and an unnamed one would go in its place.
-  if (present.length !== size) return `it has ${present.length} servers for a size of ${size}`;
+  if (present.length + vacancies(driver, { ...given, members }) !== size) {
+    return `it has ${present.length} servers for a size of ${size}`;
+  }
   const unbooted = present.find(hasNotBooted);
   if (driver === "vexxhost" && unbooted && leaving.size < size) {
     return `server ${unbooted.name} has not booted, and until it has this driver cannot pick servers by name`;
@@ -48,10 +67,8 @@ export function namesFor(driver: DriverName, leaving: readonly Member[], count: 
  * by hand. A higher one is never named, as Heat keeps the list and would later remove the server that got that index.
  */
 export function vacantIndexes(members: readonly Member[]): string[] {
-  const names = members.flatMap(({ name }) => parseHeatName(name) ?? []);
-  // A renamed server holds an index that we cannot see.
-  if (names.length < members.length || new Set(names.map(({ stack }) => stack)).size !== 1) return [];
-  const taken = new Set(names.map(({ index }) => Number(index)));
+  const taken = indexesOf(members);
+  if (!taken) return [];
   const below = Array.from({ length: Math.max(...taken) }, (_, index) => index);
   return below.filter((index) => !taken.has(index)).map(String);
 }

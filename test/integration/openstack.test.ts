@@ -74,6 +74,11 @@ describe("the OpenStack ports", function () {
     });
   }
 
+  async function limitsOf(name) {
+    const { minNodeCount, maxNodeCount } = (await cloud.groups("prod")).find((found) => found.name === name);
+    return [minNodeCount, maxNodeCount];
+  }
+
   async function deleteByHand({ id }) {
     servers.remove(id, 0);
     await until("the server to go", () => !servers.get(id));
@@ -264,17 +269,16 @@ describe("the OpenStack ports", function () {
         assert.deepEqual(removed, [first.id, second.id]);
       });
 
-      it("sends no shrink once a server has been deleted by hand", async () => {
+      it("sends no shrink whose targets do not resolve once a server has been deleted by hand", async () => {
         const blue = (await cluster(kind, [{ name: "blue", size: 4 }])).groups.get("blue");
         const [lost, chosen] = blue.members;
         servers.timing.bootMs = NEVER_MS;
         await deleteByHand(lost);
         const now = await group("blue");
         assert.deepEqual(now.staleNodes, [lost.name]);
-        for (const given of [blue, now]) {
-          for (const member of [lost, chosen]) {
-            await assert.rejects(driver.remove(given, [member]), { transient: true, message: /was not shrunk/ });
-          }
+        const unsafe = [[blue, lost], [blue, chosen], [now, lost], ...(kind === "heat" ? [] : [[now, chosen]])];
+        for (const [given, member] of unsafe) {
+          await assert.rejects(driver.remove(given, [member]), { transient: true, message: /was not shrunk/ });
         }
         assert.deepEqual([(await group("blue")).size, removed], [4, []]);
         assert.equal(await driver.readServer(lost.id), undefined);
@@ -291,6 +295,30 @@ describe("the OpenStack ports", function () {
       await driver.retry(await group("blue"), []);
       assert.deepEqual((await settles("blue", 3)).members.slice(0, 2), others);
       assert.deepEqual(removed, []);
+    });
+
+    it("gives up empty places, below and above the rest, along with the server that it is to remove", async () => {
+      const { members } = (await cluster("heat", [{ name: "blue", size: 5 }])).groups.get("blue");
+      const [low, kept, chosen, alsoKept, high] = members;
+      for (const lost of [low, high]) await deleteByHand(lost);
+      for (const lost of [low, high]) nodes.delete(lost.name);
+      driver = await open();
+      const blue = await group("blue");
+      assert.equal(blue.vacant, 2);
+      await driver.remove(blue, [chosen]);
+      const after = await settles("blue", 2);
+      assert.deepEqual([after.size, after.members, removed], [2, [kept, alsoKept], [chosen.id]]);
+    });
+
+    it("offers a range and takes it back, and restores limits that a resize had to widen", async () => {
+      const blue = (await cluster("heat", [{ name: "blue", size: 2 }])).groups.get("blue");
+      await driver.setRange(blue, { min: 2, max: 2 });
+      await driver.remove(await settles("blue", 2), [blue.members[0]]);
+      assert.deepEqual((await settles("blue", 1)).range, { min: 1, max: 2 });
+      await driver.grow(blue, 2);
+      assert.deepEqual((await settles("blue", 2)).range, { min: 2, max: 2 });
+      await driver.setRange(blue, undefined);
+      assert.deepEqual([(await group("blue")).range, await limitsOf("blue")], [undefined, [0, null]]);
     });
 
     it("reports a quota that ran out, and asks again for what is missing", async () => {
@@ -368,6 +396,19 @@ describe("the OpenStack ports", function () {
     });
 
     for (const kind of ["vexxhost", "helm"]) {
+      it(`counts the servers that the autoscaler added, and holds a ${kind} group at that count`, async () => {
+        const labels = { auto_scaling_enabled: "true", min_node_count: "1" };
+        const blue = { name: "blue", size: 1, minNodeCount: 1, maxNodeCount: 4 };
+        await cluster(kind, [{ name: "default-worker", size: 1 }, blue], { labels });
+        cloud.clusterApi.scale((await openstack.findCluster("prod")).uuid, "blue", 3);
+        const grown = await settles("blue", 3);
+        assert.deepEqual([grown.size, grown.range], [3, { min: 1, max: 4 }]);
+        await driver.setRange(grown, undefined);
+        assert.deepEqual([(await settles("blue", 3)).range, await limitsOf("blue")], [undefined, [3, 3]]);
+        await driver.setRange(grown, { min: 2, max: 5 });
+        assert.deepEqual([(await settles("blue", 3)).range, removed], [{ min: 2, max: 5 }, []]);
+      });
+
       it(`creates and deletes, but never resizes, where ${kind} autoscales`, async () => {
         const labels = { auto_scaling_enabled: "true", min_node_count: "1" };
         const { defaults } = await cluster(kind, [{ name: "default-worker", size: 1 }], { labels });

@@ -25,11 +25,21 @@ describe("a shrink", () => {
     assert.equal(shrink({ size: 2, members: [a, b, { ...c, status: "deleting" }] }), undefined);
   });
 
+  it("goes out for a Heat group at rest that has lost a server", () => {
+    assert.equal(shrink({ members: [a, c] }), undefined);
+  });
+
   const objections = [
     ["the size has changed", { given: { size: 4, members: [a, b, c] } }, /from 4 to 3/],
     ["a server was swapped", { given: { size: 3, members: [a, b, heatServer(3)] } }, /servers have changed/],
     ["a target is not a member", { leaving: new Set(["other"]) }, /not one of its own/],
-    ["a server is missing", { members: [a, b] }, /2 servers for a size of 3/],
+    ["vexxhost misses a server", { driver: "vexxhost", members: [a, b] }, /2 servers for a size of 3/],
+    ["a server is missing and another is renamed", { members: [a, server("renamed")] }, /2 servers for a size of 3/],
+    [
+      "a server may be yet to come",
+      { members: [a, b], given: { size: 3, members: [a, b], status: "changing" } },
+      /2 servers for a size of 3/,
+    ],
     ["an earlier shrink has not begun", { size: 2 }, /3 servers for a size of 2/],
     ["vexxhost has a server that has not booted", { driver: "vexxhost", members: [a, b, failed] }, /has not booted/],
   ];
