@@ -5,6 +5,7 @@ import { type Cloud, type CloudOptions, type Driver, type GroupOptions, startClo
 import { type Cluster, nodeNameOf, startCluster } from "./cluster/index.ts";
 import { isUsable } from "./cluster/kinds.ts";
 import type { ClusterTiming } from "./cluster/timing.ts";
+import { bootByHand, type HandMadeServer, joinScript } from "./nova-scenario.ts";
 import { Referee } from "./referee/index.ts";
 import { type ImageBehaviour, type Server, Servers, type ServerTiming } from "./servers.ts";
 import { until } from "./until.ts";
@@ -34,6 +35,27 @@ export interface ScenarioOptions {
   readonly timeoutMs?: number;
 }
 
+export interface NovaScenarioOptions extends Omit<ScenarioOptions, "name" | "driver" | "labels" | "groups"> {
+  /** Servers that are there at the start. */
+  readonly servers?: readonly HandMadeServer[];
+  /** Assign to `servers.joinToken` to rotate it. */
+  readonly joinToken?: string;
+  /** With `false`, no Node gets a providerID. */
+  readonly providerIds?: boolean;
+}
+
+export interface NovaScenario {
+  /** The image named "old". */
+  readonly imageId: string;
+  /** These two are in the order of the options' `servers`. */
+  readonly nodes: readonly string[];
+  readonly serverIds: readonly string[];
+  readonly network: string;
+  readonly joinToken: string;
+  /** User data with which a server joins. */
+  readonly userData: string;
+}
+
 export interface Scenario {
   readonly clusterName: string;
   readonly clusterId: string;
@@ -60,7 +82,7 @@ export class Sandbox {
     this.servers = parts.servers;
     this.cluster = parts.cluster;
     this.cloud = parts.cloud;
-    this.referee = new Referee(this.cluster.api, this.servers);
+    this.referee = new Referee(this.cluster.api, this.servers, () => this.cloud.compute.unattached());
     this.env = { KUBECONFIG: this.cluster.kubeconfig, ...this.cloud.env };
     this.#defaultTiming = { ...this.servers.timing };
   }
@@ -68,22 +90,25 @@ export class Sandbox {
   /** Resets, builds a Magnum cluster, deploys the workloads, and starts the referee. */
   async scenario(options: ScenarioOptions = {}): Promise<Scenario> {
     const { name = "prod", driver = "heat", groups = [{ name: "default-worker", size: 3 }], labels } = options;
-    await this.reset();
-    if (options.zones) this.cloud.zones = options.zones;
-    const imageId = this.cloud.addImage({ name: "old", behaviour: options.image });
-    this.servers.timing.bootMs = 0;
+    const imageId = await this.#begin(options);
     const { uuid } = await this.cloud.createCluster({ name, driver, imageId, labels, groups });
-    await until("the cluster's Nodes", () => this.servers.list().every((server) => this.#hasJoined(server)));
-    await this.deploy(options.workloads ?? [], { timeoutMs: options.timeoutMs });
-
-    const { bootMs, removeMs, ...clusterTiming } = { ...this.#defaultTiming, ...options.timing };
-    Object.assign(this.servers.timing, { bootMs, removeMs });
-    Object.assign(this.cluster.timing, clusterTiming);
     const namesOf = (ids: readonly string[]): string[] =>
       ids.flatMap((id) => this.servers.get(id) ?? []).map(nodeNameOf);
     const nodes = (await this.cloud.groups(uuid)).map((group) => [group.name, namesOf(group.serverIds)] as const);
-    await this.referee.start();
+    await this.#settle(options);
     return { clusterName: name, clusterId: uuid, imageId, nodes: Object.fromEntries(nodes) };
+  }
+
+  /** The same for a cluster of plain Nova servers, which Magnum knows nothing of. */
+  async novaScenario(options: NovaScenarioOptions = {}): Promise<NovaScenario> {
+    const { joinToken = "abcdef.0123456789abcdef", providerIds = true } = options;
+    const imageId = await this.#begin(options);
+    this.servers.joinToken = joinToken;
+    this.cloud.compute.providerIds = providerIds;
+    const servers = (options.servers ?? []).map((server) => bootByHand(this.cloud.compute, { imageId, ...server }));
+    await this.#settle(options);
+    const [nodes, serverIds] = [servers.map(nodeNameOf), servers.map(({ id }) => id)];
+    return { imageId, nodes, serverIds, network: "private", joinToken, userData: joinScript(joinToken) };
   }
 
   deploy(manifests: Manifests, options?: DeployOptions): Promise<void> {
@@ -112,6 +137,23 @@ export class Sandbox {
     this.servers.clear();
     await this.cluster.stop();
     rmSync(this.dir, { recursive: true, force: true });
+  }
+
+  /** Resolves with the id of the image "old". */
+  async #begin({ zones, image }: ScenarioOptions): Promise<string> {
+    await this.reset();
+    if (zones) this.cloud.zones = zones;
+    this.servers.timing.bootMs = 0;
+    return this.cloud.addImage({ name: "old", behaviour: image });
+  }
+
+  async #settle({ workloads = [], timeoutMs, timing }: ScenarioOptions): Promise<void> {
+    await until("the cluster's Nodes", () => this.servers.list().every((server) => this.#hasJoined(server)));
+    await this.deploy(workloads, { timeoutMs });
+    const { bootMs, removeMs, ...clusterTiming } = { ...this.#defaultTiming, ...timing };
+    Object.assign(this.servers.timing, { bootMs, removeMs });
+    Object.assign(this.cluster.timing, clusterTiming);
+    await this.referee.start();
   }
 
   #hasJoined(server: Server): boolean {

@@ -3,12 +3,13 @@ import { until } from "../until.ts";
 import { ACCOUNTS, CLOUD_NAMES } from "./accounts.ts";
 import type { ClusterApi } from "./cluster-api.ts";
 import { type ClusterOptions, clusterRows } from "./cluster-rows.ts";
-import type { Compute, Faults, Quota, Usage } from "./compute.ts";
+import type { Compute, Faults } from "./compute.ts";
 import type { Addition } from "./extension.ts";
 import type { HttpServer } from "./http.ts";
 import type { FlavorOptions, ImageOptions, Inventory } from "./inventory.ts";
 import type { Orchestration } from "./orchestration.ts";
 import type { PythonService } from "./python.ts";
+import type { Quota, Usage } from "./quota.ts";
 
 /** A node group as Magnum's database has it, with the servers that exist for it. */
 export interface Group {

@@ -39,6 +39,9 @@ export class Refusal extends Error {
   }
 }
 
+/** The connection is cut with no answer. */
+export const DROPPED: Reply = { status: 0 };
+
 export const ok = (body: unknown): Reply => ({ status: 200, body });
 
 /** The request's body as the schema reads it, or a 400 that names the first bad field. */
@@ -80,6 +83,10 @@ export function route(request: Request, routes: Routes): Reply {
 export async function serve(services: Readonly<Record<string, Service>>): Promise<HttpServer> {
   const server = createServer((incoming, response) => {
     void answer(services, incoming).then(({ status, body, headers }) => {
+      if (status === DROPPED.status) {
+        response.destroy();
+        return;
+      }
       const type = typeof body === "string" ? "text/plain; charset=UTF-8" : "application/json";
       response.writeHead(status, { ...(body !== undefined && { "Content-Type": type }), ...headers });
       response.end(typeof body === "string" ? body : JSON.stringify(body));

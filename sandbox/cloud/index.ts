@@ -12,6 +12,7 @@ import { serve, type Service } from "./http.ts";
 import { Inventory } from "./inventory.ts";
 import { startKeystone } from "./keystone.ts";
 import { machines } from "./machines.ts";
+import { neutron } from "./neutron.ts";
 import { nova } from "./nova.ts";
 import { Orchestration } from "./orchestration.ts";
 import { type PythonService, startService } from "./python.ts";
@@ -19,9 +20,10 @@ import { TokenCheck } from "./tokens.ts";
 
 export type { Cloud, Group } from "./cloud.ts";
 export type { ClusterOptions, Driver, GroupOptions } from "./cluster-rows.ts";
-export type { Faults, Quota, Usage } from "./compute.ts";
+export type { Faults } from "./compute.ts";
 export type { Addition, Extension, ExtensionContext } from "./extension.ts";
 export type { FlavorOptions, ImageOptions } from "./inventory.ts";
+export type { Quota, Usage } from "./quota.ts";
 
 export interface CloudOptions {
   /** Gets clouds.yaml, and the databases and logs in keystone/ and magnum/. */
@@ -34,7 +36,7 @@ export interface CloudOptions {
   readonly extensions?: readonly Extension[];
 }
 
-/** Starts the real Keystone and Magnum, and the simulated Nova, Glance and Cinder, all on loopback. */
+/** Starts the real Keystone and Magnum, and the simulated Nova, Glance, Cinder and Neutron, all on loopback. */
 export async function startCloud({ servers, tokenLifetimeSeconds = 3600, ...options }: CloudOptions): Promise<Cloud> {
   const dir = resolve(options.dir);
   const [keystonePort, magnumPort] = await Promise.all([freePort(), freePort()]);
@@ -51,6 +53,7 @@ export async function startCloud({ servers, tokenLifetimeSeconds = 3600, ...opti
     compute: tokens.guard(nova(compute, inventory), ["", "/v2.1"]),
     image: tokens.guard(glance(inventory), ["", "/versions"]),
     volume: tokens.guard(cinder(compute), [""]),
+    network: tokens.guard(neutron(compute), [""]),
     orchestration: orchestration.service(),
     machines: machines(servers),
   };
@@ -99,6 +102,7 @@ export async function startCloud({ servers, tokenLifetimeSeconds = 3600, ...opti
 const catalogOf = (frontsUrl: string): Record<string, string> => ({
   compute: `${frontsUrl}/compute/v2.1`,
   image: `${frontsUrl}/image`,
+  network: `${frontsUrl}/network`,
   "block-storage": `${frontsUrl}/volume/v3`,
   volumev3: `${frontsUrl}/volume/v3/${ACCOUNTS.member.projectId}`,
 });

@@ -61,14 +61,15 @@ function rebuild({ compute, view, server }: Target, request: Request): Reply {
   requireState(server, "rebuild", ["active", "stopped", "error"]);
   const image = bootableImage(compute.inventory, imageRef);
   const placement = compute.placement(server);
-  const keepsDisk = placement?.bootVolumeId !== undefined && view.minor < 93;
+  const keepsDisk = placement?.volumeBacked === true && view.minor < 93;
   if (keepsDisk && image.id !== server.imageId) {
     throw new Refusal(400, "Unable to rebuild with a different image for a volume-backed server.");
   }
   if (placement && metadata) placement.metadata = withinMetadataQuota(metadata);
+  for (const volume of compute.volumes.of(server.id)) if (volume.boots) volume.image = image;
   const { behaviour } = keepsDisk ? server : image;
   compute.servers.rebuild(server.id, { imageId: image.id, behaviour, userData: user_data === null ? "" : user_data });
-  return { ...ACCEPTED, body: { server: serverDetail(view, server, placement) } };
+  return { ...ACCEPTED, body: { server: serverDetail(view, server, compute) } };
 }
 
 function consoleOutput({ server }: Target, request: Request): Reply {

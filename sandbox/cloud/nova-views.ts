@@ -1,6 +1,7 @@
 import type { Flavor, Server } from "../servers.ts";
 import { ACCOUNTS } from "./accounts.ts";
-import type { Placement, Quota, Usage } from "./compute.ts";
+import type { Compute } from "./compute.ts";
+import { macOf } from "./network.ts";
 
 /** Where Nova is mounted, and the minor part of the microversion asked for. */
 export interface View {
@@ -34,38 +35,62 @@ const links = (view: View, path: string): object[] => [
   bookmark(view, path),
 ];
 
+export const serverLinks = (view: View, id: string): object[] => links(view, `servers/${id}`);
+
 export function serverSummary(view: View, { id, name }: Server): object {
-  return { id, name, links: links(view, `servers/${id}`) };
+  return { id, name, links: serverLinks(view, id) };
 }
 
-export function serverDetail(view: View, server: Server, placement: Placement | undefined): object {
+export function serverDetail(view: View, server: Server, compute: Compute): object {
   const { status, imageId } = server;
-  const state = STATES[status];
+  const { volumeBacked, metadata = {}, keyName = null, configDrive, tags = [] } = compute.placement(server) ?? {};
   const created = timestamp(server.requestedAt);
-  const volume = placement?.bootVolumeId;
-  const attachment = { id: volume, ...(view.minor >= 3 && { delete_on_termination: true }) };
-  const address = { addr: server.address, version: 4, "OS-EXT-IPS:type": "fixed" };
+  const volumes = compute.volumes
+    .of(server.id)
+    .map(({ id, deleteOnTermination }) => ({
+      id,
+      ...(view.minor >= 3 && { delete_on_termination: deleteOnTermination }),
+    }));
   return {
     ...serverSummary(view, server),
     status,
     tenant_id: ACCOUNTS.member.projectId,
     created,
     updated: created,
-    image: volume === undefined ? { id: imageId, links: [bookmark(view, `images/${imageId}`)] } : "",
+    image: volumeBacked ? "" : { id: imageId, links: [bookmark(view, `images/${imageId}`)] },
     flavor: embeddedFlavor(view, server.flavor),
-    addresses: placement && state.power !== 0 ? { private: [address] } : {},
-    metadata: placement?.metadata ?? {},
-    key_name: null,
+    accessIPv4: "",
+    accessIPv6: "",
+    ...networkDetail(server, compute),
+    metadata,
+    key_name: keyName,
+    config_drive: configDrive ? "True" : "",
     "OS-EXT-AZ:availability_zone": server.zone,
-    "OS-EXT-STS:vm_state": state.vm,
-    "OS-EXT-STS:power_state": state.power,
+    "OS-EXT-STS:vm_state": vmState(server),
+    "OS-EXT-STS:power_state": STATES[status].power,
     "OS-EXT-STS:task_state": taskState(server),
-    "os-extended-volumes:volumes_attached": volume === undefined ? [] : [attachment],
+    "os-extended-volumes:volumes_attached": volumes,
     ...(status === "ERROR" && { fault: { code: 500, created, message: server.fault } }),
     ...(view.minor >= 9 && { locked: false }),
     ...(view.minor >= 19 && { description: null }),
-    ...(view.minor >= 26 && { tags: [] }),
+    ...(view.minor >= 26 && { tags }),
   };
+}
+
+function networkDetail(server: Server, compute: Compute): object {
+  if (server.bootId === "") return { addresses: {} };
+  const fixed = (addr: string): object => ({ addr, version: 4, "OS-EXT-IPS:type": "fixed" });
+  // Magnum's ports are not simulated.
+  if (compute.placement(server)?.blueprint) return { addresses: { private: [fixed(server.address)] } };
+  const { networks, securityGroups } = compute.networking;
+  const ports = compute.networking.portsOf(server.id);
+  const byNetwork = Map.groupBy(ports, ({ networkId }) => networks.find(({ id }) => id === networkId)?.name ?? "");
+  const addresses = [...byNetwork].map(
+    ([name, held]) =>
+      [name, held.map((port) => ({ ...fixed(port.address), "OS-EXT-IPS-MAC:mac_addr": macOf(port) }))] as const,
+  );
+  const groups = securityGroups.filter(({ id }) => ports.some((port) => port.securityGroupIds.includes(id)));
+  return { addresses: Object.fromEntries(addresses), security_groups: groups.map(({ name }) => ({ name })) };
 }
 
 function embeddedFlavor(view: View, flavor: Flavor): object {
@@ -93,7 +118,8 @@ export function flavorDetail(view: View, flavor: Flavor): object {
   };
 }
 
-export function limits(quota: Quota, usage: Usage): object {
+export function limits(compute: Compute): object {
+  const [quota, usage] = [compute.quota, compute.usage()];
   return {
     rate: [],
     absolute: {
@@ -101,23 +127,24 @@ export function limits(quota: Quota, usage: Usage): object {
       maxTotalCores: quota.cores ?? -1,
       maxTotalRAMSize: quota.ramMiB ?? -1,
       maxServerGroups: -1,
-      maxServerGroupMembers: -1,
+      maxServerGroupMembers: quota.serverGroupMembers ?? -1,
       maxServerMeta: 128,
       maxTotalKeypairs: 100,
       totalInstancesUsed: usage.instances,
       totalCoresUsed: usage.cores,
       totalRAMUsed: usage.ramMiB,
-      totalServerGroupsUsed: 0,
+      totalServerGroupsUsed: compute.serverGroups.size,
     },
   };
 }
 
 /** A few lines of a boot, which end as the image's behaviour says. */
-export function consoleLines({ name, behaviour }: Server): string[] {
+export function consoleLines({ name, behaviour, admitted }: Server): string[] {
   const kubelet = {
     absent: "[FAILED] Failed to start kubelet.service.",
     "not-ready": "kubelet: Container runtime network not ready: cni plugin not initialized",
     ready: "[  OK  ] Started kubelet.service.",
-  }[behaviour.node ?? "ready"];
+    refused: "error execution phase preflight: the join token is invalid or has expired",
+  }[admitted ? (behaviour.node ?? "ready") : "refused"];
   return ["[    0.000000] Booting Linux", "[  OK  ] Reached target network-online.target.", kubelet, `${name} login:`];
 }

@@ -1,9 +1,14 @@
 import type { Flavor, Server } from "../servers.ts";
 import type { Compute } from "./compute.ts";
-import { ok, Refusal, renderingRefusals, type Reply, type Request, route, type Service } from "./http.ts";
+import { ok, Refusal, renderingRefusals, type Reply, type Request, route, type Routes, type Service } from "./http.ts";
 import type { Inventory } from "./inventory.ts";
+import { macOf } from "./network.ts";
+import { fixedIps } from "./neutron.ts";
 import { act } from "./nova-actions.ts";
+import { createServers } from "./nova-create.ts";
+import { serverFilter } from "./nova-filters.ts";
 import { metadataRoutes } from "./nova-metadata.ts";
+import { keyPairRoutes, serverGroupRoutes, zoneRoutes } from "./nova-placing.ts";
 import * as views from "./nova-views.ts";
 import { type Page, page } from "./paging.ts";
 
@@ -37,13 +42,16 @@ export function nova(compute: Compute, inventory: Inventory): Service {
       const reply = renderingRefusals(fault, () =>
         route(request, {
           "GET /v2.1": () => ok({ version }),
-          "GET /v2.1/limits": () => ok({ limits: views.limits(compute.quota, compute.usage()) }),
+          "GET /v2.1/limits": () => ok({ limits: views.limits(compute) }),
           ...serverRoutes(request, view, compute),
+          ...keyPairRoutes(request, view, compute),
+          ...serverGroupRoutes(request, view, compute),
+          ...zoneRoutes(compute),
           ...flavorRoutes(request, view, inventory),
         }),
       );
       const headers = { "OpenStack-API-Version": `compute 2.${minor}`, "X-OpenStack-Nova-API-Version": `2.${minor}` };
-      return { ...reply, headers };
+      return { ...reply, headers: { ...reply.headers, ...headers } };
     });
 }
 
@@ -64,8 +72,8 @@ function collection<T>(request: Request, name: string, { items, next }: Page<T>,
   return ok({ [name]: items.map(render), ...links });
 }
 
-function serverRoutes(request: Request, view: views.View, compute: Compute): Record<string, (id: string) => Reply> {
-  const detail = (server: Server): object => views.serverDetail(view, server, compute.placement(server));
+function serverRoutes(request: Request, view: views.View, compute: Compute): Routes {
+  const detail = (server: Server): object => views.serverDetail(view, server, compute);
   const list = (render: (server: Server) => object): Reply => {
     const newestFirst = compute.servers.list().reverse();
     const sizes = { usual: compute.pageSize, largest: compute.pageSize };
@@ -80,7 +88,21 @@ function serverRoutes(request: Request, view: views.View, compute: Compute): Rec
   return {
     "GET /v2.1/servers": () => list((server) => views.serverSummary(view, server)),
     "GET /v2.1/servers/detail": () => list(detail),
-    "GET /v2.1/servers/*": (id) => ok({ server: detail(find(id)) }),
+    "POST /v2.1/servers": () => createServers(request, view, compute),
+    "GET /v2.1/servers/*": (id) => {
+      const groups = [compute.placement(find(id))?.serverGroupId ?? []].flat();
+      return ok({ server: { ...detail(find(id)), ...(view.minor >= 71 && { server_groups: groups }) } });
+    },
+    "GET /v2.1/servers/*/os-interface": (id) => {
+      const interfaceAttachments = compute.networking.portsOf(find(id).id).map((port) => ({
+        port_id: port.id,
+        net_id: port.networkId,
+        port_state: "ACTIVE",
+        mac_addr: macOf(port),
+        fixed_ips: fixedIps(compute.networking, port),
+      }));
+      return ok({ interfaceAttachments });
+    },
     "POST /v2.1/servers/*/action": (id) => act({ compute, view, server: find(id) }, request),
     ...metadataRoutes(request, compute, find),
     "DELETE /v2.1/servers/*": (id) => {
@@ -90,32 +112,7 @@ function serverRoutes(request: Request, view: views.View, compute: Compute): Rec
   };
 }
 
-/** A filter that Nova keeps for administrators, or does not know, is ignored. */
-function serverFilter(query: URLSearchParams, view: views.View, compute: Compute): (server: Server) => boolean {
-  const matching = (key: string): RegExp => {
-    try {
-      return new RegExp(query.get(key) ?? "");
-    } catch {
-      throw new Refusal(400, `Invalid input for query parameters ${key}: it is not a regular expression.`);
-    }
-  };
-  const [name, ip] = [matching("name"), matching("ip")];
-  const statuses = query.getAll("status").map((status) => status.toUpperCase());
-  const is = (key: string, value: string): boolean => (query.get(key) ?? value) === value;
-  return (server) => {
-    const placement = compute.placement(server);
-    return (
-      name.test(server.name) &&
-      ip.test(server.address) &&
-      (statuses.length === 0 || statuses.includes(server.status)) &&
-      is("image", placement?.bootVolumeId === undefined ? server.imageId : "") &&
-      is("flavor", server.flavor.id) &&
-      (view.minor < 83 || matching("availability_zone").test(server.zone))
-    );
-  };
-}
-
-function flavorRoutes(request: Request, view: views.View, inventory: Inventory): Record<string, (id: string) => Reply> {
+function flavorRoutes(request: Request, view: views.View, inventory: Inventory): Routes {
   const list = (render: (view: views.View, flavor: Flavor) => object): Reply => {
     const bigEnough = ({ ramMiB }: Flavor): boolean => ramMiB >= Number(request.query.get("minRam"));
     const found = page(inventory.flavors, bigEnough, request.query, { usual: 1000, largest: 1000 });

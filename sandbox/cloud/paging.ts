@@ -18,7 +18,7 @@ export function page<T extends { readonly id: string }>(
   query: URLSearchParams,
   sizes: PageSizes,
 ): Page<T> {
-  const requested = query.get("limit") ?? String(sizes.usual);
+  const requested = query.get("limit") ?? "0";
   if (!/^\d+$/.test(requested)) throw new Refusal(400, "limit must be an integer of 0 or more");
   const limit = Math.min(Number(requested) || sizes.usual, sizes.largest);
   const marker = query.get("marker");

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { connectPools } from "../../connect/index.ts";
 import { parsePool } from "../../rollout/spec/pool.ts";
-import { idOf, isDaemon, isServing } from "../../sandbox/cluster/index.ts";
+import { idOf, isDaemon, isServing, nodeNameOf } from "../../sandbox/cluster/index.ts";
 import { startSandbox } from "../../sandbox/index.ts";
 import { violations } from "../../sandbox/referee/index.ts";
 import { until } from "../../sandbox/until.ts";
@@ -44,7 +44,7 @@ export function describeDraining(title, body) {
 }
 
 /** One run, with all that it has told the user. */
-class Run {
+export class Run {
   notices = [];
   waits = new Set();
   transcript = [];
@@ -54,13 +54,15 @@ class Run {
   #outcome;
   #ended = false;
 
-  constructor(config) {
+  /** `on` is a sandbox other than the shared one. The rest overrides fields of the request. */
+  constructor(config, { name = "workers", on = sandbox, ...rest } = {}) {
     const request = {
-      access: { cluster: "prod" },
-      spec: parsePool("workers", config),
-      owner: OWNER,
-      env: sandbox.env,
-      cwd: sandbox.dir,
+      access: config.nova ? {} : { cluster: "prod" },
+      spec: parsePool(name, config),
+      owner: { ...OWNER, name },
+      env: on.env,
+      cwd: on.dir,
+      ...rest,
     };
     this.#outcome = this.#pools.applyPool(request, {
       notice: (level, text) => {
@@ -123,19 +125,38 @@ function describeOutcome({ kind, faults, message = "" }) {
   return `${kind}: ${faults?.map((fault) => [fault.path, fault.message].filter(Boolean).join(": ")).join("\n") ?? message}`;
 }
 
+/** Starts a run that ends with its test. */
+export function startRun({ rollout, ...config }, options) {
+  runs.push(new Run({ ...config, rollout: { ...PATIENT, ...rollout } }, options));
+  return runs.at(-1);
+}
+
 /** Builds a cluster whose workers are adopted on the image "old", adds the image "new", and starts the referee. */
-export async function adoptedPool({ size = 1, newImage, timing, ...scenario } = {}) {
-  const groups = [{ name: "default-worker", size }];
+export async function adoptedPool({ size = 1, newImage, timing, group, otherGroups = [], ...scenario } = {}) {
+  const groups = [{ name: "default-worker", size, ...group }, ...otherGroups];
   const { nodes } = await sandbox.scenario({ ...scenario, groups, timing: { ...QUICK, ...timing } });
+  const config = { adopt: groups[0].name };
+  await startRun({ image: "old", flavor: "m1.large", size, ...config }).ends("done");
+  return controlsOf(nodes[config.adopt], config, newImage);
+}
+
+/** The same for a pool that the product has itself booted through Nova. `nova` adds to that part of its config. */
+export async function novaPool({ size = 1, newImage, timing, workloads = [], nova, ...scenario } = {}) {
+  const { network, userData } = await sandbox.novaScenario({ ...scenario, timing: { ...QUICK, ...timing } });
+  const config = { nova: { networks: [network], userData, ...nova } };
+  const others = sandbox.servers.list();
+  await startRun({ image: "old", flavor: "m1.large", size, ...config }).ends("done");
+  await sandbox.deploy(workloads);
+  const made = sandbox.servers.list().filter((server) => !others.includes(server));
+  return controlsOf(made.map(nodeNameOf), config, newImage);
+}
+
+async function controlsOf(blue, poolConfig, newImage) {
+  const size = blue.length;
   sandbox.cloud.addImage({ name: "new", behaviour: newImage });
-  const roll = (rollout = {}, config = {}) => {
-    const pool = { image: "new", flavor: "m1.large", size, adopt: "default-worker", ...config };
-    runs.push(new Run({ ...pool, rollout: { ...PATIENT, ...rollout } }));
-    return runs.at(-1);
-  };
-  await roll({}, { image: "old" }).ends("done");
+  const roll = (rollout = {}, config = {}, options = {}) =>
+    startRun({ image: "new", flavor: "m1.large", size, ...poolConfig, ...config, rollout }, options);
   await sandbox.referee.start();
-  const blue = nodes["default-worker"];
 
   /** The referee's record, once it shows no broken promise beyond `expected`. */
   async function assertSafe({ expected = [], ...limits } = {}) {
@@ -153,8 +174,11 @@ export async function adoptedPool({ size = 1, newImage, timing, ...scenario } = 
   }
 
   async function assertUntouched() {
-    const { serversRequested, evictions, removals } = await assertSafe();
-    assert.deepEqual({ serversRequested, evictions, removals }, { serversRequested: 0, evictions: [], removals: [] });
+    const { serversRequested, evictions, removals, interruptions } = await assertSafe();
+    assert.deepEqual(
+      { serversRequested, evictions, removals, interruptions },
+      { serversRequested: 0, evictions: [], removals: [], interruptions: [] },
+    );
   }
 
   return { blue, roll, assertSafe, assertReplaced, assertUntouched };

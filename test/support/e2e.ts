@@ -3,7 +3,15 @@ import assert from "node:assert/strict";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { nodeNameOf } from "../../sandbox/cluster/index.ts";
-import { type Sandbox, type Scenario, type ScenarioOptions, startSandbox } from "../../sandbox/index.ts";
+import {
+  type NovaScenario,
+  type NovaScenarioOptions,
+  type Sandbox,
+  type SandboxOptions,
+  type Scenario,
+  type ScenarioOptions,
+  startSandbox,
+} from "../../sandbox/index.ts";
 import { type PulumiProcess, Stack } from "../../sandbox/pulumi/stack.ts";
 import { isMaster, type Limits, violations } from "../../sandbox/referee/index.ts";
 
@@ -31,24 +39,39 @@ export interface CommandOptions {
   readonly fails?: boolean;
   readonly env?: NodeJS.ProcessEnv;
   readonly limits?: Limits;
+  /** The servers that the referee counts. By default, all but masters. */
+  readonly counts?: (server) => boolean;
 }
 
 export class Rig {
   sandbox: Sandbox;
   stack: Stack;
+  /** One of these two is set, by `begin` or by `beginNova`. */
   scenario: Scenario;
+  nova: NovaScenario;
 
   /** A fresh cluster and an empty stack. */
   async begin(options: ScenarioOptions): Promise<void> {
     await this.stack?.dispose();
+    this.nova = undefined;
     [this.scenario, this.stack] = await Promise.all([
       this.sandbox.scenario({ ...options, timing: { ...TIMING, ...options.timing } }),
       Stack.create({ env: this.sandbox.env }),
     ]);
   }
 
-  configure(pools: object): Promise<void> {
-    return this.stack.setConfig({ cluster: "prod", pools });
+  /** The same for a cluster that Magnum knows nothing of. */
+  async beginNova(options: NovaScenarioOptions = {}): Promise<void> {
+    await this.stack?.dispose();
+    this.scenario = undefined;
+    [this.nova, this.stack] = await Promise.all([
+      this.sandbox.novaScenario({ ...options, timing: { ...TIMING, ...options.timing } }),
+      Stack.create({ env: this.sandbox.env }),
+    ]);
+  }
+
+  configure(pools: object, rest: object = {}): Promise<void> {
+    return this.stack.setConfig({ ...(!this.nova && { cluster: "prod" }), pools, ...rest });
   }
 
   start(args: readonly string[], env: NodeJS.ProcessEnv = {}) {
@@ -71,7 +94,7 @@ export class Rig {
 
   /** Runs a command and judges it on a record of its own. */
   async run(args: readonly string[], options: CommandOptions = {}) {
-    await this.sandbox.referee.start();
+    await this.sandbox.referee.start(options.counts);
     return this.judge(this.start(args, options.env), options);
   }
 
@@ -146,10 +169,10 @@ export class Rig {
 }
 
 /** Gives the enclosing `describe` one sandbox. Its tests are the steps of one story, and build on each other. */
-export function useRig(): Rig {
+export function useRig(options?: SandboxOptions): Rig {
   const rig = new Rig();
   before(async () => {
-    rig.sandbox = await startSandbox();
+    rig.sandbox = await startSandbox(options);
   });
   beforeEach(function () {
     this.currentTest.timeout(TEST_TIMEOUT_MS);
@@ -161,8 +184,11 @@ export function useRig(): Rig {
   return rig;
 }
 
-export function assertUntouched({ serversRequested, removals, evictions }): void {
-  assert.deepEqual({ serversRequested, removals, evictions }, { serversRequested: 0, removals: [], evictions: [] });
+export function assertUntouched({ serversRequested, removals, interruptions, evictions }): void {
+  assert.deepEqual(
+    { serversRequested, removals, interruptions, evictions },
+    { serversRequested: 0, removals: [], interruptions: [], evictions: [] },
+  );
 }
 
 export function assertWhole({ workloads }): void {
