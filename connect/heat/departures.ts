@@ -1,0 +1,140 @@
+import type { Stack } from "../../openstack/heat-records.ts";
+import { RolloutError } from "../../rollout/errors.ts";
+import type { Member } from "../../rollout/model/cloud.ts";
+import type { Node } from "../../rollout/model/cluster.ts";
+import { type Change, SERVER_TYPE } from "./changes.ts";
+import type { Turn } from "./ledger.ts";
+import type { Pause } from "./pauses.ts";
+import type { Site } from "./site.ts";
+import { isDrainedByOthers, isMaster, nodeOfServer, obstacleTo } from "./turns.ts";
+import { UpdateReader } from "./update-reader.ts";
+
+/** One look at the cluster. `turns` grows as nodes get theirs. */
+export interface Look {
+  readonly roots: readonly Stack[];
+  readonly nodes: readonly Node[];
+  readonly turns: Map<string, Turn>;
+}
+
+/** Why a pause goes on. Undefined once its hook is cleared. */
+export type Hold = { readonly kind: "drain" | "line" | "other"; readonly text: string } | undefined;
+
+interface Candidate {
+  readonly pause: Pause;
+  readonly change: Change;
+  readonly server: Member;
+  readonly node: Node;
+}
+
+/** Takes each paused server from its pause to the clearing of its hook. */
+export class Departures {
+  hooksCleared = 0;
+  readonly #site: Site;
+  readonly #reader: UpdateReader;
+  /** By pause. That nothing changes is never remembered. */
+  readonly #changes = new Map<string, Change>();
+
+  constructor(site: Site) {
+    this.#site = site;
+    this.#reader = new UpdateReader(site.heat, site.cloud.catalog);
+  }
+
+  keepOnly(pauses: readonly Pause[]): void {
+    const ids = new Set(pauses.map(({ id }) => id));
+    for (const id of this.#changes.keys()) if (!ids.has(id)) this.#changes.delete(id);
+  }
+
+  /** Clears the hook if the update leaves the server alone, and tells whether it did. */
+  async passIfUnchanged(pause: Pause, { nodes }: Look): Promise<boolean> {
+    if (this.#changes.has(pause.id)) return false;
+    const change = await this.#reader.changeAt(pause).catch((error: unknown): Change => {
+      if (!(error instanceof RolloutError) || error.transient) throw error;
+      return { what: `may change it (${error.message})`, restarts: false };
+    });
+    if (change) {
+      this.#changes.set(pause.id, change);
+      return false;
+    }
+    const name = nodeOfServer(pause.physicalId, nodes)?.name ?? pause.physicalId;
+    await this.#clear(pause, `the update changes nothing on ${name}`);
+    return true;
+  }
+
+  async advance(pause: Pause, deadline: number, look: Look): Promise<Hold> {
+    const { cloud, drains, settings } = this.#site;
+    const change = this.#changes.get(pause.id);
+    if (!change) return { kind: "other", text: "Heat to say what the update changes" };
+    const node = nodeOfServer(pause.physicalId, look.nodes);
+    if (!node) return this.#passStranger(pause, look);
+    if (isDrainedByOthers(node, pause, drains.guardOf(pause.physicalId))) {
+      return this.#clear(pause, `a rollout has drained node ${node.name}`);
+    }
+    const line = { turns: [...look.turns.values()], nodes: look.nodes, maxUnavailable: settings.maxUnavailable };
+    const obstacle = obstacleTo(node, isMaster(node, pause), line);
+    if (obstacle) return { kind: "line", text: obstacle };
+    const server = await cloud.readServer(pause.physicalId);
+    if (server) return this.#drain({ pause, change, server, node }, deadline, look);
+    if (node.ready) return { kind: "other", text: `node ${node.name} to go down, as Nova does not have its server` };
+    return this.#clear(pause, `the server of node ${node.name} no longer exists`);
+  }
+
+  async #drain(candidate: Candidate, deadline: number, look: Look): Promise<Hold> {
+    const { drains, observer } = this.#site;
+    const { pause, change, server, node } = candidate;
+    // Somebody may have uncordoned it since.
+    if (drains.of(server.id)?.state === "done" && node.ready && !node.cordoned) drains.forget(server.id);
+    const attempt = drains.of(server.id);
+    if (attempt?.state === "done") {
+      await this.#record(candidate, look);
+      await this.#clear(pause, `node ${node.name} is drained`);
+      drains.forget(server.id);
+      return undefined;
+    }
+    if (!attempt) observer.notice("info", `Draining node ${node.name}, as Heat ${change.what}.`);
+    drains.pursue((attempt && look.turns.get(node.name)) ?? (await this.#record(candidate, look)), deadline);
+    return { kind: "drain", text: `the drain of node ${node.name}${attempt?.holder ? `: ${attempt.holder}` : ""}` };
+  }
+
+  async #record({ pause, change, server, node }: Candidate, look: Look): Promise<Turn> {
+    const { stack, resource } = pause;
+    const { updatedTime } = (await this.#site.heat.resources(stack)).find(({ name }) => name === resource) ?? {};
+    const turn: Turn = {
+      version: 1,
+      serverId: server.id,
+      node: node.name,
+      master: isMaster(node, pause),
+      stack,
+      resource,
+      before: { bootId: node.bootId, imageId: server.imageId, updatedTime, off: server.status === "off" },
+      restarts: change.restarts,
+    };
+    // Counted first, as a write that fails may still have arrived.
+    look.turns.set(node.name, turn);
+    await this.#site.ledger.put(turn);
+    return turn;
+  }
+
+  /** A server that never joined has no pods. With another cluster's kubeconfig, though, every server would look so. */
+  async #passStranger(pause: Pause, { roots, nodes }: Look): Promise<Hold> {
+    const { heat, cloud } = this.#site;
+    const resource = (await heat.resources(pause.stack)).find(({ name }) => name === pause.resource);
+    const server = resource?.physicalId ? await cloud.readServer(resource.physicalId) : undefined;
+    if (!server && resource?.type !== SERVER_TYPE) {
+      return { kind: "other", text: `somebody to clear the hook on ${pause.resource}, which is no server` };
+    }
+    if (!server || server.status === "failed") return this.#clear(pause, "it has no running server");
+    const siblings = (await Promise.all(roots.map((root) => heat.resources(root, { nested: true })))).flat();
+    const isOurCluster = siblings.some(({ physicalId }) => nodeOfServer(physicalId, nodes));
+    if (isOurCluster && !nodes.some(({ name }) => name.split(".")[0] === server.name.toLowerCase())) {
+      return this.#clear(pause, `server ${server.name} is no node of the cluster`);
+    }
+    const text = `a node whose providerID or systemUUID is that of server ${server.name}. Check that the kubeconfig is for its cluster`;
+    return { kind: "other", text };
+  }
+
+  async #clear({ stack, resource, hook }: Pause, reason: string): Promise<undefined> {
+    await this.#site.heat.clearHook(stack, resource, hook);
+    this.hooksCleared++;
+    this.#site.observer.notice("info", `Cleared the ${hook} hook of ${resource} in stack ${stack.name}: ${reason}.`);
+  }
+}

@@ -1,0 +1,73 @@
+import { z } from "zod";
+import type { Api } from "../../kubernetes/http/api.ts";
+import { ignoring, isNotFound, isStale } from "../../kubernetes/http/errors.ts";
+import { pathOf, STATE_NAMESPACE } from "../../kubernetes/http/paths.ts";
+import type { RawConfigMap } from "../../kubernetes/wire.ts";
+import { RolloutError } from "../../rollout/errors.ts";
+
+/** With a dot, which no pool's journal has in its name. */
+export const LEDGER_NAME = "node-rollout.heat";
+const PATH = pathOf("configmaps", { namespace: STATE_NAMESPACE, name: LEDGER_NAME });
+
+/** A stored format: a later release must read whatever an earlier one wrote. */
+const turnSchema = z.object({
+  version: z.literal(1),
+  serverId: z.string(),
+  node: z.string(),
+  master: z.boolean(),
+  stack: z.object({ name: z.string(), id: z.string() }),
+  resource: z.string(),
+  /** How things stood before Heat went on. */
+  before: z.object({
+    bootId: z.string().optional(),
+    imageId: z.string().optional(),
+    updatedTime: z.string().optional(),
+    off: z.boolean(),
+  }),
+  restarts: z.boolean(),
+});
+
+/** A node from the start of its drain until it is back, or gone. */
+export type Turn = Readonly<z.output<typeof turnSchema>>;
+
+function parseTurn(node: string, text: string): Turn {
+  try {
+    return turnSchema.parse(JSON.parse(text));
+  } catch {
+    throw new RolloutError(
+      `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${LEDGER_NAME} cannot be read. Run the release that wrote it, or remove it.`,
+    );
+  }
+}
+
+/** The turns under way, by node. Not on the Nodes themselves, since a cloud controller may delete those. */
+export class Ledger {
+  readonly #api: Api;
+
+  constructor(api: Api) {
+    this.#api = api;
+  }
+
+  async read(): Promise<Turn[]> {
+    const data = (await this.#api.get<RawConfigMap>(PATH))?.data ?? {};
+    return Object.entries(data).map(([node, text]) => parseTurn(node, text));
+  }
+
+  async put(turn: Turn): Promise<void> {
+    const data = { [turn.node]: JSON.stringify(turn) };
+    if (await this.#patch(data)) return;
+    const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: LEDGER_NAME }, data };
+    await this.#api.send({ method: "POST", path: pathOf("configmaps", { namespace: STATE_NAMESPACE }), body });
+  }
+
+  async remove({ node }: Turn): Promise<void> {
+    const left = await this.#patch({ [node]: null });
+    if (!left || Object.keys(left.data ?? {}).length > 0) return;
+    const body = { preconditions: { resourceVersion: left.metadata.resourceVersion } };
+    await this.#api.send({ method: "DELETE", path: PATH, body }).catch(ignoring(isStale));
+  }
+
+  #patch(data: Readonly<Record<string, string | null>>): Promise<RawConfigMap | undefined> {
+    return this.#api.send<RawConfigMap>({ method: "PATCH", path: PATH, body: { data } }).catch(ignoring(isNotFound));
+  }
+}

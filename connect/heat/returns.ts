@@ -1,0 +1,70 @@
+import { isBusy } from "../../openstack/heat-records.ts";
+import { duration } from "../../rollout/decide/words.ts";
+import { RolloutError } from "../../rollout/errors.ts";
+import { markOf } from "../../rollout/marks.ts";
+import { LEDGER_NAME, type Turn } from "./ledger.ts";
+import type { Site } from "./site.ts";
+import { type Aftermath, endingOf } from "./turns.ts";
+
+/** Follows each node that was left to Heat until it is back, or gone. */
+export class Returns {
+  readonly #site: Site;
+  /** By server. `Infinity` once the warning is out. */
+  readonly #warnAt = new Map<string, number>();
+
+  constructor(site: Site) {
+    this.#site = site;
+  }
+
+  /** Ends the turn if it can, and otherwise tells what it waits for. */
+  async settle(turn: Turn): Promise<string | undefined> {
+    const { cluster, drains, ledger, observer } = this.#site;
+    if (drains.of(turn.serverId)?.state === "running") return `the drain of node ${turn.node} to end`;
+    const ending = endingOf(turn, await this.#aftermathOf(turn));
+    if (ending.kind === "wait") {
+      this.#warnIfLate(turn, ending.for);
+      return ending.for;
+    }
+    if (ending.kind === "gone" && ending.staleNode) await cluster.deleteNode(ending.staleNode);
+    await drains.undo(turn);
+    // A release that cannot reach Kubernetes returns all the same.
+    if ((await cluster.listNodes()).some((node) => markOf(node)?.pool === drains.guardOf(turn.serverId))) {
+      throw new RolloutError(`Node ${turn.node} still has the mark of its drain.`, { transient: true });
+    }
+    await ledger.remove(turn);
+    this.#warnAt.delete(turn.serverId);
+    observer.notice("info", `Node ${turn.node} is ${ending.kind === "back" ? "back" : "gone with its server"}.`);
+    return undefined;
+  }
+
+  /** In this order, so that the Node is read after Heat has finished. */
+  async #aftermathOf(turn: Turn): Promise<Aftermath> {
+    const { heat, cloud, cluster } = this.#site;
+    const stack = await heat.stack(turn.stack);
+    if (stack && isBusy(stack)) {
+      return { isStackBusy: true, resource: undefined, server: undefined, successor: undefined, nodes: [] };
+    }
+    const resources = stack ? (await heat.resources(stack)).filter(({ name }) => name === turn.resource) : [];
+    const resource = resources.find(({ physicalId }) => physicalId !== turn.serverId) ?? resources[0];
+    const isReplaced = resource !== undefined && ![turn.serverId, ""].includes(resource.physicalId);
+    const [server, successor] = await Promise.all([
+      cloud.readServer(turn.serverId),
+      isReplaced ? cloud.readServer(resource.physicalId) : undefined,
+    ]);
+    return { isStackBusy: false, resource, server, successor, nodes: await cluster.listNodes() };
+  }
+
+  #warnIfLate({ serverId, node }: Turn, awaited: string): void {
+    const { clock, observer, settings } = this.#site;
+    const { bootTimeout } = settings.drain.rollout;
+    const warnAt = this.#warnAt.get(serverId) ?? clock.now() + bootTimeout;
+    const isLate = clock.now() >= warnAt;
+    this.#warnAt.set(serverId, isLate ? Infinity : warnAt);
+    if (!isLate) return;
+    observer.notice(
+      "warning",
+      `Node ${node} is not back after ${duration(bootTimeout)}, so no other node takes its turn. Waiting for ${awaited}. ` +
+        `Repair it, update the stack to what worked, or give it up by removing its entry from ConfigMap kube-system/${LEDGER_NAME}.`,
+    );
+  }
+}
