@@ -1,7 +1,8 @@
-import type { ClusterPort, ControlPort, JournalPort, LockPort, Witness } from "../rollout/ports.ts";
+import type { ClusterPort, ControllerPort, ControlPort, JournalPort, LockPort, Witness } from "../rollout/ports.ts";
 import { createClusterPort } from "./cluster.ts";
 import { type Env, loadKubeconfig } from "./config/files.ts";
 import { profileOf } from "./config/profile.ts";
+import { createControllerPort } from "./controllers/index.ts";
 import { Api } from "./http/api.ts";
 import { Transport } from "./http/transport.ts";
 import { ConfigMapJournal } from "./journal.ts";
@@ -26,6 +27,7 @@ export interface KubernetesConnection {
   readonly journal: JournalPort;
   readonly lock: LockPort;
   readonly control: ControlPort;
+  readonly controllers: ControllerPort;
   readonly witnesses: readonly Witness[];
   readonly desk: Desk;
   /** For the parts that only some runs need. */
@@ -55,6 +57,7 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
     journal: new ConfigMapJournal(api),
     lock,
     control: orders,
+    controllers: createControllerPort(api),
     witnesses: [bulletin, new NodeEvents(api, identity), orders],
     desk: createDesk(api),
     api,

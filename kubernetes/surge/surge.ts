@@ -1,15 +1,14 @@
 /** A second replica for a Deployment. Every change is recorded before or with it, so any prefix can be undone. */
 import type { Workload } from "../../rollout/model/cluster.ts";
+import { clearCopies } from "../copies.ts";
 import type { Api } from "../http/api.ts";
-import { ignoring, isNotFound } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 import { trimDeployment } from "../trim/workloads.ts";
-import type { RawDeployment, Stored } from "../wire.ts";
+import type { RawDeployment } from "../wire.ts";
 import { autoscalersToHold, hold, letGo, SURGED_REPLICAS } from "./autoscalers.ts";
 import { disowning, edit } from "./edit.ts";
 import { recordOf, SURGE_ANNOTATION, SURGE_VERSION, type SurgeRecord } from "./record.ts";
 
-const CONTROLLER_WAITS_MS = [50, 200, 750, 2000];
 const SECOND_REPLICA = { spec: { replicas: SURGED_REPLICAS } };
 
 const recording = (record: SurgeRecord | null): { annotations: object } => ({
@@ -52,36 +51,6 @@ export async function unsurge(api: Api, workload: Workload): Promise<Workload | 
   const cleared = await edit(api, path, restored, (current) =>
     recordOf(current) ? { metadata: { ...recording(null), ...disowning(current) } } : undefined,
   );
-  const settled = await untilObserved(api, path, cleared);
-  if (settled) await clearReplicaSets(api, settled);
+  const settled = await clearCopies(api, cleared, SURGE_ANNOTATION);
   return settled && trimDeployment(settled);
-}
-
-/** Until the controller has seen the annotation go, it may copy it again. One that is down is not waited for. */
-async function untilObserved(
-  api: Api,
-  path: string,
-  known: RawDeployment | undefined,
-): Promise<RawDeployment | undefined> {
-  let current = known;
-  for (const waitMs of CONTROLLER_WAITS_MS) {
-    if (!current || (current.status?.observedGeneration ?? 0) >= (current.metadata.generation ?? 0)) break;
-    await api.sleep(waitMs);
-    current = await api.get<RawDeployment>(path);
-  }
-  return current;
-}
-
-/** The controller copies a Deployment's annotations to its ReplicaSet, and `kubectl rollout undo` copies them back. */
-async function clearReplicaSets(api: Api, { metadata: { namespace, uid }, spec }: RawDeployment): Promise<void> {
-  const labelSelector = Object.entries(spec?.selector.matchLabels ?? {})
-    .map(([key, value]) => `${key}=${value}`)
-    .join(",");
-  const nameIfMarked = ({ metadata: { name, annotations = {}, ownerReferences = [] } }: Stored): string | undefined =>
-    SURGE_ANNOTATION in annotations && ownerReferences.some((owner) => owner.uid === uid) ? name : undefined;
-  const { items } = await api.list(pathOf("replicasets", { namespace }), nameIfMarked, { labelSelector });
-  for (const name of items) {
-    const path = pathOf("replicasets", { namespace, name });
-    await api.send({ method: "PATCH", path, body: { metadata: recording(null) } }).catch(ignoring(isNotFound));
-  }
 }
