@@ -1,6 +1,7 @@
 /** A forced delete with Kubernetes out of reach: no journal, no lock, no hooks. */
 import { RolloutError } from "../rollout/errors.ts";
 import type { Observer } from "../rollout/goal.ts";
+import { homeOf } from "../rollout/machine.ts";
 import type { Group } from "../rollout/model/cloud.ts";
 import type { Clock, PoolDriver } from "../rollout/ports.ts";
 
@@ -13,6 +14,8 @@ interface Removal {
   readonly driver: PoolDriver;
   readonly clock: Clock;
 }
+
+const commandFor = ({ settings }: Group): string => (homeOf(settings) ? "openstack server" : "openstack coe nodegroup");
 
 const isCleared = ({ members, size, status }: Group): boolean =>
   members.length === 0 && (status === "deleting" || (size === 0 && status === "stable"));
@@ -27,11 +30,11 @@ export async function removeGroups(removal: Removal, observer: Observer): Promis
   }
   for (const group of own) await (group.can.delete ? driver.delete(group) : driver.empty(group));
   // Such a group may come from a killed run, but it may also have passed to another pool by a rename.
-  for (const { name } of all.filter((group) => group.madeFor === pool && !own.includes(group))) {
+  for (const other of all.filter((group) => group.madeFor === pool && !own.includes(group))) {
     observer.notice(
       "warning",
-      `Node group ${name} was made for a pool named ${pool}, but is not known to be this one's, so it stays. ` +
-        'If nothing uses it, remove it with "openstack coe nodegroup delete".',
+      `Node group ${other.name} was made for a pool named ${pool}, but is not known to be this one's, so it stays. ` +
+        `If nothing uses it, remove it with "${commandFor(other)} delete".`,
     );
   }
   await untilCleared({ ...removal, groups: own.map(({ name }) => name) }, observer);
@@ -46,8 +49,8 @@ async function untilCleared({ groups, driver, clock }: Removal, observer: Observ
     if (!left) return;
     if (left.status === "failed" || clock.now() >= deadline) {
       throw new RolloutError(
-        `Magnum has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
-          'Look at it with "openstack coe nodegroup show", and then delete the pool again.',
+        `${homeOf(left.settings) ? "Nova" : "Magnum"} has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
+          `Look at it with "${commandFor(left)} show", and then delete the pool again.`,
       );
     }
     if (shown !== left.name) {

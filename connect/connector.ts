@@ -1,16 +1,20 @@
-import type { MagnumCluster } from "../openstack/index.ts";
+import type { NovaPool } from "../openstack/nova-pool/pool.ts";
+import type { RolloutError } from "../rollout/errors.ts";
 import { isSameShape } from "../rollout/generation.ts";
-import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
+import type { Observer, Outcome } from "../rollout/goal.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
 import type { Adapters } from "./adapters.ts";
 import { removeGroups } from "./cloud-only.ts";
+import type { Cluster } from "./cluster.ts";
 import { driftOf, membersOf, nodeNamesOf } from "./drift.ts";
 import { orFaults, together, troubleIn, unlessStopped } from "./faults.ts";
 import { Guardian } from "./guard/guardian.ts";
 import type { Guards } from "./guard/request.ts";
+import { novaPoolOf } from "./nova/pools.ts";
+import { type Prepared, prepareNova } from "./nova/prepare.ts";
 import { chooseOnDelete, needsKubernetes } from "./on-delete.ts";
 import type { ApplyRequest, DeleteRequest, Inspection, PoolRequest, Pools } from "./request.ts";
-import { Runs, type Site } from "./runs.ts";
+import { type Participant, Runs, type Site } from "./runs.ts";
 import { journalOf, poolsToAvoid, type Resolved, resolveShape } from "./shape.ts";
 import type { Contents, Survey } from "./survey.ts";
 import { Surveys } from "./surveys.ts";
@@ -19,16 +23,29 @@ const DELETED: Outcome = { kind: "done", journal: undefined, nodes: [] };
 
 const clusterOf = ({ clusterId, access }: PoolRequest): string => clusterId ?? access.cluster;
 
-async function reach(survey: Survey, request: PoolRequest): Promise<[MagnumCluster, CloudView, Contents]> {
-  const cluster = survey.requireCluster(clusterOf(request));
-  return together([cluster, cluster.then((found) => survey.view(found)), survey.contents()]);
+/** None if Kubernetes is out of reach, so that a bad image or cluster is reported beside that fault. */
+const journalsIn = async (survey: Survey): Promise<Contents["journals"]> =>
+  (await survey.contents().catch(() => undefined))?.journals ?? new Map<string, string>();
+
+const asNovaPool = async (survey: Survey, { spec }: PoolRequest): Promise<NovaPool | undefined> =>
+  novaPoolOf(spec, await journalsIn(survey));
+
+async function reach(survey: Survey, request: PoolRequest): Promise<[Cluster, CloudView, Contents]> {
+  const pool = await asNovaPool(survey, request);
+  const cluster = pool ? survey.locate(clusterOf(request), true) : survey.requireCluster(clusterOf(request));
+  return together([cluster, cluster.then((found) => survey.view(found, pool && [pool])), survey.contents()]);
 }
 
-/** Goes on without the journal if Kubernetes is out of reach, so that a bad image is reported beside that fault. */
-async function resolve(survey: Survey, request: PoolRequest): Promise<Resolved> {
-  const contents = await survey.contents().catch(() => undefined);
-  return resolveShape(survey, request, contents?.journals ?? new Map<string, string>());
+const resolve = async (survey: Survey, request: PoolRequest): Promise<Resolved> =>
+  resolveShape(survey, request, await journalsIn(survey));
+
+/** The journal holds them already, so a failure only waits for the next update. */
+async function markAdopted(survey: Survey, cluster: Cluster, { pool }: Prepared, observer: Observer): Promise<void> {
+  const trouble = await troubleIn(survey.novaDriver(cluster).then((driver) => driver.markAdopted(pool)));
+  if (trouble) observer.notice("warning", `Some adopted servers do not bear the pool's metadata: ${trouble.message}`);
 }
+
+type Ticket = Pick<Participant, "site" | "goal" | "novaPools">;
 
 /** Takes pools from their specs to the loop of their cluster. */
 export class Connector implements Pools {
@@ -52,7 +69,9 @@ export class Connector implements Pools {
       // Any trouble with the lookup comes up again below, beside the other faults.
       const isGone = async (id: string): Promise<boolean> =>
         (await survey.findCluster(id).catch(() => id)) === undefined;
-      if (request.clusterId !== undefined && (await isGone(request.clusterId))) return undefined;
+      // Nova servers outlive their cluster.
+      const canBeGone = request.clusterId !== undefined && !(await asNovaPool(survey, request));
+      if (canBeGone && (await isGone(clusterOf(request)))) return undefined;
       const [reaching, resolving] = [reach(survey, request), resolve(survey, request)];
       const [trouble] = await Promise.allSettled([reaching, resolving]);
       if (trouble.status === "rejected") await together([reaching, resolving]);
@@ -60,12 +79,13 @@ export class Connector implements Pools {
         reaching,
         orFaults(resolving),
       ]);
+      const nova = value && (await orFaults(prepareNova(survey, cluster, { ...request, shape: value.shape })));
       const journal = journalOf(request.spec.name, journals);
       for (const { group } of journal?.generations ?? []) this.#noteOwner(cluster, group, journal?.owner.id ?? "");
       return {
         clusterId: cluster.uuid,
         imageId: value?.shape.imageId,
-        faults,
+        faults: nova?.faults ?? faults,
         journal,
         upToDate: !!value && !!journal && !journal.operation && isSameShape(journal.settled, value.shape),
         drift: journal ? driftOf(journal, view, nodes) : [],
@@ -77,17 +97,24 @@ export class Connector implements Pools {
   readonly applyPool = (request: ApplyRequest, observer: Observer): Promise<Outcome> =>
     this.#orRefusal(async () => {
       const { spec, owner, followers = [], replace } = request;
-      const { site, goal } = await this.#look(request, async (survey) => {
+      const { cluster, nova, ...ticket } = await this.#look(request, async (survey) => {
         const [[cluster, , { nodes, journals }], resolved] = await together([
           reach(survey, request),
           resolve(survey, request),
         ]);
         const avoid = await poolsToAvoid(survey, followers, journals);
-        return { site: { cluster, nodes }, goal: { spec, owner, ...resolved, avoid, ...(replace && { replace }) } };
+        const nova = await prepareNova(survey, cluster, { ...request, shape: resolved.shape });
+        const novaPools = [...(nova ? [nova.pool] : []), ...(await survey.novaPools(cluster))];
+        const goal = { spec, owner, ...resolved, avoid, ...(replace && { replace }) };
+        return { cluster, nova, site: { cluster, nodes }, goal, novaPools };
       });
-      const outcome = await this.#join(site, request, goal, observer);
+      for (const warning of nova?.warnings ?? []) observer.notice("warning", warning);
+      const outcome = await this.#join(ticket, request, observer);
       const journal = outcome.kind === "refused" ? undefined : outcome.journal;
-      for (const { group } of journal?.generations ?? []) this.#noteOwner(site.cluster, group, owner.id);
+      for (const { group } of journal?.generations ?? []) this.#noteOwner(cluster, group, owner.id);
+      if (journal && nova?.pool.adopted) {
+        await this.#look(request, (survey) => markAdopted(survey, cluster, nova, observer));
+      }
       return outcome;
     });
 
@@ -95,8 +122,9 @@ export class Connector implements Pools {
     this.#orRefusal(async () => {
       const spec = { ...asked.spec, onDelete: chooseOnDelete(asked.spec.onDelete, asked.env, observer) };
       const request = { ...asked, spec };
-      const site = await this.#look(request, (survey) => this.#prepareDelete(survey, request, observer));
-      return site ? this.#join(site, request, { spec, owner: request.owner, shape: undefined }, observer) : DELETED;
+      const found = await this.#look(request, (survey) => this.#prepareDelete(survey, request, observer));
+      const goal = { spec, owner: request.owner, shape: undefined };
+      return found ? this.#join({ ...found, goal }, request, observer) : DELETED;
     });
 
   readonly shutdown = async (): Promise<void> => {
@@ -106,9 +134,14 @@ export class Connector implements Pools {
   };
 
   /** Returns the site if the loop has to finish the delete, and undefined if it is done. */
-  async #prepareDelete(survey: Survey, request: DeleteRequest, observer: Observer): Promise<Site | undefined> {
-    const { name, onDelete } = request.spec;
-    const cluster = await survey.findCluster(clusterOf(request));
+  async #prepareDelete(
+    survey: Survey,
+    request: DeleteRequest,
+    observer: Observer,
+  ): Promise<Omit<Ticket, "goal"> | undefined> {
+    const { name } = request.spec;
+    const pool = await asNovaPool(survey, request);
+    const cluster = await (pool ? survey.locate(clusterOf(request), true) : survey.findCluster(clusterOf(request)));
     if (!cluster) {
       observer.notice(
         "warning",
@@ -119,16 +152,31 @@ export class Connector implements Pools {
     const trouble = await troubleIn(survey.contents());
     this.#stopping.signal.throwIfAborted();
     if (!trouble) {
-      await survey.view(cluster);
-      return { cluster, nodes: (await survey.contents()).nodes };
+      const own = pool ? [pool] : [];
+      await survey.view(cluster, own);
+      const site: Site = { cluster, nodes: (await survey.contents()).nodes };
+      return { site, novaPools: [...own, ...(await survey.novaPools(cluster))] };
     }
+    await this.#deleteBlind({ survey, cluster, pool, trouble }, request, observer);
+    return undefined;
+  }
+
+  /** With Kubernetes out of reach. */
+  async #deleteBlind(
+    {
+      survey,
+      cluster,
+      pool,
+      trouble,
+    }: { survey: Survey; cluster: Cluster; pool?: NovaPool | undefined; trouble: RolloutError },
+    request: DeleteRequest,
+    observer: Observer,
+  ): Promise<void> {
+    const { name, onDelete } = request.spec;
     // Only the journal could then tell which servers to remove.
     if (!request.groups && onDelete !== "retain") {
-      throw needsKubernetes(
-        trouble,
-        `retain, and remove the pool's node groups with "openstack coe nodegroup"`,
-        onDelete,
-      );
+      const what = pool ? 'servers with "openstack server delete"' : 'node groups with "openstack coe nodegroup"';
+      throw needsKubernetes(trouble, `retain, and remove the pool's ${what}`, onDelete);
     }
     if (onDelete === "drain") {
       throw needsKubernetes(trouble, "force (remove the servers undrained) or retain (leave them running)");
@@ -144,14 +192,13 @@ export class Connector implements Pools {
         (group) => (this.#owners.get(`${cluster.uuid}/${group}`) ?? id) === id,
       );
       await removeGroups(
-        { pool: name, groups, driver: await survey.driver(cluster), clock: this.#adapters.clock },
+        { pool: name, groups, driver: await survey.driver(cluster, pool), clock: this.#adapters.clock },
         observer,
       );
     }
-    return undefined;
   }
 
-  #noteOwner(cluster: MagnumCluster, group: string, id: string): void {
+  #noteOwner(cluster: Cluster, group: string, id: string): void {
     this.#owners.set(`${cluster.uuid}/${group}`, id);
   }
 
@@ -159,9 +206,9 @@ export class Connector implements Pools {
     return unlessStopped(this.#surveys.use(request, work), this.#stopping.signal);
   }
 
-  async #join(site: Site, place: PoolRequest, goal: Goal, observer: Observer): Promise<Outcome> {
+  async #join(ticket: Ticket, place: PoolRequest, observer: Observer): Promise<Outcome> {
     try {
-      return await unlessStopped(this.#runs.join({ site, place, goal, observer }), this.#stopping.signal);
+      return await unlessStopped(this.#runs.join({ ...ticket, place, observer }), this.#stopping.signal);
     } finally {
       this.#surveys.expire();
     }

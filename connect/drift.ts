@@ -1,4 +1,5 @@
 /** Compares a pool's journal with the cloud and the cluster. Pure. */
+import { isOutdated } from "../rollout/in-place.ts";
 import type { Journal, PlacedShape } from "../rollout/journal.ts";
 import { POOL_LABEL } from "../rollout/marks.ts";
 import type { CloudView, Group } from "../rollout/model/cloud.ts";
@@ -34,15 +35,25 @@ const isDressed = (node: Node, { nodeLabels, taints }: PlacedShape): boolean =>
     node.taints.some((taint) => taint.key === key && (taint.value ?? "") === value && taint.effect === effect),
   );
 
+/** Within a range, the count is the autoscaler's business. */
+function driftOfSize({ name, size, members }: Group, settled: PlacedShape): string | false {
+  const { min, max } = settled.range ?? { min: settled.size, max: settled.size };
+  if (size < min || size > max)
+    return `Node group ${name} has size ${size}, not ${min}${max > min ? ` to ${max}` : ""}.`;
+  return members.length < size && `Node group ${name} has ${members.length} of its ${size} servers.`;
+}
+
 function driftOfGroup(group: Group, settled: PlacedShape, nodes: readonly Node[]): string[] {
-  const { name, size, members } = group;
-  const undressed = nodesIn([group], nodes).filter((node) => !isDressed(node, settled));
-  const [first] = undressed;
+  const own = nodesIn([group], nodes);
+  const undressed = own.filter((node) => !isDressed(node, settled));
+  const outdated = own.filter((node) =>
+    group.members.some((member) => settled.inPlace && member.id === node.serverId && isOutdated(settled, member, node)),
+  );
+  const [[first], [latecomer], [stale]] = [undressed, outdated, settled.machine ? group.staleNodes : []];
   return [
-    size !== settled.size && `Node group ${name} has size ${size}, not ${settled.size}.`,
-    size === settled.size &&
-      members.length < size &&
-      `Node group ${name} has ${members.length} of its ${size} servers.`,
+    driftOfSize(group, settled),
+    stale !== undefined && `Node ${stale} has lost its server.`,
+    latecomer && `The pool's update is missing from ${outdated.length} of its nodes, such as ${latecomer.name}.`,
     first && `Labels or taints are missing from ${undressed.length} of the pool's nodes, such as ${first.name}.`,
   ].filter((sentence) => typeof sentence === "string");
 }
@@ -57,5 +68,5 @@ export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[
   const group = view.groups.get(settled.group);
   const nodeLabels = { ...settled.nodeLabels, [POOL_LABEL]: journal.pool };
   if (group) return [...driftOfGroup(group, { ...settled, nodeLabels }, nodes), ...regrown];
-  return settled.size > 0 ? [`Node group ${settled.group} is gone.`, ...regrown] : regrown;
+  return (settled.range?.min ?? settled.size) > 0 ? [`Node group ${settled.group} is gone.`, ...regrown] : regrown;
 }

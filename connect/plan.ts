@@ -1,4 +1,5 @@
 /** Plans pools from one look at their cloud and cluster. It takes no lock and writes nothing. */
+import type { NovaPool } from "../openstack/nova-pool/pool.ts";
 import { type ConfigFault, RolloutError } from "../rollout/errors.ts";
 import { forecast } from "../rollout/forecast/forecast.ts";
 import { assemble, blankPool, type Plan, type PlanParts, type PoolPlan } from "../rollout/forecast/plan.ts";
@@ -8,6 +9,8 @@ import type { PoolSpec } from "../rollout/spec/pool.ts";
 import type { Adapters } from "./adapters.ts";
 import { orFaults } from "./faults.ts";
 import { adapters as realAdapters } from "./index.ts";
+import { novaPoolOf } from "./nova/pools.ts";
+import { prepareNova } from "./nova/prepare.ts";
 import { nameImages } from "./plan-images.ts";
 import { readObjects } from "./plan-objects.ts";
 import { sortPools, type Wanted } from "./plan-tasks.ts";
@@ -45,16 +48,30 @@ async function look(
   objects: () => Promise<[string, ClusterChange[]]>,
   now: () => number,
 ): Promise<PlanParts> {
-  const cluster = await survey.requireCluster(request.clusterId ?? request.access.cluster);
+  const forNova = request.specs.some(({ nova }) => nova);
+  const cluster = await survey.locate(request.clusterId ?? request.access.cluster, forNova);
   const { nodes, journals: texts } = await survey.contents();
-  const [cloud, journals] = [await survey.view(cluster), parseJournals(texts)];
+  await survey.view(
+    cluster,
+    request.specs.flatMap((spec) => novaPoolOf(spec, texts) ?? []),
+  );
+  const journals = parseJournals(texts);
+  const novaPools: NovaPool[] = [];
+  const resolve = async (spec: PoolSpec): Promise<Wanted> => {
+    const resolved = await resolveShape(survey, { spec }, texts);
+    const prepared = await prepareNova(survey, cluster, { spec, shape: resolved.shape });
+    if (prepared) novaPools.push(prepared.pool);
+    else if (cluster.free) await survey.requireCluster(cluster.name);
+    return { spec, ...resolved };
+  };
   const wanted: Wanted[] = [];
   const faulty: PoolPlan[] = [];
   for (const spec of request.specs) {
-    const { value, faults } = await orFaults(resolveShape(survey, { spec }, texts));
-    if (value) wanted.push({ spec, ...value });
+    const { value, faults } = await orFaults(resolve(spec));
+    if (value) wanted.push(value);
     else faulty.push(blocked(spec.name, faults));
   }
+  const cloud = await survey.view(cluster, novaPools);
   const { tasks, unchanged } = sortPools(request, wanted, { cloud, nodes, journals });
   if (tasks.length === 0) return { pools: [...faulty, ...unchanged] };
   const [apiVersion, all] = await objects();

@@ -8,7 +8,7 @@ import type { PoolSpec } from "../rollout/spec/pool.ts";
 
 /** The way to a cluster. What is left out comes from the environment. */
 export interface Access {
-  /** A Magnum cluster's name or uuid. */
+  /** A Magnum cluster's name or uuid. For Nova pools, any name. */
   readonly cluster: string;
   readonly cloud?: string | undefined;
   readonly region?: string | undefined;
@@ -25,6 +25,8 @@ export interface Surroundings {
 export interface PoolRequest extends Surroundings {
   readonly access: Access;
   readonly spec: PoolSpec;
+  /** The pool as the user wrote it, which is what is sent to an agent. */
+  readonly settings?: Readonly<Record<string, unknown>> | undefined;
   /** The uuid that `access.cluster` once resolved to. It wins, so that a new cluster of that name is left alone. */
   readonly clusterId?: string | undefined;
   /** The id that this same `spec.image` once resolved to. It counts where the journal has no record of its own. */
@@ -67,7 +69,7 @@ export interface Inspection {
   readonly clusterId: string;
   /** What `spec.image` stands for. Absent if there are faults. */
   readonly imageId: string | undefined;
-  /** In the image and the flavor. */
+  /** In the image, the flavor and the `nova` settings. */
   readonly faults: readonly ConfigFault[];
   readonly journal: Journal | undefined;
   /** The journal shows the pool at rest, in the shape that the request asks for. */
@@ -77,6 +79,8 @@ export interface Inspection {
   readonly nodes: readonly string[];
   /** The servers of all the pool's groups, in the order of their names. */
   readonly members: readonly PoolMember[];
+  /** What the pool's agent is doing, or has to report, a sentence each. */
+  readonly news?: readonly string[];
 }
 
 /** A fault in a request to apply or delete is a "refused" outcome. Any other failure is a RolloutError. */

@@ -1,8 +1,10 @@
-import type { MagnumCluster } from "../openstack/index.ts";
+import type { NovaPool } from "../openstack/nova-pool/pool.ts";
 import { waitingProgress } from "../rollout/decide/progress.ts";
 import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import type { Adapters, Loop, Place } from "./adapters.ts";
+import { ClusterDriver } from "./cluster-driver.ts";
+import { type Cluster, tagOf } from "./cluster.ts";
 import { Connections } from "./connections.ts";
 import { evidenceFiles } from "./evidence.ts";
 import { type Cover, GuardingDriver } from "./guard/driver.ts";
@@ -11,7 +13,7 @@ import { fileWitnesses } from "./report.ts";
 /** Where a goal is to be run. */
 export interface Site {
   /** Absent for a guard that needs nothing of Magnum. */
-  readonly cluster: MagnumCluster | undefined;
+  readonly cluster: Cluster | undefined;
   readonly nodes: readonly Node[];
 }
 
@@ -22,11 +24,14 @@ export interface Participant {
   readonly observer: Observer;
   /** A guard's. */
   readonly cover?: Cover;
+  /** A Nova pool, followed by the cluster's others. */
+  readonly novaPools?: readonly NovaPool[];
 }
 
 interface Run {
   readonly loop: Loop;
   readonly driver: GuardingDriver;
+  readonly groups: ClusterDriver | undefined;
   /** The lock is released, and the next run may start. */
   readonly closed: Promise<void>;
 }
@@ -40,18 +45,25 @@ function isSameSite(a: Site, b: Site): boolean {
 
 /** Undefined if the run ends before it can take this participant. */
 async function takePart(
-  { loop, driver, closed }: Run,
-  { goal, observer, cover }: Participant,
+  { loop, driver, groups, closed }: Run,
+  { goal, observer, cover, novaPools = [] }: Participant,
 ): Promise<Outcome | undefined> {
   const hasEnded = (): boolean => !loop.accepting;
   try {
     if (cover && !hasEnded()) await Promise.race([driver.show(cover), closed]);
+    if (novaPools.length > 0 && !hasEnded()) await Promise.race([groups?.enlist(novaPools), closed]);
     return hasEnded() ? undefined : await loop.join(goal, observer);
   } finally {
     if (cover) driver.hide(cover);
     // The caller may end the process as soon as it has its outcome, and would leave the lock held.
     if (hasEnded()) await closed;
   }
+}
+
+async function openDriver(connections: Connections, cluster: Cluster): Promise<ClusterDriver> {
+  const cloud = await connections.openStack();
+  const magnum = cluster.free ? undefined : await cloud.driverFor(cluster);
+  return new ClusterDriver(magnum, () => cloud.novaPools({ tag: tagOf(cluster), name: cluster.name }));
 }
 
 /** One loop per cluster, which every pool and guard of this process joins. */
@@ -94,11 +106,11 @@ export class Runs {
       this.#runs.delete(site);
     };
     try {
-      const [magnum, kubernetes] = await Promise.all([
-        cluster && connections.openStack().then((cloud) => cloud.driverFor(cluster)),
+      const [groups, kubernetes] = await Promise.all([
+        cluster && openDriver(connections, cluster),
         connections.kubernetes(),
       ]);
-      const driver = new GuardingDriver(magnum);
+      const driver = new GuardingDriver(groups);
       const ports = {
         clock: adapters.clock,
         cluster: kubernetes.cluster,
@@ -113,7 +125,7 @@ export class Runs {
         witnesses: [...(kubernetes.witnesses ?? []), ...fileWitnesses(place, adapters.clock)],
       };
       const loop = await adapters.loop(ports, { cluster: cluster?.name ?? place.access.context ?? "", signal });
-      return { loop, driver, closed: loop.finished.then(close) };
+      return { loop, driver, groups, closed: loop.finished.then(close) };
     } catch (error) {
       await close();
       throw error;

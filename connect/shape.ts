@@ -1,6 +1,7 @@
 /** Resolves a pool's image and flavor. */
+import { isDeepStrictEqual } from "node:util";
 import { ConfigError } from "../rollout/errors.ts";
-import { generationHash, shapeOf } from "../rollout/generation.ts";
+import { shapeOf } from "../rollout/generation.ts";
 import { type Journal, parseJournal, type Shape } from "../rollout/journal.ts";
 import type { Image } from "../rollout/model/cloud.ts";
 import type { Catalog } from "../rollout/ports.ts";
@@ -41,8 +42,13 @@ function withoutBooting(spec: PoolSpec, imageId: string, settled: Shape | undefi
   if (!settled || spec.size > settled.size) return undefined;
   const { flavor, hash } = settled;
   if (![flavor.name, flavor.id].includes(spec.flavor)) return undefined;
-  if (generationHash(imageId, flavor.name, spec.magnumLabels) !== hash) return undefined;
-  return { shape: shapeOf(spec, imageId, flavor), imageKubernetesVersion: undefined };
+  const shape = shapeOf(spec, imageId, flavor);
+  // A sketch of a pool has size 0, and too little of its settings for the hash.
+  const isSketch =
+    (spec.maxSize ?? spec.size) === 0 &&
+    imageId === settled.imageId &&
+    isDeepStrictEqual({ ...spec.magnumLabels }, { ...settled.magnumLabels });
+  return shape.hash === hash || isSketch ? { shape, imageKubernetesVersion: undefined } : undefined;
 }
 
 /** Throws a ConfigError with the faults of both. */
@@ -64,7 +70,7 @@ async function isAboutToRoll(catalog: Catalog, { name, ...sketch }: PoolSketch, 
   const journal = journalOf(name, journals);
   if (!journal) return false;
   // Where the sketch leaves it open, a needless precaution costs less than moving pods twice.
-  if (journal.operation || sketch.magnumLabels === undefined) return true;
+  if (journal.operation || journal.settled?.machine || sketch.magnumLabels === undefined) return true;
   const resolve = async (): Promise<Resolved> =>
     resolveShape(catalog, { spec: parsePool(name, { ...sketch, size: 0 }) }, journals);
   return (await orFaults(resolve())).value?.shape.hash !== journal.settled?.hash;

@@ -1,7 +1,7 @@
 /** Reads a cluster's status, again and again if need be. It writes nothing. */
 import type { KubernetesConnection } from "../kubernetes/index.ts";
 import { ConfigError, RolloutError } from "../rollout/errors.ts";
-import { parseJournals, type PoolOwner } from "../rollout/journal.ts";
+import { parseJournals, type PoolOwner, serializeJournal } from "../rollout/journal.ts";
 import { markOf } from "../rollout/marks.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
@@ -9,10 +9,9 @@ import { isFinished, isNodeBound } from "../rollout/model/pods.ts";
 import type { ClusterPort } from "../rollout/ports.ts";
 import type { Place } from "./adapters.ts";
 import { adapters } from "./index.ts";
-import { assertSameCluster } from "./same-cluster.ts";
 import { type OldImage, type Status, statusOf } from "./status-model.ts";
 import { connectOnlooker, readRunRecords } from "./steer.ts";
-import { Survey } from "./survey.ts";
+import { type Contents, Survey } from "./survey.ts";
 
 /** Counting takes a list of all pods, which is too much to ask of a larger cluster every few seconds. */
 const MOST_NODES_FOR_PODS = 100;
@@ -42,7 +41,8 @@ export class StatusReader {
     const kubernetes = (this.#kubernetes ??= await connectOnlooker(this.#place, this.#signal));
     const records = await readRunRecords(kubernetes);
     const nodes = await kubernetes.cluster.listNodes();
-    const { cloud, gaps } = await this.#readCloud(nodes);
+    const journals = new Map([...records.journals].map(([pool, journal]) => [pool, serializeJournal(journal)]));
+    const { cloud, gaps } = await this.#readCloud({ nodes, journals });
     const podsOn = await countPodsLeft(kubernetes.cluster, nodes);
     const status = statusOf(this.#place.access.cluster, { ...records, nodes, podsOn, cloud });
     return { ...status, gaps, oldImages: await Promise.all(status.oldImages.map((image) => this.#named(image))) };
@@ -52,12 +52,10 @@ export class StatusReader {
     await Promise.all([this.#survey.close(), this.#kubernetes?.close()]);
   }
 
-  async #readCloud(nodes: readonly Node[]): Promise<{ cloud?: CloudView; gaps: string[] }> {
+  async #readCloud(contents: Contents): Promise<{ cloud?: CloudView; gaps: string[] }> {
     try {
-      const cluster = await this.#survey.requireCluster(this.#place.access.cluster);
-      const cloud = await (await this.#survey.driver(cluster)).observe(nodes);
-      assertSameCluster(cluster, nodes, cloud);
-      return { cloud, gaps: [] };
+      const cluster = await this.#survey.locate(this.#place.access.cluster);
+      return { cloud: await this.#survey.read(cluster, contents), gaps: [] };
     } catch (error) {
       const isWrongCluster = error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud");
       if (isWrongCluster || !(error instanceof RolloutError)) throw error;

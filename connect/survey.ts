@@ -1,11 +1,18 @@
 import type { MagnumCluster, OpenStack } from "../openstack/index.ts";
 import { Memo } from "../openstack/memo.ts";
+import type { NovaPoolDriver } from "../openstack/nova-pool/driver.ts";
+import type { NovaPool } from "../openstack/nova-pool/pool.ts";
 import { ConfigError } from "../rollout/errors.ts";
 import type { CloudView, Flavor, Image } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import type { Catalog, PoolDriver } from "../rollout/ports.ts";
+import { isUuid } from "../rollout/spec/values.ts";
 import type { Adapters, Place } from "./adapters.ts";
+import { mergeViews } from "./cluster-driver.ts";
+import { type Cluster, freeCluster, homeInId, tagOf } from "./cluster.ts";
 import { Connections } from "./connections.ts";
+import { isSameHome, type KnownPool, knownPools } from "./nova/pools.ts";
+import { assertAtHome, assertSameServers, wrongProject } from "./nova/same-home.ts";
 import { assertSameCluster } from "./same-cluster.ts";
 
 export interface Contents {
@@ -51,8 +58,38 @@ export class Survey implements Catalog {
     throw new ConfigError([{ path: "cluster", message }]);
   }
 
-  driver(cluster: MagnumCluster): Promise<PoolDriver> {
-    return this.#drivers.get(cluster.uuid, async () => (await this.#cloud()).driverFor(cluster));
+  /** Like `requireCluster`, but also takes a name that Nova pools have, or with `forNova` any name that Magnum lacks. */
+  async locate(reference: string, forNova = false): Promise<Cluster> {
+    const cloud = await this.#cloud();
+    const project = cloud.projectId;
+    const pinned = homeInId(reference);
+    const known = (await this.#knownPools()).map(({ home }) => home).filter(({ cluster }) => cluster === reference);
+    const homes = pinned ? [pinned] : known;
+    if (homes[0] && !homes.some((home) => home.project === project)) throw wrongProject(homes[0], project);
+    const free = freeCluster({ cluster: pinned?.cluster ?? reference, project });
+    // Nova pools in a Magnum cluster go by its uuid, and outlive it.
+    if (pinned ?? (homes.length > 0 && !isUuid(reference))) return free;
+    if (!forNova && homes.length === 0) return this.requireCluster(reference);
+    const found = (await cloud.hasMagnum()) ? await this.findCluster(reference) : undefined;
+    return found ?? (isUuid(reference) ? { ...free, uuid: reference } : free);
+  }
+
+  /** The driver that makes a Nova pool's groups, or else Magnum's. */
+  async driver(cluster: Cluster, pool?: NovaPool): Promise<PoolDriver> {
+    if (!pool) return this.#magnum(cluster);
+    const driver = await this.novaDriver(cluster);
+    driver.enlist(pool);
+    return driver;
+  }
+
+  async novaDriver(cluster: Cluster): Promise<NovaPoolDriver> {
+    return (await this.#cloud()).novaPools({ tag: tagOf(cluster), name: cluster.name });
+  }
+
+  /** The cluster's Nova pools that have a journal. */
+  async novaPools(cluster: Cluster, journals?: Contents["journals"]): Promise<KnownPool[]> {
+    const home = { cluster: tagOf(cluster), project: (await this.#cloud()).projectId };
+    return (journals ? knownPools(journals) : await this.#knownPools()).filter((pool) => isSameHome(pool.home, home));
   }
 
   /** What the kubeconfig leads to, whichever cluster that is. */
@@ -63,18 +100,44 @@ export class Survey implements Catalog {
     }));
   }
 
-  /** Throws a ConfigError if the kubeconfig is for another cluster. */
-  view(cluster: MagnumCluster): Promise<CloudView> {
-    return this.#views.get(cluster.uuid, async () => {
-      const [driver, { nodes }] = await Promise.all([this.driver(cluster), this.contents()]);
-      const view = await driver.observe(nodes);
+  /** Throws a ConfigError if the kubeconfig or the credentials are for another cluster, or not those of `pools`. */
+  async view(cluster: Cluster, pools: readonly NovaPool[] = []): Promise<CloudView> {
+    const adopting = pools.map(({ name, adopted }) => [name, adopted]);
+    return this.#views.get(JSON.stringify([cluster.uuid, adopting]), async () =>
+      this.read(cluster, await this.contents(), pools),
+    );
+  }
+
+  /** Like `view`, but afresh. */
+  async read(cluster: Cluster, { nodes, journals }: Contents, wanted: readonly NovaPool[] = []): Promise<CloudView> {
+    const home = { cluster: tagOf(cluster), project: (await this.#cloud()).projectId };
+    for (const pool of wanted) assertAtHome(pool, home);
+    const pools = [...wanted, ...(await this.novaPools(cluster, journals))];
+    const readMagnum = async (): Promise<CloudView> => {
+      const view = await (await this.#magnum(cluster)).observe(nodes);
       assertSameCluster(cluster, nodes, view);
       return view;
-    });
+    };
+    if (!cluster.free && pools.length === 0) return readMagnum();
+    const driver = await this.novaDriver(cluster);
+    for (const pool of pools) driver.enlist(pool);
+    const [magnum, nova] = await Promise.all([cluster.free ? undefined : readMagnum(), driver.observe(nodes)]);
+    if (!magnum) assertSameServers(home, pools, nodes, nova);
+    return mergeViews(magnum, nova);
   }
 
   close(): Promise<void> {
     return this.#connections.close();
+  }
+
+  #magnum(cluster: MagnumCluster): Promise<PoolDriver> {
+    return this.#drivers.get(cluster.uuid, async () => (await this.#cloud()).driverFor(cluster));
+  }
+
+  /** None if Kubernetes is out of reach, which whoever needs it reports. */
+  async #knownPools(): Promise<KnownPool[]> {
+    const contents = await this.contents().catch(() => undefined);
+    return contents ? knownPools(contents.journals) : [];
   }
 
   #cloud(): Promise<OpenStack> {

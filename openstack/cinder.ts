@@ -8,11 +8,14 @@ import type { Server } from "./server.ts";
 
 const volumeReply = z.object({
   volume: z.object({
+    size: z.number().optional(),
     volume_image_metadata: z.object({ image_id: z.string().optional() }).nullish(),
     attachments: z.array(z.object({ device: z.string().nullish() })).default([]),
   }),
 });
 type Volume = z.infer<typeof volumeReply>["volume"];
+
+const typesReply = z.object({ volume_types: z.array(z.object({ id: z.string(), name: z.string() })) });
 
 const isFirstDisk = ({ attachments }: Volume): boolean =>
   attachments.some(({ device }) => /^\/dev\/(s|v|xv)da$/.test(device ?? ""));
@@ -30,12 +33,26 @@ export class Cinder {
   async bootImage({ id, status, volumeIds, revision }: Server): Promise<string | undefined> {
     if (status === "building" || volumeIds.length === 0) return undefined;
     // A rebuild writes another image to the same volume.
-    return this.#images.get(`${id} ${revision}`, async () => {
-      const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
-      // A pod's volume may have been made from an image too.
-      const imaged = volumes.flatMap((volume) => (volume?.volume_image_metadata?.image_id ? volume : []));
-      return (imaged.length === 1 ? imaged[0] : imaged.find(isFirstDisk))?.volume_image_metadata?.image_id;
-    });
+    return this.#images.get(
+      `${id} ${revision}`,
+      async () => (await this.#rootAmong(volumeIds))?.volume_image_metadata?.image_id,
+    );
+  }
+
+  /** In GiB. */
+  async bootVolumeSize({ volumeIds }: Server): Promise<number | undefined> {
+    return (await this.#rootAmong(volumeIds))?.size;
+  }
+
+  async volumeTypes(): Promise<{ id: string; name: string }[]> {
+    return (await this.#service.get("types", typesReply)).volume_types;
+  }
+
+  async #rootAmong(volumeIds: readonly string[]): Promise<Volume | undefined> {
+    const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
+    // A pod's volume may have been made from an image too.
+    const imaged = volumes.flatMap((volume) => (volume?.volume_image_metadata?.image_id ? volume : []));
+    return imaged.length === 1 ? imaged[0] : imaged.find(isFirstDisk);
   }
 
   async #volume(id: string): Promise<Volume | undefined> {

@@ -64,27 +64,34 @@ function matchFlavors(flavors: readonly FlavorRecord[], reference: string): Flav
 
 /** Reads at microversion 2.1, which is what a request without one gets. */
 export class Nova {
-  readonly #service: Service;
+  readonly service: Service;
 
   constructor(session: Session) {
-    this.#service = new Service(session, { name: "Nova", types: ["compute"], versionPath: "/v2.1" });
+    this.service = new Service(session, { name: "Nova", types: ["compute"], versionPath: "/v2.1" });
   }
 
   /** May miss a server, as when a cell is down: only `server` tells that one is gone. */
-  async servers(): Promise<Server[]> {
-    return (await this.#service.list("servers/detail", detailPage)).filter((server) => server !== undefined);
+  async servers(nameContains?: string): Promise<Server[]> {
+    const query = nameContains === undefined ? "" : `?name=${encodeURIComponent(nameContains)}`;
+    return (await this.service.list(`servers/detail${query}`, detailPage)).filter((server) => server !== undefined);
   }
 
   async serverIds(): Promise<Set<string>> {
-    return new Set((await this.#service.list("servers", idPage)).map(({ id }) => id.toLowerCase()));
+    return new Set((await this.service.list("servers", idPage)).map(({ id }) => id.toLowerCase()));
   }
 
   async server(id: string): Promise<Server | undefined> {
-    return (await unlessMissing(this.#service.get(serverPath(id), oneServer), NO_SUCH_SERVER))?.server;
+    return (await unlessMissing(this.service.get(serverPath(id), oneServer), NO_SUCH_SERVER))?.server;
   }
 
   async deleteServer(id: string): Promise<void> {
-    await unlessMissing(this.#service.send("DELETE", serverPath(id), { repeatable: true }), NO_SUCH_SERVER);
+    await unlessMissing(this.service.send("DELETE", serverPath(id), { repeatable: true }), NO_SUCH_SERVER);
+  }
+
+  /** Keeps the keys that it does not name. Gone already is success. */
+  async addMetadata(id: string, metadata: Readonly<Record<string, string>>): Promise<void> {
+    const call = { body: { metadata }, repeatable: true };
+    await unlessMissing(this.service.send("POST", `${serverPath(id)}/metadata`, call), NO_SUCH_SERVER);
   }
 
   /** Resolves once Nova shows the rebuild as begun. It wipes the root disk, and keeps the id, ports and user data. */
@@ -94,7 +101,7 @@ export class Nova {
     const onVolume = server.imageId === undefined;
     const call = { body: { rebuild: { imageRef: imageId } }, headers: onVolume ? microversion(REIMAGES_VOLUMES) : {} };
     try {
-      await this.#service.send("POST", `${serverPath(id)}/action`, call);
+      await this.service.send("POST", `${serverPath(id)}/action`, call);
     } catch (error) {
       if (onVolume && hasStatus(error, 406)) {
         throw new RolloutError(
@@ -112,7 +119,7 @@ export class Nova {
   async stop(id: string): Promise<void> {
     const call = { body: { "os-stop": null }, repeatable: true };
     try {
-      await unlessMissing(this.#service.send("POST", `${serverPath(id)}/action`, call), NO_SUCH_SERVER);
+      await unlessMissing(this.service.send("POST", `${serverPath(id)}/action`, call), NO_SUCH_SERVER);
     } catch (error) {
       if (!hasStatus(error, 409)) throw error;
       if (error.detail.includes("powering-off")) return;
@@ -123,12 +130,12 @@ export class Nova {
 
   async consoleLog(id: string): Promise<string> {
     const body = { "os-getConsoleOutput": { length: CONSOLE_LINES } };
-    const reply = await this.#service.send("POST", `${serverPath(id)}/action`, { body, repeatable: true });
+    const reply = await this.service.send("POST", `${serverPath(id)}/action`, { body, repeatable: true });
     return parseReply(reply, z.object({ output: z.string().nullable() })).output ?? "";
   }
 
   async quota(): Promise<Quota> {
-    const { absolute } = (await this.#service.get("limits", limitsReply)).limits;
+    const { absolute } = (await this.service.get("limits", limitsReply)).limits;
     return {
       instances: free(absolute.maxTotalInstances, absolute.totalInstancesUsed),
       vcpus: free(absolute.maxTotalCores, absolute.totalCoresUsed),
@@ -160,6 +167,6 @@ export class Nova {
   }
 
   #flavors(): Promise<FlavorRecord[]> {
-    return this.#service.list("flavors/detail", flavorPage);
+    return this.service.list("flavors/detail", flavorPage);
   }
 }

@@ -10,7 +10,13 @@ export interface Server extends Omit<Member, "imageId"> {
   readonly revision: string;
   readonly flavorId: string | undefined;
   readonly metadata: Readonly<Record<string, string>>;
+  /** These three by name. */
+  readonly networks: readonly string[];
+  readonly securityGroups: readonly string[];
+  readonly keyPair: string | undefined;
 }
+
+const address = z.object({ addr: z.string(), "OS-EXT-IPS:type": z.string().optional() });
 
 const serverRecord = z.object({
   id: z.string(),
@@ -20,6 +26,9 @@ const serverRecord = z.object({
   updated: z.string().nullish(),
   flavor: z.object({ id: z.string().optional() }).nullish(),
   metadata: z.record(z.string(), z.string()).nullish(),
+  addresses: z.record(z.string(), z.array(address)).nullish(),
+  security_groups: z.array(z.object({ name: z.string() })).nullish(),
+  key_name: z.string().nullish(),
   "OS-EXT-AZ:availability_zone": z.string().nullish(),
   image: z.union([z.object({ id: z.string().optional() }), z.string()]).nullish(),
   fault: z.object({ message: z.string().nullish() }).nullish(),
@@ -46,6 +55,17 @@ function statusOf(record: ServerRecord): Member["status"] {
   return stopped && !task ? "off" : "running";
 }
 
+function attachmentsOf(record: ServerRecord): Pick<Server, "addresses" | "networks" | "securityGroups" | "keyPair"> {
+  const floats = (each: z.infer<typeof address>): number => Number(each["OS-EXT-IPS:type"] === "floating");
+  const addresses = Object.values(record.addresses ?? {}).flat();
+  return {
+    addresses: addresses.sort((a, b) => floats(a) - floats(b)).map(({ addr }) => addr),
+    networks: Object.keys(record.addresses ?? {}),
+    securityGroups: [...new Set(record.security_groups?.map(({ name }) => name))],
+    keyPair: record.key_name ?? undefined,
+  };
+}
+
 /** Nova's record of a server. One that is deleted, though Nova still shows it, reads as undefined. */
 export const serverSchema = serverRecord.transform((record): Server | undefined =>
   record.status === "DELETED" || record.status === "SOFT_DELETED"
@@ -62,5 +82,6 @@ export const serverSchema = serverRecord.transform((record): Server | undefined 
         flavorId: record.flavor?.id,
         metadata: record.metadata ?? {},
         zone: record["OS-EXT-AZ:availability_zone"] || undefined,
+        ...attachmentsOf(record),
       },
 );

@@ -40,6 +40,10 @@ export class Session {
     await this.#validToken();
   }
 
+  async projectId(): Promise<string> {
+    return (this.#token ?? (await this.#validToken())).project.id;
+  }
+
   async endpoint(kind: ServiceKind): Promise<string> {
     const { project } = this.#token ?? (await this.#validToken());
     return endpointOf(kind, project, this.#credentials);

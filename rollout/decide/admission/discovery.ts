@@ -15,11 +15,12 @@ function mismatches(group: Group, shape: Shape): ConfigFault[] {
   const merged = mergeMagnumLabels(labels, shape.magnumLabels);
   const differing = Object.keys(shape.magnumLabels).filter((key) => merged[key] !== labels[key]);
   // A name that no longer resolves says nothing, so ask the servers.
-  const imageId = group.imageId ?? group.members.find((member) => member.imageId)?.imageId ?? shape.imageId;
+  const booted = group.members.find((member) => member.imageId)?.imageId;
+  const imageId = (shape.inPlace ? (booted ?? group.imageId) : (group.imageId ?? booted)) ?? shape.imageId;
   const facts: [path: string, actual: string | number | undefined, wanted: string | number | undefined][] = [
     ["image", imageId, shape.imageId],
     ["flavor", group.flavorName, shape.flavor.name],
-    ["size", group.size, shape.size],
+    ["size", group.size, shape.range ? group.size : shape.size],
     ...differing.map((key): [string, string | undefined, string | undefined] => [
       `magnumLabels.${key}`,
       labels[key],
@@ -71,7 +72,7 @@ function foundShape(group: Group, hash: string, shape: Shape | undefined, size: 
   };
 }
 
-function groupsMadeFor(snapshot: Snapshot, { spec }: Goal): Group[] {
+export function groupsMadeFor(snapshot: Snapshot, { spec }: Goal): Group[] {
   return [...snapshot.cloud.groups.values()].filter(
     ({ madeFor, name }) => madeFor === spec.name && name !== spec.adopt && !claimant(snapshot, name),
   );
@@ -107,10 +108,11 @@ function settledAmong(goal: Goal, groups: readonly Group[]): { current?: Group; 
 /** A journal for the groups that we once made for this pool, and the one that it adopts. None if a delete finds none. */
 export function discover(snapshot: Snapshot, goal: Goal): Journal | undefined {
   const { spec, shape, owner } = goal;
+  const { cloud } = snapshot;
   const made = groupsMadeFor(snapshot, goal);
   if (!shape && made.length === 0) return undefined;
   const { adopt = "" } = spec;
-  const adopted = claimant(snapshot, adopt) ? undefined : snapshot.cloud.groups.get(adopt);
+  const adopted = claimant(snapshot, adopt) ? undefined : cloud.groups.get(adopt);
   const groups = adopted ? [adopted, ...made] : made;
   const { current, settled } = settledAmong(goal, groups);
   return {
@@ -118,7 +120,7 @@ export function discover(snapshot: Snapshot, goal: Goal): Journal | undefined {
     pool: spec.name,
     owner,
     adopted: adopted?.name,
-    inherited: (adopted ?? current)?.settings ?? snapshot.cloud.defaults.settings,
+    inherited: (adopted ?? current)?.settings ?? (cloud.forPool?.get(spec.name) ?? cloud).defaults.settings,
     generations: groups.map((group) => ({ group: group.name, hash: hashOf(goal, group) })),
     settled,
   };

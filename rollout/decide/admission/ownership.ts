@@ -2,8 +2,10 @@
 import type { ConfigFault } from "../../errors.ts";
 import type { Goal } from "../../goal.ts";
 import type { Journal, PoolOwner } from "../../journal.ts";
+import { changeOfKind, homeOf } from "../../machine.ts";
+import type { GroupSettings } from "../../model/cloud.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { adoptionFaults, discover } from "./discovery.ts";
+import { adoptionFaults, discover, groupsMadeFor } from "./discovery.ts";
 
 export type Claim =
   | { readonly kind: "refused"; readonly faults: readonly ConfigFault[] }
@@ -20,7 +22,17 @@ function lateAdoption({ cloud }: Snapshot, { spec: { adopt } }: Goal, journal: J
   return refuse("adopt", `only a new pool can adopt a group. Restore this key, or declare another pool for ${adopt}.`);
 }
 
+/** One journal cannot hold both Magnum's groups and Nova's. */
+function otherKind({ cloud }: Snapshot, { spec, shape }: Goal, found: readonly GroupSettings[]): Claim | undefined {
+  const isNova = homeOf((cloud.forPool?.get(spec.name) ?? cloud).defaults.settings) !== undefined;
+  const differs = shape && found.some((settings) => (homeOf(settings) !== undefined) !== isNova);
+  return differs ? { kind: "refused", faults: [changeOfKind(isNova)] } : undefined;
+}
+
 function firstClaim(snapshot: Snapshot, goal: Goal): Claim {
+  const found = groupsMadeFor(snapshot, goal).map(({ settings }) => settings);
+  const refusal = otherKind(snapshot, goal, found);
+  if (refusal) return refusal;
   const faults = adoptionFaults(snapshot, goal);
   if (faults.length > 0) return { kind: "refused", faults };
   const journal = discover(snapshot, goal);

@@ -1,0 +1,39 @@
+import { z } from "zod";
+import { Service } from "./http/service.ts";
+import type { Session } from "./http/session.ts";
+import { isUuid } from "./ids.ts";
+
+const record = z.object({ id: z.string(), name: z.string().nullish(), project_id: z.string().nullish() });
+export type NeutronRecord = z.infer<typeof record>;
+
+const networkPage = z.object({ networks: z.array(record) }).transform(({ networks }) => networks);
+const groupPage = z.object({ security_groups: z.array(record) }).transform((page) => page.security_groups);
+
+/** Each lookup gives all that go by that id or name. One page is enough to tell none, one and several apart. */
+export class Neutron {
+  readonly #service: Service;
+  readonly #session: Session;
+
+  constructor(session: Session) {
+    this.#session = session;
+    this.#service = new Service(session, { name: "Neutron", types: ["network"], versionPath: "/v2.0" });
+  }
+
+  networks(reference: string): Promise<NeutronRecord[]> {
+    return this.#find("networks", networkPage, reference);
+  }
+
+  /** An administrator sees the "default" group of every project. */
+  async securityGroups(reference: string): Promise<NeutronRecord[]> {
+    const found = await this.#find("security-groups", groupPage, reference);
+    const project = await this.#session.projectId();
+    const own = found.filter(({ project_id }) => project_id === project);
+    return own.length > 0 ? own : found;
+  }
+
+  async #find(path: string, page: z.ZodType<NeutronRecord[]>, reference: string): Promise<NeutronRecord[]> {
+    const key = isUuid(reference) ? "id" : "name";
+    const found = await this.#service.get(`${path}?${key}=${encodeURIComponent(reference)}`, page);
+    return found.filter((item) => item[key] === reference);
+  }
+}
