@@ -15,6 +15,7 @@ export function glance(inventory: Inventory): Service {
         route(request, {
           "GET ": () => ({ status: 300, body: { versions } }),
           "GET /versions": () => ok({ versions }),
+          "GET /v2/schemas/image": () => ok({ name: "image", properties: {}, additionalProperties: true, links: [] }),
           "GET /v2/images": () => list(request, inventory),
           "GET /v2/images/*": (id) => {
             const image = inventory.images.find((candidate) => candidate.id === id);

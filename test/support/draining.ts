@@ -57,7 +57,7 @@ export class Run {
   /** `on` is a sandbox other than the shared one. The rest overrides fields of the request. */
   constructor(config, { name = "workers", on = sandbox, ...rest } = {}) {
     const request = {
-      access: config.nova ? {} : { cluster: "prod" },
+      access: { cluster: "prod" },
       spec: parsePool(name, config),
       owner: { ...OWNER, name },
       env: on.env,

@@ -71,7 +71,7 @@ export class Rig {
   }
 
   configure(pools: object, rest: object = {}): Promise<void> {
-    return this.stack.setConfig({ ...(!this.nova && { cluster: "prod" }), pools, ...rest });
+    return this.stack.setConfig({ cluster: "prod", pools, ...rest });
   }
 
   start(args: readonly string[], env: NodeJS.ProcessEnv = {}) {
