@@ -1,4 +1,19 @@
 import { createHookRunner } from "../hooks/index.ts";
-import type { Adapters } from "./adapters.ts";
+import { createBackendPort } from "../kubernetes/backends.ts";
+import { createJobPort } from "../kubernetes/jobs.ts";
+import { Octavia } from "../openstack/octavia.ts";
+import type { HookServices } from "../rollout/hook-ports.ts";
+import type { Adapters, Links } from "./adapters.ts";
 
-export const connectHooks: Adapters["hooks"] = ({ env, cwd }, signal) => createHookRunner({ env, cwd, signal });
+const servicesOf = (links: Links): HookServices => ({
+  async balancers() {
+    const openStack = await links.openStack();
+    const serverExists = async (id: string): Promise<boolean> => (await openStack.readServer(id)) !== undefined;
+    return Object.assign(new Octavia(openStack.session), { serverExists });
+  },
+  backends: async () => createBackendPort((await links.kubernetes()).api),
+  jobs: async () => createJobPort((await links.kubernetes()).api),
+});
+
+export const connectHooks: Adapters["hooks"] = ({ env, cwd }, signal, links) =>
+  createHookRunner({ env, cwd, signal, services: servicesOf(links) });

@@ -1,4 +1,6 @@
+import type { HookServices } from "../rollout/hook-ports.ts";
 import type { HookContext } from "../rollout/ports.ts";
+import type { Turns } from "./balancers/turns.ts";
 import type { Env } from "./context.ts";
 import type { Output } from "./output.ts";
 
@@ -9,11 +11,20 @@ export interface Attempt {
   readonly cwd: string;
   /** Aborts at the timeout, or when the rollout stops. */
   readonly signal: AbortSignal;
+  /** The signal has aborted, and the rollout has not stopped. */
+  timedOut(): boolean;
   readonly output: Output;
+  /** What the try last waited for, to be named if its time runs out. */
+  readonly trail: { awaited?: string | undefined };
+  readonly services: HookServices;
+  readonly turns: Turns;
 }
 
 /** How a try failed, such as "exited with status 3"; undefined if it succeeded. */
 export type Failure = string | undefined;
+
+/** A Failure, thrown from where it cannot be returned. */
+export class Failed extends Error {}
 
 /** Only the code: the message of a failed start or call may quote arguments and headers. */
 export const codeOf = (error: unknown): string =>

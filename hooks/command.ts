@@ -15,6 +15,22 @@ const running = new Set<ChildProcess>();
 // A group of its own gets no Ctrl-C from the terminal, so it would outlive us.
 process.once("exit", () => running.forEach((child) => signalGroup(child, "SIGKILL")));
 
+/** The pipe closes with no line in it only if we die, even of SIGKILL, which runs no handler of ours. */
+const WATCHDOG = `read -r _ || { kill -s TERM -- "-$1" && sleep ${GRACE_MS / 1000} && kill -s KILL -- "-$1"; }`;
+
+/** Ends the hook's group should this process die. Returns the function that calls that off. */
+function watchOver({ pid }: ChildProcess): () => void {
+  if (process.platform === "win32") return () => undefined;
+  const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "sh", String(pid)], {
+    env: { PATH: process.env.PATH },
+    stdio: ["pipe", "ignore", "ignore"],
+    detached: true,
+  });
+  // The hook is better run unwatched than not at all.
+  watchdog.on("error", () => undefined).stdin.on("error", () => undefined);
+  return () => void watchdog.stdin.end("\n");
+}
+
 export async function runCommand([program = "", ...args]: readonly string[], attempt: Attempt): Promise<Failure> {
   const { context, env, cwd, signal, output } = attempt;
   let child;
@@ -27,6 +43,7 @@ export async function runCommand([program = "", ...args]: readonly string[], att
   const { stdin, stdout, stderr } = child;
   const [exited, closed] = [once(child, "exit"), once(child, "close")];
   running.add(child);
+  const callOff = watchOver(child);
   for (const stream of [stdout, stderr]) stream.on("data", (chunk: Buffer) => output.add(chunk));
   // A hook need not read its input.
   stdin.on("error", () => undefined).end(`${JSON.stringify(context)}\n`);
@@ -37,6 +54,7 @@ export async function runCommand([program = "", ...args]: readonly string[], att
   listener[Symbol.dispose]();
   await ending;
   running.delete(child);
+  callOff();
   await Promise.race([closed, delay(LAST_OUTPUT_MS)]);
   for (const stream of [stdin, stdout, stderr]) stream.destroy();
 

@@ -1,5 +1,7 @@
 /** The forms in which a hook gets its context. */
 import type { HookContext } from "../rollout/ports.ts";
+import { fill } from "../rollout/spec/placeholders.ts";
+import { Failed } from "./attempt.ts";
 
 export type Env = Readonly<Record<string, string | undefined>>;
 
@@ -41,3 +43,21 @@ export const headersOf = ({ idempotencyKey, event, pool, node }: HookContext): E
   "node-rollout-pool": pool,
   "node-rollout-node": node,
 });
+
+/** An empty value would match every series that lacks the label, so a missing one is a failure. */
+export const filled = (template: string, context: HookContext): string =>
+  fill(template, (name) => {
+    const value = name === "address" ? context.addresses?.[0] : context[name];
+    if (value) return value;
+    throw new Failed(`uses {{${name}}}, which has no value in this rollout.`);
+  });
+
+/** The pool is heading for no generation. */
+export const isDeletion = ({ generation }: HookContext): boolean => generation === undefined;
+
+/** Nodes move to something new. Growing, shrinking and going back must not depend on the monitoring being up. */
+export function isReplacement(context: HookContext): boolean {
+  const { generation, previousGeneration, imageId, previousImageId, version, rollingBack } = context;
+  if (rollingBack || isDeletion(context) || previousGeneration === undefined) return false;
+  return generation !== previousGeneration || imageId !== previousImageId || version !== undefined;
+}

@@ -1,12 +1,14 @@
 import { setTimeout as delay } from "node:timers/promises";
 import prettyMs from "pretty-ms";
+import { RolloutError } from "../rollout/errors.ts";
+import type { HookServices } from "../rollout/hook-ports.ts";
 import type { HookContext, HookPort, HookResult } from "../rollout/ports.ts";
 import type { Hook } from "../rollout/spec/hooks.ts";
-import type { Attempt, Failure } from "./attempt.ts";
-import { runCommand } from "./command.ts";
+import { type Attempt, Failed, type Failure } from "./attempt.ts";
+import { Turns } from "./balancers/turns.ts";
 import type { Env } from "./context.ts";
-import { callUrl } from "./http.ts";
-import { Output } from "./output.ts";
+import { masked, Output } from "./output.ts";
+import { perform } from "./perform.ts";
 import { nameOf, secretsOf } from "./secrets.ts";
 
 export interface HookRunnerOptions {
@@ -15,6 +17,7 @@ export interface HookRunnerOptions {
   readonly cwd: string;
   /** Ends any running hook. Its `run` then rejects with the signal's reason, as the hook itself has not failed. */
   readonly signal: AbortSignal;
+  readonly services: HookServices;
   /** The pause before the first retry, which then doubles. */
   readonly firstRetryMs?: number;
 }
@@ -23,42 +26,56 @@ const LONGEST_RETRY_MS = 30_000;
 /** A timer set for longer fires at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-export const createHookRunner = (options: HookRunnerOptions): HookPort => ({
-  run: (hook, context) => runHook(hook, context, options),
-});
+export function createHookRunner(options: HookRunnerOptions): HookPort {
+  const turns = new Turns();
+  return { run: (hook, context) => runHook(hook, context, options, turns) };
+}
 
-async function runHook(hook: Hook, context: HookContext, options: HookRunnerOptions): Promise<HookResult> {
-  const { cwd, firstRetryMs = 1000 } = options;
+async function runHook(
+  hook: Hook,
+  context: HookContext,
+  options: HookRunnerOptions,
+  turns: Turns,
+): Promise<HookResult> {
+  const { cwd, services, firstRetryMs = 1000 } = options;
   const env = { ...options.env, ...hook.env };
   // A signal of its own, as many hooks at once would pass the limit on one signal's listeners.
   const signal = AbortSignal.any([options.signal]);
   for (let tries = 1; ; tries++) {
     signal.throwIfAborted();
     const output = new Output();
-    const failure = await tryOnce(hook, { context, env, cwd, signal, output });
+    const failure = await tryOnce(hook, { context, env, cwd, signal, output, services, turns });
     if (failure === undefined) return { ok: true };
     if (tries > hook.retries) {
       const subject = `The ${context.event} hook ${nameOf(hook)}${context.node ? ` for node ${context.node}` : ""}`;
       const quote = output.quote(secretsOf(hook, options.env));
+      // The API server quotes a value that it rejects.
+      const cause = hook.job ? masked(failure, secretsOf(hook, {})) : failure;
       const repeats = tries > 1 ? ` It was tried ${tries} times.` : "";
-      return { ok: false, message: `${subject} ${failure}${repeats}${quote && ` Its last output:\n${quote}`}` };
+      return { ok: false, message: `${subject} ${cause}${repeats}${quote && ` Its last output:\n${quote}`}` };
     }
     const pauseMs = Math.min(firstRetryMs * 2 ** (tries - 1), LONGEST_RETRY_MS);
     await delay(pauseMs, undefined, { signal }).catch(() => undefined);
   }
 }
 
-async function tryOnce(hook: Hook, attempt: Attempt): Promise<Failure> {
+async function tryOnce(hook: Hook, given: Omit<Attempt, "timedOut" | "trail">): Promise<Failure> {
   const timeout = new AbortController();
   const timer = setTimeout(() => timeout.abort(), Math.min(hook.timeout, LONGEST_TIMER_MS));
-  const limited = { ...attempt, signal: AbortSignal.any([attempt.signal, timeout.signal]) };
+  const timedOut = (): boolean => timeout.signal.aborted && !given.signal.aborted;
+  const attempt: Attempt = { ...given, signal: AbortSignal.any([given.signal, timeout.signal]), timedOut, trail: {} };
   try {
-    if (hook.http) return await callUrl(hook.http, limited);
-    return await runCommand(hook.run ?? ["sh", "-c", hook.shell ?? ""], limited);
+    return await perform(hook, attempt);
   } catch (error) {
-    attempt.signal.throwIfAborted();
-    if (!timeout.signal.aborted) throw error;
-    return `did not finish within ${prettyMs(hook.timeout)}. Raise its timeout if it needs longer.`;
+    given.signal.throwIfAborted();
+    if (error instanceof Failed) return error.message;
+    if (error instanceof RolloutError) return `failed. ${error.message}`;
+    if (!timedOut()) throw error;
+    const { awaited } = attempt.trail;
+    const limit = prettyMs(hook.timeout);
+    return awaited
+      ? `waited ${limit} for ${awaited}.`
+      : `did not finish within ${limit}. Raise its timeout if it needs longer.`;
   } finally {
     clearTimeout(timer);
   }

@@ -5,6 +5,9 @@ const QUOTED_LINES = 10;
 const QUOTED_CHARACTERS = 1000;
 const MASK = "[secret]";
 
+export const masked = (text: string, secrets: readonly string[]): string =>
+  secrets.toSorted((a, b) => b.length - a.length).reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
+
 /** The end of what a hook has printed, in bounded memory. */
 export class Output {
   #tail = Buffer.alloc(0);
@@ -18,11 +21,9 @@ export class Output {
 
   /** The last lines, indented. Secrets are masked before the text is shortened, so that no half of one is left. */
   quote(secrets: readonly string[]): string {
-    const longestFirst = secrets.toSorted((a, b) => b.length - a.length);
-    const plain = stripVTControlCharacters(this.#tail.toString());
-    const masked = longestFirst.reduce((text, secret) => text.replaceAll(secret, MASK), plain);
+    const safe = masked(stripVTControlCharacters(this.#tail.toString()), secrets);
     // What was kept may begin in the middle of a secret.
-    const whole = this.#cut ? masked.slice(longestFirst[0]?.length ?? 0) : masked;
+    const whole = this.#cut ? safe.slice(Math.max(0, ...secrets.map(({ length }) => length))) : safe;
     return whole
       .trimEnd()
       .slice(-QUOTED_CHARACTERS)

@@ -1,5 +1,6 @@
 /** What may be said about a hook. Which of its values are secret is unknown here, so all likely ones are hidden. */
 import { unescape } from "node:querystring";
+import type { BuiltIn } from "../rollout/spec/built-ins.ts";
 import type { Hook } from "../rollout/spec/hooks.ts";
 import type { Env } from "./context.ts";
 
@@ -9,11 +10,20 @@ const SHORTEST_NAMED = 4;
 const SHORTEST_OTHER = 8;
 
 /** Arguments, and a URL's path and query, often hold tokens. */
-export function nameOf({ run, shell, http }: Hook): string {
+export function nameOf({ run, shell, http, job, prometheus, builtIn }: Hook): string {
+  if (job) return `with image ${job.image}`;
+  if (prometheus) return `on Prometheus ${new URL(prometheus.url).origin}`;
+  if (builtIn) return nameOfBuiltIn(builtIn);
   if (http) return `${http.method} ${new URL(http.url).origin}`;
   if (run) return /^\S*/.exec(run[0] ?? "")?.[0] ?? "";
   const program = /^[\w./-]+(?=\s|;|$)/.exec(shell ?? "")?.[0];
   return program === undefined ? "sh -c" : `sh -c "${program}${program === shell ? "" : " …"}"`;
+}
+
+function nameOfBuiltIn(builtIn: BuiltIn): string {
+  if (builtIn.kind === "pool") return `on Octavia pool ${builtIn.balancer.pool ?? ""}`;
+  if (builtIn.kind === "services") return `on Service ${builtIn.balancers.map(({ service }) => service).join(", ")}`;
+  return builtIn.kind === "silence" ? `on Alertmanager ${new URL(builtIn.silence.url).origin}` : builtIn.kind;
 }
 
 /** The Authorization header for a URL's user and password. */
@@ -23,8 +33,9 @@ export function basicAuthOf({ username, password }: URL): string | undefined {
 }
 
 export function secretsOf(hook: Hook, env: Env): string[] {
-  const url = hook.http && new URL(hook.http.url);
-  const own = [...Object.entries(hook.env), ...Object.entries(hook.http?.headers ?? {}), ...(url ? partsOf(url) : [])];
+  const endpoint = hook.builtIn?.kind === "silence" ? hook.builtIn.silence : (hook.http ?? hook.prometheus);
+  const url = endpoint && new URL(endpoint.url);
+  const own = [...Object.entries(hook.env), ...Object.entries(endpoint?.headers ?? {}), ...(url ? partsOf(url) : [])];
   const named = [...own, ...Object.entries(env), ...optionsOf(hook)].filter(([name]) => SECRET_NAME.test(name));
   const formsOf = (entries: [string, string | undefined][], shortest: number): string[] =>
     entries
@@ -43,7 +54,7 @@ const partsOf = (url: URL): [string, string | undefined][] => [
 ];
 
 /** Pairs such as `--token x`, `TOKEN=x` and `Authorization: Bearer x` on a command line. */
-function optionsOf({ run = [], shell }: Hook): [string, string | undefined][] {
+function optionsOf({ job, run = job?.command ?? [], shell }: Hook): [string, string | undefined][] {
   const line = shell ?? run.join(" ");
   const pairs = line.matchAll(/(?<![\w-])(?=(?:(-[\w-]+)[= ]|([\w-]+)[=:]) *["']?(?:Bearer |Basic )?([^\s"'&;]+))/g);
   return [...pairs].map(([, flag, name, value]) => [flag ?? name ?? "", value]);

@@ -15,12 +15,13 @@ export interface Reply {
 export const addressOf = (url: URL): string => `${url.origin}${url.pathname}`;
 
 const magnumError = z.object({ errors: z.array(z.object({ detail: z.string() })) });
+const octaviaError = z.object({ faultstring: z.string() });
 const withMessage = z.object({ message: z.string() });
 const MAX_DETAIL_LENGTH = 500;
 
-/** Magnum lists its errors, Glance gives one bare, and the others put one under a key that names its kind. */
+/** Magnum lists its errors, Glance and Octavia give one bare, and the others put one under a key for its kind. */
 function detailOf(json: unknown): string {
-  const listed = magnumError.safeParse(json).data?.errors[0]?.detail;
+  const listed = magnumError.safeParse(json).data?.errors[0]?.detail ?? octaviaError.safeParse(json).data?.faultstring;
   const candidates: unknown[] = [json, ...Object.values<unknown>({ ...(json as object) })];
   const message = candidates.map((item) => withMessage.safeParse(item).data?.message).find(Boolean);
   return (listed ?? message ?? "").replace(/\s+/g, " ").trim().slice(0, MAX_DETAIL_LENGTH);

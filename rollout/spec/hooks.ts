@@ -1,27 +1,29 @@
 import { z } from "zod";
+import { type BuiltIn, expand } from "./built-ins.ts";
+import {
+  commandLine,
+  httpSchema,
+  jobSchema,
+  type PodMatch,
+  podMatchShape,
+  querySchema,
+  verbatim,
+} from "./hook-kinds.ts";
 import { section } from "./objects.ts";
+import { placeholdersIn } from "./placeholders.ts";
+import { balancerSchema, silenceSchema } from "./routers.ts";
 import * as value from "./values.ts";
 
-const isHttpUrl = (url: string): boolean => /^https?:$/.test(URL.parse(url)?.protocol ?? "");
-
-// Not trimmed: a space in an argument or a header is the user's to keep.
-const verbatim = z
-  .union([z.string(), z.number(), z.boolean()], "must be text, a number or a boolean.")
-  .transform((item) => String(item));
+export { podMatchShape };
 
 const hookShape = {
   /** A program and its arguments, run with no shell. */
-  run: z
-    .array(verbatim)
-    .refine(([program]) => Boolean(program?.trim()), "names no program. Give a program and its arguments.")
-    .optional(),
+  run: commandLine.optional(),
   /** A line for `sh -c`. */
   shell: value.name("a command line").optional(),
-  http: section({
-    url: value.name("a URL").refine(isHttpUrl, "must be an http:// or https:// URL."),
-    method: value.choice("POST", "PUT", "PATCH", "DELETE", "GET").default("POST"),
-    headers: z.record(z.string(), verbatim).default({}),
-  }).optional(),
+  http: httpSchema.optional(),
+  job: jobSchema.optional(),
+  prometheus: querySchema.optional(),
   env: z.record(z.string(), verbatim).default({}),
   /** For each try. */
   timeout: value.timeout.prefault("5m"),
@@ -29,41 +31,72 @@ const hookShape = {
   onFailure: value.choice("fail", "continue").default("fail"),
 };
 
-const hasOneAction = (hook: { run?: unknown; shell?: unknown; http?: unknown }): boolean =>
-  [hook.run, hook.shell, hook.http].filter((action) => action !== undefined).length === 1;
-const ONE_ACTION = "needs exactly one of run, shell and http.";
+type Written = z.output<z.ZodObject<typeof hookShape>>;
 
-export const podMatchShape = {
-  namespace: value.name("a namespace").optional(),
-  labels: z.record(value.labelKey, value.labelValue).default({}),
+/** What an event is about. */
+type Subject = "a node" | "a node that is gone" | "the whole pool";
+
+const LACKING: Record<Subject, readonly string[]> = {
+  "a node": [],
+  "a node that is gone": ["address"],
+  "the whole pool": ["node", "address", "serverId"],
 };
 
-const hook = section(hookShape).refine(hasOneAction, ONE_ACTION);
-const hooks = z.array(hook).default([]);
+const checkFor =
+  (subject: Subject) =>
+  ({ run, shell, http, job, prometheus }: Written, context: z.RefinementCtx): void => {
+    const fault = (path: string[], message: string): void => context.addIssue({ code: "custom", path, message });
+    if ([run, shell, http, job, prometheus].filter((action) => action !== undefined).length !== 1) {
+      fault([], "needs exactly one of run, shell, http, job and prometheus.");
+    }
+    if (job?.onNode && subject !== "a node") fault(["job", "onNode"], `cannot be true in an event for ${subject}.`);
+    const lacking = placeholdersIn(prometheus?.query ?? "").find((name) => LACKING[subject].includes(name));
+    if (lacking) fault(["prometheus", "query"], `cannot use {{${lacking}}} in an event for ${subject}.`);
+  };
 
-export const hooksSchema = section({
-  preRollout: hooks,
-  nodeReady: hooks,
-  canary: hooks,
-  soak: hooks,
-  preDrain: hooks,
-  postDrain: hooks,
-  update: hooks,
+const hooksFor = (subject: Subject) => z.array(section(hookShape).superRefine(checkFor(subject))).default([]);
+const forNode = hooksFor("a node");
+const forPool = hooksFor("the whole pool");
+
+const eventsShape = {
+  preRollout: forPool,
+  nodeReady: forNode,
+  canary: forPool,
+  soak: forPool,
+  preDrain: forNode,
+  postDrain: forNode,
+  update: forNode,
   nodeInService: z
-    .array(section({ ...hookShape, waitForPods: section(podMatchShape).optional() }).refine(hasOneAction, ONE_ACTION))
+    .array(section({ ...hookShape, waitForPods: section(podMatchShape).optional() }).superRefine(checkFor("a node")))
     .default([]),
-  postDelete: hooks,
-  nodeRestored: hooks,
-  postRollout: hooks,
-  rolloutFailed: hooks,
-  notify: hooks,
-});
+  postDelete: hooksFor("a node that is gone"),
+  nodeRestored: forNode,
+  postRollout: forPool,
+  rolloutFailed: forPool,
+  notify: forPool,
+};
 
-export type Hook = z.output<typeof hook>;
-export type Hooks = z.output<typeof hooksSchema>;
-export type HookEvent = keyof Hooks;
+export type HookEvent = keyof typeof eventsShape;
 
-export const HOOK_EVENTS = Object.keys(hooksSchema.shape) as readonly HookEvent[];
+export interface Hook extends Written {
+  /** Set on the hooks that the schema adds. */
+  readonly builtIn?: BuiltIn;
+}
+
+export type Hooks = Record<Exclude<HookEvent, "nodeInService">, Hook[]> & {
+  nodeInService: (Hook & { waitForPods?: PodMatch | undefined })[];
+};
+
+/** Its output has a list for each event, and nothing else. */
+const expanding = section({
+  ...eventsShape,
+  loadBalancers: z.array(balancerSchema).default([]),
+  silences: z.array(silenceSchema).default([]),
+}).transform((declared): Hooks => expand(declared));
+
+export const hooksSchema = Object.assign(expanding, { shape: eventsShape });
+
+export const HOOK_EVENTS = Object.keys(eventsShape) as readonly HookEvent[];
 
 /** The keys beside the events, each entry of which stands for a hook under each of DECLARED_EVENTS. */
 export const DECLARATIONS = ["loadBalancers", "silences"] as const;

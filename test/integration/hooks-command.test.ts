@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -90,6 +90,20 @@ describe("a command hook", () => {
     stop.abort(new Error("stopped"));
     await assert.rejects(running, /stopped/);
     await until("the child to end", () => !isRunning(pid));
+    assert.equal(read("asked"), "yes");
+  });
+
+  it("is asked to stop, and then killed, when its runner is killed", async () => {
+    const shell = `read -r _; trap 'echo yes > asked' TERM; exec >/dev/null 2>&1; echo $$ > pid; while :; do sleep 1; done`;
+    const program = `
+      import { createHookRunner } from ${JSON.stringify(import.meta.resolve("../../hooks/index.ts"))};
+      const runner = createHookRunner({ env: process.env, cwd: ".", signal: new AbortController().signal });
+      await runner.run(${JSON.stringify(hook({ shell }))}, {});`;
+    const runner = spawn(process.execPath, ["--input-type=module", "--eval", program], { cwd, stdio: "ignore" });
+    const pid = await until("the hook", () => read("pid") || undefined);
+    assert.ok(isRunning(pid));
+    runner.kill("SIGKILL");
+    await until("the hook to end", () => !isRunning(pid));
     assert.equal(read("asked"), "yes");
   });
 

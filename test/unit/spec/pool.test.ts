@@ -112,7 +112,7 @@ describe("parsePool", () => {
     [{ taints: taint }, "taints", /must be a list/],
     [{ taints: [{ key: "gpu" }] }, "taints[0].effect", /is missing. Give one of NoSchedule/],
     [{ taints: [taint, { ...taint, value: "x" }] }, "taints[1]", /repeats the key gpu with NoSchedule/],
-    [hook({}), "hooks.preDrain[0]", /exactly one of run, shell and http/],
+    [hook({}), "hooks.preDrain[0]", /exactly one of run, shell, http/],
     [hook({ run: ["x"], shell: "x" }), "hooks.preDrain[0]", /exactly one of/],
     [hook({ run: [] }), "hooks.preDrain[0].run", /Give a program/],
     [hook({ run: [""] }), "hooks.preDrain[0].run", /Give a program/],
