@@ -15,13 +15,14 @@ export interface Finding {
 
 export type Adoption =
   | { readonly kind: "adopt"; readonly pool: string; readonly config: PoolConfig; readonly imageName: string }
-  | { readonly kind: "skip"; readonly group: string; readonly reason: string };
+  | { readonly kind: "skip"; readonly group: string; readonly reason: string }
+  | { readonly kind: "skip"; readonly server: string; readonly reason: string };
 
 /** As adoption reads it: where the group's image name no longer resolves, its servers tell. */
 export const imageIdOf = ({ imageId, members }: Group): string | undefined =>
   imageId ?? members.find((member) => member.imageId)?.imageId;
 
-function freeName(group: string, taken: Set<string>): string {
+export function freeName(group: string, taken: Set<string>): string {
   const words = group === "default-worker" ? "workers" : group.toLowerCase().replace(/[^a-z0-9]+/g, "-");
   const stem = /^[a-z]/.test(words) ? words : `pool-${words}`.replace("--", "-");
   for (let copy = 1; ; copy++) {

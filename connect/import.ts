@@ -1,18 +1,25 @@
 /** Finds the pools that would adopt a cluster's groups as they are. It writes nothing. */
 import { parseJournals } from "../rollout/journal.ts";
+import { homeOf } from "../rollout/machine.ts";
 import type { Place } from "./adapters.ts";
 import { orFaults } from "./faults.ts";
 import { type Adoption, adoptionsOf, imageIdOf } from "./import-model.ts";
 import { adapters } from "./index.ts";
+import { isMagnums } from "./nova/adoption.ts";
+import { findNovaAdoptions } from "./nova/import.ts";
 import { Survey } from "./survey.ts";
 
 export async function findAdoptions(place: Place, signal: AbortSignal): Promise<Adoption[]> {
   const survey = new Survey(adapters, place, signal);
   try {
-    const view = await survey.view(await survey.requireCluster(place.access.cluster));
+    // With Magnum's nodes, a name that Magnum lacks is a mistake.
+    const isPlain = (await survey.contents().catch(() => undefined))?.nodes.every((node) => !isMagnums(node));
+    const cluster = await survey.locate(place.access.cluster, isPlain);
+    if (cluster.free) return await findNovaAdoptions(survey, cluster);
+    const view = await survey.view(cluster);
     const journals = parseJournals((await survey.contents()).journals);
     const findings = [...view.groups.values()]
-      .filter(({ controlPlane }) => !controlPlane)
+      .filter(({ controlPlane, settings }) => !controlPlane && !homeOf(settings))
       .map(async (group) => {
         const imageId = imageIdOf(group);
         const image = imageId === undefined ? undefined : await orFaults(survey.image(imageId));

@@ -20,7 +20,14 @@ export function renderAdoptions({ cluster, cloud, region, context }: Access, ado
     const image = document.getIn(["config", `${CONFIG_PREFIX}pools`, pool, "image"], true);
     if (isScalar(image)) image.comment = comment(imageName);
   }
-  const notes = adoptions.flatMap((each) => (each.kind === "skip" ? `Node group ${each.group} ${each.reason}` : []));
+  const notes = adoptions
+    .filter((each) => each.kind === "skip")
+    .map((each) => `${"group" in each ? `Node group ${each.group}` : `Server ${each.server}`} ${each.reason}`);
+  if (adopted.some(({ config }) => config.nova)) {
+    notes.push(
+      'Add nova.userData, and any serverGroup, before the first "pulumi up": a later change replaces servers.',
+    );
+  }
   if (adopted.length === 0) notes.push("No node group is left to adopt.");
   if (notes.length > 0) document.commentBefore = notes.map(comment).join("\n");
   return document.toString({ lineWidth: 0 }).trimEnd();

@@ -20,6 +20,8 @@ export interface Scene {
 export const isControlPlane = ({ labels }: Node): boolean =>
   Object.keys(labels).some((key) => CONTROL_PLANE_LABEL.test(key));
 
+export const isMagnums = ({ labels }: Node): boolean => Object.keys(labels).some((key) => MAGNUM_LABEL.test(key));
+
 /** A selector never gives a pool of workers a node of the control plane. */
 export function chosenIds({ adopt }: NovaSpec, { controlPlane }: Shape, nodes: readonly Node[]): string[] {
   const { servers = [], nodeSelector } = adopt ?? {};
@@ -43,7 +45,7 @@ export function obstacleTo(server: Candidate, { nodes, view }: Scene): string | 
   const group = view.groups.values().find(({ members }) => members.some(({ id }) => id === server.id));
   if (group && homeOf(group.settings)) return `belongs to pool ${group.madeFor ?? ""}. Leave it out.`;
   const node = nodes.find(({ serverId }) => serverId === server.id);
-  if (group || Object.keys(node?.labels ?? {}).some((key) => MAGNUM_LABEL.test(key))) {
+  if (group || (node && isMagnums(node))) {
     return "belongs to Magnum or Cluster API. Adopt its node group with a pool that has no nova key.";
   }
   if (!node) return "has no Node in this cluster. Leave it out, or check the kubeconfig.";
