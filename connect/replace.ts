@@ -26,9 +26,11 @@ export interface Target {
 export const hasLostItsServer = (node: Node, members: readonly PoolMember[]): boolean =>
   !members.some((other) => other.node?.name === node.name);
 
-/** Its unfinished operation leads to where it last settled, and is no rollback. */
+/** Its unfinished operation leads to where it last settled, and has never led elsewhere. */
 export const isReplacing = ({ operation, settled }: Journal): boolean =>
-  !!operation && !operation.rollback?.from && !!settled && isSameShape(operation.target, settled);
+  !!operation &&
+  !!settled &&
+  [operation.target, operation.rollback?.from ?? settled].every((shape) => isSameShape(shape, settled));
 
 const refusal = (fault: ConfigFault): ConfigError => new ConfigError([fault]);
 

@@ -6,7 +6,7 @@ import { type DeclaredPool, type ParsedPool, readSource, type Source, type Sourc
 import type { Context } from "../context.ts";
 import { explain } from "../errors.ts";
 import { EXIT, type ExitCode, InputError } from "../exit.ts";
-import { describeSwap, isCutOff, type Swap } from "../replace/proposal.ts";
+import { describeSwap, isSilent, type Swap } from "../replace/proposal.ts";
 import { chooseTargets } from "../replace/targets.ts";
 import { span } from "../view/figures.ts";
 import { requestFor, runJob, withPools } from "./run.ts";
@@ -93,7 +93,7 @@ export async function replace(
         run(task, observer) {
           const serverIds = task.targets.map(({ serverId }) => serverId);
           // An answer at the prompt covers only what was shown.
-          const mayStop = options.yes === true || task.targets.some(isCutOff);
+          const mayStop = options.yes === true || task.targets.some(isSilent);
           return pools.applyPool({ ...requestFor(task, source, context), replace: { serverIds, mayStop } }, observer);
         },
         describe: describeResult,

@@ -1,5 +1,6 @@
 /** What `replace` is about to do, in words. Pure. */
 import type { Target } from "../../connect/replace.ts";
+import { isCutOff } from "../../rollout/decide/silence.ts";
 import type { Journal } from "../../rollout/journal.ts";
 import { nameOf } from "./targets.ts";
 
@@ -10,14 +11,15 @@ export interface Swap {
 }
 
 /** Its server runs, and nothing can confirm that its pods stop. */
-export const isCutOff = ({ member, node }: Target): boolean => member?.status === "running" && !node?.ready;
+export const isSilent = ({ member, node }: Target): boolean =>
+  member?.status === "running" && (!node || isCutOff(node));
 
 function fateOf(target: Target): string {
   const { member, node } = target;
   if (!member) return "its server is gone already, and its Node is deleted";
   if (member.status !== "running") return `its server is ${member.status}, and is deleted with no drain`;
-  if (!isCutOff(target)) return "it is drained, and then its server is deleted";
-  return `it ${node ? "is not Ready" : "has no Node"}, so its server is POWERED OFF with whatever runs on it, and then deleted`;
+  if (!isSilent(target)) return "it is drained, and then its server is deleted";
+  return `it ${node ? "is cut off" : "has no Node"}, so its server may be POWERED OFF with pods on it, and is then deleted`;
 }
 
 export function describeSwap({ journal: { pool, settled, operation }, targets, drift }: Swap): string[] {
