@@ -17,6 +17,8 @@ const taints = z
   )
   .readonly();
 
+const range = z.object({ min: z.number(), max: z.number() });
+
 /** A pool as one config asks for it. */
 const shape = z.object({
   /** Of all that is baked into its servers. */
@@ -28,7 +30,7 @@ const shape = z.object({
   magnumLabels: z.record(z.string(), z.string().nullable()).readonly(),
   size: z.number(),
   /** With one, `size` is what the pool had when its last operation began, and no part of what the config asks. */
-  range: z.object({ min: z.number(), max: z.number() }).optional(),
+  range: range.optional(),
   /** A digest of a Nova pool's other server settings. */
   machine: z.string().optional(),
   inPlace: z
@@ -49,9 +51,14 @@ const removal = z.object({
   serverId: z.string(),
   group: z.string(),
   nodeName: z.string().optional(),
+  /** Kept for a control plane, whose etcd members are known by them. */
+  addresses: names.optional(),
   /** The group's size once the cloud has taken the request up. */
   sizeAfter: z.number(),
 });
+
+/** A drained server that is being updated in place, until it is back. `bootId` is its Node's from before. */
+const update = z.object({ serverId: z.string(), bootId: z.string().optional(), sent: z.literal(true).optional() });
 
 const operation = z.object({
   id: z.string(),
@@ -74,6 +81,13 @@ const operation = z.object({
   degraded: counts,
   /** Servers of the target group that a shrink has picked. */
   surplus: names,
+  /** Servers of the target group that the operator wants swapped. */
+  replacing: names.optional(),
+  updates: z.array(update).readonly().optional(),
+  /** By group: ranges that were somebody else's, and that are lifted for this operation. */
+  lifted: z.record(z.string(), range).readonly().optional(),
+  /** Set on closing: the range that the target group is left with. Null is none, and absent is what it has. */
+  offer: range.nullable().optional(),
   /** Every label key and taint that a config has asked for since the pool last settled. */
   managed: z.object({ labels: names, taints }),
   /** "opening": the preRollout hooks are due. "closing": only marks, empty groups and the last hooks are left. */
@@ -83,6 +97,10 @@ const operation = z.object({
   /** No pod was evicted after this time. It is moved on in large steps. */
   evictingUntil: z.number().optional(),
   soakingSince: z.number().optional(),
+  /** The soak's last hooks have passed. */
+  soaked: z.literal(true).optional(),
+  /** How far the canary hooks have come. */
+  canary: z.enum(["due", "passed"]).optional(),
   /** Set once the canary waits at the approval gate, with the order that stood then. A later `resume` approves. */
   approval: z.object({ afterOrder: z.string(), granted: z.boolean() }).optional(),
   retries: z.number(),
@@ -146,6 +164,7 @@ const journal = z.object({
 export type Shape = Readonly<z.output<typeof shape>>;
 export type PlacedShape = Readonly<z.output<typeof placedShape>>;
 export type Removal = Readonly<z.output<typeof removal>>;
+export type Update = Readonly<z.output<typeof update>>;
 export type Operation = Readonly<z.output<typeof operation>>;
 export type Summary = Readonly<z.output<typeof summary>>;
 export type Timings = Readonly<z.output<typeof timings>>;

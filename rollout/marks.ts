@@ -1,6 +1,6 @@
 /** What we put on nodes. The mark is a stored format: a later release must read whatever an earlier one wrote. */
 import { z } from "zod";
-import { CORDON_TAINT, type Labels, type Node, type Taint } from "./model/cluster.ts";
+import { CORDON_TAINT, type Labels, NO_SCALE_DOWN, type Node, type Taint } from "./model/cluster.ts";
 import type { NodePatch } from "./ports.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
@@ -22,6 +22,8 @@ const markSchema = z.object({
   cordoned: z.literal(true).optional(),
   /** The out-of-service taint is ours. */
   outOfService: z.literal(true).optional(),
+  /** The annotation that keeps an autoscaler from removing the node is ours. */
+  pinned: z.literal(true).optional(),
 });
 
 export type Mark = Readonly<z.output<typeof markSchema>>;
@@ -84,10 +86,20 @@ function nextMark(node: Node, pool: string, posture: Posture, now: number): Mark
   const mark = markOf(node);
   const cordoned = isOurs(posture.cordon, node.cordoned, mark?.cordoned);
   const outOfService = isOurs(posture.outOfService, isOutOfService(node), mark?.outOfService);
-  if (mark?.step !== step) return { version: 1, pool, step, since: now, was, cordoned, outOfService };
-  const isSame =
-    mark.pool === pool && mark.was === was && mark.cordoned === cordoned && mark.outOfService === outOfService;
-  return isSame ? mark : { ...mark, pool, was, cordoned, outOfService };
+  const pinned = isOurs(true, NO_SCALE_DOWN in node.annotations, mark?.pinned);
+  const flags = { was, cordoned, outOfService, pinned };
+  if (mark?.step !== step) return { version: 1, pool, step, since: now, ...flags };
+  const isSame = mark.pool === pool && Object.entries(flags).every(([key, flag]) => mark[key as keyof Mark] === flag);
+  return isSame ? mark : { ...mark, pool, ...flags };
+}
+
+function nextAnnotations(node: Node, next: Mark | undefined): NodePatch["annotations"] {
+  const mark = markOf(node);
+  if (next ? next === mark : !(MARK_ANNOTATION in node.annotations)) return undefined;
+  return {
+    [MARK_ANNOTATION]: next ? JSON.stringify(next) : null,
+    ...((next?.pinned ?? mark?.pinned) && { [NO_SCALE_DOWN]: next?.pinned ? "true" : null }),
+  };
 }
 
 /** The taints that came with a mark, and go with it. */
@@ -125,13 +137,13 @@ function nextLabels(node: Node, outfit: Outfit | undefined): NodePatch["labels"]
 export function patchToward(node: Node, pool: string, posture: Posture, now: number): NodePatch | undefined {
   const mark = markOf(node);
   const next = nextMark(node, pool, posture, now);
-  const isRemarked = next ? next !== mark : MARK_ANNOTATION in node.annotations;
+  const annotations = nextAnnotations(node, next);
   const cordoned = next?.cordoned ?? (mark?.cordoned ? false : node.cordoned);
   const taints = nextTaints(node, posture, next);
   const labels = nextLabels(node, posture.outfit);
-  if (!isRemarked && cordoned === node.cordoned && !taints && !labels) return undefined;
+  if (!annotations && cordoned === node.cordoned && !taints && !labels) return undefined;
   return {
-    ...(isRemarked && { annotations: { [MARK_ANNOTATION]: next ? JSON.stringify(next) : null } }),
+    ...(annotations && { annotations }),
     ...(cordoned !== node.cordoned && { cordoned }),
     ...(taints && { taints }),
     ...(labels && { labels }),

@@ -1,8 +1,14 @@
-import type { Group, Member } from "../model/cloud.ts";
+import type { Group, Member, Range } from "../model/cloud.ts";
 import type { Budget, Node, Pod, Workload } from "../model/cluster.ts";
-import type { GroupRequest, HookContext, NodePatch } from "../ports.ts";
+import type { GroupRequest, HookContext, NodePatch, Succession } from "../ports.ts";
 import type { Hook } from "../spec/hooks.ts";
+import type { Server } from "./roster.ts";
 import type { Failure } from "./snapshot.ts";
+
+export interface HookCall {
+  readonly hooks: readonly Hook[];
+  readonly context: Omit<HookContext, "cluster">;
+}
 
 export type Effect =
   | { readonly kind: "create"; readonly request: GroupRequest }
@@ -24,7 +30,15 @@ export type Effect =
   | { readonly kind: "deletePod"; readonly pod: Pod }
   | { readonly kind: "surge"; readonly workload: Workload; readonly pod: Pod }
   | { readonly kind: "unsurge"; readonly workload: Workload }
-  | { readonly kind: "hooks"; readonly hooks: readonly Hook[]; readonly context: Omit<HookContext, "cluster"> }
+  | ({ readonly kind: "hooks" } & HookCall)
+  /** A rebuild or the update hooks, after the same fresh read as a removal. */
+  | { readonly kind: "update"; readonly server: Server; readonly step: { readonly imageId: string } | HookCall }
+  | { readonly kind: "stop"; readonly server: Server }
+  /** `server` is absent once it is gone. */
+  | { readonly kind: "leaveEtcd"; readonly memberId: string; readonly server: Server | undefined }
+  | { readonly kind: "setRange"; readonly group: Group; readonly range: Range | undefined }
+  | { readonly kind: "park" }
+  | { readonly kind: "release"; readonly succession: Succession | undefined }
   | { readonly kind: "evidence"; readonly failure: Failure };
 
 /** A decision repeats an action for as long as it is wanted, and the loop runs one at a time for each key. */

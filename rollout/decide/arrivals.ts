@@ -1,6 +1,7 @@
 /** Takes each staying server through proof and into service, or back into service after a rollback. */
 import type { Outfit } from "../marks.ts";
 import { isHealthy, isMatchedBy } from "../model/pods.ts";
+import { etcdDoubtAbout } from "./control-plane/etcd.ts";
 import { DaemonHealth, type Doubt } from "./daemon-health.ts";
 import { passesHooks, subjectOf } from "./hooks.ts";
 import { outfitOf } from "./outfit.ts";
@@ -8,6 +9,7 @@ import { type Pool, pose } from "./pool.ts";
 import { describeDown, disproof, doubtAbout, requiredDrivers } from "./proof.ts";
 import { hasNode, isUp, nameOf, type NodeServer, type Server } from "./roster.ts";
 import { restore, serviceOf } from "./service.ts";
+import { finishUpdate, sendUpdate } from "./updates.ts";
 import { duration } from "./words.ts";
 
 export interface Arrivals {
@@ -40,8 +42,10 @@ class Reception {
 
   /** True if nothing is left to do for this server. */
   receive(server: Server): boolean {
-    if (hasNode(server) && !restore(this.#pool, server)) return false;
-    if (server.standing === "proving") this.#prove(server);
+    const { update } = server;
+    if (!update && hasNode(server) && !restore(this.#pool, server)) return false;
+    if (update && !update.sent) sendUpdate(this.#pool, server, update);
+    else if (server.standing === "proving") this.#prove(server);
     else if (!hasNode(server)) return true;
     else if (server.standing === "proven") this.#admit(server);
     else if (server.mark?.step !== "entering" || passesHooks(this.#pool, "nodeInService", subjectOf(server))) {
@@ -52,24 +56,32 @@ class Reception {
 
   #prove(server: Server): void {
     const pool = this.#pool;
-    const { plan, spec, roster } = pool;
+    const { plan, spec } = pool;
     const { member } = server;
     const verdict = disproof(pool, server);
     if (verdict) return plan.fail(verdict, "rollback", { servers: [member] });
     this.#drivers ??= requiredDrivers(pool);
     const doubt = doubtAbout(pool, server, this.#daemons, this.#drivers);
+    const age = pool.operation.target?.inPlace ? "Updated" : "New";
     const limitMs = spec.rollout.bootTimeout;
-    const describe = (): string => `new node ${nameOf(server)}: ${doubt?.text ?? "its nodeReady hooks"}`;
+    const describe = (): string => `${age.toLowerCase()} node ${nameOf(server)}: ${doubt?.text ?? "its nodeReady hooks"}`;
     if (doubt && plan.wait({ key: `proof ${member.id}`, limitMs, describe })) {
       const message =
-        `New node ${nameOf(server)} was not proven within ${duration(limitMs)}: ${doubt.text}. ` +
+        `${age} node ${nameOf(server)} was not proven within ${duration(limitMs)}: ${doubt.text}. ` +
         "Fix the image, or raise rollout.bootTimeout.";
       plan.fail(message, "configured", { servers: [member], pods: doubt.pod ? [doubt.pod] : [] });
     }
-    if (!hasNode(server)) return;
+    if (hasNode(server)) this.#examine(server, doubt === undefined);
+  }
+
+  #examine(server: NodeServer, isFit: boolean): void {
+    const pool = this.#pool;
+    const { spec, roster, operation } = pool;
     // With no old nodes to fall back on, a cordon could keep out the very pods that the DaemonSets need.
-    const posture = { step: "proving", cordon: roster.leaving.length > 0, outfit: this.#outfit } as const;
-    if (!pose(pool, server.node, posture) || doubt || !passesHooks(pool, "nodeReady", subjectOf(server))) return;
+    const cordon = roster.leaving.length > 0 || operation.target?.inPlace !== undefined;
+    if (!pose(pool, server.node, { step: "proving", cordon, outfit: this.#outfit }) || !isFit) return;
+    if (server.update) return finishUpdate(pool, server.update);
+    if (!passesHooks(pool, "nodeReady", subjectOf(server))) return;
     const entersAtOnce = !this.#takesTurns && spec.hooks.nodeInService.length === 0;
     pose(pool, server.node, { step: entersAtOnce ? "serving" : "proven", outfit: this.#outfit });
   }
@@ -114,7 +126,7 @@ export function planArrivals(pool: Pool): Arrivals {
   const unfinished = staying.filter((server) => !reception.receive(server));
   const relapsed = staying.filter((server) => {
     if (server.established || server.standing === "proving") return false;
-    const doubt = isUp(server) ? pool.onTrial && daemons.afterProof(server.node) : { text: describeDown(server) };
+    const doubt = isUp(server) ? pool.onTrial && (daemons.afterProof(server.node) ?? etcdDoubtAbout(pool, server)) : { text: describeDown(server) };
     if (doubt) awaitRelapsed(pool, server, doubt);
     return Boolean(doubt);
   });

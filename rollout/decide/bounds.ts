@@ -10,7 +10,7 @@ export interface Bounds {
   readonly maxSurge: number;
   readonly maxUnavailable: number;
   readonly maxDraining: number;
-  /** Servers that the target group has still to be asked for. */
+  /** Servers that the target group has still to be asked for, or that are still to be updated in place. */
   readonly unordered: number;
   /** Servers that may be asked for without passing `size + maxSurge`. */
   readonly headroom: number;
@@ -29,19 +29,38 @@ function serversIn(group: Group, isTarget: boolean): number {
   return deleting + (isTarget || group.status === "changing" ? Math.max(group.size, present) : present);
 }
 
-export function boundsOf({ rollout, hooks }: PoolSpec, operation: Operation, roster: Roster): Bounds {
-  const { groups, target, staying, leaving } = roster;
+/** Servers that the target group still counts, though they are on their way out or to be updated. */
+function outgoingOf({ removals }: Operation, { target, leaving, departing }: Roster): number {
+  if (!target) return 0;
+  const unsent = new Set(removals.filter(({ sizeAfter }) => target.size > sizeAfter).map(({ serverId }) => serverId));
+  const counted = [...leaving, ...departing.filter(({ member }) => member.status !== "deleting" && unsent.has(member.id))];
+  return counted.filter(({ group }) => group === target).length;
+}
+
+function limitsOf({ rollout, controlPlane }: PoolSpec, operation: Operation): Pick<Bounds, "maxSurge" | "maxUnavailable"> {
   const size = operation.target?.size ?? 0;
-  const maxSurge = resolveAmount(rollout.maxSurge, size, "up");
+  const most = controlPlane ? 1 : Infinity;
+  const isInPlace = operation.target?.inPlace !== undefined && !operation.replacing?.length;
+  const maxSurge = isInPlace ? 0 : Math.min(most, resolveAmount(rollout.maxSurge, size, "up"));
   // A percentage that rounds to nothing must still let one node go.
   const maxUnavailable = Math.max(resolveAmount(rollout.maxUnavailable, size, "down"), maxSurge === 0 ? 1 : 0);
+  return { maxSurge, maxUnavailable: Math.min(most, maxUnavailable) };
+}
+
+export function boundsOf(spec: PoolSpec, operation: Operation, roster: Roster): Bounds {
+  const { rollout, hooks } = spec;
+  const { groups, target, staying, leaving } = roster;
+  const size = operation.target?.size ?? 0;
+  const { maxSurge, maxUnavailable } = limitsOf(spec, operation);
   const largest = Math.max(size, operation.startSize, operation.rollback?.from?.size ?? 0);
   const servers = groups.reduce((sum, group) => sum + serversIn(group, group === target), 0);
   const proven = staying.filter(({ standing }) => standing !== "proving").length;
   const lame = staying.filter((server) => server.established && !isUp(server)).length;
+  // A Node reads Ready for a while after its machine has gone down to restart.
+  const steady = staying.filter((server) => isUp(server) && !server.update).length;
   // Until one new node is proven, the others being Ready shows nothing.
-  const ready = (proven > 0 ? staying.filter(isUp).length : 0) + leaving.filter(isUp).length;
-  const ordered = Math.min(size, target?.size ?? 0);
+  const ready = (proven > 0 ? steady : 0) + leaving.filter(isUp).length;
+  const ordered = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, roster)));
   const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;
   return {
     size,

@@ -9,6 +9,7 @@ import { notify } from "./notifications.ts";
 import { type Pool, pose } from "./pool.ts";
 import { report } from "./progress.ts";
 import { nodeNames } from "./roster.ts";
+import { finalRange, handsOverToControllers } from "./scaling.ts";
 import { sentence } from "./words.ts";
 
 /** An empty group costs nothing, so one that is slow to go does not hold up the run. */
@@ -23,7 +24,7 @@ export function beginClosing({ name, plan, journal, operation, roster }: Pool): 
     ...journal,
     settled: target,
     spare: target && left !== target.group && !isGivenUp ? left : undefined,
-    operation: { ...operation, stage: "closing", added, established: roster.staying.map(({ member }) => member.id) },
+    operation: { ...operation, stage: "closing", added, offer: finalRange(journal, operation), established: roster.staying.map(({ member }) => member.id) },
   });
 }
 
@@ -39,7 +40,7 @@ function isPruned({ plan }: Pool, group: Group): boolean {
   const reason = `the cloud to delete the empty node group ${group.name}`;
   const isOverdue = plan.wait({ key, limitMs: DELETE_PATIENCE_MS, describe: () => reason });
   if (error !== undefined || isOverdue) {
-    const why = sentence(error ?? group.statusReason ?? "Magnum is still deleting it");
+    const why = sentence(error ?? group.statusReason ?? "the cloud is still deleting it");
     plan.warn(`Node group ${group.name} is empty, but not yet deleted: ${why} It blocks no later rollout.`);
     return true;
   }
@@ -98,6 +99,8 @@ export function planClosing(pool: Pool): void {
   const { plan, journal, operation, roster } = pool;
   report(pool, "finishing");
   const isUnmarked = clearMarks(pool);
+  // An autoscaler must learn of its new group before the old one is deleted.
+  if (!handsOverToControllers(pool)) return;
   const spent = roster.groups.filter(
     (group) =>
       group !== roster.target && group.name !== journal.spare && group.can.delete && !plan.mission.goal.drainOnly,

@@ -1,11 +1,13 @@
 import { admit } from "./admission/admit.ts";
 import { planClosing } from "./closing.ts";
+import { awaitsControlPlane } from "./control-plane/turns.ts";
 import { planFailure } from "./failure.ts";
 import { passesHooks } from "./hooks.ts";
 import { planMoving } from "./moving.ts";
 import { Plan } from "./plan.ts";
 import { amend, type Pool, survey } from "./pool.ts";
 import { report } from "./progress.ts";
+import { holdsControllers } from "./scaling.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { obeyAbort } from "./steering.ts";
 import { duration } from "./words.ts";
@@ -17,6 +19,7 @@ export interface Decision {
 
 function planOpening(pool: Pool): void {
   report(pool, "starting");
+  if (awaitsControlPlane(pool)) return;
   if (passesHooks(pool, "preRollout")) amend(pool, () => ({ stage: "moving" }));
 }
 
@@ -40,7 +43,8 @@ export function decide(snapshot: Snapshot): Decision {
     return plan.mission.admitted && journal?.operation ? [survey(snapshot, plan, journal, journal.operation)] : [];
   });
   // One at a time and before any other step, so that each sees the claims of those before it.
-  const newcomer = plans.find(({ mission }) => !mission.admitted);
+  const newcomers = plans.filter(({ mission }) => !mission.admitted);
+  const newcomer = newcomers.find(({ mission }) => mission.goal.spec.controlPlane) ?? newcomers[0];
   if (newcomer) {
     admit(snapshot, newcomer, pools);
     return { plans: [newcomer], easedAt: snapshot.easedAt };
@@ -51,7 +55,8 @@ export function decide(snapshot: Snapshot): Decision {
     if (failure?.operationId === pool.operation.id) planFailure(pool, failure);
     else if (pool.operation.stage === "opening") planOpening(pool);
     else if (pool.operation.stage === "closing") planClosing(pool);
-    else moving.push(pool);
+    else if (holdsControllers(pool)) moving.push(pool);
+    else report(pool, "starting");
   }
   const easedAt = planMoving(snapshot, pools, moving);
   for (const pool of pools.filter((candidate) => !isClosing(candidate))) {

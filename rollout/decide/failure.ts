@@ -1,5 +1,5 @@
 /** What follows a failure: its evidence is saved, and then the pool rolls back or stops. */
-import type { Journal } from "../journal.ts";
+import type { Journal, Shape } from "../journal.ts";
 import { fenceOf, markOf } from "../marks.ts";
 import { revert } from "./admission/operation.ts";
 import { holdBack } from "./departures.ts";
@@ -9,6 +9,7 @@ import { notify } from "./notifications.ts";
 import { type Pool, pose } from "./pool.ts";
 import { report } from "./progress.ts";
 import { nodeNames } from "./roster.ts";
+import { atLiveSize, releaseControllers } from "./scaling.ts";
 import type { Failure } from "./snapshot.ts";
 
 const MAX_FAILURES_KEPT = 10;
@@ -28,16 +29,26 @@ function documented({ plan }: Pool, failure: Failure): string | undefined {
 function shouldRollBack({ operation, spec, journal, roster }: Pool, { response }: Failure): boolean {
   if (operation.rollback || operation.stage === "closing" || response === "stop") return false;
   if (response === "configured" && spec.rollout.onFailure === "pause") return false;
+  // Nothing says that the update hooks can also go back.
+  if (operation.target?.inPlace?.method === "hook" && !operation.replacing?.length) return false;
   // Undoing a growth that the driver cannot shrink by name would replace every node.
   const { target } = roster;
-  const isGrown = target && target.name === journal.settled?.group && target.size > journal.settled.size;
+  const isGrown = target && target.name === journal.settled?.group && target.size > (journal.settled.range ? operation.startSize : journal.settled.size);
   return !isGrown || target.can.removeByName;
+}
+
+/** What was rebuilt in place is rebuilt again, even if the pool has never been updated that way. */
+function wayBack({ journal, operation, snapshot }: Pool): Shape | undefined {
+  const { settled } = journal;
+  const inPlace = operation.target?.inPlace;
+  return settled && atLiveSize(snapshot, journal, inPlace ? { ...settled, inPlace } : settled);
 }
 
 /** Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run. */
 function windDown(pool: Pool): void {
   const { roster, snapshot } = pool;
   releaseSurges(pool, new Set());
+  if (pool.operation.changesServers) releaseControllers(pool);
   const interrupted = roster.leaving.filter(({ mark }) => mark?.step === "preDrain" || mark?.step === "restoring");
   for (const server of interrupted) holdBack(pool, server, "soft");
   for (const node of snapshot.cluster.nodes.values()) {
@@ -65,7 +76,7 @@ export function planFailure(pool: Pool, failure: Failure): void {
   if (message === undefined || plan.mission.busy.size > 0) return;
   if (shouldRollBack(pool, failure)) {
     plan.warn(`Rolling back. ${failure.message}`);
-    plan.writes.set(pool.name, revert(snapshot, journal, operation, { shape: journal.settled, cause: message }));
+    plan.writes.set(pool.name, revert(snapshot, journal, operation, { shape: wayBack(pool), cause: message }));
     return;
   }
   windDown(pool);

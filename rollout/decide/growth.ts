@@ -4,6 +4,7 @@ import type { PlacedShape } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
 import type { GroupRequest } from "../ports.ts";
 import { groupKey } from "./actions.ts";
+import { joinsAllowed } from "./control-plane/turns.ts";
 import { outfitOf } from "./outfit.ts";
 import { amend, type Pool } from "./pool.ts";
 import type { Allowance } from "./quota.ts";
@@ -32,7 +33,7 @@ function repair(pool: Pool, target: PlacedShape, group: Group): boolean {
   }
   if (plan.mission.busy.has(key)) return true;
   // One that has a Node may have pods, and gets a drain like any other.
-  const failed = roster.staying.flatMap(({ member, node }) => (member.status === "failed" && !node ? member : []));
+  const failed = roster.staying.flatMap(({ member, node, update }) => (member.status === "failed" && !node && !update ? member : []));
   const isShort = group.members.length < group.size && (group.status === "failed" || operation.holes > 0);
   if (failed.length === 0 && !isShort) return false;
   const [first] = failed;
@@ -54,13 +55,13 @@ function repair(pool: Pool, target: PlacedShape, group: Group): boolean {
 }
 
 function awaitServers({ plan, roster, bounds, spec }: Pool, group: Group): void {
-  const missing = Math.min(group.size, bounds.size) - roster.staying.length;
+  const missing = bounds.size - bounds.unordered - roster.staying.length;
   if (missing <= 0) return;
   const limitMs = spec.rollout.bootTimeout;
   const describe = (): string => `the cloud to make ${counted(missing, "server")} in node group ${group.name}`;
   if (!plan.wait({ key: `servers ${group.name} ${group.size}`, limitMs, describe })) return;
   const reason = group.statusReason ? ` ${sentence(group.statusReason)}` : "";
-  const advice = "Check the node group in Magnum, or raise rollout.bootTimeout.";
+  const advice = "Check the node group in the cloud, or raise rollout.bootTimeout.";
   plan.fail(`Waited ${duration(limitMs)} for ${describe()}.${reason} ${advice}`, "configured", {});
 }
 
@@ -77,7 +78,8 @@ export function planGrowth(pool: Pool, allowance: Allowance): Growth {
   if (!target) return "resting";
   if (group) awaitServers(pool, group);
   if (group && repair(pool, target, group)) return "growing";
-  const wanted = Math.min(bounds.unordered, bounds.headroom);
+  const room = Math.min(bounds.unordered, bounds.headroom);
+  const wanted = room > 0 ? Math.min(room, joinsAllowed(pool)) : 0;
   if (wanted <= 0) return "resting";
   const key = groupKey(target.group);
   if (group && isSettling(pool, group)) return "growing";

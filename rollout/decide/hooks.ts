@@ -1,11 +1,12 @@
 import type { HookContext } from "../ports.ts";
 import type { HookEvent } from "../spec/hooks.ts";
 import type { Pool } from "./pool.ts";
-import type { NodeServer } from "./roster.ts";
+import { addressesOf, type NodeServer } from "./roster.ts";
 
 export interface Subject {
   readonly node?: string | undefined;
   readonly serverId?: string | undefined;
+  readonly addresses?: readonly string[] | undefined;
   /** When the node reached the step that the hooks belong to. One that is drained again gets its hooks again. */
   readonly since?: number | undefined;
   readonly reason?: string | undefined;
@@ -14,13 +15,14 @@ export interface Subject {
 export const subjectOf = ({ node, member, mark }: NodeServer): Subject => ({
   node: node.name,
   serverId: member.id,
+  addresses: addressesOf({ node, member }),
   since: mark?.since,
 });
 
 /** Going back would undo nothing that these hooks are about. */
 const TOO_LATE_TO_ROLL_BACK = new Set<HookEvent>(["postDelete", "postRollout", "nodeRestored"]);
 
-const hookKey = ({ operation }: Pool, event: HookEvent, { serverId, since }: Subject): string =>
+export const hookKey = ({ operation }: Pool, event: HookEvent, { serverId, since }: Subject): string =>
   [serverId ?? operation.id, event, since].filter((part) => part !== undefined).join("-");
 
 export const contextOf = ({ name, operation }: Pool, event: HookEvent, key: string): Omit<HookContext, "cluster"> => ({
@@ -31,6 +33,7 @@ export const contextOf = ({ name, operation }: Pool, event: HookEvent, key: stri
   imageId: operation.target?.imageId,
   previousGeneration: operation.previous?.group,
   previousImageId: operation.previous?.imageId,
+  version: operation.target?.inPlace?.version,
   rollingBack: operation.rollback !== undefined,
 });
 
@@ -46,8 +49,8 @@ export function passesHooks(pool: Pool, event: HookEvent, subject: Subject = {})
     plan.warn(error);
     return true;
   }
-  const { node, serverId } = subject;
-  const context = { ...contextOf(pool, event, key), node, serverId, reason: subject.reason };
+  const { node, serverId, addresses } = subject;
+  const context = { ...contextOf(pool, event, key), node, serverId, addresses, reason: subject.reason };
   const reason = `the ${event} hooks${node ? ` of node ${node}` : ""}`;
   plan.act({ kind: "hooks", key, reason, hooks, context }, TOO_LATE_TO_ROLL_BACK.has(event) ? "stop" : "configured");
   plan.wait({ describe: () => reason });

@@ -15,7 +15,8 @@ import { Allowance } from "./quota.ts";
 import { beginRemovals, followRemovals } from "./removal.ts";
 import { isUp, type Server } from "./roster.ts";
 import type { Snapshot } from "./snapshot.ts";
-import { awaitNodeless } from "./silence.ts";
+import { followsLiveSize } from "./scaling.ts";
+import { awaitNodeless, stopCutOff } from "./silence.ts";
 import { planSoak, type Soak } from "./soak.ts";
 import { awaitStandstill } from "./stall.ts";
 import { leashOf, reachGate } from "./steering.ts";
@@ -64,13 +65,14 @@ function journalEvictions(pool: Pool): void {
 function conclude({ pool, arrived, leash }: Step, report: DrainReport): void {
   const { roster, bounds, operation } = pool;
   const hasNoSurges = releaseSurges(pool, new Set(report.drains.map(({ server }) => server.node.name)));
-  if (leash === "held") return reportProgress(pool, "paused", report.drained.length);
+  if (leash === "held") return reportProgress(pool, operation.canary === "due" ? "canary" : "paused", report.drained.length);
   const isQuiet = report.still && bounds.booting === 0 && !isActing(pool);
   if (leash === "canary" && (isQuiet || report.evidence !== 0)) reachGate(pool);
   const soak = leash === "canary" ? "due" : planSoak(pool, report, isQuiet);
   const isPaused = bounds.booting > 0 || soak === "running" || roster.departing.length > 0;
   awaitDrains(pool, report.drains, { isPaused, isRecovering: report.inFlight > 0 });
   awaitNodeless(pool);
+  stopCutOff(pool);
   journalEvictions(pool);
   removeDrained(pool, report, soak, isQuiet);
   reportProgress(pool, phaseOf(pool, report, soak), report.drained.length);
@@ -92,7 +94,7 @@ export function planMoving(snapshot: Snapshot, pools: readonly Pool[], moving: r
   const isAsking = ({ plan, operation }: Pool): number =>
     Number(plan.mission.busy.has(groupKey(operation.target?.group ?? "")));
   const steps = moving
-    .filter((pool) => !shrinks(pool))
+    .filter((pool) => !followsLiveSize(pool) && !shrinks(pool))
     .sort((a, b) => isAsking(b) - isAsking(a))
     .map((pool): Step => {
       followRemovals(pool);

@@ -1,8 +1,10 @@
 /** What a new node must show before any pod is moved for its sake. */
 import { CORDON_TAINT, type Taint } from "../model/cluster.ts";
+import { etcdDoubtAbout } from "./control-plane/etcd.ts";
 import type { DaemonHealth, Doubt } from "./daemon-health.ts";
 import type { Pool } from "./pool.ts";
 import { isUp, type Server } from "./roster.ts";
+import { updateDoubtAbout } from "./updates.ts";
 import { isNewer } from "./versions.ts";
 
 export const isStartupTaint = ({ key, effect }: Taint): boolean =>
@@ -11,15 +13,15 @@ export const isStartupTaint = ({ key, effect }: Taint): boolean =>
   (key.startsWith("node.kubernetes.io/") || key.endsWith("/uninitialized") || key.endsWith("/agent-not-ready"));
 
 /** Why waiting for this server cannot help. */
-export function disproof({ operation, snapshot }: Pool, { member, node }: Server): string | undefined {
+export function disproof({ operation, snapshot, spec }: Pool, { member, node }: Server): string | undefined {
   const wanted = operation.target?.imageId;
-  if (member.imageId !== undefined && member.imageId !== wanted) {
+  if (member.imageId !== undefined && member.imageId !== wanted && !operation.target?.inPlace) {
     return (
       `Server ${member.name} booted image ${member.imageId}, not ${wanted ?? ""}: this Magnum driver takes its image ` +
       "from the cluster template. Upgrade the cluster to a template with the new image."
     );
   }
-  if (!node || !isNewer(node.kubeletVersion, snapshot.apiVersion)) return undefined;
+  if (!node || spec.controlPlane || !isNewer(node.kubeletVersion, snapshot.apiVersion)) return undefined;
   return (
     `Node ${node.name} runs kubelet ${node.kubeletVersion}, which is newer than the API server's ` +
     `${snapshot.apiVersion}. Upgrade the control plane first.`
@@ -37,7 +39,8 @@ export function requiredDrivers({ roster, snapshot }: Pool): readonly string[] {
 export function describeDown({ member, node }: Pick<Server, "member" | "node">): string {
   if (member.status === "off") return "its server is off";
   if (member.status === "failed") return `its server has failed (${member.fault ?? "the cloud gives no reason"})`;
-  if (!node) return member.status === "building" ? "its server is still building" : "it has not joined the cluster";
+  if (member.status === "building") return "its server is still building";
+  if (!node) return "it has not joined the cluster";
   return `it is not Ready${node.troubles.length > 0 ? ` (${node.troubles.join("; ")})` : ""}`;
 }
 
@@ -49,6 +52,8 @@ export function doubtAbout(
 ): Doubt | undefined {
   if (!isUp(server)) return { text: describeDown(server) };
   const { node } = server;
+  const machine = updateDoubtAbout(pool, server) ?? etcdDoubtAbout(pool, server);
+  if (machine) return machine;
   const taint = node.taints.find(isStartupTaint);
   if (taint) return { text: `it still has the taint ${taint.key}` };
   const daemon = daemons.beforeProof(node);

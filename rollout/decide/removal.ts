@@ -3,10 +3,12 @@ import type { Removal } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
 import { groupKey } from "./actions.ts";
+import { etcdOf, hostOf, leaveEtcd } from "./control-plane/etcd.ts";
 import { isVacant } from "./departures.ts";
 import { passesHooks } from "./hooks.ts";
 import { amend, type Pool, pose } from "./pool.ts";
-import { isUp, nameOf, type Server } from "./roster.ts";
+import { addressesOf, isUp, nameOf, type Server } from "./roster.ts";
+import { beginUpdates } from "./updates.ts";
 import { duration, listed, sentence } from "./words.ts";
 
 /** Keeps the journal small. */
@@ -56,7 +58,7 @@ function request(pool: Pool, group: Group, batch: readonly Removal[]): void {
   // A Node may have registered, or been uncordoned, since its removal was journalled.
   const open = pool.forced ? [] : servers.filter(isUp).filter(({ node }) => !node.cordoned);
   for (const { node } of open) pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
-  if (open.length > 0) return;
+  if (open.length > 0 || !servers.every((server) => leaveEtcd(pool, hostOf(server), server))) return;
   const reason = `the cloud to remove ${listed(servers.map(nameOf))}`;
   if (sizeAfter === 0) clearGroup(pool, group);
   else plan.act({ kind: "remove", key, reason, group, members: servers.map(({ member }) => member) });
@@ -94,6 +96,8 @@ export function followRemovals(pool: Pool): void {
   const isGone = ({ serverId }: Removal): boolean => !cloud.serverIds.has(serverId);
   const finished = operation.removals
     .filter(isGone)
+    // One that was joining may have added its member after the last look.
+    .filter(({ nodeName: name, addresses = [] }) => leaveEtcd(pool, { name, addresses }))
     .filter(({ serverId }) => bury(pool, cluster.nodeOfServer(serverId)))
     .filter(({ serverId, nodeName }) => !nodeName || passesHooks(pool, "postDelete", { node: nodeName, serverId }));
   forget(pool, finished, true);
@@ -106,25 +110,30 @@ export function followRemovals(pool: Pool): void {
   }
   const journalled = new Set(operation.removals.map(({ nodeName }) => nodeName));
   for (const group of roster.groups) {
-    for (const name of group.staleNodes) if (!journalled.has(name)) bury(pool, cluster.nodes.get(name));
+    const stale = group.staleNodes.filter((name) => !journalled.has(name)).map((name) => cluster.nodes.get(name));
+    for (const node of stale) if (leaveEtcd(pool, hostOf({ node }))) bury(pool, node);
     const isAbandoned = group !== roster.target && group.size > 0 && group.status !== "deleting";
     if (isAbandoned && group.members.length === 0 && !pool.plan.mission.goal.drainOnly) clearGroup(pool, group);
   }
 }
 
+/** Each of its places is known to hold a server, or to have lost one. */
+export const isAccountedFor = ({ members, vacant = 0, size }: Group): boolean => members.length + vacant === size;
+
 /** Whether chosen servers can be removed from this group now, with no risk that another goes instead. */
 export const canShrinkByName = (group: Group, leaving: ReadonlySet<string>): boolean =>
   group.can.removeByName &&
-  group.members.length === group.size &&
+  isAccountedFor(group) &&
   group.members.every(({ id, status }) => status !== "deleting" && (status !== "building" || leaving.has(id)));
 
-/** Journals the removal of as many of these drained servers as the floor and their groups allow. */
+/** Journals the removal or the update of as many of these drained servers as the floor and their groups allow. */
 export function beginRemovals(pool: Pool, drained: readonly Server[], wholeGroupsOnly: boolean): void {
   const { operation, roster, plan } = pool;
   const remaining = Map.groupBy([...roster.leaving, ...roster.staying], ({ group }) => group);
   const isProven = ({ standing }: Server): number => Number(standing !== "proving");
-  let removable = pool.bounds.removable;
-  const sorted = drained.toSorted((a, b) => isProven(a) - isProven(b) || Number(a.established) - Number(b.established));
+  const isOutdated = ({ outdated }: Server): boolean => outdated;
+  let removable = pool.bounds.removable - beginUpdates(pool, drained.filter(isOutdated));
+  const sorted = drained.filter((server) => !isOutdated(server)).sort((a, b) => isProven(a) - isProven(b) || Number(a.established) - Number(b.established));
   for (const [group, servers] of Map.groupBy(sorted, (server) => server.group)) {
     const earlier = operation.removals.filter((removal) => removal.group === group.name);
     if (plan.mission.busy.has(groupKey(group.name)) || earlier.some((removal) => !isTakenUp(group, removal))) continue;
@@ -140,6 +149,7 @@ export function beginRemovals(pool: Pool, drained: readonly Server[], wholeGroup
       serverId: member.id,
       group: group.name,
       nodeName: node?.name,
+      addresses: etcdOf(pool) && addressesOf({ member, node }),
       sizeAfter,
     }));
     amend(pool, ({ removals }) => ({ removals: [...removals, ...added] }));

@@ -1,5 +1,6 @@
 /** Sorts a pool's servers by where they stand in its operation. */
-import type { Journal, Operation } from "../journal.ts";
+import { isOutdated } from "../in-place.ts";
+import type { Journal, Operation, Update } from "../journal.ts";
 import { type Mark, markOf } from "../marks.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
@@ -14,6 +15,10 @@ export interface Server {
   readonly established: boolean;
   /** How far it has come, or had come when it began to leave. */
   readonly standing: "proving" | "proven" | "serving";
+  /** It leaves only to be updated in place. */
+  readonly outdated: boolean;
+  /** Set from its update until it is back. It counts as a new server meanwhile. */
+  readonly update: Update | undefined;
 }
 
 export type NodeServer = Server & { readonly node: Node };
@@ -39,6 +44,13 @@ export const isStarted = ({ mark }: Server): boolean =>
 
 export const nameOf = ({ node, member }: Server): string => node?.name ?? member.name;
 
+export const addressesOf = ({ node, member }: { node: Node | undefined; member?: Member | undefined }): string[] => [
+  ...new Set([...(node?.addresses ?? []), ...(member?.addresses ?? [])]),
+];
+
+/** It can go while the rest of its group stays. */
+export const goesAlone = ({ outdated, group }: Server): boolean => outdated || group.can.removeByName;
+
 function standingOf(mark: Mark | undefined, established: boolean): Server["standing"] {
   if (!mark) return established ? "serving" : "proving";
   return mark.step === "proving" || mark.step === "proven" ? mark.step : (mark.was ?? "serving");
@@ -49,21 +61,32 @@ export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[]
 
 export function rosterOf(snapshot: Snapshot, journal: Journal, operation: Operation): Roster {
   const groups = groupsOf(snapshot, journal);
-  const target = groups.find(({ name }) => name === operation.target?.group);
+  const { target: shape, replacing = [], updates = [] } = operation;
+  const target = groups.find(({ name }) => name === shape?.group);
   const establishedIds = new Set(operation.established);
-  const surplus = new Set(operation.surplus);
+  const unwanted = new Set([...operation.surplus, ...replacing]);
   const removed = new Set(operation.removals.map(({ serverId }) => serverId));
+  const serverOf = (member: Member, group: Group, isKept: boolean): Server => {
+    const node = snapshot.cluster.nodeOfServer(member.id);
+    const mark = node && markOf(node);
+    // One that was healed or added since is as much in service as its siblings.
+    const isLatecomer = node !== undefined && group !== target && group.name === journal.settled?.group;
+    const established = establishedIds.has(member.id) || (isLatecomer && standingOf(mark, true) === "serving");
+    const update = isKept ? updates.find(({ serverId }) => serverId === member.id) : undefined;
+    // A server that is still booting could not be updated yet.
+    const mayLag = isKept && !update && (established || node !== undefined);
+    const outdated = mayLag && shape?.inPlace !== undefined && isOutdated(shape, member, node);
+    const standing = update ? "proving" : standingOf(mark, established);
+    return { member, group, node, mark, established, standing, outdated, update };
+  };
   const [staying, leaving, departing]: [Server[], Server[], Server[]] = [[], [], []];
   for (const group of groups) {
     for (const member of group.members) {
-      const node = snapshot.cluster.nodeOfServer(member.id);
-      const mark = node && markOf(node);
-      // One that was healed or added since is as much in service as its siblings.
-      const isLatecomer = node !== undefined && group !== target && group.name === journal.settled?.group;
-      const established = establishedIds.has(member.id) || (isLatecomer && standingOf(mark, true) === "serving");
-      const server = { member, group, node, mark, established, standing: standingOf(mark, established) };
-      if (member.status === "deleting" || removed.has(member.id)) departing.push(server);
-      else (group === target && !surplus.has(member.id) ? staying : leaving).push(server);
+      const isDeparting = member.status === "deleting" || removed.has(member.id);
+      const isKept = !isDeparting && group === target && !unwanted.has(member.id);
+      const server = serverOf(member, group, isKept);
+      if (isDeparting) departing.push(server);
+      else (isKept && !server.outdated ? staying : leaving).push(server);
     }
   }
   return { groups, target, staying, leaving, departing };

@@ -4,6 +4,7 @@ import type { ClusterView } from "../index/cluster-index.ts";
 import type { Journal, Timings } from "../journal.ts";
 import type { CloudView, Member } from "../model/cloud.ts";
 import type { Pod } from "../model/cluster.ts";
+import type { EtcdReading } from "../model/etcd.ts";
 import type { EvictionReply, Order } from "../ports.ts";
 
 export interface Suspects {
@@ -86,6 +87,8 @@ export interface Snapshot {
   readonly cluster: ClusterView;
   readonly apiVersion: string;
   readonly cloud: CloudView;
+  /** By pool, once a control plane's etcd has been read. */
+  readonly etcd: ReadonlyMap<string, EtcdReading>;
   readonly journals: ReadonlyMap<string, Journal>;
   readonly missions: readonly Mission[];
   readonly traffic: Traffic;

@@ -1,10 +1,28 @@
 /** Holds the first drained nodes for a while, so that a rollback needs no boot. */
 import type { DrainReport } from "./drain/drain.ts";
 import { isVacant } from "./departures.ts";
+import { hookKey, passesHooks } from "./hooks.ts";
 import { amend, type Pool } from "./pool.ts";
 import { duration } from "./words.ts";
 
 export type Soak = "due" | "running" | "over";
+
+const CHECK_EVERY_MS = 30_000;
+
+/** Runs the soak hooks at intervals, one round at a time, and at the end. True once that last round has passed. */
+function passesChecks(pool: Pool, start: number, end: number): boolean {
+  const { plan, operation, spec, snapshot } = pool;
+  if (spec.hooks.soak.length === 0 || operation.soaked) return true;
+  const everyMs = Math.min(CHECK_EVERY_MS, (end - start) / 2);
+  const keyAt = (since: number): string => hookKey(pool, "soak", { since });
+  let since = start + Math.floor(Math.max(0, plan.mission.joinedAt - start) / everyMs) * everyMs;
+  while (since < end && plan.isDone(keyAt(since))) since += everyMs;
+  const hasBegun = plan.mission.busy.has(keyAt(since)) || plan.errorOf(keyAt(since)) !== undefined;
+  if (since < end && (snapshot.now < end || hasBegun)) {
+    if (plan.hasCome(since)) passesHooks(pool, "soak", { since });
+  } else if (plan.hasCome(end) && passesHooks(pool, "soak", { since: end })) amend(pool, () => ({ soaked: true }));
+  return false;
+}
 
 /** `isQuiet`: all that can move has moved and recovered. */
 export function planSoak(pool: Pool, report: DrainReport, isQuiet: boolean): Soak {
@@ -19,8 +37,9 @@ export function planSoak(pool: Pool, report: DrainReport, isQuiet: boolean): Soa
     return "due";
   }
   const end = operation.soakingSince + soak;
+  const isChecked = passesChecks(pool, operation.soakingSince, end);
   // A workload that has fallen short during the soak either recovers or fails the rollout.
-  if (plan.hasCome(end))
+  if (plan.hasCome(end) && isChecked)
     return report.inFlight > 0 && operation.removed + operation.removals.length === 0 ? "due" : "over";
   plan.wait({
     describe: () => `the soak of ${duration(soak)} to end, at ${new Date(end).toISOString().slice(11, 19)} UTC`,

@@ -19,7 +19,7 @@ function causeOf({ roster, bounds, operation }: Pool, { growth, report, allowanc
   if (growth === "starved" && operation.target) {
     return `${allowance.shortage(operation.target.flavor, 1)}. Free some quota, or raise it`;
   }
-  const stuck = report.drained.find(({ group, member }) => !canShrinkByName(group, new Set([member.id])));
+  const stuck = report.drained.find(({ group, member, outdated }) => !outdated && !canShrinkByName(group, new Set([member.id])));
   if (stuck) {
     const { name, size, members } = stuck.group;
     const why =

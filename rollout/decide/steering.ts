@@ -1,5 +1,7 @@
 /** What people have a say in while a rollout runs: orders, the approval gate and maintenance windows. */
 import { nextOpening } from "../spec/window.ts";
+import { awaitsControlPlane } from "./control-plane/turns.ts";
+import { passesHooks } from "./hooks.ts";
 import { notify } from "./notifications.ts";
 import { amend, type Pool } from "./pool.ts";
 import { isStarted } from "./roster.ts";
@@ -10,8 +12,13 @@ import { isStarted } from "./roster.ts";
  */
 export type Leash = "free" | "finishing" | "canary" | "held";
 
-const awaitsApproval = ({ spec, onTrial, operation, bounds, roster }: Pool): boolean =>
-  spec.rollout.approval && onTrial && !operation.approval?.granted && bounds.proven > 0 && roster.leaving.length > 0;
+const hasCanary = ({ onTrial, bounds, roster }: Pool): boolean => onTrial && bounds.proven > 0 && roster.leaving.length > 0;
+
+const awaitsApproval = (pool: Pool): boolean =>
+  pool.spec.rollout.approval && !pool.operation.approval?.granted && hasCanary(pool);
+
+const awaitsCanaryHooks = (pool: Pool): boolean =>
+  pool.spec.hooks.canary.length > 0 && pool.operation.canary !== "passed" && hasCanary(pool);
 
 export function obeyAbort({ plan, operation }: Pool): void {
   if (plan.order?.kind !== "abort" || operation.rollback || operation.stage === "closing") return;
@@ -20,7 +27,8 @@ export function obeyAbort({ plan, operation }: Pool): void {
 
 /** The canary has done its part. Only a `resume` that comes after this approves it. */
 export function reachGate(pool: Pool): void {
-  amend(pool, () => ({ approval: { afterOrder: pool.plan.order?.id ?? "", granted: false } }));
+  if (awaitsCanaryHooks(pool)) amend(pool, () => ({ canary: "due" }));
+  else amend(pool, () => ({ approval: { afterOrder: pool.plan.order?.id ?? "", granted: false } }));
 }
 
 function awaitApproval(pool: Pool, afterOrder: string): void {
@@ -54,11 +62,15 @@ export function leashOf(pool: Pool): Leash {
     notify(pool, "paused", `The rollout of pool ${name} was paused by ${order.by}.`, order.id);
     return "held";
   }
+  if (awaitsCanaryHooks(pool) && operation.canary === "due") {
+    if (passesHooks(pool, "canary")) amend(pool, () => ({ canary: "passed" }));
+    return "held";
+  }
   if (awaitsApproval(pool) && operation.approval) {
     awaitApproval(pool, operation.approval.afterOrder);
     return "held";
   }
-  const isOutside = isOutsideWindows(pool);
-  if (awaitsApproval(pool) && (!isOutside || pool.roster.leaving.some(isStarted))) return "canary";
+  const isOutside = isOutsideWindows(pool) || awaitsControlPlane(pool);
+  if ((awaitsApproval(pool) || awaitsCanaryHooks(pool)) && (!isOutside || pool.roster.leaving.some(isStarted))) return "canary";
   return isOutside ? "finishing" : "free";
 }

@@ -4,8 +4,9 @@ import type { ConfigFault } from "../errors.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { Journal } from "../journal.ts";
 import { Assignment } from "../loop/assignment.ts";
+import type { EtcdReading } from "../model/etcd.ts";
 import { TrafficLog } from "../loop/traffic.ts";
-import type { Scene, Task } from "./scene.ts";
+import { groupsFor, type Scene, type Task } from "./scene.ts";
 
 export interface Admission extends Task {
   readonly faults: readonly ConfigFault[];
@@ -16,6 +17,17 @@ export interface Admission extends Task {
 
 const UNHEARD = { progress: () => undefined, notice: () => undefined };
 
+/** A plan does not read etcd, and takes each of the pool's Ready nodes to hold a healthy member. */
+function assumedEtcd(scene: Scene, cluster: ClusterView, { goal }: Task): Map<string, EtcdReading> {
+  const members = groupsFor(scene, goal)
+    .flatMap((group) => group.members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []))
+    .map(({ name, ready }) => {
+      const trouble = ready ? undefined : "is on a node that is not Ready";
+      return { id: name, name, hosts: [], learner: false, leader: false, trouble };
+    });
+  return new Map([[goal.spec.name, { members }]]);
+}
+
 /** In order, so that each pool meets the claims of those before it. */
 export function admitAll(scene: Scene, cluster: ClusterView, tasks: readonly Task[]): Admission[] {
   const { now, cloud, apiVersion } = scene;
@@ -24,7 +36,7 @@ export function admitAll(scene: Scene, cluster: ClusterView, tasks: readonly Tas
   const admitted: Assignment[] = [];
   return tasks.map((task) => {
     const mission = new Assignment(task.goal, UNHEARD, now);
-    const [plan] = decide({ ...still, orders: new Map(), missions: [...admitted, mission] }).plans;
+    const [plan] = decide({ ...still, etcd: assumedEtcd(scene, cluster, task), orders: new Map(), missions: [...admitted, mission] }).plans;
     for (const [pool, journal] of plan?.writes ?? []) {
       if (journal) journals.set(pool, journal);
       else journals.delete(pool);

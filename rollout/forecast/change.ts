@@ -3,8 +3,10 @@ import { surgeableSingleton } from "../decide/drain/surges.ts";
 import { podsToMove, workOf } from "../decide/drain/treatment.ts";
 import { Allowance } from "../decide/quota.ts";
 import { isSameShape } from "../generation.ts";
+import { isOutdated } from "../in-place.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { Shape } from "../journal.ts";
+import type { Member } from "../model/cloud.ts";
 import { DRAIN_ANNOTATIONS, type Node, type Pod } from "../model/cluster.ts";
 import { isLive, workloadIdOf } from "../model/pods.ts";
 import { resolveAmount } from "../spec/amount.ts";
@@ -33,7 +35,7 @@ function actionOf(scene: Scene, { goal, journal }: Admission): PoolPlan["action"
   if (before.operation && isSameShape(before.operation.target, shape)) return "resume";
   if (!before.settled) return "create";
   if (before.settled.hash !== shape.hash) return "replace";
-  if (before.settled.size !== shape.size) return "resize";
+  if (!shape.range && before.settled.size !== shape.size) return "resize";
   return isSameShape(before.settled, shape) && before.pool === spec.name ? "repair" : "update";
 }
 
@@ -49,14 +51,15 @@ export function changeOf(scene: Scene, cluster: ClusterView, admission: Admissio
   const { spec, shape } = admission.goal;
   const operation = admission.journal?.operation;
   const target = targetGroupOf(scene, admission);
-  const surplus = new Set(operation?.surplus);
+  const surplus = new Set([...(operation?.surplus ?? []), ...(operation?.replacing ?? [])]);
+  const lags = (member: Member): boolean => shape !== undefined && isOutdated(shape, member, cluster.nodeOfServer(member.id));
   const isKept = !shape && spec.onDelete === "retain";
   const leaving = (isKept ? [] : groupsFor(scene, admission.goal))
-    .flatMap(({ name, members }) => members.filter(({ id }) => name !== target || surplus.has(id)))
+    .flatMap(({ name, members }) => members.filter((member) => name !== target || surplus.has(member.id) || lags(member)))
     .flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
   const size = (operation?.target ?? shape)?.size ?? 0;
   const boots = Math.max(0, size - (scene.cloud.groups.get(target ?? "")?.size ?? 0));
-  const headroom = resolveAmount(spec.rollout.maxSurge, size, "up") + Math.max(0, boots - leaving.length);
+  const headroom = Math.min(spec.controlPlane ? 1 : Infinity, resolveAmount(spec.rollout.maxSurge, size, "up")) + Math.max(0, boots - leaving.length);
   return {
     ...admission,
     action: actionOf(scene, admission),
@@ -70,6 +73,7 @@ export function changeOf(scene: Scene, cluster: ClusterView, admission: Admissio
 /** How many servers one wave replaces. */
 export function waveWidth(scene: Scene, { goal: { spec, shape }, surge }: Change): number {
   if (!shape) return Infinity;
+  if (spec.controlPlane) return 1;
   const granted = Math.min(surge, new Allowance(scene.cloud.quota, []).serversOf(shape.flavor));
   return Math.max(1, granted + resolveAmount(spec.rollout.maxUnavailable, shape.size, "down"));
 }
@@ -142,7 +146,7 @@ export function describeChange(scene: Scene, cluster: ClusterView, change: Chang
     quota: quotaOf(scene, change),
     podsToMove: workloads.reduce((sum, { pods }) => sum + pods, 0),
     workloads,
-    ...(journal && goal.shape && lostMarkings(leaving, goal.spec, journal)),
+    ...(journal && goal.shape && !goal.shape.inPlace && lostMarkings(leaving, goal.spec, journal)),
     imageFailures: boots > 0 ? failuresOf(scene, goal.shape?.imageId) : [],
     blockers: [...faults],
     warnings: [...change.warnings],

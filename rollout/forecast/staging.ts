@@ -32,7 +32,9 @@ const withoutFinalizers = (change: ClusterChange): ClusterChange =>
     : change;
 
 function seeded(scene: Scene, goals: readonly Goal[], timing: Pace["timing"]): World {
-  const { groups, quota, defaults, forcedImageId, unavailable } = scene.cloud;
+  const { groups, quota, forPool } = scene.cloud;
+  // The model has one driver. Where pools differ, the checks of each have passed, so the freer one will do.
+  const { defaults, forcedImageId, unavailable } = goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? scene.cloud;
   const cloud = { can: defaults.can, defaultSettings: defaults.settings, forcedImageId, unavailable };
   const world = new World({ now: scene.now, timing, cloud, serialPrefix: "new" });
   world.version = world.servers.kubeletVersion = scene.apiVersion;
@@ -156,6 +158,21 @@ function finishDetaches({ store }: World): void {
   }
 }
 
+/** Control planes have an etcd, and update hooks bring their version. */
+function teachMachines(world: World, scene: Scene, goal: Goal): void {
+  const { spec, shape } = goal;
+  const groups = groupsFor(scene, goal).map(({ name }) => name);
+  if (spec.controlPlane) world.etcd.runOn(spec.name, groups);
+  const { version, versionFrom } = shape?.inPlace ?? {};
+  if (!versionFrom || version === undefined) return;
+  const { script } = world.hooks;
+  world.hooks.script = (run) => {
+    if (run.event !== "update" || run.pool !== spec.name) return script(run);
+    world.servers.restart(run.serverId ?? "", { reports: { [versionFrom]: version } });
+    return undefined;
+  };
+}
+
 /** A world in which the goals can be played to their end. */
 export function stage(scene: Scene, goals: readonly Goal[], pace: Pace): World {
   const world = seeded(scene, goals, pace.timing);
@@ -165,6 +182,7 @@ export function stage(scene: Scene, goals: readonly Goal[], pace: Pace): World {
   for (const daemonSet of store.index.daemonSets.values()) {
     if (daemonSet.daemonNeeds) controllers.adopt(firstPodOf(daemonSet, daemonSet.daemonNeeds));
   }
+  for (const goal of goals) teachMachines(world, scene, goal);
   for (const goal of goals) finishBoots(world, scene, goal);
   finishDetaches(world);
   finishStarts(world, Math.max(0, ...goals.map(({ spec }) => spec.rollout.readyTimeout)));

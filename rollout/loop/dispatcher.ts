@@ -13,7 +13,7 @@ const MAX_HOOKS = 16;
 const MAX_TRIES = 10;
 const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 30_000;
-const DONE_ONCE = new Set<Action["kind"]>(["hooks", "evidence", "retry", "deleteNode", "confirm"]);
+const DONE_ONCE = new Set<Action["kind"]>(["hooks", "evidence", "retry", "deleteNode", "confirm", "update", "stop", "park", "release", "setRange"]);
 
 export interface DispatcherOptions extends Workshop {
   readonly cloud: CloudWatch;
@@ -55,7 +55,7 @@ export class Dispatcher {
   async #run(action: Action, assignment: Assignment, operationId: string): Promise<void> {
     // Until the cloud is read again, a decision would not see what became of the request.
     const seeResult = (): Promise<void> =>
-      groupOf(action) === undefined ? Promise.resolve() : this.#options.cloud.refresh();
+      groupOf(action) === undefined && !("server" in action) ? Promise.resolve() : this.#options.cloud.refresh();
     try {
       const text = await this.#inTurn(action, () => this.#effects.perform(action, assignment));
       await seeResult();
@@ -87,7 +87,7 @@ export class Dispatcher {
 
   async #inTurn<Value>(action: Action, task: () => Promise<Value>): Promise<Value> {
     if (action.kind === "hooks") return this.#hooks.add(task);
-    if (groupOf(action) !== undefined) return task();
+    if (groupOf(action) !== undefined || action.kind === "update") return task();
     const budget = action.kind === "evict" ? action.budget?.id : undefined;
     if (budget === undefined) return this.#requests.add(task);
     const lane = this.#lanes.get(budget) ?? new PQueue({ concurrency: 1 });

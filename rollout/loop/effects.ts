@@ -1,13 +1,15 @@
 /** Carries out one action through the ports. */
-import type { Action } from "../decide/actions.ts";
+import type { Action, HookCall } from "../decide/actions.ts";
 import { RolloutError } from "../errors.ts";
 import type { ClusterIndex } from "../index/cluster-index.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node, Workload } from "../model/cluster.ts";
 import type { Ports } from "../ports.ts";
 import type { Assignment } from "./assignment.ts";
+import type { EtcdWatch } from "./etcd-watch.ts";
 import { saveEvidence } from "./evidence.ts";
 import { confirmDrained } from "./last-look.ts";
+import { confirmUpdate, leaveEtcd, stopServer } from "./machine-effects.ts";
 import type { TrafficLog } from "./traffic.ts";
 
 type Of<Kind extends Action["kind"]> = Action & { readonly kind: Kind };
@@ -16,6 +18,7 @@ export interface Workshop {
   readonly ports: Ports;
   readonly index: ClusterIndex;
   readonly traffic: TrafficLog;
+  readonly etcd: EtcdWatch;
   readonly clusterName: string;
   /** Throws unless this runner may change anything now. */
   readonly requireLock: () => void;
@@ -33,12 +36,26 @@ export class Effects {
     const { ports, index, requireLock } = this.#shop;
     requireLock();
     if (action.kind === "evidence") return saveEvidence(ports, index, action.failure);
-    await this.#change(action, assignment);
+    if (action.kind === "park") return (await ports.controllers?.park(assignment.pool))?.join(", ");
+    if (action.kind === "release") await ports.controllers?.release(assignment.pool, action.succession);
+    else if ("server" in action) await this.#changeMachine(action, assignment);
+    else if ("group" in action || action.kind === "create") await this.#changeGroup(action, assignment);
+    else await this.#changeCluster(action, assignment);
     return undefined;
   }
 
-  async #change(action: Exclude<Action, Of<"evidence">>, assignment: Assignment): Promise<void> {
-    const { cluster, driver } = this.#shop.ports;
+  async #changeMachine(action: Of<"update" | "stop" | "leaveEtcd">, assignment: Assignment): Promise<void> {
+    const { goal } = assignment;
+    if (action.kind === "leaveEtcd") return leaveEtcd(this.#shop, goal, action);
+    if (action.kind === "stop") return stopServer(this.#shop, goal, action.server);
+    const { server, step } = action;
+    await confirmUpdate(this.#shop, goal, server);
+    if ("imageId" in step) await this.#shop.ports.driver.rebuildServer(server.member.id, step.imageId);
+    else await this.#runHooks(step, assignment);
+  }
+
+  async #changeGroup(action: Of<"create"> | Extract<Action, { group: Group }>, assignment: Assignment): Promise<void> {
+    const { driver } = this.#shop.ports;
     switch (action.kind) {
       case "create":
         return driver.create(action.request);
@@ -46,12 +63,23 @@ export class Effects {
         return driver.grow(action.group, action.size, action.request);
       case "retry":
         return driver.retry(action.group, action.failed, action.request);
+      case "setRange":
+        return driver.setRange?.(action.group, action.range);
       case "remove":
       case "empty":
       case "delete":
         return this.#removeServers(action, assignment);
       case "confirm":
         return this.#confirm(action.group, assignment);
+    }
+  }
+
+  async #changeCluster(
+    action: Of<"patch" | "deleteNode" | "evict" | "deletePod" | "surge" | "unsurge" | "hooks">,
+    assignment: Assignment,
+  ): Promise<void> {
+    const { cluster } = this.#shop.ports;
+    switch (action.kind) {
       case "patch":
         return cluster.patchNode(action.node, action.patch).then((node) => this.#noteNode(action.node, node));
       case "deleteNode":
@@ -108,7 +136,7 @@ export class Effects {
     assignment.lastMoveAt = ports.clock.now();
   }
 
-  async #runHooks({ hooks, context }: Of<"hooks">, assignment: Assignment): Promise<void> {
+  async #runHooks({ hooks, context }: HookCall, assignment: Assignment): Promise<void> {
     for (const hook of hooks) {
       const result = await this.#shop.ports.hooks.run(hook, { ...context, cluster: this.#shop.clusterName });
       if (result.ok) continue;

@@ -8,11 +8,12 @@ import type { Outcome, Progress } from "../goal.ts";
 import { ClusterIndex } from "../index/cluster-index.ts";
 import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
 import type { CloudView } from "../model/cloud.ts";
-import type { ClusterChange } from "../model/cluster.ts";
+import type { ClusterChange, Node } from "../model/cluster.ts";
 import type { Order, Ports, Witness } from "../ports.ts";
 import type { Assignment } from "./assignment.ts";
 import { CloudWatch } from "./cloud-watch.ts";
 import { Dispatcher } from "./dispatcher.ts";
+import { EtcdWatch } from "./etcd-watch.ts";
 import { TrafficLog } from "./traffic.ts";
 
 /** Bursts of events are taken together, for longer in a large cluster, where each decision costs more. */
@@ -37,6 +38,7 @@ export class Loop {
   readonly #index = new ClusterIndex();
   readonly #traffic = new TrafficLog(this.#index);
   readonly #cloud: CloudWatch;
+  readonly #etcd: EtcdWatch;
   readonly #dispatcher: Dispatcher;
   readonly #witnesses: readonly Witness[];
   #journals = new Map<string, Journal>();
@@ -63,6 +65,11 @@ export class Loop {
     };
     this.#cloud = new CloudWatch({ ...ports, cluster: index, signal, tickMs: options.tickMs, onChange, onFatal });
     const cloud = this.#cloud;
+    this.#etcd = new EtcdWatch({
+      ...{ port: ports.etcd, clock: ports.clock, signal, tickMs: options.tickMs, onChange: wake, onFatal },
+      goals: () => [...options.assignments].map(({ goal }) => goal),
+      nodesOf: (pool) => this.#nodesOf(pool),
+    });
     this.#dispatcher = new Dispatcher({
       ports,
       index,
@@ -70,6 +77,7 @@ export class Loop {
       clusterName,
       requireLock,
       cloud,
+      etcd: this.#etcd,
       signal,
       onSettled: wake,
       onFatal,
@@ -108,6 +116,13 @@ export class Loop {
     this.#dirty = true;
     const gapMs = Math.max(this.#options.tickMs ?? MIN_GAP_MS, this.#index.pods.size / PODS_PER_MS_OF_GAP);
     if (!this.#occupied) this.#turnAt(this.#lastTurnAt + gapMs);
+  }
+
+  #nodesOf(pool: string): Node[] {
+    const own = this.#journals.get(pool)?.generations.map(({ group }) => group) ?? [];
+    return [...(this.#cloud.view?.groups.values() ?? [])]
+      .filter(({ name, madeFor }) => madeFor === pool || own.includes(name))
+      .flatMap(({ members }) => members.flatMap(({ id }) => this.#index.nodeOfServer(id) ?? []));
   }
 
   #observe(change: ClusterChange): void {
@@ -187,6 +202,7 @@ export class Loop {
     const missions = [...this.#options.assignments];
     const [cluster, journals, traffic] = [this.#index, this.#journals, this.#traffic];
     traffic.prune();
+    this.#etcd.keepPolling();
     const decision = decide({
       now,
       cluster,
@@ -194,6 +210,7 @@ export class Loop {
       journals,
       missions,
       traffic,
+      etcd: this.#etcd.readings,
       orders: this.#orders,
       apiVersion: this.#apiVersion,
       easedAt: this.#easedAt,
@@ -225,7 +242,9 @@ export class Loop {
   }
 
   async #record(plan: Plan, assignment: Assignment): Promise<void> {
-    const { journal } = this.#options.ports;
+    const { journal, cluster } = this.#options.ports;
+    // The workers that follow may bring a kubelet as new as the API server now is.
+    if (plan.outcome && assignment.goal.spec.controlPlane && assignment.goal.shape) this.#apiVersion = await cluster.version();
     for (const [pool, entry] of plan.writes) {
       this.#requireLock();
       await (entry ? journal.write(pool, serializeJournal(entry)) : journal.remove(pool));

@@ -24,6 +24,8 @@ export interface Member {
   /** What it really booted; undefined if the cloud does not tell. */
   readonly imageId: string | undefined;
   readonly fault: string | undefined;
+  /** Its fixed addresses first. */
+  readonly addresses?: readonly string[] | undefined;
   readonly zone?: string | undefined;
 }
 
@@ -56,6 +58,8 @@ export interface Group {
   readonly name: string;
   /** The size asked for. `members` is shorter while servers are missing or cannot yet be told from others. */
   readonly size: number;
+  /** Places that have lost their server. Any `remove` gives them up too, and so lowers the size by that many more. */
+  readonly vacant?: number | undefined;
   /** Set while the group itself offers a range to autoscalers. */
   readonly range?: Range | undefined;
   readonly status: "stable" | "changing" | "failed" | "deleting";

@@ -6,6 +6,8 @@ export type CallKind =
   | `driver.${keyof PoolDriver}`
   | `journal.${"readAll" | "write" | "remove"}`
   | `lock.${"acquire" | "release"}`
+  | `etcd.${"read" | "remove"}`
+  | `controllers.${"park" | "release"}`
   | "hooks.run"
   | "evidence.save";
 
@@ -36,6 +38,7 @@ const READS: ReadonlySet<CallKind> = new Set([
   "cluster.watch",
   "cluster.readNodes",
   "cluster.events",
+  "etcd.read",
   "driver.observe",
   "driver.readServer",
   "driver.consoleLog",

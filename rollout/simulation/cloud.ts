@@ -1,5 +1,5 @@
 import { RolloutError } from "../errors.ts";
-import type { Capabilities, CloudView, Flavor, Group, GroupSettings, Member } from "../model/cloud.ts";
+import type { Capabilities, CloudView, Flavor, Group, GroupSettings, Member, Range } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
 import type { GroupRequest } from "../ports.ts";
 import { GROUP_LABEL, type NodeTemplate, type Server, type Servers, ZONE } from "./servers.ts";
@@ -41,6 +41,7 @@ export interface GroupRecord extends Pick<Group, "name" | "imageId" | "settings"
   readonly serverIds: Set<string>;
   can: Capabilities;
   size: number;
+  range?: Range | undefined;
   deleting: boolean;
   failure: string | undefined;
 }
@@ -116,6 +117,7 @@ export class Cloud {
         madeFor,
         controlPlane,
         can: record.can,
+        range: record.range,
         settings: record.settings,
         flavorName: record.flavor.name,
         status: statusOf(record, servers),
@@ -192,6 +194,11 @@ export class Cloud {
       this.#servers.discard(id);
     }
     this.fill(record.name);
+  }
+
+  setRange(name: string, range: Range | undefined): void {
+    const record = this.groups.get(name);
+    if (record) record.range = range;
   }
 
   /** Boots the servers that a group lacks. */

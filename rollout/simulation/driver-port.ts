@@ -14,6 +14,9 @@ export function driverPort(world: World, signal: AbortSignal): PoolDriver {
     empty: ({ name }) => call("empty", name, () => cloud.empty(name)),
     delete: ({ name }) => call("delete", name, () => cloud.delete(name)),
     retry: (group, failed) => call("retry", group.name, () => cloud.retry(group, failed)),
+    setRange: ({ name }, range) => call("setRange", name, () => cloud.setRange(name, range)),
+    rebuildServer: (id, imageId) => call("rebuildServer", id, () => servers.restart(id, { imageId })),
+    stopServer: (id) => call("stopServer", id, () => servers.stop(id)),
     readServer: (id) =>
       call("readServer", id, () => {
         const server = servers.all.get(id);

@@ -38,6 +38,8 @@ export class Servers {
   readonly images = new Map<string, ImageTraits>();
   /** `server` is the last state of one that is `removed`. */
   readonly onChange: ((server: Server, previous: Server | undefined, removed: boolean) => void)[] = [];
+  /** Just before a server goes down to restart. */
+  readonly onRestart: ((server: Server, isWiped: boolean) => void)[] = [];
   /** What is still free. */
   quota: Quota = { instances: Infinity, vcpus: Infinity, ramMiB: Infinity };
   /** This many of the next servers go to ERROR. */
@@ -49,6 +51,8 @@ export class Servers {
   readonly #kubelets: Kubelets;
   readonly #lifecycle: NodeLifecycle;
   readonly #servers = new Map<string, Server>();
+  /** By server id: its latest restart, so that an earlier one lapses. */
+  readonly #boots = new Map<string, object>();
 
   constructor(stage: Stage, kubelets: Kubelets, lifecycle: NodeLifecycle) {
     this.#stage = stage;
@@ -139,6 +143,26 @@ export class Servers {
     this.#lifecycle.loseContact(this.#find(reference).nodeName);
   }
 
+  /** A reboot, or with an image a rebuild. Its Node stays, and then `reports` something new. */
+  restart(reference: string, { imageId, reports }: { imageId?: string; reports?: Partial<Node> }): void {
+    const { clock, store, timing } = this.#stage;
+    const server = this.#find(reference);
+    const { id, nodeName } = server;
+    const traits = this.images.get(imageId ?? reports?.osImage ?? "") ?? {};
+    const boot = {};
+    this.#boots.set(id, boot);
+    for (const listener of this.onRestart) listener(server, imageId !== undefined);
+    this.#halt({ ...server, imageId: imageId ?? server.imageId });
+    if (traits.node) return;
+    clock.schedule(traits.bootMs ?? timing.bootMs, () => {
+      if (this.#servers.get(id)?.status !== "running" || this.#boots.get(id) !== boot) return;
+      this.#kubelets.traits.set(nodeName, traits);
+      for (const { uid } of store.podsOn(nodeName)) store.updatePod(uid, { ready: false, restarts: 0 });
+      store.updateNode(nodeName, { ...reports, bootId: `boot-${store.serial()}` });
+      this.#lifecycle.regainContact(nodeName);
+    });
+  }
+
   /** Undoes `stop` and `cutOff`. */
   revive(reference: string): void {
     const server = this.#find(reference);
@@ -202,6 +226,8 @@ export class Servers {
       capacity: resources,
       allocatable: resources,
       kubeletVersion: traits.kubeletVersion ?? this.kubeletVersion,
+      osImage: order.imageId,
+      bootId: `boot-of-${serverId}`,
       attachedVolumes: [],
     };
     this.#kubelets.traits.set(name, traits);

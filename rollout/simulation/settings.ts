@@ -60,6 +60,8 @@ export interface ImageTraits {
   readonly bootMs?: number;
   readonly kubeletVersion?: string;
   readonly node?: "neverRegisters" | "neverReady";
+  /** On a control plane, its etcd member is added and never starts. */
+  readonly breaksEtcd?: boolean;
   /** How much later than usual its DaemonSet pods get Ready. `Infinity` is never. */
   readonly daemonDelayMs?: number;
   /** The workloads, by name or id, whose pods crash there. `true` is all but DaemonSets. */

@@ -8,6 +8,7 @@ import { clusterPort } from "./cluster-port.ts";
 import { Controllers } from "./controllers.ts";
 import { Disruption } from "./disruption.ts";
 import { driverPort } from "./driver-port.ts";
+import { Etcd } from "./etcd.ts";
 import { Hooks } from "./hooks.ts";
 import { Journals } from "./journals.ts";
 import { Kubelets } from "./kubelets.ts";
@@ -52,6 +53,7 @@ export class World implements Stage {
   readonly journals: Journals;
   readonly lock: Lock;
   readonly hooks: Hooks;
+  readonly etcd: Etcd;
   /** By file name. */
   readonly evidence = new Map<string, string>();
   /** The API server's. */
@@ -73,6 +75,7 @@ export class World implements Stage {
     this.journals = new Journals(this.calls, this.timing);
     this.lock = new Lock(this.calls, this.timing);
     this.hooks = new Hooks(this, this.calls);
+    this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isSilent(nodeName));
   }
 
   /** Controllers learn their templates from these pods, and the kubelet of a node that is not Ready stays silent. */
@@ -101,6 +104,7 @@ export class World implements Stage {
       journal: this.journals.portFor(signal),
       lock: this.lock.portFor(signal, graceful),
       hooks: this.hooks.portFor(signal),
+      etcd: this.etcd.portFor(signal),
       evidence: {
         save: (name, text) =>
           calls.make({ kind: "evidence.save", subject: name, signal, latencyMs: 0 }, () => {

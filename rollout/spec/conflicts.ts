@@ -1,5 +1,6 @@
 /** Keys of a pool that are each right, and wrong together. */
 import type { ConfigFault } from "../errors.ts";
+import { agentFaults } from "./agent.ts";
 import { MAX_POOL_SIZE } from "./limits.ts";
 import type { ParsedPool } from "./pool.ts";
 
@@ -25,8 +26,7 @@ function rangeRules({ minSize = 0, maxSize, controlPlane }: ParsedPool): Rule[] 
   ];
 }
 
-function kindRules({ nova, controlPlane, inPlace, magnumLabels, adopt, hooks, rollout, size }: ParsedPool): Rule[] {
-  const usesHooks = inPlace?.method === "hook";
+function kindRules({ nova, controlPlane, magnumLabels, adopt, size }: ParsedPool): Rule[] {
   return [
     [
       controlPlane !== undefined && !nova,
@@ -37,13 +37,21 @@ function kindRules({ nova, controlPlane, inPlace, magnumLabels, adopt, hooks, ro
     [controlPlane !== undefined && size === 0, "size", "cannot be 0 for a control plane. Give 1, 3 or 5."],
     [!!nova && Object.keys(magnumLabels).length > 0, "magnumLabels", "mean nothing to a Nova pool. Remove them."],
     [!!nova && adopt !== undefined, "adopt", "names a Magnum node group. A Nova pool adopts through nova.adopt."],
-    [usesHooks && hooks.update.length === 0, "hooks.update", "is missing. Give the step that updates a node."],
+  ];
+}
+
+/** An agent takes its hooks from its own spec. */
+function hookRules({ inPlace, hooks, rollout, agent }: ParsedPool): Rule[] {
+  const usesHooks = inPlace?.method === "hook";
+  return [
+    [usesHooks && hooks.update.length === 0 && !agent, "hooks.update", "is missing. Give the step that updates a node."],
     [!usesHooks && hooks.update.length > 0, "hooks.update", "would never run. Set inPlace.method to hook."],
     [hooks.soak.length > 0 && rollout.soak === 0, "hooks.soak", "would never run. Set rollout.soak above 0."],
   ];
 }
 
-export const conflictsIn = (config: unknown, pool: ParsedPool | undefined): ConfigFault[] =>
-  [...sizeRules(config), ...(pool ? [...rangeRules(pool), ...kindRules(pool)] : [])]
-    .filter(([isBroken]) => isBroken)
-    .map(([, path, message]) => ({ path, message }));
+export function conflictsIn(config: unknown, pool: ParsedPool | undefined): ConfigFault[] {
+  const rules = [...sizeRules(config), ...(pool ? [...rangeRules(pool), ...kindRules(pool), ...hookRules(pool)] : [])];
+  const broken = rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path, message }));
+  return [...broken, ...(pool ? agentFaults(pool) : [])];
+}

@@ -10,11 +10,13 @@ import { isSkipped, workOf } from "../drain/treatment.ts";
 import type { Plan } from "../plan.ts";
 import { type Pool, survey } from "../pool.ts";
 import { isUp } from "../roster.ts";
+import { releaseControllers } from "../scaling.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { pickSurplus } from "../surplus.ts";
 import { earlierMoves } from "./baseline.ts";
 import { cloudFaults } from "./cloud-checks.ts";
 import { Findings } from "./findings.ts";
+import { inPlaceConflicts, machineFaults, replacementConflicts } from "./machine-checks.ts";
 import { type Start, start, type Underway } from "./operation.ts";
 import { claim } from "./ownership.ts";
 import { checkPod } from "./pod-checks.ts";
@@ -54,6 +56,12 @@ function podFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): Co
   return findings.faults;
 }
 
+function faultsOf(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
+  const machine = machineFaults(pool, kind === "fresh");
+  if (machine.length > 0) return machine;
+  return [...cloudFaults(pool, others, kind === "fresh"), ...(pool.forced ? [] : podFaults(pool, others, kind))];
+}
+
 function withSurplus(snapshot: Snapshot, plan: Plan, journal: Underway): Pool {
   const pool = survey(snapshot, plan, journal, journal.operation);
   const picked = pickSurplus(pool);
@@ -64,10 +72,11 @@ function withSurplus(snapshot: Snapshot, plan: Plan, journal: Underway): Pool {
 
 /** The servers stay, and nothing of an unfinished operation does. */
 function letGo(snapshot: Snapshot, plan: Plan, journal: Journal): void {
-  const { journal: underway } = start(snapshot, journal, undefined);
+  const { journal: underway } = start(snapshot, journal, { shape: undefined });
   const pool = survey(snapshot, plan, underway, underway.operation);
   clearMarks(pool);
   releaseSurges(pool, new Set());
+  if (journal.operation?.changesServers) releaseControllers({ ...pool, operation: journal.operation });
   if (plan.actions.length > 0) return;
   if (plan.failure) plan.warn(`Some marks are left on the pool's nodes: ${plan.failure.message}`);
   plan.writes.set(pool.name, undefined);
@@ -82,12 +91,11 @@ export function admit(snapshot: Snapshot, plan: Plan, others: readonly Pool[]): 
     return;
   }
   if (!goal.shape && goal.spec.onDelete === "retain") return letGo(snapshot, plan, claimed.journal);
-  const { kind, journal } = start(snapshot, claimed.journal, goal.shape);
+  const { kind, journal } = start(snapshot, claimed.journal, goal);
   const pool = withSurplus(snapshot, plan, journal);
-  const faults = [
-    ...cloudFaults(pool, others, kind === "fresh"),
-    ...(pool.forced ? [] : podFaults(pool, others, kind)),
-  ];
+  if (goal.shape && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
+  const conflicts = [...inPlaceConflicts(goal, claimed.journal), ...replacementConflicts(snapshot, goal, claimed.journal)];
+  const faults = conflicts.length > 0 ? conflicts : faultsOf(pool, others, kind);
   if (faults.length > 0) {
     plan.outcome = { kind: "refused", faults };
     return;

@@ -2,16 +2,23 @@
 import type { ConfigFault } from "../../errors.ts";
 import { mergeMagnumLabels } from "../../generation.ts";
 import type { PlacedShape } from "../../journal.ts";
+import type { CloudView } from "../../model/cloud.ts";
+import { controlPlaneAhead } from "../control-plane/turns.ts";
 import type { Pool } from "../pool.ts";
 import { Allowance } from "../quota.ts";
-import { isUp } from "../roster.ts";
+import { isAccountedFor } from "../removal.ts";
+import { goesAlone, isUp } from "../roster.ts";
 import { isNewer } from "../versions.ts";
 import { counted, sentence } from "../words.ts";
 
-function imageFaults({ snapshot, plan, journal, onTrial }: Pool, target: PlacedShape): ConfigFault[] {
-  const { cloud, apiVersion } = snapshot;
+/** The cloud as this pool's driver shows it. */
+const cloudFor = ({ snapshot: { cloud }, name }: Pool): CloudView => ({ ...cloud, ...cloud.forPool?.get(name) });
+
+function imageFaults(pool: Pool, target: PlacedShape): ConfigFault[] {
+  const { snapshot, plan, journal, onTrial, spec } = pool;
+  const [cloud, { apiVersion }] = [cloudFor(pool), snapshot];
   const faults: ConfigFault[] = [];
-  if (cloud.forcedImageId !== undefined && cloud.forcedImageId !== target.imageId) {
+  if (cloud.forcedImageId !== undefined && cloud.forcedImageId !== target.imageId && !target.inPlace) {
     const message =
       `is ${target.imageId}, but this Magnum driver takes its image from the cluster template, so new servers would ` +
       `boot ${cloud.forcedImageId}. Upgrade the cluster to a template with the new image.`;
@@ -21,7 +28,9 @@ function imageFaults({ snapshot, plan, journal, onTrial }: Pool, target: PlacedS
     ["image", plan.mission.goal.imageKubernetesVersion],
     ["magnumLabels.kube_tag", mergeMagnumLabels(journal.inherited.labels, target.magnumLabels).kube_tag],
   ] as const;
-  for (const [path, version = ""] of onTrial ? versions : []) {
+  // A control plane brings the API server's next version with it.
+  const followsApiServer = onTrial && !spec.controlPlane && !controlPlaneAhead(pool);
+  for (const [path, version = ""] of followsApiServer ? versions : []) {
     if (!isNewer(version, apiVersion)) continue;
     const message = `brings kubelet ${version}, which is newer than the API server's ${apiVersion}. Upgrade the control plane first.`;
     faults.push({ path, message });
@@ -30,12 +39,13 @@ function imageFaults({ snapshot, plan, journal, onTrial }: Pool, target: PlacedS
 }
 
 /** How many new servers must exist before the first old one can go, or in all if none does. */
-function serversNeeded({ roster, bounds, snapshot }: Pool): { count: number; why: string } {
+function serversNeeded(pool: Pool): { count: number; why: string } {
+  const { roster, bounds } = pool;
   if (roster.leaving.length === 0) return { count: bounds.unordered, why: "" };
   const whole = roster.leaving.find(
-    ({ group }) => !group.can.removeByName || group.members.length !== group.size,
+    (server) => !goesAlone(server) || (!server.outdated && !isAccountedFor(server.group)),
   )?.group;
-  if (!roster.target && !snapshot.cloud.defaults.can.resize) {
+  if (!roster.target && !cloudFor(pool).defaults.can.resize) {
     return { count: bounds.unordered, why: "this cluster's node groups cannot be resized" };
   }
   const down = roster.leaving.some((server) => !isUp(server));
@@ -88,9 +98,12 @@ function exitFaults({ roster, plan }: Pool): ConfigFault[] {
 }
 
 export function cloudFaults(pool: Pool, others: readonly Pool[], isFresh: boolean): ConfigFault[] {
-  const { operation, snapshot, bounds } = pool;
+  const { operation, bounds } = pool;
   const { target } = operation;
-  const { unavailable } = snapshot.cloud;
+  const { unavailable } = cloudFor(pool);
+  if (target?.range?.min === 0 && !cloudFor(pool).defaults.can.reachZero) {
+    return [{ path: "minSize", message: "cannot be 0, as this cluster's node groups cannot be empty. Give at least 1." }];
+  }
   if (!operation.changesServers) return [];
   if (unavailable !== undefined) {
     return [

@@ -1,9 +1,12 @@
 /** Turns a goal into an operation: a new one, the unfinished one, or that one with another target. */
 import { generationName, isSameShape } from "../../generation.ts";
+import type { Goal } from "../../goal.ts";
+import { isOutdated } from "../../in-place.ts";
 import type { Journal, Operation, PlacedShape, Shape } from "../../journal.ts";
 import { isSameSlot, markOf } from "../../marks.ts";
-import type { Group } from "../../model/cloud.ts";
+import type { Group, Member } from "../../model/cloud.ts";
 import { groupsOf } from "../roster.ts";
+import { atLiveSize } from "../scaling.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { degradedWorkloads, newlyDegraded } from "./baseline.ts";
 
@@ -18,6 +21,8 @@ function canBecome(group: Group, size: number, isCurrent: boolean): boolean {
 /** The group for a shape: one of the pool's own if it can take that size, or else a new one. */
 function place({ cloud, journals }: Snapshot, journal: Journal, shape: Shape): PlacedShape {
   const current = [journal.operation?.target?.group, journal.settled?.group];
+  const kept = shape.inPlace && cloud.groups.get(journal.settled?.group ?? "");
+  if (kept && kept.status !== "deleting") return { ...shape, group: kept.name };
   const reusable = journal.generations
     .filter(({ hash }) => hash === shape.hash)
     .map(({ group }) => group)
@@ -52,8 +57,17 @@ function isReached(snapshot: Snapshot, journal: Journal, target: PlacedShape | u
   const groups = groupsOf(snapshot, journal);
   const wanted = (name: string): number => (name === target?.group ? target.size : 0);
   if (target && target.size > 0 && !groups.some(({ name }) => name === target.group)) return false;
-  return groups.every(({ name, size, members }) => size === wanted(name) && members.length === size);
+  const lags = (member: Member): boolean =>
+    target !== undefined && isOutdated(target, member, snapshot.cluster.nodeOfServer(member.id));
+  return groups.every(({ name, size, members }) => size === wanted(name) && members.length === size && !members.some(lags));
 }
+
+/** What was decided or earned on the way to another target. */
+const AFRESH = { surplus: [], soakingSince: undefined, soaked: undefined, canary: undefined, approval: undefined };
+
+/** After a stop, a step that had no effect is tried again. */
+const updatesToResume = ({ updates, stopped }: Operation): Operation["updates"] =>
+  stopped ? updates?.map(({ serverId, bootId }) => ({ serverId, bootId })) : updates;
 
 function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: Shape | undefined): Underway {
   const target = shape && place(snapshot, journal, shape);
@@ -70,9 +84,8 @@ function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: 
       retries: 0,
       startSize: isSameTarget ? operation.startSize : Math.max(operation.startSize, settledSize(snapshot, journal)),
       holes: holesIn(group),
-      surplus: isSameTarget ? operation.surplus : [],
-      soakingSince: isSameTarget ? operation.soakingSince : undefined,
-      approval: isSameTarget ? operation.approval : undefined,
+      ...(!isSameTarget && AFRESH),
+      updates: target?.hash === operation.target?.hash ? updatesToResume(operation) : undefined,
       managed: managedWith(operation.managed, shape),
       changesServers: operation.changesServers || !isReached(snapshot, journal, target),
     },
@@ -127,7 +140,7 @@ export function revert(
 ): Underway {
   const rollback = { from: operation.rollback?.from ?? operation.target, cause };
   const previous = operation.rollback ? operation.previous : whereFrom(operation.target);
-  const changed = { id: nextId(snapshot, journal), rollback, previous, stage: "moving" } as const;
+  const changed = { id: nextId(snapshot, journal), rollback, previous, stage: "moving", replacing: undefined } as const;
   return aim(snapshot, journal, { ...operation, ...changed }, shape);
 }
 
@@ -146,7 +159,7 @@ function resume(snapshot: Snapshot, journal: Underway, shape: Shape | undefined)
   return aim(snapshot, journal, { ...operation, rollback, degraded }, shape);
 }
 
-export function start(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): Start {
+function head(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): Start {
   const { operation, settled } = journal;
   if (!operation) return { kind: "fresh", journal: begin(snapshot, journal, shape) };
   const underway = { ...journal, operation };
@@ -167,4 +180,16 @@ export function start(snapshot: Snapshot, journal: Journal, shape: Shape | undef
     stage: "opening",
   } as const;
   return { kind: "redirected", journal: aim(snapshot, journal, { ...operation, ...changed }, shape) };
+}
+
+export function start(snapshot: Snapshot, journal: Journal, { shape, replace }: Pick<Goal, "shape" | "replace">): Start {
+  const sized = shape && atLiveSize(snapshot, journal, shape);
+  const named = replace?.serverIds.filter((id) => snapshot.cloud.serverIds.has(id)) ?? [];
+  if (named.length === 0) return head(snapshot, journal, sized);
+  const { kind, journal: underway } =
+    journal.operation?.stage === "closing"
+      ? { kind: "fresh" as const, journal: begin(snapshot, journal, sized) }
+      : head(snapshot, journal, sized);
+  const replacing = [...new Set([...(underway.operation.replacing ?? []), ...named])];
+  return { kind, journal: { ...underway, operation: { ...underway.operation, replacing, changesServers: true } } };
 }

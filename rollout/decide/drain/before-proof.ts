@@ -2,7 +2,8 @@
 import { isVacant } from "../departures.ts";
 import type { Growth } from "../growth.ts";
 import type { Pool } from "../pool.ts";
-import { isStarted, isUp, type Server } from "../roster.ts";
+import { goesAlone, isStarted, isUp, type Server } from "../roster.ts";
+import { needsStopping } from "../silence.ts";
 import { cheapestFirst } from "./selection.ts";
 
 const healthyOn = ({ snapshot }: Pool, { node }: Server): number =>
@@ -34,12 +35,21 @@ function cheapestWayOut(pool: Pool): Server[] {
   return cheapestFirst(pool, started.length > 0 ? started : given).slice(0, 1);
 }
 
+/** The siblings of a node that is being replaced say nothing of its successor. */
+function hasProof({ operation, roster, bounds }: Pool): boolean {
+  if (!operation.replacing?.length || bounds.proven >= bounds.size) return bounds.proven > 0;
+  return roster.staying.some(({ established, standing }) => !established && standing !== "proving");
+}
+
 /** Undefined once a proven node, or a target of no nodes, lifts this limit. */
 export function permittedWithoutProof(pool: Pool, growth: Growth): ReadonlySet<Server> | undefined {
   const { bounds, roster } = pool;
-  if (bounds.size === 0 || bounds.proven > 0) return undefined;
-  const abandoned = roster.leaving.filter((server) => !server.established && healthyOn(pool, server) === 0);
+  if (bounds.size === 0 || hasProof(pool)) return undefined;
+  const isNamed = ({ member }: Server): boolean => pool.operation.replacing?.includes(member.id) ?? false;
+  const abandoned = roster.leaving.filter(
+    (server) => (!server.established && healthyOn(pool, server) === 0) || (isNamed(server) && !isUp(server) && !needsStopping(pool, server)),
+  );
   if (growth === "growing" || bounds.booting > 0 || roster.departing.length > 0) return new Set(abandoned);
-  if (roster.leaving.some(({ group }) => !group.can.removeByName)) return new Set(lightestGroup(pool));
+  if (!roster.leaving.every(goesAlone)) return new Set(lightestGroup(pool));
   return new Set(abandoned.length > 0 ? abandoned : cheapestWayOut(pool));
 }

@@ -1,9 +1,10 @@
 /** One pass over the old nodes of all pools, which share workloads, budgets and room. */
 import { type Fence, fenceOf, markOf } from "../../marks.ts";
+import { nextOfControlPlane } from "../control-plane/turns.ts";
 import { holdBack, isVacant, sendOff } from "../departures.ts";
 import type { Growth } from "../growth.ts";
 import { type Pool, pose } from "../pool.ts";
-import { hasNode, isStarted, isUp, type NodeServer, type Server } from "../roster.ts";
+import { goesAlone, hasNode, isStarted, isUp, type NodeServer, type Server } from "../roster.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { Leash } from "../steering.ts";
 import { Backlog, Drain } from "./backlog.ts";
@@ -53,13 +54,14 @@ interface Front extends Mover, Outlook {
 function frontOf(mover: Mover, places: Places): Front {
   const { pool, growth } = mover;
   const { roster, bounds } = pool;
-  const permitted = permittedWithoutProof(pool, growth);
+  const unproven = permittedWithoutProof(pool, growth);
+  const permitted = pool.spec.controlPlane && !pool.forced ? nextOfControlPlane(pool, growth, unproven) : unproven;
   const started = roster.leaving.filter(
     (server) => isStarted(server) && (permitted?.has(server) ?? true) && !places.reopened.has(server.node?.name ?? ""),
   );
   const vacant = started.filter(hasNode).filter((server) => server.node.cordoned && isVacant(pool, server));
   const freesSlot =
-    roster.departing.length > 0 || (bounds.removable > 0 && vacant.some(({ group }) => group.can.removeByName));
+    roster.departing.length > 0 || (bounds.removable > 0 && vacant.some(goesAlone));
   const roomComing = growth === "growing" || bounds.booting > 0 || (bounds.unordered > 0 && freesSlot);
   return { ...mover, permitted, started, vacant, emptied: vacant.length, roomComing };
 }

@@ -104,7 +104,8 @@ function slotsOf({ pool, drains }: Selection): number {
   const stalled = drains.filter((drain) => drain.stalled && isUp(drain.server)).length;
   const taken = roster.leaving.filter((server) => isStarted(server) && isUp(server)).length - stalled;
   // While servers boot, the next nodes drain into the spare room of those that are proven.
-  return Math.min(byHooks, bounds.removable + Math.min(bounds.booting, bounds.proven) - taken);
+  const early = pool.operation.target?.inPlace ? 0 : Math.min(bounds.booting, bounds.proven);
+  return Math.min(byHooks, bounds.removable + early - taken);
 }
 
 /** The servers whose drain should begin now. */

@@ -39,7 +39,7 @@ export function successorsOf(pool: Pool, count: number, models = pool.roster.lea
       [group.flavorName, target.flavor.name],
     ]);
     const valueOf = (key: string, value: string): string => {
-      if (key === "kubernetes.io/hostname") return name;
+      if (key === "kubernetes.io/hostname") return model.outdated ? value : name;
       return zone && key.endsWith("/zone") ? zone : (renamed.get(value) ?? value);
     };
     const labels = Object.entries(node.labels)

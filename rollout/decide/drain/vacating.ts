@@ -1,7 +1,7 @@
 /** Pods that have a place only once an emptied node is removed, as under a topology spread or with no surge. */
 import { workloadIdOf } from "../../model/pods.ts";
 import type { Pool } from "../pool.ts";
-import type { NodeServer } from "../roster.ts";
+import { goesAlone, type NodeServer } from "../roster.ts";
 import type { Drain } from "./backlog.ts";
 import { evict } from "./evictions.ts";
 import type { Health } from "./health.ts";
@@ -29,10 +29,12 @@ export function vacateOne({ pool, drains, emptied }: Vacancy, places: Places, he
   for (const { server, pods, homeless } of drains) {
     if (pods.length === 0 || homeless.length < pods.length) continue;
     const workloads = new Set(pods.map(workloadIdOf));
-    if (workloads.size < pods.length || workloads.values().some((id) => health.healthy(id) < 2)) continue;
+    // An only replica that is tied to its machine has no other way through an update in place.
+    const isNeeded = (id: string): boolean => health.healthy(id) < 2 && !(server.outdated && health.desired(id) === 1);
+    if (workloads.size < pods.length || workloads.values().some(isNeeded)) continue;
     const { group } = server;
     const isLastOfGroup = emptied.filter((other) => other.group === group).length + 1 === group.members.length;
-    if (!group.can.removeByName && !isLastOfGroup) continue;
+    if (!goesAlone(server) && !isLastOfGroup) continue;
     const landing = places.without(pool, [...emptied, server], true);
     if (!pods.every((pod) => landing.reserve(pod))) continue;
     for (const pod of pods) evict(pool, pod);

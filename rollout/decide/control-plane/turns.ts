@@ -1,0 +1,73 @@
+/** A control plane changes one node at a time, and before the workers. */
+import { isSound } from "../../quorum.ts";
+import type { Growth } from "../growth.ts";
+import type { Pool } from "../pool.ts";
+import { isStarted, isUp, type Server } from "../roster.ts";
+import { awaitEtcd, etcdOf, hostOf, membersOf, objectionToJoining, objectionToSparing } from "./etcd.ts";
+
+/** Pulumi starts the resources of one update within moments of each other. */
+const JOIN_PATIENCE_MS = 60_000;
+
+const isBusy = ({ roster, operation }: Pool): boolean =>
+  roster.departing.length + operation.removals.length + (operation.updates?.length ?? 0) > 0;
+
+/** It adds nothing to the control plane, so it need not wait for a successor. */
+const isSpent = (pool: Pool, server: Server): boolean =>
+  !isUp(server) || (etcdOf(pool) !== undefined && !membersOf(pool, hostOf(server)).some(isSound));
+
+/** How many servers may be asked for now. */
+export function joinsAllowed(pool: Pool): number {
+  if (!pool.spec.controlPlane) return Infinity;
+  if (pool.bounds.booting > 0 || isBusy(pool) || pool.roster.leaving.some(isStarted)) return 0;
+  const objection = objectionToJoining(pool);
+  if (objection === undefined) return 1;
+  awaitEtcd(pool, objection);
+  return 0;
+}
+
+/** The leader goes last, so that it changes hands once. */
+function rankOf(pool: Pool, server: Server): number {
+  if (isSpent(pool, server)) return 0;
+  if (isStarted(server)) return 1;
+  return membersOf(pool, hostOf(server)).some(({ leader }) => leader) ? 3 : 2;
+}
+
+/** The one server that may drain, out of those that may without proof if there is such a limit. */
+export function nextOfControlPlane(pool: Pool, growth: Growth, limit: ReadonlySet<Server> | undefined): Set<Server> {
+  const { roster, bounds } = pool;
+  // A drain in place has picked its own node, and a lapse in etcd must not undo one that has begun.
+  const candidates = roster.leaving.filter((server) => isStarted(server) || !limit || limit.size > 0);
+  const [next] = candidates
+    .filter((server) => isStarted(server) || !limit || limit.has(server) || server.established)
+    .toSorted((a, b) => rankOf(pool, a) - rankOf(pool, b));
+  if (!next) return new Set();
+  if (isStarted(next)) return new Set([next]);
+  const hasStandIn = growth !== "growing" && bounds.booting === 0 && bounds.removable > 0;
+  if (isBusy(pool) || (!hasStandIn && !isSpent(pool, next))) return new Set();
+  const objection = objectionToSparing(pool, next);
+  if (objection === undefined) return new Set([next]);
+  awaitEtcd(pool, objection);
+  return new Set();
+}
+
+/** The control plane of this cluster whose servers are changing, if this pool has to wait for one. */
+export function controlPlaneAhead({ snapshot, spec, onTrial }: Pool): { name: string; stopped: boolean } | undefined {
+  if (spec.controlPlane || !onTrial) return undefined;
+  const journal = snapshot.journals
+    .values()
+    .find(({ pool, operation }) => pool !== spec.name && operation?.target?.controlPlane && operation.changesServers);
+  return journal && { name: journal.pool, stopped: journal.operation?.stopped === true };
+}
+
+/** True while this pool has to wait for the control plane. */
+export function awaitsControlPlane(pool: Pool): boolean {
+  const { plan, snapshot } = pool;
+  const ahead = controlPlaneAhead(pool);
+  if (!ahead) return false;
+  const isRunning = snapshot.missions.some(({ goal }) => goal.spec.name === ahead.name);
+  const describe = (): string => `the control plane, pool ${ahead.name}, to finish`;
+  if (plan.wait({ describe, ...(!isRunning && { key: "control plane", limitMs: JOIN_PATIENCE_MS }) })) {
+    plan.fail(`The rollout of the control plane, pool ${ahead.name}, is unfinished. Finish or undo it first.`, "stop");
+  }
+  return true;
+}

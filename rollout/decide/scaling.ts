@@ -1,0 +1,97 @@
+/** Keeps autoscalers and healers out of a rollout, and hands them the generation that it leaves. */
+import type { Journal, Operation, Shape } from "../journal.ts";
+import type { Group, Range } from "../model/cloud.ts";
+import type { Succession } from "../ports.ts";
+import { amend, type Pool } from "./pool.ts";
+import type { Snapshot } from "./snapshot.ts";
+
+const within = ({ min, max }: Range, size: number): number => Math.min(max, Math.max(min, size));
+
+/** A pool with a range keeps the count that it has. */
+export function atLiveSize<Sized extends Shape>({ cloud }: Snapshot, journal: Journal, shape: Sized): Sized {
+  if (!shape.range) return shape;
+  const { operation, settled } = journal;
+  const underway = operation?.stage === "closing" ? undefined : operation?.target?.size;
+  return { ...shape, size: within(shape.range, underway ?? cloud.groups.get(settled?.group ?? "")?.size ?? 0) };
+}
+
+/** True if the target has moved, because an autoscaler that could not be parked has changed a count. */
+export function followsLiveSize(pool: Pool): boolean {
+  const { operation, roster, journal } = pool;
+  const { target } = operation;
+  if (!target?.range || operation.removals.length + (operation.replacing?.length ?? 0) > 0) return false;
+  const sizes = roster.groups
+    .filter(({ name }) => name === target.group || name === journal.settled?.group)
+    .map(({ size }) => size);
+  const size = within(target.range, Math.max(operation.changesServers ? target.size : 0, ...sizes));
+  if (size !== target.size) amend(pool, () => ({ target: { ...target, size } }));
+  return size !== target.size;
+}
+
+const fencesControllers = ({ plan, forced }: Pool): boolean => !forced && !plan.mission.goal.drainOnly;
+
+/** True once nothing else resizes the pool's groups. */
+export function holdsControllers(pool: Pool): boolean {
+  const { plan, operation, roster, journal } = pool;
+  if (!operation.changesServers || !fencesControllers(pool)) return true;
+  const parked = plan.mission.results.get("park");
+  if (!parked?.ok) {
+    const reason = "autoscalers and healers to be parked";
+    plan.act({ kind: "park", key: "park", reason });
+    plan.wait({ describe: () => reason });
+    return false;
+  }
+  if (parked.text) plan.inform(`Parked until the rollout ends: ${parked.text}.`);
+  const keyOf = ({ name }: Group): string => `range ${name} lifted for ${operation.id}`;
+  const offered = roster.groups.filter((group) => group.range && group.status !== "deleting" && !plan.isDone(keyOf(group)));
+  for (const group of offered) {
+    const { name, range } = group;
+    const reason = `the cloud to fix the size of node group ${name}`;
+    plan.wait({ describe: () => reason });
+    // A range that the config never asked for is somebody else's, and is put back if its group stays.
+    if (range && !journal.settled?.range && !operation.lifted?.[name]) {
+      amend(pool, ({ lifted }) => ({ lifted: { ...lifted, [name]: range } }));
+    } else plan.act({ kind: "setRange", key: keyOf(group), reason, group, range: undefined });
+  }
+  return offered.length === 0;
+}
+
+/** What the target group is left with: null for no range, and undefined for whatever it has. */
+export function finalRange({ settled }: Journal, { target, lifted }: Operation): Range | null | undefined {
+  if (!target || target.range) return target?.range;
+  const former = lifted?.[target.group];
+  if (former) return { min: Math.min(former.min, target.size), max: Math.max(former.max, target.size) };
+  return settled?.range ? null : undefined;
+}
+
+/** True once this pool holds no controller. */
+export function releaseControllers(pool: Pool, succession?: Succession): boolean {
+  const { plan, operation } = pool;
+  const isClosing = operation.stage === "closing" && plan.mission.failure?.operationId !== operation.id;
+  const key = `release ${operation.id}${succession ? " to its successor" : ""}`;
+  if (plan.mission.goal.drainOnly || plan.isDone(key)) return true;
+  const error = plan.errorOf(key);
+  if (error !== undefined && (pool.forced || !isClosing)) {
+    plan.warn(`An autoscaler or healer may still be parked: ${error}`);
+    return true;
+  }
+  plan.act({ kind: "release", key, reason: "autoscalers and healers to be restored", succession });
+  return false;
+}
+
+/** True once autoscalers and healers are back, and know which group is theirs. */
+export function handsOverToControllers(pool: Pool): boolean {
+  const { plan, operation, roster, journal } = pool;
+  const { target, offer } = operation;
+  if (!operation.changesServers && offer === undefined) return true;
+  const key = `range ${operation.id}`;
+  if (roster.target && offer !== undefined && !plan.isDone(key)) {
+    const reason = `the cloud to set the range of ${roster.target.name}`;
+    plan.act({ kind: "setRange", key, reason, group: roster.target, range: offer ?? undefined });
+    return false;
+  }
+  const from = journal.generations.map(({ group }) => group).filter((group) => group !== target?.group);
+  const to = target && { group: target.group, range: target.range };
+  // An autoscaler knows groups only as Magnum's.
+  return releaseControllers(pool, pool.spec.nova ? undefined : { from, to });
+}

@@ -1,0 +1,87 @@
+/** Updates drained servers in place: the journal first, then the step, then proof of the restart. */
+import { lagOf } from "../in-place.ts";
+import type { Update } from "../journal.ts";
+import { awaitEtcd, hostOf, keepsItsMember, leaveEtcd, objectionToSparing } from "./control-plane/etcd.ts";
+import type { Doubt } from "./daemon-health.ts";
+import { isVacant } from "./departures.ts";
+import { contextOf } from "./hooks.ts";
+import { amend, type Pool, pose } from "./pool.ts";
+import { addressesOf, isUp, nameOf, type Server } from "./roster.ts";
+
+/** The hash of a group whose servers no longer run what it boots. No later generation reuses it. */
+const MIXED = "mixed";
+
+/** Journals as many of these drained servers as the floor allows. Returns how many Ready nodes that takes. */
+export function beginUpdates(pool: Pool, drained: readonly Server[]): number {
+  const { plan, name, bounds, operation } = pool;
+  const working = drained.filter(isUp).slice(0, bounds.removable);
+  const batch = [...drained.filter((server) => !isUp(server)), ...working];
+  if (batch.length === 0) return 0;
+  const ids = new Set(batch.map(({ member }) => member.id));
+  amend(pool, ({ updates = [], established, removed }) => ({
+    updates: [...updates, ...batch.map(({ member, node }) => ({ serverId: member.id, bootId: node?.bootId }))],
+    established: established.filter((id) => !ids.has(id)),
+    removed: removed + batch.length,
+  }));
+  const journal = plan.writes.get(name);
+  if (journal && operation.target?.inPlace?.method === "rebuild") {
+    const { group: rebuilt } = operation.target;
+    const generations = journal.generations.map(({ group, hash }) => ({ group, hash: group === rebuilt ? MIXED : hash }));
+    plan.writes.set(name, { ...journal, generations });
+  }
+  return working.length;
+}
+
+const hasRestarted = ({ node }: Server, { bootId }: Update): boolean =>
+  node?.bootId !== undefined && node.bootId !== bootId;
+
+const lagIn = ({ operation: { target } }: Pool, { member, node }: Server): string | undefined =>
+  target && lagOf(target, member, node);
+
+function revise(pool: Pool, { serverId }: Update, next: Update | undefined): void {
+  amend(pool, ({ updates = [] }) => ({
+    updates: updates.flatMap((update) => (update.serverId === serverId ? (next ?? []) : update)),
+  }));
+}
+
+export const finishUpdate = (pool: Pool, update: Update): void => revise(pool, update, undefined);
+
+function isClearOfEtcd(pool: Pool, server: Server): boolean {
+  if (!keepsItsMember(pool, server)) return leaveEtcd(pool, hostOf(server), server);
+  const objection = objectionToSparing(pool, server);
+  if (objection !== undefined) awaitEtcd(pool, objection);
+  return objection === undefined;
+}
+
+/** Carries out the step. After a kill it is repeated, unless the server shows that it took effect. */
+export function sendUpdate(pool: Pool, server: Server, update: Update): void {
+  const { plan, operation, spec } = pool;
+  const { member, node } = server;
+  const key = `${member.id}-update-${operation.id}`;
+  const isRebuild = operation.target?.inPlace?.method === "rebuild";
+  const reason = `${isRebuild ? "the rebuild" : "the update hooks"} of node ${nameOf(server)}`;
+  plan.wait({ describe: () => reason });
+  if (plan.mission.busy.has(key)) return;
+  const tookEffect = lagIn(pool, server) === undefined && (isRebuild || hasRestarted(server, update));
+  if (plan.isDone(key) || (tookEffect && plan.errorOf(key) === undefined)) {
+    return revise(pool, update, { ...update, sent: true });
+  }
+  // A pod has come since, so it is drained again.
+  if (!isVacant(pool, server)) return finishUpdate(pool, update);
+  if (node && !node.cordoned) return void pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
+  if (plan.order?.kind === "pause" || !isClearOfEtcd(pool, server)) return;
+  const subject = { node: nameOf(server), serverId: member.id, addresses: addressesOf(server) };
+  const context = { ...contextOf(pool, "update", key), ...subject };
+  const step = isRebuild ? { imageId: operation.target.imageId } : { hooks: spec.hooks.update, context };
+  plan.act({ kind: "update", key, reason, server, step }, "configured");
+}
+
+/** Why the server is not yet known to have come back on the new version. */
+export function updateDoubtAbout(pool: Pool, server: Server): Doubt | undefined {
+  if (server.update && !hasRestarted(server, server.update)) {
+    const fault = server.member.fault === undefined ? "" : ` (${server.member.fault})`;
+    return { text: `it has not restarted since its update began${fault}` };
+  }
+  const lag = lagIn(pool, server);
+  return lag === undefined ? undefined : { text: lag };
+}
