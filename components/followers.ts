@@ -11,6 +11,9 @@ interface Entry {
   readonly followers: PoolSketch[];
 }
 
+/** A sketch is stored in the clear, so it has no user data and no secrets. */
+const SKETCHED_NOVA_KEYS = ["networks", "securityGroups", "keyPair", "serverGroup", "zones", "bootVolume", "hybrid"];
+
 const entries = new WeakMap<object, Entry>();
 
 function isPlain(value: unknown): boolean {
@@ -19,8 +22,11 @@ function isPlain(value: unknown): boolean {
 }
 
 /** Outputs are left out: one that came from the leader would have each pool wait for the other. */
-export function sketchOf(name: string, { image, flavor, magnumLabels = {}, renamedFrom }: NodePoolArgs): PoolSketch {
-  const plain = Object.entries({ image, flavor, magnumLabels, renamedFrom }).filter(
+export function sketchOf(name: string, args: NodePoolArgs): PoolSketch {
+  const { image, flavor, magnumLabels = {}, renamedFrom } = args;
+  const novaEntries = Object.entries(args.nova ?? {}).filter(([key]) => SKETCHED_NOVA_KEYS.includes(key));
+  const nova = novaEntries.length > 0 ? Object.fromEntries(novaEntries) : undefined;
+  const plain = Object.entries({ image, flavor, magnumLabels, renamedFrom, nova }).filter(
     ([, value]) => value !== undefined && isPlain(value),
   );
   return { name, ...Object.fromEntries(plain) };

@@ -3,12 +3,13 @@ import { hostname } from "node:os";
 import { connectKubernetes } from "../kubernetes/index.ts";
 import { connectOpenStack } from "../openstack/index.ts";
 import type { Adapters } from "./adapters.ts";
+import { AgentPools } from "./agent/client/pools.ts";
 import { systemClock } from "./clock.ts";
 import { Connector } from "./connector.ts";
 import { connectEtcd } from "./etcd.ts";
 import type { Guards } from "./guard/request.ts";
 import { connectHooks } from "./hooks.ts";
-import type { Pools } from "./request.ts";
+import type { PoolRequest, Pools } from "./request.ts";
 
 export { systemClock };
 export type * from "./request.ts";
@@ -26,10 +27,20 @@ export const adapters: Adapters = {
 
 /**
  * Pools that share one loop per cluster, until `shutdown`. Requests that overlap also share their reads, and with
- * `lingerMs` so do those that follow one another that closely.
+ * `lingerMs` so do those that follow one another that closely. A pool with `agent` goes to its cluster's agent.
  */
-export const connectPools = ({ lingerMs = 0 } = {}): Pools & { readonly guards: Guards } =>
-  new Connector(adapters, lingerMs);
+export function connectPools({ lingerMs = 0 } = {}): Pools & { readonly guards: Guards } {
+  const direct = new Connector(adapters, lingerMs);
+  const delegated = new AgentPools(adapters, direct);
+  const poolsFor = ({ spec }: PoolRequest): Pools => (spec.agent ? delegated : direct);
+  return {
+    guards: direct.guards,
+    inspectPool: (request) => poolsFor(request).inspectPool(request),
+    applyPool: (request, observer) => poolsFor(request).applyPool(request, observer),
+    deletePool: (request, observer) => poolsFor(request).deletePool(request, observer),
+    shutdown: async () => void (await Promise.all([direct.shutdown(), delegated.shutdown()])),
+  };
+}
 
 let shared = connectPools();
 

@@ -33,7 +33,7 @@ export async function readRunRecords({ journal, desk }: KubernetesConnection): P
 async function checkCluster(request: SteerRequest): Promise<void> {
   const survey = new Survey(adapters, request, AbortSignal.any([request.signal, AbortSignal.timeout(CLOUD_CHECK_MS)]));
   try {
-    await survey.view(await survey.requireCluster(request.access.cluster));
+    await survey.view(await survey.locate(request.access.cluster));
   } catch (error) {
     request.signal.throwIfAborted();
     if (error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud")) throw error;
@@ -50,24 +50,36 @@ function assertKnown(pools: readonly string[], { journals }: RunRecords): void {
   throw new RolloutError(`This cluster has no pool ${unknown.join(" or ")}, so no order was given. ${known}`);
 }
 
+async function give(
+  kubernetes: KubernetesConnection,
+  records: RunRecords,
+  { kind, by, pools }: Pick<SteerRequest, "kind" | "by" | "pools">,
+): Promise<Answer[]> {
+  assertKnown(pools, records);
+  const answers = [...records.journals.values()]
+    .filter(({ pool, operation }) => (pools.length > 0 ? pools.includes(pool) : operation))
+    .map((journal) => answerOrder(kind, journal, records));
+  const given = answers.flatMap(({ pool, operation }) => (operation === undefined ? [] : { pool, operation }));
+  for (const { pool, operation } of given) await kubernetes.desk.give(pool, { kind, id: randomUUID(), operation, by });
+  if (given.length === 0) return answers;
+  // A pool that has ended meanwhile has nobody left to clear its order away.
+  const journals = parseJournals(await kubernetes.journal.readAll());
+  for (const { pool } of given) if (!journals.get(pool)?.operation) await kubernetes.desk.withdraw(pool);
+  return answers;
+}
+
+/** For a caller that is sure of its cluster. */
+export const giveOrders = async (
+  kubernetes: KubernetesConnection,
+  order: Pick<SteerRequest, "kind" | "by" | "pools">,
+): Promise<Answer[]> => give(kubernetes, await readRunRecords(kubernetes), order);
+
 /** An answer for each pool named, or else for each that has an unfinished rollout. */
 export async function steer(request: SteerRequest): Promise<Answer[]> {
-  const { kind, by } = request;
   const kubernetes = await connectOnlooker(request, request.signal);
   try {
     const [records] = await Promise.all([readRunRecords(kubernetes), checkCluster(request)]);
-    assertKnown(request.pools, records);
-    const answers = [...records.journals.values()]
-      .filter(({ pool, operation }) => (request.pools.length > 0 ? request.pools.includes(pool) : operation))
-      .map((journal) => answerOrder(kind, journal, records));
-    const given = answers.flatMap(({ pool, operation }) => (operation === undefined ? [] : { pool, operation }));
-    for (const { pool, operation } of given)
-      await kubernetes.desk.give(pool, { kind, id: randomUUID(), operation, by });
-    if (given.length === 0) return answers;
-    // A pool that has ended meanwhile has nobody left to clear its order away.
-    const journals = parseJournals(await kubernetes.journal.readAll());
-    for (const { pool } of given) if (!journals.get(pool)?.operation) await kubernetes.desk.withdraw(pool);
-    return answers;
+    return await give(kubernetes, records, request);
   } finally {
     await kubernetes.close();
   }

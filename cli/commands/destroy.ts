@@ -1,3 +1,4 @@
+import { agentOwners } from "../../connect/agent/client/onlooker.ts";
 import { chooseOnDelete } from "../../connect/on-delete.ts";
 import { readOwners } from "../../connect/status.ts";
 import { RolloutError } from "../../rollout/errors.ts";
@@ -56,7 +57,10 @@ export async function destroy(
     return EXIT.failed;
   }
   // Whether a pool can go with Kubernetes out of reach is for its onDelete to say.
-  const owners = await readOwners({ ...context, access: source.access }, context.signal).catch((error: unknown) => {
+  const reading = source.viaAgent
+    ? agentOwners({ ...context, access: source.access, ...source.viaAgent }, context.signal)
+    : readOwners({ ...context, access: source.access }, context.signal);
+  const owners = await reading.catch((error: unknown) => {
     if (error instanceof RolloutError) return undefined;
     throw error;
   });

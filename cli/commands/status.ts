@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { AgentOnlooker } from "../../connect/agent/client/onlooker.ts";
 import type { Status } from "../../connect/status-model.ts";
 import { StatusReader } from "../../connect/status.ts";
 import { RolloutError } from "../../rollout/errors.ts";
@@ -58,9 +59,11 @@ export async function status(options: StatusOptions, context: Context): Promise<
   const { terminal, env, cwd, signal } = context;
   const { json = false } = options;
   const source = await readSource(options, context);
-  const reader = new StatusReader({ access: source.access, env, cwd }, signal);
+  const { access, viaAgent } = source;
+  const place = { access, env, cwd };
+  const reader = viaAgent ? new AgentOnlooker({ ...place, ...viaAgent }, signal) : new StatusReader(place, signal);
   const forecast = async (): Promise<Plan> => (await import("./plan.ts")).forecast(source, context);
-  const timeLeft = new TimeLeft(options.cluster === undefined ? forecast : undefined, Date.now);
+  const timeLeft = new TimeLeft(options.cluster === undefined && !viaAgent ? forecast : undefined, Date.now);
   try {
     if (options.watch) {
       const read = async (): Promise<Status> => {

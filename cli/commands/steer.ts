@@ -1,4 +1,5 @@
 import { hostname, userInfo } from "node:os";
+import { steerAgent } from "../../connect/agent/client/onlooker.ts";
 import { steer as giveOrder } from "../../connect/steer.ts";
 import type { Order } from "../../rollout/ports.ts";
 import { readSource, type SourceOptions } from "../config/source.ts";
@@ -21,9 +22,10 @@ export async function steer(
   context: Context,
 ): Promise<ExitCode> {
   const { terminal, env, cwd, signal } = context;
-  const { access } = await readSource(options, context);
+  const { access, viaAgent } = await readSource(options, context);
   const warn = (text: string): void => terminal.complain(`warning: ${text}`);
-  const answers = await giveOrder({ access, env, cwd, signal, kind, pools, warn, by: `${userName()}@${hostname()}` });
+  const request = { access, env, cwd, signal, kind, pools, warn, by: `${userName()}@${hostname()}` };
+  const answers = await (viaAgent ? steerAgent({ ...request, ...viaAgent }) : giveOrder(request));
   if (answers.length === 0) terminal.say(`No rollout is under way in cluster ${access.cluster}.`);
   for (const { text } of answers) terminal.say(text);
   return answers.some(({ effect }) => effect !== "idle") ? EXIT.ok : EXIT.nothingUnderWay;

@@ -36,6 +36,8 @@ export interface Declaration {
 export interface Source extends Pick<ConfigValues, "prefix"> {
   readonly access: Access;
   readonly isStack: boolean;
+  /** Set if all its pools are an agent's, so that there may be no kubeconfig. */
+  readonly viaAgent: { readonly isNova: boolean } | undefined;
   /** Throws an InputError with every fault. A rollout can be watched and stopped without this. */
   pools(): ParsedPool[];
   /** The same pools, each with its owner. */
@@ -83,5 +85,7 @@ export async function readSource(options: SourceOptions, context: Context): Prom
       pools: parsed.map((pool) => ({ ...pool, claim: stackClaim(scope, resources, access, pool.spec) })),
     };
   }
-  return { prefix, access, isStack: options.stack !== undefined, pools: parsePools, declaration };
+  const isAgents = pools.length > 0 && pools.every(({ settings }) => settings.agent !== undefined);
+  const viaAgent = isAgents ? { isNova: pools.some(({ settings }) => settings.nova !== undefined) } : undefined;
+  return { prefix, access, viaAgent, isStack: options.stack !== undefined, pools: parsePools, declaration };
 }

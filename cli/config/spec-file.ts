@@ -61,10 +61,19 @@ export function parseSpec(text: string, file: string): ConfigValues {
 const decode = (bytes: Buffer): string =>
   new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : "utf-8").decode(bytes);
 
-export async function readSpec(file: string, cwd: string): Promise<ConfigValues> {
-  if (file === "-") return parseSpec(await readStream(process.stdin), "Standard input");
+export async function readText(file: string, cwd: string, what: string): Promise<string> {
+  if (file === "-") return readStream(process.stdin);
   const bytes = await readFile(resolve(cwd, file)).catch((error: unknown) => {
-    throw new InputError(`Cannot read the spec ${file}: ${messageOf(error)}.`);
+    throw new InputError(`Cannot read ${what} ${file}: ${messageOf(error)}.`);
   });
-  return parseSpec(decode(bytes), file);
+  return decode(bytes);
 }
+
+const titleOf = (file: string): string => (file === "-" ? "Standard input" : file);
+
+export const readSpec = async (file: string, cwd: string): Promise<ConfigValues> =>
+  parseSpec(await readText(file, cwd, "the spec"), titleOf(file));
+
+/** With its structures as they are. */
+export const readDocument = async (file: string, cwd: string): Promise<Record<string, unknown>> =>
+  parseDocument(await readText(file, cwd, "the spec"), titleOf(file));

@@ -111,13 +111,13 @@ export class Checker {
   }
 
   async #vet({ name, ...sketch }: PoolSketch, beside: RolloutInputs, isPreview: boolean): Promise<string[]> {
-    // These decide the way to the cluster, which the pools of a stack share.
-    const { agent, nova } = beside.pool;
-    const inputs = { ...beside, name, targetImageId: undefined, pool: { ...sketch, size: 0, agent, nova } };
+    // Beside a pool that needs no kubeconfig, there may be none.
+    const { agent } = beside.pool;
+    const inputs = { ...beside, name, targetImageId: undefined, pool: { ...sketch, size: 0, agent } };
     try {
       const wish = readInputs(inputs);
       const faults = (wish && (await this.#inspect(wish))?.faults) ?? [];
-      return explain(new ConfigError(faults.filter(({ path }) => path === "image" || path === "flavor")), inputs);
+      return explain(new ConfigError(faults), inputs);
     } catch (error) {
       return isPreview && isOutage(error) ? [] : explain(error, inputs);
     }

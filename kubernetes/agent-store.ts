@@ -1,0 +1,50 @@
+/** What the agent's replicas share: a Lease that makes one of them active, and a ConfigMap that outlasts it. */
+import { RolloutError } from "../rollout/errors.ts";
+import type { Api } from "./http/api.ts";
+import { ignoring, isStale } from "./http/errors.ts";
+import { pathOf, STATE_NAMESPACE } from "./http/paths.ts";
+import { LeaseLock, LOCK_TIMING } from "./lock.ts";
+import type { RawConfigMap } from "./wire.ts";
+
+/** With a dot, which no pool's name has, so that it is never a journal's. */
+export const AGENT_RECORD = "node-rollout.agent";
+
+const PATH = pathOf("configmaps", { namespace: STATE_NAMESPACE, name: AGENT_RECORD });
+const COLLECTION = pathOf("configmaps", { namespace: STATE_NAMESPACE });
+const KEY = "ledger.json";
+
+export const agentLease = (api: Api, identity: string): LeaseLock =>
+  new LeaseLock(api, identity, LOCK_TIMING, AGENT_RECORD);
+
+/** One text, written only over the version that was last read or written. */
+export class AgentStore {
+  readonly #api: Api;
+  #seen: RawConfigMap | undefined;
+
+  constructor(api: Api) {
+    this.#api = api;
+  }
+
+  async read(): Promise<string | undefined> {
+    this.#seen = await this.#api.get<RawConfigMap>(PATH);
+    return this.#seen?.data?.[KEY];
+  }
+
+  async write(text: string): Promise<void> {
+    if (text === this.#seen?.data?.[KEY]) return;
+    const resourceVersion = this.#seen?.metadata.resourceVersion;
+    const labels = { "app.kubernetes.io/managed-by": "node-rollout" };
+    const body = { metadata: { name: AGENT_RECORD, labels, resourceVersion }, data: { [KEY]: text } };
+    const call = this.#seen
+      ? ({ method: "PATCH", path: PATH } as const)
+      : ({ method: "POST", path: COLLECTION } as const);
+    const written = await this.#api.send<RawConfigMap>({ ...call, body }).catch(ignoring(isStale));
+    if (written) this.#seen = written;
+    // The conflict may be with this very write, sent again after its reply was lost.
+    else if ((await this.read()) !== text) {
+      throw new RolloutError(`ConfigMap ${STATE_NAMESPACE}/${AGENT_RECORD} was changed by another.`, {
+        transient: true,
+      });
+    }
+  }
+}
