@@ -18,8 +18,10 @@ function describeResult(journal: Journal | undefined, before: Journal | undefine
   const place = settled ? `node group ${settled.group}, size ${settled.size}, image ${settled.imageId}` : "no servers";
   if (journal === before) return `up to date: ${place}.`;
   if (!last || last.startedAt === before?.last?.startedAt) return `done: ${place}.`;
-  const work = `Nodes added: ${last.nodesAdded}, removed: ${last.nodesRemoved}. Pods moved: ${last.podsMoved}.`;
-  return `done in ${span(last.seconds)}: ${place}. ${work}`;
+  const nodes = settled?.inPlace
+    ? `Nodes updated or added: ${last.nodesAdded}.`
+    : `Nodes added: ${last.nodesAdded}, removed: ${last.nodesRemoved}.`;
+  return `done in ${span(last.seconds)}: ${place}. ${nodes} Pods moved: ${last.podsMoved}.`;
 }
 
 /** Their hooks and `onDelete` went with their config, so it would not be safe to delete them. */

@@ -1,0 +1,48 @@
+/** Runs `node-rollout` on a spec, in this process, and has the referee judge it. */
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { runCommand } from "../../cli/program.ts";
+import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
+import { until } from "../../sandbox/until.ts";
+import type { Rig } from "./e2e.ts";
+
+export const environmentOf = ({ sandbox }: Rig) => ({
+  ...inheritedVariables(),
+  ...sandbox.env,
+  NODE_ROLLOUT_EVIDENCE_DIR: sandbox.dir,
+  NODE_ROLLOUT_REPORT_DIR: sandbox.dir,
+});
+
+export function writeSpec({ sandbox }: Rig, pools: object): string[] {
+  const file = join(sandbox.dir, "spec.json");
+  writeFileSync(file, JSON.stringify({ cluster: "prod", pools }));
+  return ["--spec", file];
+}
+
+/** With no `answer`, there is no terminal to ask on. */
+export function startCommand(rig: Rig, args: string[], { answer = undefined, env = {}, cwd = rig.sandbox.dir } = {}) {
+  const stopping = new AbortController();
+  let output = "";
+  const print = (text: string) => {
+    output += `${text}\n`;
+    if (process.env.E2E_VERBOSE) console.log(text);
+  };
+  const terminal = { isLive: false, write: print, say: print, complain: print, draw: print, ask: async () => answer };
+  const context = { env: { ...environmentOf(rig), ...env }, cwd, terminal, signal: stopping.signal };
+  return {
+    done: runCommand(args, context).then((code) => ({ code, output })),
+    printed: (pattern: RegExp) =>
+      until(`${pattern}`, () => pattern.test(output)).catch(() => assert.match(output, pattern)),
+    interrupt: () => stopping.abort(),
+  };
+}
+
+/** Judges it on a record of its own. */
+export async function command(rig: Rig, args: string[], { code = 0, limits = {}, ...options } = {}) {
+  await rig.sandbox.referee.start();
+  const run = startCommand(rig, args, options);
+  const result = await run.done;
+  assert.equal(result.code, code, result.output);
+  return rig.judge(run, { fails: code !== 0, limits });
+}
