@@ -8,7 +8,6 @@ import { hasCode } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 import { ConfigMapJournal } from "../journal.ts";
 import { disowning, edit, type Patch } from "../surge/edit.ts";
-import type { RawDeployment } from "../wire.ts";
 import { HOLD_ANNOTATION, holdOn, parking, recording, unparking } from "./hold.ts";
 import { CHOICE_ANNOTATION, type Controller, isToBeParked, type RawController, titleOf } from "./recognise.ts";
 import { pathOfController, untilStopped } from "./stopping.ts";
@@ -93,6 +92,6 @@ async function tidy(api: Api, controller: Controller): Promise<void> {
     return hold || owners ? { metadata: { ...(hold && recording(null)), ...owners } } : undefined;
   });
   if (wasHeld && cleared?.kind === "Deployment" && !holdOn(cleared)) {
-    await clearCopies(api, cleared.raw as RawDeployment, HOLD_ANNOTATION);
+    await clearCopies(api, cleared.raw, HOLD_ANNOTATION);
   }
 }
