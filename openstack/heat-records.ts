@@ -92,14 +92,3 @@ export const eventRecord = z
     reason: event.resource_status_reason,
   }));
 export type StackEvent = z.output<typeof eventRecord>;
-
-export interface PropertySchema {
-  readonly default?: unknown;
-  /** By key, or under "*" for the items of a list. */
-  readonly schema?: Readonly<Record<string, PropertySchema>> | undefined;
-}
-
-export const propertySchema: z.ZodType<PropertySchema> = z.object({
-  default: z.unknown().optional(),
-  schema: z.lazy(() => z.record(z.string(), propertySchema)).optional(),
-});

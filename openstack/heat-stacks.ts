@@ -1,11 +1,10 @@
 import { z } from "zod";
 import * as records from "./heat-records.ts";
-import type { Fields, PropertySchema, Resource, Stack, StackEvent, StackRef } from "./heat-records.ts";
+import type { Fields, Resource, Stack, StackEvent, StackRef } from "./heat-records.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
 import { Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 import { isUuid } from "./ids.ts";
-import { Memo } from "./memo.ts";
 
 const PAGE_SIZE = 200;
 /** Heat's own default limit. */
@@ -17,7 +16,6 @@ const stackReply = z.object({ stack: records.stackRecord });
 const resourceList = z.object({ resources: z.array(records.resourceRecord) });
 const eventList = z.object({ events: z.array(records.eventRecord) });
 const eventReply = z.object({ event: z.object({ resource_properties: records.fields }) });
-const typeReply = z.object({ properties: z.record(z.string(), records.propertySchema) });
 
 /** With both name and id, as either alone answers with a redirect, which behind a proxy may name another host. */
 const pathOf = ({ name, id }: StackRef): string => `stacks/${encodeURIComponent(name)}/${encodeURIComponent(id)}`;
@@ -27,7 +25,6 @@ const resourcePath = (stack: StackRef, name: string): string =>
 /** The calls that following a stack's hooks takes. */
 export class HeatStacks {
   readonly #service: Service;
-  readonly #schemas = new Memo<PropertySchema>();
 
   constructor(session: Session) {
     this.#service = new Service(session, { name: "Heat", types: ["orchestration"], versionPath: "/v1/%(project_id)s" });
@@ -82,12 +79,6 @@ export class HeatStacks {
   /** During an update, those that the stack is heading for. They can hold secrets. */
   read(stack: StackRef, part: "template" | "environment" | "files"): Promise<Fields> {
     return this.#service.get(`${pathOf(stack)}/${part}`, records.fields);
-  }
-
-  schemaOf(type: string): Promise<PropertySchema> {
-    return this.#schemas.get(type, async () => ({
-      schema: (await this.#service.get(`resource_types/${encodeURIComponent(type)}`, typeReply)).properties,
-    }));
   }
 
   /** Starts an update that keeps the template and the parameters. */

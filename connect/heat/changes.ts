@@ -1,5 +1,5 @@
 /** What an update would do to a server, from what its resources have and what the template wants. Pure. */
-import type { Fields, PropertySchema } from "../../openstack/heat-records.ts";
+import type { Fields } from "../../openstack/heat-records.ts";
 import { definitionOf, holds, isMap, isScalar, listOf, mapOf, type Scope, UNKNOWN, wantedOf } from "./template.ts";
 
 export const SERVER_TYPE = "OS::Nova::Server";
@@ -14,32 +14,26 @@ export interface Change {
 export interface Comparison {
   readonly has: Fields;
   readonly wanted: unknown;
-  readonly schema: PropertySchema;
 }
 
 /** Heat changes these without disturbing the machine. */
 const HARMLESS = /^(metadata|tags|.*_update_policy)$/;
 
-const isBlank = (value: unknown): boolean =>
-  value === undefined || value === "" || (typeof value === "object" && Object.keys(value ?? {}).length === 0);
-
-/** Heat stores a property with its defaults filled in. */
-function isSame(has: unknown, given: unknown, schema: PropertySchema | undefined): boolean {
-  const wanted = given ?? schema?.default;
-  if (wanted === UNKNOWN) return false;
-  if (isBlank(has) && (isBlank(wanted) || given === undefined)) return true;
+/** Heat may pass a number to a nested stack as text. */
+function isSame(has: unknown, wanted: unknown): boolean {
   if (isScalar(has) && isScalar(wanted)) return String(has) === String(wanted);
   if (Array.isArray(has) && Array.isArray(wanted)) {
-    return has.length === wanted.length && has.every((item, at) => isSame(item, wanted[at], schema?.schema?.["*"]));
+    return has.length === wanted.length && has.every((item, at) => isSame(item, wanted[at]));
   }
-  return isMap(has) && isMap(wanted) && differences({ has, wanted, schema: schema ?? {} }).length === 0;
+  if (isMap(has) && isMap(wanted)) return differences({ has, wanted }).length === 0;
+  return (has ?? null) === null && (wanted ?? null) === null;
 }
 
 /** The keys that differ, or may. */
-export function differences({ has, wanted, schema }: Comparison): string[] {
+function differences({ has, wanted }: Comparison): string[] {
   if (!isMap(wanted)) return ["properties"];
   const keys = new Set([...Object.keys(has), ...Object.keys(wanted)]);
-  return [...keys].filter((key) => !isSame(has[key], wanted[key], schema.schema?.[key])).sort();
+  return [...keys].filter((key) => !isSame(has[key], wanted[key])).sort();
 }
 
 export function serverChange(comparison: Comparison): Change | undefined {

@@ -1,5 +1,5 @@
 /** Whose turn it is, and when a turn is over. Pure. */
-import type { Resource } from "../../openstack/heat-records.ts";
+import { isBusy, type Resource } from "../../openstack/heat-records.ts";
 import { markOf } from "../../rollout/marks.ts";
 import type { Member } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
@@ -80,7 +80,7 @@ function endingOfSurvivor(turn: Turn, server: Member, aftermath: Aftermath): End
 
 export function endingOf(turn: Turn, aftermath: Aftermath): Ending {
   const { isStackBusy, resource, server, successor, nodes } = aftermath;
-  if (isStackBusy) return wait(`Heat to finish with node ${turn.node}`);
+  if (isStackBusy || (resource && isBusy(resource))) return wait(`Heat to finish with node ${turn.node}`);
   if (server && successor) return wait(`Heat to delete the server that ${successor.name} replaces`);
   if (server) return endingOfSurvivor(turn, server, aftermath);
   if (resource && !successor && !resource.status.startsWith("DELETE"))

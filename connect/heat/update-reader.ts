@@ -1,7 +1,7 @@
 import type { Fields, Resource, StackEvent, StackRef } from "../../openstack/heat-records.ts";
 import type { HeatStacks } from "../../openstack/heat-stacks.ts";
-import { ConfigError } from "../../rollout/errors.ts";
 import type { Catalog } from "../../rollout/ports.ts";
+import { orFaults } from "../faults.ts";
 import { type Change, type Comparison, deploymentChange, deploymentsOn, SERVER_TYPE, serverChange } from "./changes.ts";
 import { type Pause, pausesIn } from "./pauses.ts";
 import { definitionOf, holds, isMap, isScalar, mapOf, MASK, type Scope, UNKNOWN, wantedOf } from "./template.ts";
@@ -11,6 +11,8 @@ interface Reading {
   readonly resources: readonly Resource[];
   readonly events: readonly StackEvent[];
 }
+
+const AT_REST = /^(?!INIT|DELETE).*_COMPLETE$/;
 
 const unsure = (why: string): Change => ({ what: `may change it (${why})`, restarts: false });
 const isOvertaken = (pause: Pause, events: readonly StackEvent[]): boolean =>
@@ -46,8 +48,9 @@ export class UpdateReader {
     const comparison = isServer ? await this.#compare(name, reading) : undefined;
     if (!comparison || !isMap(comparison.wanted)) return unsure("its resource has failed, or is of another type");
     const { has, wanted } = comparison;
-    const [image, flavor] = await Promise.all([this.#idOf("image", has, wanted), this.#idOf("flavor", has, wanted)]);
-    return serverChange({ ...comparison, wanted: { ...wanted, image, flavor } });
+    const image = await this.#respelled("image", has.image, wanted.image);
+    const flavor = await this.#respelled("flavor", has.flavor, wanted.flavor);
+    return serverChange({ has, wanted: { ...wanted, image, flavor } });
   }
 
   async #ofDeployment(name: string, reading: Reading): Promise<Change | undefined> {
@@ -66,23 +69,20 @@ export class UpdateReader {
     const { type, condition = true } = definitionOf(name, scope);
     const resource = resources.find((each) => each.name === name);
     if (!resource || resource.type !== type || holds(condition, scope) === false) return undefined;
-    const event = events.findLast((each) => each.resource === name && each.physicalId === resource.physicalId);
-    if (!event || ![event, resource].every(({ status }) => /^(?!INIT|DELETE).*_COMPLETE$/.test(status)))
-      return undefined;
-    const [has, schema] = await Promise.all([this.#heat.propertiesAt(event), this.#heat.schemaOf(resource.type)]);
-    return Object.keys(has).length > 0 ? { has, schema, wanted: wantedOf(name, scope) } : undefined;
+    // A deployment that has never run has no id.
+    const event = events.findLast(
+      (each) => each.resource === name && [each.physicalId, ""].includes(resource.physicalId),
+    );
+    if (!event || ![event, resource].every(({ status }) => AT_REST.test(status))) return undefined;
+    const has = await this.#heat.propertiesAt(event);
+    return Object.keys(has).length > 0 ? { has, wanted: wantedOf(name, scope) } : undefined;
   }
 
-  /** Heat stores the id where the template has a name. */
-  async #idOf(kind: "image" | "flavor", has: Fields, wanted: Fields): Promise<unknown> {
-    const reference = wanted[kind];
-    if (typeof reference !== "string" || reference === "" || reference === has[kind]) return reference;
-    try {
-      return (await this.#catalog[kind](reference)).id;
-    } catch (error) {
-      if (error instanceof ConfigError) return UNKNOWN;
-      throw error;
-    }
+  /** What the template wants, in the old spelling if a name and an id stand for the same thing. */
+  async #respelled(kind: "image" | "flavor", has: unknown, wanted: unknown): Promise<unknown> {
+    if (typeof has !== "string" || typeof wanted !== "string" || has === wanted) return wanted;
+    const { value } = await orFaults(Promise.all([this.#catalog[kind](has), this.#catalog[kind](wanted)]));
+    return value && value[0].id === value[1].id ? has : wanted;
   }
 
   async #scopeOf(stack: StackRef): Promise<Pick<Reading, "scope" | "resources">> {
