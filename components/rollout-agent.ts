@@ -68,11 +68,12 @@ export class RolloutAgent extends pulumi.ComponentResource {
         .filter((item) => !isOwn(item))
         .map(({ apiVersion, kind, ...body }) => {
           const Resource = resourceClass(apiVersion, kind);
-          return new Resource(`${name}-jobs-${body.metadata.namespace ?? ""}`, body, { parent: this, dependsOn }).urn;
+          return new Resource(`${name}-jobs-${body.metadata.namespace ?? ""}`, body, { parent: this, dependsOn });
         }),
     );
 
-    this.metricsUrl = jobRoles.apply(() => `http://${NAME}.${namespace}.svc:${PORT}/metrics`);
+    const urns = jobRoles.apply((roles) => pulumi.all([...dependsOn, ...roles].map(({ urn }) => urn)));
+    this.metricsUrl = urns.apply(() => `http://${NAME}.${namespace}.svc:${PORT}/metrics`);
     this.registerOutputs({ metricsUrl: this.metricsUrl });
   }
 }

@@ -50,7 +50,7 @@ export async function printManifests(options: InstallOptions, { terminal, cwd }:
   const installation = asInput(
     "Fix the spec or the arguments:",
     () => parseInstallation({ ...given, files: Object.fromEntries(files) }),
-    (path) => FLAGS[path] ?? path.replace(/^spec\./, ""),
+    (path) => FLAGS[path] ?? path.replace(/^spec\./, "").replace(/^files\./, "--file "),
   );
   // Kubernetes reads YAML 1.1, in which an unquoted "no" is a boolean.
   const style = { aliasDuplicateObjects: false, version: "1.1" } as const;

@@ -60,7 +60,7 @@ export function podSpec(installation: Installation): object {
     containers: [container(installation)],
     volumes: [
       { name: "config", projected: { defaultMode: 0o550, sources: secrets.map((name) => ({ secret: { name } })) } },
-      { name: "tmp", emptyDir: {} },
+      { name: "tmp", emptyDir: { medium: "Memory", sizeLimit: "64Mi" } },
     ],
   };
 }

@@ -14,13 +14,15 @@ const [hook] = hooks.nodeInService;
 const sections = [rollout, rollout.drainRules[0], hooks, hook, hook.http];
 const keys = [...ACCESS_KEYS, ...POOL_KEYS, ...sections.flatMap((section) => Object.keys(section))];
 
+const OTHER_ARGS = ["agent", "common", "hooks", "machines", "nova"].map((part) => `components/args-${part}.ts`);
+
 describe("every key of the schema", () => {
   for (const [path, spell] of [
     ["docs/configuration.md", (key) => new RegExp(`\`${key}\``)],
     ["components/args.ts", (key) => new RegExp(`readonly ${key}\\??:`)],
   ]) {
     it(`is in ${path}`, () => {
-      const text = read(path);
+      const text = [path, ...(path.endsWith(".ts") ? OTHER_ARGS : [])].map(read).join("\n");
       assert.deepEqual(
         keys.filter((key) => !spell(key).test(text)),
         [],

@@ -1,0 +1,190 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { parseAllDocuments, stringify } from "yaml";
+import { unpack } from "../../connect/agent/channel/envelope.ts";
+import { connectPools } from "../../connect/index.ts";
+import { parsePool } from "../../rollout/spec/pool.ts";
+import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
+import { Stack } from "../../sandbox/pulumi/stack.ts";
+import { isMaster, violations } from "../../sandbox/referee/index.ts";
+import { until } from "../../sandbox/until.ts";
+import { deployment } from "../../sandbox/workloads.ts";
+import { AgentPods } from "../support/agent-pods.ts";
+import { assertUntouched, assertWhole, pool, POOL_LABEL, useRig } from "../support/e2e.ts";
+
+const SIZE = 2;
+const PATIENCE_MS = 240_000;
+const SECRET = "only-the-agent-knows";
+const LIMITS = { maxServers: 2 * SIZE, minReadyNodes: SIZE, proveFirst: true, maxMovesPerPod: 1 };
+
+describe("a private cluster, rolled by its agent", () => {
+  const rig = useRig();
+  let agents: AgentPods;
+  let outside;
+  let hookLog;
+  let current;
+
+  const workers = (image, { agent = {}, ...rollout } = {}) => ({
+    workers: pool(image, SIZE, { adopt: "default-worker", agent, rollout }),
+  });
+
+  function command(...args: string[]): Promise<{ code: number; stdout: string; stderr: string }> {
+    const options = { cwd: rig.stack.folder, env: { ...inheritedVariables(), ...outside } };
+    return new Promise((resolve) =>
+      execFile("node-rollout", args, options, (error, stdout, stderr) =>
+        resolve({ code: error?.code ?? 0, stdout, stderr }),
+      ),
+    );
+  }
+
+  const untilMetric = (pattern: RegExp) =>
+    until(
+      String(pattern),
+      async () => (await agents.metrics().catch(() => [])).some((text) => pattern.test(text)),
+      PATIENCE_MS,
+    );
+
+  /** All that the master's metadata holds, unpacked. */
+  function mailbox(): Record<string, unknown> {
+    const { metadata } = rig.sandbox.cloud.compute.placement(rig.sandbox.servers.list().find(isMaster));
+    const slots = Object.keys(metadata).flatMap((key) => /^(node-rollout:.*):0$/.exec(key)?.[1] ?? []);
+    return Object.fromEntries(slots.map((slot) => [slot.split(":").slice(2).join(":"), unpack(slot, metadata)]));
+  }
+
+  async function assertSafe(limits = {}) {
+    const record = await rig.sandbox.referee.record();
+    assert.deepEqual(violations(record, { keptKeys: [POOL_LABEL], ...limits }), []);
+    return record;
+  }
+
+  before(async function () {
+    this.timeout(PATIENCE_MS);
+    const { sandbox } = rig;
+    await rig.begin({
+      groups: [{ name: "default-worker", size: SIZE }],
+      workloads: [deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } })],
+    });
+    outside = { ...sandbox.cloud.env, KUBECONFIG: join(sandbox.dir, "there-is-none") };
+    await rig.stack.dispose();
+    rig.stack = await Stack.create({ env: outside });
+    agents = new AgentPods(sandbox);
+    hookLog = join(sandbox.dir, "hooks.log");
+  });
+  afterEach(function () {
+    if (this.currentTest.state === "failed") console.log(agents.log);
+  });
+  after(() => agents?.stop());
+
+  it("is installed from the printed manifests, with one replica active", async () => {
+    const { OS_CLOUD: cloud, OS_CLIENT_CONFIG_FILE: clouds } = outside;
+    const hooks = { preDrain: [{ run: ["./note.sh", hookLog], env: { TOKEN: SECRET } }] };
+    const nova = { userData: "#!/bin/sh\njoin {{ secrets.token }}\n", secrets: { token: SECRET } };
+    const spec = { cluster: "prod", cloud, pools: { workers: { hooks }, extra: { nova } } };
+    writeFileSync(join(rig.stack.folder, "agent.yaml"), stringify(spec));
+    writeFileSync(join(rig.stack.folder, "note.sh"), '#!/bin/sh\necho "$NODE_ROLLOUT_NODE" >> "$1"\n');
+    const flags = ["--image", "node-rollout:test", "--clouds", clouds, "--file", "note.sh"];
+    const { code, stdout, stderr } = await command("agent", "--spec", "agent.yaml", "--manifests", ...flags);
+    assert.equal(code, 0, stderr);
+
+    const enforced = { "pod-security.kubernetes.io/enforce": "restricted" };
+    const [namespace, ...rest] = parseAllDocuments(stdout).map((document) => document.toJS());
+    Object.assign(namespace.metadata.labels, enforced);
+    await agents.install([namespace, ...rest]);
+
+    assert.equal(new Set(agents.running.map(({ node }) => node)).size, 2);
+    await untilMetric(/^node_rollout_agent_active 1$/m);
+    const active = (await agents.metrics()).map((text) => /^node_rollout_agent_active (\d)$/m.exec(text)[1]);
+    assert.deepEqual(active.sort(), ["0", "1"]);
+    for (const { url } of agents.running) assert.equal((await fetch(`${url}/healthz`)).status, 200);
+  });
+
+  it("adopts the pool with no kubeconfig on Pulumi's side", async () => {
+    assertUntouched((await rig.up(workers(rig.scenario.imageId))).record);
+    assert.deepEqual(await rig.nodeNamesOf("workers"), rig.scenario.nodes["default-worker"].toSorted());
+  });
+
+  it("rolls the nodes from under itself, and runs only its own hooks", async () => {
+    const old = agents.running;
+    current = rig.sandbox.cloud.addImage({ name: "new" });
+    const { output, record } = await rig.up(workers(current), { limits: LIMITS });
+    assert.match(output, /draining/);
+    assertWhole(record);
+    await rig.assertSettled("workers", current, SIZE);
+    const { imageId, nodes, lastRollout } = (await rig.outputs()).workers;
+    assert.deepEqual([imageId, nodes, lastRollout.outcome], [current, await rig.nodeNamesOf("workers"), "completed"]);
+
+    const evicted = record.evictions.map(({ pod }) => pod);
+    for (const { pod, exitCode } of old)
+      assert.deepEqual([evicted.includes(`node-rollout/${pod}`), exitCode], [true, 0]);
+    assert.match(agents.log, /workers: Going on with the rollout that an earlier run began/);
+    assert.doesNotMatch(agents.log, /answered 403|failed:/);
+    const drained = new Set(readFileSync(hookLog, "utf8").trim().split("\n"));
+    assert.deepEqual(drained, new Set(rig.scenario.nodes["default-worker"]));
+    assert.equal(mailbox()["workers:ask"].settings.image, current);
+    assert.doesNotMatch(JSON.stringify(mailbox()) + agents.log, new RegExp(SECRET));
+    assert.doesNotMatch(JSON.stringify(mailbox()), /note\.sh/);
+  });
+
+  it("lets pulumi up return early, is steered from outside, and reports a rollback to a later update", async () => {
+    await agents.untilWhole();
+    const image = rig.sandbox.cloud.addImage({ name: "doubtful" });
+    const pools = workers(image, { agent: { wait: false }, approval: true });
+    assert.match(
+      (await rig.up(pools, { limits: { allowLeftovers: true } })).output,
+      /The agent is rolling pool workers/,
+    );
+    await untilMetric(/^node_rollout_pool_phase\{pool="workers",phase="paused"\} 1$/m);
+
+    writeFileSync(join(rig.stack.folder, "pools.yaml"), stringify({ cluster: "prod", pools }));
+    await until("the gate to be reported", () => mailbox()["workers:report"]?.job.progress?.phase === "paused");
+    const [status] = JSON.parse((await command("status", "--json", "--spec", "pools.yaml")).stdout).pools;
+    assert.deepEqual([status.state, status.progress.newNodes], ["awaitingApproval", { proven: SIZE, total: SIZE }]);
+    assert.match((await command("abort", "--spec", "pools.yaml")).stdout, /workers is told to roll back/);
+    await untilMetric(/^node_rollout_pool_failed\{pool="workers"\} 1$/m);
+    await assertSafe({ maxServers: 2 * SIZE, minReadyNodes: SIZE });
+    await rig.assertSettled("workers", current, SIZE);
+
+    assert.match((await rig.run(["refresh", "--yes", "--skip-preview"])).output, /warning: The agent's last rollout/);
+    const { output, record } = await rig.run(["up", "--yes"], { fails: true });
+    assert.match(output, /last rollout of pool workers failed, and it will not try again by itself/);
+    assert.match(output, /error:.*\n?.*aborted by \S+@/);
+    assertUntouched(record);
+  });
+
+  it("reports a bad image, and boots it once", async () => {
+    await agents.untilWhole();
+    const image = rig.sandbox.cloud.addImage({ name: "broken", behaviour: { node: "not-ready" } });
+    const { output, record } = await rig.up(workers(image, { bootTimeout: "3s" }), { fails: true });
+    assert.match(output, /was rolled back to workers-/);
+    assert.deepEqual([record.serversRequested, record.evictions], [SIZE, []]);
+    await rig.assertSettled("workers", current, SIZE);
+    await untilMetric(/^node_rollout_rollouts_total\{pool="workers",outcome="rolledBack"\} [12]$/m);
+  });
+
+  it("makes and deletes a Nova pool with its own user data, and refuses a pool that is not listed", async () => {
+    const pools = connectPools();
+    const settings = pool(current, 1, { agent: {}, nova: { networks: ["private"] } });
+    const request = (name) => ({
+      ...{ access: { cluster: "prod" }, env: outside, cwd: rig.sandbox.dir },
+      ...{ settings, spec: parsePool(name, settings), owner: { id: name, name, scope: "test" } },
+    });
+    const silent = { progress: () => undefined, notice: () => undefined };
+    try {
+      await rig.sandbox.referee.start();
+      assert.match((await pools.applyPool(request("other"), silent)).faults[0].message, /does not list pool other/);
+      const made = await pools.applyPool(request("extra"), silent);
+      assert.deepEqual(made.nodes, await rig.nodeNamesOf("extra"), JSON.stringify(made));
+      assert.match(rig.sandbox.serverOf(made.nodes[0]).userData, new RegExp(`join ${SECRET}`));
+      assert.doesNotMatch(JSON.stringify(mailbox()) + agents.log, new RegExp(SECRET));
+      assert.equal((await pools.inspectPool(request("extra"))).upToDate, true);
+      assert.equal((await pools.deletePool(request("extra"), silent)).kind, "done");
+    } finally {
+      await pools.shutdown();
+    }
+    const { serversRequested, removals } = await assertSafe();
+    assert.deepEqual([serversRequested, removals.length], [1, 1]);
+    await until("its messages to go", () => !Object.keys(mailbox()).some((slot) => slot.startsWith("extra")));
+  });
+});

@@ -1,0 +1,138 @@
+/** Both sides of the channel, with the metadata, the ledger and the engine in memory. */
+import { Mailbox } from "../../../connect/agent/channel/mailbox.ts";
+import { reportSlot } from "../../../connect/agent/channel/messages.ts";
+import { Errand } from "../../../connect/agent/client/errand.ts";
+import { Line } from "../../../connect/agent/client/line.ts";
+import { Health } from "../../../connect/agent/service/endpoints.ts";
+import { Post } from "../../../connect/agent/service/post.ts";
+import { Term } from "../../../connect/agent/service/term.ts";
+import { parseAgentSpec } from "../../../connect/agent/spec.ts";
+import { waitingProgress } from "../../../rollout/decide/progress.ts";
+import { RolloutError } from "../../../rollout/errors.ts";
+import { until } from "../../../sandbox/until.ts";
+
+export const OWNER = { id: "one", name: "workers", scope: "org/project/prod" };
+const HOOKS = { preDrain: [{ run: ["./own.sh"] }] };
+const MASTER = { "node-role.kubernetes.io/control-plane": "" };
+const NO_METRICS = new Proxy({}, { get: () => () => undefined });
+
+export const settingsOf = (image, rest = {}) => ({ image, flavor: "m1.large", size: 2, ...rest });
+
+export class Bench {
+  servers = new Map([
+    ["master-0", {}],
+    ["master-1", {}],
+  ]);
+  /** Returns true for a write that Nova accepts and then loses. */
+  loses = (_keys) => false;
+  ledger;
+  journal;
+  /** Every call of the engine. */
+  runs = [];
+  orders = [];
+  /** Added to the time that Pulumi's side sees. */
+  skewMs = 0;
+  #agent;
+  #closing = new AbortController();
+
+  store = {
+    servers: async () => [...this.servers].map(([id, metadata]) => ({ id, name: id, metadata: { ...metadata } })),
+    read: async (id) => (this.servers.has(id) ? { ...this.servers.get(id) } : undefined),
+    merge: async (id, items) =>
+      void (this.loses(Object.keys(items)) || Object.assign(this.servers.get(id) ?? {}, items)),
+    remove: async (id, key) => void Reflect.deleteProperty(this.servers.get(id) ?? {}, key),
+  };
+  mailbox = new Mailbox(this.store, "cluster");
+
+  async start(pools = { workers: { hooks: HOOKS }, plane: {} }) {
+    const config = parseAgentSpec({ cluster: "prod", pools });
+    const log = () => undefined;
+    const post = new Post({
+      ...{ server: undefined, log, open: async () => new Mailbox(this.store, "cluster") },
+      listNodes: async () => [...this.servers.keys()].map((serverId) => ({ serverId, labels: MASTER })),
+      card: { release: "1.2.3", identity: "pod", pools: Object.keys(pools), pollMs: 2 },
+    });
+    const stopping = new AbortController();
+    const parts = {
+      ...{ config, post, log, place: { access: config.access, env: {}, cwd: "/" }, release: "1.2.3", intervalMs: 2 },
+      ...{ lease: { state: () => "held" }, metrics: NO_METRICS, health: new Health() },
+      store: { read: async () => this.ledger, write: async (text) => void (this.ledger = text) },
+      inspector: this.#engine(),
+      connect: () => this.#engine(),
+      giveOrder: async (order) => (this.orders.push(order), []),
+    };
+    this.#agent = { stopping, done: new Term(parts, stopping.signal).run() };
+    await until("the card", () => this.mailbox.read());
+  }
+
+  async stop() {
+    this.#agent?.stopping.abort();
+    await this.#agent?.done;
+  }
+
+  close() {
+    this.#closing.abort();
+    return this.stop();
+  }
+
+  /** What one `pulumi up` does. */
+  ask(image, { pool = "workers", ...rest } = {}) {
+    const said = [];
+    const clock = {
+      now: () => Date.now() + this.skewMs,
+      after: (_, callback) =>
+        (
+          (timer) => () =>
+            clearTimeout(timer)
+        )(setTimeout(callback, 2)),
+    };
+    const line = new Line(new Mailbox(this.store, "cluster"), clock, this.#closing.signal);
+    const wish = { cluster: "prod", pool, action: "apply", owner: OWNER, followers: [], wait: true, timeout: 600_000 };
+    const observer = { progress: ({ phase }) => said.push(phase), notice: (_, text) => said.push(text) };
+    const outcome = new Errand({ ...wish, settings: settingsOf(image), ...rest }, line, observer).run();
+    outcome.catch(() => undefined);
+    return Object.assign(outcome, { said });
+  }
+
+  /** The engine's nth call, once it has come. */
+  run(nth) {
+    return until(`run ${nth}`, () => this.runs[nth - 1]);
+  }
+
+  /** The same, admitted. */
+  async begin(nth) {
+    const run = await this.run(nth);
+    run.observer.progress({ ...waitingProgress(""), phase: "draining", waitingFor: [] });
+    return run;
+  }
+
+  async report(pool = "workers") {
+    return (await this.mailbox.read())?.get(reportSlot(pool));
+  }
+
+  /** Resolves once the agent has read the mailbox several more times. */
+  async settle() {
+    const { read } = this.store;
+    let reads = 0;
+    this.store.read = (id) => (reads++, read(id));
+    await until("some turns", () => reads > 10);
+    this.store.read = read;
+  }
+
+  #engine() {
+    const open = [];
+    const call = (action) => (request, observer) => {
+      const { promise, resolve, reject } = Promise.withResolvers();
+      const end = (kind, rest = {}) => resolve({ kind, journal: this.journal, nodes: ["node-0"], ...rest });
+      this.runs.push({ action, request, observer, end, reject });
+      open.push(reject);
+      return promise;
+    };
+    return {
+      inspectPool: async () => ({ faults: [], journal: this.journal, nodes: ["node-0"], drift: [], upToDate: true }),
+      applyPool: call("apply"),
+      deletePool: call("delete"),
+      shutdown: async () => open.forEach((reject) => reject(new RolloutError("interrupted"))),
+    };
+  }
+}

@@ -1,0 +1,62 @@
+import assert from "node:assert/strict";
+import * as pulumi from "@pulumi/pulumi";
+import { ROLLOUT_TYPE } from "../../../components/contract.ts";
+import { NodePool } from "../../../components/index.ts";
+import { readStackConfig } from "../../../connect/config/stack-config.ts";
+
+const POOL = { image: "ubuntu", flavor: "m1.large", size: 3 };
+const nova = { networks: ["private"], userData: "hidden {{ secrets.token }}", secrets: { token: "hidden" } };
+
+describe("a pool's credentials", () => {
+  for (const isPreview of [false, true]) {
+    it(`are secret in ${isPreview ? "a preview" : "an update"}, though given as plain text`, async () => {
+      const { promise, resolve } = Promise.withResolvers();
+      const newResource = ({ type, name, inputs }) => {
+        if (type === ROLLOUT_TYPE && name === "plane") resolve(inputs);
+        return { id: name, state: {} };
+      };
+      await pulumi.runtime.setMocks({ newResource, call: ({ inputs }) => inputs }, "project", "prod", isPreview);
+      const endpoint = { url: "https://hidden", headers: { authorization: "hidden" } };
+      const hooks = {
+        preDrain: [{ http: endpoint }, { run: ["./plain.sh"], env: { TOKEN: "hidden" } }],
+        canary: pulumi.output([{ prometheus: endpoint }]),
+        silences: [endpoint],
+      };
+      const plane = new NodePool("plane", {
+        cluster: "prod",
+        ...POOL,
+        nova,
+        hooks,
+        controlPlane: { etcd: { key: "hidden" } },
+      });
+      new NodePool("workers", { cluster: "prod", ...POOL, nova }, { dependsOn: [plane] });
+
+      const plain = JSON.stringify(await promise, (_, value) =>
+        value && pulumi.runtime.isRpcSecret(value) ? "…" : value,
+      );
+      assert.doesNotMatch(plain, /hidden/);
+      assert.match(plain, /"name":"workers","nova":\{"networks"/);
+    });
+  }
+});
+
+describe("a control plane in a stack's config", () => {
+  const plane = { ...POOL, nova, controlPlane: { externalEtcd: true } };
+  const read = (pools) => readStackConfig({ cluster: "prod", pools: JSON.stringify(pools) });
+
+  it("comes before the workers", () => {
+    const order = read({ workers: POOL, plane }).pools.map(({ name, dependsOn }) => [name, dependsOn]);
+    assert.deepEqual(order, [
+      ["plane", []],
+      ["workers", ["plane"]],
+    ]);
+  });
+
+  it("cannot wait for them", () => {
+    const { faults } = read({ workers: POOL, plane: { ...plane, dependsOn: ["workers"] } });
+    assert.match(
+      faults.join("\n"),
+      /^[^\n]*plane.dependsOn: names workers, but workers wait for the control plane[^\n]*$/,
+    );
+  });
+});
