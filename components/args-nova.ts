@@ -39,7 +39,16 @@ export interface NovaArgs {
    */
   readonly configDrive?: Input<boolean>;
   /** Servers that a new pool takes over, by their ids or by the labels of their Nodes. The first update moves nothing. */
-  readonly adopt?: { readonly servers?: InputList<string>; readonly nodeSelector?: InputMap<string> };
+  readonly adopt?: {
+    readonly servers?: InputList<string>;
+    readonly nodeSelector?: InputMap<string>;
+    /**
+     * Delete the ports and the boot volume that outlive an adopted server. Without it, they are named in a warning.
+     *
+     * @defaultValue `false`
+     */
+    readonly deleteLeftovers?: Input<boolean>;
+  };
   /**
    * Accept a cluster none of whose other nodes is a server of this project. That is otherwise taken for a wrong
    * kubeconfig or wrong credentials.

@@ -10,8 +10,9 @@ import { driftOf, membersOf, nodeNamesOf } from "./drift.ts";
 import { orFaults, together, troubleIn, unlessStopped } from "./faults.ts";
 import { Guardian } from "./guard/guardian.ts";
 import type { Guards } from "./guard/request.ts";
+import { lookAfterAdopted } from "./nova/aftercare.ts";
 import { novaPoolOf } from "./nova/pools.ts";
-import { type Prepared, prepareNova } from "./nova/prepare.ts";
+import { prepareNova } from "./nova/prepare.ts";
 import { chooseOnDelete, needsKubernetes } from "./on-delete.ts";
 import type { ApplyRequest, DeleteRequest, Inspection, PoolRequest, Pools } from "./request.ts";
 import { type Participant, Runs, type Site } from "./runs.ts";
@@ -38,12 +39,6 @@ async function reach(survey: Survey, request: PoolRequest): Promise<[Cluster, Cl
 
 const resolve = async (survey: Survey, request: PoolRequest): Promise<Resolved> =>
   resolveShape(survey, request, await journalsIn(survey));
-
-/** The journal holds them already, so a failure only waits for the next update. */
-async function markAdopted(survey: Survey, cluster: Cluster, { pool }: Prepared, observer: Observer): Promise<void> {
-  const trouble = await troubleIn(survey.novaDriver(cluster).then((driver) => driver.markAdopted(pool)));
-  if (trouble) observer.notice("warning", `Some adopted servers do not bear the pool's metadata: ${trouble.message}`);
-}
 
 type Ticket = Pick<Participant, "site" | "goal" | "novaPools">;
 
@@ -112,9 +107,6 @@ export class Connector implements Pools {
       const outcome = await this.#join(ticket, request, observer);
       const journal = outcome.kind === "refused" ? undefined : outcome.journal;
       for (const { group } of journal?.generations ?? []) this.#noteOwner(cluster, group, owner.id);
-      if (journal && nova?.pool.adopted) {
-        await this.#look(request, (survey) => markAdopted(survey, cluster, nova, observer));
-      }
       return outcome;
     });
 
@@ -207,11 +199,14 @@ export class Connector implements Pools {
   }
 
   async #join(ticket: Ticket, place: PoolRequest, observer: Observer): Promise<Outcome> {
-    try {
-      return await unlessStopped(this.#runs.join({ ...ticket, place, observer }), this.#stopping.signal);
-    } finally {
-      this.#surveys.expire();
+    const joining = this.#runs.join({ ...ticket, place, observer });
+    const outcome = await unlessStopped(joining, this.#stopping.signal).finally(() => this.#surveys.expire());
+    const { cluster } = ticket.site;
+    const pool = ticket.novaPools?.find(({ specs }) => specs.length > 0);
+    if (cluster && pool?.adopted && !this.#stopping.signal.aborted) {
+      await this.#look(place, (survey) => lookAfterAdopted(survey, { cluster, pool, outcome }, observer));
     }
+    return outcome;
   }
 
   async #orRefusal(work: () => Promise<Outcome>): Promise<Outcome> {

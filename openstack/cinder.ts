@@ -8,6 +8,8 @@ import type { Server } from "./server.ts";
 
 const volumeReply = z.object({
   volume: z.object({
+    id: z.string().optional(),
+    status: z.string().optional(),
     size: z.number().optional(),
     volume_image_metadata: z.object({ image_id: z.string().optional() }).nullish(),
     attachments: z.array(z.object({ device: z.string().nullish() })).default([]),
@@ -39,9 +41,23 @@ export class Cinder {
     );
   }
 
-  /** In GiB. */
-  async bootVolumeSize({ volumeIds }: Server): Promise<number | undefined> {
-    return (await this.#rootAmong(volumeIds))?.size;
+  /** Its size is in GiB. */
+  bootVolume({ volumeIds }: Server): Promise<Pick<Volume, "id" | "size"> | undefined> {
+    return this.#rootAmong(volumeIds);
+  }
+
+  /** It exists, and nothing uses it. */
+  async isLoose(id: string): Promise<boolean> {
+    const volume = await this.#volume(id);
+    return volume?.status === "available" && volume.attachments.length === 0;
+  }
+
+  async deleteVolume(id: string): Promise<void> {
+    try {
+      await this.#service.send("DELETE", `volumes/${encodeURIComponent(id)}`, { repeatable: true });
+    } catch (error) {
+      if (!hasStatus(error, 404)) throw error;
+    }
   }
 
   async volumeTypes(): Promise<{ id: string; name: string }[]> {

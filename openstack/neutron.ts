@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { hasStatus } from "./http/reply.ts";
 import { Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 import { isUuid } from "./ids.ts";
@@ -8,6 +9,13 @@ export type NeutronRecord = z.infer<typeof record>;
 
 const networkPage = z.object({ networks: z.array(record) }).transform(({ networks }) => networks);
 const groupPage = z.object({ security_groups: z.array(record) }).transform((page) => page.security_groups);
+
+const portPage = z
+  .object({
+    ports: z.array(z.object({ id: z.string(), device_id: z.string().default("") })),
+    ports_links: z.array(z.object({ rel: z.string(), href: z.string() })).default([]),
+  })
+  .transform(({ ports, ports_links }) => ({ items: ports, next: ports_links.find(({ rel }) => rel === "next")?.href }));
 
 /** Each lookup gives all that go by that id or name. One page is enough to tell none, one and several apart. */
 export class Neutron {
@@ -29,6 +37,19 @@ export class Neutron {
     const project = await this.#session.projectId();
     const own = found.filter(({ project_id }) => project_id === project);
     return own.length > 0 ? own : found;
+  }
+
+  /** The project's ports. One that nothing uses has an empty `device_id`. */
+  ports(): Promise<{ id: string; device_id: string }[]> {
+    return this.#service.list("ports?fields=id&fields=device_id", portPage);
+  }
+
+  async deletePort(id: string): Promise<void> {
+    try {
+      await this.#service.send("DELETE", `ports/${encodeURIComponent(id)}`, { repeatable: true });
+    } catch (error) {
+      if (!hasStatus(error, 404)) throw error;
+    }
   }
 
   async #find(path: string, page: z.ZodType<NeutronRecord[]>, reference: string): Promise<NeutronRecord[]> {

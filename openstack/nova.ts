@@ -47,6 +47,7 @@ const limitsReply = z.object({
 const NO_SUCH_SERVER = /^Instance \S+ could not be found/i;
 const CONSOLE_LINES = 200;
 const FLAVORS_SHOWN = 12;
+const REPLACES_USER_DATA = "2.57";
 const REIMAGES_VOLUMES = "2.93";
 
 export const microversion = (version: string): Record<string, string> => ({
@@ -56,6 +57,9 @@ export const microversion = (version: string): Record<string, string> => ({
 const free = (limit: number, used: number): number => (limit < 0 ? Infinity : Math.max(0, limit - used));
 const flavorFault = (message: string): ConfigError => new ConfigError([{ path: "flavor", message }]);
 const serverPath = (id: string): string => `servers/${encodeURIComponent(id)}`;
+
+const isRebuilding = (server: Server | undefined, imageId: string): boolean =>
+  server?.status === "building" && (server.imageId ?? imageId) === imageId;
 
 function matchFlavors(flavors: readonly FlavorRecord[], reference: string): FlavorRecord[] {
   const byId = flavors.filter(({ id }) => id === reference);
@@ -94,24 +98,28 @@ export class Nova {
     await unlessMissing(this.service.send("POST", `${serverPath(id)}/metadata`, call), NO_SUCH_SERVER);
   }
 
-  /** Resolves once Nova shows the rebuild as begun. It wipes the root disk, and keeps the id, ports and user data. */
-  async rebuild(id: string, imageId: string): Promise<void> {
+  /**
+   * Resolves once Nova shows the rebuild as begun. It wipes the root disk, and keeps the id and the ports.
+   * `userData`, in base64, takes the place of what the server has, unless the cloud is too old for that.
+   */
+  async rebuild(id: string, imageId: string, userData?: string): Promise<void> {
     const server = await this.server(id);
     if (!server) throw new RolloutError(`Server ${id} cannot be rebuilt, as it no longer exists.`);
     const onVolume = server.imageId === undefined;
-    const call = { body: { rebuild: { imageRef: imageId } }, headers: onVolume ? microversion(REIMAGES_VOLUMES) : {} };
+    const version = onVolume ? REIMAGES_VOLUMES : userData && REPLACES_USER_DATA;
+    const body = { rebuild: { imageRef: imageId, user_data: userData } };
     try {
-      await this.service.send("POST", `${serverPath(id)}/action`, call);
+      await this.service.send("POST", `${serverPath(id)}/action`, { body, headers: microversion(version ?? "2.1") });
     } catch (error) {
-      if (onVolume && hasStatus(error, 406)) {
+      if (version && hasStatus(error, 406)) {
+        if (!onVolume) return this.rebuild(id, imageId);
         throw new RolloutError(
           `Server ${server.name} boots from a volume, and Nova rebuilds those only from microversion ` +
             `${REIMAGES_VOLUMES} (Zed), which this cloud lacks. Remove inPlace, or set inPlace.method to hook.`,
         );
       }
-      const now = isLostReply(error) || hasStatus(error, 409) ? await this.server(id) : undefined;
-      const hasBegun = now?.status === "building" && (onVolume || now.imageId === imageId);
-      if (!hasBegun) throw error;
+      const mayHaveBegun = isLostReply(error) || hasStatus(error, 409);
+      if (!mayHaveBegun || !isRebuilding(await this.server(id), imageId)) throw error;
     }
   }
 

@@ -19,6 +19,8 @@ export function machineDigest(nova: NovaSpec): string {
 const CLUSTER = "node-rollout/nova-cluster";
 const PROJECT = "node-rollout/nova-project";
 const ADOPTED = "node-rollout/nova-adopted";
+const PORTS = "node-rollout/nova-adopted-ports";
+const VOLUMES = "node-rollout/nova-adopted-volumes";
 
 /** Under which name, and in which project, a Nova pool's servers are found. */
 export interface Home {
@@ -26,7 +28,14 @@ export interface Home {
   readonly project: string;
 }
 
-export interface Adopted {
+/** The ids of ports and boot volumes. */
+export interface Belongings {
+  readonly ports: readonly string[];
+  readonly volumes: readonly string[];
+}
+
+/** With what the servers had when they were adopted, which may outlive them. */
+export interface Adopted extends Belongings {
   readonly group: string;
   readonly serverIds: readonly string[];
 }
@@ -36,7 +45,11 @@ type Labelled = Pick<GroupSettings, "labels">;
 export const novaLabels = ({ cluster, project }: Home, adopted?: Adopted): GroupSettings["labels"] => ({
   [CLUSTER]: cluster,
   [PROJECT]: project,
-  ...(adopted && { [ADOPTED]: [adopted.group, ...adopted.serverIds].join(" ") }),
+  ...(adopted && {
+    [ADOPTED]: [adopted.group, ...adopted.serverIds].join(" "),
+    [PORTS]: adopted.ports.join(" "),
+    [VOLUMES]: adopted.volumes.join(" "),
+  }),
 });
 
 /** Undefined for what Magnum makes. */
@@ -46,8 +59,9 @@ export function homeOf({ labels }: Labelled): Home | undefined {
 }
 
 export function adoptedIn({ labels }: Labelled): Adopted | undefined {
-  const [group, ...serverIds] = labels[ADOPTED]?.split(" ") ?? [];
-  return group === undefined ? undefined : { group, serverIds };
+  const listed = (key: string): string[] => labels[key]?.split(" ").filter(Boolean) ?? [];
+  const [group, ...serverIds] = listed(ADOPTED);
+  return group === undefined ? undefined : { group, serverIds, ports: listed(PORTS), volumes: listed(VOLUMES) };
 }
 
 export const changeOfKind = (toNova: boolean): ConfigFault => ({

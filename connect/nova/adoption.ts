@@ -1,5 +1,5 @@
 /** Decides which servers a new Nova pool takes over, and whether they are what its config says. Pure. */
-import type { Candidate } from "../../openstack/nova-pool/driver.ts";
+import type { Candidate } from "../../openstack/nova-pool/adopter.ts";
 import { MARK_KEYS, marksOf } from "../../openstack/nova-pool/marks.ts";
 import type { ConfigFault } from "../../rollout/errors.ts";
 import type { Shape } from "../../rollout/journal.ts";

@@ -1,5 +1,5 @@
 /** Proposes Nova pools for the servers of a cluster that Magnum does not know. It writes nothing. */
-import type { Candidate } from "../../openstack/nova-pool/driver.ts";
+import type { Candidate } from "../../openstack/nova-pool/adopter.ts";
 import type { PoolConfig } from "../../rollout/spec/pool.ts";
 import type { Cluster } from "../cluster.ts";
 import { orFaults, together } from "../faults.ts";
@@ -48,7 +48,7 @@ export async function findNovaAdoptions(survey: Survey, cluster: Cluster): Promi
   const findings = await Promise.all(
     nodes.map(async (node) => {
       const { serverId = "", name } = node;
-      const server = view.serverIds.has(serverId) ? await driver.candidate(serverId) : undefined;
+      const server = view.serverIds.has(serverId) ? await driver.adopter.candidate(serverId) : undefined;
       if (!server) return skip(name, "is not in this project.");
       const role = isControlPlane(node) ? "is of the control plane, whose pool needs controlPlane too." : undefined;
       const reason = obstacleTo(server, { nodes, view }) ?? role;

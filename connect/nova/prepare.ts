@@ -44,21 +44,21 @@ function refuseLateAdoption({ nova, groups, view }: Subject): void {
 }
 
 /** The servers become the generation that the config describes, so that nothing has to move. */
-async function adopt(subject: Subject): Promise<Prepared> {
+async function adopt(subject: Subject): Promise<NovaPool> {
   const { driver, pool, nova, shape, nodes, view, groups } = subject;
   if (!nova.adopt || pool.journal || groups.length > 0) {
     refuseLateAdoption(subject);
-    return { pool, warnings: [] };
+    return pool;
   }
   const serverIds = chosenIds(nova, shape, nodes);
-  const found = new Map(await Promise.all(serverIds.map(async (id) => [id, await driver.candidate(id)] as const)));
+  const found = new Map(
+    await Promise.all(serverIds.map(async (id) => [id, await driver.adopter.candidate(id)] as const)),
+  );
   const faults = adoptionFaults(found, subject, subject);
   if (faults.length > 0) throw new ConfigError(faults);
   const group = generationName(pool.name, shape.hash, (name) => view.groups.has(name));
-  const warning =
-    `Pool ${pool.name} adopts ${serverIds.length} of the project's servers. When it replaces one, ports that were made ` +
-    "beforehand and volumes without delete_on_termination stay, as they are not the pool's.";
-  return { pool: { ...pool, adopted: { group, serverIds } }, warnings: [warning] };
+  const belongings = await driver.adopter.belongingsOf([...found.values()].filter((server) => server !== undefined));
+  return { ...pool, adopted: { group, serverIds, ...belongings } };
 }
 
 /** A pool that boots nothing goes on working while a zone is down, or after its key pair has been retired. */
@@ -97,5 +97,5 @@ export async function prepareNova(survey: Survey, cluster: Cluster, wish: Wish):
   const groups = [...view.groups.values()].filter((group) => isOwn(group) && group.size > 0);
   const subject = { driver, pool, spec, nova, shape, nodes, view, groups };
   const [adopting, warnings] = await together([adopt(subject), checkFittings(subject, leaving)]);
-  return { pool: adopting.pool, warnings: [...adopting.warnings, ...warnings] };
+  return { pool: adopting, warnings };
 }

@@ -6,10 +6,11 @@ import type { GroupRequest } from "../../rollout/ports.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
 import { filled } from "../../rollout/spec/user-data.ts";
 import { hasStatus, isLostReply, parseReply, ReplyError } from "../http/reply.ts";
-import { microversion, type Nova } from "../nova.ts";
+import { microversion } from "../nova.ts";
+import type { NovaClients } from "./clients.ts";
 import type { Fittings } from "./fittings.ts";
 import { metadataFor, ZONE_KEY } from "./marks.ts";
-import { redact } from "./redaction.ts";
+import { withoutSecrets } from "./redaction.ts";
 
 const NAMES_VOLUME_TYPES = "2.67";
 const POLL_MS = 1000;
@@ -23,18 +24,14 @@ export interface Order {
   readonly fittings: Fittings;
 }
 
-export interface Booter {
-  readonly nova: Nova;
-  readonly signal: AbortSignal;
-  /** How long a server may take to show after a request that got no answer from Nova. */
-  readonly patienceMs: number;
-}
-
 const created = z.object({ server: z.object({ id: z.string() }) });
+
+export const encodedUserData = ({ userData, secrets }: NovaSpec): string | undefined =>
+  userData && Buffer.from(filled(userData, secrets)).toString("base64");
 
 /** Nova makes the ports and the volume itself, and so deletes them with the server, in whatever state it is. */
 function bodyOf({ name, cluster, zone, request, nova, fittings }: Order): object {
-  const { userData, bootVolume } = nova;
+  const { bootVolume } = nova;
   const { networkIds, securityGroupIds, serverGroup } = fittings;
   const marks = metadataFor({ cluster, pool: request.pool, group: request.name });
   const root = bootVolume && {
@@ -50,13 +47,13 @@ function bodyOf({ name, cluster, zone, request, nova, fittings }: Order): object
     key_name: nova.keyPair,
     availability_zone: zone,
     ...(nova.configDrive && { config_drive: true }),
-    user_data: userData && Buffer.from(filled(userData, nova.secrets)).toString("base64"),
+    user_data: encodedUserData(nova),
     metadata: { ...nova.metadata, ...marks, [ZONE_KEY]: zone },
   };
   return { server, ...(serverGroup && { "os:scheduler_hints": { group: serverGroup.id } }) };
 }
 
-async function lookFor({ nova, signal }: Booter, name: string, patienceMs: number): Promise<string | undefined> {
+async function lookFor({ nova, signal }: NovaClients, name: string, patienceMs: number): Promise<string | undefined> {
   for (const deadline = Date.now() + patienceMs; ; await delay(POLL_MS, undefined, { signal })) {
     const isLast = Date.now() >= deadline;
     try {
@@ -71,25 +68,25 @@ async function lookFor({ nova, signal }: Booter, name: string, patienceMs: numbe
 function explain(error: RolloutError, { name, nova }: Order): RolloutError {
   const why = (): string => {
     if (hasStatus(error, 406)) return `nova.bootVolume.type needs microversion ${NAMES_VOLUME_TYPES}. Remove it.`;
-    if (!(error instanceof ReplyError)) return error.message;
-    if (error.detail.includes("user_data")) return `Nova answered ${error.status}, and objects to nova.userData.`;
-    const isOverQuota = error.status === 403 && /quota|exceed|maximum|too many/i.test(error.detail);
-    return isOverQuota ? `${error.detail.replace(/\.$/, "")}. Raise that quota, or lower the surge.` : error.message;
+    if (hasStatus(error, 403) && /quota|exceed|maximum|too many/i.test(error.detail)) {
+      return `${error.detail.replace(/\.$/, "")}. Raise that quota, or lower the surge.`;
+    }
+    return withoutSecrets(error, nova).message;
   };
-  return new RolloutError(redact(`Server ${name} was not created: ${why()}`, [nova]), { transient: error.transient });
+  return new RolloutError(`Server ${name} was not created: ${why()}`, { transient: error.transient });
 }
 
 /** Resolves to the new server's id. */
-export async function boot(booter: Booter, order: Order): Promise<string> {
+export async function boot(clients: NovaClients, order: Order): Promise<string> {
   const headers = order.nova.bootVolume?.type === undefined ? {} : microversion(NAMES_VOLUME_TYPES);
   try {
-    const reply = await booter.nova.service.send("POST", "servers", { body: bodyOf(order), headers });
+    const reply = await clients.nova.service.send("POST", "servers", { body: bodyOf(order), headers });
     return parseReply(reply, created).server.id.toLowerCase();
   } catch (error) {
     if (!(error instanceof RolloutError)) throw error;
     // Where a gateway gave up, Nova may still be at work on the request. Where Nova itself answered, it is done.
     const isAnswered = error instanceof ReplyError && error.detail !== "";
-    const id = isLostReply(error) && (await lookFor(booter, order.name, isAnswered ? 0 : booter.patienceMs));
+    const id = isLostReply(error) && (await lookFor(clients, order.name, isAnswered ? 0 : clients.patienceMs));
     if (id) return id;
     throw explain(error, order);
   }

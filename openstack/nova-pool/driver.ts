@@ -1,49 +1,25 @@
 import { setTimeout as delay } from "node:timers/promises";
-import PQueue from "p-queue";
 import { ConfigError, RolloutError } from "../../rollout/errors.ts";
 import type { Home } from "../../rollout/machine.ts";
 import type { CloudView, Group, Member } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../rollout/ports.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
-import type { Cinder } from "../cinder.ts";
-import type { Neutron } from "../neutron.ts";
-import type { Server } from "../server.ts";
-import { boot, type Booter } from "./boot.ts";
+import { Adopter } from "./adopter.ts";
+import { boot, encodedUserData } from "./boot.ts";
+import { forAll, type NovaClients } from "./clients.ts";
 import { findFittings, type Fittings } from "./fittings.ts";
-import { marksOf, metadataFor, newServerName } from "./marks.ts";
+import { newServerName } from "./marks.ts";
 import { Observer } from "./observer.ts";
 import { type NovaPool, recipeFor } from "./pool.ts";
-import { redact } from "./redaction.ts";
+import { redact, withoutSecrets } from "./redaction.ts";
 import { chooseZones } from "./zones.ts";
 
-const REQUESTS_AT_ONCE = 8;
 const POLL_MS = 500;
-
-export interface NovaClients extends Booter {
-  readonly cinder: Cinder;
-  readonly neutron: Neutron;
-}
-
-/** A server of any owner, with the image on its root disk. */
-export interface Candidate extends Server {
-  readonly onVolume: boolean;
-  /** In GiB, if Cinder tells. */
-  readonly volumeSize: number | undefined;
-}
-
-/** Starts none after a failure, and lets those under way end, so that the next reading shows all that was done. */
-async function forAll<T>(items: readonly T[], work: (item: T) => Promise<unknown>): Promise<void> {
-  const errors: unknown[] = [];
-  const tasks = items.map((item) => async () => {
-    if (errors.length === 0) await work(item).catch((error: unknown) => errors.push(error));
-  });
-  await new PQueue({ concurrency: REQUESTS_AT_ONCE }).addAll(tasks);
-  if (errors.length > 0) throw errors[0];
-}
 
 /** Pools of plain servers. A group is the servers that bear its marks, so a batch may be cut short anywhere. */
 export class NovaPoolDriver implements PoolDriver {
+  readonly adopter: Adopter;
   readonly #clients: NovaClients;
   readonly #home: Home;
   readonly #clusterName: string;
@@ -51,6 +27,7 @@ export class NovaPoolDriver implements PoolDriver {
   readonly #observer: Observer;
 
   constructor(clients: NovaClients, home: Home, clusterName: string) {
+    this.adopter = new Adopter(clients, home);
     this.#clients = clients;
     this.#home = home;
     this.#clusterName = clusterName;
@@ -75,23 +52,6 @@ export class NovaPoolDriver implements PoolDriver {
   fittings(spec: NovaSpec): Promise<Fittings> {
     const { nova, neutron, cinder } = this.#clients;
     return findFittings({ compute: nova.service, neutron, cinder }, spec);
-  }
-
-  async candidate(id: string): Promise<Candidate | undefined> {
-    const server = await this.#clients.nova.server(id);
-    if (!server) return undefined;
-    const onVolume = server.imageId === undefined;
-    const volumeSize = onVolume ? await this.#clients.cinder.bootVolumeSize(server) : undefined;
-    return { ...server, ...(await this.#observer.asMember(server)), onVolume, volumeSize };
-  }
-
-  /** Marks the adopted servers, so that they are known without the journal, and to other clusters. Repeatable. */
-  async markAdopted({ name: pool, adopted }: NovaPool): Promise<void> {
-    if (!adopted) return;
-    const { nova } = this.#clients;
-    const metadata = metadataFor({ cluster: this.#home.cluster, pool, group: adopted.group });
-    const due = (await nova.servers()).filter((server) => adopted.serverIds.includes(server.id) && !marksOf(server));
-    await forAll(due, ({ id }) => nova.addMetadata(id, metadata));
   }
 
   observe(nodes: readonly Node[]): Promise<CloudView> {
@@ -137,8 +97,14 @@ export class NovaPoolDriver implements PoolDriver {
     await this.#fill(request, group.size);
   }
 
-  rebuildServer(id: string, imageId: string): Promise<void> {
-    return this.#clients.nova.rebuild(id, imageId);
+  /** A member gets its pool's present user data, as the token that it first joined with has long expired. */
+  async rebuildServer(id: string, imageId: string): Promise<void> {
+    const nova = this.#pools.get(this.#observer.poolOf(id) ?? "")?.specs[0]?.nova;
+    try {
+      await this.#clients.nova.rebuild(id, imageId, nova && encodedUserData(nova));
+    } catch (error) {
+      throw nova && error instanceof RolloutError ? withoutSecrets(error, nova) : error;
+    }
   }
 
   stopServer(id: string): Promise<void> {
@@ -163,7 +129,7 @@ export class NovaPoolDriver implements PoolDriver {
     const others = standing.filter((seat) => seat.pool === request.pool && seat.group !== request.name);
     const count = Math.max(0, size - own.length);
     const zones = chooseZones(
-      nova.zones,
+      fittings.zones,
       count,
       own.filter(({ id }) => !pool?.leaving?.includes(id)),
       others.map(({ member }) => member),

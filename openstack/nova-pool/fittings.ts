@@ -20,6 +20,8 @@ export interface Fittings {
   readonly networkIds: readonly string[];
   readonly securityGroupIds: readonly string[];
   readonly serverGroup: ServerGroup | undefined;
+  /** Those of the pool's that are up. */
+  readonly zones: readonly string[];
 }
 
 export interface Directories {
@@ -84,12 +86,17 @@ class Lookup {
     }
   }
 
-  async zones(wanted: readonly string[]): Promise<void> {
+  /** A zone that is down is passed over, as that is just when servers have to be replaced. */
+  async zones(wanted: readonly string[]): Promise<string[]> {
     const { availabilityZoneInfo } = await this.#directories.compute.get("os-availability-zone", zoneList);
-    const open = availabilityZoneInfo.flatMap(({ zoneName, zoneState }) => (zoneState.available ? zoneName : []));
-    for (const zone of wanted.filter((name) => !open.includes(name))) {
-      this.#fault("zones", `this cloud has no available zone "${zone}". Choose among ${open.sort().join(", ")}.`);
+    const states = new Map(availabilityZoneInfo.map(({ zoneName, zoneState }) => [zoneName, zoneState.available]));
+    const unknown = wanted.filter((zone) => !states.has(zone));
+    for (const zone of unknown) {
+      this.#fault("zones", `this cloud has no zone "${zone}". Choose among ${[...states.keys()].sort().join(", ")}.`);
     }
+    const open = wanted.filter((zone) => states.get(zone));
+    if (open.length + unknown.length === 0) this.#fault("zones", "Nova shows all of them as down. Try again later.");
+    return open;
   }
 
   async volumeType(reference: string): Promise<void> {
@@ -117,17 +124,17 @@ class Lookup {
 
 /** Throws a ConfigError with every name that is missing or ambiguous. */
 export async function findFittings(directories: Directories, nova: NovaSpec): Promise<Fittings> {
-  const { keyPair, zones, bootVolume } = nova;
+  const { keyPair, bootVolume } = nova;
   const lookup = new Lookup(directories);
-  const [networkIds, securityGroupIds, serverGroup] = await Promise.all([
+  const [networkIds, securityGroupIds, serverGroup, zones] = await Promise.all([
     Promise.all(nova.networks.map((name) => lookup.network(name))),
     Promise.all(nova.securityGroups.map((name) => lookup.securityGroup(name))),
     nova.serverGroup === undefined ? undefined : lookup.serverGroup(nova.serverGroup),
+    nova.zones.length > 0 ? lookup.zones(nova.zones) : [],
     keyPair !== undefined && lookup.keyPair(keyPair),
-    zones.length > 0 && lookup.zones(zones),
     bootVolume?.type !== undefined && lookup.volumeType(bootVolume.type),
   ]);
   if (lookup.faults.length > 0) throw new ConfigError(lookup.faults.sort((a, b) => a.path.localeCompare(b.path)));
   const distinct = (ids: readonly (string | undefined)[]): string[] => [...new Set(ids.flatMap((id) => id ?? []))];
-  return { networkIds: distinct(networkIds), securityGroupIds: distinct(securityGroupIds), serverGroup };
+  return { networkIds: distinct(networkIds), securityGroupIds: distinct(securityGroupIds), serverGroup, zones };
 }

@@ -48,6 +48,10 @@ export class Observer {
     this.#seats.set(id, seat);
   }
 
+  poolOf(id: string): string | undefined {
+    return this.#seats.get(id)?.pool;
+  }
+
   async observe(nodes: readonly Node[]): Promise<CloudView> {
     const pools = [...this.#sources.pools.values()];
     const claimed = nodes.flatMap((node) => {

@@ -1,4 +1,6 @@
+import { RolloutError } from "../../rollout/errors.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
+import { ReplyError } from "../http/reply.ts";
 
 const HIDDEN = "[secret]";
 /** A shorter line of a longer text would match by chance. */
@@ -17,4 +19,11 @@ export function redact(text: string, specs: readonly NovaSpec[]): string {
     ])
     .sort((a, b) => b.length - a.length);
   return forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text).replace(ENCODED, HIDDEN);
+}
+
+/** For the failure of a request that carried user data. */
+export function withoutSecrets(error: RolloutError, nova: NovaSpec): RolloutError {
+  const quotesIt = error instanceof ReplyError && error.detail.includes("user_data");
+  const message = quotesIt ? `Nova answered ${error.status}, and objects to nova.userData.` : error.message;
+  return new RolloutError(redact(message, [nova]), { transient: error.transient });
 }

@@ -37,6 +37,8 @@ const adopt = section({
     .record(value.labelKey, value.labelValue)
     .refine((labels) => Object.keys(labels).length > 0, "matches every node. Give at least one label.")
     .optional(),
+  /** Ports and boot volumes that outlive an adopted server. */
+  deleteLeftovers: value.flag.default(false),
 }).refine(
   ({ servers, nodeSelector }) => (servers === undefined) !== (nodeSelector === undefined),
   "needs exactly one of servers and nodeSelector.",

@@ -106,7 +106,8 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       const { api } = rig.sandbox.cluster;
       const objects = await Promise.all(["ConfigMap", "Node", "Event"].map((kind) => api.list(kind)));
       const entries = await readdir(rig.stack.folder, { recursive: true, withFileTypes: true });
-      const stored = entries.filter((entry) => entry.isFile() && /\.(json|md|txt)/.test(entry.name));
+      // Pulumi's history quotes the stack's config, which this test writes in plain text.
+      const stored = entries.filter((entry) => entry.isFile() && /(?<!\.history)\.(json|md|txt)/.test(entry.name));
       const files = await Promise.all(stored.map(({ parentPath, name }) => readFile(join(parentPath, name), "utf8")));
       assert.ok(files.some((text) => text.includes("ciphertext")));
       for (const text of [...outputs, JSON.stringify(objects), ...files]) {
@@ -140,7 +141,13 @@ describe("Nova pools, on a cloud with no Magnum", () => {
     afterEach(() => pools.shutdown());
 
     it("refuses names that do not resolve, a full server group and a wrong adoption, and plans a right one", async () => {
-      const byHand = ["one", "two"].map((name) => ({ name, keyName: "ops", keepsPort: true }));
+      const byHand = ["one", "two"].map((name) => ({
+        name,
+        keyName: "ops",
+        keepsPort: true,
+        bootVolumeGiB: 9,
+        keepsVolume: true,
+      }));
       rig.nova = await begin({ servers: [CONTROL_PLANE, ...byHand] });
       const [master, ...servers] = rig.nova.serverIds;
       const faultsOf = async (settings) =>
@@ -155,7 +162,8 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       rig.sandbox.cloud.quota = { serverGroupMembers: 2 };
       assert.match(String(await faultsOf(config(3, { nova: { serverGroup: "apart" } }))), /3 members.* quota is 2/);
 
-      const adopting = (ids, size, rest = {}) => config(size, { nova: { adopt: { servers: ids } }, ...rest });
+      const adopting = (ids, size, rest = {}) =>
+        config(size, { nova: { adopt: { servers: ids }, bootVolume: { size: 9 } }, ...rest });
       assert.match(await start(adopting([master], 1)).ends("refused"), /master is of the control plane/);
       assert.match(await start(adopting(servers, 3, { flavor: "m1.medium" })).ends("refused"), /flavor: .*\nsize: /);
 
@@ -170,6 +178,23 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       await start(adopting(servers, 2)).ends("done");
       assert.match(await start(adopting(servers, 2), { name: "rival" }).ends("refused"), /belongs to pool workers/);
       assertUntouched(await judge());
+    });
+
+    it("names the ports and boot volumes that outlive adopted servers, and deletes them only when told to", async () => {
+      const { compute } = rig.sandbox.cloud;
+      const shrunk = (size, deleteLeftovers) =>
+        config(size, {
+          nova: { adopt: { servers: rig.nova.serverIds.slice(1), deleteLeftovers }, bootVolume: { size: 9 } },
+        });
+      const run = start(shrunk(1, false));
+      await run.ends("done");
+      assert.equal(compute.unattached().length, 2);
+      for (const leftover of compute.unattached())
+        run.assertSaid(new RegExp(`warning: .*left these behind.*${leftover}`));
+
+      assert.equal((await pools.deletePool(request(shrunk(1, true)), QUIET)).kind, "done");
+      assert.equal((await judge()).removals.length, 2);
+      assert.deepEqual(compute.unattached(), []);
     });
 
     it("finishes a create and a shrink that were cut short, with no server too many and the zones even", async () => {
@@ -253,6 +278,11 @@ describeDraining("a Nova pool in a Magnum cluster", () => {
     });
     try {
       const magnum = request("workers", { ...config, nova: undefined, image: "new" });
+      const plan = await planPools({ ...magnum, specs: [magnum.spec, parsePool("extra", config)] });
+      assert.deepEqual(
+        plan.pools.map(({ verdict, blockers }) => [verdict, blockers]),
+        Array(2).fill(["ready", []]),
+      );
       const outcomes = await Promise.all(
         [magnum, request("extra", config)].map((each) => pools.applyPool(each, QUIET)),
       );

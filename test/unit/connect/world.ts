@@ -25,6 +25,7 @@ export const group = (name, serverIds, rest = {}) => ({
   name,
   size: serverIds.length,
   status: "stable",
+  settings: { labels: {} },
   can: { resize: true, removeByName: true, reachZero: true, delete: true },
   members: serverIds.map((id) => ({ id, name: `server-${id}`, status: "running" })),
   ...rest,
