@@ -36,9 +36,17 @@ const WEAKENINGS: Readonly<Record<string, readonly Objection[]>> = {
   ],
   hooks: [
     ignoredHook("nodeReady", "moves pods onto a node that has failed its check"),
+    ignoredHook("canary", "moves the other pods after the canary has failed its check"),
+    ignoredHook("soak", "removes the old servers after the soak has failed its check"),
     ignoredHook("preDrain", "drains a node that the hook has failed to prepare"),
     ignoredHook("postDrain", "removes a server whose hook has failed"),
     ignoredHook("nodeInService", "goes on to the next node while the last is not in service"),
+    {
+      path: "hooks.loadBalancers.*.minServing",
+      value: "0",
+      harm: "takes the last serving member out of a load balancer",
+      fix: "Remove it, and run two routers or more.",
+    },
   ],
 };
 

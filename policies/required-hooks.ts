@@ -1,11 +1,18 @@
-import { hooksSchema } from "../rollout/spec/hooks.ts";
+import { DECLARATIONS, DECLARED_EVENTS, HOOK_EVENTS } from "../rollout/spec/hooks.ts";
 import { POOL } from "./resources.ts";
 import { type Check, defineRule, independently, indexesOf, matchesAny, textAt, valueAt } from "./rule.ts";
 
 const hasHooks: Check = (pool, report) => {
   const { pools = {} } = pool.getConfig<{ pools?: Readonly<Record<string, readonly string[]>> }>();
   const events = Object.entries(pools).flatMap(([pattern, wanted]) => (matchesAny([pattern], pool.name) ? wanted : []));
+  if (events.length > 0 && valueAt(pool.props, "pool", "agent") !== undefined) {
+    return report(
+      `Pool ${pool.name} takes its hooks from its agent's spec, where this rule cannot see them. Leave it out of the rule's pools.`,
+    );
+  }
+  const isDeclared = (key: string): boolean => indexesOf(valueAt(pool.props, "pool", "hooks", key)).length > 0;
   independently(new Set(events), (event) => {
+    if (DECLARED_EVENTS.some((name) => name === event) && DECLARATIONS.some(isDeclared)) return;
     const hooks = valueAt(pool.props, "pool", "hooks", event);
     const indexes = indexesOf(hooks);
     if (indexes.length === 0) {
@@ -26,7 +33,7 @@ export const requiredHooks = defineRule({
     pools: {
       description: "Hook events by pool name, with * for any text.",
       type: "object",
-      additionalProperties: { type: "array", items: { type: "string", enum: Object.keys(hooksSchema.shape) } },
+      additionalProperties: { type: "array", items: { type: "string", enum: [...HOOK_EVENTS] } },
       default: {},
     },
   },

@@ -37,7 +37,13 @@ const within =
     if (key === "maxSurge" && describe(limit) === "100%") return;
     const text = textAt(pool.props, "pool", "rollout", key);
     const found = text === undefined ? DEFAULTS[key] : value.amount.safeParse(text).data;
-    if (!found || !exceeds(found, limit, round, () => Number(textAt(pool.props, "pool", "size")))) return;
+    if (
+      !found ||
+      !exceeds(found, limit, round, () =>
+        Number(textAt(pool.props, "pool", "size") ?? textAt(pool.props, "pool", "minSize")),
+      )
+    )
+      return;
     report(
       `Pool ${pool.name} has rollout.${key}: ${describe(found)}${text === undefined ? " by default" : ""}, ` +
         `above the limit of ${describe(limit)}. Set it to ${describe(limit)} or less.`,

@@ -49,9 +49,13 @@ export interface Observer {
 
 export type Outcome =
   /** The pool is as the goal asks. The journal is absent once the pool is deleted. */
-  | { readonly kind: "done"; readonly journal: Journal | undefined; readonly nodes: readonly string[];
+  | {
+      readonly kind: "done";
+      readonly journal: Journal | undefined;
+      readonly nodes: readonly string[];
       /** Not yet: the agent has taken the goal on, and nobody waits for its end. */
-      readonly underWay?: true }
+      readonly underWay?: true;
+    }
   /** Nothing was changed. A fault's path is the key that would lift it, or is empty. */
   | { readonly kind: "refused"; readonly faults: readonly ConfigFault[] }
   /** "stopped" keeps its progress for the next run. */

@@ -19,6 +19,9 @@ export interface Arrivals {
   readonly relapsed: boolean;
 }
 
+const suspectOf = ({ operation }: Pool): string =>
+  operation.target?.inPlace?.method === "hook" ? "the update hooks" : "the image";
+
 class Reception {
   readonly #pool: Pool;
   readonly #outfit: Outfit;
@@ -64,11 +67,12 @@ class Reception {
     const doubt = doubtAbout(pool, server, this.#daemons, this.#drivers);
     const age = pool.operation.target?.inPlace ? "Updated" : "New";
     const limitMs = spec.rollout.bootTimeout;
-    const describe = (): string => `${age.toLowerCase()} node ${nameOf(server)}: ${doubt?.text ?? "its nodeReady hooks"}`;
+    const describe = (): string =>
+      `${age.toLowerCase()} node ${nameOf(server)}: ${doubt?.text ?? "its nodeReady hooks"}`;
     if (doubt && plan.wait({ key: `proof ${member.id}`, limitMs, describe })) {
       const message =
         `${age} node ${nameOf(server)} was not proven within ${duration(limitMs)}: ${doubt.text}. ` +
-        "Fix the image, or raise rollout.bootTimeout.";
+        `Fix ${suspectOf(pool)}, or raise rollout.bootTimeout.`;
       plan.fail(message, "configured", { servers: [member], pods: doubt.pod ? [doubt.pod] : [] });
     }
     if (hasNode(server)) this.#examine(server, doubt === undefined);
@@ -126,7 +130,9 @@ export function planArrivals(pool: Pool): Arrivals {
   const unfinished = staying.filter((server) => !reception.receive(server));
   const relapsed = staying.filter((server) => {
     if (server.established || server.standing === "proving") return false;
-    const doubt = isUp(server) ? pool.onTrial && (daemons.afterProof(server.node) ?? etcdDoubtAbout(pool, server)) : { text: describeDown(server) };
+    const doubt = isUp(server)
+      ? pool.onTrial && (daemons.afterProof(server.node) ?? etcdDoubtAbout(pool, server))
+      : { text: describeDown(server) };
     if (doubt) awaitRelapsed(pool, server, doubt);
     return Boolean(doubt);
   });

@@ -33,11 +33,17 @@ function serversIn(group: Group, isTarget: boolean): number {
 function outgoingOf({ removals }: Operation, { target, leaving, departing }: Roster): number {
   if (!target) return 0;
   const unsent = new Set(removals.filter(({ sizeAfter }) => target.size > sizeAfter).map(({ serverId }) => serverId));
-  const counted = [...leaving, ...departing.filter(({ member }) => member.status !== "deleting" && unsent.has(member.id))];
+  const counted = [
+    ...leaving,
+    ...departing.filter(({ member }) => member.status !== "deleting" && unsent.has(member.id)),
+  ];
   return counted.filter(({ group }) => group === target).length;
 }
 
-function limitsOf({ rollout, controlPlane }: PoolSpec, operation: Operation): Pick<Bounds, "maxSurge" | "maxUnavailable"> {
+function limitsOf(
+  { rollout, controlPlane }: PoolSpec,
+  operation: Operation,
+): Pick<Bounds, "maxSurge" | "maxUnavailable"> {
   const size = operation.target?.size ?? 0;
   const most = controlPlane ? 1 : Infinity;
   const isInPlace = operation.target?.inPlace !== undefined && !operation.replacing?.length;

@@ -24,7 +24,13 @@ export function beginClosing({ name, plan, journal, operation, roster }: Pool): 
     ...journal,
     settled: target,
     spare: target && left !== target.group && !isGivenUp ? left : undefined,
-    operation: { ...operation, stage: "closing", added, offer: finalRange(journal, operation), established: roster.staying.map(({ member }) => member.id) },
+    operation: {
+      ...operation,
+      stage: "closing",
+      added,
+      offer: finalRange(journal, operation),
+      established: roster.staying.map(({ member }) => member.id),
+    },
   });
 }
 

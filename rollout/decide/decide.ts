@@ -19,7 +19,6 @@ export interface Decision {
 
 function planOpening(pool: Pool): void {
   report(pool, "starting");
-  if (awaitsControlPlane(pool)) return;
   if (passesHooks(pool, "preRollout")) amend(pool, () => ({ stage: "moving" }));
 }
 
@@ -50,15 +49,23 @@ export function decide(snapshot: Snapshot): Decision {
     return { plans: [newcomer], easedAt: snapshot.easedAt };
   }
   const moving: Pool[] = [];
+  // Until its turn comes, a pool's old nodes are as good a place for pods as any.
+  const queued = new Set<Pool>();
   for (const pool of pools) {
     const { failure } = pool.plan.mission;
     if (failure?.operationId === pool.operation.id) planFailure(pool, failure);
+    else if (pool.operation.stage === "opening" && awaitsControlPlane(pool)) queued.add(pool);
     else if (pool.operation.stage === "opening") planOpening(pool);
     else if (pool.operation.stage === "closing") planClosing(pool);
     else if (holdsControllers(pool)) moving.push(pool);
     else report(pool, "starting");
   }
-  const easedAt = planMoving(snapshot, pools, moving);
+  for (const pool of queued) report(pool, "waiting");
+  const easedAt = planMoving(
+    snapshot,
+    pools.filter((pool) => !queued.has(pool)),
+    moving,
+  );
   for (const pool of pools.filter((candidate) => !isClosing(candidate))) {
     obeyAbort(pool);
     checkRunTime(pool);

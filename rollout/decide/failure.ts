@@ -33,7 +33,10 @@ function shouldRollBack({ operation, spec, journal, roster }: Pool, { response }
   if (operation.target?.inPlace?.method === "hook" && !operation.replacing?.length) return false;
   // Undoing a growth that the driver cannot shrink by name would replace every node.
   const { target } = roster;
-  const isGrown = target && target.name === journal.settled?.group && target.size > (journal.settled.range ? operation.startSize : journal.settled.size);
+  const isGrown =
+    target &&
+    target.name === journal.settled?.group &&
+    target.size > (journal.settled.range ? operation.startSize : journal.settled.size);
   return !isGrown || target.can.removeByName;
 }
 

@@ -33,7 +33,9 @@ function repair(pool: Pool, target: PlacedShape, group: Group): boolean {
   }
   if (plan.mission.busy.has(key)) return true;
   // One that has a Node may have pods, and gets a drain like any other.
-  const failed = roster.staying.flatMap(({ member, node, update }) => (member.status === "failed" && !node && !update ? member : []));
+  const failed = roster.staying.flatMap(({ member, node, update }) =>
+    member.status === "failed" && !node && !update ? member : [],
+  );
   const isShort = group.members.length < group.size && (group.status === "failed" || operation.holes > 0);
   if (failed.length === 0 && !isShort) return false;
   const [first] = failed;
@@ -72,13 +74,30 @@ const isSettling = ({ operation, plan }: Pool, group: Group): boolean =>
   group.members.some(({ status }) => status === "deleting");
 
 export function planGrowth(pool: Pool, allowance: Allowance): Growth {
-  const { plan, bounds, operation } = pool;
+  const { plan, operation } = pool;
   const { target } = operation;
   const group = pool.roster.target;
   if (!target) return "resting";
   if (group) awaitServers(pool, group);
   if (group && repair(pool, target, group)) return "growing";
-  const room = Math.min(bounds.unordered, bounds.headroom);
+  if (!group && target.range && target.size === 0 && !pool.spec.nova) {
+    const reason = `the cloud to make node group ${target.group}, for the autoscaler to grow`;
+    plan.act(
+      { kind: "create", key: groupKey(target.group), reason, request: requestFor(pool, target, 0) },
+      "configured",
+    );
+    return "growing";
+  }
+  return orderServers(pool, target, allowance);
+}
+
+function orderServers(pool: Pool, target: PlacedShape, allowance: Allowance): Growth {
+  const { plan, bounds } = pool;
+  const group = pool.roster.target;
+  const room = Math.min(
+    bounds.unordered - pool.roster.leaving.filter(({ outdated }) => outdated).length,
+    bounds.headroom,
+  );
   const wanted = room > 0 ? Math.min(room, joinsAllowed(pool)) : 0;
   if (wanted <= 0) return "resting";
   const key = groupKey(target.group);

@@ -65,7 +65,8 @@ function journalEvictions(pool: Pool): void {
 function conclude({ pool, arrived, leash }: Step, report: DrainReport): void {
   const { roster, bounds, operation } = pool;
   const hasNoSurges = releaseSurges(pool, new Set(report.drains.map(({ server }) => server.node.name)));
-  if (leash === "held") return reportProgress(pool, operation.canary === "due" ? "canary" : "paused", report.drained.length);
+  if (leash === "held")
+    return reportProgress(pool, operation.canary === "due" ? "canary" : "paused", report.drained.length);
   const isQuiet = report.still && bounds.booting === 0 && !isActing(pool);
   if (leash === "canary" && (isQuiet || report.evidence !== 0)) reachGate(pool);
   const soak = leash === "canary" ? "due" : planSoak(pool, report, isQuiet);

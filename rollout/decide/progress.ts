@@ -7,14 +7,15 @@ const MAX_WAITS_SHOWN = 3;
 export function report({ plan, roster, bounds, operation, snapshot, forced }: Pool, phase: Phase, drained = 0): void {
   const removing = operation.removals.length;
   const kept = roster.staying.filter(({ established }) => established).length;
+  const updated = operation.target?.inPlace && !operation.replacing?.length ? roster.staying.length - kept : 0;
   plan.progress = {
     phase,
     rollingBack: operation.rollback !== undefined,
     newNodes: { proven: Math.max(0, bounds.proven - kept), total: Math.max(0, bounds.size - kept) },
     oldNodes: {
-      drained: forced ? 0 : drained + removing + operation.removed,
+      drained: forced ? 0 : drained + updated + removing + operation.removed,
       removed: operation.removed,
-      total: roster.leaving.length + removing + operation.removed,
+      total: roster.leaving.length + updated + removing + operation.removed,
     },
     podsLeft: roster.leaving.reduce(
       (sum, { node }) => sum + (node ? snapshot.cluster.loadOf(node.name).movable.size : 0),

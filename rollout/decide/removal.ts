@@ -41,6 +41,9 @@ function bury({ plan, snapshot }: Pool, node: Node | undefined): boolean {
 const isTakenUp = (group: Group, { sizeAfter }: Removal): boolean =>
   group.status === "deleting" || group.size <= sizeAfter;
 
+const isGoing = ({ members }: Group, { serverId }: Removal): boolean =>
+  members.some(({ id, status }) => id === serverId && status === "deleting");
+
 function request(pool: Pool, group: Group, batch: readonly Removal[]): void {
   const { plan, roster } = pool;
   const key = groupKey(group.name);
@@ -104,7 +107,7 @@ export function followRemovals(pool: Pool): void {
   const standing = operation.removals.filter((removal) => !isGone(removal));
   for (const [name, removals] of Map.groupBy(standing, ({ group }) => group)) {
     const group = cloud.groups.get(name);
-    const unsent = group ? removals.filter((removal) => !isTakenUp(group, removal)) : [];
+    const unsent = group ? removals.filter((removal) => !isTakenUp(group, removal) && !isGoing(group, removal)) : [];
     if (group && unsent.length > 0) request(pool, group, unsent);
     awaitGone(pool, group, removals);
   }
@@ -133,7 +136,9 @@ export function beginRemovals(pool: Pool, drained: readonly Server[], wholeGroup
   const isProven = ({ standing }: Server): number => Number(standing !== "proving");
   const isOutdated = ({ outdated }: Server): boolean => outdated;
   let removable = pool.bounds.removable - beginUpdates(pool, drained.filter(isOutdated));
-  const sorted = drained.filter((server) => !isOutdated(server)).sort((a, b) => isProven(a) - isProven(b) || Number(a.established) - Number(b.established));
+  const sorted = drained
+    .filter((server) => !isOutdated(server))
+    .sort((a, b) => isProven(a) - isProven(b) || Number(a.established) - Number(b.established));
   for (const [group, servers] of Map.groupBy(sorted, (server) => server.group)) {
     const earlier = operation.removals.filter((removal) => removal.group === group.name);
     if (plan.mission.busy.has(groupKey(group.name)) || earlier.some((removal) => !isTakenUp(group, removal))) continue;

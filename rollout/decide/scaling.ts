@@ -43,7 +43,9 @@ export function holdsControllers(pool: Pool): boolean {
   }
   if (parked.text) plan.inform(`Parked until the rollout ends: ${parked.text}.`);
   const keyOf = ({ name }: Group): string => `range ${name} lifted for ${operation.id}`;
-  const offered = roster.groups.filter((group) => group.range && group.status !== "deleting" && !plan.isDone(keyOf(group)));
+  const offered = roster.groups.filter(
+    (group) => group.range && group.status !== "deleting" && !plan.isDone(keyOf(group)),
+  );
   for (const group of offered) {
     const { name, range } = group;
     const reason = `the cloud to fix the size of node group ${name}`;
@@ -91,7 +93,7 @@ export function handsOverToControllers(pool: Pool): boolean {
     return false;
   }
   const from = journal.generations.map(({ group }) => group).filter((group) => group !== target?.group);
-  const to = target && { group: target.group, range: target.range };
+  const to = roster.target && target && { group: target.group, range: target.range };
   // An autoscaler knows groups only as Magnum's.
   return releaseControllers(pool, pool.spec.nova ? undefined : { from, to });
 }

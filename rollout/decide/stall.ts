@@ -19,7 +19,11 @@ function causeOf({ roster, bounds, operation }: Pool, { growth, report, allowanc
   if (growth === "starved" && operation.target) {
     return `${allowance.shortage(operation.target.flavor, 1)}. Free some quota, or raise it`;
   }
-  const stuck = report.drained.find(({ group, member, outdated }) => !outdated && !canShrinkByName(group, new Set([member.id])));
+  const changing = report.drained.find(({ group }) => group.status === "changing")?.group;
+  if (changing) return `node group ${changing.name} is still changing. Check it in the cloud`;
+  const stuck = report.drained.find(
+    ({ group, member, outdated }) => !outdated && !canShrinkByName(group, new Set([member.id])),
+  );
   if (stuck) {
     const { name, size, members } = stuck.group;
     const why =
@@ -47,6 +51,7 @@ export function awaitStandstill(pool: Pool, standstill: Standstill): void {
     return;
   }
   const cause = causeOf(pool, standstill);
-  if (!plan.wait({ key: "standstill", limitMs, pressing: true, describe: () => `a way on: ${cause}.` })) return;
+  const pressing = !standstill.report.drained.some(({ group }) => group.status === "changing");
+  if (!plan.wait({ key: "standstill", limitMs, pressing, describe: () => `a way on: ${cause}.` })) return;
   plan.fail(`Nothing could be done for ${duration(limitMs)}: ${cause}.`, isStarved ? "configured" : "stop");
 }

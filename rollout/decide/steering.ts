@@ -12,7 +12,8 @@ import { isStarted } from "./roster.ts";
  */
 export type Leash = "free" | "finishing" | "canary" | "held";
 
-const hasCanary = ({ onTrial, bounds, roster }: Pool): boolean => onTrial && bounds.proven > 0 && roster.leaving.length > 0;
+const hasCanary = ({ onTrial, bounds, roster }: Pool): boolean =>
+  onTrial && bounds.proven > 0 && roster.leaving.length > 0;
 
 const awaitsApproval = (pool: Pool): boolean =>
   pool.spec.rollout.approval && !pool.operation.approval?.granted && hasCanary(pool);
@@ -71,6 +72,7 @@ export function leashOf(pool: Pool): Leash {
     return "held";
   }
   const isOutside = isOutsideWindows(pool) || awaitsControlPlane(pool);
-  if ((awaitsApproval(pool) || awaitsCanaryHooks(pool)) && (!isOutside || pool.roster.leaving.some(isStarted))) return "canary";
+  if ((awaitsApproval(pool) || awaitsCanaryHooks(pool)) && (!isOutside || pool.roster.leaving.some(isStarted)))
+    return "canary";
   return isOutside ? "finishing" : "free";
 }

@@ -11,7 +11,10 @@ function evenly(ranked: readonly Server[], count: number, worthOf: (server: Serv
     return (worthOf(a) - worthOf(b) || other.length - one.length || ranked.indexOf(a) - ranked.indexOf(b)) < 0;
   };
   if (zones.length === 1) return ranked.slice(0, count);
-  return Array.from({ length: count }, () => zones.reduce((best, zone) => (isBetter(zone, best) ? zone : best)).shift() ?? []).flat();
+  return Array.from(
+    { length: count },
+    () => zones.reduce((best, zone) => (isBetter(zone, best) ? zone : best)).shift() ?? [],
+  ).flat();
 }
 
 /** The ids of the servers that a shrink gives up next: those that serve least, then those that empty soonest. */

@@ -18,15 +18,17 @@ export function beginUpdates(pool: Pool, drained: readonly Server[]): number {
   const batch = [...drained.filter((server) => !isUp(server)), ...working];
   if (batch.length === 0) return 0;
   const ids = new Set(batch.map(({ member }) => member.id));
-  amend(pool, ({ updates = [], established, removed }) => ({
+  amend(pool, ({ updates = [], established }) => ({
     updates: [...updates, ...batch.map(({ member, node }) => ({ serverId: member.id, bootId: node?.bootId }))],
     established: established.filter((id) => !ids.has(id)),
-    removed: removed + batch.length,
   }));
   const journal = plan.writes.get(name);
   if (journal && operation.target?.inPlace?.method === "rebuild") {
     const { group: rebuilt } = operation.target;
-    const generations = journal.generations.map(({ group, hash }) => ({ group, hash: group === rebuilt ? MIXED : hash }));
+    const generations = journal.generations.map(({ group, hash }) => ({
+      group,
+      hash: group === rebuilt ? MIXED : hash,
+    }));
     plan.writes.set(name, { ...journal, generations });
   }
   return working.length;

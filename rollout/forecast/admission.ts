@@ -36,7 +36,12 @@ export function admitAll(scene: Scene, cluster: ClusterView, tasks: readonly Tas
   const admitted: Assignment[] = [];
   return tasks.map((task) => {
     const mission = new Assignment(task.goal, UNHEARD, now);
-    const [plan] = decide({ ...still, etcd: assumedEtcd(scene, cluster, task), orders: new Map(), missions: [...admitted, mission] }).plans;
+    const [plan] = decide({
+      ...still,
+      etcd: assumedEtcd(scene, cluster, task),
+      orders: new Map(),
+      missions: [...admitted, mission],
+    }).plans;
     for (const [pool, journal] of plan?.writes ?? []) {
       if (journal) journals.set(pool, journal);
       else journals.delete(pool);

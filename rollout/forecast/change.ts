@@ -52,14 +52,19 @@ export function changeOf(scene: Scene, cluster: ClusterView, admission: Admissio
   const operation = admission.journal?.operation;
   const target = targetGroupOf(scene, admission);
   const surplus = new Set([...(operation?.surplus ?? []), ...(operation?.replacing ?? [])]);
-  const lags = (member: Member): boolean => shape !== undefined && isOutdated(shape, member, cluster.nodeOfServer(member.id));
+  const lags = (member: Member): boolean =>
+    shape !== undefined && isOutdated(shape, member, cluster.nodeOfServer(member.id));
   const isKept = !shape && spec.onDelete === "retain";
   const leaving = (isKept ? [] : groupsFor(scene, admission.goal))
-    .flatMap(({ name, members }) => members.filter((member) => name !== target || surplus.has(member.id) || lags(member)))
+    .flatMap(({ name, members }) =>
+      members.filter((member) => name !== target || surplus.has(member.id) || lags(member)),
+    )
     .flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
   const size = (operation?.target ?? shape)?.size ?? 0;
   const boots = Math.max(0, size - (scene.cloud.groups.get(target ?? "")?.size ?? 0));
-  const headroom = Math.min(spec.controlPlane ? 1 : Infinity, resolveAmount(spec.rollout.maxSurge, size, "up")) + Math.max(0, boots - leaving.length);
+  const headroom =
+    Math.min(spec.controlPlane ? 1 : Infinity, resolveAmount(spec.rollout.maxSurge, size, "up")) +
+    Math.max(0, boots - leaving.length);
   return {
     ...admission,
     action: actionOf(scene, admission),

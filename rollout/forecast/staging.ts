@@ -34,7 +34,8 @@ const withoutFinalizers = (change: ClusterChange): ClusterChange =>
 function seeded(scene: Scene, goals: readonly Goal[], timing: Pace["timing"]): World {
   const { groups, quota, forPool } = scene.cloud;
   // The model has one driver. Where pools differ, the checks of each have passed, so the freer one will do.
-  const { defaults, forcedImageId, unavailable } = goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? scene.cloud;
+  const { defaults, forcedImageId, unavailable } =
+    goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? scene.cloud;
   const cloud = { can: defaults.can, defaultSettings: defaults.settings, forcedImageId, unavailable };
   const world = new World({ now: scene.now, timing, cloud, serialPrefix: "new" });
   world.version = world.servers.kubeletVersion = scene.apiVersion;

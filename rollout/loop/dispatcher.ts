@@ -13,7 +13,18 @@ const MAX_HOOKS = 16;
 const MAX_TRIES = 10;
 const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 30_000;
-const DONE_ONCE = new Set<Action["kind"]>(["hooks", "evidence", "retry", "deleteNode", "confirm", "update", "stop", "park", "release", "setRange"]);
+const DONE_ONCE = new Set<Action["kind"]>([
+  "hooks",
+  "evidence",
+  "retry",
+  "deleteNode",
+  "confirm",
+  "update",
+  "stop",
+  "park",
+  "release",
+  "setRange",
+]);
 
 export interface DispatcherOptions extends Workshop {
   readonly cloud: CloudWatch;

@@ -49,7 +49,8 @@ export class EtcdWatch {
   async read({ spec }: Goal): Promise<EtcdReading> {
     const { port, nodesOf, onChange } = this.#options;
     const { name, controlPlane } = spec;
-    if (!port || !controlPlane?.etcd) throw new RolloutError(`This runner has no way to reach the etcd of pool ${name}.`);
+    if (!port || !controlPlane?.etcd)
+      throw new RolloutError(`This runner has no way to reach the etcd of pool ${name}.`);
     const turn = {};
     this.#latest.set(name, turn);
     const reading = await port.read(controlPlane.etcd, nodesOf(name)).catch((error: unknown) => {
@@ -66,5 +67,4 @@ export class EtcdWatch {
     const { port, nodesOf } = this.#options;
     if (spec.controlPlane?.etcd) await port?.remove(spec.controlPlane.etcd, nodesOf(spec.name), memberId);
   }
-
 }

@@ -244,7 +244,8 @@ export class Loop {
   async #record(plan: Plan, assignment: Assignment): Promise<void> {
     const { journal, cluster } = this.#options.ports;
     // The workers that follow may bring a kubelet as new as the API server now is.
-    if (plan.outcome && assignment.goal.spec.controlPlane && assignment.goal.shape) this.#apiVersion = await cluster.version();
+    if (plan.outcome && assignment.goal.spec.controlPlane && assignment.goal.shape)
+      this.#apiVersion = await cluster.version();
     for (const [pool, entry] of plan.writes) {
       this.#requireLock();
       await (entry ? journal.write(pool, serializeJournal(entry)) : journal.remove(pool));

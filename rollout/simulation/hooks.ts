@@ -46,7 +46,7 @@ export class Hooks {
       this.runs.push(run);
       return this.script(run);
     });
-    const durationMs = plan?.durationMs ?? timing.hookMs;
+    const durationMs = plan?.durationMs ?? (hook.builtIn?.kind === "pause" ? hook.builtIn.ms : timing.hookMs);
     await this.#calls.waitLong(Math.min(durationMs, hook.timeout), signal);
     const failure = durationMs > hook.timeout ? "it timed out" : plan?.failure;
     run.endedAt = clock.now();

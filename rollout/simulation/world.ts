@@ -1,6 +1,7 @@
 import type { Flavor, Group, Quota } from "../model/cloud.ts";
 import type { ClusterChange } from "../model/cluster.ts";
 import type { Ports } from "../ports.ts";
+import { Autoscalers } from "./autoscalers.ts";
 import { Calls } from "./calls.ts";
 import { VirtualClock } from "./clock.ts";
 import { Cloud, type CloudTraits } from "./cloud.ts";
@@ -54,6 +55,7 @@ export class World implements Stage {
   readonly lock: Lock;
   readonly hooks: Hooks;
   readonly etcd: Etcd;
+  readonly autoscalers: Autoscalers;
   /** By file name. */
   readonly evidence = new Map<string, string>();
   /** The API server's. */
@@ -75,6 +77,7 @@ export class World implements Stage {
     this.journals = new Journals(this.calls, this.timing);
     this.lock = new Lock(this.calls, this.timing);
     this.hooks = new Hooks(this, this.calls);
+    this.autoscalers = new Autoscalers(this.calls);
     this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isSilent(nodeName));
   }
 
@@ -105,6 +108,7 @@ export class World implements Stage {
       lock: this.lock.portFor(signal, graceful),
       hooks: this.hooks.portFor(signal),
       etcd: this.etcd.portFor(signal),
+      controllers: this.autoscalers.portFor(signal),
       evidence: {
         save: (name, text) =>
           calls.make({ kind: "evidence.save", subject: name, signal, latencyMs: 0 }, () => {

@@ -44,7 +44,11 @@ function kindRules({ nova, controlPlane, magnumLabels, adopt, size }: ParsedPool
 function hookRules({ inPlace, hooks, rollout, agent }: ParsedPool): Rule[] {
   const usesHooks = inPlace?.method === "hook";
   return [
-    [usesHooks && hooks.update.length === 0 && !agent, "hooks.update", "is missing. Give the step that updates a node."],
+    [
+      usesHooks && hooks.update.length === 0 && !agent,
+      "hooks.update",
+      "is missing. Give the step that updates a node.",
+    ],
     [!usesHooks && hooks.update.length > 0, "hooks.update", "would never run. Set inPlace.method to hook."],
     [hooks.soak.length > 0 && rollout.soak === 0, "hooks.soak", "would never run. Set rollout.soak above 0."],
   ];

@@ -94,7 +94,10 @@ export function admit(snapshot: Snapshot, plan: Plan, others: readonly Pool[]): 
   const { kind, journal } = start(snapshot, claimed.journal, goal);
   const pool = withSurplus(snapshot, plan, journal);
   if (goal.shape && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
-  const conflicts = [...inPlaceConflicts(goal, claimed.journal), ...replacementConflicts(snapshot, goal, claimed.journal)];
+  const conflicts = [
+    ...inPlaceConflicts(goal, claimed.journal),
+    ...replacementConflicts(snapshot, goal, claimed.journal),
+  ];
   const faults = conflicts.length > 0 ? conflicts : faultsOf(pool, others, kind);
   if (faults.length > 0) {
     plan.outcome = { kind: "refused", faults };

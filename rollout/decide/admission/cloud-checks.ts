@@ -102,7 +102,9 @@ export function cloudFaults(pool: Pool, others: readonly Pool[], isFresh: boolea
   const { target } = operation;
   const { unavailable } = cloudFor(pool);
   if (target?.range?.min === 0 && !cloudFor(pool).defaults.can.reachZero) {
-    return [{ path: "minSize", message: "cannot be 0, as this cluster's node groups cannot be empty. Give at least 1." }];
+    return [
+      { path: "minSize", message: "cannot be 0, as this cluster's node groups cannot be empty. Give at least 1." },
+    ];
   }
   if (!operation.changesServers) return [];
   if (unavailable !== undefined) {

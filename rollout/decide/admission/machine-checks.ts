@@ -34,7 +34,11 @@ export function inPlaceConflicts({ shape, spec }: Goal, { settled, operation }: 
 }
 
 /** A replacement changes nothing else, so it must not redirect a rollout that came while it was being asked for. */
-export function replacementConflicts(snapshot: Snapshot, { replace, spec, shape }: Goal, journal: Journal): ConfigFault[] {
+export function replacementConflicts(
+  snapshot: Snapshot,
+  { replace, spec, shape }: Goal,
+  journal: Journal,
+): ConfigFault[] {
   const { settled, operation } = journal;
   if (replace && !(isSameShape(shape, settled) && (!operation || isSameShape(shape, operation.target)))) {
     return fault("", `pool ${spec.name} has changed, or is rolling out. Let that finish, and ask again.`);
@@ -81,14 +85,23 @@ function ailmentFaults(pool: Pool, members: readonly EtcdMember[]): ConfigFault[
   return members
     .filter((member) => !isSound(member) && !stale.some((node) => membersOn([member], hostOf({ node })).length > 0))
     .flatMap((member) => {
-      const server = [...roster.leaving, ...roster.staying].find((each) => membersOn([member], hostOf(each)).length > 0);
+      const server = [...roster.leaving, ...roster.staying].find(
+        (each) => membersOn([member], hostOf(each)).length > 0,
+      );
       const ailment = describeAilment(member);
-      if (!server) return fault("", `${ailment}, and is on no node of this pool. Repair it, or run "etcdctl member remove ${member.id}".`);
+      if (!server)
+        return fault(
+          "",
+          `${ailment}, and is on no node of this pool. Repair it, or run "etcdctl member remove ${member.id}".`,
+        );
       if (!operation.replacing?.includes(server.member.id)) {
         return fault("", `${ailment}. Repair it, or run "node-rollout replace ${nameOf(server)}".`);
       }
       if (!isUp(server) || bounds.removable > 0) return [];
-      return fault("rollout.maxUnavailable", `is 0, but ${ailment}, and has to go before another can join. Set it to 1.`);
+      return fault(
+        "rollout.maxUnavailable",
+        `is 0, but ${ailment}, and has to go before another can join. Set it to 1.`,
+      );
     });
 }
 

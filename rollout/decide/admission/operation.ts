@@ -59,7 +59,9 @@ function isReached(snapshot: Snapshot, journal: Journal, target: PlacedShape | u
   if (target && target.size > 0 && !groups.some(({ name }) => name === target.group)) return false;
   const lags = (member: Member): boolean =>
     target !== undefined && isOutdated(target, member, snapshot.cluster.nodeOfServer(member.id));
-  return groups.every(({ name, size, members }) => size === wanted(name) && members.length === size && !members.some(lags));
+  return groups.every(
+    ({ name, size, members }) => size === wanted(name) && members.length === size && !members.some(lags),
+  );
 }
 
 /** What was decided or earned on the way to another target. */
@@ -182,7 +184,11 @@ function head(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): S
   return { kind: "redirected", journal: aim(snapshot, journal, { ...operation, ...changed }, shape) };
 }
 
-export function start(snapshot: Snapshot, journal: Journal, { shape, replace }: Pick<Goal, "shape" | "replace">): Start {
+export function start(
+  snapshot: Snapshot,
+  journal: Journal,
+  { shape, replace }: Pick<Goal, "shape" | "replace">,
+): Start {
   const sized = shape && atLiveSize(snapshot, journal, shape);
   const named = replace?.serverIds.filter((id) => snapshot.cloud.serverIds.has(id)) ?? [];
   if (named.length === 0) return head(snapshot, journal, sized);

@@ -61,7 +61,10 @@ export function etcdDoubtAbout(pool: Pool, server: Server): Doubt | undefined {
 export function awaitEtcd({ plan, spec }: Pool, objection: string): void {
   const limitMs = spec.rollout.readyTimeout;
   if (!plan.wait({ key: "etcd", limitMs, pressing: true, describe: () => `etcd to be healthy: ${objection}` })) return;
-  plan.fail(`No control-plane node can be changed, as ${objection}. Repair etcd, then run "pulumi up" to go on.`, "stop");
+  plan.fail(
+    `No control-plane node can be changed, as ${objection}. Repair etcd, then run "pulumi up" to go on.`,
+    "stop",
+  );
 }
 
 /** True once etcd has no member on this host. Until then it removes them, after a fresh look at `server` if given. */

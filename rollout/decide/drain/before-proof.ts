@@ -47,7 +47,9 @@ export function permittedWithoutProof(pool: Pool, growth: Growth): ReadonlySet<S
   if (bounds.size === 0 || hasProof(pool)) return undefined;
   const isNamed = ({ member }: Server): boolean => pool.operation.replacing?.includes(member.id) ?? false;
   const abandoned = roster.leaving.filter(
-    (server) => (!server.established && healthyOn(pool, server) === 0) || (isNamed(server) && !isUp(server) && !needsStopping(pool, server)),
+    (server) =>
+      (!server.established && healthyOn(pool, server) === 0) ||
+      (isNamed(server) && !isUp(server) && !needsStopping(pool, server)),
   );
   if (growth === "growing" || bounds.booting > 0 || roster.departing.length > 0) return new Set(abandoned);
   if (!roster.leaving.every(goesAlone)) return new Set(lightestGroup(pool));

@@ -60,8 +60,7 @@ function frontOf(mover: Mover, places: Places): Front {
     (server) => isStarted(server) && (permitted?.has(server) ?? true) && !places.reopened.has(server.node?.name ?? ""),
   );
   const vacant = started.filter(hasNode).filter((server) => server.node.cordoned && isVacant(pool, server));
-  const freesSlot =
-    roster.departing.length > 0 || (bounds.removable > 0 && vacant.some(goesAlone));
+  const freesSlot = roster.departing.length > 0 || (bounds.removable > 0 && vacant.some(goesAlone));
   const roomComing = growth === "growing" || bounds.booting > 0 || (bounds.unordered > 0 && freesSlot);
   return { ...mover, permitted, started, vacant, emptied: vacant.length, roomComing };
 }

@@ -28,6 +28,12 @@ export function goalOf(pool: string, config: Partial<PoolConfig>, rest: Partial<
   return { spec, owner, shape: shapeOf(spec, spec.image, flavorNamed(spec.flavor)), ...rest };
 }
 
+/** The model has one driver, so a goal gets its control plane without the Nova settings that the schema asks for. */
+export function asControlPlane(goal: Goal): Goal {
+  const controlPlane = { externalEtcd: false, etcd: { endpoints: [], port: 2379 } };
+  return { ...goal, spec: { ...goal.spec, controlPlane }, shape: goal.shape && { ...goal.shape, controlPlane: true } };
+}
+
 /** An observer that keeps what it is told. */
 export function recorder() {
   const reports: Progress[] = [];

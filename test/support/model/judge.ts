@@ -77,6 +77,7 @@ export class Judge {
     store.onNode.push((node, previous, removed) => this.#seeNode(node, previous, removed));
     store.onBudget.push((budget) => this.#rollCall.noteBudget(budget));
     servers.onChange.push((server, previous, removed) => this.#seeServer(server, previous, removed));
+    servers.onRestart.push((server) => this.#checkDrained(`server ${server.name} was restarted`, server.nodeName));
   }
 
   record() {
@@ -132,19 +133,22 @@ export class Judge {
         ...ours(node.taints.map(({ key }) => key)).map((key) => `taint ${key}`),
         ...(this.#ourTaints.has(name) ? [`taint ${OUT_OF_SERVICE}`] : []),
         ...ours(Object.keys(node.labels)).flatMap((key) => (key === `${OUR_PREFIX}pool` ? [] : `label ${key}`)),
-        ...ours(Object.keys(node.annotations)).map((key) => `annotation ${key}`),
+        ...Object.keys(node.annotations)
+          .filter((key) => !this.#nodesAtStart.get(name)?.annotations[key] || key.startsWith(OUR_PREFIX))
+          .map((key) => `annotation ${key}`),
       ].map((mark) => `node ${name} has ${mark}`);
     });
     const surged = [...store.workloads.values()].filter(({ surgedFor }) => surgedFor !== undefined);
-    return [...onNodes, ...surged.map(({ id }) => `${id} is still surged`)];
+    const parked = [...this.#world.autoscalers.holders].map((pool) => `the autoscaler is still parked for ${pool}`);
+    return [...onNodes, ...parked, ...surged.map(({ id }) => `${id} is still surged`)];
   }
 
   #breaches(name: string, goals: Goal[]) {
     const pool = this.#pools.get(name);
     if (!pool) return [];
-    const bounds = goals.map(({ spec: { size, rollout }, shape }) => {
+    const bounds = goals.map(({ spec: { size, rollout, inPlace }, shape }) => {
       const target = shape ? size : 0;
-      const surge = nodesIn(rollout.maxSurge, size, Math.ceil);
+      const surge = inPlace ? 0 : nodesIn(rollout.maxSurge, size, Math.ceil);
       const unavailable = nodesIn(rollout.maxUnavailable, size, Math.floor);
       return {
         most: Math.max(target + surge, pool.start.servers),

@@ -29,7 +29,7 @@ interface MixSize {
 export const largeMix = (nodes: number) =>
   standardMix({ pools: { workers: nodes }, copies: Math.max(1, Math.round((nodes * 30) / 126)) });
 
-function dice(seed: number) {
+export function dice(seed: number) {
   let state = seed >>> 0;
   const fraction = () => {
     // A Weyl sequence, scrambled so that neighbouring seeds differ from the first throw.
@@ -68,10 +68,11 @@ function randomWorkload({ between, pick, chance }: ReturnType<typeof dice>, name
 }
 
 /** One pool, "workers". Every budget has room, and the pods fit with a node to spare, so it can always be rolled. */
-export function randomMix(seed: number): ScenarioPlan {
+export function randomMix(seed: number, size?: number): ScenarioPlan {
   const random = dice(seed);
   const { between, pick, chance } = random;
-  const nodes = between(2, 10);
+  const drawn = between(2, 10);
+  const nodes = size ?? drawn;
   const workloads = times(between(0, 2), (index) => daemonSet(`daemon${index}`, { startMs: between(1, 10) * 1000 }));
   let freeCpu = ((nodes - 1) * 3800 * between(25, 70)) / 100;
   for (let index = 0; index < nodes * 3; index++) {
