@@ -55,7 +55,7 @@ export const filled = (template: string, context: HookContext): string =>
 /** The pool is heading for no generation. */
 export const isDeletion = ({ generation }: HookContext): boolean => generation === undefined;
 
-/** Nodes move to something new. Growing, shrinking and going back must not depend on the monitoring being up. */
+/** Nodes move to something new. Growing, shrinking and going back must not hang on a hook that they may never run. */
 export function isReplacement(context: HookContext): boolean {
   const { generation, previousGeneration, imageId, previousImageId, version, rollingBack } = context;
   if (rollingBack || isDeletion(context) || previousGeneration === undefined) return false;

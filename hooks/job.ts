@@ -5,7 +5,7 @@ import type { JobPort, JobRequest, JobState } from "../rollout/hook-ports.ts";
 import type { JobSpec } from "../rollout/spec/hook-kinds.ts";
 import type { Hook, HookEvent } from "../rollout/spec/hooks.ts";
 import type { Attempt, Failure } from "./attempt.ts";
-import { variablesOf } from "./context.ts";
+import { isReplacement, variablesOf } from "./context.ts";
 import { persist } from "./patience.ts";
 
 /** The rounds of a long soak would pile up, and news may come after the last sweep. */
@@ -58,6 +58,7 @@ export async function runJob(spec: JobSpec, hook: Hook, attempt: Attempt): Promi
 }
 
 export async function rehearseJob(spec: JobSpec, hook: Hook, attempt: Attempt): Promise<void> {
+  if (!isReplacement(attempt.context)) return;
   await (await attempt.services.jobs()).rehearse(requestOf(spec, hook, attempt));
 }
 

@@ -1,6 +1,7 @@
 /** A node's members in the load balancers of Services. They are the cloud controller's, and only a label moves them. */
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Backend, BackendPort, BalancerPort } from "../../rollout/hook-ports.ts";
+import type { HookContext } from "../../rollout/ports.ts";
 import type { ServiceStep } from "../../rollout/spec/built-ins.ts";
 import type { BalancerSpec } from "../../rollout/spec/routers.ts";
 import type { Attempt } from "../attempt.ts";
@@ -19,7 +20,7 @@ interface Scene {
   readonly octavia: BalancerPort;
   readonly backends: BackendPort;
   readonly nodes: readonly Backend[];
-  readonly isDeleting: boolean;
+  readonly context: HookContext;
 }
 
 const CONTROLLER_ADVICE = "Check the log of the cloud controller";
@@ -35,7 +36,7 @@ export async function runServiceStep(
     turns.take("services", async () => {
       // Before anything that could fail: the label keeps the node out of every other Service too.
       if (step === "enter") await backends.include(context.node ?? "");
-      const scene = { octavia, backends, nodes: await backends.nodes(), isDeleting: isDeletion(context) };
+      const scene = { octavia, backends, nodes: await backends.nodes(), context };
       const pools = (await Promise.all(specs.map((spec) => poolsOf(spec, scene)))).flat();
       signal.throwIfAborted();
       if (step === "check") return pools.map(busy).find(Boolean);
@@ -46,11 +47,12 @@ export async function runServiceStep(
 }
 
 async function poolsOf({ service: id = "", minServing }: BalancerSpec, scene: Scene): Promise<ServicePool[]> {
-  const { octavia, backends, nodes, isDeleting } = scene;
+  const { octavia, backends, nodes, context } = scene;
   const service = await backends.service(id);
   const pools = service?.balancerId === undefined ? [] : await octavia.poolsOf(service.balancerId);
   if (!service || pools.length === 0) {
-    if (isDeleting) return [];
+    // A Service is often made after its first nodes, and deleted before its last.
+    if (isDeletion(context) || context.previousGeneration === undefined) return [];
     const advice = "Its annotation loadbalancer.openstack.org/load-balancer-id must name one of this project.";
     throw new RolloutError(service ? `Service ${id} has no load balancer. ${advice}` : `There is no Service ${id}.`);
   }
@@ -60,7 +62,7 @@ async function poolsOf({ service: id = "", minServing }: BalancerSpec, scene: Sc
   // A balancer may be shared, with pools that are not this Service's.
   const own = readings.filter(({ members }) => members.every(({ port }) => service.nodePorts.includes(port)));
   if (own.length === 0) throw new RolloutError(`No pool of its load balancer leads to a node port of Service ${id}.`);
-  return own.map((reading) => ({ ...reading, idle, minServing: isDeleting ? 0 : minServing }));
+  return own.map((reading) => ({ ...reading, idle, minServing: isDeletion(context) ? 0 : minServing }));
 }
 
 async function withdraw(router: Router, pools: readonly ServicePool[], scene: Scene): Promise<Awaited> {

@@ -88,13 +88,11 @@ export type Hooks = Record<Exclude<HookEvent, "nodeInService">, Hook[]> & {
 };
 
 /** Its output has a list for each event, and nothing else. */
-const expanding = section({
+export const hooksSchema = section({
   ...eventsShape,
   loadBalancers: z.array(balancerSchema).default([]),
   silences: z.array(silenceSchema).default([]),
 }).transform((declared): Hooks => expand(declared));
-
-export const hooksSchema = Object.assign(expanding, { shape: eventsShape });
 
 export const HOOK_EVENTS = Object.keys(eventsShape) as readonly HookEvent[];
 

@@ -25,6 +25,7 @@ describe("routers behind a load balancer", () => {
   const rig = useRig({ extensions: [octavia.extension] });
   let alertmanager;
   let prometheus;
+  let stopAll;
   let blue;
   let cleanUps = [];
   let runs = [];
@@ -36,7 +37,6 @@ describe("routers behind a load balancer", () => {
     const closePods = serveRouterPods(rig.sandbox.cluster, rig.sandbox.servers);
     stopAll = () => Promise.all([closePods(), alertmanager.stop(), prometheus.stop()]);
   });
-  let stopAll;
   after(() => stopAll?.());
   afterEach(async function () {
     if (this.currentTest.state === "failed") for (const run of runs) console.log(run.transcript.join("\n"));
@@ -58,8 +58,8 @@ describe("routers behind a load balancer", () => {
   const scraped = () =>
     until("a scrape", async () => (await json(`${prometheus.url}/api/v1/query?query=error_ratio`)).data.result[0]);
 
-  function roll(image, hooks, rollout = {}) {
-    runs.push(new Run(pool(image, 2, { adopt: "default-worker", hooks, rollout }), { on: rig.sandbox }));
+  function roll(image, hooks, rollout = {}, rest = {}) {
+    runs.push(new Run(pool(image, 2, { adopt: "default-worker", hooks, rollout, ...rest }), { on: rig.sandbox }));
     return runs.at(-1);
   }
 
@@ -72,9 +72,9 @@ describe("routers behind a load balancer", () => {
     await rig.sandbox.referee.start();
   }
 
-  async function judged() {
+  async function judged(limits = {}) {
     const record = await rig.sandbox.referee.record();
-    assert.deepEqual(violations(record, { ...BOUNDS, keptKeys: [POOL_LABEL] }), []);
+    assert.deepEqual(violations(record, { ...BOUNDS, keptKeys: [POOL_LABEL], ...limits }), []);
     return record;
   }
 
@@ -216,6 +216,21 @@ describe("routers behind a load balancer", () => {
     });
   }
 
+  it("takes each node out and puts it back in an update in place", async () => {
+    await adopt([daemonSet("router", { annotations })]);
+    const { web, traffic } = await balanced(false);
+    const before = structuredClone(web.members);
+    const hooks = { loadBalancers: [BALANCER], silences: [{ url: alertmanager.url }] };
+    await roll("new", hooks, {}, { inPlace: { method: "rebuild" } }).ends("done");
+    await assertServedBy(traffic, nodes());
+    assert.equal((await judged({ minReadyNodes: 1, proveFirst: false })).interruptions.length, 2);
+    assert.deepEqual(web.members, before);
+    assert.deepEqual(
+      (await silencesOf("node-rollout")).map(({ status }) => status.state),
+      ["expired", "expired"],
+    );
+  });
+
   it("counts a member that vanishes before its update as taken out", async () => {
     await adopt([daemonSet("router", { annotations })]);
     const { balancer, web, traffic } = await balanced(true);
@@ -282,16 +297,25 @@ describe("routers behind a load balancer", () => {
     const job = { image: "sandbox.test/check" };
     const jobPods = () => rig.sandbox.cluster.pods.list().filter(({ metadata }) => metadata.labels["job-name"]);
     before(() => adopt(ROUTERS));
+    beforeEach(() => rig.sandbox.referee.start());
 
     it("refuses what it can before anything changes", async () => {
       for (const [hooks, message] of [
         [{ loadBalancers: [BALANCER] }, /preRollout hook on Octavia pool web failed. This project has no such pool/],
+        [{ loadBalancers: [{ service: "default/typo" }] }, /There is no Service default\/typo/],
         [{ postDrain: [{ job: { ...job, podSpec: { hostPid: true } } }] }, /unknown field .*hostPid/],
         [{ soak: [{ prometheus: { url: prometheus.url, query: "rate(", max: 1 } }] }, /400.*parse error/s],
       ]) {
         assert.match(await roll("new", hooks, { soak: "1s" }).ends("rolledBack"), message);
       }
       assertUntouched(await judged());
+    });
+
+    it("deletes a Job that outlasts its timeout", async () => {
+      const message = await roll("new", { preRollout: [{ job, timeout: "3s" }] }).ends("rolledBack");
+      assert.match(message, /waited 3s for Job default\/node-rollout-prerollout-\w+, which has/);
+      await until("the Job's pod to go", () => jobPods().length === 0);
+      assert.deepEqual(await rig.sandbox.cluster.api.list("Job"), []);
     });
 
     it("follows the same Job after an interruption, quotes its log when it fails, and deletes it", async () => {
