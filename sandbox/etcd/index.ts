@@ -122,6 +122,8 @@ export class Etcd {
       server.bootId === bootId &&
       server.status === "ACTIVE" &&
       !server.deleting;
+    // Else the list as it stands before this member could pass between two looks.
+    await this.#watcher?.record();
     for (; isWanted(); await delay(JOIN_RETRY_MS)) {
       const body = { peerURLs: [member.peerUrl] };
       const added = await this.client.call<{ members: Listed[] }>(this.running(), "cluster/member/add", body);

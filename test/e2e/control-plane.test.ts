@@ -4,8 +4,8 @@ import { readFileSync } from "node:fs";
 import { startEtcd } from "../../sandbox/etcd/index.ts";
 import { until } from "../../sandbox/until.ts";
 import { deployment, untilWhole } from "../../sandbox/workloads.ts";
-import { command } from "../support/command.ts";
-import { assertUntouched, assertWhole, pool, sorted, useRig } from "../support/e2e.ts";
+import { command, updatedByHook } from "../support/command.ts";
+import { assertUntouched, assertWhole, pool, sorted, UP, useRig } from "../support/e2e.ts";
 
 const FOUNDERS = ["control-0", "control-1", "control-2"];
 const GUARD = { namespace: "default", name: "quorum-guard" };
@@ -118,10 +118,10 @@ describe("a control plane of three, with real etcd members", () => {
     await setBudget(2);
   });
 
-  it("rolls one node at a time with pulumi up, and the workers after it", async () => {
+  it("goes on one node at a time with pulumi up, and the workers after it", async () => {
     await etcd.watch();
-    const limits = { ...SURGE, proveFirst: false };
-    const { record } = await rig.up(pools("new", { workerImage: "new" }), { limits });
+    await rig.configure(pools("new", { workerImage: "new" }));
+    const { record } = await rig.judge(rig.start(UP), { limits: SURGE });
     assertWhole(record);
     const gone = record.removals.map(({ node }) => node);
     assert.deepEqual([sorted(gone.slice(0, 3)), gone.slice(3)], [FOUNDERS, ["work-0"]]);
@@ -161,5 +161,16 @@ describe("a control plane of three, with real etcd members", () => {
     assertWhole(record);
     assert.deepEqual([record.interruptions.length, controlNodes().map(({ id }) => id)], [3, before]);
     assert.equal((await assertQuorate()).filter((list) => list.length === 2).length, 3);
+  });
+
+  it("restarts its nodes through an update hook, and they keep their members", async () => {
+    await etcd.watch();
+    const config = pools("newer", { workerImage: "new", ...updatedByHook(rig, "2") });
+    const { record } = await run(["apply"], config, { limits: { maxServers: 4, minReadyNodes: 3 } });
+    assert.deepEqual(
+      record.interruptions.map(({ action }) => action),
+      Array(3).fill("reboot"),
+    );
+    assert.equal((await assertQuorate()).length, 1);
   });
 });

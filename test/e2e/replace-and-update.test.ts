@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { until } from "../../sandbox/until.ts";
 import { daemonSet, deployment, untilWhole } from "../../sandbox/workloads.ts";
-import { command, environmentOf, startCommand, writeSpec } from "../support/command.ts";
+import { command, environmentOf, startCommand, updatedByHook, writeSpec } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
 
 const SIZE = 3;
@@ -178,32 +178,24 @@ describe("changing single nodes", () => {
   });
 
   describe("a Magnum pool that its update hook keeps up to date", () => {
-    const file = (name) => join(rig.sandbox.dir, name);
-    const calls = () => (existsSync(file("calls")) ? readFileSync(file("calls"), "utf8").trim().split("\n") : []);
+    const log = () => join(rig.sandbox.dir, "calls");
+    const calls = () => (existsSync(log()) ? readFileSync(log(), "utf8").trim().split("\n") : []);
     const versions = () => rig.workers().map((server) => node(server.node).status.nodeInfo.osImage);
-    const REBASE = `
-      const { NODE_ROLLOUT_NODE: node, NODE_ROLLOUT_VERSION: version, MACHINES, STEPS } = process.env;
-      fs.appendFileSync("calls", node + "\\n");
-      const body = JSON.stringify({ osImage: "Sandbox Linux " + version, ...(version === "13" && { node: "not-ready" }) });
-      for (const step of JSON.parse(STEPS)) await fetch([MACHINES, node, step].join("/"), { method: "POST", body });`;
 
-    function updated(version, { steps = ["stage", "reboot"], bootTimeout = "2m" } = {}) {
-      const env = { MACHINES: rig.sandbox.cloud.machinesUrl, STEPS: JSON.stringify(steps) };
+    function updated(version, { steps, bootTimeout = "2m" } = {}) {
       const workers = pool("old", SIZE, {
         adopt: "default-worker",
-        inPlace: { method: "hook", version },
         rollout: { bootTimeout },
-        hooks: { update: [{ run: [process.execPath, "rebase.mjs"], env }] },
+        ...updatedByHook(rig, version, steps),
       });
       return ["apply", ...writeSpec(rig, { workers })];
     }
 
     before(async () => {
       await rig.sandbox.scenario({ image: { osImage: "Sandbox Linux 1" }, workloads: WORKLOADS, timing: TIMING });
-      writeFileSync(file("rebase.mjs"), `import fs from "node:fs";${REBASE}`);
       assertUntouched((await command(rig, updated("1"))).record);
     });
-    beforeEach(() => rmSync(file("calls"), { force: true }));
+    beforeEach(() => rmSync(log(), { force: true }));
 
     it("catches a hook that exits 0 and restarts nothing, at the first node", async () => {
       const limits = { ...IN_PLACE, allowLeftovers: true };
@@ -220,7 +212,6 @@ describe("changing single nodes", () => {
     });
 
     it("is killed while a node restarts, and the next run restarts each node only once", async () => {
-      await rig.sandbox.referee.start();
       const restarting = once(rig.sandbox.servers, "poweredOff").then(() => once(rig.sandbox.servers, "poweredOff"));
       const child = spawn("node-rollout", updated("2"), {
         cwd: rig.sandbox.dir,
@@ -229,10 +220,7 @@ describe("changing single nodes", () => {
       });
       await Promise.race([restarting, once(child, "exit").then(() => assert.fail("The first run ended by itself."))]);
       child.kill("SIGKILL");
-      // The first test has left a node marked and cordoned, which this record would count as a change.
-      const { record } = await rig.judge(startCommand(rig, updated("2")), {
-        limits: { ...IN_PLACE, allowLeftovers: true },
-      });
+      const { record } = await rig.judge(startCommand(rig, updated("2")), { limits: IN_PLACE });
       assert.deepEqual(
         record.interruptions.map(({ action }) => action),
         Array(SIZE).fill("reboot"),
@@ -244,7 +232,7 @@ describe("changing single nodes", () => {
 
     it("stops at the first node on a version that does not come up, and leaves it cordoned", async () => {
       const limits = { ...IN_PLACE, allowLeftovers: true };
-      const { output, record } = await command(rig, updated("13", { bootTimeout: "4s" }), { code: 1, limits });
+      const { output, record } = await command(rig, updated("bad", { bootTimeout: "4s" }), { code: 1, limits });
       assert.deepEqual([calls().length, record.interruptions.length], [1, 1]);
       assert.ok(output.includes(calls()[0]), output);
       assert.equal(node(calls()[0]).spec.unschedulable, true);

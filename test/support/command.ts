@@ -46,3 +46,10 @@ export async function command(rig: Rig, args: string[], { code = 0, limits = {},
   assert.equal(result.code, code, result.output);
   return rig.judge(run, { fails: code !== 0, limits });
 }
+
+/** The keys of a pool that a hook brings to this version. The hook lists its nodes in the sandbox's file "calls". */
+export function updatedByHook({ sandbox }: Rig, version: string, steps = ["stage", "reboot"]) {
+  const script = join(import.meta.dirname, "rebase.js");
+  const run = [process.execPath, script, join(sandbox.dir, "calls"), sandbox.cloud.machinesUrl, ...steps];
+  return { inPlace: { method: "hook", version }, hooks: { update: [{ run }] } };
+}
