@@ -2,7 +2,9 @@ import type { NovaPool } from "../openstack/nova-pool/pool.ts";
 import type { RolloutError } from "../rollout/errors.ts";
 import { isSameShape } from "../rollout/generation.ts";
 import type { Observer, Outcome } from "../rollout/goal.ts";
+import type { Journal, Shape } from "../rollout/journal.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
+import type { Node } from "../rollout/model/cluster.ts";
 import type { Adapters } from "./adapters.ts";
 import { removeGroups } from "./cloud-only.ts";
 import type { Cluster } from "./cluster.ts";
@@ -40,6 +42,24 @@ async function reach(survey: Survey, request: PoolRequest): Promise<[Cluster, Cl
 const resolve = async (survey: Survey, request: PoolRequest): Promise<Resolved> =>
   resolveShape(survey, request, await journalsIn(survey));
 
+/** Nova servers outlive their cluster. Any trouble with the lookup comes up again later, beside the other faults. */
+async function hasLostItsCluster(survey: Survey, request: PoolRequest): Promise<boolean> {
+  const { clusterId } = request;
+  if (clusterId === undefined || (await asNovaPool(survey, request))) return false;
+  return (await survey.findCluster(clusterId).catch(() => clusterId)) === undefined;
+}
+
+type Standing = Pick<Inspection, "upToDate" | "drift" | "nodes" | "members">;
+
+const NO_STANDING: Standing = { upToDate: false, drift: [], nodes: [], members: [] };
+
+const standingOf = (journal: Journal, shape: Shape | undefined, view: CloudView, nodes: readonly Node[]): Standing => ({
+  upToDate: !!shape && !journal.operation && isSameShape(journal.settled, shape),
+  drift: driftOf(journal, view, nodes),
+  nodes: nodeNamesOf(journal, view, nodes),
+  members: membersOf(journal, view, nodes),
+});
+
 type Ticket = Pick<Participant, "site" | "goal" | "novaPools">;
 
 /** Takes pools from their specs to the loop of their cluster. */
@@ -61,12 +81,7 @@ export class Connector implements Pools {
 
   readonly inspectPool = (request: PoolRequest): Promise<Inspection | undefined> =>
     this.#look(request, async (survey) => {
-      // Any trouble with the lookup comes up again below, beside the other faults.
-      const isGone = async (id: string): Promise<boolean> =>
-        (await survey.findCluster(id).catch(() => id)) === undefined;
-      // Nova servers outlive their cluster.
-      const canBeGone = request.clusterId !== undefined && !(await asNovaPool(survey, request));
-      if (canBeGone && (await isGone(clusterOf(request)))) return undefined;
+      if (await hasLostItsCluster(survey, request)) return undefined;
       const [reaching, resolving] = [reach(survey, request), resolve(survey, request)];
       const [trouble] = await Promise.allSettled([reaching, resolving]);
       if (trouble.status === "rejected") await together([reaching, resolving]);
@@ -82,10 +97,7 @@ export class Connector implements Pools {
         imageId: value?.shape.imageId,
         faults: nova?.faults ?? faults,
         journal,
-        upToDate: !!value && !!journal && !journal.operation && isSameShape(journal.settled, value.shape),
-        drift: journal ? driftOf(journal, view, nodes) : [],
-        nodes: journal ? nodeNamesOf(journal, view, nodes) : [],
-        members: journal ? membersOf(journal, view, nodes) : [],
+        ...(journal ? standingOf(journal, value?.shape, view, nodes) : NO_STANDING),
       };
     });
 

@@ -46,7 +46,7 @@ function statusOf(record: ServerRecord): Member["status"] {
   const power = record["OS-EXT-STS:power_state"] ?? POWER.unknown;
   const down = power === POWER.shutDown || power === POWER.crashed;
   if (task?.endsWith("deleting")) return "deleting";
-  if (status === "BUILD" || status === "REBUILD") return "building";
+  if (["BUILD", "REBUILD"].includes(status)) return "building";
   // A failed migration leaves a server in ERROR with its pods still running.
   const neverRan = power === POWER.unknown && !record["OS-SRV-USG:launched_at"];
   if (status === "ERROR") return down || neverRan ? "failed" : "running";

@@ -54,7 +54,8 @@ function bodyOf({ name, cluster, zone, request, nova, fittings }: Order): object
 }
 
 async function lookFor({ nova, signal }: NovaClients, name: string, patienceMs: number): Promise<string | undefined> {
-  for (const deadline = Date.now() + patienceMs; ; await delay(POLL_MS, undefined, { signal })) {
+  const deadline = Date.now() + patienceMs;
+  for (;;) {
     const isLast = Date.now() >= deadline;
     try {
       const found = (await nova.servers(name)).find((server) => server.name === name);
@@ -62,6 +63,7 @@ async function lookFor({ nova, signal }: NovaClients, name: string, patienceMs: 
     } catch (error) {
       if (isLast || !(error instanceof RolloutError && error.transient)) throw error;
     }
+    await delay(POLL_MS, undefined, { signal });
   }
 }
 
