@@ -10,6 +10,8 @@ export interface Goal {
   readonly shape: Shape | undefined;
   /** The Kubernetes version that the image declares, if it does. */
   readonly imageKubernetesVersion?: string | undefined;
+  /** The owner has applied this pool before, so if it has no journal, that was lost. */
+  readonly existed?: boolean | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */
   readonly avoid?: readonly string[];
   /** With no shape: drain the servers and leave them cordoned, for somebody else to delete. */

@@ -2,6 +2,9 @@ import type { Shape } from "./journal.ts";
 import type { Member } from "./model/cloud.ts";
 import type { Node } from "./model/cluster.ts";
 
+/** The hash of a group whose servers no longer run what it boots. No later generation reuses it. */
+export const MIXED = "mixed";
+
 /** "9.1" is in "Linux 9.1 (Plow)" and in "v9.1+rke2", and not in "19.1", "9.10" or "9.1.2". */
 export function namesVersion(reported: string, version: string): boolean {
   const escaped = version.replace(/[^\w\s]/g, "\\$&");

@@ -79,6 +79,8 @@ const operation = z.object({
   holes: z.number(),
   /** Workloads that were short of healthy pods when it began, with how many they had. */
   degraded: counts,
+  /** Groups that were already being deleted when it began, and are not waited for again. */
+  lingering: names.optional(),
   /** Servers of the target group that a shrink has picked. */
   surplus: names,
   /** Servers of the target group that the operator wants swapped. */

@@ -40,12 +40,12 @@ export function clearMarks(pool: Pool): boolean {
   return marked.filter((node) => !pose(pool, node, {})).length === 0;
 }
 
-function isPruned({ plan }: Pool, group: Group): boolean {
+function isPruned({ plan, operation }: Pool, group: Group): boolean {
   const key = groupKey(group.name);
   const error = plan.errorOf(key);
   const reason = `the cloud to delete the empty node group ${group.name}`;
   const isOverdue = plan.wait({ key, limitMs: DELETE_PATIENCE_MS, describe: () => reason });
-  if (error !== undefined || isOverdue) {
+  if (error !== undefined || isOverdue || operation.lingering?.includes(group.name)) {
     const why = sentence(error ?? group.statusReason ?? "the cloud is still deleting it");
     plan.warn(`Node group ${group.name} is empty, but not yet deleted: ${why} It blocks no later rollout.`);
     return true;
@@ -109,7 +109,10 @@ export function planClosing(pool: Pool): void {
   if (!handsOverToControllers(pool)) return;
   const spent = roster.groups.filter(
     (group) =>
-      group !== roster.target && group.name !== journal.spare && group.can.delete && !plan.mission.goal.drainOnly,
+      group !== roster.target &&
+      (group.name !== journal.spare || group.status === "deleting") &&
+      group.can.delete &&
+      !plan.mission.goal.drainOnly,
   );
   if (spent.filter((group) => !isPruned(pool, group)).length > 0 || !isUnmarked) return;
   const cause = operation.rollback?.cause;

@@ -36,8 +36,14 @@ function repair(pool: Pool, target: PlacedShape, group: Group): boolean {
   const failed = roster.staying.flatMap(({ member, node, update }) =>
     member.status === "failed" && !node && !update ? member : [],
   );
-  const isShort = group.members.length < group.size && (group.status === "failed" || operation.holes > 0);
-  if (failed.length === 0 && !isShort) return false;
+  const isShort =
+    group.members.length < group.size && (group.status === "failed" || operation.holes + (group.vacant ?? 0) > 0);
+  // Filling a gap adds a server, for which the surge may have no room yet.
+  if (
+    failed.length === 0 &&
+    (!isShort || (pool.bounds.headroom < 0 && roster.leaving.length + roster.departing.length > 0))
+  )
+    return false;
   const [first] = failed;
   const cause = first
     ? `Server ${first.name} failed to boot: ${sentence(first.fault ?? "the cloud gives no reason")}`

@@ -3,16 +3,21 @@ import type { Journal, Operation, Shape } from "../journal.ts";
 import type { Group, Range } from "../model/cloud.ts";
 import type { Succession } from "../ports.ts";
 import { amend, type Pool } from "./pool.ts";
+import { groupsOf } from "./roster.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const within = ({ min, max }: Range, size: number): number => Math.min(max, Math.max(min, size));
 
 /** A pool with a range keeps the count that it has. */
-export function atLiveSize<Sized extends Shape>({ cloud }: Snapshot, journal: Journal, shape: Sized): Sized {
+export function atLiveSize<Sized extends Shape>(snapshot: Snapshot, journal: Journal, shape: Sized): Sized {
   if (!shape.range) return shape;
-  const { operation, settled } = journal;
+  const { operation } = journal;
   const underway = operation?.stage === "closing" ? undefined : operation?.target?.size;
-  return { ...shape, size: within(shape.range, underway ?? cloud.groups.get(settled?.group ?? "")?.size ?? 0) };
+  const live = groupsOf(snapshot, journal).reduce(
+    (sum, { size, status }) => sum + (status === "deleting" ? 0 : size),
+    0,
+  );
+  return { ...shape, size: within(shape.range, underway ?? live) };
 }
 
 /** True if the target has moved, because an autoscaler that could not be parked has changed a count. */

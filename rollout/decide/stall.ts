@@ -19,6 +19,8 @@ function causeOf({ roster, bounds, operation }: Pool, { growth, report, allowanc
   if (growth === "starved" && operation.target) {
     return `${allowance.shortage(operation.target.flavor, 1)}. Free some quota, or raise it`;
   }
+  const off = roster.leaving.find(({ outdated, member }) => outdated && member.status === "off");
+  if (off) return `server ${nameOf(off)} is off, so it cannot be updated in place. Start it, or delete it`;
   const changing = report.drained.find(({ group }) => group.status === "changing")?.group;
   if (changing) return `node group ${changing.name} is still changing. Check it in the cloud`;
   const stuck = report.drained.find(

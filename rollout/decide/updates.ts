@@ -1,5 +1,5 @@
 /** Updates drained servers in place: the journal first, then the step, then proof of the restart. */
-import { lagOf } from "../in-place.ts";
+import { lagOf, MIXED } from "../in-place.ts";
 import type { Update } from "../journal.ts";
 import { awaitEtcd, hostOf, keepsItsMember, leaveEtcd, objectionToSparing } from "./control-plane/etcd.ts";
 import type { Doubt } from "./daemon-health.ts";
@@ -8,14 +8,12 @@ import { contextOf } from "./hooks.ts";
 import { amend, type Pool, pose } from "./pool.ts";
 import { addressesOf, isUp, nameOf, type Server } from "./roster.ts";
 
-/** The hash of a group whose servers no longer run what it boots. No later generation reuses it. */
-const MIXED = "mixed";
-
 /** Journals as many of these drained servers as the floor allows. Returns how many Ready nodes that takes. */
 export function beginUpdates(pool: Pool, drained: readonly Server[]): number {
   const { plan, name, bounds, operation } = pool;
   const working = drained.filter(isUp).slice(0, bounds.removable);
-  const batch = [...drained.filter((server) => !isUp(server)), ...working];
+  // One that is off would stay off.
+  const batch = [...drained.filter((server) => !isUp(server) && server.member.status !== "off"), ...working];
   if (batch.length === 0) return 0;
   const ids = new Set(batch.map(({ member }) => member.id));
   amend(pool, ({ updates = [], established }) => ({
@@ -68,8 +66,8 @@ export function sendUpdate(pool: Pool, server: Server, update: Update): void {
   if (plan.isDone(key) || (tookEffect && plan.errorOf(key) === undefined)) {
     return revise(pool, update, { ...update, sent: true });
   }
-  // A pod has come since, so it is drained again.
-  if (!isVacant(pool, server)) return finishUpdate(pool, update);
+  // It has got a pod or lost its power since, and is dealt with afresh.
+  if (!isVacant(pool, server) || member.status === "off") return finishUpdate(pool, update);
   if (node && !node.cordoned) return void pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
   if (plan.order?.kind === "pause" || !isClearOfEtcd(pool, server)) return;
   const subject = { node: nameOf(server), serverId: member.id, addresses: addressesOf(server) };

@@ -36,7 +36,8 @@ function seeded(scene: Scene, goals: readonly Goal[], timing: Pace["timing"]): W
   // The model has one driver. Where pools differ, the checks of each have passed, so the freer one will do.
   const { defaults, forcedImageId, unavailable } =
     goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? scene.cloud;
-  const cloud = { can: defaults.can, defaultSettings: defaults.settings, forcedImageId, unavailable };
+  const knowsVacancies = groups.values().some(({ vacant }) => vacant);
+  const cloud = { can: defaults.can, defaultSettings: defaults.settings, forcedImageId, unavailable, knowsVacancies };
   const world = new World({ now: scene.now, timing, cloud, serialPrefix: "new" });
   world.version = world.servers.kubeletVersion = scene.apiVersion;
   world.seed({ objects: scene.objects.map(withoutFinalizers) });

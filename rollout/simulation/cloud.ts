@@ -18,6 +18,8 @@ export interface CloudTraits {
   registersLabels: boolean;
   /** A server is known to be a member only once its Node is seen. */
   hidesUnregistered: boolean;
+  /** It can tell a place that has lost its server from one that is still to be filled. */
+  knowsVacancies: boolean;
   /** A deleted group loses its servers, and stays "deleting". */
   deletionsLinger: boolean;
   /** `index` counts the servers that the group has booted. */
@@ -32,6 +34,7 @@ export const DEFAULT_CLOUD: Readonly<CloudTraits> = {
   zones: [],
   registersLabels: true,
   hidesUnregistered: false,
+  knowsVacancies: false,
   deletionsLinger: false,
   nodeTemplate: () => ({}),
 };
@@ -118,6 +121,7 @@ export class Cloud {
         controlPlane,
         can: record.can,
         range: record.range,
+        vacant: this.#vacanciesIn(record),
         settings: record.settings,
         flavorName: record.flavor.name,
         status: statusOf(record, servers),
@@ -159,9 +163,15 @@ export class Cloud {
     if (leaving.size === 0) return;
     const record = this.#resizable(given.name, given.size - leaving.size);
     const present = this.serversOf(given.name).filter(isStaying);
-    const objection = objectionTo(given, record.size, new Set(present.map(({ id }) => id)), leaving);
+    const vacant = this.#vacanciesIn(record) ?? 0;
+    const objection = objectionTo(
+      { ...given, size: given.size - vacant },
+      record.size - vacant,
+      new Set(present.map(({ id }) => id)),
+      leaving,
+    );
     if (objection) throw notNow(`Node group ${given.name} was not shrunk, because ${objection}.`);
-    record.size -= leaving.size;
+    record.size -= leaving.size + vacant;
     // A driver that ignores names may pick any servers, so this one picks the wrong ones first.
     const rank = ({ id }: Server): number => Number(leaving.has(id) !== record.can.removeByName);
     for (const { id } of present.sort((a, b) => rank(a) - rank(b)).slice(0, leaving.size)) this.#servers.remove(id);
@@ -207,6 +217,11 @@ export class Cloud {
     if (!record) return;
     record.failure = undefined;
     this.#boot(record, record.size - this.serversOf(name).filter(isStaying).length);
+  }
+
+  #vacanciesIn({ name, size, failure }: GroupRecord): number | undefined {
+    if (!this.traits.knowsVacancies || failure !== undefined) return undefined;
+    return size - this.serversOf(name).filter(isStaying).length;
   }
 
   #clear(record: GroupRecord): void {

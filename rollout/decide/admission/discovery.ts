@@ -3,22 +3,28 @@ import { isDeepStrictEqual } from "node:util";
 import type { ConfigFault } from "../../errors.ts";
 import { hashInName, mergeMagnumLabels } from "../../generation.ts";
 import type { Goal } from "../../goal.ts";
+import { MIXED } from "../../in-place.ts";
 import { type Journal, JOURNAL_VERSION, type PlacedShape, type Shape } from "../../journal.ts";
+import { markOf, POOL_LABEL } from "../../marks.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { Snapshot } from "../snapshot.ts";
 
 const claimant = ({ journals }: Snapshot, name: string): Journal | undefined =>
   journals.values().find(({ generations }) => generations.some(({ group }) => group === name));
 
+/** Servers tell where the group's image name no longer resolves, and where they are updated in place. */
+function imageOf({ members, imageId }: Group, shape: Shape | undefined): string | undefined {
+  const booted = members.flatMap((member) => member.imageId ?? []);
+  if (!shape?.inPlace) return imageId ?? booted[0];
+  return booted.find((id) => id !== shape.imageId) ?? booted[0] ?? imageId;
+}
+
 function mismatches(group: Group, shape: Shape): ConfigFault[] {
   const { labels } = group.settings;
   const merged = mergeMagnumLabels(labels, shape.magnumLabels);
   const differing = Object.keys(shape.magnumLabels).filter((key) => merged[key] !== labels[key]);
-  // A name that no longer resolves says nothing, so ask the servers.
-  const booted = group.members.find((member) => member.imageId)?.imageId;
-  const imageId = (shape.inPlace ? (booted ?? group.imageId) : (group.imageId ?? booted)) ?? shape.imageId;
   const facts: [path: string, actual: string | number | undefined, wanted: string | number | undefined][] = [
-    ["image", imageId, shape.imageId],
+    ["image", imageOf(group, shape) ?? shape.imageId, shape.imageId],
     ["flavor", group.flavorName, shape.flavor.name],
     ["size", group.size, shape.range ? group.size : shape.size],
     ...differing.map((key): [string, string | undefined, string | undefined] => [
@@ -57,7 +63,7 @@ function groupFaults(snapshot: Snapshot, name: string): ConfigFault[] {
 
 /** What a group that was found with no journal is taken to be. */
 function foundShape(group: Group, hash: string, shape: Shape | undefined, size: number): PlacedShape {
-  const imageId = group.imageId ?? "";
+  const imageId = imageOf(group, shape) ?? "";
   const flavor =
     shape?.flavor.name === group.flavorName ? shape.flavor : { id: "", name: group.flavorName, vcpus: 0, ramMiB: 0 };
   const base = { magnumLabels: {}, nodeLabels: {}, taints: [], ...shape };
@@ -78,13 +84,21 @@ export function groupsMadeFor(snapshot: Snapshot, { spec }: Goal): Group[] {
   );
 }
 
-/** Once we have made a group for the pool, it was adopted long ago, and only its journal is lost. */
+/** A pool that has a group of our making, or nodes that bear its marks, was adopted long ago, and only its journal is lost. */
 export function adoptionFaults(snapshot: Snapshot, goal: Goal): ConfigFault[] {
   const { spec, shape } = goal;
   if (!shape || spec.adopt === undefined || groupsMadeFor(snapshot, goal).length > 0) return [];
   const faults = groupFaults(snapshot, spec.adopt);
   const group = snapshot.cloud.groups.get(spec.adopt);
-  return group && faults.length === 0 ? mismatches(group, shape) : faults;
+  if (!group || faults.length > 0) return faults;
+  const isMarked = group.members.some(({ id }) => {
+    const node = snapshot.cluster.nodeOfServer(id);
+    return node && markOf(node)?.pool === spec.name;
+  });
+  const isLabelled = group.members.some(
+    ({ id }) => snapshot.cluster.nodeOfServer(id)?.labels[POOL_LABEL] === spec.name,
+  );
+  return isMarked || (isLabelled && goal.existed) ? [] : mismatches(group, shape);
 }
 
 function hashOf({ spec, shape }: Goal, group: Group): string {
@@ -92,6 +106,9 @@ function hashOf({ spec, shape }: Goal, group: Group): string {
     group.name === spec.adopt && shape && mismatches(group, { ...shape, size: group.size }).length === 0;
   return isAsAsked ? shape.hash : (hashInName(spec.name, group.name) ?? "unknown");
 }
+
+const isRebuilt = ({ shape }: Goal, { members, imageId }: Group): boolean =>
+  shape?.inPlace !== undefined && members.some((member) => (member.imageId ?? imageId) !== imageId);
 
 function settledAmong(goal: Goal, groups: readonly Group[]): { current?: Group; settled?: PlacedShape } {
   const { spec, shape } = goal;
@@ -121,7 +138,10 @@ export function discover(snapshot: Snapshot, goal: Goal): Journal | undefined {
     owner,
     adopted: adopted?.name,
     inherited: (adopted ?? current)?.settings ?? (cloud.forPool?.get(spec.name) ?? cloud).defaults.settings,
-    generations: groups.map((group) => ({ group: group.name, hash: hashOf(goal, group) })),
+    generations: groups.map((group) => ({
+      group: group.name,
+      hash: isRebuilt(goal, group) ? MIXED : hashOf(goal, group),
+    })),
     settled,
   };
 }

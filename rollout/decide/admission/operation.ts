@@ -121,6 +121,7 @@ function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): 
     startSize: settledSize(snapshot, journal),
     established: established.map(({ id }) => id),
     holes: 0,
+    lingering: groups.filter(({ status }) => status === "deleting").map(({ name }) => name),
     degraded: degradedWorkloads(snapshot.cluster, established),
     surplus: [],
     managed: managedWith({ labels: [], taints: [] }, settled),

@@ -75,11 +75,16 @@ export function leaveEtcd(pool: Pool, host: Host, server?: Server): boolean {
     awaitEtcd(pool, describeSilence(reading.trouble));
     return false;
   }
-  const own = membersOn(reading.members, host);
+  const { staying, leaving } = pool.roster;
+  // A later server may have taken the name or the address of one that is gone.
+  const heirs = server ? [] : [...staying, ...leaving].flatMap((other) => membersOn(reading.members, hostOf(other)));
+  const own = membersOn(reading.members, host).filter((member) => !heirs.includes(member));
   const [leaver] = own;
   if (!leaver) return true;
-  // With its server gone, a member that works belongs to another machine that took the address.
-  if (!server && own.every(isSound)) return true;
+  if (!server && isSound(leaver)) {
+    awaitEtcd(pool, `${describeMember(leaver)} still answers, though its server is gone`);
+    return false;
+  }
   const objection = objectionToLosing(reading.members, own, true);
   if (objection !== undefined) {
     awaitEtcd(pool, objection);

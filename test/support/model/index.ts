@@ -1,4 +1,4 @@
-export { flavorNamed, goalOf, NEW_IMAGE, OLD_IMAGE, recorder } from "./goals.ts";
+export { asControlPlane, flavorNamed, goalOf, NEW_IMAGE, OLD_IMAGE, recorder } from "./goals.ts";
 export { Judge } from "./judge.ts";
 export { largeMix, randomMix, randomRollout, standardMix } from "./mixes.ts";
 export { type PoolPlan, type Scenario, scenario, type ScenarioPlan, WHOLE_ONLY } from "./scenario.ts";

@@ -31,6 +31,8 @@ function nodesIn(amount: { count: number } | { percent: number }, size: number, 
 export class Judge {
   /** Pods for which this holds may go down with their server, as a `skip` rule allows. */
   excuses: (pod: Pod) => boolean = () => false;
+  /** For this long after somebody else has halted a server, no runner can know of it, and its pods count as serving. */
+  blindMs = 0;
   readonly #world: World;
   readonly #poolOfGroup: Map<string, string>;
   readonly #rollCall: RollCall;
@@ -266,9 +268,15 @@ export class Judge {
     if (removed) pool.servers.delete(server.id);
     if (removed && pool.old.delete(server.id)) this.#lastChangeAt = clock.now();
     const runs = !removed && server.status === "running";
-    this.#countReady(server, runs && (store.nodes.get(server.nodeName)?.ready ?? false));
-    this.#rollCall.noteDeadNode(server.nodeName, !runs);
-    if (previous?.status === "running" && !runs) this.#seeHalt(server);
+    const halts = previous?.status === "running" && !runs;
+    const note = () => {
+      const isDead = servers.all.get(server.id)?.status !== "running";
+      this.#countReady(server, !isDead && (store.nodes.get(server.nodeName)?.ready ?? false));
+      this.#rollCall.noteDeadNode(server.nodeName, isDead);
+      if (halts && isDead) this.#seeHalt(server);
+    };
+    if (this.#isOurDoing || !halts || this.blindMs === 0) note();
+    else clock.schedule(this.blindMs, note);
   }
 
   #seeHalt(server: Server) {

@@ -29,6 +29,8 @@ export interface Ordeal {
 const MAX_RUNS = 12;
 /** Longer than any fault lasts. */
 const CALM_MS = 15 * 60_000;
+/** A little more than the longest pause between two readings of the cloud. */
+const CLOUD_POLL_MS = 11_000;
 const LIMIT_MS = 12 * 3_600_000;
 const EVENTS = [
   "preRollout",
@@ -84,13 +86,19 @@ function arm(sim: Scenario, ordeal: Ordeal, goal: Goal, present: { kill: () => v
 export async function undergo(ordeal: Ordeal) {
   const { seed, kind, badImage } = ordeal;
   const mix = randomMix(seed, kind === "controlPlane" ? dice(seed).pick(3, 5) : undefined);
-  const sim = await adopted({ ...mix, images: badImage ? { [NEW_IMAGE]: BAD_IMAGES[badImage] } : {} });
-  const goal = await goalFor(sim, ordeal);
+  const sim = await adopted({
+    ...mix,
+    cloud: { ...mix.cloud, knowsVacancies: true },
+    images: badImage ? { [NEW_IMAGE]: BAD_IMAGES[badImage] } : {},
+  });
+  const goal = { ...(await goalFor(sim, ordeal)), existed: true };
+  sim.judge.blindMs = CLOUD_POLL_MS;
   const present = { kill: (): void => undefined };
   arm(sim, ordeal, goal, present);
   const ends: (Outcome | { kind: "interrupted"; message: string })[] = [];
   while (ends.length < MAX_RUNS) {
-    const { outcomes, kill } = launch(sim, [goal]);
+    // What a replacement has begun, a plain run finishes.
+    const { outcomes, kill } = launch(sim, [ends.length > 0 ? { ...goal, replace: undefined } : goal]);
     present.kill = kill;
     const [end] = await sim.clock.run(outcomes, LIMIT_MS).catch((error: unknown) => {
       if (error instanceof RolloutError) return [{ kind: "interrupted", message: error.message } as const];
