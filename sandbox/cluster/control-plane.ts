@@ -83,7 +83,7 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
   let client: Api | undefined;
   const run = (program: string, flags: readonly string[]): void => {
     // A bare environment keeps out the user's proxies and ETCD_* settings.
-    const env = { PATH: process.env.PATH, GOGC: "200" };
+    const env = { PATH: process.env.PATH, GOGC: "400" };
     daemons.push(startDaemon(program, flags, { logFile: join(dir, `${program}.log`), env }));
   };
   const waitFor = <T>(what: string, probe: () => Promise<T | undefined | false>): Promise<T> =>

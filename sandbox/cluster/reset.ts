@@ -8,7 +8,15 @@ export const BUILT_IN = { "sandbox/built-in": "true" };
 /** Webhooks go first as they could refuse the rest, and owners before what they would recreate. */
 const WAVES: readonly (readonly Kind[])[] = [
   ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"],
-  ["CronJob", "Deployment", "StatefulSet", "DaemonSet", "HorizontalPodAutoscaler", "PodDisruptionBudget"],
+  [
+    "CronJob",
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "HorizontalPodAutoscaler",
+    "PodDisruptionBudget",
+    "ServiceAccount",
+  ],
   ["ReplicaSet", "Job", "ControllerRevision", "Service", "ConfigMap", "Secret", "Lease", "ResourceQuota"],
   ["Pod", "ClusterRoleBinding", "ClusterRole", "RoleBinding", "Role", "PriorityClass", "CustomResourceDefinition"],
   ["Node", "CSINode", "VolumeAttachment", "PersistentVolumeClaim", "PersistentVolume", "StorageClass"],
@@ -16,6 +24,7 @@ const WAVES: readonly (readonly Kind[])[] = [
 
 function belongsToCluster(kind: Kind, { metadata: { name, namespace } }: Stored): boolean {
   if (kind === "ConfigMap" || kind === "Lease") return namespace === "kube-system" && !name.startsWith("node-rollout");
+  if (kind === "ServiceAccount") return name === "default";
   if (kind === "PriorityClass") return name.startsWith("system-");
   return kind === "Service" && namespace === "default" && name === "kubernetes";
 }

@@ -32,6 +32,12 @@ export function pulumiVariables(folder: string): Record<string, string> {
   };
 }
 
+/** For tests, whose processes live for seconds: these trade memory and top speed for less CPU at the start. */
+export const QUICK_START = {
+  SANDBOX_NODE_FLAGS: "--min-semi-space-size=32 --max-semi-space-size=32 --no-opt --single-threaded-gc",
+  GOGC: "400",
+};
+
 /** Our own environment, less whatever could lead to the developer's real backend, cloud or cluster. */
 export function inheritedVariables(): NodeJS.ProcessEnv {
   const leadsOutside = /^(PULUMI_|OS_|OTEL_|KUBERNETES_|(https?|all|grpc)_proxy$)/i;

@@ -17,7 +17,7 @@ const engineAddress = process.argv.at(-1) ?? "";
 
 function startSdkCommand(name: string, args: string[], cwd: string, env: object): ChildProcessWithoutNullStreams {
   const script = createRequire(join(cwd, "/")).resolve(`@pulumi/pulumi/cmd/${name}`);
-  return spawn(process.execPath, [script, ...args], { cwd, env: { ...process.env, ...env } });
+  return spawn(process.execPath, [...process.execArgv, script, ...args], { cwd, env: { ...process.env, ...env } });
 }
 
 function startProgram(request: messages.RunRequest): ChildProcessWithoutNullStreams {

@@ -12,5 +12,5 @@ until [ -d "$folder/node_modules/@pulumi/pulumi" ]; do
   folder=${folder%/*}
 done
 # No exec: Pulumi's own launcher also keeps a shell between the CLI and the provider, and tests should meet that.
-node --require "$(dirname "$0")/save-compile-cache.cjs" "$folder/node_modules/@pulumi/pulumi/cmd/$name" "$@"
+node $SANDBOX_NODE_FLAGS --require "$(dirname "$0")/save-compile-cache.cjs" "$folder/node_modules/@pulumi/pulumi/cmd/$name" "$@"
 exit $?

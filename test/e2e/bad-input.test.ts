@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { ROLLOUT_TYPE } from "../../components/contract.ts";
-import { startSandbox } from "../../sandbox/index.ts";
 import { Stack } from "../../sandbox/pulumi/stack.ts";
 import { violations } from "../../sandbox/referee/index.ts";
 import { deployment } from "../../sandbox/workloads.ts";
+import { useSandbox } from "../support/shared-sandbox.ts";
 
 const WRONG_PASSWORD = "not-the-password";
 
@@ -39,15 +39,14 @@ describe("bad input to pulumi up", () => {
     return output;
   }
 
+  useSandbox((lent) => (sandbox = lent), { release: async () => stack?.dispose() });
   before(async () => {
-    sandbox = await startSandbox();
     stack = await Stack.create({ env: sandbox.env });
     scenario = await sandbox.scenario({
       groups: [{ name: "default-worker", size: 2 }],
       workloads: [deployment("web", { replicas: 2 })],
     });
   });
-  after(() => Promise.all([stack?.dispose(), sandbox?.stop()]));
 
   it("reports every fault in the config at once", async () => {
     const pools = {

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { connectPools } from "../../connect/index.ts";
 import { parsePool } from "../../rollout/spec/pool.ts";
 import { idOf, isDaemon, isServing, nodeNameOf } from "../../sandbox/cluster/index.ts";
-import { startSandbox } from "../../sandbox/index.ts";
 import { violations } from "../../sandbox/referee/index.ts";
 import { until } from "../../sandbox/until.ts";
+import { useSandbox } from "./shared-sandbox.ts";
 
 const OWNER = { id: "draining", name: "workers", scope: "test" };
 const QUICK = { bootMs: 50, removeMs: 20, podStartMs: 50, podStopMs: 20, detachMs: 20 };
@@ -13,31 +13,16 @@ const PATIENT = { soak: "0s", bootTimeout: "90s", readyTimeout: "90s", drainTime
 const PATIENCE_MS = 60_000;
 
 export let sandbox;
-let suitesLeft = 0;
 let runs = [];
-
-async function stopSandbox() {
-  await sandbox?.stop();
-  sandbox = undefined;
-}
-
-// A filter can leave out the suite that would have stopped it.
-after(stopSandbox);
 
 /** A suite on the shared sandbox. A test that fails prints all that its runs said. */
 export function describeDraining(title, body) {
-  suitesLeft++;
   describe(`draining: ${title}`, () => {
-    before(async () => {
-      sandbox ??= await startSandbox();
-    });
+    useSandbox((lent) => (sandbox = lent));
     afterEach(async function () {
       if (this.currentTest.state === "failed") for (const run of runs) console.log(run.transcript.join("\n"));
       await Promise.all(runs.map((run) => run.interrupt()));
       runs = [];
-    });
-    after(async () => {
-      if (--suitesLeft === 0) await stopSandbox();
     });
     body();
   });

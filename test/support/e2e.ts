@@ -10,10 +10,11 @@ import {
   type SandboxOptions,
   type Scenario,
   type ScenarioOptions,
-  startSandbox,
 } from "../../sandbox/index.ts";
+import { QUICK_START } from "../../sandbox/pulumi/environment.ts";
 import { type PulumiProcess, Stack } from "../../sandbox/pulumi/stack.ts";
 import { isMaster, type Limits, violations } from "../../sandbox/referee/index.ts";
+import { useSandbox } from "./shared-sandbox.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
 export const UP = ["up", "--yes", "--skip-preview"];
@@ -56,7 +57,7 @@ export class Rig {
     this.nova = undefined;
     [this.scenario, this.stack] = await Promise.all([
       this.sandbox.scenario({ ...options, timing: { ...TIMING, ...options.timing } }),
-      Stack.create({ env: this.sandbox.env }),
+      Stack.create({ env: { ...QUICK_START, ...this.sandbox.env } }),
     ]);
   }
 
@@ -66,7 +67,7 @@ export class Rig {
     this.scenario = undefined;
     [this.nova, this.stack] = await Promise.all([
       this.sandbox.novaScenario({ ...options, timing: { ...TIMING, ...options.timing } }),
-      Stack.create({ env: this.sandbox.env }),
+      Stack.create({ env: { ...QUICK_START, ...this.sandbox.env } }),
     ]);
   }
 
@@ -171,15 +172,9 @@ export class Rig {
 /** Gives the enclosing `describe` one sandbox. Its tests are the steps of one story, and build on each other. */
 export function useRig(options?: SandboxOptions): Rig {
   const rig = new Rig();
-  before(async () => {
-    rig.sandbox = await startSandbox(options);
-  });
+  useSandbox((sandbox) => (rig.sandbox = sandbox), { options, release: async () => rig.stack?.dispose() });
   beforeEach(function () {
     this.currentTest.timeout(TEST_TIMEOUT_MS);
-  });
-  after(async () => {
-    await rig.stack?.dispose();
-    await rig.sandbox?.stop();
   });
   return rig;
 }
