@@ -17,6 +17,7 @@ import { assertUntouched, assertWhole, pool, POOL_LABEL, useRig } from "../suppo
 const SIZE = 2;
 const PATIENCE_MS = 240_000;
 const SECRET = "only-the-agent-knows";
+const SILENT = { progress: () => undefined, notice: () => undefined };
 const LIMITS = { maxServers: 2 * SIZE, minReadyNodes: SIZE, proveFirst: true, maxMovesPerPod: 1 };
 
 describe("a private cluster, rolled by its agent", () => {
@@ -25,6 +26,13 @@ describe("a private cluster, rolled by its agent", () => {
   let outside;
   let hookLog;
   let current;
+  let broken;
+  let pools;
+
+  const request = (name, settings) => ({
+    ...{ access: { cluster: "prod" }, env: outside, cwd: rig.sandbox.dir },
+    ...{ settings, spec: parsePool(name, settings), owner: { id: name, name, scope: "test" } },
+  });
 
   const workers = (image, { agent = {}, ...rollout } = {}) => ({
     workers: pool(image, SIZE, { adopt: "default-worker", agent, rollout }),
@@ -70,16 +78,24 @@ describe("a private cluster, rolled by its agent", () => {
     await rig.stack.dispose();
     rig.stack = await Stack.create({ env: outside });
     agents = new AgentPods(sandbox);
+    pools = connectPools();
+    broken = sandbox.cloud.addImage({ name: "broken" });
     hookLog = join(sandbox.dir, "hooks.log");
   });
   afterEach(function () {
     if (this.currentTest.state === "failed") console.log(agents.log);
   });
-  after(() => agents?.stop());
+  after(() => {
+    agents?.stop();
+    return pools?.shutdown();
+  });
 
   it("is installed from the printed manifests, with one replica active", async () => {
     const { OS_CLOUD: cloud, OS_CLIENT_CONFIG_FILE: clouds } = outside;
-    const hooks = { preDrain: [{ run: ["./note.sh", hookLog], env: { TOKEN: SECRET } }] };
+    const hooks = {
+      preDrain: [{ run: ["./note.sh", hookLog], env: { TOKEN: SECRET } }],
+      nodeReady: [{ shell: `test "$NODE_ROLLOUT_IMAGE_ID" != ${broken}` }],
+    };
     const nova = { userData: "#!/bin/sh\njoin {{ secrets.token }}\n", secrets: { token: SECRET } };
     const spec = { cluster: "prod", cloud, pools: { workers: { hooks }, extra: { nova } } };
     writeFileSync(join(rig.stack.folder, "agent.yaml"), stringify(spec));
@@ -109,7 +125,7 @@ describe("a private cluster, rolled by its agent", () => {
     const old = agents.running;
     current = rig.sandbox.cloud.addImage({ name: "new" });
     const { output, record } = await rig.up(workers(current), { limits: LIMITS });
-    assert.match(output, /draining/);
+    assert.match(output, /\d\/2 old drained/);
     assertWhole(record);
     await rig.assertSettled("workers", current, SIZE);
     const { imageId, nodes, lastRollout } = (await rig.outputs()).workers;
@@ -130,15 +146,17 @@ describe("a private cluster, rolled by its agent", () => {
   it("lets pulumi up return early, is steered from outside, and reports a rollback to a later update", async () => {
     await agents.untilWhole();
     const image = rig.sandbox.cloud.addImage({ name: "doubtful" });
-    const pools = workers(image, { agent: { wait: false }, approval: true });
+    const config = workers(image, { agent: { wait: false }, approval: true });
     assert.match(
-      (await rig.up(pools, { limits: { allowLeftovers: true } })).output,
+      (await rig.up(config, { limits: { allowLeftovers: true } })).output,
       /The agent is rolling pool workers/,
     );
     await untilMetric(/^node_rollout_pool_phase\{pool="workers",phase="paused"\} 1$/m);
 
-    writeFileSync(join(rig.stack.folder, "pools.yaml"), stringify({ cluster: "prod", pools }));
-    await until("the gate to be reported", () => mailbox()["workers:report"]?.job.progress?.phase === "paused");
+    writeFileSync(join(rig.stack.folder, "pools.yaml"), stringify({ cluster: "prod", pools: config }));
+    const isAtGate = ({ job, view } = {}) =>
+      job?.progress?.phase === "paused" && view.journal.includes('"granted":false');
+    await until("the gate to be reported", () => isAtGate(mailbox()["workers:report"]), PATIENCE_MS);
     const [status] = JSON.parse((await command("status", "--json", "--spec", "pools.yaml")).stdout).pools;
     assert.deepEqual([status.state, status.progress.newNodes], ["awaitingApproval", { proven: SIZE, total: SIZE }]);
     assert.match((await command("abort", "--spec", "pools.yaml")).stdout, /workers is told to roll back/);
@@ -153,36 +171,33 @@ describe("a private cluster, rolled by its agent", () => {
     assertUntouched(record);
   });
 
-  it("reports a bad image, and boots it once", async () => {
+  it("reports an image that fails the agent's smoke test, and boots it once", async () => {
     await agents.untilWhole();
-    const image = rig.sandbox.cloud.addImage({ name: "broken", behaviour: { node: "not-ready" } });
-    const { output, record } = await rig.up(workers(image, { bootTimeout: "3s" }), { fails: true });
-    assert.match(output, /was rolled back to workers-/);
-    assert.deepEqual([record.serversRequested, record.evictions], [SIZE, []]);
-    await rig.assertSettled("workers", current, SIZE);
+    await rig.sandbox.referee.start();
+    const { owner } = mailbox()["workers:ask"];
+    const { kind, message } = await pools.applyPool({ ...request("workers", workers(broken).workers), owner }, SILENT);
+    assert.equal(kind, "rolledBack", message);
+    assert.match(message, /nodeReady[^]*was rolled back to workers-/);
     await untilMetric(/^node_rollout_rollouts_total\{pool="workers",outcome="rolledBack"\} [12]$/m);
+    const { serversRequested, evictions } = await assertSafe();
+    assert.deepEqual([serversRequested, evictions], [SIZE, []]);
+    await rig.assertSettled("workers", current, SIZE);
   });
 
   it("makes and deletes a Nova pool with its own user data, and refuses a pool that is not listed", async () => {
-    const pools = connectPools();
     const settings = pool(current, 1, { agent: {}, nova: { networks: ["private"] } });
-    const request = (name) => ({
-      ...{ access: { cluster: "prod" }, env: outside, cwd: rig.sandbox.dir },
-      ...{ settings, spec: parsePool(name, settings), owner: { id: name, name, scope: "test" } },
-    });
-    const silent = { progress: () => undefined, notice: () => undefined };
-    try {
-      await rig.sandbox.referee.start();
-      assert.match((await pools.applyPool(request("other"), silent)).faults[0].message, /does not list pool other/);
-      const made = await pools.applyPool(request("extra"), silent);
-      assert.deepEqual(made.nodes, await rig.nodeNamesOf("extra"), JSON.stringify(made));
-      assert.match(rig.sandbox.serverOf(made.nodes[0]).userData, new RegExp(`join ${SECRET}`));
-      assert.doesNotMatch(JSON.stringify(mailbox()) + agents.log, new RegExp(SECRET));
-      assert.equal((await pools.inspectPool(request("extra"))).upToDate, true);
-      assert.equal((await pools.deletePool(request("extra"), silent)).kind, "done");
-    } finally {
-      await pools.shutdown();
-    }
+    const extra = request("extra", settings);
+    await rig.sandbox.referee.start();
+    const { faults } = await pools.applyPool(request("other", settings), SILENT);
+    assert.match(faults[0].message, /does not list pool other/);
+
+    const made = await pools.applyPool(extra, SILENT);
+    assert.deepEqual(made.nodes, await rig.nodeNamesOf("extra"), JSON.stringify(made));
+    assert.match(rig.sandbox.serverOf(made.nodes[0]).userData, new RegExp(`join ${SECRET}`));
+    assert.doesNotMatch(JSON.stringify(mailbox()) + agents.log, new RegExp(SECRET));
+    assert.equal((await pools.inspectPool(extra)).upToDate, true);
+
+    assert.equal((await pools.deletePool(extra, SILENT)).kind, "done");
     const { serversRequested, removals } = await assertSafe();
     assert.deepEqual([serversRequested, removals.length], [1, 1]);
     await until("its messages to go", () => !Object.keys(mailbox()).some((slot) => slot.startsWith("extra")));

@@ -17,7 +17,11 @@ describeDraining("through a proxy in the kubeconfig", () => {
       const [{ cluster }] = config.clusters;
       const { port } = new URL(cluster.server);
       proxy = await startProxy(scheme, Number(port));
-      Object.assign(cluster, { server: `https://localhost:${port}`, "proxy-url": proxy.url });
+      Object.assign(cluster, {
+        server: `https://localhost:${port}`,
+        "tls-server-name": "kubernetes",
+        "proxy-url": proxy.url,
+      });
 
       const hold = holdApp("web");
       const run = roll({}, {}, { access: { cluster: "prod", kubeconfig: stringify(config) } });

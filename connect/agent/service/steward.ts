@@ -119,11 +119,11 @@ export class Steward {
   async look(): Promise<void> {
     const { task } = this.entry;
     if (!task || performance.now() - this.#viewedAt < VIEW_LIFE_MS) return;
-    const startedAt = (this.#viewedAt = performance.now());
+    this.#viewedAt = performance.now();
     const before = this.#view;
     const view = await this.#read(task.ask);
     // The end of a task may have brought a newer one.
-    if (this.#view === before && (this.#viewedAt === startedAt || this.#viewedAt === -Infinity)) this.#view = view;
+    if (this.#view === before) this.#view = view;
   }
 
   report(): Report | undefined {
@@ -231,6 +231,7 @@ export class Steward {
   #end(result: Result): void {
     this.#log(result.kind === "done" ? "info" : "warning", describeResult(result));
     this.progress = undefined;
+    if (result.kind === "refused") this.#viewedAt = -Infinity;
     this.#record(ledgers.ended(this.entry, result, this.#wasQueued));
     this.#options.onEnd(result);
   }

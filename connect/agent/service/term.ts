@@ -45,6 +45,7 @@ export class Term {
   readonly #crew: Crew;
   readonly #troubles: Record<"reading" | "requests" | "ledger" | "looking" | "reporting", Trouble>;
   #changed = new AbortController();
+  #looking: Promise<void> | undefined;
   #orderReply: { format: typeof messages.CHANNEL_FORMAT; id: string; answers: Answer[] } | undefined;
 
   constructor(parts: TermParts, signal: AbortSignal) {
@@ -95,7 +96,10 @@ export class Term {
     // Work starts only once a successor would know of it.
     if (await ledger.around(() => this.#save(), signal)) await this.#crew.align(() => this.#wanted());
     if (!mail) return;
-    await looking.around(() => this.#each((steward) => steward.look()), signal);
+    // In a large cluster this takes long, and progress and orders must not wait for it.
+    this.#looking ??= looking
+      .around(() => this.#each((steward) => steward.look()), signal)
+      .finally(() => (this.#looking = undefined));
     await reporting.around(() => this.#report(mail), signal);
   }
 
