@@ -112,7 +112,14 @@ export class Connector implements Pools {
         const avoid = await poolsToAvoid(survey, followers, journals);
         const nova = await prepareNova(survey, cluster, { ...request, shape: resolved.shape });
         const novaPools = [...(nova ? [nova.pool] : []), ...(await survey.novaPools(cluster))];
-        const goal = { spec, owner, ...resolved, avoid, ...(replace && { replace }) };
+        const goal = {
+          spec,
+          owner,
+          ...resolved,
+          avoid,
+          ...(replace && { replace }),
+          ...(request.previous && { existed: true }),
+        };
         return { cluster, nova, site: { cluster, nodes }, goal, novaPools };
       });
       for (const warning of nova?.warnings ?? []) observer.notice("warning", warning);

@@ -90,12 +90,15 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       const [lost, ...others] = rig.workers();
       rig.sandbox.servers.remove(lost.id, 0);
       await until("the server to go", () => !rig.sandbox.servers.get(lost.id));
-      const { output } = await run(["refresh", "--yes", "--skip-preview"], { limits: { allowLeftovers: true } });
+      const excused = ["default/web"];
+      const { output } = await run(["refresh", "--yes", "--skip-preview"], {
+        limits: { allowLeftovers: true, excused },
+      });
       assert.match(output, /has size 2, not 3/);
       assert.match(output, new RegExp(`Node ${lost.node} has lost its server`));
 
       rig.sandbox.servers.joinToken = TOKENS[1];
-      const { record } = await up(workers("new", TOKENS[1]), { limits: { maxServers: 3, excused: ["default/web"] } });
+      const { record } = await up(workers("new", TOKENS[1]), { limits: { maxServers: 3, excused } });
       assert.deepEqual([record.serversRequested, record.removals, record.evictions], [1, [], []]);
       assert.deepEqual(await rig.nodeNamesOf("workers"), sorted(rig.workers().map(({ node }) => node)));
       assert.ok(others.every(({ id }) => rig.sandbox.servers.get(id)));
