@@ -10,7 +10,7 @@ import type {
 } from "../rollout/hook-ports.ts";
 import { isUuid } from "../rollout/spec/values.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
-import { Service } from "./http/service.ts";
+import { type Page, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 
 const nextLink = z
@@ -81,6 +81,8 @@ const KUBERNETES_PREFIX = "kube_service_";
 
 const membersPath = ({ id }: BalancerPool): string => `lbaas/pools/${id}/members`;
 
+const asTransient = ({ message }: Error): RolloutError => new RolloutError(message, { transient: true });
+
 const wireOf = ({ weight, enabled, tags }: Partial<MemberSettings>): object => ({
   weight,
   admin_state_up: enabled,
@@ -115,7 +117,7 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
   }
 
   members(pool: BalancerPool): Promise<BalancerMember[]> {
-    return this.#service.list(membersPath(pool), memberPage);
+    return this.#list(membersPath(pool), memberPage);
   }
 
   async add(pool: BalancerPool, member: NewMember): Promise<void> {
@@ -136,7 +138,16 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
   }
 
   #pools(filter: Record<string, string>): Promise<BalancerPool[]> {
-    return this.#service.list(`lbaas/pools?${new URLSearchParams(filter).toString()}`, poolPage);
+    return this.#list(`lbaas/pools?${new URLSearchParams(filter).toString()}`, poolPage);
+  }
+
+  /** The last item of one page may be deleted before the next page is asked for. */
+  async #list<T>(path: string, page: z.ZodType<Page<T>>): Promise<T[]> {
+    try {
+      return await this.#service.list(path, page);
+    } catch (error) {
+      throw hasStatus(error, 400) && /marker/i.test(error.detail) ? asTransient(error) : error;
+    }
   }
 
   /** A 409 is another's change under way, or a member that a lost reply has made: reading again settles both. */
@@ -144,7 +155,7 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
     try {
       await this.#service.send(method, path, { body });
     } catch (error) {
-      throw hasStatus(error, 409) ? new RolloutError(error.message, { transient: true }) : error;
+      throw hasStatus(error, 409) ? asTransient(error) : error;
     }
   }
 }

@@ -6,7 +6,7 @@ import type { Server, Servers } from "../servers.ts";
 export const LISTEN_PORT = "sandbox/listen-port";
 
 /** So that requests are always under way when a router dies. */
-const ANSWER_MS = 30;
+const ANSWER_MS = 100;
 
 /**
  * Gives each such pod a real HTTP listener, which answers with its node's name.

@@ -150,14 +150,12 @@ describe("routers behind a load balancer", () => {
     const image = rig.sandbox.cloud.addImage({ name: "new" });
     const hooks = {
       loadBalancers: [BALANCER],
-      silences: [{ url: alertmanager.url }],
+      silences: [{ url: alertmanager.url, headers: { Authorization: "Bearer hunter22" } }],
       postDrain: [{ job: { image: "sandbox.test/flush", onNode: true } }],
       canary: [gate("/")],
       soak: [gate("/")],
     };
     await rig.configure({ workers: pool(image, 2, { adopt: "default-worker", hooks, rollout: { soak: "1s" } }) });
-    const path = "pools.workers.hooks.silences[0].headers.Authorization";
-    assert.equal((await rig.stack.run(["config", "set", "--secret", "--path", path, "Bearer hunter22"])).code, 0);
     await scraped();
     const { record, output } = await rig.run(UP, { limits: { ...BOUNDS, maxMovesPerPod: 1 } });
 

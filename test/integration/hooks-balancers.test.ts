@@ -141,6 +141,15 @@ describe("hooks.loadBalancers with an Octavia pool", () => {
     assert.equal(of("a").weight, 0);
   });
 
+  it("lists again when a member goes between two pages", async () => {
+    const { pool, of } = await balanced({ a: {}, b: {}, c: {}, d: {} });
+    octavia.before = ({ query }) => {
+      pool.members = pool.members.filter(({ id }) => id !== query.get("marker") || pool.members.length < 4);
+    };
+    await passes("preDrain", "d");
+    assert.deepEqual([of("c"), of("d").weight], [undefined, 0]);
+  });
+
   it("does not take a change that Octavia failed to make for done", async () => {
     const { balancer } = await balanced({ a: {}, b: {} });
     balancer.failNextChange = true;
