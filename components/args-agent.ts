@@ -50,7 +50,7 @@ export interface TolerationArgs {
 
 /** Give exactly one of `clouds` and `cloudSecret`. */
 export interface RolloutAgentArgs {
-  /** A container image built from the package's Dockerfile. */
+  /** A container image built from the project's Dockerfile. */
   readonly image: Input<string>;
   readonly spec: Input<AgentSpecArgs>;
   /** The text of a `clouds.yaml`. It is stored as a secret. */

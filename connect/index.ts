@@ -38,7 +38,9 @@ export function connectPools({ lingerMs = 0 } = {}): Pools & { readonly guards: 
     inspectPool: (request) => poolsFor(request).inspectPool(request),
     applyPool: (request, observer) => poolsFor(request).applyPool(request, observer),
     deletePool: (request, observer) => poolsFor(request).deletePool(request, observer),
-    shutdown: async () => void (await Promise.all([direct.shutdown(), delegated.shutdown()])),
+    async shutdown() {
+      await Promise.all([direct.shutdown(), delegated.shutdown()]);
+    },
   };
 }
 

@@ -202,4 +202,16 @@ describe("a private cluster, rolled by its agent", () => {
     assert.deepEqual([serversRequested, removals.length], [1, 1]);
     await until("its messages to go", () => !Object.keys(mailbox()).some((slot) => slot.startsWith("extra")));
   });
+
+  it("is needed for a drain, and not for letting a pool go", async () => {
+    agents.stop();
+    const { owner } = mailbox()["workers:ask"];
+    const doomed = { ...request("workers", workers(current, { agent: { timeout: "1s" } }).workers), owner };
+    await rig.sandbox.referee.start();
+    await assert.rejects(pools.deletePool(doomed, SILENT), /withdrawn[^]*set NODE_ROLLOUT_ON_DELETE to force/);
+    const env = { ...outside, NODE_ROLLOUT_ON_DELETE: "retain" };
+    assert.equal((await pools.deletePool({ ...doomed, env }, SILENT)).kind, "done");
+    assert.equal(mailbox()["workers:ask"], undefined);
+    assertUntouched(await assertSafe());
+  });
 });

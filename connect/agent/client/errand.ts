@@ -108,7 +108,7 @@ export class Errand {
     for (let mail: Mail | undefined = first; ; mail = await this.#line.read()) {
       if (mail) {
         const isHeard = [CARD, reportSlot(pool)].some(
-          ({ name }) => mail?.items[`${name}:0`] !== latest.items[`${name}:0`],
+          ({ name }) => mail.items[`${name}:0`] !== latest.items[`${name}:0`],
         );
         this.#isAlive ||= isHeard;
         const outcome = await this.#step(ask, (latest = mail));

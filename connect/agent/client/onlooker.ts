@@ -9,7 +9,15 @@ import type { Status } from "../../status-model.ts";
 import type { Answer } from "../../steer-answers.ts";
 import type { SteerRequest } from "../../steer.ts";
 import { type Mail, type Mailbox, mailboxOf } from "../channel/mailbox.ts";
-import { CARD, type Card, CHANNEL_FORMAT, ORDER, ORDER_REPLY, reportSlot } from "../channel/messages.ts";
+import {
+  CARD,
+  type Card,
+  CHANNEL_FORMAT,
+  ORDER,
+  ORDER_REPLY,
+  type RelayedOrder,
+  reportSlot,
+} from "../channel/messages.ts";
 import { clusterIdOf } from "./cluster-id.ts";
 import { Line } from "./line.ts";
 import { formatFault, LOOK_AT_AGENT, noAgent, patienceFor } from "./reading.ts";
@@ -59,6 +67,23 @@ export async function agentOwners(place: AgentPlace, signal: AbortSignal): Promi
   return new Map([...journalsIn(mail, card)].map(([pool, { owner }]) => [pool, owner]));
 }
 
+/** Another's order is left in place until it has its reply. */
+const isFree = (mail: Mail, { id }: RelayedOrder): boolean =>
+  [undefined, id, mail.get(ORDER_REPLY)?.id].includes(mail.get(ORDER)?.id);
+
+async function exchange(line: Line, first: Mail, order: RelayedOrder): Promise<Answer[]> {
+  const deadline = line.clock.now() + patienceFor(first.get(CARD), 0);
+  for (let mail: Mail | undefined = first; ; mail = await line.read()) {
+    const reply = mail?.get(ORDER_REPLY);
+    const answers = reply?.id === order.id ? reply.answers : undefined;
+    const isOver = answers !== undefined || line.clock.now() >= deadline;
+    if (mail && isFree(mail, order)) await line.put(mail, ORDER, isOver ? undefined : order);
+    if (answers) return answers;
+    if (isOver) throw new RolloutError(`The agent has not answered the order. ${line.trouble ?? LOOK_AT_AGENT}`);
+    await line.rest(mail);
+  }
+}
+
 async function deliver(onlooker: AgentOnlooker, { kind, by, pools, signal }: SteerRequest): Promise<Answer[]> {
   const { mailbox, mail: first, card } = await onlooker.look();
   const unknown = pools.filter((pool) => !card.pools.includes(pool));
@@ -79,19 +104,7 @@ async function deliver(onlooker: AgentOnlooker, { kind, by, pools, signal }: Ste
   ];
   if (jobs.length === 0) return withIdle([]);
   const order = { format: CHANNEL_FORMAT, id: randomUUID(), kind, by, jobs: Object.fromEntries(jobs) } as const;
-  const line = new Line(mailbox, adapters.clock, signal);
-  const deadline = line.clock.now() + patienceFor(card, 0);
-  for (let mail: Mail | undefined = first; ; mail = await line.read()) {
-    const reply = mail?.get(ORDER_REPLY);
-    const isOver = reply?.id === order.id || line.clock.now() >= deadline;
-    const posted = mail?.get(ORDER);
-    // Another's order is left in place until it has its reply.
-    const isTaken = posted !== undefined && posted.id !== order.id && posted.id !== reply?.id;
-    if (mail && !isTaken) await line.put(mail, ORDER, isOver ? undefined : order);
-    if (reply?.id === order.id) return withIdle(reply.answers);
-    if (isOver) throw new RolloutError(`The agent has not answered the order. ${line.trouble ?? LOOK_AT_AGENT}`);
-    await line.rest(mail);
-  }
+  return withIdle(await exchange(new Line(mailbox, adapters.clock, signal), first, order));
 }
 
 /** An answer for each pool named, or else for each that the agent is working on. */

@@ -7,7 +7,7 @@ import { orFaults, unlessStopped } from "../../faults.ts";
 import { chooseOnDelete, ON_DELETE_VARIABLE } from "../../on-delete.ts";
 import type { ApplyRequest, DeleteRequest, Inspection, PoolRequest, Pools } from "../../request.ts";
 import { resolveShape } from "../../shape.ts";
-import { type Mailbox, mailboxOf } from "../channel/mailbox.ts";
+import { type Mail, type Mailbox, mailboxOf } from "../channel/mailbox.ts";
 import { journalIn, reportSlot } from "../channel/messages.ts";
 import { type Settings, travelling } from "../channel/settings.ts";
 import { clusterIdOf } from "./cluster-id.ts";
@@ -90,20 +90,22 @@ export class AgentPools implements Pools {
     const view = mail?.get(reportSlot(name))?.view;
     const journals = new Map(view?.journal === undefined ? [] : [[name, view.journal]]);
     const { value, faults } = await orFaults(resolveShape(cloud.catalog, request, journals));
-    const job = mail && jobFor(mail, name, "apply", sentOf(request));
+    const { nodes = [], drift = [] } = view ?? {};
     return {
-      clusterId,
-      imageId: value?.shape.imageId,
-      faults,
-      journal: journalIn(name, view),
-      upToDate: job?.result?.kind === "done" && view?.upToDate === true,
-      drift: view?.drift ?? [],
-      nodes: view?.nodes ?? [],
-      members: [],
-      // Not a fault, as this very update may be about to install the agent.
-      news: mail
-        ? newsOf(mail, name, this.#adapters.clock.now(), agentOf(request).timeout)
-        : [noAgent(request.access.cluster)],
+      ...{ clusterId, imageId: value?.shape.imageId, faults },
+      ...{ journal: journalIn(name, view), nodes, drift, members: [] },
+      ...this.#standing(request, mail),
+    };
+  }
+
+  #standing(request: PoolRequest, mail: Mail | undefined): Pick<Inspection, "upToDate" | "news"> {
+    // Not a fault, as this very update may be about to install the agent.
+    if (!mail) return { upToDate: false, news: [noAgent(request.access.cluster)] };
+    const { name } = request.spec;
+    const isDone = jobFor(mail, name, "apply", sentOf(request))?.result?.kind === "done";
+    return {
+      upToDate: isDone && mail.get(reportSlot(name))?.view?.upToDate === true,
+      news: newsOf(mail, name, this.#adapters.clock.now(), agentOf(request).timeout),
     };
   }
 

@@ -17,7 +17,7 @@ const text = z.custom<string>((given) => typeof given === "string", "must be tex
 
 const schema = section({
   spec: z.record(z.string(), z.unknown()),
-  image: value.name("the agent's container image, built from the package's Dockerfile"),
+  image: value.name("the agent's container image, built from the project's Dockerfile"),
   namespace: objectName("a namespace's name", /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/).default("node-rollout"),
   createNamespace: value.flag.default(true),
   clouds: text.optional(),

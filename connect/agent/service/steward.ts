@@ -93,7 +93,10 @@ export class Steward {
       "info",
       `request ${ask.seq} from ${ask.owner.scope}, to ${ask.action}: ${answer ? describeResult(answer) : "taken up."}`,
     );
-    if (answer) return this.#record(ledgers.replied(this.entry, ask, answer));
+    if (answer) {
+      this.#record(ledgers.replied(this.entry, ask, answer));
+      return;
+    }
     [this.progress, this.#notices, this.#wasQueued] = [undefined, [], false];
     this.#record(ledgers.taken(this.entry, ask, live?.journal));
   }
@@ -183,7 +186,8 @@ export class Steward {
     const isBusy = error instanceof LockHeldError && this.#wasQueued;
     if (tries >= (hasBegun || isBusy ? MOST_TRIES.begun : isBrief ? MOST_TRIES.other : 1)) {
       if (!(error instanceof RolloutError)) this.#log("warning", describeError(error));
-      return this.#end(hasBegun ? { kind: "stopped", message: messageOf(error) } : faultsOf(error));
+      this.#end(hasBegun ? { kind: "stopped", message: messageOf(error) } : faultsOf(error));
+      return;
     }
     this.#log("warning", `will try again: ${describeError(error)}`);
     const { waitingFor, ...blank } = waitingProgress(`another try, after: ${messageOf(error)}`);

@@ -45,7 +45,7 @@ export class Term {
   readonly #crew: Crew;
   readonly #troubles: Record<"reading" | "requests" | "ledger" | "looking" | "reporting", Trouble>;
   #changed = new AbortController();
-  #looking: Promise<void> | undefined;
+  #isLooking = false;
   #orderReply: { format: typeof messages.CHANNEL_FORMAT; id: string; answers: Answer[] } | undefined;
 
   constructor(parts: TermParts, signal: AbortSignal) {
@@ -88,7 +88,7 @@ export class Term {
 
   /** What was taken on goes ahead even while the mailbox is out of reach. */
   async #turn(): Promise<void> {
-    const { reading, requests, ledger, looking, reporting } = this.#troubles;
+    const { reading, requests, ledger, reporting } = this.#troubles;
     const [signal, stewards] = [this.#signal, this.#stewards];
     const mail = stewards.length > 0 ? await reading.around(() => this.#parts.post.read(), signal) : undefined;
     if (mail) await requests.around(() => this.#each((steward) => this.#takeUp(steward, mail)), signal);
@@ -96,11 +96,16 @@ export class Term {
     // Work starts only once a successor would know of it.
     if (await ledger.around(() => this.#save(), signal)) await this.#crew.align(() => this.#wanted());
     if (!mail) return;
-    // In a large cluster this takes long, and progress and orders must not wait for it.
-    this.#looking ??= looking
-      .around(() => this.#each((steward) => steward.look()), signal)
-      .finally(() => (this.#looking = undefined));
+    void this.#look();
     await reporting.around(() => this.#report(mail), signal);
+  }
+
+  /** In a large cluster this takes long, so progress and orders do not wait for it. */
+  async #look(): Promise<void> {
+    if (this.#isLooking) return;
+    this.#isLooking = true;
+    await this.#troubles.looking.around(() => this.#each((steward) => steward.look()), this.#signal);
+    this.#isLooking = false;
   }
 
   /** One pool's fault holds no other back. */

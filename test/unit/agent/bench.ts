@@ -24,7 +24,7 @@ export class Bench {
     ["master-1", {}],
   ]);
   /** Returns true for a write that Nova accepts and then loses. */
-  loses = (_keys) => false;
+  loses: (keys: string[]) => boolean = () => false;
   ledger;
   journal;
   /** Every call of the engine. */
