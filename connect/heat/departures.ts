@@ -6,13 +6,14 @@ import { type Change, SERVER_TYPE } from "./changes.ts";
 import type { Turn } from "./ledger.ts";
 import type { Pause } from "./pauses.ts";
 import type { Site } from "./site.ts";
-import { isDrainedByOthers, isMaster, nodeOfServer, obstacleTo } from "./turns.ts";
+import { isMaster, nodeOfServer, obstacleTo, poolRemoving } from "./turns.ts";
 import { UpdateReader } from "./update-reader.ts";
 
 /** One look at the cluster. `turns` grows as nodes get theirs. */
 export interface Look {
   readonly roots: readonly Stack[];
   readonly nodes: readonly Node[];
+  readonly journals: ReadonlyMap<string, string>;
   readonly turns: Map<string, Turn>;
 }
 
@@ -61,14 +62,13 @@ export class Departures {
   }
 
   async advance(pause: Pause, deadline: number, look: Look): Promise<Hold> {
-    const { cloud, drains, settings } = this.#site;
+    const { cloud, settings } = this.#site;
     const change = this.#changes.get(pause.id);
     if (!change) return { kind: "other", text: "Heat to say what the update changes" };
     const node = nodeOfServer(pause.physicalId, look.nodes);
     if (!node) return this.#passStranger(pause, look);
-    if (isDrainedByOthers(node, pause, drains.guardOf(pause.physicalId))) {
-      return this.#clear(pause, `a rollout has drained node ${node.name}`);
-    }
+    const pool = pause.hook === "pre-delete" && poolRemoving(pause.physicalId, look.journals);
+    if (pool) return this.#clear(pause, `pool ${pool} is removing node ${node.name} itself`);
     const line = { turns: [...look.turns.values()], nodes: look.nodes, maxUnavailable: settings.maxUnavailable };
     const obstacle = obstacleTo(node, isMaster(node, pause), line);
     if (obstacle) return { kind: "line", text: obstacle };

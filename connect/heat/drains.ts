@@ -95,7 +95,8 @@ export class Drains {
       attempt.retryAt = this.#clock.now() + Math.min(SLOWEST_RETRY_MS, settings.pollInterval * 2 ** attempt.failures++);
       observer.notice(
         "warning",
-        `Node ${turn.node} is not drained, so its hook stays and the drain will be tried again: ${sentence(trouble)}`,
+        `Node ${turn.node} is not drained, so its hook stays and the drain will be tried again: ${sentence(trouble)} ` +
+          'Under Heat, only "openstack stack hook clear" lets a server go undrained.',
       );
     }
     this.#onEnd();

@@ -31,7 +31,7 @@ class Bell {
 
 async function keepLooking(watcher: Watcher, bell: Bell, request: HeatRequest): Promise<void> {
   const { signal, observer, settings, onState } = request;
-  for (let told: string | undefined; ; await bell.wait(adapters.clock, settings.pollInterval)) {
+  for (let told: string | undefined; ;) {
     const state = await watcher.look();
     if (signal.aborted) return;
     if (state.trouble !== undefined && state.trouble !== told) {
@@ -39,6 +39,7 @@ async function keepLooking(watcher: Watcher, bell: Bell, request: HeatRequest): 
     }
     told = state.trouble;
     onState?.(state);
+    await bell.wait(adapters.clock, settings.pollInterval);
   }
 }
 
@@ -51,12 +52,12 @@ export async function watchHeat(request: HeatRequest): Promise<void> {
   const bell = new Bell();
   signal.addEventListener("abort", bell.ring);
   try {
-    const [cloud, { cluster, api }] = await Promise.all([connections.openStack(), connections.kubernetes()]);
+    const [cloud, { cluster, journal, api }] = await Promise.all([connections.openStack(), connections.kubernetes()]);
     const heat = new HeatStacks(cloud.session);
     const roots = await Roots.open(cloud, heat, request);
     await cluster.version();
     const drains = new Drains(request, request.guards ?? own.guards, clock, bell.ring);
-    const site = { settings, observer, clock, cloud, heat, cluster, drains, ledger: new Ledger(api) };
+    const site = { settings, observer, clock, cloud, heat, cluster, journal, drains, ledger: new Ledger(api) };
     observer.notice(
       "info",
       `Watching the hooks of ${settings.stacks.join(", ") || `cluster ${request.access.cluster}`} in Heat.`,

@@ -9,8 +9,8 @@ import { type Aftermath, endingOf } from "./turns.ts";
 /** Follows each node that was left to Heat until it is back, or gone. */
 export class Returns {
   readonly #site: Site;
-  /** By server. `Infinity` once the warning is out. */
-  readonly #warnAt = new Map<string, number>();
+  /** By server: since when it has been awaited, and what for when that was last reported. */
+  readonly #waits = new Map<string, { readonly since: number; told?: string }>();
 
   constructor(site: Site) {
     this.#site = site;
@@ -32,7 +32,7 @@ export class Returns {
       throw new RolloutError(`Node ${turn.node} still has the mark of its drain.`, { transient: true });
     }
     await ledger.remove(turn);
-    this.#warnAt.delete(turn.serverId);
+    this.#waits.delete(turn.serverId);
     observer.notice("info", `Node ${turn.node} is ${ending.kind === "back" ? "back" : "gone with its server"}.`);
     return undefined;
   }
@@ -57,10 +57,10 @@ export class Returns {
   #warnIfLate({ serverId, node }: Turn, awaited: string): void {
     const { clock, observer, settings } = this.#site;
     const { bootTimeout } = settings.drain.rollout;
-    const warnAt = this.#warnAt.get(serverId) ?? clock.now() + bootTimeout;
-    const isLate = clock.now() >= warnAt;
-    this.#warnAt.set(serverId, isLate ? Infinity : warnAt);
-    if (!isLate) return;
+    const wait = this.#waits.get(serverId) ?? { since: clock.now() };
+    this.#waits.set(serverId, wait);
+    if (clock.now() - wait.since < bootTimeout || wait.told === awaited) return;
+    wait.told = awaited;
     observer.notice(
       "warning",
       `Node ${node} is not back after ${duration(bootTimeout)}, so no other node takes its turn. Waiting for ${awaited}. ` +

@@ -65,10 +65,11 @@ export class Roots {
     if (!patch) return;
     // An update of a failed stack would also take up the change that failed.
     if (!/^(?!SUSPEND).*_COMPLETE$/.test(stack.status)) {
-      return observer.notice(
+      observer.notice(
         "warning",
         `Stack ${stack.name} is ${stack.status}, so its hooks stay as they are until it is repaired.`,
       );
+      return;
     }
     await this.#heat.mergeEnvironment(stack, patch);
     observer.notice("info", `Began an update of stack ${stack.name} to ${settings.stackHooks} its hooks.`);

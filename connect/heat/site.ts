@@ -1,7 +1,7 @@
 import type { HeatStacks } from "../../openstack/heat-stacks.ts";
 import type { OpenStack } from "../../openstack/index.ts";
 import type { Observer } from "../../rollout/goal.ts";
-import type { Clock, ClusterPort } from "../../rollout/ports.ts";
+import type { Clock, ClusterPort, JournalPort } from "../../rollout/ports.ts";
 import type { HeatSettings } from "../../rollout/spec/heat.ts";
 import type { Drains } from "./drains.ts";
 import type { Ledger } from "./ledger.ts";
@@ -14,6 +14,7 @@ export interface Site {
   readonly cloud: Pick<OpenStack, "readServer" | "catalog">;
   readonly heat: HeatStacks;
   readonly cluster: Pick<ClusterPort, "listNodes" | "deleteNode">;
+  readonly journal: Pick<JournalPort, "readAll">;
   readonly ledger: Ledger;
   readonly drains: Drains;
 }

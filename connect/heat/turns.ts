@@ -1,9 +1,9 @@
 /** Whose turn it is, and when a turn is over. Pure. */
 import { isBusy, type Resource } from "../../openstack/heat-records.ts";
-import { markOf } from "../../rollout/marks.ts";
 import type { Member } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import { awaited } from "../guard/nodes.ts";
+import { journalOf } from "../shape.ts";
 import type { Turn } from "./ledger.ts";
 import type { Pause } from "./pauses.ts";
 
@@ -17,11 +17,11 @@ export const isMaster = (node: Node, { resource }: Pause): boolean =>
 export const nodeOfServer = (id: string, nodes: readonly Node[]): Node | undefined =>
   nodes.find(({ machineId }) => machineId === id) ?? nodes.find(({ serverId }) => serverId === id);
 
-/** A pool or a guard that removes a server through Magnum has drained it, and holds the lock while it waits for Heat. */
-export function isDrainedByOthers(node: Node, pause: Pause, ownGuard: string): boolean {
-  const mark = markOf(node);
-  return pause.hook === "pre-delete" && node.cordoned && mark?.step === "drained" && mark.pool !== ownGuard;
-}
+/** A pool that removes a server through Magnum has drained it, and holds the lock while it waits for Heat. */
+export const poolRemoving = (serverId: string, journals: ReadonlyMap<string, string>): string | undefined =>
+  journals
+    .keys()
+    .find((pool) => journalOf(pool, journals)?.operation?.removals.some((each) => each.serverId === serverId));
 
 export interface Line {
   readonly turns: readonly Turn[];
@@ -79,10 +79,14 @@ function endingOfSurvivor(turn: Turn, server: Member, aftermath: Aftermath): End
 }
 
 export function endingOf(turn: Turn, aftermath: Aftermath): Ending {
-  const { isStackBusy, resource, server, successor, nodes } = aftermath;
+  const { isStackBusy, resource, server, successor } = aftermath;
   if (isStackBusy || (resource && isBusy(resource))) return wait(`Heat to finish with node ${turn.node}`);
   if (server && successor) return wait(`Heat to delete the server that ${successor.name} replaces`);
   if (server) return endingOfSurvivor(turn, server, aftermath);
+  return endingOfDeleted(turn, aftermath);
+}
+
+function endingOfDeleted(turn: Turn, { resource, successor, nodes }: Aftermath): Ending {
   if (resource && !successor && !resource.status.startsWith("DELETE"))
     return wait(`Heat to give node ${turn.node} a server`);
   const doubt = successor && unreadiness(successor, nodes);

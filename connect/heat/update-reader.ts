@@ -69,10 +69,10 @@ export class UpdateReader {
     const { type, condition = true } = definitionOf(name, scope);
     const resource = resources.find((each) => each.name === name);
     if (!resource || resource.type !== type || holds(condition, scope) === false) return undefined;
-    // A deployment that has never run has no id.
-    const event = events.findLast(
-      (each) => each.resource === name && [each.physicalId, ""].includes(resource.physicalId),
-    );
+    // A deployment that has never run has no id, and the one that it replaced is deleted after it is made.
+    const event = events
+      .filter((each) => each.resource === name && !each.status.startsWith("DELETE"))
+      .findLast((each) => [each.physicalId, ""].includes(resource.physicalId));
     if (!event || ![event, resource].every(({ status }) => AT_REST.test(status))) return undefined;
     const has = await this.#heat.propertiesAt(event);
     return Object.keys(has).length > 0 ? { has, wanted: wantedOf(name, scope) } : undefined;

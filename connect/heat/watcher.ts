@@ -39,14 +39,18 @@ export class Watcher {
   }
 
   async #look(): Promise<void> {
-    const { cluster, ledger, drains, clock } = this.#site;
+    const { cluster, journal, ledger, drains, clock } = this.#site;
     const roots = await this.#roots.list();
     const turns = new Map((await ledger.read()).map((turn) => [turn.node, turn]));
     const found = await this.#readPauses(roots);
     const pauses = found.flatMap((waiting) => waiting.pauses);
     const awaited = await this.#settle(turns, new Set(pauses.map(({ physicalId }) => physicalId)));
     this.#departures.keepOnly(pauses);
-    const look = { roots, turns, nodes: pauses.length > 0 ? await cluster.listNodes() : [] };
+    const nodes = pauses.length > 0 ? await cluster.listNodes() : [];
+    const journals = pauses.some(({ hook }) => hook === "pre-delete")
+      ? await journal.readAll()
+      : new Map<string, string>();
+    const look = { roots, turns, nodes, journals };
     const held: [Waiting, string[]][] = [];
     for (const waiting of found) held.push(await this.#serve(waiting, look, awaited));
     this.#warn(held);

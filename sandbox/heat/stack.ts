@@ -45,10 +45,11 @@ export class NodeStack {
   }
 
   async untilComplete(): Promise<void> {
-    for (const deadline = Date.now() + PATIENCE_MS; ; await delay(POLL_MS)) {
+    for (const deadline = Date.now() + PATIENCE_MS; ;) {
       const { stack_status: status, stack_status_reason: reason } = await this.status();
       if (status.endsWith("_COMPLETE")) return;
       if (status.endsWith("_FAILED") || Date.now() > deadline) throw new Error(`The stack is ${status}: ${reason}`);
+      await delay(POLL_MS);
     }
   }
 }

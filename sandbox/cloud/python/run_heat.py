@@ -43,6 +43,9 @@ api_paste_config = {Path(sys.prefix) / "etc/heat/api-paste.ini"}
 [database]
 connection = sqlite:///{directory / "heat.db"}?timeout=60
 sqlite_synchronous = false
+[cache]
+enabled = true
+backend = dogpile.cache.memory
 [oslo_messaging_notifications]
 driver = noop
 [trustee]

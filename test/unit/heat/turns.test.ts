@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { pausesIn } from "../../../connect/heat/pauses.ts";
-import { endingOf, isDrainedByOthers, obstacleTo } from "../../../connect/heat/turns.ts";
-import { MARK_ANNOTATION } from "../../../rollout/marks.ts";
+import { endingOf, obstacleTo, poolRemoving } from "../../../connect/heat/turns.ts";
 import { node } from "../../support/objects.ts";
 import { server } from "../openstack/support.ts";
 
@@ -57,15 +56,19 @@ describe("whose turn it is", () => {
     it(what, () => assert.equal(obstacleTo(node("a"), isMaster, { turns, nodes, maxUnavailable: 2 }), obstacle));
   }
 
-  it("takes a pool's word that a node which it deletes is drained", () => {
-    const marked = (pool, step, cordoned = true) =>
-      node("a", { cordoned, annotations: { [MARK_ANNOTATION]: JSON.stringify({ version: 1, pool, step, since: 0 }) } });
-    const passes = (each, hook = "pre-delete") => isDrainedByOthers(each, { hook }, "own");
-    assert.equal(passes(marked("workers", "drained")), true);
-    assert.equal(passes(marked("workers", "drained"), "pre-update"), false);
-    assert.equal(passes(marked("workers", "draining")), false);
-    assert.equal(passes(marked("workers", "drained", false)), false);
-    assert.equal(passes(marked("own", "drained")), false);
+  it("leaves a server to the pool whose journal says that it is removing it", () => {
+    const operation = {
+      ...{ id: "1", startedAt: 0, startSize: 2, established: [], holes: 0, degraded: {}, surplus: [], retries: 0 },
+      ...{ managed: { labels: [], taints: [] }, stage: "moving", changesServers: true, removed: 0 },
+      removals: [{ serverId: "s1", group: "blue", sizeAfter: 1 }],
+    };
+    const journal = {
+      ...{ version: 1, pool: "workers", owner: { id: "1", name: "workers", scope: "prod" }, generations: [] },
+      inherited: { role: "worker", labels: {}, nodeLabels: {}, taints: [] },
+      operation,
+    };
+    const journals = new Map([["workers", JSON.stringify(journal)]]);
+    assert.deepEqual([poolRemoving("s1", journals), poolRemoving("s2", journals)], ["workers", undefined]);
   });
 });
 

@@ -1,0 +1,180 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { startHeat } from "../../sandbox/heat/index.ts";
+import { NodeStack } from "../../sandbox/heat/stack.ts";
+import { startSandbox } from "../../sandbox/index.ts";
+import { bootByHand } from "../../sandbox/nova-scenario.ts";
+import { violations } from "../../sandbox/referee/index.ts";
+import { until } from "../../sandbox/until.ts";
+import { deployment } from "../../sandbox/workloads.ts";
+
+const COMMAND = join(import.meta.dirname, "../../dist/cli/main.js");
+const PATIENCE_MS = 120_000;
+const NODES = ["edge-node-0", "edge-node-1", "edge-node-2"];
+const KEPT = NODES.slice(0, 2);
+const WEB = { replicas: 4, budget: { maxUnavailable: 1 } };
+
+const nodesOf = (records) => records.map(({ node }) => node).sort();
+
+describe("the agent beside the real Heat", function () {
+  this.timeout(400_000);
+  let sandbox, heat, stack, agent, newImage;
+  let log = "";
+
+  async function startAgent(settings = {}) {
+    const spec = join(sandbox.dir, "agent.yaml");
+    const section = { stacks: ["edge"], stackHooks: "install", pollInterval: "1s", ...settings };
+    await writeFile(spec, stringify({ heat: section }));
+    agent = spawn(process.execPath, [COMMAND, "agent", "--spec", spec, "--listen", "127.0.0.1:0"], {
+      // The variable must not let a node go undrained.
+      env: { PATH: process.env.PATH, HOME: sandbox.dir, NODE_ROLLOUT_ON_DELETE: "force", ...sandbox.env },
+      cwd: sandbox.dir,
+    });
+    for (const stream of [agent.stdout, agent.stderr]) {
+      stream.on("data", (text) => {
+        log += text;
+        if (process.env.E2E_VERBOSE) process.stdout.write(text);
+      });
+    }
+  }
+
+  async function stopAgent() {
+    if (agent?.exitCode !== null) return;
+    agent.kill("SIGTERM");
+    await once(agent, "exit");
+  }
+
+  async function logged(pattern) {
+    await until(`the agent to log ${pattern}`, () => pattern.test(log) || agent.stderr.closed, PATIENCE_MS);
+    assert.match(log, pattern);
+  }
+
+  const ledger = () => sandbox.cluster.api.get("ConfigMap", { namespace: "kube-system", name: "node-rollout.heat" });
+  const nodeNames = async () => (await sandbox.cluster.api.list("Node")).map(({ metadata }) => metadata.name).sort();
+
+  async function judge(limits = {}) {
+    await stack.untilComplete();
+    await until("the last turn to end", async () => !(await ledger()), PATIENCE_MS).catch((error) =>
+      assert.fail(`${error.message}\n${log}`),
+    );
+    const record = await sandbox.referee.record();
+    assert.deepEqual(violations(record, limits), [], log);
+    assert.doesNotMatch(log, /secret-key|^\s+at \S.*:\d+/m);
+    return record;
+  }
+
+  before(async () => {
+    sandbox = await startSandbox({ magnum: false });
+    heat = await startHeat(sandbox);
+    await sandbox.novaScenario({ joinToken: "", timing: { bootMs: 200, podStartMs: 100, podStopMs: 50 } });
+    newImage = sandbox.cloud.addImage({ name: "new" });
+    sandbox.cloud.addImage({ name: "broken", behaviour: { node: "not-ready" } });
+    stack = await NodeStack.create(heat, "edge", { number_of_minions: 3, minion_image: "old" });
+    await sandbox.deploy([deployment("web", WEB)]);
+  });
+
+  beforeEach(async () => {
+    log = "";
+    await sandbox.referee.start();
+  });
+
+  after(async () => {
+    await stopAgent();
+    await heat?.stop();
+    await sandbox?.stop();
+  });
+
+  it("refuses a path that leads to no resource, before it changes the stack", async () => {
+    await startAgent({ servers: ["workers/*/server"] });
+    await logged(/heat\.servers: matches nothing in stack edge, whose resources are kube_minions/);
+    await stopAgent();
+    assert.equal((await stack.status()).stack_status, "CREATE_COMPLETE");
+  });
+
+  it("installs its hooks, and drains nothing for that update", async () => {
+    await startAgent({ warnBefore: "50m" });
+    await logged(/Began an update of stack edge/);
+    const { evictions, interruptions } = await judge();
+    for (const node of NODES) await logged(new RegExp(`the update changes nothing on ${node}`));
+    assert.deepEqual([evictions, interruptions], [[], []]);
+    assert.doesNotMatch(log, /Draining/);
+  });
+
+  it("warns of the timeout while a budget holds the drain before a scale-down, and then removes the Node", async () => {
+    const { api, kubelets } = sandbox.cluster;
+    const offer = (name) => api.patch("Node", { name }, { metadata: { labels: { db: "yes" } } });
+    await offer(NODES[2]);
+    const spec = { nodeSelector: { db: "yes" } };
+    await sandbox.deploy([deployment("db", { replicas: 2, budget: { maxUnavailable: 1 }, spec })]);
+    await Promise.all(NODES.map(offer));
+    const slow = kubelets.holdReady(({ metadata }) => metadata.name.startsWith("db-"));
+    await sandbox.referee.start();
+
+    await stack.update({ number_of_minions: 2 }, { timeout_mins: 30 });
+    await logged(/Stack edge times out in \d+m.*the drain of node edge-node-2: .*default\/db/);
+    assert.equal(sandbox.serverOf(NODES[2]).deleting, false);
+    slow.release();
+
+    const { removals, evictions } = await judge();
+    assert.deepEqual(nodesOf(removals), [NODES[2]]);
+    assert.deepEqual([...new Set(nodesOf(evictions))], [NODES[2]]);
+    assert.deepEqual(await nodeNames(), KEPT);
+  });
+
+  it("stops at the first node of a bad image, even when restarted, and then drains each node for a good one", async () => {
+    await stack.update({ minion_image: "broken" }, { timeout_mins: 30 });
+    await logged(/node edge-node-\d is drained/);
+    await stopAgent();
+    log = "";
+    await startAgent({ warnBefore: "50m", rollout: { bootTimeout: "1s" } });
+    await logged(/Stack edge times out .* (to be a Ready node|to restart)/);
+    await logged(/Node edge-node-\d is not back after 1s/);
+    assert.equal((await sandbox.referee.record()).interruptions.length, 1);
+
+    // The second node is still paused for the first update, which Heat will carry out as well.
+    Object.assign(sandbox.cloud.compute.inventory.resolveImage("broken"), { behaviour: {} });
+    await stack.update({ minion_image: "new" }, { timeout_mins: 60 });
+    const { interruptions, evictions } = await judge({ minReadyNodes: 1 });
+    assert.match(log, /Draining node edge-node-\d, as Heat may change it \(a second update began/);
+    assert.deepEqual([...new Set(nodesOf(interruptions))], KEPT);
+    assert.deepEqual([...new Set(nodesOf(evictions))], KEPT);
+    assert.deepEqual(
+      KEPT.map((node) => sandbox.serverOf(node).imageId),
+      [newImage, newImage],
+    );
+  });
+
+  it("drains a server that is replaced, and opens the Node that its successor takes over", async () => {
+    await stack.update({ boot_script: "join again" });
+    assert.deepEqual(nodesOf((await judge()).removals), KEPT);
+  });
+
+  it("drains before a deployment whose hidden input changes, and keeps a cordon that is not its own", async () => {
+    const { api } = sandbox.cluster;
+    bootByHand(sandbox.cloud.compute, { name: "spare", imageId: "old", nodeLabels: { db: "yes" } });
+    await until("the spare node", async () => (await nodeNames()).includes("spare"));
+    await api.patch("Node", { name: NODES[1] }, { spec: { unschedulable: true } });
+    await sandbox.deploy([deployment("probe", { spec: { nodeSelector: { "kubernetes.io/hostname": "spare" } } })]);
+    await sandbox.referee.start();
+
+    await stack.update({ service_key: "second-secret-key" });
+    const { interruptions, evictions } = await judge();
+    assert.deepEqual(interruptions, []);
+    assert.ok(evictions.length >= 6);
+    assert.equal(log.match(/as Heat runs upgrade_kubernetes_deployment on it/g).length, 2);
+    assert.equal((await api.get("Node", { name: NODES[1] })).spec.unschedulable, true);
+  });
+
+  it("takes its hooks off again", async () => {
+    await stopAgent();
+    await startAgent({ stackHooks: "remove" });
+    await logged(/Began an update of stack edge to remove its hooks/);
+    await stopAgent();
+    assert.deepEqual((await judge()).evictions, []);
+    assert.doesNotMatch(JSON.stringify(await heat.call("GET", `${stack.path}/environment`)), /pre-/);
+  });
+});
