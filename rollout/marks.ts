@@ -74,7 +74,8 @@ export function fenceOf(node: Node): Fence | undefined {
 
 export const isSameSlot = (a: Taint, b: Taint): boolean => a.key === b.key && a.effect === b.effect;
 export const isSameTaint = (a: Taint, b: Taint): boolean => isSameSlot(a, b) && (a.value ?? "") === (b.value ?? "");
-const isOutOfService = (node: Node): boolean => node.taints.some(({ key }) => key === OUT_OF_SERVICE.key);
+export const isOutOfService = ({ taints }: Pick<Node, "taints">): boolean =>
+  taints.some(({ key }) => key === OUT_OF_SERVICE.key);
 
 /** What somebody else had already put there stays theirs. */
 const isOurs = (wanted: boolean | undefined, present: boolean, marked: true | undefined): true | undefined =>

@@ -18,6 +18,7 @@ export const ACTIONS: Record<PoolPlan["action"], string> = {
   create: "create",
   adopt: "adopt its node group",
   replace: "replace its nodes",
+  updateInPlace: "update its nodes in place",
   resize: "resize",
   update: "update in place",
   repair: "repair drift",

@@ -34,7 +34,7 @@ function actionOf(scene: Scene, { goal, journal }: Admission): PoolPlan["action"
   if (!before) return spec.adopt === undefined ? "create" : "adopt";
   if (before.operation && isSameShape(before.operation.target, shape)) return "resume";
   if (!before.settled) return "create";
-  if (before.settled.hash !== shape.hash) return "replace";
+  if (before.settled.hash !== shape.hash) return shape.inPlace ? "updateInPlace" : "replace";
   if (!shape.range && before.settled.size !== shape.size) return "resize";
   return isSameShape(before.settled, shape) && before.pool === spec.name ? "repair" : "update";
 }

@@ -36,6 +36,7 @@ const pool = z.object({
       "create",
       "adopt",
       "replace",
+      "updateInPlace",
       "resize",
       "update",
       "repair",

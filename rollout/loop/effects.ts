@@ -2,6 +2,7 @@
 import type { Action, HookCall } from "../decide/actions.ts";
 import { RolloutError } from "../errors.ts";
 import type { ClusterIndex } from "../index/cluster-index.ts";
+import { isOutOfService } from "../marks.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node, Workload } from "../model/cluster.ts";
 import type { Ports } from "../ports.ts";
@@ -81,7 +82,7 @@ export class Effects {
     const { cluster } = this.#shop.ports;
     switch (action.kind) {
       case "patch":
-        return cluster.patchNode(action.node, action.patch).then((node) => this.#noteNode(action.node, node));
+        return this.#patchNode(action);
       case "deleteNode":
         return this.#deleteNode(action.node);
       case "evict":
@@ -110,6 +111,18 @@ export class Effects {
     if (members) await ports.driver.remove(action.group, members);
     else if (action.kind === "empty") await ports.driver.empty(action.group);
     else await ports.driver.delete(action.group);
+  }
+
+  async #patchNode({ node, patch }: Of<"patch">): Promise<void> {
+    const { cluster, driver } = this.#shop.ports;
+    // That taint takes volumes away from pods, so the server must not have started since the cloud was last read.
+    if (isOutOfService({ taints: patch.taints ?? [] }) && !isOutOfService(node)) {
+      const server = await driver.readServer(node.serverId ?? "");
+      if (server && server.status !== "off") {
+        throw new RolloutError(`The server of node ${node.name} is no longer off.`, { transient: true });
+      }
+    }
+    this.#noteNode(node, await cluster.patchNode(node, patch));
   }
 
   async #deleteNode(node: Node): Promise<void> {

@@ -1,14 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { adopted, launch, NEW_IMAGE, OLD_IMAGE, randomMix, randomRollout, roll } from "../support/model/index.ts";
+import { search } from "../support/model/search.ts";
 import { assertKind, quick, shop } from "../unit/engine/support.ts";
 
-/** MODEL_RUNS raises the number of random cases, and MODEL_SEED picks others. */
-const search = {
-  numRuns: Number(process.env.MODEL_RUNS ?? 25),
-  seed: Number(process.env.MODEL_SEED ?? 1),
-  endOnFailure: true,
-};
 const mixSeed = fc.noBias(fc.integer({ min: 1, max: 1_000_000 }));
 const THIRD_IMAGE = "image-third";
 const HOOKS = Object.fromEntries(

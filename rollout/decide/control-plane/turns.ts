@@ -18,7 +18,9 @@ const isSpent = (pool: Pool, server: Server): boolean =>
 /** How many servers may be asked for now. */
 export function joinsAllowed(pool: Pool): number {
   if (!pool.spec.controlPlane) return Infinity;
-  if (pool.bounds.booting > 0 || isBusy(pool) || pool.roster.leaving.some(isStarted)) return 0;
+  const { bounds, roster } = pool;
+  const isAboutToLeave = bounds.removable > 0 && roster.leaving.some(isStarted);
+  if (bounds.booting > 0 || isBusy(pool) || isAboutToLeave) return 0;
   const objection = objectionToJoining(pool);
   if (objection === undefined) return 1;
   awaitEtcd(pool, objection);

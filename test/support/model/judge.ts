@@ -274,6 +274,7 @@ export class Judge {
       this.#countReady(server, !isDead && (store.nodes.get(server.nodeName)?.ready ?? false));
       this.#rollCall.noteDeadNode(server.nodeName, isDead);
       if (halts && isDead) this.#seeHalt(server);
+      if (!isDead) for (const pod of store.podsOn(server.nodeName)) this.#rollCall.count(pod, false);
     };
     if (this.#isOurDoing || !halts || this.blindMs === 0) note();
     else clock.schedule(this.blindMs, note);

@@ -6,7 +6,7 @@ import { type FaultName, FAULTS } from "./faults.ts";
 import { asControlPlane, NEW_IMAGE, OLD_IMAGE } from "./goals.ts";
 import { dice, randomMix, randomRollout } from "./mixes.ts";
 import { adopted, launch, roll } from "./roll.ts";
-import type { Scenario } from "./scenario.ts";
+import type { Scenario, ScenarioPlan } from "./scenario.ts";
 
 export const KINDS = ["roll", "range", "grow", "rebuild", "replace", "controlPlane"] as const;
 
@@ -20,6 +20,8 @@ export const BAD_IMAGES = {
 export interface Ordeal {
   readonly seed: number;
   readonly kind: (typeof KINDS)[number];
+  /** A cluster in place of the random one. */
+  readonly mix?: ScenarioPlan;
   readonly hasHooks: boolean;
   readonly badImage: keyof typeof BAD_IMAGES | undefined;
   /** Each strikes before or after one of the runners' writes. */
@@ -72,10 +74,15 @@ async function goalFor(sim: Scenario, { seed, kind, hasHooks }: Ordeal): Promise
   }
 }
 
-function arm(sim: Scenario, ordeal: Ordeal, goal: Goal, present: { kill: () => void }) {
+interface Present {
+  kill: () => void;
+  readonly rivals: Promise<unknown>[];
+}
+
+function arm(sim: Scenario, ordeal: Ordeal, goal: Goal, present: Present) {
   const random = dice(ordeal.seed + 1);
   const first = sim.world.calls.writes;
-  const startRival = () => void launch(sim, [goal]).outcomes.catch(() => undefined);
+  const startRival = () => void present.rivals.push(launch(sim, [goal]).outcomes);
   const theatre = { sim, random, kill: () => present.kill(), startRival };
   sim.world.calls.intercept(({ number = 0, phase }) => {
     for (const fault of ordeal.faults)
@@ -83,9 +90,32 @@ function arm(sim: Scenario, ordeal: Ordeal, goal: Goal, present: { kill: () => v
   });
 }
 
+type End = Outcome | { readonly kind: "interrupted"; readonly message: string };
+
+const causeOf = (end: End) =>
+  "faults" in end ? end.faults.map(({ message }) => message).join(" ") : "message" in end ? end.message : "";
+
+/** The judge has followed every change, so this covers every step. */
+function brokenPromises(sim: Scenario, { kind, faults }: Ordeal, goal: Goal, end: End) {
+  const strikes = (pattern: RegExp) => faults.some(({ name }) => pattern.test(name));
+  // Only the journal knew the count that a pool with a range had.
+  const isForgotten = kind === "range" && strikes(/lostJournal/);
+  const lame = faults.filter(({ name }) => name === "stoppedServer" || name === "cutOffNode").length;
+  const floor = [{ ...goal, spec: { ...goal.spec, size: isForgotten ? 1 : goal.spec.size - lame } }];
+  const losesQuorum = sim.world.etcd.lostQuorum && !strikes(/Server|Node/) ? ["etcd lost its quorum"] : [];
+  if (end.kind !== "done" && end.kind !== "rolledBack") {
+    const isExplained = end.kind !== "interrupted" && strikes(/Server|Node|Journal/) && /\w\. [A-Z]/.test(causeOf(end));
+    const unexplained = isExplained ? [] : [`it ended ${end.kind}: ${causeOf(end)}`];
+    return [...sim.judge.harm(goal, ...floor), ...losesQuorum, ...unexplained];
+  }
+  const image = end.kind === "done" ? goal.shape?.imageId : OLD_IMAGE;
+  const strays = Object.keys(sim.images()).filter((other) => other !== image);
+  return [...sim.judge.violations(goal, ...floor), ...losesQuorum, ...strays.map((other) => `a server runs ${other}`)];
+}
+
 export async function undergo(ordeal: Ordeal) {
   const { seed, kind, badImage } = ordeal;
-  const mix = randomMix(seed, kind === "controlPlane" ? dice(seed).pick(3, 5) : undefined);
+  const mix = ordeal.mix ?? randomMix(seed, kind === "controlPlane" ? dice(seed).pick(3, 5) : undefined);
   const sim = await adopted({
     ...mix,
     cloud: { ...mix.cloud, knowsVacancies: true },
@@ -93,9 +123,9 @@ export async function undergo(ordeal: Ordeal) {
   });
   const goal = { ...(await goalFor(sim, ordeal)), existed: true };
   sim.judge.blindMs = CLOUD_POLL_MS;
-  const present = { kill: (): void => undefined };
+  const present: Present = { kill: () => undefined, rivals: [] };
   arm(sim, ordeal, goal, present);
-  const ends: (Outcome | { kind: "interrupted"; message: string })[] = [];
+  const ends: End[] = [];
   while (ends.length < MAX_RUNS) {
     // What a replacement has begun, a plain run finishes.
     const { outcomes, kill } = launch(sim, [ends.length > 0 ? { ...goal, replace: undefined } : goal]);
@@ -105,10 +135,14 @@ export async function undergo(ordeal: Ordeal) {
       throw error;
     });
     if (end) ends.push(end);
+    await sim.clock.run(Promise.allSettled(present.rivals), LIMIT_MS);
     if (end?.kind === "interrupted") await sim.clock.advance(10_000);
     else await sim.clock.advance(CALM_MS);
     const isRepeat = end?.kind !== "interrupted" && end?.kind === ends.at(-2)?.kind;
-    if (end?.kind === "done" || end?.kind === "rolledBack" || isRepeat) break;
+    // A server that was deleted in the last moments is left for the next run to repair.
+    const isWhole = sim.world.store.nodes.size === sim.world.servers.all.size;
+    if (((end?.kind === "done" || end?.kind === "rolledBack") && isWhole) || isRepeat) break;
   }
-  return { sim, goal, ends };
+  const end = ends.at(-1) as End;
+  return { sim, goal, ends, end, cause: causeOf(end), broken: brokenPromises(sim, ordeal, goal, end) };
 }

@@ -1,0 +1,6 @@
+/** MODEL_RUNS raises the number of random cases, and MODEL_SEED picks others. */
+export const search = {
+  numRuns: Number(process.env.MODEL_RUNS ?? 25),
+  seed: Number(process.env.MODEL_SEED ?? 1),
+  endOnFailure: true,
+};
