@@ -37,11 +37,11 @@ describe("a plan for", () => {
       ...{ now: sim.clock.now(), apiVersion: world.version, objects: [...world.store.everything()] },
       ...{ cloud: world.cloud.observe([...world.store.nodes.values()]), journals: parseJournals(world.journals.texts) },
     };
-    const { pools, estimatedSeconds } = await forecast(scene, [{ goal }]);
+    const { pools } = await forecast(scene, [{ goal }]);
     assert.deepEqual(
       pools[0].waves.map(({ servers }) => servers),
       [1, 1, 1],
     );
-    assertNear(estimatedSeconds, await timeRoll(sim, goal));
+    assertNear(pools[0].estimatedSeconds, await timeRoll(sim, goal));
   });
 });

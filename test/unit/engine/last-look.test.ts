@@ -1,0 +1,179 @@
+/** Something changes between a decision and its action, where no watch or poll can have shown it yet. */
+import assert from "node:assert/strict";
+import { objectionToLosing } from "../../../rollout/quorum.ts";
+import { adopted, asControlPlane, deployment, launch, OLD_IMAGE, ownerless, roll } from "../../support/model/index.ts";
+import { assertKind, logCalls, quick } from "./support.ts";
+
+const FIRST = "workers-blue-0";
+const pool = (size = 1, rest = {}) => adopted({ pools: { workers: size }, workloads: [], ...rest });
+
+/** Runs `change` just before the first such call, and keeps what it does from the watches. */
+function unseenBefore(sim, kind, change, applies = () => true) {
+  const stop = sim.world.calls.intercept(
+    (call) => {
+      if (call.kind !== kind || call.phase !== "before" || !applies()) return;
+      stop();
+      sim.world.timing.watchLagMs = 3_600_000;
+      change();
+    },
+    { reads: true },
+  );
+}
+
+/** The calls of this kind within the first minutes of a run. */
+async function callsDuring(sim, goal, kind) {
+  const calls = logCalls(sim, kind);
+  launch(sim, [goal]);
+  await sim.clock.advance(120_000);
+  return calls;
+}
+
+function strayPodOn(sim, nodeName) {
+  const object = { ...sim.pods()[0], uid: "stray", name: "stray", nodeName, deletionDeadline: undefined };
+  sim.world.store.apply({ kind: "pod", object });
+}
+
+const cordonedNode = (sim) =>
+  [...sim.world.store.nodes.values()].find(({ name, cordoned }) => cordoned && name.includes("blue"));
+const withPods = (size) => pool(size, { workloads: [deployment("web", 2, { startMs: 100, stopMs: 100 })] });
+
+describe("the last look", () => {
+  const changes = {
+    "a pod": (sim) => strayPodOn(sim, FIRST),
+    "a volume": ({ world }) => world.store.updateNode(FIRST, { attachedVolumes: ["late"] }),
+    "its cordon lifted": ({ world }) => world.store.updateNode(FIRST, { cordoned: false }),
+    "lost its Node": ({ world: { store } }) =>
+      store.apply({ kind: "node", object: store.nodes.get(FIRST), removed: true }),
+    "lost its lock": ({ world }) => world.lock.force("paused"),
+  };
+
+  it("lets a server go that is as it was seen", async () => {
+    const sim = await withPods(1);
+    assert.equal((await callsDuring(sim, sim.goal("workers", quick()), "driver.empty")).length, 1);
+  });
+
+  for (const [what, change] of Object.entries(changes)) {
+    it(`removes no server that has ${what}`, async () => {
+      const sim = await withPods(1);
+      unseenBefore(sim, "cluster.listNodes", () => change(sim));
+      assert.deepEqual(await callsDuring(sim, sim.goal("workers", quick()), "driver.empty"), []);
+    });
+  }
+
+  it("rebuilds no server that has a pod", async () => {
+    const sim = await withPods(2);
+    unseenBefore(sim, "cluster.listNodes", () => strayPodOn(sim, cordonedNode(sim).name));
+    const goal = sim.goal("workers", quick({}, { inPlace: { method: "rebuild" } }));
+    assert.deepEqual(await callsDuring(sim, goal, "driver.rebuildServer"), []);
+  });
+
+  for (const [what, change] of Object.entries({
+    "its node has a pod": (sim) => strayPodOn(sim, cordonedNode(sim).name),
+    "another has gone down": (sim) => sim.world.etcd.broken.add([...sim.world.etcd.members.keys()].at(-1)),
+  })) {
+    it(`removes no etcd member if ${what}`, async () => {
+      const sim = await withPods(3);
+      sim.world.etcd.runOn("workers", ["workers-blue"]);
+      unseenBefore(sim, "cluster.listNodes", () => change(sim));
+      assert.deepEqual(await callsDuring(sim, asControlPlane(sim.goal("workers", quick())), "etcd.remove"), []);
+    });
+  }
+
+  it("stops no server whose node is back", async () => {
+    const sim = await withPods(1);
+    const serverIds = [...sim.world.servers.all.keys()];
+    sim.world.servers.cutOff(FIRST);
+    await sim.clock.advance(60_000);
+    unseenBefore(sim, "cluster.listNodes", () => sim.world.servers.revive(FIRST));
+    const goal = sim.goal("workers", { image: OLD_IMAGE }, { replace: { serverIds, mayStop: true } });
+    assert.deepEqual(await callsDuring(sim, goal, "driver.stopServer"), []);
+  });
+
+  it("puts no node out of service whose server has started again", async () => {
+    const sim = await withPods(1);
+    const [id] = sim.world.servers.all.keys();
+    sim.world.servers.stop(FIRST);
+    await sim.clock.advance(60_000);
+    const { cloud } = sim.world;
+    const observe = cloud.observe.bind(cloud);
+    const [off] = observe([]).groups.get("workers-blue").members;
+    sim.world.servers.revive(id);
+    cloud.observe = (nodes) => {
+      const view = observe(nodes);
+      return {
+        ...view,
+        groups: new Map(view.groups).set("workers-blue", { ...view.groups.get("workers-blue"), members: [off] }),
+      };
+    };
+    await callsDuring(sim, sim.goal("workers", quick()), "cluster.patchNode");
+    assert.deepEqual(sim.judge.record().undrained, []);
+  });
+
+  it("deletes no Node whose server a list has only missed", async () => {
+    const sim = await withPods(2);
+    const { cloud, store } = sim.world;
+    const observe = cloud.observe.bind(cloud);
+    cloud.observe = (nodes) => {
+      const view = observe(nodes);
+      const blue = view.groups.get("workers-blue");
+      const groups = new Map(view.groups).set(blue.name, {
+        ...blue,
+        members: blue.members.slice(1),
+        staleNodes: [FIRST],
+      });
+      return { ...view, groups };
+    };
+    await callsDuring(sim, sim.goal("workers", quick()), "cluster.deleteNode");
+    assert.ok(store.nodes.has(FIRST));
+  });
+});
+
+describe("what the checks up front cannot have seen", () => {
+  it("keeps a pod with no owner that came since", async () => {
+    const sim = await pool();
+    const { outcomes } = launch(sim, [sim.goal("workers", quick({ drainTimeout: "1m" }))]);
+    await sim.clock.advance(1000);
+    sim.deploy(ownerless("late"));
+    assertKind((await sim.clock.run(outcomes))[0], "stopped", /late/);
+    assert.equal(sim.judge.record().moves, 0);
+  });
+
+  it("keeps the last replica of a workload whose budget spans others", async () => {
+    const workloads = [deployment("web", 2, { maxUnavailable: "100%", startMs: 60_000 })];
+    const sim = await pool(2, { workloads });
+    await roll(sim, sim.adoption("workers", quick({}, { size: 3 })));
+    sim.newJudge();
+    assertKind(await roll(sim, sim.adoption("workers", quick({}, { size: 1 }))), "done");
+    assert.equal(sim.judge.record().lowestReady["Deployment default/web"], 1);
+  });
+});
+
+describe("objectionToLosing", () => {
+  const etcd = (states) =>
+    [...states].map((state, index) => ({
+      id: `${index}`,
+      name: `m${index}`,
+      hosts: [],
+      leader: false,
+      learner: state === "l",
+      trouble: state === "x" ? "is down" : undefined,
+    }));
+  for (const [states, leaves, expected] of [
+    ["ooo", true, undefined],
+    ["ooo", false, undefined],
+    ["oo", true, undefined],
+    ["xoo", true, undefined],
+    ["oo", false, /left with 1 healthy members, and needs 2/],
+    ["o", true, /left with 0/],
+    ["xxo", true, /left with 1 healthy members, and needs 2/],
+    ["oooox", true, /m4 is down/],
+    ["oool", true, /m3 is still a learner/],
+  ]) {
+    it(`${expected ? "objects" : "agrees"} to ${leaves ? "removing" : "restarting"} the first of ${states}`, () => {
+      const members = etcd(states);
+      const objection = objectionToLosing(members, members.slice(0, 1), leaves);
+      if (expected) assert.match(objection, expected);
+      else assert.equal(objection, undefined);
+    });
+  }
+});
