@@ -6,8 +6,10 @@ import type { Member } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import type { PoolSpec } from "../rollout/spec/pool.ts";
 import type { Place } from "./adapters.ts";
+import { orFaults, together } from "./faults.ts";
+import { adapters } from "./index.ts";
 import type { PoolMember } from "./request.ts";
-import { connectOnlooker } from "./steer.ts";
+import { Survey } from "./survey.ts";
 
 export interface LivePool {
   readonly name: string;
@@ -59,11 +61,28 @@ export function presentSpec(spec: PoolSpec, journal: Journal): PoolSpec {
   throw refusal({ path, message });
 }
 
-export async function listNodes(place: Place, signal: AbortSignal): Promise<Node[]> {
-  const kubernetes = await connectOnlooker(place, signal);
+async function surveying<T>(place: Place, signal: AbortSignal, look: (survey: Survey) => Promise<T>): Promise<T> {
+  const survey = new Survey(adapters, place, signal);
   try {
-    return await kubernetes.cluster.listNodes();
+    return await look(survey);
   } finally {
-    await kubernetes.close();
+    await survey.close();
   }
+}
+
+export const listNodes = (place: Place, signal: AbortSignal): Promise<readonly Node[]> =>
+  surveying(place, signal, async (survey) => (await survey.contents()).nodes);
+
+/** A pool at rest may outlive its image or its flavor. Throws a ConfigError then, as no successor could boot. */
+export async function assertBootable(place: Place, signal: AbortSignal, { settled }: Journal): Promise<void> {
+  if (!settled) return;
+  const { faults } = await surveying(place, signal, (survey) =>
+    orFaults(together([survey.image(settled.imageId), survey.flavor(settled.flavor.id)])),
+  );
+  if (faults.length === 0) return;
+  const causes = faults.map(({ path, message }) => `${path}: ${message}`).join(" ");
+  throw refusal({
+    path: "",
+    message: `no new server can boot as the pool's others did, so roll the whole pool. Its ${causes}`,
+  });
 }

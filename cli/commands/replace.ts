@@ -1,4 +1,4 @@
-import { listNodes, type LivePool, presentSpec } from "../../connect/replace.ts";
+import { assertBootable, listNodes, type LivePool, presentSpec } from "../../connect/replace.ts";
 import type { Inspection, Pools } from "../../connect/request.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 import type { Outcome } from "../../rollout/goal.ts";
@@ -26,19 +26,19 @@ async function findPools(pools: Pools, source: Source, { env, cwd }: Context): P
   return (await Promise.all(found)).flat();
 }
 
-/** Undefined, once it has said why, if a pool is in no state for this. */
-function prepare(swaps: readonly (Found & Swap)[], { prefix }: Source, { terminal }: Context): Task[] | undefined {
-  const tasks = swaps.flatMap(({ name, configured, clusterId, journal, targets, drift }) => {
-    try {
-      const claim = { owner: journal.owner, clusterId, imageId: journal.settled?.imageId };
-      return { ...configured, spec: presentSpec(configured.spec, journal), claim, journal, targets, drift };
-    } catch (error) {
-      if (!(error instanceof ConfigError)) throw error;
-      terminal.complain(`${name}: refused, and left as it is:\n${explain(error, { pool: name, prefix })}`);
-      return [];
-    }
-  });
-  return tasks.length === swaps.length ? tasks : undefined;
+/** Undefined, once it has said why, if the pool is in no state for this. */
+async function prepare(swap: Found & Swap, { prefix, access }: Source, context: Context): Promise<Task | undefined> {
+  const { name, configured, clusterId, journal, targets, drift } = swap;
+  try {
+    const spec = presentSpec(configured.spec, journal);
+    await assertBootable({ ...context, access }, context.signal, journal);
+    const claim = { owner: journal.owner, clusterId, imageId: journal.settled?.imageId };
+    return { ...configured, spec, claim, journal, targets, drift };
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
+    context.terminal.complain(`${name}: refused, and left as it is:\n${explain(error, { pool: name, prefix })}`);
+    return undefined;
+  }
 }
 
 async function isConfirmed({ terminal, signal }: Context): Promise<boolean> {
@@ -76,8 +76,8 @@ export async function replace(
     const swaps = found
       .map((pool) => ({ ...pool, targets: targets.filter((target) => target.pool === pool.name) }))
       .filter((swap) => swap.targets.length > 0 || resumed.includes(swap.name));
-    const tasks = prepare(swaps, source, context);
-    if (!tasks) return EXIT.blocked;
+    const tasks = await Promise.all(swaps.map((swap) => prepare(swap, source, context)));
+    if (!tasks.every((task) => task !== undefined)) return EXIT.blocked;
 
     terminal.say(tasks.flatMap(describeSwap).join("\n"));
     if (!options.yes && !(await isConfirmed(context))) {

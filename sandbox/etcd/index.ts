@@ -124,17 +124,21 @@ export class Etcd {
       !server.deleting;
     // Else the list as it stands before this member could pass between two looks.
     await this.#watcher?.record();
-    for (; isWanted(); await delay(JOIN_RETRY_MS)) {
+    while (isWanted()) {
       const body = { peerURLs: [member.peerUrl] };
       const added = await this.client.call<{ members: Listed[] }>(this.running(), "cluster/member/add", body);
-      if (!added) continue;
+      if (!added) {
+        await delay(JOIN_RETRY_MS);
+        continue;
+      }
       if (!isWanted() || this.brokenImages.has(server.imageId)) return;
       const peers = added.members.map(({ ID, name, peerURLs: [peerUrl = ""] }) => ({
         name: peerUrl === member.peerUrl ? member.name : (name ?? ID),
         peerUrl,
       }));
       member.configure("existing", peers);
-      return member.start();
+      member.start();
+      return;
     }
   }
 }

@@ -28,6 +28,16 @@ describe("changing single nodes", () => {
     return rig.workers().sort((a, b) => load(b) - load(a))[0];
   };
 
+  async function interruptMidDrain(args) {
+    const hold = rig.sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels.app === "web");
+    await rig.sandbox.referee.start();
+    const run = startCommand(rig, args);
+    await until("a pod to have moved", () => hold.held().length > 0);
+    run.interrupt();
+    assert.equal((await run.done).code, 130);
+    hold.release();
+  }
+
   /** The cases that every driver has to pass. `replace` runs the command, and `image` is what the pool has. */
   function replacesSickNodes(replace, image) {
     async function assertSwapped(server, { record }) {
@@ -101,8 +111,14 @@ describe("changing single nodes", () => {
       assert.match(refusal.output, /Magnum cannot add master groups.*node-rollout agent/);
     });
 
-    it("leaves the pool to the stack, whose refresh and up repair a server that was deleted by hand", async () => {
+    it("leaves the pool to the stack, whose up finishes an interrupted replacement", async () => {
       await rig.configure(workers("old"));
+      const server = busiest();
+      await interruptMidDrain(["replace", server.node, "--yes", ...writeSpec(rig, workers("old"))]);
+      await assertSwapped(server, await rig.judge(rig.start(UP), { limits: { ...SWAP, proveFirst: true } }));
+    });
+
+    it("repairs a server that was deleted by hand, with pulumi refresh and up", async () => {
       const server = busiest();
       rig.sandbox.servers.remove(server.id, 0);
       await untilLost(server.node);
@@ -140,13 +156,7 @@ describe("changing single nodes", () => {
 
     it("goes on with an interrupted replacement when it is run again", async () => {
       const server = busiest();
-      const hold = rig.sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels.app === "web");
-      await rig.sandbox.referee.start();
-      const first = startCommand(rig, ["replace", server.node, "--yes", ...workers("old")]);
-      await until("a pod to have moved", () => hold.held().length > 0);
-      first.interrupt();
-      assert.equal((await first.done).code, 130);
-      hold.release();
+      await interruptMidDrain(["replace", server.node, "--yes", ...workers("old")]);
       const second = startCommand(rig, ["replace", server.node, "--yes", ...workers("old")]);
       const result = await rig.judge(second, { limits: { ...SWAP, proveFirst: true } });
       assert.match(result.output, /an earlier run began/);
@@ -154,6 +164,15 @@ describe("changing single nodes", () => {
     });
 
     const assertSwapped = replacesSickNodes(replace, () => imageId);
+
+    it("refuses to replace a node once the pool's image has been retired", async () => {
+      const image = rig.sandbox.cloud.compute.inventory.images.find(({ id }) => id === imageId);
+      image.status = "deactivated";
+      const { output, record } = await replace([busiest().node, "--yes"], { code: 2 });
+      image.status = "active";
+      assert.match(output, /no new server can boot.*deactivated/);
+      assertUntouched(record);
+    });
 
     it("stops a rebuild in place at the first node on a bad image, and rebuilds that one back", async () => {
       rig.sandbox.cloud.addImage({ name: "bad", behaviour: { node: "not-ready" } });

@@ -4,7 +4,6 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { runCommand } from "../../cli/program.ts";
 import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
-import { until } from "../../sandbox/until.ts";
 import type { Rig } from "./e2e.ts";
 
 export const environmentOf = ({ sandbox }: Rig) => ({
@@ -32,8 +31,6 @@ export function startCommand(rig: Rig, args: string[], { answer = undefined, env
   const context = { env: { ...environmentOf(rig), ...env }, cwd, terminal, signal: stopping.signal };
   return {
     done: runCommand(args, context).then((code) => ({ code, output })),
-    printed: (pattern: RegExp) =>
-      until(`${pattern}`, () => pattern.test(output)).catch(() => assert.match(output, pattern)),
     interrupt: () => stopping.abort(),
   };
 }
