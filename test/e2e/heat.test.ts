@@ -70,7 +70,9 @@ describe("the agent beside the real Heat", function () {
   before(async () => {
     sandbox = await startSandbox({ magnum: false });
     heat = await startHeat(sandbox);
-    await sandbox.novaScenario({ joinToken: "", timing: { bootMs: 200, podStartMs: 100, podStopMs: 50 } });
+    // As in a real cluster, a Node goes on saying Ready while its server is rebuilt.
+    const timing = { bootMs: 200, podStartMs: 100, podStopMs: 50, nodeLostMs: 50_000 };
+    await sandbox.novaScenario({ joinToken: "", timing });
     newImage = sandbox.cloud.addImage({ name: "new" });
     sandbox.cloud.addImage({ name: "broken", behaviour: { node: "not-ready" } });
     stack = await NodeStack.create(heat, "edge", { number_of_minions: 3, minion_image: "old" });
