@@ -87,8 +87,9 @@ export class Api {
   }
 
   /** Merges conditions by type, and fails with 409 or 422 if the name now belongs to another object. */
-  async patchStatus(kind: Kind, { metadata }: Stored, status: object): Promise<void> {
-    const patch = { metadata: { uid: metadata.uid }, status };
+  async patchStatus(kind: Kind, { metadata }: Stored, status: object, { ifUnchanged = false } = {}): Promise<void> {
+    const { uid, resourceVersion } = metadata;
+    const patch = { metadata: { uid, ...(ifUnchanged && { resourceVersion }) }, status };
     await this.request("PATCH", pathOf(kind, metadata, "status"), patch, "application/strategic-merge-patch+json");
   }
 

@@ -74,16 +74,10 @@ export class Kubelet {
   fallSilent(): void {
     if (this.#silent) return;
     this.#silent = true;
-    const { api, tasks, timing } = this.#world;
+    const { tasks, timing } = this.#world;
     for (const uid of this.#runs.keys()) tasks.cancel(uid);
     tasks.cancel(`${this.server.id}/volumes`);
-    tasks.schedule(this.server.id, timing.nodeLostMs, async () => {
-      const node = await api.get("Node", { name: this.name });
-      if (node?.status?.nodeInfo?.systemUUID !== this.server.id) return;
-      const lost = readyCondition("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.");
-      await api.patchStatus("Node", node, { conditions: [lost] });
-      await this.#markPodsUnready();
-    });
+    tasks.schedule(this.server.id, timing.nodeLostMs, () => this.#markLost());
   }
 
   observe(pod: Pod, gone: boolean): void {
@@ -120,6 +114,17 @@ export class Kubelet {
     await this.#markPodsUnready();
     await this.#world.api.patchStatus("Node", node, status);
     return node;
+  }
+
+  /** Another server may take the Node over between the read and the write. */
+  async #markLost(): Promise<void> {
+    const { api } = this.#world;
+    const node = await api.get("Node", { name: this.name });
+    if (node?.status?.nodeInfo?.systemUUID !== this.server.id) return;
+    const conditions = [readyCondition("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")];
+    const marking = api.patchStatus("Node", node, { conditions }, { ifUnchanged: true });
+    if (await marking.then(() => true, ignoring(409))) await this.#markPodsUnready();
+    else await this.#markLost();
   }
 
   async #markPodsUnready(): Promise<void> {
