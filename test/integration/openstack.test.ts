@@ -193,6 +193,7 @@ describe("the OpenStack ports", function () {
         assert.deepEqual(gpu, {
           name: "gpu",
           size: 1,
+          range: undefined,
           status: "stable",
           statusReason: undefined,
           imageId: oldImage,
