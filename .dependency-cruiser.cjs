@@ -1,13 +1,14 @@
 /** What each folder may import besides itself. Everything points toward rollout/. */
 const layers = {
   rollout: [],
-  kubernetes: ["rollout"],
-  openstack: ["rollout"],
-  etcd: ["rollout"],
-  hooks: ["rollout"],
+  io: ["rollout"],
+  kubernetes: ["rollout", "io"],
+  openstack: ["rollout", "io"],
+  etcd: ["rollout", "io"],
+  hooks: ["rollout", "io"],
   reports: ["rollout"],
-  connect: ["rollout", "kubernetes", "openstack", "etcd", "hooks", "reports"],
-  cli: ["rollout", "reports", "connect"],
+  connect: ["rollout", "io", "kubernetes", "openstack", "etcd", "hooks", "reports"],
+  cli: ["rollout", "io", "reports", "connect"],
   components: ["rollout", "reports", "connect"],
   policies: ["rollout"],
 };
