@@ -9,6 +9,8 @@ import type { Turn } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
 
 const SLOWEST_RETRY_MS = 120_000;
+/** For a try past the deadline: the stack is about to fail, or its cloud has a longer default timeout. */
+const OVERTIME_MS = 120_000;
 
 interface Attempt {
   state: "running" | "done" | "failed";
@@ -59,8 +61,7 @@ export class Drains {
     const { observer } = this.#request;
     const request = this.#requestFor(turn.serverId);
     const leftMs = deadline - this.#clock.now();
-    // With a pause past its deadline, the cloud has a longer default timeout than we can know of.
-    const rollout = { ...request.settings.rollout, maxRunTime: leftMs > 0 ? leftMs : undefined };
+    const rollout = { ...request.settings.rollout, maxRunTime: leftMs > 0 ? leftMs : OVERTIME_MS };
     const follower: Observer = {
       notice: (level, text) => observer.notice(level, text),
       progress: (progress) => {
