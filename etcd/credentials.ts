@@ -1,7 +1,7 @@
 /** Loads and checks the CA and the client certificate. No message quotes a value that could be a key. */
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
+import { readTextFile } from "../io/text.ts";
 import { ConfigError, type ConfigFault } from "../rollout/errors.ts";
 import { CA_IS_MISSING, type EtcdSpec, isPlain } from "../rollout/spec/control-plane.ts";
 
@@ -21,7 +21,7 @@ export function loadCredentials(spec: EtcdSpec, cwd: string): Credentials {
     const given = spec[key];
     if (given === undefined || given.includes("-----BEGIN")) return given;
     try {
-      return readFileSync(resolve(cwd, given), "utf8");
+      return readTextFile(resolve(cwd, given));
     } catch (error) {
       const file = LOOKS_LIKE_A_PATH.test(given) ? resolve(cwd, given) : "such a file";
       const { code = "unknown error" } = error as NodeJS.ErrnoException;

@@ -1,7 +1,9 @@
 /** Calls to etcd's v3 JSON gateway. Ids have 64 bits, so they stay the decimal strings that the gateway sends. */
 import { Agent, request } from "undici";
 import { z } from "zod";
+import { parseJson, readBytes, TooLarge } from "../io/bytes.ts";
 import { messageOf, RolloutError } from "../rollout/errors.ts";
+import { MAX_MESSAGE_BYTES } from "../rollout/spec/limits.ts";
 import type { Credentials } from "./credentials.ts";
 import { introduce } from "./introduction.ts";
 
@@ -45,6 +47,7 @@ export class GatewayError extends RolloutError {
 }
 
 function describeSilence(error: unknown): string {
+  if (error instanceof TooLarge) return `sends a reply ${error.message}, which etcd would not`;
   const { code = "", name } = error as NodeJS.ErrnoException;
   if (name === "TimeoutError" || code.endsWith("TIMEOUT")) return "does not answer in time";
   if (/ALERT|EPROTO/.test(code)) return `turns the client certificate down (${code}): check cert and key`;
@@ -58,14 +61,6 @@ function describeRefusal(statusCode: number, text: string): string {
   if (words !== undefined) return `answers "${words}"`;
   if (statusCode === 404) return "has no JSON gateway: start etcd 3.4 or later with enable-grpc-gateway";
   return `answers with HTTP ${statusCode}: ${text.trim().slice(0, 200)}`;
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Trusts the given CA alone, and follows no redirect. */
@@ -130,6 +125,6 @@ export class Gateway {
       body: JSON.stringify(body),
       signal,
     });
-    return { statusCode: reply.statusCode, text: await reply.body.text() };
+    return { statusCode: reply.statusCode, text: (await readBytes(reply.body, MAX_MESSAGE_BYTES)).toString() };
   }
 }

@@ -1,11 +1,12 @@
-import { type Dispatcher, EnvHttpProxyAgent, request } from "undici";
+import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import type { z } from "zod";
+import { parseJson, readBytes, TooLarge } from "../io/bytes.ts";
+import { proxyFromVariables } from "../io/proxy.ts";
 import type { Endpoint, HttpSpec } from "../rollout/spec/hook-kinds.ts";
+import { MAX_MESSAGE_BYTES } from "../rollout/spec/limits.ts";
 import { type Attempt, codeOf, Failed } from "./attempt.ts";
 import { type Env, headersOf } from "./context.ts";
 import { basicAuthOf } from "./secrets.ts";
-
-const MOST_BYTES = 1024 * 1024;
 
 interface Call {
   readonly method: HttpSpec["method"];
@@ -28,18 +29,10 @@ export async function callApi<T>(
   call: Call & { reply: z.ZodType<T> },
   attempt: Attempt,
 ): Promise<T> {
-  const text = await exchange(endpoint, call, attempt, (body) => body.text());
-  const reply = call.reply.safeParse(parseJson(text));
+  const bytes = await exchange(endpoint, call, attempt, (body) => readBytes(body, MAX_MESSAGE_BYTES));
+  const reply = call.reply.safeParse(parseJson(bytes.toString()));
   if (reply.success) return reply.data;
   throw new Failed(`got an answer that is not from that API. Give the URL that ${call.path ?? ""} is below.`);
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function contentOf({ body }: Call): { type?: string; text?: string } {
@@ -86,13 +79,14 @@ async function exchange<T>(
     for await (const chunk of body as AsyncIterable<Uint8Array>) {
       output.add(chunk);
       bytes += chunk.length;
-      if (bytes > MOST_BYTES) break;
+      if (bytes > MAX_MESSAGE_BYTES) break;
     }
     const advice = statusCode < 400 ? " Redirects are not followed: give the final URL." : "";
     throw new Failed(`was answered with ${statusCode}.${advice}`);
   } catch (error) {
     signal.throwIfAborted();
     if (error instanceof Failed) throw error;
+    if (error instanceof TooLarge) throw new Failed(`got an answer ${error.message}. Check its URL, or ask for less.`);
     throw new Failed(
       `got no answer (${codeOf(error)}). Check its URL and headers, the server's certificate, and any proxy.`,
     );
@@ -102,9 +96,9 @@ async function exchange<T>(
   }
 }
 
-function dispatcherFor({ protocol }: URL, env: Env): Dispatcher {
-  const read = (name: string): string => env[name] ?? env[name.toUpperCase()] ?? "";
-  const written = read(protocol === "https:" ? "https_proxy" : "http_proxy");
-  const proxy = written === "" || written.includes("://") ? written : `http://${written}`;
-  return new EnvHttpProxyAgent({ httpProxy: proxy, httpsProxy: proxy, noProxy: read("no_proxy") });
+function dispatcherFor(url: URL, env: Env): Dispatcher {
+  const proxy = proxyFromVariables(url, env);
+  // Said outright, so that NODE_TLS_REJECT_UNAUTHORIZED, set for some other tool, has no effect.
+  const connect = { rejectUnauthorized: true };
+  return proxy ? new ProxyAgent({ uri: proxy.uri, requestTls: connect }) : new Agent({ connect });
 }

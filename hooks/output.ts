@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
+import { KEPT_HOOK_OUTPUT_BYTES } from "../rollout/spec/limits.ts";
 
-const KEPT_BYTES = 64 * 1024;
 const QUOTED_LINES = 10;
 const QUOTED_CHARACTERS = 1000;
 const MASK = "[secret]";
@@ -15,8 +15,8 @@ export class Output {
 
   add(chunk: Uint8Array): void {
     const joined = Buffer.concat([this.#tail, chunk]);
-    this.#cut ||= joined.length > KEPT_BYTES;
-    this.#tail = joined.subarray(-KEPT_BYTES);
+    this.#cut ||= joined.length > KEPT_HOOK_OUTPUT_BYTES;
+    this.#tail = joined.subarray(-KEPT_HOOK_OUTPUT_BYTES);
   }
 
   /** The last lines, indented. Secrets are masked before the text is shortened, so that no half of one is left. */

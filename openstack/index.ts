@@ -71,7 +71,7 @@ async function isInCatalog(session: Session, kind: ServiceKind): Promise<boolean
 
 /** Logs in. Missing or wrong credentials are a ConfigError at `cloud`. */
 export async function connectOpenStack(options: OpenStackOptions): Promise<OpenStack> {
-  const credentials = await loadCredentials(options);
+  const credentials = loadCredentials(options);
   const closing = new AbortController();
   const signal = AbortSignal.any([options.signal, closing.signal]);
   const transport = new Transport({ tls: credentials.tls, env: options.env, signal });

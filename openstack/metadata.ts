@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { RolloutError } from "../rollout/errors.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
-import { Service } from "./http/service.ts";
+import { nextLink, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 
 export type Metadata = Readonly<Record<string, string>>;
@@ -17,12 +17,9 @@ const metadata = z.record(z.string(), z.string()).default({});
 const page = z
   .object({
     servers: z.array(z.object({ id: z.string(), name: z.string().default(""), metadata })),
-    servers_links: z.array(z.object({ rel: z.string(), href: z.string() })).default([]),
+    servers_links: nextLink,
   })
-  .transform(({ servers, servers_links }) => ({
-    items: servers,
-    next: servers_links.find(({ rel }) => rel === "next")?.href,
-  }));
+  .transform(({ servers, servers_links }) => ({ items: servers, next: servers_links }));
 
 const NO_SUCH_SERVER = /^Instance \S+ could not be found|^Server does not exist/i;
 const NO_SUCH_ITEM = /^Metadata item was not found/i;

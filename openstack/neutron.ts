@@ -1,23 +1,27 @@
 import { z } from "zod";
 import { hasStatus } from "./http/reply.ts";
-import { Service } from "./http/service.ts";
+import { nextLink, type Page, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 import { isUuid } from "./ids.ts";
 
 const record = z.object({ id: z.string(), name: z.string().nullish(), project_id: z.string().nullish() });
 export type NeutronRecord = z.infer<typeof record>;
 
-const networkPage = z.object({ networks: z.array(record) }).transform(({ networks }) => networks);
-const groupPage = z.object({ security_groups: z.array(record) }).transform((page) => page.security_groups);
+const networkPage = z
+  .object({ networks: z.array(record), networks_links: nextLink })
+  .transform((page) => ({ items: page.networks, next: page.networks_links }));
+const groupPage = z
+  .object({ security_groups: z.array(record), security_groups_links: nextLink })
+  .transform((page) => ({ items: page.security_groups, next: page.security_groups_links }));
 
 const portPage = z
   .object({
     ports: z.array(z.object({ id: z.string(), device_id: z.string().default("") })),
-    ports_links: z.array(z.object({ rel: z.string(), href: z.string() })).default([]),
+    ports_links: nextLink,
   })
-  .transform(({ ports, ports_links }) => ({ items: ports, next: ports_links.find(({ rel }) => rel === "next")?.href }));
+  .transform(({ ports, ports_links }) => ({ items: ports, next: ports_links }));
 
-/** Each lookup gives all that go by that id or name. One page is enough to tell none, one and several apart. */
+/** Each lookup gives all that go by that id or name. */
 export class Neutron {
   readonly #service: Service;
   readonly #session: Session;
@@ -52,9 +56,9 @@ export class Neutron {
     }
   }
 
-  async #find(path: string, page: z.ZodType<NeutronRecord[]>, reference: string): Promise<NeutronRecord[]> {
+  async #find(path: string, page: z.ZodType<Page<NeutronRecord>>, reference: string): Promise<NeutronRecord[]> {
     const key = isUuid(reference) ? "id" : "name";
-    const found = await this.#service.get(`${path}?${key}=${encodeURIComponent(reference)}`, page);
+    const found = await this.#service.list(`${path}?${key}=${encodeURIComponent(reference)}`, page);
     return found.filter((item) => item[key] === reference);
   }
 }

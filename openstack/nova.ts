@@ -2,14 +2,9 @@ import { z } from "zod";
 import { ConfigError, RolloutError } from "../rollout/errors.ts";
 import type { Flavor, Quota } from "../rollout/model/cloud.ts";
 import { hasStatus, isLostReply, parseReply, unlessMissing } from "./http/reply.ts";
-import { Service } from "./http/service.ts";
+import { nextLink, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 import { type Server, serverSchema } from "./server.ts";
-
-const nextLink = z
-  .array(z.object({ rel: z.string(), href: z.string() }))
-  .optional()
-  .transform((links) => links?.find(({ rel }) => rel === "next")?.href);
 
 const serverPage = <T>(server: z.ZodType<T>) =>
   z

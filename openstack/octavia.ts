@@ -10,13 +10,8 @@ import type {
 } from "../rollout/hook-ports.ts";
 import { isUuid } from "../rollout/spec/values.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
-import { type Page, Service } from "./http/service.ts";
+import { nextLink, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
-
-const nextLink = z
-  .array(z.object({ rel: z.string(), href: z.string() }))
-  .nullish()
-  .transform((links) => links?.find(({ rel }) => rel === "next")?.href);
 
 const poolRecord = z
   .object({
@@ -117,7 +112,7 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
   }
 
   members(pool: BalancerPool): Promise<BalancerMember[]> {
-    return this.#list(membersPath(pool), memberPage);
+    return this.#service.list(membersPath(pool), memberPage);
   }
 
   async add(pool: BalancerPool, member: NewMember): Promise<void> {
@@ -138,16 +133,7 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
   }
 
   #pools(filter: Record<string, string>): Promise<BalancerPool[]> {
-    return this.#list(`lbaas/pools?${new URLSearchParams(filter).toString()}`, poolPage);
-  }
-
-  /** The last item of one page may be deleted before the next page is asked for. */
-  async #list<T>(path: string, page: z.ZodType<Page<T>>): Promise<T[]> {
-    try {
-      return await this.#service.list(path, page);
-    } catch (error) {
-      throw hasStatus(error, 400) && /marker/i.test(error.detail) ? asTransient(error) : error;
-    }
+    return this.#service.list(`lbaas/pools?${new URLSearchParams(filter).toString()}`, poolPage);
   }
 
   /** A 409 is another's change under way, or a member that a lost reply has made: reading again settles both. */

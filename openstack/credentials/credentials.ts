@@ -14,21 +14,25 @@ export interface Credentials {
   readonly region: string | undefined;
   readonly interface: string;
   readonly tls: Tls;
-  readonly endpointOverride: (serviceTypes: readonly string[]) => string | undefined;
+  /** A setting for one service, such as `compute_interface`. */
+  readonly serviceSetting: (serviceTypes: readonly string[], key: string) => string | undefined;
 }
 
 type Login = Pick<Credentials, "method" | "auth">;
 
-export async function loadCredentials(choice: Choice): Promise<Credentials> {
-  const source = await chooseSource(choice);
+export function loadCredentials(choice: Choice): Credentials {
+  const source = chooseSource(choice);
   return {
     source: source.description,
     authUrl: authUrlOf(source),
     ...loginOf(source),
     region: source.region,
-    interface: (source.get("interface", "endpoint_type") ?? "public").replace(/URL$/, ""),
-    tls: await tlsOf(source, choice),
-    endpointOverride: (types) => source.get(...types.map((type) => `${type.replaceAll("-", "_")}_endpoint_override`)),
+    interface: source.get("interface", "endpoint_type") ?? "public",
+    tls: tlsOf(source, choice),
+    serviceSetting: (types, key) =>
+      source
+        .get(...types.map((type) => `${type.replaceAll("-", "_")}_${key}`))
+        ?.replace("{region_name}", source.region ?? ""),
   };
 }
 
@@ -53,7 +57,7 @@ function authUrlOf(source: Source): string {
 
 function loginOf(source: Source): Login {
   const hasCredential = source.get("application_credential_id", "application_credential_secret") !== undefined;
-  const type = source.get("auth_type") ?? (hasCredential ? "v3applicationcredential" : "password");
+  const type = source.get("auth_type", "auth_plugin") ?? (hasCredential ? "v3applicationcredential" : "password");
   if (/^(v3)?password$/.test(type)) return passwordLogin(source);
   if (/^(v3)?application_?credential$/.test(type)) return credentialLogin(source);
   throw cloudFault(
@@ -85,7 +89,7 @@ function userOf(source: Source): object {
   const name = source.get("username", "user_name");
   if (id !== undefined) return { id };
   if (name === undefined) throw missing(source, "username", "application_credential_id");
-  return { name, domain: domainOf(source, ["user_", "", "default_", "project_"]) };
+  return { name, domain: domainOf(source, "user_") };
 }
 
 /** A password login with no project succeeds, but has no catalog. */
@@ -94,11 +98,12 @@ function projectOf(source: Source): object {
   const name = source.get("project_name", "tenant_name");
   if (id !== undefined) return { id };
   if (name === undefined) throw missing(source, "project_name", "project_id");
-  return { name, domain: domainOf(source, ["project_", "", "default_", "user_"]) };
+  return { name, domain: domainOf(source, "project_") };
 }
 
-function domainOf({ get }: Source, prefixes: readonly string[]): object {
-  for (const prefix of prefixes) {
+/** The user's domain says nothing of the project's, nor the other way round. */
+function domainOf({ get }: Source, whose: string): object {
+  for (const prefix of [whose, "", "default_"]) {
     const id = get(`${prefix}domain_id`, ...(prefix === "default_" ? ["default_domain"] : []));
     const name = get(`${prefix}domain_name`);
     if (id !== undefined) return { id };
@@ -107,17 +112,25 @@ function domainOf({ get }: Source, prefixes: readonly string[]): object {
   return { id: "default" };
 }
 
-async function tlsOf(source: Source, place: Place): Promise<Tls> {
-  const read = async (key: string): Promise<string | undefined> => {
-    const path = source.get(key);
+const YES = /^(true|yes|on|1)$/i;
+const NO = /^(false|no|off|0)$/i;
+
+function tlsOf(source: Source, place: Place): Tls {
+  const pemAt = (path: string | undefined, what: string): string | undefined => {
     if (path === undefined) return undefined;
-    const text = await readIfPresent(expandPath(path, place));
+    const text = readIfPresent(expandPath(path, place));
     if (text?.includes("-----BEGIN")) return text;
-    throw cloudFault(`${source.spell(key)} in ${source.description} does not name a PEM file. Correct the path.`);
+    throw cloudFault(`${what} does not name a PEM file. Correct the path.`);
   };
-  const [ca, cert, key] = await Promise.all([read("cacert"), read("cert"), read("key")]);
-  const unverified =
-    /^(false|no|off|0)$/i.test(source.get("verify") ?? "") || /^(true|yes|on|1)$/i.test(source.get("insecure") ?? "");
+  const read = (key: string): string | undefined =>
+    pemAt(source.get(key), `${source.spell(key)} in ${source.description}`);
+  const verify = source.get("verify") ?? "true";
+  const rejectUnauthorized = !NO.test(verify) && !YES.test(source.get("insecure") ?? "");
+  // The HTTP library of OpenStack's clients takes a path for verify, and has variables of its own.
+  const bundle = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].find((name) => place.env[name]);
+  const trusted = (): string | undefined =>
+    read("cacert") ?? (YES.test(verify) ? bundle && pemAt(place.env[bundle], bundle) : read("verify"));
+  const cert = read("cert");
   // One file may hold both the certificate and its key.
-  return { ca, cert, key: key ?? cert, rejectUnauthorized: !unverified };
+  return { ca: rejectUnauthorized ? trusted() : undefined, cert, key: read("key") ?? cert, rejectUnauthorized };
 }

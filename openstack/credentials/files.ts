@@ -1,7 +1,7 @@
-import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
-import { parseDocument } from "yaml";
+import { delimiter, join, resolve } from "node:path";
+import { readTextFile } from "../../io/text.ts";
+import { parseYaml, YamlFault } from "../../io/yaml.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 
 export type Env = Readonly<Record<string, string | undefined>>;
@@ -45,54 +45,47 @@ export const expandPath = (path: string, { env, cwd }: Place): string =>
 
 export function searchDirectories({ env, cwd }: Place): string[] {
   const home = homeOf(env);
-  const user = [env.XDG_CONFIG_HOME, join(home, ".config")];
+  const user = [env.XDG_CONFIG_HOME, join(env.SNAP_REAL_HOME ?? home, ".config")];
   if (process.platform === "darwin") user.unshift(join(home, "Library", "Application Support"));
-  return [...new Set([cwd, ...user.flatMap((dir) => (dir ? join(dir, "openstack") : [])), "/etc/openstack"])];
+  const parents = [...user, ...(env.XDG_CONFIG_DIRS ?? "/etc/xdg").split(delimiter), "/etc"];
+  return [...new Set([cwd, ...parents.flatMap((dir) => (dir ? join(dir, "openstack") : []))])];
 }
 
 /** The first file of its kind. Like the SDK, this never merges two of one kind. */
-export async function findFile(kind: keyof typeof PATH_VARIABLES, place: Place): Promise<CloudsFile | undefined> {
+export function findFile(kind: keyof typeof PATH_VARIABLES, place: Place): CloudsFile | undefined {
   const variable = PATH_VARIABLES[kind];
   const named = place.env[variable];
   if (named) {
-    const file = await load(expandPath(named, place));
+    const file = load(expandPath(named, place));
     // Searching on could find a cloud of the same name that is another cloud.
     if (!file) throw cloudFault(`${variable} names ${named}, which does not exist. Correct it or unset it.`);
     return file;
   }
   for (const directory of searchDirectories(place)) {
     for (const extension of ["yaml", "yml", "json"]) {
-      const file = await load(join(directory, `${kind}.${extension}`));
+      const file = load(join(directory, `${kind}.${extension}`));
       if (file) return file;
     }
   }
   return undefined;
 }
 
-export async function readIfPresent(path: string): Promise<string | undefined> {
+export function readIfPresent(path: string): string | undefined {
   try {
-    return await readFile(path, "utf8");
+    return readTextFile(path);
   } catch (error) {
     const { code = "unknown error" } = error as NodeJS.ErrnoException;
     if (code === "ENOENT" || code === "ENOTDIR") return undefined;
-    throw cloudFault(`cannot read ${path} (${code}). Make it a file that this user may read.`);
+    throw cloudFault(`cannot read ${path} (${code}). Check that it is the right file, and that this user may read it.`);
   }
 }
 
-async function load(path: string): Promise<CloudsFile | undefined> {
-  const text = await readIfPresent(path);
+function load(path: string): CloudsFile | undefined {
+  const text = readIfPresent(path);
   if (text === undefined) return undefined;
-  // Every scalar stays text, so that a password such as 0123 is sent as written.
-  const options = { schema: "failsafe", customTags: ["null" as const], merge: true, uniqueKeys: false };
-  // The parser's own errors and warnings quote the file, and so could quote a secret.
-  const document = parseDocument(text, { ...options, logLevel: "error" });
-  const invalid = (where: string): ConfigError =>
-    cloudFault(`${path} is not valid YAML${where}. Correct it; a value with special characters needs quotes.`);
-  const [error] = document.errors;
-  if (error) throw invalid(` at line ${error.linePos?.[0].line ?? 1}`);
   try {
-    return { path, content: treeOf(document.toJS()) };
-  } catch {
-    throw invalid("");
+    return { path, content: treeOf(parseYaml(text, { asText: true, lenient: true }).value) };
+  } catch (error) {
+    throw error instanceof YamlFault ? cloudFault(`${path} ${error.message}`) : error;
   }
 }

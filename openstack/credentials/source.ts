@@ -1,7 +1,6 @@
 import {
   cloudFault,
   type CloudsFile,
-  type Env,
   findFile,
   mergeSettings,
   type Place,
@@ -9,6 +8,7 @@ import {
   type Tree,
   treeOf,
 } from "./files.ts";
+import { fillersFor, refuseOtherPlace, spellVariable, type Variables, variablesIn } from "./variables.ts";
 
 export interface Choice extends Place {
   /** An entry of clouds.yaml. Defaults to `OS_CLOUD`, and without that the `OS_*` variables are used. */
@@ -36,25 +36,25 @@ const getter =
   (...keys) =>
     keys.map((key) => textOf(settings[key])).find((value) => value !== undefined);
 
-export async function chooseSource(choice: Choice): Promise<Source> {
-  const name = textOf(choice.cloud) ?? textOf(choice.env.OS_CLOUD);
-  if (name !== undefined && name !== VARIABLES_CLOUD) return fromFiles(name, choice);
-  if (choice.env.OS_AUTH_URL) return fromVariables(choice);
-  const file = await findFile("clouds", choice);
+export function chooseSource(choice: Choice): Source {
+  const variables = variablesIn(choice.env);
+  const name = textOf(choice.cloud) ?? variables.cloud;
+  if (name !== undefined && name !== (variables.cloud_name ?? VARIABLES_CLOUD))
+    return fromFiles(name, choice, variables);
+  if (variables.auth_url) return fromVariables(variables, choice);
+  const file = findFile("clouds", choice);
   throw cloudFault(
     "no OpenStack credentials were found. Set this key or OS_CLOUD to an entry of clouds.yaml" +
       `${file ? ` (${describeEntries(file)})` : ""}, or set OS_AUTH_URL and the other OS_* variables.`,
   );
 }
 
-function fromVariables({ env, region }: Choice): Source {
-  const variables = Object.entries(env).filter(([name]) => name.startsWith("OS_"));
-  const get = getter(Object.fromEntries(variables.map(([name, value]) => [name.slice(3).toLowerCase(), value])));
+function fromVariables(variables: Variables, { region }: Choice): Source {
   return {
     description: "the OS_* environment variables",
-    region: region ?? get("region_name"),
-    get,
-    spell: (key) => `OS_${key.toUpperCase()}`,
+    region: region ?? variables.region_name,
+    get: getter(variables),
+    spell: spellVariable,
   };
 }
 
@@ -65,8 +65,8 @@ function describeEntries({ path, content }: CloudsFile): string {
   return `${path} has ${names.length > 0 ? names.join(", ") : 'no entry under "clouds"'}`;
 }
 
-async function fromFiles(name: string, choice: Choice): Promise<Source> {
-  const [clouds, secure] = await Promise.all([findFile("clouds", choice), findFile("secure", choice)]);
+function fromFiles(name: string, choice: Choice, variables: Variables): Source {
+  const [clouds, secure] = [findFile("clouds", choice), findFile("secure", choice)];
   const holders = [clouds, secure].flatMap((file) => (file && entryIn(file, name) !== undefined ? file.path : []));
   const subject = `cloud "${name}"${choice.cloud ? "" : " (from OS_CLOUD)"}`;
   if (holders.length === 0) {
@@ -78,27 +78,36 @@ async function fromFiles(name: string, choice: Choice): Promise<Source> {
     );
   }
   const own = mergeSettings(entryIn(clouds, name), entryIn(secure, name));
-  const entry = mergeSettings(await profileOf(own, choice), own);
-  const { region, values } = chooseRegion(entry, choice);
-  const regional = mergeSettings(entry, values);
-  const settings = mergeSettings(regional, regional.auth);
-  const password = missingPassword(settings, choice.env);
+  const place = `${subject} in ${holders.join(" and ")}`;
+  const entry = mergeSettings(profileOf(own, choice), own);
+  const { region, values } = chooseRegion(entry, choice.region, variables, place);
+  const settings = flatten(mergeSettings(entry, values), place);
+  if (!choice.cloud) {
+    const url = textOf(settings.auth_url)?.replace("{region_name}", region ?? "");
+    refuseOtherPlace({ ...settings, auth_url: url, region_name: choice.region ? undefined : region }, variables, place);
+  }
+  const fillers = fillersFor(settings, variables, !choice.cloud);
+  const borrowed = Object.keys(fillers).map(spellVariable);
   return {
-    description: `${subject} in ${holders.join(" and ")}${password ? ", with OS_PASSWORD" : ""}`,
+    description: borrowed.length > 0 ? `${place}, with ${borrowed.join(", ")}` : place,
     region,
-    get: getter({ ...settings, ...(password && { password }) }),
-    spell: (key) => key,
+    get: getter({ ...fillers, ...settings }),
+    spell: (key) => (key in fillers ? spellVariable(key) : key),
   };
 }
 
-/** The clouds.yaml that Horizon hands out has no password. */
-const missingPassword = (settings: Tree, env: Env): string | undefined =>
-  settings.password === undefined && settings.application_credential_secret === undefined ? env.OS_PASSWORD : undefined;
+/** Where both places have a key, the `openstack` command takes the outer one and its SDK the inner. */
+function flatten(entry: Tree, place: string): Tree {
+  const auth = treeOf(entry.auth);
+  const twice = Object.keys(auth).find((key) => textOf(entry[key]) !== undefined && entry[key] !== auth[key]);
+  if (twice) throw cloudFault(`${place} has one ${twice} under auth and another beside it. Remove one.`);
+  return mergeSettings(entry, auth);
+}
 
-async function profileOf(entry: Tree, place: Place): Promise<unknown> {
+function profileOf(entry: Tree, place: Place): unknown {
   const name = getter(entry)("profile", "cloud");
   if (name === undefined) return undefined;
-  const file = await findFile("clouds-public", place);
+  const file = findFile("clouds-public", place);
   const profile = treeOf(file?.content["public-clouds"])[name];
   if (profile === undefined && mergeSettings(entry, entry.auth).auth_url === undefined) {
     throw cloudFault(
@@ -109,12 +118,24 @@ async function profileOf(entry: Tree, place: Place): Promise<unknown> {
   return profile;
 }
 
-function chooseRegion(entry: Tree, choice: Choice): { region: string | undefined; values: unknown } {
-  const listed = (Array.isArray(entry.regions) ? entry.regions : []).map((item: unknown): Tree =>
-    typeof item === "string" ? { name: item } : treeOf(item),
+const regionsIn = (written: unknown): Tree[] =>
+  (Array.isArray(written) ? written : (textOf(written)?.split(",") ?? [])).map((item: unknown) =>
+    typeof item === "string" ? { name: item.trim() } : treeOf(item),
   );
-  const region = [choice.region, entry.region_name, choice.env.OS_REGION_NAME, listed[0]?.name]
-    .map(textOf)
-    .find((name) => name !== undefined);
-  return { region, values: listed.find(({ name }) => name === region)?.values };
+
+function chooseRegion(
+  entry: Tree,
+  configured: string | undefined,
+  variables: Variables,
+  place: string,
+): { region: string | undefined; values: unknown } {
+  // An old form lists them in region_name.
+  const named = regionsIn(entry.region_name);
+  const listed = named.length > 1 ? named : regionsIn(entry.regions);
+  const only = named.length === 1 ? named[0]?.name : undefined;
+  const region = [configured, only, variables.region_name, listed[0]?.name].map(textOf).find(Boolean);
+  const found = listed.find(({ name }) => name === region);
+  if (found || listed.length === 0 || region === only) return { region, values: found?.values };
+  const names = listed.map(({ name }) => textOf(name)).join(", ");
+  throw cloudFault(`${place} has no region "${region ?? ""}". Set region or OS_REGION_NAME to one of ${names}.`);
 }

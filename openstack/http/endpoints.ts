@@ -20,13 +20,13 @@ export interface Project {
   readonly catalog: readonly CatalogEntry[];
 }
 
-type Preference = Pick<Credentials, "source" | "region" | "interface" | "endpointOverride">;
+type Preference = Pick<Credentials, "source" | "region" | "interface" | "serviceSetting">;
 
 const VERSIONED_PATH = /\/v\d+(\.\d+)?(\/[^/]+)?$/;
 
 /** The service's versioned root, with no slash at its end. */
 export function endpointOf(kind: ServiceKind, project: Project, preference: Preference): string {
-  const written = preference.endpointOverride(kind.types) ?? fromCatalog(kind, project, preference);
+  const written = preference.serviceSetting(kind.types, "endpoint_override") ?? fromCatalog(kind, project, preference);
   const fill = (text: string): string => text.replace(/[%$]\((project|tenant)_id\)s/, project.id);
   const url = URL.parse(fill(written));
   if (!url || !/^https?:$/.test(url.protocol)) {
@@ -39,14 +39,17 @@ export function endpointOf(kind: ServiceKind, project: Project, preference: Pref
 const overrideKey = ({ types }: ServiceKind): string => `${types[0].replaceAll("-", "_")}_endpoint_override`;
 
 function fromCatalog(kind: ServiceKind, { catalog }: Project, preference: Preference): string {
-  const { source, region } = preference;
+  const { source, serviceSetting } = preference;
+  const region = serviceSetting(kind.types, "region_name") ?? preference.region;
+  const written = serviceSetting(kind.types, "interface") ?? serviceSetting(kind.types, "endpoint_type");
+  const side = (written ?? preference.interface).replace(/URL$/, "");
   const offered = kind.types
     .flatMap((type) => catalog.filter((entry) => entry.type === type))
     .flatMap(({ endpoints }) => endpoints)
-    .filter((endpoint) => endpoint.interface === preference.interface);
+    .filter((endpoint) => endpoint.interface === side);
   if (offered.length === 0) {
     throw cloudFault(
-      `with ${source}, the catalog has no ${preference.interface} endpoint of ${kind.name} (${kind.types[0]}). ` +
+      `with ${source}, the catalog has no ${side} endpoint of ${kind.name} (${kind.types[0]}). ` +
         `Choose another interface, or set ${overrideKey(kind)}.`,
     );
   }

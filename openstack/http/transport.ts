@@ -1,7 +1,10 @@
 import pRetry from "p-retry";
-import { type Dispatcher, EnvHttpProxyAgent, request } from "undici";
+import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { parseJson, readBytes, TooLarge } from "../../io/bytes.ts";
+import { isProxyUri, proxyFromVariables } from "../../io/proxy.ts";
 import { RolloutError } from "../../rollout/errors.ts";
-import { cloudFault, type Env } from "../credentials/files.ts";
+import { MAX_REPLY_BYTES } from "../../rollout/spec/limits.ts";
+import type { Env } from "../credentials/files.ts";
 import { addressOf, ConnectionError, type Reply, ReplyError } from "./reply.ts";
 
 export interface Tls {
@@ -38,15 +41,16 @@ const REDIRECTS = new Set([301, 302, 307, 308]);
 
 /** One cloud's connections, with its own TLS and proxy settings. */
 export class Transport {
-  readonly #http: Dispatcher;
-  readonly #https: Dispatcher;
+  /** By proxy. */
+  readonly #dispatchers = new Map<string | undefined, Dispatcher>();
+  readonly #tls: Tls;
+  readonly #env: Env;
   readonly #signal: AbortSignal;
   readonly #firstRetryMs: number;
 
   constructor({ tls, env, signal, firstRetryMs = 250 }: TransportOptions) {
-    // One agent for both schemes would send https through http_proxy, which OpenStack's own clients do not.
-    this.#http = agentFor("http_proxy", env, tls);
-    this.#https = agentFor("https_proxy", env, tls);
+    this.#tls = tls;
+    this.#env = env;
     this.#signal = signal;
     this.#firstRetryMs = firstRetryMs;
   }
@@ -66,7 +70,7 @@ export class Transport {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#http.destroy(), this.#https.destroy()]);
+    await Promise.all(this.#dispatchers.values().map((dispatcher) => dispatcher.destroy()));
   }
 
   async #follow(call: HttpRequest): Promise<Reply> {
@@ -89,10 +93,11 @@ export class Transport {
 
   async #exchange({ service, method, url, headers, body }: HttpRequest): Promise<Reply> {
     const about = `${method} ${addressOf(url)}`;
+    const dispatcher = this.#dispatcherFor(url);
     try {
       const response = await request(url, {
         method,
-        dispatcher: url.protocol === "https:" ? this.#https : this.#http,
+        dispatcher,
         headers: {
           accept: "application/json",
           "user-agent": "pulumi-node-rollout",
@@ -105,38 +110,34 @@ export class Transport {
         // A signal of its own, as many requests at once would pass the limit on one signal's listeners.
         signal: AbortSignal.any([this.#signal]),
       });
-      const text = await response.body.text();
+      const text = (await readBytes(response.body, MAX_REPLY_BYTES)).toString();
       const token = headers?.["x-auth-token"];
       // An error's words go into our messages, and may quote the request.
       const json = parseJson(token && response.statusCode > 300 ? text.replaceAll(token, "[token]") : text);
       return { service, about, status: response.statusCode, headers: response.headers, json };
     } catch (error) {
       this.#signal.throwIfAborted();
-      throw new ConnectionError(service, about, error);
+      if (!(error instanceof TooLarge)) throw new ConnectionError(service, about, error);
+      throw new RolloutError(
+        `${service}'s reply to ${about} is ${error.message}. Check that the address is ${service}'s.`,
+      );
     }
   }
-}
 
-function agentFor(variable: string, env: Env, tls: Tls): Dispatcher {
-  const read = (name: string): string => env[name] ?? env[name.toUpperCase()] ?? "";
-  const written = read(variable);
-  const proxy = written === "" || written.includes("://") ? written : `http://${written}`;
-  if (proxy !== "" && !URL.canParse(proxy)) throw cloudFault(`the variable ${variable} is not a URL. Correct it.`);
-  const connect = { ...tls, timeout: CONNECT_TIMEOUT_MS };
-  return new EnvHttpProxyAgent({
-    httpProxy: proxy,
-    httpsProxy: proxy,
-    noProxy: read("no_proxy"),
-    connect,
-    requestTls: connect,
-    connections: CONNECTIONS_PER_HOST,
-  });
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
+  #dispatcherFor(url: URL): Dispatcher {
+    const proxy = proxyFromVariables(url, this.#env);
+    const known = this.#dispatchers.get(proxy?.uri);
+    if (known) return known;
+    if (proxy && !isProxyUri(proxy.uri)) {
+      throw new RolloutError(
+        `The variable ${proxy.variable} is not an http://, https:// or socks5:// URL. Correct it.`,
+      );
+    }
+    const connect = { ...this.#tls, timeout: CONNECT_TIMEOUT_MS };
+    const dispatcher = proxy
+      ? new ProxyAgent({ uri: proxy.uri, requestTls: connect, connections: CONNECTIONS_PER_HOST })
+      : new Agent({ connect, connections: CONNECTIONS_PER_HOST });
+    this.#dispatchers.set(proxy?.uri, dispatcher);
+    return dispatcher;
   }
 }

@@ -8,11 +8,18 @@ const LABEL_NAME = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 const DNS_PART = "[a-z0-9]([-a-z0-9]*[a-z0-9])?";
 const LABEL_KEY = new RegExp(`^((?=[^/]{1,253}/)${DNS_PART}(\\.${DNS_PART})*/)?${LABEL_NAME}$`);
 const LABEL_VALUE = new RegExp(`^(${LABEL_NAME})?$`);
+const MAX_QUOTED_LENGTH = 100;
 const MAX_DURATION_MS = 366 * 86_400_000;
 
 export const isUuid = (text: string): boolean => UUID.test(text);
 
 type Scalar = string | number | boolean;
+
+function quoted(value: unknown): string {
+  if (typeof value === "object" && value !== null) return Array.isArray(value) ? "a list" : "a map";
+  const whole = JSON.stringify(value);
+  return whole.length > MAX_QUOTED_LENGTH ? `${whole.slice(0, MAX_QUOTED_LENGTH)}…` : whole;
+}
 
 /** A schema for a scalar. `read` gets it as trimmed text, and returns undefined to reject it. */
 function scalar<T, In extends Scalar>(
@@ -25,7 +32,7 @@ function scalar<T, In extends Scalar>(
     const text = isScalar ? String(value).trim() : undefined;
     const result = text === undefined ? undefined : read(text);
     if (result !== undefined) return result;
-    const found = value === undefined ? "is missing" : `cannot be ${JSON.stringify(value)}`;
+    const found = value === undefined ? "is missing" : `cannot be ${quoted(value)}`;
     const advice = (text === undefined ? undefined : hint?.(text)) ?? `Give ${expected}.`;
     context.addIssue({ code: "custom", message: `${found}. ${advice}` });
     return z.NEVER;
@@ -75,7 +82,7 @@ export const choice = <const T extends string>(...options: readonly T[]): z.ZodT
 export const amount = scalar<Amount, number | string>(
   'a count such as 2, or a percentage up to "100%"',
   (value): Amount | undefined => {
-    const number = wholeNumber(value.replace(/\s*%$/, ""));
+    const number = wholeNumber(value.replace(/%$/, "").trimEnd());
     if (number === undefined) return undefined;
     if (!value.endsWith("%")) return { count: number };
     return number <= 100 ? { percent: number } : undefined;

@@ -68,7 +68,7 @@ describe("OpenStack credentials", () => {
     const credentials = await load({ "clouds.yaml": lines.join("\r\n") });
     assert.equal(credentials.authUrl, "https://keystone.test/identity/v3");
     assert.deepEqual(credentials.auth.scope, { project: { name: "shop", domain: { name: "corp" } } });
-    assert.deepEqual([credentials.interface, credentials.tls.rejectUnauthorized], ["internal", false]);
+    assert.deepEqual([credentials.interface, credentials.tls.rejectUnauthorized], ["internalURL", false]);
   });
 
   it("applies a profile, and the values of the chosen region", async () => {
@@ -78,7 +78,10 @@ describe("OpenStack credentials", () => {
       "clouds-public.yaml": "public-clouds: { acme: { auth: { auth_url: 'https://{region_name}.acme.test' } } }",
     };
     assert.equal((await load(files)).authUrl, "https://one.acme.test/v3");
-    assert.equal((await load(files, {}, { region: "two" })).endpointOverride(["compute"]), "https://nova.test");
+    assert.equal(
+      (await load(files, {}, { region: "two" })).serviceSetting(["compute"], "endpoint_override"),
+      "https://nova.test",
+    );
   });
 
   it("sends no scope with an application credential", async () => {

@@ -37,7 +37,7 @@ describe("the OpenStack client", () => {
     stranger = await serve({ compute: (request) => ok(strayed.push(request)) });
     abort = new AbortController();
     transport = transportWith({}, abort.signal);
-    const preference = { source: "a test", interface: "public", endpointOverride: () => undefined };
+    const preference = { source: "a test", interface: "public", serviceSetting: () => undefined };
     session = new Session({ ...preference, authUrl: `${cloud.url}/v3`, method: "password", auth: {} }, transport);
     nova = new Nova(session);
   });
@@ -173,7 +173,7 @@ describe("the OpenStack client", () => {
 
 describe("endpointOf", () => {
   const kind = { name: "Cinder", types: ["block-storage", "volumev3"], versionPath: "/v3/%(project_id)s" };
-  const preference = { source: "a test", interface: "public", endpointOverride: () => undefined };
+  const preference = { source: "a test", interface: "public", serviceSetting: () => undefined };
   const project = (...urls) => ({
     id: "p",
     catalog: [{ type: "volumev3", endpoints: urls.map((url, at) => ({ interface: "public", region: `r${at}`, url })) }],

@@ -1,0 +1,46 @@
+/** The proxy variables. Unlike undici's reading of them, this allows address ranges in no_proxy. */
+import { BlockList, isIP } from "node:net";
+
+type Env = Readonly<Record<string, string | undefined>>;
+
+/**
+ * As curl and OpenStack's clients choose one: lower case first, and https never through http_proxy.
+ * The text may be no URL, and `variable` is for saying so.
+ */
+export function proxyFromVariables(url: URL, env: Env): { uri: string; variable: string } | undefined {
+  const read = (name: string): string => env[name] ?? env[name.toUpperCase()] ?? "";
+  const variable = [url.protocol === "https:" ? "https_proxy" : "http_proxy", "all_proxy"].find(read);
+  const exemptions = entriesOf(read("no_proxy")).map((entry) => entry.replace(/^\*?\./, ""));
+  if (variable === undefined || exemptions.some((entry) => exempts(entry, url))) return undefined;
+  return { uri: proxyUri(read(variable)), variable };
+}
+
+/** A proxy may be given without its scheme. Ours for SOCKS always has the proxy look names up. */
+export const proxyUri = (text: string): string =>
+  text.includes("://") ? text.replace(/^socks5h:/, "socks5:") : `http://${text}`;
+
+export const isProxyUri = (uri: string): boolean => /^(https?|socks5):$/.test(URL.parse(uri)?.protocol ?? "");
+
+export const entriesOf = (noProxy: string): string[] => noProxy.toLowerCase().match(/[^\s,]+/g) ?? [];
+
+const unbracketed = (host: string): string => host.replace(/^\[|\]$/g, "");
+
+/** An entry that starts with a dot exempts only the names below it. */
+export function exempts(entry: string, server: URL): boolean {
+  if (entry === "*") return true;
+  const [, name = entry, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(entry) ?? [];
+  if (port !== undefined && port !== (server.port || (server.protocol === "https:" ? "443" : "80"))) return false;
+  const host = unbracketed(server.hostname);
+  if (isIP(host)) return covers(unbracketed(name), host);
+  const domain = name.replace(/^\*\./, ".");
+  return domain.startsWith(".") ? host.endsWith(domain) : host === domain || host.endsWith(`.${domain}`);
+}
+
+function covers(range: string, address: string): boolean {
+  const [family, most] = isIP(address) === 4 ? (["ipv4", 32] as const) : (["ipv6", 128] as const);
+  const [base = "", bits = String(most)] = range.split("/");
+  if (isIP(base) !== isIP(address) || !/^\d+$/.test(bits) || Number(bits) > most) return false;
+  const list = new BlockList();
+  list.addSubnet(base, Number(bits), family);
+  return list.check(address, family);
+}
