@@ -41,9 +41,10 @@ export class Cinder {
     );
   }
 
-  /** Its size is in GiB. */
-  bootVolume({ volumeIds }: Server): Promise<Pick<Volume, "id" | "size"> | undefined> {
-    return this.#rootAmong(volumeIds);
+  /** Its size is in GiB. It may be deleted one day, so it must be the first disk, and not only the likeliest. */
+  async bootVolume({ volumeIds }: Server): Promise<Pick<Volume, "id" | "size"> | undefined> {
+    const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
+    return volumes.find((volume) => volume !== undefined && isFirstDisk(volume));
   }
 
   /** It exists, and nothing uses it. */

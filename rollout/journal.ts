@@ -51,14 +51,22 @@ const removal = z.object({
   serverId: z.string(),
   group: z.string(),
   nodeName: z.string().optional(),
-  /** Kept for a control plane, whose etcd members are known by them. */
-  addresses: names.optional(),
   /** The group's size once the cloud has taken the request up. */
   sizeAfter: z.number(),
 });
 
 /** A drained server that is being updated in place, until it is back. `bootId` is its Node's from before. */
-const update = z.object({ serverId: z.string(), bootId: z.string().optional(), sent: z.literal(true).optional() });
+const update = z.object({
+  serverId: z.string(),
+  bootId: z.string().optional(),
+  sent: z.literal(true).optional(),
+  /** It needs another rebuild, though it shows the right image. */
+  again: z.literal(true).optional(),
+  /** Its hooks were for another version, and only the restart that they may have ordered is awaited. */
+  superseded: z.literal(true).optional(),
+});
+
+const host = z.object({ serverId: z.string(), name: z.string(), addresses: names });
 
 const operation = z.object({
   id: z.string(),
@@ -149,6 +157,8 @@ const journal = z.object({
   inherited: z.object({ role: z.string(), volumeSize: z.number().optional(), labels, nodeLabels: labels, taints }),
   /** The groups that this pool owns. */
   generations: z.array(z.object({ group: z.string(), hash: z.string() })).readonly(),
+  /** A control plane's servers, by what ties an etcd member to each. */
+  hosts: z.array(host).readonly().optional(),
   /** The emptied group that is kept for a quick way back. */
   spare: z.string().optional(),
   /** What the last finished operation left. */
@@ -166,6 +176,7 @@ const journal = z.object({
 export type Shape = Readonly<z.output<typeof shape>>;
 export type PlacedShape = Readonly<z.output<typeof placedShape>>;
 export type Removal = Readonly<z.output<typeof removal>>;
+export type KnownHost = Readonly<z.output<typeof host>>;
 export type Update = Readonly<z.output<typeof update>>;
 export type Operation = Readonly<z.output<typeof operation>>;
 export type Summary = Readonly<z.output<typeof summary>>;

@@ -67,6 +67,15 @@ function parseMark(text: string): Mark | undefined {
   }
 }
 
+export function isMarkedByLaterRelease({ annotations }: Node): boolean {
+  const text = annotations[MARK_ANNOTATION];
+  try {
+    return text !== undefined && z.object({ version: z.number() }).parse(JSON.parse(text)).version > 1;
+  } catch {
+    return false;
+  }
+}
+
 export function fenceOf(node: Node): Fence | undefined {
   const taint = node.taints.find(({ key }) => key === FENCE_TAINT);
   return taint && (taint.effect === "PreferNoSchedule" ? "soft" : "hard");

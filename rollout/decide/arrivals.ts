@@ -19,8 +19,10 @@ export interface Arrivals {
   readonly relapsed: boolean;
 }
 
-const suspectOf = ({ operation }: Pool): string =>
-  operation.target?.inPlace?.method === "hook" ? "the update hooks" : "the image";
+function suspectOf({ operation, spec }: Pool): string {
+  if (operation.target?.inPlace?.method === "hook") return "the update hooks";
+  return spec.nova ? "the image or the user data, whose join token may have expired" : "the image";
+}
 
 class Reception {
   readonly #pool: Pool;

@@ -40,11 +40,12 @@ function shouldRollBack({ operation, spec, journal, roster }: Pool, { response }
   return !isGrown || target.can.removeByName;
 }
 
-/** What was rebuilt in place is rebuilt again, even if the pool has never been updated that way. */
+/** What was rebuilt in place is rebuilt again, and a control plane stays one, even if the last config said neither. */
 function wayBack({ journal, operation, snapshot }: Pool): Shape | undefined {
   const { settled } = journal;
-  const inPlace = operation.target?.inPlace;
-  return settled && atLiveSize(snapshot, journal, inPlace ? { ...settled, inPlace } : settled);
+  const { inPlace, controlPlane } = operation.target ?? {};
+  const kept = { ...(inPlace && { inPlace }), ...(controlPlane && { controlPlane }) };
+  return settled && atLiveSize(snapshot, journal, { ...settled, ...kept });
 }
 
 /** Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run. */

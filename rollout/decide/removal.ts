@@ -3,11 +3,12 @@ import type { Removal } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
 import { groupKey } from "./actions.ts";
-import { etcdOf, hostOf, leaveEtcd } from "./control-plane/etcd.ts";
+import { hostOf, leaveEtcd } from "./control-plane/etcd.ts";
+import { followHosts, goneHosts } from "./control-plane/hosts.ts";
 import { isVacant } from "./departures.ts";
 import { passesHooks } from "./hooks.ts";
 import { amend, type Pool, pose } from "./pool.ts";
-import { addressesOf, isUp, nameOf, type Server } from "./roster.ts";
+import { isUp, nameOf, type Server } from "./roster.ts";
 import { beginUpdates } from "./updates.ts";
 import { duration, listed, sentence } from "./words.ts";
 
@@ -96,11 +97,11 @@ function awaitGone(pool: Pool, group: Group | undefined, removals: readonly Remo
 export function followRemovals(pool: Pool): void {
   const { snapshot, operation, roster } = pool;
   const { cloud, cluster } = snapshot;
+  followHosts(pool);
   const isGone = ({ serverId }: Removal): boolean => !cloud.serverIds.has(serverId);
   const finished = operation.removals
     .filter(isGone)
-    // One that was joining may have added its member after the last look.
-    .filter(({ nodeName: name, addresses = [] }) => leaveEtcd(pool, { name, addresses }))
+    .filter(({ serverId }) => !goneHosts(pool).some((host) => host.serverId === serverId))
     .filter(({ serverId }) => bury(pool, cluster.nodeOfServer(serverId)))
     .filter(({ serverId, nodeName }) => !nodeName || passesHooks(pool, "postDelete", { node: nodeName, serverId }));
   forget(pool, finished, true);
@@ -154,7 +155,6 @@ export function beginRemovals(pool: Pool, drained: readonly Server[], wholeGroup
       serverId: member.id,
       group: group.name,
       nodeName: node?.name,
-      addresses: etcdOf(pool) && addressesOf({ member, node }),
       sizeAfter,
     }));
     amend(pool, ({ removals }) => ({ removals: [...removals, ...added] }));

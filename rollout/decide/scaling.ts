@@ -24,7 +24,8 @@ export function atLiveSize<Sized extends Shape>(snapshot: Snapshot, journal: Jou
 export function followsLiveSize(pool: Pool): boolean {
   const { operation, roster, journal } = pool;
   const { target } = operation;
-  if (!target?.range || operation.removals.length + (operation.replacing?.length ?? 0) > 0) return false;
+  if (!target?.range || operation.rollback || operation.removals.length + (operation.replacing?.length ?? 0) > 0)
+    return false;
   const sizes = roster.groups
     .filter(({ name }) => name === target.group || name === journal.settled?.group)
     .map(({ size }) => size);
@@ -86,11 +87,10 @@ export function releaseControllers(pool: Pool, succession?: Succession): boolean
   return false;
 }
 
-/** True once autoscalers and healers are back, and know which group is theirs. */
+/** Runs at the end of every operation, as an earlier one may have left them parked. True once they are back, and know which group is theirs. */
 export function handsOverToControllers(pool: Pool): boolean {
   const { plan, operation, roster, journal } = pool;
   const { target, offer } = operation;
-  if (!operation.changesServers && offer === undefined) return true;
   const key = `range ${operation.id}`;
   if (roster.target && offer !== undefined && !plan.isDone(key)) {
     const reason = `the cloud to set the range of ${roster.target.name}`;

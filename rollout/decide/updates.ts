@@ -53,26 +53,45 @@ function isClearOfEtcd(pool: Pool, server: Server): boolean {
   return objection === undefined;
 }
 
+function hasTakenEffect(pool: Pool, server: Server, update: Update): boolean {
+  const isRebuild = pool.operation.target?.inPlace?.method === "rebuild";
+  const showsItself = isRebuild && (!update.again || server.member.status === "building");
+  return lagIn(pool, server) === undefined && (showsItself || hasRestarted(server, update));
+}
+
+/** True once the server is still drained, and the journal has the boot that the step will end. */
+function isPrepared(pool: Pool, server: Server, update: Update): boolean {
+  const { member, node } = server;
+  // It has got a pod or lost its power since, and is dealt with afresh.
+  if (!isVacant(pool, server) || member.status === "off") finishUpdate(pool, update);
+  else if (node && !node.cordoned) pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
+  else if (hasRestarted(server, update)) revise(pool, update, { ...update, bootId: node?.bootId });
+  else return pool.plan.order?.kind !== "pause" && isClearOfEtcd(pool, server);
+  return false;
+}
+
+function awaitSuperseded(pool: Pool, server: Server, update: Update): void {
+  const describe = (): string => `node ${nameOf(server)} to restart, as its earlier update hooks may have told it to`;
+  const wait = { key: `restart ${update.serverId}`, limitMs: pool.spec.rollout.bootTimeout, describe };
+  if (hasRestarted(server, update) || pool.plan.wait(wait)) finishUpdate(pool, update);
+}
+
 /** Carries out the step. After a kill it is repeated, unless the server shows that it took effect. */
 export function sendUpdate(pool: Pool, server: Server, update: Update): void {
+  if (update.superseded) return awaitSuperseded(pool, server, update);
   const { plan, operation, spec } = pool;
-  const { member, node } = server;
-  const key = `${member.id}-update-${operation.id}`;
-  const isRebuild = operation.target?.inPlace?.method === "rebuild";
-  const reason = `${isRebuild ? "the rebuild" : "the update hooks"} of node ${nameOf(server)}`;
+  const { id: serverId } = server.member;
+  const key = `${serverId}-update-${operation.id}`;
+  const imageId = operation.target?.inPlace?.method === "rebuild" ? operation.target.imageId : undefined;
+  const reason = `${imageId === undefined ? "the update hooks" : "the rebuild"} of node ${nameOf(server)}`;
   plan.wait({ describe: () => reason });
   if (plan.mission.busy.has(key)) return;
-  const tookEffect = lagIn(pool, server) === undefined && (isRebuild || hasRestarted(server, update));
-  if (plan.isDone(key) || (tookEffect && plan.errorOf(key) === undefined)) {
+  if (plan.isDone(key) || (plan.errorOf(key) === undefined && hasTakenEffect(pool, server, update))) {
     return revise(pool, update, { ...update, sent: true });
   }
-  // It has got a pod or lost its power since, and is dealt with afresh.
-  if (!isVacant(pool, server) || member.status === "off") return finishUpdate(pool, update);
-  if (node && !node.cordoned) return void pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
-  if (plan.order?.kind === "pause" || !isClearOfEtcd(pool, server)) return;
-  const subject = { node: nameOf(server), serverId: member.id, addresses: addressesOf(server) };
-  const context = { ...contextOf(pool, "update", key), ...subject };
-  const step = isRebuild ? { imageId: operation.target.imageId } : { hooks: spec.hooks.update, context };
+  if (!isPrepared(pool, server, update)) return;
+  const context = { ...contextOf(pool, "update", key), node: nameOf(server), serverId, addresses: addressesOf(server) };
+  const step = imageId === undefined ? { hooks: spec.hooks.update, context } : { imageId };
   plan.act({ kind: "update", key, reason, server, step }, "configured");
 }
 

@@ -3,6 +3,7 @@ import { lingeringVolumes, mustLeave } from "../decide/drain/treatment.ts";
 import { RolloutError } from "../errors.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { Group, Member } from "../model/cloud.ts";
+import type { Node } from "../model/cluster.ts";
 import { isFinished, podId } from "../model/pods.ts";
 import type { NodeReading, Ports } from "../ports.ts";
 import type { RolloutSettings } from "../spec/pool.ts";
@@ -23,6 +24,12 @@ function objectionTo({ view, settings }: Inspection, { node, pods, attachments }
   return node.ready && !node.cordoned ? `node ${node.name} is not cordoned` : undefined;
 }
 
+/** On bare metal, a Node's ids may say nothing of its server. */
+const isNamed =
+  (server: string) =>
+  ({ name, ready }: Node): boolean =>
+    ready && name.split(".")[0] === server.toLowerCase().split(".")[0];
+
 const refusal = ({ name }: Group, objection: string): RolloutError =>
   new RolloutError(`No server of node group ${name} was removed, because ${objection}.`, { transient: true });
 
@@ -38,6 +45,15 @@ export async function confirmDrained(inspection: Inspection, group: Group, membe
     ({ id, status }) => status === "running" && !joined.has(id) && inspection.view.hasHadNode(id),
   );
   if (lost) throw refusal(group, `server ${lost.name} runs, and its Node was deleted`);
+  const unlinked = doomed.find(
+    ({ id, name, status }) => status === "running" && !joined.has(id) && nodes.some(isNamed(name)),
+  );
+  if (unlinked) {
+    throw refusal(
+      group,
+      `server ${unlinked.name} runs a Node that does not name it. Set that Node's providerID to openstack:///${unlinked.id}`,
+    );
+  }
   if (hosted.length === 0) return;
   const readings = await cluster.readNodes(hosted.map(({ name }) => name));
   for (const { name, serverId = "" } of hosted) {

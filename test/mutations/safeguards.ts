@@ -33,6 +33,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a fresh read for pods before a removal", "if (pod) return", "if (false) return"],
     ["a fresh read for volumes", "if (volume) return", "if (false) return"],
     ["a fresh read for the cordon", "node.ready && !node.cordoned ?", "false ?"],
+    ["a server whose Node bears only its name stays", "if (unlinked) {", "if (false) {"],
     ["a running server whose Node has just gone stays", "if (lost) throw", "if (false) throw"],
   ),
   ...guards(
@@ -58,7 +59,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...guards(
     "rollout/decide/drain/treatment.ts",
-    DRAINING,
+    [...LAST_LOOK, ...DRAINING],
     [
       "a node is not empty while volumes are attached",
       "return volumesToDetach(cluster, node).length === 0;",
@@ -68,7 +69,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...guards(
     "rollout/decide/drain/gates.ts",
-    [...DRAINING, ...LAST_LOOK],
+    [...LAST_LOOK, ...DRAINING],
     ["a workload with no budget is paced", "norm - healthy >= paceOf(desired)", "false"],
     ["the last healthy replica stays", "desired >= 2 && healthy <= 1 &&", "false &&"],
     ["a pod with no owner is never evicted", "if (!pod.owner && !mayLoseOwnerless", "if (false && !mayLoseOwnerless"],
@@ -124,7 +125,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...guards(
     "rollout/decide/control-plane/turns.ts",
     ["engine/control-plane"],
-    ["workers wait for the control plane", "if (!ahead) return false;", "return false;"],
+    ["workers wait for the control plane", "if (!ahead) return Boolean(failed);", "return false;"],
   ),
   ...guards(
     "rollout/decide/silence.ts",
@@ -156,6 +157,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/lifecycle"],
     ["a group has one pool", "if (rival) {", "if (false) {"],
     ["only groups of our making are taken over", "madeFor === spec.name && name !== spec.adopt", "name !== spec.adopt"],
+  ),
+  ...guards(
+    "rollout/decide/admission/admit.ts",
+    ["engine/trust"],
+    ["a journal gives no right to other people's groups", "...trustFaults(snapshot, goal, claimed.journal),", ""],
   ),
   ...guards(
     "rollout/marks.ts",

@@ -21,6 +21,7 @@ import { type Start, start, type Underway } from "./operation.ts";
 import { claim } from "./ownership.ts";
 import { checkPod } from "./pod-checks.ts";
 import { checkRoom, checkTaints, losesCapacity } from "./room-checks.ts";
+import { trustFaults } from "./trust.ts";
 
 /** The pods that have to leave. The healthy pods of a Deployment are alike, so one may stand for the rest. */
 function leavingPods({ roster, snapshot, spec }: Pool, oneOfAKind: boolean): Pod[] {
@@ -95,6 +96,7 @@ export function admit(snapshot: Snapshot, plan: Plan, others: readonly Pool[]): 
   const pool = withSurplus(snapshot, plan, journal);
   if (goal.shape && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
   const conflicts = [
+    ...trustFaults(snapshot, goal, claimed.journal),
     ...inPlaceConflicts(goal, claimed.journal),
     ...replacementConflicts(snapshot, goal, claimed.journal),
   ];

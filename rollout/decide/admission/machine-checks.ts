@@ -7,6 +7,7 @@ import type { Journal } from "../../journal.ts";
 import type { EtcdMember } from "../../model/etcd.ts";
 import { describeAilment, isSound, membersOn } from "../../quorum.ts";
 import { describeSilence, etcdOf, hostOf } from "../control-plane/etcd.ts";
+import { goneHosts } from "../control-plane/hosts.ts";
 import type { Pool } from "../pool.ts";
 import { describeDown } from "../proof.ts";
 import { groupsOf, isUp, nameOf } from "../roster.ts";
@@ -82,8 +83,9 @@ function inPlaceFaults({ operation: { target }, roster }: Pool): ConfigFault[] {
 function ailmentFaults(pool: Pool, members: readonly EtcdMember[]): ConfigFault[] {
   const { roster, operation, snapshot, bounds } = pool;
   const stale = roster.groups.flatMap(({ staleNodes }) => staleNodes.map((name) => snapshot.cluster.nodes.get(name)));
+  const gone = [...goneHosts(pool), ...stale.map((node) => hostOf({ node }))];
   return members
-    .filter((member) => !isSound(member) && !stale.some((node) => membersOn([member], hostOf({ node })).length > 0))
+    .filter((member) => !isSound(member) && !gone.some((host) => membersOn([member], host).length > 0))
     .flatMap((member) => {
       const server = [...roster.leaving, ...roster.staying].find(
         (each) => membersOn([member], hostOf(each)).length > 0,
@@ -118,8 +120,7 @@ function etcdFaults(pool: Pool): ConfigFault[] {
     const advice = "Check that this is the cluster's own etcd, or set externalEtcd.";
     return fault("controlPlane.etcd", `has no member on node ${nameOf(stranger)}. ${advice}`);
   }
-  const least = operation.target?.inPlace?.method === "hook" ? 3 : 2;
-  if (roster.leaving.length > 0 && bounds.maxSurge === 0 && bounds.unordered > 0 && members.length < least) {
+  if (roster.leaving.length > 0 && bounds.maxSurge === 0 && bounds.unordered > 0 && members.length < 3) {
     return fault("size", `is too small for etcd to keep its quorum while a node is away. Grow the control plane to 3.`);
   }
   if (members.length === 1) plan.warn("etcd has one member. Unless the next joins as a learner, a bad image stops it.");

@@ -9,6 +9,7 @@ import { groupsOf } from "../roster.ts";
 import { atLiveSize } from "../scaling.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { degradedWorkloads, newlyDegraded } from "./baseline.ts";
+import { strandedServers, updatesFor } from "./leftovers.ts";
 
 export type Underway = Journal & { readonly operation: Operation };
 
@@ -65,11 +66,7 @@ function isReached(snapshot: Snapshot, journal: Journal, target: PlacedShape | u
 }
 
 /** What was decided or earned on the way to another target. */
-const AFRESH = { surplus: [], soakingSince: undefined, soaked: undefined, canary: undefined, approval: undefined };
-
-/** After a stop, a step that had no effect is tried again. */
-const updatesToResume = ({ updates, stopped }: Operation): Operation["updates"] =>
-  stopped ? updates?.map(({ serverId, bootId }) => ({ serverId, bootId })) : updates;
+const AFRESH = { soakingSince: undefined, soaked: undefined, canary: undefined, approval: undefined };
 
 function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: Shape | undefined): Underway {
   const target = shape && place(snapshot, journal, shape);
@@ -87,7 +84,10 @@ function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: 
       startSize: isSameTarget ? operation.startSize : Math.max(operation.startSize, settledSize(snapshot, journal)),
       holes: holesIn(group),
       ...(!isSameTarget && AFRESH),
-      updates: target?.hash === operation.target?.hash ? updatesToResume(operation) : undefined,
+      surplus: [
+        ...new Set([...(isSameTarget ? operation.surplus : []), ...strandedServers(snapshot, operation, target)]),
+      ],
+      updates: updatesFor(snapshot, operation, target),
       managed: managedWith(operation.managed, shape),
       changesServers: operation.changesServers || !isReached(snapshot, journal, target),
     },
@@ -121,6 +121,7 @@ function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): 
     startSize: settledSize(snapshot, journal),
     established: established.map(({ id }) => id),
     holes: 0,
+    lifted: journal.operation?.lifted,
     lingering: groups.filter(({ status }) => status === "deleting").map(({ name }) => name),
     degraded: degradedWorkloads(snapshot.cluster, established),
     surplus: [],

@@ -62,7 +62,7 @@ export function awaitEtcd({ plan, spec }: Pool, objection: string): void {
   const limitMs = spec.rollout.readyTimeout;
   if (!plan.wait({ key: "etcd", limitMs, pressing: true, describe: () => `etcd to be healthy: ${objection}` })) return;
   plan.fail(
-    `No control-plane node can be changed, as ${objection}. Repair etcd, then run "pulumi up" to go on.`,
+    `No control-plane node can be changed, as ${objection}. Repair etcd, or delete the server of a member that is lost for good. Then run "pulumi up" to go on.`,
     "stop",
   );
 }

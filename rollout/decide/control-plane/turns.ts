@@ -1,4 +1,5 @@
 /** A control plane changes one node at a time, and before the workers. */
+import type { Journal } from "../../journal.ts";
 import { isSound } from "../../quorum.ts";
 import type { Growth } from "../growth.ts";
 import type { Pool } from "../pool.ts";
@@ -9,11 +10,15 @@ import { awaitEtcd, etcdOf, hostOf, membersOf, objectionToJoining, objectionToSp
 const JOIN_PATIENCE_MS = 60_000;
 
 const isBusy = ({ roster, operation }: Pool): boolean =>
-  roster.departing.length + operation.removals.length + (operation.updates?.length ?? 0) > 0;
+  roster.departing.length + operation.removals.length > 0 || roster.staying.some(({ update }) => update);
 
-/** It adds nothing to the control plane, so it need not wait for a successor. */
-const isSpent = (pool: Pool, server: Server): boolean =>
-  !isUp(server) || (etcdOf(pool) !== undefined && !membersOf(pool, hostOf(server)).some(isSound));
+/** It adds nothing to the control plane, so it need not wait for a successor. A Node that is not Ready does not show that. */
+function isSpent(pool: Pool, server: Server): boolean {
+  const { member, established, standing } = server;
+  if (member.status === "off" || member.status === "failed" || (!established && standing === "proving")) return true;
+  const reading = etcdOf(pool);
+  return reading !== undefined && "members" in reading && !membersOf(pool, hostOf(server)).some(isSound);
+}
 
 /** How many servers may be asked for now. */
 export function joinsAllowed(pool: Pool): number {
@@ -37,14 +42,14 @@ function rankOf(pool: Pool, server: Server): number {
 /** The one server that may drain, out of those that may without proof if there is such a limit. */
 export function nextOfControlPlane(pool: Pool, growth: Growth, limit: ReadonlySet<Server> | undefined): Set<Server> {
   const { roster, bounds } = pool;
-  // A drain in place has picked its own node, and a lapse in etcd must not undo one that has begun.
+  // The limit says whether one may go. Which one is best is decided here, and one that has begun goes on.
   const candidates = roster.leaving.filter((server) => isStarted(server) || !limit || limit.size > 0);
   const [next] = candidates
     .filter((server) => isStarted(server) || !limit || limit.has(server) || server.established)
     .toSorted((a, b) => rankOf(pool, a) - rankOf(pool, b));
   if (!next) return new Set();
   if (isStarted(next)) return new Set([next]);
-  const hasStandIn = growth !== "growing" && bounds.booting === 0 && bounds.removable > 0;
+  const hasStandIn = growth !== "growing" && bounds.booting === 0 && (bounds.removable > 0 || !isUp(next));
   if (isBusy(pool) || (!hasStandIn && !isSpent(pool, next))) return new Set();
   const objection = objectionToSparing(pool, next);
   if (objection === undefined) return new Set([next]);
@@ -61,11 +66,22 @@ export function controlPlaneAhead({ snapshot, spec, onTrial }: Pool): { name: st
   return journal && { name: journal.pool, stopped: journal.operation?.stopped === true };
 }
 
+/** One that was rolled back while this pool waited for it. */
+function failedControlPlane({ snapshot, plan, spec, onTrial, operation }: Pool): Journal | undefined {
+  if (spec.controlPlane || !onTrial || operation.stage !== "opening") return undefined;
+  return snapshot.journals.values().find(({ settled, last }) => {
+    const endedAt = last?.cause === undefined ? 0 : Date.parse(last.startedAt) + last.seconds * 1000;
+    return settled?.controlPlane && endedAt > plan.mission.joinedAt + 1000;
+  });
+}
+
 /** True while this pool has to wait for the control plane. */
 export function awaitsControlPlane(pool: Pool): boolean {
   const { plan, snapshot } = pool;
   const ahead = controlPlaneAhead(pool);
-  if (!ahead) return false;
+  const failed = !ahead && failedControlPlane(pool);
+  if (failed) plan.fail(`The control plane, pool ${failed.pool}, was rolled back. Put that right first.`, "rollback");
+  if (!ahead) return Boolean(failed);
   const isRunning = snapshot.missions.some(({ goal }) => goal.spec.name === ahead.name);
   const describe = (): string => `the control plane, pool ${ahead.name}, to finish`;
   if (plan.wait({ describe, ...(!isRunning && { key: "control plane", limitMs: JOIN_PATIENCE_MS }) })) {

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { RolloutError } from "../../../rollout/errors.ts";
 import { adopted, asControlPlane, deployment, launch, NEW_IMAGE, OLD_IMAGE, roll } from "../../support/model/index.ts";
 import { assertKind, assertRefused, logCalls, nodes, quick, rollCleanly, serverIds } from "./support.ts";
 
@@ -123,12 +124,85 @@ describe("a control plane, on the model", () => {
     assertEtcdIsWhole(sim);
   });
 
-  it("removes the member of a server that was deleted by hand before its successor joins", async () => {
+  for (const reapNodesAfterMs of [undefined, 5000]) {
+    it(`removes the member of a server that was deleted by hand, with its Node ${reapNodesAfterMs ? "gone" : "left"}`, async () => {
+      const sim = await cluster();
+      await rollCleanly(sim, masters(sim, { image: OLD_IMAGE }));
+      sim.world.servers.reapNodesAfterMs = reapNodesAfterMs;
+      sim.world.servers.discard("masters-blue-1");
+      await sim.clock.advance(60_000);
+      await rollCleanly(sim, masters(sim, { image: OLD_IMAGE }));
+      assertEtcdIsWhole(sim);
+    });
+  }
+
+  it("takes no second member away for a Node that is briefly not Ready", async () => {
+    const sim = await cluster({ workloads: [], images: { [NEW_IMAGE]: { bootMs: 100_000 } } });
+    const { outcomes } = launch(sim, [masters(sim, WAYS["with no surge"])]);
+    await sim.clock.until(() => sim.images()[NEW_IMAGE] === 1);
+    const { name } = nodes(sim).find(({ serverId }) => sim.world.servers.all.has(serverId));
+    sim.world.store.updateNode(name, { ready: false, troubles: ["Ready=False: PLEG is not healthy"] });
+    await sim.clock.advance(10_000);
+    assert.equal(sim.images()[OLD_IMAGE], 2);
+    sim.world.store.updateNode(name, { ready: true, troubles: [] });
+    assertKind((await sim.clock.run(outcomes))[0], "done");
+  });
+
+  it("keeps a drain through a lapse in reading etcd", async () => {
+    const sim = await cluster({ workloads: [deployment("dns", 6, { maxUnavailable: 1 })] });
+    const hooks = { preDrain: [{ run: ["true"] }], nodeRestored: [{ run: ["true"] }] };
+    const { outcomes } = launch(sim, [masters(sim, { rollout: { soak: "3m" }, hooks })]);
+    await sim.clock.advance(150_000);
+    sim.world.etcd.read = () => ({ trouble: "it does not answer" });
+    await sim.clock.advance(3000);
+    delete sim.world.etcd.read;
+    assertKind((await sim.clock.run(outcomes))[0], "done");
+    assert.deepEqual(
+      sim.world.hooks.runs.map(({ event }) => event),
+      ["preDrain", "preDrain", "preDrain"],
+    );
+  });
+
+  it("does not call it a rollback while a node has lost its member", async () => {
     const sim = await cluster();
-    sim.world.servers.discard("masters-blue-1");
-    await sim.clock.advance(60_000);
-    await rollCleanly(sim, masters(sim, { image: OLD_IMAGE }));
+    const allow = sim.world.calls.intercept(({ kind }) => {
+      if (kind === "driver.rebuildServer") throw new RolloutError("Nova refuses the rebuild.");
+    });
+    assertKind(await roll(sim, masters(sim, WAYS["by rebuild"])), "stopped", /Nova refuses/);
+    allow();
+    await rollCleanly(sim, masters(sim, { ...WAYS["by rebuild"], image: OLD_IMAGE }));
     assertEtcdIsWhole(sim);
+  });
+
+  it("goes on once the server that an update broke is deleted", async () => {
+    const sim = await cluster();
+    const config = {
+      image: OLD_IMAGE,
+      inPlace: { method: "hook", version: "os-2" },
+      hooks: { update: [{ run: ["true"] }] },
+    };
+    sim.world.hooks.script = ({ serverId }) => sim.world.servers.cutOff(serverId);
+    assertKind(await roll(sim, masters(sim, config)), "stopped");
+    sim.world.servers.discard(sim.world.hooks.runs[0].serverId);
+    sim.world.hooks.script = ({ serverId }) => sim.world.servers.restart(serverId, { reports: { osImage: "os-2" } });
+    assertKind(await roll(sim, masters(sim, config)), "done");
+    assertEtcdIsWhole(sim);
+  });
+
+  it("proves the successor of a node that is not Ready first, where no etcd tells what it still does", async () => {
+    const sim = await adopted({ pools: { masters: 1 } });
+    sim.world.store.updateNode("masters-blue-0", { ready: false, troubles: ["Ready=False: no network plugin"] });
+    const goal = masters(sim, { image: OLD_IMAGE }, { replace: { serverIds: serverIds(sim), mayStop: false } });
+    sim.world.servers.images.set(OLD_IMAGE, { node: "neverReady" });
+    await roll(sim, { ...goal, spec: { ...goal.spec, controlPlane: { externalEtcd: true } } });
+    assert.deepEqual(serverIds(sim), goal.replace.serverIds);
+  });
+
+  it("keeps workers off an image that it has just rolled back from", async () => {
+    const sim = await cluster({ pools: { masters: 3, workers: 2 }, images: { [NEW_IMAGE]: { breaksEtcd: true } } });
+    const [workers] = await sim.clock.run(launch(sim, [sim.goal("workers", quick()), masters(sim)]).outcomes);
+    assertKind(workers, "rolledBack", /pool masters, was rolled back/);
+    assert.deepEqual(sim.images(), { [OLD_IMAGE]: 5 });
   });
 
   it("grows and shrinks by one member at a time", async () => {
@@ -140,8 +214,8 @@ describe("a control plane, on the model", () => {
     assertEtcdIsWhole(sim);
   });
 
-  it("refuses to drain itself away, or to restart its only member", async () => {
-    const sim = await cluster({ pools: { masters: 1, workers: 2 } });
+  it("refuses to drain itself away, or to take one of two members away", async () => {
+    const sim = await cluster({ pools: { masters: 2, workers: 2 } });
     await assertRefused(sim, masters(sim, WAYS["by rebuild"]), /^size: is too small/);
     await assertRefused(sim, masters(sim, {}, { shape: undefined }), /^onDelete: cannot be drain/);
   });

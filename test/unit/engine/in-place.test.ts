@@ -1,6 +1,15 @@
 import assert from "node:assert/strict";
 import { namesVersion } from "../../../rollout/in-place.ts";
-import { adopted, deployment, NEW_IMAGE, OLD_IMAGE, roll, statefulSet, WHOLE_ONLY } from "../../support/model/index.ts";
+import {
+  adopted,
+  deployment,
+  launch,
+  NEW_IMAGE,
+  OLD_IMAGE,
+  roll,
+  statefulSet,
+  WHOLE_ONLY,
+} from "../../support/model/index.ts";
 import {
   assertKind,
   assertRefused,
@@ -93,6 +102,26 @@ describe("updates in place, on the model", () => {
       assert.equal(new Set(rebuilds.map(({ subject }) => subject)).size, 1);
     });
   }
+
+  it("rebuilds again after a stop, as the user data may have been put right", async () => {
+    const sim = await pool({ images: { [OLD_IMAGE]: {}, [NEW_IMAGE]: { node: "neverRegisters" } } });
+    assertKind(await roll(sim, rebuilding(sim, { onFailure: "pause" })), "stopped");
+    sim.world.servers.images.clear();
+    await rollCleanly(sim, rebuilding(sim));
+    assert.deepEqual(sim.images(), { [NEW_IMAGE]: 3 });
+  });
+
+  it("keeps a node drained for the restart that its hooks have ordered, though the version has gone back", async () => {
+    const sim = await pool();
+    sim.world.hooks.script = ({ serverId, version }) =>
+      sim.clock.schedule(90_000, () => sim.world.servers.restart(serverId, { reports: { osImage: version } }));
+    await rollCleanly(sim, updating(sim, OLD_IMAGE));
+    const { kill } = launch(sim, [updating(sim)]);
+    await sim.clock.until(() => sim.world.hooks.runs[0]?.ok);
+    kill();
+    await rollCleanly(sim, updating(sim, OLD_IMAGE));
+    assert.deepEqual([systems(sim), sim.world.hooks.runs.length], [[OLD_IMAGE, OLD_IMAGE, OLD_IMAGE], 2]);
+  });
 
   it("updates a server that was added later, as it boots the old image", async () => {
     const sim = await pool();

@@ -1,8 +1,17 @@
 /** Something changes between a decision and its action, where no watch or poll can have shown it yet. */
 import assert from "node:assert/strict";
 import { objectionToLosing } from "../../../rollout/quorum.ts";
-import { adopted, asControlPlane, deployment, launch, OLD_IMAGE, ownerless, roll } from "../../support/model/index.ts";
-import { assertKind, logCalls, quick } from "./support.ts";
+import {
+  adopted,
+  asControlPlane,
+  deployment,
+  launch,
+  OLD_IMAGE,
+  ownerless,
+  roll,
+  statefulSet,
+} from "../../support/model/index.ts";
+import { assertKind, logCalls, quick, rollCleanly } from "./support.ts";
 
 const FIRST = "workers-blue-0";
 const pool = (size = 1, rest = {}) => adopted({ pools: { workers: size }, workloads: [], ...rest });
@@ -79,6 +88,19 @@ describe("the last look", () => {
     });
   }
 
+  it("removes no server whose Node bears only its name", async () => {
+    const sim = await withPods(1);
+    sim.world.store.onNode.push(({ name, serverId }) => {
+      if (name !== FIRST && serverId !== "elsewhere") sim.world.store.updateNode(name, { serverId: "elsewhere" });
+    });
+    sim.world.cloud.observe = (
+      (observe) => () =>
+        observe([])
+    )(sim.world.cloud.observe.bind(sim.world.cloud));
+    assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /Set that Node's providerID/);
+    assert.equal(sim.world.servers.all.size, 2);
+  });
+
   it("stops no server whose node is back", async () => {
     const sim = await withPods(1);
     const serverIds = [...sim.world.servers.all.keys()];
@@ -138,13 +160,34 @@ describe("what the checks up front cannot have seen", () => {
     assert.equal(sim.judge.record().moves, 0);
   });
 
-  it("keeps the last replica of a workload whose budget spans others", async () => {
+  it("keeps the last replica of a workload whose budget would allow both to go", async () => {
     const workloads = [deployment("web", 2, { maxUnavailable: "100%", startMs: 60_000 })];
-    const sim = await pool(2, { workloads });
-    await roll(sim, sim.adoption("workers", quick({}, { size: 3 })));
+    const sim = await pool(1, { pools: { workers: 1, other: 0 }, workloads });
+    await roll(sim, sim.adoption("other", { size: 1 }));
     sim.newJudge();
-    assertKind(await roll(sim, sim.adoption("workers", quick({}, { size: 1 }))), "done");
+    assertKind(await roll(sim, { ...sim.adoption("workers", quick()), shape: undefined }), "done");
     assert.equal(sim.judge.record().lowestReady["Deployment default/web"], 1);
+  });
+
+  it("charges a budget for pods whose server is gone, before Kubernetes does", async () => {
+    const workloads = [deployment("web", 4, { maxUnavailable: 1, onePerNode: true })];
+    const sim = await pool(4, { workloads, timing: { bootMs: 5000 } });
+    const { outcomes } = launch(sim, [sim.goal("workers", quick())]);
+    await sim.clock.advance(1000);
+    sim.world.servers.discard(FIRST);
+    assertKind((await sim.clock.run(outcomes))[0], "done");
+    assert.deepEqual(sim.judge.record().budgetsBroken, []);
+  });
+
+  it("runs the postDrain hooks only once the volumes have detached", async () => {
+    const workloads = [statefulSet("db", 1, { volumes: 1, detachMs: 20 * 60_000 })];
+    const sim = await pool(1, { workloads });
+    const start = sim.clock.now();
+    await rollCleanly(
+      sim,
+      sim.goal("workers", quick({ readyTimeout: "1h" }, { hooks: { postDrain: [{ run: ["true"] }] } })),
+    );
+    assert.ok(sim.world.hooks.runs[0].startedAt - start > 20 * 60_000);
   });
 });
 

@@ -89,6 +89,16 @@ describe("replacing a node, on the model", () => {
     assert.equal(sim.judge.record().moves, 0);
   });
 
+  it("gives up a server that never joined, once the run that stopped for it is resumed", async () => {
+    const sim = await pool();
+    sim.world.servers.discard("workers-blue-1");
+    sim.world.servers.images.set(OLD_IMAGE, { node: "neverRegisters" });
+    assertKind(await roll(sim, sim.adoption("workers")), "stopped", /has not joined/);
+    sim.world.servers.images.clear();
+    assertKind(await roll(sim, sim.adoption("workers")), "done");
+    assert.deepEqual(names(sim), ["workers-blue-0", "workers-blue-2", "workers-blue-4"]);
+  });
+
   it("refuses another pool's server, a driver that picks its own victims, and a pool that has moved on", async () => {
     const two = await pool({ pools: { workers: 3, other: 1 } });
     await assertRefused(two, replacing(two, [two.world.store.nodes.get("other-blue-0").serverId]), /does not belong/);

@@ -83,6 +83,24 @@ describe("a pool with a range, on the model", () => {
     assert.equal(sim.world.autoscalers.holders.size, 0);
   });
 
+  it("lets them go in whatever operation follows a kill", async () => {
+    const sim = await autoscaled();
+    const { outcomes, kill } = launch(sim, [ranged(sim)]);
+    const stop = sim.world.calls.intercept(({ kind }) => kind === "controllers.release" && kill());
+    await assert.rejects(sim.clock.run(outcomes));
+    stop();
+    assertKind(await roll(sim, sim.goal("workers", { size: 4, nodeLabels: { a: "b" } })), "done");
+    assert.equal(sim.world.autoscalers.holders.size, 0);
+  });
+
+  it("does not take a failed replacement for the autoscaler's doing", async () => {
+    const sim = await autoscaled();
+    sim.world.servers.images.set(OLD_IMAGE, { node: "neverRegisters" });
+    const replace = { serverIds: [nodes(sim)[0].serverId], mayStop: false };
+    assertKind(await roll(sim, { ...ranged(sim, { image: OLD_IMAGE }), replace }), "rolledBack");
+    assert.deepEqual(ranges(sim), [[4, RANGE]]);
+  });
+
   it("keeps an annotation that was there before", async () => {
     const sim = await autoscaled({ images: { [NEW_IMAGE]: { crashes: true } } });
     sim.world.store.updateNode("workers-blue-1", { annotations: { [NO_SCALE_DOWN]: "true" } });
