@@ -64,7 +64,7 @@ export class Returns {
     observer.notice(
       "warning",
       `Node ${node} is not back after ${duration(bootTimeout)}, so no other node takes its turn. Waiting for ${awaited}. ` +
-        `Repair it, update the stack to what worked, or give it up by removing its entry from ConfigMap kube-system/${LEDGER_NAME}.`,
+        `Repair it, update the stack to what worked once this update has ended, or give it up by removing its entry from ConfigMap kube-system/${LEDGER_NAME}.`,
     );
   }
 }

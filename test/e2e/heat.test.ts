@@ -73,8 +73,7 @@ describe("the agent beside the real Heat", function () {
     // As in a real cluster, a Node goes on saying Ready while its server is rebuilt.
     const timing = { bootMs: 200, podStartMs: 100, podStopMs: 50, nodeLostMs: 50_000 };
     await sandbox.novaScenario({ joinToken: "", timing });
-    newImage = sandbox.cloud.addImage({ name: "new" });
-    sandbox.cloud.addImage({ name: "broken", behaviour: { node: "not-ready" } });
+    newImage = sandbox.cloud.addImage({ name: "new", behaviour: { node: "not-ready" } });
     stack = await NodeStack.create(heat, "edge", { number_of_minions: 3, minion_image: "old" });
     await sandbox.deploy([deployment("web", WEB)]);
   });
@@ -127,25 +126,24 @@ describe("the agent beside the real Heat", function () {
     assert.deepEqual(await nodeNames(), KEPT);
   });
 
-  it("stops at the first node of a bad image, even when restarted, and then drains each node for a good one", async () => {
-    await stack.update({ minion_image: "broken" }, { timeout_mins: 30 });
+  it("drains each node for a new image, and waits for one that is not back, even when restarted", async () => {
+    await stack.update({ minion_image: "new" }, { timeout_mins: 30 });
     await logged(/node edge-node-\d is drained/);
     await stopAgent();
     log = "";
     await startAgent({ warnBefore: "50m", rollout: { bootTimeout: "1s" } });
     await logged(/Stack edge times out .* (to be a Ready node|to restart)/);
     await logged(/Node edge-node-\d is not back after 1s/);
-    assert.equal((await sandbox.referee.record()).interruptions.length, 1);
+    const rebuilt = (await sandbox.referee.record()).interruptions;
+    assert.equal(rebuilt.length, 1);
 
-    // The second node is still paused for the first update, which Heat will carry out as well.
-    Object.assign(sandbox.cloud.compute.inventory.resolveImage("broken"), { behaviour: {} });
-    await stack.update({ minion_image: "new" }, { timeout_mins: 60 });
+    Object.assign(sandbox.cloud.compute.inventory.resolveImage("new"), { behaviour: {} });
+    sandbox.servers.stage(rebuilt[0].serverId, { node: undefined });
+    sandbox.servers.reboot(rebuilt[0].serverId);
     const { interruptions, evictions } = await judge({ minReadyNodes: 1 });
-    assert.match(log, /Draining node edge-node-\d, as Heat may change it \(a second update began/);
-    assert.deepEqual([...new Set(nodesOf(interruptions))], KEPT);
+    assert.deepEqual(nodesOf(interruptions.filter(({ action }) => action === "rebuild")), KEPT);
     assert.deepEqual([...new Set(nodesOf(evictions))], KEPT);
-    // Which of its two updates the second node ends on is a race inside Heat.
-    assert.equal(sandbox.serverOf(interruptions[0].node).imageId, newImage);
+    for (const node of KEPT) assert.equal(sandbox.serverOf(node).imageId, newImage);
   });
 
   it("drains a server that is replaced, and opens the Node that its successor takes over", async () => {
