@@ -3,9 +3,6 @@ import { describeConfigFault } from "../connect/config/keys.ts";
 import type { PoolSketch } from "../connect/request.ts";
 import type { ConfigFault } from "../rollout/errors.ts";
 
-/** Pulumi shows it without "/rollout", which leaves more of each row for the progress. */
-export const ROLLOUT_TYPE = "pulumi-nodejs:dynamic/rollout:Rollout";
-
 export { ACCESS_KEYS, CONFIG_NAMESPACE } from "../connect/config/keys.ts";
 
 /** Where a pool is declared. Pulumi tells a dynamic provider none of this. */

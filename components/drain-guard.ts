@@ -1,18 +1,17 @@
 import * as pulumi from "@pulumi/pulumi";
+import { DRAIN_TYPE, GUARD_TYPE, INSTANCE_TYPE, NODE_GROUP_TYPE } from "../rollout/resource-types.ts";
 import type { DrainGuardArgs } from "./guard/args.ts";
-import { DRAIN_TYPE, type DrainInputs, GUARD_TYPE } from "./guard/contract.ts";
+import type { DrainInputs } from "./guard/contract.ts";
 import { withSecretsMarked } from "./secrets.ts";
 
 /** See PROVIDER in rollout-resource.ts. */
 const PROVIDER =
   'exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("pulumi-node-rollout/provider").guard;';
 
-const NODE_GROUP = "openstack:containerinfra/nodeGroup:NodeGroup";
-
 /** By type, the inputs for which the provider would rebuild, reboot or remove servers in an update, with no delete. */
 const DISRUPTIVE_INPUTS: Readonly<Record<string, readonly string[] | undefined>> = {
-  "openstack:compute/instance:Instance": ["imageId", "imageName", "flavorId", "flavorName", "personalities"],
-  [NODE_GROUP]: ["nodeCount"],
+  [INSTANCE_TYPE]: ["imageId", "imageName", "flavorId", "flavorName", "personalities"],
+  [NODE_GROUP_TYPE]: ["nodeCount"],
 };
 
 type Outputs = Partial<Record<"id" | "name" | "clusterId" | "region", pulumi.Output<string | undefined>>>;
@@ -30,7 +29,7 @@ function declareDrain(guard: string, args: DrainGuardArgs, subject: pulumi.Resou
   const { cluster, cloud, region, kubeconfig, context, ...settings } = args;
   const { resource, name, type, opts } = subject;
   const outputs = resource as Outputs;
-  const isGroup = type === NODE_GROUP;
+  const isGroup = type === NODE_GROUP_TYPE;
   const props = {
     resourceId: outputs.id,
     nodeGroup: isGroup ? outputs.name : undefined,

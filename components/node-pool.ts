@@ -1,8 +1,8 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { PoolSketch } from "../connect/request.ts";
 import type { Summary } from "../rollout/journal.ts";
+import { POOL_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import type { NodePoolArgs } from "./args.ts";
-import { ROLLOUT_TYPE } from "./contract.ts";
 import { registerPool, sketchOf } from "./followers.ts";
 import { peersOf } from "./preview-peers.ts";
 import { RolloutResource } from "./rollout-resource.ts";
@@ -47,7 +47,7 @@ export class NodePool extends pulumi.ComponentResource {
   readonly lastRollout: pulumi.Output<RolloutSummary | undefined>;
 
   constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
-    super("node-rollout:index:NodePool", name, {}, opts);
+    super(POOL_TYPE, name, {}, opts);
     const configured: ConfiguredArgs = args;
     const { cluster, cloud, region, kubeconfig, context, [FROM_CONFIG]: config, ...pool } = configured;
     const { dependsOn } = opts;

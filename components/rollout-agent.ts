@@ -3,6 +3,7 @@ import { parseInstallation } from "../connect/agent/install/installation.ts";
 import { agentManifests, JOBS_ROLE, KINDS, makesNamespace, type Manifest } from "../connect/agent/install/manifests.ts";
 import { NAME, PORT } from "../connect/agent/install/pod.ts";
 import { ConfigError } from "../rollout/errors.ts";
+import { AGENT_TYPE } from "../rollout/resource-types.ts";
 import type { RolloutAgentArgs } from "./args.ts";
 import { resourceClass, userError } from "./kubernetes-sdk.ts";
 
@@ -44,7 +45,7 @@ export class RolloutAgent extends pulumi.ComponentResource {
   readonly metricsUrl: pulumi.Output<string>;
 
   constructor(name: string, args: RolloutAgentArgs, opts: pulumi.ComponentResourceOptions = {}) {
-    super("node-rollout:index:RolloutAgent", name, {}, opts);
+    super(AGENT_TYPE, name, {}, opts);
     const { namespace = "node-rollout", createNamespace = true } = args;
     const all = pulumi.unsecret(pulumi.output(args as object).apply((known) => manifestsFor(name, known)));
     const isOwn = ({ metadata }: Manifest): boolean => metadata.name !== JOBS_ROLE;

@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import type { Summary } from "../rollout/journal.ts";
-import { ROLLOUT_TYPE, type RolloutInputs } from "./contract.ts";
+import { ROLLOUT_TYPE } from "../rollout/resource-types.ts";
+import type { RolloutInputs } from "./contract.ts";
 
 /**
  * Stands in for a serialized closure, so that the state holds no code and every method runs the installed release.

@@ -1,5 +1,5 @@
 import { isIPv6 } from "node:net";
-import { RolloutError } from "../rollout/errors.ts";
+import { notNow } from "../rollout/errors.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import { type EtcdSpec, isPlain } from "../rollout/spec/control-plane.ts";
 import {
@@ -21,8 +21,6 @@ function troubleOf(error: unknown): string {
   if (error instanceof GatewayError) return error.message;
   throw error;
 }
-
-const notYet = (message: string): RolloutError => new RolloutError(message, { transient: true });
 
 /** The etcd of one pool, for the length of a run. */
 export class EtcdCluster {
@@ -60,11 +58,11 @@ export class EtcdCluster {
 
   async remove(nodes: readonly Node[], id: string): Promise<void> {
     const census = await this.read(nodes);
-    if ("trouble" in census) throw notYet(`etcd member ${id} cannot be removed: ${census.trouble}.`);
+    if ("trouble" in census) throw notNow(`etcd member ${id} cannot be removed: ${census.trouble}.`);
     const leaver = census.members.find((member) => member.id === id);
     const heir = census.members.find((member) => member !== leaver && !member.learner && !member.trouble);
     // Only a healthy member's list is sure to be current.
-    if (heir?.url === undefined) throw notYet(`etcd member ${id} cannot be removed, as no other member is healthy.`);
+    if (heir?.url === undefined) throw notNow(`etcd member ${id} cannot be removed, as no other member is healthy.`);
     if (!leaver) return;
     try {
       if (leaver.leader && leaver.url !== undefined) await this.#gateway.handOver(leaver.url, heir.wireId);
@@ -72,7 +70,7 @@ export class EtcdCluster {
     } catch (error) {
       const trouble = troubleOf(error);
       // Among the rest is "unhealthy cluster", which etcd says until its members have been connected for 5 s.
-      if (!trouble.includes("member not found")) throw notYet(`Member ${id} is not removed yet: etcd ${trouble}.`);
+      if (!trouble.includes("member not found")) throw notNow(`Member ${id} is not removed yet: etcd ${trouble}.`);
     }
   }
 

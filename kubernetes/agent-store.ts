@@ -1,5 +1,5 @@
 /** What the agent's replicas share: a Lease that makes one of them active, and a ConfigMap that outlasts it. */
-import { RolloutError } from "../rollout/errors.ts";
+import { notNow } from "../rollout/errors.ts";
 import type { Api } from "./http/api.ts";
 import { ignoring, isStale } from "./http/errors.ts";
 import { pathOf, STATE_NAMESPACE } from "./http/paths.ts";
@@ -42,9 +42,7 @@ export class AgentStore {
     if (written) this.#seen = written;
     // The conflict may be with this very write, sent again after its reply was lost.
     else if ((await this.read()) !== text) {
-      throw new RolloutError(`ConfigMap ${STATE_NAMESPACE}/${AGENT_RECORD} was changed by another.`, {
-        transient: true,
-      });
+      throw notNow(`ConfigMap ${STATE_NAMESPACE}/${AGENT_RECORD} was changed by another.`);
     }
   }
 }

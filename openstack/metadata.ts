@@ -1,6 +1,6 @@
 /** Nova's key-value store on a server. */
 import { z } from "zod";
-import { RolloutError } from "../rollout/errors.ts";
+import { notNow, RolloutError } from "../rollout/errors.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
 import { nextLink, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
@@ -36,7 +36,7 @@ function explain(error: unknown): never {
     );
   }
   // A server that is rebooting or migrating takes no metadata.
-  throw hasStatus(error, 409) ? new RolloutError(error.message, { transient: true }) : error;
+  throw hasStatus(error, 409) ? notNow(error.message) : error;
 }
 
 export class ServerMetadata {

@@ -1,5 +1,6 @@
+import { CLUSTER_TYPE, DRAIN_TYPE, INSTANCE_TYPE, NODE_GROUP_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import { whyANode } from "./node-instances.ts";
-import { CLUSTER, DRAIN, INSTANCE, isGuarded, NODE_GROUP, objectingTo, POOL } from "./resources.ts";
+import { isGuarded, objectingTo } from "./resources.ts";
 import { type Check, defineRule, textAt, textList } from "./rule.ts";
 
 const noWayAroundTheDrain = [
@@ -76,10 +77,10 @@ export const drainBeforeDelete = defineRule({
     otherInstances: textList("Names of Instances that are no nodes, whatever they look like."),
   },
   checks: {
-    [POOL]: noWayAroundTheDrain,
-    [DRAIN]: [...noWayAroundTheDrain, guardStaysOn],
-    [NODE_GROUP]: [guardedNodeGroup],
-    [INSTANCE]: [guardedInstance, instanceStaysOn],
-    [CLUSTER]: [clusterLeavesNodeCount],
+    [ROLLOUT_TYPE]: noWayAroundTheDrain,
+    [DRAIN_TYPE]: [...noWayAroundTheDrain, guardStaysOn],
+    [NODE_GROUP_TYPE]: [guardedNodeGroup],
+    [INSTANCE_TYPE]: [guardedInstance, instanceStaysOn],
+    [CLUSTER_TYPE]: [clusterLeavesNodeCount],
   },
 });

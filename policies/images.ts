@@ -1,5 +1,5 @@
+import { ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import { isUuid } from "../rollout/spec/values.ts";
-import { POOL } from "./resources.ts";
 import { type Check, defineRule, matchesAny, textAt, textList } from "./rule.ts";
 
 const pinned: Check = ({ name, props }, report) => {
@@ -15,7 +15,7 @@ const pinned: Check = ({ name, props }, report) => {
 export const pinImagesById = defineRule({
   name: "pin-images-by-id",
   description: "A pool names its image by Glance id.",
-  checks: { [POOL]: [pinned] },
+  checks: { [ROLLOUT_TYPE]: [pinned] },
 });
 
 const allowed: Check = (pool, report) => {
@@ -34,5 +34,5 @@ export const allowedImages = defineRule({
   name: "allowed-images",
   description: "A pool runs an image from a list.",
   settings: { images: textList("Glance ids and names, with * for any text. An empty list allows all.") },
-  checks: { [POOL]: [allowed] },
+  checks: { [ROLLOUT_TYPE]: [allowed] },
 });

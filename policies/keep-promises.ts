@@ -1,4 +1,5 @@
-import { DRAIN, type Objection, objectingTo, POOL } from "./resources.ts";
+import { DRAIN_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
+import { type Objection, objectingTo } from "./resources.ts";
 import { type Check, defineRule } from "./rule.ts";
 
 const ignoredHook = (event: string, harm: string): Objection => ({
@@ -68,5 +69,5 @@ export const keepPromises = defineRule({
       default: [],
     },
   },
-  checks: { [POOL]: checks, [DRAIN]: checks },
+  checks: { [ROLLOUT_TYPE]: checks, [DRAIN_TYPE]: checks },
 });

@@ -1,4 +1,4 @@
-import { CLUSTER } from "./resources.ts";
+import { CLUSTER_TYPE } from "../rollout/resource-types.ts";
 import { type Check, defineRule, textAt } from "./rule.ts";
 
 const isProtected: Check = ({ name, opts }, report) => {
@@ -26,5 +26,5 @@ export const protectControlPlane = defineRule({
   settings: {
     minMasters: { description: "The least that masterCount may be.", type: "integer", minimum: 1, default: 1 },
   },
-  checks: { [CLUSTER]: [isProtected, hasMasters] },
+  checks: { [CLUSTER_TYPE]: [isProtected, hasMasters] },
 });

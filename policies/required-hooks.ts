@@ -1,5 +1,5 @@
+import { ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import { DECLARATIONS, DECLARED_EVENTS, HOOK_EVENTS } from "../rollout/spec/hooks.ts";
-import { POOL } from "./resources.ts";
 import { type Check, defineRule, independently, indexesOf, matchesAny, textAt, valueAt } from "./rule.ts";
 
 const hasHooks: Check = (pool, report) => {
@@ -37,5 +37,5 @@ export const requiredHooks = defineRule({
       default: {},
     },
   },
-  checks: { [POOL]: [hasHooks] },
+  checks: { [ROLLOUT_TYPE]: [hasHooks] },
 });

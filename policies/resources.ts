@@ -1,26 +1,18 @@
-/** The resources that the rules know, by type token. */
+/** Reads the resources of pools and guards. */
 import type { ResourceValidationArgs } from "@pulumi/policy";
+import { GUARD_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import { type Check, independently, indexesOf, textAt, valueAt } from "./rule.ts";
 
-export const POOL = "pulumi-nodejs:dynamic/rollout:Rollout";
-export const GUARD = "node-rollout:index:DrainGuard";
-/** What a guard declares for each resource below it. */
-export const DRAIN = "pulumi-nodejs:dynamic/drain:Drain";
-
-export const CLUSTER = "openstack:containerinfra/cluster:Cluster";
-export const NODE_GROUP = "openstack:containerinfra/nodeGroup:NodeGroup";
-export const INSTANCE = "openstack:compute/instance:Instance";
-
 /** The arguments of a pool or of a guard, as the user wrote them. */
-export const settingsOf = ({ type, props }: ResourceValidationArgs): unknown =>
-  type === POOL ? props.pool : props.settings;
+const settingsOf = ({ type, props }: ResourceValidationArgs): unknown =>
+  type === ROLLOUT_TYPE ? props.pool : props.settings;
 
-export const subjectOf = ({ type, name }: ResourceValidationArgs): string =>
-  type === POOL ? `Pool ${name}` : `The DrainGuard of ${name}`;
+const subjectOf = ({ type, name }: ResourceValidationArgs): string =>
+  type === ROLLOUT_TYPE ? `Pool ${name}` : `The DrainGuard of ${name}`;
 
 /** A URN lists the types of a resource's ancestors. Nothing else tells of a guard before the resource is acted on. */
 export const isGuarded = ({ urn }: ResourceValidationArgs): boolean =>
-  (urn.split("::")[2] ?? "").split("$").includes(GUARD);
+  (urn.split("::")[2] ?? "").split("$").includes(GUARD_TYPE);
 
 /** A value of a pool's or a guard's argument that a rule objects to. In its path, `*` is each item of a list. */
 export interface Objection {

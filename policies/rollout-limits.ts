@@ -1,10 +1,10 @@
 import type { ResourceValidationArgs } from "@pulumi/policy";
 import type { z } from "zod";
+import { ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import { type Amount, isZero, resolveAmount } from "../rollout/spec/amount.ts";
 import { parsePool } from "../rollout/spec/pool.ts";
 import * as value from "../rollout/spec/values.ts";
 import { duration } from "../rollout/decide/words.ts";
-import { POOL } from "./resources.ts";
 import { type Check, defineRule, type Setting, textAt } from "./rule.ts";
 
 const LIMITS = { maxSurge: "100%", maxUnavailable: "25%", minSoak: "1m" };
@@ -83,5 +83,5 @@ export const rolloutLimits = defineRule({
       default: LIMITS.minSoak,
     },
   },
-  checks: { [POOL]: [within("maxSurge", "up"), within("maxUnavailable", "down"), soaks] },
+  checks: { [ROLLOUT_TYPE]: [within("maxSurge", "up"), within("maxUnavailable", "down"), soaks] },
 });

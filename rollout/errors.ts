@@ -10,6 +10,11 @@ export class RolloutError extends Error {
   }
 }
 
+export const notNow = (message: string): RolloutError => new RolloutError(message, { transient: true });
+
+export const isTransient = (error: unknown): error is RolloutError & { transient: true } =>
+  error instanceof RolloutError && error.transient;
+
 export interface ConfigFault {
   /** The key at fault, below the pool, such as `rollout.soak`. `cluster` and the like stand beside the pools. */
   readonly path: string;
@@ -17,12 +22,14 @@ export interface ConfigFault {
   readonly message: string;
 }
 
+export const faultLine = ({ path, message }: ConfigFault): string => (path ? `${path}: ${message}` : message);
+
 /** One or more faults in what the user wrote. */
 export class ConfigError extends RolloutError {
   readonly faults: readonly ConfigFault[];
 
   constructor(faults: readonly ConfigFault[]) {
-    super(faults.map(({ path, message }) => (path ? `${path}: ${message}` : message)).join("\n"));
+    super(faults.map(faultLine).join("\n"));
     this.name = "ConfigError";
     this.faults = faults;
   }

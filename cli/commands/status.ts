@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { AgentOnlooker } from "../../connect/agent/client/onlooker.ts";
 import type { Status } from "../../connect/status-model.ts";
 import { StatusReader } from "../../connect/status.ts";
-import { RolloutError } from "../../rollout/errors.ts";
+import { isTransient } from "../../rollout/errors.ts";
 import type { Plan } from "../../rollout/forecast/plan.ts";
 import { readSource, type SourceOptions } from "../config/source.ts";
 import type { Context } from "../context.ts";
@@ -47,7 +47,7 @@ async function watch(read: () => Promise<Status>, show: (status: Status) => void
       show(last);
     } catch (error) {
       signal.throwIfAborted();
-      if (!last || !(error instanceof RolloutError && error.transient)) throw error;
+      if (!last || !isTransient(error)) throw error;
       show({ ...last, gaps: [`All of this is out of date: ${error.message}`] });
     }
     const restMs = Math.max(INTERVAL_MS, (performance.now() - startedAt) * (1 / READING_SHARE - 1));

@@ -1,12 +1,12 @@
 /** In whose name the command acts on a pool. Pure. Owners are stored in journals, so their form may not change. */
 import { z } from "zod";
+import { parseAccess } from "../../connect/config/access.ts";
 import type { Access, ApplyRequest } from "../../connect/request.ts";
+import { POOL_TYPE, ROLLOUT_TYPE } from "../../rollout/resource-types.ts";
 import type { PoolSpec } from "../../rollout/spec/pool.ts";
+import { reference } from "../../rollout/spec/values.ts";
 
 export type Claim = Pick<ApplyRequest, "owner" | "clusterId" | "imageId">;
-
-const POOL_TYPE = "node-rollout:index:NodePool";
-const ROLLOUT_TYPE = "pulumi-nodejs:dynamic/rollout:Rollout";
 
 const rolloutResource = z.object({
   type: z.literal(ROLLOUT_TYPE),
@@ -42,7 +42,7 @@ export function stackClaim(stack: string, resources: readonly unknown[], access:
   const { inputs } = known;
   return {
     owner,
-    clusterId: inputs.access.cluster === access.cluster ? inputs.clusterId : undefined,
-    imageId: inputs.pool.image === spec.image ? inputs.targetImageId : undefined,
+    clusterId: parseAccess(inputs.access).access.cluster === access.cluster ? inputs.clusterId : undefined,
+    imageId: reference("").safeParse(inputs.pool.image).data === spec.image ? inputs.targetImageId : undefined,
   };
 }

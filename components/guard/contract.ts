@@ -1,8 +1,5 @@
 /** What a DrainGuard and its provider agree on. It is stored in Pulumi's state, so none of it may change meaning. */
 
-export const GUARD_TYPE = "node-rollout:index:DrainGuard";
-export const DRAIN_TYPE = "pulumi-nodejs:dynamic/drain:Drain";
-
 export interface DrainInputs {
   /** Pulumi's id of the guarded resource, which for a server is Nova's. A new one replaces the drain. */
   readonly resourceId: string;

@@ -4,10 +4,11 @@ import { isDeepStrictEqual } from "node:util";
 import { guardNameOf, type GuardRequest, type Guards } from "../../connect/guard/request.ts";
 import type { Surroundings } from "../../connect/request.ts";
 import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import { GUARD_TYPE } from "../../rollout/resource-types.ts";
 import { explainWith, StepFailure } from "../provider/failures.ts";
 import type { Reporter } from "../provider/reporter.ts";
 import { withoutUndefined } from "../provider/state.ts";
-import { type DrainInputs, GUARD_TYPE } from "./contract.ts";
+import type { DrainInputs } from "./contract.ts";
 import { readDrainInputs } from "./inputs.ts";
 
 type ReporterFor = (urn: string, name: string) => Reporter;

@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import type * as Grpc from "@grpc/grpc-js";
 import type * as Services from "@pulumi/pulumi/proto/engine_grpc_pb.js";
 import type * as Messages from "@pulumi/pulumi/proto/engine_pb.js";
-import { ROLLOUT_TYPE } from "../contract.ts";
+import { ROLLOUT_TYPE } from "../../rollout/resource-types.ts";
 import type { Line, Write } from "./reporter.ts";
 
 const DEADLINE_MS = 5000;

@@ -1,4 +1,4 @@
-import { RolloutError } from "../../rollout/errors.ts";
+import { notNow } from "../../rollout/errors.ts";
 import type { Api } from "../http/api.ts";
 import { isStale } from "../http/errors.ts";
 import { CLIENT_NAME } from "../http/transport.ts";
@@ -33,7 +33,7 @@ export async function edit<Raw extends Stored>(
     }
     current = await api.get<Raw>(path);
   }
-  throw new RolloutError(`${path} changes too often to be updated. Check what else writes to it.`, { transient: true });
+  throw notNow(`${path} changes too often to be updated. Check what else writes to it.`);
 }
 
 /** Metadata that gives up the fields we wrote. While we own one, the owner's server-side apply conflicts on it. */

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import prettyMs from "pretty-ms";
-import { RolloutError } from "../../rollout/errors.ts";
+import { notNow, RolloutError } from "../../rollout/errors.ts";
 import { isLostReply } from "../http/reply.ts";
 
 const FIRST_POLL_MS = 50;
@@ -41,10 +41,5 @@ export async function carryOut(order: Order, timeoutMs: number, signal: AbortSig
   }
   if (await eventually(order.tookEffect, timeoutMs, signal)) return;
   const cause = lost?.message ?? "If this goes on, ask the cloud's operator to look in magnum-conductor's log.";
-  throw new RolloutError(
-    `Magnum has not started on the request to ${order.what} after ${prettyMs(timeoutMs)}. ${cause}`,
-    {
-      transient: true,
-    },
-  );
+  throw notNow(`Magnum has not started on the request to ${order.what} after ${prettyMs(timeoutMs)}. ${cause}`);
 }

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
-import { RolloutError } from "../../rollout/errors.ts";
+import { notNow, RolloutError } from "../../rollout/errors.ts";
 import type { CloudView, Group, Member, Range } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../rollout/ports.ts";
@@ -36,7 +36,6 @@ interface Target {
   readonly record: GroupRecord;
 }
 
-const notNow = (message: string): RolloutError => new RolloutError(message, { transient: true });
 const hasBeenResized = ({ status }: GroupRecord): boolean => status.startsWith("UPDATE_");
 const hasMoved = (a: GroupRecord, b: GroupRecord): boolean => a.status !== b.status || a.updated_at !== b.updated_at;
 

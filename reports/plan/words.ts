@@ -1,6 +1,7 @@
 /** The sentences of a plan, as plain text. Each format escapes them. */
 import prettyMs from "pretty-ms";
 import { counted } from "../../rollout/decide/words.ts";
+import { faultLine } from "../../rollout/errors.ts";
 import type { Generation, Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
 
 const MAX_NAMED = 8;
@@ -104,8 +105,7 @@ export function risksOf({ workloads, lostLabels, lostTaints, imageFailures }: Po
   ]);
 }
 
-export const blockersOf = ({ blockers }: PoolPlan): string[] =>
-  blockers.map(({ path, message }) => (path ? `${path}: ${message}` : message));
+export const blockersOf = ({ blockers }: PoolPlan): string[] => blockers.map(faultLine);
 
 export function waitsOf({ notCounted, windowWaitSeconds }: Plan): string[] {
   const closed = `If it began now, closed windows would add about ${time(windowWaitSeconds)}.`;

@@ -4,7 +4,8 @@ import { groupKey } from "./actions.ts";
 import { planArrivals } from "./arrivals.ts";
 import { beginClosing } from "./closing.ts";
 import { awaitDrains } from "./drain/deadlines.ts";
-import { type DrainReport, type Mover, planDrains } from "./drain/drain.ts";
+import { type DrainReport, planDrains } from "./drain/drain.ts";
+import type { Mover } from "./drain/front.ts";
 import { releaseSurges } from "./drain/surges.ts";
 import { planGrowth } from "./growth.ts";
 import { handOver } from "./handover.ts";
@@ -45,6 +46,8 @@ function phaseOf({ bounds, roster, operation, plan }: Pool, report: DrainReport,
   return soak === "due" ? "soaking" : "removing";
 }
 
+const heldPhaseOf = ({ operation }: Pool): Phase => (operation.canary === "due" ? "canary" : "paused");
+
 function removeDrained(pool: Pool, report: DrainReport, soak: Soak, isQuiet: boolean): void {
   if (report.alarmed || pool.plan.failure) return;
   if (pool.plan.mission.goal.drainOnly) return handOver(pool, report, isQuiet);
@@ -65,8 +68,7 @@ function journalEvictions(pool: Pool): void {
 function conclude({ pool, arrived, leash }: Step, report: DrainReport): void {
   const { roster, bounds, operation } = pool;
   const hasNoSurges = releaseSurges(pool, new Set(report.drains.map(({ server }) => server.node.name)));
-  if (leash === "held")
-    return reportProgress(pool, operation.canary === "due" ? "canary" : "paused", report.drained.length);
+  if (leash === "held") return reportProgress(pool, heldPhaseOf(pool), report.drained.length);
   const isQuiet = report.still && bounds.booting === 0 && !isActing(pool);
   if (leash === "canary" && (isQuiet || report.evidence !== 0)) reachGate(pool);
   const soak = leash === "canary" ? "due" : planSoak(pool, report, isQuiet);

@@ -1,4 +1,4 @@
-import { messageOf, RolloutError } from "../errors.ts";
+import { isTransient, messageOf } from "../errors.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { CloudView } from "../model/cloud.ts";
 import type { Clock, PoolDriver } from "../ports.ts";
@@ -62,7 +62,7 @@ export class CloudWatch {
       this.trouble = undefined;
     } catch (error) {
       this.trouble = messageOf(error);
-      if (!(error instanceof RolloutError && error.transient)) onFatal(error);
+      if (!isTransient(error)) onFatal(error);
     }
     this.#reading = false;
     waiters?.resolve(undefined);

@@ -1,7 +1,7 @@
 /** Runs actions side by side, one at a time for each key, group and budget, and backs off from faults. */
 import PQueue from "p-queue";
 import { type Action, groupKey, groupOf } from "../decide/actions.ts";
-import { messageOf, RolloutError } from "../errors.ts";
+import { isTransient, messageOf, RolloutError } from "../errors.ts";
 import type { Assignment } from "./assignment.ts";
 import type { CloudWatch } from "./cloud-watch.ts";
 import { Effects, type Workshop } from "./effects.ts";
@@ -87,7 +87,7 @@ export class Dispatcher {
     if (!(error instanceof RolloutError)) onFatal(error);
     const failures = (this.#failures.get(key) ?? 0) + 1;
     this.#failures.set(key, failures);
-    if (!(error instanceof RolloutError && error.transient) || failures >= MAX_TRIES) {
+    if (!isTransient(error) || failures >= MAX_TRIES) {
       this.#failures.delete(key);
       return false;
     }

@@ -1,6 +1,6 @@
 /** Carries out one action through the ports. */
 import type { Action, HookCall } from "../decide/actions.ts";
-import { RolloutError } from "../errors.ts";
+import { notNow, RolloutError } from "../errors.ts";
 import type { ClusterIndex } from "../index/cluster-index.ts";
 import { isOutOfService } from "../marks.ts";
 import type { Group, Member } from "../model/cloud.ts";
@@ -119,7 +119,7 @@ export class Effects {
     if (isOutOfService({ taints: patch.taints ?? [] }) && !isOutOfService(node)) {
       const server = await driver.readServer(node.serverId ?? "");
       if (server && server.status !== "off") {
-        throw new RolloutError(`The server of node ${node.name} is no longer off.`, { transient: true });
+        throw notNow(`The server of node ${node.name} is no longer off.`);
       }
     }
     this.#noteNode(node, await cluster.patchNode(node, patch));
@@ -129,7 +129,7 @@ export class Effects {
     const { cluster, driver } = this.#shop.ports;
     // A list can miss a server, and deleting a live server's Node would let two pods share a volume.
     if (node.serverId !== undefined && (await driver.readServer(node.serverId))) {
-      throw new RolloutError(`Node ${node.name} was kept, because its server still exists.`, { transient: true });
+      throw notNow(`Node ${node.name} was kept, because its server still exists.`);
     }
     await cluster.deleteNode(node);
     this.#noteNode(node, undefined);
@@ -140,6 +140,7 @@ export class Effects {
     const { pod } = action;
     // A stale eviction would spend the budget of a successor with the same name.
     if (!traffic.isStillLive(pod.uid)) return;
+    // Not the action's own, whose version is that from before the eviction waited in its lane.
     const [budget] = this.#shop.index.budgetsOf(this.#shop.index.pods.get(pod.uid) ?? pod);
     if (action.kind === "deletePod") await ports.cluster.deletePod(pod);
     const reply = action.kind === "evict" ? await ports.cluster.evict(pod) : ({ kind: "accepted" } as const);

@@ -1,6 +1,6 @@
 /** The fresh read that comes before any server is deleted. It trusts no cache and no earlier decision. */
 import { lingeringVolumes, mustLeave } from "../decide/drain/treatment.ts";
-import { RolloutError } from "../errors.ts";
+import { notNow, RolloutError } from "../errors.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
@@ -31,7 +31,7 @@ const isNamed =
     ready && name.split(".")[0] === server.toLowerCase().split(".")[0];
 
 const refusal = ({ name }: Group, objection: string): RolloutError =>
-  new RolloutError(`No server of node group ${name} was removed, because ${objection}.`, { transient: true });
+  notNow(`No server of node group ${name} was removed, because ${objection}.`);
 
 /** Throws unless these members, or else all that the group has now, are drained or off. */
 export async function confirmDrained(inspection: Inspection, group: Group, members?: readonly Member[]): Promise<void> {

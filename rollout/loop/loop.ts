@@ -3,7 +3,7 @@ import { decide } from "../decide/decide.ts";
 import type { Plan } from "../decide/plan.ts";
 import { progressOf, waitingProgress } from "../decide/progress.ts";
 import { duration } from "../decide/words.ts";
-import { messageOf, RolloutError } from "../errors.ts";
+import { isTransient, messageOf, notNow, RolloutError } from "../errors.ts";
 import type { Outcome, Progress } from "../goal.ts";
 import { ClusterIndex } from "../index/cluster-index.ts";
 import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
@@ -14,6 +14,7 @@ import type { Assignment } from "./assignment.ts";
 import { CloudWatch } from "./cloud-watch.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { EtcdWatch } from "./etcd-watch.ts";
+import { Pacer } from "./pacer.ts";
 import { TrafficLog } from "./traffic.ts";
 
 /** Bursts of events are taken together, for longer in a large cluster, where each decision costs more. */
@@ -40,6 +41,7 @@ export class Loop {
   readonly #cloud: CloudWatch;
   readonly #etcd: EtcdWatch;
   readonly #dispatcher: Dispatcher;
+  readonly #pacer: Pacer;
   readonly #witnesses: readonly Witness[];
   #journals = new Map<string, Journal>();
   #orders: ReadonlyMap<string, Order> = new Map();
@@ -47,11 +49,6 @@ export class Loop {
   #easedAt: number | undefined;
   #watchTrouble: string | undefined;
   #blindSince: number | undefined;
-  /** A turn is under way, or the loop has not started. */
-  #occupied = true;
-  #dirty = false;
-  #lastTurnAt = -Infinity;
-  #timer: { readonly at: number; readonly cancel: () => void } | undefined;
 
   constructor(options: LoopOptions) {
     const { ports, clusterName, signal, onFatal } = options;
@@ -82,7 +79,8 @@ export class Loop {
       onSettled: wake,
       onFatal,
     });
-    signal.addEventListener("abort", () => this.#timer?.cancel());
+    const gapMs = (): number => Math.max(options.tickMs ?? MIN_GAP_MS, index.pods.size / PODS_PER_MS_OF_GAP);
+    this.#pacer = new Pacer({ clock: ports.clock, signal, gapMs, turn: () => this.#turn(), onFatal });
   }
 
   async start(): Promise<void> {
@@ -108,14 +106,11 @@ export class Loop {
     this.#apiVersion = version;
     for (const witness of this.#witnesses) witness.started?.(this.#index);
     await this.#cloud.refresh();
-    this.#occupied = false;
-    this.wake();
+    this.#pacer.start();
   }
 
   wake(): void {
-    this.#dirty = true;
-    const gapMs = Math.max(this.#options.tickMs ?? MIN_GAP_MS, this.#index.pods.size / PODS_PER_MS_OF_GAP);
-    if (!this.#occupied) this.#turnAt(this.#lastTurnAt + gapMs);
+    this.#pacer.wake();
   }
 
   #nodesOf(pool: string): Node[] {
@@ -139,31 +134,10 @@ export class Loop {
     this.wake();
   }
 
-  #turnAt(time: number): void {
-    const { ports, signal, onFatal } = this.#options;
-    const now = ports.clock.now();
-    const at = Math.max(time, now);
-    if (signal.aborted || at >= (this.#timer?.at ?? Infinity)) return;
-    this.#timer?.cancel();
-    this.#timer = { at, cancel: ports.clock.after(at - now, () => void this.#turn().catch(onFatal)) };
-  }
-
-  async #turn(): Promise<void> {
-    const { clock } = this.#options.ports;
-    this.#timer = undefined;
-    this.#occupied = true;
-    this.#dirty = false;
+  /** Returns when the next turn is due. */
+  async #turn(): Promise<number> {
     const trouble = this.#trouble();
-    const wakeAt =
-      trouble === undefined && this.#cloud.view ? await this.#step(this.#cloud.view) : this.#standBy(trouble ?? "");
-    this.#lastTurnAt = clock.now();
-    this.#occupied = false;
-    this.#turnAt(wakeAt);
-    if (this.#isDirty()) this.wake();
-  }
-
-  #isDirty(): boolean {
-    return this.#dirty;
+    return trouble === undefined && this.#cloud.view ? this.#step(this.#cloud.view) : this.#standBy(trouble ?? "");
   }
 
   #trouble(): string | undefined {
@@ -175,8 +149,7 @@ export class Loop {
 
   #requireLock(): void {
     this.#options.signal.throwIfAborted();
-    if (this.#options.ports.lock.state() !== "held")
-      throw new RolloutError("The lock is not held.", { transient: true });
+    if (this.#options.ports.lock.state() !== "held") throw notNow("The lock is not held.");
   }
 
   /** Nothing is decided on a view that may be stale, and time spent blind counts against no node. */
@@ -223,7 +196,7 @@ export class Loop {
     try {
       for (const { plan, assignment } of pairs) await this.#record(plan, assignment);
     } catch (error) {
-      if (!(error instanceof RolloutError && error.transient)) throw error;
+      if (!isTransient(error)) throw error;
       return Math.min(this.#standBy(messageOf(error)), now + JOURNAL_RETRY_MS);
     }
     this.#blindSince = undefined;

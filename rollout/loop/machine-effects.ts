@@ -3,14 +3,12 @@ import type { Action } from "../decide/actions.ts";
 import { describeSilence, hostOf } from "../decide/control-plane/etcd.ts";
 import { nameOf, type Server } from "../decide/roster.ts";
 import { isCutOff } from "../decide/silence.ts";
-import { RolloutError } from "../errors.ts";
+import { notNow } from "../errors.ts";
 import type { Goal } from "../goal.ts";
 import type { EtcdMember } from "../model/etcd.ts";
 import { membersOn, objectionToLosing } from "../quorum.ts";
 import type { Workshop } from "./effects.ts";
 import { confirmDrained } from "./last-look.ts";
-
-const notNow = (message: string): RolloutError => new RolloutError(message, { transient: true });
 
 const confirmServer = ({ ports, index }: Workshop, { spec }: Goal, { group, member }: Server): Promise<void> =>
   confirmDrained({ ports, view: index, settings: spec.rollout }, group, [member]);

@@ -1,4 +1,4 @@
-import { RolloutError } from "../errors.ts";
+import { notNow, RolloutError } from "../errors.ts";
 import type { Capabilities, CloudView, Flavor, Group, GroupSettings, Member, Range } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
 import type { GroupRequest } from "../ports.ts";
@@ -49,7 +49,6 @@ export interface GroupRecord extends Pick<Group, "name" | "imageId" | "settings"
   failure: string | undefined;
 }
 
-const notNow = (message: string): RolloutError => new RolloutError(message, { transient: true });
 const isStaying = ({ status }: Member): boolean => status !== "deleting";
 export const asMember = ({ id, name, status, imageId, fault }: Member): Member => ({
   id,

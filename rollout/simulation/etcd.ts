@@ -1,4 +1,4 @@
-import { RolloutError } from "../errors.ts";
+import { notNow } from "../errors.ts";
 import type { EtcdMember, EtcdReading } from "../model/etcd.ts";
 import type { EtcdPort } from "../ports.ts";
 import type { Server } from "./servers.ts";
@@ -56,7 +56,7 @@ export class Etcd {
       read: () => calls.make({ kind: "etcd.read", subject: "", signal, latencyMs }, () => this.read()),
       remove: (_spec, _nodes, id) =>
         calls.make({ kind: "etcd.remove", subject: id, signal, latencyMs }, () => {
-          if (!this.#hasQuorum()) throw new RolloutError("etcd has no leader.", { transient: true });
+          if (!this.#hasQuorum()) throw notNow("etcd has no leader.");
           this.members.delete(id);
           this.#checkQuorum();
         }),

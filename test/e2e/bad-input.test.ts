@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { ROLLOUT_TYPE } from "../../components/contract.ts";
+import { ROLLOUT_TYPE } from "../../rollout/resource-types.ts";
 import { Stack } from "../../sandbox/pulumi/stack.ts";
 import { violations } from "../../sandbox/referee/index.ts";
 import { deployment } from "../../sandbox/workloads.ts";

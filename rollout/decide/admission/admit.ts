@@ -17,10 +17,11 @@ import { earlierMoves } from "./baseline.ts";
 import { cloudFaults } from "./cloud-checks.ts";
 import { Findings } from "./findings.ts";
 import { inPlaceConflicts, machineFaults, replacementConflicts } from "./machine-checks.ts";
-import { type Start, start, type Underway } from "./operation.ts";
+import type { Underway } from "./operation.ts";
 import { claim } from "./ownership.ts";
 import { checkPod } from "./pod-checks.ts";
 import { checkRoom, checkTaints, losesCapacity } from "./room-checks.ts";
+import { type Start, start } from "./start.ts";
 import { trustFaults } from "./trust.ts";
 
 /** The pods that have to leave. The healthy pods of a Deployment are alike, so one may stand for the rest. */

@@ -1,42 +1,16 @@
-/** Turns a goal into an operation: a new one, the unfinished one, or that one with another target. */
-import { generationName, isSameShape } from "../../generation.ts";
-import type { Goal } from "../../goal.ts";
+/** Begins an operation, and aims an unfinished one at its target, another target or the way back. */
+import { isSameShape } from "../../generation.ts";
 import { isOutdated } from "../../in-place.ts";
 import type { Journal, Operation, PlacedShape, Shape } from "../../journal.ts";
 import { isSameSlot, markOf } from "../../marks.ts";
 import type { Group, Member } from "../../model/cloud.ts";
 import { groupsOf } from "../roster.ts";
-import { atLiveSize } from "../scaling.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { degradedWorkloads, newlyDegraded } from "./baseline.ts";
 import { strandedServers, updatesFor } from "./leftovers.ts";
+import { place } from "./placement.ts";
 
 export type Underway = Journal & { readonly operation: Operation };
-
-function canBecome(group: Group, size: number, isCurrent: boolean): boolean {
-  if (group.status === "deleting" || (group.status === "failed" && !(isCurrent && group.can.resize))) return false;
-  if (size === group.size) return true;
-  return size > group.size ? group.can.resize : size === 0 || group.can.removeByName;
-}
-
-/** The group for a shape: one of the pool's own if it can take that size, or else a new one. */
-function place({ cloud, journals }: Snapshot, journal: Journal, shape: Shape): PlacedShape {
-  const current = [journal.operation?.target?.group, journal.settled?.group];
-  const kept = shape.inPlace && cloud.groups.get(journal.settled?.group ?? "");
-  if (kept && kept.status !== "deleting") return { ...shape, group: kept.name };
-  const reusable = journal.generations
-    .filter(({ hash }) => hash === shape.hash)
-    .map(({ group }) => group)
-    .sort((a, b) => Number(current.includes(b)) - Number(current.includes(a)))
-    .find((name) => {
-      const group = cloud.groups.get(name);
-      return !group || canBecome(group, shape.size, current.includes(name));
-    });
-  const isTaken = (name: string): boolean =>
-    cloud.groups.has(name) ||
-    [journal, ...journals.values()].some(({ generations }) => generations.some(({ group }) => group === name));
-  return { ...shape, group: reusable ?? generationName(journal.pool, shape.hash, isTaken) };
-}
 
 function managedWith(managed: Operation["managed"], shape: Shape | undefined): Operation["managed"] {
   const taints = (shape?.taints ?? []).filter((taint) => !managed.taints.some((other) => isSameSlot(taint, other)));
@@ -103,7 +77,7 @@ function nextId({ now }: Snapshot, { pool, operation }: Journal): string {
 const whereFrom = (shape: PlacedShape | undefined): Operation["previous"] =>
   shape && { group: shape.group, imageId: shape.imageId };
 
-function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): Underway {
+export function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): Underway {
   const groups = groupsOf(snapshot, journal);
   const { settled } = journal;
   const established = groups.flatMap((group) =>
@@ -148,13 +122,7 @@ export function revert(
   return aim(snapshot, journal, { ...operation, ...changed }, shape);
 }
 
-export interface Start {
-  readonly journal: Underway;
-  /** "resumed" and "redirected" carry on from what an earlier run left. */
-  readonly kind: "fresh" | "resumed" | "redirected";
-}
-
-function resume(snapshot: Snapshot, journal: Underway, shape: Shape | undefined): Underway {
+export function resume(snapshot: Snapshot, journal: Underway, shape: Shape | undefined): Underway {
   const { operation } = journal;
   // The user now asks for what a rollback was heading for, so getting there is no failure.
   const rollback = operation.rollback && { from: operation.rollback.from };
@@ -163,41 +131,9 @@ function resume(snapshot: Snapshot, journal: Underway, shape: Shape | undefined)
   return aim(snapshot, journal, { ...operation, rollback, degraded }, shape);
 }
 
-function head(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): Start {
-  const { operation, settled } = journal;
-  if (!operation) return { kind: "fresh", journal: begin(snapshot, journal, shape) };
-  const underway = { ...journal, operation };
-  if (isSameShape(shape, operation.target)) return { kind: "resumed", journal: resume(snapshot, underway, shape) };
-  const { rollback } = operation;
-  // A rollback that was cut short is finished before the config that caused it is tried again.
-  if (rollback?.cause !== undefined && !operation.stopped && shape && isSameShape(shape, rollback.from)) {
-    return { kind: "resumed", journal: underway };
-  }
-  if (operation.stage === "closing") return { kind: "fresh", journal: begin(snapshot, journal, shape) };
-  const isBack =
-    shape && shape.hash === settled?.hash && (rollback !== undefined || operation.target?.hash !== shape.hash);
-  if (isBack) return { kind: "redirected", journal: revert(snapshot, journal, operation, { shape }) };
-  const changed = {
-    id: nextId(snapshot, journal),
-    rollback: undefined,
-    previous: whereFrom(settled),
-    stage: "opening",
-  } as const;
-  return { kind: "redirected", journal: aim(snapshot, journal, { ...operation, ...changed }, shape) };
-}
-
-export function start(
-  snapshot: Snapshot,
-  journal: Journal,
-  { shape, replace }: Pick<Goal, "shape" | "replace">,
-): Start {
-  const sized = shape && atLiveSize(snapshot, journal, shape);
-  const named = replace?.serverIds.filter((id) => snapshot.cloud.serverIds.has(id)) ?? [];
-  if (named.length === 0) return head(snapshot, journal, sized);
-  const { kind, journal: underway } =
-    journal.operation?.stage === "closing"
-      ? { kind: "fresh" as const, journal: begin(snapshot, journal, sized) }
-      : head(snapshot, journal, sized);
-  const replacing = [...new Set([...(underway.operation.replacing ?? []), ...named])];
-  return { kind, journal: { ...underway, operation: { ...underway.operation, replacing, changesServers: true } } };
+/** Heads for another target than the unfinished operation had. */
+export function redirect(snapshot: Snapshot, journal: Underway, shape: Shape | undefined): Underway {
+  const previous = whereFrom(journal.settled);
+  const changed = { id: nextId(snapshot, journal), rollback: undefined, previous, stage: "opening" } as const;
+  return aim(snapshot, journal, { ...journal.operation, ...changed }, shape);
 }

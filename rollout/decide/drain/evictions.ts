@@ -4,6 +4,7 @@ import { podId } from "../../model/pods.ts";
 import type { Pool } from "../pool.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { Backlog, Drain, Entry } from "./backlog.ts";
+import type { Front } from "./front.ts";
 import { budgetsFor, type Gates } from "./gates.ts";
 import type { Guards } from "./guards.ts";
 import { type Hold, isStuck } from "./holds.ts";
@@ -20,13 +21,6 @@ const MAX_UNBOUND = 500;
 
 const MAX_YIELD_MS = 250;
 
-export interface Outlook {
-  /** More room is on its way without any pod moving. */
-  readonly roomComing: boolean;
-  /** Old nodes that are empty, and still there. */
-  readonly emptied: number;
-}
-
 export interface EvictionScene {
   readonly snapshot: Snapshot;
   readonly terrain: Terrain;
@@ -35,7 +29,7 @@ export interface EvictionScene {
   readonly gates: Gates;
   readonly places: Places;
   readonly windows: ReadonlyMap<Pool, Window>;
-  readonly outlooks: ReadonlyMap<Pool, Outlook>;
+  readonly fronts: ReadonlyMap<Pool, Front>;
   readonly fencesAreSoft: boolean;
 }
 
@@ -124,7 +118,7 @@ class Dispatcher {
   }
 
   #orderHold({ pod, drain }: Entry, queue: Queue): Hold | undefined {
-    const { guards, gates, recovery, snapshot, outlooks } = this.#scene;
+    const { guards, gates, recovery, snapshot, fronts } = this.#scene;
     const { id } = queue.replicas;
     if (guards.all.has(id) && pod.ready) {
       if (gates.isDisturbed(queue)) return { kind: "turn" };
@@ -133,9 +127,9 @@ class Dispatcher {
     }
     if (!ignoresCordons(pod)) return undefined;
     // The scheduler would pick an empty old node, perhaps one that is being removed.
-    const lure = [...outlooks].some(
-      ([{ roster }, { emptied }]) =>
-        roster.departing.length > 0 || (emptied > 0 && drain.server.group.can.removeByName),
+    const lure = [...fronts].some(
+      ([{ roster }, { vacant }]) =>
+        roster.departing.length > 0 || (vacant.length > 0 && drain.server.group.can.removeByName),
     );
     return lure ? { kind: "last" } : undefined;
   }
@@ -155,11 +149,11 @@ class Dispatcher {
   }
 
   #placeHold({ pod, drain }: Entry): Hold | undefined {
-    const { places, outlooks, fencesAreSoft } = this.#scene;
+    const { places, fronts, fencesAreSoft } = this.#scene;
     if (!pod.owner || places.reserve(pod)) return undefined;
     const { pool } = drain;
     const gainsByIt = pool.bounds.unordered > 0 || (pool.plan.mission.goal.avoid ?? []).length > 0;
-    const roomComing = outlooks.get(pool)?.roomComing ?? false;
+    const roomComing = fronts.get(pool)?.roomComing ?? false;
     const maySpill = gainsByIt && !roomComing && this.#foremost.get(pool) === drain;
     if (maySpill && places.reserveOnOldNode(pod)) return fencesAreSoft ? undefined : { kind: "evidence" };
     drain.homeless.push(pod);

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { stackClaim } from "../../../cli/config/claims.ts";
 import { parseSpec, readSpec } from "../../../cli/config/spec-file.ts";
 import { runCommand } from "../../../cli/program.ts";
-import { ROLLOUT_TYPE } from "../../../components/contract.ts";
 import { ownerOf } from "../../../components/provider/state.ts";
+import { ROLLOUT_TYPE } from "../../../rollout/resource-types.ts";
 
 const POOLS = "{ w: { image: a, flavor: b, size: 1 } }";
 const VALUES = { cluster: "prod", pools: '{"w":{"image":"a","flavor":"b","size":1}}' };

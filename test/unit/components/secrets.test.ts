@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import * as pulumi from "@pulumi/pulumi";
-import { ROLLOUT_TYPE } from "../../../components/contract.ts";
 import { NodePool } from "../../../components/index.ts";
 import { readStackConfig } from "../../../connect/config/stack-config.ts";
+import { ROLLOUT_TYPE } from "../../../rollout/resource-types.ts";
 
 const POOL = { image: "ubuntu", flavor: "m1.large", size: 3 };
 const nova = { networks: ["private"], userData: "hidden {{ secrets.token }}", secrets: { token: "hidden" } };

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { registerHooks } from "node:module";
 import * as pulumi from "@pulumi/pulumi";
-import { ROLLOUT_TYPE } from "../../../components/contract.ts";
+import { ROLLOUT_TYPE } from "../../../rollout/resource-types.ts";
 import { parsePool } from "../../../rollout/spec/pool.ts";
 
 const KUBECONFIG = "apiVersion: v1\nkind: Config\n";
