@@ -26,18 +26,18 @@ function documented({ plan }: Pool, failure: Failure): string | undefined {
   return undefined;
 }
 
-function shouldRollBack({ operation, spec, journal, roster }: Pool, { response }: Failure): boolean {
-  if (operation.rollback || operation.stage === "closing" || response === "stop") return false;
-  if (response === "configured" && spec.rollout.onFailure === "pause") return false;
+function hasWayBack({ operation, journal: { settled }, roster: { target } }: Pool): boolean {
   // Nothing says that the update hooks can also go back.
   if (operation.target?.inPlace?.method === "hook" && !operation.replacing?.length) return false;
+  if (!target || target.name !== settled?.group) return true;
   // Undoing a growth that the driver cannot shrink by name would replace every node.
-  const { target } = roster;
-  const isGrown =
-    target &&
-    target.name === journal.settled?.group &&
-    target.size > (journal.settled.range ? operation.startSize : journal.settled.size);
-  return !isGrown || target.can.removeByName;
+  return target.can.removeByName || target.size <= (settled.range ? operation.startSize : settled.size);
+}
+
+function shouldRollBack(pool: Pool, { response }: Failure): boolean {
+  const { operation, spec } = pool;
+  if (operation.rollback || operation.stage === "closing" || response === "stop") return false;
+  return (response !== "configured" || spec.rollout.onFailure !== "pause") && hasWayBack(pool);
 }
 
 /** What was rebuilt in place is rebuilt again, and a control plane stays one, even if the last config said neither. */

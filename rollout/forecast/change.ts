@@ -33,10 +33,13 @@ function actionOf(scene: Scene, { goal, journal }: Admission): PoolPlan["action"
   if (journal?.operation?.rollback) return "rollBack";
   if (!before) return spec.adopt === undefined ? "create" : "adopt";
   if (before.operation && isSameShape(before.operation.target, shape)) return "resume";
-  if (!before.settled) return "create";
-  if (before.settled.hash !== shape.hash) return shape.inPlace ? "updateInPlace" : "replace";
-  if (!shape.range && before.settled.size !== shape.size) return "resize";
-  return isSameShape(before.settled, shape) && before.pool === spec.name ? "repair" : "update";
+  return before.settled ? stepBetween(before.settled, shape, before.pool === spec.name) : "create";
+}
+
+function stepBetween(settled: Shape, shape: Shape, hasSameName: boolean): PoolPlan["action"] {
+  if (settled.hash !== shape.hash) return shape.inPlace ? "updateInPlace" : "replace";
+  if (!shape.range && settled.size !== shape.size) return "resize";
+  return isSameShape(settled, shape) && hasSameName ? "repair" : "update";
 }
 
 /** A refused goal has no operation, so its group is taken to be one that it could reuse. */
@@ -47,19 +50,26 @@ function targetGroupOf(scene: Scene, { goal, journal }: Admission): string | und
   return before.generations.findLast(({ hash }) => hash === goal.shape?.hash)?.group;
 }
 
+function leavingNodes(scene: Scene, cluster: ClusterView, admission: Admission): Node[] {
+  const { spec, shape } = admission.goal;
+  if (!shape && spec.onDelete === "retain") return [];
+  const { surplus = [], replacing = [] } = admission.journal?.operation ?? {};
+  const target = targetGroupOf(scene, admission);
+  const unwanted = new Set([...surplus, ...replacing]);
+  const lags = (member: Member): boolean =>
+    shape !== undefined && isOutdated(shape, member, cluster.nodeOfServer(member.id));
+  return groupsFor(scene, admission.goal)
+    .flatMap(({ name, members }) =>
+      members.filter((member) => name !== target || unwanted.has(member.id) || lags(member)),
+    )
+    .flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
+}
+
 export function changeOf(scene: Scene, cluster: ClusterView, admission: Admission): Change {
   const { spec, shape } = admission.goal;
   const operation = admission.journal?.operation;
   const target = targetGroupOf(scene, admission);
-  const surplus = new Set([...(operation?.surplus ?? []), ...(operation?.replacing ?? [])]);
-  const lags = (member: Member): boolean =>
-    shape !== undefined && isOutdated(shape, member, cluster.nodeOfServer(member.id));
-  const isKept = !shape && spec.onDelete === "retain";
-  const leaving = (isKept ? [] : groupsFor(scene, admission.goal))
-    .flatMap(({ name, members }) =>
-      members.filter((member) => name !== target || surplus.has(member.id) || lags(member)),
-    )
-    .flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
+  const leaving = leavingNodes(scene, cluster, admission);
   const size = (operation?.target ?? shape)?.size ?? 0;
   const boots = Math.max(0, size - (scene.cloud.groups.get(target ?? "")?.size ?? 0));
   const headroom =

@@ -113,6 +113,26 @@ function brokenPromises(sim: Scenario, { kind, faults }: Ordeal, goal: Goal, end
   return [...sim.judge.violations(goal, ...floor), ...losesQuorum, ...strays.map((other) => `a server runs ${other}`)];
 }
 
+async function runOnce(sim: Scenario, goal: Goal, present: Present): Promise<End> {
+  const { outcomes, kill } = launch(sim, [goal]);
+  present.kill = kill;
+  const [end] = (await sim.clock.run(outcomes, LIMIT_MS).catch((error: unknown) => {
+    if (error instanceof RolloutError) return [{ kind: "interrupted", message: error.message }];
+    throw error;
+  })) as [End];
+  await sim.clock.run(Promise.allSettled(present.rivals), LIMIT_MS);
+  await sim.clock.advance(end.kind === "interrupted" ? 10_000 : CALM_MS);
+  return end;
+}
+
+function isOver({ world }: Scenario, ends: readonly End[]) {
+  const [last, before] = [ends.at(-1)?.kind, ends.at(-2)?.kind];
+  if (last === undefined || last === "interrupted") return false;
+  // A server that was deleted in the last moments is left for the next run to repair.
+  const isWhole = world.store.nodes.size === world.servers.all.size;
+  return last === before || (isWhole && (last === "done" || last === "rolledBack"));
+}
+
 export async function undergo(ordeal: Ordeal) {
   const { seed, kind, badImage } = ordeal;
   const mix = ordeal.mix ?? randomMix(seed, kind === "controlPlane" ? dice(seed).pick(3, 5) : undefined);
@@ -126,22 +146,9 @@ export async function undergo(ordeal: Ordeal) {
   const present: Present = { kill: () => undefined, rivals: [] };
   arm(sim, ordeal, goal, present);
   const ends: End[] = [];
-  while (ends.length < MAX_RUNS) {
+  while (ends.length < MAX_RUNS && !isOver(sim, ends)) {
     // What a replacement has begun, a plain run finishes.
-    const { outcomes, kill } = launch(sim, [ends.length > 0 ? { ...goal, replace: undefined } : goal]);
-    present.kill = kill;
-    const [end] = await sim.clock.run(outcomes, LIMIT_MS).catch((error: unknown) => {
-      if (error instanceof RolloutError) return [{ kind: "interrupted", message: error.message } as const];
-      throw error;
-    });
-    if (end) ends.push(end);
-    await sim.clock.run(Promise.allSettled(present.rivals), LIMIT_MS);
-    if (end?.kind === "interrupted") await sim.clock.advance(10_000);
-    else await sim.clock.advance(CALM_MS);
-    const isRepeat = end?.kind !== "interrupted" && end?.kind === ends.at(-2)?.kind;
-    // A server that was deleted in the last moments is left for the next run to repair.
-    const isWhole = sim.world.store.nodes.size === sim.world.servers.all.size;
-    if (((end?.kind === "done" || end?.kind === "rolledBack") && isWhole) || isRepeat) break;
+    ends.push(await runOnce(sim, ends.length > 0 ? { ...goal, replace: undefined } : goal, present));
   }
   const end = ends.at(-1) as End;
   return { sim, goal, ends, end, cause: causeOf(end), broken: brokenPromises(sim, ordeal, goal, end) };

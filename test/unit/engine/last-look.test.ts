@@ -5,11 +5,13 @@ import {
   adopted,
   asControlPlane,
   deployment,
+  job,
   launch,
   OLD_IMAGE,
   ownerless,
   roll,
   statefulSet,
+  WHOLE_ONLY,
 } from "../../support/model/index.ts";
 import { assertKind, logCalls, quick, rollCleanly } from "./support.ts";
 
@@ -167,6 +169,16 @@ describe("what the checks up front cannot have seen", () => {
     sim.newJudge();
     assertKind(await roll(sim, { ...sim.adoption("workers", quick()), shape: undefined }), "done");
     assert.equal(sim.judge.record().lowestReady["Deployment default/web"], 1);
+  });
+
+  it("removes no drained node ahead of a busy one where the driver would pick the victim", async () => {
+    const sim = await pool(3, {
+      cloud: WHOLE_ONLY,
+      workloads: [deployment("web", 3), job("batch", 1, { runMs: 600_000 })],
+    });
+    const shrinks = logCalls(sim, "driver.remove");
+    await rollCleanly(sim, sim.goal("workers", quick()));
+    assert.deepEqual(shrinks, []);
   });
 
   it("charges a budget for pods whose server is gone, before Kubernetes does", async () => {
