@@ -11,7 +11,7 @@ export type * from "./args-hooks.ts";
 export type * from "./args-machines.ts";
 export type * from "./args-nova.ts";
 
-/** A change of `image`, `flavor` or `magnumLabels` replaces every node. No other change replaces any. */
+/** A change of `image`, `flavor`, `magnumLabels` or the server settings under `nova` replaces every node. */
 export interface NodePoolArgs {
   /** The Magnum cluster, by name or uuid. A name is resolved once. A pool cannot move to another cluster. */
   readonly cluster: Input<string>;

@@ -11,7 +11,7 @@ variable "pool" {
 }
 
 variable "cluster" {
-  description = "The Magnum cluster, by name or uuid."
+  description = "The Magnum cluster, by name or uuid. For Nova pools, a name of your choice."
   type        = string
   nullable    = false
 }

@@ -1,17 +1,11 @@
 /** The sentences of a plan, as plain text. Each format escapes them. */
-import prettyMs from "pretty-ms";
-import { counted } from "../../rollout/decide/words.ts";
+import { counted, listed, span } from "../../rollout/decide/words.ts";
 import { faultLine } from "../../rollout/errors.ts";
 import type { Generation, Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
 
 const MAX_NAMED = 8;
 
-export const time = (seconds: number): string => prettyMs(Math.max(1, Math.round(seconds)) * 1000, { unitCount: 2 });
-
-function named(items: readonly string[]): string {
-  const rest = items.length - MAX_NAMED;
-  return items.slice(0, MAX_NAMED).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
-}
+const named = (items: readonly string[]): string => listed(items, MAX_NAMED);
 
 export const VERDICTS = { ready: "Ready", blocked: "Blocked", partial: "Partial plan", unchanged: "No changes" };
 
@@ -21,7 +15,7 @@ export const ACTIONS: Record<PoolPlan["action"], string> = {
   replace: "replace its nodes",
   updateInPlace: "update its nodes in place",
   resize: "resize",
-  update: "update in place",
+  update: "change no server",
   repair: "repair drift",
   resume: "finish the rollout under way",
   rollBack: "roll back",
@@ -37,14 +31,14 @@ export function headline({ verdict, pools, estimatedSeconds, notCounted, cluster
   if (verdict === "partial") return `not all of it could be checked on cluster ${cluster}.`;
   if (verdict === "blocked") return `${named(those("blocked"))} cannot be rolled out on cluster ${cluster}.`;
   const waits = notCounted.length > 0 ? ", plus waits of unknown length" : "";
-  const length = estimatedSeconds === null ? "" : `, in about ${time(estimatedSeconds)}${waits}`;
+  const length = estimatedSeconds === null ? "" : `, in about ${span(estimatedSeconds)}${waits}`;
   return `${counted(those("ready").length, "pool")} of cluster ${cluster} will change${length}.`;
 }
 
 const imageOf = ({ imageId, imageName }: Generation): string =>
   imageName === null || imageName === imageId ? imageId : `${imageName} (${imageId.slice(0, 8)})`;
 
-export function shift({ from, to }: PoolPlan, tell: (generation: Generation) => string): string {
+function shift({ from, to }: PoolPlan, tell: (generation: Generation) => string): string {
   return [...new Set([from, to].flatMap((generation) => (generation ? tell(generation) : [])))].join(" → ");
 }
 
@@ -70,7 +64,7 @@ function quotaOf({ quota }: PoolPlan): string {
 function paceOf({ pace }: PoolPlan): string {
   if (!pace) return "";
   const budget = pace.budget === null ? "with no budget" : `under PodDisruptionBudget ${pace.budget}`;
-  return `${pace.workload}: ${time(pace.seconds)} for ${counted(pace.pods, "pod")}, ${budget}`;
+  return `${pace.workload}: ${span(pace.seconds)} for ${counted(pace.pods, "pod")}, ${budget}`;
 }
 
 type Fact = readonly [label: string, text: string];
@@ -86,7 +80,10 @@ export function factsOf(pool: PoolPlan): Fact[] {
     ["Quota needed", quotaOf(pool)],
     ["Pods to move", podsToMove > 0 ? `${podsToMove}, of ${counted(workloads.length, "workload")}` : ""],
     ["Sets the pace", paceOf(pool)],
-    ["Timeline", timeline.map((span) => `${span.phase} ${time(span.endSeconds - span.startSeconds)}`).join(", ")],
+    [
+      "Timeline",
+      timeline.map(({ phase, startSeconds, endSeconds }) => `${phase} ${span(endSeconds - startSeconds)}`).join(", "),
+    ],
     ["Note", action === "remove" ? "Planned with default settings. The pool's last onDelete decides." : ""],
   ]);
 }
@@ -108,6 +105,6 @@ export function risksOf({ workloads, lostLabels, lostTaints, imageFailures }: Po
 export const blockersOf = ({ blockers }: PoolPlan): string[] => blockers.map(faultLine);
 
 export function waitsOf({ notCounted, windowWaitSeconds }: Plan): string[] {
-  const closed = `If it began now, closed windows would add about ${time(windowWaitSeconds)}.`;
+  const closed = `If it began now, closed windows would add about ${span(windowWaitSeconds)}.`;
   return windowWaitSeconds > 0 ? [...notCounted, closed] : [...notCounted];
 }

@@ -22,12 +22,12 @@ function allocatableOf({ operation: { target } }: Pool, { node, group }: NodeSer
   return { ...node.allocatable, cpu: vcpus * 1000 - reserved("cpu"), memory: ramMiB * MIB - reserved("memory") };
 }
 
-/** This many of the target generation's nodes, in the old ones' zones unless the config names one. */
+/** This many of the target generation's nodes, in the old ones' zones unless the config names others. */
 export function successorsOf(pool: Pool, count: number, models = pool.roster.leaving.filter(hasNode)): Node[] {
   const { target } = pool.operation;
   if (!target) return [];
   const outfit = outfitOf(pool);
-  const zone = target.magnumLabels.availability_zone;
+  const zones = pool.spec.nova?.zones ?? [target.magnumLabels.availability_zone ?? []].flat();
   const replaced = [...outfit.taints, ...outfit.droppedTaints];
   return Array.from({ length: count }, (_, index) => {
     const model = models[index % models.length];
@@ -40,7 +40,8 @@ export function successorsOf(pool: Pool, count: number, models = pool.roster.lea
     ]);
     const valueOf = (key: string, value: string): string => {
       if (key === "kubernetes.io/hostname") return model.outdated ? value : name;
-      return zone && key.endsWith("/zone") ? zone : (renamed.get(value) ?? value);
+      if (key.endsWith("/zone") && !zones.includes(value)) return zones[index % zones.length] ?? value;
+      return renamed.get(value) ?? value;
     };
     const labels = Object.entries(node.labels)
       .filter(([key]) => !outfit.droppedLabels.includes(key))

@@ -203,6 +203,19 @@ describe("what the checks up front cannot have seen", () => {
   });
 });
 
+describe("a Nova pool that gives up a zone", () => {
+  it("is refused while a pod's volume is there", async () => {
+    const sim = await pool(2, {
+      cloud: { zones: ["a", "b"] },
+      workloads: [statefulSet("db", 2, { volumes: 1, onePerNode: true })],
+    });
+    const inZones = (zones) =>
+      sim.goal("workers", quick({}, { adopt: undefined, nova: { networks: ["private"], zones } }));
+    assertKind(await roll(sim, inZones(["a", "c"])), "refused", /default\/db-. cannot be moved.*no place/);
+    assertKind(await roll(sim, inZones(["b", "a"])), "done");
+  });
+});
+
 describe("objectionToLosing", () => {
   const etcd = (states) =>
     [...states].map((state, index) => ({
