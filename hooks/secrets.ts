@@ -1,5 +1,6 @@
 /** What may be said about a hook. Which of its values are secret is unknown here, so all likely ones are hidden. */
 import { unescape } from "node:querystring";
+import { base64FormsOf } from "../rollout/secret-forms.ts";
 import type { BuiltIn } from "../rollout/spec/built-ins.ts";
 import type { Hook } from "../rollout/spec/hooks.ts";
 import type { Env } from "./context.ts";
@@ -41,7 +42,8 @@ export function secretsOf(hook: Hook, env: Env): string[] {
     entries
       .flatMap(([, value = ""]) => [...value.split("\n"), value.replace(/^(Bearer|Basic|Token) +/i, "")])
       .map((form) => form.trim())
-      .filter((form) => form.length >= shortest);
+      .filter((form) => form.length >= shortest)
+      .flatMap((form) => [form, ...base64FormsOf(form)]);
   return [...new Set([...formsOf(named, SHORTEST_NAMED), ...formsOf(own, SHORTEST_OTHER)])];
 }
 

@@ -1,5 +1,7 @@
 import { RolloutError } from "../../rollout/errors.ts";
+import { base64FormsOf } from "../../rollout/secret-forms.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
+import { filled } from "../../rollout/spec/user-data.ts";
 import { ReplyError } from "../http/reply.ts";
 
 const HIDDEN = "[secret]";
@@ -8,15 +10,24 @@ const SHORTEST_LINE = 12;
 /** Such as the user data that Nova quotes, perhaps cut short, when it refuses a request. */
 const ENCODED = /[A-Za-z0-9+/]{80,}={0,2}/g;
 
-/** Takes these pools' secrets out of a text from the cloud, such as a console log that echoes a join command. */
+/** A list item of a cloud-config is echoed without its dash. */
+const linesOf = (text: string): string[] =>
+  text
+    .split("\n")
+    .map((line) => line.trim().replace(/^- +/, ""))
+    .filter((line) => line.length >= SHORTEST_LINE);
+
+function formsOf({ userData = "", secrets }: NovaSpec): string[] {
+  const whole = filled(userData, secrets);
+  const ofSecrets = Object.values(secrets).flatMap((secret) => [secret.trim(), ...base64FormsOf(secret)]);
+  return [...ofSecrets, ...[whole, ...Object.values(secrets)].flatMap(linesOf), ...base64FormsOf(whole)];
+}
+
+/** Takes these pools' secrets and user data out of a text from the cloud, such as a console log that echoes them. */
 export function redact(text: string, specs: readonly NovaSpec[]): string {
   const forms = specs
-    .flatMap(({ secrets }) => Object.values(secrets))
-    .flatMap((secret) => [
-      secret.trim(),
-      Buffer.from(secret).toString("base64"),
-      ...secret.split("\n").flatMap((line) => (line.trim().length < SHORTEST_LINE ? [] : line.trim())),
-    ])
+    .flatMap(formsOf)
+    .filter(Boolean)
     .sort((a, b) => b.length - a.length);
   return forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text).replace(ENCODED, HIDDEN);
 }

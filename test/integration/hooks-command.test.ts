@@ -53,6 +53,17 @@ describe("a command hook", () => {
     ]);
   });
 
+  it("runs nothing that its context says, with a shell or without", async () => {
+    const text = "$(touch ran) `touch ran`; touch ran";
+    const context = { ...CONTEXT, reason: text, generation: text, node: text };
+    const shell = 'echo $NODE_ROLLOUT_NODE "$NODE_ROLLOUT_REASON" {{node}} > said';
+    assert.deepEqual(await run({ shell }, {}, context), { ok: true });
+    assert.equal(read("said"), `${text} ${text} {{node}}`);
+    assert.deepEqual(await run({ run: ["echo", text, "{{node}}"] }, {}, context), { ok: true });
+    assert.equal((await run({ run: ["true; touch ran"] }, {}, context)).ok, false);
+    assert.equal(existsSync(join(cwd, "ran")), false);
+  });
+
   it("need not read a context of any size", async () => {
     assert.deepEqual(await run({ run: ["true"] }, {}, { ...CONTEXT, reason: "\0x".repeat(500_000) }), { ok: true });
   });

@@ -39,6 +39,14 @@ describe("what is said about a hook", () => {
     });
   }
 
+  it("masks a secret's base64, also within a longer text", () => {
+    const secrets = secretsOf(hook({ run: ["x"], env: { TOKEN: "hunter22hunter22" } }), {});
+    assert.equal(quote(btoa("hunter22hunter22"), secrets), "  [secret]");
+    for (const user of ["a:", "me:", "ops:"]) {
+      assert.match(quote(btoa(`${user}hunter22hunter22\n`), secrets), /^ {2}\S{0,6}\[secret\]\S{0,7}$/);
+    }
+  });
+
   it("quotes the last ten lines, without colours", () => {
     const lines = Array.from({ length: 50_000 }, (_, index) => `\u001b[31mline ${index}\u001b[0m\r\n`);
     assert.deepEqual(

@@ -143,6 +143,14 @@ describe("the Nova pool driver", () => {
       assert.equal((await driver.readServer("one")).fault, "bad [secret]");
     });
 
+    it("include the lines of user data, and its base64 as a console wraps it", async () => {
+      const userData = `#cloud-config\nruncmd:\n  - echo ${"private ".repeat(20)}remark\n`;
+      const wrapped = btoa(userData).match(/.{1,76}/g);
+      cloud.onWrite = () => ({ output: [`+ echo ${"private ".repeat(20)}remark`, ...wrapped, "login:"].join("\n") });
+      const log = await cloud.driver(specOf({ userData })).consoleLog("one");
+      assert.deepEqual(log.split("\n"), ["+ [secret]", ...wrapped.map(() => "[secret]"), "login:"]);
+    });
+
     it("stay out of an error in which Nova quotes the request", async () => {
       cloud.onWrite = ({ server }) =>
         assert.fail(refusal(400, `Invalid user_data. Value: ${server.user_data.slice(0, 40)}`));
