@@ -11,6 +11,7 @@ export interface ControlPlane {
   endpointOf(user: User): Endpoint;
   /** Drops all Events in one step; through the API they would go one by one. */
   forgetEvents(): Promise<void>;
+  restartApiServer(): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -79,18 +80,18 @@ const controllerFlags = (dir: string): string[] => [
 
 /** Starts the real etcd, API server, controller manager and scheduler, found on PATH. */
 export async function startControlPlane(dir: string, extraApiServerFlags: readonly string[]): Promise<ControlPlane> {
-  const daemons: Daemon[] = [];
+  const daemons = new Map<string, Daemon>();
   let client: Api | undefined;
   const run = (program: string, flags: readonly string[]): void => {
     // A bare environment keeps out the user's proxies and ETCD_* settings.
     const env = { PATH: process.env.PATH, GOGC: "400" };
-    daemons.push(startDaemon(program, flags, { logFile: join(dir, `${program}.log`), env }));
+    daemons.set(program, startDaemon(program, flags, { logFile: join(dir, `${program}.log`), env }));
   };
   const waitFor = <T>(what: string, probe: () => Promise<T | undefined | false>): Promise<T> =>
-    until(what, () => Promise.race([...daemons.map((daemon) => daemon.crashed), probe()]), START_TIMEOUT_MS);
+    until(what, () => Promise.race([...daemons.values().map(({ crashed }) => crashed), probe()]), START_TIMEOUT_MS);
   const stop = async (): Promise<void> => {
     client?.close();
-    await Promise.all(daemons.map((daemon) => daemon.stop()));
+    await Promise.all(daemons.values().map((daemon) => daemon.stop()));
   };
 
   try {
@@ -98,7 +99,8 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
     const etcdUrl = `http://127.0.0.1:${etcdPort}`;
     const credentials = writeCredentials(dir);
     run("etcd", etcdFlags(dir, etcdUrl, `http://127.0.0.1:${peerPort}`));
-    run("kube-apiserver", [...apiServerFlags(dir, port, etcdUrl), ...credentials.flags, ...extraApiServerFlags]);
+    const serverFlags = [...apiServerFlags(dir, port, etcdUrl), ...credentials.flags, ...extraApiServerFlags];
+    run("kube-apiserver", serverFlags);
 
     const ca = await waitFor("the API server's certificate", () => Promise.resolve(readAuthority(dir)));
     const url = `https://127.0.0.1:${port}`;
@@ -117,7 +119,12 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
     await waitFor("the controllers", exists("/api/v1/namespaces/default/serviceaccounts/default"));
 
     const { gitVersion } = await api.request<{ gitVersion: string }>("GET", "/version");
-    return { api, version: gitVersion, endpointOf, forgetEvents: () => forgetEvents(etcdUrl), stop };
+    const restartApiServer = async (): Promise<void> => {
+      await daemons.get("kube-apiserver")?.stop();
+      run("kube-apiserver", serverFlags);
+      await waitFor("the API server", exists("/api/v1/namespaces/default"));
+    };
+    return { api, version: gitVersion, endpointOf, forgetEvents: () => forgetEvents(etcdUrl), restartApiServer, stop };
   } catch (error) {
     await stop();
     throw error;

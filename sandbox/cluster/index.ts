@@ -42,6 +42,8 @@ export interface Cluster {
   /** The users `guest-1` to `guest-3` have no rights until a test binds a role to them. */
   kubeconfigOf(user: User): string;
   endpointOf(user: User): Endpoint;
+  /** Kills the API server and starts it again on its port. Resolves once it answers. */
+  restartApiServer(): Promise<void>;
   /** Empties the cluster, stops all kubelets and restores the default timing. The caller clears the servers. */
   reset(): Promise<void>;
   stop(): Promise<void>;
@@ -99,6 +101,7 @@ async function populate(
     audit,
     kubeconfigOf,
     endpointOf: (user) => plane.endpointOf(user),
+    restartApiServer: () => plane.restartApiServer(),
     async reset() {
       await kubelets.clear();
       await emptyCluster(api);

@@ -3,6 +3,7 @@ import { type Cache, revisionOf } from "../cluster/cache.ts";
 import { claimsOf, idOf, type Kind, type Pod, type Resource, type Stored } from "../cluster/kinds.ts";
 import { nodeNameOf } from "../cluster/node-status.ts";
 import type { PowerOff, Server, Servers } from "../servers.ts";
+import { until } from "../until.ts";
 import type { Evidence, Inspection } from "./judge.ts";
 import type { PowerLoss } from "./record.ts";
 import { type Change, type Entry, nodeFacts, podFacts } from "./timeline.ts";
@@ -114,7 +115,9 @@ export class Observer {
   /** A watch may still show pods that have left. A fresh read's revision places the loss of power among its events. */
   async #inspect(server: Server, action: PowerOff, wasRunning: boolean): Promise<Inspection> {
     const [atMs, node, { id: serverId, bootId }] = [this.#now(), nodeNameOf(server), server];
-    const { items: attachments, revision } = await this.#api.listing("VolumeAttachment");
+    // Nothing in the cluster changes while its API server is down, so a read that has to wait is as good.
+    const read = () => this.#api.listing("VolumeAttachment").catch(() => undefined);
+    const { items: attachments, revision } = await until("the referee to reach the API server", read);
     const entry: Entry = { kind: "power-off", serverId, bootId, node, cause: LOSSES[action], revision, atMs };
     this.#entries.push(entry);
 

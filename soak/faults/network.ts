@@ -1,0 +1,134 @@
+/** Faults between the product and the API server or the cloud. */
+import { setTimeout as delay } from "node:timers/promises";
+import { type Call, isWatch, isWrite } from "../proxy.ts";
+import { draw } from "../schedule.ts";
+import { demand, type Fault, withoutEvictions } from "./fault.ts";
+
+/** Once the Lease is taken the watches have yet to open. */
+const WHILE_WATCHING = ["boot", "proof", "canary", "drain", "rollback", "removal"] as const;
+const REFUSED_IN_A_ROW = 6;
+const REFUSED_BY_CHANCE = 20;
+const TOKEN_SECONDS = 4;
+
+const sideOf = ({ service }: Call): "kubernetes" | "cloud" => (service === "kubernetes" ? service : "cloud");
+
+const apiRestart: Fault = {
+  name: "api-restart",
+  // The referee could miss an eviction that came before its own watches were back.
+  strike: ({ site }) =>
+    withoutEvictions(site, async () => {
+      const { cluster } = site.sandbox;
+      const catchUp = (): Promise<unknown> => Promise.all([cluster.pods.catchUp(), cluster.nodes.catchUp()]);
+      let unanswered = 0;
+      site.proxies.onUnanswered = () => unanswered++;
+      await catchUp();
+      await cluster.restartApiServer();
+      await catchUp();
+      demand(unanswered > 0, "No request met the restart.");
+      return `${unanswered} requests found the API server down`;
+    }),
+};
+
+const expiredWatches: Fault = {
+  name: "expired-watches",
+  points: WHILE_WATCHING,
+  async strike({ site: { proxies }, up }) {
+    const rewound = new Set<string>();
+    let expired = 0;
+    proxies.rule = (call) => {
+      const [resource = ""] = call.path.split("?");
+      if (!isWatch(call) || rewound.has(resource)) return {};
+      rewound.add(resource);
+      // From so far back, the real API server answers that the watch has expired.
+      const path = call.path.replace(/resourceVersion=\d+/, "resourceVersion=1");
+      return { path, onData: (chunk) => (expired += Number(chunk.includes('"code":410'))) };
+    };
+    for (const watch of proxies.watches) watch.end();
+    await up.done;
+    demand(expired > 0, "No watch expired.");
+    return `${expired} watches got 410`;
+  },
+};
+
+const stalledWatches: Fault = {
+  name: "stalled-watches",
+  points: WHILE_WATCHING,
+  slow: true,
+  async strike({ site: { proxies }, up }) {
+    const stalled = proxies.watches.size;
+    let withheld = 0;
+    for (const watch of proxies.watches) watch.stall(() => withheld++);
+    await up.done;
+    demand(withheld > 0, "No event was withheld.");
+    return `${stalled} watches went silent for good, with ${withheld} chunks of events withheld`;
+  },
+};
+
+/** Each side refuses several requests in a row, and then one in three for a while. */
+const refusing = (name: string, statuses: readonly number[]): Fault => ({
+  name,
+  async strike({ site, plan, up }) {
+    const seen = { kubernetes: 0, cloud: 0 };
+    const refused = { kubernetes: 0, cloud: 0 };
+    site.proxies.rule = (call) => {
+      const side = sideOf(call);
+      const late = seen[side]++ - REFUSED_IN_A_ROW;
+      if (late >= REFUSED_BY_CHANCE || (late >= 0 && draw(plan.seed, side, late) > 1 / 3)) return {};
+      return { refuse: statuses[refused[side]++ % statuses.length] };
+    };
+    await up.done;
+    demand(refused.kubernetes > 0 && refused.cloud > 0, "One side refused nothing.");
+    return `Kubernetes refused ${refused.kubernetes} requests, and the cloud ${refused.cloud}`;
+  },
+});
+
+const lostReplies: Fault = {
+  name: "lost-replies",
+  async strike({ site, up }) {
+    const written = new Set<string>();
+    const lost = { kubernetes: 0, cloud: 0 };
+    site.proxies.rule = (call) => {
+      const target = `${call.method} ${call.path}`;
+      if (!isWrite(call) || written.has(target)) return {};
+      written.add(target);
+      return { loseReply: true, onReply: (status) => (lost[sideOf(call)] += Number(status < 300)) };
+    };
+    await up.done;
+    demand(lost.kubernetes + lost.cloud > 0, "No reply was lost.");
+    return `${lost.kubernetes} writes to Kubernetes and ${lost.cloud} to the cloud took effect with no reply`;
+  },
+};
+
+/** Told the true expiry, the product would renew its token in time and never meet a refusal. */
+const hideExpiry = (body: string): string => body.replace(/"expires_at": ?"\d{4}/, '"expires_at": "2999');
+
+const expiredTokens: Fault = {
+  name: "expired-tokens",
+  async prepare({ sandbox, proxies }) {
+    await sandbox.cloud.setTokenLifetime(TOKEN_SECONDS);
+    proxies.rule = ({ service }) => (service === "identity" ? { editReply: hideExpiry } : {});
+    return {};
+  },
+  async strike({ site: { sandbox, proxies }, up }) {
+    let refused = 0;
+    const expired = Promise.all([sandbox.cloud.setTokenLifetime(3600), delay((TOKEN_SECONDS + 1) * 1000)]);
+    proxies.rule = async (call) => {
+      if (sideOf(call) === "kubernetes") return {};
+      await expired;
+      return { onReply: (status) => (refused += Number(status === 401)) };
+    };
+    await Promise.all([expired, up.done]);
+    demand(refused > 0, "No token was refused.");
+    return `${refused} requests got 401 for an expired token`;
+  },
+};
+
+export const NETWORK_FAULTS = [
+  apiRestart,
+  expiredWatches,
+  stalledWatches,
+  refusing("replies-429", [429]),
+  refusing("replies-5xx", [503, 500, 502, 504]),
+  lostReplies,
+  expiredTokens,
+];

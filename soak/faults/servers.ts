@@ -1,0 +1,66 @@
+/** Faults of the servers. */
+import { once } from "node:events";
+import { isReady, nodeNameOf } from "../../sandbox/cluster/index.ts";
+import { podFacts } from "../../sandbox/referee/timeline.ts";
+import { until } from "../../sandbox/until.ts";
+import { untilWhole } from "../../sandbox/workloads.ts";
+import { WORKLOADS } from "../site.ts";
+import { demand, type Fault, withoutEvictions } from "./fault.ts";
+
+const serverError: Fault = {
+  name: "server-error",
+  points: ["lease", "boot"],
+  async strike({ site: { sandbox }, up }) {
+    sandbox.cloud.faults.failNextServers = 1;
+    const failed = once(sandbox.servers, "failed").then(() => true);
+    demand(await Promise.race([failed, up.done.then(() => false)]), "No server failed.");
+    return "a new server went to ERROR";
+  },
+};
+
+const noQuota: Fault = {
+  name: "no-quota",
+  points: ["lease", "boot"],
+  endsRun: true,
+  async strike({ site: { sandbox }, up }) {
+    sandbox.cloud.quota = { instances: 1 };
+    try {
+      const [words] = await up.waitForOutput(/.{0,60}quota.{0,60}/i, 120_000);
+      return `the quota was gone until the product said "${words}"`;
+    } finally {
+      sandbox.cloud.quota = {};
+    }
+  },
+};
+
+const deadNode: Fault = {
+  name: "dead-node",
+  points: ["canary", "drain"],
+  killsNode: true,
+  needsDrain: true,
+  // No client could answer for an eviction sent before Kubernetes knows of the death.
+  strike: ({ site, plan }) =>
+    withoutEvictions(site, async () => {
+      const { cluster, servers } = site.sandbox;
+      // The victim is one that the round removes: an old node, or with a broken image a new one.
+      const isLeaving = (imageId: string): boolean => (imageId === site.image) === (plan.image === "good");
+      const podsOn = (node: string) =>
+        cluster.pods.list().filter((pod) => pod.spec?.nodeName === node && !pod.metadata.deletionTimestamp);
+      const victim = await until("a leaving node with pods", () =>
+        site
+          .workers()
+          .filter(({ imageId, deleting }) => isLeaving(imageId) && !deleting)
+          .find((server) => podsOn(nodeNameOf(server)).some((pod) => !podFacts(pod).resident)),
+      );
+      const node = nodeNameOf(victim);
+      const count = podsOn(node).length;
+      servers.stop(victim.id);
+      demand(victim.status === "SHUTOFF", "The server did not stop.");
+      await until("Kubernetes to notice the death", () => !podsOn(node).some(isReady));
+      const budgets = WORKLOADS.flat().filter(({ kind }) => kind === "PodDisruptionBudget");
+      await untilWhole(cluster.api, budgets);
+      return `${node} lost power with ${count} pods`;
+    }),
+};
+
+export const SERVER_FAULTS = [serverError, noQuota, deadNode];

@@ -1,0 +1,48 @@
+/** `npm run soak`. It fails if a round breaks a promise, if a fault does not strike, or if it is cut short. */
+import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { CHECKOUT } from "../sandbox/pulumi/environment.ts";
+import { withSandbox } from "../sandbox/with-sandbox.ts";
+import { type Options, parseOptions, USAGE } from "./options.ts";
+import { describeRound, type Result, table } from "./report.ts";
+import { Round } from "./round.ts";
+import { Site } from "./site.ts";
+
+async function main({ plans, seed }: Options): Promise<void> {
+  const folder = join(CHECKOUT, ".node-rollout/soak", new Date().toISOString().replaceAll(":", "-"));
+  mkdirSync(folder, { recursive: true });
+  const results: Result[] = [];
+  // Ctrl-C and a crash end the process too.
+  process.once("exit", () => {
+    const passed = results.filter(({ violations }) => violations.length === 0).length;
+    console.log(`\n${table(results)}\n`);
+    console.log(`Seed ${seed}: ${results.length} of ${plans.length} rounds ran, and ${passed} passed. See ${folder}`);
+    if (passed < plans.length) process.exitCode ||= 1;
+  });
+  await withSandbox({}, async (sandbox, stack) => {
+    const site = new Site(sandbox, stack);
+    try {
+      await site.open();
+      for (const plan of plans) {
+        if (results.at(-1)?.violations.length) await site.rebuild();
+        const round = new Round(site, plan);
+        const save = (): void => writeFileSync(join(folder, `round-${plan.round}.log`), round.transcript);
+        const result = await round.play().finally(save);
+        results.push(result);
+        appendFileSync(join(folder, "results.jsonl"), `${JSON.stringify(result)}\n`);
+        console.log(describeRound(result));
+      }
+    } finally {
+      site.proxies.stop();
+    }
+  });
+}
+
+try {
+  const options = parseOptions(process.argv.slice(2));
+  if (options.help) console.log(USAGE);
+  else await main(options);
+} catch (error) {
+  console.error(error instanceof Error ? error.message : error);
+  process.exitCode = 1;
+}

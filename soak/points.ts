@@ -1,0 +1,43 @@
+import { podFacts } from "../sandbox/referee/timeline.ts";
+import { JOURNAL, LEASE, type Site } from "./site.ts";
+
+/** Where in a rollout a fault may strike. */
+export const POINTS = ["lease", "boot", "proof", "canary", "drain", "rollback", "removal"] as const;
+export type Point = (typeof POINTS)[number];
+
+const EVICTIONS_AT = { canary: 1, drain: 4 };
+
+/** Calls back whenever the cluster or the hypervisors show the point. Returns the function that stops looking. */
+export async function onPoint({ sandbox }: Site, point: Point, reached: () => void): Promise<() => void> {
+  const { servers, cluster } = sandbox;
+  switch (point) {
+    case "lease":
+      return (await cluster.api.watch("Lease")).subscribe(({ metadata }, gone) => {
+        if (metadata.name === LEASE.name && !gone) reached();
+      });
+    case "boot":
+    case "removal": {
+      const event = point === "boot" ? "requested" : "removing";
+      servers.on(event, reached);
+      return () => servers.off(event, reached);
+    }
+    case "proof": {
+      const old = new Set(cluster.nodes.list().map(({ metadata }) => metadata.uid));
+      return cluster.nodes.subscribe(({ metadata }) => {
+        if (!old.has(metadata.uid)) reached();
+      });
+    }
+    case "canary":
+    case "drain": {
+      const evicted = new Set<string>();
+      return cluster.pods.subscribe((pod) => {
+        if (podFacts(pod).evicted) evicted.add(pod.metadata.uid);
+        if (evicted.size >= EVICTIONS_AT[point]) reached();
+      });
+    }
+    case "rollback":
+      return (await cluster.api.watch("ConfigMap")).subscribe(({ metadata, data }) => {
+        if (metadata.name === JOURNAL.name && data?.["journal.json"]?.includes('"rollback":')) reached();
+      });
+  }
+}
