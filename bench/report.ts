@@ -1,4 +1,5 @@
 /** The results as Markdown, whose tables are padded so that they also read well in a terminal. */
+import { counted } from "../rollout/decide/words.ts";
 import { type Case, CASES } from "./cases.ts";
 import { CROWDED, LARGE, type Mix, STANDARD } from "./mixes.ts";
 import type { Results, SandboxResult, Verdict } from "./results.ts";
@@ -25,7 +26,6 @@ function table(head: Row, rows: readonly Row[]): string[] {
 }
 
 export function verdictOf({ violations, workloadsDown = 0 }: Verdict & { workloadsDown?: number }): string {
-  const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
   if (workloadsDown > 0) return `${counted(workloadsDown, "workload")} went down`;
   return violations.length === 0 ? "clean" : counted(violations.length, "violation");
 }

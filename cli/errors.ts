@@ -14,3 +14,15 @@ export function explain(error: unknown, place?: { pool: string; prefix: string }
 /** The engine's advice is written for Pulumi. */
 export const advising = (command: string, text: string): string =>
   text.replaceAll('"pulumi up"', `"node-rollout ${command}"`);
+
+/** Turns the faults that `read` finds into bad input. */
+export function asInput<T>(heading: string, read: () => T, spell = (path: string): string => path): T {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
+    throw new InputError(
+      [heading, ...error.faults.map(({ path, message }) => `${spell(path)}: ${message}`)].join("\n  "),
+    );
+  }
+}

@@ -1,10 +1,10 @@
 /** The command line. Each command is loaded only when it runs, so that `--help` and `pause` start quickly. */
-import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "@commander-js/extra-typings";
 import { addAgentCommand } from "./commands/agent-options.ts";
 import type { Context } from "./context.ts";
 import { explain } from "./errors.ts";
 import { EXIT, type ExitCode, InputError } from "./exit.ts";
+import { version } from "./version.ts";
 
 const EXIT_CODES = `
 Exit codes:
@@ -32,7 +32,6 @@ const cluster = () =>
   ]);
 
 function buildProgram(context: Context, done: (code: ExitCode) => void): Command {
-  const { version } = createRequire(import.meta.url)("pulumi-node-rollout/package.json") as { version: string };
   const program = new Command("node-rollout")
     .description("Plan, run and steer blue/green rollouts of Kubernetes node pools on OpenStack.")
     .version(version)

@@ -1,8 +1,8 @@
 /** Tells each pool which pools wait for it, so that it moves no pod onto nodes that are next to go. */
 import { setImmediate } from "node:timers/promises";
-import { Output } from "@pulumi/pulumi";
 import type { PoolSketch } from "../connect/request.ts";
 import type { NodePoolArgs } from "./args.ts";
+import { hasOutputs } from "./outputs.ts";
 
 interface Entry {
   readonly cluster: unknown;
@@ -16,18 +16,13 @@ const SKETCHED_NOVA_KEYS = ["networks", "securityGroups", "keyPair", "serverGrou
 
 const entries = new WeakMap<object, Entry>();
 
-function isPlain(value: unknown): boolean {
-  if (Output.isInstance(value) || value instanceof Promise) return false;
-  return typeof value !== "object" || value === null || Object.values(value).every(isPlain);
-}
-
 /** Outputs are left out: one that came from the leader would have each pool wait for the other. */
 export function sketchOf(name: string, args: NodePoolArgs): PoolSketch {
   const { image, flavor, magnumLabels = {}, renamedFrom } = args;
   const novaEntries = Object.entries(args.nova ?? {}).filter(([key]) => SKETCHED_NOVA_KEYS.includes(key));
   const nova = novaEntries.length > 0 ? Object.fromEntries(novaEntries) : undefined;
   const plain = Object.entries({ image, flavor, magnumLabels, renamedFrom, nova }).filter(
-    ([, value]) => value !== undefined && isPlain(value),
+    ([, value]) => value !== undefined && !hasOutputs(value),
   );
   return { name, ...Object.fromEntries(plain) };
 }

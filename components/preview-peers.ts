@@ -1,7 +1,7 @@
 /** Tells each pool of a preview about the others, since Pulumi shows a provider one resource at a time. */
 import { setImmediate } from "node:timers/promises";
-import { Output } from "@pulumi/pulumi";
 import type { Peer } from "./contract.ts";
+import { hasOutputs } from "./outputs.ts";
 
 interface Declaration {
   readonly name: string;
@@ -11,11 +11,6 @@ interface Declaration {
 }
 
 const declared = new Map<unknown, Declaration>();
-
-const hasOutputs = (value: unknown): boolean =>
-  Output.isInstance(value) ||
-  value instanceof Promise ||
-  (typeof value === "object" && value !== null && Object.values(value).some(hasOutputs));
 
 /** Records a pool, and resolves to the pools of its cluster once the program has had its turn to declare them. */
 export async function peersOf(resource: object, declaration: Declaration): Promise<Peer[]> {

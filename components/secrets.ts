@@ -1,5 +1,6 @@
 /** Keeps credentials out of Pulumi's plain state, whether or not the user has marked them. */
-import { Output, secret } from "@pulumi/pulumi";
+import { secret } from "@pulumi/pulumi";
+import { isOpaque } from "./outputs.ts";
 
 /** Paths into a pool's arguments. "*" is any key or index. */
 const SECRET_PATHS = [
@@ -15,9 +16,7 @@ const SECRET_PATHS = [
 
 function conceal(value: unknown, paths: readonly (readonly string[])[]): unknown {
   if (value === undefined || paths.length === 0) return value;
-  // What an output holds cannot be seen from here.
-  const isOpaque = Output.isInstance(value) || value instanceof Promise;
-  if (isOpaque || paths.some((path) => path.length === 0)) return secret(value);
+  if (isOpaque(value) || paths.some((path) => path.length === 0)) return secret(value);
   if (typeof value !== "object" || value === null) return value;
   const below = (key: string): string[][] =>
     paths.filter(([head]) => head === "*" || head === key).map((path) => path.slice(1));

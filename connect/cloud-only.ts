@@ -1,9 +1,15 @@
-/** A forced delete with Kubernetes out of reach: no journal, no lock, no hooks. */
+/** A delete with Kubernetes out of reach: no journal, no lock, no hooks. */
+import type { NovaPool } from "../openstack/nova-pool/pool.ts";
+import { waitingProgress } from "../rollout/decide/progress.ts";
 import { RolloutError } from "../rollout/errors.ts";
 import type { Observer } from "../rollout/goal.ts";
 import { homeOf } from "../rollout/machine.ts";
 import type { Group } from "../rollout/model/cloud.ts";
 import type { Clock, PoolDriver } from "../rollout/ports.ts";
+import type { Cluster } from "./cluster.ts";
+import { needsKubernetes } from "./on-delete.ts";
+import type { DeleteRequest } from "./request.ts";
+import type { Survey } from "./survey.ts";
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 20 * 60_000;
@@ -20,7 +26,42 @@ const commandFor = ({ settings }: Group): string => (homeOf(settings) ? "opensta
 const isCleared = ({ members, size, status }: Group): boolean =>
   members.length === 0 && (status === "deleting" || (size === 0 && status === "stable"));
 
-export async function removeGroups(removal: Removal, observer: Observer): Promise<void> {
+export interface BlindDelete {
+  readonly survey: Survey;
+  readonly cluster: Cluster;
+  readonly pool: NovaPool | undefined;
+  /** What keeps Kubernetes out of reach. */
+  readonly trouble: RolloutError;
+  /** False for a group that has passed to another owner. */
+  readonly isOwn: (group: string) => boolean;
+  readonly clock: Clock;
+}
+
+export async function deleteBlind(
+  { survey, cluster, pool, trouble, isOwn, clock }: BlindDelete,
+  request: DeleteRequest,
+  observer: Observer,
+): Promise<void> {
+  const { name, onDelete } = request.spec;
+  // Only the journal could then tell which servers to remove.
+  if (!request.groups && onDelete !== "retain") {
+    const what = pool ? 'servers with "openstack server delete"' : 'node groups with "openstack coe nodegroup"';
+    throw needsKubernetes(trouble, `retain, and remove the pool's ${what}`, onDelete);
+  }
+  if (onDelete === "drain") {
+    throw needsKubernetes(trouble, "force (remove the servers undrained) or retain (leave them running)");
+  }
+  observer.notice(
+    "warning",
+    `Pool ${name} is deleted without Kubernetes, so no hook runs and its record stays behind. ` +
+      `If the cluster lives on, run "kubectl delete configmap -n kube-system node-rollout-${name}".\n${trouble.message}`,
+  );
+  if (onDelete !== "force") return;
+  const groups = (request.groups ?? []).filter(isOwn);
+  await removeGroups({ pool: name, groups, driver: await survey.driver(cluster, pool), clock }, observer);
+}
+
+async function removeGroups(removal: Removal, observer: Observer): Promise<void> {
   const { pool, groups, driver } = removal;
   const all = [...(await driver.observe([])).groups.values()];
   const own = all.filter(({ name, controlPlane }) => groups.includes(name) && !controlPlane);
@@ -54,14 +95,7 @@ async function untilCleared({ groups, driver, clock }: Removal, observer: Observ
       );
     }
     if (shown !== left.name) {
-      observer.progress({
-        phase: "removing",
-        rollingBack: false,
-        newNodes: { proven: 0, total: 0 },
-        oldNodes: { drained: 0, removed: 0, total: 0 },
-        podsLeft: 0,
-        waitingFor: [`the servers of node group ${left.name} to go`],
-      });
+      observer.progress({ ...waitingProgress(`the servers of node group ${left.name} to go`), phase: "removing" });
     }
     shown = left.name;
     await new Promise<void>((resolve) => clock.after(POLL_MS, resolve));

@@ -1,21 +1,20 @@
 import type { NovaPool } from "../openstack/nova-pool/pool.ts";
-import type { RolloutError } from "../rollout/errors.ts";
 import { isSameShape } from "../rollout/generation.ts";
 import type { Observer, Outcome } from "../rollout/goal.ts";
 import type { Journal, Shape } from "../rollout/journal.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import type { Adapters } from "./adapters.ts";
-import { removeGroups } from "./cloud-only.ts";
+import { deleteBlind } from "./cloud-only.ts";
 import type { Cluster } from "./cluster.ts";
 import { driftOf, membersOf, nodeNamesOf } from "./drift.ts";
-import { orFaults, together, troubleIn, unlessStopped } from "./faults.ts";
+import { orFaults, orRefusal, together, troubleIn, unlessStopped } from "./faults.ts";
 import { Guardian } from "./guard/guardian.ts";
 import type { Guards } from "./guard/request.ts";
 import { lookAfterAdopted } from "./nova/aftercare.ts";
 import { novaPoolOf } from "./nova/pools.ts";
 import { prepareNova } from "./nova/prepare.ts";
-import { chooseOnDelete, needsKubernetes } from "./on-delete.ts";
+import { chooseOnDelete } from "./on-delete.ts";
 import type { ApplyRequest, DeleteRequest, Inspection, PoolRequest, Pools } from "./request.ts";
 import { type Participant, Runs, type Site } from "./runs.ts";
 import { journalOf, poolsToAvoid, type Resolved, resolveShape } from "./shape.ts";
@@ -101,48 +100,50 @@ export class Connector implements Pools {
       };
     });
 
-  readonly applyPool = (request: ApplyRequest, observer: Observer): Promise<Outcome> =>
-    this.#orRefusal(async () => {
-      const { spec, owner, followers = [], replace } = request;
-      const { cluster, nova, ...ticket } = await this.#look(request, async (survey) => {
-        const [[cluster, , { nodes, journals }], resolved] = await together([
-          reach(survey, request),
-          resolve(survey, request),
-        ]);
-        const avoid = await poolsToAvoid(survey, followers, journals);
-        const nova = await prepareNova(survey, cluster, { ...request, shape: resolved.shape });
-        const novaPools = [...(nova ? [nova.pool] : []), ...(await survey.novaPools(cluster))];
-        const goal = {
-          spec,
-          owner,
-          ...resolved,
-          avoid,
-          ...(replace && { replace }),
-          ...(request.previous && { existed: true }),
-        };
-        return { cluster, nova, site: { cluster, nodes }, goal, novaPools };
-      });
-      for (const warning of nova?.warnings ?? []) observer.notice("warning", warning);
-      const outcome = await this.#join(ticket, request, observer);
-      const journal = outcome.kind === "refused" ? undefined : outcome.journal;
-      for (const { group } of journal?.generations ?? []) this.#noteOwner(cluster, group, owner.id);
-      return outcome;
-    });
+  readonly applyPool: Pools["applyPool"] = (request, observer) => orRefusal(this.#apply(request, observer));
 
-  readonly deletePool = (asked: DeleteRequest, observer: Observer): Promise<Outcome> =>
-    this.#orRefusal(async () => {
-      const spec = { ...asked.spec, onDelete: chooseOnDelete(asked.spec.onDelete, asked.env, observer) };
-      const request = { ...asked, spec };
-      const found = await this.#look(request, (survey) => this.#prepareDelete(survey, request, observer));
-      const goal = { spec, owner: request.owner, shape: undefined };
-      return found ? this.#join({ ...found, goal }, request, observer) : DELETED;
-    });
+  readonly deletePool: Pools["deletePool"] = (request, observer) => orRefusal(this.#delete(request, observer));
 
   readonly shutdown = async (): Promise<void> => {
     this.#stopping.abort();
     this.#surveys.expire();
     await this.#runs.allClosed();
   };
+
+  async #apply(request: ApplyRequest, observer: Observer): Promise<Outcome> {
+    const { spec, owner, followers = [], replace } = request;
+    const { cluster, nova, ...ticket } = await this.#look(request, async (survey) => {
+      const [[cluster, , { nodes, journals }], resolved] = await together([
+        reach(survey, request),
+        resolve(survey, request),
+      ]);
+      const avoid = await poolsToAvoid(survey, followers, journals);
+      const nova = await prepareNova(survey, cluster, { ...request, shape: resolved.shape });
+      const novaPools = [...(nova ? [nova.pool] : []), ...(await survey.novaPools(cluster))];
+      const goal = {
+        spec,
+        owner,
+        ...resolved,
+        avoid,
+        ...(replace && { replace }),
+        ...(request.previous && { existed: true }),
+      };
+      return { cluster, nova, site: { cluster, nodes }, goal, novaPools };
+    });
+    for (const warning of nova?.warnings ?? []) observer.notice("warning", warning);
+    const outcome = await this.#join(ticket, request, observer);
+    const journal = outcome.kind === "refused" ? undefined : outcome.journal;
+    for (const { group } of journal?.generations ?? []) this.#noteOwner(cluster, group, owner.id);
+    return outcome;
+  }
+
+  async #delete(asked: DeleteRequest, observer: Observer): Promise<Outcome> {
+    const spec = { ...asked.spec, onDelete: chooseOnDelete(asked.spec.onDelete, asked.env, observer) };
+    const request = { ...asked, spec };
+    const found = await this.#look(request, (survey) => this.#prepareDelete(survey, request, observer));
+    const goal = { spec, owner: request.owner, shape: undefined };
+    return found ? this.#join({ ...found, goal }, request, observer) : DELETED;
+  }
 
   /** Returns the site if the loop has to finish the delete, and undefined if it is done. */
   async #prepareDelete(
@@ -168,45 +169,10 @@ export class Connector implements Pools {
       const site: Site = { cluster, nodes: (await survey.contents()).nodes };
       return { site, novaPools: [...own, ...(await survey.novaPools(cluster))] };
     }
-    await this.#deleteBlind({ survey, cluster, pool, trouble }, request, observer);
+    const { id } = request.owner;
+    const isOwn = (group: string): boolean => (this.#owners.get(`${cluster.uuid}/${group}`) ?? id) === id;
+    await deleteBlind({ survey, cluster, pool, trouble, isOwn, clock: this.#adapters.clock }, request, observer);
     return undefined;
-  }
-
-  /** With Kubernetes out of reach. */
-  async #deleteBlind(
-    {
-      survey,
-      cluster,
-      pool,
-      trouble,
-    }: { survey: Survey; cluster: Cluster; pool?: NovaPool | undefined; trouble: RolloutError },
-    request: DeleteRequest,
-    observer: Observer,
-  ): Promise<void> {
-    const { name, onDelete } = request.spec;
-    // Only the journal could then tell which servers to remove.
-    if (!request.groups && onDelete !== "retain") {
-      const what = pool ? 'servers with "openstack server delete"' : 'node groups with "openstack coe nodegroup"';
-      throw needsKubernetes(trouble, `retain, and remove the pool's ${what}`, onDelete);
-    }
-    if (onDelete === "drain") {
-      throw needsKubernetes(trouble, "force (remove the servers undrained) or retain (leave them running)");
-    }
-    observer.notice(
-      "warning",
-      `Pool ${name} is deleted without Kubernetes, so no hook runs and its record stays behind. ` +
-        `If the cluster lives on, run "kubectl delete configmap -n kube-system node-rollout-${name}".\n${trouble.message}`,
-    );
-    if (onDelete === "force") {
-      const { id } = request.owner;
-      const groups = (request.groups ?? []).filter(
-        (group) => (this.#owners.get(`${cluster.uuid}/${group}`) ?? id) === id,
-      );
-      await removeGroups(
-        { pool: name, groups, driver: await survey.driver(cluster, pool), clock: this.#adapters.clock },
-        observer,
-      );
-    }
   }
 
   #noteOwner(cluster: Cluster, group: string, id: string): void {
@@ -226,10 +192,5 @@ export class Connector implements Pools {
       await this.#look(place, (survey) => lookAfterAdopted(survey, { cluster, pool, outcome }, observer));
     }
     return outcome;
-  }
-
-  async #orRefusal(work: () => Promise<Outcome>): Promise<Outcome> {
-    const { value, faults } = await orFaults(work());
-    return value ?? { kind: "refused", faults };
   }
 }

@@ -1,7 +1,7 @@
 /** Compares a pool's journal with the cloud and the cluster. Pure. */
 import { isOutdated } from "../rollout/in-place.ts";
 import type { Journal, PlacedShape } from "../rollout/journal.ts";
-import { POOL_LABEL } from "../rollout/marks.ts";
+import { isSameTaint, POOL_LABEL } from "../rollout/marks.ts";
 import type { CloudView, Group } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import type { PoolMember } from "./request.ts";
@@ -31,9 +31,7 @@ export function membersOf(journal: Journal, view: CloudView, nodes: readonly Nod
 
 const isDressed = (node: Node, { nodeLabels, taints }: PlacedShape): boolean =>
   Object.entries(nodeLabels).every(([key, value]) => node.labels[key] === value) &&
-  taints.every(({ key, value = "", effect }) =>
-    node.taints.some((taint) => taint.key === key && (taint.value ?? "") === value && taint.effect === effect),
-  );
+  taints.every((wanted) => node.taints.some((taint) => isSameTaint(taint, wanted)));
 
 /** Within a range, the count is the autoscaler's business. */
 function driftOfSize({ name, size, members }: Group, settled: PlacedShape): string | false {

@@ -1,4 +1,5 @@
 import { ConfigError, type ConfigFault, RolloutError } from "../rollout/errors.ts";
+import type { Outcome } from "../rollout/goal.ts";
 
 type Values<T> = { -readonly [Key in keyof T]: Awaited<T[Key]> };
 
@@ -26,6 +27,17 @@ export async function orFaults<T>(step: Promise<T>): Promise<{ value?: T; faults
     if (error instanceof ConfigError) return { faults: error.faults };
     throw error;
   }
+}
+
+/** A run's outcome, with any faults that it throws as a refusal. */
+export async function orRefusal(run: Promise<Outcome>): Promise<Outcome> {
+  const { value, faults } = await orFaults(run);
+  return value ?? { kind: "refused", faults };
+}
+
+export function requireDone(outcome: Outcome): void {
+  if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
+  if (outcome.kind !== "done") throw new RolloutError(outcome.message);
 }
 
 /** The RolloutError that a step ends in, if any. */

@@ -43,16 +43,3 @@ export function connectPools({ lingerMs = 0 } = {}): Pools & { readonly guards: 
     },
   };
 }
-
-let shared = connectPools();
-
-export const inspectPool: Pools["inspectPool"] = (request) => shared.inspectPool(request);
-export const applyPool: Pools["applyPool"] = (request, observer) => shared.applyPool(request, observer);
-export const deletePool: Pools["deletePool"] = (request, observer) => shared.deletePool(request, observer);
-
-/** Stops what the functions above have under way. Later calls start afresh. */
-export function shutdown(): Promise<void> {
-  const stopping = shared;
-  shared = connectPools();
-  return stopping.shutdown();
-}

@@ -1,6 +1,6 @@
 /** Reads a cluster's status, again and again if need be. It writes nothing. */
 import type { KubernetesConnection } from "../kubernetes/index.ts";
-import { ConfigError, RolloutError } from "../rollout/errors.ts";
+import { RolloutError } from "../rollout/errors.ts";
 import { parseJournals, type PoolOwner, serializeJournal } from "../rollout/journal.ts";
 import { markOf } from "../rollout/marks.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
@@ -9,8 +9,9 @@ import { isFinished, isNodeBound } from "../rollout/model/pods.ts";
 import type { ClusterPort } from "../rollout/ports.ts";
 import type { Place } from "./adapters.ts";
 import { adapters } from "./index.ts";
+import { connectOnlooker, readRunRecords } from "./run-records.ts";
+import { isWrongCluster } from "./same-cluster.ts";
 import { type OldImage, type Status, statusOf } from "./status-model.ts";
-import { connectOnlooker, readRunRecords } from "./steer.ts";
 import { type Contents, Survey } from "./survey.ts";
 
 /** Counting takes a list of all pods, which is too much to ask of a larger cluster every few seconds. */
@@ -57,8 +58,7 @@ export class StatusReader {
       const cluster = await this.#survey.locate(this.#place.access.cluster);
       return { cloud: await this.#survey.read(cluster, contents), gaps: [] };
     } catch (error) {
-      const isWrongCluster = error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud");
-      if (isWrongCluster || !(error instanceof RolloutError)) throw error;
+      if (isWrongCluster(error) || !(error instanceof RolloutError)) throw error;
       // A survey remembers a failed login.
       await this.#survey.close();
       this.#survey = new Survey(adapters, this.#place, this.#signal);

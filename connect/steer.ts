@@ -1,11 +1,13 @@
 /** Gives a running rollout an order from another process. */
 import { randomUUID } from "node:crypto";
-import { connectKubernetes, type KubernetesConnection } from "../kubernetes/index.ts";
-import { ConfigError, messageOf, RolloutError } from "../rollout/errors.ts";
+import type { KubernetesConnection } from "../kubernetes/index.ts";
+import { messageOf, RolloutError } from "../rollout/errors.ts";
 import { parseJournals } from "../rollout/journal.ts";
 import type { Order } from "../rollout/ports.ts";
 import type { Place } from "./adapters.ts";
 import { adapters } from "./index.ts";
+import { connectOnlooker, readRunRecords } from "./run-records.ts";
+import { isWrongCluster } from "./same-cluster.ts";
 import { type Answer, answerOrder, type RunRecords } from "./steer-answers.ts";
 import { Survey } from "./survey.ts";
 
@@ -20,15 +22,6 @@ export interface SteerRequest extends Place {
   readonly warn: (text: string) => void;
 }
 
-/** A connection that never takes the lock. */
-export const connectOnlooker = ({ access, env }: Place, signal: AbortSignal): Promise<KubernetesConnection> =>
-  connectKubernetes({ kubeconfig: access.kubeconfig, context: access.context, env, signal, identity: "" });
-
-export async function readRunRecords({ journal, desk }: KubernetesConnection): Promise<RunRecords> {
-  const [texts, runner, orders] = await Promise.all([journal.readAll(), desk.runner(), desk.orders()]);
-  return { journals: parseJournals(texts), runner, orders };
-}
-
 /** A stray KUBECONFIG must not abort another cluster's rollout, yet a cloud that is down must not prevent a pause. */
 async function checkCluster(request: SteerRequest): Promise<void> {
   const survey = new Survey(adapters, request, AbortSignal.any([request.signal, AbortSignal.timeout(CLOUD_CHECK_MS)]));
@@ -36,7 +29,7 @@ async function checkCluster(request: SteerRequest): Promise<void> {
     await survey.view(await survey.locate(request.access.cluster));
   } catch (error) {
     request.signal.throwIfAborted();
-    if (error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud")) throw error;
+    if (isWrongCluster(error)) throw error;
     request.warn(`Cannot check that the kubeconfig is for cluster ${request.access.cluster}: ${messageOf(error)}`);
   } finally {
     await survey.close();

@@ -15,7 +15,7 @@ export interface Contact extends EtcdMember {
   readonly url: string | undefined;
 }
 
-export const hex = (decimal: string): string => BigInt(decimal).toString(16);
+const hex = (decimal: string): string => BigInt(decimal).toString(16);
 
 export const leads = ({ status }: Answer): boolean => !!status && status.leader === status.header.member_id;
 

@@ -7,7 +7,7 @@ import { LeaseLock, LOCK_TIMING } from "./lock.ts";
 import type { RawConfigMap } from "./wire.ts";
 
 /** With a dot, which no pool's name has, so that it is never a journal's. */
-export const AGENT_RECORD = "node-rollout.agent";
+const AGENT_RECORD = "node-rollout.agent";
 
 const PATH = pathOf("configmaps", { namespace: STATE_NAMESPACE, name: AGENT_RECORD });
 const COLLECTION = pathOf("configmaps", { namespace: STATE_NAMESPACE });

@@ -50,7 +50,7 @@ export function independently<T>(items: Iterable<T>, check: (item: T) => void): 
   if (errors.length > 0) throw errors.find((error) => !isUnknownValue(error)) ?? errors[0];
 }
 
-export const isUnknownValue = (error: unknown): boolean => error instanceof Error && "unknownTypeSentinel" in error;
+const isUnknownValue = (error: unknown): boolean => error instanceof Error && "unknownTypeSentinel" in error;
 
 /** The indexes of a list, which can be known while its items are not. None for anything else. */
 export const indexesOf = (list: unknown): number[] => (Array.isArray(list) ? [...list.keys()] : []);

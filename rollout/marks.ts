@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { CORDON_TAINT, type Labels, NO_SCALE_DOWN, type Node, type Taint } from "./model/cluster.ts";
 import type { NodePatch } from "./ports.ts";
+import { parseStored } from "./stored.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
 export const MARK_ANNOTATION = "node-rollout/mark";
@@ -55,26 +56,14 @@ const parsed = new WeakMap<Node, Mark | undefined>();
 export function markOf(node: Node): Mark | undefined {
   const text = node.annotations[MARK_ANNOTATION];
   if (text === undefined) return undefined;
-  if (!parsed.has(node)) parsed.set(node, parseMark(text));
+  if (!parsed.has(node)) parsed.set(node, parseStored(markSchema, text));
   return parsed.get(node);
 }
 
-function parseMark(text: string): Mark | undefined {
-  try {
-    return markSchema.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
+const versioned = z.object({ version: z.number() });
 
-export function isMarkedByLaterRelease({ annotations }: Node): boolean {
-  const text = annotations[MARK_ANNOTATION];
-  try {
-    return text !== undefined && z.object({ version: z.number() }).parse(JSON.parse(text)).version > 1;
-  } catch {
-    return false;
-  }
-}
+export const isMarkedByLaterRelease = ({ annotations }: Node): boolean =>
+  MARK_ANNOTATION in annotations && (parseStored(versioned, annotations[MARK_ANNOTATION])?.version ?? 0) > 1;
 
 export function fenceOf(node: Node): Fence | undefined {
   const taint = node.taints.find(({ key }) => key === FENCE_TAINT);

@@ -2,9 +2,9 @@ import { basename } from "node:path";
 import { stringify } from "yaml";
 import { parseInstallation } from "../../connect/agent/install/installation.ts";
 import { agentManifests } from "../../connect/agent/install/manifests.ts";
-import { ConfigError } from "../../rollout/errors.ts";
 import { readDocument, readText } from "../config/spec-file.ts";
 import type { Context } from "../context.ts";
+import { asInput } from "../errors.ts";
 import { EXIT, type ExitCode, InputError } from "../exit.ts";
 
 export interface InstallOptions {
@@ -24,18 +24,6 @@ const FLAGS: Readonly<Record<string, string | undefined>> = {
   cloudSecret: "--cloud-secret",
   files: "--file",
 };
-
-/** Turns the faults that `read` finds into bad input. */
-export function asInput<T>(heading: string, read: () => T, spell = (path: string): string => path): T {
-  try {
-    return read();
-  } catch (error) {
-    if (!(error instanceof ConfigError)) throw error;
-    throw new InputError(
-      [heading, ...error.faults.map(({ path, message }) => `${spell(path)}: ${message}`)].join("\n  "),
-    );
-  }
-}
 
 export async function printManifests(options: InstallOptions, { terminal, cwd }: Context): Promise<ExitCode> {
   const { image, namespace, existingNamespace, cloudSecret, file: paths = [] } = options;

@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import { parseAddress } from "../../connect/agent/service/endpoints.ts";
 import { runAgent } from "../../connect/agent/service/index.ts";
 import type { Log } from "../../connect/agent/service/log.ts";
@@ -6,8 +5,10 @@ import { parseAgentSpec } from "../../connect/agent/spec.ts";
 import { parseDuration } from "../../rollout/spec/duration.ts";
 import { readDocument } from "../config/spec-file.ts";
 import type { Context } from "../context.ts";
+import { asInput } from "../errors.ts";
 import { EXIT, type ExitCode, InputError } from "../exit.ts";
-import { asInput, type InstallOptions } from "./agent-manifests.ts";
+import { version } from "../version.ts";
+import type { InstallOptions } from "./agent-manifests.ts";
 
 const INTERVAL_MS = { least: 100, most: 60_000 };
 
@@ -30,7 +31,6 @@ export async function agent(options: AgentOptions, { terminal, env, cwd, signal 
   }
   const document = await readDocument(spec, cwd);
   const config = asInput(`Fix ${spec === "-" ? "the spec" : spec}:`, () => parseAgentSpec(document));
-  const { version } = createRequire(import.meta.url)("pulumi-node-rollout/package.json") as { version: string };
   const log: Log = (level, text) =>
     terminal.say(`${new Date().toISOString()} ${level === "warning" ? "warning: " : ""}${text}`);
   await runAgent({ config, release: version, listen, intervalMs, serviceAccountDir, log, env, cwd, signal });

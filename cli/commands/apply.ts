@@ -1,13 +1,13 @@
 import { describeConfigFault } from "../../connect/config/keys.ts";
 import type { Inspection, Pools } from "../../connect/request.ts";
 import { readOwners } from "../../connect/status.ts";
+import { span } from "../../rollout/decide/words.ts";
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Journal } from "../../rollout/journal.ts";
 import { type Declaration, type DeclaredPool, readSource, type Source, type SourceOptions } from "../config/source.ts";
 import type { Context } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import { followersOf, sketchOf } from "../schedule.ts";
-import { span } from "../view/figures.ts";
 import { requestFor, runJob, withPools } from "./run.ts";
 
 const isAtRest = ({ claim }: DeclaredPool, live: Inspection | undefined): live is Inspection =>

@@ -1,5 +1,6 @@
 import { assertBootable, listNodes, type LivePool, presentSpec } from "../../connect/replace.ts";
 import type { Inspection, Pools } from "../../connect/request.ts";
+import { span } from "../../rollout/decide/words.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 import type { Outcome } from "../../rollout/goal.ts";
 import { type DeclaredPool, type ParsedPool, readSource, type Source, type SourceOptions } from "../config/source.ts";
@@ -8,7 +9,6 @@ import { explain } from "../errors.ts";
 import { EXIT, type ExitCode, InputError } from "../exit.ts";
 import { describeSwap, isSilent, type Swap } from "../replace/proposal.ts";
 import { chooseTargets } from "../replace/targets.ts";
-import { span } from "../view/figures.ts";
 import { requestFor, runJob, withPools } from "./run.ts";
 
 type Found = LivePool & Pick<Inspection, "drift" | "clusterId"> & { readonly configured: ParsedPool };

@@ -1,5 +1,6 @@
 /** Finds the servers that the operator means. Pure. */
 import { hasLostItsServer, isReplacing, type LivePool, type Target } from "../../connect/replace.ts";
+import { listed } from "../../rollout/decide/words.ts";
 import { POOL_LABEL } from "../../rollout/marks.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 
@@ -46,8 +47,7 @@ function describeStranger(node: Node): string {
 }
 
 function describeUnknown(word: string, candidates: readonly Target[]): string {
-  const names = candidates.map(nameOf);
-  const some = names.slice(0, 10).join(", ") + (names.length > 10 ? ` and ${names.length - 10} more` : "");
+  const some = listed(candidates.map(nameOf), 10);
   return `No node has the name, server id or index "${word}". The pools of this config have ${some || "no nodes"}.`;
 }
 

@@ -1,21 +1,18 @@
 import { fractionDone } from "../../connect/status-model.ts";
 import { oneLine } from "../../reports/escape.ts";
+import { figures, firstWait, phaseOf } from "../../reports/progress.ts";
 import type { Observer, Progress } from "../../rollout/goal.ts";
 import type { Clock } from "../../rollout/ports.ts";
 import type { Terminal } from "../terminal.ts";
-import { bar, figures, waitLines } from "./figures.ts";
+import { bar, waitLines } from "./figures.ts";
 
 const FRAME_MS = 100;
 /** Off a terminal every status is a line of its own in the log. */
 const LINE_MS = 1000;
 
-const phaseOf = ({ phase, rollingBack }: Progress): string => (rollingBack ? `rolling back, ${phase}` : phase);
-
 function logLine(progress: Progress): string {
-  const [wait, ...others] = progress.waitingFor;
-  if (progress.phase === "waiting") return oneLine(wait ?? "waiting");
-  const waits = wait === undefined ? [] : [`waiting: ${wait}${others.length > 0 ? ` (+${others.length} more)` : ""}`];
-  return oneLine([phaseOf(progress), ...figures(progress), ...waits].join("; "));
+  if (progress.phase === "waiting") return oneLine(progress.waitingFor[0] ?? "waiting");
+  return oneLine([phaseOf(progress), ...figures(progress), ...firstWait(progress)].join("; "));
 }
 
 /** Shows the pools of a run: each new phase at once, and changes within a phase at most once an interval. */

@@ -1,7 +1,8 @@
 import type { FenceStatus, NodeStatus, OldImage, PoolStatus, Status } from "../../connect/status-model.ts";
 import { oneLine } from "../../reports/escape.ts";
-import { counted } from "../../rollout/decide/words.ts";
-import { bar, figures, span, waitLines } from "./figures.ts";
+import { figures } from "../../reports/progress.ts";
+import { counted, span } from "../../rollout/decide/words.ts";
+import { bar, waitLines } from "./figures.ts";
 
 const STATES = { paused: "paused", awaitingApproval: "waiting for approval", stopped: "stopped, unfinished" };
 /** Nodes in these steps are the first to be left out of a frame that is too tall. */

@@ -1,17 +1,15 @@
 /** The dynamic provider of a guard's drains. Pulumi deletes a drain before the resource that it depends on. */
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { requireDone } from "../../connect/faults.ts";
 import { guardNameOf, type GuardRequest, type Guards } from "../../connect/guard/request.ts";
 import type { Surroundings } from "../../connect/request.ts";
-import { ConfigError, RolloutError } from "../../rollout/errors.ts";
 import { GUARD_TYPE } from "../../rollout/resource-types.ts";
 import { explainWith, StepFailure } from "../provider/failures.ts";
-import type { Reporter } from "../provider/reporter.ts";
+import type { Reporter, ReporterFor } from "../provider/reporter.ts";
 import { withoutUndefined } from "../provider/state.ts";
 import type { DrainInputs } from "./contract.ts";
 import { readDrainInputs } from "./inputs.ts";
-
-type ReporterFor = (urn: string, name: string) => Reporter;
 
 interface Diff {
   readonly changes: boolean;
@@ -92,8 +90,7 @@ export class DrainProvider {
       const { rollout, hooks } = this.#latestSettings.get(guardOf(state)) ?? request.settings;
       const settings = { ...request.settings, rollout, hooks };
       const outcome = await this.#guards.drain({ ...request, settings }, reporter);
-      if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
-      if (outcome.kind !== "done") throw new RolloutError(outcome.message);
+      requireDone(outcome);
     });
   }
 

@@ -1,7 +1,7 @@
 /** The read-only half of the provider: `check` and `diff`. */
 import { isDeepStrictEqual } from "node:util";
 import type { Inspection, Pools, PoolSketch, Surroundings } from "../../connect/request.ts";
-import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import { ConfigError, isTransient } from "../../rollout/errors.ts";
 import type { RolloutInputs } from "../contract.ts";
 import { explain, Failure } from "./failures.ts";
 import { readInputs, type Wish } from "./inputs.ts";
@@ -14,9 +14,6 @@ export interface CheckResult {
 }
 
 const clusterFault = (message: string): ConfigError => new ConfigError([{ path: "cluster", message }]);
-
-/** A preview goes on with a partial plan. The update that follows checks again, and stops. */
-const isOutage = (error: unknown): boolean => error instanceof RolloutError && error.transient;
 
 /** What of the inputs a later step acts on. The cluster counts by its uuid, however it is spelt. */
 function essence(inputs: RolloutInputs): unknown {
@@ -51,7 +48,8 @@ export class Checker {
     try {
       live = await this.#validate(inputs, olds.clusterId);
     } catch (error) {
-      if (peers && isOutage(error)) this.#outOfReach.add(news.__origin.urn);
+      // A preview goes on with a partial plan. The update that follows checks again, and stops.
+      if (peers && isTransient(error)) this.#outOfReach.add(news.__origin.urn);
       else faults.push(...explain(error, news));
     }
     const resolved = { clusterId: live?.clusterId ?? olds.clusterId, targetImageId: live?.imageId ?? targetImageId };
@@ -119,7 +117,7 @@ export class Checker {
       const faults = (wish && (await this.#inspect(wish))?.faults) ?? [];
       return explain(new ConfigError(faults), inputs);
     } catch (error) {
-      return isPreview && isOutage(error) ? [] : explain(error, inputs);
+      return isPreview && isTransient(error) ? [] : explain(error, inputs);
     }
   }
 

@@ -1,16 +1,15 @@
 /** The half of the provider that yields state: `create`, `update`, `read` and `delete`. */
 import { randomUUID } from "node:crypto";
+import { requireDone } from "../../connect/faults.ts";
 import type { PoolRequest, Pools, Surroundings } from "../../connect/request.ts";
-import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import { ConfigError } from "../../rollout/errors.ts";
 import type { Outcome } from "../../rollout/goal.ts";
 import type { PoolSpec } from "../../rollout/spec/pool.ts";
 import type { RolloutInputs } from "../contract.ts";
 import { explain, Failure, PartialFailure } from "./failures.ts";
 import { readInputs, tryParsePool } from "./inputs.ts";
-import type { Reporter } from "./reporter.ts";
+import type { Reporter, ReporterFor } from "./reporter.ts";
 import { assertReadable, NO_RESULTS, ownerOf, type Results, resultsOf, type State, toState } from "./state.ts";
-
-type ReporterFor = (urn: string, pool: string) => Reporter;
 
 export class Lifecycle {
   readonly #pools: Pools;
@@ -56,8 +55,7 @@ export class Lifecycle {
       assertReadable(state);
       const request = { ...this.#request(state), owner: ownerOf(id, state), groups: state.groups };
       const outcome = await this.#pools.deletePool(request, reporter);
-      if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
-      if (outcome.kind !== "done") throw new RolloutError(outcome.message);
+      requireDone(outcome);
       reporter.succeeded();
     });
   }

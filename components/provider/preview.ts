@@ -4,13 +4,12 @@ import type { PlanRequest } from "../../connect/plan.ts";
 import type { Inspection, Surroundings } from "../../connect/request.ts";
 import { printable } from "../../reports/escape.ts";
 import { notesText, poolText } from "../../reports/plan/text.ts";
-import { ConfigError } from "../../rollout/errors.ts";
 import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
-import { parsePool, type PoolSpec } from "../../rollout/spec/pool.ts";
+import type { PoolSpec } from "../../rollout/spec/pool.ts";
 import type { Peer, RolloutInputs } from "../contract.ts";
 import { agentPreview } from "./agent-preview.ts";
 import { createEngineLog } from "./engine-log.ts";
-import { readInputs } from "./inputs.ts";
+import { readInputs, tryParsePool } from "./inputs.ts";
 import type { Line, Write } from "./reporter.ts";
 
 type Planner = (request: PlanRequest) => Promise<Plan>;
@@ -25,12 +24,8 @@ export interface Findings {
 
 /** A peer's own check reports its faults. */
 function specOf({ name, pool }: Peer): PoolSpec[] {
-  try {
-    return pool === undefined ? [] : [parsePool(name, pool)];
-  } catch (error) {
-    if (error instanceof ConfigError) return [];
-    throw error;
-  }
+  const spec = pool === undefined ? undefined : tryParsePool(name, pool).spec;
+  return spec ? [spec] : [];
 }
 
 /** Only stack config lists its pools in full: a program may declare one later. */

@@ -15,6 +15,8 @@ export interface Line {
 /** Never rejects. */
 export type Write = (line: Line) => Promise<void>;
 
+export type ReporterFor = (urn: string, name: string) => Reporter;
+
 /** Shows one pool's run: each new phase at once, and changes within a phase at most once an interval. */
 export class Reporter implements Observer {
   readonly #write: Write;

@@ -3,7 +3,7 @@ import { RolloutError } from "../../rollout/errors.ts";
 import type { Journal, PoolOwner, Summary } from "../../rollout/journal.ts";
 import type { RolloutInputs } from "../contract.ts";
 
-export const STATE_FORMAT = 1;
+const STATE_FORMAT = 1;
 
 export interface Results {
   /** The Magnum groups that the pool owns, for a forced delete that cannot read the journal. */

@@ -3,7 +3,7 @@ import type { Goal, Observer, Outcome } from "../../rollout/goal.ts";
 import { parsePool } from "../../rollout/spec/pool.ts";
 import type { Adapters } from "../adapters.ts";
 import { Connections } from "../connections.ts";
-import { orFaults, troubleIn, unlessStopped } from "../faults.ts";
+import { orRefusal, requireDone, troubleIn, unlessStopped } from "../faults.ts";
 import { chooseOnDelete, needsKubernetes, ON_DELETE_VARIABLE } from "../on-delete.ts";
 import type { Runs, Site } from "../runs.ts";
 import type { Contents, Survey } from "../survey.ts";
@@ -104,8 +104,7 @@ export class Guardian implements Guards {
       const cover = await lookout.cover();
       return this.#join({ site, cover, goal: goalOf(cover.name, request.settings, true) }, request, observer);
     });
-    const { value, faults } = await orFaults(work);
-    return value ?? { kind: "refused", faults };
+    return orRefusal(work);
   }
 
   /** Returns where to drain, or why there is nothing to. */
@@ -143,8 +142,7 @@ export class Guardian implements Guards {
   async #undo(name: string, site: Site, request: GuardRequest, observer: Observer): Promise<void> {
     const goal = goalOf(name, request.settings, false);
     const outcome = await this.#join({ site, cover: { name }, goal }, request, observer);
-    if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
-    if (outcome.kind !== "done") throw new RolloutError(outcome.message);
+    requireDone(outcome);
     observer.notice("info", "Took off the cordons and marks that an earlier drain had left.");
   }
 

@@ -5,8 +5,8 @@
 import { z } from "zod";
 import type { Progress } from "../../rollout/goal.ts";
 import type { Witness } from "../../rollout/ports.ts";
+import { parseStored } from "../../rollout/stored.ts";
 import type { RawLease } from "../wire.ts";
-import { parseJson } from "./json.ts";
 
 const ANNOTATION = "node-rollout/progress";
 /** Characters for all waits together. Annotations over 256 KiB would fail the renewal. */
@@ -31,7 +31,7 @@ export interface News {
 }
 
 export function newsIn({ metadata }: RawLease): News | undefined {
-  const news = parseJson(stored, metadata.annotations?.[ANNOTATION]);
+  const news = parseStored(stored, metadata.annotations?.[ANNOTATION]);
   return news && { at: news.at, pools: new Map(Object.entries(news.pools)) };
 }
 

@@ -2,11 +2,11 @@
 import { z } from "zod";
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Order } from "../../rollout/ports.ts";
+import { parseStored } from "../../rollout/stored.ts";
 import type { Api } from "../http/api.ts";
 import { ignoring, isConflict, isNotFound, isStale } from "../http/errors.ts";
 import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
 import type { RawConfigMap } from "../wire.ts";
-import { parseJson } from "./json.ts";
 
 export const ORDERS = { namespace: STATE_NAMESPACE, name: "node-rollout" } as const;
 
@@ -29,7 +29,7 @@ const stored = z.object({
 export function ordersIn(raw: Pick<RawConfigMap, "data"> | undefined): Map<string, Order> {
   const orders = new Map<string, Order>();
   for (const [key, text] of Object.entries(raw?.data ?? {})) {
-    const order = key.startsWith(KEY_PREFIX) ? parseJson(stored, text)?.order : undefined;
+    const order = key.startsWith(KEY_PREFIX) ? parseStored(stored, text)?.order : undefined;
     if (order) orders.set(key.slice(KEY_PREFIX.length), order);
   }
   return orders;

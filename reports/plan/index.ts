@@ -2,8 +2,7 @@ import type { Plan } from "../../rollout/forecast/plan.ts";
 import { planMarkdown } from "./markdown.ts";
 import { planText } from "./text.ts";
 
-export const PLAN_FORMATS = ["text", "markdown", "json"] as const;
-export type PlanFormat = (typeof PLAN_FORMATS)[number];
+export type PlanFormat = "text" | "markdown" | "json";
 
 /** JSON leaves these as they are, and a terminal would act on them. */
 const UNSAFE_IN_JSON = /[\u007f-\u009f\p{Bidi_Control}]/gu;

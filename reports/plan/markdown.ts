@@ -1,8 +1,9 @@
 /** A pull-request comment: the verdict and what a reviewer must not miss first, and the rest folded. */
+import { span } from "../../rollout/decide/words.ts";
 import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
 import { escapeHtml, escapeMarkdown, oneLine } from "../escape.ts";
 import { gantt } from "./mermaid.ts";
-import { ACTIONS, blockersOf, factsOf, headline, imageShift, risksOf, time, VERDICTS, waitsOf } from "./words.ts";
+import { ACTIONS, blockersOf, factsOf, headline, imageShift, risksOf, VERDICTS, waitsOf } from "./words.ts";
 
 /** CI finds its earlier comment by this. */
 export const MARKER = "<!-- node-rollout-plan -->";
@@ -118,7 +119,7 @@ function summaryOf(pool: PoolPlan): string[] {
     ACTIONS[action],
     imageShift(pool),
     String(podsToMove),
-    estimatedSeconds ? time(estimatedSeconds) : "",
+    estimatedSeconds ? span(estimatedSeconds) : "",
   ];
 }
 

@@ -1,6 +1,7 @@
+import { span } from "../../rollout/decide/words.ts";
 import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
 import { oneLine } from "../escape.ts";
-import { ACTIONS, blockersOf, factsOf, headline, risksOf, time, VERDICTS, waitsOf } from "./words.ts";
+import { ACTIONS, blockersOf, factsOf, headline, risksOf, VERDICTS, waitsOf } from "./words.ts";
 
 const LABEL_WIDTH = 21;
 
@@ -13,7 +14,7 @@ export function poolText(pool: PoolPlan): string {
   const { name, action, verdict, estimatedSeconds, warnings } = pool;
   if (verdict === "unchanged") return joined([`Pool ${name}: ${ACTIONS[action]}`]);
   const row = (label: string, text: string): string => `  ${label.padEnd(LABEL_WIDTH)}${text}`;
-  const end = estimatedSeconds === null ? "" : `, done after about ${time(estimatedSeconds)}`;
+  const end = estimatedSeconds === null ? "" : `, done after about ${span(estimatedSeconds)}`;
   return joined([
     verdict === "blocked" ? `Pool ${name} is BLOCKED: ${ACTIONS[action]}` : `Pool ${name}: ${ACTIONS[action]}${end}`,
     ...blockersOf(pool).map((text) => row("BLOCKER", text)),

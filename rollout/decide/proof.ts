@@ -7,7 +7,7 @@ import { isUp, type Server } from "./roster.ts";
 import { updateDoubtAbout } from "./updates.ts";
 import { isNewer } from "./versions.ts";
 
-export const isStartupTaint = ({ key, effect }: Taint): boolean =>
+const isStartupTaint = ({ key, effect }: Taint): boolean =>
   effect !== "PreferNoSchedule" &&
   key !== CORDON_TAINT.key &&
   (key.startsWith("node.kubernetes.io/") || key.endsWith("/uninitialized") || key.endsWith("/agent-not-ready"));

@@ -16,7 +16,7 @@ import { duration, listed, sentence } from "./words.ts";
 const MAX_BATCH = 500;
 
 /** A group that cannot be resized to nothing is deleted instead. */
-export function clearGroup({ plan }: Pool, group: Group): void {
+function clearGroup({ plan }: Pool, group: Group): void {
   const reason = `the cloud to remove all servers of node group ${group.name}`;
   plan.act({ kind: group.can.reachZero ? "empty" : "delete", key: groupKey(group.name), reason, group });
 }

@@ -1,7 +1,7 @@
 /** A plan is a published format: docs/plan.schema.json is generated from this definition. */
 import { z } from "zod";
 
-export const PLAN_VERSION = 1;
+const PLAN_VERSION = 1;
 
 const count = z.number().int().nonnegative();
 const seconds = z.number().nonnegative();

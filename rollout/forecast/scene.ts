@@ -32,5 +32,5 @@ export function groupsFor(scene: Scene, goal: Goal): Group[] {
   return names.flatMap((name) => scene.cloud.groups.get(name) ?? []);
 }
 
-export const nodesIn = (cluster: ClusterView, groups: readonly Group[]): Node[] =>
+const nodesIn = (cluster: ClusterView, groups: readonly Group[]): Node[] =>
   groups.flatMap(({ members }) => members).flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);

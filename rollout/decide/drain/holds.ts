@@ -21,7 +21,7 @@ export const isStuck = ({ kind }: Hold): boolean => !PASSING.has(kind);
 
 export const isPressing = (hold: Hold): boolean => isStuck(hold) && !(hold.kind === "noPlace" && hold.roomComing);
 
-export const budgetFigures = ({ id, required, healthy, expected }: Budget): string =>
+const budgetFigures = ({ id, required, healthy, expected }: Budget): string =>
   `PodDisruptionBudget ${id} requires ${required} of ${expected} pods healthy, and ${healthy} ${healthy === 1 ? "is" : "are"}`;
 
 export const describeOverlap = (budgets: readonly Budget[]): string =>

@@ -11,7 +11,7 @@ const STOP_FACTOR = 1.4;
 
 export const paceOf = (replicas: number): number => Math.max(1, Math.floor(replicas / 4));
 
-export const isStateful = (pod: Pod): boolean => pod.owner?.kind === "StatefulSet" || pod.claims.length > 0;
+const isStateful = (pod: Pod): boolean => pod.owner?.kind === "StatefulSet" || pod.claims.length > 0;
 
 /** 0 for a pod whose failure on a new node would harm nobody. */
 export function riskOf(pod: Pod, { healthy }: Replicas): number {
