@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { readStackConfig } from "../connect/config/stack-config.ts";
+import { stackFileFaults, stackFileIn } from "../connect/config/stack-file.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { ACCESS_KEYS, CONFIG_NAMESPACE } from "./contract.ts";
 import { sketchOf } from "./followers.ts";
@@ -23,7 +24,8 @@ function ownConfig(): Record<string, string> {
 /** Declares a NodePool for each pool in the stack's config, or fails the program with every fault in it. */
 export function declareConfiguredPools(): Record<string, PoolOutputs> {
   const values = ownConfig();
-  const { pools, faults } = readStackConfig(values);
+  const { pools, faults: found } = readStackConfig(values);
+  const faults = [...stackFileFaults(stackFileIn(process.cwd(), pulumi.getStack()), values), ...found];
   if (faults.length > 0) {
     const message = ["Nothing was changed. Fix the stack's config:", ...faults].join("\n  ");
     // Pulumi would print a stack, and take half a minute over it.

@@ -1,7 +1,9 @@
 /** A stack's config and state, as the `pulumi` on PATH gives them. */
 import { execFile } from "node:child_process";
+import { resolve } from "node:path";
 import { z } from "zod";
 import { CONFIG_PREFIX } from "../../connect/config/keys.ts";
+import { stackFileFaults, stackFileIn } from "../../connect/config/stack-file.ts";
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Context } from "../context.ts";
 import { InputError } from "../exit.ts";
@@ -26,7 +28,9 @@ export class PulumiStack {
     const all = await this.#json(configSchema, ["config", "--json", "--show-secrets", ...flags]);
     const own = Object.entries(all).filter(([key]) => key.startsWith(CONFIG_PREFIX));
     const values = Object.fromEntries(own.map(([key, { value }]) => [key.slice(CONFIG_PREFIX.length), value]));
-    return { values, prefix: CONFIG_PREFIX };
+    const { cwd } = this.#context;
+    const faults = stackFileFaults(file === undefined ? stackFileIn(cwd, this.#name) : resolve(cwd, file), values);
+    return { values, prefix: CONFIG_PREFIX, faults };
   }
 
   /** Its secrets stay encrypted. */
@@ -54,9 +58,9 @@ export class PulumiStack {
   #run(args: readonly string[]): Promise<string> {
     const { env, cwd, signal } = this.#context;
     const options = { env: { ...env, PULUMI_SKIP_UPDATE_CHECK: "true" }, cwd, signal, maxBuffer: Infinity };
-    return new Promise((resolve, reject) => {
+    return new Promise((succeed, reject) => {
       execFile("pulumi", [...args, `--stack=${this.#name}`, "--non-interactive"], options, (error, stdout, stderr) => {
-        if (!error) resolve(stdout);
+        if (!error) succeed(stdout);
         else if (error.code === "ENOENT")
           reject(new InputError("--stack needs pulumi on PATH. Install it, or use --spec."));
         else

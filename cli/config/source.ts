@@ -55,8 +55,9 @@ async function readValues(options: SourceOptions, context: Context): Promise<Con
 }
 
 export async function readSource(options: SourceOptions, context: Context): Promise<Source> {
-  const { title, values, prefix } = await readValues(options, context);
-  const { pools, faults } = readStackConfig(values, prefix);
+  const { title, values, prefix, faults: lost = [] } = await readValues(options, context);
+  const { pools, faults: found } = readStackConfig(values, prefix);
+  const faults = [...lost, ...found];
   const refusal = (lines: readonly string[]): InputError => new InputError([`Fix ${title}:`, ...lines].join("\n  "));
   const { access, faults: accessFaults } = parseAccess(values);
   // A misspelt kubeconfig or cloud would lead to whichever the environment has.

@@ -1,17 +1,20 @@
 /** Reads a spec into the form in which Pulumi gives config: keys without their namespace, and structures as JSON. */
-import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
-import { text as readStream } from "node:stream/consumers";
-import { parse } from "yaml";
 import { CONFIG_PREFIX } from "../../connect/config/keys.ts";
+import { misreadingsIn } from "../../connect/config/misreadings.ts";
 import { isTable } from "../../connect/config/stack-config.ts";
+import { readTextFile, readTextStream } from "../../io/text.ts";
+import { parseYaml, type Yaml, YamlFault } from "../../io/yaml.ts";
 import { messageOf } from "../../rollout/errors.ts";
+import { pathText } from "../../rollout/spec/objects.ts";
 import { InputError } from "../exit.ts";
 
 export interface ConfigValues {
   readonly values: Readonly<Record<string, string>>;
   /** How the source spells its top-level keys. */
   readonly prefix: string;
+  /** A line for each fault that the values no longer show. */
+  readonly faults?: readonly string[];
 }
 
 const STACK_FILE_KEYS = ["config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"];
@@ -23,24 +26,38 @@ function encryptedPaths(value: unknown, path: string): string[] {
   return Object.entries(value).flatMap(([key, item]) => encryptedPaths(item, `${path}.${key}`));
 }
 
-function parseDocument(text: string, file: string): Record<string, unknown> {
-  let document: unknown;
+/** A place for anchors, as in a Compose or a GitLab CI file. */
+const ASIDE = /^(x-|\.)/;
+
+const isStackFile = (document: object): boolean => Object.keys(document).every((key) => STACK_FILE_KEYS.includes(key));
+const isOwnInStack = (key: string): boolean => key.startsWith(CONFIG_PREFIX) || !key.includes(":");
+
+function yamlOf(text: string, file: string): Yaml {
   try {
-    document = parse(text, { merge: true, logLevel: "error" });
+    return parseYaml(text);
   } catch (error) {
-    // The lines after the first quote the file, which may hold a credential.
-    throw new InputError(`${file} is neither YAML nor JSON: ${messageOf(error).replace(/:?\n.*/s, "")}.`);
+    throw error instanceof YamlFault ? new InputError(`${file} ${error.message}`) : error;
   }
-  if (isTable(document)) return document;
-  throw new InputError(`${file} must hold a map with the keys cluster and pools.`);
+}
+
+export function parseDocument(text: string, file: string): Record<string, unknown> {
+  const yaml = yamlOf(text, file);
+  if (!isTable(yaml.value)) throw new InputError(`${file} must hold a map with the keys cluster and pools.`);
+  const document = Object.fromEntries(Object.entries(yaml.value).filter(([key]) => !ASIDE.test(key)));
+  const byPulumi = isStackFile(document);
+  const faults = misreadingsIn(yaml, byPulumi)
+    .filter(({ path: [top, key] }) => !byPulumi || top !== "config" || isOwnInStack(String(key)))
+    .map(({ path, message }) => `${pathText(path)}: ${message}`);
+  if (faults.length > 0) throw new InputError([`Fix ${file}:`, ...faults].join("\n  "));
+  return document;
 }
 
 export function parseSpec(text: string, file: string): ConfigValues {
   const document = parseDocument(text, file);
-  const isStackFile = Object.keys(document).every((key) => STACK_FILE_KEYS.includes(key));
-  const config = isStackFile ? document.config : document;
+  const inStack = isStackFile(document);
+  const config = inStack ? document.config : document;
   const own = Object.entries(isTable(config) ? config : {}).filter(
-    ([key, value]) => value !== null && (!isStackFile || key.startsWith(CONFIG_PREFIX) || !key.includes(":")),
+    ([key, value]) => value !== null && (!inStack || isOwnInStack(key)),
   );
   const [secret] = own.flatMap(([key, value]) => encryptedPaths(value, key));
   if (secret !== undefined) {
@@ -57,16 +74,12 @@ export function parseSpec(text: string, file: string): ConfigValues {
   return { values: Object.fromEntries(values), prefix };
 }
 
-/** PowerShell writes UTF-16. */
-const decode = (bytes: Buffer): string =>
-  new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : "utf-8").decode(bytes);
-
 export async function readText(file: string, cwd: string, what: string): Promise<string> {
-  if (file === "-") return readStream(process.stdin);
-  const bytes = await readFile(resolve(cwd, file)).catch((error: unknown) => {
+  try {
+    return file === "-" ? await readTextStream(process.stdin) : readTextFile(resolve(cwd, file));
+  } catch (error) {
     throw new InputError(`Cannot read ${what} ${file}: ${messageOf(error)}.`);
-  });
-  return decode(bytes);
+  }
 }
 
 const titleOf = (file: string): string => (file === "-" ? "Standard input" : file);

@@ -97,7 +97,7 @@ export function parseAgentSpec(document: Settings): AgentConfig {
   const { access, faults: accessFaults } = parseAccess(document);
   const { data, error } = restSchema.safeParse(document);
   const read = Object.entries(isTable(document.pools) ? document.pools : {}).map(([name, entry]) => ({
-    name,
+    name: name.trim(),
     ...readPool(name, entry),
   }));
   const pools = new Map(read.flatMap(({ name, pool }) => (pool ? [[name, pool] as const] : [])));

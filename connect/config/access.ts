@@ -1,5 +1,6 @@
 import type { Access } from "../request.ts";
 import type { ConfigFault } from "../../rollout/errors.ts";
+import { isUuid } from "../../rollout/spec/values.ts";
 import { ACCESS_KEYS } from "./keys.ts";
 
 const EXPECTED = {
@@ -15,7 +16,8 @@ export function parseAccess(settings: Readonly<Record<string, unknown>>): { acce
   const texts: Partial<Record<keyof Access, string>> = {};
   const faults: ConfigFault[] = [];
   for (const key of ACCESS_KEYS) {
-    const value = settings[key] ?? undefined;
+    const written = settings[key] ?? undefined;
+    const value = typeof written === "number" ? String(written) : written;
     if (typeof value === "string" && value.trim() !== "") {
       // The indentation of a kubeconfig's first line has meaning.
       texts[key] = key === "kubeconfig" ? value : value.trim();
@@ -24,5 +26,6 @@ export function parseAccess(settings: Readonly<Record<string, unknown>>): { acce
       faults.push({ path: key, message: `${found}. Give ${EXPECTED[key]}.` });
     }
   }
-  return { access: { ...texts, cluster: texts.cluster ?? "" }, faults };
+  const { cluster = "" } = texts;
+  return { access: { ...texts, cluster: isUuid(cluster) ? cluster.toLowerCase() : cluster }, faults };
 }

@@ -1,5 +1,7 @@
 /** Reads the stack's config into pools. Pure: the faults of all pools are known before any is declared. */
+import { parseJson } from "../../io/bytes.ts";
 import { ConfigError, type ConfigFault } from "../../rollout/errors.ts";
+import { inMiB, MAX_FILE_BYTES, MAX_NESTING, MAX_POOLS } from "../../rollout/spec/limits.ts";
 import { describeUnknownKey } from "../../rollout/spec/objects.ts";
 import { parsePool, POOL_KEYS } from "../../rollout/spec/pool.ts";
 import { parseAccess } from "./access.ts";
@@ -28,13 +30,29 @@ export const isTable = (value: unknown): value is Table =>
 const isNameList = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((item) => typeof item === "string");
 
-function parseTable(json: string | undefined): Table | undefined {
-  try {
-    const value: unknown = JSON.parse(json ?? "");
-    return isTable(value) ? value : undefined;
-  } catch {
-    return undefined;
+const namesIn = (value: unknown): string[] => (isNameList(value) ? value.map((name) => name.trim()) : []);
+const trimmed = (value: unknown): unknown => (typeof value === "string" ? value.trim() : value);
+
+const isDeeper = (value: unknown, levels: number): boolean =>
+  typeof value === "object" &&
+  value !== null &&
+  (levels === 0 || Object.values(value).some((item) => isDeeper(item, levels - 1)));
+
+/** The pools by their names, less any stray spaces, or what is wrong with them as a whole. */
+function parseTable(json: string | undefined): Table | string {
+  if (Buffer.byteLength(json ?? "") > MAX_FILE_BYTES)
+    return `is larger than ${inMiB(MAX_FILE_BYTES)}. Split the stack.`;
+  const value = parseJson(json ?? "");
+  if (!isTable(value)) {
+    // Read as "no pools", a lost or mistyped key would delete them all.
+    const advice = "Give a map from each pool's name to its image, flavor and size, or {} for no pools.";
+    return `${json === undefined ? "is missing" : "is not a map"}. ${advice}`;
   }
+  if (isDeeper(value, MAX_NESTING)) return `is nested more than ${MAX_NESTING} levels deep. Flatten it.`;
+  const entries = Object.entries(value).map(([name, entry]) => [name.trim(), entry] as const);
+  if (entries.length > MAX_POOLS) return `has more than ${MAX_POOLS} pools. Split the stack.`;
+  const twin = entries.find(([name], at) => entries.findIndex(([other]) => other === name) !== at);
+  return twin ? `has the pool ${twin[0]} twice, but for spaces. Keep one.` : Object.fromEntries(entries);
 }
 
 function schemaFaults(name: string, settings: unknown): readonly ConfigFault[] {
@@ -57,7 +75,7 @@ const isWorkers = (entry: unknown): boolean => !isTable(entry) || entry.controlP
 
 /** Workers wait for the control plane, whether or not they say so. */
 function leadersOf(entry: Table, all: Table): string[] {
-  const named = isNameList(entry.dependsOn) ? entry.dependsOn : [];
+  const named = namesIn(entry.dependsOn);
   if (!isWorkers(entry)) return named.filter((name) => !isWorkers(all[name]));
   return [...new Set([...named, ...Object.keys(all).filter((name) => !isWorkers(all[name]))])];
 }
@@ -67,17 +85,19 @@ function relationFaults(name: string, { dependsOn = [], adopt, renamedFrom }: Ta
   const faults: ConfigFault[] = [];
   const others = Object.keys(all).filter((other) => other !== name);
   if (!isNameList(dependsOn)) faults.push({ path: "dependsOn", message: "must be a list of pool names." });
-  for (const missing of isNameList(dependsOn) ? dependsOn.filter((other) => !Object.hasOwn(all, other)) : []) {
+  for (const missing of namesIn(dependsOn).filter((other) => !Object.hasOwn(all, other))) {
     const advice = others.length > 0 ? `The other pools are ${others.join(", ")}.` : "Remove it.";
     faults.push({ path: "dependsOn", message: `names "${missing}", which is no pool of this stack. ${advice}` });
   }
-  const worker = [dependsOn].flat().find((other) => others.some((known) => known === other && isWorkers(all[known])));
-  if (typeof worker === "string" && !isWorkers(all[name])) {
+  const worker = namesIn(dependsOn).find((other) => others.includes(other) && isWorkers(all[other]));
+  if (worker !== undefined && !isWorkers(all[name])) {
     faults.push({ path: "dependsOn", message: `names ${worker}, but workers wait for the control plane. Remove it.` });
   }
-  const rival = others.find((other) => adopt !== undefined && isTable(all[other]) && all[other].adopt === adopt);
+  const rival = others.find(
+    (other) => adopt !== undefined && isTable(all[other]) && trimmed(all[other].adopt) === trimmed(adopt),
+  );
   if (rival) faults.push({ path: "adopt", message: `names the same group as pool ${rival}. Remove one of the two.` });
-  const former = others.find((other) => other === renamedFrom);
+  const former = others.find((other) => other === trimmed(renamedFrom));
   if (former) {
     faults.push({
       path: "renamedFrom",
@@ -130,12 +150,7 @@ export function readStackConfig(values: Readonly<Record<string, string>>, prefix
     ...parseAccess(values).faults.map(({ path, message }) => atTop(path, message)),
   ];
   const table = parseTable(values.pools);
-  if (!table) {
-    // Read as "no pools", a lost or mistyped key would delete them all.
-    const found = values.pools === undefined ? "is missing" : "is not a map";
-    const advice = "Give a map from each pool's name to its image, flavor and size, or {} for no pools.";
-    return { pools: [], faults: [...faults, atTop("pools", `${found}. ${advice}`)] };
-  }
+  if (typeof table === "string") return { pools: [], faults: [...faults, atTop("pools", table)] };
   const read = Object.keys(table).map((name) => readPool(name, table, prefix));
   const poolFaults = read.flatMap(({ pool, faults }) =>
     faults.map((fault) => describeConfigFault(pool.name, fault, prefix)),

@@ -2,6 +2,8 @@
 import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { z } from "zod";
+import { parseJson } from "../../io/bytes.ts";
+import { inMiB, MAX_PLUGIN_OUTPUT_BYTES as maxBuffer } from "../../rollout/spec/limits.ts";
 import type { Credential } from "./credentials.ts";
 import { codeOf, type Env, type ExecEntry, kubeconfigFault } from "./files.ts";
 import { isKeyPair, type Profile } from "./profile.ts";
@@ -32,11 +34,13 @@ export async function runPlugin(exec: ExecEntry, profile: Profile, env: Env, sig
     KUBERNETES_EXEC_INFO: JSON.stringify(requestOf(exec, profile)),
   };
   const printed = await new Promise<string>((succeed, fail) => {
-    const options = { env: variables, timeout: TIMEOUT_MS, killSignal: "SIGKILL", signal } as const;
+    const options = { env: variables, timeout: TIMEOUT_MS, killSignal: "SIGKILL", maxBuffer, signal } as const;
     const child = execFile(command, exec.args ?? [], options, (error, stdout) => {
       if (!error) succeed(stdout);
       else if (codeOf(error) === "ENOENT") fail(fault(`was not found. ${exec.installHint?.trim() ?? "Install it."}`));
-      else {
+      else if (codeOf(error) === "ERR_CHILD_PROCESS_STDIO_MAXBUFFER") {
+        fail(fault(`printed more than ${inMiB(maxBuffer)}. Run "kubectl version" to see what.`));
+      } else {
         const how = error.killed ? "did not finish in time" : `failed (${error.code ?? error.signal ?? "no status"})`;
         fail(fault(`${how}. Run "kubectl version" to see what it prints.`));
       }
@@ -66,12 +70,8 @@ function requestOf({ apiVersion, provideClusterInfo }: ExecEntry, { cluster, ser
 }
 
 function credentialOf(printed: string): Credential | undefined {
-  let status: z.output<typeof output>["status"];
-  try {
-    ({ status } = output.parse(JSON.parse(printed)));
-  } catch {
-    return undefined;
-  }
+  const status = output.safeParse(parseJson(printed)).data?.status;
+  if (!status) return undefined;
   const { token, clientCertificateData: cert, clientKeyData: key } = status;
   const keyPair = cert && key && isKeyPair({ cert, key }) ? { cert, key } : undefined;
   if (!token && !keyPair) return undefined;

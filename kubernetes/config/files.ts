@@ -1,8 +1,8 @@
 /** Finds kubeconfig files and merges them as kubectl does. No message quotes their content. */
-import { readFileSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
-import { parseDocument } from "yaml";
 import { z } from "zod";
+import { readTextFile } from "../../io/text.ts";
+import { parseYaml, YamlFault } from "../../io/yaml.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 
 export type Env = Readonly<Record<string, string | undefined>>;
@@ -13,16 +13,20 @@ export const kubeconfigFault = (message: string): ConfigError => new ConfigError
 const optional = <T extends z.ZodType>(schema: T) =>
   z.preprocess((value) => (value === null || value === "" ? undefined : value), schema.optional());
 const text = optional(z.string());
+// kubectl's YAML is of an older kind, in which "yes" is true.
+const flag = optional(
+  z.stringbool({ truthy: ["true", "yes", "y", "on"], falsy: ["false", "no", "n", "off"] }).or(z.boolean()),
+);
 const texts = optional(z.array(z.string()));
 
 const cluster = z.object({
   server: text,
   "certificate-authority": text,
   "certificate-authority-data": text,
-  "insecure-skip-tls-verify": optional(z.boolean()),
+  "insecure-skip-tls-verify": flag,
   "tls-server-name": text,
   "proxy-url": text,
-  "disable-compression": optional(z.boolean()),
+  "disable-compression": flag,
   extensions: optional(z.array(z.object({ name: z.string(), extension: z.unknown() }))),
 });
 
@@ -32,7 +36,7 @@ const exec = z.object({
   args: texts,
   env: optional(z.array(z.object({ name: z.string(), value: z.string() }))),
   installHint: text,
-  provideClusterInfo: optional(z.boolean()),
+  provideClusterInfo: flag,
   interactiveMode: text,
 });
 
@@ -68,7 +72,7 @@ export type ClusterEntry = Entry<typeof cluster>;
 export type UserEntry = Entry<typeof user>;
 export type ExecEntry = z.output<typeof exec>;
 
-/** Of several entries with one name, the first counts. */
+/** Where several files have an entry of one name, the first counts. */
 export interface Kubeconfig {
   readonly currentContext: string | undefined;
   readonly clusters: readonly ClusterEntry[];
@@ -113,7 +117,7 @@ export const shown = (path: string): string => (/^.{1,200}$/.test(path) && !path
 function read(path: string): Kubeconfig | undefined {
   let content: string;
   try {
-    content = readFileSync(path, "utf8");
+    content = readTextFile(path);
   } catch (error) {
     const code = codeOf(error) ?? "not a path";
     if (["ENOENT", "ENOTDIR", "ENAMETOOLONG"].includes(code)) return undefined;
@@ -129,6 +133,11 @@ function parse(content: string, source: string, dir: string): Kubeconfig {
     throw kubeconfigFault(`${source} is not a kubeconfig. Correct ${places.join(", ")}.`);
   }
   const { clusters = [], users = [], contexts = [] } = parsed.data;
+  for (const [kind, entries] of Object.entries({ clusters, users, contexts })) {
+    const names = new Set<string>();
+    const twin = entries.find(({ name }) => names.size === names.add(name).size);
+    if (twin) throw kubeconfigFault(`${source} has two ${kind} named "${twin.name}". Remove or rename one.`);
+  }
   return {
     currentContext: parsed.data["current-context"],
     clusters: clusters.map(({ name, cluster: entry }) => ({ ...entry, name, dir })),
@@ -138,12 +147,9 @@ function parse(content: string, source: string, dir: string): Kubeconfig {
 }
 
 function readYaml(content: string, source: string): unknown {
-  const document = parseDocument(content, { merge: true, uniqueKeys: false, logLevel: "silent" });
-  const [error] = document.errors;
-  if (error) throw kubeconfigFault(`${source} is not valid YAML. Correct line ${error.linePos?.[0].line ?? 1}.`);
   try {
-    return document.toJS();
-  } catch {
-    throw kubeconfigFault(`${source} is not valid YAML. Correct its aliases, or quote values that start with "*".`);
+    return parseYaml(content, { lenient: true }).value;
+  } catch (error) {
+    throw error instanceof YamlFault ? kubeconfigFault(`${source} ${error.message}`) : error;
   }
 }

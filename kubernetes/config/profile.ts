@@ -1,8 +1,8 @@
 /** One context of a kubeconfig, checked and with its files read. */
 import { X509Certificate } from "node:crypto";
-import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { createSecureContext } from "node:tls";
+import { readTextFile } from "../../io/text.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 import {
   type ClusterEntry,
@@ -120,7 +120,7 @@ function pemOf(entry: PemSource, key: PemKey): string | undefined {
 export function readReferenced(entry: { name: string; dir: string }, key: string, file: string): string {
   const path = resolve(entry.dir, file);
   try {
-    return readFileSync(path, "utf8");
+    return readTextFile(path);
   } catch (error) {
     throw kubeconfigFault(
       `the ${key} of "${entry.name}" cannot be read at ${shown(path)} (${codeOf(error) ?? "not a path"}). Correct the path.`,

@@ -1,6 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
 import pRetry from "p-retry";
+import { RolloutError } from "../../rollout/errors.ts";
+import { MAX_PAGES } from "../../rollout/spec/limits.ts";
 import { hasCode, ignoring, isNotFound, isTransient } from "./errors.ts";
 import type { Call, Transport } from "./transport.ts";
 
@@ -82,7 +84,9 @@ export class Api {
     query: Call["query"],
   ): Promise<Listing<Item>> {
     const items: Item[] = [];
-    for (let token: string | undefined; ;) {
+    const visited = new Set<string | undefined>();
+    for (let token: string | undefined; !visited.has(token) && visited.size < MAX_PAGES;) {
+      visited.add(token);
       const paging = { limit: String(PAGE_SIZE), ...(token && { continue: token }) };
       const page: Page<never> = await this.send({ method: "GET", path, query: { ...query, ...paging } });
       for (const raw of page.items ?? []) {
@@ -92,5 +96,6 @@ export class Api {
       token = page.metadata.continue;
       if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
     }
+    throw new RolloutError(`Kubernetes' list of ${path} never ends. Check for a proxy that drops the query.`);
   }
 }

@@ -1,9 +1,11 @@
 /** Single exchanges with the API server, over kept-alive connections. Redirects are never followed. */
 import { addAbortListener } from "node:events";
-import { promisify } from "node:util";
-import { gunzip } from "node:zlib";
+import { pipeline } from "node:stream";
+import { createGunzip } from "node:zlib";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { parseJson, readBytes, readLines, TooLarge } from "../../io/bytes.ts";
 import { RolloutError } from "../../rollout/errors.ts";
+import { MAX_MESSAGE_BYTES, MAX_REPLY_BYTES } from "../../rollout/spec/limits.ts";
 import { type Credential, Credentials, impersonationOf } from "../config/credentials.ts";
 import { codeOf, type Env, kubeconfigFault } from "../config/files.ts";
 import type { KeyPair, Profile } from "../config/profile.ts";
@@ -65,13 +67,7 @@ export class Transport {
     try {
       const { body } = await this.#open(call, options.signal, options.silenceMs);
       options.onOpen();
-      const decoder = new TextDecoder();
-      let rest = "";
-      for await (const chunk of body as AsyncIterable<Uint8Array>) {
-        const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
-        rest = lines.pop() ?? "";
-        yield* lines.filter(Boolean);
-      }
+      yield* readLines(body, MAX_MESSAGE_BYTES);
     } catch (error) {
       if (codeOf(error) !== "UND_ERR_BODY_TIMEOUT") throw this.#explain(error, call, options.signal);
     }
@@ -173,6 +169,11 @@ export class Transport {
     if (this.#closing.signal.aborted) return new RolloutError("The connection to Kubernetes has been closed.");
     if (error instanceof RolloutError) return error;
     const { server } = this.#profile;
+    if (error instanceof TooLarge) {
+      return new RolloutError(
+        `${server} sent a reply to ${aboutOf(call)} that is ${error.message}. Check that it is a Kubernetes API server.`,
+      );
+    }
     const code = codeOf(error) ?? "";
     if (UNTRUSTED.test(code) || code === "UND_ERR_PRX_TLS") {
       return this.#refusal(
@@ -189,13 +190,9 @@ export class Transport {
 }
 
 async function jsonOf({ body, headers }: Dispatcher.ResponseData): Promise<unknown> {
-  const raw = Buffer.from(await body.arrayBuffer());
-  const plain = headers["content-encoding"] === "gzip" ? await promisify(gunzip)(raw) : raw;
-  try {
-    return JSON.parse(plain.toString());
-  } catch {
-    return undefined;
-  }
+  // A fault on either side of the pipeline comes out of reading its end.
+  const plain = headers["content-encoding"] === "gzip" ? pipeline(body, createGunzip(), () => undefined) : body;
+  return parseJson((await readBytes(plain, MAX_REPLY_BYTES)).toString());
 }
 
 /** For work that is shared with other callers, or slow to notice an abort. */

@@ -101,9 +101,10 @@ function projectOf(source: Source): object {
   return { name, domain: domainOf(source, "project_") };
 }
 
-/** The user's domain says nothing of the project's, nor the other way round. */
-function domainOf({ get }: Source, whose: string): object {
-  for (const prefix of [whose, "", "default_"]) {
+/** Told of version 3, the `openstack` command gives the default domain to whichever has none. Otherwise it fails. */
+function domainOf({ get }: Source, whose: "user_" | "project_"): object {
+  const borrowed = get("identity_api_version") === "3" ? [] : ["user_", "project_"];
+  for (const prefix of [whose, "", "default_", ...borrowed]) {
     const id = get(`${prefix}domain_id`, ...(prefix === "default_" ? ["default_domain"] : []));
     const name = get(`${prefix}domain_name`);
     if (id !== undefined) return { id };

@@ -1,5 +1,5 @@
 /** What an installation of the agent is made from. Pure. */
-import { parse } from "yaml";
+import { parseYaml } from "../../../io/yaml.ts";
 import { z } from "zod";
 import { ConfigError, type ConfigFault } from "../../../rollout/errors.ts";
 import { section, toFaults } from "../../../rollout/spec/objects.ts";
@@ -48,7 +48,7 @@ export type Installation = z.output<typeof schema> & { readonly config: AgentCon
 
 function cloudNames(clouds: string): string[] {
   try {
-    const document: unknown = parse(clouds, { merge: true, logLevel: "error" });
+    const document = parseYaml(clouds, { asText: true, lenient: true }).value;
     return isTable(document) && isTable(document.clouds) ? Object.keys(document.clouds) : [];
   } catch {
     return [];

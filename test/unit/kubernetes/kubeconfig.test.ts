@@ -59,7 +59,7 @@ describe("a kubeconfig", () => {
     ["a folder", tmpdir(), /cannot be read \(EISDIR\)/],
     ["a line of YAML taken for a path", `token: ${SECRET}`, /no file exists at that path/],
     ["encoded text taken for a path", SECRET.repeat(30), /no file exists at that path/],
-    ["broken YAML", `users:\n- token: ${SECRET}\n   x: [`, /not valid YAML. Correct line \d/],
+    ["broken YAML", `users:\n- token: ${SECRET}\n   x: [`, /not valid YAML at line \d/],
     ["a value taken for an alias", `users:\n- token: *${SECRET}\n`, /not valid YAML/],
     ["a value of the wrong type", withUser({ token: [SECRET] }), /Correct users.0.user.token/],
     ["another kind of file", "clouds:\n  prod: {}\n", /has no contexts/],

@@ -34,11 +34,11 @@ describe("quantities", () => {
     assert.deepEqual(resourcesOf(sumOf(half, half)), { cpu: 1 });
   });
 
-  it("gives one value for every spelling of an amount", () => {
+  it("gives one value for every spelling of an amount", async () => {
     const property = fc.property(fc.bigInt(0n, 2n ** 60n), (n) => {
       const spellings = [`${n}Ki`, `${n * 1024n}`, `${n * 1024n}000m`, `${n * 1024n}0e-1`, `${n}.000Ki`];
       assert.deepEqual(new Set(spellings.map(parseQuantity)), new Set([n * 1024n * 10n ** 9n]));
     });
-    fc.assert(property);
+    await fc.assert(property);
   });
 });

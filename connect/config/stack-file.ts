@@ -1,0 +1,37 @@
+/** Checks a stack's file for what is lost by the time Pulumi hands its config over. */
+import { join } from "node:path";
+import { parseJson } from "../../io/bytes.ts";
+import { readTextFile } from "../../io/text.ts";
+import { parseYaml, type Yaml } from "../../io/yaml.ts";
+import { pathText } from "../../rollout/spec/objects.ts";
+import { CONFIG_PREFIX } from "./keys.ts";
+import { misreadingsIn, type Path } from "./misreadings.ts";
+
+/** Where Pulumi keeps it by default. The stack's name may be fully qualified. */
+export const stackFileIn = (folder: string, stack: string): string =>
+  join(folder, `Pulumi.${stack.replace(/.*\//, "")}.yaml`);
+
+function load(file: string): Yaml | undefined {
+  try {
+    return parseYaml(readTextFile(file), { lenient: true });
+  } catch {
+    // Pulumi has got the config from somewhere else.
+    return undefined;
+  }
+}
+
+function valueAt(text: string | undefined, path: Path): unknown {
+  if (path.length === 0) return text;
+  const step = (value: unknown, key: Path[number]): unknown => (value as Record<string, unknown> | undefined)?.[key];
+  return path.reduce(step, parseJson(text ?? ""));
+}
+
+/** A line for each misreading that shows in `values`. The file may not be the one that they came from. */
+export function stackFileFaults(file: string, values: Readonly<Record<string, string>>): string[] {
+  const yaml = load(file);
+  return (yaml ? misreadingsIn(yaml, true) : []).flatMap(({ path: [top, key, ...rest], reading, message }) => {
+    const name = String(key).replace(CONFIG_PREFIX, "");
+    const shows = top === "config" && String(valueAt(values[name], rest)).split(" ")[0] === reading;
+    return shows ? [`${pathText([CONFIG_PREFIX + name, ...rest])}: ${message}`] : [];
+  });
+}
