@@ -1,16 +1,16 @@
 /** What the agent's replicas share: a Lease that makes one of them active, and a ConfigMap that outlasts it. */
 import { notNow } from "../rollout/errors.ts";
+import { CONFIG_MAPS, configMapPath, MANAGED_BY_US } from "./config-maps.ts";
 import type { Api } from "./http/api.ts";
 import { ignoring, isStale } from "./http/errors.ts";
-import { pathOf, STATE_NAMESPACE } from "./http/paths.ts";
+import { STATE_NAMESPACE } from "./http/paths.ts";
 import { LeaseLock, LOCK_TIMING } from "./lock.ts";
 import type { RawConfigMap } from "./wire.ts";
 
 /** With a dot, which no pool's name has, so that it is never a journal's. */
 const AGENT_RECORD = "node-rollout.agent";
 
-const PATH = pathOf("configmaps", { namespace: STATE_NAMESPACE, name: AGENT_RECORD });
-const COLLECTION = pathOf("configmaps", { namespace: STATE_NAMESPACE });
+const PATH = configMapPath(AGENT_RECORD);
 const KEY = "ledger.json";
 
 export const agentLease = (api: Api, identity: string): LeaseLock =>
@@ -33,11 +33,10 @@ export class AgentStore {
   async write(text: string): Promise<void> {
     if (text === this.#seen?.data?.[KEY]) return;
     const resourceVersion = this.#seen?.metadata.resourceVersion;
-    const labels = { "app.kubernetes.io/managed-by": "node-rollout" };
-    const body = { metadata: { name: AGENT_RECORD, labels, resourceVersion }, data: { [KEY]: text } };
+    const body = { metadata: { name: AGENT_RECORD, labels: MANAGED_BY_US, resourceVersion }, data: { [KEY]: text } };
     const call = this.#seen
       ? ({ method: "PATCH", path: PATH } as const)
-      : ({ method: "POST", path: COLLECTION } as const);
+      : ({ method: "POST", path: CONFIG_MAPS } as const);
     const written = await this.#api.send<RawConfigMap>({ ...call, body }).catch(ignoring(isStale));
     if (written) this.#seen = written;
     // The conflict may be with this very write, sent again after its reply was lost.

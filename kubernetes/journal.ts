@@ -3,9 +3,10 @@ import { randomUUID } from "node:crypto";
 import PQueue from "p-queue";
 import { RolloutError } from "../rollout/errors.ts";
 import type { JournalPort } from "../rollout/ports.ts";
+import { CONFIG_MAPS, configMapPath, MANAGED_BY_US } from "./config-maps.ts";
 import type { Api } from "./http/api.ts";
 import { ignoring, isNotFound, isStale } from "./http/errors.ts";
-import { pathOf, STATE_NAMESPACE } from "./http/paths.ts";
+import { STATE_NAMESPACE } from "./http/paths.ts";
 import type { RawConfigMap } from "./wire.ts";
 
 const PREFIX = "node-rollout-";
@@ -14,8 +15,6 @@ const POOL_LABEL = "node-rollout/journal";
 /** New with each write, so that one whose reply was lost can be told from another runner's. */
 const WRITE_ANNOTATION = "node-rollout/write";
 const MOST_TRIES = 5;
-
-const COLLECTION = pathOf("configmaps", { namespace: STATE_NAMESPACE });
 
 interface Content {
   readonly text: string;
@@ -42,7 +41,7 @@ const versionOf = ({ metadata, data }: RawConfigMap): Version => ({
 const isSame = (a: Content | undefined, b: Content | undefined): boolean =>
   a?.text === b?.text && a?.writeId === b?.writeId;
 
-const pathOfPool = (pool: string): string => pathOf("configmaps", { namespace: STATE_NAMESPACE, name: PREFIX + pool });
+const pathOfPool = (pool: string): string => configMapPath(PREFIX + pool);
 
 function journalOf(raw: RawConfigMap): [pool: string, version: Version] | undefined {
   const { name, labels = {} } = raw.metadata;
@@ -62,7 +61,7 @@ export class ConfigMapJournal implements JournalPort {
 
   readAll(): Promise<Map<string, string>> {
     return this.#turns.add(async () => {
-      const { items } = await this.#api.list(COLLECTION, journalOf);
+      const { items } = await this.#api.list(CONFIG_MAPS, journalOf);
       this.#pools = new Map(items.map(([pool, seen]) => [pool, { seen, unconfirmed: [] }]));
       return new Map(items.map(([pool, { text }]) => [pool, text]));
     });
@@ -111,11 +110,11 @@ export class ConfigMapJournal implements JournalPort {
     const metadata = {
       name: PREFIX + pool,
       resourceVersion,
-      labels: { "app.kubernetes.io/managed-by": "node-rollout", [POOL_LABEL]: pool },
+      labels: { ...MANAGED_BY_US, [POOL_LABEL]: pool },
       annotations: { [WRITE_ANNOTATION]: wanted.writeId },
     };
     const body = { metadata, data: { [DATA_KEY]: wanted.text } };
-    const call = seen ? ({ method: "PATCH", path } as const) : ({ method: "POST", path: COLLECTION } as const);
+    const call = seen ? ({ method: "PATCH", path } as const) : ({ method: "POST", path: CONFIG_MAPS } as const);
     return versionOf(await this.#api.send({ ...call, body }));
   }
 

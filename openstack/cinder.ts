@@ -5,6 +5,7 @@ import { Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 import { Memo } from "./memo.ts";
 import type { Server } from "./server.ts";
+import { CINDER } from "./services.ts";
 
 const volumeReply = z.object({
   volume: z.object({
@@ -27,8 +28,7 @@ export class Cinder {
   readonly #images = new Memo<string | undefined>();
 
   constructor(session: Session) {
-    const types = ["block-storage", "volumev3", "block-store", "volume"] as const;
-    this.#service = new Service(session, { name: "Cinder", types, versionPath: "/v3/%(project_id)s" });
+    this.#service = new Service(session, CINDER);
   }
 
   /** The image on a volume-backed server's root disk; undefined while it builds, or if Cinder will not tell. */

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { ConfigError } from "../rollout/errors.ts";
 import type { Image } from "../rollout/model/cloud.ts";
+import { isUuid } from "../rollout/spec/values.ts";
 import { hasStatus } from "./http/reply.ts";
 import { Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
-import { isUuid } from "./ids.ts";
+import { GLANCE } from "./services.ts";
 
 const imageRecord = z.object({
   id: z.string(),
@@ -27,7 +28,7 @@ export class Glance {
   readonly #service: Service;
 
   constructor(session: Session) {
-    this.#service = new Service(session, { name: "Glance", types: ["image"], versionPath: "/v2" });
+    this.#service = new Service(session, GLANCE);
   }
 
   async image(reference: string): Promise<Image> {

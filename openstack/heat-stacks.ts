@@ -1,10 +1,11 @@
 import { z } from "zod";
+import { isUuid } from "../rollout/spec/values.ts";
 import * as records from "./heat-records.ts";
 import type { Fields, Resource, Stack, StackEvent, StackRef } from "./heat-records.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
 import { Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
-import { isUuid } from "./ids.ts";
+import { HEAT } from "./services.ts";
 
 const PAGE_SIZE = 200;
 /** Heat's own default limit. */
@@ -27,7 +28,7 @@ export class HeatStacks {
   readonly #service: Service;
 
   constructor(session: Session) {
-    this.#service = new Service(session, { name: "Heat", types: ["orchestration"], versionPath: "/v1/%(project_id)s" });
+    this.#service = new Service(session, HEAT);
   }
 
   /** By id any stack, and by name a top-level one. */

@@ -3,6 +3,7 @@ import { RolloutError } from "../rollout/errors.ts";
 import { Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 import { Memo } from "./memo.ts";
+import { HEAT } from "./services.ts";
 
 const stackList = z.object({ stacks: z.array(z.object({ id: z.string(), stack_name: z.string() })) });
 
@@ -12,7 +13,7 @@ export class Heat {
   readonly #names = new Memo<string | undefined>();
 
   constructor(session: Session) {
-    this.#service = new Service(session, { name: "Heat", types: ["orchestration"], versionPath: "/v1/%(project_id)s" });
+    this.#service = new Service(session, HEAT);
   }
 
   /** Asks once for each stack, and gives undefined whatever keeps Heat from answering. */

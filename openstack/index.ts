@@ -14,6 +14,7 @@ import { MagnumDriver } from "./magnum/driver.ts";
 import { Neutron } from "./neutron.ts";
 import { NovaPoolDriver } from "./nova-pool/driver.ts";
 import { Nova } from "./nova.ts";
+import { MAGNUM } from "./services.ts";
 
 const NOVA_PATIENCE_MS = 60_000;
 
@@ -52,12 +53,6 @@ export interface OpenStack {
   /** Ends the calls under way, and closes every connection. */
   close(): Promise<void>;
 }
-
-const MAGNUM: ServiceKind = {
-  name: "Magnum",
-  types: ["container-infra", "container-infrastructure-management", "container-infrastructure"],
-  versionPath: "/v1",
-};
 
 async function isInCatalog(session: Session, kind: ServiceKind): Promise<boolean> {
   try {

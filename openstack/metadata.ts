@@ -4,6 +4,7 @@ import { notNow, RolloutError } from "../rollout/errors.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
 import { nextLink, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
+import { NOVA } from "./services.ts";
 
 export type Metadata = Readonly<Record<string, string>>;
 
@@ -43,7 +44,7 @@ export class ServerMetadata {
   readonly #service: Service;
 
   constructor(session: Session) {
-    this.#service = new Service(session, { name: "Nova", types: ["compute"], versionPath: "/v2.1" });
+    this.#service = new Service(session, NOVA);
   }
 
   servers(): Promise<TaggedServer[]> {

@@ -1,8 +1,9 @@
 import { z } from "zod";
+import { isUuid } from "../rollout/spec/values.ts";
 import { hasStatus } from "./http/reply.ts";
 import { nextLink, type Page, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
-import { isUuid } from "./ids.ts";
+import { NEUTRON } from "./services.ts";
 
 const record = z.object({ id: z.string(), name: z.string().nullish(), project_id: z.string().nullish() });
 export type NeutronRecord = z.infer<typeof record>;
@@ -28,7 +29,7 @@ export class Neutron {
 
   constructor(session: Session) {
     this.#session = session;
-    this.#service = new Service(session, { name: "Neutron", types: ["network"], versionPath: "/v2.0" });
+    this.#service = new Service(session, NEUTRON);
   }
 
   networks(reference: string): Promise<NeutronRecord[]> {

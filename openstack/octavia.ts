@@ -12,6 +12,7 @@ import { isUuid } from "../rollout/spec/values.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
 import { nextLink, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
+import { OCTAVIA } from "./services.ts";
 
 const poolRecord = z
   .object({
@@ -89,7 +90,7 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
   readonly #service: Service;
 
   constructor(session: Session) {
-    this.#service = new Service(session, { name: "Octavia", types: ["load-balancer"], versionPath: "/v2" });
+    this.#service = new Service(session, OCTAVIA);
   }
 
   findPools(reference: string): Promise<BalancerPool[]> {

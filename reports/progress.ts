@@ -14,7 +14,8 @@ export function figures({ newNodes, oldNodes, podsLeft = 0, rollingBack }: Count
   ].filter((figure) => typeof figure === "string");
 }
 
-export const phaseOf = ({ phase, rollingBack }: Progress): string => (rollingBack ? `rolling back, ${phase}` : phase);
+export const phaseOf = ({ phase, rollingBack }: { readonly phase: string; readonly rollingBack: boolean }): string =>
+  rollingBack ? `rolling back, ${phase}` : phase;
 
 /** The most pressing wait, if there is any. */
 export const firstWait = ({ waitingFor: [wait, ...others] }: Progress): string[] =>

@@ -1,6 +1,7 @@
 /** The journal is a stored format: a later release must read whatever an earlier one wrote. */
 import { z } from "zod";
 import { RolloutError } from "./errors.ts";
+import { parseStored, versionIn } from "./stored.ts";
 
 export const JOURNAL_VERSION = 1;
 
@@ -187,21 +188,15 @@ export type PoolOwner = Journal["owner"];
 export const serializeJournal = (entry: Journal): string => JSON.stringify(entry);
 
 export function parseJournal(pool: string, text: string): Journal {
-  let data: unknown;
-  try {
-    data = JSON.parse(text);
-  } catch {
-    data = undefined;
-  }
-  const version = z.object({ version: z.number() }).safeParse(data).data?.version;
-  if (version !== undefined && version > JOURNAL_VERSION) {
+  const version = versionIn(text);
+  if (version > JOURNAL_VERSION) {
     throw new RolloutError(
       `The journal of pool ${pool} has format ${version}, and this release reads up to ${JOURNAL_VERSION}. ` +
         "Upgrade pulumi-node-rollout.",
     );
   }
-  const parsed = journal.safeParse(data);
-  if (parsed.success) return parsed.data;
+  const parsed = parseStored(journal, text);
+  if (parsed) return parsed;
   throw new RolloutError(
     `The journal of pool ${pool} is damaged. Restore ConfigMap kube-system/node-rollout-${pool}, ` +
       "or delete it so that the pool's groups are found again.",

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { CORDON_TAINT, type Labels, NO_SCALE_DOWN, type Node, type Taint } from "./model/cluster.ts";
 import type { NodePatch } from "./ports.ts";
-import { parseStored } from "./stored.ts";
+import { parseStored, versionIn } from "./stored.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
 export const MARK_ANNOTATION = "node-rollout/mark";
@@ -60,10 +60,7 @@ export function markOf(node: Node): Mark | undefined {
   return parsed.get(node);
 }
 
-const versioned = z.object({ version: z.number() });
-
-export const isMarkedByLaterRelease = ({ annotations }: Node): boolean =>
-  MARK_ANNOTATION in annotations && (parseStored(versioned, annotations[MARK_ANNOTATION])?.version ?? 0) > 1;
+export const isMarkedByLaterRelease = ({ annotations }: Node): boolean => versionIn(annotations[MARK_ANNOTATION]) > 1;
 
 export function fenceOf(node: Node): Fence | undefined {
   const taint = node.taints.find(({ key }) => key === FENCE_TAINT);

@@ -1,10 +1,17 @@
-import type { z } from "zod";
+/** Reads the JSON that we keep in the cluster, which may be damaged or from a later release. */
+import { z } from "zod";
 
-/** Undefined for a text that is damaged, or from a later release. */
+const versioned = z.object({ version: z.number() });
+
+/** Undefined for a text that does not fit. */
 export function parseStored<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
+  if (text === undefined) return undefined;
   try {
-    return schema.parse(JSON.parse(text ?? ""));
+    return schema.parse(JSON.parse(text));
   } catch {
     return undefined;
   }
 }
+
+/** 0 for a text that does not tell. */
+export const versionIn = (text: string | undefined): number => parseStored(versioned, text)?.version ?? 0;

@@ -1,6 +1,6 @@
 import type { FenceStatus, NodeStatus, OldImage, PoolStatus, Status } from "../../connect/status-model.ts";
 import { oneLine } from "../../reports/escape.ts";
-import { figures } from "../../reports/progress.ts";
+import { figures, phaseOf } from "../../reports/progress.ts";
 import { counted, span } from "../../rollout/decide/words.ts";
 import { bar, waitLines } from "./figures.ts";
 
@@ -23,7 +23,7 @@ function headline(pool: PoolStatus, { isLive }: Look): string {
   }
   const doing = state === "running" ? (pool.phase ?? "running") : STATES[state];
   const parts = [
-    rollingBack ? `rolling back, ${doing}` : doing,
+    phaseOf({ phase: doing, rollingBack }),
     ...figures({ ...pool, ...progress }),
     ...(secondsLeft === undefined
       ? []

@@ -3,15 +3,15 @@ import { z } from "zod";
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Order } from "../../rollout/ports.ts";
 import { parseStored } from "../../rollout/stored.ts";
+import { CONFIG_MAPS, configMapPath, MANAGED_BY_US, removeEntry } from "../config-maps.ts";
 import type { Api } from "../http/api.ts";
-import { ignoring, isConflict, isNotFound, isStale } from "../http/errors.ts";
-import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
+import { ignoring, isConflict, isNotFound } from "../http/errors.ts";
+import { STATE_NAMESPACE } from "../http/paths.ts";
 import type { RawConfigMap } from "../wire.ts";
 
 export const ORDERS = { namespace: STATE_NAMESPACE, name: "node-rollout" } as const;
 
-const PATH = pathOf("configmaps", ORDERS);
-const COLLECTION = pathOf("configmaps", { namespace: STATE_NAMESPACE });
+const PATH = configMapPath(ORDERS.name);
 const KEY_PREFIX = "order.";
 const MOST_TRIES = 5;
 
@@ -39,22 +39,14 @@ export const readOrders = async (api: Api): Promise<Map<string, Order>> => order
 
 export async function giveOrder(api: Api, pool: string, order: Order): Promise<void> {
   const body = {
-    metadata: { name: ORDERS.name, labels: { "app.kubernetes.io/managed-by": "node-rollout" } },
+    metadata: { name: ORDERS.name, labels: MANAGED_BY_US },
     data: { [KEY_PREFIX + pool]: JSON.stringify({ version: 1, order }) },
   };
   for (let tries = 0; tries < MOST_TRIES; tries++) {
     if (await api.send({ method: "PATCH", path: PATH, body }).catch(ignoring(isNotFound))) return;
-    if (await api.send({ method: "POST", path: COLLECTION, body }).catch(ignoring(isConflict))) return;
+    if (await api.send({ method: "POST", path: CONFIG_MAPS, body }).catch(ignoring(isConflict))) return;
   }
   throw new RolloutError(`ConfigMap ${ORDERS.namespace}/${ORDERS.name} keeps coming and going. Try again.`);
 }
 
-export async function withdrawOrder(api: Api, pool: string): Promise<void> {
-  const left = await api
-    .send<RawConfigMap>({ method: "PATCH", path: PATH, body: { data: { [KEY_PREFIX + pool]: null } } })
-    .catch(ignoring(isNotFound));
-  if (!left || Object.keys(left.data ?? {}).length > 0) return;
-  // An order that has come in since keeps the ConfigMap.
-  const body = { preconditions: { resourceVersion: left.metadata.resourceVersion } };
-  await api.send({ method: "DELETE", path: PATH, body }).catch(ignoring(isStale));
-}
+export const withdrawOrder = (api: Api, pool: string): Promise<void> => removeEntry(api, PATH, KEY_PREFIX + pool);

@@ -1,6 +1,7 @@
 /** The annotation that says how to undo a surge. It is a stored format: later releases must read it. */
 import { z } from "zod";
 import { RolloutError } from "../../rollout/errors.ts";
+import { parseStored } from "../../rollout/stored.ts";
 import type { RawDeployment } from "../wire.ts";
 
 export const SURGE_ANNOTATION = "node-rollout/surge";
@@ -26,29 +27,20 @@ const record = header.extend({
 export type SurgeRecord = z.output<typeof record>;
 export type HeldAutoscaler = SurgeRecord["autoscalers"][number];
 
-function annotationOf({ metadata }: RawDeployment): unknown {
-  const text = metadata.annotations?.[SURGE_ANNOTATION];
-  try {
-    return text === undefined ? undefined : JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
+const annotationOf = ({ metadata }: RawDeployment): string | undefined => metadata.annotations?.[SURGE_ANNOTATION];
 
-export function surgedFor(deployment: RawDeployment): string | undefined {
-  const annotation = annotationOf(deployment);
-  return annotation === undefined ? undefined : header.safeParse(annotation).data?.pool;
-}
+export const surgedFor = (deployment: RawDeployment): string | undefined =>
+  parseStored(header, annotationOf(deployment))?.pool;
 
 export function recordOf(deployment: RawDeployment): SurgeRecord | undefined {
   const annotation = annotationOf(deployment);
   if (annotation === undefined) return undefined;
   const { namespace, name } = deployment.metadata;
   const about = `The annotation ${SURGE_ANNOTATION} of Deployment ${namespace}/${name}`;
-  if ((header.safeParse(annotation).data?.version ?? 0) > SURGE_VERSION) {
+  if ((parseStored(header, annotation)?.version ?? 0) > SURGE_VERSION) {
     throw new RolloutError(`${about} was written by a later release. Upgrade pulumi-node-rollout.`);
   }
-  const parsed = record.safeParse(annotation);
-  if (parsed.success) return parsed.data;
+  const parsed = parseStored(record, annotation);
+  if (parsed) return parsed;
   throw new RolloutError(`${about} is damaged. Check its replicas and its autoscaler, then remove the annotation.`);
 }

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { ConfigError } from "../../rollout/errors.ts";
+import { isUuid } from "../../rollout/spec/values.ts";
 import { hasStatus, unlessMissing } from "../http/reply.ts";
 import { Service } from "../http/service.ts";
 import type { Session } from "../http/session.ts";
-import { isUuid } from "../ids.ts";
 import { Memo } from "../memo.ts";
+import { MAGNUM } from "../services.ts";
 import { MINOR } from "./dialect.ts";
 import type { Limits } from "./limits.ts";
 import * as records from "./records.ts";
@@ -36,8 +37,7 @@ export class Magnum {
   readonly #version = new Memo<number>();
 
   constructor(session: Session) {
-    const types = ["container-infra", "container-infrastructure-management", "container-infrastructure"] as const;
-    this.#service = new Service(session, { name: "Magnum", types, versionPath: "/v1" });
+    this.#service = new Service(session, MAGNUM);
   }
 
   /** The newest microversion on offer: 10 for 1.10. */

@@ -1,7 +1,7 @@
 /** Which of Magnum's drivers runs a cluster, and what it can therefore do. */
 import type { Capabilities } from "../../rollout/model/cloud.ts";
 import type { Labels, Node } from "../../rollout/model/cluster.ts";
-import { isUuid } from "../ids.ts";
+import { isUuid } from "../../rollout/spec/values.ts";
 import { type ClusterRecord, type GroupRecord, isMaster, type TemplateRecord } from "./records.ts";
 
 export type DriverName = "heat" | "vexxhost" | "helm" | "unknown";

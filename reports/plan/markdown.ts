@@ -6,7 +6,7 @@ import { gantt } from "./mermaid.ts";
 import { ACTIONS, blockersOf, factsOf, headline, imageShift, risksOf, VERDICTS, waitsOf } from "./words.ts";
 
 /** CI finds its earlier comment by this. */
-export const MARKER = "<!-- node-rollout-plan -->";
+const MARKER = "<!-- node-rollout-plan -->";
 /** GitHub's 65,536, less room for a line that CI adds. */
 const LIMIT = 65_000;
 const ICONS = { ready: "✅", blocked: "⛔", partial: "⚠️", unchanged: "✅" };

@@ -1,5 +1,6 @@
 /** The phases of the run, and under them a lane for each server. */
 import { counted } from "../../rollout/decide/words.ts";
+import { phaseOf } from "../progress.ts";
 import { type Axis, legend, row } from "./chart.ts";
 import { type Markup, markup } from "./markup.ts";
 import type { Lane, NodeState, Timeline } from "./timeline.ts";
@@ -70,7 +71,7 @@ function phaseRow({ stages }: Timeline, axis: Axis): Markup {
   const bars = axis.spans(stages).map(({ phase, rollingBack, ...span }) =>
     axis.bar(span, {
       kind: rollingBack ? "phase back" : "phase",
-      title: rollingBack ? `rolling back, ${phase}` : phase,
+      title: phaseOf({ phase, rollingBack }),
       text: axis.x(span.to - span.from) >= phase.length * LETTER_WIDTH && phase,
     }),
   );

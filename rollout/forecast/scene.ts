@@ -1,9 +1,8 @@
 /** What a forecast starts from. */
 import type { Goal } from "../goal.ts";
-import type { ClusterView } from "../index/cluster-index.ts";
 import type { Journal } from "../journal.ts";
 import type { CloudView, Group } from "../model/cloud.ts";
-import type { ClusterChange, Node } from "../model/cluster.ts";
+import type { ClusterChange } from "../model/cluster.ts";
 
 /** One read-only look at a cluster and its cloud. */
 export interface Scene {
@@ -31,6 +30,3 @@ export function groupsFor(scene: Scene, goal: Goal): Group[] {
   const names = journalFor(scene, goal)?.generations.map(({ group }) => group) ?? [goal.spec.adopt ?? ""];
   return names.flatMap((name) => scene.cloud.groups.get(name) ?? []);
 }
-
-const nodesIn = (cluster: ClusterView, groups: readonly Group[]): Node[] =>
-  groups.flatMap(({ members }) => members).flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);

@@ -1,0 +1,24 @@
+/** How each service is found in the catalog. */
+import { Cinder } from "./cinder.ts";
+import { Glance } from "./glance.ts";
+import { Heat } from "./heat.ts";
+import type { ServiceKind } from "./http/endpoints.ts";
+import { Magnum } from "./magnum/api.ts";
+import { Neutron } from "./neutron.ts";
+import { Nova } from "./nova.ts";
+
+export const CINDER: ServiceKind = {
+  name: "Cinder",
+  types: ["block-storage", "volumev3", "block-store", "volume"],
+  versionPath: "/v3/%(project_id)s",
+};
+export const GLANCE: ServiceKind = { name: "Glance", types: ["image"], versionPath: "/v2" };
+export const HEAT: ServiceKind = { name: "Heat", types: ["orchestration"], versionPath: "/v1/%(project_id)s" };
+export const MAGNUM: ServiceKind = {
+  name: "Magnum",
+  types: ["container-infra", "container-infrastructure-management", "container-infrastructure"],
+  versionPath: "/v1",
+};
+export const NEUTRON: ServiceKind = { name: "Neutron", types: ["network"], versionPath: "/v2.0" };
+export const NOVA: ServiceKind = { name: "Nova", types: ["compute"], versionPath: "/v2.1" };
+export const OCTAVIA: ServiceKind = { name: "Octavia", types: ["load-balancer"], versionPath: "/v2" };
