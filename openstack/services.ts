@@ -1,11 +1,5 @@
 /** How each service is found in the catalog. */
-import { Cinder } from "./cinder.ts";
-import { Glance } from "./glance.ts";
-import { Heat } from "./heat.ts";
 import type { ServiceKind } from "./http/endpoints.ts";
-import { Magnum } from "./magnum/api.ts";
-import { Neutron } from "./neutron.ts";
-import { Nova } from "./nova.ts";
 
 export const CINDER: ServiceKind = {
   name: "Cinder",
