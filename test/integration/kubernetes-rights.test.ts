@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { parseAllDocuments } from "yaml";
 import { connectKubernetes } from "../../kubernetes/index.ts";
 import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
 import { until } from "../../sandbox/until.ts";
 import { deploy, deployment } from "../../sandbox/workloads.ts";
+import { bindRoles, rolesTo, USERS } from "../support/rights.ts";
 
 describe("the roles in docs/kubernetes.md", () => {
   let sandbox: BareCluster;
@@ -15,28 +14,23 @@ describe("the roles in docs/kubernetes.md", () => {
     await sandbox.stop();
   });
 
-  async function grant(user) {
-    const page = readFileSync(new URL("../../docs/kubernetes.md", import.meta.url), "utf8");
-    for (const document of parseAllDocuments(/```yaml\n(.*?)```/s.exec(page)[1])) {
-      const role = document.toJS();
-      const { kind, metadata } = role;
-      const roleRef = { apiGroup: "rbac.authorization.k8s.io", kind, name: metadata.name };
-      await sandbox.api.apply(role);
-      await sandbox.api.apply({ kind: `${kind}Binding`, metadata, roleRef, subjects: [{ kind: "User", name: user }] });
-    }
-  }
+  it("let nobody read Secrets, and a planner change nothing", () => {
+    const rulesTo = (purpose) => rolesTo(purpose).flatMap(({ rules }) => rules);
+    assert.doesNotMatch(JSON.stringify([rulesTo("plan"), rulesTo("apply")]), /secrets|\*/);
+    assert.deepEqual(new Set(rulesTo("plan").flatMap(({ verbs }) => verbs)), new Set(["get", "list", "watch"]));
+  });
 
   it("allow every call of the ports", async () => {
     const web = { name: "web", namespace: "default" };
     const scaleTargetRef = { apiVersion: "apps/v1", kind: "Deployment", name: "web" };
     const autoscaler = { kind: "HorizontalPodAutoscaler", metadata: web, spec: { scaleTargetRef, maxReplicas: 3 } };
-    await grant("guest-1");
+    await bindRoles(sandbox.api, "apply");
     await sandbox.boot("one");
     await deploy(sandbox.api, [deployment("web"), autoscaler]);
-    const kubeconfig = sandbox.kubeconfigOf("guest-1");
+    const kubeconfig = sandbox.kubeconfigOf(USERS.apply);
     connection = await connectKubernetes({ kubeconfig, env: {}, signal: new AbortController().signal, identity: "me" });
     const { cluster, journal, lock, control, desk, witnesses } = connection;
-    await until("the roles to apply", () => Promise.all([journal.readAll(), cluster.listNodes()]).catch(() => false));
+    await journal.readAll();
 
     await cluster.watch(() => undefined, assert.fail);
     await lock.acquire({ onWait: assert.fail, onChange: () => undefined });

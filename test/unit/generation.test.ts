@@ -20,6 +20,31 @@ describe("generationHash", () => {
     assert.equal(generationHash(IMAGE, "m1.large", { Zone: "é", auto_healing: null, kube_tag: "v1.34.3" }), "e01978db");
   });
 
+  it("never changes for a whole config, whichever of its keys are baked in", () => {
+    const nova = { networks: ["private"], userData: "join {{ secrets.token }}", secrets: { token: "any" } };
+    const byHook = { inPlace: { method: "hook", version: "9.4" }, hooks: { update: [{ run: ["./up.sh"] }] } };
+    const hashOf = (config) =>
+      shapeOf(parsePool("web", { image: "ubuntu", flavor: "4", size: 3, ...config }), IMAGE, FLAVOR).hash;
+    const configs = [
+      { magnumLabels: { kube_tag: "v1.34.3", boot_volume_size: 40, auto_healing_enabled: false, gone: null } },
+      { inPlace: { method: "rebuild" } },
+      { size: undefined, minSize: 1, maxSize: 5 },
+      byHook,
+      { nova },
+      { nova, ...byHook },
+      { nova, controlPlane: { externalEtcd: true } },
+    ];
+    assert.deepEqual(configs.map(hashOf), [
+      "4ae8e9d2",
+      "da428412",
+      "da428412",
+      "36484d03",
+      "b6f2e805",
+      "7c5edb15",
+      "b6f2e805",
+    ]);
+  });
+
   it("differs for each thing that is baked into a server", () => {
     const labels = [{}, { a: "" }, { a: null }, { a: "null" }, { a: "1,b=2" }, { a: "1", b: "2" }];
     const hashes = [

@@ -1,0 +1,18 @@
+/** The committed samples of every release. Each is one moment in a real run: see docs/formats.md. */
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+
+export const SAMPLES = import.meta.dirname;
+
+export const releases = (): string[] =>
+  readdirSync(SAMPLES, { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? entry.name : []));
+
+export const textOf = (release: string, name: string): string =>
+  readFileSync(join(SAMPLES, release, `${name}.json`), "utf8");
+
+export const sampleOf = (release: string, name: string) => JSON.parse(textOf(release, name));
+
+export const named = (objects, name: string) => objects.find(({ metadata }) => metadata.name === name);
+
+export const journalText = ({ configMaps }, pool: string): string =>
+  named(configMaps, `node-rollout-${pool}`).data["journal.json"];
