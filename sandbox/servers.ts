@@ -8,6 +8,8 @@ export interface ImageBehaviour {
   readonly node?: "not-ready" | "absent";
   /** Pods on the node that crash instead of turning Ready: those of DaemonSets, or all the others. */
   readonly crashes?: "daemonsets" | "workloads";
+  /** Its console log shows its user data, as text and as base64. */
+  readonly echoesUserData?: boolean;
   /** Defaults to the API server's version. */
   readonly kubeletVersion?: string;
   readonly osImage?: string;

@@ -45,12 +45,10 @@ export function serverDetail(view: View, server: Server, compute: Compute): obje
   const { status, imageId } = server;
   const { volumeBacked, metadata = {}, keyName = null, configDrive, tags = [] } = compute.placement(server) ?? {};
   const created = timestamp(server.requestedAt);
-  const volumes = compute.volumes
-    .of(server.id)
-    .map(({ id, deleteOnTermination }) => ({
-      id,
-      ...(view.minor >= 3 && { delete_on_termination: deleteOnTermination }),
-    }));
+  const volumes = compute.volumes.of(server.id).map(({ id, deleteOnTermination }) => ({
+    id,
+    ...(view.minor >= 3 && { delete_on_termination: deleteOnTermination }),
+  }));
   return {
     ...serverSummary(view, server),
     status,
@@ -139,12 +137,18 @@ export function limits(compute: Compute): object {
 }
 
 /** A few lines of a boot, which end as the image's behaviour says. */
-export function consoleLines({ name, behaviour, admitted }: Server): string[] {
+export function consoleLines({ name, behaviour, admitted, userData = "" }: Server): string[] {
   const kubelet = {
     absent: "[FAILED] Failed to start kubelet.service.",
     "not-ready": "kubelet: Container runtime network not ready: cni plugin not initialized",
     ready: "[  OK  ] Started kubelet.service.",
     refused: "error execution phase preflight: the join token is invalid or has expired",
   }[admitted ? (behaviour.node ?? "ready") : "refused"];
-  return ["[    0.000000] Booting Linux", "[  OK  ] Reached target network-online.target.", kubelet, `${name} login:`];
+  const dump =
+    Buffer.from(userData)
+      .toString("base64")
+      .match(/.{1,76}/g) ?? [];
+  const echo = behaviour.echoesUserData ? [...userData.split("\n"), ...dump].map((line) => `cloud-init: ${line}`) : [];
+  const start = ["[    0.000000] Booting Linux", "[  OK  ] Reached target network-online.target."];
+  return [...start, ...echo, kubelet, `${name} login:`];
 }
