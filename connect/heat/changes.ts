@@ -9,6 +9,8 @@ export interface Change {
   readonly what: string;
   /** If Heat touches the resource, the machine is sure to start again. */
   readonly restarts: boolean;
+  /** The resource that changes, if it is not the server. */
+  readonly by?: string;
 }
 
 export interface Comparison {
@@ -55,7 +57,7 @@ export function deploymentChange(name: string, comparison: Comparison): Change |
   const restarts = ["ostree_commit_input", "ostree_remote_input"].some(
     (key) => isScalar(wanted[key]) && wanted[key] !== "" && wanted[key] !== has[key],
   );
-  return { what: `runs ${name} on it`, restarts };
+  return { what: `runs ${name} on it`, restarts, by: name };
 }
 
 /** The software deployments that an update could run on this server. One that does not exist yet may run at once. */

@@ -6,7 +6,7 @@ import { type Change, SERVER_TYPE } from "./changes.ts";
 import type { Turn } from "./ledger.ts";
 import type { Pause } from "./pauses.ts";
 import type { Site } from "./site.ts";
-import { isMaster, nodeOfServer, obstacleTo, poolRemoving } from "./turns.ts";
+import { deadlockOf, isMaster, nodeOfServer, obstacleTo, poolRemoving } from "./turns.ts";
 import { UpdateReader } from "./update-reader.ts";
 
 /** One look at the cluster. `turns` grows as nodes get theirs. */
@@ -34,6 +34,8 @@ export class Departures {
   readonly #reader: UpdateReader;
   /** By pause. That nothing changes is never remembered. */
   readonly #changes = new Map<string, Change>();
+  /** The pauses that have been reported as such. */
+  readonly #deadlocks = new Set<string>();
 
   constructor(site: Site) {
     this.#site = site;
@@ -43,6 +45,7 @@ export class Departures {
   keepOnly(pauses: readonly Pause[]): void {
     const ids = new Set(pauses.map(({ id }) => id));
     for (const id of this.#changes.keys()) if (!ids.has(id)) this.#changes.delete(id);
+    for (const id of this.#deadlocks) if (!ids.has(id)) this.#deadlocks.delete(id);
   }
 
   /** Clears the hook if the update leaves the server alone, and tells whether it did. */
@@ -71,11 +74,21 @@ export class Departures {
     if (pool) return this.#clear(pause, `pool ${pool} is removing node ${node.name} itself`);
     const line = { turns: [...look.turns.values()], nodes: look.nodes, maxUnavailable: settings.maxUnavailable };
     const obstacle = obstacleTo(node, isMaster(node, pause), line);
-    if (obstacle) return { kind: "line", text: obstacle };
+    if (obstacle) {
+      this.#warnOfDeadlock(pause, node, line.turns);
+      return { kind: "line", text: obstacle };
+    }
     const server = await cloud.readServer(pause.physicalId);
     if (server) return this.#drain({ pause, change, server, node }, deadline, look);
     if (node.ready) return { kind: "other", text: `node ${node.name} to go down, as Nova does not have its server` };
     return this.#clear(pause, `the server of node ${node.name} no longer exists`);
+  }
+
+  #warnOfDeadlock(pause: Pause, node: Node, turns: readonly Turn[]): void {
+    const text = deadlockOf(node, pause, turns);
+    if (text === undefined || this.#deadlocks.has(pause.id)) return;
+    this.#deadlocks.add(pause.id);
+    this.#site.observer.notice("warning", text);
   }
 
   async #drain(candidate: Candidate, deadline: number, look: Look): Promise<Hold> {
@@ -97,7 +110,9 @@ export class Departures {
 
   async #record({ pause, change, server, node }: Candidate, look: Look): Promise<Turn> {
     const { stack, resource } = pause;
-    const { updatedTime } = (await this.#site.heat.resources(stack)).find(({ name }) => name === resource) ?? {};
+    const { restarts, by } = change;
+    const resources = await this.#site.heat.resources(stack);
+    const { updatedTime } = resources.find(({ name }) => name === (by ?? resource)) ?? {};
     const turn: Turn = {
       version: 1,
       serverId: server.id,
@@ -106,7 +121,8 @@ export class Departures {
       stack,
       resource,
       before: { bootId: node.bootId, imageId: server.imageId, updatedTime, off: server.status === "off" },
-      restarts: change.restarts,
+      restarts,
+      by,
     };
     // Counted first, as a write that fails may still have arrived.
     look.turns.set(node.name, turn);

@@ -25,6 +25,8 @@ const turnSchema = z.object({
     off: z.boolean(),
   }),
   restarts: z.boolean(),
+  /** The resource whose update does the work, if it is not the server. `before.updatedTime` is then its time. */
+  by: z.string().optional(),
 });
 
 /** A node from the start of its drain until it is back, or gone. */

@@ -44,14 +44,16 @@ export class Returns {
     if (stack && isBusy(stack)) {
       return { isStackBusy: true, resource: undefined, server: undefined, successor: undefined, nodes: [] };
     }
-    const resources = stack ? (await heat.resources(stack)).filter(({ name }) => name === turn.resource) : [];
+    const all = stack ? await heat.resources(stack) : [];
+    const resources = all.filter(({ name }) => name === turn.resource);
+    const deployment = all.find(({ name }) => name === turn.by);
     const resource = resources.find(({ physicalId }) => physicalId !== turn.serverId) ?? resources[0];
     const isReplaced = resource !== undefined && ![turn.serverId, ""].includes(resource.physicalId);
     const [server, successor] = await Promise.all([
       cloud.readServer(turn.serverId),
       isReplaced ? cloud.readServer(resource.physicalId) : undefined,
     ]);
-    return { isStackBusy: false, resource, server, successor, nodes: await cluster.listNodes() };
+    return { isStackBusy: false, resource, deployment, server, successor, nodes: await cluster.listNodes() };
   }
 
   #warnIfLate({ serverId, node }: Turn, awaited: string): void {

@@ -38,11 +38,23 @@ export function obstacleTo(node: Node, master: boolean, { turns, nodes, maxUnava
   return down && `master ${down.name} to be Ready`;
 }
 
+/** A turn lasts until its stack is at rest, which that cannot be while it has a server that waits for the turn. */
+export function deadlockOf(node: Node, { stack }: Pause, turns: readonly Turn[]): string | undefined {
+  const [first] = turns;
+  if (!first || !turns.every((turn) => turn.stack.id === stack.id)) return undefined;
+  return (
+    `Nodes ${first.node} and ${node.name} are servers of the same stack ${stack.name}, so each waits for the other ` +
+    "until it times out. Give each server a nested stack of its own, or raise heat.maxUnavailable to their number."
+  );
+}
+
 /** What became of a server after its hook was cleared. */
 export interface Aftermath {
   readonly isStackBusy: boolean;
   /** Undefined if the stack no longer has it. */
   readonly resource: Resource | undefined;
+  /** The resource that the turn's `by` names. */
+  readonly deployment?: Resource | undefined;
   /** The one that was drained, if it still exists. */
   readonly server: Member | undefined;
   /** The resource's present server, if that is another. */
@@ -58,9 +70,9 @@ export type Ending =
 const wait = (what: string): Ending => ({ kind: "wait", for: what });
 
 /** Just after a rebuild, the Node still says Ready from before. */
-function owesRestart({ before, restarts }: Turn, server: Member, { resource, nodes }: Aftermath): boolean {
+function owesRestart({ before, restarts }: Turn, server: Member, { resource, deployment, nodes }: Aftermath): boolean {
   const isRebuilt = server.imageId !== before.imageId;
-  const isTouched = resource?.updatedTime !== before.updatedTime;
+  const isTouched = (deployment ?? resource)?.updatedTime !== before.updatedTime;
   const isSameBoot = before.bootId !== undefined && nodeOfServer(server.id, nodes)?.bootId === before.bootId;
   return isSameBoot && (isRebuilt || (restarts && isTouched));
 }

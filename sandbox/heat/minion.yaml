@@ -5,6 +5,7 @@ parameters:
   minion_flavor: { type: string, default: m1.large }
   boot_volume_size: { type: number, default: 0 }
   kube_tag: { type: string }
+  ostree_commit: { type: string }
   service_key: { type: string, hidden: true }
   boot_script: { type: string }
 conditions:
@@ -31,7 +32,7 @@ resources:
     type: OS::Heat::SoftwareConfig
     properties:
       group: script
-      inputs: [{ name: kube_tag_input }, { name: service_key_input }]
+      inputs: [{ name: kube_tag_input }, { name: service_key_input }, { name: ostree_commit_input }]
       config: { list_join: ["\n", ["#!/bin/sh", upgrade]] }
   upgrade_kubernetes_deployment:
     type: OS::Heat::SoftwareDeployment
@@ -44,6 +45,7 @@ resources:
       input_values:
         kube_tag_input: { get_param: kube_tag }
         service_key_input: { get_param: service_key }
+        ostree_commit_input: { get_param: ostree_commit }
 outputs:
   OS::stack_id:
     value: { get_resource: kube-minion }

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
+import { rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { stringify } from "yaml";
+import { parseInstallation } from "../../connect/agent/install/installation.ts";
+import { agentManifests } from "../../connect/agent/install/manifests.ts";
 import { startHeat } from "../../sandbox/heat/index.ts";
 import { NodeStack } from "../../sandbox/heat/stack.ts";
 import { startSandbox } from "../../sandbox/index.ts";
@@ -18,20 +20,51 @@ const NODES = ["edge-node-0", "edge-node-1", "edge-node-2"];
 const KEPT = NODES.slice(0, 2);
 const WEB = { replicas: 4, budget: { maxUnavailable: 1 } };
 
+const ACCOUNT = "/api/v1/namespaces/node-rollout/serviceaccounts/node-rollout-agent";
+
 const nodesOf = (records) => records.map(({ node }) => node).sort();
 
 describe("the agent beside the real Heat", function () {
   this.timeout(400_000);
-  let sandbox, heat, stack, agent, newImage;
+  let sandbox, heat, stack, agent, newImage, firstToken;
   let log = "";
+
+  /** Only the account and the roles that the manifests give an agent with nothing but a heat section. */
+  async function grantRights() {
+    const spec = { cloud: "any", heat: { stacks: ["edge"] } };
+    const manifests = agentManifests(parseInstallation({ spec, image: "any", cloudSecret: "any" }));
+    for (const manifest of manifests.filter(({ kind }) => /Namespace|Account|Role/.test(kind))) {
+      await sandbox.cluster.api.apply(manifest);
+    }
+    await writeFile(join(sandbox.dir, "ca.crt"), sandbox.cluster.endpointOf("guest-1").ca);
+  }
+
+  /** The token is valid for as long as the Secret of this name exists. */
+  async function mountToken(name) {
+    const { api } = sandbox.cluster;
+    const secret = { apiVersion: "v1", kind: "Secret" };
+    await api.apply({ ...secret, metadata: { namespace: "node-rollout", name } });
+    const { status } = await api.request("POST", `${ACCOUNT}/token`, { spec: { boundObjectRef: { ...secret, name } } });
+    await writeFile(join(sandbox.dir, "token.new"), status.token);
+    await rename(join(sandbox.dir, "token.new"), join(sandbox.dir, "token"));
+    return status.token;
+  }
+
+  async function isValid(token) {
+    const path = "/apis/authentication.k8s.io/v1/tokenreviews";
+    return (await sandbox.cluster.api.request("POST", path, { spec: { token } })).status.authenticated === true;
+  }
 
   async function startAgent(settings = {}) {
     const spec = join(sandbox.dir, "agent.yaml");
     const section = { stacks: ["edge"], stackHooks: "install", pollInterval: "1s", ...settings };
     await writeFile(spec, stringify({ heat: section }));
-    agent = spawn(process.execPath, [COMMAND, "agent", "--spec", spec, "--listen", "127.0.0.1:0"], {
+    const { hostname, port } = new URL(sandbox.cluster.endpointOf("guest-1").url);
+    const inPod = { ...sandbox.cloud.env, KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port };
+    const flags = ["--spec", spec, "--listen", "127.0.0.1:0", "--service-account-dir", sandbox.dir];
+    agent = spawn(process.execPath, [COMMAND, "agent", ...flags], {
       // The variable must not let a node go undrained.
-      env: { PATH: process.env.PATH, HOME: sandbox.dir, NODE_ROLLOUT_ON_DELETE: "force", ...sandbox.env },
+      env: { PATH: process.env.PATH, HOME: sandbox.dir, NODE_ROLLOUT_ON_DELETE: "force", ...inPod },
       cwd: sandbox.dir,
     });
     for (const stream of [agent.stdout, agent.stderr]) {
@@ -63,7 +96,7 @@ describe("the agent beside the real Heat", function () {
     );
     const record = await sandbox.referee.record();
     assert.deepEqual(violations(record, limits), [], log);
-    assert.doesNotMatch(log, /secret-key|^\s+at \S.*:\d+/m);
+    assert.doesNotMatch(log, /secret-key|answered 403|^\s+at \S.*:\d+/m);
     return record;
   }
 
@@ -76,6 +109,8 @@ describe("the agent beside the real Heat", function () {
     newImage = sandbox.cloud.addImage({ name: "new", behaviour: { node: "not-ready" } });
     stack = await NodeStack.create(heat, "edge", { number_of_minions: 3, minion_image: "old" });
     await sandbox.deploy([deployment("web", WEB)]);
+    await grantRights();
+    firstToken = await mountToken("first");
   });
 
   beforeEach(async () => {
@@ -146,9 +181,13 @@ describe("the agent beside the real Heat", function () {
     for (const node of KEPT) assert.equal(sandbox.serverOf(node).imageId, newImage);
   });
 
-  it("drains a server that is replaced, and opens the Node that its successor takes over", async () => {
+  it("drains a server that is replaced, and opens the Node that its successor takes over, as its token rotates", async () => {
+    await mountToken("second");
+    await sandbox.cluster.api.delete("Secret", { namespace: "node-rollout", name: "first" });
     await stack.update({ boot_script: "join again" });
     assert.deepEqual(nodesOf((await judge()).removals), KEPT);
+    // So that the same process has to do what follows with the second.
+    await until("the first token to be refused", async () => !(await isValid(firstToken)), PATIENCE_MS);
   });
 
   it("drains before a deployment whose hidden input changes, and keeps a cordon that is not its own", async () => {
@@ -165,6 +204,23 @@ describe("the agent beside the real Heat", function () {
     assert.ok(evictions.length >= 6);
     assert.equal(log.match(/as Heat runs upgrade_kubernetes_deployment on it/g).length, 2);
     assert.equal((await api.get("Node", { name: NODES[1] })).spec.unschedulable, true);
+  });
+
+  it("keeps a node closed after a deployment that has yet to reboot it", async () => {
+    const { api } = sandbox.cluster;
+    await api.patch("Node", { name: NODES[1] }, { spec: { unschedulable: false } });
+    await sandbox.referee.start();
+    await stack.update({ ostree_commit: "abc" });
+    const waiting = new Set(KEPT);
+    while (waiting.size > 0) {
+      const pattern = new RegExp(`Waiting for node (${[...waiting].join("|")}) to restart`);
+      await logged(pattern);
+      const [, name] = pattern.exec(log);
+      waiting.delete(name);
+      assert.equal((await api.get("Node", { name })).spec.unschedulable, true);
+      sandbox.servers.reboot(sandbox.serverOf(name).id);
+    }
+    assert.deepEqual(nodesOf((await judge()).interruptions), KEPT);
   });
 
   it("takes its hooks off again", async () => {

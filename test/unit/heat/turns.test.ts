@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { pausesIn } from "../../../connect/heat/pauses.ts";
-import { endingOf, obstacleTo, poolRemoving } from "../../../connect/heat/turns.ts";
+import { deadlockOf, endingOf, obstacleTo, poolRemoving } from "../../../connect/heat/turns.ts";
 import { node } from "../../support/objects.ts";
 import { server } from "../openstack/support.ts";
 
@@ -56,6 +56,14 @@ describe("whose turn it is", () => {
     it(what, () => assert.equal(obstacleTo(node("a"), isMaster, { turns, nodes, maxUnavailable: 2 }), obstacle));
   }
 
+  it("names two servers of one stack as waiting for each other", () => {
+    const stack = { id: "1", name: "flat" };
+    const own = { ...worker, stack };
+    assert.match(deadlockOf(node("a"), { stack }, [own]), /w and a are servers of the same stack flat.*nested stack/);
+    assert.equal(deadlockOf(node("a"), { stack }, [own, { ...worker, stack: { id: "2" } }]), undefined);
+    assert.equal(deadlockOf(node("a"), { stack }, []), undefined);
+  });
+
   it("leaves a server to the pool whose journal says that it is removing it", () => {
     const operation = {
       ...{ id: "1", startedAt: 0, startSize: 2, established: [], holes: 0, degraded: {}, surplus: [], retries: 0 },
@@ -96,6 +104,12 @@ describe("the end of a turn", () => {
     ],
     ["ends after the restart", { nodes: [own({ bootId: "2" })] }, /^back$/],
     ["ends if Heat never came to the server", { resource: untouched }, /^back$/],
+    [
+      "expects a restart of a deployment, which leaves the server's resource alone",
+      { resource: untouched, deployment: resource },
+      /to restart/,
+    ],
+    ["ends if Heat never came to the deployment", { deployment: untouched }, /^back$/],
     ["removes the Node of a deleted server", gone, /^gone a$/],
     [
       "keeps a Node that another server took over",
