@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments, stringify } from "yaml";
 import { unpack } from "../../connect/agent/channel/envelope.ts";
@@ -25,6 +25,7 @@ describe("a private cluster, rolled by its agent", () => {
   let agents: AgentPods;
   let outside;
   let hookLog;
+  let gateFile;
   let current;
   let broken;
   let pools;
@@ -81,12 +82,15 @@ describe("a private cluster, rolled by its agent", () => {
     pools = connectPools();
     broken = sandbox.cloud.addImage({ name: "broken" });
     hookLog = join(sandbox.dir, "hooks.log");
+    gateFile = join(sandbox.dir, "gate");
   });
   afterEach(function () {
     if (this.currentTest.state === "failed") console.log(agents.log);
   });
   after(() => {
     agents?.stop();
+    // A hook outlives an agent that is killed.
+    if (gateFile && existsSync(`${gateFile}.reached`)) writeFileSync(gateFile, "");
     return pools?.shutdown();
   });
 
@@ -97,7 +101,12 @@ describe("a private cluster, rolled by its agent", () => {
       nodeReady: [{ shell: `test "$NODE_ROLLOUT_IMAGE_ID" != ${broken}` }],
     };
     const nova = { userData: "#!/bin/sh\njoin {{ secrets.token }}\n", secrets: { token: SECRET } };
-    const spec = { cluster: "prod", cloud, pools: { workers: { hooks }, extra: { nova } } };
+    const gate = {
+      nodeReady: [
+        { shell: `touch ${gateFile}.reached; until test -e ${gateFile}; do sleep 0.2; done`, timeout: "10m" },
+      ],
+    };
+    const spec = { cluster: "prod", cloud, pools: { workers: { hooks }, extra: { nova, hooks: gate } } };
     writeFileSync(join(rig.stack.folder, "agent.yaml"), stringify(spec));
     writeFileSync(join(rig.stack.folder, "note.sh"), '#!/bin/sh\necho "$NODE_ROLLOUT_NODE" >> "$1"\n');
     const flags = ["--image", "node-rollout:test", "--clouds", clouds, "--file", "note.sh"];
@@ -184,14 +193,28 @@ describe("a private cluster, rolled by its agent", () => {
     await rig.assertSettled("workers", current, SIZE);
   });
 
-  it("makes and deletes a Nova pool with its own user data, and refuses a pool that is not listed", async () => {
+  it("makes a Nova pool with its own user data, through a pause and a kill, and deletes it", async () => {
     const settings = pool(current, 1, { agent: {}, nova: { networks: ["private"] } });
     const extra = request("extra", settings);
     await rig.sandbox.referee.start();
     const { faults } = await pools.applyPool(request("other", settings), SILENT);
     assert.match(faults[0].message, /does not list pool other/);
 
-    const made = await pools.applyPool(extra, SILENT);
+    const making = pools.applyPool(extra, SILENT);
+    writeFileSync(join(rig.stack.folder, "pools.yaml"), stringify({ cluster: "prod", pools: { extra: settings } }));
+    const steer = async (order) => (await command(order, "--spec", "pools.yaml")).stdout;
+    const paused = /^node_rollout_pool_phase\{pool="extra",phase="paused"\} 1$/m;
+    await until("the hook to run", () => existsSync(`${gateFile}.reached`), PATIENCE_MS);
+    assert.match(await steer("pause"), /extra is told to pause/);
+    await untilMetric(paused);
+    const active = agents.running[(await agents.metrics()).findIndex((text) => paused.test(text))];
+    active.child.kill("SIGKILL");
+    writeFileSync(gateFile, "");
+    await until("the active replica to die", () => active.exitCode !== undefined, PATIENCE_MS);
+    await untilMetric(paused);
+    assert.match(await steer("resume"), /extra is told to go on/);
+
+    const made = await making;
     assert.deepEqual(made.nodes, await rig.nodeNamesOf("extra"), JSON.stringify(made));
     assert.match(rig.sandbox.serverOf(made.nodes[0]).userData, new RegExp(`join ${SECRET}`));
     assert.doesNotMatch(JSON.stringify(mailbox()) + agents.log, new RegExp(SECRET));

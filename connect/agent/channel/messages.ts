@@ -33,6 +33,8 @@ export const askSchema = z.object({
   owner,
   settings: z.record(z.string(), z.unknown()).readonly(),
   imageId: z.string().optional(),
+  /** The stack's config has `controlPlane`, whose settings do not travel. */
+  isControlPlane: z.boolean().optional(),
   followers: z.array(z.looseObject({ name: z.string() })).readonly(),
 });
 

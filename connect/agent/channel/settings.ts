@@ -28,6 +28,13 @@ export function unwelcome(sent: Settings): string[] {
   ];
 }
 
+/** The keys that the agent's spec must have for such a pool, and lacks. */
+export function lacking(sent: Settings, isControlPlane: boolean | undefined, own: Settings): string[] {
+  if (own.controlPlane !== undefined) return [];
+  if (isControlPlane) return ["controlPlane"];
+  return sent.nova !== undefined && own.nova === undefined ? ["nova"] : [];
+}
+
 export function joined(sent: Settings, own: Settings): Settings {
   const safe = travelling(sent);
   const nova = isTable(safe.nova) && isTable(own.nova) ? { ...safe.nova, ...own.nova } : safe.nova;

@@ -24,7 +24,7 @@ import * as reading from "./reading.ts";
 
 const MOST_ASK_ITEMS = 24;
 
-export interface Wish extends AgentSpec, Pick<Ask, "action" | "owner" | "settings" | "imageId" | "followers"> {
+export interface Wish extends AgentSpec, Omit<Ask, "format" | "id" | "seq"> {
   readonly cluster: string;
   readonly pool: string;
 }
@@ -51,7 +51,7 @@ export class Errand {
   }
 
   async run(): Promise<Outcome> {
-    const { pool, action, owner, settings, imageId, followers } = this.#wish;
+    const { pool, action, owner, settings, imageId, isControlPlane, followers } = this.#wish;
     const mail = await this.#findAgent();
     const card = mail.get(CARD);
     const fault = card && reading.cardFault(card, pool);
@@ -65,6 +65,7 @@ export class Errand {
       owner,
       settings,
       imageId,
+      isControlPlane,
       followers,
     };
     if (job) return this.#follow({ ...ask, id: job.id, seq }, mail);
@@ -116,7 +117,11 @@ export class Errand {
         if (isHeard && this.#isTaken) heardAt = clock.now();
       }
       const patience = this.#isTaken ? reading.patienceFor(latest.get(CARD), timeout) : timeout;
-      if (clock.now() - heardAt >= patience) return this.#giveUp(ask, latest, patience);
+      if (clock.now() - heardAt >= patience) {
+        if (this.#isTaken) return this.#silence(latest, patience);
+        await this.#withdraw(ask, latest);
+        [this.#isTaken, heardAt] = [true, clock.now()];
+      }
       await this.#line.rest(latest);
     }
   }
@@ -165,21 +170,34 @@ export class Errand {
     return { kind: "done", ...this.#sight(mail), underWay: true };
   }
 
-  async #giveUp(ask: Ask, mail: Mail, patience: number): Promise<Outcome> {
-    const { pool } = this.#wish;
-    const cause = this.#line.trouble ?? mail.get(CARD)?.trouble ?? reading.LOOK_AT_AGENT;
-    const span = prettyMs(patience);
-    if (this.#isTaken) {
-      const message =
-        `The agent has been silent for ${span}. ${cause}\n` +
-        `It goes on with pool ${pool} once it is back; run "pulumi up" to follow it.`;
-      return this.#outcome({ kind: "stopped", message }, mail);
-    }
-    // Left there, it would start a rollout at a time that nobody chose.
-    const last = await this.#line.read();
-    if (last?.get(askSlot(pool))?.id === ask.id) await this.#line.put(last, askSlot(pool), undefined);
-    const fate = last && this.#line.trouble === undefined ? "so it is withdrawn" : "and it could not be withdrawn";
-    throw new NoAnswerError(`The agent has not taken up the request for pool ${pool} in ${span}, ${fate}. ${cause}`);
+  #silence(mail: Mail, patience: number): Outcome {
+    const message =
+      `The agent has been silent for ${prettyMs(patience)}. ${this.#cause(mail)}\n` +
+      `It goes on with pool ${this.#wish.pool} once it is back; run "pulumi up" to follow it.`;
+    return this.#outcome({ kind: "stopped", message }, mail);
+  }
+
+  /** Left there, it would start a rollout at a time that nobody chose. Returns only if the agent has answered after all. */
+  async #withdraw(ask: Ask, mail: Mail): Promise<void> {
+    const { pool, timeout } = this.#wish;
+    const cause = this.#cause(mail);
+    const isAnswered = (seen: Mail | undefined): boolean =>
+      seen !== undefined && reading.standingOf(seen, pool, ask).kind !== "unanswered";
+    const before = await this.#line.read();
+    if (isAnswered(before)) return;
+    if (before?.get(askSlot(pool))?.id === ask.id) await this.#line.put(before, askSlot(pool), undefined);
+    // The agent starts only on seeing its answer beside the request, so a read with neither settles it.
+    const after = await this.#line.read();
+    if (isAnswered(after)) return;
+    const fate =
+      after && after.get(askSlot(pool))?.id !== ask.id ? "so it is withdrawn" : "and it could not be withdrawn";
+    throw new NoAnswerError(
+      `The agent has not taken up the request for pool ${pool} in ${prettyMs(timeout)}, ${fate}. ${cause}`,
+    );
+  }
+
+  #cause(mail: Mail): string {
+    return this.#line.trouble ?? mail.get(CARD)?.trouble ?? reading.LOOK_AT_AGENT;
   }
 
   #outcome(result: Result, mail: Mail): Outcome {

@@ -53,7 +53,8 @@ export class AgentPools implements Pools {
       }
       const sketches = followers.map((sketch) => ({ ...travelling({ ...sketch }), name: sketch.name }));
       const wish = { action: "apply", owner, imageId, followers: sketches, settings: sentOf(request) } as const;
-      return this.#send(request, { ...agentOf(request), ...wish }, observer);
+      const isControlPlane = request.spec.controlPlane !== undefined;
+      return this.#send(request, { ...agentOf(request), ...wish, isControlPlane }, observer);
     });
 
   readonly deletePool = (request: DeleteRequest, observer: Observer): Promise<Outcome> =>

@@ -103,11 +103,15 @@ class Replica {
   /** Returns once the holder has shown itself alive, or else after a term of its own. */
   async #bid(): Promise<void> {
     const { log } = this.#options;
+    const losing = new AbortController();
+    const onChange = (): void => {
+      if (this.#lease.state() === "lost") losing.abort();
+    };
     try {
-      await this.#lease.acquire({ onWait: () => this.health.noteTurn(undefined), onChange: () => undefined });
+      await this.#lease.acquire({ onWait: () => this.health.noteTurn(undefined), onChange });
       log("info", "This replica is now the active one.");
       this.metrics.setActive(true);
-      await this.#serve();
+      await this.#serve(AbortSignal.any([this.#options.signal, losing.signal]));
       log("info", "This replica is no longer the active one.");
     } catch (error) {
       if (!(error instanceof LockHeldError)) throw error;
@@ -117,8 +121,7 @@ class Replica {
     }
   }
 
-  async #serve(): Promise<void> {
-    const { signal } = this.#options;
+  async #serve(signal: AbortSignal): Promise<void> {
     const kubernetes = this.#kubernetes;
     const inspector = connectPools();
     const stop = (): void => void inspector.shutdown();

@@ -6,6 +6,8 @@ import { type Ask, askSchema, replySchema, type Result, resultSchema } from "../
 
 const task = z.object({
   ask: askSchema,
+  /** Its sender may not know that it is taken up, and so may still withdraw it. */
+  tentative: z.boolean().optional(),
   /** The engine has admitted it. */
   begun: z.boolean(),
   /** When the pool's last finished rollout had started, as this one was taken on. */
@@ -57,9 +59,14 @@ export const replied = (record: Entry, { id, seq }: Ask, result: Result): Entry 
 
 export const taken = (record: Entry, ask: Ask, journal: Journal | undefined): Entry => ({
   seq: ask.seq,
-  task: { ask, begun: false, lastBefore: journal?.last?.startedAt },
+  task: { ask, tentative: true, begun: false, lastBefore: journal?.last?.startedAt },
   displaced: record.task?.begun === false && !record.task.result ? record.displaced : record.task,
   reached: record.reached,
+});
+
+export const confirmed = (record: Entry): Entry => ({
+  ...record,
+  task: record.task && { ...record.task, tentative: undefined },
 });
 
 export const begun = (record: Entry): Entry => ({
@@ -79,7 +86,7 @@ export function ended(record: Entry, result: Result, wasQueued: boolean): Entry 
   return { ...record, task: { ...record.task, result }, displaced: undefined, reached };
 }
 
-const refusal = (path: string, message: string): Result => ({ kind: "refused", faults: [{ path, message }] });
+export const refusal = (path: string, message: string): Result => ({ kind: "refused", faults: [{ path, message }] });
 
 /** The answer to a request that must not disturb what is running. */
 export function objection(ledger: Ledger, pool: string, ask: Ask, journal: Journal | undefined): Result | undefined {

@@ -8,8 +8,18 @@ import { parsePool, type PoolSpec } from "../../../rollout/spec/pool.ts";
 import type { Place } from "../../adapters.ts";
 import type { Inspection, PoolRequest, Pools } from "../../request.ts";
 import { abridgeJournal } from "../channel/abridge.ts";
-import { type Ask, CHANNEL_FORMAT, type Job, type Report, type Result, type View } from "../channel/messages.ts";
-import { digestOfSettings, joined, type Settings, unwelcome } from "../channel/settings.ts";
+import type { Mail } from "../channel/mailbox.ts";
+import {
+  type Ask,
+  askSlot,
+  CHANNEL_FORMAT,
+  type Job,
+  type Report,
+  reportSlot,
+  type Result,
+  type View,
+} from "../channel/messages.ts";
+import { digestOfSettings, joined, lacking, type Settings, unwelcome } from "../channel/settings.ts";
 import type { Crew, Work } from "./crew.ts";
 import * as ledgers from "./ledger.ts";
 import { describeError, type Log } from "./log.ts";
@@ -82,7 +92,9 @@ export class Steward {
     let live: Inspection | undefined;
     let answer: Result | undefined;
     try {
-      live = await this.#options.inspector.inspectPool(this.#request(ask));
+      const request = this.#request(ask);
+      if (ask.action === "apply") this.#requireOwnKeys(ask);
+      live = await this.#options.inspector.inspectPool(request);
       if (ask.action === "apply" && live?.faults.length) throw new ConfigError(live.faults);
       answer = ledgers.objection(this.#options.ledger, this.pool, ask, live?.journal);
     } catch (error) {
@@ -101,6 +113,15 @@ export class Steward {
     this.#record(ledgers.taken(this.entry, ask, live?.journal));
   }
 
+  /** A task may start once one read shows both its request and its report. Without the request, it was withdrawn. */
+  confirm(mail: Mail): void {
+    const task = ledgers.openTask(this.entry);
+    if (!task?.tentative) return;
+    if (!mail.get(askSlot(this.pool))) {
+      this.#end(ledgers.refusal("agent", "the request was withdrawn as the agent took it up. Try again."));
+    } else if (mail.get(reportSlot(this.pool))?.job?.id === task.ask.id) this.#record(ledgers.confirmed(this.entry));
+  }
+
   /** Holds a task back while a pool ahead of it is under way, and ends it if that pool has failed. */
   awaitTurn(crew: Crew): void {
     const task = ledgers.openTask(this.entry);
@@ -114,7 +135,7 @@ export class Steward {
 
   work(crew: Crew): Work | undefined {
     const task = ledgers.openTask(this.entry);
-    if (!task || this.#leader(crew)) return undefined;
+    if (!task || task.tentative || this.#leader(crew)) return undefined;
     return { id: task.ask.id, run: (engine, signal) => this.#run(task.ask, engine, signal) };
   }
 
@@ -152,7 +173,12 @@ export class Steward {
 
   #leader(crew: Crew): ReturnType<typeof ledgers.leaderOf> {
     const task = ledgers.openTask(this.entry);
-    const isFree = !task || task.begun || task.ask.action === "delete" || crew.isRunning(this.pool, task.ask.id);
+    const isFree =
+      !task ||
+      task.tentative === true ||
+      task.begun ||
+      task.ask.action === "delete" ||
+      crew.isRunning(this.pool, task.ask.id);
     return isFree ? undefined : ledgers.leaderOf(this.#options.ledger, this.pool);
   }
 
@@ -245,6 +271,13 @@ export class Steward {
     const faults = unwelcome(settings).map((path) => ({ path, message }));
     if (faults.length > 0) throw new ConfigError(faults);
     return { ...this.#options.place, spec: parsePool(this.pool, joined(settings, this.#options.own)), imageId };
+  }
+
+  /** Without them, a control plane would roll with no look at etcd, and a Nova server boot with no user data. */
+  #requireOwnKeys({ settings, isControlPlane }: Ask): void {
+    const message = `is in the stack's config, but not under pools.${this.pool} in the agent's spec. Add it there too.`;
+    const faults = lacking(settings, isControlPlane, this.#options.own).map((path) => ({ path, message }));
+    if (faults.length > 0) throw new ConfigError(faults);
   }
 
   #formerSpec(settings: Settings | undefined): PoolSpec | undefined {

@@ -1,6 +1,6 @@
 /** What the active replica does, from taking the Lease until it gives it up. */
 import type { AgentStore } from "../../../kubernetes/agent-store.ts";
-import { messageOf } from "../../../rollout/errors.ts";
+import { messageOf, RolloutError } from "../../../rollout/errors.ts";
 import type { LockPort } from "../../../rollout/ports.ts";
 import type { Place } from "../../adapters.ts";
 import type { Pools } from "../../request.ts";
@@ -46,6 +46,9 @@ export class Term {
   readonly #troubles: Record<"reading" | "requests" | "ledger" | "looking" | "reporting", Trouble>;
   #changed = new AbortController();
   #isLooking = false;
+  /** What the stored ledger may be if nobody else has written it. */
+  #ownTexts = new Set<string | undefined>();
+  #isOvertaken = false;
   #orderReply: { format: typeof messages.CHANNEL_FORMAT; id: string; answers: Answer[] } | undefined;
 
   constructor(parts: TermParts, signal: AbortSignal) {
@@ -66,14 +69,19 @@ export class Term {
     };
   }
 
-  /** Resolves, with all work stopped, once the signal aborts or another replica has the Lease. */
+  /** Resolves, with all work stopped, once the signal aborts or another replica has taken over. */
   async run(): Promise<void> {
     const { lease, store, health, intervalMs, config } = this.#parts;
+    const stored = await store.read();
+    this.#ownTexts.add(stored);
     // A pool that has left the spec must not be taken up again, perhaps months later, when it comes back.
-    for (const [pool, entry] of parseLedger(await store.read()))
-      if (config.pools.has(pool)) this.#ledger.set(pool, entry);
+    for (const [pool, entry] of parseLedger(stored)) if (config.pools.has(pool)) this.#ledger.set(pool, entry);
+    // A turn can hang on the cloud for minutes, and the work must not outlast the Lease by that long.
+    let stopped: Promise<void> | undefined;
+    const stop = (): void => void (stopped = this.#crew.stop());
+    this.#signal.addEventListener("abort", stop);
     try {
-      while (!this.#signal.aborted && lease.state() !== "lost") {
+      while (!this.#signal.aborted && !this.#isOvertaken && lease.state() !== "lost") {
         this.#changed = new AbortController();
         health.noteTurn(lease.state() === "held" ? undefined : "the Lease cannot be renewed");
         if (lease.state() === "held") await this.#turn();
@@ -81,7 +89,8 @@ export class Term {
         await rest(intervalMs, this.#signal, this.#changed.signal);
       }
     } finally {
-      await this.#crew.stop();
+      this.#signal.removeEventListener("abort", stop);
+      await Promise.all([stopped, this.#crew.stop()]);
     }
     if (lease.state() === "held") await this.#save().catch(() => undefined);
   }
@@ -95,7 +104,7 @@ export class Term {
     for (const steward of stewards) steward.awaitTurn(this.#crew);
     // Work starts only once a successor would know of it.
     if (await ledger.around(() => this.#save(), signal)) await this.#crew.align(() => this.#wanted());
-    if (!mail) return;
+    if (!mail || this.#isOvertaken || signal.aborted) return;
     void this.#look();
     await reporting.around(() => this.#report(mail), signal);
   }
@@ -118,11 +127,21 @@ export class Term {
   async #takeUp(steward: Steward, mail: Mail): Promise<void> {
     steward.inherit(mail.get(messages.reportSlot(steward.pool)));
     const ask = mail.get(messages.askSlot(steward.pool));
+    steward.confirm(mail);
     if (ask) await steward.consider(ask);
   }
 
   async #save(): Promise<true> {
-    if (this.#stewards.length > 0) await this.#parts.store.write(serializeLedger(this.#ledger));
+    if (this.#stewards.length === 0) return true;
+    const { store } = this.#parts;
+    const [stored, text] = [await store.read(), serializeLedger(this.#ledger)];
+    // While this replica was cut off, another may have had a whole term, and left the Lease free again.
+    this.#isOvertaken ||= stored !== undefined && !this.#ownTexts.has(stored);
+    if (this.#isOvertaken) throw new RolloutError("Another replica has changed it, so it is read again.");
+    // A write that fails may still have arrived.
+    this.#ownTexts.add(text);
+    await store.write(text);
+    this.#ownTexts = new Set([text]);
     return true;
   }
 

@@ -26,6 +26,7 @@ export class Bench {
   /** Returns true for a write that Nova accepts and then loses. */
   loses: (keys: string[]) => boolean = () => false;
   ledger;
+  isLedgerDown = false;
   journal;
   /** Every call of the engine. */
   runs = [];
@@ -56,13 +57,24 @@ export class Bench {
     const parts = {
       ...{ config, post, log, place: { access: config.access, env: {}, cwd: "/" }, release: "1.2.3", intervalMs: 2 },
       ...{ lease: { state: () => "held" }, metrics: NO_METRICS, health: new Health() },
-      store: { read: async () => this.ledger, write: async (text) => void (this.ledger = text) },
+      store: {
+        read: async () => this.ledger,
+        write: async (text) => {
+          if (this.isLedgerDown) throw new RolloutError("No contact.", { transient: true });
+          this.ledger = text;
+        },
+      },
       inspector: this.#engine(),
       connect: () => this.#engine(),
       giveOrder: async (order) => (this.orders.push(order), []),
     };
     this.#agent = { stopping, done: new Term(parts, stopping.signal).run() };
     await until("the card", () => this.mailbox.read());
+  }
+
+  /** Resolves when the agent's term ends. */
+  get term() {
+    return this.#agent.done;
   }
 
   async stop() {
@@ -124,15 +136,21 @@ export class Bench {
     const call = (action) => (request, observer) => {
       const { promise, resolve, reject } = Promise.withResolvers();
       const end = (kind, rest = {}) => resolve({ kind, journal: this.journal, nodes: ["node-0"], ...rest });
-      this.runs.push({ action, request, observer, end, reject });
-      open.push(reject);
+      const run = { action, request, observer, end, reject, isInterrupted: false };
+      this.runs.push(run);
+      open.push(run);
       return promise;
     };
     return {
       inspectPool: async () => ({ faults: [], journal: this.journal, nodes: ["node-0"], drift: [], upToDate: true }),
       applyPool: call("apply"),
       deletePool: call("delete"),
-      shutdown: async () => open.forEach((reject) => reject(new RolloutError("interrupted"))),
+      shutdown: async () => {
+        for (const run of open) {
+          run.isInterrupted = true;
+          run.reject(new RolloutError("interrupted"));
+        }
+      },
     };
   }
 }

@@ -215,6 +215,86 @@ describe("Pulumi's side and the agent", () => {
     assert.deepEqual(bench.runs, []);
   });
 
+  for (const [what, isRestarted] of [
+    ["", false],
+    [", nor does a successor", true],
+  ]) {
+    it(`do not start a request that was withdrawn before it could be answered${what}`, async () => {
+      bench.loses = ([key]) => key.includes(":report:");
+      const up = bench.ask("new");
+      await until("the request to be recorded", () => bench.ledger.includes("workers"));
+      bench.skewMs = 3_600_000;
+      await assert.rejects(up, /so it is withdrawn/);
+      if (isRestarted) await bench.stop();
+      bench.loses = () => false;
+      if (isRestarted) await bench.start();
+      await bench.settle();
+      assert.deepEqual(bench.runs, []);
+    });
+  }
+
+  it("keep to the rollout under way if its successor was withdrawn while the ledger could not be saved", async () => {
+    const run = await handOver();
+    bench.isLedgerDown = true;
+    const up = bench.ask("third");
+    await until("the request", async () => (await bench.mailbox.read()).get(askSlot("workers")).seq === 2);
+    await bench.settle();
+    bench.skewMs = 3_600_000;
+    await assert.rejects(up, /so it is withdrawn/);
+    bench.isLedgerDown = false;
+    await bench.settle();
+    await end(run, "done");
+    assert.equal(bench.runs.length, 1);
+  });
+
+  it("do not call a request withdrawn that the agent takes up at the last moment", async () => {
+    await bench.stop();
+    const { remove } = bench.store;
+    bench.store.remove = async (...args) => {
+      bench.store.remove = remove;
+      await bench.start();
+      await bench.begin(1);
+      await remove(...args);
+    };
+    const up = bench.ask("new", { timeout: 30 });
+    await until("the progress", () => up.said.includes("draining"));
+    bench.runs[0].end("done");
+    assert.equal((await up).kind, "done");
+  });
+
+  for (const [path, wish] of [
+    ["controlPlane", { isControlPlane: true }],
+    ["nova", { settings: settingsOf("new", { nova: { networks: ["private"] } }) }],
+  ]) {
+    it(`refuse a pool with ${path} that has none in the agent's spec`, async () => {
+      const { faults } = await bench.ask("new", wish);
+      assert.deepEqual([faults[0].path, bench.runs], [path, []]);
+      assert.match(faults[0].message, /not under pools\.workers in the agent's spec/);
+    });
+  }
+
+  it("do not write over what another replica has taken on meanwhile", async () => {
+    await handOver();
+    await until("the ledger", () => bench.ledger.includes('"begun":true'));
+    const theirs = (bench.ledger = bench.ledger.replace('"image":"new"', '"image":"third"'));
+    await bench.term;
+    assert.equal(bench.ledger, theirs);
+    await bench.start();
+    assert.equal((await bench.run(2)).request.spec.image, "third");
+  });
+
+  it("stop the work at the end of a term, even while the mailbox hangs", async () => {
+    const run = await handOver();
+    const hang = Promise.withResolvers();
+    let isHanging = false;
+    bench.store.read = () => ((isHanging = true), hang.promise);
+    await until("a read", () => isHanging);
+    const stopping = bench.stop();
+    await until("the engine to stop", () => run.isInterrupted);
+    hang.resolve({});
+    await stopping;
+  });
+
   it("do not take a dead agent's last word for a rollout under way", async () => {
     await handOver();
     await bench.stop();
