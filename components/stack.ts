@@ -1,6 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { readStackConfig } from "../connect/config/stack-config.ts";
-import { stackFileFaults, stackFileIn } from "../connect/config/stack-file.ts";
+import { stackDoubts, stackFileFaults, stackFileIn } from "../connect/config/stack-file.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { ACCESS_KEYS, CONFIG_NAMESPACE } from "./contract.ts";
 import { sketchOf } from "./followers.ts";
@@ -31,6 +31,7 @@ export function declareConfiguredPools(): Record<string, PoolOutputs> {
     // Pulumi would print a stack, and take half a minute over it.
     throw Object.assign(new pulumi.RunError(message), { stack: undefined });
   }
+  for (const doubt of stackDoubts(values)) void pulumi.log.warn(doubt);
 
   const access = Object.fromEntries(
     ACCESS_KEYS.filter((key) => key in values).map((key) => [

@@ -36,6 +36,9 @@ export interface Yaml {
 const TOO_DEEP = `is nested more than ${MAX_NESTING} levels deep. Flatten it.`;
 const INVALID = "is not valid YAML";
 const QUOTE = "Correct it; a value with special characters needs quotes.";
+const RETYPE = "Type a plain space for the no-break space in it.";
+const NO_BREAK_SPACE = "\u00a0";
+const LINE_END = /\r\n?|\n/g;
 
 export function parseYaml(text: string, { asText = false, lenient = false }: YamlOptions = {}): Yaml {
   if (Buffer.byteLength(text) > MAX_FILE_BYTES) throw new YamlFault(`is larger than ${inMiB(MAX_FILE_BYTES)}.`);
@@ -46,12 +49,14 @@ export function parseYaml(text: string, { asText = false, lenient = false }: Yam
     ...{ merge: true, uniqueKeys: false, logLevel: "silent" },
     ...(asText && { schema: "failsafe", customTags: ["null"] }),
   });
-  const [document, ...others] = composer.compose(tokensOf(text.replace(/\r\n?/g, "\n"), lines), true);
+  const [document, ...others] = composer.compose(tokensOf(text.replace(LINE_END, "\n"), lines), true);
   if (!document) return { value: null, root: null, lineOf };
   const [error] = document.errors;
   if (error) {
+    const { line } = lines.linePos(error.pos[0]);
     const advice = error.code === "TAB_AS_INDENT" ? "Indent it with spaces, not tabs." : QUOTE;
-    throw new YamlFault(`${INVALID} at line ${lines.linePos(error.pos[0]).line}. ${advice}`);
+    const isPasted = text.split(LINE_END, line).at(-1)?.includes(NO_BREAK_SPACE);
+    throw new YamlFault(`${INVALID} at line ${line}. ${isPasted ? RETYPE : advice}`);
   }
   if (!lenient && others.some(({ contents }) => !isScalar(contents) || contents.value !== null)) {
     throw new YamlFault('holds several documents. Remove the "---" between them.');
@@ -141,6 +146,10 @@ class Inspection {
     const seen = new Set<string | undefined>();
     for (const { key } of items.filter(isPair)) {
       if (!isScalar(key) || key.source === "<<") continue;
+      // It looks like indentation, but leaves the key on another level.
+      if (key.type === "PLAIN" && key.source?.includes(NO_BREAK_SPACE)) {
+        throw new YamlFault(`${INVALID} at line ${this.#lineOf(key)}. ${RETYPE}`);
+      }
       if (seen.has(key.source)) throw new YamlFault(`repeats a key at line ${this.#lineOf(key)}. Keep one of the two.`);
       seen.add(key.source);
     }

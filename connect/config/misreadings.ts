@@ -39,10 +39,14 @@ function judge({ source = "", value }: Scalar, path: Path, byPulumi: boolean): O
     return undefined;
   const isOctal = /^[-+]?0\d+$/.test(source) && Number(source) !== number;
   if (wantsNumber(path) && !isOctal) return undefined;
-  const mayQuote = source.length <= MAX_QUOTED_LENGTH && !has(path, SECRETS);
-  const what = mayQuote ? `${source} ${isOctal ? "can be" : "is"} read as the number ${number}` : "is read as a number";
-  const fix = wantsNumber(path) ? "Write it in decimal, with no leading 0" : "Put it in quotes";
-  return { reading: String(number), message: `${what}. ${fix}.` };
+  return { reading: String(number), message: describe(source, number, path) };
+}
+
+function describe(written: string, number: number, path: Path): string {
+  if (written.length > MAX_QUOTED_LENGTH || has(path, SECRETS)) return "is read as a number. Put it in quotes.";
+  return wantsNumber(path)
+    ? `${written} can be read as the number ${number}. Write it in decimal, with no leading 0.`
+    : `${written} is read as the number ${number}. Put it in quotes, or write ${number}.`;
 }
 
 /** `byPulumi` says that Pulumi reads the file too. */
@@ -59,4 +63,12 @@ export function misreadingsIn({ root }: Yaml, byPulumi: boolean): Misreading[] {
     return found ? [{ path, ...found }] : [];
   }
   return below(root, []);
+}
+
+/** Where the text is not at hand: the numbers that stand for text, and may have lost a 0. */
+export function fractionsIn(value: unknown, path: Path): Path[] {
+  if (typeof value === "number") return Number.isInteger(value) || wantsNumber(path) ? [] : [path];
+  if (typeof value !== "object" || value === null) return [];
+  const entries = Array.isArray(value) ? [...value.entries()] : Object.entries(value);
+  return entries.flatMap(([key, item]) => fractionsIn(item, [...path, key]));
 }

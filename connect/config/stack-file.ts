@@ -5,7 +5,7 @@ import { readTextFile } from "../../io/text.ts";
 import { parseYaml, type Yaml } from "../../io/yaml.ts";
 import { pathText } from "../../rollout/spec/objects.ts";
 import { CONFIG_PREFIX } from "./keys.ts";
-import { misreadingsIn, type Path } from "./misreadings.ts";
+import { fractionsIn, misreadingsIn, type Path } from "./misreadings.ts";
 
 /** Where Pulumi keeps it by default. The stack's name may be fully qualified. */
 export const stackFileIn = (folder: string, stack: string): string =>
@@ -35,3 +35,9 @@ export function stackFileFaults(file: string, values: Readonly<Record<string, st
     return shows ? [`${pathText([CONFIG_PREFIX + name, ...rest])}: ${message}`] : [];
   });
 }
+
+/** A line for each value that may have been misread in a file that a program is not told of, as with --config-file. */
+export const stackDoubts = (values: Readonly<Record<string, string>>): string[] =>
+  fractionsIn(parseJson(values.pools ?? ""), [`${CONFIG_PREFIX}pools`]).map(
+    (path) => `${pathText(path)}: arrives as a number, which loses any 0 at its end. Put it in quotes.`,
+  );

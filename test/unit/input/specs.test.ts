@@ -6,7 +6,7 @@ import { parse, stringify } from "yaml";
 import { readSource } from "../../../cli/config/source.ts";
 import { readDocument } from "../../../cli/config/spec-file.ts";
 import { parseAgentSpec } from "../../../connect/agent/spec.ts";
-import { stackFileFaults, stackFileIn } from "../../../connect/config/stack-file.ts";
+import { stackDoubts, stackFileFaults, stackFileIn } from "../../../connect/config/stack-file.ts";
 import { shapeOf } from "../../../rollout/generation.ts";
 
 const CLUSTER = "5d1a7c3e-aaaa-4bbb-8ccc-0123456789ab";
@@ -126,6 +126,8 @@ describe("a spec as people save it", () => {
     ["a key given twice", changed("size: 8", "size: 8\n    size: 9"), /repeats a key at line 7/],
     ["a pool given twice", changed("edge:", '"workers ":'), /has the pool workers twice/],
     ["tabs", changed("    size: 8", "\tsize: 8"), /line 6. Indent it with spaces/],
+    ["a no-break space after a key", changed("cluster: ", "cluster:\u00a0"), /line 1. Type a plain space/],
+    ["no-break spaces as indentation", changed("    size: 8", "  \u00a0\u00a0size: 8"), /line \d. Type a plain space/],
     ["two documents", `${SPEC}---\n${SPEC}`, /several documents/],
     ["a merge of no map", changed("size: 8", "<<: 8"), /Follow each "<<" with a map/],
   ]) {
@@ -150,7 +152,16 @@ describe("a spec as people save it", () => {
 
     it("is refused for a version that Pulumi has made a number of", () => {
       assert.deepEqual(stackFileFaults(file, handedOver(24.1)), [
-        "node-rollout:pools.w.inPlace.version: 24.10 is read as the number 24.1. Put it in quotes.",
+        "node-rollout:pools.w.inPlace.version: 24.10 is read as the number 24.1. Put it in quotes, or write 24.1.",
+      ]);
+    });
+
+    it("is warned about for any fraction that stands for text", () => {
+      const pools = JSON.stringify({
+        w: { magnumLabels: { a: 1.1, b: 2, c: "1.1" }, hooks: { soak: [{ max: 0.5 }] } },
+      });
+      assert.deepEqual(stackDoubts({ pools }), [
+        "node-rollout:pools.w.magnumLabels.a: arrives as a number, which loses any 0 at its end. Put it in quotes.",
       ]);
     });
 
