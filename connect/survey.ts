@@ -13,6 +13,7 @@ import { type Cluster, freeCluster, homeInId, tagOf } from "./cluster.ts";
 import { Connections } from "./connections.ts";
 import { isSameHome, type KnownPool, knownPools } from "./nova/pools.ts";
 import { assertAtHome, assertSameServers, wrongProject } from "./nova/same-home.ts";
+import { assertAdopted } from "./nova/witnessed.ts";
 import { assertSameCluster } from "./same-cluster.ts";
 
 export interface Contents {
@@ -123,6 +124,7 @@ export class Survey implements Catalog {
     for (const pool of pools) driver.enlist(pool);
     const [magnum, nova] = await Promise.all([cluster.free ? undefined : readMagnum(), driver.observe(nodes)]);
     if (!magnum) assertSameServers(home, pools, nodes, nova);
+    for (const pool of wanted) await assertAdopted(pool, { nodes, view: nova }, driver.adopter);
     return mergeViews(magnum, nova);
   }
 

@@ -23,7 +23,11 @@ export const isControlPlane = ({ labels }: Node): boolean =>
 export const isMagnums = ({ labels }: Node): boolean => Object.keys(labels).some((key) => MAGNUM_LABEL.test(key));
 
 /** A selector never gives a pool of workers a node of the control plane. */
-export function chosenIds({ adopt }: NovaSpec, { controlPlane }: Shape, nodes: readonly Node[]): string[] {
+export function chosenIds(
+  { adopt }: NovaSpec,
+  { controlPlane }: Pick<Shape, "controlPlane">,
+  nodes: readonly Node[],
+): string[] {
   const { servers = [], nodeSelector } = adopt ?? {};
   if (!nodeSelector) return servers;
   const matching = nodes

@@ -183,6 +183,28 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assertUntouched(await judge());
     });
 
+    it("deletes nothing on a journal that claims another's server, or that a later release wrote", async () => {
+      const [master, ...servers] = rig.nova.serverIds;
+      const { api } = rig.sandbox.cluster;
+      const ref = { namespace: "kube-system", name: "node-rollout-workers" };
+      const read = async () => (await api.get("ConfigMap", ref)).data["journal.json"];
+      const write = (text) => api.patch("ConfigMap", ref, { data: { "journal.json": text } });
+      const settings = config(1, { nova: { adopt: { servers }, bootVolume: { size: 9 } }, onDelete: "force" });
+      const own = await read();
+
+      await write(own.replace(servers.join(" "), [...servers, master].join(" ")));
+      assert.match(await start(settings).ends("refused"), /says that it adopted server master/);
+      assert.equal((await pools.deletePool(request(settings), QUIET)).kind, "refused");
+
+      const later = own.replace('"version":1', '"version":2');
+      await write(later);
+      await assert.rejects(pools.applyPool(request(settings), QUIET), /has format 2/);
+      await assert.rejects(pools.deletePool(request(settings), QUIET), /has format 2/);
+      assert.equal(await read(), later);
+      assertUntouched(await judge());
+      await write(own);
+    });
+
     it("names the ports and boot volumes that outlive adopted servers, and deletes them only when told to", async () => {
       const { compute } = rig.sandbox.cloud;
       const shrunk = (size, deleteLeftovers) =>
