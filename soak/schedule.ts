@@ -63,7 +63,7 @@ export function schedule(faults: readonly Fault[], rounds: number, seed: number)
     const neverReady = draw(seed, "image", round) < 1 / 3 && !fault.needsDrain;
     const image = isBroken ? (neverReady ? "never-ready" : "crashing") : "good";
     const point = leastUsed(uses, shuffled(pointsOn(image), seed, "point", round), (at) => `${fault.name} at ${at}`);
-    const smallSurge = !isBroken && draw(seed, "surge", round) < 1 / 4;
+    const smallSurge = !isBroken && draw(seed, "surge", round) < 1 / 8;
     return { round, fault, point, image, smallSurge, seed: `${seed}/${round}` };
   }
 

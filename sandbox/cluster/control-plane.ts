@@ -113,16 +113,22 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
       `--kubeconfig=${writeKubeconfig(dir, user, endpointOf(user))}`,
       ...CLIENT_FLAGS,
     ];
-    run("kube-controller-manager", [...flagsOf("controller-manager"), ...controllerFlags(dir)]);
-    run("kube-scheduler", flagsOf("scheduler"));
+    const runControllers = (): void => {
+      run("kube-controller-manager", [...flagsOf("controller-manager"), ...controllerFlags(dir)]);
+      run("kube-scheduler", flagsOf("scheduler"));
+    };
+    runControllers();
     await waitFor("the built-in roles", exists("/apis/rbac.authorization.k8s.io/v1/clusterroles/cluster-admin"));
     await waitFor("the controllers", exists("/api/v1/namespaces/default/serviceaccounts/default"));
 
     const { gitVersion } = await api.request<{ gitVersion: string }>("GET", "/version");
     const restartApiServer = async (): Promise<void> => {
-      await daemons.get("kube-apiserver")?.stop();
+      // The controllers restart too, as they do on losing their Leases. Left running, they back off for minutes.
+      const programs = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+      await Promise.all(programs.map(async (program) => daemons.get(program)?.stop()));
       run("kube-apiserver", serverFlags);
       await waitFor("the API server", exists("/api/v1/namespaces/default"));
+      runControllers();
     };
     return { api, version: gitVersion, endpointOf, forgetEvents: () => forgetEvents(etcdUrl), restartApiServer, stop };
   } catch (error) {

@@ -42,7 +42,7 @@ export interface Cluster {
   /** The users `guest-1` to `guest-3` have no rights until a test binds a role to them. */
   kubeconfigOf(user: User): string;
   endpointOf(user: User): Endpoint;
-  /** Kills the API server and starts it again on its port. Resolves once it answers. */
+  /** Kills the API server, the controllers and the scheduler, and starts them again. Resolves once the first answers. */
   restartApiServer(): Promise<void>;
   /** Empties the cluster, stops all kubelets and restores the default timing. The caller clears the servers. */
   reset(): Promise<void>;

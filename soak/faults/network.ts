@@ -111,13 +111,16 @@ const expiredTokens: Fault = {
   },
   async strike({ site: { sandbox, proxies }, up }) {
     let refused = 0;
-    const expired = Promise.all([sandbox.cloud.setTokenLifetime(3600), delay((TOKEN_SECONDS + 1) * 1000)]);
+    let expired: Promise<unknown> | undefined;
+    const restore = (): Promise<void> => sandbox.cloud.setTokenLifetime(3600);
     proxies.rule = async (call) => {
+      if (call.service === "identity") return { editReply: hideExpiry };
       if (sideOf(call) === "kubernetes") return {};
-      await expired;
+      // The first such call bears a short-lived token, and waits until that is over.
+      await (expired ??= Promise.all([restore(), delay((TOKEN_SECONDS + 1) * 1000)]));
       return { onReply: (status) => (refused += Number(status === 401)) };
     };
-    await Promise.all([expired, up.done]);
+    await up.done.finally(restore);
     demand(refused > 0, "No token was refused.");
     return `${refused} requests got 401 for an expired token`;
   },

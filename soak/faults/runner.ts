@@ -142,8 +142,8 @@ const lostState: Fault = {
   async strike(scene) {
     await killPulumi(scene);
     await scene.site.loseState();
-    const { resources = [] } = (await scene.site.stack.exportState()).deployment;
-    demand(resources.length === 0, "The state survived.");
+    const state = JSON.stringify(await scene.site.stack.exportState());
+    demand(!state.includes("urn:pulumi:"), "The state survived.");
     return "pulumi was killed, and its state was empty afterwards";
   },
 };
