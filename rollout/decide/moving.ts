@@ -54,7 +54,8 @@ function removeDrained(pool: Pool, report: DrainReport, soak: Soak, isQuiet: boo
   const isReleased = (server: Server): boolean =>
     soak === "over" || report.urgent || !isUp(server) || !server.established;
   // Where no new server waits for their place, drained ones stay until the rest are, as a way back.
-  beginRemovals(pool, report.drained.filter(isReleased), pool.bounds.unordered === 0 && !isQuiet && !report.urgent);
+  const isRoomWanted = pool.bounds.unordered > 0 || pool.bounds.headroom < 0;
+  beginRemovals(pool, report.drained.filter(isReleased), !isRoomWanted && !isQuiet && !report.urgent);
 }
 
 /** So that a run that takes over can tell our moves from what others have deployed since. */

@@ -48,7 +48,8 @@ export class Kubelets {
     if (!this.#silent.delete(nodeName)) return;
     for (const pod of this.#stage.store.podsOn(nodeName)) {
       if (isTerminating(pod)) this.#stop(pod);
-      else if (!pod.ready && !isFinished(pod)) this.#start(pod, nodeName);
+      else if (pod.ready) this.#work(pod);
+      else if (!isFinished(pod)) this.#start(pod, nodeName);
     }
   }
 

@@ -34,6 +34,36 @@ describe("the engine under faults", function () {
   });
 });
 
+describe("the engine under faults that once got the better of it", () => {
+  const at = (name, write) => ({ name, write, phase: "before" });
+  const mix = (workloads) => ({ pools: { workers: 4 }, workloads });
+
+  it("keeps its pace for a workload that was on its way when the journal was lost", async () => {
+    for (let write = 10; write < 40; write++) {
+      const workloads = [deployment("web", 4, { startMs: 60_000 })];
+      const { broken } = await undergo({
+        seed: 1,
+        kind: "roll",
+        mix: mix(workloads),
+        faults: [at("lostJournal", write)],
+      });
+      assert.deepEqual(broken, []);
+    }
+  });
+
+  it("makes room within the surge to repair the old group in a rollback", async () => {
+    const faults = [at("deletedServer", 2)];
+    const { end } = await undergo({
+      seed: 1,
+      kind: "roll",
+      badImage: "crashes",
+      mix: mix([deployment("web", 4)]),
+      faults,
+    });
+    assert.equal(end.kind, "rolledBack");
+  });
+});
+
 describe("a kill before and after every write", function () {
   this.timeout(600_000);
   const mix = { pools: { workers: 3 }, workloads: [deployment("web", 3, { maxUnavailable: 1 })] };

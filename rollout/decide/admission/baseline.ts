@@ -38,12 +38,8 @@ export const degradedWorkloads = (cluster: ClusterView, members: readonly Member
     ...brokenDaemonSets(cluster, members).map((id) => [id, 0] as const),
   ]);
 
-/** Tells whether a workload may have been moved by an earlier run of this operation. */
-function touchedBy(
-  snapshot: Snapshot,
-  journal: Journal,
-  { established, evictingUntil = 0 }: Operation,
-): (replicas: Replicas) => boolean {
+/** By the name of each of the pool's nodes, whether this operation has added it. */
+function noveltyOfNodes(snapshot: Snapshot, journal: Journal, { established }: Operation): Map<string, boolean> {
   const before = new Set(established);
   const nodes = groupsOf(snapshot, journal)
     .flatMap(({ members }) => members)
@@ -51,7 +47,13 @@ function touchedBy(
       const node = snapshot.cluster.nodeOfServer(id);
       return node ? [[node.name, !before.has(id)] as const] : [];
     });
-  const isNew = new Map(nodes);
+  return new Map(nodes);
+}
+
+/** Tells whether a workload may have been moved by an earlier run of this operation. */
+function touchedBy(snapshot: Snapshot, journal: Journal, operation: Operation): (replicas: Replicas) => boolean {
+  const { evictingUntil = 0 } = operation;
+  const isNew = noveltyOfNodes(snapshot, journal, operation);
   const mayBeOurs = ({ nodeName = "", deletionDeadline }: Pod): boolean =>
     isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
   return ({ pods }) => {
@@ -65,8 +67,18 @@ function touchedBy(
 /** Those that have broken by themselves while the operation stood still. */
 export function newlyDegraded(snapshot: Snapshot, journal: Journal & { operation: Operation }): Record<string, number> {
   const isTouched = touchedBy(snapshot, journal, journal.operation);
-  const untouched = shortWorkloads(snapshot.cluster).filter((replicas) => !isTouched(replicas));
+  const isNew = noveltyOfNodes(snapshot, journal, journal.operation);
+  // However a pod came to a new node, the image may be why it fails there.
+  const ailsOnNew = ({ pods }: Replicas): boolean =>
+    pods.values().some(({ ready, nodeName = "" }) => !ready && isNew.get(nodeName));
+  const untouched = shortWorkloads(snapshot.cluster).filter((replicas) => !isTouched(replicas) && !ailsOnNew(replicas));
   return Object.fromEntries(untouched.map(({ id, healthy }) => [id, healthy]));
+}
+
+/** For an operation whose journal was lost: a workload that is short may well be so by our own doing. */
+export function takenOver({ now, cluster }: Snapshot, operation: Operation): Operation {
+  const daemonSets = Object.entries(operation.degraded).filter(([id]) => cluster.daemonSets.has(id));
+  return { ...operation, evictingUntil: now, degraded: Object.fromEntries(daemonSets) };
 }
 
 /** Single evictions are not journalled, so a run that takes over works them out from where the pods are. */

@@ -2,8 +2,10 @@
 import { isSameShape } from "../../generation.ts";
 import type { Goal } from "../../goal.ts";
 import type { Journal, Shape } from "../../journal.ts";
+import { markOf } from "../../marks.ts";
 import { atLiveSize } from "../scaling.ts";
 import type { Snapshot } from "../snapshot.ts";
+import { takenOver } from "./baseline.ts";
 import { begin, redirect, resume, revert, type Underway } from "./operation.ts";
 
 export interface Start {
@@ -12,9 +14,17 @@ export interface Start {
   readonly kind: "fresh" | "resumed" | "redirected";
 }
 
+/** Marks with no operation show that its journal was lost. */
+function open(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): Start {
+  const begun = begin(snapshot, journal, shape);
+  const isMarked = snapshot.cluster.nodes.values().some((node) => markOf(node)?.pool === journal.pool);
+  if (!isMarked) return { kind: "fresh", journal: begun };
+  return { kind: "resumed", journal: { ...begun, operation: takenOver(snapshot, begun.operation) } };
+}
+
 function head(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): Start {
   const { operation, settled } = journal;
-  if (!operation) return { kind: "fresh", journal: begin(snapshot, journal, shape) };
+  if (!operation) return open(snapshot, journal, shape);
   const underway = { ...journal, operation };
   if (isSameShape(shape, operation.target)) return { kind: "resumed", journal: resume(snapshot, underway, shape) };
   const { rollback } = operation;

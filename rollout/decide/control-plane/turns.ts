@@ -49,7 +49,9 @@ export function nextOfControlPlane(pool: Pool, growth: Growth, limit: ReadonlySe
     .toSorted((a, b) => rankOf(pool, a) - rankOf(pool, b));
   if (!next) return new Set();
   if (isStarted(next)) return new Set([next]);
-  const hasStandIn = growth !== "growing" && bounds.booting === 0 && (bounds.removable > 0 || !isUp(next));
+  // A gap that the surge has no room to fill waits for this very server.
+  const isJoining = growth === "growing" || (bounds.booting > 0 && bounds.headroom >= 0);
+  const hasStandIn = !isJoining && (bounds.removable > 0 || !isUp(next));
   if (isBusy(pool) || (!hasStandIn && !isSpent(pool, next))) return new Set();
   const objection = objectionToSparing(pool, next);
   if (objection === undefined) return new Set([next]);

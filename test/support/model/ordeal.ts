@@ -28,6 +28,7 @@ export interface Ordeal {
   readonly faults: readonly { readonly name: FaultName; readonly write: number; readonly phase: "before" | "after" }[];
 }
 
+const GROWTH = 2;
 const MAX_RUNS = 12;
 /** Longer than any fault lasts. */
 const CALM_MS = 15 * 60_000;
@@ -55,7 +56,7 @@ async function goalFor(sim: Scenario, { seed, kind, hasHooks }: Ordeal): Promise
     case "roll":
       return sim.goal("workers", config);
     case "grow":
-      return sim.goal("workers", { ...config, size: size + 2 });
+      return sim.goal("workers", { ...config, size: size + GROWTH });
     case "rebuild":
       return sim.goal("workers", { ...config, inPlace: { method: "rebuild" } });
     case "replace": {
@@ -101,7 +102,8 @@ function brokenPromises(sim: Scenario, { kind, faults }: Ordeal, goal: Goal, end
   // Only the journal knew the count that a pool with a range had.
   const isForgotten = kind === "range" && strikes(/lostJournal/);
   const lame = faults.filter(({ name }) => name === "stoppedServer" || name === "cutOffNode").length;
-  const floor = [{ ...goal, spec: { ...goal.spec, size: isForgotten ? 1 : goal.spec.size - lame } }];
+  const undone = kind === "grow" && end.kind !== "done" ? GROWTH : 0;
+  const floor = [{ ...goal, spec: { ...goal.spec, size: isForgotten ? 1 : goal.spec.size - lame - undone } }];
   const losesQuorum = sim.world.etcd.lostQuorum && !strikes(/Server|Node/) ? ["etcd lost its quorum"] : [];
   if (end.kind !== "done" && end.kind !== "rolledBack") {
     const isExplained = end.kind !== "interrupted" && strikes(/Server|Node|Journal/) && /\w\. [A-Z]/.test(causeOf(end));
