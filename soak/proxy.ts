@@ -47,7 +47,7 @@ export const isWrite = ({ method }: Call): boolean => method !== "GET";
 /** Stands between the product and each service, on loopback. The sandbox and the referee go around it. */
 export class Proxies {
   rule = PASS;
-  /** Is told of each call that its service did not answer. */
+  /** Is told of each call that its service did not answer, or broke off. */
   onUnanswered: (() => void) | undefined;
   readonly watches = new Set<Watch>();
   readonly #servers: http.Server[] = [];
@@ -113,7 +113,10 @@ export class Proxies {
       else if (!response.writableEnded) response.write(chunk);
     });
     reply.once("end", () => response.end());
-    reply.on("error", () => response.destroy());
+    reply.on("error", () => {
+      if (!response.destroyed) this.onUnanswered?.();
+      response.destroy();
+    });
     if (response.destroyed) reply.destroy();
   }
 }

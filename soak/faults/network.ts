@@ -1,5 +1,6 @@
 /** Faults between the product and the API server or the cloud. */
 import { setTimeout as delay } from "node:timers/promises";
+import { until } from "../../sandbox/until.ts";
 import { type Call, isWatch, isWrite } from "../proxy.ts";
 import { draw } from "../schedule.ts";
 import { demand, type Fault, withoutEvictions } from "./fault.ts";
@@ -21,11 +22,11 @@ const apiRestart: Fault = {
       const catchUp = (): Promise<unknown> => Promise.all([cluster.pods.catchUp(), cluster.nodes.catchUp()]);
       let unanswered = 0;
       site.proxies.onUnanswered = () => unanswered++;
-      await catchUp();
+      await Promise.all([catchUp(), until("the runner's watches", () => site.proxies.watches.size > 0)]);
       await cluster.restartApiServer();
       await catchUp();
       demand(unanswered > 0, "No request met the restart.");
-      return `${unanswered} requests found the API server down`;
+      return `${unanswered} requests and watches were cut off`;
     }),
 };
 
