@@ -1,14 +1,13 @@
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { parse, parseAllDocuments, stringify } from "yaml";
+import { parse, stringify } from "yaml";
 import { planPools } from "../../connect/plan.ts";
 import { parsePool } from "../../rollout/spec/pool.ts";
 import { until } from "../../sandbox/until.ts";
 import { daemonSet, deployment, statefulSet } from "../../sandbox/workloads.ts";
 import { assertUntouched, pool, useRig } from "../support/e2e.ts";
-
-const GUEST = "guest-1";
+import { bindRoles, USERS } from "../support/rights.ts";
 
 describe("planning with read-only credentials", () => {
   const rig = useRig();
@@ -24,19 +23,9 @@ describe("planning with read-only credentials", () => {
       cwd: rig.stack.folder,
     });
 
-  /** The roles of docs/plan.md. */
   async function kubernetesReader() {
-    const { cluster } = rig.sandbox;
-    const page = readFileSync(new URL("../../docs/plan.md", import.meta.url), "utf8");
-    for (const document of parseAllDocuments(/```yaml\n(.*?)```/s.exec(page)[1])) {
-      const role = document.toJS();
-      const { kind, metadata, rules } = role;
-      assert.deepEqual(new Set(rules.flatMap(({ verbs }) => verbs)).difference(new Set(["list", "watch"])), new Set());
-      const roleRef = { apiGroup: "rbac.authorization.k8s.io", kind, name: metadata.name };
-      await cluster.api.apply(role);
-      await cluster.api.apply({ kind: `${kind}Binding`, metadata, roleRef, subjects: [{ kind: "User", name: GUEST }] });
-    }
-    return cluster.kubeconfigOf(GUEST);
+    await bindRoles(rig.sandbox.cluster.api, "plan");
+    return rig.sandbox.cluster.kubeconfigOf(USERS.plan);
   }
 
   /** An application credential that has the role `reader` alone. */
@@ -113,7 +102,7 @@ describe("planning with read-only credentials", () => {
   it("is partial for an account that may read nothing", async () => {
     const { verdict, gaps, pools } = await plan({
       ...readOnly,
-      KUBECONFIG: rig.sandbox.cluster.kubeconfigOf("guest-2"),
+      KUBECONFIG: rig.sandbox.cluster.kubeconfigOf("guest-3"),
     });
     assert.deepEqual([verdict, pools[0].to.imageName], ["partial", "ubuntu-next"]);
     assert.match(gaps[0], /could not be read/);
