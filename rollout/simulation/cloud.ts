@@ -171,6 +171,7 @@ export class Cloud {
     );
     if (objection) throw notNow(`Node group ${given.name} was not shrunk, because ${objection}.`);
     record.size -= leaving.size + vacant;
+    if (vacant > 0) record.failure = undefined;
     // A driver that ignores names may pick any servers, so this one picks the wrong ones first.
     const rank = ({ id }: Server): number => Number(leaving.has(id) !== record.can.removeByName);
     for (const { id } of present.sort((a, b) => rank(a) - rank(b)).slice(0, leaving.size)) this.#servers.remove(id);
@@ -218,8 +219,8 @@ export class Cloud {
     this.#boot(record, record.size - this.serversOf(name).filter(isStaying).length);
   }
 
-  #vacanciesIn({ name, size, failure }: GroupRecord): number | undefined {
-    if (!this.traits.knowsVacancies || failure !== undefined) return undefined;
+  #vacanciesIn({ name, size }: GroupRecord): number | undefined {
+    if (!this.traits.knowsVacancies) return undefined;
     return size - this.serversOf(name).filter(isStaying).length;
   }
 
