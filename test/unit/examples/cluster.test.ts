@@ -45,7 +45,10 @@ describe("examples/cluster, on Pulumi's mocks", () => {
   });
 
   it("gives it valid settings, with the image's id and the load balancer's pool", () => {
-    const { image, hooks } = parsePool("workers", inputsOf.get("Rollout workers").pool);
+    const revealed = JSON.stringify(inputsOf.get("Rollout workers").pool, (_, value) =>
+      pulumi.runtime.isRpcSecret(value) ? value.value : value,
+    );
+    const { image, hooks } = parsePool("workers", JSON.parse(revealed));
     assert.equal(image, "id of Image workers");
     for (const [event, direction] of Object.entries({ nodeInService: "in", preDrain: "out", nodeRestored: "in" })) {
       const [{ run, env }] = hooks[event];
