@@ -3,8 +3,6 @@ import { describeConfigFault } from "../connect/config/keys.ts";
 import type { PoolSketch } from "../connect/request.ts";
 import type { ConfigFault } from "../rollout/errors.ts";
 
-export { ACCESS_KEYS, CONFIG_NAMESPACE } from "../connect/config/keys.ts";
-
 /** Where a pool is declared. Pulumi tells a dynamic provider none of this. */
 export interface Origin {
   readonly urn: string;

@@ -1,12 +1,10 @@
 /** The optional peer @pulumi/kubernetes, loaded only when it is used. */
 import { createRequire } from "node:module";
-import * as pulumi from "@pulumi/pulumi";
+import type * as pulumi from "@pulumi/pulumi";
+import { userError } from "./user-error.ts";
 
 type ResourceClass = new (name: string, args: object, opts: pulumi.CustomResourceOptions) => pulumi.CustomResource;
 type Sdk = Record<string, Record<string, Record<string, ResourceClass | undefined> | undefined> | undefined>;
-
-/** Pulumi would print a stack, and take half a minute over it. */
-export const userError = (message: string): Error => Object.assign(new pulumi.RunError(message), { stack: undefined });
 
 function load(): Sdk {
   // The program's own folder comes second, for a package that is linked into it.

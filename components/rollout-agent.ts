@@ -5,7 +5,8 @@ import { NAME, PORT } from "../connect/agent/install/pod.ts";
 import { ConfigError } from "../rollout/errors.ts";
 import { AGENT_TYPE } from "../rollout/resource-types.ts";
 import type { RolloutAgentArgs } from "./args.ts";
-import { resourceClass, userError } from "./kubernetes-sdk.ts";
+import { resourceClass } from "./kubernetes-sdk.ts";
+import { userError } from "./user-error.ts";
 
 /** Beside the metadata. The SDK needs each field by name before any value is known. */
 const FIELDS: Record<keyof typeof KINDS, readonly string[]> = {

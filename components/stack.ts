@@ -1,24 +1,23 @@
 import * as pulumi from "@pulumi/pulumi";
+import { ACCESS_KEYS, CONFIG_PREFIX } from "../connect/config/keys.ts";
 import { readStackConfig } from "../connect/config/stack-config.ts";
 import { stackDoubts, stackFileFaults, stackFileIn } from "../connect/config/stack-file.ts";
 import type { NodePoolArgs } from "./args.ts";
-import { ACCESS_KEYS, CONFIG_NAMESPACE } from "./contract.ts";
 import { sketchOf } from "./followers.ts";
 import { type ConfiguredArgs, FROM_CONFIG, NodePool } from "./node-pool.ts";
+import { userError } from "./user-error.ts";
 
 export type PoolOutputs = Pick<NodePool, "generation" | "imageId" | "nodes" | "lastRollout">;
-
-const PREFIX = `${CONFIG_NAMESPACE}:`;
 
 /** The SDK has this function but does not declare it. Should it ever go, everything counts as secret. */
 function isSecret(key: string): boolean {
   const runtime = pulumi.runtime as { isConfigSecret?: (key: string) => boolean };
-  return runtime.isConfigSecret?.(PREFIX + key) ?? true;
+  return runtime.isConfigSecret?.(CONFIG_PREFIX + key) ?? true;
 }
 
 function ownConfig(): Record<string, string> {
-  const own = Object.entries(pulumi.runtime.allConfig()).filter(([key]) => key.startsWith(PREFIX));
-  return Object.fromEntries(own.map(([key, value]) => [key.slice(PREFIX.length), value]));
+  const own = Object.entries(pulumi.runtime.allConfig()).filter(([key]) => key.startsWith(CONFIG_PREFIX));
+  return Object.fromEntries(own.map(([key, value]) => [key.slice(CONFIG_PREFIX.length), value]));
 }
 
 /** Declares a NodePool for each pool in the stack's config, or fails the program with every fault in it. */
@@ -27,9 +26,7 @@ export function declareConfiguredPools(): Record<string, PoolOutputs> {
   const { pools, faults: found } = readStackConfig(values);
   const faults = [...stackFileFaults(stackFileIn(process.cwd(), pulumi.getStack()), values), ...found];
   if (faults.length > 0) {
-    const message = ["Nothing was changed. Fix the stack's config:", ...faults].join("\n  ");
-    // Pulumi would print a stack, and take half a minute over it.
-    throw Object.assign(new pulumi.RunError(message), { stack: undefined });
+    throw userError(["Nothing was changed. Fix the stack's config:", ...faults].join("\n  "));
   }
   for (const doubt of stackDoubts(values)) void pulumi.log.warn(doubt);
 

@@ -1,4 +1,5 @@
 /** What callers of connect/ ask for and get back. */
+import type { Env } from "../io/env.ts";
 import type { ConfigFault } from "../rollout/errors.ts";
 import type { Goal, Observer, Outcome } from "../rollout/goal.ts";
 import type { Journal, PoolOwner } from "../rollout/journal.ts";
@@ -18,7 +19,7 @@ export interface Access {
 }
 
 export interface Surroundings {
-  readonly env: Readonly<Record<string, string | undefined>>;
+  readonly env: Env;
   readonly cwd: string;
 }
 

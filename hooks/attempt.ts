@@ -1,7 +1,8 @@
+import type { Env } from "../io/env.ts";
+import { codeOf } from "../rollout/errors.ts";
 import type { HookServices } from "../rollout/hook-ports.ts";
 import type { HookContext } from "../rollout/ports.ts";
 import type { Turns } from "./balancers/turns.ts";
-import type { Env } from "./context.ts";
 import type { Output } from "./output.ts";
 
 /** One try of a hook. */
@@ -27,5 +28,4 @@ export type Failure = string | undefined;
 export class Failed extends Error {}
 
 /** Only the code: the message of a failed start or call may quote arguments and headers. */
-export const codeOf = (error: unknown): string =>
-  error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : "unknown cause";
+export const causeOf = (error: unknown): string => codeOf(error) ?? "unknown cause";

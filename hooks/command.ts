@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { addAbortListener, once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
-import { type Attempt, codeOf, type Failure } from "./attempt.ts";
+import { type Attempt, causeOf, type Failure } from "./attempt.ts";
 import { variablesOf } from "./context.ts";
 
 /** From SIGTERM to SIGKILL. */
@@ -38,7 +38,7 @@ export async function runCommand([program = "", ...args]: readonly string[], att
     child = spawn(program, args, { cwd, env: { ...env, ...variablesOf(context) }, detached: true });
     await once(child, "spawn");
   } catch (error) {
-    return `could not start (${codeOf(error)}). ${adviceOn(codeOf(error), program, cwd)}`;
+    return `could not start (${causeOf(error)}). ${adviceOn(causeOf(error), program, cwd)}`;
   }
   const { stdin, stdout, stderr } = child;
   const [exited, closed] = [once(child, "exit"), once(child, "close")];

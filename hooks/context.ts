@@ -1,9 +1,8 @@
 /** The forms in which a hook gets its context. */
+import type { Env } from "../io/env.ts";
 import type { HookContext } from "../rollout/ports.ts";
 import { fill } from "../rollout/spec/placeholders.ts";
 import { Failed } from "./attempt.ts";
-
-export type Env = Readonly<Record<string, string | undefined>>;
 
 const VARIABLES: Record<keyof HookContext, string> = {
   event: "NODE_ROLLOUT_EVENT",

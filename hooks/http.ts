@@ -1,11 +1,12 @@
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import type { z } from "zod";
 import { parseJson, readBytes, TooLarge } from "../io/bytes.ts";
+import type { Env } from "../io/env.ts";
 import { proxyFromVariables } from "../io/proxy.ts";
 import type { Endpoint, HttpSpec } from "../rollout/spec/hook-kinds.ts";
 import { MAX_MESSAGE_BYTES } from "../rollout/spec/limits.ts";
-import { type Attempt, codeOf, Failed } from "./attempt.ts";
-import { type Env, headersOf } from "./context.ts";
+import { type Attempt, causeOf, Failed } from "./attempt.ts";
+import { headersOf } from "./context.ts";
 import { basicAuthOf } from "./secrets.ts";
 
 interface Call {
@@ -88,7 +89,7 @@ async function exchange<T>(
     if (error instanceof Failed) throw error;
     if (error instanceof TooLarge) throw new Failed(`got an answer ${error.message}. Check its URL, or ask for less.`);
     throw new Failed(
-      `got no answer (${codeOf(error)}). Check its URL and headers, the server's certificate, and any proxy.`,
+      `got no answer (${causeOf(error)}). Check its URL and headers, the server's certificate, and any proxy.`,
     );
   } finally {
     signal.removeEventListener("abort", hangUp);

@@ -1,12 +1,12 @@
 import { setTimeout as delay } from "node:timers/promises";
 import prettyMs from "pretty-ms";
+import type { Env } from "../io/env.ts";
 import { RolloutError } from "../rollout/errors.ts";
 import type { HookServices } from "../rollout/hook-ports.ts";
 import type { HookContext, HookPort, HookResult } from "../rollout/ports.ts";
 import type { Hook } from "../rollout/spec/hooks.ts";
 import { type Attempt, Failed, type Failure } from "./attempt.ts";
 import { Turns } from "./balancers/turns.ts";
-import type { Env } from "./context.ts";
 import { masked, Output } from "./output.ts";
 import { perform } from "./perform.ts";
 import { nameOf, secretsOf } from "./secrets.ts";

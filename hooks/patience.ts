@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { RolloutError } from "../rollout/errors.ts";
+import { isTransient } from "../rollout/errors.ts";
 import type { Attempt } from "./attempt.ts";
 
 /** What is still missing, to follow "waiting for"; undefined once nothing is. */
@@ -13,7 +13,7 @@ export async function persist({ signal, trail }: Attempt, step: () => Promise<Aw
   for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 1.5, LONGEST_PAUSE_MS)) {
     signal.throwIfAborted();
     trail.awaited = await step().catch((error: unknown) => {
-      if (!(error instanceof RolloutError && error.transient)) throw error;
+      if (!isTransient(error)) throw error;
       return `a fault to pass: ${error.message.replace(/\.$/, "")}`;
     });
     if (trail.awaited === undefined) return;

@@ -1,9 +1,9 @@
 /** What may be said about a hook. Which of its values are secret is unknown here, so all likely ones are hidden. */
 import { unescape } from "node:querystring";
+import type { Env } from "../io/env.ts";
 import { base64FormsOf } from "../rollout/secret-forms.ts";
 import type { BuiltIn } from "../rollout/spec/built-ins.ts";
 import type { Hook } from "../rollout/spec/hooks.ts";
-import type { Env } from "./context.ts";
 
 const SECRET_NAME = /secret|token|passw|passphrase|credential|auth(?!_url|_type|_sock)|cookie|key(?!stone)/i;
 /** Masking shorter values would garble the output. A value whose name does not mark it as secret must be longer. */

@@ -1,7 +1,6 @@
 /** The proxy variables. Unlike undici's reading of them, this allows address ranges in no_proxy. */
 import { BlockList, isIP } from "node:net";
-
-type Env = Readonly<Record<string, string | undefined>>;
+import type { Env } from "./env.ts";
 
 /**
  * As curl and OpenStack's clients choose one: lower case first, and https never through http_proxy.

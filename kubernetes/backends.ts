@@ -2,9 +2,9 @@
 import type { Backend, BackendPort, BalancedService } from "../rollout/hook-ports.ts";
 import { isHealthy } from "../rollout/model/pods.ts";
 import type { PodMatch } from "../rollout/spec/hook-kinds.ts";
+import { edit, type Patch } from "./edit.ts";
 import type { Api } from "./http/api.ts";
 import { pathOf } from "./http/paths.ts";
-import { edit, type Patch } from "./surge/edit.ts";
 import { trimNode } from "./trim/node.ts";
 import { trimPod } from "./trim/pod.ts";
 import type { RawNode, RawPod, RawService } from "./wire.ts";

@@ -1,8 +1,8 @@
-import { messageOf } from "../rollout/errors.ts";
+import { isTransient, messageOf } from "../rollout/errors.ts";
 import type { Pod } from "../rollout/model/cluster.ts";
 import type { EvictionReply } from "../rollout/ports.ts";
 import type { Api } from "./http/api.ts";
-import { ApiError, ignoring, isConflict, isDenial, isNotFound, isTransient } from "./http/errors.ts";
+import { ApiError, ignoring, isConflict, isDenial, isNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
 import type { RawPod } from "./wire.ts";
 

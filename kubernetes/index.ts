@@ -1,6 +1,7 @@
+import type { Env } from "../io/env.ts";
 import type { ClusterPort, ControllerPort, ControlPort, JournalPort, LockPort, Witness } from "../rollout/ports.ts";
 import { createClusterPort } from "./cluster.ts";
-import { type Env, loadKubeconfig } from "./config/files.ts";
+import { loadKubeconfig } from "./config/files.ts";
 import { profileOf } from "./config/profile.ts";
 import { createControllerPort } from "./controllers/index.ts";
 import { Api } from "./http/api.ts";

@@ -5,6 +5,7 @@ import { hasStatus, isLostReply, parseReply, unlessMissing } from "./http/reply.
 import { nextLink, Service } from "./http/service.ts";
 import type { Session } from "./http/session.ts";
 import { type Server, serverSchema } from "./server.ts";
+import { NOVA } from "./services.ts";
 
 const serverPage = <T>(server: z.ZodType<T>) =>
   z
@@ -66,7 +67,7 @@ export class Nova {
   readonly service: Service;
 
   constructor(session: Session) {
-    this.service = new Service(session, { name: "Nova", types: ["compute"], versionPath: "/v2.1" });
+    this.service = new Service(session, NOVA);
   }
 
   /** May miss a server, as when a cell is down: only `server` tells that one is gone. */

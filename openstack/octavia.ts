@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { RolloutError } from "../rollout/errors.ts";
+import { notNow } from "../rollout/errors.ts";
 import type {
   Balancer,
   BalancerMember,
@@ -77,8 +77,6 @@ const KUBERNETES_PREFIX = "kube_service_";
 
 const membersPath = ({ id }: BalancerPool): string => `lbaas/pools/${id}/members`;
 
-const asTransient = ({ message }: Error): RolloutError => new RolloutError(message, { transient: true });
-
 const wireOf = ({ weight, enabled, tags }: Partial<MemberSettings>): object => ({
   weight,
   admin_state_up: enabled,
@@ -142,7 +140,7 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
     try {
       await this.#service.send(method, path, { body });
     } catch (error) {
-      throw hasStatus(error, 409) ? asTransient(error) : error;
+      throw hasStatus(error, 409) ? notNow(error.message) : error;
     }
   }
 }

@@ -11,7 +11,7 @@ import { isTable } from "../config/stack-config.ts";
 import type { Access } from "../request.ts";
 import { joined, OWN_NOVA_KEYS, type Settings } from "./channel/settings.ts";
 
-export interface ListedPool {
+interface ListedPool {
   /** As written. */
   readonly own: Settings;
   readonly hooks: PoolSpec["hooks"];

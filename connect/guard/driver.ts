@@ -1,4 +1,4 @@
-import type { CloudView, Group, Member, Range } from "../../rollout/model/cloud.ts";
+import { type CloudView, EVERY_CAPABILITY, type Group, type Member, type Range } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../rollout/ports.ts";
 
@@ -10,13 +10,12 @@ export interface Cover {
 }
 
 const SETTINGS = { role: "worker", labels: {}, nodeLabels: {}, taints: [] };
-const ANYTHING = { resize: true, removeByName: true, reachZero: true, delete: true };
 
 const NO_MAGNUM: CloudView = {
   groups: new Map(),
   serverIds: new Set(),
   quota: { instances: 0, vcpus: 0, ramMiB: 0 },
-  defaults: { settings: SETTINGS, can: ANYTHING },
+  defaults: { settings: SETTINGS, can: EVERY_CAPABILITY },
   forcedImageId: undefined,
   unavailable: undefined,
 };
@@ -31,7 +30,7 @@ const groupOf = (name: string, member: Member | undefined): Group => ({
   settings: SETTINGS,
   madeFor: name,
   controlPlane: false,
-  can: ANYTHING,
+  can: EVERY_CAPABILITY,
   members: member ? [member] : [],
   staleNodes: [],
 });

@@ -1,13 +1,14 @@
 import { z } from "zod";
+import { CONFIG_MAPS, configMapPath, removeEntry } from "../../kubernetes/config-maps.ts";
 import type { Api } from "../../kubernetes/http/api.ts";
-import { ignoring, isNotFound, isStale } from "../../kubernetes/http/errors.ts";
-import { pathOf, STATE_NAMESPACE } from "../../kubernetes/http/paths.ts";
+import { ignoring, isNotFound } from "../../kubernetes/http/errors.ts";
+import { STATE_NAMESPACE } from "../../kubernetes/http/paths.ts";
 import type { RawConfigMap } from "../../kubernetes/wire.ts";
 import { RolloutError } from "../../rollout/errors.ts";
 
 /** With a dot, which no pool's journal has in its name. */
 export const LEDGER_NAME = "node-rollout.heat";
-const PATH = pathOf("configmaps", { namespace: STATE_NAMESPACE, name: LEDGER_NAME });
+const PATH = configMapPath(LEDGER_NAME);
 
 /** A stored format: a later release must read whatever an earlier one wrote. */
 const turnSchema = z.object({
@@ -57,19 +58,12 @@ export class Ledger {
 
   async put(turn: Turn): Promise<void> {
     const data = { [turn.node]: JSON.stringify(turn) };
-    if (await this.#patch(data)) return;
+    if (await this.#api.send({ method: "PATCH", path: PATH, body: { data } }).catch(ignoring(isNotFound))) return;
     const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: LEDGER_NAME }, data };
-    await this.#api.send({ method: "POST", path: pathOf("configmaps", { namespace: STATE_NAMESPACE }), body });
+    await this.#api.send({ method: "POST", path: CONFIG_MAPS, body });
   }
 
-  async remove({ node }: Turn): Promise<void> {
-    const left = await this.#patch({ [node]: null });
-    if (!left || Object.keys(left.data ?? {}).length > 0) return;
-    const body = { preconditions: { resourceVersion: left.metadata.resourceVersion } };
-    await this.#api.send({ method: "DELETE", path: PATH, body }).catch(ignoring(isStale));
-  }
-
-  #patch(data: Readonly<Record<string, string | null>>): Promise<RawConfigMap | undefined> {
-    return this.#api.send<RawConfigMap>({ method: "PATCH", path: PATH, body: { data } }).catch(ignoring(isNotFound));
+  remove({ node }: Turn): Promise<void> {
+    return removeEntry(this.#api, PATH, node);
   }
 }

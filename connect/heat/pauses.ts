@@ -2,7 +2,7 @@
 import type { StackEvent, StackRef } from "../../openstack/heat-records.ts";
 
 export const HOOKS = ["pre-update", "pre-delete"] as const;
-export type StackHook = (typeof HOOKS)[number];
+type StackHook = (typeof HOOKS)[number];
 
 export interface Pause {
   /** Of the latest event that reports it. */

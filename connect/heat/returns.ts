@@ -1,6 +1,6 @@
 import { isBusy } from "../../openstack/heat-records.ts";
 import { duration } from "../../rollout/decide/words.ts";
-import { RolloutError } from "../../rollout/errors.ts";
+import { notNow } from "../../rollout/errors.ts";
 import { markOf } from "../../rollout/marks.ts";
 import { LEDGER_NAME, type Turn } from "./ledger.ts";
 import type { Site } from "./site.ts";
@@ -29,7 +29,7 @@ export class Returns {
     await drains.undo(turn);
     // A release that cannot reach Kubernetes returns all the same.
     if ((await cluster.listNodes()).some((node) => markOf(node)?.pool === drains.guardOf(turn.serverId))) {
-      throw new RolloutError(`Node ${turn.node} still has the mark of its drain.`, { transient: true });
+      throw notNow(`Node ${turn.node} still has the mark of its drain.`);
     }
     await ledger.remove(turn);
     this.#waits.delete(turn.serverId);

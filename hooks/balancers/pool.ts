@@ -20,7 +20,7 @@ import {
   unconfirmed,
   withdrawal,
 } from "./members.ts";
-import { busy, read, routerOf } from "./turns.ts";
+import { busy, read, routerOf } from "./reading.ts";
 
 export async function runPoolStep(step: PoolStep, spec: BalancerSpec, attempt: Attempt): Promise<void> {
   const { services, turns, context, signal } = attempt;

@@ -8,7 +8,7 @@ import type { Attempt } from "../attempt.ts";
 import { isDeletion } from "../context.ts";
 import { type Awaited, persist } from "../patience.ts";
 import { describeMember, isAt, type Reading, type Router, shortfall, unconfirmed } from "./members.ts";
-import { busy, read, routerOf } from "./turns.ts";
+import { busy, read, routerOf } from "./reading.ts";
 
 interface ServicePool extends Reading {
   readonly minServing: number;

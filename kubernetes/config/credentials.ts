@@ -1,6 +1,7 @@
-import { messageOf, RolloutError } from "../../rollout/errors.ts";
+import type { Env } from "../../io/env.ts";
+import { messageOf, notNow } from "../../rollout/errors.ts";
 import { runPlugin } from "./exec.ts";
-import type { Env, UserEntry } from "./files.ts";
+import type { UserEntry } from "./files.ts";
 import { type KeyPair, type Profile, readReferenced } from "./profile.ts";
 
 export interface Credential {
@@ -41,7 +42,7 @@ export class Credentials {
       this.#held = await this.#obtain();
     } catch (error) {
       // What worked before is no fault of the config.
-      throw this.#everHeld ? new RolloutError(messageOf(error), { transient: true }) : error;
+      throw this.#everHeld ? notNow(messageOf(error)) : error;
     }
     this.#everHeld = true;
     return this.#held;

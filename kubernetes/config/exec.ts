@@ -3,9 +3,11 @@ import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { z } from "zod";
 import { parseJson } from "../../io/bytes.ts";
+import type { Env } from "../../io/env.ts";
+import { codeOf } from "../../rollout/errors.ts";
 import { inMiB, MAX_PLUGIN_OUTPUT_BYTES as maxBuffer } from "../../rollout/spec/limits.ts";
 import type { Credential } from "./credentials.ts";
-import { codeOf, type Env, type ExecEntry, kubeconfigFault } from "./files.ts";
+import { type ExecEntry, kubeconfigFault } from "./files.ts";
 import { isKeyPair, type Profile } from "./profile.ts";
 
 /** Long enough for a login in a browser. */

@@ -1,11 +1,10 @@
 /** Finds kubeconfig files and merges them as kubectl does. No message quotes their content. */
 import { delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
+import type { Env } from "../../io/env.ts";
 import { readTextFile } from "../../io/text.ts";
 import { parseYaml, YamlFault } from "../../io/yaml.ts";
-import { ConfigError } from "../../rollout/errors.ts";
-
-export type Env = Readonly<Record<string, string | undefined>>;
+import { codeOf, ConfigError } from "../../rollout/errors.ts";
 
 export const kubeconfigFault = (message: string): ConfigError => new ConfigError([{ path: "kubeconfig", message }]);
 
@@ -97,9 +96,6 @@ export function loadKubeconfig(given: string | undefined, env: Env): Kubeconfig 
     contexts: files.flatMap((file) => file.contexts),
   };
 }
-
-export const codeOf = (error: unknown): string | undefined =>
-  error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
 
 const homeOf = (env: Env): string | undefined => env.HOME ?? env.USERPROFILE;
 

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { isIPv6 } from "node:net";
 import { resolve } from "node:path";
-import { type Env, kubeconfigFault } from "./files.ts";
+import type { Env } from "../../io/env.ts";
+import { kubeconfigFault } from "./files.ts";
 
 /** The text of a kubeconfig for a pod's own service account, whose token file is read again as it rotates. */
 export function inClusterKubeconfig(folder: string, env: Env): string | undefined {

@@ -2,17 +2,10 @@
 import { X509Certificate } from "node:crypto";
 import { resolve } from "node:path";
 import { createSecureContext } from "node:tls";
+import type { Env } from "../../io/env.ts";
 import { readTextFile } from "../../io/text.ts";
-import { ConfigError } from "../../rollout/errors.ts";
-import {
-  type ClusterEntry,
-  codeOf,
-  type Env,
-  type Kubeconfig,
-  kubeconfigFault,
-  shown,
-  type UserEntry,
-} from "./files.ts";
+import { codeOf, ConfigError } from "../../rollout/errors.ts";
+import { type ClusterEntry, type Kubeconfig, kubeconfigFault, shown, type UserEntry } from "./files.ts";
 import { proxyFor } from "./proxy.ts";
 
 export interface KeyPair {

@@ -1,6 +1,7 @@
 /** Chooses a proxy by kubectl's rules. Unlike curl's, they exempt loopback and put upper case first. */
+import type { Env } from "../../io/env.ts";
 import { entriesOf, exempts, isProxyUri, proxyUri } from "../../io/proxy.ts";
-import { type Env, kubeconfigFault } from "./files.ts";
+import { kubeconfigFault } from "./files.ts";
 
 const LOOPBACK = ["localhost", "127.0.0.0/8", "::1"];
 

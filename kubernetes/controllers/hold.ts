@@ -1,7 +1,8 @@
 /** The annotation that says who has parked a controller and what restores it. Later releases must read it. */
 import { z } from "zod";
 import { RolloutError } from "../../rollout/errors.ts";
-import type { Patch } from "../surge/edit.ts";
+import { parseStored, versionIn } from "../../rollout/stored.ts";
+import type { Patch } from "../edit.ts";
 import { type Controller, titleOf } from "./recognise.ts";
 
 export const HOLD_ANNOTATION = "node-rollout/parked";
@@ -9,30 +10,20 @@ export const HOLD_ANNOTATION = "node-rollout/parked";
 const PARKING_LABEL = "node-rollout/parked";
 const VERSION = 1;
 
-const header = z.object({ version: z.number() });
 /** `replicas` is a Deployment's own count. With no pools, only the annotation is left to remove. */
-const schema = header.extend({ pools: z.array(z.string()), replicas: z.number().optional() });
+const schema = z.object({ version: z.number(), pools: z.array(z.string()), replicas: z.number().optional() });
 
 export type Hold = z.output<typeof schema>;
-
-function parse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 export function holdOn(controller: Controller): Hold | undefined {
   const text = controller.raw.metadata.annotations?.[HOLD_ANNOTATION];
   if (text === undefined) return undefined;
-  const stored = parse(text);
   const about = `The annotation ${HOLD_ANNOTATION} of ${titleOf(controller)}`;
-  if ((header.safeParse(stored).data?.version ?? 0) > VERSION) {
+  if (versionIn(text) > VERSION) {
     throw new RolloutError(`${about} was written by a later release. Upgrade pulumi-node-rollout.`);
   }
-  const parsed = schema.safeParse(stored);
-  if (parsed.success) return parsed.data;
+  const parsed = parseStored(schema, text);
+  if (parsed) return parsed;
   throw new RolloutError(`${about} is damaged. Restore it as docs/autoscaling.md says, and remove the annotation.`);
 }
 

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Succession } from "../../rollout/ports.ts";
-import type { Patch } from "../surge/edit.ts";
+import type { Patch } from "../edit.ts";
 import { type NodeFlag, nodeFlagsOf, withNodeFlags } from "./node-flags.ts";
 import { containersOf, type Controller, magnumAutoscalerIn, type RawController, titleOf } from "./recognise.ts";
 

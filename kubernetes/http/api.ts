@@ -1,9 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
 import pRetry from "p-retry";
-import { RolloutError } from "../../rollout/errors.ts";
+import { isTransient, RolloutError } from "../../rollout/errors.ts";
 import { MAX_PAGES } from "../../rollout/spec/limits.ts";
-import { hasCode, ignoring, isNotFound, isTransient } from "./errors.ts";
+import { hasCode, ignoring, isNotFound } from "./errors.ts";
 import type { Call, Transport } from "./transport.ts";
 
 export interface Listing<Item> {

@@ -40,8 +40,6 @@ export class ConnectionError extends RolloutError {
   }
 }
 
-export const isTransient = (error: unknown): boolean => error instanceof RolloutError && error.transient;
-
 export const hasCode = (error: unknown, code: number): boolean => error instanceof ApiError && error.code === code;
 
 // A proxy with no route, or a webhook, may answer 404 or 409 about an object that is there and unchanged.

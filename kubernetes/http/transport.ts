@@ -4,10 +4,11 @@ import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import { parseJson, readBytes, readLines, TooLarge } from "../../io/bytes.ts";
-import { RolloutError } from "../../rollout/errors.ts";
+import type { Env } from "../../io/env.ts";
+import { codeOf, notNow, RolloutError } from "../../rollout/errors.ts";
 import { MAX_MESSAGE_BYTES, MAX_REPLY_BYTES } from "../../rollout/spec/limits.ts";
 import { type Credential, Credentials, impersonationOf } from "../config/credentials.ts";
-import { codeOf, type Env, kubeconfigFault } from "../config/files.ts";
+import { kubeconfigFault } from "../config/files.ts";
 import type { KeyPair, Profile } from "../config/profile.ts";
 import { ApiError, ConnectionError, type Status } from "./errors.ts";
 
@@ -161,7 +162,7 @@ export class Transport {
 
   /** The kubeconfig is at fault only if it has never worked. Later it is an outage, such as the identity service's. */
   #refusal(message: string): RolloutError {
-    return this.#everAccepted ? new RolloutError(message, { transient: true }) : kubeconfigFault(message);
+    return this.#everAccepted ? notNow(message) : kubeconfigFault(message);
   }
 
   #explain(error: unknown, call: Call, signal: AbortSignal): unknown {

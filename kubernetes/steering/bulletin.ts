@@ -5,6 +5,7 @@
 import { z } from "zod";
 import type { Progress } from "../../rollout/goal.ts";
 import type { Witness } from "../../rollout/ports.ts";
+import { progressSchema } from "../../rollout/stored-progress.ts";
 import { parseStored } from "../../rollout/stored.ts";
 import type { RawLease } from "../wire.ts";
 
@@ -12,17 +13,7 @@ const ANNOTATION = "node-rollout/progress";
 /** Characters for all waits together. Annotations over 256 KiB would fail the renewal. */
 const ROOM_FOR_WAITS = 24_000;
 
-const progress = z.object({
-  // A later release may know more phases.
-  phase: z.custom<Progress["phase"]>((phase) => typeof phase === "string"),
-  rollingBack: z.boolean(),
-  newNodes: z.object({ proven: z.number(), total: z.number() }),
-  oldNodes: z.object({ drained: z.number(), removed: z.number(), total: z.number() }),
-  podsLeft: z.number(),
-  waitingFor: z.array(z.string()),
-});
-
-const stored = z.object({ version: z.literal(1), at: z.number(), pools: z.record(z.string(), progress) });
+const stored = z.object({ version: z.literal(1), at: z.number(), pools: z.record(z.string(), progressSchema) });
 
 export interface News {
   /** By the runner's clock. */

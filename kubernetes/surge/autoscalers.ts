@@ -1,9 +1,9 @@
 /** Keeps HorizontalPodAutoscalers from taking a second replica away again. */
 import type { Workload } from "../../rollout/model/cluster.ts";
+import { disowning, edit } from "../edit.ts";
 import type { Api } from "../http/api.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawAutoscaler } from "../wire.ts";
-import { disowning, edit } from "./edit.ts";
 import type { HeldAutoscaler } from "./record.ts";
 
 export const SURGED_REPLICAS = 2;

@@ -1,12 +1,12 @@
 /** A second replica for a Deployment. Every change is recorded before or with it, so any prefix can be undone. */
 import type { Workload } from "../../rollout/model/cluster.ts";
 import { clearCopies } from "../copies.ts";
+import { disowning, edit } from "../edit.ts";
 import type { Api } from "../http/api.ts";
 import { pathOf } from "../http/paths.ts";
 import { trimDeployment } from "../trim/workloads.ts";
 import type { RawDeployment } from "../wire.ts";
 import { autoscalersToHold, hold, letGo, SURGED_REPLICAS } from "./autoscalers.ts";
-import { disowning, edit } from "./edit.ts";
 import { recordOf, SURGE_ANNOTATION, SURGE_VERSION, type SurgeRecord } from "./record.ts";
 
 const SECOND_REPLICA = { spec: { replicas: SURGED_REPLICAS } };

@@ -1,8 +1,8 @@
 /** Keeps a trimmed copy of one resource current, by listing it and then watching it. */
 import { isDeepStrictEqual } from "node:util";
-import { messageOf } from "../../rollout/errors.ts";
+import { isTransient, messageOf } from "../../rollout/errors.ts";
 import type { Api } from "../http/api.ts";
-import { ApiError, hasCode, isTransient, type Status } from "../http/errors.ts";
+import { ApiError, hasCode, type Status } from "../http/errors.ts";
 import { pathOf, type Resource } from "../http/paths.ts";
 import type { Stored } from "../wire.ts";
 

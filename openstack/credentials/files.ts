@@ -1,10 +1,10 @@
 import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
+import type { Env } from "../../io/env.ts";
 import { readTextFile } from "../../io/text.ts";
 import { parseYaml, YamlFault } from "../../io/yaml.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 
-export type Env = Readonly<Record<string, string | undefined>>;
 export type Tree = Readonly<Record<string, unknown>>;
 
 export interface Place {

@@ -1,5 +1,6 @@
 /** The OS_* variables, and what they mean beside an entry of clouds.yaml. */
-import { cloudFault, type Env, type Tree } from "./files.ts";
+import type { Env } from "../../io/env.ts";
+import { cloudFault, type Tree } from "./files.ts";
 
 export type Variables = Readonly<Record<string, string>>;
 

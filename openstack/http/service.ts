@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { RolloutError } from "../../rollout/errors.ts";
+import { notNow, RolloutError } from "../../rollout/errors.ts";
 import { MAX_PAGES } from "../../rollout/spec/limits.ts";
 import type { ServiceKind } from "./endpoints.ts";
 import { hasStatus, parseReply, type Reply } from "./reply.ts";
@@ -56,7 +56,7 @@ export class Service {
       const items = await this.#readPages(path, (pagePath) => this.get(pagePath, schema, options));
       if (items) return items;
     }
-    throw new RolloutError(`${this.#kind.name} keeps losing its place in the list of ${path}.`, { transient: true });
+    throw notNow(`${this.#kind.name} keeps losing its place in the list of ${path}.`);
   }
 
   /** Undefined if the last item of one page was deleted before the next was asked for. */

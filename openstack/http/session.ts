@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { RolloutError } from "../../rollout/errors.ts";
+import { notNow, RolloutError } from "../../rollout/errors.ts";
 import type { Credentials } from "../credentials/credentials.ts";
 import { cloudFault } from "../credentials/files.ts";
 import { endpointOf, type Project, type ServiceKind } from "./endpoints.ts";
@@ -96,10 +96,10 @@ export class Session {
     if (!(error instanceof RolloutError)) return error;
     if (!(error instanceof ReplyError)) {
       const message = `cannot log in with ${source}. ${error.message}`;
-      return error.transient ? new RolloutError(`cloud: ${message}`, { transient: true }) : cloudFault(message);
+      return error.transient ? notNow(`cloud: ${message}`) : cloudFault(message);
     }
     const answer = `Keystone at ${authUrl} answered ${error.status} to the ${method} from ${source}.`;
-    if (error.transient) return new RolloutError(`${answer} Try again later.`, { transient: true });
+    if (error.transient) return notNow(`${answer} Try again later.`);
     const check =
       method === "password"
         ? "the user name, the password, the project and their domains"

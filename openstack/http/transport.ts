@@ -1,10 +1,10 @@
 import pRetry from "p-retry";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import { parseJson, readBytes, TooLarge } from "../../io/bytes.ts";
+import type { Env } from "../../io/env.ts";
 import { isProxyUri, proxyFromVariables } from "../../io/proxy.ts";
 import { RolloutError } from "../../rollout/errors.ts";
 import { MAX_REPLY_BYTES } from "../../rollout/spec/limits.ts";
-import type { Env } from "../credentials/files.ts";
 import { addressOf, ConnectionError, type Reply, ReplyError } from "./reply.ts";
 
 export interface Tls {

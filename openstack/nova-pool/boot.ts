@@ -1,7 +1,7 @@
 /** Asks Nova for one server, and never for the same one twice. */
 import { setTimeout as delay } from "node:timers/promises";
 import { z } from "zod";
-import { RolloutError } from "../../rollout/errors.ts";
+import { isTransient, RolloutError } from "../../rollout/errors.ts";
 import type { GroupRequest } from "../../rollout/ports.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
 import { filled } from "../../rollout/spec/user-data.ts";
@@ -61,7 +61,7 @@ async function lookFor({ nova, signal }: NovaClients, name: string, patienceMs: 
       const found = (await nova.servers(name)).find((server) => server.name === name);
       if (found || isLast) return found?.id;
     } catch (error) {
-      if (isLast || !(error instanceof RolloutError && error.transient)) throw error;
+      if (isLast || !isTransient(error)) throw error;
     }
     await delay(POLL_MS, undefined, { signal });
   }

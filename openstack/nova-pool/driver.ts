@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import { ConfigError, notNow, RolloutError } from "../../rollout/errors.ts";
 import type { Home } from "../../rollout/machine.ts";
 import type { CloudView, Group, Member } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
@@ -68,7 +68,7 @@ export class NovaPoolDriver implements PoolDriver {
 
   async remove(group: Group, members: readonly Member[]): Promise<void> {
     const present = new Set((await this.#membersOf(group)).map(({ id }) => id));
-    if (present.size !== group.size) throw this.#changed(group);
+    if (present.size !== group.size) throw notNow(`The servers of ${group.name} have changed, so none was removed.`);
     await this.#discard(members.filter(({ id }) => present.has(id)));
   }
 
@@ -149,10 +149,6 @@ export class NovaPoolDriver implements PoolDriver {
 
   #discard(members: readonly Member[]): Promise<void> {
     return forAll(members, ({ id }) => this.#clients.nova.deleteServer(id));
-  }
-
-  #changed({ name }: Group): RolloutError {
-    return new RolloutError(`The servers of ${name} have changed, so none was removed.`, { transient: true });
   }
 
   #redact(text: string): string {

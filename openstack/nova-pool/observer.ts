@@ -1,7 +1,13 @@
 /** Reads one cluster's Nova groups. A group is its servers: its size is how many of them are not being deleted. */
 import { type Home, novaLabels } from "../../rollout/machine.ts";
 import { POOL_LABEL } from "../../rollout/marks.ts";
-import type { CloudView, Group, GroupSettings, Member } from "../../rollout/model/cloud.ts";
+import {
+  type CloudView,
+  EVERY_CAPABILITY,
+  type Group,
+  type GroupSettings,
+  type Member,
+} from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { Cinder } from "../cinder.ts";
 import { Memo } from "../memo.ts";
@@ -9,8 +15,6 @@ import type { Nova } from "../nova.ts";
 import type { Server } from "../server.ts";
 import { hostOf, isNamedFor, type Marks, marksOf, ZONE_KEY } from "./marks.ts";
 import type { NovaPool } from "./pool.ts";
-
-const ANYTHING = { resize: true, removeByName: true, reachZero: true, delete: true };
 
 type Seat = Pick<Marks, "pool" | "group">;
 
@@ -74,7 +78,7 @@ export class Observer {
       ),
     );
     const traitsOf = (pool: string): Pick<CloudView, "defaults" | "forcedImageId" | "unavailable"> => ({
-      defaults: { settings: this.#settings(pool), can: ANYTHING },
+      defaults: { settings: this.#settings(pool), can: EVERY_CAPABILITY },
       forcedImageId: undefined,
       unavailable: undefined,
     });
@@ -154,7 +158,7 @@ export class Observer {
       settings: this.#settings(pool),
       madeFor: pool,
       controlPlane: false,
-      can: ANYTHING,
+      can: EVERY_CAPABILITY,
       members,
       staleNodes,
     };

@@ -37,6 +37,8 @@ export interface Capabilities {
   readonly delete: boolean;
 }
 
+export const EVERY_CAPABILITY: Capabilities = { resize: true, removeByName: true, reachZero: true, delete: true };
+
 /** What a new generation takes over from the group before it. */
 export interface GroupSettings {
   readonly role: string;

@@ -1,4 +1,3 @@
-import type { z } from "zod";
 import { section } from "./objects.ts";
 import * as value from "./values.ts";
 
@@ -15,5 +14,3 @@ export const inPlaceSchema = section({
       : "has no use with method rebuild, where the image tells. Remove it.";
   context.addIssue({ code: "custom", path: ["version"], message });
 });
-
-export type InPlace = z.output<typeof inPlaceSchema>;

@@ -1,6 +1,6 @@
 /** `{{node}}` and the like, in Prometheus queries and Alertmanager matchers. A value can never leave its quotes. */
 
-export const NODE_PLACEHOLDERS = ["node", "address", "serverId"] as const;
+const NODE_PLACEHOLDERS = ["node", "address", "serverId"] as const;
 const POOL_PLACEHOLDERS = ["cluster", "pool", "generation", "previousGeneration", "imageId", "version"] as const;
 const KNOWN: readonly string[] = [...NODE_PLACEHOLDERS, ...POOL_PLACEHOLDERS];
 

@@ -1,7 +1,7 @@
 /** What Pulumi's side and the agent tell each other. A stored format: keys may be added, and none may change meaning. */
 import { z } from "zod";
-import type { Progress } from "../../../rollout/goal.ts";
 import { type Journal, parseJournal } from "../../../rollout/journal.ts";
+import { progressSchema } from "../../../rollout/stored-progress.ts";
 
 export const CHANNEL_FORMAT = 1;
 
@@ -50,16 +50,6 @@ export const resultSchema = z.union([
 /** The answer to a request that changed nothing, and so left the pool's job as it was. */
 export const replySchema = z.object({ id: z.string(), result: resultSchema });
 
-const progress = z.object({
-  // A later release may know more phases.
-  phase: z.custom<Progress["phase"]>((phase) => typeof phase === "string"),
-  rollingBack: z.boolean(),
-  newNodes: z.object({ proven: z.number(), total: z.number() }),
-  oldNodes: z.object({ drained: z.number(), removed: z.number(), total: z.number() }),
-  podsLeft: z.number(),
-  waitingFor: texts,
-});
-
 /** The request that the agent is working on, or last worked on. */
 const job = z.object({
   id: z.string(),
@@ -69,7 +59,7 @@ const job = z.object({
   digest: z.string(),
   /** The engine has admitted it, or it waits its turn behind another pool. */
   accepted: z.boolean(),
-  progress: progress.optional(),
+  progress: progressSchema.optional(),
   notices: z.array(z.object({ level: z.enum(["info", "warning"]), text: z.string() })).readonly(),
   result: resultSchema.optional(),
 });

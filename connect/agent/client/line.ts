@@ -1,5 +1,6 @@
 /** Pulumi's end of a mailbox. */
-import { RolloutError } from "../../../rollout/errors.ts";
+import { isTransient } from "../../../rollout/errors.ts";
+import { pause } from "../../../rollout/loop/pause.ts";
 import type { Clock } from "../../../rollout/ports.ts";
 import type { Mail, Mailbox } from "../channel/mailbox.ts";
 import { CARD, type Slot } from "../channel/messages.ts";
@@ -31,16 +32,8 @@ export class Line {
   /** For as long as the agent takes between its own looks. */
   async rest(mail: Mail | undefined): Promise<void> {
     const { least, most } = POLL_MS;
-    const signal = this.#signal;
-    signal.throwIfAborted();
-    const { promise, resolve } = Promise.withResolvers<undefined>();
-    const wake = (): void => resolve(undefined);
-    const cancel = this.clock.after(Math.min(most, Math.max(least, mail?.get(CARD)?.pollMs ?? most)), wake);
-    signal.addEventListener("abort", wake);
-    await promise;
-    signal.removeEventListener("abort", wake);
-    cancel();
-    signal.throwIfAborted();
+    await pause(this.clock, Math.min(most, Math.max(least, mail?.get(CARD)?.pollMs ?? most)), this.#signal);
+    this.#signal.throwIfAborted();
   }
 
   async #patiently<T>(call: Promise<T>): Promise<T | undefined> {
@@ -49,7 +42,7 @@ export class Line {
       this.trouble = undefined;
       return value;
     } catch (error) {
-      if (!(error instanceof RolloutError && error.transient)) throw error;
+      if (!isTransient(error)) throw error;
       this.trouble = error.message;
       return undefined;
     }

@@ -1,7 +1,7 @@
 /** Follows and steers an agent's rollouts, through OpenStack alone. */
 import { randomUUID } from "node:crypto";
 import type { OpenStack } from "../../../openstack/index.ts";
-import { RolloutError } from "../../../rollout/errors.ts";
+import { notNow, RolloutError } from "../../../rollout/errors.ts";
 import type { PoolOwner } from "../../../rollout/journal.ts";
 import type { Place } from "../../adapters.ts";
 import { adapters } from "../../index.ts";
@@ -44,7 +44,7 @@ export class AgentOnlooker {
     const mailbox = (this.#mailbox ??= mailboxOf(cloud, await clusterIdOf(cloud, access.cluster, isNova)));
     const mail = await mailbox.read();
     const card = mail?.get(CARD);
-    if (!mail || !card) throw new RolloutError(noAgent(access.cluster), { transient: true });
+    if (!mail || !card) throw notNow(noAgent(access.cluster));
     const fault = formatFault(card);
     if (fault) throw new RolloutError(`${fault.path}: ${fault.message}`);
     return { mailbox, mail, card };

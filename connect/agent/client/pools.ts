@@ -3,7 +3,7 @@ import type { OpenStack } from "../../../openstack/index.ts";
 import type { Observer, Outcome } from "../../../rollout/goal.ts";
 import { agentSchema } from "../../../rollout/spec/agent.ts";
 import type { Adapters } from "../../adapters.ts";
-import { orFaults, unlessStopped } from "../../faults.ts";
+import { orFaults, orRefusal, unlessStopped } from "../../faults.ts";
 import { chooseOnDelete, ON_DELETE_VARIABLE } from "../../on-delete.ts";
 import type { ApplyRequest, DeleteRequest, Inspection, PoolRequest, Pools } from "../../request.ts";
 import { resolveShape } from "../../shape.ts";
@@ -143,8 +143,7 @@ export class AgentPools implements Pools {
     return opening;
   }
 
-  async #orRefusal(work: () => Promise<Outcome>): Promise<Outcome> {
-    const { value, faults } = await orFaults(unlessStopped(work(), this.#stopping.signal));
-    return value ?? { kind: "refused", faults };
+  #orRefusal(work: () => Promise<Outcome>): Promise<Outcome> {
+    return orRefusal(unlessStopped(work(), this.#stopping.signal));
   }
 }

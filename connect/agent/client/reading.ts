@@ -1,5 +1,6 @@
 /** What Pulumi's side makes of a mailbox. Pure. */
 import prettyMs from "pretty-ms";
+import { phaseOf } from "../../../reports/progress.ts";
 import type { ConfigFault } from "../../../rollout/errors.ts";
 import type { Mail } from "../channel/mailbox.ts";
 import {
@@ -70,7 +71,7 @@ export function untoldFailure(mail: Mail, pool: string): string | undefined {
 export function newsOf(mail: Mail, pool: string, now: number, timeoutMs: number): string[] {
   const card = mail.get(CARD);
   const job = mail.get(reportSlot(pool))?.job;
-  const phase = job?.progress ? ` (${job.progress.rollingBack ? "rolling back, " : ""}${job.progress.phase})` : "";
+  const phase = job?.progress ? ` (${phaseOf(job.progress)})` : "";
   const fault = card && cardFault(card, pool);
   return [
     fault && `An update would be refused: ${fault.message}`,

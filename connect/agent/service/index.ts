@@ -6,7 +6,7 @@ import { Api } from "../../../kubernetes/http/api.ts";
 import { connectKubernetes, type KubernetesConnection } from "../../../kubernetes/index.ts";
 import { type LeaseLock, LockHeldError } from "../../../kubernetes/lock.ts";
 import type { OpenStack } from "../../../openstack/index.ts";
-import { RolloutError } from "../../../rollout/errors.ts";
+import { isTransient } from "../../../rollout/errors.ts";
 import type { Place } from "../../adapters.ts";
 import { adapters, connectPools } from "../../index.ts";
 import type { Surroundings } from "../../request.ts";
@@ -95,7 +95,7 @@ class Replica {
       if (config.pools.size > 0) await this.#post.choose();
     } catch (error) {
       if (signal.aborted) return;
-      if (!(error instanceof RolloutError && error.transient)) throw error;
+      if (!isTransient(error)) throw error;
       log("warning", error.message);
     }
   }

@@ -1,7 +1,8 @@
 /** Looks after one pool: takes its requests up, runs them on the engine, and says how they stand. */
 import { LockHeldError } from "../../../kubernetes/lock.ts";
+import { phaseOf } from "../../../reports/progress.ts";
 import { waitingProgress } from "../../../rollout/decide/progress.ts";
-import { ConfigError, messageOf, RolloutError } from "../../../rollout/errors.ts";
+import { ConfigError, isTransient, messageOf, RolloutError } from "../../../rollout/errors.ts";
 import type { Observer, Outcome, Progress } from "../../../rollout/goal.ts";
 import type { Journal } from "../../../rollout/journal.ts";
 import { parsePool, type PoolSpec } from "../../../rollout/spec/pool.ts";
@@ -208,7 +209,7 @@ export class Steward {
 
   async #recover(error: unknown, tries: number, signal: AbortSignal): Promise<void> {
     const hasBegun = this.entry.task?.begun === true;
-    const isBrief = error instanceof RolloutError && error.transient;
+    const isBrief = isTransient(error);
     const isBusy = error instanceof LockHeldError && this.#wasQueued;
     if (tries >= (hasBegun || isBusy ? MOST_TRIES.begun : isBrief ? MOST_TRIES.other : 1)) {
       if (!(error instanceof RolloutError)) this.#log("warning", describeError(error));
@@ -237,7 +238,7 @@ export class Steward {
         if (!isCurrent()) return;
         const { phase, rollingBack } = progress;
         if (phase !== this.progress?.phase || rollingBack !== this.progress.rollingBack) {
-          this.#log("info", `${rollingBack ? "rolling back, " : ""}${phase}`);
+          this.#log("info", phaseOf(progress));
           this.#viewedAt = -Infinity;
         }
         this.progress = progress;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { ACCESS_KEYS } from "../../../components/contract.ts";
+import { ACCESS_KEYS } from "../../../connect/config/keys.ts";
 import { parsePool, POOL_KEYS } from "../../../rollout/spec/pool.ts";
 
 const read = (path) => readFileSync(new URL(`../../../${path}`, import.meta.url), "utf8");

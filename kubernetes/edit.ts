@@ -1,8 +1,8 @@
-import { notNow } from "../../rollout/errors.ts";
-import type { Api } from "../http/api.ts";
-import { isStale } from "../http/errors.ts";
-import { CLIENT_NAME } from "../http/transport.ts";
-import type { Stored } from "../wire.ts";
+import { notNow } from "../rollout/errors.ts";
+import type { Api } from "./http/api.ts";
+import { isStale } from "./http/errors.ts";
+import { CLIENT_NAME } from "./http/transport.ts";
+import type { Stored } from "./wire.ts";
 
 export interface Patch {
   readonly metadata?: object;
