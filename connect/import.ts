@@ -7,27 +7,26 @@ import { type Adoption, adoptionsOf, imageIdOf } from "./import-model.ts";
 import { adapters } from "./index.ts";
 import { isMagnums } from "./nova/adoption.ts";
 import { findNovaAdoptions } from "./nova/import.ts";
-import { Survey } from "./survey.ts";
+import type { Survey } from "./survey.ts";
+import { withSurvey } from "./surveys.ts";
 
-export async function findAdoptions(place: Place, signal: AbortSignal): Promise<Adoption[]> {
-  const survey = new Survey(adapters, place, signal);
-  try {
-    // With Magnum's nodes, a name that Magnum lacks is a mistake.
-    const isPlain = (await survey.contents().catch(() => undefined))?.nodes.every((node) => !isMagnums(node));
-    const cluster = await survey.locate(place.access.cluster, isPlain);
-    if (cluster.free) return await findNovaAdoptions(survey, cluster);
-    const view = await survey.view(cluster);
-    const journals = parseJournals((await survey.contents()).journals);
-    const findings = [...view.groups.values()]
-      .filter(({ controlPlane, settings }) => !controlPlane && !homeOf(settings))
-      .map(async (group) => {
-        const imageId = imageIdOf(group);
-        const image = imageId === undefined ? undefined : await orFaults(survey.image(imageId));
-        const flavor = await orFaults(survey.flavor(group.flavorName));
-        return { group, image: image?.value, faults: [...(image?.faults ?? []), ...flavor.faults] };
-      });
-    return adoptionsOf(await Promise.all(findings), journals);
-  } finally {
-    await survey.close();
-  }
+async function adoptionsIn(survey: Survey, place: Place): Promise<Adoption[]> {
+  // With Magnum's nodes, a name that Magnum lacks is a mistake.
+  const isPlain = (await survey.contents().catch(() => undefined))?.nodes.every((node) => !isMagnums(node));
+  const cluster = await survey.locate(place.access.cluster, isPlain);
+  if (cluster.free) return findNovaAdoptions(survey, cluster);
+  const view = await survey.view(cluster);
+  const journals = parseJournals((await survey.contents()).journals);
+  const findings = [...view.groups.values()]
+    .filter(({ controlPlane, settings }) => !controlPlane && !homeOf(settings))
+    .map(async (group) => {
+      const imageId = imageIdOf(group);
+      const image = imageId === undefined ? undefined : await orFaults(survey.image(imageId));
+      const flavor = await orFaults(survey.flavor(group.flavorName));
+      return { group, image: image?.value, faults: [...(image?.faults ?? []), ...flavor.faults] };
+    });
+  return adoptionsOf(await Promise.all(findings), journals);
 }
+
+export const findAdoptions = (place: Place, signal: AbortSignal): Promise<Adoption[]> =>
+  withSurvey(adapters, place, signal, (survey) => adoptionsIn(survey, place));

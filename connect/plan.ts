@@ -18,7 +18,7 @@ import type { Access, Surroundings } from "./request.ts";
 import { resolveShape } from "./shape.ts";
 import { Survey } from "./survey.ts";
 
-export type { Plan, PoolPlan } from "../rollout/forecast/plan.ts";
+export type { Plan } from "../rollout/forecast/plan.ts";
 
 export interface PlanRequest extends Surroundings {
   readonly access: Access;

@@ -9,7 +9,7 @@ import type { Place } from "./adapters.ts";
 import { orFaults, together } from "./faults.ts";
 import { adapters } from "./index.ts";
 import type { PoolMember } from "./request.ts";
-import { Survey } from "./survey.ts";
+import { withSurvey } from "./surveys.ts";
 
 export interface LivePool {
   readonly name: string;
@@ -61,22 +61,13 @@ export function presentSpec(spec: PoolSpec, journal: Journal): PoolSpec {
   throw refusal({ path, message });
 }
 
-async function surveying<T>(place: Place, signal: AbortSignal, look: (survey: Survey) => Promise<T>): Promise<T> {
-  const survey = new Survey(adapters, place, signal);
-  try {
-    return await look(survey);
-  } finally {
-    await survey.close();
-  }
-}
-
 export const listNodes = (place: Place, signal: AbortSignal): Promise<readonly Node[]> =>
-  surveying(place, signal, async (survey) => (await survey.contents()).nodes);
+  withSurvey(adapters, place, signal, async (survey) => (await survey.contents()).nodes);
 
 /** A pool at rest may outlive its image or its flavor. Throws a ConfigError then, as no successor could boot. */
 export async function assertBootable(place: Place, signal: AbortSignal, { settled }: Journal): Promise<void> {
   if (!settled) return;
-  const { faults } = await surveying(place, signal, (survey) =>
+  const { faults } = await withSurvey(adapters, place, signal, (survey) =>
     orFaults(together([survey.image(settled.imageId), survey.flavor(settled.flavor.id)])),
   );
   if (faults.length === 0) return;

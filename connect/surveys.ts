@@ -10,6 +10,21 @@ interface Entry {
 const keyOf = ({ access: { cloud, region, kubeconfig, context }, env, cwd }: Place): string =>
   JSON.stringify([cloud, region, kubeconfig, context, cwd, env]);
 
+/** A survey that is shared with nobody, and closed afterwards. */
+export async function withSurvey<T>(
+  adapters: Adapters,
+  place: Place,
+  signal: AbortSignal,
+  look: (survey: Survey) => Promise<T>,
+): Promise<T> {
+  const survey = new Survey(adapters, place, signal);
+  try {
+    return await look(survey);
+  } finally {
+    await survey.close();
+  }
+}
+
 /** Shares a survey among requests with the same credentials that overlap, or follow within `lingerMs`. */
 export class Surveys {
   readonly #adapters: Adapters;

@@ -40,7 +40,7 @@ function yamlOf(text: string, file: string): Yaml {
   }
 }
 
-export function parseDocument(text: string, file: string): Record<string, unknown> {
+function parseDocument(text: string, file: string): Record<string, unknown> {
   const yaml = yamlOf(text, file);
   if (!isTable(yaml.value)) throw new InputError(`${file} must hold a map with the keys cluster and pools.`);
   const document = Object.fromEntries(Object.entries(yaml.value).filter(([key]) => !ASIDE.test(key)));

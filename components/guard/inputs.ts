@@ -6,7 +6,8 @@ import type { GuardRequest } from "../../connect/guard/request.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 import { DECLARATIONS } from "../../rollout/spec/hooks.ts";
 import { describeUnknownKey } from "../../rollout/spec/objects.ts";
-import { tryParsePool, unknownPaths } from "../provider/inputs.ts";
+import { tryParsePool } from "../../rollout/spec/pool.ts";
+import { unknownPaths } from "../provider/inputs.ts";
 import type { DrainInputs } from "./contract.ts";
 
 const SETTING_KEYS = ["onDelete", "rollout", "hooks"];

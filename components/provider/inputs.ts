@@ -1,8 +1,8 @@
 /** Turns a resource's inputs, parts of which a preview may not know yet, into a request. */
 import { parseAccess } from "../../connect/config/access.ts";
 import type { PoolRequest } from "../../connect/request.ts";
-import { ConfigError, type ConfigFault } from "../../rollout/errors.ts";
-import { parsePool, type PoolSpec } from "../../rollout/spec/pool.ts";
+import { ConfigError } from "../../rollout/errors.ts";
+import { tryParsePool } from "../../rollout/spec/pool.ts";
 import type { RolloutInputs } from "../contract.ts";
 
 /** What Pulumi sends for a value of any type that it does not know yet. */
@@ -15,15 +15,6 @@ export function unknownPaths(value: unknown, path = ""): string[] {
   if (Array.isArray(value)) return value.flatMap((item, index) => unknownPaths(item, `${path}[${index}]`));
   if (typeof value !== "object" || value === null) return [];
   return Object.entries(value).flatMap(([key, item]) => unknownPaths(item, path ? `${path}.${key}` : key));
-}
-
-export function tryParsePool(name: string, pool: unknown): { spec?: PoolSpec; faults: readonly ConfigFault[] } {
-  try {
-    return { spec: parsePool(name, pool), faults: [] };
-  } catch (error) {
-    if (error instanceof ConfigError) return { faults: error.faults };
-    throw error;
-  }
 }
 
 /** Throws a ConfigError with every fault in what is known. Returns undefined while anything is unknown. */

@@ -4,10 +4,10 @@ import { requireDone } from "../../connect/faults.ts";
 import type { PoolRequest, Pools, Surroundings } from "../../connect/request.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 import type { Outcome } from "../../rollout/goal.ts";
-import type { PoolSpec } from "../../rollout/spec/pool.ts";
+import { type PoolSpec, tryParsePool } from "../../rollout/spec/pool.ts";
 import type { RolloutInputs } from "../contract.ts";
 import { explain, Failure, PartialFailure } from "./failures.ts";
-import { readInputs, tryParsePool } from "./inputs.ts";
+import { readInputs } from "./inputs.ts";
 import type { Reporter, ReporterFor } from "./reporter.ts";
 import { assertReadable, NO_RESULTS, ownerOf, type Results, resultsOf, type State, toState } from "./state.ts";
 

@@ -5,11 +5,11 @@ import type { Inspection, Surroundings } from "../../connect/request.ts";
 import { printable } from "../../reports/escape.ts";
 import { notesText, poolText } from "../../reports/plan/text.ts";
 import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
-import type { PoolSpec } from "../../rollout/spec/pool.ts";
+import { type PoolSpec, tryParsePool } from "../../rollout/spec/pool.ts";
 import type { Peer, RolloutInputs } from "../contract.ts";
 import { agentPreview } from "./agent-preview.ts";
 import { createEngineLog } from "./engine-log.ts";
-import { readInputs, tryParsePool } from "./inputs.ts";
+import { readInputs } from "./inputs.ts";
 import type { Line, Write } from "./reporter.ts";
 
 type Planner = (request: PlanRequest) => Promise<Plan>;

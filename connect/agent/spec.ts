@@ -3,7 +3,7 @@ import { z } from "zod";
 import { ConfigError, type ConfigFault } from "../../rollout/errors.ts";
 import { heatSchema, type HeatSettings } from "../../rollout/spec/heat.ts";
 import { describeUnknownKey, toFaults } from "../../rollout/spec/objects.ts";
-import { parsePool, POOL_KEYS, type PoolSpec } from "../../rollout/spec/pool.ts";
+import { POOL_KEYS, type PoolSpec, tryParsePool } from "../../rollout/spec/pool.ts";
 import { reference } from "../../rollout/spec/values.ts";
 import { parseAccess } from "../config/access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
@@ -59,12 +59,8 @@ function readPool(name: string, entry: unknown): { pool?: ListedPool; faults: re
     ...(own.nova === undefined || isTable(own.nova) ? [] : [{ path: "nova", message: "must be a map." }]),
   ];
   if (faults.length > 0) return { faults };
-  try {
-    return { pool: { own, hooks: parsePool(name, joined(standIn(own), own)).hooks }, faults };
-  } catch (error) {
-    if (error instanceof ConfigError) return { faults: error.faults };
-    throw error;
-  }
+  const parsed = tryParsePool(name, joined(standIn(own), own));
+  return { pool: parsed.spec && { own, hooks: parsed.spec.hooks }, faults: parsed.faults };
 }
 
 const isNova = ({ own }: ListedPool): boolean => (own.nova ?? own.controlPlane) !== undefined;

@@ -2,8 +2,7 @@
 import type { ConfigFault } from "../../rollout/errors.ts";
 
 export const ACCESS_KEYS = ["cluster", "cloud", "region", "kubeconfig", "context"] as const;
-export const CONFIG_NAMESPACE = "node-rollout";
-export const CONFIG_PREFIX = `${CONFIG_NAMESPACE}:`;
+export const CONFIG_PREFIX = "node-rollout:";
 
 /** A pool's fault as one line that starts with the key to edit. */
 export function describeConfigFault(pool: string, { path, message }: ConfigFault, prefix = CONFIG_PREFIX): string {

@@ -1,9 +1,9 @@
 /** Reads the stack's config into pools. Pure: the faults of all pools are known before any is declared. */
 import { parseJson } from "../../io/bytes.ts";
-import { ConfigError, type ConfigFault } from "../../rollout/errors.ts";
+import type { ConfigFault } from "../../rollout/errors.ts";
 import { inMiB, MAX_FILE_BYTES, MAX_NESTING, MAX_POOLS } from "../../rollout/spec/limits.ts";
 import { describeUnknownKey } from "../../rollout/spec/objects.ts";
-import { parsePool, POOL_KEYS } from "../../rollout/spec/pool.ts";
+import { POOL_KEYS, tryParsePool } from "../../rollout/spec/pool.ts";
 import { parseAccess } from "./access.ts";
 import { ACCESS_KEYS, CONFIG_PREFIX, describeConfigFault } from "./keys.ts";
 
@@ -55,16 +55,6 @@ function parseTable(json: string | undefined): Table | string {
   return twin ? `has the pool ${twin[0]} twice, but for spaces. Keep one.` : Object.fromEntries(entries);
 }
 
-function schemaFaults(name: string, settings: unknown): readonly ConfigFault[] {
-  try {
-    parsePool(name, settings);
-    return [];
-  } catch (error) {
-    if (error instanceof ConfigError) return error.faults;
-    throw error;
-  }
-}
-
 function misplacedKeyFault(key: string, prefix: string): ConfigFault {
   return ACCESS_KEYS.some((known) => known === key)
     ? { path: "", message: `${key} is set for the whole stack. Move it to ${prefix}${key}.` }
@@ -109,14 +99,14 @@ function relationFaults(name: string, { dependsOn = [], adopt, renamedFrom }: Ta
 
 function readPool(name: string, all: Table, prefix: string): { pool: ConfiguredPool; faults: readonly ConfigFault[] } {
   const entry = all[name];
-  if (!isTable(entry)) return { pool: { name, dependsOn: [], settings: {} }, faults: schemaFaults(name, entry) };
+  if (!isTable(entry)) return { pool: { name, dependsOn: [], settings: {} }, faults: tryParsePool(name, entry).faults };
   const settings = Object.fromEntries(Object.entries(entry).filter(([key]) => POOL_KEYS.includes(key)));
   const misplaced = Object.keys(entry).filter((key) => key !== "dependsOn" && !POOL_KEYS.includes(key));
   return {
     pool: { name, settings, dependsOn: leadersOf(entry, all) },
     faults: [
       ...misplaced.map((key) => misplacedKeyFault(key, prefix)),
-      ...schemaFaults(name, settings),
+      ...tryParsePool(name, settings).faults,
       ...relationFaults(name, entry, all),
     ],
   };

@@ -9,7 +9,7 @@ import type { HeatRequest } from "./request.ts";
 import { Roots } from "./roots.ts";
 import { Watcher } from "./watcher.ts";
 
-export type { HeatRequest, HeatState } from "./request.ts";
+export type { HeatRequest } from "./request.ts";
 
 /** A wait that `ring` cuts short, even if it comes first. */
 class Bell {

@@ -1,6 +1,6 @@
 /** The one schema for a pool, whether it comes from stack config or from `NodePool` arguments. */
 import { z } from "zod";
-import { ConfigError } from "../errors.ts";
+import { ConfigError, type ConfigFault } from "../errors.ts";
 import { agentSchema } from "./agent.ts";
 import { isZero } from "./amount.ts";
 import { conflictsIn } from "./conflicts.ts";
@@ -109,18 +109,27 @@ export type OnDelete = PoolSpec["onDelete"];
 
 export const POOL_KEYS = Object.keys(poolSchema.shape);
 
-/** Throws a ConfigError with every fault. A fault in the name, or in the pool as a whole, has an empty path. */
-export function parsePool(name: string, config: unknown): PoolSpec {
+/** The spec, or else every fault. A fault in the name, or in the pool as a whole, has an empty path. */
+export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; faults: readonly ConfigFault[] } {
   const parsedName = value.poolName.safeParse(name);
   const parsed = poolSchema.safeParse(config);
   const conflicts = conflictsIn(config, parsed.data);
   if (parsedName.success && parsed.success && conflicts.length === 0) {
-    return { ...parsed.data, name: parsedName.data, size: parsed.data.size ?? parsed.data.minSize ?? 0 };
+    const spec = { ...parsed.data, name: parsedName.data, size: parsed.data.size ?? parsed.data.minSize ?? 0 };
+    return { spec, faults: [] };
   }
   const nameFaults = parsedName.error ? toFaults(parsedName.error) : [];
-  throw new ConfigError([
+  const faults = [
     ...nameFaults.map(({ path, message }) => ({ path, message: `the pool's name ${message}` })),
     ...(parsed.error ? toFaults(parsed.error) : []),
     ...conflicts,
-  ]);
+  ];
+  return { faults };
+}
+
+/** Throws a ConfigError with every fault. */
+export function parsePool(name: string, config: unknown): PoolSpec {
+  const { spec, faults } = tryParsePool(name, config);
+  if (spec) return spec;
+  throw new ConfigError(faults);
 }
