@@ -16,7 +16,7 @@ const IMAGES: Record<Image, { behaviour: ImageBehaviour; limits: object }> = {
   "never-ready": { behaviour: { node: "not-ready" }, limits: { bootTimeout: "5s" } },
 };
 /** A DaemonSet goes on counting deleted Nodes for up to a minute. */
-const MOVING = WORKLOADS.flat().filter(({ kind }) => kind !== "DaemonSet");
+const MOVING = WORKLOADS.filter(({ kind }) => kind !== "DaemonSet");
 const MOST_RERUNS = 2;
 const UP_TIMEOUT_MS = 240_000;
 const CRASH = /^\s+at \S.*:\d+|Unexpected error|panic/m;

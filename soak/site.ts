@@ -1,5 +1,6 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
+import type { Manifest } from "../sandbox/cluster/index.ts";
 import type { Sandbox } from "../sandbox/index.ts";
 import { QUICK_START } from "../sandbox/pulumi/environment.ts";
 import type { PulumiProcess, Stack } from "../sandbox/pulumi/stack.ts";
@@ -16,12 +17,14 @@ export const JOURNAL = { namespace: "kube-system", name: "node-rollout-workers" 
 
 /** If the disruption controller never sees a pod stop, it counts its namesake as disrupted for two minutes. */
 const SLOW_STOP = { "sandbox/stop-ms": "1000" };
-export const WORKLOADS = [
+/** Each call makes new volumes, as Kubernetes may still count those of a failed round as attached. */
+const workloads = (): Manifest[][] => [
   deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } }),
   deployment("cart", { replicas: 2 }),
   statefulSet("db", { replicas: 2, volumes: true, budget: { maxUnavailable: 1 }, annotations: SLOW_STOP }),
   daemonSet("network"),
 ];
+export const WORKLOADS = workloads().flat();
 const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50, detachMs: 50 };
 
 /** The one cluster and the one stack that all rounds share. */
@@ -74,7 +77,7 @@ export class Site {
 
   async #build(): Promise<void> {
     const groups = [{ name: ADOPTED, size: SIZE }];
-    const { clusterId, imageId } = await this.sandbox.scenario({ groups, workloads: WORKLOADS, timing: TIMING });
+    const { clusterId, imageId } = await this.sandbox.scenario({ groups, workloads: workloads(), timing: TIMING });
     [this.clusterId, this.image] = [clusterId, imageId];
     await this.configure(imageId);
     const { code, output } = await this.up().done;

@@ -57,7 +57,7 @@ const deadNode: Fault = {
       servers.stop(victim.id);
       demand(victim.status === "SHUTOFF", "The server did not stop.");
       await until("Kubernetes to notice the death", () => !podsOn(node).some(isReady));
-      const budgets = WORKLOADS.flat().filter(({ kind }) => kind === "PodDisruptionBudget");
+      const budgets = WORKLOADS.filter(({ kind }) => kind === "PodDisruptionBudget");
       await untilWhole(cluster.api, budgets);
       return `${node} lost power with ${count} pods`;
     }),
