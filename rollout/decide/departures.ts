@@ -1,11 +1,15 @@
 /** Takes each leaving server through its fence, its hooks and its cordon. */
 import type { Fence, Mark, Step } from "../marks.ts";
-import { isEmpty } from "./drain/treatment.ts";
+import { isEmpty, lingeringVolumes } from "./drain/treatment.ts";
 import { passesHooks, subjectOf } from "./hooks.ts";
 import { type Pool, pose } from "./pool.ts";
 import { hasNode, isStarted, type NodeServer, type Server } from "./roster.ts";
 import { restore } from "./service.ts";
 import { hasLostItsNode } from "./silence.ts";
+import { listed } from "./words.ts";
+
+/** Kubernetes takes about 20 s, and for ever where a pod tolerates the taint. */
+const RELEASE_MS = 120_000;
 
 const wasOf = ({ standing }: Server): Mark["was"] => (standing === "serving" ? undefined : standing);
 
@@ -21,6 +25,17 @@ export function isVacant(pool: Pool, server: Server): boolean {
   const { node, member } = server;
   if (!node) return !hasLostItsNode(pool, server);
   return member.status === "off" || isEmpty(pool.snapshot.cluster, pool.spec.rollout, node);
+}
+
+/**
+ * Kubernetes detaches a dead node's volumes early only while its Node bears the out-of-service taint. If that Node goes
+ * first, their pods stay down for six minutes more.
+ */
+function hasReleasedVolumes({ plan, snapshot: { cluster } }: Pool, { node }: NodeServer): boolean {
+  const { nodeBound } = cluster.loadOf(node.name);
+  const volumes = lingeringVolumes(cluster, node, cluster.attachmentsOn(node.name), nodeBound);
+  const describe = (): string => `${listed(volumes)} to detach from node ${node.name}, whose server is off`;
+  return volumes.length === 0 || plan.wait({ key: `release ${node.uid}`, limitMs: RELEASE_MS, describe });
 }
 
 function nextStep(pool: Pool, server: NodeServer, hasHooks: boolean): Step {
@@ -44,6 +59,7 @@ export function sendOff(pool: Pool, server: Server): boolean {
   const cordon = step !== "preDrain";
   const outOfService = cordon && server.member.status === "off";
   if (!pose(pool, server.node, { step, was, cordon, outOfService, fence: "hard" })) return false;
+  if (outOfService && !hasReleasedVolumes(pool, server)) return false;
   const hooksDone = step === "drained" || (cordon && (was !== undefined || pool.spec.hooks.postDrain.length === 0));
   return hooksDone && isVacant(pool, server);
 }

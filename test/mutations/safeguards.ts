@@ -127,6 +127,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/control-plane"],
     ["workers wait for the control plane", "if (!ahead) return Boolean(failed);", "return false;"],
   ),
+  ...guards("rollout/decide/departures.ts", LAST_LOOK, [
+    "a dead node stays until its volumes are free",
+    "outOfService && !hasReleasedVolumes(pool, server)",
+    "false",
+  ]),
   ...guards(
     "rollout/decide/silence.ts",
     [...DRAINING, "engine/replace"],

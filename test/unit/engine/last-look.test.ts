@@ -191,6 +191,15 @@ describe("what the checks up front cannot have seen", () => {
     assert.deepEqual(sim.judge.record().budgetsBroken, []);
   });
 
+  it("keeps a dead node until Kubernetes has freed its volumes, which takes minutes once the Node is gone", async () => {
+    const sim = await pool(1, { workloads: [statefulSet("db", 1, { volumes: 1 })] });
+    sim.world.servers.stop(FIRST);
+    await sim.clock.advance(60_000);
+    launch(sim, [sim.goal("workers", quick())]);
+    await sim.clock.advance(90_000);
+    assert.deepEqual([sim.pods("db").map(({ ready }) => ready), sim.images()[OLD_IMAGE]], [[true], undefined]);
+  });
+
   it("runs the postDrain hooks only once the volumes have detached", async () => {
     const workloads = [statefulSet("db", 1, { volumes: 1, detachMs: 20 * 60_000 })];
     const sim = await pool(1, { workloads });
