@@ -48,9 +48,12 @@ const powerCut: Fault = {
 const ctrlC: Fault = {
   name: "ctrl-c",
   endsRun: true,
-  async strike({ up }) {
+  async strike({ plan, up, provider }) {
     up.kill("SIGINT");
+    demand(isRunning(provider), "The run had ended.");
     const { code, output } = await up.done;
+    // Of an update that then fails, Pulumi reports only the failure.
+    if (plan.image !== "good") return `pulumi got SIGINT while its provider ran, and exited with ${code}`;
     demand(output.includes("update canceled"), "pulumi did not cancel the update.");
     return `pulumi canceled the update, and exited with ${code}`;
   },
