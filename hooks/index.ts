@@ -3,11 +3,12 @@ import prettyMs from "pretty-ms";
 import type { Env } from "../io/env.ts";
 import { RolloutError } from "../rollout/errors.ts";
 import type { HookServices } from "../rollout/hook-ports.ts";
+import { masked } from "../rollout/likely-secrets.ts";
 import type { HookContext, HookPort, HookResult } from "../rollout/ports.ts";
 import type { Hook } from "../rollout/spec/hooks.ts";
 import { type Attempt, Failed, type Failure } from "./attempt.ts";
 import { Turns } from "./balancers/turns.ts";
-import { masked, Output } from "./output.ts";
+import { Output } from "./output.ts";
 import { perform } from "./perform.ts";
 import { nameOf, secretsOf } from "./secrets.ts";
 

@@ -1,12 +1,9 @@
 import { stripVTControlCharacters } from "node:util";
+import { likelySecretsIn, masked } from "../rollout/likely-secrets.ts";
 import { KEPT_HOOK_OUTPUT_BYTES } from "../rollout/spec/limits.ts";
 
 const QUOTED_LINES = 10;
 const QUOTED_CHARACTERS = 1000;
-const MASK = "[secret]";
-
-export const masked = (text: string, secrets: readonly string[]): string =>
-  secrets.toSorted((a, b) => b.length - a.length).reduce((rest, secret) => rest.replaceAll(secret, MASK), text);
 
 /** The end of what a hook has printed, in bounded memory. */
 export class Output {
@@ -21,7 +18,8 @@ export class Output {
 
   /** The last lines, indented. Secrets are masked before the text is shortened, so that no half of one is left. */
   quote(secrets: readonly string[]): string {
-    const safe = masked(stripVTControlCharacters(this.#tail.toString()), secrets);
+    const text = stripVTControlCharacters(this.#tail.toString());
+    const safe = masked(text, [...secrets, ...likelySecretsIn(text)]);
     // What was kept may begin in the middle of a secret.
     const whole = this.#cut ? safe.slice(Math.max(0, ...secrets.map(({ length }) => length))) : safe;
     return whole

@@ -1,11 +1,11 @@
 /** What may be said about a hook. Which of its values are secret is unknown here, so all likely ones are hidden. */
 import { unescape } from "node:querystring";
 import type { Env } from "../io/env.ts";
+import { pairsIn, SECRET_NAME } from "../rollout/likely-secrets.ts";
 import { base64FormsOf } from "../rollout/secret-forms.ts";
 import type { BuiltIn } from "../rollout/spec/built-ins.ts";
 import type { Hook } from "../rollout/spec/hooks.ts";
 
-const SECRET_NAME = /secret|token|passw|passphrase|credential|auth(?!_url|_type|_sock)|cookie|key(?!stone)/i;
 /** Masking shorter values would garble the output. A value whose name does not mark it as secret must be longer. */
 const SHORTEST_NAMED = 4;
 const SHORTEST_OTHER = 8;
@@ -55,9 +55,5 @@ const partsOf = (url: URL): [string, string | undefined][] => [
   ...url.searchParams,
 ];
 
-/** Pairs such as `--token x`, `TOKEN=x` and `Authorization: Bearer x` on a command line. */
-function optionsOf({ job, run = job?.command ?? [], shell }: Hook): [string, string | undefined][] {
-  const line = shell ?? run.join(" ");
-  const pairs = line.matchAll(/(?<![\w-])(?=(?:(-[\w-]+)[= ]|([\w-]+)[=:]) *["']?(?:Bearer |Basic )?([^\s"'&;]+))/g);
-  return [...pairs].map(([, flag, name, value]) => [flag ?? name ?? "", value]);
-}
+const optionsOf = ({ job, run = job?.command ?? [], shell }: Hook): [string, string][] =>
+  pairsIn(shell ?? run.join(" "));

@@ -1,10 +1,10 @@
 import { RolloutError } from "../../rollout/errors.ts";
+import { HIDDEN, masked } from "../../rollout/likely-secrets.ts";
 import { base64FormsOf } from "../../rollout/secret-forms.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
 import { filled } from "../../rollout/spec/user-data.ts";
 import { ReplyError } from "../http/reply.ts";
 
-const HIDDEN = "[secret]";
 /** A shorter line of a longer text would match by chance. */
 const SHORTEST_LINE = 12;
 /** Such as the user data that Nova quotes, perhaps cut short, when it refuses a request. */
@@ -24,13 +24,8 @@ function formsOf({ userData = "", secrets }: NovaSpec): string[] {
 }
 
 /** Takes these pools' secrets and user data out of a text from the cloud, such as a console log that echoes them. */
-export function redact(text: string, specs: readonly NovaSpec[]): string {
-  const forms = specs
-    .flatMap(formsOf)
-    .filter(Boolean)
-    .sort((a, b) => b.length - a.length);
-  return forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text).replace(ENCODED, HIDDEN);
-}
+export const redact = (text: string, specs: readonly NovaSpec[]): string =>
+  masked(text, specs.flatMap(formsOf)).replace(ENCODED, HIDDEN);
 
 /** For the failure of a request that carried user data. */
 export function withoutSecrets(error: RolloutError, nova: NovaSpec): RolloutError {

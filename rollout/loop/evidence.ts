@@ -1,6 +1,7 @@
 import type { Failure } from "../decide/snapshot.ts";
 import { messageOf } from "../errors.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
+import { likelySecretsIn, masked } from "../likely-secrets.ts";
 import type { Member } from "../model/cloud.ts";
 import type { Pod } from "../model/cluster.ts";
 import { podId } from "../model/pods.ts";
@@ -25,7 +26,11 @@ function aboutServer({ cluster, driver }: Ports, view: ClusterView, member: Memb
   return [
     section(`Server ${member.name} (${member.id})`, () => Promise.resolve(facts)),
     ...(node ? [section(`Events of node ${node.name}`, () => cluster.events({ kind: "Node", name: node.name }))] : []),
-    section(`Console log of server ${member.name}`, async () => [await driver.consoleLog(member.id)]),
+    section(`Console log of server ${member.name}`, async () => {
+      // Only a Nova pool knows the secrets in its user data. A Magnum server's are Magnum's.
+      const log = await driver.consoleLog(member.id);
+      return [masked(log, likelySecretsIn(log))];
+    }),
   ];
 }
 

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import * as pulumi from "@pulumi/pulumi";
 import { NodePool } from "../../../components/index.ts";
+import { withSecretsMarked } from "../../../components/secrets.ts";
 import { readStackConfig } from "../../../connect/config/stack-config.ts";
 import { ROLLOUT_TYPE } from "../../../rollout/resource-types.ts";
 
@@ -36,6 +37,26 @@ describe("a pool's credentials", () => {
       );
       assert.doesNotMatch(plain, /hidden/);
       assert.match(plain, /"name":"workers","nova":\{"networks"/);
+    });
+  }
+});
+
+describe("a hook's command", () => {
+  const isEncrypted = async (hook) => {
+    const [marked] = withSecretsMarked({ hooks: { preDrain: [hook] } }).hooks.preDrain;
+    const [command] = Object.values(marked);
+    return pulumi.isSecret(pulumi.output(command));
+  };
+
+  for (const [hook, expected] of [
+    [{ run: ["./notify", "--token", "hidden"] }, true],
+    [{ shell: "curl https://me:hidden@example.test" }, true],
+    [{ job: { image: "tools", command: ["flush", "--password=hidden"] } }, true],
+    [{ shell: 'notify --token "$TOKEN"' }, false],
+    [{ run: ["./plain.sh"] }, false],
+  ]) {
+    it(`${expected ? "is encrypted" : "stays readable"}: ${JSON.stringify(hook)}`, async () => {
+      assert.equal(await isEncrypted(hook), expected);
     });
   }
 });

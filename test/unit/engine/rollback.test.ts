@@ -35,6 +35,18 @@ describe("failures, on the model", () => {
     });
   }
 
+  it("masks what looks secret in a console log", async () => {
+    const sim = await pool({ node: "neverRegisters" });
+    const portsFor = sim.world.portsFor.bind(sim.world);
+    sim.world.portsFor = (signal) => {
+      const ports = portsFor(signal);
+      return { ...ports, driver: { ...ports.driver, consoleLog: async () => "+ TRUSTEE_PASSWORD=hunter22" } };
+    };
+    await assertRolledBack(sim, sim.goal("workers"), /has not joined/);
+    const [[, text]] = sim.world.evidence;
+    assert.match(text, /^\+ TRUSTEE_PASSWORD=\[secret\]$/m);
+  });
+
   it("risks one pod on an image that breaks them all", async () => {
     const sim = await pool({ crashes: true });
     const before = serverIds(sim);

@@ -1,0 +1,41 @@
+/** Secrets known by their look alone, in text that nobody has marked. */
+
+export const SECRET_NAME = /secret|token|passw|passphrase|credential|auth(?!_url|_type|_sock)|cookie|key(?!stone)/i;
+export const HIDDEN = "[secret]";
+
+const PAIR = /(?<![\w-])(?=(?:(-[\w-]+)[= ]|([\w-]+)["']?[=:]) *["']?(?:Bearer |Basic )?([^\s"'&;]{1,8192}))/g;
+/** A variable, a path, a placeholder or the next flag says where a secret is, not what it is. */
+const REFERENCE = /^(\$|\.{0,2}\/|\{\{|-|\[secret\])/;
+const SHORTEST = 4;
+/** A log is cut to its last lines, so a key may lack its start. Its body is then found as lines of base64. */
+const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)/g;
+/** Both cases, so that a digest in hex stays; and few slashes, so that a path does. */
+const isEncoded = (run: string): boolean => /[a-z]/.test(run) && /[A-Z]/.test(run) && run.split("/").length < 6;
+const LONG_RUN = /[A-Za-z0-9+/]{64,}={0,2}/g;
+/** Keystone's Fernet tokens, JSON web tokens, kubeadm's join tokens, and the password in a URL. */
+const TOKEN =
+  /\bgAAAAA[\w=-]{20,}|\beyJ[\w-]{10,}\.[\w.-]{10,}|(?<![\w.-])[a-z0-9]{6}\.[a-z0-9]{16}(?![\w-])|(?<=:\/\/[^\s:@/]{0,128}:)[^\s@/]+(?=@)/g;
+
+/** Pairs such as `--token x`, `TOKEN=x` and `Authorization: Bearer x`. */
+export const pairsIn = (text: string): [name: string, value: string][] =>
+  [...text.matchAll(PAIR)].map(([, flag, name, value]) => [flag ?? name ?? "", value ?? ""]);
+
+/** In "no token: connection refused", a word follows the colon. */
+const isProse = (text: string, name: string, value: string): boolean =>
+  !/passw/i.test(name) && /^[A-Za-z]+[.,:]?$/.test(value) && text.includes(`${name}: ${value}`);
+
+export const likelySecretsIn = (text: string): string[] => [
+  ...(text.match(PRIVATE_KEY) ?? []),
+  ...(text.match(TOKEN) ?? []),
+  ...(text.match(LONG_RUN) ?? []).filter(isEncoded),
+  ...pairsIn(text)
+    .filter(([name, value]) => SECRET_NAME.test(name) && value.length >= SHORTEST && !REFERENCE.test(value))
+    .flatMap(([name, value]) => (isProse(text, name, value) ? [] : value)),
+];
+
+/** The longest first, so that one inside another leaves no part of it. */
+export const masked = (text: string, secrets: readonly string[]): string =>
+  [...new Set(secrets)]
+    .filter(Boolean)
+    .sort((a, b) => b.length - a.length)
+    .reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), text);
