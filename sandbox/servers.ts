@@ -122,12 +122,19 @@ export class Servers extends EventEmitter<ServerEvents> {
     };
     this.#servers.set(server.id, server);
     this.emit("requested", server);
-    this.#schedule(server, bootMs, () => {
+    this.endBuild(server.id, bootMs);
+    return server;
+  }
+
+  /** Sets how much longer a server takes to build. */
+  endBuild(id: string, inMs = 0): void {
+    const server = this.#living(id);
+    if (server?.status !== "BUILD") return;
+    this.#schedule(server, inMs, () => {
       if (server.fault === undefined) this.#powerOn(server, "boot");
       else server.status = "ERROR";
       this.emit(server.fault === undefined ? "booted" : "failed", server);
     });
-    return server;
   }
 
   /** The referee blames nobody for a "failure", and takes a "stop" for the product's doing. */

@@ -3,7 +3,15 @@ import { AUTOSCALER, autoscaler, startControllers } from "../../sandbox/controll
 import { Tenant } from "../../sandbox/controllers/tenant.ts";
 import { until } from "../../sandbox/until.ts";
 import { barePod, daemonSet, deployment } from "../../sandbox/workloads.ts";
-import { adoptedPool, describeDraining, holdDaemons, inDefault, sandbox, servingPodsOf } from "../support/draining.ts";
+import {
+  adoptedPool,
+  describeDraining,
+  holdDaemons,
+  inDefault,
+  sandbox,
+  servingPodsOf,
+  taintKeysOf,
+} from "../support/draining.ts";
 
 const web = (replicas) => deployment("web", { replicas, budget: { maxUnavailable: "50%" } });
 const removedNodes = ({ removals }) => removals.map(({ node }) => node).sort();
@@ -30,7 +38,7 @@ describeDraining("a cloud that misbehaves", () => {
     const { blue, roll, assertSafe } = await adoptedPool({ size: 4 });
     const { id } = sandbox.serverOf(blue[1]);
     sandbox.servers.remove(id, 0);
-    await until("the server to go", () => !sandbox.servers.get(id));
+    await until("its Node to take no more pods", () => !sandbox.servers.get(id) && taintKeysOf(blue[1]).length > 0);
     await sandbox.deploy(web(6));
     await sandbox.referee.start();
     await roll({ maxSurge: 1 }).ends("done");

@@ -1,17 +1,13 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { delimiter, join } from "node:path";
-import { json } from "node:stream/consumers";
 import { connectOpenStack } from "../../openstack/index.ts";
 import { Stack } from "../../sandbox/pulumi/stack.ts";
 import { until } from "../../sandbox/until.ts";
 import { barePod, deployment } from "../../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, DESTROY, sorted, UP, useRig } from "../support/e2e.ts";
+import { GUARD_PROGRAM, startStandIn } from "../support/stand-in.ts";
 
 const NEVER_MS = 3_600_000;
-const PROGRAM = join(import.meta.dirname, "guard-program");
 // Only Kubernetes itself, or its cloud controller, removes the Node of a server that Pulumi deletes.
 const limits = { allowLeftovers: true };
 
@@ -74,19 +70,10 @@ describe("DrainGuard", () => {
     const groups = ["default-worker", "extra", "apps"].map((name) => ({ name, size: 1 }));
     const timing = { removeMs: 100, podStartMs: 100, podStopMs: 50 };
     rig.scenario = await rig.sandbox.scenario({ groups, timing });
-    rig.stack = await Stack.create({ programDir: PROGRAM, env: rig.sandbox.env });
-    cloud = await connectOpenStack({ env: rig.sandbox.env, cwd: PROGRAM, signal: new AbortController().signal });
-    standIn = createServer(async (request, response) => {
-      const call = await json(request);
-      const step = steps[`${call.step} ${call.kind}`] ?? (() => Promise.reject(new Error("It was changed in place.")));
-      await step(call).then(
-        (id) => response.end(id),
-        (error) => response.writeHead(500).end(String(error)),
-      );
-    });
-    await once(standIn.listen(0, "127.0.0.1"), "listening");
-    const PATH = [join(PROGRAM, "bin"), rig.stack.variables.PATH].join(delimiter);
-    env = { PATH, STAND_IN_URL: `http://127.0.0.1:${standIn.address().port}` };
+    rig.stack = await Stack.create({ programDir: GUARD_PROGRAM, env: rig.sandbox.env });
+    cloud = await connectOpenStack({ env: rig.sandbox.env, cwd: GUARD_PROGRAM, signal: new AbortController().signal });
+    standIn = await startStandIn(rig.stack, steps);
+    env = standIn.env;
   });
   after(async () => {
     standIn?.close();
@@ -117,7 +104,7 @@ describe("DrainGuard", () => {
     await rig.sandbox.referee.start();
     const command = rig.start(UP, env);
     await command.waitForOutput(/Waiting for a-two to be a Ready node/, 110_000);
-    rig.sandbox.servers.emit("booted", Object.assign(rig.sandbox.serverOf("a-two"), { status: "ACTIVE" }));
+    rig.sandbox.servers.endBuild(rig.sandbox.serverOf("a-two").id);
     const { record, output } = await rig.judge(command, { fails: true, limits });
     assert.match(output, /DrainGuard "own", argument rollout.evictOwnerless: .*default\/pet/);
     assert.doesNotMatch(output, /no place to land/);

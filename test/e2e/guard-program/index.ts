@@ -5,7 +5,7 @@ import { DrainGuard, NodePool } from "pulumi-node-rollout";
 
 const config = new pulumi.Config();
 const clusterId = config.require("clusterId");
-const guard = new DrainGuard("own", { kubeconfig: config.require("kubeconfig") });
+const guard = new DrainGuard("own", { kubeconfig: config.get("kubeconfig") });
 
 for (const [slot, { guarded = true, deleteBeforeReplace, ...args }] of Object.entries(
   config.requireObject("servers"),
