@@ -3,16 +3,19 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { DRAIN_TYPE } from "../../rollout/resource-types.ts";
 import { startEtcd } from "../../sandbox/etcd/index.ts";
 import { startHeat } from "../../sandbox/heat/index.ts";
 import { NodeStack } from "../../sandbox/heat/stack.ts";
 import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
+import { Stack } from "../../sandbox/pulumi/stack.ts";
 import { Octavia } from "../../sandbox/routers/octavia.ts";
 import { until } from "../../sandbox/until.ts";
 import { daemonSet } from "../../sandbox/workloads.ts";
 import { command, writeSpec } from "../support/command.ts";
 import { Run } from "../support/draining.ts";
 import { pool, type Rig, UP } from "../support/e2e.ts";
+import { GUARD_PROGRAM, startStandIn } from "../support/stand-in.ts";
 import { snapshot } from "./snapshot.ts";
 import { SHOP, WEB } from "./workloads.ts";
 
@@ -149,6 +152,28 @@ export const STORIES = {
       await start(rig, on(rig.scenario.imageId)).ends("done");
       return { agent: await sampleRun(rig, on(rig.sandbox.cloud.addImage({ name: "new" })), holdMoves(rig)) };
     });
+  },
+
+  /** The drains in the state of a stack with a guarded server and a guarded group. */
+  async guard(rig: Rig) {
+    const groups = ["default-worker", "extra", "apps"].map((name) => ({ name, size: 1 }));
+    const { clusterId, nodes } = await rig.sandbox.scenario({ groups });
+    const stack = await Stack.create({ programDir: GUARD_PROGRAM, env: rig.sandbox.env });
+    const standIn = await startStandIn(stack, {
+      "create Instance": async () => rig.sandbox.serverOf(nodes["default-worker"][0]).id,
+      "create NodeGroup": async ({ props }) => `${props.clusterId}/${props.name}`,
+    });
+    try {
+      await stack.setConfig({ clusterId, servers: { server: { imageId: "old" } } });
+      const { code, output } = await stack.run(UP, { env: standIn.env });
+      if (code !== 0) throw new Error(output);
+      const { resources } = (await stack.exportState()).deployment;
+      const drains = resources.filter(({ type }) => type === DRAIN_TYPE);
+      return { guard: drains.map(({ urn, type, id, inputs, outputs }) => ({ urn, type, id, inputs, outputs })) };
+    } finally {
+      standIn.close();
+      await stack.dispose();
+    }
   },
 
   async heat(rig: Rig) {

@@ -6,6 +6,7 @@ import { Reporter } from "../../../components/provider/reporter.ts";
 import { Connector } from "../../../connect/connector.ts";
 import { RolloutError } from "../../../rollout/errors.ts";
 import { Runner } from "../../../rollout/runner.ts";
+import { releases, sampleOf } from "../../samples/samples.ts";
 import { adopted, deployment, ownerless, recorder, scenario } from "../../support/model/index.ts";
 
 const CLUSTER = { uuid: "uuid-1", name: "prod" };
@@ -324,3 +325,28 @@ describe("a guard's other steps", () => {
     );
   });
 });
+
+for (const release of releases()) {
+  describe(`a guard's state from release ${release}`, () => {
+    const stored = (name) => sampleOf(release, "guard").find(({ urn }) => urn.endsWith(`::${name}`));
+
+    it("has nothing to change for a server, and drains it on a delete", async () => {
+      const site = siteOf();
+      const { id, inputs, outputs } = stored("server");
+      const { resourceId } = site.server("own-blue-0");
+      const state = { ...outputs, resourceId };
+      assert.deepEqual(await site.call("diff", id, state, { ...inputs, resourceId }), { changes: false });
+      await site.call("delete", id, state);
+      assert.deepEqual([site.podsOn("own-blue-0"), site.cordoned], [0, ["own-blue-0"]]);
+    });
+
+    it("drains a group on a delete", async () => {
+      const site = siteOf({ pools: { extra: 2, other: 2 } });
+      const { id, outputs } = stored("extra");
+      site.clusters = [{ ...CLUSTER, uuid: outputs.access.cluster }];
+      assert.equal(outputs.nodeGroup, "extra");
+      await site.call("delete", id, { ...outputs, nodeGroup: "extra-blue" });
+      assert.deepEqual([site.podsOn("extra"), site.cordoned], [0, ["extra-blue-0", "extra-blue-1"]]);
+    });
+  });
+}
