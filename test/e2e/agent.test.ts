@@ -6,6 +6,9 @@ import { parseAllDocuments, stringify } from "yaml";
 import { unpack } from "../../connect/agent/channel/envelope.ts";
 import { connectPools } from "../../connect/index.ts";
 import { parsePool } from "../../rollout/spec/pool.ts";
+import { ignoring } from "../../sandbox/cluster/api.ts";
+import { isServing } from "../../sandbox/cluster/index.ts";
+import { AUTOSCALER, autoscaler, HEALER, healer } from "../../sandbox/controllers/manifests.ts";
 import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
 import { Stack } from "../../sandbox/pulumi/stack.ts";
 import { isMaster, violations } from "../../sandbox/referee/index.ts";
@@ -29,6 +32,21 @@ describe("a private cluster, rolled by its agent", () => {
   let current;
   let broken;
   let pools;
+  let stopFinishingJobs;
+  const jobs = new Map();
+
+  const controllers = () =>
+    rig.sandbox.cluster.pods
+      .list()
+      .map(({ metadata }) => metadata.labels.app)
+      .filter((app) => [AUTOSCALER.name, HEALER.name].includes(app));
+
+  /** The simulated kubelet runs no command. */
+  function finishJob(pod) {
+    if (!pod.metadata.labels["job-name"] || !isServing(pod) || jobs.has(pod.metadata.uid)) return;
+    jobs.set(pod.metadata.uid, { node: pod.spec.nodeName, controllers: controllers() });
+    void rig.sandbox.cluster.api.patchStatus("Pod", pod, { phase: "Succeeded" }).catch(ignoring(404));
+  }
 
   const request = (name, settings) => ({
     ...{ access: { cluster: "prod" }, env: outside, cwd: rig.sandbox.dir },
@@ -73,8 +91,13 @@ describe("a private cluster, rolled by its agent", () => {
     const { sandbox } = rig;
     await rig.begin({
       groups: [{ name: "default-worker", size: SIZE }],
-      workloads: [deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } })],
+      workloads: [
+        deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } }),
+        autoscaler("--nodes=1:3:default-worker"),
+        healer(),
+      ],
     });
+    stopFinishingJobs = sandbox.cluster.pods.subscribe(finishJob);
     outside = { ...sandbox.cloud.env, KUBECONFIG: join(sandbox.dir, "there-is-none") };
     await rig.stack.dispose();
     rig.stack = await Stack.create({ env: outside });
@@ -89,6 +112,7 @@ describe("a private cluster, rolled by its agent", () => {
   });
   after(() => {
     agents?.stop();
+    stopFinishingJobs?.();
     // A hook outlives an agent that is killed.
     if (gateFile && existsSync(`${gateFile}.reached`)) writeFileSync(gateFile, "");
     return pools?.shutdown();
@@ -98,6 +122,7 @@ describe("a private cluster, rolled by its agent", () => {
     const { OS_CLOUD: cloud, OS_CLIENT_CONFIG_FILE: clouds } = outside;
     const hooks = {
       preDrain: [{ run: ["./note.sh", hookLog], env: { TOKEN: SECRET } }],
+      postDrain: [{ job: { image: "sandbox.test/flush", onNode: true } }],
       nodeReady: [{ shell: `test "$NODE_ROLLOUT_IMAGE_ID" != ${broken}` }],
     };
     const nova = { userData: "#!/bin/sh\njoin {{ secrets.token }}\n", secrets: { token: SECRET } };
@@ -135,7 +160,7 @@ describe("a private cluster, rolled by its agent", () => {
     current = rig.sandbox.cloud.addImage({ name: "new" });
     const { output, record } = await rig.up(workers(current), { limits: LIMITS });
     assert.match(output, /\d\/2 old drained/);
-    assertWhole(record);
+    assertWhole({ workloads: { web: record.workloads["default/web"] } });
     await rig.assertSettled("workers", current, SIZE);
     const { imageId, nodes, lastRollout } = (await rig.outputs()).workers;
     assert.deepEqual([imageId, nodes, lastRollout.outcome], [current, await rig.nodeNamesOf("workers"), "completed"]);
@@ -150,6 +175,17 @@ describe("a private cluster, rolled by its agent", () => {
     assert.equal(mailbox()["workers:ask"].settings.image, current);
     assert.doesNotMatch(JSON.stringify(mailbox()) + agents.log, new RegExp(SECRET));
     assert.doesNotMatch(JSON.stringify(mailbox()), /note\.sh/);
+  });
+
+  it("ran a Job on each old node with both controllers parked, under its own Role", async () => {
+    const seen = [...jobs.values()];
+    assert.deepEqual(new Set(seen.map(({ node }) => node)), new Set(rig.scenario.nodes["default-worker"]));
+    assert.deepEqual(
+      seen.flatMap((job) => job.controllers),
+      [],
+    );
+    await until("both controllers to be back", () => new Set(controllers()).size === 2, PATIENCE_MS);
+    assert.deepEqual(await rig.sandbox.cluster.api.list("Job"), []);
   });
 
   it("lets pulumi up return early, is steered from outside, and reports a rollback to a later update", async () => {
