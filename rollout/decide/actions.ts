@@ -26,6 +26,8 @@ export type Effect =
   | { readonly kind: "confirm"; readonly group: Group }
   | { readonly kind: "patch"; readonly node: Node; readonly patch: NodePatch }
   | { readonly kind: "deleteNode"; readonly node: Node }
+  /** A fresh read, for Nodes of these servers that the watch has not shown. */
+  | { readonly kind: "findNodes"; readonly serverIds: readonly string[] }
   | { readonly kind: "evict"; readonly pod: Pod; readonly budget: Budget | undefined }
   | { readonly kind: "deletePod"; readonly pod: Pod }
   | { readonly kind: "surge"; readonly workload: Workload; readonly pod: Pod }

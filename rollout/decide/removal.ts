@@ -39,6 +39,15 @@ function bury({ plan, snapshot }: Pool, node: Node | undefined): boolean {
   return false;
 }
 
+/** Servers that never seemed to join, until a fresh read agrees: a stalled watch would have hidden their Nodes. */
+function unverified({ plan, snapshot }: Pool, gone: readonly Removal[]): ReadonlySet<string> {
+  const serverIds = gone.map(({ serverId }) => serverId).filter((id) => !snapshot.cluster.hasHadNode(id));
+  const key = `findNodes ${serverIds.join(" ")}`;
+  if (serverIds.length === 0 || plan.isDone(key)) return new Set();
+  plan.act({ kind: "findNodes", key, reason: "looking for Nodes whose servers are gone", serverIds });
+  return new Set(serverIds);
+}
+
 const isTakenUp = (group: Group, { sizeAfter }: Removal): boolean =>
   group.status === "deleting" || group.size <= sizeAfter;
 
@@ -99,8 +108,11 @@ export function followRemovals(pool: Pool): void {
   const { cloud, cluster } = snapshot;
   followHosts(pool);
   const isGone = ({ serverId }: Removal): boolean => !cloud.serverIds.has(serverId);
-  const finished = operation.removals
-    .filter(isGone)
+  const gone = operation.removals.filter(isGone);
+  const unjoined = gone.filter(({ nodeName }) => nodeName === undefined);
+  const doubtful = unverified(pool, unjoined);
+  const finished = gone
+    .filter(({ serverId }) => !doubtful.has(serverId))
     .filter(({ serverId }) => !goneHosts(pool).some((host) => host.serverId === serverId))
     .filter(({ serverId }) => bury(pool, cluster.nodeOfServer(serverId)))
     .filter(({ serverId, nodeName }) => !nodeName || passesHooks(pool, "postDelete", { node: nodeName, serverId }));

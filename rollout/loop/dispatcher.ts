@@ -18,6 +18,7 @@ const DONE_ONCE = new Set<Action["kind"]>([
   "evidence",
   "retry",
   "deleteNode",
+  "findNodes",
   "confirm",
   "update",
   "stop",

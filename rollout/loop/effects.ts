@@ -76,7 +76,7 @@ export class Effects {
   }
 
   async #changeCluster(
-    action: Of<"patch" | "deleteNode" | "evict" | "deletePod" | "surge" | "unsurge" | "hooks">,
+    action: Of<"patch" | "deleteNode" | "findNodes" | "evict" | "deletePod" | "surge" | "unsurge" | "hooks">,
     assignment: Assignment,
   ): Promise<void> {
     const { cluster } = this.#shop.ports;
@@ -85,6 +85,8 @@ export class Effects {
         return this.#patchNode(action);
       case "deleteNode":
         return this.#deleteNode(action.node);
+      case "findNodes":
+        return this.#findNodes(new Set(action.serverIds));
       case "evict":
       case "deletePod":
         return this.#removePod(action, assignment);
@@ -133,6 +135,12 @@ export class Effects {
     }
     await cluster.deleteNode(node);
     this.#noteNode(node, undefined);
+  }
+
+  async #findNodes(serverIds: ReadonlySet<string>): Promise<void> {
+    const { ports, index } = this.#shop;
+    const found = (await ports.cluster.listNodes()).filter(({ serverId = "" }) => serverIds.has(serverId));
+    for (const node of found) if (!index.nodes.has(node.name)) index.apply({ kind: "node", object: node });
   }
 
   async #removePod(action: Of<"evict" | "deletePod">, assignment: Assignment): Promise<void> {

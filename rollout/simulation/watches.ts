@@ -18,6 +18,7 @@ export class Watches {
   /** With the changes that an outage keeps from each. */
   readonly #watchers = new Map<Watcher, ClusterChange[]>();
   #trouble: string | undefined;
+  #isStalled = false;
 
   constructor(stage: Stage) {
     this.#stage = stage;
@@ -54,8 +55,14 @@ export class Watches {
     for (const watcher of this.#watchers.keys()) watcher.onHealth(trouble);
   }
 
+  /** The same, with no sign that anything is wrong. */
+  stall(): void {
+    this.#isStalled = true;
+  }
+
   restore(): void {
     this.#trouble = undefined;
+    this.#isStalled = false;
     for (const [watcher, held] of this.#watchers) {
       this.#deliver(watcher, held.splice(0));
       watcher.onHealth(undefined);
@@ -66,7 +73,7 @@ export class Watches {
     const held = this.#watchers.get(watcher);
     if (!held) return;
     for (const change of changes) {
-      if (this.#trouble === undefined) watcher.onChange(change);
+      if (this.#trouble === undefined && !this.#isStalled) watcher.onChange(change);
       else held.push(change);
     }
   }

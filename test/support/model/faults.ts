@@ -13,6 +13,8 @@ export interface Theatre {
 }
 
 const SECOND = 1000;
+/** As long as the product takes to give up a silent watch. */
+const STALL_MS = 90 * SECOND;
 
 function failCalls({ sim }: Theatre, forMs: number, fails: (call: Call) => boolean) {
   const failing = (call: Call) => {
@@ -65,6 +67,10 @@ export const FAULTS = {
     sim.world.watches.interrupt();
     failCalls(theatre, forMs, ({ kind, phase }) => phase === "before" && /^(cluster|journal|controllers)\./.test(kind));
     sim.clock.linger(forMs, () => sim.world.watches.restore());
+  },
+  stalledWatches: ({ sim }) => {
+    sim.world.watches.stall();
+    sim.clock.linger(STALL_MS, () => sim.world.watches.restore());
   },
   cloudOutage: (theatre) =>
     failCalls(

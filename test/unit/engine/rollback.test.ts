@@ -35,6 +35,13 @@ describe("failures, on the model", () => {
     });
   }
 
+  it("deletes the Nodes that joined while its watches were stalled", async () => {
+    const sim = await pool({ node: "neverReady" });
+    sim.world.calls.intercept(({ kind }) => void (kind === "driver.create" && sim.world.watches.stall()));
+    await assertRolledBack(sim, sim.goal("workers"), /has not joined/);
+    assert.equal(sim.world.store.nodes.size, 4);
+  });
+
   it("masks what looks secret in a console log", async () => {
     const sim = await pool({ node: "neverRegisters" });
     const portsFor = sim.world.portsFor.bind(sim.world);
