@@ -5,7 +5,7 @@ import type { ControllerPort, Succession } from "../../rollout/ports.ts";
 import { clearCopies } from "../copies.ts";
 import { disowning, edit, type Patch } from "../edit.ts";
 import type { Api } from "../http/api.ts";
-import { hasCode } from "../http/errors.ts";
+import { isForbidden } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 import { ConfigMapJournal } from "../journal.ts";
 import { HOLD_ANNOTATION, holdOn, parking, recording, unparking } from "./hold.ts";
@@ -49,7 +49,7 @@ async function change(
 const explaining =
   (controller: Controller) =>
   (error: unknown): never => {
-    if (!hasCode(error, 403)) throw error;
+    if (!isForbidden(error)) throw error;
     throw new RolloutError(
       `${titleOf(controller)} adds or removes nodes, so a rollout parks it and restores it afterwards. ` +
         `${messageOf(error)} To leave it running instead, annotate it with ${CHOICE_ANNOTATION}=false.`,

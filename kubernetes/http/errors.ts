@@ -1,4 +1,4 @@
-import { messageOf, RolloutError } from "../../rollout/errors.ts";
+import { isTransient, messageOf, RolloutError } from "../../rollout/errors.ts";
 
 /** Kubernetes' own account of a failure. */
 export interface Status {
@@ -15,11 +15,12 @@ export class ApiError extends RolloutError {
   /** Undefined if the reply had none, as when it came from a proxy or from API priority and fairness. */
   readonly status: Status | undefined;
 
-  constructor(about: string, code: number, status: Status | undefined) {
+  /** An API server that has just started answers before it has read its roles, and refuses everything until then. */
+  constructor(about: string, code: number, status: Status | undefined, mayBeStarting = false) {
     const detail = status?.message ? `: ${status.message}` : ".";
     const advice = lacksRight(code, status) ? ". Grant that right; docs/kubernetes.md lists all that are needed." : "";
     super(`Kubernetes answered ${code} to ${about}${detail}${advice}`, {
-      transient: code === 408 || code === 429 || code >= 500,
+      transient: code === 408 || code === 429 || code >= 500 || (mayBeStarting && lacksRight(code, status)),
     });
     this.code = code;
     this.status = status;
@@ -41,6 +42,8 @@ export class ConnectionError extends RolloutError {
 }
 
 export const hasCode = (error: unknown, code: number): boolean => error instanceof ApiError && error.code === code;
+
+export const isForbidden = (error: unknown): boolean => hasCode(error, 403) && !isTransient(error);
 
 // A proxy with no route, or a webhook, may answer 404 or 409 about an object that is there and unchanged.
 const hasReason = (error: unknown, ...reasons: string[]): boolean =>

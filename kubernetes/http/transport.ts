@@ -26,6 +26,7 @@ export const CLIENT_NAME = "node-rollout";
 /** The API server gives up on a request after 60 s. */
 const REPLY_TIMEOUT_MS = 65_000;
 const LONGEST_PAUSE_S = 32;
+const STARTING_MS = 30_000;
 const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ALERT_UNKNOWN_CA/;
 
 const aboutOf = ({ method, path }: Call): string => `${method} ${path}`;
@@ -38,6 +39,7 @@ export class Transport {
   readonly #dispatchers = new Map<string | undefined, Dispatcher>();
   #everAccepted = false;
   #pausedUntil = 0;
+  #lastOutageAt = -Infinity;
 
   constructor(profile: Profile, env: Env) {
     this.#profile = profile;
@@ -157,7 +159,9 @@ export class Transport {
       const seconds = Math.min(Number(headers["retry-after"]) || 0, LONGEST_PAUSE_S);
       this.#pausedUntil = Math.max(this.#pausedUntil, performance.now() + seconds * 1000);
     }
-    return new ApiError(aboutOf(call), code, status);
+    // From a load balancer that has no API server to ask.
+    if (code >= 502) this.#lastOutageAt = performance.now();
+    return new ApiError(aboutOf(call), code, status, performance.now() - this.#lastOutageAt < STARTING_MS);
   }
 
   /** The kubeconfig is at fault only if it has never worked. Later it is an outage, such as the identity service's. */
@@ -186,6 +190,7 @@ export class Transport {
         `No request can be sent to ${server}. Check the token for line breaks, and the proxy's login.`,
       );
     }
+    this.#lastOutageAt = performance.now();
     return new ConnectionError(server, aboutOf(call), error);
   }
 }

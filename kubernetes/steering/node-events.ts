@@ -7,7 +7,7 @@ import { markOf, type Step } from "../../rollout/marks.ts";
 import type { ClusterChange, Node } from "../../rollout/model/cluster.ts";
 import type { Witness } from "../../rollout/ports.ts";
 import type { Api } from "../http/api.ts";
-import { hasCode } from "../http/errors.ts";
+import { isForbidden } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 
 /** Events about objects with no namespace must be in this one. */
@@ -87,7 +87,7 @@ export class NodeEvents implements Witness {
       .add(() =>
         due.then(async () => this.#isForbidden || this.#api.sendOnce({ method: "POST", path: COLLECTION, body })),
       )
-      .catch((error: unknown) => (this.#isForbidden ||= hasCode(error, 403)));
+      .catch((error: unknown) => (this.#isForbidden ||= isForbidden(error)));
   }
 
   #event({ name, uid }: Node, reason: Reason, pool: string): object {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { ControlPort, Order, Witness } from "../../rollout/ports.ts";
 import type { Api } from "../http/api.ts";
-import { hasCode } from "../http/errors.ts";
+import { isForbidden } from "../http/errors.ts";
 import { Mirror, WATCH_TIMING } from "../watch/mirror.ts";
 import { ORDERS, ordersIn, readOrders, withdrawOrder } from "./orders.ts";
 
@@ -55,7 +55,7 @@ export class OrderWatch implements ControlPort, Witness {
       try {
         report(await readOrders(this.#api));
       } catch (error) {
-        if (hasCode(error, 403)) return;
+        if (isForbidden(error)) return;
       }
     }
   }

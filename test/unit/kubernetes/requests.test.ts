@@ -19,6 +19,17 @@ describe("requests to Kubernetes", () => {
   const ok = (_, response) => answer(response, { ok: true });
   const call = (cluster, user?, env?) => client(kubeconfigFor(cluster, user), env).api.send(CALL);
 
+  it("take a missing right for a passing fault only just after an outage", async () => {
+    const message = 'nodes is forbidden: User "tester" cannot patch resource "nodes" in API group ""';
+    const forbid = (response) => refuse(response, 403, { message });
+    for (const outage of [(response) => response.destroy(), (response) => refuse(response, 503)]) {
+      const replies = [forbid, outage, forbid, (response) => answer(response, { ok: true })];
+      const { api } = await fake((_, response) => replies.shift()(response));
+      await assert.rejects(api.send(CALL), { code: 403, transient: false });
+      assert.deepEqual(await api.send(CALL), { ok: true });
+    }
+  });
+
   describe("over TLS", () => {
     it("share a connection, and carry the token, the impersonation and the path prefix", async () => {
       const { url, requests } = await serve(ok, tls);
