@@ -108,9 +108,10 @@ export class Gates {
     if (desired >= 2 && healthy <= 1 && (!budget || isDisturbed)) return hold;
     if (budget) return undefined;
     // One that was short before we began is paced from the best that it has been since.
-    const best = this.#snapshot.traffic.moves.get(id)?.baseline ?? queue.replicas.healthy;
+    const best = Math.max(this.#snapshot.traffic.moves.get(id)?.baseline ?? 0, queue.replicas.healthy);
     const norm = Math.min(desired, Math.max(operation.degraded[id] ?? desired, best));
-    return norm - healthy >= paceOf(desired) ? hold : undefined;
+    // The pods that it lacks use up its quarter, but one may always move.
+    return norm - healthy >= Math.max(1, paceOf(desired) - (desired - norm)) ? hold : undefined;
   }
 
   /** `OrderedReady` recreates a pod only once all below it are Ready. */
