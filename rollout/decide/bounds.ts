@@ -20,6 +20,8 @@ export interface Bounds {
   readonly proven: number;
   /** Ready nodes that may be removed without passing `size - maxUnavailable`. */
   readonly removable: number;
+  /** A node was lost after removals or updates were journalled, so that they would now pass that floor. */
+  readonly isOverdrawn: boolean;
 }
 
 /** A group that is at rest will not fill its gaps, unless it is the one we are filling. */
@@ -67,6 +69,7 @@ export function boundsOf(spec: PoolSpec, operation: Operation, roster: Roster): 
   // Until one new node is proven, the others being Ready shows nothing.
   const ready = (proven > 0 ? steady : 0) + leaving.filter(isUp).length;
   const ordered = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, roster)));
+  const aboveFloor = ready - Math.max(0, size - lame - maxUnavailable);
   const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;
   return {
     size,
@@ -79,6 +82,7 @@ export function boundsOf(spec: PoolSpec, operation: Operation, roster: Roster): 
     headroom: largest + maxSurge - servers,
     booting: Math.max(0, ordered - proven),
     proven,
-    removable: Math.max(0, ready - Math.max(0, size - lame - maxUnavailable)),
+    removable: Math.max(0, aboveFloor),
+    isOverdrawn: aboveFloor < 0,
   };
 }

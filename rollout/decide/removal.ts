@@ -64,7 +64,8 @@ function request(pool: Pool, group: Group, batch: readonly Removal[]): void {
     sizeAfter === 0
       ? ![...roster.leaving, ...roster.staying].some((server) => server.group === group)
       : group.size - servers.length === sizeAfter;
-  if (!isUnchanged || (!pool.forced && !servers.every((server) => isVacant(pool, server)))) {
+  const mayGo = (server: Server): boolean => isVacant(pool, server) && !(pool.bounds.isOverdrawn && isUp(server));
+  if (!isUnchanged || (!pool.forced && !servers.every(mayGo))) {
     if (!plan.mission.busy.has(key)) forget(pool, batch, false);
     return;
   }

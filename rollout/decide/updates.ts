@@ -62,8 +62,9 @@ function hasTakenEffect(pool: Pool, server: Server, update: Update): boolean {
 /** True once the server is still drained, and the journal has the boot that the step will end. */
 function isPrepared(pool: Pool, server: Server, update: Update): boolean {
   const { member, node } = server;
-  // It has got a pod or lost its power since, and is dealt with afresh.
-  if (!isVacant(pool, server) || member.status === "off") finishUpdate(pool, update);
+  const isNeeded = pool.bounds.isOverdrawn && isUp(server) && !update.again;
+  // It has got a pod, lost its power or become needed since, and is dealt with afresh.
+  if (!isVacant(pool, server) || member.status === "off" || isNeeded) finishUpdate(pool, update);
   else if (node && !node.cordoned) pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
   else if (hasRestarted(server, update)) revise(pool, update, { ...update, bootId: node?.bootId });
   else return pool.plan.order?.kind !== "pause" && isClearOfEtcd(pool, server);

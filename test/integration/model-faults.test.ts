@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { FAULTS } from "../support/model/faults.ts";
-import { BAD_IMAGES, KINDS, undergo } from "../support/model/ordeal.ts";
+import { BAD_IMAGES, KINDS, MOST_FAULTS, undergo } from "../support/model/ordeal.ts";
 import { deployment } from "../support/model/workloads.ts";
 import { search } from "../support/model/search.ts";
 
@@ -16,7 +16,7 @@ const ordeals = fc.record({
   kind: oneOf(KINDS),
   hasHooks: fc.boolean(),
   badImage: fc.option(oneOf(Object.keys(BAD_IMAGES)), { freq: 5, nil: undefined }),
-  faults: fc.array(fault, { minLength: 1, maxLength: 3 }),
+  faults: fc.array(fault, { minLength: 1, maxLength: MOST_FAULTS }),
 });
 
 describe("the engine under faults", function () {
@@ -49,6 +49,11 @@ describe("the engine under faults that once got the better of it", () => {
       });
       assert.deepEqual(broken, []);
     }
+  });
+
+  it("paces a workload from its full size once it has recovered from a dead node", async () => {
+    const faults = [at("apiOutage", 1), { ...at("stoppedServer", 5), phase: "after" }];
+    assert.deepEqual((await undergo({ seed: 148_340, kind: "grow", faults })).broken, []);
   });
 
   it("makes room within the surge to repair the old group in a rollback", async () => {

@@ -70,7 +70,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...guards(
     "rollout/decide/drain/gates.ts",
     [...LAST_LOOK, ...DRAINING],
-    ["a workload with no budget is paced", "norm - healthy >= paceOf(desired)", "false"],
+    [
+      "a workload with no budget is paced",
+      "norm - healthy >= Math.max(1, paceOf(desired) - (desired - norm))",
+      "false",
+    ],
     ["the last healthy replica stays", "desired >= 2 && healthy <= 1 &&", "false &&"],
     ["a pod with no owner is never evicted", "if (!pod.owner && !mayLoseOwnerless", "if (false && !mayLoseOwnerless"],
     ["a budget counts pods that Kubernetes has not seen die", "budget && this.#health.roomIn(budget) <= 0", "false"],
@@ -104,7 +108,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     "rollout/decide/bounds.ts",
     [...DRAINING, "engine/control-plane"],
     ["servers stay within the surge", "headroom: largest + maxSurge - servers", "headroom: Infinity"],
-    ["Ready nodes stay above the floor", "Math.max(0, ready - Math.max(0, size - lame - maxUnavailable))", "ready"],
+    ["Ready nodes stay above the floor", "Math.max(0, aboveFloor)", "ready"],
   ),
   ...guards(
     "rollout/decide/removal.ts",
@@ -168,6 +172,21 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/trust"],
     ["a journal gives no right to other people's groups", "...trustFaults(snapshot, goal, claimed.journal),", ""],
   ),
+  ...guards(
+    "rollout/decide/removal.ts",
+    ["engine/floor"],
+    ["a journalled removal minds the floor", "pool.bounds.isOverdrawn", "false"],
+  ),
+  ...guards(
+    "rollout/decide/updates.ts",
+    ["engine/floor"],
+    ["a journalled update minds the floor", "pool.bounds.isOverdrawn", "false"],
+  ),
+  ...guards("rollout/decide/removal.ts", FAILURES, [
+    "a fresh read for Nodes that joined unseen",
+    "!doubtful.has(serverId)",
+    "true",
+  ]),
   ...guards(
     "rollout/marks.ts",
     [...FAILURES, "engine/scaling"],

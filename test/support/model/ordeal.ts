@@ -29,7 +29,8 @@ export interface Ordeal {
 }
 
 const GROWTH = 2;
-const MAX_RUNS = 12;
+export const MOST_FAULTS = 3;
+const MAX_RUNS = 30;
 /** Longer than any fault lasts. */
 const CALM_MS = 15 * 60_000;
 /** A little more than the longest pause between two readings of the cloud. */
@@ -97,7 +98,8 @@ const causeOf = (end: End) =>
   "faults" in end ? end.faults.map(({ message }) => message).join(" ") : "message" in end ? end.message : "";
 
 /** The judge has followed every change, so this covers every step. */
-function brokenPromises(sim: Scenario, { kind, faults }: Ordeal, goal: Goal, end: End) {
+function brokenPromises(sim: Scenario, { kind, faults }: Ordeal, goal: Goal, ends: readonly End[]) {
+  const end = ends.at(-1) as End;
   const strikes = (pattern: RegExp) => faults.some(({ name }) => pattern.test(name));
   // Only the journal knew the count that a pool with a range had.
   const isForgotten = kind === "range" && strikes(/lostJournal/);
@@ -110,7 +112,8 @@ function brokenPromises(sim: Scenario, { kind, faults }: Ordeal, goal: Goal, end
     const unexplained = isExplained ? [] : [`it ended ${end.kind}: ${causeOf(end)}`];
     return [...sim.judge.harm(goal, ...floor), ...losesQuorum, ...unexplained];
   }
-  const image = end.kind === "done" ? goal.shape?.imageId : OLD_IMAGE;
+  // A repair after a finished rollout goes back only as far as the new image.
+  const image = ends.some((each) => each.kind === "done") ? goal.shape?.imageId : OLD_IMAGE;
   const strays = Object.keys(sim.images()).filter((other) => other !== image);
   return [...sim.judge.violations(goal, ...floor), ...losesQuorum, ...strays.map((other) => `a server runs ${other}`)];
 }
@@ -129,6 +132,9 @@ async function runOnce(sim: Scenario, goal: Goal, present: Present): Promise<End
 
 function isOver({ world }: Scenario, ends: readonly End[]) {
   const [last, before] = [ends.at(-1)?.kind, ends.at(-2)?.kind];
+  // Each hook that hangs may stop one run.
+  const mayBeHook = last === "stopped" && /hook failed: it timed out/.test(causeOf(ends.at(-1) as End));
+  if (mayBeHook && ends.length <= MOST_FAULTS) return false;
   if (last === undefined || last === "interrupted") return false;
   // A server that was deleted in the last moments is left for the next run to repair.
   const isWhole = world.store.nodes.size === world.servers.all.size;
@@ -153,5 +159,5 @@ export async function undergo(ordeal: Ordeal) {
     ends.push(await runOnce(sim, ends.length > 0 ? { ...goal, replace: undefined } : goal, present));
   }
   const end = ends.at(-1) as End;
-  return { sim, goal, ends, end, cause: causeOf(end), broken: brokenPromises(sim, ordeal, goal, end) };
+  return { sim, goal, ends, end, cause: causeOf(end), broken: brokenPromises(sim, ordeal, goal, ends) };
 }
