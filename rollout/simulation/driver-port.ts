@@ -1,3 +1,4 @@
+import { RolloutError } from "../errors.ts";
 import type { PoolDriver } from "../ports.ts";
 import { asMember } from "./cloud.ts";
 import type { World } from "./world.ts";
@@ -15,8 +16,12 @@ export function driverPort(world: World, signal: AbortSignal): PoolDriver {
     delete: ({ name }) => call("delete", name, () => cloud.delete(name)),
     retry: (group, failed) => call("retry", group.name, () => cloud.retry(group, failed)),
     setRange: ({ name }, range) => call("setRange", name, () => cloud.setRange(name, range)),
-    rebuildServer: (id, imageId) => call("rebuildServer", id, () => servers.restart(id, { imageId })),
-    stopServer: (id) => call("stopServer", id, () => servers.stop(id)),
+    rebuildServer: (id, imageId) =>
+      call("rebuildServer", id, () => {
+        if (!servers.all.has(id)) throw new RolloutError(`Server ${id} cannot be rebuilt, as it no longer exists.`);
+        servers.restart(id, { imageId });
+      }),
+    stopServer: (id) => call("stopServer", id, () => (servers.all.has(id) ? servers.stop(id) : undefined)),
     readServer: (id) =>
       call("readServer", id, () => {
         const server = servers.all.get(id);

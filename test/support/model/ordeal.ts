@@ -138,7 +138,7 @@ function isOver({ world }: Scenario, ends: readonly End[]) {
   if (last === undefined || last === "interrupted") return false;
   // A server that was deleted in the last moments is left for the next run to repair.
   const isWhole = world.store.nodes.size === world.servers.all.size;
-  return last === before || (isWhole && (last === "done" || last === "rolledBack"));
+  return last === "done" || last === "rolledBack" ? isWhole || ends.length > MOST_FAULTS : last === before;
 }
 
 export async function undergo(ordeal: Ordeal) {

@@ -95,6 +95,14 @@ describe("a control plane, on the model", () => {
     );
   });
 
+  it("removes each member while its server still runs", async () => {
+    const sim = await cluster();
+    const writes = logCalls(sim);
+    await rollCleanly(sim, masters(sim));
+    const steps = writes.flatMap(({ kind }) => /^(etcd|driver)\.(remove|empty)$/.exec(kind)?.[1] ?? []);
+    assert.deepEqual(steps, ["etcd", "driver", "etcd", "driver", "etcd", "driver"]);
+  });
+
   it("takes no further node once a member has gone down", async () => {
     const sim = await cluster();
     const [first] = sim.world.etcd.members.keys();
