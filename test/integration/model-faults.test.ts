@@ -56,6 +56,18 @@ describe("the engine under faults that once got the better of it", () => {
     assert.deepEqual((await undergo({ seed: 148_340, kind: "grow", faults })).broken, []);
   });
 
+  it("moves no more of a workload that crashes on a rebuilt node, though the journal was lost", async () => {
+    const faults = [{ ...at("lostJournal", 30), phase: "after" }];
+    const { end, broken } = await undergo({
+      seed: 51_690,
+      kind: "rebuild",
+      hasHooks: true,
+      badImage: "crashes",
+      faults,
+    });
+    assert.deepEqual([end.kind, broken], ["stopped", []]);
+  });
+
   it("makes room within the surge to repair the old group in a rollback", async () => {
     const faults = [at("deletedServer", 2)];
     const { end } = await undergo({

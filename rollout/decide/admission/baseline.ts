@@ -6,7 +6,7 @@ import type { Member } from "../../model/cloud.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, isRecreated } from "../../model/pods.ts";
 import type { Pool } from "../pool.ts";
-import { groupsOf } from "../roster.ts";
+import { groupsOf, nameOf, rosterOf } from "../roster.ts";
 import type { Move, Snapshot } from "../snapshot.ts";
 
 const desiredOf = (cluster: ClusterView, { id, live }: Replicas): number => cluster.workloads.get(id)?.replicas ?? live;
@@ -64,13 +64,20 @@ function touchedBy(snapshot: Snapshot, journal: Journal, operation: Operation): 
   };
 }
 
+/** Nodes that are ahead of their siblings in an update in place. A lost journal takes with it who updated them. */
+function updatedNodes(snapshot: Snapshot, journal: Journal & { operation: Operation }): Set<string> {
+  const { staying, leaving } = rosterOf(snapshot, journal, journal.operation);
+  return new Set(leaving.some(({ outdated }) => outdated) ? staying.map(nameOf) : []);
+}
+
 /** Those that have broken by themselves while the operation stood still. */
 export function newlyDegraded(snapshot: Snapshot, journal: Journal & { operation: Operation }): Record<string, number> {
   const isTouched = touchedBy(snapshot, journal, journal.operation);
   const isNew = noveltyOfNodes(snapshot, journal, journal.operation);
+  const updated = updatedNodes(snapshot, journal);
   // However a pod came to a new node, the image may be why it fails there.
   const ailsOnNew = ({ pods }: Replicas): boolean =>
-    pods.values().some(({ ready, nodeName = "" }) => !ready && isNew.get(nodeName));
+    pods.values().some(({ ready, nodeName = "" }) => !ready && (updated.has(nodeName) || isNew.get(nodeName)));
   const untouched = shortWorkloads(snapshot.cluster).filter((replicas) => !isTouched(replicas) && !ailsOnNew(replicas));
   return Object.fromEntries(untouched.map(({ id, healthy }) => [id, healthy]));
 }
