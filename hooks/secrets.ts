@@ -1,13 +1,12 @@
 /** What may be said about a hook. Which of its values are secret is unknown here, so all likely ones are hidden. */
 import { unescape } from "node:querystring";
 import type { Env } from "../io/env.ts";
-import { pairsIn, SECRET_NAME } from "../rollout/likely-secrets.ts";
+import { pairsIn, SECRET_NAME, SHORTEST_NAMED } from "../rollout/likely-secrets.ts";
 import { base64FormsOf } from "../rollout/secret-forms.ts";
 import type { BuiltIn } from "../rollout/spec/built-ins.ts";
 import type { Hook } from "../rollout/spec/hooks.ts";
 
-/** Masking shorter values would garble the output. A value whose name does not mark it as secret must be longer. */
-const SHORTEST_NAMED = 4;
+/** A value whose name does not mark it as secret must be longer to be masked. */
 const SHORTEST_OTHER = 8;
 
 /** Arguments, and a URL's path and query, often hold tokens. */

@@ -1,12 +1,13 @@
 /** Secrets known by their look alone, in text that nobody has marked. */
 
 export const SECRET_NAME = /secret|token|passw|passphrase|credential|auth(?!_url|_type|_sock)|cookie|key(?!stone)/i;
+/** Masking shorter values would garble the output. */
+export const SHORTEST_NAMED = 4;
 export const HIDDEN = "[secret]";
 
 const PAIR = /(?<![\w-])(?=(?:(-[\w-]+)[= ]|([\w-]+)["']?[=:]) *["']?(?:Bearer |Basic )?([^\s"'&;]{1,8192}))/g;
 /** A variable, a path, a placeholder or the next flag says where a secret is, not what it is. */
 const REFERENCE = /^(\$|\.{0,2}\/|\{\{|-|\[secret\])/;
-const SHORTEST = 4;
 /** A log is cut to its last lines, so a key may lack its start. Its body is then found as lines of base64. */
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)/g;
 /** Both cases, so that a digest in hex stays; and few slashes, so that a path does. */
@@ -29,7 +30,7 @@ export const likelySecretsIn = (text: string): string[] => [
   ...(text.match(TOKEN) ?? []),
   ...(text.match(LONG_RUN) ?? []).filter(isEncoded),
   ...pairsIn(text)
-    .filter(([name, value]) => SECRET_NAME.test(name) && value.length >= SHORTEST && !REFERENCE.test(value))
+    .filter(([name, value]) => SECRET_NAME.test(name) && value.length >= SHORTEST_NAMED && !REFERENCE.test(value))
     .flatMap(([name, value]) => (isProse(text, name, value) ? [] : value)),
 ];
 

@@ -160,7 +160,9 @@ describe("a private cluster, rolled by its agent", () => {
     current = rig.sandbox.cloud.addImage({ name: "new" });
     const { output, record } = await rig.up(workers(current), { limits: LIMITS });
     assert.match(output, /\d\/2 old drained/);
-    assertWhole({ workloads: { web: record.workloads["default/web"] } });
+    // The controllers may still be starting again, which the next test waits for.
+    const unparked = Object.entries(record.workloads).filter(([id]) => !id.startsWith(`${AUTOSCALER.namespace}/`));
+    assertWhole({ workloads: Object.fromEntries(unparked) });
     await rig.assertSettled("workers", current, SIZE);
     const { imageId, nodes, lastRollout } = (await rig.outputs()).workers;
     assert.deepEqual([imageId, nodes, lastRollout.outcome], [current, await rig.nodeNamesOf("workers"), "completed"]);

@@ -70,11 +70,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...guards(
     "rollout/decide/drain/gates.ts",
     [...LAST_LOOK, ...DRAINING],
-    [
-      "a workload with no budget is paced",
-      "norm - healthy >= Math.max(1, paceOf(desired) - (desired - norm))",
-      "false",
-    ],
+    ["a workload with no budget is paced", "healthy < norm && desired - healthy >= paceOf(desired)", "false"],
     ["the last healthy replica stays", "desired >= 2 && healthy <= 1 &&", "false &&"],
     ["a pod with no owner is never evicted", "if (!pod.owner && !mayLoseOwnerless", "if (false && !mayLoseOwnerless"],
     ["a budget counts pods that Kubernetes has not seen die", "budget && this.#health.roomIn(budget) <= 0", "false"],
@@ -112,7 +108,9 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...guards(
     "rollout/decide/removal.ts",
-    ["engine/lifecycle", "engine/control-plane", ...LAST_LOOK],
+    ["engine/lifecycle", "engine/control-plane", "engine/floor", "engine/rollback", ...LAST_LOOK],
+    ["a journalled removal minds the floor", "pool.bounds.isOverdrawn", "false"],
+    ["a fresh read for Nodes that joined unseen", "!doubtful.has(serverId)", "true"],
     ["no partial shrink where names are ignored", "group.can.removeByName && isAccountedFor", "isAccountedFor"],
     [
       "an etcd member goes before its server",
@@ -173,20 +171,10 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a journal gives no right to other people's groups", "...trustFaults(snapshot, goal, claimed.journal),", ""],
   ),
   ...guards(
-    "rollout/decide/removal.ts",
-    ["engine/floor"],
-    ["a journalled removal minds the floor", "pool.bounds.isOverdrawn", "false"],
-  ),
-  ...guards(
     "rollout/decide/updates.ts",
     ["engine/floor"],
     ["a journalled update minds the floor", "pool.bounds.isOverdrawn", "false"],
   ),
-  ...guards("rollout/decide/removal.ts", FAILURES, [
-    "a fresh read for Nodes that joined unseen",
-    "!doubtful.has(serverId)",
-    "true",
-  ]),
   ...guards(
     "rollout/marks.ts",
     [...FAILURES, "engine/scaling"],

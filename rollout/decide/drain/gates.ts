@@ -111,7 +111,7 @@ export class Gates {
     const best = Math.max(this.#snapshot.traffic.moves.get(id)?.baseline ?? 0, queue.replicas.healthy);
     const norm = Math.min(desired, Math.max(operation.degraded[id] ?? desired, best));
     // The pods that it lacks use up its quarter, but one may always move.
-    return norm - healthy >= Math.max(1, paceOf(desired) - (desired - norm)) ? hold : undefined;
+    return healthy < norm && desired - healthy >= paceOf(desired) ? hold : undefined;
   }
 
   /** `OrderedReady` recreates a pod only once all below it are Ready. */

@@ -1,4 +1,5 @@
 /** Things that go wrong during a rollout on the model. Each passes, so that a later run can finish. */
+import { WATCH_TIMING } from "../../../kubernetes/watch/mirror.ts";
 import { RolloutError } from "../../../rollout/errors.ts";
 import type { Call } from "../../../rollout/simulation/calls.ts";
 import type { dice } from "./mixes.ts";
@@ -13,8 +14,6 @@ export interface Theatre {
 }
 
 const SECOND = 1000;
-/** As long as the product takes to give up a silent watch. */
-const STALL_MS = 90 * SECOND;
 
 function failCalls({ sim }: Theatre, forMs: number, fails: (call: Call) => boolean) {
   const failing = (call: Call) => {
@@ -70,7 +69,7 @@ export const FAULTS = {
   },
   stalledWatches: ({ sim }) => {
     sim.world.watches.stall();
-    sim.clock.linger(STALL_MS, () => sim.world.watches.restore());
+    sim.clock.linger(WATCH_TIMING.silenceMs, () => sim.world.watches.restore());
   },
   cloudOutage: (theatre) =>
     failCalls(
