@@ -5,7 +5,15 @@ export const SECRET_NAME = /secret|token|passw|passphrase|credential|auth(?!_url
 export const SHORTEST_NAMED = 4;
 export const HIDDEN = "[secret]";
 
-const PAIR = /(?<![\w-])(?=(?:(-[\w-]+)[= ]|([\w-]+)["']?[=:]) *["']?(?:Bearer |Basic )?([^\s"'&;]{1,8192}))/g;
+const NAME = String.raw`(?:(-[\w-]+)[= ]|([\w-]+)["']?[=:]) *["']?(?:Bearer |Basic )?`;
+const VALUE = String.raw`[^\s"'&;]`;
+/** A pair may lie in the value of another. Reading each of those to its end would take quadratic time. */
+const LONGEST_NESTED = 8192;
+const PAIR = new RegExp(String.raw`(?<![\w-])(?=${NAME}(${VALUE}{1,${LONGEST_NESTED}}))`, "g");
+const LONG_SECRET_PAIR = new RegExp(
+  String.raw`(?<![\w-])(?=[\w-]*(?:${SECRET_NAME.source}))${NAME}(${VALUE}{${LONGEST_NESTED},})`,
+  "gi",
+);
 /** A variable, a path, a placeholder or the next flag says where a secret is, not what it is. */
 const REFERENCE = /^(\$|\.{0,2}\/|\{\{|-|\[secret\])/;
 /** A log is cut to its last lines, so a key may lack its start. Its body is then found as lines of base64. */
@@ -19,7 +27,10 @@ const TOKEN =
 
 /** Pairs such as `--token x`, `TOKEN=x` and `Authorization: Bearer x`. */
 export const pairsIn = (text: string): [name: string, value: string][] =>
-  [...text.matchAll(PAIR)].map(([, flag, name, value]) => [flag ?? name ?? "", value ?? ""]);
+  [...text.matchAll(PAIR), ...text.matchAll(LONG_SECRET_PAIR)].map(([, flag, name, value]) => [
+    flag ?? name ?? "",
+    value ?? "",
+  ]);
 
 /** In "no token: connection refused", a word follows the colon. */
 const isProse = (text: string, name: string, value: string): boolean =>

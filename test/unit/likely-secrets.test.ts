@@ -22,6 +22,13 @@ describe("text that looks secret", () => {
     it(`is masked in ${JSON.stringify(text.slice(0, 50))}`, () => assert.equal(safe(text), expected));
   }
 
+  for (const length of [8191, 8192, 8193, 50_000]) {
+    it(`is masked to the end of a value of ${length} characters`, () => {
+      const value = "a1-b2_".repeat(length).slice(0, length);
+      assert.equal(safe(`sent args=--token=${value} twice`), "sent args=--token=[secret] twice");
+    });
+  }
+
   for (const text of [
     "cannot get a token: connection refused",
     "--tls-private-key-file=/etc/kubernetes/server.key",

@@ -39,6 +39,14 @@ describe("what is said about a hook", () => {
     });
   }
 
+  it("masks all of a long secret on the command line", () => {
+    const token = `${"a1-b2_".repeat(1500)}end`;
+    assert.equal(
+      quote(`refused ${token}`, secretsOf(hook({ run: ["x", "--token", token] }), {})),
+      "  refused [secret]",
+    );
+  });
+
   it("masks a secret's base64, also within a longer text", () => {
     const secrets = secretsOf(hook({ run: ["x"], env: { TOKEN: "hunter22hunter22" } }), {});
     assert.equal(quote(btoa("hunter22hunter22"), secrets), "  [secret]");
