@@ -86,9 +86,13 @@ export interface RolloutArgs {
   readonly maxDraining?: Input<NodeCount>;
   /** How long drained nodes are kept, so that a rollback needs no boot. @defaultValue `"5m"` */
   readonly soak?: Input<Duration>;
+  /** How long the first moved pods must stay healthy before the rest follow. @defaultValue `soak` or `"2m"`, whichever is less */
+  readonly canarySoak?: Input<Duration>;
+  /** How long a drained node is out of the load balancers of Services before its server goes. @defaultValue `"30s"` */
+  readonly deregistrationDelay?: Input<Duration>;
   /** How long a new node may take to be proven. @defaultValue `"20m"` */
   readonly bootTimeout?: Input<Duration>;
-  /** How long a moved workload may take to recover. @defaultValue `"10m"` */
+  /** How long a moved workload may take to recover, if it is slow and does not crash. @defaultValue `"10m"` */
   readonly readyTimeout?: Input<Duration>;
   /** How long a drain may go without an eviction, before `onDrainTimeout`. @defaultValue `"1h"` */
   readonly drainTimeout?: Input<Duration>;
@@ -102,8 +106,15 @@ export interface RolloutArgs {
   readonly onDrainTimeout?: Input<"fail" | "force">;
   /** `"fail"` stops and keeps the progress; `"evict"` evicts the unfinished work. @defaultValue `"fail"` */
   readonly onWorkTimeout?: Input<"fail" | "evict">;
-  /** Starts a second replica of a one-replica Deployment before evicting the first. @defaultValue `false` */
+  /** Starts the successor of a Deployment's only pod before evicting that pod. @defaultValue `true` */
   readonly surgeSingletons?: Input<boolean>;
+  /**
+   * Claims, and workloads with a host directory, whose data may go with its server. Each is `namespace/name`, in which
+   * `*` stands for any text. Without it, a server that alone holds such data is never removed.
+   *
+   * @example `["search/data-elasticsearch-*"]`
+   */
+  readonly discardLocalData?: InputList<string>;
   /** Evicts pods that nothing would recreate. @defaultValue `false` */
   readonly evictOwnerless?: Input<boolean>;
   /** Resources that must be allocatable before a node counts as proven. @example `["nvidia.com/gpu"]` */

@@ -1,6 +1,8 @@
 /** Nodes as the members of load balancers. */
 import type { Backend, BackendPort, BalancedService } from "../rollout/hook-ports.ts";
+import { EXCLUSION_LABEL } from "../rollout/model/cluster.ts";
 import { isHealthy } from "../rollout/model/pods.ts";
+import { isExcludedFromBalancers } from "../rollout/model/topology.ts";
 import type { PodMatch } from "../rollout/spec/hook-kinds.ts";
 import { edit, type Patch } from "./edit.ts";
 import type { Api } from "./http/api.ts";
@@ -9,11 +11,9 @@ import { trimNode } from "./trim/node.ts";
 import { trimPod } from "./trim/pod.ts";
 import type { RawNode, RawPod, RawService } from "./wire.ts";
 
-const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
 /** Marks the label as ours, and holds the value that it had, or nothing. A stored format. */
 const EXCLUSION_ANNOTATION = "node-rollout/excluded";
 const BALANCER_ANNOTATION = "loadbalancer.openstack.org/load-balancer-id";
-const PARSES_AS_FALSE = /^(0|f|F|false|False|FALSE)$/;
 
 export const createBackendPort = (api: Api): BackendPort => ({
   nodes: async () => (await api.list(pathOf("nodes"), backendOf)).items,
@@ -23,10 +23,7 @@ export const createBackendPort = (api: Api): BackendPort => ({
   include: (node) => editNode(api, node, including),
 });
 
-function isExcluded({ metadata }: RawNode): boolean {
-  const value = metadata.labels?.[EXCLUSION_LABEL];
-  return value !== undefined && !PARSES_AS_FALSE.test(value);
-}
+const isExcluded = ({ metadata }: RawNode): boolean => isExcludedFromBalancers(metadata.labels ?? {});
 
 const backendOf = (raw: RawNode): Backend => ({
   name: raw.metadata.name,

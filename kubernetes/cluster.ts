@@ -1,5 +1,6 @@
 import type { Node } from "../rollout/model/cluster.ts";
 import type { ClusterPort, NodePatch } from "../rollout/ports.ts";
+import { replaceClaims } from "./claims.ts";
 import { kubeconfigFault } from "./config/files.ts";
 import { readEvents } from "./events.ts";
 import { evict } from "./eviction.ts";
@@ -7,22 +8,27 @@ import type { Api } from "./http/api.ts";
 import { hasCode, ignoring, isConflict, isNotFound, isStale } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
 import { readNodes } from "./readings.ts";
-import { surge, unsurge } from "./surge/surge.ts";
+import { releasePod, returnPod } from "./released-pods.ts";
+import { restoreReplicas } from "./surge/undo.ts";
 import { trimNode } from "./trim/node.ts";
+import { trimVolume } from "./trim/storage.ts";
 import { watchCluster } from "./watch/cluster.ts";
 import type { RawNode } from "./wire.ts";
 
 export const createClusterPort = (api: Api): ClusterPort => ({
   version: () => readVersion(api),
   listNodes: async () => (await api.list(pathOf("nodes"), trimNode)).items,
+  listVolumes: async () => (await api.list(pathOf("persistentvolumes"), trimVolume)).items,
   watch: (onChange, onHealth) => watchCluster(api, onChange, onHealth),
   readNodes: (names) => readNodes(api, names),
   patchNode: (node, patch) => patchNode(api, node, patch),
   deleteNode: (node) => deleteByUid(api, pathOf("nodes", node), node.uid),
   evict: (pod) => evict(api, pod),
   deletePod: (pod) => deleteByUid(api, pathOf("pods", pod), pod.uid),
-  surge: (workload, pool) => surge(api, workload, pool),
-  unsurge: (workload) => unsurge(api, workload),
+  releasePod: (pod, workload, pool) => releasePod(api, pod, workload, pool),
+  returnPod: (pod) => returnPod(api, pod),
+  restoreReplicas: (workload) => restoreReplicas(api, workload),
+  replaceClaims: (pod, volumes) => replaceClaims(api, pod, volumes),
   events: (about) => readEvents(api, about),
 });
 

@@ -13,6 +13,7 @@ type Namespaced<T> = ClusterWide<T> & { readonly metadata: { namespace: string }
 export type RawAttachment = ClusterWide<k8s.V1VolumeAttachment>;
 export type RawAutoscaler = Namespaced<k8s.V2HorizontalPodAutoscaler>;
 export type RawBudget = Namespaced<k8s.V1PodDisruptionBudget>;
+export type RawClaim = Namespaced<k8s.V1PersistentVolumeClaim>;
 export type RawConfigMap = Namespaced<k8s.V1ConfigMap>;
 export type RawCsiNode = ClusterWide<k8s.V1CSINode>;
 export type RawDaemonSet = Namespaced<k8s.V1DaemonSet>;
@@ -27,6 +28,7 @@ export type RawVolume = ClusterWide<k8s.V1PersistentVolume>;
 export type RawWebhooks = ClusterWide<k8s.V1ValidatingWebhookConfiguration>;
 
 export type RawContainer = Wire<k8s.V1Container>;
+export type RawHostPath = Wire<k8s.V1HostPathVolumeSource>;
 export type RawLabelSelector = Wire<k8s.V1LabelSelector>;
 export type RawNodeSelector = Wire<k8s.V1NodeSelector>;
 export type RawPodSpec = Wire<k8s.V1PodSpec>;

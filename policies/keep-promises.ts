@@ -19,6 +19,21 @@ const WEAKENINGS: Readonly<Record<string, readonly Objection[]>> = {
       fix: "Remove it, and give those pods a controller.",
     },
   ],
+  discardLocalData: [
+    {
+      path: "rollout.discardLocalData.*",
+      harm: "lets that data go with its server",
+      fix: "Move the data to a volume that outlives its node, or allow this argument if the store rebuilds its replicas.",
+    },
+  ],
+  surgeSingletons: [
+    {
+      path: "rollout.surgeSingletons",
+      value: "false",
+      harm: "takes each Deployment of one replica down while it moves",
+      fix: "Remove it, and give those that must not run twice the strategy Recreate.",
+    },
+  ],
   onWorkTimeout: [
     {
       path: "rollout.onWorkTimeout",
@@ -60,7 +75,7 @@ const checks = Object.entries(WEAKENINGS).flatMap(([key, objections]) =>
 
 export const keepPromises = defineRule({
   name: "keep-promises",
-  description: "No argument gives up pods, unfinished work or a hook's verdict.",
+  description: "No argument gives up pods, data, uptime, unfinished work or a hook's verdict.",
   settings: {
     allow: {
       description: "Arguments that may be used all the same.",

@@ -17,7 +17,8 @@ export const isGuarded = ({ urn }: ResourceValidationArgs): boolean =>
 /** A value of a pool's or a guard's argument that a rule objects to. In its path, `*` is each item of a list. */
 export interface Objection {
   readonly path: string;
-  readonly value: string;
+  /** With none, every value is objected to. */
+  readonly value?: string;
   /** Completes "…, which". */
   readonly harm: string;
   readonly fix: string;
@@ -26,12 +27,13 @@ export interface Objection {
 export const objectingTo =
   ({ path, value, harm, fix }: Objection): Check =>
   (resource, report) => {
-    const [head = [], tail] = path.split(".*.").map((part) => part.split("."));
+    const [head = [], tail] = path.split(/\.\*\.?/).map((part) => part.split(".").filter(Boolean));
     const settings = settingsOf(resource);
     const paths = tail ? indexesOf(valueAt(settings, ...head)).map((index) => [...head, index, ...tail]) : [head];
     independently(paths, (keys) => {
-      if (textAt(settings, ...keys)?.toLowerCase() !== value) return;
+      const found = textAt(settings, ...keys)?.toLowerCase();
+      if (found === undefined || found !== (value ?? found)) return;
       const place = keys.join(".").replace(/\.(\d+)/, "[$1]");
-      report(`${subjectOf(resource)} has ${place}: ${value}, which ${harm}. ${fix}`);
+      report(`${subjectOf(resource)} has ${place}: ${found}, which ${harm}. ${fix}`);
     });
   };

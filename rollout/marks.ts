@@ -1,6 +1,7 @@
 /** What we put on nodes. The mark is a stored format: a later release must read whatever an earlier one wrote. */
 import { z } from "zod";
-import { CORDON_TAINT, type Labels, NO_SCALE_DOWN, type Node, type Taint } from "./model/cluster.ts";
+import { CORDON_TAINT, EXCLUSION_LABEL, type Labels, NO_SCALE_DOWN, type Node, type Taint } from "./model/cluster.ts";
+import { isExcludedFromBalancers } from "./model/topology.ts";
 import type { NodePatch } from "./ports.ts";
 import { parseStored, versionIn } from "./stored.ts";
 
@@ -25,6 +26,8 @@ const markSchema = z.object({
   outOfService: z.literal(true).optional(),
   /** The annotation that keeps an autoscaler from removing the node is ours. */
   pinned: z.literal(true).optional(),
+  /** The label that keeps the node out of load balancers is ours. `was` is the value that it had, such as "false". */
+  excluded: z.object({ since: z.number(), was: z.string().optional() }).optional(),
 });
 
 export type Mark = Readonly<z.output<typeof markSchema>>;
@@ -48,6 +51,8 @@ export interface Posture {
   readonly cordon?: boolean;
   readonly fence?: Fence | undefined;
   readonly outOfService?: boolean;
+  /** From the load balancers of Services. */
+  readonly excluded?: boolean;
   readonly outfit?: Outfit;
 }
 
@@ -76,6 +81,11 @@ export const isOutOfService = ({ taints }: Pick<Node, "taints">): boolean =>
 const isOurs = (wanted: boolean | undefined, present: boolean, marked: true | undefined): true | undefined =>
   wanted && (!present || marked) ? true : undefined;
 
+function nextExclusion({ labels }: Node, mark: Mark | undefined, posture: Posture, now: number): Mark["excluded"] {
+  if (!posture.excluded) return undefined;
+  return mark?.excluded ?? (isExcludedFromBalancers(labels) ? undefined : { since: now, was: labels[EXCLUSION_LABEL] });
+}
+
 function nextMark(node: Node, pool: string, posture: Posture, now: number): Mark | undefined {
   const { step, was } = posture;
   if (!step) return undefined;
@@ -83,7 +93,7 @@ function nextMark(node: Node, pool: string, posture: Posture, now: number): Mark
   const cordoned = isOurs(posture.cordon, node.cordoned, mark?.cordoned);
   const outOfService = isOurs(posture.outOfService, isOutOfService(node), mark?.outOfService);
   const pinned = isOurs(true, NO_SCALE_DOWN in node.annotations, mark?.pinned);
-  const flags = { was, cordoned, outOfService, pinned };
+  const flags = { was, cordoned, outOfService, pinned, excluded: nextExclusion(node, mark, posture, now) };
   if (mark?.step !== step) return { version: 1, pool, step, since: now, ...flags };
   const isSame = mark.pool === pool && Object.entries(flags).every(([key, flag]) => mark[key as keyof Mark] === flag);
   return isSame ? mark : { ...mark, pool, ...flags };
@@ -120,12 +130,16 @@ function nextTaints(node: Node, { fence, outfit }: Posture, next: Mark | undefin
   return kept.length === node.taints.length && added.length === 0 ? undefined : [...kept, ...added];
 }
 
-function nextLabels(node: Node, outfit: Outfit | undefined): NodePatch["labels"] {
-  if (!outfit) return undefined;
-  const changes = [
-    ...outfit.droppedLabels.filter((key) => Object.hasOwn(node.labels, key)).map((key) => [key, null] as const),
-    ...Object.entries(outfit.labels).filter(([key, value]) => node.labels[key] !== value),
-  ];
+function nextLabels(node: Node, outfit: Outfit | undefined, next: Mark | undefined): NodePatch["labels"] {
+  const former = markOf(node)?.excluded;
+  const wanted: Record<string, string | null> = {
+    ...Object.fromEntries((outfit?.droppedLabels ?? []).map((key) => [key, null])),
+    ...(former && { [EXCLUSION_LABEL]: former.was ?? null }),
+    ...outfit?.labels,
+    ...(next?.excluded && { [EXCLUSION_LABEL]: "true" }),
+  };
+  const valueOf = (key: string): string | null => (Object.hasOwn(node.labels, key) ? (node.labels[key] ?? null) : null);
+  const changes = Object.entries(wanted).filter(([key, value]) => valueOf(key) !== value);
   return changes.length > 0 ? Object.fromEntries(changes) : undefined;
 }
 
@@ -136,7 +150,7 @@ export function patchToward(node: Node, pool: string, posture: Posture, now: num
   const annotations = nextAnnotations(node, next);
   const cordoned = next?.cordoned ?? (mark?.cordoned ? false : node.cordoned);
   const taints = nextTaints(node, posture, next);
-  const labels = nextLabels(node, posture.outfit);
+  const labels = nextLabels(node, posture.outfit, next);
   if (!annotations && cordoned === node.cordoned && !taints && !labels) return undefined;
   return {
     ...(annotations && { annotations }),

@@ -6,7 +6,7 @@ import type { Outcome, Progress } from "./goal.ts";
 import type { ClusterView } from "./index/cluster-index.ts";
 import type { Journal } from "./journal.ts";
 import type { CloudView, Flavor, Group, GroupSettings, Image, Member, Range } from "./model/cloud.ts";
-import type { Attachment, ClusterChange, Node, Pod, Taint, Workload } from "./model/cluster.ts";
+import type { Attachment, ClusterChange, Node, Pod, Taint, Volume, Workload } from "./model/cluster.ts";
 import type { EtcdReading } from "./model/etcd.ts";
 import type { EtcdSpec } from "./spec/control-plane.ts";
 import type { Hook, HookEvent } from "./spec/hooks.ts";
@@ -46,6 +46,8 @@ export interface ClusterPort {
   version(): Promise<string>;
   /** One fresh list of the nodes. */
   listNodes(): Promise<Node[]>;
+  /** One fresh list of the PersistentVolumes. */
+  listVolumes(): Promise<Volume[]>;
   /**
    * Reports every object, resolves, and goes on reporting changes through any outage until the signal aborts.
    * `onHealth` gets the cause while changes may be going unseen, and undefined once they no longer are.
@@ -59,10 +61,14 @@ export interface ClusterPort {
   evict(pod: Pod): Promise<EvictionReply>;
   /** By UID, with the pod's own grace period. Gone already is success. */
   deletePod(pod: Pod): Promise<void>;
-  /** Gives a one-replica Deployment a second replica, and holds it against any autoscaler. Repeatable. */
-  surge(workload: Workload, pool: string): Promise<Workload | undefined>;
-  /** Undoes whatever part of `surge` took effect, keeping what the owner has changed since. Repeatable. */
-  unsurge(workload: Workload): Promise<Workload | undefined>;
+  /** Takes a Deployment's pod from its ReplicaSet, which starts a successor while the pod goes on serving. Repeatable. */
+  releasePod(pod: Pod, workload: Workload, pool: string): Promise<void>;
+  /** Undoes `releasePod`. Repeatable. */
+  returnPod(pod: Pod): Promise<void>;
+  /** Undoes what a Deployment's surge annotation records, keeping what the owner has changed since. Repeatable. */
+  restoreReplicas(workload: Workload): Promise<Workload | undefined>;
+  /** Deletes the claims of these volumes, sees to new ones, and deletes the Pending pod that waited. Repeatable. */
+  replaceClaims(pod: Pod, volumes: readonly Volume[]): Promise<void>;
   /** Recent events about one object, a line each. */
   events(about: { kind: "Node" | "Pod"; namespace?: string; name: string }): Promise<string[]>;
 }

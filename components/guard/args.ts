@@ -27,6 +27,8 @@ export interface DrainGuardArgs extends Pick<NodePoolArgs, "cloud" | "kubeconfig
       | "onDrainTimeout"
       | "onWorkTimeout"
       | "surgeSingletons"
+      | "discardLocalData"
+      | "deregistrationDelay"
       | "evictOwnerless"
       | "drainRules"
       | "windows"

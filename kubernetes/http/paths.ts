@@ -2,6 +2,7 @@ const GROUPS = {
   configmaps: "/api/v1",
   events: "/api/v1",
   nodes: "/api/v1",
+  persistentvolumeclaims: "/api/v1",
   persistentvolumes: "/api/v1",
   pods: "/api/v1",
   services: "/api/v1",

@@ -1,5 +1,8 @@
 import { DRAIN_ANNOTATIONS, type Owner, type Pod } from "../../rollout/model/cluster.ts";
+import { SAVED_CLAIMS_ANNOTATION } from "../claims.ts";
+import { HASH_LABEL, releaseOf } from "../released-pods.ts";
 import type { RawPod, RawPodSpec, RawPodStatus } from "../wire.ts";
+import { hostDirectoriesOf } from "./host-paths.ts";
 import { needsOf } from "./needs.ts";
 import { pick } from "./selectors.ts";
 
@@ -19,7 +22,8 @@ export function trimPod(raw: RawPod): Pod {
   const spec: Partial<RawPodSpec> = raw.spec ?? {};
   const createdAt = Date.parse(metadata.creationTimestamp ?? "");
   const mirror = "kubernetes.io/config.mirror" in annotations;
-  const owner = mirror ? undefined : ownerOf(metadata);
+  const release = releaseOf(raw);
+  const owner = mirror ? undefined : ownerOf(metadata, release?.deployment);
   return {
     uid,
     namespace,
@@ -32,22 +36,25 @@ export function trimPod(raw: RawPod): Pod {
     finalizers,
     mirror,
     owner,
-    revision: labels["pod-template-hash"] ?? labels["controller-revision-hash"],
+    revision: labels[HASH_LABEL] ?? release?.hash ?? labels["controller-revision-hash"],
+    releasedFor: release?.pool,
+    isReplacingClaims: SAVED_CLAIMS_ANNOTATION in annotations,
     ordinal: owner?.kind === "StatefulSet" ? ordinalOf(name) : undefined,
     needs: needsOf({ namespace, labels, spec, status }),
     ...healthOf(status, createdAt),
-    ...storageOf(spec),
+    ...storageOf(name, spec, owner),
   };
 }
 
-function ownerOf({ namespace, labels, ownerReferences }: RawPod["metadata"]): Owner | undefined {
+function ownerOf({ namespace, labels, ownerReferences }: RawPod["metadata"], releasedBy?: string): Owner | undefined {
+  if (releasedBy !== undefined) return { kind: "Deployment", id: `Deployment ${namespace}/${releasedBy}` };
   const controller = ownerReferences?.find((reference) => reference.controller);
   if (!controller) return undefined;
   const { apiVersion, kind, name } = controller;
   const qualified = `${kind}.${/^(.+)\//.exec(apiVersion)?.[1] ?? "core"}`;
   if (!BUILT_IN_OWNERS.has(qualified)) return { kind: "Custom", id: `${qualified} ${namespace}/${name}` };
   // A Deployment names each ReplicaSet after itself and this hash, which saves watching ReplicaSets.
-  const hash = labels?.["pod-template-hash"];
+  const hash = labels?.[HASH_LABEL];
   if (kind === "ReplicaSet" && hash && name.endsWith(`-${hash}`)) {
     return { kind: "Deployment", id: `Deployment ${namespace}/${name.slice(0, -hash.length - 1)}` };
   }
@@ -82,7 +89,14 @@ function healthOf(status: RawPodStatus, createdAt: number): Health {
   };
 }
 
-const storageOf = ({ volumes = [] }: Partial<RawPodSpec>): Pick<Pod, "claims" | "emptyDirs"> => ({
-  claims: volumes.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []),
-  emptyDirs: volumes.filter(({ emptyDir }) => emptyDir && !emptyDir.medium).map(({ name }) => name),
-});
+type Storage = Pick<Pod, "claims" | "ephemeralClaims" | "emptyDirs" | "hostDirectories">;
+
+function storageOf(podName: string, spec: Partial<RawPodSpec>, owner: Owner | undefined): Storage {
+  const { volumes = [] } = spec;
+  return {
+    claims: volumes.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []),
+    ephemeralClaims: volumes.filter(({ ephemeral }) => ephemeral).map(({ name }) => `${podName}-${name}`),
+    emptyDirs: volumes.filter(({ emptyDir }) => emptyDir && !emptyDir.medium).map(({ name }) => name),
+    hostDirectories: hostDirectoriesOf(spec, owner),
+  };
+}

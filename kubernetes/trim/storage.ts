@@ -1,17 +1,25 @@
 import type { Attachment, NodeDrivers, Volume } from "../../rollout/model/cluster.ts";
 import type { RawAttachment, RawCsiNode, RawVolume } from "../wire.ts";
+import { holdsData } from "./host-paths.ts";
 import { trimNodeTerms } from "./selectors.ts";
+
+const UNBOUND = new Set<string | undefined>(["Available", "Released", "Failed"]);
+
+const isOnHost = ({ local, hostPath }: NonNullable<RawVolume["spec"]>): boolean =>
+  local !== undefined || (hostPath !== undefined && holdsData(hostPath, true));
 
 export function trimVolume({ metadata, spec = {}, status = {} }: RawVolume): Volume {
   const { cinder, accessModes = [] } = spec;
   // A volume that has lost its claim still names it, and a new claim may have taken that name.
-  const claimRef = status.phase === "Released" || status.phase === "Failed" ? undefined : spec.claimRef;
+  const claimRef = UNBOUND.has(status.phase) ? undefined : spec.claimRef;
   // Kubernetes hands a volume of the former built-in Cinder plugin to the CSI driver.
   const csi = spec.csi ?? (cinder && { driver: "cinder.csi.openstack.org", volumeHandle: cinder.volumeID });
   return {
     name: metadata.name,
     claim: claimRef?.name && `${claimRef.namespace ?? ""}/${claimRef.name}`,
+    claimUid: claimRef?.uid,
     nodeAffinity: trimNodeTerms(spec.nodeAffinity?.required),
+    onHost: isOnHost(spec),
     driver: csi?.driver,
     attachedAs: csi && `kubernetes.io/csi/${csi.driver}^${csi.volumeHandle}`,
     shared: accessModes.includes("ReadWriteMany") || accessModes.includes("ReadOnlyMany"),

@@ -1,6 +1,4 @@
-import type { Selector } from "../../rollout/model/cluster.ts";
-import { selectorOf } from "../../rollout/model/selectors.ts";
-import type { RawRule, RawService, RawWebhooks } from "../wire.ts";
+import type { RawRule, RawWebhooks } from "../wire.ts";
 
 /** A webhook that sees pod creations or evictions, and is reached through a Service. */
 export interface ServedWebhook {
@@ -21,9 +19,3 @@ export const trimWebhooks = ({ webhooks = [] }: RawWebhooks): ServedWebhook[] =>
   webhooks.flatMap(({ name, rules, clientConfig: { service } }) =>
     service && rules?.some(seesPods) ? { webhook: name, namespace: service.namespace, service: service.name } : [],
   );
-
-/** A Service with no selector has no pods of its own. */
-export function trimService({ spec }: RawService): Selector | undefined {
-  const selector = selectorOf(spec?.selector ?? {});
-  return selector.length > 0 ? selector : undefined;
-}

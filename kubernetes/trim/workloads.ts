@@ -21,16 +21,21 @@ function workloadOf(kind: Workload["kind"], raw: RawWorkload, specific: Partial<
     pinnedTo: raw.spec?.template.spec?.nodeName,
     daemonNeeds: undefined,
     surgedFor: undefined,
+    trouble: undefined,
     ...specific,
   };
 }
 
-export const trimDeployment = (raw: RawDeployment): Workload | undefined =>
-  workloadOf("Deployment", raw, {
-    replicas: raw.spec?.replicas ?? 1,
-    exclusive: raw.spec?.strategy?.type === "Recreate",
+export function trimDeployment(raw: RawDeployment): Workload | undefined {
+  const { replicas = 1, strategy } = raw.spec ?? {};
+  const failure = raw.status?.conditions?.find(({ type, status }) => type === "ReplicaFailure" && status === "True");
+  return workloadOf("Deployment", raw, {
+    replicas,
+    exclusive: strategy?.type === "Recreate" || /^0+%?$/.test(String(strategy?.rollingUpdate?.maxSurge)),
     surgedFor: surgedFor(raw),
+    trouble: failure?.message,
   });
+}
 
 export const trimStatefulSet = (raw: RawStatefulSet): Workload | undefined =>
   workloadOf("StatefulSet", raw, {

@@ -5,8 +5,9 @@ import type { Api } from "../http/api.ts";
 import type { Resource } from "../http/paths.ts";
 import { trimNode } from "../trim/node.ts";
 import { trimPod } from "../trim/pod.ts";
+import { type Service, trimService } from "../trim/services.ts";
 import { trimAttachment, trimDrivers, trimVolume } from "../trim/storage.ts";
-import { trimService, trimWebhooks } from "../trim/webhooks.ts";
+import { trimWebhooks } from "../trim/webhooks.ts";
 import { trimBudget, trimDaemonSet, trimDeployment, trimStatefulSet } from "../trim/workloads.ts";
 import { Mirror, WATCH_TIMING } from "./mirror.ts";
 
@@ -45,7 +46,7 @@ export async function watchCluster(
     modelled("volume", "persistentvolumes", trimVolume),
     modelled("attachment", "volumeattachments", trimAttachment),
     modelled("drivers", "csinodes", trimDrivers),
-    ...webhookMirrors(mirror, onChange),
+    ...serviceMirrors(mirror, onChange),
   ];
   const failed = new AbortController();
   const signal = AbortSignal.any([api.signal, failed.signal]);
@@ -71,20 +72,31 @@ function healthReporter(onHealth: (trouble: string | undefined) => void): (of: R
   };
 }
 
-function webhookMirrors(mirror: MakeMirror, onChange: (change: ClusterChange) => void): Pick<Mirror<never>, "start">[] {
+/** One watch of Services tells of load balancers, and of the pods behind webhooks. */
+function serviceMirrors(mirror: MakeMirror, onChange: (change: ClusterChange) => void): Pick<Mirror<never>, "start">[] {
   let reported: WebhookBackend[] = [];
   const join = (): void => {
     const backends = configurations
       .flatMap((each) => each.items().flat())
       .flatMap(({ webhook, namespace, service }) => {
-        const selector = services.get(namespace, service);
+        const selector = services.get(namespace, service)?.podSelector;
         return selector ? { webhook, namespace, selector } : [];
       });
     if (isDeepStrictEqual(backends, reported)) return;
     reported = backends;
     onChange({ kind: "webhooks", backends });
   };
-  const services = mirror("services", trimService, join);
+  const balanced = new Set<string>();
+  const onService = ({ name, loadBalancer }: Service, removed: boolean): void => {
+    if (loadBalancer && !removed) {
+      balanced.add(name);
+      onChange({ kind: "loadBalancer", object: loadBalancer });
+    } else if (balanced.delete(name)) {
+      onChange({ kind: "loadBalancer", object: { name, nodeSelector: [] }, removed: true });
+    }
+    join();
+  };
+  const services = mirror("services", trimService, onService);
   const configurations = [
     mirror("mutatingwebhookconfigurations", trimWebhooks, join),
     mirror("validatingwebhookconfigurations", trimWebhooks, join),

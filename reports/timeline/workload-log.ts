@@ -61,7 +61,7 @@ export class WorkloadLog {
     return this.#cluster.replicas.get(id)?.healthy ?? 0;
   }
 
-  /** A second replica that we added for the move is not one that the workload lacks. */
+  /** A second replica that a surge annotation records is not one that the workload lacks. */
   #wanted(id: string): number | undefined {
     const workload = this.#cluster.workloads.get(id);
     return workload?.surgedFor === undefined ? workload?.replicas : 1;

@@ -1,5 +1,5 @@
 import type { Group, Member, Range } from "../model/cloud.ts";
-import type { Budget, Node, Pod, Workload } from "../model/cluster.ts";
+import type { Budget, Node, Pod, Volume, Workload } from "../model/cluster.ts";
 import type { GroupRequest, HookContext, NodePatch, Succession } from "../ports.ts";
 import type { Hook } from "../spec/hooks.ts";
 import type { Server } from "./roster.ts";
@@ -30,8 +30,10 @@ export type Effect =
   | { readonly kind: "findNodes"; readonly serverIds: readonly string[] }
   | { readonly kind: "evict"; readonly pod: Pod; readonly budget: Budget | undefined }
   | { readonly kind: "deletePod"; readonly pod: Pod }
-  | { readonly kind: "surge"; readonly workload: Workload; readonly pod: Pod }
-  | { readonly kind: "unsurge"; readonly workload: Workload }
+  | { readonly kind: "releasePod"; readonly workload: Workload; readonly pod: Pod }
+  | { readonly kind: "returnPod"; readonly pod: Pod }
+  | { readonly kind: "restoreReplicas"; readonly workload: Workload }
+  | { readonly kind: "replaceClaims"; readonly pod: Pod; readonly volumes: readonly Volume[] }
   | ({ readonly kind: "hooks" } & HookCall)
   /** A rebuild or the update hooks, after the same fresh read as a removal. */
   | { readonly kind: "update"; readonly server: Server; readonly step: { readonly imageId: string } | HookCall }

@@ -1,6 +1,7 @@
 /** Takes each staying server through proof and into service, or back into service after a rollback. */
-import type { Outfit } from "../marks.ts";
+import type { Outfit, Posture } from "../marks.ts";
 import { isHealthy, isMatchedBy } from "../model/pods.ts";
+import { mayExclude } from "./balancers.ts";
 import { etcdDoubtAbout } from "./control-plane/etcd.ts";
 import { DaemonHealth, type Doubt } from "./daemon-health.ts";
 import { passesHooks, subjectOf } from "./hooks.ts";
@@ -9,13 +10,14 @@ import { type Pool, pose } from "./pool.ts";
 import { describeDown, disproof, doubtAbout, requiredDrivers } from "./proof.ts";
 import { hasNode, isUp, nameOf, type NodeServer, type Server } from "./roster.ts";
 import { restore, serviceOf } from "./service.ts";
+import { mayOpenNodes } from "./steering.ts";
 import { finishUpdate, sendUpdate } from "./updates.ts";
 import { duration } from "./words.ts";
 
 export interface Arrivals {
   /** Every staying node is in service and as configured. */
   readonly complete: boolean;
-  /** A node that was proven has gone down since, or one of its DaemonSet pods crashes. */
+  /** A node that was proven has gone down since. */
   readonly relapsed: boolean;
 }
 
@@ -30,14 +32,16 @@ class Reception {
   readonly #daemons: DaemonHealth;
   /** Where old nodes are taken out of service one by one, a new one enters as each has drained. */
   readonly #takesTurns: boolean;
+  readonly #mayOpen: boolean;
   #vacancies = Infinity;
   #drivers: readonly string[] | undefined;
 
-  constructor(pool: Pool, daemons: DaemonHealth) {
+  constructor(pool: Pool) {
     const { roster, bounds } = pool;
     this.#pool = pool;
-    this.#daemons = daemons;
+    this.#daemons = new DaemonHealth(pool);
     this.#outfit = outfitOf(pool);
+    this.#mayOpen = mayOpenNodes(pool);
     this.#takesTurns = pool.spec.hooks.preDrain.length > 0;
     if (!this.#takesTurns) return;
     const { serving, draining } = serviceOf(pool);
@@ -85,15 +89,22 @@ class Reception {
     const { spec, roster, operation } = pool;
     // With no old nodes to fall back on, a cordon could keep out the very pods that the DaemonSets need.
     const cordon = roster.leaving.length > 0 || operation.target?.inPlace !== undefined;
-    if (!pose(pool, server.node, { step: "proving", cordon, outfit: this.#outfit }) || !isFit) return;
+    if (!pose(pool, server.node, { ...this.#closed(server), step: "proving", cordon }) || !isFit) return;
     if (server.update) return finishUpdate(pool, server.update);
     if (!passesHooks(pool, "nodeReady", subjectOf(server))) return;
+    if (!this.#mayOpen) return void pose(pool, server.node, this.#closed(server));
     const entersAtOnce = !this.#takesTurns && spec.hooks.nodeInService.length === 0;
     pose(pool, server.node, { step: entersAtOnce ? "serving" : "proven", outfit: this.#outfit });
   }
 
+  /** It takes neither pods nor traffic. */
+  #closed({ node }: NodeServer): Posture {
+    return { step: "proven", cordon: true, excluded: mayExclude(this.#pool, node), outfit: this.#outfit };
+  }
+
   #admit(server: NodeServer): void {
     const pool = this.#pool;
+    if (!this.#mayOpen && server.mark?.cordoned) return void pose(pool, server.node, this.#closed(server));
     if (!pose(pool, server.node, { step: "proven", outfit: this.#outfit })) return;
     if (this.#vacancies <= 0 || !this.#hasAwaitedPods(server)) return;
     this.#vacancies--;
@@ -117,24 +128,21 @@ class Reception {
   }
 }
 
-function awaitRelapsed({ plan, spec }: Pool, server: Server, { text, pod }: Doubt): void {
+function awaitRelapsed({ plan, spec }: Pool, server: Server, { text }: Doubt): void {
   const limitMs = spec.rollout.readyTimeout;
   const describe = (): string => `new node ${nameOf(server)} to recover: ${text}`;
   if (!plan.wait({ key: `relapse ${server.member.id}`, limitMs, pressing: true, describe })) return;
   const message = `Waited ${duration(limitMs)} for ${describe()}. Fix the image, or raise rollout.readyTimeout.`;
-  plan.fail(message, "configured", { servers: [server.member], pods: pod ? [pod] : [] });
+  plan.fail(message, "configured", { servers: [server.member] });
 }
 
 export function planArrivals(pool: Pool): Arrivals {
   const { staying } = pool.roster;
-  const daemons = new DaemonHealth(pool);
-  const reception = new Reception(pool, daemons);
+  const reception = new Reception(pool);
   const unfinished = staying.filter((server) => !reception.receive(server));
   const relapsed = staying.filter((server) => {
     if (server.established || server.standing === "proving") return false;
-    const doubt = isUp(server)
-      ? pool.onTrial && (daemons.afterProof(server.node) ?? etcdDoubtAbout(pool, server))
-      : { text: describeDown(server) };
+    const doubt = isUp(server) ? pool.onTrial && etcdDoubtAbout(pool, server) : { text: describeDown(server) };
     if (doubt) awaitRelapsed(pool, server, doubt);
     return Boolean(doubt);
   });

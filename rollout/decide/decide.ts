@@ -7,7 +7,6 @@ import { planMoving } from "./moving.ts";
 import { Plan } from "./plan.ts";
 import { amend, type Pool, survey } from "./pool.ts";
 import { report } from "./progress.ts";
-import { holdsControllers } from "./scaling.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { obeyAbort } from "./steering.ts";
 import { duration } from "./words.ts";
@@ -57,8 +56,7 @@ export function decide(snapshot: Snapshot): Decision {
     else if (pool.operation.stage === "opening" && awaitsControlPlane(pool)) queued.add(pool);
     else if (pool.operation.stage === "opening") planOpening(pool);
     else if (pool.operation.stage === "closing") planClosing(pool);
-    else if (holdsControllers(pool)) moving.push(pool);
-    else report(pool, "starting");
+    else moving.push(pool);
   }
   for (const pool of queued) report(pool, "waiting");
   const easedAt = planMoving(

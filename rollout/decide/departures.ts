@@ -1,9 +1,11 @@
 /** Takes each leaving server through its fence, its hooks and its cordon. */
 import type { Fence, Mark, Step } from "../marks.ts";
+import { mayExclude } from "./balancers.ts";
 import { isEmpty, lingeringVolumes } from "./drain/treatment.ts";
 import { passesHooks, subjectOf } from "./hooks.ts";
+import { keepsData } from "./local-data.ts";
 import { type Pool, pose } from "./pool.ts";
-import { hasNode, isStarted, type NodeServer, type Server } from "./roster.ts";
+import { hasNode, isStarted, isUp, type NodeServer, type Server } from "./roster.ts";
 import { restore } from "./service.ts";
 import { hasLostItsNode } from "./silence.ts";
 import { listed } from "./words.ts";
@@ -17,12 +19,14 @@ const wasOf = ({ standing }: Server): Mark["was"] => (standing === "serving" ? u
 export function holdBack(pool: Pool, server: Server, fence: Fence | undefined): void {
   if (!hasNode(server) || !restore(pool, server) || (!server.mark && !fence)) return;
   const was = wasOf(server);
-  pose(pool, server.node, { step: "fenced", was, fence, cordon: was === "proving" });
+  const cordon = was === "proving";
+  pose(pool, server.node, { step: "fenced", was, fence, cordon, excluded: cordon && mayExclude(pool, server.node) });
 }
 
-/** Nothing runs on a server that is off, whatever the cluster still shows there. */
+/** It has no pods to move and no data to keep. Nothing runs on a server that is off, whatever the cluster shows. */
 export function isVacant(pool: Pool, server: Server): boolean {
   const { node, member } = server;
+  if (keepsData(pool, server)) return false;
   if (!node) return !hasLostItsNode(pool, server);
   return member.status === "off" || isEmpty(pool.snapshot.cluster, pool.spec.rollout, node);
 }
@@ -48,6 +52,17 @@ function nextStep(pool: Pool, server: NodeServer, hasHooks: boolean): Step {
   return isDue && passesHooks(pool, "postDrain", subjectOf(server)) ? "drained" : step;
 }
 
+/** Until its pods have left, a Service with `externalTrafficPolicy: Local` may have no other way to them. */
+function isExcluded(pool: Pool, server: NodeServer): boolean {
+  if (!mayExclude(pool, server.node)) return false;
+  return server.standing === "proving" || !isUp(server) || (isStarted(server) && isVacant(pool, server));
+}
+
+/** Cordons a drained node again, which somebody has uncordoned. */
+export function cordonAgain(pool: Pool, { node, mark }: NodeServer): void {
+  pose(pool, node, { step: "drained", cordon: true, fence: "hard", excluded: mark?.excluded !== undefined });
+}
+
 /** True once the server is drained and its hooks are done. */
 export function sendOff(pool: Pool, server: Server): boolean {
   if (pool.forced) return true;
@@ -58,7 +73,8 @@ export function sendOff(pool: Pool, server: Server): boolean {
   const step = nextStep(pool, server, was === undefined);
   const cordon = step !== "preDrain";
   const outOfService = cordon && server.member.status === "off";
-  if (!pose(pool, server.node, { step, was, cordon, outOfService, fence: "hard" })) return false;
+  const excluded = isExcluded(pool, server);
+  if (!pose(pool, server.node, { step, was, cordon, outOfService, excluded, fence: "hard" })) return false;
   if (outOfService && !hasReleasedVolumes(pool, server)) return false;
   const hooksDone = step === "drained" || (cordon && (was !== undefined || pool.spec.hooks.postDrain.length === 0));
   return hooksDone && isVacant(pool, server);

@@ -3,7 +3,7 @@ import type { Journal, Shape } from "../journal.ts";
 import { fenceOf, markOf } from "../marks.ts";
 import { revert } from "./admission/operation.ts";
 import { holdBack } from "./departures.ts";
-import { releaseSurges } from "./drain/surges.ts";
+import { undoSurges } from "./drain/surges.ts";
 import { passesHooks } from "./hooks.ts";
 import { notify } from "./notifications.ts";
 import { type Pool, pose } from "./pool.ts";
@@ -51,7 +51,7 @@ function wayBack({ journal, operation, snapshot }: Pool): Shape | undefined {
 /** Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run. */
 function windDown(pool: Pool): void {
   const { roster, snapshot } = pool;
-  releaseSurges(pool, new Set());
+  undoSurges(pool, new Set());
   if (pool.operation.changesServers) releaseControllers(pool);
   const interrupted = roster.leaving.filter(({ mark }) => mark?.step === "preDrain" || mark?.step === "restoring");
   for (const server of interrupted) holdBack(pool, server, "soft");

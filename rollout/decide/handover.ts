@@ -1,13 +1,10 @@
 /** The end of a drain whose servers somebody else deletes. */
-import type { DrainReport } from "./drain/drain.ts";
 import { passesHooks } from "./hooks.ts";
 import type { Pool } from "./pool.ts";
 
 /** The nodes stay cordoned, and keep the marks that say whose cordon it is. */
-export function handOver(pool: Pool, report: DrainReport, isQuiet: boolean): void {
-  const { plan, roster, operation, snapshot } = pool;
-  const isSurged = snapshot.cluster.surged.values().some(({ surgedFor }) => surgedFor === pool.name);
-  if (!isQuiet || isSurged || report.drained.length < roster.leaving.length) return;
+export function handOver(pool: Pool): void {
+  const { plan, roster, operation } = pool;
   const keyOf = (group: string): string => `confirm ${operation.id} ${group}`;
   const unconfirmed = roster.groups.filter(({ name }) => !plan.isDone(keyOf(name)));
   for (const group of unconfirmed) {

@@ -2,14 +2,18 @@
 import type { Phase } from "../goal.ts";
 import { groupKey } from "./actions.ts";
 import { planArrivals } from "./arrivals.ts";
+import { awaitDeregistration } from "./balancers.ts";
 import { beginClosing } from "./closing.ts";
 import { awaitDrains } from "./drain/deadlines.ts";
 import { type DrainReport, planDrains } from "./drain/drain.ts";
 import type { Mover } from "./drain/front.ts";
-import { releaseSurges } from "./drain/surges.ts";
+import { undoSurges } from "./drain/surges.ts";
+import { passesFinalCheck } from "./final-check.ts";
 import { planGrowth } from "./growth.ts";
 import { handOver } from "./handover.ts";
+import { awaitLocalData } from "./local-data.ts";
 import { announceBlock, announceStart } from "./notifications.ts";
+import { planParking } from "./parking.ts";
 import { amend, type Pool } from "./pool.ts";
 import { report as reportProgress } from "./progress.ts";
 import { Allowance } from "./quota.ts";
@@ -20,7 +24,7 @@ import { followsLiveSize } from "./scaling.ts";
 import { awaitNodeless, stopCutOff } from "./silence.ts";
 import { planSoak, type Soak } from "./soak.ts";
 import { awaitStandstill } from "./stall.ts";
-import { leashOf, reachGate } from "./steering.ts";
+import { leashOf, mayBoot, reachGate } from "./steering.ts";
 import { pickSurplus } from "./surplus.ts";
 
 /** Half of it is left for a replacement to be created. */
@@ -33,12 +37,14 @@ interface Step extends Mover {
 const isActing = ({ plan }: Pool): boolean => plan.actions.length + plan.writes.size + plan.mission.busy.size > 0;
 const isIdle = (pool: Pool): boolean => !isActing(pool) && pool.plan.wakeAt === Infinity && !pool.plan.failure;
 
-function phaseOf({ bounds, roster, operation, plan }: Pool, report: DrainReport, soak: Soak): Phase {
+function phaseOf(pool: Pool, report: DrainReport, soak: Soak): Phase {
+  const { bounds, roster, operation, plan } = pool;
   const moving = report.evidence === 0 ? "canary" : "draining";
   if (soak === "running") return "soaking";
-  if (report.inFlight > 0 && roster.leaving.length > 0) return moving;
+  if (report.isCanarySoaking || (report.inFlight > 0 && roster.leaving.length > 0)) return moving;
   if (report.drains.some(({ pods }) => pods.length > 0)) return moving;
   if (roster.departing.length + operation.removals.length > 0) return "removing";
+  if (bounds.booting === 0 && !mayBoot(pool)) return "waiting";
   if (bounds.proven < bounds.size) return "booting";
   if (roster.leaving.length === 0) return "finishing";
   if (report.drained.length < roster.leaving.length) return moving;
@@ -48,41 +54,77 @@ function phaseOf({ bounds, roster, operation, plan }: Pool, report: DrainReport,
 
 const heldPhaseOf = ({ operation }: Pool): Phase => (operation.canary === "due" ? "canary" : "paused");
 
+/** The last old nodes are the way back that needs no boot. One will do, where the others' places are wanted. */
+function lessTheLast(
+  pool: Pool,
+  report: DrainReport,
+  servers: readonly Server[],
+  isRoomWanted: boolean,
+): readonly Server[] {
+  const isWayBack = (server: Server): boolean => server.established && isUp(server);
+  const going = servers.filter(isWayBack);
+  if (report.urgent || going.length === 0 || going.length < pool.roster.leaving.filter(isWayBack).length)
+    return servers;
+  if (passesFinalCheck({ snapshot: pool.snapshot, terrain: report.terrain }, pool)) return servers;
+  const kept = new Set(isRoomWanted ? going.slice(-1) : going);
+  return servers.filter((server) => !kept.has(server));
+}
+
 function removeDrained(pool: Pool, report: DrainReport, soak: Soak, isQuiet: boolean): void {
   if (report.alarmed || pool.plan.failure) return;
-  if (pool.plan.mission.goal.drainOnly) return handOver(pool, report, isQuiet);
+  const idle = report.drained.filter((server) => awaitDeregistration(pool, server));
+  if (pool.plan.mission.goal.drainOnly) {
+    if (isQuiet && idle.length === pool.roster.leaving.length) handOver(pool);
+    return;
+  }
   const isReleased = (server: Server): boolean =>
     soak === "over" || report.urgent || !isUp(server) || !server.established;
   // Where no new server waits for their place, drained ones stay until the rest are, as a way back.
   const isRoomWanted = pool.bounds.unordered > 0 || pool.bounds.headroom < 0;
-  beginRemovals(pool, report.drained.filter(isReleased), !isRoomWanted && !isQuiet && !report.urgent);
+  const wholeGroupsOnly = !isRoomWanted && !report.urgent && (!isQuiet || idle.length < report.drained.length);
+  const servers = lessTheLast(pool, report, idle.filter(isReleased), isRoomWanted);
+  if (!pool.plan.hasFailed()) beginRemovals(pool, servers, wholeGroupsOnly);
 }
 
 /** So that a run that takes over can tell our moves from what others have deployed since. */
 function journalEvictions(pool: Pool): void {
   const { now } = pool.snapshot;
   const isCovered = (pool.operation.evictingUntil ?? 0) >= now + EVICTION_STEP_MS / 2;
-  if (isCovered || !pool.plan.actions.some(({ kind }) => kind === "evict" || kind === "surge")) return;
+  if (isCovered || !pool.plan.actions.some(({ kind }) => kind === "evict" || kind === "releasePod")) return;
   amend(pool, () => ({ evictingUntil: now + EVICTION_STEP_MS }));
 }
 
-function conclude({ pool, arrived, leash }: Step, report: DrainReport): void {
-  const { roster, bounds, operation } = pool;
-  const hasNoSurges = releaseSurges(pool, new Set(report.drains.map(({ server }) => server.node.name)));
-  if (leash === "held") return reportProgress(pool, heldPhaseOf(pool), report.drained.length);
-  const isQuiet = report.still && bounds.booting === 0 && !isActing(pool);
-  if (leash === "canary" && (isQuiet || report.evidence !== 0)) reachGate(pool);
-  const soak = leash === "canary" ? "due" : planSoak(pool, report, isQuiet);
-  const isPaused = bounds.booting > 0 || soak === "running" || roster.departing.length > 0;
+/** No deploy reaches a released pod, so none is left released through a wait that may last for days. */
+function planSurges({ pool, leash }: Step, report: DrainReport): boolean {
+  const draining = leash === "held" ? [] : report.drains.map(({ server }) => server.node.name);
+  return undoSurges(pool, new Set(draining));
+}
+
+function planDeadlines(pool: Pool, report: DrainReport, soak: Soak, isQuiet: boolean): void {
+  const isPaused =
+    pool.bounds.booting > 0 || soak === "running" || report.isCanarySoaking || pool.roster.departing.length > 0;
   awaitDrains(pool, report.drains, { isPaused, isRecovering: report.inFlight > 0 });
   awaitNodeless(pool);
+  awaitLocalData(pool, isQuiet && !isPaused);
+}
+
+function conclude(step: Step, report: DrainReport): void {
+  const { pool, arrived, leash } = step;
+  const { roster, bounds, operation, snapshot } = pool;
+  const hasNoSurges = planSurges(step, report);
+  if (leash === "held") return reportProgress(pool, heldPhaseOf(pool), report.drained.length);
+  const isQuiet = report.still && bounds.booting === 0 && !isActing(pool);
+  if (leash === "canary" && hasNoSurges && (isQuiet || report.evidence !== 0)) reachGate(pool);
+  const soak = leash === "canary" ? "due" : planSoak(pool, report, isQuiet);
+  planDeadlines(pool, report, soak, isQuiet);
   stopCutOff(pool);
   journalEvictions(pool);
   removeDrained(pool, report, soak, isQuiet);
   reportProgress(pool, phaseOf(pool, report, soak), report.drained.length);
   const oldLeft = roster.leaving.length + roster.departing.length + operation.removals.length;
-  const isCalm = hasNoSurges && !report.alarmed && !isActing(pool);
-  if (arrived && isCalm && oldLeft + report.inFlight === 0) beginClosing(pool);
+  const isCalm = hasNoSurges && !report.alarmed && !isActing(pool) && !pool.plan.hasFailed();
+  if (!arrived || !isCalm || oldLeft + report.inFlight > 0) return;
+  if (passesFinalCheck({ snapshot, terrain: report.terrain }, pool)) beginClosing(pool);
 }
 
 function shrinks(pool: Pool): boolean {
@@ -103,7 +145,7 @@ export function planMoving(snapshot: Snapshot, pools: readonly Pool[], moving: r
     .map((pool): Step => {
       followRemovals(pool);
       const leash = leashOf(pool);
-      const growth = leash === "held" ? "resting" : planGrowth(pool, allowance);
+      const growth = leash === "held" || !mayBoot(pool) ? "resting" : planGrowth(pool, allowance);
       const { complete, relapsed } = planArrivals(pool);
       return { pool, growth, leash, relapsed, arrived: complete };
     });
@@ -118,9 +160,11 @@ export function planMoving(snapshot: Snapshot, pools: readonly Pool[], moving: r
   for (const { step, report } of reported.filter(({ step: { pool } }) => isIdle(pool) && !held.has(pool))) {
     awaitStandstill(step.pool, { growth: step.growth, report, allowance, othersAreBusy });
   }
-  for (const { pool } of steps) {
+  for (const { step, report } of reported) {
+    const { pool } = step;
     announceStart(pool);
     if (!held.has(pool)) announceBlock(pool);
+    planParking(pool, report.still && pool.bounds.booting === 0);
   }
   return easedAt;
 }

@@ -12,6 +12,8 @@ export interface Wait {
   readonly notBefore?: number;
   /** Somebody may have to step in. */
   readonly pressing?: boolean;
+  /** It may last for days: a window, a person or a Job is awaited. */
+  readonly openEnded?: boolean;
   /** A function, since only the first few of thousands are shown. */
   readonly describe: () => string;
 }
@@ -90,6 +92,10 @@ export class Plan {
   fail(message: string, response: Failure["response"], suspects?: Partial<Suspects>): void {
     const listed = suspects && { servers: [], pods: [], ...suspects };
     this.failure ??= { operationId: this.#operationId, message, response, suspects: listed };
+  }
+
+  hasFailed(): boolean {
+    return this.failure !== undefined;
   }
 
   inform(text: string): void {

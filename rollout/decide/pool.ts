@@ -57,6 +57,7 @@ const isSamePosture = (a: Posture, b: Posture): boolean =>
   a.cordon === b.cordon &&
   a.fence === b.fence &&
   a.outOfService === b.outOfService &&
+  a.excluded === b.excluded &&
   a.outfit === b.outfit;
 
 /** True if the node is as wanted already. */

@@ -5,9 +5,9 @@ import type { Node } from "../model/cluster.ts";
 import { groupKey } from "./actions.ts";
 import { hostOf, leaveEtcd } from "./control-plane/etcd.ts";
 import { followHosts, goneHosts } from "./control-plane/hosts.ts";
-import { isVacant } from "./departures.ts";
+import { cordonAgain, isVacant } from "./departures.ts";
 import { passesHooks } from "./hooks.ts";
-import { amend, type Pool, pose } from "./pool.ts";
+import { amend, type Pool } from "./pool.ts";
 import { isUp, nameOf, type Server } from "./roster.ts";
 import { beginUpdates } from "./updates.ts";
 import { duration, listed, sentence } from "./words.ts";
@@ -71,7 +71,7 @@ function request(pool: Pool, group: Group, batch: readonly Removal[]): void {
   }
   // A Node may have registered, or been uncordoned, since its removal was journalled.
   const open = pool.forced ? [] : servers.filter(isUp).filter(({ node }) => !node.cordoned);
-  for (const { node } of open) pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
+  for (const server of open) cordonAgain(pool, server);
   if (open.length > 0 || !servers.every((server) => leaveEtcd(pool, hostOf(server), server))) return;
   const reason = `the cloud to remove ${listed(servers.map(nameOf))}`;
   if (sizeAfter === 0) clearGroup(pool, group);

@@ -1,12 +1,17 @@
-/** Keeps autoscalers and healers out of a rollout, and hands them the generation that it leaves. */
+/** Follows the size that an autoscaler gives a pool, and hands it the generation that a rollout leaves. */
 import type { Journal, Operation, Shape } from "../journal.ts";
-import type { Group, Range } from "../model/cloud.ts";
+import type { Range } from "../model/cloud.ts";
 import type { Succession } from "../ports.ts";
 import { amend, type Pool } from "./pool.ts";
 import { groupsOf } from "./roster.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const within = ({ min, max }: Range, size: number): number => Math.min(max, Math.max(min, size));
+
+export const widened = ({ min, max }: Range, size: number): Range => ({
+  min: Math.min(min, size),
+  max: Math.max(max, size),
+});
 
 /** A pool with a range keeps the count that it has. */
 export function atLiveSize<Sized extends Shape>(snapshot: Snapshot, journal: Journal, shape: Sized): Sized {
@@ -34,41 +39,11 @@ export function followsLiveSize(pool: Pool): boolean {
   return size !== target.size;
 }
 
-const fencesControllers = ({ plan, forced }: Pool): boolean => !forced && !plan.mission.goal.drainOnly;
-
-/** True once nothing else resizes the pool's groups. */
-export function holdsControllers(pool: Pool): boolean {
-  const { plan, operation, roster, journal } = pool;
-  if (!operation.changesServers || !fencesControllers(pool)) return true;
-  const parked = plan.mission.results.get("park");
-  if (!parked?.ok) {
-    const reason = "autoscalers and healers to be parked";
-    plan.act({ kind: "park", key: "park", reason });
-    plan.wait({ describe: () => reason });
-    return false;
-  }
-  if (parked.text) plan.inform(`Parked until the rollout ends: ${parked.text}.`);
-  const keyOf = ({ name }: Group): string => `range ${name} lifted for ${operation.id}`;
-  const offered = roster.groups.filter(
-    (group) => group.range && group.status !== "deleting" && !plan.isDone(keyOf(group)),
-  );
-  for (const group of offered) {
-    const { name, range } = group;
-    const reason = `the cloud to fix the size of node group ${name}`;
-    plan.wait({ describe: () => reason });
-    // A range that the config never asked for is somebody else's, and is put back if its group stays.
-    if (range && !journal.settled?.range && !operation.lifted?.[name]) {
-      amend(pool, ({ lifted }) => ({ lifted: { ...lifted, [name]: range } }));
-    } else plan.act({ kind: "setRange", key: keyOf(group), reason, group, range: undefined });
-  }
-  return offered.length === 0;
-}
-
 /** What the target group is left with: null for no range, and undefined for whatever it has. */
 export function finalRange({ settled }: Journal, { target, lifted }: Operation): Range | null | undefined {
   if (!target || target.range) return target?.range;
   const former = lifted?.[target.group];
-  if (former) return { min: Math.min(former.min, target.size), max: Math.max(former.max, target.size) };
+  if (former) return widened(former, target.size);
   return settled?.range ? null : undefined;
 }
 
@@ -87,18 +62,22 @@ export function releaseControllers(pool: Pool, succession?: Succession): boolean
   return false;
 }
 
+/** An autoscaler knows groups only as Magnum's. */
+export function successionOf({ spec, journal, roster, operation: { target } }: Pool): Succession | undefined {
+  if (spec.nova) return undefined;
+  const from = journal.generations.map(({ group }) => group).filter((group) => group !== target?.group);
+  return { from, to: roster.target && target && { group: target.group, range: target.range } };
+}
+
 /** Runs at the end of every operation, as an earlier one may have left them parked. True once they are back, and know which group is theirs. */
 export function handsOverToControllers(pool: Pool): boolean {
-  const { plan, operation, roster, journal } = pool;
-  const { target, offer } = operation;
+  const { plan, operation, roster } = pool;
+  const { offer } = operation;
   const key = `range ${operation.id}`;
   if (roster.target && offer !== undefined && !plan.isDone(key)) {
     const reason = `the cloud to set the range of ${roster.target.name}`;
     plan.act({ kind: "setRange", key, reason, group: roster.target, range: offer ?? undefined });
     return false;
   }
-  const from = journal.generations.map(({ group }) => group).filter((group) => group !== target?.group);
-  const to = roster.target && target && { group: target.group, range: target.range };
-  // An autoscaler knows groups only as Magnum's.
-  return releaseControllers(pool, pool.spec.nova ? undefined : { from, to });
+  return releaseControllers(pool, successionOf(pool));
 }

@@ -5,6 +5,7 @@ import type { Journal, Timings } from "../journal.ts";
 import type { CloudView, Member } from "../model/cloud.ts";
 import type { Pod } from "../model/cluster.ts";
 import type { EtcdReading } from "../model/etcd.ts";
+import type { Setback } from "../model/setbacks.ts";
 import type { EvictionReply, Order } from "../ports.ts";
 
 export interface Suspects {
@@ -57,7 +58,10 @@ export interface Move {
   readonly revisions: ReadonlySet<string | undefined>;
   /** Its pods that we sent away, the latest last. */
   readonly departed: readonly Pod[];
+  /** UIDs of those among them that were crashing or flapping where they were. */
+  readonly unsteady: ReadonlySet<string>;
   readonly evictions: number;
+  /** When the latest of them was first sent away. Asking again does not change it. */
   readonly lastAt: number;
   /** When a replacement that has not appeared is no longer expected. */
   readonly lapsesAt: number;
@@ -70,14 +74,44 @@ export interface Refusal extends Extract<EvictionReply, { kind: "refused" }> {
   readonly budgetVersion: string | undefined;
 }
 
+/** How a pod that runs to completion has ended. */
+export interface Completion {
+  readonly pod: Pod;
+  readonly at: number;
+}
+
+/** What the watch has shown of pods over time, which no single look at one can tell. */
+export interface PodHistory {
+  /** By UID. */
+  readonly setbacks: ReadonlyMap<string, Setback>;
+  /** By family of Jobs: the latest pods that failed, and those that succeeded. */
+  readonly failures: ReadonlyMap<string, readonly Completion[]>;
+  readonly successes: ReadonlyMap<string, readonly Completion[]>;
+  /** Since when a Ready pod has been so without a break. */
+  readySince(pod: Pod): number;
+}
+
+/** The time for which a move left a workload with no healthy pod. */
+export interface Outage {
+  readonly since: number;
+  readonly until: number | undefined;
+}
+
 /** What a run knows of its own evictions. A run that starts without it is slower for a moment, never less safe. */
 export interface Traffic {
   /** By UID: pods that we are evicting or have evicted, and that the watch still shows as live. */
   readonly evicted: ReadonlyMap<string, Pod>;
   readonly refusals: ReadonlyMap<string, Refusal>;
   readonly moves: ReadonlyMap<string, Move>;
-  /** By UID: until when a pod that keeps restarting counts as looping, though it may be Ready just now. */
-  readonly loopingUntil: ReadonlyMap<string, number>;
+  /** By UID, the pool for which a pod is released from its ReplicaSet. Our own writes count before the watch shows them. */
+  readonly released: ReadonlyMap<string, string>;
+  readonly history: PodHistory;
+  /** By workload. */
+  readonly outages: ReadonlyMap<string, Outage>;
+  /** By Deployment or StatefulSet: how many of its pods were healthy when this run began. */
+  readonly healthyBefore: ReadonlyMap<string, number>;
+  /** When the replacement of a moved pod last became Ready. */
+  readonly recoveredAt: number;
   /** The moves whose workloads may be short of pods, so that a decision need not look at all the others. */
   unsettled(): Iterable<Move>;
 }

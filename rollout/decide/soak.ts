@@ -31,6 +31,7 @@ export function planSoak(pool: Pool, report: DrainReport, isQuiet: boolean): Soa
   if (soak === 0 || report.evidence === undefined || !roster.leaving.some(({ established }) => established))
     return "over";
   if (operation.soakingSince === undefined) {
+    if (report.isCanarySoaking) return "due";
     // A soak with no pod on the new nodes shows nothing, so it is kept for the wave that brings some.
     if (report.evidence === 0 && !roster.leaving.every((server) => isVacant(pool, server))) return "over";
     if (isQuiet && report.drained.length > 0) amend(pool, () => ({ soakingSince: snapshot.now }));

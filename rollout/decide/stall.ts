@@ -49,7 +49,7 @@ export function awaitStandstill(pool: Pool, standstill: Standstill): void {
   const isStarved = standstill.growth === "starved";
   const limitMs = isStarved ? spec.rollout.bootTimeout : spec.rollout.drainTimeout;
   if (standstill.othersAreBusy) {
-    plan.wait({ describe: () => `the other pools${isStarved ? " to free quota" : ""}` });
+    plan.wait({ openEnded: true, describe: () => `the other pools${isStarved ? " to free quota" : ""}` });
     return;
   }
   const cause = causeOf(pool, standstill);

@@ -15,7 +15,7 @@ export type Leash = "free" | "finishing" | "canary" | "held";
 const hasCanary = ({ onTrial, bounds, roster }: Pool): boolean =>
   onTrial && bounds.proven > 0 && roster.leaving.length > 0;
 
-const awaitsApproval = (pool: Pool): boolean =>
+export const awaitsApproval = (pool: Pool): boolean =>
   pool.spec.rollout.approval && !pool.operation.approval?.granted && hasCanary(pool);
 
 const awaitsCanaryHooks = (pool: Pool): boolean =>
@@ -39,17 +39,43 @@ function awaitApproval(pool: Pool, afterOrder: string): void {
     return amend(pool, () => ({ approval: { afterOrder, granted: true } }));
   }
   const request = `Try the new nodes, then run "node-rollout resume ${name}" or "node-rollout abort ${name}".`;
-  plan.wait({ pressing: true, describe: () => `approval. ${request}` });
+  plan.wait({ pressing: true, openEnded: true, describe: () => `approval. ${request}` });
   notify(pool, "approvalNeeded", `Pool ${name} waits for approval. ${request}`);
 }
 
-/** A rollback waits for no window. */
-function isOutsideWindows({ spec, operation, roster, snapshot, plan, forced }: Pool): boolean {
-  if (operation.rollback || forced || roster.leaving.every(isStarted)) return false;
-  const opening = nextOpening(spec.rollout.windows, snapshot.now);
-  if (plan.hasCome(opening)) return false;
-  plan.wait({ describe: () => `the next maintenance window, at ${new Date(opening).toISOString().slice(0, 16)}Z` });
+/** When the next drain may begin. A rollback waits for no window. */
+function nextDrainAt({ spec, operation, roster, snapshot, forced }: Pool): number {
+  const isFree = operation.rollback !== undefined || forced || roster.leaving.every(isStarted);
+  return isFree ? snapshot.now : nextOpening(spec.rollout.windows, snapshot.now);
+}
+
+function isOutsideWindows(pool: Pool): boolean {
+  const opening = nextDrainAt(pool);
+  if (pool.plan.hasCome(opening)) return false;
+  const describe = (): string => `the next maintenance window, at ${new Date(opening).toISOString().slice(0, 16)}Z`;
+  pool.plan.wait({ openEnded: true, describe });
   return true;
+}
+
+/** No drain is under way, and no node that we took away lacks its successor. */
+function needsNoNewNodes({ roster: { leaving }, operation, bounds }: Pool): boolean {
+  const hasTakenNone = !operation.target?.inPlace && operation.removed + operation.removals.length === 0;
+  return (
+    leaving.length > 0 && !leaving.some(isStarted) && (hasTakenNone || leaving.length + bounds.proven >= bounds.size)
+  );
+}
+
+/** A pod that somebody deploys would otherwise land on an untried image, while nobody expects a rollout. */
+export function mayOpenNodes(pool: Pool): boolean {
+  const isWaiting = pool.plan.order?.kind === "pause" || nextDrainAt(pool) > pool.snapshot.now;
+  return !isWaiting || !needsNoNewNodes(pool);
+}
+
+/** Servers boot ahead of a window by twice the time that they last took, or else by all that they may take. */
+export function mayBoot(pool: Pool): boolean {
+  const { bootMs = Infinity, proofMs = 0 } = pool.journal.timings ?? {};
+  const leadMs = Math.min(pool.spec.rollout.bootTimeout, 2 * (bootMs + proofMs));
+  return pool.plan.hasCome(nextDrainAt(pool) - leadMs) || !needsNoNewNodes(pool);
 }
 
 export function leashOf(pool: Pool): Leash {
@@ -58,6 +84,7 @@ export function leashOf(pool: Pool): Leash {
   if (order?.kind === "pause") {
     plan.wait({
       pressing: true,
+      openEnded: true,
       describe: () => `"node-rollout resume ${name}", as ${order.by} has paused the rollout`,
     });
     notify(pool, "paused", `The rollout of pool ${name} was paused by ${order.by}.`, order.id);

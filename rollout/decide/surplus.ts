@@ -1,6 +1,10 @@
 import { cheapestFirst } from "./drain/selection.ts";
+import { dataOn } from "./local-data.ts";
 import type { Pool } from "./pool.ts";
-import { isStarted, isUp, type Server } from "./roster.ts";
+import { isStarted, isUp, nameOf, type Server } from "./roster.ts";
+
+/** More than any rank, so that a shrink takes a server with local data only when it has no other. */
+const WORTH_OF_DATA = 5;
 
 /** Takes the first of these from whichever zone has most, so that the zones stay in balance. */
 function evenly(ranked: readonly Server[], count: number, worthOf: (server: Server) => number): Server[] {
@@ -23,7 +27,9 @@ export function pickSurplus(pool: Pool): string[] {
   const kept = [...staying, ...leaving.filter(({ outdated }) => outdated)];
   const excess = kept.length - pool.bounds.size;
   if (excess <= 0) return [];
-  const worthOf = (server: Server): number => {
+  const holdingData = new Set(dataOn(pool, kept).map(({ nodeName }) => nodeName));
+  const worthOf = (server: Server): number => rankOf(server) + (holdingData.has(nameOf(server)) ? WORTH_OF_DATA : 0);
+  const rankOf = (server: Server): number => {
     if (!isUp(server)) return 0;
     if (server.standing === "proving") return 1;
     if (isStarted(server) || server.node.cordoned) return 2;

@@ -3,9 +3,9 @@ import { lagOf, MIXED } from "../in-place.ts";
 import type { Update } from "../journal.ts";
 import { awaitEtcd, hostOf, keepsItsMember, leaveEtcd, objectionToSparing } from "./control-plane/etcd.ts";
 import type { Doubt } from "./daemon-health.ts";
-import { isVacant } from "./departures.ts";
+import { cordonAgain, isVacant } from "./departures.ts";
 import { contextOf } from "./hooks.ts";
-import { amend, type Pool, pose } from "./pool.ts";
+import { amend, type Pool } from "./pool.ts";
 import { addressesOf, isUp, nameOf, type Server } from "./roster.ts";
 
 /** Journals as many of these drained servers as the floor allows. Returns how many Ready nodes that takes. */
@@ -65,7 +65,7 @@ function isPrepared(pool: Pool, server: Server, update: Update): boolean {
   const isNeeded = pool.bounds.isOverdrawn && isUp(server) && !update.again;
   // It has got a pod, lost its power or become needed since, and is dealt with afresh.
   if (!isVacant(pool, server) || member.status === "off" || isNeeded) finishUpdate(pool, update);
-  else if (node && !node.cordoned) pose(pool, node, { step: "drained", cordon: true, fence: "hard" });
+  else if (node && !node.cordoned) cordonAgain(pool, { ...server, node });
   else if (hasRestarted(server, update)) revise(pool, update, { ...update, bootId: node?.bootId });
   else return pool.plan.order?.kind !== "pause" && isClearOfEtcd(pool, server);
   return false;

@@ -1,16 +1,18 @@
 /** What a goal does to its pool and to the pods on it, as far as that can be told without playing it. */
-import { surgeableSingleton } from "../decide/drain/surges.ts";
+import { unfenced } from "../decide/drain/successors.ts";
+import { surgedSingleton } from "../decide/drain/surges.ts";
 import { podsToMove, workOf } from "../decide/drain/treatment.ts";
 import { Allowance } from "../decide/quota.ts";
 import { isSameShape } from "../generation.ts";
 import { isOutdated } from "../in-place.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { Shape } from "../journal.ts";
+import { admits } from "../landing/admission.ts";
 import type { Member } from "../model/cloud.ts";
 import { DRAIN_ANNOTATIONS, type Node, type Pod } from "../model/cluster.ts";
 import { isLive, workloadIdOf } from "../model/pods.ts";
 import { resolveAmount } from "../spec/amount.ts";
-import type { RolloutSettings } from "../spec/pool.ts";
+import type { PoolSpec } from "../spec/pool.ts";
 import type { Admission } from "./admission.ts";
 import { lostMarkings } from "./inheritance.ts";
 import { blankPool, type Generation, type PoolPlan } from "./plan.ts";
@@ -98,10 +100,14 @@ function losesEmptyDir({ annotations, emptyDirs }: Pod): boolean {
   return annotations[DRAIN_ANNOTATIONS.safeToEvict] !== "true" && emptyDirs.some((name) => !safe?.includes(name));
 }
 
-function goesDown(cluster: ClusterView, rollout: RolloutSettings, pod: Pod): boolean {
+function goesDown(cluster: ClusterView, { rollout, inPlace }: PoolSpec, pod: Pod): boolean {
   const id = workloadIdOf(pod);
   const replicas = cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live;
-  return replicas === 1 && !(rollout.surgeSingletons && surgeableSingleton(cluster, pod));
+  if (replicas !== 1 || !surgedSingleton(cluster, rollout, pod)) return replicas === 1;
+  // An update in place brings no other node for a successor.
+  const takesIt = (node: Node): boolean =>
+    node.name !== pod.nodeName && admits(pod.needs, cluster.volumesOf(pod), unfenced(node));
+  return inPlace !== undefined && !cluster.nodes.values().some(takesIt);
 }
 
 function workloadsOf(cluster: ClusterView, { goal: { spec, shape }, pods }: Change): PoolPlan["workloads"] {
@@ -111,9 +117,7 @@ function workloadsOf(cluster: ClusterView, { goal: { spec, shape }, pods }: Chan
     .map(([id, own]) => ({
       id,
       pods: own.length,
-      down: isForced
-        ? own.length === cluster.replicas.get(id)?.live
-        : own.some((pod) => goesDown(cluster, spec.rollout, pod)),
+      down: isForced ? own.length === cluster.replicas.get(id)?.live : own.some((pod) => goesDown(cluster, spec, pod)),
       losesEmptyDir: own.some(losesEmptyDir),
     }))
     .sort((a, b) => b.pods - a.pods || a.id.localeCompare(b.id));

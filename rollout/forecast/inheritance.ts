@@ -3,14 +3,11 @@ import type { Journal } from "../journal.ts";
 import { isSameSlot } from "../marks.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
 import type { Node, Taint } from "../model/cluster.ts";
+import { AUTOMATIC_KEY, labelHabitsOf, ROLE_PREFIX } from "../model/topology.ts";
 import type { NodeTemplate } from "../simulation/servers.ts";
 import type { PoolSpec } from "../spec/pool.ts";
 import type { PoolPlan } from "./plan.ts";
 
-/** Keys that Kubernetes, the cloud, Magnum or a rollout sets by itself. */
-const AUTOMATIC = /^(node-rollout|([^/]+\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|openstack\.org|stackhpc\.com))\//;
-/** A kubelet may not set these, so they come from the driver or from a person. */
-const ROLE_PREFIX = "node-role.kubernetes.io/";
 const AUTOSCALER_TAINT = /ClusterAutoscaler$/;
 const MIB = 2 ** 20;
 
@@ -22,16 +19,15 @@ export interface Ancestor {
 
 /** A label that every old node has is taken to come from an agent, which would set it again. */
 export function templatesFrom(ancestors: readonly Ancestor[], flavor: Flavor): NodeTemplate[] {
-  const isOnAll = (key: string): boolean => ancestors.every(({ node }) => Object.hasOwn(node.labels, key));
-  const common = new Set(Object.keys(ancestors[0]?.node.labels ?? {}).filter(isOnAll));
+  const { common, perNode } = labelHabitsOf(ancestors.map(({ node }) => node));
   return ancestors.map(({ node, group, drivers }) => {
     const labels = Object.entries(node.labels)
-      .filter(([key]) => AUTOMATIC.test(key) || common.has(key))
+      .filter(([key]) => AUTOMATIC_KEY.test(key) || common.has(key))
       .map(([key, value]) => [key, value === group.flavorName ? flavor.name : value] as const);
     const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
     const resized = { cpu: flavor.vcpus * 1000 - reserved("cpu"), memory: flavor.ramMiB * MIB - reserved("memory") };
     const allocatable = { ...node.allocatable, ...(flavor.name !== group.flavorName && resized) };
-    return { labels: Object.fromEntries(labels), allocatable, drivers };
+    return { labels: Object.fromEntries(labels), perNodeLabels: [...perNode], allocatable, drivers };
   });
 }
 
@@ -48,9 +44,9 @@ export function lostMarkings(
   const taints = [...inherited.taints, ...(settled?.taints ?? []), ...spec.taints];
   const isOwnLabel = (key: string): boolean =>
     !Object.hasOwn(configured, key) &&
-    (key.startsWith(ROLE_PREFIX) ? key !== ROLE_PREFIX + inherited.role : !AUTOMATIC.test(key));
+    (key.startsWith(ROLE_PREFIX) ? key !== ROLE_PREFIX + inherited.role : !AUTOMATIC_KEY.test(key));
   const isOwnTaint = (taint: Taint): boolean =>
-    !AUTOMATIC.test(taint.key) &&
+    !AUTOMATIC_KEY.test(taint.key) &&
     !AUTOSCALER_TAINT.test(taint.key) &&
     !taints.some(({ key, effect }) => isSameSlot(taint, { key, effect }));
   const labelTexts = nodes.flatMap(({ labels }) =>

@@ -19,7 +19,9 @@ export interface Cut {
 export const kindOf = (node: Node): string => [markOf(node)?.step, node.ready, node.cordoned, node.labels[ZONE]].join();
 
 const movablePods = ({ pods }: Replicas): Pod[] =>
-  [...pods].filter((pod) => isLive(pod) && !isNodeBound(pod) && pod.nodeName !== undefined);
+  [...pods].filter(
+    (pod) => isLive(pod) && !isNodeBound(pod) && pod.releasedFor === undefined && pod.nodeName !== undefined,
+  );
 
 /** The slowest, and from there on as many as keep the share of pods. Each comes with the pods that it keeps. */
 function chooseWorkloads(cluster: ClusterView, { kept, share, chains }: Cut): Map<string, Pod[]> {
@@ -66,7 +68,7 @@ function shrinkBudget(budget: Budget, pods: number): Budget {
 
 function* storageOf(cluster: ClusterView, pod: Pod, nodeName: string): Iterable<ClusterChange> {
   for (const volume of cluster.volumesOf(pod)) {
-    yield { kind: "volume", object: { ...volume, nodeAffinity: undefined } };
+    yield { kind: "volume", object: { ...volume, nodeAffinity: undefined, onHost: false } };
     const { name, driver = "", attachedAs } = volume;
     if (attachedAs === undefined) continue;
     yield { kind: "attachment", object: { name: `${name} ${nodeName}`, nodeName, driver, volumeName: name } };
@@ -75,6 +77,8 @@ function* storageOf(cluster: ClusterView, pod: Pod, nodeName: string): Iterable<
 
 export function* samplePods(cluster: ClusterView, cut: Cut): Iterable<ClusterChange> {
   for (const object of cluster.daemonSets.values()) yield { kind: "workload", object };
+  for (const { name } of cluster.loadBalancers.values())
+    yield { kind: "loadBalancer", object: { name, nodeSelector: [] } };
   for (const { name } of cut.kept) for (const object of cluster.loadOf(name).nodeBound) yield { kind: "pod", object };
   const seatFor = seating(cluster, cut);
   const covered = new Map<Budget, number>();
@@ -89,7 +93,13 @@ export function* samplePods(cluster: ClusterView, cut: Cut): Iterable<ClusterCha
       yield* storageOf(cluster, pod, nodeName);
       yield {
         kind: "pod",
-        object: { ...pod, nodeName, needs, ordinal: pod.ordinal === undefined ? undefined : replicas },
+        object: {
+          ...pod,
+          nodeName,
+          needs,
+          hostDirectories: [],
+          ordinal: pod.ordinal === undefined ? undefined : replicas,
+        },
       };
       for (const budget of cluster.budgetsOf(pod)) covered.set(budget, (covered.get(budget) ?? 0) + 1);
       replicas++;

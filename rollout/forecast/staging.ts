@@ -102,7 +102,11 @@ const firstPodOf = ({ id, name, namespace }: Workload, needs: Needs): Pod => ({
   ordinal: undefined,
   needs,
   claims: [],
+  ephemeralClaims: [],
   emptyDirs: [],
+  hostDirectories: [],
+  releasedFor: undefined,
+  isReplacingClaims: false,
 });
 
 /** A pod that runs and is not Ready yet would stay so in the model. */

@@ -1,5 +1,5 @@
 /** Waits whose length nobody can know are taken out of the rehearsal, and named beside the estimate. */
-import { surgeableSingleton } from "../decide/drain/surges.ts";
+import { surgedSingleton } from "../decide/drain/surges.ts";
 import { workOf } from "../decide/drain/treatment.ts";
 import { duration, listed } from "../decide/words.ts";
 import type { Goal } from "../goal.ts";
@@ -24,9 +24,7 @@ const workingPods = ({ goal, pods }: Change): Pod[] => pods.filter((pod) => work
 
 /** The engine lets these pass only because an operator or a deadline will deal with them. */
 function spentBudgets(cluster: ClusterView, { goal: { spec }, pods }: Change): string[] {
-  const evicted = pods.filter(
-    (pod) => !workOf(spec.rollout, pod) && !(spec.rollout.surgeSingletons && surgeableSingleton(cluster, pod)),
-  );
+  const evicted = pods.filter((pod) => !workOf(spec.rollout, pod) && !surgedSingleton(cluster, spec.rollout, pod));
   const budgets = new Set(evicted.flatMap((pod) => cluster.budgetsOf(pod)));
   return [...budgets]
     .filter(({ allowed, expected, required }) => allowed === 0 && expected <= required)

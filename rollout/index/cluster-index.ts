@@ -3,6 +3,7 @@ import type {
   Attachment,
   Budget,
   ClusterChange,
+  LoadBalancer,
   Node,
   Pod,
   PodTerm,
@@ -16,6 +17,7 @@ import { isFinished, isHealthy, isLive, isNodeBound, workloadIdOf } from "../mod
 import { LabelIndex, SelectorIndex } from "./labels.ts";
 import { Multimap } from "./multimap.ts";
 import { type Repulsion, Repulsions } from "./repulsions.ts";
+import { StorageIndex, type StorageView } from "./storage.ts";
 
 /** The pods of one workload, and how they fare. */
 export interface Replicas {
@@ -81,8 +83,8 @@ export class ClusterIndex {
   readonly #coverage = new Map<string, Coverage>();
   readonly #coverageByLabel = new SelectorIndex<Coverage>();
   readonly #coverageByPod = new Map<Pod, Coverage[]>();
-  readonly #volumesByClaim = new Multimap<Volume>();
-  readonly #volumes = new Map<string, Volume>();
+  readonly #storage = new StorageIndex();
+  readonly #loadBalancers = new Map<string, LoadBalancer>();
   readonly #attachments = new Map<string, Attachment>();
   readonly #attachmentsByNode = new Multimap<Attachment>();
   readonly #drivers = new Map<string, readonly string[]>();
@@ -116,6 +118,14 @@ export class ClusterIndex {
 
   get replicas(): ReadonlyMap<string, Replicas> {
     return this.#replicas;
+  }
+
+  get storage(): StorageView {
+    return this.#storage;
+  }
+
+  get loadBalancers(): ReadonlyMap<string, LoadBalancer> {
+    return this.#loadBalancers;
   }
 
   get webhooks(): readonly WebhookBackend[] {
@@ -173,7 +183,7 @@ export class ClusterIndex {
   }
 
   volumesOf(pod: Pod): Volume[] {
-    return pod.claims.flatMap((claim) => [...this.#volumesByClaim.get(`${pod.namespace}/${claim}`)]);
+    return this.#storage.volumesOf(pod);
   }
 
   attachmentsOn(nodeName: string): ReadonlySet<Attachment> {
@@ -204,7 +214,10 @@ export class ClusterIndex {
         this.#setBudget(change.object, present);
         break;
       case "volume":
-        this.#setVolume(change.object, present);
+        this.#storage.setVolume(change.object, present);
+        break;
+      case "loadBalancer":
+        put(this.#loadBalancers, change.object.name, present ? change.object : undefined);
         break;
       case "attachment":
         this.#setAttachment(change.object, present);
@@ -234,6 +247,7 @@ export class ClusterIndex {
   #setPod(pod: Pod, present: boolean): void {
     const known = this.#pods.get(pod.uid);
     if (known) this.#countPod(known, -1);
+    if (present) this.#storage.noteEphemeralClaims(pod);
     if (present && !isFinished(pod)) this.#countPod(pod, 1);
   }
 
@@ -241,6 +255,7 @@ export class ClusterIndex {
     const present = sign > 0;
     put(this.#pods, pod.uid, present ? pod : undefined);
     this.#podsByLabel.toggle(pod, present);
+    this.#storage.togglePod(pod, present);
     const coverage = present
       ? this.#coverageByLabel.selecting(pod.namespace, pod.labels)
       : this.#coverageByPod.get(pod);
@@ -304,13 +319,6 @@ export class ClusterIndex {
       this.#coverageByPod.set(pod, present ? [...others, coverage] : others);
       if (isHealthy(pod)) coverage.healthy += 1;
     }
-  }
-
-  #setVolume(volume: Volume, present: boolean): void {
-    const known = this.#volumes.get(volume.name);
-    if (known?.claim) this.#volumesByClaim.delete(known.claim, known);
-    put(this.#volumes, volume.name, present ? volume : undefined);
-    if (present && volume.claim) this.#volumesByClaim.add(volume.claim, volume);
   }
 
   #setAttachment(attachment: Attachment, present: boolean): void {

@@ -1,5 +1,5 @@
 import type { ClusterView } from "../index/cluster-index.ts";
-import type { Node, Pod } from "../model/cluster.ts";
+import type { Node, Pod, Volume } from "../model/cluster.ts";
 import { Fleet } from "./fleet.ts";
 import { Placer } from "./placer.ts";
 
@@ -16,6 +16,8 @@ export interface Scene {
    * count for no affinity, anti-affinity or spread. On an open node they still hold resources and ports.
    */
   readonly isEvicted?: (pod: Pod) => boolean;
+  /** The pod's claim will be replaced, so this volume ties it to no node. */
+  readonly isDiscarded?: (volume: Volume) => boolean;
 }
 
 /**
@@ -52,8 +54,8 @@ export class Landing {
 
   get #placer(): Placer {
     if (this.#started) return this.#started;
-    const { open, absent = new Set<string>(), isEvicted = () => false } = this.#scene;
-    this.#started = new Placer(this.#cluster, new Fleet(this.#cluster, open, absent), isEvicted);
+    const { open, absent = new Set<string>(), isEvicted = () => false, isDiscarded = () => false } = this.#scene;
+    this.#started = new Placer(this.#cluster, new Fleet(this.#cluster, open, absent), { isEvicted, isDiscarded });
     return this.#started;
   }
 }

@@ -1,6 +1,7 @@
 /** Why nodes refuse a pod, and how to say it. */
 import type { Needs, Volume } from "../model/cluster.ts";
 import { repellingTaint, selectsNode } from "../model/selectors.ts";
+import { isZonal } from "../model/topology.ts";
 import { isCordonedFor, unreachableVolume } from "./admission.ts";
 import type { Site } from "./fleet.ts";
 import { isMet, type Room } from "./room.ts";
@@ -16,9 +17,6 @@ export interface Applicant {
 type Finding = readonly [one: string, several: string, rest: string];
 
 const MAX_CAUSES = 5;
-
-const isZonal = ({ nodeAffinity = [] }: Volume): boolean =>
-  nodeAffinity.flat().every(({ key }) => /(zone|region)$/.test(key));
 
 function breachOf({ kind, tally }: Rule, { node }: Site): Finding {
   const { key } = tally.topology;

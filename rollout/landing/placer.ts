@@ -35,6 +35,11 @@ interface Attempt {
   readonly rules: readonly Rule[];
 }
 
+interface Exceptions {
+  readonly isEvicted: (pod: Pod) => boolean;
+  readonly isDiscarded: (volume: Volume) => boolean;
+}
+
 /** Puts the constraints together, and remembers what it can between questions. */
 export class Placer {
   readonly #cluster: ClusterView;
@@ -42,13 +47,15 @@ export class Placer {
   readonly #room: Room;
   readonly #census: Census;
   readonly #rulebook: Rulebook;
+  readonly #isDiscarded: Exceptions["isDiscarded"];
   readonly #profiles = new Map<Needs, Map<string, Profile>>();
   readonly #shortlists = new Map<string, Shortlist>();
   #promises = 0;
   /** How many reserved pods have left an open node. Nothing else frees resources or ports. */
   #gains = 0;
 
-  constructor(cluster: ClusterView, fleet: Fleet, isEvicted: (pod: Pod) => boolean) {
+  constructor(cluster: ClusterView, fleet: Fleet, { isEvicted, isDiscarded }: Exceptions) {
+    this.#isDiscarded = isDiscarded;
     this.#cluster = cluster;
     this.#fleet = fleet;
     this.#room = new Room(cluster, fleet.sites);
@@ -151,7 +158,7 @@ export class Placer {
 
   #profileOf(pod: Pod): Profile {
     const { needs } = pod;
-    const volumes = this.#cluster.volumesOf(pod).filter(({ nodeAffinity }) => nodeAffinity);
+    const volumes = this.#cluster.volumesOf(pod).filter((volume) => volume.nodeAffinity && !this.#isDiscarded(volume));
     const key = `${pod.namespace} ${volumes.map(({ name }) => name).join()} ${JSON.stringify(pod.labels)}`;
     const profiles = remembered(this.#profiles, needs, () => new Map<string, Profile>());
     return remembered(profiles, key, () => {

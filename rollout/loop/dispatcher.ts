@@ -25,6 +25,7 @@ const DONE_ONCE = new Set<Action["kind"]>([
   "park",
   "release",
   "setRange",
+  "replaceClaims",
 ]);
 
 export interface DispatcherOptions extends Workshop {
@@ -57,7 +58,7 @@ export class Dispatcher {
     assignment.stopwatch.acted(action, ports.clock.now());
     if (action.kind === "evict" || action.kind === "deletePod")
       traffic.sending(action.pod, assignment.goal.spec, ports.clock.now());
-    if (action.kind === "surge") traffic.surging(action.pod, assignment.goal.spec, ports.clock.now());
+    if (action.kind === "releasePod") traffic.releasing(action.pod, assignment.goal.spec, ports.clock.now());
     void this.#run(action, assignment, operationId).then(() => {
       for (const key of keys) assignment.busy.delete(key);
       this.#options.onSettled();
@@ -77,6 +78,7 @@ export class Dispatcher {
       const isFinal = !(await this.#backOff(action, assignment, error));
       await seeResult();
       if (action.kind === "evict" || action.kind === "deletePod") this.#options.traffic.unsent(action.pod);
+      if (action.kind === "releasePod") this.#options.traffic.unreleased(action.pod);
       if (isFinal) assignment.results.set(action.key, { ok: false, message: messageOf(error), operationId });
     }
   }

@@ -1,10 +1,11 @@
 /** Carries out one action through the ports. */
 import type { Action, HookCall } from "../decide/actions.ts";
+import { cameDuringDrain } from "../decide/drain/treatment.ts";
 import { notNow, RolloutError } from "../errors.ts";
 import type { ClusterIndex } from "../index/cluster-index.ts";
 import { isOutOfService } from "../marks.ts";
 import type { Group, Member } from "../model/cloud.ts";
-import type { Node, Workload } from "../model/cluster.ts";
+import type { Node, Pod, Workload } from "../model/cluster.ts";
 import type { Ports } from "../ports.ts";
 import type { Assignment } from "./assignment.ts";
 import type { EtcdWatch } from "./etcd-watch.ts";
@@ -41,6 +42,7 @@ export class Effects {
     if (action.kind === "release") await ports.controllers?.release(assignment.pool, action.succession);
     else if ("server" in action) await this.#changeMachine(action, assignment);
     else if ("group" in action || action.kind === "create") await this.#changeGroup(action, assignment);
+    else if ("pod" in action) await this.#changePod(action, assignment);
     else await this.#changeCluster(action, assignment);
     return undefined;
   }
@@ -76,10 +78,9 @@ export class Effects {
   }
 
   async #changeCluster(
-    action: Of<"patch" | "deleteNode" | "findNodes" | "evict" | "deletePod" | "surge" | "unsurge" | "hooks">,
+    action: Of<"patch" | "deleteNode" | "findNodes" | "restoreReplicas" | "hooks">,
     assignment: Assignment,
   ): Promise<void> {
-    const { cluster } = this.#shop.ports;
     switch (action.kind) {
       case "patch":
         return this.#patchNode(action);
@@ -87,15 +88,26 @@ export class Effects {
         return this.#deleteNode(action.node);
       case "findNodes":
         return this.#findNodes(new Set(action.serverIds));
+      case "restoreReplicas":
+        return this.#restoreReplicas(action.workload);
+      case "hooks":
+        return this.#runHooks(action, assignment);
+    }
+  }
+
+  async #changePod(action: Extract<Action, { pod: Pod }>, assignment: Assignment): Promise<void> {
+    const { ports, traffic } = this.#shop;
+    switch (action.kind) {
       case "evict":
       case "deletePod":
         return this.#removePod(action, assignment);
-      case "surge":
-        return this.#rescale(action.workload, cluster.surge(action.workload, assignment.pool));
-      case "unsurge":
-        return this.#rescale(action.workload, cluster.unsurge(action.workload));
-      case "hooks":
-        return this.#runHooks(action, assignment);
+      case "releasePod":
+        return ports.cluster.releasePod(action.pod, action.workload, assignment.pool);
+      case "returnPod":
+        await ports.cluster.returnPod(action.pod);
+        return traffic.returned(action.pod);
+      case "replaceClaims":
+        return ports.cluster.replaceClaims(action.pod, action.volumes);
     }
   }
 
@@ -155,7 +167,9 @@ export class Effects {
     traffic.replied(pod, reply, budget, ports.clock.now());
     if (reply.kind !== "accepted") return;
     assignment.podsMoved++;
-    assignment.lastMoveAt = ports.clock.now();
+    const node = this.#shop.index.nodes.get(pod.nodeName ?? "");
+    // A pod that comes back each time that it is evicted would keep the drain's clock at zero.
+    if (!node || !cameDuringDrain(pod, node)) assignment.lastMoveAt = ports.clock.now();
   }
 
   async #runHooks({ hooks, context }: HookCall, assignment: Assignment): Promise<void> {
@@ -174,8 +188,8 @@ export class Effects {
     else if (index.nodes.has(after.name)) index.apply({ kind: "node", object: after });
   }
 
-  async #rescale(before: Workload, request: Promise<Workload | undefined>): Promise<void> {
-    const after = await request;
+  async #restoreReplicas(before: Workload): Promise<void> {
+    const after = await this.#shop.ports.cluster.restoreReplicas(before);
     this.#shop.index.apply({ kind: "workload", object: after ?? before, removed: !after });
   }
 }

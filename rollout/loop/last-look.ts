@@ -2,9 +2,12 @@
 import { lingeringVolumes, mustLeave } from "../decide/drain/treatment.ts";
 import { notNow, RolloutError } from "../errors.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
+import { writesToHost } from "../index/storage.ts";
+import { dataLostWith, mayDiscard } from "../local-data.ts";
 import type { Group, Member } from "../model/cloud.ts";
-import type { Node } from "../model/cluster.ts";
+import type { Node, Pod, Volume } from "../model/cluster.ts";
 import { isFinished, podId } from "../model/pods.ts";
+import { mayBeLocal } from "../model/topology.ts";
 import type { NodeReading, Ports } from "../ports.ts";
 import type { RolloutSettings } from "../spec/pool.ts";
 
@@ -12,6 +15,8 @@ export interface Inspection {
   readonly ports: Ports;
   readonly view: ClusterView;
   readonly settings: RolloutSettings;
+  /** The servers are only restarted. */
+  readonly keepsDisks?: boolean;
 }
 
 function objectionTo({ view, settings }: Inspection, { node, pods, attachments }: NodeReading): string | undefined {
@@ -24,6 +29,26 @@ function objectionTo({ view, settings }: Inspection, { node, pods, attachments }
   return node.ready && !node.cordoned ? `node ${node.name} is not cordoned` : undefined;
 }
 
+/** A server that is off still has its disk. */
+async function objectionToLosingData(
+  { ports, view, settings }: Inspection,
+  nodes: readonly Node[],
+  readings: ReadonlyMap<string, NodeReading>,
+): Promise<string | undefined> {
+  const pods = [...readings.values()].flatMap((reading) => reading.pods);
+  const has = (pod: Pod, names: readonly string[], { claim }: Volume): boolean =>
+    names.some((name) => `${pod.namespace}/${name}` === claim);
+  const isEphemeral = (volume: Volume): boolean =>
+    view.storage.isEphemeral(volume) || pods.some((pod) => has(pod, pod.ephemeralClaims, volume));
+  const lost = dataLostWith(new Set(readings.keys()), {
+    nodes,
+    volumes: (await ports.cluster.listVolumes()).filter(mayBeLocal),
+    hostWriters: pods.filter(writesToHost),
+    usersOf: (volume) => [...view.storage.usersOf(volume), ...pods.filter((pod) => has(pod, pod.claims, volume))],
+  }).find((data) => !mayDiscard(settings, data) && !(data.volume && isEphemeral(data.volume)));
+  return lost && `node ${lost.nodeName} alone holds ${lost.description}`;
+}
+
 /** On bare metal, a Node's ids may say nothing of its server. */
 const isNamed =
   (server: string) =>
@@ -33,7 +58,7 @@ const isNamed =
 const refusal = ({ name }: Group, objection: string): RolloutError =>
   notNow(`No server of node group ${name} was removed, because ${objection}.`);
 
-/** Throws unless these members, or else all that the group has now, are drained or off. */
+/** Throws unless these members, or else all that the group has now, are drained or off, and hold no data. */
 export async function confirmDrained(inspection: Inspection, group: Group, members?: readonly Member[]): Promise<void> {
   const { cluster, driver } = inspection.ports;
   const nodes = await cluster.listNodes();
@@ -56,6 +81,8 @@ export async function confirmDrained(inspection: Inspection, group: Group, membe
   }
   if (hosted.length === 0) return;
   const readings = await cluster.readNodes(hosted.map(({ name }) => name));
+  const loss = inspection.keepsDisks ? undefined : await objectionToLosingData(inspection, nodes, readings);
+  if (loss) throw refusal(group, loss);
   for (const { name, serverId = "" } of hosted) {
     const reading = readings.get(name);
     const objection = reading && objectionTo(inspection, reading);

@@ -10,8 +10,10 @@ import { membersOn, objectionToLosing } from "../quorum.ts";
 import type { Workshop } from "./effects.ts";
 import { confirmDrained } from "./last-look.ts";
 
-const confirmServer = ({ ports, index }: Workshop, { spec }: Goal, { group, member }: Server): Promise<void> =>
-  confirmDrained({ ports, view: index, settings: spec.rollout }, group, [member]);
+function confirmServer({ ports, index }: Workshop, { spec }: Goal, { group, member, update }: Server): Promise<void> {
+  const keepsDisks = update !== undefined && spec.inPlace?.method === "hook";
+  return confirmDrained({ ports, view: index, settings: spec.rollout, keepsDisks }, group, [member]);
+}
 
 async function confirmQuorum(
   { etcd }: Workshop,

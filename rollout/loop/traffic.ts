@@ -1,10 +1,11 @@
-import type { Move, Refusal, Traffic } from "../decide/snapshot.ts";
+import type { Move, Outage, Refusal, Traffic } from "../decide/snapshot.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import type { Budget, Pod } from "../model/cluster.ts";
-import { isLive, isNodeBound, isRecreated, workloadIdOf } from "../model/pods.ts";
+import { isHealthy, isLive, isRecreated, workloadIdOf } from "../model/pods.ts";
 import type { EvictionReply } from "../ports.ts";
 import type { PoolSpec } from "../spec/pool.ts";
-import { CrashLoops } from "./crash-loops.ts";
+import { PodHistoryLog } from "./pod-history.ts";
+import { ReleasedPods } from "./released-pods.ts";
 
 const MAX_DEPARTED_KEPT = 100;
 
@@ -15,8 +16,15 @@ export class TrafficLog implements Traffic {
   readonly moves = new Map<string, Move>();
   readonly #cluster: ClusterView;
   readonly #unsettled = new Set<string>();
-  readonly #crashLoops = new CrashLoops();
-  readonly loopingUntil = this.#crashLoops.until;
+  /** Workloads that have yet to make up for the last pod that we sent away. */
+  readonly #recovering = new Set<string>();
+  readonly #releasedPods = new ReleasedPods();
+  readonly released = this.#releasedPods.pools;
+  readonly history = new PodHistoryLog();
+  readonly outages = new Map<string, Outage>();
+  readonly healthyBefore = new Map<string, number>();
+  recoveredAt = 0;
+  #seenAt = 0;
 
   constructor(cluster: ClusterView) {
     this.#cluster = cluster;
@@ -45,7 +53,14 @@ export class TrafficLog implements Traffic {
   saw(pod: Pod, isGone: boolean, now: number): void {
     const id = workloadIdOf(pod);
     if (this.moves.has(id)) this.#unsettled.add(id);
-    if (this.moves.has(id) || isNodeBound(pod)) this.#crashLoops.saw(pod, isGone, now);
+    this.#seenAt = now;
+    this.#releasedPods.saw(pod, isGone);
+    if (!this.history.saw(pod, isGone, now)) return;
+    const outage = this.outages.get(id);
+    if (outage && outage.until === undefined) this.outages.set(id, { ...outage, until: now });
+    const move = this.#recovering.has(id) ? this.moves.get(id) : undefined;
+    if (move && now < move.lapsesAt) this.recoveredAt = now;
+    if (move && (this.#cluster.replicas.get(id)?.healthy ?? 0) >= move.baseline) this.#recovering.delete(id);
   }
 
   isStillLive(uid: string): boolean {
@@ -53,11 +68,29 @@ export class TrafficLog implements Traffic {
     return pod !== undefined && isLive(pod);
   }
 
+  /** When a pool is taken on, with the moves that an earlier run had begun. */
   adopt(moves: readonly Move[]): void {
-    for (const move of moves.filter(({ workloadId }) => !this.moves.has(workloadId))) {
-      this.moves.set(move.workloadId, move);
-      this.#unsettled.add(move.workloadId);
+    for (const { id, kind } of this.#cluster.workloads.values()) {
+      if (kind === "DaemonSet" || this.healthyBefore.has(id)) continue;
+      this.healthyBefore.set(
+        id,
+        this.#healthyPodsOf(id).filter((pod) => !this.history.isUnsteady(pod, this.#seenAt)).length,
+      );
     }
+    for (const move of moves.filter(({ workloadId }) => !this.moves.has(workloadId))) {
+      const { workloadId: id, baseline, lastAt } = move;
+      const healthy = this.#healthyPodsOf(id);
+      this.moves.set(id, move);
+      this.#unsettled.add(id);
+      if (healthy.length < baseline) this.#recovering.add(id);
+      if (healthy.length === 0 && baseline > 0) this.outages.set(id, { since: 0, until: undefined });
+      for (const pod of healthy)
+        this.recoveredAt = Math.max(this.recoveredAt, Math.min(lastAt, this.history.readySince(pod)));
+    }
+  }
+
+  #healthyPodsOf(workloadId: string): Pod[] {
+    return [...(this.#cluster.replicas.get(workloadId)?.pods ?? [])].filter(isHealthy);
   }
 
   /** Before the request goes out, so that the next decision counts it. */
@@ -66,8 +99,18 @@ export class TrafficLog implements Traffic {
     this.#disturb(pod, pool, now, 0);
   }
 
-  surging(pod: Pod, pool: PoolSpec, now: number): void {
+  releasing(pod: Pod, pool: PoolSpec, now: number): void {
+    this.#releasedPods.wrote(pod, pool.name);
     this.#disturb(pod, pool, now, 1);
+    this.#count(pod);
+  }
+
+  returned(pod: Pod): void {
+    this.#releasedPods.wrote(pod, undefined);
+  }
+
+  unreleased({ uid }: Pod): void {
+    this.#releasedPods.unsent(uid, this.#cluster.pods.get(uid));
   }
 
   /** With no reply, the request may or may not have arrived. */
@@ -83,8 +126,26 @@ export class TrafficLog implements Traffic {
       return;
     }
     this.refusals.delete(pod.uid);
+    this.#restartClock(pod, now);
+    const id = workloadIdOf(pod);
+    if (pod.ready && isRecreated(pod) && this.#healthyPodsOf(id).every(({ uid }) => uid === pod.uid)) {
+      this.outages.set(id, { since: now, until: undefined });
+    }
+    // The successor of a released pod is Ready already.
+    if (pod.releasedFor === undefined) this.#count(pod);
+  }
+
+  /** An eviction that was refused at first has only now happened. */
+  #restartClock(pod: Pod, now: number): void {
     const move = this.moves.get(workloadIdOf(pod));
-    if (move) this.moves.set(move.workloadId, { ...move, evictions: move.evictions + 1 });
+    if (move) this.moves.set(move.workloadId, { ...move, lastAt: now, lapsesAt: now + move.lapsesAt - move.lastAt });
+  }
+
+  #count(pod: Pod): void {
+    const move = this.moves.get(workloadIdOf(pod));
+    if (!move) return;
+    this.moves.set(move.workloadId, { ...move, evictions: move.evictions + 1 });
+    this.#recovering.add(move.workloadId);
   }
 
   #disturb(pod: Pod, pool: PoolSpec, now: number, extra: number): void {
@@ -93,9 +154,13 @@ export class TrafficLog implements Traffic {
     if (!replicas || !isRecreated(pod)) return;
     this.#unsettled.add(workloadId);
     const earlier = this.moves.get(workloadId);
-    const { departed = [], revisions = [], evictions = 0 } = earlier ?? {};
+    const { departed = [], revisions = [], unsteady = [], evictions = 0 } = earlier ?? {};
+    const isRepeat = earlier !== undefined && this.refusals.has(pod.uid) && departed.some(({ uid }) => uid === pod.uid);
+    const lastAt = isRepeat ? earlier.lastAt : now;
     // Its owner may have scaled it since.
-    const { baseline = 0, size = 0 } = earlier && now < earlier.lapsesAt ? earlier : {};
+    const { baseline = 0, size = 0 } = earlier && (isRepeat || now < earlier.lapsesAt) ? earlier : {};
+    // The pods of a node that is not Ready read as unready, however well they run.
+    const isUnsteady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready && this.history.isUnsteady(pod, now);
     this.moves.set(workloadId, {
       workloadId,
       pool: pool.name,
@@ -103,9 +168,10 @@ export class TrafficLog implements Traffic {
       size: Math.max(size, replicas.live + extra),
       revisions: new Set([...revisions, ...(pod.ready ? [pod.revision] : [])]),
       departed: [...departed.filter(({ uid }) => uid !== pod.uid).slice(1 - MAX_DEPARTED_KEPT), pod],
+      unsteady: new Set([...unsteady, ...(isUnsteady ? [pod.uid] : [])]),
       evictions,
-      lastAt: now,
-      lapsesAt: now + pool.rollout.readyTimeout,
+      lastAt,
+      lapsesAt: lastAt + pool.rollout.readyTimeout,
     });
   }
 }

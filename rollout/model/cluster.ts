@@ -36,6 +36,11 @@ export const CORDON_TAINT: Taint = { key: "node.kubernetes.io/unschedulable", ef
 /** A Node annotation that the cluster autoscaler honours. */
 export const NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
+/** The Node label that keeps a node out of the load balancers of Services. */
+export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+export const HOSTNAME_LABEL = "kubernetes.io/hostname";
+
 export interface Toleration {
   readonly key?: string;
   readonly operator: "Exists" | "Equal";
@@ -142,8 +147,16 @@ export interface Pod {
   readonly needs: Needs;
   /** Names of its PersistentVolumeClaims, generic ephemeral ones excluded. */
   readonly claims: readonly string[];
+  /** Names of the claims of its generic ephemeral volumes, which end with it. */
+  readonly ephemeralClaims: readonly string[];
   /** Names of its disk-backed `emptyDir` volumes. */
   readonly emptyDirs: readonly string[];
+  /** The `hostPath` directories that it keeps data in. Sockets, devices, logs and read-only mounts are left out. */
+  readonly hostDirectories: readonly string[];
+  /** The pool for whose rollout its ReplicaSet has released it, so as to start a successor. It keeps its `owner` here. */
+  readonly releasedFor: string | undefined;
+  /** A run began to replace its claims, and did not finish. */
+  readonly isReplacingClaims: boolean;
 }
 
 export const DRAIN_ANNOTATIONS = {
@@ -170,7 +183,7 @@ export interface Workload {
   readonly replicas: number;
   /** A StatefulSet whose policy is `OrderedReady`. */
   readonly ordered: boolean;
-  /** A Deployment whose strategy is `Recreate`. */
+  /** A Deployment whose strategy never runs a pod more than it asks for: `Recreate`, or a `maxSurge` of 0. */
   readonly exclusive: boolean;
   /** It has a controller of its own. */
   readonly operated: boolean;
@@ -178,8 +191,10 @@ export interface Workload {
   readonly pinnedTo: string | undefined;
   /** A DaemonSet's template, with the tolerations that its controller adds. */
   readonly daemonNeeds: Needs | undefined;
-  /** The pool for whose rollout we gave it a second replica. */
+  /** The pool named in its surge annotation, which records a replica count that has to be restored. */
   readonly surgedFor: string | undefined;
+  /** Why its controller cannot create pods, such as a ResourceQuota. Only a Deployment tells. */
+  readonly trouble: string | undefined;
 }
 
 /** A PodDisruptionBudget. */
@@ -210,7 +225,10 @@ export interface Volume {
   readonly name: string;
   /** "namespace/name" of the claim bound to it. */
   readonly claim: string | undefined;
+  readonly claimUid: string | undefined;
   readonly nodeAffinity: NodeTerms | undefined;
+  /** It is a `local` volume, or a `hostPath` one that holds data: each node that mounts it has its own. */
+  readonly onHost: boolean;
   readonly driver: string | undefined;
   /** Its name in a node's `attachedVolumes`. */
   readonly attachedAs: string | undefined;
@@ -239,6 +257,14 @@ export interface WebhookBackend {
   readonly selector: Selector;
 }
 
+/** A Service of type LoadBalancer. */
+export interface LoadBalancer {
+  /** "namespace/name". */
+  readonly name: string;
+  /** The nodes that its cloud controller makes members. */
+  readonly nodeSelector: Selector;
+}
+
 export interface ClusterObjects {
   readonly node: Node;
   readonly pod: Pod;
@@ -247,6 +273,7 @@ export interface ClusterObjects {
   readonly volume: Volume;
   readonly attachment: Attachment;
   readonly drivers: NodeDrivers;
+  readonly loadBalancer: LoadBalancer;
 }
 
 /** A removal carries the object as it was last seen. A name that is reused comes as a removal, then an addition. */

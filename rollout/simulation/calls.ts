@@ -35,6 +35,7 @@ export interface CallOrder {
 const READS: ReadonlySet<CallKind> = new Set([
   "cluster.version",
   "cluster.listNodes",
+  "cluster.listVolumes",
   "cluster.watch",
   "cluster.readNodes",
   "cluster.events",

@@ -36,12 +36,11 @@ const readNode = (store: Store, name: string): NodeReading => ({
   attachments: [...store.index.attachmentsOn(name)],
 });
 
-function setSurge(store: Store, { id }: Workload, surgedFor: string | undefined): Workload | undefined {
+function restoreReplicas(store: Store, { id }: Workload): Workload | undefined {
   const workload = store.workloads.get(id);
-  if (!workload || (workload.surgedFor === undefined) === (surgedFor === undefined)) return workload;
-  const [from, to] = surgedFor === undefined ? [2, 1] : [1, 2];
-  const replicas = workload.replicas === from ? to : workload.replicas;
-  store.apply({ kind: "workload", object: { ...workload, replicas, surgedFor } });
+  if (workload?.surgedFor === undefined) return workload;
+  const replicas = workload.replicas === 2 ? 1 : workload.replicas;
+  store.apply({ kind: "workload", object: { ...workload, replicas, surgedFor: undefined } });
   return store.workloads.get(id);
 }
 
@@ -58,6 +57,7 @@ export function clusterPort(world: World, signal: AbortSignal): ClusterPort {
   return {
     version: () => call("version", "", () => world.version),
     listNodes: () => call("listNodes", "", () => [...store.nodes.values()]),
+    listVolumes: () => call("listVolumes", "", () => [...store.volumes.values()]),
     watch: (onChange, onHealth) => call("watch", "", () => world.watches.open({ signal, onChange, onHealth })),
     readNodes: (names) =>
       call("readNodes", names.join(" "), () => new Map(names.map((name) => [name, readNode(store, name)]))),
@@ -65,8 +65,12 @@ export function clusterPort(world: World, signal: AbortSignal): ClusterPort {
     deleteNode: (node) => call("deleteNode", node.name, () => deleteNode(store, node)),
     evict: (pod) => call("evict", podId(pod), () => world.disruption.evict(pod)),
     deletePod: (pod) => call("deletePod", podId(pod), () => store.deletePod(pod.uid)),
-    surge: (workload, pool) => call("surge", workload.id, () => setSurge(store, workload, pool)),
-    unsurge: (workload) => call("unsurge", workload.id, () => setSurge(store, workload, undefined)),
+    releasePod: (pod, _workload, pool) =>
+      call("releasePod", podId(pod), () => store.updatePod(pod.uid, { releasedFor: pool })),
+    returnPod: (pod) => call("returnPod", podId(pod), () => store.updatePod(pod.uid, { releasedFor: undefined })),
+    restoreReplicas: (workload) => call("restoreReplicas", workload.id, () => restoreReplicas(store, workload)),
+    replaceClaims: (pod, volumes) =>
+      call("replaceClaims", podId(pod), () => world.provisioner.replaceClaims(pod, volumes)),
     events: (about) => call("events", about.name, () => eventsAbout(store, about)),
   };
 }

@@ -53,6 +53,12 @@ export class Controllers {
     this.#enqueue(owner.id);
   }
 
+  /** Changes the pods that the owner makes from now on, as a deploy does. */
+  revise(ownerId: string, changes: Partial<Pod>): void {
+    const controller = this.#controllers.get(ownerId);
+    if (controller) this.#controllers.set(ownerId, { ...controller, template: { ...controller.template, ...changes } });
+  }
+
   /** What the scale subresource reads; undefined for an owner that has none. */
   scaleOf(owner: Owner): number | undefined {
     if (owner.kind === "Job" || owner.kind === "DaemonSet") return undefined;
@@ -84,13 +90,13 @@ export class Controllers {
 
   #reconcileCount({ owner, template }: Controller): void {
     const { store } = this.#stage;
-    const replicas = store.index.replicas.get(owner.id);
-    const missing = this.#wantedBy(owner) - (replicas?.live ?? 0);
-    const nodeName = store.workloads.get(owner.id)?.pinnedTo;
-    for (let made = 0; made < missing; made++) this.#create(template, { nodeName });
-    if (missing >= 0 || !replicas) return;
-    const surplus = [...replicas.pods].filter(isLive).sort(leastEstablishedFirst).slice(0, -missing);
-    for (const { uid } of surplus) store.deletePod(uid);
+    const pods = [...(store.index.replicas.get(owner.id)?.pods ?? [])];
+    const owned = pods.filter((pod) => isLive(pod) && pod.releasedFor === undefined);
+    const missing = this.#wantedBy(owner) - owned.length;
+    const { pinnedTo: nodeName, trouble } = store.workloads.get(owner.id) ?? {};
+    for (let made = 0; made < missing && trouble === undefined; made++) this.#create(template, { nodeName });
+    if (missing >= 0) return;
+    for (const { uid } of owned.sort(leastEstablishedFirst).slice(0, -missing)) store.deletePod(uid);
   }
 
   #reconcileSlots({ owner, template, slots }: Controller): void {
@@ -142,6 +148,8 @@ export class Controllers {
       restarts: 0,
       unschedulable: false,
       trouble: undefined,
+      releasedFor: undefined,
+      isReplacingClaims: false,
       ...own,
     };
     store.apply({ kind: "pod", object });

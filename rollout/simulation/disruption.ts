@@ -119,7 +119,7 @@ export class Disruption {
   #demandOf({ minAvailable, maxUnavailable }: Budget, pods: readonly Pod[]): { expected: number; required: number } {
     if (typeof minAvailable === "number") return { expected: pods.length, required: minAvailable };
     const owners = new Map<string, Owner>();
-    for (const { owner } of pods) if (owner) owners.set(owner.id, owner);
+    for (const { owner, releasedFor } of pods) if (owner && releasedFor === undefined) owners.set(owner.id, owner);
     let expected = 0;
     for (const owner of owners.values()) {
       const scale = this.#controllers.scaleOf(owner);

@@ -1,3 +1,4 @@
+import { remembered } from "../memo.ts";
 import type { Pod } from "../model/cluster.ts";
 import { isFinished, isLive, isTerminating, workloadIdOf } from "../model/pods.ts";
 import type { ImageTraits } from "./settings.ts";
@@ -5,8 +6,10 @@ import type { Stage } from "./store.ts";
 import { Volumes } from "./volumes.ts";
 
 const FIRST_BACKOFF_MS = 10_000;
+const LONGEST_BACKOFF_MS = 300_000;
 /** A real crash loop never ends. This one stops counting, so that the clock can run dry. */
 const MAX_RESTARTS = 6;
+const MAX_RELAPSES = 20;
 
 function crashesOn({ crashes }: ImageTraits, pod: Pod): boolean {
   if (crashes === true) return pod.owner?.kind !== "DaemonSet";
@@ -21,11 +24,14 @@ export class Kubelets {
   readonly #stage: Stage;
   readonly #volumes: Volumes;
   readonly #silent = new Set<string>();
+  /** By workload id: the pods that crash once it has no healthy pod. */
+  readonly #dependents = new Map<string, Map<string, Pod>>();
 
   constructor(stage: Stage) {
     this.#stage = stage;
     this.#volumes = new Volumes(stage, (nodeName) => this.isSilent(nodeName));
     stage.store.onPod.push((pod, previous, removed) => {
+      if (this.#dependents.size > 0) this.#noticeDependency(workloadIdOf(pod));
       if (removed || pod.nodeName === undefined) return;
       if (isTerminating(pod)) {
         if (!previous || !isTerminating(previous) || previous.finalizers !== pod.finalizers) this.#stop(pod);
@@ -73,17 +79,49 @@ export class Kubelets {
     });
   }
 
-  #run(pod: Pod, traits: ImageTraits): void {
+  #run(pod: Pod, traits: ImageTraits, relapses = 0): void {
     const { clock, behaviours } = this.#stage;
+    const { neverReady, dependsOn } = behaviours.get(workloadIdOf(pod)) ?? {};
     const crashes = crashesOn(traits, pod);
-    if (crashes && traits.crashAfterMs === undefined) {
-      this.#crash(pod, 1);
-      return;
-    }
-    const ready = !behaviours.get(workloadIdOf(pod))?.neverReady;
-    if (!this.#report(pod, { phase: "Running", ready, trouble: undefined })) return;
-    if (crashes) clock.linger(traits.crashAfterMs ?? 0, () => this.#crash(pod, 1));
+    if (crashes && traits.crashAfterMs === undefined) return this.#fail(pod, traits, relapses);
+    if (dependsOn !== undefined && !this.#isUp(dependsOn)) return this.#lackDependency(pod, traits);
+    if (!this.#report(pod, { phase: "Running", ready: !neverReady, trouble: undefined })) return;
+    if (dependsOn !== undefined)
+      remembered(this.#dependents, dependsOn, () => new Map<string, Pod>()).set(pod.uid, pod);
+    if (crashes) clock.linger(traits.crashAfterMs ?? 0, () => this.#fail(pod, traits, relapses));
     else this.#work(pod);
+  }
+
+  #fail(pod: Pod, traits: ImageTraits, relapses: number): void {
+    const { failsBy, recoverAfterMs } = traits;
+    if (failsBy === "exit") return void this.#report(pod, { phase: "Failed", ready: false, trouble: "Error" });
+    if (failsBy === undefined && recoverAfterMs === undefined) return this.#crash(pod, 1);
+    const restart = failsBy === undefined && { restarts: relapses + 1, trouble: "CrashLoopBackOff" };
+    const reported = this.#report(pod, { phase: "Running", ready: false, ...restart });
+    if (!reported || recoverAfterMs === undefined || relapses >= MAX_RELAPSES) return;
+    this.#stage.clock.linger(recoverAfterMs, () => this.#run(pod, traits, relapses + 1));
+  }
+
+  #isUp(workloadId: string): boolean {
+    return (this.#stage.store.index.replicas.get(workloadId)?.healthy ?? 0) > 0;
+  }
+
+  #noticeDependency(workloadId: string): void {
+    const dependents = this.#dependents.get(workloadId);
+    if (!dependents || this.#isUp(workloadId)) return;
+    this.#dependents.delete(workloadId);
+    for (const pod of dependents.values()) {
+      this.#stage.clock.schedule(1000, () => this.#lackDependency(pod, this.traits.get(pod.nodeName ?? "") ?? {}));
+    }
+  }
+
+  #lackDependency(pod: Pod, traits: ImageTraits): void {
+    const restarts = (this.#stage.store.pods.get(pod.uid)?.restarts ?? 0) + 1;
+    const reported = this.#report(pod, { phase: "Running", ready: false, restarts, trouble: "CrashLoopBackOff" });
+    if (!reported || restarts >= MAX_RELAPSES) return;
+    this.#stage.clock.schedule(Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (restarts - 1)), () =>
+      this.#run(pod, traits),
+    );
   }
 
   #work(pod: Pod): void {

@@ -20,6 +20,8 @@ export interface Server extends Member {
 /** What a node has at registration, besides its names and its zone. */
 export interface NodeTemplate {
   readonly labels?: Labels;
+  /** Keys of the labels whose value is the node's own name. */
+  readonly perNodeLabels?: readonly string[];
   /** Merged over the flavor's CPUs and memory, and 110 pods. */
   readonly allocatable?: Resources;
   /** Its CSI drivers. */
@@ -213,6 +215,7 @@ export class Servers {
       serverId,
       labels: {
         ...template.labels,
+        ...Object.fromEntries((template.perNodeLabels ?? []).map((key) => [key, name])),
         ...settings.nodeLabels,
         ...(zone !== undefined && { [ZONE]: zone }),
         [HOSTNAME]: name,

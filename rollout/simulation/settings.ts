@@ -53,6 +53,8 @@ export interface Behaviour {
   readonly runMs?: number | undefined;
   /** Its pods run, wherever they are, and never get Ready. */
   readonly neverReady?: boolean | undefined;
+  /** The id of a workload. Its pods crash while that has no healthy pod, and recover after their back-off. */
+  readonly dependsOn?: string | undefined;
 }
 
 /** How the servers that boot one image act. */
@@ -68,4 +70,8 @@ export interface ImageTraits {
   readonly crashes?: true | readonly string[];
   /** Those pods are Ready for this long first. */
   readonly crashAfterMs?: number;
+  /** They then get Ready again after this long, and fail again, and so on. */
+  readonly recoverAfterMs?: number;
+  /** In place of a crash: "probe" only makes the pod unready, and "exit" ends it as Failed. */
+  readonly failsBy?: "probe" | "exit";
 }

@@ -1,6 +1,16 @@
 import { ClusterIndex, type ClusterView } from "../index/cluster-index.ts";
 import { Multimap } from "../index/multimap.ts";
-import type { Attachment, Budget, ClusterChange, Node, NodeDrivers, Pod, Volume, Workload } from "../model/cluster.ts";
+import type {
+  Attachment,
+  Budget,
+  ClusterChange,
+  LoadBalancer,
+  Node,
+  NodeDrivers,
+  Pod,
+  Volume,
+  Workload,
+} from "../model/cluster.ts";
 import { isFinished, isTerminating } from "../model/pods.ts";
 import type { VirtualClock } from "./clock.ts";
 import type { Behaviour, Timing } from "./settings.ts";
@@ -36,6 +46,7 @@ export class Store {
   readonly volumes = new Map<string, Volume>();
   readonly attachments = new Map<string, Attachment>();
   readonly drivers = new Map<string, NodeDrivers>();
+  readonly loadBalancers = new Map<string, LoadBalancer>();
   readonly onChange = new Set<(change: ClusterChange) => void>();
   readonly onNode: Listener<Node>[] = [];
   readonly onPod: Listener<Pod>[] = [];
@@ -74,6 +85,7 @@ export class Store {
     for (const object of this.volumes.values()) yield { kind: "volume", object };
     for (const object of this.attachments.values()) yield { kind: "attachment", object };
     for (const object of this.drivers.values()) yield { kind: "drivers", object };
+    for (const object of this.loadBalancers.values()) yield { kind: "loadBalancer", object };
     for (const object of this.pods.values()) yield { kind: "pod", object };
     yield this.#webhooks;
   }
@@ -148,6 +160,9 @@ export class Store {
         break;
       case "attachment":
         file(this.attachments, object.name, object);
+        break;
+      case "loadBalancer":
+        file(this.loadBalancers, object.name, object);
         break;
       case "drivers":
         file(this.drivers, object.nodeName, object);

@@ -15,6 +15,7 @@ import { Journals } from "./journals.ts";
 import { Kubelets } from "./kubelets.ts";
 import { Lock } from "./lock.ts";
 import { NodeLifecycle } from "./node-lifecycle.ts";
+import { Provisioner } from "./provisioner.ts";
 import { Scheduler } from "./scheduler.ts";
 import { Servers } from "./servers.ts";
 import { type Behaviour, DEFAULT_TIMING, type Timing } from "./settings.ts";
@@ -48,6 +49,7 @@ export class World implements Stage {
   readonly controllers: Controllers;
   readonly disruption: Disruption;
   readonly scheduler: Scheduler;
+  readonly provisioner: Provisioner;
   readonly servers: Servers;
   readonly cloud: Cloud;
   readonly watches: Watches;
@@ -70,6 +72,7 @@ export class World implements Stage {
     this.controllers = new Controllers(this);
     this.disruption = new Disruption(this, this.controllers);
     this.scheduler = new Scheduler(this);
+    this.provisioner = new Provisioner(this);
     this.#kubelets = new Kubelets(this);
     this.servers = new Servers(this, this.#kubelets, new NodeLifecycle(this, this.#kubelets));
     this.cloud = new Cloud(this, this.servers, cloud);

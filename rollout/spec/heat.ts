@@ -8,7 +8,14 @@ import * as value from "./values.ts";
 
 const DRAIN_KEYS = [
   ...(["bootTimeout", "readyTimeout", "drainTimeout", "workTimeout", "onDrainTimeout", "onWorkTimeout"] as const),
-  ...(["surgeSingletons", "evictOwnerless", "drainRules", "windows"] as const),
+  ...([
+    "surgeSingletons",
+    "discardLocalData",
+    "deregistrationDelay",
+    "evictOwnerless",
+    "drainRules",
+    "windows",
+  ] as const),
 ];
 const DRAIN_EVENTS = ["preRollout", "preDrain", "postDrain", "postRollout", "rolloutFailed", "notify"] as const;
 

@@ -45,11 +45,22 @@ const drainRule = section({
   "matches every pod. Give a namespace, labels or both.",
 );
 
+const dataName = value
+  .name("a namespace and a name, such as shop/data-db-*")
+  .refine(
+    (text) => /^(\*|[a-z0-9*-]+\/[a-z0-9*.-]+)$/.test(text),
+    'must be the namespace and name of a claim or a workload, as in "shop/data-db-*".',
+  );
+
+const LONGEST_DEFAULT_CANARY_SOAK_MS = 120_000;
+
 const rollout = section({
   maxSurge: value.amount.prefault("100%"),
   maxUnavailable: value.amount.prefault(0),
   maxDraining: value.amount.refine((amount) => !isZero(amount), "cannot be 0. Give at least 1.").optional(),
   soak: value.duration.prefault("5m"),
+  canarySoak: value.duration.optional(),
+  deregistrationDelay: value.duration.prefault("30s"),
   bootTimeout: value.timeout.prefault("20m"),
   readyTimeout: value.timeout.prefault("10m"),
   drainTimeout: value.timeout.prefault("1h"),
@@ -58,7 +69,8 @@ const rollout = section({
   onFailure: value.choice("rollback", "pause").default("rollback"),
   onDrainTimeout: value.choice("fail", "force").default("fail"),
   onWorkTimeout: value.choice("fail", "evict").default("fail"),
-  surgeSingletons: value.flag.default(false),
+  surgeSingletons: value.flag.default(true),
+  discardLocalData: z.array(dataName).default([]),
   evictOwnerless: value.flag.default(false),
   waitForResources: z.array(value.labelKey).default([]),
   drainRules: z.array(drainRule).default([]),
@@ -106,6 +118,9 @@ export type ParsedPool = z.output<typeof poolSchema>;
 export type PoolSpec = ParsedPool & { readonly name: string; size: number };
 export type RolloutSettings = PoolSpec["rollout"];
 export type OnDelete = PoolSpec["onDelete"];
+
+export const canarySoakOf = ({ canarySoak, soak }: RolloutSettings): number =>
+  canarySoak ?? Math.min(soak, LONGEST_DEFAULT_CANARY_SOAK_MS);
 
 export const POOL_KEYS = Object.keys(poolSchema.shape);
 

@@ -36,11 +36,12 @@ describe("the roles in docs/kubernetes.md", () => {
     await lock.acquire({ onWait: assert.fail, onChange: () => undefined });
     for (const text of ["created", "patched"]) await journal.write("workers", text);
     const { node, pods } = (await cluster.readNodes(["one"])).get("one");
-    assert.equal((await cluster.surge(web, "workers")).replicas, 2);
+    await cluster.releasePod(pods[0], web, "workers");
     await until("the second pod", () => sandbox.pods.list().length === 2);
     assert.deepEqual(await cluster.evict(pods[0]), { kind: "accepted" });
     await cluster.deletePod(pods[0]);
-    assert.equal((await cluster.unsurge(web)).surgedFor, undefined);
+    assert.equal((await cluster.restoreReplicas(web)).surgedFor, undefined);
+    assert.deepEqual(await cluster.listVolumes(), []);
     let orders;
     await control.watch((latest) => (orders = latest));
     await desk.give("workers", { kind: "pause", id: "1", operation: "op", by: "me" });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { ConfigMapJournal } from "../../kubernetes/journal.ts";
 import { connectKubernetes } from "../../kubernetes/index.ts";
 import { LeaseLock } from "../../kubernetes/lock.ts";
-import { surge, unsurge } from "../../kubernetes/surge/surge.ts";
+import { restoreReplicas } from "../../kubernetes/surge/undo.ts";
 import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
 import { until } from "../../sandbox/until.ts";
 import { deploy, deployment } from "../../sandbox/workloads.ts";
@@ -186,7 +186,7 @@ describe("what a rollout keeps on a real API server", () => {
     });
   });
 
-  describe("a surge", () => {
+  describe("a surge annotation", () => {
     const web = { name: "web", namespace: "default" };
     const autoscaler = (minReplicas, maxReplicas) => ({
       kind: "HorizontalPodAutoscaler",
@@ -210,66 +210,72 @@ describe("what a rollout keeps on a real API server", () => {
       await deploy(sandbox.api, deployment("web"));
     });
 
-    it("adds a replica and takes it away, however often either is repeated", async () => {
+    /** As format version 1 leaves a Deployment whose autoscaler allowed one replica. */
+    async function surge() {
+      await sandbox.api.apply(autoscaler(2, 2));
+      await sandbox.api.patch("HorizontalPodAutoscaler", web, { spec: { minReplicas: 2, maxReplicas: 2 } });
+      const { uid } = (await sandbox.api.get("HorizontalPodAutoscaler", web)).metadata;
+      const autoscalers = [{ name: "web", uid, minReplicas: 1, maxReplicas: 1 }];
+      const annotations = {
+        "node-rollout/surge": JSON.stringify({ version: 1, pool: "workers", replicas: 1, autoscalers }),
+      };
+      await sandbox.api.patch("Deployment", web, { metadata: { annotations }, spec: { replicas: 2 } });
+    }
+
+    it("is undone, however often that is repeated", async () => {
       const { api } = await through(losingReplies());
-      await surge(api, web, "workers");
-      const surged = await surge(api, web, "workers");
-      assert.deepEqual([surged.replicas, surged.surgedFor], [2, "workers"]);
+      await surge();
       await until("the second pod", () => sandbox.pods.list().length === 2);
-      await unsurge(api, web);
-      const restored = await unsurge(api, web);
+      await restoreReplicas(api, web);
+      const restored = await restoreReplicas(api, web);
       assert.deepEqual([restored.replicas, restored.surgedFor], [1, undefined]);
       await assertNoTrace();
     });
 
-    it("is undone after a kill at each of its writes, and at each write of the undoing", async () => {
-      await sandbox.api.apply(autoscaler(1, 1));
+    it("is undone after a kill at each write of the undoing", async () => {
       const successor = await through();
-      for (let allowed = 1, finished = false; !finished; allowed++) {
+      for (let allowed = 0, finished = false; !finished; allowed++) {
         let writes = 0;
         const dying = await through((request) => {
           if (!isWrite(request) || ++writes <= allowed) return undefined;
           dying.stop.abort(new Error("killed"));
           return "drop";
         });
+        await surge();
         try {
-          await surge(dying.api, web, "workers");
-          assert.deepEqual(await sizes(), [2, 2, 2]);
-          await unsurge(dying.api, web);
+          await restoreReplicas(dying.api, web);
           finished = true;
         } catch (error) {
           assert.equal(error.message, "killed");
         }
-        await unsurge(successor.api, web);
+        await restoreReplicas(successor.api, web);
         assert.deepEqual(await sizes(), [1, 1, 1]);
         await assertNoTrace();
       }
     });
 
     it("keeps what the owner has changed since", async () => {
-      await sandbox.api.apply(autoscaler(1, 1));
       const { api } = await through();
-      await surge(api, web, "workers");
+      await surge();
       await sandbox.api.patch("HorizontalPodAutoscaler", web, { spec: { maxReplicas: 9 } });
       await sandbox.api.patch("Deployment", web, { spec: { replicas: 4 } });
-      await unsurge(api, web);
+      await restoreReplicas(api, web);
       assert.deepEqual(await sizes(), [4, 1, 9]);
       await assertNoTrace();
     });
 
-    it("leaves alone a Deployment that no longer has one replica, or is gone", async () => {
+    it("leaves alone a Deployment that has none, or is gone", async () => {
       const { api } = await through();
       await sandbox.api.patch("Deployment", web, { spec: { replicas: 2 } });
-      assert.equal((await surge(api, web, "workers")).surgedFor, undefined);
-      assert.equal((await unsurge(api, web)).replicas, 2);
+      assert.equal((await restoreReplicas(api, web)).replicas, 2);
       const gone = { ...web, name: "gone" };
-      assert.deepEqual([await surge(api, gone, "workers"), await unsurge(api, gone)], [undefined, undefined]);
+      assert.equal(await restoreReplicas(api, gone), undefined);
     });
 
     it("does not guess at a record from a later release", async () => {
       const annotations = { "node-rollout/surge": JSON.stringify({ version: 2, pool: "workers" }) };
       await sandbox.api.patch("Deployment", web, { metadata: { annotations } });
-      await assert.rejects(unsurge((await through()).api, web), /Deployment default\/web .* Upgrade/);
+      await assert.rejects(restoreReplicas((await through()).api, web), /Deployment default\/web .* Upgrade/);
     });
   });
 });

@@ -150,9 +150,9 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["drained nodes soak", "if (plan.hasCome(end) && isChecked)", "if (true)"],
   ),
   ...guards(
-    "rollout/decide/decide.ts",
+    "rollout/decide/moving.ts",
     ["engine/scaling"],
-    ["autoscalers are parked", "else if (holdsControllers(pool))", "else if (true)"],
+    ["autoscalers are parked", "planParking(pool, report.still", "void (pool, report.still"],
   ),
   ...guards(
     "rollout/decide/admission/ownership.ts",

@@ -104,7 +104,11 @@ export function pod(name: string, rest: Partial<Pod> = {}): Pod {
     ordinal: undefined,
     needs: NO_NEEDS,
     claims: [],
+    ephemeralClaims: [],
     emptyDirs: [],
+    hostDirectories: [],
+    releasedFor: undefined,
+    isReplacingClaims: false,
     ...rest,
   };
 }
@@ -124,6 +128,7 @@ export function workload(name: string, rest: Partial<Workload> = {}): Workload {
     pinnedTo: undefined,
     daemonNeeds: kind === "DaemonSet" ? NO_NEEDS : undefined,
     surgedFor: undefined,
+    trouble: undefined,
     ...rest,
   };
 }
@@ -154,7 +159,9 @@ export function budget(name: string, rest: Partial<Budget> = {}): Budget {
 export const volume = (name: string, rest: Partial<Volume> = {}): Volume => ({
   name,
   claim: `default/${name}`,
+  claimUid: `uid-${name}`,
   nodeAffinity: undefined,
+  onHost: false,
   driver: undefined,
   attachedAs: undefined,
   shared: false,

@@ -23,7 +23,7 @@ const hooksOf = ({ pools, heat }: AgentConfig): PoolSpec["hooks"]["preDrain"] =>
 
 export const clusterRules = (config: AgentConfig): Rule[] => [
   rule("", "nodes", "get list watch patch delete"),
-  rule("", "pods", "get list watch delete"),
+  rule("", "pods", "get list watch patch delete"),
   rule("", "pods/eviction", "create"),
   rule("", "persistentvolumes services", "list watch"),
   rule("", "events", "list create"),
@@ -31,10 +31,12 @@ export const clusterRules = (config: AgentConfig): Rule[] => [
   rule("policy", "poddisruptionbudgets", "list watch"),
   rule("storage.k8s.io", "volumeattachments csinodes", "list watch"),
   rule("admissionregistration.k8s.io", "mutatingwebhookconfigurations validatingwebhookconfigurations", "list watch"),
-  // To park an autoscaler or a healer, and for surgeSingletons, which any request may ask for.
+  // For discardLocalData, which any request may ask for.
+  rule("", "persistentvolumeclaims", "get create delete"),
+  // To park an autoscaler or a healer, and to undo a surge annotation.
   rule("apps", "deployments daemonsets", "get patch"),
   rule("apps", "replicasets", "list patch"),
-  rule("autoscaling", "horizontalpodautoscalers", "get list patch"),
+  rule("autoscaling", "horizontalpodautoscalers", "get patch"),
   ...(hooksOf(config).some(({ builtIn }) => builtIn) ? [rule("", "services", "get")] : []),
 ];
 

@@ -5,7 +5,7 @@ import type { Journal } from "../../journal.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isLive } from "../../model/pods.ts";
 import { clearMarks } from "../closing.ts";
-import { releaseSurges } from "../drain/surges.ts";
+import { undoSurges } from "../drain/surges.ts";
 import { isSkipped, workOf } from "../drain/treatment.ts";
 import type { Plan } from "../plan.ts";
 import { type Pool, survey } from "../pool.ts";
@@ -14,7 +14,9 @@ import { releaseControllers } from "../scaling.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { pickSurplus } from "../surplus.ts";
 import { earlierMoves } from "./baseline.ts";
+import { balancerFaults } from "./balancer-checks.ts";
 import { cloudFaults } from "./cloud-checks.ts";
+import { localDataFaults, warnOfDiscardedData } from "./data-checks.ts";
 import { Findings } from "./findings.ts";
 import { inPlaceConflicts, machineFaults, replacementConflicts } from "./machine-checks.ts";
 import type { Underway } from "./operation.ts";
@@ -58,10 +60,18 @@ function podFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): Co
   return findings.faults;
 }
 
+/** A pod that is tied to its data has no place to land either, and the remedy for that would be the wrong one. */
+function clusterFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
+  const lasting = [...localDataFaults(pool), ...balancerFaults(pool, others)];
+  const faults = lasting.length > 0 ? lasting : podFaults(pool, others, kind);
+  if (faults.length === 0) warnOfDiscardedData(pool);
+  return faults;
+}
+
 function faultsOf(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
   const machine = machineFaults(pool, kind === "fresh");
   if (machine.length > 0) return machine;
-  return [...cloudFaults(pool, others, kind === "fresh"), ...(pool.forced ? [] : podFaults(pool, others, kind))];
+  return [...cloudFaults(pool, others, kind === "fresh"), ...(pool.forced ? [] : clusterFaults(pool, others, kind))];
 }
 
 function withSurplus(snapshot: Snapshot, plan: Plan, journal: Underway): Pool {
@@ -77,7 +87,7 @@ function letGo(snapshot: Snapshot, plan: Plan, journal: Journal): void {
   const { journal: underway } = start(snapshot, journal, { shape: undefined });
   const pool = survey(snapshot, plan, underway, underway.operation);
   clearMarks(pool);
-  releaseSurges(pool, new Set());
+  undoSurges(pool, new Set());
   if (journal.operation?.changesServers) releaseControllers({ ...pool, operation: journal.operation });
   if (plan.actions.length > 0) return;
   if (plan.failure) plan.warn(`Some marks are left on the pool's nodes: ${plan.failure.message}`);

@@ -58,6 +58,7 @@ function touchedBy(snapshot: Snapshot, journal: Journal, operation: Operation): 
     isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
   return ({ pods }) => {
     const all = [...pods];
+    if (all.some(({ releasedFor }) => releasedFor !== undefined)) return true;
     // One that was deployed since, or has never had a node, is somebody else's doing.
     if (!all.some(({ createdAt, nodeName }) => createdAt <= evictingUntil && nodeName !== undefined)) return false;
     return all.some((pod) => pod.nodeName === undefined || mayBeOurs(pod));
@@ -90,7 +91,7 @@ export function takenOver({ now, cluster }: Snapshot, operation: Operation): Ope
 
 /** Single evictions are not journalled, so a run that takes over works them out from where the pods are. */
 export function earlierMoves({ snapshot, journal, operation, spec }: Pool): Move[] {
-  const { cluster, now } = snapshot;
+  const { cluster, now, traffic } = snapshot;
   const isTouched = touchedBy(snapshot, journal, operation);
   const touched = cluster.replicas
     .values()
@@ -98,7 +99,8 @@ export function earlierMoves({ snapshot, journal, operation, spec }: Pool): Move
   return touched
     .map((replicas) => {
       const pods = [...replicas.pods];
-      const size = desiredOf(cluster, replicas);
+      const successors = cluster.workloads.has(replicas.id) ? pods.filter(({ uid }) => traffic.released.has(uid)) : [];
+      const size = desiredOf(cluster, replicas) + successors.length;
       // A revision that has never been seen healthy may be broken in itself.
       const witnesses = pods.some(({ ready }) => ready) ? pods.filter(({ ready }) => ready) : pods;
       return {
@@ -108,6 +110,7 @@ export function earlierMoves({ snapshot, journal, operation, spec }: Pool): Move
         size,
         revisions: new Set(witnesses.map(({ revision }) => revision)),
         departed: pods.filter(({ deletionDeadline }) => deletionDeadline !== undefined),
+        unsteady: new Set<string>(),
         evictions: 0,
         lastAt: now,
         lapsesAt: now + spec.rollout.readyTimeout,

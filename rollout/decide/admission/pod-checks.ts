@@ -1,19 +1,19 @@
 /** Finds the pods that no drain could ever move, and warns of those that it might not. */
 import { type Budget, DRAIN_ANNOTATIONS, type Pod } from "../../model/cluster.ts";
 import { workloadIdOf } from "../../model/pods.ts";
-import { budgetsFor, isOperated } from "../drain/gates.ts";
+import { budgetsFor, forbidsEviction, isOperated } from "../drain/gates.ts";
 import { describeOverlap, describeSpent, OWNERLESS } from "../drain/holds.ts";
-import { surgeableSingleton } from "../drain/surges.ts";
+import { surgeableSingleton, surgedSingleton } from "../drain/surges.ts";
 import { ignoresCordons, mayLoseOwnerless, workOf } from "../drain/treatment.ts";
 import type { Pool } from "../pool.ts";
 import type { Findings } from "./findings.ts";
 
 const isSurged = ({ spec, snapshot }: Pool, pod: Pod): boolean =>
-  spec.rollout.surgeSingletons && surgeableSingleton(snapshot.cluster, pod) !== undefined;
+  surgedSingleton(snapshot.cluster, spec.rollout, pod) !== undefined;
 
-/** It would allow no eviction with every pod healthy. A second replica helps only where the minimum is a number. */
+/** It would allow no eviction with every pod healthy. A successor that starts first counts as one more. */
 function isAlwaysSpent(pool: Pool, pod: Pod, budget: Budget): boolean {
-  const extra = isSurged(pool, pod) && budget.maxUnavailable === undefined && budget.minAvailable !== "100%" ? 1 : 0;
+  const extra = isSurged(pool, pod) && !forbidsEviction(budget) ? 1 : 0;
   return budget.allowed === 0 && budget.expected + extra <= budget.required;
 }
 
@@ -47,8 +47,10 @@ function warnOfLosses(pool: Pool, pod: Pod, findings: Findings): void {
     findings.warn(pod, "These lose what they keep in emptyDir volumes");
   }
   if (pool.snapshot.cluster.workloads.get(workloadIdOf(pod))?.replicas !== 1 || isSurged(pool, pod)) return;
-  const remedy = surgeableSingleton(pool.snapshot.cluster, pod) ? ", which rollout.surgeSingletons would avoid" : "";
-  findings.warn(pod, `These have one replica, and will be down while it moves${remedy}`);
+  const cause = surgeableSingleton(pool.snapshot.cluster, pod)
+    ? "rollout.surgeSingletons is false"
+    : "they cannot run twice";
+  findings.warn(pod, `These have one replica, and will be down while it moves, as ${cause}`);
 }
 
 export function checkPod(pool: Pool, pod: Pod, findings: Findings): void {

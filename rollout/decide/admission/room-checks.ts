@@ -4,14 +4,13 @@ import { isSameTaint, POOL_LABEL } from "../../marks.ts";
 import { type Node, NODE_NAME_FIELD, type Pod, type Requirement } from "../../model/cluster.ts";
 import { isLive, workloadIdOf } from "../../model/pods.ts";
 import { repellingTaint, tolerates } from "../../model/selectors.ts";
+import { AUTOMATIC_KEY } from "../../model/topology.ts";
 import { successorsOf } from "../drain/successors.ts";
+import { discardedBy } from "../local-data.ts";
 import { outfitOf } from "../outfit.ts";
 import type { Pool } from "../pool.ts";
 import { hasNode } from "../roster.ts";
 import type { Findings } from "./findings.ts";
-
-/** Labels that the kubelet, the cloud provider or Magnum puts on every node. */
-const AUTOMATIC_LABEL = /^([^/]+\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|openstack\.org|stackhpc\.com)\//;
 
 const requirementsOf = ({ needs }: Pod): Requirement[] => [
   ...needs.nodeSelector,
@@ -46,7 +45,9 @@ function describePin({ name, roster }: Pool, pod: Pod): string | undefined {
 function refuseHomeless(pool: Pool, pod: Pod, landing: Landing, findings: Findings): void {
   const { target } = pool.operation;
   if (target) {
-    const noRoom = (): string => `it would have no place to land (${landing.explain(pod)}). Make room for it first.`;
+    const [label] = handSetLabels(pool, pod);
+    const remedy = label === undefined ? "Make room for it first." : `Add the label ${label} to nodeLabels.`;
+    const noRoom = (): string => `it would have no place to land (${landing.explain(pod)}). ${remedy}`;
     return findings.refuse(pod, "", () => describePin(pool, pod) ?? noRoom());
   }
   const ways = pool.plan.mission.goal.drainOnly
@@ -56,12 +57,13 @@ function refuseHomeless(pool: Pool, pod: Pod, landing: Landing, findings: Findin
   findings.refuse(pod, "onDelete", () => `it would have no place to land (${landing.explain(pod)}). ${advice}`);
 }
 
-function warnOfHandSetLabels(pool: Pool, pod: Pod, own: Readonly<Record<string, string>>, findings: Findings): void {
+/** Those that the pod selects on its node, and that neither the config nor Kubernetes would give a new one. */
+function handSetLabels(pool: Pool, pod: Pod): string[] {
   const labels = pool.snapshot.cluster.nodes.get(pod.nodeName ?? "")?.labels ?? {};
-  for (const { key } of pool.onTrial ? requirementsOf(pod) : []) {
-    if (!Object.hasOwn(labels, key) || Object.hasOwn(own, key) || AUTOMATIC_LABEL.test(key)) continue;
-    findings.warn(pod, `Unless something sets the label ${key} on new nodes, add it to nodeLabels. These select it`);
-  }
+  const own = outfitOf(pool).labels;
+  return (pool.onTrial ? requirementsOf(pod) : [])
+    .map(({ key }) => key)
+    .filter((key) => Object.hasOwn(labels, key) && !Object.hasOwn(own, key) && !AUTOMATIC_KEY.test(key));
 }
 
 const changesFlavor = ({ roster, operation }: Pool): boolean =>
@@ -99,9 +101,11 @@ export function checkRoom(pool: Pool, others: readonly Pool[], pods: readonly Po
   const packs = losesCapacity(pool);
   const doubtful = packs ? pods.toSorted((a, b) => sizeOf(b) - sizeOf(a)) : choosyPods(pool, pods);
   if (doubtful.length === 0) return;
-  const landing = new Landing(cluster, futureOf([pool, ...others]));
+  const landing = new Landing(cluster, { ...futureOf([pool, ...others]), isDiscarded: discardedBy([pool]) });
   for (const pod of doubtful) {
-    warnOfHandSetLabels(pool, pod, outfitOf(pool).labels, findings);
+    for (const key of handSetLabels(pool, pod)) {
+      findings.warn(pod, `Unless something sets the label ${key} on new nodes, add it to nodeLabels. These select it`);
+    }
     if (packs ? landing.reserve(pod) : landing.find(pod)) continue;
     if (isUncertain(pool, pod)) findings.warn(pod, "These may have no place on the new nodes, and will wait for one");
     else refuseHomeless(pool, pod, landing, findings);

@@ -6,6 +6,7 @@ import type { NodeServer } from "../roster.ts";
 import { mayBeBlip } from "../silence.ts";
 import type { Health } from "./health.ts";
 import { type Hold, isStuck } from "./holds.ts";
+import { surgedSingleton } from "./surges.ts";
 import { ignoresCordons, isSkipped, orderOf, type Work, workOf } from "./treatment.ts";
 
 /** The kubelet needs a moment after the grace period to kill and report. */
@@ -34,6 +35,8 @@ export class Drain {
   working: { readonly pod: Pod; readonly work: Work } | undefined;
   /** Some pod is leaving, or will when its turn comes. */
   moving = false;
+  /** Some pod waits for `canarySoak` to pass. */
+  soaking = false;
 
   constructor(pool: Pool, server: NodeServer) {
     this.pool = pool;
@@ -49,6 +52,7 @@ export class Drain {
     // Its pods read as unready because of the node, and no change to them or their budgets would free it.
     const hold: Hold = isStuck(cause) && !this.server.node.ready ? { kind: "cutOff" } : cause;
     if (!this.held || (isStuck(hold) && !isStuck(this.held.hold))) this.held = { pod, hold };
+    this.soaking ||= hold.kind === "canarySoak";
     if (!isStuck(hold) && hold.kind !== "last") this.moving = true;
   }
 }
@@ -85,11 +89,13 @@ export class Backlog {
   }
 
   #collect(drain: Drain): void {
+    const { snapshot } = drain.pool;
     const { rollout } = drain.pool.spec;
     const ranked: { pod: Pod; replicas: Replicas; order: number }[] = [];
-    for (const [pod, replicas] of drain.pool.snapshot.cluster.loadOf(drain.server.node.name).movable) {
+    for (const [pod, replicas] of snapshot.cluster.loadOf(drain.server.node.name).movable) {
       if (isSkipped(rollout, pod)) continue;
-      const lateness = ignoresCordons(pod) ? 2 : Number(this.#soleGuards.has(replicas.id));
+      const goesDown = this.#soleGuards.has(replicas.id) && !surgedSingleton(snapshot.cluster, rollout, pod);
+      const lateness = ignoresCordons(pod) ? 2 : Number(goesDown);
       ranked.push({
         pod,
         replicas,

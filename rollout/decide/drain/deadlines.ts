@@ -1,5 +1,6 @@
 /** Says what each drain waits for, and ends those that wait too long. */
 import { podId } from "../../model/pods.ts";
+import { dataUsedBy, localDataOf } from "../local-data.ts";
 import type { Pool } from "../pool.ts";
 import { duration, listed } from "../words.ts";
 import type { Drain } from "./backlog.ts";
@@ -15,7 +16,7 @@ function awaitWork({ pool: { plan, spec }, server, working }: Drain): void {
   const { workTimeout } = spec.rollout;
   const describe = (): string =>
     `pod ${podId(working.pod)} on node ${server.node.name} to finish, as ${working.work.why}`;
-  plan.wait({ describe });
+  plan.wait({ openEnded: true, describe });
   if (!plan.hasCome((server.mark?.since ?? 0) + workTimeout)) return;
   const advice = "End the pod, raise rollout.workTimeout, or set rollout.onWorkTimeout: evict.";
   plan.fail(`Waited ${duration(workTimeout)} for ${describe()}. ${advice} ${RESUME}`, "stop");
@@ -40,14 +41,14 @@ function obstacleOf({ pool, server: { node }, held, pods, working }: Drain): Obs
 function force(pool: Pool, drains: readonly Drain[]): boolean {
   const pods = drains
     .flatMap((drain) => drain.pods.filter((pod) => !drain.working || !workOf(pool.spec.rollout, pod)))
-    .filter(({ deletionDeadline }) => deletionDeadline === undefined);
+    .filter((pod) => pod.deletionDeadline === undefined && !dataUsedBy(pool, pod, localDataOf(pool).kept));
   for (const pod of pods) deletePod(pool, pod);
   if (pods.length > 0) pool.plan.warn(`Deleting ${listed(pods.map(podId))}, as rollout.onDrainTimeout is force.`);
   return pods.length > 0;
 }
 
 export interface OtherClocks {
-  /** The drain waits for a boot, a removal or the soak, so its own clock stands at zero. */
+  /** The drain waits for a boot, a removal or a soak, so its own clock stands at zero. */
   readonly isPaused: boolean;
   /** A moved workload is short. That only puts off the verdict, or a flapping pod would do so for ever. */
   readonly isRecovering: boolean;

@@ -1,11 +1,14 @@
 /** One pass over the old nodes of all pools, which share workloads, budgets and room. */
 import { type Fence, fenceOf, markOf } from "../../marks.ts";
 import { holdBack, isVacant, sendOff } from "../departures.ts";
+import { staysInService } from "../local-data.ts";
 import { type Pool, pose } from "../pool.ts";
 import { isUp, type Server } from "../roster.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { Backlog, Drain } from "./backlog.ts";
+import { hasClaimsToReplace, planClaims } from "./claims.ts";
 import { planEvictions } from "./evictions.ts";
+import { judgeNewNodes, type Suspicion } from "./failing-pods.ts";
 import { drainsOf, type Front, frontOf, type Mover } from "./front.ts";
 import { Gates } from "./gates.ts";
 import { type Guards, guardsOf } from "./guards.ts";
@@ -13,9 +16,10 @@ import { Health } from "./health.ts";
 import { Places } from "./places.ts";
 import { type Recovery, trackRecovery } from "./recovery.ts";
 import { RoomLedger, selectServers } from "./selection.ts";
+import { surgesOf } from "./surges.ts";
 import { type Terrain, terrainOf } from "./terrain.ts";
 import { areInTheWay, vacateOne } from "./vacating.ts";
-import { type Window, windowsOf } from "./window.ts";
+import { awaitCanary, type Window, windowsOf } from "./window.ts";
 
 export interface DrainReport {
   readonly drains: readonly Drain[];
@@ -31,6 +35,9 @@ export interface DrainReport {
   readonly urgent: boolean;
   /** Healthy pods on the new image; undefined where it is not on trial. */
   readonly evidence: number | undefined;
+  /** Pods wait until the first ones on the new nodes have stayed healthy for `canarySoak`. */
+  readonly isCanarySoaking: boolean;
+  readonly terrain: Terrain;
 }
 
 /** What every step of a pass reads. */
@@ -39,6 +46,7 @@ interface Scene {
   readonly terrain: Terrain;
   readonly health: Health;
   readonly recovery: Recovery;
+  readonly suspicion: Suspicion;
   readonly windows: ReadonlyMap<Pool, Window>;
   readonly places: Places;
 }
@@ -46,9 +54,18 @@ interface Scene {
 function sceneOf(snapshot: Snapshot, pools: readonly Pool[], moving: readonly Pool[]): Scene {
   const terrain = terrainOf(snapshot, pools);
   const health = new Health(snapshot);
-  const recovery = trackRecovery({ snapshot, terrain, health }, moving);
+  const suspicion = judgeNewNodes({ snapshot, terrain }, moving);
+  const recovery = trackRecovery({ snapshot, terrain }, health, moving);
   const windows = windowsOf(moving, recovery);
-  return { snapshot, terrain, health, recovery, windows, places: new Places(snapshot, terrain, health, moving) };
+  return {
+    snapshot,
+    terrain,
+    health,
+    recovery,
+    suspicion,
+    windows,
+    places: new Places(snapshot, terrain, health, moving),
+  };
 }
 
 class Pass {
@@ -93,7 +110,7 @@ class Pass {
   }
 
   #isAlarmed({ pool, relapsed }: Front): boolean {
-    return relapsed || this.#scene.recovery.alarmed.has(pool) || pool.plan.failure !== undefined;
+    return relapsed || this.#scene.suspicion.alarmed.has(pool) || pool.plan.failure !== undefined;
   }
 
   #isHeld({ pool, leash }: Front): boolean {
@@ -104,8 +121,11 @@ class Pass {
     const { snapshot, recovery, places, health } = this.#scene;
     const guards = guardsOf(snapshot, health, recovery);
     const free = this.#fronts.filter((front) => !this.#isHeld(front));
+    for (const { pool, started, leash } of this.#fronts) if (leash !== "held") planClaims(pool, started, health);
+    // A canary that was started as a successor is moved only once its released pod has left.
+    const finishing = this.#fronts.filter((front) => front.leash === "canary" && surgesOf(front.pool).pods.length > 0);
     const backlog = new Backlog(
-      free.flatMap(({ pool }) => this.#drainsIn(pool)),
+      [...new Set([...free, ...finishing])].flatMap(({ pool }) => this.#drainsIn(pool)),
       health,
       guards.sole,
     );
@@ -136,9 +156,10 @@ class Pass {
 
   /** What keeps every pod of every pool where it is. */
   #haltOf({ down }: Guards, fence: Fence): string | undefined {
-    const { terrain, places } = this.#scene;
+    const { terrain, places, suspicion } = this.#scene;
     const alarmed = this.#fronts.find((front) => this.#isAlarmed(front));
     if (alarmed) return `the new nodes of pool ${alarmed.pool.name} to recover, or to be rolled back`;
+    if (suspicion.awaitedDependency !== undefined) return suspicion.awaitedDependency;
     if (down !== undefined) return `${down}, which serves an admission webhook, to be Ready again`;
     if (places.isRelieving) return "a Pending pod to take its place";
     // Until every old node is fenced, a pod that we evict could land on one.
@@ -160,7 +181,9 @@ class Pass {
       if (pool.forced) return pool.roster.leaving;
       if (this.#isAlarmed(front) || places.isRelieving || this.#isHeld(front) || leash === "finishing") return [];
       if (leash === "canary" && started.length > 0) return [];
-      if (permitted) return [...permitted].filter(({ mark }) => mark?.step !== "restoring");
+      if (permitted) {
+        return [...permitted].filter((server) => server.mark?.step !== "restoring" && !staysInService(pool, server));
+      }
       const needsCanary = windows.get(pool)?.evidence === 0;
       const servers = selectServers({ pool, drains: this.#drainsIn(pool), roomComing, needsCanary }, ledger);
       return leash === "canary"
@@ -171,7 +194,7 @@ class Pass {
   }
 
   #depart(front: Front, chosen: ReadonlySet<Server>, isMoving: boolean): DrainReport {
-    const { recovery, windows, places } = this.#scene;
+    const { recovery, windows, places, terrain } = this.#scene;
     const { pool, vacant } = front;
     const started = new Set(front.started);
     const drains = this.#drainsIn(pool);
@@ -179,21 +202,25 @@ class Pass {
     // People may keep it waiting for days.
     const fence = isMoving || front.leash === "free" ? this.#fence : "soft";
     const drained = pool.roster.leaving.filter((server) => {
-      if (started.has(server) || chosen.has(server)) return sendOff(pool, server);
+      if (started.has(server) || chosen.has(server)) return sendOff(pool, server) && !hasClaimsToReplace(pool, server);
       const isFenced = isUp(server) && (isMoving || fenceOf(server.node) !== undefined);
       holdBack(pool, server, isFenced ? fence : undefined);
       return false;
     });
     const inFlight = recovery.inFlight.get(pool) ?? 0;
     const isHeldUp = this.#paused && drains.some(({ pods }) => pods.length > 0);
+    const { evidence, canary } = windows.get(pool) ?? {};
+    if (canary) awaitCanary(pool, canary);
     return {
       drains,
       drained: drained.filter((server) => urgent || !isUp(server) || !recovery.needed.has(server.node.name)),
       inFlight,
       alarmed: this.#isAlarmed(front),
-      still: inFlight === 0 && !isHeldUp && !drains.some(({ moving }) => moving),
+      still: inFlight === 0 && !isHeldUp && !canary && !drains.some(({ moving }) => moving),
       urgent,
-      evidence: windows.get(pool)?.evidence,
+      evidence,
+      isCanarySoaking: canary !== undefined || drains.some(({ soaking }) => soaking),
+      terrain,
     };
   }
 }

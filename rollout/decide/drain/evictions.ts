@@ -1,20 +1,22 @@
 /** Picks the pods that leave now. */
-import type { Pod } from "../../model/cluster.ts";
-import { podId } from "../../model/pods.ts";
+import type { Pod, Workload } from "../../model/cluster.ts";
+import { isHealthy, podId } from "../../model/pods.ts";
+import { dataUsedBy, localDataOf } from "../local-data.ts";
 import type { Pool } from "../pool.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { Backlog, Drain, Entry } from "./backlog.ts";
 import type { Front } from "./front.ts";
-import { budgetsFor, type Gates } from "./gates.ts";
+import { budgetsFor, forbidsEviction, type Gates } from "./gates.ts";
 import type { Guards } from "./guards.ts";
+import type { Health } from "./health.ts";
 import { type Hold, isStuck } from "./holds.ts";
 import type { Places } from "./places.ts";
 import { prioritize, type Queue } from "./priority.ts";
-import { hasSettledPod, type Recovery } from "./recovery.ts";
-import { surgeableSingleton, surgeKey } from "./surges.ts";
+import type { Recovery } from "./recovery.ts";
+import { releasePod, surgedSingleton } from "./surges.ts";
 import type { Terrain } from "./terrain.ts";
 import { ignoresCordons } from "./treatment.ts";
-import { widthFor, type Window } from "./window.ts";
+import { hasSoaked, haveNodesSoaked, widthFor, type Window } from "./window.ts";
 
 /** More would only queue in the scheduler, where our view of free places grows stale. */
 const MAX_UNBOUND = 500;
@@ -24,6 +26,7 @@ const MAX_YIELD_MS = 250;
 export interface EvictionScene {
   readonly snapshot: Snapshot;
   readonly terrain: Terrain;
+  readonly health: Health;
   readonly recovery: Recovery;
   readonly guards: Guards;
   readonly gates: Gates;
@@ -50,9 +53,17 @@ class Dispatcher {
   #advanced = 0;
   /** A webhook's only pod is leaving, or the longest chain is about to need the control plane. */
   #isYielding = false;
+  /** A pod whose move harms nobody will go in a moment. */
+  #hasHarmlessCanary = false;
+  /** Namespaces in which a pod with storage is on its way. A store may be made of several workloads. */
+  readonly #movingStores: Set<string>;
 
   constructor(scene: EvictionScene, { drains }: Backlog) {
+    const { recovery, snapshot } = scene;
     this.#scene = scene;
+    const away = [...recovery.short.keys()].flatMap((id) => snapshot.traffic.moves.get(id)?.departed.at(-1) ?? []);
+    const stores = away.filter(({ claims, hostDirectories }) => claims.length + hostDirectories.length > 0);
+    this.#movingStores = new Set(stores.map(({ namespace }) => namespace));
     for (const drain of drains.toReversed()) {
       if (drain.pods.length > 0 && !drain.stalled) this.#foremost.set(drain.pool, drain);
     }
@@ -66,6 +77,7 @@ class Dispatcher {
       if (!hold) continue;
       entry.drain.hold(entry.pod, hold);
       if (!waitsItsTurn) this.#keepWindowFor(entry, hold);
+      this.#hasHarmlessCanary ||= queue.risk < 1 && hold.kind === "budgetInUse";
       // An operator that refuses an eviction may be restarting that pod itself, and no budget would pace the others.
       const holdsTheRest = hold.kind === "refused" && budgetsFor(this.#scene.snapshot, entry.pod).length === 0;
       if (holdsTheRest || (!isStuck(hold) && hold.kind !== "last")) waitsItsTurn = hold;
@@ -81,33 +93,99 @@ class Dispatcher {
   }
 
   #send(entry: Entry, queue: Queue): Hold | undefined {
-    const { gates, snapshot, windows } = this.#scene;
     const { pod, drain } = entry;
     const { pool } = drain;
+    const data = dataUsedBy(pool, pod, localDataOf(pool).kept);
+    if (data) return { kind: "localData", data };
     if (this.#isOursToDelete(entry, queue)) {
       deletePod(pool, pod);
       return undefined;
     }
-    const singleton =
-      pod.ready && pool.spec.rollout.surgeSingletons ? surgeableSingleton(snapshot.cluster, pod) : undefined;
+    if (this.#scene.snapshot.traffic.released.has(pod.uid)) return this.#evictReleased(entry, queue);
+    if (this.#scene.fronts.get(pool)?.leash === "canary" && this.#scene.windows.get(pool)?.evidence)
+      return { kind: "last" };
+    const singleton = this.#singletonOf(entry);
+    return singleton ? this.#release(entry, queue, singleton) : this.#evict(entry, queue);
+  }
+
+  /** The Deployment that gets a successor for this pod first. */
+  #singletonOf({ pod, drain: { pool } }: Entry): Workload | undefined {
+    const { snapshot } = this.#scene;
+    if (!pod.ready || budgetsFor(snapshot, pod).some(forbidsEviction)) return undefined;
+    return surgedSingleton(snapshot.cluster, pool.spec.rollout, pod);
+  }
+
+  #release(entry: Entry, queue: Queue, singleton: Workload): Hold | undefined {
     const hold =
-      (singleton ? undefined : (gates.holdOf(entry, queue) ?? this.#orderHold(entry, queue))) ??
+      this.#scene.gates.holdOfRelease(entry, queue) ?? this.#windowHold(entry, queue) ?? this.#placeHold(entry);
+    if (hold) return hold;
+    this.#count(entry, "successor");
+    releasePod(entry.drain.pool, entry.pod, singleton);
+    return undefined;
+  }
+
+  /** Its successor has its place, and counts in the window already. */
+  #evictReleased(entry: Entry, queue: Queue): Hold | undefined {
+    const { pod, drain } = entry;
+    const hold = this.#successorHold(entry, queue) ?? this.#scene.gates.holdOf(entry, queue);
+    if (hold) return hold;
+    drain.hold(pod, { kind: "terminating" });
+    this.#scene.gates.pass(pod, queue);
+    evict(drain.pool, pod);
+    return undefined;
+  }
+
+  #evict(entry: Entry, queue: Queue): Hold | undefined {
+    const { gates, guards } = this.#scene;
+    const { pod, drain } = entry;
+    const discards = dataUsedBy(drain.pool, pod, localDataOf(drain.pool).discarded) !== undefined;
+    const hold =
+      gates.holdOf(entry, queue) ??
+      this.#orderHold(entry, queue) ??
+      (discards ? this.#discardHold(entry, queue) : undefined) ??
       this.#windowHold(entry, queue) ??
+      (discards || queue.risk >= 2 ? this.#harmHold(entry) : undefined) ??
       this.#placeHold(entry);
     if (hold) return hold;
-    const window = pod.ready ? windows.get(pool) : undefined;
+    this.#count(entry, "terminating");
+    this.#isYielding ||= guards.sole.has(queue.replicas.id);
+    if (discards) this.#movingStores.add(pod.namespace);
+    gates.pass(pod, queue);
+    evict(drain.pool, pod);
+    return undefined;
+  }
+
+  #count({ pod, drain }: Entry, next: "successor" | "terminating"): void {
+    const window = pod.ready ? this.#scene.windows.get(drain.pool) : undefined;
     if (window) window.used++;
     this.#sent++;
-    drain.hold(pod, { kind: singleton ? "turn" : "terminating" });
-    if (singleton) {
-      const reason = `giving ${singleton.id} a second replica`;
-      pool.plan.act({ kind: "surge", key: surgeKey(singleton), reason, workload: singleton, pod });
-      return undefined;
-    }
-    this.#isYielding ||= this.#scene.guards.sole.has(queue.replicas.id);
-    gates.pass(pod, queue);
-    evict(pool, pod);
-    return undefined;
+    drain.hold(pod, { kind: next });
+  }
+
+  /** The released pod stays through its successor's `canarySoak`, so that an image that fails late takes nothing down. */
+  #successorHold({ pod, drain: { pool } }: Entry, { replicas }: Queue): Hold | undefined {
+    const { snapshot, terrain, windows, health } = this.#scene;
+    if (!pod.ready || !snapshot.cluster.workloads.get(replicas.id)?.replicas) return undefined;
+    const successors = [...replicas.pods].filter(
+      (other) => isHealthy(other) && !health.isEvicted(other) && !snapshot.traffic.released.has(other.uid),
+    );
+    if (successors.length === 0) return { kind: "successor" };
+    const isTrusted = (other: Pod): boolean => !terrain.fresh.has(other.nodeName ?? "") || hasSoaked(pool, other);
+    return !windows.has(pool) || successors.some(isTrusted) ? undefined : { kind: "canarySoak" };
+  }
+
+  #discardHold({ pod }: Entry, queue: Queue): Hold | undefined {
+    return (
+      this.#scene.gates.holdOfDiscard(pod, queue) ??
+      (this.#movingStores.has(pod.namespace) ? { kind: "turn" } : undefined)
+    );
+  }
+
+  /** A move that takes a workload down, or gives its data up, comes only after the image has proved itself. */
+  #harmHold({ pod, drain: { pool } }: Entry): Hold | undefined {
+    if (!pod.ready || this.#scene.windows.get(pool)?.evidence !== 0) return undefined;
+    if (this.#hasHarmlessCanary) return { kind: "evidence" };
+    return haveNodesSoaked(pool) ? undefined : { kind: "canarySoak" };
   }
 
   /** We moved it to a node that is now given up, it never came up there, and its budget cannot tell. */
@@ -141,11 +219,14 @@ class Dispatcher {
     }
     const window = windows.get(pool);
     if (!window || !pod.ready) return undefined;
+    if (window.canary) return { kind: "canarySoak" };
     if (window.used >= widthFor(window.evidence)) return { kind: "evidence" };
     // Each workload sends one pod ahead, as an image can break one and spare the rest.
-    return gates.isDisturbed(queue) && !hasSettledPod(queue.replicas.pods, terrain, pool)
-      ? { kind: "turn" }
-      : undefined;
+    if (!snapshot.traffic.moves.has(queue.replicas.id) && !gates.isDisturbed(queue)) return undefined;
+    const ahead = () => queue.replicas.pods.values().filter(({ nodeName = "" }) => terrain.fresh.has(nodeName));
+    if (ahead().some((other) => hasSoaked(pool, other))) return undefined;
+    if (ahead().some(isHealthy)) return { kind: "canarySoak" };
+    return gates.isDisturbed(queue) ? { kind: "turn" } : undefined;
   }
 
   #placeHold({ pod, drain }: Entry): Hold | undefined {

@@ -2,6 +2,7 @@
 import { nextOfControlPlane } from "../control-plane/turns.ts";
 import { isVacant } from "../departures.ts";
 import type { Growth } from "../growth.ts";
+import { staysInService } from "../local-data.ts";
 import type { Pool } from "../pool.ts";
 import { goesAlone, hasNode, isStarted, type NodeServer, type Server } from "../roster.ts";
 import type { Leash } from "../steering.ts";
@@ -32,9 +33,9 @@ export function frontOf(mover: Mover, places: Places): Front {
   const { roster, bounds } = pool;
   const unproven = permittedWithoutProof(pool, growth);
   const permitted = pool.spec.controlPlane && !pool.forced ? nextOfControlPlane(pool, growth, unproven) : unproven;
-  const started = roster.leaving.filter(
-    (server) => isStarted(server) && (permitted?.has(server) ?? true) && !places.reopened.has(server.node?.name ?? ""),
-  );
+  const started = roster.leaving
+    .filter((server) => isStarted(server) && (permitted?.has(server) ?? true))
+    .filter((server) => !places.reopened.has(server.node?.name ?? "") && !staysInService(pool, server));
   const vacant = started.filter(hasNode).filter((server) => server.node.cordoned && isVacant(pool, server));
   const freesSlot = roster.departing.length > 0 || (bounds.removable > 0 && vacant.some(goesAlone));
   const roomComing = growth === "growing" || bounds.booting > 0 || (bounds.unordered > 0 && freesSlot);

@@ -8,7 +8,7 @@ import type { Health } from "./health.ts";
 import type { Hold } from "./holds.ts";
 import { paceOf, type Queue } from "./priority.ts";
 import type { Recovery } from "./recovery.ts";
-import { ignoresCordons, mayLoseOwnerless } from "./treatment.ts";
+import { cameDuringDrain, ignoresCordons, mayLoseOwnerless } from "./treatment.ts";
 
 const BUDGET_BACKSTOP_MS = 10_000;
 const MAX_BACKOFF_MS = 30_000;
@@ -17,6 +17,10 @@ const MAX_RETURNS = 4;
 /** An operator may act on a refused eviction, and make room by itself. */
 export const isOperated = ({ cluster }: Snapshot, pod: Pod, budget: Budget): boolean =>
   budget.operated || pod.owner?.kind === "Custom" || cluster.workloads.get(pod.owner?.id ?? "")?.operated === true;
+
+/** People write these to mean "never", so no successor is started to get around them. */
+export const forbidsEviction = ({ maxUnavailable, minAvailable }: Budget): boolean =>
+  maxUnavailable === 0 || maxUnavailable === "0%" || minAvailable === "100%";
 
 /** Kubernetes checks no budget for a Pending pod. */
 export const budgetsFor = ({ cluster }: Snapshot, pod: Pod): Budget[] =>
@@ -61,7 +65,18 @@ export class Gates {
     for (const budget of budgetsFor(this.#snapshot, pod)) this.#disturbed.add(budget.id);
   }
 
-  holdOf({ pod, drain: { pool } }: Entry, queue: Queue): Hold | undefined {
+  /** Whether a successor may be started for a Deployment's only pod. */
+  holdOfRelease(entry: Entry, queue: Queue): Hold | undefined {
+    const budgets = budgetsFor(this.#snapshot, entry.pod);
+    if (budgets.length > 1) return { kind: "overlap", budgets };
+    if (this.#keepsReturning(entry, queue)) return { kind: "returning" };
+    // Its ReplicaSet is about to delete one of the two, which might then be taken for the successor.
+    return queue.replicas.healthy > 1 ? { kind: "turn" } : undefined;
+  }
+
+  holdOf(entry: Entry, queue: Queue): Hold | undefined {
+    const { pod, drain } = entry;
+    const { pool } = drain;
     const budgets = budgetsFor(this.#snapshot, pod);
     const [budget] = budgets;
     if (!pod.owner && !mayLoseOwnerless(pool.spec.rollout, pod)) return { kind: "ownerless" };
@@ -72,16 +87,19 @@ export class Gates {
         ? this.#lackOfRoom(budget)
         : { kind: "refused", message: refusal.message };
     }
-    if (this.#keepsReturning(pod, queue)) return { kind: "returning" };
+    if (!this.#snapshot.traffic.released.has(pod.uid) && this.#keepsReturning(entry, queue))
+      return { kind: "returning" };
     if (!pod.ready) return undefined;
     if (budget && this.#health.roomIn(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
       return this.#lackOfRoom(budget);
     return this.#paceHold(pool, queue, budget) ?? this.#ordinalHold(pod, queue);
   }
 
-  #keepsReturning(pod: Pod, { replicas }: Queue): boolean {
+  #keepsReturning({ pod, drain }: Entry, { replicas }: Queue): boolean {
     const move = this.#snapshot.traffic.moves.get(replicas.id);
-    return move !== undefined && move.evictions >= move.size * MAX_RETURNS && ignoresCordons(pod);
+    const size = Math.max(1, this.#health.desired(replicas.id));
+    const mayReturn = ignoresCordons(pod) || cameDuringDrain(pod, drain.server.node);
+    return move !== undefined && move.evictions >= size * MAX_RETURNS && mayReturn;
   }
 
   #lackOfRoom(budget: Budget): Hold {
@@ -112,6 +130,14 @@ export class Gates {
     const norm = Math.min(desired, Math.max(operation.degraded[id] ?? desired, best));
     // The pods that it lacks use up its quarter, but one may always move.
     return healthy < norm && desired - healthy >= paceOf(desired) ? hold : undefined;
+  }
+
+  /** A replica whose data goes with its node leaves only while all others are Ready, whatever its budget allows. */
+  holdOfDiscard({ ready }: Pod, queue: Queue): Hold | undefined {
+    const { id } = queue.replicas;
+    const [desired, healthy] = [this.#health.desired(id), this.#health.healthy(id)];
+    if (healthy + Number(!ready) >= desired) return undefined;
+    return this.isDisturbed(queue) ? { kind: "turn" } : { kind: "unwell", healthy, desired };
   }
 
   /** `OrderedReady` recreates a pod only once all below it are Ready. */

@@ -28,6 +28,7 @@ export class Health {
   readonly #lostByWorkload = new Map<string, number>();
   readonly #lostByBudget = new Map<string, number>();
   readonly #unchargedByBudget = new Map<string, number>();
+  readonly #releasedByWorkload = new Map<string, number>();
 
   constructor(snapshot: Snapshot) {
     const { cluster, traffic, now } = snapshot;
@@ -37,6 +38,10 @@ export class Health {
     for (const uid of traffic.evicted.keys()) {
       const pod = cluster.pods.get(uid);
       if (pod && pod.deletionDeadline === undefined) this.lose(pod);
+    }
+    for (const uid of traffic.released.keys()) {
+      const pod = cluster.pods.get(uid);
+      if (pod && !this.#gone.has(uid)) bump(this.#releasedByWorkload, workloadIdOf(pod));
     }
     for (const name of deadNodes(snapshot)) {
       for (const pod of cluster.loadOf(name).movable.keys()) if (!this.#gone.has(pod.uid)) this.#discount(pod);
@@ -72,10 +77,10 @@ export class Health {
     return (this.#cluster.replicas.get(workloadId)?.live ?? 0) - (this.#goneByWorkload.get(workloadId) ?? 0);
   }
 
-  /** For an owner whose spec we cannot read, as many pods as it had before we touched it. */
+  /** A released pod comes on top of the replicas. For an owner whose spec we cannot read, as many pods as it had before we touched it. */
   desired(workloadId: string): number {
     const declared = this.#cluster.workloads.get(workloadId)?.replicas;
-    if (declared !== undefined) return declared;
+    if (declared !== undefined) return declared + (this.#releasedByWorkload.get(workloadId) ?? 0);
     if (/^(Deployment|StatefulSet) /.test(workloadId)) return 0;
     const replicas = this.#cluster.replicas.get(workloadId);
     const move = this.#traffic.moves.get(workloadId);

@@ -1,20 +1,31 @@
 /** Why a pod is not evicted now, and how to say it. */
+import type { LocalData } from "../../local-data.ts";
 import type { Budget, Pod } from "../../model/cluster.ts";
 import { podId, workloadIdOf } from "../../model/pods.ts";
+import { describeKept } from "../local-data.ts";
 import { sentence } from "../words.ts";
 
 export type Hold =
   /** Our own moves are ahead of it. */
-  | { readonly kind: "turn" | "evidence" | "last" }
+  | { readonly kind: "turn" | "evidence" | "last" | "canarySoak" | "successor" }
   | { readonly kind: "budgetInUse" | "budgetSpent"; readonly budget: Budget }
   | { readonly kind: "overlap"; readonly budgets: readonly Budget[] }
   | { readonly kind: "unwell"; readonly healthy: number; readonly desired: number }
   | { readonly kind: "ordinal"; readonly below: Pod }
+  | { readonly kind: "localData"; readonly data: LocalData }
   | { readonly kind: "refused"; readonly message: string }
   | { readonly kind: "noPlace"; readonly roomComing: boolean; readonly explain: () => string }
   | { readonly kind: "ownerless" | "returning" | "terminating" | "lingering" | "cutOff" };
 
-const PASSING = new Set<Hold["kind"]>(["turn", "evidence", "last", "budgetInUse", "terminating"]);
+const PASSING = new Set<Hold["kind"]>([
+  "turn",
+  "evidence",
+  "last",
+  "canarySoak",
+  "successor",
+  "budgetInUse",
+  "terminating",
+]);
 
 /** It will not end by our own progress alone. */
 export const isStuck = ({ kind }: Hold): boolean => !PASSING.has(kind);
@@ -37,17 +48,18 @@ export function describeSpent(pod: Pod, budget: Budget): string {
     return `it is not Ready, and ${figures}. Fix the pod, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.`;
   }
   if (budget.healthy < budget.expected) return `${figures}. Fix the unhealthy pods, or relax the budget.`;
-  const surge = budget.expected === 1 && budget.minAvailable === 1 ? ", set rollout.surgeSingletons" : "";
-  return `${figures}, so it allows no eviction. Add a replica${surge}, or relax the budget.`;
+  return `${figures}, so it allows no eviction. Add a replica, or relax the budget.`;
 }
 
 const PLAIN_CAUSES = {
   turn: "it moves once the pods of its workload before it are Ready.",
   evidence: "it moves once the pods before it are Ready on the new nodes.",
   last: "it moves after the other pods.",
+  canarySoak: "it moves once the first pods on the new nodes have stayed healthy for rollout.canarySoak.",
+  successor: "it leaves once its successor is Ready.",
   ownerless: OWNERLESS,
   returning:
-    "it tolerates every taint, and keeps landing on old nodes. Narrow its tolerations, or skip it in rollout.drainRules.",
+    "it keeps landing on old nodes, as it tolerates every taint or is bound by nodeName. Change that, or skip it in rollout.drainRules.",
   terminating: "it is terminating.",
   cutOff: "its node is not Ready, so nothing confirms that it has stopped. Bring the node back, or stop its server.",
 };
@@ -64,6 +76,8 @@ function cause(pod: Pod, hold: Hold): string {
       return `${workloadIdOf(pod)} has only ${hold.healthy} of ${hold.desired} pods Ready. Fix the others.`;
     case "ordinal":
       return `its StatefulSet would not recreate it while pod ${podId(hold.below)} is not Ready. Fix that pod.`;
+    case "localData":
+      return describeKept(hold.data.nodeName, [hold.data]);
     case "refused":
       return `its eviction was refused: ${sentence(hold.message)}`;
     case "noPlace":

@@ -1,7 +1,8 @@
 /** Where pods can go, once those that are already on their way have their places. */
 import { Landing } from "../../landing/landing.ts";
-import type { Node, Pod } from "../../model/cluster.ts";
+import type { Node, Pod, Volume } from "../../model/cluster.ts";
 import { isNodeBound, podId, workloadIdOf } from "../../model/pods.ts";
+import { discardedBy } from "../local-data.ts";
 import type { Pool } from "../pool.ts";
 import { isStarted, isUp, type NodeServer } from "../roster.ts";
 import type { Snapshot } from "../snapshot.ts";
@@ -27,6 +28,7 @@ export class Places {
   readonly #snapshot: Snapshot;
   readonly #terrain: Terrain;
   readonly #health: Health;
+  readonly #isDiscarded: (volume: Volume) => boolean;
   readonly #lasting: Landing;
   readonly #promised: Pod[] = [];
   #waiting: Landing | undefined;
@@ -35,6 +37,7 @@ export class Places {
     this.#snapshot = snapshot;
     this.#terrain = terrain;
     this.#health = health;
+    this.#isDiscarded = discardedBy(pools);
     this.#lasting = this.#landingOn(terrain.lasting);
     const missing = this.#missingReplicas();
     const pending = snapshot.cluster.unscheduled
@@ -87,7 +90,12 @@ export class Places {
 
   #landingOn(open: readonly Node[], absent?: ReadonlySet<string>): Landing {
     const isEvicted = (pod: Pod): boolean => this.#health.isEvicted(pod);
-    return new Landing(this.#snapshot.cluster, { open, isEvicted, ...(absent && { absent }) });
+    return new Landing(this.#snapshot.cluster, {
+      open,
+      isEvicted,
+      isDiscarded: this.#isDiscarded,
+      ...(absent && { absent }),
+    });
   }
 
   /** Stand-ins for the replacements that controllers have yet to create. */

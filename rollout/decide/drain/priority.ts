@@ -1,7 +1,9 @@
 /** Which workload moves first, and which of its pods. */
 import type { ClusterView, Replicas } from "../../index/cluster-index.ts";
 import type { Pod } from "../../model/cluster.ts";
+import type { Pool } from "../pool.ts";
 import type { Entry } from "./backlog.ts";
+import { surgedSingleton } from "./surges.ts";
 
 /** Pod times come in whole seconds, so shorter ones are mostly noise. */
 const MIN_START_MS = 5000;
@@ -13,9 +15,10 @@ export const paceOf = (replicas: number): number => Math.max(1, Math.floor(repli
 
 const isStateful = (pod: Pod): boolean => pod.owner?.kind === "StatefulSet" || pod.claims.length > 0;
 
-/** 0 for a pod whose failure on a new node would harm nobody. */
-export function riskOf(pod: Pod, { healthy }: Replicas): number {
+/** Below 1 for a pod whose failure on a new node would harm nobody, and 2 or more for one whose move is an outage. */
+export function riskOf({ snapshot, spec }: Pool, pod: Pod, { healthy }: Replicas): number {
   if (!pod.owner || pod.owner.kind === "Job") return 4;
+  if (surgedSingleton(snapshot.cluster, spec.rollout, pod)) return 0.5;
   return (healthy < 2 ? 2 : 0) + Number(isStateful(pod));
 }
 
@@ -40,8 +43,8 @@ export interface Queue {
 function queueOf({ cluster, leaving }: Ground, replicas: Replicas, entries: Entry[]): Queue[] {
   // An unready pod spends no budget while its siblings are healthy, and may be stuck once they are not.
   entries.sort(({ pod: a }, { pod: b }) => Number(a.ready) - Number(b.ready) || (b.ordinal ?? 0) - (a.ordinal ?? 0));
-  const pod = entries.at(-1)?.pod;
-  if (!pod) return [];
+  const { pod, drain } = entries.at(-1) ?? {};
+  if (!pod || !drain) return [];
   const [budget] = cluster.budgetsOf(pod);
   const allowed = budget ? Math.max(1, budget.expected - budget.required) : paceOf(replicas.live);
   const atOnce = cluster.workloads.get(replicas.id)?.ordered ? 1 : allowed;
@@ -54,7 +57,7 @@ function queueOf({ cluster, leaving }: Ground, replicas: Replicas, entries: Entr
   for (const { nodeName = "", deletionDeadline } of replicas.pods)
     if (leaving.has(nodeName) && !deletionDeadline) left++;
   const chainMs = Math.ceil(left / atOnce) * startMs * (pod.ordinal === undefined ? 1 : STOP_FACTOR);
-  return [{ replicas, entries, risk: riskOf(pod, replicas), startMs, chainMs }];
+  return [{ replicas, entries, risk: riskOf(drain.pool, pod, replicas), startMs, chainMs }];
 }
 
 /** The longest chain first. The very first pod should instead risk little and answer soon. */

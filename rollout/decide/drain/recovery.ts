@@ -1,115 +1,92 @@
-/** Follows the workloads that were moved until they are whole again, and fails the pool whose nodes break one. */
+/** Follows the workloads that were moved until they are whole again, and ends the run if one takes too long. */
 import type { Pod } from "../../model/cluster.ts";
-import { isHealthy, isLive, podId, workloadIdOf } from "../../model/pods.ts";
+import { isHealthy, isLive } from "../../model/pods.ts";
 import type { Pool } from "../pool.ts";
-import type { Move, Snapshot } from "../snapshot.ts";
-import { duration } from "../words.ts";
+import type { Move } from "../snapshot.ts";
+import { duration, sentence } from "../words.ts";
+import { isIllByItself, type Scene } from "./blame.ts";
+import { describePod, failFor } from "./failing-pods.ts";
 import type { Health } from "./health.ts";
-import type { Terrain } from "./terrain.ts";
-
-/** A pod that had restarted this often, and lately, was looping before we moved it. */
-const LOOP = { restarts: 3, withinMs: 15 * 60_000 };
 
 export interface Recovery {
   /** Workloads that we have left short, each with how many pods it lacks. */
   readonly short: ReadonlyMap<string, number>;
   /** By pool: pods that are on their way. */
   readonly inFlight: ReadonlyMap<Pool, number>;
-  /** Pools on whose new nodes a moved pod is crashing. */
-  readonly alarmed: ReadonlySet<Pool>;
   /** Nodes that a workload has left without yet running anywhere else. A rollback would want them. */
   readonly needed: ReadonlySet<string>;
 }
 
-interface Scene {
-  readonly snapshot: Snapshot;
-  readonly terrain: Terrain;
-  readonly health: Health;
-}
-
-const podsOf = ({ snapshot }: Scene, move: Move): Pod[] => [
-  ...(snapshot.cluster.replicas.get(move.workloadId)?.pods ?? []),
-];
-
-const describePod = (pod: Pod): string =>
-  `pod ${podId(pod)} ${pod.ready ? "keeps restarting" : "is not Ready"}${pod.nodeName ? ` on node ${pod.nodeName}` : ""}` +
-  (pod.trouble ? ` (${pod.trouble})` : "");
-
-/** It was unwell before its move, or is as unwell on the nodes that were there before. */
-function isIllByItself(scene: Scene, origin: Pool, move: Move): boolean {
-  const { snapshot, terrain } = scene;
-  if (move.workloadId in origin.operation.degraded && move.baseline < move.size) return true;
-  const wasLooping = ({ restarts, readyChangedAt, nodeName = "" }: Pod): boolean =>
-    restarts >= LOOP.restarts && move.lastAt - readyChangedAt < LOOP.withinMs && !terrain.fresh.has(nodeName);
-  if (move.departed.some(wasLooping)) return true;
-  const unmoved = podsOf(scene, move).filter((pod) => {
-    const node = snapshot.cluster.nodes.get(pod.nodeName ?? "");
-    return node?.ready && !terrain.fresh.has(node.name) && isLive(pod) && pod.createdAt < origin.operation.startedAt;
-  });
-  return unmoved.length > 0 && !unmoved.some(({ ready }) => ready);
-}
-
-/** The pool that answers for an ailing pod: one of another revision, or on a node that was there before, is not ours. */
-function answerable({ terrain }: Scene, origin: Pool, move: Move, pod: Pod): Pool | undefined {
-  if (!isLive(pod) || !move.revisions.has(pod.revision)) return undefined;
+/** The pool that answers for an unready pod. None does for one on a node that was there before. */
+function answerable({ terrain }: Scene, origin: Pool, pod: Pod): Pool | undefined {
   const pool = pod.nodeName === undefined ? origin : terrain.fresh.get(pod.nodeName);
   return pool?.operation.rollback ? undefined : pool;
 }
 
-function blame(scene: Scene, origin: Pool, move: Move, pods: readonly Pod[]): { pool: Pool; pod: Pod }[] {
-  const ailing = pods.flatMap((pod) => {
-    const pool = answerable(scene, origin, move, pod);
-    return pool ? [{ pool, pod }] : [];
-  });
-  return ailing.length > 0 && isIllByItself(scene, origin, move) ? [] : ailing;
+function failForSlowPod(pool: Pool, { workloadId }: Move, pod: Pod): void {
+  const message =
+    `${workloadId} did not recover within ${duration(pool.spec.rollout.readyTimeout)} of its move: ` +
+    `${describePod(pod)}. Fix the image or the workload, or raise rollout.readyTimeout.`;
+  failFor(pool, [pod], message);
 }
 
-/** The pools on whose new nodes a moved pod is Ready only between crashes. */
-function awaitLoops(scene: Scene, pools: ReadonlyMap<string, Pool>): Pool[] {
-  const { cluster, traffic } = scene.snapshot;
-  return [...traffic.loopingUntil].flatMap(([uid, until]) => {
-    const pod = cluster.pods.get(uid);
-    const move = pod && traffic.moves.get(workloadIdOf(pod));
-    const origin = move && pools.get(move.pool);
-    if (!origin || origin.plan.hasCome(until)) return [];
-    const blamed = blame(scene, origin, move, [pod]).map(({ pool }) => pool);
-    for (const pool of blamed) if (pod.ready) awaitPod(pool, move, pod);
-    return blamed;
-  });
-}
+/** The server that a Pending pod waits for has a clock of its own. */
+const awaitsServer = ({ bounds, roster }: Pool, { nodeName }: Pod): boolean =>
+  nodeName === undefined && (bounds.booting > 0 || roster.departing.length > 0);
 
 function awaitPod(pool: Pool, move: Move, pod: Pod): void {
-  const { plan, spec, bounds, roster } = pool;
-  const limitMs = spec.rollout.readyTimeout;
   const describe = (): string => `${move.workloadId} to recover: ${describePod(pod)}`;
-  // The server that it waits for has a clock of its own.
-  const awaitsServer = pod.nodeName === undefined && (bounds.booting > 0 || roster.departing.length > 0);
-  const wait = { pressing: pod.restarts > 0, describe, ...(!awaitsServer && { key: `recover ${pod.uid}`, limitMs }) };
-  if (!plan.wait(wait)) return;
-  const servers = roster.staying.flatMap(({ node, member }) => (node && node.name === pod.nodeName ? member : []));
-  const message =
-    `${move.workloadId} did not recover within ${duration(limitMs)} of its move: ${describePod(pod)}. ` +
-    "Fix the image or the workload, or raise rollout.readyTimeout.";
-  plan.fail(message, "configured", { servers, pods: [pod] });
+  const clock = { key: `recover ${pod.uid}`, limitMs: pool.spec.rollout.readyTimeout };
+  const wait = { pressing: pod.restarts > 0, describe, ...(!awaitsServer(pool, pod) && clock) };
+  if (pool.plan.wait(wait)) failForSlowPod(pool, move, pod);
 }
 
-/** False once a shortfall that the new nodes do not explain has been waited for long enough. */
-function awaitWorkload({ plan, spec }: Pool, move: Move): boolean {
-  const { readyTimeout } = spec.rollout;
-  if (!plan.elapses(`short ${move.workloadId}`, readyTimeout, move.lastAt)) {
-    plan.wait({ describe: () => `${move.workloadId} to have ${move.baseline} Ready again` });
+/** Such as a ResourceQuota that admits no new pod. Going back would not bring one either. */
+function stopForShortfall({ plan, spec, snapshot }: Pool, { workloadId }: Move): void {
+  const trouble = snapshot.cluster.workloads.get(workloadId)?.trouble;
+  const cause =
+    trouble === undefined ? "Check its events." : `It cannot create a pod: ${sentence(trouble)} Put that right.`;
+  const waited = duration(spec.rollout.readyTimeout);
+  plan.fail(
+    `${workloadId} still lacks a Ready pod ${waited} after its move began. ${cause} Then run "pulumi up" to go on.`,
+    "stop",
+  );
+}
+
+/** False once a shortfall that is not of our making has been waited for long enough. */
+function awaitWorkload(scene: Scene, origin: Pool, move: Move, unready: readonly Pod[]): boolean {
+  const { plan, spec, operation } = origin;
+  const { workloadId, baseline, lastAt } = move;
+  const answered = unready.flatMap((pod) => {
+    const pool = answerable(scene, origin, pod);
+    return pool ? [{ pool, pod }] : [];
+  });
+  const isIll = isIllByItself(scene, origin, answered.length > 0 ? answered.map(({ pod }) => pod) : unready);
+  const ailing = isIll ? [] : answered;
+  for (const { pool, pod } of ailing) awaitPod(pool, move, pod);
+  if (ailing.some(({ pool, pod }) => awaitsServer(pool, pod))) return true;
+  // This clock outlasts the pods, or an owner that keeps replacing them would keep theirs at zero.
+  if (!plan.elapses(`short ${workloadId}`, spec.rollout.readyTimeout, lastAt)) {
+    const trouble = scene.snapshot.cluster.workloads.get(workloadId)?.trouble;
+    const describe = (): string => `${workloadId} to have ${baseline} Ready again${trouble ? `: ${trouble}` : ""}`;
+    if (ailing.length === 0) plan.wait({ pressing: trouble !== undefined, describe });
     return true;
   }
-  plan.warn(`${move.workloadId} is still short of pods ${duration(readyTimeout)} after its move. Check its events.`);
-  return false;
+  const [first] = ailing;
+  if (first) failForSlowPod(first.pool, move, first.pod);
+  else if (unready.length === 0 && !operation.rollback) stopForShortfall(origin, move);
+  else
+    plan.warn(
+      `${workloadId} is still short of pods ${duration(spec.rollout.readyTimeout)} after its move. Check its events.`,
+    );
+  return plan.failure !== undefined || first !== undefined;
 }
 
-export function trackRecovery(scene: Scene, pools: readonly Pool[]): Recovery {
-  const { snapshot, terrain, health } = scene;
+export function trackRecovery(scene: Scene, health: Health, pools: readonly Pool[]): Recovery {
+  const { snapshot } = scene;
   const byName = new Map(pools.map((pool) => [pool.name, pool]));
   const short = new Map<string, number>();
   const inFlight = new Map<Pool, number>();
-  const alarmed = new Set(awaitLoops(scene, byName));
   const needed = new Set<string>();
   for (const move of snapshot.traffic.unsettled()) {
     const id = move.workloadId;
@@ -118,31 +95,26 @@ export function trackRecovery(scene: Scene, pools: readonly Pool[]): Recovery {
     const origin = byName.get(move.pool);
     const lacking = Math.min(move.baseline, health.desired(id)) - healthy;
     if (!origin || lacking <= 0) continue;
-    const pods = podsOf(scene, move);
-    const ailing = blame(
-      scene,
-      origin,
-      move,
-      pods.filter(({ ready }) => !ready),
-    );
-    if (ailing.length === 0 && !awaitWorkload(origin, move)) continue;
-    for (const { pool, pod } of ailing) {
-      awaitPod(pool, move, pod);
-      if (pod.restarts > 0) alarmed.add(pool);
-    }
+    const pods = [...(snapshot.cluster.replicas.get(id)?.pods ?? [])];
+    if (
+      !awaitWorkload(
+        scene,
+        origin,
+        move,
+        pods.filter((pod) => isLive(pod) && !pod.ready),
+      )
+    )
+      continue;
     short.set(id, lacking);
     inFlight.set(origin, (inFlight.get(origin) ?? 0) + lacking);
-    if (hasSettledPod(pods, terrain, origin)) continue;
+    if (pods.some((pod) => isSettled(scene, origin, pod))) continue;
     for (const { nodeName = "" } of move.departed) needed.add(nodeName);
   }
-  return { short, inFlight, alarmed, needed };
+  return { short, inFlight, needed };
 }
 
-/** One of these pods is healthy where it can stay, and on a new node if those are on trial. */
-export function hasSettledPod(pods: Iterable<Pod>, terrain: Terrain, { onTrial }: Pool): boolean {
-  for (const pod of pods) {
-    const { nodeName = "" } = pod;
-    if (isHealthy(pod) && (onTrial ? terrain.fresh.has(nodeName) : !terrain.leaving.has(nodeName))) return true;
-  }
-  return false;
+/** It is healthy where it can stay, and on a new node if those are on trial. */
+function isSettled({ terrain }: Scene, { onTrial }: Pool, pod: Pod): boolean {
+  const { nodeName = "" } = pod;
+  return isHealthy(pod) && (onTrial ? terrain.fresh.has(nodeName) : !terrain.leaving.has(nodeName));
 }

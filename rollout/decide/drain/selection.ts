@@ -2,6 +2,7 @@
 import type { Landing } from "../../landing/landing.ts";
 import type { Pod } from "../../model/cluster.ts";
 
+import { staysInService } from "../local-data.ts";
 import type { Pool } from "../pool.ts";
 import { hasNode, isStarted, isUp, type NodeServer, type Server } from "../roster.ts";
 import { serviceOf } from "../service.ts";
@@ -20,12 +21,13 @@ const SHORTLIST_NODES = 200;
 const COST = { pod: 1, stateful: 10, ordinal: 0.01, work: 10_000, noCanary: 1000 };
 
 /** Roughly how long the node takes to empty. High ordinals are cheaper, so that they tend to go first. */
-function costOf({ spec, snapshot }: Pool, { node }: NodeServer, needsCanary: boolean): number {
+function costOf(pool: Pool, { node }: NodeServer, needsCanary: boolean): number {
+  const { spec, snapshot } = pool;
   const { movable } = snapshot.cluster.loadOf(node.name);
   let cost = 0;
   let hasCanary = movable.size === 0;
   for (const [pod, replicas] of movable) {
-    hasCanary ||= riskOf(pod, replicas) === 0;
+    hasCanary ||= riskOf(pool, pod, replicas) < 1;
     if (workOf(spec.rollout, pod)) cost += COST.work;
     else cost += pod.ordinal === undefined ? COST.pod : COST.stateful - Math.min(1, COST.ordinal * pod.ordinal);
   }
@@ -112,7 +114,9 @@ function slotsOf({ pool, drains }: Selection): number {
 export function selectServers(selection: Selection, ledger: RoomLedger): Server[] {
   const { pool, drains, roomComing, needsCanary } = selection;
   const { roster, snapshot, spec } = pool;
-  const waiting = roster.leaving.filter((server) => !isStarted(server) && server.mark?.step !== "restoring");
+  const waiting = roster.leaving.filter(
+    (server) => !isStarted(server) && server.mark?.step !== "restoring" && !staysInService(pool, server),
+  );
   const podsOn = ({ node }: NodeServer): Pod[] => podsToMove(snapshot.cluster, spec.rollout, node);
   const isWorking = (server: Server): server is NodeServer =>
     isUp(server) && (server.standing === "serving" || podsOn(server).length > 0);

@@ -1,6 +1,7 @@
 /** Stand-ins for nodes that have not booted yet, made from the old ones. */
 import { FENCE_TAINT, isSameSlot, markOf } from "../../marks.ts";
-import { CORDON_TAINT, type Node, type Resources } from "../../model/cluster.ts";
+import { CORDON_TAINT, HOSTNAME_LABEL, type Node, type Resources } from "../../model/cluster.ts";
+import { AUTOMATIC_KEY, labelHabitsOf } from "../../model/topology.ts";
 import { outfitOf } from "../outfit.ts";
 import type { Pool } from "../pool.ts";
 import { hasNode, type NodeServer } from "../roster.ts";
@@ -29,6 +30,7 @@ export function successorsOf(pool: Pool, count: number, models = pool.roster.lea
   const outfit = outfitOf(pool);
   const zones = pool.spec.nova?.zones ?? [target.magnumLabels.availability_zone ?? []].flat();
   const replaced = [...outfit.taints, ...outfit.droppedTaints];
+  const { common, perNode } = labelHabitsOf(pool.roster.leaving.filter(hasNode).map(({ node }) => node));
   return Array.from({ length: count }, (_, index) => {
     const model = models[index % models.length];
     if (!model) return [];
@@ -39,12 +41,14 @@ export function successorsOf(pool: Pool, count: number, models = pool.roster.lea
       [group.flavorName, target.flavor.name],
     ]);
     const valueOf = (key: string, value: string): string => {
-      if (key === "kubernetes.io/hostname") return model.outdated ? value : name;
+      // The stand-in's name is no valid label value, so it makes a topology domain and matches no selector.
+      if (key === HOSTNAME_LABEL || perNode.has(key)) return model.outdated ? value : name;
       if (key.endsWith("/zone") && !zones.includes(value)) return zones[index % zones.length] ?? value;
       return renamed.get(value) ?? value;
     };
     const labels = Object.entries(node.labels)
       .filter(([key]) => !outfit.droppedLabels.includes(key))
+      .filter(([key]) => model.outdated || common.has(key) || AUTOMATIC_KEY.test(key))
       .map(([key, value]) => [key, valueOf(key, value)] as const);
     const lasting = node.taints.filter(
       (taint) =>

@@ -1,5 +1,6 @@
 /** What a drain does with each pod, and when a node counts as drained. */
 import type { ClusterView } from "../../index/cluster-index.ts";
+import { markOf } from "../../marks.ts";
 import { type Attachment, CORDON_TAINT, DRAIN_ANNOTATIONS, type Node, type Pod } from "../../model/cluster.ts";
 import { isFinished, isMatchedBy, isNodeBound } from "../../model/pods.ts";
 import { tolerates } from "../../model/selectors.ts";
@@ -24,6 +25,12 @@ export const orderOf = (settings: RolloutSettings, pod: Pod): number => ruleFor(
 /** Its replacement may land on the very node that it left. */
 export const ignoresCordons = ({ needs }: Pod): boolean =>
   tolerates(needs.tolerations, CORDON_TAINT) && needs.tolerations.some(({ key }) => !key);
+
+/** It tolerates the cordon, or was bound to the node past the scheduler. */
+export function cameDuringDrain({ createdAt }: Pod, node: Node): boolean {
+  const mark = markOf(node);
+  return (mark?.step === "draining" || mark?.step === "drained") && createdAt > mark.since;
+}
 
 export const mayLoseOwnerless = (settings: RolloutSettings, pod: Pod): boolean =>
   settings.evictOwnerless || pod.annotations[DRAIN_ANNOTATIONS.safeToEvict] === "true";

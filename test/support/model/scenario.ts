@@ -10,7 +10,7 @@ import type { PoolConfig } from "../../../rollout/spec/pool.ts";
 import { changeOf, ZONE } from "../objects.ts";
 import { flavorNamed, goalOf, OLD_IMAGE } from "./goals.ts";
 import { Judge } from "./judge.ts";
-import { CSI_DRIVER, idOf, objectsOf, templateOf, type WorkloadPlan } from "./workloads.ts";
+import { CSI_DRIVER, idOf, localVolumesOf, objectsOf, templateOf, type WorkloadPlan } from "./workloads.ts";
 
 export interface PoolPlan {
   size: number;
@@ -49,7 +49,8 @@ export class Scenario {
   readonly #pools = new Map<string, PoolPlan & { group: string }>();
 
   constructor({ pools, workloads = [], budgets = [], timing, cloud, images = {}, quota }: ScenarioPlan) {
-    const world = new World({ timing, cloud: { nodeTemplate: () => ({ drivers: [CSI_DRIVER] }), ...cloud } });
+    const template = { drivers: [CSI_DRIVER], perNodeLabels: workloads.flatMap(({ localBy }) => localBy ?? []) };
+    const world = new World({ timing, cloud: { nodeTemplate: () => template, ...cloud } });
     this.world = world;
     for (const [id, traits] of Object.entries(images)) world.servers.images.set(id, traits);
     world.clock.beforehand(() => {
@@ -79,8 +80,9 @@ export class Scenario {
   /** Adds a workload, whose pods then take their usual time to start. */
   deploy(plan: WorkloadPlan) {
     const { world } = this;
-    const { startMs, stopMs, detachMs, runMs, neverReady } = plan;
-    world.behaviours.set(idOf(plan), { startMs, stopMs, detachMs, runMs, neverReady });
+    const { startMs, stopMs, detachMs, runMs, neverReady, dependsOn } = plan;
+    world.behaviours.set(idOf(plan), { startMs, stopMs, detachMs, runMs, neverReady, dependsOn });
+    for (const volume of localVolumesOf(plan)) world.provisioner.expect(volume);
     if (plan.kind === "DaemonSet") world.controllers.adopt(templateOf(plan));
     world.seed({ objects: objectsOf(plan, world.clock.now()) });
   }
@@ -153,7 +155,7 @@ export class Scenario {
     for (const pod of store.pods.values()) {
       const zone = store.nodes.get(pod.nodeName ?? "")?.labels[ZONE];
       if (zone === undefined) continue;
-      for (const volume of store.index.volumesOf(pod)) {
+      for (const volume of store.index.volumesOf(pod).filter(({ nodeAffinity }) => !nodeAffinity)) {
         store.apply({ kind: "volume", object: { ...volume, nodeAffinity: [selectorOf({ [ZONE]: zone })] } });
       }
     }

@@ -18,6 +18,10 @@ export interface WorkloadOptions extends Behaviour {
   nodeSelector?: Record<string, string>;
   /** Volumes for each pod, tied to the zone in which it starts. */
   volumes?: number;
+  /** Makes those volumes local ones, tied to their nodes by this label. */
+  localBy?: string;
+  /** A Deployment whose strategy is `Recreate`. */
+  exclusive?: boolean;
   /** A StatefulSet whose policy is `Parallel`. */
   parallel?: boolean;
   /** The nodes on which its pods start, in turn. The scheduler picks by default. */
@@ -80,16 +84,37 @@ export function* objectsOf(plan: WorkloadPlan, now: number): Iterable<ClusterCha
   if (kind === "Deployment" || kind === "StatefulSet" || kind === "DaemonSet") {
     const ordered = kind === "StatefulSet" && !plan.parallel;
     const daemonNeeds = kind === "DaemonSet" ? template.needs : undefined;
-    yield { kind: "workload", object: make.workload(name, { kind, namespace, replicas, ordered, daemonNeeds }) };
+    yield {
+      kind: "workload",
+      object: make.workload(name, {
+        kind,
+        namespace,
+        replicas,
+        ordered,
+        daemonNeeds,
+        exclusive: plan.exclusive ?? false,
+      }),
+    };
   }
   yield* budgetsOf(plan).map(make.changeOf);
   for (let place = 0; place < replicas; place++) {
     const podName = kind === "Pod" ? name : `${name}-${place}`;
     const claims = Array.from({ length: volumes }, (_, number) => `data-${number}-${podName}`);
-    yield* claims.map((claim) => make.changeOf(volumeFor(namespace, claim)));
+    if (plan.localBy === undefined) yield* claims.map((claim) => make.changeOf(volumeFor(namespace, claim)));
     const own = { uid: `uid-${namespace}-${podName}`, name: podName, nodeName: on[place % on.length], claims };
     yield { kind: "pod", object: { ...template, ...own, ordinal: kind === "StatefulSet" ? place : undefined } };
   }
+}
+
+/** What a provisioner is to make once the pods are placed. Only one tied by host name is of the type `local`. */
+export function localVolumesOf({ name, replicas, namespace = "default", volumes = 0, localBy }: WorkloadPlan) {
+  if (localBy === undefined) return [];
+  const claims = Array.from(
+    { length: replicas * volumes },
+    (_, at) => `data-${at % volumes}-${name}-${Math.floor(at / volumes)}`,
+  );
+  const tie = { nodeAffinity: [selectorOf({ [localBy]: "" })], onHost: localBy === make.HOST };
+  return claims.map((claim) => make.volume(claim, { claim: `${namespace}/${claim}`, ...tie }));
 }
 
 const volumeFor = (namespace: string, claim: string) =>

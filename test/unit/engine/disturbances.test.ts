@@ -51,7 +51,7 @@ describe("a cluster that lives on during a rollout", () => {
         .filter(isNew)
         .forEach((pod) => blip(sim, pod, { restarted: 1 })),
     );
-    await ends("rolledBack", /default\/web.* keeps restarting/);
+    await ends("rolledBack", /default\/web.* after 2 restarts/);
   });
 
   it("does not take old restarts and one blip for a crash loop", async () => {
@@ -86,7 +86,11 @@ describe("a cluster that lives on during a rollout", () => {
 
   it("rolls back a DaemonSet that crashes after the proof", async () => {
     const sim = await pool({ images: { [NEW_IMAGE]: { crashes: ["network"], crashAfterMs: MINUTE } } });
-    assertKind(await roll(sim, sim.goal("workers")), "rolledBack", /DaemonSet default\/network keeps crashing/);
+    assertKind(
+      await roll(sim, sim.goal("workers")),
+      "rolledBack",
+      /DaemonSet default\/network did not recover.*CrashLoopBackOff/,
+    );
   });
 
   it("does not wait for a new DaemonSet that works nowhere", async () => {

@@ -91,7 +91,7 @@ describe("draining, on the model", () => {
 
   it("warns of outages, lost data and what it cannot check", async () => {
     const odd = deployment("odd", 2, { needs: { unmodelled: ["scheduler volcano"] }, pod: { emptyDirs: ["cache"] } });
-    const sim = await pool([deployment("one"), odd]);
+    const sim = await pool([deployment("one", 1, { exclusive: true }), odd]);
     const notices = (await rollCleanly(sim, sim.goal("workers", quick()))).notices.join("\n");
     for (const pattern of [/one replica.*default\/one/, /emptyDir.*default\/odd/, /scheduler volcano.*default\/odd/])
       assert.match(notices, pattern);

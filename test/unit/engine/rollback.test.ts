@@ -57,7 +57,7 @@ describe("failures, on the model", () => {
   it("risks one pod on an image that breaks them all", async () => {
     const sim = await pool({ crashes: true });
     const before = serverIds(sim);
-    await assertRolledBack(sim, sim.goal("workers", quick()), /did not recover within 10m/);
+    await assertRolledBack(sim, sim.goal("workers", quick()), /did not recover on the new nodes/);
     assert.deepEqual([sim.judge.record().moves, serverIds(sim)], [2, before]);
   });
 
@@ -77,7 +77,10 @@ describe("failures, on the model", () => {
   });
 
   it("deletes a moved pod that its budget would keep on the broken nodes", async () => {
-    const sim = await pool({ crashes: true }, { workloads: [deployment("one", 1, { maxUnavailable: 1 })] });
+    const sim = await pool(
+      { crashes: true },
+      { workloads: [deployment("one", 1, { maxUnavailable: 1, exclusive: true })] },
+    );
     const deletes = logCalls(sim, "cluster.deletePod");
     await assertRolledBack(sim, sim.goal("workers", quick()), /Deployment default\/one/);
     assert.equal(deletes.length, 1);

@@ -92,7 +92,7 @@ describe("steering, on the model", () => {
   });
 
   it("tells people once of each thing that happens, and goes on if it cannot", async () => {
-    const sim = await pool({ images: { [NEW_IMAGE]: { crashes: true } } });
+    const sim = await pool({ images: { [NEW_IMAGE]: { crashes: true, failsBy: "probe" } } });
     sim.world.hooks.script = () => ({ failure: "the chat is down" });
     const topics = () => sim.world.hooks.runs.splice(0).map(({ topic }) => topic);
     const hooks = { notify: [{ run: ["tell"] }] };

@@ -26,7 +26,7 @@ describe("the recording of a run", () => {
     assert.equal(old.flatMap(({ departures }) => departures).length, 10);
     assert.deepEqual(lowest(timeline), {
       "Deployment default/web": 4,
-      "Deployment default/solo": 0,
+      "Deployment default/solo": 1,
       "StatefulSet default/db": 2,
     });
     assert.equal(timeline.workloads.find(({ id }) => id.endsWith("web")).required, 4);

@@ -128,13 +128,13 @@ describe("the model's cluster", () => {
     assert.deepEqual([labels.a, labels.b], ["1", undefined]);
   });
 
-  it("surges a singleton, and gives up its newest pod afterwards", async () => {
+  it("starts a successor for a released pod, and gives up the newer of the two once it is returned", async () => {
     const { sim, world, clock, ports, run } = withWorkloads(deployment("solo"));
     const [original] = sim.pods("solo");
-    const surged = await run(ports.cluster.surge(world.store.workloads.get(original.owner.id), "workers"));
+    await run(ports.cluster.releasePod(original, world.store.workloads.get(original.owner.id), "workers"));
     await clock.settle();
-    assert.deepEqual([surged.surgedFor, sim.pods("solo").length], ["workers", 2]);
-    await run(ports.cluster.unsurge(surged));
+    assert.equal(sim.pods("solo").filter(({ ready }) => ready).length, 2);
+    await run(ports.cluster.returnPod(original));
     await clock.settle();
     assert.deepEqual(sim.pods("solo"), [original]);
   });

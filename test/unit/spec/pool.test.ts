@@ -27,7 +27,9 @@ describe("parsePool", () => {
       onFailure: "rollback",
       onDrainTimeout: "fail",
       onWorkTimeout: "fail",
-      surgeSingletons: false,
+      surgeSingletons: true,
+      deregistrationDelay: 30_000,
+      discardLocalData: [],
       evictOwnerless: false,
     };
     const { name, onDelete, rollout, hooks } = parse({});

@@ -1,0 +1,67 @@
+/** What must hold before the last old node goes, and again before a rollout is done. */
+import { isLive } from "../model/pods.ts";
+import { canarySoakOf } from "../spec/pool.ts";
+import { isIllByItself, type Scene } from "./drain/blame.ts";
+import { describePod, failFor } from "./drain/failing-pods.ts";
+import { amend, type Pool } from "./pool.ts";
+import { duration, listed } from "./words.ts";
+
+interface Shortfall {
+  readonly id: string;
+  readonly healthy: number;
+  readonly wanted: number;
+}
+
+function shortfallsIn({ snapshot: { cluster, traffic } }: Scene): Shortfall[] {
+  return [...traffic.healthyBefore].flatMap(([id, before]) => {
+    const wanted = Math.min(before, cluster.workloads.get(id)?.replicas ?? 0);
+    const healthy = cluster.replicas.get(id)?.healthy ?? 0;
+    return healthy < wanted ? [{ id, healthy, wanted }] : [];
+  });
+}
+
+const describe = ({ id, healthy, wanted }: Shortfall): string => `${id} (${healthy} of ${wanted} Ready)`;
+
+function giveUp(scene: Scene, pool: Pool, shortfalls: readonly Shortfall[]): void {
+  const { snapshot, terrain } = scene;
+  const waited = duration(pool.spec.rollout.readyTimeout);
+  for (const { id } of shortfalls) {
+    const pods = [...(snapshot.cluster.replicas.get(id)?.pods ?? [])];
+    const failing = pods.filter((pod) => isLive(pod) && !pod.ready && terrain.fresh.get(pod.nodeName ?? "") === pool);
+    const [first] = failing;
+    if (!first || isIllByItself(scene, pool, failing)) continue;
+    const message = `${id} did not recover within ${waited} on the new nodes: ${describePod(first)}. Fix the image or the workload.`;
+    return failFor(pool, failing, message);
+  }
+  const counts = Object.fromEntries(shortfalls.map(({ id, healthy }) => [id, healthy]));
+  amend(pool, ({ degraded }) => ({ degraded: { ...degraded, ...counts } }));
+  pool.plan.fail(
+    `The rollout is not done, as these were healthy before it and have not been for ${waited}: ` +
+      `${listed(shortfalls.map(describe))}. The new nodes do not seem to be the cause. Look into it, ` +
+      'and then run "pulumi up", which finishes the rollout with them as they are.',
+    "stop",
+  );
+}
+
+/** True once the last moved pods have stayed healthy for `canarySoak`, and all that was healthy before is healthy. */
+export function passesFinalCheck(scene: Scene, pool: Pool): boolean {
+  const { plan, spec, operation, onTrial, bounds } = pool;
+  if (!onTrial || !operation.previous || bounds.proven === 0) return true;
+  const soakMs = canarySoakOf(spec.rollout);
+  if (!plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
+    plan.wait({ describe: () => `the last moved pods to stay healthy for ${duration(soakMs)}` });
+    return false;
+  }
+  const shortfalls = shortfallsIn(scene);
+  if (shortfalls.length === 0) return true;
+  const limitMs = spec.rollout.readyTimeout;
+  const lasting = shortfalls.filter(({ id }) => plan.elapses(`unhealthy ${id}`, limitMs));
+  if (lasting.length > 0) giveUp(scene, pool, lasting);
+  // In a large cluster some workload is always being deployed, so those that are short only in turn end up passing.
+  const wait = {
+    key: "final check",
+    limitMs: 2 * limitMs,
+    describe: () => `${listed(shortfalls.map(describe))} to be healthy again`,
+  };
+  return plan.wait(wait) && lasting.length === 0;
+}

@@ -1,0 +1,50 @@
+/** What node labels and volumes say about places. */
+import { EXCLUSION_LABEL, HOSTNAME_LABEL, type Labels, type Node, type Volume } from "./cluster.ts";
+
+/** As Go's strconv.ParseBool reads it. */
+const PARSES_AS_FALSE = /^(0|f|F|false|False|FALSE)$/;
+
+/** Labels that the kubelet, the cloud provider, Magnum or a rollout puts on every node. */
+export const AUTOMATIC_KEY =
+  /^(node-rollout|([^/]+\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|openstack\.org|stackhpc\.com))\//;
+
+/** A kubelet may not set these, so they come from the driver or from a person. */
+export const ROLE_PREFIX = "node-role.kubernetes.io/";
+
+/** Each CSI driver has its own key for these, such as `topology.cinder.csi.openstack.org/zone`. */
+export const isZoneKey = (key: string): boolean => /(zone|region)$/.test(key);
+
+export const isZonal = ({ nodeAffinity = [] }: Volume): boolean =>
+  nodeAffinity.flat().every(({ key }) => isZoneKey(key));
+
+/** It is bound, and its data may be on a node's own disk. A volume of a zone outlives every server there. */
+export const mayBeLocal = (volume: Volume): boolean =>
+  volume.claim !== undefined && (volume.onHost || !isZonal(volume));
+
+export function isExcludedFromBalancers(labels: Labels): boolean {
+  const value = labels[EXCLUSION_LABEL];
+  return value !== undefined && !PARSES_AS_FALSE.test(value);
+}
+
+const namesItsNode = ({ name, labels, serverId }: Node, value: string): boolean =>
+  [name, labels[HOSTNAME_LABEL], serverId].some((id) => id !== undefined && value.includes(id));
+
+/** What these nodes tell of the labels of a node that is made like them. */
+export interface LabelHabits {
+  /** Keys that every one has. Something sets them, and is taken to do so again. */
+  readonly common: ReadonlySet<string>;
+  /** Those whose value belongs to one node, as with `topology.topolvm.io/node`. No other node will have it. */
+  readonly perNode: ReadonlySet<string>;
+}
+
+export function labelHabitsOf(nodes: readonly Node[]): LabelHabits {
+  const [first] = nodes;
+  const keys = Object.keys(first?.labels ?? {}).filter((key) =>
+    nodes.every(({ labels }) => Object.hasOwn(labels, key)),
+  );
+  const isPerNode = (key: string): boolean =>
+    nodes.length > 1
+      ? new Set(nodes.map(({ labels }) => labels[key])).size === nodes.length
+      : nodes.some((node) => namesItsNode(node, node.labels[key] ?? "") || /\b(node|host)-?(name|id)?$/i.test(key));
+  return { common: new Set(keys), perNode: new Set(keys.filter((key) => !isZoneKey(key) && isPerNode(key))) };
+}
