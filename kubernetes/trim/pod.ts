@@ -1,4 +1,4 @@
-import { DRAIN_ANNOTATIONS, type Owner, type Pod } from "../../rollout/model/cluster.ts";
+import { DRAIN_ANNOTATIONS, type Labels, type Owner, type Pod } from "../../rollout/model/cluster.ts";
 import { SAVED_CLAIMS_ANNOTATION } from "../claims.ts";
 import { HASH_LABEL, releaseOf } from "../released-pods.ts";
 import type { RawPod, RawPodSpec, RawPodStatus } from "../wire.ts";
@@ -36,7 +36,7 @@ export function trimPod(raw: RawPod): Pod {
     finalizers,
     mirror,
     owner,
-    revision: labels[HASH_LABEL] ?? release?.hash ?? labels["controller-revision-hash"],
+    revision: release?.hash ?? revisionOf(labels),
     releasedFor: release?.pool,
     isReplacingClaims: SAVED_CLAIMS_ANNOTATION in annotations,
     ordinal: owner?.kind === "StatefulSet" ? ordinalOf(name) : undefined,
@@ -60,6 +60,8 @@ function ownerOf({ namespace, labels, ownerReferences }: RawPod["metadata"], rel
   }
   return { kind: kind as Owner["kind"], id: `${kind} ${namespace}/${name}` };
 }
+
+const revisionOf = (labels: Labels): string | undefined => labels[HASH_LABEL] ?? labels["controller-revision-hash"];
 
 function ordinalOf(name: string): number | undefined {
   const digits = /-(\d+)$/.exec(name)?.[1];

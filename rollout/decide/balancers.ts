@@ -48,6 +48,23 @@ const relyingOn = ({ snapshot }: Pool, node: Node): LoadBalancer | undefined =>
 export const mayExclude = (pool: Pool, node: Node): boolean =>
   pool.snapshot.cluster.loadBalancers.size > 0 && !relyingOn(pool, node);
 
+const exclusions = new WeakMap<Pool, Set<Server>>();
+
+/** Of these drained servers, those that leave the load balancers: no more than the pool could lose altogether. */
+export function isDueToLeave(pool: Pool, server: Server, isDrained: (server: Server) => boolean): boolean {
+  const due = remembered(exclusions, pool, () => {
+    const working = pool.roster.leaving.filter((each) => isUp(each) && each.standing !== "proving" && isDrained(each));
+    const { excluded = [], members = [] } = Object.groupBy(working, ({ mark }) =>
+      mark?.excluded ? "excluded" : "members",
+    );
+    // A node that is Ready counts toward the pool's floor before it is proven, and gets no traffic until then.
+    const joining = pool.roster.staying.filter((each) => isUp(each) && !each.update && each.mark?.excluded).length;
+    const spare = pool.bounds.removable - (pool.bounds.proven > 0 ? joining : 0);
+    return new Set([...excluded, ...members].slice(0, Math.max(excluded.length, spare)));
+  });
+  return due.has(server);
+}
+
 function awaitOtherMember({ plan, spec }: Pool, { name }: Node, balancer: LoadBalancer): void {
   const limitMs = spec.rollout.readyTimeout;
   const describe = (): string =>
@@ -62,7 +79,9 @@ export function awaitDeregistration(pool: Pool, server: Server): boolean {
   const { plan, spec, bounds, operation, forced } = pool;
   if (forced || !isUp(server)) return true;
   const { node, mark } = server;
-  const balancer = isExcludedFromBalancers(node.labels) ? undefined : relyingOn(pool, node);
+  const isMember = !isExcludedFromBalancers(node.labels);
+  if (isMember && mayExclude(pool, node)) return false;
+  const balancer = isMember ? relyingOn(pool, node) : undefined;
   // A node that comes back, or that has no successor, could wait for ever.
   if (balancer && !server.outdated && !operation.rollback && bounds.proven + bounds.booting > 0) {
     awaitOtherMember(pool, node, balancer);

@@ -1,6 +1,6 @@
 /** Takes each leaving server through its fence, its hooks and its cordon. */
 import type { Fence, Mark, Step } from "../marks.ts";
-import { mayExclude } from "./balancers.ts";
+import { isDueToLeave, mayExclude } from "./balancers.ts";
 import { isEmpty, lingeringVolumes } from "./drain/treatment.ts";
 import { passesHooks, subjectOf } from "./hooks.ts";
 import { keepsData } from "./local-data.ts";
@@ -55,7 +55,8 @@ function nextStep(pool: Pool, server: NodeServer, hasHooks: boolean): Step {
 /** Until its pods have left, a Service with `externalTrafficPolicy: Local` may have no other way to them. */
 function isExcluded(pool: Pool, server: NodeServer): boolean {
   if (!mayExclude(pool, server.node)) return false;
-  return server.standing === "proving" || !isUp(server) || (isStarted(server) && isVacant(pool, server));
+  const isDrained = (each: Server): boolean => isStarted(each) && isVacant(pool, each);
+  return server.standing === "proving" || !isUp(server) || isDueToLeave(pool, server, isDrained);
 }
 
 /** Cordons a drained node again, which somebody has uncordoned. */

@@ -78,8 +78,10 @@ export const localDataOf = (pool: Pool): PoolData => remembered(known, pool, () 
 export const keepsData = (pool: Pool, server: Server): boolean => localDataOf(pool).kept.has(nameOf(server));
 
 /** It has to stay, so a cordon would only strand its pods. A new node that is given up still sheds what pods it can. */
-export const staysInService = (pool: Pool, server: Server): boolean =>
-  keepsData(pool, server) && (server.established || server.member.status === "off");
+export function staysInService(pool: Pool, server: Server): boolean {
+  const isOld = server.established || (server.outdated && !pool.operation.rollback);
+  return keepsData(pool, server) && (isOld || server.member.status === "off");
+}
 
 export const discardedBy =
   (pools: readonly Pool[]) =>

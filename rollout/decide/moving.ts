@@ -110,7 +110,7 @@ function planDeadlines(pool: Pool, report: DrainReport, soak: Soak, isQuiet: boo
 
 function conclude(step: Step, report: DrainReport): void {
   const { pool, arrived, leash } = step;
-  const { roster, bounds, operation, snapshot } = pool;
+  const { bounds } = pool;
   const hasNoSurges = planSurges(step, report);
   if (leash === "held") return reportProgress(pool, heldPhaseOf(pool), report.drained.length);
   const isQuiet = report.still && bounds.booting === 0 && !isActing(pool);
@@ -121,9 +121,13 @@ function conclude(step: Step, report: DrainReport): void {
   journalEvictions(pool);
   removeDrained(pool, report, soak, isQuiet);
   reportProgress(pool, phaseOf(pool, report, soak), report.drained.length);
+  if (arrived && hasNoSurges) closeIfDone(pool, report);
+}
+
+function closeIfDone(pool: Pool, report: DrainReport): void {
+  const { roster, operation, snapshot, plan } = pool;
   const oldLeft = roster.leaving.length + roster.departing.length + operation.removals.length;
-  const isCalm = hasNoSurges && !report.alarmed && !isActing(pool) && !pool.plan.hasFailed();
-  if (!arrived || !isCalm || oldLeft + report.inFlight > 0) return;
+  if (report.alarmed || isActing(pool) || plan.hasFailed() || oldLeft + report.inFlight > 0) return;
   if (passesFinalCheck({ snapshot, terrain: report.terrain }, pool)) beginClosing(pool);
 }
 

@@ -75,6 +75,9 @@ function isOnlyWaiting({ plan, operation, name }: Pool): boolean {
   );
 }
 
+/** No clock runs during a pause. */
+const isLongWait = ({ plan }: Pool): boolean => plan.order?.kind === "pause" || plan.elapses("unpark", UNPARK_AFTER_MS);
+
 /** The decision was made as if nothing else resized the pool, so it must not be acted on before that is so. */
 function putOff(pool: Pool): void {
   const { plan } = pool;
@@ -83,26 +86,33 @@ function putOff(pool: Pool): void {
   report(pool, "starting");
 }
 
+/** Once begun, it is finished first, or the controllers could come back after they were taken to be parked. */
+function finishUnparking(pool: Pool, round: number): void {
+  if (!isOnlyWaiting(pool)) putOff(pool);
+  if (!pool.plan.mission.busy.has(offerKey(round))) unpark(pool, round);
+}
+
+function keepParked(pool: Pool, round: number, isStill: boolean): void {
+  const parked = pool.plan.mission.results.get(`park ${round}`);
+  if (!parked?.ok || offeredGroups(pool, round).length > 0) {
+    putOff(pool);
+    park(pool, round);
+    return;
+  }
+  if (parked.text) pool.plan.inform(`Parked while servers and pods move: ${parked.text}.`);
+  if (isStill && isOnlyWaiting(pool) && isLongWait(pool)) unpark(pool, round);
+}
+
 /** Comes last in a decision. `isStill`: no pod is moving, and no server is booting. */
 export function planParking(pool: Pool, isStill: boolean): void {
   const { plan, operation, forced } = pool;
   const { busy, results, goal } = plan.mission;
   if (!operation.changesServers || forced || goal.drainOnly) return;
   const round = roundOf(pool);
-  const parked = results.get(`park ${round}`);
-  // Once begun, it is finished first, or the controllers could come back after they were taken to be parked.
-  const isUnparking = busy.has(`unpark ${round}`) || busy.has(offerKey(round)) || plan.isDone(offerKey(round));
-  if (isUnparking) {
-    if (!isOnlyWaiting(pool)) putOff(pool);
-    if (!busy.has(offerKey(round))) unpark(pool, round);
-  } else if (!parked && !busy.has(`park ${round}`) && isOnlyWaiting(pool) && (isStill || round > 0)) {
-    // A run that was killed may have left them parked.
-    if (round === 0) unpark(pool, round);
-  } else if (!parked?.ok || offeredGroups(pool, round).length > 0) {
-    putOff(pool);
-    park(pool, round);
-  } else {
-    if (parked.text) plan.inform(`Parked while servers and pods move: ${parked.text}.`);
-    if (isStill && isOnlyWaiting(pool) && plan.elapses("unpark", UNPARK_AFTER_MS)) unpark(pool, round);
-  }
+  const hasBegun = (key: string): boolean => busy.has(key) || results.has(key);
+  if (hasBegun(`unpark ${round}`) || hasBegun(offerKey(round))) return finishUnparking(pool, round);
+  if (hasBegun(`park ${round}`) || !isOnlyWaiting(pool) || (round === 0 && !isStill))
+    return keepParked(pool, round, isStill);
+  // A run that was killed may have left them parked.
+  if (round === 0) unpark(pool, round);
 }

@@ -105,7 +105,8 @@ export class Effects {
         return ports.cluster.releasePod(action.pod, action.workload, assignment.pool);
       case "returnPod":
         await ports.cluster.returnPod(action.pod);
-        return traffic.returned(action.pod);
+        traffic.returned(action.pod);
+        return;
       case "replaceClaims":
         return ports.cluster.replaceClaims(action.pod, action.volumes);
     }

@@ -9,6 +9,11 @@ import { ReleasedPods } from "./released-pods.ts";
 
 const MAX_DEPARTED_KEPT = 100;
 
+const NO_MOVE: Omit<Move, "workloadId" | "pool"> = {
+  ...{ baseline: 0, size: 0, evictions: 0, lastAt: 0, lapsesAt: 0 },
+  ...{ revisions: new Set(), departed: [], unsteady: new Set() },
+};
+
 /** Remembers this run's evictions. */
 export class TrafficLog implements Traffic {
   readonly evicted = new Map<string, Pod>();
@@ -153,12 +158,12 @@ export class TrafficLog implements Traffic {
     const replicas = this.#cluster.replicas.get(workloadId);
     if (!replicas || !isRecreated(pod)) return;
     this.#unsettled.add(workloadId);
-    const earlier = this.moves.get(workloadId);
-    const { departed = [], revisions = [], unsteady = [], evictions = 0 } = earlier ?? {};
-    const isRepeat = earlier !== undefined && this.refusals.has(pod.uid) && departed.some(({ uid }) => uid === pod.uid);
+    const earlier = this.moves.get(workloadId) ?? NO_MOVE;
+    const others = earlier.departed.filter(({ uid }) => uid !== pod.uid);
+    const isRepeat = this.refusals.has(pod.uid) && others.length < earlier.departed.length;
     const lastAt = isRepeat ? earlier.lastAt : now;
     // Its owner may have scaled it since.
-    const { baseline = 0, size = 0 } = earlier && (isRepeat || now < earlier.lapsesAt) ? earlier : {};
+    const { baseline, size } = isRepeat || now < earlier.lapsesAt ? earlier : NO_MOVE;
     // The pods of a node that is not Ready read as unready, however well they run.
     const isUnsteady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready && this.history.isUnsteady(pod, now);
     this.moves.set(workloadId, {
@@ -166,10 +171,10 @@ export class TrafficLog implements Traffic {
       pool: pool.name,
       baseline: Math.max(baseline, replicas.healthy + extra),
       size: Math.max(size, replicas.live + extra),
-      revisions: new Set([...revisions, ...(pod.ready ? [pod.revision] : [])]),
-      departed: [...departed.filter(({ uid }) => uid !== pod.uid).slice(1 - MAX_DEPARTED_KEPT), pod],
-      unsteady: new Set([...unsteady, ...(isUnsteady ? [pod.uid] : [])]),
-      evictions,
+      revisions: new Set([...earlier.revisions, ...(pod.ready ? [pod.revision] : [])]),
+      departed: [...others.slice(1 - MAX_DEPARTED_KEPT), pod],
+      unsteady: new Set([...earlier.unsteady, ...(isUnsteady ? [pod.uid] : [])]),
+      evictions: earlier.evictions,
       lastAt,
       lapsesAt: lastAt + pool.rollout.readyTimeout,
     });

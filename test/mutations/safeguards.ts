@@ -37,6 +37,42 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a running server whose Node has just gone stays", "if (lost) throw", "if (false) throw"],
   ),
   ...guards(
+    "rollout/loop/last-look.ts",
+    ["engine/local-data"],
+    ["a fresh read for local data", "if (loss) throw", "if (false) throw"],
+  ),
+  ...guards(
+    "rollout/decide/admission/admit.ts",
+    ["engine/local-data", "engine/load-balancers"],
+    ["local data is refused up front", "...localDataFaults(pool),", ""],
+    ["a Service that would lose its nodes is refused", ", ...balancerFaults(pool, others)", ""],
+  ),
+  ...guards(
+    "rollout/decide/drain/evictions.ts",
+    ["engine/local-data", "engine/single-replicas", "engine/bad-images"],
+    ["replicas give up their data one at a time", "discards ? this.#discardHold(entry, queue)", "false ? undefined"],
+    ["a single replica waits for its successor", "this.#successorHold(entry, queue) ??", ""],
+    ["the canary soaks", "if (window.canary) return", "if (false) return"],
+    ["an outage waits for the image to prove itself", "discards || queue.risk >= 2", "false"],
+  ),
+  ...guards(
+    "rollout/decide/final-check.ts",
+    ["engine/bad-images"],
+    ["the last pods soak", "!plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)", "false"],
+    ["all that was healthy is healthy", "if (shortfalls.length === 0) return true;", "return true;"],
+  ),
+  ...guards(
+    "rollout/decide/balancers.ts",
+    ["engine/load-balancers"],
+    ["connections get time to end", "plan.hasCome(mark.excluded.since + deregistrationDelay)", "true"],
+    ["the last nodes of a Service are not excluded", "&& !relyingOn(pool, node)", ""],
+  ),
+  ...guards(
+    "rollout/decide/steering.ts",
+    ["engine/waiting"],
+    ["new nodes stay closed until their window", "!isWaiting ||", "true ||"],
+  ),
+  ...guards(
     "rollout/loop/effects.ts",
     LAST_LOOK,
     ["a Node is deleted only once its server is gone", "node.serverId !== undefined && (await", "false && (await"],

@@ -175,10 +175,8 @@ class Dispatcher {
   }
 
   #discardHold({ pod }: Entry, queue: Queue): Hold | undefined {
-    return (
-      this.#scene.gates.holdOfDiscard(pod, queue) ??
-      (this.#movingStores.has(pod.namespace) ? { kind: "turn" } : undefined)
-    );
+    const isAnotherMoving = pod.ready && this.#movingStores.has(pod.namespace);
+    return this.#scene.gates.holdOfDiscard(pod, queue) ?? (isAnotherMoving ? { kind: "turn" } : undefined);
   }
 
   /** A move that takes a workload down, or gives its data up, comes only after the image has proved itself. */

@@ -44,17 +44,21 @@ export function failFor(pool: Pool, pods: readonly Pod[], message: string): void
 /** Only an image that replaces another can be compared with it. */
 const replacesImage = ({ onTrial, operation }: Pool): boolean => onTrial && operation.previous !== undefined;
 
-/** A node that is down, or not proven yet, has a clock of its own. */
-function suspectOf({ snapshot, terrain }: Scene, uid: string, setback: Setback): Suspect[] {
-  const pod = snapshot.cluster.pods.get(uid);
-  const pool = terrain.fresh.get(pod?.nodeName ?? "");
-  const node = snapshot.cluster.nodes.get(pod?.nodeName ?? "");
+/** Undefined for a node that is down or not proven yet, which has a clock of its own. */
+function provenSince({ snapshot }: Scene, { nodeName = "" }: Pod): number | undefined {
+  const node = snapshot.cluster.nodes.get(nodeName);
   const mark = node?.ready ? markOf(node) : undefined;
-  if (!pod?.owner || !pool || pool.operation.rollback || !mark || mark.step === "proving") return [];
-  if (!replacesImage(pool) && !snapshot.traffic.moves.has(pod.owner.id)) return [];
-  return !pod.ready || (setback.lastAt >= mark.since && mayFailAgain(pool, pod, setback))
-    ? [{ pool, pod, setback }]
-    : [];
+  return mark?.step === "proving" ? undefined : mark?.since;
+}
+
+function suspectOf(scene: Scene, uid: string, setback: Setback): Suspect[] {
+  const { cluster, traffic } = scene.snapshot;
+  const pod = cluster.pods.get(uid);
+  const pool = scene.terrain.fresh.get(pod?.nodeName ?? "");
+  const since = pod && provenSince(scene, pod);
+  if (!pod?.owner || !pool || pool.operation.rollback || since === undefined) return [];
+  if (!replacesImage(pool) && !traffic.moves.has(pod.owner.id)) return [];
+  return !pod.ready || (setback.lastAt >= since && mayFailAgain(pool, pod, setback)) ? [{ pool, pod, setback }] : [];
 }
 
 /** A pod that is Ready again has to stay so for as long as a canary. */

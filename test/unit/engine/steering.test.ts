@@ -1,26 +1,12 @@
 import assert from "node:assert/strict";
-import { Runner } from "../../../rollout/runner.ts";
 import { parsePool } from "../../../rollout/spec/pool.ts";
 import { nextOpening } from "../../../rollout/spec/window.ts";
-import { adopted, deployment, NEW_IMAGE, OLD_IMAGE, recorder, roll } from "../../support/model/index.ts";
-import { assertKind, logCalls, nodes, quick, rollCleanly, serverIds, shop } from "./support.ts";
+import { adopted, deployment, NEW_IMAGE, OLD_IMAGE, roll } from "../../support/model/index.ts";
+import { assertKind, journalOf, logCalls, nodes, quick, rollCleanly, serverIds, shop, steered } from "./support.ts";
 
 const HOUR = 3600_000;
 const pool = (rest = {}) => adopted({ pools: { workers: 4 }, workloads: shop(), ...rest });
-const journalOf = (sim) => JSON.parse(sim.world.journals.texts.get("workers"));
 const moves = (sim) => sim.judge.record().moves;
-
-function steered(sim, goal) {
-  const { ports, signal } = sim.runner();
-  const observer = recorder();
-  let deliver;
-  let serial = 0;
-  const control = { watch: async (onChange) => void (deliver = onChange) };
-  const outcome = new Runner({ ...ports, control }, { cluster: "model", signal }).join(goal, observer);
-  const order = (kind, operation = journalOf(sim).operation.id) =>
-    deliver(new Map([["workers", { kind, id: String(++serial), operation, by: "ops" }]]));
-  return { outcome, order, latest: () => observer.reports.at(-1) };
-}
 
 describe("steering, on the model", () => {
   it("moves nothing and runs no clock during a pause", async () => {
@@ -92,11 +78,15 @@ describe("steering, on the model", () => {
   });
 
   it("tells people once of each thing that happens, and goes on if it cannot", async () => {
-    const sim = await pool({ images: { [NEW_IMAGE]: { crashes: true, failsBy: "probe" } } });
+    const sim = await pool({ images: { [NEW_IMAGE]: { crashes: true, failsBy: "probe", crashAfterMs: 1000 } } });
     sim.world.hooks.script = () => ({ failure: "the chat is down" });
     const topics = () => sim.world.hooks.runs.splice(0).map(({ topic }) => topic);
     const hooks = { notify: [{ run: ["tell"] }] };
-    assertKind(await roll(sim, sim.goal("workers", quick({}, { hooks }))), "rolledBack", /did not recover/);
+    assertKind(
+      await roll(sim, sim.goal("workers", quick({ canarySoak: "1m" }, { hooks }))),
+      "rolledBack",
+      /did not recover/,
+    );
     assert.deepEqual(topics(), ["started", "blocked", "rollingBack", "failed"]);
     assert.deepEqual(
       journalOf(sim).failures.map(({ imageId }) => imageId),

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { daemonSet, deployment, NEW_IMAGE, roll, statefulSet } from "../../support/model/index.ts";
+import { Runner } from "../../../rollout/runner.ts";
+import { daemonSet, deployment, NEW_IMAGE, recorder, roll, statefulSet } from "../../support/model/index.ts";
 
 export const shop = () => [
   daemonSet("network"),
@@ -53,3 +54,29 @@ export const groupSizes = (sim) =>
 export const serverIds = (sim) => [...sim.world.servers.all.keys()].sort();
 export const nodes = (sim) => [...sim.world.store.nodes.values()];
 export const newServers = (sim) => sim.images()[NEW_IMAGE] ?? 0;
+
+export const MINUTE = 60_000;
+export const isOld = (nodeName) => nodeName?.startsWith("workers-blue") ?? false;
+
+/** The fewest Ready pods that an app has from now on. */
+export function lowestReady(sim, app) {
+  const count = () => sim.pods(app).filter((pod) => pod.ready && pod.deletionDeadline === undefined).length;
+  const lowest = { count: count() };
+  sim.world.store.onPod.push(() => (lowest.count = Math.min(lowest.count, count())));
+  return lowest;
+}
+
+export const journalOf = (sim) => JSON.parse(sim.world.journals.texts.get("workers"));
+
+/** Starts a run that takes orders. */
+export function steered(sim, goal) {
+  const { ports, signal } = sim.runner();
+  const observer = recorder();
+  let deliver;
+  let serial = 0;
+  const control = { watch: async (onChange) => void (deliver = onChange) };
+  const outcome = new Runner({ ...ports, control }, { cluster: "model", signal }).join(goal, observer);
+  const order = (kind, operation = journalOf(sim).operation.id) =>
+    deliver(new Map([["workers", { kind, id: String(++serial), operation, by: "ops" }]]));
+  return { outcome, order, latest: () => observer.reports.at(-1) };
+}

@@ -93,6 +93,13 @@ const CASES = {
       ],
       ["evictOwnerless as text", drain({ rollout: { evictOwnerless: "True" } }), /evictOwnerless: true/],
       ["evicting unfinished work", rollout({ onWorkTimeout: "evict" }), /onWorkTimeout: evict/, { allow: ["hooks"] }],
+      [
+        "giving data up",
+        rollout({ discardLocalData: ["shop/data-*"] }),
+        /discardLocalData\[0\]: shop\/data-\*, which lets/,
+      ],
+      ["giving data up in a guard", drain({ rollout: { discardLocalData: ["*"] } }), /discardLocalData\[0\]/],
+      ["taking single replicas down", rollout({ surgeSingletons: false }), /surgeSingletons: false/],
       ["a rule that evicts it", drainRules("evict"), /drainRules\[0\].action: evict/],
       [
         "a gate that may fail",
@@ -101,7 +108,7 @@ const CASES = {
       ],
     ],
     passes: [
-      ["the defaults", rollout({ evictOwnerless: false })],
+      ["the defaults", rollout({ evictOwnerless: false, discardLocalData: [], surgeSingletons: true })],
       ["a hook that guards nothing", pool({ hooks: { postRollout: [LAX_HOOK] } })],
       ["what is allowed", rollout({ evictOwnerless: true }), { allow: ["evictOwnerless"] }],
     ],
