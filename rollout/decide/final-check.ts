@@ -2,7 +2,7 @@
 import { isLive } from "../model/pods.ts";
 import { canarySoakOf } from "../spec/pool.ts";
 import { isIllByItself, type Scene } from "./drain/blame.ts";
-import { describePod, failFor } from "./drain/failing-pods.ts";
+import { describePod, failFor, judgeCompletions } from "./drain/failing-pods.ts";
 import { amend, type Pool } from "./pool.ts";
 import { duration, listed } from "./words.ts";
 
@@ -52,6 +52,9 @@ export function passesFinalCheck(scene: Scene, pool: Pool): boolean {
     plan.wait({ describe: () => `the last moved pods to stay healthy for ${duration(soakMs)}` });
     return false;
   }
+  // There is no time left to see whether it was bad luck.
+  judgeCompletions(scene, pool, 1);
+  if (plan.hasFailed()) return false;
   const shortfalls = shortfallsIn(scene);
   if (shortfalls.length === 0) return true;
   const limitMs = spec.rollout.readyTimeout;

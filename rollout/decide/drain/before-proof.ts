@@ -32,7 +32,7 @@ function cheapestWayOut(pool: Pool): Server[] {
   if (drained.length > 0) return drained.slice(0, bounds.removable);
   const given = up.some(({ established }) => !established) ? up.filter(({ established }) => !established) : up;
   const started = given.filter(isStarted);
-  return cheapestFirst(pool, started.length > 0 ? started : given).slice(0, 1);
+  return cheapestFirst(pool, started.length > 0 ? started : given, pool.onTrial).slice(0, 1);
 }
 
 /** The siblings of a node that is being replaced say nothing of its successor. */

@@ -130,8 +130,8 @@ function judgeWorkload(scene: Scene, suspects: readonly Suspect[], suspicion: Su
   );
 }
 
-/** Pods that end as Failed never restart, so they are counted. */
-function judgeCompletions(scene: Scene, pool: Pool): void {
+/** Pods that end as Failed never restart, so they are counted. `least` will do where nothing has worked at all. */
+export function judgeCompletions(scene: Scene, pool: Pool, least = FAILED_PODS): void {
   const { failures, successes } = scene.snapshot.traffic.history;
   const families = [...failures].flatMap(([family, completions]) => {
     const isNew = completions.every((each) => poolOfCompletion(scene, each) === pool);
@@ -141,7 +141,7 @@ function judgeCompletions(scene: Scene, pool: Pool): void {
   const isRegression = (pods: Pod[]): boolean =>
     pods.length >= FAILED_PODS && pods.some((pod) => worksOnOldNodes(scene, pod));
   const all = families.flat();
-  const failed = families.find(isRegression) ?? (all.length >= FAILED_PODS && !hasRunAnything(scene, pool) ? all : []);
+  const failed = families.find(isRegression) ?? (all.length >= least && !hasRunAnything(scene, pool) ? all : []);
   const last = failed.at(-1);
   if (!last) return;
   const message =

@@ -2,7 +2,7 @@
 import type { Landing } from "../../landing/landing.ts";
 import type { Pod } from "../../model/cluster.ts";
 
-import { staysInService } from "../local-data.ts";
+import { localDataOf, staysInService } from "../local-data.ts";
 import type { Pool } from "../pool.ts";
 import { hasNode, isStarted, isUp, type NodeServer, type Server } from "../roster.ts";
 import { serviceOf } from "../service.ts";
@@ -18,20 +18,24 @@ const HORIZON_PODS = 2000;
 const REFILL_BELOW_PODS = 1200;
 /** Only the lightest nodes are priced pod by pod. */
 const SHORTLIST_NODES = 200;
-const COST = { pod: 1, stateful: 10, ordinal: 0.01, work: 10_000, noCanary: 1000 };
+const COST = { pod: 1, stateful: 10, ordinal: 0.01, work: 10_000, noCanary: 1000, harm: 500 };
 
 /** Roughly how long the node takes to empty. High ordinals are cheaper, so that they tend to go first. */
 function costOf(pool: Pool, { node }: NodeServer, needsCanary: boolean): number {
   const { spec, snapshot } = pool;
   const { movable } = snapshot.cluster.loadOf(node.name);
+  // What would go down, or lose its data, is best left until the image has proved itself.
+  let isHarmful = localDataOf(pool).discarded.has(node.name);
   let cost = 0;
   let hasCanary = movable.size === 0;
   for (const [pod, replicas] of movable) {
-    hasCanary ||= riskOf(pool, pod, replicas) < 1;
+    const risk = riskOf(pool, pod, replicas);
+    hasCanary ||= risk < 1;
+    isHarmful ||= risk >= 2;
     if (workOf(spec.rollout, pod)) cost += COST.work;
     else cost += pod.ordinal === undefined ? COST.pod : COST.stateful - Math.min(1, COST.ordinal * pod.ordinal);
   }
-  return cost + (needsCanary && !hasCanary ? COST.noCanary : 0);
+  return needsCanary ? cost + (hasCanary ? 0 : COST.noCanary) + (isHarmful ? COST.harm : 0) : cost;
 }
 
 export function cheapestFirst(pool: Pool, servers: readonly NodeServer[], needsCanary = false): NodeServer[] {

@@ -118,6 +118,15 @@ describe("a bad image, on the model", () => {
     });
   }
 
+  it("is rolled back if the one pod that ever ran on it has failed", async () => {
+    const sim = await pool([], { crashes: true, failsBy: "exit" });
+    sim.world.store.onPod.push(
+      ({ phase, owner }) => phase === "Failed" && sim.world.behaviours.set(owner.id, { startMs: 60 * MINUTE }),
+    );
+    sim.clock.schedule(2 * MINUTE, () => sim.deploy(job("nightly", 1, { runMs: MINUTE })));
+    await assertRolledBack(sim, sim.goal("workers"), /1 pod failed on the new nodes/);
+  });
+
   it("is not blamed for a Job that failed on the old nodes too", async () => {
     const sim = await pool([web, job("cron-0", 1)], { crashes: ["cron-1"], failsBy: "exit" });
     sim.world.store.updatePod(sim.pods("cron-0")[0].uid, { phase: "Failed", ready: false });

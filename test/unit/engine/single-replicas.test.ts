@@ -119,6 +119,15 @@ describe("a single replica, on the model", () => {
       assert.equal(lowest.count, 1);
     });
 
+    it("is not on the node that goes first where there is no surge", async () => {
+      const others = deployment("web", 12, { on: ["workers-blue-1", "workers-blue-2"] });
+      const solo = deployment("solo", 1, { exclusive: true, on: ["workers-blue-0"] });
+      const sim = await pool([solo, others], { images: { [NEW_IMAGE]: { node: "neverReady" } } });
+      const lowest = lowestReady(sim, "solo");
+      assertKind(await roll(sim, sim.goal("workers", { rollout: { maxSurge: 0, maxUnavailable: 1 } })), "rolledBack");
+      assert.equal(lowest.count, 1);
+    });
+
     it("waits for the new nodes themselves to soak, if none can", async () => {
       const sim = await pool([statefulSet("solo", 1)]);
       const evictions = logCalls(sim, "cluster.evict");
