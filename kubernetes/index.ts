@@ -1,5 +1,13 @@
 import type { Env } from "../io/env.ts";
-import type { ClusterPort, ControllerPort, ControlPort, JournalPort, LockPort, Witness } from "../rollout/ports.ts";
+import type {
+  ClusterPort,
+  ControllerPort,
+  ControlPort,
+  JournalPort,
+  LockPort,
+  Ports,
+  Witness,
+} from "../rollout/ports.ts";
 import { createClusterPort } from "./cluster.ts";
 import { loadKubeconfig } from "./config/files.ts";
 import { profileOf } from "./config/profile.ts";
@@ -12,6 +20,9 @@ import { Bulletin } from "./steering/bulletin.ts";
 import { createDesk, type Desk } from "./steering/desk.ts";
 import { NodeEvents } from "./steering/node-events.ts";
 import { OrderWatch } from "./steering/order-watch.ts";
+
+/** A lock is trusted for 10 s after a renewal, and the last one may be 4 s old. */
+const AFTER_ABORT_MS = 6000;
 
 export interface KubernetesOptions {
   /** A path, or the text itself. Without it, the files of KUBECONFIG, or else ~/.kube/config. */
@@ -30,6 +41,7 @@ export interface KubernetesConnection {
   readonly control: ControlPort;
   readonly controllers: ControllerPort;
   readonly witnesses: readonly Witness[];
+  readonly afterAbort: NonNullable<Ports["afterAbort"]>;
   readonly desk: Desk;
   /** For the parts that only some runs need. */
   readonly api: Api;
@@ -60,6 +72,10 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
     control: orders,
     controllers: createControllerPort(api),
     witnesses: [bulletin, new NodeEvents(api, identity), orders],
+    afterAbort() {
+      const brief = new Api(transport, AbortSignal.timeout(AFTER_ABORT_MS));
+      return { cluster: createClusterPort(brief), controllers: createControllerPort(brief) };
+    },
     desk: createDesk(api),
     api,
     server: profile.server,

@@ -137,8 +137,22 @@ export interface Succession {
   readonly to: { readonly group: string; readonly range: Range | undefined } | undefined;
 }
 
+/** An autoscaler or a healer, as it is now. */
+export interface ControllerState {
+  /** Such as "Deployment kube-system/cluster-autoscaler". */
+  readonly name: string;
+  /** False if its owner has opted out since it was parked. */
+  readonly isToBeParked: boolean;
+  /** Why no rollout can start while it is set up as it is, and the remedy. */
+  readonly fault: string | undefined;
+  /** Set while it is parked: the pools that hold it, and the commands that restore it by hand. */
+  readonly parked: { readonly pools: readonly string[]; readonly restore: readonly string[] } | undefined;
+}
+
 /** The cluster's own autoscalers and healers. What is needed to restore each is stored on that object. */
 export interface ControllerPort {
+  /** Only reads. */
+  list(): Promise<ControllerState[]>;
   /** Parks them all for this pool, and resolves to their names once none runs. Repeatable. */
   park(pool: string): Promise<string[]>;
   /** Ends this pool's hold, if any, and applies the succession. The last pool to let go restores them. Repeatable. */
@@ -229,4 +243,6 @@ export interface Ports {
   readonly controllers?: ControllerPort | undefined;
   readonly control?: ControlPort | undefined;
   readonly witnesses?: readonly Witness[] | undefined;
+  /** Opens ports that work for a few seconds even after the signal has aborted. */
+  readonly afterAbort?: (() => Pick<Ports, "cluster" | "controllers">) | undefined;
 }

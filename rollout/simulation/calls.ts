@@ -7,7 +7,7 @@ export type CallKind =
   | `journal.${"readAll" | "write" | "remove"}`
   | `lock.${"acquire" | "release"}`
   | `etcd.${"read" | "remove"}`
-  | `controllers.${"park" | "release"}`
+  | `controllers.${"list" | "park" | "release"}`
   | "hooks.run"
   | "evidence.save";
 
@@ -38,6 +38,7 @@ const READS: ReadonlySet<CallKind> = new Set([
   "cluster.watch",
   "cluster.readNodes",
   "cluster.events",
+  "controllers.list",
   "etcd.read",
   "driver.observe",
   "driver.readServer",

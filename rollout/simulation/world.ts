@@ -96,7 +96,7 @@ export class World implements Stage {
 
   /**
    * One runner's ports. An abort is a kill: its calls reject and have no further effect, and its lock is left to
-   * expire. If `graceful`, it can still release the lock.
+   * expire. If `graceful`, it can still wind down and release the lock.
    */
   portsFor(signal: AbortSignal, { graceful = false } = {}): Ports {
     const { clock, calls } = this;
@@ -109,6 +109,7 @@ export class World implements Stage {
       hooks: this.hooks.portFor(signal),
       etcd: this.etcd.portFor(signal),
       controllers: this.autoscalers.portFor(signal),
+      afterAbort: graceful ? () => this.portsFor(AbortSignal.any([])) : undefined,
       evidence: {
         save: (name, text) =>
           calls.make({ kind: "evidence.save", subject: name, signal, latencyMs: 0 }, () => {
