@@ -28,6 +28,8 @@ export interface RolloutInputs {
   readonly __siblings?: readonly PoolSketch[];
   /** Only in a preview. `check` takes it out, so it reaches no policy, update plan or state. */
   readonly __preview?: readonly Peer[] | undefined;
+  /** The same in an update. */
+  readonly __peers?: readonly Peer[] | undefined;
   readonly __provider: string;
 }
 
@@ -37,6 +39,8 @@ export interface Peer {
   /** As the user wrote it. Absent if it has outputs in it. */
   readonly pool?: unknown;
   readonly dependsOn: readonly string[];
+  /** It depends on a resource that is no pool, and that may not be up to date yet when this pool is checked. */
+  readonly awaitsResource?: boolean;
 }
 
 /** A fault as one line that starts with the place to edit. */

@@ -52,6 +52,7 @@ export class NodePool extends pulumi.ComponentResource {
     const { cluster, cloud, region, kubeconfig, context, [FROM_CONFIG]: config, ...pool } = configured;
     const { dependsOn } = opts;
     const guard = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
+    const peers = pulumi.secret(peersOf(this, { name, pool, cluster, dependsOn }));
 
     const rollout = new RolloutResource(
       name,
@@ -66,9 +67,8 @@ export class NodePool extends pulumi.ComponentResource {
         },
         __followers: guard(registerPool(this, { sketch: sketchOf(name, args), cluster, dependsOn })),
         __siblings: guard(config?.siblings ?? []),
-        __preview: pulumi.runtime.isDryRun()
-          ? pulumi.secret(peersOf(this, { name, pool, cluster, dependsOn }))
-          : undefined,
+        __preview: pulumi.runtime.isDryRun() ? peers : undefined,
+        __peers: pulumi.runtime.isDryRun() ? undefined : peers,
       },
       // A child does not inherit dependsOn, and the child's place decides the order of deletes.
       { parent: this, dependsOn },

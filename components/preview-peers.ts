@@ -1,4 +1,4 @@
-/** Tells each pool of a preview about the others, since Pulumi shows a provider one resource at a time. */
+/** Tells each pool about the others, since Pulumi shows a provider one resource at a time. */
 import { setImmediate } from "node:timers/promises";
 import type { Peer } from "./contract.ts";
 import { hasOutputs } from "./outputs.ts";
@@ -16,6 +16,7 @@ const declared = new Map<unknown, Declaration>();
 export async function peersOf(resource: object, declaration: Declaration): Promise<Peer[]> {
   declared.set(resource, declaration);
   await setImmediate();
+  const awaited = [declaration.dependsOn].flat();
   return [...declared.values()]
     .filter(({ cluster }) => cluster === declaration.cluster)
     .map(({ name, pool, dependsOn }) => ({
@@ -23,5 +24,6 @@ export async function peersOf(resource: object, declaration: Declaration): Promi
       // An output that came from this pool would have each wait for the other.
       pool: hasOutputs(pool) ? undefined : pool,
       dependsOn: [dependsOn].flat().flatMap((leader) => declared.get(leader)?.name ?? []),
+      awaitsResource: [dependsOn ?? []].flat().some((other) => !declared.has(other) && !awaited.includes(other)),
     }));
 }

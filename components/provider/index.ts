@@ -8,7 +8,7 @@ import { stopWithPulumi } from "./parent.ts";
 import { Reporter } from "./reporter.ts";
 
 /** Pulumi checks pools one by one. With one reading for all of them, they reach the loop together. */
-const pools = connectPools({ lingerMs: 3000 });
+const pools = connectPools({ lingerMs: 3000, watchdog: true });
 const surroundings = { env: process.env, cwd: process.cwd() };
 const writerFor = createEngineLog(process.argv.at(-1) ?? "", console.log);
 const checker = new Checker(pools, surroundings);
