@@ -27,6 +27,7 @@ export interface Kubernetes {
   readonly control?: ControlPort;
   readonly controllers?: ControllerPort;
   readonly witnesses?: readonly Witness[];
+  readonly afterAbort?: Ports["afterAbort"];
   close(): Promise<void> | void;
 }
 
@@ -49,5 +50,7 @@ export interface Adapters {
   kubernetes(place: Place, signal: AbortSignal): Promise<Kubernetes>;
   hooks(place: Place, signal: AbortSignal, links: Links): HookPort;
   etcd?(place: Place, signal: AbortSignal): EtcdPort;
+  /** Has a run wound down should this process be killed. Returns the function that calls that off. */
+  watchdog?(place: Place): () => void;
   loop(ports: Ports, options: { cluster: string; signal: AbortSignal }): Promise<Loop>;
 }

@@ -10,27 +10,38 @@ import { connectEtcd } from "./etcd.ts";
 import type { Guards } from "./guard/request.ts";
 import { connectHooks } from "./hooks.ts";
 import type { PoolRequest, Pools } from "./request.ts";
+import { startWatchdog } from "./watchdog.ts";
 
 export { systemClock };
 export type * from "./request.ts";
+
+const identity = `${hostname()} (pid ${process.pid})`;
 
 export const adapters: Adapters = {
   clock: systemClock,
   openStack: ({ access: { cloud, region }, env, cwd }, signal) => connectOpenStack({ cloud, region, env, cwd, signal }),
   kubernetes: ({ access: { kubeconfig, context }, env }, signal) =>
-    connectKubernetes({ kubeconfig, context, env, signal, identity: `${hostname()} (pid ${process.pid})` }),
+    connectKubernetes({ kubeconfig, context, env, signal, identity }),
   hooks: connectHooks,
   etcd: connectEtcd,
   // A preview never needs the engine.
-  loop: async (ports, options) => new (await import("../rollout/runner.ts")).Runner(ports, options),
+  async loop(ports, options) {
+    const { Runner } = await import("../rollout/runner.ts");
+    return new Runner(ports, {
+      ...options,
+      rehearse: async (...given) => (await import("../rollout/forecast/forecast.ts")).rehearseRun(...given),
+    });
+  },
 };
 
 /**
  * Pools that share one loop per cluster, until `shutdown`. Requests that overlap also share their reads, and with
  * `lingerMs` so do those that follow one another that closely. A pool with `agent` goes to its cluster's agent.
+ * `watchdog` is for a process that may be killed when its user only meant to interrupt it.
  */
-export function connectPools({ lingerMs = 0 } = {}): Pools & { readonly guards: Guards } {
-  const direct = new Connector(adapters, lingerMs);
+export function connectPools({ lingerMs = 0, watchdog = false } = {}): Pools & { readonly guards: Guards } {
+  const watched: Adapters = { ...adapters, watchdog: (place) => startWatchdog(place, identity) };
+  const direct = new Connector(watchdog ? watched : adapters, lingerMs);
   const delegated = new AgentPools(adapters, direct);
   const poolsFor = ({ spec }: PoolRequest): Pools => (spec.agent ? delegated : direct);
   return {

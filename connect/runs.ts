@@ -101,7 +101,9 @@ export class Runs {
     const adapters = this.#adapters;
     const connections = new Connections(adapters, place, this.#signal);
     const { signal } = connections;
+    const callOff = adapters.watchdog?.(place);
     const close = async (): Promise<void> => {
+      callOff?.();
       await connections.close();
       this.#runs.delete(site);
     };
@@ -122,6 +124,7 @@ export class Runs {
         controllers: kubernetes.controllers,
         evidence: evidenceFiles(place),
         control: kubernetes.control,
+        afterAbort: kubernetes.afterAbort,
         witnesses: [...(kubernetes.witnesses ?? []), ...fileWitnesses(place, adapters.clock)],
       };
       const loop = await adapters.loop(ports, { cluster: cluster?.name ?? place.access.context ?? "", signal });

@@ -4,6 +4,7 @@ import type { Journal, Summary } from "../rollout/journal.ts";
 import { type Fence, fenceOf, markOf, POOL_LABEL, type Step } from "../rollout/marks.ts";
 import type { CloudView, Member } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
+import type { Parked } from "../rollout/parking.ts";
 import { orderFor, type RunRecords, type Standing, standingOf } from "./steer-answers.ts";
 
 export interface Sighting extends RunRecords {
@@ -69,6 +70,8 @@ export interface Status {
   readonly pools: readonly PoolStatus[];
   /** Those that no running rollout is going to lift. */
   readonly fences: readonly FenceStatus[];
+  /** Autoscalers and healers. Absent through the agent, which does not report them. */
+  readonly parked?: readonly Parked[];
   readonly oldImages: readonly OldImage[];
   /** What could not be read. */
   readonly gaps: readonly string[];

@@ -6,6 +6,7 @@ import { markOf } from "../rollout/marks.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import { isFinished, isNodeBound } from "../rollout/model/pods.ts";
+import { type Parked, parkedAmong } from "../rollout/parking.ts";
 import type { ClusterPort } from "../rollout/ports.ts";
 import type { Place } from "./adapters.ts";
 import { adapters } from "./index.ts";
@@ -30,6 +31,7 @@ export class StatusReader {
   readonly #signal: AbortSignal;
   #survey: Survey;
   #kubernetes: KubernetesConnection | undefined;
+  #parked: readonly Parked[] | undefined;
 
   constructor(place: Place, signal: AbortSignal) {
     this.#place = place;
@@ -46,7 +48,12 @@ export class StatusReader {
     const { cloud, gaps } = await this.#readCloud({ nodes, journals });
     const podsOn = await countPodsLeft(kubernetes.cluster, nodes);
     const status = statusOf(this.#place.access.cluster, { ...records, nodes, podsOn, cloud });
-    return { ...status, gaps, oldImages: await Promise.all(status.oldImages.map((image) => this.#named(image))) };
+    // Finding them takes a list of all Deployments, which a watch spares a cluster that is at rest.
+    if (this.#parked?.length !== 0 || status.pools.some(({ state }) => state !== "settled")) {
+      this.#parked = parkedAmong(await kubernetes.controllers.list());
+    }
+    const oldImages = await Promise.all(status.oldImages.map((image) => this.#named(image)));
+    return { ...status, parked: this.#parked, gaps, oldImages };
   }
 
   async close(): Promise<void> {

@@ -2,15 +2,19 @@ import { RolloutError } from "./errors.ts";
 import type { Goal, Observer, Outcome } from "./goal.ts";
 import { Assignment } from "./loop/assignment.ts";
 import { Loop } from "./loop/loop.ts";
+import type { Rehearse } from "./loop/rehearsals.ts";
+import { windDown } from "./loop/wind-down.ts";
 import type { Ports } from "./ports.ts";
 
 export interface RunnerOptions {
   /** The cluster's name, for hooks. */
   readonly cluster: string;
-  /** Aborting it stops the run at once, as a kill would. */
+  /** Aborting it stops the run at once. Only `ports.afterAbort` is used from then on. */
   readonly signal: AbortSignal;
   /** The least time between decisions, for a forecast that trades precision for speed. */
   readonly tickMs?: number | undefined;
+  /** Absent in a run that is itself a rehearsal. */
+  readonly rehearse?: Rehearse | undefined;
 }
 
 /** The one loop of a cluster. It takes the lock for the first pool that joins, and releases it after the last. */
@@ -21,12 +25,13 @@ export class Runner {
   readonly #finished = Promise.withResolvers<undefined>();
   readonly #loop: Loop;
 
-  constructor(ports: Ports, { cluster, signal, tickMs }: RunnerOptions) {
+  constructor(ports: Ports, { cluster, signal, tickMs, rehearse }: RunnerOptions) {
     this.#ports = ports;
     this.#loop = new Loop({
       ports,
       clusterName: cluster,
       tickMs,
+      rehearse,
       assignments: this.#assignments,
       signal: this.#ended.signal,
       onOutcome: (assignment, outcome) => this.#conclude(assignment, outcome),
@@ -74,15 +79,25 @@ export class Runner {
   #fail(error: unknown): void {
     const assignments = [...this.#assignments];
     this.#assignments.clear();
-    this.#end(() => assignments.forEach(({ outcome }) => outcome.reject(error)));
+    this.#end(() => assignments.forEach(({ outcome }) => outcome.reject(error)), assignments);
   }
 
-  #end(answer: () => void): void {
+  #end(answer: () => void, unfinished: readonly Assignment[] = []): void {
     if (!this.accepting) return;
     this.#ended.abort();
-    void this.#ports.lock.release().then(() => {
+    void this.#leave(unfinished).then(() => {
       answer();
       this.#finished.resolve(undefined);
     });
+  }
+
+  async #leave(unfinished: readonly Assignment[]): Promise<void> {
+    const { lock, afterAbort } = this.#ports;
+    const pools = unfinished.map(({ pool }) => pool);
+    // Without the lock, what is parked and fenced may be another runner's by now.
+    if (afterAbort && pools.length > 0 && lock.state() === "held") {
+      for (const text of await windDown(afterAbort(), pools)) unfinished[0]?.say({ level: "warning", text });
+    }
+    await lock.release();
   }
 }

@@ -2,6 +2,7 @@ import type { FenceStatus, NodeStatus, OldImage, PoolStatus, Status } from "../.
 import { oneLine } from "../../reports/escape.ts";
 import { figures, phaseOf } from "../../reports/progress.ts";
 import { counted, span } from "../../rollout/decide/words.ts";
+import type { Parked } from "../../rollout/parking.ts";
 import { bar, waitLines } from "./figures.ts";
 
 const STATES = { paused: "paused", awaitingApproval: "waiting for approval", stopped: "stopped, unfinished" };
@@ -66,6 +67,14 @@ function fenceLine({ node, pool, taint, cordoned }: FenceStatus): string {
   return `  ${node}${pool ? ` (pool ${pool})` : ""}: ${[cordoned && "cordoned", effect].filter(Boolean).join(", ")}`;
 }
 
+function parkedLines({ name, pools: holders, restore }: Parked, { pools }: Status): string[] {
+  const isAttended = pools.some(({ name, state }) => holders.includes(name) && !["stopped", "settled"].includes(state));
+  const line = `  ${name}, for pool ${holders.join(", ")}`;
+  if (isAttended) return [oneLine(line)];
+  const advice = `${line}, which nothing is running. Run the rollout again, or restore it now:`;
+  return [advice, ...restore.map((command) => `    ${command}`)].map(oneLine);
+}
+
 function imageLine({ id, name, usedBy }: OldImage): string {
   const users = usedBy.map(({ group, servers, controlPlane }) => {
     const size = servers === 0 ? "empty" : counted(servers, "server");
@@ -78,7 +87,7 @@ const section = (title: string, lines: readonly string[]): string[] => (lines.le
 
 /** Paragraphs, each under a line that is not indented. */
 export function statusLines(status: Status, look: Look): string[] {
-  const { cluster, runner, pools, fences, oldImages, gaps } = status;
+  const { cluster, runner, pools, fences, parked = [], oldImages, gaps } = status;
   const render = (mostNodes: number): string[] => [
     `Cluster ${cluster}: ${runner === undefined ? "no rollout is running" : `run by ${oneLine(runner)}`}`,
     ...(pools.length === 0 ? ['It has no pools. "node-rollout import" prints the config that adopts its groups.'] : []),
@@ -89,6 +98,10 @@ export function statusLines(status: Status, look: Look): string[] {
       ...historyLines(pool),
       ...nodeLines(pool.nodes, mostNodes),
     ]),
+    ...section(
+      "Parked autoscalers and healers:",
+      parked.flatMap((each) => parkedLines(each, status)),
+    ),
     ...section("Fences still in place, until a run finishes or rolls back:", fences.map(fenceLine)),
     ...section("Old images, and what still uses them:", oldImages.map(imageLine)),
     ...section(

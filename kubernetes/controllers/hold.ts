@@ -1,6 +1,7 @@
 /** The annotation that says who has parked a controller and what restores it. Later releases must read it. */
 import { z } from "zod";
 import { RolloutError } from "../../rollout/errors.ts";
+import type { ControllerState } from "../../rollout/ports.ts";
 import { parseStored, versionIn } from "../../rollout/stored.ts";
 import type { Patch } from "../edit.ts";
 import { type Controller, titleOf } from "./recognise.ts";
@@ -41,6 +42,26 @@ const isParked = (controller: Controller): boolean =>
   controller.kind === "Deployment"
     ? replicasOf(controller) === 0
     : PARKING_LABEL in (controller.raw.spec?.template.spec?.nodeSelector ?? {});
+
+/** The commands that do by hand what `unparking` does. */
+function restoreCommands(controller: Controller, { replicas = 0 }: Hold): string[] {
+  const { kind, raw } = controller;
+  const kubectl = `kubectl -n ${raw.metadata.namespace}`;
+  const object = `${kind.toLowerCase()}/${raw.metadata.name}`;
+  return [
+    kind === "Deployment"
+      ? `${kubectl} scale ${object} --replicas=${replicas}`
+      : `${kubectl} patch ${object} --type=merge -p '${JSON.stringify({ spec: selecting(null) })}'`,
+    `${kubectl} annotate ${object} ${HOLD_ANNOTATION}-`,
+  ];
+}
+
+/** Undefined if no pool holds it, or if its owner has started it again. */
+export function parkedState(controller: Controller): ControllerState["parked"] {
+  const hold = holdOn(controller);
+  if (!hold?.pools.length || !isParked(controller)) return undefined;
+  return { pools: hold.pools, restore: restoreCommands(controller, hold) };
+}
 
 /** One write both parks and records, so that no kill can part the two. */
 export function parking(controller: Controller, pool: string): Patch | undefined {

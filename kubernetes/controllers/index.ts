@@ -1,17 +1,17 @@
 /** Parks the cluster's autoscalers and healers for a rollout, and restores them after it. */
 import PQueue from "p-queue";
 import { messageOf, RolloutError } from "../../rollout/errors.ts";
-import type { ControllerPort, Succession } from "../../rollout/ports.ts";
+import type { ControllerPort, ControllerState, Succession } from "../../rollout/ports.ts";
 import { clearCopies } from "../copies.ts";
 import { disowning, edit, type Patch } from "../edit.ts";
 import type { Api } from "../http/api.ts";
 import { isForbidden } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 import { ConfigMapJournal } from "../journal.ts";
-import { HOLD_ANNOTATION, holdOn, parking, recording, unparking } from "./hold.ts";
+import { HOLD_ANNOTATION, holdOn, parkedState, parking, recording, unparking } from "./hold.ts";
 import { CHOICE_ANNOTATION, type Controller, isToBeParked, type RawController, titleOf } from "./recognise.ts";
 import { pathOfController, untilStopped } from "./stopping.ts";
-import { handingOver, heirsAmong, refuseHiddenGroups } from "./succession.ts";
+import { handingOver, heirsAmong, hiddenGroupFault } from "./succession.ts";
 
 const STOP_TIMEOUT_MS = 180_000;
 
@@ -19,6 +19,7 @@ export function createControllerPort(api: Api, stopTimeoutMs = STOP_TIMEOUT_MS):
   // Pools share the controllers, and one must not restore what another is waiting to see stop.
   const turns = new PQueue({ concurrency: 1 });
   return {
+    list: async () => (await find(api)).map(stateOf),
     park: (pool) => turns.add(() => park(api, pool, stopTimeoutMs)),
     release: (pool, succession) => turns.add(() => release(api, pool, succession)),
   };
@@ -34,6 +35,17 @@ async function find(api: Api): Promise<Controller[]> {
   return (
     await Promise.all([list("Deployment", pathOf("deployments")), list("DaemonSet", pathOf("daemonsets"))])
   ).flat();
+}
+
+function stateOf(controller: Controller): ControllerState {
+  const known = { name: titleOf(controller), isToBeParked: isToBeParked(controller.raw) };
+  try {
+    return { ...known, fault: hiddenGroupFault(controller), parked: parkedState(controller) };
+  } catch (error) {
+    // An annotation that cannot be read would stop the run that parks or restores the controller.
+    if (!(error instanceof RolloutError)) throw error;
+    return { ...known, fault: error.message, parked: undefined };
+  }
 }
 
 async function change(
@@ -58,7 +70,8 @@ const explaining =
 
 async function park(api: Api, pool: string, stopTimeoutMs: number): Promise<string[]> {
   const controllers = (await find(api)).filter(({ raw }) => isToBeParked(raw));
-  controllers.forEach(refuseHiddenGroups);
+  const [fault] = controllers.flatMap((one) => hiddenGroupFault(one) ?? []);
+  if (fault !== undefined) throw new RolloutError(fault);
   for (const one of controllers) await change(api, one, (current) => parking(current, pool)).catch(explaining(one));
   for (const one of controllers) await untilStopped(api, one, stopTimeoutMs).catch(explaining(one));
   return controllers.map(titleOf);

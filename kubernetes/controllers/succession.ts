@@ -1,6 +1,5 @@
 /** Points an autoscaler that names node groups at a pool's new generation. */
 import { isDeepStrictEqual } from "node:util";
-import { RolloutError } from "../../rollout/errors.ts";
 import type { Succession } from "../../rollout/ports.ts";
 import type { Patch } from "../edit.ts";
 import { type NodeFlag, nodeFlagsOf, withNodeFlags } from "./node-flags.ts";
@@ -23,12 +22,12 @@ const concerns = ({ from, to }: Succession, { group }: NodeFlag): boolean =>
   group === to?.group || from.includes(group);
 
 /** A flag that we cannot match to a group would go on naming the emptied one. */
-export function refuseHiddenGroups(controller: Controller): void {
+export function hiddenGroupFault(controller: Controller): string | undefined {
   const hidden = flagsOf(controller.raw)?.find(({ group }) => UUID_OR_VARIABLE.test(group));
-  if (!hidden) return;
-  throw new RolloutError(
+  if (!hidden) return undefined;
+  return (
     `${titleOf(controller)} gives a node group as ${hidden.group}, so it cannot be pointed at a new generation. ` +
-      "Write the group's name in its --nodes flag, or use --node-group-auto-discovery.",
+    "Write the group's name in its --nodes flag, or use --node-group-auto-discovery."
   );
 }
 

@@ -63,7 +63,7 @@ describe("a pool with a range, an autoscaler and a healer", () => {
     await untilServing(3);
   });
 
-  it("starts a new generation at the live count, with both controllers parked even through a kill", async () => {
+  it("starts a new generation at the live count, and has both controllers back while a kill keeps it waiting", async () => {
     image = rig.sandbox.cloud.addImage({ name: "new" });
     await rig.configure(workers(image));
     await rig.sandbox.referee.start();
@@ -71,11 +71,12 @@ describe("a pool with a range, an autoscaler and a healer", () => {
     const hold = rig.sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels.app === "network");
     const up = rig.start(UP);
     await until("three idle new nodes", () => hold.held().length === 3, 120_000);
+    assert.deepEqual([podsOf(AUTOSCALER), podsOf(HEALER)], [[], []]);
     up.kill("SIGKILL");
     await up.done;
     await rig.stack.cancel();
     await until("the provider to stop", async () => !(await rig.lease()));
-    assert.deepEqual([podsOf(AUTOSCALER), podsOf(HEALER)], [[], []]);
+    await until("both controllers to run", () => podsOf(AUTOSCALER).length > 0 && podsOf(HEALER).length > 0);
     hold.release();
 
     const limits = { maxServers: 6, minReadyNodes: 3, maxMovesPerPod: 1, proveFirst: true };

@@ -107,6 +107,21 @@ describe("the controller port", () => {
     assert.equal(await around(() => scaleTo(3).then(() => controllers.park("workers"))), 3);
   });
 
+  it("lists what is parked and for whom, and an autoscaler that cannot be handed a new group", async () => {
+    await deploy(sandbox.api, [autoscaler("--nodes=1:5:$(GROUP)")]);
+    const controllers = await port();
+    const [hidden] = await controllers.list();
+    assert.deepEqual([hidden.isToBeParked, hidden.parked], [true, undefined]);
+    assert.match(hidden.fault, /cannot be pointed at a new generation/);
+
+    await install();
+    await controllers.park("workers");
+    const holders = async () => (await controllers.list()).map(({ parked, fault }) => fault ?? parked?.pools);
+    assert.deepEqual(await holders(), [["workers"], ["workers"]]);
+    await scaleTo(1);
+    assert.deepEqual(await holders(), [undefined, ["workers"]]);
+  });
+
   it("names a pod that does not stop", async () => {
     await install();
     sandbox.timing.podStopMs = 60_000;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { holdOn } from "../../../kubernetes/controllers/hold.ts";
 import { isToBeParked } from "../../../kubernetes/controllers/recognise.ts";
-import { handingOver, heirsAmong, refuseHiddenGroups } from "../../../kubernetes/controllers/succession.ts";
+import { handingOver, heirsAmong, hiddenGroupFault } from "../../../kubernetes/controllers/succession.ts";
 
 const IMAGE = "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0";
 const IDLE = "--node-group-auto-discovery=magnum:role=node-rollout-none";
@@ -90,7 +90,7 @@ describe("the autoscaler's node groups", () => {
   it("are refused when given by uuid or by a variable", () => {
     for (const group of ["0f6e1c52-0000-4000-8000-000000000001", "$(GROUP)"]) {
       const controller = asController(autoscaler([`--nodes=1:5:${group}`]));
-      assert.throws(() => refuseHiddenGroups(controller), /Write the group's name/);
+      assert.match(hiddenGroupFault(controller), /Write the group's name/);
     }
   });
 });

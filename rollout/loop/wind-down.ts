@@ -1,0 +1,47 @@
+/** Undoes what would harm a cluster if it stayed after a run that ends early. The next run puts it back. */
+import { messageOf } from "../errors.ts";
+import { FENCE_TAINT, fenceOf, markOf } from "../marks.ts";
+import type { Node, Taint } from "../model/cluster.ts";
+import type { ClusterPort, ControllerPort, Ports } from "../ports.ts";
+
+const MAX_TRIES = 5;
+
+const soft = (taint: Taint): Taint => (taint.key === FENCE_TAINT ? { ...taint, effect: "PreferNoSchedule" } : taint);
+
+/** A node whose drain has begun stays closed, since its hooks may have taken it out of service. */
+function isFencedBy(pools: readonly string[], node: Node): boolean {
+  const mark = markOf(node);
+  return mark?.step === "fenced" && pools.includes(mark.pool) && fenceOf(node) === "hard";
+}
+
+async function softenFences(cluster: ClusterPort, pools: readonly string[]): Promise<void> {
+  let nodes = (await cluster.listNodes()).filter((node) => isFencedBy(pools, node));
+  // A patch applies only to the version of the node that it was made for.
+  for (let tries = 0; nodes.length > 0 && tries < MAX_TRIES; tries++) {
+    const patched = await Promise.all(nodes.map((node) => cluster.patchNode(node, { taints: node.taints.map(soft) })));
+    nodes = patched.filter((node) => node !== undefined).filter((node) => isFencedBy(pools, node));
+  }
+  if (nodes[0]) throw new Error(`Node ${nodes[0].name} changes too often to be updated.`);
+}
+
+async function restore(controllers: ControllerPort | undefined, pools: readonly string[]): Promise<void> {
+  const holders = (await controllers?.list())?.flatMap(({ parked }) => parked?.pools ?? []) ?? [];
+  for (const pool of pools) if (holders.includes(pool)) await controllers?.release(pool, undefined);
+}
+
+/** The caller must hold the lock. It never rejects, and resolves to a warning for each step that failed. */
+export async function windDown(
+  { cluster, controllers }: Pick<Ports, "cluster" | "controllers">,
+  pools: readonly string[],
+): Promise<string[]> {
+  const attempt = (step: Promise<void>, risk: string): Promise<string[]> =>
+    step.then(
+      () => [],
+      (error: unknown) => [`${risk}: ${messageOf(error)} Run "node-rollout status" to see what is left.`],
+    );
+  const warnings = await Promise.all([
+    attempt(restore(controllers, pools), "An autoscaler or healer may still be parked"),
+    attempt(softenFences(cluster, pools), "Old nodes may still be tainted NoSchedule"),
+  ]);
+  return warnings.flat();
+}

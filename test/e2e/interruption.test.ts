@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import { execSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { AUTOSCALER, autoscaler, HEALER, healer } from "../../sandbox/controllers/index.ts";
+import { until } from "../../sandbox/until.ts";
+import { deployment } from "../../sandbox/workloads.ts";
+import { environmentOf, startCommand } from "../support/command.ts";
+import { pool, UP, useRig } from "../support/e2e.ts";
+
+const STACK = ["--stack", "sandbox"];
+
+describe("a rollout that is interrupted in mid-drain", () => {
+  const rig = useRig();
+  const children = [];
+  let image, hold;
+
+  const env = () => ({ ...environmentOf(rig), ...rig.stack.variables });
+  const workers = (imageId) => ({
+    workers: pool(imageId, 2, { adopt: "default-worker", rollout: { maxDraining: 1 } }),
+  });
+  const ask = async (...args) =>
+    (await startCommand(rig, [...args, ...STACK], { env: env(), cwd: rig.stack.folder }).done).output;
+
+  function apply() {
+    const child = spawn("node-rollout", ["apply", ...STACK], { cwd: rig.stack.folder, env: env(), stdio: "ignore" });
+    children.push(child);
+    return { kill: (signal) => child.kill(signal), done: once(child, "close") };
+  }
+
+  async function state() {
+    const { api } = rig.sandbox.cluster;
+    const [scaler, daemon, nodes] = await Promise.all([
+      api.get("Deployment", AUTOSCALER),
+      api.get("DaemonSet", HEALER),
+      api.list("Node"),
+    ]);
+    const isFence = ({ key, effect }) => key === "node-rollout/leaving" && effect === "NoSchedule";
+    return {
+      autoscaler: scaler.spec.replicas > 0,
+      healer: !daemon.spec.template.spec.nodeSelector?.["node-rollout/parked"],
+      oldNodesOpen: !nodes.some(({ spec }) => !spec.unschedulable && spec.taints?.some(isFence)),
+    };
+  }
+  const untilAll = (wanted) =>
+    until(`all to be ${wanted}`, async () => Object.values(await state()).every((is) => is === wanted), 120_000);
+  const untilInMidDrain = async () => {
+    await until("a pod to have moved", () => hold.held().length > 0, 120_000);
+    await untilAll(false);
+  };
+  const RESTORED = { autoscaler: true, healer: true, oldNodesOpen: true };
+
+  before(async () => {
+    await rig.begin({
+      groups: [{ name: "default-worker", size: 2 }],
+      workloads: [
+        deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } }),
+        autoscaler("--nodes=1:3:default-worker"),
+        healer(),
+      ],
+    });
+    await rig.up(workers(rig.scenario.imageId));
+    image = rig.sandbox.cloud.addImage({ name: "new" });
+    await rig.configure(workers(image));
+    hold = rig.sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels.app === "web");
+  });
+  after(() => children.forEach((child) => child.kill("SIGKILL")));
+
+  it("has a plan that names what it will park", async () => {
+    assert.match(await ask("plan"), /Parks +Deployment kube-system\/cluster-autoscaler.*magnum-auto-healer/);
+  });
+
+  for (const signal of ["SIGTERM", "SIGINT"]) {
+    it(`restores the controllers and reopens the old nodes when apply gets ${signal}`, async () => {
+      const run = apply();
+      await untilInMidDrain();
+      assert.match(await ask("status"), /Parked autoscalers and healers:\n.*cluster-autoscaler, for pool workers\n/);
+      run.kill(signal);
+      assert.deepEqual([(await run.done)[0], await state(), await rig.lease()], [130, RESTORED, undefined]);
+      assert.doesNotMatch(await ask("status"), /Parked/);
+    });
+  }
+
+  it("does so when pulumi gets SIGTERM", async () => {
+    const up = rig.start(UP);
+    await untilInMidDrain();
+    up.kill("SIGTERM");
+    await up.done;
+    await until("the provider to stop", async () => !(await rig.lease()));
+    assert.deepEqual(await state(), RESTORED);
+    await rig.stack.cancel();
+  });
+
+  it("does so after a second Ctrl-C, on which pulumi kills its provider", async () => {
+    const up = rig.start(UP);
+    await untilInMidDrain();
+    let hasEnded = false;
+    void up.done.then(() => (hasEnded = true));
+    // Off a terminal Pulumi does not acknowledge the first, and two signals at once would count as one.
+    await until("pulumi to end", () => (up.kill("SIGINT"), hasEnded));
+    await untilAll(true);
+    assert.deepEqual(await state(), RESTORED);
+  });
+
+  it("is told of by status and the plan after a SIGKILL, with commands that restore the controllers", async () => {
+    const run = apply();
+    await untilInMidDrain();
+    run.kill("SIGKILL");
+    await run.done;
+    await until("the Lease to run out", async () => /which nothing is running/.test(await ask("status")), 60_000);
+    assert.match(await ask("plan"), /Parked now:\n.*cluster-autoscaler, for pool workers.*--replicas=1/);
+    const commands = (await ask("status")).match(/kubectl .*/g);
+    assert.equal(commands.length, 4);
+    for (const command of commands) execSync(command, { env: env() });
+    assert.deepEqual(await state(), { ...RESTORED, oldNodesOpen: false });
+  });
+
+  it("is finished by the next run", async () => {
+    hold.release();
+    const { code, output } = await rig.start(UP).done;
+    assert.equal(code, 0, output);
+    await rig.assertSettled("workers", image, 2);
+    assert.deepEqual(await state(), RESTORED);
+  });
+});
