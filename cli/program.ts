@@ -50,6 +50,9 @@ function buildProgram(context: Context, done: (code: ExitCode) => void): Command
       .addOption(spec());
 
   command("plan", "forecast what a rollout would do, changing nothing")
+    .addOption(
+      new Option("--owner <name>", "with --spec: also check that the pools are this owner's").conflicts("stack"),
+    )
     .addOption(new Option("--format <format>", "how to print it").choices(["text", "markdown", "json"]).default("text"))
     .action(async (options) => done(await (await import("./commands/plan.ts")).plan(options, context)));
 

@@ -1,41 +1,21 @@
-import type { ClusterChange } from "../rollout/model/cluster.ts";
-import type { Adapters, Place } from "./adapters.ts";
-import { Connections } from "./connections.ts";
+import type { Scene } from "../rollout/forecast/scene.ts";
+import { Inventory } from "../rollout/loop/inventory.ts";
+import type { ControllerState } from "../rollout/ports.ts";
+import type { Connections } from "./connections.ts";
 
-function keyOf(change: ClusterChange): string {
-  switch (change.kind) {
-    case "webhooks":
-      return "";
-    case "pod":
-      return change.object.uid;
-    case "workload":
-    case "budget":
-      return change.object.id;
-    case "drivers":
-      return change.object.nodeName;
-    default:
-      return change.object.name;
-  }
+/** The API server's version, and every object that the engine models, once. The watch ends with the connections. */
+export async function readObjects(connections: Connections): Promise<Pick<Scene, "apiVersion" | "objects">> {
+  const inventory = new Inventory();
+  const { cluster } = await connections.kubernetes();
+  const [apiVersion] = await Promise.all([
+    cluster.version(),
+    cluster.watch(
+      (change) => inventory.apply(change),
+      () => undefined,
+    ),
+  ]);
+  return { apiVersion, objects: inventory.list() };
 }
 
-/** The API server's version, and every object that the engine models, once. */
-export async function readObjects(
-  adapters: Adapters,
-  place: Place,
-  signal: AbortSignal,
-): Promise<[string, ClusterChange[]]> {
-  const connections = new Connections(adapters, place, signal);
-  const objects = new Map<string, ClusterChange>();
-  const keep = (change: ClusterChange): void => {
-    const key = `${change.kind} ${keyOf(change)}`;
-    if (change.kind !== "webhooks" && change.removed) objects.delete(key);
-    else objects.set(key, change);
-  };
-  try {
-    const { cluster } = await connections.kubernetes();
-    const [version] = await Promise.all([cluster.version(), cluster.watch(keep, () => undefined)]);
-    return [version, [...objects.values()]];
-  } finally {
-    await connections.close();
-  }
-}
+export const readControllers = async (connections: Connections): Promise<ControllerState[]> =>
+  (await (await connections.kubernetes()).controllers?.list()) ?? [];

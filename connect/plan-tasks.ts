@@ -23,7 +23,10 @@ interface Found {
 }
 
 /** With a scope, the engine refuses a pool that belongs to another. */
-function ownerFor({ scope }: PlanRequest, name: string, journal: Journal | undefined): PoolOwner {
+function ownerFor({ scope, owners }: PlanRequest, name: string, journal: Journal | undefined): PoolOwner {
+  const known = owners?.get(name);
+  // A stack that was renamed has another scope, and the same ids.
+  if (journal && known?.id === journal.owner.id) return journal.owner;
   return journal && (scope ?? journal.owner.scope) === journal.owner.scope
     ? journal.owner
     : { id: "plan", name, scope: scope ?? "" };
@@ -40,13 +43,14 @@ function leadersOf({ dependsOn = {} }: PlanRequest, name: string): Set<string> {
 /** Pulumi deletes last. The removed pool's own settings are gone with its config, so it is planned with the defaults. */
 function removals(request: PlanRequest, { journals }: Found, after: readonly string[]): Task[] {
   const { specs, unknown = [], deployed = [], scope, env } = request;
+  if (request.keepsUndeclared) return [];
   const onDelete = onDeleteSchema.safeParse(env[ON_DELETE_VARIABLE]?.trim()).data;
   const declared = new Set([...specs.flatMap(({ name, renamedFrom }) => [name, renamedFrom]), ...unknown]);
   return [...journals.values()]
     .filter(({ pool, owner }) => !declared.has(pool) && (deployed.includes(pool) || owner.scope === scope))
     .map(({ pool, owner }) => {
       const spec = parsePool(pool, { image: "none", flavor: "none", size: 0, onDelete });
-      return { goal: { spec, owner, shape: undefined }, after };
+      return { goal: { spec, owner, shape: undefined }, after, hasDefaultSettings: true };
     });
 }
 

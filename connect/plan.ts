@@ -3,16 +3,19 @@ import type { NovaPool } from "../openstack/nova-pool/pool.ts";
 import { type ConfigFault, RolloutError } from "../rollout/errors.ts";
 import { forecast } from "../rollout/forecast/forecast.ts";
 import { assemble, blankPool, type Plan, type PlanParts, type PoolPlan } from "../rollout/forecast/plan.ts";
-import { parseJournals } from "../rollout/journal.ts";
-import type { ClusterChange } from "../rollout/model/cluster.ts";
+import { indexOf, preflight } from "../rollout/forecast/preflight.ts";
+import { journalFor, nameOf, type Scene, type Task } from "../rollout/forecast/scene.ts";
+import { parseJournals, type PoolOwner } from "../rollout/journal.ts";
+import { parkedAmong } from "../rollout/parking.ts";
 import type { PoolSpec } from "../rollout/spec/pool.ts";
 import type { Adapters } from "./adapters.ts";
+import { Connections } from "./connections.ts";
 import { orFaults } from "./faults.ts";
 import { adapters as realAdapters } from "./index.ts";
 import { novaPoolOf } from "./nova/pools.ts";
 import { prepareNova } from "./nova/prepare.ts";
 import { nameImages } from "./plan-images.ts";
-import { readObjects } from "./plan-objects.ts";
+import { readControllers, readObjects } from "./plan-objects.ts";
 import { sortPools, type Wanted } from "./plan-tasks.ts";
 import type { Access, Surroundings } from "./request.ts";
 import { resolveShape } from "./shape.ts";
@@ -27,6 +30,10 @@ export interface PlanRequest extends Surroundings {
   readonly dependsOn?: Readonly<Record<string, readonly string[]>> | undefined;
   /** The owners' scope, such as a stack's `organization/project/stack`. Its pools that `specs` lacks would be removed. */
   readonly scope?: string | undefined;
+  /** The run removes no pool of the scope, as `node-rollout apply` does not. */
+  readonly keepsUndeclared?: boolean | undefined;
+  /** By pool, the owner that a run would act for, where that is known. */
+  readonly owners?: ReadonlyMap<string, PoolOwner> | undefined;
   /** The pools last deployed. Those that `specs` lacks would be removed. */
   readonly deployed?: readonly string[] | undefined;
   /** Pools that are declared, and have an input that is not known yet. */
@@ -42,12 +49,14 @@ const blocked = (name: string, faults: readonly ConfigFault[]): PoolPlan => ({
   blockers: [...faults],
 });
 
-async function look(
-  request: PlanRequest,
-  survey: Survey,
-  objects: () => Promise<[string, ClusterChange[]]>,
-  now: () => number,
-): Promise<PlanParts> {
+/** The pools as the cloud and the journals show them, before any pod is read. */
+interface Sorted extends Pick<Scene, "cloud" | "journals"> {
+  readonly tasks: readonly Task[];
+  readonly faulty: readonly PoolPlan[];
+  readonly unchanged: readonly PoolPlan[];
+}
+
+async function sort(request: PlanRequest, survey: Survey): Promise<Sorted> {
   const forNova = request.specs.some(({ nova }) => nova);
   const cluster = await survey.locate(request.clusterId ?? request.access.cluster, forNova);
   const { nodes, journals: texts } = await survey.contents();
@@ -72,11 +81,34 @@ async function look(
     else faulty.push(blocked(spec.name, faults));
   }
   const cloud = await survey.view(cluster, novaPools);
-  const { tasks, unchanged } = sortPools(request, wanted, { cloud, nodes, journals });
-  if (tasks.length === 0) return { pools: [...faulty, ...unchanged] };
-  const [apiVersion, all] = await objects();
-  const parts = await forecast({ now: now(), apiVersion, objects: all, cloud, journals }, tasks);
-  return { ...parts, pools: [...faulty, ...parts.pools, ...unchanged] };
+  return { cloud, journals, faulty, ...sortPools(request, wanted, { cloud, nodes, journals }) };
+}
+
+async function readScene(
+  adapters: Adapters,
+  request: PlanRequest,
+  sorted: Sorted,
+  signal: AbortSignal,
+): Promise<Scene> {
+  const { cloud, journals, tasks } = sorted;
+  const connections = new Connections(adapters, request, signal);
+  try {
+    const [controllers, contents] = await Promise.all([
+      readControllers(connections),
+      tasks.length > 0 ? readObjects(connections) : { apiVersion: "", objects: [] },
+    ]);
+    return { now: adapters.clock.now(), cloud, journals, controllers, ...contents };
+  } finally {
+    await connections.close();
+  }
+}
+
+async function look(adapters: Adapters, request: PlanRequest, survey: Survey, signal: AbortSignal): Promise<PlanParts> {
+  const sorted = await sort(request, survey);
+  const scene = await readScene(adapters, request, sorted, signal);
+  const parts = await forecast(scene, sorted.tasks);
+  const pools = [...sorted.faulty, ...parts.pools, ...sorted.unchanged];
+  return { ...parts, pools, parked: parkedAmong(scene.controllers ?? []) };
 }
 
 /** With the cluster out of reach, the cloud may still tell what each pool is heading for. */
@@ -111,12 +143,48 @@ export async function planPools(request: PlanRequest, adapters: Adapters = realA
   };
   try {
     if (specs.length === 0 && unknown.length > 0) return await conclude({ pools: [] });
-    return await conclude(await look(request, survey, () => readObjects(adapters, request, signal), now));
+    return await conclude(await look(adapters, request, survey, signal));
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof RolloutError)) throw error;
     const gaps = [`The cluster or its cloud could not be read, so nothing was checked. ${error.message}`];
     return await conclude({ pools: await sketch(request, survey), gaps });
+  } finally {
+    await survey.close();
+  }
+}
+
+export interface BlockedPool {
+  readonly name: string;
+  readonly blockers: readonly ConfigFault[];
+}
+
+/**
+ * The plan's blockers, for a run to refuse before any of its pools starts. It finds none if only one pool changes,
+ * since the loop refuses that one itself, and none while a rollout is under way, which must be free to go on or back.
+ */
+export async function blockedPools(request: PlanRequest, adapters: Adapters = realAdapters): Promise<BlockedPool[]> {
+  const { signal = new AbortController().signal } = request;
+  // A pool that the agent runs may have no way to Kubernetes from here.
+  const specs = request.specs.filter(({ agent }) => !agent);
+  if (specs.length < 2) return [];
+  const survey = new Survey(adapters, request, signal);
+  try {
+    const sorted = await sort({ ...request, specs }, survey);
+    const tasks = sorted.tasks.filter(({ hasDefaultSettings }) => !hasDefaultSettings);
+    const isUnderWay = tasks.some(({ goal }) => journalFor(sorted, goal)?.operation);
+    if (isUnderWay || tasks.length + sorted.faulty.length < 2) return [];
+    const scene = await readScene(adapters, request, sorted, signal);
+    const changes = await preflight(scene, indexOf(scene.objects), tasks);
+    // A pool that is left out here may make room for those that wait for it.
+    const isPlanned = (pool: string): boolean => specs.some(({ name }) => name === pool);
+    const refused = changes.filter(({ faults, after = [] }) => faults.length > 0 && after.every(isPlanned));
+    return [...sorted.faulty, ...refused.map((change) => ({ name: nameOf(change), blockers: change.faults }))];
+  } catch (error) {
+    signal.throwIfAborted();
+    // The plan would be partial, and each pool's own run tells of what it cannot read.
+    if (error instanceof RolloutError) return [];
+    throw error;
   } finally {
     await survey.close();
   }

@@ -1,13 +1,17 @@
 import { describeConfigFault } from "../../connect/config/keys.ts";
+import { blockedPools } from "../../connect/plan.ts";
 import type { Inspection, Pools } from "../../connect/request.ts";
 import { readOwners } from "../../connect/status.ts";
+import { PLAN_IS_BLOCKED } from "../../reports/plan/words.ts";
 import { span } from "../../rollout/decide/words.ts";
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Journal } from "../../rollout/journal.ts";
 import { type Declaration, type DeclaredPool, readSource, type Source, type SourceOptions } from "../config/source.ts";
 import type { Context } from "../context.ts";
+import { advising } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit.ts";
 import { followersOf, sketchOf } from "../schedule.ts";
+import { planRequest } from "./plan.ts";
 import { requestFor, runJob, withPools } from "./run.ts";
 
 const isAtRest = ({ claim }: DeclaredPool, live: Inspection | undefined): live is Inspection =>
@@ -59,6 +63,15 @@ export async function apply(options: SourceOptions, context: Context): Promise<E
     );
     if (faults.length > 0) {
       context.terminal.complain(["error: Nothing was changed. Fix the config:", ...faults].join("\n  "));
+      return EXIT.blocked;
+    }
+    const changing = all.filter((pool) => !isAtRest(pool, seen.get(pool)));
+    const blocked = changing.length > 1 ? await blockedPools(planRequest(source, context, declaration)) : [];
+    if (blocked.length > 0) {
+      const lines = blocked.flatMap(({ name, blockers }) =>
+        blockers.map((fault) => describeConfigFault(name, fault, prefix)),
+      );
+      context.terminal.complain(advising("apply", [`error: ${PLAN_IS_BLOCKED}`, ...lines].join("\n  ")));
       return EXIT.blocked;
     }
     // With the agent running every pool, there may be no way to Kubernetes from here.

@@ -5,6 +5,7 @@ import { ConfigError, isTransient } from "../../rollout/errors.ts";
 import type { RolloutInputs } from "../contract.ts";
 import { explain, Failure } from "./failures.ts";
 import { readInputs, type Wish } from "./inputs.ts";
+import { Preflight } from "./preflight.ts";
 import { enginePreviews, type Previews } from "./preview.ts";
 import { assertReadable, ownerOf, type State, withoutUndefined } from "./state.ts";
 
@@ -21,27 +22,39 @@ function essence(inputs: RolloutInputs): unknown {
   return wish && withoutUndefined([wish.spec, { ...wish.access, cluster: wish.clusterId }, ownerOf("", inputs)]);
 }
 
+/** What a name once resolved to holds for as long as the name stays the same. */
+const withPins = (olds: Partial<RolloutInputs>, news: RolloutInputs): RolloutInputs => ({
+  ...news,
+  clusterId: olds.access?.cluster === news.access.cluster ? olds.clusterId : undefined,
+  targetImageId: olds.pool?.image === news.pool.image ? olds.targetImageId : undefined,
+});
+
 export class Checker {
   readonly #pools: Pools;
   readonly #surroundings: Surroundings;
   readonly #previews: Previews;
+  readonly #preflight: Preflight;
   /** By URN. Pulumi calls `diff` straight after `check`, one resource at a time, so a second look would be slow. */
   readonly #justSeen = new Map<string, Inspection>();
   readonly #vetted = new Set<string>();
   /** The URNs of pools that a preview could not look at. */
   readonly #outOfReach = new Set<string>();
 
-  constructor(pools: Pools, surroundings: Surroundings, previews = enginePreviews(surroundings)) {
+  constructor(
+    pools: Pools,
+    surroundings: Surroundings,
+    previews = enginePreviews(surroundings),
+    preflight = new Preflight(surroundings),
+  ) {
+    this.#preflight = preflight;
     this.#previews = previews;
     this.#pools = pools;
     this.#surroundings = surroundings;
   }
 
   async check(olds: Partial<RolloutInputs>, given: RolloutInputs): Promise<CheckResult> {
-    const { __preview: peers, ...news } = given;
-    const clusterId = olds.access?.cluster === news.access.cluster ? olds.clusterId : undefined;
-    const targetImageId = olds.pool?.image === news.pool.image ? olds.targetImageId : undefined;
-    const inputs = { ...news, clusterId, targetImageId };
+    const { __preview: peers, __peers: peersInUpdate, ...news } = given;
+    const inputs = withPins(olds, news);
     const siblingFaults = this.#vetSiblings(inputs, peers !== undefined);
     const faults: string[] = [];
     let live: Inspection | undefined;
@@ -52,8 +65,13 @@ export class Checker {
       if (peers && isTransient(error)) this.#outOfReach.add(news.__origin.urn);
       else faults.push(...explain(error, news));
     }
-    const resolved = { clusterId: live?.clusterId ?? olds.clusterId, targetImageId: live?.imageId ?? targetImageId };
-    const reason = [...new Set([...faults, ...(await siblingFaults)])].join("\n");
+    const resolved = {
+      clusterId: live?.clusterId ?? olds.clusterId,
+      targetImageId: live?.imageId ?? inputs.targetImageId,
+    };
+    faults.push(...(await siblingFaults));
+    if (faults.length === 0) faults.push(...(await this.#blockers({ ...news, ...resolved }, peersInUpdate, live)));
+    const reason = [...new Set(faults)].join("\n");
     if (peers && !reason) await this.#previews.offer({ ...news, ...resolved }, { peers, olds, live });
     // With a property named, Pulumi would print its whole value ahead of the reason.
     return { inputs: withoutUndefined({ ...news, ...resolved }), failures: reason ? [{ property: "", reason }] : [] };
@@ -76,6 +94,16 @@ export class Checker {
     } catch (error) {
       throw new Failure(error, news);
     }
+  }
+
+  /** Those of the whole plan, if this is an update that would change this pool. */
+  async #blockers(
+    inputs: RolloutInputs,
+    peers: RolloutInputs["__peers"],
+    live: Inspection | undefined,
+  ): Promise<string[]> {
+    const changes = live !== undefined && (!live.upToDate || live.drift.length > 0);
+    return peers && changes ? this.#preflight.refusals(inputs, peers) : [];
   }
 
   /** Returns undefined while an input is still unknown. */

@@ -5,11 +5,11 @@ import type { Inspection, Surroundings } from "../../connect/request.ts";
 import { printable } from "../../reports/escape.ts";
 import { notesText, poolText } from "../../reports/plan/text.ts";
 import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
-import { type PoolSpec, tryParsePool } from "../../rollout/spec/pool.ts";
 import type { Peer, RolloutInputs } from "../contract.ts";
 import { agentPreview } from "./agent-preview.ts";
 import { createEngineLog } from "./engine-log.ts";
 import { readInputs } from "./inputs.ts";
+import { requestWith } from "./peers.ts";
 import type { Line, Write } from "./reporter.ts";
 
 type Planner = (request: PlanRequest) => Promise<Plan>;
@@ -22,18 +22,12 @@ export interface Findings {
   readonly live: Inspection | undefined;
 }
 
-/** A peer's own check reports its faults. */
-function specOf({ name, pool }: Peer): PoolSpec[] {
-  const spec = pool === undefined ? undefined : tryParsePool(name, pool).spec;
-  return spec ? [spec] : [];
-}
-
 /** Only stack config lists its pools in full: a program may declare one later. */
 const droppedFromConfig = ({ olds, peers }: Findings): string[] =>
   (olds.__siblings ?? []).map(({ name }) => name).filter((name) => !peers.some((peer) => peer.name === name));
 
-const isAlarming = ({ verdict, imageFailures }: PoolPlan): boolean =>
-  verdict === "blocked" || verdict === "partial" || imageFailures.length > 0;
+const isAlarming = ({ verdict, imageFailures, mayFail }: PoolPlan): boolean =>
+  verdict === "blocked" || verdict === "partial" || imageFailures.length + mayFail.length > 0;
 
 export class Previews {
   readonly #planner: Planner;
@@ -77,14 +71,7 @@ export class Previews {
       return [{ kind: "warning", text }];
     }
     if (wish.spec.agent) return agentPreview(wish.spec, findings.live);
-    const { peers } = findings;
-    const request = {
-      access: wish.access,
-      clusterId: wish.clusterId,
-      specs: peers.flatMap((peer) => (peer.name === inputs.name ? [wish.spec] : specOf(peer))),
-      dependsOn: Object.fromEntries(peers.map(({ name, dependsOn }) => [name, dependsOn])),
-      deployed: droppedFromConfig(findings),
-    };
+    const request = { ...requestWith(wish, findings.peers), deployed: droppedFromConfig(findings) };
     const key = JSON.stringify(request);
     const planning = this.#plans.get(key) ?? this.#planner({ ...request, ...this.#surroundings });
     this.#plans.set(key, planning);
@@ -97,7 +84,7 @@ export class Previews {
     const texts = [...due.map(poolText), ...notesText(plan)].filter((text) => !this.#said.has(text));
     for (const text of texts) this.#said.add(text);
     // One message, as Pulumi puts the first line of the last one on the resource's row.
-    return [{ kind: due.some(isAlarming) ? "warning" : "info", text: texts.join("\n") }];
+    return [{ kind: due.some(isAlarming) || plan.parked.length > 0 ? "warning" : "info", text: texts.join("\n") }];
   }
 }
 

@@ -3,7 +3,18 @@ import { span } from "../../rollout/decide/words.ts";
 import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
 import { escapeHtml, escapeMarkdown, oneLine } from "../escape.ts";
 import { gantt } from "./mermaid.ts";
-import { ACTIONS, blockersOf, factsOf, headline, imageShift, risksOf, VERDICTS, waitsOf } from "./words.ts";
+import {
+  ACTIONS,
+  blockersOf,
+  factsOf,
+  headline,
+  imageShift,
+  otherWarningsOf,
+  parkedOf,
+  risksOf,
+  VERDICTS,
+  waitsOf,
+} from "./words.ts";
 
 /** CI finds its earlier comment by this. */
 const MARKER = "<!-- node-rollout-plan -->";
@@ -50,6 +61,7 @@ class Comment {
     const blocks = [
       `${MARKER}\n## ${ICONS[plan.verdict]} ${VERDICTS[plan.verdict]}: ${this.#text(headline(plan))}`,
       ...this.#section("Blockers", each(blockersOf)),
+      ...this.#section("Parked now", parkedOf(plan)),
       ...this.#section("Not checked", plan.gaps),
       ...this.#table(
         ["Pool", "Verdict", "Change", "Image", "Pods to move", "Done after"],
@@ -78,7 +90,7 @@ class Comment {
     ]);
     return folded(`Pool ${pool.name}`, [
       ...this.#table(["Topic", "Plan"], factsOf(pool), Infinity),
-      ...this.#section("Warnings", pool.warnings),
+      ...this.#section("Warnings", otherWarningsOf(pool)),
       ...this.#table(["Workload", "Pods to move", "Down", "Loses emptyDir"], workloads, this.#room.items),
     ]);
   }

@@ -9,6 +9,8 @@ const named = (items: readonly string[]): string => listed(items, MAX_NAMED);
 
 export const VERDICTS = { ready: "Ready", blocked: "Blocked", partial: "Partial plan", unchanged: "No changes" };
 
+export const PLAN_IS_BLOCKED = "No pool was changed, as the plan is blocked:";
+
 export const ACTIONS: Record<PoolPlan["action"], string> = {
   create: "create",
   adopt: "adopt its node group",
@@ -32,7 +34,9 @@ export function headline({ verdict, pools, estimatedSeconds, notCounted, cluster
   if (verdict === "blocked") return `${named(those("blocked"))} cannot be rolled out on cluster ${cluster}.`;
   const waits = notCounted.length > 0 ? ", plus waits of unknown length" : "";
   const length = estimatedSeconds === null ? "" : `, in about ${span(estimatedSeconds)}${waits}`;
-  return `${counted(those("ready").length, "pool")} of cluster ${cluster} will change${length}.`;
+  const doubtful = pools.filter(({ mayFail }) => mayFail.length > 0).map(({ name }) => name);
+  const caveat = doubtful.length > 0 ? `, but ${named(doubtful)} may fail` : "";
+  return `${counted(those("ready").length, "pool")} of cluster ${cluster} will change${length}${caveat}.`;
 }
 
 const imageOf = ({ imageId, imageName }: Generation): string =>
@@ -80,6 +84,7 @@ export function factsOf(pool: PoolPlan): Fact[] {
     ["Quota needed", quotaOf(pool)],
     ["Pods to move", podsToMove > 0 ? `${podsToMove}, of ${counted(workloads.length, "workload")}` : ""],
     ["Sets the pace", paceOf(pool)],
+    ["Parks", named(pool.parks)],
     [
       "Timeline",
       timeline.map(({ phase, startSeconds, endSeconds }) => `${phase} ${span(endSeconds - startSeconds)}`).join(", "),
@@ -89,11 +94,12 @@ export function factsOf(pool: PoolPlan): Fact[] {
 }
 
 /** What a reviewer must not miss. */
-export function risksOf({ workloads, lostLabels, lostTaints, imageFailures }: PoolPlan): Fact[] {
+export function risksOf({ workloads, lostLabels, lostTaints, imageFailures, mayFail }: PoolPlan): Fact[] {
   const ids = (has: "down" | "losesEmptyDir"): string =>
     named(workloads.filter((each) => each[has]).map(({ id }) => id));
   const failure = imageFailures.toSorted((a, b) => a.at.localeCompare(b.at)).at(-1);
   return told([
+    ...mayFail.map((text): Fact => ["Warning", text]),
     ["Image failed before", failure ? `in pool ${failure.pool} at ${failure.at}: ${failure.cause}` : ""],
     ["Down while moving", ids("down")],
     ["Lose emptyDir data", ids("losesEmptyDir")],
@@ -103,6 +109,17 @@ export function risksOf({ workloads, lostLabels, lostTaints, imageFailures }: Po
 }
 
 export const blockersOf = ({ blockers }: PoolPlan): string[] => blockers.map(faultLine);
+
+/** Those that `risksOf` does not have. */
+export const otherWarningsOf = ({ warnings, mayFail }: PoolPlan): string[] =>
+  warnings.filter((text) => !mayFail.includes(text));
+
+export const parkedOf = ({ parked }: Plan): string[] =>
+  parked.map(
+    ({ name, pools, restore }) =>
+      `${name}, for pool ${named(pools)}. The run that finishes that pool restores it. ` +
+      `If none is running, restore it with: ${restore.join(" && ")}`,
+  );
 
 export function waitsOf({ notCounted, windowWaitSeconds }: Plan): string[] {
   const closed = `If it began now, closed windows would add about ${span(windowWaitSeconds)}.`;

@@ -17,13 +17,14 @@ export interface Admission extends Task {
 
 const UNHEARD = { progress: () => undefined, notice: () => undefined };
 
-/** A plan does not read etcd, and takes each of the pool's Ready nodes to hold a healthy member. */
+/** A plan does not read etcd. A member may outlive its kubelet, so it counts as lost only if its server does not run. */
 function assumedEtcd(scene: Scene, cluster: ClusterView, { goal }: Task): Map<string, EtcdReading> {
   const members = groupsFor(scene, goal)
-    .flatMap((group) => group.members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []))
-    .map(({ name, ready }) => {
-      const trouble = ready ? undefined : "is on a node that is not Ready";
-      return { id: name, name, hosts: [], learner: false, leader: false, trouble };
+    .flatMap((group) => group.members)
+    .flatMap(({ id, status }) => {
+      const { name, ready } = cluster.nodeOfServer(id) ?? {};
+      const trouble = ready || status === "running" ? undefined : "is on a server that is not running";
+      return name === undefined ? [] : { id: name, name, hosts: [], learner: false, leader: false, trouble };
     });
   return new Map([[goal.spec.name, { members }]]);
 }

@@ -1,5 +1,6 @@
 /** Times the changes that the engine has admitted, by a rehearsal of the cluster or of a sample of it. */
 import { duration } from "../decide/words.ts";
+import { faultLine } from "../errors.ts";
 import type { ClusterView } from "../index/cluster-index.ts";
 import { resolveAmount } from "../spec/amount.ts";
 import { chainsOf } from "./chains.ts";
@@ -20,7 +21,7 @@ const COARSE_FROM_PODS = 500;
 const TICKS_PER_START = 40;
 const SHORTEST_TICK_MS = 125;
 
-export interface Estimate extends Required<Omit<PlanParts, "pools">> {
+export interface Estimate extends Required<Omit<PlanParts, "pools" | "parked" | "gaps">> {
   /** By pool. */
   readonly pools: Map<string, Partial<PoolPlan> & Pick<PoolPlan, "warnings">>;
 }
@@ -95,14 +96,22 @@ function timesOf(played: Played, change: Change, take: Take, delayMs: number) {
   return { times, lateMs, windowMs, lengthMs: totalOf(stints) };
 }
 
-/** What the rehearsal ran into, in the engine's own words. */
-function blockersOf({ outcome }: Take): PoolPlan["blockers"] {
-  if (!outcome || outcome.kind === "done") return [];
-  if (outcome.kind === "refused") return [...outcome.faults];
+/**
+ * What the rehearsal ran into, in the engine's own words. None of it is certain, since the model guesses at the labels
+ * of new nodes, at the scheduler's choices, and at what operators and ailing pods do next.
+ */
+function reasonsToFail({ sample }: Played, { action }: Change, { outcome }: Take): string[] {
+  if (!outcome) return ["It waits for a pool that may fail, and would then not be started."];
+  if (outcome.kind === "done") return [];
+  const rehearsal = `A rehearsal on a model of ${sample ? "part of " : ""}the cluster`;
+  if (outcome.kind === "refused") {
+    return outcome.faults.map((fault) => `${rehearsal} was refused, and the rollout may be too. ${faultLine(fault)}`);
+  }
   // The later lines tell of evidence that only the model has saved.
   const [cause = ""] = outcome.message.split("\n");
-  const end = outcome.kind === "stopped" ? "It would fail midway." : "It would end in a rollback.";
-  return [{ path: "", message: `${end} ${cause}` }];
+  if (outcome.kind === "stopped") return [`${rehearsal} stopped midway, and the rollout may too. ${cause}`];
+  if (action !== "rollBack") return [`${rehearsal} ended in a rollback, and the rollout may too. ${cause}`];
+  return [`The run finishes the rollback that is under way, and then fails with its cause. ${cause}`];
 }
 
 function overrun({ goal: { spec } }: Change, lengthMs: number): string[] {
@@ -118,35 +127,21 @@ const reachesEnd = ({ action }: Change, { outcome }: Take): boolean =>
 const waitsForWindows = ({ goal, pods, action }: Change): boolean =>
   goal.spec.rollout.windows.length > 0 && pods.length > 0 && action !== "rollBack";
 
-function noteUnfinished({ sample }: Played, name: string, take: Take, into: Estimate): void {
-  const blockers = blockersOf(take);
-  // A sample packs its pods differently, so what stops it may not stop the cluster.
-  if (blockers.length > 0 && !sample) {
-    into.pools.set(name, { verdict: "blocked", blockers, warnings: take.notices });
-    return;
-  }
-  const cause = blockers[0]
-    ? `a sample of it did not finish. ${blockers[0].message}`
-    : "it waits for a pool that does not finish.";
-  into.pools.set(name, { verdict: "partial", warnings: [] });
-  into.gaps.push(`Pool ${name} has no estimate, as ${cause}`);
-}
-
 function gather(played: Played, changes: readonly Change[], takes: ReadonlyMap<string, Take>, into: Estimate): void {
   const late = new Map<string, number>();
   for (const change of changes) {
     const [name, take] = [nameOf(change), takes.get(nameOf(change))];
     if (!take) continue;
+    const mayFail = reasonsToFail(played, change, take);
+    const notices = played.sample ? [] : take.notices;
     if (!reachesEnd(change, take)) {
-      noteUnfinished(played, name, take, into);
+      into.pools.set(name, { mayFail, warnings: notices });
       continue;
     }
     const delayMs = Math.max(0, ...(change.after ?? []).map((leader) => late.get(leader) ?? 0));
     const { times, lateMs, windowMs, lengthMs } = timesOf(played, change, take, delayMs);
-    const blockers = blockersOf(take);
-    const warnings = [...(played.sample ? [] : take.notices), ...overrun(change, lengthMs)];
     late.set(name, lateMs);
-    into.pools.set(name, { ...times, verdict: blockers.length > 0 ? "blocked" : "ready", blockers, warnings });
+    into.pools.set(name, { ...times, mayFail, warnings: [...notices, ...overrun(change, lengthMs)] });
     into.windowWaitSeconds = Math.max(into.windowWaitSeconds, secondsOf(windowMs));
     if (waitsForWindows(change))
       into.notCounted.push(`Pool ${name} starts drains only within its maintenance windows.`);
@@ -164,7 +159,7 @@ export async function estimate(
   scene: Scene,
   cluster: ClusterView,
   changes: readonly Change[],
-  limits = LIMITS,
+  { limits = LIMITS, signal }: { readonly limits?: typeof LIMITS; readonly signal?: AbortSignal } = {},
 ): Promise<Estimate> {
   const journals = [...changes.map(({ goal }) => journalFor(scene, goal)), ...scene.journals.values()];
   const pace = learnPace(
@@ -187,6 +182,7 @@ export async function estimate(
   );
   const coarseTickMs = Math.max(SHORTEST_TICK_MS, pace.timing.podStartMs / TICKS_PER_START);
   const { takes, busyMs } = await rehearse(world, tasks, {
+    signal,
     tickMs: world.store.pods.size > COARSE_FROM_PODS ? coarseTickMs : undefined,
     poolOfGroup: new Map(
       changes.flatMap(({ goal }) => groupsFor(scene, goal).map(({ name }) => [name, goal.spec.name])),
@@ -211,7 +207,6 @@ export async function estimate(
     windowWaitSeconds: 0,
     notCounted: [...simple.notCounted],
     assumptions,
-    gaps: [],
   };
   gather({ scene, cluster, pace, sample, busyMs, skippedSoakMs: simple.skippedSoakMs, origin }, changes, takes, result);
   return result;

@@ -1,26 +1,41 @@
 /** What the engine would do with these goals. Nothing outside the in-memory model is touched. */
-import { RolloutError } from "../errors.ts";
-import { ClusterIndex } from "../index/cluster-index.ts";
+import { faultLine, RolloutError } from "../errors.ts";
+import type { ClusterView } from "../index/cluster-index.ts";
+import type { Rehearse } from "../loop/rehearsals.ts";
+import { parksControllers } from "../parking.ts";
 import { Stall } from "../simulation/clock.ts";
-import { admitAll } from "./admission.ts";
-import { changeOf, describeChange } from "./change.ts";
+import { type Change, describeChange } from "./change.ts";
 import { estimate, LIMITS } from "./estimate.ts";
 import type { PlanParts, PoolPlan } from "./plan.ts";
+import { indexOf, preflight } from "./preflight.ts";
 import { nameOf, type Scene, type Task } from "./scene.ts";
+
+const UNLESS_ALLOWED = "Its removal will be refused, unless the settings that it was last applied with allow it.";
+
+function describe(scene: Scene, cluster: ClusterView, change: Change): PoolPlan {
+  const controllers = parksControllers(change.goal, change.journal) ? (scene.controllers ?? []) : [];
+  const pool = {
+    ...describeChange(scene, cluster, change),
+    parks: controllers.filter(({ isToBeParked }) => isToBeParked).map(({ name }) => name),
+  };
+  if (!change.hasDefaultSettings || pool.blockers.length === 0) return pool;
+  const mayFail = pool.blockers.map((fault) => `${UNLESS_ALLOWED} ${faultLine(fault)}`);
+  return { ...pool, verdict: "ready", blockers: [], mayFail, warnings: [...mayFail, ...pool.warnings] };
+}
 
 /** A task must come after those that it waits for. */
 export async function forecast(scene: Scene, tasks: readonly Task[], limits = LIMITS): Promise<PlanParts> {
-  const cluster = new ClusterIndex();
-  for (const object of scene.objects) cluster.apply(object);
-  const changes = admitAll(scene, cluster, tasks).map((admission) => changeOf(scene, cluster, admission));
-  const pools = changes.map((change) => describeChange(scene, cluster, change));
+  const cluster = indexOf(scene.objects);
+  const changes = await preflight(scene, cluster, tasks);
+  const pools = changes.map((change) => describe(scene, cluster, change));
   const admitted = changes.filter(({ faults }) => faults.length === 0);
   if (admitted.length === 0) return { pools };
   try {
-    const { pools: times, ...rest } = await estimate(scene, cluster, admitted, limits);
+    const { pools: times, ...rest } = await estimate(scene, cluster, admitted, { limits });
     const timed = pools.map((pool): PoolPlan => {
       const own = times.get(pool.name);
-      return { ...pool, ...own, warnings: [...new Set([...pool.warnings, ...(own?.warnings ?? [])])] };
+      const warnings = new Set([...(own?.mayFail ?? []), ...pool.warnings, ...(own?.warnings ?? [])]);
+      return { ...pool, ...own, warnings: [...warnings] };
     });
     return { ...rest, pools: timed };
   } catch (error) {
@@ -31,3 +46,12 @@ export async function forecast(scene: Scene, tasks: readonly Task[], limits = LI
     };
   }
 }
+
+/** The plan's `mayFail`, for a run. */
+export const rehearseRun: Rehearse = async (scene, tasks, signal) => {
+  const cluster = indexOf(scene.objects);
+  const admitted = (await preflight(scene, cluster, tasks)).filter(({ faults }) => faults.length === 0);
+  if (!admitted.some(({ journal }) => journal?.operation?.changesServers)) return new Map();
+  const { pools } = await estimate(scene, cluster, admitted, { signal });
+  return new Map([...pools].map(([pool, { mayFail = [] }]) => [pool, mayFail]));
+};

@@ -9,7 +9,7 @@ const texts = z.array(z.string());
 
 const verdict = z
   .enum(["ready", "blocked", "partial", "unchanged"])
-  .describe("blocked: the rollout would be refused or would stop. partial: something could not be forecast.");
+  .describe("blocked: a run refuses it before it changes anything. partial: something could not be forecast.");
 
 const generation = z.object({
   imageId: z.string(),
@@ -85,6 +85,8 @@ const pool = z.object({
     }),
   ),
   warnings: texts,
+  mayFail: texts.default([]).describe("Those of the warnings that tell why a run, which will start, may not succeed."),
+  parks: texts.default([]).describe("The autoscalers and healers that a run parks while it changes this pool."),
 });
 
 export const planSchema = z
@@ -104,6 +106,10 @@ export const planSchema = z
     assumptions: texts,
     gaps: texts.describe("What could not be read or forecast."),
     pools: z.array(pool),
+    parked: z
+      .array(z.object({ name: z.string(), pools: texts, restore: texts.describe("Commands that restore it by hand.") }))
+      .default([])
+      .describe("The autoscalers and healers that are parked now, each with the pools that hold it."),
   })
   .meta({ title: "node-rollout plan" });
 
@@ -131,6 +137,8 @@ export const blankPool = (name: string): PoolPlan => ({
   imageFailures: [],
   blockers: [],
   warnings: [],
+  mayFail: [],
+  parks: [],
 });
 
 function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): Verdict {
@@ -141,11 +149,11 @@ function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): Verdict
 }
 
 export type PlanParts = Pick<Plan, "pools"> &
-  Partial<Pick<Plan, "windowWaitSeconds" | "notCounted" | "assumptions" | "gaps">>;
+  Partial<Pick<Plan, "windowWaitSeconds" | "notCounted" | "assumptions" | "gaps" | "parked">>;
 
 /** Works out the verdict and the estimate of the whole. */
 export function assemble(cluster: string, now: number, parts: PlanParts): Plan {
-  const { pools, windowWaitSeconds = 0, notCounted = [], assumptions = [], gaps = [] } = parts;
+  const { pools, windowWaitSeconds = 0, notCounted = [], assumptions = [], gaps = [], parked = [] } = parts;
   const ends = pools.flatMap(({ estimatedSeconds }) => estimatedSeconds ?? []);
   const isWhole = ends.length === pools.length && gaps.length === 0;
   return {
@@ -159,5 +167,6 @@ export function assemble(cluster: string, now: number, parts: PlanParts): Plan {
     assumptions,
     gaps,
     pools,
+    parked,
   };
 }

@@ -65,6 +65,7 @@ function observerOf({ clock }: World, { phases, notices }: Take): Observer {
 }
 
 export interface RehearsalOptions {
+  readonly signal?: AbortSignal | undefined;
   readonly tickMs: number | undefined;
   /** For the groups that exist already. */
   readonly poolOfGroup: ReadonlyMap<string, string>;
@@ -76,14 +77,14 @@ export async function rehearse(world: World, tasks: readonly Task[], options: Re
   const busyMs = timeWorkloads(world);
   noteRequests(world, takes, options.poolOfGroup);
   const stop = new AbortController();
+  const signal = AbortSignal.any([stop.signal, ...(options.signal ? [options.signal] : [])]);
   let runner: Runner | undefined;
   const join = async ({ goal }: Task, observer: Observer): Promise<Outcome> => {
-    while (runner && !runner.accepting && !stop.signal.aborted) {
+    while (runner && !runner.accepting && !signal.aborted) {
       const ended = runner;
       await ended.finished;
       if (runner === ended) runner = undefined;
     }
-    const { signal } = stop;
     runner ??= new Runner(world.portsFor(signal), { cluster: "forecast", signal, tickMs: options.tickMs });
     return runner.join(goal, observer);
   };
@@ -100,6 +101,9 @@ export async function rehearse(world: World, tasks: readonly Task[], options: Re
   for (const task of tasks) successes.set(nameOf(task), play(task));
   try {
     await world.clock.run(Promise.all(successes.values()), LIMIT_MS);
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    throw error;
   } finally {
     stop.abort();
   }

@@ -3,6 +3,7 @@ import type { Goal } from "../goal.ts";
 import type { Journal } from "../journal.ts";
 import type { CloudView, Group } from "../model/cloud.ts";
 import type { ClusterChange } from "../model/cluster.ts";
+import type { ControllerState } from "../ports.ts";
 
 /** One read-only look at a cluster and its cloud. */
 export interface Scene {
@@ -12,17 +13,20 @@ export interface Scene {
   readonly objects: readonly ClusterChange[];
   readonly cloud: CloudView;
   readonly journals: ReadonlyMap<string, Journal>;
+  readonly controllers?: readonly ControllerState[] | undefined;
 }
 
 export interface Task {
   readonly goal: Goal;
   /** The pools that must finish first. */
   readonly after?: readonly string[] | undefined;
+  /** The pool has left the config, so its goal has the default settings in place of its own. */
+  readonly hasDefaultSettings?: boolean | undefined;
 }
 
 export const nameOf = ({ goal }: Task): string => goal.spec.name;
 
-export const journalFor = ({ journals }: Scene, { spec }: Goal): Journal | undefined =>
+export const journalFor = ({ journals }: Pick<Scene, "journals">, { spec }: Goal): Journal | undefined =>
   journals.get(spec.name) ?? journals.get(spec.renamedFrom ?? "");
 
 /** The groups that a pool owns, or is about to adopt. */

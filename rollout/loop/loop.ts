@@ -3,18 +3,20 @@ import { decide } from "../decide/decide.ts";
 import type { Plan } from "../decide/plan.ts";
 import { progressOf, waitingProgress } from "../decide/progress.ts";
 import { duration } from "../decide/words.ts";
-import { isTransient, messageOf, notNow, RolloutError } from "../errors.ts";
+import { type ConfigFault, isTransient, messageOf, notNow, RolloutError } from "../errors.ts";
 import type { Outcome, Progress } from "../goal.ts";
 import { ClusterIndex } from "../index/cluster-index.ts";
 import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
 import type { CloudView } from "../model/cloud.ts";
 import type { ClusterChange, Node } from "../model/cluster.ts";
+import { controllerFaults, needsControllerCheck } from "../parking.ts";
 import type { Order, Ports, Witness } from "../ports.ts";
 import type { Assignment } from "./assignment.ts";
 import { CloudWatch } from "./cloud-watch.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { EtcdWatch } from "./etcd-watch.ts";
 import { Pacer } from "./pacer.ts";
+import { Rehearsals, type Rehearse } from "./rehearsals.ts";
 import { TrafficLog } from "./traffic.ts";
 
 /** Bursts of events are taken together, for longer in a large cluster, where each decision costs more. */
@@ -30,6 +32,7 @@ export interface LoopOptions {
   readonly signal: AbortSignal;
   /** The least time between decisions. */
   readonly tickMs?: number | undefined;
+  readonly rehearse?: Rehearse | undefined;
   readonly onOutcome: (assignment: Assignment, outcome: Outcome) => void;
   readonly onFatal: (error: unknown) => void;
 }
@@ -42,6 +45,7 @@ export class Loop {
   readonly #etcd: EtcdWatch;
   readonly #dispatcher: Dispatcher;
   readonly #pacer: Pacer;
+  readonly #rehearsals: Rehearsals | undefined;
   readonly #witnesses: readonly Witness[];
   #journals = new Map<string, Journal>();
   #orders: ReadonlyMap<string, Order> = new Map();
@@ -51,10 +55,11 @@ export class Loop {
   #blindSince: number | undefined;
 
   constructor(options: LoopOptions) {
-    const { ports, clusterName, signal, onFatal } = options;
+    const { ports, clusterName, assignments, rehearse, signal, onFatal } = options;
     const [index, traffic, wake] = [this.#index, this.#traffic, (): void => this.wake()];
     const requireLock = (): void => this.#requireLock();
     this.#options = options;
+    this.#rehearsals = rehearse && new Rehearsals({ rehearse, assignments, clock: ports.clock, signal });
     this.#witnesses = ports.witnesses ?? [];
     const onChange = (view: CloudView | undefined): void => {
       if (view) for (const witness of this.#witnesses) witness.sawCloud?.(view);
@@ -127,6 +132,7 @@ export class Loop {
     const isNewPod = change.kind === "pod" && !this.#index.pods.has(change.object.uid);
     const now = this.#options.ports.clock.now();
     this.#index.apply(change);
+    this.#rehearsals?.saw(change);
     if (change.kind === "pod") this.#traffic.saw(change.object, change.removed === true, now);
     for (const { stopwatch } of this.#options.assignments) stopwatch.saw(change, isNewPod, now);
     for (const witness of this.#witnesses) witness.changed?.(change, this.#index);
@@ -176,6 +182,7 @@ export class Loop {
     const [cluster, journals, traffic] = [this.#index, this.#journals, this.#traffic];
     traffic.prune();
     this.#etcd.keepPolling();
+    this.#rehearsals?.start({ now, cloud, journals, apiVersion: this.#apiVersion });
     const decision = decide({
       now,
       cluster,
@@ -216,6 +223,8 @@ export class Loop {
 
   async #record(plan: Plan, assignment: Assignment): Promise<void> {
     const { journal, cluster } = this.#options.ports;
+    const faults = plan.admission ? await this.#controllerFaults(plan, assignment) : [];
+    if (faults.length > 0) return this.#conclude(assignment, { kind: "refused", faults });
     // The workers that follow may bring a kubelet as new as the API server now is.
     if (plan.outcome && assignment.goal.spec.controlPlane && assignment.goal.shape)
       this.#apiVersion = await cluster.version();
@@ -231,12 +240,23 @@ export class Loop {
       assignment.admitted = true;
       this.#traffic.adopt(plan.admission.moves);
     }
-    if (!plan.outcome) return;
+    if (plan.outcome) await this.#conclude(assignment, plan.outcome);
+  }
+
+  /** No watch covers the controllers' arguments, so they are read just before a goal is taken on. */
+  async #controllerFaults({ writes }: Plan, { goal, pool }: Assignment): Promise<ConfigFault[]> {
+    const { controllers } = this.#options.ports;
+    const before = this.#journals.get(pool) ?? this.#journals.get(goal.spec.renamedFrom ?? "");
+    if (!controllers || !needsControllerCheck(goal, before, writes.get(pool))) return [];
+    return controllerFaults(await controllers.list());
+  }
+
+  async #conclude(assignment: Assignment, outcome: Outcome): Promise<void> {
     for (const witness of this.#witnesses) {
-      const text = await witness.concluded?.(assignment.pool, plan.outcome);
+      const text = await witness.concluded?.(assignment.pool, outcome);
       if (text !== undefined) assignment.say({ level: "info", text });
     }
-    this.#options.onOutcome(assignment, plan.outcome);
+    this.#options.onOutcome(assignment, outcome);
     this.wake();
   }
 

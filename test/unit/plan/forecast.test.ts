@@ -82,19 +82,6 @@ describe("a plan", () => {
     assert.deepEqual(pools[0].blockers, (await roll(sim, sim.goal("workers"))).faults);
   });
 
-  it("is blocked by a stop that only comes midway", async () => {
-    const sim = await small([deployment("licensed", 1, { on: ["workers-blue-0"] })]);
-    sim.world.store.updateNode("workers-blue-0", {
-      labels: { ...sim.world.store.nodes.get("workers-blue-0").labels, licence: "a" },
-    });
-    sim.deploy(deployment("picky", 1, { nodeSelector: { licence: "a" } }));
-    await sim.clock.advance(60_000);
-    const [{ verdict, blockers, lostLabels }] = (await bump(sim)).pools;
-    assert.equal(verdict, "blocked");
-    assert.match(blockers[0].message, /^It would fail midway\. .*picky.*no place to land/);
-    assert.deepEqual(lostLabels, [{ label: "licence=a", nodes: 1 }]);
-  });
-
   it("is blocked by a missing image, and by a pool of another stack", async () => {
     const sim = await small();
     assert.equal((await bump(sim, { image: "missing" })).pools[0].blockers[0].path, "image");

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { Checker } from "../../../components/provider/checker.ts";
 import { UNKNOWN } from "../../../components/provider/inputs.ts";
+import { Preflight } from "../../../components/provider/preflight.ts";
 import { Previews } from "../../../components/provider/preview.ts";
 import { RolloutError } from "../../../rollout/errors.ts";
 import { assemble, blankPool } from "../../../rollout/forecast/plan.ts";
@@ -90,5 +91,44 @@ describe("the plan in a preview", () => {
     assert.deepEqual([failures, await checker.diff("id", { format: 1 }, inputs)], [[], { changes: true }]);
     assert.match(lines[0], /^a warning /);
     assert.equal((await checker.check({}, inputsOf("a", { __preview: undefined }))).failures[0].reason, "No answer.");
+  });
+});
+
+describe("the check of all pools in an update", () => {
+  function updateRig({ upToDate = false } = {}) {
+    const requests = [];
+    const surroundings = { env: {}, cwd: "/" };
+    const preflight = new Preflight(surroundings, async (request) => {
+      requests.push(request);
+      return [{ name: "b", blockers: [{ path: "size", message: "is too much." }] }];
+    });
+    const inspectPool = async () => ({ clusterId: "uuid", faults: [], drift: [], upToDate });
+    const checker = new Checker({ inspectPool }, surroundings, undefined, preflight);
+    const check = (name, peers = PEERS) => checker.check({}, inputsOf(name, { __preview: undefined, __peers: peers }));
+    return { check, requests };
+  }
+
+  it("is made once, fails every pool that would change, and is kept out of the inputs", async () => {
+    const { check, requests } = updateRig();
+    for (const name of ["a", "b"]) {
+      const { inputs, failures } = await check(name);
+      assert.match(failures[0].reason, /^No pool was changed.*\nnode-rollout:pools.b.size: is too much.$/);
+      assert.ok(!("__peers" in inputs));
+    }
+    assert.equal(requests.length, 1);
+  });
+
+  it("is not made for a pool that is up to date", async () => {
+    const { check, requests } = updateRig({ upToDate: true });
+    assert.deepEqual([(await check("a")).failures, requests], [[], []]);
+  });
+
+  it("leaves out a pool whose blocker another resource may yet lift", async () => {
+    const { check, requests } = updateRig();
+    await check("a", [PEERS[0], { ...PEERS[1], awaitsResource: true }]);
+    assert.deepEqual(
+      requests[0].specs.map(({ name }) => name),
+      ["a"],
+    );
   });
 });

@@ -1,9 +1,11 @@
 /** Plans against the model, through connect/, with ports that can only read. */
 import assert from "node:assert/strict";
-import { planPools } from "../../../connect/plan.ts";
+import { blockedPools, planPools } from "../../../connect/plan.ts";
 import { ConfigError } from "../../../rollout/errors.ts";
+import { rehearseRun } from "../../../rollout/forecast/forecast.ts";
 import { planSchema } from "../../../rollout/forecast/plan.ts";
-import { flavorNamed, roll } from "../../support/model/index.ts";
+import { Runner } from "../../../rollout/runner.ts";
+import { flavorNamed, recorder, roll } from "../../support/model/index.ts";
 
 export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
   const image = async (id) => {
@@ -23,6 +25,7 @@ export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
       watch: async (onChange) => [...world.store.everything()].forEach((change) => onChange(change)),
     },
     journal: { readAll: async () => new Map(world.journals.texts) },
+    controllers: { list: async () => world.autoscalers.list() },
     close: () => undefined,
   };
   return {
@@ -32,9 +35,31 @@ export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
   };
 }
 
+const requestOf = (goals, rest) => ({
+  ...{ access: { cluster: "prod" }, specs: goals.map(({ spec }) => spec), env: {}, cwd: "/" },
+  ...rest,
+});
+
+export const blockedOf = (sim, goals, rest = {}) => blockedPools(requestOf(goals, rest), adaptersFor(sim));
+
+/** Runs a goal with its rehearsal, as every front end does. The world stands still while the rehearsal runs. */
+export async function rollRehearsed(sim, goal, rehearse = rehearseRun) {
+  const { ports, signal } = sim.runner();
+  const observer = recorder();
+  let rehearsal;
+  const runner = new Runner(ports, {
+    cluster: "model",
+    signal,
+    rehearse: (...given) => (rehearsal = rehearse(...given)),
+  });
+  const outcome = runner.join(goal, observer);
+  await sim.clock.until(() => rehearsal !== undefined);
+  await Promise.allSettled([rehearsal]);
+  return { ...(await sim.clock.run(outcome)), ...observer };
+}
+
 export async function planOf(sim, goals, { kubernetesTrouble, ...rest } = {}) {
-  const request = { access: { cluster: "prod" }, specs: goals.map(({ spec }) => spec), env: {}, cwd: "/", ...rest };
-  const plan = await planPools(request, adaptersFor(sim, { kubernetesTrouble }));
+  const plan = await planPools(requestOf(goals, rest), adaptersFor(sim, { kubernetesTrouble }));
   assert.deepEqual(planSchema.parse(JSON.parse(JSON.stringify(plan))), plan);
   return plan;
 }
