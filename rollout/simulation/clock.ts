@@ -14,7 +14,7 @@ interface Timer {
 const HOUR_MS = 3_600_000;
 const DEFAULT_LIMIT_MS = 48 * HOUR_MS;
 const MAX_DEPTH = 10_000;
-const DRAINS_PER_TURN = 2000;
+const DRAINS_PER_TURN = 50;
 
 /** The simulation cannot reach what was awaited. */
 export class Stall extends Error {
