@@ -60,9 +60,12 @@ describe("the plan and the run", () => {
     await rig.configure(pools(image, { rollout: { drainTimeout: "10s" } }));
     const WARNING = /A rehearsal on a model of the cluster stopped midway, and the rollout may too.*picky/;
     assert.match((await run("plan", 0)).output, WARNING);
-    const { output, record } = await rig.run(UP, { fails: true });
+    const { output } = await rig.start(UP).done;
     assert.match(output, WARNING);
-    assert.ok(record.serversRequested > 0);
-    assert.doesNotMatch(JSON.stringify(await rig.stack.exportState()), /__peers/);
+    assert.ok(
+      rig.workers().some(({ imageId }) => imageId === image),
+      output,
+    );
+    assert.doesNotMatch(JSON.stringify(await rig.stack.exportState()), /"__peers":\{/);
   });
 });

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { execSync, spawn } from "node:child_process";
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { AUTOSCALER, autoscaler, HEALER, healer } from "../../sandbox/controllers/index.ts";
 import { until } from "../../sandbox/until.ts";
 import { deployment } from "../../sandbox/workloads.ts";
@@ -21,11 +23,19 @@ describe("a rollout that is interrupted in mid-drain", () => {
   const ask = async (...args) =>
     (await startCommand(rig, [...args, ...STACK], { env: env(), cwd: rig.stack.folder }).done).output;
 
-  function apply() {
-    const child = spawn("node-rollout", ["apply", ...STACK], { cwd: rig.stack.folder, env: env(), stdio: "ignore" });
+  function start(...args) {
+    const child = spawn("node-rollout", args, {
+      cwd: rig.stack.folder,
+      env: env(),
+      stdio: ["ignore", "pipe", "ignore"],
+    });
+    let output = "";
+    child.stdout.on("data", (text) => (output += text));
     children.push(child);
-    return { kill: (signal) => child.kill(signal), done: once(child, "close") };
+    return { kill: (signal) => child.kill(signal), output: () => output, done: once(child, "close") };
   }
+  const apply = () => start("apply", ...STACK);
+  const holdWeb = () => rig.sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels.app === "web");
 
   async function state() {
     const { api } = rig.sandbox.cluster;
@@ -61,7 +71,7 @@ describe("a rollout that is interrupted in mid-drain", () => {
     await rig.up(workers(rig.scenario.imageId));
     image = rig.sandbox.cloud.addImage({ name: "new" });
     await rig.configure(workers(image));
-    hold = rig.sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels.app === "web");
+    hold = holdWeb();
   });
   after(() => children.forEach((child) => child.kill("SIGKILL")));
 
@@ -120,5 +130,18 @@ describe("a rollout that is interrupted in mid-drain", () => {
     assert.equal(code, 0, output);
     await rig.assertSettled("workers", image, 2);
     assert.deepEqual(await state(), RESTORED);
+  });
+
+  it("restores the controllers and reopens the old nodes when the agent that runs it gets SIGTERM", async () => {
+    const spec = join(rig.stack.folder, "agent.json");
+    writeFileSync(spec, JSON.stringify({ cluster: "prod", pools: { workers: {} } }));
+    const agent = start("agent", "--spec", spec, "--listen", "127.0.0.1:0", "--interval", "300ms");
+    await until("the agent to be active", () => agent.output().includes("now the active one"), 120_000);
+    hold = holdWeb();
+    await rig.configure({ workers: { ...workers(rig.sandbox.cloud.addImage({ name: "third" })).workers, agent: {} } });
+    apply();
+    await untilInMidDrain();
+    agent.kill("SIGTERM");
+    assert.deepEqual([(await agent.done)[0], await state(), await rig.lease()], [0, RESTORED, undefined]);
   });
 });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { renderPlan } from "../../../reports/plan/index.ts";
+import { rehearseRun } from "../../../rollout/forecast/forecast.ts";
 import { selectorOf } from "../../../rollout/model/selectors.ts";
 import {
   adopted,
@@ -79,6 +80,17 @@ describe("what only a rehearsal runs into", () => {
     const outcome = await rollRehearsed(sim, sim.goal("workers"));
     assertKind(outcome, "rolledBack");
     assert.ok(outcome.notices.includes(`warning: ${mayFail[0]}`), outcome.notices.join("\n"));
+  });
+
+  it("is left unsaid if the rehearsal is aborted", async () => {
+    const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
+    const outcome = await rollRehearsed(sim, sim.goal("workers"), (scene, tasks) => {
+      const ending = new AbortController();
+      const rehearsal = rehearseRun(scene, tasks, ending.signal);
+      ending.abort(new Error("It was ended."));
+      return rehearsal;
+    });
+    assert.match(doubtsIn(outcome)[0], /without a rehearsal\. It was ended/);
   });
 
   it("costs the run nothing but a warning if the rehearsal itself fails", async () => {

@@ -38,7 +38,8 @@ function rig({ upToDate = false, trouble = undefined, verdict = "ready" } = {}) 
   const previews = new Previews(planner, surroundings, (_, pool) => async ({ kind, text }) => {
     lines.push(`${pool} ${kind} ${text.split("\n")[0]}`);
   });
-  const inspectPool = async () => (trouble ? Promise.reject(trouble) : { clusterId: "uuid", faults: [], upToDate });
+  const inspectPool = async () =>
+    trouble ? Promise.reject(trouble) : { clusterId: "uuid", faults: [], drift: [], upToDate };
   return { checker: new Checker({ inspectPool }, surroundings, previews), requests, lines };
 }
 
