@@ -1,4 +1,4 @@
-import type { Node } from "../rollout/model/cluster.ts";
+import type { Node, Pod } from "../rollout/model/cluster.ts";
 import type { ClusterPort, NodePatch } from "../rollout/ports.ts";
 import { replaceClaims } from "./claims.ts";
 import { kubeconfigFault } from "./config/files.ts";
@@ -8,12 +8,13 @@ import type { Api } from "./http/api.ts";
 import { hasCode, ignoring, isConflict, isNotFound, isStale } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
 import { readNodes } from "./readings.ts";
-import { releasePod, returnPod } from "./released-pods.ts";
+import { HASH_LABEL, releaseOf, releasePod, returnPod } from "./released-pods.ts";
 import { restoreReplicas } from "./surge/undo.ts";
 import { trimNode } from "./trim/node.ts";
+import { trimPod } from "./trim/pod.ts";
 import { trimVolume } from "./trim/storage.ts";
 import { watchCluster } from "./watch/cluster.ts";
-import type { RawNode } from "./wire.ts";
+import type { RawNode, RawPod } from "./wire.ts";
 
 export const createClusterPort = (api: Api): ClusterPort => ({
   version: () => readVersion(api),
@@ -26,6 +27,7 @@ export const createClusterPort = (api: Api): ClusterPort => ({
   evict: (pod) => evict(api, pod),
   deletePod: (pod) => deleteByUid(api, pathOf("pods", pod), pod.uid),
   releasePod: (pod, workload, pool) => releasePod(api, pod, workload, pool),
+  listReleasedPods: () => listReleasedPods(api),
   returnPod: (pod) => returnPod(api, pod),
   restoreReplicas: (workload) => restoreReplicas(api, workload),
   replaceClaims: (pod, volumes) => replaceClaims(api, pod, volumes),
@@ -38,6 +40,11 @@ async function readVersion(api: Api): Promise<string> {
     .catch(ignoring((error) => hasCode(error, 404)));
   if (typeof reply?.gitVersion === "string") return reply.gitVersion;
   throw kubeconfigFault("its server reports no Kubernetes version. Give the URL of a Kubernetes API server.");
+}
+
+async function listReleasedPods(api: Api): Promise<Pod[]> {
+  const ifReleased = (raw: RawPod): Pod | undefined => releaseOf(raw) && trimPod(raw);
+  return (await api.list(pathOf("pods"), ifReleased, { labelSelector: `!${HASH_LABEL}` })).items;
 }
 
 async function patchNode(api: Api, node: Node, patch: NodePatch): Promise<Node | undefined> {

@@ -63,6 +63,8 @@ export interface ClusterPort {
   deletePod(pod: Pod): Promise<void>;
   /** Takes a Deployment's pod from its ReplicaSet, which starts a successor while the pod goes on serving. Repeatable. */
   releasePod(pod: Pod, workload: Workload, pool: string): Promise<void>;
+  /** One fresh list of the pods that are released. */
+  listReleasedPods(): Promise<Pod[]>;
   /** Undoes `releasePod`. Repeatable. */
   returnPod(pod: Pod): Promise<void>;
   /** Undoes what a Deployment's surge annotation records, keeping what the owner has changed since. Repeatable. */

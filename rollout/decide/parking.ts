@@ -1,5 +1,6 @@
 /** Keeps autoscalers and healers parked while servers and pods move, and lets them run while the rollout only waits. */
 import type { Group } from "../model/cloud.ts";
+import { parksControllers } from "../parking.ts";
 import type { Action } from "./actions.ts";
 import { amend, type Pool } from "./pool.ts";
 import { report } from "./progress.ts";
@@ -105,9 +106,8 @@ function keepParked(pool: Pool, round: number, isStill: boolean): void {
 
 /** Comes last in a decision. `isStill`: no pod is moving, and no server is booting. */
 export function planParking(pool: Pool, isStill: boolean): void {
-  const { plan, operation, forced } = pool;
-  const { busy, results, goal } = plan.mission;
-  if (!operation.changesServers || forced || goal.drainOnly) return;
+  const { busy, results, goal } = pool.plan.mission;
+  if (!parksControllers(goal, pool.journal)) return;
   const round = roundOf(pool);
   const hasBegun = (key: string): boolean => busy.has(key) || results.has(key);
   if (hasBegun(`unpark ${round}`) || hasBegun(offerKey(round))) return finishUnparking(pool, round);

@@ -29,6 +29,12 @@ async function restore(controllers: ControllerPort | undefined, pools: readonly 
   for (const pool of pools) if (holders.includes(pool)) await controllers?.release(pool, undefined);
 }
 
+/** No deploy reaches a released pod, so it would go on serving an old version. */
+async function returnPods(cluster: ClusterPort, pools: readonly string[]): Promise<void> {
+  const pods = (await cluster.listReleasedPods()).filter(({ releasedFor = "" }) => pools.includes(releasedFor));
+  await Promise.all(pods.map((pod) => cluster.returnPod(pod)));
+}
+
 /** The caller must hold the lock. It never rejects, and resolves to a warning for each step that failed. */
 export async function windDown(
   { cluster, controllers }: Pick<Ports, "cluster" | "controllers">,
@@ -42,6 +48,7 @@ export async function windDown(
   const warnings = await Promise.all([
     attempt(restore(controllers, pools), "An autoscaler or healer may still be parked"),
     attempt(softenFences(cluster, pools), "Old nodes may still be tainted NoSchedule"),
+    attempt(returnPods(cluster, pools), "A pod may still be released from its ReplicaSet"),
   ]);
   return warnings.flat();
 }

@@ -67,6 +67,8 @@ export function clusterPort(world: World, signal: AbortSignal): ClusterPort {
     deletePod: (pod) => call("deletePod", podId(pod), () => store.deletePod(pod.uid)),
     releasePod: (pod, _workload, pool) =>
       call("releasePod", podId(pod), () => store.updatePod(pod.uid, { releasedFor: pool })),
+    listReleasedPods: () =>
+      call("listReleasedPods", "", () => [...store.pods.values()].filter(({ releasedFor }) => releasedFor)),
     returnPod: (pod) => call("returnPod", podId(pod), () => store.updatePod(pod.uid, { releasedFor: undefined })),
     restoreReplicas: (workload) => call("restoreReplicas", workload.id, () => restoreReplicas(store, workload)),
     replaceClaims: (pod, volumes) =>

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { replaceClaims } from "../../kubernetes/claims.ts";
+import { createClusterPort } from "../../kubernetes/cluster.ts";
 import { releasePod, returnPod } from "../../kubernetes/released-pods.ts";
 import { trimPod } from "../../kubernetes/trim/pod.ts";
 import { trimVolume } from "../../kubernetes/trim/storage.ts";
@@ -36,7 +37,11 @@ describe("what a rollout does to pods, beside Kubernetes' own controllers", () =
     }
 
     it("gets a successor with no change to its Deployment, and keeps its owner, revision and budget", async () => {
-      const { pod } = await released();
+      const { api, pod } = await released();
+      assert.deepEqual(
+        (await createClusterPort(api).listReleasedPods()).map(({ uid }) => uid),
+        [pod.uid],
+      );
       const { owner, revision, releasedFor } = pods().find(({ uid }) => uid === pod.uid);
       assert.deepEqual([owner, revision, releasedFor], [pod.owner, pod.revision, "workers"]);
       assert.equal((await sandbox.api.get("Deployment", web)).metadata.generation, 1);
