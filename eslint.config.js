@@ -17,6 +17,8 @@ export default defineConfig(
       "no-undef": "off",
     },
   },
+  // These are CommonJS on purpose, and `import = require` is not erasable syntax.
+  { files: ["**/*.cts"], rules: { "@typescript-eslint/no-require-imports": "off" } },
   {
     files: ["**/*.ts"],
     ignores: ["test/**"],
