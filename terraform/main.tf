@@ -10,32 +10,38 @@ locals {
     kubeconfig = var.kubeconfig
     context    = var.context
   }
-  spec = merge({ for key, value in local.access : key => value if value != null }, { pools = { (var.name) = var.pool } })
+  given_access = { for key, value in local.access : key => value if nonsensitive(sensitive(value != null)) }
+
+  # Terraform hides all that a provisioner prints if any of its arguments is sensitive, so this has no such mark.
+  # It must reach no resource's attribute as it is.
+  spec = nonsensitive(sensitive(jsonencode(merge(local.given_access, { pools = { (var.name) = var.pool } }))))
 
   owner = coalesce(var.owner, "terraform-${terraform_data.pool.id}")
 }
 
-# The pool's life. A change updates this resource in place, so only a destroy reaches its provisioner.
+# The pool's identity.
 resource "terraform_data" "pool" {
-  input = { command = var.command, owner = var.owner, spec = local.spec }
-
+  # Release 0.1.0 kept the spec in this resource's input. Until an apply has cleared that, the destroy is done here.
   provisioner "local-exec" {
     when        = destroy
-    interpreter = concat(["sh", "${path.module}/run.sh"], self.input.command, ["destroy", "--yes", "--spec", "-"])
-    command     = "--owner=${coalesce(self.input.owner, "terraform-${self.id}")}"
-    environment = { POOL_SPEC = jsonencode(self.input.spec) }
+    interpreter = self.input == null ? ["true"] : concat(["sh", "${path.module}/run.sh"], self.input.command, ["destroy", "--yes", "--spec", "-"])
+    command     = "--owner=${try(coalesce(self.input.owner), "terraform-${self.id}")}"
+    environment = { POOL_SPEC = try(jsonencode(self.input.spec), "") }
     quiet       = true
   }
 }
 
 # One rollout. Replacing it destroys nothing. A failure taints it, so the next apply runs even with the old config.
 resource "terraform_data" "rollout" {
-  triggers_replace = [terraform_data.pool.id, local.owner, sha256(jsonencode(local.spec))]
+  triggers_replace = [terraform_data.pool.id, local.owner, sensitive(sha256(local.spec))]
+
+  # A rollout that fails or is killed may have made servers, which a destroy has to find.
+  depends_on = [terraform_data.deletion]
 
   provisioner "local-exec" {
     interpreter = concat(["sh", "${path.module}/run.sh"], var.command, ["apply", "--spec", "-"])
     command     = "--owner=${local.owner}"
-    environment = { POOL_SPEC = jsonencode(local.spec) }
+    environment = { POOL_SPEC = local.spec }
     quiet       = true
   }
 }

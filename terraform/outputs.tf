@@ -5,7 +5,8 @@ output "rollout_id" {
 
 output "spec" {
   description = "The spec as JSON, for \"node-rollout plan --spec -\" and the other commands."
-  value       = jsonencode(local.spec)
+  value       = local.spec
+  sensitive   = true
 }
 
 output "owner" {

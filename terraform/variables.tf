@@ -33,9 +33,12 @@ variable "kubeconfig" {
   type        = string
   default     = null
 
+  # The error of a failed validation would quote the text.
+  sensitive = true
+
   validation {
     condition     = !can(regex("[\n{]", var.kubeconfig))
-    error_message = "Give the path of a kubeconfig, not its text, which plans would print. Write the text to a file first."
+    error_message = "Give the path of a kubeconfig, not its text. Write the text to a file first."
   }
 }
 
