@@ -2,7 +2,8 @@ import * as pulumi from "@pulumi/pulumi";
 import { DRAIN_TYPE, GUARD_TYPE, INSTANCE_TYPE, NODE_GROUP_TYPE } from "../rollout/resource-types.ts";
 import type { DrainGuardArgs } from "./guard/args.ts";
 import type { DrainInputs } from "./guard/contract.ts";
-import { withSecretsMarked } from "./secrets.ts";
+import { withInheritedRetention } from "./retention.ts";
+import { secretOutputs, withSecretsMarked } from "./secrets.ts";
 
 /** See PROVIDER in rollout-resource.ts. */
 const PROVIDER =
@@ -20,8 +21,12 @@ type Outputs = Partial<Record<"id" | "name" | "clusterId" | "region", pulumi.Out
 const taken = new WeakSet<pulumi.Resource>();
 
 class DrainResource extends pulumi.CustomResource {
-  constructor(name: string, props: Record<Exclude<keyof DrainInputs, "__provider">, unknown>, parent: pulumi.Resource) {
-    super(DRAIN_TYPE, name, { ...props, __provider: PROVIDER }, { parent });
+  constructor(
+    name: string,
+    props: Record<Exclude<keyof DrainInputs, "__provider">, unknown>,
+    opts: pulumi.CustomResourceOptions,
+  ) {
+    super(DRAIN_TYPE, name, { ...props, __provider: PROVIDER }, opts);
   }
 }
 
@@ -44,7 +49,12 @@ function declareDrain(guard: string, args: DrainGuardArgs, subject: pulumi.Resou
     retained: opts.retainOnDelete,
     __origin: { urn: pulumi.createUrn(name, DRAIN_TYPE, resource), guard },
   };
-  return new DrainResource(name, props, resource);
+  return new DrainResource(name, props, {
+    parent: resource,
+    additionalSecretOutputs: secretOutputs("settings", settings),
+    // The drain of a retained resource is still deleted, as that takes the marks of an unfinished drain off its nodes.
+    retainOnDelete: opts.retainOnDelete ? false : undefined,
+  });
 }
 
 function guarding(
@@ -85,7 +95,8 @@ export class DrainGuard extends pulumi.ComponentResource {
     const guard = guarding(name, args, opts.parent);
     const belowItself: pulumi.ResourceTransformation = (subject) =>
       subject.type === GUARD_TYPE ? undefined : guard(subject);
-    super(GUARD_TYPE, name, {}, { ...opts, transformations: [...(opts.transformations ?? []), belowItself] });
+    const { transformations = [] } = withInheritedRetention(opts);
+    super(GUARD_TYPE, name, {}, { ...opts, transformations: [...transformations, belowItself] });
     this.registerOutputs();
   }
 }

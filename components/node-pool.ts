@@ -1,22 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { PoolSketch } from "../connect/request.ts";
-import type { Summary } from "../rollout/journal.ts";
 import { POOL_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import type { NodePoolArgs } from "./args.ts";
+import { type ConfiguredArgs, FROM_CONFIG } from "./configured.ts";
 import { registerPool, sketchOf } from "./followers.ts";
 import { peersOf } from "./preview-peers.ts";
+import { withInheritedRetention } from "./retention.ts";
 import { RolloutResource } from "./rollout-resource.ts";
-import { withSecretsMarked } from "./secrets.ts";
-
-/** How the last finished rollout went. */
-export type RolloutSummary = Summary;
-
-/** Marks the arguments of a pool that stack config declares. Not part of the library's API. */
-export const FROM_CONFIG = Symbol("from stack config");
-
-export interface ConfiguredArgs extends NodePoolArgs {
-  readonly [FROM_CONFIG]?: { readonly secret: boolean; readonly siblings: readonly PoolSketch[] };
-}
+import type { RolloutSummary } from "./rollout-summary.ts";
+import { secretOutputs, withSecretsMarked } from "./secrets.ts";
 
 /** Mocks have none unless a test names one. A file backend calls it "organization". */
 function organization(): string {
@@ -47,7 +38,7 @@ export class NodePool extends pulumi.ComponentResource {
   readonly lastRollout: pulumi.Output<RolloutSummary | undefined>;
 
   constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
-    super(POOL_TYPE, name, {}, opts);
+    super(POOL_TYPE, name, {}, withInheritedRetention(opts));
     const configured: ConfiguredArgs = args;
     const { cluster, cloud, region, kubeconfig, context, [FROM_CONFIG]: config, ...pool } = configured;
     const { dependsOn } = opts;
@@ -71,7 +62,7 @@ export class NodePool extends pulumi.ComponentResource {
           : undefined,
       },
       // A child does not inherit dependsOn, and the child's place decides the order of deletes.
-      { parent: this, dependsOn },
+      { parent: this, dependsOn, additionalSecretOutputs: secretOutputs("pool", pool) },
     );
 
     const { generation, imageId, nodes } = rollout;

@@ -6,6 +6,7 @@ import { ConfigError } from "../rollout/errors.ts";
 import { AGENT_TYPE } from "../rollout/resource-types.ts";
 import type { RolloutAgentArgs } from "./args.ts";
 import { resourceClass } from "./kubernetes-sdk.ts";
+import { withInheritedRetention } from "./retention.ts";
 import { userError } from "./user-error.ts";
 
 /** Beside the metadata. The SDK needs each field by name before any value is known. */
@@ -46,7 +47,7 @@ export class RolloutAgent extends pulumi.ComponentResource {
   readonly metricsUrl: pulumi.Output<string>;
 
   constructor(name: string, args: RolloutAgentArgs, opts: pulumi.ComponentResourceOptions = {}) {
-    super(AGENT_TYPE, name, {}, opts);
+    super(AGENT_TYPE, name, {}, withInheritedRetention(opts));
     const { namespace = "node-rollout", createNamespace = true } = args;
     const all = pulumi.unsecret(pulumi.output(args as object).apply((known) => manifestsFor(name, known)));
     const isOwn = ({ metadata }: Manifest): boolean => metadata.name !== JOBS_ROLE;

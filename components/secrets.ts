@@ -1,45 +1,35 @@
 /** Keeps credentials out of Pulumi's plain state, whether or not the user has marked them. */
 import { secret } from "@pulumi/pulumi";
-import { likelySecretsIn } from "../rollout/likely-secrets.ts";
 import { isOpaque } from "./outputs.ts";
+
+/** The keys of a hook or a silence that say what it runs or calls. Any of those may hold a credential. */
+const SECRET_HOOK_KEYS = ["run", "shell", "job", "http", "prometheus", "env", "url", "headers"];
 
 /** Paths into a pool's arguments. "*" is any key or index. */
 const SECRET_PATHS = [
   ["nova", "userData"],
   ["nova", "secrets"],
   ["controlPlane", "etcd", "key"],
-  ["hooks", "*", "*", "env"],
-  ["hooks", "*", "*", "url"],
-  ["hooks", "*", "*", "headers"],
-  ["hooks", "*", "*", "http"],
-  ["hooks", "*", "*", "prometheus"],
-];
-
-/** A command stays readable in a preview, unless it seems to hold a secret. */
-const COMMAND_PATHS = [
-  ["hooks", "*", "*", "run"],
-  ["hooks", "*", "*", "shell"],
-  ["hooks", "*", "*", "job"],
+  ...SECRET_HOOK_KEYS.map((key) => ["hooks", "*", "*", key]),
 ];
 
 type Path = readonly string[];
 
-const wordsOf = (value: unknown): string[] => {
-  if (typeof value === "string") return [value];
-  return typeof value === "object" && value !== null && !isOpaque(value) ? Object.values(value).flatMap(wordsOf) : [];
-};
-
-const showsSecret = (command: unknown): boolean => likelySecretsIn(wordsOf(command).join(" ")).length > 0;
-
-function conceal(value: unknown, paths: readonly Path[], isSecret: (value: unknown) => boolean): unknown {
+function conceal(value: unknown, paths: readonly Path[]): unknown {
   if (value === undefined || paths.length === 0) return value;
-  if (isOpaque(value) || paths.some((path) => path.length === 0)) return isSecret(value) ? secret(value) : value;
+  if (isOpaque(value) || paths.some((path) => path.length === 0)) return secret(value);
   if (typeof value !== "object" || value === null) return value;
   const below = (key: string): Path[] =>
     paths.filter(([head]) => head === "*" || head === key).map((path) => path.slice(1));
-  if (Array.isArray(value)) return value.map((item, index) => conceal(item, below(String(index)), isSecret));
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, conceal(item, below(key), isSecret)]));
+  if (Array.isArray(value)) return value.map((item, index) => conceal(item, below(String(index))));
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, conceal(item, below(key))]));
 }
 
-export const withSecretsMarked = (args: object): unknown =>
-  conceal(conceal(args, COMMAND_PATHS, showsSecret), SECRET_PATHS, () => true);
+export const withSecretsMarked = (args: object): unknown => conceal(args, SECRET_PATHS);
+
+/**
+ * The `additionalSecretOutputs` of a resource whose `output` echoes these arguments. Pulumi keeps the stored outputs
+ * of a resource that does not change, so marking the inputs alone would leave a command that was once stored as text.
+ */
+export const secretOutputs = (output: string, { hooks }: { readonly hooks?: unknown }): string[] =>
+  hooks === undefined ? [] : [output];

@@ -3,8 +3,9 @@ import { ACCESS_KEYS, CONFIG_PREFIX } from "../connect/config/keys.ts";
 import { readStackConfig } from "../connect/config/stack-config.ts";
 import { stackDoubts, stackFileFaults, stackFileIn } from "../connect/config/stack-file.ts";
 import type { NodePoolArgs } from "./args.ts";
+import { type ConfiguredArgs, FROM_CONFIG } from "./configured.ts";
 import { sketchOf } from "./followers.ts";
-import { type ConfiguredArgs, FROM_CONFIG, NodePool } from "./node-pool.ts";
+import { NodePool } from "./node-pool.ts";
 import { userError } from "./user-error.ts";
 
 export type PoolOutputs = Pick<NodePool, "generation" | "imageId" | "nodes" | "lastRollout">;

@@ -60,6 +60,7 @@ describe("installing the agent", () => {
     mkdirSync(join(folder, "node_modules/@pulumi/kubernetes"), { recursive: true });
     writeFileSync(join(folder, "node_modules/@pulumi/kubernetes/index.js"), STAND_IN_SDK);
     const made = [];
+    const retained = new Set();
     const newResource = ({ type, name, inputs, custom }) => {
       if (custom) made.push({ kind: type.split(":").at(-1), ...inputs });
       return { id: name, state: {} };
@@ -68,11 +69,16 @@ describe("installing the agent", () => {
     const home = process.cwd();
     process.chdir(folder);
     try {
-      const agent = new RolloutAgent("agent", { ...ARGS, image: pulumi.output("agent:1") });
+      const transformations = [({ opts }) => void retained.add(opts.retainOnDelete)];
+      const parent = new pulumi.ComponentResource("test:index:Observer", "observer", {}, { transformations });
+      retained.clear();
+      const args = { ...ARGS, image: pulumi.output("agent:1") };
+      const agent = new RolloutAgent("agent", args, { parent, retainOnDelete: true });
       await new Promise((resolve) => agent.metricsUrl.apply(resolve));
     } finally {
       process.chdir(home);
     }
+    assert.deepEqual([...retained], [true], "Every object takes retainOnDelete from the component.");
     const secret = made.find(({ kind }) => kind === "Secret");
     assert.ok(pulumi.runtime.isRpcSecret(secret.stringData));
     assert.doesNotMatch(JSON.stringify(made.filter((item) => item !== secret)), /hunter2/);

@@ -48,17 +48,20 @@ describe("a hook's command", () => {
     return pulumi.isSecret(pulumi.output(command));
   };
 
-  for (const [hook, expected] of [
-    [{ run: ["./notify", "--token", "hidden"] }, true],
-    [{ shell: "curl https://me:hidden@example.test" }, true],
-    [{ job: { image: "tools", command: ["flush", "--password=hidden"] } }, true],
-    [{ shell: 'notify --token "$TOKEN"' }, false],
-    [{ run: ["./plain.sh"] }, false],
+  for (const hook of [
+    { run: ["./notify", "hunter2"] },
+    { shell: "mysql -phunter2" },
+    { job: { image: "tools", command: ["flush", "hunter2"] } },
+    { run: ["./plain.sh"] },
   ]) {
-    it(`${expected ? "is encrypted" : "stays readable"}: ${JSON.stringify(hook)}`, async () => {
-      assert.equal(await isEncrypted(hook), expected);
+    it(`is encrypted, whatever it looks like: ${JSON.stringify(hook)}`, async () => {
+      assert.equal(await isEncrypted(hook), true);
     });
   }
+
+  it("leaves the hook's other settings readable", async () => {
+    assert.equal(await isEncrypted({ timeout: "2m", run: ["./plain.sh"] }), false);
+  });
 });
 
 describe("a control plane in a stack's config", () => {

@@ -1,0 +1,17 @@
+// This repeats the journal's summary, whose type would have a program compile the declarations of zod and the engine.
+
+/** How the last finished rollout went. */
+export interface RolloutSummary {
+  outcome: "completed" | "rolledBack";
+  /** In ISO 8601. */
+  startedAt: string;
+  seconds: number;
+  fromGeneration?: string | undefined;
+  toGeneration?: string | undefined;
+  nodesAdded: number;
+  nodesRemoved: number;
+  /** By the run that finished it. */
+  podsMoved: number;
+  /** Why it was rolled back. */
+  cause?: string | undefined;
+}

@@ -1,0 +1,6 @@
+name: options
+runtime:
+  name: nodejs
+  options:
+    typescript: false
+main: index.ts
