@@ -22,10 +22,18 @@ locals {
   digits   = split("", local.alphabet)
   key      = nonsensitive(sensitive(terraform_data.key.triggers_replace))
 
+  # A delete boots no server, and user data would make the cipher slow: Terraform evaluates it digit by digit.
+  nova_to_delete = try({
+    nova = { for key, value in var.pool.nova : key => value if !contains(local.secret_nova_keys, key) }
+  }, {})
+  spec_to_delete = nonsensitive(sensitive(jsonencode(
+    merge(local.given_access, { pools = { (var.name) = merge(var.pool, local.nova_to_delete) } })
+  )))
+
   # Each spec has a nonce of its own, so that no two are shifted alike.
-  nonce = sha256("${local.key} nonce ${sha256(local.spec)}")
+  nonce = sha256("${local.key} nonce ${sha256(local.spec_to_delete)}")
   encrypted_spec = join("", [
-    for at, digit in split("", base64encode(local.spec)) :
+    for at, digit in split("", base64encode(local.spec_to_delete)) :
     element(local.digits, index(local.digits, digit) + parseint(substr(sha256("${local.key} ${local.nonce} ${at}"), 0, 7), 16))
   ])
 }

@@ -27,11 +27,14 @@ const poolWith = (image, suffix = "") => ({
   controlPlane: { etcd: { key: CANARIES.etcdKey } },
   hooks: {
     preDrain: [
-      { run: ["./out.sh", CANARIES.command + suffix], env: { WORD: CANARIES.variable } },
+      { run: ["./out.sh", "é", CANARIES.command + suffix], env: { WORD: CANARIES.variable } },
       { http: { url: "http://127.0.0.1/", headers: { "x-team": CANARIES.header } } },
     ],
   },
 });
+
+const withoutUserData = (pool) => ({ ...pool, nova: { networks: pool.nova.networks } });
+const specOf = (pool) => ({ cluster: "prod", pools: { workers: pool } });
 
 describe("the Terraform module's secrets, under OpenTofu", () => {
   let cwd;
@@ -81,12 +84,11 @@ describe("the Terraform module's secrets, under OpenTofu", () => {
 
     assert.deepEqual(leaks({ key }, { outputs: outputs.join() }), []);
     for (const output of outputs) assert.match(output, /the command ran/);
-    const specOf = (pool) => ({ cluster: "prod", pools: { workers: pool } });
     const [owner] = /--owner=.*/.exec(calls()[0].args);
     assert.deepEqual(calls(), [
       { args: `apply --spec - ${owner}`, spec: specOf(poolWith("old")) },
       { args: `apply --spec - ${owner}`, spec: specOf(poolWith("new", "!")) },
-      { args: `destroy --yes --spec - ${owner}`, spec: specOf(poolWith("new", "!")) },
+      { args: `destroy --yes --spec - ${owner}`, spec: specOf(withoutUserData(poolWith("new", "!"))) },
     ]);
   });
 
@@ -96,9 +98,9 @@ describe("the Terraform module's secrets, under OpenTofu", () => {
     tofu(["destroy", ...YES], 1);
     rmSync(join(cwd, "refuse"));
     tofu(["destroy", ...YES]);
-    const [apply, first, second] = calls();
+    const [, first, second] = calls();
     assert.match(second.args, /^destroy/);
-    assert.deepEqual([first.spec, second.spec], [apply.spec, apply.spec]);
+    assert.deepEqual([first.spec, second], [specOf(withoutUserData(poolWith("old"))), first]);
   });
 
   it("are hidden when the whole pool is marked as sensitive", () => {
@@ -109,7 +111,7 @@ describe("the Terraform module's secrets, under OpenTofu", () => {
     assert.deepEqual(calls()[1].spec, {
       cluster: "prod",
       kubeconfig: "prod.yaml",
-      pools: { workers: poolWith("old") },
+      pools: { workers: withoutUserData(poolWith("old")) },
     });
   });
 
