@@ -177,10 +177,13 @@ export interface HookContext {
   readonly text?: string | undefined;
 }
 
-export type HookResult = { readonly ok: true } | { readonly ok: false; readonly message: string };
+export type HookResult =
+  | { readonly ok: true }
+  /** `output` is the end of what the hook printed. It may hold a secret that nobody knew to mask, so it is never stored. */
+  | { readonly ok: false; readonly message: string; readonly output?: string };
 
 export interface HookPort {
-  /** Runs one hook, with its timeout and retries. A failure's message names the hook and quotes its last output. */
+  /** Runs one hook, with its timeout and retries. A failure's message names the hook. */
   run(hook: Hook, context: HookContext): Promise<HookResult>;
 }
 

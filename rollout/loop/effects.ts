@@ -162,6 +162,8 @@ export class Effects {
     for (const hook of hooks) {
       const result = await this.#shop.ports.hooks.run(hook, { ...context, cluster: this.#shop.clusterName });
       if (result.ok) continue;
+      if (result.output)
+        assignment.say({ level: "warning", text: `${result.message} Its last output:\n${result.output}` });
       if (hook.onFailure === "fail") throw new RolloutError(result.message);
       assignment.say({ level: "warning", text: `Going on past a hook that may fail. ${result.message}` });
     }

@@ -198,8 +198,9 @@ describe("routers behind a load balancer", () => {
       const before = structuredClone(web.members);
       await scraped();
       const hooks = { loadBalancers: [BALANCER], silences: [{ url: alertmanager.url }], [event]: [gate("/pay")] };
-      const message = await roll("new", hooks, { soak: "1s" }).ends("rolledBack");
-      assert.match(message, new RegExp(`${event} hook on Prometheus .* needs at most 0.01.*path="/pay".* 0.4`, "s"));
+      const run = roll("new", hooks, { soak: "1s" });
+      assert.match(await run.ends("rolledBack"), new RegExp(`${event} hook on Prometheus .* needs at most 0.01`));
+      assert.match(run.warnings.join("\n"), /path="\/pay".* 0.4/);
 
       await assertServedBy(traffic, nodes());
       assertWhole(await judged());
@@ -304,7 +305,8 @@ describe("routers behind a load balancer", () => {
         [{ postDrain: [{ job: { ...job, podSpec: { hostPid: true } } }] }, /unknown field .*hostPid/],
         [{ soak: [{ prometheus: { url: prometheus.url, query: "rate(", max: 1 } }] }, /400.*parse error/s],
       ]) {
-        assert.match(await roll("new", hooks, { soak: "1s" }).ends("rolledBack"), message);
+        const run = roll("new", hooks, { soak: "1s" });
+        assert.match([await run.ends("rolledBack"), ...run.warnings].join("\n"), message);
       }
       assertUntouched(await judged());
     });
@@ -334,7 +336,9 @@ describe("routers behind a load balancer", () => {
       });
       const message = await second.ends("rolledBack");
       const name = pod.metadata.labels["job-name"];
-      assert.match(message, new RegExp(`Job default/${name}, which exited with status 3.*\n  refused \\[secret]`, "s"));
+      assert.match(message, new RegExp(`Job default/${name}, which exited with status 3`));
+      assert.doesNotMatch(message, /refused/);
+      assert.match(second.warnings.join("\n"), /\n {2}refused \[secret]/);
       await until("the Job's pod to go", () => jobPods().length === 0);
       assert.deepEqual(await api.list("Job"), []);
       assert.deepEqual((await judged()).evictions, []);
