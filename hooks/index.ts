@@ -53,7 +53,7 @@ async function runHook(
       // The API server quotes a value that it rejects.
       const cause = hook.job ? masked(failure, secretsOf(hook, {})) : failure;
       const repeats = tries > 1 ? ` It was tried ${tries} times.` : "";
-      return { ok: false, message: `${subject} ${cause}${repeats}${quote && ` Its last output:\n${quote}`}` };
+      return { ok: false, message: `${subject} ${cause}${repeats}`, ...(quote && { output: quote }) };
     }
     const pauseMs = Math.min(firstRetryMs * 2 ** (tries - 1), LONGEST_RETRY_MS);
     await delay(pauseMs, undefined, { signal }).catch(() => undefined);

@@ -25,9 +25,13 @@ const WRITTEN = {
 const KEYSTONE_TOKEN = "gAAAAA";
 const LIMITS = { maxServers: 2, minReadyNodes: 1, proveFirst: true };
 
+/** A secret that the hook finds by itself, so that nothing could mask it. */
+const FETCHED = "c4n4ry-fetched";
+
 const INDISCREET = `
   test "$NODE_ROLLOUT_IMAGE_ID" != "$1" && exit
   echo "refused $OS_PASSWORD and $WEBHOOK"
+  echo "fetched $(echo ${FETCHED.toUpperCase()} | tr A-Z a-z)"
   for secret in "$OS_PASSWORD" "$WEBHOOK" "me:$WEBHOOK"; do echo "$secret" | base64; done
   exit 1`;
 
@@ -147,7 +151,9 @@ describe("secrets, with the least rights to plan and to apply", () => {
     }
     assert.deepEqual(leaks(canaries, seen), []);
 
-    assert.match(seen.ConfigMap, /refused \[secret\]/);
+    assert.deepEqual(leaks({ output: FETCHED }, seen), ["output in pulumi up"]);
+
+    assert.match(seen.ConfigMap, /nodeReady hook .* exited with status 1/);
     assert.match(seen.Event, /RolloutDrained/);
     assert.match(seen.Node, /node-rollout\/mark/);
     assert.match(seen.Lease, /node-rollout\/runner/);

@@ -70,15 +70,15 @@ describe("a command hook", () => {
 
   it("is retried, and its failure names it and quotes it without secrets", async () => {
     const shell = 'echo try >> tries; echo "refused $OS_PASSWORD" >&2; exit 3';
-    const { message } = await run({ shell, retries: 2 }, { OS_PASSWORD: "hunter2" });
+    const { message, output } = await run({ shell, retries: 2 }, { OS_PASSWORD: "hunter2" });
     const failure = 'The preDrain hook sh -c "echo …" for node node-1 exited with status 3. It was tried 3 times.';
-    assert.equal(message, `${failure} Its last output:\n  refused [secret]`);
+    assert.deepEqual([message, output], [failure, "  refused [secret]"]);
     assert.equal(read("tries"), "try\ntry\ntry");
   });
 
   it("may print without limit", async () => {
-    const { message } = await run({ shell: "yes | head -c 20000000; echo end; exit 1" });
-    assert.match(message, /output:\n( {2}y\n){9} {2}end$/);
+    const { output } = await run({ shell: "yes | head -c 20000000; echo end; exit 1" });
+    assert.match(output, /^( {2}y\n){9} {2}end$/);
   });
 
   it("says how to fix a program that does not start", async () => {

@@ -32,8 +32,8 @@ describe("hooks on the real Prometheus and Alertmanager", () => {
     const runner = createHookRunner({ env: {}, cwd: dir, signal: new AbortController().signal, firstRetryMs: 1 });
     const about = { ...CONTEXT, event, serverId: "server-1", addresses: ["10.0.0.7"], ...context };
     for (const hook of hooksSchema.parse(hooks)[event]) {
-      const { message } = await runner.run(hook, about);
-      if (message) return message;
+      const { message, output } = await runner.run(hook, about);
+      if (message) return output ? `${message}\n${output}` : message;
     }
     return "passed";
   }

@@ -46,9 +46,12 @@ describe("an HTTP hook", () => {
     const { url } = await serve(({ incoming }, response) =>
       response.writeHead(403).end(`bad ${incoming.headers["x-key"]} at ${incoming.url}`),
     );
-    const { message } = await run({ http: { url: `${url}/T0/hunter2`, headers: { "X-Key": "hunter3" } }, retries: 1 });
+    const { message, output } = await run({
+      http: { url: `${url}/T0/hunter2`, headers: { "X-Key": "hunter3" } },
+      retries: 1,
+    });
     const failure = `The preDrain hook POST ${url} for node node-1 was answered with 403. It was tried 2 times.`;
-    assert.equal(message, `${failure} Its last output:\n  bad [secret] at [secret]`);
+    assert.deepEqual([message, output], [failure, "  bad [secret] at [secret]"]);
   });
 
   it("does not follow a redirect", async () => {
