@@ -1,15 +1,23 @@
 /** Cuts what the agent reports down to what a server's metadata holds. Pure. */
-import { type Journal, serializeJournal } from "../../../rollout/journal.ts";
+import { type Journal, serializeJournal, type Shape } from "../../../rollout/journal.ts";
 import { itemsFor } from "./envelope.ts";
 import type { Report, Result } from "./messages.ts";
 
-/** Less what grows with the cluster, and the cluster's own Magnum labels, which may hold passwords. */
+const unlabelled = <T extends Shape>(shape: T | undefined): T | undefined => shape && { ...shape, magnumLabels: {} };
+
+/** Less what grows with the cluster, and all Magnum labels, which may hold passwords. */
 export function abridgeJournal(journal: Journal): string {
   const { operation, inherited } = journal;
   return serializeJournal({
     ...journal,
     inherited: { role: inherited.role, labels: {}, nodeLabels: {}, taints: [] },
-    operation: operation && { ...operation, established: [], degraded: {}, surplus: [], removals: [] },
+    settled: unlabelled(journal.settled),
+    operation: operation && {
+      ...operation,
+      ...{ established: [], degraded: {}, surplus: [], removals: [] },
+      target: unlabelled(operation.target),
+      rollback: operation.rollback && { ...operation.rollback, from: unlabelled(operation.rollback.from) },
+    },
     timings: undefined,
     failures: undefined,
   });
@@ -17,6 +25,9 @@ export function abridgeJournal(journal: Journal): string {
 
 const cut = (text: string, length: number): string =>
   text.length > length ? `${text.slice(0, length)}… (the agent's log has the rest)` : text;
+
+/** The lines below a notice's first quote another program, such as a hook, whose output may hold a secret. */
+const headline = (text: string): string => text.replace(/\n.*/s, " … (the agent's log has the rest)");
 
 function cutResult(result: Result, length: number, count: number): Result {
   if (result.kind === "done") return result;
@@ -38,7 +49,9 @@ function within({ job, reply, view, ...rest }: Report, { length, count, hasNodes
     level: "warning",
     text: "The pool's nodes are too many to report, so its output lists none.",
   } as const;
-  const notices = (job?.notices ?? []).slice(-count).map(({ level, text }) => ({ level, text: cut(text, length) }));
+  const notices = (job?.notices ?? [])
+    .slice(-count)
+    .map(({ level, text }) => ({ level, text: cut(headline(text), length) }));
   return {
     ...rest,
     job: job && {

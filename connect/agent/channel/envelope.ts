@@ -9,7 +9,7 @@ import type { Metadata } from "../../../openstack/metadata.ts";
 const ITEM_LENGTH = 255;
 const CHECKSUM_LENGTH = 12;
 const HEADER_LENGTH = "000::".length + CHECKSUM_LENGTH;
-const MAX_TEXT_BYTES = 1 << 20;
+export const MAX_TEXT_BYTES = 1 << 20;
 
 export const digestOf = (text: string): string =>
   createHash("sha256").update(text).digest("hex").slice(0, CHECKSUM_LENGTH);

@@ -20,6 +20,8 @@ const card = z.object({
   at: z.number(),
   beatMs: z.number(),
   pollMs: z.number(),
+  /** The public key to encrypt requests for. Each process has its own, and release 0.1.0 has none. */
+  key: z.string().optional(),
   /** Why it cannot take requests up. */
   trouble: z.string().optional(),
 });
@@ -36,6 +38,8 @@ export const askSchema = z.object({
   /** The stack's config has `controlPlane`, whose settings do not travel. */
   isControlPlane: z.boolean().optional(),
   followers: z.array(z.looseObject({ name: z.string() })).readonly(),
+  /** Holds `settings` and `followers`, which are then empty. `to` is the card's key, and `from` the sender's. */
+  encrypted: z.object({ to: z.string(), from: z.string(), data: z.string() }).optional(),
 });
 
 export const resultSchema = z.union([

@@ -6,6 +6,7 @@ import { waitingProgress } from "../../../rollout/decide/progress.ts";
 import { RolloutError } from "../../../rollout/errors.ts";
 import type { Observer, Outcome, Progress } from "../../../rollout/goal.ts";
 import type { AgentSpec } from "../../../rollout/spec/agent.ts";
+import { encryptAsk } from "../channel/encryption.ts";
 import { itemsFor } from "../channel/envelope.ts";
 import type { Mail } from "../channel/mailbox.ts";
 import {
@@ -33,6 +34,11 @@ export interface Wish extends AgentSpec, Omit<Ask, "format" | "id" | "seq"> {
 export class NoAnswerError extends RolloutError {}
 
 const refusal = (path: string, message: string): Outcome => ({ kind: "refused", faults: [{ path, message }] });
+
+function asPosted(ask: Ask, mail: Mail): Ask {
+  const key = mail.get(CARD)?.key;
+  return key === undefined ? ask : encryptAsk(ask, key);
+}
 
 export class Errand {
   readonly #wish: Wish;
@@ -69,7 +75,7 @@ export class Errand {
       followers,
     };
     if (job) return this.#follow({ ...ask, id: job.id, seq }, mail);
-    if (itemsFor(ask) > MOST_ASK_ITEMS) {
+    if (itemsFor(asPosted(ask, mail)) > MOST_ASK_ITEMS) {
       return refusal(
         "agent",
         "the pool's settings are too long for a server's metadata. Shorten its labels and rules.",
@@ -142,7 +148,7 @@ export class Errand {
       }
       case "unanswered":
         if (this.#isTaken) return undefined;
-        if (!standing.isPosted) await this.#line.put(mail, askSlot(pool), ask);
+        if (!standing.isPosted) await this.#line.put(mail, askSlot(pool), asPosted(ask, mail));
         this.#show(waitingProgress("Waiting for the agent to take the request up."));
         return undefined;
     }

@@ -1,6 +1,7 @@
 /** Pools that an agent runs. All of it goes through OpenStack, so it needs no kubeconfig. */
 import type { OpenStack } from "../../../openstack/index.ts";
 import type { Observer, Outcome } from "../../../rollout/goal.ts";
+import { type Journal, serializeJournal } from "../../../rollout/journal.ts";
 import { agentSchema } from "../../../rollout/spec/agent.ts";
 import type { Adapters } from "../../adapters.ts";
 import { orFaults, orRefusal, unlessStopped } from "../../faults.ts";
@@ -25,6 +26,12 @@ function sentOf({ settings, spec }: PoolRequest): Settings {
   if (!settings) throw new Error(`Pool ${spec.name} is for an agent, and its request has no settings.`);
   return travelling(settings);
 }
+
+/** The agent reports no Magnum labels. Taking them for the config's leaves a change of them to the agent's own check. */
+const relabelled = (journal: Journal, { spec }: PoolRequest): Journal => ({
+  ...journal,
+  settled: journal.settled && { ...journal.settled, magnumLabels: spec.magnumLabels },
+});
 
 const agentOf = ({ spec }: PoolRequest): Pick<Wish, "wait" | "timeout"> => spec.agent ?? agentSchema.parse({});
 
@@ -89,12 +96,13 @@ export class AgentPools implements Pools {
     const { cloud, clusterId, mailbox } = await this.#reach(request);
     const mail = await mailbox.read();
     const view = mail?.get(reportSlot(name))?.view;
-    const journals = new Map(view?.journal === undefined ? [] : [[name, view.journal]]);
+    const journal = journalIn(name, view);
+    const journals = new Map(journal ? [[name, serializeJournal(relabelled(journal, request))]] : []);
     const { value, faults } = await orFaults(resolveShape(cloud.catalog, request, journals));
     const { nodes = [], drift = [] } = view ?? {};
     return {
       ...{ clusterId, imageId: value?.shape.imageId, faults },
-      ...{ journal: journalIn(name, view), nodes, drift, members: [] },
+      ...{ journal, nodes, drift, members: [] },
       ...this.#standing(request, mail),
     };
   }

@@ -12,6 +12,7 @@ import { adapters, connectPools } from "../../index.ts";
 import type { Surroundings } from "../../request.ts";
 import { giveOrders } from "../../steer.ts";
 import { Survey } from "../../survey.ts";
+import { newKeyPair } from "../channel/encryption.ts";
 import { type Mailbox, mailboxOf } from "../channel/mailbox.ts";
 import type { AgentConfig } from "../spec.ts";
 import { type Address, Health, serveEndpoints } from "./endpoints.ts";
@@ -63,6 +64,7 @@ class Replica {
     this.#lease = agentLease(new Api(kubernetes.api.transport, options.signal), identity);
     this.metrics = new Metrics(release, pools);
     this.#post = new Post({
+      keys: newKeyPair(),
       open: () => this.#openMailbox(),
       server: config.mailbox,
       listNodes: () => kubernetes.cluster.listNodes(),

@@ -2,8 +2,9 @@
 import { MetadataFullError, type TaggedServer } from "../../../openstack/metadata.ts";
 import type { Node } from "../../../rollout/model/cluster.ts";
 import { fitReport } from "../channel/abridge.ts";
+import { decryptAsk, type KeyPair } from "../channel/encryption.ts";
 import type { Mail, Mailbox } from "../channel/mailbox.ts";
-import { CARD, type Card, CHANNEL_FORMAT, type Report, reportSlot } from "../channel/messages.ts";
+import { type Ask, askSlot, CARD, type Card, CHANNEL_FORMAT, type Report, reportSlot } from "../channel/messages.ts";
 import type { Log } from "./log.ts";
 import { chooseServer } from "./site.ts";
 
@@ -16,6 +17,8 @@ export interface PostOptions {
   readonly server: string | undefined;
   readonly listNodes: () => Promise<readonly Node[]>;
   readonly card: Pick<Card, "release" | "identity" | "pools" | "pollMs">;
+  /** Requests are encrypted for these. They are never stored. */
+  readonly keys: KeyPair;
   readonly log: Log;
 }
 
@@ -52,11 +55,16 @@ export class Post {
     return { ...chosen, elsewhere: all.filter((place) => place !== chosen).map(({ mail }) => mail) };
   }
 
+  askIn(mail: Mail, pool: string): Ask | undefined {
+    const posted = mail.get(askSlot(pool));
+    return posted && decryptAsk(posted, this.#options.keys);
+  }
+
   async announce(mail: Mail, trouble: string | undefined): Promise<void> {
     if (Math.abs(Date.now() - this.#beatAt) >= BEAT_MS) this.#beatAt = Date.now();
-    const { card } = this.#options;
+    const { card, keys } = this.#options;
     const beat = { at: this.#beatAt, beatMs: BEAT_MS + card.pollMs, trouble: trouble?.slice(0, 400) };
-    await (await this.mailbox()).put(mail, CARD, { formats: [CHANNEL_FORMAT], ...card, ...beat });
+    await (await this.mailbox()).put(mail, CARD, { formats: [CHANNEL_FORMAT], key: keys.publicKey, ...card, ...beat });
   }
 
   async publish(mail: Mail, pool: string, report: Report | undefined): Promise<void> {

@@ -126,7 +126,7 @@ export class Term {
 
   async #takeUp(steward: Steward, mail: Mail): Promise<void> {
     steward.inherit(mail.get(messages.reportSlot(steward.pool)));
-    const ask = mail.get(messages.askSlot(steward.pool));
+    const ask = this.#parts.post.askIn(mail, steward.pool);
     steward.confirm(mail);
     if (ask) await steward.consider(ask);
   }

@@ -1,4 +1,5 @@
 /** Both sides of the channel, with the metadata, the ledger and the engine in memory. */
+import { newKeyPair } from "../../../connect/agent/channel/encryption.ts";
 import { Mailbox } from "../../../connect/agent/channel/mailbox.ts";
 import { reportSlot } from "../../../connect/agent/channel/messages.ts";
 import { Errand } from "../../../connect/agent/client/errand.ts";
@@ -25,6 +26,7 @@ export class Bench {
   ]);
   /** Returns true for a write that Nova accepts and then loses. */
   loses: (keys: string[]) => boolean = () => false;
+  keys = newKeyPair();
   ledger;
   isLedgerDown = false;
   journal;
@@ -49,7 +51,7 @@ export class Bench {
     const config = parseAgentSpec({ cluster: "prod", pools });
     const log = () => undefined;
     const post = new Post({
-      ...{ server: undefined, log, open: async () => new Mailbox(this.store, "cluster") },
+      ...{ server: undefined, log, keys: this.keys, open: async () => new Mailbox(this.store, "cluster") },
       listNodes: async () => [...this.servers.keys()].map((serverId) => ({ serverId, labels: MASTER })),
       card: { release: "1.2.3", identity: "pod", pools: Object.keys(pools), pollMs: 2 },
     });

@@ -1,0 +1,63 @@
+import assert from "node:assert/strict";
+import { decryptAsk, encryptAsk, newKeyPair } from "../../../connect/agent/channel/encryption.ts";
+import { unpack } from "../../../connect/agent/channel/envelope.ts";
+import { askSlot } from "../../../connect/agent/channel/messages.ts";
+import { until } from "../../../sandbox/until.ts";
+import { journalText, sampleOf } from "../../samples/samples.ts";
+import { leaks } from "../../support/canaries.ts";
+import { Bench, settingsOf } from "./bench.ts";
+
+const CANARIES = { label: "c4n4ry-label", output: "c4n4ry-output" };
+const magnumLabels = { grafana_admin_passwd: CANARIES.label };
+const settings = settingsOf("new", { magnumLabels });
+
+describe("what the mailbox server can read", () => {
+  let bench;
+  beforeEach(() => void (bench = new Bench()));
+  afterEach(() => bench.close());
+
+  async function messages() {
+    const { items } = await bench.mailbox.read();
+    const slots = Object.keys(items).flatMap((key) => (key.endsWith(":0") ? key.slice(0, -2) : []));
+    return Object.fromEntries(slots.map((slot) => [slot, JSON.stringify(unpack(slot, items))]));
+  }
+
+  it("has no Magnum label and no hook's output, though the agent gets the labels", async () => {
+    const stored = JSON.parse(journalText(sampleOf("0.1.0", "magnum"), "workers"));
+    const shape = { ...stored.settled, magnumLabels };
+    const operation = { ...stored.operation, target: shape, rollback: { from: shape } };
+    await bench.start();
+    const outcome = bench.ask("new", { settings, followers: [{ name: "batch", magnumLabels }] });
+    const run = await bench.begin(1);
+    assert.equal(run.request.spec.magnumLabels.grafana_admin_passwd, CANARIES.label);
+    assert.deepEqual(run.request.followers, [{ name: "batch", magnumLabels }]);
+    run.observer.notice("warning", `The hook failed. Its last output:\n  ${CANARIES.output}`);
+    run.end("stopped", { message: "The hook failed.", journal: { ...stored, settled: shape, operation } });
+    await outcome;
+
+    const seen = await messages();
+    assert.match(seen["workers:report"], /Its last output: … \(the agent's log has the rest\).*imageId/);
+    assert.match(seen["workers:ask"], /"encrypted"/);
+    assert.deepEqual(leaks(CANARIES, seen), []);
+  });
+
+  it("is posted again for a replica that takes over before the request is read", async () => {
+    await bench.start();
+    await bench.stop();
+    const outcome = bench.ask("new", { settings });
+    await until("the request", async () => (await bench.mailbox.read()).get(askSlot("workers")));
+    bench.keys = newKeyPair();
+    await bench.start();
+    (await bench.begin(1)).end("done");
+    assert.equal((await outcome).kind, "done");
+    assert.equal(bench.runs.length, 1);
+  });
+
+  it("decrypts only with the agent's key, and only under the request's own id", () => {
+    const [keys, ask] = [newKeyPair(), { id: "one", settings, followers: [] }];
+    const posted = encryptAsk(ask, keys.publicKey);
+    assert.deepEqual(decryptAsk(posted, keys), ask);
+    assert.equal(decryptAsk(posted, newKeyPair()), undefined);
+    assert.equal(decryptAsk({ ...posted, id: "two" }, keys), undefined);
+  });
+});
