@@ -1,6 +1,7 @@
 /** The `heat` section of a spec file: which stacks the agent drains for, and how. */
 import { z } from "zod";
 import { ConfigError } from "../errors.ts";
+import { controlPlaneSchema } from "./control-plane.ts";
 import { MAX_POOL_SIZE } from "./limits.ts";
 import { section } from "./objects.ts";
 import { parsePool, type PoolSpec } from "./pool.ts";
@@ -42,6 +43,8 @@ export const heatSchema = section({
     .count(MAX_POOL_SIZE)
     .refine((count) => count > 0, "cannot be 0, as Heat could never go on. Give at least 1.")
     .default(1),
+  /** How to reach the etcd on the masters. Without it, Heat may stop none of them. */
+  controlPlane: controlPlaneSchema.optional(),
   warnBefore: value.timeout.prefault("15m"),
   pollInterval: value.timeout.prefault("10s"),
   rollout: someOf(DRAIN_KEYS),
