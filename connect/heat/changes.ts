@@ -11,6 +11,8 @@ export interface Change {
   readonly restarts: boolean;
   /** The resource that changes, if it is not the server. */
   readonly by?: string;
+  /** Every software deployment that may run on the server in this update. Absent if that is not known. */
+  readonly deployments?: readonly string[];
 }
 
 export interface Comparison {

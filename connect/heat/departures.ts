@@ -1,12 +1,15 @@
 import type { Stack } from "../../openstack/heat-records.ts";
+import { hostOf } from "../../rollout/decide/control-plane/etcd.ts";
+import { sentence } from "../../rollout/decide/words.ts";
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Member } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import { type Change, SERVER_TYPE } from "./changes.ts";
 import type { Turn } from "./ledger.ts";
 import type { Pause } from "./pauses.ts";
+import { objectionToChanging } from "./quorum.ts";
 import type { Site } from "./site.ts";
-import { deadlockOf, isMaster, nodeOfServer, obstacleTo, poolRemoving } from "./turns.ts";
+import { hasMasterLabel, isMaster, nodeOfServer, obstacleTo, poolRemoving } from "./turns.ts";
 import { UpdateReader } from "./update-reader.ts";
 
 /** One look at the cluster. `turns` grows as nodes get theirs. */
@@ -15,15 +18,21 @@ export interface Look {
   readonly nodes: readonly Node[];
   readonly journals: ReadonlyMap<string, string>;
   readonly turns: Map<string, Turn>;
+  /** Nodes whose turn goes on though their successors serve. Heat deletes their servers only at the end of the update. */
+  readonly replaced: ReadonlySet<string>;
 }
 
 /** Why a pause goes on. Undefined once its hook is cleared. */
 export type Hold = { readonly kind: "drain" | "line" | "other"; readonly text: string } | undefined;
 
-interface Candidate {
+interface Subject {
   readonly pause: Pause;
   readonly change: Change;
   readonly server: Member;
+  readonly node: Node | undefined;
+}
+
+interface Candidate extends Subject {
   readonly node: Node;
 }
 
@@ -34,8 +43,8 @@ export class Departures {
   readonly #reader: UpdateReader;
   /** By pause. That nothing changes is never remembered. */
   readonly #changes = new Map<string, Change>();
-  /** The pauses that have been reported as such. */
-  readonly #deadlocks = new Set<string>();
+  /** By pause: why its master was last reported as held. */
+  readonly #refusals = new Map<string, string>();
 
   constructor(site: Site) {
     this.#site = site;
@@ -45,7 +54,7 @@ export class Departures {
   keepOnly(pauses: readonly Pause[]): void {
     const ids = new Set(pauses.map(({ id }) => id));
     for (const id of this.#changes.keys()) if (!ids.has(id)) this.#changes.delete(id);
-    for (const id of this.#deadlocks) if (!ids.has(id)) this.#deadlocks.delete(id);
+    for (const id of this.#refusals.keys()) if (!ids.has(id)) this.#refusals.delete(id);
   }
 
   /** Clears the hook if the update leaves the server alone, and tells whether it did. */
@@ -69,26 +78,41 @@ export class Departures {
     const change = this.#changes.get(pause.id);
     if (!change) return { kind: "other", text: "Heat to say what the update changes" };
     const node = nodeOfServer(pause.physicalId, look.nodes);
-    if (!node) return this.#passStranger(pause, look);
+    if (!node) return this.#passStranger(pause, change, look);
     const pool = pause.hook === "pre-delete" && poolRemoving(pause.physicalId, look.journals);
     if (pool) return this.#clear(pause, `pool ${pool} is removing node ${node.name} itself`);
-    const line = { turns: [...look.turns.values()], nodes: look.nodes, maxUnavailable: settings.maxUnavailable };
+    const turns = [...look.turns.values()].filter((turn) => !look.replaced.has(turn.node));
+    const line = { turns, nodes: look.nodes, maxUnavailable: settings.maxUnavailable };
     const obstacle = obstacleTo(node, isMaster(node, pause), line);
-    if (obstacle) {
-      this.#warnOfDeadlock(pause, node, line.turns);
-      return { kind: "line", text: obstacle };
-    }
+    if (obstacle) return { kind: "line", text: obstacle };
     const server = await cloud.readServer(pause.physicalId);
-    if (server) return this.#drain({ pause, change, server, node }, deadline, look);
+    const candidate = server && { pause, change, server, node };
+    if (candidate) return (await this.#guardQuorum(candidate, look)) ?? this.#drain(candidate, deadline, look);
     if (node.ready) return { kind: "other", text: `node ${node.name} to go down, as Nova does not have its server` };
     return this.#clear(pause, `the server of node ${node.name} no longer exists`);
   }
 
-  #warnOfDeadlock(pause: Pause, node: Node, turns: readonly Turn[]): void {
-    const text = deadlockOf(node, pause, turns);
-    if (text === undefined || this.#deadlocks.has(pause.id)) return;
-    this.#deadlocks.add(pause.id);
-    this.#site.observer.notice("warning", text);
+  /** Holds a master that etcd cannot spare. It runs on each look, and so again just before the hook is cleared. */
+  async #guardQuorum({ pause, change, server, node }: Subject, { nodes }: Look): Promise<Hold> {
+    const { settings, etcd, observer } = this.#site;
+    const plane = settings.controlPlane;
+    if (!isMaster(node, pause) || plane?.externalEtcd || ["off", "failed"].includes(server.status)) return undefined;
+    const masters = nodes.filter((each) => each === node || hasMasterLabel(each));
+    const reading = plane?.etcd && (await etcd.read(plane.etcd, masters));
+    const changing = hostOf({ node, member: server });
+    const others = masters.filter((other) => other !== node).map((other) => hostOf({ node: other }));
+    const objection = objectionToChanging(change, { changing, others }, reading);
+    if (objection === undefined) return undefined;
+    const name = node?.name ?? server.name;
+    if (this.#refusals.get(pause.id) !== objection) {
+      observer.notice(
+        "warning",
+        `Master ${name} keeps its hook, as ${sentence(objection)} Heat ${change.what}. ` +
+          'To let it go on at the risk of the quorum, use "openstack stack hook clear".',
+      );
+    }
+    this.#refusals.set(pause.id, objection);
+    return { kind: "other", text: `etcd to be able to spare master ${name}: ${objection}` };
   }
 
   async #drain(candidate: Candidate, deadline: number, look: Look): Promise<Hold> {
@@ -110,9 +134,10 @@ export class Departures {
 
   async #record({ pause, change, server, node }: Candidate, look: Look): Promise<Turn> {
     const { stack, resource } = pause;
-    const { restarts, by } = change;
+    const { restarts, by, deployments } = change;
     const resources = await this.#site.heat.resources(stack);
-    const { updatedTime } = resources.find(({ name }) => name === (by ?? resource)) ?? {};
+    const timeOf = (wanted: string): string | undefined => resources.find(({ name }) => name === wanted)?.updatedTime;
+    const updatedTime = timeOf(by ?? resource);
     const turn: Turn = {
       version: 1,
       serverId: server.id,
@@ -123,6 +148,7 @@ export class Departures {
       before: { bootId: node.bootId, imageId: server.imageId, updatedTime, off: server.status === "off" },
       restarts,
       by,
+      deployments: deployments && Object.fromEntries(deployments.map((name) => [name, timeOf(name) ?? null])),
     };
     // Counted first, as a write that fails may still have arrived.
     look.turns.set(node.name, turn);
@@ -131,7 +157,8 @@ export class Departures {
   }
 
   /** A server that never joined has no pods. With another cluster's kubeconfig, though, every server would look so. */
-  async #passStranger(pause: Pause, { roots, nodes }: Look): Promise<Hold> {
+  async #passStranger(pause: Pause, change: Change, look: Look): Promise<Hold> {
+    const { roots, nodes } = look;
     const { heat, cloud } = this.#site;
     const resource = (await heat.resources(pause.stack)).find(({ name }) => name === pause.resource);
     const server = resource?.physicalId ? await cloud.readServer(resource.physicalId) : undefined;
@@ -142,7 +169,9 @@ export class Departures {
     const siblings = (await Promise.all(roots.map((root) => heat.resources(root, { nested: true })))).flat();
     const isOurCluster = siblings.some(({ physicalId }) => nodeOfServer(physicalId, nodes));
     if (isOurCluster && !nodes.some(({ name }) => name.split(".")[0] === server.name.toLowerCase())) {
-      return this.#clear(pause, `server ${server.name} is no node of the cluster`);
+      // A master may hold an etcd member though its kubelet has never joined.
+      const hold = await this.#guardQuorum({ pause, change, server, node: undefined }, look);
+      return hold ?? this.#clear(pause, `server ${server.name} is no node of the cluster`);
     }
     const text = `a node whose providerID or systemUUID is that of server ${server.name}. Check that the kubeconfig is for its cluster`;
     return { kind: "other", text };

@@ -1,4 +1,5 @@
 /** Drains the nodes of Heat stacks while Heat waits at a hook. */
+import { openEtcd } from "../../etcd/index.ts";
 import { HeatStacks } from "../../openstack/heat-stacks.ts";
 import type { Clock } from "../../rollout/ports.ts";
 import { Connections } from "../connections.ts";
@@ -57,7 +58,8 @@ export async function watchHeat(request: HeatRequest): Promise<void> {
     const roots = await Roots.open(cloud, heat, request);
     await cluster.version();
     const drains = new Drains(request, request.guards ?? own.guards, clock, bell.ring);
-    const site = { settings, observer, clock, cloud, heat, cluster, journal, drains, ledger: new Ledger(api) };
+    const etcd = openEtcd(request);
+    const site = { settings, observer, clock, cloud, heat, cluster, journal, etcd, drains, ledger: new Ledger(api) };
     observer.notice(
       "info",
       `Watching the hooks of ${settings.stacks.join(", ") || `cluster ${request.access.cluster}`} in Heat.`,

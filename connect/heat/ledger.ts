@@ -28,6 +28,8 @@ const turnSchema = z.object({
   restarts: z.boolean(),
   /** The resource whose update does the work, if it is not the server. `before.updatedTime` is then its time. */
   by: z.string().optional(),
+  /** The software deployments that may run on it, each with its time from before. Absent if they are not known. */
+  deployments: z.record(z.string(), z.string().nullable()).optional(),
 });
 
 /** A node from the start of its drain until it is back, or gone. */

@@ -29,15 +29,25 @@ export class Roots {
     const { stacks } = wish.settings;
     const references = stacks.length > 0 ? () => Promise.resolve(stacks) : await stacksOfCluster(cloud, wish);
     const roots = new Roots(heat, wish, references);
-    const faults = await Promise.all(stacks.map((reference, index) => roots.#faultsOf(reference, index, cloud)));
+    const faults = await Promise.all(stacks.map((reference, index) => roots.#faultsOf(reference, index)));
     if (faults.flat().length > 0) throw new ConfigError(faults.flat());
-    if ((await roots.list()).length > 0) return roots;
+    // While its hooks are on, a stack cannot be updated unwatched, so one that is missing must not stop the others.
+    if ((await roots.list()).roots.length > 0) return roots;
+    if (stacks.length > 0) {
+      const advice = `Check the name, the region and the credentials (${cloud.source}).`;
+      throw fault("heat.stacks", `this project has no stack ${stacks.join(" or ")}. ${advice}`);
+    }
     throw fault("heat", `cluster ${wish.access.cluster} has no Heat stack. Only Magnum's Heat driver makes them.`);
   }
 
-  async list(): Promise<Stack[]> {
-    const found = await Promise.all((await this.#references()).map((reference) => this.#heat.find(reference)));
-    return [...new Map(found.flatMap((stack) => (stack ? [[stack.id, stack]] : []))).values()];
+  /** `missing` has the stacks that the settings name and the project lacks. */
+  async list(): Promise<{ roots: Stack[]; missing: string[] }> {
+    const references = await this.#references();
+    const found = await Promise.all(references.map((reference) => this.#heat.find(reference)));
+    return {
+      roots: [...new Map(found.flatMap((stack) => (stack ? [[stack.id, stack]] : []))).values()],
+      missing: this.#wish.settings.stacks.filter((reference) => !found[references.indexOf(reference)]),
+    };
   }
 
   /** Puts the hooks on or takes them off, as the settings ask. An update by somebody else may have dropped them. */
@@ -75,16 +85,10 @@ export class Roots {
     observer.notice("info", `Began an update of stack ${stack.name} to ${settings.stackHooks} its hooks.`);
   }
 
-  async #faultsOf(reference: string, index: number, { source }: OpenStack): Promise<ConfigFault[]> {
+  async #faultsOf(reference: string, index: number): Promise<ConfigFault[]> {
     const path = `heat.stacks[${index}]`;
     const stack = await this.#heat.find(reference);
-    if (!stack)
-      return [
-        {
-          path,
-          message: `this project has no stack ${reference}. Check the name, the region and the credentials (${source}).`,
-        },
-      ];
+    if (!stack) return [];
     if (stack.parentId !== undefined)
       return [{ path, message: `is a nested stack. Give the top-level stack above ${stack.name}.` }];
     if (this.#wish.settings.stackHooks !== "install") return [];

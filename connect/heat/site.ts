@@ -1,7 +1,7 @@
 import type { HeatStacks } from "../../openstack/heat-stacks.ts";
 import type { OpenStack } from "../../openstack/index.ts";
 import type { Observer } from "../../rollout/goal.ts";
-import type { Clock, ClusterPort, JournalPort } from "../../rollout/ports.ts";
+import type { Clock, ClusterPort, EtcdPort, JournalPort } from "../../rollout/ports.ts";
 import type { HeatSettings } from "../../rollout/spec/heat.ts";
 import type { Drains } from "./drains.ts";
 import type { Ledger } from "./ledger.ts";
@@ -15,6 +15,7 @@ export interface Site {
   readonly heat: HeatStacks;
   readonly cluster: Pick<ClusterPort, "listNodes" | "deleteNode">;
   readonly journal: Pick<JournalPort, "readAll">;
+  readonly etcd: Pick<EtcdPort, "read">;
   readonly ledger: Ledger;
   readonly drains: Drains;
 }

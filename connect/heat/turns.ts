@@ -9,9 +9,9 @@ import type { Pause } from "./pauses.ts";
 
 const MASTER_LABELS = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
-const hasMasterLabel = ({ labels }: Node): boolean => MASTER_LABELS.some((key) => Object.hasOwn(labels, key));
-export const isMaster = (node: Node, { resource }: Pause): boolean =>
-  hasMasterLabel(node) || resource.startsWith("kube-master");
+export const hasMasterLabel = ({ labels }: Node): boolean => MASTER_LABELS.some((key) => Object.hasOwn(labels, key));
+export const isMaster = (node: Node | undefined, { resource }: Pause): boolean =>
+  (node !== undefined && hasMasterLabel(node)) || resource.startsWith("kube-master");
 
 /** A server that takes over a Node's name changes its machine id, but not its provider id. */
 export const nodeOfServer = (id: string, nodes: readonly Node[]): Node | undefined =>
@@ -38,18 +38,33 @@ export function obstacleTo(node: Node, master: boolean, { turns, nodes, maxUnava
   return down && `master ${down.name} to be Ready`;
 }
 
-/** A turn lasts until its stack is at rest, which that cannot be while it has a server that waits for the turn. */
-export function deadlockOf(node: Node, { stack }: Pause, turns: readonly Turn[]): string | undefined {
-  const [first] = turns;
-  if (!first || !turns.every((turn) => turn.stack.id === stack.id)) return undefined;
-  return (
-    `Nodes ${first.node} and ${node.name} are servers of the same stack ${stack.name}, so each waits for the other ` +
-    "until it times out. Give each server a nested stack of its own, or raise heat.maxUnavailable to their number."
-  );
+/** A busy stack in which other servers are paused. It cannot come to rest before they have had their turns. */
+export interface PausedStack {
+  readonly resources: readonly Resource[];
+  /** No resource has changed for so long that Heat must be waiting for the paused ones alone. */
+  readonly isIdle: boolean;
+}
+
+const isAtRest = ({ status }: Resource): boolean => /^(?!INIT).*_COMPLETE$/.test(status);
+
+/** Whether Heat will do no more to this turn's server, though its stack is still busy. */
+export function isHeatDoneWith(turn: Turn, { resources, isIdle }: PausedStack): boolean {
+  const named = (name: string): Resource[] => resources.filter((resource) => resource.name === name);
+  const hasRun = (name: string, before: string | undefined): boolean =>
+    named(name).some((resource) => isAtRest(resource) && resource.updatedTime !== before);
+  const own = named(turn.resource);
+  if (!turn.deployments || !own.every(isAtRest)) return false;
+  if (own.every(({ physicalId, status }) => physicalId !== turn.serverId || status.startsWith("DELETE"))) return true;
+  const due = Object.entries(turn.deployments);
+  if (due.some(([name, before]) => named(name).some(isBusy) || !hasRun(name, before ?? undefined))) return false;
+  // Heat leaves no trace of a server that it finds unchanged, so only time can tell that from one that is still due.
+  if (turn.by !== undefined) return isIdle;
+  return hasRun(turn.resource, turn.before.updatedTime) || (isIdle && !turn.restarts);
 }
 
 /** What became of a server after its hook was cleared. */
 export interface Aftermath {
+  /** Heat may still do something to the server. */
   readonly isStackBusy: boolean;
   /** Undefined if the stack no longer has it. */
   readonly resource: Resource | undefined;
@@ -62,8 +77,14 @@ export interface Aftermath {
   readonly nodes: readonly Node[];
 }
 
+/** What is left for Heat to do may have to follow the stack's other servers, as the delete of a replaced one does. */
+export const awaitsItsStack = (turn: Turn, { isStackBusy, server, successor, nodes }: Aftermath): boolean =>
+  isStackBusy ||
+  (server !== undefined && successor !== undefined && nodeOfServer(successor.id, nodes)?.name === turn.node);
+
 export type Ending =
-  | { readonly kind: "wait"; readonly for: string }
+  /** `isReplaced`: its successor is a Ready node of its own, so the cluster is no node short. */
+  | { readonly kind: "wait"; readonly for: string; readonly isReplaced?: boolean }
   | { readonly kind: "back" }
   | { readonly kind: "gone"; readonly staleNode: Node | undefined };
 
@@ -91,9 +112,13 @@ function endingOfSurvivor(turn: Turn, server: Member, aftermath: Aftermath): End
 }
 
 export function endingOf(turn: Turn, aftermath: Aftermath): Ending {
-  const { isStackBusy, resource, server, successor } = aftermath;
+  const { isStackBusy, resource, server, successor, nodes } = aftermath;
   if (isStackBusy || (resource && isBusy(resource))) return wait(`Heat to finish with node ${turn.node}`);
-  if (server && successor) return wait(`Heat to delete the server that ${successor.name} replaces`);
+  if (server && successor) {
+    const isApart = nodeOfServer(successor.id, nodes)?.name !== turn.node;
+    const isReplaced = isApart && !turn.master && unreadiness(successor, nodes) === undefined;
+    return { kind: "wait", for: `Heat to delete the server that ${successor.name} replaces`, isReplaced };
+  }
   if (server) return endingOfSurvivor(turn, server, aftermath);
   return endingOfDeleted(turn, aftermath);
 }

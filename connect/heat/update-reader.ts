@@ -30,17 +30,20 @@ export class UpdateReader {
 
   /** Undefined only if the paused update is sure to leave the server alone. */
   async changeAt(pause: Pause): Promise<Change | undefined> {
-    if (pause.hook === "pre-delete") return { what: "deletes it", restarts: false };
+    if (pause.hook === "pre-delete") return { what: "deletes it", restarts: false, deployments: [] };
     const { scope, resources } = await this.#scopeOf(pause.stack);
     // Read after the template, so as to show whether that is still the paused update's.
     const events = await this.#heat.events(pause.stack);
     if (isOvertaken(pause, events)) return unsure("a second update began while the first was paused");
     const reading = { scope, resources, events };
-    const changes = await Promise.all([
+    const names = deploymentsOn(pause.physicalId, scope);
+    const [ofServer, ...ofDeployments] = await Promise.all([
       this.#ofServer(pause.resource, reading),
-      ...deploymentsOn(pause.physicalId, scope).map((name) => this.#ofDeployment(name, reading)),
+      ...names.map((name) => this.#ofDeployment(name, reading)),
     ]);
-    return changes.find((change) => change?.restarts) ?? changes.find(Boolean);
+    const changes = [ofServer, ...ofDeployments];
+    const first = changes.find((change) => change?.restarts) ?? changes.find(Boolean);
+    return first && { ...first, deployments: names.filter((_, index) => ofDeployments[index]) };
   }
 
   async #ofServer(name: string, reading: Reading): Promise<Change | undefined> {

@@ -40,21 +40,23 @@ export class Watcher {
 
   async #look(): Promise<void> {
     const { cluster, journal, ledger, drains, clock } = this.#site;
-    const roots = await this.#roots.list();
+    const { roots, missing } = await this.#roots.list();
     const turns = new Map((await ledger.read()).map((turn) => [turn.node, turn]));
     const found = await this.#readPauses(roots);
     const pauses = found.flatMap((waiting) => waiting.pauses);
-    const awaited = await this.#settle(turns, new Set(pauses.map(({ physicalId }) => physicalId)));
+    const { awaited, replaced } = await this.#settle(turns, pauses);
     this.#departures.keepOnly(pauses);
     const nodes = pauses.length > 0 ? await cluster.listNodes() : [];
     const journals = pauses.some(({ hook }) => hook === "pre-delete")
       ? await journal.readAll()
       : new Map<string, string>();
-    const look = { roots, turns, nodes, journals };
+    const look = { roots, turns, replaced, nodes, journals };
     const held: [Waiting, string[]][] = [];
     for (const waiting of found) held.push(await this.#serve(waiting, look, awaited));
     this.#warn(held);
     for (const root of roots) await this.#trying(this.#roots.tend(root));
+    // Last, since only the first trouble is reported, and this one may last.
+    this.#troubles.push(...missing.map((name) => `This project has no stack ${name}. The others are still watched.`));
 
     const deadlines = held.flatMap(([waiting]) => (waiting.pauses.length > 0 ? waiting.deadline : []));
     this.#counts = {
@@ -75,14 +77,23 @@ export class Watcher {
   }
 
   /** Ends the turns that are over, and returns what the others wait for. */
-  async #settle(turns: Look["turns"], paused: ReadonlySet<string>): Promise<string[]> {
+  async #settle(
+    turns: Look["turns"],
+    pauses: Waiting["pauses"],
+  ): Promise<{ awaited: string[]; replaced: Set<string> }> {
+    const paused = new Set(pauses.map(({ physicalId }) => physicalId));
     const awaited: string[] = [];
+    const replaced = new Set<string>();
     for (const turn of [...turns.values()].filter(({ serverId }) => !paused.has(serverId))) {
-      const wait = await this.#returns.settle(turn).catch((error: unknown) => this.#note(error));
+      const hasPauses = pauses.some(({ stack }) => stack.id === turn.stack.id);
+      const wait = await this.#returns
+        .settle(turn, hasPauses)
+        .catch((error: unknown) => ({ for: this.#note(error), isReplaced: false }));
       if (wait === undefined) turns.delete(turn.node);
-      else awaited.push(wait);
+      else if (wait.isReplaced) replaced.add(turn.node);
+      else awaited.push(wait.for);
     }
-    return awaited;
+    return { awaited, replaced };
   }
 
   /** Returns what stays paused, and what holds it, the most telling first. */

@@ -82,10 +82,22 @@ describe("the stacks of a Magnum cluster", () => {
     const stackIds = ["main", "main", null];
     const roots = await open(stackIds, ["main", "later"]);
     stackIds.push("later");
-    assert.deepEqual(await roots.list(), [{ id: "main" }, { id: "later" }]);
+    assert.deepEqual(await roots.list(), { roots: [{ id: "main" }, { id: "later" }], missing: [] });
   });
 
   it("must exist", () => assert.rejects(open(["kube-abcde"], []), fault("heat", /Only Magnum's Heat driver/)));
+});
+
+describe("the stacks that the settings name", () => {
+  const heat = { find: async (name) => (name === "edge" ? { id: "1", name } : undefined) };
+  const open = (stacks) => Roots.open({ source: "OS_CLOUD" }, heat, { settings: heatSchema.parse({ stacks }) });
+
+  it("are watched though one of them is missing", async () => {
+    const roots = await open(["gone", "edge"]);
+    assert.deepEqual(await roots.list(), { roots: [{ id: "1", name: "edge" }], missing: ["gone"] });
+  });
+
+  it("cannot all be missing", () => assert.rejects(open(["gone"]), fault("heat.stacks", /no stack gone.*OS_CLOUD/)));
 });
 
 describe("listing events", () => {

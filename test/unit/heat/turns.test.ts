@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { pausesIn } from "../../../connect/heat/pauses.ts";
-import { deadlockOf, endingOf, obstacleTo, poolRemoving } from "../../../connect/heat/turns.ts";
+import { awaitsItsStack, endingOf, isHeatDoneWith, obstacleTo, poolRemoving } from "../../../connect/heat/turns.ts";
 import { node } from "../../support/objects.ts";
 import { server } from "../openstack/support.ts";
 
@@ -55,14 +55,6 @@ describe("whose turn it is", () => {
   for (const [what, isMaster, turns, nodes, obstacle] of cases) {
     it(what, () => assert.equal(obstacleTo(node("a"), isMaster, { turns, nodes, maxUnavailable: 2 }), obstacle));
   }
-
-  it("names two servers of one stack as waiting for each other", () => {
-    const stack = { id: "1", name: "flat" };
-    const own = { ...worker, stack };
-    assert.match(deadlockOf(node("a"), { stack }, [own]), /w and a are servers of the same stack flat.*nested stack/);
-    assert.equal(deadlockOf(node("a"), { stack }, [own, { ...worker, stack: { id: "2" } }]), undefined);
-    assert.equal(deadlockOf(node("a"), { stack }, []), undefined);
-  });
 
   it("leaves a server to the pool whose journal says that it is removing it", () => {
     const operation = {
@@ -137,4 +129,48 @@ describe("the end of a turn", () => {
       assert.match(ending.for ?? `${ending.kind} ${ending.staleNode?.name ?? ""}`.trim(), expected);
     });
   }
+});
+
+describe("a turn in a stack whose other servers are still paused", () => {
+  const turn = { serverId: "s", node: "a", resource: "server", before: { updatedTime: "then" }, deployments: {} };
+  const own = (rest = {}) => ({
+    name: "server",
+    physicalId: "s",
+    status: "UPDATE_COMPLETE",
+    updatedTime: "now",
+    ...rest,
+  });
+  const untouched = own({ updatedTime: "then" });
+  const script = (updatedTime) => own({ name: "script", physicalId: "d", updatedTime });
+  const withScript = { deployments: { script: "then" } };
+  const cases = [
+    ["ends once Heat has updated the server", {}, [own()], false, true],
+    ["lasts while Heat updates it", {}, [own({ status: "UPDATE_IN_PROGRESS" })], true, false],
+    ["lasts until Heat has begun", {}, [untouched], false, false],
+    ["ends if an idle Heat has left the server alone", {}, [untouched], true, true],
+    ["lasts, however idle Heat is, if a restart is sure to come", { restarts: true }, [untouched], true, false],
+    ["lasts while a replacement is only planned", {}, [own({ physicalId: "", status: "INIT_COMPLETE" })], true, false],
+    ["ends once the server is deleted", {}, [{ ...untouched, status: "DELETE_COMPLETE" }], false, true],
+    ["lasts until its deployment has run", withScript, [own(), script("then")], true, false],
+    ["ends once that has run", withScript, [own(), script("now")], false, true],
+    ["lasts if its deployments are not known", { deployments: undefined }, [own()], true, false],
+  ];
+  for (const [what, more, resources, isIdle, isDone] of cases) {
+    it(what, () => assert.equal(isHeatDoneWith({ ...turn, ...more }, { resources, isIdle }), isDone));
+  }
+
+  const replacement = (successorNode) => ({
+    ...{ isStackBusy: false, resource: own({ physicalId: "t" }), server: server("s"), successor: server("t") },
+    nodes: [successorNode],
+  });
+
+  it("makes way for the next once a successor is a Ready node of its own", () => {
+    assert.equal(endingOf(turn, replacement(node("b", { serverId: "t" }))).isReplaced, true);
+    assert.equal(endingOf(turn, replacement(node("b", { serverId: "t", ready: false }))).isReplaced, false);
+  });
+
+  it("does not while a successor shares its cordoned Node", () => {
+    const aftermath = replacement(node("a", { machineId: "t" }));
+    assert.deepEqual([endingOf(turn, aftermath).isReplaced, awaitsItsStack(turn, aftermath)], [false, true]);
+  });
 });
