@@ -40,7 +40,7 @@ describe("docs/troubleshooting.md", () => {
   });
 
   it("quotes only what the product still says", () => {
-    const files = PRODUCT.flatMap((folder) => filesIn(folder, ".ts"));
+    const files = PRODUCT.flatMap((folder) => [...filesIn(folder, ".ts"), ...filesIn(folder, ".cts")]);
     const words = files.map((path) => wordsOf(read(path))).join("\n");
     assert.deepEqual(
       rows.flat().filter((fragment) => !words.includes(fragment)),
