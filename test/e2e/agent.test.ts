@@ -174,7 +174,7 @@ describe("a private cluster, rolled by its agent", () => {
     assert.doesNotMatch(agents.log, /answered 403|failed:/);
     const drained = new Set(readFileSync(hookLog, "utf8").trim().split("\n"));
     assert.deepEqual(drained, new Set(rig.scenario.nodes["default-worker"]));
-    assert.equal(mailbox()["workers:ask"].settings.image, current);
+    assert.match(JSON.stringify(mailbox()["workers:ask"]), /"settings":\{\}.*"encrypted":/);
     assert.doesNotMatch(JSON.stringify(mailbox()) + agents.log, new RegExp(SECRET));
     assert.doesNotMatch(JSON.stringify(mailbox()), /note\.sh/);
   });

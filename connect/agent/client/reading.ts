@@ -93,9 +93,13 @@ export function standingOf(mail: Mail, pool: string, { id, seq }: Pick<Ask, "id"
   if (report?.reply?.id === id) return { kind: "replied", result: report.reply.result };
   if (report?.job?.id === id) return { kind: "job", job: report.job };
   if (report && report.seq >= seq) return { kind: "superseded" };
+  return { kind: "unanswered", isPosted: isPosted(mail, pool, { id, seq }) };
+}
+
+function isPosted(mail: Mail, pool: string, { id, seq }: Pick<Ask, "id" | "seq">): boolean {
   const posted = mail.get(askSlot(pool));
   // A replica that has taken over cannot decrypt what was posted for the one before.
-  const isUnreadable = posted?.id === id && posted.encrypted?.to !== mail.get(CARD)?.key;
+  if (posted?.id === id) return posted.encrypted?.to === mail.get(CARD)?.key;
   // Of two requests with one number, only the agent can say which it took.
-  return { kind: "unanswered", isPosted: (posted?.seq ?? 0) >= seq && !isUnreadable };
+  return (posted?.seq ?? 0) >= seq;
 }
