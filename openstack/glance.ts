@@ -19,9 +19,6 @@ const imagePage = z
   .object({ images: z.array(imageRecord), next: z.string().nullish() })
   .transform(({ images, next }) => ({ items: images, next }));
 
-/** What a plain list leaves out. */
-const UNLISTED = ["visibility=community", "os_hidden=true"];
-
 const imageFault = (message: string): ConfigError => new ConfigError([{ path: "image", message }]);
 
 export class Glance {
@@ -35,7 +32,10 @@ export class Glance {
     const matches = await this.#find(reference);
     const [image] = matches;
     if (!image) {
-      throw imageFault(`this project has no image "${reference}". Take an id from "openstack image list".`);
+      throw imageFault(
+        `this project has no image "${reference}". Take an id from "openstack image list". ` +
+          "Another project's community image can be given only by its id.",
+      );
     }
     if (matches.length > 1) {
       const ids = matches.map(({ id }) => id).join(", ");
@@ -65,11 +65,14 @@ export class Glance {
       }
     }
     const listed = await this.#named(reference);
-    if (listed.length > 0) return listed;
-    const unlisted = await Promise.all(UNLISTED.map((filter) => this.#named(reference, filter)));
-    return [...new Map(unlisted.flat().map((image) => [image.id, image])).values()];
+    return listed.length > 0 ? listed : this.#named(reference, "os_hidden=true");
   }
 
+  /**
+   * Any project may publish a community image under any name, and a server would hand it the cluster's join secrets.
+   * The list therefore names no visibility, so that Glance shows only this project's own community images:
+   * https://github.com/openstack/glance/blob/c76abb08/glance/db/sqlalchemy/api.py#L704-L715
+   */
   async #named(name: string, filter?: string): Promise<ImageRecord[]> {
     try {
       const path = `images?name=${encodeURIComponent(name)}${filter ? `&${filter}` : ""}`;

@@ -33,10 +33,12 @@ function list({ query }: Request, inventory: Inventory): Reply {
     return wanted === image[key] || (wanted.startsWith("in:") && wanted.slice(3).split(",").includes(image[key]));
   };
   const visibility = query.get("visibility");
+  const isListedByDefault = (image: Image): boolean =>
+    image.visibility !== "community" || image.owner === ACCOUNTS.member.projectId;
   const matches = (image: Image): boolean =>
     (["id", "name", "status"] as const).every((key) => accepts(key, image)) &&
     image.hidden === (query.get("os_hidden")?.toLowerCase() === "true") &&
-    (visibility === null ? image.visibility !== "community" : ["all", image.visibility].includes(visibility));
+    (visibility === null ? isListedByDefault(image) : ["all", image.visibility].includes(visibility));
   const { items, next } = page(inventory.images.toReversed(), matches, query, { usual: 25, largest: 1000 });
   return ok({
     images: items.map(render),
@@ -46,7 +48,7 @@ function list({ query }: Request, inventory: Inventory): Reply {
   });
 }
 
-function render({ id, name, status, hidden, visibility, createdAt }: Image): object {
+function render({ id, name, status, hidden, visibility, owner, createdAt }: Image): object {
   return {
     id,
     name,
@@ -54,7 +56,7 @@ function render({ id, name, status, hidden, visibility, createdAt }: Image): obj
     visibility,
     os_hidden: hidden,
     os_distro: "fedora-coreos",
-    owner: ACCOUNTS.member.projectId,
+    owner,
     protected: false,
     container_format: "bare",
     disk_format: "qcow2",

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Flavor, ImageBehaviour } from "../servers.ts";
+import { ACCOUNTS } from "./accounts.ts";
 
 export interface ImageOptions {
   readonly name: string;
@@ -8,8 +9,10 @@ export interface ImageOptions {
   readonly status?: "active" | "queued" | "saving" | "deactivated" | "killed";
   /** Left out of lists unless they ask for hidden images. */
   readonly hidden?: boolean;
-  /** Community images are left out of lists unless they ask for them. */
+  /** Other projects' community images are left out of lists unless they ask for them. */
   readonly visibility?: "public" | "private" | "shared" | "community";
+  /** A project's id. By default, that of the sandbox's member. */
+  readonly owner?: string;
 }
 
 export type Image = Required<ImageOptions> & { readonly createdAt: number };
@@ -30,8 +33,8 @@ export class Inventory {
 
   addImage(options: ImageOptions): string {
     const { name, id = randomUUID(), behaviour = {}, status = "active", hidden = false } = options;
-    const visibility = options.visibility ?? "public";
-    this.images.push({ id, name, behaviour, status, hidden, visibility, createdAt: Date.now() });
+    const { visibility = "public", owner = ACCOUNTS.member.projectId } = options;
+    this.images.push({ id, name, behaviour, status, hidden, visibility, owner, createdAt: Date.now() });
     return id;
   }
 
