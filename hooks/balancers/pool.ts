@@ -175,7 +175,9 @@ class Membership implements Record<PoolStep, (reading: Reading) => Promise<Await
   async #update(reading: Reading, member: BalancerMember, change: Partial<MemberSettings>): Promise<string> {
     const awaited = busy(reading);
     if (awaited) return awaited;
-    await this.#octavia.update(reading.pool, member.id, change);
+    // OVN takes an update without admin_state_up to enable the member, while Octavia goes on showing it as disabled.
+    // https://github.com/openstack/ovn-octavia-provider/blob/4d92b2ce/ovn_octavia_provider/helper.py#L2956-L3003
+    await this.#octavia.update(reading.pool, member.id, { ...(!member.enabled && { enabled: false }), ...change });
     this.#changed.add(member.id);
     return `Octavia to change ${describeMember(member, reading.pool)}`;
   }

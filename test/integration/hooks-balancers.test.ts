@@ -26,6 +26,8 @@ describe("hooks.loadBalancers with an Octavia pool", () => {
   /** The nodes with a Ready router pod, and those whose servers are gone. */
   let ready;
   let gone;
+  /** The bodies of the writes. */
+  let sent;
 
   const listen = (node) =>
     new Promise((resolve) => {
@@ -40,7 +42,12 @@ describe("hooks.loadBalancers with an Octavia pool", () => {
   beforeEach(async () => {
     [ready, gone, port] = [new Set(Object.keys(ADDRESSES)), new Set(), 0];
     await listen("a");
-    const session = { endpoint: async () => `${front.url}/load-balancer/v2`, send: (call) => transport.send(call) };
+    sent = [];
+    const send = (call) => {
+      if (call.body) sent.push(call.body);
+      return transport.send(call);
+    };
+    const session = { endpoint: async () => `${front.url}/load-balancer/v2`, send };
     const balancers = Object.assign(new Client(session), { serverExists: async (id) => !gone.has(id) });
     const backends = {
       nodes: async () => Object.entries(ADDRESSES).map(([name, address]) => ({ name, addresses: [address] })),
@@ -103,6 +110,15 @@ describe("hooks.loadBalancers with an Octavia pool", () => {
       assert.equal(octavia.writes.length, 2);
     });
   }
+
+  it("says that a member on OVN stays disabled when it only marks it as due", async () => {
+    await balanced({ a: {}, b: {} }, { provider: "ovn" });
+    await passes("preDrain", "a");
+    ready.delete("a");
+    await passes("nodeRestored", "a");
+    const { admin_state_up, tags } = sent.at(-1).member;
+    assert.deepEqual([admin_state_up, tags.includes("node-rollout:due=a")], [false, true]);
+  });
 
   it("lets only one of two nodes go when they ask at once", async () => {
     const { pool } = await balanced({ a: {}, b: {} });
