@@ -9,7 +9,7 @@ import { Connector } from "./connector.ts";
 import { connectEtcd } from "./etcd.ts";
 import type { Guards } from "./guard/request.ts";
 import { connectHooks } from "./hooks.ts";
-import type { PoolRequest, Pools } from "./request.ts";
+import type { Logins, PoolRequest, Pools } from "./request.ts";
 
 export { systemClock };
 export type * from "./request.ts";
@@ -29,12 +29,13 @@ export const adapters: Adapters = {
  * Pools that share one loop per cluster, until `shutdown`. Requests that overlap also share their reads, and with
  * `lingerMs` so do those that follow one another that closely. A pool with `agent` goes to its cluster's agent.
  */
-export function connectPools({ lingerMs = 0 } = {}): Pools & { readonly guards: Guards } {
+export function connectPools({ lingerMs = 0 } = {}): Pools & Logins & { readonly guards: Guards } {
   const direct = new Connector(adapters, lingerMs);
   const delegated = new AgentPools(adapters, direct);
   const poolsFor = ({ spec }: PoolRequest): Pools => (spec.agent ? delegated : direct);
   return {
     guards: direct.guards,
+    logIn: direct.logIn,
     inspectPool: (request) => poolsFor(request).inspectPool(request),
     applyPool: (request, observer) => poolsFor(request).applyPool(request, observer),
     deletePool: (request, observer) => poolsFor(request).deletePool(request, observer),

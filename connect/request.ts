@@ -6,6 +6,7 @@ import type { Journal, PoolOwner } from "../rollout/journal.ts";
 import type { Member } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import type { PoolSpec } from "../rollout/spec/pool.ts";
+import type { CloudScope, Login } from "./absence.ts";
 
 /** The way to a cluster. What is left out comes from the environment. */
 export interface Access {
@@ -58,6 +59,8 @@ export interface DeleteRequest extends PoolRequest {
   readonly owner: PoolOwner;
   /** The groups that the pool was last known to own, for a forced delete that cannot read the journal. */
   readonly groups?: readonly string[] | undefined;
+  /** Where the pool was last seen. Only there does a missing cluster prove that the pool is gone. */
+  readonly seenIn?: CloudScope | undefined;
 }
 
 export interface PoolMember {
@@ -86,10 +89,15 @@ export interface Inspection {
 
 /** A fault in a request to apply or delete is a "refused" outcome. Any other failure is a RolloutError. */
 export interface Pools {
-  /** Only reads. Undefined if the cluster `clusterId` is gone. Throws a ConfigError if `access` is at fault. */
+  /** Only reads. Undefined if the project has no cluster `clusterId`. Throws a ConfigError if `access` is at fault. */
   readonly inspectPool: (request: PoolRequest) => Promise<Inspection | undefined>;
   readonly applyPool: (request: ApplyRequest, observer: Observer) => Promise<Outcome>;
   readonly deletePool: (request: DeleteRequest, observer: Observer) => Promise<Outcome>;
   /** Stops all work where it stands, and resolves once the locks are released. */
   readonly shutdown: () => Promise<void>;
+}
+
+export interface Logins {
+  /** Says what the credentials can see. Throws a ConfigError if they are missing or wrong. */
+  readonly logIn: (place: Surroundings & { readonly access: Access }) => Promise<Login>;
 }

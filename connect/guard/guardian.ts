@@ -1,7 +1,8 @@
 import { ConfigError, RolloutError } from "../../rollout/errors.ts";
 import type { Goal, Observer, Outcome } from "../../rollout/goal.ts";
 import { parsePool } from "../../rollout/spec/pool.ts";
-import type { Adapters } from "../adapters.ts";
+import { assertGone } from "../absence.ts";
+import type { Adapters, Place } from "../adapters.ts";
 import { Connections } from "../connections.ts";
 import { orRefusal, requireDone, troubleIn, unlessStopped } from "../faults.ts";
 import { chooseOnDelete, needsKubernetes, ON_DELETE_VARIABLE } from "../on-delete.ts";
@@ -48,6 +49,8 @@ export class Guardian implements Guards {
   constructor(shared: Shared) {
     this.#shared = shared;
   }
+
+  readonly logIn: Guards["logIn"] = (place) => this.#look(place, (survey) => survey.login());
 
   hasTraces(request: GuardRequest): Promise<boolean> {
     return this.#look(
@@ -111,22 +114,26 @@ export class Guardian implements Guards {
   async #prepare(
     survey: Survey,
     lookout: Lookout,
-    { access, target }: GuardRequest,
+    { access, target, seenIn }: GuardRequest,
     observer: Observer,
   ): Promise<Site | "unreachable" | "gone" | "adopted"> {
-    const gone = (what: string): void =>
-      observer.notice("warning", `This project has no ${what}, so there is nothing to drain.`);
     const cluster = access.cluster ? await survey.findCluster(access.cluster) : undefined;
     const trouble = await troubleIn(survey.contents());
+    const gone = async (missing: string): Promise<void> => {
+      const wayOut = `set ${ON_DELETE_VARIABLE} to force`;
+      // With no record of the project, the target's Nodes are the proof, and they take Kubernetes.
+      if (seenIn ?? trouble) assertGone(await survey.login(), { missing, seenIn, wayOut });
+      observer.notice("warning", `This project has no ${missing}, so there is nothing to drain.`);
+    };
     // A server can be drained without Magnum, so for one it takes more than a missing cluster.
     if (access.cluster && !cluster && (trouble || target.kind === "group")) {
       if (!trouble && target.kind === "group") await lookout.confirmGroupGone(target.name, await survey.contents());
-      gone(`cluster ${access.cluster}`);
+      await gone(`cluster ${access.cluster}`);
       return "unreachable";
     }
     const servers = await lookout.servers(cluster, trouble ? [] : (await survey.contents()).nodes);
     if (!servers) {
-      gone(describeTarget(target));
+      await gone(describeTarget(target));
       return trouble ? "unreachable" : "gone";
     }
     if (trouble) throw needsKubernetes(trouble, "force, which lets the servers go undrained");
@@ -162,8 +169,8 @@ export class Guardian implements Guards {
     }
   }
 
-  #look<T>(request: GuardRequest, work: (survey: Survey) => Promise<T>): Promise<T> {
-    return unlessStopped(this.#shared.surveys.use(request, work), this.#shared.signal);
+  #look<T>(place: Place, work: (survey: Survey) => Promise<T>): Promise<T> {
+    return unlessStopped(this.#shared.surveys.use(place, work), this.#shared.signal);
   }
 
   async #withLookout<T>(request: GuardRequest, observer: Observer, work: (lookout: Lookout) => Promise<T>): Promise<T> {

@@ -2,7 +2,8 @@
 import { createHash } from "node:crypto";
 import type { Observer, Outcome } from "../../rollout/goal.ts";
 import type { PoolSpec } from "../../rollout/spec/pool.ts";
-import type { Access, Surroundings } from "../request.ts";
+import type { CloudScope } from "../absence.ts";
+import type { Access, Logins, Surroundings } from "../request.ts";
 
 export type GuardTarget =
   | { readonly kind: "server"; readonly id: string }
@@ -14,9 +15,11 @@ export interface GuardRequest extends Surroundings {
   readonly access: Access;
   readonly target: GuardTarget;
   readonly settings: Pick<PoolSpec, "onDelete" | "rollout" | "hooks">;
+  /** Where the target was last seen. Only there does its absence prove that it is gone. */
+  readonly seenIn?: CloudScope | undefined;
 }
 
-export interface Guards {
+export interface Guards extends Logins {
   /** Only reads. True if a drain has left marks or a journal behind. False if Kubernetes is out of reach. */
   hasTraces(request: GuardRequest): Promise<boolean>;
   /** Waits until the target's nodes can take pods, and undoes what any earlier guard's drain did to them. */
