@@ -34,11 +34,13 @@ export interface BlindDelete {
   readonly trouble: RolloutError;
   /** False for a group that has passed to another owner. */
   readonly isOwn: (group: string) => boolean;
+  /** Throws unless these credentials would see the pool's servers, if it had any. */
+  readonly confirmEmpty: () => Promise<void>;
   readonly clock: Clock;
 }
 
 export async function deleteBlind(
-  { survey, cluster, pool, trouble, isOwn, clock }: BlindDelete,
+  { survey, cluster, pool, trouble, isOwn, confirmEmpty, clock }: BlindDelete,
   request: DeleteRequest,
   observer: Observer,
 ): Promise<void> {
@@ -58,12 +60,15 @@ export async function deleteBlind(
   );
   if (onDelete !== "force") return;
   const groups = (request.groups ?? []).filter(isOwn);
-  await removeGroups({ pool: name, groups, driver: await survey.driver(cluster, pool), clock }, observer);
+  const driver = await survey.driver(cluster, pool);
+  const view = await driver.observe([]);
+  // Magnum's cluster shows that the credentials are the right ones. Without one, only the servers do.
+  if (cluster.free && groups.length > 0 && !groups.some((group) => view.groups.has(group))) await confirmEmpty();
+  await removeGroups({ pool: name, groups, driver, clock }, [...view.groups.values()], observer);
 }
 
-async function removeGroups(removal: Removal, observer: Observer): Promise<void> {
+async function removeGroups(removal: Removal, all: readonly Group[], observer: Observer): Promise<void> {
   const { pool, groups, driver } = removal;
-  const all = [...(await driver.observe([])).groups.values()];
   const own = all.filter(({ name, controlPlane }) => groups.includes(name) && !controlPlane);
   const stuck = own.find((group) => !group.can.delete && !group.can.reachZero && group.size > 0);
   if (stuck) {

@@ -4,7 +4,8 @@ import type { Observer, Outcome } from "../rollout/goal.ts";
 import type { Journal, Shape } from "../rollout/journal.ts";
 import type { CloudView } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
-import type { Adapters } from "./adapters.ts";
+import { assertGone } from "./absence.ts";
+import type { Adapters, Place } from "./adapters.ts";
 import { deleteBlind } from "./cloud-only.ts";
 import type { Cluster } from "./cluster.ts";
 import { driftOf, membersOf, nodeNamesOf } from "./drift.ts";
@@ -14,8 +15,8 @@ import type { Guards } from "./guard/request.ts";
 import { lookAfterAdopted } from "./nova/aftercare.ts";
 import { novaPoolOf } from "./nova/pools.ts";
 import { prepareNova } from "./nova/prepare.ts";
-import { chooseOnDelete } from "./on-delete.ts";
-import type { ApplyRequest, DeleteRequest, Inspection, PoolRequest, Pools } from "./request.ts";
+import { chooseOnDelete, ON_DELETE_VARIABLE } from "./on-delete.ts";
+import type { ApplyRequest, DeleteRequest, Inspection, Logins, PoolRequest, Pools } from "./request.ts";
 import { type Participant, Runs, type Site } from "./runs.ts";
 import { journalOf, poolsToAvoid, type Resolved, resolveShape } from "./shape.ts";
 import type { Contents, Survey } from "./survey.ts";
@@ -48,6 +49,13 @@ async function hasLostItsCluster(survey: Survey, request: PoolRequest): Promise<
   return (await survey.findCluster(clusterId).catch(() => clusterId)) === undefined;
 }
 
+/** With `retain` the servers are meant to stay, so the pool may be forgotten whether or not they are gone. */
+async function confirmGone(survey: Survey, request: DeleteRequest, missing: string): Promise<void> {
+  if (request.spec.onDelete === "retain") return;
+  const wayOut = `set ${ON_DELETE_VARIABLE} to retain, which only forgets the pool`;
+  assertGone(await survey.login(), { missing, seenIn: request.seenIn, wayOut });
+}
+
 type Standing = Pick<Inspection, "upToDate" | "drift" | "nodes" | "members">;
 
 const NO_STANDING: Standing = { upToDate: false, drift: [], nodes: [], members: [] };
@@ -62,7 +70,7 @@ const standingOf = (journal: Journal, shape: Shape | undefined, view: CloudView,
 type Ticket = Pick<Participant, "site" | "goal" | "novaPools">;
 
 /** Takes pools from their specs to the loop of their cluster. */
-export class Connector implements Pools {
+export class Connector implements Pools, Logins {
   readonly guards: Guards;
   readonly #adapters: Adapters;
   readonly #stopping = new AbortController();
@@ -99,6 +107,8 @@ export class Connector implements Pools {
         ...(journal ? standingOf(journal, value?.shape, view, nodes) : NO_STANDING),
       };
     });
+
+  readonly logIn: Logins["logIn"] = (place) => this.#look(place, (survey) => survey.login());
 
   readonly applyPool: Pools["applyPool"] = (request, observer) => orRefusal(this.#apply(request, observer));
 
@@ -155,10 +165,9 @@ export class Connector implements Pools {
     const pool = await asNovaPool(survey, request);
     const cluster = await (pool ? survey.locate(clusterOf(request), true) : survey.findCluster(clusterOf(request)));
     if (!cluster) {
-      observer.notice(
-        "warning",
-        `This project has no cluster ${clusterOf(request)}, so pool ${name} counts as deleted.`,
-      );
+      await confirmGone(survey, request, `cluster ${clusterOf(request)}`);
+      const fate = request.spec.onDelete === "retain" ? "is let go as it is" : "counts as deleted";
+      observer.notice("warning", `This project has no cluster ${clusterOf(request)}, so pool ${name} ${fate}.`);
       return undefined;
     }
     const trouble = await troubleIn(survey.contents());
@@ -171,7 +180,9 @@ export class Connector implements Pools {
     }
     const { id } = request.owner;
     const isOwn = (group: string): boolean => (this.#owners.get(`${cluster.uuid}/${group}`) ?? id) === id;
-    await deleteBlind({ survey, cluster, pool, trouble, isOwn, clock: this.#adapters.clock }, request, observer);
+    const confirmEmpty = (): Promise<void> => confirmGone(survey, request, `server of pool ${name}`);
+    const { clock } = this.#adapters;
+    await deleteBlind({ survey, cluster, pool, trouble, isOwn, confirmEmpty, clock }, request, observer);
     return undefined;
   }
 
@@ -179,8 +190,8 @@ export class Connector implements Pools {
     this.#owners.set(`${cluster.uuid}/${group}`, id);
   }
 
-  #look<T>(request: PoolRequest, work: (survey: Survey) => Promise<T>): Promise<T> {
-    return unlessStopped(this.#surveys.use(request, work), this.#stopping.signal);
+  #look<T>(place: Place, work: (survey: Survey) => Promise<T>): Promise<T> {
+    return unlessStopped(this.#surveys.use(place, work), this.#stopping.signal);
   }
 
   async #join(ticket: Ticket, place: PoolRequest, observer: Observer): Promise<Outcome> {

@@ -7,6 +7,7 @@ import type { CloudView, Flavor, Image } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import type { Catalog, PoolDriver } from "../rollout/ports.ts";
 import { isUuid } from "../rollout/spec/values.ts";
+import type { Login } from "./absence.ts";
 import type { Adapters, Place } from "./adapters.ts";
 import { mergeViews } from "./cluster-driver.ts";
 import { type Cluster, freeCluster, homeInId, tagOf } from "./cluster.ts";
@@ -34,6 +35,11 @@ export class Survey implements Catalog {
 
   constructor(adapters: Adapters, place: Place, signal: AbortSignal) {
     this.#connections = new Connections(adapters, place, signal);
+  }
+
+  async login(): Promise<Login> {
+    const { projectId, region, source } = await this.#cloud();
+    return { projectId, region, source };
   }
 
   image(reference: string): Promise<Image> {

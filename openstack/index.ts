@@ -14,7 +14,7 @@ import { MagnumDriver } from "./magnum/driver.ts";
 import { Neutron } from "./neutron.ts";
 import { NovaPoolDriver } from "./nova-pool/driver.ts";
 import { Nova } from "./nova.ts";
-import { MAGNUM } from "./services.ts";
+import { MAGNUM, NOVA } from "./services.ts";
 
 const NOVA_PATIENCE_MS = 60_000;
 
@@ -35,6 +35,8 @@ export interface OpenStack {
   /** Which credentials were used, in words. */
   readonly source: string;
   readonly projectId: string;
+  /** That of the servers. */
+  readonly region: string;
   readonly catalog: Catalog;
   /** For the services that only some runs need. */
   readonly session: Session;
@@ -92,6 +94,7 @@ export async function connectOpenStack(options: OpenStackOptions): Promise<OpenS
   return {
     source: credentials.source,
     projectId,
+    region: await session.region(NOVA),
     hasMagnum: () => isInCatalog(session, MAGNUM),
     novaPools: ({ tag, name }) => new NovaPoolDriver(novaClients, { cluster: tag, project: projectId }, name),
     session,

@@ -1,6 +1,7 @@
 /** The dynamic provider of a guard's drains. Pulumi deletes a drain before the resource that it depends on. */
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import { type CloudScope, scopeOf } from "../../connect/absence.ts";
 import { requireDone } from "../../connect/faults.ts";
 import { guardNameOf, type GuardRequest, type Guards } from "../../connect/guard/request.ts";
 import type { Surroundings } from "../../connect/request.ts";
@@ -10,6 +11,11 @@ import type { Reporter, ReporterFor } from "../provider/reporter.ts";
 import { withoutUndefined } from "../provider/state.ts";
 import type { DrainInputs } from "./contract.ts";
 import { readDrainInputs } from "./inputs.ts";
+
+/** A stored format. It has no `seenIn` unless it was created by a release that records it. */
+interface DrainState extends DrainInputs {
+  readonly seenIn?: CloudScope | undefined;
+}
 
 interface Diff {
   readonly changes: boolean;
@@ -67,31 +73,37 @@ export class DrainProvider {
   }
 
   /** Pulumi deletes last, so by waiting here for a new server's Node, the old server's pods have it to go to. */
-  create(inputs: DrainInputs): Promise<{ id: string; outs: DrainInputs }> {
+  create(inputs: DrainInputs): Promise<{ id: string; outs: DrainState }> {
     return this.#step(inputs, async (request, reporter) => {
       const id = randomUUID();
-      if (request.settings.onDelete === "drain") await this.#guards.admit(request, reporter);
+      const seenIn = request.settings.onDelete === "drain" ? await this.#admit(request, reporter) : undefined;
       this.#keepers.set(guardNameOf(request), id);
-      return { id, outs: withoutUndefined(inputs) };
+      return { id, outs: withoutUndefined({ ...inputs, seenIn }) };
     });
   }
 
-  update(_id: string, _olds: DrainInputs, news: DrainInputs): Promise<{ outs: DrainInputs }> {
+  update(_id: string, { seenIn }: DrainState, news: DrainInputs): Promise<{ outs: DrainState }> {
     return this.#step(news, async (request, reporter) => {
       await this.#guards.release(request, reporter);
-      return { outs: withoutUndefined(news) };
+      return { outs: withoutUndefined({ ...news, seenIn }) };
     });
   }
 
-  delete(id: string, state: DrainInputs): Promise<void> {
+  delete(id: string, state: DrainState): Promise<void> {
     return this.#step(state, async (request, reporter) => {
       if ((this.#keepers.get(guardNameOf(request)) ?? id) !== id) return;
       if (state.retained) return this.#guards.release(request, reporter);
       const { rollout, hooks } = this.#latestSettings.get(guardOf(state)) ?? request.settings;
       const settings = { ...request.settings, rollout, hooks };
-      const outcome = await this.#guards.drain({ ...request, settings }, reporter);
+      const outcome = await this.#guards.drain({ ...request, settings, seenIn: state.seenIn }, reporter);
       requireDone(outcome);
     });
+  }
+
+  /** Returns the project and region in which the target was found. */
+  async #admit(request: GuardRequest, reporter: Reporter): Promise<CloudScope> {
+    await this.#guards.admit(request, reporter);
+    return scopeOf(await this.#guards.logIn(request));
   }
 
   async #step<T>(inputs: DrainInputs, work: (request: GuardRequest, reporter: Reporter) => Promise<T>): Promise<T> {

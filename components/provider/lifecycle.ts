@@ -1,7 +1,9 @@
 /** The half of the provider that yields state: `create`, `update`, `read` and `delete`. */
 import { randomUUID } from "node:crypto";
-import { requireDone } from "../../connect/faults.ts";
-import type { PoolRequest, Pools, Surroundings } from "../../connect/request.ts";
+import { assertGone, scopeOf } from "../../connect/absence.ts";
+import { requireDone, together } from "../../connect/faults.ts";
+import { ON_DELETE_VARIABLE } from "../../connect/on-delete.ts";
+import type { Logins, PoolRequest, Pools, Surroundings } from "../../connect/request.ts";
 import { ConfigError } from "../../rollout/errors.ts";
 import type { Outcome } from "../../rollout/goal.ts";
 import { type PoolSpec, tryParsePool } from "../../rollout/spec/pool.ts";
@@ -12,11 +14,11 @@ import type { Reporter, ReporterFor } from "./reporter.ts";
 import { assertReadable, NO_RESULTS, ownerOf, type Results, resultsOf, type State, toState } from "./state.ts";
 
 export class Lifecycle {
-  readonly #pools: Pools;
+  readonly #pools: Pools & Logins;
   readonly #surroundings: Surroundings;
   readonly #reporterFor: ReporterFor;
 
-  constructor(pools: Pools, surroundings: Surroundings, reporterFor: ReporterFor) {
+  constructor(pools: Pools & Logins, surroundings: Surroundings, reporterFor: ReporterFor) {
     this.#pools = pools;
     this.#surroundings = surroundings;
     this.#reporterFor = reporterFor;
@@ -36,24 +38,29 @@ export class Lifecycle {
   read(id: string, state: State): Promise<{ id?: string; props?: State }> {
     return this.#step(state, async (reporter) => {
       assertReadable(state);
-      const live = await this.#pools.inspectPool(this.#request(state));
+      const request = this.#request(state);
+      const [live, login] = await together([this.#pools.inspectPool(request), this.#pools.logIn(request)]);
       if (!live) {
+        const wayOut = `remove the pool from the program, and run "pulumi up" with ${ON_DELETE_VARIABLE} set to retain`;
+        assertGone(login, { missing: `cluster ${state.clusterId ?? ""}`, seenIn: state.seenIn, wayOut });
         reporter.notice("warning", `Cluster ${state.clusterId ?? ""} is gone, and pool ${state.name} with it.`);
         return {};
       }
       const { journal, news = [] } = live;
       for (const text of news) reporter.notice("warning", text);
       if (journal?.owner.id !== id) return { id, props: toState(state, "drifted", state) };
+      const results = { ...resultsOf(journal, live.nodes), seenIn: scopeOf(login) };
       for (const drift of live.drift) reporter.notice("warning", `${drift} The next "pulumi up" repairs this.`);
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
-      return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", resultsOf(journal, live.nodes)) };
+      return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", results) };
     });
   }
 
   delete(id: string, state: State): Promise<void> {
     return this.#step(state, async (reporter) => {
       assertReadable(state);
-      const request = { ...this.#request(state), owner: ownerOf(id, state), groups: state.groups };
+      const { groups, seenIn } = state;
+      const request = { ...this.#request(state), owner: ownerOf(id, state), groups, seenIn };
       const outcome = await this.#pools.deletePool(request, reporter);
       requireDone(outcome);
       reporter.succeeded();
@@ -61,8 +68,13 @@ export class Lifecycle {
   }
 
   async #apply(id: string, inputs: RolloutInputs, before: Results, previous?: PoolSpec): Promise<State> {
-    const outcome = await this.#step(inputs, (reporter) => this.#run(id, inputs, reporter, previous));
-    const results = outcome.journal ? resultsOf(outcome.journal, outcome.nodes) : before;
+    const [login, outcome] = await this.#step(
+      inputs,
+      async (reporter) =>
+        [await this.#pools.logIn(this.#request(inputs)), await this.#run(id, inputs, reporter, previous)] as const,
+    );
+    const found = outcome.journal ? resultsOf(outcome.journal, outcome.nodes) : before;
+    const results = { ...found, seenIn: scopeOf(login) };
     if (outcome.kind === "done") return toState(inputs, outcome.underWay ? "unfinished" : "settled", results);
     throw new PartialFailure(outcome.message, id, toState(inputs, "unfinished", results));
   }

@@ -1,4 +1,5 @@
 /** The resource's outputs: a stored format, which later releases must go on reading. */
+import type { CloudScope } from "../../connect/absence.ts";
 import { RolloutError } from "../../rollout/errors.ts";
 import type { Journal, PoolOwner, Summary } from "../../rollout/journal.ts";
 import type { RolloutInputs } from "../contract.ts";
@@ -13,6 +14,8 @@ export interface Results {
   readonly imageId?: string | undefined;
   /** Null, not absent: every preview would show a missing output as about to appear. */
   readonly lastRollout: Summary | null;
+  /** Where the pool was last seen. A state has none until its first update or refresh by a release that records it. */
+  readonly seenIn?: CloudScope | undefined;
 }
 
 export interface State extends Omit<RolloutInputs, "__followers" | "__siblings">, Results {
@@ -37,9 +40,10 @@ export const withoutUndefined = <T>(value: T): T => JSON.parse(JSON.stringify(va
 /** Inputs are echoed at their own paths and nowhere else: only there does Pulumi encrypt a secret again. */
 export function toState(inputs: RolloutInputs, phase: State["phase"], results: Results): State {
   const { name, access, pool, clusterId, targetImageId, __origin, __provider } = inputs;
-  const { groups, nodes, generation, imageId, lastRollout } = results;
+  const { groups, nodes, generation, imageId, lastRollout, seenIn } = results;
+  const found = { groups, nodes, generation, imageId, lastRollout, seenIn };
   const echoed = { name, access, pool, clusterId, targetImageId, __origin, __provider };
-  return withoutUndefined({ format: STATE_FORMAT, phase, ...echoed, groups, nodes, generation, imageId, lastRollout });
+  return withoutUndefined({ format: STATE_FORMAT, phase, ...echoed, ...found });
 }
 
 export function assertReadable({ format, name }: State): void {

@@ -36,6 +36,12 @@ export function endpointOf(kind: ServiceKind, project: Project, preference: Pref
   return `${url.origin}${path}${VERSIONED_PATH.test(path) ? "" : fill(kind.versionPath)}`;
 }
 
+/** The region that is asked for, or else the only one in which the catalog has this service. */
+export function regionOf(kind: ServiceKind, { catalog }: Project, preference: Preference): string {
+  const offered = catalog.filter(({ type }) => kind.types.includes(type)).flatMap(({ endpoints }) => endpoints);
+  return preference.serviceSetting(kind.types, "region_name") ?? preference.region ?? offered[0]?.region ?? "";
+}
+
 const overrideKey = ({ types }: ServiceKind): string => `${types[0].replaceAll("-", "_")}_endpoint_override`;
 
 function fromCatalog(kind: ServiceKind, { catalog }: Project, preference: Preference): string {

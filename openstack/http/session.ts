@@ -2,7 +2,7 @@ import { z } from "zod";
 import { notNow, RolloutError } from "../../rollout/errors.ts";
 import type { Credentials } from "../credentials/credentials.ts";
 import { cloudFault } from "../credentials/files.ts";
-import { endpointOf, type Project, type ServiceKind } from "./endpoints.ts";
+import { endpointOf, type Project, regionOf, type ServiceKind } from "./endpoints.ts";
 import { hasStatus, parseReply, type Reply, ReplyError } from "./reply.ts";
 import type { HttpRequest, Transport } from "./transport.ts";
 
@@ -47,6 +47,11 @@ export class Session {
   async endpoint(kind: ServiceKind): Promise<string> {
     const { project } = this.#token ?? (await this.#validToken());
     return endpointOf(kind, project, this.#credentials);
+  }
+
+  async region(kind: ServiceKind): Promise<string> {
+    const { project } = this.#token ?? (await this.#validToken());
+    return regionOf(kind, project, this.#credentials);
   }
 
   async send(call: HttpRequest): Promise<Reply> {

@@ -160,7 +160,7 @@ describe("the provider", () => {
           observer.progress(progress(phase));
           throw error;
         };
-        const failure = await new Lifecycle({ applyPool }, {}, reporterFor)
+        const failure = await new Lifecycle({ applyPool, logIn: async () => world.scope }, {}, reporterFor)
           .create(inputsOf())
           .catch((caught) => caught);
         assert.deepEqual([failure.message, failure.id !== undefined], [error.message, stored]);
@@ -194,6 +194,23 @@ describe("the provider", () => {
       await assert.rejects(lifecycle.read(id, outs), { message: /node-rollout:cloud: 401/ });
       Object.assign(world, { cloudTrouble: undefined, clusters: [] });
       assert.deepEqual(await lifecycle.read(id, outs), {});
+    });
+
+    it("keeps a pool that another project's credentials cannot see, and so does a delete", async () => {
+      const { id, outs } = await create();
+      Object.assign(world, { clusters: [], scope: { ...world.scope, projectId: "other" } });
+      const message =
+        /node-rollout:cloud: project other .* has no cluster uuid-1, but it was last seen in project shop/;
+      await assert.rejects(lifecycle.read(id, outs), { message });
+      await assert.rejects(lifecycle.delete(id, outs), { message });
+    });
+
+    it("records the project in a state that lacks it, and forgets no such pool before that", async () => {
+      const { id, outs } = await create();
+      const { seenIn, ...older } = outs;
+      assert.deepEqual((await lifecycle.read(id, older)).props.seenIn, seenIn);
+      world.clusters = [];
+      await assert.rejects(lifecycle.read(id, older), { message: /no record says/ });
     });
   });
 

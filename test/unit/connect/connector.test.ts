@@ -226,10 +226,24 @@ describe("connect", () => {
     });
 
     it("is done if the cluster is gone", async () => {
-      assert.deepEqual(await remove({}, { clusterId: "uuid-0" }), DONE);
+      assert.deepEqual(await remove({}, { clusterId: "uuid-0", seenIn: world.scope }), DONE);
       assert.deepEqual(world.loops, []);
       assert.match(world.notices.join(), /counts as deleted/);
     });
+
+    for (const [what, seenIn, pattern] of [
+      ["another project", { projectId: "other", region: "one" }, /last seen in project other in region one/],
+      ["another region", { projectId: "shop", region: "two" }, /last seen in project shop in region two/],
+      ["no known project", undefined, /no record says.*NODE_ROLLOUT_ON_DELETE to retain/],
+    ]) {
+      it(`is refused if the missing cluster was in ${what}, unless the servers are to stay anyway`, async () => {
+        const lost = { clusterId: "uuid-0", seenIn };
+        for (const onDelete of ["drain", "force"]) {
+          assert.match((await remove({ onDelete }, lost)).faults[0].message, pattern);
+        }
+        assert.deepEqual(await remove({}, { ...lost, ...env("retain") }), DONE);
+      });
+    }
 
     describe("with Kubernetes out of reach", () => {
       const cutOff = () => (world.kubernetesTrouble = new RolloutError("Connection refused.", { transient: true }));

@@ -10,6 +10,7 @@ import { releases, sampleOf } from "../../samples/samples.ts";
 import { adopted, deployment, ownerless, recorder, scenario } from "../../support/model/index.ts";
 
 const CLUSTER = { uuid: "uuid-1", name: "prod" };
+const SCOPE = { projectId: "shop", region: "one" };
 const WEB = deployment("web", 6, { maxUnavailable: 1 });
 
 class Site {
@@ -18,6 +19,7 @@ class Site {
   loops = 0;
   isReachable = true;
   seesServers = true;
+  scope = SCOPE;
 
   constructor(sim) {
     this.sim = sim;
@@ -34,6 +36,7 @@ class Site {
       clock,
       openStack: async (_, signal) => ({
         source: "the model",
+        ...this.scope,
         findCluster: async (reference) => this.clusters.find(({ uuid, name }) => [uuid, name].includes(reference)),
         driverFor: async () => portsFor(signal).driver,
         readServer: async (id) => (this.seesServers ? portsFor(signal).driver.readServer(id) : undefined),
@@ -196,6 +199,14 @@ describe("a guard's delete", () => {
     });
   });
 
+  it("refuses another project's credentials where no Node can tell", async () => {
+    const site = siteOf();
+    const { id, outs } = await site.call("create", site.server("own-blue-0"));
+    Object.assign(site, { seesServers: false, isReachable: false, scope: { ...SCOPE, projectId: "other" } });
+    await assert.rejects(site.call("delete", id, outs), { message: /last seen in project shop/ });
+    await assert.rejects(site.call("delete", id, site.server("own-blue-0")), { message: /no record says.*to force/ });
+  });
+
   it("drains a server though Magnum does not know the cluster that it names", async () => {
     const site = siteOf();
     await site.call("delete", "id", site.server("own-blue-0", {}, { cluster: "prdo" }));
@@ -217,11 +228,17 @@ describe("a guard's delete", () => {
     ["onDelete is force", (site) => site.group("own-blue", { onDelete: "force" })],
     ["Pulumi retains the server", (site) => ({ ...site.server("own-blue-0"), retained: true })],
     ["the group is gone", (site) => site.group("no-such-group")],
-    ["the cluster is gone", (site) => Object.assign(site, { clusters: [], isReachable: false }).group("own-blue")],
+    [
+      "the cluster is gone",
+      (site) => ({ ...Object.assign(site, { clusters: [], isReachable: false }).group("own-blue"), seenIn: SCOPE }),
+    ],
     ["the cluster is gone, and no node is the group's", (site) => Object.assign(site, { clusters: [] }).group("past")],
     [
       "the server and Kubernetes are gone",
-      (site) => Object.assign(site, { seesServers: false, isReachable: false }).server("own-blue-0"),
+      (site) => ({
+        ...Object.assign(site, { seesServers: false, isReachable: false }).server("own-blue-0"),
+        seenIn: SCOPE,
+      }),
     ],
     [
       "the server has just gone",
@@ -302,7 +319,7 @@ describe("a guard's other steps", () => {
     const creating = site.provider.create(inputs);
     await site.sim.clock.advance(60_000);
     site.sim.world.servers.revive(inputs.resourceId);
-    assert.deepEqual((await site.sim.clock.run(creating)).outs, inputs);
+    assert.deepEqual((await site.sim.clock.run(creating)).outs, { ...inputs, seenIn: SCOPE });
   });
 
   it("is not created for a server that the credentials cannot see", async () => {

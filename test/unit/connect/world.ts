@@ -78,6 +78,7 @@ export class World {
   groups = [group("blue", ["a", "b"])];
   nodes = ["a", "b"].map((serverId) => node(`node-${serverId}`, { serverId, labels: { [POOL_LABEL]: "workers" } }));
   journals = [];
+  scope = { projectId: "shop", region: "one" };
   cloudTrouble;
   kubernetesTrouble;
   outcome = async () => ({ kind: "done", journal: undefined, nodes: [] });
@@ -140,6 +141,7 @@ export class World {
     };
     return {
       source: "the test",
+      ...this.scope,
       catalog: { image: find("image", () => this.images), flavor: find("flavor", () => this.flavors) },
       findCluster: async (reference) => this.clusters.find(({ uuid, name }) => [uuid, name].includes(reference)),
       listClusterNames: async () => this.clusters.map(({ name }) => name),
