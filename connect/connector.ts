@@ -8,7 +8,7 @@ import { assertGone } from "./absence.ts";
 import type { Adapters, Place } from "./adapters.ts";
 import { deleteBlind } from "./cloud-only.ts";
 import type { Cluster } from "./cluster.ts";
-import { driftOf, membersOf, nodeNamesOf } from "./drift.ts";
+import { driftOf, hasSurplus, membersOf, nodeNamesOf } from "./drift.ts";
 import { orFaults, orRefusal, together, troubleIn, unlessStopped } from "./faults.ts";
 import { Guardian } from "./guard/guardian.ts";
 import type { Guards } from "./guard/request.ts";
@@ -61,7 +61,7 @@ type Standing = Pick<Inspection, "upToDate" | "drift" | "nodes" | "members">;
 const NO_STANDING: Standing = { upToDate: false, drift: [], nodes: [], members: [] };
 
 const standingOf = (journal: Journal, shape: Shape | undefined, view: CloudView, nodes: readonly Node[]): Standing => ({
-  upToDate: !!shape && !journal.operation && isSameShape(journal.settled, shape),
+  upToDate: !!shape && !journal.operation && isSameShape(journal.settled, shape) && !hasSurplus(journal, view, nodes),
   drift: driftOf(journal, view, nodes),
   nodes: nodeNamesOf(journal, view, nodes),
   members: membersOf(journal, view, nodes),
@@ -134,6 +134,7 @@ export class Connector implements Pools, Logins {
         spec,
         owner,
         ...resolved,
+        cannotBootSettled: resolved.cannotBootSettled ?? nova?.cannotBootSettled,
         avoid,
         ...(replace && { replace }),
         ...(request.previous && { existed: true }),

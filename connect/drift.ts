@@ -4,6 +4,7 @@ import type { Journal, PlacedShape } from "../rollout/journal.ts";
 import { isSameTaint, POOL_LABEL } from "../rollout/marks.ts";
 import type { CloudView, Group } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
+import { strayGroups } from "../rollout/strays.ts";
 import type { PoolMember } from "./request.ts";
 
 function nodesIn(groups: readonly Group[], nodes: readonly Node[]): Node[] {
@@ -56,13 +57,29 @@ function driftOfGroup(group: Group, settled: PlacedShape, nodes: readonly Node[]
   ].filter((sentence) => typeof sentence === "string");
 }
 
+/** The groups that should be empty, and are not. */
+function regrownGroups(journal: Journal, view: CloudView, nodes: readonly Node[]): Group[] {
+  const strays = strayGroups(journal, view, (id) => nodes.find(({ serverId }) => serverId === id));
+  return [...groupsOf(journal, view), ...strays].filter(
+    ({ name, size, status }) => name !== journal.settled?.group && size > 0 && status !== "deleting",
+  );
+}
+
+/** Only a run makes a Nova pool's servers, so one too many is from a request whose reply was lost. */
+export function hasSurplus(journal: Journal, view: CloudView, nodes: readonly Node[]): boolean {
+  const { settled } = journal;
+  if (settled?.machine === undefined) return false;
+  const size = view.groups.get(settled.group)?.size ?? 0;
+  return size > (settled.range?.max ?? settled.size) || regrownGroups(journal, view, nodes).length > 0;
+}
+
 /** A pool in the middle of a rollout has no drift: it is not meant to be as it last settled. */
 export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[]): string[] {
   const { settled, operation } = journal;
   if (!settled || operation) return [];
-  const regrown = groupsOf(journal, view)
-    .filter(({ name, size, status }) => name !== settled.group && size > 0 && status !== "deleting")
-    .map(({ name, size }) => `The former node group ${name} has size ${size}, not 0.`);
+  const regrown = regrownGroups(journal, view, nodes).map(
+    ({ name, size }) => `The former node group ${name} has size ${size}, not 0.`,
+  );
   const group = view.groups.get(settled.group);
   const nodeLabels = { ...settled.nodeLabels, [POOL_LABEL]: journal.pool };
   if (group) return [...driftOfGroup(group, { ...settled, nodeLabels }, nodes), ...regrown];

@@ -1,7 +1,9 @@
 /** Decides what becomes of each group on import. Pure. */
+import { sharedTaints } from "../rollout/decide/admission/kept-taints.ts";
 import type { ConfigFault } from "../rollout/errors.ts";
 import type { Journal } from "../rollout/journal.ts";
-import type { Group, Image } from "../rollout/model/cloud.ts";
+import type { Group, Image, Member } from "../rollout/model/cloud.ts";
+import type { Node, Taint } from "../rollout/model/cluster.ts";
 import type { PoolConfig } from "../rollout/spec/pool.ts";
 
 const LONGEST_NAME = 20;
@@ -21,6 +23,17 @@ export type Adoption =
 /** As adoption reads it: where the group's image name no longer resolves, its servers tell. */
 export const imageIdOf = ({ imageId, members }: Group): string | undefined =>
   imageId ?? members.find((member) => member.imageId)?.imageId;
+
+/** The config for the taints that these servers' Nodes share, and that the pool would not inherit. */
+export function taintsConfig(
+  servers: readonly Pick<Member, "id">[],
+  nodes: readonly Node[],
+  inherited: readonly Taint[] = [],
+): Pick<PoolConfig, "taints"> {
+  const own = nodes.filter(({ serverId }) => servers.some(({ id }) => id === serverId));
+  const taints = sharedTaints(own, inherited);
+  return taints.length > 0 ? { taints } : {};
+}
 
 export function freeName(group: string, taken: Set<string>): string {
   const words = group === "default-worker" ? "workers" : group.toLowerCase().replace(/[^a-z0-9]+/g, "-");
@@ -49,8 +62,12 @@ function obstacleTo({ group, faults }: Finding, journals: readonly Journal[]): s
   return causes.length > 0 ? `cannot be adopted. ${causes.join(" ")}` : undefined;
 }
 
-/** Magnum's labels, node labels and taints need no mention: a pool inherits those of the group that it adopts. */
-export function adoptionsOf(findings: readonly Finding[], byPool: ReadonlyMap<string, Journal>): Adoption[] {
+/** The labels, node labels and taints that Magnum records need no mention: a pool inherits those of its group. */
+export function adoptionsOf(
+  findings: readonly Finding[],
+  byPool: ReadonlyMap<string, Journal>,
+  nodes: readonly Node[] = [],
+): Adoption[] {
   const journals = [...byPool.values()];
   // A pool claims every group that was ever made under its name, and would then empty all but one.
   const taken = new Set([...byPool.keys(), ...findings.flatMap(({ group }) => group.madeFor ?? [])]);
@@ -60,7 +77,8 @@ export function adoptionsOf(findings: readonly Finding[], byPool: ReadonlyMap<st
     if (reason !== undefined || !image) {
       return { kind: "skip", group: group.name, reason: reason ?? "names an image that no longer exists." };
     }
-    const config = { adopt: group.name, image: image.id, flavor: group.flavorName, size: group.size };
+    const taints = taintsConfig(group.members, nodes, group.settings.taints);
+    const config = { adopt: group.name, image: image.id, flavor: group.flavorName, size: group.size, ...taints };
     return { kind: "adopt", pool: freeName(group.name, taken), config, imageName: image.name };
   });
 }

@@ -16,7 +16,7 @@ async function adoptionsIn(survey: Survey, place: Place): Promise<Adoption[]> {
   const cluster = await survey.locate(place.access.cluster, isPlain);
   if (cluster.free) return findNovaAdoptions(survey, cluster);
   const view = await survey.view(cluster);
-  const journals = parseJournals((await survey.contents()).journals);
+  const { nodes, journals } = await survey.contents();
   const findings = [...view.groups.values()]
     .filter(({ controlPlane, settings }) => !controlPlane && !homeOf(settings))
     .map(async (group) => {
@@ -25,7 +25,7 @@ async function adoptionsIn(survey: Survey, place: Place): Promise<Adoption[]> {
       const flavor = await orFaults(survey.flavor(group.flavorName));
       return { group, image: image?.value, faults: [...(image?.faults ?? []), ...flavor.faults] };
     });
-  return adoptionsOf(await Promise.all(findings), journals);
+  return adoptionsOf(await Promise.all(findings), parseJournals(journals), nodes);
 }
 
 export const findAdoptions = (place: Place, signal: AbortSignal): Promise<Adoption[]> =>

@@ -15,6 +15,7 @@ type Wanted = Pick<PoolRequest, "spec" | "imageId">;
 export interface Resolved {
   readonly shape: Shape;
   readonly imageKubernetesVersion: string | undefined;
+  readonly cannotBootSettled?: string | undefined;
 }
 
 export function journalOf(pool: string | undefined, journals: Journals): Journal | undefined {
@@ -51,19 +52,32 @@ function withoutBooting(spec: PoolSpec, imageId: string, settled: Shape | undefi
   return shape.hash === hash || isSketch ? { shape, imageKubernetesVersion: undefined } : undefined;
 }
 
-/** Throws a ConfigError with the faults of both. */
+/** Why no server can boot in this shape any more. */
+async function obstacleToBooting(catalog: Catalog, { imageId, flavor, machine }: Shape): Promise<string | undefined> {
+  // Magnum is given a flavor's name, and Nova its id.
+  const flavorReference = (machine !== undefined && flavor.id) || flavor.name;
+  const { faults } = await orFaults(together([catalog.image(imageId), catalog.flavor(flavorReference)]));
+  const retired = faults.map(({ path }) => (path === "flavor" ? `flavor ${flavor.name}` : `image ${imageId}`));
+  return retired.length > 0 ? `the cloud no longer boots ${retired.join(" or ")}` : undefined;
+}
+
+/** Throws a ConfigError with the faults of the image and the flavor. */
 export async function resolveShape(catalog: Catalog, wanted: Wanted, journals: Journals): Promise<Resolved> {
   const { spec } = wanted;
   const journal = journalOf(spec.name, journals) ?? journalOf(spec.renamedFrom, journals);
+  const settled = journal?.settled;
   const pinned = pinnedImageId(wanted, journal);
   const { value, faults } = await orFaults(together([findImage(catalog, spec, pinned), catalog.flavor(spec.flavor)]));
   if (value) {
     const [image, flavor] = value;
-    return { shape: shapeOf(spec, image.id, flavor), imageKubernetesVersion: image.kubernetesVersion };
+    const shape = shapeOf(spec, image.id, flavor);
+    const isLeft = settled !== undefined && settled.hash !== shape.hash;
+    const cannotBootSettled = isLeft ? await obstacleToBooting(catalog, settled) : undefined;
+    return { shape, imageKubernetesVersion: image.kubernetesVersion, cannotBootSettled };
   }
-  const unchanged = withoutBooting(spec, pinned ?? spec.image, journal?.settled);
+  const unchanged = withoutBooting(spec, pinned ?? spec.image, settled);
   if (!unchanged) throw new ConfigError(faults);
-  return unchanged;
+  return { ...unchanged, cannotBootSettled: await obstacleToBooting(catalog, unchanged.shape) };
 }
 
 async function isAboutToRoll(catalog: Catalog, { name, ...sketch }: PoolSketch, journals: Journals): Promise<boolean> {

@@ -1,3 +1,6 @@
+import { ignoring, isForbidden } from "../kubernetes/http/errors.ts";
+import { pathOf } from "../kubernetes/http/paths.ts";
+import type { RawConfigMap } from "../kubernetes/wire.ts";
 import type { MagnumCluster, OpenStack } from "../openstack/index.ts";
 import { Memo } from "../openstack/memo.ts";
 import type { NovaPoolDriver } from "../openstack/nova-pool/driver.ts";
@@ -12,6 +15,7 @@ import type { Adapters, Place } from "./adapters.ts";
 import { mergeViews } from "./cluster-driver.ts";
 import { type Cluster, freeCluster, homeInId, tagOf } from "./cluster.ts";
 import { Connections } from "./connections.ts";
+import type { ClusterInfo } from "./nova/joining.ts";
 import { isSameHome, type KnownPool, knownPools } from "./nova/pools.ts";
 import { assertAtHome, assertSameServers, wrongProject } from "./nova/same-home.ts";
 import { assertAdopted } from "./nova/witnessed.ts";
@@ -105,6 +109,17 @@ export class Survey implements Catalog {
       const [nodes, journals] = await Promise.all([cluster.listNodes(), journal.readAll()]);
       return { nodes, journals };
     }));
+  }
+
+  async apiServerUrl(): Promise<string> {
+    return (await this.#connections.kubernetes()).server;
+  }
+
+  /** Undefined if the cluster has none, or keeps it from us. */
+  async clusterInfo(): Promise<ClusterInfo | undefined> {
+    const { api } = await this.#connections.kubernetes();
+    const path = pathOf("configmaps", { namespace: "kube-public", name: "cluster-info" });
+    return (await api.get<RawConfigMap>(path).catch(ignoring(isForbidden)))?.data;
   }
 
   /** Throws a ConfigError if the kubeconfig or the credentials are for another cluster, or not those of `pools`. */

@@ -132,6 +132,21 @@ export class Nova {
     }
   }
 
+  /** What a rebuild can do in this cloud. Nova answers 406 to any request at a microversion that it lacks. */
+  async rebuildSupport(): Promise<{ replaceUserData: boolean; reimageVolumes: boolean }> {
+    const offers = async (version: string): Promise<boolean> => {
+      try {
+        await this.service.send("GET", "limits", { headers: microversion(version) });
+        return true;
+      } catch (error) {
+        if (hasStatus(error, 406)) return false;
+        throw error;
+      }
+    };
+    const [replaceUserData, reimageVolumes] = await Promise.all([offers(REPLACES_USER_DATA), offers(REIMAGES_VOLUMES)]);
+    return { replaceUserData, reimageVolumes };
+  }
+
   async consoleLog(id: string): Promise<string> {
     const body = { "os-getConsoleOutput": { length: CONSOLE_LINES } };
     const reply = await this.service.send("POST", `${serverPath(id)}/action`, { body, repeatable: true });

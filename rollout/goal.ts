@@ -10,6 +10,8 @@ export interface Goal {
   readonly shape: Shape | undefined;
   /** The Kubernetes version that the image declares, if it does. */
   readonly imageKubernetesVersion?: string | undefined;
+  /** Why no server can boot as those of the generation on which the pool last settled, such as a deleted image. */
+  readonly cannotBootSettled?: string | undefined;
   /** The owner has applied this pool before, so if it has no journal, that was lost. */
   readonly existed?: boolean | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */

@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import type { ConfigFault } from "./errors.ts";
 import type { GroupSettings } from "./model/cloud.ts";
+import type { Node } from "./model/cluster.ts";
 import type { NovaSpec } from "./spec/nova.ts";
 
 /** Stored in group names: whatever changes this for an existing config rolls every Nova pool. */
@@ -63,6 +64,11 @@ export function adoptedIn({ labels }: Labelled): Adopted | undefined {
   const [group, ...serverIds] = listed(ADOPTED);
   return group === undefined ? undefined : { group, serverIds, ports: listed(PORTS), volumes: listed(VOLUMES) };
 }
+
+const CONTROL_PLANE_LABEL = /^node-role\.kubernetes\.io\/(control-plane|controlplane|master|etcd)$/;
+
+export const isControlPlane = ({ labels }: Node): boolean =>
+  Object.keys(labels).some((key) => CONTROL_PLANE_LABEL.test(key));
 
 export const changeOfKind = (toNova: boolean): ConfigFault => ({
   path: "nova",

@@ -3,12 +3,11 @@ import type { Candidate } from "../../openstack/nova-pool/adopter.ts";
 import { MARK_KEYS, marksOf } from "../../openstack/nova-pool/marks.ts";
 import type { ConfigFault } from "../../rollout/errors.ts";
 import type { Shape } from "../../rollout/journal.ts";
-import { homeOf } from "../../rollout/machine.ts";
+import { homeOf, isControlPlane } from "../../rollout/machine.ts";
 import type { CloudView } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
 
-const CONTROL_PLANE_LABEL = /^node-role\.kubernetes\.io\/(control-plane|controlplane|master|etcd)$/;
 const MAGNUM_LABEL = /^(magnum\.openstack\.org|capi\.stackhpc\.com|node\.cluster\.x-k8s\.io)\//;
 const SHOWN = 3;
 
@@ -16,9 +15,6 @@ export interface Scene {
   readonly nodes: readonly Node[];
   readonly view: CloudView;
 }
-
-export const isControlPlane = ({ labels }: Node): boolean =>
-  Object.keys(labels).some((key) => CONTROL_PLANE_LABEL.test(key));
 
 export const isMagnums = ({ labels }: Node): boolean => Object.keys(labels).some((key) => MAGNUM_LABEL.test(key));
 

@@ -1,11 +1,12 @@
 /** Proposes Nova pools for the servers of a cluster that Magnum does not know. It writes nothing. */
 import type { Candidate } from "../../openstack/nova-pool/adopter.ts";
+import { isControlPlane } from "../../rollout/machine.ts";
 import type { PoolConfig } from "../../rollout/spec/pool.ts";
 import type { Cluster } from "../cluster.ts";
 import { orFaults, together } from "../faults.ts";
-import { type Adoption, freeName } from "../import-model.ts";
+import { type Adoption, freeName, taintsConfig } from "../import-model.ts";
 import type { Survey } from "../survey.ts";
-import { isControlPlane, obstacleTo } from "./adoption.ts";
+import { obstacleTo } from "./adoption.ts";
 
 type Batch = readonly [Candidate, ...Candidate[]];
 
@@ -35,7 +36,8 @@ async function propose(survey: Survey, servers: Batch, pool: string): Promise<Ad
   const causes = faults.map(({ path, message }) => `${path}: ${message}`).join(" ");
   if (!value) return servers.map(({ name }) => skip(name, `cannot be adopted. ${causes}`));
   const [image, flavor] = value;
-  const config = { image: image.id, flavor: flavor.name, size: servers.length, nova: novaOf(servers) };
+  const taints = taintsConfig(servers, (await survey.contents()).nodes);
+  const config = { image: image.id, flavor: flavor.name, size: servers.length, ...taints, nova: novaOf(servers) };
   return [{ kind: "adopt", pool, config, imageName: image.name }];
 }
 

@@ -1,11 +1,12 @@
 /** Checks a Nova pool against the cloud, and finds what it adopts. It writes nothing. */
 import type { NovaPoolDriver } from "../../openstack/nova-pool/driver.ts";
 import type { NovaPool } from "../../openstack/nova-pool/pool.ts";
-import { ConfigError } from "../../rollout/errors.ts";
+import { ConfigError, type ConfigFault } from "../../rollout/errors.ts";
 import { generationName, hashInName } from "../../rollout/generation.ts";
+import { isOutdated } from "../../rollout/in-place.ts";
 import type { Shape } from "../../rollout/journal.ts";
-import { changeOfKind, homeOf } from "../../rollout/machine.ts";
-import type { Group } from "../../rollout/model/cloud.ts";
+import { changeOfKind, homeOf, machineDigest } from "../../rollout/machine.ts";
+import type { Group, Member } from "../../rollout/model/cloud.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
 import type { PoolSpec } from "../../rollout/spec/pool.ts";
 import type { Cluster } from "../cluster.ts";
@@ -13,12 +14,14 @@ import { together } from "../faults.ts";
 import type { ApplyRequest } from "../request.ts";
 import type { Survey } from "../survey.ts";
 import { adoptionFaults, chosenIds, type Scene } from "./adoption.ts";
+import { apiServerFaults, discoveryTokenIds, rebuildFaults, tokenFaults } from "./joining.ts";
 import { novaPoolOf } from "./pools.ts";
 import { checkServerGroup } from "./server-group.ts";
 
 export interface Prepared {
   readonly pool: NovaPool;
   readonly warnings: readonly string[];
+  readonly cannotBootSettled: string | undefined;
 }
 
 type Wish = Pick<ApplyRequest, "spec" | "previous" | "replace"> & { readonly shape: Shape };
@@ -61,15 +64,22 @@ async function adopt(subject: Subject): Promise<NovaPool> {
   return { ...pool, adopted: { group, serverIds, ...belongings } };
 }
 
-/** A pool that boots nothing goes on working while a zone is down, or after its key pair has been retired. */
-async function checkFittings(subject: Subject, replaced: readonly string[]): Promise<readonly string[]> {
-  const { driver, pool, spec, nova, shape, groups } = subject;
-  const { journal } = pool;
+/** The pool's servers that outlast this change, and those that do not. */
+function sortServers({ pool, spec, shape, groups }: Subject): { staying: Member[]; leaving: Member[] } {
   const hashOf = ({ name }: Group): string | undefined =>
-    journal?.generations.find(({ group }) => group === name)?.hash ?? hashInName(pool.name, name);
-  const kept = idsIn(groups.filter((group) => spec.inPlace !== undefined || hashOf(group) === shape.hash));
-  const staying = kept.filter((id) => !replaced.includes(id));
-  const leaving = idsIn(groups).filter((id) => !staying.includes(id));
+    pool.journal?.generations.find(({ group }) => group === name)?.hash ?? hashInName(pool.name, name);
+  const staying = groups
+    .filter((group) => spec.inPlace !== undefined || hashOf(group) === shape.hash)
+    .flatMap(({ members }) => members.filter(({ id }) => !pool.leaving?.includes(id)));
+  return { staying, leaving: groups.flatMap(({ members }) => members).filter((member) => !staying.includes(member)) };
+}
+
+/** A pool that boots nothing goes on working while a zone is down, or after its key pair has been retired. */
+async function checkFittings(subject: Subject): Promise<readonly string[]> {
+  const { driver, pool, spec, nova, shape } = subject;
+  const { journal } = pool;
+  const servers = sortServers(subject);
+  const [staying, leaving] = [servers.staying.map(({ id }) => id), servers.leaving.map(({ id }) => id)];
   const isAsBefore = journal?.settled?.machine === shape.machine;
   if (isAsBefore && leaving.length === 0 && staying.length >= spec.size) return [];
   const { serverGroup } = await driver.fittings(nova);
@@ -78,6 +88,38 @@ async function checkFittings(subject: Subject, replaced: readonly string[]): Pro
   const { faults, warnings } = checkServerGroup(serverGroup, { spec, leaving, staying });
   if (faults.length > 0) throw new ConfigError(faults);
   return warnings;
+}
+
+async function joinFaults(survey: Survey, subject: Subject, rebuilt: readonly Member[]): Promise<ConfigFault[]> {
+  const { driver, pool, spec, nova, nodes } = subject;
+  const isAdopting = nova.adopt !== undefined && !pool.journal;
+  const joins = rebuilt.length > 0 || (!isAdopting && sortServers(subject).staying.length < spec.size);
+  const info = joins && discoveryTokenIds(nova).length > 0 ? await survey.clusterInfo() : undefined;
+  const faults = info ? tokenFaults(nova, info) : [];
+  if (rebuilt.length === 0) return faults;
+  const [adoptedIds, can] = [pool.adopted?.serverIds ?? [], await driver.rebuildSupport()];
+  return [...faults, ...rebuildFaults({ spec, nova, servers: rebuilt, adoptedIds, nodes, can })];
+}
+
+/** Refuses a change after which a server, or this run, could not reach the cluster. */
+async function checkJoining(survey: Survey, subject: Subject): Promise<void> {
+  const { spec, shape } = subject;
+  const { staying, leaving } = sortServers(subject);
+  const rebuilt = staying.filter(
+    (member) => spec.inPlace?.method === "rebuild" && isOutdated(shape, member, undefined),
+  );
+  const faults = [
+    ...(await joinFaults(survey, subject, rebuilt)),
+    ...(spec.controlPlane ? apiServerFaults(await survey.apiServerUrl(), [...leaving, ...rebuilt]) : []),
+  ];
+  if (faults.length > 0) throw new ConfigError(faults);
+}
+
+/** User data is stored nowhere but in the config, so the old generation can boot only from an earlier one. */
+function lostSettings({ journal, specs }: NovaPool): string | undefined {
+  const machine = journal?.settled?.machine;
+  const isKnown = machine === undefined || specs.some(({ nova }) => nova && machineDigest(nova) === machine);
+  return isKnown ? undefined : "the old servers' nova settings are no longer in the config";
 }
 
 /** Undefined for a Magnum pool. Throws a ConfigError with every fault. */
@@ -96,6 +138,6 @@ export async function prepareNova(survey: Survey, cluster: Cluster, wish: Wish):
     journal ? journal.generations.some(({ group }) => group === name) : madeFor === pool.name;
   const groups = [...view.groups.values()].filter((group) => isOwn(group) && group.size > 0);
   const subject = { driver, pool, spec, nova, shape, nodes, view, groups };
-  const [adopting, warnings] = await together([adopt(subject), checkFittings(subject, leaving)]);
-  return { pool: adopting, warnings };
+  const [adopting, warnings] = await together([adopt(subject), checkFittings(subject), checkJoining(survey, subject)]);
+  return { pool: adopting, warnings, cannotBootSettled: lostSettings(pool) };
 }

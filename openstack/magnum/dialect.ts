@@ -71,6 +71,18 @@ export function capabilitiesOf(dialect: Dialect, group?: GroupRecord): Capabilit
   };
 }
 
+/**
+ * A rebuilt server runs its first user data again. Under Cluster API the join token in it expires 15 minutes after the
+ * node has joined: https://cluster-api.sigs.k8s.io/tasks/bootstrap/kubeadm-bootstrap/
+ */
+export function rebuildObstacleIn(driver: DriverName, nodes: readonly Node[]): string | undefined {
+  const isLabelledByHeat = nodes.some((node) => groupLabelOf(node, "heat") !== undefined);
+  if (driver === "heat" || (driver === "unknown" && isLabelledByHeat)) return undefined;
+  return driver === "unknown"
+    ? "this Magnum driver is unknown, and the join token in a server's user data may have expired"
+    : "Cluster API gives a server a join token that expires within minutes";
+}
+
 export const isLeftToAutoscaler = (dialect: Dialect, group: GroupRecord): boolean =>
   dialect.autoscaled && !isMaster(group) && !followsCount(dialect, group);
 

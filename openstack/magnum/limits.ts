@@ -63,7 +63,8 @@ export function sizeOf(dialect: Dialect, record: GroupRecord, members: readonly 
 export function offering(dialect: Dialect, record: GroupRecord, size: number, range: Range | undefined): Limits {
   if (!dialect.autoscaled) {
     // The autoscaler discovers only groups that have a maximum.
-    return admitting(range ?? { min: dialect.minor >= MINOR.zero ? 0 : 1, max: null }, size);
+    const { min, max } = range ?? { min: dialect.minor >= MINOR.zero ? 0 : 1, max: Infinity };
+    return admitting({ min, max: max === Infinity ? null : max }, size);
   }
   // With no maximum, a Cluster API driver makes one up.
   const limits = range ? admitting(range, size) : { min: size, max: size };

@@ -7,9 +7,9 @@ import type { Server } from "../server.ts";
 import { Activity } from "./activity.ts";
 import { describeLifecycle, isUpdating, showsUpgrade, workersExplainUpdate } from "./availability.ts";
 import type { Clients } from "./clients.ts";
-import { capabilitiesOf, type Dialect, dialectOf, driverOf } from "./dialect.ts";
+import { capabilitiesOf, type Dialect, dialectOf, driverOf, rebuildObstacleIn } from "./dialect.ts";
 import { defaultSettings, POOL_MARK, reasonOf, settingsOf, statusOf } from "./group.ts";
-import { rangeOf, sizeOf } from "./limits.ts";
+import { limitsOf, rangeOf, sizeOf } from "./limits.ts";
 import { groupOfNode } from "./membership.ts";
 import {
   type ClusterRecord,
@@ -157,6 +157,8 @@ export class Observer {
       size,
       ...(vacant > 0 && { vacant }),
       range: rangeOf(dialect, record),
+      ...(!dialect.autoscaled && { minSize: limitsOf(record).min }),
+      rebuildObstacle: rebuildObstacleIn(dialect.driver, this.#nodes),
       status,
       statusReason: reasonOf(record),
       imageId,

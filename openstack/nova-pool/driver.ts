@@ -5,6 +5,7 @@ import type { CloudView, Group, Member } from "../../rollout/model/cloud.ts";
 import type { Node } from "../../rollout/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../rollout/ports.ts";
 import type { NovaSpec } from "../../rollout/spec/nova.ts";
+import type { Nova } from "../nova.ts";
 import { Adopter } from "./adopter.ts";
 import { boot, encodedUserData } from "./boot.ts";
 import { forAll, type NovaClients } from "./clients.ts";
@@ -52,6 +53,10 @@ export class NovaPoolDriver implements PoolDriver {
   fittings(spec: NovaSpec): Promise<Fittings> {
     const { nova, neutron, cinder } = this.#clients;
     return findFittings({ compute: nova.service, neutron, cinder }, spec);
+  }
+
+  rebuildSupport(): ReturnType<Nova["rebuildSupport"]> {
+    return this.#clients.nova.rebuildSupport();
   }
 
   observe(nodes: readonly Node[]): Promise<CloudView> {

@@ -5,10 +5,11 @@ import { revert } from "./admission/operation.ts";
 import { holdBack } from "./departures.ts";
 import { releaseSurges } from "./drain/surges.ts";
 import { passesHooks } from "./hooks.ts";
+import { hasEarlierRequest } from "./late-servers.ts";
 import { notify } from "./notifications.ts";
-import { type Pool, pose } from "./pool.ts";
+import { type Pool, pose, survey } from "./pool.ts";
 import { report } from "./progress.ts";
-import { nodeNames } from "./roster.ts";
+import { isStarted, nodeNames } from "./roster.ts";
 import { atLiveSize, releaseControllers } from "./scaling.ts";
 import type { Failure } from "./snapshot.ts";
 
@@ -48,12 +49,26 @@ function wayBack({ journal, operation, snapshot }: Pool): Shape | undefined {
   return settled && atLiveSize(snapshot, journal, { ...settled, ...kept });
 }
 
-/** Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run. */
-function windDown(pool: Pool): void {
+/** Why a rollback would give up the new servers, and then fail to boot the old ones that have gone. */
+function obstacleToRollback(pool: Pool): string | undefined {
+  const { snapshot, plan, journal, operation } = pool;
+  const obstacle = plan.mission.goal.cannotBootSettled;
+  if (obstacle === undefined) return undefined;
+  const back = revert(snapshot, journal, operation, { shape: wayBack(pool) });
+  return survey(snapshot, plan, back, back.operation).bounds.unordered > 0 ? obstacle : undefined;
+}
+
+/**
+ * Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run, unless there
+ * is no way back: they are then all that is left of the generation that worked.
+ */
+function windDown(pool: Pool, hasNoWayBack: boolean): void {
   const { roster, snapshot } = pool;
   releaseSurges(pool, new Set());
   if (pool.operation.changesServers) releaseControllers(pool);
-  const interrupted = roster.leaving.filter(({ mark }) => mark?.step === "preDrain" || mark?.step === "restoring");
+  const interrupted = roster.leaving.filter(
+    (server) => ["preDrain", "restoring"].includes(server.mark?.step ?? "") || (hasNoWayBack && isStarted(server)),
+  );
   for (const server of interrupted) holdBack(pool, server, "soft");
   for (const node of snapshot.cluster.nodes.values()) {
     const mark = markOf(node);
@@ -71,21 +86,32 @@ function withFailure({ journal, operation, onTrial, snapshot }: Pool, { message,
   return { ...journal, failures: [...others, latest].slice(-MAX_FAILURES_KEPT) };
 }
 
+function describeStop({ operation }: Pool, message: string, obstacle: string | undefined): string {
+  const cause = operation.rollback?.cause;
+  if (cause !== undefined) return `${cause}\nThe rollback then stopped. ${message}`;
+  if (obstacle === undefined) return message;
+  const advice = 'Restore the old config once it can boot, or give another that works. Then run "pulumi up" again.';
+  return `${message}\nThere is no way back, as ${obstacle}, so the pool keeps the servers that it has. ${advice}`;
+}
+
 export function planFailure(pool: Pool, failure: Failure): void {
-  const { plan, operation, snapshot } = pool;
+  const { plan, snapshot } = pool;
+  // This run has seen its own request for servers to its end, so the next need not wait for them.
+  const operation = hasEarlierRequest(pool) ? pool.operation : { ...pool.operation, serverRequest: undefined };
   const journal = withFailure(pool, failure);
   report(pool, "stopping");
   const message = documented(pool, failure);
   // Hooks and cloud requests that are under way must not overlap those that undo them.
   if (message === undefined || plan.mission.busy.size > 0) return;
-  if (shouldRollBack(pool, failure)) {
+  const wantsRollback = shouldRollBack(pool, failure);
+  const obstacle = wantsRollback ? obstacleToRollback(pool) : undefined;
+  if (wantsRollback && obstacle === undefined) {
     plan.warn(`Rolling back. ${failure.message}`);
     plan.writes.set(pool.name, revert(snapshot, journal, operation, { shape: wayBack(pool), cause: message }));
     return;
   }
-  windDown(pool);
-  const cause = operation.rollback?.cause;
-  const full = cause === undefined ? message : `${cause}\nThe rollback then stopped. ${message}`;
+  windDown(pool, obstacle !== undefined);
+  const full = describeStop(pool, message, obstacle);
   if (plan.actions.length > 0 || !passesHooks(pool, "rolloutFailed", { reason: full })) return;
   if (!notify(pool, "failed", `The rollout of pool ${pool.name} has stopped. ${full}`)) return;
   const stopped = { ...journal, operation: { ...operation, stopped: true } };

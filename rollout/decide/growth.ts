@@ -5,6 +5,7 @@ import type { Group } from "../model/cloud.ts";
 import type { GroupRequest } from "../ports.ts";
 import { groupKey } from "./actions.ts";
 import { joinsAllowed } from "./control-plane/turns.ts";
+import { awaitsLateServers, journalRequest } from "./late-servers.ts";
 import { outfitOf } from "./outfit.ts";
 import { amend, type Pool } from "./pool.ts";
 import type { Allowance } from "./quota.ts";
@@ -55,6 +56,7 @@ function repair(pool: Pool, target: PlacedShape, group: Group): boolean {
   }
   plan.warn(`${cause} Asking again.`);
   const request = requestFor(pool, target, group.size);
+  journalRequest(pool, request);
   plan.act(
     { kind: "retry", key, reason: `replacing failed servers of ${group.name}`, group, failed, request },
     "configured",
@@ -83,6 +85,7 @@ export function planGrowth(pool: Pool, allowance: Allowance): Growth {
   const { plan, operation } = pool;
   const { target } = operation;
   const group = pool.roster.target;
+  if (awaitsLateServers(pool)) return "growing";
   if (!target) return "resting";
   if (group) awaitServers(pool, group);
   if (group && repair(pool, target, group)) return "growing";
@@ -117,6 +120,7 @@ function orderServers(pool: Pool, target: PlacedShape, allowance: Allowance): Gr
   const size = (group?.size ?? 0) + granted;
   const reason = `the cloud to bring node group ${target.group} to ${counted(size, "server")}`;
   const request = requestFor(pool, target, size);
+  journalRequest(pool, request);
   plan.act(
     group ? { kind: "grow", key, reason, group, size, request } : { kind: "create", key, reason, request },
     "configured",

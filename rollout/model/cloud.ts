@@ -50,7 +50,7 @@ export interface GroupSettings {
   readonly taints: readonly Taint[];
 }
 
-/** The sizes between which an autoscaler may move a group. */
+/** The sizes between which an autoscaler may move a group. A `max` of `Infinity` asks for a minimum alone. */
 export interface Range {
   readonly min: number;
   readonly max: number;
@@ -64,6 +64,10 @@ export interface Group {
   readonly vacant?: number | undefined;
   /** Set while the group itself offers a range to autoscalers. */
   readonly range?: Range | undefined;
+  /** The size below which the cloud refuses a resize. The driver lowers it as far as a shrink needs. */
+  readonly minSize?: number | undefined;
+  /** Why its servers could not join the cluster again after a rebuild. */
+  readonly rebuildObstacle?: string | undefined;
   readonly status: "stable" | "changing" | "failed" | "deleting";
   readonly statusReason: string | undefined;
   /** The id, even where the group stores a name; undefined if that name no longer resolves. */

@@ -12,6 +12,7 @@ export interface CloudTraits {
   defaultSettings: GroupSettings;
   forcedImageId: string | undefined;
   unavailable: string | undefined;
+  rebuildObstacle?: string | undefined;
   /** New servers take turns among these. */
   zones: readonly string[];
   /** A group's node labels and taints are set at registration. */
@@ -45,6 +46,7 @@ export interface GroupRecord extends Pick<Group, "name" | "imageId" | "settings"
   can: Capabilities;
   size: number;
   range?: Range | undefined;
+  minSize?: number | undefined;
   deleting: boolean;
   failure: string | undefined;
 }
@@ -120,6 +122,8 @@ export class Cloud {
         controlPlane,
         can: record.can,
         range: record.range,
+        minSize: record.minSize,
+        rebuildObstacle: this.traits.rebuildObstacle,
         vacant: this.#vacanciesIn(record),
         settings: record.settings,
         flavorName: record.flavor.name,
@@ -171,6 +175,7 @@ export class Cloud {
     );
     if (objection) throw notNow(`Node group ${given.name} was not shrunk, because ${objection}.`);
     record.size -= leaving.size + vacant;
+    record.minSize &&= Math.min(record.minSize, record.size);
     if (vacant > 0) record.failure = undefined;
     // A driver that ignores names may pick any servers, so this one picks the wrong ones first.
     const rank = ({ id }: Server): number => Number(leaving.has(id) !== record.can.removeByName);
@@ -208,7 +213,8 @@ export class Cloud {
 
   setRange(name: string, range: Range | undefined): void {
     const record = this.groups.get(name);
-    if (record) record.range = range;
+    if (record && range?.max === Infinity) record.minSize = range.min;
+    else if (record) record.range = range;
   }
 
   /** Boots the servers that a group lacks. */
@@ -226,6 +232,7 @@ export class Cloud {
 
   #clear(record: GroupRecord): void {
     record.size = 0;
+    record.minSize &&= 0;
     record.failure = undefined;
     for (const id of [...record.serverIds]) this.#servers.remove(id);
   }

@@ -82,6 +82,21 @@ function surgeFaults(pool: Pool, target: PlacedShape, others: readonly Pool[]): 
   return [{ path: isRoll ? "rollout.maxSurge" : "size", message }];
 }
 
+/** A generation that cannot boot may be left, which is often why it is being replaced, but not filled again. */
+function retiredFaults({ plan, journal, onTrial, roster }: Pool, target: PlacedShape): ConfigFault[] {
+  const obstacle = plan.mission.goal.cannotBootSettled;
+  if (obstacle === undefined) return [];
+  if (onTrial && roster.leaving.length > 0) {
+    plan.warn(
+      `There is no way back once an old server has been removed or rebuilt, as ${obstacle}. ` +
+        "A failure after that stops the rollout, and keeps the servers that the pool has by then.",
+    );
+  }
+  if (target.hash !== journal.settled?.hash) return [];
+  const message = `needs servers for node group ${target.group}, but ${obstacle}. Give an image and a flavor that boot.`;
+  return [{ path: "image", message }];
+}
+
 function exitFaults({ roster, plan }: Pool): ConfigFault[] {
   if (plan.mission.goal.drainOnly) return [];
   return roster.groups
@@ -114,7 +129,7 @@ export function cloudFaults(pool: Pool, others: readonly Pool[], isFresh: boolea
   }
   const boots = target && bounds.unordered > 0;
   return [
-    ...(boots ? imageFaults(pool, target) : []),
+    ...(boots ? [...retiredFaults(pool, target), ...imageFaults(pool, target)] : []),
     ...(boots && isFresh ? surgeFaults(pool, target, others) : []),
     ...exitFaults(pool),
   ];

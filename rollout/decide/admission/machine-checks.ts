@@ -13,6 +13,7 @@ import { describeDown } from "../proof.ts";
 import { groupsOf, isUp, nameOf } from "../roster.ts";
 import { needsStopping } from "../silence.ts";
 import type { Snapshot } from "../snapshot.ts";
+import { controlPlaneDeleteFaults, loneNodeFaults } from "./quorum-checks.ts";
 
 const fault = (path: string, message: string): ConfigFault[] => [{ path, message }];
 
@@ -79,6 +80,18 @@ function inPlaceFaults({ operation: { target }, roster }: Pool): ConfigFault[] {
     });
 }
 
+/** This holds for an unfinished operation too, as each further rebuild would cost a node. */
+function rebuildFaults({ operation: { target }, roster }: Pool): ConfigFault[] {
+  const server = target?.inPlace?.method === "rebuild" ? roster.leaving.find(({ outdated }) => outdated) : undefined;
+  const obstacle = server?.group.rebuildObstacle;
+  if (!server || obstacle === undefined) return [];
+  return fault(
+    "inPlace.method",
+    `cannot be rebuild: node ${nameOf(server)} could not join the cluster again, as ${obstacle}. ` +
+      "Remove inPlace to boot new servers, or set the method to hook.",
+  );
+}
+
 /** A member that is about to be removed may be as ill as it likes. */
 function ailmentFaults(pool: Pool, members: readonly EtcdMember[]): ConfigFault[] {
   const { roster, operation, snapshot, bounds } = pool;
@@ -108,7 +121,7 @@ function ailmentFaults(pool: Pool, members: readonly EtcdMember[]): ConfigFault[
 }
 
 function etcdFaults(pool: Pool): ConfigFault[] {
-  const { roster, bounds, plan, operation } = pool;
+  const { roster, bounds, operation } = pool;
   const reading = etcdOf(pool);
   if (!reading) return [];
   if ("trouble" in reading) return fault("controlPlane.etcd", `${describeSilence(reading.trouble)}.`);
@@ -123,18 +136,14 @@ function etcdFaults(pool: Pool): ConfigFault[] {
   if (roster.leaving.length > 0 && bounds.maxSurge === 0 && bounds.unordered > 0 && members.length < 3) {
     return fault("size", `is too small for etcd to keep its quorum while a node is away. Grow the control plane to 3.`);
   }
-  if (members.length === 1) plan.warn("etcd has one member. Unless the next joins as a learner, a bad image stops it.");
   return ailmentFaults(pool, members);
 }
 
-/** An unfinished operation is past refusing, as its own steps would look like faults. */
+/** An unfinished operation is spared the checks in which its own steps would look like faults. */
 export function machineFaults(pool: Pool, isFresh: boolean): ConfigFault[] {
-  const { spec, operation, forced } = pool;
-  if (!operation.changesServers || forced) return [];
-  if (spec.controlPlane && !operation.target && !operation.rollback) {
-    const message = "cannot be drain for a control plane, which takes the cluster with it. Set it to retain or force.";
-    return fault("onDelete", message);
-  }
+  if (!pool.operation.changesServers) return [];
+  const certain = [...controlPlaneDeleteFaults(pool), ...rebuildFaults(pool), ...loneNodeFaults(pool)];
+  if (certain.length > 0 || pool.forced) return certain;
   if (!isFresh) return pool.plan.mission.goal.replace ? replacementFaults(pool) : [];
   return [...replacementFaults(pool), ...inPlaceFaults(pool), ...etcdFaults(pool)];
 }

@@ -1,9 +1,11 @@
 /** Finds the journal that a goal may act on. Each pool has one owner. */
 import type { ConfigFault } from "../../errors.ts";
+import { hashInName } from "../../generation.ts";
 import type { Goal } from "../../goal.ts";
 import type { Journal, PoolOwner } from "../../journal.ts";
 import { changeOfKind, homeOf } from "../../machine.ts";
 import type { GroupSettings } from "../../model/cloud.ts";
+import { strayGroups } from "../../strays.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { adoptionFaults, discover, groupsMadeFor } from "./discovery.ts";
 
@@ -47,12 +49,22 @@ const isHeir = (owner: PoolOwner, held: PoolOwner, isRenamed: boolean): boolean 
 const overlap = (a: Journal, b: Journal): boolean =>
   a === b || a.generations.some(({ group }) => b.generations.some((other) => other.group === group));
 
+function withStrays(snapshot: Snapshot, goal: Goal, journal: Journal): Journal {
+  const unclaimed = groupsMadeFor(snapshot, goal);
+  const strays = strayGroups(journal, snapshot.cloud, (id) => snapshot.cluster.nodeOfServer(id))
+    .filter((group) => unclaimed.includes(group))
+    .map(({ name }) => ({ group: name, hash: hashInName(journal.pool, name) ?? "unknown" }));
+  return { ...journal, generations: [...journal.generations, ...strays] };
+}
+
 export function claim(snapshot: Snapshot, goal: Goal): Claim {
   const { spec, shape, owner } = goal;
   const { name, renamedFrom = "" } = spec;
   const own = snapshot.journals.get(name);
   // With another id, a replacement has taken the pool over, and Pulumi is deleting what it replaced.
-  if (own && !shape) return own.owner.id === owner.id ? { kind: "owned", journal: own } : { kind: "none" };
+  if (own && !shape) {
+    return own.owner.id === owner.id ? { kind: "owned", journal: withStrays(snapshot, goal, own) } : { kind: "none" };
+  }
   const former = shape && renamedFrom !== name ? snapshot.journals.get(renamedFrom) : undefined;
   const journal = own ?? former;
   if (!journal) return firstClaim(snapshot, goal);
@@ -63,6 +75,6 @@ export function claim(snapshot: Snapshot, goal: Goal): Claim {
     return refuse(own ? "" : "renamedFrom", message);
   }
   const formerName = former && overlap(former, journal) ? former.pool : undefined;
-  const claimed = { ...journal, pool: name, owner };
+  const claimed = { ...withStrays(snapshot, goal, journal), pool: name, owner };
   return lateAdoption(snapshot, goal, journal) ?? { kind: "owned", journal: claimed, formerName };
 }

@@ -5,7 +5,7 @@ import { readStackConfig } from "../../../connect/config/stack-config.ts";
 import { adoptionsOf } from "../../../connect/import-model.ts";
 
 const found = (name, group = {}, rest = {}) => ({
-  group: { name, size: 1, members: [{}], status: "stable", flavorName: "1.10", ...group },
+  group: { name, size: 1, members: [{}], status: "stable", flavorName: "1.10", settings: { taints: [] }, ...group },
   image: { id: "id", name: "ubuntu\npools: {}\u001b[2J" },
   faults: [],
   ...rest,
@@ -29,6 +29,23 @@ describe("import", () => {
     assert.deepEqual(pools[0].settings, { adopt: "default-worker", image: "id", flavor: "1.10", size: 1 });
     assert.match(text, /cluster: "yes"/);
     assert.ok(!text.includes("hunter2") && !text.includes("\u001b"));
+  });
+
+  it("prints the taints that all of a group's nodes have, and that nothing else would set", () => {
+    const [own, recorded, transient] = ["dedicated", "recorded", "ToBeDeletedByClusterAutoscaler"].map((key) => ({
+      key,
+      value: "gpu",
+      effect: "NoSchedule",
+    }));
+    const nodes = [
+      { serverId: "a", taints: [own, recorded, transient, { key: "odd", effect: "NoSchedule" }] },
+      { serverId: "b", taints: [own, recorded, transient] },
+      { serverId: "stranger", taints: [] },
+    ];
+    const finding = found("a", { size: 2, members: [{ id: "a" }, { id: "b" }], settings: { taints: [recorded] } });
+    const text = renderAdoptions({ cluster: "prod" }, adoptionsOf([finding], journals, nodes));
+    const { pools, faults } = readStackConfig(parseSpec(text, "f").values);
+    assert.deepEqual([faults, pools[0].settings.taints], [[], [own]]);
   });
 
   for (const [what, finding, pattern] of [

@@ -85,6 +85,21 @@ describe("the Magnum driver", () => {
     assert.deepEqual(sent, []);
   });
 
+  for (const [driver, stack_id, label, pattern] of [
+    ["vexxhost", "kube-abcde", "node.cluster.x-k8s.io/nodegroup", /Cluster API/],
+    ["helm", "prod-abcdefghijkl", "capi.stackhpc.com/node-group", /Cluster API/],
+    ["an unknown driver", null, "node.cluster.x-k8s.io/nodegroup", /unknown/],
+    ["Heat, whatever its stack's id", null, "magnum.openstack.org/nodegroup", /^none$/],
+  ]) {
+    it(`says whether a rebuilt server could join again under ${driver}`, async () => {
+      magnum.cluster = async () => cluster({ stack_id });
+      const { rebuildObstacle = "none" } = await observeBlue([
+        node(NAME, { serverId: "live", labels: { [label]: "blue" } }),
+      ]);
+      assert.match(rebuildObstacle, pattern);
+    });
+  }
+
   it("keeps a member that Nova's list leaves out", async () => {
     nova.servers = async () => [];
     const { members, staleNodes } = await observeBlue([blueNode("live")]);
