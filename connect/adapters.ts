@@ -24,6 +24,8 @@ export interface Kubernetes {
   readonly journal: JournalPort;
   readonly lock: LockPort;
   readonly api: Api;
+  /** The API server's URL. */
+  readonly server: string;
   readonly control?: ControlPort;
   readonly controllers?: ControllerPort;
   readonly witnesses?: readonly Witness[];

@@ -97,6 +97,12 @@ const operation = z.object({
   updates: z.array(update).readonly().optional(),
   /** By group: ranges that were somebody else's, and that are lifted for this operation. */
   lifted: z.record(z.string(), range).readonly().optional(),
+  /** By group: the minimum size that it had, which a shrink lowers and the end of the operation puts back. */
+  minSizes: counts.optional(),
+  /** Taints that no config names and that all the pool's nodes had when it began. New nodes get them too. */
+  keptTaints: taints.optional(),
+  /** The request for Nova servers that is under way, or was when its run ended. `run` is when that run joined. */
+  serverRequest: z.object({ group: z.string(), size: z.number(), run: z.number() }).optional(),
   /** Set on closing: the range that the target group is left with. Null is none, and absent is what it has. */
   offer: range.nullable().optional(),
   /** Every label key and taint that a config has asked for since the pool last settled. */

@@ -5,6 +5,7 @@ import { markOf } from "../marks.ts";
 import type { Group } from "../model/cloud.ts";
 import { groupKey } from "./actions.ts";
 import { passesHooks } from "./hooks.ts";
+import { restoresMinSize } from "./min-size.ts";
 import { notify } from "./notifications.ts";
 import { type Pool, pose } from "./pool.ts";
 import { report } from "./progress.ts";
@@ -106,7 +107,7 @@ export function planClosing(pool: Pool): void {
   report(pool, "finishing");
   const isUnmarked = clearMarks(pool);
   // An autoscaler must learn of its new group before the old one is deleted.
-  if (!handsOverToControllers(pool)) return;
+  if (!restoresMinSize(pool) || !handsOverToControllers(pool)) return;
   const spent = roster.groups.filter(
     (group) =>
       group !== roster.target &&

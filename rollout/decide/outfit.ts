@@ -10,11 +10,12 @@ const outfits = new WeakMap<Operation, Outfit>();
 export const outfitOf = (pool: Pool): Outfit => remembered(outfits, pool.operation, () => tailor(pool));
 
 function tailor({ name, journal, operation }: Pool): Outfit {
-  const { target, managed } = operation;
+  const { target, managed, keptTaints = [] } = operation;
   const own = target?.taints ?? [];
   const labels = { ...journal.inherited.nodeLabels, ...target?.nodeLabels, [POOL_LABEL]: name };
   const taints = [
     ...journal.inherited.taints.filter((taint) => !own.some((other) => isSameSlot(taint, other))),
+    ...keptTaints.filter((taint) => !managed.taints.some((other) => isSameSlot(taint, other))),
     ...own,
   ];
   return {

@@ -42,10 +42,10 @@ const tally = (items: readonly string[]): [string, number][] =>
 export function lostMarkings(
   nodes: readonly Node[],
   spec: PoolSpec,
-  { inherited, settled }: Journal,
+  { inherited, settled, operation }: Journal,
 ): Pick<PoolPlan, "lostLabels" | "lostTaints"> {
   const configured = { ...inherited.nodeLabels, ...settled?.nodeLabels, ...spec.nodeLabels };
-  const taints = [...inherited.taints, ...(settled?.taints ?? []), ...spec.taints];
+  const taints = [...inherited.taints, ...(settled?.taints ?? []), ...(operation?.keptTaints ?? []), ...spec.taints];
   const isOwnLabel = (key: string): boolean =>
     !Object.hasOwn(configured, key) &&
     (key.startsWith(ROLE_PREFIX) ? key !== ROLE_PREFIX + inherited.role : !AUTOMATIC.test(key));

@@ -33,7 +33,9 @@ export class EtcdWatch {
 
   keepPolling(): void {
     const { goals, clock, signal, tickMs = 0, onFatal } = this.#options;
-    const guarded = goals().filter(({ spec, shape }) => spec.controlPlane?.etcd && shape);
+    const guarded = goals().filter(
+      ({ spec, shape }) => spec.controlPlane?.etcd && (shape ?? spec.onDelete === "drain"),
+    );
     if (this.#polling || guarded.length === 0 || signal.aborted) return;
     this.#polling = true;
     const again = (): void => {

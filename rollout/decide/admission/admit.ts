@@ -95,7 +95,7 @@ export function admit(snapshot: Snapshot, plan: Plan, others: readonly Pool[]): 
   if (!goal.shape && goal.spec.onDelete === "retain") return letGo(snapshot, plan, claimed.journal);
   const { kind, journal } = start(snapshot, claimed.journal, goal);
   const pool = withSurplus(snapshot, plan, journal);
-  if (goal.shape && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
+  if (!pool.forced && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
   const conflicts = [
     ...trustFaults(snapshot, goal, claimed.journal),
     ...inPlaceConflicts(goal, claimed.journal),

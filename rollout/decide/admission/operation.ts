@@ -4,9 +4,11 @@ import { isOutdated } from "../../in-place.ts";
 import type { Journal, Operation, PlacedShape, Shape } from "../../journal.ts";
 import { isSameSlot, markOf } from "../../marks.ts";
 import type { Group, Member } from "../../model/cloud.ts";
+import { minSizesOf } from "../min-size.ts";
 import { groupsOf } from "../roster.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { degradedWorkloads, newlyDegraded } from "./baseline.ts";
+import { sharedTaints } from "./kept-taints.ts";
 import { strandedServers, updatesFor } from "./leftovers.ts";
 import { place } from "./placement.ts";
 
@@ -96,6 +98,11 @@ export function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undef
     established: established.map(({ id }) => id),
     holes: 0,
     lifted: journal.operation?.lifted,
+    minSizes: { ...minSizesOf(groups), ...journal.operation?.minSizes },
+    keptTaints: sharedTaints(
+      established.flatMap(({ id }) => snapshot.cluster.nodeOfServer(id) ?? []),
+      [...journal.inherited.taints, ...(settled?.taints ?? [])],
+    ),
     lingering: groups.filter(({ status }) => status === "deleting").map(({ name }) => name),
     degraded: degradedWorkloads(snapshot.cluster, established),
     surplus: [],
