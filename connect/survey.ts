@@ -81,6 +81,13 @@ export class Survey implements Catalog {
     // Nova pools in a Magnum cluster go by its uuid, and outlive it.
     if (pinned ?? (homes.length > 0 && !isUuid(reference))) return free;
     if (!forNova && homes.length === 0) return this.requireCluster(reference);
+    return this.locateInCloud(reference);
+  }
+
+  /** Magnum's cluster, or else the name under which Nova pools would be kept. It needs no Kubernetes. */
+  async locateInCloud(reference: string): Promise<Cluster> {
+    const cloud = await this.#cloud();
+    const free = freeCluster({ cluster: reference, project: cloud.projectId });
     const found = (await cloud.hasMagnum()) ? await this.findCluster(reference) : undefined;
     return found ?? (isUuid(reference) ? { ...free, uuid: reference } : free);
   }

@@ -31,7 +31,7 @@ export class StepFailure extends Error {
 }
 
 export class Failure extends StepFailure {
-  constructor(error: unknown, inputs: RolloutInputs) {
+  constructor(error: unknown, inputs: Pick<RolloutInputs, "name" | "__origin">) {
     super(explain(error, inputs).join("\n"), `Pool ${inputs.name}`);
   }
 }

@@ -17,6 +17,8 @@ export class Lifecycle {
   readonly #pools: Pools & Logins;
   readonly #surroundings: Surroundings;
   readonly #reporterFor: ReporterFor;
+  /** The URNs of the pools that this command has deleted or let go. */
+  readonly deleted = new Set<string>();
 
   constructor(pools: Pools & Logins, surroundings: Surroundings, reporterFor: ReporterFor) {
     this.#pools = pools;
@@ -63,6 +65,7 @@ export class Lifecycle {
       const request = { ...this.#request(state), owner: ownerOf(id, state), groups, seenIn };
       const outcome = await this.#pools.deletePool(request, reporter);
       requireDone(outcome);
+      this.deleted.add(state.__origin.urn);
       reporter.succeeded();
     });
   }

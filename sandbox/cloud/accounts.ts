@@ -9,6 +9,8 @@ export const ACCOUNTS = {
     password: "sandbox-operator-password",
     projectName: "shop",
     projectId: "5a4db0c5a4db0c5a4db0c5a4db0c0001",
+    /** An empty project, of which the same user is a member. Only Keystone and Magnum tell the two apart. */
+    otherProjectName: "lab",
   },
   applicationCredential: { id: "5a4db0c5a4db0c5a4db0c5a4db0c0002", secret: "sandbox-credential-secret" },
 } as const;

@@ -31,6 +31,9 @@ def add_member(accounts: dict, member_role_id: str, reader_role_id: str) -> None
     apis.resource_api.create_project(project_id, {"id": project_id, "name": member["projectName"], **common})
     user = apis.identity_api.create_user({"name": member["username"], "password": member["password"], **common})
     apis.assignment_api.add_role_to_user_and_project(user["id"], project_id, member_role_id)
+    other_id = uuid.uuid4().hex
+    apis.resource_api.create_project(other_id, {"id": other_id, "name": member["otherProjectName"], **common})
+    apis.assignment_api.add_role_to_user_and_project(user["id"], other_id, member_role_id)
     # Keystone's API adds the implied role to a new credential. Magnum needs it to list clusters.
     roles = [{"id": member_role_id}, {"id": reader_role_id}]
     apis.application_credential_api.create_application_credential(

@@ -1,0 +1,86 @@
+/** The dynamic provider of a pool's finalizer. It changes nothing: its delete fails while servers would be forgotten. */
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { assertGone, type CloudScope, scopeOf } from "../../connect/absence.ts";
+import type { Adapters } from "../../connect/adapters.ts";
+import { parseAccess } from "../../connect/config/access.ts";
+import { ON_DELETE_VARIABLE } from "../../connect/on-delete.ts";
+import type { Surroundings } from "../../connect/request.ts";
+import type { Survey } from "../../connect/survey.ts";
+import { withSurvey } from "../../connect/surveys.ts";
+import { groupsWithServers } from "../../connect/unrecorded.ts";
+import { listed } from "../../rollout/decide/words.ts";
+import { ConfigError, RolloutError } from "../../rollout/errors.ts";
+import type { FinalizerInputs } from "../contract.ts";
+import { Failure } from "./failures.ts";
+import { withoutUndefined } from "./state.ts";
+
+/** A stored format. */
+interface FinalizerState extends FinalizerInputs {
+  /** Absent if the config or the credentials were at fault, so that the rollout could not start either. */
+  readonly seenIn?: CloudScope | undefined;
+}
+
+const essence = ({ access, __origin }: FinalizerInputs): unknown => withoutUndefined({ access, __origin });
+
+export class FinalizerProvider {
+  readonly #adapters: Adapters;
+  readonly #surroundings: Surroundings;
+  readonly #wasDeleted: (urn: string) => boolean;
+
+  /** `wasDeleted` tells whether this command has deleted that rollout, which Pulumi does first if the state has it. */
+  constructor(adapters: Adapters, surroundings: Surroundings, wasDeleted: (urn: string) => boolean) {
+    this.#adapters = adapters;
+    this.#surroundings = surroundings;
+    this.#wasDeleted = wasDeleted;
+  }
+
+  diff(_id: string, olds: FinalizerState, news: FinalizerInputs): { changes: boolean } {
+    return { changes: !olds.seenIn || !isDeepStrictEqual(essence(olds), essence(news)) };
+  }
+
+  async create(inputs: FinalizerInputs): Promise<{ id: string; outs: FinalizerState }> {
+    return { id: randomUUID(), outs: await this.#record(inputs) };
+  }
+
+  async update(_id: string, _olds: FinalizerState, news: FinalizerInputs): Promise<{ outs: FinalizerState }> {
+    return { outs: await this.#record(news) };
+  }
+
+  async delete(_id: string, state: FinalizerState): Promise<void> {
+    const { name, seenIn, __origin } = state;
+    const isRetained = this.#surroundings.env[ON_DELETE_VARIABLE]?.trim() === "retain";
+    if (!seenIn || isRetained || this.#wasDeleted(__origin.urn)) return;
+    const wayOut = `set ${ON_DELETE_VARIABLE} to retain`;
+    try {
+      await this.#look(state, async (survey, cluster) => {
+        const groups = await groupsWithServers(survey, cluster, name);
+        if (groups.length === 0)
+          return assertGone(await survey.login(), { missing: `server of pool ${name}`, seenIn, wayOut });
+        const message =
+          `has servers in ${listed(groups)} that are not in the state, as after a first update that was killed. ` +
+          `Run "pulumi up" with the pool declared, and then delete it. To leave the servers running, ${wayOut}.`;
+        throw new ConfigError([{ path: "", message }]);
+      });
+    } catch (error) {
+      throw new Failure(error, state);
+    }
+  }
+
+  async #record(inputs: FinalizerInputs): Promise<FinalizerState> {
+    try {
+      return withoutUndefined({ ...inputs, seenIn: scopeOf(await this.#look(inputs, (survey) => survey.login())) });
+    } catch (error) {
+      if (!(error instanceof RolloutError) || error.transient) throw new Failure(error, inputs);
+      // The rollout's check comes next, and reports this fault together with any others.
+      return withoutUndefined(inputs);
+    }
+  }
+
+  #look<T>(inputs: FinalizerInputs, work: (survey: Survey, cluster: string) => Promise<T>): Promise<T> {
+    const { access, faults } = parseAccess(inputs.access);
+    if (faults.length > 0) throw new ConfigError(faults);
+    const place = { access, ...this.#surroundings };
+    return withSurvey(this.#adapters, place, new AbortController().signal, (survey) => work(survey, access.cluster));
+  }
+}
