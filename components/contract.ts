@@ -31,6 +31,9 @@ export interface RolloutInputs {
   readonly __provider: string;
 }
 
+/** `__origin` is that of the pool's rollout. Only the cloud is asked, so `access` has no kubeconfig. */
+export type FinalizerInputs = Pick<RolloutInputs, "name" | "access" | "__origin" | "__provider">;
+
 /** A pool of the same cluster, with which this one is planned. */
 export interface Peer {
   readonly name: string;

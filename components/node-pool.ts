@@ -3,6 +3,7 @@ import type { PoolSketch } from "../connect/request.ts";
 import type { Summary } from "../rollout/journal.ts";
 import { POOL_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import type { NodePoolArgs } from "./args.ts";
+import { declareFinalizer } from "./finalizer.ts";
 import { registerPool, sketchOf } from "./followers.ts";
 import { peersOf } from "./preview-peers.ts";
 import { RolloutResource } from "./rollout-resource.ts";
@@ -53,17 +54,18 @@ export class NodePool extends pulumi.ComponentResource {
     const { dependsOn } = opts;
     const guard = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
 
+    const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
+    const origin = { stack, declaredIn: config ? "config" : "code" } as const;
+    const access = { cluster, cloud, region };
+    const finalizer = declareFinalizer({ name, access, origin }, { parent: this, dependsOn });
+
     const rollout = new RolloutResource(
       name,
       {
         name,
-        access: { cluster, cloud, region, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
+        access: { ...access, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
         pool: guard(withSecretsMarked(pool)),
-        __origin: {
-          urn: pulumi.createUrn(name, ROLLOUT_TYPE, this),
-          stack: [organization(), pulumi.getProject(), pulumi.getStack()].join("/"),
-          declaredIn: config ? "config" : "code",
-        },
+        __origin: { urn: pulumi.createUrn(name, ROLLOUT_TYPE, this), ...origin },
         __followers: guard(registerPool(this, { sketch: sketchOf(name, args), cluster, dependsOn })),
         __siblings: guard(config?.siblings ?? []),
         __preview: pulumi.runtime.isDryRun()
@@ -71,7 +73,7 @@ export class NodePool extends pulumi.ComponentResource {
           : undefined,
       },
       // A child does not inherit dependsOn, and the child's place decides the order of deletes.
-      { parent: this, dependsOn },
+      pulumi.mergeOptions({ parent: this, dependsOn }, { dependsOn: finalizer }),
     );
 
     const { generation, imageId, nodes } = rollout;

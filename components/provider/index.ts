@@ -1,8 +1,9 @@
 /** The dynamic provider. Every stack's state names this module and these exports, so they are permanent. */
-import { connectPools, systemClock } from "../../connect/index.ts";
+import { adapters, connectPools, systemClock } from "../../connect/index.ts";
 import { DrainProvider } from "../guard/provider.ts";
 import { Checker } from "./checker.ts";
 import { createEngineLog } from "./engine-log.ts";
+import { FinalizerProvider } from "./finalizer.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { stopWithPulumi } from "./parent.ts";
 import { Reporter } from "./reporter.ts";
@@ -27,3 +28,9 @@ export { remove as delete };
 
 /** The provider of a DrainGuard's drains. It shares the pools' loops, and so their locks. */
 export const guard = Object.assign(new DrainProvider(pools.guards, surroundings, reporterFor), { configure });
+
+/** The provider of each pool's finalizer. */
+export const finalizer = Object.assign(
+  new FinalizerProvider(adapters, surroundings, (urn) => lifecycle.deleted.has(urn)),
+  { configure },
+);
