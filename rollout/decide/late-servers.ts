@@ -7,8 +7,8 @@ import type { GroupRequest } from "../ports.ts";
 import { groupKey } from "./actions.ts";
 import { amend, type Pool } from "./pool.ts";
 
-/** As long as the run that made the request would have looked for its servers. */
-const PATIENCE_MS = 60_000;
+/** A request that was never sent costs this whole wait, so it is short. A server that comes later is drained as surplus. */
+const PATIENCE_MS = 45_000;
 
 export function journalRequest(pool: Pool, { name: group, size }: GroupRequest): void {
   const serverRequest = { group, size, run: pool.plan.mission.joinedAt };

@@ -83,9 +83,11 @@ function surgeFaults(pool: Pool, target: PlacedShape, others: readonly Pool[]): 
 }
 
 /** A generation that cannot boot may be left, which is often why it is being replaced, but not filled again. */
-function retiredFaults({ plan, journal, onTrial, roster }: Pool, target: PlacedShape): ConfigFault[] {
+function retiredFaults({ plan, journal, onTrial, roster, bounds }: Pool, target: PlacedShape): ConfigFault[] {
   const obstacle = plan.mission.goal.cannotBootSettled;
-  if (obstacle === undefined) return [];
+  // An update hook needs no image.
+  const hooked = target.inPlace?.method === "hook" ? roster.leaving.filter(({ outdated }) => outdated).length : 0;
+  if (obstacle === undefined || bounds.unordered <= hooked) return [];
   if (onTrial && roster.leaving.length > 0) {
     plan.warn(
       `There is no way back once an old server has been removed or rebuilt, as ${obstacle}. ` +

@@ -17,6 +17,21 @@ describe("a pool whose old image no longer boots", () => {
     assert.match(warnings.join(), /no way back .* no longer boots image missing/);
   });
 
+  it("still has its update hooks bring a node that lags up to date", async () => {
+    const sim = await adopted({ pools: { workers: 2 } });
+    sim.world.hooks.script = ({ serverId }) => sim.world.servers.restart(serverId, { reports: { osImage: "os-2" } });
+    const inPlace = { method: "hook", version: "os-2" };
+    const goal = sim.goal(
+      "workers",
+      quick({}, { image: OLD_IMAGE, inPlace, hooks: { update: [{ run: ["true"] }] } }),
+      RETIRED,
+    );
+    assertKind(await roll(sim, goal), "done");
+    sim.world.store.updateNode("workers-blue-0", { osImage: "os-1" });
+    assertKind(await roll(sim, goal), "done");
+    assert.equal(sim.world.hooks.runs.length, 3);
+  });
+
   it("still rolls back while all its old servers stand", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads, images: { [NEW_IMAGE]: { node: "neverReady" } } });
     const outcome = await roll(sim, sim.goal("workers", quick({ maxSurge: 1 }), RETIRED));
