@@ -5,6 +5,7 @@ import { markOf } from "../marks.ts";
 import type { Group } from "../model/cloud.ts";
 import { groupKey } from "./actions.ts";
 import { passesHooks } from "./hooks.ts";
+import { hasEarlierRequest } from "./late-servers.ts";
 import { restoresMinSize } from "./min-size.ts";
 import { notify } from "./notifications.ts";
 import { type Pool, pose } from "./pool.ts";
@@ -16,7 +17,9 @@ import { sentence } from "./words.ts";
 /** An empty group costs nothing, so one that is slow to go does not hold up the run. */
 const DELETE_PATIENCE_MS = 20_000;
 
-export function beginClosing({ name, plan, journal, operation, roster }: Pool): void {
+export function beginClosing(pool: Pool): void {
+  if (hasEarlierRequest(pool)) return;
+  const { name, plan, journal, operation, roster } = pool;
   const { target } = operation;
   const left = journal.settled?.group === target?.group ? journal.spare : journal.settled?.group;
   const isGivenUp = operation.rollback !== undefined && left === operation.previous?.group;

@@ -9,7 +9,6 @@ import type { Mover } from "./drain/front.ts";
 import { releaseSurges } from "./drain/surges.ts";
 import { planGrowth } from "./growth.ts";
 import { handOver } from "./handover.ts";
-import { hasEarlierRequest } from "./late-servers.ts";
 import { announceBlock, announceStart } from "./notifications.ts";
 import { amend, type Pool } from "./pool.ts";
 import { report as reportProgress } from "./progress.ts";
@@ -82,7 +81,7 @@ function conclude({ pool, arrived, leash }: Step, report: DrainReport): void {
   removeDrained(pool, report, soak, isQuiet);
   reportProgress(pool, phaseOf(pool, report, soak), report.drained.length);
   const oldLeft = roster.leaving.length + roster.departing.length + operation.removals.length;
-  const isCalm = hasNoSurges && !report.alarmed && !isActing(pool) && !hasEarlierRequest(pool);
+  const isCalm = hasNoSurges && !report.alarmed && !isActing(pool);
   if (arrived && isCalm && oldLeft + report.inFlight === 0) beginClosing(pool);
 }
 
