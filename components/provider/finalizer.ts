@@ -55,12 +55,11 @@ export class FinalizerProvider {
     try {
       await this.#look(state, async (survey, cluster) => {
         const groups = await groupsWithServers(survey, cluster, name);
-        if (groups.length === 0)
-          return assertGone(await survey.login(), { missing: `server of pool ${name}`, seenIn, wayOut });
         const message =
           `has servers in ${listed(groups)} that are not in the state, as after a first update that was killed. ` +
           `Run "pulumi up" with the pool declared, and then delete it. To leave the servers running, ${wayOut}.`;
-        throw new ConfigError([{ path: "", message }]);
+        if (groups.length > 0) throw new ConfigError([{ path: "", message }]);
+        assertGone(await survey.login(), { missing: `server of pool ${name}`, seenIn, wayOut });
       });
     } catch (error) {
       throw new Failure(error, state);

@@ -229,7 +229,9 @@ describe("Nova pools, on a cloud with no Magnum", () => {
         await run.interrupt();
       };
       await interruptOn("requested", start(config(12, { nova: { zones: ZONES } })));
-      await start(config(12, { nova: { zones: ZONES } })).ends("done");
+      const resumed = start(config(12, { nova: { zones: ZONES } }));
+      await resumed.until("the servers that the first run never asked for", () => rig.workers().length === 12);
+      await resumed.ends("done");
       assert.equal((await judge({ maxServers: 12 })).serversRequested, 12);
       assert.deepEqual(zonesInUse(), sorted(Array(4).fill(ZONES).flat()));
 
