@@ -22,13 +22,21 @@ class FinalizerResource extends pulumi.CustomResource {
   }
 }
 
-/** A pool that is in the state with no finalizer needs none, and gets none, so that its stack shows no change. */
+async function readOutputs(token: string, args: pulumi.Inputs): Promise<object | undefined> {
+  const reply = (await pulumi.runtime.invoke(`pulumi:pulumi:${token}`, args)) as { outputs?: object } | undefined;
+  return reply?.outputs;
+}
+
+/** A pool that is known to be in the state with no finalizer gets none, so that its stack shows no change. */
 async function needsFinalizer(stackName: string, urns: { rollout: string; finalizer: string }): Promise<boolean> {
   try {
-    const reply: unknown = await pulumi.runtime.invoke("pulumi:pulumi:readStackResourceOutputs", { stackName });
-    const { outputs } = (reply ?? {}) as { outputs?: Record<string, unknown> };
+    const exported = await readOutputs("readStackOutputs", { name: stackName });
     // Mocks have no state, and so nothing to protect.
-    return outputs !== undefined && (urns.finalizer in outputs || !(urns.rollout in outputs));
+    if (!exported) return false;
+    // Pulumi 3.125 panics when it is asked for the resources of a stack with no state. Only an output shows that it has one.
+    if (Object.keys(exported).length === 0) return true;
+    const resources = (await readOutputs("readStackResourceOutputs", { stackName })) ?? {};
+    return urns.finalizer in resources || !(urns.rollout in resources);
   } catch {
     // A finalizer too many does no harm.
     return true;

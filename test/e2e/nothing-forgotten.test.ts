@@ -18,7 +18,8 @@ describe("a pool that Pulumi could lose sight of", () => {
 
   it("holds up a destroy after its first update was killed", async () => {
     await rig.configure({ apps: pool("old", 2) });
-    const up = rig.start(UP);
+    // With its preview, which finds a stack that has no state yet.
+    const up = rig.start(["up", "--yes"]);
     await Promise.race([once(rig.sandbox.servers, "requested"), up.done.then(({ output }) => assert.fail(output))]);
     up.kill("SIGKILL");
     await up.done;
