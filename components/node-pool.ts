@@ -2,6 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { POOL_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { type ConfiguredArgs, FROM_CONFIG } from "./configured.ts";
+import { declareFinalizer } from "./finalizer.ts";
 import { registerPool, sketchOf } from "./followers.ts";
 import { peersOf } from "./preview-peers.ts";
 import { withInheritedRetention } from "./retention.ts";
@@ -45,24 +46,28 @@ export class NodePool extends pulumi.ComponentResource {
     const guard = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
     const peers = pulumi.secret(peersOf(this, { name, pool, cluster, dependsOn }));
 
+    const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
+    const origin = { stack, declaredIn: config ? "config" : "code" } as const;
+    const access = { cluster, cloud, region };
+    const finalizer = declareFinalizer({ name, access, origin }, { parent: this, dependsOn });
+
     const rollout = new RolloutResource(
       name,
       {
         name,
-        access: { cluster, cloud, region, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
+        access: { ...access, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
         pool: guard(withSecretsMarked(pool)),
-        __origin: {
-          urn: pulumi.createUrn(name, ROLLOUT_TYPE, this),
-          stack: [organization(), pulumi.getProject(), pulumi.getStack()].join("/"),
-          declaredIn: config ? "config" : "code",
-        },
+        __origin: { urn: pulumi.createUrn(name, ROLLOUT_TYPE, this), ...origin },
         __followers: guard(registerPool(this, { sketch: sketchOf(name, args), cluster, dependsOn })),
         __siblings: guard(config?.siblings ?? []),
         __preview: pulumi.runtime.isDryRun() ? peers : undefined,
         __peers: pulumi.runtime.isDryRun() ? undefined : peers,
       },
       // A child does not inherit dependsOn, and the child's place decides the order of deletes.
-      { parent: this, dependsOn, additionalSecretOutputs: secretOutputs("pool", pool) },
+      pulumi.mergeOptions(
+        { parent: this, dependsOn },
+        { dependsOn: finalizer, additionalSecretOutputs: secretOutputs("pool", pool) },
+      ),
     );
 
     const { generation, imageId, nodes } = rollout;

@@ -1,3 +1,6 @@
+import { ignoring, isForbidden } from "../kubernetes/http/errors.ts";
+import { pathOf } from "../kubernetes/http/paths.ts";
+import type { RawConfigMap } from "../kubernetes/wire.ts";
 import type { MagnumCluster, OpenStack } from "../openstack/index.ts";
 import { Memo } from "../openstack/memo.ts";
 import type { NovaPoolDriver } from "../openstack/nova-pool/driver.ts";
@@ -7,10 +10,12 @@ import type { CloudView, Flavor, Image } from "../rollout/model/cloud.ts";
 import type { Node } from "../rollout/model/cluster.ts";
 import type { Catalog, PoolDriver } from "../rollout/ports.ts";
 import { isUuid } from "../rollout/spec/values.ts";
+import type { Login } from "./absence.ts";
 import type { Adapters, Place } from "./adapters.ts";
 import { mergeViews } from "./cluster-driver.ts";
 import { type Cluster, freeCluster, homeInId, tagOf } from "./cluster.ts";
 import { Connections } from "./connections.ts";
+import type { ClusterInfo } from "./nova/joining.ts";
 import { isSameHome, type KnownPool, knownPools } from "./nova/pools.ts";
 import { assertAtHome, assertSameServers, wrongProject } from "./nova/same-home.ts";
 import { assertAdopted } from "./nova/witnessed.ts";
@@ -34,6 +39,11 @@ export class Survey implements Catalog {
 
   constructor(adapters: Adapters, place: Place, signal: AbortSignal) {
     this.#connections = new Connections(adapters, place, signal);
+  }
+
+  async login(): Promise<Login> {
+    const { projectId, region, source } = await this.#cloud();
+    return { projectId, region, source };
   }
 
   image(reference: string): Promise<Image> {
@@ -71,6 +81,13 @@ export class Survey implements Catalog {
     // Nova pools in a Magnum cluster go by its uuid, and outlive it.
     if (pinned ?? (homes.length > 0 && !isUuid(reference))) return free;
     if (!forNova && homes.length === 0) return this.requireCluster(reference);
+    return this.locateInCloud(reference);
+  }
+
+  /** Magnum's cluster, or else the name under which Nova pools would be kept. It needs no Kubernetes. */
+  async locateInCloud(reference: string): Promise<Cluster> {
+    const cloud = await this.#cloud();
+    const free = freeCluster({ cluster: reference, project: cloud.projectId });
     const found = (await cloud.hasMagnum()) ? await this.findCluster(reference) : undefined;
     return found ?? (isUuid(reference) ? { ...free, uuid: reference } : free);
   }
@@ -99,6 +116,17 @@ export class Survey implements Catalog {
       const [nodes, journals] = await Promise.all([cluster.listNodes(), journal.readAll()]);
       return { nodes, journals };
     }));
+  }
+
+  async apiServerUrl(): Promise<string> {
+    return (await this.#connections.kubernetes()).server;
+  }
+
+  /** Undefined if the cluster has none, or keeps it from us. */
+  async clusterInfo(): Promise<ClusterInfo | undefined> {
+    const { api } = await this.#connections.kubernetes();
+    const path = pathOf("configmaps", { namespace: "kube-public", name: "cluster-info" });
+    return (await api.get<RawConfigMap>(path).catch(ignoring(isForbidden)))?.data;
   }
 
   /** Throws a ConfigError if the kubeconfig or the credentials are for another cluster, or not those of `pools`. */

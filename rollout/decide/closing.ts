@@ -5,6 +5,8 @@ import { markOf } from "../marks.ts";
 import type { Group } from "../model/cloud.ts";
 import { groupKey } from "./actions.ts";
 import { passesHooks } from "./hooks.ts";
+import { hasEarlierRequest } from "./late-servers.ts";
+import { restoresMinSize } from "./min-size.ts";
 import { notify } from "./notifications.ts";
 import { type Pool, pose } from "./pool.ts";
 import { report } from "./progress.ts";
@@ -15,7 +17,9 @@ import { sentence } from "./words.ts";
 /** An empty group costs nothing, so one that is slow to go does not hold up the run. */
 const DELETE_PATIENCE_MS = 20_000;
 
-export function beginClosing({ name, plan, journal, operation, roster }: Pool): void {
+export function beginClosing(pool: Pool): void {
+  if (hasEarlierRequest(pool)) return;
+  const { name, plan, journal, operation, roster } = pool;
   const { target } = operation;
   const left = journal.settled?.group === target?.group ? journal.spare : journal.settled?.group;
   const isGivenUp = operation.rollback !== undefined && left === operation.previous?.group;
@@ -106,7 +110,7 @@ export function planClosing(pool: Pool): void {
   report(pool, "finishing");
   const isUnmarked = clearMarks(pool);
   // An autoscaler must learn of its new group before the old one is deleted.
-  if (!handsOverToControllers(pool)) return;
+  if (!restoresMinSize(pool) || !handsOverToControllers(pool)) return;
   const spent = roster.groups.filter(
     (group) =>
       group !== roster.target &&
