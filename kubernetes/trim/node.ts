@@ -1,4 +1,4 @@
-import { NO_SCALE_DOWN, type Node, type TaintEffect } from "../../rollout/model/cluster.ts";
+import { CORDON_TAINT, NO_SCALE_DOWN, type Node, type TaintEffect } from "../../rollout/model/cluster.ts";
 import type { RawNode } from "../wire.ts";
 import { amountsOf, resourcesOf } from "./quantity.ts";
 import { pick } from "./selectors.ts";
@@ -11,7 +11,9 @@ const healthyStatusOf = (type: string): string => (/(?<!Not)Ready$/.test(type) ?
 
 export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
   const { name, uid, resourceVersion, labels = {} } = metadata;
-  const { providerID = "", taints = [] } = spec;
+  const { providerID = "", unschedulable = false } = spec;
+  // A controller copies the cordon to this taint a moment later, so on an open node the taint is about to go.
+  const taints = (spec.taints ?? []).filter(({ key }) => unschedulable || key !== CORDON_TAINT.key);
   const { conditions = [], volumesAttached = [], addresses = [] } = status;
   const { systemUUID, kubeletVersion, osImage, kernelVersion, bootID } = status.nodeInfo ?? { kubeletVersion: "" };
   const machineId = systemUUID ? systemUUID.toLowerCase() : undefined;
@@ -29,7 +31,7 @@ export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
       effect: effect as TaintEffect,
       ...(timeAdded && { timeAdded }),
     })),
-    cordoned: spec.unschedulable === true,
+    cordoned: unschedulable,
     ready: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "True"),
     troubles: conditions
       .filter(({ type, status: holds }) => holds !== healthyStatusOf(type))

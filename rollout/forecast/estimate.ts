@@ -165,6 +165,7 @@ export async function estimate(
   const pace = learnPace(
     cluster,
     journals.flatMap((journal) => journal?.timings ?? []),
+    Math.min(...changes.map(({ goal }) => goal.spec.rollout.bootTimeout)),
   );
   const simple = simplify(scene, cluster, changes);
   const share = shareToPlay(scene, cluster, changes, limits);

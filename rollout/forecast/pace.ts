@@ -41,7 +41,13 @@ const startOf = (pods: Iterable<Pod>): number | undefined =>
   );
 
 /** `history` has the timings of the pools being planned first. */
-export function learnPace(cluster: ClusterView, history: readonly Timings[]): Pace {
+export function learnPace(cluster: ClusterView, history: readonly Timings[], bootTimeoutMs = Infinity): Pace {
+  // Whoever sets a short limit knows that their servers are quicker than our guess.
+  const defaults = {
+    ...DEFAULTS,
+    bootMs: Math.min(DEFAULTS.bootMs, bootTimeoutMs / 2),
+    proofMs: Math.min(DEFAULTS.proofMs, bootTimeoutMs / 4),
+  };
   const seen = new Map(cluster.replicas.values().map(({ id, pods }) => [id, startOf(pods)]));
   const daemonStarts = [...cluster.daemonSets.keys()].flatMap((id) => seen.get(id) ?? []);
   const fromCluster: Partial<Record<Measure, number | undefined>> = {
@@ -51,7 +57,7 @@ export function learnPace(cluster: ClusterView, history: readonly Timings[]): Pa
   const assumptions: string[] = [];
   const learn = (measure: Measure): number => {
     const measured = history.find((timings) => timings[measure] !== undefined)?.[measure];
-    const value = measured ?? fromCluster[measure] ?? DEFAULTS[measure];
+    const value = measured ?? fromCluster[measure] ?? defaults[measure];
     const fallback =
       fromCluster[measure] === undefined ? "a default until a rollout has measured it" : "going by the cluster's pods";
     const source = measured === undefined ? fallback : "as in an earlier rollout";

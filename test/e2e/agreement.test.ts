@@ -54,11 +54,18 @@ describe("the plan and the run", () => {
   });
 
   it("both warn of what only the model runs into", async () => {
-    const [node] = await rig.nodeNamesOf("back");
-    await rig.sandbox.cluster.api.patch("Node", { name: node }, { metadata: { labels: { licence: "a" } } });
-    await rig.sandbox.deploy([deployment("picky", { replicas: 2, spec: { nodeSelector: { licence: "a" } } })]);
+    const topologySpreadConstraints = [
+      {
+        maxSkew: 1,
+        topologyKey: "kubernetes.io/hostname",
+        whenUnsatisfiable: "DoNotSchedule",
+        labelSelector: { matchLabels: { app: "spread" } },
+      },
+    ];
+    const spec = { nodeSelector: { [POOL_LABEL]: "back" }, topologySpreadConstraints };
+    await rig.sandbox.deploy([deployment("spread", { replicas: 6, spec })]);
     await rig.configure(pools(image, { rollout: { drainTimeout: "10s" } }));
-    const WARNING = /A rehearsal on a model of the cluster stopped midway, and the rollout may too.*picky/;
+    const WARNING = /A rehearsal on a model of the cluster stopped midway, and the rollout may too.*spread/;
     assert.match((await run("plan", 0)).output, WARNING);
     const { output } = await rig.start(UP).done;
     assert.match(output, WARNING);

@@ -36,7 +36,9 @@ function checkBudget(pool: Pool, pod: Pod, findings: Findings): void {
   } else if (pod.owner?.kind === "Job" || pool.spec.rollout.onDrainTimeout === "force") {
     findings.warn(pod, "These have a budget that allows no eviction, and will hold up their nodes");
   } else {
-    findings.refuse(pod, "", () => describeSpent(pod, budget));
+    const wouldSurge = pod.ready && !forbidsEviction(budget) && surgeableSingleton(pool.snapshot.cluster, pod);
+    const hint = wouldSurge ? " With rollout.surgeSingletons, its successor would start first." : "";
+    findings.refuse(pod, "", () => describeSpent(pod, budget) + hint);
   }
 }
 

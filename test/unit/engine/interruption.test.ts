@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { RolloutError } from "../../../rollout/errors.ts";
 import { fenceOf } from "../../../rollout/marks.ts";
-import { adopted, launch, NEW_IMAGE, roll } from "../../support/model/index.ts";
+import { adopted, deployment, launch, NEW_IMAGE, roll } from "../../support/model/index.ts";
 import { assertKind, logCalls, nodes, quick, shop } from "./support.ts";
 
 const goalsOf = (sim, pools) => pools.map((pool) => sim.goal(pool, quick({ maxDraining: 1 })));
@@ -26,6 +26,16 @@ describe("a run that ends early", () => {
     await assert.rejects(sim.clock.run(outcomes), /was interrupted/);
     assert.deepEqual([[...sim.world.autoscalers.holders], closedButNotDraining(sim)], [[], []]);
     assert.deepEqual([writes.at(-1).kind, sim.world.lock.holder], ["lock.release", undefined]);
+  });
+
+  it("returns a released pod to its ReplicaSet", async () => {
+    const sim = await adopted({ pools: { workers: 2 }, workloads: [deployment("solo")] });
+    const released = () => sim.pods("solo").filter(({ releasedFor }) => releasedFor);
+    const { outcomes, kill } = launch(sim, goalsOf(sim, ["workers"]), { graceful: true });
+    await sim.clock.until(() => released().length > 0);
+    kill();
+    await assert.rejects(sim.clock.run(outcomes), /was interrupted/);
+    assert.deepEqual([released(), sim.pods("solo").some(({ ready }) => ready)], [[], true]);
   });
 
   it("is finished by the next, which parks the controllers again", async () => {

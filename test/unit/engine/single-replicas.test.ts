@@ -32,6 +32,11 @@ describe("a single replica, on the model", () => {
     });
   }
 
+  it("is refused under minAvailable: 1 with surgeSingletons off, which the message names", async () => {
+    const sim = await pool([deployment("solo", 1, { minAvailable: 1 })]);
+    await assertRefused(sim, sim.goal("workers", { rollout: { surgeSingletons: false } }), /rollout.surgeSingletons/);
+  });
+
   for (const crashAfterMs of [undefined, MINUTE]) {
     it(`stays up on an image that crashes it ${crashAfterMs ? "late" : "at once"}`, async () => {
       const images = { [NEW_IMAGE]: { crashes: ["solo"], crashAfterMs } };

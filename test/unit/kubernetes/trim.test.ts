@@ -153,6 +153,12 @@ describe("trimming a node", () => {
     });
   }
 
+  it("drops the cordon's taint from a node that is no longer cordoned", () => {
+    const taints = [{ key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }];
+    const taintsOf = (unschedulable) => trimNode({ metadata: meta(), spec: { taints, unschedulable } }).taints;
+    assert.deepEqual([taintsOf(true), taintsOf(false)], [taints, []]);
+  });
+
   it("lists unhealthy conditions", () => {
     const conditions = [
       { type: "Ready", status: "Unknown", message: "silent" },

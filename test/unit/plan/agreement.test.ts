@@ -15,7 +15,6 @@ import {
   roll,
 } from "../../support/model/index.ts";
 import { search } from "../../support/model/search.ts";
-import { CSI_DRIVER } from "../../support/model/workloads.ts";
 import { HOST } from "../../support/objects.ts";
 import { assertKind, assertRefused, logCalls, nodes, quick } from "../engine/support.ts";
 import { blockedOf, planOf, rollRehearsed } from "./support.ts";
@@ -24,7 +23,7 @@ const web = deployment("web", 4, { maxUnavailable: 1 });
 const strict = (options = {}) => deployment("strict", 2, { minAvailable: 2, ...options });
 const doubtsIn = ({ notices }) => notices.filter((text) => /rehearsal/.test(text));
 
-/** One node gets a label by hand, and a workload selects it. Whether new nodes will have it, nobody can tell. */
+/** One node gets a label by hand, and a workload selects it. */
 async function addLicensed(sim) {
   const [{ name, labels }] = nodes(sim);
   sim.world.store.updateNode(name, { labels: { ...labels, licence: "a" } });
@@ -32,28 +31,40 @@ async function addLicensed(sim) {
   await sim.clock.advance(60_000);
 }
 
+/** Old nodes count as domains with no pod, so the skew soon keeps every further pod off the new ones. */
+async function addHardSpread(sim) {
+  const spread = { selector: selectorOf({ app: "spread" }), topologyKey: HOST, maxSkew: 1, minDomains: 1 };
+  const needs = { spread: [{ ...spread, honoursNodeAffinity: true, honoursTaints: false }] };
+  sim.deploy(deployment("spread", 3 * nodes(sim).length, { cpu: 10, needs }));
+  await sim.clock.advance(60_000);
+}
+
+function scaleAwaySpread({ world: { store } }) {
+  store.apply({ kind: "workload", object: { ...store.workloads.get("Deployment default/spread"), replicas: 0 } });
+}
+
 describe("what only a rehearsal runs into", () => {
   it("is the same warning in the plan and in the run", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
-    await addLicensed(sim);
+    await addHardSpread(sim);
     const plan = await planOf(sim, [sim.goal("workers")]);
-    const [{ blockers, mayFail, warnings, lostLabels }] = plan.pools;
+    const [{ blockers, mayFail, warnings }] = plan.pools;
     assert.deepEqual([plan.verdict, plan.estimatedSeconds, blockers], ["ready", null, []]);
-    assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*picky.*no place to land/);
-    assert.deepEqual([warnings[0], lostLabels], [mayFail[0], [{ label: "licence=a", nodes: 1 }]]);
+    assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*spread.*no place to land/);
+    assert.equal(warnings[0], mayFail[0]);
     assert.match(renderPlan(plan, "text"), /^Ready: .*, but workers may fail\./);
     assert.equal(renderPlan(plan, "text").match(/Warning +A rehearsal/g).length, 1);
     assert.match(renderPlan(plan, "markdown"), /Look out for.*A rehearsal.*<details>/s);
 
     const outcome = await rollRehearsed(sim, sim.goal("workers"));
-    assertKind(outcome, "stopped", /picky/);
+    assertKind(outcome, "stopped", /spread/);
     assert.deepEqual(doubtsIn(outcome), [`warning: ${mayFail[0]}`]);
   });
 
   it("does not stop a cluster that does better than its model", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
-    await addLicensed(sim);
-    sim.world.cloud.traits.nodeTemplate = () => ({ labels: { licence: "a" }, drivers: [CSI_DRIVER] });
+    await addHardSpread(sim);
+    sim.clock.after(10_000, () => scaleAwaySpread(sim));
     const outcome = await rollRehearsed(sim, sim.goal("workers"));
     assertKind(outcome, "done");
     assert.equal(doubtsIn(outcome).length, 1);
@@ -61,10 +72,11 @@ describe("what only a rehearsal runs into", () => {
 
   it("refuses neither the run that goes on nor the one that goes back", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
-    await addLicensed(sim);
+    await addHardSpread(sim);
     assertKind(await roll(sim, sim.goal("workers")), "stopped");
     assert.equal((await planOf(sim, [sim.goal("workers")])).verdict, "ready");
     assertKind(await rollRehearsed(sim, sim.goal("workers")), "stopped");
+    sim.clock.after(10_000, () => scaleAwaySpread(sim));
     assertKind(await rollRehearsed(sim, sim.adoption("workers")), "done");
     assert.deepEqual(sim.images(), { [OLD_IMAGE]: 3 });
   });
@@ -194,7 +206,6 @@ describe("autoscalers and healers in a plan", () => {
 describe("the plan and the run, on random clusters", function () {
   this.timeout(Math.max(600_000, search.numRuns * 10_000));
 
-  const spread = { selector: selectorOf({ app: "spread" }), topologyKey: HOST, maxSkew: 1, minDomains: 1 };
   const TROUBLES = {
     none: () => undefined,
     spentBudget: (sim) => sim.deploy(strict({ cpu: 10 })),
@@ -202,10 +213,7 @@ describe("the plan and the run, on random clusters", function () {
     handSetLabel: addLicensed,
     neverReady: (sim) => sim.deploy(deployment("ill", 3, { cpu: 10, neverReady: true, maxUnavailable: 1 })),
     everyNode: (sim) => sim.deploy(deployment("wide", nodes(sim).length, { cpu: 10, onePerNode: true })),
-    hardSpread: (sim) => {
-      const needs = { spread: [{ ...spread, honoursNodeAffinity: true, honoursTaints: false }] };
-      sim.deploy(deployment("spread", 3 * nodes(sim).length, { cpu: 10, needs }));
-    },
+    hardSpread: addHardSpread,
     noQuota: (sim) => (sim.world.servers.quota = { ...sim.world.servers.quota, instances: 0 }),
   };
   const CHANGES = { image: {}, flavor: { flavor: "m1.medium" }, shrink: { image: OLD_IMAGE, size: 1 } };
@@ -243,7 +251,7 @@ describe("the plan and the run, on random clusters", function () {
         examples: [
           [1, "none", "image"],
           [1, "noOwner", "image"],
-          [1, "handSetLabel", "image"],
+          [1, "hardSpread", "image"],
         ],
       },
     );

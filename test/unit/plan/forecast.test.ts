@@ -93,11 +93,11 @@ describe("a plan", () => {
     const taints = [{ key: "spot", value: "yes", effect: "PreferNoSchedule" }];
     sim.world.store.updateNode("workers-blue-1", { taints });
     const flagged = ({ workloads }, flag) => workloads.filter((each) => each[flag]).map(({ id }) => id);
-    const [plain] = (await bump(sim)).pools;
+    const [plain] = (await bump(sim, { rollout: { surgeSingletons: false } })).pools;
     assert.deepEqual(flagged(plain, "down"), ["Deployment default/solo"]);
     assert.deepEqual(flagged(plain, "losesEmptyDir"), ["Deployment default/cache"]);
     assert.deepEqual(plain.lostTaints, [{ taint: "spot=yes:PreferNoSchedule", nodes: 1 }]);
-    const [careful] = (await bump(sim, { taints, rollout: { surgeSingletons: true } })).pools;
+    const [careful] = (await bump(sim, { taints })).pools;
     assert.deepEqual([careful.verdict, flagged(careful, "down"), careful.lostTaints], ["ready", [], []]);
   });
 
@@ -141,9 +141,15 @@ describe("a plan", () => {
     assert.equal(plan.verdict, "ready");
     assert.ok(plan.estimatedSeconds < 900, `${plan.estimatedSeconds}`);
     assert.match(plan.notCounted.join("\n"), /resume workers.*Job default\/backup.*default\/primary.*windows/s);
-    assert.match(plan.pools[0].warnings.join("\n"), /maxRunTime at 5m, this takes 2 runs/);
+    assert.match(plan.pools[0].warnings.join("\n"), /maxRunTime at 5m, this takes 3 runs/);
     const canaryAt = Date.parse(plan.createdAt) / 1000 + plan.pools[0].timeline[1].startSeconds;
     assert.ok(Math.abs(canaryAt + plan.windowWaitSeconds - Date.UTC(2026, 0, 1, 22) / 1000) < 1);
+  });
+
+  it("assumes no boot that bootTimeout would not allow", async () => {
+    const plan = await bump(await small(), { rollout: { bootTimeout: "90s" } });
+    assert.deepEqual(plan.pools[0].mayFail, []);
+    assert.match(plan.assumptions[0], /boots in 45s, a default/);
   });
 
   it("counts a long soak in full", async () => {
