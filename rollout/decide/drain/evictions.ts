@@ -104,8 +104,18 @@ class Dispatcher {
     if (this.#scene.snapshot.traffic.released.has(pod.uid)) return this.#evictReleased(entry, queue);
     if (this.#scene.fronts.get(pool)?.leash === "canary" && this.#scene.windows.get(pool)?.evidence)
       return { kind: "last" };
+    if (this.#isStartingSingleton(entry, queue)) return { kind: "turn" };
     const singleton = this.#singletonOf(entry);
     return singleton ? this.#release(entry, queue, singleton) : this.#evict(entry, queue);
+  }
+
+  /** It may be Ready by the time that an eviction arrives, so it is left to start, and then gets a successor. */
+  #isStartingSingleton({ pod, drain: { pool, server } }: Entry, { replicas }: Queue): boolean {
+    const { cluster, traffic } = this.#scene.snapshot;
+    const { rollout } = pool.spec;
+    if (pod.ready || replicas.live > 1 || !server.established || !server.node.ready) return false;
+    if (traffic.history.setbacks.has(pod.uid) || !surgedSingleton(cluster, rollout, pod)) return false;
+    return !pool.plan.hasCome(pod.createdAt + rollout.readyTimeout);
   }
 
   /** The Deployment that gets a successor for this pod first. */
