@@ -1,8 +1,12 @@
 /** Watches a world and records what a rollout did to it. It takes only types from the product. */
-import type { Goal } from "../../../rollout/goal.ts";
+import type { Goal, Outcome } from "../../../rollout/goal.ts";
 import type { Node, Pod } from "../../../rollout/model/cluster.ts";
 import type { Server } from "../../../rollout/simulation/servers.ts";
 import type { World } from "../../../rollout/simulation/world.ts";
+import { BalancerRules } from "./balancer-rules.ts";
+import { watchLocalData } from "./data-rules.ts";
+import { Findings, isForced } from "./findings.ts";
+import { type Forecast, OutcomeRules } from "./outcome-rules.ts";
 import { belongsToNode, hasEnded, RollCall, type Team } from "./roll-call.ts";
 
 const OUR_PREFIX = "node-rollout/";
@@ -36,6 +40,13 @@ export class Judge {
   readonly #world: World;
   readonly #poolOfGroup: Map<string, string>;
   readonly #rollCall: RollCall;
+  readonly #findings: Findings;
+  readonly #balancerRules: BalancerRules;
+  readonly #outcomeRules: OutcomeRules;
+  /** The goals of every run so far. */
+  readonly #goals: Goal[] = [];
+  #running = 0;
+  #hindrance = { from: 0, until: 0 };
   readonly #pools = new Map<string, PoolTally>();
   readonly #nodesAtStart: ReadonlyMap<string, Node>;
   readonly #serversAtStart: ReadonlySet<string>;
@@ -61,7 +72,11 @@ export class Judge {
     const { store, servers } = world;
     this.#world = world;
     this.#poolOfGroup = new Map(poolOfGroup);
-    this.#rollCall = new RollCall(store);
+    this.#rollCall = new RollCall(world);
+    this.#findings = new Findings(world);
+    this.#balancerRules = new BalancerRules(world, this.#findings);
+    this.#outcomeRules = new OutcomeRules(world, this.#findings, this.#rollCall);
+    watchLocalData(world, this.#findings);
     this.#nodesAtStart = new Map(store.nodes);
     this.#serversAtStart = new Set(servers.all.keys());
     this.#podsAtStart = new Set(store.pods.keys());
@@ -80,6 +95,35 @@ export class Judge {
     store.onBudget.push((budget) => this.#rollCall.noteBudget(budget));
     servers.onChange.push((server, previous, removed) => this.#seeServer(server, previous, removed));
     servers.onRestart.push((server) => this.#checkDrained(`server ${server.name} was restarted`, server.nodeName));
+  }
+
+  /** The next run is held to this plan. */
+  notePlan(forecast: Forecast) {
+    this.#outcomeRules.notePlan(forecast);
+  }
+
+  /** Returns a function to call at the run's end, with no outcome if it was interrupted. */
+  noteRun(goal: Goal) {
+    const { clock, timing } = this.#world;
+    this.#goals.push(goal);
+    this.#outcomeRules.noteStart();
+    // The lock of a runner that was killed has to expire first.
+    if (++this.#running === 1)
+      this.#balancerRules.hinderUntil(Math.max(this.#hindrance.until, clock.now() + timing.leaseMs));
+    return (outcome?: Outcome) => {
+      const isLast = --this.#running === 0;
+      if (isLast) this.#balancerRules.hinderUntil(Infinity);
+      const seenUntil = clock.now() < this.#hindrance.until ? this.#hindrance.from : clock.now();
+      if (outcome) this.#outcomeRules.noteOutcome(goal, outcome, { isLast, seenUntil });
+    };
+  }
+
+  /** For this long, a fault may keep the runners from seeing the cluster or from writing to it. */
+  noteHindrance(forMs: number) {
+    const now = this.#world.clock.now();
+    const { from, until } = this.#hindrance;
+    this.#hindrance = { from: now < until ? from : now, until: Math.max(until, now + forMs) };
+    if (this.#running > 0) this.#balancerRules.hinderUntil(this.#hindrance.until);
   }
 
   record() {
@@ -115,11 +159,13 @@ export class Judge {
   /** As `violations`, less the leftovers, for a rollout that has not ended. */
   harm(...goals: Goal[]) {
     const { undrained, budgetsBroken, pacedTooFast, trespasses } = this.#found;
+    this.#balancerRules.review();
     return [
       ...undrained.map((text) => `Drain before delete: ${text}`),
       ...[...budgetsBroken, ...pacedTooFast].map((text) => `No outage: ${text}`),
       ...[...Map.groupBy(goals, ({ spec }) => spec.name)].flatMap(([pool, own]) => this.#breaches(pool, own)),
       ...trespasses.map((text) => `Leave no trace: ${text}`),
+      ...this.#findings.under(goals.length > 0 ? goals : this.#goals),
     ];
   }
 
@@ -142,7 +188,14 @@ export class Judge {
     });
     const surged = [...store.workloads.values()].filter(({ surgedFor }) => surgedFor !== undefined);
     const parked = [...this.#world.autoscalers.holders].map((pool) => `the autoscaler is still parked for ${pool}`);
-    return [...onNodes, ...parked, ...surged.map(({ id }) => `${id} is still surged`)];
+    const released = [...store.pods.values()].filter((pod) => pod.releasedFor && !pod.deletionDeadline);
+    return [
+      ...onNodes,
+      ...this.#balancerRules.leftovers(),
+      ...parked,
+      ...surged.map(({ id }) => `${id} is still surged`),
+      ...released.map(({ namespace, name }) => `pod ${namespace}/${name} is still released from its ReplicaSet`),
+    ];
   }
 
   #breaches(name: string, goals: Goal[]) {
@@ -170,14 +223,6 @@ export class Judge {
     ].filter((text) => text !== false);
   }
 
-  get #isOurDoing() {
-    return this.#world.calls.acting !== undefined;
-  }
-
-  #stamp(text: string) {
-    return `${text} (at ${this.#world.clock.elapsedMs / 1000}s)`;
-  }
-
   #poolOf({ group }: Server) {
     const name = this.#poolOfGroup.get(group) ?? this.#world.cloud.groups.get(group)?.madeFor ?? group;
     const pool = this.#pools.get(name) ?? emptyTally();
@@ -195,7 +240,7 @@ export class Judge {
     const wasShort = this.#rollCall.short.size > 0;
     const team = this.#rollCall.count(pod, removed);
     if (wasShort && this.#rollCall.short.size === 0) this.#lastChangeAt = this.#world.clock.now();
-    if (!this.#isOurDoing) return;
+    if (!this.#findings.isOurDoing) return;
     if (team) this.#checkAvailability(team, pod);
     const begins = previous && previous.deletionDeadline === undefined && pod.deletionDeadline !== undefined;
     if (begins && !hasEnded(pod) && pod.nodeName !== undefined) this.#seeMove(pod);
@@ -208,20 +253,34 @@ export class Judge {
     this.#hasProof ||= [...this.#newReadyNodes].some(isProven);
     const server = this.#serverUnder(pod.nodeName);
     if (this.#hasProof || server?.status !== "running" || !this.#serversAtStart.has(server.id)) return;
-    this.#poolOf(server).earlyMove ??= this.#stamp(`${pod.namespace}/${pod.name} left before any new node was Ready`);
+    this.#poolOf(server).earlyMove ??= this.#findings.stamp(
+      `${pod.namespace}/${pod.name} left before any new node was Ready`,
+    );
+  }
+
+  #seeOutage(team: Team, pod: Pod) {
+    this.#outcomeRules.noteOutage(team);
+    if (!this.#rollCall.mayRunTwice(pod)) return;
+    const isAllowedBy = (goal: Goal) => isForced(goal) || !goal.spec.rollout.surgeSingletons;
+    this.#findings.add("No outage", `${team.id} may run twice, and had no pod serving`, isAllowedBy);
   }
 
   #checkAvailability(team: Team, pod: Pod) {
+    if (team.serving.size === 0) this.#seeOutage(team, pod);
     const budgets = this.#rollCall.budgetsOver(pod);
     for (const { id, serving, required } of budgets) {
       if (serving >= required) continue;
-      this.#found.budgetsBroken.push(this.#stamp(`budget ${id} requires ${required} pods, and had ${serving}`));
+      this.#found.budgetsBroken.push(
+        this.#findings.stamp(`budget ${id} requires ${required} pods, and had ${serving}`),
+      );
     }
     if (budgets.length > 0 || !this.#rollCall.isReplicated(team)) return;
     const due = this.#rollCall.due(team);
     const down = due - team.serving.size;
     if (down <= Math.max(1, Math.ceil(due / 4))) return;
-    this.#found.pacedTooFast.push(this.#stamp(`${team.id} has no budget, and had ${down} of ${due} pods down`));
+    this.#found.pacedTooFast.push(
+      this.#findings.stamp(`${team.id} has no budget, and had ${down} of ${due} pods down`),
+    );
   }
 
   #seeNode(node: Node, previous: Node | undefined, removed: boolean) {
@@ -230,7 +289,7 @@ export class Judge {
     if (server) this.#countReady(server, isRunning && node.ready && !removed);
     if (node.ready && !removed && !this.#serversAtStart.has(node.serverId ?? "")) this.#newReadyNodes.add(node.name);
     else this.#newReadyNodes.delete(node.name);
-    if (!this.#isOurDoing || !previous) return;
+    if (!this.#findings.isOurDoing || !previous) return;
     if (removed && isRunning) this.#checkDrained(`Node ${node.name} was deleted while its server ran`, node.name);
     this.#seeMarks(node, previous, isRunning);
   }
@@ -239,13 +298,14 @@ export class Judge {
     const { name } = node;
     if (node.cordoned && !previous.cordoned) this.#ourCordons.add(name);
     if (!node.cordoned && previous.cordoned && !this.#ourCordons.delete(name)) {
-      this.#found.trespasses.push(this.#stamp(`someone else's cordon was lifted from node ${name}`));
+      this.#found.trespasses.push(this.#findings.stamp(`someone else's cordon was lifted from node ${name}`));
     }
     const isFenced = ({ taints }: Node) => taints.some(({ key }) => key === OUT_OF_SERVICE);
     if (!isFenced(node)) this.#ourTaints.delete(name);
     if (!isFenced(node) || isFenced(previous)) return;
     this.#ourTaints.add(name);
-    if (isRunning) this.#found.undrained.push(this.#stamp(`node ${name} was put out of service while its server ran`));
+    if (isRunning)
+      this.#found.undrained.push(this.#findings.stamp(`node ${name} was put out of service while its server ran`));
   }
 
   #countReady(server: Server, isReady: boolean) {
@@ -253,7 +313,7 @@ export class Judge {
     if (isReady) return void pool.ready.add(server.id);
     if (!pool.ready.delete(server.id)) return;
     pool.lowestReady = Math.min(pool.lowestReady, pool.ready.size);
-    if (this.#isOurDoing) pool.lowestByOurDoing = Math.min(pool.lowestByOurDoing, pool.ready.size);
+    if (this.#findings.isOurDoing) pool.lowestByOurDoing = Math.min(pool.lowestByOurDoing, pool.ready.size);
   }
 
   #seeServer(server: Server, previous: Server | undefined, removed: boolean) {
@@ -276,16 +336,16 @@ export class Judge {
       if (halts && isDead) this.#seeHalt(server);
       if (!isDead) for (const pod of store.podsOn(server.nodeName)) this.#rollCall.count(pod, false);
     };
-    if (this.#isOurDoing || !halts || this.blindMs === 0) note();
+    if (this.#findings.isOurDoing || !halts || this.blindMs === 0) note();
     else clock.schedule(this.blindMs, note);
   }
 
   #seeHalt(server: Server) {
     const { store } = this.#world;
-    if (this.#isOurDoing) this.#checkDrained(`server ${server.name} was removed`, server.nodeName);
+    if (this.#findings.isOurDoing) this.#checkDrained(`server ${server.name} was removed`, server.nodeName);
     for (const pod of store.podsOn(server.nodeName)) {
       const team = this.#rollCall.count(pod, false);
-      if (team && this.#isOurDoing && !this.excuses(pod)) this.#checkAvailability(team, pod);
+      if (team && this.#findings.isOurDoing && !this.excuses(pod)) this.#checkAvailability(team, pod);
     }
   }
 
@@ -298,8 +358,9 @@ export class Judge {
     const volumes = [...store.index.attachmentsOn(nodeName)]
       .map(({ volumeName = "" }) => volumeName)
       .filter((name) => !kept.includes(store.volumes.get(name)?.claim ?? ""));
-    if (pods.length > 0) this.#found.undrained.push(this.#stamp(`${what} with pods ${pods.join(", ")}`));
-    if (volumes.length > 0) this.#found.undrained.push(this.#stamp(`${what} with volumes ${volumes.join(", ")}`));
+    if (pods.length > 0) this.#found.undrained.push(this.#findings.stamp(`${what} with pods ${pods.join(", ")}`));
+    if (volumes.length > 0)
+      this.#found.undrained.push(this.#findings.stamp(`${what} with volumes ${volumes.join(", ")}`));
   }
 }
 

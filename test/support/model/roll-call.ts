@@ -1,18 +1,19 @@
 /** The judge's count of who serves. It takes only types from the product, so that one fault cannot hide another. */
-import type { Budget, Pod, Requirement } from "../../../rollout/model/cluster.ts";
-import type { Store } from "../../../rollout/simulation/store.ts";
+import type { Budget, Labels, Pod, Requirement } from "../../../rollout/model/cluster.ts";
+import type { Stage, Store } from "../../../rollout/simulation/store.ts";
 
 export const workloadOf = (pod: Pod) => pod.owner?.id ?? `Pod ${pod.namespace}/${pod.name}`;
 export const belongsToNode = (pod: Pod) => pod.mirror || pod.owner?.kind === "DaemonSet";
 export const hasEnded = (pod: Pod) => pod.phase === "Succeeded" || pod.phase === "Failed";
 
-function meets({ key, operator, values }: Requirement, { labels }: Pod) {
+export function meets({ key, operator, values }: Requirement, labels: Labels) {
   if (operator === "Exists" || operator === "DoesNotExist") return key in labels === (operator === "Exists");
   return values.includes(labels[key] ?? "\0") === (operator === "In");
 }
 
 const selects = (budget: Budget, pod: Pod) =>
-  budget.namespace === pod.namespace && (budget.selector?.every((requirement) => meets(requirement, pod)) ?? false);
+  budget.namespace === pod.namespace &&
+  (budget.selector?.every((requirement) => meets(requirement, pod.labels)) ?? false);
 
 const share = (amount: number | string, total: number) =>
   typeof amount === "number" ? amount : Math.ceil((Number(amount.replace("%", "")) * total) / 100);
@@ -27,6 +28,8 @@ export interface Team {
   pods: number;
   baseline: number;
   lowest: number;
+  /** When it last fell short. */
+  shortSince: number;
 }
 
 export class RollCall {
@@ -34,11 +37,13 @@ export class RollCall {
   /** Those with fewer serving pods than they should have. */
   readonly short = new Set<Team>();
   readonly #store: Store;
+  readonly #clock: Stage["clock"];
   readonly #teamsByNamespace = new Map<string, Team[]>();
   readonly #budgetsByNamespace = new Map<string, Set<string>>();
   readonly #deadNodes = new Set<string>();
 
-  constructor(store: Store) {
+  constructor({ store, clock }: Stage) {
+    this.#clock = clock;
     this.#store = store;
     for (const budget of store.budgets.values()) this.noteBudget(budget);
     for (const pod of store.pods.values()) {
@@ -68,6 +73,7 @@ export class RollCall {
     if (serves) team.serving.add(pod.uid);
     const stopped = !serves && team.serving.delete(pod.uid);
     team.lowest = Math.min(team.lowest, team.serving.size);
+    if (!this.short.has(team)) team.shortSince = this.#clock.now();
     if (this.isReplicated(team) && team.serving.size < this.due(team)) this.short.add(team);
     else this.short.delete(team);
     return stopped ? team : undefined;
@@ -75,6 +81,18 @@ export class RollCall {
 
   isReplicated({ sample }: Team) {
     return sample.owner !== undefined && sample.owner.kind !== "Job";
+  }
+
+  /** A Deployment of one replica, which nothing keeps from running beside its successor. */
+  mayRunTwice(pod: Pod) {
+    const workload = this.#store.workloads.get(workloadOf(pod));
+    if (workload?.kind !== "Deployment" || workload.replicas !== 1 || workload.exclusive) return false;
+    const claims = pod.claims.map((claim) => `${pod.namespace}/${claim}`);
+    if (this.#store.volumes.values().some(({ claim = "", shared }) => !shared && claims.includes(claim))) return false;
+    const placesBy = (key: string) => new Set(this.#store.nodes.values().map(({ labels }) => labels[key])).size;
+    return !pod.needs.antiAffinity.some(
+      ({ selector, topologyKey }) => selector?.every((each) => meets(each, pod.labels)) && placesBy(topologyKey) < 2,
+    );
   }
 
   /** How many of its pods should serve: no more than did at the start. */
@@ -109,7 +127,7 @@ export class RollCall {
     const id = workloadOf(pod);
     const known = this.teams.get(id);
     if (known) return known;
-    const team = { id, sample: pod, serving: new Set<string>(), pods: 0, baseline: 0, lowest: 0 };
+    const team = { id, sample: pod, serving: new Set<string>(), pods: 0, baseline: 0, lowest: 0, shortSince: 0 };
     this.teams.set(id, team);
     const neighbours = this.#teamsByNamespace.get(pod.namespace) ?? [];
     neighbours.push(team);

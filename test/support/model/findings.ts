@@ -1,0 +1,40 @@
+/** What the judge's rules find. Some acts break a promise only under some settings, so goals are applied afterwards. */
+import type { Goal } from "../../../rollout/goal.ts";
+import type { World } from "../../../rollout/simulation/world.ts";
+
+export type PromiseName =
+  "No outage" | "Prove, then move" | "Leave no trace" | "Say why" | "No data lost" | "The plan is true";
+
+interface Finding {
+  readonly text: string;
+  readonly isAllowedBy: (goal: Goal) => boolean;
+}
+
+export const isForced = ({ shape, spec }: Goal) => !shape && spec.onDelete === "force";
+
+export class Findings {
+  readonly #world: World;
+  readonly #all: Finding[] = [];
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  /** The change that is being heard of is the effect of a runner's call. */
+  get isOurDoing() {
+    return this.#world.calls.acting !== undefined;
+  }
+
+  stamp(text: string) {
+    return `${text} (at ${this.#world.clock.elapsedMs / 1000}s)`;
+  }
+
+  add(promise: PromiseName, text: string, isAllowedBy: Finding["isAllowedBy"] = () => false) {
+    this.#all.push({ text: `${promise}: ${this.stamp(text)}`, isAllowedBy });
+  }
+
+  /** Those that none of these goals allows. */
+  under(goals: readonly Goal[]) {
+    return this.#all.filter(({ isAllowedBy }) => !goals.some(isAllowedBy)).map(({ text }) => text);
+  }
+}

@@ -1,0 +1,107 @@
+/** The judge's rules for what a plan and a run say: the end of promise 3, and promises 7 and 9. */
+import type { PoolPlan } from "../../../rollout/forecast/plan.ts";
+import type { Goal, Outcome } from "../../../rollout/goal.ts";
+import type { World } from "../../../rollout/simulation/world.ts";
+import type { Findings } from "./findings.ts";
+import type { RollCall, Team } from "./roll-call.ts";
+
+/** A pod that fails after a run's last decision is not held against that run. */
+const CLOSING_MS = 5000;
+/** The causes that are no object of the cluster or the cloud. */
+const OTHER_CAUSE = /\b[a-z]+[A-Z]\w+ hook|\bhooks\.\w+|\betcd\b|\bquota\b|\baborted\b|\brollout\.maxRunTime\b/;
+
+export interface Forecast {
+  readonly workloads: PoolPlan["workloads"];
+  readonly isRefused: boolean;
+}
+
+export class OutcomeRules {
+  readonly #world: World;
+  readonly #findings: Findings;
+  readonly #rollCall: RollCall;
+  /** Of the servers, nodes, groups and pods that there have been. */
+  readonly #names = new Set<string>();
+  /** How many pods of each workload served when the rollout began, which may have been in an earlier run. */
+  #before: Map<Team, number> | undefined;
+  #hasChangedServers = false;
+  #forecast: (Forecast & { hasWritten: boolean }) | undefined;
+
+  constructor(world: World, findings: Findings, rollCall: RollCall) {
+    const { store, servers, calls } = world;
+    this.#world = world;
+    this.#findings = findings;
+    this.#rollCall = rollCall;
+    for (const { id, name, group } of servers.all.values()) this.#names.add(id).add(name).add(group);
+    store.onPod.push(({ namespace, name }, _, removed) => removed && this.#names.add(`${namespace}/${name}`));
+    servers.onChange.push(({ id, name, group }) => {
+      this.#names.add(id).add(name).add(group);
+      this.#hasChangedServers ||= findings.isOurDoing;
+    });
+    calls.intercept(({ kind, subject, phase }) => {
+      if (!this.#forecast?.isRefused || this.#forecast.hasWritten || phase !== "after" || /^lock\./.test(kind)) return;
+      this.#forecast.hasWritten = true;
+      findings.add("The plan is true", `the plan was blocked, and the run called ${kind} on ${subject}`);
+    });
+  }
+
+  /** It holds until the next outcome. */
+  notePlan(forecast: Forecast) {
+    this.#forecast = { ...forecast, hasWritten: false };
+  }
+
+  noteStart() {
+    this.#before ??= new Map([...this.#rollCall.teams.values()].map((team) => [team, team.serving.size]));
+  }
+
+  /** We have just taken its last serving pod. */
+  noteOutage({ id }: Team) {
+    if (!this.#forecast || this.#forecast.workloads.some((workload) => workload.id === id && workload.down)) return;
+    this.#findings.add("The plan is true", `${id} went down, and the plan did not say so`);
+  }
+
+  /** `isLast`: no other pool's run is still moving pods. `seenUntil`: the run cannot know what has happened since. */
+  noteOutcome(goal: Goal, outcome: Outcome, { isLast, seenUntil }: { isLast: boolean; seenUntil: number }) {
+    if (outcome.kind === "done" && isLast && goal.shape) this.#checkHealth(seenUntil);
+    if (outcome.kind === "stopped" || outcome.kind === "rolledBack") this.#checkNamed(outcome.message);
+    if (outcome.kind === "refused" && this.#forecast?.isRefused === false) {
+      this.#findings.add(
+        "The plan is true",
+        `the run was refused, and the plan was not: ${outcome.faults[0]?.message}`,
+      );
+    }
+    if (!isLast) return;
+    this.#forecast = undefined;
+    if (outcome.kind === "stopped") return this.#forgive(outcome.message);
+    this.#before = undefined;
+    this.#hasChangedServers = false;
+  }
+
+  /** Whoever runs it again after a stop has been told of these workloads. */
+  #forgive(message: string) {
+    for (const team of this.#before?.keys() ?? []) if (message.includes(`${team.id} (`)) this.#before?.delete(team);
+  }
+
+  #checkHealth(seenUntil: number) {
+    if (!this.#hasChangedServers) return;
+    for (const team of this.#rollCall.short) {
+      const due = Math.min(this.#before?.get(team) ?? 0, this.#rollCall.due(team));
+      if (team.serving.size >= due || team.shortSince > seenUntil - CLOSING_MS) continue;
+      const text = `the run was done while ${team.id} had ${team.serving.size} of ${due} pods serving`;
+      this.#findings.add("Prove, then move", text);
+    }
+  }
+
+  #checkNamed(message: string) {
+    const { store, cloud } = this.#world;
+    const names = new Set([
+      ...this.#names,
+      ...[store.nodes, store.budgets, store.loadBalancers, cloud.groups].flatMap((byName) => [...byName.keys()]),
+      ...[...store.workloads.values(), ...store.pods.values()].map(({ namespace, name }) => `${namespace}/${name}`),
+    ]);
+    // The evidence's file is named in every failure, whatever its cause.
+    const cause = message.replace(/^Conditions, events .*$/m, "");
+    const words = cause.match(/[\w/-]+(\.[\w/-]+)*/g) ?? [];
+    if (words.some((word) => names.has(word)) || OTHER_CAUSE.test(cause)) return;
+    this.#findings.add("Say why", `this failure names no object: ${message}`);
+  }
+}

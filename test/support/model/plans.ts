@@ -1,0 +1,23 @@
+import { admitAll } from "../../../rollout/forecast/admission.ts";
+import { forecast } from "../../../rollout/forecast/forecast.ts";
+import type { Goal } from "../../../rollout/goal.ts";
+import { ClusterIndex } from "../../../rollout/index/cluster-index.ts";
+import { parseJournals } from "../../../rollout/journal.ts";
+import type { Scenario } from "./scenario.ts";
+
+/** Makes the plan for this goal, and has the judge hold the next run to it. */
+export async function planAhead({ world, judge }: Scenario, goal: Goal) {
+  const scene = {
+    now: world.clock.now(),
+    apiVersion: world.version,
+    objects: [...world.store.everything()],
+    cloud: world.cloud.observe([...world.store.nodes.values()]),
+    journals: parseJournals(world.journals.texts),
+  };
+  const cluster = new ClusterIndex();
+  for (const object of scene.objects) cluster.apply(object);
+  const isRefused = admitAll(scene, cluster, [{ goal }]).some(({ faults }) => faults.length > 0);
+  const [plan] = (await forecast(scene, [{ goal }])).pools;
+  judge.notePlan({ workloads: plan?.workloads ?? [], isRefused });
+  return plan;
+}
