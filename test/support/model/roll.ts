@@ -10,7 +10,13 @@ export function launch(sim: Scenario, goals: Goal[], options: RunnerOptions = {}
   const { ports, signal, kill } = sim.runner(options);
   const runner = new Runner(ports, { cluster: "model", signal });
   const observer = recorder();
-  const outcomes = Promise.all(goals.map((goal) => runner.join(goal, observer)));
+  const join = (goal: Goal) => {
+    const noteEnd = sim.judge.noteRun(goal);
+    const outcome = runner.join(goal, observer);
+    outcome.then(noteEnd, () => noteEnd());
+    return outcome;
+  };
+  const outcomes = Promise.all(goals.map(join));
   outcomes.catch(() => undefined);
   return { outcomes, observer, kill, signal };
 }
