@@ -14,6 +14,7 @@ const fault = fc.record({
 const ordeals = fc.record({
   seed: fc.noBias(fc.integer({ min: 1, max: 1_000_000 })),
   kind: oneOf(KINDS),
+  hasHazards: fc.boolean(),
   hasHooks: fc.boolean(),
   badImage: fc.option(oneOf(Object.keys(BAD_IMAGES)), { freq: 5, nil: undefined }),
   faults: fc.array(fault, { minLength: 1, maxLength: MOST_FAULTS }),

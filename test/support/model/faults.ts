@@ -14,12 +14,15 @@ export interface Theatre {
 }
 
 const SECOND = 1000;
+/** The longest that a runner waits before it tries a failed call again. */
+const RETRY_MS = 30 * SECOND;
 
 function failCalls({ sim }: Theatre, forMs: number, fails: (call: Call) => boolean) {
   const failing = (call: Call) => {
     if (/^(lock|hooks|evidence)\./.test(call.kind) || !fails(call)) return;
     throw new RolloutError(`${call.kind} is unavailable.`, { transient: true });
   };
+  sim.judge.noteHindrance(forMs + RETRY_MS);
   sim.clock.linger(forMs, sim.world.calls.intercept(failing, { reads: true }));
 }
 
@@ -58,6 +61,7 @@ export const FAULTS = {
     const { lock } = theatre.sim.world;
     const { holder } = lock;
     lock.force("paused");
+    theatre.sim.judge.noteHindrance(60 * SECOND);
     forAWhile(theatre, 60, () => lock.holder === holder && lock.force("held"));
   },
   apiOutage: (theatre) => {
@@ -69,6 +73,7 @@ export const FAULTS = {
   },
   stalledWatches: ({ sim }) => {
     sim.world.watches.stall();
+    sim.judge.noteHindrance(WATCH_TIMING.silenceMs);
     sim.clock.linger(WATCH_TIMING.silenceMs, () => sim.world.watches.restore());
   },
   cloudOutage: (theatre) =>

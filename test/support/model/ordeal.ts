@@ -2,8 +2,10 @@
 import { RolloutError } from "../../../rollout/errors.ts";
 import type { Goal, Outcome } from "../../../rollout/goal.ts";
 import type { ImageTraits } from "../../../rollout/simulation/settings.ts";
+import type { PoolConfig } from "../../../rollout/spec/pool.ts";
 import { type FaultName, FAULTS } from "./faults.ts";
 import { asControlPlane, NEW_IMAGE, OLD_IMAGE } from "./goals.ts";
+import { adoptedWithHazards, hazardousMix } from "./hazards.ts";
 import { dice, randomMix, randomRollout } from "./mixes.ts";
 import { adopted, launch, roll } from "./roll.ts";
 import type { Scenario, ScenarioPlan } from "./scenario.ts";
@@ -15,6 +17,8 @@ export const BAD_IMAGES = {
   unready: { node: "neverReady" },
   daemons: { daemonDelayMs: Infinity },
   crashes: { crashes: true },
+  crashesLate: { crashes: true, crashAfterMs: 15_000 },
+  flaps: { crashes: true, crashAfterMs: 15_000, recoverAfterMs: 120_000, failsBy: "probe" },
 } satisfies Record<string, ImageTraits>;
 
 export interface Ordeal {
@@ -22,6 +26,8 @@ export interface Ordeal {
   readonly kind: (typeof KINDS)[number];
   /** A cluster in place of the random one. */
   readonly mix?: ScenarioPlan;
+  /** The random cluster is a `hazardousMix`. */
+  readonly hasHazards?: boolean;
   readonly hasHooks: boolean;
   readonly badImage: keyof typeof BAD_IMAGES | undefined;
   /** Each strikes before or after one of the runners' writes. */
@@ -47,11 +53,11 @@ const EVENTS = [
   "nodeRestored",
 ];
 
-async function goalFor(sim: Scenario, { seed, kind, hasHooks }: Ordeal): Promise<Goal> {
+async function goalFor(sim: Scenario, { seed, kind, hasHooks }: Ordeal, rollout: PoolConfig["rollout"]): Promise<Goal> {
   const { servers, etcd, autoscalers } = sim.world;
   const size = servers.all.size;
   const hooks = hasHooks ? Object.fromEntries(EVENTS.map((event) => [event, [{ run: ["true"] }]])) : {};
-  const config = { rollout: randomRollout(seed), hooks };
+  const config = { rollout, hooks };
   const range = { size: undefined, minSize: 1, maxSize: size };
   switch (kind) {
     case "roll":
@@ -87,8 +93,9 @@ function arm(sim: Scenario, ordeal: Ordeal, goal: Goal, present: Present) {
   const startRival = () => void present.rivals.push(launch(sim, [goal]).outcomes);
   const theatre = { sim, random, kill: () => present.kill(), startRival };
   sim.world.calls.intercept(({ number = 0, phase }) => {
-    for (const fault of ordeal.faults)
+    for (const fault of ordeal.faults) {
       if (fault.write === number - first && fault.phase === phase) FAULTS[fault.name](theatre);
+    }
   });
 }
 
@@ -141,15 +148,21 @@ function isOver({ world }: Scenario, ends: readonly End[]) {
   return last === "done" || last === "rolledBack" ? isWhole || ends.length > MOST_FAULTS : last === before;
 }
 
-export async function undergo(ordeal: Ordeal) {
-  const { seed, kind, badImage } = ordeal;
-  const mix = ordeal.mix ?? randomMix(seed, kind === "controlPlane" ? dice(seed).pick(3, 5) : undefined);
-  const sim = await adopted({
-    ...mix,
-    cloud: { ...mix.cloud, knowsVacancies: true },
+async function setUp({ seed, kind, badImage, hasHazards, mix }: Ordeal) {
+  const size = kind === "controlPlane" ? dice(seed).pick(3, 5) : undefined;
+  const hazards = hasHazards ? hazardousMix(seed, size) : undefined;
+  const plan = hazards?.plan ?? mix ?? randomMix(seed, size);
+  const rest = {
+    cloud: { ...plan.cloud, knowsVacancies: true },
     images: badImage ? { [NEW_IMAGE]: BAD_IMAGES[badImage] } : {},
-  });
-  const goal = { ...(await goalFor(sim, ordeal)), existed: true };
+  };
+  const sim = await (hazards ? adoptedWithHazards(hazards, rest) : adopted({ ...plan, ...rest }));
+  return { sim, rollout: hazards?.rollout ?? randomRollout(seed) };
+}
+
+export async function undergo(ordeal: Ordeal) {
+  const { sim, rollout } = await setUp(ordeal);
+  const goal = { ...(await goalFor(sim, ordeal, rollout)), existed: true };
   sim.judge.blindMs = CLOUD_POLL_MS;
   const present: Present = { kill: () => undefined, rivals: [] };
   arm(sim, ordeal, goal, present);

@@ -1,0 +1,82 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import { canarySoakOf } from "../../rollout/spec/pool.ts";
+import { adoptedWithHazards, hazardousMix, lateFailure } from "../support/model/hazards.ts";
+import { launch, NEW_IMAGE, OLD_IMAGE, planAhead, roll } from "../support/model/index.ts";
+import { dice } from "../support/model/mixes.ts";
+import { search } from "../support/model/search.ts";
+import { assertKind } from "../unit/engine/support.ts";
+
+/** Longer than the back-off of a pod that has lacked its dependency. */
+const CALM_MS = 6 * 60_000;
+/** The watch has to show a failure before the canary's time is up. */
+const MARGIN_MS = 2000;
+
+const REBUILD = { inPlace: { method: "rebuild" } };
+const wayOf = (seed) => dice(seed + 7).pick({}, {}, {}, REBUILD);
+
+async function assertEndsOn(sim, image, goal) {
+  await sim.clock.advance(CALM_MS);
+  assert.deepEqual([sim.judge.violations(goal), sim.judge.record().short], [[], []]);
+  assert.deepEqual(sim.images(), { [image]: goal.spec.size });
+}
+
+const PROPERTIES = {
+  "rolls a good image as its plan says": async (seed) => {
+    const mix = hazardousMix(seed);
+    const sim = await adoptedWithHazards(mix);
+    const goal = sim.goal("workers", { rollout: mix.rollout, ...wayOf(seed) });
+    await planAhead(sim, goal);
+    assertKind(await roll(sim, goal), "done");
+    await assertEndsOn(sim, NEW_IMAGE, goal);
+  },
+
+  "refuses local data that the config does not name, as its plan says": async (seed) => {
+    const mix = hazardousMix(seed);
+    fc.pre(mix.hasLocalData);
+    const sim = await adoptedWithHazards(mix);
+    const rollout = { ...mix.rollout, discardLocalData: dice(seed).pick([], ["other/*"], ["default/data-*-app*"]) };
+    const goal = sim.goal("workers", { rollout, ...wayOf(seed) });
+    assert.equal((await planAhead(sim, goal)).verdict, "blocked");
+    assertKind(await roll(sim, goal), "refused", /discardLocalData.*default\/(cache|data-\d-store)/);
+    await assertEndsOn(sim, OLD_IMAGE, goal);
+  },
+
+  "goes from a kill at any write to the same image or the old one": async (seed) => {
+    const { between, pick } = dice(seed + 11);
+    const mix = hazardousMix(seed);
+    const sim = await adoptedWithHazards(mix);
+    const config = { rollout: mix.rollout, ...wayOf(seed) };
+    const killing = { killAt: between(1, 150), phase: pick("before", "after") };
+    const { outcomes, signal } = launch(sim, [sim.goal("workers", config)], killing);
+    await sim.clock.run(outcomes).catch((error) => assert.ok(signal.aborted, error));
+    const image = pick(NEW_IMAGE, OLD_IMAGE);
+    const goal = sim.goal("workers", { ...config, image });
+    assertKind(await roll(sim, goal), "done");
+    await assertEndsOn(sim, image, goal);
+  },
+
+  "rolls back an image that breaks a workload within canarySoak, and breaks no promise for a later one": async (
+    seed,
+  ) => {
+    const { pick, chance } = dice(seed + 13);
+    const mix = hazardousMix(seed);
+    fc.pre(mix.healthy.length > 0);
+    const traits = lateFailure(seed, chance(0.2) || [pick(...mix.healthy)]);
+    const sim = await adoptedWithHazards(mix, { images: { [NEW_IMAGE]: traits } });
+    const goal = sim.goal("workers", { rollout: mix.rollout });
+    const outcome = await roll(sim, goal);
+    const isTooLate = traits.crashAfterMs + MARGIN_MS > canarySoakOf(goal.spec.rollout);
+    if (isTooLate && outcome.kind === "done") return assert.deepEqual(sim.judge.violations(goal), []);
+    assertKind(outcome, "rolledBack");
+    await assertEndsOn(sim, OLD_IMAGE, goal);
+  },
+};
+
+describe("the engine on random clusters with local data, single replicas, ill pods and load balancers", function () {
+  this.timeout(Math.max(600_000, search.numRuns * 5000));
+  const seeds = fc.noBias(fc.integer({ min: 1, max: 1_000_000 }));
+  for (const [title, holds] of Object.entries(PROPERTIES)) {
+    it(title, () => fc.assert(fc.asyncProperty(seeds, holds), search));
+  }
+});
