@@ -43,12 +43,19 @@ function giveUp(scene: Scene, pool: Pool, shortfalls: readonly Shortfall[]): voi
   );
 }
 
+/** A rollback after a failure claims no success, and a pool that is deleted may take its workloads with it. */
+function hasMovedPods({ name, operation, snapshot, plan }: Pool): boolean {
+  if (operation.rollback?.cause !== undefined || !plan.mission.goal.shape) return false;
+  return snapshot.traffic.moves.values().some(({ pool }) => pool === name);
+}
+
 /** True once the last moved pods have stayed healthy for `canarySoak`, and all that was healthy before is healthy. */
 export function passesFinalCheck(scene: Scene, pool: Pool): boolean {
   const { plan, spec, operation, onTrial, bounds } = pool;
-  if (!onTrial || !operation.previous || bounds.proven === 0) return true;
+  const replacesImage = onTrial && operation.previous !== undefined;
+  if (bounds.proven === 0 || !(replacesImage || hasMovedPods(pool))) return true;
   const soakMs = canarySoakOf(spec.rollout);
-  if (!plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
+  if (replacesImage && !plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
     plan.wait({ describe: () => `the last moved pods to stay healthy for ${duration(soakMs)}` });
     return false;
   }

@@ -229,4 +229,13 @@ describe("a change of mind after a kill", () => {
       ["done", "refused"],
     );
   });
+
+  it("is done with a replacement only once the clients of a pod that it moved have recovered", async () => {
+    const db = statefulSet("db", 1, { on: ["workers-blue-0"], startMs: 80_000 });
+    const client = deployment("client", 2, { on: ["workers-blue-1"], dependsOn: "StatefulSet default/db" });
+    const sim = await pool({ workloads: [db, client] });
+    const replace = { serverIds: [sim.world.store.nodes.get("workers-blue-0").serverId], mayStop: false };
+    assertKind(await roll(sim, sim.goal("workers", quick({}, { image: OLD_IMAGE }), { replace })), "done");
+    assert.deepEqual([sim.judge.record().lowestReady["Deployment default/client"], sim.judge.record().short], [0, []]);
+  });
 });
