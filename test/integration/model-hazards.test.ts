@@ -59,13 +59,17 @@ const PROPERTIES = {
   "rolls back an image that breaks a workload within canarySoak, and breaks no promise for a later one": async (
     seed,
   ) => {
-    const { pick, chance } = dice(seed + 13);
+    const { between, pick, chance } = dice(seed + 13);
     const mix = hazardousMix(seed);
     fc.pre(mix.healthy.length > 0);
     const traits = lateFailure(seed, chance(0.2) || [pick(...mix.healthy)]);
     const sim = await adoptedWithHazards(mix, { images: { [NEW_IMAGE]: traits } });
-    const goal = sim.goal("workers", { rollout: mix.rollout });
-    const outcome = await roll(sim, goal);
+    const goal = sim.goal("workers", { rollout: mix.rollout, ...wayOf(seed) });
+    const first = launch(sim, [goal], chance(0.3) ? { killAt: between(1, 100) } : {});
+    const [outcome] = await sim.clock.run(first.outcomes).catch(async (error) => {
+      assert.ok(first.signal.aborted, error);
+      return [await roll(sim, goal)];
+    });
     const isTooLate = traits.crashAfterMs + MARGIN_MS > canarySoakOf(goal.spec.rollout);
     if (isTooLate && outcome.kind === "done") return assert.deepEqual(sim.judge.violations(goal), []);
     assertKind(outcome, "rolledBack");

@@ -1,5 +1,5 @@
 /** Random clusters with what makes real ones hard to roll, and images that fail only after a while. */
-import type { LoadBalancer } from "../../../rollout/model/cluster.ts";
+import type { LoadBalancer, Pod } from "../../../rollout/model/cluster.ts";
 import { selectorOf } from "../../../rollout/model/selectors.ts";
 import type { ImageTraits } from "../../../rollout/simulation/settings.ts";
 import type { PoolConfig } from "../../../rollout/spec/pool.ts";
@@ -20,6 +20,8 @@ export interface HazardousMix {
   readonly loadBalancers: readonly LoadBalancer[];
   /** Settings under which it can be rolled. They name all its local data. */
   readonly rollout: NonNullable<PoolConfig["rollout"]>;
+  /** What else is the matter with the pod that is unready before. */
+  readonly illness: Partial<Pod>;
   readonly hasLocalData: boolean;
   /** Names of the replicated workloads that are whole at the start. */
   readonly healthy: readonly string[];
@@ -95,6 +97,7 @@ export function hazardousMix(seed: number, size?: number): HazardousMix {
       surgeSingletons: needsSurge || chance(0.9),
       discardLocalData: local.length > 0 ? ["default/data-*-store-*", "default/cache"] : [],
     },
+    illness: pick({}, { restarts: 7, trouble: "CrashLoopBackOff" }),
     hasLocalData: local.length > 0,
     healthy: workloads
       .filter((plan) => plan.kind !== "Job" && plan.kind !== "DaemonSet" && !ill.includes(plan))
@@ -103,13 +106,13 @@ export function hazardousMix(seed: number, size?: number): HazardousMix {
 }
 
 /** The mix at rest and adopted, with a fresh judge. `rest` has what the plan of the mix is to be overridden with. */
-export async function adoptedWithHazards({ plan, loadBalancers }: HazardousMix, rest: Partial<ScenarioPlan> = {}) {
+export async function adoptedWithHazards({ plan, loadBalancers, illness }: HazardousMix, rest: Partial<ScenarioPlan> = {}) {
   const sim = await adopted({ ...plan, ...rest });
   const { store } = sim.world;
   for (const object of loadBalancers) store.apply({ kind: "loadBalancer", object });
   const [lame] = sim.pods(LAME);
-  if (lame) store.updatePod(lame.uid, { ready: false });
-  // A client that started ahead of its backend has to come through its back-off first.
+  if (lame) store.updatePod(lame.uid, { ready: false, ...illness });
+  // The budgets have to catch up.
   await sim.clock.advance(20_000);
   sim.newJudge();
   return sim;
