@@ -165,7 +165,8 @@ export class TrafficLog implements Traffic {
     // Its owner may have scaled it since.
     const { baseline, size } = isRepeat || now < earlier.lapsesAt ? earlier : NO_MOVE;
     // The pods of a node that is not Ready read as unready, however well they run.
-    const isUnsteady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready && this.history.isUnsteady(pod, now);
+    const isHeard = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready;
+    const isUnsteady = isHeard && (!pod.ready || this.history.isUnsteady(pod, now));
     this.moves.set(workloadId, {
       workloadId,
       pool: pool.name,

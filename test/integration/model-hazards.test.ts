@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { canarySoakOf } from "../../rollout/spec/pool.ts";
 import { adoptedWithHazards, hazardousMix, lateFailure } from "../support/model/hazards.ts";
-import { launch, NEW_IMAGE, OLD_IMAGE, planAhead, roll } from "../support/model/index.ts";
+import { deployment, launch, NEW_IMAGE, OLD_IMAGE, planAhead, roll } from "../support/model/index.ts";
 import { dice } from "../support/model/mixes.ts";
 import { search } from "../support/model/search.ts";
 import { assertKind } from "../unit/engine/support.ts";
@@ -74,6 +74,19 @@ const PROPERTIES = {
     if (isTooLate && outcome.kind === "done") return assert.deepEqual(sim.judge.violations(goal), []);
     assertKind(outcome, "rolledBack");
     await assertEndsOn(sim, OLD_IMAGE, goal);
+  },
+
+  "does not blame the image for a workload that fails in the same way on the old one": async (seed) => {
+    const mix = hazardousMix(seed);
+    const workloads = [...mix.plan.workloads, deployment("flaky", dice(seed).between(1, 4), { cpu: 20 })];
+    const traits = lateFailure(seed, ["flaky"]);
+    const sim = await adoptedWithHazards(mix, { workloads, images: { [OLD_IMAGE]: traits, [NEW_IMAGE]: traits } });
+    await sim.clock.until(() => sim.pods("flaky").every(({ ready }) => !ready));
+    sim.newJudge();
+    const goal = sim.goal("workers", { rollout: mix.rollout });
+    const outcome = await roll(sim, goal);
+    if (outcome.kind !== "done") assertKind(outcome, "stopped", /default\/flaky/);
+    assert.deepEqual(sim.judge.harm(goal), []);
   },
 };
 

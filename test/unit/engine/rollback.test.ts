@@ -197,4 +197,13 @@ describe("failures, on the model", () => {
     await rollCleanly(sim, sim.goal("workers", quick()));
     assert.ok(hasStrayed && !sim.pods("stray")[0].nodeName.startsWith("workers-blue"));
   });
+
+  it("does not blame the image for pods that were unready before, and are Ready for a while after each start", async () => {
+    const fading = { crashes: ["web"], crashAfterMs: 50_000, failsBy: "probe" };
+    const images = { [OLD_IMAGE]: fading, [NEW_IMAGE]: fading };
+    const sim = await pool(fading, { workloads: [deployment("web", 4), deployment("api", 4)], images });
+    await sim.clock.advance(120_000);
+    assert.ok(sim.pods("web").every(({ ready }) => !ready));
+    assertKind(await roll(sim, sim.goal("workers", { rollout: { maxSurge: 1, soak: "2m" } })), "done");
+  });
 });
