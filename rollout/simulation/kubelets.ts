@@ -89,7 +89,8 @@ export class Kubelets {
     if (dependsOn !== undefined)
       remembered(this.#dependents, dependsOn, () => new Map<string, Pod>()).set(pod.uid, pod);
     if (crashes) clock.linger(traits.crashAfterMs ?? 0, () => this.#fail(pod, traits, relapses));
-    else this.#work(pod);
+    // A readiness probe that fails does not keep a pod from finishing its work.
+    if (!crashes || (traits.failsBy === "probe" && relapses === 0)) this.#work(pod);
   }
 
   #fail(pod: Pod, traits: ImageTraits, relapses: number): void {
