@@ -106,7 +106,10 @@ export function hazardousMix(seed: number, size?: number): HazardousMix {
 }
 
 /** The mix at rest and adopted, with a fresh judge. `rest` has what the plan of the mix is to be overridden with. */
-export async function adoptedWithHazards({ plan, loadBalancers, illness }: HazardousMix, rest: Partial<ScenarioPlan> = {}) {
+export async function adoptedWithHazards(
+  { plan, loadBalancers, illness }: HazardousMix,
+  rest: Partial<ScenarioPlan> = {},
+) {
   const sim = await adopted({ ...plan, ...rest });
   const { store } = sim.world;
   for (const object of loadBalancers) store.apply({ kind: "loadBalancer", object });

@@ -1,4 +1,5 @@
 /** Watches a world and records what a rollout did to it. It takes only types from the product. */
+import type { PoolPlan } from "../../../rollout/forecast/plan.ts";
 import type { Goal, Outcome } from "../../../rollout/goal.ts";
 import type { Node, Pod } from "../../../rollout/model/cluster.ts";
 import type { Server } from "../../../rollout/simulation/servers.ts";
@@ -6,11 +7,13 @@ import type { World } from "../../../rollout/simulation/world.ts";
 import { BalancerRules } from "./balancer-rules.ts";
 import { watchLocalData } from "./data-rules.ts";
 import { Findings, isForced } from "./findings.ts";
-import { type Forecast, OutcomeRules } from "./outcome-rules.ts";
+import { OutcomeRules } from "./outcome-rules.ts";
 import { belongsToNode, hasEnded, RollCall, type Team } from "./roll-call.ts";
 
 const OUR_PREFIX = "node-rollout/";
 const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
+/** The eviction of an unready pod may be on its way when the pod gets Ready. Its workload was down already. */
+const UNSEEN_MS = 500;
 
 interface PoolTally {
   readonly servers: Set<string>;
@@ -98,8 +101,8 @@ export class Judge {
   }
 
   /** The next run is held to this plan. */
-  notePlan(forecast: Forecast) {
-    this.#outcomeRules.notePlan(forecast);
+  notePlan(plan: PoolPlan) {
+    this.#outcomeRules.notePlan(plan);
   }
 
   /** Returns a function to call at the run's end, with no outcome if it was interrupted. */
@@ -260,7 +263,8 @@ export class Judge {
 
   #seeOutage(team: Team, pod: Pod) {
     this.#outcomeRules.noteOutage(team);
-    if (!this.#rollCall.mayRunTwice(pod)) return;
+    const hasJustStarted = this.#world.clock.now() - pod.readyChangedAt < UNSEEN_MS;
+    if (hasJustStarted || !this.#rollCall.mayRunTwice(pod)) return;
     const isAllowedBy = (goal: Goal) => isForced(goal) || !goal.spec.rollout.surgeSingletons;
     this.#findings.add("No outage", `${team.id} may run twice, and had no pod serving`, isAllowedBy);
   }

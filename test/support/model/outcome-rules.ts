@@ -10,11 +10,6 @@ const CLOSING_MS = 5000;
 /** The causes that are no object of the cluster or the cloud. */
 const OTHER_CAUSE = /\b[a-z]+[A-Z]\w+ hook|\bhooks\.\w+|\betcd\b|\bquota\b|\baborted\b|\brollout\.maxRunTime\b/;
 
-export interface Forecast {
-  readonly workloads: PoolPlan["workloads"];
-  readonly isRefused: boolean;
-}
-
 export class OutcomeRules {
   readonly #world: World;
   readonly #findings: Findings;
@@ -24,7 +19,7 @@ export class OutcomeRules {
   /** How many pods of each workload served when the rollout began, which may have been in an earlier run. */
   #before: Map<Team, number> | undefined;
   #hasChangedServers = false;
-  #forecast: (Forecast & { hasWritten: boolean }) | undefined;
+  #plan: (PoolPlan & { hasWritten: boolean }) | undefined;
 
   constructor(world: World, findings: Findings, rollCall: RollCall) {
     const { store, servers, calls } = world;
@@ -38,15 +33,16 @@ export class OutcomeRules {
       this.#hasChangedServers ||= findings.isOurDoing;
     });
     calls.intercept(({ kind, subject, phase }) => {
-      if (!this.#forecast?.isRefused || this.#forecast.hasWritten || phase !== "after" || /^lock\./.test(kind)) return;
-      this.#forecast.hasWritten = true;
+      if (this.#plan?.verdict !== "blocked" || this.#plan.hasWritten || phase !== "after" || /^lock\./.test(kind))
+        return;
+      this.#plan.hasWritten = true;
       findings.add("The plan is true", `the plan was blocked, and the run called ${kind} on ${subject}`);
     });
   }
 
   /** It holds until the next outcome. */
-  notePlan(forecast: Forecast) {
-    this.#forecast = { ...forecast, hasWritten: false };
+  notePlan(plan: PoolPlan) {
+    this.#plan = { ...plan, hasWritten: false };
   }
 
   noteStart() {
@@ -55,7 +51,7 @@ export class OutcomeRules {
 
   /** We have just taken its last serving pod. */
   noteOutage({ id }: Team) {
-    if (!this.#forecast || this.#forecast.workloads.some((workload) => workload.id === id && workload.down)) return;
+    if (!this.#plan || this.#plan.workloads.some((workload) => workload.id === id && workload.down)) return;
     this.#findings.add("The plan is true", `${id} went down, and the plan did not say so`);
   }
 
@@ -63,14 +59,14 @@ export class OutcomeRules {
   noteOutcome(goal: Goal, outcome: Outcome, { isLast, seenUntil }: { isLast: boolean; seenUntil: number }) {
     if (outcome.kind === "done" && isLast && goal.shape) this.#checkHealth(seenUntil);
     if (outcome.kind === "stopped" || outcome.kind === "rolledBack") this.#checkNamed(outcome.message);
-    if (outcome.kind === "refused" && this.#forecast?.isRefused === false) {
+    if (outcome.kind === "refused" && this.#plan && this.#plan.verdict !== "blocked") {
       this.#findings.add(
         "The plan is true",
         `the run was refused, and the plan was not: ${outcome.faults[0]?.message}`,
       );
     }
     if (!isLast) return;
-    this.#forecast = undefined;
+    this.#plan = undefined;
     if (outcome.kind === "stopped") return this.#forgive(outcome.message);
     this.#before = undefined;
     this.#hasChangedServers = false;

@@ -1,7 +1,5 @@
-import { admitAll } from "../../../rollout/forecast/admission.ts";
 import { forecast } from "../../../rollout/forecast/forecast.ts";
 import type { Goal } from "../../../rollout/goal.ts";
-import { ClusterIndex } from "../../../rollout/index/cluster-index.ts";
 import { parseJournals } from "../../../rollout/journal.ts";
 import type { Scenario } from "./scenario.ts";
 
@@ -14,10 +12,7 @@ export async function planAhead({ world, judge }: Scenario, goal: Goal) {
     cloud: world.cloud.observe([...world.store.nodes.values()]),
     journals: parseJournals(world.journals.texts),
   };
-  const cluster = new ClusterIndex();
-  for (const object of scene.objects) cluster.apply(object);
-  const isRefused = admitAll(scene, cluster, [{ goal }]).some(({ faults }) => faults.length > 0);
   const [plan] = (await forecast(scene, [{ goal }])).pools;
-  judge.notePlan({ workloads: plan?.workloads ?? [], isRefused });
+  if (plan) judge.notePlan(plan);
   return plan;
 }
