@@ -12,8 +12,13 @@ const CALM_MS = 6 * 60_000;
 /** The watch has to show a failure before the canary's time is up. */
 const MARGIN_MS = 2000;
 
-const REBUILD = { inPlace: { method: "rebuild" } };
-const wayOf = (seed) => dice(seed + 7).pick({}, {}, {}, REBUILD);
+const HOURLY = [{ start: "7 * * * *", duration: "10m", timeZone: "UTC" }];
+
+/** One in five is a rebuild, and one in five has maintenance windows. */
+function configOf(seed, rollout) {
+  const ways = [{ rollout, inPlace: { method: "rebuild" } }, { rollout: { ...rollout, windows: HOURLY } }];
+  return ways[dice(seed + 7).between(0, 4)] ?? { rollout };
+}
 
 async function assertEndsOn(sim, image, goal) {
   await sim.clock.advance(CALM_MS);
@@ -25,7 +30,7 @@ const PROPERTIES = {
   "rolls a good image as its plan says": async (seed) => {
     const mix = hazardousMix(seed);
     const sim = await adoptedWithHazards(mix);
-    const goal = sim.goal("workers", { rollout: mix.rollout, ...wayOf(seed) });
+    const goal = sim.goal("workers", configOf(seed, mix.rollout));
     await planAhead(sim, goal);
     assertKind(await roll(sim, goal), "done");
     await assertEndsOn(sim, NEW_IMAGE, goal);
@@ -36,7 +41,7 @@ const PROPERTIES = {
     fc.pre(mix.hasLocalData);
     const sim = await adoptedWithHazards(mix);
     const rollout = { ...mix.rollout, discardLocalData: dice(seed).pick([], ["other/*"], ["default/data-*-app*"]) };
-    const goal = sim.goal("workers", { rollout, ...wayOf(seed) });
+    const goal = sim.goal("workers", configOf(seed, rollout));
     assert.equal((await planAhead(sim, goal)).verdict, "blocked");
     assertKind(await roll(sim, goal), "refused", /discardLocalData.*default\/(cache|data-\d-store)/);
     await assertEndsOn(sim, OLD_IMAGE, goal);
@@ -46,7 +51,7 @@ const PROPERTIES = {
     const { between, pick } = dice(seed + 11);
     const mix = hazardousMix(seed);
     const sim = await adoptedWithHazards(mix);
-    const config = { rollout: mix.rollout, ...wayOf(seed) };
+    const config = configOf(seed, mix.rollout);
     const killing = { killAt: between(1, 150), phase: pick("before", "after") };
     const { outcomes, signal } = launch(sim, [sim.goal("workers", config)], killing);
     await sim.clock.run(outcomes).catch((error) => assert.ok(signal.aborted, error));
@@ -64,7 +69,7 @@ const PROPERTIES = {
     fc.pre(mix.healthy.length > 0);
     const traits = lateFailure(seed, chance(0.2) || [pick(...mix.healthy)]);
     const sim = await adoptedWithHazards(mix, { images: { [NEW_IMAGE]: traits } });
-    const goal = sim.goal("workers", { rollout: mix.rollout, ...wayOf(seed) });
+    const goal = sim.goal("workers", configOf(seed, mix.rollout));
     const first = launch(sim, [goal], chance(0.3) ? { killAt: between(1, 100) } : {});
     const [outcome] = await sim.clock.run(first.outcomes).catch(async (error) => {
       assert.ok(first.signal.aborted, error);
@@ -93,7 +98,10 @@ const PROPERTIES = {
 describe("the engine on random clusters with local data, single replicas, ill pods and load balancers", function () {
   this.timeout(Math.max(600_000, search.numRuns * 5000));
   const seeds = fc.noBias(fc.integer({ min: 1, max: 1_000_000 }));
-  for (const [title, holds] of Object.entries(PROPERTIES)) {
-    it(title, () => fc.assert(fc.asyncProperty(seeds, holds), search));
+  const properties = Object.entries(PROPERTIES);
+  // These clusters take longer to roll, so the properties share the cases among them.
+  const numRuns = Math.ceil(search.numRuns / properties.length);
+  for (const [title, holds] of properties) {
+    it(title, () => fc.assert(fc.asyncProperty(seeds, holds), { ...search, numRuns }));
   }
 });

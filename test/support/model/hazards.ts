@@ -105,7 +105,7 @@ export function hazardousMix(seed: number, size?: number): HazardousMix {
   };
 }
 
-/** The mix at rest and adopted, with a fresh judge. `rest` has what the plan of the mix is to be overridden with. */
+/** The mix at rest and adopted, with a fresh judge. `rest` overrides parts of its plan. */
 export async function adoptedWithHazards(
   { plan, loadBalancers, illness }: HazardousMix,
   rest: Partial<ScenarioPlan> = {},
