@@ -63,14 +63,20 @@ export class BalancerRules {
       const since = this.#exposedSince.get(name);
       const isLate = clock.now() - Math.max(since ?? Infinity, this.#hinderedUntil) > ALLOWANCE_MS;
       if (isLate) this.#findings.add("Prove, then move", `node ${name} was in a load balancer before it was proven`);
-      const works =
-        node?.ready && node.bootId !== earlierBoot && store.podsOn(name).every((p) => !belongsToNode(p) || p.ready);
+      const works = node !== undefined && node.bootId !== earlierBoot && this.#works(node);
       if (works) this.#halted.delete(name);
       if (!node || works || isLate) this.#unproven.delete(name);
-      const isExposed = node && this.#unproven.has(name) && !isExcluded(node) && this.#canBeSpared(node);
-      if (isExposed) this.#exposedSince.set(name, since ?? clock.now());
+      if (node && this.#isExposed(node)) this.#exposedSince.set(name, since ?? clock.now());
       else this.#exposedSince.delete(name);
     }
+  }
+
+  #isExposed(node: Node) {
+    return this.#unproven.has(node.name) && !isExcluded(node) && this.#canBeSpared(node);
+  }
+
+  #works({ name, ready }: Node) {
+    return ready && this.#world.store.podsOn(name).every((pod) => !belongsToNode(pod) || pod.ready);
   }
 
   #balancersOf(node: Node) {
