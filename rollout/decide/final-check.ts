@@ -3,6 +3,7 @@ import { isLive } from "../model/pods.ts";
 import { canarySoakOf } from "../spec/pool.ts";
 import { isIllByItself, type Scene } from "./drain/blame.ts";
 import { describePod, failFor, judgeCompletions } from "./drain/failing-pods.ts";
+import { Health } from "./drain/health.ts";
 import { amend, type Pool } from "./pool.ts";
 import { duration, listed } from "./words.ts";
 
@@ -12,10 +13,12 @@ interface Shortfall {
   readonly wanted: number;
 }
 
-function shortfallsIn({ snapshot: { cluster, traffic } }: Scene): Shortfall[] {
+function shortfallsIn({ snapshot }: Scene): Shortfall[] {
+  const { cluster, traffic } = snapshot;
+  const health = new Health(snapshot);
   return [...traffic.healthyBefore].flatMap(([id, before]) => {
     const wanted = Math.min(before, cluster.workloads.get(id)?.replicas ?? 0);
-    const healthy = cluster.replicas.get(id)?.healthy ?? 0;
+    const healthy = health.healthy(id);
     return healthy < wanted ? [{ id, healthy, wanted }] : [];
   });
 }

@@ -229,13 +229,27 @@ describe("a change of mind after a kill", () => {
       ["done", "refused"],
     );
   });
+});
 
-  it("is done with a replacement only once the clients of a pod that it moved have recovered", async () => {
+describe("the replacement of a node", () => {
+  it("is done only once the clients of a pod that it moved have recovered", async () => {
     const db = statefulSet("db", 1, { on: ["workers-blue-0"], startMs: 80_000 });
     const client = deployment("client", 2, { on: ["workers-blue-1"], dependsOn: "StatefulSet default/db" });
     const sim = await pool({ workloads: [db, client] });
     const replace = { serverIds: [sim.world.store.nodes.get("workers-blue-0").serverId], mayStop: false };
     assertKind(await roll(sim, sim.goal("workers", quick({}, { image: OLD_IMAGE }), { replace })), "done");
     assert.deepEqual([sim.judge.record().lowestReady["Deployment default/client"], sim.judge.record().short], [0, []]);
+  });
+
+  it("is not done while pods that still read Ready are on a server that somebody has deleted", async () => {
+    const web = deployment("web", 2, { on: ["workers-blue-0"] });
+    const api = deployment("api", 2, { on: ["workers-blue-1"] });
+    const sim = await pool({ workloads: [web, api], cloud: { knowsVacancies: true } });
+    const replace = { serverIds: [sim.world.store.nodes.get("workers-blue-0").serverId], mayStop: false };
+    const { outcomes } = launch(sim, [sim.goal("workers", quick({}, { image: OLD_IMAGE }), { replace })]);
+    await sim.clock.until(() => sim.judge.record().moves > 0);
+    sim.world.servers.discard("workers-blue-1");
+    assertKind((await sim.clock.run(outcomes))[0], "done");
+    assert.deepEqual(sim.judge.record().short, []);
   });
 });
