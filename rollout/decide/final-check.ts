@@ -47,16 +47,17 @@ function giveUp(scene: Scene, pool: Pool, shortfalls: readonly Shortfall[]): voi
 }
 
 /** A rollback after a failure claims no success, and a pool that is deleted may take its workloads with it. */
-function hasMovedPods({ name, operation, snapshot, plan }: Pool): boolean {
+function hasDisplacedPods({ name, operation, snapshot, plan }: Pool): boolean {
   if (operation.rollback?.cause !== undefined || !plan.mission.goal.shape) return false;
-  return snapshot.traffic.moves.values().some(({ pool }) => pool === name);
+  // The pods of a server that is off leave with no eviction.
+  return operation.removed > 0 || snapshot.traffic.moves.values().some(({ pool }) => pool === name);
 }
 
 /** True once the last moved pods have stayed healthy for `canarySoak`, and all that was healthy before is healthy. */
 export function passesFinalCheck(scene: Scene, pool: Pool): boolean {
   const { plan, spec, operation, onTrial, bounds } = pool;
   const replacesImage = onTrial && operation.previous !== undefined;
-  if (bounds.proven === 0 || !(replacesImage || hasMovedPods(pool))) return true;
+  if (bounds.proven === 0 || !(replacesImage || hasDisplacedPods(pool))) return true;
   const soakMs = canarySoakOf(spec.rollout);
   if (replacesImage && !plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
     plan.wait({ describe: () => `the last moved pods to stay healthy for ${duration(soakMs)}` });

@@ -252,4 +252,12 @@ describe("the replacement of a node", () => {
     assertKind((await sim.clock.run(outcomes))[0], "done");
     assert.deepEqual(sim.judge.record().short, []);
   });
+
+  it("is done only once the pods of a server that was switched off meanwhile have started elsewhere", async () => {
+    const sim = await pool({ workloads: [statefulSet("db", 1, { on: ["workers-blue-0"], startMs: 60_000 })] });
+    const replace = { serverIds: [sim.world.store.nodes.get("workers-blue-0").serverId], mayStop: false };
+    sim.clock.after(5000, () => sim.world.servers.stop("workers-blue-0"));
+    assertKind(await roll(sim, sim.goal("workers", quick({}, { image: OLD_IMAGE }), { replace })), "done");
+    assert.deepEqual([sim.judge.record().moves, sim.judge.record().short], [0, []]);
+  });
 });
