@@ -54,6 +54,7 @@ export const FAULTS = {
   lostJournal: ({ sim, kill }) => {
     kill();
     sim.world.journals.texts.clear();
+    sim.judge.noteLostJournal();
   },
   rival: ({ startRival }) => startRival(),
   lostLock: ({ sim }) => sim.world.lock.force("lost"),

@@ -129,6 +129,11 @@ export class Judge {
     if (this.#running > 0) this.#balancerRules.hinderUntil(this.#hindrance.until);
   }
 
+  /** Only the journal told the next run which workloads were healthy before. */
+  noteLostJournal() {
+    this.#outcomeRules.forgetRollout();
+  }
+
   record() {
     const byPool = <Value>(read: (pool: PoolTally) => Value) =>
       Object.fromEntries([...this.#pools].map(([name, pool]) => [name, read(pool)]));

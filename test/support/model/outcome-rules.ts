@@ -18,7 +18,8 @@ export class OutcomeRules {
   readonly #names = new Set<string>();
   /** How many pods of each workload served when the rollout began, which may have been in an earlier run. */
   #before: Map<Team, number> | undefined;
-  #hasChangedServers = false;
+  /** A run that only adds servers takes nothing from any workload. */
+  #hasTakenServers = false;
   #plan: (PoolPlan & { hasWritten: boolean }) | undefined;
 
   constructor(world: World, findings: Findings, rollCall: RollCall) {
@@ -28,9 +29,9 @@ export class OutcomeRules {
     this.#rollCall = rollCall;
     for (const { id, name, group } of servers.all.values()) this.#names.add(id).add(name).add(group);
     store.onPod.push(({ namespace, name }, _, removed) => removed && this.#names.add(`${namespace}/${name}`));
-    servers.onChange.push(({ id, name, group }) => {
+    servers.onChange.push(({ id, name, group }, previous) => {
       this.#names.add(id).add(name).add(group);
-      this.#hasChangedServers ||= findings.isOurDoing;
+      this.#hasTakenServers ||= findings.isOurDoing && previous !== undefined;
     });
     calls.intercept(({ kind, subject, phase }) => {
       if (this.#plan?.verdict !== "blocked" || this.#plan.hasWritten || phase !== "after" || /^lock\./.test(kind))
@@ -68,8 +69,12 @@ export class OutcomeRules {
     if (!isLast) return;
     this.#plan = undefined;
     if (outcome.kind === "stopped") return this.#forgive(outcome.message);
+    this.forgetRollout();
+  }
+
+  forgetRollout() {
     this.#before = undefined;
-    this.#hasChangedServers = false;
+    this.#hasTakenServers = false;
   }
 
   /** Whoever runs it again after a stop has been told of these workloads. */
@@ -78,7 +83,7 @@ export class OutcomeRules {
   }
 
   #checkHealth(seenUntil: number) {
-    if (!this.#hasChangedServers) return;
+    if (!this.#hasTakenServers) return;
     for (const team of this.#rollCall.short) {
       const due = Math.min(this.#before?.get(team) ?? 0, this.#rollCall.due(team));
       if (team.serving.size >= due || team.shortSince > seenUntil - CLOSING_MS) continue;
