@@ -20,7 +20,8 @@ const RETRY_MS = 30 * SECOND;
 function failCalls({ sim }: Theatre, forMs: number, fails: (call: Call) => boolean) {
   const failing = (call: Call) => {
     if (/^(lock|hooks|evidence)\./.test(call.kind) || !fails(call)) return;
-    throw new RolloutError(`${call.kind} is unavailable.`, { transient: true });
+    const service = call.kind.startsWith("driver.") ? "The OpenStack API" : "The API server";
+    throw new RolloutError(`${service} is unavailable for ${call.kind}.`, { transient: true });
   };
   sim.judge.noteHindrance(forMs + RETRY_MS);
   sim.clock.linger(forMs, sim.world.calls.intercept(failing, { reads: true }));

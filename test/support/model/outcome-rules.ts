@@ -8,7 +8,8 @@ import type { RollCall, Team } from "./roll-call.ts";
 /** A pod that fails after a run's last decision is not held against that run. */
 const CLOSING_MS = 5000;
 /** The causes that are no object of the cluster or the cloud. */
-const OTHER_CAUSE = /\b[a-z]+[A-Z]\w+ hook|\bhooks\.\w+|\betcd\b|\bquota\b|\baborted\b|\brollout\.maxRunTime\b/;
+const OTHER_CAUSE =
+  /\b[a-z]+[A-Z]\w+ hook|\bhooks\.\w+|\b(etcd|API server|OpenStack API)\b|\bquota\b|\baborted\b|\brollout\.maxRunTime\b/;
 
 export class OutcomeRules {
   readonly #world: World;
