@@ -3,6 +3,7 @@ import { isLive } from "../model/pods.ts";
 import { canarySoakOf } from "../spec/pool.ts";
 import { isIllByItself, type Scene } from "./drain/blame.ts";
 import { describePod, failFor, judgeCompletions } from "./drain/failing-pods.ts";
+import { Health } from "./drain/health.ts";
 import { amend, type Pool } from "./pool.ts";
 import { duration, listed } from "./words.ts";
 
@@ -12,10 +13,12 @@ interface Shortfall {
   readonly wanted: number;
 }
 
-function shortfallsIn({ snapshot: { cluster, traffic } }: Scene): Shortfall[] {
+function shortfallsIn({ snapshot }: Scene): Shortfall[] {
+  const { cluster, traffic } = snapshot;
+  const health = new Health(snapshot);
   return [...traffic.healthyBefore].flatMap(([id, before]) => {
     const wanted = Math.min(before, cluster.workloads.get(id)?.replicas ?? 0);
-    const healthy = cluster.replicas.get(id)?.healthy ?? 0;
+    const healthy = health.healthy(id);
     return healthy < wanted ? [{ id, healthy, wanted }] : [];
   });
 }
@@ -43,12 +46,20 @@ function giveUp(scene: Scene, pool: Pool, shortfalls: readonly Shortfall[]): voi
   );
 }
 
+/** A rollback after a failure claims no success, and a pool that is deleted may take its workloads with it. */
+function hasDisplacedPods({ name, operation, snapshot, plan }: Pool): boolean {
+  if (operation.rollback?.cause !== undefined || !plan.mission.goal.shape) return false;
+  // The pods of a server that is off leave with no eviction.
+  return operation.removed > 0 || snapshot.traffic.moves.values().some(({ pool }) => pool === name);
+}
+
 /** True once the last moved pods have stayed healthy for `canarySoak`, and all that was healthy before is healthy. */
 export function passesFinalCheck(scene: Scene, pool: Pool): boolean {
   const { plan, spec, operation, onTrial, bounds } = pool;
-  if (!onTrial || !operation.previous || bounds.proven === 0) return true;
+  const replacesImage = onTrial && operation.previous !== undefined;
+  if (bounds.proven === 0 || !(replacesImage || hasDisplacedPods(pool))) return true;
   const soakMs = canarySoakOf(spec.rollout);
-  if (!plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
+  if (replacesImage && !plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
     plan.wait({ describe: () => `the last moved pods to stay healthy for ${duration(soakMs)}` });
     return false;
   }
