@@ -1,4 +1,4 @@
-import type { V1PodSpec } from "@kubernetes/client-node";
+import type { V1DeploymentStrategy, V1PodSpec } from "@kubernetes/client-node";
 import type { Manifest, Wire } from "./cluster/kinds.ts";
 import { volume } from "./cluster/volumes.ts";
 
@@ -10,6 +10,12 @@ export interface BudgetSpec {
   readonly maxUnavailable?: number | string;
   readonly unhealthyPodEvictionPolicy?: "AlwaysAllow" | "IfHealthyBudget";
   readonly selector?: object;
+}
+
+export interface HostPath {
+  readonly path: string;
+  readonly type?: string;
+  readonly readOnly?: boolean;
 }
 
 export interface PodOptions {
@@ -28,6 +34,9 @@ export interface PodOptions {
   readonly annotations?: Readonly<Record<string, string>>;
   /** Claims to mount; `volume` makes them. */
   readonly claims?: readonly string[];
+  readonly hostPaths?: readonly HostPath[];
+  /** Mounts an `emptyDir`. */
+  readonly scratch?: boolean;
   /** Merged over the pod's spec. */
   readonly spec?: Partial<Wire<V1PodSpec>>;
 }
@@ -37,24 +46,48 @@ export interface WorkloadOptions extends PodOptions {
   readonly replicas?: number;
 }
 
+export interface DeploymentOptions extends WorkloadOptions {
+  readonly strategy?: Wire<V1DeploymentStrategy>;
+}
+
 export interface StatefulSetOptions extends WorkloadOptions {
   /** Gives each replica a volume that attaches in any zone. */
   readonly volumes?: boolean;
   /** Gives each replica a volume, in these zones by turns. */
   readonly volumeZones?: readonly string[];
+  /** Gives each replica a claim of this class, for a provisioner to fill. */
+  readonly storageClass?: string;
   readonly podManagementPolicy?: "OrderedReady" | "Parallel";
 }
 
 const selectorOf = (name: string): object => ({ matchLabels: { app: name } });
 
+function volumesOf({ claims = [], hostPaths = [], scratch }: PodOptions): {
+  volumes: object[];
+  volumeMounts: object[];
+} {
+  const sources = [
+    ...claims.map((claimName) => ({ name: claimName, readOnly: false, persistentVolumeClaim: { claimName } })),
+    ...hostPaths.map(({ readOnly, ...hostPath }, at) => ({ name: `host-${at}`, readOnly, hostPath })),
+    ...(scratch ? [{ name: "scratch", readOnly: false, emptyDir: {} }] : []),
+  ];
+  return {
+    volumes: sources.map((source) => ({ ...source, readOnly: undefined })),
+    volumeMounts: sources.map(({ name, readOnly }) => ({ name, readOnly, mountPath: `/mnt/${name}` })),
+  };
+}
+
 function template(name: string, options: PodOptions): { metadata: object; spec: object } {
-  const { cpu = "100m", memory, onePerNode, labels, annotations, claims, spec } = options;
+  const { cpu = "100m", memory, onePerNode, labels, annotations, spec } = options;
+  const { volumes, volumeMounts } = volumesOf(options);
   const apart = { labelSelector: selectorOf(name), topologyKey: "kubernetes.io/hostname" };
   return {
     metadata: { labels: { app: name, ...labels }, annotations },
     spec: {
-      containers: [{ name: "main", image: `sandbox.test/${name}`, resources: { requests: { cpu, memory } } }],
-      volumes: claims?.map((claimName) => ({ name: claimName, persistentVolumeClaim: { claimName } })),
+      containers: [
+        { name: "main", image: `sandbox.test/${name}`, resources: { requests: { cpu, memory } }, volumeMounts },
+      ],
+      volumes,
       ...(onePerNode && { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } } }),
       ...spec,
     },
@@ -76,17 +109,19 @@ export function budget(name: string, options: BudgetSpec & { namespace?: string;
   return [{ kind: "PodDisruptionBudget", metadata: { name, namespace }, spec: { selector: selectorOf(app), ...spec } }];
 }
 
-export const deployment = (name: string, options: WorkloadOptions = {}): Manifest[] =>
-  workload("Deployment", name, options, { replicas: options.replicas ?? 1, selector: selectorOf(name) });
+export function deployment(name: string, options: DeploymentOptions = {}): Manifest[] {
+  const { replicas = 1, strategy } = options;
+  return workload("Deployment", name, options, { replicas, strategy, selector: selectorOf(name) });
+}
 
 export function statefulSet(name: string, options: StatefulSetOptions = {}): Manifest[] {
-  const { replicas = 1, namespace, volumeZones: zones, podManagementPolicy } = options;
+  const { replicas = 1, namespace, volumeZones: zones, storageClass: storageClassName, podManagementPolicy } = options;
   const spec = { replicas, selector: selectorOf(name), serviceName: name, podManagementPolicy };
-  if (!zones && !options.volumes) return workload("StatefulSet", name, options, spec);
-  const volumes = Array.from({ length: replicas }, (_, ordinal) =>
+  if (!zones && !options.volumes && !storageClassName) return workload("StatefulSet", name, options, spec);
+  const volumes = Array.from({ length: storageClassName ? 0 : replicas }, (_, ordinal) =>
     volume(`data-${name}-${ordinal}`, { namespace, zone: zones?.[ordinal % zones.length] }),
   );
-  const claim = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } };
+  const claim = { accessModes: ["ReadWriteOnce"], storageClassName, resources: { requests: { storage: "1Gi" } } };
   const volumeClaimTemplates = [{ metadata: { name: "data" }, spec: claim }];
   return [...volumes.flat(), ...workload("StatefulSet", name, options, { ...spec, volumeClaimTemplates })];
 }
@@ -103,6 +138,22 @@ export function job(name: string, options: WorkloadOptions & { runMs?: number } 
   const annotations = { ...(runMs !== undefined && { "sandbox/run-ms": String(runMs) }), ...options.annotations };
   const spec = { restartPolicy: "Never", ...options.spec };
   return workload("Job", name, { ...options, annotations, spec }, { parallelism: replicas, completions: replicas });
+}
+
+export interface LoadBalancerOptions {
+  readonly namespace?: string;
+  /** The workload whose pods it selects. By default, the one of its own name. */
+  readonly app?: string;
+  readonly annotations?: Readonly<Record<string, string>>;
+  readonly externalTrafficPolicy?: "Cluster" | "Local";
+  readonly nodePort?: number;
+}
+
+/** A Service of type LoadBalancer. It has a balancer only once `balanceService` gives it one. */
+export function loadBalancer(name: string, options: LoadBalancerOptions = {}): Manifest[] {
+  const { namespace = "default", app = name, annotations, externalTrafficPolicy, nodePort } = options;
+  const spec = { type: "LoadBalancer", externalTrafficPolicy, selector: { app }, ports: [{ port: 80, nodePort }] };
+  return [{ kind: "Service", metadata: { name, namespace, annotations }, spec }];
 }
 
 export function barePod(name: string, options: PodOptions = {}): Manifest[] {

@@ -254,7 +254,7 @@ describe("routers behind a load balancer", () => {
       const spec = { type: "LoadBalancer", externalTrafficPolicy: "Local", selector: { app: "router" } };
       await rig.sandbox.cluster.api.apply({
         kind: "Service",
-        metadata: ref,
+        metadata: { ...ref, annotations: { "loadbalancer.openstack.org/enable-health-monitor": "true" } },
         spec: { ...spec, ports: [{ port: 80, nodePort: PORT }] },
       });
       const { balancer, stop } = await balanceService(rig.sandbox.cluster, octavia, ref);
