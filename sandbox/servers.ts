@@ -84,6 +84,8 @@ interface ServerEvents {
   /** Power is cut now: whatever still runs on the server dies. */
   removing: [Server];
   removed: [Server];
+  /** Its disk is about to be replaced, whether it runs or not. */
+  rebuilding: [Server];
   /** These two alternate, whatever the cause: follow them to run a program for as long as a server does. */
   poweredOn: [Server, PowerOn];
   poweredOff: [Server, PowerOff];
@@ -170,6 +172,7 @@ export class Servers extends EventEmitter<ServerEvents> {
     const server = this.#living(id);
     if (!server || server.status === "BUILD") return;
     const wasOff = server.status === "SHUTOFF";
+    this.emit("rebuilding", server);
     this.#powerOff(server, "REBUILD", "rebuild");
     Object.assign(server, { imageId, behaviour, userData: userData ?? server.userData });
     Object.assign(server, { staged: undefined, admitted: false });

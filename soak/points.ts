@@ -1,4 +1,4 @@
-import { podFacts } from "../sandbox/referee/timeline.ts";
+import { podFacts } from "../sandbox/referee/facts.ts";
 import { JOURNAL, LEASE, type Site } from "./site.ts";
 
 /** Where in a rollout a fault may strike. */

@@ -40,12 +40,12 @@ export function volume(claim: string, { namespace = "default", zone }: VolumeOpt
   ];
 }
 
-/** The pod's CSI volumes, named as a Node's status names them. */
+/** The pod's Cinder volumes, which alone need attaching, named as a Node's status names them. */
 export async function volumeNamesOf(api: Api, pod: Pod): Promise<string[]> {
   const names = claimsOf(pod).map(async (ref) => {
     const name = (await api.get("PersistentVolumeClaim", ref))?.spec?.volumeName;
     const csi = name ? (await api.get("PersistentVolume", { name }))?.spec?.csi : undefined;
-    return csi ? [`kubernetes.io/csi/${csi.driver}^${csi.volumeHandle}`] : [];
+    return csi?.driver === CSI_DRIVER ? [`kubernetes.io/csi/${csi.driver}^${csi.volumeHandle}`] : [];
   });
   return (await Promise.all(names)).flat();
 }

@@ -6,6 +6,7 @@ import type { RefereeRecord } from "./record.ts";
 
 export { formatRecord } from "./format.ts";
 export type { RefereeRecord } from "./record.ts";
+export { namedAsDown, type Outcome, type Plan, type Report } from "./reports.ts";
 export { type Limits, violations } from "./violations.ts";
 
 export const isMaster = ({ nodeLabels }: Server): boolean =>

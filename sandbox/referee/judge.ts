@@ -1,4 +1,6 @@
 import type { PowerOff } from "../servers.ts";
+import { BalancerReplay } from "./balancers.ts";
+import { LocalDataReplay } from "./local-data.ts";
 import { NodeReplay } from "./nodes.ts";
 import { PodReplay } from "./pods.ts";
 import type { RefereeRecord, Removal, WorkloadRecord } from "./record.ts";
@@ -25,12 +27,16 @@ export interface Evidence {
   readonly inspections: readonly Inspection[];
   readonly strays: readonly string[];
   readonly livingServers: ReadonlySet<string>;
+  readonly names: readonly string[];
+  readonly endMs: number;
 }
 
 const ratio = (moves: number, pods: number): number => (pods === 0 ? 0 : moves / pods);
 
 /** Replays the evidence in the order in which it happened. */
-export function judge({ initial, entries, servers, inspections, strays, livingServers }: Evidence): RefereeRecord {
+export function judge(evidence: Evidence): RefereeRecord {
+  const { initial, entries, servers, inspections, strays, livingServers, names, endMs } = evidence;
+  const [data, balancers] = [new LocalDataReplay(initial), new BalancerReplay(initial)];
   const pods = new PodReplay(initial);
   const counted = new Set([...servers.old, ...servers.requestedAtMs.keys()]);
   const nodes = new NodeReplay(initial, { counted, old: servers.old });
@@ -38,8 +44,7 @@ export function judge({ initial, entries, servers, inspections, strays, livingSe
   // A power-off carries the revision of the read that followed it, so it comes after the change of that revision.
   const rankOf = (entry: Entry): number => entry.revision + (entry.kind === "power-off" ? 0.5 : 0);
   for (const entry of entries.toSorted((a, b) => rankOf(a) - rankOf(b))) {
-    pods.apply(entry);
-    nodes.apply(entry);
+    for (const replay of [pods, nodes, data, balancers]) replay.apply(entry);
     evictedBeforeNewNodeReady ||= pods.evictions.length > 0 && nodes.firstNewReadyAtMs === undefined;
   }
 
@@ -49,19 +54,19 @@ export function judge({ initial, entries, servers, inspections, strays, livingSe
   }));
   const removals = losses.filter(({ action }) => action === "remove").map(({ loss }) => loss);
   const interruptions = losses.flatMap(({ action, loss }) =>
-    action === "remove" || action === "failure" ? [] : [{ ...loss, action }],
+    action === "remove" || action === "failure" || !loss.wasRunning ? [] : [{ ...loss, action }],
   );
   const removedNodes = new Set([...removals, ...interruptions].map(({ node }) => node));
   const displaced = initial
     .flatMap((entry) => (entry.kind === "pod" ? [entry.pod] : []))
     .filter((pod) => !pod.resident && !pod.finished && !pod.terminating && removedNodes.has(pod.node ?? ""));
   const workloads = [...pods.workloads].map(([id, tally]): [string, WorkloadRecord] => {
-    const { desiredAtStart, desired, readyAtStart, lowestReady } = tally;
+    const { desiredAtStart, desired, readyAtStart, lowestReady, gone: deleted } = tally;
     const evictions = pods.evictions.filter(({ workload }) => workload === id).length;
     const movesPerPod = ratio(evictions, displaced.filter(({ workload }) => workload === id).length);
     return [
       id,
-      { desiredAtStart, desired, readyAtStart, lowestReady, ready: pods.readyOf(id), evictions, movesPerPod },
+      { desiredAtStart, desired, readyAtStart, lowestReady, ready: pods.readyOf(id), deleted, evictions, movesPerPod },
     ];
   });
 
@@ -72,11 +77,16 @@ export function judge({ initial, entries, servers, inspections, strays, livingSe
     workloads: Object.fromEntries(workloads),
     budgetsBroken: [...pods.budgetsBroken.values()],
     wentDown: [...pods.wentDown.values()],
+    takenDown: [...pods.takenDown.values()],
     outpaced: [...pods.outpaced.values()],
     evictions: pods.evictions,
     deletedWithoutEviction: pods.deletions,
     removals,
     interruptions,
+    dataLost: data.lost,
+    unprovenMembers: balancers.unprovenMembers(endMs),
+    removedMembers: balancers.removedMembers(),
+    emptiedBalancers: [...balancers.emptied.values()],
     movesPerPod: ratio(pods.evictions.length, displaced.length),
     serversAtStart: servers.old.size,
     serversRequested: servers.requestedAtMs.size,
@@ -89,6 +99,9 @@ export function judge({ initial, entries, servers, inspections, strays, livingSe
     firstEvictionAtMs: pods.evictions[0]?.atMs,
     finishedAtMs:
       areOldGone && pods.wholeSinceMs !== undefined ? Math.max(pods.wholeSinceMs, ...oldGoneAtMs) : undefined,
+    markedNodes: [...nodes.marked],
+    releasedPods: pods.released(),
+    names,
     leftovers: nodes.leftovers(livingServers),
     strays,
   };

@@ -8,6 +8,7 @@ const CONDITION_TAINT = /^node\.kubernetes\.io\/(not-ready|unreachable|unschedul
 export class NodeReplay {
   lowestReady: number;
   firstNewReadyAtMs: number | undefined;
+  readonly marked = new Set<string>();
   readonly #counted: ReadonlySet<string>;
   readonly #oldServers: ReadonlySet<string>;
   readonly #oldUids = new Set<string>();
@@ -30,7 +31,9 @@ export class NodeReplay {
     else if (entry.gone) this.#current.delete(entry.node.uid);
     else {
       this.#current.set(entry.node.uid, entry.node);
-      if (!this.#first.has(entry.node.uid)) this.#first.set(entry.node.uid, entry.node);
+      const first = this.#first.get(entry.node.uid);
+      if (!first) this.#first.set(entry.node.uid, entry.node);
+      else if (differences(first, entry.node).length > 0) this.marked.add(entry.node.name);
     }
     const ready = this.#ready();
     this.lowestReady = Math.min(this.lowestReady, ready.length);

@@ -4,9 +4,18 @@ import { claimsOf, idOf, type Kind, type Pod, type Resource, type Stored } from 
 import { nodeNameOf } from "../cluster/node-status.ts";
 import type { PowerOff, Server, Servers } from "../servers.ts";
 import { until } from "../until.ts";
+import {
+  budgetChange,
+  claimChange,
+  nodeFacts,
+  podFacts,
+  serviceChange,
+  volumeChange,
+  workloadChange,
+} from "./facts.ts";
 import type { Evidence, Inspection } from "./judge.ts";
 import type { PowerLoss } from "./record.ts";
-import { type Change, type Entry, nodeFacts, podFacts } from "./timeline.ts";
+import type { Change, Entry } from "./timeline.ts";
 
 const LOSSES: Record<PowerOff, PowerLoss> = {
   failure: "server stopped",
@@ -15,19 +24,6 @@ const LOSSES: Record<PowerOff, PowerLoss> = {
   rebuild: "server rebuilt",
   remove: "server removed",
 };
-
-const workloadChange = ({ metadata, spec }: Resource<"Deployment" | "StatefulSet">, gone: boolean): Change => ({
-  kind: "workload",
-  id: idOf(metadata),
-  desired: spec?.replicas ?? 1,
-  gone: gone || metadata.deletionTimestamp !== undefined,
-});
-
-function budgetChange({ metadata, spec = {} }: Resource<"PodDisruptionBudget">, gone: boolean): Change {
-  const { selector, minAvailable, maxUnavailable } = spec;
-  const budget = { id: idOf(metadata), namespace: metadata.namespace ?? "", selector, minAvailable, maxUnavailable };
-  return { kind: "budget", budget, gone };
-}
 
 /** Gathers evidence from the API server and the hypervisors, and judges none of it. */
 export class Observer {
@@ -45,6 +41,7 @@ export class Observer {
     goneAtMs: new Map<string, number>(),
     peak: 0,
   };
+  readonly #names = new Set<string>();
   readonly #unsubscribes: (() => void)[] = [];
 
   constructor(api: Api, servers: Servers, counts: (server: Server) => boolean) {
@@ -60,6 +57,9 @@ export class Observer {
       this.#follow("Deployment", workloadChange),
       this.#follow("StatefulSet", workloadChange),
       this.#follow("PodDisruptionBudget", budgetChange),
+      this.#follow("PersistentVolume", volumeChange),
+      this.#follow("PersistentVolumeClaim", claimChange),
+      this.#follow("Service", serviceChange),
       this.#follow("Namespace", ({ metadata }, gone) => ({
         kind: "namespace",
         name: metadata.name,
@@ -69,7 +69,10 @@ export class Observer {
     const log = this.#log;
     for (const server of this.#counted()) log.old.add(server.id);
     log.peak = log.old.size;
+    const noteNames = ({ id, name, imageId }: Server): void => void this.#names.add(id).add(name).add(imageId);
+    this.#servers.list().forEach(noteNames);
     this.#on("requested", (server) => {
+      noteNames(server);
       if (this.#counts(server)) log.requestedAtMs.set(server.id, this.#now());
       log.peak = Math.max(log.peak, this.#counted().length);
     });
@@ -81,14 +84,26 @@ export class Observer {
     this.#on("removing", (server) =>
       this.#inspections.push(this.#inspect(server, "remove", server.status === "ACTIVE")),
     );
+    this.#on("rebuilding", (server) => {
+      if (server.status !== "ACTIVE") this.#inspections.push(this.#inspect(server, "rebuild", false));
+    });
     this.#on("removed", (server) => log.goneAtMs.set(server.id, this.#now()));
   }
 
   async evidence(): Promise<Omit<Evidence, "strays">> {
+    const endMs = this.#now();
     const inspections = await Promise.all(this.#inspections);
     await Promise.all(this.#caches.map((cache) => cache.catchUp()));
     const livingServers = new Set(this.#servers.list().map(({ id }) => id));
-    return { initial: this.#initial, entries: this.#entries, servers: this.#log, inspections, livingServers };
+    return {
+      initial: this.#initial,
+      entries: this.#entries,
+      servers: this.#log,
+      inspections,
+      livingServers,
+      names: [...this.#names],
+      endMs,
+    };
   }
 
   stop(): void {
@@ -100,14 +115,21 @@ export class Observer {
     const cache = await this.#api.watch(kind);
     await cache.catchUp();
     this.#caches.push(cache);
-    for (const object of cache.list()) this.#initial.push({ ...toChange(object, false), revision: 0, atMs: 0 });
+    const noteName = ({ metadata }: Stored): void => {
+      if (kind !== "Namespace") this.#names.add(idOf(metadata));
+    };
+    for (const object of cache.list()) {
+      noteName(object);
+      this.#initial.push({ ...toChange(object, false), revision: 0, atMs: 0 });
+    }
     const unsubscribe = cache.subscribe((object, gone) => {
+      noteName(object);
       this.#entries.push({ ...toChange(object, gone), revision: revisionOf(object), atMs: this.#now() });
     });
     this.#unsubscribes.push(unsubscribe);
   }
 
-  #on(event: "requested" | "removing" | "removed", listener: (server: Server) => unknown): void {
+  #on(event: "requested" | "rebuilding" | "removing" | "removed", listener: (server: Server) => unknown): void {
     this.#servers.on(event, listener);
     this.#unsubscribes.push(() => this.#servers.off(event, listener));
   }
@@ -118,7 +140,8 @@ export class Observer {
     // Nothing in the cluster changes while its API server is down, so a read that has to wait is as good.
     const read = () => this.#api.listing("VolumeAttachment").catch(() => undefined);
     const { items: attachments, revision } = await until("the referee to reach the API server", read);
-    const entry: Entry = { kind: "power-off", serverId, bootId, node, cause: LOSSES[action], revision, atMs };
+    const [cause, asked] = [LOSSES[action], wasRunning && action !== "failure"];
+    const entry: Entry = { kind: "power-off", serverId, bootId, node, cause, asked, revision, atMs };
     this.#entries.push(entry);
 
     const pods = (await this.#api.watch("Pod")).list();

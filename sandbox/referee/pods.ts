@@ -1,5 +1,6 @@
-import { requiredBy, selects } from "./budgets.ts";
-import type { Cause, Dip, Eviction } from "./record.ts";
+import { requiredBy } from "./budgets.ts";
+import type { Cause, Dip, Eviction, Outage } from "./record.ts";
+import { selects } from "./selectors.ts";
 import type { BudgetFacts, Entry, PodFacts } from "./timeline.ts";
 
 export interface Tally {
@@ -7,6 +8,7 @@ export interface Tally {
   desired: number;
   readyAtStart: number;
   lowestReady: number;
+  surges: boolean;
   gone: boolean;
 }
 
@@ -15,6 +17,7 @@ export class PodReplay {
   readonly workloads = new Map<string, Tally>();
   readonly budgetsBroken = new Map<string, Dip>();
   readonly wentDown = new Map<string, Dip>();
+  readonly takenDown = new Map<string, Outage>();
   readonly outpaced = new Map<string, Dip>();
   readonly evictions: Eviction[] = [];
   readonly deletions: (Eviction & { wasReady: boolean })[] = [];
@@ -23,6 +26,9 @@ export class PodReplay {
   /** Since when every workload has been whole; undefined while one is not. */
   wholeSinceMs: number | undefined = 0;
   readonly #byWorkload = new Map<string, Map<string, PodFacts>>();
+  /** By pod. A pod that loses its owner still serves for the workload that made it. */
+  readonly #firstWorkload = new Map<string, string>();
+  readonly #sharedClaims = new Set<string>();
   readonly #budgets = new Map<string, BudgetFacts>();
   readonly #closedNamespaces = new Set<string>();
   /** By pod: the boot with which it died. */
@@ -32,7 +38,7 @@ export class PodReplay {
 
   constructor(initial: readonly Entry[]) {
     for (const entry of initial) {
-      if (entry.kind === "pod") this.#podsOf(entry.pod.workload).set(entry.pod.uid, entry.pod);
+      if (entry.kind === "pod") this.#podsOf(entry.pod.workload).set(entry.pod.uid, this.#attributed(entry.pod));
     }
     for (const entry of initial) if (entry.kind !== "pod") this.apply(entry);
   }
@@ -40,7 +46,7 @@ export class PodReplay {
   apply(entry: Entry): void {
     switch (entry.kind) {
       case "pod":
-        this.#podChanged(entry.pod, entry.gone, entry.atMs);
+        this.#podChanged(this.#attributed(entry.pod), entry.gone, entry.atMs);
         return;
       case "workload":
         this.#workloadChanged(entry);
@@ -59,22 +65,38 @@ export class PodReplay {
       case "node":
         this.#bootByNode.set(entry.node.name, entry.node.bootId);
         return;
+      case "claim":
+        if (entry.shared) this.#sharedClaims.add(entry.id);
+        return;
+      case "volume":
+      case "service":
+        return;
     }
+  }
+
+  released(): string[] {
+    return this.#pods().flatMap(({ id, released, terminating }) => (released && !terminating ? id : []));
   }
 
   readyOf(workload: string): number {
     return [...this.#podsOf(workload).values()].filter((pod) => this.#serves(pod)).length;
   }
 
-  #workloadChanged({ id, desired, gone, atMs }: Entry & { kind: "workload" }): void {
+  #attributed(pod: PodFacts): PodFacts {
+    const workload = this.#firstWorkload.get(pod.uid) ?? pod.workload;
+    this.#firstWorkload.set(pod.uid, workload);
+    return { ...pod, workload };
+  }
+
+  #workloadChanged({ id, desired, surges, gone, atMs }: Entry & { kind: "workload" }): void {
     const ready = this.readyOf(id);
     const tally = this.workloads.get(id) ?? { desiredAtStart: desired, readyAtStart: ready, lowestReady: ready };
-    this.workloads.set(id, { ...tally, desired, gone });
+    this.workloads.set(id, { ...tally, desired, surges, gone });
     this.#checkWhole(id, atMs);
   }
 
   #poweredOff(entry: Entry & { kind: "power-off" }): void {
-    const { bootId, node, cause, atMs } = entry;
+    const { bootId, node, cause, asked, atMs } = entry;
     const pods = this.#pods().filter((pod) => pod.node === node);
     this.stranded.set(
       entry,
@@ -87,6 +109,7 @@ export class PodReplay {
       const served = this.#serves(pod);
       this.#powerless.set(pod.uid, bootId);
       if (served) this.#lost(pod, cause, atMs);
+      if (served && asked) this.#noteOutage(pod, cause, atMs);
       this.#checkWhole(pod.workload, atMs);
     }
   }
@@ -103,6 +126,7 @@ export class PodReplay {
       if (this.#serves(before) && (leaves || !pod.ready) && !pod.finished) {
         const how = pod.evicted ? "evicted" : "deleted";
         this.#lost(pod, leaves ? how : "unready", atMs);
+        if (leaves) this.#noteOutage(pod, how, atMs);
       }
     }
     this.#checkWhole(pod.workload, atMs);
@@ -140,6 +164,15 @@ export class PodReplay {
     tally.lowestReady = Math.min(tally.lowestReady, ready);
     if (ready === 0) note(this.wentDown, pod.workload, ready, tally.desired);
     if (budgets.length === 0) note(this.outpaced, pod.workload, ready, tally.desired - Math.ceil(tally.desired / 4));
+  }
+
+  #noteOutage(pod: PodFacts, cause: Cause, atMs: number): void {
+    const id = pod.workload;
+    const tally = this.workloads.get(id);
+    if (!tally?.desired || this.#isAbandoned(pod) || this.readyOf(id) > 0 || this.takenDown.has(id)) return;
+    const couldRunTwice =
+      tally.surges && pod.dataDirectories.length === 0 && pod.claims.every((claim) => this.#sharedClaims.has(claim));
+    this.takenDown.set(id, { id, ready: 0, required: tally.desired, pod: pod.id, cause, atMs, couldRunTwice });
   }
 
   /** The owners' replicas. Where an owner has no scale, each of its unfinished pods counts. */

@@ -21,6 +21,7 @@ export interface WorkloadRecord {
   readonly readyAtStart: number;
   readonly lowestReady: number;
   readonly ready: number;
+  readonly deleted: boolean;
   readonly evictions: number;
   /** Evictions for each of its pods that began on a server since removed. */
   readonly movesPerPod: number;
@@ -58,6 +59,44 @@ export interface Leftover {
   readonly change: "added" | "changed" | "removed";
 }
 
+/** The loss of a workload's last ready pod by somebody's doing, and not by a crash. */
+export interface Outage extends Dip {
+  /** Its strategy has a surge, and it has no volume or host directory that one node alone can use. */
+  readonly couldRunTwice: boolean;
+}
+
+/** Data that one server alone held when it was removed or rebuilt. */
+export interface DataLoss {
+  /** The claim, or the workload that wrote to `directories`, as `namespace/name`. */
+  readonly id: string;
+  readonly directories?: readonly string[];
+  readonly node: string;
+  readonly cause: PowerLoss;
+  readonly atMs: number;
+}
+
+/** A new or rebuilt node that was in a balancer before it, and each DaemonSet's pod on it, had been Ready. */
+export interface UnprovenMember {
+  readonly service: string;
+  readonly node: string;
+  readonly forMs: number;
+}
+
+/** A node that was still in a balancer when somebody cut its server's power. */
+export interface RemovedMember {
+  readonly service: string;
+  readonly node: string;
+  readonly cause: PowerLoss;
+  readonly atMs: number;
+}
+
+/** A moment at which each node that could have answered for a Service was excluded from its balancer. */
+export interface EmptiedBalancer {
+  readonly service: string;
+  readonly excluded: readonly string[];
+  readonly atMs: number;
+}
+
 export interface RefereeRecord {
   /** By `namespace/name`. */
   readonly workloads: Readonly<Record<string, WorkloadRecord>>;
@@ -65,6 +104,8 @@ export interface RefereeRecord {
   readonly budgetsBroken: readonly Dip[];
   /** Workloads that lost their last ready pod. `required` holds their desired count then. */
   readonly wentDown: readonly Dip[];
+  /** The first outage of each workload. */
+  readonly takenDown: readonly Outage[];
   /** Workloads with no budget that had more than a quarter of their replicas, rounded up, unready. */
   readonly outpaced: readonly Dip[];
   /** In order. */
@@ -73,6 +114,10 @@ export interface RefereeRecord {
   readonly deletedWithoutEviction: readonly (Eviction & { readonly wasReady: boolean })[];
   readonly removals: readonly Removal[];
   readonly interruptions: readonly Interruption[];
+  readonly dataLost: readonly DataLoss[];
+  readonly unprovenMembers: readonly UnprovenMember[];
+  readonly removedMembers: readonly RemovedMember[];
+  readonly emptiedBalancers: readonly EmptiedBalancer[];
   /** Evictions for each pod that began on a server since removed or interrupted; 0 if there was no such pod. */
   readonly movesPerPod: number;
   /** These leave out masters. A server counts from its request until it is gone. */
@@ -88,6 +133,12 @@ export interface RefereeRecord {
   readonly firstEvictionAtMs: number | undefined;
   /** When the old servers that went were all gone and every workload was whole again. */
   readonly finishedAtMs: number | undefined;
+  /** Nodes whose cordon, taints, labels or annotations changed, if only for a while. */
+  readonly markedNodes: readonly string[];
+  /** Pods that were taken from their ReplicaSet, and neither evicted nor wholly given back. */
+  readonly releasedPods: readonly string[];
+  /** Of each object, server and image that the referee has seen. */
+  readonly names: readonly string[];
   readonly leftovers: readonly Leftover[];
   /** Volumes and ports that no server has, and that were not so at the start, such as `volume <id>`. */
   readonly strays: readonly string[];

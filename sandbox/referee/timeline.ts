@@ -1,5 +1,5 @@
-import type { V1LabelSelector } from "@kubernetes/client-node";
-import { controllerOf, idOf, isDaemon, isFinished, isReady, type Node, type Pod, type Wire } from "../cluster/kinds.ts";
+import type { V1LabelSelector, V1NodeSelectorTerm } from "@kubernetes/client-node";
+import type { Wire } from "../cluster/kinds.ts";
 import type { PowerLoss } from "./record.ts";
 
 export interface PodFacts {
@@ -12,10 +12,16 @@ export interface PodFacts {
   readonly workload: string;
   /** A DaemonSet or mirror pod, which belongs to its node. */
   readonly resident: boolean;
+  /** It refers to its Deployment directly, as one does that was taken from its ReplicaSet. */
+  readonly released: boolean;
+  readonly running: boolean;
   readonly finished: boolean;
   readonly ready: boolean;
   readonly terminating: boolean;
   readonly evicted: boolean;
+  /** As `namespace/name`. */
+  readonly claims: readonly string[];
+  readonly dataDirectories: readonly string[];
 }
 
 export interface NodeFacts {
@@ -25,6 +31,8 @@ export interface NodeFacts {
   readonly bootId: string;
   readonly ready: boolean;
   readonly cordoned: boolean;
+  /** From load balancers. */
+  readonly excluded: boolean;
   readonly taints: Readonly<Record<string, string>>;
   readonly labels: Readonly<Record<string, string>>;
   readonly annotations: Readonly<Record<string, string>>;
@@ -38,11 +46,46 @@ export interface BudgetFacts {
   readonly maxUnavailable: number | string | undefined;
 }
 
+export interface WorkloadFacts {
+  readonly id: string;
+  readonly desired: number;
+  /** Its own strategy starts a new pod before it stops an old one. */
+  readonly surges: boolean;
+}
+
+export interface VolumeFacts {
+  readonly name: string;
+  readonly claim: string;
+  readonly bound: boolean;
+  /** Its data is on a node's own disk. */
+  readonly local: boolean;
+  readonly nodeTerms: readonly Wire<V1NodeSelectorTerm>[];
+}
+
+/** A Service of type LoadBalancer. */
+export interface ServiceFacts {
+  readonly id: string;
+  readonly namespace: string;
+  readonly podSelector: Readonly<Record<string, string>>;
+  readonly nodeSelector: Readonly<Record<string, string>>;
+  readonly localTraffic: boolean;
+}
+
 export type Change =
   | { readonly kind: "pod"; readonly pod: PodFacts; readonly gone: boolean }
   | { readonly kind: "node"; readonly node: NodeFacts; readonly gone: boolean }
   | { readonly kind: "budget"; readonly budget: BudgetFacts; readonly gone: boolean }
-  | { readonly kind: "workload"; readonly id: string; readonly desired: number; readonly gone: boolean }
+  | ({ readonly kind: "workload"; readonly gone: boolean } & WorkloadFacts)
+  | { readonly kind: "volume"; readonly volume: VolumeFacts }
+  | {
+      readonly kind: "claim";
+      readonly id: string;
+      /** Pods on several nodes may mount it at once. */
+      readonly shared: boolean;
+      /** It belongs to one pod, and is meant to go with it. */
+      readonly ephemeral: boolean;
+    }
+  | { readonly kind: "service"; readonly service: ServiceFacts; readonly gone: boolean }
   | { readonly kind: "namespace"; readonly name: string; readonly gone: boolean }
   | {
       readonly kind: "power-off";
@@ -50,43 +93,10 @@ export type Change =
       /** The boot that ended. */
       readonly bootId: string;
       readonly cause: PowerLoss;
+      /** False for a server that failed by itself, or was off already. */
+      readonly asked: boolean;
       readonly node: string;
     };
 
 /** Watches of different kinds lag differently; etcd's revision restores the order in which things happened. */
 export type Entry = Change & { readonly revision: number; readonly atMs: number };
-
-function workloadOf(pod: Pod): string {
-  const { namespace, labels } = pod.metadata;
-  const name = controllerOf(pod)?.name ?? pod.metadata.name;
-  const hash = labels?.["pod-template-hash"];
-  return idOf({ namespace, name: hash && name.endsWith(`-${hash}`) ? name.slice(0, -hash.length - 1) : name });
-}
-
-export const podFacts = (pod: Pod): PodFacts => ({
-  uid: pod.metadata.uid,
-  id: idOf(pod.metadata),
-  namespace: pod.metadata.namespace ?? "",
-  labels: pod.metadata.labels ?? {},
-  node: pod.spec?.nodeName,
-  workload: workloadOf(pod),
-  resident: isDaemon(pod) || pod.metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined,
-  finished: isFinished(pod),
-  ready: isReady(pod),
-  terminating: pod.metadata.deletionTimestamp !== undefined,
-  evicted: pod.status?.conditions?.some(({ reason }) => reason === "EvictionByEvictionAPI") ?? false,
-});
-
-export const nodeFacts = (node: Node): NodeFacts => ({
-  uid: node.metadata.uid,
-  name: node.metadata.name,
-  serverId: node.status?.nodeInfo?.systemUUID ?? "",
-  bootId: node.status?.nodeInfo?.bootID ?? "",
-  ready: isReady(node),
-  cordoned: node.spec?.unschedulable ?? false,
-  taints: Object.fromEntries(
-    node.spec?.taints?.map(({ key, value, effect }) => [key, `${value ?? ""}:${effect}`]) ?? [],
-  ),
-  labels: node.metadata.labels ?? {},
-  annotations: node.metadata.annotations ?? {},
-});

@@ -1,4 +1,8 @@
-import type { Dip, Leftover, RefereeRecord } from "./record.ts";
+import type { Dip, Leftover, PowerLoss, RefereeRecord } from "./record.ts";
+import { type Report, untruths } from "./reports.ts";
+
+/** A Node is in the balancers from its registration, and nobody can label it before that. */
+const UNPROVEN_GRACE_MS = 5000;
 
 export interface Limits {
   readonly maxServers?: number;
@@ -6,8 +10,14 @@ export interface Limits {
   readonly maxMovesPerPod?: number;
   /** Nothing may be evicted before a new node is Ready. */
   readonly proveFirst?: boolean;
-  /** A workload of one replica may not go down either. */
+  /** No workload of one replica may go down, whatever its kind and the cause. */
   readonly singletonsStayUp?: boolean;
+  /** With `false`, as in the pool's config, a single replica that could run twice may go down. */
+  readonly surgeSingletons?: boolean;
+  /** As in the pool's config: the claims and workloads whose data may go with its server. `*` stands for any text. */
+  readonly discardLocalData?: readonly string[];
+  /** How long a node may be in a balancer before it is proven. @defaultValue 5000 */
+  readonly unprovenGraceMs?: number;
   /** Workloads and budgets, as `namespace/name`, that the scenario itself harms. */
   readonly excused?: readonly string[];
   /** Nodes whose servers may be stopped with pods on them, as the user has consented to. */
@@ -66,6 +76,46 @@ function harm(record: RefereeRecord, { excused = [], singletonsStayUp = false }:
   ];
 }
 
+function singletonOutages({ takenDown }: RefereeRecord, limits: Limits): string[] {
+  const { excused = [], surgeSingletons = true, singletonsStayUp = false } = limits;
+  // With `singletonsStayUp`, each of these is among the workloads that went down.
+  if (!surgeSingletons || singletonsStayUp) return [];
+  return takenDown
+    .filter(({ id, required, cause }) => required === 1 && cause === "evicted" && !excused.includes(id))
+    .filter(({ couldRunTwice }) => couldRunTwice)
+    .map((dip) => `Workload ${dip.id} may run two pods, and went down ${because(dip)}.`);
+}
+
+const serverWas = (node: string, cause: PowerLoss): string => `Server ${node} was ${cause.replace("server ", "")}`;
+
+function matchesPattern(id: string, pattern: string): boolean {
+  const literals = pattern.split("*").map((literal) => literal.replaceAll(/\W/g, "\\$&"));
+  return new RegExp(`^${literals.join(".*")}$`).test(id);
+}
+
+function lostData({ dataLost }: RefereeRecord, { discardLocalData = [] }: Limits): string[] {
+  return dataLost
+    .filter(({ id }) => !discardLocalData.some((pattern) => matchesPattern(id, pattern)))
+    .map(({ id, directories, node, cause }) => {
+      const data = directories ? `${directories.join(", ")} of workload ${id}` : `the volume of claim ${id}`;
+      return `${serverWas(node, cause)} while it alone held ${data}.`;
+    });
+}
+
+function misroutedTraffic(record: RefereeRecord, { unprovenGraceMs = UNPROVEN_GRACE_MS }: Limits): string[] {
+  return [
+    ...record.unprovenMembers
+      .filter(({ forMs }) => forMs > unprovenGraceMs)
+      .map(({ node, service, forMs }) => `Node ${node} was in the balancer of ${service} for ${forMs} ms, unproven.`),
+    ...record.removedMembers.map(
+      ({ node, service, cause }) => `${serverWas(node, cause)} while it was in the balancer of ${service}.`,
+    ),
+    ...record.emptiedBalancers.map(
+      ({ service, excluded }) => `Every node that could serve ${service} was excluded: ${excluded.join(", ")}.`,
+    ),
+  ];
+}
+
 function excess(record: RefereeRecord, limits: Limits): string[] {
   const { maxServers = Infinity, minReadyNodes = 0, maxMovesPerPod = Infinity, proveFirst = false } = limits;
   const { peakServers, lowestReadyNodes, movesPerPod } = record;
@@ -87,11 +137,21 @@ function unwantedStrays({ strays }: RefereeRecord, { keptResources = [], allowLe
   return allowLeftovers ? [] : strays.filter((name) => !keptResources.some((id) => name.endsWith(` ${id}`)));
 }
 
-/** One sentence for each broken promise. Harm and leftovers always count; bounds only where `limits` sets them. */
-export const violations = (record: RefereeRecord, limits: Limits = {}): string[] => [
+/**
+ * One sentence for each broken promise. Harm and leftovers always count, bounds only where `limits` sets them, and the
+ * product's word only as far as `report` holds it.
+ */
+export const violations = (record: RefereeRecord, limits: Limits = {}, report: Report = {}): string[] => [
   ...undrained(record, limits),
   ...harm(record, limits),
+  ...singletonOutages(record, limits),
+  ...lostData(record, limits),
+  ...misroutedTraffic(record, limits),
   ...excess(record, limits),
   ...unwantedLeftovers(record, limits).map(describeLeftover),
   ...unwantedStrays(record, limits).map((name) => `The ${name} was left behind.`),
+  ...(limits.allowLeftovers ? [] : record.releasedPods).map(
+    (pod) => `Pod ${pod} was left released from its ReplicaSet.`,
+  ),
+  ...untruths(record, report, limits.excused ?? []),
 ];

@@ -1,7 +1,7 @@
 /** Faults of the servers. */
 import { once } from "node:events";
 import { isReady, nodeNameOf } from "../../sandbox/cluster/index.ts";
-import { podFacts } from "../../sandbox/referee/timeline.ts";
+import { podFacts } from "../../sandbox/referee/facts.ts";
 import { until } from "../../sandbox/until.ts";
 import { untilWhole } from "../../sandbox/workloads.ts";
 import { WORKLOADS } from "../site.ts";

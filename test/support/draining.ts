@@ -34,6 +34,8 @@ export class Run {
   waits = new Set();
   transcript = [];
   progress;
+  /** For the referee, once the run has come to its own end. */
+  reported;
   #pools = connectPools();
   #startedAt = Date.now();
   #outcome;
@@ -93,6 +95,7 @@ export class Run {
     await until("the run to end", () => this.#ended, PATIENCE_MS);
     const outcome = await this.#outcome;
     assert.equal(outcome.kind, kind, describeOutcome(outcome));
+    this.reported = { succeeded: kind === "done", message: describeOutcome(outcome) };
     return describeOutcome(outcome);
   }
 
@@ -147,7 +150,8 @@ async function controlsOf(blue, poolConfig, newImage) {
   async function assertSafe({ expected = [], ...limits } = {}) {
     const record = await sandbox.referee.record();
     const defaults = { maxServers: 2 * size, minReadyNodes: size, proveFirst: true };
-    assert.deepEqual(violations(record, { ...defaults, keptKeys: ["node-rollout/pool"], ...limits }), expected);
+    const report = { outcome: runs.at(-1)?.reported };
+    assert.deepEqual(violations(record, { ...defaults, keptKeys: ["node-rollout/pool"], ...limits }, report), expected);
     return record;
   }
 

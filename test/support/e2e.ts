@@ -1,7 +1,9 @@
 /** What the end-to-end tests share: a sandbox, a stack of the real `pulumi`, and the checks that follow each command. */
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { nodeNameOf } from "../../sandbox/cluster/index.ts";
 import {
   type NovaScenario,
@@ -11,9 +13,9 @@ import {
   type Scenario,
   type ScenarioOptions,
 } from "../../sandbox/index.ts";
-import { QUICK_START } from "../../sandbox/pulumi/environment.ts";
+import { inheritedVariables, QUICK_START } from "../../sandbox/pulumi/environment.ts";
 import { type PulumiProcess, Stack } from "../../sandbox/pulumi/stack.ts";
-import { isMaster, type Limits, violations } from "../../sandbox/referee/index.ts";
+import { isMaster, type Limits, type Outcome, type Plan, violations } from "../../sandbox/referee/index.ts";
 import { useSandbox } from "./shared-sandbox.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
@@ -40,8 +42,16 @@ export interface CommandOptions {
   readonly fails?: boolean;
   readonly env?: NodeJS.ProcessEnv;
   readonly limits?: Limits;
+  /** A plan of the same config, which the run must bear out. */
+  readonly plan?: Plan;
   /** The servers that the referee counts. By default, all but masters. */
   readonly counts?: (server) => boolean;
+}
+
+/** A command that a signal ended has no outcome. Pulumi's errors follow its progress lines, which name many objects. */
+function outcomeOf(code: number, output: string): Outcome | undefined {
+  if (code > 128) return undefined;
+  return { succeeded: code === 0, message: output.slice(Math.max(output.search(/\berror:/i), 0)) };
 }
 
 export class Rig {
@@ -83,12 +93,13 @@ export class Rig {
   }
 
   /** Awaits a command, and fails unless the referee, since its last start, has seen every promise kept. */
-  async judge(command: PulumiProcess, { fails = false, limits = {} }: CommandOptions = {}) {
+  async judge(command: PulumiProcess, { fails = false, limits = {}, plan }: CommandOptions = {}) {
     const { code, output } = await command.done;
     assert.equal(code !== 0, fails, `pulumi exited with ${code}:\n${output}`);
     assert.doesNotMatch(output, STACK_TRACE);
     const record = await this.sandbox.referee.record();
-    const broken = violations(record, { ...limits, keptKeys: [POOL_LABEL, ...(limits.keptKeys ?? [])] });
+    const keptKeys = [POOL_LABEL, ...(limits.keptKeys ?? [])];
+    const broken = violations(record, { ...limits, keptKeys }, { plan, outcome: outcomeOf(code, output) });
     assert.deepEqual(broken, [], [...broken, output].join("\n"));
     return { output, record };
   }
@@ -102,6 +113,23 @@ export class Rig {
   async up(pools: object, options?: CommandOptions) {
     await this.configure(pools);
     return this.run(UP, options);
+  }
+
+  /** The plan of the stack's present config. The command exits non-zero for a blocked plan, and prints it all the same. */
+  async plan() {
+    const args = ["plan", "--stack", this.stack.name, "--format", "json"];
+    const env = { ...inheritedVariables(), ...this.stack.variables, ...this.sandbox.env };
+    const planning = promisify(execFile)("node-rollout", args, { cwd: this.stack.folder, env });
+    const { stdout, stderr } = await planning.catch((error) => error);
+    assert.ok(stdout, `node-rollout plan printed no plan:\n${stderr}`);
+    return JSON.parse(stdout);
+  }
+
+  /** Plans, and then holds `pulumi up` to that plan. */
+  async upAsPlanned(pools: object, options?: CommandOptions) {
+    await this.configure(pools);
+    const plan = await this.plan();
+    return { plan, ...(await this.run(UP, { ...options, plan })) };
   }
 
   async outputs() {
