@@ -123,13 +123,15 @@ export class PodReplay {
     if (before && !before.terminating) {
       const leaves = gone || pod.terminating;
       if (leaves) this.#left(before, pod.evicted, atMs);
-      if (this.#serves(before) && (leaves || !pod.ready) && !pod.finished) {
-        const how = pod.evicted ? "evicted" : "deleted";
-        this.#lost(pod, leaves ? how : "unready", atMs);
-        if (leaves) this.#noteOutage(pod, how, atMs);
-      }
+      if (this.#serves(before) && !pod.finished) this.#noteIfLost(pod, leaves, atMs);
     }
     this.#checkWhole(pod.workload, atMs);
+  }
+
+  #noteIfLost(pod: PodFacts, leaves: boolean, atMs: number): void {
+    const how = pod.evicted ? "evicted" : "deleted";
+    if (leaves || !pod.ready) this.#lost(pod, leaves ? how : "unready", atMs);
+    if (leaves) this.#noteOutage(pod, how, atMs);
   }
 
   #revive({ uid, node = "" }: PodFacts): void {
