@@ -3,7 +3,7 @@ import { until } from "../../sandbox/until.ts";
 import { deployment } from "../../sandbox/workloads.ts";
 import { adoptedPool, describeDraining, holdApp, inDefault, podsOf, sandbox } from "../support/draining.ts";
 
-const SURGE = { surgeSingletons: true };
+const NO_SURGE = { surgeSingletons: false };
 const BUDGET = { minAvailable: 1 };
 
 const slowApp = (budget) => deployment("app", { budget, annotations: { "sandbox/start-ms": "400" } });
@@ -24,8 +24,16 @@ async function ownersView() {
   });
 }
 
-async function untilSecondReplica(run, hold) {
-  await run.until("a second replica starts", () => hold.held().some(({ status }) => status.phase === "Running"));
+const podsView = () =>
+  podsOf("app").map(({ metadata: { uid, labels, annotations, ownerReferences } }) => ({
+    uid,
+    labels,
+    annotations,
+    ownerReferences,
+  }));
+
+async function untilSuccessor(run, hold) {
+  await run.until("a successor starts", () => hold.held().some(({ status }) => status.phase === "Running"));
   assert.equal(podsOf("app").length, 2);
 }
 
@@ -34,49 +42,60 @@ function assertNeverDown({ workloads }) {
   assert.deepEqual({ lowestReady, ready, desired }, { lowestReady: 1, ready: 1, desired: 1 });
 }
 
-describeDraining("a workload of one replica", () => {
-  it("with no budget, warns of the outage", async () => {
-    const pool = await adoptedPool({ workloads: [slowApp()] });
-    const run = pool.roll();
-    await run.ends("done");
-    run.assertSaid(/warning: .*will be down while it moves.*rollout\.surgeSingletons.*: Deployment default\/app/);
-    const { lowestReady, ready } = (await pool.assertReplaced()).workloads["default/app"];
-    assert.deepEqual({ lowestReady, ready }, { lowestReady: 0, ready: 1 });
-  });
+function assertDownForAWhile({ workloads }) {
+  const { lowestReady, ready } = workloads["default/app"];
+  assert.deepEqual({ lowestReady, ready }, { lowestReady: 0, ready: 1 });
+}
 
-  it("with no budget, stays up with surgeSingletons", async () => {
+describeDraining("a workload of one replica", () => {
+  it("with no budget, stays up", async () => {
     const pool = await adoptedPool({ workloads: [slowApp()] });
     const before = await ownersView();
-    const run = pool.roll(SURGE);
+    const run = pool.roll();
     await run.ends("done");
     assert.deepEqual(run.warnings, []);
     assertNeverDown(await pool.assertReplaced({ singletonsStayUp: true }));
     assert.deepEqual(await ownersView(), before);
   });
 
-  it("with minAvailable: 1, is refused, and stays up with surgeSingletons", async () => {
+  it("that may not run twice, goes down with a warning", async () => {
+    const pool = await adoptedPool({ workloads: [deployment("app", { strategy: { type: "Recreate" } })] });
+    const run = pool.roll();
+    await run.ends("done");
+    run.assertSaid(/warning: .*will be down while it moves.*cannot run twice: Deployment default\/app/);
+    assertDownForAWhile(await pool.assertReplaced());
+  });
+
+  it("with surgeSingletons off, goes down with a warning", async () => {
+    const pool = await adoptedPool({ workloads: [slowApp()] });
+    const run = pool.roll(NO_SURGE);
+    await run.ends("done");
+    run.assertSaid(/warning: .*will be down while it moves.*rollout\.surgeSingletons.*: Deployment default\/app/);
+    assertDownForAWhile(await pool.assertReplaced(NO_SURGE));
+  });
+
+  it("with minAvailable: 1, is refused with surgeSingletons off, and stays up by default", async () => {
     const pool = await adoptedPool({ workloads: [slowApp(BUDGET)] });
     const before = await ownersView();
-    const message = await pool.roll().ends("refused");
+    const message = await pool.roll(NO_SURGE).ends("refused");
     assert.match(message, /pod default\/app-\S+ .*PodDisruptionBudget default\/app requires 1 of 1.*surgeSingletons/);
     await pool.assertUntouched();
 
-    const run = pool.roll(SURGE);
+    const run = pool.roll();
     await run.ends("done");
     assert.deepEqual(run.warnings, []);
     assertNeverDown(await pool.assertReplaced({ singletonsStayUp: true }));
     assert.deepEqual(await ownersView(), before);
   });
 
-  it("under an autoscaler that allows one replica, stays up, and the autoscaler is put back", async () => {
+  it("under an autoscaler that allows one replica, stays up with no change to either", async () => {
     const pool = await adoptedPool({ workloads: [slowApp(BUDGET), autoscaler] });
     const before = await ownersView();
     const hold = holdApp("app");
-    const run = pool.roll(SURGE);
-    await untilSecondReplica(run, hold);
+    const run = pool.roll();
+    await untilSuccessor(run, hold);
     await run.waitsFor(/default\/app/);
-    const { spec } = await sandbox.cluster.api.get("HorizontalPodAutoscaler", autoscaler.metadata);
-    assert.deepEqual([spec.minReplicas, spec.maxReplicas], [2, 2]);
+    assert.deepEqual(await ownersView(), before);
 
     hold.release();
     await run.ends("done");
@@ -84,16 +103,15 @@ describeDraining("a workload of one replica", () => {
     assert.deepEqual(await ownersView(), before);
   });
 
-  it("is put back by the next run when one is cut short beside its second replica", async () => {
+  it("is moved by the next run when one is cut short beside its successor", async () => {
     const pool = await adoptedPool({ workloads: [slowApp(), autoscaler] });
     const before = await ownersView();
     const hold = holdApp("app");
-    const first = pool.roll(SURGE);
-    await untilSecondReplica(first, hold);
+    const first = pool.roll();
+    await untilSuccessor(first, hold);
     await first.interrupt();
-    assert.notDeepEqual(await ownersView(), before);
 
-    const second = pool.roll(SURGE);
+    const second = pool.roll();
     await second.waitsFor(/default\/app/);
     hold.release();
     await second.ends("done");
@@ -102,18 +120,18 @@ describeDraining("a workload of one replica", () => {
     assert.deepEqual(await ownersView(), before);
   });
 
-  it("is put back too when the next run has the old image and no surgeSingletons", async () => {
+  it("is given back to its ReplicaSet when the next run has the old image and surgeSingletons off", async () => {
     const pool = await adoptedPool({ workloads: [slowApp(BUDGET)] });
-    const before = await ownersView();
-    const first = pool.roll(SURGE);
-    await untilSecondReplica(first, holdApp("app"));
+    const [ownersBefore, podsBefore] = [await ownersView(), podsView()];
+    const first = pool.roll();
+    await untilSuccessor(first, holdApp("app"));
     await first.interrupt();
 
-    await pool.roll({}, { image: "old" }).ends("done");
-    await until("the second replica to go", () => podsOf("app").length === 1);
+    await pool.roll(NO_SURGE, { image: "old" }).ends("done");
+    await until("the successor to go", () => podsOf("app").length === 1);
     const record = await pool.assertSafe({ singletonsStayUp: true });
     assertNeverDown(record);
     assert.equal(record.oldServersLeft, 1);
-    assert.deepEqual(await ownersView(), before);
+    assert.deepEqual([await ownersView(), podsView()], [ownersBefore, podsBefore]);
   });
 });

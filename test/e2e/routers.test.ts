@@ -249,6 +249,8 @@ describe("routers behind a load balancer", () => {
     const ref = { namespace: "default", name: "router" };
     const loadBalancers = [{ service: "default/router", waitForPods, drain: "1s" }];
 
+    const QUICK_DEREGISTRATION = { deregistrationDelay: "2s" };
+
     async function exposed() {
       await adopt(ROUTERS);
       const spec = { type: "LoadBalancer", externalTrafficPolicy: "Local", selector: { app: "router" } };
@@ -267,7 +269,7 @@ describe("routers behind a load balancer", () => {
 
     it("evicts a router only once the cloud controller has removed its member", async () => {
       const { traffic } = await exposed();
-      await roll("new", { loadBalancers }).ends("done");
+      await roll("new", { loadBalancers }, QUICK_DEREGISTRATION).ends("done");
       await assertServedBy(traffic, nodes());
       assert.equal((await judged()).oldServersLeft, 0);
       assert.deepEqual(octavia.writes, []);
@@ -286,7 +288,7 @@ describe("routers behind a load balancer", () => {
       assert.deepEqual((await judged()).evictions, []);
       assert.deepEqual(traffic.failures, []);
 
-      await roll("new").ends("done");
+      await roll("new", undefined, QUICK_DEREGISTRATION).ends("done");
       assert.notDeepEqual((await traffic.stop()).failures, []);
     });
   });

@@ -8,7 +8,7 @@ import { balanceService } from "../../sandbox/routers/service-controller.ts";
 import { sendTraffic } from "../../sandbox/routers/traffic.ts";
 import { until } from "../../sandbox/until.ts";
 import { daemonSet, deployment, loadBalancer, statefulSet } from "../../sandbox/workloads.ts";
-import { assertUntouched, assertWhole, pool, sorted, useRig } from "../support/e2e.ts";
+import { assertUntouched, assertWhole, pool, sorted, UP, useRig } from "../support/e2e.ts";
 
 const SIZE = 2;
 const BOUNDS = { maxServers: 2 * SIZE, minReadyNodes: SIZE, proveFirst: true };
@@ -55,7 +55,7 @@ describe("default settings", () => {
   it("keep single replicas serving under a quota that admits no new pod, and name the quota", async () => {
     const image = await adopt(["api", "auth", "mail"].map((name) => deployment(name)));
     const pods = async () => (await api.list("Pod")).map(({ metadata: { uid, labels } }) => ({ uid, labels }));
-    const [blue, before] = [nodes(), await pods()];
+    const before = await pods();
     // A quota on memory admits only pods that request some, and these request none.
     const quota = {
       kind: "ResourceQuota",
@@ -65,11 +65,16 @@ describe("default settings", () => {
     await api.apply(quota);
     await until("the quota to be in force", async () => (await api.get(quota.kind, quota.metadata)).status?.used);
 
-    const limits = { ...BOUNDS, singletonsStayUp: true };
+    const limits = { ...BOUNDS, singletonsStayUp: true, allowLeftovers: true };
     const { output, record } = await rig.upAsPlanned(workers(image, { readyTimeout: "10s" }), { fails: true, limits });
     assert.match(output, /error: [^]*quota.*\bfrugal\b/i);
     assertWhole(record);
-    assert.deepEqual([record.evictions, await pods(), nodes()], [[], before, blue]);
+    assert.deepEqual([record.evictions, record.removals, record.releasedPods, await pods()], [[], [], [], before]);
+
+    await api.delete(quota.kind, quota.metadata);
+    await rig.configure(workers(image));
+    await rig.judge(rig.start(UP), { limits: { ...limits, allowLeftovers: false } });
+    await rig.assertSettled("workers", image, SIZE);
   });
 
   it("refuse to lose local volumes, and with consent move one replica at a time", async () => {
@@ -122,7 +127,7 @@ describe("default settings", () => {
       rig.sandbox.servers.on("removing", onRemoving);
       cleanUps.push(() => rig.sandbox.servers.off("removing", onRemoving));
 
-      const { record } = await rig.upAsPlanned(workers(image), { limits: BOUNDS });
+      const { record } = await rig.upAsPlanned(workers(image, { deregistrationDelay: "3s" }), { limits: BOUNDS });
       assert.deepEqual([record.removals.length, removedAsMembers], [blue.length, []]);
       await untilMembersAreTheNodes();
       const traffic = sendTraffic(backends.url);
@@ -136,7 +141,7 @@ describe("default settings", () => {
       const broken = rig.sandbox.cloud.addImage({ name: "broken", behaviour: { node: "not-ready" } });
       // This is longer than the referee's grace, so that a node which nobody excludes is caught.
       const config = workers(broken, { bootTimeout: "12s" });
-      const { output, record } = await rig.upAsPlanned(config, { fails: true, limits: BOUNDS });
+      const { output, record } = await rig.up(config, { fails: true, limits: BOUNDS });
       assert.match(output, /was not proven within/);
       assert.deepEqual([record.serversRequested, nodes()], [SIZE, blue]);
       await untilMembersAreTheNodes();
