@@ -64,10 +64,11 @@ describeDraining("webhooks and operators", () => {
       const unsubscribe = sandbox.cluster.pods.subscribe(() => {
         if (servingPodsOf("guard").length === 0) readyWhileDown = Math.min(readyWhileDown, servingPodsOf("web").length);
       });
-      const run = pool.roll();
+      // With a successor the webhook would never be down, and the order of the moves would not matter.
+      const run = pool.roll({ surgeSingletons: false });
       await run.ends("done").finally(unsubscribe);
       run.assertSaid(/will be down while it moves.*Deployment policy\/guard/);
-      assert.equal((await pool.assertReplaced()).evictions.length, 4);
+      assert.equal((await pool.assertReplaced({ surgeSingletons: false })).evictions.length, 4);
       assert.equal(readyWhileDown, 3);
       assert.equal(webhook.requests.length, 3);
     });

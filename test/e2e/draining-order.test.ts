@@ -48,6 +48,7 @@ describeDraining("order and pace", () => {
     await run.ends("done");
     const record = await pool.assertReplaced({
       expected: [`Server ${node} was removed while it ran ${nameOf(agent)}.`],
+      excused: ["default/agent"],
     });
     assert.deepEqual(moved(record), ["batch", "web", "proxy"]);
   });

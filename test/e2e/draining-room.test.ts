@@ -117,7 +117,7 @@ describeDraining("room to land", () => {
       size: 2,
       workloads: [deployment("web", { replicas: 4, spec, budget: { maxUnavailable: 1 } })],
     });
-    const run = pool.roll({ soak: "1h" });
+    const run = pool.roll({ soak: "1h", canarySoak: "0s" });
     await run.ends("done");
     assert.deepEqual(run.warnings, []);
     assert.equal((await pool.assertReplaced()).workloads["default/web"].ready, 4);
