@@ -250,12 +250,14 @@ describe("routers behind a load balancer", () => {
     const ref = { namespace: "default", name: "router" };
     const loadBalancers = [{ service: "default/router", waitForPods, drain: "1s" }];
 
+    const QUICK_DEREGISTRATION = { deregistrationDelay: "2s" };
+
     async function exposed() {
       await adopt(ROUTERS);
       const spec = { type: "LoadBalancer", externalTrafficPolicy: "Local", selector: { app: "router" } };
       await rig.sandbox.cluster.api.apply({
         kind: "Service",
-        metadata: ref,
+        metadata: { ...ref, annotations: { "loadbalancer.openstack.org/enable-health-monitor": "true" } },
         spec: { ...spec, ports: [{ port: 80, nodePort: PORT }] },
       });
       const { balancer, stop } = await balanceService(rig.sandbox.cluster, octavia, ref);
@@ -268,7 +270,7 @@ describe("routers behind a load balancer", () => {
 
     it("evicts a router only once the cloud controller has removed its member", async () => {
       const { traffic } = await exposed();
-      await roll("new", { loadBalancers }).ends("done");
+      await roll("new", { loadBalancers }, QUICK_DEREGISTRATION).ends("done");
       await assertServedBy(traffic, nodes());
       assert.equal((await judged()).oldServersLeft, 0);
       assert.deepEqual(octavia.writes, []);
@@ -287,7 +289,7 @@ describe("routers behind a load balancer", () => {
       assert.deepEqual((await judged()).evictions, []);
       assert.deepEqual(traffic.failures, []);
 
-      await roll("new").ends("done");
+      await roll("new", undefined, QUICK_DEREGISTRATION).ends("done");
       assert.notDeepEqual((await traffic.stop()).failures, []);
     });
   });
