@@ -1,8 +1,8 @@
+import { HOOK_LABEL } from "../rollout/marks.ts";
 import type { JobRequest } from "../rollout/hook-ports.ts";
 import type { RawPodSpec } from "./wire.ts";
 
 /** Its value is the pool's name. */
-export const HOOK_LABEL = "node-rollout/hook-of";
 export const CONTAINER = "hook";
 
 /** For a Job whose rollout is never resumed. */

@@ -1,11 +1,12 @@
 /** The Jobs of hooks. */
+import { HOOK_LABEL } from "../rollout/marks.ts";
 import type { V1Job } from "@kubernetes/client-node";
 import { RolloutError } from "../rollout/errors.ts";
 import type { JobAccount, JobPort, JobRequest, JobState } from "../rollout/hook-ports.ts";
 import type { Api } from "./http/api.ts";
 import { ignoring, isConflict, isNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
-import { CONTAINER, HOOK_LABEL, manifestOf } from "./job-manifest.ts";
+import { CONTAINER, manifestOf } from "./job-manifest.ts";
 import type { RawPod, Stored, Wire } from "./wire.ts";
 
 type RawJob = Omit<Wire<V1Job>, "metadata"> & Stored;

@@ -16,7 +16,7 @@ export interface LocalData {
   readonly writer?: Pod;
 }
 
-export interface Inventory {
+export interface Storage {
   readonly nodes: readonly Node[];
   /** Bound, and neither zonal nor ephemeral. */
   readonly volumes: Iterable<Volume>;
@@ -80,15 +80,15 @@ function hostsOf(reach: readonly Node[], users: Iterable<Pod>): string[] {
 }
 
 /** `going` has the names of the nodes whose disks would go. */
-export function dataLostWith(going: ReadonlySet<string>, inventory: Inventory): LocalData[] {
-  const reachOf = reachFinder(inventory.nodes);
+export function dataLostWith(going: ReadonlySet<string>, storage: Storage): LocalData[] {
+  const reachOf = reachFinder(storage.nodes);
   const holdersOf = (volume: Volume): string[] => {
     const reach = reachOf(volume);
-    if (volume.onHost) return hostsOf(reach, inventory.usersOf(volume));
+    if (volume.onHost) return hostsOf(reach, storage.usersOf(volume));
     return reach.every(({ name }) => going.has(name)) ? reach.map(({ name }) => name) : [];
   };
   return [
-    ...[...inventory.volumes].flatMap((volume) => holdersOf(volume).map((name) => dataInVolume(volume, name))),
-    ...[...inventory.hostWriters].map(dataOfWriter),
+    ...[...storage.volumes].flatMap((volume) => holdersOf(volume).map((name) => dataInVolume(volume, name))),
+    ...[...storage.hostWriters].map(dataOfWriter),
   ].filter(({ nodeName }) => going.has(nodeName));
 }

@@ -6,6 +6,8 @@ import type { NodePatch } from "./ports.ts";
 import { parseStored, versionIn } from "./stored.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
+/** On a hook's Job and its pods. */
+export const HOOK_LABEL = "node-rollout/hook-of";
 export const MARK_ANNOTATION = "node-rollout/mark";
 export const FENCE_TAINT = "node-rollout/leaving";
 const OUT_OF_SERVICE: Taint = { key: "node.kubernetes.io/out-of-service", value: "nodeshutdown", effect: "NoExecute" };

@@ -6,31 +6,42 @@ import type { RawHostPath, RawPodSpec } from "../wire.ts";
 const SPECIAL_FILES = new Set(["Socket", "CharDevice", "BlockDevice"]);
 
 /** Mounted whole by tools that look at the node. A directory below one of them may well hold data. */
-const WHOLE_TREES = new Set(["/", "/tmp", "/var", "/var/lib", "/var/tmp"]);
-
-/** What the operating system, the container runtime and the kubelet keep. Every node makes these for itself. */
-const NODE_TREES = [
-  ..."/bin /boot /dev /etc /lib /lib64 /proc /run /sbin /sys /opt/cni /var/cache /var/log /var/run".split(" "),
-  ..."/usr/bin /usr/lib /usr/lib64 /usr/libexec /usr/sbin /usr/src /usr/local/bin /usr/local/share".split(" "),
-  ..."/usr/share/ca-certificates /usr/share/zoneinfo /var/lib/cni /var/lib/containerd /var/lib/containers".split(" "),
-  "/var/lib/docker",
+const WHOLE_TREES = [
+  ..."/ /etc /tmp /var /var/cache /var/lib /var/log /var/tmp".split(" "),
+  ..."/var/lib/containerd /var/lib/containers /var/lib/docker".split(" "),
 ];
 
-/** Each distribution has its own place for it, such as /var/lib/k0s/kubelet. */
-const KUBELET_TREE = /\/kubelet(\/|$)/;
-const SOCKET_OR_CERTIFICATE = /([./-]sock(ets?)?|\/(ca-certificates|certs|pki|ssl|tls)|\.(crt|pem))$/;
-/** A program's own diagnostics. A store such as Kafka also calls its data "logs", so a StatefulSet's are data. */
-const DIAGNOSTICS = /\/(logs?|crash)$/;
+const below = (parent: string, names: string): string[] => names.split(" ").map((name) => `${parent}/${name}`);
 
+/** What the operating system and the container runtime keep. Every node makes these for itself. */
+const NODE_TREES = [
+  ...below("", "bin boot dev lib lib64 opt/cni proc run sbin sys var/lib/cni var/run"),
+  ...below("/usr", "bin lib lib64 libexec sbin src local/bin local/share share/ca-certificates share/zoneinfo"),
+  ...below("/etc", "ca-certificates cni containerd docker hosts kubernetes localtime machine-id os-release pki"),
+  ...below("/etc", "resolv.conf ssl timezone"),
+  ...below("/var/log", "containers journal pods"),
+  ...below("/var/lib", "containers/storage docker/containers docker/image docker/overlay2"),
+];
+
+/** Each distribution has its own place for the kubelet, such as /var/lib/k0s/kubelet. */
+const KUBELET_DIRECTORY =
+  /\/kubelet($|\/(device-plugins|pki|plugins|plugins_registry|pod-resources|pods|seccomp)(\/|$))/;
+const SOCKET_OR_CERTIFICATE = /([./-]sock(ets?)?(\/|$)|\.(crt|pem)$|\/io\.containerd\.)/;
+
+/** These say little of a store: Kafka calls its data "logs", and Vault or GitLab keeps its only keys in such places. */
+const SETTINGS_OR_DIAGNOSTICS =
+  /^\/(etc|var\/cache|var\/log)\/|\/kubelet\/|\/(ca-certificates|certs|crash|logs?|pki|ssl|tls)$/;
+
+/** `isStateful`: a StatefulSet mounts it, or it is a PersistentVolume. */
 export function holdsData({ path, type = "" }: RawHostPath, isStateful: boolean): boolean {
   const directory = posix.resolve("/", path);
   return !(
     SPECIAL_FILES.has(type) ||
-    WHOLE_TREES.has(directory) ||
+    WHOLE_TREES.includes(directory) ||
     NODE_TREES.some((tree) => `${directory}/`.startsWith(`${tree}/`)) ||
-    KUBELET_TREE.test(directory) ||
+    KUBELET_DIRECTORY.test(directory) ||
     SOCKET_OR_CERTIFICATE.test(directory) ||
-    (!isStateful && DIAGNOSTICS.test(directory))
+    (!isStateful && SETTINGS_OR_DIAGNOSTICS.test(directory))
   );
 }
 

@@ -2,7 +2,7 @@
 import { isLive } from "../model/pods.ts";
 import { canarySoakOf } from "../spec/pool.ts";
 import { isIllByItself, type Scene } from "./drain/blame.ts";
-import { describePod, failFor, judgeCompletions } from "./drain/failing-pods.ts";
+import { describePod, failFor, judgeCompletions, replacesImage } from "./drain/failing-pods.ts";
 import { Health } from "./drain/health.ts";
 import { amend, type Pool } from "./pool.ts";
 import { duration, listed } from "./words.ts";
@@ -17,7 +17,7 @@ function shortfallsIn({ snapshot }: Scene): Shortfall[] {
   const { cluster, traffic } = snapshot;
   const health = new Health(snapshot);
   return [...traffic.healthyBefore].flatMap(([id, before]) => {
-    const wanted = Math.min(before, cluster.workloads.get(id)?.replicas ?? 0);
+    const wanted = Math.min(before, cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live ?? 0);
     const healthy = health.healthy(id);
     return healthy < wanted ? [{ id, healthy, wanted }] : [];
   });
@@ -55,11 +55,10 @@ function hasDisplacedPods({ name, operation, snapshot, plan }: Pool): boolean {
 
 /** True once the last moved pods have stayed healthy for `canarySoak`, and all that was healthy before is healthy. */
 export function passesFinalCheck(scene: Scene, pool: Pool): boolean {
-  const { plan, spec, operation, onTrial, bounds } = pool;
-  const replacesImage = onTrial && operation.previous !== undefined;
-  if (bounds.proven === 0 || !(replacesImage || hasDisplacedPods(pool))) return true;
+  const { plan, spec, bounds } = pool;
+  if (bounds.proven === 0 || !(replacesImage(pool) || hasDisplacedPods(pool))) return true;
   const soakMs = canarySoakOf(spec.rollout);
-  if (replacesImage && !plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
+  if (replacesImage(pool) && !plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
     plan.wait({ describe: () => `the last moved pods to stay healthy for ${duration(soakMs)}` });
     return false;
   }

@@ -1,5 +1,6 @@
+import { HOOK_LABEL } from "../marks.ts";
 import type { Pod, Volume } from "../model/cluster.ts";
-import { isFinished, isNodeBound } from "../model/pods.ts";
+import { isNodeBound } from "../model/pods.ts";
 import { mayBeLocal } from "../model/topology.ts";
 import { Multimap } from "./multimap.ts";
 
@@ -64,5 +65,6 @@ export class StorageIndex {
   }
 }
 
+/** A pod that has finished counts too: what a nightly backup wrote is still there. */
 export const writesToHost = (pod: Pod): boolean =>
-  pod.hostDirectories.length > 0 && !isNodeBound(pod) && !isFinished(pod);
+  pod.hostDirectories.length > 0 && !isNodeBound(pod) && !(HOOK_LABEL in pod.labels);

@@ -1,4 +1,5 @@
 import type { Completion, PodHistory } from "../decide/snapshot.ts";
+import { HOOK_LABEL } from "../marks.ts";
 import type { Pod } from "../model/cluster.ts";
 import { isFinished, isLive, isTerminating } from "../model/pods.ts";
 import { familyOf, hasFault, isSerious, type Setback } from "../model/setbacks.ts";
@@ -9,7 +10,6 @@ const CALM_MS = 11 * 60_000;
 const EARLIER_LOOP = { restarts: 3, withinMs: 15 * 60_000 };
 const MAX_FAMILIES = 1000;
 const MAX_COMPLETIONS = 20;
-const HOOK_LABEL = "node-rollout/hook-of";
 
 const NO_SETBACK: Setback = { lastAt: -Infinity, relapses: 0, restarts: 0, downMs: 0 };
 

@@ -75,8 +75,8 @@ export class TrafficLog implements Traffic {
 
   /** When a pool is taken on, with the moves that an earlier run had begun. */
   adopt(moves: readonly Move[]): void {
-    for (const { id, kind } of this.#cluster.workloads.values()) {
-      if (kind === "DaemonSet" || this.healthyBefore.has(id)) continue;
+    for (const { id, pods } of this.#cluster.replicas.values()) {
+      if (this.healthyBefore.has(id) || !pods.values().some(isRecreated)) continue;
       this.healthyBefore.set(
         id,
         this.#healthyPodsOf(id).filter((pod) => !this.history.isUnsteady(pod, this.#seenAt)).length,

@@ -11,12 +11,18 @@ import type { Move, Snapshot } from "../snapshot.ts";
 
 const desiredOf = (cluster: ClusterView, { id, live }: Replicas): number => cluster.workloads.get(id)?.replicas ?? live;
 
-function shortWorkloads(cluster: ClusterView): Replicas[] {
-  return cluster.replicas
+/** Every workload whose pods are made again when they go, even one that has no pod now. */
+function recreatedWorkloads(cluster: ClusterView): Replicas[] {
+  const withPods = cluster.replicas.values().filter(({ pods }) => pods.values().some(isRecreated));
+  const without = cluster.workloads
     .values()
-    .filter((replicas) => replicas.healthy < desiredOf(cluster, replicas) && replicas.pods.values().some(isRecreated))
-    .toArray();
+    .filter(({ id, kind }) => kind !== "DaemonSet" && !cluster.replicas.get(id)?.pods.size)
+    .map(({ id }) => ({ id, pods: new Set<Pod>(), live: 0, healthy: 0 }));
+  return [...withPods, ...without];
 }
+
+const shortWorkloads = (cluster: ClusterView): Replicas[] =>
+  recreatedWorkloads(cluster).filter((replicas) => replicas.healthy < desiredOf(cluster, replicas));
 
 /** Those that work on none of the pool's nodes that should run them, or nowhere if the pool has none. */
 function brokenDaemonSets(cluster: ClusterView, members: readonly Member[]): string[] {
@@ -56,8 +62,10 @@ function touchedBy(snapshot: Snapshot, journal: Journal, operation: Operation): 
   const isNew = noveltyOfNodes(snapshot, journal, operation);
   const mayBeOurs = ({ nodeName = "", deletionDeadline }: Pod): boolean =>
     isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
-  return ({ pods }) => {
-    const all = [...pods];
+  return (replicas) => {
+    const all = [...replicas.pods];
+    // An evicted pod whose replacement was never admitted has left no other trace.
+    if (evictingUntil > 0 && replicas.live < desiredOf(snapshot.cluster, replicas)) return true;
     if (all.some(({ releasedFor }) => releasedFor !== undefined)) return true;
     // One that was deployed since, or has never had a node, is somebody else's doing.
     if (!all.some(({ createdAt, nodeName }) => createdAt <= evictingUntil && nodeName !== undefined)) return false;
@@ -93,10 +101,8 @@ export function takenOver({ now, cluster }: Snapshot, operation: Operation): Ope
 export function earlierMoves({ snapshot, journal, operation, spec }: Pool): Move[] {
   const { cluster, now, traffic } = snapshot;
   const isTouched = touchedBy(snapshot, journal, operation);
-  const touched = cluster.replicas
-    .values()
-    .filter((replicas) => replicas.pods.values().some(isRecreated) && isTouched(replicas));
-  return touched
+  return recreatedWorkloads(cluster)
+    .filter(isTouched)
     .map((replicas) => {
       const pods = [...replicas.pods];
       const successors = cluster.workloads.has(replicas.id) ? pods.filter(({ uid }) => traffic.released.has(uid)) : [];
@@ -115,6 +121,5 @@ export function earlierMoves({ snapshot, journal, operation, spec }: Pool): Move
         lastAt: now,
         lapsesAt: now + spec.rollout.readyTimeout,
       };
-    })
-    .toArray();
+    });
 }

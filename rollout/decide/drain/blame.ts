@@ -1,15 +1,16 @@
 /** Whether the new nodes explain why a workload's pods fail there, judged beside its own pods on other nodes. */
+import { markOf } from "../../marks.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, isLive, workloadIdOf } from "../../model/pods.ts";
 import { familyOf, isRecurring } from "../../model/setbacks.ts";
 import type { Pool } from "../pool.ts";
 import type { Completion, Snapshot } from "../snapshot.ts";
 import type { Terrain } from "./terrain.ts";
-import { markOf } from "../../marks.ts";
 
 /** The kubelet waits five minutes at most before it starts a container again. */
 const LONGEST_BACKOFF_MS = 5 * 60_000;
 const RESTART_MS = 30_000;
+const HABIT = { restarts: 3, everyMs: 24 * 3_600_000 };
 
 export interface Scene {
   readonly snapshot: Snapshot;
@@ -31,8 +32,35 @@ export function poolOfCompletion(
   return node && at >= (markOf(node)?.since ?? Infinity) ? terrain.fresh.get(nodeName) : undefined;
 }
 
-const hasEndedOnOldNode = (scene: Scene, completions: readonly Completion[] = []): boolean =>
-  completions.some((completion) => !poolOfCompletion(scene, completion));
+/** When a pod of this list last ended on an old node. */
+const lastEndOnOldNode = (scene: Scene, completions: readonly Completion[] = []): number =>
+  Math.max(...completions.filter((completion) => !poolOfCompletion(scene, completion)).map(({ at }) => at));
+
+/** Kubernetes keeps a Failed pod for long after its fault has passed, so one from before the rollout must be the latest. */
+export function failsOnOldNodes(scene: Scene, { operation }: Pool, pod: Pod): boolean {
+  const { failures, successes } = scene.snapshot.traffic.history;
+  const failedAt = lastEndOnOldNode(scene, failures.get(familyOf(pod)));
+  if (failedAt >= operation.startedAt) return true;
+  // A Job's pod is Ready while it runs, however it will end.
+  const hasRunSince = pod.owner?.kind !== "Job" && isOrWasHealthyOnOldNode(scene, pod);
+  return failedAt > lastEndOnOldNode(scene, successes.get(familyOf(pod))) && !hasRunSince;
+}
+
+function isOrWasHealthyOnOldNode(scene: Scene, pod: Pod): boolean {
+  const id = workloadIdOf(pod);
+  return (
+    scene.snapshot.traffic.moves.get(id)?.revisions.has(pod.revision) === true ||
+    podsOnOldNodes(scene, id).some((other) => isHealthy(other) && other.revision === pod.revision)
+  );
+}
+
+/** Its pods on the old nodes restarted too, every day or more often, so one more restart proves nothing. */
+export function restartsByHabit({ snapshot: { traffic, now } }: Scene, pod: Pod): boolean {
+  const { departed = [] } = traffic.moves.get(workloadIdOf(pod)) ?? {};
+  return departed.some(
+    ({ restarts, createdAt }) => restarts >= HABIT.restarts && now - createdAt <= restarts * HABIT.everyMs,
+  );
+}
 
 /** How many of its pods were not healthy before we touched it. */
 function illBefore({ snapshot, operation }: Pool, id: string): number {
@@ -54,7 +82,7 @@ export function isIllByItself(scene: Scene, pool: Pool, failing: readonly Pod[])
   const [first] = failing;
   if (!first) return false;
   const id = workloadIdOf(first);
-  if (hasEndedOnOldNode(scene, history.failures.get(familyOf(first)))) return true;
+  if (failsOnOldNodes(scene, pool, first)) return true;
   const predates = ({ createdAt }: Pod): boolean => createdAt < pool.operation.startedAt;
   const old = podsOnOldNodes(scene, id);
   const ailing = old.filter((pod) => {
@@ -74,13 +102,8 @@ export function isIllByItself(scene: Scene, pool: Pool, failing: readonly Pod[])
 
 /** The same revision is or was healthy on an old node, so it is not broken in itself. */
 export function worksOnOldNodes(scene: Scene, pod: Pod): boolean {
-  const { moves, history } = scene.snapshot.traffic;
-  const id = workloadIdOf(pod);
-  return (
-    moves.get(id)?.revisions.has(pod.revision) === true ||
-    hasEndedOnOldNode(scene, history.successes.get(familyOf(pod))) ||
-    podsOnOldNodes(scene, id).some((other) => isHealthy(other) && other.revision === pod.revision)
-  );
+  const successes = scene.snapshot.traffic.history.successes.get(familyOf(pod));
+  return isOrWasHealthyOnOldNode(scene, pod) || lastEndOnOldNode(scene, successes) > -Infinity;
 }
 
 /**

@@ -1,12 +1,20 @@
 /** Watches every pod on the new nodes, whoever put it there, and fails the pool whose image breaks a workload. */
 import { markOf } from "../../marks.ts";
 import type { Pod } from "../../model/cluster.ts";
-import { podId, workloadIdOf } from "../../model/pods.ts";
+import { isHealthy, podId, workloadIdOf } from "../../model/pods.ts";
 import { hasFault, isRecurring, isSerious, PATIENCE_MS, type Setback } from "../../model/setbacks.ts";
 import type { Pool } from "../pool.ts";
 import { awaitsApproval } from "../steering.ts";
 import { counted, duration } from "../words.ts";
-import { isIllByItself, outageBehind, poolOfCompletion, type Scene, worksOnOldNodes } from "./blame.ts";
+import {
+  failsOnOldNodes,
+  isIllByItself,
+  outageBehind,
+  poolOfCompletion,
+  restartsByHabit,
+  type Scene,
+  worksOnOldNodes,
+} from "./blame.ts";
 import { paceOf } from "./priority.ts";
 import { hasSoaked, podsOnNewNodes } from "./window.ts";
 
@@ -42,7 +50,7 @@ export function failFor(pool: Pool, pods: readonly Pod[], message: string): void
 }
 
 /** Only an image that replaces another can be compared with it. */
-const replacesImage = ({ onTrial, operation }: Pool): boolean => onTrial && operation.previous !== undefined;
+export const replacesImage = ({ onTrial, operation }: Pool): boolean => onTrial && operation.previous !== undefined;
 
 /** Undefined for a node that is down or not proven yet, which has a clock of its own. */
 function provenSince({ snapshot }: Scene, { nodeName = "" }: Pod): number | undefined {
@@ -67,9 +75,14 @@ const mayFailAgain = (pool: Pool, pod: Pod, setback: Setback): boolean =>
   (isSerious(setback) && !hasSoaked(pool, pod));
 
 function hasRunAnything(scene: Scene, pool: Pool): boolean {
-  const { successes } = scene.snapshot.traffic.history;
+  const {
+    moves,
+    history: { successes },
+  } = scene.snapshot.traffic;
+  // A canary that is still soaking will give its own verdict.
+  const isCanary = (pod: Pod): boolean => isHealthy(pod) && moves.has(workloadIdOf(pod));
   return (
-    podsOnNewNodes(pool).some((pod) => hasSoaked(pool, pod)) ||
+    podsOnNewNodes(pool).some((pod) => isCanary(pod) || hasSoaked(pool, pod)) ||
     successes.values().some((completions) => completions.some((each) => poolOfCompletion(scene, each) === pool))
   );
 }
@@ -87,9 +100,12 @@ function isBelowBudget({ snapshot: { cluster } }: Scene, pod: Pod): boolean {
 }
 
 /** Not merely slow: waiting for `readyTimeout` would only make the outage longer. */
-const isBroken = (scene: Scene, { pod, setback }: Suspect): boolean =>
-  isRecurring(setback) ||
-  (!pod.ready && ((setback.restarts >= 2 && hasFault(pod)) || (setback.relapses > 0 && isBelowBudget(scene, pod))));
+function isBroken(scene: Scene, { pod, setback }: Suspect): boolean {
+  if (isRecurring(setback)) return true;
+  const isCrashLooping = setback.restarts >= 2 && hasFault(pod);
+  const isOutage = (): boolean => setback.relapses > 0 && isBelowBudget(scene, pod) && !restartsByHabit(scene, pod);
+  return !pod.ready && (isCrashLooping || isOutage());
+}
 
 function judgeWorkload(scene: Scene, suspects: readonly Suspect[], suspicion: Suspicion): void {
   const blamed = suspects.filter((suspect) => countsAgainstImage(scene, suspect));
@@ -134,9 +150,10 @@ function judgeWorkload(scene: Scene, suspects: readonly Suspect[], suspicion: Su
 export function judgeCompletions(scene: Scene, pool: Pool, least = FAILED_PODS): void {
   const { failures, successes } = scene.snapshot.traffic.history;
   const families = [...failures].flatMap(([family, completions]) => {
-    const isNew = completions.every((each) => poolOfCompletion(scene, each) === pool);
+    const pods = completions.filter((each) => poolOfCompletion(scene, each) === pool).map(({ pod }) => pod);
+    const [first] = pods;
     const hasSucceeded = (): boolean => successes.get(family)?.some((each) => poolOfCompletion(scene, each)) ?? false;
-    return isNew && !hasSucceeded() ? [completions.map(({ pod }) => pod)] : [];
+    return first && !failsOnOldNodes(scene, pool, first) && !hasSucceeded() ? [pods] : [];
   });
   const isRegression = (pods: Pod[]): boolean =>
     pods.length >= FAILED_PODS && pods.some((pod) => worksOnOldNodes(scene, pod));

@@ -12,6 +12,7 @@ const PRODUCT = [
   "components",
   "cli",
   "policies",
+  "reports",
 ];
 
 /** Without its comments, and with each text that is split over lines joined up again. */

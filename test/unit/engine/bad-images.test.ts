@@ -127,13 +127,41 @@ describe("a bad image, on the model", () => {
     await assertRolledBack(sim, sim.goal("workers"), /1 pod failed on the new nodes/);
   });
 
-  it("is not blamed for a Job that failed on the old nodes too", async () => {
+  it("is not blamed for a Job whose last run failed on the old nodes too", async () => {
     const sim = await pool([web, job("cron-0", 1)], { crashes: ["cron-1"], failsBy: "exit" });
-    sim.world.store.updatePod(sim.pods("cron-0")[0].uid, { phase: "Failed", ready: false });
     sim.world.behaviours.set("Job default/cron-0", { runMs: 1000 });
+    sim.world.store.updatePod(sim.pods("cron-0")[0].uid, { phase: "Failed", ready: false });
+    await sim.clock.advance(MINUTE);
+    const [pod] = sim.pods("cron-0");
+    const ended = { phase: "Failed", ready: false, readyChangedAt: sim.clock.now() };
+    sim.world.store.apply({ kind: "pod", object: { ...pod, ...ended, uid: "last", name: "cron-0-last" } });
     sim.clock.schedule(MINUTE, () => sim.deploy(job("cron-1", 1, { runMs: 1000 })));
     sim.clock.schedule(MINUTE + 30_000, () => (sim.world.servers.images.get(NEW_IMAGE).crashes = []));
     assertKind(await roll(sim, sim.goal("workers")), "done");
+  });
+
+  const leaveFailedPod = (sim, app) => {
+    const [pod] = sim.pods(app);
+    const ended = { phase: "Failed", ready: false, readyChangedAt: pod.createdAt - 60 * MINUTE };
+    sim.world.store.apply({ kind: "pod", object: { ...pod, ...ended, uid: "failed", name: `${app}-failed` } });
+  };
+
+  it("is not excused by a Job that once failed on an old node, and has succeeded since", async () => {
+    const names = ["cron-1", "cron-2", "cron-3"];
+    const sim = await pool([web], { crashes: names, failsBy: "exit" });
+    sim.deploy(job("cron-0", 1, { runMs: 1000 }));
+    await sim.clock.advance(MINUTE);
+    leaveFailedPod(sim, "cron-0");
+    names.forEach((name, at) =>
+      sim.clock.schedule((at + 1) * MINUTE, () => sim.deploy(job(name, 1, { runMs: 20_000 }))),
+    );
+    await assertRolledBack(sim, sim.goal("workers"), /Job default\/cron-/);
+  });
+
+  it("is not excused by a Failed pod that an operator has left beside a healthy one", async () => {
+    const sim = await pool([web, operated("kafka", 1)], { crashes: ["kafka"] });
+    leaveFailedPod(sim, "kafka");
+    await assertRolledBack(sim, sim.goal("workers"), /default\/kafka/);
   });
 
   it("is judged by pods that others put on the new nodes", async () => {
@@ -170,6 +198,41 @@ describe("a good image, on the model", () => {
         assert.deepEqual([sim.pods("app").some(({ restarts }) => restarts > 0), sim.judge.record().short], [true, []]);
       });
     }
+  }
+
+  for (const [earlier, kind] of [
+    [20, "done"],
+    [0, "rolledBack"],
+  ]) {
+    it(`is ${kind} if a slow single replica restarts once, after ${earlier} restarts on the old image`, async () => {
+      const sim = await pool([web, deployment("jvm")]);
+      const restart = () => {
+        const [{ uid, restarts }] = sim.pods("jvm");
+        sim.world.store.updatePod(uid, { ready: false, restarts: restarts + 1 });
+        sim.clock.schedule(
+          MINUTE,
+          () => sim.world.store.pods.has(uid) && sim.world.store.updatePod(uid, { ready: true }),
+        );
+      };
+      for (let count = 0; count < earlier; count++) {
+        restart();
+        await sim.clock.advance(20 * MINUTE);
+      }
+      const { outcomes, observer } = launch(sim, [sim.goal("workers")]);
+      await untilPhase(sim, "soaking")(observer);
+      restart();
+      assertKind((await sim.clock.run(outcomes))[0], kind);
+    });
+  }
+
+  for (const [workload, failsBy] of [[deployment("typo")], [job("typo", 1, { runMs: 5000 }), "exit"]]) {
+    it(`is not blamed for a new ${failsBy ? "Job" : "Deployment"} that fails beside a healthy canary`, async () => {
+      const sim = await pool([web], { crashes: ["typo"], failsBy });
+      const { outcomes } = launch(sim, [sim.goal("workers")]);
+      await sim.clock.until(() => sim.pods("web").some(({ ready, nodeName }) => ready && !isOld(nodeName)));
+      sim.deploy(workload);
+      assertKind((await sim.clock.run(outcomes))[0], "done");
+    });
   }
 
   it("waits for pods that are merely slow", async () => {

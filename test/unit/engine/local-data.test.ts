@@ -50,6 +50,16 @@ describe("local data, on the model", () => {
     }
   }
 
+  it("refuses a rollout over what a Job that has finished wrote to its host", async () => {
+    const sim = await pool([writer(job, { runMs: 1000 })]);
+    await sim.clock.advance(60_000);
+    assert.deepEqual(
+      sim.pods("files").map(({ phase }) => phase),
+      ["Succeeded"],
+    );
+    await assertRefused(sim, sim.goal("workers"), /the host directory \/data of Job default\/files/);
+  });
+
   const holders = {
     "a claim that no pod uses": (sim) => bind(sim, "idle", onNode(FIRST)),
     "the claim of a running Job": (sim) => sim.deploy(job("idle", 1, { volumes: 1, localBy: HOST })),

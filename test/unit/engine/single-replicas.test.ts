@@ -60,6 +60,31 @@ describe("a single replica, on the model", () => {
     assert.ok(sim.images()[OLD_IMAGE] >= new Set(sim.pods().map(({ nodeName }) => nodeName)).size);
   });
 
+  it("that cannot run twice, and gets no new pod, stops every run until it has one", async () => {
+    const names = ["one", "two", "three"];
+    const sim = await pool(names.map((name) => deployment(name, 1, { exclusive: true })));
+    for (const name of names) revise(sim, name, { trouble: "forbidden: failed quota: limits" });
+    for (let run = 0; run < 3; run++) {
+      assertKind(await roll(sim, sim.goal("workers")), "stopped", /failed quota: limits/);
+      assert.equal(sim.pods().filter(({ labels }) => names.includes(labels.app)).length, 2);
+    }
+    for (const name of names) revise(sim, name, { trouble: undefined });
+    assertKind(await roll(sim, sim.goal("workers")), "done");
+    assert.deepEqual(
+      names.flatMap((name) => standing(sim, name)),
+      Array(3).fill([true, false, undefined]),
+    );
+  });
+
+  it("that had no pod before the rollout holds up no run", async () => {
+    const sim = await pool([deployment("web", 4), deployment("solo")]);
+    revise(sim, "solo", { trouble: "forbidden: failed quota: limits" });
+    sim.world.store.deletePod(sim.pods("solo")[0].uid);
+    await sim.clock.advance(MINUTE);
+    assertKind(await roll(sim, sim.goal("workers", { rollout: { maxRunTime: "4m" } })), "stopped", /maxRunTime/);
+    assertKind(await roll(sim, sim.goal("workers")), "done");
+  });
+
   it("stays up through a kill at any write, whether the next run goes on or back", async () => {
     for (const image of [NEW_IMAGE, OLD_IMAGE]) {
       for (let killAt = 1, wasKilled = true; wasKilled; killAt++) {

@@ -24,6 +24,7 @@ describe("a pod's host directories", () => {
     "/mnt/kafka-logs",
     "/usr/local/var/db",
     "/devices",
+    "/var/lib/docker/pgdata",
   ]) {
     it(`include ${path}`, () => assert.deepEqual(directoriesOf({ path: `${path}/` }), [path]));
   }
@@ -46,6 +47,18 @@ describe("a pod's host directories", () => {
   it("follow a subPath, and take a StatefulSet's logs for data", () => {
     assert.deepEqual(directoriesOf({ path: "/var/lib" }, { subPath: "mysql" }), ["/var/lib/mysql"]);
     assert.deepEqual(directoriesOf({ path: "/kafka/logs" }, { kind: "StatefulSet" }), ["/kafka/logs"]);
+  });
+
+  for (const path of ["/var/log/kafka", "/etc/gitlab", "/srv/pki", "/var/lib/kubelet/pv1"]) {
+    it(`include ${path} only for a StatefulSet, and a volume there is on its host`, () => {
+      assert.deepEqual([directoriesOf({ path }), directoriesOf({ path }, { kind: "StatefulSet" })], [[], [path]]);
+      assert.equal(trimVolume({ metadata, spec: { hostPath: { path } } }).onHost, true);
+    });
+  }
+
+  it("leave out what a node makes for itself, for a StatefulSet too", () => {
+    const paths = "/etc/localtime /etc/ssl/certs /var/log /var/lib/kubelet/plugins/csi /var/lib/csi/sockets/proxy";
+    for (const path of paths.split(" ")) assert.deepEqual(directoriesOf({ path }, { kind: "StatefulSet" }), []);
   });
 
   it("are none for an operator's agent that mounts the whole host", () => {
