@@ -45,7 +45,7 @@ export function dataOn(pool: Pool, servers: readonly Server[]): LocalData[] {
   const isReachable = isReachableFromSuccessors(pool);
   const volumes = [...storage.possiblyLocal].filter((volume) => !storage.isEphemeral(volume) && !isReachable(volume));
   const nodes = [...cluster.nodes.values()].filter(({ name }) => !gone.has(name));
-  const local = { nodes, volumes, hostWriters: storage.hostWriters, usersOf: storage.usersOf.bind(storage) };
+  const local = { nodes, volumes, hostWriters: storage.hostWriters.values(), usersOf: storage.usersOf.bind(storage) };
   // A server whose Node was deleted has no labels left, and only its name ties a volume to it.
   const nodeless = servers.filter((server) => !hasNode(server)).map(nameOf);
   const tiedByName = nodeless.flatMap((name) =>

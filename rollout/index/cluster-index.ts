@@ -247,7 +247,7 @@ export class ClusterIndex {
   #setPod(pod: Pod, present: boolean): void {
     const known = this.#pods.get(pod.uid);
     if (known) this.#countPod(known, -1);
-    if (present) this.#storage.noteEphemeralClaims(pod);
+    this.#storage.sawPod(pod, present);
     if (present && !isFinished(pod)) this.#countPod(pod, 1);
   }
 

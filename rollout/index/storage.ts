@@ -7,7 +7,7 @@ import { Multimap } from "./multimap.ts";
 const claimIds = ({ namespace }: Pod, names: readonly string[]): string[] =>
   names.map((name) => `${namespace}/${name}`);
 
-export type StorageView = Omit<StorageIndex, "setVolume" | "togglePod" | "noteEphemeralClaims">;
+export type StorageView = Omit<StorageIndex, "setVolume" | "togglePod" | "sawPod">;
 
 /** Which pods use which volumes, and which of them may keep data on a node. */
 export class StorageIndex {
@@ -15,7 +15,7 @@ export class StorageIndex {
   readonly #volumesByClaim = new Multimap<Volume>();
   readonly #podsByClaim = new Multimap<Pod>();
   readonly #possiblyLocal = new Set<Volume>();
-  readonly #hostWriters = new Set<Pod>();
+  readonly #hostWriters = new Map<string, Pod>();
   /** A claim stays here until its volume is released, which is a while after its pod has finished or gone. */
   readonly #ephemeralClaims = new Set<string>();
 
@@ -23,8 +23,8 @@ export class StorageIndex {
     return this.#possiblyLocal;
   }
 
-  /** Unfinished pods with a host directory, other than those that belong to their node. */
-  get hostWriters(): ReadonlySet<Pod> {
+  /** By uid: pods with a host directory, other than those that belong to their node. */
+  get hostWriters(): ReadonlyMap<string, Pod> {
     return this.#hostWriters;
   }
 
@@ -54,14 +54,15 @@ export class StorageIndex {
     if (mayBeLocal(volume)) this.#possiblyLocal.add(volume);
   }
 
-  noteEphemeralClaims(pod: Pod): void {
-    for (const claim of claimIds(pod, pod.ephemeralClaims)) this.#ephemeralClaims.add(claim);
+  /** For any pod, even one that has finished. */
+  sawPod(pod: Pod, present: boolean): void {
+    if (present) for (const claim of claimIds(pod, pod.ephemeralClaims)) this.#ephemeralClaims.add(claim);
+    if (present && writesToHost(pod)) this.#hostWriters.set(pod.uid, pod);
+    else this.#hostWriters.delete(pod.uid);
   }
 
   togglePod(pod: Pod, present: boolean): void {
     for (const claim of claimIds(pod, pod.claims)) this.#podsByClaim.toggle(claim, pod, present);
-    if (present && writesToHost(pod)) this.#hostWriters.add(pod);
-    else this.#hostWriters.delete(pod);
   }
 }
 

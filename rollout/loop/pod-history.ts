@@ -11,7 +11,7 @@ const EARLIER_LOOP = { restarts: 3, withinMs: 15 * 60_000 };
 const MAX_FAMILIES = 1000;
 const MAX_COMPLETIONS = 20;
 
-const NO_SETBACK: Setback = { lastAt: -Infinity, relapses: 0, restarts: 0, downMs: 0 };
+const NO_COUNTS = { relapses: 0, restarts: 0, downMs: 0 };
 
 interface Sighting {
   readonly restarts: number;
@@ -61,7 +61,7 @@ export class PodHistoryLog implements PodHistory {
     const restarts = Math.max(0, pod.restarts - last.restarts);
     const relapses = Number(last.ready && (!pod.ready || restarts > 0));
     if (restarts + relapses > 0 || (!known && hasFault(pod))) {
-      const before = known && !(last.ready && now - last.since > CALM_MS) ? known : NO_SETBACK;
+      const before = known && !(last.ready && now - last.since > CALM_MS) ? known : { ...NO_COUNTS, firstAt: now };
       const counts = { restarts: before.restarts + restarts, relapses: before.relapses + relapses };
       this.setbacks.set(pod.uid, { ...before, ...counts, lastAt: now });
     }

@@ -153,6 +153,14 @@ export class TrafficLog implements Traffic {
     this.#recovering.add(move.workloadId);
   }
 
+  /** Then it may only have lacked the workload that our move had down, which says nothing of its own health. */
+  #fellIllInOutage(pod: Pod): boolean {
+    const { firstAt = -Infinity } = this.history.setbacks.get(pod.uid) ?? {};
+    return this.outages
+      .entries()
+      .some(([id, { since, until = Infinity }]) => id !== workloadIdOf(pod) && since <= firstAt && firstAt <= until);
+  }
+
   #disturb(pod: Pod, pool: PoolSpec, now: number, extra: number): void {
     const workloadId = workloadIdOf(pod);
     const replicas = this.#cluster.replicas.get(workloadId);
@@ -166,7 +174,7 @@ export class TrafficLog implements Traffic {
     const { baseline, size } = isRepeat || now < earlier.lapsesAt ? earlier : NO_MOVE;
     // The pods of a node that is not Ready read as unready, however well they run.
     const isHeard = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready;
-    const isUnsteady = isHeard && (!pod.ready || this.history.isUnsteady(pod, now));
+    const isUnsteady = isHeard && (!pod.ready || this.history.isUnsteady(pod, now)) && !this.#fellIllInOutage(pod);
     this.moves.set(workloadId, {
       workloadId,
       pool: pool.name,

@@ -4,6 +4,7 @@ import { workloadIdOf } from "./pods.ts";
 
 /** A spell in which a pod has crashed, failed to start, or stopped being Ready. */
 export interface Setback {
+  readonly firstAt: number;
   /** When it last got worse. */
   readonly lastAt: number;
   /** How often it was Ready, and then not. */

@@ -164,6 +164,25 @@ describe("a bad image, on the model", () => {
     await assertRolledBack(sim, sim.goal("workers"), /default\/kafka/);
   });
 
+  it("is not excused by crashes that the move of a dependency had caused on the old nodes", async () => {
+    const client = deployment("client", 4, {
+      maxUnavailable: 1,
+      dependsOn: "StatefulSet default/db",
+      on: ["workers-blue-0"],
+    });
+    const first = [
+      deployment("web", 2, { on: ["workers-blue-0"] }),
+      statefulSet("db", 1, { on: ["workers-blue-0"], startMs: MINUTE }),
+    ];
+    const sim = await pool([...first, client], { crashes: ["client"], crashAfterMs: 35_000 });
+    let restartedOnOld = false;
+    sim.world.store.onPod.push(({ nodeName, restarts }) => void (restartedOnOld ||= isOld(nodeName) && restarts > 0));
+    const drainRules = [{ labels: { app: "client" }, order: 10 }];
+    const outcome = await roll(sim, sim.goal("workers", { rollout: { drainRules } }));
+    assertKind(outcome, "rolledBack", /default\/client/);
+    assert.ok(restartedOnOld);
+  });
+
   it("is judged by pods that others put on the new nodes", async () => {
     const elsewhere = deployment("api", 2, { on: ["others-blue-0"] });
     const sim = await pool([web, elsewhere], { crashes: ["api"] }, { pools: { workers: 3, others: 1 } });

@@ -30,7 +30,7 @@ describe("the recording of a run", () => {
       "StatefulSet default/db": 2,
     });
     assert.equal(timeline.workloads.find(({ id }) => id.endsWith("web")).required, 4);
-    assert.match(timeline.waits[0].reason, /soak/);
+    assert.match(timeline.waits[0].reason, /to stay healthy for/);
   });
 
   it("shows a rollback, with its cause", async () => {
