@@ -1,15 +1,6 @@
 import assert from "node:assert/strict";
 import { deployment, job, statefulSet } from "../../sandbox/workloads.ts";
-import {
-  adoptedPool,
-  describeDraining,
-  evictedPods,
-  finish,
-  holdApp,
-  nameOf,
-  podsOf,
-  servingPodsOf,
-} from "../support/draining.ts";
+import { adoptedPool, describeDraining, evictedPods, finish, holdApp, nameOf, podsOf } from "../support/draining.ts";
 
 describeDraining("order and pace", () => {
   it("moves a StatefulSet one pod at a time from the highest ordinal down, across nodes", async () => {
@@ -41,7 +32,7 @@ describeDraining("order and pace", () => {
     });
     const moved = ({ evictions }) => evictions.map(({ pod }) => /\/(\w+)-/.exec(pod)[1]);
     await run.waitsFor(new RegExp(`pod ${nameOf(session)} on node ${node} to finish, as a drain rule says to wait`));
-    await run.until("web has moved", () => servingPodsOf("web").some(({ spec }) => spec.nodeName !== node));
+    await run.until("web has moved", () => podsOf("web").every(({ spec }) => spec.nodeName !== node));
     assert.deepEqual(moved(await pool.assertSafe({ allowLeftovers: true })), ["batch", "web"]);
 
     await finish(session);
