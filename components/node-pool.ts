@@ -1,22 +1,14 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { PoolSketch } from "../connect/request.ts";
-import type { Summary } from "../rollout/journal.ts";
 import { POOL_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
 import type { NodePoolArgs } from "./args.ts";
+import { type ConfiguredArgs, FROM_CONFIG } from "./configured.ts";
+import { declareFinalizer } from "./finalizer.ts";
 import { registerPool, sketchOf } from "./followers.ts";
 import { peersOf } from "./preview-peers.ts";
+import { withInheritedRetention } from "./retention.ts";
 import { RolloutResource } from "./rollout-resource.ts";
-import { withSecretsMarked } from "./secrets.ts";
-
-/** How the last finished rollout went. */
-export type RolloutSummary = Summary;
-
-/** Marks the arguments of a pool that stack config declares. Not part of the library's API. */
-export const FROM_CONFIG = Symbol("from stack config");
-
-export interface ConfiguredArgs extends NodePoolArgs {
-  readonly [FROM_CONFIG]?: { readonly secret: boolean; readonly siblings: readonly PoolSketch[] };
-}
+import type { RolloutSummary } from "./rollout-summary.ts";
+import { secretOutputs, withSecretsMarked } from "./secrets.ts";
 
 /** Mocks have none unless a test names one. A file backend calls it "organization". */
 function organization(): string {
@@ -47,31 +39,35 @@ export class NodePool extends pulumi.ComponentResource {
   readonly lastRollout: pulumi.Output<RolloutSummary | undefined>;
 
   constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
-    super(POOL_TYPE, name, {}, opts);
+    super(POOL_TYPE, name, {}, withInheritedRetention(opts));
     const configured: ConfiguredArgs = args;
     const { cluster, cloud, region, kubeconfig, context, [FROM_CONFIG]: config, ...pool } = configured;
     const { dependsOn } = opts;
     const guard = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
     const peers = pulumi.secret(peersOf(this, { name, pool, cluster, dependsOn }));
 
+    const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
+    const origin = { stack, declaredIn: config ? "config" : "code" } as const;
+    const access = { cluster, cloud, region };
+    const finalizer = declareFinalizer({ name, access, origin }, { parent: this, dependsOn });
+
     const rollout = new RolloutResource(
       name,
       {
         name,
-        access: { cluster, cloud, region, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
+        access: { ...access, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
         pool: guard(withSecretsMarked(pool)),
-        __origin: {
-          urn: pulumi.createUrn(name, ROLLOUT_TYPE, this),
-          stack: [organization(), pulumi.getProject(), pulumi.getStack()].join("/"),
-          declaredIn: config ? "config" : "code",
-        },
+        __origin: { urn: pulumi.createUrn(name, ROLLOUT_TYPE, this), ...origin },
         __followers: guard(registerPool(this, { sketch: sketchOf(name, args), cluster, dependsOn })),
         __siblings: guard(config?.siblings ?? []),
         __preview: pulumi.runtime.isDryRun() ? peers : undefined,
         __peers: pulumi.runtime.isDryRun() ? undefined : peers,
       },
       // A child does not inherit dependsOn, and the child's place decides the order of deletes.
-      { parent: this, dependsOn },
+      pulumi.mergeOptions(
+        { parent: this, dependsOn },
+        { dependsOn: finalizer, additionalSecretOutputs: secretOutputs("pool", pool) },
+      ),
     );
 
     const { generation, imageId, nodes } = rollout;

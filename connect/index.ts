@@ -9,7 +9,7 @@ import { Connector } from "./connector.ts";
 import { connectEtcd } from "./etcd.ts";
 import type { Guards } from "./guard/request.ts";
 import { connectHooks } from "./hooks.ts";
-import type { PoolRequest, Pools } from "./request.ts";
+import type { Logins, PoolRequest, Pools } from "./request.ts";
 import { startWatchdog } from "./watchdog.ts";
 
 export { systemClock };
@@ -39,13 +39,14 @@ export const adapters: Adapters = {
  * `lingerMs` so do those that follow one another that closely. A pool with `agent` goes to its cluster's agent.
  * `watchdog` is for a process that may be killed when its user only meant to interrupt it.
  */
-export function connectPools({ lingerMs = 0, watchdog = false } = {}): Pools & { readonly guards: Guards } {
+export function connectPools({ lingerMs = 0, watchdog = false } = {}): Pools & Logins & { readonly guards: Guards } {
   const watched: Adapters = { ...adapters, watchdog: (place) => startWatchdog(place, identity) };
   const direct = new Connector(watchdog ? watched : adapters, lingerMs);
   const delegated = new AgentPools(adapters, direct);
   const poolsFor = ({ spec }: PoolRequest): Pools => (spec.agent ? delegated : direct);
   return {
     guards: direct.guards,
+    logIn: direct.logIn,
     inspectPool: (request) => poolsFor(request).inspectPool(request),
     applyPool: (request, observer) => poolsFor(request).applyPool(request, observer),
     deletePool: (request, observer) => poolsFor(request).deletePool(request, observer),

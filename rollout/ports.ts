@@ -63,6 +63,8 @@ export interface ClusterPort {
   deletePod(pod: Pod): Promise<void>;
   /** Takes a Deployment's pod from its ReplicaSet, which starts a successor while the pod goes on serving. Repeatable. */
   releasePod(pod: Pod, workload: Workload, pool: string): Promise<void>;
+  /** One fresh list of the pods that are released. */
+  listReleasedPods(): Promise<Pod[]>;
   /** Undoes `releasePod`. Repeatable. */
   returnPod(pod: Pod): Promise<void>;
   /** Undoes what a Deployment's surge annotation records, keeping what the owner has changed since. Repeatable. */
@@ -197,10 +199,13 @@ export interface HookContext {
   readonly text?: string | undefined;
 }
 
-export type HookResult = { readonly ok: true } | { readonly ok: false; readonly message: string };
+export type HookResult =
+  | { readonly ok: true }
+  /** `output` is the end of what the hook printed. It may hold a secret that nobody knew to mask, so it is never stored. */
+  | { readonly ok: false; readonly message: string; readonly output?: string };
 
 export interface HookPort {
-  /** Runs one hook, with its timeout and retries. A failure's message names the hook and quotes its last output. */
+  /** Runs one hook, with its timeout and retries. A failure's message names the hook. */
   run(hook: Hook, context: HookContext): Promise<HookResult>;
 }
 
