@@ -1,6 +1,15 @@
 import assert from "node:assert/strict";
 import { deployment, job, statefulSet } from "../../sandbox/workloads.ts";
-import { adoptedPool, describeDraining, evictedPods, finish, holdApp, nameOf, podsOf } from "../support/draining.ts";
+import {
+  adoptedPool,
+  describeDraining,
+  evictedPods,
+  finish,
+  holdApp,
+  nameOf,
+  podsOf,
+  sandbox,
+} from "../support/draining.ts";
 
 describeDraining("order and pace", () => {
   it("moves a StatefulSet one pod at a time from the highest ordinal down, across nodes", async () => {
@@ -36,10 +45,12 @@ describeDraining("order and pace", () => {
     assert.deepEqual(moved(await pool.assertSafe({ allowLeftovers: true })), ["batch", "web"]);
 
     await finish(session);
+    // The run waits for the skipped pod's workload, and Kubernetes would take a minute to collect that pod.
+    await run.until("the old Node has gone", () => !sandbox.cluster.nodes.get({ name: node }));
+    await sandbox.cluster.api.delete("Pod", agent.metadata, { gracePeriodSeconds: 0 });
     await run.ends("done");
     const record = await pool.assertReplaced({
       expected: [`Server ${node} was removed while it ran ${nameOf(agent)}.`],
-      excused: ["default/agent"],
     });
     assert.deepEqual(moved(record), ["batch", "web", "proxy"]);
   });
