@@ -8,7 +8,7 @@ import {
   holdApp,
   nameOf,
   podsOf,
-  servingPodsOf,
+  sandbox,
 } from "../support/draining.ts";
 
 describeDraining("order and pace", () => {
@@ -41,14 +41,16 @@ describeDraining("order and pace", () => {
     });
     const moved = ({ evictions }) => evictions.map(({ pod }) => /\/(\w+)-/.exec(pod)[1]);
     await run.waitsFor(new RegExp(`pod ${nameOf(session)} on node ${node} to finish, as a drain rule says to wait`));
-    await run.until("web has moved", () => servingPodsOf("web").some(({ spec }) => spec.nodeName !== node));
+    await run.until("web has moved", () => podsOf("web").every(({ spec }) => spec.nodeName !== node));
     assert.deepEqual(moved(await pool.assertSafe({ allowLeftovers: true })), ["batch", "web"]);
 
     await finish(session);
+    // The run waits for the skipped pod's workload, and Kubernetes would take a minute to collect that pod.
+    await run.until("the old Node has gone", () => !sandbox.cluster.nodes.get({ name: node }));
+    await sandbox.cluster.api.delete("Pod", agent.metadata, { gracePeriodSeconds: 0 });
     await run.ends("done");
     const record = await pool.assertReplaced({
       expected: [`Server ${node} was removed while it ran ${nameOf(agent)}.`],
-      excused: ["default/agent"],
     });
     assert.deepEqual(moved(record), ["batch", "web", "proxy"]);
   });
