@@ -1,4 +1,5 @@
 /** What a goal does to its pool and to the pods on it, as far as that can be told without playing it. */
+import { leavesNoneReady } from "../decide/drain/gates.ts";
 import { unfenced } from "../decide/drain/successors.ts";
 import { surgedSingleton } from "../decide/drain/surges.ts";
 import { podsToMove, workOf } from "../decide/drain/treatment.ts";
@@ -103,7 +104,8 @@ function losesEmptyDir({ annotations, emptyDirs }: Pod): boolean {
 function goesDown(cluster: ClusterView, { rollout, inPlace }: PoolSpec, pod: Pod): boolean {
   const id = workloadIdOf(pod);
   const replicas = cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live;
-  if (replicas !== 1 || !surgedSingleton(cluster, rollout, pod)) return replicas === 1;
+  if (replicas !== 1) return leavesNoneReady(cluster, pod);
+  if (!surgedSingleton(cluster, rollout, pod)) return true;
   // An update in place brings no other node for a successor.
   const takesIt = (node: Node): boolean =>
     node.name !== pod.nodeName && admits(pod.needs, cluster.volumesOf(pod), unfenced(node));

@@ -78,7 +78,7 @@ describeDraining("a workload of one replica", () => {
     const pool = await adoptedPool({ workloads: [slowApp(BUDGET)] });
     const before = await ownersView();
     const message = await pool.roll(NO_SURGE).ends("refused");
-    assert.match(message, /pod default\/app-\S+ .*PodDisruptionBudget default\/app requires 1 of 1/);
+    assert.match(message, /pod default\/app-\S+ .*PodDisruptionBudget default\/app requires 1 of 1.*surgeSingletons/);
     await pool.assertUntouched();
 
     const run = pool.roll();

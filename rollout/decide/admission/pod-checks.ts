@@ -1,7 +1,7 @@
 /** Finds the pods that no drain could ever move, and warns of those that it might not. */
 import { type Budget, DRAIN_ANNOTATIONS, type Pod } from "../../model/cluster.ts";
 import { workloadIdOf } from "../../model/pods.ts";
-import { budgetsFor, forbidsEviction, isOperated } from "../drain/gates.ts";
+import { budgetsFor, forbidsEviction, isOperated, leavesNoneReady } from "../drain/gates.ts";
 import { describeOverlap, describeSpent, OWNERLESS } from "../drain/holds.ts";
 import { surgeableSingleton, surgedSingleton } from "../drain/surges.ts";
 import { ignoresCordons, mayLoseOwnerless, workOf } from "../drain/treatment.ts";
@@ -48,7 +48,11 @@ function warnOfLosses(pool: Pool, pod: Pod, findings: Findings): void {
   if (pod.annotations[safeToEvict] !== "true" && pod.emptyDirs.some((name) => !safe?.includes(name))) {
     findings.warn(pod, "These lose what they keep in emptyDir volumes");
   }
-  if (pool.snapshot.cluster.workloads.get(workloadIdOf(pod))?.replicas !== 1 || isSurged(pool, pod)) return;
+  if (isSurged(pool, pod)) return;
+  if (leavesNoneReady(pool.snapshot.cluster, pod)) {
+    findings.warn(pod, "These have one Ready pod, and will be down while it moves, as their budgets allow that");
+  }
+  if (pool.snapshot.cluster.workloads.get(workloadIdOf(pod))?.replicas !== 1) return;
   const cause = surgeableSingleton(pool.snapshot.cluster, pod)
     ? "rollout.surgeSingletons is false"
     : "they cannot run twice";

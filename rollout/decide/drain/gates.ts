@@ -1,6 +1,7 @@
 /** Whether a pod's workload and budget can spare it now. The Eviction API has the last word. */
+import type { ClusterView } from "../../index/cluster-index.ts";
 import type { Budget, Pod } from "../../model/cluster.ts";
-import { isHealthy } from "../../model/pods.ts";
+import { isHealthy, workloadIdOf } from "../../model/pods.ts";
 import type { Pool } from "../pool.ts";
 import type { Refusal, Snapshot } from "../snapshot.ts";
 import type { Entry } from "./backlog.ts";
@@ -25,6 +26,12 @@ export const forbidsEviction = ({ maxUnavailable, minAvailable }: Budget): boole
 /** Kubernetes checks no budget for a Pending pod. */
 export const budgetsFor = ({ cluster }: Snapshot, pod: Pod): Budget[] =>
   pod.phase === "Pending" ? [] : cluster.budgetsOf(pod);
+
+/** Its siblings are not Ready, and its budget lets it go all the same. With no budget, it would wait for them. */
+export function leavesNoneReady(cluster: ClusterView, pod: Pod): boolean {
+  const { healthy = 0, live = 0 } = cluster.replicas.get(workloadIdOf(pod)) ?? {};
+  return pod.ready && healthy === 1 && live > 1 && cluster.budgetsOf(pod).some(({ allowed }) => allowed > 0);
+}
 
 function mayRetry({ plan }: Pool, refusal: Refusal, budget: Budget | undefined): boolean {
   if (refusal.by !== "budget") return plan.hasCome(refusal.at + Math.min(MAX_BACKOFF_MS, 500 * 2 ** refusal.count));

@@ -101,6 +101,16 @@ describe("a plan", () => {
     assert.deepEqual([careful.verdict, flagged(careful, "down"), careful.lostTaints], ["ready", [], []]);
   });
 
+  it("tells that a workload will be down if its budget lets its only Ready pod go", async () => {
+    const sim = await small([deployment("loose", 2, { minAvailable: 0 })]);
+    assert.equal((await bump(sim)).pools[0].workloads[0].down, false);
+    sim.world.store.updatePod(sim.pods("loose")[0].uid, { ready: false, restarts: 5 });
+    await sim.clock.advance(60_000);
+    const [{ workloads, warnings }] = (await bump(sim)).pools;
+    assert.equal(workloads[0].down, true);
+    assert.match(warnings.join("\n"), /one Ready pod, and will be down.*default\/loose/);
+  });
+
   it("tells that the image has failed here before", async () => {
     const sim = await small([web], { images: { "image-new": { node: "neverReady" } } });
     assert.equal((await roll(sim, sim.goal("workers", { rollout: { bootTimeout: "1m" } }))).kind, "rolledBack");
