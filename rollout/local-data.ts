@@ -24,7 +24,7 @@ export interface Storage {
   readonly usersOf: (volume: Volume) => Iterable<Pod>;
 }
 
-function fitsPattern(pattern: string, name: string): boolean {
+export function fitsPattern(pattern: string, name: string): boolean {
   const [head = "", ...rest] = pattern.split("*");
   const tail = rest.pop();
   if (tail === undefined || !name.startsWith(head)) return name === pattern;

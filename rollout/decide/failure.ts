@@ -3,6 +3,7 @@ import type { Journal, Shape } from "../journal.ts";
 import { fenceOf, markOf } from "../marks.ts";
 import { revert } from "./admission/operation.ts";
 import { holdBack } from "./departures.ts";
+import { hasStrandedVolumes } from "./drain/claims.ts";
 import { undoSurges } from "./drain/surges.ts";
 import { passesHooks } from "./hooks.ts";
 import { hasEarlierRequest } from "./late-servers.ts";
@@ -60,14 +61,16 @@ function obstacleToRollback(pool: Pool): string | undefined {
 
 /**
  * Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run, unless there
- * is no way back: they are then all that is left of the generation that worked.
+ * is no way back, which makes them all that is left of the generation that worked, or a replica can run nowhere else.
  */
 function windDown(pool: Pool, hasNoWayBack: boolean): void {
   const { roster, snapshot } = pool;
   undoSurges(pool, new Set());
   if (pool.operation.changesServers) releaseControllers(pool);
   const interrupted = roster.leaving.filter(
-    (server) => ["preDrain", "restoring"].includes(server.mark?.step ?? "") || (hasNoWayBack && isStarted(server)),
+    (server) =>
+      ["preDrain", "restoring"].includes(server.mark?.step ?? "") ||
+      (isStarted(server) && (hasNoWayBack || hasStrandedVolumes(pool, server))),
   );
   for (const server of interrupted) holdBack(pool, server, "soft");
   for (const node of snapshot.cluster.nodes.values()) {

@@ -42,7 +42,10 @@ export function lostMarkings(
 ): Pick<PoolPlan, "lostLabels" | "lostTaints"> {
   const configured = { ...inherited.nodeLabels, ...settled?.nodeLabels, ...spec.nodeLabels };
   const taints = [...inherited.taints, ...(settled?.taints ?? []), ...(operation?.keptTaints ?? []), ...spec.taints];
+  // A label that names its own node comes from an agent, and no config could give it.
+  const { perNode } = labelHabitsOf(nodes);
   const isOwnLabel = (key: string): boolean =>
+    !perNode.has(key) &&
     !Object.hasOwn(configured, key) &&
     (key.startsWith(ROLE_PREFIX) ? key !== ROLE_PREFIX + inherited.role : !AUTOMATIC_KEY.test(key));
   const isOwnTaint = (taint: Taint): boolean =>

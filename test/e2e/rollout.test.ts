@@ -100,7 +100,7 @@ describe("rolling an adopted pool", () => {
 
   it("finds nothing to do on a second up @main", async () => {
     const { output, record } = await rig.run(["up", "--yes", "--expect-no-changes"]);
-    assert.match(output, /3 unchanged/);
+    assert.match(output, /4 unchanged/);
     assert.doesNotMatch(output, /warning|Diagnostics/);
     assertUntouched(record);
   });

@@ -16,7 +16,7 @@ import { pickSurplus } from "../surplus.ts";
 import { earlierMoves } from "./baseline.ts";
 import { balancerFaults } from "./balancer-checks.ts";
 import { cloudFaults } from "./cloud-checks.ts";
-import { localDataFaults, warnOfDiscardedData } from "./data-checks.ts";
+import { localDataFaults, warnOfDiscardedData, warnOfUnusedNames } from "./data-checks.ts";
 import { Findings } from "./findings.ts";
 import { inPlaceConflicts, machineFaults, replacementConflicts } from "./machine-checks.ts";
 import type { Underway } from "./operation.ts";
@@ -64,6 +64,7 @@ function podFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): Co
 function clusterFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
   const lasting = [...localDataFaults(pool), ...balancerFaults(pool, others)];
   const faults = lasting.length > 0 ? lasting : podFaults(pool, others, kind);
+  warnOfUnusedNames(pool);
   if (faults.length === 0) warnOfDiscardedData(pool);
   return faults;
 }

@@ -1,5 +1,7 @@
 /** Refuses to begin what would end in the loss of local data, and names the data that the config gives up. */
 import type { ConfigFault } from "../../errors.ts";
+import { fitsPattern, type LocalData } from "../../local-data.ts";
+import { workloadIdOf } from "../../model/pods.ts";
 import { describeKept, localDataOf } from "../local-data.ts";
 import type { Pool } from "../pool.ts";
 import { counted, listed } from "../words.ts";
@@ -15,12 +17,41 @@ export function localDataFaults(pool: Pool): ConfigFault[] {
   return messages.map((message) => ({ path: "rollout.discardLocalData", message }));
 }
 
+/** A name that is misspelt, or is a StatefulSet's where its claims are meant, would otherwise just seem to be ignored. */
+export function warnOfUnusedNames(pool: Pool): void {
+  const { spec, roster, operation, plan } = pool;
+  if (roster.leaving.length === 0 || operation.rollback || operation.removed > 0) return;
+  const { kept, discarded } = localDataOf(pool);
+  const names = [...discarded.values()].flat().map(({ name }) => name);
+  const unused = spec.rollout.discardLocalData.filter((pattern) => !names.some((name) => fitsPattern(pattern, name)));
+  if (unused.length === 0 || kept.size + discarded.size === 0) return;
+  plan.warn(
+    `These in rollout.discardLocalData match no claim or host directory on the servers that go: ${listed(unused)}.`,
+  );
+}
+
+function warnOfOnlyCopies({ plan, snapshot: { cluster } }: Pool, discarded: readonly LocalData[]): void {
+  const pods = discarded.flatMap(({ volume, writer }) =>
+    volume ? [...cluster.storage.usersOf(volume)] : (writer ?? []),
+  );
+  const ids = new Set(
+    pods
+      .map(workloadIdOf)
+      .filter((id) => (cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live) === 1),
+  );
+  if (ids.size === 0) return;
+  plan.warn(
+    `These have no other replica to restore their data from, and will start empty: ${listed([...ids].sort())}.`,
+  );
+}
+
 export function warnOfDiscardedData(pool: Pool): void {
   const { plan, snapshot } = pool;
   const { discarded, discardedVolumes } = localDataOf(pool);
   const descriptions = [...new Set([...discarded.values()].flat().map(({ description }) => description))].sort();
   if (descriptions.length === 0) return;
   plan.warn(`This data goes with its servers, as rollout.discardLocalData allows: ${listed(descriptions, MAX_NAMED)}.`);
+  warnOfOnlyCopies(pool, [...discarded.values()].flat());
   const unused = [...discardedVolumes]
     .filter((volume) => volume.nodeAffinity && snapshot.cluster.storage.usersOf(volume).size === 0)
     .map(({ claim = "" }) => claim);

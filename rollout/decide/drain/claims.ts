@@ -24,6 +24,10 @@ function strandedVolumes(pool: Pool, server: Server): Volume[] {
     .filter(({ nodeAffinity }) => nodeAffinity !== undefined);
 }
 
+/** While no claim is being replaced, this server is the only place for the pods that use these. */
+export const hasStrandedVolumes = (pool: Pool, server: Server): boolean =>
+  server.member.status !== "off" && strandedVolumes(pool, server).length > 0;
+
 /** A replica that lost its pod in some other way keeps its data until all the others are healthy. */
 function isItsTurn({ snapshot }: Pool, server: Server, pod: Pod, health: Health): boolean {
   const id = workloadIdOf(pod);

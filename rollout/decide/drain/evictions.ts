@@ -150,9 +150,9 @@ class Dispatcher {
     const { pod, drain } = entry;
     const discards = dataUsedBy(drain.pool, pod, localDataOf(drain.pool).discarded) !== undefined;
     const hold =
+      (discards ? this.#discardHold(entry, queue) : undefined) ??
       gates.holdOf(entry, queue) ??
       this.#orderHold(entry, queue) ??
-      (discards ? this.#discardHold(entry, queue) : undefined) ??
       this.#windowHold(entry, queue) ??
       (discards || queue.risk >= 2 ? this.#harmHold(entry) : undefined) ??
       this.#placeHold(entry);

@@ -8,6 +8,7 @@ import { goesAlone, hasNode, isStarted, type NodeServer, type Server } from "../
 import type { Leash } from "../steering.ts";
 import { Drain } from "./backlog.ts";
 import { permittedWithoutProof } from "./before-proof.ts";
+import { hasStrandedVolumes } from "./claims.ts";
 import { Places } from "./places.ts";
 
 /** A pool that is moving, with what has been decided about its new nodes. */
@@ -29,13 +30,15 @@ export interface Front extends Mover {
 }
 
 export function frontOf(mover: Mover, places: Places): Front {
-  const { pool, growth } = mover;
+  const { pool, growth, leash } = mover;
   const { roster, bounds } = pool;
   const unproven = permittedWithoutProof(pool, growth);
   const permitted = pool.spec.controlPlane && !pool.forced ? nextOfControlPlane(pool, growth, unproven) : unproven;
   const started = roster.leaving
     .filter((server) => isStarted(server) && (permitted?.has(server) ?? true))
-    .filter((server) => !places.reopened.has(server.node?.name ?? "") && !staysInService(pool, server));
+    .filter((server) => !places.reopened.has(server.node?.name ?? "") && !staysInService(pool, server))
+    // People may keep it waiting for days, and a replica that restarts meanwhile must find its node open.
+    .filter((server) => leash !== "held" || !hasStrandedVolumes(pool, server));
   const vacant = started.filter(hasNode).filter((server) => server.node.cordoned && isVacant(pool, server));
   const freesSlot = roster.departing.length > 0 || (bounds.removable > 0 && vacant.some(goesAlone));
   const roomComing = growth === "growing" || bounds.booting > 0 || (bounds.unordered > 0 && freesSlot);

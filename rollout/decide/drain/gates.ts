@@ -144,7 +144,8 @@ export class Gates {
     const { id } = queue.replicas;
     const [desired, healthy] = [this.#health.desired(id), this.#health.healthy(id)];
     if (healthy + Number(!ready) >= desired) return undefined;
-    return this.isDisturbed(queue) ? { kind: "turn" } : { kind: "unwell", healthy, desired };
+    const lacksOnlyOurs = this.isDisturbed(queue) && healthy === desired - 1;
+    return lacksOnlyOurs ? { kind: "turn" } : { kind: "tooFewCopies", healthy, desired };
   }
 
   /** `OrderedReady` recreates a pod only once all below it are Ready. */

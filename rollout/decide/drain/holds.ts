@@ -10,7 +10,7 @@ export type Hold =
   | { readonly kind: "turn" | "evidence" | "last" | "canarySoak" | "successor" }
   | { readonly kind: "budgetInUse" | "budgetSpent"; readonly budget: Budget }
   | { readonly kind: "overlap"; readonly budgets: readonly Budget[] }
-  | { readonly kind: "unwell"; readonly healthy: number; readonly desired: number }
+  | { readonly kind: "unwell" | "tooFewCopies"; readonly healthy: number; readonly desired: number }
   | { readonly kind: "ordinal"; readonly below: Pod }
   | { readonly kind: "localData"; readonly data: LocalData }
   | { readonly kind: "refused"; readonly message: string }
@@ -74,6 +74,11 @@ function cause(pod: Pod, hold: Hold): string {
       return describeOverlap(hold.budgets);
     case "unwell":
       return `${workloadIdOf(pod)} has only ${hold.healthy} of ${hold.desired} pods Ready. Fix the others.`;
+    case "tooFewCopies":
+      return (
+        `its local data would go, and ${workloadIdOf(pod)} has only ${hold.healthy} of ${hold.desired} pods Ready to ` +
+        "restore it from. Repair the others on the nodes that they are on, or move the data by hand."
+      );
     case "ordinal":
       return `its StatefulSet would not recreate it while pod ${podId(hold.below)} is not Ready. Fix that pod.`;
     case "localData":

@@ -9,6 +9,7 @@ import {
   launch,
   NEW_IMAGE,
   OLD_IMAGE,
+  planAhead,
   roll,
   statefulSet,
 } from "../../support/model/index.ts";
@@ -240,6 +241,50 @@ describe("local data, on the model", () => {
         await rollCleanly(sim, goal);
         assert.deepEqual([killAt, lowest.count, isWhole(sim)], [killAt, 2, true]);
       }
+    });
+
+    const readyStores = (sim) => sim.pods("db").filter(({ ready }) => ready).length;
+
+    it("lets a replica that restarts at the approval gate back onto its node", async () => {
+      const sim = await pool([store(TOPOLVM)]);
+      const before = [...sim.world.store.volumes.keys()];
+      const { observer } = launch(sim, [sim.goal("workers", quick({ approval: true, ...consent }))]);
+      await sim.clock.until(() => observer.reports.at(-1)?.phase === "paused");
+      for (const { uid } of sim.pods("db")) sim.world.store.deletePod(uid);
+      await sim.clock.advance(180_000);
+      assert.deepEqual([readyStores(sim), [...sim.world.store.volumes.keys()]], [3, before]);
+    });
+
+    it("lets an evicted replica back onto its node when the run is interrupted", async () => {
+      const sim = await pool([store(TOPOLVM)]);
+      const goal = sim.goal("workers", quick(consent));
+      const { outcomes, kill } = launch(sim, [goal], { graceful: true });
+      await sim.clock.until(() => sim.pods("db").some(({ deletionDeadline }) => deletionDeadline));
+      kill();
+      await assert.rejects(sim.clock.run(outcomes), /was interrupted/);
+      await sim.clock.advance(180_000);
+      assert.equal(readyStores(sim), 3);
+      await rollCleanly(sim, goal);
+    });
+
+    it("leaves no replica's node cordoned after a stop", async () => {
+      const sim = await pool([store(TOPOLVM, { maxUnavailable: 3, parallel: true })]);
+      for (const { uid } of sim.pods("db").slice(0, 2)) sim.world.store.updatePod(uid, { ready: false });
+      sim.world.store.budgets.forEach((object) => sim.world.store.apply({ kind: "budget", object, removed: true }));
+      assertKind(await roll(sim, sim.goal("workers", quick(consent))), "stopped", /its local data would go/);
+      assert.deepEqual(
+        nodes(sim).filter(({ cordoned }) => cordoned),
+        [],
+      );
+    });
+
+    it("warns of a workload with no other replica, and of a name that matches nothing", async () => {
+      const sim = await pool([store(TOPOLVM), statefulSet("db-solo", 1, { volumes: 1, localBy: TOPOLVM })]);
+      const discardLocalData = [...consent.discardLocalData, "default/db"];
+      const { warnings, lostLabels } = await planAhead(sim, sim.goal("workers", quick({ discardLocalData })));
+      assert.match(warnings.join("\n"), /will start empty: StatefulSet default\/db-solo\./);
+      assert.match(warnings.join("\n"), /match no claim .*: default\/db\./);
+      assert.deepEqual(lostLabels, []);
     });
 
     it("gives up one replica's data to a bad image, and no more", async () => {
