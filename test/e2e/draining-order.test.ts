@@ -41,7 +41,7 @@ describeDraining("order and pace", () => {
     });
     const moved = ({ evictions }) => evictions.map(({ pod }) => /\/(\w+)-/.exec(pod)[1]);
     await run.waitsFor(new RegExp(`pod ${nameOf(session)} on node ${node} to finish, as a drain rule says to wait`));
-    await run.until("web has moved", () => podsOf("web").every(({ spec }) => spec.nodeName !== node));
+    await run.until("web has moved", async () => moved(await sandbox.referee.record()).includes("web"));
     assert.deepEqual(moved(await pool.assertSafe({ allowLeftovers: true })), ["batch", "web"]);
 
     await finish(session);

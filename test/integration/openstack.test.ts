@@ -123,10 +123,12 @@ describe("the OpenStack ports", function () {
           assert.deepEqual(ids(view.groups.get(name).members), serverIds.toSorted());
         }
         const can = { resize: true, removeByName, reachZero: true, delete: true };
-        const { members, ...gpu } = view.groups.get("gpu");
+        const { members, rebuildObstacle, ...gpu } = view.groups.get("gpu");
+        assert.equal(rebuildObstacle === undefined, kind === "heat");
         assert.deepEqual(gpu, {
           name: "gpu",
           size: 1,
+          minSize: 0,
           range: undefined,
           status: "stable",
           statusReason: undefined,

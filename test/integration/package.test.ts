@@ -144,7 +144,7 @@ describe("the package, installed in an empty project", function () {
     const env = { NODE_ROLLOUT_ON_DELETE: "force" };
     assert.match(await succeed(["up", ...NO_PREVIEW, "--replace", "**:Rollout::workers"], { env }), /1 replaced/);
     await stack.setConfig({ image: "new", name: "general", renamedFrom: "workers" });
-    assert.match(await succeed(["up", ...NO_PREVIEW], { env }), /2 deleted/);
+    assert.match(await succeed(["up", ...NO_PREVIEW], { env }), /3 deleted/);
     assert.deepEqual(serverIds(), before);
     assert.deepEqual(
       violations(await sandbox.referee.record(), { maxServers: 4, keptKeys: ["node-rollout/pool"] }),
