@@ -1,4 +1,4 @@
-import { CORDON_TAINT, NO_SCALE_DOWN, type Node, type TaintEffect } from "../../rollout/model/cluster.ts";
+import { CORDON_TAINT, NO_SCALE_DOWN, type Node, type Taint, type TaintEffect } from "../../rollout/model/cluster.ts";
 import type { RawNode } from "../wire.ts";
 import { amountsOf, resourcesOf } from "./quantity.ts";
 import { pick } from "./selectors.ts";
@@ -9,11 +9,20 @@ const PROVIDER_ID = /^openstack:\/\/(?:[^/]*\/)?([^/]+)$/;
 /** By convention a condition names a problem, unless it names a readiness. */
 const healthyStatusOf = (type: string): string => (/(?<!Not)Ready$/.test(type) ? "True" : "False");
 
+/** A controller copies the cordon to a taint a moment later, so on an open node that taint is about to go. */
+const taintsOf = ({ taints = [], unschedulable }: NonNullable<RawNode["spec"]>): Taint[] =>
+  taints
+    .filter(({ key }) => unschedulable === true || key !== CORDON_TAINT.key)
+    .map(({ key, value, effect, timeAdded }) => ({
+      key,
+      ...(value && { value }),
+      effect: effect as TaintEffect,
+      ...(timeAdded && { timeAdded }),
+    }));
+
 export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
   const { name, uid, resourceVersion, labels = {} } = metadata;
-  const { providerID = "", unschedulable = false } = spec;
-  // A controller copies the cordon to this taint a moment later, so on an open node the taint is about to go.
-  const taints = (spec.taints ?? []).filter(({ key }) => unschedulable || key !== CORDON_TAINT.key);
+  const { providerID = "" } = spec;
   const { conditions = [], volumesAttached = [], addresses = [] } = status;
   const { systemUUID, kubeletVersion, osImage, kernelVersion, bootID } = status.nodeInfo ?? { kubeletVersion: "" };
   const machineId = systemUUID ? systemUUID.toLowerCase() : undefined;
@@ -25,13 +34,8 @@ export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
     machineId,
     labels,
     annotations: pick(metadata.annotations, (key) => key.startsWith("node-rollout/") || key === NO_SCALE_DOWN),
-    taints: taints.map(({ key, value, effect, timeAdded }) => ({
-      key,
-      ...(value && { value }),
-      effect: effect as TaintEffect,
-      ...(timeAdded && { timeAdded }),
-    })),
-    cordoned: unschedulable,
+    taints: taintsOf(spec),
+    cordoned: spec.unschedulable === true,
     ready: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "True"),
     troubles: conditions
       .filter(({ type, status: holds }) => holds !== healthyStatusOf(type))
