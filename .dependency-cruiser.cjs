@@ -1,28 +1,5 @@
-/** What each folder may import besides itself. Everything points toward rollout/. */
-const layers = {
-  rollout: [],
-  io: ["rollout"],
-  kubernetes: ["rollout", "io"],
-  openstack: ["rollout", "io"],
-  etcd: ["rollout", "io"],
-  hooks: ["rollout", "io"],
-  reports: ["rollout"],
-  connect: ["rollout", "io", "kubernetes", "openstack", "etcd", "hooks", "reports"],
-  cli: ["rollout", "io", "reports", "connect"],
-  components: ["rollout", "reports", "connect"],
-  policies: ["rollout"],
-};
-
-const layerRules = Object.entries(layers).map(([layer, allowed]) => ({
-  name: `${layer}-imports-inward`,
-  severity: "error",
-  from: { path: `^${layer}/` },
-  to: { dependencyTypes: ["local"], pathNot: `^(${[layer, ...allowed].join("|")})/` },
-}));
-
 module.exports = {
   forbidden: [
-    ...layerRules,
     {
       name: "no-cycles",
       severity: "error",
@@ -32,14 +9,14 @@ module.exports = {
     {
       name: "engine-does-no-io",
       severity: "error",
-      from: { path: "^rollout/" },
-      to: { pathNot: "^(rollout/|(node:)?(crypto|util)$|node_modules/(zod|p-queue|pretty-ms|croner)/)" },
+      from: { path: "^src/engine/" },
+      to: { pathNot: "^(src/(engine|lib|config|drivers)/|(node:)?(crypto|util)$|node_modules/(zod|p-queue|pretty-ms|croner)/)" },
     },
     {
       name: "sandbox-shares-no-product-code",
       severity: "error",
-      from: { path: "^sandbox/" },
-      to: { path: `^(${Object.keys(layers).join("|")})/` },
+      from: { path: "^test/sandbox/" },
+      to: { path: "^(src|components|policies)/" },
     },
   ],
   options: {

@@ -1,11 +1,11 @@
 #!/usr/bin/env node
-import { EXIT } from "./exit.ts";
+import { EXIT } from "../src/cli/exit-codes.ts";
 
 try {
-  await import("../connect/require-node.cts");
+  await import("../src/lib/require-node.cts");
 } catch (error) {
   console.error(error instanceof Error ? error.message : error);
   process.exit(EXIT.failed);
 }
 // Node.js links all static imports before it runs any, and an old one would fail on these before the check.
-await import("./process.ts");
+await import("../src/cli/process.ts");

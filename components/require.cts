@@ -1,4 +1,4 @@
 /** The library's entry for `require`. An old Node.js cannot require an ES module, so the check has to come before. */
-require("../connect/require-node.cjs");
+require("../src/lib/require-node.cjs");
 
 module.exports = require("./index.js") as unknown;

@@ -1,8 +1,8 @@
 /** PodDisruptionBudgets that would hold up every drain. */
 import type { PolicyResource, ReportViolation, StackValidation } from "@pulumi/policy";
-import { counted } from "../rollout/decide/words.ts";
-import type { Labels, Requirement, Selector } from "../rollout/model/cluster.ts";
-import { matches, selectorOf } from "../rollout/model/selectors.ts";
+import { counted } from "../src/lib/text.ts";
+import type { Labels, Requirement, Selector } from "../src/engine/model/cluster.ts";
+import { matches, selectorOf } from "../src/engine/model/selectors.ts";
 import { type Check, defineRule, independently, indexesOf, isExempt, textAt, valueAt } from "./rule.ts";
 
 const VERSIONS = ["kubernetes:policy/v1", "kubernetes:policy/v1beta1"];

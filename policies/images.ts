@@ -1,5 +1,5 @@
-import { ROLLOUT_TYPE } from "../rollout/resource-types.ts";
-import { isUuid } from "../rollout/spec/values.ts";
+import { ROLLOUT_TYPE } from "../src/config/resource-types.ts";
+import { isUuid } from "../src/config/schema/values.ts";
 import { type Check, defineRule, matchesAny, textAt, textList } from "./rule.ts";
 
 const pinned: Check = ({ name, props }, report) => {

@@ -1,4 +1,4 @@
-import { DRAIN_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
+import { DRAIN_TYPE, ROLLOUT_TYPE } from "../src/config/resource-types.ts";
 import { type Objection, objectingTo } from "./resources.ts";
 import { type Check, defineRule } from "./rule.ts";
 

@@ -1,4 +1,4 @@
-import { CLUSTER_TYPE } from "../rollout/resource-types.ts";
+import { CLUSTER_TYPE } from "../src/config/resource-types.ts";
 import { type Check, defineRule, textAt } from "./rule.ts";
 
 const isProtected: Check = ({ name, opts }, report) => {

@@ -1,5 +1,5 @@
-import { ROLLOUT_TYPE } from "../rollout/resource-types.ts";
-import { DECLARATIONS, DECLARED_EVENTS, HOOK_EVENTS } from "../rollout/spec/hooks.ts";
+import { ROLLOUT_TYPE } from "../src/config/resource-types.ts";
+import { DECLARATIONS, DECLARED_EVENTS, HOOK_EVENTS } from "../src/config/schema/hooks.ts";
 import { type Check, defineRule, independently, indexesOf, matchesAny, textAt, valueAt } from "./rule.ts";
 
 const hasHooks: Check = (pool, report) => {

@@ -1,6 +1,6 @@
 /** Reads the resources of pools and guards. */
 import type { ResourceValidationArgs } from "@pulumi/policy";
-import { GUARD_TYPE, ROLLOUT_TYPE } from "../rollout/resource-types.ts";
+import { GUARD_TYPE, ROLLOUT_TYPE } from "../src/config/resource-types.ts";
 import { type Check, independently, indexesOf, textAt, valueAt } from "./rule.ts";
 
 /** The arguments of a pool or of a guard, as the user wrote them. */

@@ -1,10 +1,10 @@
 import type { ResourceValidationArgs } from "@pulumi/policy";
 import type { z } from "zod";
-import { ROLLOUT_TYPE } from "../rollout/resource-types.ts";
-import { type Amount, isZero, resolveAmount } from "../rollout/spec/amount.ts";
-import { parsePool } from "../rollout/spec/pool.ts";
-import * as value from "../rollout/spec/values.ts";
-import { duration } from "../rollout/decide/words.ts";
+import { ROLLOUT_TYPE } from "../src/config/resource-types.ts";
+import { type Amount, isZero, resolveAmount } from "../src/config/schema/int-or-percent.ts";
+import { parsePool } from "../src/config/schema/pool.ts";
+import * as value from "../src/config/schema/values.ts";
+import { duration } from "../src/lib/text.ts";
 import { type Check, defineRule, type Setting, textAt } from "./rule.ts";
 
 const LIMITS = { maxSurge: "100%", maxUnavailable: "25%", minSoak: "1m" };

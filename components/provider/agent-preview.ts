@@ -1,6 +1,6 @@
-import type { Inspection } from "../../connect/request.ts";
-import { printable } from "../../reports/escape.ts";
-import type { PoolSpec } from "../../rollout/spec/pool.ts";
+import type { Inspection } from "../../src/service/requests.ts";
+import { printable } from "../../src/reports/escape.ts";
+import type { PoolSpec } from "../../src/config/schema/pool.ts";
 import type { Line } from "./reporter.ts";
 
 const place = (imageId: string, flavor: string, size: number | string): string =>

@@ -1,10 +1,10 @@
 /** The read-only half of the provider: `check` and `diff`. */
 import { isDeepStrictEqual } from "node:util";
-import type { Inspection, Pools, PoolSketch, Surroundings } from "../../connect/request.ts";
-import { ConfigError, isTransient } from "../../rollout/errors.ts";
-import type { RolloutInputs } from "../contract.ts";
-import { explain, Failure } from "./failures.ts";
-import { readInputs, type Wish } from "./inputs.ts";
+import type { Inspection, Pools, PoolSketch, Surroundings } from "../../src/service/requests.ts";
+import { ConfigError, isTransient } from "../../src/lib/errors.ts";
+import type { RolloutInputs } from "../node-pool/contract.ts";
+import { explain, Failure } from "./errors.ts";
+import { readInputs, type Wish } from "./pool-inputs.ts";
 import { Preflight } from "./preflight.ts";
 import { enginePreviews, type Previews } from "./preview.ts";
 import { assertReadable, ownerOf, type State, withoutUndefined } from "./state.ts";

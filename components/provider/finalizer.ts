@@ -1,18 +1,18 @@
 /** The dynamic provider of a pool's finalizer. It changes nothing: its delete fails while servers would be forgotten. */
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { assertGone, type CloudScope, scopeOf } from "../../connect/absence.ts";
-import type { Adapters } from "../../connect/adapters.ts";
-import { parseAccess } from "../../connect/config/access.ts";
-import { ON_DELETE_VARIABLE } from "../../connect/on-delete.ts";
-import type { Surroundings } from "../../connect/request.ts";
-import type { Survey } from "../../connect/survey.ts";
-import { withSurvey } from "../../connect/surveys.ts";
-import { groupsWithServers } from "../../connect/unrecorded.ts";
-import { listed } from "../../rollout/decide/words.ts";
-import { ConfigError, RolloutError } from "../../rollout/errors.ts";
-import type { FinalizerInputs } from "../contract.ts";
-import { Failure } from "./failures.ts";
+import { assertGone, type CloudScope, scopeOf } from "../../src/service/connection/cloud-scope.ts";
+import type { Adapters } from "../../src/service/connection/adapters.ts";
+import { parseAccess } from "../../src/config/cluster-access.ts";
+import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
+import type { Surroundings } from "../../src/service/requests.ts";
+import type { Survey } from "../../src/service/connection/cluster-reader.ts";
+import { withSurvey } from "../../src/service/connection/reader-cache.ts";
+import { groupsWithServers } from "../../src/service/delete/untracked-groups.ts";
+import { listed } from "../../src/lib/text.ts";
+import { ConfigError, RolloutError } from "../../src/lib/errors.ts";
+import type { FinalizerInputs } from "../node-pool/contract.ts";
+import { Failure } from "./errors.ts";
 import { withoutUndefined } from "./state.ts";
 
 /** A stored format. */

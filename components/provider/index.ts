@@ -1,11 +1,11 @@
 /** The dynamic provider. Every stack's state names this module and these exports, so they are permanent. */
-import { adapters, connectPools, systemClock } from "../../connect/index.ts";
-import { DrainProvider } from "../guard/provider.ts";
+import { adapters, connectPools, systemClock } from "../../src/service/index.ts";
+import { DrainProvider } from "./drain-guard.ts";
 import { Checker } from "./checker.ts";
-import { createEngineLog } from "./engine-log.ts";
+import { createEngineLog } from "./pulumi-log.ts";
 import { FinalizerProvider } from "./finalizer.ts";
 import { Lifecycle } from "./lifecycle.ts";
-import { stopWithPulumi } from "./parent.ts";
+import { stopWithPulumi } from "./shutdown.ts";
 import { Reporter } from "./reporter.ts";
 
 /** Pulumi checks pools one by one. With one reading for all of them, they reach the loop together. */

@@ -1,15 +1,15 @@
 /** The half of the provider that yields state: `create`, `update`, `read` and `delete`. */
 import { randomUUID } from "node:crypto";
-import { assertGone, scopeOf } from "../../connect/absence.ts";
-import { requireDone, together } from "../../connect/faults.ts";
-import { ON_DELETE_VARIABLE } from "../../connect/on-delete.ts";
-import type { Logins, PoolRequest, Pools, Surroundings } from "../../connect/request.ts";
-import { ConfigError } from "../../rollout/errors.ts";
-import type { Outcome } from "../../rollout/goal.ts";
-import { type PoolSpec, tryParsePool } from "../../rollout/spec/pool.ts";
-import type { RolloutInputs } from "../contract.ts";
-import { explain, Failure, PartialFailure } from "./failures.ts";
-import { readInputs } from "./inputs.ts";
+import { assertGone, scopeOf } from "../../src/service/connection/cloud-scope.ts";
+import { requireDone, together } from "../../src/service/errors.ts";
+import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
+import type { Logins, PoolRequest, Pools, Surroundings } from "../../src/service/requests.ts";
+import { ConfigError } from "../../src/lib/errors.ts";
+import type { Outcome } from "../../src/engine/goal.ts";
+import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
+import type { RolloutInputs } from "../node-pool/contract.ts";
+import { explain, Failure, PartialFailure } from "./errors.ts";
+import { readInputs } from "./pool-inputs.ts";
 import type { Reporter, ReporterFor } from "./reporter.ts";
 import { assertReadable, NO_RESULTS, ownerOf, type Results, resultsOf, type State, toState } from "./state.ts";
 

@@ -1,17 +1,17 @@
 /** Refuses an update whose plan is blocked before its first pool starts, since Pulumi would start the others. */
-import type { BlockedPool, PlanRequest } from "../../connect/plan.ts";
-import type { Surroundings } from "../../connect/request.ts";
-import { PLAN_IS_BLOCKED } from "../../reports/plan/words.ts";
-import { ConfigError } from "../../rollout/errors.ts";
-import type { Peer, RolloutInputs } from "../contract.ts";
-import { explain } from "./failures.ts";
-import { readInputs } from "./inputs.ts";
-import { requestWith } from "./peers.ts";
+import type { BlockedPool, PlanRequest } from "../../src/service/plan/plan.ts";
+import type { Surroundings } from "../../src/service/requests.ts";
+import { PLAN_IS_BLOCKED } from "../../src/reports/plan/wording.ts";
+import { ConfigError } from "../../src/lib/errors.ts";
+import type { Peer, RolloutInputs } from "../node-pool/contract.ts";
+import { explain } from "./errors.ts";
+import { readInputs } from "./pool-inputs.ts";
+import { requestWith } from "./plan-request.ts";
 
 type Finder = (request: PlanRequest) => Promise<BlockedPool[]>;
 
 /** The engine and its model are loaded only once there is something to check. */
-const findBlocked: Finder = async (request) => (await import("../../connect/plan.ts")).blockedPools(request);
+const findBlocked: Finder = async (request) => (await import("../../src/service/plan/plan.ts")).blockedPools(request);
 
 export class Preflight {
   readonly #surroundings: Surroundings;

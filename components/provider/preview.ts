@@ -1,15 +1,15 @@
 /** Shows each pool's plan during `pulumi preview`. A plan informs, and never fails the preview. */
 import { inspect } from "node:util";
-import type { PlanRequest } from "../../connect/plan.ts";
-import type { Inspection, Surroundings } from "../../connect/request.ts";
-import { printable } from "../../reports/escape.ts";
-import { notesText, poolText } from "../../reports/plan/text.ts";
-import type { Plan, PoolPlan } from "../../rollout/forecast/plan.ts";
-import type { Peer, RolloutInputs } from "../contract.ts";
+import type { PlanRequest } from "../../src/service/plan/plan.ts";
+import type { Inspection, Surroundings } from "../../src/service/requests.ts";
+import { printable } from "../../src/reports/escape.ts";
+import { notesText, poolText } from "../../src/reports/plan/text.ts";
+import type { Plan, PoolPlan } from "../../src/engine/forecast/plan.ts";
+import type { Peer, RolloutInputs } from "../node-pool/contract.ts";
 import { agentPreview } from "./agent-preview.ts";
-import { createEngineLog } from "./engine-log.ts";
-import { readInputs } from "./inputs.ts";
-import { requestWith } from "./peers.ts";
+import { createEngineLog } from "./pulumi-log.ts";
+import { readInputs } from "./pool-inputs.ts";
+import { requestWith } from "./plan-request.ts";
 import type { Line, Write } from "./reporter.ts";
 
 type Planner = (request: PlanRequest) => Promise<Plan>;
@@ -91,7 +91,7 @@ export class Previews {
 /** The engine and its model are loaded only once there is something to plan. */
 export const enginePreviews = (surroundings: Surroundings): Previews =>
   new Previews(
-    async (request) => (await import("../../connect/plan.ts")).planPools(request),
+    async (request) => (await import("../../src/service/plan/plan.ts")).planPools(request),
     surroundings,
     createEngineLog(process.argv.at(-1) ?? "", console.log),
   );

@@ -1,7 +1,7 @@
-import { printable } from "../../reports/escape.ts";
-import type { Observer, Progress } from "../../rollout/goal.ts";
-import type { Clock } from "../../rollout/ports.ts";
-import { describeProgress } from "./text.ts";
+import { printable } from "../../src/reports/escape.ts";
+import type { Observer, Progress } from "../../src/engine/goal.ts";
+import type { Clock } from "../../src/engine/ports.ts";
+import { describeProgress } from "./progress-text.ts";
 
 /** Off a terminal every status is a line of its own in the log. */
 const STATUS_INTERVAL_MS = 1000;

@@ -1,8 +1,8 @@
 /** The resource's outputs: a stored format, which later releases must go on reading. */
-import type { CloudScope } from "../../connect/absence.ts";
-import { RolloutError } from "../../rollout/errors.ts";
-import type { Journal, PoolOwner, Summary } from "../../rollout/journal.ts";
-import type { RolloutInputs } from "../contract.ts";
+import type { CloudScope } from "../../src/service/connection/cloud-scope.ts";
+import { RolloutError } from "../../src/lib/errors.ts";
+import type { Journal, PoolOwner, Summary } from "../../src/engine/journal.ts";
+import type { RolloutInputs } from "../node-pool/contract.ts";
 
 const STATE_FORMAT = 1;
 

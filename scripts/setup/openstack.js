@@ -12,7 +12,7 @@ const NAMES = ["python3", "python3.13", "python3.12", "python3.11", "python3.10"
 /** Installs Keystone, Magnum, Heat and the openstack command in a virtual environment at .tools/openstack. */
 export async function installOpenStack(machine) {
   const { layout, env } = machine;
-  const requirements = join(layout.root, "sandbox/cloud/python/requirements.txt");
+  const requirements = join(layout.root, "test/sandbox/cloud/python/requirements.txt");
   const venv = join(layout.tools, "openstack");
   const python = join(venv, "bin/python");
   const command = join(layout.bin, "openstack");

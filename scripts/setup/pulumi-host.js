@@ -4,7 +4,7 @@ import { isExecutable, link } from "./shell.js";
 
 /** Puts the CLI in `bin`, and the sandbox's Node host beside it unless the CLI came with Pulumi's own. */
 export function placePulumi(cli, bin, layout) {
-  const launchers = join(layout.root, "sandbox/pulumi/launchers");
+  const launchers = join(layout.root, "test/sandbox/pulumi/launchers");
   const names = readdirSync(launchers);
   mkdirSync(bin, { recursive: true });
   for (const name of ["pulumi", ...names]) rmSync(join(bin, name), { force: true });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { until } from "../../sandbox/until.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { until } from "../sandbox/until.ts";
+import { deployment } from "../sandbox/workloads.ts";
 import { command } from "../support/command.ts";
 import { assertUntouched, pool, POOL_LABEL, UP, useRig } from "../support/e2e.ts";
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { isServing } from "../../sandbox/cluster/index.ts";
-import { AUTOSCALER, autoscaler, HEALER, healer, startControllers } from "../../sandbox/controllers/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment } from "../../sandbox/workloads.ts";
+import { isServing } from "../sandbox/cluster/index.ts";
+import { AUTOSCALER, autoscaler, HEALER, healer, startControllers } from "../sandbox/controllers/index.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
 
 const WEB = { name: "web", namespace: "default" };

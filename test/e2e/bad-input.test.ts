@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { ROLLOUT_TYPE } from "../../rollout/resource-types.ts";
-import { Stack } from "../../sandbox/pulumi/stack.ts";
-import { violations } from "../../sandbox/referee/index.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
+import { Stack } from "../sandbox/pulumi/stack.ts";
+import { violations } from "../sandbox/referee/index.ts";
+import { deployment } from "../sandbox/workloads.ts";
 import { useSandbox } from "../support/shared-sandbox.ts";
 
 const WRONG_PASSWORD = "not-the-password";

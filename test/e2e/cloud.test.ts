@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { AUTOSCALER, autoscaler, startControllers } from "../../sandbox/controllers/index.ts";
-import { Tenant } from "../../sandbox/controllers/tenant.ts";
-import { until } from "../../sandbox/until.ts";
-import { barePod, daemonSet, deployment } from "../../sandbox/workloads.ts";
+import { AUTOSCALER, autoscaler, startControllers } from "../sandbox/controllers/index.ts";
+import { Tenant } from "../sandbox/controllers/tenant.ts";
+import { until } from "../sandbox/until.ts";
+import { barePod, daemonSet, deployment } from "../sandbox/workloads.ts";
 import {
   adoptedPool,
   describeDraining,

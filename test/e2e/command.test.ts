@@ -4,9 +4,9 @@ import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
-import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
-import { until } from "../../sandbox/until.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { inheritedVariables } from "../sandbox/pulumi/environment.ts";
+import { until } from "../sandbox/until.ts";
+import { deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
 
 const SIZE = 2;

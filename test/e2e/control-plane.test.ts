@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { startEtcd } from "../../sandbox/etcd/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { deployment, untilWhole } from "../../sandbox/workloads.ts";
+import { startEtcd } from "../sandbox/etcd/index.ts";
+import { until } from "../sandbox/until.ts";
+import { deployment, untilWhole } from "../sandbox/workloads.ts";
 import { command, updatedByHook } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool, sorted, UP, useRig } from "../support/e2e.ts";
 

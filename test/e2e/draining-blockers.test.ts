@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { until } from "../../sandbox/until.ts";
-import { barePod, budget, daemonSet, deployment, job } from "../../sandbox/workloads.ts";
+import { until } from "../sandbox/until.ts";
+import { barePod, budget, daemonSet, deployment, job } from "../sandbox/workloads.ts";
 import {
   adoptedPool,
   changeBudget,

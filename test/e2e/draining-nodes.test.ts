@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { isReady } from "../../sandbox/cluster/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment, volume } from "../../sandbox/workloads.ts";
+import { isReady } from "../sandbox/cluster/index.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment, volume } from "../sandbox/workloads.ts";
 import { adoptedPool, describeDraining, holdDaemons, podsOf, sandbox, taintKeysOf } from "../support/draining.ts";
 
 const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";

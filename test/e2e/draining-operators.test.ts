@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { barePod, budget, deployment, statefulSet } from "../../sandbox/workloads.ts";
+import { barePod, budget, deployment, statefulSet } from "../sandbox/workloads.ts";
 import {
   adoptedPool,
   changeBudget,

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { deployment, job, statefulSet } from "../../sandbox/workloads.ts";
+import { deployment, job, statefulSet } from "../sandbox/workloads.ts";
 import {
   adoptedPool,
   describeDraining,

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { parse, stringify } from "yaml";
-import { deployment } from "../../sandbox/workloads.ts";
+import { deployment } from "../sandbox/workloads.ts";
 import { adoptedPool, describeDraining, holdApp, sandbox } from "../support/draining.ts";
 import { startProxy } from "../support/proxies.ts";
 

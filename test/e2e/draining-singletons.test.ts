@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { until } from "../../sandbox/until.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { until } from "../sandbox/until.ts";
+import { deployment } from "../sandbox/workloads.ts";
 import { adoptedPool, describeDraining, holdApp, inDefault, podsOf, sandbox } from "../support/draining.ts";
 
 const NO_SURGE = { surgeSingletons: false };

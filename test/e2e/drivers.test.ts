@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { daemonSet, deployment } from "../../sandbox/workloads.ts";
+import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, useRig } from "../support/e2e.ts";
 
 const SIZE = 2;

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { connectOpenStack } from "../../openstack/index.ts";
-import { Stack } from "../../sandbox/pulumi/stack.ts";
-import { until } from "../../sandbox/until.ts";
-import { barePod, deployment } from "../../sandbox/workloads.ts";
+import { connectOpenStack } from "../../src/clients/openstack/index.ts";
+import { Stack } from "../sandbox/pulumi/stack.ts";
+import { until } from "../sandbox/until.ts";
+import { barePod, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, DESTROY, sorted, UP, useRig } from "../support/e2e.ts";
 import { GUARD_PROGRAM, startStandIn } from "../support/stand-in.ts";
 

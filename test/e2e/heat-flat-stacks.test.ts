@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
-import { watchHeat } from "../../connect/heat/index.ts";
-import { heatSchema } from "../../rollout/spec/heat.ts";
-import { startEtcd } from "../../sandbox/etcd/index.ts";
-import { startHeat } from "../../sandbox/heat/index.ts";
-import { NodeStack } from "../../sandbox/heat/stack.ts";
-import { startSandbox } from "../../sandbox/index.ts";
-import { violations } from "../../sandbox/referee/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { watchHeat } from "../../src/agent/heat/index.ts";
+import { heatSchema } from "../../src/config/schema/heat.ts";
+import { startEtcd } from "../sandbox/etcd/index.ts";
+import { startHeat } from "../sandbox/heat/index.ts";
+import { NodeStack } from "../sandbox/heat/stack.ts";
+import { startSandbox } from "../sandbox/index.ts";
+import { violations } from "../sandbox/referee/index.ts";
+import { until } from "../sandbox/until.ts";
+import { deployment } from "../sandbox/workloads.ts";
 
 const PATIENCE_MS = 120_000;
 const WORKERS = ["worker-0", "worker-1"];

@@ -4,8 +4,8 @@ import { readFile, rm } from "node:fs/promises";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
-import { isDaemon, isReady } from "../../sandbox/cluster/index.ts";
-import { daemonSet, deployment } from "../../sandbox/workloads.ts";
+import { isDaemon, isReady } from "../sandbox/cluster/index.ts";
+import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { assertWhole, pool, sorted, useRig } from "../support/e2e.ts";
 
 const EVENTS = [

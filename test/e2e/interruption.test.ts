@@ -3,9 +3,9 @@ import { execSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { AUTOSCALER, autoscaler, HEALER, healer } from "../../sandbox/controllers/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { AUTOSCALER, autoscaler, HEALER, healer } from "../sandbox/controllers/index.ts";
+import { until } from "../sandbox/until.ts";
+import { deployment } from "../sandbox/workloads.ts";
 import { environmentOf, startCommand } from "../support/command.ts";
 import { pool, UP, useRig } from "../support/e2e.ts";
 

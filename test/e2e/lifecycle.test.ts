@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { daemonSet, deployment } from "../../sandbox/workloads.ts";
+import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, DESTROY, POOL_LABEL, pool, sorted, UP, useRig } from "../support/e2e.ts";
 
 /** Only a preference, so that the pods have somewhere to go when their nodes do. */

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
-import { ACCOUNTS, CLOUD_NAMES } from "../../sandbox/cloud/accounts.ts";
-import { until } from "../../sandbox/until.ts";
+import { ACCOUNTS, CLOUD_NAMES } from "../sandbox/cloud/accounts.ts";
+import { until } from "../sandbox/until.ts";
 import { adoptedPool, describeDraining, Run, sandbox } from "../support/draining.ts";
 import { assertUntouched, DESTROY, pool, UP, useRig } from "../support/e2e.ts";
 

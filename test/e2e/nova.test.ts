@@ -1,16 +1,16 @@
 import assert from "node:assert/strict";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { findAdoptions } from "../../connect/import.ts";
-import { connectPools } from "../../connect/index.ts";
-import { planPools } from "../../connect/plan.ts";
-import { StatusReader } from "../../connect/status.ts";
-import { parsePool } from "../../rollout/spec/pool.ts";
-import { nodeNameOf } from "../../sandbox/cluster/index.ts";
-import { joinScript } from "../../sandbox/nova-scenario.ts";
-import { violations } from "../../sandbox/referee/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment } from "../../sandbox/workloads.ts";
+import { findAdoptions } from "../../src/service/import/import.ts";
+import { connectPools } from "../../src/service/index.ts";
+import { planPools } from "../../src/service/plan/plan.ts";
+import { StatusReader } from "../../src/service/status/status-reader.ts";
+import { parsePool } from "../../src/config/schema/pool.ts";
+import { nodeNameOf } from "../sandbox/cluster/index.ts";
+import { joinScript } from "../sandbox/nova-scenario.ts";
+import { violations } from "../sandbox/referee/index.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { adoptedPool, describeDraining, Run, sandbox as shared, startRun } from "../support/draining.ts";
 import { assertUntouched, assertWhole, POOL_LABEL, pool, sorted, UP, useRig } from "../support/e2e.ts";
 

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
-import { planPools } from "../../connect/plan.ts";
-import { parsePool } from "../../rollout/spec/pool.ts";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment, statefulSet } from "../../sandbox/workloads.ts";
+import { planPools } from "../../src/service/plan/plan.ts";
+import { parsePool } from "../../src/config/schema/pool.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment, statefulSet } from "../sandbox/workloads.ts";
 import { assertUntouched, pool, useRig } from "../support/e2e.ts";
 import { bindRoles, USERS } from "../support/rights.ts";
 

@@ -3,8 +3,8 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment, untilWhole } from "../../sandbox/workloads.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment, untilWhole } from "../sandbox/workloads.ts";
 import { command, environmentOf, startCommand, updatedByHook, writeSpec } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
 

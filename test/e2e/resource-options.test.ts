@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Stack } from "../../sandbox/pulumi/stack.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { Stack } from "../sandbox/pulumi/stack.ts";
+import { deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, DESTROY, UP, useRig } from "../support/e2e.ts";
 import { startStandIn } from "../support/stand-in.ts";
 

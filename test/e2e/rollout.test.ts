@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment, statefulSet } from "../../sandbox/workloads.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment, statefulSet } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, sorted, UP, useRig } from "../support/e2e.ts";
 
 const SIZE = 3;

@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
-import { isServing } from "../../sandbox/cluster/index.ts";
-import { startAlertmanager, startPrometheus } from "../../sandbox/routers/monitoring.ts";
-import { Octavia } from "../../sandbox/routers/octavia.ts";
-import { LISTEN_PORT, serveRouterPods } from "../../sandbox/routers/router-pods.ts";
-import { balanceService } from "../../sandbox/routers/service-controller.ts";
-import { sendTraffic } from "../../sandbox/routers/traffic.ts";
-import { violations } from "../../sandbox/referee/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment } from "../../sandbox/workloads.ts";
+import { isServing } from "../sandbox/cluster/index.ts";
+import { startAlertmanager, startPrometheus } from "../sandbox/routers/monitoring.ts";
+import { Octavia } from "../sandbox/routers/octavia.ts";
+import { LISTEN_PORT, serveRouterPods } from "../sandbox/routers/router-pods.ts";
+import { balanceService } from "../sandbox/routers/service-controller.ts";
+import { sendTraffic } from "../sandbox/routers/traffic.ts";
+import { violations } from "../sandbox/referee/index.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { Run } from "../support/draining.ts";
 import { assertUntouched, assertWhole, pool, POOL_LABEL, sorted, UP, useRig } from "../support/e2e.ts";
 

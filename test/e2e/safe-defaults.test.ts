@@ -1,13 +1,13 @@
 /** What the defaults do where only Kubernetes' own controllers, or real requests, can show it. */
 import assert from "node:assert/strict";
-import { ignoring } from "../../sandbox/cluster/api.ts";
-import { LOCAL_CLASS, LOCAL_NODE_KEY, startLocalProvisioner } from "../../sandbox/cluster/local-provisioner.ts";
-import { Octavia } from "../../sandbox/routers/octavia.ts";
-import { LISTEN_PORT, serveRouterPods } from "../../sandbox/routers/router-pods.ts";
-import { balanceService } from "../../sandbox/routers/service-controller.ts";
-import { sendTraffic } from "../../sandbox/routers/traffic.ts";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment, loadBalancer, statefulSet } from "../../sandbox/workloads.ts";
+import { ignoring } from "../sandbox/cluster/api.ts";
+import { LOCAL_CLASS, LOCAL_NODE_KEY, startLocalProvisioner } from "../sandbox/cluster/local-provisioner.ts";
+import { Octavia } from "../sandbox/routers/octavia.ts";
+import { LISTEN_PORT, serveRouterPods } from "../sandbox/routers/router-pods.ts";
+import { balanceService } from "../sandbox/routers/service-controller.ts";
+import { sendTraffic } from "../sandbox/routers/traffic.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment, loadBalancer, statefulSet } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, sorted, UP, useRig } from "../support/e2e.ts";
 
 const SIZE = 2;

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { namedAsDown } from "../../sandbox/referee/index.ts";
+import { namedAsDown } from "../sandbox/referee/index.ts";
 import { assertWhole, pool, sorted, useRig } from "../support/e2e.ts";
 import { STOCK_WEBHOOKS, stockWorkloads } from "../support/stock-cluster.ts";
 

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { CHECKOUT, inheritedVariables } from "../../sandbox/pulumi/environment.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { CHECKOUT, inheritedVariables } from "../sandbox/pulumi/environment.ts";
+import { deployment } from "../sandbox/workloads.ts";
 import { pool, useRig } from "../support/e2e.ts";
 
 const YES = ["-auto-approve", "-input=false"];

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { AUTOSCALER } from "../../sandbox/controllers/manifests.ts";
-import { QUICK_START } from "../../sandbox/pulumi/environment.ts";
-import { Stack } from "../../sandbox/pulumi/stack.ts";
+import { AUTOSCALER } from "../sandbox/controllers/manifests.ts";
+import { QUICK_START } from "../sandbox/pulumi/environment.ts";
+import { Stack } from "../sandbox/pulumi/stack.ts";
 import { restore } from "../samples/sandbox.ts";
 import { journalText, releases, sampleOf } from "../samples/samples.ts";
 import { startCommand, writeSpec } from "../support/command.ts";

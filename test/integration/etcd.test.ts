@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { openEtcd } from "../../etcd/index.ts";
-import { controlPlaneSchema } from "../../rollout/spec/control-plane.ts";
-import { createAuthority } from "../../sandbox/cluster/certificate.ts";
-import { startEtcd } from "../../sandbox/etcd/index.ts";
-import { Servers } from "../../sandbox/servers.ts";
-import { until } from "../../sandbox/until.ts";
+import { openEtcd } from "../../src/clients/etcd/index.ts";
+import { controlPlaneSchema } from "../../src/config/schema/control-plane.ts";
+import { createAuthority } from "../sandbox/cluster/certificate.ts";
+import { startEtcd } from "../sandbox/etcd/index.ts";
+import { Servers } from "../sandbox/servers.ts";
+import { until } from "../sandbox/until.ts";
 
 describe("the etcd port, on real members", function () {
   this.timeout(120_000);

@@ -3,8 +3,8 @@ import { spawn, spawnSync } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createHookRunner } from "../../hooks/index.ts";
-import { until } from "../../sandbox/until.ts";
+import { createHookRunner } from "../../src/hooks/index.ts";
+import { until } from "../sandbox/until.ts";
 import { CONTEXT, hook } from "../unit/hooks/fixtures.ts";
 
 describe("a command hook", () => {
@@ -107,7 +107,7 @@ describe("a command hook", () => {
   it("is asked to stop, and then killed, when its runner is killed", async () => {
     const shell = `read -r _; trap 'echo yes > asked' TERM; exec >/dev/null 2>&1; echo $$ > pid; while :; do sleep 1; done`;
     const program = `
-      import { createHookRunner } from ${JSON.stringify(import.meta.resolve("../../hooks/index.ts"))};
+      import { createHookRunner } from ${JSON.stringify(import.meta.resolve("../../src/hooks/index.ts"))};
       const runner = createHookRunner({ env: process.env, cwd: ".", signal: new AbortController().signal });
       await runner.run(${JSON.stringify(hook({ shell }))}, {});`;
     const runner = spawn(process.execPath, ["--input-type=module", "--eval", program], { cwd, stdio: "ignore" });

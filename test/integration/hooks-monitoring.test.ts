@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createHookRunner } from "../../hooks/index.ts";
-import { hooksSchema } from "../../rollout/spec/hooks.ts";
-import { ok, serve } from "../../sandbox/cloud/http.ts";
-import { startAlertmanager, startPrometheus } from "../../sandbox/routers/monitoring.ts";
+import { createHookRunner } from "../../src/hooks/index.ts";
+import { hooksSchema } from "../../src/config/schema/hooks.ts";
+import { ok, serve } from "../sandbox/cloud/http.ts";
+import { startAlertmanager, startPrometheus } from "../sandbox/routers/monitoring.ts";
 import { CONTEXT } from "../unit/hooks/fixtures.ts";
 
 describe("hooks on the real Prometheus and Alertmanager", () => {

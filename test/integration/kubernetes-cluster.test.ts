@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { connectKubernetes } from "../../kubernetes/index.ts";
-import { ClusterIndex } from "../../rollout/index/cluster-index.ts";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { until } from "../../sandbox/until.ts";
-import { barePod, budget, daemonSet, deploy, deployment, statefulSet } from "../../sandbox/workloads.ts";
-import { kubeconfigFor, useFakes } from "../unit/kubernetes/fake-server.ts";
-import { relayTo } from "../unit/kubernetes/relay.ts";
+import { connectKubernetes } from "../../src/clients/kubernetes/index.ts";
+import { ClusterIndex } from "../../src/engine/model/index/cluster-index.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { until } from "../sandbox/until.ts";
+import { barePod, budget, daemonSet, deploy, deployment, statefulSet } from "../sandbox/workloads.ts";
+import { kubeconfigFor, useFakes } from "../unit/clients/kubernetes/fake-server.ts";
+import { relayTo } from "../unit/clients/kubernetes/relay.ts";
 
 describe("the cluster port on a real API server", () => {
   let sandbox: BareCluster;

@@ -1,11 +1,11 @@
 /** Parking and restoring, against the real API server and controller manager. */
 import assert from "node:assert/strict";
-import { createControllerPort } from "../../kubernetes/controllers/index.ts";
-import { connectKubernetes } from "../../kubernetes/index.ts";
-import { startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { AUTOSCALER, autoscaler, HEALER, healer } from "../../sandbox/controllers/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { deploy, deployment } from "../../sandbox/workloads.ts";
+import { createControllerPort } from "../../src/clients/kubernetes/autoscalers/index.ts";
+import { connectKubernetes } from "../../src/clients/kubernetes/index.ts";
+import { startBareCluster } from "../sandbox/cluster/bare.ts";
+import { AUTOSCALER, autoscaler, HEALER, healer } from "../sandbox/controllers/index.ts";
+import { until } from "../sandbox/until.ts";
+import { deploy, deployment } from "../sandbox/workloads.ts";
 
 const TO_GREEN = { from: ["blue"], to: { group: "green", range: { min: 2, max: 8 } } };
 

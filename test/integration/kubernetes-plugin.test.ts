@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { selfSigned } from "../../sandbox/cluster/certificate.ts";
-import { answer, kubeconfigFor, refuse, useFakes } from "../unit/kubernetes/fake-server.ts";
+import { selfSigned } from "../sandbox/cluster/certificate.ts";
+import { answer, kubeconfigFor, refuse, useFakes } from "../unit/clients/kubernetes/fake-server.ts";
 
 describe("a kubeconfig's exec plugin", () => {
   const { serve, client, defer } = useFakes();

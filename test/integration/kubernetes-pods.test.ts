@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
-import { replaceClaims } from "../../kubernetes/claims.ts";
-import { createClusterPort } from "../../kubernetes/cluster.ts";
-import { releasePod, returnPod } from "../../kubernetes/released-pods.ts";
-import { trimPod } from "../../kubernetes/trim/pod.ts";
-import { trimVolume } from "../../kubernetes/trim/storage.ts";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { until } from "../../sandbox/until.ts";
-import { deploy, deployment, statefulSet } from "../../sandbox/workloads.ts";
-import { useFakes } from "../unit/kubernetes/fake-server.ts";
-import { relayTo } from "../unit/kubernetes/relay.ts";
+import { replaceClaims } from "../../src/clients/kubernetes/drain/replace-claims.ts";
+import { createClusterPort } from "../../src/clients/kubernetes/cluster-port.ts";
+import { releasePod, returnPod } from "../../src/clients/kubernetes/drain/released-pods.ts";
+import { trimPod } from "../../src/clients/kubernetes/transform/pod.ts";
+import { trimVolume } from "../../src/clients/kubernetes/transform/storage.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { until } from "../sandbox/until.ts";
+import { deploy, deployment, statefulSet } from "../sandbox/workloads.ts";
+import { useFakes } from "../unit/clients/kubernetes/fake-server.ts";
+import { relayTo } from "../unit/clients/kubernetes/relay.ts";
 
 describe("what a rollout does to pods, beside Kubernetes' own controllers", () => {
   let sandbox: BareCluster;

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { connectKubernetes } from "../../kubernetes/index.ts";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { until } from "../../sandbox/until.ts";
-import { deploy, deployment } from "../../sandbox/workloads.ts";
+import { connectKubernetes } from "../../src/clients/kubernetes/index.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { until } from "../sandbox/until.ts";
+import { deploy, deployment } from "../sandbox/workloads.ts";
 import { bindRoles, rolesTo, USERS } from "../support/rights.ts";
 
 describe("the roles in docs/kubernetes.md", () => {

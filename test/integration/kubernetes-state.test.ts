@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
-import { ConfigMapJournal } from "../../kubernetes/journal.ts";
-import { connectKubernetes } from "../../kubernetes/index.ts";
-import { LeaseLock } from "../../kubernetes/lock.ts";
-import { restoreReplicas } from "../../kubernetes/surge/undo.ts";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { until } from "../../sandbox/until.ts";
-import { deploy, deployment } from "../../sandbox/workloads.ts";
-import { useFakes } from "../unit/kubernetes/fake-server.ts";
-import { relayTo } from "../unit/kubernetes/relay.ts";
+import { ConfigMapJournal } from "../../src/clients/kubernetes/state/journal.ts";
+import { connectKubernetes } from "../../src/clients/kubernetes/index.ts";
+import { LeaseLock } from "../../src/clients/kubernetes/state/lease-lock.ts";
+import { restoreReplicas } from "../../src/clients/kubernetes/drain/surge-undo.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { until } from "../sandbox/until.ts";
+import { deploy, deployment } from "../sandbox/workloads.ts";
+import { useFakes } from "../unit/clients/kubernetes/fake-server.ts";
+import { relayTo } from "../unit/clients/kubernetes/relay.ts";
 
 describe("what a rollout keeps on a real API server", () => {
   let sandbox: BareCluster;

@@ -1,6 +1,6 @@
 /** Small, crowded clusters as Kubernetes manifests, in which each hard constraint often decides. */
 import * as fc from "fast-check";
-import { CSI_ZONE_KEY } from "../../sandbox/cluster/volumes.ts";
+import { CSI_ZONE_KEY } from "../sandbox/cluster/volumes.ts";
 import { HOST, ZONE } from "../support/objects.ts";
 
 export const NAMESPACES = ["default", "shop"];

@@ -1,13 +1,13 @@
 /** LANDING_CLUSTERS sets how many clusters are generated, and LANDING_SEED the seed of the first. */
 import assert from "node:assert/strict";
-import { trimNode } from "../../kubernetes/trim/node.ts";
-import { trimPod } from "../../kubernetes/trim/pod.ts";
-import { trimVolume } from "../../kubernetes/trim/storage.ts";
-import { Landing } from "../../rollout/landing/landing.ts";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { isUsable, pathOf } from "../../sandbox/cluster/kinds.ts";
-import { until } from "../../sandbox/until.ts";
-import { barePod, volume } from "../../sandbox/workloads.ts";
+import { trimNode } from "../../src/clients/kubernetes/transform/node.ts";
+import { trimPod } from "../../src/clients/kubernetes/transform/pod.ts";
+import { trimVolume } from "../../src/clients/kubernetes/transform/storage.ts";
+import { Landing } from "../../src/engine/scheduling/scheduler.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { isUsable, pathOf } from "../sandbox/cluster/kinds.ts";
+import { until } from "../sandbox/until.ts";
+import { barePod, volume } from "../sandbox/workloads.ts";
 import { changeOf, indexOf } from "../support/objects.ts";
 import { NAMESPACES, storyBesideDrainedNode, storyOf, ZONES } from "./landing-cases.ts";
 

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { FAULTS } from "../support/model/faults.ts";
-import { BAD_IMAGES, KINDS, MOST_FAULTS, undergo } from "../support/model/ordeal.ts";
+import { BAD_IMAGES, KINDS, MOST_FAULTS, undergo } from "../support/model/fault-run.ts";
 import { deployment } from "../support/model/workloads.ts";
-import { search } from "../support/model/search.ts";
+import { search } from "../support/model/property-options.ts";
 
 const oneOf = (names) => fc.noBias(fc.constantFrom(...names));
 const fault = fc.record({

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { canarySoakOf } from "../../rollout/spec/pool.ts";
-import { adoptedWithHazards, hazardousMix, lateFailure } from "../support/model/hazards.ts";
+import { canarySoakOf } from "../../src/config/schema/pool.ts";
+import { adoptedWithHazards, hazardousMix, lateFailure } from "../support/model/hard-clusters.ts";
 import { deployment, launch, NEW_IMAGE, OLD_IMAGE, planAhead, roll } from "../support/model/index.ts";
-import { dice } from "../support/model/mixes.ts";
-import { search } from "../support/model/search.ts";
+import { dice } from "../support/model/workload-mixes.ts";
+import { search } from "../support/model/property-options.ts";
 import { assertKind } from "../unit/engine/support.ts";
 
 /** Longer than the back-off of a pod that has lacked its dependency. */

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { adopted, launch, NEW_IMAGE, OLD_IMAGE, randomMix, randomRollout, roll } from "../support/model/index.ts";
-import { search } from "../support/model/search.ts";
+import { search } from "../support/model/property-options.ts";
 import { assertKind, quick, shop } from "../unit/engine/support.ts";
 
 const mixSeed = fc.noBias(fc.integer({ min: 1, max: 1_000_000 }));

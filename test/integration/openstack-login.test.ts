@@ -5,10 +5,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { inspect } from "node:util";
-import { connectOpenStack } from "../../openstack/index.ts";
-import { startCloud } from "../../sandbox/cloud/index.ts";
-import { Servers } from "../../sandbox/servers.ts";
-import { fault } from "../unit/openstack/support.ts";
+import { connectOpenStack } from "../../src/clients/openstack/index.ts";
+import { startCloud } from "../sandbox/cloud/index.ts";
+import { Servers } from "../sandbox/servers.ts";
+import { fault } from "../unit/clients/openstack/support.ts";
 
 describe("an OpenStack connection", () => {
   const servers = new Servers();

@@ -3,12 +3,12 @@ import assert from "node:assert/strict";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { connectOpenStack } from "../../openstack/index.ts";
-import { startCloud } from "../../sandbox/cloud/index.ts";
-import { Servers } from "../../sandbox/servers.ts";
-import { until } from "../../sandbox/until.ts";
+import { connectOpenStack } from "../../src/clients/openstack/index.ts";
+import { startCloud } from "../sandbox/cloud/index.ts";
+import { Servers } from "../sandbox/servers.ts";
+import { until } from "../sandbox/until.ts";
 import { node } from "../support/objects.ts";
-import { fault } from "../unit/openstack/support.ts";
+import { fault } from "../unit/clients/openstack/support.ts";
 
 const NEVER_MS = 3_600_000;
 const ids = (members) => members.map(({ id }) => id).sort();

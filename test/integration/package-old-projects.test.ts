@@ -3,8 +3,8 @@ import { spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
-import { Stack } from "../../sandbox/pulumi/stack.ts";
+import { CHECKOUT } from "../sandbox/pulumi/environment.ts";
+import { Stack } from "../sandbox/pulumi/stack.ts";
 
 const SNIPPET = /```ts\n(import \{ NodePool \}.*?)```/s.exec(readFileSync(join(CHECKOUT, "README.md"), "utf8"))[1];
 

@@ -3,7 +3,7 @@ import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
+import { CHECKOUT } from "../sandbox/pulumi/environment.ts";
 
 export const INSTALLED = "node_modules/pulumi-node-rollout";
 

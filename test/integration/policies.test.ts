@@ -4,8 +4,8 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { delimiter, join } from "node:path";
 import { json } from "node:stream/consumers";
-import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
-import { Stack } from "../../sandbox/pulumi/stack.ts";
+import { CHECKOUT } from "../sandbox/pulumi/environment.ts";
+import { Stack } from "../sandbox/pulumi/stack.ts";
 
 const STAND_IN_PLUGIN = join(CHECKOUT, "test/e2e/guard-program/bin");
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Stack } from "../../sandbox/pulumi/stack.ts";
-import { until } from "../../sandbox/until.ts";
+import { Stack } from "../sandbox/pulumi/stack.ts";
+import { until } from "../sandbox/until.ts";
 
 const programDir = join(import.meta.dirname, "pulumi-stand-in");
 const UP = ["up", "--yes", "--skip-preview"];

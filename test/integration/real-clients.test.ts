@@ -5,10 +5,10 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { loadKubeconfig } from "../../kubernetes/config/files.ts";
-import { profileOf } from "../../kubernetes/config/profile.ts";
-import { Transport } from "../../kubernetes/http/transport.ts";
-import { connectOpenStack } from "../../openstack/index.ts";
+import { loadKubeconfig } from "../../src/clients/kubernetes/kubeconfig/load.ts";
+import { profileOf } from "../../src/clients/kubernetes/kubeconfig/rest-config.ts";
+import { Transport } from "../../src/clients/kubernetes/http/transport.ts";
+import { connectOpenStack } from "../../src/clients/openstack/index.ts";
 import { cloudCases } from "./real-clients/clouds.ts";
 import { clusterCases } from "./real-clients/clusters.ts";
 import { startServers } from "./real-clients/servers.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { Referee, violations } from "../../sandbox/referee/index.ts";
-import { deploy, deployment, statefulSet, untilWhole } from "../../sandbox/workloads.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { Referee, violations } from "../sandbox/referee/index.ts";
+import { deploy, deployment, statefulSet, untilWhole } from "../sandbox/workloads.ts";
 
 describe("the referee, on what the product reports", () => {
   let cluster: BareCluster;

@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { ignoring } from "../../sandbox/cluster/api.ts";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { isServing } from "../../sandbox/cluster/index.ts";
-import { LOCAL_CLASS, LOCAL_NODE_KEY, startLocalProvisioner } from "../../sandbox/cluster/local-provisioner.ts";
-import { formatRecord, Referee, violations } from "../../sandbox/referee/index.ts";
-import { EXCLUSION_LABEL } from "../../sandbox/routers/membership.ts";
-import { until } from "../../sandbox/until.ts";
+import { ignoring } from "../sandbox/cluster/api.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { isServing } from "../sandbox/cluster/index.ts";
+import { LOCAL_CLASS, LOCAL_NODE_KEY, startLocalProvisioner } from "../sandbox/cluster/local-provisioner.ts";
+import { formatRecord, Referee, violations } from "../sandbox/referee/index.ts";
+import { EXCLUSION_LABEL } from "../sandbox/routers/membership.ts";
+import { until } from "../sandbox/until.ts";
 import {
   barePod,
   daemonSet,
@@ -18,7 +18,7 @@ import {
   statefulSet,
   untilWhole,
   volume,
-} from "../../sandbox/workloads.ts";
+} from "../sandbox/workloads.ts";
 
 describe("the referee", () => {
   let cluster: BareCluster;

@@ -4,9 +4,9 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { startCloud } from "../../sandbox/cloud/index.ts";
-import { Servers } from "../../sandbox/servers.ts";
-import { until } from "../../sandbox/until.ts";
+import { startCloud } from "../sandbox/cloud/index.ts";
+import { Servers } from "../sandbox/servers.ts";
+import { until } from "../sandbox/until.ts";
 
 describe("the sandbox's cloud", function () {
   this.timeout(120_000);

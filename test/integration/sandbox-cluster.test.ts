@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { Api, isReady, isServing } from "../../sandbox/cluster/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { barePod, daemonSet, deploy, deployment, job, untilWhole, volume } from "../../sandbox/workloads.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { Api, isReady, isServing } from "../sandbox/cluster/index.ts";
+import { until } from "../sandbox/until.ts";
+import { barePod, daemonSet, deploy, deployment, job, untilWhole, volume } from "../sandbox/workloads.ts";
 
 describe("the sandbox's cluster", () => {
   let cluster: BareCluster;

@@ -5,11 +5,11 @@ import { writeFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { isReady } from "../../sandbox/cluster/index.ts";
-import { startSandbox } from "../../sandbox/index.ts";
-import { violations } from "../../sandbox/referee/index.ts";
-import { until } from "../../sandbox/until.ts";
-import { daemonSet, deployment } from "../../sandbox/workloads.ts";
+import { isReady } from "../sandbox/cluster/index.ts";
+import { startSandbox } from "../sandbox/index.ts";
+import { violations } from "../sandbox/referee/index.ts";
+import { until } from "../sandbox/until.ts";
+import { daemonSet, deployment } from "../sandbox/workloads.ts";
 
 describe("the sandbox's Nova, with no Magnum", () => {
   let sandbox, compute, token, urls, scenario;

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { dirname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { type BareCluster, startBareCluster } from "../../sandbox/cluster/bare.ts";
-import { EXCLUSION_LABEL } from "../../sandbox/routers/membership.ts";
-import { Octavia } from "../../sandbox/routers/octavia.ts";
-import { type BalancedService, balanceService } from "../../sandbox/routers/service-controller.ts";
-import { until } from "../../sandbox/until.ts";
-import { deploy, loadBalancer } from "../../sandbox/workloads.ts";
+import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
+import { EXCLUSION_LABEL } from "../sandbox/routers/membership.ts";
+import { Octavia } from "../sandbox/routers/octavia.ts";
+import { type BalancedService, balanceService } from "../sandbox/routers/service-controller.ts";
+import { until } from "../sandbox/until.ts";
+import { deploy, loadBalancer } from "../sandbox/workloads.ts";
 
 describe("the simulated service controller", () => {
   const octavia = new Octavia();

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { copyFileSync, cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { CHECKOUT, inheritedVariables } from "../../sandbox/pulumi/environment.ts";
+import { CHECKOUT, inheritedVariables } from "../sandbox/pulumi/environment.ts";
 import { leaks } from "../support/canaries.ts";
 
 const YES = ["-auto-approve", "-input=false"];

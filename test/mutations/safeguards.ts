@@ -22,13 +22,13 @@ const guards = (file: string, tests: readonly string[], ...rows: Row[]): Safegua
 export const patternOf = ({ text }: Safeguard) =>
   new RegExp(text.replace(/[^\w\s]/g, "\\$&").replace(/\s+/g, "\\s+"), "g");
 
-const LAST_LOOK = ["engine/last-look"];
-const DRAINING = ["engine/draining", "engine/disturbances"];
-const FAILURES = ["engine/rollback", "engine/disturbances"];
+const LAST_LOOK = ["engine/loop/fresh-read"];
+const DRAINING = ["engine/decide/draining", "engine/decide/disturbances"];
+const FAILURES = ["engine/decide/rollback", "engine/decide/disturbances"];
 
 export const SAFEGUARDS: readonly Safeguard[] = [
   ...guards(
-    "rollout/loop/last-look.ts",
+    "src/engine/loop/verify-drained.ts",
     LAST_LOOK,
     ["a fresh read for pods before a removal", "if (pod) return", "if (false) return"],
     ["a fresh read for volumes", "if (volume) return", "if (false) return"],
@@ -37,50 +37,50 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a running server whose Node has just gone stays", "if (lost) throw", "if (false) throw"],
   ),
   ...guards(
-    "rollout/loop/last-look.ts",
-    ["engine/local-data"],
+    "src/engine/loop/verify-drained.ts",
+    ["engine/decide/local-data"],
     ["a fresh read for local data", "if (loss) throw", "if (false) throw"],
   ),
   ...guards(
-    "rollout/decide/admission/admit.ts",
-    ["engine/local-data", "engine/load-balancers"],
+    "src/engine/decide/preflight/preflight.ts",
+    ["engine/decide/local-data", "engine/decide/load-balancers"],
     ["local data is refused up front", "...localDataFaults(pool),", ""],
     ["a Service that would lose its nodes is refused", ", ...balancerFaults(pool, others)", ""],
   ),
   ...guards(
-    "rollout/decide/drain/evictions.ts",
-    ["engine/local-data", "engine/single-replicas", "engine/bad-images"],
+    "src/engine/decide/drain/evictions.ts",
+    ["engine/decide/local-data", "engine/decide/single-replicas", "engine/decide/bad-images"],
     ["replicas give up their data one at a time", "discards ? this.#discardHold(entry, queue)", "false ? undefined"],
     ["a single replica waits for its successor", "this.#successorHold(entry, queue) ??", ""],
     ["the canary soaks", "if (window.canary) return", "if (false) return"],
     ["an outage waits for the image to prove itself", "discards || queue.risk >= 2", "false"],
   ),
   ...guards(
-    "rollout/decide/final-check.ts",
-    ["engine/bad-images"],
+    "src/engine/decide/finish/final-check.ts",
+    ["engine/decide/bad-images"],
     ["the last pods soak", "!plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)", "false"],
     ["all that was healthy is healthy", "if (shortfalls.length === 0) return true;", "return true;"],
   ),
   ...guards(
-    "rollout/decide/balancers.ts",
-    ["engine/load-balancers"],
+    "src/engine/decide/scale-down/load-balancers.ts",
+    ["engine/decide/load-balancers"],
     ["connections get time to end", "plan.hasCome(mark.excluded.since + deregistrationDelay)", "true"],
     ["the last nodes of a Service are not excluded", "&& !relyingOn(pool, node)", ""],
   ),
   ...guards(
-    "rollout/decide/steering.ts",
-    ["engine/waiting"],
+    "src/engine/decide/gates/gates.ts",
+    ["engine/decide/waiting"],
     ["new nodes stay closed until their window", "!isWaiting ||", "true ||"],
   ),
   ...guards(
-    "rollout/loop/effects.ts",
+    "src/engine/loop/action-executor.ts",
     LAST_LOOK,
     ["a Node is deleted only once its server is gone", "node.serverId !== undefined && (await", "false && (await"],
     ["out-of-service only while the server is off", 'server && server.status !== "off"', "false"],
     ["the lock is checked after the last look", "members); requireLock();", "members);"],
   ),
   ...guards(
-    "rollout/loop/machine-effects.ts",
+    "src/engine/loop/server-actions.ts",
     LAST_LOOK,
     ["a fresh read before an update in place", "{ await confirmServer(shop, goal, server);", "{"],
     ["a fresh read before an etcd member goes", "if (server) await confirmServer", "if (false) await confirmServer"],
@@ -88,13 +88,13 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a node that is back is not stopped", "node && !isCutOff(node)", "false"],
   ),
   ...guards(
-    "rollout/loop/loop.ts",
+    "src/engine/loop/loop.ts",
     FAILURES,
     ["nothing is decided on a stale watch", "(this.#watchTrouble ?? this.#cloud.trouble)", "this.#cloud.trouble"],
     ["a runner stops once its lock is lost", 'if (state === "lost")', "if (false)"],
   ),
   ...guards(
-    "rollout/decide/drain/treatment.ts",
+    "src/engine/decide/drain/drain-rules.ts",
     [...LAST_LOOK, ...DRAINING],
     [
       "a node is not empty while volumes are attached",
@@ -104,7 +104,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a Job is left to finish", 'pod.owner?.kind === "Job" && safe !== "true"', "false"],
   ),
   ...guards(
-    "rollout/decide/drain/gates.ts",
+    "src/engine/decide/drain/disruption-checks.ts",
     [...LAST_LOOK, ...DRAINING],
     ["a workload with no budget is paced", "healthy < norm && desired - healthy >= paceOf(desired)", "false"],
     ["the last healthy replica stays", "desired >= 2 && healthy <= 1 &&", "false &&"],
@@ -112,15 +112,15 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a budget counts pods that Kubernetes has not seen die", "budget && this.#health.roomIn(budget) <= 0", "false"],
   ),
   ...guards(
-    "rollout/decide/drain/evictions.ts",
+    "src/engine/decide/drain/evictions.ts",
     [...DRAINING, ...FAILURES],
     ["a pod moves only if it can land", "!pod.owner || places.reserve(pod)", "true"],
     ["the canary goes first", "window.used >= widthFor(window.evidence)", "false"],
     ["only a pod that we moved is ever deleted", "return isOurs && !pod.ready", "return !pod.ready"],
   ),
   ...guards(
-    "rollout/decide/drain/before-proof.ts",
-    [...FAILURES, "engine/replace"],
+    "src/engine/decide/drain/before-first-ready.ts",
+    [...FAILURES, "engine/decide/replace"],
     ["nothing drains before a node is proven", "bounds.size === 0 || hasProof(pool)", "true"],
     [
       "a replacement is proven before its predecessor drains",
@@ -129,22 +129,22 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
   ),
   ...guards(
-    "rollout/decide/proof.ts",
-    [...FAILURES, "engine/in-place", "engine/control-plane"],
+    "src/engine/decide/readiness/node-checks.ts",
+    [...FAILURES, "engine/decide/in-place", "engine/decide/control-plane"],
     ["a new server runs the requested image", "member.imageId !== undefined && member.imageId !== wanted", "false"],
     ["a new node's DaemonSet pods are Ready", "if (daemon) return daemon;", ""],
     ["an updated node has restarted on the new version", "updateDoubtAbout(pool, server) ??", ""],
     ["a new control-plane node is a healthy etcd member", "?? etcdDoubtAbout(pool, server)", ""],
   ),
   ...guards(
-    "rollout/decide/bounds.ts",
-    [...DRAINING, "engine/control-plane"],
+    "src/engine/decide/bounds.ts",
+    [...DRAINING, "engine/decide/control-plane"],
     ["servers stay within the surge", "headroom: largest + maxSurge - servers", "headroom: Infinity"],
     ["Ready nodes stay above the floor", "Math.max(0, aboveFloor)", "ready"],
   ),
   ...guards(
-    "rollout/decide/removal.ts",
-    ["engine/lifecycle", "engine/control-plane", "engine/floor", "engine/rollback", ...LAST_LOOK],
+    "src/engine/decide/scale-down/removal.ts",
+    ["engine/decide/lifecycle", "engine/decide/control-plane", "engine/decide/floor", "engine/decide/rollback", ...LAST_LOOK],
     ["a journalled removal minds the floor", "pool.bounds.isOverdrawn", "false"],
     ["a fresh read for Nodes that joined unseen", "!doubtful.has(serverId)", "true"],
     ["no partial shrink where names are ignored", "group.can.removeByName && isAccountedFor", "isAccountedFor"],
@@ -155,75 +155,75 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
   ),
   ...guards(
-    "rollout/quorum.ts",
-    ["engine/control-plane", ...LAST_LOOK],
+    "src/engine/model/etcd-quorum.ts",
+    ["engine/decide/control-plane", ...LAST_LOOK],
     ["no working etcd member goes while another is down", "ailing && lost.some(isSound)", "false"],
     ["etcd keeps a majority", "sound >= majorityOf(voters)", "true"],
   ),
   ...guards(
-    "rollout/decide/control-plane/turns.ts",
-    ["engine/control-plane"],
+    "src/engine/decide/control-plane/ordering.ts",
+    ["engine/decide/control-plane"],
     ["workers wait for the control plane", "if (!ahead) return Boolean(failed);", "return false;"],
   ),
-  ...guards("rollout/decide/departures.ts", LAST_LOOK, [
+  ...guards("src/engine/decide/scale-down/leaving-nodes.ts", LAST_LOOK, [
     "a dead node stays until its volumes are free",
     "outOfService && !hasReleasedVolumes(pool, server)",
     "false",
   ]),
   ...guards(
-    "rollout/decide/silence.ts",
-    [...DRAINING, "engine/replace"],
+    "src/engine/decide/scale-down/unreachable-nodes.ts",
+    [...DRAINING, "engine/decide/replace"],
     ["a running server with no Node is not taken for drained", '!node && member.status === "running" &&', "false &&"],
   ),
   ...guards(
-    "rollout/decide/admission/machine-checks.ts",
-    ["engine/replace"],
+    "src/engine/decide/preflight/server-checks.ts",
+    ["engine/decide/replace"],
     ["a server is stopped only with consent", "plan.mission.goal.replace?.mayStop ||", "true ||"],
   ),
   ...guards(
-    "rollout/decide/soak.ts",
-    ["engine/gates", ...DRAINING],
+    "src/engine/decide/gates/soak.ts",
+    ["engine/decide/gates", ...DRAINING],
     ["drained nodes soak", "if (plan.hasCome(end) && isChecked)", "if (true)"],
   ),
   ...guards(
-    "rollout/decide/moving.ts",
-    ["engine/scaling"],
+    "src/engine/decide/rolling-update.ts",
+    ["engine/decide/scaling"],
     ["autoscalers are parked", "planParking(pool, report.still", "void (pool, report.still"],
   ),
   ...guards(
-    "rollout/decide/admission/ownership.ts",
-    ["engine/lifecycle"],
+    "src/engine/decide/preflight/ownership.ts",
+    ["engine/decide/lifecycle"],
     ["a pool has one owner", "!isHeir(owner, journal.owner, !own)", "false"],
   ),
   ...guards(
-    "rollout/decide/admission/discovery.ts",
-    ["engine/lifecycle"],
+    "src/engine/decide/preflight/discovery.ts",
+    ["engine/decide/lifecycle"],
     ["a group has one pool", "if (rival) {", "if (false) {"],
     ["only groups of our making are taken over", "madeFor === spec.name && name !== spec.adopt", "name !== spec.adopt"],
   ),
   ...guards(
-    "rollout/decide/admission/admit.ts",
-    ["engine/trust"],
+    "src/engine/decide/preflight/preflight.ts",
+    ["engine/decide/trust"],
     ["a journal gives no right to other people's groups", "...trustFaults(snapshot, goal, claimed.journal),", ""],
   ),
   ...guards(
-    "rollout/decide/updates.ts",
-    ["engine/floor"],
+    "src/engine/decide/scale-up/in-place-updates.ts",
+    ["engine/decide/floor"],
     ["a journalled update minds the floor", "pool.bounds.isOverdrawn", "false"],
   ),
   ...guards(
-    "rollout/marks.ts",
-    [...FAILURES, "engine/scaling"],
+    "src/engine/model/node-state.ts",
+    [...FAILURES, "engine/decide/scaling"],
     ["other people's marks stay", "wanted && (!present || marked)", "wanted"],
   ),
   ...guards(
-    "rollout/journal.ts",
-    ["journal"],
+    "src/engine/journal.ts",
+    ["engine/journal"],
     ["a newer journal is refused as such", "version > JOURNAL_VERSION", "false"],
   ),
   ...guards(
-    "openstack/magnum/shrink.ts",
-    ["openstack/decisions"],
+    "src/drivers/magnum/scale-down.ts",
+    ["drivers/magnum/decisions"],
     ["no shrink after the size has changed", "if (size !== given.size)", "if (false)"],
     ["no shrink after the servers have changed", "ids.symmetricDifference(before).size > 0", "false"],
     [
@@ -233,8 +233,8 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
   ),
   ...guards(
-    "connect/same-cluster.ts",
-    ["connect/connector"],
+    "src/drivers/magnum/identity-checks.ts",
+    ["service/connector"],
     ["another cluster's kubeconfig is refused", "if (!node && !server) return;", "return;"],
   ),
 ];

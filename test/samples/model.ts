@@ -1,10 +1,10 @@
 /** Rebuilds a sample's cluster in memory. What was stored is copied as it is, and read by today's code alone. */
-import { POOL_MARK } from "../../openstack/magnum/group.ts";
-import { marksOf } from "../../openstack/nova-pool/marks.ts";
-import { shapeOf } from "../../rollout/generation.ts";
-import { DEFAULT_CLOUD } from "../../rollout/simulation/cloud.ts";
-import { World } from "../../rollout/simulation/world.ts";
-import { parsePool } from "../../rollout/spec/pool.ts";
+import { POOL_MARK } from "../../src/drivers/magnum/group-mapping.ts";
+import { marksOf } from "../../src/drivers/nova/server-metadata.ts";
+import { shapeOf } from "../../src/engine/model/generation.ts";
+import { DEFAULT_CLOUD } from "../../src/engine/simulation/cloud.ts";
+import { World } from "../../src/engine/simulation/world.ts";
+import { parsePool } from "../../src/config/schema/pool.ts";
 import { Judge } from "../support/model/index.ts";
 import { daemonSet, objectsOf as workloadObjects, templateOf } from "../support/model/workloads.ts";
 import * as make from "../support/objects.ts";

@@ -1,7 +1,7 @@
 /** Rebuilds a Magnum sample in the sandbox. Its cluster, servers and Nodes get new ids and names there. */
-import { nodeNameOf } from "../../sandbox/cluster/index.ts";
-import type { Sandbox } from "../../sandbox/index.ts";
-import { until } from "../../sandbox/until.ts";
+import { nodeNameOf } from "../sandbox/cluster/index.ts";
+import type { Sandbox } from "../sandbox/index.ts";
+import { until } from "../sandbox/until.ts";
 import { named } from "./samples.ts";
 import { SHOP } from "./workloads.ts";
 

@@ -1,11 +1,11 @@
 /** Reads all that a run has stored in the sandbox, and takes this machine out of it. */
 import assert from "node:assert/strict";
 import { homedir, hostname, tmpdir, userInfo } from "node:os";
-import { pack, unpack } from "../../connect/agent/channel/envelope.ts";
-import { ACCOUNTS } from "../../sandbox/cloud/accounts.ts";
-import { isDaemon, isServing, nodeNameOf } from "../../sandbox/cluster/index.ts";
-import type { Sandbox } from "../../sandbox/index.ts";
-import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
+import { pack, unpack } from "../../src/agent/channel/encoding.ts";
+import { ACCOUNTS } from "../sandbox/cloud/accounts.ts";
+import { isDaemon, isServing, nodeNameOf } from "../sandbox/cluster/index.ts";
+import type { Sandbox } from "../sandbox/index.ts";
+import { CHECKOUT } from "../sandbox/pulumi/environment.ts";
 
 const isOurs = ({ metadata }) => metadata.name.startsWith("node-rollout");
 

@@ -2,8 +2,8 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { format, resolveConfig } from "prettier";
-import { startSandbox } from "../../sandbox/index.ts";
-import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
+import { startSandbox } from "../sandbox/index.ts";
+import { CHECKOUT } from "../sandbox/pulumi/environment.ts";
 import { Rig } from "../support/e2e.ts";
 import { SAMPLES } from "./samples.ts";
 import { anonymous } from "./snapshot.ts";

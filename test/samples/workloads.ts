@@ -1,5 +1,5 @@
-import { autoscaler } from "../../sandbox/controllers/manifests.ts";
-import { deployment } from "../../sandbox/workloads.ts";
+import { autoscaler } from "../sandbox/controllers/manifests.ts";
+import { deployment } from "../sandbox/workloads.ts";
 
 export const WEB = deployment("web", { replicas: 6, budget: { maxUnavailable: 1 } });
 

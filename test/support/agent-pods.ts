@@ -3,10 +3,10 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ignoring } from "../../sandbox/cluster/api.ts";
-import type { Sandbox } from "../../sandbox/index.ts";
-import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
-import { until } from "../../sandbox/until.ts";
+import { ignoring } from "../sandbox/cluster/api.ts";
+import type { Sandbox } from "../sandbox/index.ts";
+import { inheritedVariables } from "../sandbox/pulumi/environment.ts";
+import { until } from "../sandbox/until.ts";
 
 const PATIENCE_MS = 240_000;
 /** The pod is Ready only once the probe passes, and goes only once the process has. */

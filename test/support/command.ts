@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { runCommand } from "../../cli/program.ts";
-import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
+import { runCommand } from "../../src/cli/program.ts";
+import { inheritedVariables } from "../sandbox/pulumi/environment.ts";
 import type { Rig } from "./e2e.ts";
 
 export const environmentOf = ({ sandbox }: Rig) => ({

@@ -1,10 +1,10 @@
 /** Rollouts of one small pool through connect/, on a sandbox that all the draining suites share. */
 import assert from "node:assert/strict";
-import { connectPools } from "../../connect/index.ts";
-import { parsePool } from "../../rollout/spec/pool.ts";
-import { idOf, isDaemon, isServing, nodeNameOf } from "../../sandbox/cluster/index.ts";
-import { violations } from "../../sandbox/referee/index.ts";
-import { until } from "../../sandbox/until.ts";
+import { connectPools } from "../../src/service/index.ts";
+import { parsePool } from "../../src/config/schema/pool.ts";
+import { idOf, isDaemon, isServing, nodeNameOf } from "../sandbox/cluster/index.ts";
+import { violations } from "../sandbox/referee/index.ts";
+import { until } from "../sandbox/until.ts";
 import { useSandbox } from "./shared-sandbox.ts";
 
 const OWNER = { id: "draining", name: "workers", scope: "test" };

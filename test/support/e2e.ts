@@ -4,7 +4,7 @@ import { execFile } from "node:child_process";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { nodeNameOf } from "../../sandbox/cluster/index.ts";
+import { nodeNameOf } from "../sandbox/cluster/index.ts";
 import {
   type NovaScenario,
   type NovaScenarioOptions,
@@ -12,10 +12,10 @@ import {
   type SandboxOptions,
   type Scenario,
   type ScenarioOptions,
-} from "../../sandbox/index.ts";
-import { inheritedVariables, QUICK_START } from "../../sandbox/pulumi/environment.ts";
-import { type PulumiProcess, Stack } from "../../sandbox/pulumi/stack.ts";
-import { isMaster, type Limits, type Outcome, type Plan, violations } from "../../sandbox/referee/index.ts";
+} from "../sandbox/index.ts";
+import { inheritedVariables, QUICK_START } from "../sandbox/pulumi/environment.ts";
+import { type PulumiProcess, Stack } from "../sandbox/pulumi/stack.ts";
+import { isMaster, type Limits, type Outcome, type Plan, violations } from "../sandbox/referee/index.ts";
 import { useSandbox } from "./shared-sandbox.ts";
 
 export const POOL_LABEL = "node-rollout/pool";

@@ -1,5 +1,5 @@
 /** Terse builders of model objects. Each takes a name, and whatever differs from a plain, healthy object. */
-import { ClusterIndex } from "../../rollout/index/cluster-index.ts";
+import { ClusterIndex } from "../../src/engine/model/index/cluster-index.ts";
 import type {
   Budget,
   ClusterChange,
@@ -11,8 +11,8 @@ import type {
   Spread,
   Volume,
   Workload,
-} from "../../rollout/model/cluster.ts";
-import { selectorOf } from "../../rollout/model/selectors.ts";
+} from "../../src/engine/model/cluster.ts";
+import { selectorOf } from "../../src/engine/model/selectors.ts";
 
 export const HOST = "kubernetes.io/hostname";
 export const ZONE = "topology.kubernetes.io/zone";

@@ -3,10 +3,10 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { parseAllDocuments } from "yaml";
-import { ACCOUNTS } from "../../sandbox/cloud/accounts.ts";
-import type { Api } from "../../sandbox/cluster/index.ts";
-import type { Sandbox } from "../../sandbox/index.ts";
-import { until } from "../../sandbox/until.ts";
+import { ACCOUNTS } from "../sandbox/cloud/accounts.ts";
+import type { Api } from "../sandbox/cluster/index.ts";
+import type { Sandbox } from "../sandbox/index.ts";
+import { until } from "../sandbox/until.ts";
 
 export type Purpose = "plan" | "apply";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { delimiter, join } from "node:path";
 import { json } from "node:stream/consumers";
-import type { Stack } from "../../sandbox/pulumi/stack.ts";
+import type { Stack } from "../sandbox/pulumi/stack.ts";
 
 export const GUARD_PROGRAM = join(import.meta.dirname, "../e2e/guard-program");
 

@@ -2,7 +2,7 @@
  * Workloads with the shapes that ten widely used stacks have when they are installed with their defaults. The replica
  * counts, strategies, budgets, tolerations, anti-affinity, host paths and Services are theirs; the manifests are ours.
  */
-import { daemonSet, deployment, job, loadBalancer, statefulSet } from "../../sandbox/workloads.ts";
+import { daemonSet, deployment, job, loadBalancer, statefulSet } from "../sandbox/workloads.ts";
 
 const LINUX = { nodeSelector: { "kubernetes.io/os": "linux" } };
 const CRITICAL = { ...LINUX, priorityClassName: "system-cluster-critical" };

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { json } from "node:stream/consumers";
-import { createAuthority } from "../../../sandbox/cluster/certificate.ts";
+import { createAuthority } from "../../sandbox/cluster/certificate.ts";
 import { startProxy } from "../../support/proxies.ts";
 
 const nameOf = (thing) => thing && (thing.id ? `#${thing.id}` : `${thing.name}@${nameOf(thing.domain) ?? ""}`);

@@ -1,8 +1,8 @@
 /** Things that go wrong during a rollout on the model. Each passes, so that a later run can finish. */
-import { WATCH_TIMING } from "../../../kubernetes/watch/mirror.ts";
-import { RolloutError } from "../../../rollout/errors.ts";
-import type { Call } from "../../../rollout/simulation/calls.ts";
-import type { dice } from "./mixes.ts";
+import { WATCH_TIMING } from "../../../src/clients/kubernetes/watch/informer.ts";
+import { RolloutError } from "../../../src/lib/errors.ts";
+import type { Call } from "../../../src/engine/simulation/port-calls.ts";
+import type { dice } from "./workload-mixes.ts";
 import type { Scenario } from "./scenario.ts";
 
 export interface Theatre {

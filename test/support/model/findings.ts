@@ -1,6 +1,6 @@
 /** What the judge's rules find. Some acts break a promise only under some settings, so goals are applied afterwards. */
-import type { Goal } from "../../../rollout/goal.ts";
-import type { World } from "../../../rollout/simulation/world.ts";
+import type { Goal } from "../../../src/engine/goal.ts";
+import type { World } from "../../../src/engine/simulation/world.ts";
 
 export type PromiseName =
   "No outage" | "Prove, then move" | "Leave no trace" | "Say why" | "No data lost" | "The plan is true";

@@ -1,7 +1,7 @@
-import { shapeOf } from "../../../rollout/generation.ts";
-import type { Goal, Observer, Progress } from "../../../rollout/goal.ts";
-import type { Flavor } from "../../../rollout/model/cloud.ts";
-import { parsePool, type PoolConfig } from "../../../rollout/spec/pool.ts";
+import { shapeOf } from "../../../src/engine/model/generation.ts";
+import type { Goal, Observer, Progress } from "../../../src/engine/goal.ts";
+import type { Flavor } from "../../../src/engine/model/cloud.ts";
+import { parsePool, type PoolConfig } from "../../../src/config/schema/pool.ts";
 
 /** In the model an image's name is its id, and any name will do. */
 export const OLD_IMAGE = "image-old";

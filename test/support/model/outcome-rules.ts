@@ -1,9 +1,9 @@
 /** The judge's rules for what a plan and a run say: the end of promise 3, and promises 7 and 9. */
-import type { PoolPlan } from "../../../rollout/forecast/plan.ts";
-import type { Goal, Outcome } from "../../../rollout/goal.ts";
-import type { World } from "../../../rollout/simulation/world.ts";
+import type { PoolPlan } from "../../../src/engine/forecast/plan.ts";
+import type { Goal, Outcome } from "../../../src/engine/goal.ts";
+import type { World } from "../../../src/engine/simulation/world.ts";
 import type { Findings } from "./findings.ts";
-import type { RollCall, Team } from "./roll-call.ts";
+import type { RollCall, Team } from "./availability-tracker.ts";
 
 /** A pod that fails after a run's last decision is not held against that run. */
 const CLOSING_MS = 5000;

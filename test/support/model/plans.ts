@@ -1,6 +1,6 @@
-import { forecast } from "../../../rollout/forecast/forecast.ts";
-import type { Goal } from "../../../rollout/goal.ts";
-import { parseJournals } from "../../../rollout/journal.ts";
+import { forecast } from "../../../src/engine/forecast/forecast.ts";
+import type { Goal } from "../../../src/engine/goal.ts";
+import { parseJournals } from "../../../src/engine/journal.ts";
 import type { Scenario } from "./scenario.ts";
 
 /** Makes the plan for this goal, and has the judge hold the next run to it. */

@@ -1,5 +1,5 @@
-import type { Goal } from "../../../rollout/goal.ts";
-import { Runner } from "../../../rollout/runner.ts";
+import type { Goal } from "../../../src/engine/goal.ts";
+import { Runner } from "../../../src/engine/runner.ts";
 import { recorder } from "./goals.ts";
 import { type Scenario, scenario, type ScenarioPlan } from "./scenario.ts";
 

@@ -1,15 +1,15 @@
-import type { Goal } from "../../../rollout/goal.ts";
-import type { Capabilities, Quota } from "../../../rollout/model/cloud.ts";
-import type { Budget, Taint } from "../../../rollout/model/cluster.ts";
-import { selectorOf } from "../../../rollout/model/selectors.ts";
-import type { Call } from "../../../rollout/simulation/calls.ts";
-import { type CloudTraits, DEFAULT_CLOUD } from "../../../rollout/simulation/cloud.ts";
-import type { ImageTraits, Timing } from "../../../rollout/simulation/settings.ts";
-import { World } from "../../../rollout/simulation/world.ts";
-import type { PoolConfig } from "../../../rollout/spec/pool.ts";
+import type { Goal } from "../../../src/engine/goal.ts";
+import type { Capabilities, Quota } from "../../../src/engine/model/cloud.ts";
+import type { Budget, Taint } from "../../../src/engine/model/cluster.ts";
+import { selectorOf } from "../../../src/engine/model/selectors.ts";
+import type { Call } from "../../../src/engine/simulation/port-calls.ts";
+import { type CloudTraits, DEFAULT_CLOUD } from "../../../src/engine/simulation/cloud.ts";
+import type { ImageTraits, Timing } from "../../../src/engine/simulation/settings.ts";
+import { World } from "../../../src/engine/simulation/world.ts";
+import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { changeOf, ZONE } from "../objects.ts";
 import { flavorNamed, goalOf, OLD_IMAGE } from "./goals.ts";
-import { Judge } from "./judge.ts";
+import { Judge } from "./invariant-checker.ts";
 import { CSI_DRIVER, idOf, localVolumesOf, objectsOf, templateOf, type WorkloadPlan } from "./workloads.ts";
 
 export interface PoolPlan {

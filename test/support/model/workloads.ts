@@ -1,7 +1,7 @@
 /** Terse descriptions of workloads, and the objects that they stand for. */
-import type { Budget, ClusterChange, Needs, Owner, Pod } from "../../../rollout/model/cluster.ts";
-import { selectorOf } from "../../../rollout/model/selectors.ts";
-import type { Behaviour } from "../../../rollout/simulation/settings.ts";
+import type { Budget, ClusterChange, Needs, Owner, Pod } from "../../../src/engine/model/cluster.ts";
+import { selectorOf } from "../../../src/engine/model/selectors.ts";
+import type { Behaviour } from "../../../src/engine/simulation/settings.ts";
 import * as make from "../objects.ts";
 
 export const CSI_DRIVER = "cinder.csi.openstack.org";

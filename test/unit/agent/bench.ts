@@ -1,16 +1,16 @@
 /** Both sides of the channel, with the metadata, the ledger and the engine in memory. */
-import { newKeyPair } from "../../../connect/agent/channel/encryption.ts";
-import { Mailbox } from "../../../connect/agent/channel/mailbox.ts";
-import { reportSlot } from "../../../connect/agent/channel/messages.ts";
-import { Errand } from "../../../connect/agent/client/errand.ts";
-import { Line } from "../../../connect/agent/client/line.ts";
-import { Health } from "../../../connect/agent/service/endpoints.ts";
-import { Post } from "../../../connect/agent/service/post.ts";
-import { Term } from "../../../connect/agent/service/term.ts";
-import { parseAgentSpec } from "../../../connect/agent/spec.ts";
-import { waitingProgress } from "../../../rollout/decide/progress.ts";
-import { RolloutError } from "../../../rollout/errors.ts";
-import { until } from "../../../sandbox/until.ts";
+import { newKeyPair } from "../../../src/agent/channel/encryption.ts";
+import { Mailbox } from "../../../src/agent/channel/mailbox.ts";
+import { reportSlot } from "../../../src/agent/channel/messages.ts";
+import { Errand } from "../../../src/agent/client/request-tracker.ts";
+import { Line } from "../../../src/agent/client/mailbox-client.ts";
+import { Health } from "../../../src/agent/controller/endpoints.ts";
+import { Post } from "../../../src/agent/controller/channel.ts";
+import { Term } from "../../../src/agent/controller/leader-loop.ts";
+import { parseAgentSpec } from "../../../src/agent/spec.ts";
+import { waitingProgress } from "../../../src/engine/decide/progress.ts";
+import { RolloutError } from "../../../src/lib/errors.ts";
+import { until } from "../../sandbox/until.ts";
 
 export const OWNER = { id: "one", name: "workers", scope: "org/project/prod" };
 const HOOKS = { preDrain: [{ run: ["./own.sh"] }] };

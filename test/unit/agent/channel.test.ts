@@ -1,13 +1,13 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import * as fc from "fast-check";
-import { abridgeJournal, fitReport } from "../../../connect/agent/channel/abridge.ts";
-import { itemsFor, pack, unpack } from "../../../connect/agent/channel/envelope.ts";
-import { digestOfSettings, SENT_KEYS, travelling } from "../../../connect/agent/channel/settings.ts";
-import { chooseServer } from "../../../connect/agent/service/site.ts";
-import { parseJournal } from "../../../rollout/journal.ts";
-import { parsePool, POOL_KEYS } from "../../../rollout/spec/pool.ts";
-import { journal } from "../connect/world.ts";
+import { abridgeJournal, fitReport } from "../../../src/agent/channel/truncate.ts";
+import { itemsFor, pack, unpack } from "../../../src/agent/channel/encoding.ts";
+import { digestOfSettings, SENT_KEYS, travelling } from "../../../src/agent/channel/settings.ts";
+import { chooseServer } from "../../../src/agent/controller/mailbox-server.ts";
+import { parseJournal } from "../../../src/engine/journal.ts";
+import { parsePool, POOL_KEYS } from "../../../src/config/schema/pool.ts";
+import { journal } from "../service/world.ts";
 
 const texts = fc.array(fc.string({ unit: "grapheme", size: "large" }), { maxLength: 12 });
 

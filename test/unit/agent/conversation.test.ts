@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { askSlot, CARD, ORDER, ORDER_REPLY } from "../../../connect/agent/channel/messages.ts";
-import { newsOf } from "../../../connect/agent/client/reading.ts";
-import { RolloutError } from "../../../rollout/errors.ts";
-import { until } from "../../../sandbox/until.ts";
-import { journal } from "../connect/world.ts";
+import { askSlot, CARD, ORDER, ORDER_REPLY } from "../../../src/agent/channel/messages.ts";
+import { newsOf } from "../../../src/agent/client/request-state.ts";
+import { RolloutError } from "../../../src/lib/errors.ts";
+import { until } from "../../sandbox/until.ts";
+import { journal } from "../service/world.ts";
 import { Bench, OWNER, settingsOf } from "./bench.ts";
 
 describe("Pulumi's side and the agent", () => {

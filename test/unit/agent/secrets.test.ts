@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { decryptAsk, encryptAsk, newKeyPair } from "../../../connect/agent/channel/encryption.ts";
-import { unpack } from "../../../connect/agent/channel/envelope.ts";
-import { askSlot } from "../../../connect/agent/channel/messages.ts";
-import { until } from "../../../sandbox/until.ts";
+import { decryptAsk, encryptAsk, newKeyPair } from "../../../src/agent/channel/encryption.ts";
+import { unpack } from "../../../src/agent/channel/encoding.ts";
+import { askSlot } from "../../../src/agent/channel/messages.ts";
+import { until } from "../../sandbox/until.ts";
 import { journalText, sampleOf } from "../../samples/samples.ts";
 import { leaks } from "../../support/canaries.ts";
 import { Bench, settingsOf } from "./bench.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { stripVTControlCharacters } from "node:util";
-import { digest } from "../../../sandbox/pulumi/digest.ts";
+import { digest } from "../../sandbox/pulumi/digest.ts";
 
 const row = " ~  pulumi-nodejs:dynamic/rollout:Rollout workers";
 const OUTPUT = `Updating (sandbox):

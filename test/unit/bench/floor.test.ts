@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { floorSeconds, longestChain } from "../../../bench/floor.ts";
-import { CROWDED, LARGE, scaled, STANDARD } from "../../../bench/mixes.ts";
+import { floorSeconds, longestChain } from "../../bench/floor.ts";
+import { CROWDED, LARGE, scaled, STANDARD } from "../../bench/mixes.ts";
 import { daemonSet, deployment, job, statefulSet } from "../../support/model/workloads.ts";
 
 const total = ({ workloads }, each) => workloads.reduce((sum, workload) => sum + each(workload), 0);

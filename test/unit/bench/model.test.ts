@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { measureModel, measureRandom } from "../../../bench/model.ts";
+import { measureModel, measureRandom } from "../../bench/model.ts";
 
 describe("the benchmark on the model", () => {
   it("sees the engine's decisions from outside", async () => {

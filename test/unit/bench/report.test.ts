@@ -2,12 +2,12 @@ import assert from "node:assert/strict";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { chart } from "../../../bench/chart.ts";
-import { writeDocs } from "../../../bench/docs.ts";
-import { parseOptions } from "../../../bench/options.ts";
-import { report } from "../../../bench/report.ts";
-import { readResults, saveResult, spreadOf } from "../../../bench/results.ts";
-import { targetsOf } from "../../../bench/targets.ts";
+import { chart } from "../../bench/chart.ts";
+import { writeDocs } from "../../bench/docs.ts";
+import { parseOptions } from "../../bench/options.ts";
+import { report } from "../../bench/report.ts";
+import { readResults, saveResult, spreadOf } from "../../bench/results.ts";
+import { targetsOf } from "../../bench/targets.ts";
 
 const conditions = { date: "2026-01-01", machine: "a test", timeScale: 1, movesPerPod: 1, violations: [] };
 const run = (seconds, rest = {}) => ({

@@ -2,11 +2,11 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { stackClaim } from "../../../cli/config/claims.ts";
-import { parseSpec, readSpec } from "../../../cli/config/spec-file.ts";
-import { runCommand } from "../../../cli/program.ts";
+import { stackClaim } from "../../../src/config/pool-ownership.ts";
+import { parseSpec, readSpec } from "../../../src/cli/config/spec-file.ts";
+import { runCommand } from "../../../src/cli/program.ts";
 import { ownerOf } from "../../../components/provider/state.ts";
-import { ROLLOUT_TYPE } from "../../../rollout/resource-types.ts";
+import { ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";
 
 const POOLS = "{ w: { image: a, flavor: b, size: 1 } }";
 const VALUES = { cluster: "prod", pools: '{"w":{"image":"a","flavor":"b","size":1}}' };

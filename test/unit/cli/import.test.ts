@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { parseSpec } from "../../../cli/config/spec-file.ts";
-import { renderAdoptions } from "../../../cli/view/adoptions.ts";
-import { readStackConfig } from "../../../connect/config/stack-config.ts";
-import { adoptionsOf } from "../../../connect/import-model.ts";
+import { parseSpec } from "../../../src/cli/config/spec-file.ts";
+import { renderAdoptions } from "../../../src/cli/view/adoptions.ts";
+import { readStackConfig } from "../../../src/config/stack-config.ts";
+import { adoptionsOf } from "../../../src/service/import/proposals.ts";
 
 const found = (name, group = {}, rest = {}) => ({
   group: { name, size: 1, members: [{}], status: "stable", flavorName: "1.10", settings: { taints: [] }, ...group },

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { describeSwap } from "../../../cli/replace/proposal.ts";
-import { chooseTargets } from "../../../cli/replace/targets.ts";
-import { presentSpec } from "../../../connect/replace.ts";
-import { isSameShape, shapeOf } from "../../../rollout/generation.ts";
-import { parsePool } from "../../../rollout/spec/pool.ts";
+import { describeSwap } from "../../../src/cli/replace/confirmation.ts";
+import { chooseTargets } from "../../../src/cli/replace/targets.ts";
+import { presentSpec } from "../../../src/service/replace/replace-servers.ts";
+import { isSameShape, shapeOf } from "../../../src/engine/model/generation.ts";
+import { parsePool } from "../../../src/config/schema/pool.ts";
 
 const flavor = { id: "3", name: "m1.large", vcpus: 4, ramMiB: 8192 };
 const config = { image: "old", flavor: "m1.large", size: 2, nova: { networks: ["private"] } };

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { followersOf, takeTurns } from "../../../cli/schedule.ts";
+import { followersOf, takeTurns } from "../../../src/cli/pool-order.ts";
 
 const pools = Object.entries({ a: [], b: ["a"], c: ["b"], d: [] }).map(([name, dependsOn]) => ({ name, dependsOn }));
 

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { TimeLeft } from "../../../cli/time-left.ts";
-import { changedLines, statusLines } from "../../../cli/view/status.ts";
-import { statusOf } from "../../../connect/status-model.ts";
-import { answerOrder } from "../../../connect/steer-answers.ts";
+import { TimeLeft } from "../../../src/cli/time-estimator.ts";
+import { changedLines, statusLines } from "../../../src/cli/view/status.ts";
+import { statusOf } from "../../../src/service/status/cluster-status.ts";
+import { answerOrder } from "../../../src/service/control/command-results.ts";
 import { node } from "../../support/objects.ts";
 
 const target = { group: "green", imageId: "new", size: 2 };

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { registerPool, sketchOf } from "../../../components/followers.ts";
+import { registerPool, sketchOf } from "../../../components/node-pool/dependents.ts";
 
 describe("a pool's followers", () => {
   it("are the pools of its cluster that wait for it, directly or not", async () => {

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { Checker } from "../../../components/provider/checker.ts";
-import { UNKNOWN } from "../../../components/provider/inputs.ts";
+import { UNKNOWN } from "../../../components/provider/pool-inputs.ts";
 import { Lifecycle } from "../../../components/provider/lifecycle.ts";
 import { Reporter } from "../../../components/provider/reporter.ts";
-import { ConfigError, RolloutError } from "../../../rollout/errors.ts";
-import { journal, World } from "../connect/world.ts";
+import { ConfigError, RolloutError } from "../../../src/lib/errors.ts";
+import { journal, World } from "../service/world.ts";
 
 const inputsOf = (pool = {}, rest = {}) => ({
   name: "workers",

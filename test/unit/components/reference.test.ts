@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { ACCESS_KEYS } from "../../../connect/config/keys.ts";
-import { parsePool, POOL_KEYS } from "../../../rollout/spec/pool.ts";
+import { ACCESS_KEYS } from "../../../src/config/keys.ts";
+import { parsePool, POOL_KEYS } from "../../../src/config/schema/pool.ts";
 
 const read = (path) => readFileSync(new URL(`../../../${path}`, import.meta.url), "utf8");
 
@@ -19,7 +19,7 @@ const OTHER_ARGS = ["agent", "common", "hooks", "machines", "nova"].map((part) =
 describe("every key of the schema", () => {
   for (const [path, spell] of [
     ["docs/configuration.md", (key) => new RegExp(`\`${key}\``)],
-    ["components/args.ts", (key) => new RegExp(`readonly ${key}\\??:`)],
+    ["components/node-pool/args.ts", (key) => new RegExp(`readonly ${key}\\??:`)],
   ]) {
     it(`is in ${path}`, () => {
       const text = [path, ...(path.endsWith(".ts") ? OTHER_ARGS : [])].map(read).join("\n");

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
 import { DrainGuard } from "../../../components/index.ts";
-import { DRAIN_TYPE, INSTANCE_TYPE } from "../../../rollout/resource-types.ts";
+import { DRAIN_TYPE, INSTANCE_TYPE } from "../../../src/config/resource-types.ts";
 
 describe("retainOnDelete on a guard", () => {
   const seen = new Map();

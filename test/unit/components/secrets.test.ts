@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import * as pulumi from "@pulumi/pulumi";
 import { NodePool } from "../../../components/index.ts";
 import { withSecretsMarked } from "../../../components/secrets.ts";
-import { readStackConfig } from "../../../connect/config/stack-config.ts";
-import { ROLLOUT_TYPE } from "../../../rollout/resource-types.ts";
+import { readStackConfig } from "../../../src/config/stack-config.ts";
+import { ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";
 
 const POOL = { image: "ubuntu", flavor: "m1.large", size: 3 };
 const nova = { networks: ["private"], userData: "hidden {{ secrets.token }}", secrets: { token: "hidden" } };

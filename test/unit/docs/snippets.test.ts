@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { parseAllDocuments } from "yaml";
-import { HOOK_EVENTS } from "../../../rollout/spec/hooks.ts";
-import { parsePool } from "../../../rollout/spec/pool.ts";
+import { HOOK_EVENTS } from "../../../src/config/schema/hooks.ts";
+import { parsePool } from "../../../src/config/schema/pool.ts";
 import { filesIn, read } from "./files.ts";
 
 const LEAST = { image: "ubuntu", flavor: "m1.large", size: 3 };

@@ -1,19 +1,7 @@
 import assert from "node:assert/strict";
 import { filesIn, read } from "./files.ts";
 
-const PRODUCT = [
-  "rollout",
-  "io",
-  "kubernetes",
-  "openstack",
-  "etcd",
-  "hooks",
-  "connect",
-  "components",
-  "cli",
-  "policies",
-  "reports",
-];
+const PRODUCT = ["src", "components", "policies"];
 
 /** Without its comments, and with each text that is split over lines joined up again. */
 const wordsOf = (source) =>

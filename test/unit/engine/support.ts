@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Runner } from "../../../rollout/runner.ts";
+import { Runner } from "../../../src/engine/runner.ts";
 import { daemonSet, deployment, NEW_IMAGE, recorder, roll, statefulSet } from "../../support/model/index.ts";
 
 export const shop = () => [

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { parse } from "yaml";
-import { parsePool } from "../../../rollout/spec/pool.ts";
+import { parsePool } from "../../../src/config/schema/pool.ts";
 
 describe("examples/autoscaling", () => {
   it("gives each pool a range that the schema accepts", () => {

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { registerHooks } from "node:module";
 import * as pulumi from "@pulumi/pulumi";
-import { ROLLOUT_TYPE } from "../../../rollout/resource-types.ts";
-import { parsePool } from "../../../rollout/spec/pool.ts";
+import { ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";
+import { parsePool } from "../../../src/config/schema/pool.ts";
 
 const KUBECONFIG = "apiVersion: v1\nkind: Config\n";
 const CLUSTER = "openstack:containerinfra/cluster:Cluster";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { createHookRunner } from "../../../hooks/index.ts";
-import { selfSigned } from "../../../sandbox/cluster/certificate.ts";
-import { until } from "../../../sandbox/until.ts";
-import { useFakes } from "../kubernetes/fake-server.ts";
+import { createHookRunner } from "../../../src/hooks/index.ts";
+import { selfSigned } from "../../sandbox/cluster/certificate.ts";
+import { until } from "../../sandbox/until.ts";
+import { useFakes } from "../clients/kubernetes/fake-server.ts";
 import { CONTEXT, hook } from "./fixtures.ts";
 
 describe("an HTTP hook", () => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { Output } from "../../../hooks/output.ts";
-import { nameOf, secretsOf } from "../../../hooks/secrets.ts";
+import { Output } from "../../../src/hooks/output.ts";
+import { nameOf, secretsOf } from "../../../src/hooks/redaction.ts";
 import { hook } from "./fixtures.ts";
 
 function quote(text, secrets = []) {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { parse } from "yaml";
-import { DECLARED_EVENTS, HOOK_EVENTS } from "../../../rollout/spec/hooks.ts";
-import { fill } from "../../../rollout/spec/placeholders.ts";
-import { parsePool } from "../../../rollout/spec/pool.ts";
+import { DECLARED_EVENTS, HOOK_EVENTS } from "../../../src/config/schema/hooks.ts";
+import { fill } from "../../../src/config/schema/placeholders.ts";
+import { parsePool } from "../../../src/config/schema/pool.ts";
 
 const hooksOf = (hooks) => parsePool("routers", { image: "ubuntu", flavor: "m1.large", size: 2, hooks }).hooks;
 const url = "https://monitoring.test";

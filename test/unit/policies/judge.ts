@@ -1,7 +1,7 @@
 /** Runs a rule as Pulumi does, with its own proxy that throws on unknown values. */
 import { createRequire } from "node:module";
 import { rules } from "../../../policies/rules.ts";
-import { DRAIN_TYPE, GUARD_TYPE, ROLLOUT_TYPE } from "../../../rollout/resource-types.ts";
+import { DRAIN_TYPE, GUARD_TYPE, ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";
 
 const { unknownCheckingProxy, unknownStringValue, UnknownValueError } = createRequire(import.meta.url)(
   "@pulumi/policy/proxy.js",

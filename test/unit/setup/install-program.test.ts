@@ -109,7 +109,7 @@ describe("installProgram", () => {
   describe("for pulumi", () => {
     const host = "pulumi-language-nodejs";
     beforeEach(() => {
-      write(join(machine.layout.root, "sandbox/pulumi/launchers", host), printing("the sandbox's"));
+      write(join(machine.layout.root, "test/sandbox/pulumi/launchers", host), printing("the sandbox's"));
       write(join(machine.first, "pulumi"), printing("v3.200.0"));
     });
 

@@ -49,7 +49,7 @@ describe("the steps of setup", () => {
   });
 
   it("replaces a link at .tools/openstack without emptying its target", async () => {
-    write(inRoot("sandbox/cloud/python/requirements.txt"), "");
+    write(inRoot("test/sandbox/cloud/python/requirements.txt"), "");
     write(inRoot("elsewhere/precious"), "");
     mkdirSync(machine.layout.tools);
     symlinkSync(inRoot("elsewhere"), inRoot(".tools/openstack"));

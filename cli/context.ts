@@ -1,9 +1,0 @@
-import type { Surroundings } from "../connect/request.ts";
-import type { Terminal } from "./terminal.ts";
-
-/** All that a command has of its process. */
-export interface Context extends Surroundings {
-  readonly terminal: Terminal;
-  /** Aborts on Ctrl-C. */
-  readonly signal: AbortSignal;
-}

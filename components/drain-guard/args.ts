@@ -1,0 +1,41 @@
+import type { Input } from "@pulumi/pulumi";
+import type { HooksArgs, NodePoolArgs, RolloutArgs } from "../node-pool/args.ts";
+
+/** No change to these drains anything. */
+export interface DrainGuardArgs extends Pick<NodePoolArgs, "cloud" | "kubeconfig" | "context"> {
+  /** The Magnum cluster that guarded servers join, if they join one. A node group names its own. */
+  readonly cluster?: Input<string>;
+  /** The OpenStack region. @defaultValue that of each guarded resource */
+  readonly region?: Input<string>;
+  /**
+   * `"drain"` empties the nodes before Pulumi deletes their servers. `"force"` lets the servers go undrained, and
+   * `"retain"` is for taking the guard off servers that stay. `NODE_ROLLOUT_ON_DELETE` overrides it.
+   *
+   * @defaultValue `"drain"`
+   */
+  readonly onDelete?: Input<"drain" | "retain" | "force">;
+  /** As for a pool. `bootTimeout` is how long a new server's Node may take to be Ready. */
+  readonly rollout?: Input<
+    Pick<
+      RolloutArgs,
+      | "maxDraining"
+      | "bootTimeout"
+      | "readyTimeout"
+      | "drainTimeout"
+      | "workTimeout"
+      | "maxRunTime"
+      | "onDrainTimeout"
+      | "onWorkTimeout"
+      | "surgeSingletons"
+      | "discardLocalData"
+      | "deregistrationDelay"
+      | "evictOwnerless"
+      | "drainRules"
+      | "windows"
+    >
+  >;
+  /** As for a pool. The drain of each guarded resource counts as one rollout. */
+  readonly hooks?: Input<
+    Pick<HooksArgs, "preRollout" | "preDrain" | "postDrain" | "postRollout" | "rolloutFailed" | "notify">
+  >;
+}

@@ -1,0 +1,102 @@
+import * as pulumi from "@pulumi/pulumi";
+import { DRAIN_TYPE, GUARD_TYPE, INSTANCE_TYPE, NODE_GROUP_TYPE } from "../../src/config/resource-types.ts";
+import type { DrainGuardArgs } from "./args.ts";
+import type { DrainInputs } from "./contract.ts";
+import { withInheritedRetention } from "../retain-on-delete.ts";
+import { secretOutputs, withSecretsMarked } from "../secrets.ts";
+
+/** See PROVIDER in rollout-resource.ts. */
+const PROVIDER =
+  'exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("pulumi-node-rollout/provider").guard;';
+
+/** By type, the inputs for which the provider would rebuild, reboot or remove servers in an update, with no delete. */
+const DISRUPTIVE_INPUTS: Readonly<Record<string, readonly string[] | undefined>> = {
+  [INSTANCE_TYPE]: ["imageId", "imageName", "flavorId", "flavorName", "personalities"],
+  [NODE_GROUP_TYPE]: ["nodeCount"],
+};
+
+type Outputs = Partial<Record<"id" | "name" | "clusterId" | "region", pulumi.Output<string | undefined>>>;
+
+/** Where guards are nested, the innermost comes first and takes the resource. */
+const taken = new WeakSet<pulumi.Resource>();
+
+class DrainResource extends pulumi.CustomResource {
+  constructor(
+    name: string,
+    props: Record<Exclude<keyof DrainInputs, "__provider">, unknown>,
+    opts: pulumi.CustomResourceOptions,
+  ) {
+    super(DRAIN_TYPE, name, { ...props, __provider: PROVIDER }, opts);
+  }
+}
+
+function declareDrain(guard: string, args: DrainGuardArgs, subject: pulumi.ResourceTransformationArgs): DrainResource {
+  const { cluster, cloud, region, kubeconfig, context, ...settings } = args;
+  const { resource, name, type, opts } = subject;
+  const outputs = resource as Outputs;
+  const isGroup = type === NODE_GROUP_TYPE;
+  const props = {
+    resourceId: outputs.id,
+    nodeGroup: isGroup ? outputs.name : undefined,
+    access: {
+      cluster: isGroup ? outputs.clusterId : cluster,
+      cloud,
+      region: region ?? outputs.region?.apply((own) => own || undefined),
+      context,
+      kubeconfig: kubeconfig && pulumi.secret(kubeconfig),
+    },
+    settings: withSecretsMarked(settings),
+    retained: opts.retainOnDelete,
+    __origin: { urn: pulumi.createUrn(name, DRAIN_TYPE, resource), guard },
+  };
+  return new DrainResource(name, props, {
+    parent: resource,
+    additionalSecretOutputs: secretOutputs("settings", settings),
+    // The drain of a retained resource is still deleted, as that takes the marks of an unfinished drain off its nodes.
+    retainOnDelete: opts.retainOnDelete ? false : undefined,
+  });
+}
+
+function guarding(
+  guard: string,
+  args: DrainGuardArgs,
+  formerParent: pulumi.Resource | undefined,
+): pulumi.ResourceTransformation {
+  return (subject) => {
+    const { resource, type, props } = subject;
+    const opts: pulumi.ResourceOptions = { ...subject.opts };
+    // Moving a resource under the guard must not replace it.
+    const isChild = opts.parent instanceof DrainGuard && !taken.has(resource);
+    if (isChild) opts.aliases = [...(opts.aliases ?? []), { parent: formerParent ?? pulumi.rootStackResource }];
+    const inputs = DISRUPTIVE_INPUTS[type];
+    const isManaged = opts.id === undefined && opts.urn === undefined;
+    if (inputs && isManaged && !taken.has(resource)) {
+      opts.replaceOnChanges = [...(opts.replaceOnChanges ?? []), ...inputs];
+      // The resource is still in its constructor, and has no outputs yet.
+      queueMicrotask(() => declareDrain(guard, args, subject));
+    }
+    taken.add(resource);
+    return { props, opts };
+  };
+}
+
+/**
+ * Drains the Kubernetes nodes of each `openstack.compute.Instance` and `openstack.containerinfra.NodeGroup` below it,
+ * before Pulumi deletes or replaces that resource. A change that would rebuild or shrink one in place replaces it.
+ *
+ * @example
+ * ```ts
+ * const guard = new DrainGuard("workers");
+ * new openstack.compute.Instance("worker-1", { imageId, flavorName: "m1.large", userData }, { parent: guard });
+ * ```
+ */
+export class DrainGuard extends pulumi.ComponentResource {
+  constructor(name: string, args: DrainGuardArgs = {}, opts: pulumi.ComponentResourceOptions = {}) {
+    const guard = guarding(name, args, opts.parent);
+    const belowItself: pulumi.ResourceTransformation = (subject) =>
+      subject.type === GUARD_TYPE ? undefined : guard(subject);
+    const { transformations = [] } = withInheritedRetention(opts);
+    super(GUARD_TYPE, name, {}, { ...opts, transformations: [...transformations, belowItself] });
+    this.registerOutputs();
+  }
+}

@@ -1,0 +1,57 @@
+/**
+ * Pulumi records a resource only once its create has returned, and a pool's first takes minutes. If it is killed,
+ * the state knows nothing of the servers. A finalizer is recorded before any is asked for, and holds up the destroy.
+ */
+import * as pulumi from "@pulumi/pulumi";
+import { FINALIZER_TYPE, ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
+import type { FinalizerInputs, Origin } from "./contract.ts";
+
+/** See PROVIDER in rollout-resource.ts. */
+const PROVIDER =
+  'exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("pulumi-node-rollout/provider").finalizer;';
+
+interface Declaration {
+  readonly name: string;
+  readonly access: Readonly<Record<string, unknown>>;
+  readonly origin: Omit<Origin, "urn">;
+}
+
+class FinalizerResource extends pulumi.CustomResource {
+  constructor(props: Omit<FinalizerInputs, "__provider">, opts: pulumi.CustomResourceOptions) {
+    super(FINALIZER_TYPE, props.name, { ...props, __provider: PROVIDER }, opts);
+  }
+}
+
+async function readOutputs(token: string, args: pulumi.Inputs): Promise<object | undefined> {
+  const reply = (await pulumi.runtime.invoke(`pulumi:pulumi:${token}`, args)) as { outputs?: object } | undefined;
+  return reply?.outputs;
+}
+
+/** A pool that is known to be in the state with no finalizer gets none, so that its stack shows no change. */
+async function needsFinalizer(stackName: string, urns: { rollout: string; finalizer: string }): Promise<boolean> {
+  try {
+    const exported = await readOutputs("readStackOutputs", { name: stackName });
+    // Mocks have no state, and so nothing to protect.
+    if (!exported) return false;
+    // Pulumi 3.125 panics when it is asked for the resources of a stack with no state. Only an output shows that it has one.
+    if (Object.keys(exported).length === 0) return true;
+    const resources = (await readOutputs("readStackResourceOutputs", { stackName })) ?? {};
+    return urns.finalizer in resources || !(urns.rollout in resources);
+  } catch {
+    // A finalizer too many does no harm.
+    return true;
+  }
+}
+
+/** Resolves to what the pool's rollout has to depend on. */
+export async function declareFinalizer(
+  { name, access, origin }: Declaration,
+  opts: pulumi.CustomResourceOptions & { readonly parent: pulumi.Resource },
+): Promise<pulumi.Resource[]> {
+  // As an output, a URN would make the finalizer wait for all of the pool's children, and so for the rollout.
+  const urnOf = (type: string): Promise<string> =>
+    new Promise((resolve) => pulumi.createUrn(name, type, opts.parent).apply(resolve));
+  const [rollout, finalizer] = await Promise.all([urnOf(ROLLOUT_TYPE), urnOf(FINALIZER_TYPE)]);
+  if (!(await needsFinalizer(origin.stack, { rollout, finalizer }))) return [];
+  return [new FinalizerResource({ name, access, __origin: { ...origin, urn: rollout } }, opts)];
+}

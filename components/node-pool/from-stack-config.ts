@@ -1,0 +1,57 @@
+import * as pulumi from "@pulumi/pulumi";
+import { ACCESS_KEYS, CONFIG_PREFIX } from "../../src/config/keys.ts";
+import { readStackConfig } from "../../src/config/stack-config.ts";
+import { stackDoubts, stackFileFaults, stackFileIn } from "../../src/config/stack-file.ts";
+import type { NodePoolArgs } from "./args.ts";
+import { type ConfiguredArgs, FROM_CONFIG } from "./stack-config-args.ts";
+import { sketchOf } from "./dependents.ts";
+import { NodePool } from "./node-pool.ts";
+import { userError } from "../user-error.ts";
+
+export type PoolOutputs = Pick<NodePool, "generation" | "imageId" | "nodes" | "lastRollout">;
+
+/** The SDK has this function but does not declare it. Should it ever go, everything counts as secret. */
+function isSecret(key: string): boolean {
+  const runtime = pulumi.runtime as { isConfigSecret?: (key: string) => boolean };
+  return runtime.isConfigSecret?.(CONFIG_PREFIX + key) ?? true;
+}
+
+function ownConfig(): Record<string, string> {
+  const own = Object.entries(pulumi.runtime.allConfig()).filter(([key]) => key.startsWith(CONFIG_PREFIX));
+  return Object.fromEntries(own.map(([key, value]) => [key.slice(CONFIG_PREFIX.length), value]));
+}
+
+/** Declares a NodePool for each pool in the stack's config, or fails the program with every fault in it. */
+export function declareConfiguredPools(): Record<string, PoolOutputs> {
+  const values = ownConfig();
+  const { pools, faults: found } = readStackConfig(values);
+  const faults = [...stackFileFaults(stackFileIn(process.cwd(), pulumi.getStack()), values), ...found];
+  if (faults.length > 0) {
+    throw userError(["Nothing was changed. Fix the stack's config:", ...faults].join("\n  "));
+  }
+  for (const doubt of stackDoubts(values)) void pulumi.log.warn(doubt);
+
+  const access = Object.fromEntries(
+    ACCESS_KEYS.filter((key) => key in values).map((key) => [
+      key,
+      isSecret(key) ? pulumi.secret(values[key]) : values[key],
+    ]),
+  );
+  // The schema has passed these, and the provider reads them with the same one.
+  const checked = pools.map((pool) => ({ ...pool, args: { ...pool.settings, ...access } as unknown as NodePoolArgs }));
+  const sketches = checked.map(({ name, args }) => sketchOf(name, args));
+  const declared = new Map<string, NodePool>();
+  for (const { name, args, dependsOn } of checked) {
+    const siblings = sketches.filter((sketch) => sketch.name !== name);
+    // Pulumi says only that `pools` holds a secret, not where.
+    const configured: ConfiguredArgs = { ...args, [FROM_CONFIG]: { secret: isSecret("pools"), siblings } };
+    const leaders = dependsOn.flatMap((leader) => declared.get(leader) ?? []);
+    declared.set(name, new NodePool(name, configured, { dependsOn: leaders }));
+  }
+  return Object.fromEntries(
+    [...declared].map(([name, { generation, imageId, nodes, lastRollout }]) => [
+      name,
+      { generation, imageId, nodes, lastRollout },
+    ]),
+  );
+}

@@ -1,0 +1,81 @@
+import * as pulumi from "@pulumi/pulumi";
+import { POOL_TYPE, ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
+import type { NodePoolArgs } from "./args.ts";
+import { type ConfiguredArgs, FROM_CONFIG } from "./stack-config-args.ts";
+import { declareFinalizer } from "./finalizer-resource.ts";
+import { registerPool, sketchOf } from "./dependents.ts";
+import { peersOf } from "./peers.ts";
+import { withInheritedRetention } from "../retain-on-delete.ts";
+import { RolloutResource } from "./rollout-resource.ts";
+import type { RolloutSummary } from "./rollout-summary.ts";
+import { secretOutputs, withSecretsMarked } from "../secrets.ts";
+
+/** Mocks have none unless a test names one. A file backend calls it "organization". */
+function organization(): string {
+  try {
+    return pulumi.getOrganization();
+  } catch {
+    return "organization";
+  }
+}
+
+/**
+ * A pool of Kubernetes nodes on OpenStack, replaced blue/green when its image changes.
+ * The resource's name is the pool's: at most 20 lower-case letters, digits and "-".
+ *
+ * @example
+ * ```ts
+ * new NodePool("workers", { cluster: "prod", image: "ubuntu-k8s-1.34", flavor: "m1.large", size: 8 });
+ * ```
+ */
+export class NodePool extends pulumi.ComponentResource {
+  /** The node group that holds the pool's nodes. */
+  readonly generation: pulumi.Output<string>;
+  /** The Glance id of the image that they run. */
+  readonly imageId: pulumi.Output<string>;
+  /** The names of the pool's Nodes. */
+  readonly nodes: pulumi.Output<string[]>;
+  /** Undefined until a rollout has finished. */
+  readonly lastRollout: pulumi.Output<RolloutSummary | undefined>;
+
+  constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
+    super(POOL_TYPE, name, {}, withInheritedRetention(opts));
+    const configured: ConfiguredArgs = args;
+    const { cluster, cloud, region, kubeconfig, context, [FROM_CONFIG]: config, ...pool } = configured;
+    const { dependsOn } = opts;
+    const guard = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
+    const peers = pulumi.secret(peersOf(this, { name, pool, cluster, dependsOn }));
+
+    const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
+    const origin = { stack, declaredIn: config ? "config" : "code" } as const;
+    const access = { cluster, cloud, region };
+    const finalizer = declareFinalizer({ name, access, origin }, { parent: this, dependsOn });
+
+    const rollout = new RolloutResource(
+      name,
+      {
+        name,
+        access: { ...access, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
+        pool: guard(withSecretsMarked(pool)),
+        __origin: { urn: pulumi.createUrn(name, ROLLOUT_TYPE, this), ...origin },
+        __followers: guard(registerPool(this, { sketch: sketchOf(name, args), cluster, dependsOn })),
+        __siblings: guard(config?.siblings ?? []),
+        __preview: pulumi.runtime.isDryRun() ? peers : undefined,
+        __peers: pulumi.runtime.isDryRun() ? undefined : peers,
+      },
+      // A child does not inherit dependsOn, and the child's place decides the order of deletes.
+      pulumi.mergeOptions(
+        { parent: this, dependsOn },
+        { dependsOn: finalizer, additionalSecretOutputs: secretOutputs("pool", pool) },
+      ),
+    );
+
+    const { generation, imageId, nodes } = rollout;
+    const lastRollout = rollout.lastRollout.apply((summary) => summary ?? undefined);
+    this.generation = generation;
+    this.imageId = imageId;
+    this.nodes = nodes;
+    this.lastRollout = lastRollout;
+    this.registerOutputs({ generation, imageId, nodes, lastRollout });
+  }
+}

@@ -1,0 +1,56 @@
+/** Turns a drain's inputs, parts of which a preview may not know yet, into a request. */
+import { parseAccess } from "../../src/config/cluster-access.ts";
+import { ACCESS_KEYS } from "../../src/config/keys.ts";
+import { isTable } from "../../src/config/stack-config.ts";
+import type { GuardRequest } from "../../src/service/drain/requests.ts";
+import { ConfigError } from "../../src/lib/errors.ts";
+import { DECLARATIONS } from "../../src/config/schema/hooks.ts";
+import { describeUnknownKey } from "../../src/config/schema/objects.ts";
+import { tryParsePool } from "../../src/config/schema/pool.ts";
+import { unknownPaths } from "./pool-inputs.ts";
+import type { DrainInputs } from "../drain-guard/contract.ts";
+
+const SETTING_KEYS = ["onDelete", "rollout", "hooks"];
+
+export type GuardWish = Pick<GuardRequest, "access" | "target" | "settings">;
+
+/** Throws a ConfigError with every fault in what is known. Returns undefined while anything is unknown. */
+export function readDrainInputs({
+  resourceId,
+  nodeGroup,
+  access: given,
+  settings,
+}: DrainInputs): GuardWish | undefined {
+  const unknown = [given, settings, resourceId, nodeGroup].flatMap((value) => unknownPaths(value));
+  const { access, faults: accessFaults } = parseAccess(given);
+  const { onDelete, rollout, hooks } = settings;
+  const { spec, faults: poolFaults } = tryParsePool("guard", {
+    image: "none",
+    flavor: "none",
+    size: 0,
+    onDelete,
+    rollout,
+    hooks,
+  });
+  const mayLackCluster = nodeGroup === undefined && (given.cluster ?? undefined) === undefined;
+  const faults = [
+    ...accessFaults.filter(({ path }) => !(path === "cluster" && mayLackCluster)),
+    ...poolFaults,
+    ...DECLARATIONS.filter((key) => isTable(hooks) && hooks[key] !== undefined).map((key) => ({
+      path: `hooks.${key}`,
+      message: "needs a NodePool, as a guard never sees a node return. Use a preDrain hook.",
+    })),
+    ...Object.keys(settings)
+      .filter((key) => !SETTING_KEYS.includes(key))
+      .map((key) => ({ path: key, message: describeUnknownKey(key, [...ACCESS_KEYS, ...SETTING_KEYS]) })),
+  ].filter(({ path }) => !unknown.includes(path));
+  if (faults.length > 0) throw new ConfigError(faults);
+  if (!spec || unknown.length > 0) return undefined;
+  return {
+    access,
+    target:
+      nodeGroup === undefined ? { kind: "server", id: resourceId.toLowerCase() } : { kind: "group", name: nodeGroup },
+    // A guard keeps no servers as a way back, so there is nothing to soak.
+    settings: { onDelete: spec.onDelete, rollout: { ...spec.rollout, soak: 0 }, hooks: spec.hooks },
+  };
+}

@@ -1,0 +1,51 @@
+/** Errors in the forms that Pulumi's dynamic provider host shows well. */
+import { ConfigError, type ConfigFault, RolloutError } from "../../src/lib/errors.ts";
+import { describeFault, type RolloutInputs } from "../node-pool/contract.ts";
+import type { State } from "./state.ts";
+import { printable } from "../../src/reports/escape.ts";
+
+/** A line for each fault. Only a defect of ours keeps its stack, which whoever fixes it will need. */
+export function explainWith(error: unknown, describe: (fault: ConfigFault) => string): string[] {
+  if (error instanceof ConfigError) return error.faults.map((fault) => printable(describe(fault)));
+  if (error instanceof RolloutError) return [printable(error.message)];
+  return [`Unexpected error in pulumi-node-rollout: ${(error instanceof Error && error.stack) || String(error)}`];
+}
+
+export const explain = (error: unknown, { name, __origin }: Pick<RolloutInputs, "name" | "__origin">): string[] =>
+  explainWith(error, (fault) => describeFault(name, __origin.declaredIn, fault));
+
+/** Leaves the state as it was. */
+export class StepFailure extends Error {
+  readonly #subject: string;
+
+  constructor(message: string, subject: string) {
+    super(message);
+    this.#subject = subject;
+    // Beside the message, the host prints "<error>: <stack>".
+    this.stack = "failed; the reason is shown with its resource.";
+  }
+
+  override toString(): string {
+    return this.#subject;
+  }
+}
+
+export class Failure extends StepFailure {
+  constructor(error: unknown, inputs: Pick<RolloutInputs, "name" | "__origin">) {
+    super(explain(error, inputs).join("\n"), `Pool ${inputs.name}`);
+  }
+}
+
+/** Fails the step, but has Pulumi store this state. Pulumi shows `reasons`, and panics if there are none. */
+export class PartialFailure extends Error {
+  readonly id: string;
+  readonly reasons: readonly string[];
+  readonly properties: State;
+
+  constructor(message: string, id: string, state: State) {
+    super(printable(message));
+    this.id = id;
+    this.reasons = [this.message];
+    this.properties = state;
+  }
+}

@@ -1,0 +1,30 @@
+/** Turns a resource's inputs, parts of which a preview may not know yet, into a request. */
+import { parseAccess } from "../../src/config/cluster-access.ts";
+import type { PoolRequest } from "../../src/service/requests.ts";
+import { ConfigError } from "../../src/lib/errors.ts";
+import { tryParsePool } from "../../src/config/schema/pool.ts";
+import type { RolloutInputs } from "../node-pool/contract.ts";
+
+/** What Pulumi sends for a value of any type that it does not know yet. */
+export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
+
+export type Wish = Pick<PoolRequest, "access" | "spec" | "settings" | "clusterId" | "imageId">;
+
+export function unknownPaths(value: unknown, path = ""): string[] {
+  if (value === UNKNOWN) return [path];
+  if (Array.isArray(value)) return value.flatMap((item, index) => unknownPaths(item, `${path}[${index}]`));
+  if (typeof value !== "object" || value === null) return [];
+  return Object.entries(value).flatMap(([key, item]) => unknownPaths(item, path ? `${path}.${key}` : key));
+}
+
+/** Throws a ConfigError with every fault in what is known. Returns undefined while anything is unknown. */
+export function readInputs(inputs: RolloutInputs): Wish | undefined {
+  const unknown = [...unknownPaths(inputs.access), ...unknownPaths(inputs.pool)];
+  const { access, faults: accessFaults } = parseAccess(inputs.access);
+  const { spec, faults: poolFaults } = tryParsePool(inputs.name, inputs.pool);
+  const faults = [...accessFaults, ...poolFaults].filter(({ path }) => !unknown.includes(path));
+  if (faults.length > 0) throw new ConfigError(faults);
+  return spec && unknown.length === 0
+    ? { access, spec, settings: inputs.pool, clusterId: inputs.clusterId, imageId: inputs.targetImageId }
+    : undefined;
+}

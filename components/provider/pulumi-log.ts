@@ -1,0 +1,49 @@
+/** Writes on a resource's own row. Pulumi documents no way for a dynamic provider to do so, hence the fallback. */
+import { createRequire } from "node:module";
+import type * as Grpc from "@grpc/grpc-js";
+import type * as Services from "@pulumi/pulumi/proto/engine_grpc_pb.js";
+import type * as Messages from "@pulumi/pulumi/proto/engine_pb.js";
+import { ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
+import type { Line, Write } from "./reporter.ts";
+
+const DEADLINE_MS = 5000;
+const LOOPBACK_ADDRESS = /^(127\.0\.0\.1|localhost|\[::1\]):\d+$/;
+
+type Log = (urn: string, line: Line) => Promise<void>;
+
+/** A terminal cuts each row at its width, and the resource's own begins with its diff. Its NodePool's is free. */
+const statusRowOf = (urn: string): string => urn.replace(`$${ROLLOUT_TYPE}::`, "::");
+
+function connect(address: string): Log {
+  // The SDK's own copy of gRPC, since its client accepts no other's credentials.
+  const require = createRequire(createRequire(import.meta.url).resolve("@pulumi/pulumi"));
+  const { credentials, Metadata } = require("@grpc/grpc-js") as typeof Grpc;
+  const { EngineClient } = require("./proto/engine_grpc_pb.js") as typeof Services;
+  const { LogRequest, LogSeverity } = require("./proto/engine_pb.js") as typeof Messages;
+  const client = new EngineClient(address, credentials.createInsecure(), { "grpc.enable_http_proxy": 0 });
+  return (urn, { kind, text }) => {
+    const request = new LogRequest()
+      .setUrn(urn)
+      .setMessage(text)
+      .setSeverity(kind === "warning" ? LogSeverity.WARNING : LogSeverity.INFO)
+      .setEphemeral(kind === "status");
+    return new Promise((resolve, reject) => {
+      const options = { deadline: Date.now() + DEADLINE_MS };
+      client.log(request, new Metadata(), options, (error) => (error ? reject(error) : resolve()));
+    });
+  };
+}
+
+/** `address` is the provider process's last argument. */
+export function createEngineLog(address: string, print: (text: string) => void): (urn: string, pool: string) => Write {
+  let usable = LOOPBACK_ADDRESS.test(address);
+  let log: Log | undefined;
+  return (urn, pool) => async (line) => {
+    try {
+      if (usable) await (log ??= connect(address))(line.kind === "status" ? statusRowOf(urn) : urn, line);
+    } catch {
+      usable = false;
+    }
+    if (!usable) print(`${pool}: ${line.kind === "warning" ? "warning: " : ""}${line.text}`);
+  };
+}

@@ -1,4 +1,0 @@
-import { openEtcd } from "../etcd/index.ts";
-import type { Adapters } from "./adapters.ts";
-
-export const connectEtcd: Adapters["etcd"] = ({ cwd }, signal) => openEtcd({ cwd, signal });

@@ -1,0 +1,120 @@
+/** What Pulumi's side and the agent tell each other. A stored format: keys may be added, and none may change meaning. */
+import { z } from "zod";
+import { type Journal, parseJournal } from "../../engine/journal.ts";
+import { progressSchema } from "../../engine/model/progress-schema.ts";
+
+export const CHANNEL_FORMAT = 1;
+
+const format = z.literal(CHANNEL_FORMAT);
+const texts = z.array(z.string()).readonly();
+const owner = z.object({ id: z.string(), name: z.string(), scope: z.string() });
+const action = z.enum(["apply", "delete"]);
+
+/** How the agent makes itself known. It has no format of its own, since it is what names the others'. */
+const card = z.object({
+  formats: z.array(z.number()).readonly(),
+  release: z.string(),
+  identity: z.string(),
+  pools: texts,
+  /** By the agent's clock. It changes at least every `beatMs`. */
+  at: z.number(),
+  beatMs: z.number(),
+  pollMs: z.number(),
+  /** The public key to encrypt requests for. Each process has its own, and release 0.1.0 has none. */
+  key: z.string().optional(),
+  /** Why it cannot take requests up. */
+  trouble: z.string().optional(),
+});
+
+/** A request. The agent takes one up only if its `seq` is above all that it has answered for the pool. */
+export const askSchema = z.object({
+  format,
+  id: z.string(),
+  seq: z.number(),
+  action,
+  owner,
+  settings: z.record(z.string(), z.unknown()).readonly(),
+  imageId: z.string().optional(),
+  /** The stack's config has `controlPlane`, whose settings do not travel. */
+  isControlPlane: z.boolean().optional(),
+  followers: z.array(z.looseObject({ name: z.string() })).readonly(),
+  /** Holds `settings` and `followers`, which are then empty. `to` is the card's key, and `from` the sender's. */
+  encrypted: z.object({ to: z.string(), from: z.string(), data: z.string() }).optional(),
+});
+
+export const resultSchema = z.union([
+  z.object({ kind: z.literal("done") }),
+  z.object({
+    kind: z.literal("refused"),
+    faults: z.array(z.object({ path: z.string(), message: z.string() })).readonly(),
+  }),
+  z.object({ kind: z.enum(["rolledBack", "stopped"]), message: z.string() }),
+]);
+
+/** The answer to a request that changed nothing, and so left the pool's job as it was. */
+export const replySchema = z.object({ id: z.string(), result: resultSchema });
+
+/** The request that the agent is working on, or last worked on. */
+const job = z.object({
+  id: z.string(),
+  action,
+  ownerId: z.string(),
+  /** Of the request's settings. */
+  digest: z.string(),
+  /** The engine has admitted it, or it waits its turn behind another pool. */
+  accepted: z.boolean(),
+  progress: progressSchema.optional(),
+  notices: z.array(z.object({ level: z.enum(["info", "warning"]), text: z.string() })).readonly(),
+  result: resultSchema.optional(),
+});
+
+/** The pool as the agent last saw it. */
+const view = z.object({ journal: z.string().optional(), nodes: texts, drift: texts, upToDate: z.boolean() });
+
+const report = z.object({
+  format,
+  seq: z.number(),
+  job: job.optional(),
+  reply: replySchema.optional(),
+  view: view.optional(),
+});
+
+/** A pause, resume or abort. `jobs` has the job of each pool that it is for, and it means nothing to a later one. */
+const order = z.object({
+  format,
+  id: z.string(),
+  kind: z.enum(["pause", "resume", "abort"]),
+  by: z.string(),
+  jobs: z.record(z.string(), z.string()),
+});
+
+const orderReply = z.object({
+  format,
+  id: z.string(),
+  answers: z.array(z.object({ pool: z.string(), effect: z.enum(["given", "needless", "idle"]), text: z.string() })),
+});
+
+export type Card = z.output<typeof card>;
+export type Ask = z.output<typeof askSchema>;
+export type Result = z.output<typeof resultSchema>;
+export type Job = z.output<typeof job>;
+export type View = z.output<typeof view>;
+export type Report = z.output<typeof report>;
+export type RelayedOrder = z.output<typeof order>;
+
+/** A place for one message. Each has one side that writes it. */
+export interface Slot<T> {
+  readonly name: string;
+  readonly schema: z.ZodType<T>;
+}
+
+export const CARD: Slot<Card> = { name: "agent", schema: card };
+export const ORDER: Slot<RelayedOrder> = { name: "order", schema: order };
+export const ORDER_REPLY: Slot<z.output<typeof orderReply>> = { name: "order-reply", schema: orderReply };
+export const askSlot = (pool: string): Slot<Ask> => ({ name: `${pool}:ask`, schema: askSchema });
+export const reportSlot = (pool: string): Slot<Report> => ({ name: `${pool}:report`, schema: report });
+/** The id of the last job whose end the user has been told of. */
+export const receiptSlot = (pool: string): Slot<string> => ({ name: `${pool}:receipt`, schema: z.string() });
+
+export const journalIn = (pool: string, seen: View | undefined): Journal | undefined =>
+  seen?.journal === undefined ? undefined : parseJournal(pool, seen.journal);

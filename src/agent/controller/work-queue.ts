@@ -1,0 +1,45 @@
+import type { Guards } from "../../service/drain/requests.ts";
+import type { Pools } from "../../service/requests.ts";
+
+export type Engine = Pools & { readonly guards: Guards };
+
+export interface Work {
+  /** Another id under the same name takes the place of the work that is running. */
+  readonly id: string;
+  /** Never rejects, and resolves soon after the signal aborts. */
+  run(engine: Engine, signal: AbortSignal): Promise<void>;
+}
+
+/** Runs all of the agent's work on one engine, so that it shares the cluster's loop and lock. */
+export class Crew {
+  readonly #connect: () => Engine;
+  readonly #running = new Map<string, { readonly id: string; readonly done: Promise<void> }>();
+  #shift: { readonly engine: Engine; readonly ending: AbortController } | undefined;
+
+  constructor(connect: () => Engine) {
+    this.#connect = connect;
+  }
+
+  isRunning(name: string, id: string): boolean {
+    return this.#running.get(name)?.id === id;
+  }
+
+  /** The loop cannot drop one pool, so a change of mind stops them all. The others go on from their journals. */
+  async align(wanted: () => ReadonlyMap<string, Work>): Promise<void> {
+    if ([...wanted()].some(([name, { id }]) => (this.#running.get(name)?.id ?? id) !== id)) await this.stop();
+    for (const [name, work] of wanted()) {
+      if (this.#running.has(name)) continue;
+      const { engine, ending } = (this.#shift ??= { engine: this.#connect(), ending: new AbortController() });
+      const done = work.run(engine, ending.signal).finally(() => this.#running.delete(name));
+      this.#running.set(name, { id: work.id, done });
+    }
+  }
+
+  /** Resolves once the cluster's lock is released. */
+  async stop(): Promise<void> {
+    const shift = this.#shift;
+    this.#shift = undefined;
+    shift?.ending.abort();
+    await Promise.all([shift?.engine.shutdown(), ...[...this.#running.values()].map(({ done }) => done)]);
+  }
+}

@@ -1,0 +1,75 @@
+/** What an update would do to a server, from what its resources have and what the template wants. Pure. */
+import type { Fields } from "../../clients/openstack/heat-schemas.ts";
+import { definitionOf, holds, isMap, isScalar, listOf, mapOf, type Scope, UNKNOWN, wantedOf } from "./template.ts";
+
+export const SERVER_TYPE = "OS::Nova::Server";
+
+export interface Change {
+  /** In words. It names properties and never quotes them, as they can hold secrets. */
+  readonly what: string;
+  /** If Heat touches the resource, the machine is sure to start again. */
+  readonly restarts: boolean;
+  /** The resource that changes, if it is not the server. */
+  readonly by?: string;
+  /** Every software deployment that may run on the server in this update. Absent if that is not known. */
+  readonly deployments?: readonly string[];
+}
+
+export interface Comparison {
+  readonly has: Fields;
+  readonly wanted: unknown;
+}
+
+/** Heat changes these without disturbing the machine. */
+const HARMLESS = /^(metadata|tags|.*_update_policy)$/;
+
+/** Heat may pass a number to a nested stack as text. */
+function isSame(has: unknown, wanted: unknown): boolean {
+  if (isScalar(has) && isScalar(wanted)) return String(has) === String(wanted);
+  if (Array.isArray(has) && Array.isArray(wanted)) {
+    return has.length === wanted.length && has.every((item, at) => isSame(item, wanted[at]));
+  }
+  if (isMap(has) && isMap(wanted)) return differences({ has, wanted }).length === 0;
+  return (has ?? null) === null && (wanted ?? null) === null;
+}
+
+/** The keys that differ, or may. */
+function differences({ has, wanted }: Comparison): string[] {
+  if (!isMap(wanted)) return ["properties"];
+  const keys = new Set([...Object.keys(has), ...Object.keys(wanted)]);
+  return [...keys].filter((key) => !isSame(has[key], wanted[key])).sort();
+}
+
+export function serverChange(comparison: Comparison): Change | undefined {
+  const wanted = mapOf(comparison.wanted);
+  const keys = differences(comparison).filter((key) => !HARMLESS.test(key));
+  const sure = keys.filter((key) => wanted[key] !== UNKNOWN);
+  if (keys.length === 0) return undefined;
+  const restarting = ["image", "flavor", ...(wanted.user_data_update_policy === "IGNORE" ? [] : ["user_data"])];
+  return {
+    what: sure.length > 0 ? `changes its ${sure.join(", ")}` : `may change its ${keys.join(", ")}`,
+    restarts: sure.some((key) => restarting.includes(key)),
+  };
+}
+
+export function deploymentChange(name: string, comparison: Comparison): Change | undefined {
+  if (differences(comparison).length === 0) return undefined;
+  const [has, wanted] = [mapOf(comparison.has.input_values), mapOf(mapOf(comparison.wanted).input_values)];
+  // Magnum's upgrade script reports success first, and then reboots into the new system.
+  const restarts = ["ostree_commit_input", "ostree_remote_input"].some(
+    (key) => isScalar(wanted[key]) && wanted[key] !== "" && wanted[key] !== has[key],
+  );
+  return { what: `runs ${name} on it`, restarts, by: name };
+}
+
+/** The software deployments that an update could run on this server. One that does not exist yet may run at once. */
+export function deploymentsOn(serverId: string, scope: Scope): string[] {
+  return Object.keys(mapOf(scope.template.resources)).filter((name) => {
+    const { type, condition = true } = definitionOf(name, scope);
+    if (!/Deployment(s|Group)?$/.test(String(type)) || holds(condition, scope) === false) return false;
+    const { server, actions } = mapOf(wantedOf(name, scope));
+    if (typeof server === "string" && server.toLowerCase() !== serverId) return false;
+    if (!Array.isArray(actions) || listOf(actions).includes(UNKNOWN)) return true;
+    return actions.includes("UPDATE") || (actions.includes("CREATE") && !scope.ids[name]);
+  });
+}

@@ -1,0 +1,71 @@
+import { z } from "zod";
+import { CONFIG_MAPS, configMapPath, removeEntry } from "../../clients/kubernetes/state/config-maps.ts";
+import type { Api } from "../../clients/kubernetes/http/client.ts";
+import { ignoring, isNotFound } from "../../clients/kubernetes/http/errors.ts";
+import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
+import type { RawConfigMap } from "../../clients/kubernetes/api-types.ts";
+import { RolloutError } from "../../lib/errors.ts";
+
+/** With a dot, which no pool's journal has in its name. */
+export const LEDGER_NAME = "node-rollout.heat";
+const PATH = configMapPath(LEDGER_NAME);
+
+/** A stored format: a later release must read whatever an earlier one wrote. */
+const turnSchema = z.object({
+  version: z.literal(1),
+  serverId: z.string(),
+  node: z.string(),
+  master: z.boolean(),
+  stack: z.object({ name: z.string(), id: z.string() }),
+  resource: z.string(),
+  /** How things stood before Heat went on. */
+  before: z.object({
+    bootId: z.string().optional(),
+    imageId: z.string().optional(),
+    updatedTime: z.string().optional(),
+    off: z.boolean(),
+  }),
+  restarts: z.boolean(),
+  /** The resource whose update does the work, if it is not the server. `before.updatedTime` is then its time. */
+  by: z.string().optional(),
+  /** The software deployments that may run on it, each with its time from before. Absent if they are not known. */
+  deployments: z.record(z.string(), z.string().nullable()).optional(),
+});
+
+/** A node from the start of its drain until it is back, or gone. */
+export type Turn = Readonly<z.output<typeof turnSchema>>;
+
+function parseTurn(node: string, text: string): Turn {
+  try {
+    return turnSchema.parse(JSON.parse(text));
+  } catch {
+    throw new RolloutError(
+      `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${LEDGER_NAME} cannot be read. Run the release that wrote it, or remove it.`,
+    );
+  }
+}
+
+/** The turns under way, by node. Not on the Nodes themselves, since a cloud controller may delete those. */
+export class Ledger {
+  readonly #api: Api;
+
+  constructor(api: Api) {
+    this.#api = api;
+  }
+
+  async read(): Promise<Turn[]> {
+    const data = (await this.#api.get<RawConfigMap>(PATH))?.data ?? {};
+    return Object.entries(data).map(([node, text]) => parseTurn(node, text));
+  }
+
+  async put(turn: Turn): Promise<void> {
+    const data = { [turn.node]: JSON.stringify(turn) };
+    if (await this.#api.send({ method: "PATCH", path: PATH, body: { data } }).catch(ignoring(isNotFound))) return;
+    const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: LEDGER_NAME }, data };
+    await this.#api.send({ method: "POST", path: CONFIG_MAPS, body });
+  }
+
+  remove({ node }: Turn): Promise<void> {
+    return removeEntry(this.#api, PATH, node);
+  }
+}

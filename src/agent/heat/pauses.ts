@@ -1,0 +1,47 @@
+/** Which resources Heat has paused. Its events are the only sign of that. Pure. */
+import type { StackEvent, StackRef } from "../../clients/openstack/heat-schemas.ts";
+
+export const HOOKS = ["pre-update", "pre-delete"] as const;
+type StackHook = (typeof HOOKS)[number];
+
+export interface Pause {
+  /** Of the latest event that reports it. */
+  readonly id: string;
+  readonly stack: StackRef;
+  readonly resource: string;
+  readonly physicalId: string;
+  readonly hook: StackHook;
+  /** Another update has begun since. Clearing the hook lets both go on, and only the later can still be read. */
+  readonly overtaken: boolean;
+}
+
+const hookIn = (reason: string, words: (hook: StackHook) => string): StackHook | undefined =>
+  HOOKS.find((hook) => reason.includes(words(hook)));
+
+function afterStackEvent(pauses: readonly Pause[], { status }: StackEvent): readonly Pause[] {
+  return status.endsWith("_IN_PROGRESS") ? pauses.map((pause) => ({ ...pause, overtaken: true })) : pauses;
+}
+
+function afterResourceEvent(pauses: readonly Pause[], event: StackEvent): readonly Pause[] {
+  const { id, stack, resource, physicalId, reason } = event;
+  const own = pauses.filter((pause) => pause.resource === resource);
+  const without = (hook: StackHook | undefined): Pause[] =>
+    pauses.filter((pause) => pause.resource !== resource || pause.hook !== hook);
+  const hook = hookIn(reason, (name) => `paused until Hook ${name} is cleared`);
+  if (hook) {
+    const overtaken = own.some((pause) => pause.hook === hook);
+    return [...without(hook), { id, stack, resource, physicalId: physicalId.toLowerCase(), hook, overtaken }];
+  }
+  if (reason.startsWith("Failure occurred while waiting")) return without(own[0]?.hook);
+  return without(hookIn(reason, (name) => `Hook ${name} is cleared`));
+}
+
+/** `events` come oldest first, and may be those of many stacks. */
+export function pausesIn(events: readonly StackEvent[]): Pause[] {
+  const byStack = new Map<string, readonly Pause[]>();
+  for (const event of events) {
+    const step = event.physicalId === event.stack.id ? afterStackEvent : afterResourceEvent;
+    byStack.set(event.stack.id, step(byStack.get(event.stack.id) ?? [], event));
+  }
+  return [...byStack.values()].flat();
+}

@@ -1,0 +1,33 @@
+/** What the agent asks of the Heat watcher, and gets back. */
+import type { Observer } from "../../engine/goal.ts";
+import type { HeatSettings } from "../../config/schema/heat.ts";
+import type { Guards } from "../../service/drain/requests.ts";
+import type { Access, Surroundings } from "../../service/requests.ts";
+
+export interface HeatState {
+  /** The top-level stacks that are watched. */
+  readonly stacks: number;
+  /** Resources on which Heat waits for a hook to be cleared. */
+  readonly paused: number;
+  readonly draining: number;
+  /** Nodes that were left to Heat and are not yet back. */
+  readonly away: number;
+  /** Since the start. */
+  readonly hooksCleared: number;
+  /** Until the first stack with a paused resource times out. */
+  readonly secondsToTimeout: number | undefined;
+  /** Why the last look at the cloud or the cluster failed. */
+  readonly trouble: string | undefined;
+}
+
+export interface HeatRequest extends Surroundings {
+  /** `cluster` may be empty if `settings` names stacks. */
+  readonly access: Access;
+  readonly settings: HeatSettings;
+  readonly signal: AbortSignal;
+  readonly observer: Observer;
+  /** Called after each look. */
+  readonly onState?: ((state: HeatState) => void) | undefined;
+  /** Those of a process that runs pools too, so that both share one loop and its lock. */
+  readonly guards?: Guards | undefined;
+}

@@ -1,0 +1,47 @@
+/** The hooks in a stack's environment. Pure. */
+import type { Fields } from "../../clients/openstack/heat-schemas.ts";
+import { HOOKS } from "./pauses.ts";
+import { mapOf } from "./template.ts";
+
+export const MAGNUM_SERVERS = [
+  "kube_minions/*/kube-minion",
+  "kube_minions/*/kube-minion-bfv",
+  "kube_masters/*/kube-master",
+  "kube_masters/*/kube-master-bfv",
+];
+
+const isOurs = (hook: unknown): boolean => HOOKS.some((ours) => ours === hook);
+
+function withHooks(tree: Fields, [name, ...rest]: readonly string[], hooks: readonly unknown[]): Fields {
+  return name === undefined ? { ...tree, hooks } : { ...tree, [name]: withHooks(mapOf(tree[name]), rest, hooks) };
+}
+
+/** What to merge into the environment to put our hooks on these paths, or take them off. Other hooks stay. */
+export function hookPatch(
+  environment: Fields,
+  paths: readonly string[],
+  wish: "install" | "remove",
+): Fields | undefined {
+  const present = mapOf(mapOf(environment.resource_registry).resources);
+  let resources: Fields | undefined;
+  for (const names of paths.map((path) => path.split("/"))) {
+    const hooks = [names.reduce((tree, name) => mapOf(tree[name]), present).hooks ?? []].flat();
+    const isDone = wish === "install" ? HOOKS.every((hook) => hooks.includes(hook)) : !hooks.some(isOurs);
+    const wanted = [...hooks.filter((hook) => !isOurs(hook)), ...(wish === "install" ? HOOKS : [])];
+    if (!isDone) resources = withHooks(resources ?? {}, names, wanted);
+  }
+  return resources && { resource_registry: { resources } };
+}
+
+export const hasHooks = (environment: Fields): boolean =>
+  HOOKS.every((hook) => JSON.stringify(environment.resource_registry ?? {}).includes(`"${hook}"`));
+
+/** Only as far as its first name goes: a group may have no member yet. */
+export function startsAt(path: string, resource: string): boolean {
+  const [first = ""] = path.split("/");
+  const pattern = first
+    .replace(/[.+^${}()|\\[\]]/g, "\\$&")
+    .replaceAll("*", ".*")
+    .replaceAll("?", ".");
+  return first.includes("[") || new RegExp(`^${pattern}$`).test(resource);
+}

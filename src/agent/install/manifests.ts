@@ -1,0 +1,91 @@
+/** The objects that run the agent, for `RolloutAgent` and `node-rollout agent --manifests` alike. Pure. */
+import { createHash } from "node:crypto";
+import { stringify } from "yaml";
+import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
+import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
+import { NAME, podSpec, PORT, SELECTOR } from "./pod.ts";
+import { clusterRules, JOB_RULES, jobNamespaces, type Rule, stateRules } from "./rbac.ts";
+
+export interface Manifest {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly metadata: { readonly name: string; readonly namespace?: string; readonly labels: object };
+  readonly [field: string]: unknown;
+}
+
+const RBAC = "rbac.authorization.k8s.io";
+
+/** Every installation has one of each, in the order in which they are applied. Only the Namespace may be left out. */
+export const KINDS = {
+  Namespace: "v1",
+  ServiceAccount: "v1",
+  ClusterRole: `${RBAC}/v1`,
+  ClusterRoleBinding: `${RBAC}/v1`,
+  Role: `${RBAC}/v1`,
+  RoleBinding: `${RBAC}/v1`,
+  Secret: "v1",
+  Deployment: "apps/v1",
+  PodDisruptionBudget: "policy/v1",
+  Service: "v1",
+} as const;
+
+/** The name of the roles for hooks that are Jobs. */
+export const JOBS_ROLE = `${NAME}-jobs`;
+
+export const makesNamespace = ({
+  namespace,
+  createNamespace,
+}: Pick<Installation, "namespace" | "createNamespace">): boolean =>
+  createNamespace && namespace !== "default" && !namespace.startsWith("kube-");
+
+const object = (
+  kind: keyof typeof KINDS,
+  place: { name?: string; namespace?: string },
+  body: object = {},
+): Manifest => ({
+  apiVersion: KINDS[kind],
+  kind,
+  metadata: { name: NAME, ...place, labels: SELECTOR },
+  ...body,
+});
+
+export function agentManifests(installation: Installation): Manifest[] {
+  const { namespace, config, spec, clouds, files } = installation;
+  const grant = (rules: readonly Rule[], place: { name?: string; namespace?: string }): Manifest[] => {
+    const kind = place.namespace === undefined ? "ClusterRole" : "Role";
+    const roleRef = { apiGroup: RBAC, kind, name: place.name ?? NAME };
+    const subjects = [{ kind: "ServiceAccount", name: NAME, namespace }];
+    return [object(kind, place, { rules }), object(`${kind}Binding`, place, { roleRef, subjects })];
+  };
+  // Pulumi does not keep the order of keys, and a change in the text restarts the pods.
+  const specText = stringify(spec, { sortMapEntries: true, aliasDuplicateObjects: false });
+  const stringData = { [SPEC_FILE]: specText, ...(clouds !== undefined && { [CLOUDS_FILE]: clouds }), ...files };
+  const checksum = createHash("sha256")
+    .update(stringify(stringData, { sortMapEntries: true }))
+    .digest("hex");
+  const selector = { matchLabels: SELECTOR };
+  const template = {
+    metadata: { labels: SELECTOR, annotations: { "node-rollout/config": checksum } },
+    spec: podSpec(installation),
+  };
+  const strategy = { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
+  return [
+    ...(makesNamespace(installation) ? [object("Namespace", { name: namespace })] : []),
+    object("ServiceAccount", { namespace }),
+    ...grant(clusterRules(config), {}),
+    ...grant(stateRules(config), { namespace: STATE_NAMESPACE }),
+    ...jobNamespaces(config).flatMap((where) => grant(JOB_RULES, { name: JOBS_ROLE, namespace: where })),
+    object("Secret", { namespace }, { stringData }),
+    object("Deployment", { namespace }, { spec: { replicas: 2, selector, strategy, template } }),
+    object(
+      "PodDisruptionBudget",
+      { namespace },
+      { spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: "AlwaysAllow", selector } },
+    ),
+    object(
+      "Service",
+      { namespace },
+      { spec: { selector: SELECTOR, ports: [{ name: "metrics", port: PORT, targetPort: "metrics" }] } },
+    ),
+  ];
+}

@@ -1,0 +1,59 @@
+/** The rights that an agent with this spec needs, and no others. Pure. */
+import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { AgentConfig } from "../spec.ts";
+
+export interface Rule {
+  readonly apiGroups: readonly string[];
+  readonly resources: readonly string[];
+  readonly resourceNames?: readonly string[];
+  readonly verbs: readonly string[];
+}
+
+const rule = (group: string, resources: string, verbs: string, resourceNames?: readonly string[]): Rule => ({
+  apiGroups: [group],
+  resources: resources.split(" "),
+  ...(resourceNames && { resourceNames }),
+  verbs: verbs.split(" "),
+});
+
+const hooksOf = ({ pools, heat }: AgentConfig): PoolSpec["hooks"]["preDrain"] =>
+  [...[...pools.values()].map(({ hooks }) => hooks), ...(heat ? [heat.drain.hooks] : [])].flatMap((hooks) =>
+    Object.values(hooks).flat(),
+  );
+
+export const clusterRules = (config: AgentConfig): Rule[] => [
+  rule("", "nodes", "get list watch patch delete"),
+  rule("", "pods", "get list watch patch delete"),
+  rule("", "pods/eviction", "create"),
+  rule("", "persistentvolumes services", "list watch"),
+  rule("", "events", "list create"),
+  rule("apps", "deployments statefulsets daemonsets", "list watch"),
+  rule("policy", "poddisruptionbudgets", "list watch"),
+  rule("storage.k8s.io", "volumeattachments csinodes", "list watch"),
+  rule("admissionregistration.k8s.io", "mutatingwebhookconfigurations validatingwebhookconfigurations", "list watch"),
+  // For discardLocalData, which any request may ask for.
+  rule("", "persistentvolumeclaims", "get create delete"),
+  // To park an autoscaler or a healer, and to undo a surge annotation.
+  rule("apps", "deployments daemonsets", "get patch"),
+  rule("apps", "replicasets", "list patch"),
+  rule("autoscaling", "horizontalpodautoscalers", "get patch"),
+  ...(hooksOf(config).some(({ builtIn }) => builtIn) ? [rule("", "services", "get")] : []),
+];
+
+/** In kube-system. RBAC cannot limit a create to certain names. */
+export function stateRules({ pools, heat }: AgentConfig): Rule[] {
+  const own = ["node-rollout", "node-rollout.agent"];
+  // The journal of a drain for Heat is named after its server.
+  const configMaps = heat ? undefined : [...own, ...[...pools.keys()].map((pool) => `node-rollout-${pool}`)];
+  return [
+    rule("", "configmaps", "get list watch create"),
+    rule("", "configmaps", "patch delete", configMaps),
+    rule("coordination.k8s.io", "leases", "create"),
+    rule("coordination.k8s.io", "leases", "get patch delete", own),
+  ];
+}
+
+export const JOB_RULES = [rule("batch", "jobs", "get list create delete"), rule("", "pods/log", "get")];
+
+export const jobNamespaces = (config: AgentConfig): string[] =>
+  [...new Set(hooksOf(config).flatMap(({ job }) => job?.namespace ?? []))].sort();

@@ -1,0 +1,38 @@
+import { parseAddress } from "../../agent/controller/endpoints.ts";
+import { runAgent } from "../../agent/controller/index.ts";
+import type { Log } from "../../agent/controller/log.ts";
+import { parseAgentSpec } from "../../agent/spec.ts";
+import { parseDuration } from "../../lib/parse-duration.ts";
+import { readDocument } from "../config/spec-file.ts";
+import type { Context } from "../context.ts";
+import { asInput } from "../errors.ts";
+import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
+import { version } from "../version.ts";
+import type { InstallOptions } from "./agent-manifests.ts";
+
+const INTERVAL_MS = { least: 100, most: 60_000 };
+
+interface AgentOptions extends InstallOptions {
+  readonly listen: string;
+  readonly interval: string;
+  readonly serviceAccountDir: string;
+}
+
+export async function agent(options: AgentOptions, { terminal, env, cwd, signal }: Context): Promise<ExitCode> {
+  const { spec, listen: address, interval, serviceAccountDir, ...forInstalling } = options;
+  if (Object.keys(forInstalling).length > 0) {
+    throw new InputError("The options that install the agent need --manifests. Add it, or leave them out to run one.");
+  }
+  const listen = parseAddress(address);
+  if (!listen) throw new InputError(`--listen cannot be "${address}". Give host:port, or :port for every address.`);
+  const intervalMs = parseDuration(interval) ?? 0;
+  if (intervalMs < INTERVAL_MS.least || intervalMs > INTERVAL_MS.most) {
+    throw new InputError(`--interval cannot be "${interval}". Give a duration from 100ms to 1m, such as 5s.`);
+  }
+  const document = await readDocument(spec, cwd);
+  const config = asInput(`Fix ${spec === "-" ? "the spec" : spec}:`, () => parseAgentSpec(document));
+  const log: Log = (level, text) =>
+    terminal.say(`${new Date().toISOString()} ${level === "warning" ? "warning: " : ""}${text}`);
+  await runAgent({ config, release: version, listen, intervalMs, serviceAccountDir, log, env, cwd, signal });
+  return EXIT.ok;
+}

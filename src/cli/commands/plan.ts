@@ -1,0 +1,39 @@
+import { type Plan, planPools, type PlanRequest } from "../../service/plan/plan.ts";
+import { type PlanFormat, renderPlan } from "../../reports/plan/index.ts";
+import { type Declaration, readSource, type Source, type SourceOptions } from "../config/source.ts";
+import type { Context } from "../context.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+
+const EXIT_BY_VERDICT = { ready: EXIT.ok, unchanged: EXIT.ok, partial: EXIT.failed, blocked: EXIT.blocked };
+
+/** Without a declaration, the pools are planned for whoever owns them. */
+export function planRequest(source: Source, { env, cwd, signal }: Context, declared?: Declaration): PlanRequest {
+  const pools = source.pools();
+  const dependsOn = Object.fromEntries(pools.map((pool) => [pool.name, pool.dependsOn]));
+  return {
+    access: source.access,
+    specs: pools.map(({ spec }) => spec),
+    dependsOn,
+    env,
+    cwd,
+    signal,
+    scope: declared?.scope,
+    keepsUndeclared: !source.isStack,
+    owners: new Map(declared?.pools.map(({ name, claim }) => [name, claim.owner])),
+    clusterId: declared?.pools.find(({ claim }) => claim.clusterId)?.claim.clusterId,
+  };
+}
+
+export const forecast = (source: Source, context: Context): Promise<Plan> => planPools(planRequest(source, context));
+
+export async function plan(
+  options: SourceOptions & { readonly format: PlanFormat },
+  context: Context,
+): Promise<ExitCode> {
+  const source = await readSource(options, context);
+  // A spec may be a stack's own file, so without --owner it is planned for whoever owns its pools.
+  const declared = source.isStack || options.owner !== undefined ? await source.declaration() : undefined;
+  const result = await planPools(planRequest(source, context, declared));
+  context.terminal.write(renderPlan(result, options.format));
+  return EXIT_BY_VERDICT[result.verdict];
+}

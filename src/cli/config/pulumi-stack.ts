@@ -1,0 +1,75 @@
+/** A stack's config and state, as the `pulumi` on PATH gives them. */
+import { execFile } from "node:child_process";
+import { resolve } from "node:path";
+import { z } from "zod";
+import { CONFIG_PREFIX } from "../../config/keys.ts";
+import { stackFileFaults, stackFileIn } from "../../config/stack-file.ts";
+import { RolloutError } from "../../lib/errors.ts";
+import type { Context } from "../context.ts";
+import { InputError } from "../exit-codes.ts";
+import type { ConfigValues } from "./spec-file.ts";
+
+const configSchema = z.record(z.string(), z.object({ value: z.string().default("") }));
+const stateSchema = z.object({
+  deployment: z.object({ resources: z.array(z.unknown()).default([]) }).nullish(),
+});
+
+export class PulumiStack {
+  readonly #name: string;
+  readonly #context: Context;
+
+  constructor(name: string, context: Context) {
+    this.#name = name;
+    this.#context = context;
+  }
+
+  async config(file: string | undefined): Promise<ConfigValues> {
+    const flags = file === undefined ? [] : ["--config-file", file];
+    const all = await this.#json(configSchema, ["config", "--json", "--show-secrets", ...flags]);
+    const own = Object.entries(all).filter(([key]) => key.startsWith(CONFIG_PREFIX));
+    const values = Object.fromEntries(own.map(([key, { value }]) => [key.slice(CONFIG_PREFIX.length), value]));
+    const { cwd } = this.#context;
+    const faults = stackFileFaults(file === undefined ? stackFileIn(cwd, this.#name) : resolve(cwd, file), values);
+    return { values, prefix: CONFIG_PREFIX, faults };
+  }
+
+  /** Its secrets stay encrypted. */
+  async resources(): Promise<unknown[]> {
+    return (await this.#json(stateSchema, ["stack", "export"])).deployment?.resources ?? [];
+  }
+
+  /** `organization/project/stack`. */
+  async fullName(): Promise<string> {
+    const name = (await this.#run(["stack", "--show-name", "--fully-qualify-stack-names"])).trim();
+    if (name.split("/").length === 3) return name;
+    throw new RolloutError(`Pulumi names no organization for stack ${this.#name}. Run "pulumi state upgrade".`);
+  }
+
+  async #json<T>(schema: z.ZodType<T>, args: readonly string[]): Promise<T> {
+    const text = await this.#run(args);
+    try {
+      return schema.parse(JSON.parse(text));
+    } catch {
+      // The output may hold secrets, and a parser's message would quote it.
+      throw new RolloutError(`"pulumi ${args.join(" ")}" printed something unexpected. Run it to see what.`);
+    }
+  }
+
+  #run(args: readonly string[]): Promise<string> {
+    const { env, cwd, signal } = this.#context;
+    const options = { env: { ...env, PULUMI_SKIP_UPDATE_CHECK: "true" }, cwd, signal, maxBuffer: Infinity };
+    return new Promise((succeed, reject) => {
+      execFile("pulumi", [...args, `--stack=${this.#name}`, "--non-interactive"], options, (error, stdout, stderr) => {
+        if (!error) succeed(stdout);
+        else if (error.code === "ENOENT")
+          reject(new InputError("--stack needs pulumi on PATH. Install it, or use --spec."));
+        else
+          reject(
+            new InputError(
+              `Pulumi cannot read stack ${this.#name}: ${stderr.trim().replace(/^error: /, "") || error.message}`,
+            ),
+          );
+      });
+    });
+  }
+}

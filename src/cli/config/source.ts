@@ -1,0 +1,92 @@
+/** Turns `--stack`, `--spec` or `--cluster` into a way to a cluster and its pools. */
+import { parseAccess } from "../../config/cluster-access.ts";
+import { type ConfiguredPool, readStackConfig, STACK_KEYS } from "../../config/stack-config.ts";
+import type { Access } from "../../service/requests.ts";
+import { describeUnknownKey } from "../../config/schema/objects.ts";
+import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
+import type { Context } from "../context.ts";
+import { InputError } from "../exit-codes.ts";
+import { type Claim, specClaim, stackClaim } from "../../config/pool-ownership.ts";
+import { PulumiStack } from "./pulumi-stack.ts";
+import { type ConfigValues, readSpec } from "./spec-file.ts";
+
+export interface SourceOptions {
+  readonly stack?: string | undefined;
+  readonly configFile?: string | undefined;
+  readonly spec?: string | undefined;
+  readonly owner?: string | undefined;
+  readonly cluster?: string | undefined;
+}
+
+export interface ParsedPool extends ConfiguredPool {
+  readonly spec: PoolSpec;
+}
+
+export interface DeclaredPool extends ParsedPool {
+  readonly claim: Claim;
+}
+
+export interface Declaration {
+  /** The owner's scope, which all of these pools share. */
+  readonly scope: string;
+  /** Each after those that it depends on. */
+  readonly pools: readonly DeclaredPool[];
+}
+
+export interface Source extends Pick<ConfigValues, "prefix"> {
+  readonly access: Access;
+  readonly isStack: boolean;
+  /** Set if all its pools are an agent's, so that there may be no kubeconfig. */
+  readonly viaAgent: { readonly isNova: boolean } | undefined;
+  /** Throws an InputError with every fault. A rollout can be watched and stopped without this. */
+  pools(): ParsedPool[];
+  /** The same pools, each with its owner. */
+  declaration(): Promise<Declaration>;
+}
+
+async function readValues(options: SourceOptions, context: Context): Promise<ConfigValues & { title: string }> {
+  const { stack, spec, cluster, configFile } = options;
+  if (spec !== undefined) return { title: spec === "-" ? "the spec" : spec, ...(await readSpec(spec, context.cwd)) };
+  if (stack !== undefined) {
+    return { title: `the config of stack ${stack}`, ...(await new PulumiStack(stack, context).config(configFile)) };
+  }
+  if (cluster !== undefined) return { title: "the arguments", values: { cluster }, prefix: "--" };
+  throw new InputError("Say where the config is, with --stack NAME or --spec FILE.");
+}
+
+export async function readSource(options: SourceOptions, context: Context): Promise<Source> {
+  const { title, values, prefix, faults: lost = [] } = await readValues(options, context);
+  const { pools, faults: found } = readStackConfig(values, prefix);
+  const faults = [...lost, ...found];
+  const refusal = (lines: readonly string[]): InputError => new InputError([`Fix ${title}:`, ...lines].join("\n  "));
+  const { access, faults: accessFaults } = parseAccess(values);
+  // A misspelt kubeconfig or cloud would lead to whichever the environment has.
+  const unknown = Object.keys(values)
+    .filter((key) => !STACK_KEYS.some((known) => known === key))
+    .map((key) => ({ path: key, message: describeUnknownKey(key, STACK_KEYS) }));
+  const basic = [...unknown, ...accessFaults].map(({ path, message }) => `${prefix}${path}: ${message}`);
+  if (basic.length > 0) throw refusal("pools" in values ? faults : basic);
+
+  function parsePools(): ParsedPool[] {
+    if (faults.length > 0) throw refusal(faults);
+    return pools.map((pool) => ({ ...pool, spec: parsePool(pool.name, pool.settings) }));
+  }
+
+  async function declaration(): Promise<Declaration> {
+    const parsed = parsePools();
+    const { stack, owner = "default" } = options;
+    if (stack === undefined) {
+      const { scope } = specClaim(owner, "").owner;
+      return { scope, pools: parsed.map((pool) => ({ ...pool, claim: specClaim(owner, pool.name) })) };
+    }
+    const pulumi = new PulumiStack(stack, context);
+    const [scope, resources] = await Promise.all([pulumi.fullName(), pulumi.resources()]);
+    return {
+      scope,
+      pools: parsed.map((pool) => ({ ...pool, claim: stackClaim(scope, resources, access, pool.spec) })),
+    };
+  }
+  const isAgents = pools.length > 0 && pools.every(({ settings }) => settings.agent !== undefined);
+  const viaAgent = isAgents ? { isNova: pools.some(({ settings }) => settings.nova !== undefined) } : undefined;
+  return { prefix, access, viaAgent, isStack: options.stack !== undefined, pools: parsePools, declaration };
+}

@@ -1,0 +1,92 @@
+/** Reads a spec into the form in which Pulumi gives config: keys without their namespace, and structures as JSON. */
+import { resolve } from "node:path";
+import { CONFIG_PREFIX } from "../../config/keys.ts";
+import { misreadingsIn } from "../../config/yaml-coercions.ts";
+import { isTable } from "../../config/stack-config.ts";
+import { readTextFile, readTextStream } from "../../lib/text-file.ts";
+import { parseYaml, type Yaml, YamlFault } from "../../lib/yaml.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { pathText } from "../../config/schema/objects.ts";
+import { InputError } from "../exit-codes.ts";
+
+export interface ConfigValues {
+  readonly values: Readonly<Record<string, string>>;
+  /** How the source spells its top-level keys. */
+  readonly prefix: string;
+  /** A line for each fault that the values no longer show. */
+  readonly faults?: readonly string[];
+}
+
+const STACK_FILE_KEYS = ["config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"];
+
+function encryptedPaths(value: unknown, path: string): string[] {
+  if (Array.isArray(value)) return value.flatMap((item, index) => encryptedPaths(item, `${path}[${index}]`));
+  if (!isTable(value)) return [];
+  if (typeof value.secure === "string" && Object.keys(value).length === 1) return [path];
+  return Object.entries(value).flatMap(([key, item]) => encryptedPaths(item, `${path}.${key}`));
+}
+
+/** A place for anchors, as in a Compose or a GitLab CI file. */
+const ASIDE = /^(x-|\.)/;
+
+const isStackFile = (document: object): boolean => Object.keys(document).every((key) => STACK_FILE_KEYS.includes(key));
+const isOwnInStack = (key: string): boolean => key.startsWith(CONFIG_PREFIX) || !key.includes(":");
+
+function yamlOf(text: string, file: string): Yaml {
+  try {
+    return parseYaml(text);
+  } catch (error) {
+    throw error instanceof YamlFault ? new InputError(`${file} ${error.message}`) : error;
+  }
+}
+
+function parseDocument(text: string, file: string): Record<string, unknown> {
+  const yaml = yamlOf(text, file);
+  if (!isTable(yaml.value)) throw new InputError(`${file} must hold a map with the keys cluster and pools.`);
+  const document = Object.fromEntries(Object.entries(yaml.value).filter(([key]) => !ASIDE.test(key)));
+  const byPulumi = isStackFile(document);
+  const faults = misreadingsIn(yaml, byPulumi)
+    .filter(({ path: [top, key] }) => !byPulumi || top !== "config" || isOwnInStack(String(key)))
+    .map(({ path, message }) => `${pathText(path)}: ${message}`);
+  if (faults.length > 0) throw new InputError([`Fix ${file}:`, ...faults].join("\n  "));
+  return document;
+}
+
+export function parseSpec(text: string, file: string): ConfigValues {
+  const document = parseDocument(text, file);
+  const inStack = isStackFile(document);
+  const config = inStack ? document.config : document;
+  const own = Object.entries(isTable(config) ? config : {}).filter(
+    ([key, value]) => value !== null && (!inStack || isOwnInStack(key)),
+  );
+  const [secret] = own.flatMap(([key, value]) => encryptedPaths(value, key));
+  if (secret !== undefined) {
+    throw new InputError(`${file}: ${secret} is a secret that only Pulumi can decrypt. Use --stack instead of --spec.`);
+  }
+  const values = new Map<string, string>();
+  for (const [key, value] of own) {
+    const name = key.startsWith(CONFIG_PREFIX) ? key.slice(CONFIG_PREFIX.length) : key;
+    if (values.has(name)) throw new InputError(`${file} has both ${name} and ${CONFIG_PREFIX}${name}. Remove one.`);
+    if (name !== "pools" && typeof value === "object") throw new InputError(`${file}: ${key} must be text.`);
+    values.set(name, typeof value === "string" ? value : JSON.stringify(value));
+  }
+  const prefix = own.some(([key]) => key.startsWith(CONFIG_PREFIX)) ? CONFIG_PREFIX : "";
+  return { values: Object.fromEntries(values), prefix };
+}
+
+export async function readText(file: string, cwd: string, what: string): Promise<string> {
+  try {
+    return file === "-" ? await readTextStream(process.stdin) : readTextFile(resolve(cwd, file));
+  } catch (error) {
+    throw new InputError(`Cannot read ${what} ${file}: ${messageOf(error)}.`);
+  }
+}
+
+const titleOf = (file: string): string => (file === "-" ? "Standard input" : file);
+
+export const readSpec = async (file: string, cwd: string): Promise<ConfigValues> =>
+  parseSpec(await readText(file, cwd, "the spec"), titleOf(file));
+
+/** With its structures as they are. */
+export const readDocument = async (file: string, cwd: string): Promise<Record<string, unknown>> =>
+  parseDocument(await readText(file, cwd, "the spec"), titleOf(file));

@@ -1,0 +1,34 @@
+import { Document, isScalar } from "yaml";
+import { CONFIG_PREFIX } from "../../config/keys.ts";
+import type { Adoption } from "../../service/import/proposals.ts";
+import type { Access } from "../../service/requests.ts";
+import { oneLine } from "../../reports/escape.ts";
+
+/** Nothing that YAML takes for a line break may come from the cloud into a comment. */
+const comment = (text: string): string => ` ${oneLine(text)}`;
+
+/** Both a stack's config and a spec. The kubeconfig is left out, as it may be a credential. */
+export function renderAdoptions({ cluster, cloud, region, context }: Access, adoptions: readonly Adoption[]): string {
+  const adopted = adoptions.filter((adoption) => adoption.kind === "adopt");
+  // An empty map, pasted over a stack's config, would delete its pools.
+  const pools = adopted.length > 0 ? Object.fromEntries(adopted.map(({ pool, config }) => [pool, config])) : undefined;
+  const entries = Object.entries({ cluster, cloud, region, context, pools });
+  const config = Object.fromEntries(entries.map(([key, value]) => [CONFIG_PREFIX + key, value]));
+  // Pulumi's parser reads a bare "yes" or "0755" as YAML 1.1 does.
+  const document = new Document({ config }, { compat: "yaml-1.1" });
+  for (const { pool, imageName } of adopted) {
+    const image = document.getIn(["config", `${CONFIG_PREFIX}pools`, pool, "image"], true);
+    if (isScalar(image)) image.comment = comment(imageName);
+  }
+  const notes = adoptions
+    .filter((each) => each.kind === "skip")
+    .map((each) => `${"group" in each ? `Node group ${each.group}` : `Server ${each.server}`} ${each.reason}`);
+  if (adopted.some(({ config }) => config.nova)) {
+    notes.push(
+      'Add nova.userData, and any serverGroup, before the first "pulumi up": a later change replaces servers.',
+    );
+  }
+  if (adopted.length === 0) notes.push("No node group is left to adopt.");
+  if (notes.length > 0) document.commentBefore = notes.map(comment).join("\n");
+  return document.toString({ lineWidth: 0 }).trimEnd();
+}

@@ -1,0 +1,69 @@
+import { fractionDone } from "../../service/status/cluster-status.ts";
+import { oneLine } from "../../reports/escape.ts";
+import { figures, firstWait, phaseOf } from "../../reports/progress.ts";
+import type { Observer, Progress } from "../../engine/goal.ts";
+import type { Clock } from "../../engine/ports.ts";
+import type { Terminal } from "../terminal.ts";
+import { bar, waitLines } from "./progress-bar.ts";
+
+const FRAME_MS = 100;
+/** Off a terminal every status is a line of its own in the log. */
+const LINE_MS = 1000;
+
+function logLine(progress: Progress): string {
+  if (progress.phase === "waiting") return oneLine(progress.waitingFor[0] ?? "waiting");
+  return oneLine([phaseOf(progress), ...figures(progress), ...firstWait(progress)].join("; "));
+}
+
+/** Shows the pools of a run: each new phase at once, and changes within a phase at most once an interval. */
+export class Board {
+  readonly #terminal: Terminal;
+  readonly #clock: Clock;
+  readonly #latest = new Map<string, Progress>();
+  readonly #shown = new Map<string, string>();
+  #cancelTimer: (() => void) | undefined;
+
+  constructor(terminal: Terminal, clock: Clock) {
+    this.#terminal = terminal;
+    this.#clock = clock;
+  }
+
+  observer(pool: string): Observer {
+    return {
+      progress: (progress) => {
+        const before = this.#latest.get(pool);
+        this.#latest.set(pool, progress);
+        if (!before || phaseOf(before) !== phaseOf(progress)) this.#show();
+        else this.#cancelTimer ??= this.#clock.after(this.#terminal.isLive ? FRAME_MS : LINE_MS, () => this.#show());
+      },
+      notice: (level, text) =>
+        level === "warning"
+          ? this.#terminal.complain(`${pool}: warning: ${text}`)
+          : this.#terminal.say(`${pool}: ${text}`),
+    };
+  }
+
+  remove(pool: string): void {
+    this.#latest.delete(pool);
+    this.#show();
+  }
+
+  #show(): void {
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
+    if (this.#terminal.isLive) return this.#terminal.draw(this.#frame());
+    for (const [pool, progress] of this.#latest) {
+      const line = `${pool}: ${logLine(progress)}`;
+      if (this.#shown.get(pool) !== line) this.#terminal.say(line);
+      this.#shown.set(pool, line);
+    }
+  }
+
+  #frame(): string {
+    const rows = [...this.#latest].flatMap(([pool, progress]) => [
+      `${pool} ${bar(progress.phase === "waiting" ? 0 : fractionDone(progress))} ${[phaseOf(progress), ...figures(progress)].join("; ")}`,
+      ...waitLines(progress.waitingFor),
+    ]);
+    return rows.join("\n");
+  }
+}

@@ -1,0 +1,130 @@
+/** Calls to etcd's v3 JSON gateway. Ids have 64 bits, so they stay the decimal strings that the gateway sends. */
+import { Agent, request } from "undici";
+import { z } from "zod";
+import { parseJson, readBytes, TooLarge } from "../../lib/bytes.ts";
+import { messageOf, RolloutError } from "../../lib/errors.ts";
+import { MAX_MESSAGE_BYTES } from "../../lib/limits.ts";
+import type { Credentials } from "./credentials.ts";
+import { introduce } from "./verify-server.ts";
+
+const READ_TIMEOUT_MS = 3000;
+const WRITE_TIMEOUT_MS = 15_000;
+
+const id = z.string().regex(/^\d{1,20}$/);
+// The gateway leaves out whatever is empty, false or 0.
+const texts = z.array(z.string()).default([]);
+
+const status = z.object({
+  header: z.object({ cluster_id: id, member_id: id }),
+  leader: id.optional(),
+  isLearner: z.boolean().default(false),
+  errors: texts,
+});
+
+const member = z.object({
+  ID: id,
+  name: z.string().default(""),
+  peerURLs: texts,
+  clientURLs: texts,
+  isLearner: z.boolean().default(false),
+});
+
+const refusal = z.object({ message: z.string().optional(), error: z.string().optional() });
+
+interface Reply {
+  readonly statusCode: number;
+  readonly text: string;
+}
+
+export type Status = z.output<typeof status>;
+export type ListedMember = z.output<typeof member>;
+
+/** Its message goes on from the name of the member or its URL. */
+export class GatewayError extends RolloutError {
+  constructor(message: string) {
+    super(message, { transient: true });
+  }
+}
+
+function describeSilence(error: unknown): string {
+  if (error instanceof TooLarge) return `sends a reply ${error.message}, which etcd would not`;
+  const { code = "", name } = error as NodeJS.ErrnoException;
+  if (name === "TimeoutError" || code.endsWith("TIMEOUT")) return "does not answer in time";
+  if (/ALERT|EPROTO/.test(code)) return `turns the client certificate down (${code}): check cert and key`;
+  if (/CERT|SIGNATURE/.test(code)) return `has a certificate that ca does not vouch for (${code})`;
+  return `does not answer (${code || messageOf(error)})`;
+}
+
+function describeRefusal(statusCode: number, text: string): string {
+  const { message, error } = refusal.safeParse(parseJson(text)).data ?? {};
+  const words = message ?? error;
+  if (words !== undefined) return `answers "${words}"`;
+  if (statusCode === 404) return "has no JSON gateway: start etcd 3.4 or later with enable-grpc-gateway";
+  return `answers with HTTP ${statusCode}: ${text.trim().slice(0, 200)}`;
+}
+
+/** Trusts the given CA alone, and follows no redirect. */
+export class Gateway {
+  readonly #agent: Agent;
+  readonly #credentials: Credentials;
+  readonly #introduced = new Set<string>();
+  readonly #signal: AbortSignal;
+
+  constructor(credentials: Credentials, signal: AbortSignal) {
+    this.#agent = new Agent({ connect: { ...credentials, rejectUnauthorized: true, timeout: READ_TIMEOUT_MS } });
+    this.#credentials = credentials;
+    this.#signal = signal;
+    signal.addEventListener("abort", () => void this.#agent.destroy(), { once: true });
+  }
+
+  status(url: string): Promise<Status> {
+    return this.#read(url, "maintenance/status", {}, status);
+  }
+
+  /** A linearizable read, which a member serves only when it has caught up with a leader that has a quorum. */
+  async confirm(url: string): Promise<void> {
+    await this.#read(url, "kv/range", { key: btoa("health"), count_only: true }, z.object({}));
+  }
+
+  async members(url: string): Promise<ListedMember[]> {
+    return (await this.#read(url, "cluster/member/list", {}, z.object({ members: z.array(member) }))).members;
+  }
+
+  async handOver(leaderUrl: string, heirId: string): Promise<void> {
+    await this.#post(leaderUrl, "maintenance/transfer-leadership", { targetID: heirId }, WRITE_TIMEOUT_MS);
+  }
+
+  async remove(url: string, memberId: string): Promise<void> {
+    await this.#post(url, "cluster/member/remove", { ID: memberId }, WRITE_TIMEOUT_MS);
+  }
+
+  async #read<T>(url: string, path: string, body: object, schema: z.ZodType<T>): Promise<T> {
+    const parsed = schema.safeParse(parseJson(await this.#post(url, path, body, READ_TIMEOUT_MS)));
+    if (!parsed.success) throw new GatewayError("does not answer as etcd would");
+    return parsed.data;
+  }
+
+  async #post(url: string, path: string, body: object, timeoutMs: number): Promise<string> {
+    const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(timeoutMs)]);
+    const { statusCode, text } = await this.#exchange(url, path, body, signal).catch((error: unknown) => {
+      this.#signal.throwIfAborted();
+      throw new GatewayError(describeSilence(error));
+    });
+    if (statusCode !== 200) throw new GatewayError(describeRefusal(statusCode, text));
+    return text;
+  }
+
+  async #exchange(url: string, path: string, body: object, signal: AbortSignal): Promise<Reply> {
+    const { ca, cert } = this.#credentials;
+    if (ca !== undefined && cert !== undefined && !this.#introduced.has(url)) await introduce(url, ca, signal);
+    this.#introduced.add(url);
+    const reply = await request(`${url}/v3/${path}`, {
+      method: "POST",
+      dispatcher: this.#agent,
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify(body),
+      signal,
+    });
+    return { statusCode: reply.statusCode, text: (await readBytes(reply.body, MAX_MESSAGE_BYTES)).toString() };
+  }
+}

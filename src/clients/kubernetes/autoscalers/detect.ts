@@ -1,0 +1,53 @@
+/** Which workloads add or remove this cluster's nodes. They are known by what they run, whatever their names. */
+import type { RawContainer, RawDaemonSet, RawDeployment } from "../api-types.ts";
+
+export type RawController = RawDeployment | RawDaemonSet;
+
+export interface Controller {
+  readonly kind: "Deployment" | "DaemonSet";
+  readonly raw: RawController;
+}
+
+/** Set by the owner: "true" has any workload parked, and "false" has a known one left alone. */
+export const CHOICE_ANNOTATION = "node-rollout/park";
+
+const AUTOSCALER = /^cluster-autoscaler(-(amd64|arm64|s390x))?$/;
+const HEALER = /^(magnum-auto-healer|draino)(-(amd64|arm64))?$/;
+
+export const titleOf = ({ kind, raw: { metadata } }: Controller): string =>
+  `${kind} ${metadata.namespace}/${metadata.name}`;
+
+export const containersOf = ({ spec }: RawController): RawContainer[] => spec?.template.spec?.containers ?? [];
+
+/** A shell's script is split too. */
+const wordsOf = ({ command = [], args = [] }: RawContainer): string[] =>
+  [...command, ...args].flatMap((argument) => argument.replace(/["']/g, "").split(/\s+/));
+
+function runs(container: RawContainer, program: RegExp): boolean {
+  const repository = container.image?.replace(/@.*|:[^/]*$/g, "");
+  return [repository, wordsOf(container)[0]].some((path) => program.test(path?.split("/").at(-1) ?? ""));
+}
+
+function flagOf(container: RawContainer, name: string): string | undefined {
+  return new RegExp(`(?:^| )--?${name}[= ](\\S+)`).exec(wordsOf(container).join(" "))?.[1];
+}
+
+/** With a kubeconfig of its own it serves another cluster, as in a Cluster API management cluster. */
+const isOwnAutoscaler = (container: RawContainer): boolean =>
+  runs(container, AUTOSCALER) && flagOf(container, "kubeconfig") === undefined;
+
+const choiceOf = ({ metadata }: RawController): string | undefined => metadata.annotations?.[CHOICE_ANNOTATION];
+
+export function isToBeParked(raw: RawController): boolean {
+  const choice = choiceOf(raw);
+  if (choice === "true" || choice === "false") return choice === "true";
+  return containersOf(raw).some((container) => isOwnAutoscaler(container) || runs(container, HEALER));
+}
+
+/** The container whose arguments name Magnum's node groups. An image built for Magnum alone needs no provider flag. */
+export function magnumAutoscalerIn(raw: RawController): RawContainer | undefined {
+  if (!isToBeParked(raw)) return undefined;
+  return containersOf(raw).find(
+    (container) => runs(container, AUTOSCALER) && (flagOf(container, "cloud-provider") ?? "magnum") === "magnum",
+  );
+}

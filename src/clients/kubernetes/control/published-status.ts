@@ -1,0 +1,49 @@
+/**
+ * Each running pool's latest progress, for `status`. It rides on the renewals of the Lease, so it costs no request,
+ * and goes when the runner does. A stored format.
+ */
+import { z } from "zod";
+import type { Progress } from "../../../engine/goal.ts";
+import type { Witness } from "../../../engine/ports.ts";
+import { progressSchema } from "../../../engine/model/progress-schema.ts";
+import { parseStored } from "../../../lib/versioned-json.ts";
+import type { RawLease } from "../api-types.ts";
+
+const ANNOTATION = "node-rollout/progress";
+/** Characters for all waits together. Annotations over 256 KiB would fail the renewal. */
+const ROOM_FOR_WAITS = 24_000;
+
+const stored = z.object({ version: z.literal(1), at: z.number(), pools: z.record(z.string(), progressSchema) });
+
+export interface News {
+  /** By the runner's clock. */
+  readonly at: number;
+  readonly pools: ReadonlyMap<string, Progress>;
+}
+
+export function newsIn({ metadata }: RawLease): News | undefined {
+  const news = parseStored(stored, metadata.annotations?.[ANNOTATION]);
+  return news && { at: news.at, pools: new Map(Object.entries(news.pools)) };
+}
+
+export class Bulletin implements Witness {
+  readonly #pools = new Map<string, Progress>();
+
+  progressed(pool: string, latest: Progress): void {
+    this.#pools.set(pool, latest);
+  }
+
+  concluded(pool: string): Promise<undefined> {
+    this.#pools.delete(pool);
+    return Promise.resolve(undefined);
+  }
+
+  annotations(): Record<string, string> {
+    const room = ROOM_FOR_WAITS / [...this.#pools.values()].flatMap(({ waitingFor }) => waitingFor).length;
+    const pools = [...this.#pools].map(
+      ([pool, latest]) =>
+        [pool, { ...latest, waitingFor: latest.waitingFor.map((wait) => wait.slice(0, room)) }] as const,
+    );
+    return { [ANNOTATION]: JSON.stringify({ version: 1, at: Date.now(), pools: Object.fromEntries(pools) }) };
+  }
+}

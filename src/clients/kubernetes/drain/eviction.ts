@@ -1,0 +1,57 @@
+import { isTransient, messageOf } from "../../../lib/errors.ts";
+import type { Pod } from "../../../engine/model/cluster.ts";
+import type { EvictionReply } from "../../../engine/ports.ts";
+import type { Api } from "../http/client.ts";
+import { ApiError, ignoring, isConflict, isDenial, isNotFound } from "../http/errors.ts";
+import { pathOf } from "../http/paths.ts";
+import type { RawPod } from "../api-types.ts";
+
+const ACCEPTED: EvictionReply = { kind: "accepted" };
+/** A budget whose allowance is negative, or that lists too many disrupted pods. */
+const BROKEN_BUDGET = /^poddisruptionbudget\b/i;
+
+/** Sends one eviction and never a second: a repeat can spend the budget of a successor with the same name. */
+export async function evict(api: Api, pod: Pod): Promise<EvictionReply> {
+  const { namespace, name, uid } = pod;
+  const body = {
+    apiVersion: "policy/v1",
+    kind: "Eviction",
+    metadata: { namespace, name },
+    deleteOptions: { preconditions: { uid } },
+  };
+  try {
+    await api.sendOnce({ method: "POST", path: `${pathOf("pods", pod)}/eviction`, body });
+    return ACCEPTED;
+  } catch (error) {
+    const reply = error instanceof ApiError ? replyOf(error) : undefined;
+    if (reply) return reply;
+    // A conflict may be over the UID or the budget's status, and after any other fault the outcome is unknown.
+    if (!isConflict(error) && !isTransient(error)) throw error;
+    return (await hasLeft(api, pod)) ? ACCEPTED : { kind: "refused", by: "server", message: messageOf(error) };
+  }
+}
+
+/** Undefined if the failure does not tell what became of the pod. */
+function replyOf(error: ApiError): EvictionReply | undefined {
+  const { code, status } = error;
+  const { message = error.message, details: { causes = [] } = {} } = status ?? {};
+  const causeOf = (reason: string) => causes.find((cause) => cause.reason === reason);
+  const budget = causeOf("DisruptionBudget");
+  if (isDenial(error)) return { kind: "refused", by: "webhook", message };
+  if (isNotFound(error)) return ACCEPTED;
+  if (budget) return { kind: "refused", by: "budget", message: budget.message ?? message };
+  if (causeOf("NamespaceTerminating")) return { kind: "refused", by: "namespace", message };
+  if (/more than one PodDisruptionBudget/i.test(message)) return { kind: "refused", by: "overlap", message };
+  if (code === 403 && BROKEN_BUDGET.test(message)) return { kind: "refused", by: "budget", message };
+  return code === 429 ? { kind: "refused", by: "server", message: error.message } : undefined;
+}
+
+async function hasLeft(api: Api, pod: Pod): Promise<boolean> {
+  try {
+    const now = await api.sendOnce<RawPod>({ method: "GET", path: pathOf("pods", pod) }).catch(ignoring(isNotFound));
+    return now?.metadata.uid !== pod.uid || now.metadata.deletionTimestamp !== undefined;
+  } catch (error) {
+    if (isTransient(error)) return false;
+    throw error;
+  }
+}

@@ -1,0 +1,73 @@
+/** Gives a Pending pod empty claims in place of those whose volumes go with their node. */
+import { z } from "zod";
+import { notNow } from "../../../lib/errors.ts";
+import type { Pod, Volume } from "../../../engine/model/cluster.ts";
+import { parseStored } from "../../../lib/versioned-json.ts";
+import { edit } from "../patch.ts";
+import type { Api } from "../http/client.ts";
+import { ignoring, isConflict, isStale } from "../http/errors.ts";
+import { pathOf } from "../http/paths.ts";
+import type { RawClaim, RawPod } from "../api-types.ts";
+
+/** On the Pending pod, so that a run that is killed after it deleted a claim does not lose it. A stored format. */
+export const SAVED_CLAIMS_ANNOTATION = "node-rollout/claims";
+
+const DELETION_WAITS_MS = [0, 100, 400, 1500, 3000];
+/** What the binder and the scheduler note on a claim about the volume that it has. */
+const BINDING_ANNOTATION = /^(pv|volume|volume\.beta)\.kubernetes\.io\/(?!storage-class$)/;
+
+const record = z.object({
+  version: z.literal(1),
+  claims: z.array(z.object({ name: z.string(), uid: z.string(), copy: z.looseObject({}).optional() })),
+});
+
+type SavedClaim = z.output<typeof record>["claims"][number];
+
+const savedOn = ({ metadata }: RawPod): SavedClaim[] =>
+  parseStored(record, metadata.annotations?.[SAVED_CLAIMS_ANNOTATION])?.claims ?? [];
+
+/** A StatefulSet makes the claims that are named after its pod, and an operator those that it controls. */
+const isMadeAgain = ({ metadata }: RawClaim, pod: Pod): boolean =>
+  (pod.owner?.kind === "StatefulSet" && metadata.name.endsWith(`-${pod.name}`)) ||
+  (metadata.ownerReferences?.some(({ controller }) => controller) ?? false);
+
+function copyOf({ metadata: { name, labels, annotations = {}, ownerReferences }, spec }: RawClaim): SavedClaim["copy"] {
+  const own = Object.fromEntries(Object.entries(annotations).filter(([key]) => !BINDING_ANNOTATION.test(key)));
+  return { metadata: { name, labels, annotations: own, ownerReferences }, spec: { ...spec, volumeName: undefined } };
+}
+
+async function readClaim(api: Api, pod: Pod, { claim = "", claimUid }: Volume): Promise<SavedClaim[]> {
+  const name = claim.slice(claim.indexOf("/") + 1);
+  const found = await api.get<RawClaim>(pathOf("persistentvolumeclaims", { namespace: pod.namespace, name }));
+  // Another UID is the replacement already, which the watch has yet to show.
+  if (!found || found.metadata.uid !== claimUid) return [];
+  return [{ name, uid: found.metadata.uid, copy: isMadeAgain(found, pod) ? undefined : copyOf(found) }];
+}
+
+async function replace(api: Api, namespace: string, { name, uid, copy }: SavedClaim): Promise<void> {
+  const path = pathOf("persistentvolumeclaims", { namespace, name });
+  await api.send({ method: "DELETE", path, body: { preconditions: { uid } } }).catch(ignoring(isStale));
+  for (const waitMs of DELETION_WAITS_MS) {
+    await api.sleep(waitMs);
+    if ((await api.get<RawClaim>(path))?.metadata.uid === uid) continue;
+    const collection = pathOf("persistentvolumeclaims", { namespace });
+    if (copy) await api.send({ method: "POST", path: collection, body: copy }).catch(ignoring(isConflict));
+    return;
+  }
+  throw notNow(`Claim ${namespace}/${name} is still being deleted. Check its finalizers, and the pods that mount it.`);
+}
+
+/** The pod is deleted last, so that its controller makes it again together with any claim that it lacks. */
+export async function replaceClaims(api: Api, pod: Pod, volumes: readonly Volume[]): Promise<void> {
+  const path = pathOf("pods", pod);
+  const isWaiting = (current: RawPod): boolean => current.metadata.uid === pod.uid && !current.spec?.nodeName;
+  const claims = (await Promise.all(volumes.map((volume) => readClaim(api, pod, volume)))).flat();
+  const noted = await edit(api, path, await api.get<RawPod>(path), (current) => {
+    if (!isWaiting(current) || claims.length === 0 || savedOn(current).length > 0) return undefined;
+    return { metadata: { annotations: { [SAVED_CLAIMS_ANNOTATION]: JSON.stringify({ version: 1, claims }) } } };
+  });
+  const saved = noted && isWaiting(noted) ? savedOn(noted) : [];
+  if (saved.length === 0) return;
+  for (const claim of saved) await replace(api, pod.namespace, claim);
+  await api.send({ method: "DELETE", path, body: { preconditions: { uid: pod.uid } } }).catch(ignoring(isStale));
+}

@@ -1,0 +1,46 @@
+/** The annotation that says how to undo a surge. It is a stored format: later releases must read it. */
+import { z } from "zod";
+import { RolloutError } from "../../../lib/errors.ts";
+import { parseStored } from "../../../lib/versioned-json.ts";
+import type { RawDeployment } from "../api-types.ts";
+
+export const SURGE_ANNOTATION = "node-rollout/surge";
+export const SURGE_VERSION = 1;
+
+const header = z.object({ version: z.number(), pool: z.string() });
+
+/** Each number is the owner's value of a field that was raised to 2. With none, only the annotation is left to remove. */
+const record = header.extend({
+  replicas: z.number().optional(),
+  autoscalers: z
+    .array(
+      z.object({
+        name: z.string(),
+        uid: z.string(),
+        minReplicas: z.number().optional(),
+        maxReplicas: z.number().optional(),
+      }),
+    )
+    .default([]),
+});
+
+export type SurgeRecord = z.output<typeof record>;
+export type HeldAutoscaler = SurgeRecord["autoscalers"][number];
+
+const annotationOf = ({ metadata }: RawDeployment): string | undefined => metadata.annotations?.[SURGE_ANNOTATION];
+
+export const surgedFor = (deployment: RawDeployment): string | undefined =>
+  parseStored(header, annotationOf(deployment))?.pool;
+
+export function recordOf(deployment: RawDeployment): SurgeRecord | undefined {
+  const annotation = annotationOf(deployment);
+  if (annotation === undefined) return undefined;
+  const { namespace, name } = deployment.metadata;
+  const about = `The annotation ${SURGE_ANNOTATION} of Deployment ${namespace}/${name}`;
+  if ((parseStored(header, annotation)?.version ?? 0) > SURGE_VERSION) {
+    throw new RolloutError(`${about} was written by a later release. Upgrade pulumi-node-rollout.`);
+  }
+  const parsed = parseStored(record, annotation);
+  if (parsed) return parsed;
+  throw new RolloutError(`${about} is damaged. Check its replicas and its autoscaler, then remove the annotation.`);
+}

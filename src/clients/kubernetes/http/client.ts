@@ -1,0 +1,101 @@
+import { setTimeout as delay } from "node:timers/promises";
+import PQueue from "p-queue";
+import pRetry from "p-retry";
+import { isTransient, RolloutError } from "../../../lib/errors.ts";
+import { MAX_PAGES } from "../../../lib/limits.ts";
+import { hasCode, ignoring, isNotFound } from "./errors.ts";
+import type { Call, Transport } from "./transport.ts";
+
+export interface Listing<Item> {
+  readonly items: Item[];
+  readonly resourceVersion: string;
+}
+
+interface Page<Raw> {
+  readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
+  readonly items: Raw[] | null;
+}
+
+/** The server does not limit an administrator, so we do. */
+const CONCURRENCY = 24;
+const PAGE_SIZE = 500;
+const RETRIES = 4;
+const LIST_TRIES = 3;
+
+/** Requests that share one limit and one signal. */
+export class Api {
+  readonly transport: Transport;
+  readonly signal: AbortSignal;
+  readonly #queue = new PQueue({ concurrency: CONCURRENCY });
+  readonly #firstRetryMs: number;
+
+  constructor(transport: Transport, signal: AbortSignal, firstRetryMs = 200) {
+    this.transport = transport;
+    this.signal = signal;
+    this.#firstRetryMs = firstRetryMs;
+  }
+
+  sendOnce<T>(call: Call): Promise<T> {
+    return this.#queue.add(async () => {
+      while (this.transport.pauseMs > 0) await this.sleep(this.transport.pauseMs);
+      return this.transport.send<T>(call, this.signal);
+    });
+  }
+
+  /** Retries brief faults, so the call must be safe to repeat. */
+  send<T>(call: Call): Promise<T> {
+    return pRetry(() => this.sendOnce<T>(call), {
+      retries: RETRIES,
+      minTimeout: this.#firstRetryMs,
+      randomize: true,
+      signal: AbortSignal.any([this.signal]),
+      shouldRetry: ({ error }) => isTransient(error),
+    });
+  }
+
+  /** Undefined if there is no such object. */
+  get<T>(path: string): Promise<T | undefined> {
+    return this.send<T>({ method: "GET", path }).catch(ignoring(isNotFound));
+  }
+
+  /** A consistent list. Only one page is held untrimmed at a time, and what `trim` returns nothing for is left out. */
+  async list<Item>(
+    path: string,
+    trim: (raw: never) => Item | undefined,
+    query: Call["query"] = {},
+  ): Promise<Listing<Item>> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#readPages(path, trim, query);
+      } catch (error) {
+        // The list's snapshot was compacted away between two pages.
+        if (!hasCode(error, 410) || tries === LIST_TRIES) throw error;
+      }
+    }
+  }
+
+  async sleep(ms: number): Promise<void> {
+    await delay(ms, undefined, { signal: AbortSignal.any([this.signal]) }).catch(() => this.signal.throwIfAborted());
+  }
+
+  async #readPages<Item>(
+    path: string,
+    trim: (raw: never) => Item | undefined,
+    query: Call["query"],
+  ): Promise<Listing<Item>> {
+    const items: Item[] = [];
+    const visited = new Set<string | undefined>();
+    for (let token: string | undefined; !visited.has(token) && visited.size < MAX_PAGES;) {
+      visited.add(token);
+      const paging = { limit: String(PAGE_SIZE), ...(token && { continue: token }) };
+      const page: Page<never> = await this.send({ method: "GET", path, query: { ...query, ...paging } });
+      for (const raw of page.items ?? []) {
+        const item = trim(raw);
+        if (item !== undefined) items.push(item);
+      }
+      token = page.metadata.continue;
+      if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
+    }
+    throw new RolloutError(`Kubernetes' list of ${path} never ends. Check for a proxy that drops the query.`);
+  }
+}

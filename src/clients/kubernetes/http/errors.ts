@@ -1,0 +1,69 @@
+import { isTransient, messageOf, RolloutError } from "../../../lib/errors.ts";
+
+/** Kubernetes' own account of a failure. */
+export interface Status {
+  readonly kind?: string;
+  readonly code?: number;
+  readonly reason?: string;
+  readonly message?: string;
+  readonly details?: { readonly causes?: readonly { readonly reason?: string; readonly message?: string }[] };
+}
+
+/** A reply other than success. */
+export class ApiError extends RolloutError {
+  readonly code: number;
+  /** Undefined if the reply had none, as when it came from a proxy or from API priority and fairness. */
+  readonly status: Status | undefined;
+
+  /** An API server that has just started answers before it has read its roles, and refuses everything until then. */
+  constructor(about: string, code: number, status: Status | undefined, mayBeStarting = false) {
+    const detail = status?.message ? `: ${status.message}` : ".";
+    const advice = lacksRight(code, status) ? ". Grant that right; docs/kubernetes.md lists all that are needed." : "";
+    super(`Kubernetes answered ${code} to ${about}${detail}${advice}`, {
+      transient: code === 408 || code === 429 || code >= 500 || (mayBeStarting && lacksRight(code, status)),
+    });
+    this.code = code;
+    this.status = status;
+  }
+}
+
+const lacksRight = (code: number, status: Status | undefined): boolean =>
+  code === 403 && / cannot \w+ (resource|path) /.test(status?.message ?? "");
+
+/** No reply came, so the request may or may not have been acted on. */
+export class ConnectionError extends RolloutError {
+  constructor(server: string, about: string, cause: unknown) {
+    // Failing to reach every address of a name is an AggregateError with no message.
+    const reason = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause).trim();
+    super(`Kubernetes at ${server} did not answer ${about} (${reason}). Check the network and the kubeconfig.`, {
+      transient: true,
+    });
+  }
+}
+
+export const hasCode = (error: unknown, code: number): boolean => error instanceof ApiError && error.code === code;
+
+export const isForbidden = (error: unknown): boolean => hasCode(error, 403) && !isTransient(error);
+
+// A proxy with no route, or a webhook, may answer 404 or 409 about an object that is there and unchanged.
+const hasReason = (error: unknown, ...reasons: string[]): boolean =>
+  error instanceof ApiError && reasons.includes(error.status?.reason ?? "") && !isDenial(error);
+
+export const isNotFound = (error: unknown): boolean => hasReason(error, "NotFound");
+
+export const isConflict = (error: unknown): boolean => hasReason(error, "Conflict", "AlreadyExists");
+
+/** The object is no longer as the write assumed. */
+export const isStale = (error: unknown): boolean => isConflict(error) || isNotFound(error);
+
+/** An admission webhook or policy refused, with a code of its own choosing. */
+export const isDenial = ({ status }: ApiError): boolean =>
+  /^admission webhook |ValidatingAdmissionPolicy '/.test(status?.message ?? "");
+
+/** A `catch` handler that lets the expected failure pass. */
+export const ignoring =
+  (isExpected: (error: unknown) => boolean) =>
+  (error: unknown): undefined => {
+    if (isExpected(error)) return undefined;
+    throw error;
+  };

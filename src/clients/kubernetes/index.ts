@@ -1,0 +1,88 @@
+import type { Env } from "../../lib/env.ts";
+import type {
+  ClusterPort,
+  ControllerPort,
+  ControlPort,
+  JournalPort,
+  LockPort,
+  Ports,
+  Witness,
+} from "../../engine/ports.ts";
+import { createClusterPort } from "./cluster-port.ts";
+import { loadKubeconfig } from "./kubeconfig/load.ts";
+import { profileOf } from "./kubeconfig/rest-config.ts";
+import { createControllerPort } from "./autoscalers/index.ts";
+import { Api } from "./http/client.ts";
+import { Transport } from "./http/transport.ts";
+import { ConfigMapJournal } from "./state/journal.ts";
+import { LeaseLock } from "./state/lease-lock.ts";
+import { Bulletin } from "./control/published-status.ts";
+import { createDesk, type Desk } from "./control/client.ts";
+import { NodeEvents } from "./events/node-recorder.ts";
+import { OrderWatch } from "./control/command-watcher.ts";
+
+/** A lock is trusted for 10 s after a renewal, and the last one may be 4 s old. */
+const AFTER_ABORT_MS = 6000;
+
+export interface KubernetesOptions {
+  /** A path, or the text itself. Without it, the files of KUBECONFIG, or else ~/.kube/config. */
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+  readonly env: Env;
+  readonly signal: AbortSignal;
+  /** How the lock names this runner to others. */
+  readonly identity: string;
+}
+
+export interface KubernetesConnection {
+  readonly cluster: ClusterPort;
+  readonly journal: JournalPort;
+  readonly lock: LockPort;
+  readonly control: ControlPort;
+  readonly controllers: ControllerPort;
+  readonly witnesses: readonly Witness[];
+  readonly afterAbort: NonNullable<Ports["afterAbort"]>;
+  readonly desk: Desk;
+  /** For the parts that only some runs need. */
+  readonly api: Api;
+  /** The API server's URL. */
+  readonly server: string;
+  /** Ends the watches, releases the lock if it is still held, and drops the connections. */
+  close(): Promise<void>;
+}
+
+/** Reads and checks the kubeconfig. Nothing is sent, and no plugin is run, until a port is used. */
+export function connectKubernetes(options: KubernetesOptions): Promise<KubernetesConnection> {
+  return new Promise((resolve) => resolve(connect(options)));
+}
+
+function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptions): KubernetesConnection {
+  const profile = profileOf(loadKubeconfig(kubeconfig, env), context, env);
+  const transport = new Transport(profile, env);
+  const closing = new AbortController();
+  const api = new Api(transport, AbortSignal.any([signal, closing.signal]));
+  const lock = new LeaseLock(api, identity);
+  const orders = new OrderWatch(api);
+  const bulletin = new Bulletin();
+  lock.enclosures = () => bulletin.annotations();
+  return {
+    cluster: createClusterPort(api),
+    journal: new ConfigMapJournal(api),
+    lock,
+    control: orders,
+    controllers: createControllerPort(api),
+    witnesses: [bulletin, new NodeEvents(api, identity), orders],
+    afterAbort() {
+      const brief = new Api(transport, AbortSignal.timeout(AFTER_ABORT_MS));
+      return { cluster: createClusterPort(brief), controllers: createControllerPort(brief) };
+    },
+    desk: createDesk(api),
+    api,
+    server: profile.server,
+    async close() {
+      closing.abort();
+      await lock.release();
+      await transport.close();
+    },
+  };
+}

@@ -1,0 +1,86 @@
+/** The Jobs of hooks. */
+import { HOOK_LABEL } from "../../../engine/model/node-state.ts";
+import type { V1Job } from "@kubernetes/client-node";
+import { RolloutError } from "../../../lib/errors.ts";
+import type { JobAccount, JobPort, JobRequest, JobState } from "../../../hooks/ports.ts";
+import type { Api } from "../http/client.ts";
+import { ignoring, isConflict, isNotFound } from "../http/errors.ts";
+import { pathOf } from "../http/paths.ts";
+import { CONTAINER, manifestOf } from "./manifest.ts";
+import type { RawPod, Stored, Wire } from "../api-types.ts";
+
+type RawJob = Omit<Wire<V1Job>, "metadata"> & Stored;
+
+const LOG_LINES = 50;
+const LOG_PATIENCE_MS = 10_000;
+
+const jobsPath = (namespace: string): string => `/apis/batch/v1/namespaces/${encodeURIComponent(namespace)}/jobs`;
+const jobPath = ({ spec, name }: JobRequest): string => `${jobsPath(spec.namespace)}/${name}`;
+
+export const createJobPort = (api: Api): JobPort => ({
+  rehearse: (job) => create(api, job, { dryRun: "All" }),
+  create: (job) => create(api, job),
+  read: (job) => api.get<RawJob>(jobPath(job)).then((raw) => raw && stateOf(raw)),
+  account: (job) => account(api, job),
+  remove: (job) => remove(api, jobPath(job)),
+  async removeAll(namespace, pool) {
+    const query = { labelSelector: `${HOOK_LABEL}=${pool}` };
+    const { items } = await api.list(jobsPath(namespace), (raw: RawJob) => raw.metadata.name, query);
+    await Promise.all(items.map((name) => remove(api, `${jobsPath(namespace)}/${name}`)));
+  },
+});
+
+async function create(api: Api, job: JobRequest, options: Record<string, string> = {}): Promise<void> {
+  const call = { path: jobsPath(job.spec.namespace), query: { ...options, fieldValidation: "Strict" } };
+  await api.send({ ...call, method: "POST", body: manifestOf(job) }).catch(ignoring(isConflict));
+}
+
+async function remove(api: Api, path: string): Promise<void> {
+  // By default a Job's pods would be left behind.
+  await api.send({ method: "DELETE", path, body: { propagationPolicy: "Background" } }).catch(ignoring(isNotFound));
+}
+
+function stateOf({ metadata, status }: RawJob): JobState {
+  if (metadata.deletionTimestamp) return { phase: "deleting" };
+  const holding = status?.conditions?.filter((condition) => condition.status === "True") ?? [];
+  if (holding.some(({ type }) => type === "Complete")) return { phase: "succeeded" };
+  const failure = holding.find(({ type }) => type === "Failed");
+  return failure ? { phase: "failed", reason: failure.reason } : { phase: "running" };
+}
+
+async function account(api: Api, job: JobRequest): Promise<JobAccount> {
+  const { namespace } = job.spec;
+  const owner = await api.get<RawJob>(jobPath(job));
+  const query = { labelSelector: `job-name=${job.name}` };
+  const { items } = await api.list(pathOf("pods", { namespace }), (raw: RawPod) => raw, query);
+  // The pod of an earlier try may still be terminating.
+  const pod = items.find(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === owner?.metadata.uid));
+  if (!pod) return { summary: "has no pod. Check the namespace's quota and pod security level", log: "" };
+  const state = pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
+  // The kubelet puts the end of a failed container's log there, which needs no route to the node.
+  const log = state.terminated?.message ?? ((state.terminated ?? state.running) ? await readLog(api, pod) : "");
+  return { summary: summaryOf(pod), log };
+}
+
+function summaryOf({ status = {} }: RawPod): string {
+  const { terminated, waiting } = status.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
+  if (terminated) return `exited with status ${terminated.exitCode}`;
+  const unscheduled = status.conditions?.find((condition) => condition.type === "PodScheduled")?.message;
+  const why = waiting?.reason ?? unscheduled ?? status.message;
+  return `has a pod that is ${status.phase ?? "Pending"}${why ? ` (${why})` : ""}`;
+}
+
+async function readLog(api: Api, { metadata }: RawPod): Promise<string> {
+  const query = { container: CONTAINER, tailLines: String(LOG_LINES) };
+  const call = { method: "GET", path: `${pathOf("pods", metadata)}/log`, query } as const;
+  const signal = AbortSignal.any([api.signal, AbortSignal.timeout(LOG_PATIENCE_MS)]);
+  const lines: string[] = [];
+  try {
+    const options = { signal, silenceMs: LOG_PATIENCE_MS, onOpen: () => undefined };
+    for await (const line of api.transport.lines(call, options)) lines.push(line);
+  } catch (error) {
+    api.signal.throwIfAborted();
+    lines.push(`(The log could not be read${error instanceof RolloutError ? `: ${error.message}` : " in time."})`);
+  }
+  return lines.join("\n");
+}

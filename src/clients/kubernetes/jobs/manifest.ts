@@ -1,0 +1,61 @@
+import { HOOK_LABEL } from "../../../engine/model/node-state.ts";
+import type { JobRequest } from "../../../hooks/ports.ts";
+import type { RawPodSpec } from "../api-types.ts";
+
+/** Its value is the pool's name. */
+export const CONTAINER = "hook";
+
+/** For a Job whose rollout is never resumed. */
+const KEPT_SECONDS = 86_400;
+/** The hook's own timeout comes first, while there is still a pod to say why. */
+const DEADLINE_MARGIN_SECONDS = 60;
+
+/** Naming the node passes the scheduler, and so the cordon and the fence. A taint that evicts has to be tolerated. */
+const on = (node: string | undefined): Partial<RawPodSpec> => ({
+  nodeName: node,
+  tolerations: [{ operator: "Exists" }],
+});
+
+function awayFrom(node: string | undefined, { affinity }: Partial<RawPodSpec>): Partial<RawPodSpec> {
+  if (node === undefined) return {};
+  const elsewhere = { key: "metadata.name", operator: "NotIn", values: [node] };
+  const terms = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}];
+  const nodeSelectorTerms = terms.map((term) => ({ ...term, matchFields: [...(term.matchFields ?? []), elsewhere] }));
+  const required = { requiredDuringSchedulingIgnoredDuringExecution: { nodeSelectorTerms } };
+  return { affinity: { ...affinity, nodeAffinity: { ...affinity?.nodeAffinity, ...required } } };
+}
+
+function containerOf({ spec: { image, command, container }, env }: JobRequest): object {
+  // The kubelet would expand $(NAME) in a value.
+  const variables = Object.entries(env).map(([name, value]) => ({ name, value: value.replaceAll("$", "$$$$") }));
+  return {
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    command,
+    ...container,
+    name: CONTAINER,
+    image,
+    env: [...variables, ...[container.env ?? []].flat()],
+  };
+}
+
+export function manifestOf(job: JobRequest): object {
+  const { name, pool, spec, node, deadlineMs } = job;
+  const labels = { [HOOK_LABEL]: pool };
+  // Elsewhere it is work like any other, which the drain of that node waits for.
+  const podLabels = spec.onNode ? { ...labels, "cluster.x-k8s.io/drain": "skip" } : labels;
+  const placement = spec.onNode ? on(node) : awayFrom(node, spec.podSpec);
+  return {
+    apiVersion: "batch/v1",
+    kind: "Job",
+    metadata: { name, namespace: spec.namespace, labels },
+    spec: {
+      backoffLimit: 0,
+      activeDeadlineSeconds: Math.ceil(deadlineMs / 1000) + DEADLINE_MARGIN_SECONDS,
+      ttlSecondsAfterFinished: KEPT_SECONDS,
+      template: {
+        metadata: { labels: podLabels },
+        spec: { ...spec.podSpec, ...placement, restartPolicy: "Never", containers: [containerOf(job)] },
+      },
+    },
+  };
+}

@@ -1,0 +1,47 @@
+/** The controller copies a Deployment's annotations to its ReplicaSet, and `kubectl rollout undo` copies them back. */
+import type { Api } from "./http/client.ts";
+import { ignoring, isNotFound } from "./http/errors.ts";
+import { pathOf } from "./http/paths.ts";
+import type { RawDaemonSet, RawDeployment, Stored } from "./api-types.ts";
+
+const CONTROLLER_WAITS_MS = [50, 200, 750, 2000];
+
+export const isObserved = ({ metadata, status }: RawDeployment | RawDaemonSet): boolean =>
+  (status?.observedGeneration ?? 0) >= (metadata.generation ?? 0);
+
+export const labelSelectorOf = ({ spec }: RawDeployment | RawDaemonSet): string =>
+  Object.entries(spec?.selector.matchLabels ?? {})
+    .map(([key, value]) => `${key}=${value}`)
+    .join(",");
+
+/** Takes an annotation that the Deployment has just lost off its ReplicaSets. Returns the Deployment as it then is. */
+export async function clearCopies(
+  api: Api,
+  known: RawDeployment | undefined,
+  annotation: string,
+): Promise<RawDeployment | undefined> {
+  const deployment = await untilObserved(api, known);
+  if (!deployment) return undefined;
+  const { namespace, uid } = deployment.metadata;
+  const nameIfMarked = ({ metadata: { name, annotations = {}, ownerReferences = [] } }: Stored): string | undefined =>
+    annotation in annotations && ownerReferences.some((owner) => owner.uid === uid) ? name : undefined;
+  const labelSelector = labelSelectorOf(deployment);
+  const { items } = await api.list(pathOf("replicasets", { namespace }), nameIfMarked, { labelSelector });
+  const body = { metadata: { annotations: { [annotation]: null } } };
+  for (const name of items) {
+    const path = pathOf("replicasets", { namespace, name });
+    await api.send({ method: "PATCH", path, body }).catch(ignoring(isNotFound));
+  }
+  return deployment;
+}
+
+/** Until the controller has seen the annotation go, it may copy it again. One that is down is not waited for. */
+async function untilObserved(api: Api, known: RawDeployment | undefined): Promise<RawDeployment | undefined> {
+  let current = known;
+  for (const waitMs of CONTROLLER_WAITS_MS) {
+    if (!current || isObserved(current)) break;
+    await api.sleep(waitMs);
+    current = await api.get<RawDeployment>(pathOf("deployments", current.metadata));
+  }
+  return current;
+}

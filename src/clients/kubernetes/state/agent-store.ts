@@ -1,0 +1,47 @@
+/** What the agent's replicas share: a Lease that makes one of them active, and a ConfigMap that outlasts it. */
+import { notNow } from "../../../lib/errors.ts";
+import { CONFIG_MAPS, configMapPath, MANAGED_BY_US } from "./config-maps.ts";
+import type { Api } from "../http/client.ts";
+import { ignoring, isStale } from "../http/errors.ts";
+import { STATE_NAMESPACE } from "../http/paths.ts";
+import { LeaseLock, LOCK_TIMING } from "./lease-lock.ts";
+import type { RawConfigMap } from "../api-types.ts";
+
+/** With a dot, which no pool's name has, so that it is never a journal's. */
+const AGENT_RECORD = "node-rollout.agent";
+
+const PATH = configMapPath(AGENT_RECORD);
+const KEY = "ledger.json";
+
+export const agentLease = (api: Api, identity: string): LeaseLock =>
+  new LeaseLock(api, identity, LOCK_TIMING, AGENT_RECORD);
+
+/** One text, written only over the version that was last read or written. */
+export class AgentStore {
+  readonly #api: Api;
+  #seen: RawConfigMap | undefined;
+
+  constructor(api: Api) {
+    this.#api = api;
+  }
+
+  async read(): Promise<string | undefined> {
+    this.#seen = await this.#api.get<RawConfigMap>(PATH);
+    return this.#seen?.data?.[KEY];
+  }
+
+  async write(text: string): Promise<void> {
+    if (text === this.#seen?.data?.[KEY]) return;
+    const resourceVersion = this.#seen?.metadata.resourceVersion;
+    const body = { metadata: { name: AGENT_RECORD, labels: MANAGED_BY_US, resourceVersion }, data: { [KEY]: text } };
+    const call = this.#seen
+      ? ({ method: "PATCH", path: PATH } as const)
+      : ({ method: "POST", path: CONFIG_MAPS } as const);
+    const written = await this.#api.send<RawConfigMap>({ ...call, body }).catch(ignoring(isStale));
+    if (written) this.#seen = written;
+    // The conflict may be with this very write, sent again after its reply was lost.
+    else if ((await this.read()) !== text) {
+      throw notNow(`ConfigMap ${STATE_NAMESPACE}/${AGENT_RECORD} was changed by another.`);
+    }
+  }
+}

@@ -1,0 +1,213 @@
+/** One runner per cluster, by a Lease. Only our own clocks are trusted: a holder is alive if its record changes. */
+import { randomUUID } from "node:crypto";
+import { setTimeout as delay } from "node:timers/promises";
+import { RolloutError } from "../../../lib/errors.ts";
+import type { LockPort, LockState } from "../../../engine/ports.ts";
+import type { Api } from "../http/client.ts";
+import { ignoring, isConflict, isNotFound, isStale } from "../http/errors.ts";
+import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
+import type { Call } from "../http/transport.ts";
+import type { RawLease } from "../api-types.ts";
+
+export interface LockTiming {
+  /** How long a record must stay unchanged before another runner may take over. */
+  readonly leaseMs: number;
+  /** How long after the start of a renewal we may still act. The rest of the lease is for calls under way. */
+  readonly trustMs: number;
+  readonly renewMs: number;
+  /** Between looks at another's Lease, and between tries of a failing renewal. */
+  readonly pollMs: number;
+  readonly requestMs: number;
+}
+
+export const LOCK_TIMING: LockTiming = {
+  leaseMs: 15_000,
+  trustMs: 10_000,
+  renewMs: 4000,
+  pollMs: 1000,
+  requestMs: 4000,
+};
+
+const NAME = "node-rollout";
+const COLLECTION = pathOf("leases", { namespace: STATE_NAMESPACE });
+export const LEASE_PATH = pathOf("leases", { namespace: STATE_NAMESPACE, name: NAME });
+/** Two runners may give the same identity. */
+const RUNNER_ANNOTATION = "node-rollout/runner";
+
+type Send = <T>(call: Call) => Promise<T>;
+type Listener = Parameters<LockPort["acquire"]>[0];
+
+export const holderOf = (lease: RawLease | undefined): string => lease?.spec?.holderIdentity ?? "";
+export const pulseOf = (lease: RawLease): string => JSON.stringify(lease.spec);
+const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
+
+/** The holder is alive. */
+export class LockHeldError extends RolloutError {}
+
+export class LeaseLock implements LockPort {
+  /** Annotations that ride along with each renewal. */
+  enclosures: () => Record<string, string> = () => ({});
+  readonly #api: Api;
+  readonly #identity: string;
+  readonly #timing: LockTiming;
+  readonly #name: string;
+  readonly #path: string;
+  readonly #runner = randomUUID();
+  /** As our last claim left it or found it. */
+  #lease: RawLease | undefined;
+  #renewedAt: { readonly monotonic: number; readonly wall: number } | undefined;
+  #lost = false;
+  /** A claim has been sent, so the Lease may be ours even if no reply said so. */
+  #claimed = false;
+  #keeper: { readonly stop: AbortController; readonly done: Promise<void> } | undefined;
+
+  constructor(api: Api, identity: string, timing = LOCK_TIMING, name = NAME) {
+    this.#name = name;
+    this.#path = pathOf("leases", { namespace: STATE_NAMESPACE, name });
+    this.#api = api;
+    this.#identity = identity || NAME;
+    this.#timing = timing;
+  }
+
+  async acquire(listener: Listener): Promise<void> {
+    await this.#stopKeeping();
+    this.#lost = false;
+    await this.#take(listener);
+    const stop = new AbortController();
+    this.#keeper = { stop, done: this.#keep(listener, AbortSignal.any([stop.signal, this.#api.signal])) };
+  }
+
+  state(): LockState {
+    if (this.#lost) return "lost";
+    return this.#trustLeftMs() > 0 ? "held" : "paused";
+  }
+
+  async release(): Promise<void> {
+    try {
+      await this.#stopKeeping();
+      this.#renewedAt = undefined;
+      if (!this.#claimed) return;
+      this.#claimed = false;
+      const lease = await this.#read(this.#sendDirect);
+      if (!lease || !this.#isOurs(lease)) return;
+      const { resourceVersion } = lease.metadata;
+      await this.#sendDirect({ method: "DELETE", path: this.#path, body: { preconditions: { resourceVersion } } });
+    } catch {
+      // The Lease runs out by itself.
+    }
+  }
+
+  async #take(listener: Listener): Promise<void> {
+    const { leaseMs, pollMs } = this.#timing;
+    const send: Send = (call) => this.#api.send(call);
+    let watched: { pulse: string; since: number } | undefined;
+    for (;;) {
+      const askedAt = performance.now();
+      const lease = await this.#read(send);
+      if (lease && !this.#isFree(lease)) {
+        if (watched && watched.pulse !== pulseOf(lease)) throw refusalBy(lease);
+        if (!watched)
+          listener.onWait(`Waiting up to ${leaseMs / 1000}s to see if ${holderOf(lease)} is still running.`);
+        watched ??= { pulse: pulseOf(lease), since: performance.now() };
+        const leftMs = watched.since + leaseMs - askedAt;
+        if (leftMs > 0) {
+          await this.#api.sleep(Math.min(leftMs, pollMs));
+          continue;
+        }
+      }
+      if (await this.#claim(lease, send)) return;
+    }
+  }
+
+  async #keep(listener: Listener, signal: AbortSignal): Promise<void> {
+    const { renewMs, pollMs } = this.#timing;
+    let told: LockState = "held";
+    let expiry: NodeJS.Timeout | undefined;
+    const tell = (): void => {
+      clearTimeout(expiry);
+      const state = this.state();
+      if (state === "held") expiry = setTimeout(tell, this.#trustLeftMs() + 1).unref();
+      if (state === told) return;
+      told = state;
+      listener.onChange();
+    };
+    tell();
+    for (let waitMs = renewMs; !this.#lost;) {
+      if (!(await delay(waitMs, true, { signal, ref: false }).catch(() => false))) break;
+      // After a suspend, the timer above has not noticed that our time ran out.
+      tell();
+      waitMs = (await this.#renew().catch(() => false)) ? renewMs : pollMs;
+      tell();
+    }
+    clearTimeout(expiry);
+  }
+
+  async #renew(): Promise<boolean> {
+    if (await this.#claim(this.#lease, this.#sendDirect)) return true;
+    this.#lost = !this.#isFree(this.#lease);
+    return !this.#lost && this.#claim(this.#lease, this.#sendDirect);
+  }
+
+  /** Writes our name over exactly this version. False if the Lease is no longer so. */
+  async #claim(over: RawLease | undefined, send: Send): Promise<boolean> {
+    const sentAt = { monotonic: performance.now(), wall: Date.now() };
+    const body = {
+      metadata: {
+        name: this.#name,
+        resourceVersion: over?.metadata.resourceVersion,
+        annotations: { ...this.enclosures(), [RUNNER_ANNOTATION]: this.#runner },
+      },
+      spec: {
+        holderIdentity: this.#identity,
+        leaseDurationSeconds: Math.ceil(this.#timing.leaseMs / 1000),
+        renewTime: microTime(),
+        ...(!this.#isOurs(over) && { acquireTime: microTime() }),
+      },
+    };
+    this.#claimed = true;
+    const written = await (over
+      ? send<RawLease>({ method: "PATCH", path: this.#path, body }).catch(ignoring(isStale))
+      : send<RawLease>({ method: "POST", path: COLLECTION, body }).catch(ignoring(isConflict)));
+    // The conflict may be with this very write, sent again after its reply was lost.
+    this.#lease = written ?? (await this.#read(send));
+    if (!written && !(this.#isOurs(this.#lease) && this.#lease?.spec?.renewTime === body.spec.renewTime)) return false;
+    this.#renewedAt = sentAt;
+    return true;
+  }
+
+  #read(send: Send): Promise<RawLease | undefined> {
+    return send<RawLease>({ method: "GET", path: this.#path }).catch(ignoring(isNotFound));
+  }
+
+  /** Past the queue, so that a burst of evictions cannot starve a renewal, and with no regard to the signal. */
+  readonly #sendDirect: Send = (call) => this.#api.transport.send(call, AbortSignal.timeout(this.#timing.requestMs));
+
+  #isOurs(lease: RawLease | undefined): boolean {
+    return holderOf(lease) === this.#identity && lease?.metadata.annotations?.[RUNNER_ANNOTATION] === this.#runner;
+  }
+
+  #isFree(lease: RawLease | undefined): boolean {
+    return holderOf(lease) === "" || this.#isOurs(lease);
+  }
+
+  #trustLeftMs(): number {
+    if (!this.#renewedAt) return 0;
+    // The monotonic clock stands still while a laptop sleeps, and the wall clock can be set back.
+    const { monotonic, wall } = this.#renewedAt;
+    return this.#timing.trustMs - Math.max(performance.now() - monotonic, Date.now() - wall);
+  }
+
+  async #stopKeeping(): Promise<void> {
+    this.#keeper?.stop.abort();
+    await this.#keeper?.done;
+    this.#keeper = undefined;
+  }
+}
+
+function refusalBy(lease: RawLease): LockHeldError {
+  const since = lease.spec?.acquireTime?.replace(/\.\d+/, "");
+  return new LockHeldError(
+    `Another rollout is running on this cluster: ${holderOf(lease)} holds Lease ${STATE_NAMESPACE}/${lease.metadata.name}` +
+      `${since ? ` since ${since}` : ""}. Let it finish or stop it, then try again.`,
+  );
+}

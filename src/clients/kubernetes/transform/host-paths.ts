@@ -1,0 +1,63 @@
+/** Tells a `hostPath` that holds a workload's data from one that only reaches into its node. */
+import { posix } from "node:path";
+import type { Owner } from "../../../engine/model/cluster.ts";
+import type { RawHostPath, RawPodSpec } from "../api-types.ts";
+
+const SPECIAL_FILES = new Set(["Socket", "CharDevice", "BlockDevice"]);
+
+/** Mounted whole by tools that look at the node. A directory below one of them may well hold data. */
+const WHOLE_TREES = [
+  ..."/ /etc /tmp /var /var/cache /var/lib /var/log /var/tmp".split(" "),
+  ..."/var/lib/containerd /var/lib/containers /var/lib/docker".split(" "),
+];
+
+const below = (parent: string, names: string): string[] => names.split(" ").map((name) => `${parent}/${name}`);
+
+/** What the operating system and the container runtime keep. Every node makes these for itself. */
+const NODE_TREES = [
+  ...below("", "bin boot dev lib lib64 opt/cni proc run sbin sys var/lib/cni var/run"),
+  ...below("/usr", "bin lib lib64 libexec sbin src local/bin local/share share/ca-certificates share/zoneinfo"),
+  ...below("/etc", "ca-certificates cni containerd docker hosts kubernetes localtime machine-id os-release pki"),
+  ...below("/etc", "resolv.conf ssl timezone"),
+  ...below("/var/log", "containers journal pods"),
+  ...below("/var/lib", "containers/storage docker/containers docker/image docker/overlay2"),
+];
+
+/** Each distribution has its own place for the kubelet, such as /var/lib/k0s/kubelet. */
+const KUBELET_DIRECTORY =
+  /\/kubelet($|\/(device-plugins|pki|plugins|plugins_registry|pod-resources|pods|seccomp)(\/|$))/;
+const SOCKET_OR_CERTIFICATE = /([./-]sock(ets?)?(\/|$)|\.(crt|pem)$|\/io\.containerd\.)/;
+
+/** These say little of a store: Kafka calls its data "logs", and Vault or GitLab keeps its only keys in such places. */
+const SETTINGS_OR_DIAGNOSTICS =
+  /^\/(etc|var\/cache|var\/log)\/|\/kubelet\/|\/(ca-certificates|certs|crash|logs?|pki|ssl|tls)$/;
+
+/** `isStateful`: a StatefulSet mounts it, or it is a PersistentVolume. */
+export function holdsData({ path, type = "" }: RawHostPath, isStateful: boolean): boolean {
+  const directory = posix.resolve("/", path);
+  return !(
+    SPECIAL_FILES.has(type) ||
+    WHOLE_TREES.includes(directory) ||
+    NODE_TREES.some((tree) => `${directory}/`.startsWith(`${tree}/`)) ||
+    KUBELET_DIRECTORY.test(directory) ||
+    SOCKET_OR_CERTIFICATE.test(directory) ||
+    (!isStateful && SETTINGS_OR_DIAGNOSTICS.test(directory))
+  );
+}
+
+/** Those that some container may write to. */
+export function hostDirectoriesOf(spec: Partial<RawPodSpec>, owner: Owner | undefined): string[] {
+  const { volumes = [], containers = [], initContainers = [] } = spec;
+  const paths = volumes.flatMap(({ name, hostPath }) =>
+    hostPath
+      ? [...initContainers, ...containers]
+          .flatMap(({ volumeMounts = [] }) => volumeMounts.filter((mount) => mount.name === name && !mount.readOnly))
+          .map(({ subPath = "" }) => ({ ...hostPath, path: posix.resolve("/", hostPath.path, subPath) }))
+      : [],
+  );
+  // An operator's pod with the run of the whole host is a DaemonSet's in all but name, as Longhorn's instance manager is.
+  if (owner?.kind === "Custom" && paths.some(({ path }) => path === "/")) return [];
+  return [
+    ...new Set(paths.filter((source) => holdsData(source, owner?.kind === "StatefulSet")).map(({ path }) => path)),
+  ];
+}

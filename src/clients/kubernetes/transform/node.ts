@@ -1,0 +1,54 @@
+import { CORDON_TAINT, NO_SCALE_DOWN, type Node, type Taint, type TaintEffect } from "../../../engine/model/cluster.ts";
+import type { RawNode } from "../api-types.ts";
+import { amountsOf, resourcesOf } from "./quantity.ts";
+import { pick } from "./selectors.ts";
+
+/** The region is optional: `openstack:///<id>` or `openstack://<region>/<id>`. */
+const PROVIDER_ID = /^openstack:\/\/(?:[^/]*\/)?([^/]+)$/;
+
+/** By convention a condition names a problem, unless it names a readiness. */
+const healthyStatusOf = (type: string): string => (/(?<!Not)Ready$/.test(type) ? "True" : "False");
+
+/** A controller copies the cordon to a taint a moment later, so on an open node that taint is about to go. */
+const taintsOf = ({ taints = [], unschedulable }: NonNullable<RawNode["spec"]>): Taint[] =>
+  taints
+    .filter(({ key }) => unschedulable === true || key !== CORDON_TAINT.key)
+    .map(({ key, value, effect, timeAdded }) => ({
+      key,
+      ...(value && { value }),
+      effect: effect as TaintEffect,
+      ...(timeAdded && { timeAdded }),
+    }));
+
+export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
+  const { name, uid, resourceVersion, labels = {} } = metadata;
+  const { providerID = "" } = spec;
+  const { conditions = [], volumesAttached = [], addresses = [] } = status;
+  const { systemUUID, kubeletVersion, osImage, kernelVersion, bootID } = status.nodeInfo ?? { kubeletVersion: "" };
+  const machineId = systemUUID ? systemUUID.toLowerCase() : undefined;
+  return {
+    name,
+    uid,
+    resourceVersion,
+    serverId: PROVIDER_ID.exec(providerID)?.[1]?.toLowerCase() ?? machineId,
+    machineId,
+    labels,
+    annotations: pick(metadata.annotations, (key) => key.startsWith("node-rollout/") || key === NO_SCALE_DOWN),
+    taints: taintsOf(spec),
+    cordoned: spec.unschedulable === true,
+    ready: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "True"),
+    troubles: conditions
+      .filter(({ type, status: holds }) => holds !== healthyStatusOf(type))
+      .map(({ type, status: holds, message, reason }) => `${type}=${holds}: ${message ?? reason ?? "no reason given"}`),
+    capacity: resourcesOf(amountsOf(status.capacity)),
+    allocatable: resourcesOf(amountsOf(status.allocatable)),
+    kubeletVersion,
+    osImage,
+    kernelVersion,
+    bootId: bootID === "" ? undefined : bootID,
+    addresses: ["InternalIP", "ExternalIP"].flatMap((kind) =>
+      addresses.filter(({ type }) => type === kind).map(({ address }) => address),
+    ),
+    attachedVolumes: volumesAttached.map((volume) => volume.name),
+  };
+}

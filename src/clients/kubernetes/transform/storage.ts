@@ -1,0 +1,40 @@
+import type { Attachment, NodeDrivers, Volume } from "../../../engine/model/cluster.ts";
+import type { RawAttachment, RawCsiNode, RawVolume } from "../api-types.ts";
+import { holdsData } from "./host-paths.ts";
+import { trimNodeTerms } from "./selectors.ts";
+
+const UNBOUND = new Set<string | undefined>(["Available", "Released", "Failed"]);
+
+const isOnHost = ({ local, hostPath }: NonNullable<RawVolume["spec"]>): boolean =>
+  local !== undefined || (hostPath !== undefined && holdsData(hostPath, true));
+
+export function trimVolume({ metadata, spec = {}, status = {} }: RawVolume): Volume {
+  const { cinder, accessModes = [] } = spec;
+  // A volume that has lost its claim still names it, and a new claim may have taken that name.
+  const claimRef = UNBOUND.has(status.phase) ? undefined : spec.claimRef;
+  // Kubernetes hands a volume of the former built-in Cinder plugin to the CSI driver.
+  const csi = spec.csi ?? (cinder && { driver: "cinder.csi.openstack.org", volumeHandle: cinder.volumeID });
+  return {
+    name: metadata.name,
+    claim: claimRef?.name && `${claimRef.namespace ?? ""}/${claimRef.name}`,
+    claimUid: claimRef?.uid,
+    nodeAffinity: trimNodeTerms(spec.nodeAffinity?.required),
+    onHost: isOnHost(spec),
+    driver: csi?.driver,
+    attachedAs: csi && `kubernetes.io/csi/${csi.driver}^${csi.volumeHandle}`,
+    shared: accessModes.includes("ReadWriteMany") || accessModes.includes("ReadOnlyMany"),
+  };
+}
+
+export const trimAttachment = ({ metadata, spec }: RawAttachment): Attachment => ({
+  name: metadata.name,
+  nodeName: spec.nodeName,
+  driver: spec.attacher,
+  volumeName: spec.source.persistentVolumeName,
+});
+
+export const trimDrivers = ({ metadata, spec }: RawCsiNode): NodeDrivers => ({
+  nodeName: metadata.name,
+  // The list is null, not absent, on a node with no drivers.
+  drivers: (spec.drivers as typeof spec.drivers | null)?.map(({ name }) => name) ?? [],
+});

@@ -1,0 +1,163 @@
+/** Keeps a trimmed copy of one resource current, by listing it and then watching it. */
+import { isDeepStrictEqual } from "node:util";
+import { isTransient, messageOf } from "../../../lib/errors.ts";
+import type { Api } from "../http/client.ts";
+import { ApiError, hasCode, type Status } from "../http/errors.ts";
+import { pathOf, type Resource } from "../http/paths.ts";
+import type { Stored } from "../api-types.ts";
+
+export interface WatchTiming {
+  /**
+   * A watch that is silent for this long may have stalled, and is opened again. That alone is no trouble: bookmarks
+   * come about once a minute, but none while the server's cache of a quiet resource is older than our list.
+   */
+  readonly silenceMs: number;
+  /** Taking longer than this to open a watch is trouble. */
+  readonly openMs: number;
+  readonly firstRetryMs: number;
+  readonly longestRetryMs: number;
+}
+
+export const WATCH_TIMING: WatchTiming = { silenceMs: 90_000, openMs: 3000, firstRetryMs: 200, longestRetryMs: 5000 };
+
+export interface MirrorOptions<Item> {
+  readonly resource: Resource;
+  /** Follows this one object, and needs no right to any other namespace. */
+  readonly only?: { readonly namespace: string; readonly name: string };
+  /** An object for which it returns nothing counts as absent. */
+  readonly trim: (raw: never) => Item | undefined;
+  readonly onChange: (item: Item, removed: boolean) => void;
+  readonly onHealth: (trouble: string | undefined) => void;
+  readonly timing: WatchTiming;
+}
+
+interface Entry<Item> {
+  readonly uid: string;
+  readonly item: Item;
+}
+
+type WatchEvent =
+  | { readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; readonly object: Stored }
+  | { readonly type: "ERROR"; readonly object: Status };
+
+const keyOf = ({ metadata: { namespace = "", name } }: Stored): string => `${namespace}/${name}`;
+
+/** Our place in the history is gone, or lies ahead of a server that was restored from a backup. */
+const needsList = (error: unknown): boolean =>
+  hasCode(error, 410) ||
+  (error instanceof ApiError &&
+    (error.status?.details?.causes?.some(({ reason }) => reason === "ResourceVersionTooLarge") ?? false));
+
+export class Mirror<Item> {
+  readonly #api: Api;
+  readonly #options: MirrorOptions<Item>;
+  readonly #entries = new Map<string, Entry<Item>>();
+  readonly #path: string;
+  readonly #filter: Record<string, string>;
+  #resourceVersion: string | undefined;
+
+  constructor(api: Api, options: MirrorOptions<Item>) {
+    this.#api = api;
+    this.#options = options;
+    const { resource, only } = options;
+    this.#path = pathOf(resource, { namespace: only?.namespace });
+    this.#filter = only ? { fieldSelector: `metadata.name=${only.name}` } : {};
+  }
+
+  get(namespace: string, name: string): Item | undefined {
+    return this.#entries.get(`${namespace}/${name}`)?.item;
+  }
+
+  items(): Item[] {
+    return [...this.#entries.values()].map(({ item }) => item);
+  }
+
+  /** Resolves once all objects are reported and the watch is open. After that, only the signal ends it. */
+  async start(signal: AbortSignal): Promise<void> {
+    await this.#list(signal);
+    await new Promise<void>((resolve, reject) => {
+      this.#follow(signal, resolve).catch(reject);
+    });
+  }
+
+  async #follow(signal: AbortSignal, onStarted: () => void): Promise<void> {
+    const { resource, onHealth, timing } = this.#options;
+    const progress = { started: false };
+    let overdue: NodeJS.Timeout | undefined;
+    const onOpen = (): void => {
+      clearTimeout(overdue);
+      progress.started = true;
+      onHealth(undefined);
+      onStarted();
+    };
+    for (let failures = 0; ; failures++) {
+      const openedAt = performance.now();
+      if (progress.started) {
+        overdue = setTimeout(onHealth, timing.openMs, `The watch of ${resource} is waiting for the API server.`);
+      }
+      try {
+        await this.#watch(this.#resourceVersion ?? (await this.#list(signal)), signal, onOpen);
+        if (failures > 0 && performance.now() - openedAt < timing.longestRetryMs) {
+          onHealth(`The watch of ${resource} keeps ending at once. Check the proxies before the API server.`);
+        }
+      } catch (error) {
+        signal.throwIfAborted();
+        if (needsList(error)) this.#resourceVersion = undefined;
+        else if (!progress.started && !(isTransient(error) && failures < 4)) throw error;
+        onHealth(`The watch of ${resource} is interrupted. ${messageOf(error)}`);
+      } finally {
+        clearTimeout(overdue);
+      }
+      if (performance.now() - openedAt >= timing.longestRetryMs) failures = 0;
+      const backoffMs =
+        Math.min(timing.firstRetryMs * 2 ** failures, timing.longestRetryMs) * (0.5 + Math.random() / 2);
+      await this.#api.sleep(Math.max(backoffMs, this.#api.transport.pauseMs));
+    }
+  }
+
+  async #list(signal: AbortSignal): Promise<string> {
+    signal.throwIfAborted();
+    const { items, resourceVersion } = await this.#api.list(
+      this.#path,
+      (raw: Stored) => [keyOf(raw), this.#entryOf(raw)] as const,
+      this.#filter,
+    );
+    signal.throwIfAborted();
+    const listed = new Map(items);
+    for (const key of this.#entries.keys()) if (!listed.has(key)) this.#set(key, undefined);
+    for (const [key, entry] of listed) this.#set(key, entry);
+    this.#resourceVersion = resourceVersion;
+    return resourceVersion;
+  }
+
+  async #watch(resourceVersion: string, signal: AbortSignal, onOpen: () => void): Promise<void> {
+    const { resource, timing } = this.#options;
+    const query = { ...this.#filter, watch: "true", allowWatchBookmarks: "true", resourceVersion };
+    const call = { method: "GET", path: this.#path, query } as const;
+    for await (const line of this.#api.transport.lines(call, { signal, silenceMs: timing.silenceMs, onOpen })) {
+      signal.throwIfAborted();
+      const { type, object } = JSON.parse(line) as WatchEvent;
+      if (type === "ERROR") throw new ApiError(`the watch of ${resource}`, object.code ?? 500, object);
+      if (type !== "BOOKMARK") this.#set(keyOf(object), type === "DELETED" ? undefined : this.#entryOf(object));
+      this.#resourceVersion = object.metadata.resourceVersion;
+    }
+  }
+
+  #entryOf(raw: Stored): Entry<Item> | undefined {
+    const item = this.#options.trim(raw as never);
+    return item === undefined ? undefined : { uid: raw.metadata.uid, item };
+  }
+
+  #set(key: string, entry: Entry<Item> | undefined): void {
+    const known = this.#entries.get(key);
+    if (isDeepStrictEqual(known, entry)) return;
+    if (known && known.uid !== entry?.uid) {
+      this.#entries.delete(key);
+      this.#options.onChange(known.item, true);
+    }
+    if (entry) {
+      this.#entries.set(key, entry);
+      this.#options.onChange(entry.item, false);
+    }
+  }
+}

@@ -1,0 +1,91 @@
+import { homedir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import type { Env } from "../../../lib/env.ts";
+import { readTextFile } from "../../../lib/text-file.ts";
+import { parseYaml, YamlFault } from "../../../lib/yaml.ts";
+import { ConfigError } from "../../../lib/errors.ts";
+
+export type Tree = Readonly<Record<string, unknown>>;
+
+export interface Place {
+  readonly env: Env;
+  readonly cwd: string;
+}
+
+export interface CloudsFile {
+  readonly path: string;
+  readonly content: Tree;
+}
+
+const PATH_VARIABLES = {
+  clouds: "OS_CLIENT_CONFIG_FILE",
+  secure: "OS_CLIENT_SECURE_FILE",
+  "clouds-public": "OS_CLIENT_VENDOR_FILE",
+} as const;
+
+export const cloudFault = (message: string): ConfigError => new ConfigError([{ path: "cloud", message }]);
+
+const isTree = (value: unknown): value is Tree => typeof value === "object" && value !== null && !Array.isArray(value);
+export const treeOf = (value: unknown): Tree => (isTree(value) ? value : {});
+
+/** Later trees win, key by key. Dashes in keys become underscores. */
+export function mergeSettings(...trees: readonly unknown[]): Tree {
+  const merged = new Map<string, unknown>();
+  for (const [written, value] of trees.flatMap((tree) => Object.entries(treeOf(tree)))) {
+    const key = written.replaceAll("-", "_");
+    if (value !== null && value !== "") merged.set(key, isTree(value) ? mergeSettings(merged.get(key), value) : value);
+  }
+  return Object.fromEntries(merged);
+}
+
+const homeOf = (env: Env): string => env.HOME ?? homedir();
+
+export const expandPath = (path: string, { env, cwd }: Place): string =>
+  path.startsWith("~/") ? join(homeOf(env), path.slice(2)) : resolve(cwd, path);
+
+export function searchDirectories({ env, cwd }: Place): string[] {
+  const home = homeOf(env);
+  const user = [env.XDG_CONFIG_HOME, join(env.SNAP_REAL_HOME ?? home, ".config")];
+  if (process.platform === "darwin") user.unshift(join(home, "Library", "Application Support"));
+  const parents = [...user, ...(env.XDG_CONFIG_DIRS ?? "/etc/xdg").split(delimiter), "/etc"];
+  return [...new Set([cwd, ...parents.flatMap((dir) => (dir ? join(dir, "openstack") : []))])];
+}
+
+/** The first file of its kind. Like the SDK, this never merges two of one kind. */
+export function findFile(kind: keyof typeof PATH_VARIABLES, place: Place): CloudsFile | undefined {
+  const variable = PATH_VARIABLES[kind];
+  const named = place.env[variable];
+  if (named) {
+    const file = load(expandPath(named, place));
+    // Searching on could find a cloud of the same name that is another cloud.
+    if (!file) throw cloudFault(`${variable} names ${named}, which does not exist. Correct it or unset it.`);
+    return file;
+  }
+  for (const directory of searchDirectories(place)) {
+    for (const extension of ["yaml", "yml", "json"]) {
+      const file = load(join(directory, `${kind}.${extension}`));
+      if (file) return file;
+    }
+  }
+  return undefined;
+}
+
+export function readIfPresent(path: string): string | undefined {
+  try {
+    return readTextFile(path);
+  } catch (error) {
+    const { code = "unknown error" } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT" || code === "ENOTDIR") return undefined;
+    throw cloudFault(`cannot read ${path} (${code}). Check that it is the right file, and that this user may read it.`);
+  }
+}
+
+function load(path: string): CloudsFile | undefined {
+  const text = readIfPresent(path);
+  if (text === undefined) return undefined;
+  try {
+    return { path, content: treeOf(parseYaml(text, { asText: true, lenient: true }).value) };
+  } catch (error) {
+    throw error instanceof YamlFault ? cloudFault(`${path} ${error.message}`) : error;
+  }
+}

@@ -1,0 +1,83 @@
+import { z } from "zod";
+import { ConfigError } from "../../lib/errors.ts";
+import { hasStatus } from "./http/reply.ts";
+import { Service } from "./http/service-client.ts";
+import type { Session } from "./http/session.ts";
+import { Memo } from "../../lib/async-cache.ts";
+import type { Server } from "./nova-server.ts";
+import { CINDER } from "./service-types.ts";
+
+const volumeReply = z.object({
+  volume: z.object({
+    id: z.string().optional(),
+    status: z.string().optional(),
+    size: z.number().optional(),
+    volume_image_metadata: z.object({ image_id: z.string().optional() }).nullish(),
+    attachments: z.array(z.object({ device: z.string().nullish() })).default([]),
+  }),
+});
+type Volume = z.infer<typeof volumeReply>["volume"];
+
+const typesReply = z.object({ volume_types: z.array(z.object({ id: z.string(), name: z.string() })) });
+
+const isFirstDisk = ({ attachments }: Volume): boolean =>
+  attachments.some(({ device }) => /^\/dev\/(s|v|xv)da$/.test(device ?? ""));
+
+export class Cinder {
+  readonly #service: Service;
+  readonly #images = new Memo<string | undefined>();
+
+  constructor(session: Session) {
+    this.#service = new Service(session, CINDER);
+  }
+
+  /** The image on a volume-backed server's root disk; undefined while it builds, or if Cinder will not tell. */
+  async bootImage({ id, status, volumeIds, revision }: Server): Promise<string | undefined> {
+    if (status === "building" || volumeIds.length === 0) return undefined;
+    // A rebuild writes another image to the same volume.
+    return this.#images.get(
+      `${id} ${revision}`,
+      async () => (await this.#rootAmong(volumeIds))?.volume_image_metadata?.image_id,
+    );
+  }
+
+  /** Its size is in GiB. It may be deleted one day, so it must be the first disk, and not only the likeliest. */
+  async bootVolume({ volumeIds }: Server): Promise<Pick<Volume, "id" | "size"> | undefined> {
+    const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
+    return volumes.find((volume) => volume !== undefined && isFirstDisk(volume));
+  }
+
+  /** It exists, and nothing uses it. */
+  async isLoose(id: string): Promise<boolean> {
+    const volume = await this.#volume(id);
+    return volume?.status === "available" && volume.attachments.length === 0;
+  }
+
+  async deleteVolume(id: string): Promise<void> {
+    try {
+      await this.#service.send("DELETE", `volumes/${encodeURIComponent(id)}`, { repeatable: true });
+    } catch (error) {
+      if (!hasStatus(error, 404)) throw error;
+    }
+  }
+
+  async volumeTypes(): Promise<{ id: string; name: string }[]> {
+    return (await this.#service.get("types", typesReply)).volume_types;
+  }
+
+  async #rootAmong(volumeIds: readonly string[]): Promise<Volume | undefined> {
+    const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
+    // A pod's volume may have been made from an image too.
+    const imaged = volumes.flatMap((volume) => (volume?.volume_image_metadata?.image_id ? volume : []));
+    return imaged.length === 1 ? imaged[0] : imaged.find(isFirstDisk);
+  }
+
+  async #volume(id: string): Promise<Volume | undefined> {
+    try {
+      return (await this.#service.get(`volumes/${id}`, volumeReply)).volume;
+    } catch (error) {
+      if (error instanceof ConfigError || hasStatus(error, 401, 403, 404)) return undefined;
+      throw error;
+    }
+  }
+}

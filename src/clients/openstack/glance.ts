@@ -1,0 +1,86 @@
+import { z } from "zod";
+import { ConfigError } from "../../lib/errors.ts";
+import type { Image } from "../../engine/model/cloud.ts";
+import { isUuid } from "../../config/schema/values.ts";
+import { hasStatus } from "./http/reply.ts";
+import { Service } from "./http/service-client.ts";
+import type { Session } from "./http/session.ts";
+import { GLANCE } from "./service-types.ts";
+
+const imageRecord = z.object({
+  id: z.string(),
+  name: z.string().nullish(),
+  status: z.string(),
+  kube_version: z.string().optional(),
+});
+type ImageRecord = z.infer<typeof imageRecord>;
+
+const imagePage = z
+  .object({ images: z.array(imageRecord), next: z.string().nullish() })
+  .transform(({ images, next }) => ({ items: images, next }));
+
+const imageFault = (message: string): ConfigError => new ConfigError([{ path: "image", message }]);
+
+export class Glance {
+  readonly #service: Service;
+
+  constructor(session: Session) {
+    this.#service = new Service(session, GLANCE);
+  }
+
+  async image(reference: string): Promise<Image> {
+    const matches = await this.#find(reference);
+    const [image] = matches;
+    if (!image) {
+      throw imageFault(
+        `this project has no image "${reference}". Take an id from "openstack image list". ` +
+          "Another project's community image can be given only by its id.",
+      );
+    }
+    if (matches.length > 1) {
+      const ids = matches.map(({ id }) => id).join(", ");
+      throw imageFault(`${matches.length} images are named "${reference}". Use one of their ids: ${ids}.`);
+    }
+    if (image.status !== "active") {
+      throw imageFault(
+        `image "${reference}" is ${image.status}, and only an active one boots. Make it active, or choose another.`,
+      );
+    }
+    return { id: image.id, name: image.name ?? image.id, kubernetesVersion: image.kube_version };
+  }
+
+  /** The id behind what a group or a template stores, even if that image can no longer boot. */
+  async idOf(reference: string): Promise<string | undefined> {
+    if (isUuid(reference)) return reference.toLowerCase();
+    const matches = await this.#find(reference);
+    return matches.length === 1 ? matches[0]?.id : undefined;
+  }
+
+  async #find(reference: string): Promise<ImageRecord[]> {
+    if (isUuid(reference)) {
+      try {
+        return [await this.#service.get(`images/${reference.toLowerCase()}`, imageRecord)];
+      } catch (error) {
+        if (!hasStatus(error, 404)) throw error;
+      }
+    }
+    const listed = await this.#named(reference);
+    return listed.length > 0 ? listed : this.#named(reference, "os_hidden=true");
+  }
+
+  /**
+   * Any project may publish a community image under any name, and a server would hand it the cluster's join secrets.
+   * The list therefore names no visibility, so that Glance shows only this project's own community images:
+   * https://github.com/openstack/glance/blob/c76abb08/glance/db/sqlalchemy/api.py#L704-L715
+   */
+  async #named(name: string, filter?: string): Promise<ImageRecord[]> {
+    try {
+      const path = `images?name=${encodeURIComponent(name)}${filter ? `&${filter}` : ""}`;
+      return (await this.#service.list(path, imagePage)).filter((image) => image.name === name);
+    } catch (error) {
+      // An older Glance does not know the filter.
+      if (filter && hasStatus(error, 400, 403)) return [];
+      throw error;
+    }
+  }
+}

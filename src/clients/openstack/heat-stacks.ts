@@ -1,0 +1,98 @@
+import { z } from "zod";
+import { isUuid } from "../../config/schema/values.ts";
+import * as records from "./heat-schemas.ts";
+import type { Fields, Resource, Stack, StackEvent, StackRef } from "./heat-schemas.ts";
+import { hasStatus, unlessMissing } from "./http/reply.ts";
+import { Service } from "./http/service-client.ts";
+import type { Session } from "./http/session.ts";
+import { HEAT } from "./service-types.ts";
+
+const PAGE_SIZE = 200;
+/** Heat's own default limit. */
+const NESTED_DEPTH = 5;
+const NO_SUCH_STACK = /could not be found/i;
+
+const stackList = z.object({ stacks: z.array(records.stackRecord) });
+const stackReply = z.object({ stack: records.stackRecord });
+const resourceList = z.object({ resources: z.array(records.resourceRecord) });
+const eventList = z.object({ events: z.array(records.eventRecord) });
+const eventReply = z.object({ event: z.object({ resource_properties: records.fields }) });
+
+/** With both name and id, as either alone answers with a redirect, which behind a proxy may name another host. */
+const pathOf = ({ name, id }: StackRef): string => `stacks/${encodeURIComponent(name)}/${encodeURIComponent(id)}`;
+const resourcePath = (stack: StackRef, name: string): string =>
+  `${pathOf(stack)}/resources/${encodeURIComponent(name)}`;
+
+/** The calls that following a stack's hooks takes. */
+export class HeatStacks {
+  readonly #service: Service;
+
+  constructor(session: Session) {
+    this.#service = new Service(session, HEAT);
+  }
+
+  /** By id any stack, and by name a top-level one. */
+  async find(reference: string): Promise<Stack | undefined> {
+    const filter = isUuid(reference) ? "show_nested=true&id" : "name";
+    const { stacks } = await this.#service.get(`stacks?${filter}=${encodeURIComponent(reference)}`, stackList);
+    return stacks.find(({ id, name }) => id === reference || name === reference);
+  }
+
+  /** The ids of the project's stacks, nested ones too, on which Heat is at work. */
+  async busyIds(): Promise<Set<string>> {
+    const { stacks } = await this.#service.get("stacks?show_nested=true&status=IN_PROGRESS", stackList);
+    return new Set(stacks.filter(records.isBusy).map(({ id }) => id));
+  }
+
+  /** Undefined once it is deleted. */
+  async stack(stack: StackRef): Promise<Stack | undefined> {
+    const reading = this.#service.get(`${pathOf(stack)}?resolve_outputs=false`, stackReply);
+    const found = (await unlessMissing(reading, NO_SUCH_STACK))?.stack;
+    return found?.status === "DELETE_COMPLETE" ? undefined : found;
+  }
+
+  async resources(stack: StackRef, { nested = false } = {}): Promise<Resource[]> {
+    const query = nested ? `?nested_depth=${NESTED_DEPTH}` : "";
+    return (await this.#service.get(`${pathOf(stack)}/resources${query}`, resourceList)).resources;
+  }
+
+  /** Oldest first, from the time `since` on. */
+  async events(stack: StackRef, { nested = false, since = 0 } = {}): Promise<StackEvent[]> {
+    const depth = nested ? `&nested_depth=${NESTED_DEPTH}` : "";
+    const path = `${pathOf(stack)}/events?sort_keys=event_time&sort_dir=desc&limit=${PAGE_SIZE}${depth}`;
+    const found = new Map<string, StackEvent>();
+    for (let marker = ""; ;) {
+      const { events } = await this.#service.get(path + marker, eventList);
+      const last = events.at(-1);
+      const isEnd = !last || events.length < PAGE_SIZE || last.at < since || found.has(last.id);
+      for (const event of events) if (event.at >= since) found.set(event.id, event);
+      if (isEnd) return [...found.values()].reverse();
+      marker = `&marker=${encodeURIComponent(last.id)}`;
+    }
+  }
+
+  /** The resolved properties that the resource had at that event. They can hold secrets. */
+  async propertiesAt({ stack, resource, id }: StackEvent): Promise<Fields> {
+    const path = `${resourcePath(stack, resource)}/events/${encodeURIComponent(id)}`;
+    return (await this.#service.get(path, eventReply)).event.resource_properties;
+  }
+
+  /** During an update, those that the stack is heading for. They can hold secrets. */
+  read(stack: StackRef, part: "template" | "environment" | "files"): Promise<Fields> {
+    return this.#service.get(`${pathOf(stack)}/${part}`, records.fields);
+  }
+
+  /** Starts an update that keeps the template and the parameters. */
+  async mergeEnvironment(stack: StackRef, environment: Fields): Promise<void> {
+    await this.#service.send("PATCH", pathOf(stack), { body: { environment } });
+  }
+
+  /** Cleared already is success. Never sent twice, as the second could clear the hook of a later update. */
+  async clearHook(stack: StackRef, resource: string, hook: string): Promise<void> {
+    try {
+      await this.#service.send("POST", `${resourcePath(stack, resource)}/signal`, { body: { unset_hook: hook } });
+    } catch (error) {
+      if (!hasStatus(error, 400) || !error.detail.includes("hook is not defined")) throw error;
+    }
+  }
+}

@@ -1,0 +1,32 @@
+import { z } from "zod";
+import { RolloutError } from "../../lib/errors.ts";
+import { Service } from "./http/service-client.ts";
+import type { Session } from "./http/session.ts";
+import { Memo } from "../../lib/async-cache.ts";
+import { HEAT } from "./service-types.ts";
+
+const stackList = z.object({ stacks: z.array(z.object({ id: z.string(), stack_name: z.string() })) });
+
+/** Optional: many clouds keep Heat from their tenants. */
+export class Heat {
+  readonly #service: Service;
+  readonly #names = new Memo<string | undefined>();
+
+  constructor(session: Session) {
+    this.#service = new Service(session, HEAT);
+  }
+
+  /** Asks once for each stack, and gives undefined whatever keeps Heat from answering. */
+  stackName(id: string): Promise<string | undefined> {
+    return this.#names.get(id, async () => {
+      try {
+        // A stack's own URL answers with a redirect, which behind a proxy may name another host.
+        const { stacks } = await this.#service.get(`stacks?id=${encodeURIComponent(id)}`, stackList);
+        return stacks.find((stack) => stack.id === id)?.stack_name;
+      } catch (error) {
+        if (error instanceof RolloutError) return undefined;
+        throw error;
+      }
+    });
+  }
+}

@@ -1,0 +1,92 @@
+import { z } from "zod";
+import { messageOf, RolloutError } from "../../../lib/errors.ts";
+
+export interface Reply {
+  readonly service: string;
+  /** The request, for messages. */
+  readonly about: string;
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+  /** Undefined if the body is not JSON. */
+  readonly json: unknown;
+}
+
+/** Without any user name, password or query. */
+export const addressOf = (url: URL): string => `${url.origin}${url.pathname}`;
+
+const magnumError = z.object({ errors: z.array(z.object({ detail: z.string() })) });
+const octaviaError = z.object({ faultstring: z.string() });
+const withMessage = z.object({ message: z.string() });
+const MAX_DETAIL_LENGTH = 500;
+
+/** Magnum lists its errors, Glance and Octavia give one bare, and the others put one under a key for its kind. */
+function detailOf(json: unknown): string {
+  const listed = magnumError.safeParse(json).data?.errors[0]?.detail ?? octaviaError.safeParse(json).data?.faultstring;
+  const candidates: unknown[] = [json, ...Object.values<unknown>({ ...(json as object) })];
+  const message = candidates.map((item) => withMessage.safeParse(item).data?.message).find(Boolean);
+  return (listed ?? message ?? "").replace(/\s+/g, " ").trim().slice(0, MAX_DETAIL_LENGTH);
+}
+
+export class ReplyError extends RolloutError {
+  readonly status: number;
+  /** The service's own words. Empty where something else answered, such as a proxy. */
+  readonly detail: string;
+  readonly mayHaveActed: boolean;
+
+  constructor({ service, about, status, json }: Reply) {
+    const detail = detailOf(json);
+    const remedy = status === 403 ? " Give the user or application credential the member role in this project." : "";
+    super(`${service} answered ${status} to ${about}${detail ? `: ${detail.replace(/\.$/, "")}` : ""}.${remedy}`, {
+      transient: status === 408 || status === 429 || (status >= 500 && status !== 501),
+    });
+    this.status = status;
+    this.detail = detail;
+    this.mayHaveActed = status >= 500;
+  }
+}
+
+const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT)$/;
+const TLS_FAULT = /CERT|^UNABLE_TO_|^ERR_(OSSL|SSL|TLS)_/;
+
+export class ConnectionError extends RolloutError {
+  readonly mayHaveActed: boolean;
+
+  constructor(service: string, about: string, cause: unknown) {
+    const code = z.object({ code: z.string() }).safeParse(cause).data?.code ?? "";
+    const tls = TLS_FAULT.test(code);
+    const remedy = tls
+      ? "Check the cloud's cacert, cert and key settings (OS_CACERT, OS_CERT, OS_KEY)."
+      : "Check the address, the network and any proxy variables.";
+    super(`${service} did not answer ${about}: ${messageOf(cause).trim() || code}. ${remedy}`, { transient: !tls });
+    this.mayHaveActed = !tls && !NEVER_CONNECTED.test(code);
+  }
+}
+
+export const hasStatus = (error: unknown, ...statuses: readonly number[]): error is ReplyError =>
+  error instanceof ReplyError && statuses.includes(error.status);
+
+/** The request failed in a way that leaves open whether it was carried out. */
+export const isLostReply = (error: unknown): error is ReplyError | ConnectionError =>
+  (error instanceof ReplyError || error instanceof ConnectionError) && error.mayHaveActed;
+
+/** Undefined if the service itself says that the thing is missing. A 404 in other words may be a proxy's. */
+export async function unlessMissing<T>(reading: Promise<T>, words: RegExp): Promise<T | undefined> {
+  try {
+    return await reading;
+  } catch (error) {
+    if (hasStatus(error, 404) && words.test(error.detail)) return undefined;
+    throw error;
+  }
+}
+
+export function parseReply<T>(reply: Reply, schema: z.ZodType<T>): T {
+  const result = schema.safeParse(reply.json);
+  if (result.success) return result.data;
+  const path = result.error.issues[0]?.path.join(".");
+  const fault = reply.json === undefined ? "it is not JSON" : `"${path ?? ""}" is missing or of the wrong kind`;
+  // A gateway's maintenance page comes with a 200 too.
+  throw new RolloutError(
+    `${reply.service}'s reply to ${reply.about} cannot be used: ${fault}. Check that the address is ${reply.service}'s.`,
+    { transient: reply.json === undefined },
+  );
+}

@@ -1,0 +1,85 @@
+import { z } from "zod";
+import { notNow, RolloutError } from "../../../lib/errors.ts";
+import { MAX_PAGES } from "../../../lib/limits.ts";
+import type { ServiceKind } from "./endpoints.ts";
+import { hasStatus, parseReply, type Reply } from "./reply.ts";
+import type { Session } from "./session.ts";
+import type { HttpRequest } from "./transport.ts";
+
+export interface Page<T> {
+  readonly items: readonly T[];
+  readonly next: string | null | undefined;
+}
+
+/** The `<collection>_links` of Nova, Neutron and Octavia. */
+export const nextLink = z
+  .array(z.object({ rel: z.string(), href: z.string() }))
+  .nullish()
+  .transform((links) => links?.find(({ rel }) => rel === "next")?.href);
+
+const LIST_TRIES = 3;
+
+/**
+ * Takes only the query from the link: behind a proxy its host is often wrong, and must never get the token.
+ * A link that has dropped our filters gets them back.
+ */
+function pathOfNext(first: string, link: string): string {
+  const queryOf = (text: string): URLSearchParams => new URLSearchParams(text.replace(/^[^?]*/, ""));
+  const query = queryOf(link);
+  for (const [key, value] of [...queryOf(first)].filter(([own]) => !query.has(own))) query.append(key, value);
+  return `${first.replace(/\?.*/, "")}?${query.toString()}`;
+}
+
+type CallOptions = Partial<Pick<HttpRequest, "headers" | "body" | "repeatable">>;
+
+/** One OpenStack service. Paths are relative to its versioned root. */
+export class Service {
+  readonly #session: Session;
+  readonly #kind: ServiceKind;
+
+  constructor(session: Session, kind: ServiceKind) {
+    this.#session = session;
+    this.#kind = kind;
+  }
+
+  async send(method: HttpRequest["method"], path: string, options: CallOptions = {}): Promise<Reply> {
+    const url = new URL(`${await this.#session.endpoint(this.#kind)}/${path}`);
+    return this.#session.send({ service: this.#kind.name, method, url, repeatable: method === "GET", ...options });
+  }
+
+  async get<T>(path: string, schema: z.ZodType<T>, options: CallOptions = {}): Promise<T> {
+    return parseReply(await this.send("GET", path, options), schema);
+  }
+
+  async list<T>(path: string, schema: z.ZodType<Page<T>>, options: CallOptions = {}): Promise<T[]> {
+    for (let tries = 0; tries < LIST_TRIES; tries++) {
+      const items = await this.#readPages(path, (pagePath) => this.get(pagePath, schema, options));
+      if (items) return items;
+    }
+    throw notNow(`${this.#kind.name} keeps losing its place in the list of ${path}.`);
+  }
+
+  /** Undefined if the last item of one page was deleted before the next was asked for. */
+  async #readPages<T>(path: string, read: (path: string) => Promise<Page<T>>): Promise<T[] | undefined> {
+    let page = await read(path);
+    const pages = [page.items];
+    const visited = new Set<string>();
+    while (page.next) {
+      const next = pathOfNext(path, page.next);
+      // Some services link the empty page after the last to itself.
+      if (visited.has(next) && page.items.length === 0) break;
+      if (visited.has(next) || pages.length === MAX_PAGES) {
+        throw new RolloutError(`${this.#kind.name}'s list of ${path} never ends. Report it to the cloud's operator.`);
+      }
+      visited.add(next);
+      try {
+        page = await read(next);
+      } catch (error) {
+        if (hasStatus(error, 400, 404)) return undefined;
+        throw error;
+      }
+      pages.push(page.items);
+    }
+    return pages.flat();
+  }
+}

@@ -1,0 +1,143 @@
+import pRetry from "p-retry";
+import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { parseJson, readBytes, TooLarge } from "../../../lib/bytes.ts";
+import type { Env } from "../../../lib/env.ts";
+import { isProxyUri, proxyFromVariables } from "../../../lib/proxy.ts";
+import { RolloutError } from "../../../lib/errors.ts";
+import { MAX_REPLY_BYTES } from "../../../lib/limits.ts";
+import { addressOf, ConnectionError, type Reply, ReplyError } from "./reply.ts";
+
+export interface Tls {
+  readonly ca?: string | undefined;
+  readonly cert?: string | undefined;
+  readonly key?: string | undefined;
+  readonly rejectUnauthorized: boolean;
+}
+
+export interface HttpRequest {
+  /** The service's name, for messages. */
+  readonly service: string;
+  readonly method: Dispatcher.HttpMethod;
+  readonly url: URL;
+  readonly headers?: Readonly<Record<string, string>>;
+  readonly body?: unknown;
+  /** Doing it twice does no harm. Anything else is sent again only if it certainly was not acted on. */
+  readonly repeatable: boolean;
+}
+
+export interface TransportOptions {
+  readonly tls: Tls;
+  readonly env: Env;
+  readonly signal: AbortSignal;
+  readonly firstRetryMs?: number;
+}
+
+const CONNECT_TIMEOUT_MS = 10_000;
+const REPLY_TIMEOUT_MS = 60_000;
+const CONNECTIONS_PER_HOST = 12;
+const RETRIES = 3;
+const MAX_REDIRECTS = 3;
+const REDIRECTS = new Set([301, 302, 307, 308]);
+
+/** One cloud's connections, with its own TLS and proxy settings. */
+export class Transport {
+  /** By proxy. */
+  readonly #dispatchers = new Map<string | undefined, Dispatcher>();
+  readonly #tls: Tls;
+  readonly #env: Env;
+  readonly #signal: AbortSignal;
+  readonly #firstRetryMs: number;
+
+  constructor({ tls, env, signal, firstRetryMs = 250 }: TransportOptions) {
+    this.#tls = tls;
+    this.#env = env;
+    this.#signal = signal;
+    this.#firstRetryMs = firstRetryMs;
+  }
+
+  /** Resolves with a successful reply. Any other is a ReplyError, and none at all a ConnectionError. */
+  send(call: HttpRequest): Promise<Reply> {
+    return pRetry(() => this.#follow(call), {
+      retries: RETRIES,
+      minTimeout: this.#firstRetryMs,
+      randomize: true,
+      signal: this.#signal,
+      shouldRetry: ({ error }) =>
+        (error instanceof ReplyError || error instanceof ConnectionError) &&
+        error.transient &&
+        (call.repeatable || !error.mayHaveActed),
+    });
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#dispatchers.values().map((dispatcher) => dispatcher.destroy()));
+  }
+
+  async #follow(call: HttpRequest): Promise<Reply> {
+    let { url } = call;
+    for (let hops = 0; ; hops++) {
+      const reply = await this.#exchange({ ...call, url });
+      if (reply.status <= 300) return reply;
+      const { location } = reply.headers;
+      const target = REDIRECTS.has(reply.status) && typeof location === "string" ? URL.parse(location, url.href) : null;
+      if (!target || hops === MAX_REDIRECTS) throw new ReplyError(reply);
+      if (target.origin !== call.url.origin) {
+        throw new RolloutError(
+          `${call.service} redirected ${addressOf(url)} to ${target.origin}, and credentials never follow a redirect ` +
+            "to another host. If that host is right, put it in auth_url or in the service's endpoint override.",
+        );
+      }
+      url = target;
+    }
+  }
+
+  async #exchange({ service, method, url, headers, body }: HttpRequest): Promise<Reply> {
+    const about = `${method} ${addressOf(url)}`;
+    const dispatcher = this.#dispatcherFor(url);
+    try {
+      const response = await request(url, {
+        method,
+        dispatcher,
+        headers: {
+          accept: "application/json",
+          "user-agent": "pulumi-node-rollout",
+          ...(body !== undefined && { "content-type": "application/json" }),
+          ...headers,
+        },
+        body: body === undefined ? null : JSON.stringify(body),
+        headersTimeout: REPLY_TIMEOUT_MS,
+        bodyTimeout: REPLY_TIMEOUT_MS,
+        // A signal of its own, as many requests at once would pass the limit on one signal's listeners.
+        signal: AbortSignal.any([this.#signal]),
+      });
+      const text = (await readBytes(response.body, MAX_REPLY_BYTES)).toString();
+      const token = headers?.["x-auth-token"];
+      // An error's words go into our messages, and may quote the request.
+      const json = parseJson(token && response.statusCode > 300 ? text.replaceAll(token, "[token]") : text);
+      return { service, about, status: response.statusCode, headers: response.headers, json };
+    } catch (error) {
+      this.#signal.throwIfAborted();
+      if (!(error instanceof TooLarge)) throw new ConnectionError(service, about, error);
+      throw new RolloutError(
+        `${service}'s reply to ${about} is ${error.message}. Check that the address is ${service}'s.`,
+      );
+    }
+  }
+
+  #dispatcherFor(url: URL): Dispatcher {
+    const proxy = proxyFromVariables(url, this.#env);
+    const known = this.#dispatchers.get(proxy?.uri);
+    if (known) return known;
+    if (proxy && !isProxyUri(proxy.uri)) {
+      throw new RolloutError(
+        `The variable ${proxy.variable} is not an http://, https:// or socks5:// URL. Correct it.`,
+      );
+    }
+    const connect = { ...this.#tls, timeout: CONNECT_TIMEOUT_MS };
+    const dispatcher = proxy
+      ? new ProxyAgent({ uri: proxy.uri, requestTls: connect, connections: CONNECTIONS_PER_HOST })
+      : new Agent({ connect, connections: CONNECTIONS_PER_HOST });
+    this.#dispatchers.set(proxy?.uri, dispatcher);
+    return dispatcher;
+  }
+}

@@ -1,0 +1,48 @@
+/** In whose name the command acts on a pool. Pure. Owners are stored in journals, so their form may not change. */
+import { z } from "zod";
+import { parseAccess } from "./cluster-access.ts";
+import type { Access, ApplyRequest } from "../service/requests.ts";
+import { POOL_TYPE, ROLLOUT_TYPE } from "./resource-types.ts";
+import type { PoolSpec } from "./schema/pool.ts";
+import { reference } from "./schema/values.ts";
+
+export type Claim = Pick<ApplyRequest, "owner" | "clusterId" | "imageId">;
+
+const rolloutResource = z.object({
+  type: z.literal(ROLLOUT_TYPE),
+  id: z.string(),
+  /** What a replacement has left to be deleted. */
+  delete: z.literal(false).optional(),
+  inputs: z.object({
+    name: z.string(),
+    access: z.object({ cluster: z.unknown().optional() }),
+    pool: z.object({ image: z.unknown().optional() }),
+    clusterId: z.string().optional(),
+    targetImageId: z.string().optional(),
+    __origin: z.object({ urn: z.string(), declaredIn: z.literal("config") }),
+  }),
+});
+
+/** The file's path has no part in it, as that differs from one machine and one run to the next. */
+export const specClaim = (owner: string, pool: string): Claim => ({
+  owner: { id: `spec/${owner}/${pool}`, name: `"node-rollout apply"`, scope: `--owner ${owner}` },
+});
+
+/** The owner that the stack's own resource is, or that its first `pulumi up` will inherit the pool from. */
+export function stackClaim(stack: string, resources: readonly unknown[], access: Access, spec: PoolSpec): Claim {
+  const [organization, project, name] = stack.split("/");
+  const known = resources
+    .flatMap((resource) => rolloutResource.safeParse(resource).data ?? [])
+    .find(({ inputs }) => inputs.name === spec.name);
+  const urn =
+    known?.inputs.__origin.urn ??
+    ["urn:pulumi:" + (name ?? ""), project, `${POOL_TYPE}$${ROLLOUT_TYPE}`, spec.name].join("::");
+  const owner = { id: known?.id ?? `stack/${stack}/${spec.name}`, name: `${organization ?? ""}/${urn}`, scope: stack };
+  if (!known) return { owner };
+  const { inputs } = known;
+  return {
+    owner,
+    clusterId: parseAccess(inputs.access).access.cluster === access.cluster ? inputs.clusterId : undefined,
+    imageId: reference("").safeParse(inputs.pool.image).data === spec.image ? inputs.targetImageId : undefined,
+  };
+}

@@ -1,0 +1,104 @@
+/** Turns what is declared once into hooks under every event that it needs, so that no undo can be forgotten. */
+import type { Hook, HookEvent, Hooks } from "./hooks.ts";
+import type { BalancerSpec, SilenceSpec } from "./balancers-and-silences.ts";
+
+export type PoolStep = "check" | "withdraw" | "enter" | "restore" | "remove" | "settle";
+export type ServiceStep = "check" | "withdraw" | "enter";
+export type SilenceStep = "check" | "begin" | "end";
+
+export type BuiltIn =
+  | { readonly kind: "pool"; readonly step: PoolStep; readonly balancer: BalancerSpec }
+  /** One label takes a node out of all Services, so they go together. */
+  | { readonly kind: "services"; readonly step: ServiceStep; readonly balancers: readonly BalancerSpec[] }
+  | { readonly kind: "pause"; readonly ms: number }
+  | { readonly kind: "silence"; readonly step: SilenceStep; readonly silence: SilenceSpec }
+  /** Tries out the hook's `job` or `prometheus`, to no effect. */
+  | { readonly kind: "rehearsal" }
+  /** Deletes the pool's Jobs from the namespace of the hook's `job`. */
+  | { readonly kind: "sweep" };
+
+export interface Declared extends Hooks {
+  readonly loadBalancers: readonly BalancerSpec[];
+  readonly silences: readonly SilenceSpec[];
+}
+
+const SHORT_TIMEOUT_MS = 60_000;
+
+const hookOf = (builtIn: BuiltIn, settings: Partial<Hook>): Hook => ({
+  env: {},
+  timeout: SHORT_TIMEOUT_MS,
+  retries: 0,
+  onFailure: "fail",
+  ...settings,
+  builtIn,
+});
+
+const mayFail = (hook: Hook): Hook => ({ ...hook, onFailure: "continue" });
+
+function poolHooks(all: readonly BalancerSpec[], step: PoolStep): Hook[] {
+  const balancers = all.filter(({ pool }) => pool !== undefined);
+  return balancers.map((balancer) => hookOf({ kind: "pool", step, balancer }, { timeout: balancer.timeout }));
+}
+
+function serviceHooks(all: readonly BalancerSpec[], step: ServiceStep): Hook[] {
+  const balancers = all.filter(({ service }) => service !== undefined);
+  const timeout = Math.max(...balancers.map((balancer) => balancer.timeout));
+  return balancers.length > 0 ? [hookOf({ kind: "services", step, balancers }, { timeout })] : [];
+}
+
+const silenceHooks = (silences: readonly SilenceSpec[], step: SilenceStep): Hook[] =>
+  silences.map((silence) => {
+    const { timeout, retries, onFailure } = silence;
+    return hookOf({ kind: "silence", step, silence }, { timeout, retries, onFailure });
+  });
+
+function pause(balancers: readonly BalancerSpec[]): Hook[] {
+  const ms = Math.max(0, ...balancers.map(({ drain }) => drain));
+  return ms > 0 ? [hookOf({ kind: "pause", ms }, { timeout: ms + SHORT_TIMEOUT_MS })] : [];
+}
+
+function entries(balancers: readonly BalancerSpec[]): Hooks["nodeInService"] {
+  return balancers.flatMap((balancer) =>
+    [...poolHooks([balancer], "enter"), ...serviceHooks([balancer], "enter")].map((hook) => ({
+      ...hook,
+      waitForPods: balancer.waitForPods,
+    })),
+  );
+}
+
+function rehearsals(events: Hooks): Hook[] {
+  const later = (Object.keys(events) as HookEvent[]).filter((event) => event !== "preRollout" && event !== "notify");
+  return later
+    .flatMap((event): Hook[] => events[event])
+    .filter(({ job, prometheus }) => job ?? prometheus)
+    .map(({ job, prometheus, env, timeout, retries, onFailure }) =>
+      hookOf({ kind: "rehearsal" }, { job, prometheus, env, timeout, retries: Math.min(retries, 3), onFailure }),
+    );
+}
+
+function sweeps(events: Hooks): Hook[] {
+  const jobs = Object.values<Hook[]>(events).flatMap((hooks) => hooks.flatMap(({ job }) => job ?? []));
+  const byNamespace = new Map(jobs.map((job) => [job.namespace, job]));
+  return [...byNamespace.values()].map((job) => mayFail(hookOf({ kind: "sweep" }, { job })));
+}
+
+/** Traffic leaves a node before the user's own hooks run, and returns after them. */
+export function expand({ loadBalancers, silences, ...events }: Declared): Hooks {
+  const pools = (step: PoolStep): Hook[] => poolHooks(loadBalancers, step);
+  const services = (step: ServiceStep): Hook[] => serviceHooks(loadBalancers, step);
+  // A silence ends by itself, so failing to end it early is no reason to stop.
+  const unsilence = silenceHooks(silences, "end").map(mayFail);
+  const checks = [...pools("check"), ...services("check"), ...silenceHooks(silences, "check"), ...rehearsals(events)];
+  const withdrawal = [...pools("withdraw"), ...services("withdraw"), ...pause(loadBalancers)];
+  return {
+    ...events,
+    // The user's own may make what the checks look for.
+    preRollout: [...events.preRollout, ...checks],
+    preDrain: [...silenceHooks(silences, "begin"), ...withdrawal, ...events.preDrain],
+    nodeInService: [...events.nodeInService, ...entries(loadBalancers), ...unsilence],
+    nodeRestored: [...events.nodeRestored, ...pools("restore"), ...services("enter"), ...unsilence],
+    postDelete: [...pools("remove"), ...unsilence, ...events.postDelete],
+    postRollout: [...pools("settle"), ...events.postRollout, ...sweeps(events)],
+    rolloutFailed: [...pools("settle").map(mayFail), ...events.rolloutFailed, ...sweeps(events)],
+  };
+}

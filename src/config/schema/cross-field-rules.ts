@@ -1,0 +1,61 @@
+/** Keys of a pool that are each right, and wrong together. */
+import type { ConfigFault } from "../../lib/errors.ts";
+import { agentFaults } from "./agent.ts";
+import { MAX_POOL_SIZE } from "../../lib/limits.ts";
+import type { ParsedPool } from "./pool.ts";
+
+type Rule = readonly [isBroken: boolean, path: string, message: string];
+
+/** Read from the config as written, so that these come beside faults in other keys. */
+function sizeRules(config: unknown): Rule[] {
+  if (typeof config !== "object" || config === null || Array.isArray(config)) return [];
+  const { size, minSize, maxSize } = config as Record<string, unknown>;
+  const [hasSize, hasMin, hasMax] = [size !== undefined, minSize !== undefined, maxSize !== undefined];
+  return [
+    [!hasSize && !hasMin && !hasMax, "size", `is missing. Give a whole number from 0 to ${MAX_POOL_SIZE}.`],
+    [hasSize && (hasMin || hasMax), "size", "cannot stand beside minSize or maxSize. Give a size or a range."],
+    [!hasSize && hasMin !== hasMax, hasMin ? "maxSize" : "minSize", "is missing. A range needs minSize and maxSize."],
+  ];
+}
+
+function rangeRules({ minSize = 0, maxSize, controlPlane }: ParsedPool): Rule[] {
+  if (maxSize === undefined) return [];
+  return [
+    [maxSize < Math.max(1, minSize), "maxSize", `cannot be ${maxSize}. Give at least ${Math.max(1, minSize)}.`],
+    [controlPlane !== undefined, "maxSize", "cannot be set for a control plane. Give a size."],
+  ];
+}
+
+function kindRules({ nova, controlPlane, magnumLabels, adopt, size }: ParsedPool): Rule[] {
+  return [
+    [
+      controlPlane !== undefined && !nova,
+      "controlPlane",
+      "needs a Nova pool, as Magnum cannot add master groups. Upgrade the cluster through Magnum, " +
+        'and let "node-rollout agent" drain for Heat: see docs/heat.md.',
+    ],
+    [controlPlane !== undefined && size === 0, "size", "cannot be 0 for a control plane. Give 1, 3 or 5."],
+    [!!nova && Object.keys(magnumLabels).length > 0, "magnumLabels", "mean nothing to a Nova pool. Remove them."],
+    [!!nova && adopt !== undefined, "adopt", "names a Magnum node group. A Nova pool adopts through nova.adopt."],
+  ];
+}
+
+/** An agent takes its hooks from its own spec. */
+function hookRules({ inPlace, hooks, rollout, agent }: ParsedPool): Rule[] {
+  const usesHooks = inPlace?.method === "hook";
+  return [
+    [
+      usesHooks && hooks.update.length === 0 && !agent,
+      "hooks.update",
+      "is missing. Give the step that updates a node.",
+    ],
+    [!usesHooks && hooks.update.length > 0, "hooks.update", "would never run. Set inPlace.method to hook."],
+    [hooks.soak.length > 0 && rollout.soak === 0, "hooks.soak", "would never run. Set rollout.soak above 0."],
+  ];
+}
+
+export function conflictsIn(config: unknown, pool: ParsedPool | undefined): ConfigFault[] {
+  const rules = [...sizeRules(config), ...(pool ? [...rangeRules(pool), ...kindRules(pool), ...hookRules(pool)] : [])];
+  const broken = rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path, message }));
+  return [...broken, ...(pool ? agentFaults(pool) : [])];
+}

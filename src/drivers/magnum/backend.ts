@@ -1,0 +1,98 @@
+/** Which of Magnum's drivers runs a cluster, and what it can therefore do. */
+import type { Capabilities } from "../../engine/model/cloud.ts";
+import type { Labels, Node } from "../../engine/model/cluster.ts";
+import { isUuid } from "../../config/schema/values.ts";
+import { type ClusterRecord, type GroupRecord, isMaster, type TemplateRecord } from "../../clients/openstack/magnum/records.ts";
+
+export type DriverName = "heat" | "vexxhost" | "helm" | "unknown";
+
+/** The microversions that brought node groups, groups of size 0, and node labels and taints. */
+export const MINOR = { groups: 9, zero: 10, nodeLabels: 14 } as const;
+
+export interface Dialect {
+  readonly driver: DriverName;
+  /** The newest microversion on offer. */
+  readonly minor: number;
+  /** The cluster's labels, as the driver reads them. */
+  readonly labels: Labels;
+  /** An autoscaler in the management cluster owns the sizes. */
+  readonly autoscaled: boolean;
+}
+
+const GROUP_LABELS = {
+  heat: "magnum.openstack.org/nodegroup",
+  vexxhost: "node.cluster.x-k8s.io/nodegroup",
+  helm: "capi.stackhpc.com/node-group",
+} as const;
+
+export function groupLabelOf({ labels }: Node, driver: DriverName): string | undefined {
+  if (driver !== "unknown") return labels[GROUP_LABELS[driver]];
+  return Object.values(GROUP_LABELS)
+    .map((key) => labels[key])
+    .find(Boolean);
+}
+
+export function driverByStackId({ stack_id: id }: ClusterRecord): DriverName {
+  if (!id) return "unknown";
+  if (isUuid(id)) return "heat";
+  if (/^kube-[a-z0-9]{5}$/.test(id)) return "vexxhost";
+  return /-[a-z0-9]{12}$/.test(id) ? "helm" : "unknown";
+}
+
+/** The shape of an id is only a hint, so Nodes that bear another driver's label overrule it. */
+export function driverOf(cluster: ClusterRecord, nodes: readonly Node[]): DriverName {
+  const hinted = driverByStackId(cluster);
+  const labelledBy = (driver: DriverName): boolean => nodes.some((node) => groupLabelOf(node, driver) !== undefined);
+  return labelledBy("unknown") && !labelledBy(hinted) ? "unknown" : hinted;
+}
+
+export function dialectOf(
+  driver: DriverName,
+  minor: number,
+  cluster: ClusterRecord,
+  template: TemplateRecord | undefined,
+): Dialect {
+  const labels = { ...(driver === "helm" && template?.labels), ...cluster.labels };
+  const enabled = /^(1|t|true|on|y|yes)$/i.test(labels.auto_scaling_enabled?.trim() ?? "");
+  // Heat's autoscaler works through Magnum's API, as we do, so there a resize still counts.
+  return { driver, minor, labels, autoscaled: enabled && driver !== "heat" };
+}
+
+/** Without a group: those of one that we would make. */
+export function capabilitiesOf(dialect: Dialect, group?: GroupRecord): Capabilities {
+  if (group && isMaster(group)) return { resize: false, removeByName: false, reachZero: false, delete: false };
+  const { driver, minor, autoscaled } = dialect;
+  const resize = group ? !wasNeverBuilt(driver, group) && !isLeftToAutoscaler(dialect, group) : !autoscaled;
+  return {
+    resize,
+    removeByName: resize && (driver === "heat" || driver === "vexxhost"),
+    reachZero: resize && !autoscaled && minor >= MINOR.zero,
+    delete: !group?.is_default,
+  };
+}
+
+/**
+ * A rebuilt server runs its first user data again. Under Cluster API the join token in it expires 15 minutes after the
+ * node has joined: https://cluster-api.sigs.k8s.io/tasks/bootstrap/kubeadm-bootstrap/
+ */
+export function rebuildObstacleIn(driver: DriverName, nodes: readonly Node[]): string | undefined {
+  const isLabelledByHeat = nodes.some((node) => groupLabelOf(node, "heat") !== undefined);
+  if (driver === "heat" || (driver === "unknown" && isLabelledByHeat)) return undefined;
+  return driver === "unknown"
+    ? "this Magnum driver is unknown, and the join token in a server's user data may have expired"
+    : "Cluster API gives a server a join token that expires within minutes";
+}
+
+export const isLeftToAutoscaler = (dialect: Dialect, group: GroupRecord): boolean =>
+  dialect.autoscaled && !isMaster(group) && !followsCount(dialect, group);
+
+/** Its creation failed before there was a stack or a MachineDeployment to resize. */
+const wasNeverBuilt = (driver: DriverName, { status, stack_id }: GroupRecord): boolean =>
+  status === "CREATE_FAILED" && (driver === "vexxhost" || (driver === "heat" && !stack_id));
+
+/** helm keeps a default group from the autoscaler if nobody gave it limits, by pinning both to its count. */
+const followsCount = ({ driver, labels }: Dialect, group: GroupRecord): boolean =>
+  driver === "helm" &&
+  group.is_default &&
+  group.min_node_count === 1 &&
+  (group.max_node_count ?? labels.min_node_count ?? labels.max_node_count) === undefined;

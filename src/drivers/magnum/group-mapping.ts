@@ -1,0 +1,66 @@
+/** Between Magnum's node groups and the engine's. */
+import type { Group, GroupSettings } from "../../engine/model/cloud.ts";
+import type { GroupRequest } from "../../engine/ports.ts";
+import { type Dialect, MINOR } from "./backend.ts";
+import { type ClusterRecord, type GroupRecord, hasFailed, isDeleting, isInProgress } from "../../clients/openstack/magnum/records.ts";
+
+/** The Magnum label that marks the groups we make. Its value is the pool. */
+export const POOL_MARK = "node_rollout_pool";
+
+export function statusOf(record: GroupRecord): Group["status"] {
+  if (isDeleting(record)) return "deleting";
+  if (hasFailed(record)) return "failed";
+  return isInProgress(record) ? "changing" : "stable";
+}
+
+export function reasonOf(record: GroupRecord): string | undefined {
+  if (!hasFailed(record)) return undefined;
+  const reason = record.status_reason ?? record.status;
+  if (!/\btrusts?\b|create_trust|OS-TRUST|application.credential/i.test(reason)) return reason;
+  return (
+    `${reason} (Heat needs a Keystone trust for each new node group, and Keystone may refuse one to an application ` +
+    "credential. Log in with a password, or ask the cloud's operator to let unrestricted credentials create trusts.)"
+  );
+}
+
+export const settingsOf = (record: GroupRecord): GroupSettings => ({
+  role: record.role,
+  volumeSize: record.docker_volume_size ?? undefined,
+  labels: Object.fromEntries(Object.entries(record.labels).filter(([key]) => key !== POOL_MARK)),
+  nodeLabels: record.node_labels,
+  taints: record.node_taints ?? [],
+});
+
+export const defaultSettings = (cluster: ClusterRecord): GroupSettings => ({
+  role: "worker",
+  volumeSize: cluster.docker_volume_size ?? undefined,
+  labels: cluster.labels,
+  nodeLabels: {},
+  taints: [],
+});
+
+/** A kubelet may not give itself most labels under these domains, so Magnum refuses them. The engine sets them later. */
+const isKubeletLabel = (key: string): boolean =>
+  !/^([^/]+\.)?(kubernetes|k8s)\.io\//.test(key) || /^(kubelet|node)\.kubernetes\.io\//.test(key);
+
+export function creationBody(request: GroupRequest, { minor, autoscaled }: Dialect): object {
+  const { name, pool, size, imageId, flavor, settings } = request;
+  return {
+    name,
+    node_count: size,
+    image_id: imageId,
+    // helm passes this on to Cluster API, which wants a name.
+    flavor_id: flavor.name,
+    role: settings.role,
+    // Merging would bring back cluster labels that the pool has removed.
+    labels: { ...settings.labels, [POOL_MARK]: pool },
+    ...(settings.volumeSize !== undefined && { docker_volume_size: settings.volumeSize }),
+    ...(minor >= MINOR.zero && { min_node_count: 0 }),
+    // The count is ignored there, and the group starts at its minimum.
+    ...(autoscaled && { min_node_count: size, max_node_count: size }),
+    ...(minor >= MINOR.nodeLabels && {
+      node_labels: Object.fromEntries(Object.entries(settings.nodeLabels).filter(([key]) => isKubeletLabel(key))),
+      node_taints: settings.taints.map(({ key, value, effect }) => (value ? { key, value, effect } : { key, effect })),
+    }),
+  };
+}

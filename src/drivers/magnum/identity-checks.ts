@@ -1,0 +1,27 @@
+import type { MagnumCluster } from "../../clients/openstack/index.ts";
+import { ConfigError } from "../../lib/errors.ts";
+import type { CloudView } from "../../engine/model/cloud.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+
+/**
+ * With another cluster's kubeconfig, this cluster's servers would look empty and be removed undrained.
+ * Addresses prove nothing, as a tunnel or a proxy may stand in front of the API server.
+ */
+export function assertSameCluster(cluster: MagnumCluster, nodes: readonly Node[], view: CloudView): void {
+  const servers = [...view.groups.values()].flatMap(({ members }) => members);
+  const serverIds = new Set(servers.map(({ id }) => id));
+  if (nodes.some(({ serverId }) => serverId !== undefined && serverIds.has(serverId))) return;
+  const node = nodes.find(({ ready }) => ready);
+  const server = servers.find(({ status }) => status === "running");
+  // A cluster whose control plane is hosted elsewhere may have neither.
+  if (!node && !server) return;
+  const evidence = node
+    ? `none of its nodes, such as ${node.name}, is a server of ${cluster.name}`
+    : `it has no node for any server of ${cluster.name}, such as ${server?.name ?? ""}`;
+  const fix = `Get the right one with "openstack coe cluster config ${cluster.uuid}".`;
+  throw new ConfigError([{ path: "kubeconfig", message: `it is for another cluster: ${evidence}. ${fix}` }]);
+}
+
+/** Of the faults in reading a cluster's servers, all but those of the credentials show that it is another cluster. */
+export const isWrongCluster = (error: unknown): boolean =>
+  error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud");

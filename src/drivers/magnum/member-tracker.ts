@@ -1,0 +1,112 @@
+import { ConfigError } from "../../lib/errors.ts";
+import type { Member } from "../../engine/model/cloud.ts";
+import { hasStatus } from "../../clients/openstack/http/reply.ts";
+import type { Server } from "../../clients/openstack/nova-server.ts";
+import type { Clients } from "./clients.ts";
+import { groupOfNode, Membership, type Sighting, stackKey, type StackGuess } from "./membership.ts";
+import { clusterStem, fitsCluster, heatStem } from "./server-names.ts";
+import type { GroupSummary } from "../../clients/openstack/magnum/records.ts";
+
+/** Keeps track of each group's servers, asking the cloud what a list of servers leaves open. */
+export class Roster {
+  readonly #clients: Clients;
+  readonly #membership = new Membership();
+  /** Servers for which Nova has answered 404. Ids are never used again. */
+  readonly #gone = new Set<string>();
+
+  constructor(clients: Clients) {
+    this.#clients = clients;
+  }
+
+  /** Returns the project's servers: those listed, and any of ours that the list missed. */
+  async update(listed: Sighting): Promise<ReadonlyMap<string, Server>> {
+    refuseForeignNodes(listed);
+    const sighting = { ...listed, servers: await this.#withUnlisted(listed) };
+    this.#membership.learnFromNodes(sighting);
+    if (sighting.driver === "heat") await this.#findStacks(sighting);
+    this.#membership.learnFromNames(sighting);
+    return sighting.servers;
+  }
+
+  async membersOf(group: GroupSummary, servers: ReadonlyMap<string, Server>): Promise<Member[]> {
+    const own = this.#membership.serverIds(group).flatMap((id) => servers.get(id) ?? []);
+    own.sort((a, b) => (a.name < b.name ? -1 : 1));
+    return Promise.all(own.map((server) => this.asMember(server)));
+  }
+
+  /** The ids of the group's servers that no longer exist. */
+  departedFrom(group: GroupSummary): string[] {
+    return this.#membership.serverIds(group).filter((id) => this.#gone.has(id));
+  }
+
+  isGone(serverId: string | undefined): boolean {
+    return serverId !== undefined && this.#gone.has(serverId);
+  }
+
+  async asMember(server: Server): Promise<Member> {
+    const { id, name, status, fault } = server;
+    return { id, name, status, fault, imageId: server.imageId ?? (await this.#clients.cinder.bootImage(server)) };
+  }
+
+  async #withUnlisted({ driver, groups, nodes, servers: listed }: Sighting): Promise<Map<string, Server>> {
+    const servers = new Map([...listed].filter(([id]) => !this.#gone.has(id)));
+    const registered = nodes.flatMap((node) => (groupOfNode(node, driver, groups) && node.serverId) ?? []);
+    const expected = new Set([...this.#membership.serverIds(), ...registered]);
+    const unlisted = [...expected].filter((id) => !servers.has(id) && !this.#gone.has(id));
+    await Promise.all(
+      unlisted.map(async (id) => {
+        const server = await this.#clients.nova.server(id);
+        if (server) servers.set(id, server);
+        else this.#gone.add(id);
+      }),
+    );
+    return servers;
+  }
+
+  async #findStacks(sighting: Sighting): Promise<void> {
+    await Promise.all(
+      sighting.groups.map(async (group) => {
+        if (!group.stack_id || this.#membership.knowsStack(group)) return;
+        const stack = await this.#clients.heat.stackName(group.stack_id);
+        if (stack !== undefined) this.#membership.setStack(group, stack);
+      }),
+    );
+    const guesses = this.#membership.guessStacks(sighting);
+    if (guesses.length === 0) return;
+    const rivals = await this.#rivalStems(sighting, guesses).catch((error: unknown) => {
+      // Without the right to list clusters, no guess can be checked.
+      if (hasStatus(error, 403)) return new Set(guesses.map(({ stem }) => stem));
+      throw error;
+    });
+    for (const { group, stack, stem } of guesses) if (!rivals.has(stem)) this.#membership.setStack(group, stack);
+  }
+
+  /** The stems of other clusters' groups, and of any group of ours that was made after the groups were listed. */
+  async #rivalStems({ cluster, groups }: Sighting, guesses: readonly StackGuess[]): Promise<Set<string>> {
+    const { magnum } = this.#clients;
+    const alike = (await magnum.clusters()).filter(({ name }) =>
+      guesses.some(({ stem }) => stem.startsWith(clusterStem(name))),
+    );
+    const seen = new Set(groups.map(stackKey));
+    const stems = alike.map(async ({ uuid, name }) =>
+      (await magnum.groups(uuid))
+        .filter((group) => uuid !== cluster.uuid || !seen.has(stackKey(group)))
+        .map((group) => heatStem(name, group)),
+    );
+    return new Set((await Promise.all(stems)).flat());
+  }
+}
+
+/** Every cluster has a default-worker, so another cluster's Nodes would pass for members, and ours would go undrained. */
+function refuseForeignNodes({ cluster, groups, nodes, servers }: Sighting): void {
+  const fits = (name: string | undefined): boolean => name !== undefined && fitsCluster(name, cluster, groups);
+  const [node] = nodes;
+  if (!node || nodes.some(({ name, serverId }) => fits(name) || fits(servers.get(serverId ?? "")?.name))) return;
+  // With no server named as expected either, it is the naming that we do not know.
+  const own = servers.values().find(({ name }) => fits(name));
+  if (!own) return;
+  const message =
+    `it is for another cluster: its nodes, such as ${node.name}, are not the servers of ${cluster.name}, such as ` +
+    `${own.name}. Get the right one with "openstack coe cluster config ${cluster.uuid}".`;
+  throw new ConfigError([{ path: "kubeconfig", message }]);
+}

@@ -1,0 +1,124 @@
+import type { Node } from "../../engine/model/cluster.ts";
+import type { Server } from "../../clients/openstack/nova-server.ts";
+import { type DriverName, groupLabelOf } from "./backend.ts";
+import { fitsMachineName, heatStem, parseHeatName, sanitized } from "./server-names.ts";
+import { type ClusterRecord, type GroupRecord, type GroupSummary, isMaster } from "../../clients/openstack/magnum/records.ts";
+
+export interface Sighting {
+  readonly driver: DriverName;
+  readonly cluster: ClusterRecord;
+  readonly groups: readonly GroupRecord[];
+  readonly nodes: readonly Node[];
+  readonly servers: ReadonlyMap<string, Server>;
+}
+
+/** A stack that, within this cluster, can only be this group's. */
+export interface StackGuess {
+  readonly group: GroupRecord;
+  readonly stack: string;
+  readonly stem: string;
+}
+
+/** The two default groups share a stack. */
+export const stackKey = (group: GroupSummary): string => (group.is_default ? "default" : group.uuid);
+
+export function groupOfNode<G extends GroupSummary>(
+  node: Node,
+  driver: DriverName,
+  groups: readonly G[],
+): G | undefined {
+  const label = groupLabelOf(node, driver);
+  if (label === undefined) return undefined;
+  return groups.find(({ name }) => name === label) ?? only(groups.filter(({ name }) => sanitized(name) === label));
+}
+
+const only = <T>(items: readonly T[]): T | undefined => (items.length === 1 ? items[0] : undefined);
+
+/** Which server belongs to which group, from all that has been seen so far. It attributes nothing on a likelihood. */
+export class Membership {
+  /** From server id to group uuid. `named` is set where only the server's name says so. */
+  readonly #owners = new Map<string, { readonly group: string; readonly named: boolean }>();
+  /** Heat stack names, by `stackKey`. */
+  readonly #stacks = new Map<string, string>();
+
+  /** Every server that has been attributed, whether it still exists or not. */
+  serverIds(group?: GroupSummary): string[] {
+    return [...this.#owners].flatMap(([id, owner]) => (!group || owner.group === group.uuid ? id : []));
+  }
+
+  knowsStack(group: GroupSummary): boolean {
+    return this.#stacks.has(stackKey(group));
+  }
+
+  setStack(group: GroupSummary, stack: string): void {
+    const before = this.#stacks.get(stackKey(group));
+    if (before === stack) return;
+    const rival = [...this.#stacks].find(([, name]) => name === stack)?.[0];
+    if (rival !== undefined) this.#stacks.delete(rival);
+    this.#stacks.set(stackKey(group), stack);
+    if (before === undefined && rival === undefined) return;
+    // What was concluded from names rested on a mistake, so it is worked out again.
+    for (const [id, { named }] of this.#owners) if (named) this.#owners.delete(id);
+  }
+
+  learnFromNodes({ driver, groups, nodes, servers }: Sighting): void {
+    for (const node of nodes) {
+      const group = groupOfNode(node, driver, groups);
+      if (!group || node.serverId === undefined) continue;
+      this.#owners.set(node.serverId, { group: group.uuid, named: false });
+      // A Node without a server may be left from an earlier group of the same name.
+      const server = servers.get(node.serverId);
+      const stack = driver === "heat" && server && parseHeatName(server.name)?.stack;
+      if (stack) this.setStack(group, stack);
+    }
+  }
+
+  learnFromNames(sighting: Sighting): void {
+    for (const { id, name } of sighting.servers.values()) {
+      const group = this.#owners.has(id) ? undefined : this.#groupByName(name, sighting);
+      if (group) this.#owners.set(id, { group: group.uuid, named: true });
+    }
+  }
+
+  /** For groups with no Node yet. Another cluster could have made the same name, which the caller must rule out. */
+  guessStacks({ cluster, groups, servers }: Sighting): StackGuess[] {
+    const claimed = new Set(this.#stacks.values());
+    const unclaimed = [...servers.values()].flatMap((server) => {
+      const name = parseHeatName(server.name);
+      return name && !claimed.has(name.stack) ? { ...name, server } : [];
+    });
+    // A group that has just been emptied still has its servers.
+    const mayHaveServers = ({ node_count, status }: GroupRecord): boolean =>
+      node_count > 0 || status === "UPDATE_IN_PROGRESS" || status === "UPDATE_FAILED";
+    const seekers = groups.filter((group) => mayHaveServers(group) && !this.knowsStack(group));
+    return [...Map.groupBy(seekers, (group) => heatStem(cluster.name, group))].flatMap(([stem, rivals]) => {
+      const [group] = rivals;
+      if (!group || new Set(rivals.map(stackKey)).size > 1) return [];
+      // Nova gives whole seconds.
+      const since = Math.floor(Date.parse(group.created_at) / 1000) * 1000;
+      const size = rivals.reduce((sum, { node_count }) => sum + node_count, 0);
+      const fitting = Map.groupBy(
+        unclaimed.filter((entry) => entry.stem === stem),
+        ({ stack }) => stack,
+      );
+      const possible = [...fitting].filter(([, entries]) => {
+        const staying = entries.filter(({ server }) => server.status !== "deleting").length;
+        return staying > 0 && staying <= size && entries.every(({ server }) => server.createdAt >= since);
+      });
+      const stack = only(possible)?.[0];
+      return stack === undefined ? [] : { group, stack, stem };
+    });
+  }
+
+  #groupByName(name: string, { driver, cluster, groups }: Sighting): GroupRecord | undefined {
+    if (driver === "heat") {
+      const parsed = parseHeatName(name);
+      return groups.find(
+        (group) => parsed && this.#stacks.get(stackKey(group)) === parsed.stack && isMaster(group) === parsed.master,
+      );
+    }
+    const { stack_id: stackId } = cluster;
+    if (driver === "unknown" || !stackId || !name.startsWith(stackId)) return undefined;
+    return only(groups.filter((group) => fitsMachineName(name, stackId, driver, group)));
+  }
+}

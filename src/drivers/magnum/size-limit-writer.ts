@@ -1,0 +1,61 @@
+import { RolloutError } from "../../lib/errors.ts";
+import type { Order } from "./confirmed-write.ts";
+import { admits, admitting, isSame, type Limits, limitsOf } from "./size-limits.ts";
+import { type GroupRecord, isInProgress } from "../../clients/openstack/magnum/records.ts";
+
+export interface LimitCalls {
+  read(uuid: string): Promise<GroupRecord>;
+  send(uuid: string, limits: Limits): Promise<void>;
+  carryOut(record: GroupRecord, order: Order): Promise<void>;
+}
+
+/** Changes groups' size limits, and puts back those that were only in the way of a resize. */
+export class Limiter {
+  readonly #calls: LimitCalls;
+  /** By group uuid: the limits as they were found, and as we left them. */
+  readonly #widened = new Map<string, { readonly found: Limits; readonly left: Limits }>();
+
+  constructor(calls: LimitCalls) {
+    this.#calls = calls;
+  }
+
+  /** Sets them for good. */
+  async set(record: GroupRecord, limits: Limits): Promise<void> {
+    this.#widened.delete(record.uuid);
+    await this.#write(record, limits);
+  }
+
+  /** Makes them admit this count. True if that took a change. */
+  async widen(record: GroupRecord, count: number): Promise<boolean> {
+    const now = limitsOf(record);
+    if (admits(now, count)) return false;
+    const earlier = this.#widened.get(record.uuid);
+    const left = admitting(now, count);
+    await this.#write(record, left);
+    this.#widened.set(record.uuid, { found: earlier && isSame(earlier.left, now) ? earlier.found : now, left });
+    return true;
+  }
+
+  /** Undoes `widen` once the count is back within the old limits, unless somebody has changed them since. */
+  async restore({ uuid }: GroupRecord, count: number): Promise<void> {
+    const widened = this.#widened.get(uuid);
+    if (!widened || !admits(widened.found, count)) return;
+    const record = await this.#calls.read(uuid);
+    if (isSame(limitsOf(record), widened.left)) await this.set(record, widened.found);
+  }
+
+  async #write(record: GroupRecord, limits: Limits): Promise<void> {
+    const { uuid, name, status } = record;
+    if (isSame(limitsOf(record), limits)) return;
+    if (status === "CREATE_IN_PROGRESS" || status === "CREATE_FAILED") {
+      throw new RolloutError(`Magnum cannot change the size limits of node group ${name} while it is ${status}.`, {
+        transient: isInProgress(record),
+      });
+    }
+    await this.#calls.carryOut(record, {
+      what: `change the size limits of node group ${name}`,
+      send: () => this.#calls.send(uuid, limits),
+      tookEffect: async () => isSame(limitsOf(await this.#calls.read(uuid)), limits),
+    });
+  }
+}

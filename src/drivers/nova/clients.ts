@@ -1,0 +1,25 @@
+import PQueue from "p-queue";
+import type { Cinder } from "../../clients/openstack/cinder.ts";
+import type { Neutron } from "../../clients/openstack/neutron.ts";
+import type { Nova } from "../../clients/openstack/nova.ts";
+
+const REQUESTS_AT_ONCE = 8;
+
+export interface NovaClients {
+  readonly nova: Nova;
+  readonly cinder: Cinder;
+  readonly neutron: Neutron;
+  readonly signal: AbortSignal;
+  /** How long a server may take to show after a request that got no answer, or to go after it has failed. */
+  readonly patienceMs: number;
+}
+
+/** Starts none after a failure, and lets those under way end, so that the next reading shows all that was done. */
+export async function forAll<T>(items: readonly T[], work: (item: T) => Promise<unknown>): Promise<void> {
+  const errors: unknown[] = [];
+  const tasks = items.map((item) => async () => {
+    if (errors.length === 0) await work(item).catch((error: unknown) => errors.push(error));
+  });
+  await new PQueue({ concurrency: REQUESTS_AT_ONCE }).addAll(tasks);
+  if (errors.length > 0) throw errors[0];
+}

@@ -1,0 +1,95 @@
+/** Asks Nova for one server, and never for the same one twice. */
+import { setTimeout as delay } from "node:timers/promises";
+import { z } from "zod";
+import { isTransient, RolloutError } from "../../lib/errors.ts";
+import type { GroupRequest } from "../../engine/ports.ts";
+import type { NovaSpec } from "./schema.ts";
+import { filled } from "./user-data.ts";
+import { hasStatus, isLostReply, parseReply, ReplyError } from "../../clients/openstack/http/reply.ts";
+import { microversion } from "../../clients/openstack/nova.ts";
+import type { NovaClients } from "./clients.ts";
+import type { Fittings } from "./network-refs.ts";
+import { metadataFor, ZONE_KEY } from "./server-metadata.ts";
+import { withoutSecrets } from "./redaction.ts";
+
+const NAMES_VOLUME_TYPES = "2.67";
+const POLL_MS = 1000;
+
+export interface Order {
+  readonly name: string;
+  readonly cluster: string;
+  readonly zone: string | undefined;
+  readonly request: GroupRequest;
+  readonly nova: NovaSpec;
+  readonly fittings: Fittings;
+}
+
+const created = z.object({ server: z.object({ id: z.string() }) });
+
+export const encodedUserData = ({ userData, secrets }: NovaSpec): string | undefined =>
+  userData && Buffer.from(filled(userData, secrets)).toString("base64");
+
+/** Nova makes the ports and the volume itself, and so deletes them with the server, in whatever state it is. */
+function bodyOf({ name, cluster, zone, request, nova, fittings }: Order): object {
+  const { bootVolume } = nova;
+  const { networkIds, securityGroupIds, serverGroup } = fittings;
+  const marks = metadataFor({ cluster, pool: request.pool, group: request.name });
+  const root = bootVolume && {
+    ...{ boot_index: 0, source_type: "image", uuid: request.imageId, destination_type: "volume" },
+    ...{ volume_size: bootVolume.size, volume_type: bootVolume.type, delete_on_termination: true },
+  };
+  const server = {
+    name,
+    flavorRef: request.flavor.id,
+    ...(root ? { block_device_mapping_v2: [root] } : { imageRef: request.imageId }),
+    networks: networkIds.map((uuid) => ({ uuid })),
+    ...(securityGroupIds.length > 0 && { security_groups: securityGroupIds.map((id) => ({ name: id })) }),
+    key_name: nova.keyPair,
+    availability_zone: zone,
+    ...(nova.configDrive && { config_drive: true }),
+    user_data: encodedUserData(nova),
+    metadata: { ...nova.metadata, ...marks, [ZONE_KEY]: zone },
+  };
+  return { server, ...(serverGroup && { "os:scheduler_hints": { group: serverGroup.id } }) };
+}
+
+async function lookFor({ nova, signal }: NovaClients, name: string, patienceMs: number): Promise<string | undefined> {
+  const deadline = Date.now() + patienceMs;
+  for (;;) {
+    const isLast = Date.now() >= deadline;
+    try {
+      const found = (await nova.servers(name)).find((server) => server.name === name);
+      if (found || isLast) return found?.id;
+    } catch (error) {
+      if (isLast || !isTransient(error)) throw error;
+    }
+    await delay(POLL_MS, undefined, { signal });
+  }
+}
+
+function explain(error: RolloutError, { name, nova }: Order): RolloutError {
+  const why = (): string => {
+    if (hasStatus(error, 406)) return `nova.bootVolume.type needs microversion ${NAMES_VOLUME_TYPES}. Remove it.`;
+    if (hasStatus(error, 403) && /quota|exceed|maximum|too many/i.test(error.detail)) {
+      return `${error.detail.replace(/\.$/, "")}. Raise that quota, or lower the surge.`;
+    }
+    return withoutSecrets(error, nova).message;
+  };
+  return new RolloutError(`Server ${name} was not created: ${why()}`, { transient: error.transient });
+}
+
+/** Resolves to the new server's id. */
+export async function boot(clients: NovaClients, order: Order): Promise<string> {
+  const headers = order.nova.bootVolume?.type === undefined ? {} : microversion(NAMES_VOLUME_TYPES);
+  try {
+    const reply = await clients.nova.service.send("POST", "servers", { body: bodyOf(order), headers });
+    return parseReply(reply, created).server.id.toLowerCase();
+  } catch (error) {
+    if (!(error instanceof RolloutError)) throw error;
+    // Where a gateway gave up, Nova may still be at work on the request. Where Nova itself answered, it is done.
+    const isAnswered = error instanceof ReplyError && error.detail !== "";
+    const id = isLostReply(error) && (await lookFor(clients, order.name, isAnswered ? 0 : clients.patienceMs));
+    if (id) return id;
+    throw explain(error, order);
+  }
+}

@@ -1,0 +1,165 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { ConfigError, notNow, RolloutError } from "../../lib/errors.ts";
+import type { Home } from "../../engine/model/nova-pool.ts";
+import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
+import type { NovaSpec } from "./schema.ts";
+import type { Nova } from "../../clients/openstack/nova.ts";
+import { Adopter } from "./adopter.ts";
+import { boot, encodedUserData } from "./create-server.ts";
+import { forAll, type NovaClients } from "./clients.ts";
+import { findFittings, type Fittings } from "./network-refs.ts";
+import { newServerName } from "./server-metadata.ts";
+import { Observer } from "./observer.ts";
+import { type NovaPool, recipeFor } from "./pool.ts";
+import { redact, withoutSecrets } from "./redaction.ts";
+import { chooseZones } from "./zones.ts";
+
+const POLL_MS = 500;
+
+/** Pools of plain servers. A group is the servers that bear its marks, so a batch may be cut short anywhere. */
+export class NovaPoolDriver implements PoolDriver {
+  readonly adopter: Adopter;
+  readonly #clients: NovaClients;
+  readonly #home: Home;
+  readonly #clusterName: string;
+  readonly #pools = new Map<string, NovaPool>();
+  readonly #observer: Observer;
+
+  constructor(clients: NovaClients, home: Home, clusterName: string) {
+    this.adopter = new Adopter(clients, home);
+    this.#clients = clients;
+    this.#home = home;
+    this.#clusterName = clusterName;
+    this.#observer = new Observer({ ...clients, home, pools: this.#pools, redact: (text) => this.#redact(text) });
+  }
+
+  /** A pool that is only looked at never displaces one that came with its spec. */
+  enlist(pool: NovaPool): void {
+    if (pool.specs.length === 0 && this.#pools.has(pool.name)) return;
+    const ids = new Set(pool.journal ? [] : pool.adopted?.serverIds);
+    const rival = this.#pools
+      .values()
+      .find(({ name, adopted }) => name !== pool.name && adopted?.serverIds.some((id) => ids.has(id)));
+    if (rival) {
+      const message = `takes servers that pool ${rival.name} adopts too. Give each server to one pool.`;
+      throw new ConfigError([{ path: "nova.adopt", message }]);
+    }
+    this.#pools.set(pool.name, pool);
+  }
+
+  /** Throws a ConfigError with every name that does not resolve. */
+  fittings(spec: NovaSpec): Promise<Fittings> {
+    const { nova, neutron, cinder } = this.#clients;
+    return findFittings({ compute: nova.service, neutron, cinder }, spec);
+  }
+
+  rebuildSupport(): ReturnType<Nova["rebuildSupport"]> {
+    return this.#clients.nova.rebuildSupport();
+  }
+
+  observe(nodes: readonly Node[]): Promise<CloudView> {
+    return this.#observer.observe(nodes);
+  }
+
+  create(request: GroupRequest): Promise<void> {
+    return this.#fill(request, request.size);
+  }
+
+  grow(_group: Group, size: number, request: GroupRequest): Promise<void> {
+    return this.#fill(request, size);
+  }
+
+  async remove(group: Group, members: readonly Member[]): Promise<void> {
+    const present = new Set((await this.#membersOf(group)).map(({ id }) => id));
+    if (present.size !== group.size) throw notNow(`The servers of ${group.name} have changed, so none was removed.`);
+    await this.#discard(members.filter(({ id }) => present.has(id)));
+  }
+
+  async empty(group: Group): Promise<void> {
+    await this.#discard(await this.#membersOf(group));
+  }
+
+  delete(group: Group): Promise<void> {
+    return this.empty(group);
+  }
+
+  async retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void> {
+    const { nova, signal, patienceMs } = this.#clients;
+    const isStillFailed = ({ id, status }: Member): boolean =>
+      status === "failed" && failed.some((member) => member.id === id);
+    const doomed = (await this.#membersOf(group)).filter(isStillFailed);
+    await this.#discard(doomed);
+    // Until they are gone they count against the surge and the quota.
+    const deadline = Date.now() + patienceMs;
+    for (const { id } of doomed) {
+      while (await nova.server(id)) {
+        if (Date.now() >= deadline) return;
+        await delay(POLL_MS, undefined, { signal });
+      }
+    }
+    await this.#fill(request, group.size);
+  }
+
+  /** A member gets its pool's present user data, as the token that it first joined with has long expired. */
+  async rebuildServer(id: string, imageId: string): Promise<void> {
+    const nova = this.#pools.get(this.#observer.poolOf(id) ?? "")?.specs[0]?.nova;
+    try {
+      await this.#clients.nova.rebuild(id, imageId, nova && encodedUserData(nova));
+    } catch (error) {
+      throw nova && error instanceof RolloutError ? withoutSecrets(error, nova) : error;
+    }
+  }
+
+  stopServer(id: string): Promise<void> {
+    return this.#clients.nova.stop(id);
+  }
+
+  async readServer(id: string): Promise<Member | undefined> {
+    const server = await this.#clients.nova.server(id);
+    return server && this.#observer.asMember(server);
+  }
+
+  async consoleLog(id: string): Promise<string> {
+    return this.#redact(await this.#clients.nova.consoleLog(id));
+  }
+
+  /** Counts afresh, so that a repeat adds only what is missing. */
+  async #fill(request: GroupRequest, size: number): Promise<void> {
+    const pool = this.#pools.get(request.pool);
+    const nova = recipeFor(pool, request);
+    const [fittings, standing] = await Promise.all([this.fittings(nova), this.#observer.standing()]);
+    const own = standing.filter(({ group }) => group === request.name).map(({ member }) => member);
+    const others = standing.filter((seat) => seat.pool === request.pool && seat.group !== request.name);
+    const count = Math.max(0, size - own.length);
+    const zones = chooseZones(
+      fittings.zones,
+      count,
+      own.filter(({ id }) => !pool?.leaving?.includes(id)),
+      others.map(({ member }) => member),
+    );
+    const orders = Array.from({ length: count }, (_, index) => ({
+      ...{ name: newServerName(this.#clusterName, request.name), zone: zones[index] },
+      ...{ cluster: this.#home.cluster, request, nova, fittings },
+    }));
+    await forAll(orders, async (order) => {
+      this.#observer.note(await boot(this.#clients, order), { pool: request.pool, group: request.name });
+    });
+  }
+
+  async #membersOf({ name }: Group): Promise<Member[]> {
+    return (await this.#observer.standing()).flatMap(({ group, member }) => (group === name ? member : []));
+  }
+
+  #discard(members: readonly Member[]): Promise<void> {
+    return forAll(members, ({ id }) => this.#clients.nova.deleteServer(id));
+  }
+
+  #redact(text: string): string {
+    return redact(
+      text,
+      [...this.#pools.values()].flatMap(({ specs }) => specs.flatMap(({ nova }) => nova ?? [])),
+    );
+  }
+}

@@ -1,0 +1,60 @@
+/** With the wrong kubeconfig a pool's servers look empty, and with the wrong credentials they look gone. Pure. */
+import type { NovaPool } from "./pool.ts";
+import { ConfigError } from "../../lib/errors.ts";
+import { type Home, homeOf } from "../../engine/model/nova-pool.ts";
+import { POOL_LABEL } from "../../engine/model/node-state.ts";
+import type { CloudView } from "../../engine/model/cloud.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+
+const fault = (path: string, message: string): ConfigError => new ConfigError([{ path, message }]);
+
+export const wrongProject = (owner: Home, project: string): ConfigError =>
+  fault(
+    "cloud",
+    `the credentials are for project ${project}, but the Nova pools of cluster ${owner.cluster} are in project ` +
+      `${owner.project}. Use that project's credentials.`,
+  );
+
+export function assertAtHome({ name, journal }: NovaPool, home: Home): void {
+  const recorded = journal && homeOf(journal.inherited);
+  if (recorded && recorded.cluster !== home.cluster) {
+    throw fault(
+      "kubeconfig",
+      `it leads to a cluster whose pool ${name} was made under the name ${recorded.cluster}, not ${home.cluster}. ` +
+        "Use the right kubeconfig, or set cluster back: a Nova pool's cluster cannot be renamed.",
+    );
+  }
+  if (recorded && recorded.project !== home.project) throw wrongProject(recorded, home.project);
+}
+
+/** `view` has Nova's groups alone, and `pools` are those of this home. */
+export function assertSameServers(
+  home: Home,
+  pools: readonly NovaPool[],
+  nodes: readonly Node[],
+  view: CloudView,
+): void {
+  const joined = new Set(nodes.flatMap(({ serverId, machineId }) => [serverId, machineId]));
+  const journalled = new Set(pools.flatMap(({ journal }) => journal?.generations.map(({ group }) => group) ?? []));
+  const groups = [...view.groups.values()].filter(({ size }) => size > 0);
+  const isKnown = groups.some(({ name, members }) => journalled.has(name) || members.some(({ id }) => joined.has(id)));
+  const server = groups[0]?.members[0];
+  if (server && !isKnown) {
+    throw fault(
+      "kubeconfig",
+      `it is for another cluster: it knows no server of ${home.cluster}, such as ${server.name}. ` +
+        "Use the right one, or give this cluster a name that no other in the project has.",
+    );
+  }
+  if ([...view.serverIds].some((id) => joined.has(id))) return;
+  const isStrict = pools.some(({ specs, journal }) => !journal && specs[0]?.nova?.hybrid === false);
+  const isOurs = ({ labels }: Node): boolean => pools.some(({ name }) => name === labels[POOL_LABEL]);
+  const node = nodes.find((each) => each.ready && (isStrict || isOurs(each)));
+  if (!node) return;
+  throw fault(
+    "kubeconfig",
+    `none of its nodes, such as ${node.name}, which is Ready, is a server of project ${home.project} in this ` +
+      "region. Check the kubeconfig, the credentials and the region." +
+      (isOurs(node) ? "" : " If the cluster's other nodes do run elsewhere, set nova.hybrid to true."),
+  );
+}

@@ -1,0 +1,140 @@
+/** Looks up what a pool's servers are to be attached to. */
+import { z } from "zod";
+import { ConfigError, type ConfigFault } from "../../lib/errors.ts";
+import type { NovaSpec } from "./schema.ts";
+import type { Cinder } from "../../clients/openstack/cinder.ts";
+import { hasStatus } from "../../clients/openstack/http/reply.ts";
+import type { Service } from "../../clients/openstack/http/service-client.ts";
+import type { Neutron } from "../../clients/openstack/neutron.ts";
+
+export interface ServerGroup {
+  readonly id: string;
+  readonly name: string;
+  readonly policy: string;
+  readonly members: readonly string[];
+  /** The quota of members. `Infinity` means no limit. */
+  readonly limit: number;
+}
+
+export interface Fittings {
+  readonly networkIds: readonly string[];
+  readonly securityGroupIds: readonly string[];
+  readonly serverGroup: ServerGroup | undefined;
+  /** Those of the pool's that are up. */
+  readonly zones: readonly string[];
+}
+
+export interface Directories {
+  readonly compute: Service;
+  readonly neutron: Neutron;
+  readonly cinder: Cinder;
+}
+
+const serverGroups = z.object({
+  server_groups: z.array(
+    z.object({
+      id: z.string(),
+      name: z.string(),
+      policies: z.array(z.string()).default([]),
+      members: z.array(z.string()).default([]),
+    }),
+  ),
+});
+const limits = z.object({
+  limits: z.object({ absolute: z.object({ maxServerGroupMembers: z.number().default(-1) }) }),
+});
+const zoneList = z.object({
+  availabilityZoneInfo: z.array(z.object({ zoneName: z.string(), zoneState: z.object({ available: z.boolean() }) })),
+});
+
+/** Collects faults, so that one error names all that does not resolve. */
+class Lookup {
+  readonly faults: ConfigFault[] = [];
+  readonly #directories: Directories;
+
+  constructor(directories: Directories) {
+    this.#directories = directories;
+  }
+
+  async network(reference: string): Promise<string | undefined> {
+    return this.#only("networks", "network", reference, await this.#directories.neutron.networks(reference))?.id;
+  }
+
+  async securityGroup(reference: string): Promise<string | undefined> {
+    const found = await this.#directories.neutron.securityGroups(reference);
+    return this.#only("securityGroups", "security group", reference, found)?.id;
+  }
+
+  async serverGroup(reference: string): Promise<ServerGroup | undefined> {
+    const { compute } = this.#directories;
+    const [all, quota] = await Promise.all([
+      compute.get("os-server-groups", serverGroups),
+      compute.get("limits", limits),
+    ]);
+    const found = all.server_groups.filter(({ id, name }) => id === reference || name === reference);
+    const group = this.#only("serverGroup", "server group", reference, found);
+    const limit = quota.limits.absolute.maxServerGroupMembers;
+    return group && { ...group, policy: group.policies[0] ?? "", limit: limit < 0 ? Infinity : limit };
+  }
+
+  async keyPair(name: string): Promise<void> {
+    try {
+      await this.#directories.compute.send("GET", `os-keypairs/${encodeURIComponent(name)}`);
+    } catch (error) {
+      if (!hasStatus(error, 404)) throw error;
+      this.#fault("keyPair", `the user who logs in has no key pair "${name}". See "openstack keypair list".`);
+    }
+  }
+
+  /** A zone that is down is passed over, as that is just when servers have to be replaced. */
+  async zones(wanted: readonly string[]): Promise<string[]> {
+    const { availabilityZoneInfo } = await this.#directories.compute.get("os-availability-zone", zoneList);
+    const states = new Map(availabilityZoneInfo.map(({ zoneName, zoneState }) => [zoneName, zoneState.available]));
+    const unknown = wanted.filter((zone) => !states.has(zone));
+    for (const zone of unknown) {
+      this.#fault("zones", `this cloud has no zone "${zone}". Choose among ${[...states.keys()].sort().join(", ")}.`);
+    }
+    const open = wanted.filter((zone) => states.get(zone));
+    if (open.length + unknown.length === 0) this.#fault("zones", "Nova shows all of them as down. Try again later.");
+    return open;
+  }
+
+  async volumeType(reference: string): Promise<void> {
+    const types = await this.#directories.cinder.volumeTypes();
+    const found = types.filter(({ id, name }) => id === reference || name === reference);
+    this.#only("bootVolume.type", "volume type", reference, found);
+  }
+
+  #only<T extends { id: string }>(key: string, what: string, reference: string, found: readonly T[]): T | undefined {
+    if (found.length === 1) return found[0];
+    const ids = found.map(({ id }) => id).join(", ");
+    this.#fault(
+      key,
+      found.length === 0
+        ? `this project has no ${what} "${reference}". See "openstack ${what} list".`
+        : `${found.length} ${what}s are named "${reference}". Use one of their ids: ${ids}.`,
+    );
+    return undefined;
+  }
+
+  #fault(key: string, message: string): void {
+    this.faults.push({ path: `nova.${key}`, message });
+  }
+}
+
+/** Throws a ConfigError with every name that is missing or ambiguous. */
+export async function findFittings(directories: Directories, nova: NovaSpec): Promise<Fittings> {
+  const { keyPair, bootVolume } = nova;
+  const lookup = new Lookup(directories);
+  const [networkIds, securityGroupIds, serverGroup, zones] = await Promise.all([
+    Promise.all(nova.networks.map((name) => lookup.network(name))),
+    Promise.all(nova.securityGroups.map((name) => lookup.securityGroup(name))),
+    nova.serverGroup === undefined ? undefined : lookup.serverGroup(nova.serverGroup),
+    nova.zones.length > 0 ? lookup.zones(nova.zones) : [],
+    keyPair !== undefined && lookup.keyPair(keyPair),
+    bootVolume?.type !== undefined && lookup.volumeType(bootVolume.type),
+  ]);
+  if (lookup.faults.length > 0) throw new ConfigError(lookup.faults.sort((a, b) => a.path.localeCompare(b.path)));
+  const distinct = (ids: readonly (string | undefined)[]): string[] => [...new Set(ids.flatMap((id) => id ?? []))];
+  return { networkIds: distinct(networkIds), securityGroupIds: distinct(securityGroupIds), serverGroup, zones };
+}

@@ -1,0 +1,35 @@
+import { RolloutError } from "../../lib/errors.ts";
+import { HIDDEN, masked } from "../../lib/secret-masking.ts";
+import { base64FormsOf } from "../../lib/secret-base64.ts";
+import type { NovaSpec } from "./schema.ts";
+import { filled } from "./user-data.ts";
+import { ReplyError } from "../../clients/openstack/http/reply.ts";
+
+/** A shorter line of a longer text would match by chance. */
+const SHORTEST_LINE = 12;
+/** Such as the user data that Nova quotes, perhaps cut short, when it refuses a request. */
+const ENCODED = /[A-Za-z0-9+/]{80,}={0,2}/g;
+
+/** A list item of a cloud-config is echoed without its dash. */
+const linesOf = (text: string): string[] =>
+  text
+    .split("\n")
+    .map((line) => line.trim().replace(/^- +/, ""))
+    .filter((line) => line.length >= SHORTEST_LINE);
+
+function formsOf({ userData = "", secrets }: NovaSpec): string[] {
+  const whole = filled(userData, secrets);
+  const ofSecrets = Object.values(secrets).flatMap((secret) => [secret.trim(), ...base64FormsOf(secret)]);
+  return [...ofSecrets, ...[whole, ...Object.values(secrets)].flatMap(linesOf), ...base64FormsOf(whole)];
+}
+
+/** Takes these pools' secrets and user data out of a text from the cloud, such as a console log that echoes them. */
+export const redact = (text: string, specs: readonly NovaSpec[]): string =>
+  masked(text, specs.flatMap(formsOf)).replace(ENCODED, HIDDEN);
+
+/** For the failure of a request that carried user data. */
+export function withoutSecrets(error: RolloutError, nova: NovaSpec): RolloutError {
+  const quotesIt = error instanceof ReplyError && error.detail.includes("user_data");
+  const message = quotesIt ? `Nova answered ${error.status}, and objects to nova.userData.` : error.message;
+  return new RolloutError(redact(message, [nova]), { transient: error.transient });
+}

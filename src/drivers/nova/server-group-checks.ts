@@ -1,0 +1,47 @@
+/** What a server group's quota and policy rule out, found before any server is asked for. Pure. */
+import type { ServerGroup } from "./network-refs.ts";
+import type { ConfigFault } from "../../lib/errors.ts";
+import { resolveAmount } from "../../config/schema/int-or-percent.ts";
+import type { PoolSpec } from "../../config/schema/pool.ts";
+
+export interface Change {
+  readonly spec: PoolSpec;
+  /** The pool's servers that are to be replaced, and those that are not. */
+  readonly leaving: readonly string[];
+  readonly staying: readonly string[];
+}
+
+export interface Verdict {
+  readonly faults: readonly ConfigFault[];
+  readonly warnings: readonly string[];
+}
+
+export function checkServerGroup(group: ServerGroup, { spec, leaving, staying }: Change): Verdict {
+  const { name, members, limit, policy } = group;
+  const own = new Set([...leaving, ...staying]);
+  const others = members.filter((id) => !own.has(id)).length;
+  const size = Math.max(spec.size, Math.min(own.size, spec.maxSize ?? 0));
+  const inside = leaving.filter((id) => members.includes(id)).length;
+  // A pool that also shrinks may keep all its old servers while it surges.
+  const most = Math.max(size, own.size) + resolveAmount(spec.rollout.maxSurge, size, "up");
+  const peak = others + Math.min(size + inside, most);
+  const faults: ConfigFault[] = [];
+  const quota = `its quota is ${limit}. Have server_group_members raised, or`;
+  if (staying.length < size && others + size > limit) {
+    const message = `server group ${name} would have ${others + size} members, and ${quota} lower the size.`;
+    faults.push({ path: "nova.serverGroup", message });
+  } else if (inside > 0 && peak > limit) {
+    const room = limit - others - Math.max(size, own.size);
+    const fix = room > 0 ? `set it to ${room}` : "set it to 0 and rollout.maxUnavailable to 1";
+    const message = `is too high: server group ${name} would reach ${peak} members, and ${quota} ${fix}.`;
+    faults.push({ path: "rollout.maxSurge", message });
+  }
+  if (policy === "affinity" && (spec.nova?.zones.length ?? 0) > 1) {
+    const message = `server group ${name} keeps its servers on one host, which cannot be in several zones. Give one.`;
+    faults.push({ path: "nova.zones", message });
+  }
+  const warning =
+    `Server group ${name} has hard anti-affinity, so this change needs ${peak} hosts at once. If a server fails ` +
+    'with "No valid host", lower rollout.maxSurge, or use a group with soft-anti-affinity.';
+  return { faults, warnings: policy === "anti-affinity" && peak > members.length ? [warning] : [] };
+}

@@ -1,0 +1,57 @@
+import type { Group, Member, Range } from "../model/cloud.ts";
+import type { Budget, Node, Pod, Volume, Workload } from "../model/cluster.ts";
+import type { GroupRequest, HookContext, NodePatch, Succession } from "../ports.ts";
+import type { Hook } from "../../config/schema/hooks.ts";
+import type { Server } from "./pool-members.ts";
+import type { Failure } from "./snapshot.ts";
+
+export interface HookCall {
+  readonly hooks: readonly Hook[];
+  readonly context: Omit<HookContext, "cluster">;
+}
+
+export type Effect =
+  | { readonly kind: "create"; readonly request: GroupRequest }
+  | { readonly kind: "grow"; readonly group: Group; readonly size: number; readonly request: GroupRequest }
+  | {
+      readonly kind: "retry";
+      readonly group: Group;
+      readonly failed: readonly Member[];
+      readonly request: GroupRequest;
+    }
+  /** Each of these three is carried out only after a fresh read shows the servers drained, unless it is forced. */
+  | { readonly kind: "remove"; readonly group: Group; readonly members: readonly Member[] }
+  | { readonly kind: "empty" | "delete"; readonly group: Group }
+  /** That fresh read alone, where somebody else deletes the servers. */
+  | { readonly kind: "confirm"; readonly group: Group }
+  | { readonly kind: "patch"; readonly node: Node; readonly patch: NodePatch }
+  | { readonly kind: "deleteNode"; readonly node: Node }
+  /** A fresh read, for Nodes of these servers that the watch has not shown. */
+  | { readonly kind: "findNodes"; readonly serverIds: readonly string[] }
+  | { readonly kind: "evict"; readonly pod: Pod; readonly budget: Budget | undefined }
+  | { readonly kind: "deletePod"; readonly pod: Pod }
+  | { readonly kind: "releasePod"; readonly workload: Workload; readonly pod: Pod }
+  | { readonly kind: "returnPod"; readonly pod: Pod }
+  | { readonly kind: "restoreReplicas"; readonly workload: Workload }
+  | { readonly kind: "replaceClaims"; readonly pod: Pod; readonly volumes: readonly Volume[] }
+  | ({ readonly kind: "hooks" } & HookCall)
+  /** A rebuild or the update hooks, after the same fresh read as a removal. */
+  | { readonly kind: "update"; readonly server: Server; readonly step: { readonly imageId: string } | HookCall }
+  | { readonly kind: "stop"; readonly server: Server }
+  /** `server` is absent once it is gone. */
+  | { readonly kind: "leaveEtcd"; readonly memberId: string; readonly server: Server | undefined }
+  | { readonly kind: "setRange"; readonly group: Group; readonly range: Range | undefined }
+  | { readonly kind: "park" }
+  | { readonly kind: "release"; readonly succession: Succession | undefined }
+  | { readonly kind: "evidence"; readonly failure: Failure };
+
+/** A decision repeats an action for as long as it is wanted, and the loop runs one at a time for each key. */
+export type Action = Effect & { readonly key: string; readonly reason: string };
+
+export const groupKey = (name: string): string => `group ${name}`;
+
+/** The group that an action changes. */
+export function groupOf(action: Action): string | undefined {
+  if (action.kind === "create") return action.request.name;
+  return "group" in action ? action.group.name : undefined;
+}

@@ -1,0 +1,18 @@
+/** Puts back a group's minimum size. It is journalled, as the run that lowered it may not be the one that finishes. */
+import type { Group } from "../../model/cloud.ts";
+import type { Pool } from "../pool-context.ts";
+
+export const minSizesOf = (groups: readonly Group[]): Record<string, number> =>
+  Object.fromEntries(groups.flatMap(({ name, minSize }) => (minSize ? [[name, minSize]] : [])));
+
+/** True once the group that stays has its former minimum, or as much of it as its size allows. */
+export function restoresMinSize({ plan, operation, roster: { target: group } }: Pool): boolean {
+  // A range brings its own minimum.
+  if (group?.minSize === undefined || group.range || operation.offer !== undefined) return true;
+  const min = Math.min(operation.minSizes?.[group.name] ?? 0, group.size);
+  const key = `minimum ${operation.id}`;
+  if (group.minSize >= min || plan.isDone(key)) return true;
+  const reason = `the cloud to restore the minimum size of ${group.name}`;
+  plan.act({ kind: "setRange", key, reason, group, range: { min, max: Infinity } });
+  return false;
+}

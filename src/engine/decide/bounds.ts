@@ -1,0 +1,88 @@
+/** The arithmetic of surge and availability. */
+import type { Operation } from "../journal.ts";
+import type { Group } from "../model/cloud.ts";
+import { resolveAmount } from "../../config/schema/int-or-percent.ts";
+import type { PoolSpec } from "../../config/schema/pool.ts";
+import { isUp, type Roster } from "./pool-members.ts";
+
+export interface Bounds {
+  readonly size: number;
+  readonly maxSurge: number;
+  readonly maxUnavailable: number;
+  readonly maxDraining: number;
+  /** Servers that the target group has still to be asked for, or that are still to be updated in place. */
+  readonly unordered: number;
+  /** Servers that may be asked for without passing `size + maxSurge`. */
+  readonly headroom: number;
+  /** Servers that are asked for and not yet proven. */
+  readonly booting: number;
+  /** Staying servers that need no more proof. */
+  readonly proven: number;
+  /** Ready nodes that may be removed without passing `size - maxUnavailable`. */
+  readonly removable: number;
+  /** A node was lost after removals or updates were journalled, so that they would now pass that floor. */
+  readonly isOverdrawn: boolean;
+}
+
+/** A group that is at rest will not fill its gaps, unless it is the one we are filling. */
+function serversIn(group: Group, isTarget: boolean): number {
+  const deleting = group.members.filter(({ status }) => status === "deleting").length;
+  const present = group.members.length - deleting;
+  return deleting + (isTarget || group.status === "changing" ? Math.max(group.size, present) : present);
+}
+
+/** Servers that the target group still counts, though they are on their way out or to be updated. */
+function outgoingOf({ removals }: Operation, { target, leaving, departing }: Roster): number {
+  if (!target) return 0;
+  const unsent = new Set(removals.filter(({ sizeAfter }) => target.size > sizeAfter).map(({ serverId }) => serverId));
+  const counted = [
+    ...leaving,
+    ...departing.filter(({ member }) => member.status !== "deleting" && unsent.has(member.id)),
+  ];
+  return counted.filter(({ group }) => group === target).length;
+}
+
+function limitsOf(
+  { rollout, controlPlane }: PoolSpec,
+  operation: Operation,
+): Pick<Bounds, "maxSurge" | "maxUnavailable"> {
+  const size = operation.target?.size ?? 0;
+  const most = controlPlane ? 1 : Infinity;
+  const isInPlace = operation.target?.inPlace !== undefined && !operation.replacing?.length;
+  const maxSurge = isInPlace ? 0 : Math.min(most, resolveAmount(rollout.maxSurge, size, "up"));
+  // A percentage that rounds to nothing must still let one node go.
+  const maxUnavailable = Math.max(resolveAmount(rollout.maxUnavailable, size, "down"), maxSurge === 0 ? 1 : 0);
+  return { maxSurge, maxUnavailable: Math.min(most, maxUnavailable) };
+}
+
+export function boundsOf(spec: PoolSpec, operation: Operation, roster: Roster): Bounds {
+  const { rollout, hooks } = spec;
+  const { groups, target, staying, leaving } = roster;
+  const size = operation.target?.size ?? 0;
+  const { maxSurge, maxUnavailable } = limitsOf(spec, operation);
+  const largest = Math.max(size, operation.startSize, operation.rollback?.from?.size ?? 0);
+  const servers = groups.reduce((sum, group) => sum + serversIn(group, group === target), 0);
+  const proven = staying.filter(({ standing }) => standing !== "proving").length;
+  const lame = staying.filter((server) => server.established && !isUp(server)).length;
+  // A Node reads Ready for a while after its machine has gone down to restart.
+  const steady = staying.filter((server) => isUp(server) && !server.update).length;
+  // Until one new node is proven, the others being Ready shows nothing.
+  const ready = (proven > 0 ? steady : 0) + leaving.filter(isUp).length;
+  const ordered = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, roster)));
+  const aboveFloor = ready - Math.max(0, size - lame - maxUnavailable);
+  const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;
+  return {
+    size,
+    maxSurge,
+    maxUnavailable,
+    maxDraining: rollout.maxDraining
+      ? Math.max(1, resolveAmount(rollout.maxDraining, largest, "up"))
+      : drainingByDefault,
+    unordered: size - ordered,
+    headroom: largest + maxSurge - servers,
+    booting: Math.max(0, ordered - proven),
+    proven,
+    removable: Math.max(0, aboveFloor),
+    isOverdrawn: aboveFloor < 0,
+  };
+}

@@ -1,0 +1,94 @@
+/** What a drain does with each pod, and when a node counts as drained. */
+import type { ClusterView } from "../../model/index/cluster-index.ts";
+import { markOf } from "../../model/node-state.ts";
+import { type Attachment, CORDON_TAINT, DRAIN_ANNOTATIONS, type Node, type Pod } from "../../model/cluster.ts";
+import { isFinished, isMatchedBy, isNodeBound } from "../../model/pods.ts";
+import { tolerates } from "../../model/selectors.ts";
+import { parseDuration } from "../../../lib/parse-duration.ts";
+import type { RolloutSettings } from "../../../config/schema/pool.ts";
+
+const CAPI_DRAIN_LABEL = "cluster.x-k8s.io/drain";
+
+type Rule = RolloutSettings["drainRules"][number];
+
+const ruleFor = ({ drainRules }: RolloutSettings, pod: Pod): Rule | undefined =>
+  drainRules.find((rule) => isMatchedBy(rule, pod));
+
+/** It stays on its node to the end. */
+export function isSkipped(settings: RolloutSettings, pod: Pod): boolean {
+  const action = ruleFor(settings, pod)?.action;
+  return action ? action === "skip" : pod.labels[CAPI_DRAIN_LABEL] === "skip";
+}
+
+export const orderOf = (settings: RolloutSettings, pod: Pod): number => ruleFor(settings, pod)?.order ?? 0;
+
+/** Its replacement may land on the very node that it left. */
+export const ignoresCordons = ({ needs }: Pod): boolean =>
+  tolerates(needs.tolerations, CORDON_TAINT) && needs.tolerations.some(({ key }) => !key);
+
+/** It tolerates the cordon, or was bound to the node past the scheduler. */
+export function cameDuringDrain({ createdAt }: Pod, node: Node): boolean {
+  const mark = markOf(node);
+  return (mark?.step === "draining" || mark?.step === "drained") && createdAt > mark.since;
+}
+
+export const mayLoseOwnerless = (settings: RolloutSettings, pod: Pod): boolean =>
+  settings.evictOwnerless || pod.annotations[DRAIN_ANNOTATIONS.safeToEvict] === "true";
+
+export interface Work {
+  /** Completes "it is left to finish, as…". */
+  readonly why: string;
+  readonly until?: number;
+}
+
+/** Why this pod is left to finish by itself, if it is. */
+export function workOf(settings: RolloutSettings, pod: Pod): Work | undefined {
+  const action = ruleFor(settings, pod)?.action;
+  if (action) return action === "wait" ? { why: "a drain rule says to wait" } : undefined;
+  const { safeToEvict, doNotDisrupt } = DRAIN_ANNOTATIONS;
+  const safe = pod.annotations[safeToEvict];
+  const protection = pod.annotations[doNotDisrupt];
+  if (safe === "false") return { why: `it has ${safeToEvict}: false` };
+  if (protection === "true") return { why: `it has ${doNotDisrupt}: true` };
+  const span = protection === undefined ? undefined : parseDuration(protection);
+  if (span) return { why: `it has ${doNotDisrupt}: ${protection ?? ""}`, until: pod.createdAt + span };
+  if (pod.labels[CAPI_DRAIN_LABEL] === "wait-completed") return { why: `it has ${CAPI_DRAIN_LABEL}: wait-completed` };
+  return pod.owner?.kind === "Job" && safe !== "true" ? { why: `it belongs to ${pod.owner.id}` } : undefined;
+}
+
+export const mustLeave = (settings: RolloutSettings, pod: Pod): boolean =>
+  !isFinished(pod) && !isNodeBound(pod) && !isSkipped(settings, pod);
+
+/** The volumes that must still detach. Those of the pods that stay to the end never will. */
+export function lingeringVolumes(
+  cluster: ClusterView,
+  node: Node,
+  attachments: Iterable<Attachment>,
+  stayingPods: Iterable<Pod>,
+): string[] {
+  const attached = [...attachments];
+  if (attached.length === 0 && node.attachedVolumes.length === 0) return [];
+  const kept = [...stayingPods].flatMap((pod) => cluster.volumesOf(pod));
+  const byAttachment = attached
+    .filter(({ volumeName }) => !kept.some(({ name }) => name === volumeName))
+    .map(({ name, volumeName }) => volumeName ?? name);
+  if (byAttachment.length > 0) return byAttachment;
+  return node.attachedVolumes.filter((name) => !kept.some(({ attachedAs }) => attachedAs === name));
+}
+
+/** From the index, the pods that must leave a node. */
+export const podsToMove = (cluster: ClusterView, settings: RolloutSettings, node: Node): Pod[] =>
+  [...cluster.loadOf(node.name).movable.keys()].filter((pod) => !isSkipped(settings, pod));
+
+/** From the index, the volumes that hold up a node whose pods have left. */
+export function volumesToDetach(cluster: ClusterView, node: Node): string[] {
+  const attachments = cluster.attachmentsOn(node.name);
+  if (attachments.size === 0 && node.attachedVolumes.length === 0) return [];
+  const { movable, nodeBound } = cluster.loadOf(node.name);
+  return lingeringVolumes(cluster, node, attachments, [...movable.keys(), ...nodeBound]);
+}
+
+export function isEmpty(cluster: ClusterView, settings: RolloutSettings, node: Node): boolean {
+  for (const pod of cluster.loadOf(node.name).movable.keys()) if (!isSkipped(settings, pod)) return false;
+  return volumesToDetach(cluster, node).length === 0;
+}

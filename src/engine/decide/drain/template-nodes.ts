@@ -1,0 +1,69 @@
+/** Stand-ins for nodes that have not booted yet, made from the old ones. */
+import { FENCE_TAINT, isSameSlot, markOf } from "../../model/node-state.ts";
+import { CORDON_TAINT, HOSTNAME_LABEL, type Node, type Resources } from "../../model/cluster.ts";
+import { AUTOMATIC_KEY, labelHabitsOf } from "../../model/topology.ts";
+import { outfitOf } from "../readiness/node-metadata.ts";
+import type { Pool } from "../pool-context.ts";
+import { hasNode, type NodeServer } from "../pool-members.ts";
+
+const MIB = 1024 * 1024;
+
+/** The node as it would be without our cordon and fence. */
+export const unfenced = (node: Node): Node => ({
+  ...node,
+  cordoned: node.cordoned && !markOf(node)?.cordoned,
+  taints: node.taints.filter(({ key }) => key !== FENCE_TAINT && (key !== CORDON_TAINT.key || !markOf(node)?.cordoned)),
+});
+
+/** Another flavor is taken to reserve as much for the system as the old one. */
+function allocatableOf({ operation: { target } }: Pool, { node, group }: NodeServer): Resources {
+  if (!target || target.flavor.name === group.flavorName) return node.allocatable;
+  const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
+  const { vcpus, ramMiB } = target.flavor;
+  return { ...node.allocatable, cpu: vcpus * 1000 - reserved("cpu"), memory: ramMiB * MIB - reserved("memory") };
+}
+
+/** This many of the target generation's nodes, in the old ones' zones unless the config names others. */
+export function successorsOf(pool: Pool, count: number, models = pool.roster.leaving.filter(hasNode)): Node[] {
+  const { target } = pool.operation;
+  if (!target) return [];
+  const outfit = outfitOf(pool);
+  const zones = pool.spec.nova?.zones ?? [target.magnumLabels.availability_zone ?? []].flat();
+  const replaced = [...outfit.taints, ...outfit.droppedTaints];
+  const { common, perNode } = labelHabitsOf(pool.roster.leaving.filter(hasNode).map(({ node }) => node));
+  return Array.from({ length: count }, (_, index) => {
+    const model = models[index % models.length];
+    if (!model) return [];
+    const { node, group } = model;
+    const name = `${target.group} (new node ${index + 1})`;
+    const renamed = new Map([
+      [group.name, target.group],
+      [group.flavorName, target.flavor.name],
+    ]);
+    const valueOf = (key: string, value: string): string => {
+      // The stand-in's name is no valid label value, so it makes a topology domain and matches no selector.
+      if (key === HOSTNAME_LABEL || perNode.has(key)) return model.outdated ? value : name;
+      if (key.endsWith("/zone") && !zones.includes(value)) return zones[index % zones.length] ?? value;
+      return renamed.get(value) ?? value;
+    };
+    const labels = Object.entries(node.labels)
+      .filter(([key]) => !outfit.droppedLabels.includes(key))
+      .filter(([key]) => model.outdated || common.has(key) || AUTOMATIC_KEY.test(key))
+      .map(([key, value]) => [key, valueOf(key, value)] as const);
+    const lasting = node.taints.filter(
+      (taint) =>
+        !/^(node\.kubernetes\.io|node-rollout)\//.test(taint.key) &&
+        !replaced.some((other) => isSameSlot(taint, other)),
+    );
+    return {
+      ...node,
+      name,
+      uid: name,
+      ready: true,
+      cordoned: false,
+      labels: { ...Object.fromEntries(labels), ...outfit.labels },
+      taints: [...lasting, ...outfit.taints],
+      allocatable: allocatableOf(pool, model),
+    };
+  }).flat();
+}

@@ -1,0 +1,72 @@
+/** Lets a pod whose local volume is given up start elsewhere, on an empty one. */
+import type { Pod, Volume } from "../../model/cluster.ts";
+import { isHealthy, isNodeBound, podId, workloadIdOf } from "../../model/pods.ts";
+import { matchesNodeTerms } from "../../model/selectors.ts";
+import { localDataOf } from "../scale-down/local-data.ts";
+import type { Pool } from "../pool-context.ts";
+import { nameOf, type Server } from "../pool-members.ts";
+import type { Health } from "./workload-health.ts";
+
+/** A controller takes moments to make the pod that will wait for the claim. */
+const UNUSED_AFTER_MS = 15_000;
+
+/** The discarded volumes on this server that no node which stays could mount. */
+function strandedVolumes(pool: Pool, server: Server): Volume[] {
+  const { discarded } = localDataOf(pool);
+  const stays = ({ name }: { name: string }): boolean => !discarded.has(name);
+  return (discarded.get(nameOf(server)) ?? [])
+    .flatMap(({ volume }) => volume ?? [])
+    .filter(
+      ({ onHost, nodeAffinity }) =>
+        !onHost ||
+        !pool.snapshot.cluster.nodes.values().some((node) => stays(node) && matchesNodeTerms(nodeAffinity, node)),
+    )
+    .filter(({ nodeAffinity }) => nodeAffinity !== undefined);
+}
+
+/** While no claim is being replaced, this server is the only place for the pods that use these. */
+export const hasStrandedVolumes = (pool: Pool, server: Server): boolean =>
+  server.member.status !== "off" && strandedVolumes(pool, server).length > 0;
+
+/** A replica that lost its pod in some other way keeps its data until all the others are healthy. */
+function isItsTurn({ snapshot }: Pool, server: Server, pod: Pod, health: Health): boolean {
+  const id = workloadIdOf(pod);
+  const lastEvicted = snapshot.traffic.moves.get(id)?.departed.at(-1);
+  if (lastEvicted?.claims.some((claim) => pod.claims.includes(claim))) return true;
+  if (health.healthy(id) >= health.desired(id) - 1) return true;
+  const siblings = snapshot.cluster.replicas.get(id)?.pods.values();
+  // Data on a server that is off serves no replica, so only a sibling that is starting is worth waiting for.
+  return server.member.status === "off" && !siblings?.some((other) => other.nodeName && !isHealthy(other));
+}
+
+function replaceClaims({ plan }: Pool, pod: Pod, volumes: readonly Volume[]): void {
+  const key = `claims ${pod.uid}`;
+  const reason = `replacing the claims of pod ${podId(pod)}`;
+  if (!plan.isDone(key)) plan.act({ kind: "replaceClaims", key, reason, pod, volumes });
+}
+
+/** `started`: the servers whose drain has begun. */
+export function planClaims(pool: Pool, started: readonly Server[], health: Health): void {
+  const { cluster } = pool.snapshot;
+  if (pool.spec.rollout.discardLocalData.length === 0) return;
+  for (const pod of cluster.unscheduled) if (pod.isReplacingClaims) replaceClaims(pool, pod, []);
+  for (const server of started) {
+    const volumes = strandedVolumes(pool, server);
+    const waiting = volumes.flatMap((volume) => [...cluster.storage.usersOf(volume)]);
+    for (const pod of new Set(waiting.filter((user) => cluster.unscheduled.has(user)))) {
+      const own = cluster.volumesOf(pod).filter((volume) => volumes.includes(volume));
+      if (isItsTurn(pool, server, pod, health)) replaceClaims(pool, pod, own);
+    }
+  }
+}
+
+/** Once the server has gone, nothing would tell that its claims are to be replaced. */
+export function hasClaimsToReplace(pool: Pool, server: Server): boolean {
+  const { plan, snapshot } = pool;
+  const isComing = (pod: Pod): boolean => !pod.nodeName || (server.member.status === "off" && !isNodeBound(pod));
+  const volumes = strandedVolumes(pool, server);
+  const awaited = volumes.find((volume) => snapshot.cluster.storage.usersOf(volume).values().some(isComing));
+  if (!awaited) return volumes.length > 0 && !plan.elapses(`unused claims ${server.member.id}`, UNUSED_AFTER_MS);
+  plan.wait({ describe: () => `claim ${awaited.claim ?? ""} to be replaced, once the other replicas are Ready` });
+  return true;
+}

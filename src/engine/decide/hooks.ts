@@ -1,0 +1,58 @@
+import type { HookContext } from "../ports.ts";
+import type { HookEvent } from "../../config/schema/hooks.ts";
+import type { Pool } from "./pool-context.ts";
+import { addressesOf, type NodeServer } from "./pool-members.ts";
+
+export interface Subject {
+  readonly node?: string | undefined;
+  readonly serverId?: string | undefined;
+  readonly addresses?: readonly string[] | undefined;
+  /** When the node reached the step that the hooks belong to. One that is drained again gets its hooks again. */
+  readonly since?: number | undefined;
+  readonly reason?: string | undefined;
+}
+
+export const subjectOf = ({ node, member, mark }: NodeServer): Subject => ({
+  node: node.name,
+  serverId: member.id,
+  addresses: addressesOf({ node, member }),
+  since: mark?.since,
+});
+
+/** Going back would undo nothing that these hooks are about. */
+const TOO_LATE_TO_ROLL_BACK = new Set<HookEvent>(["postDelete", "postRollout", "nodeRestored"]);
+
+export const hookKey = ({ operation }: Pool, event: HookEvent, { serverId, since }: Subject): string =>
+  [serverId ?? operation.id, event, since].filter((part) => part !== undefined).join("-");
+
+export const contextOf = ({ name, operation }: Pool, event: HookEvent, key: string): Omit<HookContext, "cluster"> => ({
+  event,
+  pool: name,
+  idempotencyKey: key,
+  generation: operation.target?.group,
+  imageId: operation.target?.imageId,
+  previousGeneration: operation.previous?.group,
+  previousImageId: operation.previous?.imageId,
+  version: operation.target?.inPlace?.version,
+  rollingBack: operation.rollback !== undefined,
+});
+
+/** Asks for an event's hooks, and is true once they have passed. */
+export function passesHooks(pool: Pool, event: HookEvent, subject: Subject = {}): boolean {
+  const { spec, plan, operation } = pool;
+  const hooks = spec.hooks[event];
+  if (hooks.length === 0 || !operation.changesServers || pool.forced) return true;
+  const key = hookKey(pool, event, subject);
+  if (plan.isDone(key)) return true;
+  const error = plan.errorOf(key);
+  if (error !== undefined && event === "rolloutFailed") {
+    plan.warn(error);
+    return true;
+  }
+  const { node, serverId, addresses } = subject;
+  const context = { ...contextOf(pool, event, key), node, serverId, addresses, reason: subject.reason };
+  const reason = `the ${event} hooks${node ? ` of node ${node}` : ""}`;
+  plan.act({ kind: "hooks", key, reason, hooks, context }, TOO_LATE_TO_ROLL_BACK.has(event) ? "stop" : "configured");
+  plan.wait({ describe: () => reason });
+  return false;
+}

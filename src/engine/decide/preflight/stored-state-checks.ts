@@ -1,0 +1,47 @@
+/** What is stored in the cluster may be copied, edited or from a later release, so it is checked before it is obeyed. */
+import type { ConfigFault } from "../../../lib/errors.ts";
+import type { Goal } from "../../goal.ts";
+import type { Journal } from "../../journal.ts";
+import { isMarkedByLaterRelease, markOf, POOL_LABEL } from "../../model/node-state.ts";
+import type { Group } from "../../model/cloud.ts";
+import type { Node } from "../../model/cluster.ts";
+import type { Snapshot } from "../snapshot.ts";
+
+function groupsNamedIn({ cloud }: Snapshot, { generations, operation }: Journal): Group[] {
+  const names = new Set([...generations, ...(operation?.removals ?? [])].map(({ group }) => group));
+  return [...names].flatMap((name) => cloud.groups.get(name) ?? []);
+}
+
+const nodesIn = ({ cluster }: Snapshot, { members }: Group): Node[] =>
+  members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
+
+/** `adopt` and `renamedFrom` may be dropped once they have done their work. The pool's label then speaks for them. */
+function isOwn(snapshot: Snapshot, { spec }: Goal, journal: Journal, group: Group): boolean {
+  const isPool = (name: string | undefined): boolean =>
+    name !== undefined && [spec.name, spec.renamedFrom].includes(name);
+  if (group.controlPlane) return false;
+  if (isPool(group.madeFor) || group.name === spec.adopt) return true;
+  const nodes = nodesIn(snapshot, group);
+  if (nodes.length > 0) return nodes.some((node) => isPool(node.labels[POOL_LABEL]) || isPool(markOf(node)?.pool));
+  const isEmptied = group.members.every(({ status }) => status === "deleting");
+  const hasRival = snapshot.journals
+    .values()
+    .some(({ pool, generations }) => !isPool(pool) && generations.some((other) => other.group === group.name));
+  return isEmptied && !hasRival && (group.madeFor !== undefined || group.name === journal.adopted);
+}
+
+export function trustFaults(snapshot: Snapshot, goal: Goal, journal: Journal): ConfigFault[] {
+  const { name } = goal.spec;
+  const groups = groupsNamedIn(snapshot, journal);
+  const foreign = groups.find((group) => !isOwn(snapshot, goal, journal, group));
+  if (foreign) {
+    const message =
+      `the journal of pool ${name} names node group ${foreign.name}, which was neither made for this pool nor ` +
+      "adopted by it. If the pool did adopt it, or had another name, restore adopt or renamedFrom. If not, delete " +
+      `ConfigMap kube-system/node-rollout-${name}, so that the pool's own groups are found again.`;
+    return [{ path: "", message }];
+  }
+  const ahead = groups.flatMap((group) => nodesIn(snapshot, group)).find(isMarkedByLaterRelease);
+  const message = `node ${ahead?.name ?? ""} was marked by a later release. Upgrade pulumi-node-rollout.`;
+  return ahead ? [{ path: "", message }] : [];
+}

@@ -1,0 +1,42 @@
+import type { Phase, Progress } from "../goal.ts";
+import type { Plan } from "./reconcile-plan.ts";
+import type { Pool } from "./pool-context.ts";
+
+const MAX_WAITS_SHOWN = 3;
+
+export function report({ plan, roster, bounds, operation, snapshot, forced }: Pool, phase: Phase, drained = 0): void {
+  const removing = operation.removals.length;
+  const kept = roster.staying.filter(({ established }) => established).length;
+  const updated = operation.target?.inPlace && !operation.replacing?.length ? roster.staying.length - kept : 0;
+  plan.progress = {
+    phase,
+    rollingBack: operation.rollback !== undefined,
+    newNodes: { proven: Math.max(0, bounds.proven - kept), total: Math.max(0, bounds.size - kept) },
+    oldNodes: {
+      drained: forced ? 0 : drained + updated + removing + operation.removed,
+      removed: operation.removed,
+      total: roster.leaving.length + updated + removing + operation.removed,
+    },
+    podsLeft: roster.leaving.reduce(
+      (sum, { node }) => sum + (node ? snapshot.cluster.loadOf(node.name).movable.size : 0),
+      0,
+    ),
+  };
+}
+
+export function progressOf({ progress, waits }: Plan): Progress | undefined {
+  if (!progress) return undefined;
+  const ordered = [...waits.filter(({ pressing }) => pressing), ...waits.filter(({ pressing }) => !pressing)];
+  const waitingFor = ordered.slice(0, MAX_WAITS_SHOWN).map(({ describe }) => describe().replace(/\.$/, ""));
+  return { ...progress, waitingFor };
+}
+
+/** Before a pool has an operation. */
+export const waitingProgress = (waitingFor: string): Progress => ({
+  phase: "waiting",
+  rollingBack: false,
+  newNodes: { proven: 0, total: 0 },
+  oldNodes: { drained: 0, removed: 0, total: 0 },
+  podsLeft: 0,
+  waitingFor: [waitingFor],
+});

@@ -1,0 +1,43 @@
+import type { Flavor, Quota } from "../../model/cloud.ts";
+import type { Pool } from "../pool-context.ts";
+
+/** The project's free quota, shared by the pools of one decision. */
+export class Allowance {
+  #free: Quota;
+
+  /** Servers that are asked for and do not exist yet will need their share. */
+  constructor(quota: Quota, pools: readonly Pool[]) {
+    this.#free = quota;
+    for (const { operation, roster } of pools) {
+      if (!operation.target || !roster.target) continue;
+      this.take(operation.target.flavor, Math.max(0, roster.target.size - roster.target.members.length));
+    }
+  }
+
+  serversOf({ vcpus, ramMiB }: Flavor): number {
+    const free = this.#free;
+    const fitting = Math.min(free.instances, free.vcpus / Math.max(vcpus, 1), free.ramMiB / Math.max(ramMiB, 1));
+    return Math.max(0, Math.floor(fitting));
+  }
+
+  take({ vcpus, ramMiB }: Flavor, servers: number): void {
+    const free = this.#free;
+    this.#free = {
+      instances: free.instances - servers,
+      vcpus: free.vcpus - servers * vcpus,
+      ramMiB: free.ramMiB - servers * ramMiB,
+    };
+  }
+
+  /** Names what is too short for this many servers. */
+  shortage({ name, vcpus, ramMiB }: Flavor, servers: number): string {
+    const needs = [
+      ["instances", servers, this.#free.instances],
+      ["cores", servers * vcpus, this.#free.vcpus],
+      ["MiB of RAM", servers * ramMiB, this.#free.ramMiB],
+    ] as const;
+    const short = needs.filter(([, needed, free]) => needed > free);
+    const figures = short.map(([what, needed, free]) => `${what}: ${needed} needed, ${Math.max(0, free)} free`);
+    return `the project's quota has no room for ${servers} more of flavor ${name} (${figures.join("; ")})`;
+  }
+}

@@ -1,0 +1,133 @@
+/** All that a decision reads. */
+import type { Goal } from "../goal.ts";
+import type { ClusterView } from "../model/index/cluster-index.ts";
+import type { Journal, Timings } from "../journal.ts";
+import type { CloudView, Member } from "../model/cloud.ts";
+import type { Pod } from "../model/cluster.ts";
+import type { EtcdReading } from "../model/etcd.ts";
+import type { Setback } from "../model/pod-failures.ts";
+import type { EvictionReply, Order } from "../ports.ts";
+
+export interface Suspects {
+  readonly servers: readonly Member[];
+  readonly pods: readonly Pod[];
+}
+
+export interface Failure {
+  /** It is dealt with once the pool has another operation. */
+  readonly operationId: string;
+  readonly message: string;
+  /** "configured" follows `onFailure`. */
+  readonly response: "configured" | "rollback" | "stop";
+  /** Those whose evidence is saved first. */
+  readonly suspects?: Suspects | undefined;
+}
+
+/** How an action ended for good. A success is kept only for actions that are done once. */
+export type Result =
+  | { readonly ok: true; readonly text?: string | undefined }
+  | { readonly ok: false; readonly message: string; readonly operationId: string | undefined };
+
+/** One pool's part in a run. */
+export interface Mission {
+  readonly goal: Goal;
+  readonly joinedAt: number;
+  /** The journal holds the operation for this goal. */
+  readonly admitted: boolean;
+  readonly failure: Failure | undefined;
+  /** By action key. */
+  readonly results: ReadonlyMap<string, Result>;
+  /** When each present wait was first seen, by its key. */
+  readonly waitingSince: ReadonlyMap<string, number>;
+  /** Keys of the actions under way. */
+  readonly busy: ReadonlySet<string>;
+  readonly podsMoved: number;
+  readonly lastMoveAt: number;
+  /** What this run has measured. */
+  readonly stopwatch: { read(): Timings };
+}
+
+/** A workload that we have disturbed. */
+export interface Move {
+  readonly workloadId: string;
+  readonly pool: string;
+  /** How many healthy pods it should have again. */
+  readonly baseline: number;
+  /** How many pods it had. */
+  readonly size: number;
+  readonly revisions: ReadonlySet<string | undefined>;
+  /** Its pods that we sent away, the latest last. */
+  readonly departed: readonly Pod[];
+  /** UIDs of those among them that were crashing or flapping where they were. */
+  readonly unsteady: ReadonlySet<string>;
+  readonly evictions: number;
+  /** When the latest of them was first sent away. Asking again does not change it. */
+  readonly lastAt: number;
+  /** When a replacement that has not appeared is no longer expected. */
+  readonly lapsesAt: number;
+}
+
+export interface Refusal extends Extract<EvictionReply, { kind: "refused" }> {
+  readonly at: number;
+  readonly count: number;
+  /** Of the pod's budget, when the eviction was sent. */
+  readonly budgetVersion: string | undefined;
+}
+
+/** How a pod that runs to completion has ended. */
+export interface Completion {
+  readonly pod: Pod;
+  readonly at: number;
+}
+
+/** What the watch has shown of pods over time, which no single look at one can tell. */
+export interface PodHistory {
+  /** By UID. */
+  readonly setbacks: ReadonlyMap<string, Setback>;
+  /** By family of Jobs: the latest pods that failed, and those that succeeded. */
+  readonly failures: ReadonlyMap<string, readonly Completion[]>;
+  readonly successes: ReadonlyMap<string, readonly Completion[]>;
+  /** Since when a Ready pod has been so without a break. */
+  readySince(pod: Pod): number;
+}
+
+/** The time for which a move left a workload with no healthy pod. */
+export interface Outage {
+  readonly since: number;
+  readonly until: number | undefined;
+}
+
+/** What a run knows of its own evictions. A run that starts without it is slower for a moment, never less safe. */
+export interface Traffic {
+  /** By UID: pods that we are evicting or have evicted, and that the watch still shows as live. */
+  readonly evicted: ReadonlyMap<string, Pod>;
+  readonly refusals: ReadonlyMap<string, Refusal>;
+  readonly moves: ReadonlyMap<string, Move>;
+  /** By UID, the pool for which a pod is released from its ReplicaSet. Our own writes count before the watch shows them. */
+  readonly released: ReadonlyMap<string, string>;
+  readonly history: PodHistory;
+  /** By workload. */
+  readonly outages: ReadonlyMap<string, Outage>;
+  /** By Deployment or StatefulSet: how many of its pods were healthy when this run began. */
+  readonly healthyBefore: ReadonlyMap<string, number>;
+  /** When the replacement of a moved pod last became Ready. */
+  readonly recoveredAt: number;
+  /** The moves whose workloads may be short of pods, so that a decision need not look at all the others. */
+  unsettled(): Iterable<Move>;
+}
+
+export interface Snapshot {
+  readonly now: number;
+  readonly cluster: ClusterView;
+  readonly apiVersion: string;
+  readonly cloud: CloudView;
+  /** By pool, once a control plane's etcd has been read. */
+  readonly etcd: ReadonlyMap<string, EtcdReading>;
+  readonly journals: ReadonlyMap<string, Journal>;
+  readonly missions: readonly Mission[];
+  readonly traffic: Traffic;
+  /** By pool. */
+  readonly orders: ReadonlyMap<string, Order>;
+  /** How many new nodes were proven when the fences last had to be made soft. */
+  readonly easedAt: number | undefined;
+}

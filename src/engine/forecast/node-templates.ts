@@ -1,0 +1,65 @@
+/** What a new node gets of the labels and taints of an old one. */
+import type { Journal } from "../journal.ts";
+import { isSameSlot } from "../model/node-state.ts";
+import type { Flavor, Group } from "../model/cloud.ts";
+import type { Node, Taint } from "../model/cluster.ts";
+import { AUTOMATIC_KEY, labelHabitsOf, ROLE_PREFIX } from "../model/topology.ts";
+import type { NodeTemplate } from "../simulation/servers.ts";
+import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { PoolPlan } from "./plan.ts";
+
+const AUTOSCALER_TAINT = /ClusterAutoscaler$/;
+const MIB = 2 ** 20;
+
+export interface Ancestor {
+  readonly node: Node;
+  readonly group: Group;
+  readonly drivers: readonly string[];
+}
+
+/** A label that every old node has is taken to come from an agent, which would set it again. */
+export function templatesFrom(ancestors: readonly Ancestor[], flavor: Flavor): NodeTemplate[] {
+  const { common, perNode } = labelHabitsOf(ancestors.map(({ node }) => node));
+  return ancestors.map(({ node, group, drivers }) => {
+    const labels = Object.entries(node.labels)
+      .filter(([key]) => AUTOMATIC_KEY.test(key) || common.has(key))
+      .map(([key, value]) => [key, value === group.flavorName ? flavor.name : value] as const);
+    const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
+    const resized = { cpu: flavor.vcpus * 1000 - reserved("cpu"), memory: flavor.ramMiB * MIB - reserved("memory") };
+    const allocatable = { ...node.allocatable, ...(flavor.name !== group.flavorName && resized) };
+    return { labels: Object.fromEntries(labels), perNodeLabels: [...perNode], allocatable, drivers };
+  });
+}
+
+const tally = (items: readonly string[]): [string, number][] =>
+  [...Map.groupBy(items, (item) => item)].map(([item, all]): [string, number] => [item, all.length]).sort();
+
+/** What the leaving nodes bear that no config, past or present, gave them. */
+export function lostMarkings(
+  nodes: readonly Node[],
+  spec: PoolSpec,
+  { inherited, settled, operation }: Journal,
+): Pick<PoolPlan, "lostLabels" | "lostTaints"> {
+  const configured = { ...inherited.nodeLabels, ...settled?.nodeLabels, ...spec.nodeLabels };
+  const taints = [...inherited.taints, ...(settled?.taints ?? []), ...(operation?.keptTaints ?? []), ...spec.taints];
+  // A label that names its own node comes from an agent, and no config could give it.
+  const { perNode } = labelHabitsOf(nodes);
+  const isOwnLabel = (key: string): boolean =>
+    !perNode.has(key) &&
+    !Object.hasOwn(configured, key) &&
+    (key.startsWith(ROLE_PREFIX) ? key !== ROLE_PREFIX + inherited.role : !AUTOMATIC_KEY.test(key));
+  const isOwnTaint = (taint: Taint): boolean =>
+    !AUTOMATIC_KEY.test(taint.key) &&
+    !AUTOSCALER_TAINT.test(taint.key) &&
+    !taints.some(({ key, effect }) => isSameSlot(taint, { key, effect }));
+  const labelTexts = nodes.flatMap(({ labels }) =>
+    Object.entries(labels).flatMap(([key, value]) => (isOwnLabel(key) ? `${key}=${value}` : [])),
+  );
+  const taintTexts = nodes.flatMap((node) =>
+    node.taints.filter(isOwnTaint).map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`),
+  );
+  return {
+    lostLabels: tally(labelTexts).map(([label, count]) => ({ label, nodes: count })),
+    lostTaints: tally(taintTexts).map(([taint, count]) => ({ taint, nodes: count })),
+  };
+}

@@ -1,0 +1,196 @@
+/** Seeds the in-memory model from a scene, and sets going what was under way in it. */
+import type { Goal } from "../goal.ts";
+import { serializeJournal } from "../journal.ts";
+import type { Flavor, Group } from "../model/cloud.ts";
+import type { ClusterChange, Needs, Pod, Workload } from "../model/cluster.ts";
+import { isFinished, isLive, workloadIdOf } from "../model/pods.ts";
+import type { NodeTemplate } from "../simulation/servers.ts";
+import { World } from "../simulation/world.ts";
+import { templatesFrom } from "./node-templates.ts";
+import type { Pace } from "./timings.ts";
+import { groupsFor, journalFor, type Scene } from "./snapshot.ts";
+
+/** What is overdue is given this share of its usual time. */
+const OVERDUE_SHARE = 0.1;
+
+/** A group names its flavor. What that frees of the quota is known from a config, or else from a node. */
+function flavorOf(world: World, scene: Scene, goals: readonly Goal[], { flavorName, members }: Group): Flavor {
+  const journalled = [...scene.journals.values()].flatMap(({ settled, operation }) => [settled, operation?.target]);
+  const known = [...goals.map(({ shape }) => shape), ...journalled]
+    .map((shape) => shape?.flavor)
+    .find((flavor) => flavor?.name === flavorName && flavor.vcpus > 0);
+  const { cpu = 0, memory = 0 } = world.store.index.nodeOfServer(members[0]?.id ?? "")?.capacity ?? {};
+  return (
+    known ?? { id: "", name: flavorName, vcpus: Math.ceil(cpu / 1000), ramMiB: Math.ceil(memory / 2 ** 30) * 1024 }
+  );
+}
+
+/** The model has none of the controllers that would take them off. */
+const withoutFinalizers = (change: ClusterChange): ClusterChange =>
+  change.kind === "pod" && change.object.finalizers.length > 0
+    ? { kind: "pod", object: { ...change.object, finalizers: [] } }
+    : change;
+
+function seeded(scene: Scene, goals: readonly Goal[], timing: Pace["timing"]): World {
+  const { groups, quota, forPool } = scene.cloud;
+  // The model has one driver. Where pools differ, the checks of each have passed, so the freer one will do.
+  const { defaults, forcedImageId, unavailable } =
+    goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? scene.cloud;
+  const knowsVacancies = groups.values().some(({ vacant }) => vacant);
+  const cloud = { can: defaults.can, defaultSettings: defaults.settings, forcedImageId, unavailable, knowsVacancies };
+  const world = new World({ now: scene.now, timing, cloud, serialPrefix: "new" });
+  world.version = world.servers.kubeletVersion = scene.apiVersion;
+  world.seed({ objects: scene.objects.map(withoutFinalizers) });
+  return world.seed({
+    objects: [],
+    groups: [...groups.values()].map((group) => ({ group, flavor: flavorOf(world, scene, goals, group) })),
+    quota,
+    journals: new Map([...scene.journals].map(([pool, journal]) => [pool, serializeJournal(journal)])),
+  });
+}
+
+/** New nodes take after the pool's old ones in turn, or after any worker if it has none. */
+function teachTemplates(world: World, scene: Scene, goals: readonly Goal[]): void {
+  const { index } = world.store;
+  const ancestorsIn = (groups: readonly Group[]) =>
+    groups.flatMap((group) =>
+      group.members.flatMap(({ id }) => {
+        const node = index.nodeOfServer(id);
+        return node?.ready ? [{ node, group, drivers: index.driversOn(node.name) }] : [];
+      }),
+    );
+  const strangers = ancestorsIn([...scene.cloud.groups.values()].filter(({ controlPlane }) => !controlPlane));
+  const byPoolOrGroup = new Map<string, NodeTemplate[]>();
+  for (const goal of goals) {
+    const { shape, spec } = goal;
+    if (!shape) continue;
+    const groups = groupsFor(scene, goal);
+    const own = ancestorsIn(groups);
+    const awaited = Object.fromEntries(spec.rollout.waitForResources.map((resource) => [resource, 1]));
+    const found = templatesFrom(own.length > 0 ? own : strangers, shape.flavor);
+    const templates = (found.length > 0 ? found : [{}]).map((template: NodeTemplate) => ({
+      ...template,
+      allocatable: { ...awaited, ...template.allocatable },
+    }));
+    for (const key of [`pool ${spec.name}`, ...groups.map(({ name }) => name)]) byPoolOrGroup.set(key, templates);
+  }
+  world.cloud.traits.nodeTemplate = ({ name, madeFor = "" }, place) => {
+    const templates = byPoolOrGroup.get(name) ?? byPoolOrGroup.get(`pool ${madeFor}`) ?? [];
+    return templates[place % templates.length] ?? {};
+  };
+}
+
+const firstPodOf = ({ id, name, namespace }: Workload, needs: Needs): Pod => ({
+  uid: "",
+  namespace,
+  name,
+  labels: {},
+  annotations: {},
+  nodeName: undefined,
+  phase: "Pending",
+  ready: false,
+  createdAt: 0,
+  readyChangedAt: 0,
+  deletionDeadline: undefined,
+  finalizers: [],
+  restarts: 0,
+  unschedulable: false,
+  trouble: undefined,
+  mirror: false,
+  owner: { kind: "DaemonSet", id },
+  revision: undefined,
+  ordinal: undefined,
+  needs,
+  claims: [],
+  ephemeralClaims: [],
+  emptyDirs: [],
+  hostDirectories: [],
+  releasedFor: undefined,
+  isReplacingClaims: false,
+});
+
+/** A pod that runs and is not Ready yet would stay so in the model. */
+function finishStarts({ store, clock, behaviours, timing }: World, readyTimeout: number): void {
+  for (const pod of store.pods.values()) {
+    const age = clock.now() - pod.createdAt;
+    if (pod.phase !== "Running" || pod.ready || !isLive(pod) || pod.restarts > 0 || age > readyTimeout) continue;
+    const startMs = behaviours.get(workloadIdOf(pod))?.startMs ?? timing.podStartMs;
+    clock.schedule(Math.max(startMs - age, startMs * OVERDUE_SHARE), () => store.updatePod(pod.uid, { ready: true }));
+  }
+}
+
+function dropUnready({ store, servers }: World, group: Group, established: ReadonlySet<string>): void {
+  for (const { id, status } of group.members) {
+    const node = store.index.nodeOfServer(id);
+    if (node?.ready || established.has(id) || status === "deleting") continue;
+    servers.discard(id);
+    if (!node) continue;
+    for (const object of store.podsOn(node.name)) store.apply({ kind: "pod", object, removed: true });
+    store.apply({ kind: "node", object: node, removed: true });
+  }
+}
+
+/** The model cannot take over a boot, so it boots those servers again, in the time that they have left. */
+function finishBoots(world: World, scene: Scene, goal: Goal): void {
+  const { servers, cloud, timing } = world;
+  const operation = journalFor(scene, goal)?.operation;
+  const group = scene.cloud.groups.get(operation?.target?.group ?? "");
+  if (!operation || !group || group.status === "deleting") return;
+  const { quota } = servers;
+  dropUnready(world, group, new Set(operation.established));
+  const { bootMs } = timing;
+  // Only the first wave's request is dated.
+  const spentMs = operation.removed === 0 ? scene.now - operation.startedAt : bootMs / 2;
+  timing.bootMs = Math.max(bootMs - spentMs, bootMs * OVERDUE_SHARE);
+  servers.quota = { instances: Infinity, vcpus: Infinity, ramMiB: Infinity };
+  cloud.fill(group.name);
+  timing.bootMs = bootMs;
+  servers.quota = quota;
+}
+
+/** The model detaches a volume only when it sees the pod go, so one whose pod has gone would hold its node for good. */
+function finishDetaches({ store }: World): void {
+  for (const { name, attachedVolumes } of [...store.nodes.values()]) {
+    const attachments = [...store.index.attachmentsOn(name)];
+    if (attachments.length + attachedVolumes.length === 0) continue;
+    const used = store.podsOn(name).flatMap((pod) => (isFinished(pod) ? [] : store.index.volumesOf(pod)));
+    for (const object of attachments) {
+      if (!used.some((volume) => volume.name === object.volumeName))
+        store.apply({ kind: "attachment", object, removed: true });
+    }
+    store.updateNode(name, {
+      attachedVolumes: attachedVolumes.filter((as) => used.some(({ attachedAs }) => attachedAs === as)),
+    });
+  }
+}
+
+/** Control planes have an etcd, and update hooks bring their version. */
+function teachMachines(world: World, scene: Scene, goal: Goal): void {
+  const { spec, shape } = goal;
+  const groups = groupsFor(scene, goal).map(({ name }) => name);
+  if (spec.controlPlane) world.etcd.runOn(spec.name, groups);
+  const { version, versionFrom } = shape?.inPlace ?? {};
+  if (!versionFrom || version === undefined) return;
+  const { script } = world.hooks;
+  world.hooks.script = (run) => {
+    if (run.event !== "update" || run.pool !== spec.name) return script(run);
+    world.servers.restart(run.serverId ?? "", { reports: { [versionFrom]: version } });
+    return undefined;
+  };
+}
+
+/** A world in which the goals can be played to their end. */
+export function stage(scene: Scene, goals: readonly Goal[], pace: Pace): World {
+  const world = seeded(scene, goals, pace.timing);
+  const { store, controllers } = world;
+  for (const [id, behaviour] of pace.behaviours) world.behaviours.set(id, behaviour);
+  teachTemplates(world, scene, goals);
+  for (const daemonSet of store.index.daemonSets.values()) {
+    if (daemonSet.daemonNeeds) controllers.adopt(firstPodOf(daemonSet, daemonSet.daemonNeeds));
+  }
+  for (const goal of goals) teachMachines(world, scene, goal);
+  for (const goal of goals) finishBoots(world, scene, goal);
+  finishDetaches(world);
+  finishStarts(world, Math.max(0, ...goals.map(({ spec }) => spec.rollout.readyTimeout)));
+  return world;
+}

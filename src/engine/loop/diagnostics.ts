@@ -1,0 +1,54 @@
+import type { Failure } from "../decide/snapshot.ts";
+import { messageOf } from "../../lib/errors.ts";
+import type { ClusterView } from "../model/index/cluster-index.ts";
+import { likelySecretsIn, masked } from "../../lib/secret-masking.ts";
+import type { Member } from "../model/cloud.ts";
+import type { Pod } from "../model/cluster.ts";
+import { podId } from "../model/pods.ts";
+import type { Ports } from "../ports.ts";
+
+const MAX_SUSPECTS = 5;
+
+async function section(title: string, read: () => Promise<readonly string[]>): Promise<string> {
+  const lines = await read().catch((error: unknown) => [`Could not be read: ${messageOf(error)}`]);
+  return `## ${title}\n${lines.join("\n") || "None."}\n`;
+}
+
+function aboutServer({ cluster, driver }: Ports, view: ClusterView, member: Member): Promise<string>[] {
+  const node = view.nodeOfServer(member.id);
+  const facts = [
+    `Status: ${member.status}${member.fault ? ` (${member.fault})` : ""}`,
+    `Image: ${member.imageId ?? "unknown"}`,
+    node ? `Node: ${node.name}, ${node.ready ? "Ready" : "not Ready"}, kubelet ${node.kubeletVersion}` : "Node: none",
+    ...(node?.troubles.map((trouble) => `Condition: ${trouble}`) ?? []),
+    ...(node?.taints.map(({ key, effect }) => `Taint: ${key}:${effect}`) ?? []),
+  ];
+  return [
+    section(`Server ${member.name} (${member.id})`, () => Promise.resolve(facts)),
+    ...(node ? [section(`Events of node ${node.name}`, () => cluster.events({ kind: "Node", name: node.name }))] : []),
+    section(`Console log of server ${member.name}`, async () => {
+      // Only a Nova pool knows the secrets in its user data. A Magnum server's are Magnum's.
+      const log = await driver.consoleLog(member.id);
+      return [masked(log, likelySecretsIn(log))];
+    }),
+  ];
+}
+
+function aboutPod({ cluster }: Ports, pod: Pod): Promise<string>[] {
+  const { namespace, name, phase, restarts, nodeName = "none", trouble = "none" } = pod;
+  const facts = [`Phase: ${phase}`, `Node: ${nodeName}`, `Restarts: ${restarts}`, `Trouble: ${trouble}`];
+  return [
+    section(`Pod ${podId(pod)}`, () => Promise.resolve(facts)),
+    section(`Events of pod ${podId(pod)}`, () => cluster.events({ kind: "Pod", namespace, name })),
+  ];
+}
+
+/** Saves what a rollback is about to destroy, and returns where it is. */
+export async function saveEvidence(ports: Ports, view: ClusterView, failure: Failure): Promise<string> {
+  const { servers = [], pods = [] } = failure.suspects ?? {};
+  const sections = await Promise.all([
+    ...pods.slice(0, MAX_SUSPECTS).flatMap((pod) => aboutPod(ports, pod)),
+    ...servers.slice(0, MAX_SUSPECTS).flatMap((member) => aboutServer(ports, view, member)),
+  ]);
+  return ports.evidence.save(`${failure.operationId}.txt`, [`${failure.message}\n`, ...sections].join("\n"));
+}

@@ -1,0 +1,98 @@
+import type { Action } from "../decide/actions.ts";
+import type { Timings } from "../journal.ts";
+import { markOf } from "../model/node-state.ts";
+import type { ClusterChange, Node, Pod } from "../model/cluster.ts";
+import { workloadIdOf } from "../model/pods.ts";
+
+/** Keeps the journal small. */
+const MAX_WORKLOADS = 300;
+
+function median(samples: readonly number[]): number | undefined {
+  const middle = samples.toSorted((a, b) => a - b)[Math.floor(samples.length / 2)];
+  return middle === undefined ? undefined : Math.round(middle);
+}
+
+/** Measures how long one pool's servers and pods take, for the next plan's estimate. */
+export class Stopwatch {
+  readonly #pool: string;
+  /** When each server that is not yet proven was asked for, the earliest first. */
+  readonly #orderedAt: number[] = [];
+  /** By node name, server id or pod UID: when what is being timed began. */
+  readonly #readyAt = new Map<string, number>();
+  readonly #removedAt = new Map<string, number>();
+  readonly #evictedAt = new Map<string, number>();
+  readonly #createdAt = new Map<string, number>();
+  readonly #servers = { boot: [] as number[], proof: [] as number[], remove: [] as number[] };
+  readonly #workloads = new Map<string, { start: number[]; stop: number[] }>();
+
+  constructor(pool: string) {
+    this.#pool = pool;
+  }
+
+  acted(action: Action, now: number): void {
+    if (action.kind === "create") this.#order(action.request.size, now);
+    if (action.kind === "grow") this.#order(action.size - action.group.size, now);
+    if (action.kind === "remove" || action.kind === "empty") {
+      for (const { id } of action.kind === "remove" ? action.members : action.group.members) {
+        if (!this.#removedAt.has(id)) this.#removedAt.set(id, now);
+      }
+    }
+    if (action.kind === "deleteNode") lap(this.#removedAt, action.node.serverId ?? "", now, this.#servers.remove);
+    if (action.kind !== "evict") return;
+    const id = workloadIdOf(action.pod);
+    this.#evictedAt.set(action.pod.uid, now);
+    if (!this.#workloads.has(id)) this.#workloads.set(id, { start: [], stop: [] });
+  }
+
+  /** `isNew`: the object was not known before. */
+  saw(change: ClusterChange, isNew: boolean, now: number): void {
+    if (change.kind === "node") this.#sawNode(change.object, now);
+    if (change.kind === "pod") this.#sawPod(change.object, { isNew, isGone: change.removed === true }, now);
+  }
+
+  read(): Timings {
+    const workloads = [...this.#workloads].map(([id, { start, stop }]) => ({
+      id,
+      startMs: median(start),
+      stopMs: median(stop),
+    }));
+    const total = ({ startMs = 0, stopMs = 0 }: (typeof workloads)[number]): number => startMs + stopMs;
+    const slowest = workloads.toSorted((a, b) => total(b) - total(a)).slice(0, MAX_WORKLOADS);
+    return {
+      bootMs: median(this.#servers.boot),
+      proofMs: median(this.#servers.proof),
+      removeMs: median(this.#servers.remove),
+      podStartMs: median(workloads.flatMap(({ startMs }) => startMs ?? [])),
+      podStopMs: median(workloads.flatMap(({ stopMs }) => stopMs ?? [])),
+      workloads: Object.fromEntries(slowest.map(({ id, ...times }) => [id, times])),
+    };
+  }
+
+  #order(count: number, now: number): void {
+    for (let index = 0; index < count; index++) this.#orderedAt.push(now);
+  }
+
+  #sawNode(node: Node, now: number): void {
+    const mark = markOf(node);
+    if (mark?.pool !== this.#pool || !node.ready) return;
+    if (mark.step !== "proving") return lap(this.#readyAt, node.name, now, this.#servers.proof);
+    if (this.#readyAt.has(node.name)) return;
+    this.#readyAt.set(node.name, now);
+    const orderedAt = this.#orderedAt.shift();
+    if (orderedAt !== undefined) this.#servers.boot.push(now - orderedAt);
+  }
+
+  #sawPod(pod: Pod, { isNew, isGone }: { isNew: boolean; isGone: boolean }, now: number): void {
+    const samples = this.#workloads.get(workloadIdOf(pod));
+    if (!samples) return;
+    if (isGone) lap(this.#evictedAt, pod.uid, now, samples.stop);
+    else if (pod.ready) lap(this.#createdAt, pod.uid, now, samples.start);
+    else if (isNew) this.#createdAt.set(pod.uid, now);
+  }
+}
+
+function lap(begun: Map<string, number>, key: string, now: number, samples: number[]): void {
+  const since = begun.get(key);
+  if (since !== undefined) samples.push(now - since);
+  begun.delete(key);
+}

@@ -1,0 +1,94 @@
+/** Finds the data that would be lost with some nodes. Decisions ask it of the index, and the last look of a fresh read. */
+import { markOf } from "./node-state.ts";
+import { remembered } from "../../lib/memo.ts";
+import { type Node, NODE_NAME_FIELD, type Pod, type Selector, type Volume } from "./cluster.ts";
+import { workloadIdOf } from "./pods.ts";
+import { matchesNodeTerms } from "./selectors.ts";
+import type { RolloutSettings } from "../../config/schema/pool.ts";
+
+export interface LocalData {
+  /** The `namespace/name` by which `discardLocalData` names it. */
+  readonly name: string;
+  readonly nodeName: string;
+  readonly description: string;
+  /** One of these two is set. */
+  readonly volume?: Volume;
+  readonly writer?: Pod;
+}
+
+export interface Storage {
+  readonly nodes: readonly Node[];
+  /** Bound, and neither zonal nor ephemeral. */
+  readonly volumes: Iterable<Volume>;
+  readonly hostWriters: Iterable<Pod>;
+  readonly usersOf: (volume: Volume) => Iterable<Pod>;
+}
+
+export function fitsPattern(pattern: string, name: string): boolean {
+  const [head = "", ...rest] = pattern.split("*");
+  const tail = rest.pop();
+  if (tail === undefined || !name.startsWith(head)) return name === pattern;
+  let end = head.length;
+  for (const part of rest) {
+    const start = name.indexOf(part, end);
+    if (start < 0) return false;
+    end = start + part.length;
+  }
+  return name.slice(end).endsWith(tail);
+}
+
+export const mayDiscard = ({ discardLocalData }: RolloutSettings, { name }: LocalData): boolean =>
+  discardLocalData.some((pattern) => fitsPattern(pattern, name));
+
+export const dataInVolume = (volume: Volume, nodeName: string): LocalData => ({
+  name: volume.claim ?? "",
+  nodeName,
+  description: `claim ${volume.claim ?? ""} (volume ${volume.name})`,
+  volume,
+});
+
+function dataOfWriter(writer: Pod): LocalData {
+  const id = workloadIdOf(writer);
+  const description = `the host directory ${writer.hostDirectories.join(", ")} of ${id}`;
+  return { name: id.slice(id.indexOf(" ") + 1), nodeName: writer.nodeName ?? "", description, writer };
+}
+
+/** Looks nodes up by label, or thousands of volumes that are each tied to one node would each scan them all. */
+function reachFinder(nodes: readonly Node[]): (volume: Volume) => Node[] {
+  const byLabel = new Map<string, Map<string | undefined, Node[]>>();
+  const candidatesFor = (term: Selector): readonly Node[] => {
+    const { key, values } = term.find(({ operator }) => operator === "In") ?? {};
+    if (key === undefined || !values) return nodes;
+    const valueOf = ({ name, labels }: Node): string | undefined => (key === NODE_NAME_FIELD ? name : labels[key]);
+    const byValue = remembered(byLabel, key, () => Map.groupBy(nodes, valueOf));
+    return values.flatMap((value) => byValue.get(value) ?? []);
+  };
+  return ({ nodeAffinity }) =>
+    [...new Set(nodeAffinity?.flatMap(candidatesFor) ?? nodes)].filter((node) => matchesNodeTerms(nodeAffinity, node));
+}
+
+function hasServed(node: Node): boolean {
+  const mark = markOf(node);
+  return mark?.step !== "proving" && mark?.was !== "proving";
+}
+
+/** A `hostPath` volume that many nodes can mount has its data where its pods are. With no pod, that may be anywhere. */
+function hostsOf(reach: readonly Node[], users: Iterable<Pod>): string[] {
+  if (reach.length <= 1) return reach.map(({ name }) => name);
+  const used = [...users].flatMap(({ nodeName }) => nodeName ?? []);
+  return used.length > 0 ? [...new Set(used)] : reach.filter(hasServed).map(({ name }) => name);
+}
+
+/** `going` has the names of the nodes whose disks would go. */
+export function dataLostWith(going: ReadonlySet<string>, storage: Storage): LocalData[] {
+  const reachOf = reachFinder(storage.nodes);
+  const holdersOf = (volume: Volume): string[] => {
+    const reach = reachOf(volume);
+    if (volume.onHost) return hostsOf(reach, storage.usersOf(volume));
+    return reach.every(({ name }) => going.has(name)) ? reach.map(({ name }) => name) : [];
+  };
+  return [
+    ...[...storage.volumes].flatMap((volume) => holdersOf(volume).map((name) => dataInVolume(volume, name))),
+    ...[...storage.hostWriters].map(dataOfWriter),
+  ].filter(({ nodeName }) => going.has(nodeName));
+}

@@ -1,0 +1,13 @@
+import { z } from "zod";
+import type { Progress } from "../goal.ts";
+
+/** As the Lease and the agent's reports carry it. A stored format. */
+export const progressSchema = z.object({
+  // A later release may know more phases.
+  phase: z.custom<Progress["phase"]>((phase) => typeof phase === "string"),
+  rollingBack: z.boolean(),
+  newNodes: z.object({ proven: z.number(), total: z.number() }),
+  oldNodes: z.object({ drained: z.number(), removed: z.number(), total: z.number() }),
+  podsLeft: z.number(),
+  waitingFor: z.array(z.string()).readonly(),
+});

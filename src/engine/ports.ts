@@ -1,0 +1,259 @@
+/**
+ * Everything that the engine needs from outside. A port retries brief faults itself, and then throws a RolloutError
+ * that says whether trying later can help. Ports are given their AbortSignal when they are made.
+ */
+import type { Outcome, Progress } from "./goal.ts";
+import type { ClusterView } from "./model/index/cluster-index.ts";
+import type { Journal } from "./journal.ts";
+import type { CloudView, Flavor, Group, GroupSettings, Image, Member, Range } from "./model/cloud.ts";
+import type { Attachment, ClusterChange, Node, Pod, Taint, Volume, Workload } from "./model/cluster.ts";
+import type { EtcdReading } from "./model/etcd.ts";
+import type { EtcdSpec } from "../config/schema/control-plane.ts";
+import type { Hook, HookEvent } from "../config/schema/hooks.ts";
+
+export interface Clock {
+  now(): number;
+  /** Calls back once, after pending I/O even when `delayMs` is 0. Returns a function that cancels the call. */
+  after(delayMs: number, callback: () => void): () => void;
+}
+
+/** A null value removes its key. `taints` replaces the whole list. */
+export interface NodePatch {
+  readonly labels?: Readonly<Record<string, string | null>>;
+  readonly annotations?: Readonly<Record<string, string | null>>;
+  readonly taints?: readonly Taint[];
+  readonly cordoned?: boolean;
+}
+
+export type EvictionReply =
+  /** The pod is terminating, or that UID is already gone. */
+  | { readonly kind: "accepted" }
+  | {
+      readonly kind: "refused";
+      readonly by: "budget" | "overlap" | "webhook" | "namespace" | "server";
+      readonly message: string;
+    };
+
+/** A consistent read that bypasses every cache. */
+export interface NodeReading {
+  readonly node: Node | undefined;
+  readonly pods: readonly Pod[];
+  readonly attachments: readonly Attachment[];
+}
+
+export interface ClusterPort {
+  /** The API server's version, such as "v1.34.3". */
+  version(): Promise<string>;
+  /** One fresh list of the nodes. */
+  listNodes(): Promise<Node[]>;
+  /** One fresh list of the PersistentVolumes. */
+  listVolumes(): Promise<Volume[]>;
+  /**
+   * Reports every object, resolves, and goes on reporting changes through any outage until the signal aborts.
+   * `onHealth` gets the cause while changes may be going unseen, and undefined once they no longer are.
+   */
+  watch(onChange: (change: ClusterChange) => void, onHealth: (trouble: string | undefined) => void): Promise<void>;
+  readNodes(names: readonly string[]): Promise<Map<string, NodeReading>>;
+  /** Applies only to this version of the node. Returns the node as it now is, patched or not; undefined if gone. */
+  patchNode(node: Node, patch: NodePatch): Promise<Node | undefined>;
+  /** By UID. Gone already is success. */
+  deleteNode(node: Node): Promise<void>;
+  evict(pod: Pod): Promise<EvictionReply>;
+  /** By UID, with the pod's own grace period. Gone already is success. */
+  deletePod(pod: Pod): Promise<void>;
+  /** Takes a Deployment's pod from its ReplicaSet, which starts a successor while the pod goes on serving. Repeatable. */
+  releasePod(pod: Pod, workload: Workload, pool: string): Promise<void>;
+  /** One fresh list of the pods that are released. */
+  listReleasedPods(): Promise<Pod[]>;
+  /** Undoes `releasePod`. Repeatable. */
+  returnPod(pod: Pod): Promise<void>;
+  /** Undoes what a Deployment's surge annotation records, keeping what the owner has changed since. Repeatable. */
+  restoreReplicas(workload: Workload): Promise<Workload | undefined>;
+  /** Deletes the claims of these volumes, sees to new ones, and deletes the Pending pod that waited. Repeatable. */
+  replaceClaims(pod: Pod, volumes: readonly Volume[]): Promise<void>;
+  /** Recent events about one object, a line each. */
+  events(about: { kind: "Node" | "Pod"; namespace?: string; name: string }): Promise<string[]>;
+}
+
+/** One text per pool. A write fails if another runner has written since our last read. */
+export interface JournalPort {
+  readAll(): Promise<Map<string, string>>;
+  write(pool: string, text: string): Promise<void>;
+  remove(pool: string): Promise<void>;
+}
+
+/** "paused": renewal is failing, so nothing may be changed. "lost": another runner holds the lock. */
+export type LockState = "held" | "paused" | "lost";
+
+export interface LockPort {
+  /** Waits out a holder that has died, and refuses, naming it, if the holder is alive. */
+  acquire(listener: { onWait(message: string): void; onChange(): void }): Promise<void>;
+  state(): LockState;
+  /** Works after the signal has aborted, and never throws. */
+  release(): Promise<void>;
+}
+
+export interface GroupRequest {
+  readonly name: string;
+  readonly pool: string;
+  /** Of the generation, for a driver that has to look up the rest of what its servers are made of. */
+  readonly hash: string;
+  readonly size: number;
+  readonly imageId: string;
+  readonly flavor: Flavor;
+  readonly settings: GroupSettings;
+}
+
+/** Each write resolves once `observe` shows that the cloud has taken it up, not when its servers have come or gone. */
+export interface PoolDriver {
+  /** The nodes tell which servers belong to which group. */
+  observe(nodes: readonly Node[]): Promise<CloudView>;
+  create(request: GroupRequest): Promise<void>;
+  /** Never shrinks. `request` is for a driver whose groups do not remember what they boot. */
+  grow(group: Group, size: number, request: GroupRequest): Promise<void>;
+  /** Removes exactly these members. Sends nothing, and throws a transient error, if the group is no longer as given. */
+  remove(group: Group, members: readonly Member[]): Promise<void>;
+  /** Takes the group to size 0, whatever members it has. */
+  empty(group: Group): Promise<void>;
+  delete(group: Group): Promise<void>;
+  /** Discards these failed members and asks again for all that are missing, at the same size. */
+  retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void>;
+  /** Offers this range to autoscalers, or none. Absent where groups have no such setting. Repeatable. */
+  setRange?(group: Group, range: Range | undefined): Promise<void>;
+  /** Resolves once the cloud shows the rebuild as begun or done. */
+  rebuildServer(id: string, imageId: string): Promise<void>;
+  /** Resolves once the cloud has accepted it. Off already is success. */
+  stopServer(id: string): Promise<void>;
+  /** A fresh read of one server; undefined only when the cloud says that it does not exist. */
+  readServer(id: string): Promise<Member | undefined>;
+  consoleLog(id: string): Promise<string>;
+}
+
+/** `nodes` are the pool's, whose addresses lead to etcd unless `spec` has endpoints. */
+export interface EtcdPort {
+  /** Asks each member itself how it is. Only a fault in `spec` is thrown. */
+  read(spec: EtcdSpec, nodes: readonly Node[]): Promise<EtcdReading>;
+  /** Hands the leadership to another member first, if this one has it. Gone already is success. */
+  remove(spec: EtcdSpec, nodes: readonly Node[], memberId: string): Promise<void>;
+}
+
+/** What an autoscaler that names node groups should manage from now on. */
+export interface Succession {
+  /** Groups that have been emptied. */
+  readonly from: readonly string[];
+  /** Absent if the pool is gone. With no range, the pool has a fixed size. */
+  readonly to: { readonly group: string; readonly range: Range | undefined } | undefined;
+}
+
+/** An autoscaler or a healer, as it is now. */
+export interface ControllerState {
+  /** Such as "Deployment kube-system/cluster-autoscaler". */
+  readonly name: string;
+  /** False if its owner has opted out since it was parked. */
+  readonly isToBeParked: boolean;
+  /** Why no rollout can start while it is set up as it is, and the remedy. */
+  readonly fault: string | undefined;
+  /** Set while it is parked: the pools that hold it, and the commands that restore it by hand. */
+  readonly parked: { readonly pools: readonly string[]; readonly restore: readonly string[] } | undefined;
+}
+
+/** The cluster's own autoscalers and healers. What is needed to restore each is stored on that object. */
+export interface ControllerPort {
+  /** Only reads. */
+  list(): Promise<ControllerState[]>;
+  /** Parks them all for this pool, and resolves to their names once none runs. Repeatable. */
+  park(pool: string): Promise<string[]>;
+  /** Ends this pool's hold, if any, and applies the succession. The last pool to let go restores them. Repeatable. */
+  release(pool: string, succession: Succession | undefined): Promise<void>;
+}
+
+/** Looks up a name or an id, and throws a ConfigError if it is missing, ambiguous or unusable. */
+export interface Catalog {
+  image(reference: string): Promise<Image>;
+  flavor(reference: string): Promise<Flavor>;
+}
+
+export type Topic = "started" | "approvalNeeded" | "paused" | "blocked" | "rollingBack" | "finished" | "failed";
+
+export interface HookContext {
+  readonly event: HookEvent;
+  readonly cluster: string;
+  readonly pool: string;
+  /** The same on every repeat of this event for this node in this rollout. */
+  readonly idempotencyKey: string;
+  readonly generation?: string | undefined;
+  readonly imageId?: string | undefined;
+  readonly previousGeneration?: string | undefined;
+  readonly previousImageId?: string | undefined;
+  readonly rollingBack: boolean;
+  readonly node?: string | undefined;
+  readonly serverId?: string | undefined;
+  /** The node's IP addresses, the internal ones first. Absent once it is gone. */
+  readonly addresses?: readonly string[] | undefined;
+  /** For a pool that its `update` hooks keep up to date: the version that it is heading for. */
+  readonly version?: string | undefined;
+  /** Why the rollout failed, for `rolloutFailed`. */
+  readonly reason?: string | undefined;
+  /** For `notify`: what has happened, as a word and as a sentence. */
+  readonly topic?: Topic | undefined;
+  readonly text?: string | undefined;
+}
+
+export type HookResult =
+  | { readonly ok: true }
+  /** `output` is the end of what the hook printed. It may hold a secret that nobody knew to mask, so it is never stored. */
+  | { readonly ok: false; readonly message: string; readonly output?: string };
+
+export interface HookPort {
+  /** Runs one hook, with its timeout and retries. A failure's message names the hook. */
+  run(hook: Hook, context: HookContext): Promise<HookResult>;
+}
+
+export interface EvidencePort {
+  /** Stores a text under a file name, and returns where the operator finds it. */
+  save(name: string, text: string): Promise<string>;
+}
+
+/** What an operator has told a rollout from another terminal. */
+export interface Order {
+  readonly kind: "pause" | "resume" | "abort";
+  /** New for each order. */
+  readonly id: string;
+  /** The id of the operation that it is for. It means nothing to any other. */
+  readonly operation: string;
+  /** Who gave it. */
+  readonly by: string;
+}
+
+export interface ControlPort {
+  /** Reports the latest order of each pool, resolves, and goes on reporting changes until the signal aborts. */
+  watch(onChange: (orders: ReadonlyMap<string, Order>) => void): Promise<void>;
+}
+
+/** Follows a run in order to tell others of it. It never throws, and nothing waits for it but the end of a pool. */
+export interface Witness {
+  /** After `view` has taken the change in. The first ones are the cluster as it was found, up to `started`. */
+  changed?(change: ClusterChange, view: ClusterView): void;
+  started?(view: ClusterView): void;
+  sawCloud?(view: CloudView): void;
+  journalled?(pool: string, journal: Journal | undefined): void;
+  progressed?(pool: string, progress: Progress): void;
+  /** May resolve to a notice for the operator. */
+  concluded?(pool: string, outcome: Outcome): Promise<string | undefined>;
+}
+
+export interface Ports {
+  readonly clock: Clock;
+  readonly cluster: ClusterPort;
+  readonly journal: JournalPort;
+  readonly lock: LockPort;
+  readonly driver: PoolDriver;
+  readonly hooks: HookPort;
+  readonly evidence: EvidencePort;
+  readonly etcd?: EtcdPort | undefined;
+  readonly controllers?: ControllerPort | undefined;
+  readonly control?: ControlPort | undefined;
+  readonly witnesses?: readonly Witness[] | undefined;
+  /** Opens ports that work for a few seconds even after the signal has aborted. */
+  readonly afterAbort?: (() => Pick<Ports, "cluster" | "controllers">) | undefined;
+}

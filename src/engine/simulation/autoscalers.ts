@@ -1,0 +1,42 @@
+import type { ControllerPort, ControllerState, Succession } from "../ports.ts";
+import type { Calls } from "./port-calls.ts";
+
+const NAME = "the autoscaler";
+
+/** Records what the cluster's autoscaler is told. It scales nothing by itself. */
+export class Autoscalers {
+  /** Without one, a run asks nothing of this port. */
+  installed = false;
+  /** Why no rollout can start while it is set up as it is. */
+  fault: string | undefined;
+  /** The pools that keep it parked. */
+  readonly holders = new Set<string>();
+  readonly successions: Succession[] = [];
+  readonly #calls: Calls;
+
+  constructor(calls: Calls) {
+    this.#calls = calls;
+  }
+
+  list(): ControllerState[] {
+    const parked = this.holders.size > 0 ? { pools: [...this.holders], restore: [] } : undefined;
+    return this.installed ? [{ name: NAME, isToBeParked: true, fault: this.fault, parked }] : [];
+  }
+
+  portFor(signal: AbortSignal): ControllerPort | undefined {
+    if (!this.installed) return undefined;
+    return {
+      list: () => this.#calls.make({ kind: "controllers.list", subject: "", signal, latencyMs: 10 }, () => this.list()),
+      park: (pool) =>
+        this.#calls.make({ kind: "controllers.park", subject: pool, signal, latencyMs: 1000 }, () => {
+          this.holders.add(pool);
+          return [NAME];
+        }),
+      release: (pool, succession) =>
+        this.#calls.make({ kind: "controllers.release", subject: pool, signal, latencyMs: 10 }, () => {
+          this.holders.delete(pool);
+          if (succession) this.successions.push(succession);
+        }),
+    };
+  }
+}

@@ -1,0 +1,289 @@
+import { notNow, RolloutError } from "../../lib/errors.ts";
+import type { Capabilities, CloudView, Flavor, Group, GroupSettings, Member, Range } from "../model/cloud.ts";
+import type { Node } from "../model/cluster.ts";
+import type { GroupRequest } from "../ports.ts";
+import { GROUP_LABEL, type NodeTemplate, type Server, type Servers, ZONE } from "./servers.ts";
+import type { Stage } from "./store.ts";
+
+/** How the cloud's driver acts. Any of it may be changed at any time. */
+export interface CloudTraits {
+  /** Of the groups that are made from now on. */
+  can: Capabilities;
+  defaultSettings: GroupSettings;
+  forcedImageId: string | undefined;
+  unavailable: string | undefined;
+  rebuildObstacle?: string | undefined;
+  /** New servers take turns among these. */
+  zones: readonly string[];
+  /** A group's node labels and taints are set at registration. */
+  registersLabels: boolean;
+  /** A server is known to be a member only once its Node is seen. */
+  hidesUnregistered: boolean;
+  /** It can tell a place that has lost its server from one that is still to be filled. */
+  knowsVacancies: boolean;
+  /** A deleted group loses its servers, and stays "deleting". */
+  deletionsLinger: boolean;
+  /** `index` counts the servers that the group has booted. */
+  nodeTemplate: (group: Pick<GroupRecord, "name" | "flavor" | "madeFor">, index: number) => NodeTemplate;
+}
+
+export const DEFAULT_CLOUD: Readonly<CloudTraits> = {
+  can: { resize: true, removeByName: true, reachZero: true, delete: true },
+  defaultSettings: { role: "worker", labels: {}, nodeLabels: {}, taints: [] },
+  forcedImageId: undefined,
+  unavailable: undefined,
+  zones: [],
+  registersLabels: true,
+  hidesUnregistered: false,
+  knowsVacancies: false,
+  deletionsLinger: false,
+  nodeTemplate: () => ({}),
+};
+
+export interface GroupRecord extends Pick<Group, "name" | "imageId" | "settings" | "madeFor" | "controlPlane"> {
+  readonly flavor: Flavor;
+  readonly serverIds: Set<string>;
+  can: Capabilities;
+  size: number;
+  range?: Range | undefined;
+  minSize?: number | undefined;
+  deleting: boolean;
+  failure: string | undefined;
+}
+
+const isStaying = ({ status }: Member): boolean => status !== "deleting";
+export const asMember = ({ id, name, status, imageId, fault }: Member): Member => ({
+  id,
+  name,
+  status,
+  imageId,
+  fault,
+});
+
+/** Node groups. Like Heat, it replaces a missing server only when asked to retry. */
+export class Cloud {
+  readonly traits: CloudTraits;
+  readonly groups = new Map<string, GroupRecord>();
+  readonly #stage: Stage;
+  readonly #servers: Servers;
+  /** By group name, and kept after a group has gone, so that no server's name is used twice. */
+  readonly #nextIndex = new Map<string, number>();
+  /** By Node name, for Nodes that were not registered here. */
+  readonly #groupOfNode = new Map<string, string>();
+
+  constructor(stage: Stage, servers: Servers, traits: Partial<CloudTraits> = {}) {
+    this.traits = { ...DEFAULT_CLOUD, ...traits };
+    this.#stage = stage;
+    this.#servers = servers;
+    servers.onChange.push((server, previous, removed) => {
+      const record = this.groups.get(server.group);
+      if (!record) return;
+      if (removed) record.serverIds.delete(server.id);
+      else record.serverIds.add(server.id);
+      if (server.status === "failed" && previous?.status === "building") record.failure = server.fault;
+      this.#dropIfEmpty(record);
+    });
+  }
+
+  /** Takes in a group that already exists. Its Nodes must be in the store. */
+  adopt(group: Group, flavor: Flavor): void {
+    const { name, size, imageId, settings, madeFor, controlPlane, can } = group;
+    const state = { deleting: group.status === "deleting", failure: group.statusReason, serverIds: new Set<string>() };
+    this.groups.set(name, { name, size, imageId, settings, madeFor, controlPlane, can, flavor, ...state });
+    for (const member of group.members) {
+      const node = this.#stage.store.index.nodeOfServer(member.id);
+      const nodeName = node?.name ?? member.name;
+      this.#groupOfNode.set(nodeName, name);
+      this.#servers.adopt({ ...member, group: name, flavor, zone: node?.labels[ZONE], nodeName });
+    }
+    for (const nodeName of group.staleNodes) this.#groupOfNode.set(nodeName, name);
+  }
+
+  serversOf(group: string): Server[] {
+    return [...(this.groups.get(group)?.serverIds ?? [])].flatMap((id) => this.#servers.all.get(id) ?? []);
+  }
+
+  observe(nodes: readonly Node[]): CloudView {
+    const { can, defaultSettings: settings, forcedImageId, unavailable, hidesUnregistered } = this.traits;
+    const stale = Map.groupBy(
+      nodes.filter(({ serverId }) => serverId !== undefined && !this.#servers.all.has(serverId)),
+      ({ name, labels }) => this.#groupOfNode.get(name) ?? labels[GROUP_LABEL],
+    );
+    const seen = hidesUnregistered ? new Set(nodes.map(({ serverId }) => serverId)) : undefined;
+    const groups = new Map<string, Group>();
+    for (const record of this.groups.values()) {
+      const { name, size, imageId, madeFor, controlPlane } = record;
+      const servers = this.serversOf(name);
+      groups.set(name, {
+        name,
+        size,
+        imageId,
+        madeFor,
+        controlPlane,
+        can: record.can,
+        range: record.range,
+        minSize: record.minSize,
+        rebuildObstacle: this.traits.rebuildObstacle,
+        vacant: this.#vacanciesIn(record),
+        settings: record.settings,
+        flavorName: record.flavor.name,
+        status: statusOf(record, servers),
+        statusReason: record.failure,
+        members: servers.filter(({ id }) => seen?.has(id) ?? true).map(asMember),
+        staleNodes: stale.get(name)?.map((node) => node.name) ?? [],
+      });
+    }
+    const { all, quota } = this.#servers;
+    return { groups, serverIds: new Set(all.keys()), quota, defaults: { settings, can }, forcedImageId, unavailable };
+  }
+
+  /** `own` sets what a request cannot, for a group that someone else makes. */
+  create(request: GroupRequest, own: Partial<GroupRecord> = {}): void {
+    const { name, pool, size, imageId, flavor, settings } = request;
+    this.#requireAvailable();
+    const known = this.groups.get(name);
+    if (known && known.madeFor !== pool) {
+      throw new RolloutError(`Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`);
+    }
+    if (known?.deleting) throw notNow(`An earlier node group ${name} is still being deleted.`);
+    if (known) return;
+    const state = { deleting: false, failure: undefined, serverIds: new Set<string>(), can: this.traits.can };
+    const record = { name, size, imageId, flavor, settings, madeFor: pool, controlPlane: false, ...state, ...own };
+    this.groups.set(name, record);
+    this.#boot(record, size);
+  }
+
+  grow(name: string, size: number): void {
+    const record = this.#resizable(name, size);
+    const added = size - record.size;
+    if (added <= 0) return;
+    record.size = size;
+    this.#boot(record, added);
+  }
+
+  remove(given: Group, members: readonly Member[]): void {
+    const leaving = new Set(members.map(({ id }) => id));
+    if (leaving.size === 0) return;
+    const record = this.#resizable(given.name, given.size - leaving.size);
+    const present = this.serversOf(given.name).filter(isStaying);
+    const vacant = this.#vacanciesIn(record) ?? 0;
+    const objection = objectionTo(
+      { ...given, size: given.size - vacant },
+      record.size - vacant,
+      new Set(present.map(({ id }) => id)),
+      leaving,
+    );
+    if (objection) throw notNow(`Node group ${given.name} was not shrunk, because ${objection}.`);
+    record.size -= leaving.size + vacant;
+    record.minSize &&= Math.min(record.minSize, record.size);
+    if (vacant > 0) record.failure = undefined;
+    // A driver that ignores names may pick any servers, so this one picks the wrong ones first.
+    const rank = ({ id }: Server): number => Number(leaving.has(id) !== record.can.removeByName);
+    for (const { id } of present.sort((a, b) => rank(a) - rank(b)).slice(0, leaving.size)) this.#servers.remove(id);
+  }
+
+  empty(name: string): void {
+    if (this.groups.get(name)?.deleting !== false) return;
+    this.#clear(this.#resizable(name, 0));
+  }
+
+  delete(name: string): void {
+    const record = this.groups.get(name);
+    if (!record || record.deleting) return;
+    this.#requireAvailable();
+    if (!record.can.delete) throw new RolloutError(`Node group ${name} cannot be deleted.`);
+    record.deleting = true;
+    this.#clear(record);
+    this.#stage.clock.schedule(this.#stage.timing.removeMs, () => this.#dropIfEmpty(record));
+  }
+
+  retry(given: Group, failed: readonly Member[]): void {
+    const record = this.#resizable(given.name, given.size);
+    if (record.size !== given.size) throw notNow(`Node group ${given.name} was not retried: its size has changed.`);
+    for (const { id, name, status } of failed) {
+      const server = this.#servers.all.get(id);
+      if (!server) continue;
+      if (![status, "failed", "deleting"].includes(server.status)) {
+        throw notNow(`Server ${name} was not discarded, because it is now ${server.status}.`);
+      }
+      this.#servers.discard(id);
+    }
+    this.fill(record.name);
+  }
+
+  setRange(name: string, range: Range | undefined): void {
+    const record = this.groups.get(name);
+    if (record && range?.max === Infinity) record.minSize = range.min;
+    else if (record) record.range = range;
+  }
+
+  /** Boots the servers that a group lacks. */
+  fill(name: string): void {
+    const record = this.groups.get(name);
+    if (!record) return;
+    record.failure = undefined;
+    this.#boot(record, record.size - this.serversOf(name).filter(isStaying).length);
+  }
+
+  #vacanciesIn({ name, size }: GroupRecord): number | undefined {
+    if (!this.traits.knowsVacancies) return undefined;
+    return size - this.serversOf(name).filter(isStaying).length;
+  }
+
+  #clear(record: GroupRecord): void {
+    record.size = 0;
+    record.minSize &&= 0;
+    record.failure = undefined;
+    for (const id of [...record.serverIds]) this.#servers.remove(id);
+  }
+
+  #dropIfEmpty(record: GroupRecord): void {
+    const isDue = record.deleting && record.serverIds.size === 0 && !this.traits.deletionsLinger;
+    if (isDue && this.groups.get(record.name) === record) this.groups.delete(record.name);
+  }
+
+  #requireAvailable(): void {
+    const { unavailable } = this.traits;
+    if (unavailable !== undefined) throw notNow(`The cloud takes no changes while ${unavailable}.`);
+  }
+
+  #resizable(name: string, size: number): GroupRecord {
+    this.#requireAvailable();
+    const record = this.groups.get(name);
+    if (!record || record.deleting) throw notNow(`Node group ${name} no longer exists.`);
+    if (record.can.resize && (size > 0 || record.can.reachZero)) return record;
+    throw new RolloutError(`Node group ${name} cannot be resized to ${size}.`);
+  }
+
+  #boot(record: GroupRecord, count: number): void {
+    const { name: group, flavor } = record;
+    const { zones, forcedImageId, registersLabels, nodeTemplate } = this.traits;
+    const imageId = forcedImageId ?? record.imageId ?? "";
+    const settings = registersLabels ? record.settings : { nodeLabels: {}, taints: [] };
+    let index = this.#nextIndex.get(group) ?? 0;
+    for (let booted = 0; booted < count; booted++) {
+      while (this.#groupOfNode.has(`${group}-${index}`)) index += 1;
+      const zone = zones[index % zones.length];
+      const template = nodeTemplate(record, index);
+      if (!this.#servers.boot({ name: `${group}-${index}`, group, flavor, zone, imageId, settings, template })) {
+        record.failure = "Quota exceeded for instances, cores or RAM.";
+        return;
+      }
+      this.#nextIndex.set(group, ++index);
+    }
+  }
+}
+
+function statusOf(record: GroupRecord, servers: readonly Server[]): Group["status"] {
+  if (record.deleting) return "deleting";
+  if (record.failure !== undefined) return "failed";
+  return servers.some(({ status }) => status === "building" || status === "deleting") ? "changing" : "stable";
+}
+
+function objectionTo(given: Group, size: number, present: Set<string>, leaving: Set<string>): string | undefined {
+  if (size !== given.size) return `its size has changed from ${given.size} to ${size}`;
+  const before = new Set(given.members.filter(isStaying).map(({ id }) => id));
+  if (present.symmetricDifference(before).size > 0) return "its servers have changed";
+  if (!leaving.isSubsetOf(present)) return "a server that is to go is not one of its own, or is going already";
+  return present.size === size ? undefined : `it has ${present.size} servers for a size of ${size}`;
+}

@@ -1,0 +1,36 @@
+import { RolloutError } from "../../lib/errors.ts";
+import type { PoolDriver } from "../ports.ts";
+import { asMember } from "./cloud.ts";
+import type { World } from "./world.ts";
+
+export function driverPort(world: World, signal: AbortSignal): PoolDriver {
+  const { cloud, servers } = world;
+  const call = <Result>(method: keyof PoolDriver, subject: string, effect: () => Result): Promise<Result> =>
+    world.calls.make({ kind: `driver.${method}`, subject, signal, latencyMs: world.timing.cloudCallMs }, effect);
+  return {
+    observe: (nodes) => call("observe", "", () => cloud.observe(nodes)),
+    create: (request) => call("create", request.name, () => cloud.create(request)),
+    grow: ({ name }, size) => call("grow", name, () => cloud.grow(name, size)),
+    remove: (group, members) => call("remove", group.name, () => cloud.remove(group, members)),
+    empty: ({ name }) => call("empty", name, () => cloud.empty(name)),
+    delete: ({ name }) => call("delete", name, () => cloud.delete(name)),
+    retry: (group, failed) => call("retry", group.name, () => cloud.retry(group, failed)),
+    setRange: ({ name }, range) => call("setRange", name, () => cloud.setRange(name, range)),
+    rebuildServer: (id, imageId) =>
+      call("rebuildServer", id, () => {
+        if (!servers.all.has(id)) throw new RolloutError(`Server ${id} cannot be rebuilt, as it no longer exists.`);
+        servers.restart(id, { imageId });
+      }),
+    stopServer: (id) => call("stopServer", id, () => (servers.all.has(id) ? servers.stop(id) : undefined)),
+    readServer: (id) =>
+      call("readServer", id, () => {
+        const server = servers.all.get(id);
+        return server && asMember(server);
+      }),
+    consoleLog: (id) =>
+      call("consoleLog", id, () => {
+        const server = servers.all.get(id);
+        return server ? `Simulated server ${server.name} is ${server.status}.` : "";
+      }),
+  };
+}

@@ -1,0 +1,91 @@
+import { notNow } from "../../lib/errors.ts";
+import type { EtcdMember, EtcdReading } from "../model/etcd.ts";
+import type { EtcdPort } from "../ports.ts";
+import type { Server } from "./servers.ts";
+import type { World } from "./world.ts";
+
+const JOIN_RETRY_MS = 5000;
+const MAX_JOIN_TRIES = 60;
+
+/** An etcd with a member on each server of one pool. Like the real one, it admits none while another is down. */
+export class Etcd {
+  /** By member id, the server that it runs on. */
+  readonly members = new Map<string, Server>();
+  /** Ids of members that are down though their servers run. */
+  readonly broken = new Set<string>();
+  /** Set for good the first time that too few members were up. */
+  lostQuorum = false;
+  readonly #world: World;
+  readonly #isSilent: (nodeName: string) => boolean;
+
+  constructor(world: World, isSilent: (nodeName: string) => boolean) {
+    this.#world = world;
+    this.#isSilent = isSilent;
+  }
+
+  /** On these groups, and on those that are made for the pool later. */
+  runOn(pool: string, groups: readonly string[]): void {
+    const { servers, cloud, clock, timing } = this.#world;
+    const isOurs = ({ group }: Server): boolean => groups.includes(group) || cloud.groups.get(group)?.madeFor === pool;
+    for (const server of servers.all.values()) if (isOurs(server)) this.members.set(`member-${server.id}`, server);
+    servers.onChange.push((server, previous) => {
+      if (isOurs(server) && previous?.status === "building" && server.status === "running") this.#join(server.id, 1);
+      clock.schedule(0, () => this.#checkQuorum());
+    });
+    servers.onRestart.push((server, isWiped) => {
+      if (!isOurs(server) || !isWiped) return;
+      for (const [id, host] of this.members) if (host.id === server.id) this.broken.add(id);
+      clock.schedule(timing.bootMs + 1, () => this.#join(server.id, 1));
+    });
+  }
+
+  read(): EtcdReading {
+    if (!this.#hasQuorum()) return { trouble: "it has no leader" };
+    const leader = this.members.keys().find((id) => this.#isUp(id));
+    const members = [...this.members].map(([id, { nodeName }]): EtcdMember => {
+      const trouble = this.#isUp(id) ? undefined : "does not answer";
+      return { id, name: nodeName, hosts: [], learner: false, leader: id === leader, trouble };
+    });
+    return { members };
+  }
+
+  portFor(signal: AbortSignal): EtcdPort {
+    const { calls, timing } = this.#world;
+    const latencyMs = timing.callMs;
+    return {
+      read: () => calls.make({ kind: "etcd.read", subject: "", signal, latencyMs }, () => this.read()),
+      remove: (_spec, _nodes, id) =>
+        calls.make({ kind: "etcd.remove", subject: id, signal, latencyMs }, () => {
+          if (!this.#hasQuorum()) throw notNow("etcd has no leader.");
+          this.members.delete(id);
+          this.#checkQuorum();
+        }),
+    };
+  }
+
+  #join(serverId: string, tries: number): void {
+    const { servers, clock, store } = this.#world;
+    const server = servers.all.get(serverId);
+    if (server?.status !== "running" || tries > MAX_JOIN_TRIES) return;
+    if (!this.members.keys().every((id) => this.#isUp(id))) {
+      return clock.linger(JOIN_RETRY_MS, () => this.#join(serverId, tries + 1));
+    }
+    const id = `member-${store.serial()}`;
+    this.members.set(id, server);
+    if (servers.images.get(server.imageId ?? "")?.breaksEtcd) this.broken.add(id);
+    this.#checkQuorum();
+  }
+
+  #isUp(id: string): boolean {
+    const server = this.#world.servers.all.get(this.members.get(id)?.id ?? "");
+    return server?.status === "running" && !this.#isSilent(server.nodeName) && !this.broken.has(id);
+  }
+
+  #hasQuorum(): boolean {
+    return [...this.members.keys()].filter((id) => this.#isUp(id)).length > this.members.size / 2;
+  }
+
+  #checkQuorum(): void {
+    this.lostQuorum ||= !this.#hasQuorum();
+  }
+}

@@ -1,0 +1,58 @@
+import type { HookContext, HookPort, HookResult } from "../ports.ts";
+import type { Hook } from "../../config/schema/hooks.ts";
+import type { Calls } from "./port-calls.ts";
+import type { Stage } from "./store.ts";
+
+/** One try of one hook. */
+export interface HookRun extends HookContext {
+  readonly hook: Hook;
+  readonly startedAt: number;
+  /** Undefined while it runs, and for good if its runner died. */
+  endedAt?: number;
+  ok?: boolean;
+}
+
+export type HookScript = (run: HookRun) => { durationMs?: number; failure?: string } | undefined;
+
+/** Records hooks in place of running them. */
+export class Hooks {
+  readonly runs: HookRun[] = [];
+  /** Decides each try. Without an answer, it succeeds after `hookMs`. */
+  script: HookScript = () => undefined;
+  readonly #stage: Stage;
+  readonly #calls: Calls;
+
+  constructor(stage: Stage, calls: Calls) {
+    this.#stage = stage;
+    this.#calls = calls;
+  }
+
+  portFor(signal: AbortSignal): HookPort {
+    return {
+      run: async (hook, context) => {
+        let result = await this.#try(hook, context, signal);
+        for (let retry = 0; retry < hook.retries && !result.ok; retry++)
+          result = await this.#try(hook, context, signal);
+        return result;
+      },
+    };
+  }
+
+  async #try(hook: Hook, context: HookContext, signal: AbortSignal): Promise<HookResult> {
+    const { clock, timing } = this.#stage;
+    const run: HookRun = { ...context, hook, startedAt: clock.now() };
+    const subject = `${context.event} ${context.node ?? context.pool}`;
+    const plan = await this.#calls.make({ kind: "hooks.run", subject, signal, latencyMs: 0 }, () => {
+      this.runs.push(run);
+      return this.script(run);
+    });
+    const durationMs = plan?.durationMs ?? (hook.builtIn?.kind === "pause" ? hook.builtIn.ms : timing.hookMs);
+    await this.#calls.waitLong(Math.min(durationMs, hook.timeout), signal);
+    const failure = durationMs > hook.timeout ? "it timed out" : plan?.failure;
+    run.endedAt = clock.now();
+    run.ok = failure === undefined;
+    return failure === undefined
+      ? { ok: true }
+      : { ok: false, message: `The ${context.event} hook failed: ${failure}` };
+  }
+}

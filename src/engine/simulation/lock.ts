@@ -1,0 +1,66 @@
+import { RolloutError } from "../../lib/errors.ts";
+import type { LockPort, LockState } from "../ports.ts";
+import type { Calls } from "./port-calls.ts";
+import type { Timing } from "./settings.ts";
+
+interface Holder {
+  readonly name: string;
+  readonly signal: AbortSignal;
+  state: LockState;
+  onChange: () => void;
+}
+
+export class Lock {
+  readonly #calls: Calls;
+  readonly #timing: Timing;
+  #holder: Holder | undefined;
+  #runners = 0;
+
+  constructor(calls: Calls, timing: Timing) {
+    this.#calls = calls;
+    this.#timing = timing;
+  }
+
+  get holder(): string | undefined {
+    return this.#holder?.name;
+  }
+
+  /** Changes the lock under its holder. "lost" leaves it free for the next runner. */
+  force(state: LockState): void {
+    const holder = this.#holder;
+    if (!holder) return;
+    holder.state = state;
+    if (state === "lost") this.#holder = undefined;
+    if (!holder.signal.aborted) holder.onChange();
+  }
+
+  portFor(signal: AbortSignal, releasesAfterAbort: boolean): LockPort {
+    const self: Holder = { name: `runner-${++this.#runners}`, signal, state: "paused", onChange: () => undefined };
+    const order = { subject: self.name, latencyMs: this.#timing.callMs };
+    const take = (expired: Holder | undefined): Promise<Holder | undefined> =>
+      this.#calls.make({ ...order, kind: "lock.acquire", signal }, () => {
+        if (this.#holder && this.#holder !== self && this.#holder !== expired) return this.#holder;
+        this.#holder = self;
+        self.state = "held";
+        return undefined;
+      });
+    return {
+      acquire: async (listener) => {
+        self.onChange = () => listener.onChange();
+        for (let other = await take(undefined); other; other = await take(other)) {
+          if (!other.signal.aborted) throw new RolloutError(`${other.name} holds the lock. Wait for it to finish.`);
+          listener.onWait(`Waiting for the lock of ${other.name} to expire.`);
+          await this.#calls.waitLong(this.#timing.leaseMs, signal);
+        }
+      },
+      state: () => self.state,
+      release: () =>
+        this.#calls
+          .make({ ...order, kind: "lock.release", signal: releasesAfterAbort ? AbortSignal.any([]) : signal }, () => {
+            if (this.#holder === self) this.#holder = undefined;
+            self.state = "paused";
+          })
+          .catch(() => undefined),
+    };
+  }
+}

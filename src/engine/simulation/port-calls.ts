@@ -1,0 +1,115 @@
+import type { ClusterPort, PoolDriver } from "../ports.ts";
+import type { VirtualClock } from "./virtual-clock.ts";
+
+export type CallKind =
+  | `cluster.${keyof ClusterPort}`
+  | `driver.${keyof PoolDriver}`
+  | `journal.${"readAll" | "write" | "remove"}`
+  | `lock.${"acquire" | "release"}`
+  | `etcd.${"read" | "remove"}`
+  | `controllers.${"list" | "park" | "release"}`
+  | "hooks.run"
+  | "evidence.save";
+
+export interface Call {
+  readonly kind: CallKind;
+  /** What it is about, such as a pod, a node or a group. */
+  readonly subject: string;
+  /** Its place among all the writes to this world, from 1. Undefined for a read. */
+  readonly number: number | undefined;
+  readonly phase: "before" | "after";
+  /** Of the runner that made it. */
+  readonly signal: AbortSignal;
+}
+
+/** To fail a call, throw: "before" it then has no effect, and "after" only its reply is lost. */
+export type Interceptor = (call: Call) => void;
+
+export interface CallOrder {
+  readonly kind: CallKind;
+  readonly subject: string;
+  readonly signal: AbortSignal;
+  readonly latencyMs: number;
+}
+
+const READS: ReadonlySet<CallKind> = new Set([
+  "cluster.version",
+  "cluster.listNodes",
+  "cluster.listVolumes",
+  "cluster.listReleasedPods",
+  "cluster.watch",
+  "cluster.readNodes",
+  "cluster.events",
+  "controllers.list",
+  "etcd.read",
+  "driver.observe",
+  "driver.readServer",
+  "driver.consoleLog",
+  "journal.readAll",
+] as const);
+
+/** Carries every port call: half its latency, its effect, and the other half. */
+export class Calls {
+  readonly counts: Partial<Record<CallKind, number>> = {};
+  writes = 0;
+  /** The call whose effect is being applied at this instant. */
+  acting: CallKind | undefined;
+  readonly #clock: VirtualClock;
+  readonly #interceptors = new Map<Interceptor, { reads: boolean }>();
+
+  constructor(clock: VirtualClock) {
+    this.#clock = clock;
+  }
+
+  /** Returns a function that takes the interceptor away. */
+  intercept(interceptor: Interceptor, { reads = false } = {}): () => void {
+    this.#interceptors.set(interceptor, { reads });
+    return () => void this.#interceptors.delete(interceptor);
+  }
+
+  async make<Result>({ kind, subject, signal, latencyMs }: CallOrder, effect: () => Result): Promise<Result> {
+    await this.wait(Math.ceil(latencyMs / 2), signal);
+    this.counts[kind] = (this.counts[kind] ?? 0) + 1;
+    const number = READS.has(kind) ? undefined : ++this.writes;
+    this.#announce({ kind, subject, number, signal, phase: "before" });
+    signal.throwIfAborted();
+    let result: Result;
+    this.acting = kind;
+    try {
+      result = effect();
+    } finally {
+      this.acting = undefined;
+    }
+    this.#announce({ kind, subject, number, signal, phase: "after" });
+    await this.wait(Math.floor(latencyMs / 2), signal);
+    return result;
+  }
+
+  async wait(delayMs: number, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    await new Promise<void>((resolve) => this.#clock.after(delayMs, resolve));
+    signal.throwIfAborted();
+  }
+
+  /** As `wait`, but an abort cuts it short. A listener for each brief call would cost too much. */
+  async waitLong(delayMs: number, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    // A signal of its own keeps many waits at once under the limit on listeners.
+    const own = AbortSignal.any([signal]);
+    await new Promise<void>((resolve) => {
+      const cancel = this.#clock.after(delayMs, end);
+      function end(): void {
+        cancel();
+        own.removeEventListener("abort", end);
+        resolve();
+      }
+      own.addEventListener("abort", end);
+    });
+    signal.throwIfAborted();
+  }
+
+  #announce(call: Call): void {
+    for (const [interceptor, { reads }] of this.#interceptors)
+      if (reads || call.number !== undefined) interceptor(call);
+  }
+}

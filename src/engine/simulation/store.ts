@@ -1,0 +1,172 @@
+import { ClusterIndex, type ClusterView } from "../model/index/cluster-index.ts";
+import { Multimap } from "../../lib/multimap.ts";
+import type {
+  Attachment,
+  Budget,
+  ClusterChange,
+  LoadBalancer,
+  Node,
+  NodeDrivers,
+  Pod,
+  Volume,
+  Workload,
+} from "../model/cluster.ts";
+import { isFinished, isTerminating } from "../model/pods.ts";
+import type { VirtualClock } from "./virtual-clock.ts";
+import type { Behaviour, Timing } from "./settings.ts";
+
+/** `object` is the last state of one that is `removed`. A listener schedules its writes, and makes none itself. */
+type Listener<Item> = (object: Item, previous: Item | undefined, removed: boolean) => void;
+
+/** What every part of the model works on. */
+export interface Stage {
+  readonly clock: VirtualClock;
+  readonly store: Store;
+  readonly timing: Timing;
+  /** By workload id. */
+  readonly behaviours: Map<string, Behaviour>;
+}
+
+const GRACE_PERIOD_MS = 30_000;
+
+function keep<Item>(map: Map<string, Item>, key: string, item: Item, removed: boolean): Item | undefined {
+  const previous = map.get(key);
+  if (removed) map.delete(key);
+  else map.set(key, item);
+  return previous;
+}
+
+/** The API server's storage. */
+export class Store {
+  readonly nodes = new Map<string, Node>();
+  /** By UID, finished ones included. */
+  readonly pods = new Map<string, Pod>();
+  readonly workloads = new Map<string, Workload>();
+  readonly budgets = new Map<string, Budget>();
+  readonly volumes = new Map<string, Volume>();
+  readonly attachments = new Map<string, Attachment>();
+  readonly drivers = new Map<string, NodeDrivers>();
+  readonly loadBalancers = new Map<string, LoadBalancer>();
+  readonly onChange = new Set<(change: ClusterChange) => void>();
+  readonly onNode: Listener<Node>[] = [];
+  readonly onPod: Listener<Pod>[] = [];
+  readonly onWorkload: Listener<Workload>[] = [];
+  readonly onBudget: Listener<Budget>[] = [];
+  readonly #index = new ClusterIndex();
+  readonly #uidsByNode = new Multimap<string>();
+  readonly #clock: VirtualClock;
+  readonly #serialPrefix: string;
+  #webhooks: ClusterChange = { kind: "webhooks", backends: [] };
+  #version = 0;
+  #serial = 0;
+
+  constructor(clock: VirtualClock, serialPrefix = "") {
+    this.#clock = clock;
+    this.#serialPrefix = serialPrefix;
+  }
+
+  get index(): ClusterView {
+    return this.#index;
+  }
+
+  /** For names and UIDs. */
+  serial(): string {
+    return this.#serialPrefix + (++this.#serial).toString(36).padStart(5, "0");
+  }
+
+  podsOn(nodeName: string): Pod[] {
+    return [...this.#uidsByNode.get(nodeName)].flatMap((uid) => this.pods.get(uid) ?? []);
+  }
+
+  *everything(): Iterable<ClusterChange> {
+    for (const object of this.nodes.values()) yield { kind: "node", object };
+    for (const object of this.workloads.values()) yield { kind: "workload", object };
+    for (const object of this.budgets.values()) yield { kind: "budget", object };
+    for (const object of this.volumes.values()) yield { kind: "volume", object };
+    for (const object of this.attachments.values()) yield { kind: "attachment", object };
+    for (const object of this.drivers.values()) yield { kind: "drivers", object };
+    for (const object of this.loadBalancers.values()) yield { kind: "loadBalancer", object };
+    for (const object of this.pods.values()) yield { kind: "pod", object };
+    yield this.#webhooks;
+  }
+
+  /** Nodes and budgets get a new resourceVersion. */
+  apply(given: ClusterChange): void {
+    const change = this.#versioned(given);
+    this.#index.apply(change);
+    this.#keep(change);
+    for (const listener of this.onChange) listener(change);
+  }
+
+  updateNode(name: string, changes: Partial<Node>): void {
+    const node = this.nodes.get(name);
+    if (node) this.apply({ kind: "node", object: { ...node, ...changes } });
+  }
+
+  updatePod(uid: string, changes: Partial<Pod>): void {
+    const pod = this.pods.get(uid);
+    if (!pod) return;
+    const flips = changes.ready !== undefined && changes.ready !== pod.ready;
+    const readyChangedAt = flips ? this.#clock.now() : pod.readyChangedAt;
+    this.apply({ kind: "pod", object: { ...pod, readyChangedAt, ...changes } });
+  }
+
+  /** A graceful delete. With no containers to stop, the pod goes at once. */
+  deletePod(uid: string): void {
+    const pod = this.pods.get(uid);
+    if (!pod || isTerminating(pod)) return;
+    this.updatePod(uid, { deletionDeadline: this.#clock.now() + GRACE_PERIOD_MS });
+    if (pod.nodeName === undefined || isFinished(pod)) this.releasePod(uid);
+  }
+
+  /** A delete with no grace period, which only a finalizer holds up. */
+  releasePod(uid: string): void {
+    const pod = this.pods.get(uid);
+    if (pod?.finalizers.length === 0) this.apply({ kind: "pod", object: pod, removed: true });
+  }
+
+  #versioned(change: ClusterChange): ClusterChange {
+    if (change.kind !== "node" && change.kind !== "budget") return change;
+    return { ...change, object: { ...change.object, resourceVersion: String(++this.#version) } } as ClusterChange;
+  }
+
+  #keep(change: ClusterChange): void {
+    if (change.kind === "webhooks") {
+      this.#webhooks = change;
+      return;
+    }
+    const removed = change.removed ?? false;
+    const file = <Item>(map: Map<string, Item>, key: string, item: Item, listeners: Listener<Item>[] = []): void => {
+      const previous = keep(map, key, item, removed);
+      for (const listener of listeners) listener(item, previous, removed);
+    };
+    const { kind, object } = change;
+    switch (kind) {
+      case "pod":
+        if (object.nodeName !== undefined) this.#uidsByNode.toggle(object.nodeName, object.uid, !removed);
+        file(this.pods, object.uid, object, this.onPod);
+        break;
+      case "node":
+        file(this.nodes, object.name, object, this.onNode);
+        break;
+      case "workload":
+        file(this.workloads, object.id, object, this.onWorkload);
+        break;
+      case "budget":
+        file(this.budgets, object.id, object, this.onBudget);
+        break;
+      case "volume":
+        file(this.volumes, object.name, object);
+        break;
+      case "attachment":
+        file(this.attachments, object.name, object);
+        break;
+      case "loadBalancer":
+        file(this.loadBalancers, object.name, object);
+        break;
+      case "drivers":
+        file(this.drivers, object.nodeName, object);
+        break;
+    }
+  }
+}

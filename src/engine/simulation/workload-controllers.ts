@@ -1,0 +1,157 @@
+import type { Node, Owner, Pod, Workload } from "../model/cluster.ts";
+import { isHealthy, isLive } from "../model/pods.ts";
+import { repellingTaint, selectsNode } from "../model/selectors.ts";
+import { workQueue } from "./virtual-clock.ts";
+import type { Stage } from "./store.ts";
+
+interface Controller {
+  readonly owner: Owner;
+  readonly template: Pod;
+  /** The last pod at each place of a StatefulSet, whose claims its successor takes. */
+  readonly slots: Map<number, Pod>;
+  /** For an owner that has no Workload object, such as a Job. */
+  wanted: number;
+}
+
+const hasWorkloadObject = ({ kind }: Owner): boolean => ["Deployment", "StatefulSet", "DaemonSet"].includes(kind);
+const nameOf = ({ id }: Owner): string => id.slice(id.indexOf("/") + 1);
+
+/** The order in which a ReplicaSet gives up pods. */
+const leastEstablishedFirst = (a: Pod, b: Pod): number =>
+  Number(a.nodeName !== undefined) - Number(b.nodeName !== undefined) ||
+  Number(a.ready) - Number(b.ready) ||
+  b.readyChangedAt - a.readyChangedAt;
+
+/** The workload controllers. Each takes as its template the first pod that it is shown. */
+export class Controllers {
+  readonly #stage: Stage;
+  readonly #controllers = new Map<string, Controller>();
+  readonly #enqueue: (id: string) => void;
+  readonly #enqueueNode: (name: string) => void;
+
+  constructor(stage: Stage) {
+    const { clock, store, timing } = stage;
+    this.#stage = stage;
+    const delay = (): number => timing.reactMs;
+    this.#enqueue = workQueue(clock, delay, (id) => this.#reconcile(id));
+    this.#enqueueNode = workQueue(clock, delay, (name) => this.#reconcileDaemons(name));
+    store.onPod.push((pod, previous, removed) => this.#notice(pod, previous, removed));
+    store.onWorkload.push(({ id }) => this.#enqueue(id));
+    store.onNode.push((node, previous) => {
+      if (node.labels !== previous?.labels || node.taints !== previous.taints) this.#enqueueNode(node.name);
+    });
+  }
+
+  /** Makes a pod that exists known, or gives the template of pods that do not exist yet: one call for each. */
+  adopt(pod: Pod): void {
+    const { owner } = pod;
+    if (!owner || pod.mirror) return;
+    const controller = this.#controllers.get(owner.id) ?? { owner, template: pod, slots: new Map(), wanted: 0 };
+    this.#controllers.set(owner.id, controller);
+    if (pod.ordinal !== undefined) controller.slots.set(pod.ordinal, pod);
+    if (isLive(pod)) controller.wanted += 1;
+    this.#enqueue(owner.id);
+  }
+
+  /** Changes the pods that the owner makes from now on, as a deploy does. */
+  revise(ownerId: string, changes: Partial<Pod>): void {
+    const controller = this.#controllers.get(ownerId);
+    if (controller) this.#controllers.set(ownerId, { ...controller, template: { ...controller.template, ...changes } });
+  }
+
+  /** What the scale subresource reads; undefined for an owner that has none. */
+  scaleOf(owner: Owner): number | undefined {
+    if (owner.kind === "Job" || owner.kind === "DaemonSet") return undefined;
+    return this.#wantedBy(owner);
+  }
+
+  #wantedBy(owner: Owner): number {
+    if (hasWorkloadObject(owner)) return this.#stage.store.workloads.get(owner.id)?.replicas ?? 0;
+    return this.#controllers.get(owner.id)?.wanted ?? 0;
+  }
+
+  #notice(pod: Pod, previous: Pod | undefined, removed: boolean): void {
+    const controller = pod.owner && this.#controllers.get(pod.owner.id);
+    if (!controller || !previous) return;
+    const { id, kind } = controller.owner;
+    if (kind === "Job" && pod.phase === "Succeeded" && isLive(previous)) controller.wanted -= 1;
+    if (kind !== "DaemonSet") this.#enqueue(id);
+    else if (removed && pod.nodeName !== undefined) this.#enqueueNode(pod.nodeName);
+  }
+
+  #reconcile(id: string): void {
+    const { store } = this.#stage;
+    const controller = this.#controllers.get(id);
+    if (!controller) return;
+    if (controller.owner.kind === "StatefulSet") this.#reconcileSlots(controller);
+    else if (controller.owner.kind === "DaemonSet") for (const name of store.nodes.keys()) this.#enqueueNode(name);
+    else this.#reconcileCount(controller);
+  }
+
+  #reconcileCount({ owner, template }: Controller): void {
+    const { store } = this.#stage;
+    const pods = [...(store.index.replicas.get(owner.id)?.pods ?? [])];
+    const owned = pods.filter((pod) => isLive(pod) && pod.releasedFor === undefined);
+    const missing = this.#wantedBy(owner) - owned.length;
+    const { pinnedTo: nodeName, trouble } = store.workloads.get(owner.id) ?? {};
+    for (let made = 0; made < missing && trouble === undefined; made++) this.#create(template, { nodeName });
+    if (missing >= 0) return;
+    for (const { uid } of owned.sort(leastEstablishedFirst).slice(0, -missing)) store.deletePod(uid);
+  }
+
+  #reconcileSlots({ owner, template, slots }: Controller): void {
+    const { store } = this.#stage;
+    const { replicas = 0, ordered = false, pinnedTo: nodeName } = store.workloads.get(owner.id) ?? {};
+    const pods = [...(store.index.replicas.get(owner.id)?.pods ?? [])];
+    const byOrdinal = new Map(pods.map((pod) => [pod.ordinal, pod]));
+    for (let ordinal = 0; ordinal < replicas; ordinal++) {
+      const pod = byOrdinal.get(ordinal);
+      const model = slots.get(ordinal) ?? { ...template, claims: [] };
+      if (!pod) this.#create(model, { name: `${nameOf(owner)}-${ordinal}`, ordinal, nodeName });
+      if (ordered && !(pod && isHealthy(pod))) return;
+    }
+    for (const { uid, ordinal = 0 } of pods) if (ordinal >= replicas) store.deletePod(uid);
+  }
+
+  #reconcileDaemons(nodeName: string): void {
+    const { store } = this.#stage;
+    const node = store.nodes.get(nodeName);
+    if (!node) return;
+    const present = new Map([...store.index.loadOf(nodeName).nodeBound].map((pod) => [pod.owner?.id, pod]));
+    for (const daemonSet of store.index.daemonSets.values()) this.#reconcileDaemon(daemonSet, node, present);
+  }
+
+  #reconcileDaemon(daemonSet: Workload, node: Node, present: ReadonlyMap<string | undefined, Pod>): void {
+    const { id, daemonNeeds: needs, pinnedTo = node.name } = daemonSet;
+    const template = this.#controllers.get(id)?.template;
+    if (!needs || !template) return;
+    const pod = present.get(id);
+    if (pinnedTo !== node.name || !selectsNode(needs, node)) {
+      if (pod) this.#stage.store.deletePod(pod.uid);
+    } else if (!pod && !repellingTaint(needs, node.taints)) {
+      this.#create(template, { nodeName: node.name, needs });
+    }
+  }
+
+  #create(template: Pod, own: Partial<Pod>): void {
+    const { clock, store } = this.#stage;
+    const serial = store.serial();
+    const object: Pod = {
+      ...template,
+      uid: `pod-${serial}`,
+      name: `${template.owner ? nameOf(template.owner) : template.name}-${serial}`,
+      phase: "Pending",
+      ready: false,
+      createdAt: clock.now(),
+      readyChangedAt: clock.now(),
+      deletionDeadline: undefined,
+      restarts: 0,
+      unschedulable: false,
+      trouble: undefined,
+      releasedFor: undefined,
+      isReplacingClaims: false,
+      ...own,
+    };
+    store.apply({ kind: "pod", object });
+  }
+}

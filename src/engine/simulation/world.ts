@@ -1,0 +1,125 @@
+import type { Flavor, Group, Quota } from "../model/cloud.ts";
+import type { ClusterChange } from "../model/cluster.ts";
+import type { Ports } from "../ports.ts";
+import { Autoscalers } from "./autoscalers.ts";
+import { Calls } from "./port-calls.ts";
+import { VirtualClock } from "./virtual-clock.ts";
+import { Cloud, type CloudTraits } from "./cloud.ts";
+import { clusterPort } from "./cluster-port.ts";
+import { Controllers } from "./workload-controllers.ts";
+import { Disruption } from "./disruption.ts";
+import { driverPort } from "./driver-port.ts";
+import { Etcd } from "./etcd.ts";
+import { Hooks } from "./hooks.ts";
+import { Journals } from "./journals.ts";
+import { Kubelets } from "./kubelets.ts";
+import { Lock } from "./lock.ts";
+import { NodeLifecycle } from "./node-lifecycle.ts";
+import { Provisioner } from "./volume-provisioner.ts";
+import { Scheduler } from "./scheduler.ts";
+import { Servers } from "./servers.ts";
+import { type Behaviour, DEFAULT_TIMING, type Timing } from "./settings.ts";
+import { type Stage, Store } from "./store.ts";
+import { Watches } from "./watches.ts";
+
+export interface WorldOptions {
+  /** Epoch milliseconds. */
+  readonly now?: number;
+  readonly timing?: Partial<Timing> | undefined;
+  readonly cloud?: Partial<CloudTraits>;
+  /** Keeps the names and ids that it makes apart from those that it is seeded with. */
+  readonly serialPrefix?: string;
+}
+
+/** A cluster and a cloud as they were read. */
+export interface Seed {
+  readonly objects: Iterable<ClusterChange>;
+  readonly groups?: Iterable<{ readonly group: Group; readonly flavor: Flavor }>;
+  readonly quota?: Quota;
+  readonly journals?: ReadonlyMap<string, string>;
+}
+
+/** A cluster and its cloud, in memory and on a virtual clock. */
+export class World implements Stage {
+  readonly clock: VirtualClock;
+  readonly store: Store;
+  readonly timing: Timing;
+  readonly behaviours = new Map<string, Behaviour>();
+  readonly calls: Calls;
+  readonly controllers: Controllers;
+  readonly disruption: Disruption;
+  readonly scheduler: Scheduler;
+  readonly provisioner: Provisioner;
+  readonly servers: Servers;
+  readonly cloud: Cloud;
+  readonly watches: Watches;
+  readonly journals: Journals;
+  readonly lock: Lock;
+  readonly hooks: Hooks;
+  readonly etcd: Etcd;
+  readonly autoscalers: Autoscalers;
+  /** By file name. */
+  readonly evidence = new Map<string, string>();
+  /** The API server's. */
+  version = "v1.34.3";
+  readonly #kubelets: Kubelets;
+
+  constructor({ now, timing, cloud, serialPrefix }: WorldOptions = {}) {
+    this.clock = new VirtualClock(now);
+    this.store = new Store(this.clock, serialPrefix);
+    this.timing = { ...DEFAULT_TIMING, ...timing };
+    this.calls = new Calls(this.clock);
+    this.controllers = new Controllers(this);
+    this.disruption = new Disruption(this, this.controllers);
+    this.scheduler = new Scheduler(this);
+    this.provisioner = new Provisioner(this);
+    this.#kubelets = new Kubelets(this);
+    this.servers = new Servers(this, this.#kubelets, new NodeLifecycle(this, this.#kubelets));
+    this.cloud = new Cloud(this, this.servers, cloud);
+    this.watches = new Watches(this);
+    this.journals = new Journals(this.calls, this.timing);
+    this.lock = new Lock(this.calls, this.timing);
+    this.hooks = new Hooks(this, this.calls);
+    this.autoscalers = new Autoscalers(this.calls);
+    this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isSilent(nodeName));
+  }
+
+  /** Controllers learn their templates from these pods, and the kubelet of a node that is not Ready stays silent. */
+  seed({ objects, groups = [], quota, journals = new Map<string, string>() }: Seed): this {
+    for (const change of objects) {
+      if (change.kind === "pod") this.controllers.adopt(change.object);
+      if (change.kind === "node" && !change.object.ready) this.#kubelets.silence(change.object.name);
+      this.store.apply(change);
+    }
+    for (const { group, flavor } of groups) this.cloud.adopt(group, flavor);
+    for (const [pool, text] of journals) this.journals.texts.set(pool, text);
+    if (quota) this.servers.quota = quota;
+    return this;
+  }
+
+  /**
+   * One runner's ports. An abort is a kill: its calls reject and have no further effect, and its lock is left to
+   * expire. If `graceful`, it can still wind down and release the lock.
+   */
+  portsFor(signal: AbortSignal, { graceful = false } = {}): Ports {
+    const { clock, calls } = this;
+    return {
+      clock: { now: () => clock.now(), after: (delayMs, callback) => clock.after(delayMs, callback) },
+      cluster: clusterPort(this, signal),
+      driver: driverPort(this, signal),
+      journal: this.journals.portFor(signal),
+      lock: this.lock.portFor(signal, graceful),
+      hooks: this.hooks.portFor(signal),
+      etcd: this.etcd.portFor(signal),
+      controllers: this.autoscalers.portFor(signal),
+      afterAbort: graceful ? () => this.portsFor(AbortSignal.any([])) : undefined,
+      evidence: {
+        save: (name, text) =>
+          calls.make({ kind: "evidence.save", subject: name, signal, latencyMs: 0 }, () => {
+            this.evidence.set(name, text);
+            return `evidence/${name}`;
+          }),
+      },
+    };
+  }
+}

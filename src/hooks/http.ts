@@ -1,0 +1,105 @@
+import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import type { z } from "zod";
+import { parseJson, readBytes, TooLarge } from "../lib/bytes.ts";
+import type { Env } from "../lib/env.ts";
+import { proxyFromVariables } from "../lib/proxy.ts";
+import type { Endpoint, HttpSpec } from "../config/schema/hook-kinds.ts";
+import { MAX_MESSAGE_BYTES } from "../lib/limits.ts";
+import { type Attempt, causeOf, Failed } from "./attempt.ts";
+import { headersOf } from "./context.ts";
+import { basicAuthOf } from "./redaction.ts";
+
+interface Call {
+  readonly method: HttpSpec["method"];
+  /** Below the endpoint's URL. */
+  readonly path?: string;
+  /** A form, or else anything to send as JSON. */
+  readonly body?: object | undefined;
+}
+
+type Body = Dispatcher.ResponseData["body"];
+
+export function callUrl(http: HttpSpec, attempt: Attempt): Promise<undefined> {
+  const { method } = http;
+  const body = method === "GET" ? undefined : attempt.context;
+  return exchange(http, { method, body }, attempt, () => Promise.resolve(undefined));
+}
+
+export async function callApi<T>(
+  endpoint: Endpoint,
+  call: Call & { reply: z.ZodType<T> },
+  attempt: Attempt,
+): Promise<T> {
+  const bytes = await exchange(endpoint, call, attempt, (body) => readBytes(body, MAX_MESSAGE_BYTES));
+  const reply = call.reply.safeParse(parseJson(bytes.toString()));
+  if (reply.success) return reply.data;
+  throw new Failed(`got an answer that is not from that API. Give the URL that ${call.path ?? ""} is below.`);
+}
+
+function contentOf({ body }: Call): { type?: string; text?: string } {
+  if (body instanceof URLSearchParams) return { type: "application/x-www-form-urlencoded", text: body.toString() };
+  return body ? { type: "application/json", text: JSON.stringify(body) } : {};
+}
+
+/** Redirects are not followed, so that headers and context go only where the config sends them. */
+async function exchange<T>(
+  endpoint: Endpoint,
+  call: Call,
+  attempt: Attempt,
+  read: (body: Body) => Promise<T>,
+): Promise<T> {
+  const { context, env, signal, output } = attempt;
+  const url = new URL(endpoint.url);
+  const path = call.path === undefined ? url.pathname : `${url.pathname.replace(/\/+$/, "")}/${call.path}`;
+  const content = contentOf(call);
+  let dispatcher: Dispatcher | undefined;
+  // A request that is still connecting does not heed its signal.
+  const hangUp = (): void => void dispatcher?.destroy();
+  signal.addEventListener("abort", hangUp);
+  try {
+    signal.throwIfAborted();
+    dispatcher = dispatcherFor(url, env);
+    const { statusCode, body } = await request(url.origin + path + url.search, {
+      method: call.method,
+      dispatcher,
+      headers: {
+        "user-agent": "pulumi-node-rollout",
+        "content-type": content.type,
+        authorization: basicAuthOf(url),
+        ...headersOf(context),
+        ...Object.fromEntries(Object.entries(endpoint.headers).map(([name, value]) => [name.toLowerCase(), value])),
+      },
+      body: content.text ?? null,
+      // The hook's own timeout is the only one.
+      headersTimeout: 0,
+      bodyTimeout: 0,
+    });
+    body.on("error", () => undefined);
+    if (statusCode < 300) return await read(body);
+    let bytes = 0;
+    for await (const chunk of body as AsyncIterable<Uint8Array>) {
+      output.add(chunk);
+      bytes += chunk.length;
+      if (bytes > MAX_MESSAGE_BYTES) break;
+    }
+    const advice = statusCode < 400 ? " Redirects are not followed: give the final URL." : "";
+    throw new Failed(`was answered with ${statusCode}.${advice}`);
+  } catch (error) {
+    signal.throwIfAborted();
+    if (error instanceof Failed) throw error;
+    if (error instanceof TooLarge) throw new Failed(`got an answer ${error.message}. Check its URL, or ask for less.`);
+    throw new Failed(
+      `got no answer (${causeOf(error)}). Check its URL and headers, the server's certificate, and any proxy.`,
+    );
+  } finally {
+    signal.removeEventListener("abort", hangUp);
+    await dispatcher?.destroy();
+  }
+}
+
+function dispatcherFor(url: URL, env: Env): Dispatcher {
+  const proxy = proxyFromVariables(url, env);
+  // Said outright, so that NODE_TLS_REJECT_UNAUTHORIZED, set for some other tool, has no effect.
+  const connect = { rejectUnauthorized: true };
+  return proxy ? new ProxyAgent({ uri: proxy.uri, requestTls: connect }) : new Agent({ connect });
+}

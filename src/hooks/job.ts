@@ -1,0 +1,67 @@
+/** A Kubernetes Job as a hook. One that has succeeded stays until the rollout ends, so that a resumed run finds it. */
+import { createHash } from "node:crypto";
+import { messageOf } from "../lib/errors.ts";
+import type { JobPort, JobRequest, JobState } from "./ports.ts";
+import type { JobSpec } from "../config/schema/hook-kinds.ts";
+import type { Hook, HookEvent } from "../config/schema/hooks.ts";
+import type { Attempt, Failure } from "./attempt.ts";
+import { isReplacement, variablesOf } from "./context.ts";
+import { persist } from "./poll.ts";
+
+/** The rounds of a long soak would pile up, and news may come after the last sweep. */
+const NOT_KEPT = new Set<HookEvent>(["soak", "notify"]);
+
+function requestOf(spec: JobSpec, hook: Hook, { context }: Attempt): JobRequest {
+  const { event, pool, node, idempotencyKey } = context;
+  const identity = JSON.stringify([pool, idempotencyKey, spec, hook.env]);
+  const hash = createHash("sha256").update(identity).digest("hex").slice(0, 12);
+  const variables = Object.entries(variablesOf(context)).filter(
+    (pair): pair is [string, string] => pair[1] !== undefined,
+  );
+  const env = { ...hook.env, ...Object.fromEntries(variables) };
+  return { name: `node-rollout-${event.toLowerCase()}-${hash}`, pool, spec, node, env, deadlineMs: hook.timeout };
+}
+
+/** Quotes its log and deletes it, so that the next try starts afresh. Resolves to how it stood. */
+async function giveUp(jobs: JobPort, job: JobRequest, { output }: Attempt): Promise<string> {
+  const unknown = (error: unknown): { summary: string; log: string } => ({
+    summary: "has a pod that could not be read",
+    log: messageOf(error),
+  });
+  const { summary, log } = await jobs.account(job).catch(unknown);
+  output.add(Buffer.from(log));
+  await jobs.remove(job);
+  return `Job ${job.spec.namespace}/${job.name}, which ${summary}`;
+}
+
+export async function runJob(spec: JobSpec, hook: Hook, attempt: Attempt): Promise<Failure> {
+  const jobs = await attempt.services.jobs();
+  const job = requestOf(spec, hook, attempt);
+  let state: JobState | undefined;
+  try {
+    await persist(attempt, async () => {
+      state = await jobs.read(job);
+      if (!state) await jobs.create(job);
+      return state?.phase === "succeeded" || state?.phase === "failed" ? undefined : `Job ${job.name}`;
+    });
+  } catch (error) {
+    // When the rollout is stopped the Job goes on, for the next run to follow.
+    if (attempt.timedOut()) attempt.trail.awaited = await giveUp(jobs, job, attempt);
+    throw error;
+  }
+  if (state?.phase === "failed") {
+    const cause = state.reason === "DeadlineExceeded" ? "ran out of time" : "failed";
+    return `${cause} as ${await giveUp(jobs, job, attempt)}.`;
+  }
+  if (NOT_KEPT.has(attempt.context.event)) await jobs.remove(job);
+  return undefined;
+}
+
+export async function rehearseJob(spec: JobSpec, hook: Hook, attempt: Attempt): Promise<void> {
+  if (!isReplacement(attempt.context)) return;
+  await (await attempt.services.jobs()).rehearse(requestOf(spec, hook, attempt));
+}
+
+export async function sweepJobs({ namespace }: JobSpec, { services, context }: Attempt): Promise<void> {
+  await (await services.jobs()).removeAll(namespace, context.pool);
+}

@@ -1,0 +1,164 @@
+/** Pure decisions about the members of one pool. What an undo needs is kept in their tags, which are a stored format. */
+import { isIPv6 } from "node:net";
+import { RolloutError } from "../../lib/errors.ts";
+import type {
+  Backend,
+  Balancer,
+  BalancerMember,
+  BalancerPool,
+  MemberSettings,
+  NewMember,
+} from "../ports.ts";
+import type { BalancerSpec } from "../../config/schema/balancers-and-silences.ts";
+
+const PREFIX = "node-rollout:";
+
+/**
+ * `made` and `out` hold the id of the server that we made the member for, or took it out for.
+ * `was` is its weight before that, or "up" or "down" where there are no weights.
+ * `due` names its node, while a rollback waits for a router pod there.
+ */
+type Tag = "made" | "out" | "was" | "due";
+
+export interface Reading {
+  readonly pool: BalancerPool;
+  readonly balancer: Balancer;
+  readonly members: readonly BalancerMember[];
+}
+
+export interface Router {
+  readonly node: string;
+  readonly serverId: string;
+  readonly addresses: readonly string[];
+}
+
+export const tagOf = ({ tags }: BalancerMember, tag: Tag): string | undefined =>
+  tags.find((text) => text.startsWith(`${PREFIX}${tag}=`))?.replace(/^[^=]*=/, "");
+
+/** An undefined value removes its tag. */
+export function retagged(tags: readonly string[], changes: Partial<Record<Tag, string | undefined>>): string[] {
+  const entries = Object.entries<string | undefined>(changes);
+  return [
+    ...tags.filter((text) => !entries.some(([tag]) => text.startsWith(`${PREFIX}${tag}=`))),
+    ...entries.flatMap(([tag, value]) => (value === undefined ? [] : `${PREFIX}${tag}=${value}`)),
+  ];
+}
+
+export const serverOf = (member: BalancerMember): string | undefined => tagOf(member, "out") ?? tagOf(member, "made");
+
+/** One IPv6 address has many spellings. */
+const canonical = (address: string): string =>
+  isIPv6(address) ? (URL.parse(`http://[${address}]`)?.host ?? address) : address;
+
+export const isAt = ({ address }: BalancerMember, addresses: readonly string[]): boolean =>
+  addresses.some((other) => canonical(other) === canonical(address));
+
+export const describeMember = ({ address, port }: BalancerMember, pool: BalancerPool): string =>
+  `member ${address}:${port} of pool ${pool.name}`;
+
+/** The balancer may send it new connections. */
+export const isOpen = ({ enabled, weight }: BalancerMember): boolean => enabled && weight > 0;
+
+/** `idle` are the nodes that are known not to serve, whatever Octavia says. */
+const serves = (member: BalancerMember, { monitored }: BalancerPool, idle: readonly Backend[]): boolean =>
+  isOpen(member) &&
+  member.status === "ACTIVE" &&
+  (!monitored || member.health === "ONLINE") &&
+  !idle.some(({ addresses }) => isAt(member, addresses));
+
+/** What must happen before these members may go, if anything. */
+export function shortfall(
+  { pool, members }: Reading,
+  leaving: readonly BalancerMember[],
+  { minServing, idle }: { minServing: number; idle: readonly Backend[] },
+): string | undefined {
+  // A status that lags is no proof that a member takes no traffic, so only a failed check is.
+  const isNeeded = (member: BalancerMember): boolean =>
+    isOpen(member) && member.health !== "ERROR" && !idle.some(({ addresses }) => isAt(member, addresses));
+  if (!leaving.some(isNeeded)) return undefined;
+  const others = members.filter((member) => !leaving.includes(member) && serves(member, pool, idle)).length;
+  if (others >= minServing) return undefined;
+  return (
+    `another member of pool ${pool.name} to serve: without this node ${others} would, and minServing is ` +
+    `${minServing}. Bring up another router, or lower minServing`
+  );
+}
+
+/** The change that stops new connections; undefined if it has been made. */
+export function withdrawal(
+  member: BalancerMember,
+  { hasWeights }: Balancer,
+  serverId: string,
+): Partial<MemberSettings> | undefined {
+  const isMarked = tagOf(member, "out") === serverId && tagOf(member, "due") === undefined;
+  if (isMarked && !isOpen(member) && member.status !== "ERROR") return undefined;
+  const state = member.enabled ? "up" : "down";
+  const was = tagOf(member, "was") ?? (hasWeights ? String(member.weight) : state);
+  const tags = retagged(member.tags, { out: serverId, was, due: undefined });
+  return hasWeights ? { weight: 0, tags } : { enabled: false, tags };
+}
+
+function formerWeight(member: BalancerMember): number {
+  const was = Number(tagOf(member, "was"));
+  return Number.isInteger(was) ? was : member.weight;
+}
+
+/** The change that undoes `withdrawal`; undefined if there is nothing to undo. */
+export function reinstatement(member: BalancerMember, serverId: string): Partial<MemberSettings> | undefined {
+  const former = serverOf(member);
+  // A new server can get the address of a deleted one, and its member with it.
+  const isInherited = former !== undefined && former !== serverId;
+  const was = tagOf(member, "was");
+  if (was === undefined && !isInherited) return undefined;
+  const tags = retagged(member.tags, {
+    out: undefined,
+    was: undefined,
+    due: undefined,
+    ...(isInherited && { made: serverId }),
+  });
+  return was === "up" || was === "down" ? { enabled: was === "up", tags } : { weight: formerWeight(member), tags };
+}
+
+function sharedLength(a: string, b: string): number {
+  let length = 0;
+  while (length < a.length && a[length] === b[length]) length++;
+  return length;
+}
+
+export function portOf({ pool, members }: Reading, spec: BalancerSpec): number {
+  const ports = spec.port === undefined ? [...new Set(members.map(({ port }) => port))] : [spec.port];
+  if (ports[0] !== undefined && ports.length === 1) return ports[0];
+  const found = ports.length === 0 ? "no member to copy a port from" : `members on ports ${ports.join(", ")}`;
+  throw new RolloutError(`Pool ${pool.name} has ${found}. Set port in hooks.loadBalancers.`);
+}
+
+/** Like the member whose address is nearest to one of the node's, which also picks the network of a node on several. */
+export function newMember(reading: Reading, spec: BalancerSpec, router: Router): NewMember {
+  const port = portOf(reading, spec);
+  const [nearest] = reading.members
+    .filter((peer) => peer.port === port && !peer.backup)
+    .flatMap((peer) => router.addresses.map((address) => ({ peer, address })))
+    .filter(({ peer, address }) => isIPv6(address) === isIPv6(peer.address))
+    .sort((a, b) => sharedLength(b.address, b.peer.address) - sharedLength(a.address, a.peer.address));
+  return {
+    name: router.node,
+    address: nearest?.address ?? router.addresses[0] ?? "",
+    port,
+    subnetId: spec.subnetId ?? nearest?.peer.subnetId,
+    monitorPort: nearest?.peer.monitorPort,
+    weight: spec.weight ?? Math.max(1, nearest ? formerWeight(nearest.peer) : 1),
+    enabled: true,
+    tags: retagged([], { made: router.serverId }),
+  };
+}
+
+/** What a member has yet to do before the last change to it has taken effect. */
+export function unconfirmed(member: BalancerMember, pool: BalancerPool): string | undefined {
+  const subject = describeMember(member, pool);
+  if (member.status === "ERROR") {
+    throw new RolloutError(`Octavia could not change ${subject}, which is in ERROR. Repair or delete it.`);
+  }
+  if (member.status !== "ACTIVE") return `${subject} to leave ${member.status}`;
+  if (!pool.monitored || !isOpen(member) || member.health === "ONLINE") return undefined;
+  return `${subject} to be ONLINE: it is ${member.health}. Check the pool's monitor and the node's security groups`;
+}

@@ -1,0 +1,124 @@
+/** What the built-in hooks need from the cloud and the cluster. Faults are thrown as by the engine's own ports. */
+import type { JobSpec, PodMatch } from "../config/schema/hook-kinds.ts";
+
+export interface BalancerPool {
+  readonly id: string;
+  /** Its id, if it has no name. */
+  readonly name: string;
+  readonly balancerId: string;
+  readonly monitored: boolean;
+}
+
+export interface Balancer {
+  readonly name: string;
+  /** Octavia's provisioning status. Only an ACTIVE balancer takes a change. */
+  readonly status: string;
+  readonly hasWeights: boolean;
+  /** A Kubernetes cloud controller made it, and would undo any change to its members. */
+  readonly servesKubernetes: boolean;
+}
+
+export interface MemberSettings {
+  readonly weight: number;
+  readonly enabled: boolean;
+  readonly tags: readonly string[];
+}
+
+export interface NewMember extends MemberSettings {
+  readonly name: string;
+  readonly address: string;
+  readonly port: number;
+  readonly subnetId: string | undefined;
+  readonly monitorPort: number | undefined;
+}
+
+export interface BalancerMember extends NewMember {
+  readonly id: string;
+  readonly backup: boolean;
+  /** Octavia's provisioning status, such as PENDING_UPDATE. */
+  readonly status: string;
+  /** Octavia's operating status, such as ONLINE. */
+  readonly health: string;
+}
+
+/** A write resolves once it is accepted, or if its member is gone. A busy balancer is a transient error. */
+export interface BalancerPort {
+  /** By id or name. More than one only where several share the name. */
+  findPools(reference: string): Promise<BalancerPool[]>;
+  poolsOf(balancerId: string): Promise<BalancerPool[]>;
+  readBalancer(id: string): Promise<Balancer>;
+  members(pool: BalancerPool): Promise<BalancerMember[]>;
+  add(pool: BalancerPool, member: NewMember): Promise<void>;
+  update(pool: BalancerPool, memberId: string, settings: Partial<MemberSettings>): Promise<void>;
+  remove(pool: BalancerPool, memberId: string): Promise<void>;
+  /** False only when the cloud says so. */
+  serverExists(id: string): Promise<boolean>;
+}
+
+export interface Backend {
+  readonly name: string;
+  readonly addresses: readonly string[];
+  /** It has the label that keeps it out of the load balancers of Services. */
+  readonly excluded: boolean;
+}
+
+export interface BalancedService {
+  /** Absent until the cloud controller has made one. */
+  readonly balancerId: string | undefined;
+  readonly nodePorts: readonly number[];
+  /** With `externalTrafficPolicy: Local`: the pods without which a node does not serve. */
+  readonly localPods: PodMatch | undefined;
+}
+
+export interface BackendPort {
+  nodes(): Promise<Backend[]>;
+  /** The names of the nodes on which such a pod is Ready and not terminating. */
+  nodesRunning(pods: PodMatch): Promise<Set<string>>;
+  /** By `namespace/name`. */
+  service(id: string): Promise<BalancedService | undefined>;
+  /** Sets the label, unless it is there. */
+  exclude(node: string): Promise<void>;
+  /** Undoes `exclude`, and never somebody else's label. */
+  include(node: string): Promise<void>;
+}
+
+export interface JobRequest {
+  readonly name: string;
+  readonly pool: string;
+  readonly spec: JobSpec;
+  /** The node that the event is about: the Job runs there, or else anywhere but there. */
+  readonly node: string | undefined;
+  readonly env: Readonly<Record<string, string>>;
+  readonly deadlineMs: number;
+}
+
+export interface JobState {
+  readonly phase: "running" | "succeeded" | "failed" | "deleting";
+  /** Kubernetes' reason for a failure. */
+  readonly reason?: string | undefined;
+}
+
+export interface JobAccount {
+  /** How its pod stands or ended, such as "exited with status 3". */
+  readonly summary: string;
+  readonly log: string;
+}
+
+export interface JobPort {
+  /** Has the API server judge the Job without storing it. */
+  rehearse(job: JobRequest): Promise<void>;
+  /** One that exists already is success. */
+  create(job: JobRequest): Promise<void>;
+  read(job: JobRequest): Promise<JobState | undefined>;
+  account(job: JobRequest): Promise<JobAccount>;
+  /** With its pods. Gone already is success. */
+  remove(job: JobRequest): Promise<void>;
+  removeAll(namespace: string, pool: string): Promise<void>;
+}
+
+/** Each is opened on first use. */
+export interface HookServices {
+  balancers(): Promise<BalancerPort>;
+  backends(): Promise<BackendPort>;
+  jobs(): Promise<JobPort>;
+}

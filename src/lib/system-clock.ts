@@ -1,0 +1,24 @@
+import type { Clock } from "../engine/ports.ts";
+
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export const systemClock: Clock = {
+  now: () => Date.now(),
+
+  after(delayMs, callback) {
+    if (delayMs <= 0) {
+      const immediate = setImmediate(callback);
+      return () => clearImmediate(immediate);
+    }
+    const due = Date.now() + delayMs;
+    const arm = (): NodeJS.Timeout => setTimeout(ring, Math.min(due - Date.now(), LONGEST_TIMER_MS));
+    // A timer can also fire a millisecond before `now` says that it is due.
+    const ring = (): void => {
+      if (Date.now() >= due) callback();
+      else timer = arm();
+    };
+    let timer = arm();
+    return () => clearTimeout(timer);
+  },
+};

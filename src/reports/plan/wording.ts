@@ -1,0 +1,127 @@
+/** The sentences of a plan, as plain text. Each format escapes them. */
+import { counted, listed, span } from "../../lib/text.ts";
+import { faultLine } from "../../lib/errors.ts";
+import type { Generation, Plan, PoolPlan } from "../../engine/forecast/plan.ts";
+
+const MAX_NAMED = 8;
+
+const named = (items: readonly string[]): string => listed(items, MAX_NAMED);
+
+export const VERDICTS = { ready: "Ready", blocked: "Blocked", partial: "Partial plan", unchanged: "No changes" };
+
+export const PLAN_IS_BLOCKED = "No pool was changed, as the plan is blocked:";
+
+export const ACTIONS: Record<PoolPlan["action"], string> = {
+  create: "create",
+  adopt: "adopt its node group",
+  replace: "replace its nodes",
+  updateInPlace: "update its nodes in place",
+  resize: "resize",
+  update: "change no server",
+  repair: "repair drift",
+  resume: "finish the rollout under way",
+  rollBack: "roll back",
+  remove: "remove",
+  none: "no change",
+  unknown: "not planned",
+};
+
+export function headline({ verdict, pools, estimatedSeconds, notCounted, cluster }: Plan): string {
+  const those = (wanted: PoolPlan["verdict"]): string[] =>
+    pools.filter((pool) => pool.verdict === wanted).map(({ name }) => name);
+  if (verdict === "unchanged") return `every pool of cluster ${cluster} is as configured.`;
+  if (verdict === "partial") return `not all of it could be checked on cluster ${cluster}.`;
+  if (verdict === "blocked") return `${named(those("blocked"))} cannot be rolled out on cluster ${cluster}.`;
+  const waits = notCounted.length > 0 ? ", plus waits of unknown length" : "";
+  const length = estimatedSeconds === null ? "" : `, in about ${span(estimatedSeconds)}${waits}`;
+  const doubtful = pools.filter(({ mayFail }) => mayFail.length > 0).map(({ name }) => name);
+  const caveat = doubtful.length > 0 ? `, but ${named(doubtful)} may fail` : "";
+  return `${counted(those("ready").length, "pool")} of cluster ${cluster} will change${length}${caveat}.`;
+}
+
+const imageOf = ({ imageId, imageName }: Generation): string =>
+  imageName === null || imageName === imageId ? imageId : `${imageName} (${imageId.slice(0, 8)})`;
+
+function shift({ from, to }: PoolPlan, tell: (generation: Generation) => string): string {
+  return [...new Set([from, to].flatMap((generation) => (generation ? tell(generation) : [])))].join(" → ");
+}
+
+export const imageShift = (pool: PoolPlan): string => shift(pool, imageOf);
+
+function wavesOf({ waves }: PoolPlan): string {
+  const servers = waves.reduce((sum, wave) => sum + wave.servers, 0);
+  const largest = waves.reduce((most, wave) => Math.max(most, wave.servers), 0);
+  if (waves.length <= 1) return servers > 0 ? `1 wave of ${counted(servers, "server")}` : "";
+  return `${waves.length} waves of up to ${counted(largest, "server")}, ${servers} in all`;
+}
+
+function quotaOf({ quota }: PoolPlan): string {
+  if (!quota?.needed.instances) return "";
+  const { needed, free } = quota;
+  const units = { instances: "instances", vcpus: "cores", ramMiB: "MiB of RAM" } as const;
+  const keys = ["instances", "vcpus", "ramMiB"] as const;
+  return keys
+    .map((key) => `${needed[key]} ${units[key]} (${free[key] === null ? "no limit" : `${free[key]} free`})`)
+    .join(", ");
+}
+
+function paceOf({ pace }: PoolPlan): string {
+  if (!pace) return "";
+  const budget = pace.budget === null ? "with no budget" : `under PodDisruptionBudget ${pace.budget}`;
+  return `${pace.workload}: ${span(pace.seconds)} for ${counted(pace.pods, "pod")}, ${budget}`;
+}
+
+type Fact = readonly [label: string, text: string];
+
+const told = (facts: readonly Fact[]): Fact[] => facts.filter(([, text]) => text !== "");
+
+export function factsOf(pool: PoolPlan): Fact[] {
+  const { podsToMove, workloads, timeline, action } = pool;
+  return told([
+    ["Image", imageShift(pool)],
+    ["Servers", shift(pool, ({ size, flavor }) => `${size} × ${flavor}`)],
+    ["Waves", wavesOf(pool)],
+    ["Quota needed", quotaOf(pool)],
+    ["Pods to move", podsToMove > 0 ? `${podsToMove}, of ${counted(workloads.length, "workload")}` : ""],
+    ["Sets the pace", paceOf(pool)],
+    ["Parks", named(pool.parks)],
+    [
+      "Timeline",
+      timeline.map(({ phase, startSeconds, endSeconds }) => `${phase} ${span(endSeconds - startSeconds)}`).join(", "),
+    ],
+    ["Note", action === "remove" ? "Planned with default settings. The pool's last onDelete decides." : ""],
+  ]);
+}
+
+/** What a reviewer must not miss. */
+export function risksOf({ workloads, lostLabels, lostTaints, imageFailures, mayFail }: PoolPlan): Fact[] {
+  const ids = (has: "down" | "losesEmptyDir"): string =>
+    named(workloads.filter((each) => each[has]).map(({ id }) => id));
+  const failure = imageFailures.toSorted((a, b) => a.at.localeCompare(b.at)).at(-1);
+  return told([
+    ...mayFail.map((text): Fact => ["Warning", text]),
+    ["Image failed before", failure ? `in pool ${failure.pool} at ${failure.at}: ${failure.cause}` : ""],
+    ["Down while moving", ids("down")],
+    ["Lose emptyDir data", ids("losesEmptyDir")],
+    ["Labels lost", named(lostLabels.map(({ label, nodes }) => `${label} (${counted(nodes, "node")})`))],
+    ["Taints lost", named(lostTaints.map(({ taint, nodes }) => `${taint} (${counted(nodes, "node")})`))],
+  ]);
+}
+
+export const blockersOf = ({ blockers }: PoolPlan): string[] => blockers.map(faultLine);
+
+/** Those that `risksOf` does not have. */
+export const otherWarningsOf = ({ warnings, mayFail }: PoolPlan): string[] =>
+  warnings.filter((text) => !mayFail.includes(text));
+
+export const parkedOf = ({ parked }: Plan): string[] =>
+  parked.map(
+    ({ name, pools, restore }) =>
+      `${name}, for pool ${named(pools)}. The run that finishes that pool restores it. ` +
+      `If none is running, restore it with: ${restore.join(" && ")}`,
+  );
+
+export function waitsOf({ notCounted, windowWaitSeconds }: Plan): string[] {
+  const closed = `If it began now, closed windows would add about ${span(windowWaitSeconds)}.`;
+  return windowWaitSeconds > 0 ? [...notCounted, closed] : [...notCounted];
+}

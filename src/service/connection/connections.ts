@@ -1,0 +1,35 @@
+import type { OpenStack } from "../../clients/openstack/index.ts";
+import type { Adapters, Kubernetes, Place } from "./adapters.ts";
+
+/** A connection to the cloud and one to the cluster, each opened on first use, and closed together. */
+export class Connections {
+  /** Aborts on `close` too. */
+  readonly signal: AbortSignal;
+  readonly #adapters: Adapters;
+  readonly #place: Place;
+  readonly #closing = new AbortController();
+  #openStack: Promise<OpenStack> | undefined;
+  #kubernetes: Promise<Kubernetes> | undefined;
+
+  constructor(adapters: Adapters, place: Place, signal: AbortSignal) {
+    this.#adapters = adapters;
+    this.#place = place;
+    this.signal = AbortSignal.any([signal, this.#closing.signal]);
+  }
+
+  async openStack(): Promise<OpenStack> {
+    this.signal.throwIfAborted();
+    return (this.#openStack ??= this.#adapters.openStack(this.#place, this.signal));
+  }
+
+  async kubernetes(): Promise<Kubernetes> {
+    this.signal.throwIfAborted();
+    return (this.#kubernetes ??= this.#adapters.kubernetes(this.#place, this.signal));
+  }
+
+  /** Never rejects. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await Promise.allSettled([this.#openStack, this.#kubernetes].map(async (opening) => (await opening)?.close()));
+  }
+}

@@ -1,0 +1,19 @@
+import { createHookRunner } from "../../hooks/index.ts";
+import { createBackendPort } from "../../clients/kubernetes/load-balancer-backends.ts";
+import { createJobPort } from "../../clients/kubernetes/jobs/job-port.ts";
+import { Octavia } from "../../clients/openstack/octavia.ts";
+import type { HookServices } from "../../hooks/ports.ts";
+import type { Adapters, Links } from "./adapters.ts";
+
+const servicesOf = (links: Links): HookServices => ({
+  async balancers() {
+    const openStack = await links.openStack();
+    const serverExists = async (id: string): Promise<boolean> => (await openStack.readServer(id)) !== undefined;
+    return Object.assign(new Octavia(openStack.session), { serverExists });
+  },
+  backends: async () => createBackendPort((await links.kubernetes()).api),
+  jobs: async () => createJobPort((await links.kubernetes()).api),
+});
+
+export const connectHooks: Adapters["hooks"] = ({ env, cwd }, signal, links) =>
+  createHookRunner({ env, cwd, signal, services: servicesOf(links) });

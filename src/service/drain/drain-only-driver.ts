@@ -1,0 +1,139 @@
+import { type CloudView, EVERY_CAPABILITY, type Group, type Member, type Range } from "../../engine/model/cloud.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
+
+/** What the engine is to take for the pool `name`: a Magnum node group, one server, or with neither, nothing. */
+export interface Cover {
+  readonly name: string;
+  readonly group?: string;
+  readonly server?: { readonly id: string; read(): Promise<Member | undefined> };
+}
+
+const SETTINGS = { role: "worker", labels: {}, nodeLabels: {}, taints: [] };
+
+const NO_MAGNUM: CloudView = {
+  groups: new Map(),
+  serverIds: new Set(),
+  quota: { instances: 0, vcpus: 0, ramMiB: 0 },
+  defaults: { settings: SETTINGS, can: EVERY_CAPABILITY },
+  forcedImageId: undefined,
+  unavailable: undefined,
+};
+
+const groupOf = (name: string, member: Member | undefined): Group => ({
+  name,
+  size: member ? 1 : 0,
+  status: "stable",
+  statusReason: undefined,
+  imageId: member?.imageId,
+  flavorName: "",
+  settings: SETTINGS,
+  madeFor: name,
+  controlPlane: false,
+  can: EVERY_CAPABILITY,
+  members: member ? [member] : [],
+  staleNodes: [],
+});
+
+/** A run's driver: Magnum's, if the cluster has one, with whatever each guard covers shown as a pool of its own. */
+export class GuardingDriver implements PoolDriver {
+  readonly #magnum: PoolDriver | undefined;
+  /** Each with the call that tells it that a reading has included it. */
+  readonly #covers = new Map<Cover, () => void>();
+  #hasBeenRead = false;
+
+  constructor(magnum: PoolDriver | undefined) {
+    this.#magnum = magnum;
+  }
+
+  /** Resolves once the loop can have no reading without the cover. On such a one it would find nothing to drain. */
+  show(cover: Cover): Promise<void> {
+    return new Promise((resolve) => {
+      this.#covers.set(cover, resolve);
+      if (!this.#hasBeenRead) resolve();
+    });
+  }
+
+  hide(cover: Cover): void {
+    this.#covers.delete(cover);
+  }
+
+  async observe(nodes: readonly Node[]): Promise<CloudView> {
+    this.#hasBeenRead = true;
+    const covers = [...this.#covers.keys()];
+    const [view = NO_MAGNUM, ...members] = await Promise.all([
+      this.#magnum?.observe(nodes),
+      ...covers.map((cover) => this.#read(cover)),
+    ]);
+    if (covers.length === 0) return view;
+    const groups = new Map(view.groups);
+    for (const [index, cover] of covers.entries()) {
+      const real = cover.group === undefined ? undefined : view.groups.get(cover.group);
+      const group = real ? { ...real, madeFor: cover.name } : groupOf(cover.name, members[index]);
+      groups.set(group.name, group);
+      this.#covers.get(cover)?.();
+    }
+    const serverIds = new Set([...view.serverIds, ...members.flatMap((member) => member?.id ?? [])]);
+    return { ...view, groups, serverIds };
+  }
+
+  async readServer(id: string): Promise<Member | undefined> {
+    const cover = this.#covers.keys().find(({ server }) => server?.id === id);
+    return cover ? cover.server?.read() : this.#magnum?.readServer(id);
+  }
+
+  async consoleLog(id: string): Promise<string> {
+    return (await this.#magnum?.consoleLog(id)) ?? "";
+  }
+
+  create(request: GroupRequest): Promise<void> {
+    return this.#writerOf(request.pool).create(request);
+  }
+
+  grow(group: Group, size: number, request: GroupRequest): Promise<void> {
+    return this.#writerOf(group.madeFor).grow(group, size, request);
+  }
+
+  remove(group: Group, members: readonly Member[]): Promise<void> {
+    return this.#writerOf(group.madeFor).remove(group, members);
+  }
+
+  empty(group: Group): Promise<void> {
+    return this.#writerOf(group.madeFor).empty(group);
+  }
+
+  delete(group: Group): Promise<void> {
+    return this.#writerOf(group.madeFor).delete(group);
+  }
+
+  retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void> {
+    return this.#writerOf(group.madeFor).retry(group, failed, request);
+  }
+
+  async setRange(group: Group, range: Range | undefined): Promise<void> {
+    await this.#writerOf(group.madeFor).setRange?.(group, range);
+  }
+
+  rebuildServer(id: string, imageId: string): Promise<void> {
+    return this.#writerOf(undefined).rebuildServer(id, imageId);
+  }
+
+  stopServer(id: string): Promise<void> {
+    return this.#writerOf(undefined).stopServer(id);
+  }
+
+  async #read(cover: Cover): Promise<Member | undefined> {
+    try {
+      return await cover.server?.read();
+    } catch (error) {
+      // A guard that has finished closes its connection, which must not fail the reading for the others.
+      if (this.#covers.has(cover)) throw error;
+      return undefined;
+    }
+  }
+
+  #writerOf(pool: string | undefined): PoolDriver {
+    if (this.#magnum && !this.#covers.keys().some(({ name }) => name === pool)) return this.#magnum;
+    throw new Error(`The engine tried to change the servers of ${pool ?? "a guard"}, which it may only drain.`);
+  }
+}

@@ -1,0 +1,42 @@
+/** What callers ask of guards. A guard drains servers that somebody else is about to delete. */
+import { createHash } from "node:crypto";
+import type { Observer, Outcome } from "../../engine/goal.ts";
+import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { CloudScope } from "../connection/cloud-scope.ts";
+import type { Access, Logins, Surroundings } from "../requests.ts";
+
+export type GuardTarget =
+  | { readonly kind: "server"; readonly id: string }
+  /** Of the cluster that `access` names. */
+  | { readonly kind: "group"; readonly name: string };
+
+export interface GuardRequest extends Surroundings {
+  /** For a server, `cluster` may be empty: its cluster need not be Magnum's. */
+  readonly access: Access;
+  readonly target: GuardTarget;
+  readonly settings: Pick<PoolSpec, "onDelete" | "rollout" | "hooks">;
+  /** Where the target was last seen. Only there does its absence prove that it is gone. */
+  readonly seenIn?: CloudScope | undefined;
+}
+
+export interface Guards extends Logins {
+  /** Only reads. True if a drain has left marks or a journal behind. False if Kubernetes is out of reach. */
+  hasTraces(request: GuardRequest): Promise<boolean>;
+  /** Waits until the target's nodes can take pods, and undoes what any earlier guard's drain did to them. */
+  admit(request: GuardRequest, observer: Observer): Promise<void>;
+  /** Undoes what this guard's drain did, if Kubernetes is in reach. */
+  release(request: GuardRequest, observer: Observer): Promise<void>;
+  /** Does what `onDelete` says. After "done" the target may be deleted. */
+  drain(request: GuardRequest, observer: Observer): Promise<Outcome>;
+}
+
+/** The pool under which the engine knows a guard. Marks and journals hold it, so it may never change. */
+export function guardNameOf({ access, target }: Pick<GuardRequest, "access" | "target">): string {
+  const identity = target.kind === "server" ? target.id : `${access.cluster}/${target.name}`;
+  return `guard-${createHash("sha256").update(identity).digest("hex").slice(0, 12)}`;
+}
+
+export const isGuardName = (pool: string): boolean => /^guard-[0-9a-f]{12}$/.test(pool);
+
+export const describeTarget = (target: GuardTarget): string =>
+  target.kind === "server" ? `server ${target.id}` : `node group ${target.name}`;

@@ -1,0 +1,62 @@
+import { ConfigError, type ConfigFault, RolloutError } from "../lib/errors.ts";
+import type { Outcome } from "../engine/goal.ts";
+
+type Values<T> = { -readonly [Key in keyof T]: Awaited<T[Key]> };
+
+/** Like Promise.all, but waits for every step, so that one error can carry the faults of all. */
+export async function together<const T extends readonly unknown[]>(steps: T): Promise<Values<T>> {
+  const results = await Promise.allSettled(steps);
+  const errors = [
+    ...new Set(results.flatMap((result): unknown[] => (result.status === "rejected" ? [result.reason] : []))),
+  ];
+  if (errors.length === 0) return Promise.all(steps);
+  const known = errors.filter((error) => error instanceof RolloutError);
+  if (known.length < errors.length) throw errors.find((error) => !(error instanceof RolloutError));
+  if (!known.some((error) => error instanceof ConfigError)) throw errors[0];
+  const faults = known.flatMap((error) =>
+    error instanceof ConfigError ? error.faults : { path: "", message: error.message },
+  );
+  throw new ConfigError([...new Map(faults.map((fault) => [`${fault.path}: ${fault.message}`, fault])).values()]);
+}
+
+/** A step's value, or the faults that it found. Any other error passes through. */
+export async function orFaults<T>(step: Promise<T>): Promise<{ value?: T; faults: readonly ConfigFault[] }> {
+  try {
+    return { value: await step, faults: [] };
+  } catch (error) {
+    if (error instanceof ConfigError) return { faults: error.faults };
+    throw error;
+  }
+}
+
+/** A run's outcome, with any faults that it throws as a refusal. */
+export async function orRefusal(run: Promise<Outcome>): Promise<Outcome> {
+  const { value, faults } = await orFaults(run);
+  return value ?? { kind: "refused", faults };
+}
+
+export function requireDone(outcome: Outcome): void {
+  if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
+  if (outcome.kind !== "done") throw new RolloutError(outcome.message);
+}
+
+/** The RolloutError that a step ends in, if any. */
+export async function troubleIn(step: Promise<unknown>): Promise<RolloutError | undefined> {
+  try {
+    await step;
+    return undefined;
+  } catch (error) {
+    if (error instanceof RolloutError) return error;
+    throw error;
+  }
+}
+
+/** Whatever an aborted call throws is not the user's fault, nor a defect. */
+export async function unlessStopped<T>(work: Promise<T>, stopping: AbortSignal): Promise<T> {
+  try {
+    return await work;
+  } catch (cause) {
+    if (!stopping.aborted) throw cause;
+    throw new RolloutError("The run was interrupted. Run it again to go on from where it stopped.", { cause });
+  }
+}

@@ -1,0 +1,57 @@
+/** Turns a pool's spec into connected ports, and runs it. Knows nothing of Pulumi. */
+import { hostname } from "node:os";
+import { connectKubernetes } from "../clients/kubernetes/index.ts";
+import { connectOpenStack } from "../clients/openstack/index.ts";
+import type { Adapters } from "./connection/adapters.ts";
+import { AgentPools } from "../agent/client/pools.ts";
+import { systemClock } from "../lib/system-clock.ts";
+import { Connector } from "./pool-service.ts";
+import { connectEtcd } from "./connection/etcd.ts";
+import type { Guards } from "./drain/requests.ts";
+import { connectHooks } from "./connection/hooks.ts";
+import type { Logins, PoolRequest, Pools } from "./requests.ts";
+import { startWatchdog } from "./runs/watchdog.ts";
+
+export { systemClock };
+export type * from "./requests.ts";
+
+const identity = `${hostname()} (pid ${process.pid})`;
+
+export const adapters: Adapters = {
+  clock: systemClock,
+  openStack: ({ access: { cloud, region }, env, cwd }, signal) => connectOpenStack({ cloud, region, env, cwd, signal }),
+  kubernetes: ({ access: { kubeconfig, context }, env }, signal) =>
+    connectKubernetes({ kubeconfig, context, env, signal, identity }),
+  hooks: connectHooks,
+  etcd: connectEtcd,
+  // A preview never needs the engine.
+  async loop(ports, options) {
+    const { Runner } = await import("../engine/runner.ts");
+    return new Runner(ports, {
+      ...options,
+      rehearse: async (...given) => (await import("../engine/forecast/forecast.ts")).rehearseRun(...given),
+    });
+  },
+};
+
+/**
+ * Pools that share one loop per cluster, until `shutdown`. Requests that overlap also share their reads, and with
+ * `lingerMs` so do those that follow one another that closely. A pool with `agent` goes to its cluster's agent.
+ * `watchdog` is for a process that may be killed when its user only meant to interrupt it.
+ */
+export function connectPools({ lingerMs = 0, watchdog = false } = {}): Pools & Logins & { readonly guards: Guards } {
+  const watched: Adapters = { ...adapters, watchdog: (place) => startWatchdog(place, identity) };
+  const direct = new Connector(watchdog ? watched : adapters, lingerMs);
+  const delegated = new AgentPools(adapters, direct);
+  const poolsFor = ({ spec }: PoolRequest): Pools => (spec.agent ? delegated : direct);
+  return {
+    guards: direct.guards,
+    logIn: direct.logIn,
+    inspectPool: (request) => poolsFor(request).inspectPool(request),
+    applyPool: (request, observer) => poolsFor(request).applyPool(request, observer),
+    deletePool: (request, observer) => poolsFor(request).deletePool(request, observer),
+    async shutdown() {
+      await Promise.all([direct.shutdown(), delegated.shutdown()]);
+    },
+  };
+}

@@ -1,0 +1,102 @@
+/** Sorts a stack's pools into those that a run would change or remove, in their order, and the rest. Pure. */
+import { generationOf } from "../../engine/forecast/pool-change.ts";
+import { blankPool, type PoolPlan } from "../../engine/forecast/plan.ts";
+import type { Task } from "../../engine/forecast/snapshot.ts";
+import { isSameShape } from "../../engine/model/generation.ts";
+import type { Journal, PoolOwner } from "../../engine/journal.ts";
+import type { CloudView } from "../../engine/model/cloud.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+import { onDeleteSchema, parsePool, type PoolSpec } from "../../config/schema/pool.ts";
+import { driftOf } from "../status/drift.ts";
+import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
+import type { PlanRequest } from "./plan.ts";
+import type { Resolved } from "../resolve-template.ts";
+
+export interface Wanted extends Resolved {
+  readonly spec: PoolSpec;
+}
+
+interface Found {
+  readonly cloud: CloudView;
+  readonly nodes: readonly Node[];
+  readonly journals: ReadonlyMap<string, Journal>;
+}
+
+/** With a scope, the engine refuses a pool that belongs to another. */
+function ownerFor({ scope, owners }: PlanRequest, name: string, journal: Journal | undefined): PoolOwner {
+  const known = owners?.get(name);
+  // A stack that was renamed has another scope, and the same ids.
+  if (journal && known?.id === journal.owner.id) return journal.owner;
+  return journal && (scope ?? journal.owner.scope) === journal.owner.scope
+    ? journal.owner
+    : { id: "plan", name, scope: scope ?? "" };
+}
+
+/** Directly or not. */
+function leadersOf({ dependsOn = {} }: PlanRequest, name: string): Set<string> {
+  const direct = (pool: string): readonly string[] => (Object.hasOwn(dependsOn, pool) ? (dependsOn[pool] ?? []) : []);
+  const leaders = new Set(direct(name));
+  for (const leader of leaders) for (const other of direct(leader)) leaders.add(other);
+  return leaders;
+}
+
+/** Pulumi deletes last. The removed pool's own settings are gone with its config, so it is planned with the defaults. */
+function removals(request: PlanRequest, { journals }: Found, after: readonly string[]): Task[] {
+  const { specs, unknown = [], deployed = [], scope, env } = request;
+  if (request.keepsUndeclared) return [];
+  const onDelete = onDeleteSchema.safeParse(env[ON_DELETE_VARIABLE]?.trim()).data;
+  const declared = new Set([...specs.flatMap(({ name, renamedFrom }) => [name, renamedFrom]), ...unknown]);
+  return [...journals.values()]
+    .filter(({ pool, owner }) => !declared.has(pool) && (deployed.includes(pool) || owner.scope === scope))
+    .map(({ pool, owner }) => {
+      const spec = parsePool(pool, { image: "none", flavor: "none", size: 0, onDelete });
+      return { goal: { spec, owner, shape: undefined }, after, hasDefaultSettings: true };
+    });
+}
+
+export function sortPools(
+  request: PlanRequest,
+  wanted: readonly Wanted[],
+  found: Found,
+): { tasks: Task[]; unchanged: PoolPlan[] } {
+  const { journals, cloud, nodes } = found;
+  const isAtRest = ({ spec, shape }: Wanted): boolean => {
+    const journal = journals.get(spec.name);
+    if (!journal || journal.operation || ownerFor(request, spec.name, journal) !== journal.owner) return false;
+    return isSameShape(journal.settled, shape) && driftOf(journal, cloud, nodes).length === 0;
+  };
+  const changing = wanted
+    .filter((pool) => !isAtRest(pool))
+    .map((pool) => ({ ...pool, leaders: leadersOf(request, pool.spec.name) }))
+    .sort((a, b) => a.leaders.size - b.leaders.size);
+  const rolls = ({ spec, shape }: Wanted): boolean =>
+    (journals.get(spec.name)?.settled?.hash ?? shape.hash) !== shape.hash;
+  const tasks = changing.map(({ leaders, ...pool }): Task => {
+    const { name, renamedFrom = "" } = pool.spec;
+    const owner = ownerFor(request, name, journals.get(name) ?? journals.get(renamedFrom));
+    const avoid = changing.filter((other) => other.leaders.has(name) && rolls(other)).map(({ spec }) => spec.name);
+    return { goal: { ...pool, owner, avoid }, after: [...leaders] };
+  });
+  const unchanged = wanted.filter(isAtRest).map(({ spec: { name } }): PoolPlan => {
+    const settled = generationOf(journals.get(name)?.settled);
+    return {
+      ...blankPool(name),
+      verdict: "unchanged",
+      action: "none",
+      from: settled,
+      to: settled,
+      estimatedSeconds: 0,
+    };
+  });
+  return {
+    tasks: [
+      ...tasks,
+      ...removals(
+        request,
+        found,
+        changing.map(({ spec }) => spec.name),
+      ),
+    ],
+    unchanged,
+  };
+}

@@ -1,0 +1,21 @@
+import type { Scene } from "../../engine/forecast/snapshot.ts";
+import { Inventory } from "../../engine/loop/object-store.ts";
+import type { ControllerState } from "../../engine/ports.ts";
+import type { Connections } from "../connection/connections.ts";
+
+/** The API server's version, and every object that the engine models, once. The watch ends with the connections. */
+export async function readObjects(connections: Connections): Promise<Pick<Scene, "apiVersion" | "objects">> {
+  const inventory = new Inventory();
+  const { cluster } = await connections.kubernetes();
+  const [apiVersion] = await Promise.all([
+    cluster.version(),
+    cluster.watch(
+      (change) => inventory.apply(change),
+      () => undefined,
+    ),
+  ]);
+  return { apiVersion, objects: inventory.list() };
+}
+
+export const readControllers = async (connections: Connections): Promise<ControllerState[]> =>
+  (await (await connections.kubernetes()).controllers?.list()) ?? [];

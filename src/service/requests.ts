@@ -1,0 +1,103 @@
+/** What callers of connect/ ask for and get back. */
+import type { Env } from "../lib/env.ts";
+import type { ConfigFault } from "../lib/errors.ts";
+import type { Goal, Observer, Outcome } from "../engine/goal.ts";
+import type { Journal, PoolOwner } from "../engine/journal.ts";
+import type { Member } from "../engine/model/cloud.ts";
+import type { Node } from "../engine/model/cluster.ts";
+import type { PoolSpec } from "../config/schema/pool.ts";
+import type { CloudScope, Login } from "./connection/cloud-scope.ts";
+
+/** The way to a cluster. What is left out comes from the environment. */
+export interface Access {
+  /** A Magnum cluster's name or uuid. For Nova pools, any name. */
+  readonly cluster: string;
+  readonly cloud?: string | undefined;
+  readonly region?: string | undefined;
+  /** A path, or the text itself. */
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+}
+
+export interface Surroundings {
+  readonly env: Env;
+  readonly cwd: string;
+}
+
+export interface PoolRequest extends Surroundings {
+  readonly access: Access;
+  readonly spec: PoolSpec;
+  /** The pool as the user wrote it, which is what is sent to an agent. */
+  readonly settings?: Readonly<Record<string, unknown>> | undefined;
+  /** The uuid that `access.cluster` once resolved to. It wins, so that a new cluster of that name is left alone. */
+  readonly clusterId?: string | undefined;
+  /** The id that this same `spec.image` once resolved to. It counts where the journal has no record of its own. */
+  readonly imageId?: string | undefined;
+}
+
+/** Another pool, by as much of its generation as is known, unchecked and as the user wrote it. */
+export interface PoolSketch {
+  readonly name: string;
+  readonly image?: unknown;
+  readonly flavor?: unknown;
+  readonly magnumLabels?: unknown;
+  readonly renamedFrom?: unknown;
+  /** Without its user data and secrets. With it, the pool's generation cannot be told. */
+  readonly nova?: unknown;
+}
+
+export interface ApplyRequest extends PoolRequest {
+  readonly owner: PoolOwner;
+  /** Pools whose turn comes after this one. */
+  readonly followers?: readonly PoolSketch[] | undefined;
+  readonly replace?: Goal["replace"];
+  /** The spec that was last applied. A Nova pool needs its user data to boot the old generation in a rollback. */
+  readonly previous?: PoolSpec | undefined;
+}
+
+export interface DeleteRequest extends PoolRequest {
+  readonly owner: PoolOwner;
+  /** The groups that the pool was last known to own, for a forced delete that cannot read the journal. */
+  readonly groups?: readonly string[] | undefined;
+  /** Where the pool was last seen. Only there does a missing cluster prove that the pool is gone. */
+  readonly seenIn?: CloudScope | undefined;
+}
+
+export interface PoolMember {
+  readonly group: string;
+  readonly member: Member;
+  readonly node: Node | undefined;
+}
+
+export interface Inspection {
+  readonly clusterId: string;
+  /** What `spec.image` stands for. Absent if there are faults. */
+  readonly imageId: string | undefined;
+  /** In the image, the flavor and the `nova` settings. */
+  readonly faults: readonly ConfigFault[];
+  readonly journal: Journal | undefined;
+  /** The journal shows the pool at rest, in the shape that the request asks for. */
+  readonly upToDate: boolean;
+  /** How the pool differs from what its journal says, a sentence each. */
+  readonly drift: readonly string[];
+  readonly nodes: readonly string[];
+  /** The servers of all the pool's groups, in the order of their names. */
+  readonly members: readonly PoolMember[];
+  /** What the pool's agent is doing, or has to report, a sentence each. */
+  readonly news?: readonly string[];
+}
+
+/** A fault in a request to apply or delete is a "refused" outcome. Any other failure is a RolloutError. */
+export interface Pools {
+  /** Only reads. Undefined if the project has no cluster `clusterId`. Throws a ConfigError if `access` is at fault. */
+  readonly inspectPool: (request: PoolRequest) => Promise<Inspection | undefined>;
+  readonly applyPool: (request: ApplyRequest, observer: Observer) => Promise<Outcome>;
+  readonly deletePool: (request: DeleteRequest, observer: Observer) => Promise<Outcome>;
+  /** Stops all work where it stands, and resolves once the locks are released. */
+  readonly shutdown: () => Promise<void>;
+}
+
+export interface Logins {
+  /** Says what the credentials can see. Throws a ConfigError if they are missing or wrong. */
+  readonly logIn: (place: Surroundings & { readonly access: Access }) => Promise<Login>;
+}

@@ -1,0 +1,36 @@
+import { randomBytes } from "node:crypto";
+import { mkdir, writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { renderTimeline } from "../../reports/timeline/page.ts";
+import { Recorder } from "../../reports/timeline/recorder.ts";
+import type { Timeline } from "../../reports/timeline/timeline.ts";
+import { messageOf } from "../../lib/errors.ts";
+import type { Clock, Witness } from "../../engine/ports.ts";
+import type { Place } from "../connection/adapters.ts";
+import type { Surroundings } from "../requests.ts";
+
+const VARIABLE = "NODE_ROLLOUT_REPORT_DIR";
+const DEFAULT_FOLDER = ".node-rollout/reports";
+
+/** Two clusters may roll pools of one name in the same second, hence the random part. */
+function fileNameOf({ pool, startedAt }: Timeline): string {
+  const time = new Date(startedAt).toISOString().replace(/[-:]|\.\d+/g, "");
+  return `${pool}-${time}-${randomBytes(2).toString("hex")}.html`;
+}
+
+async function save(timeline: Timeline, { env, cwd }: Surroundings): Promise<string> {
+  const folder = env[VARIABLE] || DEFAULT_FOLDER;
+  try {
+    const path = join(folder, fileNameOf(timeline));
+    await mkdir(resolve(cwd, folder), { recursive: true });
+    await writeFile(resolve(cwd, path), renderTimeline(timeline));
+    return `Report of pool ${timeline.pool}: ${path}`;
+  } catch (error) {
+    return `The report of pool ${timeline.pool} was not saved: ${messageOf(error)}. Set ${VARIABLE} to a writable folder.`;
+  }
+}
+
+/** Writes an HTML report for each pool whose servers the run changes. */
+export const fileWitnesses = (place: Place, clock: Clock): Witness[] => [
+  new Recorder({ cluster: place.access.cluster, clock, publish: (timeline) => save(timeline, place) }),
+];

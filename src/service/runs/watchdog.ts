@@ -1,0 +1,54 @@
+/**
+ * Winds a run down after its process was killed. On a second Ctrl-C, Pulumi kills the process group of each provider,
+ * which runs no handler of ours. So this module also runs as a program, in a process group of its own.
+ */
+import { spawn } from "node:child_process";
+import { text } from "node:stream/consumers";
+import type { Place } from "../connection/adapters.ts";
+
+interface Orders {
+  readonly kubeconfig: string | undefined;
+  readonly context: string | undefined;
+  /** How the lock names the runner. */
+  readonly identity: string;
+}
+
+/** No other runner takes a Lease until it has stood unchanged for 15 s, and the last renewal may be 4 s old. */
+const LIMIT_MS = 10_000;
+
+/** Returns the function that calls the watchdog off. */
+export function startWatchdog({ access: { kubeconfig, context }, env, cwd }: Place, identity: string): () => void {
+  const child = spawn(process.execPath, [import.meta.filename], {
+    env,
+    cwd,
+    stdio: ["pipe", "ignore", "ignore"],
+    detached: true,
+    windowsHide: true,
+  });
+  // The rollout is better run unwatched than not at all.
+  child.on("error", () => undefined).stdin.on("error", () => undefined);
+  // A kubeconfig may be a secret, and other users can read a program's arguments.
+  child.stdin.write(JSON.stringify({ kubeconfig, context, identity } satisfies Orders));
+  child.unref();
+  return () => void child.kill();
+}
+
+async function watch(): Promise<void> {
+  // The pipe closes only when the runner's process has ended.
+  const { identity, ...access } = JSON.parse(await text(process.stdin)) as Orders;
+  const signal = AbortSignal.timeout(LIMIT_MS);
+  const [{ connectKubernetes }, { windDown }] = await Promise.all([
+    import("../../clients/kubernetes/index.ts"),
+    import("../../engine/loop/abort-cleanup.ts"),
+  ]);
+  const kubernetes = await connectKubernetes({ ...access, env: process.env, signal, identity: "" });
+  try {
+    // It acts under the dead runner's Lease. To take that over would turn away a run that the user starts meanwhile.
+    if ((await kubernetes.desk.runner())?.identity !== identity) return;
+    await windDown(kubernetes, [...(await kubernetes.journal.readAll()).keys()]);
+  } finally {
+    await kubernetes.close();
+  }
+}
+
+if (import.meta.main) void watch();

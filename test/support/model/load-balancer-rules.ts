@@ -1,0 +1,141 @@
+/** The judge's rules for the traffic of promise 3. Like the cloud controller, a load balancer minds only the label. */
+import type { Goal } from "../../../src/engine/goal.ts";
+import type { LoadBalancer, Node } from "../../../src/engine/model/cluster.ts";
+import type { Server } from "../../../src/engine/simulation/servers.ts";
+import type { World } from "../../../src/engine/simulation/world.ts";
+import { type Findings, isForced } from "./findings.ts";
+import { belongsToNode, meets } from "./availability-tracker.ts";
+
+const EXCLUSION = "node.kubernetes.io/exclude-from-external-load-balancers";
+/** A runner may have to read the cloud before it knows that a new node is one of its own. */
+const ALLOWANCE_MS = 15_000;
+/** A runner counts the delay from its decision, and the label is written a moment later. */
+const WRITE_MS = 1000;
+
+const isExcluded = ({ labels }: Node) => (labels[EXCLUSION] ?? "false") !== "false";
+const selects = ({ nodeSelector }: LoadBalancer, { labels }: Node) => nodeSelector.every((each) => meets(each, labels));
+
+export class BalancerRules {
+  readonly #world: World;
+  readonly #findings: Findings;
+  /** By node name: when we excluded it. */
+  readonly #excludedAt = new Map<string, number>();
+  /** Nodes that have not worked since their servers started, each with the boot id of an earlier start, if any. */
+  readonly #unproven = new Map<string, string | undefined>();
+  /** By node name: since when an unproven node has been a member that could be spared. */
+  readonly #exposedSince = new Map<string, number>();
+  /** Nodes whose servers we have removed or restarted, and which may still read Ready. */
+  readonly #halted = new Set<string>();
+  #hinderedUntil = 0;
+
+  constructor(world: World, findings: Findings) {
+    const { store, servers } = world;
+    this.#world = world;
+    this.#findings = findings;
+    store.onNode.push((node, previous, removed) => this.#seeNode(node, previous, removed));
+    store.onPod.push((pod) => belongsToNode(pod) && this.#unproven.has(pod.nodeName ?? "") && this.review());
+    servers.onChange.push((server, previous) => {
+      const isRemoved = previous?.status === "running" && server.status === "deleting";
+      if (isRemoved && findings.isOurDoing) this.#seeHalt(server, "removed");
+    });
+    servers.onRestart.push((server) => {
+      this.#seeHalt(server, "restarted");
+      this.#unproven.set(server.nodeName, store.nodes.get(server.nodeName)?.bootId);
+    });
+  }
+
+  /** No runner can label a node before this time. */
+  hinderUntil(time: number) {
+    this.review();
+    this.#hinderedUntil = time;
+  }
+
+  leftovers() {
+    return [...this.#excludedAt.keys()].map((name) => `node ${name} has label ${EXCLUSION}`);
+  }
+
+  /** Brings the record of unproven members up to the present. */
+  review() {
+    const { store, clock } = this.#world;
+    if (store.loadBalancers.size === 0) return;
+    for (const [name, earlierBoot] of this.#unproven) {
+      const node = store.nodes.get(name);
+      const since = this.#exposedSince.get(name);
+      const isLate = clock.now() - Math.max(since ?? Infinity, this.#hinderedUntil) > ALLOWANCE_MS;
+      if (isLate) this.#findings.add("Prove, then move", `node ${name} was in a load balancer before it was proven`);
+      const works = node !== undefined && node.bootId !== earlierBoot && this.#works(node);
+      if (works) this.#halted.delete(name);
+      if (!node || works || isLate) this.#unproven.delete(name);
+      if (node && this.#isExposed(node)) this.#exposedSince.set(name, since ?? clock.now());
+      else this.#exposedSince.delete(name);
+    }
+  }
+
+  #isExposed(node: Node) {
+    return this.#unproven.has(node.name) && !isExcluded(node) && this.#canBeSpared(node);
+  }
+
+  #works({ name, ready }: Node) {
+    return ready && this.#world.store.podsOn(name).every((pod) => !belongsToNode(pod) || pod.ready);
+  }
+
+  #balancersOf(node: Node) {
+    return [...this.#world.store.loadBalancers.values()].filter((balancer) => selects(balancer, node));
+  }
+
+  #workingNodesOf(balancer: LoadBalancer) {
+    const nodes = [...this.#world.store.nodes.values()];
+    return nodes.filter((node) => node.ready && !this.#halted.has(node.name) && selects(balancer, node));
+  }
+
+  /** Each of its load balancers has another member, which is not on its way out. */
+  #canBeSpared(node: Node) {
+    const stays = (other: Node) => other.name !== node.name && !isExcluded(other) && !other.cordoned;
+    const balancers = this.#balancersOf(node);
+    return balancers.length > 0 && balancers.every((balancer) => this.#workingNodesOf(balancer).some(stays));
+  }
+
+  #seeNode(node: Node, previous: Node | undefined, removed: boolean) {
+    const { name } = node;
+    const was = previous !== undefined && isExcluded(previous);
+    if (!previous) this.#halted.delete(name);
+    if (!previous && !node.ready) this.#unproven.set(name, undefined);
+    if (this.#findings.isOurDoing && !removed && was !== isExcluded(node)) this.#seeLabelChange(node);
+    if (removed || !isExcluded(node)) this.#excludedAt.delete(name);
+    this.review();
+  }
+
+  #seeLabelChange(node: Node) {
+    if (isExcluded(node)) {
+      this.#excludedAt.set(node.name, this.#world.clock.now());
+      if (node.ready) this.#checkMembers(node);
+    } else if (!this.#excludedAt.has(node.name)) {
+      this.#findings.add("Leave no trace", `someone else's label ${EXCLUSION} was taken from node ${node.name}`);
+    }
+  }
+
+  #checkMembers(node: Node) {
+    for (const balancer of this.#balancersOf(node)) {
+      const working = this.#workingNodesOf(balancer);
+      if (!working.every(isExcluded) || !working.some(({ name }) => this.#excludedAt.has(name))) continue;
+      this.#findings.add("Prove, then move", `every node that could serve Service ${balancer.name} was excluded`);
+    }
+  }
+
+  #seeHalt({ name, nodeName }: Server, how: string) {
+    const { store, clock } = this.#world;
+    const node = store.nodes.get(nodeName);
+    const wasHalted = this.#halted.has(nodeName);
+    this.#halted.add(nodeName);
+    if (!node?.ready || wasHalted || this.#balancersOf(node).length === 0) return;
+    if (!isExcluded(node)) {
+      const text = `server ${name} was ${how} while it was in a load balancer`;
+      if (this.#canBeSpared(node)) this.#findings.add("Prove, then move", text, isForced);
+      return;
+    }
+    const waitedMs = clock.now() - (this.#excludedAt.get(nodeName) ?? -Infinity);
+    const isEnough = (goal: Goal) => isForced(goal) || waitedMs + WRITE_MS >= goal.spec.rollout.deregistrationDelay;
+    const text = `server ${name} was ${how} ${waitedMs / 1000}s after it left the load balancers`;
+    if (waitedMs < Infinity) this.#findings.add("Prove, then move", text, isEnough);
+  }
+}

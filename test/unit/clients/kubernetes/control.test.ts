@@ -1,0 +1,119 @@
+import assert from "node:assert/strict";
+import { LOCK_TIMING } from "../../../../src/clients/kubernetes/state/lease-lock.ts";
+import { Bulletin, newsIn } from "../../../../src/clients/kubernetes/control/published-status.ts";
+import { createDesk } from "../../../../src/clients/kubernetes/control/client.ts";
+import { NodeEvents } from "../../../../src/clients/kubernetes/events/node-recorder.ts";
+import { OrderWatch } from "../../../../src/clients/kubernetes/control/command-watcher.ts";
+import { ordersIn, withdrawOrder } from "../../../../src/clients/kubernetes/control/commands.ts";
+import { waitingProgress } from "../../../../src/engine/decide/progress.ts";
+import { until } from "../../../sandbox/until.ts";
+import { node } from "../../../support/objects.ts";
+import { answer, refuse, useFakes } from "./fake-server.ts";
+
+const order = { kind: "pause", id: "1", operation: "op", by: "me" };
+const data = { "order.workers": JSON.stringify({ version: 1, order }) };
+
+describe("steering through Kubernetes", () => {
+  const { fake } = useFakes();
+
+  it("passes over orders that are damaged or from a later release", () => {
+    const others = { "order.a": "{", "order.b": JSON.stringify({ version: 2, order }), note: "hello" };
+    assert.deepEqual([...ordersIn({ data: { ...others, ...data } })], [["workers", order]]);
+  });
+
+  it("keeps the ConfigMap while another pool has an order", async () => {
+    const { api, requests } = await fake((_, response) => answer(response, { metadata: {}, data }));
+    await withdrawOrder(api, "batch");
+    assert.deepEqual(
+      requests.map(({ method }) => method),
+      ["PATCH"],
+    );
+  });
+
+  it("polls for orders where it may not watch", async () => {
+    const { api } = await fake(({ url }, response) => {
+      if (url.searchParams.has("watch")) return refuse(response, 403);
+      return answer(response, { metadata: { resourceVersion: "1" }, items: [], data });
+    });
+    let orders;
+    await new OrderWatch(api, 1).watch((latest) => (orders = latest));
+    await until("the order", () => orders.has("workers"));
+  });
+
+  it("goes on with no orders where it may not read them", async () => {
+    const { api } = await fake((_, response) => refuse(response, 403));
+    const reports = [];
+    await new OrderWatch(api, 1).watch((orders) => reports.push(orders.size));
+    assert.deepEqual(reports, [0]);
+  });
+
+  for (const [what, renewTime, identity] of [
+    ["takes a Lease that is not renewed for dead", () => "2001-01-01T00:00:00Z", undefined],
+    ["finds a runner whose clock is off", (reads) => `2001-01-01T00:00:0${reads}Z`, "vm"],
+  ]) {
+    it(what, async () => {
+      const { api, requests } = await fake((_, response) =>
+        answer(response, { metadata: {}, spec: { holderIdentity: "vm", renewTime: renewTime(requests.length) } }),
+      );
+      const runner = await createDesk(api, { ...LOCK_TIMING, renewMs: identity ? 60_000 : 5, pollMs: 1 }).runner();
+      assert.equal(runner?.identity, identity);
+    });
+  }
+
+  it("publishes progress that fits in an annotation, until the pool ends", async () => {
+    const bulletin = new Bulletin();
+    for (let pool = 0; pool < 50; pool++) bulletin.progressed(`pool-${pool}`, waitingProgress("\0".repeat(9000)));
+    await bulletin.concluded("pool-0");
+    const annotations = bulletin.annotations();
+    assert.ok(Buffer.byteLength(Object.values(annotations).join()) < 256 * 1024);
+    const { pools } = newsIn({ metadata: { annotations } });
+    assert.deepEqual([pools.size, pools.get("pool-1").phase], [49, "waiting"]);
+  });
+
+  async function walk(steps, code = 201) {
+    const { api, requests } = await fake((_, response) => answer(response, {}, code));
+    const marked = (step) =>
+      node("a", {
+        annotations: step ? { "node-rollout/mark": JSON.stringify({ version: 1, pool: "p", step, since: 0 }) } : {},
+      });
+    const movable = new Set(["pod"]);
+    const view = { loadOf: () => ({ movable }), nodes: new Map([["a", marked(steps[0])]]) };
+    const events = new NodeEvents(api, "me");
+    events.started(view);
+    for (const step of steps.slice(1)) {
+      if (step === "emptied") movable.clear();
+      else view.nodes.set("a", marked(step));
+      const change =
+        movable.size > 0 ? { kind: "node", object: marked(step) } : { kind: "pod", object: { nodeName: "a" } };
+      events.changed(change, view);
+      await events.concluded();
+    }
+    return requests.map(({ body }) => JSON.parse(body).reason.replace("Rollout", ""));
+  }
+
+  for (const [steps, reasons] of [
+    [["", "proving", "proven", "entering", "serving", ""], ["Proven"]],
+    [
+      ["", "fenced", "preDrain", "draining", "drained"],
+      ["Draining", "Drained"],
+    ],
+    [
+      ["", "draining", "restoring", "", "draining", ""],
+      ["Draining", "Restored"],
+    ],
+    [
+      ["", "draining", "emptied"],
+      ["Draining", "Drained"],
+    ],
+    [["", "fenced", ""], []],
+    [["draining", "draining", "drained"], ["Drained"]],
+  ]) {
+    it(`posts ${reasons.join(" and ") || "no Event"} for ${steps.join(" > ")}`, async () => {
+      assert.deepEqual(await walk(steps), reasons);
+    });
+  }
+
+  it("stops posting Events once it is forbidden to", async () => {
+    assert.deepEqual(await walk(["", "draining", "drained", ""], 403), ["Draining"]);
+  });
+});

@@ -1,0 +1,226 @@
+import assert from "node:assert/strict";
+import { trimNode } from "../../../../src/clients/kubernetes/transform/node.ts";
+import { trimPod } from "../../../../src/clients/kubernetes/transform/pod.ts";
+import { trimDrivers, trimVolume } from "../../../../src/clients/kubernetes/transform/storage.ts";
+import { trimWebhooks } from "../../../../src/clients/kubernetes/transform/webhooks.ts";
+import { trimBudget, trimDaemonSet, trimDeployment } from "../../../../src/clients/kubernetes/transform/workloads.ts";
+
+const CREATED = "2026-01-01T00:00:00Z";
+const meta = (rest = {}) => ({ name: "web-0", namespace: "shop", uid: "u", creationTimestamp: CREATED, ...rest });
+const pod = ({ metadata = {}, spec = {}, status = {} }) => trimPod({ metadata: meta(metadata), spec, status });
+const asking = (cpu, rest = {}) => ({ name: cpu, resources: { requests: { cpu } }, ...rest });
+const sidecar = (cpu) => asking(cpu, { restartPolicy: "Always" });
+const is = (key, value) => ({ key, operator: "In", values: [value] });
+const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
+
+describe("trimming a pod", () => {
+  const requests = [
+    ["adds up containers and overhead", { containers: [asking("1"), asking("2")], overhead: { cpu: "50m" } }, 3050],
+    [
+      "takes the largest init container",
+      { containers: [asking("1")], initContainers: [asking("3"), asking("2")] },
+      3000,
+    ],
+    ["adds sidecars to the containers", { containers: [asking("2")], initContainers: [sidecar("1")] }, 3000],
+    [
+      "adds only earlier sidecars to an init container",
+      { initContainers: [sidecar("1"), asking("4"), sidecar("2")] },
+      5000,
+    ],
+    ["prefers the pod's own request", { containers: [asking("1")], resources: { requests: { cpu: "2" } } }, 2000],
+  ];
+  for (const [behaviour, spec, cpu] of requests) {
+    it(behaviour, () => assert.deepEqual(pod({ spec }).needs.requests, { cpu, pods: 1 }));
+  }
+
+  it("counts the old share of a container that is being shrunk", () => {
+    const status = { containerStatuses: [{ ...asking("3"), name: "1", restartCount: 0 }] };
+    assert.equal(pod({ spec: { containers: [asking("1")] }, status }).needs.requests.cpu, 3000);
+  });
+
+  const owners = [
+    ["apps/v1", "ReplicaSet", "web-abc", "Deployment", "Deployment shop/web"],
+    ["apps/v1", "ReplicaSet", "plain", "ReplicaSet", "ReplicaSet shop/plain"],
+    ["batch/v1", "Job", "report", "Job", "Job shop/report"],
+    ["v1", "ReplicationController", "old", "ReplicationController", "ReplicationController shop/old"],
+    ["apps.kruise.io/v1", "DaemonSet", "agent", "Custom", "DaemonSet.apps.kruise.io shop/agent"],
+    ["v1", "Pod", "driver", "Custom", "Pod.core shop/driver"],
+  ];
+  for (const [apiVersion, kind, name, ownerKind, id] of owners) {
+    it(`names the owner ${id}`, () => {
+      const ownerReferences = [{ apiVersion, kind, name, controller: true }];
+      const { owner } = pod({ metadata: { ownerReferences, labels: { "pod-template-hash": "abc" } } });
+      assert.deepEqual(owner, { kind: ownerKind, id });
+    });
+  }
+
+  it("gives a mirror pod no owner, and keeps only the annotations about draining", () => {
+    const kept = { "karpenter.sh/do-not-disrupt": "1h" };
+    const ownerReferences = [{ apiVersion: "v1", kind: "Node", name: "one", controller: true }];
+    const trimmed = pod({
+      metadata: { annotations: { ...kept, "kubernetes.io/config.mirror": "x" }, ownerReferences },
+    });
+    assert.deepEqual([trimmed.mirror, trimmed.owner, trimmed.annotations], [true, undefined, kept]);
+  });
+
+  it("shares one Needs among equal constraints only", () => {
+    const needs = (cpu, nodeName) => pod({ spec: { containers: [asking(cpu)], nodeName } }).needs;
+    assert.equal(needs("1", "a"), needs("1000m", "b"));
+    assert.notEqual(needs("1", "a"), needs("2", "a"));
+  });
+
+  it("drops an empty node term, which matches no node", () => {
+    const nodeSelectorTerms = [{}, { matchFields: [is("metadata.name", "one")] }];
+    const { needs } = pod({ spec: { affinity: { nodeAffinity: { [REQUIRED]: { nodeSelectorTerms } } } } });
+    assert.deepEqual(needs.nodeAffinity, [[is("metadata.name", "one")]]);
+  });
+
+  const byLabel = { namespaceSelector: { matchLabels: { team: "a" } } };
+  const namespaces = [
+    [{}, ["shop"], ["shop"]],
+    [{ namespaceSelector: {} }, "all", "all"],
+    [
+      { namespaces: ["a"], namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "b" } } },
+      ["a", "b"],
+      ["a", "b"],
+    ],
+    [byLabel, "all", []],
+  ];
+  for (const [term, attracting, repelling] of namespaces) {
+    it(`reads the namespaces of the term ${JSON.stringify(term)}`, () => {
+      const terms = { [REQUIRED]: [{ ...term, labelSelector: {}, topologyKey: "zone" }] };
+      const { needs } = pod({ spec: { affinity: { podAffinity: terms, podAntiAffinity: terms } } });
+      assert.deepEqual([needs.affinity[0].namespaces, needs.antiAffinity[0].namespaces], [attracting, repelling]);
+      assert.equal(needs.unmodelled.length, term === byLabel ? 1 : 0);
+    });
+  }
+
+  it("keeps hard spread constraints, with their label keys folded in", () => {
+    const hard = { topologyKey: "zone", maxSkew: 1, whenUnsatisfiable: "DoNotSchedule", labelSelector: {} };
+    const topologySpreadConstraints = [
+      { ...hard, matchLabelKeys: ["rev", "absent"] },
+      { ...hard, whenUnsatisfiable: "ScheduleAnyway" },
+    ];
+    const { needs } = pod({ metadata: { labels: { rev: "7" } }, spec: { topologySpreadConstraints } });
+    const defaults = { minDomains: 1, honoursNodeAffinity: true, honoursTaints: false };
+    assert.deepEqual(needs.spread, [{ selector: [is("rev", "7")], topologyKey: "zone", maxSkew: 1, ...defaults }]);
+  });
+
+  it("says what it does not model", () => {
+    const { needs } = pod({ spec: { schedulerName: "volcano", resourceClaims: [{ name: "gpu" }] } });
+    assert.deepEqual(needs.unmodelled, ["scheduler volcano", "resource claim gpu"]);
+  });
+
+  it("lists claims and disk-backed scratch volumes", () => {
+    const volumes = [
+      { name: "data", persistentVolumeClaim: { claimName: "data-0" } },
+      { name: "generic", ephemeral: {} },
+      { name: "disk", emptyDir: {} },
+      { name: "ram", emptyDir: { medium: "Memory" } },
+    ];
+    const { claims, emptyDirs } = pod({ spec: { volumes } });
+    assert.deepEqual([claims, emptyDirs], [["data-0"], ["disk"]]);
+  });
+
+  it("says why a pod does not run", () => {
+    const unplaced = { type: "PodScheduled", status: "False", reason: "Unschedulable", message: "0/3 nodes" };
+    const pending = pod({ status: { conditions: [unplaced] } });
+    assert.deepEqual(
+      [pending.unschedulable, pending.trouble, pending.readyChangedAt],
+      [true, "0/3 nodes", Date.parse(CREATED)],
+    );
+    const crashing = pod({
+      status: {
+        initContainerStatuses: [{ restartCount: 1, state: { terminated: { exitCode: 0, reason: "Completed" } } }],
+        containerStatuses: [{ restartCount: 3, state: { waiting: { reason: "CrashLoopBackOff" } } }],
+      },
+    });
+    assert.deepEqual([crashing.trouble, crashing.restarts], ["CrashLoopBackOff", 4]);
+  });
+});
+
+describe("trimming a node", () => {
+  const ids = [
+    ["openstack:///ABC", "abc"],
+    ["openstack://RegionOne/abc", "abc"],
+    ["k3s://one", "def"],
+    [undefined, "def"],
+  ];
+  for (const [providerID, serverId] of ids) {
+    it(`finds the server from the providerID ${providerID}`, () => {
+      const node = trimNode({ metadata: meta(), spec: { providerID }, status: { nodeInfo: { systemUUID: "DEF" } } });
+      assert.deepEqual([node.serverId, node.machineId], [serverId, "def"]);
+    });
+  }
+
+  it("drops the cordon's taint from a node that is no longer cordoned", () => {
+    const taints = [{ key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }];
+    const taintsOf = (unschedulable) => trimNode({ metadata: meta(), spec: { taints, unschedulable } }).taints;
+    assert.deepEqual([taintsOf(true), taintsOf(false)], [taints, []]);
+  });
+
+  it("lists unhealthy conditions", () => {
+    const conditions = [
+      { type: "Ready", status: "Unknown", message: "silent" },
+      { type: "DiskPressure", status: "True", message: "full" },
+      { type: "MemoryPressure", status: "False" },
+    ];
+    const { ready, troubles } = trimNode({ metadata: meta(), status: { conditions } });
+    assert.deepEqual([ready, troubles], [false, ["Ready=Unknown: silent", "DiskPressure=True: full"]]);
+  });
+});
+
+describe("trimming other objects", () => {
+  it("applies to a DaemonSet's template the defaults that its pods will get", () => {
+    const containers = [{ resources: { limits: { cpu: "1" } }, ports: [{ containerPort: 53, protocol: "UDP" }] }];
+    const { daemonNeeds } = trimDaemonSet({
+      metadata: meta(),
+      spec: { template: { spec: { hostNetwork: true, containers } } },
+    });
+    assert.deepEqual(daemonNeeds.requests, { cpu: 1000, pods: 1 });
+    assert.deepEqual(daemonNeeds.hostPorts, [{ port: 53, protocol: "UDP", address: "0.0.0.0" }]);
+    assert.ok(daemonNeeds.tolerations.some(({ key }) => key === "node.kubernetes.io/network-unavailable"));
+  });
+
+  it("leaves out a workload that is being deleted", () => {
+    assert.equal(trimDeployment({ metadata: meta({ deletionTimestamp: CREATED }), spec: { template: {} } }), undefined);
+  });
+
+  it("tells a budget's empty selector from a missing one, and a stale status from a current one", () => {
+    const trim = (spec, observedGeneration) =>
+      trimBudget({ metadata: meta({ generation: 2 }), spec, status: { observedGeneration } });
+    assert.deepEqual([trim({ selector: {} }).selector, trim({}).selector], [[], undefined]);
+    assert.deepEqual([trim({}, 1).observed, trim({}, 2).observed], [false, true]);
+  });
+
+  it("forgets the claim of a released volume", () => {
+    const spec = { claimRef: { namespace: "shop", name: "data" }, cinder: { volumeID: "v" } };
+    const trim = (phase) => trimVolume({ metadata: meta(), spec, status: { phase } });
+    assert.deepEqual([trim("Bound").claim, trim("Released").claim], ["shop/data", undefined]);
+    assert.equal(trim("Bound").attachedAs, "kubernetes.io/csi/cinder.csi.openstack.org^v");
+  });
+
+  it("reads a CSINode with no drivers", () => {
+    assert.deepEqual(trimDrivers({ metadata: meta(), spec: { drivers: null } }).drivers, []);
+  });
+
+  it("keeps only webhooks behind a Service that see pods being created or evicted", () => {
+    const served = { service: { namespace: "system", name: "guard" } };
+    const webhook = (name, operation, resource, clientConfig = served) => ({
+      name,
+      clientConfig,
+      rules: [{ operations: [operation], apiGroups: [""], resources: [resource] }],
+    });
+    const webhooks = [
+      webhook("evictions", "CREATE", "pods/eviction"),
+      webhook("everything", "*", "*"),
+      webhook("updates", "UPDATE", "pods"),
+      webhook("secrets", "CREATE", "secrets"),
+      webhook("outside", "CREATE", "pods", { url: "https://guard.test" }),
+    ];
+    assert.deepEqual(
+      trimWebhooks({ webhooks }).map((each) => each.webhook),
+      ["evictions", "everything"],
+    );
+  });
+});

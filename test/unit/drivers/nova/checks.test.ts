@@ -1,0 +1,140 @@
+import assert from "node:assert/strict";
+import { driftOf } from "../../../../src/service/status/drift.ts";
+import { adoptionFaults, chosenIds } from "../../../../src/drivers/nova/adoption-checks.ts";
+import { assertAtHome, assertSameServers } from "../../../../src/drivers/nova/identity-checks.ts";
+import { checkServerGroup } from "../../../../src/drivers/nova/server-group-checks.ts";
+import { resolveShape } from "../../../../src/service/resolve-template.ts";
+import { ConfigError } from "../../../../src/lib/errors.ts";
+import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
+import { node } from "../../../support/objects.ts";
+import { group, journal } from "../../service/world.ts";
+import { fault } from "../../clients/openstack/support.ts";
+import { HOME, journalFor, marks, shapeFor, specOf } from "./support.ts";
+
+const viewOf = (groups = [], serverIds = []) => ({
+  groups: new Map(groups.map((each) => [each.name, each])),
+  serverIds: new Set([...serverIds, ...groups.flatMap(({ members }) => members.map(({ id }) => id))]),
+});
+const nodeOn = (serverId, labels = {}, rest = {}) => node(`node-${serverId}`, { serverId, labels, ...rest });
+const OURS = { [POOL_LABEL]: "workers" };
+
+describe("telling a Nova pool's cluster and project from others", () => {
+  const known = { name: "workers", journal: journalFor(specOf()), specs: [specOf()] };
+  const fresh = (nova = {}) => ({ name: "workers", specs: [specOf(nova)] });
+  const check = (pool, nodes, view) => () => assertSameServers(HOME, [pool], nodes, view);
+
+  it("refuses another project, and another cluster's journal", () => {
+    assert.throws(() => assertAtHome(known, { ...HOME, project: "other" }), fault("cloud", /are in project project/));
+    assert.throws(() => assertAtHome(known, { ...HOME, cluster: "core" }), fault("kubeconfig", /the name edge/));
+  });
+
+  it("refuses a cluster that knows none of the servers of its name", () => {
+    const view = viewOf([group("blue", ["a"])], ["x"]);
+    assert.throws(check(fresh(), [nodeOn("x")], view), fault("kubeconfig", /knows no server of edge/));
+    check(fresh(), [nodeOn("a")], view)();
+    check(known, [], view)();
+  });
+
+  it("does not take another region for the loss of every server", () => {
+    assert.throws(check(known, [nodeOn("a", OURS)], viewOf()), fault("kubeconfig", /region/));
+    check(known, [nodeOn("a", OURS, { ready: false })], viewOf())();
+    check(known, [nodeOn("a", OURS), nodeOn("master")], viewOf([], ["master"]))();
+  });
+
+  it("starts a pool in a cluster of foreign nodes only with nova.hybrid", () => {
+    assert.throws(check(fresh(), [nodeOn("x")], viewOf()), /set nova.hybrid/);
+    check(fresh({ hybrid: true }), [nodeOn("x")], viewOf())();
+    check(fresh(), [], viewOf())();
+  });
+});
+
+describe("adopting Nova servers", () => {
+  const MASTER = { "node-role.kubernetes.io/control-plane": "true" };
+  const faultsFor = ({ server = {}, nodes = [nodeOn("a")], nova = {}, pool = {} }) => {
+    const spec = specOf(nova, { size: 1, ...pool });
+    const base = { id: "a", name: "a", status: "running", imageId: "image", flavorId: "4", metadata: {} };
+    const found = new Map([["a", server ? { ...base, onVolume: false, zone: "a", ...server } : undefined]]);
+    const faults = adoptionFaults(found, { nova: spec.nova, shape: shapeFor(spec) }, { nodes, view: viewOf() });
+    return new ConfigError(faults).message;
+  };
+  const cases = [
+    ["servers that are as the config says", {}, /^$/],
+    ["any count within a range", { pool: { size: undefined, minSize: 0, maxSize: 5 } }, /^$/],
+    ["a server that does not exist", { server: null }, /has no server a/],
+    ["another cluster's server", { server: { metadata: marks("blue", "core") } }, /pool workers of cluster core/],
+    ["a server with no Node", { nodes: [] }, /has no Node/],
+    ["Magnum's server", { nodes: [nodeOn("a", { "magnum.openstack.org/role": "worker" })] }, /belongs to Magnum/],
+    ["a node of the control plane", { nodes: [nodeOn("a", MASTER)] }, /of the control plane/],
+    ["a server that has failed", { server: { status: "failed" } }, /is failed/],
+    ["another image", { server: { imageId: "other" } }, /^image: .*runs image other/],
+    ["another zone", { nova: { zones: ["b"] } }, /^nova.zones: .*zone a/],
+    ["a boot volume that the config lacks", { server: { onVolume: true } }, /^nova.bootVolume: /],
+    ["another count", { pool: { size: 2 } }, /^size: .*finds 1/],
+  ];
+  for (const [what, given, expected] of cases) it(`judges ${what}`, () => assert.match(faultsFor(given), expected));
+
+  it("selects nodes of the control plane only for a control plane", () => {
+    const { nova } = specOf({ adopt: { nodeSelector: { site: "edge" } } });
+    const nodes = [nodeOn("a", { site: "edge" }), nodeOn("m", { site: "edge", ...MASTER }), nodeOn("x")];
+    assert.deepEqual(chosenIds(nova, {}, nodes), ["a"]);
+    assert.deepEqual(chosenIds(nova, { controlPlane: true }, nodes.slice(1)), ["m"]);
+  });
+});
+
+describe("a server group", () => {
+  const old = ["a", "b", "c"];
+  const verdictOn = ({ limit = 10, policy = "soft-anti-affinity", members = old, rollout = {}, nova = {} }) => {
+    const change = { spec: specOf(nova, { rollout }), leaving: old, staying: [] };
+    const { faults, warnings } = checkServerGroup({ name: "apart", members, limit, policy }, change);
+    return [new ConfigError(faults).message, ...warnings].join("");
+  };
+  const cases = [
+    ["has room for both generations", { limit: 6 }, /^$/],
+    ["names the surge that fits", { limit: 5 }, /^rollout.maxSurge: .*reach 6 .*set it to 2/],
+    ["takes that surge", { limit: 5, rollout: { maxSurge: 2 } }, /^$/],
+    ["counts the members of others", { limit: 6, members: [...old, "x", "y", "z"] }, /maxUnavailable to 1/],
+    ["counts no old server that is outside it", { limit: 3, members: [] }, /^$/],
+    ["warns of hard anti-affinity", { policy: "anti-affinity" }, /needs 6 hosts/],
+    ["refuses affinity over several zones", { policy: "affinity", nova: { zones: ["a", "b"] } }, /^nova.zones/],
+  ];
+  for (const [behaviour, given, expected] of cases) it(behaviour, () => assert.match(verdictOn(given), expected));
+});
+
+describe("drift", () => {
+  const RANGE = { size: undefined, minSize: 2, maxSize: 4 };
+  const driftWith = (config, ids, { imageId = "image-1", ...rest } = {}) => {
+    const blue = group("blue", ids, { staleNodes: [], ...rest });
+    const view = viewOf([{ ...blue, members: blue.members.map((member) => ({ ...member, imageId })) }]);
+    const nodes = ids.map((id) => nodeOn(id, OURS));
+    return driftOf(journal("workers", "image-1", config), view, nodes).join(" ");
+  };
+
+  it("is no count within a range", () => {
+    assert.equal(driftWith(RANGE, ["a", "b", "c"]), "");
+    assert.match(driftWith(RANGE, ["a"]), /size 1, not 2 to 4/);
+  });
+
+  it("is a node that an update in place has missed, and not the group's own image", () => {
+    const config = { inPlace: { method: "rebuild" } };
+    assert.equal(driftWith(config, ["a", "b"]), "");
+    assert.match(driftWith(config, ["a", "b"], { imageId: "older" }), /update is missing from 2/);
+  });
+
+  it("is a Nova pool's stale Node", () => {
+    const config = { ...RANGE, nova: { networks: ["private"] } };
+    assert.equal(driftWith(config, ["a", "b"], { staleNodes: ["c"] }), "Node c has lost its server.");
+  });
+});
+
+describe("a Nova pool whose image has been retired", () => {
+  const retired = () => Promise.reject(new ConfigError([{ path: "image", message: "is gone." }]));
+  const stored = journal("workers", "image-1", { size: 3, nova: { networks: ["private"] } });
+  const resolve = (spec) =>
+    resolveShape({ image: retired, flavor: retired }, { spec }, new Map([["workers", JSON.stringify(stored)]]));
+
+  it("goes on while it boots nothing", async () => {
+    assert.equal((await resolve(specOf())).shape.hash, stored.settled.hash);
+  });
+
+  it("cannot change its user data", () => assert.rejects(resolve(specOf({ userData: "new" })), /is gone/));
+});

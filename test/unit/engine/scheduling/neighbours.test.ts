@@ -1,0 +1,165 @@
+import assert from "node:assert/strict";
+import { selectorOf } from "../../../../src/engine/model/selectors.ts";
+import { HOST, needs, node, owner, pod, spread, term, workload, ZONE } from "../../../support/objects.ts";
+import { inZone, landingOn, podWith, reserveAll } from "./scenes.ts";
+
+/** They share one `Needs`, as the replicas of a real workload do. */
+function replicas(app, wants, hosts) {
+  const shared = needs(wants);
+  return hosts.map((nodeName, at) => pod(`${app}-${at}`, { needs: shared, nodeName }));
+}
+
+describe("Landing, by the pods around", () => {
+  describe("anti-affinity", () => {
+    it("needs one new node for each replica", () => {
+      const web = replicas("web", { antiAffinity: [term("web")] }, ["blue1", "blue2", "blue3"]);
+      const landing = landingOn([...["blue1", "blue2", "blue3", "g1", "g2"].map((name) => node(name)), ...web]);
+      assert.deepEqual(reserveAll(landing, web), ["g1", "g2", "-"]);
+    });
+
+    it("lets a replica stay in the zone that it leaves, but not enter a sibling's", () => {
+      const web = replicas("web", { antiAffinity: [term("web", ZONE)] }, ["blue-a", "blue-b"]);
+      const landing = landingOn([inZone("blue-a", "a"), inZone("blue-b", "b"), inZone("green-b", "b"), ...web]);
+      assert.deepEqual(reserveAll(landing, web), ["-", "green-b"]);
+    });
+
+    it("honours the terms of a pod that is already there", () => {
+      const landing = landingOn([node("green"), podWith("db-1", { antiAffinity: [term("web")] }, "green")]);
+      assert.deepEqual(reserveAll(landing, [pod("web-1"), pod("api-1")]), ["-", "green"]);
+    });
+
+    it("honours a term that it shares with a pod that the term does not match", () => {
+      const wants = { antiAffinity: [term("web")] };
+      assert.equal(
+        landingOn([node("green"), podWith("db-1", wants, "green")]).find(podWith("web-1", wants)),
+        undefined,
+      );
+    });
+
+    it("honours the terms of a pod that is promised", () => {
+      const landing = landingOn([node("green")]);
+      assert.ok(landing.find(pod("web-1")));
+      const movers = [podWith("db-1", { antiAffinity: [term("web")] }), pod("web-1")];
+      assert.deepEqual(reserveAll(landing, movers), ["green", "-"]);
+    });
+
+    it("gives the same reason whichever pod came first", () => {
+      const guards = [HOST, ZONE].map((key, at) => podWith(`db-${at}`, { antiAffinity: [term("web", key)] }, "green"));
+      const reason = (pods) => landingOn([inZone("green", "a"), ...pods]).explain(pod("web-1"));
+      assert.equal(reason(guards), reason(guards.toReversed()));
+    });
+
+    it("looks only in the term's namespaces", () => {
+      const landing = landingOn([node("green"), pod("db-1", { namespace: "shop", nodeName: "green" })]);
+      const avoiding = (namespaces) => podWith("web-1", { antiAffinity: [term("db", HOST, { namespaces })] });
+      const movers = [avoiding("all"), avoiding(["shop"]), avoiding(["default"])];
+      assert.deepEqual(reserveAll(landing, movers), ["-", "-", "green"]);
+    });
+
+    it("does not apply on a node without the topology label", () => {
+      const mover = podWith("web-1", { antiAffinity: [term("web", ZONE)] });
+      assert.deepEqual(reserveAll(landingOn([node("green")]), [mover, mover]), ["green", "green"]);
+    });
+
+    it("looks past pods that are terminating, evicted or on a removed node", () => {
+      const wants = { antiAffinity: [term("web", ZONE)] };
+      const fits = (rest, scene) =>
+        landingOn([inZone("blue", "a"), inZone("green", "a"), podWith("web-1", wants, "blue", rest)], scene).find(
+          podWith("web-2", wants),
+        );
+      assert.equal(fits({}, {}), undefined);
+      assert.ok(fits({ deletionDeadline: 1 }, {}));
+      assert.ok(fits({}, { isEvicted: ({ name }) => name === "web-1" }));
+      assert.ok(fits({}, { absent: new Set(["blue"]) }));
+    });
+  });
+
+  describe("affinity", () => {
+    it("holds a pod until the one that it follows has a new place", () => {
+      const [cache, web] = [
+        pod("cache-1", { nodeName: "blue" }),
+        podWith("web-1", { affinity: [term("cache")] }, "blue"),
+      ];
+      const landing = landingOn([node("blue"), node("g1"), node("g2"), cache, web]);
+      assert.deepEqual(reserveAll(landing, [web, cache, web]), ["-", "g1", "g1"]);
+    });
+
+    it("lets the first of a group that attracts itself go anywhere, and the rest follow", () => {
+      const mover = podWith("web-1", { affinity: [term("web")], requests: { cpu: 2000 } });
+      assert.deepEqual(reserveAll(landingOn([node("g1"), node("g2")]), [mover, mover, mover]), ["g1", "g1", "-"]);
+    });
+
+    it("needs the topology label even for the first", () => {
+      assert.equal(landingOn([node("green")]).find(podWith("web-1", { affinity: [term("web", ZONE)] })), undefined);
+    });
+
+    it("counts only a pod that matches every term", () => {
+      const mover = podWith("web-1", {
+        affinity: [term("db"), term("db", HOST, { selector: selectorOf({ a: "b" }) })],
+      });
+      const beside = (...labels) =>
+        landingOn([node("green"), ...labels.map((set, at) => pod(`x-${at}`, { nodeName: "green", labels: set }))]);
+      assert.equal(beside({ app: "db" }, { a: "b" }).find(mover), undefined);
+      assert.ok(beside({ app: "db", a: "b" }).find(mover));
+    });
+
+    it("foresees the DaemonSet pod of a node yet to boot", () => {
+      const agent = pod("agent-1", { nodeName: "blue", owner: owner("agent", "DaemonSet") });
+      const landing = landingOn([node("blue"), workload("agent", { kind: "DaemonSet" }), agent], {
+        open: [node("next")],
+      });
+      const movers = [podWith("a-1", { antiAffinity: [term("agent")] }), podWith("b-1", { affinity: [term("agent")] })];
+      assert.deepEqual(reserveAll(landing, movers), ["-", "next"]);
+    });
+  });
+
+  describe("topology spread", () => {
+    const place = (objects, constraint, times, { absent, ...wants } = {}) =>
+      reserveAll(
+        landingOn(objects, { absent }),
+        Array(times).fill(podWith("web-x", { spread: [constraint], ...wants })),
+      );
+    const drained = [node("blue", { cordoned: true }), node("green")];
+
+    it("keeps within maxSkew of the emptiest zone", () => {
+      const zones = [inZone("a1", "a"), inZone("b1", "b", { allocatable: { pods: 1 } })];
+      assert.deepEqual(place(zones, spread("web"), 4).sort(), ["-", "a1", "a1", "b1"]);
+      assert.deepEqual(place(zones, spread("web", ZONE, { maxSkew: 2 }), 5).sort(), ["-", "a1", "a1", "a1", "b1"]);
+    });
+
+    it("is held back by a drained node, until that node is removed", () => {
+      assert.deepEqual(place(drained, spread("web", HOST), 2), ["green", "-"]);
+      assert.deepEqual(place(drained, spread("web", HOST), 2, { absent: new Set(["blue"]) }), ["green", "green"]);
+    });
+
+    it("leaves out a cordoned node if it honours taints", () => {
+      assert.deepEqual(place(drained, spread("web", HOST, { honoursTaints: true }), 2), ["green", "green"]);
+    });
+
+    it("leaves out the nodes that the pod does not select, unless told otherwise", () => {
+      const wants = { nodeSelector: selectorOf({ [HOST]: "green" }) };
+      assert.deepEqual(place(drained, spread("web", HOST), 2, wants), ["green", "green"]);
+      assert.deepEqual(place(drained, spread("web", HOST, { honoursNodeAffinity: false }), 2, wants), ["green", "-"]);
+    });
+
+    it("takes the minimum as zero below minDomains", () => {
+      assert.deepEqual(place([inZone("a1", "a")], spread("web", ZONE, { minDomains: 2 }), 2), ["a1", "-"]);
+    });
+
+    it("refuses a node without the label, and does not count it as a domain", () => {
+      assert.deepEqual(place([node("bare"), inZone("a1", "a")], spread("web"), 3), ["a1", "a1", "a1"]);
+    });
+
+    it("counts no pod for an empty selector, or in another namespace", () => {
+      assert.deepEqual(place(drained, spread("web", HOST, { selector: [] }), 2), ["green", "green"]);
+      const stranger = pod("web-1", { namespace: "shop", nodeName: "green" });
+      assert.deepEqual(place([...drained, stranger], spread("web", HOST), 1), ["green"]);
+    });
+
+    it("does not count the pod that leaves", () => {
+      const web = replicas("web", { spread: [spread("web")] }, ["blue-a", "blue-b"]);
+      const landing = landingOn([inZone("blue-a", "a"), inZone("blue-b", "b"), inZone("green-b", "b"), ...web]);
+      assert.deepEqual(reserveAll(landing, web), ["-", "green-b"]);
+    });
+  });
+});

@@ -1,0 +1,93 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { escapeMarkdown } from "../../../src/reports/escape.ts";
+import { renderPlan } from "../../../src/reports/plan/index.ts";
+import { jsonSchema } from "../../../src/reports/plan/json-schema.ts";
+import { assemble, blankPool } from "../../../src/engine/forecast/plan.ts";
+
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+
+function planWith(text, { pools = 1, items = 1, verdict = "blocked" } = {}) {
+  const generation = { imageId: "id", imageName: text, flavor: text, size: 3, group: null };
+  const list = times(items, () => text);
+  const pool = (index) => ({
+    ...blankPool(`pool-${index}`),
+    verdict,
+    action: "replace",
+    from: generation,
+    to: { ...generation, imageName: `${text}2` },
+    estimatedSeconds: 90,
+    timeline: [
+      { phase: "booting", startSeconds: 0, endSeconds: 60 },
+      { phase: "draining", startSeconds: 60, endSeconds: 90 },
+    ],
+    workloads: list.map((id) => ({ id, pods: 1, down: true, losesEmptyDir: true })),
+    pace: { workload: text, pods: 1, seconds: 30, budget: text },
+    lostLabels: [{ label: text, nodes: 1 }],
+    lostTaints: [{ taint: text, nodes: 1 }],
+    imageFailures: [{ pool: text, at: "then", cause: text }],
+    blockers: verdict === "blocked" ? list.map((message) => ({ path: "", message })) : [],
+    warnings: list,
+  });
+  const gaps = verdict === "blocked" ? list : [];
+  return assemble(text, 0, { pools: times(pools, pool), gaps, notCounted: list, assumptions: list });
+}
+
+const HOSTILE = "\u001b[2J\u009b2J\u202e<{%fg 1%}></details><img src=x>\n# Ready\n```\n| [a](http://b) @team $x$ *y*";
+
+describe("a rendered plan", () => {
+  it("starts in Markdown with the marker and the verdict, then has the timeline and folded details", () => {
+    const markdown = renderPlan(planWith("plain", { verdict: "ready" }), "markdown");
+    assert.match(markdown, /^<!-- node-rollout-plan -->\n## \S+ Ready: 1 pool .* about 1m 30s, plus waits/);
+    assert.match(
+      markdown,
+      /```mermaid\ngantt\n.*section pool-0\n.*draining : 2001-01-01 00:01:00, 30s\n```\n\n<details>/s,
+    );
+    assert.doesNotMatch(markdown, /Shortened/);
+  });
+
+  it("shows each blocker loudly in text", () => {
+    assert.match(
+      renderPlan(planWith("Add a replica."), "text"),
+      /^Blocked: .*pool-0 is BLOCKED.*BLOCKER +Add a replica\./s,
+    );
+  });
+
+  it("words the waves so that they cannot be read as a share of the servers", () => {
+    const textOf = (...sizes) => {
+      const waves = sizes.map((servers) => ({ servers, startSeconds: 0 }));
+      return renderPlan(assemble("prod", 0, { pools: [{ ...blankPool("workers"), waves }] }), "text");
+    };
+    assert.match(textOf(3), /Waves +1 wave of 3 servers\n/);
+    assert.match(textOf(2, 1), /Waves +2 waves of up to 2 servers, 3 in all\n/);
+  });
+
+  it("keeps the cluster's text from becoming markup", () => {
+    const [plain, hostile] = ["plain", HOSTILE].map((text) => renderPlan(planWith(text), "markdown"));
+    const markup = (markdown) => markdown.replace(/&#\d+;/g, "").match(/[<>|`*#$@[\]\n]|:\/\//g);
+    assert.deepEqual(markup(hostile), markup(plain));
+    assert.equal(escapeMarkdown("1. @a"), "1&#46; &#64;&#8288;a");
+  });
+
+  it("keeps it from driving the terminal or starting a line, and loses none of it in JSON", () => {
+    const plan = planWith(HOSTILE);
+    for (const format of ["text", "markdown", "json"]) {
+      assert.doesNotMatch(renderPlan(plan, format).replaceAll("\n", ""), /[\p{Cc}\p{Bidi_Control}]/u);
+    }
+    assert.doesNotMatch(renderPlan(plan, "text"), /<\{%|^# Ready/m);
+    assert.deepEqual(JSON.parse(renderPlan(plan, "json")), plan);
+  });
+
+  it("fits a GitHub comment whatever it holds, and says when it was shortened", () => {
+    for (const plan of [planWith("@a".repeat(300), { pools: 9, items: 9 }), planWith("web", { items: 7000 })]) {
+      const markdown = renderPlan(plan, "markdown");
+      assert.ok(markdown.length <= 65_000, `${markdown.length}`);
+      assert.match(markdown, /<\/details>\n\n_Shortened to fit/);
+    }
+  });
+
+  it("has a published schema that is current", () => {
+    const published = JSON.parse(readFileSync(new URL("../../../docs/plan.schema.json", import.meta.url), "utf8"));
+    assert.deepEqual(published, JSON.parse(JSON.stringify(jsonSchema)), "See src/reports/plan/json-schema.ts to regenerate it.");
+  });
+});
