@@ -10,7 +10,10 @@ module.exports = {
       name: "engine-does-no-io",
       severity: "error",
       from: { path: "^src/engine/" },
-      to: { pathNot: "^(src/(engine|lib|config|drivers)/|(node:)?(crypto|util)$|node_modules/(zod|p-queue|pretty-ms|croner)/)" },
+      to: {
+        pathNot:
+          "^(src/(engine|lib|config|drivers)/|(node:)?(crypto|util)$|node_modules/(zod|p-queue|pretty-ms|croner)/)",
+      },
     },
     {
       name: "sandbox-shares-no-product-code",

@@ -1,6 +1,6 @@
 /** Keeps credentials out of Pulumi's plain state, whether or not the user has marked them. */
 import { secret } from "@pulumi/pulumi";
-import { isOpaque } from "./outputs.ts";
+import { isOutputOrPromise } from "./outputs.ts";
 
 /** The keys of a hook or a silence that say what it runs or calls. Any of those may hold a credential. */
 const SECRET_HOOK_KEYS = ["run", "shell", "job", "http", "prometheus", "env", "url", "headers"];
@@ -15,17 +15,17 @@ const SECRET_PATHS = [
 
 type Path = readonly string[];
 
-function conceal(value: unknown, paths: readonly Path[]): unknown {
+function markSecrets(value: unknown, paths: readonly Path[]): unknown {
   if (value === undefined || paths.length === 0) return value;
-  if (isOpaque(value) || paths.some((path) => path.length === 0)) return secret(value);
+  if (isOutputOrPromise(value) || paths.some((path) => path.length === 0)) return secret(value);
   if (typeof value !== "object" || value === null) return value;
   const below = (key: string): Path[] =>
     paths.filter(([head]) => head === "*" || head === key).map((path) => path.slice(1));
-  if (Array.isArray(value)) return value.map((item, index) => conceal(item, below(String(index))));
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, conceal(item, below(key))]));
+  if (Array.isArray(value)) return value.map((item, index) => markSecrets(item, below(String(index))));
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, markSecrets(item, below(key))]));
 }
 
-export const withSecretsMarked = (args: object): unknown => conceal(args, SECRET_PATHS);
+export const withSecretsMarked = (args: object): unknown => markSecrets(args, SECRET_PATHS);
 
 /**
  * The `additionalSecretOutputs` of a resource whose `output` echoes these arguments. Pulumi keeps the stored outputs

@@ -1,6 +1,6 @@
 /** PodDisruptionBudgets that would hold up every drain. */
 import type { PolicyResource, ReportViolation, StackValidation } from "@pulumi/policy";
-import { counted } from "../src/lib/text.ts";
+import { pluralize } from "../src/lib/text.ts";
 import type { Labels, Requirement, Selector } from "../src/engine/model/cluster.ts";
 import { matches, selectorOf } from "../src/engine/model/selectors.ts";
 import { type Check, defineRule, independently, indexesOf, isExempt, textAt, valueAt } from "./rule.ts";
@@ -67,7 +67,7 @@ function checkReplicas(budget: PolicyResource, resources: readonly PolicyResourc
   const required = least.endsWith("%") ? Math.ceil((Number.parseInt(least) * replicas) / 100) : Number(least);
   if (!(replicas > 0 && required >= replicas)) return;
   report(
-    `${nameOf(budget)} has minAvailable: ${least} of the ${counted(replicas, "replica")} of ` +
+    `${nameOf(budget)} has minAvailable: ${least} of the ${pluralize(replicas, "replica")} of ` +
       `${covered.map(nameOf).join(" and ")}, so it never allows an eviction. Add replicas, or use maxUnavailable: 1.`,
     budget.urn,
   );

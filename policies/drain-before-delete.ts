@@ -1,4 +1,10 @@
-import { CLUSTER_TYPE, DRAIN_TYPE, INSTANCE_TYPE, NODE_GROUP_TYPE, ROLLOUT_TYPE } from "../src/config/resource-types.ts";
+import {
+  CLUSTER_TYPE,
+  DRAIN_TYPE,
+  INSTANCE_TYPE,
+  NODE_GROUP_TYPE,
+  ROLLOUT_TYPE,
+} from "../src/config/resource-types.ts";
 import { whyANode } from "./node-instances.ts";
 import { isGuarded, objectingTo } from "./resources.ts";
 import { type Check, defineRule, textAt, textList } from "./rule.ts";

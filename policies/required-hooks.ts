@@ -1,5 +1,5 @@
 import { ROLLOUT_TYPE } from "../src/config/resource-types.ts";
-import { DECLARATIONS, DECLARED_EVENTS, HOOK_EVENTS } from "../src/config/schema/hooks.ts";
+import { BUILT_IN_HOOK_KEYS, BUILT_IN_HOOK_EVENTS, HOOK_EVENTS } from "../src/config/schema/hooks.ts";
 import { type Check, defineRule, independently, indexesOf, matchesAny, textAt, valueAt } from "./rule.ts";
 
 const hasHooks: Check = (pool, report) => {
@@ -12,7 +12,7 @@ const hasHooks: Check = (pool, report) => {
   }
   const isDeclared = (key: string): boolean => indexesOf(valueAt(pool.props, "pool", "hooks", key)).length > 0;
   independently(new Set(events), (event) => {
-    if (DECLARED_EVENTS.some((name) => name === event) && DECLARATIONS.some(isDeclared)) return;
+    if (BUILT_IN_HOOK_EVENTS.some((name) => name === event) && BUILT_IN_HOOK_KEYS.some(isDeclared)) return;
     const hooks = valueAt(pool.props, "pool", "hooks", event);
     const indexes = indexesOf(hooks);
     if (indexes.length === 0) {

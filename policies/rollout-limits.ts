@@ -1,10 +1,10 @@
 import type { ResourceValidationArgs } from "@pulumi/policy";
 import type { z } from "zod";
 import { ROLLOUT_TYPE } from "../src/config/resource-types.ts";
-import { type Amount, isZero, resolveAmount } from "../src/config/schema/int-or-percent.ts";
+import { type IntOrPercent, isZero, resolveIntOrPercent } from "../src/config/schema/int-or-percent.ts";
 import { parsePool } from "../src/config/schema/pool.ts";
 import * as value from "../src/config/schema/values.ts";
-import { duration } from "../src/lib/text.ts";
+import { formatDuration } from "../src/lib/text.ts";
 import { type Check, defineRule, type Setting, textAt } from "./rule.ts";
 
 const LIMITS = { maxSurge: "100%", maxUnavailable: "25%", minSoak: "1m" };
@@ -19,24 +19,24 @@ function limitOf<T>(pool: ResourceValidationArgs, key: keyof typeof LIMITS, sche
   );
 }
 
-const describe = (amount: Amount): string => ("count" in amount ? String(amount.count) : `${amount.percent}%`);
+const describe = (amount: IntOrPercent): string => ("count" in amount ? String(amount.count) : `${amount.percent}%`);
 
 /** Reads the pool's size, which may be unknown, only where the answer turns on it. */
-function exceeds(found: Amount, limit: Amount, round: "up" | "down", size: () => number): boolean {
+function exceeds(found: IntOrPercent, limit: IntOrPercent, round: "up" | "down", size: () => number): boolean {
   if (isZero(found) || ("percent" in limit && limit.percent === 100)) return false;
   if ("count" in found && "count" in limit) return found.count > limit.count;
   if ("percent" in found && "percent" in limit) return found.percent > limit.percent;
   if ("count" in found && isZero(limit)) return true;
-  return resolveAmount(found, size(), round) > resolveAmount(limit, size(), "up");
+  return resolveIntOrPercent(found, size(), round) > resolveIntOrPercent(limit, size(), "up");
 }
 
 const within =
   (key: "maxSurge" | "maxUnavailable", round: "up" | "down"): Check =>
   (pool, report) => {
-    const limit = limitOf(pool, key, value.amount);
+    const limit = limitOf(pool, key, value.intOrPercent);
     if (key === "maxSurge" && describe(limit) === "100%") return;
     const text = textAt(pool.props, "pool", "rollout", key);
-    const found = text === undefined ? DEFAULTS[key] : value.amount.safeParse(text).data;
+    const found = text === undefined ? DEFAULTS[key] : value.intOrPercent.safeParse(text).data;
     if (
       !found ||
       !exceeds(found, limit, round, () =>
@@ -57,8 +57,8 @@ const soaks: Check = (pool, report) => {
   const foundMs = text === undefined ? DEFAULTS.soak : value.duration.safeParse(text).data;
   if (foundMs === undefined || foundMs >= leastMs) return;
   report(
-    `Pool ${pool.name} has rollout.soak: ${text ?? `${duration(foundMs)} by default`}, so its old servers go before ` +
-      `a late failure could roll back to them. Set it to ${duration(leastMs)} or more.`,
+    `Pool ${pool.name} has rollout.soak: ${text ?? `${formatDuration(foundMs)} by default`}, so its old servers go before ` +
+      `a late failure could roll back to them. Set it to ${formatDuration(leastMs)} or more.`,
   );
 };
 

@@ -18,7 +18,7 @@ const DISRUPTIVE_INPUTS: Readonly<Record<string, readonly string[] | undefined>>
 type Outputs = Partial<Record<"id" | "name" | "clusterId" | "region", pulumi.Output<string | undefined>>>;
 
 /** Where guards are nested, the innermost comes first and takes the resource. */
-const taken = new WeakSet<pulumi.Resource>();
+const guardedResources = new WeakSet<pulumi.Resource>();
 
 class DrainResource extends pulumi.CustomResource {
   constructor(
@@ -57,7 +57,7 @@ function declareDrain(guard: string, args: DrainGuardArgs, subject: pulumi.Resou
   });
 }
 
-function guarding(
+function guardTransformation(
   guard: string,
   args: DrainGuardArgs,
   formerParent: pulumi.Resource | undefined,
@@ -66,16 +66,16 @@ function guarding(
     const { resource, type, props } = subject;
     const opts: pulumi.ResourceOptions = { ...subject.opts };
     // Moving a resource under the guard must not replace it.
-    const isChild = opts.parent instanceof DrainGuard && !taken.has(resource);
+    const isChild = opts.parent instanceof DrainGuard && !guardedResources.has(resource);
     if (isChild) opts.aliases = [...(opts.aliases ?? []), { parent: formerParent ?? pulumi.rootStackResource }];
     const inputs = DISRUPTIVE_INPUTS[type];
     const isManaged = opts.id === undefined && opts.urn === undefined;
-    if (inputs && isManaged && !taken.has(resource)) {
+    if (inputs && isManaged && !guardedResources.has(resource)) {
       opts.replaceOnChanges = [...(opts.replaceOnChanges ?? []), ...inputs];
       // The resource is still in its constructor, and has no outputs yet.
       queueMicrotask(() => declareDrain(guard, args, subject));
     }
-    taken.add(resource);
+    guardedResources.add(resource);
     return { props, opts };
   };
 }
@@ -92,11 +92,11 @@ function guarding(
  */
 export class DrainGuard extends pulumi.ComponentResource {
   constructor(name: string, args: DrainGuardArgs = {}, opts: pulumi.ComponentResourceOptions = {}) {
-    const guard = guarding(name, args, opts.parent);
-    const belowItself: pulumi.ResourceTransformation = (subject) =>
+    const guard = guardTransformation(name, args, opts.parent);
+    const childrenOnly: pulumi.ResourceTransformation = (subject) =>
       subject.type === GUARD_TYPE ? undefined : guard(subject);
     const { transformations = [] } = withInheritedRetention(opts);
-    super(GUARD_TYPE, name, {}, { ...opts, transformations: [...transformations, belowItself] });
+    super(GUARD_TYPE, name, {}, { ...opts, transformations: [...transformations, childrenOnly] });
     this.registerOutputs();
   }
 }

@@ -1,10 +1,10 @@
 /** What the program and the provider agree on. It is stored in Pulumi's state, so none of it may change meaning. */
-import { describeConfigFault } from "../../src/config/keys.ts";
-import type { PoolSketch } from "../../src/service/requests.ts";
-import type { ConfigFault } from "../../src/lib/errors.ts";
+import { describeFieldError } from "../../src/config/keys.ts";
+import type { PartialPoolConfig } from "../../src/service/requests.ts";
+import type { FieldError } from "../../src/lib/errors.ts";
 
 /** Where a pool is declared. Pulumi tells a dynamic provider none of this. */
-export interface Origin {
+export interface PoolOrigin {
   readonly urn: string;
   /** `organization/project/stack`. */
   readonly stack: string;
@@ -21,15 +21,15 @@ export interface RolloutInputs {
   readonly clusterId?: string | undefined;
   /** Added by `check`, which resolves the image's name once for each text. */
   readonly targetImageId?: string | undefined;
-  readonly __origin: Origin;
+  readonly __origin: PoolOrigin;
   /** Pools that depend on this one. */
-  readonly __followers?: readonly PoolSketch[];
+  readonly __followers?: readonly PartialPoolConfig[];
   /** The stack's other pools. Pulumi checks each only as its turn comes, when the first may already be rolling. */
-  readonly __siblings?: readonly PoolSketch[];
+  readonly __siblings?: readonly PartialPoolConfig[];
   /** Only in a preview. `check` takes it out, so it reaches no policy, update plan or state. */
-  readonly __preview?: readonly Peer[] | undefined;
+  readonly __preview?: readonly PeerPool[] | undefined;
   /** The same in an update. */
-  readonly __peers?: readonly Peer[] | undefined;
+  readonly __peers?: readonly PeerPool[] | undefined;
   readonly __provider: string;
 }
 
@@ -37,7 +37,7 @@ export interface RolloutInputs {
 export type FinalizerInputs = Pick<RolloutInputs, "name" | "access" | "__origin" | "__provider">;
 
 /** A pool of the same cluster, with which this one is planned. */
-export interface Peer {
+export interface PeerPool {
   readonly name: string;
   /** As the user wrote it. Absent if it has outputs in it. */
   readonly pool?: unknown;
@@ -47,7 +47,11 @@ export interface Peer {
 }
 
 /** A fault as one line that starts with the place to edit. */
-export function describeFault(pool: string, declaredIn: Origin["declaredIn"], { path, message }: ConfigFault): string {
+export function describePoolFieldError(
+  pool: string,
+  declaredIn: PoolOrigin["declaredIn"],
+  { path, message }: FieldError,
+): string {
   if (declaredIn === "code") return `NodePool "${pool}"${path && `, argument ${path}`}: ${message}`;
-  return describeConfigFault(pool, { path, message });
+  return describeFieldError(pool, { path, message });
 }

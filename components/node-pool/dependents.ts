@@ -1,25 +1,25 @@
 /** Tells each pool which pools wait for it, so that it moves no pod onto nodes that are next to go. */
 import { setImmediate } from "node:timers/promises";
-import type { PoolSketch } from "../../src/service/requests.ts";
+import type { PartialPoolConfig } from "../../src/service/requests.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { hasOutputs } from "../outputs.ts";
 
-interface Entry {
+interface RegisteredPool {
   readonly cluster: unknown;
   /** Every pool that this one waits for, directly or not. */
-  readonly leaders: ReadonlySet<Entry>;
-  readonly followers: PoolSketch[];
+  readonly dependencies: ReadonlySet<RegisteredPool>;
+  readonly dependents: PartialPoolConfig[];
 }
 
 /** A sketch is stored in the clear, so it has no user data and no secrets. */
-const SKETCHED_NOVA_KEYS = ["networks", "securityGroups", "keyPair", "serverGroup", "zones", "bootVolume", "hybrid"];
+const SUMMARY_NOVA_KEYS = ["networks", "securityGroups", "keyPair", "serverGroup", "zones", "bootVolume", "hybrid"];
 
-const entries = new WeakMap<object, Entry>();
+const registeredPools = new WeakMap<object, RegisteredPool>();
 
 /** Outputs are left out: one that came from the leader would have each pool wait for the other. */
-export function sketchOf(name: string, args: NodePoolArgs): PoolSketch {
+export function poolSummaryOf(name: string, args: NodePoolArgs): PartialPoolConfig {
   const { image, flavor, magnumLabels = {}, renamedFrom } = args;
-  const novaEntries = Object.entries(args.nova ?? {}).filter(([key]) => SKETCHED_NOVA_KEYS.includes(key));
+  const novaEntries = Object.entries(args.nova ?? {}).filter(([key]) => SUMMARY_NOVA_KEYS.includes(key));
   const nova = novaEntries.length > 0 ? Object.fromEntries(novaEntries) : undefined;
   const plain = Object.entries({ image, flavor, magnumLabels, renamedFrom, nova }).filter(
     ([, value]) => value !== undefined && !hasOutputs(value),
@@ -27,19 +27,19 @@ export function sketchOf(name: string, args: NodePoolArgs): PoolSketch {
   return { name, ...Object.fromEntries(plain) };
 }
 
-const areDifferentTexts = (a: unknown, b: unknown): boolean =>
+const areDifferentStrings = (a: unknown, b: unknown): boolean =>
   typeof a === "string" && typeof b === "string" && a !== b;
 
 /** Records a pool, and resolves to its followers once the program has had its turn to declare them. */
 export async function registerPool(
   pool: object,
-  { sketch, cluster, dependsOn }: { sketch: PoolSketch; cluster: unknown; dependsOn: unknown },
-): Promise<PoolSketch[]> {
-  const direct = [dependsOn].flat().flatMap((resource) => entries.get(resource as object) ?? []);
-  const leaders = new Set(direct.flatMap((leader) => [leader, ...leader.leaders]));
-  for (const leader of leaders) if (!areDifferentTexts(leader.cluster, cluster)) leader.followers.push(sketch);
-  const followers: PoolSketch[] = [];
-  entries.set(pool, { cluster, leaders, followers });
+  { sketch, cluster, dependsOn }: { sketch: PartialPoolConfig; cluster: unknown; dependsOn: unknown },
+): Promise<PartialPoolConfig[]> {
+  const direct = [dependsOn].flat().flatMap((resource) => registeredPools.get(resource as object) ?? []);
+  const dependencies = new Set(direct.flatMap((dependency) => [dependency, ...dependency.dependencies]));
+  for (const leader of dependencies) if (!areDifferentStrings(leader.cluster, cluster)) leader.dependents.push(sketch);
+  const dependents: PartialPoolConfig[] = [];
+  registeredPools.set(pool, { cluster, dependencies, dependents });
   await setImmediate();
-  return [...followers];
+  return [...dependents];
 }

@@ -4,16 +4,16 @@
  */
 import * as pulumi from "@pulumi/pulumi";
 import { FINALIZER_TYPE, ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
-import type { FinalizerInputs, Origin } from "./contract.ts";
+import type { FinalizerInputs, PoolOrigin } from "./contract.ts";
 
 /** See PROVIDER in rollout-resource.ts. */
 const PROVIDER =
   'exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("pulumi-node-rollout/provider").finalizer;';
 
-interface Declaration {
+interface FinalizerArgs {
   readonly name: string;
   readonly access: Readonly<Record<string, unknown>>;
-  readonly origin: Omit<Origin, "urn">;
+  readonly origin: Omit<PoolOrigin, "urn">;
 }
 
 class FinalizerResource extends pulumi.CustomResource {
@@ -45,7 +45,7 @@ async function needsFinalizer(stackName: string, urns: { rollout: string; finali
 
 /** Resolves to what the pool's rollout has to depend on. */
 export async function declareFinalizer(
-  { name, access, origin }: Declaration,
+  { name, access, origin }: FinalizerArgs,
   opts: pulumi.CustomResourceOptions & { readonly parent: pulumi.Resource },
 ): Promise<pulumi.Resource[]> {
   // As an output, a URN would make the finalizer wait for all of the pool's children, and so for the rollout.

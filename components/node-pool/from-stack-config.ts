@@ -1,10 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
 import { ACCESS_KEYS, CONFIG_PREFIX } from "../../src/config/keys.ts";
 import { readStackConfig } from "../../src/config/stack-config.ts";
-import { stackDoubts, stackFileFaults, stackFileIn } from "../../src/config/stack-file.ts";
+import { stackConfigWarnings, stackFileErrors, stackFileIn } from "../../src/config/stack-file.ts";
 import type { NodePoolArgs } from "./args.ts";
-import { type ConfiguredArgs, FROM_CONFIG } from "./stack-config-args.ts";
-import { sketchOf } from "./dependents.ts";
+import { type StackConfigPoolArgs, FROM_CONFIG } from "./stack-config-args.ts";
+import { poolSummaryOf } from "./dependents.ts";
 import { NodePool } from "./node-pool.ts";
 import { userError } from "../user-error.ts";
 
@@ -24,12 +24,12 @@ function ownConfig(): Record<string, string> {
 /** Declares a NodePool for each pool in the stack's config, or fails the program with every fault in it. */
 export function declareConfiguredPools(): Record<string, PoolOutputs> {
   const values = ownConfig();
-  const { pools, faults: found } = readStackConfig(values);
-  const faults = [...stackFileFaults(stackFileIn(process.cwd(), pulumi.getStack()), values), ...found];
-  if (faults.length > 0) {
-    throw userError(["Nothing was changed. Fix the stack's config:", ...faults].join("\n  "));
+  const { pools, errors: found } = readStackConfig(values);
+  const errors = [...stackFileErrors(stackFileIn(process.cwd(), pulumi.getStack()), values), ...found];
+  if (errors.length > 0) {
+    throw userError(["Nothing was changed. Fix the stack's config:", ...errors].join("\n  "));
   }
-  for (const doubt of stackDoubts(values)) void pulumi.log.warn(doubt);
+  for (const warning of stackConfigWarnings(values)) void pulumi.log.warn(warning);
 
   const access = Object.fromEntries(
     ACCESS_KEYS.filter((key) => key in values).map((key) => [
@@ -39,14 +39,14 @@ export function declareConfiguredPools(): Record<string, PoolOutputs> {
   );
   // The schema has passed these, and the provider reads them with the same one.
   const checked = pools.map((pool) => ({ ...pool, args: { ...pool.settings, ...access } as unknown as NodePoolArgs }));
-  const sketches = checked.map(({ name, args }) => sketchOf(name, args));
+  const summaries = checked.map(({ name, args }) => poolSummaryOf(name, args));
   const declared = new Map<string, NodePool>();
   for (const { name, args, dependsOn } of checked) {
-    const siblings = sketches.filter((sketch) => sketch.name !== name);
+    const siblings = summaries.filter((summary) => summary.name !== name);
     // Pulumi says only that `pools` holds a secret, not where.
-    const configured: ConfiguredArgs = { ...args, [FROM_CONFIG]: { secret: isSecret("pools"), siblings } };
-    const leaders = dependsOn.flatMap((leader) => declared.get(leader) ?? []);
-    declared.set(name, new NodePool(name, configured, { dependsOn: leaders }));
+    const configured: StackConfigPoolArgs = { ...args, [FROM_CONFIG]: { secret: isSecret("pools"), siblings } };
+    const dependencies = dependsOn.flatMap((dependency) => declared.get(dependency) ?? []);
+    declared.set(name, new NodePool(name, configured, { dependsOn: dependencies }));
   }
   return Object.fromEntries(
     [...declared].map(([name, { generation, imageId, nodes, lastRollout }]) => [

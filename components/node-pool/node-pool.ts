@@ -1,10 +1,10 @@
 import * as pulumi from "@pulumi/pulumi";
 import { POOL_TYPE, ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
 import type { NodePoolArgs } from "./args.ts";
-import { type ConfiguredArgs, FROM_CONFIG } from "./stack-config-args.ts";
+import { type StackConfigPoolArgs, FROM_CONFIG } from "./stack-config-args.ts";
 import { declareFinalizer } from "./finalizer-resource.ts";
-import { registerPool, sketchOf } from "./dependents.ts";
-import { peersOf } from "./peers.ts";
+import { registerPool, poolSummaryOf } from "./dependents.ts";
+import { registerPeer } from "./peers.ts";
 import { withInheritedRetention } from "../retain-on-delete.ts";
 import { RolloutResource } from "./rollout-resource.ts";
 import type { RolloutSummary } from "./rollout-summary.ts";
@@ -40,11 +40,11 @@ export class NodePool extends pulumi.ComponentResource {
 
   constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
     super(POOL_TYPE, name, {}, withInheritedRetention(opts));
-    const configured: ConfiguredArgs = args;
+    const configured: StackConfigPoolArgs = args;
     const { cluster, cloud, region, kubeconfig, context, [FROM_CONFIG]: config, ...pool } = configured;
     const { dependsOn } = opts;
-    const guard = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
-    const peers = pulumi.secret(peersOf(this, { name, pool, cluster, dependsOn }));
+    const secretIfConfigIs = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
+    const peers = pulumi.secret(registerPeer(this, { name, pool, cluster, dependsOn }));
 
     const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
     const origin = { stack, declaredIn: config ? "config" : "code" } as const;
@@ -56,10 +56,10 @@ export class NodePool extends pulumi.ComponentResource {
       {
         name,
         access: { ...access, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
-        pool: guard(withSecretsMarked(pool)),
+        pool: secretIfConfigIs(withSecretsMarked(pool)),
         __origin: { urn: pulumi.createUrn(name, ROLLOUT_TYPE, this), ...origin },
-        __followers: guard(registerPool(this, { sketch: sketchOf(name, args), cluster, dependsOn })),
-        __siblings: guard(config?.siblings ?? []),
+        __followers: secretIfConfigIs(registerPool(this, { sketch: poolSummaryOf(name, args), cluster, dependsOn })),
+        __siblings: secretIfConfigIs(config?.siblings ?? []),
         __preview: pulumi.runtime.isDryRun() ? peers : undefined,
         __peers: pulumi.runtime.isDryRun() ? undefined : peers,
       },

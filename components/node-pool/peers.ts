@@ -1,19 +1,19 @@
 /** Tells each pool about the others, since Pulumi shows a provider one resource at a time. */
 import { setImmediate } from "node:timers/promises";
-import type { Peer } from "./contract.ts";
+import type { PeerPool } from "./contract.ts";
 import { hasOutputs } from "../outputs.ts";
 
-interface Declaration {
+interface PoolDeclaration {
   readonly name: string;
   readonly pool: unknown;
   readonly cluster: unknown;
   readonly dependsOn: unknown;
 }
 
-const declared = new Map<unknown, Declaration>();
+const declared = new Map<unknown, PoolDeclaration>();
 
 /** Records a pool, and resolves to the pools of its cluster once the program has had its turn to declare them. */
-export async function peersOf(resource: object, declaration: Declaration): Promise<Peer[]> {
+export async function registerPeer(resource: object, declaration: PoolDeclaration): Promise<PeerPool[]> {
   declared.set(resource, declaration);
   await setImmediate();
   const awaited = [declaration.dependsOn].flat();
@@ -23,7 +23,7 @@ export async function peersOf(resource: object, declaration: Declaration): Promi
       name,
       // An output that came from this pool would have each wait for the other.
       pool: hasOutputs(pool) ? undefined : pool,
-      dependsOn: [dependsOn].flat().flatMap((leader) => declared.get(leader)?.name ?? []),
+      dependsOn: [dependsOn].flat().flatMap((dependency) => declared.get(dependency)?.name ?? []),
       awaitsResource: [dependsOn ?? []].flat().some((other) => !declared.has(other) && !awaited.includes(other)),
     }));
 }

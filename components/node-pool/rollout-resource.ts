@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { Summary } from "../../src/engine/journal.ts";
+import type { OperationSummary } from "../../src/engine/journal.ts";
 import { ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
 import type { RolloutInputs } from "./contract.ts";
 
@@ -17,7 +17,7 @@ export class RolloutResource extends pulumi.CustomResource {
   declare readonly generation: pulumi.Output<string>;
   declare readonly imageId: pulumi.Output<string>;
   declare readonly nodes: pulumi.Output<string[]>;
-  declare readonly lastRollout: pulumi.Output<Summary | null | undefined>;
+  declare readonly lastRollout: pulumi.Output<OperationSummary | null | undefined>;
 
   constructor(name: string, props: Props, opts: pulumi.CustomResourceOptions) {
     const outputs = { generation: undefined, imageId: undefined, nodes: undefined, lastRollout: undefined };

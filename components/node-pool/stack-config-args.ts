@@ -1,9 +1,9 @@
-import type { PoolSketch } from "../../src/service/requests.ts";
+import type { PartialPoolConfig } from "../../src/service/requests.ts";
 import type { NodePoolArgs } from "./args.ts";
 
 /** Marks the arguments of a pool that stack config declares. Not part of the library's API. */
 export const FROM_CONFIG = Symbol("from stack config");
 
-export interface ConfiguredArgs extends NodePoolArgs {
-  readonly [FROM_CONFIG]?: { readonly secret: boolean; readonly siblings: readonly PoolSketch[] };
+export interface StackConfigPoolArgs extends NodePoolArgs {
+  readonly [FROM_CONFIG]?: { readonly secret: boolean; readonly siblings: readonly PartialPoolConfig[] };
 }

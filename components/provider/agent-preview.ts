@@ -1,18 +1,18 @@
-import type { Inspection } from "../../src/service/requests.ts";
+import type { PoolInspection } from "../../src/service/requests.ts";
 import { printable } from "../../src/reports/escape.ts";
 import type { PoolSpec } from "../../src/config/schema/pool.ts";
-import type { Line } from "./reporter.ts";
+import type { LogLine } from "./reporter.ts";
 
-const place = (imageId: string, flavor: string, size: number | string): string =>
+const describePool = (imageId: string, flavor: string, size: number | string): string =>
   `image ${imageId}, flavor ${flavor}, size ${size}`;
 
 /** What can be said of a pool with no word from Kubernetes. */
-export function agentPreview(spec: PoolSpec, live: Inspection | undefined): Line[] {
+export function agentPreview(spec: PoolSpec, live: PoolInspection | undefined): LogLine[] {
   const { name, image, flavor, size, maxSize } = spec;
   const { news = [], drift = [], journal, imageId = image } = live ?? {};
   const settled = journal?.settled;
-  const from = settled ? ` from ${place(settled.imageId, settled.flavor.name, settled.size)}` : "";
-  const to = place(imageId, flavor, maxSize === undefined ? size : `${size} to ${maxSize}`);
+  const from = settled ? ` from ${describePool(settled.imageId, settled.flavor.name, settled.size)}` : "";
+  const to = describePool(imageId, flavor, maxSize === undefined ? size : `${size} to ${maxSize}`);
   const lines = [
     `The agent takes pool ${name}${from} to ${to}.`,
     "There is no forecast without Kubernetes. The agent checks budgets, room and quota before it changes anything.",

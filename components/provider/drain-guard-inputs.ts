@@ -1,10 +1,10 @@
 /** Turns a drain's inputs, parts of which a preview may not know yet, into a request. */
 import { parseAccess } from "../../src/config/cluster-access.ts";
 import { ACCESS_KEYS } from "../../src/config/keys.ts";
-import { isTable } from "../../src/config/stack-config.ts";
+import { isMapping } from "../../src/config/stack-config.ts";
 import type { GuardRequest } from "../../src/service/drain/requests.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
-import { DECLARATIONS } from "../../src/config/schema/hooks.ts";
+import { BUILT_IN_HOOK_KEYS } from "../../src/config/schema/hooks.ts";
 import { describeUnknownKey } from "../../src/config/schema/objects.ts";
 import { tryParsePool } from "../../src/config/schema/pool.ts";
 import { unknownPaths } from "./pool-inputs.ts";
@@ -12,19 +12,19 @@ import type { DrainInputs } from "../drain-guard/contract.ts";
 
 const SETTING_KEYS = ["onDelete", "rollout", "hooks"];
 
-export type GuardWish = Pick<GuardRequest, "access" | "target" | "settings">;
+export type ParsedDrainInputs = Pick<GuardRequest, "access" | "target" | "settings">;
 
 /** Throws a ConfigError with every fault in what is known. Returns undefined while anything is unknown. */
-export function readDrainInputs({
+export function parseDrainInputs({
   resourceId,
   nodeGroup,
   access: given,
   settings,
-}: DrainInputs): GuardWish | undefined {
+}: DrainInputs): ParsedDrainInputs | undefined {
   const unknown = [given, settings, resourceId, nodeGroup].flatMap((value) => unknownPaths(value));
-  const { access, faults: accessFaults } = parseAccess(given);
+  const { access, faults: accessErrors } = parseAccess(given);
   const { onDelete, rollout, hooks } = settings;
-  const { spec, faults: poolFaults } = tryParsePool("guard", {
+  const { spec, faults: poolErrors } = tryParsePool("guard", {
     image: "none",
     flavor: "none",
     size: 0,
@@ -34,9 +34,9 @@ export function readDrainInputs({
   });
   const mayLackCluster = nodeGroup === undefined && (given.cluster ?? undefined) === undefined;
   const faults = [
-    ...accessFaults.filter(({ path }) => !(path === "cluster" && mayLackCluster)),
-    ...poolFaults,
-    ...DECLARATIONS.filter((key) => isTable(hooks) && hooks[key] !== undefined).map((key) => ({
+    ...accessErrors.filter(({ path }) => !(path === "cluster" && mayLackCluster)),
+    ...poolErrors,
+    ...BUILT_IN_HOOK_KEYS.filter((key) => isMapping(hooks) && hooks[key] !== undefined).map((key) => ({
       path: `hooks.${key}`,
       message: "needs a NodePool, as a guard never sees a node return. Use a preDrain hook.",
     })),

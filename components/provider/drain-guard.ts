@@ -3,72 +3,77 @@ import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { type CloudScope, scopeOf } from "../../src/service/connection/cloud-scope.ts";
 import { requireDone } from "../../src/service/errors.ts";
-import { guardNameOf, type GuardRequest, type Guards } from "../../src/service/drain/requests.ts";
-import type { Surroundings } from "../../src/service/requests.ts";
+import { guardNameOf, type GuardRequest, type GuardApi } from "../../src/service/drain/requests.ts";
+import type { ProcessEnvironment } from "../../src/service/requests.ts";
 import { GUARD_TYPE } from "../../src/config/resource-types.ts";
-import { explainWith, StepFailure } from "./errors.ts";
-import type { Reporter, ReporterFor } from "./reporter.ts";
+import { formatErrorWith, StepFailure } from "./errors.ts";
+import type { ProgressReporter, ReporterFactory } from "./reporter.ts";
 import { withoutUndefined } from "./state.ts";
 import type { DrainInputs } from "../drain-guard/contract.ts";
-import { readDrainInputs } from "./drain-guard-inputs.ts";
+import { parseDrainInputs } from "./drain-guard-inputs.ts";
 
 /** A stored format. It has no `seenIn` unless it was created by a release that records it. */
 interface DrainState extends DrainInputs {
   readonly seenIn?: CloudScope | undefined;
 }
 
-interface Diff {
+interface DiffResult {
   readonly changes: boolean;
   readonly replaces?: readonly string[];
   readonly deleteBeforeReplace?: boolean;
 }
 
-const explain = (error: unknown, { __origin: { guard } }: DrainInputs): string =>
-  explainWith(error, ({ path, message }) => `DrainGuard "${guard}"${path && `, argument ${path}`}: ${message}`).join(
-    "\n",
-  );
+const formatGuardError = (error: unknown, { __origin: { guard } }: DrainInputs): string =>
+  formatErrorWith(
+    error,
+    ({ path, message }) => `DrainGuard "${guard}"${path && `, argument ${path}`}: ${message}`,
+  ).join("\n");
 
 /** As JSON has them, since a value that was left out comes back from the state as missing. */
-const essence = ({ nodeGroup, access, settings, retained, __origin }: DrainInputs): unknown =>
+const comparableInputs = ({ nodeGroup, access, settings, retained, __origin }: DrainInputs): unknown =>
   withoutUndefined({ nodeGroup, access, settings, retained, __origin });
 
 /** The same for all the drains of one guard. */
-const guardOf = ({ __origin: { urn, guard } }: DrainInputs): string =>
+const guardKeyOf = ({ __origin: { urn, guard } }: DrainInputs): string =>
   `${urn.slice(0, urn.lastIndexOf(GUARD_TYPE))}${guard}`;
 
 export class DrainProvider {
-  readonly #guards: Guards;
-  readonly #surroundings: Surroundings;
-  readonly #reporterFor: ReporterFor;
+  readonly #guards: GuardApi;
+  readonly #environment: ProcessEnvironment;
+  readonly #reporterFor: ReporterFactory;
   /** By guard name, the drain that this update keeps. Another of that name is one that it has renamed or replaced. */
-  readonly #keepers = new Map<string, string>();
+  readonly #keptDrainIds = new Map<string, string>();
   /** By guard, as the program has them now. A drain that waits to be deleted is never updated, yet may need them. */
   readonly #latestSettings = new Map<string, GuardRequest["settings"]>();
 
-  constructor(guards: Guards, surroundings: Surroundings, reporterFor: ReporterFor) {
+  constructor(guards: GuardApi, environment: ProcessEnvironment, reporterFor: ReporterFactory) {
     this.#guards = guards;
-    this.#surroundings = surroundings;
+    this.#environment = environment;
     this.#reporterFor = reporterFor;
   }
 
   check(_olds: unknown, news: DrainInputs): { inputs: DrainInputs; failures: { property: string; reason: string }[] } {
     try {
-      const wish = readDrainInputs(news);
-      if (wish) this.#latestSettings.set(guardOf(news), wish.settings);
+      const parsed = parseDrainInputs(news);
+      if (parsed) this.#latestSettings.set(guardKeyOf(news), parsed.settings);
       return { inputs: news, failures: [] };
     } catch (error) {
-      return { inputs: news, failures: [{ property: "", reason: explain(error, news) }] };
+      return { inputs: news, failures: [{ property: "", reason: formatGuardError(error, news) }] };
     }
   }
 
   /** Pulumi asks with an unknown id to learn what must go first when it deletes a resource before replacing it. */
-  async diff(id: string, olds: DrainInputs, news: DrainInputs): Promise<Diff> {
+  async diff(id: string, olds: DrainInputs, news: DrainInputs): Promise<DiffResult> {
     if (olds.resourceId !== news.resourceId)
       return { changes: true, replaces: ["resourceId"], deleteBeforeReplace: false };
     return this.#step(olds, async (request) => {
-      this.#keepers.set(guardNameOf(request), id);
+      this.#keptDrainIds.set(guardNameOf(request), id);
       // A failed drain leaves no mark in the state, so only the cluster can tell.
-      return { changes: !isDeepStrictEqual(essence(olds), essence(news)) || (await this.#guards.hasTraces(request)) };
+      return {
+        changes:
+          !isDeepStrictEqual(comparableInputs(olds), comparableInputs(news)) ||
+          (await this.#guards.hasLeftoverState(request)),
+      };
     });
   }
 
@@ -76,24 +81,24 @@ export class DrainProvider {
   create(inputs: DrainInputs): Promise<{ id: string; outs: DrainState }> {
     return this.#step(inputs, async (request, reporter) => {
       const id = randomUUID();
-      const seenIn = request.settings.onDelete === "drain" ? await this.#admit(request, reporter) : undefined;
-      this.#keepers.set(guardNameOf(request), id);
+      const seenIn = request.settings.onDelete === "drain" ? await this.#preflight(request, reporter) : undefined;
+      this.#keptDrainIds.set(guardNameOf(request), id);
       return { id, outs: withoutUndefined({ ...inputs, seenIn }) };
     });
   }
 
   update(_id: string, { seenIn }: DrainState, news: DrainInputs): Promise<{ outs: DrainState }> {
     return this.#step(news, async (request, reporter) => {
-      await this.#guards.release(request, reporter);
+      await this.#guards.undoDrain(request, reporter);
       return { outs: withoutUndefined({ ...news, seenIn }) };
     });
   }
 
   delete(id: string, state: DrainState): Promise<void> {
     return this.#step(state, async (request, reporter) => {
-      if ((this.#keepers.get(guardNameOf(request)) ?? id) !== id) return;
-      if (state.retained) return this.#guards.release(request, reporter);
-      const { rollout, hooks } = this.#latestSettings.get(guardOf(state)) ?? request.settings;
+      if ((this.#keptDrainIds.get(guardNameOf(request)) ?? id) !== id) return;
+      if (state.retained) return this.#guards.undoDrain(request, reporter);
+      const { rollout, hooks } = this.#latestSettings.get(guardKeyOf(state)) ?? request.settings;
       const settings = { ...request.settings, rollout, hooks };
       const outcome = await this.#guards.drain({ ...request, settings, seenIn: state.seenIn }, reporter);
       requireDone(outcome);
@@ -101,22 +106,25 @@ export class DrainProvider {
   }
 
   /** Returns the project and region in which the target was found. */
-  async #admit(request: GuardRequest, reporter: Reporter): Promise<CloudScope> {
-    await this.#guards.admit(request, reporter);
+  async #preflight(request: GuardRequest, reporter: ProgressReporter): Promise<CloudScope> {
+    await this.#guards.ensureTargetReady(request, reporter);
     return scopeOf(await this.#guards.logIn(request));
   }
 
-  async #step<T>(inputs: DrainInputs, work: (request: GuardRequest, reporter: Reporter) => Promise<T>): Promise<T> {
+  async #step<T>(
+    inputs: DrainInputs,
+    work: (request: GuardRequest, reporter: ProgressReporter) => Promise<T>,
+  ): Promise<T> {
     const { urn, guard } = inputs.__origin;
     const reporter = this.#reporterFor(urn, guard);
     try {
-      const wish = readDrainInputs(inputs);
-      if (!wish) throw new Error(`Pulumi asked to act on guard ${guard} while some of its inputs are unknown.`);
-      const result = await work({ ...wish, ...this.#surroundings }, reporter);
+      const parsed = parseDrainInputs(inputs);
+      if (!parsed) throw new Error(`Pulumi asked to act on guard ${guard} while some of its inputs are unknown.`);
+      const result = await work({ ...parsed, ...this.#environment }, reporter);
       reporter.succeeded();
       return result;
     } catch (error) {
-      throw new StepFailure(explain(error, inputs), `DrainGuard ${guard}`);
+      throw new StepFailure(formatGuardError(error, inputs), `DrainGuard ${guard}`);
     } finally {
       await reporter.close();
     }

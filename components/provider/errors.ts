@@ -1,18 +1,20 @@
 /** Errors in the forms that Pulumi's dynamic provider host shows well. */
-import { ConfigError, type ConfigFault, RolloutError } from "../../src/lib/errors.ts";
-import { describeFault, type RolloutInputs } from "../node-pool/contract.ts";
-import type { State } from "./state.ts";
+import { ConfigError, type FieldError, RolloutError } from "../../src/lib/errors.ts";
+import { describePoolFieldError, type RolloutInputs } from "../node-pool/contract.ts";
+import type { PoolResourceState } from "./state.ts";
 import { printable } from "../../src/reports/escape.ts";
 
 /** A line for each fault. Only a defect of ours keeps its stack, which whoever fixes it will need. */
-export function explainWith(error: unknown, describe: (fault: ConfigFault) => string): string[] {
-  if (error instanceof ConfigError) return error.faults.map((fault) => printable(describe(fault)));
+export function formatErrorWith(error: unknown, describe: (fieldError: FieldError) => string): string[] {
+  if (error instanceof ConfigError) return error.faults.map((fieldError) => printable(describe(fieldError)));
   if (error instanceof RolloutError) return [printable(error.message)];
   return [`Unexpected error in pulumi-node-rollout: ${(error instanceof Error && error.stack) || String(error)}`];
 }
 
-export const explain = (error: unknown, { name, __origin }: Pick<RolloutInputs, "name" | "__origin">): string[] =>
-  explainWith(error, (fault) => describeFault(name, __origin.declaredIn, fault));
+export const formatPoolError = (
+  error: unknown,
+  { name, __origin }: Pick<RolloutInputs, "name" | "__origin">,
+): string[] => formatErrorWith(error, (fieldError) => describePoolFieldError(name, __origin.declaredIn, fieldError));
 
 /** Leaves the state as it was. */
 export class StepFailure extends Error {
@@ -30,9 +32,9 @@ export class StepFailure extends Error {
   }
 }
 
-export class Failure extends StepFailure {
+export class PoolStepFailure extends StepFailure {
   constructor(error: unknown, inputs: Pick<RolloutInputs, "name" | "__origin">) {
-    super(explain(error, inputs).join("\n"), `Pool ${inputs.name}`);
+    super(formatPoolError(error, inputs).join("\n"), `Pool ${inputs.name}`);
   }
 }
 
@@ -40,9 +42,9 @@ export class Failure extends StepFailure {
 export class PartialFailure extends Error {
   readonly id: string;
   readonly reasons: readonly string[];
-  readonly properties: State;
+  readonly properties: PoolResourceState;
 
-  constructor(message: string, id: string, state: State) {
+  constructor(message: string, id: string, state: PoolResourceState) {
     super(printable(message));
     this.id = id;
     this.reasons = [this.message];

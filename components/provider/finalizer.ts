@@ -1,18 +1,18 @@
 /** The dynamic provider of a pool's finalizer. It changes nothing: its delete fails while servers would be forgotten. */
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { assertGone, type CloudScope, scopeOf } from "../../src/service/connection/cloud-scope.ts";
+import { assertDeleted, type CloudScope, scopeOf } from "../../src/service/connection/cloud-scope.ts";
 import type { Adapters } from "../../src/service/connection/adapters.ts";
 import { parseAccess } from "../../src/config/cluster-access.ts";
 import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
-import type { Surroundings } from "../../src/service/requests.ts";
-import type { Survey } from "../../src/service/connection/cluster-reader.ts";
-import { withSurvey } from "../../src/service/connection/reader-cache.ts";
+import type { ProcessEnvironment } from "../../src/service/requests.ts";
+import type { ClusterReader } from "../../src/service/connection/cluster-reader.ts";
+import { withClusterReader } from "../../src/service/connection/reader-cache.ts";
 import { groupsWithServers } from "../../src/service/delete/untracked-groups.ts";
-import { listed } from "../../src/lib/text.ts";
+import { formatList } from "../../src/lib/text.ts";
 import { ConfigError, RolloutError } from "../../src/lib/errors.ts";
 import type { FinalizerInputs } from "../node-pool/contract.ts";
-import { Failure } from "./errors.ts";
+import { PoolStepFailure } from "./errors.ts";
 import { withoutUndefined } from "./state.ts";
 
 /** A stored format. */
@@ -21,22 +21,22 @@ interface FinalizerState extends FinalizerInputs {
   readonly seenIn?: CloudScope | undefined;
 }
 
-const essence = ({ access, __origin }: FinalizerInputs): unknown => withoutUndefined({ access, __origin });
+const comparableInputs = ({ access, __origin }: FinalizerInputs): unknown => withoutUndefined({ access, __origin });
 
 export class FinalizerProvider {
   readonly #adapters: Adapters;
-  readonly #surroundings: Surroundings;
+  readonly #environment: ProcessEnvironment;
   readonly #wasDeleted: (urn: string) => boolean;
 
   /** `wasDeleted` tells whether this command has deleted that rollout, which Pulumi does first if the state has it. */
-  constructor(adapters: Adapters, surroundings: Surroundings, wasDeleted: (urn: string) => boolean) {
+  constructor(adapters: Adapters, environment: ProcessEnvironment, wasDeleted: (urn: string) => boolean) {
     this.#adapters = adapters;
-    this.#surroundings = surroundings;
+    this.#environment = environment;
     this.#wasDeleted = wasDeleted;
   }
 
   diff(_id: string, olds: FinalizerState, news: FinalizerInputs): { changes: boolean } {
-    return { changes: !olds.seenIn || !isDeepStrictEqual(essence(olds), essence(news)) };
+    return { changes: !olds.seenIn || !isDeepStrictEqual(comparableInputs(olds), comparableInputs(news)) };
   }
 
   async create(inputs: FinalizerInputs): Promise<{ id: string; outs: FinalizerState }> {
@@ -49,37 +49,42 @@ export class FinalizerProvider {
 
   async delete(_id: string, state: FinalizerState): Promise<void> {
     const { name, seenIn, __origin } = state;
-    const isRetained = this.#surroundings.env[ON_DELETE_VARIABLE]?.trim() === "retain";
+    const isRetained = this.#environment.env[ON_DELETE_VARIABLE]?.trim() === "retain";
     if (!seenIn || isRetained || this.#wasDeleted(__origin.urn)) return;
     const wayOut = `set ${ON_DELETE_VARIABLE} to retain`;
     try {
-      await this.#look(state, async (survey, cluster) => {
-        const groups = await groupsWithServers(survey, cluster, name);
+      await this.#withReader(state, async (reader, cluster) => {
+        const groups = await groupsWithServers(reader, cluster, name);
         const message =
-          `has servers in ${listed(groups)} that are not in the state, as after a first update that was killed. ` +
+          `has servers in ${formatList(groups)} that are not in the state, as after a first update that was killed. ` +
           `Run "pulumi up" with the pool declared, and then delete it. To leave the servers running, ${wayOut}.`;
         if (groups.length > 0) throw new ConfigError([{ path: "", message }]);
-        assertGone(await survey.login(), { missing: `server of pool ${name}`, seenIn, wayOut });
+        assertDeleted(await reader.login(), { missing: `server of pool ${name}`, seenIn, remedy: wayOut });
       });
     } catch (error) {
-      throw new Failure(error, state);
+      throw new PoolStepFailure(error, state);
     }
   }
 
   async #record(inputs: FinalizerInputs): Promise<FinalizerState> {
     try {
-      return withoutUndefined({ ...inputs, seenIn: scopeOf(await this.#look(inputs, (survey) => survey.login())) });
+      return withoutUndefined({
+        ...inputs,
+        seenIn: scopeOf(await this.#withReader(inputs, (reader) => reader.login())),
+      });
     } catch (error) {
-      if (!(error instanceof RolloutError) || error.transient) throw new Failure(error, inputs);
+      if (!(error instanceof RolloutError) || error.transient) throw new PoolStepFailure(error, inputs);
       // The rollout's check comes next, and reports this fault together with any others.
       return withoutUndefined(inputs);
     }
   }
 
-  #look<T>(inputs: FinalizerInputs, work: (survey: Survey, cluster: string) => Promise<T>): Promise<T> {
+  #withReader<T>(inputs: FinalizerInputs, work: (reader: ClusterReader, cluster: string) => Promise<T>): Promise<T> {
     const { access, faults } = parseAccess(inputs.access);
     if (faults.length > 0) throw new ConfigError(faults);
-    const place = { access, ...this.#surroundings };
-    return withSurvey(this.#adapters, place, new AbortController().signal, (survey) => work(survey, access.cluster));
+    const connectionConfig = { access, ...this.#environment };
+    return withClusterReader(this.#adapters, connectionConfig, new AbortController().signal, (reader) =>
+      work(reader, access.cluster),
+    );
   }
 }

@@ -1,20 +1,21 @@
 /** The dynamic provider. Every stack's state names this module and these exports, so they are permanent. */
 import { adapters, connectPools, systemClock } from "../../src/service/index.ts";
 import { DrainProvider } from "./drain-guard.ts";
-import { Checker } from "./checker.ts";
-import { createEngineLog } from "./pulumi-log.ts";
+import { PoolChecker } from "./checker.ts";
+import { createPulumiLog } from "./pulumi-log.ts";
 import { FinalizerProvider } from "./finalizer.ts";
-import { Lifecycle } from "./lifecycle.ts";
+import { PoolLifecycle } from "./lifecycle.ts";
 import { stopWithPulumi } from "./shutdown.ts";
-import { Reporter } from "./reporter.ts";
+import { ProgressReporter } from "./reporter.ts";
 
 /** Pulumi checks pools one by one. With one reading for all of them, they reach the loop together. */
 const pools = connectPools({ lingerMs: 3000, watchdog: true });
-const surroundings = { env: process.env, cwd: process.cwd() };
-const writerFor = createEngineLog(process.argv.at(-1) ?? "", console.log);
-const checker = new Checker(pools, surroundings);
-const reporterFor = (urn: string, name: string): Reporter => new Reporter(writerFor(urn, name), systemClock);
-const lifecycle = new Lifecycle(pools, surroundings, reporterFor);
+const environment = { env: process.env, cwd: process.cwd() };
+const writerFor = createPulumiLog(process.argv.at(-1) ?? "", console.log);
+const checker = new PoolChecker(pools, environment);
+const reporterFor = (urn: string, name: string): ProgressReporter =>
+  new ProgressReporter(writerFor(urn, name), systemClock);
+const lifecycle = new PoolLifecycle(pools, environment, reporterFor);
 
 /** Pulumi calls this once, before any other method. */
 export const configure = (): void => stopWithPulumi(pools.shutdown);
@@ -27,10 +28,10 @@ const remove = lifecycle.delete.bind(lifecycle);
 export { remove as delete };
 
 /** The provider of a DrainGuard's drains. It shares the pools' loops, and so their locks. */
-export const guard = Object.assign(new DrainProvider(pools.guards, surroundings, reporterFor), { configure });
+export const guard = Object.assign(new DrainProvider(pools.guards, environment, reporterFor), { configure });
 
 /** The provider of each pool's finalizer. */
 export const finalizer = Object.assign(
-  new FinalizerProvider(adapters, surroundings, (urn) => lifecycle.deleted.has(urn)),
+  new FinalizerProvider(adapters, environment, (urn) => lifecycle.deleted.has(urn)),
   { configure },
 );

@@ -1,50 +1,58 @@
 /** The half of the provider that yields state: `create`, `update`, `read` and `delete`. */
 import { randomUUID } from "node:crypto";
-import { assertGone, scopeOf } from "../../src/service/connection/cloud-scope.ts";
-import { requireDone, together } from "../../src/service/errors.ts";
+import { assertDeleted, scopeOf } from "../../src/service/connection/cloud-scope.ts";
+import { requireDone, allOrFieldErrors } from "../../src/service/errors.ts";
 import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
-import type { Logins, PoolRequest, Pools, Surroundings } from "../../src/service/requests.ts";
+import type { LoginApi, PoolRequest, PoolApi, ProcessEnvironment } from "../../src/service/requests.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import type { Outcome } from "../../src/engine/goal.ts";
 import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
-import { explain, Failure, PartialFailure } from "./errors.ts";
-import { readInputs } from "./pool-inputs.ts";
-import type { Reporter, ReporterFor } from "./reporter.ts";
-import { assertReadable, NO_RESULTS, ownerOf, type Results, resultsOf, type State, toState } from "./state.ts";
+import { formatPoolError, PoolStepFailure, PartialFailure } from "./errors.ts";
+import { parsePoolInputs } from "./pool-inputs.ts";
+import type { ProgressReporter, ReporterFactory } from "./reporter.ts";
+import {
+  assertReadable,
+  NO_RESULTS,
+  ownerOf,
+  type PoolResults,
+  resultsOf,
+  type PoolResourceState,
+  toState,
+} from "./state.ts";
 
-export class Lifecycle {
-  readonly #pools: Pools & Logins;
-  readonly #surroundings: Surroundings;
-  readonly #reporterFor: ReporterFor;
+export class PoolLifecycle {
+  readonly #pools: PoolApi & LoginApi;
+  readonly #environment: ProcessEnvironment;
+  readonly #reporterFor: ReporterFactory;
   /** The URNs of the pools that this command has deleted or let go. */
   readonly deleted = new Set<string>();
 
-  constructor(pools: Pools & Logins, surroundings: Surroundings, reporterFor: ReporterFor) {
+  constructor(pools: PoolApi & LoginApi, environment: ProcessEnvironment, reporterFor: ReporterFactory) {
     this.#pools = pools;
-    this.#surroundings = surroundings;
+    this.#environment = environment;
     this.#reporterFor = reporterFor;
   }
 
   /** The id is new each time: `up --replace` creates and then deletes, and the delete must not find itself the owner. */
-  async create(inputs: RolloutInputs): Promise<{ id: string; outs: State }> {
+  async create(inputs: RolloutInputs): Promise<{ id: string; outs: PoolResourceState }> {
     const id = randomUUID();
     return { id, outs: await this.#apply(id, inputs, NO_RESULTS) };
   }
 
-  async update(id: string, olds: State, news: RolloutInputs): Promise<{ outs: State }> {
+  async update(id: string, olds: PoolResourceState, news: RolloutInputs): Promise<{ outs: PoolResourceState }> {
     return { outs: await this.#apply(id, news, olds, tryParsePool(olds.name, olds.pool).spec) };
   }
 
   /** A reply with no id drops the resource from the state. */
-  read(id: string, state: State): Promise<{ id?: string; props?: State }> {
+  read(id: string, state: PoolResourceState): Promise<{ id?: string; props?: PoolResourceState }> {
     return this.#step(state, async (reporter) => {
       assertReadable(state);
       const request = this.#request(state);
-      const [live, login] = await together([this.#pools.inspectPool(request), this.#pools.logIn(request)]);
+      const [live, login] = await allOrFieldErrors([this.#pools.inspectPool(request), this.#pools.logIn(request)]);
       if (!live) {
         const wayOut = `remove the pool from the program, and run "pulumi up" with ${ON_DELETE_VARIABLE} set to retain`;
-        assertGone(login, { missing: `cluster ${state.clusterId ?? ""}`, seenIn: state.seenIn, wayOut });
+        assertDeleted(login, { missing: `cluster ${state.clusterId ?? ""}`, seenIn: state.seenIn, remedy: wayOut });
         reporter.notice("warning", `Cluster ${state.clusterId ?? ""} is gone, and pool ${state.name} with it.`);
         return {};
       }
@@ -58,7 +66,7 @@ export class Lifecycle {
     });
   }
 
-  delete(id: string, state: State): Promise<void> {
+  delete(id: string, state: PoolResourceState): Promise<void> {
     return this.#step(state, async (reporter) => {
       assertReadable(state);
       const { groups, seenIn } = state;
@@ -70,7 +78,12 @@ export class Lifecycle {
     });
   }
 
-  async #apply(id: string, inputs: RolloutInputs, before: Results, previous?: PoolSpec): Promise<State> {
+  async #apply(
+    id: string,
+    inputs: RolloutInputs,
+    before: PoolResults,
+    previous?: PoolSpec,
+  ): Promise<PoolResourceState> {
     const [login, outcome] = await this.#step(
       inputs,
       async (reporter) =>
@@ -86,13 +99,13 @@ export class Lifecycle {
   async #run(
     id: string,
     inputs: RolloutInputs,
-    reporter: Reporter,
+    reporter: ProgressReporter,
     previous: PoolSpec | undefined,
   ): Promise<Exclude<Outcome, { kind: "refused" }>> {
-    const request = { ...this.#request(inputs), owner: ownerOf(id, inputs), followers: inputs.__followers, previous };
+    const request = { ...this.#request(inputs), owner: ownerOf(id, inputs), dependents: inputs.__followers, previous };
     const outcome = await this.#pools.applyPool(request, reporter).catch((error: unknown): Outcome => {
       if (!reporter.hasStarted) throw error;
-      return { kind: "stopped", message: explain(error, inputs).join("\n"), journal: undefined, nodes: [] };
+      return { kind: "stopped", message: formatPoolError(error, inputs).join("\n"), journal: undefined, nodes: [] };
     });
     if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
     if (outcome.kind === "done") reporter.succeeded(outcome.underWay && "left to the agent");
@@ -100,17 +113,17 @@ export class Lifecycle {
   }
 
   #request(inputs: RolloutInputs): PoolRequest {
-    const wish = readInputs(inputs);
-    if (!wish) throw new Error(`Pulumi asked to act on pool ${inputs.name} while some of its inputs are unknown.`);
-    return { ...wish, ...this.#surroundings };
+    const parsed = parsePoolInputs(inputs);
+    if (!parsed) throw new Error(`Pulumi asked to act on pool ${inputs.name} while some of its inputs are unknown.`);
+    return { ...parsed, ...this.#environment };
   }
 
-  async #step<T>(inputs: RolloutInputs, work: (reporter: Reporter) => Promise<T>): Promise<T> {
+  async #step<T>(inputs: RolloutInputs, work: (reporter: ProgressReporter) => Promise<T>): Promise<T> {
     const reporter = this.#reporterFor(inputs.__origin.urn, inputs.name);
     try {
       return await work(reporter);
     } catch (error) {
-      throw new Failure(error, inputs);
+      throw new PoolStepFailure(error, inputs);
     } finally {
       await reporter.close();
     }

@@ -8,7 +8,7 @@ import type { RolloutInputs } from "../node-pool/contract.ts";
 /** What Pulumi sends for a value of any type that it does not know yet. */
 export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 
-export type Wish = Pick<PoolRequest, "access" | "spec" | "settings" | "clusterId" | "imageId">;
+export type ParsedPoolInputs = Pick<PoolRequest, "access" | "spec" | "settings" | "clusterId" | "imageId">;
 
 export function unknownPaths(value: unknown, path = ""): string[] {
   if (value === UNKNOWN) return [path];
@@ -18,11 +18,11 @@ export function unknownPaths(value: unknown, path = ""): string[] {
 }
 
 /** Throws a ConfigError with every fault in what is known. Returns undefined while anything is unknown. */
-export function readInputs(inputs: RolloutInputs): Wish | undefined {
+export function parsePoolInputs(inputs: RolloutInputs): ParsedPoolInputs | undefined {
   const unknown = [...unknownPaths(inputs.access), ...unknownPaths(inputs.pool)];
-  const { access, faults: accessFaults } = parseAccess(inputs.access);
-  const { spec, faults: poolFaults } = tryParsePool(inputs.name, inputs.pool);
-  const faults = [...accessFaults, ...poolFaults].filter(({ path }) => !unknown.includes(path));
+  const { access, faults: accessErrors } = parseAccess(inputs.access);
+  const { spec, faults: poolErrors } = tryParsePool(inputs.name, inputs.pool);
+  const faults = [...accessErrors, ...poolErrors].filter(({ path }) => !unknown.includes(path));
   if (faults.length > 0) throw new ConfigError(faults);
   return spec && unknown.length === 0
     ? { access, spec, settings: inputs.pool, clusterId: inputs.clusterId, imageId: inputs.targetImageId }

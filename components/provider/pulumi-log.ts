@@ -4,12 +4,12 @@ import type * as Grpc from "@grpc/grpc-js";
 import type * as Services from "@pulumi/pulumi/proto/engine_grpc_pb.js";
 import type * as Messages from "@pulumi/pulumi/proto/engine_pb.js";
 import { ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
-import type { Line, Write } from "./reporter.ts";
+import type { LogLine, LogWriter } from "./reporter.ts";
 
 const DEADLINE_MS = 5000;
 const LOOPBACK_ADDRESS = /^(127\.0\.0\.1|localhost|\[::1\]):\d+$/;
 
-type Log = (urn: string, line: Line) => Promise<void>;
+type Log = (urn: string, line: LogLine) => Promise<void>;
 
 /** A terminal cuts each row at its width, and the resource's own begins with its diff. Its NodePool's is free. */
 const statusRowOf = (urn: string): string => urn.replace(`$${ROLLOUT_TYPE}::`, "::");
@@ -35,7 +35,10 @@ function connect(address: string): Log {
 }
 
 /** `address` is the provider process's last argument. */
-export function createEngineLog(address: string, print: (text: string) => void): (urn: string, pool: string) => Write {
+export function createPulumiLog(
+  address: string,
+  print: (text: string) => void,
+): (urn: string, pool: string) => LogWriter {
   let usable = LOOPBACK_ADDRESS.test(address);
   let log: Log | undefined;
   return (urn, pool) => async (line) => {

@@ -1,33 +1,33 @@
 import { printable } from "../../src/reports/escape.ts";
-import type { Observer, Progress } from "../../src/engine/goal.ts";
+import type { ProgressObserver, Progress } from "../../src/engine/goal.ts";
 import type { Clock } from "../../src/engine/ports.ts";
 import { describeProgress } from "./progress-text.ts";
 
 /** Off a terminal every status is a line of its own in the log. */
 const STATUS_INTERVAL_MS = 1000;
 
-export interface Line {
+export interface LogLine {
   /** A "status" replaces the one before it, and is left out of the final diagnostics. */
   readonly kind: "status" | "info" | "warning";
   readonly text: string;
 }
 
 /** Never rejects. */
-export type Write = (line: Line) => Promise<void>;
+export type LogWriter = (line: LogLine) => Promise<void>;
 
-export type ReporterFor = (urn: string, name: string) => Reporter;
+export type ReporterFactory = (urn: string, name: string) => ProgressReporter;
 
 /** Shows one pool's run: each new phase at once, and changes within a phase at most once an interval. */
-export class Reporter implements Observer {
-  readonly #write: Write;
+export class ProgressReporter implements ProgressObserver {
+  readonly #write: LogWriter;
   readonly #clock: Clock;
   #written = Promise.resolve();
   #latest: Progress | undefined;
   #shown = "";
   #hasStarted = false;
-  #cancelPause: (() => void) | undefined;
+  #cancelThrottle: (() => void) | undefined;
 
-  constructor(write: Write, clock: Clock) {
+  constructor(write: LogWriter, clock: Clock) {
     this.#write = write;
     this.#clock = clock;
   }
@@ -41,7 +41,7 @@ export class Reporter implements Observer {
     this.#hasStarted ||= progress.phase !== "waiting";
     const isNewPhase = progress.phase !== this.#latest?.phase || progress.rollingBack !== this.#latest.rollingBack;
     this.#latest = progress;
-    if (isNewPhase || !this.#cancelPause) this.#showLatest();
+    if (isNewPhase || !this.#cancelThrottle) this.#showLatest();
   }
 
   notice(level: "info" | "warning", text: string): void {
@@ -55,21 +55,21 @@ export class Reporter implements Observer {
 
   /** Resolves once every line is out: Pulumi may end this process as soon as it has its reply. */
   async close(): Promise<void> {
-    this.#cancelPause?.();
+    this.#cancelThrottle?.();
     await this.#written;
   }
 
   #showLatest(): void {
-    this.#cancelPause?.();
-    this.#cancelPause = undefined;
+    this.#cancelThrottle?.();
+    this.#cancelThrottle = undefined;
     const text = this.#latest && describeProgress(this.#latest);
     if (text === undefined || text === this.#shown) return;
     this.#shown = text;
     this.#send({ kind: "status", text });
-    this.#cancelPause = this.#clock.after(STATUS_INTERVAL_MS, () => this.#showLatest());
+    this.#cancelThrottle = this.#clock.after(STATUS_INTERVAL_MS, () => this.#showLatest());
   }
 
-  #send(line: Line): void {
+  #send(line: LogLine): void {
     this.#written = this.#written.then(() => this.#write(line));
   }
 }

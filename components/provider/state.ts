@@ -1,32 +1,32 @@
 /** The resource's outputs: a stored format, which later releases must go on reading. */
 import type { CloudScope } from "../../src/service/connection/cloud-scope.ts";
 import { RolloutError } from "../../src/lib/errors.ts";
-import type { Journal, PoolOwner, Summary } from "../../src/engine/journal.ts";
+import type { Journal, PoolOwner, OperationSummary } from "../../src/engine/journal.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
 
 const STATE_FORMAT = 1;
 
-export interface Results {
+export interface PoolResults {
   /** The Magnum groups that the pool owns, for a forced delete that cannot read the journal. */
   readonly groups: readonly string[];
   readonly nodes: readonly string[];
   readonly generation?: string | undefined;
   readonly imageId?: string | undefined;
   /** Null, not absent: every preview would show a missing output as about to appear. */
-  readonly lastRollout: Summary | null;
+  readonly lastRollout: OperationSummary | null;
   /** Where the pool was last seen. A state has none until its first update or refresh by a release that records it. */
   readonly seenIn?: CloudScope | undefined;
 }
 
-export interface State extends Omit<RolloutInputs, "__followers" | "__siblings">, Results {
+export interface PoolResourceState extends Omit<RolloutInputs, "__followers" | "__siblings">, PoolResults {
   readonly format: number;
   /** Anything but "settled" makes the next `up` run the engine. */
   readonly phase: "settled" | "unfinished" | "drifted";
 }
 
-export const NO_RESULTS: Results = { groups: [], nodes: [], lastRollout: null };
+export const NO_RESULTS: PoolResults = { groups: [], nodes: [], lastRollout: null };
 
-export const resultsOf = (journal: Journal, nodes: readonly string[]): Results => ({
+export const resultsOf = (journal: Journal, nodes: readonly string[]): PoolResults => ({
   groups: journal.generations.map(({ group }) => group),
   nodes: nodes.toSorted(),
   generation: journal.settled?.group,
@@ -38,7 +38,11 @@ export const resultsOf = (journal: Journal, nodes: readonly string[]): Results =
 export const withoutUndefined = <T>(value: T): T => JSON.parse(JSON.stringify(value)) as T;
 
 /** Inputs are echoed at their own paths and nowhere else: only there does Pulumi encrypt a secret again. */
-export function toState(inputs: RolloutInputs, phase: State["phase"], results: Results): State {
+export function toState(
+  inputs: RolloutInputs,
+  phase: PoolResourceState["phase"],
+  results: PoolResults,
+): PoolResourceState {
   const { name, access, pool, clusterId, targetImageId, __origin, __provider } = inputs;
   const { groups, nodes, generation, imageId, lastRollout, seenIn } = results;
   const found = { groups, nodes, generation, imageId, lastRollout, seenIn };
@@ -46,7 +50,7 @@ export function toState(inputs: RolloutInputs, phase: State["phase"], results: R
   return withoutUndefined({ format: STATE_FORMAT, phase, ...echoed, ...found });
 }
 
-export function assertReadable({ format, name }: State): void {
+export function assertReadable({ format, name }: PoolResourceState): void {
   if (format <= STATE_FORMAT) return;
   throw new RolloutError(
     `The state of pool ${name} has format ${format}, and this release reads up to ${STATE_FORMAT}. ` +

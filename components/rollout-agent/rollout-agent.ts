@@ -1,7 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
 import { parseInstallation } from "../../src/agent/install/installation.ts";
-import { agentManifests, JOBS_ROLE, KINDS, makesNamespace, type Manifest } from "../../src/agent/install/manifests.ts";
-import { NAME, PORT } from "../../src/agent/install/pod.ts";
+import {
+  agentManifests,
+  JOBS_ROLE,
+  KINDS,
+  createsNamespace,
+  type Manifest,
+} from "../../src/agent/install/manifests.ts";
+import { AGENT_NAME, METRICS_PORT } from "../../src/agent/install/pod.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import { AGENT_TYPE } from "../../src/config/resource-types.ts";
 import type { RolloutAgentArgs } from "../node-pool/args.ts";
@@ -52,7 +58,7 @@ export class RolloutAgent extends pulumi.ComponentResource {
     const all = pulumi.unsecret(pulumi.output(args as object).apply((known) => manifestsFor(name, known)));
     const isOwn = ({ metadata }: Manifest): boolean => metadata.name !== JOBS_ROLE;
     const kinds = (Object.keys(KINDS) as (keyof typeof KINDS)[]).filter(
-      (kind) => kind !== "Namespace" || makesNamespace({ namespace, createNamespace }),
+      (kind) => kind !== "Namespace" || createsNamespace({ namespace, createNamespace }),
     );
 
     const dependsOn: pulumi.Resource[] = [];
@@ -76,7 +82,7 @@ export class RolloutAgent extends pulumi.ComponentResource {
     );
 
     const urns = jobRoles.apply((roles) => pulumi.all([...dependsOn, ...roles].map(({ urn }) => urn)));
-    this.metricsUrl = urns.apply(() => `http://${NAME}.${namespace}.svc:${PORT}/metrics`);
+    this.metricsUrl = urns.apply(() => `http://${AGENT_NAME}.${namespace}.svc:${METRICS_PORT}/metrics`);
     this.registerOutputs({ metricsUrl: this.metricsUrl });
   }
 }

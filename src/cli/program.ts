@@ -1,8 +1,8 @@
 /** The command line. Each command is loaded only when it runs, so that `--help` and `pause` start quickly. */
 import { Command, CommanderError, Option } from "@commander-js/extra-typings";
 import { addAgentCommand } from "./commands/agent-options.ts";
-import type { Context } from "./context.ts";
-import { explain } from "./errors.ts";
+import type { CommandContext } from "./context.ts";
+import { formatError } from "./errors.ts";
 import { EXIT, type ExitCode, InputError } from "./exit-codes.ts";
 import { version } from "./version.ts";
 
@@ -15,7 +15,7 @@ Exit codes:
   4    no rollout is under way to pause, resume or abort
   130  interrupted`;
 
-const ORDERS = [
+const CONTROL_COMMANDS = [
   ["pause", "hold a running rollout where it is"],
   ["resume", "let a paused rollout go on, or pass its approval gate"],
   ["abort", "roll a running rollout back"],
@@ -31,14 +31,14 @@ const cluster = () =>
     "configFile",
   ]);
 
-function buildProgram(context: Context, done: (code: ExitCode) => void): Command {
+function buildProgram(context: CommandContext, done: (code: ExitCode) => void): Command {
   const program = new Command("node-rollout")
     .description("Plan, run and steer blue/green rollouts of Kubernetes node pools on OpenStack.")
     .version(version)
     .addHelpText("after", EXIT_CODES)
     .configureOutput({
       writeOut: (text) => context.terminal.write(text),
-      writeErr: (text) => context.terminal.complain(text.trimEnd()),
+      writeErr: (text) => context.terminal.printError(text.trimEnd()),
     })
     .exitOverride();
   const command = (name: string, description: string) =>
@@ -89,12 +89,12 @@ function buildProgram(context: Context, done: (code: ExitCode) => void): Command
     .addOption(cluster())
     .action(async (options) => done(await (await import("./commands/import.ts")).importGroups(options, context)));
 
-  for (const [kind, description] of ORDERS) {
+  for (const [kind, description] of CONTROL_COMMANDS) {
     command(kind, description)
       .argument("[pools...]", "default: all that are under way")
       .addOption(cluster())
       .action(async (pools, options) =>
-        done(await (await import("./commands/control.ts")).steer(kind, pools, options, context)),
+        done(await (await import("./commands/control.ts")).control(kind, pools, options, context)),
       );
   }
   addAgentCommand(program, context, done);
@@ -102,7 +102,7 @@ function buildProgram(context: Context, done: (code: ExitCode) => void): Command
 }
 
 /** Never rejects. */
-export async function runCommand(args: readonly string[], context: Context): Promise<ExitCode> {
+export async function runCommand(args: readonly string[], context: CommandContext): Promise<ExitCode> {
   let code: ExitCode = EXIT.ok;
   try {
     await buildProgram(context, (result) => (code = result)).parseAsync(args, { from: "user" });
@@ -110,10 +110,10 @@ export async function runCommand(args: readonly string[], context: Context): Pro
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.badInput;
     if (context.signal.aborted) {
-      context.terminal.complain("Interrupted. Run the same command again to go on from where it stopped.");
+      context.terminal.printError("Interrupted. Run the same command again to go on from where it stopped.");
       return EXIT.interrupted;
     }
-    context.terminal.complain(`error: ${explain(error)}`);
+    context.terminal.printError(`error: ${formatError(error)}`);
     return error instanceof InputError ? EXIT.badInput : EXIT.failed;
   }
 }

@@ -4,17 +4,17 @@ import { printable } from "../reports/escape.ts";
 
 export interface Terminal {
   /** Standard output is a screen, on which a frame can be redrawn. */
-  readonly isLive: boolean;
+  readonly isInteractive: boolean;
   readonly rows: number;
   /** As it is, for a format with escapes of its own. */
   write(text: string): void;
-  say(text: string): void;
+  print(text: string): void;
   /** On standard error. */
-  complain(text: string): void;
+  printError(text: string): void;
   /** Replaces the last frame, which stays below all that is said meanwhile. */
   draw(frame: string): void;
   /** Undefined if nobody is there to answer. */
-  ask(question: string, signal: AbortSignal): Promise<string | undefined>;
+  prompt(question: string, signal: AbortSignal): Promise<string | undefined>;
 }
 
 export function openTerminal({ stdin, stdout, stderr, env }: NodeJS.Process): Terminal {
@@ -26,19 +26,19 @@ export function openTerminal({ stdin, stdout, stderr, env }: NodeJS.Process): Te
     if (frame) redraw(frame);
   };
   return {
-    isLive: stdout.isTTY && env.TERM !== "dumb",
+    isInteractive: stdout.isTTY && env.TERM !== "dumb",
     get rows() {
       return stdout.rows || Infinity;
     },
     write: (text) => stdout.write(text.endsWith("\n") ? text : `${text}\n`),
-    say: (text) => aboveFrame(stdout, text),
-    complain: (text) => aboveFrame(stderr, text),
+    print: (text) => aboveFrame(stdout, text),
+    printError: (text) => aboveFrame(stderr, text),
     draw(next) {
       frame = printable(next);
       if (frame) redraw(frame);
       else redraw.clear();
     },
-    async ask(question, signal) {
+    async prompt(question, signal) {
       if (!stdin.isTTY) return undefined;
       // In the terminal's own line mode, Ctrl-C stays a signal.
       const lines = createInterface({ input: stdin, terminal: false, signal });

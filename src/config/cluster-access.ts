@@ -1,5 +1,5 @@
-import type { Access } from "../service/requests.ts";
-import type { ConfigFault } from "../lib/errors.ts";
+import type { ClusterAccess } from "../service/requests.ts";
+import type { FieldError } from "../lib/errors.ts";
 import { isUuid } from "./schema/values.ts";
 import { ACCESS_KEYS } from "./keys.ts";
 
@@ -12,9 +12,12 @@ const EXPECTED = {
 } as const;
 
 /** The settings that lead to a cluster. A fault never quotes the value, which may be a credential. */
-export function parseAccess(settings: Readonly<Record<string, unknown>>): { access: Access; faults: ConfigFault[] } {
-  const texts: Partial<Record<keyof Access, string>> = {};
-  const faults: ConfigFault[] = [];
+export function parseAccess(settings: Readonly<Record<string, unknown>>): {
+  access: ClusterAccess;
+  faults: FieldError[];
+} {
+  const texts: Partial<Record<keyof ClusterAccess, string>> = {};
+  const faults: FieldError[] = [];
   for (const key of ACCESS_KEYS) {
     const written = settings[key] ?? undefined;
     const value = typeof written === "number" ? String(written) : written;

@@ -1,12 +1,12 @@
 /** In whose name the command acts on a pool. Pure. Owners are stored in journals, so their form may not change. */
 import { z } from "zod";
 import { parseAccess } from "./cluster-access.ts";
-import type { Access, ApplyRequest } from "../service/requests.ts";
+import type { ClusterAccess, ApplyRequest } from "../service/requests.ts";
 import { POOL_TYPE, ROLLOUT_TYPE } from "./resource-types.ts";
 import type { PoolSpec } from "./schema/pool.ts";
 import { reference } from "./schema/values.ts";
 
-export type Claim = Pick<ApplyRequest, "owner" | "clusterId" | "imageId">;
+export type PoolOwnership = Pick<ApplyRequest, "owner" | "clusterId" | "imageId">;
 
 const rolloutResource = z.object({
   type: z.literal(ROLLOUT_TYPE),
@@ -24,12 +24,17 @@ const rolloutResource = z.object({
 });
 
 /** The file's path has no part in it, as that differs from one machine and one run to the next. */
-export const specClaim = (owner: string, pool: string): Claim => ({
+export const specOwnership = (owner: string, pool: string): PoolOwnership => ({
   owner: { id: `spec/${owner}/${pool}`, name: `"node-rollout apply"`, scope: `--owner ${owner}` },
 });
 
 /** The owner that the stack's own resource is, or that its first `pulumi up` will inherit the pool from. */
-export function stackClaim(stack: string, resources: readonly unknown[], access: Access, spec: PoolSpec): Claim {
+export function stackOwnership(
+  stack: string,
+  resources: readonly unknown[],
+  access: ClusterAccess,
+  spec: PoolSpec,
+): PoolOwnership {
   const [organization, project, name] = stack.split("/");
   const known = resources
     .flatMap((resource) => rolloutResource.safeParse(resource).data ?? [])

@@ -1,11 +1,11 @@
 /** Reads the stack's config into pools. Pure: the faults of all pools are known before any is declared. */
 import { parseJson } from "../lib/bytes.ts";
-import type { ConfigFault } from "../lib/errors.ts";
-import { inMiB, MAX_FILE_BYTES, MAX_NESTING, MAX_POOLS } from "../lib/limits.ts";
+import type { FieldError } from "../lib/errors.ts";
+import { formatMiB, MAX_FILE_BYTES, MAX_NESTING, MAX_POOLS } from "../lib/limits.ts";
 import { describeUnknownKey } from "./schema/objects.ts";
 import { POOL_KEYS, tryParsePool } from "./schema/pool.ts";
 import { parseAccess } from "./cluster-access.ts";
-import { ACCESS_KEYS, CONFIG_PREFIX, describeConfigFault } from "./keys.ts";
+import { ACCESS_KEYS, CONFIG_PREFIX, describeFieldError } from "./keys.ts";
 
 export const STACK_KEYS = [...ACCESS_KEYS, "pools"] as const;
 
@@ -20,12 +20,12 @@ export interface StackConfig {
   /** Each after those that it depends on. */
   readonly pools: readonly ConfiguredPool[];
   /** A line each. */
-  readonly faults: readonly string[];
+  readonly errors: readonly string[];
 }
 
-type Table = Record<string, unknown>;
+type ConfigMapping = Record<string, unknown>;
 
-export const isTable = (value: unknown): value is Table =>
+export const isMapping = (value: unknown): value is ConfigMapping =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 const isNameList = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((item) => typeof item === "string");
@@ -33,60 +33,65 @@ const isNameList = (value: unknown): value is string[] =>
 const namesIn = (value: unknown): string[] => (isNameList(value) ? value.map((name) => name.trim()) : []);
 const trimmed = (value: unknown): unknown => (typeof value === "string" ? value.trim() : value);
 
-const isDeeper = (value: unknown, levels: number): boolean =>
+const isNestedDeeperThan = (value: unknown, levels: number): boolean =>
   typeof value === "object" &&
   value !== null &&
-  (levels === 0 || Object.values(value).some((item) => isDeeper(item, levels - 1)));
+  (levels === 0 || Object.values(value).some((item) => isNestedDeeperThan(item, levels - 1)));
 
 /** The pools by their names, less any stray spaces, or what is wrong with them as a whole. */
-function parseTable(json: string | undefined): Table | string {
+function parsePoolMap(json: string | undefined): ConfigMapping | string {
   if (Buffer.byteLength(json ?? "") > MAX_FILE_BYTES)
-    return `is larger than ${inMiB(MAX_FILE_BYTES)}. Split the stack.`;
+    return `is larger than ${formatMiB(MAX_FILE_BYTES)}. Split the stack.`;
   const value = parseJson(json ?? "");
-  if (!isTable(value)) {
+  if (!isMapping(value)) {
     // Read as "no pools", a lost or mistyped key would delete them all.
     const advice = "Give a map from each pool's name to its image, flavor and size, or {} for no pools.";
     return `${json === undefined ? "is missing" : "is not a map"}. ${advice}`;
   }
-  if (isDeeper(value, MAX_NESTING)) return `is nested more than ${MAX_NESTING} levels deep. Flatten it.`;
+  if (isNestedDeeperThan(value, MAX_NESTING)) return `is nested more than ${MAX_NESTING} levels deep. Flatten it.`;
   const entries = Object.entries(value).map(([name, entry]) => [name.trim(), entry] as const);
   if (entries.length > MAX_POOLS) return `has more than ${MAX_POOLS} pools. Split the stack.`;
-  const twin = entries.find(([name], at) => entries.findIndex(([other]) => other === name) !== at);
-  return twin ? `has the pool ${twin[0]} twice, but for spaces. Keep one.` : Object.fromEntries(entries);
+  const duplicate = entries.find(([name], at) => entries.findIndex(([other]) => other === name) !== at);
+  return duplicate ? `has the pool ${duplicate[0]} twice, but for spaces. Keep one.` : Object.fromEntries(entries);
 }
 
-function misplacedKeyFault(key: string, prefix: string): ConfigFault {
+function misplacedKeyError(key: string, prefix: string): FieldError {
   return ACCESS_KEYS.some((known) => known === key)
     ? { path: "", message: `${key} is set for the whole stack. Move it to ${prefix}${key}.` }
     : { path: key, message: describeUnknownKey(key, [...POOL_KEYS, "dependsOn"]) };
 }
 
-const isWorkers = (entry: unknown): boolean => !isTable(entry) || entry.controlPlane === undefined;
+const isWorkerPool = (entry: unknown): boolean => !isMapping(entry) || entry.controlPlane === undefined;
 
 /** Workers wait for the control plane, whether or not they say so. */
-function leadersOf(entry: Table, all: Table): string[] {
+function dependenciesOf(entry: ConfigMapping, all: ConfigMapping): string[] {
   const named = namesIn(entry.dependsOn);
-  if (!isWorkers(entry)) return named.filter((name) => !isWorkers(all[name]));
-  return [...new Set([...named, ...Object.keys(all).filter((name) => !isWorkers(all[name]))])];
+  if (!isWorkerPool(entry)) return named.filter((name) => !isWorkerPool(all[name]));
+  return [...new Set([...named, ...Object.keys(all).filter((name) => !isWorkerPool(all[name]))])];
 }
 
 /** Faults that only show beside the stack's other pools. */
-function relationFaults(name: string, { dependsOn = [], adopt, renamedFrom }: Table, all: Table): ConfigFault[] {
-  const faults: ConfigFault[] = [];
+function crossPoolErrors(
+  name: string,
+  { dependsOn = [], adopt, renamedFrom }: ConfigMapping,
+  all: ConfigMapping,
+): FieldError[] {
+  const faults: FieldError[] = [];
   const others = Object.keys(all).filter((other) => other !== name);
   if (!isNameList(dependsOn)) faults.push({ path: "dependsOn", message: "must be a list of pool names." });
   for (const missing of namesIn(dependsOn).filter((other) => !Object.hasOwn(all, other))) {
     const advice = others.length > 0 ? `The other pools are ${others.join(", ")}.` : "Remove it.";
     faults.push({ path: "dependsOn", message: `names "${missing}", which is no pool of this stack. ${advice}` });
   }
-  const worker = namesIn(dependsOn).find((other) => others.includes(other) && isWorkers(all[other]));
-  if (worker !== undefined && !isWorkers(all[name])) {
+  const worker = namesIn(dependsOn).find((other) => others.includes(other) && isWorkerPool(all[other]));
+  if (worker !== undefined && !isWorkerPool(all[name])) {
     faults.push({ path: "dependsOn", message: `names ${worker}, but workers wait for the control plane. Remove it.` });
   }
-  const rival = others.find(
-    (other) => adopt !== undefined && isTable(all[other]) && trimmed(all[other].adopt) === trimmed(adopt),
+  const conflictingPool = others.find(
+    (other) => adopt !== undefined && isMapping(all[other]) && trimmed(all[other].adopt) === trimmed(adopt),
   );
-  if (rival) faults.push({ path: "adopt", message: `names the same group as pool ${rival}. Remove one of the two.` });
+  if (conflictingPool)
+    faults.push({ path: "adopt", message: `names the same group as pool ${conflictingPool}. Remove one of the two.` });
   const former = others.find((other) => other === trimmed(renamedFrom));
   if (former) {
     faults.push({
@@ -97,17 +102,22 @@ function relationFaults(name: string, { dependsOn = [], adopt, renamedFrom }: Ta
   return faults;
 }
 
-function readPool(name: string, all: Table, prefix: string): { pool: ConfiguredPool; faults: readonly ConfigFault[] } {
+function readPool(
+  name: string,
+  all: ConfigMapping,
+  prefix: string,
+): { pool: ConfiguredPool; faults: readonly FieldError[] } {
   const entry = all[name];
-  if (!isTable(entry)) return { pool: { name, dependsOn: [], settings: {} }, faults: tryParsePool(name, entry).faults };
+  if (!isMapping(entry))
+    return { pool: { name, dependsOn: [], settings: {} }, faults: tryParsePool(name, entry).faults };
   const settings = Object.fromEntries(Object.entries(entry).filter(([key]) => POOL_KEYS.includes(key)));
   const misplaced = Object.keys(entry).filter((key) => key !== "dependsOn" && !POOL_KEYS.includes(key));
   return {
-    pool: { name, settings, dependsOn: leadersOf(entry, all) },
+    pool: { name, settings, dependsOn: dependenciesOf(entry, all) },
     faults: [
-      ...misplaced.map((key) => misplacedKeyFault(key, prefix)),
+      ...misplaced.map((key) => misplacedKeyError(key, prefix)),
       ...tryParsePool(name, settings).faults,
-      ...relationFaults(name, entry, all),
+      ...crossPoolErrors(name, entry, all),
     ],
   };
 }
@@ -122,32 +132,32 @@ function inDependencyOrder(pools: readonly ConfiguredPool[], prefix: string): St
       faults.push(`${prefix}pools.${pool.name}.dependsOn: forms a cycle: ${cycle}. Remove one of its links.`);
       return;
     }
-    for (const leader of pools.filter(({ name }) => pool.dependsOn.includes(name)))
-      visit(leader, [...trail, pool.name]);
+    for (const dependency of pools.filter(({ name }) => pool.dependsOn.includes(name)))
+      visit(dependency, [...trail, pool.name]);
     ordered.add(pool);
   };
   for (const pool of pools) visit(pool, []);
-  return { pools: [...ordered], faults };
+  return { pools: [...ordered], errors: faults };
 }
 
 /** `values` holds the keys of our namespace, without it, as Pulumi gives them: structures as JSON. */
 export function readStackConfig(values: Readonly<Record<string, string>>, prefix = CONFIG_PREFIX): StackConfig {
-  const atTop = (key: string, message: string): string => `${prefix}${key}: ${message}`;
+  const topLevelError = (key: string, message: string): string => `${prefix}${key}: ${message}`;
   const faults = [
     ...Object.keys(values)
       .filter((key) => !STACK_KEYS.some((known) => known === key))
-      .map((key) => atTop(key, describeUnknownKey(key, STACK_KEYS))),
-    ...parseAccess(values).faults.map(({ path, message }) => atTop(path, message)),
+      .map((key) => topLevelError(key, describeUnknownKey(key, STACK_KEYS))),
+    ...parseAccess(values).faults.map(({ path, message }) => topLevelError(path, message)),
   ];
-  const table = parseTable(values.pools);
-  if (typeof table === "string") return { pools: [], faults: [...faults, atTop("pools", table)] };
+  const table = parsePoolMap(values.pools);
+  if (typeof table === "string") return { pools: [], errors: [...faults, topLevelError("pools", table)] };
   const read = Object.keys(table).map((name) => readPool(name, table, prefix));
-  const poolFaults = read.flatMap(({ pool, faults }) =>
-    faults.map((fault) => describeConfigFault(pool.name, fault, prefix)),
+  const poolErrors = read.flatMap(({ pool, faults }) =>
+    faults.map((fault) => describeFieldError(pool.name, fault, prefix)),
   );
   const order = inDependencyOrder(
     read.map(({ pool }) => pool),
     prefix,
   );
-  return { pools: order.pools, faults: [...faults, ...poolFaults, ...order.faults] };
+  return { pools: order.pools, errors: [...faults, ...poolErrors, ...order.errors] };
 }

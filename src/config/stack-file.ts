@@ -2,16 +2,16 @@
 import { join } from "node:path";
 import { parseJson } from "../lib/bytes.ts";
 import { readTextFile } from "../lib/text-file.ts";
-import { parseYaml, type Yaml } from "../lib/yaml.ts";
-import { pathText } from "./schema/objects.ts";
+import { parseYaml, type ParsedYaml } from "../lib/yaml.ts";
+import { formatFieldPath } from "./schema/objects.ts";
 import { CONFIG_PREFIX } from "./keys.ts";
-import { fractionsIn, misreadingsIn, type Path } from "./yaml-coercions.ts";
+import { findFractionalNumbers, findYamlCoercions, type YamlPath } from "./yaml-coercions.ts";
 
 /** Where Pulumi keeps it by default. The stack's name may be fully qualified. */
 export const stackFileIn = (folder: string, stack: string): string =>
   join(folder, `Pulumi.${stack.replace(/.*\//, "")}.yaml`);
 
-function load(file: string): Yaml | undefined {
+function load(file: string): ParsedYaml | undefined {
   try {
     return parseYaml(readTextFile(file), { lenient: true });
   } catch {
@@ -20,24 +20,25 @@ function load(file: string): Yaml | undefined {
   }
 }
 
-function valueAt(text: string | undefined, path: Path): unknown {
+function valueAt(text: string | undefined, path: YamlPath): unknown {
   if (path.length === 0) return text;
-  const step = (value: unknown, key: Path[number]): unknown => (value as Record<string, unknown> | undefined)?.[key];
+  const step = (value: unknown, key: YamlPath[number]): unknown =>
+    (value as Record<string, unknown> | undefined)?.[key];
   return path.reduce(step, parseJson(text ?? ""));
 }
 
 /** A line for each misreading that shows in `values`. The file may not be the one that they came from. */
-export function stackFileFaults(file: string, values: Readonly<Record<string, string>>): string[] {
+export function stackFileErrors(file: string, values: Readonly<Record<string, string>>): string[] {
   const yaml = load(file);
-  return (yaml ? misreadingsIn(yaml, true) : []).flatMap(({ path: [top, key, ...rest], reading, message }) => {
+  return (yaml ? findYamlCoercions(yaml, true) : []).flatMap(({ path: [top, key, ...rest], coercedValue, message }) => {
     const name = String(key).replace(CONFIG_PREFIX, "");
-    const shows = top === "config" && String(valueAt(values[name], rest)).split(" ")[0] === reading;
-    return shows ? [`${pathText([CONFIG_PREFIX + name, ...rest])}: ${message}`] : [];
+    const shows = top === "config" && String(valueAt(values[name], rest)).split(" ")[0] === coercedValue;
+    return shows ? [`${formatFieldPath([CONFIG_PREFIX + name, ...rest])}: ${message}`] : [];
   });
 }
 
 /** A line for each value that may have been misread in a file that a program is not told of, as with --config-file. */
-export const stackDoubts = (values: Readonly<Record<string, string>>): string[] =>
-  fractionsIn(parseJson(values.pools ?? ""), [`${CONFIG_PREFIX}pools`]).map(
-    (path) => `${pathText(path)}: arrives as a number, which loses any 0 at its end. Put it in quotes.`,
+export const stackConfigWarnings = (values: Readonly<Record<string, string>>): string[] =>
+  findFractionalNumbers(parseJson(values.pools ?? ""), [`${CONFIG_PREFIX}pools`]).map(
+    (path) => `${formatFieldPath(path)}: arrives as a number, which loses any 0 at its end. Put it in quotes.`,
   );

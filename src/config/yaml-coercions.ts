@@ -1,13 +1,13 @@
 /** Unquoted values that YAML changes, such as the version 1.10. Only a file's own text can show them. */
 import { isMap, isScalar, isSeq, type Scalar } from "yaml";
-import type { Yaml } from "../lib/yaml.ts";
+import type { ParsedYaml } from "../lib/yaml.ts";
 
-export type Path = readonly (string | number)[];
+export type YamlPath = readonly (string | number)[];
 
-export interface Misreading {
-  readonly path: Path;
+export interface YamlCoercion {
+  readonly path: YamlPath;
   /** What it becomes. Of a time, the date. */
-  readonly reading: string;
+  readonly coercedValue: string;
   readonly message: string;
 }
 
@@ -15,60 +15,66 @@ const NUMBER_KEYS = /^(size|order|retries|weight|min|max|(min|max)[A-Z]\w+|port|
 /** Their keys are the user's own, and their values text. */
 const TEXT_MAPS = /^(labels|\w+Labels|nodeSelector|metadata|headers|secrets)$/;
 /** Kubernetes' own fields, whose types it checks. */
-const FRAGMENTS = /^(container|podSpec)$/;
+const KUBERNETES_FIELDS = /^(container|podSpec)$/;
 const SECRETS = /^(secrets|headers|kubeconfig)$/;
 const MAX_QUOTED_LENGTH = 10;
 
-const has = (path: Path, keys: RegExp): boolean => path.some((key) => keys.test(String(key)));
+const hasKeyMatching = (path: YamlPath, keys: RegExp): boolean => path.some((key) => keys.test(String(key)));
 
-const wantsNumber = (path: Path): boolean =>
-  has(path, FRAGMENTS) || (has(path.slice(-1), NUMBER_KEYS) && !has(path.slice(-2, -1), TEXT_MAPS));
+const wantsNumber = (path: YamlPath): boolean =>
+  hasKeyMatching(path, KUBERNETES_FIELDS) ||
+  (hasKeyMatching(path.slice(-1), NUMBER_KEYS) && !hasKeyMatching(path.slice(-2, -1), TEXT_MAPS));
 
 /** Pulumi's YAML is of an older kind, with octal numbers and underscores. */
-function olderNumber(written: string): number {
+function parseYaml11Number(written: string): number {
   const [, sign, digits = ""] = /^([-+]?)([\d.][\w.+-]*)$/.exec(written) ?? [];
   const size = Number(digits.replaceAll("_", "").replace(/^0(?=[0-7]+$)/, "0o") || NaN);
   return sign === "-" ? -size : size;
 }
 
-function judge({ source = "", value }: Scalar, path: Path, byPulumi: boolean): Omit<Misreading, "path"> | undefined {
+function coercionOf(
+  { source = "", value }: Scalar,
+  path: YamlPath,
+  byPulumi: boolean,
+): Omit<YamlCoercion, "path"> | undefined {
   const date = byPulumi ? /^\d{4}-\d\d-\d\d(?=$|[T ]\d\d:\d\d:\d\d)/.exec(source)?.[0] : undefined;
-  if (date) return { reading: date, message: "is read as a time, and rewritten. Put it in quotes." };
-  const number = olderNumber(source);
+  if (date) return { coercedValue: date, message: "is read as a time, and rewritten. Put it in quotes." };
+  const number = parseYaml11Number(source);
   if (!Number.isFinite(number) || String(number) === source || !(byPulumi || typeof value === "number"))
     return undefined;
   const isOctal = /^[-+]?0\d+$/.test(source) && Number(source) !== number;
   if (wantsNumber(path) && !isOctal) return undefined;
-  return { reading: String(number), message: describe(source, number, path) };
+  return { coercedValue: String(number), message: describe(source, number, path) };
 }
 
-function describe(written: string, number: number, path: Path): string {
-  if (written.length > MAX_QUOTED_LENGTH || has(path, SECRETS)) return "is read as a number. Put it in quotes.";
+function describe(written: string, number: number, path: YamlPath): string {
+  if (written.length > MAX_QUOTED_LENGTH || hasKeyMatching(path, SECRETS))
+    return "is read as a number. Put it in quotes.";
   return wantsNumber(path)
     ? `${written} can be read as the number ${number}. Write it in decimal, with no leading 0.`
     : `${written} is read as the number ${number}. Put it in quotes, or write ${number}.`;
 }
 
 /** `byPulumi` says that Pulumi reads the file too. */
-export function misreadingsIn({ root }: Yaml, byPulumi: boolean): Misreading[] {
-  function below(node: unknown, path: Path): Misreading[] {
-    if (isSeq(node)) return node.items.flatMap((item, at) => below(item, [...path, at]));
+export function findYamlCoercions({ root }: ParsedYaml, byPulumi: boolean): YamlCoercion[] {
+  function visit(node: unknown, path: YamlPath): YamlCoercion[] {
+    if (isSeq(node)) return node.items.flatMap((item, at) => visit(item, [...path, at]));
     if (isMap(node)) {
       return node.items.flatMap(({ key, value }) => {
         const name = isScalar(key) ? (key.source ?? "") : "";
-        return below(value, name === "<<" ? path : [...path, name]);
+        return visit(value, name === "<<" ? path : [...path, name]);
       });
     }
-    const found = isScalar(node) && node.type === "PLAIN" && !node.tag ? judge(node, path, byPulumi) : undefined;
+    const found = isScalar(node) && node.type === "PLAIN" && !node.tag ? coercionOf(node, path, byPulumi) : undefined;
     return found ? [{ path, ...found }] : [];
   }
-  return below(root, []);
+  return visit(root, []);
 }
 
 /** Where the text is not at hand: the numbers that stand for text, and may have lost a 0. */
-export function fractionsIn(value: unknown, path: Path): Path[] {
+export function findFractionalNumbers(value: unknown, path: YamlPath): YamlPath[] {
   if (typeof value === "number") return Number.isInteger(value) || wantsNumber(path) ? [] : [path];
   if (typeof value !== "object" || value === null) return [];
   const entries = Array.isArray(value) ? [...value.entries()] : Object.entries(value);
-  return entries.flatMap(([key, item]) => fractionsIn(item, [...path, key]));
+  return entries.flatMap(([key, item]) => findFractionalNumbers(item, [...path, key]));
 }

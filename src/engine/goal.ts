@@ -1,5 +1,5 @@
-import type { ConfigFault } from "../lib/errors.ts";
-import type { Journal, PoolOwner, Shape } from "./journal.ts";
+import type { FieldError } from "../lib/errors.ts";
+import type { Journal, PoolOwner, Template } from "./journal.ts";
 import type { PoolSpec } from "../config/schema/pool.ts";
 
 /** What one pool's owner wants of the loop. */
@@ -7,11 +7,11 @@ export interface Goal {
   readonly spec: PoolSpec;
   readonly owner: PoolOwner;
   /** Absent to delete the pool, in the way that `spec.onDelete` says. */
-  readonly shape: Shape | undefined;
+  readonly template: Template | undefined;
   /** The Kubernetes version that the image declares, if it does. */
   readonly imageKubernetesVersion?: string | undefined;
   /** Why no server can boot as those of the generation on which the pool last settled, such as a deleted image. */
-  readonly cannotBootSettled?: string | undefined;
+  readonly rollbackBlockedReason?: string | undefined;
   /** The owner has applied this pool before, so if it has no journal, that was lost. */
   readonly existed?: boolean | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */
@@ -44,7 +44,7 @@ export interface Progress {
   readonly waitingFor: readonly string[];
 }
 
-export interface Observer {
+export interface ProgressObserver {
   /** Called only when something in it has changed. */
   progress(progress: Progress): void;
   /** Each distinct text comes once. */
@@ -61,7 +61,7 @@ export type Outcome =
       readonly underWay?: true;
     }
   /** Nothing was changed. A fault's path is the key that would lift it, or is empty. */
-  | { readonly kind: "refused"; readonly faults: readonly ConfigFault[] }
+  | { readonly kind: "refused"; readonly faults: readonly FieldError[] }
   /** "stopped" keeps its progress for the next run. */
   | {
       readonly kind: "rolledBack" | "stopped";

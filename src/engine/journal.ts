@@ -1,7 +1,7 @@
 /** The journal is a stored format: a later release must read whatever an earlier one wrote. */
 import { z } from "zod";
 import { RolloutError } from "../lib/errors.ts";
-import { parseStored, versionIn } from "../lib/versioned-json.ts";
+import { parseStored, storedVersionOf } from "../lib/versioned-json.ts";
 
 export const JOURNAL_VERSION = 1;
 
@@ -21,7 +21,7 @@ const taints = z
 const range = z.object({ min: z.number(), max: z.number() });
 
 /** A pool as one config asks for it. */
-const shape = z.object({
+const templateSchema = z.object({
   /** Of all that is baked into its servers. */
   hash: z.string(),
   /** As the config spells it, so that a name stays pinned to `imageId`. */
@@ -46,7 +46,7 @@ const shape = z.object({
   taints,
 });
 
-const placedShape = shape.extend({ group: z.string() });
+const groupTemplateSchema = templateSchema.extend({ group: z.string() });
 
 const removal = z.object({
   serverId: z.string(),
@@ -73,11 +73,11 @@ const operation = z.object({
   id: z.string(),
   startedAt: z.number(),
   /** Where the pool is heading; absent when that is to no servers at all. */
-  target: placedShape.optional(),
+  target: groupTemplateSchema.optional(),
   /** The generation that it is leaving. */
   previous: z.object({ group: z.string(), imageId: z.string() }).optional(),
   /** Set while going back to `settled`. `from` is what was given up, and `cause` is absent if the user asked. */
-  rollback: z.object({ from: shape.optional(), cause: z.string().optional() }).optional(),
+  rollback: z.object({ from: templateSchema.optional(), cause: z.string().optional() }).optional(),
   /** The last run ended on a failure or a deadline, not by being killed. */
   stopped: z.boolean().optional(),
   /** The pool's size when the operation began. */
@@ -169,7 +169,7 @@ const journal = z.object({
   /** The emptied group that is kept for a quick way back. */
   spare: z.string().optional(),
   /** What the last finished operation left. */
-  settled: placedShape.optional(),
+  settled: groupTemplateSchema.optional(),
   operation: operation.optional(),
   last: summary.optional(),
   timings: timings.optional(),
@@ -180,13 +180,13 @@ const journal = z.object({
     .optional(),
 });
 
-export type Shape = Readonly<z.output<typeof shape>>;
-export type PlacedShape = Readonly<z.output<typeof placedShape>>;
-export type Removal = Readonly<z.output<typeof removal>>;
-export type KnownHost = Readonly<z.output<typeof host>>;
-export type Update = Readonly<z.output<typeof update>>;
+export type Template = Readonly<z.output<typeof templateSchema>>;
+export type GroupTemplate = Readonly<z.output<typeof groupTemplateSchema>>;
+export type ServerRemoval = Readonly<z.output<typeof removal>>;
+export type ControlPlaneHost = Readonly<z.output<typeof host>>;
+export type InPlaceUpdate = Readonly<z.output<typeof update>>;
 export type Operation = Readonly<z.output<typeof operation>>;
-export type Summary = Readonly<z.output<typeof summary>>;
+export type OperationSummary = Readonly<z.output<typeof summary>>;
 export type Timings = Readonly<z.output<typeof timings>>;
 export type Journal = Readonly<z.output<typeof journal>>;
 export type PoolOwner = Journal["owner"];
@@ -194,7 +194,7 @@ export type PoolOwner = Journal["owner"];
 export const serializeJournal = (entry: Journal): string => JSON.stringify(entry);
 
 export function parseJournal(pool: string, text: string): Journal {
-  const version = versionIn(text);
+  const version = storedVersionOf(text);
   if (version > JOURNAL_VERSION) {
     throw new RolloutError(
       `The journal of pool ${pool} has format ${version}, and this release reads up to ${JOURNAL_VERSION}. ` +

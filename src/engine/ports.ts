@@ -5,8 +5,8 @@
 import type { Outcome, Progress } from "./goal.ts";
 import type { ClusterView } from "./model/index/cluster-index.ts";
 import type { Journal } from "./journal.ts";
-import type { CloudView, Flavor, Group, GroupSettings, Image, Member, Range } from "./model/cloud.ts";
-import type { Attachment, ClusterChange, Node, Pod, Taint, Volume, Workload } from "./model/cluster.ts";
+import type { CloudView, Flavor, Group, GroupSettings, Image, Member, SizeRange } from "./model/cloud.ts";
+import type { VolumeAttachment, ClusterChange, Node, Pod, Taint, Volume, Workload } from "./model/cluster.ts";
 import type { EtcdReading } from "./model/etcd.ts";
 import type { EtcdSpec } from "../config/schema/control-plane.ts";
 import type { Hook, HookEvent } from "../config/schema/hooks.ts";
@@ -35,10 +35,10 @@ export type EvictionReply =
     };
 
 /** A consistent read that bypasses every cache. */
-export interface NodeReading {
+export interface FreshNodeRead {
   readonly node: Node | undefined;
   readonly pods: readonly Pod[];
-  readonly attachments: readonly Attachment[];
+  readonly attachments: readonly VolumeAttachment[];
 }
 
 export interface ClusterPort {
@@ -52,8 +52,8 @@ export interface ClusterPort {
    * Reports every object, resolves, and goes on reporting changes through any outage until the signal aborts.
    * `onHealth` gets the cause while changes may be going unseen, and undefined once they no longer are.
    */
-  watch(onChange: (change: ClusterChange) => void, onHealth: (trouble: string | undefined) => void): Promise<void>;
-  readNodes(names: readonly string[]): Promise<Map<string, NodeReading>>;
+  watch(onChange: (change: ClusterChange) => void, onHealth: (error: string | undefined) => void): Promise<void>;
+  readNodes(names: readonly string[]): Promise<Map<string, FreshNodeRead>>;
   /** Applies only to this version of the node. Returns the node as it now is, patched or not; undefined if gone. */
   patchNode(node: Node, patch: NodePatch): Promise<Node | undefined>;
   /** By UID. Gone already is success. */
@@ -119,7 +119,7 @@ export interface PoolDriver {
   /** Discards these failed members and asks again for all that are missing, at the same size. */
   retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void>;
   /** Offers this range to autoscalers, or none. Absent where groups have no such setting. Repeatable. */
-  setRange?(group: Group, range: Range | undefined): Promise<void>;
+  setRange?(group: Group, range: SizeRange | undefined): Promise<void>;
   /** Resolves once the cloud shows the rebuild as begun or done. */
   rebuildServer(id: string, imageId: string): Promise<void>;
   /** Resolves once the cloud has accepted it. Off already is success. */
@@ -138,11 +138,11 @@ export interface EtcdPort {
 }
 
 /** What an autoscaler that names node groups should manage from now on. */
-export interface Succession {
+export interface AutoscalerHandover {
   /** Groups that have been emptied. */
   readonly from: readonly string[];
   /** Absent if the pool is gone. With no range, the pool has a fixed size. */
-  readonly to: { readonly group: string; readonly range: Range | undefined } | undefined;
+  readonly to: { readonly group: string; readonly range: SizeRange | undefined } | undefined;
 }
 
 /** An autoscaler or a healer, as it is now. */
@@ -150,9 +150,9 @@ export interface ControllerState {
   /** Such as "Deployment kube-system/cluster-autoscaler". */
   readonly name: string;
   /** False if its owner has opted out since it was parked. */
-  readonly isToBeParked: boolean;
+  readonly shouldPark: boolean;
   /** Why no rollout can start while it is set up as it is, and the remedy. */
-  readonly fault: string | undefined;
+  readonly blockedReason: string | undefined;
   /** Set while it is parked: the pools that hold it, and the commands that restore it by hand. */
   readonly parked: { readonly pools: readonly string[]; readonly restore: readonly string[] } | undefined;
 }
@@ -164,7 +164,7 @@ export interface ControllerPort {
   /** Parks them all for this pool, and resolves to their names once none runs. Repeatable. */
   park(pool: string): Promise<string[]>;
   /** Ends this pool's hold, if any, and applies the succession. The last pool to let go restores them. Repeatable. */
-  release(pool: string, succession: Succession | undefined): Promise<void>;
+  release(pool: string, handover: AutoscalerHandover | undefined): Promise<void>;
 }
 
 /** Looks up a name or an id, and throws a ConfigError if it is missing, ambiguous or unusable. */
@@ -173,7 +173,8 @@ export interface Catalog {
   flavor(reference: string): Promise<Flavor>;
 }
 
-export type Topic = "started" | "approvalNeeded" | "paused" | "blocked" | "rollingBack" | "finished" | "failed";
+export type NotificationTopic =
+  "started" | "approvalNeeded" | "paused" | "blocked" | "rollingBack" | "finished" | "failed";
 
 export interface HookContext {
   readonly event: HookEvent;
@@ -195,7 +196,7 @@ export interface HookContext {
   /** Why the rollout failed, for `rolloutFailed`. */
   readonly reason?: string | undefined;
   /** For `notify`: what has happened, as a word and as a sentence. */
-  readonly topic?: Topic | undefined;
+  readonly topic?: NotificationTopic | undefined;
   readonly text?: string | undefined;
 }
 
@@ -209,13 +210,13 @@ export interface HookPort {
   run(hook: Hook, context: HookContext): Promise<HookResult>;
 }
 
-export interface EvidencePort {
+export interface DiagnosticsPort {
   /** Stores a text under a file name, and returns where the operator finds it. */
   save(name: string, text: string): Promise<string>;
 }
 
 /** What an operator has told a rollout from another terminal. */
-export interface Order {
+export interface ControlCommand {
   readonly kind: "pause" | "resume" | "abort";
   /** New for each order. */
   readonly id: string;
@@ -227,19 +228,19 @@ export interface Order {
 
 export interface ControlPort {
   /** Reports the latest order of each pool, resolves, and goes on reporting changes until the signal aborts. */
-  watch(onChange: (orders: ReadonlyMap<string, Order>) => void): Promise<void>;
+  watch(onChange: (commands: ReadonlyMap<string, ControlCommand>) => void): Promise<void>;
 }
 
 /** Follows a run in order to tell others of it. It never throws, and nothing waits for it but the end of a pool. */
-export interface Witness {
+export interface EventRecorder {
   /** After `view` has taken the change in. The first ones are the cluster as it was found, up to `started`. */
-  changed?(change: ClusterChange, view: ClusterView): void;
-  started?(view: ClusterView): void;
-  sawCloud?(view: CloudView): void;
-  journalled?(pool: string, journal: Journal | undefined): void;
-  progressed?(pool: string, progress: Progress): void;
+  onClusterChange?(change: ClusterChange, view: ClusterView): void;
+  onStart?(view: ClusterView): void;
+  onCloudView?(view: CloudView): void;
+  onJournalWrite?(pool: string, journal: Journal | undefined): void;
+  onProgress?(pool: string, progress: Progress): void;
   /** May resolve to a notice for the operator. */
-  concluded?(pool: string, outcome: Outcome): Promise<string | undefined>;
+  onOutcome?(pool: string, outcome: Outcome): Promise<string | undefined>;
 }
 
 export interface Ports {
@@ -249,11 +250,11 @@ export interface Ports {
   readonly lock: LockPort;
   readonly driver: PoolDriver;
   readonly hooks: HookPort;
-  readonly evidence: EvidencePort;
+  readonly diagnostics: DiagnosticsPort;
   readonly etcd?: EtcdPort | undefined;
   readonly controllers?: ControllerPort | undefined;
   readonly control?: ControlPort | undefined;
-  readonly witnesses?: readonly Witness[] | undefined;
+  readonly eventRecorders?: readonly EventRecorder[] | undefined;
   /** Opens ports that work for a few seconds even after the signal has aborted. */
   readonly afterAbort?: (() => Pick<Ports, "cluster" | "controllers">) | undefined;
 }

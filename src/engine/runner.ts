@@ -1,9 +1,9 @@
 import { RolloutError } from "../lib/errors.ts";
-import type { Goal, Observer, Outcome } from "./goal.ts";
-import { Assignment } from "./loop/active-rollout.ts";
-import { Loop } from "./loop/loop.ts";
-import type { Rehearse } from "./loop/background-simulations.ts";
-import { windDown } from "./loop/abort-cleanup.ts";
+import type { Goal, ProgressObserver, Outcome } from "./goal.ts";
+import { ActiveRollout } from "./loop/active-rollout.ts";
+import { ReconcileLoop } from "./loop/loop.ts";
+import type { Simulate } from "./loop/background-simulations.ts";
+import { cleanUpAfterAbort } from "./loop/abort-cleanup.ts";
 import type { Ports } from "./ports.ts";
 
 export interface RunnerOptions {
@@ -14,27 +14,27 @@ export interface RunnerOptions {
   /** The least time between decisions, for a forecast that trades precision for speed. */
   readonly tickMs?: number | undefined;
   /** Absent in a run that is itself a rehearsal. */
-  readonly rehearse?: Rehearse | undefined;
+  readonly simulate?: Simulate | undefined;
 }
 
 /** The one loop of a cluster. It takes the lock for the first pool that joins, and releases it after the last. */
 export class Runner {
   readonly #ports: Ports;
-  readonly #assignments = new Set<Assignment>();
+  readonly #rollouts = new Set<ActiveRollout>();
   readonly #ended = new AbortController();
   readonly #finished = Promise.withResolvers<undefined>();
-  readonly #loop: Loop;
+  readonly #loop: ReconcileLoop;
 
-  constructor(ports: Ports, { cluster, signal, tickMs, rehearse }: RunnerOptions) {
+  constructor(ports: Ports, { cluster, signal, tickMs, simulate }: RunnerOptions) {
     this.#ports = ports;
-    this.#loop = new Loop({
+    this.#loop = new ReconcileLoop({
       ports,
       clusterName: cluster,
       tickMs,
-      rehearse,
-      assignments: this.#assignments,
+      simulate,
+      rollouts: this.#rollouts,
       signal: this.#ended.signal,
-      onOutcome: (assignment, outcome) => this.#conclude(assignment, outcome),
+      onOutcome: (rollout, outcome) => this.#finishRollout(rollout, outcome),
       onFatal: (error) => this.#fail(error),
     });
     const interrupt = (): void =>
@@ -54,49 +54,50 @@ export class Runner {
   }
 
   /** Rejects only if the whole run fails. */
-  async join(goal: Goal, observer: Observer): Promise<Outcome> {
+  async join(goal: Goal, observer: ProgressObserver): Promise<Outcome> {
     const { name } = goal.spec;
     if (!this.accepting) throw new RolloutError('The rollout was interrupted. Run "pulumi up" to go on.');
-    if (this.#assignments.values().some(({ pool }) => pool === name)) {
+    if (this.#rollouts.values().some(({ pool }) => pool === name)) {
       const message = `pool ${name} is declared twice for this cluster. Give each pool a name of its own.`;
       return { kind: "refused", faults: [{ path: "", message }] };
     }
-    const assignment = new Assignment(goal, observer, this.#ports.clock.now());
-    this.#assignments.add(assignment);
+    const rollout = new ActiveRollout(goal, observer, this.#ports.clock.now());
+    this.#rollouts.add(rollout);
     // The set is empty only before the first pool, as the run ends with the last.
-    if (this.#assignments.size === 1) this.#loop.start().catch((error: unknown) => this.#fail(error));
+    if (this.#rollouts.size === 1) this.#loop.start().catch((error: unknown) => this.#fail(error));
     else this.#loop.wake();
-    return assignment.outcome.promise;
+    return rollout.outcome.promise;
   }
 
-  #conclude(assignment: Assignment, outcome: Outcome): void {
-    if (!this.#assignments.delete(assignment)) return;
+  #finishRollout(rollout: ActiveRollout, outcome: Outcome): void {
+    if (!this.#rollouts.delete(rollout)) return;
     // The last caller may exit as soon as it has its answer, so the lock goes first.
-    if (this.#assignments.size === 0) this.#end(() => assignment.outcome.resolve(outcome));
-    else assignment.outcome.resolve(outcome);
+    if (this.#rollouts.size === 0) this.#end(() => rollout.outcome.resolve(outcome));
+    else rollout.outcome.resolve(outcome);
   }
 
   #fail(error: unknown): void {
-    const assignments = [...this.#assignments];
-    this.#assignments.clear();
-    this.#end(() => assignments.forEach(({ outcome }) => outcome.reject(error)), assignments);
+    const rollouts = [...this.#rollouts];
+    this.#rollouts.clear();
+    this.#end(() => rollouts.forEach(({ outcome }) => outcome.reject(error)), rollouts);
   }
 
-  #end(answer: () => void, unfinished: readonly Assignment[] = []): void {
+  #end(settleOutcomes: () => void, unfinished: readonly ActiveRollout[] = []): void {
     if (!this.accepting) return;
     this.#ended.abort();
-    void this.#leave(unfinished).then(() => {
-      answer();
+    void this.#cleanUpAndUnlock(unfinished).then(() => {
+      settleOutcomes();
       this.#finished.resolve(undefined);
     });
   }
 
-  async #leave(unfinished: readonly Assignment[]): Promise<void> {
+  async #cleanUpAndUnlock(unfinished: readonly ActiveRollout[]): Promise<void> {
     const { lock, afterAbort } = this.#ports;
     const pools = unfinished.map(({ pool }) => pool);
     // Without the lock, what is parked and fenced may be another runner's by now.
     if (afterAbort && pools.length > 0 && lock.state() === "held") {
-      for (const text of await windDown(afterAbort(), pools)) unfinished[0]?.say({ level: "warning", text });
+      for (const text of await cleanUpAfterAbort(afterAbort(), pools))
+        unfinished[0]?.notify({ level: "warning", text });
     }
     await lock.release();
   }

@@ -3,8 +3,8 @@ import { z } from "zod";
 import type { HookContext } from "../engine/ports.ts";
 import type { SilenceStep } from "../config/schema/built-in-hooks.ts";
 import { type Matcher, parseMatcher, type SilenceSpec } from "../config/schema/balancers-and-silences.ts";
-import type { Attempt } from "./attempt.ts";
-import { filled, isReplacement } from "./context.ts";
+import type { HookAttempt } from "./attempt.ts";
+import { renderHookTemplate, isReplacement } from "./context.ts";
 import { callApi } from "./http.ts";
 
 const AUTHOR = "node-rollout";
@@ -34,7 +34,7 @@ const keyOf = (matchers: readonly Matcher[]): string =>
     .sort()
     .join();
 
-export async function runSilenceStep(step: SilenceStep, spec: SilenceSpec, attempt: Attempt): Promise<void> {
+export async function runSilenceStep(step: SilenceStep, spec: SilenceSpec, attempt: HookAttempt): Promise<void> {
   const { context } = attempt;
   if (step === "check" && !isReplacement(context)) return;
   const comment = commentOf(context);
@@ -52,7 +52,7 @@ export async function runSilenceStep(step: SilenceStep, spec: SilenceSpec, attem
     }
   }
   if (step !== "begin") return;
-  const matchers = spec.matchers.flatMap((text) => parseMatcher(filled(text, context)) ?? []);
+  const matchers = spec.matchers.flatMap((text) => parseMatcher(renderHookTemplate(text, context)) ?? []);
   // With its id and its start unchanged, a silence is extended, not replaced.
   const known = own.find((each) => keyOf(each.matchers) === keyOf(matchers));
   const startsAt = known?.startsAt ?? new Date(Date.now() - BACKDATING_MS).toISOString();

@@ -1,12 +1,12 @@
 import type { Env } from "../lib/env.ts";
-import { codeOf } from "../lib/errors.ts";
+import { errorCodeOf } from "../lib/errors.ts";
 import type { HookServices } from "./ports.ts";
 import type { HookContext } from "../engine/ports.ts";
-import type { Turns } from "../lib/keyed-mutex.ts";
-import type { Output } from "./output.ts";
+import type { KeyedMutex } from "../lib/keyed-mutex.ts";
+import type { OutputTail } from "./output.ts";
 
 /** One try of a hook. */
-export interface Attempt {
+export interface HookAttempt {
   readonly context: HookContext;
   readonly env: Env;
   readonly cwd: string;
@@ -14,18 +14,18 @@ export interface Attempt {
   readonly signal: AbortSignal;
   /** The signal has aborted, and the rollout has not stopped. */
   timedOut(): boolean;
-  readonly output: Output;
+  readonly output: OutputTail;
   /** What the try last waited for, to be named if its time runs out. */
-  readonly trail: { awaited?: string | undefined };
+  readonly trail: { waitingFor?: string | undefined };
   readonly services: HookServices;
-  readonly turns: Turns;
+  readonly mutex: KeyedMutex;
 }
 
 /** How a try failed, such as "exited with status 3"; undefined if it succeeded. */
-export type Failure = string | undefined;
+export type HookFailure = string | undefined;
 
 /** A Failure, thrown from where it cannot be returned. */
-export class Failed extends Error {}
+export class HookFailedError extends Error {}
 
 /** Only the code: the message of a failed start or call may quote arguments and headers. */
-export const causeOf = (error: unknown): string => codeOf(error) ?? "unknown cause";
+export const causeCodeOf = (error: unknown): string => errorCodeOf(error) ?? "unknown cause";

@@ -1,14 +1,14 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { addAbortListener, once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
-import { type Attempt, causeOf, type Failure } from "./attempt.ts";
-import { variablesOf } from "./context.ts";
+import { type HookAttempt, causeCodeOf, type HookFailure } from "./attempt.ts";
+import { contextEnvOf } from "./context.ts";
 
 /** From SIGTERM to SIGKILL. */
 const GRACE_MS = 2000;
 const GRACE_POLL_MS = 25;
 /** A process that the hook left running may hold its output open for ever. */
-const LAST_OUTPUT_MS = 250;
+const OUTPUT_FLUSH_MS = 250;
 
 const running = new Set<ChildProcess>();
 
@@ -19,7 +19,7 @@ process.once("exit", () => running.forEach((child) => signalGroup(child, "SIGKIL
 const WATCHDOG = `read -r _ || { kill -s TERM -- "-$1" && sleep ${GRACE_MS / 1000} && kill -s KILL -- "-$1"; }`;
 
 /** Ends the hook's group should this process die. Returns the function that calls that off. */
-function watchOver({ pid }: ChildProcess): () => void {
+function startWatchdog({ pid }: ChildProcess): () => void {
   if (process.platform === "win32") return () => undefined;
   const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "sh", String(pid)], {
     env: { PATH: process.env.PATH },
@@ -31,45 +31,48 @@ function watchOver({ pid }: ChildProcess): () => void {
   return () => void watchdog.stdin.end("\n");
 }
 
-export async function runCommand([program = "", ...args]: readonly string[], attempt: Attempt): Promise<Failure> {
+export async function runCommand(
+  [program = "", ...args]: readonly string[],
+  attempt: HookAttempt,
+): Promise<HookFailure> {
   const { context, env, cwd, signal, output } = attempt;
   let child;
   try {
-    child = spawn(program, args, { cwd, env: { ...env, ...variablesOf(context) }, detached: true });
+    child = spawn(program, args, { cwd, env: { ...env, ...contextEnvOf(context) }, detached: true });
     await once(child, "spawn");
   } catch (error) {
-    return `could not start (${causeOf(error)}). ${adviceOn(causeOf(error), program, cwd)}`;
+    return `could not start (${causeCodeOf(error)}). ${spawnErrorAdvice(causeCodeOf(error), program, cwd)}`;
   }
   const { stdin, stdout, stderr } = child;
   const [exited, closed] = [once(child, "exit"), once(child, "close")];
   running.add(child);
-  const callOff = watchOver(child);
+  const stopWatchdog = startWatchdog(child);
   for (const stream of [stdout, stderr]) stream.on("data", (chunk: Buffer) => output.add(chunk));
   // A hook need not read its input.
   stdin.on("error", () => undefined).end(`${JSON.stringify(context)}\n`);
 
-  let ending: Promise<void> | undefined;
-  const listener = addAbortListener(signal, () => void (ending = endGroup(child)));
+  let terminating: Promise<void> | undefined;
+  const listener = addAbortListener(signal, () => void (terminating = terminateGroup(child)));
   await exited;
   listener[Symbol.dispose]();
-  await ending;
+  await terminating;
   running.delete(child);
-  callOff();
-  await Promise.race([closed, delay(LAST_OUTPUT_MS)]);
+  stopWatchdog();
+  await Promise.race([closed, delay(OUTPUT_FLUSH_MS)]);
   for (const stream of [stdin, stdout, stderr]) stream.destroy();
 
-  if (ending) throw signal.reason;
+  if (terminating) throw signal.reason;
   if (child.exitCode === null) return `was ended by ${child.signalCode ?? "a signal"}.`;
   return child.exitCode === 0 ? undefined : `exited with status ${child.exitCode}.`;
 }
 
-function adviceOn(code: string, program: string, cwd: string): string {
+function spawnErrorAdvice(code: string, program: string, cwd: string): string {
   if (code === "EACCES") return "Make it executable.";
   if (/\s/.test(program)) return "Give each argument as an item of its own under run, or use shell.";
   return `Check that it is on PATH or relative to ${cwd}, and that its #! line is right.`;
 }
 
-async function endGroup(child: ChildProcess): Promise<void> {
+async function terminateGroup(child: ChildProcess): Promise<void> {
   const deadline = performance.now() + GRACE_MS;
   for (let alive = signalGroup(child, "SIGTERM"); alive; alive = signalGroup(child, 0)) {
     if (performance.now() >= deadline) {

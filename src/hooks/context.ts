@@ -1,8 +1,8 @@
 /** The forms in which a hook gets its context. */
 import type { Env } from "../lib/env.ts";
 import type { HookContext } from "../engine/ports.ts";
-import { fill } from "../config/schema/placeholders.ts";
-import { Failed } from "./attempt.ts";
+import { fillPlaceholders } from "../config/schema/placeholders.ts";
+import { HookFailedError } from "./attempt.ts";
 
 const VARIABLES: Record<keyof HookContext, string> = {
   event: "NODE_ROLLOUT_EVENT",
@@ -24,19 +24,19 @@ const VARIABLES: Record<keyof HookContext, string> = {
 };
 
 /** Far below the system's limit on one variable. The JSON has the whole text. */
-const LONGEST_VARIABLE = 8192;
+const MAX_VARIABLE_LENGTH = 8192;
 
 /** What the context lacks is undefined, which hides a variable of that name inherited from outside. */
-export const variablesOf = (context: HookContext): Env =>
+export const contextEnvOf = (context: HookContext): Env =>
   Object.fromEntries(
     Object.entries(VARIABLES).map(([field, variable]) => [
       variable,
-      context[field as keyof HookContext]?.toString().replaceAll("\0", "").slice(0, LONGEST_VARIABLE),
+      context[field as keyof HookContext]?.toString().replaceAll("\0", "").slice(0, MAX_VARIABLE_LENGTH),
     ]),
   );
 
 /** Enough for a GET, which has no body, to tell what it is about. */
-export const headersOf = ({ idempotencyKey, event, pool, node }: HookContext): Env => ({
+export const contextHeadersOf = ({ idempotencyKey, event, pool, node }: HookContext): Env => ({
   "idempotency-key": idempotencyKey,
   "node-rollout-event": event,
   "node-rollout-pool": pool,
@@ -44,11 +44,11 @@ export const headersOf = ({ idempotencyKey, event, pool, node }: HookContext): E
 });
 
 /** An empty value would match every series that lacks the label, so a missing one is a failure. */
-export const filled = (template: string, context: HookContext): string =>
-  fill(template, (name) => {
+export const renderHookTemplate = (template: string, context: HookContext): string =>
+  fillPlaceholders(template, (name) => {
     const value = name === "address" ? context.addresses?.[0] : context[name];
     if (value) return value;
-    throw new Failed(`uses {{${name}}}, which has no value in this rollout.`);
+    throw new HookFailedError(`uses {{${name}}}, which has no value in this rollout.`);
   });
 
 /** The pool is heading for no generation. */

@@ -1,26 +1,26 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { BuiltIn } from "../config/schema/built-in-hooks.ts";
+import type { BuiltInHook } from "../config/schema/built-in-hooks.ts";
 import type { Hook } from "../config/schema/hooks.ts";
-import type { Attempt, Failure } from "./attempt.ts";
+import type { HookAttempt, HookFailure } from "./attempt.ts";
 import { runPoolStep } from "./load-balancers/octavia-pool.ts";
 import { runServiceStep } from "./load-balancers/services.ts";
 import { runCommand } from "./command.ts";
-import { callUrl } from "./http.ts";
-import { rehearseJob, runJob, sweepJobs } from "./job.ts";
-import { rehearseQuery, runQuery } from "./prometheus.ts";
+import { runHttpHook } from "./http.ts";
+import { dryRunJob, runJob, deletePoolJobs } from "./job.ts";
+import { dryRunQuery, runQuery } from "./prometheus.ts";
 import { runSilenceStep } from "./alertmanager-silence.ts";
 
 /** One try of a hook of any kind. It may also fail by throwing a RolloutError. */
-export async function perform(hook: Hook, attempt: Attempt): Promise<Failure> {
+export async function dispatchHook(hook: Hook, attempt: HookAttempt): Promise<HookFailure> {
   const { builtIn, http, job, prometheus } = hook;
-  if (prometheus) return builtIn ? rehearseQuery(prometheus, attempt) : runQuery(prometheus, attempt);
-  if (builtIn) return performBuiltIn(builtIn, hook, attempt).then(() => undefined);
+  if (prometheus) return builtIn ? dryRunQuery(prometheus, attempt) : runQuery(prometheus, attempt);
+  if (builtIn) return dispatchBuiltIn(builtIn, hook, attempt).then(() => undefined);
   if (job) return runJob(job, hook, attempt);
-  if (http) return callUrl(http, attempt);
+  if (http) return runHttpHook(http, attempt);
   return runCommand(hook.run ?? ["sh", "-c", hook.shell ?? ""], attempt);
 }
 
-async function performBuiltIn(builtIn: BuiltIn, hook: Hook, attempt: Attempt): Promise<void> {
+async function dispatchBuiltIn(builtIn: BuiltInHook, hook: Hook, attempt: HookAttempt): Promise<void> {
   switch (builtIn.kind) {
     case "pool":
       return runPoolStep(builtIn.step, builtIn.balancer, attempt);
@@ -31,8 +31,8 @@ async function performBuiltIn(builtIn: BuiltIn, hook: Hook, attempt: Attempt): P
     case "silence":
       return runSilenceStep(builtIn.step, builtIn.silence, attempt);
     case "rehearsal":
-      return hook.job && rehearseJob(hook.job, hook, attempt);
+      return hook.job && dryRunJob(hook.job, hook, attempt);
     case "sweep":
-      return hook.job && sweepJobs(hook.job, attempt);
+      return hook.job && deletePoolJobs(hook.job, attempt);
   }
 }

@@ -1,15 +1,15 @@
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
 import type { z } from "zod";
-import { parseJson, readBytes, TooLarge } from "../lib/bytes.ts";
+import { parseJson, readBytes, TooLargeError } from "../lib/bytes.ts";
 import type { Env } from "../lib/env.ts";
 import { proxyFromVariables } from "../lib/proxy.ts";
 import type { Endpoint, HttpSpec } from "../config/schema/hook-kinds.ts";
 import { MAX_MESSAGE_BYTES } from "../lib/limits.ts";
-import { type Attempt, causeOf, Failed } from "./attempt.ts";
-import { headersOf } from "./context.ts";
+import { type HookAttempt, causeCodeOf, HookFailedError } from "./attempt.ts";
+import { contextHeadersOf } from "./context.ts";
 import { basicAuthOf } from "./redaction.ts";
 
-interface Call {
+interface HookRequest {
   readonly method: HttpSpec["method"];
   /** Below the endpoint's URL. */
   readonly path?: string;
@@ -19,33 +19,33 @@ interface Call {
 
 type Body = Dispatcher.ResponseData["body"];
 
-export function callUrl(http: HttpSpec, attempt: Attempt): Promise<undefined> {
+export function runHttpHook(http: HttpSpec, attempt: HookAttempt): Promise<undefined> {
   const { method } = http;
   const body = method === "GET" ? undefined : attempt.context;
-  return exchange(http, { method, body }, attempt, () => Promise.resolve(undefined));
+  return sendRequest(http, { method, body }, attempt, () => Promise.resolve(undefined));
 }
 
 export async function callApi<T>(
   endpoint: Endpoint,
-  call: Call & { reply: z.ZodType<T> },
-  attempt: Attempt,
+  call: HookRequest & { reply: z.ZodType<T> },
+  attempt: HookAttempt,
 ): Promise<T> {
-  const bytes = await exchange(endpoint, call, attempt, (body) => readBytes(body, MAX_MESSAGE_BYTES));
+  const bytes = await sendRequest(endpoint, call, attempt, (body) => readBytes(body, MAX_MESSAGE_BYTES));
   const reply = call.reply.safeParse(parseJson(bytes.toString()));
   if (reply.success) return reply.data;
-  throw new Failed(`got an answer that is not from that API. Give the URL that ${call.path ?? ""} is below.`);
+  throw new HookFailedError(`got an answer that is not from that API. Give the URL that ${call.path ?? ""} is below.`);
 }
 
-function contentOf({ body }: Call): { type?: string; text?: string } {
+function contentOf({ body }: HookRequest): { type?: string; text?: string } {
   if (body instanceof URLSearchParams) return { type: "application/x-www-form-urlencoded", text: body.toString() };
   return body ? { type: "application/json", text: JSON.stringify(body) } : {};
 }
 
 /** Redirects are not followed, so that headers and context go only where the config sends them. */
-async function exchange<T>(
+async function sendRequest<T>(
   endpoint: Endpoint,
-  call: Call,
-  attempt: Attempt,
+  call: HookRequest,
+  attempt: HookAttempt,
   read: (body: Body) => Promise<T>,
 ): Promise<T> {
   const { context, env, signal, output } = attempt;
@@ -54,8 +54,8 @@ async function exchange<T>(
   const content = contentOf(call);
   let dispatcher: Dispatcher | undefined;
   // A request that is still connecting does not heed its signal.
-  const hangUp = (): void => void dispatcher?.destroy();
-  signal.addEventListener("abort", hangUp);
+  const destroyDispatcher = (): void => void dispatcher?.destroy();
+  signal.addEventListener("abort", destroyDispatcher);
   try {
     signal.throwIfAborted();
     dispatcher = dispatcherFor(url, env);
@@ -66,7 +66,7 @@ async function exchange<T>(
         "user-agent": "pulumi-node-rollout",
         "content-type": content.type,
         authorization: basicAuthOf(url),
-        ...headersOf(context),
+        ...contextHeadersOf(context),
         ...Object.fromEntries(Object.entries(endpoint.headers).map(([name, value]) => [name.toLowerCase(), value])),
       },
       body: content.text ?? null,
@@ -83,16 +83,17 @@ async function exchange<T>(
       if (bytes > MAX_MESSAGE_BYTES) break;
     }
     const advice = statusCode < 400 ? " Redirects are not followed: give the final URL." : "";
-    throw new Failed(`was answered with ${statusCode}.${advice}`);
+    throw new HookFailedError(`was answered with ${statusCode}.${advice}`);
   } catch (error) {
     signal.throwIfAborted();
-    if (error instanceof Failed) throw error;
-    if (error instanceof TooLarge) throw new Failed(`got an answer ${error.message}. Check its URL, or ask for less.`);
-    throw new Failed(
-      `got no answer (${causeOf(error)}). Check its URL and headers, the server's certificate, and any proxy.`,
+    if (error instanceof HookFailedError) throw error;
+    if (error instanceof TooLargeError)
+      throw new HookFailedError(`got an answer ${error.message}. Check its URL, or ask for less.`);
+    throw new HookFailedError(
+      `got no answer (${causeCodeOf(error)}). Check its URL and headers, the server's certificate, and any proxy.`,
     );
   } finally {
-    signal.removeEventListener("abort", hangUp);
+    signal.removeEventListener("abort", destroyDispatcher);
     await dispatcher?.destroy();
   }
 }

@@ -3,14 +3,14 @@ import prettyMs from "pretty-ms";
 import type { Env } from "../lib/env.ts";
 import { RolloutError } from "../lib/errors.ts";
 import type { HookServices } from "./ports.ts";
-import { masked } from "../lib/secret-masking.ts";
+import { maskSecrets } from "../lib/secret-masking.ts";
 import type { HookContext, HookPort, HookResult } from "../engine/ports.ts";
 import type { Hook } from "../config/schema/hooks.ts";
-import { type Attempt, Failed, type Failure } from "./attempt.ts";
-import { Turns } from "../lib/keyed-mutex.ts";
-import { Output } from "./output.ts";
-import { perform } from "./dispatch.ts";
-import { nameOf, secretsOf } from "./redaction.ts";
+import { type HookAttempt, HookFailedError, type HookFailure } from "./attempt.ts";
+import { KeyedMutex } from "../lib/keyed-mutex.ts";
+import { OutputTail } from "./output.ts";
+import { dispatchHook } from "./dispatch.ts";
+import { hookDisplayName, hookSecretsOf } from "./redaction.ts";
 
 export interface HookRunnerOptions {
   readonly env: Env;
@@ -23,12 +23,12 @@ export interface HookRunnerOptions {
   readonly firstRetryMs?: number;
 }
 
-const LONGEST_RETRY_MS = 30_000;
+const MAX_RETRY_MS = 30_000;
 /** A timer set for longer fires at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function createHookRunner(options: HookRunnerOptions): HookPort {
-  const turns = new Turns();
+  const turns = new KeyedMutex();
   return { run: (hook, context) => runHook(hook, context, options, turns) };
 }
 
@@ -36,7 +36,7 @@ async function runHook(
   hook: Hook,
   context: HookContext,
   options: HookRunnerOptions,
-  turns: Turns,
+  turns: KeyedMutex,
 ): Promise<HookResult> {
   const { cwd, services, firstRetryMs = 1000 } = options;
   const env = { ...options.env, ...hook.env };
@@ -44,38 +44,43 @@ async function runHook(
   const signal = AbortSignal.any([options.signal]);
   for (let tries = 1; ; tries++) {
     signal.throwIfAborted();
-    const output = new Output();
-    const failure = await tryOnce(hook, { context, env, cwd, signal, output, services, turns });
+    const output = new OutputTail();
+    const failure = await tryOnce(hook, { context, env, cwd, signal, output, services, mutex: turns });
     if (failure === undefined) return { ok: true };
     if (tries > hook.retries) {
-      const subject = `The ${context.event} hook ${nameOf(hook)}${context.node ? ` for node ${context.node}` : ""}`;
-      const quote = output.quote(secretsOf(hook, options.env));
+      const subject = `The ${context.event} hook ${hookDisplayName(hook)}${context.node ? ` for node ${context.node}` : ""}`;
+      const quote = output.excerpt(hookSecretsOf(hook, options.env));
       // The API server quotes a value that it rejects.
-      const cause = hook.job ? masked(failure, secretsOf(hook, {})) : failure;
+      const cause = hook.job ? maskSecrets(failure, hookSecretsOf(hook, {})) : failure;
       const repeats = tries > 1 ? ` It was tried ${tries} times.` : "";
       return { ok: false, message: `${subject} ${cause}${repeats}`, ...(quote && { output: quote }) };
     }
-    const pauseMs = Math.min(firstRetryMs * 2 ** (tries - 1), LONGEST_RETRY_MS);
+    const pauseMs = Math.min(firstRetryMs * 2 ** (tries - 1), MAX_RETRY_MS);
     await delay(pauseMs, undefined, { signal }).catch(() => undefined);
   }
 }
 
-async function tryOnce(hook: Hook, given: Omit<Attempt, "timedOut" | "trail">): Promise<Failure> {
+async function tryOnce(hook: Hook, given: Omit<HookAttempt, "timedOut" | "trail">): Promise<HookFailure> {
   const timeout = new AbortController();
-  const timer = setTimeout(() => timeout.abort(), Math.min(hook.timeout, LONGEST_TIMER_MS));
+  const timer = setTimeout(() => timeout.abort(), Math.min(hook.timeout, MAX_TIMER_MS));
   const timedOut = (): boolean => timeout.signal.aborted && !given.signal.aborted;
-  const attempt: Attempt = { ...given, signal: AbortSignal.any([given.signal, timeout.signal]), timedOut, trail: {} };
+  const attempt: HookAttempt = {
+    ...given,
+    signal: AbortSignal.any([given.signal, timeout.signal]),
+    timedOut,
+    trail: {},
+  };
   try {
-    return await perform(hook, attempt);
+    return await dispatchHook(hook, attempt);
   } catch (error) {
     given.signal.throwIfAborted();
-    if (error instanceof Failed) return error.message;
+    if (error instanceof HookFailedError) return error.message;
     if (error instanceof RolloutError) return `failed. ${error.message}`;
     if (!timedOut()) throw error;
-    const { awaited } = attempt.trail;
+    const { waitingFor } = attempt.trail;
     const limit = prettyMs(hook.timeout);
-    return awaited
-      ? `waited ${limit} for ${awaited}.`
+    return waitingFor
+      ? `waited ${limit} for ${waitingFor}.`
       : `did not finish within ${limit}. Raise its timeout if it needs longer.`;
   } finally {
     clearTimeout(timer);

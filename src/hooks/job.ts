@@ -4,18 +4,18 @@ import { messageOf } from "../lib/errors.ts";
 import type { JobPort, JobRequest, JobState } from "./ports.ts";
 import type { JobSpec } from "../config/schema/hook-kinds.ts";
 import type { Hook, HookEvent } from "../config/schema/hooks.ts";
-import type { Attempt, Failure } from "./attempt.ts";
-import { isReplacement, variablesOf } from "./context.ts";
-import { persist } from "./poll.ts";
+import type { HookAttempt, HookFailure } from "./attempt.ts";
+import { isReplacement, contextEnvOf } from "./context.ts";
+import { pollUntilDone } from "./poll.ts";
 
 /** The rounds of a long soak would pile up, and news may come after the last sweep. */
-const NOT_KEPT = new Set<HookEvent>(["soak", "notify"]);
+const DELETE_ON_SUCCESS = new Set<HookEvent>(["soak", "notify"]);
 
-function requestOf(spec: JobSpec, hook: Hook, { context }: Attempt): JobRequest {
+function requestOf(spec: JobSpec, hook: Hook, { context }: HookAttempt): JobRequest {
   const { event, pool, node, idempotencyKey } = context;
   const identity = JSON.stringify([pool, idempotencyKey, spec, hook.env]);
   const hash = createHash("sha256").update(identity).digest("hex").slice(0, 12);
-  const variables = Object.entries(variablesOf(context)).filter(
+  const variables = Object.entries(contextEnvOf(context)).filter(
     (pair): pair is [string, string] => pair[1] !== undefined,
   );
   const env = { ...hook.env, ...Object.fromEntries(variables) };
@@ -23,45 +23,45 @@ function requestOf(spec: JobSpec, hook: Hook, { context }: Attempt): JobRequest 
 }
 
 /** Quotes its log and deletes it, so that the next try starts afresh. Resolves to how it stood. */
-async function giveUp(jobs: JobPort, job: JobRequest, { output }: Attempt): Promise<string> {
+async function collectLogAndDelete(jobs: JobPort, job: JobRequest, { output }: HookAttempt): Promise<string> {
   const unknown = (error: unknown): { summary: string; log: string } => ({
     summary: "has a pod that could not be read",
     log: messageOf(error),
   });
-  const { summary, log } = await jobs.account(job).catch(unknown);
+  const { summary, log } = await jobs.diagnostics(job).catch(unknown);
   output.add(Buffer.from(log));
   await jobs.remove(job);
   return `Job ${job.spec.namespace}/${job.name}, which ${summary}`;
 }
 
-export async function runJob(spec: JobSpec, hook: Hook, attempt: Attempt): Promise<Failure> {
+export async function runJob(spec: JobSpec, hook: Hook, attempt: HookAttempt): Promise<HookFailure> {
   const jobs = await attempt.services.jobs();
   const job = requestOf(spec, hook, attempt);
   let state: JobState | undefined;
   try {
-    await persist(attempt, async () => {
+    await pollUntilDone(attempt, async () => {
       state = await jobs.read(job);
       if (!state) await jobs.create(job);
       return state?.phase === "succeeded" || state?.phase === "failed" ? undefined : `Job ${job.name}`;
     });
   } catch (error) {
     // When the rollout is stopped the Job goes on, for the next run to follow.
-    if (attempt.timedOut()) attempt.trail.awaited = await giveUp(jobs, job, attempt);
+    if (attempt.timedOut()) attempt.trail.waitingFor = await collectLogAndDelete(jobs, job, attempt);
     throw error;
   }
   if (state?.phase === "failed") {
     const cause = state.reason === "DeadlineExceeded" ? "ran out of time" : "failed";
-    return `${cause} as ${await giveUp(jobs, job, attempt)}.`;
+    return `${cause} as ${await collectLogAndDelete(jobs, job, attempt)}.`;
   }
-  if (NOT_KEPT.has(attempt.context.event)) await jobs.remove(job);
+  if (DELETE_ON_SUCCESS.has(attempt.context.event)) await jobs.remove(job);
   return undefined;
 }
 
-export async function rehearseJob(spec: JobSpec, hook: Hook, attempt: Attempt): Promise<void> {
+export async function dryRunJob(spec: JobSpec, hook: Hook, attempt: HookAttempt): Promise<void> {
   if (!isReplacement(attempt.context)) return;
-  await (await attempt.services.jobs()).rehearse(requestOf(spec, hook, attempt));
+  await (await attempt.services.jobs()).dryRun(requestOf(spec, hook, attempt));
 }
 
-export async function sweepJobs({ namespace }: JobSpec, { services, context }: Attempt): Promise<void> {
+export async function deletePoolJobs({ namespace }: JobSpec, { services, context }: HookAttempt): Promise<void> {
   await (await services.jobs()).removeAll(namespace, context.pool);
 }

@@ -55,14 +55,14 @@ export interface BalancerPort {
   serverExists(id: string): Promise<boolean>;
 }
 
-export interface Backend {
+export interface BackendNode {
   readonly name: string;
   readonly addresses: readonly string[];
   /** It has the label that keeps it out of the load balancers of Services. */
   readonly excluded: boolean;
 }
 
-export interface BalancedService {
+export interface LoadBalancerService {
   /** Absent until the cloud controller has made one. */
   readonly balancerId: string | undefined;
   readonly nodePorts: readonly number[];
@@ -71,11 +71,11 @@ export interface BalancedService {
 }
 
 export interface BackendPort {
-  nodes(): Promise<Backend[]>;
+  nodes(): Promise<BackendNode[]>;
   /** The names of the nodes on which such a pod is Ready and not terminating. */
   nodesRunning(pods: PodMatch): Promise<Set<string>>;
   /** By `namespace/name`. */
-  service(id: string): Promise<BalancedService | undefined>;
+  service(id: string): Promise<LoadBalancerService | undefined>;
   /** Sets the label, unless it is there. */
   exclude(node: string): Promise<void>;
   /** Undoes `exclude`, and never somebody else's label. */
@@ -98,7 +98,7 @@ export interface JobState {
   readonly reason?: string | undefined;
 }
 
-export interface JobAccount {
+export interface JobDiagnostics {
   /** How its pod stands or ended, such as "exited with status 3". */
   readonly summary: string;
   readonly log: string;
@@ -106,11 +106,11 @@ export interface JobAccount {
 
 export interface JobPort {
   /** Has the API server judge the Job without storing it. */
-  rehearse(job: JobRequest): Promise<void>;
+  dryRun(job: JobRequest): Promise<void>;
   /** One that exists already is success. */
   create(job: JobRequest): Promise<void>;
   read(job: JobRequest): Promise<JobState | undefined>;
-  account(job: JobRequest): Promise<JobAccount>;
+  diagnostics(job: JobRequest): Promise<JobDiagnostics>;
   /** With its pods. Gone already is success. */
   remove(job: JobRequest): Promise<void>;
   removeAll(namespace: string, pool: string): Promise<void>;

@@ -1,14 +1,14 @@
 /** A Prometheus query as a gate. It passes only on a whole answer whose every value is within bounds. */
 import { z } from "zod";
 import type { QuerySpec } from "../config/schema/hook-kinds.ts";
-import { fill } from "../config/schema/placeholders.ts";
-import type { Attempt, Failure } from "./attempt.ts";
-import { filled, isReplacement } from "./context.ts";
+import { fillPlaceholders } from "../config/schema/placeholders.ts";
+import type { HookAttempt, HookFailure } from "./attempt.ts";
+import { renderHookTemplate, isReplacement } from "./context.ts";
 import { callApi } from "./http.ts";
 
 const point = z.tuple([z.number(), z.string()]);
 const series = z.object({ metric: z.record(z.string(), z.string()), value: point.optional() });
-const answer = z.object({
+const queryResponse = z.object({
   status: z.literal("success"),
   warnings: z.array(z.string()).default([]),
   data: z.discriminatedUnion("resultType", [
@@ -17,15 +17,19 @@ const answer = z.object({
     z.object({ resultType: z.enum(["matrix", "string"]) }),
   ]),
 });
-type Answer = z.infer<typeof answer>;
+type QueryResponse = z.infer<typeof queryResponse>;
 type Series = z.infer<typeof series>;
 
 const NOT_NUMBERS = "gives a range or a string. Reduce it to one number for each series, as max_over_time does.";
 
-const ask = (spec: QuerySpec, query: string, attempt: Attempt): Promise<Answer> =>
-  callApi(spec, { method: "POST", path: "api/v1/query", body: new URLSearchParams({ query }), reply: answer }, attempt);
+const sendQuery = (spec: QuerySpec, query: string, attempt: HookAttempt): Promise<QueryResponse> =>
+  callApi(
+    spec,
+    { method: "POST", path: "api/v1/query", body: new URLSearchParams({ query }), reply: queryResponse },
+    attempt,
+  );
 
-function seriesOf({ data }: Answer): Series[] | undefined {
+function seriesOf({ data }: QueryResponse): Series[] | undefined {
   if (data.resultType === "scalar") return [{ metric: {}, value: data.result }];
   return data.resultType === "vector" ? data.result : undefined;
 }
@@ -36,17 +40,17 @@ function isWithin({ value }: Series, { min = -Infinity, max = Infinity }: QueryS
   return number >= min && number <= max;
 }
 
-const boundsOf = ({ min, max }: QuerySpec): string =>
+const describeBounds = ({ min, max }: QuerySpec): string =>
   [min === undefined ? [] : `at least ${min}`, max === undefined ? [] : `at most ${max}`].flat().join(" and ");
 
-function lineOf({ metric: { __name__: name = "", ...labels }, value }: Series): string {
+function formatSeries({ metric: { __name__: name = "", ...labels }, value }: Series): string {
   const pairs = Object.entries(labels).map(([label, text]) => `${label}=${JSON.stringify(text)}`);
   return `${name}{${pairs.join(", ")}} ${value?.[1] ?? "is a histogram"}\n`;
 }
 
-export async function runQuery(spec: QuerySpec, attempt: Attempt): Promise<Failure> {
-  const query = filled(spec.query, attempt.context);
-  const reply = await ask(spec, query, attempt);
+export async function runQuery(spec: QuerySpec, attempt: HookAttempt): Promise<HookFailure> {
+  const query = renderHookTemplate(spec.query, attempt.context);
+  const reply = await sendQuery(spec, query, attempt);
   const quote = (lines: readonly string[]): void => attempt.output.add(Buffer.from(lines.join("")));
   const all = seriesOf(reply);
   if (!all) return NOT_NUMBERS;
@@ -60,15 +64,15 @@ export async function runQuery(spec: QuerySpec, attempt: Attempt): Promise<Failu
     return "found no series. Check the query, or set ifEmpty to pass if that is a healthy result.";
   }
   const outside = all.filter((each) => !isWithin(each, spec));
-  quote(outside.map(lineOf));
+  quote(outside.map(formatSeries));
   return outside.length === 0
     ? undefined
-    : `needs ${boundsOf(spec)}, which ${outside.length} of ${all.length} series missed.`;
+    : `needs ${describeBounds(spec)}, which ${outside.length} of ${all.length} series missed.`;
 }
 
 /** Finds a wrong address or a broken query before a rollout, whatever the values are for now. */
-export async function rehearseQuery(spec: QuerySpec, attempt: Attempt): Promise<Failure> {
+export async function dryRunQuery(spec: QuerySpec, attempt: HookAttempt): Promise<HookFailure> {
   if (!isReplacement(attempt.context)) return undefined;
-  const query = fill(spec.query, (name) => name);
-  return seriesOf(await ask(spec, query, attempt)) ? undefined : NOT_NUMBERS;
+  const query = fillPlaceholders(spec.query, (name) => name);
+  return seriesOf(await sendQuery(spec, query, attempt)) ? undefined : NOT_NUMBERS;
 }

@@ -1,26 +1,26 @@
 /** What may be said about a hook. Which of its values are secret is unknown here, so all likely ones are hidden. */
 import { unescape } from "node:querystring";
 import type { Env } from "../lib/env.ts";
-import { pairsIn, SECRET_NAME, SHORTEST_NAMED } from "../lib/secret-masking.ts";
+import { findNameValuePairs, SECRET_NAME, MIN_NAMED_SECRET_LENGTH } from "../lib/secret-masking.ts";
 import { base64FormsOf } from "../lib/secret-base64.ts";
-import type { BuiltIn } from "../config/schema/built-in-hooks.ts";
+import type { BuiltInHook } from "../config/schema/built-in-hooks.ts";
 import type { Hook } from "../config/schema/hooks.ts";
 
 /** A value whose name does not mark it as secret must be longer to be masked. */
-const SHORTEST_OTHER = 8;
+const MIN_UNNAMED_SECRET_LENGTH = 8;
 
 /** Arguments, and a URL's path and query, often hold tokens. */
-export function nameOf({ run, shell, http, job, prometheus, builtIn }: Hook): string {
+export function hookDisplayName({ run, shell, http, job, prometheus, builtIn }: Hook): string {
   if (job) return `with image ${job.image}`;
   if (prometheus) return `on Prometheus ${new URL(prometheus.url).origin}`;
-  if (builtIn) return nameOfBuiltIn(builtIn);
+  if (builtIn) return builtInDisplayName(builtIn);
   if (http) return `${http.method} ${new URL(http.url).origin}`;
   if (run) return /^\S*/.exec(run[0] ?? "")?.[0] ?? "";
   const program = /^[\w./-]+(?=\s|;|$)/.exec(shell ?? "")?.[0];
   return program === undefined ? "sh -c" : `sh -c "${program}${program === shell ? "" : " …"}"`;
 }
 
-function nameOfBuiltIn(builtIn: BuiltIn): string {
+function builtInDisplayName(builtIn: BuiltInHook): string {
   if (builtIn.kind === "pool") return `on Octavia pool ${builtIn.balancer.pool ?? ""}`;
   if (builtIn.kind === "services") return `on Service ${builtIn.balancers.map(({ service }) => service).join(", ")}`;
   return builtIn.kind === "silence" ? `on Alertmanager ${new URL(builtIn.silence.url).origin}` : builtIn.kind;
@@ -32,7 +32,7 @@ export function basicAuthOf({ username, password }: URL): string | undefined {
   return `Basic ${Buffer.from(`${unescape(username)}:${unescape(password)}`).toString("base64")}`;
 }
 
-export function secretsOf(hook: Hook, env: Env): string[] {
+export function hookSecretsOf(hook: Hook, env: Env): string[] {
   const endpoint = hook.builtIn?.kind === "silence" ? hook.builtIn.silence : (hook.http ?? hook.prometheus);
   const url = endpoint && new URL(endpoint.url);
   const own = [...Object.entries(hook.env), ...Object.entries(endpoint?.headers ?? {}), ...(url ? partsOf(url) : [])];
@@ -43,7 +43,7 @@ export function secretsOf(hook: Hook, env: Env): string[] {
       .map((form) => form.trim())
       .filter((form) => form.length >= shortest)
       .flatMap((form) => [form, ...base64FormsOf(form)]);
-  return [...new Set([...formsOf(named, SHORTEST_NAMED), ...formsOf(own, SHORTEST_OTHER)])];
+  return [...new Set([...formsOf(named, MIN_NAMED_SECRET_LENGTH), ...formsOf(own, MIN_UNNAMED_SECRET_LENGTH)])];
 }
 
 const partsOf = (url: URL): [string, string | undefined][] => [
@@ -55,4 +55,4 @@ const partsOf = (url: URL): [string, string | undefined][] => [
 ];
 
 const optionsOf = ({ job, run = job?.command ?? [], shell }: Hook): [string, string][] =>
-  pairsIn(shell ?? run.join(" "));
+  findNameValuePairs(shell ?? run.join(" "));

@@ -1,22 +1,22 @@
-import { inMiB } from "./limits.ts";
+import { formatMiB } from "./limits.ts";
 
 /** Its message is the limit, as "larger than 8 MiB". Like a system error, it has a `code` that is safe to show. */
-export class TooLarge extends Error {
+export class TooLargeError extends Error {
   readonly code: string;
 
-  constructor(mostBytes: number) {
-    super(`larger than ${inMiB(mostBytes)}`);
+  constructor(maxBytes: number) {
+    super(`larger than ${formatMiB(maxBytes)}`);
     this.code = this.message;
   }
 }
 
 /** Closes the stream as soon as it passes the limit. */
-export async function readBytes(stream: AsyncIterable<Uint8Array>, mostBytes: number): Promise<Buffer> {
+export async function readBytes(stream: AsyncIterable<Uint8Array>, maxBytes: number): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > mostBytes) throw new TooLarge(mostBytes);
+    if (size > maxBytes) throw new TooLargeError(maxBytes);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
@@ -25,12 +25,12 @@ export async function readBytes(stream: AsyncIterable<Uint8Array>, mostBytes: nu
 const NEWLINE = 0x0a;
 
 /** The complete lines that are not empty. A last one that lacks its newline was cut off, and is dropped. */
-export async function* readLines(stream: AsyncIterable<Uint8Array>, mostBytes: number): AsyncGenerator<string> {
+export async function* readLines(stream: AsyncIterable<Uint8Array>, maxBytes: number): AsyncGenerator<string> {
   let parts: Uint8Array[] = [];
   let size = 0;
   const keep = (part: Uint8Array): void => {
     size += part.length;
-    if (size > mostBytes) throw new TooLarge(mostBytes);
+    if (size > maxBytes) throw new TooLargeError(maxBytes);
     parts.push(part);
   };
   for await (const chunk of stream) {

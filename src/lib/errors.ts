@@ -10,26 +10,26 @@ export class RolloutError extends Error {
   }
 }
 
-export const notNow = (message: string): RolloutError => new RolloutError(message, { transient: true });
+export const transientError = (message: string): RolloutError => new RolloutError(message, { transient: true });
 
 export const isTransient = (error: unknown): error is RolloutError & { transient: true } =>
   error instanceof RolloutError && error.transient;
 
-export interface ConfigFault {
+export interface FieldError {
   /** The key at fault, below the pool, such as `rollout.soak`. `cluster` and the like stand beside the pools. */
   readonly path: string;
   /** What is wrong, and the fix. */
   readonly message: string;
 }
 
-export const faultLine = ({ path, message }: ConfigFault): string => (path ? `${path}: ${message}` : message);
+export const formatFieldError = ({ path, message }: FieldError): string => (path ? `${path}: ${message}` : message);
 
 /** One or more faults in what the user wrote. */
 export class ConfigError extends RolloutError {
-  readonly faults: readonly ConfigFault[];
+  readonly faults: readonly FieldError[];
 
-  constructor(faults: readonly ConfigFault[]) {
-    super(faults.map(faultLine).join("\n"));
+  constructor(faults: readonly FieldError[]) {
+    super(faults.map(formatFieldError).join("\n"));
     this.name = "ConfigError";
     this.faults = faults;
   }
@@ -38,5 +38,5 @@ export class ConfigError extends RolloutError {
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** Of a system error, such as ENOENT. */
-export const codeOf = (error: unknown): string | undefined =>
+export const errorCodeOf = (error: unknown): string | undefined =>
   error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;

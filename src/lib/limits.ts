@@ -20,4 +20,4 @@ export const MAX_PLUGIN_OUTPUT_BYTES = MIB;
 /** A hook may print any amount, and this much of its end is kept. */
 export const KEPT_HOOK_OUTPUT_BYTES = 64 * 1024;
 
-export const inMiB = (bytes: number): string => `${bytes / MIB} MiB`;
+export const formatMiB = (bytes: number): string => `${bytes / MIB} MiB`;

@@ -1,10 +1,10 @@
-interface Memory<Key, Value> {
+interface Cache<Key, Value> {
   get(key: Key): Value | undefined;
   set(key: Key, value: Value): unknown;
 }
 
-export function remembered<Key, Value>(memory: Memory<Key, Value>, key: Key, make: () => Value): Value {
-  let value = memory.get(key);
-  if (value === undefined) memory.set(key, (value = make()));
+export function getOrCompute<Key, Value>(cache: Cache<Key, Value>, key: Key, make: () => Value): Value {
+  let value = cache.get(key);
+  if (value === undefined) cache.set(key, (value = make()));
   return value;
 }

@@ -9,8 +9,8 @@ import type { Env } from "./env.ts";
 export function proxyFromVariables(url: URL, env: Env): { uri: string; variable: string } | undefined {
   const read = (name: string): string => env[name] ?? env[name.toUpperCase()] ?? "";
   const variable = [url.protocol === "https:" ? "https_proxy" : "http_proxy", "all_proxy"].find(read);
-  const exemptions = entriesOf(read("no_proxy")).map((entry) => entry.replace(/^\*?\./, ""));
-  if (variable === undefined || exemptions.some((entry) => exempts(entry, url))) return undefined;
+  const exemptions = parseNoProxy(read("no_proxy")).map((entry) => entry.replace(/^\*?\./, ""));
+  if (variable === undefined || exemptions.some((entry) => matchesNoProxyEntry(entry, url))) return undefined;
   return { uri: proxyUri(read(variable)), variable };
 }
 
@@ -20,22 +20,22 @@ export const proxyUri = (text: string): string =>
 
 export const isProxyUri = (uri: string): boolean => /^(https?|socks5):$/.test(URL.parse(uri)?.protocol ?? "");
 
-export const entriesOf = (noProxy: string): string[] => noProxy.toLowerCase().match(/[^\s,]+/g) ?? [];
+export const parseNoProxy = (noProxy: string): string[] => noProxy.toLowerCase().match(/[^\s,]+/g) ?? [];
 
 const unbracketed = (host: string): string => host.replace(/^\[|\]$/g, "");
 
 /** An entry that starts with a dot exempts only the names below it. */
-export function exempts(entry: string, server: URL): boolean {
+export function matchesNoProxyEntry(entry: string, server: URL): boolean {
   if (entry === "*") return true;
   const [, name = entry, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(entry) ?? [];
   if (port !== undefined && port !== (server.port || (server.protocol === "https:" ? "443" : "80"))) return false;
   const host = unbracketed(server.hostname);
-  if (isIP(host)) return covers(unbracketed(name), host);
+  if (isIP(host)) return cidrContains(unbracketed(name), host);
   const domain = name.replace(/^\*\./, ".");
   return domain.startsWith(".") ? host.endsWith(domain) : host === domain || host.endsWith(`.${domain}`);
 }
 
-function covers(range: string, address: string): boolean {
+function cidrContains(range: string, address: string): boolean {
   const [family, most] = isIP(address) === 4 ? (["ipv4", 32] as const) : (["ipv6", 128] as const);
   const [base = "", bits = String(most)] = range.split("/");
   if (isIP(base) !== isIP(address) || !/^\d+$/.test(bits) || Number(bits) > most) return false;

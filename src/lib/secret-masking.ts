@@ -2,16 +2,16 @@
 
 export const SECRET_NAME = /secret|token|passw|passphrase|credential|auth(?!_url|_type|_sock)|cookie|key(?!stone)/i;
 /** Masking shorter values would garble the output. */
-export const SHORTEST_NAMED = 4;
-export const HIDDEN = "[secret]";
+export const MIN_NAMED_SECRET_LENGTH = 4;
+export const SECRET_MASK = "[secret]";
 
 const NAME = String.raw`(?:(-[\w-]+)[= ]|([\w-]+)["']?[=:]) *["']?(?:Bearer |Basic )?`;
 const VALUE = String.raw`[^\s"'&;]`;
 /** A pair may lie in the value of another. Reading each of those to its end would take quadratic time. */
-const LONGEST_NESTED = 8192;
-const PAIR = new RegExp(String.raw`(?<![\w-])(?=${NAME}(${VALUE}{1,${LONGEST_NESTED}}))`, "g");
+const MAX_NESTED_VALUE_LENGTH = 8192;
+const PAIR = new RegExp(String.raw`(?<![\w-])(?=${NAME}(${VALUE}{1,${MAX_NESTED_VALUE_LENGTH}}))`, "g");
 const LONG_SECRET_PAIR = new RegExp(
-  String.raw`(?<![\w-])(?=[\w-]*(?:${SECRET_NAME.source}))${NAME}(${VALUE}{${LONGEST_NESTED},})`,
+  String.raw`(?<![\w-])(?=[\w-]*(?:${SECRET_NAME.source}))${NAME}(${VALUE}{${MAX_NESTED_VALUE_LENGTH},})`,
   "gi",
 );
 /** A variable, a path, a placeholder or the next flag says where a secret is, not what it is. */
@@ -19,14 +19,14 @@ const REFERENCE = /^(\$|\.{0,2}\/|\{\{|-|\[secret\])/;
 /** A log is cut to its last lines, so a key may lack its start. Its body is then found as lines of base64. */
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)/g;
 /** Both cases, so that a digest in hex stays; and few slashes, so that a path does. */
-const isEncoded = (run: string): boolean => /[a-z]/.test(run) && /[A-Z]/.test(run) && run.split("/").length < 6;
-const LONG_RUN = /[A-Za-z0-9+/]{64,}={0,2}/g;
+const looksLikeBase64 = (run: string): boolean => /[a-z]/.test(run) && /[A-Z]/.test(run) && run.split("/").length < 6;
+const LONG_BASE64 = /[A-Za-z0-9+/]{64,}={0,2}/g;
 /** Keystone's Fernet tokens, JSON web tokens, kubeadm's join tokens, and the password in a URL. */
 const TOKEN =
   /\bgAAAAA[\w=-]{20,}|\beyJ[\w-]{10,}\.[\w.-]{10,}|(?<![\w.-])[a-z0-9]{6}\.[a-z0-9]{16}(?![\w-])|(?<=:\/\/[^\s:@/]{0,128}:)[^\s@/]+(?=@)/g;
 
 /** Pairs such as `--token x`, `TOKEN=x` and `Authorization: Bearer x`. */
-export const pairsIn = (text: string): [name: string, value: string][] =>
+export const findNameValuePairs = (text: string): [name: string, value: string][] =>
   [...text.matchAll(PAIR), ...text.matchAll(LONG_SECRET_PAIR)].map(([, flag, name, value]) => [
     flag ?? name ?? "",
     value ?? "",
@@ -36,18 +36,20 @@ export const pairsIn = (text: string): [name: string, value: string][] =>
 const isProse = (text: string, name: string, value: string): boolean =>
   !/passw/i.test(name) && /^[A-Za-z]+[.,:]?$/.test(value) && text.includes(`${name}: ${value}`);
 
-export const likelySecretsIn = (text: string): string[] => [
+export const findLikelySecrets = (text: string): string[] => [
   ...(text.match(PRIVATE_KEY) ?? []),
   ...(text.match(TOKEN) ?? []),
-  ...(text.match(LONG_RUN) ?? []).filter(isEncoded),
-  ...pairsIn(text)
-    .filter(([name, value]) => SECRET_NAME.test(name) && value.length >= SHORTEST_NAMED && !REFERENCE.test(value))
+  ...(text.match(LONG_BASE64) ?? []).filter(looksLikeBase64),
+  ...findNameValuePairs(text)
+    .filter(
+      ([name, value]) => SECRET_NAME.test(name) && value.length >= MIN_NAMED_SECRET_LENGTH && !REFERENCE.test(value),
+    )
     .flatMap(([name, value]) => (isProse(text, name, value) ? [] : value)),
 ];
 
 /** The longest first, so that one inside another leaves no part of it. */
-export const masked = (text: string, secrets: readonly string[]): string =>
+export const maskSecrets = (text: string, secrets: readonly string[]): string =>
   [...new Set(secrets)]
     .filter(Boolean)
     .sort((a, b) => b.length - a.length)
-    .reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), text);
+    .reduce((rest, secret) => rest.replaceAll(secret, SECRET_MASK), text);

@@ -12,13 +12,13 @@ export const systemClock: Clock = {
       return () => clearImmediate(immediate);
     }
     const due = Date.now() + delayMs;
-    const arm = (): NodeJS.Timeout => setTimeout(ring, Math.min(due - Date.now(), LONGEST_TIMER_MS));
+    const startTimer = (): NodeJS.Timeout => setTimeout(onTimer, Math.min(due - Date.now(), LONGEST_TIMER_MS));
     // A timer can also fire a millisecond before `now` says that it is due.
-    const ring = (): void => {
+    const onTimer = (): void => {
       if (Date.now() >= due) callback();
-      else timer = arm();
+      else timer = startTimer();
     };
-    let timer = arm();
+    let timer = startTimer();
     return () => clearTimeout(timer);
   },
 };

@@ -1,7 +1,7 @@
 /** Text files, however an editor or a shell has saved them. */
 import { closeSync, openSync, readSync } from "node:fs";
 import { MAX_FILE_BYTES } from "./limits.ts";
-import { readBytes, TooLarge } from "./bytes.ts";
+import { readBytes, TooLargeError } from "./bytes.ts";
 
 const CHUNK_BYTES = 64 * 1024;
 
@@ -25,7 +25,7 @@ export function readTextFile(path: string): string {
       chunks.push(Buffer.from(chunk.subarray(0, count)));
       size += count;
     }
-    throw new TooLarge(MAX_FILE_BYTES);
+    throw new TooLargeError(MAX_FILE_BYTES);
   } finally {
     closeSync(file);
   }

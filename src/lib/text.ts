@@ -2,17 +2,18 @@ import prettyMs from "pretty-ms";
 
 const MAX_LISTED = 3;
 
-export const duration = (ms: number): string => prettyMs(ms);
+export const formatDuration = (ms: number): string => prettyMs(ms);
 
 /** In its two largest units, and never less than a second. */
-export const span = (seconds: number): string => prettyMs(Math.max(1, Math.round(seconds)) * 1000, { unitCount: 2 });
+export const formatSeconds = (seconds: number): string =>
+  prettyMs(Math.max(1, Math.round(seconds)) * 1000, { unitCount: 2 });
 
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-export function listed(items: readonly string[], most = MAX_LISTED): string {
+export function formatList(items: readonly string[], most = MAX_LISTED): string {
   const shown = items.slice(0, most).join(", ");
   return items.length > most ? `${shown} and ${items.length - most} more` : shown;
 }
 
 /** Ends a text, which may come from the cloud or the cluster, with exactly one full stop. */
-export const sentence = (text: string): string => `${text.replace(/[.\s]+$/, "")}.`;
+export const asSentence = (text: string): string => `${text.replace(/[.\s]+$/, "")}.`;

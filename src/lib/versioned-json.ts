@@ -14,4 +14,4 @@ export function parseStored<T>(schema: z.ZodType<T>, text: string | undefined): 
 }
 
 /** 0 for a text that does not tell. */
-export const versionIn = (text: string | undefined): number => parseStored(versioned, text)?.version ?? 0;
+export const storedVersionOf = (text: string | undefined): number => parseStored(versioned, text)?.version ?? 0;

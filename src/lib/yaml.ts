@@ -14,10 +14,10 @@ import {
   type YAMLMap,
   type YAMLSeq,
 } from "yaml";
-import { inMiB, MAX_EXPANDED, MAX_FILE_BYTES, MAX_NESTING } from "./limits.ts";
+import { formatMiB, MAX_EXPANDED, MAX_FILE_BYTES, MAX_NESTING } from "./limits.ts";
 
 /** Its message goes on from the file's name. */
-export class YamlFault extends Error {}
+export class YamlError extends Error {}
 
 export interface YamlOptions {
   /** Every scalar but null stays text, so that a password such as 0123 is read as written. */
@@ -26,7 +26,7 @@ export interface YamlOptions {
   readonly lenient?: boolean;
 }
 
-export interface Yaml {
+export interface ParsedYaml {
   readonly value: unknown;
   /** The syntax tree. */
   readonly root: unknown;
@@ -35,13 +35,13 @@ export interface Yaml {
 
 const TOO_DEEP = `is nested more than ${MAX_NESTING} levels deep. Flatten it.`;
 const INVALID = "is not valid YAML";
-const QUOTE = "Correct it; a value with special characters needs quotes.";
-const RETYPE = "Type a plain space for the no-break space in it.";
+const QUOTING_ADVICE = "Correct it; a value with special characters needs quotes.";
+const NO_BREAK_SPACE_ADVICE = "Type a plain space for the no-break space in it.";
 const NO_BREAK_SPACE = "\u00a0";
 const LINE_END = /\r\n?|\n/g;
 
-export function parseYaml(text: string, { asText = false, lenient = false }: YamlOptions = {}): Yaml {
-  if (Buffer.byteLength(text) > MAX_FILE_BYTES) throw new YamlFault(`is larger than ${inMiB(MAX_FILE_BYTES)}.`);
+export function parseYaml(text: string, { asText = false, lenient = false }: YamlOptions = {}): ParsedYaml {
+  if (Buffer.byteLength(text) > MAX_FILE_BYTES) throw new YamlError(`is larger than ${formatMiB(MAX_FILE_BYTES)}.`);
   const lines = new LineCounter();
   const lineOf = (node: Node): number => lines.linePos(node.range?.[0] ?? 0).line;
   // The library's own checks of keys and aliases take quadratic time, and refuse an anchor's 100th use.
@@ -54,14 +54,14 @@ export function parseYaml(text: string, { asText = false, lenient = false }: Yam
   const [error] = document.errors;
   if (error) {
     const { line } = lines.linePos(error.pos[0]);
-    const advice = error.code === "TAB_AS_INDENT" ? "Indent it with spaces, not tabs." : QUOTE;
+    const advice = error.code === "TAB_AS_INDENT" ? "Indent it with spaces, not tabs." : QUOTING_ADVICE;
     const isPasted = text.split(LINE_END, line).at(-1)?.includes(NO_BREAK_SPACE);
-    throw new YamlFault(`${INVALID} at line ${line}. ${isPasted ? RETYPE : advice}`);
+    throw new YamlError(`${INVALID} at line ${line}. ${isPasted ? NO_BREAK_SPACE_ADVICE : advice}`);
   }
   if (!lenient && others.some(({ contents }) => !isScalar(contents) || contents.value !== null)) {
-    throw new YamlFault('holds several documents. Remove the "---" between them.');
+    throw new YamlError('holds several documents. Remove the "---" between them.');
   }
-  new Inspection(lineOf, lenient).measure(document.contents);
+  new ExpansionChecker(lineOf, lenient).measure(document.contents);
   return { value: valueOf(document), root: document.contents, lineOf };
 }
 
@@ -69,7 +69,7 @@ function valueOf(document: Document): unknown {
   try {
     return document.toJS({ maxAliasCount: -1 });
   } catch {
-    throw new YamlFault(`${INVALID}. Follow each "<<" with a map, or an alias of one.`);
+    throw new YamlError(`${INVALID}. Follow each "<<" with a map, or an alias of one.`);
   }
 }
 
@@ -80,64 +80,64 @@ function* tokensOf(text: string, lines: LineCounter): Generator<CST.Token> {
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme);
     // The stack holds the document and a scalar too.
-    if (parser.stack.length > MAX_NESTING + 2) throw new YamlFault(TOO_DEEP);
+    if (parser.stack.length > MAX_NESTING + 2) throw new YamlError(TOO_DEEP);
   }
   yield* parser.end();
 }
 
-interface Extent {
+interface ExpandedSize {
   readonly values: number;
   readonly bytes: number;
   readonly depth: number;
 }
 
-const NOTHING: Extent = { values: 0, bytes: 0, depth: 0 };
+const ZERO_SIZE: ExpandedSize = { values: 0, bytes: 0, depth: 0 };
 
 /** Finds what a document would grow to with its aliases written out, and never writes them out. */
-class Inspection {
+class ExpansionChecker {
   /** An anchor has no extent while its own content is being measured. */
-  readonly #anchors = new Map<string, Extent | undefined>();
-  readonly #lineOf: Yaml["lineOf"];
+  readonly #anchors = new Map<string, ExpandedSize | undefined>();
+  readonly #lineOf: ParsedYaml["lineOf"];
   readonly #lenient: boolean;
 
-  constructor(lineOf: Yaml["lineOf"], lenient: boolean) {
+  constructor(lineOf: ParsedYaml["lineOf"], lenient: boolean) {
     this.#lineOf = lineOf;
     this.#lenient = lenient;
   }
 
-  measure(node: unknown): Extent {
+  measure(node: unknown): ExpandedSize {
     if (isAlias(node)) {
-      const extent = this.#anchors.get(node.source);
-      if (extent) return extent;
-      throw new YamlFault(
+      const size = this.#anchors.get(node.source);
+      if (size) return size;
+      throw new YamlError(
         `${INVALID} at line ${this.#lineOf(node)}: no complete anchor comes before that alias. ` +
           'A value that starts with "*" needs quotes.',
       );
     }
-    if (!isScalar(node) && !isCollection(node)) return NOTHING;
+    if (!isScalar(node) && !isCollection(node)) return ZERO_SIZE;
     if (node.anchor) this.#anchors.set(node.anchor, undefined);
     const extent = isScalar(node) ? this.#measureScalar(node, node.source ?? "") : this.#measureItems(node);
     if (node.anchor) this.#anchors.set(node.anchor, extent);
     return extent;
   }
 
-  #measureScalar(node: Node, text: string): Extent {
+  #measureScalar(node: Node, text: string): ExpandedSize {
     // What a decoder leaves of a byte in another encoding.
-    if (text.includes("\uFFFD")) throw new YamlFault(`is not UTF-8 at line ${this.#lineOf(node)}. Save it as UTF-8.`);
+    if (text.includes("\uFFFD")) throw new YamlError(`is not UTF-8 at line ${this.#lineOf(node)}. Save it as UTF-8.`);
     return { values: 1, bytes: text.length, depth: 0 };
   }
 
-  #measureItems({ items }: YAMLMap | YAMLSeq): Extent {
+  #measureItems({ items }: YAMLMap | YAMLSeq): ExpandedSize {
     if (!this.#lenient) this.#checkKeys(items);
     let [values, bytes, depth] = [1, 0, 1];
     for (const child of items.flatMap((item) => (isPair(item) ? [item.key, item.value] : [item]))) {
-      const extent = this.measure(child);
-      [values, bytes, depth] = [values + extent.values, bytes + extent.bytes, Math.max(depth, extent.depth + 1)];
+      const size = this.measure(child);
+      [values, bytes, depth] = [values + size.values, bytes + size.bytes, Math.max(depth, size.depth + 1)];
     }
-    if (depth > MAX_NESTING) throw new YamlFault(TOO_DEEP);
+    if (depth > MAX_NESTING) throw new YamlError(TOO_DEEP);
     if (values <= MAX_EXPANDED.values && bytes <= MAX_EXPANDED.bytes) return { values, bytes, depth };
-    throw new YamlFault(
-      `has more than ${MAX_EXPANDED.values} values or ${inMiB(MAX_EXPANDED.bytes)} with its aliases written out. ` +
+    throw new YamlError(
+      `has more than ${MAX_EXPANDED.values} values or ${formatMiB(MAX_EXPANDED.bytes)} with its aliases written out. ` +
         "Look for aliases of aliases.",
     );
   }
@@ -148,9 +148,9 @@ class Inspection {
       if (!isScalar(key) || key.source === "<<") continue;
       // It looks like indentation, but leaves the key on another level.
       if (key.type === "PLAIN" && key.source?.includes(NO_BREAK_SPACE)) {
-        throw new YamlFault(`${INVALID} at line ${this.#lineOf(key)}. ${RETYPE}`);
+        throw new YamlError(`${INVALID} at line ${this.#lineOf(key)}. ${NO_BREAK_SPACE_ADVICE}`);
       }
-      if (seen.has(key.source)) throw new YamlFault(`repeats a key at line ${this.#lineOf(key)}. Keep one of the two.`);
+      if (seen.has(key.source)) throw new YamlError(`repeats a key at line ${this.#lineOf(key)}. Keep one of the two.`);
       seen.add(key.source);
     }
   }

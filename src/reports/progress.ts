@@ -1,21 +1,26 @@
 /** The words for a pool's progress, which the command and Pulumi's rows share. */
-import { counted } from "../lib/text.ts";
+import { pluralize } from "../lib/text.ts";
 import type { Progress } from "../engine/goal.ts";
 
 type Counts = Pick<Progress, "newNodes" | "oldNodes" | "rollingBack"> & { readonly podsLeft?: number | undefined };
 
-export function figures({ newNodes, oldNodes, podsLeft = 0, rollingBack }: Counts): string[] {
+export function progressCounts({ newNodes, oldNodes, podsLeft = 0, rollingBack }: Counts): string[] {
   // In a rollback, the nodes that go are the newer ones.
   const [coming, going] = rollingBack ? ["replacements", "abandoned nodes"] : ["new nodes", "old"];
   return [
     newNodes.total > 0 && `${newNodes.proven}/${newNodes.total} ${coming} proven`,
     oldNodes.total > 0 && `${oldNodes.drained}/${oldNodes.total} ${going} drained, ${oldNodes.removed} removed`,
-    podsLeft > 0 && `${counted(podsLeft, "pod")} left`,
+    podsLeft > 0 && `${pluralize(podsLeft, "pod")} left`,
   ].filter((figure) => typeof figure === "string");
 }
 
-export const phaseOf = ({ phase, rollingBack }: { readonly phase: string; readonly rollingBack: boolean }): string =>
-  rollingBack ? `rolling back, ${phase}` : phase;
+export const phaseLabel = ({
+  phase,
+  rollingBack,
+}: {
+  readonly phase: string;
+  readonly rollingBack: boolean;
+}): string => (rollingBack ? `rolling back, ${phase}` : phase);
 
 /** The most pressing wait, if there is any. */
 export const firstWait = ({ waitingFor: [wait, ...others] }: Progress): string[] =>

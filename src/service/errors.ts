@@ -1,10 +1,10 @@
-import { ConfigError, type ConfigFault, RolloutError } from "../lib/errors.ts";
+import { ConfigError, type FieldError, RolloutError } from "../lib/errors.ts";
 import type { Outcome } from "../engine/goal.ts";
 
 type Values<T> = { -readonly [Key in keyof T]: Awaited<T[Key]> };
 
 /** Like Promise.all, but waits for every step, so that one error can carry the faults of all. */
-export async function together<const T extends readonly unknown[]>(steps: T): Promise<Values<T>> {
+export async function allOrFieldErrors<const T extends readonly unknown[]>(steps: T): Promise<Values<T>> {
   const results = await Promise.allSettled(steps);
   const errors = [
     ...new Set(results.flatMap((result): unknown[] => (result.status === "rejected" ? [result.reason] : []))),
@@ -20,7 +20,7 @@ export async function together<const T extends readonly unknown[]>(steps: T): Pr
 }
 
 /** A step's value, or the faults that it found. Any other error passes through. */
-export async function orFaults<T>(step: Promise<T>): Promise<{ value?: T; faults: readonly ConfigFault[] }> {
+export async function catchFieldErrors<T>(step: Promise<T>): Promise<{ value?: T; faults: readonly FieldError[] }> {
   try {
     return { value: await step, faults: [] };
   } catch (error) {
@@ -30,8 +30,8 @@ export async function orFaults<T>(step: Promise<T>): Promise<{ value?: T; faults
 }
 
 /** A run's outcome, with any faults that it throws as a refusal. */
-export async function orRefusal(run: Promise<Outcome>): Promise<Outcome> {
-  const { value, faults } = await orFaults(run);
+export async function catchAsRefusal(run: Promise<Outcome>): Promise<Outcome> {
+  const { value, faults } = await catchFieldErrors(run);
   return value ?? { kind: "refused", faults };
 }
 
@@ -41,7 +41,7 @@ export function requireDone(outcome: Outcome): void {
 }
 
 /** The RolloutError that a step ends in, if any. */
-export async function troubleIn(step: Promise<unknown>): Promise<RolloutError | undefined> {
+export async function rolloutErrorOf(step: Promise<unknown>): Promise<RolloutError | undefined> {
   try {
     await step;
     return undefined;
@@ -52,7 +52,7 @@ export async function troubleIn(step: Promise<unknown>): Promise<RolloutError | 
 }
 
 /** Whatever an aborted call throws is not the user's fault, nor a defect. */
-export async function unlessStopped<T>(work: Promise<T>, stopping: AbortSignal): Promise<T> {
+export async function translateAbort<T>(work: Promise<T>, stopping: AbortSignal): Promise<T> {
   try {
     return await work;
   } catch (cause) {

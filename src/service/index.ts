@@ -5,11 +5,11 @@ import { connectOpenStack } from "../clients/openstack/index.ts";
 import type { Adapters } from "./connection/adapters.ts";
 import { AgentPools } from "../agent/client/pools.ts";
 import { systemClock } from "../lib/system-clock.ts";
-import { Connector } from "./pool-service.ts";
+import { PoolService } from "./pool-service.ts";
 import { connectEtcd } from "./connection/etcd.ts";
-import type { Guards } from "./drain/requests.ts";
+import type { GuardApi } from "./drain/requests.ts";
 import { connectHooks } from "./connection/hooks.ts";
-import type { Logins, PoolRequest, Pools } from "./requests.ts";
+import type { LoginApi, PoolRequest, PoolApi } from "./requests.ts";
 import { startWatchdog } from "./runs/watchdog.ts";
 
 export { systemClock };
@@ -29,7 +29,7 @@ export const adapters: Adapters = {
     const { Runner } = await import("../engine/runner.ts");
     return new Runner(ports, {
       ...options,
-      rehearse: async (...given) => (await import("../engine/forecast/forecast.ts")).rehearseRun(...given),
+      simulate: async (...given) => (await import("../engine/forecast/forecast.ts")).simulateRun(...given),
     });
   },
 };
@@ -39,11 +39,15 @@ export const adapters: Adapters = {
  * `lingerMs` so do those that follow one another that closely. A pool with `agent` goes to its cluster's agent.
  * `watchdog` is for a process that may be killed when its user only meant to interrupt it.
  */
-export function connectPools({ lingerMs = 0, watchdog = false } = {}): Pools & Logins & { readonly guards: Guards } {
-  const watched: Adapters = { ...adapters, watchdog: (place) => startWatchdog(place, identity) };
-  const direct = new Connector(watchdog ? watched : adapters, lingerMs);
+export function connectPools({ lingerMs = 0, watchdog = false } = {}): PoolApi &
+  LoginApi & { readonly guards: GuardApi } {
+  const withWatchdog: Adapters = {
+    ...adapters,
+    watchdog: (connectionConfig) => startWatchdog(connectionConfig, identity),
+  };
+  const direct = new PoolService(watchdog ? withWatchdog : adapters, lingerMs);
   const delegated = new AgentPools(adapters, direct);
-  const poolsFor = ({ spec }: PoolRequest): Pools => (spec.agent ? delegated : direct);
+  const poolsFor = ({ spec }: PoolRequest): PoolApi => (spec.agent ? delegated : direct);
   return {
     guards: direct.guards,
     logIn: direct.logIn,

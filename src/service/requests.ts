@@ -1,7 +1,7 @@
 /** What callers of connect/ ask for and get back. */
 import type { Env } from "../lib/env.ts";
-import type { ConfigFault } from "../lib/errors.ts";
-import type { Goal, Observer, Outcome } from "../engine/goal.ts";
+import type { FieldError } from "../lib/errors.ts";
+import type { Goal, ProgressObserver, Outcome } from "../engine/goal.ts";
 import type { Journal, PoolOwner } from "../engine/journal.ts";
 import type { Member } from "../engine/model/cloud.ts";
 import type { Node } from "../engine/model/cluster.ts";
@@ -9,7 +9,7 @@ import type { PoolSpec } from "../config/schema/pool.ts";
 import type { CloudScope, Login } from "./connection/cloud-scope.ts";
 
 /** The way to a cluster. What is left out comes from the environment. */
-export interface Access {
+export interface ClusterAccess {
   /** A Magnum cluster's name or uuid. For Nova pools, any name. */
   readonly cluster: string;
   readonly cloud?: string | undefined;
@@ -19,13 +19,13 @@ export interface Access {
   readonly context?: string | undefined;
 }
 
-export interface Surroundings {
+export interface ProcessEnvironment {
   readonly env: Env;
   readonly cwd: string;
 }
 
-export interface PoolRequest extends Surroundings {
-  readonly access: Access;
+export interface PoolRequest extends ProcessEnvironment {
+  readonly access: ClusterAccess;
   readonly spec: PoolSpec;
   /** The pool as the user wrote it, which is what is sent to an agent. */
   readonly settings?: Readonly<Record<string, unknown>> | undefined;
@@ -36,7 +36,7 @@ export interface PoolRequest extends Surroundings {
 }
 
 /** Another pool, by as much of its generation as is known, unchecked and as the user wrote it. */
-export interface PoolSketch {
+export interface PartialPoolConfig {
   readonly name: string;
   readonly image?: unknown;
   readonly flavor?: unknown;
@@ -49,7 +49,7 @@ export interface PoolSketch {
 export interface ApplyRequest extends PoolRequest {
   readonly owner: PoolOwner;
   /** Pools whose turn comes after this one. */
-  readonly followers?: readonly PoolSketch[] | undefined;
+  readonly dependents?: readonly PartialPoolConfig[] | undefined;
   readonly replace?: Goal["replace"];
   /** The spec that was last applied. A Nova pool needs its user data to boot the old generation in a rollback. */
   readonly previous?: PoolSpec | undefined;
@@ -69,14 +69,14 @@ export interface PoolMember {
   readonly node: Node | undefined;
 }
 
-export interface Inspection {
+export interface PoolInspection {
   readonly clusterId: string;
   /** What `spec.image` stands for. Absent if there are faults. */
   readonly imageId: string | undefined;
   /** In the image, the flavor and the `nova` settings. */
-  readonly faults: readonly ConfigFault[];
+  readonly faults: readonly FieldError[];
   readonly journal: Journal | undefined;
-  /** The journal shows the pool at rest, in the shape that the request asks for. */
+  /** The journal shows the pool at rest, in the template that the request asks for. */
   readonly upToDate: boolean;
   /** How the pool differs from what its journal says, a sentence each. */
   readonly drift: readonly string[];
@@ -88,16 +88,16 @@ export interface Inspection {
 }
 
 /** A fault in a request to apply or delete is a "refused" outcome. Any other failure is a RolloutError. */
-export interface Pools {
+export interface PoolApi {
   /** Only reads. Undefined if the project has no cluster `clusterId`. Throws a ConfigError if `access` is at fault. */
-  readonly inspectPool: (request: PoolRequest) => Promise<Inspection | undefined>;
-  readonly applyPool: (request: ApplyRequest, observer: Observer) => Promise<Outcome>;
-  readonly deletePool: (request: DeleteRequest, observer: Observer) => Promise<Outcome>;
+  readonly inspectPool: (request: PoolRequest) => Promise<PoolInspection | undefined>;
+  readonly applyPool: (request: ApplyRequest, observer: ProgressObserver) => Promise<Outcome>;
+  readonly deletePool: (request: DeleteRequest, observer: ProgressObserver) => Promise<Outcome>;
   /** Stops all work where it stands, and resolves once the locks are released. */
   readonly shutdown: () => Promise<void>;
 }
 
-export interface Logins {
+export interface LoginApi {
   /** Says what the credentials can see. Throws a ConfigError if they are missing or wrong. */
-  readonly logIn: (place: Surroundings & { readonly access: Access }) => Promise<Login>;
+  readonly logIn: (connectionConfig: ProcessEnvironment & { readonly access: ClusterAccess }) => Promise<Login>;
 }

@@ -1,6 +1,6 @@
 /** What the benchmark rolls. One description serves the sandbox, the model and the floor. */
 import { standardMix } from "../support/model/workload-mixes.ts";
-import { daemonSet, deployment, statefulSet, type WorkloadPlan } from "../support/model/workloads.ts";
+import { daemonSet, deployment, statefulSet, type WorkloadSpec } from "../support/model/workloads.ts";
 
 export interface Timing {
   readonly bootMs: number;
@@ -11,7 +11,7 @@ export interface Timing {
   readonly detachMs: number;
 }
 
-export interface Workload extends WorkloadPlan {
+export interface Workload extends WorkloadSpec {
   /** Its pods keep within one of each other across the zones. */
   readonly spreadOverZones?: boolean;
 }

@@ -38,8 +38,8 @@ async function roll(sim: Scenario): Promise<{ turnsMs: number[]; violations: str
   const runner = new Runner(timingTurns(ports, turnsMs), { cluster: "model", signal });
   const outcome = await sim.clock.run(runner.join(goal, { progress: () => undefined, notice: () => undefined }));
   if (outcome.kind !== "done") throw new Error(`The rollout did not finish: ${JSON.stringify(outcome)}`);
-  await sim.clock.until(() => sim.judge.record().seconds !== undefined);
-  return { turnsMs, violations: sim.judge.violations(goal) };
+  await sim.clock.until(() => sim.checker.record().seconds !== undefined);
+  return { turnsMs, violations: sim.checker.violations(goal) };
 }
 
 export async function measureModel(nodes: number): Promise<ModelResult> {
@@ -57,7 +57,7 @@ export async function measureModel(nodes: number): Promise<ModelResult> {
     totalDecisionMs: sum(turnsMs),
     peakMB: (process.resourceUsage().maxRSS * 1024) / MB,
     modelMB,
-    movesPerPod: sim.judge.record().movesPerPod,
+    movesPerPod: sim.checker.record().movesPerPod,
     violations,
   };
 }
@@ -70,7 +70,7 @@ async function rollSeed(seed: number) {
   const { violations } = await roll(sim).catch((cause: unknown) => {
     throw new Error(`Seed ${seed}: ${String(cause)}`, { cause });
   });
-  const { seconds = Number.NaN, movesPerPod } = sim.judge.record();
+  const { seconds = Number.NaN, movesPerPod } = sim.checker.record();
   return { seed, ratio: seconds / floor, movesPerPod, violations: violations.map((text) => `Seed ${seed}: ${text}`) };
 }
 

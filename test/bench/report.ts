@@ -1,5 +1,5 @@
 /** The results as Markdown, whose tables are padded so that they also read well in a terminal. */
-import { counted } from "../../src/lib/text.ts";
+import { pluralize } from "../../src/lib/text.ts";
 import { type Case, CASES } from "./cases.ts";
 import { CROWDED, LARGE, type Mix, STANDARD } from "./mixes.ts";
 import type { Results, SandboxResult, Verdict } from "./results.ts";
@@ -26,8 +26,8 @@ function table(head: Row, rows: readonly Row[]): string[] {
 }
 
 export function verdictOf({ violations, workloadsDown = 0 }: Verdict & { workloadsDown?: number }): string {
-  if (workloadsDown > 0) return `${counted(workloadsDown, "workload")} went down`;
-  return violations.length === 0 ? "clean" : counted(violations.length, "violation");
+  if (workloadsDown > 0) return `${pluralize(workloadsDown, "workload")} went down`;
+  return violations.length === 0 ? "clean" : pluralize(violations.length, "violation");
 }
 
 export const runsOf = (results: Results, mix: Mix): (readonly [Case, SandboxResult])[] =>

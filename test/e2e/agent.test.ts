@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments, stringify } from "yaml";
-import { unpack } from "../../src/agent/channel/encoding.ts";
+import { decodeSlot } from "../../src/agent/channel/encoding.ts";
 import { connectPools } from "../../src/service/index.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";
 import { ignoring } from "../sandbox/cluster/api.ts";
@@ -77,7 +77,7 @@ describe("a private cluster, rolled by its agent", () => {
   function mailbox(): Record<string, unknown> {
     const { metadata } = rig.sandbox.cloud.compute.placement(rig.sandbox.servers.list().find(isMaster));
     const slots = Object.keys(metadata).flatMap((key) => /^(node-rollout:.*):0$/.exec(key)?.[1] ?? []);
-    return Object.fromEntries(slots.map((slot) => [slot.split(":").slice(2).join(":"), unpack(slot, metadata)]));
+    return Object.fromEntries(slots.map((slot) => [slot.split(":").slice(2).join(":"), decodeSlot(slot, metadata)]));
   }
 
   async function assertSafe(limits = {}) {

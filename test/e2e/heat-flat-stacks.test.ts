@@ -106,7 +106,7 @@ describe("the watch of stacks that hold their servers directly, beside the real 
       await judge(stack);
       assert.deepEqual(await rebuilds(), ["worker-0-a", "worker-1-a"]);
       assert.match(log, /Draining node (\S+),.*Node \1 is back.*Draining node/s);
-      assert.match(state.trouble, /no stack deleted/);
+      assert.match(state.error, /no stack deleted/);
     });
 
     it("replaces one after the other, though Heat deletes the old servers last", async () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { findAdoptions } from "../../src/service/import/import.ts";
+import { findImportProposals } from "../../src/service/import/import.ts";
 import { connectPools } from "../../src/service/index.ts";
 import { planPools } from "../../src/service/plan/plan.ts";
 import { StatusReader } from "../../src/service/status/status-reader.ts";
@@ -17,7 +17,10 @@ import { assertUntouched, assertWhole, POOL_LABEL, pool, sorted, UP, useRig } fr
 const ZONES = ["a", "b", "c"];
 const USER_DATA = `${joinScript("{{ secrets.token }}")}# private-remark\n`;
 const access = { cluster: "edge" };
-const CONTROL_PLANE = { name: "master", nodeLabels: { "node-role.kubernetes.io/control-plane": "", site: "edge" } };
+const CONTROL_PLANE = {
+  name: "master",
+  nodeLabels: { "node-role.kubernetes.io/control-plane": "", targetCluster: "edge" },
+};
 const QUIET = { notice: () => undefined, progress: () => undefined };
 
 describe("Nova pools, on a cloud with no Magnum", () => {
@@ -34,7 +37,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
         nova: {
           ...{ networks: ["private"], securityGroups: ["nodes"], keyPair: "ops", zones: ZONES },
           ...{ userData: USER_DATA, secrets: { token }, bootVolume: { size: 20, type: "ssd" } },
-          ...{ metadata: { team: "shop" }, configDrive: true, adopt: { nodeSelector: { site: "edge" } } },
+          ...{ metadata: { team: "shop" }, configDrive: true, adopt: { nodeSelector: { targetCluster: "edge" } } },
         },
       }),
     });
@@ -54,7 +57,12 @@ describe("Nova pools, on a cloud with no Magnum", () => {
         joinToken: TOKENS[0],
         servers: [
           CONTROL_PLANE,
-          ...ZONES.map((zone) => ({ name: `by-hand-${zone}`, zone, nodeLabels: { site: "edge" }, bootVolumeGiB: 20 })),
+          ...ZONES.map((zone) => ({
+            name: `by-hand-${zone}`,
+            zone,
+            nodeLabels: { targetCluster: "edge" },
+            bootVolumeGiB: 20,
+          })),
         ],
         workloads: [daemonSet("network"), deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } })],
       }),
@@ -170,7 +178,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assert.match(await start(adopting([master], 1)).ends("refused"), /master is of the control plane/);
       assert.match(await start(adopting(servers, 3, { flavor: "m1.medium" })).ends("refused"), /flavor: .*\nsize: /);
 
-      const [imported] = (await findAdoptions(place(), AbortSignal.timeout(60_000))).filter(
+      const [imported] = (await findImportProposals(place(), AbortSignal.timeout(60_000))).filter(
         ({ kind }) => kind === "adopt",
       );
       assert.deepEqual([imported.config.nova.adopt.servers, imported.config.nova.keyPair], [servers, "ops"]);

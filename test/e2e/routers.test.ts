@@ -113,7 +113,7 @@ describe("routers behind a load balancer", () => {
     await rig.begin(scenario(ROUTERS));
     blue = rig.workers();
     await rig.up({ workers: pool("old", 2, { adopt: "default-worker" }) });
-    const { web, traffic } = await balanced(true);
+    const { web, traffic: expectations } = await balanced(true);
     const theirs = {
       createdBy: "on-call",
       comment: blue[0].id,
@@ -159,8 +159,8 @@ describe("routers behind a load balancer", () => {
     await scraped();
     const { record, output } = await rig.run(UP, { limits: { ...BOUNDS, maxMovesPerPod: 1 } });
 
-    await assertServedBy(traffic, nodes());
-    assert.deepEqual(sorted(Object.keys(traffic.answered)), sorted([...blue.map(({ node }) => node), ...nodes()]));
+    await assertServedBy(expectations, nodes());
+    assert.deepEqual(sorted(Object.keys(expectations.answered)), sorted([...blue.map(({ node }) => node), ...nodes()]));
     assert.equal(record.evictions.length, 2);
     assert.equal(record.workloads["default/router"].ready, 2);
     await rig.assertSettled("workers", image, 2);
@@ -194,7 +194,7 @@ describe("routers behind a load balancer", () => {
   ]) {
     it(`undoes members and silences when the ${event}'s query fails, and fails no request`, async () => {
       await adopt(ROUTERS);
-      const { web, traffic } = await balanced(false);
+      const { web, traffic: expectations } = await balanced(false);
       const before = structuredClone(web.members);
       await scraped();
       const hooks = { loadBalancers: [BALANCER], silences: [{ url: alertmanager.url }], [event]: [gate("/pay")] };
@@ -202,7 +202,7 @@ describe("routers behind a load balancer", () => {
       assert.match(await run.ends("rolledBack"), new RegExp(`${event} hook on Prometheus .* needs at most 0.01`));
       assert.match(run.warnings.join("\n"), /path="\/pay".* 0.4/);
 
-      await assertServedBy(traffic, nodes());
+      await assertServedBy(expectations, nodes());
       assertWhole(await judged());
       assert.deepEqual(nodes(), sorted(blue.map(({ node }) => node)));
       assert.deepEqual(web.members, before);
@@ -217,11 +217,11 @@ describe("routers behind a load balancer", () => {
 
   it("takes each node out and puts it back in an update in place", async () => {
     await adopt([daemonSet("router", { annotations })]);
-    const { web, traffic } = await balanced(false);
+    const { web, traffic: expectations } = await balanced(false);
     const before = structuredClone(web.members);
     const hooks = { loadBalancers: [BALANCER], silences: [{ url: alertmanager.url }] };
     await roll("new", hooks, {}, { inPlace: { method: "rebuild" } }).ends("done");
-    await assertServedBy(traffic, nodes());
+    await assertServedBy(expectations, nodes());
     assert.equal((await judged({ minReadyNodes: 1, proveFirst: false })).interruptions.length, 2);
     assert.deepEqual(web.members, before);
     assert.deepEqual(
@@ -232,7 +232,7 @@ describe("routers behind a load balancer", () => {
 
   it("counts a member that vanishes before its update as taken out", async () => {
     await adopt([daemonSet("router", { annotations })]);
-    const { balancer, web, traffic } = await balanced(true);
+    const { balancer, web, traffic: expectations } = await balanced(true);
     octavia.before = async ({ method, path }) => {
       if (method !== "PUT") return;
       octavia.before = undefined;
@@ -241,7 +241,7 @@ describe("routers behind a load balancer", () => {
     };
     await roll("new", { loadBalancers: [BALANCER] }).ends("done");
     assert.deepEqual(octavia.writes[0], { method: "PUT", status: 404 });
-    await assertServedBy(traffic, nodes());
+    await assertServedBy(expectations, nodes());
     assert.equal((await judged()).oldServersLeft, 0);
     assert.deepEqual(sorted(web.members.map(({ name }) => name)), nodes());
   });
@@ -269,15 +269,15 @@ describe("routers behind a load balancer", () => {
     }
 
     it("evicts a router only once the cloud controller has removed its member", async () => {
-      const { traffic } = await exposed();
+      const { traffic: expectations } = await exposed();
       await roll("new", { loadBalancers }, QUICK_DEREGISTRATION).ends("done");
-      await assertServedBy(traffic, nodes());
+      await assertServedBy(expectations, nodes());
       assert.equal((await judged()).oldServersLeft, 0);
       assert.deepEqual(octavia.writes, []);
     });
 
     it("lifts only its own label on a rollback, and requests do fail without the hooks", async () => {
-      const { traffic } = await exposed();
+      const { traffic: expectations } = await exposed();
       const { api } = rig.sandbox.cluster;
       const labelled = async () =>
         (await api.list("Node", { labelSelector: EXCLUSION })).map(({ metadata }) => metadata.name);
@@ -287,10 +287,10 @@ describe("routers behind a load balancer", () => {
       await roll("new", { loadBalancers, preDrain: [{ run: ["false"] }] }).ends("rolledBack");
       assert.deepEqual(await labelled(), [master.name]);
       assert.deepEqual((await judged()).evictions, []);
-      assert.deepEqual(traffic.failures, []);
+      assert.deepEqual(expectations.failures, []);
 
       await roll("new", undefined, QUICK_DEREGISTRATION).ends("done");
-      assert.notDeepEqual((await traffic.stop()).failures, []);
+      assert.notDeepEqual((await expectations.stop()).failures, []);
     });
   });
 

@@ -19,13 +19,14 @@ describe("the etcd port, on real members", function () {
   const specOf = (changes = {}) => controlPlaneSchema.parse({ etcd: { ...etcd.access, ...changes } }).etcd;
   const nodes = () => servers.list().map(({ address }) => ({ addresses: [address] }));
   const serverOf = (name) => servers.list().find((server) => server.name === name);
-  const troubles = ({ members = [] }) => Object.fromEntries(members.map(({ name, trouble }) => [name, trouble]));
+  const troubles = ({ members = [] }) =>
+    Object.fromEntries(members.map(({ name, unhealthyReason: trouble }) => [name, trouble]));
   const readUntil = (what, isReached) =>
     until(what, async () => [await port.read(spec, nodes())].find(({ members }) => members && isReached(members)));
   const healthy = (count) =>
     readUntil(
       `${count} healthy members`,
-      (members) => members.length === count && members.every((one) => !one.trouble),
+      (members) => members.length === count && members.every((one) => !one.unhealthyReason),
     );
 
   async function boot(name, imageId = "good") {
@@ -73,8 +74,8 @@ describe("the etcd port, on real members", function () {
 
   it("says which side turns the other's certificate down", async () => {
     const stranger = createAuthority("stranger");
-    assert.match((await port.read(specOf({ ca: stranger.cert }), nodes())).trouble, /ca does not vouch for/);
-    assert.match((await port.read(specOf(stranger.issue("client")), nodes())).trouble, /turns the client certificate/);
+    assert.match((await port.read(specOf({ ca: stranger.cert }), nodes())).error, /ca does not vouch for/);
+    assert.match((await port.read(specOf(stranger.issue("client")), nodes())).error, /turns the client certificate/);
   });
 
   it("shows an alarm on every member, since it stops all writes", async () => {
@@ -82,7 +83,9 @@ describe("the etcd port, on real members", function () {
     const alarm = (action) =>
       etcd.client.call(etcd.running(), "maintenance/alarm", { action, memberID, alarm: "NOSPACE" });
     await alarm("ACTIVATE");
-    await readUntil("the alarm", (members) => members.every(({ trouble }) => trouble === "reports the alarm NOSPACE"));
+    await readUntil("the alarm", (members) =>
+      members.every(({ unhealthyReason: trouble }) => trouble === "reports the alarm NOSPACE"),
+    );
     await alarm("DEACTIVATE");
     await healthy(3);
   });
@@ -91,7 +94,7 @@ describe("the etcd port, on real members", function () {
     const stray = await boot("stray");
     const other = await startEtcd({ dir, servers, hostsMember: (server) => server === stray, like: etcd });
     try {
-      assert.match((await port.read(specOf(), nodes())).trouble, /members of different etcd clusters answer/);
+      assert.match((await port.read(specOf(), nodes())).error, /members of different etcd clusters answer/);
       assert.deepEqual(troubles(await port.read(spec, nodes())), { a: undefined, b: undefined, c: undefined });
     } finally {
       await other.stop();
@@ -104,7 +107,7 @@ describe("the etcd port, on real members", function () {
     etcd.brokenImages.add("bad");
     const bad = await boot("x", "bad");
     const { members } = await readUntil("a fourth member", (list) => list.length === 4);
-    const { id, hosts, trouble } = members.find(({ name }) => name === "");
+    const { id, hosts, unhealthyReason: trouble } = members.find(({ name }) => name === "");
     assert.deepEqual([hosts, trouble], [[bad.address], "has been added and has not started"]);
     await remove(id);
     await remove(id);
@@ -132,7 +135,10 @@ describe("the etcd port, on real members", function () {
   it("shows a lost quorum, as the sandbox's watcher does, and removes nobody then", async () => {
     const [first, second, last] = (await healthy(3)).members;
     servers.stop(serverOf(first.name).id);
-    const reading = await readUntil("one member down", (list) => list.filter(({ trouble }) => trouble).length === 1);
+    const reading = await readUntil(
+      "one member down",
+      (list) => list.filter(({ unhealthyReason: trouble }) => trouble).length === 1,
+    );
     assert.match(troubles(reading)[first.name], /does not answer \(ECONNREFUSED\)/);
     assert.deepEqual((await etcd.record()).losses, []);
 

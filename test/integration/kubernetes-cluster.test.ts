@@ -59,12 +59,15 @@ describe("the cluster port on a real API server", () => {
 
       assert.equal(await cluster.version(), sandbox.version);
       const node = index.nodes.get("one");
-      assert.deepEqual([node.serverId, node.machineId, node.ready, node.troubles], [server.id, server.id, true, []]);
+      assert.deepEqual(
+        [node.serverId, node.machineId, node.ready, node.badConditions],
+        [server.id, server.id, true, []],
+      );
       assert.equal(node.allocatable.cpu, 4000);
 
       const [web, twin] = index.replicas.get("Deployment default/web").pods;
-      assert.equal(web.needs, twin.needs);
-      assert.deepEqual(web.needs.requests, { cpu: 100, memory: 1.5 * 2 ** 30, pods: 1 });
+      assert.equal(web.constraints, twin.constraints);
+      assert.deepEqual(web.constraints.requests, { cpu: 100, memory: 1.5 * 2 ** 30, pods: 1 });
       assert.equal(index.workloads.get(web.owner.id).replicas, 2);
       const [{ id, allowed, healthy, required, expected, observed }] = index.budgetsOf(web);
       assert.deepEqual([id, allowed, healthy, required, expected, observed], ["default/web", 1, 2, 1, 2, true]);
@@ -74,10 +77,13 @@ describe("the cluster port on a real API server", () => {
       assert.deepEqual([db.ordinal, index.workloads.get(db.owner.id).ordered], [0, true]);
       assert.deepEqual(node.attachedVolumes, [volume.attachedAs]);
       assert.equal([...index.attachmentsOn("one")][0].volumeName, volume.name);
-      assert.deepEqual(index.driversOn("one"), [volume.driver]);
+      assert.deepEqual(index.csiDriversOn("one"), [volume.driver]);
 
       const [daemon] = index.replicas.get("DaemonSet default/network").pods;
-      assert.deepEqual(index.daemonSets.get(daemon.owner.id).daemonNeeds.tolerations, daemon.needs.tolerations);
+      assert.deepEqual(
+        index.daemonSets.get(daemon.owner.id).daemonConstraints.tolerations,
+        daemon.constraints.tolerations,
+      );
       const selector = [{ key: "app", operator: "In", values: ["web"] }];
       assert.deepEqual(index.webhooks, [{ webhook: "guard.sandbox.test", namespace: "default", selector }]);
       assert.deepEqual(health, []);

@@ -111,12 +111,13 @@ describe("the controller port", () => {
     await deploy(sandbox.api, [autoscaler("--nodes=1:5:$(GROUP)")]);
     const controllers = await port();
     const [hidden] = await controllers.list();
-    assert.deepEqual([hidden.isToBeParked, hidden.parked], [true, undefined]);
-    assert.match(hidden.fault, /cannot be pointed at a new generation/);
+    assert.deepEqual([hidden.shouldPark, hidden.parked], [true, undefined]);
+    assert.match(hidden.blockedReason, /cannot be pointed at a new generation/);
 
     await install();
     await controllers.park("workers");
-    const holders = async () => (await controllers.list()).map(({ parked, fault }) => fault ?? parked?.pools);
+    const holders = async () =>
+      (await controllers.list()).map(({ parked, blockedReason: fault }) => fault ?? parked?.pools);
     assert.deepEqual(await holders(), [["workers"], ["workers"]]);
     await scaleTo(1);
     assert.deepEqual(await holders(), [undefined, ["workers"]]);

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { replaceClaims } from "../../src/clients/kubernetes/drain/replace-claims.ts";
 import { createClusterPort } from "../../src/clients/kubernetes/cluster-port.ts";
 import { releasePod, returnPod } from "../../src/clients/kubernetes/drain/released-pods.ts";
-import { trimPod } from "../../src/clients/kubernetes/transform/pod.ts";
-import { trimVolume } from "../../src/clients/kubernetes/transform/storage.ts";
+import { transformPod } from "../../src/clients/kubernetes/transform/pod.ts";
+import { transformVolume } from "../../src/clients/kubernetes/transform/storage.ts";
 import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
 import { until } from "../sandbox/until.ts";
 import { deploy, deployment, statefulSet } from "../sandbox/workloads.ts";
@@ -22,7 +22,7 @@ describe("what a rollout does to pods, beside Kubernetes' own controllers", () =
   const pods = () =>
     sandbox.pods
       .list()
-      .map(trimPod)
+      .map(transformPod)
       .filter(({ deletionDeadline }) => deletionDeadline === undefined);
   const web = { name: "web", namespace: "default" };
 
@@ -88,7 +88,7 @@ describe("what a rollout does to pods, beside Kubernetes' own controllers", () =
       );
       for (const manifest of workload) await sandbox.api.apply(manifest);
       await until("the Pending pod", () => pods().length === 1);
-      return { pod: pods()[0], volume: trimVolume(await sandbox.api.get("PersistentVolume", { name })) };
+      return { pod: pods()[0], volume: transformVolume(await sandbox.api.get("PersistentVolume", { name })) };
     }
 
     async function untilReplaced(name, { pod, volume }) {

@@ -29,7 +29,7 @@ describe("the roles in docs/kubernetes.md", () => {
     await deploy(sandbox.api, [deployment("web"), autoscaler]);
     const kubeconfig = sandbox.kubeconfigOf(USERS.apply);
     connection = await connectKubernetes({ kubeconfig, env: {}, signal: new AbortController().signal, identity: "me" });
-    const { cluster, journal, lock, control, desk, witnesses } = connection;
+    const { cluster, journal, lock, control, controlClient, witnesses } = connection;
     await journal.readAll();
 
     await cluster.watch(() => undefined, assert.fail);
@@ -44,15 +44,15 @@ describe("the roles in docs/kubernetes.md", () => {
     assert.deepEqual(await cluster.listVolumes(), []);
     let orders;
     await control.watch((latest) => (orders = latest));
-    await desk.give("workers", { kind: "pause", id: "1", operation: "op", by: "me" });
+    await controlClient.sendCommand("workers", { kind: "pause", id: "1", operation: "op", by: "me" });
     await until("the order", () => orders.has("workers"));
-    assert.equal((await desk.runner()).identity, "me");
+    assert.equal((await controlClient.runner()).identity, "me");
     const view = { loadOf: () => ({ movable: new Set(pods) }), nodes: new Map([["one", node]]) };
-    for (const witness of witnesses) witness.started?.(view);
+    for (const witness of witnesses) witness.onStart?.(view);
     const mark = JSON.stringify({ version: 1, pool: "workers", step: "draining", since: 0 });
     view.nodes.set("one", { ...node, annotations: { "node-rollout/mark": mark } });
-    for (const witness of witnesses) await witness.concluded("workers");
-    assert.equal((await desk.orders()).size, 0);
+    for (const witness of witnesses) await witness.onOutcome("workers");
+    assert.equal((await controlClient.commands()).size, 0);
     await until("the Event", async () => /RolloutDraining/.test(await cluster.events({ kind: "Node", name: "one" })));
     await cluster.patchNode(await cluster.patchNode(node, { cordoned: true }), { cordoned: false });
     await cluster.deleteNode(node);

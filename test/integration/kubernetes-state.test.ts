@@ -86,8 +86,8 @@ describe("what a rollout keeps on a real API server", () => {
   });
 
   describe("the lock", () => {
-    const TIMING = { leaseMs: 3000, trustMs: 2000, renewMs: 100, pollMs: 50, requestMs: 10_000 };
-    const PATIENT = { ...TIMING, leaseMs: 60_000, trustMs: 40_000 };
+    const TIMING = { leaseMs: 3000, renewDeadlineMs: 2000, renewMs: 100, pollMs: 50, requestMs: 10_000 };
+    const PATIENT = { ...TIMING, leaseMs: 60_000, renewDeadlineMs: 40_000 };
     const stored = { name: "node-rollout", namespace: "kube-system" };
     const holder = async () => (await sandbox.api.get("Lease", stored))?.spec.holderIdentity;
 

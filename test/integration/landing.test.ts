@@ -1,9 +1,9 @@
 /** LANDING_CLUSTERS sets how many clusters are generated, and LANDING_SEED the seed of the first. */
 import assert from "node:assert/strict";
-import { trimNode } from "../../src/clients/kubernetes/transform/node.ts";
-import { trimPod } from "../../src/clients/kubernetes/transform/pod.ts";
-import { trimVolume } from "../../src/clients/kubernetes/transform/storage.ts";
-import { Landing } from "../../src/engine/scheduling/scheduler.ts";
+import { transformNode } from "../../src/clients/kubernetes/transform/node.ts";
+import { transformPod } from "../../src/clients/kubernetes/transform/pod.ts";
+import { transformVolume } from "../../src/clients/kubernetes/transform/storage.ts";
+import { Scheduler } from "../../src/engine/scheduling/scheduler.ts";
 import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
 import { isUsable, pathOf } from "../sandbox/cluster/kinds.ts";
 import { until } from "../sandbox/until.ts";
@@ -36,7 +36,7 @@ describe("Landing, against the real kube-scheduler", () => {
       look();
     });
   const isBound = (raw) => raw.spec.nodeName !== undefined;
-  const isDecided = (raw) => isBound(raw) || trimPod(raw).unschedulable;
+  const isDecided = (raw) => isBound(raw) || transformPod(raw).unschedulable;
 
   /** The scheduler reads each kind in order, so a pod that needs the newest Node and pod shows that it has read all. */
   async function schedulerCatchesUp(claims = []) {
@@ -68,7 +68,7 @@ describe("Landing, against the real kube-scheduler", () => {
     return until(`node ${metadata.name} to settle`, () => {
       const seen = cluster.nodes.get(metadata);
       const isTainted = seen?.spec.taints?.some(({ key }) => key === "node.kubernetes.io/unschedulable") ?? false;
-      return seen && isUsable(seen) && isTainted === Boolean(seen.spec.unschedulable) && trimNode(seen);
+      return seen && isUsable(seen) && isTainted === Boolean(seen.spec.unschedulable) && transformNode(seen);
     });
   }
 
@@ -82,7 +82,7 @@ describe("Landing, against the real kube-scheduler", () => {
     );
     await createVolumes(volume("last"));
     await schedulerCatchesUp(["last"]);
-    volumes = (await cluster.api.list("PersistentVolume")).map(trimVolume);
+    volumes = (await cluster.api.list("PersistentVolume")).map(transformVolume);
   });
 
   afterEach(async () => {
@@ -116,16 +116,20 @@ describe("Landing, against the real kube-scheduler", () => {
         metadata: { name: `pod-${++serial}`, ...metadata },
         spec,
       });
-      const pod = trimPod(await podWhen(created.metadata, isDecided));
+      const pod = transformPod(await podWhen(created.metadata, isDecided));
 
       // As in a rollout, the model is asked about a pod that moves while it is still on its old node.
-      const asked = leaver?.pod ?? trimPod(created);
+      const asked = leaver?.pod ?? transformPod(created);
       const open = pod.nodeName ? [index.nodes.get(pod.nodeName)] : nodes;
-      const landing = new Landing(index, { open });
-      const verdicts = `scheduler: ${pod.nodeName ?? pod.trouble}\nmodel: ${landing.explain(asked)}`;
+      const landing = new Scheduler(index, { candidates: open });
+      const verdicts = `scheduler: ${pod.nodeName ?? pod.notRunningReason}\nmodel: ${landing.explain(asked)}`;
       const evidence = `${verdicts}\n${JSON.stringify({ template, nodes: story.nodes, placed: placed.map((p) => [p.pod.nodeName, p.template]) })}`;
       assert.equal(landing.find(asked)?.name, pod.nodeName, evidence);
-      assert.equal(new Landing(index, { open: nodes }).reserve(asked) !== undefined, !pod.unschedulable, evidence);
+      assert.equal(
+        new Scheduler(index, { candidates: nodes }).reserve(asked) !== undefined,
+        !pod.unschedulable,
+        evidence,
+      );
 
       counts[pod.nodeName ? "bound" : "refused"]++;
       if (leaver) index.apply({ ...changeOf(leaver.pod), removed: true });

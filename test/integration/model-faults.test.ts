@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { FAULTS } from "../support/model/faults.ts";
-import { BAD_IMAGES, KINDS, MOST_FAULTS, undergo } from "../support/model/fault-run.ts";
+import { BAD_IMAGES, KINDS, MAX_FAULTS, runWithFaults } from "../support/model/fault-run.ts";
 import { deployment } from "../support/model/workloads.ts";
-import { search } from "../support/model/property-options.ts";
+import { propertyOptions } from "../support/model/property-options.ts";
 
 const oneOf = (names) => fc.noBias(fc.constantFrom(...names));
 const fault = fc.record({
@@ -17,20 +17,20 @@ const ordeals = fc.record({
   hasHazards: fc.boolean(),
   hasHooks: fc.boolean(),
   badImage: fc.option(oneOf(Object.keys(BAD_IMAGES)), { freq: 5, nil: undefined }),
-  faults: fc.array(fault, { minLength: 1, maxLength: MOST_FAULTS }),
+  faults: fc.array(fault, { minLength: 1, maxLength: MAX_FAULTS }),
 });
 
 describe("the engine under faults", function () {
-  this.timeout(Math.max(600_000, search.numRuns * 5000));
+  this.timeout(Math.max(600_000, propertyOptions.numRuns * 5000));
 
   it("keeps every promise, and ends done, rolled back or stopped for a named cause", async () => {
     const tally = {};
     const holds = async (ordeal) => {
-      const { end, broken } = await undergo(ordeal);
+      const { end, broken } = await runWithFaults(ordeal);
       tally[end.kind] = (tally[end.kind] ?? 0) + 1;
       assert.deepEqual(broken, []);
     };
-    await fc.assert(fc.asyncProperty(ordeals, holds), search);
+    await fc.assert(fc.asyncProperty(ordeals, holds), propertyOptions);
     if (process.env.MODEL_RUNS) console.log(tally);
   });
 });
@@ -42,7 +42,7 @@ describe("the engine under faults that once got the better of it", () => {
   it("keeps its pace for a workload that was on its way when the journal was lost", async () => {
     for (let write = 10; write < 40; write++) {
       const workloads = [deployment("web", 4, { startMs: 60_000 })];
-      const { broken } = await undergo({
+      const { broken } = await runWithFaults({
         seed: 1,
         kind: "roll",
         mix: mix(workloads),
@@ -54,12 +54,12 @@ describe("the engine under faults that once got the better of it", () => {
 
   it("paces a workload from its full size once it has recovered from a dead node", async () => {
     const faults = [at("apiOutage", 1), { ...at("stoppedServer", 5), phase: "after" }];
-    assert.deepEqual((await undergo({ seed: 148_340, kind: "grow", faults })).broken, []);
+    assert.deepEqual((await runWithFaults({ seed: 148_340, kind: "grow", faults })).broken, []);
   });
 
   it("moves no more of a workload that crashes on a rebuilt node, though the journal was lost", async () => {
     const faults = [{ ...at("lostJournal", 30), phase: "after" }];
-    const { end, broken } = await undergo({
+    const { end, broken } = await runWithFaults({
       seed: 51_690,
       kind: "rebuild",
       hasHooks: true,
@@ -71,7 +71,7 @@ describe("the engine under faults that once got the better of it", () => {
 
   it("makes room within the surge to repair the old group in a rollback", async () => {
     const faults = [at("deletedServer", 2)];
-    const { end } = await undergo({
+    const { end } = await runWithFaults({
       seed: 1,
       kind: "roll",
       badImage: "crashes",
@@ -90,7 +90,7 @@ describe("a kill before and after every write", function () {
     it(`of ${kind}${badImage ? ", and of its rollback" : ""}`, async () => {
       for (let step = 2, wasKilled = true; wasKilled; step++) {
         const faults = [{ name: "kill", write: Math.floor(step / 2), phase: step % 2 ? "after" : "before" }];
-        const { ends, end, broken } = await undergo({ seed: 1, mix, kind, badImage, hasHooks: false, faults });
+        const { ends, end, broken } = await runWithFaults({ seed: 1, mix, kind, badImage, hasHooks: false, faults });
         assert.deepEqual([end.kind, broken], [badImage ? "rolledBack" : "done", []], JSON.stringify(faults));
         wasKilled = ends.length > 1;
         assert.ok(wasKilled || step > 20);

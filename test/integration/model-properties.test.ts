@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { adopted, launch, NEW_IMAGE, OLD_IMAGE, randomMix, randomRollout, roll } from "../support/model/index.ts";
-import { search } from "../support/model/property-options.ts";
+import { propertyOptions } from "../support/model/property-options.ts";
 import { assertKind, quick, shop } from "../unit/engine/support.ts";
 
 const mixSeed = fc.noBias(fc.integer({ min: 1, max: 1_000_000 }));
@@ -15,7 +15,7 @@ const HOOKS = Object.fromEntries(
 
 async function assertEndsOn(sim, image, goals) {
   await sim.clock.advance(120_000);
-  assert.deepEqual([sim.judge.violations(...goals), sim.judge.record().short], [[], []]);
+  assert.deepEqual([sim.checker.violations(...goals), sim.checker.record().short], [[], []]);
   assert.deepEqual(sim.images(), { [image]: goals[0].spec.size });
 }
 
@@ -27,7 +27,7 @@ async function runUntilKilled(sim, goal, killAt, phase) {
 }
 
 describe("the engine on random clusters", function () {
-  this.timeout(Math.max(600_000, search.numRuns * 5000));
+  this.timeout(Math.max(600_000, propertyOptions.numRuns * 5000));
 
   it("rolls any mix with every promise kept", () =>
     fc.assert(
@@ -37,7 +37,7 @@ describe("the engine on random clusters", function () {
         assertKind(await roll(sim, goal), "done");
         await assertEndsOn(sim, NEW_IMAGE, [goal]);
       }),
-      search,
+      propertyOptions,
     ));
 
   it("goes from a kill at any write to the same image, the old one or a third", () =>
@@ -56,7 +56,7 @@ describe("the engine on random clusters", function () {
           await assertEndsOn(sim, image, [goal]);
         },
       ),
-      search,
+      propertyOptions,
     ));
 
   it("ends on the old image or the new, whichever workload the new one breaks", () =>
@@ -68,7 +68,7 @@ describe("the engine on random clusters", function () {
         assert.match(outcome.kind, /done|rolledBack/, outcome.message);
         await assertEndsOn(sim, outcome.kind === "done" ? NEW_IMAGE : OLD_IMAGE, [goal]);
       }),
-      search,
+      propertyOptions,
     ));
 });
 

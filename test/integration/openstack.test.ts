@@ -123,7 +123,7 @@ describe("the OpenStack ports", function () {
           assert.deepEqual(ids(view.groups.get(name).members), serverIds.toSorted());
         }
         const can = { resize: true, removeByName, reachZero: true, delete: true };
-        const { members, rebuildObstacle, ...gpu } = view.groups.get("gpu");
+        const { members, rebuildBlockedReason: rebuildObstacle, ...gpu } = view.groups.get("gpu");
         assert.equal(rebuildObstacle === undefined, kind === "heat");
         assert.deepEqual(gpu, {
           name: "gpu",
@@ -241,7 +241,7 @@ describe("the OpenStack ports", function () {
       for (const lost of [low, high]) nodes.delete(lost.name);
       driver = await open();
       const blue = await group("blue");
-      assert.equal(blue.vacant, 2);
+      assert.equal(blue.missingServers, 2);
       await driver.remove(blue, [chosen]);
       const after = await settles("blue", 2);
       assert.deepEqual([after.size, after.members, removed], [2, [kept, alsoKept], [chosen.id]]);

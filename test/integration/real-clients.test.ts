@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { loadKubeconfig } from "../../src/clients/kubernetes/kubeconfig/load.ts";
-import { profileOf } from "../../src/clients/kubernetes/kubeconfig/rest-config.ts";
+import { restConfigOf } from "../../src/clients/kubernetes/kubeconfig/rest-config.ts";
 import { Transport } from "../../src/clients/kubernetes/http/transport.ts";
 import { connectOpenStack } from "../../src/clients/openstack/index.ts";
 import { cloudCases } from "./real-clients/clouds.ts";
@@ -86,7 +86,7 @@ describe("beside the real clients", () => {
       const before = process.cwd();
       process.chdir(cwd);
       try {
-        return profileOf(loadKubeconfig(undefined, env), context, env);
+        return restConfigOf(loadKubeconfig(undefined, env), context, env);
       } finally {
         process.chdir(before);
       }

@@ -1,11 +1,11 @@
 /** Rebuilds a sample's cluster in memory. What was stored is copied as it is, and read by today's code alone. */
-import { POOL_MARK } from "../../src/drivers/magnum/group-mapping.ts";
-import { marksOf } from "../../src/drivers/nova/server-metadata.ts";
-import { shapeOf } from "../../src/engine/model/generation.ts";
+import { MAGNUM_POOL_LABEL } from "../../src/drivers/magnum/group-mapping.ts";
+import { ownershipOf } from "../../src/drivers/nova/server-metadata.ts";
+import { buildTemplate } from "../../src/engine/model/generation.ts";
 import { DEFAULT_CLOUD } from "../../src/engine/simulation/cloud.ts";
 import { World } from "../../src/engine/simulation/world.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";
-import { Judge } from "../support/model/index.ts";
+import { InvariantChecker } from "../support/model/index.ts";
 import { daemonSet, objectsOf as workloadObjects, templateOf } from "../support/model/workloads.ts";
 import * as make from "../support/objects.ts";
 import { journalText } from "./samples.ts";
@@ -17,12 +17,12 @@ function groupsOf({ nodeGroups, servers }) {
     .filter(({ role }) => role !== "master")
     .map(({ name, labels, serverIds }) => [
       name,
-      labels[POOL_MARK],
+      labels[MAGNUM_POOL_LABEL],
       servers.filter(({ id }) => serverIds.includes(id)),
     ]);
-  const ofNova = [...Map.groupBy(servers.filter(marksOf), (server) => marksOf(server).group)].map(([name, own]) => [
-    ...[name, marksOf(own[0]).pool, own],
-  ]);
+  const ofNova = [...Map.groupBy(servers.filter(ownershipOf), (server) => ownershipOf(server).group)].map(
+    ([name, own]) => [...[name, ownershipOf(own[0]).pool, own]],
+  );
   return [...ofMagnum, ...ofNova].map(([name, madeFor, own]) => ({
     flavor: own[0].flavor,
     group: {
@@ -77,11 +77,11 @@ export async function rebuild(sample) {
   if (sample.balancerMembers) {
     const routers = daemonSet("router");
     world.controllers.adopt(templateOf(routers));
-    world.clock.beforehand(() => world.seed({ objects: workloadObjects(routers, world.clock.now()) }));
+    world.clock.runInPast(() => world.seed({ objects: workloadObjects(routers, world.clock.now()) }));
   }
   const spec = parsePool(POOL, sample.pools[POOL]);
   if (spec.controlPlane) world.etcd.runOn(POOL, []);
-  const judge = new Judge(world, new Map(groups.map(({ group }) => [group.name, POOL])));
+  const judge = new InvariantChecker(world, new Map(groups.map(({ group }) => [group.name, POOL])));
   await replayMarks(world, sample);
-  return { world, judge, goal: { spec, owner, shape: shapeOf(spec, spec.image, groups[0].flavor) } };
+  return { world, checker: judge, goal: { spec, owner, template: buildTemplate(spec, spec.image, groups[0].flavor) } };
 }

@@ -1,7 +1,7 @@
 /** Reads all that a run has stored in the sandbox, and takes this machine out of it. */
 import assert from "node:assert/strict";
 import { homedir, hostname, tmpdir, userInfo } from "node:os";
-import { pack, unpack } from "../../src/agent/channel/encoding.ts";
+import { encodeSlot, decodeSlot } from "../../src/agent/channel/encoding.ts";
 import { ACCOUNTS } from "../sandbox/cloud/accounts.ts";
 import { isDaemon, isServing, nodeNameOf } from "../sandbox/cluster/index.ts";
 import type { Sandbox } from "../sandbox/index.ts";
@@ -27,7 +27,10 @@ export function anonymous<T>(value: T): T {
 /** The agent's messages are compressed, so they are opened, and packed again if they name the machine. */
 function anonymousMetadata(metadata: Readonly<Record<string, string>>) {
   const slots = Object.keys(metadata).flatMap((key) => /^(node-rollout:.*):0$/.exec(key)?.[1] ?? []);
-  return Object.assign({ ...metadata }, ...slots.map((slot) => pack(slot, anonymous(unpack(slot, metadata)))));
+  return Object.assign(
+    { ...metadata },
+    ...slots.map((slot) => encodeSlot(slot, anonymous(decodeSlot(slot, metadata)))),
+  );
 }
 
 export async function snapshot({ cluster: { api }, cloud, servers }: Sandbox, clusterId?: string) {

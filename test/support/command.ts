@@ -27,7 +27,14 @@ export function startCommand(rig: Rig, args: string[], { answer = undefined, env
     output += `${text}\n`;
     if (process.env.E2E_VERBOSE) console.log(text);
   };
-  const terminal = { isLive: false, write: print, say: print, complain: print, draw: print, ask: async () => answer };
+  const terminal = {
+    isInteractive: false,
+    write: print,
+    print,
+    printError: print,
+    draw: print,
+    prompt: async () => answer,
+  };
   const context = { env: { ...environmentOf(rig), ...env }, cwd, terminal, signal: stopping.signal };
   return {
     done: runCommand(args, context).then((code) => ({ code, output })),

@@ -1,14 +1,14 @@
 /** Terse builders of model objects. Each takes a name, and whatever differs from a plain, healthy object. */
 import { ClusterIndex } from "../../src/engine/model/index/cluster-index.ts";
 import type {
-  Budget,
+  DisruptionBudget,
   ClusterChange,
-  Needs,
+  SchedulingConstraints,
   Node,
   Owner,
   Pod,
   PodTerm,
-  Spread,
+  TopologySpread,
   Volume,
   Workload,
 } from "../../src/engine/model/cluster.ts";
@@ -31,7 +31,7 @@ export function node(name: string, { labels, allocatable, ...rest }: Partial<Nod
     taints: [],
     cordoned: false,
     ready: true,
-    troubles: [],
+    badConditions: [],
     capacity: resources,
     allocatable: resources,
     kubeletVersion: "v1.34.3",
@@ -40,7 +40,7 @@ export function node(name: string, { labels, allocatable, ...rest }: Partial<Nod
   };
 }
 
-export const needs = ({ requests, ...rest }: Partial<Needs> = {}): Needs => ({
+export const needs = ({ requests, ...rest }: Partial<SchedulingConstraints> = {}): SchedulingConstraints => ({
   requests: { pods: 1, ...requests },
   nodeSelector: [],
   nodeAffinity: undefined,
@@ -61,7 +61,7 @@ export const term = (app: string, topologyKey = HOST, rest: Partial<PodTerm> = {
   ...rest,
 });
 
-export const spread = (app: string, topologyKey = ZONE, rest: Partial<Spread> = {}): Spread => ({
+export const spread = (app: string, topologyKey = ZONE, rest: Partial<TopologySpread> = {}): TopologySpread => ({
   selector: selectorOf({ app }),
   topologyKey,
   maxSkew: 1,
@@ -97,12 +97,12 @@ export function pod(name: string, rest: Partial<Pod> = {}): Pod {
     finalizers: [],
     restarts: 0,
     unschedulable: false,
-    trouble: undefined,
+    notRunningReason: undefined,
     mirror: false,
     owner: owner(app, "Deployment", namespace),
     revision: undefined,
     ordinal: undefined,
-    needs: NO_NEEDS,
+    constraints: NO_NEEDS,
     claims: [],
     ephemeralClaims: [],
     emptyDirs: [],
@@ -123,18 +123,18 @@ export function workload(name: string, rest: Partial<Workload> = {}): Workload {
     name,
     replicas: kind === "DaemonSet" ? 0 : 1,
     ordered: kind === "StatefulSet",
-    exclusive: false,
-    operated: false,
+    neverSurges: false,
+    operatorManaged: false,
     pinnedTo: undefined,
-    daemonNeeds: kind === "DaemonSet" ? NO_NEEDS : undefined,
+    daemonConstraints: kind === "DaemonSet" ? NO_NEEDS : undefined,
     surgedFor: undefined,
-    trouble: undefined,
+    createError: undefined,
     ...rest,
   };
 }
 
 /** Selects `app: <name>`, and lets one of three healthy pods go. */
-export function budget(name: string, rest: Partial<Budget> = {}): Budget {
+export function budget(name: string, rest: Partial<DisruptionBudget> = {}): DisruptionBudget {
   const { namespace = "default" } = rest;
   return {
     id: `${namespace}/${name}`,
@@ -144,7 +144,7 @@ export function budget(name: string, rest: Partial<Budget> = {}): Budget {
     minAvailable: undefined,
     maxUnavailable: rest.minAvailable === undefined ? 1 : undefined,
     alwaysAllowsUnhealthy: false,
-    operated: false,
+    operatorManaged: false,
     observed: true,
     allowed: 1,
     healthy: 3,
@@ -168,7 +168,7 @@ export const volume = (name: string, rest: Partial<Volume> = {}): Volume => ({
   ...rest,
 });
 
-export type ModelObject = Node | Pod | Workload | Budget | Volume;
+export type ModelObject = Node | Pod | Workload | DisruptionBudget | Volume;
 
 export function changeOf(object: ModelObject): ClusterChange {
   if ("allocatable" in object) return { kind: "node", object };

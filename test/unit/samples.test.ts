@@ -1,15 +1,15 @@
 import assert from "node:assert/strict";
 import { Mailbox } from "../../src/agent/channel/mailbox.ts";
-import { askSlot, CARD, reportSlot } from "../../src/agent/channel/messages.ts";
+import { requestSlot, HEARTBEAT_SLOT, reportSlot } from "../../src/agent/channel/messages.ts";
 import { parseLedger } from "../../src/agent/controller/ledger.ts";
-import { Ledger } from "../../src/agent/heat/ledger.ts";
-import { isOpen, tagOf } from "../../src/hooks/load-balancers/members.ts";
-import { newsIn } from "../../src/clients/kubernetes/control/published-status.ts";
-import { ordersIn } from "../../src/clients/kubernetes/control/commands.ts";
-import { isNamedFor, marksOf } from "../../src/drivers/nova/server-metadata.ts";
+import { HeatLedger } from "../../src/agent/heat/ledger.ts";
+import { acceptsConnections, tagOf } from "../../src/hooks/load-balancers/members.ts";
+import { publishedStatusOf } from "../../src/clients/kubernetes/control/published-status.ts";
+import { parseCommands } from "../../src/clients/kubernetes/control/commands.ts";
+import { isNamedFor, ownershipOf } from "../../src/drivers/nova/server-metadata.ts";
 import { parseJournal } from "../../src/engine/journal.ts";
-import { adoptedIn, homeOf } from "../../src/engine/model/nova-pool.ts";
-import { MARK_ANNOTATION, markOf } from "../../src/engine/model/node-state.ts";
+import { adoptedServersOf, novaPoolScopeOf } from "../../src/engine/model/nova-pool.ts";
+import { STATE_ANNOTATION, nodeStateOf } from "../../src/engine/model/node-state.ts";
 import { Runner } from "../../src/engine/runner.ts";
 import { rebuild } from "../samples/model.ts";
 import { journalText, named, releases, sampleOf } from "../samples/samples.ts";
@@ -19,10 +19,10 @@ import { assertKind, logCalls } from "./engine/support.ts";
 
 /** Finishes the sample's rollout, and returns the calls that it took. */
 async function resume(sample) {
-  const { world, judge, goal } = await rebuild(sample);
+  const { world, checker: judge, goal } = await rebuild(sample);
   const { operation } = JSON.parse(journalText(sample, "workers"));
-  const marked = [...world.store.nodes.values()].filter(({ annotations }) => MARK_ANNOTATION in annotations);
-  assert.ok(marked.map(markOf).every(Boolean), "A mark cannot be read.");
+  const marked = [...world.store.nodes.values()].filter(({ annotations }) => STATE_ANNOTATION in annotations);
+  assert.ok(marked.map(nodeStateOf).every(Boolean), "A mark cannot be read.");
   assert.ok(
     marked.some(({ cordoned }) => cordoned),
     "The sample is not from the middle of a drain.",
@@ -73,7 +73,9 @@ for (const release of releases()) {
       const bench = new Bench();
       bench.servers = new Map(servers.map(({ id, metadata }) => [id, metadata]));
       const mail = await new Mailbox(bench.store, clusterId).read();
-      const [card, ask, report] = [CARD, askSlot("workers"), reportSlot("workers")].map((slot) => mail.get(slot));
+      const [card, ask, report] = [HEARTBEAT_SLOT, requestSlot("workers"), reportSlot("workers")].map((slot) =>
+        mail.get(slot),
+      );
       assert.deepEqual([card.pools, ask.settings.image, report.job.id], [["workers"], pools.workers.image, ask.id]);
 
       bench.servers = new Map([["master-0", {}]]);
@@ -92,34 +94,34 @@ for (const release of releases()) {
     it("gives a pause, and the progress on the Lease", () => {
       const { configMaps, leases } = sample("magnum");
       const { operation } = parseJournal("workers", journalText({ configMaps }, "workers"));
-      const order = ordersIn(named(configMaps, "node-rollout")).get("workers");
+      const order = parseCommands(named(configMaps, "node-rollout")).get("workers");
       assert.deepEqual([order.kind, order.operation], ["pause", operation.id]);
-      assert.equal(newsIn(named(leases, "node-rollout")).pools.get("workers").newNodes.proven, 2);
+      assert.equal(publishedStatusOf(named(leases, "node-rollout")).pools.get("workers").newNodes.proven, 2);
     });
 
     it("gives a Nova pool's home, the servers that it adopted, and the group of one that it named", () => {
       const { servers, pools, ...rest } = sample("nova");
       const { inherited, operation } = parseJournal("workers", journalText(rest, "workers"));
       assert.deepEqual(
-        [homeOf(inherited).cluster, adoptedIn(inherited).serverIds],
+        [novaPoolScopeOf(inherited).cluster, adoptedServersOf(inherited).serverIds],
         ["prod", pools.workers.nova.adopt.servers],
       );
       const { group } = operation.target;
       const made = servers.filter(({ name }) => isNamedFor(group, name));
-      assert.deepEqual(made.map(marksOf), Array(3).fill({ cluster: "prod", pool: "workers", group }));
+      assert.deepEqual(made.map(ownershipOf), Array(3).fill({ cluster: "prod", pool: "workers", group }));
     });
 
     it("gives the server and the weight of a balancer's member that is out of service", () => {
       const { balancerMembers, servers } = sample("nova");
       const [member] = balancerMembers.filter((each) => tagOf(each, "out"));
-      assert.deepEqual([isOpen({ enabled: true, ...member }), tagOf(member, "was")], [false, "5"]);
+      assert.deepEqual([acceptsConnections({ enabled: true, ...member }), tagOf(member, "was")], [false, "5"]);
       assert.ok(servers.some(({ id }) => id === tagOf(member, "out")));
     });
 
     describe("for Heat", () => {
       const { configMaps, nodes } = sample("heat");
       const stored = named(configMaps, "node-rollout.heat");
-      const read = (data) => new Ledger({ get: async () => ({ data }) }).read();
+      const read = (data) => new HeatLedger({ get: async () => ({ data }) }).read();
 
       it("gives the node that is draining", async () => {
         const draining = nodes.filter(({ spec }) => spec.unschedulable).map(({ metadata }) => metadata.name);

@@ -11,13 +11,13 @@ const CHECKSUM_LENGTH = 12;
 const HEADER_LENGTH = "000::".length + CHECKSUM_LENGTH;
 export const MAX_TEXT_BYTES = 1 << 20;
 
-export const digestOf = (text: string): string =>
+export const shortDigest = (text: string): string =>
   createHash("sha256").update(text).digest("hex").slice(0, CHECKSUM_LENGTH);
 
-export function pack(slot: string, value: unknown): Metadata {
+export function encodeSlot(slot: string, value: unknown): Metadata {
   const data = deflateRawSync(JSON.stringify(value), { level: 9 }).toString("base64url");
   const count = Math.ceil((HEADER_LENGTH + data.length) / ITEM_LENGTH);
-  const whole = [String(count).padStart(3, "0"), digestOf(data), data].join(":");
+  const whole = [String(count).padStart(3, "0"), shortDigest(data), data].join(":");
   const item = (at: number): [string, string] => [
     `${slot}:${at}`,
     whole.slice(at * ITEM_LENGTH, (at + 1) * ITEM_LENGTH),
@@ -25,17 +25,17 @@ export function pack(slot: string, value: unknown): Metadata {
   return Object.fromEntries(Array.from({ length: count }, (_, at) => item(at)));
 }
 
-export const itemsFor = (value: unknown): number => Object.keys(pack("", value)).length;
+export const encodedItemCount = (value: unknown): number => Object.keys(encodeSlot("", value)).length;
 
-export const keysOf = (slot: string, metadata: Metadata): string[] =>
+export const slotKeys = (slot: string, metadata: Metadata): string[] =>
   Object.keys(metadata).filter((key) => key.replace(/:\d+$/, "") === slot);
 
 /** Undefined if the slot is empty, or holds parts of different writes. */
-export function unpack(slot: string, metadata: Metadata): unknown {
+export function decodeSlot(slot: string, metadata: Metadata): unknown {
   const count = Number(/^\d{3}(?=:)/.exec(metadata[`${slot}:0`] ?? "")?.[0] ?? 0);
   const whole = Array.from({ length: count }, (_, at) => metadata[`${slot}:${at}`] ?? "").join("");
   const [, checksum, data = ""] = whole.split(":");
-  if (checksum !== digestOf(data)) return undefined;
+  if (checksum !== shortDigest(data)) return undefined;
   try {
     return JSON.parse(inflateRawSync(Buffer.from(data, "base64url"), { maxOutputLength: MAX_TEXT_BYTES }).toString());
   } catch {

@@ -5,7 +5,7 @@
 import * as crypto from "node:crypto";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { MAX_TEXT_BYTES } from "./encoding.ts";
-import { type Ask, askSchema } from "./messages.ts";
+import { type AgentRequest, agentRequestSchema } from "./messages.ts";
 
 const CIPHER = "aes-256-gcm";
 const TAG = { authTagLength: 16 };
@@ -22,30 +22,30 @@ export function newKeyPair(): KeyPair {
   return { publicKey: publicKey.export({ type: "spki", format: "der" }).toString("base64url"), privateKey };
 }
 
-function sharedKey({ privateKey }: KeyPair, peer: string, askId: string): Buffer {
+function sharedKey({ privateKey }: KeyPair, peer: string, requestId: string): Buffer {
   const publicKey = crypto.createPublicKey({ key: Buffer.from(peer, "base64url"), type: "spki", format: "der" });
-  return Buffer.from(crypto.hkdfSync("sha256", crypto.diffieHellman({ privateKey, publicKey }), "", askId, 32));
+  return Buffer.from(crypto.hkdfSync("sha256", crypto.diffieHellman({ privateKey, publicKey }), "", requestId, 32));
 }
 
 /** The request as it is posted to the agent whose card has this key. */
-export function encryptAsk(ask: Ask, agentKey: string): Ask {
+export function encryptRequest(request: AgentRequest, agentKey: string): AgentRequest {
   const own = newKeyPair();
-  const cipher = crypto.createCipheriv(CIPHER, sharedKey(own, agentKey, ask.id), NONCE, TAG);
-  const text = deflateRawSync(JSON.stringify({ settings: ask.settings, followers: ask.followers }));
+  const cipher = crypto.createCipheriv(CIPHER, sharedKey(own, agentKey, request.id), NONCE, TAG);
+  const text = deflateRawSync(JSON.stringify({ settings: request.settings, followers: request.followers }));
   const data = Buffer.concat([cipher.update(text), cipher.final(), cipher.getAuthTag()]).toString("base64url");
-  return { ...ask, settings: {}, followers: [], encrypted: { to: agentKey, from: own.publicKey, data } };
+  return { ...request, settings: {}, followers: [], encrypted: { to: agentKey, from: own.publicKey, data } };
 }
 
 /** Undefined if the request is for another key, such as that of the replica before. Its sender then posts it again. */
-export function decryptAsk({ encrypted, ...ask }: Ask, own: KeyPair): Ask | undefined {
-  if (!encrypted) return ask;
+export function decryptRequest({ encrypted, ...request }: AgentRequest, own: KeyPair): AgentRequest | undefined {
+  if (!encrypted) return request;
   try {
     const data = Buffer.from(encrypted.data, "base64url");
-    const decipher = crypto.createDecipheriv(CIPHER, sharedKey(own, encrypted.from, ask.id), NONCE, TAG);
+    const decipher = crypto.createDecipheriv(CIPHER, sharedKey(own, encrypted.from, request.id), NONCE, TAG);
     decipher.setAuthTag(data.subarray(-TAG.authTagLength));
     const text = Buffer.concat([decipher.update(data.subarray(0, -TAG.authTagLength)), decipher.final()]);
     const content: unknown = JSON.parse(inflateRawSync(text, { maxOutputLength: MAX_TEXT_BYTES }).toString());
-    return { ...ask, ...askSchema.pick({ settings: true, followers: true }).parse(content) };
+    return { ...request, ...agentRequestSchema.pick({ settings: true, followers: true }).parse(content) };
   } catch {
     return undefined;
   }

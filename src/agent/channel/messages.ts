@@ -11,7 +11,7 @@ const owner = z.object({ id: z.string(), name: z.string(), scope: z.string() });
 const action = z.enum(["apply", "delete"]);
 
 /** How the agent makes itself known. It has no format of its own, since it is what names the others'. */
-const card = z.object({
+const heartbeatSchema = z.object({
   formats: z.array(z.number()).readonly(),
   release: z.string(),
   identity: z.string(),
@@ -27,7 +27,7 @@ const card = z.object({
 });
 
 /** A request. The agent takes one up only if its `seq` is above all that it has answered for the pool. */
-export const askSchema = z.object({
+export const agentRequestSchema = z.object({
   format,
   id: z.string(),
   seq: z.number(),
@@ -55,7 +55,7 @@ export const resultSchema = z.union([
 export const replySchema = z.object({ id: z.string(), result: resultSchema });
 
 /** The request that the agent is working on, or last worked on. */
-const job = z.object({
+const jobSchema = z.object({
   id: z.string(),
   action,
   ownerId: z.string(),
@@ -69,18 +69,23 @@ const job = z.object({
 });
 
 /** The pool as the agent last saw it. */
-const view = z.object({ journal: z.string().optional(), nodes: texts, drift: texts, upToDate: z.boolean() });
+const observedPoolSchema = z.object({
+  journal: z.string().optional(),
+  nodes: texts,
+  drift: texts,
+  upToDate: z.boolean(),
+});
 
-const report = z.object({
+const reportSchema = z.object({
   format,
   seq: z.number(),
-  job: job.optional(),
+  job: jobSchema.optional(),
   reply: replySchema.optional(),
-  view: view.optional(),
+  view: observedPoolSchema.optional(),
 });
 
 /** A pause, resume or abort. `jobs` has the job of each pool that it is for, and it means nothing to a later one. */
-const order = z.object({
+const commandSchema = z.object({
   format,
   id: z.string(),
   kind: z.enum(["pause", "resume", "abort"]),
@@ -88,33 +93,42 @@ const order = z.object({
   jobs: z.record(z.string(), z.string()),
 });
 
-const orderReply = z.object({
+const commandReplySchema = z.object({
   format,
   id: z.string(),
   answers: z.array(z.object({ pool: z.string(), effect: z.enum(["given", "needless", "idle"]), text: z.string() })),
 });
 
-export type Card = z.output<typeof card>;
-export type Ask = z.output<typeof askSchema>;
-export type Result = z.output<typeof resultSchema>;
-export type Job = z.output<typeof job>;
-export type View = z.output<typeof view>;
-export type Report = z.output<typeof report>;
-export type RelayedOrder = z.output<typeof order>;
+export type AgentHeartbeat = z.output<typeof heartbeatSchema>;
+export type AgentRequest = z.output<typeof agentRequestSchema>;
+export type AgentResult = z.output<typeof resultSchema>;
+export type AgentJob = z.output<typeof jobSchema>;
+export type ObservedPool = z.output<typeof observedPoolSchema>;
+export type AgentReport = z.output<typeof reportSchema>;
+export type AgentCommand = z.output<typeof commandSchema>;
 
 /** A place for one message. Each has one side that writes it. */
-export interface Slot<T> {
+export interface MailboxSlot<T> {
   readonly name: string;
   readonly schema: z.ZodType<T>;
 }
 
-export const CARD: Slot<Card> = { name: "agent", schema: card };
-export const ORDER: Slot<RelayedOrder> = { name: "order", schema: order };
-export const ORDER_REPLY: Slot<z.output<typeof orderReply>> = { name: "order-reply", schema: orderReply };
-export const askSlot = (pool: string): Slot<Ask> => ({ name: `${pool}:ask`, schema: askSchema });
-export const reportSlot = (pool: string): Slot<Report> => ({ name: `${pool}:report`, schema: report });
+export const HEARTBEAT_SLOT: MailboxSlot<AgentHeartbeat> = { name: "agent", schema: heartbeatSchema };
+export const COMMAND_SLOT: MailboxSlot<AgentCommand> = { name: "order", schema: commandSchema };
+export const COMMAND_REPLY_SLOT: MailboxSlot<z.output<typeof commandReplySchema>> = {
+  name: "order-reply",
+  schema: commandReplySchema,
+};
+export const requestSlot = (pool: string): MailboxSlot<AgentRequest> => ({
+  name: `${pool}:ask`,
+  schema: agentRequestSchema,
+});
+export const reportSlot = (pool: string): MailboxSlot<AgentReport> => ({
+  name: `${pool}:report`,
+  schema: reportSchema,
+});
 /** The id of the last job whose end the user has been told of. */
-export const receiptSlot = (pool: string): Slot<string> => ({ name: `${pool}:receipt`, schema: z.string() });
+export const receiptSlot = (pool: string): MailboxSlot<string> => ({ name: `${pool}:receipt`, schema: z.string() });
 
-export const journalIn = (pool: string, seen: View | undefined): Journal | undefined =>
-  seen?.journal === undefined ? undefined : parseJournal(pool, seen.journal);
+export const parseReportedJournal = (pool: string, observed: ObservedPool | undefined): Journal | undefined =>
+  observed?.journal === undefined ? undefined : parseJournal(pool, observed.journal);

@@ -1,17 +1,17 @@
 /** Pulumi's end of a mailbox. */
 import { isTransient } from "../../lib/errors.ts";
-import { pause } from "../../engine/loop/sleep.ts";
+import { sleep } from "../../engine/loop/sleep.ts";
 import type { Clock } from "../../engine/ports.ts";
-import type { Mail, Mailbox } from "../channel/mailbox.ts";
-import { CARD, type Slot } from "../channel/messages.ts";
+import type { MailboxSnapshot, Mailbox } from "../channel/mailbox.ts";
+import { HEARTBEAT_SLOT, type MailboxSlot } from "../channel/messages.ts";
 
 const POLL_MS = { least: 200, most: 5000 };
 
 /** Reads and writes that ride out the cloud's brief faults, for a caller that polls. */
-export class Line {
+export class MailboxClient {
   readonly clock: Clock;
   /** The latest brief fault, until a call works again. */
-  trouble: string | undefined;
+  lastError: string | undefined;
   readonly #mailbox: Mailbox;
   readonly #signal: AbortSignal;
 
@@ -21,29 +21,33 @@ export class Line {
     this.#signal = signal;
   }
 
-  read(): Promise<Mail | undefined> {
-    return this.#patiently(this.#mailbox.read());
+  read(): Promise<MailboxSnapshot | undefined> {
+    return this.#ignoreTransientErrors(this.#mailbox.read());
   }
 
-  async put<T>(mail: Mail, slot: Slot<T>, value: T | undefined): Promise<void> {
-    await this.#patiently(this.#mailbox.put(mail, slot, value));
+  async put<T>(snapshot: MailboxSnapshot, slot: MailboxSlot<T>, value: T | undefined): Promise<void> {
+    await this.#ignoreTransientErrors(this.#mailbox.put(snapshot, slot, value));
   }
 
   /** For as long as the agent takes between its own looks. */
-  async rest(mail: Mail | undefined): Promise<void> {
+  async waitForNextPoll(snapshot: MailboxSnapshot | undefined): Promise<void> {
     const { least, most } = POLL_MS;
-    await pause(this.clock, Math.min(most, Math.max(least, mail?.get(CARD)?.pollMs ?? most)), this.#signal);
+    await sleep(
+      this.clock,
+      Math.min(most, Math.max(least, snapshot?.get(HEARTBEAT_SLOT)?.pollMs ?? most)),
+      this.#signal,
+    );
     this.#signal.throwIfAborted();
   }
 
-  async #patiently<T>(call: Promise<T>): Promise<T | undefined> {
+  async #ignoreTransientErrors<T>(call: Promise<T>): Promise<T | undefined> {
     try {
       const value = await call;
-      this.trouble = undefined;
+      this.lastError = undefined;
       return value;
     } catch (error) {
       if (!isTransient(error)) throw error;
-      this.trouble = error.message;
+      this.lastError = error.message;
       return undefined;
     }
   }

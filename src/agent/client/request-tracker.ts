@@ -4,28 +4,28 @@ import { isDeepStrictEqual } from "node:util";
 import prettyMs from "pretty-ms";
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { RolloutError } from "../../lib/errors.ts";
-import type { Observer, Outcome, Progress } from "../../engine/goal.ts";
+import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
 import type { AgentSpec } from "../../config/schema/agent.ts";
-import { encryptAsk } from "../channel/encryption.ts";
-import { itemsFor } from "../channel/encoding.ts";
-import type { Mail } from "../channel/mailbox.ts";
+import { encryptRequest } from "../channel/encryption.ts";
+import { encodedItemCount } from "../channel/encoding.ts";
+import type { MailboxSnapshot } from "../channel/mailbox.ts";
 import {
-  type Ask,
-  askSlot,
-  CARD,
+  type AgentRequest,
+  requestSlot,
+  HEARTBEAT_SLOT,
   CHANNEL_FORMAT,
-  type Job,
-  journalIn,
+  type AgentJob,
+  parseReportedJournal,
   receiptSlot,
   reportSlot,
-  type Result,
+  type AgentResult,
 } from "../channel/messages.ts";
-import type { Line } from "./mailbox-client.ts";
+import type { MailboxClient } from "./mailbox-client.ts";
 import * as reading from "./request-state.ts";
 
-const MOST_ASK_ITEMS = 24;
+const MAX_REQUEST_ITEMS = 24;
 
-export interface Wish extends AgentSpec, Omit<Ask, "format" | "id" | "seq"> {
+export interface AgentRequestOptions extends AgentSpec, Omit<AgentRequest, "format" | "id" | "seq"> {
   readonly cluster: string;
   readonly pool: string;
 }
@@ -35,35 +35,35 @@ export class NoAnswerError extends RolloutError {}
 
 const refusal = (path: string, message: string): Outcome => ({ kind: "refused", faults: [{ path, message }] });
 
-function asPosted(ask: Ask, mail: Mail): Ask {
-  const key = mail.get(CARD)?.key;
-  return key === undefined ? ask : encryptAsk(ask, key);
+function encryptIfSupported(request: AgentRequest, snapshot: MailboxSnapshot): AgentRequest {
+  const key = snapshot.get(HEARTBEAT_SLOT)?.key;
+  return key === undefined ? request : encryptRequest(request, key);
 }
 
-export class Errand {
-  readonly #wish: Wish;
-  readonly #line: Line;
-  readonly #observer: Observer;
-  readonly #said = new Set<string>();
+export class AgentRequestTracker {
+  readonly #options: AgentRequestOptions;
+  readonly #client: MailboxClient;
+  readonly #observer: ProgressObserver;
+  readonly #shownNotices = new Set<string>();
   #shown: Progress | undefined;
-  #isTaken = false;
+  #isAccepted = false;
   /** The agent has been seen to write since this began. */
   #isAlive = false;
 
-  constructor(wish: Wish, line: Line, observer: Observer) {
-    this.#wish = wish;
-    this.#line = line;
+  constructor(options: AgentRequestOptions, client: MailboxClient, observer: ProgressObserver) {
+    this.#options = options;
+    this.#client = client;
     this.#observer = observer;
   }
 
   async run(): Promise<Outcome> {
-    const { pool, action, owner, settings, imageId, isControlPlane, followers } = this.#wish;
-    const mail = await this.#findAgent();
-    const card = mail.get(CARD);
-    const fault = card && reading.cardFault(card, pool);
-    if (fault) return { kind: "refused", faults: [fault] };
-    const [seq, job] = [reading.lastSeq(mail, pool), this.#jobToFollow(mail)];
-    const ask: Ask = {
+    const { pool, action, owner, settings, imageId, isControlPlane, followers } = this.#options;
+    const snapshot = await this.#findAgent();
+    const heartbeat = snapshot.get(HEARTBEAT_SLOT);
+    const fieldError = heartbeat && reading.agentCompatibilityError(heartbeat, pool);
+    if (fieldError) return { kind: "refused", faults: [fieldError] };
+    const [seq, job] = [reading.lastSeq(snapshot, pool), this.#jobToFollow(snapshot)];
+    const request: AgentRequest = {
       format: CHANNEL_FORMAT,
       id: randomUUID(),
       seq: seq + 1,
@@ -74,145 +74,150 @@ export class Errand {
       isControlPlane,
       followers,
     };
-    if (job) return this.#follow({ ...ask, id: job.id, seq }, mail);
-    if (itemsFor(asPosted(ask, mail)) > MOST_ASK_ITEMS) {
+    if (job) return this.#follow({ ...request, id: job.id, seq }, snapshot);
+    if (encodedItemCount(encryptIfSupported(request, snapshot)) > MAX_REQUEST_ITEMS) {
       return refusal(
         "agent",
         "the pool's settings are too long for a server's metadata. Shorten its labels and rules.",
       );
     }
-    const failure = reading.untoldFailure(mail, pool);
+    const failure = reading.unacknowledgedFailure(snapshot, pool);
     if (failure) this.#observer.notice("warning", failure);
-    return this.#follow(ask, mail);
+    return this.#follow(request, snapshot);
   }
 
-  async #findAgent(): Promise<Mail> {
-    const { clock } = this.#line;
-    for (const deadline = clock.now() + this.#wish.timeout; ;) {
-      const mail = await this.#line.read();
-      if (mail) return mail;
-      if (clock.now() >= deadline) throw new NoAnswerError(this.#line.trouble ?? reading.noAgent(this.#wish.cluster));
+  async #findAgent(): Promise<MailboxSnapshot> {
+    const { clock } = this.#client;
+    for (const deadline = clock.now() + this.#options.timeout; ;) {
+      const snapshot = await this.#client.read();
+      if (snapshot) return snapshot;
+      if (clock.now() >= deadline)
+        throw new NoAnswerError(this.#client.lastError ?? reading.noAgentMessage(this.#options.cluster));
       this.#show(waitingProgress("Waiting for the cluster's agent to make itself known."));
-      await this.#line.rest(undefined);
+      await this.#client.waitForNextPoll(undefined);
     }
   }
 
   /** What an earlier run asked for in the same words, if it is under way or its end is still news. */
-  #jobToFollow(mail: Mail): Job | undefined {
-    const { pool, action, settings, owner } = this.#wish;
-    const job = reading.jobFor(mail, pool, action, settings);
+  #jobToFollow(snapshot: MailboxSnapshot): AgentJob | undefined {
+    const { pool, action, settings, owner } = this.#options;
+    const job = reading.jobFor(snapshot, pool, action, settings);
     if (job?.ownerId !== owner.id) return undefined;
     if (!job.result) return job;
-    if (action === "delete" || mail.get(receiptSlot(pool)) === job.id) return undefined;
-    const view = mail.get(reportSlot(pool))?.view;
+    if (action === "delete" || snapshot.get(receiptSlot(pool)) === job.id) return undefined;
+    const view = snapshot.get(reportSlot(pool))?.view;
     return job.result.kind !== "done" || (view?.upToDate && view.drift.length === 0) ? job : undefined;
   }
 
-  async #follow(ask: Ask, first: Mail): Promise<Outcome> {
-    const { pool, timeout } = this.#wish;
-    const { clock } = this.#line;
-    let [latest, heardAt] = [first, clock.now()];
-    for (let mail: Mail | undefined = first; ; mail = await this.#line.read()) {
-      if (mail) {
-        const isHeard = [CARD, reportSlot(pool)].some(
-          ({ name }) => mail.items[`${name}:0`] !== latest.items[`${name}:0`],
+  async #follow(request: AgentRequest, first: MailboxSnapshot): Promise<Outcome> {
+    const { pool, timeout } = this.#options;
+    const { clock } = this.#client;
+    let [latest, lastUpdateAt] = [first, clock.now()];
+    for (let snapshot: MailboxSnapshot | undefined = first; ; snapshot = await this.#client.read()) {
+      if (snapshot) {
+        const hasUpdate = [HEARTBEAT_SLOT, reportSlot(pool)].some(
+          ({ name }) => snapshot.items[`${name}:0`] !== latest.items[`${name}:0`],
         );
-        this.#isAlive ||= isHeard;
-        const outcome = await this.#step(ask, (latest = mail));
+        this.#isAlive ||= hasUpdate;
+        const outcome = await this.#step(request, (latest = snapshot));
         if (outcome) return outcome;
-        if (isHeard && this.#isTaken) heardAt = clock.now();
+        if (hasUpdate && this.#isAccepted) lastUpdateAt = clock.now();
       }
-      const patience = this.#isTaken ? reading.patienceFor(latest.get(CARD), timeout) : timeout;
-      if (clock.now() - heardAt >= patience) {
-        if (this.#isTaken) return this.#silence(latest, patience);
-        await this.#withdraw(ask, latest);
-        [this.#isTaken, heardAt] = [true, clock.now()];
+      const timeoutMs = this.#isAccepted ? reading.heartbeatTimeout(latest.get(HEARTBEAT_SLOT), timeout) : timeout;
+      if (clock.now() - lastUpdateAt >= timeoutMs) {
+        if (this.#isAccepted) return this.#timeoutOutcome(latest, timeoutMs);
+        await this.#withdraw(request, latest);
+        [this.#isAccepted, lastUpdateAt] = [true, clock.now()];
       }
-      await this.#line.rest(latest);
+      await this.#client.waitForNextPoll(latest);
     }
   }
 
-  async #step(ask: Ask, mail: Mail): Promise<Outcome | undefined> {
-    const { pool } = this.#wish;
-    const standing = reading.standingOf(mail, pool, ask);
-    switch (standing.kind) {
+  async #step(request: AgentRequest, snapshot: MailboxSnapshot): Promise<Outcome | undefined> {
+    const { pool } = this.#options;
+    const state = reading.requestStateOf(snapshot, pool, request);
+    switch (state.kind) {
       case "replied":
-        return standing.result.kind === "done"
+        return state.result.kind === "done"
           ? { kind: "done", journal: undefined, nodes: [] }
-          : this.#outcome(standing.result, mail);
+          : this.#outcome(state.result, snapshot);
       case "job":
-        return this.#relay(standing.job, mail);
+        return this.#relay(state.job, snapshot);
       case "superseded": {
         const message = `Another run has given the agent a newer request for pool ${pool}. Let it end, then try again.`;
-        return this.#isTaken ? this.#outcome({ kind: "stopped", message }, mail) : refusal("", message);
+        return this.#isAccepted ? this.#outcome({ kind: "stopped", message }, snapshot) : refusal("", message);
       }
       case "unanswered":
-        if (this.#isTaken) return undefined;
-        if (!standing.isPosted) await this.#line.put(mail, askSlot(pool), asPosted(ask, mail));
+        if (this.#isAccepted) return undefined;
+        if (!state.isPosted) await this.#client.put(snapshot, requestSlot(pool), encryptIfSupported(request, snapshot));
         this.#show(waitingProgress("Waiting for the agent to take the request up."));
         return undefined;
     }
   }
 
-  async #relay({ id, accepted, progress, notices, result }: Job, mail: Mail): Promise<Outcome | undefined> {
-    const { pool, wait, timeout } = this.#wish;
-    this.#isTaken = true;
+  async #relay(
+    { id, accepted, progress, notices, result }: AgentJob,
+    snapshot: MailboxSnapshot,
+  ): Promise<Outcome | undefined> {
+    const { pool, wait, timeout } = this.#options;
+    this.#isAccepted = true;
     for (const { level, text } of notices) {
-      if (!this.#said.has(text)) this.#observer.notice(level, text);
-      this.#said.add(text);
+      if (!this.#shownNotices.has(text)) this.#observer.notice(level, text);
+      this.#shownNotices.add(text);
     }
     if (result) {
-      await this.#line.put(mail, receiptSlot(pool), id);
-      return this.#outcome(result, mail);
+      await this.#client.put(snapshot, receiptSlot(pool), id);
+      return this.#outcome(result, snapshot);
     }
     if (progress) this.#show(progress);
-    const card = mail.get(CARD);
-    const isThere = this.#isAlive || (card && !reading.looksSilent(card, this.#line.clock.now(), timeout));
-    if (wait || !accepted || !isThere) return undefined;
+    const heartbeat = snapshot.get(HEARTBEAT_SLOT);
+    const isResponsive =
+      this.#isAlive || (heartbeat && !reading.isHeartbeatStale(heartbeat, this.#client.clock.now(), timeout));
+    if (wait || !accepted || !isResponsive) return undefined;
     this.#observer.notice(
       "info",
       `The agent is rolling pool ${pool}. "node-rollout status" follows it, and a later update reports how it ended.`,
     );
-    return { kind: "done", ...this.#sight(mail), underWay: true };
+    return { kind: "done", ...this.#observedPool(snapshot), underWay: true };
   }
 
-  #silence(mail: Mail, patience: number): Outcome {
+  #timeoutOutcome(snapshot: MailboxSnapshot, timeoutMs: number): Outcome {
     const message =
-      `The agent has been silent for ${prettyMs(patience)}. ${this.#cause(mail)}\n` +
-      `It goes on with pool ${this.#wish.pool} once it is back; run "pulumi up" to follow it.`;
-    return this.#outcome({ kind: "stopped", message }, mail);
+      `The agent has been silent for ${prettyMs(timeoutMs)}. ${this.#cause(snapshot)}\n` +
+      `It goes on with pool ${this.#options.pool} once it is back; run "pulumi up" to follow it.`;
+    return this.#outcome({ kind: "stopped", message }, snapshot);
   }
 
   /** Left there, it would start a rollout at a time that nobody chose. Returns only if the agent has answered after all. */
-  async #withdraw(ask: Ask, mail: Mail): Promise<void> {
-    const { pool, timeout } = this.#wish;
-    const cause = this.#cause(mail);
-    const isAnswered = (seen: Mail | undefined): boolean =>
-      seen !== undefined && reading.standingOf(seen, pool, ask).kind !== "unanswered";
-    const before = await this.#line.read();
+  async #withdraw(request: AgentRequest, snapshot: MailboxSnapshot): Promise<void> {
+    const { pool, timeout } = this.#options;
+    const cause = this.#cause(snapshot);
+    const isAnswered = (seen: MailboxSnapshot | undefined): boolean =>
+      seen !== undefined && reading.requestStateOf(seen, pool, request).kind !== "unanswered";
+    const before = await this.#client.read();
     if (isAnswered(before)) return;
-    if (before?.get(askSlot(pool))?.id === ask.id) await this.#line.put(before, askSlot(pool), undefined);
+    if (before?.get(requestSlot(pool))?.id === request.id) await this.#client.put(before, requestSlot(pool), undefined);
     // The agent starts only on seeing its answer beside the request, so a read with neither settles it.
-    const after = await this.#line.read();
+    const after = await this.#client.read();
     if (isAnswered(after)) return;
-    const fate =
-      after && after.get(askSlot(pool))?.id !== ask.id ? "so it is withdrawn" : "and it could not be withdrawn";
+    const withdrawal =
+      after && after.get(requestSlot(pool))?.id !== request.id ? "so it is withdrawn" : "and it could not be withdrawn";
     throw new NoAnswerError(
-      `The agent has not taken up the request for pool ${pool} in ${prettyMs(timeout)}, ${fate}. ${cause}`,
+      `The agent has not taken up the request for pool ${pool} in ${prettyMs(timeout)}, ${withdrawal}. ${cause}`,
     );
   }
 
-  #cause(mail: Mail): string {
-    return this.#line.trouble ?? mail.get(CARD)?.trouble ?? reading.LOOK_AT_AGENT;
+  #cause(snapshot: MailboxSnapshot): string {
+    return this.#client.lastError ?? snapshot.get(HEARTBEAT_SLOT)?.trouble ?? reading.CHECK_AGENT_ADVICE;
   }
 
-  #outcome(result: Result, mail: Mail): Outcome {
-    return result.kind === "refused" ? result : { ...result, ...this.#sight(mail) };
+  #outcome(result: AgentResult, snapshot: MailboxSnapshot): Outcome {
+    return result.kind === "refused" ? result : { ...result, ...this.#observedPool(snapshot) };
   }
 
-  #sight(mail: Mail): Pick<Extract<Outcome, { kind: "done" }>, "journal" | "nodes"> {
-    const view = mail.get(reportSlot(this.#wish.pool))?.view;
-    return { journal: journalIn(this.#wish.pool, view), nodes: view?.nodes ?? [] };
+  #observedPool(snapshot: MailboxSnapshot): Pick<Extract<Outcome, { kind: "done" }>, "journal" | "nodes"> {
+    const view = snapshot.get(reportSlot(this.#options.pool))?.view;
+    return { journal: parseReportedJournal(this.#options.pool, view), nodes: view?.nodes ?? [] };
   }
 
   #show(progress: Progress): void {

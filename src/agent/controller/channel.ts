@@ -1,34 +1,42 @@
 /** The agent's end of the mailbox. */
-import { MetadataFullError, type TaggedServer } from "../../clients/openstack/nova-metadata.ts";
+import { MetadataFullError, type ServerWithMetadata } from "../../clients/openstack/nova-metadata.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { fitReport } from "../channel/truncate.ts";
-import { decryptAsk, type KeyPair } from "../channel/encryption.ts";
-import type { Mail, Mailbox } from "../channel/mailbox.ts";
-import { type Ask, askSlot, CARD, type Card, CHANNEL_FORMAT, type Report, reportSlot } from "../channel/messages.ts";
+import { decryptRequest, type KeyPair } from "../channel/encryption.ts";
+import type { MailboxSnapshot, Mailbox } from "../channel/mailbox.ts";
+import {
+  type AgentRequest,
+  requestSlot,
+  HEARTBEAT_SLOT,
+  type AgentHeartbeat,
+  CHANNEL_FORMAT,
+  type AgentReport,
+  reportSlot,
+} from "../channel/messages.ts";
 import type { Log } from "./log.ts";
-import { chooseServer } from "./mailbox-server.ts";
+import { chooseMailboxServer } from "./mailbox-server.ts";
 
-const BEAT_MS = 30_000;
+const HEARTBEAT_INTERVAL_MS = 30_000;
 /** Of Nova's usual 128, which leaves the rest for requests and for the server's own. */
 const ITEMS_FOR_REPORTS = 72;
 
-export interface PostOptions {
+export interface AgentChannelOptions {
   readonly open: () => Promise<Mailbox>;
   readonly server: string | undefined;
   readonly listNodes: () => Promise<readonly Node[]>;
-  readonly card: Pick<Card, "release" | "identity" | "pools" | "pollMs">;
+  readonly heartbeat: Pick<AgentHeartbeat, "release" | "identity" | "pools" | "pollMs">;
   /** Requests are encrypted for these. They are never stored. */
   readonly keys: KeyPair;
   readonly log: Log;
 }
 
-export class Post {
-  readonly #options: PostOptions;
+export class AgentChannel {
+  readonly #options: AgentChannelOptions;
   #mailbox: Mailbox | undefined;
   #server: string | undefined;
-  #beatAt = 0;
+  #heartbeatAt = 0;
 
-  constructor(options: PostOptions) {
+  constructor(options: AgentChannelOptions) {
     this.#options = options;
   }
 
@@ -37,42 +45,48 @@ export class Post {
   }
 
   /** Moves to another server if its own is gone. */
-  async read(): Promise<Mail> {
+  async read(): Promise<MailboxSnapshot> {
     const mailbox = await this.mailbox();
     const known = this.#server === undefined ? undefined : await mailbox.readAt(this.#server);
     if (known) return known;
-    const { server, mail, elsewhere } = await this.choose();
-    for (const stray of elsewhere) await mailbox.clear(stray);
+    const { server, mail, elsewhere } = await this.selectServer();
+    for (const orphaned of elsewhere) await mailbox.clear(orphaned);
     this.#options.log("info", `Requests are read from the metadata of server ${server.name} (${server.id}).`);
     this.#server = server.id;
     return mail;
   }
 
   /** Only reads. */
-  async choose(): Promise<{ server: TaggedServer; mail: Mail; elsewhere: Mail[] }> {
-    const [all, nodes] = await Promise.all([(await this.mailbox()).everywhere(), this.#options.listNodes()]);
-    const chosen = chooseServer(this.#options.server, all, nodes);
-    return { ...chosen, elsewhere: all.filter((place) => place !== chosen).map(({ mail }) => mail) };
+  async selectServer(): Promise<{ server: ServerWithMetadata; mail: MailboxSnapshot; elsewhere: MailboxSnapshot[] }> {
+    const [all, nodes] = await Promise.all([(await this.mailbox()).readAllServers(), this.#options.listNodes()]);
+    const chosen = chooseMailboxServer(this.#options.server, all, nodes);
+    return { ...chosen, elsewhere: all.filter((candidate) => candidate !== chosen).map(({ mail }) => mail) };
   }
 
-  askIn(mail: Mail, pool: string): Ask | undefined {
-    const posted = mail.get(askSlot(pool));
-    return posted && decryptAsk(posted, this.#options.keys);
+  readRequest(mail: MailboxSnapshot, pool: string): AgentRequest | undefined {
+    const posted = mail.get(requestSlot(pool));
+    return posted && decryptRequest(posted, this.#options.keys);
   }
 
-  async announce(mail: Mail, trouble: string | undefined): Promise<void> {
-    if (Math.abs(Date.now() - this.#beatAt) >= BEAT_MS) this.#beatAt = Date.now();
-    const { card, keys } = this.#options;
-    const beat = { at: this.#beatAt, beatMs: BEAT_MS + card.pollMs, trouble: trouble?.slice(0, 400) };
-    await (await this.mailbox()).put(mail, CARD, { formats: [CHANNEL_FORMAT], key: keys.publicKey, ...card, ...beat });
+  async sendHeartbeat(mail: MailboxSnapshot, lastError: string | undefined): Promise<void> {
+    if (Math.abs(Date.now() - this.#heartbeatAt) >= HEARTBEAT_INTERVAL_MS) this.#heartbeatAt = Date.now();
+    const { heartbeat, keys } = this.#options;
+    const beat = {
+      at: this.#heartbeatAt,
+      beatMs: HEARTBEAT_INTERVAL_MS + heartbeat.pollMs,
+      trouble: lastError?.slice(0, 400),
+    };
+    await (
+      await this.mailbox()
+    ).put(mail, HEARTBEAT_SLOT, { formats: [CHANNEL_FORMAT], key: keys.publicKey, ...heartbeat, ...beat });
   }
 
-  async publish(mail: Mail, pool: string, report: Report | undefined): Promise<void> {
+  async publishReport(mail: MailboxSnapshot, pool: string, report: AgentReport | undefined): Promise<void> {
     const mailbox = await this.mailbox();
-    const put = (mostItems: number): Promise<void> =>
-      mailbox.put(mail, reportSlot(pool), report && fitReport(report, mostItems));
+    const put = (maxItems: number): Promise<void> =>
+      mailbox.put(mail, reportSlot(pool), report && fitReport(report, maxItems));
     try {
-      await put(ITEMS_FOR_REPORTS / this.#options.card.pools.length);
+      await put(ITEMS_FOR_REPORTS / this.#options.heartbeat.pools.length);
     } catch (error) {
       if (!(error instanceof MetadataFullError)) throw error;
       await put(0);

@@ -8,13 +8,13 @@ import { messageOf, RolloutError } from "../../lib/errors.ts";
 /** Every call in a turn has a deadline far below this. */
 const STUCK_MS = 30 * 60_000;
 
-export interface Address {
+export interface ListenAddress {
   /** Undefined for every address of the host. */
   readonly host: string | undefined;
   readonly port: number;
 }
 
-export function parseAddress(text: string): Address | undefined {
+export function parseAddress(text: string): ListenAddress | undefined {
   const [, bracketed, plain, port] = /^(?:\[([^\]]+)\]|([^:\s]*)):(\d{1,5})$/.exec(text) ?? [];
   return Number(port) <= 65_535 ? { host: bracketed ?? (plain || undefined), port: Number(port) } : undefined;
 }
@@ -22,16 +22,16 @@ export function parseAddress(text: string): Address | undefined {
 /** A standby is ready too: else the budget would never let the active replica be evicted. */
 export class Health {
   /** Why the replica could not act now. */
-  hindrance: string | undefined = "starting";
-  #turnedAt = performance.now();
+  notReadyReason: string | undefined = "starting";
+  #lastIterationAt = performance.now();
 
-  noteTurn(hindrance: string | undefined): void {
-    this.#turnedAt = performance.now();
-    this.hindrance = hindrance;
+  recordIteration(notReadyReason: string | undefined): void {
+    this.#lastIterationAt = performance.now();
+    this.notReadyReason = notReadyReason;
   }
 
   get isStuck(): boolean {
-    return performance.now() - this.#turnedAt > STUCK_MS;
+    return performance.now() - this.#lastIterationAt > STUCK_MS;
   }
 }
 
@@ -43,7 +43,7 @@ async function replyTo({ method, url = "" }: IncomingMessage, health: Health, re
     case "/healthz":
       return health.isStuck ? [503, "stuck\n"] : [200, "ok\n"];
     case "/readyz":
-      return health.hindrance === undefined ? [200, "ok\n"] : [503, `${health.hindrance}\n`];
+      return health.notReadyReason === undefined ? [200, "ok\n"] : [503, `${health.notReadyReason}\n`];
     case "/metrics":
       return [200, await registry.metrics(), registry.contentType];
     default:
@@ -52,7 +52,7 @@ async function replyTo({ method, url = "" }: IncomingMessage, health: Health, re
 }
 
 export async function serveEndpoints(
-  { host, port }: Address,
+  { host, port }: ListenAddress,
   health: Health,
   registry: Registry,
 ): Promise<{ url: string; close: () => void }> {

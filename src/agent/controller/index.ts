@@ -2,40 +2,40 @@
 import { hostname } from "node:os";
 import { agentLease, AgentStore } from "../../clients/kubernetes/state/agent-store.ts";
 import { inClusterKubeconfig } from "../../clients/kubernetes/kubeconfig/in-cluster.ts";
-import { Api } from "../../clients/kubernetes/http/client.ts";
+import { KubeClient } from "../../clients/kubernetes/http/client.ts";
 import { connectKubernetes, type KubernetesConnection } from "../../clients/kubernetes/index.ts";
 import { type LeaseLock, LockHeldError } from "../../clients/kubernetes/state/lease-lock.ts";
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import { isTransient } from "../../lib/errors.ts";
-import type { Place } from "../../service/connection/adapters.ts";
+import type { ConnectionConfig } from "../../service/connection/adapters.ts";
 import { adapters, connectPools } from "../../service/index.ts";
-import type { Surroundings } from "../../service/requests.ts";
-import { giveOrders } from "../../service/control/send-command.ts";
-import { Survey } from "../../service/connection/cluster-reader.ts";
+import type { ProcessEnvironment } from "../../service/requests.ts";
+import { sendCommands } from "../../service/control/send-command.ts";
+import { ClusterReader } from "../../service/connection/cluster-reader.ts";
 import { newKeyPair } from "../channel/encryption.ts";
 import { type Mailbox, mailboxOf } from "../channel/mailbox.ts";
 import type { AgentConfig } from "../spec.ts";
-import { type Address, Health, serveEndpoints } from "./endpoints.ts";
-import { type Log, Trouble } from "./log.ts";
+import { type ListenAddress, Health, serveEndpoints } from "./endpoints.ts";
+import { type Log, ErrorTracker } from "./log.ts";
 import { Metrics } from "./metrics.ts";
-import { Post } from "./channel.ts";
-import { rest } from "./sleep.ts";
-import { Term } from "./leader-loop.ts";
+import { AgentChannel } from "./channel.ts";
+import { sleepUnlessAborted } from "./sleep.ts";
+import { LeaderLoop } from "./leader-loop.ts";
 
 /** The last write of the ledger comes after the signal. */
 const LAST_WRITE_MS = 5000;
 
-export interface AgentOptions extends Surroundings {
+export interface AgentOptions extends ProcessEnvironment {
   readonly config: AgentConfig;
   readonly release: string;
-  readonly listen: Address;
+  readonly listen: ListenAddress;
   readonly intervalMs: number;
   readonly serviceAccountDir: string;
   readonly log: Log;
   readonly signal: AbortSignal;
 }
 
-function placeOf({ config: { access }, env, cwd, serviceAccountDir }: AgentOptions): Place {
+function connectionConfigOf({ config: { access }, env, cwd, serviceAccountDir }: AgentOptions): ConnectionConfig {
   const isGiven = access.kubeconfig !== undefined || Boolean(env.KUBECONFIG);
   return {
     access: isGiven ? access : { ...access, kubeconfig: inClusterKubeconfig(serviceAccountDir, env) },
@@ -48,41 +48,41 @@ class Replica {
   readonly health = new Health();
   readonly metrics: Metrics;
   readonly #options: AgentOptions;
-  readonly #place: Place;
+  readonly #connectionConfig: ConnectionConfig;
   readonly #kubernetes: KubernetesConnection;
   readonly #lease: LeaseLock;
-  readonly #post: Post;
+  readonly #channel: AgentChannel;
   #cloud: OpenStack | undefined;
 
-  constructor(options: AgentOptions, place: Place, kubernetes: KubernetesConnection) {
+  constructor(options: AgentOptions, connectionConfig: ConnectionConfig, kubernetes: KubernetesConnection) {
     const { config, release, intervalMs, log } = options;
     const pools = [...config.pools.keys()];
     this.#options = options;
-    this.#place = place;
+    this.#connectionConfig = connectionConfig;
     this.#kubernetes = kubernetes;
     const identity = `${hostname()} (pid ${process.pid})`;
-    this.#lease = agentLease(new Api(kubernetes.api.transport, options.signal), identity);
+    this.#lease = agentLease(new KubeClient(kubernetes.api.transport, options.signal), identity);
     this.metrics = new Metrics(release, pools);
-    this.#post = new Post({
+    this.#channel = new AgentChannel({
       keys: newKeyPair(),
       open: () => this.#openMailbox(),
       server: config.mailbox,
       listNodes: () => kubernetes.cluster.listNodes(),
-      card: { release, identity, pools, pollMs: intervalMs },
+      heartbeat: { release, identity, pools, pollMs: intervalMs },
       log,
     });
   }
 
   async run(): Promise<void> {
     const { signal, log, intervalMs } = this.#options;
-    const trouble = new Trouble(log, "Reaching Kubernetes");
+    const errorTracker = new ErrorTracker(log, "Reaching Kubernetes");
     try {
-      await this.#check();
+      await this.#checkAtStartup();
       log("info", "Standing by.");
       while (!signal.aborted) {
-        await trouble.around(() => this.#bid(), signal);
-        this.health.noteTurn(trouble.current && "Kubernetes cannot be reached");
-        if (trouble.current !== undefined) await rest(intervalMs, signal);
+        await errorTracker.run(() => this.#tryToLead(), signal);
+        this.health.recordIteration(errorTracker.current && "Kubernetes cannot be reached");
+        if (errorTracker.current !== undefined) await sleepUnlessAborted(intervalMs, signal);
       }
     } finally {
       await this.#cloud?.close();
@@ -90,11 +90,11 @@ class Replica {
   }
 
   /** A spec that can never work fails the pod at once, and so stops the Deployment's own rollout. An outage does not. */
-  async #check(): Promise<void> {
+  async #checkAtStartup(): Promise<void> {
     const { config, signal, log } = this.#options;
     try {
       await this.#kubernetes.cluster.listNodes();
-      if (config.pools.size > 0) await this.#post.choose();
+      if (config.pools.size > 0) await this.#channel.selectServer();
     } catch (error) {
       if (signal.aborted) return;
       if (!isTransient(error)) throw error;
@@ -103,17 +103,17 @@ class Replica {
   }
 
   /** Returns once the holder has shown itself alive, or else after a term of its own. */
-  async #bid(): Promise<void> {
+  async #tryToLead(): Promise<void> {
     const { log } = this.#options;
-    const losing = new AbortController();
+    const leaseLost = new AbortController();
     const onChange = (): void => {
-      if (this.#lease.state() === "lost") losing.abort();
+      if (this.#lease.state() === "lost") leaseLost.abort();
     };
     try {
-      await this.#lease.acquire({ onWait: () => this.health.noteTurn(undefined), onChange });
+      await this.#lease.acquire({ onWait: () => this.health.recordIteration(undefined), onChange });
       log("info", "This replica is now the active one.");
       this.metrics.setActive(true);
-      await this.#serve(AbortSignal.any([this.#options.signal, losing.signal]));
+      await this.#lead(AbortSignal.any([this.#options.signal, leaseLost.signal]));
       log("info", "This replica is no longer the active one.");
     } catch (error) {
       if (!(error instanceof LockHeldError)) throw error;
@@ -123,23 +123,28 @@ class Replica {
     }
   }
 
-  async #serve(signal: AbortSignal): Promise<void> {
+  async #lead(signal: AbortSignal): Promise<void> {
     const kubernetes = this.#kubernetes;
     const inspector = connectPools();
     const stop = (): void => void inspector.shutdown();
     signal.addEventListener("abort", stop);
-    const links = { place: this.#place, lease: this.#lease, post: this.#post, store: new AgentStore(kubernetes.api) };
+    const dependencies = {
+      place: this.#connectionConfig,
+      lease: this.#lease,
+      channel: this.#channel,
+      store: new AgentStore(kubernetes.api),
+    };
     const { metrics, health } = this;
     try {
-      await new Term(
+      await new LeaderLoop(
         {
           ...this.#options,
-          ...links,
+          ...dependencies,
           metrics,
           health,
           inspector,
           connect: connectPools,
-          giveOrder: (order) => giveOrders(kubernetes, order),
+          sendCommand: (command) => sendCommands(kubernetes, command),
         },
         signal,
       ).run();
@@ -151,29 +156,29 @@ class Replica {
 
   async #openMailbox(): Promise<Mailbox> {
     const { config, signal } = this.#options;
-    this.#cloud ??= await adapters.openStack(this.#place, signal);
-    const survey = new Survey(adapters, this.#place, signal);
-    const { uuid } = await survey.locate(config.access.cluster, config.isNova).finally(() => survey.close());
+    this.#cloud ??= await adapters.openStack(this.#connectionConfig, signal);
+    const reader = new ClusterReader(adapters, this.#connectionConfig, signal);
+    const { uuid } = await reader.locate(config.access.cluster, config.isNova).finally(() => reader.close());
     return mailboxOf(this.#cloud, uuid);
   }
 }
 
 /** Resolves after the signal aborts, once the Leases are released. Rejects only for a fault found at the start. */
 export async function runAgent(options: AgentOptions): Promise<void> {
-  const place = placeOf(options);
-  const { kubeconfig, context } = place.access;
+  const connectionConfig = connectionConfigOf(options);
+  const { kubeconfig, context } = connectionConfig.access;
   const closing = new AbortController();
   const abortSoon = (): void => void setTimeout(() => closing.abort(), LAST_WRITE_MS).unref();
   options.signal.addEventListener("abort", abortSoon);
   const kubernetes = await connectKubernetes({
     kubeconfig,
     context,
-    env: place.env,
+    env: connectionConfig.env,
     signal: closing.signal,
     identity: "",
   });
   try {
-    const replica = new Replica(options, place, kubernetes);
+    const replica = new Replica(options, connectionConfig, kubernetes);
     const { url, close } = await serveEndpoints(options.listen, replica.health, replica.metrics.registry);
     options.log("info", `Release ${options.release} serves health and metrics at ${url}.`);
     await replica.run().finally(close);

@@ -7,7 +7,7 @@ export const describeError = (error: unknown): string =>
   error instanceof Error && !(error instanceof RolloutError) ? (error.stack ?? error.message) : messageOf(error);
 
 /** A fault that lasts is logged when it comes, changes and goes, not at every try. */
-export class Trouble {
+export class ErrorTracker {
   current: string | undefined;
   readonly #log: Log;
   readonly #subject: string;
@@ -18,7 +18,7 @@ export class Trouble {
   }
 
   /** Undefined if the work failed. */
-  async around<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T | undefined> {
+  async run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T | undefined> {
     try {
       const value = await work();
       if (this.current !== undefined) this.#log("info", `${this.#subject} works again.`);

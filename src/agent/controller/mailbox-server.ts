@@ -1,37 +1,40 @@
 /** Picks the server whose metadata carries the messages. Pure. */
-import type { TaggedServer } from "../../clients/openstack/nova-metadata.ts";
+import type { ServerWithMetadata } from "../../clients/openstack/nova-metadata.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 
 const CONTROL_PLANE_LABELS = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
-const fault = (message: string): ConfigError => new ConfigError([{ path: "mailbox", message }]);
+const mailboxFieldError = (message: string): ConfigError => new ConfigError([{ path: "mailbox", message }]);
 
 /** `sites` has the one that bears the newest card first, so that a successor stays where its predecessor was. */
-export function chooseServer<Site extends { readonly server: TaggedServer }>(
+export function chooseMailboxServer<Site extends { readonly server: ServerWithMetadata }>(
   named: string | undefined,
-  sites: readonly Site[],
+  candidates: readonly Site[],
   nodes: readonly Node[],
 ): Site {
   const byServer = new Map(nodes.flatMap((node) => [[node.machineId, node] as const, [node.serverId, node] as const]));
-  const labelsOf = ({ id }: TaggedServer): Node["labels"] => byServer.get(id.toLowerCase())?.labels ?? {};
+  const labelsOf = ({ id }: ServerWithMetadata): Node["labels"] => byServer.get(id.toLowerCase())?.labels ?? {};
   if (named === undefined) {
-    const master = sites.find(({ server }) => {
+    const master = candidates.find(({ server }) => {
       const labels = labelsOf(server);
       return CONTROL_PLANE_LABELS.some((key) => key in labels) && !(POOL_LABEL in labels);
     });
     if (master) return master;
-    throw fault(
+    throw mailboxFieldError(
       "is missing, and this project has no control plane server to use. Name a server that no pool replaces.",
     );
   }
-  const [site, ...namesakes] = sites.filter(({ server: { id, name } }) => id.toLowerCase() === named || name === named);
-  if (!site) throw fault(`this project has no server "${named}". Give the name or the id of one.`);
-  if (namesakes.length > 0) throw fault(`${namesakes.length + 1} servers are named "${named}". Give the id of one.`);
-  const pool = labelsOf(site.server)[POOL_LABEL];
-  if (pool === undefined) return site;
-  throw fault(
-    `server ${site.server.name} belongs to pool ${pool}, which would replace it. Name one that no pool replaces.`,
+  const [candidate, ...duplicates] = candidates.filter(
+    ({ server: { id, name } }) => id.toLowerCase() === named || name === named,
+  );
+  if (!candidate) throw mailboxFieldError(`this project has no server "${named}". Give the name or the id of one.`);
+  if (duplicates.length > 0)
+    throw mailboxFieldError(`${duplicates.length + 1} servers are named "${named}". Give the id of one.`);
+  const pool = labelsOf(candidate.server)[POOL_LABEL];
+  if (pool === undefined) return candidate;
+  throw mailboxFieldError(
+    `server ${candidate.server.name} belongs to pool ${pool}, which would replace it. Name one that no pool replaces.`,
   );
 }

@@ -1,12 +1,12 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
 import type { Progress } from "../../engine/goal.ts";
 import type { HeatState } from "../heat/request.ts";
-import type { Result } from "../channel/messages.ts";
+import type { AgentResult } from "../channel/messages.ts";
 
 const OUTCOMES = ["done", "refused", "rolledBack", "stopped"] as const;
-const HEAT_FIGURES = ["stacks", "paused", "draining", "away"] as const;
+const HEAT_STATES = ["stacks", "paused", "draining", "away"] as const;
 
-export interface PoolFigures {
+export interface PoolMetrics {
   readonly pool: string;
   readonly isUnderWay: boolean;
   readonly hasFailed: boolean;
@@ -16,7 +16,7 @@ export interface PoolFigures {
 export class Metrics {
   readonly registry = new Registry();
   readonly #active = this.#gauge("agent_active", "1 on the replica that holds the agent's Lease.", []);
-  readonly #trouble = this.#gauge("agent_trouble", "1 while this part of the agent's work is failing.", ["part"]);
+  readonly #failing = this.#gauge("agent_trouble", "1 while this part of the agent's work is failing.", ["part"]);
   readonly #underWay = this.#gauge("pool_under_way", "1 while the agent has an unfinished request.", ["pool"]);
   readonly #failed = this.#gauge("pool_failed", "1 if the pool's last rollout failed.", ["pool"]);
   readonly #phase = this.#gauge("pool_phase", "1 for the phase of a running rollout.", ["pool", "phase"]);
@@ -40,16 +40,16 @@ export class Metrics {
   /** A standby says nothing of pools or stacks. */
   setActive(isActive: boolean): void {
     this.#active.set(Number(isActive));
-    this.sawPools([]);
-    for (const gauge of [this.#trouble, this.#heat]) gauge.reset();
+    this.recordPools([]);
+    for (const gauge of [this.#failing, this.#heat]) gauge.reset();
     this.#heatTimeout.set(Infinity);
   }
 
-  setTrouble(part: "kubernetes" | "openstack" | "requests" | "heat", isFailing: boolean): void {
-    this.#trouble.set({ part }, Number(isFailing));
+  setFailing(part: "kubernetes" | "openstack" | "requests" | "heat", isFailing: boolean): void {
+    this.#failing.set({ part }, Number(isFailing));
   }
 
-  sawPools(pools: readonly PoolFigures[]): void {
+  recordPools(pools: readonly PoolMetrics[]): void {
     const all = [this.#underWay, this.#failed, this.#phase, this.#rollingBack, this.#nodes, this.#podsLeft];
     for (const gauge of all) gauge.reset();
     for (const { pool, isUnderWay, hasFailed, progress } of pools) {
@@ -66,17 +66,17 @@ export class Metrics {
     }
   }
 
-  sawEnd(pool: string, { kind }: Result): void {
+  recordResult(pool: string, { kind }: AgentResult): void {
     this.#rollouts.inc({ pool, outcome: kind });
   }
 
-  sawHeat(state: HeatState): void {
-    for (const figure of HEAT_FIGURES) this.#heat.set({ state: figure }, state[figure]);
+  recordHeatState(state: HeatState): void {
+    for (const label of HEAT_STATES) this.#heat.set({ state: label }, state[label]);
     this.#heatTimeout.set(state.secondsToTimeout ?? Infinity);
     // A watcher that was restarted counts from zero.
     this.#hooks.inc(state.hooksCleared - (state.hooksCleared >= this.#hooksSeen ? this.#hooksSeen : 0));
     this.#hooksSeen = state.hooksCleared;
-    this.setTrouble("heat", state.trouble !== undefined);
+    this.setFailing("heat", state.error !== undefined);
   }
 
   #gauge<Label extends string>(name: string, help: string, labelNames: readonly Label[]): Gauge<Label> {

@@ -1,9 +1,9 @@
-import type { Guards } from "../../service/drain/requests.ts";
-import type { Pools } from "../../service/requests.ts";
+import type { GuardApi } from "../../service/drain/requests.ts";
+import type { PoolApi } from "../../service/requests.ts";
 
-export type Engine = Pools & { readonly guards: Guards };
+export type Engine = PoolApi & { readonly guards: GuardApi };
 
-export interface Work {
+export interface WorkItem {
   /** Another id under the same name takes the place of the work that is running. */
   readonly id: string;
   /** Never rejects, and resolves soon after the signal aborts. */
@@ -11,10 +11,10 @@ export interface Work {
 }
 
 /** Runs all of the agent's work on one engine, so that it shares the cluster's loop and lock. */
-export class Crew {
+export class WorkQueue {
   readonly #connect: () => Engine;
   readonly #running = new Map<string, { readonly id: string; readonly done: Promise<void> }>();
-  #shift: { readonly engine: Engine; readonly ending: AbortController } | undefined;
+  #session: { readonly engine: Engine; readonly ending: AbortController } | undefined;
 
   constructor(connect: () => Engine) {
     this.#connect = connect;
@@ -25,11 +25,11 @@ export class Crew {
   }
 
   /** The loop cannot drop one pool, so a change of mind stops them all. The others go on from their journals. */
-  async align(wanted: () => ReadonlyMap<string, Work>): Promise<void> {
-    if ([...wanted()].some(([name, { id }]) => (this.#running.get(name)?.id ?? id) !== id)) await this.stop();
-    for (const [name, work] of wanted()) {
+  async sync(desired: () => ReadonlyMap<string, WorkItem>): Promise<void> {
+    if ([...desired()].some(([name, { id }]) => (this.#running.get(name)?.id ?? id) !== id)) await this.stop();
+    for (const [name, work] of desired()) {
       if (this.#running.has(name)) continue;
-      const { engine, ending } = (this.#shift ??= { engine: this.#connect(), ending: new AbortController() });
+      const { engine, ending } = (this.#session ??= { engine: this.#connect(), ending: new AbortController() });
       const done = work.run(engine, ending.signal).finally(() => this.#running.delete(name));
       this.#running.set(name, { id: work.id, done });
     }
@@ -37,9 +37,9 @@ export class Crew {
 
   /** Resolves once the cluster's lock is released. */
   async stop(): Promise<void> {
-    const shift = this.#shift;
-    this.#shift = undefined;
-    shift?.ending.abort();
-    await Promise.all([shift?.engine.shutdown(), ...[...this.#running.values()].map(({ done }) => done)]);
+    const session = this.#session;
+    this.#session = undefined;
+    session?.ending.abort();
+    await Promise.all([session?.engine.shutdown(), ...[...this.#running.values()].map(({ done }) => done)]);
   }
 }

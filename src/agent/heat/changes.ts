@@ -1,10 +1,20 @@
 /** What an update would do to a server, from what its resources have and what the template wants. Pure. */
 import type { Fields } from "../../clients/openstack/heat-schemas.ts";
-import { definitionOf, holds, isMap, isScalar, listOf, mapOf, type Scope, UNKNOWN, wantedOf } from "./template.ts";
+import {
+  definitionOf,
+  evaluateCondition,
+  isMap,
+  isScalar,
+  listOf,
+  mapOf,
+  type TemplateScope,
+  UNKNOWN,
+  desiredPropertiesOf,
+} from "./template.ts";
 
 export const SERVER_TYPE = "OS::Nova::Server";
 
-export interface Change {
+export interface ServerChange {
   /** In words. It names properties and never quotes them, as they can hold secrets. */
   readonly what: string;
   /** If Heat touches the resource, the machine is sure to start again. */
@@ -15,13 +25,13 @@ export interface Change {
   readonly deployments?: readonly string[];
 }
 
-export interface Comparison {
+export interface PropertyComparison {
   readonly has: Fields;
   readonly wanted: unknown;
 }
 
 /** Heat changes these without disturbing the machine. */
-const HARMLESS = /^(metadata|tags|.*_update_policy)$/;
+const NON_DISRUPTIVE_PROPERTIES = /^(metadata|tags|.*_update_policy)$/;
 
 /** Heat may pass a number to a nested stack as text. */
 function isSame(has: unknown, wanted: unknown): boolean {
@@ -34,25 +44,25 @@ function isSame(has: unknown, wanted: unknown): boolean {
 }
 
 /** The keys that differ, or may. */
-function differences({ has, wanted }: Comparison): string[] {
+function differences({ has, wanted }: PropertyComparison): string[] {
   if (!isMap(wanted)) return ["properties"];
   const keys = new Set([...Object.keys(has), ...Object.keys(wanted)]);
   return [...keys].filter((key) => !isSame(has[key], wanted[key])).sort();
 }
 
-export function serverChange(comparison: Comparison): Change | undefined {
+export function serverChange(comparison: PropertyComparison): ServerChange | undefined {
   const wanted = mapOf(comparison.wanted);
-  const keys = differences(comparison).filter((key) => !HARMLESS.test(key));
-  const sure = keys.filter((key) => wanted[key] !== UNKNOWN);
+  const keys = differences(comparison).filter((key) => !NON_DISRUPTIVE_PROPERTIES.test(key));
+  const knownChanges = keys.filter((key) => wanted[key] !== UNKNOWN);
   if (keys.length === 0) return undefined;
   const restarting = ["image", "flavor", ...(wanted.user_data_update_policy === "IGNORE" ? [] : ["user_data"])];
   return {
-    what: sure.length > 0 ? `changes its ${sure.join(", ")}` : `may change its ${keys.join(", ")}`,
-    restarts: sure.some((key) => restarting.includes(key)),
+    what: knownChanges.length > 0 ? `changes its ${knownChanges.join(", ")}` : `may change its ${keys.join(", ")}`,
+    restarts: knownChanges.some((key) => restarting.includes(key)),
   };
 }
 
-export function deploymentChange(name: string, comparison: Comparison): Change | undefined {
+export function deploymentChange(name: string, comparison: PropertyComparison): ServerChange | undefined {
   if (differences(comparison).length === 0) return undefined;
   const [has, wanted] = [mapOf(comparison.has.input_values), mapOf(mapOf(comparison.wanted).input_values)];
   // Magnum's upgrade script reports success first, and then reboots into the new system.
@@ -63,11 +73,11 @@ export function deploymentChange(name: string, comparison: Comparison): Change |
 }
 
 /** The software deployments that an update could run on this server. One that does not exist yet may run at once. */
-export function deploymentsOn(serverId: string, scope: Scope): string[] {
+export function deploymentsOn(serverId: string, scope: TemplateScope): string[] {
   return Object.keys(mapOf(scope.template.resources)).filter((name) => {
     const { type, condition = true } = definitionOf(name, scope);
-    if (!/Deployment(s|Group)?$/.test(String(type)) || holds(condition, scope) === false) return false;
-    const { server, actions } = mapOf(wantedOf(name, scope));
+    if (!/Deployment(s|Group)?$/.test(String(type)) || evaluateCondition(condition, scope) === false) return false;
+    const { server, actions } = mapOf(desiredPropertiesOf(name, scope));
     if (typeof server === "string" && server.toLowerCase() !== serverId) return false;
     if (!Array.isArray(actions) || listOf(actions).includes(UNKNOWN)) return true;
     return actions.includes("UPDATE") || (actions.includes("CREATE") && !scope.ids[name]);

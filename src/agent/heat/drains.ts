@@ -1,39 +1,39 @@
-import { sentence } from "../../lib/text.ts";
+import { asSentence } from "../../lib/text.ts";
 import { ConfigError, messageOf } from "../../lib/errors.ts";
-import type { Observer, Outcome } from "../../engine/goal.ts";
+import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { Clock } from "../../engine/ports.ts";
 import { hooksSchema } from "../../config/schema/hooks.ts";
-import { guardNameOf, type GuardRequest, type Guards } from "../../service/drain/requests.ts";
+import { guardNameOf, type GuardRequest, type GuardApi } from "../../service/drain/requests.ts";
 import { ON_DELETE_VARIABLE } from "../../service/delete/on-delete.ts";
-import type { Turn } from "./ledger.ts";
+import type { NodeDisruption } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
 
-const SLOWEST_RETRY_MS = 120_000;
+const MAX_BACKOFF_MS = 120_000;
 /** For a try past the deadline: the stack is about to fail, or its cloud has a longer default timeout. */
-const OVERTIME_MS = 120_000;
+const PAST_DEADLINE_TIMEOUT_MS = 120_000;
 
-interface Attempt {
+interface DrainAttempt {
   state: "running" | "done" | "failed";
   /** What it waits for, or why it failed. */
-  holder: string | undefined;
+  blockedReason: string | undefined;
   failures: number;
   retryAt: number;
 }
 
-function troubleOf(outcome: Outcome): string | undefined {
+function errorOf(outcome: Outcome): string | undefined {
   if (outcome.kind === "done") return undefined;
   return outcome.kind === "refused" ? new ConfigError(outcome.faults).message : outcome.message;
 }
 
 /** The engine's drains, one for each server, which run beside the watcher's looks. */
-export class Drains {
+export class DrainManager {
   readonly #request: HeatRequest;
-  readonly #guards: Guards;
+  readonly #guards: GuardApi;
   readonly #clock: Clock;
   readonly #onEnd: () => void;
-  readonly #attempts = new Map<string, Attempt>();
+  readonly #attempts = new Map<string, DrainAttempt>();
 
-  constructor(request: HeatRequest, guards: Guards, clock: Clock, onEnd: () => void) {
+  constructor(request: HeatRequest, guards: GuardApi, clock: Clock, onEnd: () => void) {
     this.#request = request;
     this.#guards = guards;
     this.#clock = clock;
@@ -44,7 +44,7 @@ export class Drains {
     return [...this.#attempts.values()].filter(({ state }) => state === "running").length;
   }
 
-  of(serverId: string): Readonly<Pick<Attempt, "state" | "holder">> | undefined {
+  get(serverId: string): Readonly<Pick<DrainAttempt, "state" | "blockedReason">> | undefined {
     return this.#attempts.get(serverId);
   }
 
@@ -53,26 +53,26 @@ export class Drains {
   }
 
   /** Starts the drain, or tries it again if that is due. It stops by itself when the stack times out. */
-  pursue(turn: Turn, deadline: number): void {
-    const last = this.#attempts.get(turn.serverId);
+  ensureDrain(disruption: NodeDisruption, deadline: number): void {
+    const last = this.#attempts.get(disruption.serverId);
     if (last && (last.state !== "failed" || this.#clock.now() < last.retryAt)) return;
-    const attempt: Attempt = { holder: undefined, failures: 0, retryAt: 0, ...last, state: "running" };
-    this.#attempts.set(turn.serverId, attempt);
+    const attempt: DrainAttempt = { blockedReason: undefined, failures: 0, retryAt: 0, ...last, state: "running" };
+    this.#attempts.set(disruption.serverId, attempt);
     const { observer } = this.#request;
-    const request = this.#requestFor(turn.serverId);
+    const request = this.#requestFor(disruption.serverId);
     const leftMs = deadline - this.#clock.now();
-    const rollout = { ...request.settings.rollout, maxRunTime: leftMs > 0 ? leftMs : OVERTIME_MS };
-    const follower: Observer = {
+    const rollout = { ...request.settings.rollout, maxRunTime: leftMs > 0 ? leftMs : PAST_DEADLINE_TIMEOUT_MS };
+    const drainObserver: ProgressObserver = {
       notice: (level, text) => observer.notice(level, text),
       progress: (progress) => {
-        attempt.holder = progress.waitingFor[0] ?? attempt.holder;
+        attempt.blockedReason = progress.waitingFor[0] ?? attempt.blockedReason;
         observer.progress(progress);
       },
     };
     void this.#guards
-      .drain({ ...request, settings: { ...request.settings, rollout } }, follower)
-      .then(troubleOf, messageOf)
-      .then((trouble) => this.#conclude(turn, attempt, trouble));
+      .drain({ ...request, settings: { ...request.settings, rollout } }, drainObserver)
+      .then(errorOf, messageOf)
+      .then((error) => this.#recordResult(disruption, attempt, error));
   }
 
   forget(serverId: string): void {
@@ -80,23 +80,26 @@ export class Drains {
   }
 
   /** Takes off the marks of the drain, and the cordon if that is ours. */
-  async undo({ serverId }: Turn): Promise<void> {
+  async undo({ serverId }: NodeDisruption): Promise<void> {
     const request = this.#requestFor(serverId);
-    const quiet: Observer = { notice: () => undefined, progress: () => undefined };
-    await this.#guards.release({ ...request, settings: { ...request.settings, hooks: hooksSchema.parse({}) } }, quiet);
+    const quiet: ProgressObserver = { notice: () => undefined, progress: () => undefined };
+    await this.#guards.undoDrain(
+      { ...request, settings: { ...request.settings, hooks: hooksSchema.parse({}) } },
+      quiet,
+    );
     this.forget(serverId);
   }
 
-  #conclude(turn: Turn, attempt: Attempt, trouble: string | undefined): void {
+  #recordResult(disruption: NodeDisruption, attempt: DrainAttempt, error: string | undefined): void {
     const { observer, settings, signal } = this.#request;
     if (signal.aborted) return;
-    attempt.state = trouble === undefined ? "done" : "failed";
-    attempt.holder = trouble;
-    if (trouble !== undefined) {
-      attempt.retryAt = this.#clock.now() + Math.min(SLOWEST_RETRY_MS, settings.pollInterval * 2 ** attempt.failures++);
+    attempt.state = error === undefined ? "done" : "failed";
+    attempt.blockedReason = error;
+    if (error !== undefined) {
+      attempt.retryAt = this.#clock.now() + Math.min(MAX_BACKOFF_MS, settings.pollInterval * 2 ** attempt.failures++);
       observer.notice(
         "warning",
-        `Node ${turn.node} is not drained, so its hook stays and the drain will be tried again: ${sentence(trouble)} ` +
+        `Node ${disruption.node} is not drained, so its hook stays and the drain will be tried again: ${asSentence(error)} ` +
           'Under Heat, only "openstack stack hook clear" lets a server go undrained.',
       );
     }

@@ -1,6 +1,6 @@
 import type { Stack, StackEvent } from "../../clients/openstack/heat-schemas.ts";
 import type { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
-import { type Pause, pausesIn } from "./pauses.ts";
+import { type HookPause, pausesFromEvents } from "./pauses.ts";
 
 const MINUTE_MS = 60_000;
 /** Heat's default for `stack_action_timeout`. */
@@ -8,15 +8,15 @@ const DEFAULT_TIMEOUT_MINUTES = 60;
 /** Several engines write events, so one may turn up behind others. */
 const OVERLAP_MS = MINUTE_MS;
 
-export interface Waiting {
+export interface StackOperation {
   readonly root: Stack;
   /** When Heat will give up. */
   readonly deadline: number;
-  readonly pauses: readonly Pause[];
+  readonly pauses: readonly HookPause[];
 }
 
 /** The events of one busy stack and all below it. After the first reading, only the latest are fetched. */
-export class EventLog {
+export class StackEventLog {
   readonly #heat: HeatStacks;
   #events: StackEvent[] = [];
 
@@ -25,7 +25,7 @@ export class EventLog {
   }
 
   /** A pause counts while its own stack is in `busyIds`: an engine that dies leaves no event. */
-  async read(stack: Stack, busyIds: ReadonlySet<string>): Promise<Waiting> {
+  async read(stack: Stack, busyIds: ReadonlySet<string>): Promise<StackOperation> {
     const root = (await this.#heat.stack(stack)) ?? stack;
     const timeoutMs = (root.timeoutMinutes ?? DEFAULT_TIMEOUT_MINUTES) * MINUTE_MS;
     const newest = this.#events.at(-1)?.at;
@@ -34,7 +34,7 @@ export class EventLog {
     const fresh = await this.#heat.events(root, { nested: true, since });
     this.#events = [...this.#events.filter(({ at }) => at < since), ...fresh];
     const began = this.#events.findLast(({ physicalId, status }) => physicalId === root.id && status === root.status);
-    const pauses = pausesIn(this.#events).filter((pause) => busyIds.has(pause.stack.id));
+    const pauses = pausesFromEvents(this.#events).filter((pause) => busyIds.has(pause.stack.id));
     return { root, deadline: Math.max(root.changedAt, began?.at ?? 0) + timeoutMs, pauses };
   }
 }

@@ -4,43 +4,43 @@ import { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { Clock } from "../../engine/ports.ts";
 import { Connections } from "../../service/connection/connections.ts";
 import { adapters, connectPools } from "../../service/index.ts";
-import { Drains } from "./drains.ts";
-import { Ledger } from "./ledger.ts";
+import { DrainManager } from "./drains.ts";
+import { HeatLedger } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
-import { Roots } from "./root-stacks.ts";
-import { Watcher } from "./watcher.ts";
+import { RootStacks } from "./root-stacks.ts";
+import { HeatWatcher } from "./watcher.ts";
 
 export type { HeatRequest } from "./request.ts";
 
 /** A wait that `ring` cuts short, even if it comes first. */
-class Bell {
-  #isRung = false;
+class WakeUp {
+  #isTriggered = false;
   #wake: (() => void) | undefined;
 
-  readonly ring = (): void => {
-    this.#isRung = true;
+  readonly trigger = (): void => {
+    this.#isTriggered = true;
     this.#wake?.();
   };
 
   async wait(clock: Clock, ms: number): Promise<void> {
-    const cancel = clock.after(ms, this.ring);
-    if (!this.#isRung) await new Promise<void>((resolve) => (this.#wake = resolve));
+    const cancel = clock.after(ms, this.trigger);
+    if (!this.#isTriggered) await new Promise<void>((resolve) => (this.#wake = resolve));
     cancel();
-    this.#isRung = false;
+    this.#isTriggered = false;
   }
 }
 
-async function keepLooking(watcher: Watcher, bell: Bell, request: HeatRequest): Promise<void> {
+async function pollUntilAborted(watcher: HeatWatcher, wakeUp: WakeUp, request: HeatRequest): Promise<void> {
   const { signal, observer, settings, onState } = request;
-  for (let told: string | undefined; ;) {
-    const state = await watcher.look();
+  for (let lastReportedError: string | undefined; ;) {
+    const state = await watcher.reconcile();
     if (signal.aborted) return;
-    if (state.trouble !== undefined && state.trouble !== told) {
-      observer.notice("warning", `The watch of Heat met a fault, and goes on: ${state.trouble}`);
+    if (state.error !== undefined && state.error !== lastReportedError) {
+      observer.notice("warning", `The watch of Heat met a fault, and goes on: ${state.error}`);
     }
-    told = state.trouble;
+    lastReportedError = state.error;
     onState?.(state);
-    await bell.wait(adapters.clock, settings.pollInterval);
+    await wakeUp.wait(adapters.clock, settings.pollInterval);
   }
 }
 
@@ -50,25 +50,36 @@ export async function watchHeat(request: HeatRequest): Promise<void> {
   const { clock } = adapters;
   const connections = new Connections(adapters, request, signal);
   const own = connectPools();
-  const bell = new Bell();
-  signal.addEventListener("abort", bell.ring);
+  const wakeUp = new WakeUp();
+  signal.addEventListener("abort", wakeUp.trigger);
   try {
     const [cloud, { cluster, journal, api }] = await Promise.all([connections.openStack(), connections.kubernetes()]);
     const heat = new HeatStacks(cloud.session);
-    const roots = await Roots.open(cloud, heat, request);
+    const roots = await RootStacks.open(cloud, heat, request);
     await cluster.version();
-    const drains = new Drains(request, request.guards ?? own.guards, clock, bell.ring);
+    const drains = new DrainManager(request, request.guards ?? own.guards, clock, wakeUp.trigger);
     const etcd = openEtcd(request);
-    const site = { settings, observer, clock, cloud, heat, cluster, journal, etcd, drains, ledger: new Ledger(api) };
+    const deps = {
+      settings,
+      observer,
+      clock,
+      cloud,
+      heat,
+      cluster,
+      journal,
+      etcd,
+      drains,
+      ledger: new HeatLedger(api),
+    };
     observer.notice(
       "info",
       `Watching the hooks of ${settings.stacks.join(", ") || `cluster ${request.access.cluster}`} in Heat.`,
     );
-    await keepLooking(new Watcher(site, roots), bell, request);
+    await pollUntilAborted(new HeatWatcher(deps, roots), wakeUp, request);
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
-    signal.removeEventListener("abort", bell.ring);
+    signal.removeEventListener("abort", wakeUp.trigger);
     await Promise.all([own.shutdown(), connections.close()]);
   }
 }

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { CONFIG_MAPS, configMapPath, removeEntry } from "../../clients/kubernetes/state/config-maps.ts";
-import type { Api } from "../../clients/kubernetes/http/client.ts";
+import { CONFIG_MAPS_PATH, configMapPath, removeConfigMapKey } from "../../clients/kubernetes/state/config-maps.ts";
+import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
 import { ignoring, isNotFound } from "../../clients/kubernetes/http/errors.ts";
 import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
 import type { RawConfigMap } from "../../clients/kubernetes/api-types.ts";
@@ -11,7 +11,7 @@ export const LEDGER_NAME = "node-rollout.heat";
 const PATH = configMapPath(LEDGER_NAME);
 
 /** A stored format: a later release must read whatever an earlier one wrote. */
-const turnSchema = z.object({
+const disruptionSchema = z.object({
   version: z.literal(1),
   serverId: z.string(),
   node: z.string(),
@@ -33,11 +33,11 @@ const turnSchema = z.object({
 });
 
 /** A node from the start of its drain until it is back, or gone. */
-export type Turn = Readonly<z.output<typeof turnSchema>>;
+export type NodeDisruption = Readonly<z.output<typeof disruptionSchema>>;
 
-function parseTurn(node: string, text: string): Turn {
+function parseDisruption(node: string, text: string): NodeDisruption {
   try {
-    return turnSchema.parse(JSON.parse(text));
+    return disruptionSchema.parse(JSON.parse(text));
   } catch {
     throw new RolloutError(
       `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${LEDGER_NAME} cannot be read. Run the release that wrote it, or remove it.`,
@@ -46,26 +46,26 @@ function parseTurn(node: string, text: string): Turn {
 }
 
 /** The turns under way, by node. Not on the Nodes themselves, since a cloud controller may delete those. */
-export class Ledger {
-  readonly #api: Api;
+export class HeatLedger {
+  readonly #api: KubeClient;
 
-  constructor(api: Api) {
+  constructor(api: KubeClient) {
     this.#api = api;
   }
 
-  async read(): Promise<Turn[]> {
+  async read(): Promise<NodeDisruption[]> {
     const data = (await this.#api.get<RawConfigMap>(PATH))?.data ?? {};
-    return Object.entries(data).map(([node, text]) => parseTurn(node, text));
+    return Object.entries(data).map(([node, text]) => parseDisruption(node, text));
   }
 
-  async put(turn: Turn): Promise<void> {
-    const data = { [turn.node]: JSON.stringify(turn) };
+  async put(disruption: NodeDisruption): Promise<void> {
+    const data = { [disruption.node]: JSON.stringify(disruption) };
     if (await this.#api.send({ method: "PATCH", path: PATH, body: { data } }).catch(ignoring(isNotFound))) return;
     const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: LEDGER_NAME }, data };
-    await this.#api.send({ method: "POST", path: CONFIG_MAPS, body });
+    await this.#api.send({ method: "POST", path: CONFIG_MAPS_PATH, body });
   }
 
-  remove({ node }: Turn): Promise<void> {
-    return removeEntry(this.#api, PATH, node);
+  remove({ node }: NodeDisruption): Promise<void> {
+    return removeConfigMapKey(this.#api, PATH, node);
   }
 }

@@ -1,10 +1,10 @@
 /** Which resources Heat has paused. Its events are the only sign of that. Pure. */
 import type { StackEvent, StackRef } from "../../clients/openstack/heat-schemas.ts";
 
-export const HOOKS = ["pre-update", "pre-delete"] as const;
-type StackHook = (typeof HOOKS)[number];
+export const STACK_HOOKS = ["pre-update", "pre-delete"] as const;
+type StackHook = (typeof STACK_HOOKS)[number];
 
-export interface Pause {
+export interface HookPause {
   /** Of the latest event that reports it. */
   readonly id: string;
   readonly stack: StackRef;
@@ -16,16 +16,16 @@ export interface Pause {
 }
 
 const hookIn = (reason: string, words: (hook: StackHook) => string): StackHook | undefined =>
-  HOOKS.find((hook) => reason.includes(words(hook)));
+  STACK_HOOKS.find((hook) => reason.includes(words(hook)));
 
-function afterStackEvent(pauses: readonly Pause[], { status }: StackEvent): readonly Pause[] {
+function afterStackEvent(pauses: readonly HookPause[], { status }: StackEvent): readonly HookPause[] {
   return status.endsWith("_IN_PROGRESS") ? pauses.map((pause) => ({ ...pause, overtaken: true })) : pauses;
 }
 
-function afterResourceEvent(pauses: readonly Pause[], event: StackEvent): readonly Pause[] {
+function afterResourceEvent(pauses: readonly HookPause[], event: StackEvent): readonly HookPause[] {
   const { id, stack, resource, physicalId, reason } = event;
   const own = pauses.filter((pause) => pause.resource === resource);
-  const without = (hook: StackHook | undefined): Pause[] =>
+  const without = (hook: StackHook | undefined): HookPause[] =>
     pauses.filter((pause) => pause.resource !== resource || pause.hook !== hook);
   const hook = hookIn(reason, (name) => `paused until Hook ${name} is cleared`);
   if (hook) {
@@ -37,8 +37,8 @@ function afterResourceEvent(pauses: readonly Pause[], event: StackEvent): readon
 }
 
 /** `events` come oldest first, and may be those of many stacks. */
-export function pausesIn(events: readonly StackEvent[]): Pause[] {
-  const byStack = new Map<string, readonly Pause[]>();
+export function pausesFromEvents(events: readonly StackEvent[]): HookPause[] {
+  const byStack = new Map<string, readonly HookPause[]>();
   for (const event of events) {
     const step = event.physicalId === event.stack.id ? afterStackEvent : afterResourceEvent;
     byStack.set(event.stack.id, step(byStack.get(event.stack.id) ?? [], event));

@@ -1,27 +1,27 @@
 /** Whether etcd can spare a master for what Heat is about to do to it. Pure. */
 import type { EtcdReading } from "../../engine/model/etcd.ts";
 import {
-  describeAilment,
+  describeUnhealthyMember,
   describeMember,
-  type Host,
-  isSound,
-  membersOn,
-  objectionToLosing,
+  type EtcdHost,
+  isHealthyVoter,
+  etcdMembersOn,
+  memberLossBlockedReason,
 } from "../../engine/model/etcd-quorum.ts";
-import type { Change } from "./changes.ts";
+import type { ServerChange } from "./changes.ts";
 
-export interface Masters {
-  readonly changing: Host;
-  readonly others: readonly Host[];
+export interface ControlPlaneHosts {
+  readonly changing: EtcdHost;
+  readonly others: readonly EtcdHost[];
 }
 
 /** Only a software deployment that orders no restart is known to leave the machine running. */
-const mayStop = ({ by, restarts }: Change): boolean => by === undefined || restarts;
+const mayStop = ({ by, restarts }: ServerChange): boolean => by === undefined || restarts;
 
 /** Why the master must stay as it is. `reading` is undefined if the settings do not say how to reach etcd. */
-export function objectionToChanging(
-  change: Change,
-  { changing, others }: Masters,
+export function quorumBlockedReason(
+  change: ServerChange,
+  { changing, others }: ControlPlaneHosts,
   reading: EtcdReading | undefined,
 ): string | undefined {
   if (!reading) {
@@ -30,13 +30,13 @@ export function objectionToChanging(
       ? "etcd's quorum cannot be checked. Set heat.controlPlane.etcd, or heat.controlPlane.externalEtcd if the masters hold no member"
       : undefined;
   }
-  if ("trouble" in reading) return `etcd cannot be read: ${reading.trouble}`;
+  if ("error" in reading) return `etcd cannot be read: ${reading.error}`;
   const { members } = reading;
-  const own = membersOn(members, changing);
-  const unplaced = members.find((member) => !others.some((host) => membersOn([member], host).length > 0));
-  if (own.length === 0 && unplaced) return `${describeMember(unplaced)} matches no master, and may be on this one`;
+  const own = etcdMembersOn(members, changing);
+  const unmatched = members.find((member) => !others.some((host) => etcdMembersOn([member], host).length > 0));
+  if (own.length === 0 && unmatched) return `${describeMember(unmatched)} matches no master, and may be on this one`;
   // Heat removes no member, so one whose server goes still counts toward the quorum.
-  if (mayStop(change)) return objectionToLosing(members, own, false);
-  const ailing = members.find((member) => !own.includes(member) && !isSound(member));
-  return ailing && own.some(isSound) ? describeAilment(ailing) : undefined;
+  if (mayStop(change)) return memberLossBlockedReason(members, own, false);
+  const unhealthy = members.find((member) => !own.includes(member) && !isHealthyVoter(member));
+  return unhealthy && own.some(isHealthyVoter) ? describeUnhealthyMember(unhealthy) : undefined;
 }

@@ -1,8 +1,8 @@
 /** What the agent asks of the Heat watcher, and gets back. */
-import type { Observer } from "../../engine/goal.ts";
+import type { ProgressObserver } from "../../engine/goal.ts";
 import type { HeatSettings } from "../../config/schema/heat.ts";
-import type { Guards } from "../../service/drain/requests.ts";
-import type { Access, Surroundings } from "../../service/requests.ts";
+import type { GuardApi } from "../../service/drain/requests.ts";
+import type { ClusterAccess, ProcessEnvironment } from "../../service/requests.ts";
 
 export interface HeatState {
   /** The top-level stacks that are watched. */
@@ -17,17 +17,17 @@ export interface HeatState {
   /** Until the first stack with a paused resource times out. */
   readonly secondsToTimeout: number | undefined;
   /** Why the last look at the cloud or the cluster failed. */
-  readonly trouble: string | undefined;
+  readonly error: string | undefined;
 }
 
-export interface HeatRequest extends Surroundings {
+export interface HeatRequest extends ProcessEnvironment {
   /** `cluster` may be empty if `settings` names stacks. */
-  readonly access: Access;
+  readonly access: ClusterAccess;
   readonly settings: HeatSettings;
   readonly signal: AbortSignal;
-  readonly observer: Observer;
+  readonly observer: ProgressObserver;
   /** Called after each look. */
   readonly onState?: ((state: HeatState) => void) | undefined;
   /** Those of a process that runs pools too, so that both share one loop and its lock. */
-  readonly guards?: Guards | undefined;
+  readonly guards?: GuardApi | undefined;
 }

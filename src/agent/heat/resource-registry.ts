@@ -1,16 +1,16 @@
 /** The hooks in a stack's environment. Pure. */
 import type { Fields } from "../../clients/openstack/heat-schemas.ts";
-import { HOOKS } from "./pauses.ts";
+import { STACK_HOOKS } from "./pauses.ts";
 import { mapOf } from "./template.ts";
 
-export const MAGNUM_SERVERS = [
+export const MAGNUM_SERVER_PATHS = [
   "kube_minions/*/kube-minion",
   "kube_minions/*/kube-minion-bfv",
   "kube_masters/*/kube-master",
   "kube_masters/*/kube-master-bfv",
 ];
 
-const isOurs = (hook: unknown): boolean => HOOKS.some((ours) => ours === hook);
+const isOurs = (hook: unknown): boolean => STACK_HOOKS.some((ours) => ours === hook);
 
 function withHooks(tree: Fields, [name, ...rest]: readonly string[], hooks: readonly unknown[]): Fields {
   return name === undefined ? { ...tree, hooks } : { ...tree, [name]: withHooks(mapOf(tree[name]), rest, hooks) };
@@ -20,24 +20,24 @@ function withHooks(tree: Fields, [name, ...rest]: readonly string[], hooks: read
 export function hookPatch(
   environment: Fields,
   paths: readonly string[],
-  wish: "install" | "remove",
+  action: "install" | "remove",
 ): Fields | undefined {
   const present = mapOf(mapOf(environment.resource_registry).resources);
   let resources: Fields | undefined;
   for (const names of paths.map((path) => path.split("/"))) {
     const hooks = [names.reduce((tree, name) => mapOf(tree[name]), present).hooks ?? []].flat();
-    const isDone = wish === "install" ? HOOKS.every((hook) => hooks.includes(hook)) : !hooks.some(isOurs);
-    const wanted = [...hooks.filter((hook) => !isOurs(hook)), ...(wish === "install" ? HOOKS : [])];
+    const isDone = action === "install" ? STACK_HOOKS.every((hook) => hooks.includes(hook)) : !hooks.some(isOurs);
+    const wanted = [...hooks.filter((hook) => !isOurs(hook)), ...(action === "install" ? STACK_HOOKS : [])];
     if (!isDone) resources = withHooks(resources ?? {}, names, wanted);
   }
   return resources && { resource_registry: { resources } };
 }
 
 export const hasHooks = (environment: Fields): boolean =>
-  HOOKS.every((hook) => JSON.stringify(environment.resource_registry ?? {}).includes(`"${hook}"`));
+  STACK_HOOKS.every((hook) => JSON.stringify(environment.resource_registry ?? {}).includes(`"${hook}"`));
 
 /** Only as far as its first name goes: a group may have no member yet. */
-export function startsAt(path: string, resource: string): boolean {
+export function matchesFirstSegment(path: string, resource: string): boolean {
   const [first = ""] = path.split("/");
   const pattern = first
     .replace(/[.+^${}()|\\[\]]/g, "\\$&")

@@ -1,43 +1,46 @@
-import { isBusy, type Stack } from "../../clients/openstack/heat-schemas.ts";
+import { isInProgress, type Stack } from "../../clients/openstack/heat-schemas.ts";
 import type { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import { Magnum } from "../../clients/openstack/magnum/api.ts";
-import { ConfigError, type ConfigFault } from "../../lib/errors.ts";
+import { ConfigError, type FieldError } from "../../lib/errors.ts";
 import type { HeatRequest } from "./request.ts";
-import { hasHooks, hookPatch, MAGNUM_SERVERS, startsAt } from "./resource-registry.ts";
+import { hasHooks, hookPatch, MAGNUM_SERVER_PATHS, matchesFirstSegment } from "./resource-registry.ts";
 
-type Wish = Pick<HeatRequest, "access" | "settings" | "observer">;
+type RootStacksOptions = Pick<HeatRequest, "access" | "settings" | "observer">;
 
-const fault = (path: string, message: string): ConfigError => new ConfigError([{ path, message }]);
+const fieldError = (path: string, message: string): ConfigError => new ConfigError([{ path, message }]);
 
 /** The top-level stacks that are watched, and the hooks in their environments. */
-export class Roots {
+export class RootStacks {
   readonly #heat: HeatStacks;
-  readonly #wish: Wish;
+  readonly #options: RootStacksOptions;
   readonly #references: () => Promise<readonly string[]>;
   /** By stack id: the operation after which its hooks were last seen to. */
-  readonly #tended = new Map<string, string>();
+  readonly #lastSyncedOperation = new Map<string, string>();
 
-  constructor(heat: HeatStacks, wish: Wish, references: () => Promise<readonly string[]>) {
+  constructor(heat: HeatStacks, options: RootStacksOptions, references: () => Promise<readonly string[]>) {
     this.#heat = heat;
-    this.#wish = wish;
+    this.#options = options;
     this.#references = references;
   }
 
   /** Only reads, and throws a ConfigError if the settings do not fit the cloud. */
-  static async open(cloud: OpenStack, heat: HeatStacks, wish: Wish): Promise<Roots> {
-    const { stacks } = wish.settings;
-    const references = stacks.length > 0 ? () => Promise.resolve(stacks) : await stacksOfCluster(cloud, wish);
-    const roots = new Roots(heat, wish, references);
-    const faults = await Promise.all(stacks.map((reference, index) => roots.#faultsOf(reference, index)));
-    if (faults.flat().length > 0) throw new ConfigError(faults.flat());
+  static async open(cloud: OpenStack, heat: HeatStacks, options: RootStacksOptions): Promise<RootStacks> {
+    const { stacks } = options.settings;
+    const references = stacks.length > 0 ? () => Promise.resolve(stacks) : await stacksOfCluster(cloud, options);
+    const roots = new RootStacks(heat, options, references);
+    const fieldErrors = await Promise.all(stacks.map((reference, index) => roots.#validateStack(reference, index)));
+    if (fieldErrors.flat().length > 0) throw new ConfigError(fieldErrors.flat());
     // While its hooks are on, a stack cannot be updated unwatched, so one that is missing must not stop the others.
     if ((await roots.list()).roots.length > 0) return roots;
     if (stacks.length > 0) {
       const advice = `Check the name, the region and the credentials (${cloud.source}).`;
-      throw fault("heat.stacks", `this project has no stack ${stacks.join(" or ")}. ${advice}`);
+      throw fieldError("heat.stacks", `this project has no stack ${stacks.join(" or ")}. ${advice}`);
     }
-    throw fault("heat", `cluster ${wish.access.cluster} has no Heat stack. Only Magnum's Heat driver makes them.`);
+    throw fieldError(
+      "heat",
+      `cluster ${options.access.cluster} has no Heat stack. Only Magnum's Heat driver makes them.`,
+    );
   }
 
   /** `missing` has the stacks that the settings name and the project lacks. */
@@ -46,25 +49,25 @@ export class Roots {
     const found = await Promise.all(references.map((reference) => this.#heat.find(reference)));
     return {
       roots: [...new Map(found.flatMap((stack) => (stack ? [[stack.id, stack]] : []))).values()],
-      missing: this.#wish.settings.stacks.filter((reference) => !found[references.indexOf(reference)]),
+      missing: this.#options.settings.stacks.filter((reference) => !found[references.indexOf(reference)]),
     };
   }
 
   /** Puts the hooks on or takes them off, as the settings ask. An update by somebody else may have dropped them. */
-  async tend(stack: Stack): Promise<void> {
+  async ensureHooks(stack: Stack): Promise<void> {
     const operation = `${stack.status} ${stack.changedAt}`;
-    if (isBusy(stack) || this.#tended.get(stack.id) === operation) return;
+    if (isInProgress(stack) || this.#lastSyncedOperation.get(stack.id) === operation) return;
     await this.#setHooks(stack);
-    this.#tended.set(stack.id, operation);
+    this.#lastSyncedOperation.set(stack.id, operation);
   }
 
   get #paths(): readonly string[] {
-    const { servers } = this.#wish.settings;
-    return servers.length > 0 ? servers : MAGNUM_SERVERS;
+    const { servers } = this.#options.settings;
+    return servers.length > 0 ? servers : MAGNUM_SERVER_PATHS;
   }
 
   async #setHooks(stack: Stack): Promise<void> {
-    const { settings, observer } = this.#wish;
+    const { settings, observer } = this.#options;
     const environment = await this.#heat.read(stack, "environment");
     if (settings.stackHooks === "keep") {
       const text = `Stack ${stack.name} lacks the pre-update or the pre-delete hook, so Heat will not wait for a drain. Set heat.stackHooks to install.`;
@@ -85,26 +88,26 @@ export class Roots {
     observer.notice("info", `Began an update of stack ${stack.name} to ${settings.stackHooks} its hooks.`);
   }
 
-  async #faultsOf(reference: string, index: number): Promise<ConfigFault[]> {
+  async #validateStack(reference: string, index: number): Promise<FieldError[]> {
     const path = `heat.stacks[${index}]`;
     const stack = await this.#heat.find(reference);
     if (!stack) return [];
     if (stack.parentId !== undefined)
       return [{ path, message: `is a nested stack. Give the top-level stack above ${stack.name}.` }];
-    if (this.#wish.settings.stackHooks !== "install") return [];
+    if (this.#options.settings.stackHooks !== "install") return [];
     const names = (await this.#heat.resources(stack)).map(({ name }) => name).sort();
-    if (this.#paths.some((each) => names.some((name) => startsAt(each, name)))) return [];
+    if (this.#paths.some((each) => names.some((name) => matchesFirstSegment(each, name)))) return [];
     const message = `matches nothing in stack ${stack.name}, whose resources are ${names.join(", ")}. Give the path to its servers, such as workers/*/server.`;
     return [{ path: "heat.servers", message }];
   }
 }
 
 /** Magnum is asked each time, as each new node group brings a stack of its own. */
-async function stacksOfCluster(cloud: OpenStack, { access }: Wish): Promise<() => Promise<string[]>> {
-  if (!access.cluster) throw fault("heat.stacks", "is missing. Name the stacks, or give a Magnum cluster.");
+async function stacksOfCluster(cloud: OpenStack, { access }: RootStacksOptions): Promise<() => Promise<string[]>> {
+  if (!access.cluster) throw fieldError("heat.stacks", "is missing. Name the stacks, or give a Magnum cluster.");
   const cluster = await cloud.findCluster(access.cluster);
   if (!cluster) {
-    throw fault(
+    throw fieldError(
       "cluster",
       `this project has no cluster ${access.cluster}. Check the name, the region and the credentials (${cloud.source}).`,
     );

@@ -5,7 +5,7 @@ export const UNKNOWN = Symbol("unknown");
 /** What Heat shows in place of a hidden parameter. */
 export const MASK = "******";
 
-export interface Scope {
+export interface TemplateScope {
   readonly template: Fields;
   readonly environment: Fields;
   readonly files: Fields;
@@ -41,7 +41,7 @@ const FROM_TEXT: Readonly<Record<string, (text: string) => unknown>> = {
   json: parseJson,
 };
 
-function parameter(name: string, { template, environment, given }: Scope): unknown {
+function parameter(name: string, { template, environment, given }: TemplateScope): unknown {
   const { type = "string", default: fallback } = mapOf(mapOf(template.parameters)[name]);
   const value =
     given[name] ?? mapOf(environment.parameters)[name] ?? mapOf(environment.parameter_defaults)[name] ?? fallback;
@@ -72,13 +72,13 @@ function strReplace({ template, params }: Fields): unknown {
   );
 }
 
-function listJoin([glue, ...lists]: readonly unknown[]): unknown {
+function listJoin([separator, ...lists]: readonly unknown[]): unknown {
   const items = lists.flat();
-  return isText(glue) && items.every(isText) ? items.join(glue) : UNKNOWN;
+  return isText(separator) && items.every(isText) ? items.join(separator) : UNKNOWN;
 }
 
 /** These get their argument evaluated, and only if all of it is known. */
-const FUNCTIONS: Readonly<Record<string, (argument: unknown, scope: Scope) => unknown>> = {
+const FUNCTIONS: Readonly<Record<string, (argument: unknown, scope: TemplateScope) => unknown>> = {
   get_param: (argument, scope) => {
     const [name, ...path] = [argument].flat();
     return isText(name) ? path.reduce(at, parameter(name, scope)) : UNKNOWN;
@@ -95,9 +95,9 @@ const OTHER_FUNCTIONS = new RegExp(
 );
 
 /** Undefined if it cannot be told. */
-export function holds(condition: unknown, scope: Scope): boolean | undefined {
+export function evaluateCondition(condition: unknown, scope: TemplateScope): boolean | undefined {
   if (typeof condition === "boolean") return condition;
-  if (isText(condition)) return holds(mapOf(scope.template.conditions)[condition], scope);
+  if (isText(condition)) return evaluateCondition(mapOf(scope.template.conditions)[condition], scope);
   const [name, argument] = Object.entries(mapOf(condition))[0] ?? [];
   if (name === "equals") {
     const sides = listOf(evaluate(argument, scope));
@@ -110,24 +110,24 @@ export function holds(condition: unknown, scope: Scope): boolean | undefined {
   return name === undefined ? undefined : combine(name, [argument].flat(), scope);
 }
 
-function combine(operator: string, conditions: readonly unknown[], scope: Scope): boolean | undefined {
+function combine(operator: string, conditions: readonly unknown[], scope: TemplateScope): boolean | undefined {
   if (!["not", "and", "or"].includes(operator)) return undefined;
-  const parts = conditions.map((part) => holds(part, scope));
+  const parts = conditions.map((part) => evaluateCondition(part, scope));
   if (parts.includes(undefined)) return undefined;
   return operator === "or" ? parts.includes(true) : !parts.includes(operator === "not");
 }
 
-function choose([condition, ifTrue, ifFalse]: readonly unknown[], scope: Scope): unknown {
-  const choice = holds(condition, scope);
+function evaluateIf([condition, ifTrue, ifFalse]: readonly unknown[], scope: TemplateScope): unknown {
+  const choice = evaluateCondition(condition, scope);
   return choice === undefined ? UNKNOWN : evaluate(choice ? ifTrue : ifFalse, scope);
 }
 
-export function evaluate(snippet: unknown, scope: Scope): unknown {
+export function evaluate(snippet: unknown, scope: TemplateScope): unknown {
   if (Array.isArray(snippet)) return snippet.map((item) => evaluate(item, scope));
   if (!isMap(snippet)) return snippet;
   const entries = Object.entries(snippet);
   const [name = "", argument] = (entries.length === 1 && entries[0]) || [];
-  if (name === "if") return choose(listOf(argument), scope);
+  if (name === "if") return evaluateIf(listOf(argument), scope);
   if (OTHER_FUNCTIONS.test(name)) return UNKNOWN;
   if (!Object.hasOwn(FUNCTIONS, name))
     return Object.fromEntries(entries.map(([key, item]) => [key, evaluate(item, scope)]));
@@ -135,8 +135,9 @@ export function evaluate(snippet: unknown, scope: Scope): unknown {
   return isKnown(value) ? FUNCTIONS[name]?.(value, scope) : UNKNOWN;
 }
 
-export const definitionOf = (name: string, { template }: Scope): Fields => mapOf(mapOf(template.resources)[name]);
+export const definitionOf = (name: string, { template }: TemplateScope): Fields =>
+  mapOf(mapOf(template.resources)[name]);
 
 /** The properties that the template gives a resource. */
-export const wantedOf = (name: string, scope: Scope): unknown =>
+export const desiredPropertiesOf = (name: string, scope: TemplateScope): unknown =>
   evaluate(definitionOf(name, scope).properties ?? {}, scope);

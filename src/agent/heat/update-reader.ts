@@ -1,25 +1,42 @@
 import type { Fields, Resource, StackEvent, StackRef } from "../../clients/openstack/heat-schemas.ts";
 import type { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { Catalog } from "../../engine/ports.ts";
-import { orFaults } from "../../service/errors.ts";
-import { type Change, type Comparison, deploymentChange, deploymentsOn, SERVER_TYPE, serverChange } from "./changes.ts";
-import { type Pause, pausesIn } from "./pauses.ts";
-import { definitionOf, holds, isMap, isScalar, mapOf, MASK, type Scope, UNKNOWN, wantedOf } from "./template.ts";
+import { catchFieldErrors } from "../../service/errors.ts";
+import {
+  type ServerChange,
+  type PropertyComparison,
+  deploymentChange,
+  deploymentsOn,
+  SERVER_TYPE,
+  serverChange,
+} from "./changes.ts";
+import { type HookPause, pausesFromEvents } from "./pauses.ts";
+import {
+  definitionOf,
+  evaluateCondition,
+  isMap,
+  isScalar,
+  mapOf,
+  MASK,
+  type TemplateScope,
+  UNKNOWN,
+  desiredPropertiesOf,
+} from "./template.ts";
 
-interface Reading {
-  readonly scope: Scope;
+interface StackSnapshot {
+  readonly scope: TemplateScope;
   readonly resources: readonly Resource[];
   readonly events: readonly StackEvent[];
 }
 
-const AT_REST = /^(?!INIT|DELETE).*_COMPLETE$/;
+const COMPLETE_STATUS = /^(?!INIT|DELETE).*_COMPLETE$/;
 
-const unsure = (why: string): Change => ({ what: `may change it (${why})`, restarts: false });
-const isOvertaken = (pause: Pause, events: readonly StackEvent[]): boolean =>
-  !pausesIn(events).some(({ id, overtaken }) => id === pause.id && !overtaken);
+const possibleChange = (why: string): ServerChange => ({ what: `may change it (${why})`, restarts: false });
+const isOvertaken = (pause: HookPause, events: readonly StackEvent[]): boolean =>
+  !pausesFromEvents(events).some(({ id, overtaken }) => id === pause.id && !overtaken);
 
 /** Heat pauses before it looks for changes, so we look for them ourselves. */
-export class UpdateReader {
+export class StackUpdateReader {
   readonly #heat: HeatStacks;
   readonly #catalog: Catalog;
 
@@ -29,66 +46,69 @@ export class UpdateReader {
   }
 
   /** Undefined only if the paused update is sure to leave the server alone. */
-  async changeAt(pause: Pause): Promise<Change | undefined> {
+  async changeAt(pause: HookPause): Promise<ServerChange | undefined> {
     if (pause.hook === "pre-delete") return { what: "deletes it", restarts: false, deployments: [] };
     const { scope, resources } = await this.#scopeOf(pause.stack);
     // Read after the template, so as to show whether that is still the paused update's.
     const events = await this.#heat.events(pause.stack);
-    if (isOvertaken(pause, events)) return unsure("a second update began while the first was paused");
-    const reading = { scope, resources, events };
+    if (isOvertaken(pause, events)) return possibleChange("a second update began while the first was paused");
+    const snapshot = { scope, resources, events };
     const names = deploymentsOn(pause.physicalId, scope);
     const [ofServer, ...ofDeployments] = await Promise.all([
-      this.#ofServer(pause.resource, reading),
-      ...names.map((name) => this.#ofDeployment(name, reading)),
+      this.#ofServer(pause.resource, snapshot),
+      ...names.map((name) => this.#ofDeployment(name, snapshot)),
     ]);
     const changes = [ofServer, ...ofDeployments];
     const first = changes.find((change) => change?.restarts) ?? changes.find(Boolean);
     return first && { ...first, deployments: names.filter((_, index) => ofDeployments[index]) };
   }
 
-  async #ofServer(name: string, reading: Reading): Promise<Change | undefined> {
-    const isServer = definitionOf(name, reading.scope).type === SERVER_TYPE;
-    const comparison = isServer ? await this.#compare(name, reading) : undefined;
-    if (!comparison || !isMap(comparison.wanted)) return unsure("its resource has failed, or is of another type");
+  async #ofServer(name: string, snapshot: StackSnapshot): Promise<ServerChange | undefined> {
+    const isServer = definitionOf(name, snapshot.scope).type === SERVER_TYPE;
+    const comparison = isServer ? await this.#compare(name, snapshot) : undefined;
+    if (!comparison || !isMap(comparison.wanted))
+      return possibleChange("its resource has failed, or is of another type");
     const { has, wanted } = comparison;
-    const image = await this.#respelled("image", has.image, wanted.image);
-    const flavor = await this.#respelled("flavor", has.flavor, wanted.flavor);
+    const image = await this.#normalizeReference("image", has.image, wanted.image);
+    const flavor = await this.#normalizeReference("flavor", has.flavor, wanted.flavor);
     return serverChange({ has, wanted: { ...wanted, image, flavor } });
   }
 
-  async #ofDeployment(name: string, reading: Reading): Promise<Change | undefined> {
-    const comparison = await this.#compare(name, reading);
-    if (!comparison) return unsure(`${name} is new, has failed or has no events left`);
+  async #ofDeployment(name: string, snapshot: StackSnapshot): Promise<ServerChange | undefined> {
+    const comparison = await this.#compare(name, snapshot);
+    if (!comparison) return possibleChange(`${name} is new, has failed or has no events left`);
     // Heat works on the config beside the paused server, and may not have replaced it yet.
-    const config = reading.resources.find(({ physicalId }) => physicalId === comparison.has.config);
+    const config = snapshot.resources.find(({ physicalId }) => physicalId === comparison.has.config);
     const change = deploymentChange(name, comparison);
     if (change || !config) return change;
-    const ofConfig = await this.#compare(config.name, reading);
-    return ofConfig ? deploymentChange(name, ofConfig) : unsure(`${config.name} is changing or has no events left`);
+    const ofConfig = await this.#compare(config.name, snapshot);
+    return ofConfig
+      ? deploymentChange(name, ofConfig)
+      : possibleChange(`${config.name} is changing or has no events left`);
   }
 
   /** Undefined if what the resource has cannot be read, or Heat may replace it whatever its properties are. */
-  async #compare(name: string, { scope, resources, events }: Reading): Promise<Comparison | undefined> {
+  async #compare(name: string, { scope, resources, events }: StackSnapshot): Promise<PropertyComparison | undefined> {
     const { type, condition = true } = definitionOf(name, scope);
     const resource = resources.find((each) => each.name === name);
-    if (!resource || resource.type !== type || holds(condition, scope) === false) return undefined;
+    if (!resource || resource.type !== type || evaluateCondition(condition, scope) === false) return undefined;
     // A deployment that has never run has no id, and the one that it replaced is deleted after it is made.
     const event = events
       .filter((each) => each.resource === name && !each.status.startsWith("DELETE"))
       .findLast((each) => [each.physicalId, ""].includes(resource.physicalId));
-    if (!event || ![event, resource].every(({ status }) => AT_REST.test(status))) return undefined;
+    if (!event || ![event, resource].every(({ status }) => COMPLETE_STATUS.test(status))) return undefined;
     const has = await this.#heat.propertiesAt(event);
-    return Object.keys(has).length > 0 ? { has, wanted: wantedOf(name, scope) } : undefined;
+    return Object.keys(has).length > 0 ? { has, wanted: desiredPropertiesOf(name, scope) } : undefined;
   }
 
   /** What the template wants, in the old spelling if a name and an id stand for the same thing. */
-  async #respelled(kind: "image" | "flavor", has: unknown, wanted: unknown): Promise<unknown> {
+  async #normalizeReference(kind: "image" | "flavor", has: unknown, wanted: unknown): Promise<unknown> {
     if (typeof has !== "string" || typeof wanted !== "string" || has === wanted) return wanted;
-    const { value } = await orFaults(Promise.all([this.#catalog[kind](has), this.#catalog[kind](wanted)]));
+    const { value } = await catchFieldErrors(Promise.all([this.#catalog[kind](has), this.#catalog[kind](wanted)]));
     return value && value[0].id === value[1].id ? has : wanted;
   }
 
-  async #scopeOf(stack: StackRef): Promise<Pick<Reading, "scope" | "resources">> {
+  async #scopeOf(stack: StackRef): Promise<Pick<StackSnapshot, "scope" | "resources">> {
     const heat = this.#heat;
     const [template, environment, resources] = await Promise.all([
       heat.read(stack, "template"),

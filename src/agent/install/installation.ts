@@ -1,10 +1,10 @@
 /** What an installation of the agent is made from. Pure. */
 import { parseYaml } from "../../lib/yaml.ts";
 import { z } from "zod";
-import { ConfigError, type ConfigFault } from "../../lib/errors.ts";
-import { section, toFaults } from "../../config/schema/objects.ts";
+import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import { section, toFieldErrors } from "../../config/schema/objects.ts";
 import * as value from "../../config/schema/values.ts";
-import { isTable } from "../../config/stack-config.ts";
+import { isMapping } from "../../config/stack-config.ts";
 import { type AgentConfig, parseAgentSpec } from "../spec.ts";
 
 export const SPEC_FILE = "agent.yaml";
@@ -49,14 +49,14 @@ export type Installation = z.output<typeof schema> & { readonly config: AgentCon
 function cloudNames(clouds: string): string[] {
   try {
     const document = parseYaml(clouds, { asText: true, lenient: true }).value;
-    return isTable(document) && isTable(document.clouds) ? Object.keys(document.clouds) : [];
+    return isMapping(document) && isMapping(document.clouds) ? Object.keys(document.clouds) : [];
   } catch {
     return [];
   }
 }
 
 /** Never quotes the credentials. */
-function faultsIn({ config: { access }, clouds, cloudSecret, spec, files }: Installation): ConfigFault[] {
+function validateInstallation({ config: { access }, clouds, cloudSecret, spec, files }: Installation): FieldError[] {
   const names = clouds === undefined ? undefined : cloudNames(clouds);
   const rules: [isBroken: boolean, path: string, message: string][] = [
     [
@@ -92,15 +92,15 @@ function faultsIn({ config: { access }, clouds, cloudSecret, spec, files }: Inst
 /** Throws a ConfigError. */
 export function parseInstallation(given: unknown): Installation {
   const { data, error } = schema.safeParse(given);
-  if (error) throw new ConfigError(toFaults(error));
+  if (error) throw new ConfigError(toFieldErrors(error));
   let config: AgentConfig;
   try {
     config = parseAgentSpec(data.spec);
-  } catch (fault) {
-    if (!(fault instanceof ConfigError)) throw fault;
-    throw new ConfigError(fault.faults.map(({ path, message }) => ({ path: `spec.${path}`, message })));
+  } catch (specError) {
+    if (!(specError instanceof ConfigError)) throw specError;
+    throw new ConfigError(specError.faults.map(({ path, message }) => ({ path: `spec.${path}`, message })));
   }
-  const faults = faultsIn({ ...data, config });
-  if (faults.length > 0) throw new ConfigError(faults);
+  const fieldErrors = validateInstallation({ ...data, config });
+  if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);
   return { ...data, config };
 }

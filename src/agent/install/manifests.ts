@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import { stringify } from "yaml";
 import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
 import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
-import { NAME, podSpec, PORT, SELECTOR } from "./pod.ts";
-import { clusterRules, JOB_RULES, jobNamespaces, type Rule, stateRules } from "./rbac.ts";
+import { AGENT_NAME, podSpec, METRICS_PORT, AGENT_LABELS } from "./pod.ts";
+import { clusterRules, JOB_RULES, jobNamespaces, type PolicyRule, stateRules } from "./rbac.ts";
 
 export interface Manifest {
   readonly apiVersion: string;
@@ -30,9 +30,9 @@ export const KINDS = {
 } as const;
 
 /** The name of the roles for hooks that are Jobs. */
-export const JOBS_ROLE = `${NAME}-jobs`;
+export const JOBS_ROLE = `${AGENT_NAME}-jobs`;
 
-export const makesNamespace = ({
+export const createsNamespace = ({
   namespace,
   createNamespace,
 }: Pick<Installation, "namespace" | "createNamespace">): boolean =>
@@ -40,22 +40,25 @@ export const makesNamespace = ({
 
 const object = (
   kind: keyof typeof KINDS,
-  place: { name?: string; namespace?: string },
+  objectMeta: { name?: string; namespace?: string },
   body: object = {},
 ): Manifest => ({
   apiVersion: KINDS[kind],
   kind,
-  metadata: { name: NAME, ...place, labels: SELECTOR },
+  metadata: { name: AGENT_NAME, ...objectMeta, labels: AGENT_LABELS },
   ...body,
 });
 
 export function agentManifests(installation: Installation): Manifest[] {
   const { namespace, config, spec, clouds, files } = installation;
-  const grant = (rules: readonly Rule[], place: { name?: string; namespace?: string }): Manifest[] => {
-    const kind = place.namespace === undefined ? "ClusterRole" : "Role";
-    const roleRef = { apiGroup: RBAC, kind, name: place.name ?? NAME };
-    const subjects = [{ kind: "ServiceAccount", name: NAME, namespace }];
-    return [object(kind, place, { rules }), object(`${kind}Binding`, place, { roleRef, subjects })];
+  const roleAndBinding = (
+    rules: readonly PolicyRule[],
+    objectMeta: { name?: string; namespace?: string },
+  ): Manifest[] => {
+    const kind = objectMeta.namespace === undefined ? "ClusterRole" : "Role";
+    const roleRef = { apiGroup: RBAC, kind, name: objectMeta.name ?? AGENT_NAME };
+    const subjects = [{ kind: "ServiceAccount", name: AGENT_NAME, namespace }];
+    return [object(kind, objectMeta, { rules }), object(`${kind}Binding`, objectMeta, { roleRef, subjects })];
   };
   // Pulumi does not keep the order of keys, and a change in the text restarts the pods.
   const specText = stringify(spec, { sortMapEntries: true, aliasDuplicateObjects: false });
@@ -63,18 +66,18 @@ export function agentManifests(installation: Installation): Manifest[] {
   const checksum = createHash("sha256")
     .update(stringify(stringData, { sortMapEntries: true }))
     .digest("hex");
-  const selector = { matchLabels: SELECTOR };
+  const selector = { matchLabels: AGENT_LABELS };
   const template = {
-    metadata: { labels: SELECTOR, annotations: { "node-rollout/config": checksum } },
+    metadata: { labels: AGENT_LABELS, annotations: { "node-rollout/config": checksum } },
     spec: podSpec(installation),
   };
   const strategy = { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
   return [
-    ...(makesNamespace(installation) ? [object("Namespace", { name: namespace })] : []),
+    ...(createsNamespace(installation) ? [object("Namespace", { name: namespace })] : []),
     object("ServiceAccount", { namespace }),
-    ...grant(clusterRules(config), {}),
-    ...grant(stateRules(config), { namespace: STATE_NAMESPACE }),
-    ...jobNamespaces(config).flatMap((where) => grant(JOB_RULES, { name: JOBS_ROLE, namespace: where })),
+    ...roleAndBinding(clusterRules(config), {}),
+    ...roleAndBinding(stateRules(config), { namespace: STATE_NAMESPACE }),
+    ...jobNamespaces(config).flatMap((where) => roleAndBinding(JOB_RULES, { name: JOBS_ROLE, namespace: where })),
     object("Secret", { namespace }, { stringData }),
     object("Deployment", { namespace }, { spec: { replicas: 2, selector, strategy, template } }),
     object(
@@ -85,7 +88,7 @@ export function agentManifests(installation: Installation): Manifest[] {
     object(
       "Service",
       { namespace },
-      { spec: { selector: SELECTOR, ports: [{ name: "metrics", port: PORT, targetPort: "metrics" }] } },
+      { spec: { selector: AGENT_LABELS, ports: [{ name: "metrics", port: METRICS_PORT, targetPort: "metrics" }] } },
     ),
   ];
 }

@@ -1,13 +1,13 @@
 /** The agent's pod. Pure. */
 import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
 
-export const NAME = "node-rollout-agent";
-export const PORT = 9464;
-export const SELECTOR = { "app.kubernetes.io/name": NAME };
+export const AGENT_NAME = "node-rollout-agent";
+export const METRICS_PORT = 9464;
+export const AGENT_LABELS = { "app.kubernetes.io/name": AGENT_NAME };
 
-const FOLDER = "/etc/node-rollout";
+const CONFIG_DIR = "/etc/node-rollout";
 /** The user "node" of Node's own images. */
-const USER = 1000;
+const RUN_AS_USER = 1000;
 
 const probe = (path: string, periodSeconds: number): object => ({
   httpGet: { path, port: "metrics" },
@@ -18,39 +18,41 @@ const probe = (path: string, periodSeconds: number): object => ({
 const container = ({ image }: Installation): object => ({
   name: "agent",
   image,
-  args: ["agent", "--spec", `${FOLDER}/${SPEC_FILE}`, "--listen", `:${PORT}`],
-  workingDir: FOLDER,
+  args: ["agent", "--spec", `${CONFIG_DIR}/${SPEC_FILE}`, "--listen", `:${METRICS_PORT}`],
+  workingDir: CONFIG_DIR,
   env: [
-    { name: "OS_CLIENT_CONFIG_FILE", value: `${FOLDER}/${CLOUDS_FILE}` },
+    { name: "OS_CLIENT_CONFIG_FILE", value: `${CONFIG_DIR}/${CLOUDS_FILE}` },
     { name: "NODE_ROLLOUT_EVIDENCE_DIR", value: "/tmp/evidence" },
     { name: "NODE_ROLLOUT_REPORT_DIR", value: "/tmp/reports" },
   ],
-  ports: [{ name: "metrics", containerPort: PORT }],
+  ports: [{ name: "metrics", containerPort: METRICS_PORT }],
   readinessProbe: probe("/readyz", 5),
   livenessProbe: { ...probe("/healthz", 30), failureThreshold: 5 },
   // No limit on memory, which grows with the cluster.
   resources: { requests: { cpu: "50m", memory: "256Mi" } },
   securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
   volumeMounts: [
-    { name: "config", mountPath: FOLDER, readOnly: true },
+    { name: "config", mountPath: CONFIG_DIR, readOnly: true },
     { name: "tmp", mountPath: "/tmp" },
   ],
 });
 
 export function podSpec(installation: Installation): object {
   const { cloudSecret, imagePullSecrets, nodeSelector, tolerations } = installation;
-  const secrets = [NAME, ...(cloudSecret === undefined ? [] : [cloudSecret])];
-  const apart = { labelSelector: { matchLabels: SELECTOR }, topologyKey: "kubernetes.io/hostname" };
+  const secrets = [AGENT_NAME, ...(cloudSecret === undefined ? [] : [cloudSecret])];
+  const antiAffinityTerm = { labelSelector: { matchLabels: AGENT_LABELS }, topologyKey: "kubernetes.io/hostname" };
   return {
-    serviceAccountName: NAME,
+    serviceAccountName: AGENT_NAME,
     enableServiceLinks: false,
     securityContext: {
-      ...{ runAsNonRoot: true, runAsUser: USER, runAsGroup: USER, fsGroup: USER },
+      ...{ runAsNonRoot: true, runAsUser: RUN_AS_USER, runAsGroup: RUN_AS_USER, fsGroup: RUN_AS_USER },
       seccompProfile: { type: "RuntimeDefault" },
     },
     // Preferred only: a rule would leave a replica with no place to land in a cluster of two nodes.
     affinity: {
-      podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: apart }] },
+      podAntiAffinity: {
+        preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: antiAffinityTerm }],
+      },
     },
     ...(Object.keys(nodeSelector).length > 0 && { nodeSelector }),
     ...(tolerations.length > 0 && {

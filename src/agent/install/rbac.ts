@@ -2,14 +2,14 @@
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { AgentConfig } from "../spec.ts";
 
-export interface Rule {
+export interface PolicyRule {
   readonly apiGroups: readonly string[];
   readonly resources: readonly string[];
   readonly resourceNames?: readonly string[];
   readonly verbs: readonly string[];
 }
 
-const rule = (group: string, resources: string, verbs: string, resourceNames?: readonly string[]): Rule => ({
+const rule = (group: string, resources: string, verbs: string, resourceNames?: readonly string[]): PolicyRule => ({
   apiGroups: [group],
   resources: resources.split(" "),
   ...(resourceNames && { resourceNames }),
@@ -21,7 +21,7 @@ const hooksOf = ({ pools, heat }: AgentConfig): PoolSpec["hooks"]["preDrain"] =>
     Object.values(hooks).flat(),
   );
 
-export const clusterRules = (config: AgentConfig): Rule[] => [
+export const clusterRules = (config: AgentConfig): PolicyRule[] => [
   rule("", "nodes", "get list watch patch delete"),
   rule("", "pods", "get list watch patch delete"),
   rule("", "pods/eviction", "create"),
@@ -41,7 +41,7 @@ export const clusterRules = (config: AgentConfig): Rule[] => [
 ];
 
 /** In kube-system. RBAC cannot limit a create to certain names. */
-export function stateRules({ pools, heat }: AgentConfig): Rule[] {
+export function stateRules({ pools, heat }: AgentConfig): PolicyRule[] {
   const own = ["node-rollout", "node-rollout.agent"];
   // The journal of a drain for Heat is named after its server.
   const configMaps = heat ? undefined : [...own, ...[...pools.keys()].map((pool) => `node-rollout-${pool}`)];

@@ -3,8 +3,8 @@ import { stringify } from "yaml";
 import { parseInstallation } from "../../agent/install/installation.ts";
 import { agentManifests } from "../../agent/install/manifests.ts";
 import { readDocument, readText } from "../config/spec-file.ts";
-import type { Context } from "../context.ts";
-import { asInput } from "../errors.ts";
+import type { CommandContext } from "../context.ts";
+import { withInputErrors } from "../errors.ts";
 import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
 
 export interface InstallOptions {
@@ -25,7 +25,7 @@ const FLAGS: Readonly<Record<string, string | undefined>> = {
   files: "--file",
 };
 
-export async function printManifests(options: InstallOptions, { terminal, cwd }: Context): Promise<ExitCode> {
+export async function printManifests(options: InstallOptions, { terminal, cwd }: CommandContext): Promise<ExitCode> {
   const { image, namespace, existingNamespace, cloudSecret, file: paths = [] } = options;
   const spec = await readDocument(options.spec, cwd);
   const clouds = options.clouds === undefined ? undefined : await readText(options.clouds, cwd, "the credentials");
@@ -35,7 +35,7 @@ export async function printManifests(options: InstallOptions, { terminal, cwd }:
     files.set(basename(path), await readText(path, cwd, "the file"));
   }
   const given = { spec, image, namespace, createNamespace: !existingNamespace, clouds, cloudSecret };
-  const installation = asInput(
+  const installation = withInputErrors(
     "Fix the spec or the arguments:",
     () => parseInstallation({ ...given, files: Object.fromEntries(files) }),
     (path) => FLAGS[path] ?? path.replace(/^spec\./, "").replace(/^files\./, "--file "),

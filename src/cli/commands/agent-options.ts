@@ -1,12 +1,12 @@
 import { type Command, Option } from "@commander-js/extra-typings";
-import type { Context } from "../context.ts";
+import type { CommandContext } from "../context.ts";
 import type { ExitCode } from "../exit-codes.ts";
 
 const SERVICE_ACCOUNT_DIR = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 const collect = (value: string, earlier: string[] | undefined): string[] => [...(earlier ?? []), value];
 
-export function addAgentCommand(program: Command, context: Context, done: (code: ExitCode) => void): void {
+export function addAgentCommand(program: Command, context: CommandContext, done: (code: ExitCode) => void): void {
   program
     .command("agent")
     .description("run rollouts from inside the cluster, and drain for Heat")

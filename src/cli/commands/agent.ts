@@ -4,23 +4,26 @@ import type { Log } from "../../agent/controller/log.ts";
 import { parseAgentSpec } from "../../agent/spec.ts";
 import { parseDuration } from "../../lib/parse-duration.ts";
 import { readDocument } from "../config/spec-file.ts";
-import type { Context } from "../context.ts";
-import { asInput } from "../errors.ts";
+import type { CommandContext } from "../context.ts";
+import { withInputErrors } from "../errors.ts";
 import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
 import { version } from "../version.ts";
 import type { InstallOptions } from "./agent-manifests.ts";
 
 const INTERVAL_MS = { least: 100, most: 60_000 };
 
-interface AgentOptions extends InstallOptions {
+interface AgentCommandOptions extends InstallOptions {
   readonly listen: string;
   readonly interval: string;
   readonly serviceAccountDir: string;
 }
 
-export async function agent(options: AgentOptions, { terminal, env, cwd, signal }: Context): Promise<ExitCode> {
-  const { spec, listen: address, interval, serviceAccountDir, ...forInstalling } = options;
-  if (Object.keys(forInstalling).length > 0) {
+export async function agent(
+  options: AgentCommandOptions,
+  { terminal, env, cwd, signal }: CommandContext,
+): Promise<ExitCode> {
+  const { spec, listen: address, interval, serviceAccountDir, ...installOptions } = options;
+  if (Object.keys(installOptions).length > 0) {
     throw new InputError("The options that install the agent need --manifests. Add it, or leave them out to run one.");
   }
   const listen = parseAddress(address);
@@ -30,9 +33,9 @@ export async function agent(options: AgentOptions, { terminal, env, cwd, signal 
     throw new InputError(`--interval cannot be "${interval}". Give a duration from 100ms to 1m, such as 5s.`);
   }
   const document = await readDocument(spec, cwd);
-  const config = asInput(`Fix ${spec === "-" ? "the spec" : spec}:`, () => parseAgentSpec(document));
+  const config = withInputErrors(`Fix ${spec === "-" ? "the spec" : spec}:`, () => parseAgentSpec(document));
   const log: Log = (level, text) =>
-    terminal.say(`${new Date().toISOString()} ${level === "warning" ? "warning: " : ""}${text}`);
+    terminal.print(`${new Date().toISOString()} ${level === "warning" ? "warning: " : ""}${text}`);
   await runAgent({ config, release: version, listen, intervalMs, serviceAccountDir, log, env, cwd, signal });
   return EXIT.ok;
 }

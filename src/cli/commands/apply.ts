@@ -1,47 +1,64 @@
-import { describeConfigFault } from "../../config/keys.ts";
+import { describeFieldError } from "../../config/keys.ts";
 import { blockedPools } from "../../service/plan/plan.ts";
-import type { Inspection, Pools } from "../../service/requests.ts";
+import type { PoolInspection, PoolApi } from "../../service/requests.ts";
 import { readOwners } from "../../service/status/status-reader.ts";
 import { PLAN_IS_BLOCKED } from "../../reports/plan/wording.ts";
-import { span } from "../../lib/text.ts";
+import { formatSeconds } from "../../lib/text.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { Journal } from "../../engine/journal.ts";
-import { type Declaration, type DeclaredPool, readSource, type Source, type SourceOptions } from "../config/source.ts";
-import type { Context } from "../context.ts";
-import { advising } from "../errors.ts";
+import {
+  type DeclaredPools,
+  type DeclaredPool,
+  readConfigSource,
+  type ConfigSource,
+  type ConfigSourceOptions,
+} from "../config/source.ts";
+import type { CommandContext } from "../context.ts";
+import { rewordAdviceForCli } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
-import { followersOf, sketchOf } from "../pool-order.ts";
+import { dependentsOf, poolSummaryOf } from "../pool-order.ts";
 import { planRequest } from "./plan.ts";
-import { requestFor, runJob, withPools } from "./run-pools.ts";
+import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 
-const isAtRest = ({ claim }: DeclaredPool, live: Inspection | undefined): live is Inspection =>
+const isUpToDate = ({ claim }: DeclaredPool, live: PoolInspection | undefined): live is PoolInspection =>
   !!live && live.upToDate && live.drift.length === 0 && !live.news?.length && live.journal?.owner.id === claim.owner.id;
 
 function describeResult(journal: Journal | undefined, before: Journal | undefined): string {
   const { settled, last } = journal ?? {};
-  const place = settled ? `node group ${settled.group}, size ${settled.size}, image ${settled.imageId}` : "no servers";
-  if (journal === before) return `up to date: ${place}.`;
-  if (!last || last.startedAt === before?.last?.startedAt) return `done: ${place}.`;
+  const summary = settled
+    ? `node group ${settled.group}, size ${settled.size}, image ${settled.imageId}`
+    : "no servers";
+  if (journal === before) return `up to date: ${summary}.`;
+  if (!last || last.startedAt === before?.last?.startedAt) return `done: ${summary}.`;
   const nodes = settled?.inPlace
     ? `Nodes updated or added: ${last.nodesAdded}.`
     : `Nodes added: ${last.nodesAdded}, removed: ${last.nodesRemoved}.`;
-  return `done in ${span(last.seconds)}: ${place}. ${nodes} Pods moved: ${last.podsMoved}.`;
+  return `done in ${formatSeconds(last.seconds)}: ${summary}. ${nodes} Pods moved: ${last.podsMoved}.`;
 }
 
 /** Their hooks and `onDelete` went with their config, so it would not be safe to delete them. */
-async function warnOfDropped(source: Source, { scope, pools }: Declaration, context: Context): Promise<void> {
+async function warnOfUndeclaredPools(
+  source: ConfigSource,
+  { scope, pools }: DeclaredPools,
+  context: CommandContext,
+): Promise<void> {
   const declared = pools.flatMap(({ spec }) => [spec.name, spec.renamedFrom]);
   for (const [pool, owner] of await readOwners({ ...context, access: source.access }, context.signal)) {
     if (owner.scope !== scope || declared.includes(pool)) continue;
-    const way = source.isStack
+    const advice = source.isStack
       ? '"pulumi up" deletes it'
       : `to delete it, put it back and run "node-rollout destroy ${pool}"`;
-    context.terminal.complain(`warning: Pool ${pool} is not in this config, and is left as it is; ${way}.`);
+    context.terminal.printError(`warning: Pool ${pool} is not in this config, and is left as it is; ${advice}.`);
   }
 }
 
-async function inspect(pool: DeclaredPool, pools: Pools, source: Source, context: Context): Promise<Inspection> {
-  const live = await pools.inspectPool(requestFor(pool, source, context));
+async function inspect(
+  pool: DeclaredPool,
+  pools: PoolApi,
+  source: ConfigSource,
+  context: CommandContext,
+): Promise<PoolInspection> {
+  const live = await pools.inspectPool(poolRequestFor(pool, source, context));
   if (live) return live;
   throw new RolloutError(
     `The cluster of pool ${pool.name}, ${pool.claim.clusterId ?? ""}, is not in this project. ` +
@@ -49,48 +66,49 @@ async function inspect(pool: DeclaredPool, pools: Pools, source: Source, context
   );
 }
 
-export async function apply(options: SourceOptions, context: Context): Promise<ExitCode> {
-  const source = await readSource(options, context);
+export async function apply(options: ConfigSourceOptions, context: CommandContext): Promise<ExitCode> {
+  const source = await readConfigSource(options, context);
   const declaration = await source.declaration();
   const { prefix } = source;
   const all = declaration.pools;
   return withPools(context, async (pools) => {
-    const seen = new Map(
+    const inspections = new Map(
       await Promise.all(all.map(async (pool) => [pool, await inspect(pool, pools, source, context)] as const)),
     );
-    const faults = [...seen].flatMap(([{ name }, live]) =>
-      live.faults.map((fault) => describeConfigFault(name, fault, prefix)),
+    const fieldErrors = [...inspections].flatMap(([{ name }, live]) =>
+      live.faults.map((fieldError) => describeFieldError(name, fieldError, prefix)),
     );
-    if (faults.length > 0) {
-      context.terminal.complain(["error: Nothing was changed. Fix the config:", ...faults].join("\n  "));
+    if (fieldErrors.length > 0) {
+      context.terminal.printError(["error: Nothing was changed. Fix the config:", ...fieldErrors].join("\n  "));
       return EXIT.blocked;
     }
-    const changing = all.filter((pool) => !isAtRest(pool, seen.get(pool)));
+    const changing = all.filter((pool) => !isUpToDate(pool, inspections.get(pool)));
     const blocked = changing.length > 1 ? await blockedPools(planRequest(source, context, declaration)) : [];
     if (blocked.length > 0) {
       const lines = blocked.flatMap(({ name, blockers }) =>
-        blockers.map((fault) => describeConfigFault(name, fault, prefix)),
+        blockers.map((fieldError) => describeFieldError(name, fieldError, prefix)),
       );
-      context.terminal.complain(advising("apply", [`error: ${PLAN_IS_BLOCKED}`, ...lines].join("\n  ")));
+      context.terminal.printError(rewordAdviceForCli("apply", [`error: ${PLAN_IS_BLOCKED}`, ...lines].join("\n  ")));
       return EXIT.blocked;
     }
     // With the agent running every pool, there may be no way to Kubernetes from here.
-    if (all.length === 0 || all.some(({ spec }) => !spec.agent)) await warnOfDropped(source, declaration, context);
-    if (all.length === 0) context.terminal.say("The config has no pools.");
-    return runJob(
+    if (all.length === 0 || all.some(({ spec }) => !spec.agent))
+      await warnOfUndeclaredPools(source, declaration, context);
+    if (all.length === 0) context.terminal.print("The config has no pools.");
+    return runPoolCommand(
       {
         command: "apply",
         prefix,
         pools: all,
         waitsFor: ({ dependsOn }) => all.filter(({ name }) => dependsOn.includes(name)),
         async run(pool, observer) {
-          const live = seen.get(pool);
-          if (isAtRest(pool, live)) return { kind: "done", journal: live.journal, nodes: live.nodes };
-          const followers = followersOf(pool.name, all).map(sketchOf);
-          return pools.applyPool({ ...requestFor(pool, source, context), followers }, observer);
+          const live = inspections.get(pool);
+          if (isUpToDate(pool, live)) return { kind: "done", journal: live.journal, nodes: live.nodes };
+          const followers = dependentsOf(pool.name, all).map(poolSummaryOf);
+          return pools.applyPool({ ...poolRequestFor(pool, source, context), dependents: followers }, observer);
         },
         describe: ({ journal, underWay }, pool) =>
-          underWay ? "handed to the agent." : describeResult(journal, seen.get(pool)?.journal),
+          underWay ? "handed to the agent." : describeResult(journal, inspections.get(pool)?.journal),
       },
       context,
     );

@@ -1,9 +1,9 @@
 import { hostname, userInfo } from "node:os";
-import { steerAgent } from "../../agent/client/agent-client.ts";
-import { steer as giveOrder } from "../../service/control/send-command.ts";
-import type { Order } from "../../engine/ports.ts";
-import { readSource, type SourceOptions } from "../config/source.ts";
-import type { Context } from "../context.ts";
+import { sendAgentCommand } from "../../agent/client/agent-client.ts";
+import { controlRollouts as giveOrder } from "../../service/control/send-command.ts";
+import type { ControlCommand } from "../../engine/ports.ts";
+import { readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 
 function userName(): string {
@@ -15,18 +15,18 @@ function userName(): string {
   }
 }
 
-export async function steer(
-  kind: Order["kind"],
+export async function control(
+  kind: ControlCommand["kind"],
   pools: readonly string[],
-  options: SourceOptions,
-  context: Context,
+  options: ConfigSourceOptions,
+  context: CommandContext,
 ): Promise<ExitCode> {
   const { terminal, env, cwd, signal } = context;
-  const { access, viaAgent } = await readSource(options, context);
-  const warn = (text: string): void => terminal.complain(`warning: ${text}`);
+  const { access, viaAgent } = await readConfigSource(options, context);
+  const warn = (text: string): void => terminal.printError(`warning: ${text}`);
   const request = { access, env, cwd, signal, kind, pools, warn, by: `${userName()}@${hostname()}` };
-  const answers = await (viaAgent ? steerAgent({ ...request, ...viaAgent }) : giveOrder(request));
-  if (answers.length === 0) terminal.say(`No rollout is under way in cluster ${access.cluster}.`);
-  for (const { text } of answers) terminal.say(text);
+  const answers = await (viaAgent ? sendAgentCommand({ ...request, ...viaAgent }) : giveOrder(request));
+  if (answers.length === 0) terminal.print(`No rollout is under way in cluster ${access.cluster}.`);
+  for (const { text } of answers) terminal.print(text);
   return answers.some(({ effect }) => effect !== "idle") ? EXIT.ok : EXIT.nothingUnderWay;
 }

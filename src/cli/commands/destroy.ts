@@ -2,35 +2,40 @@ import { agentOwners } from "../../agent/client/agent-client.ts";
 import { chooseOnDelete } from "../../service/delete/on-delete.ts";
 import { readOwners } from "../../service/status/status-reader.ts";
 import { RolloutError } from "../../lib/errors.ts";
-import type { Observer } from "../../engine/goal.ts";
+import type { ProgressObserver } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
-import { type DeclaredPool, readSource, type SourceOptions } from "../config/source.ts";
-import type { Context } from "../context.ts";
+import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
-import { followersOf } from "../pool-order.ts";
-import { requestFor, runJob, withPools } from "./run-pools.ts";
+import { dependentsOf } from "../pool-order.ts";
+import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 
-const FATES = {
+const ON_DELETE_DESCRIPTIONS = {
   drain: "its nodes are drained, and their servers deleted",
   force: "its servers are deleted with their pods, undrained",
   retain: "it is let go, and its servers stay",
 };
 
 /** The delete itself says when the environment overrides the config. */
-const SILENT: Observer = { progress: () => undefined, notice: () => undefined };
+const NOOP_OBSERVER: ProgressObserver = { progress: () => undefined, notice: () => undefined };
 
-const fateOf = ({ spec }: DeclaredPool, { env }: Context): string => FATES[chooseOnDelete(spec.onDelete, env, SILENT)];
+const describeOnDelete = ({ spec }: DeclaredPool, { env }: CommandContext): string =>
+  ON_DELETE_DESCRIPTIONS[chooseOnDelete(spec.onDelete, env, NOOP_OBSERVER)];
 
-function choose(names: readonly string[], all: readonly DeclaredPool[]): readonly DeclaredPool[] {
+function selectPools(names: readonly string[], all: readonly DeclaredPool[]): readonly DeclaredPool[] {
   const known = all.map(({ name }) => name);
   const unknown = names.filter((name) => !known.includes(name));
   if (unknown.length === 0) return all.filter(({ name }) => names.length === 0 || names.includes(name));
   throw new InputError(`The spec has no pool ${unknown.join(" or ")}. Its pools are: ${known.join(", ") || "none"}.`);
 }
 
-async function isConfirmed(cluster: string, pools: readonly DeclaredPool[], context: Context): Promise<boolean> {
-  const lines = pools.map((pool) => `Pool ${pool.name}: ${fateOf(pool, context)}.\n`);
-  const answer = await context.terminal.ask(
+async function promptForConfirmation(
+  cluster: string,
+  pools: readonly DeclaredPool[],
+  context: CommandContext,
+): Promise<boolean> {
+  const lines = pools.map((pool) => `Pool ${pool.name}: ${describeOnDelete(pool, context)}.\n`);
+  const answer = await context.terminal.prompt(
     `${lines.join("")}Destroy in cluster ${cluster}? Type yes: `,
     context.signal,
   );
@@ -41,19 +46,19 @@ async function isConfirmed(cluster: string, pools: readonly DeclaredPool[], cont
 
 export async function destroy(
   names: readonly string[],
-  options: SourceOptions & { readonly yes?: boolean },
-  context: Context,
+  options: ConfigSourceOptions & { readonly yes?: boolean },
+  context: CommandContext,
 ): Promise<ExitCode> {
   const { terminal } = context;
-  const source = await readSource(options, context);
+  const source = await readConfigSource(options, context);
   const all = (await source.declaration()).pools;
-  const doomed = choose(names, all).toReversed();
-  if (doomed.length === 0) {
-    terminal.say("The spec has no pools.");
+  const toDelete = selectPools(names, all).toReversed();
+  if (toDelete.length === 0) {
+    terminal.print("The spec has no pools.");
     return EXIT.ok;
   }
-  if (!options.yes && !(await isConfirmed(source.access.cluster, doomed, context))) {
-    terminal.complain("Nothing was changed.");
+  if (!options.yes && !(await promptForConfirmation(source.access.cluster, toDelete, context))) {
+    terminal.printError("Nothing was changed.");
     return EXIT.failed;
   }
   // Whether a pool can go with Kubernetes out of reach is for its onDelete to say.
@@ -64,26 +69,26 @@ export async function destroy(
     if (error instanceof RolloutError) return undefined;
     throw error;
   });
-  const rivalOf = ({ name, claim }: DeclaredPool): PoolOwner | undefined =>
+  const otherOwnerOf = ({ name, claim }: DeclaredPool): PoolOwner | undefined =>
     [owners?.get(name)].find((owner) => owner?.id !== claim.owner.id);
 
   return withPools(context, (pools) =>
-    runJob(
+    runPoolCommand(
       {
         command: "destroy",
         prefix: source.prefix,
-        pools: doomed,
-        waitsFor: ({ name }) => followersOf(name, all).filter((follower) => doomed.includes(follower)),
+        pools: toDelete,
+        waitsFor: ({ name }) => dependentsOf(name, all).filter((follower) => toDelete.includes(follower)),
         async run(pool, observer) {
-          const rival = rivalOf(pool);
-          if (!rival) return pools.deletePool(requestFor(pool, source, context), observer);
-          const message = `belongs to ${rival.name} in ${rival.scope}. Delete it there.`;
+          const otherOwner = otherOwnerOf(pool);
+          if (!otherOwner) return pools.deletePool(poolRequestFor(pool, source, context), observer);
+          const message = `belongs to ${otherOwner.name} in ${otherOwner.scope}. Delete it there.`;
           return { kind: "refused", faults: [{ path: "", message }] };
         },
         describe(_, pool) {
-          const fate = fateOf(pool, context);
-          if (owners?.has(pool.name)) return `destroyed: ${fate}.`;
-          return !owners && fate === FATES.retain ? "let go." : "gone.";
+          const description = describeOnDelete(pool, context);
+          if (owners?.has(pool.name)) return `destroyed: ${description}.`;
+          return !owners && description === ON_DELETE_DESCRIPTIONS.retain ? "let go." : "gone.";
         },
       },
       context,

@@ -1,13 +1,13 @@
-import { findAdoptions } from "../../service/import/import.ts";
-import { readSource, type SourceOptions } from "../config/source.ts";
-import type { Context } from "../context.ts";
+import { findImportProposals } from "../../service/import/import.ts";
+import { readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { renderAdoptions } from "../view/adoptions.ts";
 
-export async function importGroups(options: SourceOptions, context: Context): Promise<ExitCode> {
+export async function importGroups(options: ConfigSourceOptions, context: CommandContext): Promise<ExitCode> {
   const { terminal, env, cwd, signal } = context;
-  const { access } = await readSource(options, context);
-  const adoptions = await findAdoptions({ access, env, cwd }, signal);
-  terminal.say(renderAdoptions(access, adoptions));
+  const { access } = await readConfigSource(options, context);
+  const adoptions = await findImportProposals({ access, env, cwd }, signal);
+  terminal.print(renderAdoptions(access, adoptions));
   return EXIT.ok;
 }

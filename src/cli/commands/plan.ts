@@ -1,13 +1,17 @@
-import { type Plan, planPools, type PlanRequest } from "../../service/plan/plan.ts";
+import { type ClusterPlan, planPools, type PlanRequest } from "../../service/plan/plan.ts";
 import { type PlanFormat, renderPlan } from "../../reports/plan/index.ts";
-import { type Declaration, readSource, type Source, type SourceOptions } from "../config/source.ts";
-import type { Context } from "../context.ts";
+import { type DeclaredPools, readConfigSource, type ConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 
 const EXIT_BY_VERDICT = { ready: EXIT.ok, unchanged: EXIT.ok, partial: EXIT.failed, blocked: EXIT.blocked };
 
 /** Without a declaration, the pools are planned for whoever owns them. */
-export function planRequest(source: Source, { env, cwd, signal }: Context, declared?: Declaration): PlanRequest {
+export function planRequest(
+  source: ConfigSource,
+  { env, cwd, signal }: CommandContext,
+  declared?: DeclaredPools,
+): PlanRequest {
   const pools = source.pools();
   const dependsOn = Object.fromEntries(pools.map((pool) => [pool.name, pool.dependsOn]));
   return {
@@ -24,13 +28,14 @@ export function planRequest(source: Source, { env, cwd, signal }: Context, decla
   };
 }
 
-export const forecast = (source: Source, context: Context): Promise<Plan> => planPools(planRequest(source, context));
+export const forecast = (source: ConfigSource, context: CommandContext): Promise<ClusterPlan> =>
+  planPools(planRequest(source, context));
 
 export async function plan(
-  options: SourceOptions & { readonly format: PlanFormat },
-  context: Context,
+  options: ConfigSourceOptions & { readonly format: PlanFormat },
+  context: CommandContext,
 ): Promise<ExitCode> {
-  const source = await readSource(options, context);
+  const source = await readConfigSource(options, context);
   // A spec may be a stack's own file, so without --owner it is planned for whoever owns its pools.
   const declared = source.isStack || options.owner !== undefined ? await source.declaration() : undefined;
   const result = await planPools(planRequest(source, context, declared));

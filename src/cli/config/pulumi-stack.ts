@@ -3,9 +3,9 @@ import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { z } from "zod";
 import { CONFIG_PREFIX } from "../../config/keys.ts";
-import { stackFileFaults, stackFileIn } from "../../config/stack-file.ts";
+import { stackFileErrors, stackFileIn } from "../../config/stack-file.ts";
 import { RolloutError } from "../../lib/errors.ts";
-import type { Context } from "../context.ts";
+import type { CommandContext } from "../context.ts";
 import { InputError } from "../exit-codes.ts";
 import type { ConfigValues } from "./spec-file.ts";
 
@@ -16,9 +16,9 @@ const stateSchema = z.object({
 
 export class PulumiStack {
   readonly #name: string;
-  readonly #context: Context;
+  readonly #context: CommandContext;
 
-  constructor(name: string, context: Context) {
+  constructor(name: string, context: CommandContext) {
     this.#name = name;
     this.#context = context;
   }
@@ -29,7 +29,7 @@ export class PulumiStack {
     const own = Object.entries(all).filter(([key]) => key.startsWith(CONFIG_PREFIX));
     const values = Object.fromEntries(own.map(([key, { value }]) => [key.slice(CONFIG_PREFIX.length), value]));
     const { cwd } = this.#context;
-    const faults = stackFileFaults(file === undefined ? stackFileIn(cwd, this.#name) : resolve(cwd, file), values);
+    const faults = stackFileErrors(file === undefined ? stackFileIn(cwd, this.#name) : resolve(cwd, file), values);
     return { values, prefix: CONFIG_PREFIX, faults };
   }
 

@@ -1,16 +1,16 @@
 /** Turns `--stack`, `--spec` or `--cluster` into a way to a cluster and its pools. */
 import { parseAccess } from "../../config/cluster-access.ts";
 import { type ConfiguredPool, readStackConfig, STACK_KEYS } from "../../config/stack-config.ts";
-import type { Access } from "../../service/requests.ts";
+import type { ClusterAccess } from "../../service/requests.ts";
 import { describeUnknownKey } from "../../config/schema/objects.ts";
 import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
-import type { Context } from "../context.ts";
+import type { CommandContext } from "../context.ts";
 import { InputError } from "../exit-codes.ts";
-import { type Claim, specClaim, stackClaim } from "../../config/pool-ownership.ts";
+import { type PoolOwnership, specOwnership, stackOwnership } from "../../config/pool-ownership.ts";
 import { PulumiStack } from "./pulumi-stack.ts";
 import { type ConfigValues, readSpec } from "./spec-file.ts";
 
-export interface SourceOptions {
+export interface ConfigSourceOptions {
   readonly stack?: string | undefined;
   readonly configFile?: string | undefined;
   readonly spec?: string | undefined;
@@ -23,28 +23,31 @@ export interface ParsedPool extends ConfiguredPool {
 }
 
 export interface DeclaredPool extends ParsedPool {
-  readonly claim: Claim;
+  readonly claim: PoolOwnership;
 }
 
-export interface Declaration {
+export interface DeclaredPools {
   /** The owner's scope, which all of these pools share. */
   readonly scope: string;
   /** Each after those that it depends on. */
   readonly pools: readonly DeclaredPool[];
 }
 
-export interface Source extends Pick<ConfigValues, "prefix"> {
-  readonly access: Access;
+export interface ConfigSource extends Pick<ConfigValues, "prefix"> {
+  readonly access: ClusterAccess;
   readonly isStack: boolean;
   /** Set if all its pools are an agent's, so that there may be no kubeconfig. */
   readonly viaAgent: { readonly isNova: boolean } | undefined;
   /** Throws an InputError with every fault. A rollout can be watched and stopped without this. */
   pools(): ParsedPool[];
   /** The same pools, each with its owner. */
-  declaration(): Promise<Declaration>;
+  declaration(): Promise<DeclaredPools>;
 }
 
-async function readValues(options: SourceOptions, context: Context): Promise<ConfigValues & { title: string }> {
+async function readValues(
+  options: ConfigSourceOptions,
+  context: CommandContext,
+): Promise<ConfigValues & { title: string }> {
   const { stack, spec, cluster, configFile } = options;
   if (spec !== undefined) return { title: spec === "-" ? "the spec" : spec, ...(await readSpec(spec, context.cwd)) };
   if (stack !== undefined) {
@@ -54,39 +57,40 @@ async function readValues(options: SourceOptions, context: Context): Promise<Con
   throw new InputError("Say where the config is, with --stack NAME or --spec FILE.");
 }
 
-export async function readSource(options: SourceOptions, context: Context): Promise<Source> {
-  const { title, values, prefix, faults: lost = [] } = await readValues(options, context);
-  const { pools, faults: found } = readStackConfig(values, prefix);
-  const faults = [...lost, ...found];
-  const refusal = (lines: readonly string[]): InputError => new InputError([`Fix ${title}:`, ...lines].join("\n  "));
-  const { access, faults: accessFaults } = parseAccess(values);
+export async function readConfigSource(options: ConfigSourceOptions, context: CommandContext): Promise<ConfigSource> {
+  const { title, values, prefix, faults: fileErrors = [] } = await readValues(options, context);
+  const { pools, errors: found } = readStackConfig(values, prefix);
+  const faults = [...fileErrors, ...found];
+  const invalidConfigError = (lines: readonly string[]): InputError =>
+    new InputError([`Fix ${title}:`, ...lines].join("\n  "));
+  const { access, faults: accessErrors } = parseAccess(values);
   // A misspelt kubeconfig or cloud would lead to whichever the environment has.
   const unknown = Object.keys(values)
     .filter((key) => !STACK_KEYS.some((known) => known === key))
     .map((key) => ({ path: key, message: describeUnknownKey(key, STACK_KEYS) }));
-  const basic = [...unknown, ...accessFaults].map(({ path, message }) => `${prefix}${path}: ${message}`);
-  if (basic.length > 0) throw refusal("pools" in values ? faults : basic);
+  const basic = [...unknown, ...accessErrors].map(({ path, message }) => `${prefix}${path}: ${message}`);
+  if (basic.length > 0) throw invalidConfigError("pools" in values ? faults : basic);
 
   function parsePools(): ParsedPool[] {
-    if (faults.length > 0) throw refusal(faults);
+    if (faults.length > 0) throw invalidConfigError(faults);
     return pools.map((pool) => ({ ...pool, spec: parsePool(pool.name, pool.settings) }));
   }
 
-  async function declaration(): Promise<Declaration> {
+  async function declaration(): Promise<DeclaredPools> {
     const parsed = parsePools();
     const { stack, owner = "default" } = options;
     if (stack === undefined) {
-      const { scope } = specClaim(owner, "").owner;
-      return { scope, pools: parsed.map((pool) => ({ ...pool, claim: specClaim(owner, pool.name) })) };
+      const { scope } = specOwnership(owner, "").owner;
+      return { scope, pools: parsed.map((pool) => ({ ...pool, claim: specOwnership(owner, pool.name) })) };
     }
     const pulumi = new PulumiStack(stack, context);
     const [scope, resources] = await Promise.all([pulumi.fullName(), pulumi.resources()]);
     return {
       scope,
-      pools: parsed.map((pool) => ({ ...pool, claim: stackClaim(scope, resources, access, pool.spec) })),
+      pools: parsed.map((pool) => ({ ...pool, claim: stackOwnership(scope, resources, access, pool.spec) })),
     };
   }
-  const isAgents = pools.length > 0 && pools.every(({ settings }) => settings.agent !== undefined);
-  const viaAgent = isAgents ? { isNova: pools.some(({ settings }) => settings.nova !== undefined) } : undefined;
+  const allUseAgent = pools.length > 0 && pools.every(({ settings }) => settings.agent !== undefined);
+  const viaAgent = allUseAgent ? { isNova: pools.some(({ settings }) => settings.nova !== undefined) } : undefined;
   return { prefix, access, viaAgent, isStack: options.stack !== undefined, pools: parsePools, declaration };
 }

@@ -1,12 +1,12 @@
 /** Reads a spec into the form in which Pulumi gives config: keys without their namespace, and structures as JSON. */
 import { resolve } from "node:path";
 import { CONFIG_PREFIX } from "../../config/keys.ts";
-import { misreadingsIn } from "../../config/yaml-coercions.ts";
-import { isTable } from "../../config/stack-config.ts";
+import { findYamlCoercions } from "../../config/yaml-coercions.ts";
+import { isMapping } from "../../config/stack-config.ts";
 import { readTextFile, readTextStream } from "../../lib/text-file.ts";
-import { parseYaml, type Yaml, YamlFault } from "../../lib/yaml.ts";
+import { parseYaml, type ParsedYaml, YamlError } from "../../lib/yaml.ts";
 import { messageOf } from "../../lib/errors.ts";
-import { pathText } from "../../config/schema/objects.ts";
+import { formatFieldPath } from "../../config/schema/objects.ts";
 import { InputError } from "../exit-codes.ts";
 
 export interface ConfigValues {
@@ -21,33 +21,33 @@ const STACK_FILE_KEYS = ["config", "encryptionsalt", "encryptedkey", "secretspro
 
 function encryptedPaths(value: unknown, path: string): string[] {
   if (Array.isArray(value)) return value.flatMap((item, index) => encryptedPaths(item, `${path}[${index}]`));
-  if (!isTable(value)) return [];
+  if (!isMapping(value)) return [];
   if (typeof value.secure === "string" && Object.keys(value).length === 1) return [path];
   return Object.entries(value).flatMap(([key, item]) => encryptedPaths(item, `${path}.${key}`));
 }
 
 /** A place for anchors, as in a Compose or a GitLab CI file. */
-const ASIDE = /^(x-|\.)/;
+const EXTENSION_KEY = /^(x-|\.)/;
 
 const isStackFile = (document: object): boolean => Object.keys(document).every((key) => STACK_FILE_KEYS.includes(key));
-const isOwnInStack = (key: string): boolean => key.startsWith(CONFIG_PREFIX) || !key.includes(":");
+const isOwnStackKey = (key: string): boolean => key.startsWith(CONFIG_PREFIX) || !key.includes(":");
 
-function yamlOf(text: string, file: string): Yaml {
+function yamlOf(text: string, file: string): ParsedYaml {
   try {
     return parseYaml(text);
   } catch (error) {
-    throw error instanceof YamlFault ? new InputError(`${file} ${error.message}`) : error;
+    throw error instanceof YamlError ? new InputError(`${file} ${error.message}`) : error;
   }
 }
 
 function parseDocument(text: string, file: string): Record<string, unknown> {
   const yaml = yamlOf(text, file);
-  if (!isTable(yaml.value)) throw new InputError(`${file} must hold a map with the keys cluster and pools.`);
-  const document = Object.fromEntries(Object.entries(yaml.value).filter(([key]) => !ASIDE.test(key)));
+  if (!isMapping(yaml.value)) throw new InputError(`${file} must hold a map with the keys cluster and pools.`);
+  const document = Object.fromEntries(Object.entries(yaml.value).filter(([key]) => !EXTENSION_KEY.test(key)));
   const byPulumi = isStackFile(document);
-  const faults = misreadingsIn(yaml, byPulumi)
-    .filter(({ path: [top, key] }) => !byPulumi || top !== "config" || isOwnInStack(String(key)))
-    .map(({ path, message }) => `${pathText(path)}: ${message}`);
+  const faults = findYamlCoercions(yaml, byPulumi)
+    .filter(({ path: [top, key] }) => !byPulumi || top !== "config" || isOwnStackKey(String(key)))
+    .map(({ path, message }) => `${formatFieldPath(path)}: ${message}`);
   if (faults.length > 0) throw new InputError([`Fix ${file}:`, ...faults].join("\n  "));
   return document;
 }
@@ -56,8 +56,8 @@ export function parseSpec(text: string, file: string): ConfigValues {
   const document = parseDocument(text, file);
   const inStack = isStackFile(document);
   const config = inStack ? document.config : document;
-  const own = Object.entries(isTable(config) ? config : {}).filter(
-    ([key, value]) => value !== null && (!inStack || isOwnInStack(key)),
+  const own = Object.entries(isMapping(config) ? config : {}).filter(
+    ([key, value]) => value !== null && (!inStack || isOwnStackKey(key)),
   );
   const [secret] = own.flatMap(([key, value]) => encryptedPaths(value, key));
   if (secret !== undefined) {

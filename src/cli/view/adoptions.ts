@@ -1,14 +1,17 @@
 import { Document, isScalar } from "yaml";
 import { CONFIG_PREFIX } from "../../config/keys.ts";
-import type { Adoption } from "../../service/import/proposals.ts";
-import type { Access } from "../../service/requests.ts";
+import type { ImportProposal } from "../../service/import/proposals.ts";
+import type { ClusterAccess } from "../../service/requests.ts";
 import { oneLine } from "../../reports/escape.ts";
 
 /** Nothing that YAML takes for a line break may come from the cloud into a comment. */
 const comment = (text: string): string => ` ${oneLine(text)}`;
 
 /** Both a stack's config and a spec. The kubeconfig is left out, as it may be a credential. */
-export function renderAdoptions({ cluster, cloud, region, context }: Access, adoptions: readonly Adoption[]): string {
+export function renderAdoptions(
+  { cluster, cloud, region, context }: ClusterAccess,
+  adoptions: readonly ImportProposal[],
+): string {
   const adopted = adoptions.filter((adoption) => adoption.kind === "adopt");
   // An empty map, pasted over a stack's config, would delete its pools.
   const pools = adopted.length > 0 ? Object.fromEntries(adopted.map(({ pool, config }) => [pool, config])) : undefined;

@@ -2,7 +2,7 @@ import { oneLine } from "../../reports/escape.ts";
 
 const BAR_WIDTH = 20;
 
-export function bar(fraction: number): string {
+export function progressBar(fraction: number): string {
   const filled = Math.floor(fraction * BAR_WIDTH);
   return `[${"#".repeat(filled)}${"-".repeat(BAR_WIDTH - filled)}] ${String(Math.floor(fraction * 100)).padStart(3)}%`;
 }

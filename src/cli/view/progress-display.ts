@@ -1,10 +1,10 @@
 import { fractionDone } from "../../service/status/cluster-status.ts";
 import { oneLine } from "../../reports/escape.ts";
-import { figures, firstWait, phaseOf } from "../../reports/progress.ts";
-import type { Observer, Progress } from "../../engine/goal.ts";
+import { progressCounts, firstWait, phaseLabel } from "../../reports/progress.ts";
+import type { ProgressObserver, Progress } from "../../engine/goal.ts";
 import type { Clock } from "../../engine/ports.ts";
 import type { Terminal } from "../terminal.ts";
-import { bar, waitLines } from "./progress-bar.ts";
+import { progressBar, waitLines } from "./progress-bar.ts";
 
 const FRAME_MS = 100;
 /** Off a terminal every status is a line of its own in the log. */
@@ -12,11 +12,11 @@ const LINE_MS = 1000;
 
 function logLine(progress: Progress): string {
   if (progress.phase === "waiting") return oneLine(progress.waitingFor[0] ?? "waiting");
-  return oneLine([phaseOf(progress), ...figures(progress), ...firstWait(progress)].join("; "));
+  return oneLine([phaseLabel(progress), ...progressCounts(progress), ...firstWait(progress)].join("; "));
 }
 
 /** Shows the pools of a run: each new phase at once, and changes within a phase at most once an interval. */
-export class Board {
+export class ProgressDisplay {
   readonly #terminal: Terminal;
   readonly #clock: Clock;
   readonly #latest = new Map<string, Progress>();
@@ -28,18 +28,21 @@ export class Board {
     this.#clock = clock;
   }
 
-  observer(pool: string): Observer {
+  observer(pool: string): ProgressObserver {
     return {
       progress: (progress) => {
         const before = this.#latest.get(pool);
         this.#latest.set(pool, progress);
-        if (!before || phaseOf(before) !== phaseOf(progress)) this.#show();
-        else this.#cancelTimer ??= this.#clock.after(this.#terminal.isLive ? FRAME_MS : LINE_MS, () => this.#show());
+        if (!before || phaseLabel(before) !== phaseLabel(progress)) this.#show();
+        else
+          this.#cancelTimer ??= this.#clock.after(this.#terminal.isInteractive ? FRAME_MS : LINE_MS, () =>
+            this.#show(),
+          );
       },
       notice: (level, text) =>
         level === "warning"
-          ? this.#terminal.complain(`${pool}: warning: ${text}`)
-          : this.#terminal.say(`${pool}: ${text}`),
+          ? this.#terminal.printError(`${pool}: warning: ${text}`)
+          : this.#terminal.print(`${pool}: ${text}`),
     };
   }
 
@@ -51,17 +54,17 @@ export class Board {
   #show(): void {
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
-    if (this.#terminal.isLive) return this.#terminal.draw(this.#frame());
+    if (this.#terminal.isInteractive) return this.#terminal.draw(this.#frame());
     for (const [pool, progress] of this.#latest) {
       const line = `${pool}: ${logLine(progress)}`;
-      if (this.#shown.get(pool) !== line) this.#terminal.say(line);
+      if (this.#shown.get(pool) !== line) this.#terminal.print(line);
       this.#shown.set(pool, line);
     }
   }
 
   #frame(): string {
     const rows = [...this.#latest].flatMap(([pool, progress]) => [
-      `${pool} ${bar(progress.phase === "waiting" ? 0 : fractionDone(progress))} ${[phaseOf(progress), ...figures(progress)].join("; ")}`,
+      `${pool} ${progressBar(progress.phase === "waiting" ? 0 : fractionDone(progress))} ${[phaseLabel(progress), ...progressCounts(progress)].join("; ")}`,
       ...waitLines(progress.waitingFor),
     ]);
     return rows.join("\n");

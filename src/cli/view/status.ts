@@ -1,51 +1,57 @@
-import type { FenceStatus, NodeStatus, OldImage, PoolStatus, Status } from "../../service/status/cluster-status.ts";
+import type {
+  LeftoverTaintStatus,
+  NodeStatus,
+  OldImage,
+  PoolStatus,
+  ClusterStatus,
+} from "../../service/status/cluster-status.ts";
 import { oneLine } from "../../reports/escape.ts";
-import { figures, phaseOf } from "../../reports/progress.ts";
-import { counted, span } from "../../lib/text.ts";
-import type { Parked } from "../../engine/model/parking.ts";
-import { bar, waitLines } from "./progress-bar.ts";
+import { progressCounts, phaseLabel } from "../../reports/progress.ts";
+import { pluralize, formatSeconds } from "../../lib/text.ts";
+import type { ParkedController } from "../../engine/model/parking.ts";
+import { progressBar, waitLines } from "./progress-bar.ts";
 
 const STATES = { paused: "paused", awaitingApproval: "waiting for approval", stopped: "stopped, unfinished" };
 /** Nodes in these steps are the first to be left out of a frame that is too tall. */
-const RESTING: readonly string[] = ["serving", "fenced", "drained", "proven"];
+const IDLE_STEPS: readonly string[] = ["serving", "fenced", "drained", "proven"];
 
-export interface Look {
+export interface StatusViewOptions {
   /** With a bar. */
-  readonly isLive: boolean;
+  readonly isInteractive: boolean;
   readonly rows?: number;
 }
 
-function headline(pool: PoolStatus, { isLive }: Look): string {
+function headline(pool: PoolStatus, { isInteractive }: StatusViewOptions): string {
   const { name, state, progress, rollingBack, secondsLeft, generation, size, imageId } = pool;
   if (state === "settled" || !progress) {
-    const place =
+    const summary =
       generation === undefined ? "no servers" : `node group ${generation}, size ${size}, image ${imageId ?? ""}`;
-    return `${name}: settled; ${place}`;
+    return `${name}: settled; ${summary}`;
   }
   const doing = state === "running" ? (pool.phase ?? "running") : STATES[state];
   const parts = [
-    phaseOf({ phase: doing, rollingBack }),
-    ...figures({ ...pool, ...progress }),
+    phaseLabel({ phase: doing, rollingBack }),
+    ...progressCounts({ ...pool, ...progress }),
     ...(secondsLeft === undefined
       ? []
-      : [`about ${span(secondsLeft)} ${state === "running" ? "left" : "once it goes on"}`]),
+      : [`about ${formatSeconds(secondsLeft)} ${state === "running" ? "left" : "once it goes on"}`]),
   ];
-  return `${name}: ${isLive ? bar(progress.fraction) : `${Math.floor(progress.fraction * 100)}%`} ${parts.join("; ")}`;
+  return `${name}: ${isInteractive ? progressBar(progress.fraction) : `${Math.floor(progress.fraction * 100)}%`} ${parts.join("; ")}`;
 }
 
-function nodeLines(nodes: readonly NodeStatus[], most: number): string[] {
+function nodeLines(nodes: readonly NodeStatus[], maxNodes: number): string[] {
   const width = Math.max(0, ...nodes.map(({ name }) => name.length));
   const busiest = new Set(
-    nodes.toSorted((a, b) => +RESTING.includes(a.step) - +RESTING.includes(b.step)).slice(0, most),
+    nodes.toSorted((a, b) => +IDLE_STEPS.includes(a.step) - +IDLE_STEPS.includes(b.step)).slice(0, maxNodes),
   );
   const lines = nodes
     .filter((node) => busiest.has(node))
     .map(({ name, role, step, ready, podsLeft }) => {
-      const load = podsLeft === undefined ? "" : `, ${counted(podsLeft, "pod")} left`;
+      const load = podsLeft === undefined ? "" : `, ${pluralize(podsLeft, "pod")} left`;
       const isDown = !ready && !["booting", "failed", "removing"].includes(step);
       return `  ${oneLine(name).padEnd(width)}  ${role.padEnd(4)}  ${step}${load}${isDown ? ", not Ready" : ""}`;
     });
-  return nodes.length > most ? [...lines, `  and ${nodes.length - most} more`] : lines;
+  return nodes.length > maxNodes ? [...lines, `  and ${nodes.length - maxNodes} more`] : lines;
 }
 
 function historyLines({ state, last, imageId, previousImageId }: PoolStatus): string[] {
@@ -58,26 +64,28 @@ function historyLines({ state, last, imageId, previousImageId }: PoolStatus): st
   const outcome = last.outcome === "completed" ? "completed" : "rolled back";
   const cause = last.cause === undefined ? "" : `: ${oneLine(last.cause)}`;
   return [
-    `  last rollout began ${last.startedAt.replace(/\.\d+/, "")}, ${outcome} after ${span(last.seconds)}${cause}`,
+    `  last rollout began ${last.startedAt.replace(/\.\d+/, "")}, ${outcome} after ${formatSeconds(last.seconds)}${cause}`,
   ];
 }
 
-function fenceLine({ node, pool, taint, cordoned }: FenceStatus): string {
+function taintLine({ node, pool, taint, cordoned }: LeftoverTaintStatus): string {
   const effect = taint && `tainted ${taint === "hard" ? "NoSchedule" : "PreferNoSchedule"}`;
   return `  ${node}${pool ? ` (pool ${pool})` : ""}: ${[cordoned && "cordoned", effect].filter(Boolean).join(", ")}`;
 }
 
-function parkedLines({ name, pools: holders, restore }: Parked, { pools }: Status): string[] {
-  const isAttended = pools.some(({ name, state }) => holders.includes(name) && !["stopped", "settled"].includes(state));
+function parkedLines({ name, pools: holders, restore }: ParkedController, { pools }: ClusterStatus): string[] {
+  const hasActiveRollout = pools.some(
+    ({ name, state }) => holders.includes(name) && !["stopped", "settled"].includes(state),
+  );
   const line = `  ${name}, for pool ${holders.join(", ")}`;
-  if (isAttended) return [oneLine(line)];
+  if (hasActiveRollout) return [oneLine(line)];
   const advice = `${line}, which nothing is running. Run the rollout again, or restore it now:`;
   return [advice, ...restore.map((command) => `    ${command}`)].map(oneLine);
 }
 
 function imageLine({ id, name, usedBy }: OldImage): string {
   const users = usedBy.map(({ group, servers, controlPlane }) => {
-    const size = servers === 0 ? "empty" : counted(servers, "server");
+    const size = servers === 0 ? "empty" : pluralize(servers, "server");
     return `${group} (${controlPlane ? "control plane, " : ""}${size})`;
   });
   return oneLine(`  ${name ? `${name} (${id})` : id}: ${users.join(", ") || "nothing in this cluster"}`);
@@ -86,23 +94,23 @@ function imageLine({ id, name, usedBy }: OldImage): string {
 const section = (title: string, lines: readonly string[]): string[] => (lines.length > 0 ? ["", title, ...lines] : []);
 
 /** Paragraphs, each under a line that is not indented. */
-export function statusLines(status: Status, look: Look): string[] {
+export function statusLines(status: ClusterStatus, viewOptions: StatusViewOptions): string[] {
   const { cluster, runner, pools, fences, parked = [], oldImages, gaps } = status;
-  const render = (mostNodes: number): string[] => [
+  const render = (maxNodes: number): string[] => [
     `Cluster ${cluster}: ${runner === undefined ? "no rollout is running" : `run by ${oneLine(runner)}`}`,
     ...(pools.length === 0 ? ['It has no pools. "node-rollout import" prints the config that adopts its groups.'] : []),
     ...pools.flatMap((pool) => [
       "",
-      headline(pool, look),
+      headline(pool, viewOptions),
       ...waitLines(pool.waitingFor),
       ...historyLines(pool),
-      ...nodeLines(pool.nodes, mostNodes),
+      ...nodeLines(pool.nodes, maxNodes),
     ]),
     ...section(
       "Parked autoscalers and healers:",
       parked.flatMap((each) => parkedLines(each, status)),
     ),
-    ...section("Fences still in place, until a run finishes or rolls back:", fences.map(fenceLine)),
+    ...section("Fences still in place, until a run finishes or rolls back:", fences.map(taintLine)),
     ...section("Old images, and what still uses them:", oldImages.map(imageLine)),
     ...section(
       "Not shown:",
@@ -110,7 +118,7 @@ export function statusLines(status: Status, look: Look): string[] {
     ),
   ];
   const whole = render(Infinity);
-  const { rows = Infinity } = look;
+  const { rows = Infinity } = viewOptions;
   return whole.length < rows ? whole : render(Math.max(0, Math.floor((rows - 1 - render(0).length) / pools.length)));
 }
 

@@ -1,23 +1,23 @@
 import { isIPv6 } from "node:net";
-import { notNow } from "../../lib/errors.ts";
+import { transientError } from "../../lib/errors.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import { type EtcdSpec, isPlain } from "../../config/schema/control-plane.ts";
+import { type EtcdSpec, isPlainHttp } from "../../config/schema/control-plane.ts";
 import {
-  type Answer,
-  answerOf,
+  type EndpointStatus,
+  endpointStatusOf,
   clientUrlsOf,
-  type Contact,
-  contactOf,
-  describeSplit,
-  describeTroubles,
-  leads,
-  troubleIn,
+  type ResolvedMember,
+  resolveMember,
+  describeClusterIdMismatch,
+  describeEndpointErrors,
+  isLeader,
+  statusErrorOf,
 } from "./member-status.ts";
-import { type Gateway, GatewayError, type ListedMember, type Status } from "./gateway.ts";
+import { type EtcdGateway, GatewayError, type ListedMember, type EtcdStatus } from "./gateway.ts";
 
-export type Census = { readonly members: readonly Contact[] } | { readonly trouble: string };
+export type MemberListResult = { readonly members: readonly ResolvedMember[] } | { readonly error: string };
 
-function troubleOf(error: unknown): string {
+function gatewayErrorMessage(error: unknown): string {
   if (error instanceof GatewayError) return error.message;
   throw error;
 }
@@ -25,56 +25,61 @@ function troubleOf(error: unknown): string {
 /** The etcd of one pool, for the length of a run. */
 export class EtcdCluster {
   readonly #spec: EtcdSpec;
-  readonly #gateway: Gateway;
+  readonly #gateway: EtcdGateway;
   readonly #scheme: string;
   /** Of the first reading. A new node that founds a cluster of its own must not pass for a member. */
   #clusterId: string | undefined;
   /** Where members last answered, as a rollout may replace every one of the spec's endpoints. */
   #knownUrls: readonly string[] = [];
 
-  constructor(spec: EtcdSpec, gateway: Gateway) {
+  constructor(spec: EtcdSpec, gateway: EtcdGateway) {
     this.#spec = spec;
     this.#gateway = gateway;
-    this.#scheme = spec.endpoints.some(isPlain) ? "http:" : "https:";
+    this.#scheme = spec.endpoints.some(isPlainHttp) ? "http:" : "https:";
   }
 
-  async read(nodes: readonly Node[]): Promise<Census> {
-    const seeds = [...this.#seeds(nodes), ...this.#knownUrls];
-    if (seeds.length === 0) return { trouble: "no node of the pool has an IP address, and no endpoints are given" };
-    const first = await this.#ask(seeds);
-    const split = describeSplit(first);
-    if (split !== undefined) return { trouble: split };
+  async read(nodes: readonly Node[]): Promise<MemberListResult> {
+    const seeds = [...this.#seedUrls(nodes), ...this.#knownUrls];
+    if (seeds.length === 0) return { error: "no node of the pool has an IP address, and no endpoints are given" };
+    const first = await this.#probeAll(seeds);
+    const mismatch = describeClusterIdMismatch(first);
+    if (mismatch !== undefined) return { error: mismatch };
     this.#clusterId ??= first.find(({ status }) => status)?.status?.header.cluster_id;
-    const listed = await this.#list(first);
-    if (typeof listed === "string") return { trouble: listed };
+    const listed = await this.#listMembers(first);
+    if (typeof listed === "string") return { error: listed };
 
-    const unheard = listed.filter((member) => !answerOf(member, first));
-    const further = unheard.flatMap((member) => clientUrlsOf(member, this.#scheme));
-    const answers = [...first, ...(await this.#ask(further.filter((url) => !seeds.includes(url))))];
-    const members = listed.map((member) => contactOf(member, answers, this.#scheme));
+    const unprobed = listed.filter((member) => !endpointStatusOf(member, first));
+    const advertisedUrls = unprobed.flatMap((member) => clientUrlsOf(member, this.#scheme));
+    const statuses = [...first, ...(await this.#probeAll(advertisedUrls.filter((url) => !seeds.includes(url))))];
+    const members = listed.map((member) => resolveMember(member, statuses, this.#scheme));
     this.#knownUrls = members.flatMap(({ url }) => url ?? []);
     return { members };
   }
 
   async remove(nodes: readonly Node[], id: string): Promise<void> {
-    const census = await this.read(nodes);
-    if ("trouble" in census) throw notNow(`etcd member ${id} cannot be removed: ${census.trouble}.`);
-    const leaver = census.members.find((member) => member.id === id);
-    const heir = census.members.find((member) => member !== leaver && !member.learner && !member.trouble);
+    const memberList = await this.read(nodes);
+    if ("error" in memberList) throw transientError(`etcd member ${id} cannot be removed: ${memberList.error}.`);
+    const leavingMember = memberList.members.find((member) => member.id === id);
+    const healthyPeer = memberList.members.find(
+      (member) => member !== leavingMember && !member.learner && !member.unhealthyReason,
+    );
     // Only a healthy member's list is sure to be current.
-    if (heir?.url === undefined) throw notNow(`etcd member ${id} cannot be removed, as no other member is healthy.`);
-    if (!leaver) return;
+    if (healthyPeer?.url === undefined)
+      throw transientError(`etcd member ${id} cannot be removed, as no other member is healthy.`);
+    if (!leavingMember) return;
     try {
-      if (leaver.leader && leaver.url !== undefined) await this.#gateway.handOver(leaver.url, heir.wireId);
-      await this.#gateway.remove(heir.url, leaver.wireId);
+      if (leavingMember.leader && leavingMember.url !== undefined)
+        await this.#gateway.transferLeadership(leavingMember.url, healthyPeer.decimalId);
+      await this.#gateway.remove(healthyPeer.url, leavingMember.decimalId);
     } catch (error) {
-      const trouble = troubleOf(error);
+      const trouble = gatewayErrorMessage(error);
       // Among the rest is "unhealthy cluster", which etcd says until its members have been connected for 5 s.
-      if (!trouble.includes("member not found")) throw notNow(`Member ${id} is not removed yet: etcd ${trouble}.`);
+      if (!trouble.includes("member not found"))
+        throw transientError(`Member ${id} is not removed yet: etcd ${trouble}.`);
     }
   }
 
-  #seeds(nodes: readonly Node[]): readonly string[] {
+  #seedUrls(nodes: readonly Node[]): readonly string[] {
     const { endpoints, port } = this.#spec;
     if (endpoints.length > 0) return endpoints;
     return nodes
@@ -82,37 +87,37 @@ export class EtcdCluster {
       .flatMap((address) => URL.parse(`https://${isIPv6(address) ? `[${address}]` : address}:${port}`)?.origin ?? []);
   }
 
-  #ask(urls: readonly string[]): Promise<Answer[]> {
-    return Promise.all([...new Set(urls)].map((url) => this.#askOne(url)));
+  #probeAll(urls: readonly string[]): Promise<EndpointStatus[]> {
+    return Promise.all([...new Set(urls)].map((url) => this.#probe(url)));
   }
 
-  async #askOne(url: string): Promise<Answer> {
-    let status: Status | undefined;
+  async #probe(url: string): Promise<EndpointStatus> {
+    let status: EtcdStatus | undefined;
     try {
       status = await this.#gateway.status(url);
       const { cluster_id: clusterId } = status.header;
-      if (clusterId !== (this.#clusterId ?? clusterId)) return { url, trouble: "belongs to another etcd cluster" };
-      const trouble = troubleIn(status);
+      if (clusterId !== (this.#clusterId ?? clusterId)) return { url, error: "belongs to another etcd cluster" };
+      const trouble = statusErrorOf(status);
       // A learner serves no linearizable read.
-      if (trouble === undefined && !status.isLearner) await this.#gateway.confirm(url);
-      return { url, status, trouble };
+      if (trouble === undefined && !status.isLearner) await this.#gateway.checkLinearizableRead(url);
+      return { url, status, error: trouble };
     } catch (error) {
-      return { url, status, trouble: troubleOf(error) };
+      return { url, status, error: gatewayErrorMessage(error) };
     }
   }
 
   /** The list of the member that is most surely up to date, or why there is none. */
-  async #list(answers: readonly Answer[]): Promise<ListedMember[] | string> {
-    const rank = (answer: Answer): number => 2 * Number(answer.trouble === undefined) + Number(leads(answer));
-    const voters = answers.filter(({ status }) => status && !status.isLearner).sort((a, b) => rank(b) - rank(a));
-    const failures = answers.filter(({ status }) => !status);
+  async #listMembers(statuses: readonly EndpointStatus[]): Promise<ListedMember[] | string> {
+    const rank = (answer: EndpointStatus): number => 2 * Number(answer.error === undefined) + Number(isLeader(answer));
+    const voters = statuses.filter(({ status }) => status && !status.isLearner).sort((a, b) => rank(b) - rank(a));
+    const failures = statuses.filter(({ status }) => !status);
     for (const { url } of voters) {
       try {
         return await this.#gateway.members(url);
       } catch (error) {
-        failures.push({ url, trouble: troubleOf(error) });
+        failures.push({ url, error: gatewayErrorMessage(error) });
       }
     }
-    return describeTroubles(failures) || "only learners answer";
+    return describeEndpointErrors(failures) || "only learners answer";
   }
 }

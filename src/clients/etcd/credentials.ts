@@ -2,22 +2,22 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
 import { resolve } from "node:path";
 import { readTextFile } from "../../lib/text-file.ts";
-import { ConfigError, type ConfigFault } from "../../lib/errors.ts";
-import { CA_IS_MISSING, type EtcdSpec, isPlain } from "../../config/schema/control-plane.ts";
+import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import { CA_IS_MISSING, type EtcdSpec, isPlainHttp } from "../../config/schema/control-plane.ts";
 
 /** As PEM text. */
-export type Credentials = Pick<EtcdSpec, "ca" | "cert" | "key">;
+export type EtcdCredentials = Pick<EtcdSpec, "ca" | "cert" | "key">;
 
 const LOOKS_LIKE_A_PATH = /^[^\n]{1,200}\.\w{1,4}$/;
 
 /** Throws a ConfigError with every fault. */
-export function loadCredentials(spec: EtcdSpec, cwd: string): Credentials {
-  const faults: ConfigFault[] = [];
-  const blame = (key: keyof Credentials, message: string): void => {
-    faults.push({ path: `controlPlane.etcd.${key}`, message });
+export function loadEtcdCredentials(spec: EtcdSpec, cwd: string): EtcdCredentials {
+  const fieldErrors: FieldError[] = [];
+  const addFieldError = (key: keyof EtcdCredentials, message: string): void => {
+    fieldErrors.push({ path: `controlPlane.etcd.${key}`, message });
   };
 
-  function textOf(key: keyof Credentials): string | undefined {
+  function readPem(key: keyof EtcdCredentials): string | undefined {
     const given = spec[key];
     if (given === undefined || given.includes("-----BEGIN")) return given;
     try {
@@ -25,29 +25,29 @@ export function loadCredentials(spec: EtcdSpec, cwd: string): Credentials {
     } catch (error) {
       const file = LOOKS_LIKE_A_PATH.test(given) ? resolve(cwd, given) : "such a file";
       const { code = "unknown error" } = error as NodeJS.ErrnoException;
-      blame(key, `cannot read ${file} (${code}). Give the path or the text of a PEM file.`);
+      addFieldError(key, `cannot read ${file} (${code}). Give the path or the text of a PEM file.`);
       return undefined;
     }
   }
 
-  const texts = { ca: textOf("ca"), cert: textOf("cert"), key: textOf("key") };
+  const texts = { ca: readPem("ca"), cert: readPem("cert"), key: readPem("key") };
 
-  function parsed<T>(key: keyof Credentials, what: string, parse: (text: string) => T): T | undefined {
+  function parsed<T>(key: keyof EtcdCredentials, what: string, parse: (text: string) => T): T | undefined {
     try {
       return texts[key] === undefined ? undefined : parse(texts[key]);
     } catch {
-      blame(key, `holds no ${what} in PEM format.`);
+      addFieldError(key, `holds no ${what} in PEM format.`);
       return undefined;
     }
   }
 
   // The system's authorities must not stand in for it.
-  if (spec.ca === undefined && !spec.endpoints.some(isPlain)) blame("ca", CA_IS_MISSING);
+  if (spec.ca === undefined && !spec.endpoints.some(isPlainHttp)) addFieldError("ca", CA_IS_MISSING);
   parsed("ca", "certificate", (text) => new X509Certificate(text));
   const cert = parsed("cert", "certificate", (text) => new X509Certificate(text));
   const key = parsed<KeyObject>("key", "unencrypted private key", createPrivateKey);
-  if (cert && key && !cert.checkPrivateKey(key)) blame("key", "is not the key of cert.");
-  if (cert && cert.validToDate.getTime() < Date.now()) blame("cert", `ran out on ${cert.validTo}. Renew it.`);
-  if (faults.length > 0) throw new ConfigError(faults);
+  if (cert && key && !cert.checkPrivateKey(key)) addFieldError("key", "is not the key of cert.");
+  if (cert && cert.validToDate.getTime() < Date.now()) addFieldError("cert", `ran out on ${cert.validTo}. Renew it.`);
+  if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);
   return texts;
 }

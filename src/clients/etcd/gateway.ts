@@ -1,11 +1,11 @@
 /** Calls to etcd's v3 JSON gateway. Ids have 64 bits, so they stay the decimal strings that the gateway sends. */
 import { Agent, request } from "undici";
 import { z } from "zod";
-import { parseJson, readBytes, TooLarge } from "../../lib/bytes.ts";
+import { parseJson, readBytes, TooLargeError } from "../../lib/bytes.ts";
 import { messageOf, RolloutError } from "../../lib/errors.ts";
 import { MAX_MESSAGE_BYTES } from "../../lib/limits.ts";
-import type { Credentials } from "./credentials.ts";
-import { introduce } from "./verify-server.ts";
+import type { EtcdCredentials } from "./credentials.ts";
+import { verifyServerCertificate } from "./verify-server.ts";
 
 const READ_TIMEOUT_MS = 3000;
 const WRITE_TIMEOUT_MS = 15_000;
@@ -29,14 +29,14 @@ const member = z.object({
   isLearner: z.boolean().default(false),
 });
 
-const refusal = z.object({ message: z.string().optional(), error: z.string().optional() });
+const errorBody = z.object({ message: z.string().optional(), error: z.string().optional() });
 
-interface Reply {
+interface GatewayReply {
   readonly statusCode: number;
   readonly text: string;
 }
 
-export type Status = z.output<typeof status>;
+export type EtcdStatus = z.output<typeof status>;
 export type ListedMember = z.output<typeof member>;
 
 /** Its message goes on from the name of the member or its URL. */
@@ -46,8 +46,8 @@ export class GatewayError extends RolloutError {
   }
 }
 
-function describeSilence(error: unknown): string {
-  if (error instanceof TooLarge) return `sends a reply ${error.message}, which etcd would not`;
+function describeConnectionError(error: unknown): string {
+  if (error instanceof TooLargeError) return `sends a reply ${error.message}, which etcd would not`;
   const { code = "", name } = error as NodeJS.ErrnoException;
   if (name === "TimeoutError" || code.endsWith("TIMEOUT")) return "does not answer in time";
   if (/ALERT|EPROTO/.test(code)) return `turns the client certificate down (${code}): check cert and key`;
@@ -55,8 +55,8 @@ function describeSilence(error: unknown): string {
   return `does not answer (${code || messageOf(error)})`;
 }
 
-function describeRefusal(statusCode: number, text: string): string {
-  const { message, error } = refusal.safeParse(parseJson(text)).data ?? {};
+function describeErrorReply(statusCode: number, text: string): string {
+  const { message, error } = errorBody.safeParse(parseJson(text)).data ?? {};
   const words = message ?? error;
   if (words !== undefined) return `answers "${words}"`;
   if (statusCode === 404) return "has no JSON gateway: start etcd 3.4 or later with enable-grpc-gateway";
@@ -64,25 +64,25 @@ function describeRefusal(statusCode: number, text: string): string {
 }
 
 /** Trusts the given CA alone, and follows no redirect. */
-export class Gateway {
+export class EtcdGateway {
   readonly #agent: Agent;
-  readonly #credentials: Credentials;
-  readonly #introduced = new Set<string>();
+  readonly #credentials: EtcdCredentials;
+  readonly #verifiedUrls = new Set<string>();
   readonly #signal: AbortSignal;
 
-  constructor(credentials: Credentials, signal: AbortSignal) {
+  constructor(credentials: EtcdCredentials, signal: AbortSignal) {
     this.#agent = new Agent({ connect: { ...credentials, rejectUnauthorized: true, timeout: READ_TIMEOUT_MS } });
     this.#credentials = credentials;
     this.#signal = signal;
     signal.addEventListener("abort", () => void this.#agent.destroy(), { once: true });
   }
 
-  status(url: string): Promise<Status> {
+  status(url: string): Promise<EtcdStatus> {
     return this.#read(url, "maintenance/status", {}, status);
   }
 
   /** A linearizable read, which a member serves only when it has caught up with a leader that has a quorum. */
-  async confirm(url: string): Promise<void> {
+  async checkLinearizableRead(url: string): Promise<void> {
     await this.#read(url, "kv/range", { key: btoa("health"), count_only: true }, z.object({}));
   }
 
@@ -90,8 +90,8 @@ export class Gateway {
     return (await this.#read(url, "cluster/member/list", {}, z.object({ members: z.array(member) }))).members;
   }
 
-  async handOver(leaderUrl: string, heirId: string): Promise<void> {
-    await this.#post(leaderUrl, "maintenance/transfer-leadership", { targetID: heirId }, WRITE_TIMEOUT_MS);
+  async transferLeadership(leaderUrl: string, targetId: string): Promise<void> {
+    await this.#post(leaderUrl, "maintenance/transfer-leadership", { targetID: targetId }, WRITE_TIMEOUT_MS);
   }
 
   async remove(url: string, memberId: string): Promise<void> {
@@ -106,18 +106,19 @@ export class Gateway {
 
   async #post(url: string, path: string, body: object, timeoutMs: number): Promise<string> {
     const signal = AbortSignal.any([this.#signal, AbortSignal.timeout(timeoutMs)]);
-    const { statusCode, text } = await this.#exchange(url, path, body, signal).catch((error: unknown) => {
+    const { statusCode, text } = await this.#request(url, path, body, signal).catch((error: unknown) => {
       this.#signal.throwIfAborted();
-      throw new GatewayError(describeSilence(error));
+      throw new GatewayError(describeConnectionError(error));
     });
-    if (statusCode !== 200) throw new GatewayError(describeRefusal(statusCode, text));
+    if (statusCode !== 200) throw new GatewayError(describeErrorReply(statusCode, text));
     return text;
   }
 
-  async #exchange(url: string, path: string, body: object, signal: AbortSignal): Promise<Reply> {
+  async #request(url: string, path: string, body: object, signal: AbortSignal): Promise<GatewayReply> {
     const { ca, cert } = this.#credentials;
-    if (ca !== undefined && cert !== undefined && !this.#introduced.has(url)) await introduce(url, ca, signal);
-    this.#introduced.add(url);
+    if (ca !== undefined && cert !== undefined && !this.#verifiedUrls.has(url))
+      await verifyServerCertificate(url, ca, signal);
+    this.#verifiedUrls.add(url);
     const reply = await request(`${url}/v3/${path}`, {
       method: "POST",
       dispatcher: this.#agent,

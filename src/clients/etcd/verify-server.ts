@@ -5,13 +5,13 @@ import { isIP } from "node:net";
 import { checkServerIdentity, connect, type TLSSocket } from "node:tls";
 
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
-const LONGEST_CHAIN = 5;
+const MAX_CHAIN_DEPTH = 5;
 
-function isVouchedFor(socket: TLSSocket, host: string, ca: string): boolean {
+function isSignedByCa(socket: TLSSocket, host: string, ca: string): boolean {
   const roots = (ca.match(CERTIFICATE) ?? []).map((text) => new X509Certificate(text));
   let link = socket.getPeerCertificate(true);
   if (checkServerIdentity(host, link)) return false;
-  for (let depth = 0; depth < LONGEST_CHAIN; depth++, link = link.issuerCertificate) {
+  for (let depth = 0; depth < MAX_CHAIN_DEPTH; depth++, link = link.issuerCertificate) {
     const certificate = new X509Certificate(link.raw);
     if (roots.some(({ publicKey }) => certificate.verify(publicKey))) return true;
     const issuer = "issuerCertificate" in link ? new X509Certificate(link.issuerCertificate.raw) : undefined;
@@ -21,7 +21,7 @@ function isVouchedFor(socket: TLSSocket, host: string, ca: string): boolean {
 }
 
 /** Rejects unless the CA vouches for the host. The connections that follow are verified in full all the same. */
-export async function introduce(url: string, ca: string, signal: AbortSignal): Promise<void> {
+export async function verifyServerCertificate(url: string, ca: string, signal: AbortSignal): Promise<void> {
   const { hostname, port } = new URL(url);
   const host = hostname.replace(/^\[|\]$/g, "");
   const socket = connect({
@@ -34,7 +34,7 @@ export async function introduce(url: string, ca: string, signal: AbortSignal): P
   let isTrusted: boolean | undefined;
   // A server that wants a client certificate ends the handshake here, and by then it has shown its own.
   socket.on("error", ({ code = "" }: NodeJS.ErrnoException) => {
-    if (code.includes("ALERT") && socket.getPeerX509Certificate()) isTrusted = isVouchedFor(socket, host, ca);
+    if (code.includes("ALERT") && socket.getPeerX509Certificate()) isTrusted = isSignedByCa(socket, host, ca);
   });
   try {
     await once(socket, "secureConnect", { signal });

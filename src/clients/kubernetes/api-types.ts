@@ -3,11 +3,11 @@ import type * as k8s from "@kubernetes/client-node";
 
 export type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
 
-export interface Stored {
+export interface RawObject {
   readonly metadata: Wire<k8s.V1ObjectMeta> & { name: string; uid: string; resourceVersion: string };
 }
 
-type ClusterWide<T> = Omit<Wire<T>, "metadata"> & Stored;
+type ClusterWide<T> = Omit<Wire<T>, "metadata"> & RawObject;
 type Namespaced<T> = ClusterWide<T> & { readonly metadata: { namespace: string } };
 
 export type RawAttachment = ClusterWide<k8s.V1VolumeAttachment>;

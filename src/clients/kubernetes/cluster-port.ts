@@ -1,25 +1,25 @@
 import type { Node, Pod } from "../../engine/model/cluster.ts";
 import type { ClusterPort, NodePatch } from "../../engine/ports.ts";
 import { replaceClaims } from "./drain/replace-claims.ts";
-import { kubeconfigFault } from "./kubeconfig/load.ts";
+import { kubeconfigError } from "./kubeconfig/load.ts";
 import { readEvents } from "./events/read.ts";
 import { evict } from "./drain/eviction.ts";
-import type { Api } from "./http/client.ts";
-import { hasCode, ignoring, isConflict, isNotFound, isStale } from "./http/errors.ts";
+import type { KubeClient } from "./http/client.ts";
+import { hasCode, ignoring, isConflict, isNotFound, isConflictOrNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
 import { readNodes } from "./read-nodes.ts";
-import { HASH_LABEL, releaseOf, releasePod, returnPod } from "./drain/released-pods.ts";
+import { POD_TEMPLATE_HASH_LABEL, releaseRecordOf, releasePod, returnPod } from "./drain/released-pods.ts";
 import { restoreReplicas } from "./drain/surge-undo.ts";
-import { trimNode } from "./transform/node.ts";
-import { trimPod } from "./transform/pod.ts";
-import { trimVolume } from "./transform/storage.ts";
+import { transformNode } from "./transform/node.ts";
+import { transformPod } from "./transform/pod.ts";
+import { transformVolume } from "./transform/storage.ts";
 import { watchCluster } from "./watch/cluster.ts";
 import type { RawNode, RawPod } from "./api-types.ts";
 
-export const createClusterPort = (api: Api): ClusterPort => ({
+export const createClusterPort = (api: KubeClient): ClusterPort => ({
   version: () => readVersion(api),
-  listNodes: async () => (await api.list(pathOf("nodes"), trimNode)).items,
-  listVolumes: async () => (await api.list(pathOf("persistentvolumes"), trimVolume)).items,
+  listNodes: async () => (await api.list(pathOf("nodes"), transformNode)).items,
+  listVolumes: async () => (await api.list(pathOf("persistentvolumes"), transformVolume)).items,
   watch: (onChange, onHealth) => watchCluster(api, onChange, onHealth),
   readNodes: (names) => readNodes(api, names),
   patchNode: (node, patch) => patchNode(api, node, patch),
@@ -34,20 +34,20 @@ export const createClusterPort = (api: Api): ClusterPort => ({
   events: (about) => readEvents(api, about),
 });
 
-async function readVersion(api: Api): Promise<string> {
+async function readVersion(api: KubeClient): Promise<string> {
   const reply = await api
     .send<{ gitVersion?: unknown }>({ method: "GET", path: "/version" })
     .catch(ignoring((error) => hasCode(error, 404)));
   if (typeof reply?.gitVersion === "string") return reply.gitVersion;
-  throw kubeconfigFault("its server reports no Kubernetes version. Give the URL of a Kubernetes API server.");
+  throw kubeconfigError("its server reports no Kubernetes version. Give the URL of a Kubernetes API server.");
 }
 
-async function listReleasedPods(api: Api): Promise<Pod[]> {
-  const ifReleased = (raw: RawPod): Pod | undefined => releaseOf(raw) && trimPod(raw);
-  return (await api.list(pathOf("pods"), ifReleased, { labelSelector: `!${HASH_LABEL}` })).items;
+async function listReleasedPods(api: KubeClient): Promise<Pod[]> {
+  const ifReleased = (raw: RawPod): Pod | undefined => releaseRecordOf(raw) && transformPod(raw);
+  return (await api.list(pathOf("pods"), ifReleased, { labelSelector: `!${POD_TEMPLATE_HASH_LABEL}` })).items;
 }
 
-async function patchNode(api: Api, node: Node, patch: NodePatch): Promise<Node | undefined> {
+async function patchNode(api: KubeClient, node: Node, patch: NodePatch): Promise<Node | undefined> {
   const { labels, annotations, taints, cordoned } = patch;
   const path = pathOf("nodes", node);
   const body = {
@@ -59,9 +59,9 @@ async function patchNode(api: Api, node: Node, patch: NodePatch): Promise<Node |
     if (isNotFound(error)) return undefined;
     throw error;
   });
-  return now && trimNode(now);
+  return now && transformNode(now);
 }
 
-async function deleteByUid(api: Api, path: string, uid: string): Promise<void> {
-  await api.send({ method: "DELETE", path, body: { preconditions: { uid } } }).catch(ignoring(isStale));
+async function deleteByUid(api: KubeClient, path: string, uid: string): Promise<void> {
+  await api.send({ method: "DELETE", path, body: { preconditions: { uid } } }).catch(ignoring(isConflictOrNotFound));
 }

@@ -6,20 +6,20 @@ import type {
   JournalPort,
   LockPort,
   Ports,
-  Witness,
+  EventRecorder,
 } from "../../engine/ports.ts";
 import { createClusterPort } from "./cluster-port.ts";
 import { loadKubeconfig } from "./kubeconfig/load.ts";
-import { profileOf } from "./kubeconfig/rest-config.ts";
+import { restConfigOf } from "./kubeconfig/rest-config.ts";
 import { createControllerPort } from "./autoscalers/index.ts";
-import { Api } from "./http/client.ts";
+import { KubeClient } from "./http/client.ts";
 import { Transport } from "./http/transport.ts";
 import { ConfigMapJournal } from "./state/journal.ts";
 import { LeaseLock } from "./state/lease-lock.ts";
-import { Bulletin } from "./control/published-status.ts";
-import { createDesk, type Desk } from "./control/client.ts";
-import { NodeEvents } from "./events/node-recorder.ts";
-import { OrderWatch } from "./control/command-watcher.ts";
+import { StatusPublisher } from "./control/published-status.ts";
+import { createControlClient, type ControlClient } from "./control/client.ts";
+import { NodeEventRecorder } from "./events/node-recorder.ts";
+import { CommandWatcher } from "./control/command-watcher.ts";
 
 /** A lock is trusted for 10 s after a renewal, and the last one may be 4 s old. */
 const AFTER_ABORT_MS = 6000;
@@ -40,11 +40,11 @@ export interface KubernetesConnection {
   readonly lock: LockPort;
   readonly control: ControlPort;
   readonly controllers: ControllerPort;
-  readonly witnesses: readonly Witness[];
+  readonly witnesses: readonly EventRecorder[];
   readonly afterAbort: NonNullable<Ports["afterAbort"]>;
-  readonly desk: Desk;
+  readonly controlClient: ControlClient;
   /** For the parts that only some runs need. */
-  readonly api: Api;
+  readonly api: KubeClient;
   /** The API server's URL. */
   readonly server: string;
   /** Ends the watches, releases the lock if it is still held, and drops the connections. */
@@ -57,28 +57,28 @@ export function connectKubernetes(options: KubernetesOptions): Promise<Kubernete
 }
 
 function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptions): KubernetesConnection {
-  const profile = profileOf(loadKubeconfig(kubeconfig, env), context, env);
-  const transport = new Transport(profile, env);
+  const restConfig = restConfigOf(loadKubeconfig(kubeconfig, env), context, env);
+  const transport = new Transport(restConfig, env);
   const closing = new AbortController();
-  const api = new Api(transport, AbortSignal.any([signal, closing.signal]));
+  const api = new KubeClient(transport, AbortSignal.any([signal, closing.signal]));
   const lock = new LeaseLock(api, identity);
-  const orders = new OrderWatch(api);
-  const bulletin = new Bulletin();
-  lock.enclosures = () => bulletin.annotations();
+  const commandWatcher = new CommandWatcher(api);
+  const statusPublisher = new StatusPublisher();
+  lock.extraAnnotations = () => statusPublisher.annotations();
   return {
     cluster: createClusterPort(api),
     journal: new ConfigMapJournal(api),
     lock,
-    control: orders,
+    control: commandWatcher,
     controllers: createControllerPort(api),
-    witnesses: [bulletin, new NodeEvents(api, identity), orders],
+    witnesses: [statusPublisher, new NodeEventRecorder(api, identity), commandWatcher],
     afterAbort() {
-      const brief = new Api(transport, AbortSignal.timeout(AFTER_ABORT_MS));
-      return { cluster: createClusterPort(brief), controllers: createControllerPort(brief) };
+      const cleanupClient = new KubeClient(transport, AbortSignal.timeout(AFTER_ABORT_MS));
+      return { cluster: createClusterPort(cleanupClient), controllers: createControllerPort(cleanupClient) };
     },
-    desk: createDesk(api),
+    controlClient: createControlClient(api),
     api,
-    server: profile.server,
+    server: restConfig.server,
     async close() {
       closing.abort();
       await lock.release();

@@ -1,45 +1,45 @@
 /** Nodes as the members of load balancers. */
-import type { Backend, BackendPort, BalancedService } from "../../hooks/ports.ts";
+import type { BackendNode, BackendPort, LoadBalancerService } from "../../hooks/ports.ts";
 import { EXCLUSION_LABEL } from "../../engine/model/cluster.ts";
 import { isHealthy } from "../../engine/model/pods.ts";
 import { isExcludedFromBalancers } from "../../engine/model/topology.ts";
 import type { PodMatch } from "../../config/schema/hook-kinds.ts";
-import { edit, type Patch } from "./patch.ts";
-import type { Api } from "./http/client.ts";
+import { patchWithRetry, type MergePatch } from "./patch.ts";
+import type { KubeClient } from "./http/client.ts";
 import { pathOf } from "./http/paths.ts";
-import { trimNode } from "./transform/node.ts";
-import { trimPod } from "./transform/pod.ts";
+import { transformNode } from "./transform/node.ts";
+import { transformPod } from "./transform/pod.ts";
 import type { RawNode, RawPod, RawService } from "./api-types.ts";
 
 /** Marks the label as ours, and holds the value that it had, or nothing. A stored format. */
 const EXCLUSION_ANNOTATION = "node-rollout/excluded";
 const BALANCER_ANNOTATION = "loadbalancer.openstack.org/load-balancer-id";
 
-export const createBackendPort = (api: Api): BackendPort => ({
+export const createBackendPort = (api: KubeClient): BackendPort => ({
   nodes: async () => (await api.list(pathOf("nodes"), backendOf)).items,
   nodesRunning: (pods) => nodesRunning(api, pods),
   service: (id) => readService(api, id),
-  exclude: (node) => editNode(api, node, excluding),
-  include: (node) => editNode(api, node, including),
+  exclude: (node) => updateNode(api, node, excludePatch),
+  include: (node) => updateNode(api, node, includePatch),
 });
 
 const isExcluded = ({ metadata }: RawNode): boolean => isExcludedFromBalancers(metadata.labels ?? {});
 
-const backendOf = (raw: RawNode): Backend => ({
+const backendOf = (raw: RawNode): BackendNode => ({
   name: raw.metadata.name,
-  addresses: trimNode(raw).addresses ?? [],
+  addresses: transformNode(raw).addresses ?? [],
   excluded: isExcluded(raw),
 });
 
-async function nodesRunning(api: Api, { namespace, labels }: PodMatch): Promise<Set<string>> {
+async function nodesRunning(api: KubeClient, { namespace, labels }: PodMatch): Promise<Set<string>> {
   const labelSelector = Object.entries(labels)
     .map((pair) => pair.join("="))
     .join(",");
-  const nodeOf = (raw: RawPod): string | undefined => (isHealthy(trimPod(raw)) ? raw.spec?.nodeName : undefined);
+  const nodeOf = (raw: RawPod): string | undefined => (isHealthy(transformPod(raw)) ? raw.spec?.nodeName : undefined);
   return new Set((await api.list(pathOf("pods", { namespace }), nodeOf, { labelSelector })).items);
 }
 
-async function readService(api: Api, id: string): Promise<BalancedService | undefined> {
+async function readService(api: KubeClient, id: string): Promise<LoadBalancerService | undefined> {
   const [namespace, name] = id.split("/");
   const raw = await api.get<RawService>(pathOf("services", { namespace, name }));
   if (!raw) return undefined;
@@ -51,19 +51,23 @@ async function readService(api: Api, id: string): Promise<BalancedService | unde
   };
 }
 
-async function editNode(api: Api, name: string, change: (node: RawNode) => Patch | undefined): Promise<void> {
+async function updateNode(
+  api: KubeClient,
+  name: string,
+  change: (node: RawNode) => MergePatch | undefined,
+): Promise<void> {
   const path = pathOf("nodes", { name });
-  await edit(api, path, await api.get<RawNode>(path), change);
+  await patchWithRetry(api, path, await api.get<RawNode>(path), change);
 }
 
-const marked = (label: string | null, annotation: string | null): Patch => ({
+const exclusionPatch = (label: string | null, annotation: string | null): MergePatch => ({
   metadata: { labels: { [EXCLUSION_LABEL]: label }, annotations: { [EXCLUSION_ANNOTATION]: annotation } },
 });
 
-const excluding = (node: RawNode): Patch | undefined =>
-  isExcluded(node) ? undefined : marked("true", node.metadata.labels?.[EXCLUSION_LABEL] ?? "");
+const excludePatch = (node: RawNode): MergePatch | undefined =>
+  isExcluded(node) ? undefined : exclusionPatch("true", node.metadata.labels?.[EXCLUSION_LABEL] ?? "");
 
-function including({ metadata }: RawNode): Patch | undefined {
+function includePatch({ metadata }: RawNode): MergePatch | undefined {
   const before = metadata.annotations?.[EXCLUSION_ANNOTATION];
-  return before === undefined ? undefined : marked(before === "" ? null : before, null);
+  return before === undefined ? undefined : exclusionPatch(before === "" ? null : before, null);
 }

@@ -1,43 +1,43 @@
-import { notNow } from "../../lib/errors.ts";
-import type { Api } from "./http/client.ts";
-import { isStale } from "./http/errors.ts";
+import { transientError } from "../../lib/errors.ts";
+import type { KubeClient } from "./http/client.ts";
+import { isConflictOrNotFound } from "./http/errors.ts";
 import { CLIENT_NAME } from "./http/transport.ts";
-import type { Stored } from "./api-types.ts";
+import type { RawObject } from "./api-types.ts";
 
-export interface Patch {
+export interface MergePatch {
   readonly metadata?: object;
   readonly spec?: object;
 }
 
-const MOST_TRIES = 12;
+const MAX_TRIES = 12;
 
 /**
  * Applies the patch that `change` makes from the object, only to that very version, and asks again after a conflict.
  * Returns the object as it then is, or undefined if it is gone.
  */
-export async function edit<Raw extends Stored>(
-  api: Api,
+export async function patchWithRetry<Raw extends RawObject>(
+  api: KubeClient,
   path: string,
   known: Raw | undefined,
-  change: (current: Raw) => Patch | undefined,
+  change: (current: Raw) => MergePatch | undefined,
 ): Promise<Raw | undefined> {
   let current = known;
-  for (let tries = 0; tries < MOST_TRIES; tries++) {
+  for (let tries = 0; tries < MAX_TRIES; tries++) {
     const patch = current && change(current);
     if (!current || !patch) return current;
     const body = { ...patch, metadata: { ...patch.metadata, resourceVersion: current.metadata.resourceVersion } };
     try {
       return await api.send<Raw>({ method: "PATCH", path, body });
     } catch (error) {
-      if (!isStale(error)) throw error;
+      if (!isConflictOrNotFound(error)) throw error;
     }
     current = await api.get<Raw>(path);
   }
-  throw notNow(`${path} changes too often to be updated. Check what else writes to it.`);
+  throw transientError(`${path} changes too often to be updated. Check what else writes to it.`);
 }
 
 /** Metadata that gives up the fields we wrote. While we own one, the owner's server-side apply conflicts on it. */
-export function disowning({ metadata: { managedFields = [] } }: Stored): object | undefined {
+export function withoutOurManagedFields({ metadata: { managedFields = [] } }: RawObject): object | undefined {
   const others = managedFields.filter(({ manager }) => manager !== CLIENT_NAME);
   if (others.length === managedFields.length) return undefined;
   // The API server ignores an empty list.

@@ -1,12 +1,12 @@
 /** The controller copies a Deployment's annotations to its ReplicaSet, and `kubectl rollout undo` copies them back. */
-import type { Api } from "./http/client.ts";
+import type { KubeClient } from "./http/client.ts";
 import { ignoring, isNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
-import type { RawDaemonSet, RawDeployment, Stored } from "./api-types.ts";
+import type { RawDaemonSet, RawDeployment, RawObject } from "./api-types.ts";
 
 const CONTROLLER_WAITS_MS = [50, 200, 750, 2000];
 
-export const isObserved = ({ metadata, status }: RawDeployment | RawDaemonSet): boolean =>
+export const isGenerationObserved = ({ metadata, status }: RawDeployment | RawDaemonSet): boolean =>
   (status?.observedGeneration ?? 0) >= (metadata.generation ?? 0);
 
 export const labelSelectorOf = ({ spec }: RawDeployment | RawDaemonSet): string =>
@@ -15,18 +15,20 @@ export const labelSelectorOf = ({ spec }: RawDeployment | RawDaemonSet): string 
     .join(",");
 
 /** Takes an annotation that the Deployment has just lost off its ReplicaSets. Returns the Deployment as it then is. */
-export async function clearCopies(
-  api: Api,
+export async function clearReplicaSetAnnotation(
+  api: KubeClient,
   known: RawDeployment | undefined,
   annotation: string,
 ): Promise<RawDeployment | undefined> {
-  const deployment = await untilObserved(api, known);
+  const deployment = await waitUntilObserved(api, known);
   if (!deployment) return undefined;
   const { namespace, uid } = deployment.metadata;
-  const nameIfMarked = ({ metadata: { name, annotations = {}, ownerReferences = [] } }: Stored): string | undefined =>
+  const nameIfAnnotated = ({
+    metadata: { name, annotations = {}, ownerReferences = [] },
+  }: RawObject): string | undefined =>
     annotation in annotations && ownerReferences.some((owner) => owner.uid === uid) ? name : undefined;
   const labelSelector = labelSelectorOf(deployment);
-  const { items } = await api.list(pathOf("replicasets", { namespace }), nameIfMarked, { labelSelector });
+  const { items } = await api.list(pathOf("replicasets", { namespace }), nameIfAnnotated, { labelSelector });
   const body = { metadata: { annotations: { [annotation]: null } } };
   for (const name of items) {
     const path = pathOf("replicasets", { namespace, name });
@@ -36,10 +38,13 @@ export async function clearCopies(
 }
 
 /** Until the controller has seen the annotation go, it may copy it again. One that is down is not waited for. */
-async function untilObserved(api: Api, known: RawDeployment | undefined): Promise<RawDeployment | undefined> {
+async function waitUntilObserved(
+  api: KubeClient,
+  known: RawDeployment | undefined,
+): Promise<RawDeployment | undefined> {
   let current = known;
   for (const waitMs of CONTROLLER_WAITS_MS) {
-    if (!current || isObserved(current)) break;
+    if (!current || isGenerationObserved(current)) break;
     await api.sleep(waitMs);
     current = await api.get<RawDeployment>(pathOf("deployments", current.metadata));
   }

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { ConfigError } from "../../lib/errors.ts";
 import { hasStatus } from "./http/reply.ts";
-import { Service } from "./http/service-client.ts";
+import { ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
-import { Memo } from "../../lib/async-cache.ts";
+import { AsyncCache } from "../../lib/async-cache.ts";
 import type { Server } from "./nova-server.ts";
 import { CINDER } from "./service-types.ts";
 
@@ -24,11 +24,11 @@ const isFirstDisk = ({ attachments }: Volume): boolean =>
   attachments.some(({ device }) => /^\/dev\/(s|v|xv)da$/.test(device ?? ""));
 
 export class Cinder {
-  readonly #service: Service;
-  readonly #images = new Memo<string | undefined>();
+  readonly #service: ServiceClient;
+  readonly #images = new AsyncCache<string | undefined>();
 
   constructor(session: Session) {
-    this.#service = new Service(session, CINDER);
+    this.#service = new ServiceClient(session, CINDER);
   }
 
   /** The image on a volume-backed server's root disk; undefined while it builds, or if Cinder will not tell. */
@@ -37,7 +37,7 @@ export class Cinder {
     // A rebuild writes another image to the same volume.
     return this.#images.get(
       `${id} ${revision}`,
-      async () => (await this.#rootAmong(volumeIds))?.volume_image_metadata?.image_id,
+      async () => (await this.#findRootVolume(volumeIds))?.volume_image_metadata?.image_id,
     );
   }
 
@@ -48,7 +48,7 @@ export class Cinder {
   }
 
   /** It exists, and nothing uses it. */
-  async isLoose(id: string): Promise<boolean> {
+  async isUnattached(id: string): Promise<boolean> {
     const volume = await this.#volume(id);
     return volume?.status === "available" && volume.attachments.length === 0;
   }
@@ -65,7 +65,7 @@ export class Cinder {
     return (await this.#service.get("types", typesReply)).volume_types;
   }
 
-  async #rootAmong(volumeIds: readonly string[]): Promise<Volume | undefined> {
+  async #findRootVolume(volumeIds: readonly string[]): Promise<Volume | undefined> {
     const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
     // A pod's volume may have been made from an image too.
     const imaged = volumes.flatMap((volume) => (volume?.volume_image_metadata?.image_id ? volume : []));

@@ -3,7 +3,7 @@ import { ConfigError } from "../../lib/errors.ts";
 import type { Image } from "../../engine/model/cloud.ts";
 import { isUuid } from "../../config/schema/values.ts";
 import { hasStatus } from "./http/reply.ts";
-import { Service } from "./http/service-client.ts";
+import { ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { GLANCE } from "./service-types.ts";
 
@@ -19,30 +19,30 @@ const imagePage = z
   .object({ images: z.array(imageRecord), next: z.string().nullish() })
   .transform(({ images, next }) => ({ items: images, next }));
 
-const imageFault = (message: string): ConfigError => new ConfigError([{ path: "image", message }]);
+const imageConfigError = (message: string): ConfigError => new ConfigError([{ path: "image", message }]);
 
 export class Glance {
-  readonly #service: Service;
+  readonly #service: ServiceClient;
 
   constructor(session: Session) {
-    this.#service = new Service(session, GLANCE);
+    this.#service = new ServiceClient(session, GLANCE);
   }
 
   async image(reference: string): Promise<Image> {
     const matches = await this.#find(reference);
     const [image] = matches;
     if (!image) {
-      throw imageFault(
+      throw imageConfigError(
         `this project has no image "${reference}". Take an id from "openstack image list". ` +
           "Another project's community image can be given only by its id.",
       );
     }
     if (matches.length > 1) {
       const ids = matches.map(({ id }) => id).join(", ");
-      throw imageFault(`${matches.length} images are named "${reference}". Use one of their ids: ${ids}.`);
+      throw imageConfigError(`${matches.length} images are named "${reference}". Use one of their ids: ${ids}.`);
     }
     if (image.status !== "active") {
-      throw imageFault(
+      throw imageConfigError(
         `image "${reference}" is ${image.status}, and only an active one boots. Make it active, or choose another.`,
       );
     }
@@ -64,8 +64,8 @@ export class Glance {
         if (!hasStatus(error, 404)) throw error;
       }
     }
-    const listed = await this.#named(reference);
-    return listed.length > 0 ? listed : this.#named(reference, "os_hidden=true");
+    const listed = await this.#listByName(reference);
+    return listed.length > 0 ? listed : this.#listByName(reference, "os_hidden=true");
   }
 
   /**
@@ -73,7 +73,7 @@ export class Glance {
    * The list therefore names no visibility, so that Glance shows only this project's own community images:
    * https://github.com/openstack/glance/blob/c76abb08/glance/db/sqlalchemy/api.py#L704-L715
    */
-  async #named(name: string, filter?: string): Promise<ImageRecord[]> {
+  async #listByName(name: string, filter?: string): Promise<ImageRecord[]> {
     try {
       const path = `images?name=${encodeURIComponent(name)}${filter ? `&${filter}` : ""}`;
       return (await this.#service.list(path, imagePage)).filter((image) => image.name === name);

@@ -40,7 +40,7 @@ export const stackRecord = z
   }));
 export type Stack = z.output<typeof stackRecord>;
 
-export const isBusy = ({ status }: { status: string }): boolean => status.endsWith("_IN_PROGRESS");
+export const isInProgress = ({ status }: { status: string }): boolean => status.endsWith("_IN_PROGRESS");
 
 export const resourceRecord = z
   .object({

@@ -3,7 +3,7 @@ import { isUuid } from "../../config/schema/values.ts";
 import * as records from "./heat-schemas.ts";
 import type { Fields, Resource, Stack, StackEvent, StackRef } from "./heat-schemas.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
-import { Service } from "./http/service-client.ts";
+import { ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { HEAT } from "./service-types.ts";
 
@@ -25,10 +25,10 @@ const resourcePath = (stack: StackRef, name: string): string =>
 
 /** The calls that following a stack's hooks takes. */
 export class HeatStacks {
-  readonly #service: Service;
+  readonly #service: ServiceClient;
 
   constructor(session: Session) {
-    this.#service = new Service(session, HEAT);
+    this.#service = new ServiceClient(session, HEAT);
   }
 
   /** By id any stack, and by name a top-level one. */
@@ -39,15 +39,15 @@ export class HeatStacks {
   }
 
   /** The ids of the project's stacks, nested ones too, on which Heat is at work. */
-  async busyIds(): Promise<Set<string>> {
+  async inProgressIds(): Promise<Set<string>> {
     const { stacks } = await this.#service.get("stacks?show_nested=true&status=IN_PROGRESS", stackList);
-    return new Set(stacks.filter(records.isBusy).map(({ id }) => id));
+    return new Set(stacks.filter(records.isInProgress).map(({ id }) => id));
   }
 
   /** Undefined once it is deleted. */
   async stack(stack: StackRef): Promise<Stack | undefined> {
-    const reading = this.#service.get(`${pathOf(stack)}?resolve_outputs=false`, stackReply);
-    const found = (await unlessMissing(reading, NO_SUCH_STACK))?.stack;
+    const request = this.#service.get(`${pathOf(stack)}?resolve_outputs=false`, stackReply);
+    const found = (await unlessMissing(request, NO_SUCH_STACK))?.stack;
     return found?.status === "DELETE_COMPLETE" ? undefined : found;
   }
 

@@ -1,19 +1,19 @@
 import { z } from "zod";
 import { RolloutError } from "../../lib/errors.ts";
-import { Service } from "./http/service-client.ts";
+import { ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
-import { Memo } from "../../lib/async-cache.ts";
+import { AsyncCache } from "../../lib/async-cache.ts";
 import { HEAT } from "./service-types.ts";
 
 const stackList = z.object({ stacks: z.array(z.object({ id: z.string(), stack_name: z.string() })) });
 
 /** Optional: many clouds keep Heat from their tenants. */
 export class Heat {
-  readonly #service: Service;
-  readonly #names = new Memo<string | undefined>();
+  readonly #service: ServiceClient;
+  readonly #names = new AsyncCache<string | undefined>();
 
   constructor(session: Session) {
-    this.#service = new Service(session, HEAT);
+    this.#service = new ServiceClient(session, HEAT);
   }
 
   /** Asks once for each stack, and gives undefined whatever keeps Heat from answering. */

@@ -3,7 +3,7 @@ import type { Member } from "../../engine/model/cloud.ts";
 import type { Catalog, PoolDriver } from "../../engine/ports.ts";
 import { Cinder } from "./cinder.ts";
 import { loadCredentials } from "./auth/credentials.ts";
-import type { Choice } from "./auth/cloud-settings.ts";
+import type { CloudSelection } from "./auth/cloud-settings.ts";
 import { Glance } from "./glance.ts";
 import { Heat } from "./heat.ts";
 import type { ServiceKind } from "./http/endpoints.ts";
@@ -16,14 +16,14 @@ import { NovaPoolDriver } from "../../drivers/nova/driver.ts";
 import { Nova } from "./nova.ts";
 import { MAGNUM, NOVA } from "./service-types.ts";
 
-const NOVA_PATIENCE_MS = 60_000;
+const LOST_CREATE_TIMEOUT_MS = 60_000;
 
-export interface OpenStackOptions extends Choice {
+export interface OpenStackOptions extends CloudSelection {
   readonly signal: AbortSignal;
   /** How long Magnum may take to start on a write that it has accepted. */
   readonly startTimeoutMs?: number;
   /** How long a server may take to show after a create whose reply was lost. */
-  readonly patienceMs?: number;
+  readonly lostCreateTimeoutMs?: number;
 }
 
 export interface MagnumCluster {
@@ -90,7 +90,11 @@ export async function connectOpenStack(options: OpenStackOptions): Promise<OpenS
   const glance = new Glance(session);
   const clients = { magnum, nova, glance, cinder: new Cinder(session), heat: new Heat(session), signal };
   const projectId = await session.projectId();
-  const novaClients = { ...clients, neutron: new Neutron(session), patienceMs: options.patienceMs ?? NOVA_PATIENCE_MS };
+  const novaClients = {
+    ...clients,
+    neutron: new Neutron(session),
+    serverTimeoutMs: options.lostCreateTimeoutMs ?? LOST_CREATE_TIMEOUT_MS,
+  };
   return {
     source: credentials.source,
     projectId,

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isUuid } from "../../config/schema/values.ts";
 import { hasStatus } from "./http/reply.ts";
-import { nextLink, type Page, Service } from "./http/service-client.ts";
+import { nextLink, type Page, ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { NEUTRON } from "./service-types.ts";
 
@@ -24,12 +24,12 @@ const portPage = z
 
 /** Each lookup gives all that go by that id or name. */
 export class Neutron {
-  readonly #service: Service;
+  readonly #service: ServiceClient;
   readonly #session: Session;
 
   constructor(session: Session) {
     this.#session = session;
-    this.#service = new Service(session, NEUTRON);
+    this.#service = new ServiceClient(session, NEUTRON);
   }
 
   networks(reference: string): Promise<NeutronRecord[]> {

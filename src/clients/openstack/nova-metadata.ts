@@ -1,14 +1,14 @@
 /** Nova's key-value store on a server. */
 import { z } from "zod";
-import { notNow, RolloutError } from "../../lib/errors.ts";
+import { transientError, RolloutError } from "../../lib/errors.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
-import { nextLink, Service } from "./http/service-client.ts";
+import { nextLink, ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { NOVA } from "./service-types.ts";
 
 export type Metadata = Readonly<Record<string, string>>;
 
-export interface TaggedServer {
+export interface ServerWithMetadata {
   readonly id: string;
   readonly name: string;
   readonly metadata: Metadata;
@@ -30,24 +30,24 @@ const pathOf = (server: string): string => `servers/${encodeURIComponent(server)
 /** The server has no room for more items. */
 export class MetadataFullError extends RolloutError {}
 
-function explain(error: unknown): never {
+function translateError(error: unknown): never {
   if (hasStatus(error, 403, 413) && /quota|metadata items/i.test(error.detail)) {
     throw new MetadataFullError(
       `Nova has no room for more metadata: ${error.detail.replace(/\.$/, "")}. Raise the quota metadata_items.`,
     );
   }
   // A server that is rebooting or migrating takes no metadata.
-  throw hasStatus(error, 409) ? notNow(error.message) : error;
+  throw hasStatus(error, 409) ? transientError(error.message) : error;
 }
 
 export class ServerMetadata {
-  readonly #service: Service;
+  readonly #service: ServiceClient;
 
   constructor(session: Session) {
-    this.#service = new Service(session, NOVA);
+    this.#service = new ServiceClient(session, NOVA);
   }
 
-  servers(): Promise<TaggedServer[]> {
+  servers(): Promise<ServerWithMetadata[]> {
     return this.#service.list("servers/detail", page);
   }
 
@@ -58,11 +58,13 @@ export class ServerMetadata {
 
   /** Nova reads all items and writes all back, so this can undo another client's write of the same instant. */
   async merge(server: string, items: Metadata): Promise<void> {
-    await this.#service.send("POST", pathOf(server), { body: { metadata: items }, repeatable: true }).catch(explain);
+    await this.#service
+      .send("POST", pathOf(server), { body: { metadata: items }, repeatable: true })
+      .catch(translateError);
   }
 
   async remove(server: string, key: string): Promise<void> {
     const removal = this.#service.send("DELETE", `${pathOf(server)}/${encodeURIComponent(key)}`, { repeatable: true });
-    await unlessMissing(removal.catch(explain), NO_SUCH_ITEM);
+    await unlessMissing(removal.catch(translateError), NO_SUCH_ITEM);
   }
 }

@@ -55,11 +55,11 @@ function statusOf(record: ServerRecord): Member["status"] {
   return stopped && !task ? "off" : "running";
 }
 
-function attachmentsOf(record: ServerRecord): Pick<Server, "addresses" | "networks" | "securityGroups" | "keyPair"> {
-  const floats = (each: z.infer<typeof address>): number => Number(each["OS-EXT-IPS:type"] === "floating");
+function networkingOf(record: ServerRecord): Pick<Server, "addresses" | "networks" | "securityGroups" | "keyPair"> {
+  const floatingRank = (each: z.infer<typeof address>): number => Number(each["OS-EXT-IPS:type"] === "floating");
   const addresses = Object.values(record.addresses ?? {}).flat();
   return {
-    addresses: addresses.sort((a, b) => floats(a) - floats(b)).map(({ addr }) => addr),
+    addresses: addresses.sort((a, b) => floatingRank(a) - floatingRank(b)).map(({ addr }) => addr),
     networks: Object.keys(record.addresses ?? {}),
     securityGroups: [...new Set(record.security_groups?.map(({ name }) => name))],
     keyPair: record.key_name ?? undefined,
@@ -82,6 +82,6 @@ export const serverSchema = serverRecord.transform((record): Server | undefined 
         flavorId: record.flavor?.id,
         metadata: record.metadata ?? {},
         zone: record["OS-EXT-AZ:availability_zone"] || undefined,
-        ...attachmentsOf(record),
+        ...networkingOf(record),
       },
 );

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { Flavor, Quota } from "../../engine/model/cloud.ts";
 import { hasStatus, isLostReply, parseReply, unlessMissing } from "./http/reply.ts";
-import { nextLink, Service } from "./http/service-client.ts";
+import { nextLink, ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { type Server, serverSchema } from "./nova-server.ts";
 import { NOVA } from "./service-types.ts";
@@ -43,15 +43,15 @@ const limitsReply = z.object({
 const NO_SUCH_SERVER = /^Instance \S+ could not be found/i;
 const CONSOLE_LINES = 200;
 const FLAVORS_SHOWN = 12;
-const REPLACES_USER_DATA = "2.57";
-const REIMAGES_VOLUMES = "2.93";
+const USER_DATA_MICROVERSION = "2.57";
+const REIMAGE_MICROVERSION = "2.93";
 
 export const microversion = (version: string): Record<string, string> => ({
   "openstack-api-version": `compute ${version}`,
 });
 
-const free = (limit: number, used: number): number => (limit < 0 ? Infinity : Math.max(0, limit - used));
-const flavorFault = (message: string): ConfigError => new ConfigError([{ path: "flavor", message }]);
+const remainingQuota = (limit: number, used: number): number => (limit < 0 ? Infinity : Math.max(0, limit - used));
+const flavorConfigError = (message: string): ConfigError => new ConfigError([{ path: "flavor", message }]);
 const serverPath = (id: string): string => `servers/${encodeURIComponent(id)}`;
 
 const isRebuilding = (server: Server | undefined, imageId: string): boolean =>
@@ -64,10 +64,10 @@ function matchFlavors(flavors: readonly FlavorRecord[], reference: string): Flav
 
 /** Reads at microversion 2.1, which is what a request without one gets. */
 export class Nova {
-  readonly service: Service;
+  readonly service: ServiceClient;
 
   constructor(session: Session) {
-    this.service = new Service(session, NOVA);
+    this.service = new ServiceClient(session, NOVA);
   }
 
   /** May miss a server, as when a cell is down: only `server` tells that one is gone. */
@@ -102,7 +102,7 @@ export class Nova {
     const server = await this.server(id);
     if (!server) throw new RolloutError(`Server ${id} cannot be rebuilt, as it no longer exists.`);
     const onVolume = server.imageId === undefined;
-    const version = onVolume ? REIMAGES_VOLUMES : userData && REPLACES_USER_DATA;
+    const version = onVolume ? REIMAGE_MICROVERSION : userData && USER_DATA_MICROVERSION;
     const body = { rebuild: { imageRef: imageId, user_data: userData } };
     try {
       await this.service.send("POST", `${serverPath(id)}/action`, { body, headers: microversion(version ?? "2.1") });
@@ -111,7 +111,7 @@ export class Nova {
         if (!onVolume) return this.rebuild(id, imageId);
         throw new RolloutError(
           `Server ${server.name} boots from a volume, and Nova rebuilds those only from microversion ` +
-            `${REIMAGES_VOLUMES} (Zed), which this cloud lacks. Remove inPlace, or set inPlace.method to hook.`,
+            `${REIMAGE_MICROVERSION} (Zed), which this cloud lacks. Remove inPlace, or set inPlace.method to hook.`,
         );
       }
       const mayHaveBegun = isLostReply(error) || hasStatus(error, 409);
@@ -143,7 +143,10 @@ export class Nova {
         throw error;
       }
     };
-    const [replaceUserData, reimageVolumes] = await Promise.all([offers(REPLACES_USER_DATA), offers(REIMAGES_VOLUMES)]);
+    const [replaceUserData, reimageVolumes] = await Promise.all([
+      offers(USER_DATA_MICROVERSION),
+      offers(REIMAGE_MICROVERSION),
+    ]);
     return { replaceUserData, reimageVolumes };
   }
 
@@ -156,9 +159,9 @@ export class Nova {
   async quota(): Promise<Quota> {
     const { absolute } = (await this.service.get("limits", limitsReply)).limits;
     return {
-      instances: free(absolute.maxTotalInstances, absolute.totalInstancesUsed),
-      vcpus: free(absolute.maxTotalCores, absolute.totalCoresUsed),
-      ramMiB: free(absolute.maxTotalRAMSize, absolute.totalRAMUsed),
+      instances: remainingQuota(absolute.maxTotalInstances, absolute.totalInstancesUsed),
+      vcpus: remainingQuota(absolute.maxTotalCores, absolute.totalCoresUsed),
+      ramMiB: remainingQuota(absolute.maxTotalRAMSize, absolute.totalRAMUsed),
     };
   }
 
@@ -170,13 +173,14 @@ export class Nova {
       const names = flavors.map(({ name }) => name).sort();
       const rest = names.length > FLAVORS_SHOWN ? ', or another from "openstack flavor list"' : "";
       const shown = names.slice(0, FLAVORS_SHOWN).join(", ");
-      throw flavorFault(`this project has no flavor "${reference}". Choose one of ${shown}${rest}.`);
+      throw flavorConfigError(`this project has no flavor "${reference}". Choose one of ${shown}${rest}.`);
     }
     if (matches.length > 1) {
       const ids = matches.map(({ id }) => id).join(", ");
-      throw flavorFault(`${matches.length} flavors are named "${reference}". Use one of their ids: ${ids}.`);
+      throw flavorConfigError(`${matches.length} flavors are named "${reference}". Use one of their ids: ${ids}.`);
     }
-    if (flavor["OS-FLV-DISABLED:disabled"]) throw flavorFault(`flavor "${reference}" is disabled. Choose another.`);
+    if (flavor["OS-FLV-DISABLED:disabled"])
+      throw flavorConfigError(`flavor "${reference}" is disabled. Choose another.`);
     return { id: flavor.id, name: flavor.name, vcpus: flavor.vcpus, ramMiB: flavor.ram };
   }
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { notNow } from "../../lib/errors.ts";
+import { transientError } from "../../lib/errors.ts";
 import type {
   Balancer,
   BalancerMember,
@@ -10,7 +10,7 @@ import type {
 } from "../../hooks/ports.ts";
 import { isUuid } from "../../config/schema/values.ts";
 import { hasStatus, unlessMissing } from "./http/reply.ts";
-import { nextLink, Service } from "./http/service-client.ts";
+import { nextLink, ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { OCTAVIA } from "./service-types.ts";
 
@@ -77,7 +77,7 @@ const KUBERNETES_PREFIX = "kube_service_";
 
 const membersPath = ({ id }: BalancerPool): string => `lbaas/pools/${id}/members`;
 
-const wireOf = ({ weight, enabled, tags }: Partial<MemberSettings>): object => ({
+const memberBodyOf = ({ weight, enabled, tags }: Partial<MemberSettings>): object => ({
   weight,
   admin_state_up: enabled,
   tags,
@@ -85,10 +85,10 @@ const wireOf = ({ weight, enabled, tags }: Partial<MemberSettings>): object => (
 
 /** Needs API version 2.5, for tags. */
 export class Octavia implements Omit<BalancerPort, "serverExists"> {
-  readonly #service: Service;
+  readonly #service: ServiceClient;
 
   constructor(session: Session) {
-    this.#service = new Service(session, OCTAVIA);
+    this.#service = new ServiceClient(session, OCTAVIA);
   }
 
   findPools(reference: string): Promise<BalancerPool[]> {
@@ -117,12 +117,12 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
   async add(pool: BalancerPool, member: NewMember): Promise<void> {
     const { name, address, port, subnetId, monitorPort } = member;
     const fields = { name, address, protocol_port: port, subnet_id: subnetId, monitor_port: monitorPort };
-    await this.#write("POST", membersPath(pool), { member: { ...fields, ...wireOf(member) } });
+    await this.#write("POST", membersPath(pool), { member: { ...fields, ...memberBodyOf(member) } });
   }
 
   async update(pool: BalancerPool, memberId: string, settings: Partial<MemberSettings>): Promise<void> {
     await unlessMissing(
-      this.#write("PUT", `${membersPath(pool)}/${memberId}`, { member: wireOf(settings) }),
+      this.#write("PUT", `${membersPath(pool)}/${memberId}`, { member: memberBodyOf(settings) }),
       NOT_FOUND,
     );
   }
@@ -140,7 +140,7 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
     try {
       await this.#service.send(method, path, { body });
     } catch (error) {
-      throw hasStatus(error, 409) ? notNow(error.message) : error;
+      throw hasStatus(error, 409) ? transientError(error.message) : error;
     }
   }
 }

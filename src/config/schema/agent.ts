@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import type { ConfigFault } from "../../lib/errors.ts";
+import type { FieldError } from "../../lib/errors.ts";
 import { section } from "./objects.ts";
 import type { ParsedPool } from "./pool.ts";
 import * as value from "./values.ts";
@@ -14,7 +14,7 @@ export const agentSchema = section({
 export type AgentSpec = z.output<typeof agentSchema>;
 
 /** What only the agent's own spec may hold. Left here, it would be ignored. */
-export function agentFaults({ agent, hooks, nova, controlPlane }: ParsedPool): ConfigFault[] {
+export function agentFieldErrors({ agent, hooks, nova, controlPlane }: ParsedPool): FieldError[] {
   if (!agent) return [];
   const { endpoints = [], ca, cert, key } = controlPlane?.etcd ?? {};
   const isGiven = {

@@ -1,8 +1,8 @@
 /** `hooks.loadBalancers` and `hooks.silences`. */
 import { z } from "zod";
-import { endpointShape, podMatchShape, template } from "./hook-kinds.ts";
+import { endpointShape, podMatchShape, textWithPlaceholders } from "./hook-kinds.ts";
 import { section } from "./objects.ts";
-import { namesNode } from "./placeholders.ts";
+import { hasNodePlaceholder } from "./placeholders.ts";
 import * as value from "./values.ts";
 
 const aboveZero = (most: number): z.ZodType<number, number | string> =>
@@ -30,17 +30,17 @@ export const balancerSchema = section({
   timeout: value.timeout.prefault("5m"),
 }).superRefine((balancer, context) => {
   const { pool, service, waitForPods, minServing, port } = balancer;
-  const fault = (path: string[], message: string): void => context.addIssue({ code: "custom", path, message });
-  if ((pool === undefined) === (service === undefined)) return fault([], "needs exactly one of pool and service.");
+  const addError = (path: string[], message: string): void => context.addIssue({ code: "custom", path, message });
+  if ((pool === undefined) === (service === undefined)) return addError([], "needs exactly one of pool and service.");
   if (service !== undefined) {
     for (const key of MEMBER_KEYS.filter((name) => balancer[name] !== undefined)) {
-      fault([key], "means nothing for a Service, whose members the cloud controller makes. Remove it.");
+      addError([key], "means nothing for a Service, whose members the cloud controller makes. Remove it.");
     }
     return;
   }
-  if (!waitForPods) fault(["waitForPods"], "is missing. Give the namespace and labels of the router pods.");
+  if (!waitForPods) addError(["waitForPods"], "is missing. Give the namespace and labels of the router pods.");
   if (minServing === 0 && port === undefined) {
-    fault(["port"], "is missing. With minServing: 0, no member may be left to copy it from.");
+    addError(["port"], "is missing. With minServing: 0, no member may be left to copy it from.");
   }
 });
 
@@ -61,7 +61,7 @@ export function parseMatcher(text: string): Matcher | undefined {
   return { name, value: unquoted, isRegex: operator.endsWith("~"), isEqual: operator.startsWith("=") };
 }
 
-const matcher = template("a matcher").refine((text) => parseMatcher(text) !== undefined, {
+const matcher = textWithPlaceholders("a matcher").refine((text) => parseMatcher(text) !== undefined, {
   error: 'must be a label, an operator and a value in double quotes, as in node="{{node}}".',
   abort: true,
 });
@@ -71,7 +71,7 @@ export const silenceSchema = section({
   matchers: z
     .array(matcher)
     .refine(
-      (list) => list.some((text) => namesNode(text) && parseMatcher(text)?.isEqual),
+      (list) => list.some((text) => hasNodePlaceholder(text) && parseMatcher(text)?.isEqual),
       "would silence other nodes too. Match {{node}}, {{address}} or {{serverId}} with = or =~.",
     )
     .default(['node="{{node}}"']),

@@ -2,12 +2,12 @@
 import type { Hook, HookEvent, Hooks } from "./hooks.ts";
 import type { BalancerSpec, SilenceSpec } from "./balancers-and-silences.ts";
 
-export type PoolStep = "check" | "withdraw" | "enter" | "restore" | "remove" | "settle";
+export type BalancerPoolStep = "check" | "withdraw" | "enter" | "restore" | "remove" | "settle";
 export type ServiceStep = "check" | "withdraw" | "enter";
 export type SilenceStep = "check" | "begin" | "end";
 
-export type BuiltIn =
-  | { readonly kind: "pool"; readonly step: PoolStep; readonly balancer: BalancerSpec }
+export type BuiltInHook =
+  | { readonly kind: "pool"; readonly step: BalancerPoolStep; readonly balancer: BalancerSpec }
   /** One label takes a node out of all Services, so they go together. */
   | { readonly kind: "services"; readonly step: ServiceStep; readonly balancers: readonly BalancerSpec[] }
   | { readonly kind: "pause"; readonly ms: number }
@@ -17,14 +17,14 @@ export type BuiltIn =
   /** Deletes the pool's Jobs from the namespace of the hook's `job`. */
   | { readonly kind: "sweep" };
 
-export interface Declared extends Hooks {
+export interface DeclaredHooks extends Hooks {
   readonly loadBalancers: readonly BalancerSpec[];
   readonly silences: readonly SilenceSpec[];
 }
 
 const SHORT_TIMEOUT_MS = 60_000;
 
-const hookOf = (builtIn: BuiltIn, settings: Partial<Hook>): Hook => ({
+const hookOf = (builtIn: BuiltInHook, settings: Partial<Hook>): Hook => ({
   env: {},
   timeout: SHORT_TIMEOUT_MS,
   retries: 0,
@@ -35,7 +35,7 @@ const hookOf = (builtIn: BuiltIn, settings: Partial<Hook>): Hook => ({
 
 const mayFail = (hook: Hook): Hook => ({ ...hook, onFailure: "continue" });
 
-function poolHooks(all: readonly BalancerSpec[], step: PoolStep): Hook[] {
+function poolHooks(all: readonly BalancerSpec[], step: BalancerPoolStep): Hook[] {
   const balancers = all.filter(({ pool }) => pool !== undefined);
   return balancers.map((balancer) => hookOf({ kind: "pool", step, balancer }, { timeout: balancer.timeout }));
 }
@@ -52,12 +52,12 @@ const silenceHooks = (silences: readonly SilenceSpec[], step: SilenceStep): Hook
     return hookOf({ kind: "silence", step, silence }, { timeout, retries, onFailure });
   });
 
-function pause(balancers: readonly BalancerSpec[]): Hook[] {
+function connectionDrainHooks(balancers: readonly BalancerSpec[]): Hook[] {
   const ms = Math.max(0, ...balancers.map(({ drain }) => drain));
   return ms > 0 ? [hookOf({ kind: "pause", ms }, { timeout: ms + SHORT_TIMEOUT_MS })] : [];
 }
 
-function entries(balancers: readonly BalancerSpec[]): Hooks["nodeInService"] {
+function registrationHooks(balancers: readonly BalancerSpec[]): Hooks["nodeInService"] {
   return balancers.flatMap((balancer) =>
     [...poolHooks([balancer], "enter"), ...serviceHooks([balancer], "enter")].map((hook) => ({
       ...hook,
@@ -66,7 +66,7 @@ function entries(balancers: readonly BalancerSpec[]): Hooks["nodeInService"] {
   );
 }
 
-function rehearsals(events: Hooks): Hook[] {
+function dryRunHooks(events: Hooks): Hook[] {
   const later = (Object.keys(events) as HookEvent[]).filter((event) => event !== "preRollout" && event !== "notify");
   return later
     .flatMap((event): Hook[] => events[event])
@@ -76,29 +76,29 @@ function rehearsals(events: Hooks): Hook[] {
     );
 }
 
-function sweeps(events: Hooks): Hook[] {
+function jobCleanupHooks(events: Hooks): Hook[] {
   const jobs = Object.values<Hook[]>(events).flatMap((hooks) => hooks.flatMap(({ job }) => job ?? []));
   const byNamespace = new Map(jobs.map((job) => [job.namespace, job]));
   return [...byNamespace.values()].map((job) => mayFail(hookOf({ kind: "sweep" }, { job })));
 }
 
 /** Traffic leaves a node before the user's own hooks run, and returns after them. */
-export function expand({ loadBalancers, silences, ...events }: Declared): Hooks {
-  const pools = (step: PoolStep): Hook[] => poolHooks(loadBalancers, step);
+export function expandBuiltInHooks({ loadBalancers, silences, ...events }: DeclaredHooks): Hooks {
+  const pools = (step: BalancerPoolStep): Hook[] => poolHooks(loadBalancers, step);
   const services = (step: ServiceStep): Hook[] => serviceHooks(loadBalancers, step);
   // A silence ends by itself, so failing to end it early is no reason to stop.
   const unsilence = silenceHooks(silences, "end").map(mayFail);
-  const checks = [...pools("check"), ...services("check"), ...silenceHooks(silences, "check"), ...rehearsals(events)];
-  const withdrawal = [...pools("withdraw"), ...services("withdraw"), ...pause(loadBalancers)];
+  const checks = [...pools("check"), ...services("check"), ...silenceHooks(silences, "check"), ...dryRunHooks(events)];
+  const deregistration = [...pools("withdraw"), ...services("withdraw"), ...connectionDrainHooks(loadBalancers)];
   return {
     ...events,
     // The user's own may make what the checks look for.
     preRollout: [...events.preRollout, ...checks],
-    preDrain: [...silenceHooks(silences, "begin"), ...withdrawal, ...events.preDrain],
-    nodeInService: [...events.nodeInService, ...entries(loadBalancers), ...unsilence],
+    preDrain: [...silenceHooks(silences, "begin"), ...deregistration, ...events.preDrain],
+    nodeInService: [...events.nodeInService, ...registrationHooks(loadBalancers), ...unsilence],
     nodeRestored: [...events.nodeRestored, ...pools("restore"), ...services("enter"), ...unsilence],
     postDelete: [...pools("remove"), ...unsilence, ...events.postDelete],
-    postRollout: [...pools("settle"), ...events.postRollout, ...sweeps(events)],
-    rolloutFailed: [...pools("settle").map(mayFail), ...events.rolloutFailed, ...sweeps(events)],
+    postRollout: [...pools("settle"), ...events.postRollout, ...jobCleanupHooks(events)],
+    rolloutFailed: [...pools("settle").map(mayFail), ...events.rolloutFailed, ...jobCleanupHooks(events)],
   };
 }

@@ -25,7 +25,7 @@ const endpoint = z.custom<string>().transform((text, context) => {
 
 export const CA_IS_MISSING = "is missing. Give the certificate of etcd's own CA, as a path or as text.";
 
-export const isPlain = (url: string): boolean => url.startsWith("http://");
+export const isPlainHttp = (url: string): boolean => url.startsWith("http://");
 
 const etcd = section({
   /** Client URLs. By default, each node's address at `port`. */
@@ -38,11 +38,11 @@ const etcd = section({
   cert: pem.optional(),
   key: pem.optional(),
 }).superRefine(({ endpoints, ca, cert, key }, context) => {
-  const plain = endpoints.some(isPlain);
+  const plain = endpoints.some(isPlainHttp);
   // An empty section is right for a pool that the agent runs. For any other, the first reading refuses it.
   const needsCa = !plain && (endpoints.length > 0 || cert !== undefined);
   const rules = [
-    [plain && !endpoints.every(isPlain), "endpoints", "mix http and https. Use one of them."],
+    [plain && !endpoints.every(isPlainHttp), "endpoints", "mix http and https. Use one of them."],
     [plain && (ca ?? cert ?? key) !== undefined, "endpoints", "use http, so ca, cert and key would go unused."],
     [needsCa && ca === undefined, "ca", CA_IS_MISSING],
     [cert !== undefined && key === undefined, "key", "is missing. Give the key of cert."],

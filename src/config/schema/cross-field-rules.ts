@@ -1,6 +1,6 @@
 /** Keys of a pool that are each right, and wrong together. */
-import type { ConfigFault } from "../../lib/errors.ts";
-import { agentFaults } from "./agent.ts";
+import type { FieldError } from "../../lib/errors.ts";
+import { agentFieldErrors } from "./agent.ts";
 import { MAX_POOL_SIZE } from "../../lib/limits.ts";
 import type { ParsedPool } from "./pool.ts";
 
@@ -54,8 +54,8 @@ function hookRules({ inPlace, hooks, rollout, agent }: ParsedPool): Rule[] {
   ];
 }
 
-export function conflictsIn(config: unknown, pool: ParsedPool | undefined): ConfigFault[] {
+export function crossFieldErrors(config: unknown, pool: ParsedPool | undefined): FieldError[] {
   const rules = [...sizeRules(config), ...(pool ? [...rangeRules(pool), ...kindRules(pool), ...hookRules(pool)] : [])];
   const broken = rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path, message }));
-  return [...broken, ...(pool ? agentFaults(pool) : [])];
+  return [...broken, ...(pool ? agentFieldErrors(pool) : [])];
 }

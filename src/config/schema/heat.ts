@@ -21,7 +21,7 @@ const DRAIN_KEYS = [
 const DRAIN_EVENTS = ["preRollout", "preDrain", "postDrain", "postRollout", "rolloutFailed", "notify"] as const;
 
 /** Admits these keys only, and leaves their values to a pool's schema. */
-const someOf = (keys: readonly string[]): z.ZodType<Record<string, unknown>> =>
+const sectionWithKeys = (keys: readonly string[]): z.ZodType<Record<string, unknown>> =>
   section(Object.fromEntries(keys.map((key) => [key, z.unknown().optional()]))).default({});
 
 const resourcePath = value
@@ -54,8 +54,8 @@ export const heatSchema = section({
   controlPlane: controlPlaneSchema.optional(),
   warnBefore: value.timeout.prefault("15m"),
   pollInterval: value.timeout.prefault("10s"),
-  rollout: someOf(DRAIN_KEYS),
-  hooks: someOf(DRAIN_EVENTS),
+  rollout: sectionWithKeys(DRAIN_KEYS),
+  hooks: sectionWithKeys(DRAIN_EVENTS),
 }).transform(({ rollout, hooks, ...rest }, context) => ({
   ...rest,
   drain: drainSettings({ rollout, hooks }, context),

@@ -1,23 +1,23 @@
 /** What a hook can do, beside running a command. */
 import { z } from "zod";
 import { section } from "./objects.ts";
-import { faultInPlaceholders } from "./placeholders.ts";
+import { placeholderError } from "./placeholders.ts";
 import * as value from "./values.ts";
 
 const isHttpUrl = (url: string): boolean => /^https?:$/.test(URL.parse(url)?.protocol ?? "");
 
 // Not trimmed: a space in an argument or a header is the user's to keep.
-export const verbatim = z
+export const untrimmedString = z
   .union([z.string(), z.number(), z.boolean()], "must be text, a number or a boolean.")
   .transform((item) => String(item));
 
 export const commandLine = z
-  .array(verbatim)
+  .array(untrimmedString)
   .refine(([program]) => Boolean(program?.trim()), "names no program. Give a program and its arguments.");
 
 export const endpointShape = {
   url: value.name("a URL").refine(isHttpUrl, "must be an http:// or https:// URL."),
-  headers: z.record(z.string(), verbatim).default({}),
+  headers: z.record(z.string(), untrimmedString).default({}),
 };
 
 export const podMatchShape = {
@@ -25,9 +25,9 @@ export const podMatchShape = {
   labels: z.record(value.labelKey, value.labelValue).default({}),
 };
 
-export const template = (what: string): z.ZodType<string, string> =>
+export const textWithPlaceholders = (what: string): z.ZodType<string, string> =>
   value.name(what).superRefine((text, context) => {
-    const message = faultInPlaceholders(text);
+    const message = placeholderError(text);
     if (message) context.addIssue({ code: "custom", message, continue: false });
   });
 
@@ -36,7 +36,7 @@ export const httpSchema = section({
   method: value.choice("POST", "PUT", "PATCH", "DELETE", "GET").default("POST"),
 });
 
-const fragment = z.record(z.string(), z.unknown()).default({});
+const manifestFragment = z.record(z.string(), z.unknown()).default({});
 
 export const jobSchema = section({
   image: value.name("a container image"),
@@ -44,8 +44,8 @@ export const jobSchema = section({
   namespace: value.name("a namespace").default("default"),
   onNode: value.flag.default(false),
   /** More fields of the container and of the pod's spec, which the API server checks. */
-  container: fragment,
-  podSpec: fragment,
+  container: manifestFragment,
+  podSpec: manifestFragment,
 }).superRefine(({ podSpec }, context) => {
   for (const key of ["containers", "nodeName", "restartPolicy"].filter((own) => own in podSpec)) {
     const message = "is set by the hook. Use job.container for the container, and job.onNode for the node.";
@@ -59,7 +59,7 @@ const bound = value.text
 
 export const querySchema = section({
   ...endpointShape,
-  query: template("a PromQL expression"),
+  query: textWithPlaceholders("a PromQL expression"),
   min: bound.optional(),
   max: bound.optional(),
   ifEmpty: value.choice("fail", "pass").default("fail"),

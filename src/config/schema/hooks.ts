@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type BuiltIn, expand } from "./built-in-hooks.ts";
+import { type BuiltInHook, expandBuiltInHooks } from "./built-in-hooks.ts";
 import {
   commandLine,
   httpSchema,
@@ -7,7 +7,7 @@ import {
   type PodMatch,
   podMatchShape,
   querySchema,
-  verbatim,
+  untrimmedString,
 } from "./hook-kinds.ts";
 import { section } from "./objects.ts";
 import { placeholdersIn } from "./placeholders.ts";
@@ -24,37 +24,39 @@ const hookShape = {
   http: httpSchema.optional(),
   job: jobSchema.optional(),
   prometheus: querySchema.optional(),
-  env: z.record(z.string(), verbatim).default({}),
+  env: z.record(z.string(), untrimmedString).default({}),
   /** For each try. */
   timeout: value.timeout.prefault("5m"),
   retries: value.count(100).default(0),
   onFailure: value.choice("fail", "continue").default("fail"),
 };
 
-type Written = z.output<z.ZodObject<typeof hookShape>>;
+type ParsedHook = z.output<z.ZodObject<typeof hookShape>>;
 
 /** What an event is about. */
-type Subject = "a node" | "a node that is gone" | "the whole pool";
+type EventSubject = "a node" | "a node that is gone" | "the whole pool";
 
-const LACKING: Record<Subject, readonly string[]> = {
+const UNAVAILABLE_PLACEHOLDERS: Record<EventSubject, readonly string[]> = {
   "a node": [],
   "a node that is gone": ["address"],
   "the whole pool": ["node", "address", "serverId"],
 };
 
 const checkFor =
-  (subject: Subject) =>
-  ({ run, shell, http, job, prometheus }: Written, context: z.RefinementCtx): void => {
-    const fault = (path: string[], message: string): void => context.addIssue({ code: "custom", path, message });
+  (subject: EventSubject) =>
+  ({ run, shell, http, job, prometheus }: ParsedHook, context: z.RefinementCtx): void => {
+    const addError = (path: string[], message: string): void => context.addIssue({ code: "custom", path, message });
     if ([run, shell, http, job, prometheus].filter((action) => action !== undefined).length !== 1) {
-      fault([], "needs exactly one of run, shell, http, job and prometheus.");
+      addError([], "needs exactly one of run, shell, http, job and prometheus.");
     }
-    if (job?.onNode && subject !== "a node") fault(["job", "onNode"], `cannot be true in an event for ${subject}.`);
-    const lacking = placeholdersIn(prometheus?.query ?? "").find((name) => LACKING[subject].includes(name));
-    if (lacking) fault(["prometheus", "query"], `cannot use {{${lacking}}} in an event for ${subject}.`);
+    if (job?.onNode && subject !== "a node") addError(["job", "onNode"], `cannot be true in an event for ${subject}.`);
+    const unavailable = placeholdersIn(prometheus?.query ?? "").find((name) =>
+      UNAVAILABLE_PLACEHOLDERS[subject].includes(name),
+    );
+    if (unavailable) addError(["prometheus", "query"], `cannot use {{${unavailable}}} in an event for ${subject}.`);
   };
 
-const hooksFor = (subject: Subject) => z.array(section(hookShape).superRefine(checkFor(subject))).default([]);
+const hooksFor = (subject: EventSubject) => z.array(section(hookShape).superRefine(checkFor(subject))).default([]);
 const forNode = hooksFor("a node");
 const forPool = hooksFor("the whole pool");
 
@@ -78,9 +80,9 @@ const eventsShape = {
 
 export type HookEvent = keyof typeof eventsShape;
 
-export interface Hook extends Written {
+export interface Hook extends ParsedHook {
   /** Set on the hooks that the schema adds. */
-  readonly builtIn?: BuiltIn;
+  readonly builtIn?: BuiltInHook;
 }
 
 export type Hooks = Record<Exclude<HookEvent, "nodeInService">, Hook[]> & {
@@ -92,10 +94,10 @@ export const hooksSchema = section({
   ...eventsShape,
   loadBalancers: z.array(balancerSchema).default([]),
   silences: z.array(silenceSchema).default([]),
-}).transform((declared): Hooks => expand(declared));
+}).transform((declared): Hooks => expandBuiltInHooks(declared));
 
 export const HOOK_EVENTS = Object.keys(eventsShape) as readonly HookEvent[];
 
 /** The keys beside the events, each entry of which stands for a hook under each of DECLARED_EVENTS. */
-export const DECLARATIONS = ["loadBalancers", "silences"] as const;
-export const DECLARED_EVENTS: readonly HookEvent[] = ["preDrain", "nodeInService", "nodeRestored", "postDelete"];
+export const BUILT_IN_HOOK_KEYS = ["loadBalancers", "silences"] as const;
+export const BUILT_IN_HOOK_EVENTS: readonly HookEvent[] = ["preDrain", "nodeInService", "nodeRestored", "postDelete"];

@@ -35,19 +35,19 @@ export const windowSchema = section({
 export type MaintenanceWindow = z.output<typeof windowSchema>;
 
 /** The loop asks on every decision, and the answer holds until that start has passed. */
-const known = new WeakMap<MaintenanceWindow, { readonly after: number; readonly start: number }>();
+const startCache = new WeakMap<MaintenanceWindow, { readonly after: number; readonly start: number }>();
 
 function startOf(window: MaintenanceWindow, now: number): number {
   const after = now - window.duration;
-  const last = known.get(window);
+  const last = startCache.get(window);
   if (last && last.after <= after && after < last.start) return last.start;
   const start = nextStart(window.start, window.timeZone, after) ?? Infinity;
-  known.set(window, { after, start });
+  startCache.set(window, { after, start });
   return start;
 }
 
 /** The first moment from `now` on that lies in a window. With no windows, every moment does. */
-export function nextOpening(windows: readonly MaintenanceWindow[], now: number): number {
+export function nextWindowOpening(windows: readonly MaintenanceWindow[], now: number): number {
   if (windows.length === 0) return now;
   return Math.max(now, Math.min(...windows.map((window) => startOf(window, now))));
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { ConfigFault } from "../../lib/errors.ts";
+import type { FieldError } from "../../lib/errors.ts";
 
 function editDistance(a: string, b: string): number {
   let previous = Array.from({ length: b.length + 1 }, (_, index) => index);
@@ -28,19 +28,19 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<
   });
 }
 
-export const pathText = (path: readonly PropertyKey[]): string =>
+export const formatFieldPath = (path: readonly PropertyKey[]): string =>
   path.reduce<string>((text, key) => {
     if (typeof key === "number") return `${text}[${key}]`;
     return text ? `${text}.${String(key)}` : String(key);
   }, "");
 
-export function toFaults(error: z.ZodError): ConfigFault[] {
+export function toFieldErrors(error: z.ZodError): FieldError[] {
   return error.issues.flatMap((issue) => {
-    const path = pathText(issue.path);
+    const path = formatFieldPath(issue.path);
     switch (issue.code) {
       case "unrecognized_keys":
         return issue.keys.map((key) => ({
-          path: pathText([...issue.path, key]),
+          path: formatFieldPath([...issue.path, key]),
           message: describeUnknownKey(key, issue.message.split(" ")),
         }));
       case "invalid_key":

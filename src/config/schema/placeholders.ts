@@ -12,11 +12,11 @@ const TOKEN = /([=!]~\s*)?("(?:[^"\\\n]|\\.)*")|'(?:[^'\\\n]|\\.)*'|`[^`]*`|#.*/
 
 export const placeholdersIn = (text: string): string[] => [...text.matchAll(PLACEHOLDER)].map(([, name = ""]) => name);
 
-export const namesNode = (text: string): boolean =>
+export const hasNodePlaceholder = (text: string): boolean =>
   placeholdersIn(text).some((name) => NODE_PLACEHOLDERS.some((known) => known === name));
 
 /** Escapes each value for its string, and for a regular expression too after `=~` or `!~`. */
-export function fill(text: string, valueOf: (name: Placeholder) => string): string {
+export function fillPlaceholders(text: string, valueOf: (name: Placeholder) => string): string {
   return text.replace(TOKEN, (token, operator: string | undefined, quoted: string | undefined) => {
     if (quoted === undefined) return token;
     return token.replace(PLACEHOLDER, (_match, name: Placeholder) => {
@@ -26,10 +26,10 @@ export function fill(text: string, valueOf: (name: Placeholder) => string): stri
   });
 }
 
-export function faultInPlaceholders(text: string): string | undefined {
+export function placeholderError(text: string): string | undefined {
   const unknown = placeholdersIn(text).find((name) => !KNOWN.includes(name));
   if (unknown) return `has the unknown placeholder {{${unknown}}}. Choose from ${KNOWN.join(", ")}.`;
-  const blanked = fill(text, () => "");
+  const blanked = fillPlaceholders(text, () => "");
   const [bare] = placeholdersIn(blanked);
   if (bare) return `has {{${bare}}} outside double quotes. Write it as in label="{{${bare}}}".`;
   // Left as it is, it would quietly match nothing.

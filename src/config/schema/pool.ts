@@ -1,25 +1,25 @@
 /** The one schema for a pool, whether it comes from stack config or from `NodePool` arguments. */
 import { z } from "zod";
-import { ConfigError, type ConfigFault } from "../../lib/errors.ts";
+import { ConfigError, type FieldError } from "../../lib/errors.ts";
 import { agentSchema } from "./agent.ts";
 import { isZero } from "./int-or-percent.ts";
-import { conflictsIn } from "./cross-field-rules.ts";
+import { crossFieldErrors } from "./cross-field-rules.ts";
 import { controlPlaneSchema } from "./control-plane.ts";
 import { hooksSchema, podMatchShape } from "./hooks.ts";
 import { inPlaceSchema } from "./in-place.ts";
 import { MAX_POOL_SIZE } from "../../lib/limits.ts";
 import { novaSchema } from "../../drivers/nova/schema.ts";
-import { section, toFaults } from "./objects.ts";
+import { section, toFieldErrors } from "./objects.ts";
 import * as value from "./values.ts";
 import { windowSchema } from "./maintenance-window.ts";
 
-const ownKey = value.labelKey.refine(
+const unreservedLabelKey = value.labelKey.refine(
   (key) => !key.startsWith("node-rollout/"),
   'cannot start with "node-rollout/", which this tool keeps for itself. Choose another prefix.',
 );
 
 const taint = section({
-  key: ownKey,
+  key: unreservedLabelKey,
   value: value.labelValue.optional(),
   effect: value.choice("NoSchedule", "PreferNoSchedule", "NoExecute"),
 });
@@ -55,9 +55,9 @@ const dataName = value
 const LONGEST_DEFAULT_CANARY_SOAK_MS = 120_000;
 
 const rollout = section({
-  maxSurge: value.amount.prefault("100%"),
-  maxUnavailable: value.amount.prefault(0),
-  maxDraining: value.amount.refine((amount) => !isZero(amount), "cannot be 0. Give at least 1.").optional(),
+  maxSurge: value.intOrPercent.prefault("100%"),
+  maxUnavailable: value.intOrPercent.prefault(0),
+  maxDraining: value.intOrPercent.refine((amount) => !isZero(amount), "cannot be 0. Give at least 1.").optional(),
   soak: value.duration.prefault("5m"),
   canarySoak: value.duration.optional(),
   deregistrationDelay: value.duration.prefault("30s"),
@@ -102,7 +102,7 @@ const poolSchema = section({
   adopt: value.name("the name of a node group").optional(),
   renamedFrom: value.poolName.optional(),
   magnumLabels: z.record(value.name("a label name"), value.text.nullable()).default({}),
-  nodeLabels: z.record(ownKey, value.labelValue).default({}),
+  nodeLabels: z.record(unreservedLabelKey, value.labelValue).default({}),
   taints: taints.default([]),
   onDelete: onDeleteSchema.default("drain"),
   rollout: rollout.prefault({}),
@@ -125,18 +125,18 @@ export const canarySoakOf = ({ canarySoak, soak }: RolloutSettings): number =>
 export const POOL_KEYS = Object.keys(poolSchema.shape);
 
 /** The spec, or else every fault. A fault in the name, or in the pool as a whole, has an empty path. */
-export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; faults: readonly ConfigFault[] } {
+export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; faults: readonly FieldError[] } {
   const parsedName = value.poolName.safeParse(name);
   const parsed = poolSchema.safeParse(config);
-  const conflicts = conflictsIn(config, parsed.data);
+  const conflicts = crossFieldErrors(config, parsed.data);
   if (parsedName.success && parsed.success && conflicts.length === 0) {
     const spec = { ...parsed.data, name: parsedName.data, size: parsed.data.size ?? parsed.data.minSize ?? 0 };
     return { spec, faults: [] };
   }
-  const nameFaults = parsedName.error ? toFaults(parsedName.error) : [];
+  const nameErrors = parsedName.error ? toFieldErrors(parsedName.error) : [];
   const faults = [
-    ...nameFaults.map(({ path, message }) => ({ path, message: `the pool's name ${message}` })),
-    ...(parsed.error ? toFaults(parsed.error) : []),
+    ...nameErrors.map(({ path, message }) => ({ path, message: `the pool's name ${message}` })),
+    ...(parsed.error ? toFieldErrors(parsed.error) : []),
     ...conflicts,
   ];
   return { faults };

@@ -1,6 +1,6 @@
 /** Schemas for single values. They forgive how YAML and `pulumi config` spell a value, and nothing else. */
 import { z } from "zod";
-import type { Amount } from "./int-or-percent.ts";
+import type { IntOrPercent } from "./int-or-percent.ts";
 import { parseDuration } from "../../lib/parse-duration.ts";
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
@@ -79,9 +79,9 @@ export const flag = scalar<boolean, boolean | string>("true or false", (value) =
 export const choice = <const T extends string>(...options: readonly T[]): z.ZodType<T, T> =>
   scalar(`one of ${options.join(", ")}`, (value) => options.find((option) => option === value));
 
-export const amount = scalar<Amount, number | string>(
+export const intOrPercent = scalar<IntOrPercent, number | string>(
   'a count such as 2, or a percentage up to "100%"',
-  (value): Amount | undefined => {
+  (value): IntOrPercent | undefined => {
     const number = wholeNumber(value.replace(/%$/, "").trimEnd());
     if (number === undefined) return undefined;
     if (!value.endsWith("%")) return { count: number };

@@ -1,16 +1,21 @@
 /** Which of Magnum's drivers runs a cluster, and what it can therefore do. */
-import type { Capabilities } from "../../engine/model/cloud.ts";
+import type { GroupCapabilities } from "../../engine/model/cloud.ts";
 import type { Labels, Node } from "../../engine/model/cluster.ts";
 import { isUuid } from "../../config/schema/values.ts";
-import { type ClusterRecord, type GroupRecord, isMaster, type TemplateRecord } from "../../clients/openstack/magnum/records.ts";
+import {
+  type ClusterRecord,
+  type GroupRecord,
+  isMaster,
+  type TemplateRecord,
+} from "../../clients/openstack/magnum/records.ts";
 
-export type DriverName = "heat" | "vexxhost" | "helm" | "unknown";
+export type MagnumDriverName = "heat" | "vexxhost" | "helm" | "unknown";
 
 /** The microversions that brought node groups, groups of size 0, and node labels and taints. */
-export const MINOR = { groups: 9, zero: 10, nodeLabels: 14 } as const;
+export const MICROVERSIONS = { groups: 9, zero: 10, nodeLabels: 14 } as const;
 
-export interface Dialect {
-  readonly driver: DriverName;
+export interface MagnumBackend {
+  readonly driver: MagnumDriverName;
   /** The newest microversion on offer. */
   readonly minor: number;
   /** The cluster's labels, as the driver reads them. */
@@ -25,14 +30,14 @@ const GROUP_LABELS = {
   helm: "capi.stackhpc.com/node-group",
 } as const;
 
-export function groupLabelOf({ labels }: Node, driver: DriverName): string | undefined {
+export function groupLabelOf({ labels }: Node, driver: MagnumDriverName): string | undefined {
   if (driver !== "unknown") return labels[GROUP_LABELS[driver]];
   return Object.values(GROUP_LABELS)
     .map((key) => labels[key])
     .find(Boolean);
 }
 
-export function driverByStackId({ stack_id: id }: ClusterRecord): DriverName {
+export function driverByStackId({ stack_id: id }: ClusterRecord): MagnumDriverName {
   if (!id) return "unknown";
   if (isUuid(id)) return "heat";
   if (/^kube-[a-z0-9]{5}$/.test(id)) return "vexxhost";
@@ -40,18 +45,19 @@ export function driverByStackId({ stack_id: id }: ClusterRecord): DriverName {
 }
 
 /** The shape of an id is only a hint, so Nodes that bear another driver's label overrule it. */
-export function driverOf(cluster: ClusterRecord, nodes: readonly Node[]): DriverName {
+export function driverOf(cluster: ClusterRecord, nodes: readonly Node[]): MagnumDriverName {
   const hinted = driverByStackId(cluster);
-  const labelledBy = (driver: DriverName): boolean => nodes.some((node) => groupLabelOf(node, driver) !== undefined);
+  const labelledBy = (driver: MagnumDriverName): boolean =>
+    nodes.some((node) => groupLabelOf(node, driver) !== undefined);
   return labelledBy("unknown") && !labelledBy(hinted) ? "unknown" : hinted;
 }
 
-export function dialectOf(
-  driver: DriverName,
+export function backendOf(
+  driver: MagnumDriverName,
   minor: number,
   cluster: ClusterRecord,
   template: TemplateRecord | undefined,
-): Dialect {
+): MagnumBackend {
   const labels = { ...(driver === "helm" && template?.labels), ...cluster.labels };
   const enabled = /^(1|t|true|on|y|yes)$/i.test(labels.auto_scaling_enabled?.trim() ?? "");
   // Heat's autoscaler works through Magnum's API, as we do, so there a resize still counts.
@@ -59,14 +65,14 @@ export function dialectOf(
 }
 
 /** Without a group: those of one that we would make. */
-export function capabilitiesOf(dialect: Dialect, group?: GroupRecord): Capabilities {
+export function capabilitiesOf(backend: MagnumBackend, group?: GroupRecord): GroupCapabilities {
   if (group && isMaster(group)) return { resize: false, removeByName: false, reachZero: false, delete: false };
-  const { driver, minor, autoscaled } = dialect;
-  const resize = group ? !wasNeverBuilt(driver, group) && !isLeftToAutoscaler(dialect, group) : !autoscaled;
+  const { driver, minor, autoscaled } = backend;
+  const resize = group ? !wasNeverBuilt(driver, group) && !isLeftToAutoscaler(backend, group) : !autoscaled;
   return {
     resize,
     removeByName: resize && (driver === "heat" || driver === "vexxhost"),
-    reachZero: resize && !autoscaled && minor >= MINOR.zero,
+    reachZero: resize && !autoscaled && minor >= MICROVERSIONS.zero,
     delete: !group?.is_default,
   };
 }
@@ -75,7 +81,7 @@ export function capabilitiesOf(dialect: Dialect, group?: GroupRecord): Capabilit
  * A rebuilt server runs its first user data again. Under Cluster API the join token in it expires 15 minutes after the
  * node has joined: https://cluster-api.sigs.k8s.io/tasks/bootstrap/kubeadm-bootstrap/
  */
-export function rebuildObstacleIn(driver: DriverName, nodes: readonly Node[]): string | undefined {
+export function cannotRebuildReason(driver: MagnumDriverName, nodes: readonly Node[]): string | undefined {
   const isLabelledByHeat = nodes.some((node) => groupLabelOf(node, "heat") !== undefined);
   if (driver === "heat" || (driver === "unknown" && isLabelledByHeat)) return undefined;
   return driver === "unknown"
@@ -83,15 +89,15 @@ export function rebuildObstacleIn(driver: DriverName, nodes: readonly Node[]): s
     : "Cluster API gives a server a join token that expires within minutes";
 }
 
-export const isLeftToAutoscaler = (dialect: Dialect, group: GroupRecord): boolean =>
-  dialect.autoscaled && !isMaster(group) && !followsCount(dialect, group);
+export const isLeftToAutoscaler = (backend: MagnumBackend, group: GroupRecord): boolean =>
+  backend.autoscaled && !isMaster(group) && !followsCount(backend, group);
 
 /** Its creation failed before there was a stack or a MachineDeployment to resize. */
-const wasNeverBuilt = (driver: DriverName, { status, stack_id }: GroupRecord): boolean =>
+const wasNeverBuilt = (driver: MagnumDriverName, { status, stack_id }: GroupRecord): boolean =>
   status === "CREATE_FAILED" && (driver === "vexxhost" || (driver === "heat" && !stack_id));
 
 /** helm keeps a default group from the autoscaler if nobody gave it limits, by pinning both to its count. */
-const followsCount = ({ driver, labels }: Dialect, group: GroupRecord): boolean =>
+const followsCount = ({ driver, labels }: MagnumBackend, group: GroupRecord): boolean =>
   driver === "helm" &&
   group.is_default &&
   group.min_node_count === 1 &&

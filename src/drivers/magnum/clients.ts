@@ -4,7 +4,7 @@ import type { Heat } from "../../clients/openstack/heat.ts";
 import type { Nova } from "../../clients/openstack/nova.ts";
 import type { Magnum } from "../../clients/openstack/magnum/api.ts";
 
-export interface Clients {
+export interface MagnumClients {
   readonly magnum: Magnum;
   readonly nova: Nova;
   readonly glance: Glance;

@@ -1,26 +1,26 @@
 import { setTimeout as delay } from "node:timers/promises";
 import prettyMs from "pretty-ms";
-import { notNow, RolloutError } from "../../lib/errors.ts";
+import { transientError, RolloutError } from "../../lib/errors.ts";
 import { isLostReply } from "../../clients/openstack/http/reply.ts";
 
 const FIRST_POLL_MS = 50;
 const LONGEST_POLL_MS = 1000;
 
 /** Polls quickly at first, then at a tenth of the time waited. False if the time runs out. */
-export async function eventually(
-  holds: () => Promise<boolean>,
+export async function pollUntil(
+  condition: () => Promise<boolean>,
   timeoutMs: number,
   signal: AbortSignal,
 ): Promise<boolean> {
   const start = performance.now();
   for (let waited = 0; waited < timeoutMs; waited = performance.now() - start) {
     await delay(Math.min(Math.max(FIRST_POLL_MS, waited / 10), LONGEST_POLL_MS), undefined, { signal });
-    if (await holds()) return true;
+    if (await condition()) return true;
   }
   return false;
 }
 
-export interface Order {
+export interface MagnumWrite {
   /** Completes "the request to". */
   readonly what: string;
   readonly send: () => Promise<void>;
@@ -31,15 +31,15 @@ export interface Order {
  * Sends a write once, and waits until it shows. Magnum accepts a write before its conductor sees it, and the
  * conductor's refusals reach only its log, so the reply proves nothing, and neither does losing it.
  */
-export async function carryOut(order: Order, timeoutMs: number, signal: AbortSignal): Promise<void> {
+export async function sendAndConfirm(write: MagnumWrite, timeoutMs: number, signal: AbortSignal): Promise<void> {
   let lost: RolloutError | undefined;
   try {
-    await order.send();
+    await write.send();
   } catch (error) {
     if (!isLostReply(error)) throw error;
     lost = error;
   }
-  if (await eventually(order.tookEffect, timeoutMs, signal)) return;
+  if (await pollUntil(write.tookEffect, timeoutMs, signal)) return;
   const cause = lost?.message ?? "If this goes on, ask the cloud's operator to look in magnum-conductor's log.";
-  throw notNow(`Magnum has not started on the request to ${order.what} after ${prettyMs(timeoutMs)}. ${cause}`);
+  throw transientError(`Magnum has not started on the request to ${write.what} after ${prettyMs(timeoutMs)}. ${cause}`);
 }

@@ -1,11 +1,17 @@
 /** Between Magnum's node groups and the engine's. */
 import type { Group, GroupSettings } from "../../engine/model/cloud.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
-import { type Dialect, MINOR } from "./backend.ts";
-import { type ClusterRecord, type GroupRecord, hasFailed, isDeleting, isInProgress } from "../../clients/openstack/magnum/records.ts";
+import { type MagnumBackend, MICROVERSIONS } from "./backend.ts";
+import {
+  type ClusterRecord,
+  type GroupRecord,
+  hasFailed,
+  isDeleting,
+  isInProgress,
+} from "../../clients/openstack/magnum/records.ts";
 
 /** The Magnum label that marks the groups we make. Its value is the pool. */
-export const POOL_MARK = "node_rollout_pool";
+export const MAGNUM_POOL_LABEL = "node_rollout_pool";
 
 export function statusOf(record: GroupRecord): Group["status"] {
   if (isDeleting(record)) return "deleting";
@@ -26,7 +32,7 @@ export function reasonOf(record: GroupRecord): string | undefined {
 export const settingsOf = (record: GroupRecord): GroupSettings => ({
   role: record.role,
   volumeSize: record.docker_volume_size ?? undefined,
-  labels: Object.fromEntries(Object.entries(record.labels).filter(([key]) => key !== POOL_MARK)),
+  labels: Object.fromEntries(Object.entries(record.labels).filter(([key]) => key !== MAGNUM_POOL_LABEL)),
   nodeLabels: record.node_labels,
   taints: record.node_taints ?? [],
 });
@@ -43,7 +49,7 @@ export const defaultSettings = (cluster: ClusterRecord): GroupSettings => ({
 const isKubeletLabel = (key: string): boolean =>
   !/^([^/]+\.)?(kubernetes|k8s)\.io\//.test(key) || /^(kubelet|node)\.kubernetes\.io\//.test(key);
 
-export function creationBody(request: GroupRequest, { minor, autoscaled }: Dialect): object {
+export function creationBody(request: GroupRequest, { minor, autoscaled }: MagnumBackend): object {
   const { name, pool, size, imageId, flavor, settings } = request;
   return {
     name,
@@ -53,12 +59,12 @@ export function creationBody(request: GroupRequest, { minor, autoscaled }: Diale
     flavor_id: flavor.name,
     role: settings.role,
     // Merging would bring back cluster labels that the pool has removed.
-    labels: { ...settings.labels, [POOL_MARK]: pool },
+    labels: { ...settings.labels, [MAGNUM_POOL_LABEL]: pool },
     ...(settings.volumeSize !== undefined && { docker_volume_size: settings.volumeSize }),
-    ...(minor >= MINOR.zero && { min_node_count: 0 }),
+    ...(minor >= MICROVERSIONS.zero && { min_node_count: 0 }),
     // The count is ignored there, and the group starts at its minimum.
     ...(autoscaled && { min_node_count: size, max_node_count: size }),
-    ...(minor >= MINOR.nodeLabels && {
+    ...(minor >= MICROVERSIONS.nodeLabels && {
       node_labels: Object.fromEntries(Object.entries(settings.nodeLabels).filter(([key]) => isKubeletLabel(key))),
       node_taints: settings.taints.map(({ key, value, effect }) => (value ? { key, value, effect } : { key, effect })),
     }),

@@ -1,29 +1,29 @@
-import type { Clients } from "./clients.ts";
-import { eventually } from "./confirmed-write.ts";
+import type { MagnumClients } from "./clients.ts";
+import { pollUntil } from "./confirmed-write.ts";
 import { type GroupSummary, isDeleting } from "../../clients/openstack/magnum/records.ts";
 
-export interface Change {
+export interface HelmReleaseChange {
   readonly group: string;
   readonly deletes: boolean;
   readonly write: () => Promise<void>;
 }
 
 /** helm installs all the groups as one release, so any change brings back those that are still being deleted. */
-export class Release {
-  readonly #clients: Clients;
+export class HelmRelease {
+  readonly #clients: MagnumClients;
   readonly #cluster: string;
-  readonly #patienceMs: number;
+  readonly #timeoutMs: number;
   /** Groups whose deletion is not worth waiting for again. */
   readonly #lingering = new Set<string>();
 
-  constructor(clients: Clients, cluster: string, patienceMs: number) {
+  constructor(clients: MagnumClients, cluster: string, timeoutMs: number) {
     this.#clients = clients;
     this.#cluster = cluster;
-    this.#patienceMs = patienceMs;
+    this.#timeoutMs = timeoutMs;
   }
 
   /** Lets the deletions of other groups end first, and repeats those that do not. */
-  async change({ group, deletes, write }: Change): Promise<void> {
+  async change({ group, deletes, write }: HelmReleaseChange): Promise<void> {
     const lingering = await this.#awaitDeletions(group);
     await write();
     // Repeating one deletion undoes another, which is worth it only to keep servers from coming back.
@@ -40,7 +40,7 @@ export class Release {
       for (const other of deleting) if (await this.#hasStalled(other)) this.#lingering.add(other.uuid);
       return deleting.every(({ uuid }) => this.#lingering.has(uuid));
     };
-    if (!(await nothingToAwait())) await eventually(nothingToAwait, this.#patienceMs, signal);
+    if (!(await nothingToAwait())) await pollUntil(nothingToAwait, this.#timeoutMs, signal);
     for (const { uuid } of deleting) this.#lingering.add(uuid);
     return deleting;
   }
@@ -49,6 +49,6 @@ export class Release {
   async #hasStalled({ uuid, node_count }: GroupSummary): Promise<boolean> {
     if (node_count > 0 || this.#lingering.has(uuid)) return false;
     const record = await this.#clients.magnum.group(this.#cluster, uuid);
-    return Date.now() - Date.parse(record?.updated_at ?? "") > this.#patienceMs;
+    return Date.now() - Date.parse(record?.updated_at ?? "") > this.#timeoutMs;
   }
 }

@@ -15,13 +15,13 @@ export function assertSameCluster(cluster: MagnumCluster, nodes: readonly Node[]
   const server = servers.find(({ status }) => status === "running");
   // A cluster whose control plane is hosted elsewhere may have neither.
   if (!node && !server) return;
-  const evidence = node
+  const reason = node
     ? `none of its nodes, such as ${node.name}, is a server of ${cluster.name}`
     : `it has no node for any server of ${cluster.name}, such as ${server?.name ?? ""}`;
   const fix = `Get the right one with "openstack coe cluster config ${cluster.uuid}".`;
-  throw new ConfigError([{ path: "kubeconfig", message: `it is for another cluster: ${evidence}. ${fix}` }]);
+  throw new ConfigError([{ path: "kubeconfig", message: `it is for another cluster: ${reason}. ${fix}` }]);
 }
 
 /** Of the faults in reading a cluster's servers, all but those of the credentials show that it is another cluster. */
-export const isWrongCluster = (error: unknown): boolean =>
+export const isWrongClusterError = (error: unknown): boolean =>
   error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud");

@@ -2,30 +2,30 @@ import { ConfigError } from "../../lib/errors.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import { hasStatus } from "../../clients/openstack/http/reply.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
-import type { Clients } from "./clients.ts";
-import { groupOfNode, Membership, type Sighting, stackKey, type StackGuess } from "./membership.ts";
-import { clusterStem, fitsCluster, heatStem } from "./server-names.ts";
+import type { MagnumClients } from "./clients.ts";
+import { groupOfNode, Membership, type MembershipInput, stackKey, type StackGuess } from "./membership.ts";
+import { clusterStem, matchesClusterNaming, heatStem } from "./server-names.ts";
 import type { GroupSummary } from "../../clients/openstack/magnum/records.ts";
 
 /** Keeps track of each group's servers, asking the cloud what a list of servers leaves open. */
-export class Roster {
-  readonly #clients: Clients;
+export class MemberTracker {
+  readonly #clients: MagnumClients;
   readonly #membership = new Membership();
   /** Servers for which Nova has answered 404. Ids are never used again. */
   readonly #gone = new Set<string>();
 
-  constructor(clients: Clients) {
+  constructor(clients: MagnumClients) {
     this.#clients = clients;
   }
 
   /** Returns the project's servers: those listed, and any of ours that the list missed. */
-  async update(listed: Sighting): Promise<ReadonlyMap<string, Server>> {
+  async update(listed: MembershipInput): Promise<ReadonlyMap<string, Server>> {
     refuseForeignNodes(listed);
-    const sighting = { ...listed, servers: await this.#withUnlisted(listed) };
-    this.#membership.learnFromNodes(sighting);
-    if (sighting.driver === "heat") await this.#findStacks(sighting);
-    this.#membership.learnFromNames(sighting);
-    return sighting.servers;
+    const input = { ...listed, servers: await this.#withUnlisted(listed) };
+    this.#membership.learnFromNodes(input);
+    if (input.driver === "heat") await this.#findStacks(input);
+    this.#membership.learnFromNames(input);
+    return input.servers;
   }
 
   async membersOf(group: GroupSummary, servers: ReadonlyMap<string, Server>): Promise<Member[]> {
@@ -35,7 +35,7 @@ export class Roster {
   }
 
   /** The ids of the group's servers that no longer exist. */
-  departedFrom(group: GroupSummary): string[] {
+  deletedServerIds(group: GroupSummary): string[] {
     return this.#membership.serverIds(group).filter((id) => this.#gone.has(id));
   }
 
@@ -48,7 +48,7 @@ export class Roster {
     return { id, name, status, fault, imageId: server.imageId ?? (await this.#clients.cinder.bootImage(server)) };
   }
 
-  async #withUnlisted({ driver, groups, nodes, servers: listed }: Sighting): Promise<Map<string, Server>> {
+  async #withUnlisted({ driver, groups, nodes, servers: listed }: MembershipInput): Promise<Map<string, Server>> {
     const servers = new Map([...listed].filter(([id]) => !this.#gone.has(id)));
     const registered = nodes.flatMap((node) => (groupOfNode(node, driver, groups) && node.serverId) ?? []);
     const expected = new Set([...this.#membership.serverIds(), ...registered]);
@@ -63,26 +63,26 @@ export class Roster {
     return servers;
   }
 
-  async #findStacks(sighting: Sighting): Promise<void> {
+  async #findStacks(input: MembershipInput): Promise<void> {
     await Promise.all(
-      sighting.groups.map(async (group) => {
+      input.groups.map(async (group) => {
         if (!group.stack_id || this.#membership.knowsStack(group)) return;
         const stack = await this.#clients.heat.stackName(group.stack_id);
         if (stack !== undefined) this.#membership.setStack(group, stack);
       }),
     );
-    const guesses = this.#membership.guessStacks(sighting);
+    const guesses = this.#membership.guessStacks(input);
     if (guesses.length === 0) return;
-    const rivals = await this.#rivalStems(sighting, guesses).catch((error: unknown) => {
+    const conflicting = await this.#conflictingStems(input, guesses).catch((error: unknown) => {
       // Without the right to list clusters, no guess can be checked.
       if (hasStatus(error, 403)) return new Set(guesses.map(({ stem }) => stem));
       throw error;
     });
-    for (const { group, stack, stem } of guesses) if (!rivals.has(stem)) this.#membership.setStack(group, stack);
+    for (const { group, stack, stem } of guesses) if (!conflicting.has(stem)) this.#membership.setStack(group, stack);
   }
 
   /** The stems of other clusters' groups, and of any group of ours that was made after the groups were listed. */
-  async #rivalStems({ cluster, groups }: Sighting, guesses: readonly StackGuess[]): Promise<Set<string>> {
+  async #conflictingStems({ cluster, groups }: MembershipInput, guesses: readonly StackGuess[]): Promise<Set<string>> {
     const { magnum } = this.#clients;
     const alike = (await magnum.clusters()).filter(({ name }) =>
       guesses.some(({ stem }) => stem.startsWith(clusterStem(name))),
@@ -98,8 +98,8 @@ export class Roster {
 }
 
 /** Every cluster has a default-worker, so another cluster's Nodes would pass for members, and ours would go undrained. */
-function refuseForeignNodes({ cluster, groups, nodes, servers }: Sighting): void {
-  const fits = (name: string | undefined): boolean => name !== undefined && fitsCluster(name, cluster, groups);
+function refuseForeignNodes({ cluster, groups, nodes, servers }: MembershipInput): void {
+  const fits = (name: string | undefined): boolean => name !== undefined && matchesClusterNaming(name, cluster, groups);
   const [node] = nodes;
   if (!node || nodes.some(({ name, serverId }) => fits(name) || fits(servers.get(serverId ?? "")?.name))) return;
   // With no server named as expected either, it is the naming that we do not know.

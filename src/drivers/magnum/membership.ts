@@ -1,11 +1,16 @@
 import type { Node } from "../../engine/model/cluster.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
-import { type DriverName, groupLabelOf } from "./backend.ts";
-import { fitsMachineName, heatStem, parseHeatName, sanitized } from "./server-names.ts";
-import { type ClusterRecord, type GroupRecord, type GroupSummary, isMaster } from "../../clients/openstack/magnum/records.ts";
+import { type MagnumDriverName, groupLabelOf } from "./backend.ts";
+import { matchesMachineName, heatStem, parseHeatName, sanitizeGroupName } from "./server-names.ts";
+import {
+  type ClusterRecord,
+  type GroupRecord,
+  type GroupSummary,
+  isMaster,
+} from "../../clients/openstack/magnum/records.ts";
 
-export interface Sighting {
-  readonly driver: DriverName;
+export interface MembershipInput {
+  readonly driver: MagnumDriverName;
   readonly cluster: ClusterRecord;
   readonly groups: readonly GroupRecord[];
   readonly nodes: readonly Node[];
@@ -24,12 +29,14 @@ export const stackKey = (group: GroupSummary): string => (group.is_default ? "de
 
 export function groupOfNode<G extends GroupSummary>(
   node: Node,
-  driver: DriverName,
+  driver: MagnumDriverName,
   groups: readonly G[],
 ): G | undefined {
   const label = groupLabelOf(node, driver);
   if (label === undefined) return undefined;
-  return groups.find(({ name }) => name === label) ?? only(groups.filter(({ name }) => sanitized(name) === label));
+  return (
+    groups.find(({ name }) => name === label) ?? only(groups.filter(({ name }) => sanitizeGroupName(name) === label))
+  );
 }
 
 const only = <T>(items: readonly T[]): T | undefined => (items.length === 1 ? items[0] : undefined);
@@ -53,15 +60,15 @@ export class Membership {
   setStack(group: GroupSummary, stack: string): void {
     const before = this.#stacks.get(stackKey(group));
     if (before === stack) return;
-    const rival = [...this.#stacks].find(([, name]) => name === stack)?.[0];
-    if (rival !== undefined) this.#stacks.delete(rival);
+    const conflictingKey = [...this.#stacks].find(([, name]) => name === stack)?.[0];
+    if (conflictingKey !== undefined) this.#stacks.delete(conflictingKey);
     this.#stacks.set(stackKey(group), stack);
-    if (before === undefined && rival === undefined) return;
+    if (before === undefined && conflictingKey === undefined) return;
     // What was concluded from names rested on a mistake, so it is worked out again.
     for (const [id, { named }] of this.#owners) if (named) this.#owners.delete(id);
   }
 
-  learnFromNodes({ driver, groups, nodes, servers }: Sighting): void {
+  learnFromNodes({ driver, groups, nodes, servers }: MembershipInput): void {
     for (const node of nodes) {
       const group = groupOfNode(node, driver, groups);
       if (!group || node.serverId === undefined) continue;
@@ -73,15 +80,15 @@ export class Membership {
     }
   }
 
-  learnFromNames(sighting: Sighting): void {
-    for (const { id, name } of sighting.servers.values()) {
-      const group = this.#owners.has(id) ? undefined : this.#groupByName(name, sighting);
+  learnFromNames(input: MembershipInput): void {
+    for (const { id, name } of input.servers.values()) {
+      const group = this.#owners.has(id) ? undefined : this.#groupByName(name, input);
       if (group) this.#owners.set(id, { group: group.uuid, named: true });
     }
   }
 
   /** For groups with no Node yet. Another cluster could have made the same name, which the caller must rule out. */
-  guessStacks({ cluster, groups, servers }: Sighting): StackGuess[] {
+  guessStacks({ cluster, groups, servers }: MembershipInput): StackGuess[] {
     const claimed = new Set(this.#stacks.values());
     const unclaimed = [...servers.values()].flatMap((server) => {
       const name = parseHeatName(server.name);
@@ -90,27 +97,29 @@ export class Membership {
     // A group that has just been emptied still has its servers.
     const mayHaveServers = ({ node_count, status }: GroupRecord): boolean =>
       node_count > 0 || status === "UPDATE_IN_PROGRESS" || status === "UPDATE_FAILED";
-    const seekers = groups.filter((group) => mayHaveServers(group) && !this.knowsStack(group));
-    return [...Map.groupBy(seekers, (group) => heatStem(cluster.name, group))].flatMap(([stem, rivals]) => {
-      const [group] = rivals;
-      if (!group || new Set(rivals.map(stackKey)).size > 1) return [];
-      // Nova gives whole seconds.
-      const since = Math.floor(Date.parse(group.created_at) / 1000) * 1000;
-      const size = rivals.reduce((sum, { node_count }) => sum + node_count, 0);
-      const fitting = Map.groupBy(
-        unclaimed.filter((entry) => entry.stem === stem),
-        ({ stack }) => stack,
-      );
-      const possible = [...fitting].filter(([, entries]) => {
-        const staying = entries.filter(({ server }) => server.status !== "deleting").length;
-        return staying > 0 && staying <= size && entries.every(({ server }) => server.createdAt >= since);
-      });
-      const stack = only(possible)?.[0];
-      return stack === undefined ? [] : { group, stack, stem };
-    });
+    const groupsWithoutStack = groups.filter((group) => mayHaveServers(group) && !this.knowsStack(group));
+    return [...Map.groupBy(groupsWithoutStack, (group) => heatStem(cluster.name, group))].flatMap(
+      ([stem, sameStemGroups]) => {
+        const [group] = sameStemGroups;
+        if (!group || new Set(sameStemGroups.map(stackKey)).size > 1) return [];
+        // Nova gives whole seconds.
+        const since = Math.floor(Date.parse(group.created_at) / 1000) * 1000;
+        const size = sameStemGroups.reduce((sum, { node_count }) => sum + node_count, 0);
+        const fitting = Map.groupBy(
+          unclaimed.filter((entry) => entry.stem === stem),
+          ({ stack }) => stack,
+        );
+        const possible = [...fitting].filter(([, entries]) => {
+          const staying = entries.filter(({ server }) => server.status !== "deleting").length;
+          return staying > 0 && staying <= size && entries.every(({ server }) => server.createdAt >= since);
+        });
+        const stack = only(possible)?.[0];
+        return stack === undefined ? [] : { group, stack, stem };
+      },
+    );
   }
 
-  #groupByName(name: string, { driver, cluster, groups }: Sighting): GroupRecord | undefined {
+  #groupByName(name: string, { driver, cluster, groups }: MembershipInput): GroupRecord | undefined {
     if (driver === "heat") {
       const parsed = parseHeatName(name);
       return groups.find(
@@ -119,6 +128,6 @@ export class Membership {
     }
     const { stack_id: stackId } = cluster;
     if (driver === "unknown" || !stackId || !name.startsWith(stackId)) return undefined;
-    return only(groups.filter((group) => fitsMachineName(name, stackId, driver, group)));
+    return only(groups.filter((group) => matchesMachineName(name, stackId, driver, group)));
   }
 }

@@ -2,13 +2,13 @@ import { setTimeout as delay } from "node:timers/promises";
 import { RolloutError } from "../../lib/errors.ts";
 import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import { Memo } from "../../lib/async-cache.ts";
+import { AsyncCache } from "../../lib/async-cache.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
-import { Activity } from "./write-tracker.ts";
-import { describeLifecycle, isUpdating, showsUpgrade, workersExplainUpdate } from "./upgrade-detection.ts";
-import type { Clients } from "./clients.ts";
-import { capabilitiesOf, type Dialect, dialectOf, driverOf, rebuildObstacleIn } from "./backend.ts";
-import { defaultSettings, POOL_MARK, reasonOf, settingsOf, statusOf } from "./group-mapping.ts";
+import { WriteTracker } from "./write-tracker.ts";
+import { clusterUnavailableReason, isUpdating, isUpgrading, workersExplainUpdate } from "./upgrade-detection.ts";
+import type { MagnumClients } from "./clients.ts";
+import { capabilitiesOf, type MagnumBackend, backendOf, driverOf, cannotRebuildReason } from "./backend.ts";
+import { defaultSettings, MAGNUM_POOL_LABEL, reasonOf, settingsOf, statusOf } from "./group-mapping.ts";
 import { limitsOf, rangeOf, sizeOf } from "./size-limits.ts";
 import { groupOfNode } from "./membership.ts";
 import {
@@ -20,36 +20,36 @@ import {
   isMaster,
   type TemplateRecord,
 } from "../../clients/openstack/magnum/records.ts";
-import { Roster } from "./member-tracker.ts";
-import { vacancies } from "./scale-down.ts";
+import { MemberTracker } from "./member-tracker.ts";
+import { vacantSlotCount } from "./scale-down.ts";
 
 /** Magnum saves the cluster and its groups one after another, so a reading can fall between. */
-const SECOND_LOOK_MS = 300;
+const RECHECK_DELAY_MS = 300;
 
-interface Reading {
+interface ClusterDetails {
   readonly cluster: ClusterRecord;
-  readonly dialect: Dialect;
+  readonly backend: MagnumBackend;
   readonly template: TemplateRecord | undefined;
 }
 
 /** A server that reuses a name takes over the old Node, which keeps the old server's id. */
-const mayRun = ({ name, status }: Member, node: Node): boolean =>
+const mayBackNode = ({ name, status }: Member, node: Node): boolean =>
   status === "running" && name.toLowerCase() === node.name.split(".")[0];
 
 /** Reads one cluster. Once it has seen each group, a reading is four requests at once. */
-export class Observer {
-  readonly roster: Roster;
-  readonly activity = new Activity();
-  readonly #clients: Clients;
+export class MagnumObserver {
+  readonly memberTracker: MemberTracker;
+  readonly writeTracker = new WriteTracker();
+  readonly #clients: MagnumClients;
   readonly #cluster: ClusterSummary;
   readonly #details = new Map<string, GroupRecord>();
-  readonly #templates = new Memo<TemplateRecord | undefined>();
-  readonly #imageIds = new Memo<string | undefined>();
-  readonly #flavorNames = new Memo<string>();
+  readonly #templates = new AsyncCache<TemplateRecord | undefined>();
+  readonly #imageIds = new AsyncCache<string | undefined>();
+  readonly #flavorNames = new AsyncCache<string>();
   #nodes: readonly Node[] = [];
 
-  constructor(clients: Clients, cluster: ClusterSummary) {
-    this.roster = new Roster(clients);
+  constructor(clients: MagnumClients, cluster: ClusterSummary) {
+    this.memberTracker = new MemberTracker(clients);
     this.#clients = clients;
     this.#cluster = cluster;
   }
@@ -57,48 +57,51 @@ export class Observer {
   async observe(nodes: readonly Node[]): Promise<CloudView> {
     this.#nodes = nodes;
     const at = performance.now();
-    const [{ reading, records, servers }, quota] = await Promise.all([this.#survey(nodes), this.#clients.nova.quota()]);
-    const { cluster, dialect, template } = reading;
-    const { driver } = dialect;
+    const [{ reading, records, servers }, quota] = await Promise.all([
+      this.#readAll(nodes),
+      this.#clients.nova.quota(),
+    ]);
+    const { cluster, backend, template } = reading;
+    const { driver } = backend;
     const stale = Map.groupBy(
-      nodes.filter(({ serverId }) => this.roster.isGone(serverId) && !servers.has(serverId ?? "")),
+      nodes.filter(({ serverId }) => this.memberTracker.isGone(serverId) && !servers.has(serverId ?? "")),
       (node) => groupOfNode(node, driver, records),
     );
     const [templateImageId, ...list] = await Promise.all([
       this.#imageId(template?.image_id),
-      ...records.map((record) => this.#asGroup(record, dialect, servers, stale.get(record) ?? [])),
+      ...records.map((record) => this.#asGroup(record, backend, servers, stale.get(record) ?? [])),
     ]);
     const groups = new Map(list.map((group) => [group.name, group]));
-    this.activity.note({ cluster, records, at });
-    const others = records.filter((record) => !this.activity.isOurs(record));
+    this.writeTracker.recordStatuses({ cluster, records, at });
+    const others = records.filter((record) => !this.writeTracker.isOurs(record));
     const upgrading =
-      showsUpgrade({ driver, cluster, records: others, groups, nodes, templateImageId }) ||
-      (await this.#updatesByItself(cluster, at));
+      isUpgrading({ driver, cluster, records: others, groups, nodes, templateImageId }) ||
+      (await this.#isClusterLevelUpdate(cluster, at));
     return {
       groups,
       serverIds: new Set(servers.keys()),
       quota,
-      defaults: { settings: defaultSettings(cluster), can: capabilitiesOf(dialect) },
+      defaults: { settings: defaultSettings(cluster), can: capabilitiesOf(backend) },
       forcedImageId: driver === "helm" ? templateImageId : undefined,
       unavailable:
-        describeLifecycle(cluster) ??
+        clusterUnavailableReason(cluster) ??
         (upgrading ? `cluster ${cluster.name} is being upgraded or updated (${cluster.status})` : undefined),
     };
   }
 
   /** A fresh read of one group's servers. */
   async members(group: GroupSummary): Promise<Member[]> {
-    return this.roster.membersOf(group, (await this.#survey(this.#nodes)).servers);
+    return this.memberTracker.membersOf(group, (await this.#readAll(this.#nodes)).servers);
   }
 
-  async readCluster(): Promise<Reading> {
+  async readCluster(): Promise<ClusterDetails> {
     const { magnum } = this.#clients;
     const cluster = await magnum.cluster(this.#cluster.uuid);
     if (!cluster) throw new RolloutError(`Cluster ${this.#cluster.name} (${this.#cluster.uuid}) has been deleted.`);
     const driver = driverOf(cluster, this.#nodes);
     const id = cluster.cluster_template_id;
     const template = driver === "heat" ? undefined : await this.#templates.get(id, () => magnum.template(id));
-    return { cluster, template, dialect: dialectOf(driver, await magnum.newestMinor(), cluster, template) };
+    return { cluster, template, backend: backendOf(driver, await magnum.newestMinor(), cluster, template) };
   }
 
   /** Has the next reading fetch the whole group again, as after a change to its limits. */
@@ -106,16 +109,16 @@ export class Observer {
     this.#details.delete(group.uuid);
   }
 
-  async #survey(
+  async #readAll(
     nodes: readonly Node[],
-  ): Promise<{ reading: Reading; records: GroupRecord[]; servers: ReadonlyMap<string, Server> }> {
+  ): Promise<{ reading: ClusterDetails; records: GroupRecord[]; servers: ReadonlyMap<string, Server> }> {
     const [reading, records, listed] = await Promise.all([
       this.readCluster(),
       this.#readGroups(),
       this.#clients.nova.servers(),
     ]);
-    const servers = await this.roster.update({
-      driver: reading.dialect.driver,
+    const servers = await this.memberTracker.update({
+      driver: reading.backend.driver,
       cluster: reading.cluster,
       groups: records,
       nodes,
@@ -139,36 +142,38 @@ export class Observer {
 
   async #asGroup(
     record: GroupRecord,
-    dialect: Dialect,
+    dialect: MagnumBackend,
     servers: ReadonlyMap<string, Server>,
     staleNodes: readonly Node[],
   ): Promise<Group> {
     const { flavor_id: flavor } = record;
     const [members, imageId, flavorName] = await Promise.all([
-      this.roster.membersOf(record, servers),
+      this.memberTracker.membersOf(record, servers),
       this.#imageId(record.image_id),
       flavor ? this.#flavorNames.get(flavor, () => this.#clients.nova.flavorName(flavor)) : "",
     ]);
     const size = sizeOf(dialect, record, members);
     const status = statusOf(record);
-    const vacant = vacancies(dialect.driver, { size, status, members });
+    const vacant = vacantSlotCount(dialect.driver, { size, status, members });
     return {
       name: record.name,
       size,
-      ...(vacant > 0 && { vacant }),
+      ...(vacant > 0 && { missingServers: vacant }),
       range: rangeOf(dialect, record),
       ...(!dialect.autoscaled && { minSize: limitsOf(record).min }),
-      rebuildObstacle: rebuildObstacleIn(dialect.driver, this.#nodes),
+      rebuildBlockedReason: cannotRebuildReason(dialect.driver, this.#nodes),
       status,
       statusReason: reasonOf(record),
       imageId,
       flavorName,
       settings: settingsOf(record),
-      madeFor: record.labels[POOL_MARK],
+      madeFor: record.labels[MAGNUM_POOL_LABEL],
       controlPlane: isMaster(record),
       can: capabilitiesOf(dialect, record),
       members,
-      staleNodes: staleNodes.filter((node) => !members.some((member) => mayRun(member, node))).map(({ name }) => name),
+      staleNodes: staleNodes
+        .filter((node) => !members.some((member) => mayBackNode(member, node)))
+        .map(({ name }) => name),
     };
   }
 
@@ -177,10 +182,10 @@ export class Observer {
   }
 
   /** The cluster is in progress, and no worker group accounts for it. */
-  async #updatesByItself(cluster: ClusterRecord, at: number): Promise<boolean> {
-    if (!isUpdating(cluster) || this.activity.explainsUpdate(at)) return false;
+  async #isClusterLevelUpdate(cluster: ClusterRecord, at: number): Promise<boolean> {
+    if (!isUpdating(cluster) || this.writeTracker.explainsUpdate(at)) return false;
     const { magnum, signal } = this.#clients;
-    await delay(SECOND_LOOK_MS, undefined, { signal });
+    await delay(RECHECK_DELAY_MS, undefined, { signal });
     if (workersExplainUpdate(await magnum.groups(cluster.uuid))) return false;
     return isUpdating((await this.readCluster()).cluster);
   }

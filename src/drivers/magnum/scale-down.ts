@@ -1,9 +1,9 @@
 import type { Group, Member } from "../../engine/model/cloud.ts";
-import type { DriverName } from "./backend.ts";
+import type { MagnumDriverName } from "./backend.ts";
 import { parseHeatName } from "./server-names.ts";
 
-export interface Shrink {
-  readonly driver: DriverName;
+export interface ScaleDownCheckInput {
+  readonly driver: MagnumDriverName;
   /** The group as the engine saw it when it chose. */
   readonly given: Group;
   readonly size: number;
@@ -11,7 +11,8 @@ export interface Shrink {
   readonly leaving: ReadonlySet<string>;
 }
 
-export const staying = (members: readonly Member[]): Member[] => members.filter(({ status }) => status !== "deleting");
+export const notDeleting = (members: readonly Member[]): Member[] =>
+  members.filter(({ status }) => status !== "deleting");
 const hasNotBooted = ({ status }: Member): boolean => status === "building" || status === "failed";
 
 /** Undefined unless every server shows its Heat index. A renamed one holds an index that we cannot see. */
@@ -25,22 +26,28 @@ function indexesOf(members: readonly Member[]): Set<number> | undefined {
  * How many places without a server a shrink can give up safely. Heat keeps the lowest indexes that were never named, so
  * once every index below the highest server's is named or stays, the count alone decides that nothing else is kept.
  */
-export function vacancies(driver: DriverName, group: Pick<Group, "size" | "status" | "members">): number {
-  const present = staying(group.members);
+export function vacantSlotCount(driver: MagnumDriverName, group: Pick<Group, "size" | "status" | "members">): number {
+  const present = notDeleting(group.members);
   if (driver !== "heat" || group.status === "changing" || !indexesOf(present)) return 0;
   return Math.max(0, group.size - present.length);
 }
 
 /** Why lowering the count to the servers that stay could now remove any other server; undefined if it cannot. */
-export function objectionTo({ driver, given, size, members, leaving }: Shrink): string | undefined {
+export function unsafeScaleDownReason({
+  driver,
+  given,
+  size,
+  members,
+  leaving,
+}: ScaleDownCheckInput): string | undefined {
   if (size !== given.size) return `its size has changed from ${given.size} to ${size}`;
-  const present = staying(members);
+  const present = notDeleting(members);
   const ids = new Set(present.map(({ id }) => id));
-  const before = new Set(staying(given.members).map(({ id }) => id));
+  const before = new Set(notDeleting(given.members).map(({ id }) => id));
   if (ids.symmetricDifference(before).size > 0) return "its servers have changed";
   if (!leaving.isSubsetOf(ids)) return "a server that is to go is not one of its own, or is going already";
   // With a server too many, an earlier shrink may have named it already, and an unnamed one would go in its place.
-  if (present.length + vacancies(driver, { ...given, members }) !== size) {
+  if (present.length + vacantSlotCount(driver, { ...given, members }) !== size) {
     return `it has ${present.length} servers for a size of ${size}`;
   }
   const unbooted = present.find(hasNotBooted);
@@ -51,7 +58,7 @@ export function objectionTo({ driver, given, size, members, leaving }: Shrink): 
 }
 
 /** What to put in `nodes_to_remove`. */
-export function namesFor(driver: DriverName, leaving: readonly Member[], count: number): string[] {
+export function nodesToRemove(driver: MagnumDriverName, leaving: readonly Member[], count: number): string[] {
   const ids = leaving.map(({ id }) => id.toLowerCase());
   // At zero there is nothing to pick, and picking can fail.
   if (driver === "vexxhost") return count > 0 ? ids : [];

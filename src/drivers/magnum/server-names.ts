@@ -1,5 +1,5 @@
 /** How Magnum's drivers name servers. */
-import type { DriverName } from "./backend.ts";
+import type { MagnumDriverName } from "./backend.ts";
 import { type ClusterRecord, type GroupSummary, isMaster } from "../../clients/openstack/magnum/records.ts";
 
 export interface HeatName {
@@ -30,7 +30,7 @@ export const heatStem = (clusterName: string, group: Pick<GroupSummary, "name" |
   asStackName(group.is_default ? clusterName.slice(0, 30) : `${clusterName.slice(0, 20)}-${group.name.slice(0, 9)}`);
 
 /** A group's name as helm writes it in labels and server names. */
-export const sanitized = (name: string): string =>
+export const sanitizeGroupName = (name: string): string =>
   name
     .toLowerCase()
     .replace(/[^a-z0-9]+/g, "-")
@@ -44,9 +44,14 @@ const RANDOM_PART = "-[a-z0-9]{5}";
  * Whether a Cluster API driver could have given this name to a server of this group: the cluster's id, the group,
  * then random parts. One name can fit two groups, as "a-b2c4d-x7k9p" fits both "a" and "a-b2c4d".
  */
-export function fitsMachineName(name: string, stackId: string, driver: DriverName, group: GroupSummary): boolean {
+export function matchesMachineName(
+  name: string,
+  stackId: string,
+  driver: MagnumDriverName,
+  group: GroupSummary,
+): boolean {
   const controlPlane = driver === "helm" ? "-control-plane" : "";
-  const groupPart = `-${driver === "helm" ? sanitized(group.name) : group.name}`;
+  const groupPart = `-${driver === "helm" ? sanitizeGroupName(group.name) : group.name}`;
   const prefix = stackId + (isMaster(group) ? controlPlane : groupPart);
   if (name.length >= GENERATED_PREFIX_LENGTH + 5) {
     return name.startsWith(`${prefix}-`.slice(0, GENERATED_PREFIX_LENGTH));
@@ -58,7 +63,7 @@ export function fitsMachineName(name: string, stackId: string, driver: DriverNam
 }
 
 /** Whether a server or Node of this name could be part of this cluster. */
-export function fitsCluster(name: string, cluster: ClusterRecord, groups: readonly GroupSummary[]): boolean {
+export function matchesClusterNaming(name: string, cluster: ClusterRecord, groups: readonly GroupSummary[]): boolean {
   const stem = parseHeatName(name)?.stem;
   if (stem !== undefined && groups.some((group) => heatStem(cluster.name, group) === stem)) return true;
   return !!cluster.stack_id && name.startsWith(`${cluster.stack_id}-`);

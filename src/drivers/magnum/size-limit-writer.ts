@@ -1,26 +1,26 @@
 import { RolloutError } from "../../lib/errors.ts";
-import type { Order } from "./confirmed-write.ts";
-import { admits, admitting, isSame, type Limits, limitsOf } from "./size-limits.ts";
+import type { MagnumWrite } from "./confirmed-write.ts";
+import { allowsCount, widenedToInclude, isSameLimits, type SizeLimits, limitsOf } from "./size-limits.ts";
 import { type GroupRecord, isInProgress } from "../../clients/openstack/magnum/records.ts";
 
-export interface LimitCalls {
+export interface SizeLimitCalls {
   read(uuid: string): Promise<GroupRecord>;
-  send(uuid: string, limits: Limits): Promise<void>;
-  carryOut(record: GroupRecord, order: Order): Promise<void>;
+  send(uuid: string, limits: SizeLimits): Promise<void>;
+  sendAndConfirm(record: GroupRecord, write: MagnumWrite): Promise<void>;
 }
 
 /** Changes groups' size limits, and puts back those that were only in the way of a resize. */
-export class Limiter {
-  readonly #calls: LimitCalls;
+export class SizeLimitWriter {
+  readonly #calls: SizeLimitCalls;
   /** By group uuid: the limits as they were found, and as we left them. */
-  readonly #widened = new Map<string, { readonly found: Limits; readonly left: Limits }>();
+  readonly #widened = new Map<string, { readonly found: SizeLimits; readonly left: SizeLimits }>();
 
-  constructor(calls: LimitCalls) {
+  constructor(calls: SizeLimitCalls) {
     this.#calls = calls;
   }
 
   /** Sets them for good. */
-  async set(record: GroupRecord, limits: Limits): Promise<void> {
+  async set(record: GroupRecord, limits: SizeLimits): Promise<void> {
     this.#widened.delete(record.uuid);
     await this.#write(record, limits);
   }
@@ -28,34 +28,34 @@ export class Limiter {
   /** Makes them admit this count. True if that took a change. */
   async widen(record: GroupRecord, count: number): Promise<boolean> {
     const now = limitsOf(record);
-    if (admits(now, count)) return false;
+    if (allowsCount(now, count)) return false;
     const earlier = this.#widened.get(record.uuid);
-    const left = admitting(now, count);
+    const left = widenedToInclude(now, count);
     await this.#write(record, left);
-    this.#widened.set(record.uuid, { found: earlier && isSame(earlier.left, now) ? earlier.found : now, left });
+    this.#widened.set(record.uuid, { found: earlier && isSameLimits(earlier.left, now) ? earlier.found : now, left });
     return true;
   }
 
   /** Undoes `widen` once the count is back within the old limits, unless somebody has changed them since. */
   async restore({ uuid }: GroupRecord, count: number): Promise<void> {
     const widened = this.#widened.get(uuid);
-    if (!widened || !admits(widened.found, count)) return;
+    if (!widened || !allowsCount(widened.found, count)) return;
     const record = await this.#calls.read(uuid);
-    if (isSame(limitsOf(record), widened.left)) await this.set(record, widened.found);
+    if (isSameLimits(limitsOf(record), widened.left)) await this.set(record, widened.found);
   }
 
-  async #write(record: GroupRecord, limits: Limits): Promise<void> {
+  async #write(record: GroupRecord, limits: SizeLimits): Promise<void> {
     const { uuid, name, status } = record;
-    if (isSame(limitsOf(record), limits)) return;
+    if (isSameLimits(limitsOf(record), limits)) return;
     if (status === "CREATE_IN_PROGRESS" || status === "CREATE_FAILED") {
       throw new RolloutError(`Magnum cannot change the size limits of node group ${name} while it is ${status}.`, {
         transient: isInProgress(record),
       });
     }
-    await this.#calls.carryOut(record, {
+    await this.#calls.sendAndConfirm(record, {
       what: `change the size limits of node group ${name}`,
       send: () => this.#calls.send(uuid, limits),
-      tookEffect: async () => isSame(limitsOf(await this.#calls.read(uuid)), limits),
+      tookEffect: async () => isSameLimits(limitsOf(await this.#calls.read(uuid)), limits),
     });
   }
 }

@@ -1,40 +1,41 @@
 /** A group's `min_node_count` and `max_node_count`: what they offer an autoscaler, and what to set them to. */
 import { RolloutError } from "../../lib/errors.ts";
-import type { Member, Range } from "../../engine/model/cloud.ts";
-import { type Dialect, isLeftToAutoscaler, MINOR } from "./backend.ts";
+import type { Member, SizeRange } from "../../engine/model/cloud.ts";
+import { type MagnumBackend, isLeftToAutoscaler, MICROVERSIONS } from "./backend.ts";
 import { type GroupRecord, isDeleting, isMaster } from "../../clients/openstack/magnum/records.ts";
 
-export interface Limits {
+export interface SizeLimits {
   readonly min: number;
   /** Magnum's API takes both null and 0 for no limit. An autoscaler takes 0 at its word. */
   readonly max: number | null;
 }
 
-export const limitsOf = (record: GroupRecord): Limits => ({
+export const limitsOf = (record: GroupRecord): SizeLimits => ({
   min: record.min_node_count ?? 0,
   max: record.max_node_count ?? null,
 });
 
-export const isSame = (a: Limits, b: Limits): boolean => a.min === b.min && a.max === b.max;
+export const isSameLimits = (a: SizeLimits, b: SizeLimits): boolean => a.min === b.min && a.max === b.max;
 
-export const admitting = ({ min, max }: Limits, count: number): Limits => ({
+export const widenedToInclude = ({ min, max }: SizeLimits, count: number): SizeLimits => ({
   min: Math.min(min, count),
   max: max && Math.max(max, count),
 });
 
-export const admits = (limits: Limits, count: number): boolean => isSame(limits, admitting(limits, count));
+export const allowsCount = (limits: SizeLimits, count: number): boolean =>
+  isSameLimits(limits, widenedToInclude(limits, count));
 
 const asCount = (label: string | undefined): number | undefined =>
   /^\d+$/.test(label ?? "") ? Number(label) : undefined;
 
 /** helm takes the default group's limits from the cluster's labels, where those are set. */
-function overrides({ driver, autoscaled, labels }: Dialect, record: GroupRecord): Partial<Range> {
+function overrides({ driver, autoscaled, labels }: MagnumBackend, record: GroupRecord): Partial<SizeRange> {
   if (driver !== "helm" || !autoscaled || !record.is_default) return {};
   return { min: asCount(labels.min_node_count), max: asCount(labels.max_node_count) };
 }
 
 /** The bounds that a Cluster API driver hands to its autoscaler. */
-function handedOn(dialect: Dialect, record: GroupRecord): Range {
+function autoscalerBounds(dialect: MagnumBackend, record: GroupRecord): SizeRange {
   const { min, max } = limitsOf(record);
   const fallback =
     dialect.driver === "vexxhost" ? (asCount(record.labels.max_node_count) ?? min + 1) : record.node_count;
@@ -43,10 +44,10 @@ function handedOn(dialect: Dialect, record: GroupRecord): Range {
 }
 
 /** Undefined too for a group whose limits Magnum will never change again. */
-export function rangeOf(dialect: Dialect, record: GroupRecord): Range | undefined {
+export function rangeOf(dialect: MagnumBackend, record: GroupRecord): SizeRange | undefined {
   if (isMaster(record) || isDeleting(record) || record.status === "CREATE_FAILED") return undefined;
   if (isLeftToAutoscaler(dialect, record)) {
-    const range = handedOn(dialect, record);
+    const range = autoscalerBounds(dialect, record);
     return range.min < range.max ? range : undefined;
   }
   const { min, max } = limitsOf(record);
@@ -54,26 +55,31 @@ export function rangeOf(dialect: Dialect, record: GroupRecord): Range | undefine
 }
 
 /** An autoscaler in the management cluster does not tell Magnum what it does, so there the servers are counted. */
-export function sizeOf(dialect: Dialect, record: GroupRecord, members: readonly Member[]): number {
+export function sizeOf(dialect: MagnumBackend, record: GroupRecord, members: readonly Member[]): number {
   if (!isLeftToAutoscaler(dialect, record)) return record.node_count;
-  return Math.max(handedOn(dialect, record).min, members.filter(({ status }) => status !== "deleting").length);
+  return Math.max(autoscalerBounds(dialect, record).min, members.filter(({ status }) => status !== "deleting").length);
 }
 
 /** The limits that offer this range, or none, for a group of this size. */
-export function offering(dialect: Dialect, record: GroupRecord, size: number, range: Range | undefined): Limits {
+export function limitsForRange(
+  dialect: MagnumBackend,
+  record: GroupRecord,
+  size: number,
+  range: SizeRange | undefined,
+): SizeLimits {
   if (!dialect.autoscaled) {
     // The autoscaler discovers only groups that have a maximum.
-    const { min, max } = range ?? { min: dialect.minor >= MINOR.zero ? 0 : 1, max: Infinity };
-    return admitting({ min, max: max === Infinity ? null : max }, size);
+    const { min, max } = range ?? { min: dialect.minor >= MICROVERSIONS.zero ? 0 : 1, max: Infinity };
+    return widenedToInclude({ min, max: max === Infinity ? null : max }, size);
   }
   // With no maximum, a Cluster API driver makes one up.
-  const limits = range ? admitting(range, size) : { min: size, max: size };
+  const limits = range ? widenedToInclude(range, size) : { min: size, max: size };
   const cannot = `The size limits of node group ${record.name} cannot be set to ${limits.min} and ${limits.max ?? 0}`;
   if (dialect.driver === "helm" && limits.min === 0) {
     throw new RolloutError(`${cannot}: this Magnum driver autoscales no group to 0. Set minSize to 1 or more.`);
   }
   const { min = limits.min, max = limits.max } = overrides(dialect, record);
-  if (!isSame({ min, max }, limits)) {
+  if (!isSameLimits({ min, max }, limits)) {
     throw new RolloutError(
       `${cannot}: the cluster's labels fix them at ${min} and ${max ?? 0}. ` +
         "Give those as minSize and maxSize, or use a pool that adopts no default group.",

@@ -4,7 +4,7 @@ import { type ClusterRecord, type GroupSummary, isInProgress } from "../../clien
 /** How long the cluster's status may trail its groups': Magnum refreshes both every 10 s. */
 const STATUS_LAG_MS = 30_000;
 
-export interface Statuses {
+export interface StatusSnapshot {
   readonly cluster: ClusterRecord;
   readonly records: readonly GroupSummary[];
   /** When the reading began. */
@@ -12,7 +12,7 @@ export interface Statuses {
 }
 
 /** Remembers what has lately been done to worker groups, so that it is not taken for an upgrade. */
-export class Activity {
+export class WriteTracker {
   /** Names of the groups that are changing because we asked. */
   readonly #ours = new Set<string>();
   #writes = 0;
@@ -29,7 +29,7 @@ export class Activity {
     this.#wroteAt = this.#workersBusyAt = now;
   }
 
-  note({ cluster, records, at }: Statuses): void {
+  recordStatuses({ cluster, records, at }: StatusSnapshot): void {
     const workersBusy = workersExplainUpdate(records);
     if (workersBusy) this.#workersBusyAt = Math.max(at, this.#workersBusyAt);
     // A reading that overlaps a write may not show it yet.

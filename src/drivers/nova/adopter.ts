@@ -1,11 +1,11 @@
 /** Reads servers that others have made, marks them once a pool has them, and finds what they leave behind. */
-import type { Adopted, Belongings, Home } from "../../engine/model/nova-pool.ts";
+import type { AdoptedServers, PortsAndVolumes, NovaPoolScope } from "../../engine/model/nova-pool.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
-import { forAll, type NovaClients } from "./clients.ts";
-import { marksOf, metadataFor } from "./server-metadata.ts";
+import { forEachConcurrently, type NovaClients } from "./clients.ts";
+import { ownershipOf, metadataFor } from "./server-metadata.ts";
 
 /** A server of any owner, with the image on its root disk. */
-export interface Candidate extends Server {
+export interface AdoptionCandidate extends Server {
   readonly onVolume: boolean;
   /** Of its boot volume, if Cinder tells. The size is in GiB. */
   readonly volumeId: string | undefined;
@@ -14,14 +14,14 @@ export interface Candidate extends Server {
 
 export class Adopter {
   readonly #clients: NovaClients;
-  readonly #home: Home;
+  readonly #clusterIdentity: NovaPoolScope;
 
-  constructor(clients: NovaClients, home: Home) {
+  constructor(clients: NovaClients, clusterIdentity: NovaPoolScope) {
     this.#clients = clients;
-    this.#home = home;
+    this.#clusterIdentity = clusterIdentity;
   }
 
-  async candidate(id: string): Promise<Candidate | undefined> {
+  async candidate(id: string): Promise<AdoptionCandidate | undefined> {
     const { nova, cinder } = this.#clients;
     const server = await nova.server(id);
     if (!server) return undefined;
@@ -32,7 +32,7 @@ export class Adopter {
   }
 
   /** Never any other volume than the boot volume: those may be pods'. */
-  async belongingsOf(servers: readonly Candidate[]): Promise<Belongings> {
+  async portsAndVolumesOf(servers: readonly AdoptionCandidate[]): Promise<PortsAndVolumes> {
     const ids = new Set(servers.map(({ id }) => id));
     return {
       ports: (await this.#clients.neutron.ports()).flatMap(({ id, device_id }) => (ids.has(device_id) ? id : [])),
@@ -41,26 +41,29 @@ export class Adopter {
   }
 
   /** So that they are known without the journal, and to other clusters. Repeatable. */
-  async mark(pool: string, { group, serverIds }: Adopted): Promise<void> {
+  async ensureOwnershipMetadata(pool: string, { group, serverIds }: AdoptedServers): Promise<void> {
     const { nova } = this.#clients;
-    const metadata = metadataFor({ cluster: this.#home.cluster, pool, group });
-    const due = (await nova.servers()).filter((server) => serverIds.includes(server.id) && !marksOf(server));
-    await forAll(due, ({ id }) => nova.addMetadata(id, metadata));
+    const metadata = metadataFor({ cluster: this.#clusterIdentity.cluster, pool, group });
+    const untagged = (await nova.servers()).filter((server) => serverIds.includes(server.id) && !ownershipOf(server));
+    await forEachConcurrently(untagged, ({ id }) => nova.addMetadata(id, metadata));
   }
 
   /** Those that still exist, and that nothing uses. */
-  async leftoversOf({ ports, volumes }: Belongings): Promise<Belongings> {
+  async leftoversOf({ ports, volumes }: PortsAndVolumes): Promise<PortsAndVolumes> {
     const { neutron, cinder } = this.#clients;
-    const [all, loose] = await Promise.all([neutron.ports(), Promise.all(volumes.map((id) => cinder.isLoose(id)))]);
+    const [all, unattached] = await Promise.all([
+      neutron.ports(),
+      Promise.all(volumes.map((id) => cinder.isUnattached(id))),
+    ]);
     return {
       ports: all.flatMap(({ id, device_id }) => (device_id === "" && ports.includes(id) ? id : [])),
-      volumes: volumes.filter((_, index) => loose[index]),
+      volumes: volumes.filter((_, index) => unattached[index]),
     };
   }
 
-  async discard({ ports, volumes }: Belongings): Promise<void> {
+  async deletePortsAndVolumes({ ports, volumes }: PortsAndVolumes): Promise<void> {
     const { neutron, cinder } = this.#clients;
-    await forAll(ports, (id) => neutron.deletePort(id));
-    await forAll(volumes, (id) => cinder.deleteVolume(id));
+    await forEachConcurrently(ports, (id) => neutron.deletePort(id));
+    await forEachConcurrently(volumes, (id) => cinder.deleteVolume(id));
   }
 }

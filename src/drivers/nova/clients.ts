@@ -11,11 +11,11 @@ export interface NovaClients {
   readonly neutron: Neutron;
   readonly signal: AbortSignal;
   /** How long a server may take to show after a request that got no answer, or to go after it has failed. */
-  readonly patienceMs: number;
+  readonly serverTimeoutMs: number;
 }
 
 /** Starts none after a failure, and lets those under way end, so that the next reading shows all that was done. */
-export async function forAll<T>(items: readonly T[], work: (item: T) => Promise<unknown>): Promise<void> {
+export async function forEachConcurrently<T>(items: readonly T[], work: (item: T) => Promise<unknown>): Promise<void> {
   const errors: unknown[] = [];
   const tasks = items.map((item) => async () => {
     if (errors.length === 0) await work(item).catch((error: unknown) => errors.push(error));

@@ -4,36 +4,36 @@ import { z } from "zod";
 import { isTransient, RolloutError } from "../../lib/errors.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
 import type { NovaSpec } from "./schema.ts";
-import { filled } from "./user-data.ts";
+import { fillSecrets } from "./user-data.ts";
 import { hasStatus, isLostReply, parseReply, ReplyError } from "../../clients/openstack/http/reply.ts";
 import { microversion } from "../../clients/openstack/nova.ts";
 import type { NovaClients } from "./clients.ts";
-import type { Fittings } from "./network-refs.ts";
+import type { NetworkRefs } from "./network-refs.ts";
 import { metadataFor, ZONE_KEY } from "./server-metadata.ts";
 import { withoutSecrets } from "./redaction.ts";
 
-const NAMES_VOLUME_TYPES = "2.67";
+const VOLUME_TYPE_MICROVERSION = "2.67";
 const POLL_MS = 1000;
 
-export interface Order {
+export interface CreateServerRequest {
   readonly name: string;
   readonly cluster: string;
   readonly zone: string | undefined;
   readonly request: GroupRequest;
   readonly nova: NovaSpec;
-  readonly fittings: Fittings;
+  readonly networkRefs: NetworkRefs;
 }
 
 const created = z.object({ server: z.object({ id: z.string() }) });
 
 export const encodedUserData = ({ userData, secrets }: NovaSpec): string | undefined =>
-  userData && Buffer.from(filled(userData, secrets)).toString("base64");
+  userData && Buffer.from(fillSecrets(userData, secrets)).toString("base64");
 
 /** Nova makes the ports and the volume itself, and so deletes them with the server, in whatever state it is. */
-function bodyOf({ name, cluster, zone, request, nova, fittings }: Order): object {
+function bodyOf({ name, cluster, zone, request, nova, networkRefs }: CreateServerRequest): object {
   const { bootVolume } = nova;
-  const { networkIds, securityGroupIds, serverGroup } = fittings;
-  const marks = metadataFor({ cluster, pool: request.pool, group: request.name });
+  const { networkIds, securityGroupIds, serverGroup } = networkRefs;
+  const ownership = metadataFor({ cluster, pool: request.pool, group: request.name });
   const root = bootVolume && {
     ...{ boot_index: 0, source_type: "image", uuid: request.imageId, destination_type: "volume" },
     ...{ volume_size: bootVolume.size, volume_type: bootVolume.type, delete_on_termination: true },
@@ -48,13 +48,17 @@ function bodyOf({ name, cluster, zone, request, nova, fittings }: Order): object
     availability_zone: zone,
     ...(nova.configDrive && { config_drive: true }),
     user_data: encodedUserData(nova),
-    metadata: { ...nova.metadata, ...marks, [ZONE_KEY]: zone },
+    metadata: { ...nova.metadata, ...ownership, [ZONE_KEY]: zone },
   };
   return { server, ...(serverGroup && { "os:scheduler_hints": { group: serverGroup.id } }) };
 }
 
-async function lookFor({ nova, signal }: NovaClients, name: string, patienceMs: number): Promise<string | undefined> {
-  const deadline = Date.now() + patienceMs;
+async function findServerByName(
+  { nova, signal }: NovaClients,
+  name: string,
+  timeoutMs: number,
+): Promise<string | undefined> {
+  const deadline = Date.now() + timeoutMs;
   for (;;) {
     const isLast = Date.now() >= deadline;
     try {
@@ -67,9 +71,9 @@ async function lookFor({ nova, signal }: NovaClients, name: string, patienceMs: 
   }
 }
 
-function explain(error: RolloutError, { name, nova }: Order): RolloutError {
+function explain(error: RolloutError, { name, nova }: CreateServerRequest): RolloutError {
   const why = (): string => {
-    if (hasStatus(error, 406)) return `nova.bootVolume.type needs microversion ${NAMES_VOLUME_TYPES}. Remove it.`;
+    if (hasStatus(error, 406)) return `nova.bootVolume.type needs microversion ${VOLUME_TYPE_MICROVERSION}. Remove it.`;
     if (hasStatus(error, 403) && /quota|exceed|maximum|too many/i.test(error.detail)) {
       return `${error.detail.replace(/\.$/, "")}. Raise that quota, or lower the surge.`;
     }
@@ -79,17 +83,19 @@ function explain(error: RolloutError, { name, nova }: Order): RolloutError {
 }
 
 /** Resolves to the new server's id. */
-export async function boot(clients: NovaClients, order: Order): Promise<string> {
-  const headers = order.nova.bootVolume?.type === undefined ? {} : microversion(NAMES_VOLUME_TYPES);
+export async function createServer(clients: NovaClients, createRequest: CreateServerRequest): Promise<string> {
+  const headers = createRequest.nova.bootVolume?.type === undefined ? {} : microversion(VOLUME_TYPE_MICROVERSION);
   try {
-    const reply = await clients.nova.service.send("POST", "servers", { body: bodyOf(order), headers });
+    const reply = await clients.nova.service.send("POST", "servers", { body: bodyOf(createRequest), headers });
     return parseReply(reply, created).server.id.toLowerCase();
   } catch (error) {
     if (!(error instanceof RolloutError)) throw error;
     // Where a gateway gave up, Nova may still be at work on the request. Where Nova itself answered, it is done.
     const isAnswered = error instanceof ReplyError && error.detail !== "";
-    const id = isLostReply(error) && (await lookFor(clients, order.name, isAnswered ? 0 : clients.patienceMs));
+    const id =
+      isLostReply(error) &&
+      (await findServerByName(clients, createRequest.name, isAnswered ? 0 : clients.serverTimeoutMs));
     if (id) return id;
-    throw explain(error, order);
+    throw explain(error, createRequest);
   }
 }

@@ -1,18 +1,18 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { ConfigError, notNow, RolloutError } from "../../lib/errors.ts";
-import type { Home } from "../../engine/model/nova-pool.ts";
+import { ConfigError, transientError, RolloutError } from "../../lib/errors.ts";
+import type { NovaPoolScope } from "../../engine/model/nova-pool.ts";
 import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
 import type { NovaSpec } from "./schema.ts";
 import type { Nova } from "../../clients/openstack/nova.ts";
 import { Adopter } from "./adopter.ts";
-import { boot, encodedUserData } from "./create-server.ts";
-import { forAll, type NovaClients } from "./clients.ts";
-import { findFittings, type Fittings } from "./network-refs.ts";
+import { createServer, encodedUserData } from "./create-server.ts";
+import { forEachConcurrently, type NovaClients } from "./clients.ts";
+import { resolveNetworkRefs, type NetworkRefs } from "./network-refs.ts";
 import { newServerName } from "./server-metadata.ts";
-import { Observer } from "./observer.ts";
-import { type NovaPool, recipeFor } from "./pool.ts";
+import { NovaObserver } from "./observer.ts";
+import { type NovaPool, novaSpecFor } from "./pool.ts";
 import { redact, withoutSecrets } from "./redaction.ts";
 import { chooseZones } from "./zones.ts";
 
@@ -22,37 +22,42 @@ const POLL_MS = 500;
 export class NovaPoolDriver implements PoolDriver {
   readonly adopter: Adopter;
   readonly #clients: NovaClients;
-  readonly #home: Home;
+  readonly #clusterIdentity: NovaPoolScope;
   readonly #clusterName: string;
   readonly #pools = new Map<string, NovaPool>();
-  readonly #observer: Observer;
+  readonly #observer: NovaObserver;
 
-  constructor(clients: NovaClients, home: Home, clusterName: string) {
-    this.adopter = new Adopter(clients, home);
+  constructor(clients: NovaClients, clusterIdentity: NovaPoolScope, clusterName: string) {
+    this.adopter = new Adopter(clients, clusterIdentity);
     this.#clients = clients;
-    this.#home = home;
+    this.#clusterIdentity = clusterIdentity;
     this.#clusterName = clusterName;
-    this.#observer = new Observer({ ...clients, home, pools: this.#pools, redact: (text) => this.#redact(text) });
+    this.#observer = new NovaObserver({
+      ...clients,
+      clusterIdentity,
+      pools: this.#pools,
+      redact: (text) => this.#redact(text),
+    });
   }
 
   /** A pool that is only looked at never displaces one that came with its spec. */
-  enlist(pool: NovaPool): void {
+  registerPool(pool: NovaPool): void {
     if (pool.specs.length === 0 && this.#pools.has(pool.name)) return;
     const ids = new Set(pool.journal ? [] : pool.adopted?.serverIds);
-    const rival = this.#pools
+    const conflictingPool = this.#pools
       .values()
       .find(({ name, adopted }) => name !== pool.name && adopted?.serverIds.some((id) => ids.has(id)));
-    if (rival) {
-      const message = `takes servers that pool ${rival.name} adopts too. Give each server to one pool.`;
+    if (conflictingPool) {
+      const message = `takes servers that pool ${conflictingPool.name} adopts too. Give each server to one pool.`;
       throw new ConfigError([{ path: "nova.adopt", message }]);
     }
     this.#pools.set(pool.name, pool);
   }
 
   /** Throws a ConfigError with every name that does not resolve. */
-  fittings(spec: NovaSpec): Promise<Fittings> {
+  resolveNetworkRefs(spec: NovaSpec): Promise<NetworkRefs> {
     const { nova, neutron, cinder } = this.#clients;
-    return findFittings({ compute: nova.service, neutron, cinder }, spec);
+    return resolveNetworkRefs({ compute: nova.service, neutron, cinder }, spec);
   }
 
   rebuildSupport(): ReturnType<Nova["rebuildSupport"]> {
@@ -64,21 +69,22 @@ export class NovaPoolDriver implements PoolDriver {
   }
 
   create(request: GroupRequest): Promise<void> {
-    return this.#fill(request, request.size);
+    return this.#ensureSize(request, request.size);
   }
 
   grow(_group: Group, size: number, request: GroupRequest): Promise<void> {
-    return this.#fill(request, size);
+    return this.#ensureSize(request, size);
   }
 
   async remove(group: Group, members: readonly Member[]): Promise<void> {
     const present = new Set((await this.#membersOf(group)).map(({ id }) => id));
-    if (present.size !== group.size) throw notNow(`The servers of ${group.name} have changed, so none was removed.`);
-    await this.#discard(members.filter(({ id }) => present.has(id)));
+    if (present.size !== group.size)
+      throw transientError(`The servers of ${group.name} have changed, so none was removed.`);
+    await this.#deleteServers(members.filter(({ id }) => present.has(id)));
   }
 
   async empty(group: Group): Promise<void> {
-    await this.#discard(await this.#membersOf(group));
+    await this.#deleteServers(await this.#membersOf(group));
   }
 
   delete(group: Group): Promise<void> {
@@ -86,20 +92,20 @@ export class NovaPoolDriver implements PoolDriver {
   }
 
   async retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void> {
-    const { nova, signal, patienceMs } = this.#clients;
+    const { nova, signal, serverTimeoutMs } = this.#clients;
     const isStillFailed = ({ id, status }: Member): boolean =>
       status === "failed" && failed.some((member) => member.id === id);
-    const doomed = (await this.#membersOf(group)).filter(isStillFailed);
-    await this.#discard(doomed);
+    const stillFailed = (await this.#membersOf(group)).filter(isStillFailed);
+    await this.#deleteServers(stillFailed);
     // Until they are gone they count against the surge and the quota.
-    const deadline = Date.now() + patienceMs;
-    for (const { id } of doomed) {
+    const deadline = Date.now() + serverTimeoutMs;
+    for (const { id } of stillFailed) {
       while (await nova.server(id)) {
         if (Date.now() >= deadline) return;
         await delay(POLL_MS, undefined, { signal });
       }
     }
-    await this.#fill(request, group.size);
+    await this.#ensureSize(request, group.size);
   }
 
   /** A member gets its pool's present user data, as the token that it first joined with has long expired. */
@@ -126,34 +132,40 @@ export class NovaPoolDriver implements PoolDriver {
   }
 
   /** Counts afresh, so that a repeat adds only what is missing. */
-  async #fill(request: GroupRequest, size: number): Promise<void> {
+  async #ensureSize(request: GroupRequest, size: number): Promise<void> {
     const pool = this.#pools.get(request.pool);
-    const nova = recipeFor(pool, request);
-    const [fittings, standing] = await Promise.all([this.fittings(nova), this.#observer.standing()]);
-    const own = standing.filter(({ group }) => group === request.name).map(({ member }) => member);
-    const others = standing.filter((seat) => seat.pool === request.pool && seat.group !== request.name);
+    const nova = novaSpecFor(pool, request);
+    const [resolveNetworkRefs, active] = await Promise.all([
+      this.resolveNetworkRefs(nova),
+      this.#observer.activeMembers(),
+    ]);
+    const own = active.filter(({ group }) => group === request.name).map(({ member }) => member);
+    const others = active.filter((membership) => membership.pool === request.pool && membership.group !== request.name);
     const count = Math.max(0, size - own.length);
     const zones = chooseZones(
-      fittings.zones,
+      resolveNetworkRefs.zones,
       count,
       own.filter(({ id }) => !pool?.leaving?.includes(id)),
       others.map(({ member }) => member),
     );
-    const orders = Array.from({ length: count }, (_, index) => ({
+    const createRequests = Array.from({ length: count }, (_, index) => ({
       ...{ name: newServerName(this.#clusterName, request.name), zone: zones[index] },
-      ...{ cluster: this.#home.cluster, request, nova, fittings },
+      ...{ cluster: this.#clusterIdentity.cluster, request, nova, networkRefs: resolveNetworkRefs },
     }));
-    await forAll(orders, async (order) => {
-      this.#observer.note(await boot(this.#clients, order), { pool: request.pool, group: request.name });
+    await forEachConcurrently(createRequests, async (createRequest) => {
+      this.#observer.recordMembership(await createServer(this.#clients, createRequest), {
+        pool: request.pool,
+        group: request.name,
+      });
     });
   }
 
   async #membersOf({ name }: Group): Promise<Member[]> {
-    return (await this.#observer.standing()).flatMap(({ group, member }) => (group === name ? member : []));
+    return (await this.#observer.activeMembers()).flatMap(({ group, member }) => (group === name ? member : []));
   }
 
-  #discard(members: readonly Member[]): Promise<void> {
-    return forAll(members, ({ id }) => this.#clients.nova.deleteServer(id));
+  #deleteServers(members: readonly Member[]): Promise<void> {
+    return forEachConcurrently(members, ({ id }) => this.#clients.nova.deleteServer(id));
   }
 
   #redact(text: string): string {

@@ -1,35 +1,36 @@
 /** With the wrong kubeconfig a pool's servers look empty, and with the wrong credentials they look gone. Pure. */
 import type { NovaPool } from "./pool.ts";
 import { ConfigError } from "../../lib/errors.ts";
-import { type Home, homeOf } from "../../engine/model/nova-pool.ts";
+import { type NovaPoolScope, novaPoolScopeOf } from "../../engine/model/nova-pool.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 
-const fault = (path: string, message: string): ConfigError => new ConfigError([{ path, message }]);
+const configError = (path: string, message: string): ConfigError => new ConfigError([{ path, message }]);
 
-export const wrongProject = (owner: Home, project: string): ConfigError =>
-  fault(
+export const wrongProjectError = (owner: NovaPoolScope, project: string): ConfigError =>
+  configError(
     "cloud",
     `the credentials are for project ${project}, but the Nova pools of cluster ${owner.cluster} are in project ` +
       `${owner.project}. Use that project's credentials.`,
   );
 
-export function assertAtHome({ name, journal }: NovaPool, home: Home): void {
-  const recorded = journal && homeOf(journal.inherited);
-  if (recorded && recorded.cluster !== home.cluster) {
-    throw fault(
+export function assertSameClusterIdentity({ name, journal }: NovaPool, clusterIdentity: NovaPoolScope): void {
+  const recorded = journal && novaPoolScopeOf(journal.inherited);
+  if (recorded && recorded.cluster !== clusterIdentity.cluster) {
+    throw configError(
       "kubeconfig",
-      `it leads to a cluster whose pool ${name} was made under the name ${recorded.cluster}, not ${home.cluster}. ` +
+      `it leads to a cluster whose pool ${name} was made under the name ${recorded.cluster}, not ${clusterIdentity.cluster}. ` +
         "Use the right kubeconfig, or set cluster back: a Nova pool's cluster cannot be renamed.",
     );
   }
-  if (recorded && recorded.project !== home.project) throw wrongProject(recorded, home.project);
+  if (recorded && recorded.project !== clusterIdentity.project)
+    throw wrongProjectError(recorded, clusterIdentity.project);
 }
 
 /** `view` has Nova's groups alone, and `pools` are those of this home. */
 export function assertSameServers(
-  home: Home,
+  clusterIdentity: NovaPoolScope,
   pools: readonly NovaPool[],
   nodes: readonly Node[],
   view: CloudView,
@@ -40,9 +41,9 @@ export function assertSameServers(
   const isKnown = groups.some(({ name, members }) => journalled.has(name) || members.some(({ id }) => joined.has(id)));
   const server = groups[0]?.members[0];
   if (server && !isKnown) {
-    throw fault(
+    throw configError(
       "kubeconfig",
-      `it is for another cluster: it knows no server of ${home.cluster}, such as ${server.name}. ` +
+      `it is for another cluster: it knows no server of ${clusterIdentity.cluster}, such as ${server.name}. ` +
         "Use the right one, or give this cluster a name that no other in the project has.",
     );
   }
@@ -51,9 +52,9 @@ export function assertSameServers(
   const isOurs = ({ labels }: Node): boolean => pools.some(({ name }) => name === labels[POOL_LABEL]);
   const node = nodes.find((each) => each.ready && (isStrict || isOurs(each)));
   if (!node) return;
-  throw fault(
+  throw configError(
     "kubeconfig",
-    `none of its nodes, such as ${node.name}, which is Ready, is a server of project ${home.project} in this ` +
+    `none of its nodes, such as ${node.name}, which is Ready, is a server of project ${clusterIdentity.project} in this ` +
       "region. Check the kubeconfig, the credentials and the region." +
       (isOurs(node) ? "" : " If the cluster's other nodes do run elsewhere, set nova.hybrid to true."),
   );

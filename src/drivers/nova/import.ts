@@ -1,20 +1,28 @@
 /** Proposes Nova pools for the servers of a cluster that Magnum does not know. It writes nothing. */
-import type { Candidate } from "./adopter.ts";
+import type { AdoptionCandidate } from "./adopter.ts";
 import { isControlPlane } from "../../engine/model/nova-pool.ts";
 import type { PoolConfig } from "../../config/schema/pool.ts";
 import type { Cluster } from "../../service/connection/cluster-identity.ts";
-import { orFaults, together } from "../../service/errors.ts";
-import { type Adoption, freeName, taintsConfig } from "../../service/import/proposals.ts";
-import type { Survey } from "../../service/connection/cluster-reader.ts";
-import { obstacleTo } from "./adoption-checks.ts";
+import { catchFieldErrors, allOrFieldErrors } from "../../service/errors.ts";
+import { type ImportProposal, reservePoolName, taintsConfig } from "../../service/import/proposals.ts";
+import type { ClusterReader } from "../../service/connection/cluster-reader.ts";
+import { notAdoptableReason } from "./adoption-checks.ts";
 
-type Batch = readonly [Candidate, ...Candidate[]];
+type SimilarServers = readonly [AdoptionCandidate, ...AdoptionCandidate[]];
 
 /** Servers that agree in all this can be one pool. */
-const kindOf = ({ imageId, flavorId, networks, securityGroups, keyPair, onVolume, volumeSize }: Candidate): string =>
+const groupingKeyOf = ({
+  imageId,
+  flavorId,
+  networks,
+  securityGroups,
+  keyPair,
+  onVolume,
+  volumeSize,
+}: AdoptionCandidate): string =>
   JSON.stringify([imageId, flavorId, networks.toSorted(), securityGroups.toSorted(), keyPair, onVolume, volumeSize]);
 
-function novaOf(servers: Batch): PoolConfig["nova"] {
+function novaConfigOf(servers: SimilarServers): PoolConfig["nova"] {
   const [{ networks, securityGroups, keyPair, volumeSize }] = servers;
   return {
     networks: [...networks],
@@ -26,26 +34,26 @@ function novaOf(servers: Batch): PoolConfig["nova"] {
   };
 }
 
-const skip = (server: string, reason: string): Adoption => ({ kind: "skip", server, reason });
+const skip = (server: string, reason: string): ImportProposal => ({ kind: "skip", server, reason });
 
-async function propose(survey: Survey, servers: Batch, pool: string): Promise<Adoption[]> {
+async function propose(reader: ClusterReader, servers: SimilarServers, pool: string): Promise<ImportProposal[]> {
   const [{ imageId, flavorId = "" }] = servers;
   if (imageId === undefined)
     return servers.map(({ name }) => skip(name, "runs an image that the cloud does not tell."));
-  const { value, faults } = await orFaults(together([survey.image(imageId), survey.flavor(flavorId)]));
+  const { value, faults } = await catchFieldErrors(allOrFieldErrors([reader.image(imageId), reader.flavor(flavorId)]));
   const causes = faults.map(({ path, message }) => `${path}: ${message}`).join(" ");
   if (!value) return servers.map(({ name }) => skip(name, `cannot be adopted. ${causes}`));
   const [image, flavor] = value;
-  const taints = taintsConfig(servers, (await survey.contents()).nodes);
-  const config = { image: image.id, flavor: flavor.name, size: servers.length, ...taints, nova: novaOf(servers) };
+  const taints = taintsConfig(servers, (await reader.nodesAndJournals()).nodes);
+  const config = { image: image.id, flavor: flavor.name, size: servers.length, ...taints, nova: novaConfigOf(servers) };
   return [{ kind: "adopt", pool, config, imageName: image.name }];
 }
 
-export async function findNovaAdoptions(survey: Survey, cluster: Cluster): Promise<Adoption[]> {
+export async function findNovaImportProposals(reader: ClusterReader, cluster: Cluster): Promise<ImportProposal[]> {
   const [view, driver, { nodes, journals }] = await Promise.all([
-    survey.view(cluster),
-    survey.novaDriver(cluster),
-    survey.contents(),
+    reader.cloudView(cluster),
+    reader.novaDriver(cluster),
+    reader.nodesAndJournals(),
   ]);
   const findings = await Promise.all(
     nodes.map(async (node) => {
@@ -53,14 +61,14 @@ export async function findNovaAdoptions(survey: Survey, cluster: Cluster): Promi
       const server = view.serverIds.has(serverId) ? await driver.adopter.candidate(serverId) : undefined;
       if (!server) return skip(name, "is not in this project.");
       const role = isControlPlane(node) ? "is of the control plane, whose pool needs controlPlane too." : undefined;
-      const reason = obstacleTo(server, { nodes, view }) ?? role;
+      const reason = notAdoptableReason(server, { nodes, view }) ?? role;
       return reason === undefined ? server : skip(name, reason);
     }),
   );
-  const free = findings.filter((finding) => "id" in finding);
+  const adoptable = findings.filter((finding) => "id" in finding);
   const taken = new Set([...journals.keys(), ...view.groups.values().flatMap(({ madeFor = "" }) => [madeFor])]);
-  const proposals = [...Map.groupBy(free, kindOf).values()].map(async ([first, ...rest]) =>
-    first ? propose(survey, [first, ...rest], freeName("workers", taken)) : [],
+  const proposals = [...Map.groupBy(adoptable, groupingKeyOf).values()].map(async ([first, ...rest]) =>
+    first ? propose(reader, [first, ...rest], reservePoolName("workers", taken)) : [],
   );
   return [...(await Promise.all(proposals)).flat(), ...findings.filter((finding) => "kind" in finding)];
 }

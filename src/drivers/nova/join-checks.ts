@@ -1,10 +1,10 @@
 /** Finds the reasons why a new or rebuilt server could not join the cluster, before any server is touched. Pure. */
-import type { ConfigFault } from "../../lib/errors.ts";
+import type { FieldError } from "../../lib/errors.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { NovaSpec } from "./schema.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
-import { filled } from "./user-data.ts";
+import { fillSecrets } from "./user-data.ts";
 
 /** The data of ConfigMap kube-public/cluster-info. */
 export type ClusterInfo = Readonly<Record<string, string>>;
@@ -15,7 +15,7 @@ const NODE_PASSWORD = "/etc/rancher/node/password";
 
 /** The ids of the tokens with which the user data has kubeadm find the cluster. */
 export function discoveryTokenIds({ userData = "", secrets }: NovaSpec): string[] {
-  const text = filled(userData, secrets);
+  const text = fillSecrets(userData, secrets);
   return TOKEN_DISCOVERY.test(text) ? [...text.matchAll(BOOTSTRAP_TOKEN)].map(([, id = ""]) => id) : [];
 }
 
@@ -23,7 +23,7 @@ export function discoveryTokenIds({ userData = "", secrets }: NovaSpec): string[
  * The cluster signs its cluster-info with every token that is valid, and `kubeadm join` fails without that signature:
  * https://kubernetes.io/docs/reference/access-authn-authz/bootstrap-tokens/#configmap-signing
  */
-export function tokenFaults(nova: NovaSpec, info: ClusterInfo): ConfigFault[] {
+export function bootstrapTokenErrors(nova: NovaSpec, info: ClusterInfo): FieldError[] {
   const ids = discoveryTokenIds(nova);
   if (ids.length === 0 || ids.some((id) => Object.hasOwn(info, `jws-kubeconfig-${id}`))) return [];
   const message =
@@ -32,7 +32,7 @@ export function tokenFaults(nova: NovaSpec, info: ClusterInfo): ConfigFault[] {
   return [{ path: "nova.userData", message }];
 }
 
-export interface Rebuild {
+export interface RebuildCheckInput {
   readonly spec: PoolSpec;
   readonly nova: NovaSpec;
   /** The servers that are to be rebuilt. */
@@ -44,7 +44,7 @@ export interface Rebuild {
 }
 
 /** Why a server would run user data that is not the pool's present one. */
-function staleUserData({ nova, servers, adoptedIds, can }: Rebuild): string | undefined {
+function staleUserDataReason({ nova, servers, adoptedIds, can }: RebuildCheckInput): string | undefined {
   const adopted = servers.find(({ id }) => adoptedIds.includes(id));
   if (adopted && nova.userData === undefined) {
     return `the pool has no nova.userData, so the adopted server ${adopted.name} would run what it first joined with`;
@@ -54,7 +54,7 @@ function staleUserData({ nova, servers, adoptedIds, can }: Rebuild): string | un
 }
 
 /** k3s and RKE2 turn away a node whose password has changed: https://docs.k3s.io/architecture#node-password-secrets */
-function lostPassword({ spec: { hooks }, nova, servers, nodes }: Rebuild): string | undefined {
+function nodeLosingPassword({ spec: { hooks }, nova, servers, nodes }: RebuildCheckInput): string | undefined {
   const node = nodes.find(
     ({ serverId, kubeletVersion }) => /\+(k3s|rke2)/.test(kubeletVersion) && servers.some(({ id }) => id === serverId),
   );
@@ -62,8 +62,8 @@ function lostPassword({ spec: { hooks }, nova, servers, nodes }: Rebuild): strin
   return node && !isProvidedFor ? node.name : undefined;
 }
 
-export function rebuildFaults(rebuild: Rebuild): ConfigFault[] {
-  const [stale, locked] = [staleUserData(rebuild), lostPassword(rebuild)];
+export function rebuildErrors(rebuild: RebuildCheckInput): FieldError[] {
+  const [stale, locked] = [staleUserDataReason(rebuild), nodeLosingPassword(rebuild)];
   const reasons = [
     stale && `${stale}, whose token may have expired. Remove inPlace to boot new servers, or set the method to hook.`,
     rebuild.nova.bootVolume &&
@@ -79,9 +79,9 @@ export function rebuildFaults(rebuild: Rebuild): ConfigFault[] {
 }
 
 /** A run that loses its API server can neither finish nor roll back. */
-export function apiServerFaults(url: string, going: readonly Member[]): ConfigFault[] {
+export function apiServerErrors(url: string, leaving: readonly Member[]): FieldError[] {
   const host = URL.parse(url)?.hostname.replace(/^\[|\]$/g, "") ?? "";
-  const server = going.find(({ name, addresses = [] }) => [name.toLowerCase(), ...addresses].includes(host));
+  const server = leaving.find(({ name, addresses = [] }) => [name.toLowerCase(), ...addresses].includes(host));
   if (!server) return [];
   const message =
     `it reaches the API server at ${host}, which is server ${server.name} and goes in this change. ` +

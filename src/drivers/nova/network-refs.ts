@@ -1,10 +1,10 @@
 /** Looks up what a pool's servers are to be attached to. */
 import { z } from "zod";
-import { ConfigError, type ConfigFault } from "../../lib/errors.ts";
+import { ConfigError, type FieldError } from "../../lib/errors.ts";
 import type { NovaSpec } from "./schema.ts";
 import type { Cinder } from "../../clients/openstack/cinder.ts";
 import { hasStatus } from "../../clients/openstack/http/reply.ts";
-import type { Service } from "../../clients/openstack/http/service-client.ts";
+import type { ServiceClient } from "../../clients/openstack/http/service-client.ts";
 import type { Neutron } from "../../clients/openstack/neutron.ts";
 
 export interface ServerGroup {
@@ -16,7 +16,7 @@ export interface ServerGroup {
   readonly limit: number;
 }
 
-export interface Fittings {
+export interface NetworkRefs {
   readonly networkIds: readonly string[];
   readonly securityGroupIds: readonly string[];
   readonly serverGroup: ServerGroup | undefined;
@@ -24,8 +24,8 @@ export interface Fittings {
   readonly zones: readonly string[];
 }
 
-export interface Directories {
-  readonly compute: Service;
+export interface LookupClients {
+  readonly compute: ServiceClient;
   readonly neutron: Neutron;
   readonly cinder: Cinder;
 }
@@ -48,25 +48,25 @@ const zoneList = z.object({
 });
 
 /** Collects faults, so that one error names all that does not resolve. */
-class Lookup {
-  readonly faults: ConfigFault[] = [];
-  readonly #directories: Directories;
+class ReferenceResolver {
+  readonly errors: FieldError[] = [];
+  readonly #clients: LookupClients;
 
-  constructor(directories: Directories) {
-    this.#directories = directories;
+  constructor(clients: LookupClients) {
+    this.#clients = clients;
   }
 
   async network(reference: string): Promise<string | undefined> {
-    return this.#only("networks", "network", reference, await this.#directories.neutron.networks(reference))?.id;
+    return this.#only("networks", "network", reference, await this.#clients.neutron.networks(reference))?.id;
   }
 
   async securityGroup(reference: string): Promise<string | undefined> {
-    const found = await this.#directories.neutron.securityGroups(reference);
+    const found = await this.#clients.neutron.securityGroups(reference);
     return this.#only("securityGroups", "security group", reference, found)?.id;
   }
 
   async serverGroup(reference: string): Promise<ServerGroup | undefined> {
-    const { compute } = this.#directories;
+    const { compute } = this.#clients;
     const [all, quota] = await Promise.all([
       compute.get("os-server-groups", serverGroups),
       compute.get("limits", limits),
@@ -79,28 +79,31 @@ class Lookup {
 
   async keyPair(name: string): Promise<void> {
     try {
-      await this.#directories.compute.send("GET", `os-keypairs/${encodeURIComponent(name)}`);
+      await this.#clients.compute.send("GET", `os-keypairs/${encodeURIComponent(name)}`);
     } catch (error) {
       if (!hasStatus(error, 404)) throw error;
-      this.#fault("keyPair", `the user who logs in has no key pair "${name}". See "openstack keypair list".`);
+      this.#addError("keyPair", `the user who logs in has no key pair "${name}". See "openstack keypair list".`);
     }
   }
 
   /** A zone that is down is passed over, as that is just when servers have to be replaced. */
   async zones(wanted: readonly string[]): Promise<string[]> {
-    const { availabilityZoneInfo } = await this.#directories.compute.get("os-availability-zone", zoneList);
+    const { availabilityZoneInfo } = await this.#clients.compute.get("os-availability-zone", zoneList);
     const states = new Map(availabilityZoneInfo.map(({ zoneName, zoneState }) => [zoneName, zoneState.available]));
     const unknown = wanted.filter((zone) => !states.has(zone));
     for (const zone of unknown) {
-      this.#fault("zones", `this cloud has no zone "${zone}". Choose among ${[...states.keys()].sort().join(", ")}.`);
+      this.#addError(
+        "zones",
+        `this cloud has no zone "${zone}". Choose among ${[...states.keys()].sort().join(", ")}.`,
+      );
     }
     const open = wanted.filter((zone) => states.get(zone));
-    if (open.length + unknown.length === 0) this.#fault("zones", "Nova shows all of them as down. Try again later.");
+    if (open.length + unknown.length === 0) this.#addError("zones", "Nova shows all of them as down. Try again later.");
     return open;
   }
 
   async volumeType(reference: string): Promise<void> {
-    const types = await this.#directories.cinder.volumeTypes();
+    const types = await this.#clients.cinder.volumeTypes();
     const found = types.filter(({ id, name }) => id === reference || name === reference);
     this.#only("bootVolume.type", "volume type", reference, found);
   }
@@ -108,7 +111,7 @@ class Lookup {
   #only<T extends { id: string }>(key: string, what: string, reference: string, found: readonly T[]): T | undefined {
     if (found.length === 1) return found[0];
     const ids = found.map(({ id }) => id).join(", ");
-    this.#fault(
+    this.#addError(
       key,
       found.length === 0
         ? `this project has no ${what} "${reference}". See "openstack ${what} list".`
@@ -117,24 +120,24 @@ class Lookup {
     return undefined;
   }
 
-  #fault(key: string, message: string): void {
-    this.faults.push({ path: `nova.${key}`, message });
+  #addError(key: string, message: string): void {
+    this.errors.push({ path: `nova.${key}`, message });
   }
 }
 
 /** Throws a ConfigError with every name that is missing or ambiguous. */
-export async function findFittings(directories: Directories, nova: NovaSpec): Promise<Fittings> {
+export async function resolveNetworkRefs(clients: LookupClients, nova: NovaSpec): Promise<NetworkRefs> {
   const { keyPair, bootVolume } = nova;
-  const lookup = new Lookup(directories);
+  const resolver = new ReferenceResolver(clients);
   const [networkIds, securityGroupIds, serverGroup, zones] = await Promise.all([
-    Promise.all(nova.networks.map((name) => lookup.network(name))),
-    Promise.all(nova.securityGroups.map((name) => lookup.securityGroup(name))),
-    nova.serverGroup === undefined ? undefined : lookup.serverGroup(nova.serverGroup),
-    nova.zones.length > 0 ? lookup.zones(nova.zones) : [],
-    keyPair !== undefined && lookup.keyPair(keyPair),
-    bootVolume?.type !== undefined && lookup.volumeType(bootVolume.type),
+    Promise.all(nova.networks.map((name) => resolver.network(name))),
+    Promise.all(nova.securityGroups.map((name) => resolver.securityGroup(name))),
+    nova.serverGroup === undefined ? undefined : resolver.serverGroup(nova.serverGroup),
+    nova.zones.length > 0 ? resolver.zones(nova.zones) : [],
+    keyPair !== undefined && resolver.keyPair(keyPair),
+    bootVolume?.type !== undefined && resolver.volumeType(bootVolume.type),
   ]);
-  if (lookup.faults.length > 0) throw new ConfigError(lookup.faults.sort((a, b) => a.path.localeCompare(b.path)));
+  if (resolver.errors.length > 0) throw new ConfigError(resolver.errors.sort((a, b) => a.path.localeCompare(b.path)));
   const distinct = (ids: readonly (string | undefined)[]): string[] => [...new Set(ids.flatMap((id) => id ?? []))];
   return { networkIds: distinct(networkIds), securityGroupIds: distinct(securityGroupIds), serverGroup, zones };
 }

@@ -1,5 +1,5 @@
 /** Reads one cluster's Nova groups. A group is its servers: its size is how many of them are not being deleted. */
-import { type Home, novaLabels } from "../../engine/model/nova-pool.ts";
+import { type NovaPoolScope, novaLabels } from "../../engine/model/nova-pool.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import {
   type CloudView,
@@ -10,23 +10,23 @@ import {
 } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { Cinder } from "../../clients/openstack/cinder.ts";
-import { Memo } from "../../lib/async-cache.ts";
+import { AsyncCache } from "../../lib/async-cache.ts";
 import type { Nova } from "../../clients/openstack/nova.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
-import { hostOf, isNamedFor, type Marks, marksOf, ZONE_KEY } from "./server-metadata.ts";
+import { hostOf, isNamedFor, type ServerOwnership, ownershipOf, ZONE_KEY } from "./server-metadata.ts";
 import type { NovaPool } from "./pool.ts";
 
-type Seat = Pick<Marks, "pool" | "group">;
+type GroupMembership = Pick<ServerOwnership, "pool" | "group">;
 
-interface Sources {
+interface ObserverDependencies {
   readonly nova: Nova;
   readonly cinder: Cinder;
-  readonly home: Home;
+  readonly clusterIdentity: NovaPoolScope;
   readonly pools: ReadonlyMap<string, NovaPool>;
   readonly redact: (text: string) => string;
 }
 
-function seatOfNode(node: Node, pools: readonly NovaPool[]): Seat | undefined {
+function membershipOfNode(node: Node, pools: readonly NovaPool[]): GroupMembership | undefined {
   for (const { name: pool, journal } of pools) {
     const named = journal?.generations.find(({ group }) => isNamedFor(group, node.name))?.group;
     const isLabelled = [pool, journal?.pool].includes(node.labels[POOL_LABEL] ?? "");
@@ -36,45 +36,48 @@ function seatOfNode(node: Node, pools: readonly NovaPool[]): Seat | undefined {
   return undefined;
 }
 
-export class Observer {
-  readonly #sources: Sources;
+export class NovaObserver {
+  readonly #dependencies: ObserverDependencies;
   /** By server id, for every member that has been seen or made. */
-  readonly #seats = new Map<string, Seat>();
+  readonly #memberships = new Map<string, GroupMembership>();
   /** Only Nova's word on that very id counts, as a list can miss a server. */
   readonly #gone = new Set<string>();
-  readonly #flavorNames = new Memo<string>();
+  readonly #flavorNames = new AsyncCache<string>();
 
-  constructor(sources: Sources) {
-    this.#sources = sources;
+  constructor(dependencies: ObserverDependencies) {
+    this.#dependencies = dependencies;
   }
 
-  note(id: string, seat: Seat): void {
-    this.#seats.set(id, seat);
+  recordMembership(id: string, membership: GroupMembership): void {
+    this.#memberships.set(id, membership);
   }
 
   poolOf(id: string): string | undefined {
-    return this.#seats.get(id)?.pool;
+    return this.#memberships.get(id)?.pool;
   }
 
   async observe(nodes: readonly Node[]): Promise<CloudView> {
-    const pools = [...this.#sources.pools.values()];
+    const pools = [...this.#dependencies.pools.values()];
     const claimed = nodes.flatMap((node) => {
-      const seat = this.#seats.get(node.serverId ?? "") ?? seatOfNode(node, pools);
-      return seat && node.serverId !== undefined ? { ...seat, node, id: node.serverId } : [];
+      const membership = this.#memberships.get(node.serverId ?? "") ?? membershipOfNode(node, pools);
+      return membership && node.serverId !== undefined ? { ...membership, node, id: node.serverId } : [];
     });
-    const [servers, quota] = await Promise.all([this.#read(claimed.map(({ id }) => id)), this.#sources.nova.quota()]);
-    const seated = this.#seat(servers);
+    const [servers, quota] = await Promise.all([
+      this.#read(claimed.map(({ id }) => id)),
+      this.#dependencies.nova.quota(),
+    ]);
+    const assigned = this.#assignToGroups(servers);
     // A server whose Node gives a wrong id still runs pods.
     const hosts = new Set(servers.flatMap(({ id, name }) => [id, hostOf(name)]));
     const stale = claimed.filter(
       ({ id, node }) => this.#gone.has(id) && !hosts.has(hostOf(node.name)) && !hosts.has(node.machineId ?? ""),
     );
-    const seats = new Map([...stale, ...seated].map(({ group, pool }) => [group, { group, pool }]));
-    const groups = [...seats.values()].map((seat) =>
+    const memberships = new Map([...stale, ...assigned].map(({ group, pool }) => [group, { group, pool }]));
+    const groups = [...memberships.values()].map((membership) =>
       this.#asGroup(
-        seat,
-        seated.flatMap(({ group, server }) => (group === seat.group ? server : [])),
-        stale.flatMap(({ group, node }) => (group === seat.group ? node.name : [])),
+        membership,
+        assigned.flatMap(({ group, server }) => (group === membership.group ? server : [])),
+        stale.flatMap(({ group, node }) => (group === membership.group ? node.name : [])),
       ),
     );
     const traitsOf = (pool: string): Pick<CloudView, "defaults" | "forcedImageId" | "unavailable"> => ({
@@ -92,22 +95,24 @@ export class Observer {
   }
 
   /** A fresh read of the servers of all groups that are not being deleted. */
-  async standing(): Promise<(Seat & { readonly member: Member })[]> {
-    const seated = this.#seat(await this.#read([])).filter(({ server }) => server.status !== "deleting");
-    return Promise.all(seated.map(async ({ server, ...seat }) => ({ ...seat, member: await this.asMember(server) })));
+  async activeMembers(): Promise<(GroupMembership & { readonly member: Member })[]> {
+    const assigned = this.#assignToGroups(await this.#read([])).filter(({ server }) => server.status !== "deleting");
+    return Promise.all(
+      assigned.map(async ({ server, ...membership }) => ({ ...membership, member: await this.asMember(server) })),
+    );
   }
 
   async asMember(server: Server): Promise<Member> {
     const { id, name, status, fault, metadata, addresses } = server;
-    const imageId = server.imageId ?? (await this.#sources.cinder.bootImage(server));
+    const imageId = server.imageId ?? (await this.#dependencies.cinder.bootImage(server));
     const zone = server.zone ?? metadata[ZONE_KEY];
-    return { id, name, status, imageId, zone, addresses, fault: fault && this.#sources.redact(fault) };
+    return { id, name, status, imageId, zone, addresses, fault: fault && this.#dependencies.redact(fault) };
   }
 
   async #read(expected: readonly string[]): Promise<Server[]> {
-    const { nova, pools } = this.#sources;
+    const { nova, pools } = this.#dependencies;
     const adopted = [...pools.values()].flatMap((pool) => pool.adopted?.serverIds ?? []);
-    const due = new Set([...expected, ...adopted, ...this.#seats.keys()]);
+    const due = new Set([...expected, ...adopted, ...this.#memberships.keys()]);
     const listed = await nova.servers();
     for (const { id } of listed) {
       due.delete(id);
@@ -121,8 +126,8 @@ export class Observer {
     return [...listed, ...(await Promise.all(missed)).flat()];
   }
 
-  #seat(servers: readonly Server[]): (Seat & { readonly server: Server })[] {
-    const { home, pools } = this.#sources;
+  #assignToGroups(servers: readonly Server[]): (GroupMembership & { readonly server: Server })[] {
+    const { clusterIdentity, pools } = this.#dependencies;
     const adoptions = new Map(
       [...pools.values()].flatMap(
         ({ name, adopted }) =>
@@ -130,21 +135,27 @@ export class Observer {
       ),
     );
     return servers.flatMap((server) => {
-      const marks = marksOf(server);
-      const seat = marks ? marks.cluster === home.cluster && marks : adoptions.get(server.id);
-      if (!seat) return [];
-      this.#seats.set(server.id, seat);
-      return { pool: seat.pool, group: seat.group, server };
+      const ownership = ownershipOf(server);
+      const membership = ownership
+        ? ownership.cluster === clusterIdentity.cluster && ownership
+        : adoptions.get(server.id);
+      if (!membership) return [];
+      this.#memberships.set(server.id, membership);
+      return { pool: membership.pool, group: membership.group, server };
     });
   }
 
   #settings(name: string): GroupSettings {
-    const { specs = [], adopted } = this.#sources.pools.get(name) ?? {};
+    const { specs = [], adopted } = this.#dependencies.pools.get(name) ?? {};
     const role = specs[0]?.controlPlane ? "control-plane" : "worker";
-    return { role, labels: novaLabels(this.#sources.home, adopted), nodeLabels: {}, taints: [] };
+    return { role, labels: novaLabels(this.#dependencies.clusterIdentity, adopted), nodeLabels: {}, taints: [] };
   }
 
-  async #asGroup({ pool, group }: Seat, servers: readonly Server[], staleNodes: readonly string[]): Promise<Group> {
+  async #asGroup(
+    { pool, group }: GroupMembership,
+    servers: readonly Server[],
+    staleNodes: readonly string[],
+  ): Promise<Group> {
     const oldestFirst = servers.toSorted((a, b) => a.createdAt - b.createdAt || a.name.localeCompare(b.name));
     const members = await Promise.all(oldestFirst.map((server) => this.asMember(server)));
     const flavor = oldestFirst[0]?.flavorId;
@@ -154,7 +165,7 @@ export class Observer {
       status: members.some(({ status }) => status === "building" || status === "deleting") ? "changing" : "stable",
       statusReason: members.find(({ status }) => status === "failed")?.fault,
       imageId: members.find(({ imageId }) => imageId)?.imageId,
-      flavorName: flavor ? await this.#flavorNames.get(flavor, () => this.#sources.nova.flavorName(flavor)) : "",
+      flavorName: flavor ? await this.#flavorNames.get(flavor, () => this.#dependencies.nova.flavorName(flavor)) : "",
       settings: this.#settings(pool),
       madeFor: pool,
       controlPlane: false,

@@ -1,8 +1,8 @@
 /** What the driver is told of a pool. Nova has no groups, and so remembers nothing but the servers. */
 import { RolloutError } from "../../lib/errors.ts";
-import { shapeOf } from "../../engine/model/generation.ts";
+import { buildTemplate } from "../../engine/model/generation.ts";
 import type { Journal } from "../../engine/journal.ts";
-import type { Adopted } from "../../engine/model/nova-pool.ts";
+import type { AdoptedServers } from "../../engine/model/nova-pool.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
 import type { NovaSpec } from "./schema.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
@@ -12,7 +12,7 @@ export interface NovaPool {
   /** As it was before the run. */
   readonly journal?: Journal | undefined;
   /** These belong to their group even before they bear its marks. */
-  readonly adopted?: Adopted | undefined;
+  readonly adopted?: AdoptedServers | undefined;
   /** The present spec, and then any earlier one. None for a pool that is only looked at. */
   readonly specs: readonly PoolSpec[];
   /** Servers that are being replaced, whose zones their successors should take. */
@@ -20,11 +20,11 @@ export interface NovaPool {
 }
 
 /** The settings whose hash, with the image and flavor asked for, is the generation's. Secrets are the newest known. */
-export function recipeFor(pool: NovaPool | undefined, request: GroupRequest): NovaSpec {
+export function novaSpecFor(pool: NovaPool | undefined, request: GroupRequest): NovaSpec {
   const specs = pool?.specs ?? [];
   const nova = specs
     .flatMap((spec) => [spec, { ...spec, inPlace: pool?.journal?.settled?.inPlace }])
-    .find((spec) => shapeOf(spec, request.imageId, request.flavor).hash === request.hash)?.nova;
+    .find((spec) => buildTemplate(spec, request.imageId, request.flavor).hash === request.hash)?.nova;
   if (nova) return { ...nova, secrets: { ...nova.secrets, ...specs[0]?.nova?.secrets } };
   throw new RolloutError(
     `No server can be added to ${request.name}, as the nova settings that it was made with are no longer in the ` +

@@ -1,44 +1,44 @@
 /** Checks a Nova pool against the cloud, and finds what it adopts. It writes nothing. */
 import type { NovaPoolDriver } from "./driver.ts";
 import type { NovaPool } from "./pool.ts";
-import { ConfigError, type ConfigFault } from "../../lib/errors.ts";
-import { generationName, hashInName } from "../../engine/model/generation.ts";
+import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import { generationName, parseGenerationHash } from "../../engine/model/generation.ts";
 import { isOutdated } from "../../engine/model/in-place.ts";
-import type { Shape } from "../../engine/journal.ts";
-import { changeOfKind, homeOf, machineDigest } from "../../engine/model/nova-pool.ts";
+import type { Template } from "../../engine/journal.ts";
+import { poolKindChangeError, novaPoolScopeOf, novaTemplateHash } from "../../engine/model/nova-pool.ts";
 import type { Group, Member } from "../../engine/model/cloud.ts";
 import type { NovaSpec } from "./schema.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { Cluster } from "../../service/connection/cluster-identity.ts";
-import { together } from "../../service/errors.ts";
+import { allOrFieldErrors } from "../../service/errors.ts";
 import type { ApplyRequest } from "../../service/requests.ts";
-import type { Survey } from "../../service/connection/cluster-reader.ts";
-import { adoptionFaults, chosenIds, type Scene } from "./adoption-checks.ts";
-import { apiServerFaults, discoveryTokenIds, rebuildFaults, tokenFaults } from "./join-checks.ts";
+import type { ClusterReader } from "../../service/connection/cluster-reader.ts";
+import { adoptionErrors, selectedServerIds, type AdoptionContext } from "./adoption-checks.ts";
+import { apiServerErrors, discoveryTokenIds, rebuildErrors, bootstrapTokenErrors } from "./join-checks.ts";
 import { novaPoolOf } from "./journaled-pools.ts";
 import { checkServerGroup } from "./server-group-checks.ts";
 
-export interface Prepared {
+export interface PreparedNovaPool {
   readonly pool: NovaPool;
   readonly warnings: readonly string[];
-  readonly cannotBootSettled: string | undefined;
+  readonly rollbackBlockedReason: string | undefined;
 }
 
-type Wish = Pick<ApplyRequest, "spec" | "previous" | "replace"> & { readonly shape: Shape };
+type NovaPoolRequest = Pick<ApplyRequest, "spec" | "previous" | "replace"> & { readonly template: Template };
 
-interface Subject extends Scene {
+interface PreflightContext extends AdoptionContext {
   readonly driver: NovaPoolDriver;
   readonly pool: NovaPool;
   readonly spec: PoolSpec;
   readonly nova: NovaSpec;
-  readonly shape: Shape;
+  readonly template: Template;
   /** The pool's groups that have servers. */
   readonly groups: readonly Group[];
 }
 
 const idsIn = (groups: readonly Group[]): string[] => groups.flatMap(({ members }) => members.map(({ id }) => id));
 
-function refuseLateAdoption({ nova, groups, view }: Subject): void {
+function refuseLateAdoption({ nova, groups, view }: PreflightContext): void {
   const own = new Set(idsIn(groups));
   const late = nova.adopt?.servers?.find((id) => view.serverIds.has(id) && !own.has(id));
   if (late === undefined) return;
@@ -47,42 +47,47 @@ function refuseLateAdoption({ nova, groups, view }: Subject): void {
 }
 
 /** The servers become the generation that the config describes, so that nothing has to move. */
-async function adopt(subject: Subject): Promise<NovaPool> {
-  const { driver, pool, nova, shape, nodes, view, groups } = subject;
+async function adopt(context: PreflightContext): Promise<NovaPool> {
+  const { driver, pool, nova, template, nodes, view, groups } = context;
   if (!nova.adopt || pool.journal || groups.length > 0) {
-    refuseLateAdoption(subject);
+    refuseLateAdoption(context);
     return pool;
   }
-  const serverIds = chosenIds(nova, shape, nodes);
+  const serverIds = selectedServerIds(nova, template, nodes);
   const found = new Map(
     await Promise.all(serverIds.map(async (id) => [id, await driver.adopter.candidate(id)] as const)),
   );
-  const faults = adoptionFaults(found, subject, subject);
+  const faults = adoptionErrors(found, context, context);
   if (faults.length > 0) throw new ConfigError(faults);
-  const group = generationName(pool.name, shape.hash, (name) => view.groups.has(name));
-  const belongings = await driver.adopter.belongingsOf([...found.values()].filter((server) => server !== undefined));
-  return { ...pool, adopted: { group, serverIds, ...belongings } };
+  const group = generationName(pool.name, template.hash, (name) => view.groups.has(name));
+  const portsAndVolumes = await driver.adopter.portsAndVolumesOf(
+    [...found.values()].filter((server) => server !== undefined),
+  );
+  return { ...pool, adopted: { group, serverIds, ...portsAndVolumes } };
 }
 
 /** The pool's servers that outlast this change, and those that do not. */
-function sortServers({ pool, spec, shape, groups }: Subject): { staying: Member[]; leaving: Member[] } {
+function partitionServers({ pool, spec, template, groups }: PreflightContext): {
+  staying: Member[];
+  leaving: Member[];
+} {
   const hashOf = ({ name }: Group): string | undefined =>
-    pool.journal?.generations.find(({ group }) => group === name)?.hash ?? hashInName(pool.name, name);
+    pool.journal?.generations.find(({ group }) => group === name)?.hash ?? parseGenerationHash(pool.name, name);
   const staying = groups
-    .filter((group) => spec.inPlace !== undefined || hashOf(group) === shape.hash)
+    .filter((group) => spec.inPlace !== undefined || hashOf(group) === template.hash)
     .flatMap(({ members }) => members.filter(({ id }) => !pool.leaving?.includes(id)));
   return { staying, leaving: groups.flatMap(({ members }) => members).filter((member) => !staying.includes(member)) };
 }
 
 /** A pool that boots nothing goes on working while a zone is down, or after its key pair has been retired. */
-async function checkFittings(subject: Subject): Promise<readonly string[]> {
-  const { driver, pool, spec, nova, shape } = subject;
+async function checkNetworkRefs(context: PreflightContext): Promise<readonly string[]> {
+  const { driver, pool, spec, nova, template } = context;
   const { journal } = pool;
-  const servers = sortServers(subject);
+  const servers = partitionServers(context);
   const [staying, leaving] = [servers.staying.map(({ id }) => id), servers.leaving.map(({ id }) => id)];
-  const isAsBefore = journal?.settled?.machine === shape.machine;
-  if (isAsBefore && leaving.length === 0 && staying.length >= spec.size) return [];
-  const { serverGroup } = await driver.fittings(nova);
+  const isTemplateUnchanged = journal?.settled?.machine === template.machine;
+  if (isTemplateUnchanged && leaving.length === 0 && staying.length >= spec.size) return [];
+  const { serverGroup } = await driver.resolveNetworkRefs(nova);
   // Servers that are about to be adopted are in the group already, and a way back must not be barred.
   if (!serverGroup || (nova.adopt && !journal) || journal?.operation) return [];
   const { faults, warnings } = checkServerGroup(serverGroup, { spec, leaving, staying });
@@ -90,54 +95,67 @@ async function checkFittings(subject: Subject): Promise<readonly string[]> {
   return warnings;
 }
 
-async function joinFaults(survey: Survey, subject: Subject, rebuilt: readonly Member[]): Promise<ConfigFault[]> {
-  const { driver, pool, spec, nova, nodes } = subject;
+async function joinErrors(
+  reader: ClusterReader,
+  context: PreflightContext,
+  rebuilt: readonly Member[],
+): Promise<FieldError[]> {
+  const { driver, pool, spec, nova, nodes } = context;
   const isAdopting = nova.adopt !== undefined && !pool.journal;
-  const joins = rebuilt.length > 0 || (!isAdopting && sortServers(subject).staying.length < spec.size);
-  const info = joins && discoveryTokenIds(nova).length > 0 ? await survey.clusterInfo() : undefined;
-  const faults = info ? tokenFaults(nova, info) : [];
+  const joins = rebuilt.length > 0 || (!isAdopting && partitionServers(context).staying.length < spec.size);
+  const info = joins && discoveryTokenIds(nova).length > 0 ? await reader.clusterInfo() : undefined;
+  const faults = info ? bootstrapTokenErrors(nova, info) : [];
   if (rebuilt.length === 0) return faults;
   const [adoptedIds, can] = [pool.adopted?.serverIds ?? [], await driver.rebuildSupport()];
-  return [...faults, ...rebuildFaults({ spec, nova, servers: rebuilt, adoptedIds, nodes, can })];
+  return [...faults, ...rebuildErrors({ spec, nova, servers: rebuilt, adoptedIds, nodes, can })];
 }
 
 /** Refuses a change after which a server, or this run, could not reach the cluster. */
-async function checkJoining(survey: Survey, subject: Subject): Promise<void> {
-  const { spec, shape } = subject;
-  const { staying, leaving } = sortServers(subject);
+async function checkJoining(reader: ClusterReader, context: PreflightContext): Promise<void> {
+  const { spec, template } = context;
+  const { staying, leaving } = partitionServers(context);
   const rebuilt = staying.filter(
-    (member) => spec.inPlace?.method === "rebuild" && isOutdated(shape, member, undefined),
+    (member) => spec.inPlace?.method === "rebuild" && isOutdated(template, member, undefined),
   );
   const faults = [
-    ...(await joinFaults(survey, subject, rebuilt)),
-    ...(spec.controlPlane ? apiServerFaults(await survey.apiServerUrl(), [...leaving, ...rebuilt]) : []),
+    ...(await joinErrors(reader, context, rebuilt)),
+    ...(spec.controlPlane ? apiServerErrors(await reader.apiServerUrl(), [...leaving, ...rebuilt]) : []),
   ];
   if (faults.length > 0) throw new ConfigError(faults);
 }
 
 /** User data is stored nowhere but in the config, so the old generation can boot only from an earlier one. */
-function lostSettings({ journal, specs }: NovaPool): string | undefined {
+function missingSettingsReason({ journal, specs }: NovaPool): string | undefined {
   const machine = journal?.settled?.machine;
-  const isKnown = machine === undefined || specs.some(({ nova }) => nova && machineDigest(nova) === machine);
+  const isKnown = machine === undefined || specs.some(({ nova }) => nova && novaTemplateHash(nova) === machine);
   return isKnown ? undefined : "the old servers' nova settings are no longer in the config";
 }
 
 /** Undefined for a Magnum pool. Throws a ConfigError with every fault. */
-export async function prepareNova(survey: Survey, cluster: Cluster, wish: Wish): Promise<Prepared | undefined> {
-  const { spec, shape, previous, replace } = wish;
-  const { nodes, journals } = await survey.contents();
+export async function prepareNovaPool(
+  reader: ClusterReader,
+  cluster: Cluster,
+  request: NovaPoolRequest,
+): Promise<PreparedNovaPool | undefined> {
+  const { spec, template, previous, replace } = request;
+  const { nodes, journals } = await reader.nodesAndJournals();
   const known = novaPoolOf(spec, journals);
   if (!known) return undefined;
   const { journal } = known;
   const { nova } = spec;
-  if (!nova || (journal && !homeOf(journal.inherited))) throw new ConfigError([changeOfKind(nova !== undefined)]);
+  if (!nova || (journal && !novaPoolScopeOf(journal.inherited)))
+    throw new ConfigError([poolKindChangeError(nova !== undefined)]);
   const leaving = [...(known.leaving ?? []), ...(replace?.serverIds ?? [])];
   const pool = { ...known, leaving, specs: previous ? [spec, previous] : [spec] };
-  const [view, driver] = await Promise.all([survey.view(cluster, [pool]), survey.novaDriver(cluster)]);
+  const [view, driver] = await Promise.all([reader.cloudView(cluster, [pool]), reader.novaDriver(cluster)]);
   const isOwn = ({ name, madeFor }: Group): boolean =>
     journal ? journal.generations.some(({ group }) => group === name) : madeFor === pool.name;
   const groups = [...view.groups.values()].filter((group) => isOwn(group) && group.size > 0);
-  const subject = { driver, pool, spec, nova, shape, nodes, view, groups };
-  const [adopting, warnings] = await together([adopt(subject), checkFittings(subject), checkJoining(survey, subject)]);
-  return { pool: adopting, warnings, cannotBootSettled: lostSettings(pool) };
+  const context = { driver, pool, spec, nova, template, nodes, view, groups };
+  const [adopting, warnings] = await allOrFieldErrors([
+    adopt(context),
+    checkNetworkRefs(context),
+    checkJoining(reader, context),
+  ]);
+  return { pool: adopting, warnings, rollbackBlockedReason: missingSettingsReason(pool) };
 }

@@ -1,8 +1,8 @@
 import { RolloutError } from "../../lib/errors.ts";
-import { HIDDEN, masked } from "../../lib/secret-masking.ts";
+import { SECRET_MASK, maskSecrets } from "../../lib/secret-masking.ts";
 import { base64FormsOf } from "../../lib/secret-base64.ts";
 import type { NovaSpec } from "./schema.ts";
-import { filled } from "./user-data.ts";
+import { fillSecrets } from "./user-data.ts";
 import { ReplyError } from "../../clients/openstack/http/reply.ts";
 
 /** A shorter line of a longer text would match by chance. */
@@ -17,15 +17,15 @@ const linesOf = (text: string): string[] =>
     .map((line) => line.trim().replace(/^- +/, ""))
     .filter((line) => line.length >= SHORTEST_LINE);
 
-function formsOf({ userData = "", secrets }: NovaSpec): string[] {
-  const whole = filled(userData, secrets);
+function secretFormsOf({ userData = "", secrets }: NovaSpec): string[] {
+  const whole = fillSecrets(userData, secrets);
   const ofSecrets = Object.values(secrets).flatMap((secret) => [secret.trim(), ...base64FormsOf(secret)]);
   return [...ofSecrets, ...[whole, ...Object.values(secrets)].flatMap(linesOf), ...base64FormsOf(whole)];
 }
 
 /** Takes these pools' secrets and user data out of a text from the cloud, such as a console log that echoes them. */
 export const redact = (text: string, specs: readonly NovaSpec[]): string =>
-  masked(text, specs.flatMap(formsOf)).replace(ENCODED, HIDDEN);
+  maskSecrets(text, specs.flatMap(secretFormsOf)).replace(ENCODED, SECRET_MASK);
 
 /** For the failure of a request that carried user data. */
 export function withoutSecrets(error: RolloutError, nova: NovaSpec): RolloutError {

@@ -1,7 +1,7 @@
 /** The servers of a pool that Magnum has no part in. */
 import { z } from "zod";
 import { section } from "../../config/schema/objects.ts";
-import { filled, normalized, type Secrets, secretsNamedIn } from "./user-data.ts";
+import { fillSecrets, normalizeUserData, type UserDataSecrets, secretsNamedIn } from "./user-data.ts";
 import * as value from "../../config/schema/values.ts";
 
 /** Nova takes 65,535 bytes of base64. */
@@ -10,7 +10,7 @@ const MAX_VOLUME_GIB = 65_536;
 const MAX_METADATA_LENGTH = 255;
 
 /** Its fault never quotes the value. */
-const hidden = z.custom<string>(
+const secretText = z.custom<string>(
   (text) => typeof text === "string" && text.trim() !== "",
   "must be text, and not empty. Put a number in quotes.",
 );
@@ -44,9 +44,9 @@ const adopt = section({
   "needs exactly one of servers and nodeSelector.",
 );
 
-function userDataFaults(userData: string, secrets: Secrets): string[] {
+function userDataErrors(userData: string, secrets: UserDataSecrets): string[] {
   const named = secretsNamedIn(userData);
-  const bytes = new TextEncoder().encode(filled(userData, secrets)).length;
+  const bytes = new TextEncoder().encode(fillSecrets(userData, secrets)).length;
   return [
     ...named
       .filter((name) => !Object.hasOwn(secrets, name))
@@ -69,9 +69,11 @@ export const novaSchema = section({
   keyPair: value.name("the name of a key pair").optional(),
   serverGroup: value.reference("a server group name or id").optional(),
   zones: setOf(value.name("an availability zone")).default([]),
-  userData: hidden.transform(normalized).optional(),
+  userData: secretText.transform(normalizeUserData).optional(),
   /** Filled into `userData`, and no part of a generation's hash. */
-  secrets: z.record(z.string().regex(/^[\w-]+$/, 'may have only letters, digits, "-" and "_".'), hidden).default({}),
+  secrets: z
+    .record(z.string().regex(/^[\w-]+$/, 'may have only letters, digits, "-" and "_".'), secretText)
+    .default({}),
   bootVolume: bootVolume.optional(),
   metadata: z
     .record(
@@ -85,7 +87,7 @@ export const novaSchema = section({
   hybrid: value.flag.default(false),
 }).superRefine(({ userData = "", secrets }, context) => {
   // All at this one path, so that a preview drops them while the user data is unknown.
-  for (const message of userDataFaults(userData, secrets)) {
+  for (const message of userDataErrors(userData, secrets)) {
     context.addIssue({ code: "custom", path: ["userData"], message });
   }
 });

@@ -1,31 +1,34 @@
 /** What a server group's quota and policy rule out, found before any server is asked for. Pure. */
 import type { ServerGroup } from "./network-refs.ts";
-import type { ConfigFault } from "../../lib/errors.ts";
-import { resolveAmount } from "../../config/schema/int-or-percent.ts";
+import type { FieldError } from "../../lib/errors.ts";
+import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 
-export interface Change {
+export interface ServerGroupChange {
   readonly spec: PoolSpec;
   /** The pool's servers that are to be replaced, and those that are not. */
   readonly leaving: readonly string[];
   readonly staying: readonly string[];
 }
 
-export interface Verdict {
-  readonly faults: readonly ConfigFault[];
+export interface ServerGroupCheckResult {
+  readonly faults: readonly FieldError[];
   readonly warnings: readonly string[];
 }
 
-export function checkServerGroup(group: ServerGroup, { spec, leaving, staying }: Change): Verdict {
+export function checkServerGroup(
+  group: ServerGroup,
+  { spec, leaving, staying }: ServerGroupChange,
+): ServerGroupCheckResult {
   const { name, members, limit, policy } = group;
   const own = new Set([...leaving, ...staying]);
   const others = members.filter((id) => !own.has(id)).length;
   const size = Math.max(spec.size, Math.min(own.size, spec.maxSize ?? 0));
   const inside = leaving.filter((id) => members.includes(id)).length;
   // A pool that also shrinks may keep all its old servers while it surges.
-  const most = Math.max(size, own.size) + resolveAmount(spec.rollout.maxSurge, size, "up");
+  const most = Math.max(size, own.size) + resolveIntOrPercent(spec.rollout.maxSurge, size, "up");
   const peak = others + Math.min(size + inside, most);
-  const faults: ConfigFault[] = [];
+  const faults: FieldError[] = [];
   const quota = `its quota is ${limit}. Have server_group_members raised, or`;
   if (staying.length < size && others + size > limit) {
     const message = `server group ${name} would have ${others + size} members, and ${quota} lower the size.`;

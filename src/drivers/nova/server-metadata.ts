@@ -2,7 +2,7 @@
 import { randomInt } from "node:crypto";
 import type { Server } from "../../clients/openstack/nova-server.ts";
 
-export const MARK_KEYS = {
+export const OWNERSHIP_KEYS = {
   cluster: "node-rollout:cluster",
   pool: "node-rollout:pool",
   group: "node-rollout:group",
@@ -11,16 +11,16 @@ export const MARK_KEYS = {
 /** Nova may not show a server's zone until it has a host. */
 export const ZONE_KEY = "node-rollout:zone";
 
-export type Marks = Readonly<Record<keyof typeof MARK_KEYS, string>>;
+export type ServerOwnership = Readonly<Record<keyof typeof OWNERSHIP_KEYS, string>>;
 
-export const metadataFor = ({ cluster, pool, group }: Marks): Record<string, string> => ({
-  [MARK_KEYS.cluster]: cluster,
-  [MARK_KEYS.pool]: pool,
-  [MARK_KEYS.group]: group,
+export const metadataFor = ({ cluster, pool, group }: ServerOwnership): Record<string, string> => ({
+  [OWNERSHIP_KEYS.cluster]: cluster,
+  [OWNERSHIP_KEYS.pool]: pool,
+  [OWNERSHIP_KEYS.group]: group,
 });
 
-export function marksOf({ metadata }: Pick<Server, "metadata">): Marks | undefined {
-  const { [MARK_KEYS.cluster]: cluster, [MARK_KEYS.pool]: pool, [MARK_KEYS.group]: group } = metadata;
+export function ownershipOf({ metadata }: Pick<Server, "metadata">): ServerOwnership | undefined {
+  const { [OWNERSHIP_KEYS.cluster]: cluster, [OWNERSHIP_KEYS.pool]: pool, [OWNERSHIP_KEYS.group]: group } = metadata;
   return cluster && pool && group ? { cluster, pool, group } : undefined;
 }
 

@@ -1,27 +1,31 @@
 /** A journal may be edited or copied, so its word alone does not make a server the pool's. */
 import type { Adopter } from "./adopter.ts";
-import { marksOf } from "./server-metadata.ts";
+import { ownershipOf } from "./server-metadata.ts";
 import type { NovaPool } from "./pool.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
-import { chosenIds, type Scene } from "./adoption-checks.ts";
+import { selectedServerIds, type AdoptionContext } from "./adoption-checks.ts";
 
 /** The servers that the config adopts, and those whose Nodes the pool has labelled. */
-function vouchedFor({ name, specs: [spec] }: NovaPool, { nodes }: Scene): Set<string | undefined> {
+function confirmedServerIds({ name, specs: [spec] }: NovaPool, { nodes }: AdoptionContext): Set<string | undefined> {
   const names = [name, spec?.renamedFrom ?? name];
   const labelled = nodes.filter(({ labels }) => names.includes(labels[POOL_LABEL] ?? ""));
-  const chosen = spec?.nova ? chosenIds(spec.nova, { controlPlane: spec.controlPlane && true }, nodes) : [];
+  const chosen = spec?.nova ? selectedServerIds(spec.nova, { controlPlane: spec.controlPlane && true }, nodes) : [];
   return new Set([...chosen, ...labelled.map(({ serverId }) => serverId)]);
 }
 
 /** One that bears marks belongs to the pool that they name, whatever a journal says. */
-export async function assertAdopted(pool: NovaPool, scene: Scene, adopter: Pick<Adopter, "candidate">): Promise<void> {
+export async function assertAdopted(
+  pool: NovaPool,
+  context: AdoptionContext,
+  adopter: Pick<Adopter, "candidate">,
+): Promise<void> {
   const { name, journal, adopted } = pool;
   if (!journal || !adopted) return;
-  const vouched = vouchedFor(pool, scene);
-  for (const id of adopted.serverIds.filter((each) => scene.view.serverIds.has(each) && !vouched.has(each))) {
+  const confirmed = confirmedServerIds(pool, context);
+  for (const id of adopted.serverIds.filter((each) => context.view.serverIds.has(each) && !confirmed.has(each))) {
     const server = await adopter.candidate(id);
-    if (!server || server.status === "deleting" || marksOf(server)) continue;
+    if (!server || server.status === "deleting" || ownershipOf(server)) continue;
     const message =
       `the journal of pool ${name} says that it adopted server ${server.name} (${id}), and nothing else does. ` +
       `If it did, restore nova.adopt. If not, delete ConfigMap kube-system/node-rollout-${name}, ` +

@@ -1,6 +1,6 @@
-import type { Group, Member, Range } from "../model/cloud.ts";
-import type { Budget, Node, Pod, Volume, Workload } from "../model/cluster.ts";
-import type { GroupRequest, HookContext, NodePatch, Succession } from "../ports.ts";
+import type { Group, Member, SizeRange } from "../model/cloud.ts";
+import type { DisruptionBudget, Node, Pod, Volume, Workload } from "../model/cluster.ts";
+import type { GroupRequest, HookContext, NodePatch, AutoscalerHandover } from "../ports.ts";
 import type { Hook } from "../../config/schema/hooks.ts";
 import type { Server } from "./pool-members.ts";
 import type { Failure } from "./snapshot.ts";
@@ -10,7 +10,7 @@ export interface HookCall {
   readonly context: Omit<HookContext, "cluster">;
 }
 
-export type Effect =
+export type ActionEffect =
   | { readonly kind: "create"; readonly request: GroupRequest }
   | { readonly kind: "grow"; readonly group: Group; readonly size: number; readonly request: GroupRequest }
   | {
@@ -28,7 +28,7 @@ export type Effect =
   | { readonly kind: "deleteNode"; readonly node: Node }
   /** A fresh read, for Nodes of these servers that the watch has not shown. */
   | { readonly kind: "findNodes"; readonly serverIds: readonly string[] }
-  | { readonly kind: "evict"; readonly pod: Pod; readonly budget: Budget | undefined }
+  | { readonly kind: "evict"; readonly pod: Pod; readonly budget: DisruptionBudget | undefined }
   | { readonly kind: "deletePod"; readonly pod: Pod }
   | { readonly kind: "releasePod"; readonly workload: Workload; readonly pod: Pod }
   | { readonly kind: "returnPod"; readonly pod: Pod }
@@ -40,13 +40,13 @@ export type Effect =
   | { readonly kind: "stop"; readonly server: Server }
   /** `server` is absent once it is gone. */
   | { readonly kind: "leaveEtcd"; readonly memberId: string; readonly server: Server | undefined }
-  | { readonly kind: "setRange"; readonly group: Group; readonly range: Range | undefined }
+  | { readonly kind: "setRange"; readonly group: Group; readonly range: SizeRange | undefined }
   | { readonly kind: "park" }
-  | { readonly kind: "release"; readonly succession: Succession | undefined }
+  | { readonly kind: "release"; readonly succession: AutoscalerHandover | undefined }
   | { readonly kind: "evidence"; readonly failure: Failure };
 
 /** A decision repeats an action for as long as it is wanted, and the loop runs one at a time for each key. */
-export type Action = Effect & { readonly key: string; readonly reason: string };
+export type Action = ActionEffect & { readonly key: string; readonly reason: string };
 
 export const groupKey = (name: string): string => `group ${name}`;
 

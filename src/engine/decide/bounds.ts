@@ -1,9 +1,9 @@
 /** The arithmetic of surge and availability. */
 import type { Operation } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
-import { resolveAmount } from "../../config/schema/int-or-percent.ts";
+import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
-import { isUp, type Roster } from "./pool-members.ts";
+import { isUp, type PoolMembers } from "./pool-members.ts";
 
 export interface Bounds {
   readonly size: number;
@@ -11,7 +11,7 @@ export interface Bounds {
   readonly maxUnavailable: number;
   readonly maxDraining: number;
   /** Servers that the target group has still to be asked for, or that are still to be updated in place. */
-  readonly unordered: number;
+  readonly unrequested: number;
   /** Servers that may be asked for without passing `size + maxSurge`. */
   readonly headroom: number;
   /** Servers that are asked for and not yet proven. */
@@ -21,7 +21,7 @@ export interface Bounds {
   /** Ready nodes that may be removed without passing `size - maxUnavailable`. */
   readonly removable: number;
   /** A node was lost after removals or updates were journalled, so that they would now pass that floor. */
-  readonly isOverdrawn: boolean;
+  readonly isBelowMinAvailable: boolean;
 }
 
 /** A group that is at rest will not fill its gaps, unless it is the one we are filling. */
@@ -32,12 +32,12 @@ function serversIn(group: Group, isTarget: boolean): number {
 }
 
 /** Servers that the target group still counts, though they are on their way out or to be updated. */
-function outgoingOf({ removals }: Operation, { target, leaving, departing }: Roster): number {
+function outgoingOf({ removals }: Operation, { target, leaving, removing }: PoolMembers): number {
   if (!target) return 0;
   const unsent = new Set(removals.filter(({ sizeAfter }) => target.size > sizeAfter).map(({ serverId }) => serverId));
   const counted = [
     ...leaving,
-    ...departing.filter(({ member }) => member.status !== "deleting" && unsent.has(member.id)),
+    ...removing.filter(({ member }) => member.status !== "deleting" && unsent.has(member.id)),
   ];
   return counted.filter(({ group }) => group === target).length;
 }
@@ -49,40 +49,40 @@ function limitsOf(
   const size = operation.target?.size ?? 0;
   const most = controlPlane ? 1 : Infinity;
   const isInPlace = operation.target?.inPlace !== undefined && !operation.replacing?.length;
-  const maxSurge = isInPlace ? 0 : Math.min(most, resolveAmount(rollout.maxSurge, size, "up"));
+  const maxSurge = isInPlace ? 0 : Math.min(most, resolveIntOrPercent(rollout.maxSurge, size, "up"));
   // A percentage that rounds to nothing must still let one node go.
-  const maxUnavailable = Math.max(resolveAmount(rollout.maxUnavailable, size, "down"), maxSurge === 0 ? 1 : 0);
+  const maxUnavailable = Math.max(resolveIntOrPercent(rollout.maxUnavailable, size, "down"), maxSurge === 0 ? 1 : 0);
   return { maxSurge, maxUnavailable: Math.min(most, maxUnavailable) };
 }
 
-export function boundsOf(spec: PoolSpec, operation: Operation, roster: Roster): Bounds {
+export function boundsOf(spec: PoolSpec, operation: Operation, roster: PoolMembers): Bounds {
   const { rollout, hooks } = spec;
   const { groups, target, staying, leaving } = roster;
   const size = operation.target?.size ?? 0;
   const { maxSurge, maxUnavailable } = limitsOf(spec, operation);
   const largest = Math.max(size, operation.startSize, operation.rollback?.from?.size ?? 0);
   const servers = groups.reduce((sum, group) => sum + serversIn(group, group === target), 0);
-  const proven = staying.filter(({ standing }) => standing !== "proving").length;
-  const lame = staying.filter((server) => server.established && !isUp(server)).length;
+  const proven = staying.filter(({ readiness }) => readiness !== "proving").length;
+  const unavailable = staying.filter((server) => server.established && !isUp(server)).length;
   // A Node reads Ready for a while after its machine has gone down to restart.
   const steady = staying.filter((server) => isUp(server) && !server.update).length;
   // Until one new node is proven, the others being Ready shows nothing.
   const ready = (proven > 0 ? steady : 0) + leaving.filter(isUp).length;
-  const ordered = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, roster)));
-  const aboveFloor = ready - Math.max(0, size - lame - maxUnavailable);
+  const requested = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, roster)));
+  const aboveMinAvailable = ready - Math.max(0, size - unavailable - maxUnavailable);
   const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;
   return {
     size,
     maxSurge,
     maxUnavailable,
     maxDraining: rollout.maxDraining
-      ? Math.max(1, resolveAmount(rollout.maxDraining, largest, "up"))
+      ? Math.max(1, resolveIntOrPercent(rollout.maxDraining, largest, "up"))
       : drainingByDefault,
-    unordered: size - ordered,
+    unrequested: size - requested,
     headroom: largest + maxSurge - servers,
-    booting: Math.max(0, ordered - proven),
+    booting: Math.max(0, requested - proven),
     proven,
-    removable: Math.max(0, aboveFloor),
-    isOverdrawn: aboveFloor < 0,
+    removable: Math.max(0, aboveMinAvailable),
+    isBelowMinAvailable: aboveMinAvailable < 0,
   };
 }

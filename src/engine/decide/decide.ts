@@ -1,72 +1,74 @@
-import { admit } from "./preflight/preflight.ts";
+import { runPreflight } from "./preflight/preflight.ts";
 import { planClosing } from "./finish/closing.ts";
-import { awaitsControlPlane } from "./control-plane/ordering.ts";
+import { waitForControlPlane } from "./control-plane/ordering.ts";
 import { planFailure } from "./finish/failure.ts";
-import { passesHooks } from "./hooks.ts";
-import { planMoving } from "./rolling-update.ts";
-import { Plan } from "./reconcile-plan.ts";
-import { amend, type Pool, survey } from "./pool-context.ts";
-import { report } from "./progress.ts";
+import { ensureHooksPassed } from "./hooks.ts";
+import { planRollingUpdate } from "./rolling-update.ts";
+import { ReconcilePlan } from "./reconcile-plan.ts";
+import { updateOperation, type PoolContext, buildPoolContext } from "./pool-context.ts";
+import { setProgress } from "./progress.ts";
 import type { Snapshot } from "./snapshot.ts";
-import { obeyAbort } from "./gates/gates.ts";
-import { duration } from "../../lib/text.ts";
+import { handleAbort } from "./gates/gates.ts";
+import { formatDuration } from "../../lib/text.ts";
 
 export interface Decision {
-  readonly plans: readonly Plan[];
-  readonly easedAt: number | undefined;
+  readonly plans: readonly ReconcilePlan[];
+  readonly taintsRelaxedAtCount: number | undefined;
 }
 
-function planOpening(pool: Pool): void {
-  report(pool, "starting");
-  if (passesHooks(pool, "preRollout")) amend(pool, () => ({ stage: "moving" }));
+function planOpening(pool: PoolContext): void {
+  setProgress(pool, "starting");
+  if (ensureHooksPassed(pool, "preRollout")) updateOperation(pool, () => ({ stage: "moving" }));
 }
 
-function checkRunTime({ plan, spec }: Pool): void {
+function checkRunTime({ plan, spec }: PoolContext): void {
   const { maxRunTime } = spec.rollout;
-  if (maxRunTime === undefined || !plan.hasCome(plan.mission.joinedAt + maxRunTime)) return;
+  if (maxRunTime === undefined || !plan.waitUntil(plan.state.joinedAt + maxRunTime)) return;
   plan.fail(
-    `This run has used its rollout.maxRunTime of ${duration(maxRunTime)}. Run "pulumi up" again to go on.`,
+    `This run has used its rollout.maxRunTime of ${formatDuration(maxRunTime)}. Run "pulumi up" again to go on.`,
     "stop",
   );
 }
 
-const isClosing = ({ name, plan, operation }: Pool): boolean =>
-  operation.stage === "closing" || plan.writes.get(name)?.operation?.stage === "closing";
+const isClosing = ({ name, plan, operation }: PoolContext): boolean =>
+  operation.stage === "closing" || plan.journalWrites.get(name)?.operation?.stage === "closing";
 
 /** The next steps of every pool. Pure: the same snapshot gives the same decision. */
 export function decide(snapshot: Snapshot): Decision {
-  const plans = snapshot.missions.map((mission) => new Plan(snapshot, mission));
+  const plans = snapshot.rollouts.map((mission) => new ReconcilePlan(snapshot, mission));
   const pools = plans.flatMap((plan) => {
-    const journal = snapshot.journals.get(plan.mission.goal.spec.name);
-    return plan.mission.admitted && journal?.operation ? [survey(snapshot, plan, journal, journal.operation)] : [];
+    const journal = snapshot.journals.get(plan.state.goal.spec.name);
+    return plan.state.preflightPassed && journal?.operation
+      ? [buildPoolContext(snapshot, plan, journal, journal.operation)]
+      : [];
   });
   // One at a time and before any other step, so that each sees the claims of those before it.
-  const newcomers = plans.filter(({ mission }) => !mission.admitted);
-  const newcomer = newcomers.find(({ mission }) => mission.goal.spec.controlPlane) ?? newcomers[0];
-  if (newcomer) {
-    admit(snapshot, newcomer, pools);
-    return { plans: [newcomer], easedAt: snapshot.easedAt };
+  const awaitingPreflight = plans.filter(({ state }) => !state.preflightPassed);
+  const nextForPreflight = awaitingPreflight.find(({ state }) => state.goal.spec.controlPlane) ?? awaitingPreflight[0];
+  if (nextForPreflight) {
+    runPreflight(snapshot, nextForPreflight, pools);
+    return { plans: [nextForPreflight], taintsRelaxedAtCount: snapshot.taintsRelaxedAtCount };
   }
-  const moving: Pool[] = [];
+  const moving: PoolContext[] = [];
   // Until its turn comes, a pool's old nodes are as good a place for pods as any.
-  const queued = new Set<Pool>();
+  const queued = new Set<PoolContext>();
   for (const pool of pools) {
-    const { failure } = pool.plan.mission;
+    const { failure } = pool.plan.state;
     if (failure?.operationId === pool.operation.id) planFailure(pool, failure);
-    else if (pool.operation.stage === "opening" && awaitsControlPlane(pool)) queued.add(pool);
+    else if (pool.operation.stage === "opening" && waitForControlPlane(pool)) queued.add(pool);
     else if (pool.operation.stage === "opening") planOpening(pool);
     else if (pool.operation.stage === "closing") planClosing(pool);
     else moving.push(pool);
   }
-  for (const pool of queued) report(pool, "waiting");
-  const easedAt = planMoving(
+  for (const pool of queued) setProgress(pool, "waiting");
+  const taintsRelaxedAtCount = planRollingUpdate(
     snapshot,
     pools.filter((pool) => !queued.has(pool)),
     moving,
   );
   for (const pool of pools.filter((candidate) => !isClosing(candidate))) {
-    obeyAbort(pool);
+    handleAbort(pool);
     checkRunTime(pool);
   }
-  return { plans, easedAt };
+  return { plans, taintsRelaxedAtCount };
 }

@@ -1,9 +1,9 @@
 import type { HookContext } from "../ports.ts";
 import type { HookEvent } from "../../config/schema/hooks.ts";
-import type { Pool } from "./pool-context.ts";
-import { addressesOf, type NodeServer } from "./pool-members.ts";
+import type { PoolContext } from "./pool-context.ts";
+import { addressesOf, type ServerWithNode } from "./pool-members.ts";
 
-export interface Subject {
+export interface HookSubject {
   readonly node?: string | undefined;
   readonly serverId?: string | undefined;
   readonly addresses?: readonly string[] | undefined;
@@ -12,20 +12,24 @@ export interface Subject {
   readonly reason?: string | undefined;
 }
 
-export const subjectOf = ({ node, member, mark }: NodeServer): Subject => ({
+export const hookSubjectOf = ({ node, member, nodeState }: ServerWithNode): HookSubject => ({
   node: node.name,
   serverId: member.id,
   addresses: addressesOf({ node, member }),
-  since: mark?.since,
+  since: nodeState?.since,
 });
 
 /** Going back would undo nothing that these hooks are about. */
 const TOO_LATE_TO_ROLL_BACK = new Set<HookEvent>(["postDelete", "postRollout", "nodeRestored"]);
 
-export const hookKey = ({ operation }: Pool, event: HookEvent, { serverId, since }: Subject): string =>
+export const hookKey = ({ operation }: PoolContext, event: HookEvent, { serverId, since }: HookSubject): string =>
   [serverId ?? operation.id, event, since].filter((part) => part !== undefined).join("-");
 
-export const contextOf = ({ name, operation }: Pool, event: HookEvent, key: string): Omit<HookContext, "cluster"> => ({
+export const hookContextOf = (
+  { name, operation }: PoolContext,
+  event: HookEvent,
+  key: string,
+): Omit<HookContext, "cluster"> => ({
   event,
   pool: name,
   idempotencyKey: key,
@@ -38,7 +42,7 @@ export const contextOf = ({ name, operation }: Pool, event: HookEvent, key: stri
 });
 
 /** Asks for an event's hooks, and is true once they have passed. */
-export function passesHooks(pool: Pool, event: HookEvent, subject: Subject = {}): boolean {
+export function ensureHooksPassed(pool: PoolContext, event: HookEvent, subject: HookSubject = {}): boolean {
   const { spec, plan, operation } = pool;
   const hooks = spec.hooks[event];
   if (hooks.length === 0 || !operation.changesServers || pool.forced) return true;
@@ -50,7 +54,7 @@ export function passesHooks(pool: Pool, event: HookEvent, subject: Subject = {})
     return true;
   }
   const { node, serverId, addresses } = subject;
-  const context = { ...contextOf(pool, event, key), node, serverId, addresses, reason: subject.reason };
+  const context = { ...hookContextOf(pool, event, key), node, serverId, addresses, reason: subject.reason };
   const reason = `the ${event} hooks${node ? ` of node ${node}` : ""}`;
   plan.act({ kind: "hooks", key, reason, hooks, context }, TOO_LATE_TO_ROLL_BACK.has(event) ? "stop" : "configured");
   plan.wait({ describe: () => reason });

@@ -1,31 +1,36 @@
 import type { Journal, Operation } from "../journal.ts";
-import { patchToward, type Posture } from "../model/node-state.ts";
+import { buildNodePatch, type DesiredNodeState } from "../model/node-state.ts";
 import type { Node } from "../model/cluster.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import { type Bounds, boundsOf } from "./bounds.ts";
-import type { Plan } from "./reconcile-plan.ts";
-import { type Roster, rosterOf } from "./pool-members.ts";
+import type { ReconcilePlan } from "./reconcile-plan.ts";
+import { type PoolMembers, poolMembersOf } from "./pool-members.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** A pool in the middle of an operation, as one decision sees it. */
-export interface Pool {
+export interface PoolContext {
   readonly name: string;
   readonly spec: PoolSpec;
   readonly snapshot: Snapshot;
   readonly journal: Journal;
   readonly operation: Operation;
-  readonly roster: Roster;
+  readonly membership: PoolMembers;
   readonly bounds: Bounds;
   /** It is heading for servers unlike those it had, so they have to earn trust. */
-  readonly onTrial: boolean;
+  readonly hasNewTemplate: boolean;
   /** It is being deleted with no drain. */
   readonly forced: boolean;
-  readonly plan: Plan;
+  readonly plan: ReconcilePlan;
 }
 
-export function survey(snapshot: Snapshot, plan: Plan, journal: Journal, operation: Operation): Pool {
-  const { spec, shape } = plan.mission.goal;
-  const roster = rosterOf(snapshot, journal, operation);
+export function buildPoolContext(
+  snapshot: Snapshot,
+  plan: ReconcilePlan,
+  journal: Journal,
+  operation: Operation,
+): PoolContext {
+  const { spec, template } = plan.state.goal;
+  const roster = poolMembersOf(snapshot, journal, operation);
   const { target, rollback } = operation;
   return {
     name: spec.name,
@@ -33,43 +38,43 @@ export function survey(snapshot: Snapshot, plan: Plan, journal: Journal, operati
     snapshot,
     journal,
     operation,
-    roster,
+    membership: roster,
     bounds: boundsOf(spec, operation, roster),
-    onTrial: !rollback && target !== undefined && target.size > 0 && target.hash !== journal.settled?.hash,
-    forced: !shape && spec.onDelete === "force",
+    hasNewTemplate: !rollback && target !== undefined && target.size > 0 && target.hash !== journal.settled?.hash,
+    forced: !template && spec.onDelete === "force",
     plan,
   };
 }
 
 /** Changes the operation, on top of what this decision has changed already. */
-export function amend(pool: Pool, change: (operation: Operation) => Partial<Operation>): void {
-  const journal = pool.plan.writes.get(pool.name) ?? pool.journal;
+export function updateOperation(pool: PoolContext, change: (operation: Operation) => Partial<Operation>): void {
+  const journal = pool.plan.journalWrites.get(pool.name) ?? pool.journal;
   const operation = journal.operation ?? pool.operation;
-  pool.plan.writes.set(pool.name, { ...journal, operation: { ...operation, ...change(operation) } });
+  pool.plan.journalWrites.set(pool.name, { ...journal, operation: { ...operation, ...change(operation) } });
 }
 
 /** A node is immutable, so a posture that it had in the last decision, it has in this one. */
-const lastMet = new WeakMap<Node, Posture & { readonly pool: string }>();
+const lastSatisfied = new WeakMap<Node, DesiredNodeState & { readonly pool: string }>();
 
-const isSamePosture = (a: Posture, b: Posture): boolean =>
+const isSameDesiredState = (a: DesiredNodeState, b: DesiredNodeState): boolean =>
   a.step === b.step &&
   a.was === b.was &&
   a.cordon === b.cordon &&
-  a.fence === b.fence &&
+  a.leavingTaint === b.leavingTaint &&
   a.outOfService === b.outOfService &&
   a.excluded === b.excluded &&
-  a.outfit === b.outfit;
+  a.nodeMetadata === b.nodeMetadata;
 
 /** True if the node is as wanted already. */
-export function pose(pool: Pool, node: Node, posture: Posture): boolean {
-  const met = lastMet.get(node);
-  if (met?.pool === pool.name && isSamePosture(met, posture)) return true;
-  const patch = patchToward(node, pool.name, posture, pool.snapshot.now);
+export function ensureNodeState(pool: PoolContext, node: Node, desired: DesiredNodeState): boolean {
+  const satisfied = lastSatisfied.get(node);
+  if (satisfied?.pool === pool.name && isSameDesiredState(satisfied, desired)) return true;
+  const patch = buildNodePatch(node, pool.name, desired, pool.snapshot.now);
   if (!patch) {
-    lastMet.set(node, { ...posture, pool: pool.name });
+    lastSatisfied.set(node, { ...desired, pool: pool.name });
     return true;
   }
-  const reason = posture.step ? `marking node ${node.name} as ${posture.step}` : `tidying node ${node.name}`;
+  const reason = desired.step ? `marking node ${node.name} as ${desired.step}` : `tidying node ${node.name}`;
   pool.plan.act({ kind: "patch", key: `node ${node.name}`, reason, node, patch });
   return false;
 }

@@ -1,7 +1,7 @@
 /** Sorts a pool's servers by where they stand in its operation. */
 import { isOutdated } from "../model/in-place.ts";
-import type { Journal, Operation, Update } from "../journal.ts";
-import { type Mark, markOf } from "../model/node-state.ts";
+import type { Journal, Operation, InPlaceUpdate } from "../journal.ts";
+import { type NodeState, nodeStateOf } from "../model/node-state.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
 import type { Snapshot } from "./snapshot.ts";
@@ -10,37 +10,37 @@ export interface Server {
   readonly member: Member;
   readonly group: Group;
   readonly node: Node | undefined;
-  readonly mark: Mark | undefined;
+  readonly nodeState: NodeState | undefined;
   /** It was in service before the operation began. */
   readonly established: boolean;
   /** How far it has come, or had come when it began to leave. */
-  readonly standing: "proving" | "proven" | "serving";
+  readonly readiness: "proving" | "proven" | "serving";
   /** It leaves only to be updated in place. */
   readonly outdated: boolean;
   /** Set from its update until it is back. It counts as a new server meanwhile. */
-  readonly update: Update | undefined;
+  readonly update: InPlaceUpdate | undefined;
 }
 
-export type NodeServer = Server & { readonly node: Node };
+export type ServerWithNode = Server & { readonly node: Node };
 
-export interface Roster {
+export interface PoolMembers {
   /** The pool's groups that exist. */
   readonly groups: readonly Group[];
   readonly target: Group | undefined;
   readonly staying: readonly Server[];
   readonly leaving: readonly Server[];
   /** Those whose removal is journalled or under way. */
-  readonly departing: readonly Server[];
+  readonly removing: readonly Server[];
 }
 
-export const hasNode = (server: Server): server is NodeServer => server.node !== undefined;
+export const hasNode = (server: Server): server is ServerWithNode => server.node !== undefined;
 
-export const isUp = (server: Server): server is NodeServer =>
+export const isUp = (server: Server): server is ServerWithNode =>
   server.node?.ready === true && server.member.status !== "off";
 
 /** Its drain has begun. */
-export const isStarted = ({ mark }: Server): boolean =>
-  mark?.step === "preDrain" || mark?.step === "draining" || mark?.step === "drained";
+export const isDrainStarted = ({ nodeState }: Server): boolean =>
+  nodeState?.step === "preDrain" || nodeState?.step === "draining" || nodeState?.step === "drained";
 
 export const nameOf = ({ node, member }: Server): string => node?.name ?? member.name;
 
@@ -49,9 +49,9 @@ export const addressesOf = ({ node, member }: { node: Node | undefined; member?:
 ];
 
 /** It can go while the rest of its group stays. */
-export const goesAlone = ({ outdated, group }: Server): boolean => outdated || group.can.removeByName;
+export const isIndividuallyRemovable = ({ outdated, group }: Server): boolean => outdated || group.can.removeByName;
 
-function standingOf(mark: Mark | undefined, established: boolean): Server["standing"] {
+function readinessOf(mark: NodeState | undefined, established: boolean): Server["readiness"] {
   if (!mark) return established ? "serving" : "proving";
   return mark.step === "proving" || mark.step === "proven" ? mark.step : (mark.was ?? "serving");
 }
@@ -59,7 +59,7 @@ function standingOf(mark: Mark | undefined, established: boolean): Server["stand
 export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[] =>
   generations.flatMap(({ group }) => cloud.groups.get(group) ?? []);
 
-export function rosterOf(snapshot: Snapshot, journal: Journal, operation: Operation): Roster {
+export function poolMembersOf(snapshot: Snapshot, journal: Journal, operation: Operation): PoolMembers {
   const groups = groupsOf(snapshot, journal);
   const { target: shape, replacing = [], updates = [] } = operation;
   const target = groups.find(({ name }) => name === shape?.group);
@@ -68,28 +68,28 @@ export function rosterOf(snapshot: Snapshot, journal: Journal, operation: Operat
   const removed = new Set(operation.removals.map(({ serverId }) => serverId));
   const serverOf = (member: Member, group: Group, isKept: boolean): Server => {
     const node = snapshot.cluster.nodeOfServer(member.id);
-    const mark = node && markOf(node);
+    const mark = node && nodeStateOf(node);
     // One that was healed or added since is as much in service as its siblings.
-    const isLatecomer = node !== undefined && group !== target && group.name === journal.settled?.group;
-    const established = establishedIds.has(member.id) || (isLatecomer && standingOf(mark, true) === "serving");
+    const joinedOldGroupLater = node !== undefined && group !== target && group.name === journal.settled?.group;
+    const established = establishedIds.has(member.id) || (joinedOldGroupLater && readinessOf(mark, true) === "serving");
     const update = isKept ? updates.find(({ serverId }) => serverId === member.id) : undefined;
     // A server that is still booting could not be updated yet.
-    const mayLag = isKept && !update && (established || node !== undefined);
-    const outdated = mayLag && shape?.inPlace !== undefined && isOutdated(shape, member, node);
-    const standing = update ? "proving" : standingOf(mark, established);
-    return { member, group, node, mark, established, standing, outdated, update };
+    const mayBeOutdated = isKept && !update && (established || node !== undefined);
+    const outdated = mayBeOutdated && shape?.inPlace !== undefined && isOutdated(shape, member, node);
+    const standing = update ? "proving" : readinessOf(mark, established);
+    return { member, group, node, nodeState: mark, established, readiness: standing, outdated, update };
   };
   const [staying, leaving, departing]: [Server[], Server[], Server[]] = [[], [], []];
   for (const group of groups) {
     for (const member of group.members) {
-      const isDeparting = member.status === "deleting" || removed.has(member.id);
-      const isKept = !isDeparting && group === target && !unwanted.has(member.id);
+      const isRemoving = member.status === "deleting" || removed.has(member.id);
+      const isKept = !isRemoving && group === target && !unwanted.has(member.id);
       const server = serverOf(member, group, isKept);
-      if (isDeparting) departing.push(server);
+      if (isRemoving) departing.push(server);
       else (isKept && !server.outdated ? staying : leaving).push(server);
     }
   }
-  return { groups, target, staying, leaving, departing };
+  return { groups, target, staying, leaving, removing: departing };
 }
 
 export const nodeNames = ({ cloud, cluster }: Snapshot, journal: Journal | undefined): string[] =>

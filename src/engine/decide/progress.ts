@@ -1,13 +1,17 @@
 import type { Phase, Progress } from "../goal.ts";
-import type { Plan } from "./reconcile-plan.ts";
-import type { Pool } from "./pool-context.ts";
+import type { ReconcilePlan } from "./reconcile-plan.ts";
+import type { PoolContext } from "./pool-context.ts";
 
 const MAX_WAITS_SHOWN = 3;
 
-export function report({ plan, roster, bounds, operation, snapshot, forced }: Pool, phase: Phase, drained = 0): void {
+export function setProgress(
+  { plan, membership, bounds, operation, snapshot, forced }: PoolContext,
+  phase: Phase,
+  drained = 0,
+): void {
   const removing = operation.removals.length;
-  const kept = roster.staying.filter(({ established }) => established).length;
-  const updated = operation.target?.inPlace && !operation.replacing?.length ? roster.staying.length - kept : 0;
+  const kept = membership.staying.filter(({ established }) => established).length;
+  const updated = operation.target?.inPlace && !operation.replacing?.length ? membership.staying.length - kept : 0;
   plan.progress = {
     phase,
     rollingBack: operation.rollback !== undefined,
@@ -15,18 +19,21 @@ export function report({ plan, roster, bounds, operation, snapshot, forced }: Po
     oldNodes: {
       drained: forced ? 0 : drained + updated + removing + operation.removed,
       removed: operation.removed,
-      total: roster.leaving.length + updated + removing + operation.removed,
+      total: membership.leaving.length + updated + removing + operation.removed,
     },
-    podsLeft: roster.leaving.reduce(
+    podsLeft: membership.leaving.reduce(
       (sum, { node }) => sum + (node ? snapshot.cluster.loadOf(node.name).movable.size : 0),
       0,
     ),
   };
 }
 
-export function progressOf({ progress, waits }: Plan): Progress | undefined {
+export function progressOf({ progress, waits }: ReconcilePlan): Progress | undefined {
   if (!progress) return undefined;
-  const ordered = [...waits.filter(({ pressing }) => pressing), ...waits.filter(({ pressing }) => !pressing)];
+  const ordered = [
+    ...waits.filter(({ needsAttention }) => needsAttention),
+    ...waits.filter(({ needsAttention }) => !needsAttention),
+  ];
   const waitingFor = ordered.slice(0, MAX_WAITS_SHOWN).map(({ describe }) => describe().replace(/\.$/, ""));
   return { ...progress, waitingFor };
 }

@@ -5,10 +5,10 @@ import type { Journal, Timings } from "../journal.ts";
 import type { CloudView, Member } from "../model/cloud.ts";
 import type { Pod } from "../model/cluster.ts";
 import type { EtcdReading } from "../model/etcd.ts";
-import type { Setback } from "../model/pod-failures.ts";
-import type { EvictionReply, Order } from "../ports.ts";
+import type { PodFailure } from "../model/pod-failures.ts";
+import type { EvictionReply, ControlCommand } from "../ports.ts";
 
-export interface Suspects {
+export interface DiagnosticTargets {
   readonly servers: readonly Member[];
   readonly pods: readonly Pod[];
 }
@@ -20,27 +20,27 @@ export interface Failure {
   /** "configured" follows `onFailure`. */
   readonly response: "configured" | "rollback" | "stop";
   /** Those whose evidence is saved first. */
-  readonly suspects?: Suspects | undefined;
+  readonly diagnosticTargets?: DiagnosticTargets | undefined;
 }
 
 /** How an action ended for good. A success is kept only for actions that are done once. */
-export type Result =
+export type ActionResult =
   | { readonly ok: true; readonly text?: string | undefined }
   | { readonly ok: false; readonly message: string; readonly operationId: string | undefined };
 
 /** One pool's part in a run. */
-export interface Mission {
+export interface RolloutState {
   readonly goal: Goal;
   readonly joinedAt: number;
   /** The journal holds the operation for this goal. */
-  readonly admitted: boolean;
+  readonly preflightPassed: boolean;
   readonly failure: Failure | undefined;
   /** By action key. */
-  readonly results: ReadonlyMap<string, Result>;
+  readonly results: ReadonlyMap<string, ActionResult>;
   /** When each present wait was first seen, by its key. */
   readonly waitingSince: ReadonlyMap<string, number>;
   /** Keys of the actions under way. */
-  readonly busy: ReadonlySet<string>;
+  readonly actionsInFlight: ReadonlySet<string>;
   readonly podsMoved: number;
   readonly lastMoveAt: number;
   /** What this run has measured. */
@@ -48,7 +48,7 @@ export interface Mission {
 }
 
 /** A workload that we have disturbed. */
-export interface Move {
+export interface PodMove {
   readonly workloadId: string;
   readonly pool: string;
   /** How many healthy pods it should have again. */
@@ -57,17 +57,17 @@ export interface Move {
   readonly size: number;
   readonly revisions: ReadonlySet<string | undefined>;
   /** Its pods that we sent away, the latest last. */
-  readonly departed: readonly Pod[];
+  readonly evictedPods: readonly Pod[];
   /** UIDs of those among them that were crashing or flapping where they were. */
-  readonly unsteady: ReadonlySet<string>;
+  readonly unstablePodUids: ReadonlySet<string>;
   readonly evictions: number;
   /** When the latest of them was first sent away. Asking again does not change it. */
   readonly lastAt: number;
   /** When a replacement that has not appeared is no longer expected. */
-  readonly lapsesAt: number;
+  readonly expiresAt: number;
 }
 
-export interface Refusal extends Extract<EvictionReply, { kind: "refused" }> {
+export interface EvictionRefusal extends Extract<EvictionReply, { kind: "refused" }> {
   readonly at: number;
   readonly count: number;
   /** Of the pod's budget, when the eviction was sent. */
@@ -75,7 +75,7 @@ export interface Refusal extends Extract<EvictionReply, { kind: "refused" }> {
 }
 
 /** How a pod that runs to completion has ended. */
-export interface Completion {
+export interface PodCompletion {
   readonly pod: Pod;
   readonly at: number;
 }
@@ -83,10 +83,10 @@ export interface Completion {
 /** What the watch has shown of pods over time, which no single look at one can tell. */
 export interface PodHistory {
   /** By UID. */
-  readonly setbacks: ReadonlyMap<string, Setback>;
+  readonly podFailures: ReadonlyMap<string, PodFailure>;
   /** By family of Jobs: the latest pods that failed, and those that succeeded. */
-  readonly failures: ReadonlyMap<string, readonly Completion[]>;
-  readonly successes: ReadonlyMap<string, readonly Completion[]>;
+  readonly failures: ReadonlyMap<string, readonly PodCompletion[]>;
+  readonly successes: ReadonlyMap<string, readonly PodCompletion[]>;
   /** Since when a Ready pod has been so without a break. */
   readySince(pod: Pod): number;
 }
@@ -98,11 +98,11 @@ export interface Outage {
 }
 
 /** What a run knows of its own evictions. A run that starts without it is slower for a moment, never less safe. */
-export interface Traffic {
+export interface Expectations {
   /** By UID: pods that we are evicting or have evicted, and that the watch still shows as live. */
   readonly evicted: ReadonlyMap<string, Pod>;
-  readonly refusals: ReadonlyMap<string, Refusal>;
-  readonly moves: ReadonlyMap<string, Move>;
+  readonly refusals: ReadonlyMap<string, EvictionRefusal>;
+  readonly moves: ReadonlyMap<string, PodMove>;
   /** By UID, the pool for which a pod is released from its ReplicaSet. Our own writes count before the watch shows them. */
   readonly released: ReadonlyMap<string, string>;
   readonly history: PodHistory;
@@ -113,7 +113,7 @@ export interface Traffic {
   /** When the replacement of a moved pod last became Ready. */
   readonly recoveredAt: number;
   /** The moves whose workloads may be short of pods, so that a decision need not look at all the others. */
-  unsettled(): Iterable<Move>;
+  pendingMoves(): Iterable<PodMove>;
 }
 
 export interface Snapshot {
@@ -124,10 +124,10 @@ export interface Snapshot {
   /** By pool, once a control plane's etcd has been read. */
   readonly etcd: ReadonlyMap<string, EtcdReading>;
   readonly journals: ReadonlyMap<string, Journal>;
-  readonly missions: readonly Mission[];
-  readonly traffic: Traffic;
+  readonly rollouts: readonly RolloutState[];
+  readonly expectations: Expectations;
   /** By pool. */
-  readonly orders: ReadonlyMap<string, Order>;
+  readonly commands: ReadonlyMap<string, ControlCommand>;
   /** How many new nodes were proven when the fences last had to be made soft. */
-  readonly easedAt: number | undefined;
+  readonly taintsRelaxedAtCount: number | undefined;
 }

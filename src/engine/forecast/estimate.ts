@@ -1,21 +1,30 @@
 /** Times the changes that the engine has admitted, by a rehearsal of the cluster or of a sample of it. */
-import { duration } from "../../lib/text.ts";
-import { faultLine } from "../../lib/errors.ts";
+import { formatDuration } from "../../lib/text.ts";
+import { formatFieldError } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import { resolveAmount } from "../../config/schema/int-or-percent.ts";
-import { chainsOf } from "./move-times.ts";
-import { type Change, waveWidth } from "./pool-change.ts";
-import { learnPace, type Pace } from "./timings.ts";
+import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
+import { minMoveTimesOf } from "./move-times.ts";
+import { type PoolChange, waveSize } from "./pool-change.ts";
+import { estimateTimings, type EstimatedTimings } from "./timings.ts";
 import type { PlanParts, PoolPlan } from "./plan.ts";
-import { rehearse, type Take } from "./simulate.ts";
-import { type Sample, sampleOf } from "./sample.ts";
-import { groupsFor, journalFor, nameOf, type Scene } from "./snapshot.ts";
-import { stage } from "./seed-simulation.ts";
-import { evenWaves, secondsOf, spansOf, stintsOf, stretched, totalOf, wavesOf, windowWait } from "./timeline.ts";
-import { simplify } from "./unknown-waits.ts";
+import { simulate, type SimulatedPoolRun } from "./simulate.ts";
+import { type ClusterSample, sampleCluster } from "./sample.ts";
+import { groupsFor, journalFor, poolNameOf, type ForecastSnapshot } from "./snapshot.ts";
+import { seedSimulation } from "./seed-simulation.ts";
+import {
+  evenWaves,
+  secondsOf,
+  spansOf,
+  phaseDurationsOf,
+  extrapolate,
+  totalMsOf,
+  wavesOf,
+  windowWaitMs,
+} from "./timeline.ts";
+import { removeUnknownWaits } from "./unknown-waits.ts";
 
 /** The most that is played in full. The cost grows with each. */
-export const LIMITS = { nodes: 50, pods: 1500, waves: 16 };
+export const SIMULATION_LIMITS = { nodes: 50, pods: 1500, waves: 16 };
 /** Above this many pods, decisions are further apart, though still many to a pod's start. */
 const COARSE_FROM_PODS = 500;
 const TICKS_PER_START = 40;
@@ -26,11 +35,11 @@ export interface Estimate extends Required<Omit<PlanParts, "pools" | "parked" | 
   readonly pools: Map<string, Partial<PoolPlan> & Pick<PoolPlan, "warnings">>;
 }
 
-interface Played {
-  readonly scene: Scene;
+interface SimulationRun {
+  readonly snapshot: ForecastSnapshot;
   readonly cluster: ClusterView;
-  readonly pace: Pace;
-  readonly sample: Sample | undefined;
+  readonly pace: EstimatedTimings;
+  readonly sample: ClusterSample | undefined;
   readonly busyMs: ReadonlyMap<string, number>;
   readonly skippedSoakMs: ReadonlyMap<string, number>;
   /** The first server request. */
@@ -38,30 +47,30 @@ interface Played {
 }
 
 /** How many times over the pool's old nodes go through the same steps. */
-function roundsOf(scene: Scene, change: Change): number {
-  const { goal, leaving, boots } = change;
+function roundsOf(snapshot: ForecastSnapshot, change: PoolChange): number {
+  const { goal, leaving, serversToCreate } = change;
   const { maxDraining } = goal.spec.rollout;
   const byDefault = goal.spec.hooks.preDrain.length > 0 ? 1 : Infinity;
-  const draining = maxDraining ? Math.max(1, resolveAmount(maxDraining, leaving.length, "up")) : byDefault;
-  return Math.max(1, Math.ceil(boots / waveWidth(scene, change)), Math.ceil(leaving.length / draining));
+  const draining = maxDraining ? Math.max(1, resolveIntOrPercent(maxDraining, leaving.length, "up")) : byDefault;
+  return Math.max(1, Math.ceil(serversToCreate / waveSize(snapshot, change)), Math.ceil(leaving.length / draining));
 }
 
 /** The same for the sample, which has this share of the nodes, and of each limit that is more than one node. */
-function roundsInSample(scene: Scene, change: Change, sample: Sample): number {
-  const goal = sample.tasks.find((task) => nameOf(task) === nameOf(change))?.goal;
-  const servers = (of: Scene): number => groupsFor(of, change.goal).reduce((sum, { size }) => sum + size, 0);
-  const share = goal && servers(scene) > 0 ? servers(sample.scene) / servers(scene) : 1;
-  const nodes = Math.max(1, Math.round(Math.max(change.boots, change.leaving.length) * share));
-  const width = Math.max(change.boots, change.leaving.length) / roundsOf(scene, change);
+function roundsInSample(snapshot: ForecastSnapshot, change: PoolChange, sample: ClusterSample): number {
+  const goal = sample.poolRequests.find((request) => poolNameOf(request) === poolNameOf(change))?.goal;
+  const servers = (of: ForecastSnapshot): number => groupsFor(of, change.goal).reduce((sum, { size }) => sum + size, 0);
+  const share = goal && servers(snapshot) > 0 ? servers(sample.snapshot) / servers(snapshot) : 1;
+  const nodes = Math.max(1, Math.round(Math.max(change.serversToCreate, change.leaving.length) * share));
+  const width = Math.max(change.serversToCreate, change.leaving.length) / roundsOf(snapshot, change);
   return Math.ceil(nodes / Math.max(1, Math.round(width * share)));
 }
 
-function paceOf(
-  { cluster, busyMs, sample }: Played,
-  chains: ReadonlyMap<string, number>,
-  { pods }: Change,
+function slowestWorkloadOf(
+  { cluster, busyMs, sample }: SimulationRun,
+  minMoveMs: ReadonlyMap<string, number>,
+  { pods }: PoolChange,
 ): PoolPlan["pace"] {
-  const times = [...chains].map(([id, ms]) => ({ id, ms: sample ? ms : (busyMs.get(id) ?? 0) }));
+  const times = [...minMoveMs].map(([id, ms]) => ({ id, ms: sample ? ms : (busyMs.get(id) ?? 0) }));
   const [slowest] = times.sort((a, b) => b.ms - a.ms);
   if (!slowest?.ms) return null;
   const own = pods.filter(({ owner }) => owner?.id === slowest.id);
@@ -70,130 +79,149 @@ function paceOf(
 }
 
 /** `delayMs`: how much later than in the rehearsal it starts. */
-function timesOf(played: Played, change: Change, take: Take, delayMs: number) {
-  const { scene, cluster, pace, sample, origin } = played;
-  const chains = chainsOf(cluster, change.pods, pace);
-  const began = Math.max(origin, take.phases[0]?.at ?? take.endedAt);
-  const asPlayed = stintsOf(take, began);
-  const stints = stretched(asPlayed, {
-    skippedSoakMs: played.skippedSoakMs.get(nameOf(change)) ?? 0,
-    rounds: roundsOf(scene, change),
-    playedRounds: sample ? roundsInSample(scene, change, sample) : Infinity,
-    chainMs: sample ? chains.values().reduce((most, ms) => Math.max(most, ms), 0) : 0,
+function timesOf(run: SimulationRun, change: PoolChange, poolRun: SimulatedPoolRun, delayMs: number) {
+  const { snapshot, cluster, pace, sample, origin } = run;
+  const minMoveMs = minMoveTimesOf(cluster, change.pods, pace);
+  const began = Math.max(origin, poolRun.phases[0]?.at ?? poolRun.endedAt);
+  const simulatedPhases = phaseDurationsOf(poolRun, began);
+  const phases = extrapolate(simulatedPhases, {
+    skippedSoakMs: run.skippedSoakMs.get(poolNameOf(change)) ?? 0,
+    rounds: roundsOf(snapshot, change),
+    simulatedRounds: sample ? roundsInSample(snapshot, change, sample) : Infinity,
+    slowestWorkloadMs: sample ? minMoveMs.values().reduce((most, ms) => Math.max(most, ms), 0) : 0,
   });
   const start = began - origin + delayMs;
-  const lateMs = delayMs + totalOf(stints) - totalOf(asPlayed);
-  const isBound = !change.journal?.operation?.rollback;
+  const lateMs = delayMs + totalMsOf(phases) - totalMsOf(simulatedPhases);
+  const obeysWindows = !change.journal?.operation?.rollback;
   const times = {
-    estimatedSeconds: secondsOf(take.endedAt - origin + lateMs),
-    timeline: spansOf(stints, start),
+    estimatedSeconds: secondsOf(poolRun.endedAt - origin + lateMs),
+    timeline: spansOf(phases, start),
     waves: sample
-      ? evenWaves(change.boots, waveWidth(scene, change), start, totalOf(stints))
-      : wavesOf(take.requestedAt, origin - delayMs),
-    pace: paceOf(played, chains, change),
+      ? evenWaves(change.serversToCreate, waveSize(snapshot, change), start, totalMsOf(phases))
+      : wavesOf(poolRun.requestedAt, origin - delayMs),
+    pace: slowestWorkloadOf(run, minMoveMs, change),
   };
-  const windowMs = isBound ? windowWait(stints, change.goal.spec.rollout.windows, scene.now + start) : 0;
-  return { times, lateMs, windowMs, lengthMs: totalOf(stints) };
+  const windowMs = obeysWindows ? windowWaitMs(phases, change.goal.spec.rollout.windows, snapshot.now + start) : 0;
+  return { times, lateMs, windowMs, lengthMs: totalMsOf(phases) };
 }
 
 /**
  * What the rehearsal ran into, in the engine's own words. None of it is certain, since the model guesses at the labels
  * of new nodes, at the scheduler's choices, and at what operators and ailing pods do next.
  */
-function reasonsToFail({ sample }: Played, { action }: Change, { outcome }: Take): string[] {
+function reasonsToFail({ sample }: SimulationRun, { action }: PoolChange, { outcome }: SimulatedPoolRun): string[] {
   if (!outcome) return ["It waits for a pool that may fail, and would then not be started."];
   if (outcome.kind === "done") return [];
-  const rehearsal = `A rehearsal on a model of ${sample ? "part of " : ""}the cluster`;
+  const subject = `A rehearsal on a model of ${sample ? "part of " : ""}the cluster`;
   if (outcome.kind === "refused") {
-    return outcome.faults.map((fault) => `${rehearsal} was refused, and the rollout may be too. ${faultLine(fault)}`);
+    return outcome.faults.map(
+      (fault) => `${subject} was refused, and the rollout may be too. ${formatFieldError(fault)}`,
+    );
   }
   // The later lines tell of evidence that only the model has saved.
   const [cause = ""] = outcome.message.split("\n");
-  if (outcome.kind === "stopped") return [`${rehearsal} stopped midway, and the rollout may too. ${cause}`];
-  if (action !== "rollBack") return [`${rehearsal} ended in a rollback, and the rollout may too. ${cause}`];
+  if (outcome.kind === "stopped") return [`${subject} stopped midway, and the rollout may too. ${cause}`];
+  if (action !== "rollBack") return [`${subject} ended in a rollback, and the rollout may too. ${cause}`];
   return [`The run finishes the rollback that is under way, and then fails with its cause. ${cause}`];
 }
 
-function overrun({ goal: { spec } }: Change, lengthMs: number): string[] {
+function maxRunTimeWarnings({ goal: { spec } }: PoolChange, lengthMs: number): string[] {
   const { maxRunTime = Infinity } = spec.rollout;
   if (lengthMs <= maxRunTime) return [];
-  return [`With rollout.maxRunTime at ${duration(maxRunTime)}, this takes ${Math.ceil(lengthMs / maxRunTime)} runs.`];
+  return [
+    `With rollout.maxRunTime at ${formatDuration(maxRunTime)}, this takes ${Math.ceil(lengthMs / maxRunTime)} runs.`,
+  ];
 }
 
 /** A rollback that is under way has an end to forecast, though the run then fails. */
-const reachesEnd = ({ action }: Change, { outcome }: Take): boolean =>
+const reachesEnd = ({ action }: PoolChange, { outcome }: SimulatedPoolRun): boolean =>
   outcome?.kind === "done" || (outcome?.kind === "rolledBack" && action === "rollBack");
 
-const waitsForWindows = ({ goal, pods, action }: Change): boolean =>
+const waitsForWindows = ({ goal, pods, action }: PoolChange): boolean =>
   goal.spec.rollout.windows.length > 0 && pods.length > 0 && action !== "rollBack";
 
-function gather(played: Played, changes: readonly Change[], takes: ReadonlyMap<string, Take>, into: Estimate): void {
+function collectEstimates(
+  run: SimulationRun,
+  changes: readonly PoolChange[],
+  poolRuns: ReadonlyMap<string, SimulatedPoolRun>,
+  into: Estimate,
+): void {
   const late = new Map<string, number>();
   for (const change of changes) {
-    const [name, take] = [nameOf(change), takes.get(nameOf(change))];
-    if (!take) continue;
-    const mayFail = reasonsToFail(played, change, take);
-    const notices = played.sample ? [] : take.notices;
-    if (!reachesEnd(change, take)) {
+    const [name, poolRun] = [poolNameOf(change), poolRuns.get(poolNameOf(change))];
+    if (!poolRun) continue;
+    const mayFail = reasonsToFail(run, change, poolRun);
+    const notices = run.sample ? [] : poolRun.notices;
+    if (!reachesEnd(change, poolRun)) {
       into.pools.set(name, { mayFail, warnings: notices });
       continue;
     }
-    const delayMs = Math.max(0, ...(change.after ?? []).map((leader) => late.get(leader) ?? 0));
-    const { times, lateMs, windowMs, lengthMs } = timesOf(played, change, take, delayMs);
+    const delayMs = Math.max(0, ...(change.after ?? []).map((dependency) => late.get(dependency) ?? 0));
+    const { times, lateMs, windowMs, lengthMs } = timesOf(run, change, poolRun, delayMs);
     late.set(name, lateMs);
-    into.pools.set(name, { ...times, mayFail, warnings: [...notices, ...overrun(change, lengthMs)] });
+    into.pools.set(name, { ...times, mayFail, warnings: [...notices, ...maxRunTimeWarnings(change, lengthMs)] });
     into.windowWaitSeconds = Math.max(into.windowWaitSeconds, secondsOf(windowMs));
     if (waitsForWindows(change))
       into.notCounted.push(`Pool ${name} starts drains only within its maintenance windows.`);
   }
 }
 
-function shareToPlay(scene: Scene, cluster: ClusterView, changes: readonly Change[], limits: typeof LIMITS): number {
-  const rounds = Math.max(...changes.map((change) => roundsOf(scene, change)));
+function shareToSimulate(
+  snapshot: ForecastSnapshot,
+  cluster: ClusterView,
+  changes: readonly PoolChange[],
+  limits: typeof SIMULATION_LIMITS,
+): number {
+  const rounds = Math.max(...changes.map((change) => roundsOf(snapshot, change)));
   const nodes =
-    cluster.nodes.size + changes.reduce((sum, { boots, leaving }) => sum + Math.max(0, boots - leaving.length), 0);
+    cluster.nodes.size +
+    changes.reduce((sum, { serversToCreate, leaving }) => sum + Math.max(0, serversToCreate - leaving.length), 0);
   return Math.min(1, limits.nodes / nodes, limits.pods / cluster.pods.size, limits.waves / rounds);
 }
 
 export async function estimate(
-  scene: Scene,
+  snapshot: ForecastSnapshot,
   cluster: ClusterView,
-  changes: readonly Change[],
-  { limits = LIMITS, signal }: { readonly limits?: typeof LIMITS; readonly signal?: AbortSignal } = {},
+  changes: readonly PoolChange[],
+  {
+    limits = SIMULATION_LIMITS,
+    signal,
+  }: { readonly limits?: typeof SIMULATION_LIMITS; readonly signal?: AbortSignal } = {},
 ): Promise<Estimate> {
-  const journals = [...changes.map(({ goal }) => journalFor(scene, goal)), ...scene.journals.values()];
-  const pace = learnPace(
+  const journals = [...changes.map(({ goal }) => journalFor(snapshot, goal)), ...snapshot.journals.values()];
+  const pace = estimateTimings(
     cluster,
     journals.flatMap((journal) => journal?.timings ?? []),
     Math.min(...changes.map(({ goal }) => goal.spec.rollout.bootTimeout)),
   );
-  const simple = simplify(scene, cluster, changes);
-  const share = shareToPlay(scene, cluster, changes, limits);
-  const chains = chainsOf(
+  const simplified = removeUnknownWaits(snapshot, cluster, changes);
+  const share = shareToSimulate(snapshot, cluster, changes, limits);
+  const minMoveMs = minMoveTimesOf(
     cluster,
     changes.flatMap(({ pods }) => pods),
     pace,
   );
-  const sample = share < 1 ? sampleOf(scene, cluster, simple.tasks, { share, chains }) : undefined;
-  const { scene: set, tasks } = sample ?? simple;
-  const world = stage(
-    set,
-    tasks.map(({ goal }) => goal),
+  const sample =
+    share < 1 ? sampleCluster(snapshot, cluster, simplified.poolRequests, { share, minMoveMs }) : undefined;
+  const { snapshot: simulatedSnapshot, poolRequests } = sample ?? simplified;
+  const world = seedSimulation(
+    simulatedSnapshot,
+    poolRequests.map(({ goal }) => goal),
     pace,
   );
   const coarseTickMs = Math.max(SHORTEST_TICK_MS, pace.timing.podStartMs / TICKS_PER_START);
-  const { takes, busyMs } = await rehearse(world, tasks, {
+  const { poolRuns, busyMs } = await simulate(world, poolRequests, {
     signal,
     tickMs: world.store.pods.size > COARSE_FROM_PODS ? coarseTickMs : undefined,
     poolOfGroup: new Map(
-      changes.flatMap(({ goal }) => groupsFor(scene, goal).map(({ name }) => [name, goal.spec.name])),
+      changes.flatMap(({ goal }) => groupsFor(snapshot, goal).map(({ name }) => [name, goal.spec.name])),
     ),
   });
 
-  const requests = [...takes.values()].flatMap(({ requestedAt }) => requestedAt.slice(0, 1));
-  const isUnderWay = changes.some(({ goal }) => journalFor(scene, goal)?.operation);
+  const requests = [...poolRuns.values()].flatMap(({ requestedAt }) => requestedAt.slice(0, 1));
+  const isUnderWay = changes.some(({ goal }) => journalFor(snapshot, goal)?.operation);
   const origin = isUnderWay || requests.length === 0 ? 0 : Math.min(...requests);
-  const movesAny = changes.some(({ boots, leaving }) => boots + leaving.length > 0) || isUnderWay;
+  const movesAny = changes.some(({ serversToCreate, leaving }) => serversToCreate + leaving.length > 0) || isUnderWay;
   const assumptions = movesAny
     ? [...pace.assumptions, "Every new node and moved pod comes up, and the control plane keeps pace."]
     : [];
@@ -206,9 +234,14 @@ export async function estimate(
   const result: Estimate = {
     pools: new Map(),
     windowWaitSeconds: 0,
-    notCounted: [...simple.notCounted],
+    notCounted: [...simplified.notCounted],
     assumptions,
   };
-  gather({ scene, cluster, pace, sample, busyMs, skippedSoakMs: simple.skippedSoakMs, origin }, changes, takes, result);
+  collectEstimates(
+    { snapshot, cluster, pace, sample, busyMs, skippedSoakMs: simplified.skippedSoakMs, origin },
+    changes,
+    poolRuns,
+    result,
+  );
   return result;
 }

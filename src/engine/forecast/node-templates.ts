@@ -1,9 +1,9 @@
 /** What a new node gets of the labels and taints of an old one. */
 import type { Journal } from "../journal.ts";
-import { isSameSlot } from "../model/node-state.ts";
+import { hasSameKeyAndEffect } from "../model/node-state.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
 import type { Node, Taint } from "../model/cluster.ts";
-import { AUTOMATIC_KEY, labelHabitsOf, ROLE_PREFIX } from "../model/topology.ts";
+import { SYSTEM_LABEL_KEY, labelPatternsOf, ROLE_PREFIX } from "../model/topology.ts";
 import type { NodeTemplate } from "../simulation/servers.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { PoolPlan } from "./plan.ts";
@@ -11,18 +11,18 @@ import type { PoolPlan } from "./plan.ts";
 const AUTOSCALER_TAINT = /ClusterAutoscaler$/;
 const MIB = 2 ** 20;
 
-export interface Ancestor {
+export interface SourceNode {
   readonly node: Node;
   readonly group: Group;
   readonly drivers: readonly string[];
 }
 
 /** A label that every old node has is taken to come from an agent, which would set it again. */
-export function templatesFrom(ancestors: readonly Ancestor[], flavor: Flavor): NodeTemplate[] {
-  const { common, perNode } = labelHabitsOf(ancestors.map(({ node }) => node));
-  return ancestors.map(({ node, group, drivers }) => {
+export function templatesFrom(sourceNodes: readonly SourceNode[], flavor: Flavor): NodeTemplate[] {
+  const { common, perNode } = labelPatternsOf(sourceNodes.map(({ node }) => node));
+  return sourceNodes.map(({ node, group, drivers }) => {
     const labels = Object.entries(node.labels)
-      .filter(([key]) => AUTOMATIC_KEY.test(key) || common.has(key))
+      .filter(([key]) => SYSTEM_LABEL_KEY.test(key) || common.has(key))
       .map(([key, value]) => [key, value === group.flavorName ? flavor.name : value] as const);
     const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
     const resized = { cpu: flavor.vcpus * 1000 - reserved("cpu"), memory: flavor.ramMiB * MIB - reserved("memory") };
@@ -31,11 +31,11 @@ export function templatesFrom(ancestors: readonly Ancestor[], flavor: Flavor): N
   });
 }
 
-const tally = (items: readonly string[]): [string, number][] =>
+const countOccurrences = (items: readonly string[]): [string, number][] =>
   [...Map.groupBy(items, (item) => item)].map(([item, all]): [string, number] => [item, all.length]).sort();
 
 /** What the leaving nodes bear that no config, past or present, gave them. */
-export function lostMarkings(
+export function lostNodeMetadata(
   nodes: readonly Node[],
   spec: PoolSpec,
   { inherited, settled, operation }: Journal,
@@ -43,15 +43,15 @@ export function lostMarkings(
   const configured = { ...inherited.nodeLabels, ...settled?.nodeLabels, ...spec.nodeLabels };
   const taints = [...inherited.taints, ...(settled?.taints ?? []), ...(operation?.keptTaints ?? []), ...spec.taints];
   // A label that names its own node comes from an agent, and no config could give it.
-  const { perNode } = labelHabitsOf(nodes);
+  const { perNode } = labelPatternsOf(nodes);
   const isOwnLabel = (key: string): boolean =>
     !perNode.has(key) &&
     !Object.hasOwn(configured, key) &&
-    (key.startsWith(ROLE_PREFIX) ? key !== ROLE_PREFIX + inherited.role : !AUTOMATIC_KEY.test(key));
+    (key.startsWith(ROLE_PREFIX) ? key !== ROLE_PREFIX + inherited.role : !SYSTEM_LABEL_KEY.test(key));
   const isOwnTaint = (taint: Taint): boolean =>
-    !AUTOMATIC_KEY.test(taint.key) &&
+    !SYSTEM_LABEL_KEY.test(taint.key) &&
     !AUTOSCALER_TAINT.test(taint.key) &&
-    !taints.some(({ key, effect }) => isSameSlot(taint, { key, effect }));
+    !taints.some(({ key, effect }) => hasSameKeyAndEffect(taint, { key, effect }));
   const labelTexts = nodes.flatMap(({ labels }) =>
     Object.entries(labels).flatMap(([key, value]) => (isOwnLabel(key) ? `${key}=${value}` : [])),
   );
@@ -59,7 +59,7 @@ export function lostMarkings(
     node.taints.filter(isOwnTaint).map(({ key, value, effect }) => `${key}${value ? `=${value}` : ""}:${effect}`),
   );
   return {
-    lostLabels: tally(labelTexts).map(([label, count]) => ({ label, nodes: count })),
-    lostTaints: tally(taintTexts).map(([taint, count]) => ({ taint, nodes: count })),
+    lostLabels: countOccurrences(labelTexts).map(([label, count]) => ({ label, nodes: count })),
+    lostTaints: countOccurrences(taintTexts).map(([taint, count]) => ({ taint, nodes: count })),
   };
 }

@@ -113,13 +113,13 @@ export const planSchema = z
   })
   .meta({ title: "node-rollout plan" });
 
-export type Plan = z.output<typeof planSchema>;
+export type ClusterPlan = z.output<typeof planSchema>;
 export type PoolPlan = z.output<typeof pool>;
-export type Verdict = Plan["verdict"];
-export type Span = z.output<typeof span>;
-export type Generation = z.output<typeof generation>;
+export type PlanVerdict = ClusterPlan["verdict"];
+export type PlanSpan = z.output<typeof span>;
+export type PlanGeneration = z.output<typeof generation>;
 
-export const blankPool = (name: string): PoolPlan => ({
+export const emptyPoolPlan = (name: string): PoolPlan => ({
   name,
   verdict: "partial",
   action: "unknown",
@@ -141,27 +141,27 @@ export const blankPool = (name: string): PoolPlan => ({
   parks: [],
 });
 
-function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): Verdict {
+function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): PlanVerdict {
   const verdicts = new Set(pools.map((each) => each.verdict));
   if (verdicts.has("blocked")) return "blocked";
   if (verdicts.has("partial") || gaps.length > 0) return "partial";
   return verdicts.has("ready") ? "ready" : "unchanged";
 }
 
-export type PlanParts = Pick<Plan, "pools"> &
-  Partial<Pick<Plan, "windowWaitSeconds" | "notCounted" | "assumptions" | "gaps" | "parked">>;
+export type PlanParts = Pick<ClusterPlan, "pools"> &
+  Partial<Pick<ClusterPlan, "windowWaitSeconds" | "notCounted" | "assumptions" | "gaps" | "parked">>;
 
 /** Works out the verdict and the estimate of the whole. */
-export function assemble(cluster: string, now: number, parts: PlanParts): Plan {
+export function assemblePlan(cluster: string, now: number, parts: PlanParts): ClusterPlan {
   const { pools, windowWaitSeconds = 0, notCounted = [], assumptions = [], gaps = [], parked = [] } = parts;
   const ends = pools.flatMap(({ estimatedSeconds }) => estimatedSeconds ?? []);
-  const isWhole = ends.length === pools.length && gaps.length === 0;
+  const isComplete = ends.length === pools.length && gaps.length === 0;
   return {
     version: PLAN_VERSION,
     verdict: verdictOf(pools, gaps),
     cluster,
     createdAt: new Date(now).toISOString(),
-    estimatedSeconds: isWhole ? Math.max(0, ...ends) : null,
+    estimatedSeconds: isComplete ? Math.max(0, ...ends) : null,
     windowWaitSeconds,
     notCounted,
     assumptions,

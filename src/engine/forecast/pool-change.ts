@@ -1,99 +1,99 @@
 /** What a goal does to its pool and to the pods on it, as far as that can be told without playing it. */
 import { leavesNoneReady } from "../decide/drain/disruption-checks.ts";
-import { unfenced } from "../decide/drain/template-nodes.ts";
+import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
-import { podsToMove, workOf } from "../decide/drain/drain-rules.ts";
-import { Allowance } from "../decide/scale-up/quota.ts";
-import { isSameShape } from "../model/generation.ts";
+import { podsToMove, completionWaitOf } from "../decide/drain/drain-rules.ts";
+import { QuotaTracker } from "../decide/scale-up/quota.ts";
+import { isSameTemplate } from "../model/generation.ts";
 import { isOutdated } from "../model/in-place.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import type { Shape } from "../journal.ts";
-import { admits } from "../scheduling/node-filters.ts";
+import type { Template } from "../journal.ts";
+import { passesNodeFilters } from "../scheduling/node-filters.ts";
 import type { Member } from "../model/cloud.ts";
 import { DRAIN_ANNOTATIONS, type Node, type Pod } from "../model/cluster.ts";
 import { isLive, workloadIdOf } from "../model/pods.ts";
-import { resolveAmount } from "../../config/schema/int-or-percent.ts";
+import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
-import type { Admission } from "./pool-preflight.ts";
-import { lostMarkings } from "./node-templates.ts";
-import { blankPool, type Generation, type PoolPlan } from "./plan.ts";
-import { groupsFor, journalFor, nameOf, type Scene } from "./snapshot.ts";
+import type { PoolPreflight } from "./pool-preflight.ts";
+import { lostNodeMetadata } from "./node-templates.ts";
+import { emptyPoolPlan, type PlanGeneration, type PoolPlan } from "./plan.ts";
+import { groupsFor, journalFor, poolNameOf, type ForecastSnapshot } from "./snapshot.ts";
 
-export interface Change extends Admission {
+export interface PoolChange extends PoolPreflight {
   readonly action: PoolPlan["action"];
   readonly leaving: readonly Node[];
   /** The live pods that must leave them. */
   readonly pods: readonly Pod[];
   /** How many servers are still to be asked for, and how many of them at once if the quota allows. */
-  readonly boots: number;
+  readonly serversToCreate: number;
   readonly surge: number;
 }
 
-function actionOf(scene: Scene, { goal, journal }: Admission): PoolPlan["action"] {
-  const before = journalFor(scene, goal);
-  const { shape, spec } = goal;
-  if (!shape) return "remove";
+function actionOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPreflight): PoolPlan["action"] {
+  const before = journalFor(snapshot, goal);
+  const { template, spec } = goal;
+  if (!template) return "remove";
   if (journal?.operation?.rollback) return "rollBack";
   if (!before) return spec.adopt === undefined ? "create" : "adopt";
-  if (before.operation && isSameShape(before.operation.target, shape)) return "resume";
-  return before.settled ? stepBetween(before.settled, shape, before.pool === spec.name) : "create";
+  if (before.operation && isSameTemplate(before.operation.target, template)) return "resume";
+  return before.settled ? actionBetween(before.settled, template, before.pool === spec.name) : "create";
 }
 
-function stepBetween(settled: Shape, shape: Shape, hasSameName: boolean): PoolPlan["action"] {
+function actionBetween(settled: Template, shape: Template, hasSameName: boolean): PoolPlan["action"] {
   if (settled.hash !== shape.hash) return shape.inPlace ? "updateInPlace" : "replace";
   if (!shape.range && settled.size !== shape.size) return "resize";
-  return isSameShape(settled, shape) && hasSameName ? "repair" : "update";
+  return isSameTemplate(settled, shape) && hasSameName ? "repair" : "update";
 }
 
 /** A refused goal has no operation, so its group is taken to be one that it could reuse. */
-function targetGroupOf(scene: Scene, { goal, journal }: Admission): string | undefined {
+function targetGroupOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPreflight): string | undefined {
   if (journal) return journal.operation?.target?.group;
-  const before = journalFor(scene, goal);
+  const before = journalFor(snapshot, goal);
   if (!before) return goal.spec.adopt;
-  return before.generations.findLast(({ hash }) => hash === goal.shape?.hash)?.group;
+  return before.generations.findLast(({ hash }) => hash === goal.template?.hash)?.group;
 }
 
-function leavingNodes(scene: Scene, cluster: ClusterView, admission: Admission): Node[] {
-  const { spec, shape } = admission.goal;
-  if (!shape && spec.onDelete === "retain") return [];
-  const { surplus = [], replacing = [] } = admission.journal?.operation ?? {};
-  const target = targetGroupOf(scene, admission);
+function leavingNodes(snapshot: ForecastSnapshot, cluster: ClusterView, preflight: PoolPreflight): Node[] {
+  const { spec, template } = preflight.goal;
+  if (!template && spec.onDelete === "retain") return [];
+  const { surplus = [], replacing = [] } = preflight.journal?.operation ?? {};
+  const target = targetGroupOf(snapshot, preflight);
   const unwanted = new Set([...surplus, ...replacing]);
-  const lags = (member: Member): boolean =>
-    shape !== undefined && isOutdated(shape, member, cluster.nodeOfServer(member.id));
-  return groupsFor(scene, admission.goal)
+  const isOutdatedMember = (member: Member): boolean =>
+    template !== undefined && isOutdated(template, member, cluster.nodeOfServer(member.id));
+  return groupsFor(snapshot, preflight.goal)
     .flatMap(({ name, members }) =>
-      members.filter((member) => name !== target || unwanted.has(member.id) || lags(member)),
+      members.filter((member) => name !== target || unwanted.has(member.id) || isOutdatedMember(member)),
     )
     .flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
 }
 
-export function changeOf(scene: Scene, cluster: ClusterView, admission: Admission): Change {
-  const { spec, shape } = admission.goal;
-  const operation = admission.journal?.operation;
-  const target = targetGroupOf(scene, admission);
-  const leaving = leavingNodes(scene, cluster, admission);
-  const size = (operation?.target ?? shape)?.size ?? 0;
-  const boots = Math.max(0, size - (scene.cloud.groups.get(target ?? "")?.size ?? 0));
+export function poolChangeOf(snapshot: ForecastSnapshot, cluster: ClusterView, preflight: PoolPreflight): PoolChange {
+  const { spec, template } = preflight.goal;
+  const operation = preflight.journal?.operation;
+  const target = targetGroupOf(snapshot, preflight);
+  const leaving = leavingNodes(snapshot, cluster, preflight);
+  const size = (operation?.target ?? template)?.size ?? 0;
+  const boots = Math.max(0, size - (snapshot.cloud.groups.get(target ?? "")?.size ?? 0));
   const headroom =
-    Math.min(spec.controlPlane ? 1 : Infinity, resolveAmount(spec.rollout.maxSurge, size, "up")) +
+    Math.min(spec.controlPlane ? 1 : Infinity, resolveIntOrPercent(spec.rollout.maxSurge, size, "up")) +
     Math.max(0, boots - leaving.length);
   return {
-    ...admission,
-    action: actionOf(scene, admission),
+    ...preflight,
+    action: actionOf(snapshot, preflight),
     leaving,
     pods: leaving.flatMap((node) => podsToMove(cluster, spec.rollout, node)).filter(isLive),
-    boots,
+    serversToCreate: boots,
     surge: Math.min(boots, headroom),
   };
 }
 
 /** How many servers one wave replaces. */
-export function waveWidth(scene: Scene, { goal: { spec, shape }, surge }: Change): number {
-  if (!shape) return Infinity;
+export function waveSize(snapshot: ForecastSnapshot, { goal: { spec, template }, surge }: PoolChange): number {
+  if (!template) return Infinity;
   if (spec.controlPlane) return 1;
-  const granted = Math.min(surge, new Allowance(scene.cloud.quota, []).serversOf(shape.flavor));
-  return Math.max(1, granted + resolveAmount(spec.rollout.maxUnavailable, shape.size, "down"));
+  const granted = Math.min(surge, new QuotaTracker(snapshot.cloud.quota, []).serversThatFit(template.flavor));
+  return Math.max(1, granted + resolveIntOrPercent(spec.rollout.maxUnavailable, template.size, "down"));
 }
 
 function losesEmptyDir({ annotations, emptyDirs }: Pod): boolean {
@@ -107,14 +107,17 @@ function goesDown(cluster: ClusterView, { rollout, inPlace }: PoolSpec, pod: Pod
   if (replicas !== 1) return leavesNoneReady(cluster, pod);
   if (!surgedSingleton(cluster, rollout, pod)) return true;
   // An update in place brings no other node for a successor.
-  const takesIt = (node: Node): boolean =>
-    node.name !== pod.nodeName && admits(pod.needs, cluster.volumesOf(pod), unfenced(node));
-  return inPlace !== undefined && !cluster.nodes.values().some(takesIt);
+  const acceptsPod = (node: Node): boolean =>
+    node.name !== pod.nodeName &&
+    passesNodeFilters(pod.constraints, cluster.volumesOf(pod), withoutOurCordonAndTaint(node));
+  return inPlace !== undefined && !cluster.nodes.values().some(acceptsPod);
 }
 
-function workloadsOf(cluster: ClusterView, { goal: { spec, shape }, pods }: Change): PoolPlan["workloads"] {
-  const isForced = !shape && spec.onDelete === "force";
-  const moved = pods.filter((pod) => isForced || !workOf(spec.rollout, pod) || workOf(spec.rollout, pod)?.until);
+function workloadsOf(cluster: ClusterView, { goal: { spec, template }, pods }: PoolChange): PoolPlan["workloads"] {
+  const isForced = !template && spec.onDelete === "force";
+  const moved = pods.filter(
+    (pod) => isForced || !completionWaitOf(spec.rollout, pod) || completionWaitOf(spec.rollout, pod)?.until,
+  );
   return [...Map.groupBy(moved, workloadIdOf)]
     .map(([id, own]) => ({
       id,
@@ -125,51 +128,54 @@ function workloadsOf(cluster: ClusterView, { goal: { spec, shape }, pods }: Chan
     .sort((a, b) => b.pods - a.pods || a.id.localeCompare(b.id));
 }
 
-function quotaOf({ cloud: { quota } }: Scene, { goal: { shape }, boots, surge }: Change): PoolPlan["quota"] {
-  if (!shape || boots === 0) return null;
+function quotaOf(
+  { cloud: { quota } }: ForecastSnapshot,
+  { goal: { template }, serversToCreate, surge }: PoolChange,
+): PoolPlan["quota"] {
+  if (!template || serversToCreate === 0) return null;
   const limited = (amount: number): number | null => (Number.isFinite(amount) ? amount : null);
   return {
-    needed: { instances: surge, vcpus: surge * shape.flavor.vcpus, ramMiB: surge * shape.flavor.ramMiB },
+    needed: { instances: surge, vcpus: surge * template.flavor.vcpus, ramMiB: surge * template.flavor.ramMiB },
     free: { instances: limited(quota.instances), vcpus: limited(quota.vcpus), ramMiB: limited(quota.ramMiB) },
   };
 }
 
-export function generationOf(shape: (Shape & { group?: string | undefined }) | undefined): Generation | null {
+export function generationOf(shape: (Template & { group?: string | undefined }) | undefined): PlanGeneration | null {
   if (!shape) return null;
   const { image, imageId, flavor, size, group = null } = shape;
   return { imageId, imageName: image === imageId ? null : image, flavor: flavor.name, size, group };
 }
 
-function endsOf(scene: Scene, { goal, journal, action }: Change): Pick<PoolPlan, "from" | "to"> {
-  const before = journalFor(scene, goal);
-  const givenUp = action === "rollBack" ? journal?.operation?.rollback?.from : undefined;
+function fromAndToOf(snapshot: ForecastSnapshot, { goal, journal, action }: PoolChange): Pick<PoolPlan, "from" | "to"> {
+  const before = journalFor(snapshot, goal);
+  const rolledBackFrom = action === "rollBack" ? journal?.operation?.rollback?.from : undefined;
   return {
-    from: generationOf(givenUp ?? before?.settled ?? journal?.settled),
-    to: generationOf(journal?.operation?.target ?? goal.shape),
+    from: generationOf(rolledBackFrom ?? before?.settled ?? journal?.settled),
+    to: generationOf(journal?.operation?.target ?? goal.template),
   };
 }
 
-const failuresOf = ({ journals }: Scene, imageId: string | undefined): PoolPlan["imageFailures"] =>
+const failuresOf = ({ journals }: ForecastSnapshot, imageId: string | undefined): PoolPlan["imageFailures"] =>
   [...journals.values()].flatMap(({ pool, failures = [] }) =>
     failures.filter((failure) => failure.imageId === imageId).map(({ at, cause }) => ({ pool, at, cause })),
   );
 
 /** All of a pool's plan but its times. */
-export function describeChange(scene: Scene, cluster: ClusterView, change: Change): PoolPlan {
-  const { goal, action, faults, leaving, boots } = change;
-  const journal = change.journal ?? journalFor(scene, goal);
+export function describeChange(snapshot: ForecastSnapshot, cluster: ClusterView, change: PoolChange): PoolPlan {
+  const { goal, action, fieldErrors, leaving, serversToCreate } = change;
+  const journal = change.journal ?? journalFor(snapshot, goal);
   const workloads = workloadsOf(cluster, change);
   return {
-    ...blankPool(nameOf(change)),
-    verdict: faults.length > 0 ? "blocked" : "ready",
+    ...emptyPoolPlan(poolNameOf(change)),
+    verdict: fieldErrors.length > 0 ? "blocked" : "ready",
     action,
-    ...endsOf(scene, change),
-    quota: quotaOf(scene, change),
+    ...fromAndToOf(snapshot, change),
+    quota: quotaOf(snapshot, change),
     podsToMove: workloads.reduce((sum, { pods }) => sum + pods, 0),
     workloads,
-    ...(journal && goal.shape && !goal.shape.inPlace && lostMarkings(leaving, goal.spec, journal)),
-    imageFailures: boots > 0 ? failuresOf(scene, goal.shape?.imageId) : [],
-    blockers: [...faults],
+    ...(journal && goal.template && !goal.template.inPlace && lostNodeMetadata(leaving, goal.spec, journal)),
+    imageFailures: serversToCreate > 0 ? failuresOf(snapshot, goal.template?.imageId) : [],
+    blockers: [...fieldErrors],
     warnings: [...change.warnings],
   };
 }

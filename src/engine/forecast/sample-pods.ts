@@ -1,69 +1,81 @@
 /** The workloads of a sample, seated on the nodes that it keeps. */
-import type { ClusterView, Replicas } from "../model/index/cluster-index.ts";
-import { markOf } from "../model/node-state.ts";
-import type { Budget, ClusterChange, Needs, Node, Pod } from "../model/cluster.ts";
+import type { ClusterView, WorkloadPods } from "../model/index/cluster-index.ts";
+import { nodeStateOf } from "../model/node-state.ts";
+import type { DisruptionBudget, ClusterChange, SchedulingConstraints, Node, Pod } from "../model/cluster.ts";
 import { isLive, isNodeBound } from "../model/pods.ts";
 import { ZONE } from "../simulation/servers.ts";
 
 /** A workload is cut down only if it has more pods than this, and than a third of the sample's nodes. */
 const SMALL_WORKLOAD = 6;
 
-export interface Cut {
+export interface NodeSample {
   readonly kept: readonly Node[];
   readonly groupOfNode: ReadonlyMap<Node, string>;
   readonly share: number;
-  readonly chains: ReadonlyMap<string, number>;
+  readonly minMoveMs: ReadonlyMap<string, number>;
 }
 
 /** Within a group, nodes of one kind can stand in for each other. */
-export const kindOf = (node: Node): string => [markOf(node)?.step, node.ready, node.cordoned, node.labels[ZONE]].join();
+export const nodeClassOf = (node: Node): string =>
+  [nodeStateOf(node)?.step, node.ready, node.cordoned, node.labels[ZONE]].join();
 
-const movablePods = ({ pods }: Replicas): Pod[] =>
+const movablePods = ({ pods }: WorkloadPods): Pod[] =>
   [...pods].filter(
     (pod) => isLive(pod) && !isNodeBound(pod) && pod.releasedFor === undefined && pod.nodeName !== undefined,
   );
 
 /** The slowest, and from there on as many as keep the share of pods. Each comes with the pods that it keeps. */
-function chooseWorkloads(cluster: ClusterView, { kept, share, chains }: Cut): Map<string, Pod[]> {
-  const largestWhole = Math.max(SMALL_WORKLOAD, kept.length / 3);
-  const slowestFirst = [...cluster.replicas.values()].sort((a, b) => (chains.get(b.id) ?? 0) - (chains.get(a.id) ?? 0));
+function chooseWorkloads(cluster: ClusterView, { kept, share, minMoveMs }: NodeSample): Map<string, Pod[]> {
+  const maxUnscaledPods = Math.max(SMALL_WORKLOAD, kept.length / 3);
+  const slowestFirst = [...cluster.replicas.values()].sort(
+    (a, b) => (minMoveMs.get(b.id) ?? 0) - (minMoveMs.get(a.id) ?? 0),
+  );
   const chosen = new Map<string, Pod[]>();
   let credit = 0;
   for (const replicas of slowestFirst) {
     const pods = movablePods(replicas);
-    const count = pods.length > largestWhole ? Math.max(SMALL_WORKLOAD, Math.round(pods.length * share)) : pods.length;
+    const count =
+      pods.length > maxUnscaledPods ? Math.max(SMALL_WORKLOAD, Math.round(pods.length * share)) : pods.length;
     credit += pods.length * share;
     if (count === 0 || (chosen.size > 0 && credit < count / 2)) continue;
     credit -= count;
     chosen.set(
       replicas.id,
-      pods.filter((_, place) => (place * count) % pods.length < count),
+      pods.filter((_, position) => (position * count) % pods.length < count),
     );
   }
   return chosen;
 }
 
 /** Gives out the kept nodes of a pod's kind in turn, which spreads each workload. */
-function seating(cluster: ClusterView, { kept, groupOfNode }: Cut): (pod: Pod) => string | undefined {
+function roundRobinPlacement(
+  cluster: ClusterView,
+  { kept, groupOfNode }: NodeSample,
+): (pod: Pod) => string | undefined {
   const groupOf = (node: Node): string => groupOfNode.get(node) ?? "";
-  const rowOf = (node: Node): string => `${groupOf(node)} ${kindOf(node)}`;
-  const rows = new Map([...Map.groupBy(kept, groupOf), ...Map.groupBy(kept, rowOf)]);
-  const turns = new Map<Node[], number>();
+  const bucketOf = (node: Node): string => `${groupOf(node)} ${nodeClassOf(node)}`;
+  const buckets = new Map([...Map.groupBy(kept, groupOf), ...Map.groupBy(kept, bucketOf)]);
+  const counters = new Map<Node[], number>();
   return ({ nodeName = "" }) => {
     const node = cluster.nodes.get(nodeName);
-    const row = node && (rows.get(rowOf(node)) ?? rows.get(groupOf(node)));
-    if (!row) return undefined;
-    const turn = turns.get(row) ?? 0;
-    turns.set(row, turn + 1);
-    return row[turn % row.length]?.name;
+    const bucket = node && (buckets.get(bucketOf(node)) ?? buckets.get(groupOf(node)));
+    if (!bucket) return undefined;
+    const counter = counters.get(bucket) ?? 0;
+    counters.set(bucket, counter + 1);
+    return bucket[counter % bucket.length]?.name;
   };
 }
 
 /** It keeps its room for evictions, in proportion to the pods that are left under it. */
-function shrinkBudget(budget: Budget, pods: number): Budget {
+function shrinkBudget(budget: DisruptionBudget, pods: number): DisruptionBudget {
   const { expected, required } = budget;
-  const slack = Math.max(1, Math.round(((expected - required) * pods) / Math.max(1, expected)));
-  return { ...budget, minAvailable: Math.max(0, pods - slack), maxUnavailable: undefined, observed: false };
+  const allowedDisruptions = Math.max(1, Math.round(((expected - required) * pods) / Math.max(1, expected)));
+  return {
+    ...budget,
+    minAvailable: Math.max(0, pods - allowedDisruptions),
+    maxUnavailable: undefined,
+    observed: false,
+  };
 }
 
 function* storageOf(cluster: ClusterView, pod: Pod, nodeName: string): Iterable<ClusterChange> {
@@ -75,28 +87,29 @@ function* storageOf(cluster: ClusterView, pod: Pod, nodeName: string): Iterable<
   }
 }
 
-export function* samplePods(cluster: ClusterView, cut: Cut): Iterable<ClusterChange> {
+export function* samplePods(cluster: ClusterView, nodeSample: NodeSample): Iterable<ClusterChange> {
   for (const object of cluster.daemonSets.values()) yield { kind: "workload", object };
   for (const { name } of cluster.loadBalancers.values())
     yield { kind: "loadBalancer", object: { name, nodeSelector: [] } };
-  for (const { name } of cut.kept) for (const object of cluster.loadOf(name).nodeBound) yield { kind: "pod", object };
-  const seatFor = seating(cluster, cut);
-  const covered = new Map<Budget, number>();
-  for (const [id, pods] of chooseWorkloads(cluster, cut)) {
-    let needs: Needs | undefined;
+  for (const { name } of nodeSample.kept)
+    for (const object of cluster.loadOf(name).nodeBound) yield { kind: "pod", object };
+  const nodeFor = roundRobinPlacement(cluster, nodeSample);
+  const covered = new Map<DisruptionBudget, number>();
+  for (const [id, pods] of chooseWorkloads(cluster, nodeSample)) {
+    let needs: SchedulingConstraints | undefined;
     let replicas = 0;
     for (const pod of pods) {
-      const nodeName = seatFor(pod);
+      const nodeName = nodeFor(pod);
       if (nodeName === undefined) continue;
       // The pods that it is drawn to, or counted with, may not be in the sample.
-      needs ??= { ...pod.needs, affinity: [], spread: [] };
+      needs ??= { ...pod.constraints, affinity: [], spread: [] };
       yield* storageOf(cluster, pod, nodeName);
       yield {
         kind: "pod",
         object: {
           ...pod,
           nodeName,
-          needs,
+          constraints: needs,
           hostDirectories: [],
           ordinal: pod.ordinal === undefined ? undefined : replicas,
         },

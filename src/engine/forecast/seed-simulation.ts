@@ -2,21 +2,26 @@
 import type { Goal } from "../goal.ts";
 import { serializeJournal } from "../journal.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
-import type { ClusterChange, Needs, Pod, Workload } from "../model/cluster.ts";
+import type { ClusterChange, SchedulingConstraints, Pod, Workload } from "../model/cluster.ts";
 import { isFinished, isLive, workloadIdOf } from "../model/pods.ts";
 import type { NodeTemplate } from "../simulation/servers.ts";
 import { World } from "../simulation/world.ts";
 import { templatesFrom } from "./node-templates.ts";
-import type { Pace } from "./timings.ts";
-import { groupsFor, journalFor, type Scene } from "./snapshot.ts";
+import type { EstimatedTimings } from "./timings.ts";
+import { groupsFor, journalFor, type ForecastSnapshot } from "./snapshot.ts";
 
 /** What is overdue is given this share of its usual time. */
 const OVERDUE_SHARE = 0.1;
 
 /** A group names its flavor. What that frees of the quota is known from a config, or else from a node. */
-function flavorOf(world: World, scene: Scene, goals: readonly Goal[], { flavorName, members }: Group): Flavor {
-  const journalled = [...scene.journals.values()].flatMap(({ settled, operation }) => [settled, operation?.target]);
-  const known = [...goals.map(({ shape }) => shape), ...journalled]
+function flavorOf(
+  world: World,
+  snapshot: ForecastSnapshot,
+  goals: readonly Goal[],
+  { flavorName, members }: Group,
+): Flavor {
+  const journalled = [...snapshot.journals.values()].flatMap(({ settled, operation }) => [settled, operation?.target]);
+  const known = [...goals.map(({ template }) => template), ...journalled]
     .map((shape) => shape?.flavor)
     .find((flavor) => flavor?.name === flavorName && flavor.vcpus > 0);
   const { cpu = 0, memory = 0 } = world.store.index.nodeOfServer(members[0]?.id ?? "")?.capacity ?? {};
@@ -31,56 +36,56 @@ const withoutFinalizers = (change: ClusterChange): ClusterChange =>
     ? { kind: "pod", object: { ...change.object, finalizers: [] } }
     : change;
 
-function seeded(scene: Scene, goals: readonly Goal[], timing: Pace["timing"]): World {
-  const { groups, quota, forPool } = scene.cloud;
+function createWorld(snapshot: ForecastSnapshot, goals: readonly Goal[], timing: EstimatedTimings["timing"]): World {
+  const { groups, quota, forPool } = snapshot.cloud;
   // The model has one driver. Where pools differ, the checks of each have passed, so the freer one will do.
   const { defaults, forcedImageId, unavailable } =
-    goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? scene.cloud;
-  const knowsVacancies = groups.values().some(({ vacant }) => vacant);
+    goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? snapshot.cloud;
+  const knowsVacancies = groups.values().some(({ missingServers }) => missingServers);
   const cloud = { can: defaults.can, defaultSettings: defaults.settings, forcedImageId, unavailable, knowsVacancies };
-  const world = new World({ now: scene.now, timing, cloud, serialPrefix: "new" });
-  world.version = world.servers.kubeletVersion = scene.apiVersion;
-  world.seed({ objects: scene.objects.map(withoutFinalizers) });
+  const world = new World({ now: snapshot.now, timing, cloud, serialPrefix: "new" });
+  world.version = world.servers.kubeletVersion = snapshot.apiVersion;
+  world.seed({ objects: snapshot.objects.map(withoutFinalizers) });
   return world.seed({
     objects: [],
-    groups: [...groups.values()].map((group) => ({ group, flavor: flavorOf(world, scene, goals, group) })),
+    groups: [...groups.values()].map((group) => ({ group, flavor: flavorOf(world, snapshot, goals, group) })),
     quota,
-    journals: new Map([...scene.journals].map(([pool, journal]) => [pool, serializeJournal(journal)])),
+    journals: new Map([...snapshot.journals].map(([pool, journal]) => [pool, serializeJournal(journal)])),
   });
 }
 
 /** New nodes take after the pool's old ones in turn, or after any worker if it has none. */
-function teachTemplates(world: World, scene: Scene, goals: readonly Goal[]): void {
+function configureNodeTemplates(world: World, snapshot: ForecastSnapshot, goals: readonly Goal[]): void {
   const { index } = world.store;
-  const ancestorsIn = (groups: readonly Group[]) =>
+  const sourceNodesIn = (groups: readonly Group[]) =>
     groups.flatMap((group) =>
       group.members.flatMap(({ id }) => {
         const node = index.nodeOfServer(id);
-        return node?.ready ? [{ node, group, drivers: index.driversOn(node.name) }] : [];
+        return node?.ready ? [{ node, group, drivers: index.csiDriversOn(node.name) }] : [];
       }),
     );
-  const strangers = ancestorsIn([...scene.cloud.groups.values()].filter(({ controlPlane }) => !controlPlane));
+  const allWorkers = sourceNodesIn([...snapshot.cloud.groups.values()].filter(({ controlPlane }) => !controlPlane));
   const byPoolOrGroup = new Map<string, NodeTemplate[]>();
   for (const goal of goals) {
-    const { shape, spec } = goal;
+    const { template: shape, spec } = goal;
     if (!shape) continue;
-    const groups = groupsFor(scene, goal);
-    const own = ancestorsIn(groups);
+    const groups = groupsFor(snapshot, goal);
+    const own = sourceNodesIn(groups);
     const awaited = Object.fromEntries(spec.rollout.waitForResources.map((resource) => [resource, 1]));
-    const found = templatesFrom(own.length > 0 ? own : strangers, shape.flavor);
+    const found = templatesFrom(own.length > 0 ? own : allWorkers, shape.flavor);
     const templates = (found.length > 0 ? found : [{}]).map((template: NodeTemplate) => ({
       ...template,
       allocatable: { ...awaited, ...template.allocatable },
     }));
     for (const key of [`pool ${spec.name}`, ...groups.map(({ name }) => name)]) byPoolOrGroup.set(key, templates);
   }
-  world.cloud.traits.nodeTemplate = ({ name, madeFor = "" }, place) => {
+  world.cloud.traits.nodeTemplate = ({ name, madeFor = "" }, position) => {
     const templates = byPoolOrGroup.get(name) ?? byPoolOrGroup.get(`pool ${madeFor}`) ?? [];
-    return templates[place % templates.length] ?? {};
+    return templates[position % templates.length] ?? {};
   };
 }
 
-const firstPodOf = ({ id, name, namespace }: Workload, needs: Needs): Pod => ({
+const firstPodOf = ({ id, name, namespace }: Workload, needs: SchedulingConstraints): Pod => ({
   uid: "",
   namespace,
   name,
@@ -95,12 +100,12 @@ const firstPodOf = ({ id, name, namespace }: Workload, needs: Needs): Pod => ({
   finalizers: [],
   restarts: 0,
   unschedulable: false,
-  trouble: undefined,
+  notRunningReason: undefined,
   mirror: false,
   owner: { kind: "DaemonSet", id },
   revision: undefined,
   ordinal: undefined,
-  needs,
+  constraints: needs,
   claims: [],
   ephemeralClaims: [],
   emptyDirs: [],
@@ -110,7 +115,7 @@ const firstPodOf = ({ id, name, namespace }: Workload, needs: Needs): Pod => ({
 });
 
 /** A pod that runs and is not Ready yet would stay so in the model. */
-function finishStarts({ store, clock, behaviours, timing }: World, readyTimeout: number): void {
+function resumePodStarts({ store, clock, behaviours, timing }: World, readyTimeout: number): void {
   for (const pod of store.pods.values()) {
     const age = clock.now() - pod.createdAt;
     if (pod.phase !== "Running" || pod.ready || !isLive(pod) || pod.restarts > 0 || age > readyTimeout) continue;
@@ -119,7 +124,7 @@ function finishStarts({ store, clock, behaviours, timing }: World, readyTimeout:
   }
 }
 
-function dropUnready({ store, servers }: World, group: Group, established: ReadonlySet<string>): void {
+function discardUnreadyServers({ store, servers }: World, group: Group, established: ReadonlySet<string>): void {
   for (const { id, status } of group.members) {
     const node = store.index.nodeOfServer(id);
     if (node?.ready || established.has(id) || status === "deleting") continue;
@@ -131,16 +136,16 @@ function dropUnready({ store, servers }: World, group: Group, established: Reado
 }
 
 /** The model cannot take over a boot, so it boots those servers again, in the time that they have left. */
-function finishBoots(world: World, scene: Scene, goal: Goal): void {
+function resumeServerBoots(world: World, snapshot: ForecastSnapshot, goal: Goal): void {
   const { servers, cloud, timing } = world;
-  const operation = journalFor(scene, goal)?.operation;
-  const group = scene.cloud.groups.get(operation?.target?.group ?? "");
+  const operation = journalFor(snapshot, goal)?.operation;
+  const group = snapshot.cloud.groups.get(operation?.target?.group ?? "");
   if (!operation || !group || group.status === "deleting") return;
   const { quota } = servers;
-  dropUnready(world, group, new Set(operation.established));
+  discardUnreadyServers(world, group, new Set(operation.established));
   const { bootMs } = timing;
   // Only the first wave's request is dated.
-  const spentMs = operation.removed === 0 ? scene.now - operation.startedAt : bootMs / 2;
+  const spentMs = operation.removed === 0 ? snapshot.now - operation.startedAt : bootMs / 2;
   timing.bootMs = Math.max(bootMs - spentMs, bootMs * OVERDUE_SHARE);
   servers.quota = { instances: Infinity, vcpus: Infinity, ramMiB: Infinity };
   cloud.fill(group.name);
@@ -149,7 +154,7 @@ function finishBoots(world: World, scene: Scene, goal: Goal): void {
 }
 
 /** The model detaches a volume only when it sees the pod go, so one whose pod has gone would hold its node for good. */
-function finishDetaches({ store }: World): void {
+function detachUnusedVolumes({ store }: World): void {
   for (const { name, attachedVolumes } of [...store.nodes.values()]) {
     const attachments = [...store.index.attachmentsOn(name)];
     if (attachments.length + attachedVolumes.length === 0) continue;
@@ -165,11 +170,11 @@ function finishDetaches({ store }: World): void {
 }
 
 /** Control planes have an etcd, and update hooks bring their version. */
-function teachMachines(world: World, scene: Scene, goal: Goal): void {
-  const { spec, shape } = goal;
-  const groups = groupsFor(scene, goal).map(({ name }) => name);
+function configureEtcdAndUpdateHooks(world: World, snapshot: ForecastSnapshot, goal: Goal): void {
+  const { spec, template } = goal;
+  const groups = groupsFor(snapshot, goal).map(({ name }) => name);
   if (spec.controlPlane) world.etcd.runOn(spec.name, groups);
-  const { version, versionFrom } = shape?.inPlace ?? {};
+  const { version, versionFrom } = template?.inPlace ?? {};
   if (!versionFrom || version === undefined) return;
   const { script } = world.hooks;
   world.hooks.script = (run) => {
@@ -180,17 +185,17 @@ function teachMachines(world: World, scene: Scene, goal: Goal): void {
 }
 
 /** A world in which the goals can be played to their end. */
-export function stage(scene: Scene, goals: readonly Goal[], pace: Pace): World {
-  const world = seeded(scene, goals, pace.timing);
+export function seedSimulation(snapshot: ForecastSnapshot, goals: readonly Goal[], pace: EstimatedTimings): World {
+  const world = createWorld(snapshot, goals, pace.timing);
   const { store, controllers } = world;
   for (const [id, behaviour] of pace.behaviours) world.behaviours.set(id, behaviour);
-  teachTemplates(world, scene, goals);
+  configureNodeTemplates(world, snapshot, goals);
   for (const daemonSet of store.index.daemonSets.values()) {
-    if (daemonSet.daemonNeeds) controllers.adopt(firstPodOf(daemonSet, daemonSet.daemonNeeds));
+    if (daemonSet.daemonConstraints) controllers.adopt(firstPodOf(daemonSet, daemonSet.daemonConstraints));
   }
-  for (const goal of goals) teachMachines(world, scene, goal);
-  for (const goal of goals) finishBoots(world, scene, goal);
-  finishDetaches(world);
-  finishStarts(world, Math.max(0, ...goals.map(({ spec }) => spec.rollout.readyTimeout)));
+  for (const goal of goals) configureEtcdAndUpdateHooks(world, snapshot, goal);
+  for (const goal of goals) resumeServerBoots(world, snapshot, goal);
+  detachUnusedVolumes(world);
+  resumePodStarts(world, Math.max(0, ...goals.map(({ spec }) => spec.rollout.readyTimeout)));
   return world;
 }

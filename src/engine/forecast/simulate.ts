@@ -1,14 +1,14 @@
 /** Plays goals to their end with the real engine, on the model. Times are milliseconds from the start. */
-import type { Observer, Outcome, Phase } from "../goal.ts";
+import type { ProgressObserver, Outcome, Phase } from "../goal.ts";
 import type { Pod } from "../model/cluster.ts";
 import { isRecreated, isTerminating, workloadIdOf } from "../model/pods.ts";
 import { Runner } from "../runner.ts";
 import type { World } from "../simulation/world.ts";
-import { nameOf, type Task } from "./snapshot.ts";
+import { poolNameOf, type ForecastRequest } from "./snapshot.ts";
 
 const LIMIT_MS = 30 * 24 * 3_600_000;
 
-export interface Take {
+export interface SimulatedPoolRun {
   /** Absent if a pool that it waits for did not finish. */
   outcome?: Outcome;
   endedAt: number;
@@ -18,21 +18,21 @@ export interface Take {
   readonly notices: string[];
 }
 
-export interface Rehearsal {
+export interface SimulationResult {
   /** By pool. */
-  readonly takes: ReadonlyMap<string, Take>;
+  readonly poolRuns: ReadonlyMap<string, SimulatedPoolRun>;
   /** By workload: for how long it had a pod on its way. */
   readonly busyMs: ReadonlyMap<string, number>;
 }
 
 function timeWorkloads({ store, clock }: World): Map<string, number> {
   const busyMs = new Map<string, number>();
-  const away = new Map<string, { pods: number; since: number }>();
+  const moving = new Map<string, { pods: number; since: number }>();
   const count = (pod: Pod, change: 1 | -1): void => {
     const id = workloadIdOf(pod);
-    const { pods = 0, since = 0 } = away.get(id) ?? {};
+    const { pods = 0, since = 0 } = moving.get(id) ?? {};
     if (pods > 0) busyMs.set(id, (busyMs.get(id) ?? 0) + clock.elapsedMs - since);
-    away.set(id, { pods: Math.max(0, pods + change), since: clock.elapsedMs });
+    moving.set(id, { pods: Math.max(0, pods + change), since: clock.elapsedMs });
   };
   store.onPod.push((pod, previous) => {
     if (!previous || !isRecreated(pod)) return;
@@ -42,14 +42,18 @@ function timeWorkloads({ store, clock }: World): Map<string, number> {
   return busyMs;
 }
 
-function noteRequests(world: World, takes: ReadonlyMap<string, Take>, poolOfGroup: ReadonlyMap<string, string>): void {
+function recordServerRequests(
+  world: World,
+  poolRuns: ReadonlyMap<string, SimulatedPoolRun>,
+  poolOfGroup: ReadonlyMap<string, string>,
+): void {
   world.servers.onChange.push(({ group }, previous) => {
     const pool = poolOfGroup.get(group) ?? world.cloud.groups.get(group)?.madeFor ?? "";
-    if (!previous) takes.get(pool)?.requestedAt.push(world.clock.elapsedMs);
+    if (!previous) poolRuns.get(pool)?.requestedAt.push(world.clock.elapsedMs);
   });
 }
 
-function observerOf({ clock }: World, { phases, notices }: Take): Observer {
+function observerOf({ clock }: World, { phases, notices }: SimulatedPoolRun): ProgressObserver {
   return {
     progress: ({ phase }) => {
       if (phase !== phases.at(-1)?.phase) phases.push({ phase, at: clock.elapsedMs });
@@ -64,7 +68,7 @@ function observerOf({ clock }: World, { phases, notices }: Take): Observer {
   };
 }
 
-export interface RehearsalOptions {
+export interface SimulateOptions {
   readonly signal?: AbortSignal | undefined;
   readonly tickMs: number | undefined;
   /** For the groups that exist already. */
@@ -72,14 +76,18 @@ export interface RehearsalOptions {
 }
 
 /** A task must come after those that it waits for. Throws a Stall if the model never gets to the end. */
-export async function rehearse(world: World, tasks: readonly Task[], options: RehearsalOptions): Promise<Rehearsal> {
-  const takes = new Map<string, Take>();
+export async function simulate(
+  world: World,
+  poolRequests: readonly ForecastRequest[],
+  options: SimulateOptions,
+): Promise<SimulationResult> {
+  const poolRuns = new Map<string, SimulatedPoolRun>();
   const busyMs = timeWorkloads(world);
-  noteRequests(world, takes, options.poolOfGroup);
+  recordServerRequests(world, poolRuns, options.poolOfGroup);
   const stop = new AbortController();
   const signal = AbortSignal.any([stop.signal, ...(options.signal ? [options.signal] : [])]);
   let runner: Runner | undefined;
-  const join = async ({ goal }: Task, observer: Observer): Promise<Outcome> => {
+  const join = async ({ goal }: ForecastRequest, observer: ProgressObserver): Promise<Outcome> => {
     while (runner && !runner.accepting && !signal.aborted) {
       const ended = runner;
       await ended.finished;
@@ -89,16 +97,18 @@ export async function rehearse(world: World, tasks: readonly Task[], options: Re
     return runner.join(goal, observer);
   };
   const successes = new Map<string, Promise<boolean>>();
-  const play = async (task: Task): Promise<boolean> => {
-    const take: Take = { endedAt: 0, phases: [], requestedAt: [], notices: [] };
-    takes.set(nameOf(task), take);
-    const leaders = await Promise.all((task.after ?? []).flatMap((leader) => successes.get(leader) ?? []));
-    if (leaders.includes(false)) return false;
-    take.outcome = await join(task, observerOf(world, take));
-    take.endedAt = world.clock.elapsedMs;
-    return take.outcome.kind === "done";
+  const runPool = async (request: ForecastRequest): Promise<boolean> => {
+    const poolRun: SimulatedPoolRun = { endedAt: 0, phases: [], requestedAt: [], notices: [] };
+    poolRuns.set(poolNameOf(request), poolRun);
+    const dependencies = await Promise.all(
+      (request.after ?? []).flatMap((dependency) => successes.get(dependency) ?? []),
+    );
+    if (dependencies.includes(false)) return false;
+    poolRun.outcome = await join(request, observerOf(world, poolRun));
+    poolRun.endedAt = world.clock.elapsedMs;
+    return poolRun.outcome.kind === "done";
   };
-  for (const task of tasks) successes.set(nameOf(task), play(task));
+  for (const task of poolRequests) successes.set(poolNameOf(task), runPool(task));
   try {
     await world.clock.run(Promise.all(successes.values()), LIMIT_MS);
   } catch (error) {
@@ -107,5 +117,5 @@ export async function rehearse(world: World, tasks: readonly Task[], options: Re
   } finally {
     stop.abort();
   }
-  return { takes, busyMs };
+  return { poolRuns, busyMs };
 }

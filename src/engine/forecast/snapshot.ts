@@ -6,7 +6,7 @@ import type { ClusterChange } from "../model/cluster.ts";
 import type { ControllerState } from "../ports.ts";
 
 /** One read-only look at a cluster and its cloud. */
-export interface Scene {
+export interface ForecastSnapshot {
   readonly now: number;
   readonly apiVersion: string;
   /** Each object once. */
@@ -16,7 +16,7 @@ export interface Scene {
   readonly controllers?: readonly ControllerState[] | undefined;
 }
 
-export interface Task {
+export interface ForecastRequest {
   readonly goal: Goal;
   /** The pools that must finish first. */
   readonly after?: readonly string[] | undefined;
@@ -24,13 +24,13 @@ export interface Task {
   readonly hasDefaultSettings?: boolean | undefined;
 }
 
-export const nameOf = ({ goal }: Task): string => goal.spec.name;
+export const poolNameOf = ({ goal }: ForecastRequest): string => goal.spec.name;
 
-export const journalFor = ({ journals }: Pick<Scene, "journals">, { spec }: Goal): Journal | undefined =>
+export const journalFor = ({ journals }: Pick<ForecastSnapshot, "journals">, { spec }: Goal): Journal | undefined =>
   journals.get(spec.name) ?? journals.get(spec.renamedFrom ?? "");
 
 /** The groups that a pool owns, or is about to adopt. */
-export function groupsFor(scene: Scene, goal: Goal): Group[] {
-  const names = journalFor(scene, goal)?.generations.map(({ group }) => group) ?? [goal.spec.adopt ?? ""];
-  return names.flatMap((name) => scene.cloud.groups.get(name) ?? []);
+export function groupsFor(snapshot: ForecastSnapshot, goal: Goal): Group[] {
+  const names = journalFor(snapshot, goal)?.generations.map(({ group }) => group) ?? [goal.spec.adopt ?? ""];
+  return names.flatMap((name) => snapshot.cloud.groups.get(name) ?? []);
 }

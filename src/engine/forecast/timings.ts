@@ -1,10 +1,10 @@
 /** How long things take here: from earlier rollouts, else from the cluster's pods, else by default. */
-import { duration } from "../../lib/text.ts";
+import { formatDuration } from "../../lib/text.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Timings } from "../journal.ts";
 import type { Pod } from "../model/cluster.ts";
 import { isHealthy, isRecreated } from "../model/pods.ts";
-import type { Behaviour, Timing } from "../simulation/settings.ts";
+import type { WorkloadBehaviour, SimulationTiming } from "../simulation/settings.ts";
 
 const DEFAULTS = { bootMs: 180_000, proofMs: 30_000, removeMs: 30_000, podStartMs: 15_000, podStopMs: 5000 };
 const VOLUME_DETACH_MS = 10_000;
@@ -14,9 +14,9 @@ const LONGEST_START_MS = 15 * 60_000;
 /** Kubernetes dates a pod to the second. */
 const SHORTEST_START_MS = 500;
 
-type Measure = keyof typeof DEFAULTS;
+type TimingKey = keyof typeof DEFAULTS;
 
-const SUBJECTS: Record<Measure, string> = {
+const TIMING_DESCRIPTIONS: Record<TimingKey, string> = {
   bootMs: "A server boots in",
   proofMs: "A new node is proven in",
   podStartMs: "A typical pod starts in",
@@ -24,16 +24,16 @@ const SUBJECTS: Record<Measure, string> = {
   removeMs: "A server is removed in",
 };
 
-export interface Pace {
-  readonly timing: Pick<Timing, "bootMs" | "removeMs" | "podStartMs" | "podStopMs" | "attachMs" | "hookMs">;
+export interface EstimatedTimings {
+  readonly timing: Pick<SimulationTiming, "bootMs" | "removeMs" | "podStartMs" | "podStopMs" | "attachMs" | "hookMs">;
   /** By workload id. */
-  readonly behaviours: ReadonlyMap<string, Behaviour>;
+  readonly behaviours: ReadonlyMap<string, WorkloadBehaviour>;
   readonly assumptions: readonly string[];
 }
 
 const median = (values: readonly number[]): number | undefined => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-const startOf = (pods: Iterable<Pod>): number | undefined =>
+const medianStartMs = (pods: Iterable<Pod>): number | undefined =>
   median(
     [...pods]
       .filter((pod) => isHealthy(pod) && pod.restarts === 0 && pod.readyChangedAt - pod.createdAt <= LONGEST_START_MS)
@@ -41,33 +41,37 @@ const startOf = (pods: Iterable<Pod>): number | undefined =>
   );
 
 /** `history` has the timings of the pools being planned first. */
-export function learnPace(cluster: ClusterView, history: readonly Timings[], bootTimeoutMs = Infinity): Pace {
+export function estimateTimings(
+  cluster: ClusterView,
+  history: readonly Timings[],
+  bootTimeoutMs = Infinity,
+): EstimatedTimings {
   // Whoever sets a short limit knows that their servers are quicker than our guess.
   const defaults = {
     ...DEFAULTS,
     bootMs: Math.min(DEFAULTS.bootMs, bootTimeoutMs / 2),
     proofMs: Math.min(DEFAULTS.proofMs, bootTimeoutMs / 4),
   };
-  const seen = new Map(cluster.replicas.values().map(({ id, pods }) => [id, startOf(pods)]));
+  const seen = new Map(cluster.replicas.values().map(({ id, pods }) => [id, medianStartMs(pods)]));
   const daemonStarts = [...cluster.daemonSets.keys()].flatMap((id) => seen.get(id) ?? []);
-  const fromCluster: Partial<Record<Measure, number | undefined>> = {
-    podStartMs: startOf(cluster.pods.values().filter(isRecreated)),
+  const fromCluster: Partial<Record<TimingKey, number | undefined>> = {
+    podStartMs: medianStartMs(cluster.pods.values().filter(isRecreated)),
     proofMs: daemonStarts.length > 0 || cluster.daemonSets.size === 0 ? Math.max(0, ...daemonStarts) : undefined,
   };
   const assumptions: string[] = [];
-  const learn = (measure: Measure): number => {
+  const learn = (measure: TimingKey): number => {
     const measured = history.find((timings) => timings[measure] !== undefined)?.[measure];
     const value = measured ?? fromCluster[measure] ?? defaults[measure];
     const fallback =
       fromCluster[measure] === undefined ? "a default until a rollout has measured it" : "going by the cluster's pods";
     const source = measured === undefined ? fallback : "as in an earlier rollout";
-    assumptions.push(`${SUBJECTS[measure]} ${duration(value)}, ${source}.`);
+    assumptions.push(`${TIMING_DESCRIPTIONS[measure]} ${formatDuration(value)}, ${source}.`);
     return value;
   };
   const [bootMs, proofMs, podStartMs] = [learn("bootMs"), learn("proofMs"), learn("podStartMs")];
   const [podStopMs, removeMs] = [learn("podStopMs"), learn("removeMs")];
 
-  const behaviours = new Map<string, Behaviour>();
+  const behaviours = new Map<string, WorkloadBehaviour>();
   for (const [id, seenMs] of seen) {
     const measured = history.find(({ workloads }) => Object.hasOwn(workloads, id))?.workloads[id];
     // A start that a rollout measured includes the wait for the pod's volumes to leave their old node.

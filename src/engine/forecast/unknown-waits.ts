@@ -1,84 +1,93 @@
 /** Waits whose length nobody can know are taken out of the rehearsal, and named beside the estimate. */
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
-import { workOf } from "../decide/drain/drain-rules.ts";
-import { duration, listed } from "../../lib/text.ts";
+import { completionWaitOf } from "../decide/drain/drain-rules.ts";
+import { formatDuration, formatList } from "../../lib/text.ts";
 import type { Goal } from "../goal.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { ClusterChange, Pod } from "../model/cluster.ts";
 import { isRecreated, workloadIdOf } from "../model/pods.ts";
-import type { Change } from "./pool-change.ts";
-import { journalFor, nameOf, type Scene, type Task } from "./snapshot.ts";
+import type { PoolChange } from "./pool-change.ts";
+import { journalFor, poolNameOf, type ForecastSnapshot, type ForecastRequest } from "./snapshot.ts";
 
 /** The model would spend a long soak reading an idle cloud, so the rest is added afterwards. */
 const LONGEST_SOAK_MS = 10 * 60_000;
 
-export interface Simplified {
-  readonly scene: Scene;
-  readonly tasks: readonly Task[];
+export interface WithoutUnknownWaits {
+  readonly snapshot: ForecastSnapshot;
+  readonly poolRequests: readonly ForecastRequest[];
   /** By pool. */
   readonly skippedSoakMs: ReadonlyMap<string, number>;
   readonly notCounted: readonly string[];
 }
 
-const workingPods = ({ goal, pods }: Change): Pod[] => pods.filter((pod) => workOf(goal.spec.rollout, pod));
+const workingPods = ({ goal, pods }: PoolChange): Pod[] =>
+  pods.filter((pod) => completionWaitOf(goal.spec.rollout, pod));
 
 /** The engine lets these pass only because an operator or a deadline will deal with them. */
-function spentBudgets(cluster: ClusterView, { goal: { spec }, pods }: Change): string[] {
-  const evicted = pods.filter((pod) => !workOf(spec.rollout, pod) && !surgedSingleton(cluster, spec.rollout, pod));
+function exhaustedBudgets(cluster: ClusterView, { goal: { spec }, pods }: PoolChange): string[] {
+  const evicted = pods.filter(
+    (pod) => !completionWaitOf(spec.rollout, pod) && !surgedSingleton(cluster, spec.rollout, pod),
+  );
   const budgets = new Set(evicted.flatMap((pod) => cluster.budgetsOf(pod)));
   return [...budgets]
     .filter(({ allowed, expected, required }) => allowed === 0 && expected <= required)
     .map(({ id }) => id);
 }
 
-function skippedSoak(scene: Scene, goal: Goal): number {
-  const since = journalFor(scene, goal)?.operation?.soakingSince ?? scene.now;
-  return Math.max(0, since + goal.spec.rollout.soak - scene.now - LONGEST_SOAK_MS);
+function skippedSoak(snapshot: ForecastSnapshot, goal: Goal): number {
+  const since = journalFor(snapshot, goal)?.operation?.soakingSince ?? snapshot.now;
+  return Math.max(0, since + goal.spec.rollout.soak - snapshot.now - LONGEST_SOAK_MS);
 }
 
-function unhindered(goal: Goal, skippedSoakMs: number): Goal {
+function withoutWaits(goal: Goal, skippedSoakMs: number): Goal {
   const { rollout } = goal.spec;
   const waits = { approval: false, windows: [], maxRunTime: undefined, soak: rollout.soak - skippedSoakMs };
   const work = { workTimeout: 0, onWorkTimeout: "evict", onFailure: "pause" } as const;
   return { ...goal, spec: { ...goal.spec, rollout: { ...rollout, ...waits, ...work } } };
 }
 
-function meetsGate({ goal: { spec, shape }, journal, leaving }: Change): boolean {
+function needsApproval({ goal: { spec, template }, journal, leaving }: PoolChange): boolean {
   const operation = journal?.operation;
-  const isOnTrial = !operation?.rollback && shape !== undefined && shape.hash !== journal?.settled?.hash;
-  return spec.rollout.approval && isOnTrial && leaving.length > 0 && !operation?.approval?.granted;
+  const isNewGeneration = !operation?.rollback && template !== undefined && template.hash !== journal?.settled?.hash;
+  return spec.rollout.approval && isNewGeneration && leaving.length > 0 && !operation?.approval?.granted;
 }
 
-function describeWaits(change: Change, budgets: readonly string[]): string[] {
-  const { goal, boots, leaving } = change;
+function describeWaits(change: PoolChange, budgets: readonly string[]): string[] {
+  const { goal, serversToCreate, leaving } = change;
   const { name, rollout, hooks } = goal.spec;
   const working = [...new Set(workingPods(change).map(workloadIdOf))].sort();
   const then = rollout.onWorkTimeout === "fail" ? "the rollout stops" : "they are evicted";
   const hasHooks = Object.entries(hooks).some(([event, list]) => event !== "notify" && list.length > 0);
   return [
-    meetsGate(change) && `Pool ${name} waits after its canary until somebody runs "node-rollout resume ${name}".`,
+    needsApproval(change) && `Pool ${name} waits after its canary until somebody runs "node-rollout resume ${name}".`,
     working.length > 0 &&
-      `Pool ${name} waits for the pods of ${listed(working)} to finish. After ${duration(rollout.workTimeout)}, ${then}.`,
-    budgets.length > 0 && `Pool ${name} waits until PodDisruptionBudget ${listed(budgets)} allows an eviction.`,
-    hasHooks && boots + leaving.length > 0 && `Pool ${name} runs hooks, each of which is counted as one second.`,
+      `Pool ${name} waits for the pods of ${formatList(working)} to finish. After ${formatDuration(rollout.workTimeout)}, ${then}.`,
+    budgets.length > 0 && `Pool ${name} waits until PodDisruptionBudget ${formatList(budgets)} allows an eviction.`,
+    hasHooks &&
+      serversToCreate + leaving.length > 0 &&
+      `Pool ${name} runs hooks, each of which is counted as one second.`,
   ].filter((text) => typeof text === "string");
 }
 
-export function simplify(scene: Scene, cluster: ClusterView, changes: readonly Change[]): Simplified {
+export function removeUnknownWaits(
+  snapshot: ForecastSnapshot,
+  cluster: ClusterView,
+  changes: readonly PoolChange[],
+): WithoutUnknownWaits {
   const finishing = new Set(changes.flatMap(workingPods).filter((pod) => !isRecreated(pod)));
-  const spent = new Map(changes.map((change) => [change, spentBudgets(cluster, change)]));
-  const lifted = new Set([...spent.values()].flat());
+  const exhausted = new Map(changes.map((change) => [change, exhaustedBudgets(cluster, change)]));
+  const ignoredBudgets = new Set([...exhausted.values()].flat());
   const isLeftOut = (change: ClusterChange): boolean =>
     (change.kind === "pod" && finishing.has(change.object)) ||
-    (change.kind === "budget" && lifted.has(change.object.id));
-  const skippedSoakMs = new Map(changes.map((change) => [nameOf(change), skippedSoak(scene, change.goal)]));
+    (change.kind === "budget" && ignoredBudgets.has(change.object.id));
+  const skippedSoakMs = new Map(changes.map((change) => [poolNameOf(change), skippedSoak(snapshot, change.goal)]));
   return {
-    scene: { ...scene, objects: scene.objects.filter((change) => !isLeftOut(change)) },
-    tasks: changes.map(({ goal, after }) => ({
+    snapshot: { ...snapshot, objects: snapshot.objects.filter((change) => !isLeftOut(change)) },
+    poolRequests: changes.map(({ goal, after }) => ({
       after,
-      goal: unhindered(goal, skippedSoakMs.get(goal.spec.name) ?? 0),
+      goal: withoutWaits(goal, skippedSoakMs.get(goal.spec.name) ?? 0),
     })),
     skippedSoakMs,
-    notCounted: changes.flatMap((change) => describeWaits(change, spent.get(change) ?? [])),
+    notCounted: changes.flatMap((change) => describeWaits(change, exhausted.get(change) ?? [])),
   };
 }

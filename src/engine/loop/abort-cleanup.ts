@@ -1,40 +1,43 @@
 /** Undoes what would harm a cluster if it stayed after a run that ends early. The next run puts it back. */
 import { messageOf } from "../../lib/errors.ts";
-import { dataLostWith } from "../model/local-data.ts";
-import { FENCE_TAINT, fenceOf, markOf } from "../model/node-state.ts";
+import { localDataLostWith } from "../model/local-data.ts";
+import { LEAVING_TAINT, leavingTaintOf, nodeStateOf } from "../model/node-state.ts";
 import type { Node, Taint } from "../model/cluster.ts";
 import { mayBeLocal } from "../model/topology.ts";
 import type { ClusterPort, ControllerPort, Ports } from "../ports.ts";
 
 const MAX_TRIES = 5;
 
-const soft = (taint: Taint): Taint => (taint.key === FENCE_TAINT ? { ...taint, effect: "PreferNoSchedule" } : taint);
+const softenLeavingTaint = (taint: Taint): Taint =>
+  taint.key === LEAVING_TAINT ? { ...taint, effect: "PreferNoSchedule" } : taint;
 
 /** A node whose drain has begun stays closed, as its hooks may have taken it out of service, unless pods are tied to it. */
-async function reopenNodes(cluster: ClusterPort, pools: readonly string[]): Promise<void> {
+async function makeNodesSchedulable(cluster: ClusterPort, pools: readonly string[]): Promise<void> {
   const [all, volumes] = await Promise.all([cluster.listNodes(), cluster.listVolumes()]);
   const storage = { nodes: all, volumes: volumes.filter(mayBeLocal), hostWriters: [], usersOf: () => [] };
-  const isClosed = (node: Node): boolean => {
-    const mark = markOf(node);
-    if (!mark || !pools.includes(mark.pool)) return false;
-    if (mark.step === "fenced") return fenceOf(node) === "hard";
-    const isOurCordon = mark.step === "draining" && mark.cordoned === true && node.cordoned;
-    return isOurCordon && dataLostWith(new Set([node.name]), storage).length > 0;
+  const needsToBeSchedulable = (node: Node): boolean => {
+    const state = nodeStateOf(node);
+    if (!state || !pools.includes(state.pool)) return false;
+    if (state.step === "fenced") return leavingTaintOf(node) === "hard";
+    const isOurCordon = state.step === "draining" && state.cordoned === true && node.cordoned;
+    return isOurCordon && localDataLostWith(new Set([node.name]), storage).length > 0;
   };
-  const reopen = (node: Node): Promise<Node | undefined> =>
+  const makeSchedulable = (node: Node): Promise<Node | undefined> =>
     cluster.patchNode(node, {
-      taints: node.taints.map(soft),
-      ...(markOf(node)?.step === "draining" && { cordoned: false }),
+      taints: node.taints.map(softenLeavingTaint),
+      ...(nodeStateOf(node)?.step === "draining" && { cordoned: false }),
     });
-  let nodes = all.filter(isClosed);
+  let nodes = all.filter(needsToBeSchedulable);
   // A patch applies only to the version of the node that it was made for.
   for (let tries = 0; nodes.length > 0 && tries < MAX_TRIES; tries++) {
-    nodes = (await Promise.all(nodes.map(reopen))).filter((node) => node !== undefined).filter(isClosed);
+    nodes = (await Promise.all(nodes.map(makeSchedulable)))
+      .filter((node) => node !== undefined)
+      .filter(needsToBeSchedulable);
   }
   if (nodes[0]) throw new Error(`Node ${nodes[0].name} changes too often to be updated.`);
 }
 
-async function restore(controllers: ControllerPort | undefined, pools: readonly string[]): Promise<void> {
+async function restoreControllers(controllers: ControllerPort | undefined, pools: readonly string[]): Promise<void> {
   const holders = (await controllers?.list())?.flatMap(({ parked }) => parked?.pools ?? []) ?? [];
   for (const pool of pools) if (holders.includes(pool)) await controllers?.release(pool, undefined);
 }
@@ -46,7 +49,7 @@ async function returnPods(cluster: ClusterPort, pools: readonly string[]): Promi
 }
 
 /** The caller must hold the lock. It never rejects, and resolves to a warning for each step that failed. */
-export async function windDown(
+export async function cleanUpAfterAbort(
   { cluster, controllers }: Pick<Ports, "cluster" | "controllers">,
   pools: readonly string[],
 ): Promise<string[]> {
@@ -56,8 +59,8 @@ export async function windDown(
       (error: unknown) => [`${risk}: ${messageOf(error)} Run "node-rollout status" to see what is left.`],
     );
   const warnings = await Promise.all([
-    attempt(restore(controllers, pools), "An autoscaler or healer may still be parked"),
-    attempt(reopenNodes(cluster, pools), "Old nodes may still be tainted NoSchedule"),
+    attempt(restoreControllers(controllers, pools), "An autoscaler or healer may still be parked"),
+    attempt(makeNodesSchedulable(cluster, pools), "Old nodes may still be tainted NoSchedule"),
     attempt(returnPods(cluster, pools), "A pod may still be released from its ReplicaSet"),
   ]);
   return warnings.flat();

@@ -2,10 +2,10 @@
 import PQueue from "p-queue";
 import { type Action, groupKey, groupOf } from "../decide/actions.ts";
 import { isTransient, messageOf, RolloutError } from "../../lib/errors.ts";
-import type { Assignment } from "./active-rollout.ts";
-import type { CloudWatch } from "./cloud-poller.ts";
-import { Effects, type Workshop } from "./action-executor.ts";
-import { pause } from "./sleep.ts";
+import type { ActiveRollout } from "./active-rollout.ts";
+import type { CloudPoller } from "./cloud-poller.ts";
+import { ActionExecutor, type ActionDependencies } from "./action-executor.ts";
+import { sleep } from "./sleep.ts";
 
 /** An administrator's credential is exempt from the API server's own limits. */
 const MAX_CLUSTER_REQUESTS = 32;
@@ -13,7 +13,7 @@ const MAX_HOOKS = 16;
 const MAX_TRIES = 10;
 const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 30_000;
-const DONE_ONCE = new Set<Action["kind"]>([
+const RUN_ONCE_ACTIONS = new Set<Action["kind"]>([
   "hooks",
   "evidence",
   "retry",
@@ -28,63 +28,63 @@ const DONE_ONCE = new Set<Action["kind"]>([
   "replaceClaims",
 ]);
 
-export interface DispatcherOptions extends Workshop {
-  readonly cloud: CloudWatch;
+export interface ActionDispatcherOptions extends ActionDependencies {
+  readonly cloud: CloudPoller;
   readonly signal: AbortSignal;
-  readonly onSettled: () => void;
+  readonly onActionDone: () => void;
   readonly onFatal: (error: unknown) => void;
 }
 
-export class Dispatcher {
-  readonly #options: DispatcherOptions;
-  readonly #effects: Effects;
+export class ActionDispatcher {
+  readonly #options: ActionDispatcherOptions;
+  readonly #executor: ActionExecutor;
   readonly #requests = new PQueue({ concurrency: MAX_CLUSTER_REQUESTS });
   readonly #hooks = new PQueue({ concurrency: MAX_HOOKS });
   /** Evictions under one budget collide on its status, and each loser sleeps in the API server. */
-  readonly #lanes = new Map<string, PQueue>();
+  readonly #budgetQueues = new Map<string, PQueue>();
   readonly #failures = new Map<string, number>();
 
-  constructor(options: DispatcherOptions) {
+  constructor(options: ActionDispatcherOptions) {
     this.#options = options;
-    this.#effects = new Effects(options);
+    this.#executor = new ActionExecutor(options);
   }
 
-  start(action: Action, assignment: Assignment, operationId: string): void {
-    const { traffic, ports } = this.#options;
+  start(action: Action, rollout: ActiveRollout, operationId: string): void {
+    const { expectations, ports } = this.#options;
     const group = groupOf(action);
     const keys = [action.key, ...(group === undefined ? [] : [groupKey(group)])];
-    if (keys.some((key) => assignment.busy.has(key))) return;
-    for (const key of keys) assignment.busy.add(key);
-    assignment.stopwatch.acted(action, ports.clock.now());
+    if (keys.some((key) => rollout.actionsInFlight.has(key))) return;
+    for (const key of keys) rollout.actionsInFlight.add(key);
+    rollout.stopwatch.recordAction(action, ports.clock.now());
     if (action.kind === "evict" || action.kind === "deletePod")
-      traffic.sending(action.pod, assignment.goal.spec, ports.clock.now());
-    if (action.kind === "releasePod") traffic.releasing(action.pod, assignment.goal.spec, ports.clock.now());
-    void this.#run(action, assignment, operationId).then(() => {
-      for (const key of keys) assignment.busy.delete(key);
-      this.#options.onSettled();
+      expectations.expectEviction(action.pod, rollout.goal.spec, ports.clock.now());
+    if (action.kind === "releasePod") expectations.expectRelease(action.pod, rollout.goal.spec, ports.clock.now());
+    void this.#run(action, rollout, operationId).then(() => {
+      for (const key of keys) rollout.actionsInFlight.delete(key);
+      this.#options.onActionDone();
     });
   }
 
-  async #run(action: Action, assignment: Assignment, operationId: string): Promise<void> {
+  async #run(action: Action, rollout: ActiveRollout, operationId: string): Promise<void> {
     // Until the cloud is read again, a decision would not see what became of the request.
-    const seeResult = (): Promise<void> =>
+    const refreshCloud = (): Promise<void> =>
       groupOf(action) === undefined && !("server" in action) ? Promise.resolve() : this.#options.cloud.refresh();
     try {
-      const text = await this.#inTurn(action, () => this.#effects.perform(action, assignment));
-      await seeResult();
+      const text = await this.#enqueue(action, () => this.#executor.execute(action, rollout));
+      await refreshCloud();
       this.#failures.delete(action.key);
-      if (DONE_ONCE.has(action.kind)) assignment.results.set(action.key, { ok: true, text });
+      if (RUN_ONCE_ACTIONS.has(action.kind)) rollout.results.set(action.key, { ok: true, text });
     } catch (error) {
-      const isFinal = !(await this.#backOff(action, assignment, error));
-      await seeResult();
-      if (action.kind === "evict" || action.kind === "deletePod") this.#options.traffic.unsent(action.pod);
-      if (action.kind === "releasePod") this.#options.traffic.unreleased(action.pod);
-      if (isFinal) assignment.results.set(action.key, { ok: false, message: messageOf(error), operationId });
+      const isFinal = !(await this.#backOff(action, rollout, error));
+      await refreshCloud();
+      if (action.kind === "evict" || action.kind === "deletePod") this.#options.expectations.cancelEviction(action.pod);
+      if (action.kind === "releasePod") this.#options.expectations.cancelRelease(action.pod);
+      if (isFinal) rollout.results.set(action.key, { ok: false, message: messageOf(error), operationId });
     }
   }
 
   /** False if the action is to be given up. */
-  async #backOff({ key, reason }: Action, assignment: Assignment, error: unknown): Promise<boolean> {
+  async #backOff({ key, reason }: Action, rollout: ActiveRollout, error: unknown): Promise<boolean> {
     const { ports, signal, onFatal } = this.#options;
     if (signal.aborted) return false;
     if (!(error instanceof RolloutError)) onFatal(error);
@@ -94,22 +94,22 @@ export class Dispatcher {
       this.#failures.delete(key);
       return false;
     }
-    if (failures > 2) assignment.say({ level: "warning", text: `Trying again (${reason}): ${error.message}` });
-    await pause(ports.clock, Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (failures - 1)), signal);
+    if (failures > 2) rollout.notify({ level: "warning", text: `Trying again (${reason}): ${error.message}` });
+    await sleep(ports.clock, Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (failures - 1)), signal);
     return true;
   }
 
-  async #inTurn<Value>(action: Action, task: () => Promise<Value>): Promise<Value> {
+  async #enqueue<Value>(action: Action, task: () => Promise<Value>): Promise<Value> {
     if (action.kind === "hooks") return this.#hooks.add(task);
     if (groupOf(action) !== undefined || action.kind === "update") return task();
     const budget = action.kind === "evict" ? action.budget?.id : undefined;
     if (budget === undefined) return this.#requests.add(task);
-    const lane = this.#lanes.get(budget) ?? new PQueue({ concurrency: 1 });
-    this.#lanes.set(budget, lane);
+    const budgetQueue = this.#budgetQueues.get(budget) ?? new PQueue({ concurrency: 1 });
+    this.#budgetQueues.set(budget, budgetQueue);
     try {
-      return await lane.add(() => this.#requests.add(task));
+      return await budgetQueue.add(() => this.#requests.add(task));
     } finally {
-      if (lane.size + lane.pending === 0) this.#lanes.delete(budget);
+      if (budgetQueue.size + budgetQueue.pending === 0) this.#budgetQueues.delete(budget);
     }
   }
 }

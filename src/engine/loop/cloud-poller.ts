@@ -3,15 +3,15 @@ import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { CloudView } from "../model/cloud.ts";
 import type { Clock, PoolDriver } from "../ports.ts";
 
-const FASTEST_MS = 300;
-const SLOWEST_MS = 10_000;
+const MIN_POLL_INTERVAL_MS = 300;
+const MAX_POLL_INTERVAL_MS = 10_000;
 /** The pause between readings, as a share of the time since anything last changed. */
-const SLOWING = 0.1;
+const IDLE_BACKOFF_RATIO = 0.1;
 
-const outline = ({ groups, serverIds }: CloudView): string =>
+const fingerprint = ({ groups, serverIds }: CloudView): string =>
   `${serverIds.size} ${[...groups.values()].map(({ name, size, status, members }) => [name, size, status, members.length].join()).join(" ")}`;
 
-export interface CloudWatchOptions {
+export interface CloudPollerOptions {
   readonly driver: PoolDriver;
   readonly clock: Clock;
   readonly cluster: ClusterView;
@@ -22,17 +22,17 @@ export interface CloudWatchOptions {
 }
 
 /** The cloud sends no events, so it is read often after a change and seldom in a calm. */
-export class CloudWatch {
+export class CloudPoller {
   view: CloudView | undefined;
   /** Set while readings fail. */
-  trouble: string | undefined;
-  readonly #options: CloudWatchOptions;
+  error: string | undefined;
+  readonly #options: CloudPollerOptions;
   #next: PromiseWithResolvers<undefined> | undefined;
   #reading = false;
   #changedAt = 0;
   #cancel: (() => void) | undefined;
 
-  constructor(options: CloudWatchOptions) {
+  constructor(options: CloudPollerOptions) {
     this.#options = options;
     options.signal.addEventListener("abort", () => {
       this.#cancel?.();
@@ -57,25 +57,25 @@ export class CloudWatch {
     this.#cancel?.();
     try {
       const view = await driver.observe([...cluster.nodes.values()]);
-      if (!this.view || outline(view) !== outline(this.view)) this.#changedAt = clock.now();
+      if (!this.view || fingerprint(view) !== fingerprint(this.view)) this.#changedAt = clock.now();
       this.view = view;
-      this.trouble = undefined;
+      this.error = undefined;
     } catch (error) {
-      this.trouble = messageOf(error);
+      this.error = messageOf(error);
       if (!isTransient(error)) onFatal(error);
     }
     this.#reading = false;
     waiters?.resolve(undefined);
     if (signal.aborted) return;
     onChange(this.view);
-    const calmMs = Math.min(
-      SLOWEST_MS,
-      Math.max(FASTEST_MS, this.#options.tickMs ?? 0, (clock.now() - this.#changedAt) * SLOWING),
+    const intervalMs = Math.min(
+      MAX_POLL_INTERVAL_MS,
+      Math.max(MIN_POLL_INTERVAL_MS, this.#options.tickMs ?? 0, (clock.now() - this.#changedAt) * IDLE_BACKOFF_RATIO),
     );
-    this.#cancel = clock.after(this.#isAwaited() ? 0 : calmMs, () => void this.#read());
+    this.#cancel = clock.after(this.#hasWaiters() ? 0 : intervalMs, () => void this.#read());
   }
 
-  #isAwaited(): boolean {
+  #hasWaiters(): boolean {
     return this.#next !== undefined;
   }
 }

@@ -1,7 +1,7 @@
 import type { Failure } from "../decide/snapshot.ts";
 import { messageOf } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import { likelySecretsIn, masked } from "../../lib/secret-masking.ts";
+import { findLikelySecrets, maskSecrets } from "../../lib/secret-masking.ts";
 import type { Member } from "../model/cloud.ts";
 import type { Pod } from "../model/cluster.ts";
 import { podId } from "../model/pods.ts";
@@ -14,13 +14,13 @@ async function section(title: string, read: () => Promise<readonly string[]>): P
   return `## ${title}\n${lines.join("\n") || "None."}\n`;
 }
 
-function aboutServer({ cluster, driver }: Ports, view: ClusterView, member: Member): Promise<string>[] {
+function serverSections({ cluster, driver }: Ports, view: ClusterView, member: Member): Promise<string>[] {
   const node = view.nodeOfServer(member.id);
   const facts = [
     `Status: ${member.status}${member.fault ? ` (${member.fault})` : ""}`,
     `Image: ${member.imageId ?? "unknown"}`,
     node ? `Node: ${node.name}, ${node.ready ? "Ready" : "not Ready"}, kubelet ${node.kubeletVersion}` : "Node: none",
-    ...(node?.troubles.map((trouble) => `Condition: ${trouble}`) ?? []),
+    ...(node?.badConditions.map((trouble) => `Condition: ${trouble}`) ?? []),
     ...(node?.taints.map(({ key, effect }) => `Taint: ${key}:${effect}`) ?? []),
   ];
   return [
@@ -29,14 +29,14 @@ function aboutServer({ cluster, driver }: Ports, view: ClusterView, member: Memb
     section(`Console log of server ${member.name}`, async () => {
       // Only a Nova pool knows the secrets in its user data. A Magnum server's are Magnum's.
       const log = await driver.consoleLog(member.id);
-      return [masked(log, likelySecretsIn(log))];
+      return [maskSecrets(log, findLikelySecrets(log))];
     }),
   ];
 }
 
-function aboutPod({ cluster }: Ports, pod: Pod): Promise<string>[] {
-  const { namespace, name, phase, restarts, nodeName = "none", trouble = "none" } = pod;
-  const facts = [`Phase: ${phase}`, `Node: ${nodeName}`, `Restarts: ${restarts}`, `Trouble: ${trouble}`];
+function podSections({ cluster }: Ports, pod: Pod): Promise<string>[] {
+  const { namespace, name, phase, restarts, nodeName = "none", notRunningReason = "none" } = pod;
+  const facts = [`Phase: ${phase}`, `Node: ${nodeName}`, `Restarts: ${restarts}`, `Trouble: ${notRunningReason}`];
   return [
     section(`Pod ${podId(pod)}`, () => Promise.resolve(facts)),
     section(`Events of pod ${podId(pod)}`, () => cluster.events({ kind: "Pod", namespace, name })),
@@ -44,11 +44,11 @@ function aboutPod({ cluster }: Ports, pod: Pod): Promise<string>[] {
 }
 
 /** Saves what a rollback is about to destroy, and returns where it is. */
-export async function saveEvidence(ports: Ports, view: ClusterView, failure: Failure): Promise<string> {
-  const { servers = [], pods = [] } = failure.suspects ?? {};
+export async function saveDiagnostics(ports: Ports, view: ClusterView, failure: Failure): Promise<string> {
+  const { servers = [], pods = [] } = failure.diagnosticTargets ?? {};
   const sections = await Promise.all([
-    ...pods.slice(0, MAX_SUSPECTS).flatMap((pod) => aboutPod(ports, pod)),
-    ...servers.slice(0, MAX_SUSPECTS).flatMap((member) => aboutServer(ports, view, member)),
+    ...pods.slice(0, MAX_SUSPECTS).flatMap((pod) => podSections(ports, pod)),
+    ...servers.slice(0, MAX_SUSPECTS).flatMap((member) => serverSections(ports, view, member)),
   ]);
-  return ports.evidence.save(`${failure.operationId}.txt`, [`${failure.message}\n`, ...sections].join("\n"));
+  return ports.diagnostics.save(`${failure.operationId}.txt`, [`${failure.message}\n`, ...sections].join("\n"));
 }

@@ -6,7 +6,7 @@ import type { Clock, EtcdPort } from "../ports.ts";
 
 const INTERVAL_MS = 1000;
 
-export interface EtcdWatchOptions {
+export interface EtcdPollerOptions {
   readonly port: EtcdPort | undefined;
   readonly clock: Clock;
   readonly signal: AbortSignal;
@@ -18,31 +18,31 @@ export interface EtcdWatchOptions {
 }
 
 /** Reads the etcd of each control plane in the run, for as long as there is one. */
-export class EtcdWatch {
+export class EtcdPoller {
   readonly readings = new Map<string, EtcdReading>();
-  readonly #options: EtcdWatchOptions;
+  readonly #options: EtcdPollerOptions;
   /** By pool, so that a slow reading never replaces one that began after it. */
   readonly #latest = new Map<string, object>();
   #cancel: (() => void) | undefined;
   #polling = false;
 
-  constructor(options: EtcdWatchOptions) {
+  constructor(options: EtcdPollerOptions) {
     this.#options = options;
     options.signal.addEventListener("abort", () => this.#cancel?.());
   }
 
-  keepPolling(): void {
+  ensurePolling(): void {
     const { goals, clock, signal, tickMs = 0, onFatal } = this.#options;
-    const guarded = goals().filter(
-      ({ spec, shape }) => spec.controlPlane?.etcd && (shape ?? spec.onDelete === "drain"),
+    const etcdGoals = goals().filter(
+      ({ spec, template }) => spec.controlPlane?.etcd && (template ?? spec.onDelete === "drain"),
     );
-    if (this.#polling || guarded.length === 0 || signal.aborted) return;
+    if (this.#polling || etcdGoals.length === 0 || signal.aborted) return;
     this.#polling = true;
     const again = (): void => {
       this.#polling = false;
-      this.keepPolling();
+      this.ensurePolling();
     };
-    Promise.all(guarded.map((goal) => this.read(goal))).then(() => {
+    Promise.all(etcdGoals.map((goal) => this.read(goal))).then(() => {
       if (!signal.aborted) this.#cancel = clock.after(Math.max(INTERVAL_MS, tickMs), again);
     }, onFatal);
   }
@@ -53,13 +53,13 @@ export class EtcdWatch {
     const { name, controlPlane } = spec;
     if (!port || !controlPlane?.etcd)
       throw new RolloutError(`This runner has no way to reach the etcd of pool ${name}.`);
-    const turn = {};
-    this.#latest.set(name, turn);
+    const readToken = {};
+    this.#latest.set(name, readToken);
     const reading = await port.read(controlPlane.etcd, nodesOf(name)).catch((error: unknown) => {
       if (!(error instanceof RolloutError)) throw error;
-      return { trouble: messageOf(error) };
+      return { error: messageOf(error) };
     });
-    if (this.#latest.get(name) !== turn) return reading;
+    if (this.#latest.get(name) !== readToken) return reading;
     if (JSON.stringify(reading) !== JSON.stringify(this.readings.get(name))) onChange();
     this.readings.set(name, reading);
     return reading;

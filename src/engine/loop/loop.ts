@@ -1,99 +1,105 @@
 /** Observe, decide, act, report. */
 import { decide } from "../decide/decide.ts";
-import type { Plan } from "../decide/reconcile-plan.ts";
+import type { ReconcilePlan } from "../decide/reconcile-plan.ts";
 import { progressOf, waitingProgress } from "../decide/progress.ts";
-import { duration } from "../../lib/text.ts";
-import { type ConfigFault, isTransient, messageOf, notNow, RolloutError } from "../../lib/errors.ts";
+import { formatDuration } from "../../lib/text.ts";
+import { type FieldError, isTransient, messageOf, transientError, RolloutError } from "../../lib/errors.ts";
 import type { Outcome, Progress } from "../goal.ts";
 import { ClusterIndex } from "../model/index/cluster-index.ts";
 import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
 import type { CloudView } from "../model/cloud.ts";
 import type { ClusterChange, Node } from "../model/cluster.ts";
-import { controllerFaults, needsControllerCheck } from "../model/parking.ts";
-import type { Order, Ports, Witness } from "../ports.ts";
-import type { Assignment } from "./active-rollout.ts";
-import { CloudWatch } from "./cloud-poller.ts";
-import { Dispatcher } from "./action-dispatcher.ts";
-import { EtcdWatch } from "./etcd-poller.ts";
-import { Pacer } from "./reconcile-trigger.ts";
-import { Rehearsals, type Rehearse } from "./background-simulations.ts";
-import { TrafficLog } from "./expectations.ts";
+import { controllerFieldErrors, needsControllerCheck } from "../model/parking.ts";
+import type { ControlCommand, Ports, EventRecorder } from "../ports.ts";
+import type { ActiveRollout } from "./active-rollout.ts";
+import { CloudPoller } from "./cloud-poller.ts";
+import { ActionDispatcher } from "./action-dispatcher.ts";
+import { EtcdPoller } from "./etcd-poller.ts";
+import { ReconcileTrigger } from "./reconcile-trigger.ts";
+import { BackgroundSimulations, type Simulate } from "./background-simulations.ts";
+import { ExpectationsTracker } from "./expectations.ts";
 
 /** Bursts of events are taken together, for longer in a large cluster, where each decision costs more. */
 const MIN_GAP_MS = 5;
 const PODS_PER_MS_OF_GAP = 300;
-const MAX_BLIND_MS = 15 * 60_000;
+const MAX_DISCONNECTED_MS = 15 * 60_000;
 const JOURNAL_RETRY_MS = 2000;
 
-export interface LoopOptions {
+export interface ReconcileLoopOptions {
   readonly ports: Ports;
   readonly clusterName: string;
-  readonly assignments: ReadonlySet<Assignment>;
+  readonly rollouts: ReadonlySet<ActiveRollout>;
   readonly signal: AbortSignal;
   /** The least time between decisions. */
   readonly tickMs?: number | undefined;
-  readonly rehearse?: Rehearse | undefined;
-  readonly onOutcome: (assignment: Assignment, outcome: Outcome) => void;
+  readonly simulate?: Simulate | undefined;
+  readonly onOutcome: (rollout: ActiveRollout, outcome: Outcome) => void;
   readonly onFatal: (error: unknown) => void;
 }
 
-export class Loop {
-  readonly #options: LoopOptions;
+export class ReconcileLoop {
+  readonly #options: ReconcileLoopOptions;
   readonly #index = new ClusterIndex();
-  readonly #traffic = new TrafficLog(this.#index);
-  readonly #cloud: CloudWatch;
-  readonly #etcd: EtcdWatch;
-  readonly #dispatcher: Dispatcher;
-  readonly #pacer: Pacer;
-  readonly #rehearsals: Rehearsals | undefined;
-  readonly #witnesses: readonly Witness[];
+  readonly #expectations = new ExpectationsTracker(this.#index);
+  readonly #cloud: CloudPoller;
+  readonly #etcd: EtcdPoller;
+  readonly #dispatcher: ActionDispatcher;
+  readonly #trigger: ReconcileTrigger;
+  readonly #simulations: BackgroundSimulations | undefined;
+  readonly #eventRecorders: readonly EventRecorder[];
   #journals = new Map<string, Journal>();
-  #orders: ReadonlyMap<string, Order> = new Map();
+  #commands: ReadonlyMap<string, ControlCommand> = new Map();
   #apiVersion = "";
-  #easedAt: number | undefined;
-  #watchTrouble: string | undefined;
-  #blindSince: number | undefined;
+  #taintsSoftenedAt: number | undefined;
+  #watchError: string | undefined;
+  #disconnectedSince: number | undefined;
 
-  constructor(options: LoopOptions) {
-    const { ports, clusterName, assignments, rehearse, signal, onFatal } = options;
-    const [index, traffic, wake] = [this.#index, this.#traffic, (): void => this.wake()];
+  constructor(options: ReconcileLoopOptions) {
+    const { ports, clusterName, rollouts, simulate, signal, onFatal } = options;
+    const [index, traffic, wake] = [this.#index, this.#expectations, (): void => this.wake()];
     const requireLock = (): void => this.#requireLock();
     this.#options = options;
-    this.#rehearsals = rehearse && new Rehearsals({ rehearse, assignments, clock: ports.clock, signal });
-    this.#witnesses = ports.witnesses ?? [];
+    this.#simulations = simulate && new BackgroundSimulations({ simulate, rollouts, clock: ports.clock, signal });
+    this.#eventRecorders = ports.eventRecorders ?? [];
     const onChange = (view: CloudView | undefined): void => {
-      if (view) for (const witness of this.#witnesses) witness.sawCloud?.(view);
+      if (view) for (const recorder of this.#eventRecorders) recorder.onCloudView?.(view);
       this.wake();
     };
-    this.#cloud = new CloudWatch({ ...ports, cluster: index, signal, tickMs: options.tickMs, onChange, onFatal });
+    this.#cloud = new CloudPoller({ ...ports, cluster: index, signal, tickMs: options.tickMs, onChange, onFatal });
     const cloud = this.#cloud;
-    this.#etcd = new EtcdWatch({
+    this.#etcd = new EtcdPoller({
       ...{ port: ports.etcd, clock: ports.clock, signal, tickMs: options.tickMs, onChange: wake, onFatal },
-      goals: () => [...options.assignments].map(({ goal }) => goal),
+      goals: () => [...options.rollouts].map(({ goal }) => goal),
       nodesOf: (pool) => this.#nodesOf(pool),
     });
-    this.#dispatcher = new Dispatcher({
+    this.#dispatcher = new ActionDispatcher({
       ports,
       index,
-      traffic,
+      expectations: traffic,
       clusterName,
       requireLock,
       cloud,
       etcd: this.#etcd,
       signal,
-      onSettled: wake,
+      onActionDone: wake,
       onFatal,
     });
     const gapMs = (): number => Math.max(options.tickMs ?? MIN_GAP_MS, index.pods.size / PODS_PER_MS_OF_GAP);
-    this.#pacer = new Pacer({ clock: ports.clock, signal, gapMs, turn: () => this.#turn(), onFatal });
+    this.#trigger = new ReconcileTrigger({
+      clock: ports.clock,
+      signal,
+      minIntervalMs: gapMs,
+      reconcile: () => this.#reconcile(),
+      onFatal,
+    });
   }
 
   async start(): Promise<void> {
-    const { ports, assignments } = this.#options;
+    const { ports, rollouts } = this.#options;
     const onWait = (message: string): void =>
-      assignments.forEach((assignment) => assignment.show(waitingProgress(message)));
-    const onHealth = (trouble: string | undefined): void => {
-      this.#watchTrouble = trouble;
+      rollouts.forEach((rollout) => rollout.reportProgress(waitingProgress(message)));
+    const onHealth = (connectionError: string | undefined): void => {
+      this.#watchError = connectionError;
       this.wake();
     };
     await ports.lock.acquire({ onWait, onChange: () => this.wake() });
@@ -103,19 +109,19 @@ export class Loop {
       ports.cluster.version(),
       ports.cluster.watch((change) => this.#observe(change), onHealth),
       ports.control?.watch((orders) => {
-        this.#orders = orders;
+        this.#commands = orders;
         this.wake();
       }),
     ]);
     this.#journals = parseJournals(texts);
     this.#apiVersion = version;
-    for (const witness of this.#witnesses) witness.started?.(this.#index);
+    for (const recorder of this.#eventRecorders) recorder.onStart?.(this.#index);
     await this.#cloud.refresh();
-    this.#pacer.start();
+    this.#trigger.start();
   }
 
   wake(): void {
-    this.#pacer.wake();
+    this.#trigger.wake();
   }
 
   #nodesOf(pool: string): Node[] {
@@ -132,136 +138,138 @@ export class Loop {
     const isNewPod = change.kind === "pod" && !this.#index.pods.has(change.object.uid);
     const now = this.#options.ports.clock.now();
     this.#index.apply(change);
-    this.#rehearsals?.saw(change);
-    if (change.kind === "pod") this.#traffic.saw(change.object, change.removed === true, now);
-    for (const { stopwatch } of this.#options.assignments) stopwatch.saw(change, isNewPod, now);
-    for (const witness of this.#witnesses) witness.changed?.(change, this.#index);
+    this.#simulations?.observe(change);
+    if (change.kind === "pod") this.#expectations.observe(change.object, change.removed === true, now);
+    for (const { stopwatch } of this.#options.rollouts) stopwatch.observe(change, isNewPod, now);
+    for (const recorder of this.#eventRecorders) recorder.onClusterChange?.(change, this.#index);
     if ((isNewNode || wentDown) && this.#cloud.view) void this.#cloud.refresh();
     this.wake();
   }
 
   /** Returns when the next turn is due. */
-  async #turn(): Promise<number> {
-    const trouble = this.#trouble();
-    return trouble === undefined && this.#cloud.view ? this.#step(this.#cloud.view) : this.#standBy(trouble ?? "");
+  async #reconcile(): Promise<number> {
+    const connectionError = this.#connectionError();
+    return connectionError === undefined && this.#cloud.view
+      ? this.#decideAndAct(this.#cloud.view)
+      : this.#waitForConnection(connectionError ?? "");
   }
 
-  #trouble(): string | undefined {
+  #connectionError(): string | undefined {
     const state = this.#options.ports.lock.state();
     if (state === "lost")
       throw new RolloutError("Another runner has taken over this cluster's lock, so this one has stopped.");
-    return state === "paused" ? "the lock cannot be renewed" : (this.#watchTrouble ?? this.#cloud.trouble);
+    return state === "paused" ? "the lock cannot be renewed" : (this.#watchError ?? this.#cloud.error);
   }
 
   #requireLock(): void {
     this.#options.signal.throwIfAborted();
-    if (this.#options.ports.lock.state() !== "held") throw notNow("The lock is not held.");
+    if (this.#options.ports.lock.state() !== "held") throw transientError("The lock is not held.");
   }
 
   /** Nothing is decided on a view that may be stale, and time spent blind counts against no node. */
-  #standBy(trouble: string): number {
+  #waitForConnection(connectionError: string): number {
     const now = this.#options.ports.clock.now();
-    this.#blindSince ??= now;
-    if (now - this.#blindSince >= MAX_BLIND_MS) {
+    this.#disconnectedSince ??= now;
+    if (now - this.#disconnectedSince >= MAX_DISCONNECTED_MS) {
       throw new RolloutError(
-        `Gave up after ${duration(MAX_BLIND_MS)} without contact: ${trouble}\nRun "pulumi up" to go on.`,
+        `Gave up after ${formatDuration(MAX_DISCONNECTED_MS)} without contact: ${connectionError}\nRun "pulumi up" to go on.`,
       );
     }
-    for (const assignment of this.#options.assignments) {
-      const waiting = waitingProgress(`contact to return: ${trouble}`);
-      this.#show(assignment, { ...waiting, ...assignment.shown, waitingFor: waiting.waitingFor });
-      assignment.waitingSince.clear();
+    for (const rollout of this.#options.rollouts) {
+      const waiting = waitingProgress(`contact to return: ${connectionError}`);
+      this.#reportProgress(rollout, { ...waiting, ...rollout.lastProgress, waitingFor: waiting.waitingFor });
+      rollout.waitingSince.clear();
     }
-    return this.#blindSince + MAX_BLIND_MS;
+    return this.#disconnectedSince + MAX_DISCONNECTED_MS;
   }
 
   /** Returns when the next decision is due. */
-  async #step(cloud: CloudView): Promise<number> {
+  async #decideAndAct(cloud: CloudView): Promise<number> {
     const now = this.#options.ports.clock.now();
-    const missions = [...this.#options.assignments];
-    const [cluster, journals, traffic] = [this.#index, this.#journals, this.#traffic];
+    const missions = [...this.#options.rollouts];
+    const [cluster, journals, traffic] = [this.#index, this.#journals, this.#expectations];
     traffic.prune();
-    this.#etcd.keepPolling();
-    this.#rehearsals?.start({ now, cloud, journals, apiVersion: this.#apiVersion });
+    this.#etcd.ensurePolling();
+    this.#simulations?.start({ now, cloud, journals, apiVersion: this.#apiVersion });
     const decision = decide({
       now,
       cluster,
       cloud,
       journals,
-      missions,
-      traffic,
+      rollouts: missions,
+      expectations: traffic,
       etcd: this.#etcd.readings,
-      orders: this.#orders,
+      commands: this.#commands,
       apiVersion: this.#apiVersion,
-      easedAt: this.#easedAt,
+      taintsRelaxedAtCount: this.#taintsSoftenedAt,
     });
-    this.#easedAt = decision.easedAt;
+    this.#taintsSoftenedAt = decision.taintsRelaxedAtCount;
     const pairs = decision.plans.flatMap((plan) =>
-      missions.filter((mission) => mission === plan.mission).map((assignment) => ({ plan, assignment })),
+      missions.filter((mission) => mission === plan.state).map((rollout) => ({ plan, assignment: rollout })),
     );
     for (const { plan, assignment } of pairs) this.#act(plan, assignment, now);
     try {
-      for (const { plan, assignment } of pairs) await this.#record(plan, assignment);
+      for (const { plan, assignment } of pairs) await this.#persist(plan, assignment);
     } catch (error) {
       if (!isTransient(error)) throw error;
-      return Math.min(this.#standBy(messageOf(error)), now + JOURNAL_RETRY_MS);
+      return Math.min(this.#waitForConnection(messageOf(error)), now + JOURNAL_RETRY_MS);
     }
-    this.#blindSince = undefined;
+    this.#disconnectedSince = undefined;
     return Math.min(...decision.plans.map(({ wakeAt }) => wakeAt));
   }
 
-  #act(plan: Plan, assignment: Assignment, now: number): void {
-    const known = assignment.failure;
-    assignment.remember(plan, now);
+  #act(plan: ReconcilePlan, rollout: ActiveRollout, now: number): void {
+    const known = rollout.failure;
+    rollout.updateFromPlan(plan, now);
     const progress = progressOf(plan);
-    if (progress) this.#show(assignment, progress);
-    for (const notice of plan.notices) assignment.say(notice);
-    if (assignment.admitted && assignment.failure !== known) return this.wake();
-    const operationId = this.#journals.get(assignment.pool)?.operation?.id ?? "";
-    for (const action of plan.actions) this.#dispatcher.start(action, assignment, operationId);
+    if (progress) this.#reportProgress(rollout, progress);
+    for (const notice of plan.notices) rollout.notify(notice);
+    if (rollout.preflightPassed && rollout.failure !== known) return this.wake();
+    const operationId = this.#journals.get(rollout.pool)?.operation?.id ?? "";
+    for (const action of plan.actions) this.#dispatcher.start(action, rollout, operationId);
   }
 
-  async #record(plan: Plan, assignment: Assignment): Promise<void> {
+  async #persist(plan: ReconcilePlan, rollout: ActiveRollout): Promise<void> {
     const { journal, cluster } = this.#options.ports;
-    const faults = plan.admission ? await this.#controllerFaults(plan, assignment) : [];
-    if (faults.length > 0) return this.#conclude(assignment, { kind: "refused", faults });
+    const faults = plan.preflightResult ? await this.#controllerFieldErrors(plan, rollout) : [];
+    if (faults.length > 0) return this.#finishRollout(rollout, { kind: "refused", faults });
     // The workers that follow may bring a kubelet as new as the API server now is.
-    if (plan.outcome && assignment.goal.spec.controlPlane && assignment.goal.shape)
+    if (plan.outcome && rollout.goal.spec.controlPlane && rollout.goal.template)
       this.#apiVersion = await cluster.version();
-    for (const [pool, entry] of plan.writes) {
+    for (const [pool, entry] of plan.journalWrites) {
       this.#requireLock();
       await (entry ? journal.write(pool, serializeJournal(entry)) : journal.remove(pool));
       if (entry) this.#journals.set(pool, entry);
       else this.#journals.delete(pool);
-      for (const witness of this.#witnesses) witness.journalled?.(pool, entry);
+      for (const recorder of this.#eventRecorders) recorder.onJournalWrite?.(pool, entry);
       this.wake();
     }
-    if (plan.admission) {
-      assignment.admitted = true;
-      this.#traffic.adopt(plan.admission.moves);
+    if (plan.preflightResult) {
+      rollout.preflightPassed = true;
+      this.#expectations.resumeMoves(plan.preflightResult.moves);
     }
-    if (plan.outcome) await this.#conclude(assignment, plan.outcome);
+    if (plan.outcome) await this.#finishRollout(rollout, plan.outcome);
   }
 
   /** No watch covers the controllers' arguments, so they are read just before a goal is taken on. */
-  async #controllerFaults({ writes }: Plan, { goal, pool }: Assignment): Promise<ConfigFault[]> {
+  async #controllerFieldErrors({ journalWrites }: ReconcilePlan, { goal, pool }: ActiveRollout): Promise<FieldError[]> {
     const { controllers } = this.#options.ports;
     const before = this.#journals.get(pool) ?? this.#journals.get(goal.spec.renamedFrom ?? "");
-    if (!controllers || !needsControllerCheck(goal, before, writes.get(pool))) return [];
-    return controllerFaults(await controllers.list());
+    if (!controllers || !needsControllerCheck(goal, before, journalWrites.get(pool))) return [];
+    return controllerFieldErrors(await controllers.list());
   }
 
-  async #conclude(assignment: Assignment, outcome: Outcome): Promise<void> {
-    for (const witness of this.#witnesses) {
-      const text = await witness.concluded?.(assignment.pool, outcome);
-      if (text !== undefined) assignment.say({ level: "info", text });
+  async #finishRollout(rollout: ActiveRollout, outcome: Outcome): Promise<void> {
+    for (const recorder of this.#eventRecorders) {
+      const text = await recorder.onOutcome?.(rollout.pool, outcome);
+      if (text !== undefined) rollout.notify({ level: "info", text });
     }
-    this.#options.onOutcome(assignment, outcome);
+    this.#options.onOutcome(rollout, outcome);
     this.wake();
   }
 
-  #show(assignment: Assignment, progress: Progress): void {
-    if (assignment.show(progress))
-      for (const witness of this.#witnesses) witness.progressed?.(assignment.pool, progress);
+  #reportProgress(rollout: ActiveRollout, progress: Progress): void {
+    if (rollout.reportProgress(progress))
+      for (const recorder of this.#eventRecorders) recorder.onProgress?.(rollout.pool, progress);
   }
 }

@@ -17,7 +17,7 @@ function keyOf(change: ClusterChange): string {
 }
 
 /** The latest version of every object that a watch has reported, from which a model can be seeded. */
-export class Inventory {
+export class ClusterObjectStore {
   readonly #objects = new Map<string, ClusterChange>();
 
   apply(change: ClusterChange): void {

@@ -1,59 +1,59 @@
 import type { Clock } from "../ports.ts";
 
-export interface PacerOptions {
+export interface ReconcileTriggerOptions {
   readonly clock: Clock;
   readonly signal: AbortSignal;
   /** The least time from the end of one turn to a turn that a wake asks for. */
-  readonly gapMs: () => number;
+  readonly minIntervalMs: () => number;
   /** Resolves to when the next turn is due. */
-  readonly turn: () => Promise<number>;
+  readonly reconcile: () => Promise<number>;
   readonly onFatal: (error: unknown) => void;
 }
 
 /** Takes one turn at a time: when it is due, or soon after a wake. */
-export class Pacer {
-  readonly #options: PacerOptions;
+export class ReconcileTrigger {
+  readonly #options: ReconcileTriggerOptions;
   /** A turn is under way, or the pacer has not started. */
-  #occupied = true;
+  #busy = true;
   #woken = false;
-  #lastTurnAt = -Infinity;
+  #lastRunAt = -Infinity;
   #timer: { readonly at: number; readonly cancel: () => void } | undefined;
 
-  constructor(options: PacerOptions) {
+  constructor(options: ReconcileTriggerOptions) {
     this.#options = options;
     options.signal.addEventListener("abort", () => this.#timer?.cancel());
   }
 
   start(): void {
-    this.#occupied = false;
+    this.#busy = false;
     this.wake();
   }
 
   wake(): void {
     this.#woken = true;
-    if (!this.#occupied) this.#turnAt(this.#lastTurnAt + this.#options.gapMs());
+    if (!this.#busy) this.#scheduleAt(this.#lastRunAt + this.#options.minIntervalMs());
   }
 
-  #turnAt(time: number): void {
+  #scheduleAt(time: number): void {
     const { clock, signal, onFatal } = this.#options;
     const now = clock.now();
     const at = Math.max(time, now);
     if (signal.aborted || at >= (this.#timer?.at ?? Infinity)) return;
     this.#timer?.cancel();
-    this.#timer = { at, cancel: clock.after(at - now, () => void this.#turn().catch(onFatal)) };
+    this.#timer = { at, cancel: clock.after(at - now, () => void this.#run().catch(onFatal)) };
   }
 
-  async #turn(): Promise<void> {
+  async #run(): Promise<void> {
     this.#timer = undefined;
-    this.#occupied = true;
+    this.#busy = true;
     this.#woken = false;
-    this.#rest(await this.#options.turn());
+    this.#scheduleNext(await this.#options.reconcile());
   }
 
-  #rest(until: number): void {
-    this.#lastTurnAt = this.#options.clock.now();
-    this.#occupied = false;
-    this.#turnAt(until);
+  #scheduleNext(until: number): void {
+    this.#lastRunAt = this.#options.clock.now();
+    this.#busy = false;
+    this.#scheduleAt(until);
     if (this.#woken) this.wake();
   }
 }

@@ -6,25 +6,25 @@ export class ReleasedPods {
   /** By UID, the pool that each is released for. */
   readonly pools = new Map<string, string>();
   /** UIDs of the pods on which the watch has yet to show our write. */
-  readonly #ahead = new Set<string>();
+  readonly #pendingWrites = new Set<string>();
 
   /** With no pool, the pod is returned to its ReplicaSet. */
-  wrote({ uid }: Pod, pool: string | undefined): void {
+  expectWrite({ uid }: Pod, pool: string | undefined): void {
     this.#set(uid, pool);
-    this.#ahead.add(uid);
+    this.#pendingWrites.add(uid);
   }
 
   /** With no reply, only the watch can tell what became of the write. */
-  unsent(uid: string, shown: Pod | undefined): void {
-    this.#ahead.delete(uid);
-    this.#set(uid, shown?.releasedFor);
+  cancelWrite(uid: string, observed: Pod | undefined): void {
+    this.#pendingWrites.delete(uid);
+    this.#set(uid, observed?.releasedFor);
   }
 
-  saw(pod: Pod, isGone: boolean): void {
+  observe(pod: Pod, isGone: boolean): void {
     const { uid, releasedFor } = pod;
     const isOver = isGone || !isLive(pod);
-    if (isOver || releasedFor === this.pools.get(uid)) this.#ahead.delete(uid);
-    if (!this.#ahead.has(uid)) this.#set(uid, isOver ? undefined : releasedFor);
+    if (isOver || releasedFor === this.pools.get(uid)) this.#pendingWrites.delete(uid);
+    if (!this.#pendingWrites.has(uid)) this.#set(uid, isOver ? undefined : releasedFor);
   }
 
   #set(uid: string, pool: string | undefined): void {

@@ -1,6 +1,6 @@
 import type { Action } from "../decide/actions.ts";
 import type { Timings } from "../journal.ts";
-import { markOf } from "../model/node-state.ts";
+import { nodeStateOf } from "../model/node-state.ts";
 import type { ClusterChange, Node, Pod } from "../model/cluster.ts";
 import { workloadIdOf } from "../model/pods.ts";
 
@@ -13,10 +13,10 @@ function median(samples: readonly number[]): number | undefined {
 }
 
 /** Measures how long one pool's servers and pods take, for the next plan's estimate. */
-export class Stopwatch {
+export class TimingRecorder {
   readonly #pool: string;
   /** When each server that is not yet proven was asked for, the earliest first. */
-  readonly #orderedAt: number[] = [];
+  readonly #requestedAt: number[] = [];
   /** By node name, server id or pod UID: when what is being timed began. */
   readonly #readyAt = new Map<string, number>();
   readonly #removedAt = new Map<string, number>();
@@ -29,15 +29,16 @@ export class Stopwatch {
     this.#pool = pool;
   }
 
-  acted(action: Action, now: number): void {
-    if (action.kind === "create") this.#order(action.request.size, now);
-    if (action.kind === "grow") this.#order(action.size - action.group.size, now);
+  recordAction(action: Action, now: number): void {
+    if (action.kind === "create") this.#recordServerRequests(action.request.size, now);
+    if (action.kind === "grow") this.#recordServerRequests(action.size - action.group.size, now);
     if (action.kind === "remove" || action.kind === "empty") {
       for (const { id } of action.kind === "remove" ? action.members : action.group.members) {
         if (!this.#removedAt.has(id)) this.#removedAt.set(id, now);
       }
     }
-    if (action.kind === "deleteNode") lap(this.#removedAt, action.node.serverId ?? "", now, this.#servers.remove);
+    if (action.kind === "deleteNode")
+      recordElapsed(this.#removedAt, action.node.serverId ?? "", now, this.#servers.remove);
     if (action.kind !== "evict") return;
     const id = workloadIdOf(action.pod);
     this.#evictedAt.set(action.pod.uid, now);
@@ -45,9 +46,9 @@ export class Stopwatch {
   }
 
   /** `isNew`: the object was not known before. */
-  saw(change: ClusterChange, isNew: boolean, now: number): void {
-    if (change.kind === "node") this.#sawNode(change.object, now);
-    if (change.kind === "pod") this.#sawPod(change.object, { isNew, isGone: change.removed === true }, now);
+  observe(change: ClusterChange, isNew: boolean, now: number): void {
+    if (change.kind === "node") this.#observeNode(change.object, now);
+    if (change.kind === "pod") this.#observePod(change.object, { isNew, isGone: change.removed === true }, now);
   }
 
   read(): Timings {
@@ -68,30 +69,30 @@ export class Stopwatch {
     };
   }
 
-  #order(count: number, now: number): void {
-    for (let index = 0; index < count; index++) this.#orderedAt.push(now);
+  #recordServerRequests(count: number, now: number): void {
+    for (let index = 0; index < count; index++) this.#requestedAt.push(now);
   }
 
-  #sawNode(node: Node, now: number): void {
-    const mark = markOf(node);
-    if (mark?.pool !== this.#pool || !node.ready) return;
-    if (mark.step !== "proving") return lap(this.#readyAt, node.name, now, this.#servers.proof);
+  #observeNode(node: Node, now: number): void {
+    const state = nodeStateOf(node);
+    if (state?.pool !== this.#pool || !node.ready) return;
+    if (state.step !== "proving") return recordElapsed(this.#readyAt, node.name, now, this.#servers.proof);
     if (this.#readyAt.has(node.name)) return;
     this.#readyAt.set(node.name, now);
-    const orderedAt = this.#orderedAt.shift();
-    if (orderedAt !== undefined) this.#servers.boot.push(now - orderedAt);
+    const requestedAt = this.#requestedAt.shift();
+    if (requestedAt !== undefined) this.#servers.boot.push(now - requestedAt);
   }
 
-  #sawPod(pod: Pod, { isNew, isGone }: { isNew: boolean; isGone: boolean }, now: number): void {
+  #observePod(pod: Pod, { isNew, isGone }: { isNew: boolean; isGone: boolean }, now: number): void {
     const samples = this.#workloads.get(workloadIdOf(pod));
     if (!samples) return;
-    if (isGone) lap(this.#evictedAt, pod.uid, now, samples.stop);
-    else if (pod.ready) lap(this.#createdAt, pod.uid, now, samples.start);
+    if (isGone) recordElapsed(this.#evictedAt, pod.uid, now, samples.stop);
+    else if (pod.ready) recordElapsed(this.#createdAt, pod.uid, now, samples.start);
     else if (isNew) this.#createdAt.set(pod.uid, now);
   }
 }
 
-function lap(begun: Map<string, number>, key: string, now: number, samples: number[]): void {
+function recordElapsed(begun: Map<string, number>, key: string, now: number, samples: number[]): void {
   const since = begun.get(key);
   if (since !== undefined) samples.push(now - since);
   begun.delete(key);

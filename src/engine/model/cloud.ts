@@ -29,7 +29,7 @@ export interface Member {
   readonly zone?: string | undefined;
 }
 
-export interface Capabilities {
+export interface GroupCapabilities {
   readonly resize: boolean;
   /** A shrink removes exactly the members that it names. */
   readonly removeByName: boolean;
@@ -37,7 +37,7 @@ export interface Capabilities {
   readonly delete: boolean;
 }
 
-export const EVERY_CAPABILITY: Capabilities = { resize: true, removeByName: true, reachZero: true, delete: true };
+export const EVERY_CAPABILITY: GroupCapabilities = { resize: true, removeByName: true, reachZero: true, delete: true };
 
 /** What a new generation takes over from the group before it. */
 export interface GroupSettings {
@@ -51,7 +51,7 @@ export interface GroupSettings {
 }
 
 /** The sizes between which an autoscaler may move a group. A `max` of `Infinity` asks for a minimum alone. */
-export interface Range {
+export interface SizeRange {
   readonly min: number;
   readonly max: number;
 }
@@ -61,13 +61,13 @@ export interface Group {
   /** The size asked for. `members` is shorter while servers are missing or cannot yet be told from others. */
   readonly size: number;
   /** Places that have lost their server. Any `remove` gives them up too, and so lowers the size by that many more. */
-  readonly vacant?: number | undefined;
+  readonly missingServers?: number | undefined;
   /** Set while the group itself offers a range to autoscalers. */
-  readonly range?: Range | undefined;
+  readonly range?: SizeRange | undefined;
   /** The size below which the cloud refuses a resize. The driver lowers it as far as a shrink needs. */
   readonly minSize?: number | undefined;
   /** Why its servers could not join the cluster again after a rebuild. */
-  readonly rebuildObstacle?: string | undefined;
+  readonly rebuildBlockedReason?: string | undefined;
   readonly status: "stable" | "changing" | "failed" | "deleting";
   readonly statusReason: string | undefined;
   /** The id, even where the group stores a name; undefined if that name no longer resolves. */
@@ -78,7 +78,7 @@ export interface Group {
   /** The pool named in the mark that we put on the groups we make. Not part of `settings.labels`. */
   readonly madeFor: string | undefined;
   readonly controlPlane: boolean;
-  readonly can: Capabilities;
+  readonly can: GroupCapabilities;
   readonly members: readonly Member[];
   /** Names of Nodes that registered for this group and whose servers no longer exist. */
   readonly staleNodes: readonly string[];
@@ -98,7 +98,7 @@ export interface CloudView {
   readonly serverIds: ReadonlySet<string>;
   readonly quota: Quota;
   /** The settings and capabilities that a group made now would have. */
-  readonly defaults: { readonly settings: GroupSettings; readonly can: Capabilities };
+  readonly defaults: { readonly settings: GroupSettings; readonly can: GroupCapabilities };
   /** By pool: what differs from this view for pools whose groups another driver makes. */
   readonly forPool?: ReadonlyMap<string, Pick<CloudView, "defaults" | "forcedImageId" | "unavailable">> | undefined;
   /** Set where the driver boots this image whatever a group asks for. */

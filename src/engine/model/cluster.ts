@@ -56,7 +56,7 @@ export interface PodTerm {
 }
 
 /** A `DoNotSchedule` topology spread constraint, with its `matchLabelKeys` folded into the selector. */
-export interface Spread {
+export interface TopologySpread {
   readonly selector: Selector | undefined;
   readonly topologyKey: string;
   readonly maxSkew: number;
@@ -73,7 +73,7 @@ export interface HostPort {
 }
 
 /** The hard constraints on where a pod may run. */
-export interface Needs {
+export interface SchedulingConstraints {
   /** What the scheduler counts: containers, init containers, sidecars and overhead, with `pods: 1`. */
   readonly requests: Resources;
   readonly nodeSelector: Selector;
@@ -82,7 +82,7 @@ export interface Needs {
   readonly hostPorts: readonly HostPort[];
   readonly affinity: readonly PodTerm[];
   readonly antiAffinity: readonly PodTerm[];
-  readonly spread: readonly Spread[];
+  readonly spread: readonly TopologySpread[];
   /** Constraints that the pod has and this model lacks, in words, such as "scheduler volcano". */
   readonly unmodelled: readonly string[];
 }
@@ -102,7 +102,7 @@ export interface Node {
   readonly cordoned: boolean;
   readonly ready: boolean;
   /** Each condition that is not healthy, as "Type=Status: message". */
-  readonly troubles: readonly string[];
+  readonly badConditions: readonly string[];
   readonly capacity: Resources;
   readonly allocatable: Resources;
   readonly kubeletVersion: string;
@@ -136,7 +136,7 @@ export interface Pod {
   /** The scheduler has tried and found no node. */
   readonly unschedulable: boolean;
   /** Why it does not run, such as "CrashLoopBackOff" or the scheduler's message. */
-  readonly trouble: string | undefined;
+  readonly notRunningReason: string | undefined;
   readonly mirror: boolean;
   /** The controller. A Deployment stands in for its ReplicaSet. */
   readonly owner: Owner | undefined;
@@ -144,7 +144,7 @@ export interface Pod {
   readonly revision: string | undefined;
   /** Its place in a StatefulSet. */
   readonly ordinal: number | undefined;
-  readonly needs: Needs;
+  readonly constraints: SchedulingConstraints;
   /** Names of its PersistentVolumeClaims, generic ephemeral ones excluded. */
   readonly claims: readonly string[];
   /** Names of the claims of its generic ephemeral volumes, which end with it. */
@@ -184,21 +184,21 @@ export interface Workload {
   /** A StatefulSet whose policy is `OrderedReady`. */
   readonly ordered: boolean;
   /** A Deployment whose strategy never runs a pod more than it asks for: `Recreate`, or a `maxSurge` of 0. */
-  readonly exclusive: boolean;
+  readonly neverSurges: boolean;
   /** It has a controller of its own. */
-  readonly operated: boolean;
+  readonly operatorManaged: boolean;
   /** The template's `nodeName`. */
   readonly pinnedTo: string | undefined;
   /** A DaemonSet's template, with the tolerations that its controller adds. */
-  readonly daemonNeeds: Needs | undefined;
+  readonly daemonConstraints: SchedulingConstraints | undefined;
   /** The pool named in its surge annotation, which records a replica count that has to be restored. */
   readonly surgedFor: string | undefined;
   /** Why its controller cannot create pods, such as a ResourceQuota. Only a Deployment tells. */
-  readonly trouble: string | undefined;
+  readonly createError: string | undefined;
 }
 
 /** A PodDisruptionBudget. */
-export interface Budget {
+export interface DisruptionBudget {
   /** "namespace/name". */
   readonly id: string;
   readonly namespace: string;
@@ -209,7 +209,7 @@ export interface Budget {
   readonly maxUnavailable: number | string | undefined;
   readonly alwaysAllowsUnhealthy: boolean;
   /** It has an owner, which may rewrite it. */
-  readonly operated: boolean;
+  readonly operatorManaged: boolean;
   /** The status reflects the present spec. */
   readonly observed: boolean;
   readonly allowed: number;
@@ -237,7 +237,7 @@ export interface Volume {
 }
 
 /** A VolumeAttachment. */
-export interface Attachment {
+export interface VolumeAttachment {
   readonly name: string;
   readonly nodeName: string;
   readonly driver: string;
@@ -245,7 +245,7 @@ export interface Attachment {
 }
 
 /** A CSINode. */
-export interface NodeDrivers {
+export interface CsiNode {
   readonly nodeName: string;
   readonly drivers: readonly string[];
 }
@@ -269,10 +269,10 @@ export interface ClusterObjects {
   readonly node: Node;
   readonly pod: Pod;
   readonly workload: Workload;
-  readonly budget: Budget;
+  readonly budget: DisruptionBudget;
   readonly volume: Volume;
-  readonly attachment: Attachment;
-  readonly drivers: NodeDrivers;
+  readonly attachment: VolumeAttachment;
+  readonly drivers: CsiNode;
   readonly loadBalancer: LoadBalancer;
 }
 

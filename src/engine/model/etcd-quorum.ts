@@ -2,13 +2,13 @@
 import type { EtcdMember } from "./etcd.ts";
 
 /** A machine, by all that could tie an etcd member to it. */
-export interface Host {
+export interface EtcdHost {
   readonly name: string | undefined;
   readonly addresses: readonly string[];
 }
 
 /** kubeadm and Talos name a member after its node. k3s and RKE2 add eight hexadecimal digits. */
-export const membersOn = (members: readonly EtcdMember[], { name, addresses }: Host): EtcdMember[] =>
+export const etcdMembersOn = (members: readonly EtcdMember[], { name, addresses }: EtcdHost): EtcdMember[] =>
   members.filter(
     (member) =>
       member.hosts.some((host) => host === name || addresses.includes(host)) ||
@@ -18,10 +18,11 @@ export const membersOn = (members: readonly EtcdMember[], { name, addresses }: H
 export const describeMember = ({ id, name, hosts }: EtcdMember): string =>
   `etcd member ${name || id}${name || hosts.length === 0 ? "" : ` (${hosts.join(", ")})`}`;
 
-export const describeAilment = (member: EtcdMember): string =>
-  `${describeMember(member)} ${member.trouble ?? "is still a learner"}`;
+export const describeUnhealthyMember = (member: EtcdMember): string =>
+  `${describeMember(member)} ${member.unhealthyReason ?? "is still a learner"}`;
 
-export const isSound = ({ trouble, learner }: EtcdMember): boolean => trouble === undefined && !learner;
+export const isHealthyVoter = ({ unhealthyReason, learner }: EtcdMember): boolean =>
+  unhealthyReason === undefined && !learner;
 
 const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
 
@@ -29,16 +30,16 @@ const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
  * Why etcd cannot do without these members, if it cannot. One that works is given up only while all others work too,
  * as the next fault would otherwise be the last. `leaves`: they are removed from the cluster, not only restarted.
  */
-export function objectionToLosing(
+export function memberLossBlockedReason(
   members: readonly EtcdMember[],
   lost: readonly EtcdMember[],
   leaves: boolean,
 ): string | undefined {
   const others = members.filter(({ id }) => !lost.some((member) => member.id === id));
-  const ailing = others.find((member) => !isSound(member));
-  if (ailing && lost.some(isSound)) return describeAilment(ailing);
+  const unhealthy = others.find((member) => !isHealthyVoter(member));
+  if (unhealthy && lost.some(isHealthyVoter)) return describeUnhealthyMember(unhealthy);
   const voters = (leaves ? others : members).filter(({ learner }) => !learner).length;
-  const sound = others.filter(isSound).length;
-  if (sound >= majorityOf(voters)) return undefined;
-  return `etcd would be left with ${sound} healthy members, and needs ${majorityOf(voters)} for its quorum`;
+  const healthyVoters = others.filter(isHealthyVoter).length;
+  if (healthyVoters >= majorityOf(voters)) return undefined;
+  return `etcd would be left with ${healthyVoters} healthy members, and needs ${majorityOf(voters)} for its quorum`;
 }

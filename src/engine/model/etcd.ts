@@ -8,8 +8,8 @@ export interface EtcdMember {
   readonly learner: boolean;
   readonly leader: boolean;
   /** Why it cannot be counted on; undefined if it answers, follows a leader and raises no alarm. */
-  readonly trouble: string | undefined;
+  readonly unhealthyReason: string | undefined;
 }
 
 /** One reading of a control plane's etcd. */
-export type EtcdReading = { readonly members: readonly EtcdMember[] } | { readonly trouble: string };
+export type EtcdReading = { readonly members: readonly EtcdMember[] } | { readonly error: string };

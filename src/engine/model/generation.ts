@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { Shape } from "../journal.ts";
+import type { Template } from "../journal.ts";
 import type { Flavor } from "./cloud.ts";
 import type { Labels } from "./cluster.ts";
-import { machineDigest } from "./nova-pool.ts";
+import { novaTemplateHash } from "./nova-pool.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 
-type MagnumLabels = Shape["magnumLabels"];
+type MagnumLabels = Template["magnumLabels"];
 
 /** Stored in group names: whatever changes this for an existing config rolls every pool. */
 export function generationHash(
@@ -28,13 +28,13 @@ export function generationName(pool: string, hash: string, isTaken: (name: strin
   return name;
 }
 
-export const hashInName = (pool: string, group: string): string | undefined =>
+export const parseGenerationHash = (pool: string, group: string): string | undefined =>
   new RegExp(`^${pool}-([0-9a-f]{8})(-\\d+)?$`).exec(group)?.[1];
 
-export function shapeOf(spec: PoolSpec, imageId: string, flavor: Flavor): Shape {
+export function buildTemplate(spec: PoolSpec, imageId: string, flavor: Flavor): Template {
   const { image, magnumLabels, size, minSize, maxSize, nodeLabels, inPlace } = spec;
   const taints = spec.taints.map(({ key, value, effect }) => (value ? { key, value, effect } : { key, effect }));
-  const machine = spec.nova && machineDigest(spec.nova);
+  const machine = spec.nova && novaTemplateHash(spec.nova);
   const more = [machine, inPlace?.version].filter((part) => part !== undefined);
   return {
     ...{ hash: generationHash(imageId, flavor.name, magnumLabels, ...more), image, imageId, flavor, magnumLabels },
@@ -46,18 +46,18 @@ export function shapeOf(spec: PoolSpec, imageId: string, flavor: Flavor): Shape 
   };
 }
 
-const essence = (shape: Shape | undefined): unknown =>
-  shape && [
-    shape.hash,
-    shape.range ?? shape.size,
-    { ...shape.nodeLabels },
-    shape.taints,
-    shape.inPlace?.method,
-    shape.controlPlane,
+const comparedFields = (template: Template | undefined): unknown =>
+  template && [
+    template.hash,
+    template.range ?? template.size,
+    { ...template.nodeLabels },
+    template.taints,
+    template.inPlace?.method,
+    template.controlPlane,
   ];
 
-export const isSameShape = (a: Shape | undefined, b: Shape | undefined): boolean =>
-  isDeepStrictEqual(essence(a), essence(b));
+export const isSameTemplate = (a: Template | undefined, b: Template | undefined): boolean =>
+  isDeepStrictEqual(comparedFields(a), comparedFields(b));
 
 export function mergeMagnumLabels(inherited: Labels, own: MagnumLabels): Labels {
   const merged = Object.entries({ ...inherited, ...own });

@@ -1,6 +1,6 @@
 /** Finds the data that would be lost with some nodes. Decisions ask it of the index, and the last look of a fresh read. */
-import { markOf } from "./node-state.ts";
-import { remembered } from "../../lib/memo.ts";
+import { nodeStateOf } from "./node-state.ts";
+import { getOrCompute } from "../../lib/memo.ts";
 import { type Node, NODE_NAME_FIELD, type Pod, type Selector, type Volume } from "./cluster.ts";
 import { workloadIdOf } from "./pods.ts";
 import { matchesNodeTerms } from "./selectors.ts";
@@ -16,7 +16,7 @@ export interface LocalData {
   readonly writer?: Pod;
 }
 
-export interface Storage {
+export interface LocalStorageView {
   readonly nodes: readonly Node[];
   /** Bound, and neither zonal nor ephemeral. */
   readonly volumes: Iterable<Volume>;
@@ -24,7 +24,7 @@ export interface Storage {
   readonly usersOf: (volume: Volume) => Iterable<Pod>;
 }
 
-export function fitsPattern(pattern: string, name: string): boolean {
+export function matchesGlob(pattern: string, name: string): boolean {
   const [head = "", ...rest] = pattern.split("*");
   const tail = rest.pop();
   if (tail === undefined || !name.startsWith(head)) return name === pattern;
@@ -38,7 +38,7 @@ export function fitsPattern(pattern: string, name: string): boolean {
 }
 
 export const mayDiscard = ({ discardLocalData }: RolloutSettings, { name }: LocalData): boolean =>
-  discardLocalData.some((pattern) => fitsPattern(pattern, name));
+  discardLocalData.some((pattern) => matchesGlob(pattern, name));
 
 export const dataInVolume = (volume: Volume, nodeName: string): LocalData => ({
   name: volume.claim ?? "",
@@ -54,41 +54,41 @@ function dataOfWriter(writer: Pod): LocalData {
 }
 
 /** Looks nodes up by label, or thousands of volumes that are each tied to one node would each scan them all. */
-function reachFinder(nodes: readonly Node[]): (volume: Volume) => Node[] {
+function eligibleNodeFinder(nodes: readonly Node[]): (volume: Volume) => Node[] {
   const byLabel = new Map<string, Map<string | undefined, Node[]>>();
   const candidatesFor = (term: Selector): readonly Node[] => {
     const { key, values } = term.find(({ operator }) => operator === "In") ?? {};
     if (key === undefined || !values) return nodes;
     const valueOf = ({ name, labels }: Node): string | undefined => (key === NODE_NAME_FIELD ? name : labels[key]);
-    const byValue = remembered(byLabel, key, () => Map.groupBy(nodes, valueOf));
+    const byValue = getOrCompute(byLabel, key, () => Map.groupBy(nodes, valueOf));
     return values.flatMap((value) => byValue.get(value) ?? []);
   };
   return ({ nodeAffinity }) =>
     [...new Set(nodeAffinity?.flatMap(candidatesFor) ?? nodes)].filter((node) => matchesNodeTerms(nodeAffinity, node));
 }
 
-function hasServed(node: Node): boolean {
-  const mark = markOf(node);
-  return mark?.step !== "proving" && mark?.was !== "proving";
+function hasBeenInService(node: Node): boolean {
+  const state = nodeStateOf(node);
+  return state?.step !== "proving" && state?.was !== "proving";
 }
 
 /** A `hostPath` volume that many nodes can mount has its data where its pods are. With no pod, that may be anywhere. */
-function hostsOf(reach: readonly Node[], users: Iterable<Pod>): string[] {
-  if (reach.length <= 1) return reach.map(({ name }) => name);
+function hostPathNodesOf(eligibleNodes: readonly Node[], users: Iterable<Pod>): string[] {
+  if (eligibleNodes.length <= 1) return eligibleNodes.map(({ name }) => name);
   const used = [...users].flatMap(({ nodeName }) => nodeName ?? []);
-  return used.length > 0 ? [...new Set(used)] : reach.filter(hasServed).map(({ name }) => name);
+  return used.length > 0 ? [...new Set(used)] : eligibleNodes.filter(hasBeenInService).map(({ name }) => name);
 }
 
 /** `going` has the names of the nodes whose disks would go. */
-export function dataLostWith(going: ReadonlySet<string>, storage: Storage): LocalData[] {
-  const reachOf = reachFinder(storage.nodes);
-  const holdersOf = (volume: Volume): string[] => {
-    const reach = reachOf(volume);
-    if (volume.onHost) return hostsOf(reach, storage.usersOf(volume));
-    return reach.every(({ name }) => going.has(name)) ? reach.map(({ name }) => name) : [];
+export function localDataLostWith(removedNodes: ReadonlySet<string>, storage: LocalStorageView): LocalData[] {
+  const eligibleNodesOf = eligibleNodeFinder(storage.nodes);
+  const nodesWithDataOf = (volume: Volume): string[] => {
+    const eligibleNodes = eligibleNodesOf(volume);
+    if (volume.onHost) return hostPathNodesOf(eligibleNodes, storage.usersOf(volume));
+    return eligibleNodes.every(({ name }) => removedNodes.has(name)) ? eligibleNodes.map(({ name }) => name) : [];
   };
   return [
-    ...[...storage.volumes].flatMap((volume) => holdersOf(volume).map((name) => dataInVolume(volume, name))),
+    ...[...storage.volumes].flatMap((volume) => nodesWithDataOf(volume).map((name) => dataInVolume(volume, name))),
     ...[...storage.hostWriters].map(dataOfWriter),
-  ].filter(({ nodeName }) => going.has(nodeName));
+  ].filter(({ nodeName }) => removedNodes.has(nodeName));
 }

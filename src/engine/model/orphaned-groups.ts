@@ -1,6 +1,6 @@
 /** Finds Nova servers that were listed only after their pool had given up on them. */
 import type { Journal } from "../journal.ts";
-import { homeOf } from "./nova-pool.ts";
+import { novaPoolScopeOf } from "./nova-pool.ts";
 import { POOL_LABEL } from "./node-state.ts";
 import type { CloudView, Group } from "./cloud.ts";
 import type { Node } from "./cluster.ts";
@@ -9,15 +9,17 @@ import type { Node } from "./cluster.ts";
  * Groups that were made for this pool, and that its journal no longer lists. A run labels each Node that it sees, so a
  * group with such a label is not among them: it is another pool's after a rename, or was retained.
  */
-export function strayGroups(
+export function orphanedGroups(
   { pool, inherited, generations }: Journal,
   { groups }: CloudView,
   nodeOf: (serverId: string) => Node | undefined,
 ): Group[] {
-  if (!homeOf(inherited)) return [];
+  if (!novaPoolScopeOf(inherited)) return [];
   return [...groups.values()]
     .filter(
       ({ name, madeFor, size }) => madeFor === pool && size > 0 && !generations.some(({ group }) => group === name),
     )
-    .filter(({ settings, members }) => homeOf(settings) && !members.some(({ id }) => nodeOf(id)?.labels[POOL_LABEL]));
+    .filter(
+      ({ settings, members }) => novaPoolScopeOf(settings) && !members.some(({ id }) => nodeOf(id)?.labels[POOL_LABEL]),
+    );
 }

@@ -1,10 +1,10 @@
 /** What the plan, the run and `status` each need to know about parked autoscalers and healers. */
-import type { ConfigFault } from "../../lib/errors.ts";
+import type { FieldError } from "../../lib/errors.ts";
 import type { Goal } from "../goal.ts";
 import type { Journal } from "../journal.ts";
 import type { ControllerState } from "../ports.ts";
 
-export interface Parked {
+export interface ParkedController {
   readonly name: string;
   /** The pools that hold it. */
   readonly pools: string[];
@@ -13,19 +13,22 @@ export interface Parked {
 }
 
 /** `journal` has the operation that the goal was admitted with. */
-export function parksControllers({ spec, shape, drainOnly }: Goal, journal: Journal | undefined): boolean {
-  const isForced = !shape && spec.onDelete === "force";
+export function shouldParkControllers({ spec, template, drainOnly }: Goal, journal: Journal | undefined): boolean {
+  const isForced = !template && spec.onDelete === "force";
   return journal?.operation?.changesServers === true && !isForced && !drainOnly;
 }
 
 /** A rollout that is under way is not refused, since this run may be its way back. */
-export const needsControllerCheck = (goal: Goal, before: Journal | undefined, admitted: Journal | undefined): boolean =>
-  !before?.operation && parksControllers(goal, admitted);
+export const needsControllerCheck = (
+  goal: Goal,
+  before: Journal | undefined,
+  afterPreflight: Journal | undefined,
+): boolean => !before?.operation && shouldParkControllers(goal, afterPreflight);
 
-export const controllerFaults = (controllers: readonly ControllerState[]): ConfigFault[] =>
-  controllers.flatMap(({ fault }) => (fault === undefined ? [] : { path: "", message: fault }));
+export const controllerFieldErrors = (controllers: readonly ControllerState[]): FieldError[] =>
+  controllers.flatMap(({ blockedReason }) => (blockedReason === undefined ? [] : { path: "", message: blockedReason }));
 
-export const parkedAmong = (controllers: readonly ControllerState[]): Parked[] =>
+export const parkedControllersOf = (controllers: readonly ControllerState[]): ParkedController[] =>
   controllers.flatMap(({ name, parked }) =>
     parked ? { name, pools: [...parked.pools], restore: [...parked.restore] } : [],
   );

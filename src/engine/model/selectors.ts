@@ -1,6 +1,6 @@
 import {
   type Labels,
-  type Needs,
+  type SchedulingConstraints,
   type Node,
   NODE_NAME_FIELD,
   type NodeTerms,
@@ -13,7 +13,7 @@ import {
 /** Kubernetes compares only decimal integers, while `Number` also reads "", "1.5" and "0x10". */
 const integerOf = (text = ""): number => (/^[-+]?\d+$/.test(text) ? Number(text) : NaN);
 
-function holds({ operator, values }: Requirement, actual: string | undefined): boolean {
+function meetsRequirement({ operator, values }: Requirement, actual: string | undefined): boolean {
   switch (operator) {
     case "In":
       return actual !== undefined && values.includes(actual);
@@ -34,7 +34,7 @@ const labelOf = (labels: Labels, key: string): string | undefined =>
   Object.hasOwn(labels, key) ? labels[key] : undefined;
 
 export const matches = (selector: Selector | undefined, labels: Labels): boolean =>
-  selector?.every((requirement) => holds(requirement, labelOf(labels, requirement.key))) ?? false;
+  selector?.every((requirement) => meetsRequirement(requirement, labelOf(labels, requirement.key))) ?? false;
 
 export const selectorOf = (labels: Labels): Selector =>
   Object.entries(labels).map(([key, value]) => ({ key, operator: "In", values: [value] }));
@@ -42,11 +42,14 @@ export const selectorOf = (labels: Labels): Selector =>
 export const matchesNodeTerms = (terms: NodeTerms | undefined, node: Node): boolean =>
   terms?.some((term) =>
     term.every((requirement) =>
-      holds(requirement, requirement.key === NODE_NAME_FIELD ? node.name : labelOf(node.labels, requirement.key)),
+      meetsRequirement(
+        requirement,
+        requirement.key === NODE_NAME_FIELD ? node.name : labelOf(node.labels, requirement.key),
+      ),
     ),
   ) ?? true;
 
-export const selectsNode = (needs: Needs, node: Node): boolean =>
+export const selectsNode = (needs: SchedulingConstraints, node: Node): boolean =>
   matches(needs.nodeSelector, node.labels) && matchesNodeTerms(needs.nodeAffinity, node);
 
 export const tolerates = (tolerations: readonly Toleration[], taint: Taint): boolean =>
@@ -58,5 +61,5 @@ export const tolerates = (tolerations: readonly Toleration[], taint: Taint): boo
   );
 
 /** The first taint that keeps such a pod off a node. */
-export const repellingTaint = (needs: Needs, taints: readonly Taint[]): Taint | undefined =>
+export const untoleratedTaint = (needs: SchedulingConstraints, taints: readonly Taint[]): Taint | undefined =>
   taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(needs.tolerations, taint));

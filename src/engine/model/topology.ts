@@ -5,7 +5,7 @@ import { EXCLUSION_LABEL, HOSTNAME_LABEL, type Labels, type Node, type Volume } 
 const PARSES_AS_FALSE = /^(0|f|F|false|False|FALSE)$/;
 
 /** Labels that the kubelet, the cloud provider, Magnum or a rollout puts on every node. */
-export const AUTOMATIC_KEY =
+export const SYSTEM_LABEL_KEY =
   /^(node-rollout|([^/]+\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|openstack\.org|stackhpc\.com))\//;
 
 /** A kubelet may not set these, so they come from the driver or from a person. */
@@ -30,14 +30,14 @@ const namesItsNode = ({ name, labels, serverId }: Node, value: string): boolean 
   [name, labels[HOSTNAME_LABEL], serverId].some((id) => id !== undefined && value.includes(id));
 
 /** What these nodes tell of the labels of a node that is made like them. */
-export interface LabelHabits {
+export interface LabelPatterns {
   /** Keys that every one has. Something sets them, and is taken to do so again. */
   readonly common: ReadonlySet<string>;
   /** Those whose value belongs to one node, as with `topology.topolvm.io/node`. No other node will have it. */
   readonly perNode: ReadonlySet<string>;
 }
 
-export function labelHabitsOf(nodes: readonly Node[]): LabelHabits {
+export function labelPatternsOf(nodes: readonly Node[]): LabelPatterns {
   const [first] = nodes;
   const keys = Object.keys(first?.labels ?? {}).filter((key) =>
     nodes.every(({ labels }) => Object.hasOwn(labels, key)),

@@ -1,30 +1,33 @@
-import type { Site } from "./node-list.ts";
-import type { Demand } from "./node-resources.ts";
+import type { CandidateNode } from "./node-list.ts";
+import type { ResourceRequest } from "./node-resources.ts";
 
 /** Amounts of resources, in the order of some list of demands. */
 type Amounts = readonly number[];
 
 /** The free room of the sites that no other site beats in every resource. What exceeds them all fits nowhere. */
-export type Ceiling = readonly Amounts[];
+export type CapacityBound = readonly Amounts[];
 
 /** Beyond this, peaks are merged, which only makes the ceiling too high. */
-const MAX_PEAKS = 64;
+const MAX_MAXIMA = 64;
 
 const covers = (room: Amounts, wanted: Amounts): boolean => wanted.every((amount, at) => amount <= (room[at] ?? 0));
 
-export function ceilingOf(sites: readonly Site[], demands: readonly Demand[]): Ceiling {
-  let peaks: Amounts[] = [];
-  for (const site of sites) {
-    const room = demands.map(({ free }) => free[site.index] ?? 0);
-    if (peaks.some((peak) => covers(peak, room))) continue;
-    peaks = peaks.filter((peak) => !covers(room, peak));
-    const merged = peaks.length < MAX_PEAKS ? undefined : peaks.pop();
-    peaks.push(merged ? room.map((amount, at) => Math.max(amount, merged[at] ?? 0)) : room);
+export function capacityBoundOf(
+  candidates: readonly CandidateNode[],
+  requests: readonly ResourceRequest[],
+): CapacityBound {
+  let maxima: Amounts[] = [];
+  for (const candidate of candidates) {
+    const room = requests.map(({ free }) => free[candidate.index] ?? 0);
+    if (maxima.some((maximum) => covers(maximum, room))) continue;
+    maxima = maxima.filter((maximum) => !covers(room, maximum));
+    const merged = maxima.length < MAX_MAXIMA ? undefined : maxima.pop();
+    maxima.push(merged ? room.map((amount, at) => Math.max(amount, merged[at] ?? 0)) : room);
   }
-  return peaks;
+  return maxima;
 }
 
-export function exceeds(demands: readonly Demand[], ceiling: Ceiling): boolean {
-  const wanted = demands.map(({ amount }) => amount);
-  return !ceiling.some((peak) => covers(peak, wanted));
+export function exceedsBound(requests: readonly ResourceRequest[], bound: CapacityBound): boolean {
+  const wanted = requests.map(({ amount }) => amount);
+  return !bound.some((maximum) => covers(maximum, wanted));
 }

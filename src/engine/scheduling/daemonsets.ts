@@ -1,17 +1,20 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Node, Taint, Workload } from "../model/cluster.ts";
-import { repellingTaint, selectsNode } from "../model/selectors.ts";
+import { untoleratedTaint, selectsNode } from "../model/selectors.ts";
 
-const isPassing = ({ key }: Taint): boolean =>
+const isTransient = ({ key }: Taint): boolean =>
   key.startsWith("node.kubernetes.io/") ||
   key.startsWith("node-rollout/") ||
   key === "node.cloudprovider.kubernetes.io/uninitialized";
 
 /** The DaemonSets that should run on a node once it is up. */
-export function expectedDaemons(cluster: ClusterView, node: Node): Workload[] {
-  const lasting = node.taints.filter((taint) => !isPassing(taint));
+export function expectedDaemonSets(cluster: ClusterView, node: Node): Workload[] {
+  const permanent = node.taints.filter((taint) => !isTransient(taint));
   return [...cluster.daemonSets.values()].filter(
-    ({ daemonNeeds, pinnedTo = node.name }) =>
-      daemonNeeds && pinnedTo === node.name && selectsNode(daemonNeeds, node) && !repellingTaint(daemonNeeds, lasting),
+    ({ daemonConstraints, pinnedTo = node.name }) =>
+      daemonConstraints &&
+      pinnedTo === node.name &&
+      selectsNode(daemonConstraints, node) &&
+      !untoleratedTaint(daemonConstraints, permanent),
   );
 }

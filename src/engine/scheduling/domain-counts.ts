@@ -11,13 +11,13 @@ export interface Topology {
 
 export const topologyOf = (key: string): Topology => ({ id: key, key, domainOf: (node) => node.labels[key] });
 
-let lastStamp = 0;
+let lastVersion = 0;
 
 /** How many pods of some kind each domain holds. */
-export class Tally {
+export class DomainCounts {
   readonly topology: Topology;
   /** New with each lasting change, and shared with no other tally. */
-  stamp = ++lastStamp;
+  version = ++lastVersion;
   readonly #counts = new Map<string, number>();
   /** How many domains hold each count, so that finding the least does not visit every host. Made on demand. */
   #domainsByCount: Map<number, number> | undefined;
@@ -35,30 +35,30 @@ export class Tally {
   }
 
   /** The count of the emptiest domain, given how many domains there are. */
-  least(domains: number): number {
+  minCount(domains: number): number {
     if (this.isEmpty || this.#counts.size < domains) return 0;
     if (!this.#domainsByCount) {
       this.#domainsByCount = new Map();
-      for (const count of this.#counts.values()) shift(this.#domainsByCount, count, 1);
+      for (const count of this.#counts.values()) addCount(this.#domainsByCount, count, 1);
     }
     return Math.min(...this.#domainsByCount.keys());
   }
 
-  restamp(): void {
-    this.stamp = ++lastStamp;
+  bumpVersion(): void {
+    this.version = ++lastVersion;
   }
 
   add(node: Node, change: 1 | -1): void {
     const domain = this.topology.domainOf(node);
     if (domain === undefined) return;
-    const after = shift(this.#counts, domain, change);
+    const after = addCount(this.#counts, domain, change);
     if (!this.#domainsByCount) return;
-    if (after - change > 0) shift(this.#domainsByCount, after - change, -1);
-    if (after > 0) shift(this.#domainsByCount, after, 1);
+    if (after - change > 0) addCount(this.#domainsByCount, after - change, -1);
+    if (after > 0) addCount(this.#domainsByCount, after, 1);
   }
 }
 
-function shift<Key>(counts: Map<Key, number>, key: Key, change: number): number {
+function addCount<Key>(counts: Map<Key, number>, key: Key, change: number): number {
   const count = (counts.get(key) ?? 0) + change;
   if (count === 0) counts.delete(key);
   else counts.set(key, count);

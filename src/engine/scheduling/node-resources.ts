@@ -1,15 +1,15 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import type { HostPort, Needs } from "../model/cluster.ts";
-import type { Site } from "./node-list.ts";
-import { remembered } from "../../lib/memo.ts";
+import type { HostPort, SchedulingConstraints } from "../model/cluster.ts";
+import type { CandidateNode } from "./node-list.ts";
+import { getOrCompute } from "../../lib/memo.ts";
 
 /** One resource over all sites, by `Site.index`. Searches read millions of these figures, hence the arrays. */
-interface Stock {
+interface ResourceAmounts {
   readonly free: Float64Array;
   readonly allocatable: Float64Array;
 }
 
-export interface Demand {
+export interface ResourceRequest {
   readonly resource: string;
   readonly amount: number;
   readonly free: Float64Array;
@@ -20,96 +20,105 @@ const ANY_ADDRESS = "0.0.0.0";
 /** The pod count only breaks ties, so that pods with no requests spread out too. */
 const PODS_WEIGHT = 0.01;
 
-const clash = (a: HostPort, b: HostPort): boolean =>
+const portsConflict = (a: HostPort, b: HostPort): boolean =>
   a.port === b.port &&
   a.protocol === b.protocol &&
   (a.address === b.address || a.address === ANY_ADDRESS || b.address === ANY_ADDRESS);
 
-export const isMet = ({ amount, free }: Demand, site: Site): boolean => amount <= (free[site.index] ?? 0);
+export const fitsRequest = ({ amount, free }: ResourceRequest, candidate: CandidateNode): boolean =>
+  amount <= (free[candidate.index] ?? 0);
 
-export function hasRoom(demands: readonly Demand[], site: Site): boolean {
-  for (const demand of demands) if (!isMet(demand, site)) return false;
+export function fitsRequests(requests: readonly ResourceRequest[], candidate: CandidateNode): boolean {
+  for (const request of requests) if (!fitsRequest(request, candidate)) return false;
   return true;
 }
 
-function shareLeft({ free, allocatable }: Stock, { index }: Site, taken: number): number {
+function shareLeft({ free, allocatable }: ResourceAmounts, { index }: CandidateNode, taken: number): number {
   const whole = allocatable[index] ?? 0;
   return whole > 0 ? ((free[index] ?? 0) - taken) / whole : 0;
 }
 
 /** The resources and host ports that are free on each site. */
-export class Room {
+export class NodeResources {
   readonly #cluster: ClusterView;
-  readonly #sites: readonly Site[];
-  readonly #stocks = new Map<string, Stock>();
-  readonly #demands = new Map<Needs, readonly Demand[]>();
-  readonly #ports = new Map<Site, HostPort[]>();
+  readonly #candidates: readonly CandidateNode[];
+  readonly #amounts = new Map<string, ResourceAmounts>();
+  readonly #requests = new Map<SchedulingConstraints, readonly ResourceRequest[]>();
+  readonly #ports = new Map<CandidateNode, HostPort[]>();
 
-  constructor(cluster: ClusterView, sites: readonly Site[]) {
+  constructor(cluster: ClusterView, candidates: readonly CandidateNode[]) {
     this.#cluster = cluster;
-    this.#sites = sites;
+    this.#candidates = candidates;
   }
 
   /** A request of zero fits even a node that is overcommitted, so it is left out. */
-  demandsOf(needs: Needs): readonly Demand[] {
-    return remembered(this.#demands, needs, () =>
+  requestsOf(needs: SchedulingConstraints): readonly ResourceRequest[] {
+    return getOrCompute(this.#requests, needs, () =>
       Object.entries(needs.requests)
         .filter(([, amount]) => amount > 0)
-        .map(([resource, amount]) => ({ resource, amount, free: this.#stock(resource).free })),
+        .map(([resource, amount]) => ({ resource, amount, free: this.#amountsOf(resource).free })),
     );
   }
 
-  takenPort({ hostPorts }: Needs, site: Site): HostPort | undefined {
+  takenPort({ hostPorts }: SchedulingConstraints, candidate: CandidateNode): HostPort | undefined {
     if (hostPorts.length === 0) return undefined;
-    const taken = this.#portsOn(site);
-    return hostPorts.find((wanted) => taken.some((port) => clash(port, wanted)));
+    const taken = this.#portsOn(candidate);
+    return hostPorts.find((wanted) => taken.some((port) => portsConflict(port, wanted)));
   }
 
   /** Scores a site higher the less of it is allocated once it has such a pod. */
-  scorerFor({ requests }: Needs): (site: Site) => number {
-    const [cpu, memory, pods] = [this.#stock("cpu"), this.#stock("memory"), this.#stock("pods")];
+  scorerFor({ requests }: SchedulingConstraints): (candidate: CandidateNode) => number {
+    const [cpu, memory, pods] = [this.#amountsOf("cpu"), this.#amountsOf("memory"), this.#amountsOf("pods")];
     const { cpu: cpuTaken = 0, memory: memoryTaken = 0 } = requests;
-    return (site) =>
-      shareLeft(cpu, site, cpuTaken) + shareLeft(memory, site, memoryTaken) + PODS_WEIGHT * shareLeft(pods, site, 1);
+    return (candidate) =>
+      shareLeft(cpu, candidate, cpuTaken) +
+      shareLeft(memory, candidate, memoryTaken) +
+      PODS_WEIGHT * shareLeft(pods, candidate, 1);
   }
 
-  take(needs: Needs, site: Site): void {
-    for (const { amount, free } of this.demandsOf(needs)) free[site.index] = (free[site.index] ?? 0) - amount;
-    if (needs.hostPorts.length > 0) this.#portsOn(site).push(...needs.hostPorts);
+  take(needs: SchedulingConstraints, candidate: CandidateNode): void {
+    for (const { amount, free } of this.requestsOf(needs))
+      free[candidate.index] = (free[candidate.index] ?? 0) - amount;
+    if (needs.hostPorts.length > 0) this.#portsOn(candidate).push(...needs.hostPorts);
   }
 
-  release(needs: Needs, site: Site): void {
-    for (const { amount, free } of this.demandsOf(needs)) free[site.index] = (free[site.index] ?? 0) + amount;
+  release(needs: SchedulingConstraints, candidate: CandidateNode): void {
+    for (const { amount, free } of this.requestsOf(needs))
+      free[candidate.index] = (free[candidate.index] ?? 0) + amount;
     for (const port of needs.hostPorts) {
-      const taken = this.#portsOn(site);
+      const taken = this.#portsOn(candidate);
       taken.splice(taken.indexOf(port), 1);
     }
   }
 
-  #stock(resource: string): Stock {
-    return remembered(this.#stocks, resource, () => {
-      const [free, allocatable] = [new Float64Array(this.#sites.length), new Float64Array(this.#sites.length)];
-      for (const site of this.#sites) {
-        const whole = site.node.allocatable[resource] ?? 0;
-        allocatable[site.index] = whole;
-        free[site.index] = whole - this.#requested(site, resource);
+  #amountsOf(resource: string): ResourceAmounts {
+    return getOrCompute(this.#amounts, resource, () => {
+      const [free, allocatable] = [
+        new Float64Array(this.#candidates.length),
+        new Float64Array(this.#candidates.length),
+      ];
+      for (const candidate of this.#candidates) {
+        const whole = candidate.node.allocatable[resource] ?? 0;
+        allocatable[candidate.index] = whole;
+        free[candidate.index] = whole - this.#requested(candidate, resource);
       }
       return { free, allocatable };
     });
   }
 
-  #requested({ node, daemons }: Site, resource: string): number {
-    if (!daemons) return this.#cluster.loadOf(node.name).requested[resource] ?? 0;
-    return daemons.reduce((sum, { daemonNeeds }) => sum + (daemonNeeds?.requests[resource] ?? 0), 0);
+  #requested({ node, daemonSets }: CandidateNode, resource: string): number {
+    if (!daemonSets) return this.#cluster.loadOf(node.name).requested[resource] ?? 0;
+    return daemonSets.reduce((sum, { daemonConstraints }) => sum + (daemonConstraints?.requests[resource] ?? 0), 0);
   }
 
-  #portsOn(site: Site): HostPort[] {
-    return remembered(this.#ports, site, () => {
-      if (site.daemons) return site.daemons.flatMap(({ daemonNeeds }) => daemonNeeds?.hostPorts ?? []);
-      const { movable, nodeBound } = this.#cluster.loadOf(site.node.name);
+  #portsOn(candidate: CandidateNode): HostPort[] {
+    return getOrCompute(this.#ports, candidate, () => {
+      if (candidate.daemonSets)
+        return candidate.daemonSets.flatMap(({ daemonConstraints }) => daemonConstraints?.hostPorts ?? []);
+      const { movable, nodeBound } = this.#cluster.loadOf(candidate.node.name);
       const ports: HostPort[] = [];
       for (const pods of [movable.keys(), nodeBound]) {
-        for (const { needs } of pods) if (needs.hostPorts.length > 0) ports.push(...needs.hostPorts);
+        for (const { constraints } of pods) if (constraints.hostPorts.length > 0) ports.push(...constraints.hostPorts);
       }
       return ports;
     });

@@ -1,76 +1,80 @@
 import { Multimap } from "../../lib/multimap.ts";
-import type { Needs } from "../model/cluster.ts";
-import { type Ceiling, ceilingOf, exceeds } from "./capacity-bound.ts";
-import type { Site } from "./node-list.ts";
-import { type Demand, hasRoom } from "./node-resources.ts";
+import type { SchedulingConstraints } from "../model/cluster.ts";
+import { type CapacityBound, capacityBoundOf, exceedsBound } from "./capacity-bound.ts";
+import type { CandidateNode } from "./node-list.ts";
+import { type ResourceRequest, fitsRequests } from "./node-resources.ts";
 
 /** How many sites with room a search compares. */
 const SAMPLE_SIZE = 50;
 
 /** Where sites with room are rare, a search that has a place stops after this many looks. */
-const PATIENCE = 200;
+const MAX_NODES_VISITED = 200;
 
-export interface Search {
-  readonly demands: readonly Demand[];
-  readonly accepts: (site: Site) => boolean;
-  readonly score: (site: Site) => number;
+export interface SearchCriteria {
+  readonly requests: readonly ResourceRequest[];
+  readonly accepts: (candidate: CandidateNode) => boolean;
+  readonly score: (candidate: CandidateNode) => number;
 }
 
-export interface Choice {
-  readonly site: Site;
+export interface SearchResult {
+  readonly candidate: CandidateNode;
   /** How many sites the search looked at. */
-  readonly looks: number;
+  readonly visited: number;
 }
 
-const resourcesOf = (demands: readonly Demand[]): string => demands.map(({ resource }) => resource).join();
+const resourcesOf = (requests: readonly ResourceRequest[]): string => requests.map(({ resource }) => resource).join();
 
 /** The sites that admit some kind of pod, searched in rotation as the scheduler searches its nodes. */
-export class Shortlist {
+export class NodeSearch {
   /** The needs for which a search failed, by the outlook at the time. */
-  readonly deadEnds = new Multimap<Needs>();
-  readonly #sites: readonly Site[];
-  readonly #ceilings = new Map<string, Ceiling>();
-  #ceilingsAsOf = 0;
+  readonly failedSearches = new Multimap<SchedulingConstraints>();
+  readonly #candidates: readonly CandidateNode[];
+  readonly #capacityBounds = new Map<string, CapacityBound>();
+  #boundsAsOf = 0;
   #start = 0;
 
-  constructor(sites: readonly Site[]) {
-    this.#sites = sites;
+  constructor(candidates: readonly CandidateNode[]) {
+    this.#candidates = candidates;
   }
 
   /** `gains` counts the times that any site gained room: a ceiling holds only while room shrinks. */
-  choose(search: Search, gains: number): Choice | undefined {
-    if (gains !== this.#ceilingsAsOf) this.#ceilings.clear();
-    this.#ceilingsAsOf = gains;
-    const { demands } = search;
-    const ceiling = this.#ceilings.size > 0 ? this.#ceilings.get(resourcesOf(demands)) : undefined;
-    if (ceiling && exceeds(demands, ceiling)) return undefined;
+  choose(search: SearchCriteria, releases: number): SearchResult | undefined {
+    if (releases !== this.#boundsAsOf) this.#capacityBounds.clear();
+    this.#boundsAsOf = releases;
+    const { requests } = search;
+    const bound = this.#capacityBounds.size > 0 ? this.#capacityBounds.get(resourcesOf(requests)) : undefined;
+    if (bound && exceedsBound(requests, bound)) return undefined;
     const choice = this.#sample(search);
-    if (!choice && !this.#sites.some((site) => hasRoom(demands, site))) {
-      this.#ceilings.set(resourcesOf(demands), ceilingOf(this.#sites, demands));
+    if (!choice && !this.#candidates.some((candidate) => fitsRequests(requests, candidate))) {
+      this.#capacityBounds.set(resourcesOf(requests), capacityBoundOf(this.#candidates, requests));
     }
     return choice;
   }
 
   /** Has the next search start where this one ended. */
-  rotate({ looks }: Choice): void {
-    if (looks > 0) this.#start = (this.#start + looks) % this.#sites.length;
+  rotate({ visited }: SearchResult): void {
+    if (visited > 0) this.#start = (this.#start + visited) % this.#candidates.length;
   }
 
-  #sample({ demands, accepts, score }: Search): Choice | undefined {
-    const sites = this.#sites;
-    let best: Site | undefined;
+  #sample({ requests, accepts, score }: SearchCriteria): SearchResult | undefined {
+    const candidates = this.#candidates;
+    let best: CandidateNode | undefined;
     let bestScore = -Infinity;
     let compared = 0;
-    let looks = 0;
-    for (; looks < sites.length && (!best || (compared < SAMPLE_SIZE && looks < PATIENCE)); looks++) {
-      const site = sites[(this.#start + looks) % sites.length];
-      if (!site || !hasRoom(demands, site)) continue;
+    let visited = 0;
+    for (
+      ;
+      visited < candidates.length && (!best || (compared < SAMPLE_SIZE && visited < MAX_NODES_VISITED));
+      visited++
+    ) {
+      const candidate = candidates[(this.#start + visited) % candidates.length];
+      if (!candidate || !fitsRequests(requests, candidate)) continue;
       compared++;
-      const siteScore = score(site);
-      if (siteScore <= bestScore || !accepts(site)) continue;
-      best = site;
-      bestScore = siteScore;
+      const candidateScore = score(candidate);
+      if (candidateScore <= bestScore || !accepts(candidate)) continue;
+      best = candidate;
+      bestScore = candidateScore;
     }
-    return best && { site: best, looks };
+    return best && { candidate: best, visited };
   }
 }

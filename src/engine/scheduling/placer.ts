@@ -1,41 +1,47 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import type { Needs, Node, Pod, Volume } from "../model/cluster.ts";
-import { admissionKey, admits, admittingSites } from "./node-filters.ts";
-import { Census } from "./pod-counts.ts";
-import type { Fleet, Site } from "./node-list.ts";
-import { remembered } from "../../lib/memo.ts";
-import { describeObstacles } from "./unschedulable-reasons.ts";
-import { hasRoom, Room } from "./node-resources.ts";
-import { obeys, repulsionRule, type Rule, Rulebook, type RuleReader } from "./topology-rules.ts";
-import { type Choice, Shortlist } from "./node-search.ts";
-import type { Tally } from "./domain-counts.ts";
+import type { SchedulingConstraints, Node, Pod, Volume } from "../model/cluster.ts";
+import { nodeFilterKey, passesNodeFilters, filterNodes } from "./node-filters.ts";
+import { PodCounts } from "./pod-counts.ts";
+import type { SchedulerNodes, CandidateNode } from "./node-list.ts";
+import { getOrCompute } from "../../lib/memo.ts";
+import { describeUnschedulable } from "./unschedulable-reasons.ts";
+import { fitsRequests, NodeResources } from "./node-resources.ts";
+import {
+  satisfiesRule,
+  existingAntiAffinityRule,
+  type TopologyRule,
+  TopologyRuleBuilder,
+  type RuleReader,
+} from "./topology-rules.ts";
+import { type SearchResult, NodeSearch } from "./node-search.ts";
+import type { DomainCounts } from "./domain-counts.ts";
 
 /** What is worked out once for all pods with the same needs, namespace, labels and volumes. */
-interface Profile {
-  readonly needs: Needs;
+interface PodProfile {
+  readonly needs: SchedulingConstraints;
   readonly volumes: readonly Volume[];
-  readonly shortlist: Shortlist;
+  readonly search: NodeSearch;
   readonly rules: readonly RuleReader[];
   explanations?: Map<string, string>;
 }
 
 /** Where a pod is now, and what counts it there. */
-interface Home {
+interface CurrentPlacement {
   readonly pod: Pod;
   readonly node: Node;
   /** Set if that node is open. */
-  readonly site: Site | undefined;
-  readonly tallies: readonly Tally[];
+  readonly candidate: CandidateNode | undefined;
+  readonly domainCounts: readonly DomainCounts[];
 }
 
 /** A pod that is taken off its node for the length of one question. */
-interface Attempt {
-  readonly profile: Profile;
-  readonly home: Home | undefined;
-  readonly rules: readonly Rule[];
+interface SchedulingAttempt {
+  readonly profile: PodProfile;
+  readonly current: CurrentPlacement | undefined;
+  readonly rules: readonly TopologyRule[];
 }
 
-interface Exceptions {
+interface PlacerOptions {
   readonly isEvicted: (pod: Pod) => boolean;
   readonly isDiscarded: (volume: Volume) => boolean;
 }
@@ -43,101 +49,112 @@ interface Exceptions {
 /** Puts the constraints together, and remembers what it can between questions. */
 export class Placer {
   readonly #cluster: ClusterView;
-  readonly #fleet: Fleet;
-  readonly #room: Room;
-  readonly #census: Census;
-  readonly #rulebook: Rulebook;
-  readonly #isDiscarded: Exceptions["isDiscarded"];
-  readonly #profiles = new Map<Needs, Map<string, Profile>>();
-  readonly #shortlists = new Map<string, Shortlist>();
-  #promises = 0;
+  readonly #nodes: SchedulerNodes;
+  readonly #resources: NodeResources;
+  readonly #podCounts: PodCounts;
+  readonly #ruleBuilder: TopologyRuleBuilder;
+  readonly #isDiscarded: PlacerOptions["isDiscarded"];
+  readonly #profiles = new Map<SchedulingConstraints, Map<string, PodProfile>>();
+  readonly #searches = new Map<string, NodeSearch>();
+  #reservations = 0;
   /** How many reserved pods have left an open node. Nothing else frees resources or ports. */
-  #gains = 0;
+  #releases = 0;
 
-  constructor(cluster: ClusterView, fleet: Fleet, { isEvicted, isDiscarded }: Exceptions) {
+  constructor(cluster: ClusterView, nodes: SchedulerNodes, { isEvicted, isDiscarded }: PlacerOptions) {
     this.#isDiscarded = isDiscarded;
     this.#cluster = cluster;
-    this.#fleet = fleet;
-    this.#room = new Room(cluster, fleet.sites);
-    this.#census = new Census(cluster, fleet, isEvicted);
-    this.#rulebook = new Rulebook(fleet, this.#census);
+    this.#nodes = nodes;
+    this.#resources = new NodeResources(cluster, nodes.candidates);
+    this.#podCounts = new PodCounts(cluster, nodes, isEvicted);
+    this.#ruleBuilder = new TopologyRuleBuilder(nodes, this.#podCounts);
   }
 
   find(pod: Pod): Node | undefined {
-    const attempt = this.#lift(pod);
+    const attempt = this.#beginAttempt(pod);
     const choice = this.#choose(attempt);
-    this.#putBack(attempt);
-    return choice?.site.node;
+    this.#undoAttempt(attempt);
+    return choice?.candidate.node;
   }
 
   reserve(pod: Pod): Node | undefined {
-    const attempt = this.#lift(pod);
+    const attempt = this.#beginAttempt(pod);
     const choice = this.#choose(attempt);
     if (!choice) {
-      this.#putBack(attempt);
+      this.#undoAttempt(attempt);
       return undefined;
     }
-    if (attempt.home) this.#depart(attempt.home);
-    attempt.profile.shortlist.rotate(choice);
-    this.#room.take(pod.needs, choice.site);
-    this.#census.arrive(pod, choice.site.node);
-    this.#promises++;
-    return choice.site.node;
+    if (attempt.current) this.#removeFromNode(attempt.current);
+    attempt.profile.search.rotate(choice);
+    this.#resources.take(pod.constraints, choice.candidate);
+    this.#podCounts.assume(pod, choice.candidate.node);
+    this.#reservations++;
+    return choice.candidate.node;
   }
 
   explain(pod: Pod): string {
-    const attempt = this.#lift(pod);
+    const attempt = this.#beginAttempt(pod);
     const { needs, volumes } = attempt.profile;
     const explanations = (attempt.profile.explanations ??= new Map<string, string>());
-    const explanation = remembered(explanations, `${this.#promises} ${this.#outlook(attempt)}`, () =>
-      describeObstacles(this.#fleet.sites, { needs, volumes, rules: attempt.rules }, this.#room),
+    const explanation = getOrCompute(explanations, `${this.#reservations} ${this.#failureCacheKey(attempt)}`, () =>
+      describeUnschedulable(this.#nodes.candidates, { needs, volumes, rules: attempt.rules }, this.#resources),
     );
-    this.#putBack(attempt);
+    this.#undoAttempt(attempt);
     return explanation;
   }
 
-  #lift(pod: Pod): Attempt {
+  #beginAttempt(pod: Pod): SchedulingAttempt {
     // The profile comes first: it makes the tallies that the pod is then taken out of.
     const profile = this.#profileOf(pod);
-    const home = this.#homeOf(pod);
-    if (home?.site) this.#room.release(home.pod.needs, home.site);
-    if (home) for (const tally of home.tallies) tally.add(home.node, -1);
-    const rules = [...profile.rules.map((read) => read()), ...this.#census.repelling(pod).map(repulsionRule)];
-    return { profile, home, rules };
+    const current = this.#currentPlacementOf(pod);
+    if (current?.candidate) this.#resources.release(current.pod.constraints, current.candidate);
+    if (current) for (const counts of current.domainCounts) counts.add(current.node, -1);
+    const rules = [
+      ...profile.rules.map((read) => read()),
+      ...this.#podCounts.existingAntiAffinityCounts(pod).map(existingAntiAffinityRule),
+    ];
+    return { profile, current, rules };
   }
 
-  #putBack({ home }: Attempt): void {
-    if (home?.site) this.#room.take(home.pod.needs, home.site);
-    if (home) for (const tally of home.tallies) tally.add(home.node, 1);
+  #undoAttempt({ current }: SchedulingAttempt): void {
+    if (current?.candidate) this.#resources.take(current.pod.constraints, current.candidate);
+    if (current) for (const counts of current.domainCounts) counts.add(current.node, 1);
   }
 
-  #depart({ pod, site, tallies }: Home): void {
-    this.#census.depart(pod);
-    for (const tally of tallies) tally.restamp();
-    if (site) this.#gains++;
+  #removeFromNode({ pod, candidate, domainCounts }: CurrentPlacement): void {
+    this.#podCounts.remove(pod);
+    for (const counts of domainCounts) counts.bumpVersion();
+    if (candidate) this.#releases++;
   }
 
-  #homeOf({ uid }: Pod): Home | undefined {
+  #currentPlacementOf({ uid }: Pod): CurrentPlacement | undefined {
     const pod = this.#cluster.pods.get(uid);
-    const node = pod && this.#census.hostOf(pod);
-    return node && { pod, node, site: this.#fleet.siteOf(node), tallies: this.#census.counting(pod) };
+    const node = pod && this.#podCounts.hostOf(pod);
+    return (
+      node && {
+        pod,
+        node,
+        candidate: this.#nodes.candidateOf(node),
+        domainCounts: this.#podCounts.countsIncluding(pod),
+      }
+    );
   }
 
-  #choose(attempt: Attempt): Choice | undefined {
-    const { profile, home, rules } = attempt;
-    const { needs, volumes, shortlist } = profile;
-    const { deadEnds } = shortlist;
-    const demands = this.#room.demandsOf(needs);
-    const accepts = (site: Site): boolean =>
-      !this.#room.takenPort(needs, site) && rules.every((rule) => obeys(rule, site.node));
-    if (deadEnds.isEmpty || !deadEnds.get(this.#outlook(attempt)).has(needs)) {
-      const choice = shortlist.choose({ demands, accepts, score: this.#room.scorerFor(needs) }, this.#gains);
+  #choose(attempt: SchedulingAttempt): SearchResult | undefined {
+    const { profile, current, rules } = attempt;
+    const { needs, volumes, search } = profile;
+    const { failedSearches } = search;
+    const requests = this.#resources.requestsOf(needs);
+    const accepts = (candidate: CandidateNode): boolean =>
+      !this.#resources.takenPort(needs, candidate) && rules.every((rule) => satisfiesRule(rule, candidate.node));
+    if (failedSearches.isEmpty || !failedSearches.get(this.#failureCacheKey(attempt)).has(needs)) {
+      const choice = search.choose({ requests, accepts, score: this.#resources.scorerFor(needs) }, this.#releases);
       if (choice) return choice;
     }
     // What is remembered of failures knows nothing of the room that this very pod leaves behind.
-    const site = home?.site;
-    if (site && hasRoom(demands, site) && admits(needs, volumes, site.node) && accepts(site)) return { site, looks: 0 };
-    deadEnds.add(this.#outlook(attempt), needs);
+    const site = current?.candidate;
+    if (site && fitsRequests(requests, site) && passesNodeFilters(needs, volumes, site.node) && accepts(site))
+      return { candidate: site, visited: 0 };
+    failedSearches.add(this.#failureCacheKey(attempt), needs);
     return undefined;
   }
 
@@ -145,30 +162,30 @@ export class Placer {
    * Stays the same while a failed search would fail again. Pods that leave different nodes share it, unless an open
    * node is in a domain that one of them leaves.
    */
-  #outlook({ home, rules }: Attempt): string {
-    let outlook = `${this.#gains} ${home?.site ? home.pod.uid : ""}`;
-    for (const { tally, least, most } of rules) {
-      const { key } = tally.topology;
-      const left = home?.node.labels[key];
-      const isFelt = left !== undefined && this.#fleet.sitesWith(key, left).length > 0;
-      outlook += ` ${tally.stamp}:${least}:${most}:${isFelt ? `${left}=${tally.in(left)}` : ""}`;
+  #failureCacheKey({ current, rules }: SchedulingAttempt): string {
+    let cacheKey = `${this.#releases} ${current?.candidate ? current.pod.uid : ""}`;
+    for (const { counts, min, max } of rules) {
+      const { key } = counts.topology;
+      const left = current?.node.labels[key];
+      const affectsCandidates = left !== undefined && this.#nodes.candidatesWith(key, left).length > 0;
+      cacheKey += ` ${counts.version}:${min}:${max}:${affectsCandidates ? `${left}=${counts.in(left)}` : ""}`;
     }
-    return outlook;
+    return cacheKey;
   }
 
-  #profileOf(pod: Pod): Profile {
-    const { needs } = pod;
+  #profileOf(pod: Pod): PodProfile {
+    const { constraints } = pod;
     const volumes = this.#cluster.volumesOf(pod).filter((volume) => volume.nodeAffinity && !this.#isDiscarded(volume));
     const key = `${pod.namespace} ${volumes.map(({ name }) => name).join()} ${JSON.stringify(pod.labels)}`;
-    const profiles = remembered(this.#profiles, needs, () => new Map<string, Profile>());
-    return remembered(profiles, key, () => {
-      this.#census.meet(pod);
-      const shortlist = remembered(
-        this.#shortlists,
-        admissionKey(needs, volumes, this.#fleet),
-        () => new Shortlist(admittingSites(needs, volumes, this.#fleet)),
+    const profiles = getOrCompute(this.#profiles, constraints, () => new Map<string, PodProfile>());
+    return getOrCompute(profiles, key, () => {
+      this.#podCounts.countTermsAgainst(pod);
+      const search = getOrCompute(
+        this.#searches,
+        nodeFilterKey(constraints, volumes, this.#nodes),
+        () => new NodeSearch(filterNodes(constraints, volumes, this.#nodes)),
       );
-      return { needs, volumes, shortlist, rules: this.#rulebook.rulesOf(pod) };
+      return { needs: constraints, volumes, search, rules: this.#ruleBuilder.rulesOf(pod) };
     });
   }
 }

@@ -3,103 +3,108 @@ import { LabelIndex, type PodQuery, QueryIndex } from "../model/index/label-inde
 import { termId } from "../model/index/anti-affinity-index.ts";
 import type { Labels, Node, Pod, PodTerm } from "../model/cluster.ts";
 import { isLive } from "../model/pods.ts";
-import type { Fleet } from "./node-list.ts";
-import { remembered } from "../../lib/memo.ts";
-import { Tally, type Topology, topologyOf } from "./domain-counts.ts";
+import type { SchedulerNodes } from "./node-list.ts";
+import { getOrCompute } from "../../lib/memo.ts";
+import { DomainCounts, type Topology, topologyOf } from "./domain-counts.ts";
 
-interface Arrival {
+interface AssumedPod {
   readonly namespace: string;
   readonly labels: Labels;
   readonly node: Node;
 }
 
 /** The pods that bear one anti-affinity term. */
-interface Bearers {
-  readonly tally: Tally;
+interface TermOwners {
+  readonly counts: DomainCounts;
   /** The indexed pods are counted only once the term has met a pod that it matches. */
   complete: boolean;
 }
 
 /** A tally, filed under the pods that it concerns. */
-interface Filed extends PodQuery {
-  readonly tally: Tally;
+interface IndexedCounts extends PodQuery {
+  readonly counts: DomainCounts;
 }
 
-const talliesFor = (pod: Pod, index: QueryIndex<Filed>): Tally[] => index.selecting(pod).map(({ tally }) => tally);
+const countsFor = (pod: Pod, index: QueryIndex<IndexedCounts>): DomainCounts[] =>
+  index.selecting(pod).map(({ counts }) => counts);
 
 /** Where pods are, or are promised to be. Each count is made when first asked for, then kept up to date. */
-export class Census {
+export class PodCounts {
   readonly #cluster: ClusterView;
-  readonly #fleet: Fleet;
+  readonly #nodes: SchedulerNodes;
   readonly #isEvicted: (pod: Pod) => boolean;
-  readonly #departed = new Set<Pod>();
-  readonly #arrivals = new LabelIndex<Arrival>();
-  readonly #unindexedArrivals: Arrival[] = [];
-  readonly #matches = new Map<string, Tally>();
-  readonly #matchesByPod = new QueryIndex<Filed>();
-  readonly #bearers = new Map<string, Bearers>();
-  readonly #bearersByTarget = new QueryIndex<Filed>();
+  readonly #removed = new Set<Pod>();
+  readonly #assumed = new LabelIndex<AssumedPod>();
+  readonly #unindexedAssumed: AssumedPod[] = [];
+  readonly #matches = new Map<string, DomainCounts>();
+  readonly #matchesByPod = new QueryIndex<IndexedCounts>();
+  readonly #termOwners = new Map<string, TermOwners>();
+  readonly #termOwnersByTarget = new QueryIndex<IndexedCounts>();
   readonly #daemonSamples = new Map<string, Pod | null>();
 
-  constructor(cluster: ClusterView, fleet: Fleet, isEvicted: (pod: Pod) => boolean) {
+  constructor(cluster: ClusterView, nodes: SchedulerNodes, isEvicted: (pod: Pod) => boolean) {
     this.#cluster = cluster;
-    this.#fleet = fleet;
+    this.#nodes = nodes;
     this.#isEvicted = isEvicted;
   }
 
   /** The node on which an indexed pod holds resources and ports. */
   hostOf(pod: Pod): Node | undefined {
-    return this.#departed.has(pod) ? undefined : this.#fleet.hostNamed(pod.nodeName);
+    return this.#removed.has(pod) ? undefined : this.#nodes.hostNamed(pod.nodeName);
   }
 
   /** Counts the pods that a query matches. */
-  matching(query: PodQuery, topology: Topology): Tally {
+  matching(query: PodQuery, topology: Topology): DomainCounts {
     const { namespaces, selector } = query;
-    return remembered(this.#matches, JSON.stringify([namespaces, selector]) + topology.id, () => {
-      const tally = new Tally(topology);
-      for (const pod of this.#cluster.podsMatching(namespaces, selector)) this.#count(pod, tally);
-      for (const { node } of this.#arrivalsMatching(query)) tally.add(node, 1);
-      this.#matchesByPod.toggle({ namespaces, selector, tally }, true);
-      return tally;
+    return getOrCompute(this.#matches, JSON.stringify([namespaces, selector]) + topology.id, () => {
+      const counts = new DomainCounts(topology);
+      for (const pod of this.#cluster.podsMatching(namespaces, selector)) this.#count(pod, counts);
+      for (const { node } of this.#assumedMatching(query)) counts.add(node, 1);
+      this.#matchesByPod.toggle({ namespaces, selector, counts }, true);
+      return counts;
     });
   }
 
   /** Counts the indexed pods whose anti-affinity matches this one, for `repelling` to find. */
-  meet(pod: Pod): void {
-    for (const repulsion of this.#cluster.termsAgainst(pod)) {
+  countTermsAgainst(pod: Pod): void {
+    for (const existingTerm of this.#cluster.termsAgainst(pod)) {
       // Among replicas that avoid each other, the pod's own term already keeps it away from every bearer.
-      if (repulsion.outsiders === 0 && pod.needs.antiAffinity.some((term) => termId(term) === repulsion.id)) continue;
-      const bearers = this.#bearersOf(repulsion, repulsion.id);
-      if (bearers.complete) continue;
-      bearers.complete = true;
-      for (const bearer of repulsion.pods) this.#count(bearer, bearers.tally);
+      if (
+        existingTerm.unmatchedOwners === 0 &&
+        pod.constraints.antiAffinity.some((term) => termId(term) === existingTerm.id)
+      )
+        continue;
+      const owners = this.#ownersOf(existingTerm, existingTerm.id);
+      if (owners.complete) continue;
+      owners.complete = true;
+      for (const owner of existingTerm.pods) this.#count(owner, owners.counts);
     }
   }
 
   /** For each anti-affinity term that matches a pod already met, the count of the pods that bear it. */
-  repelling(pod: Pod): Tally[] {
+  existingAntiAffinityCounts(pod: Pod): DomainCounts[] {
     // Sorted, or an explanation would depend on the order of earlier questions.
-    return talliesFor(pod, this.#bearersByTarget).sort((a, b) => (a.topology.key < b.topology.key ? -1 : 1));
+    return countsFor(pod, this.#termOwnersByTarget).sort((a, b) => (a.topology.key < b.topology.key ? -1 : 1));
   }
 
   /** The tallies that count an indexed pod on its host. */
-  counting(pod: Pod): Tally[] {
+  countsIncluding(pod: Pod): DomainCounts[] {
     if (!this.#stays(pod)) return [];
-    const borne = this.#borneBy(pod).filter(({ complete }) => complete);
-    return [...talliesFor(pod, this.#matchesByPod), ...borne.map(({ tally }) => tally)];
+    const owned = this.#termsOwnedBy(pod).filter(({ complete }) => complete);
+    return [...countsFor(pod, this.#matchesByPod), ...owned.map(({ counts }) => counts)];
   }
 
   /** Keeps an indexed pod out of the tallies that are made from now on. */
-  depart(pod: Pod): void {
-    this.#departed.add(pod);
+  remove(pod: Pod): void {
+    this.#removed.add(pod);
   }
 
-  arrive(pod: Pod, node: Node): void {
-    this.#unindexedArrivals.push({ namespace: pod.namespace, labels: pod.labels, node });
-    const borne = this.#borneBy(pod).map(({ tally }) => tally);
-    for (const tally of [...talliesFor(pod, this.#matchesByPod), ...borne]) {
+  assume(pod: Pod, node: Node): void {
+    this.#unindexedAssumed.push({ namespace: pod.namespace, labels: pod.labels, node });
+    const owned = this.#termsOwnedBy(pod).map(({ counts }) => counts);
+    for (const tally of [...countsFor(pod, this.#matchesByPod), ...owned]) {
       tally.add(node, 1);
-      tally.restamp();
+      tally.bumpVersion();
     }
   }
 
@@ -107,38 +112,38 @@ export class Census {
     return isLive(pod) && !this.#isEvicted(pod);
   }
 
-  #count(pod: Pod, tally: Tally): void {
+  #count(pod: Pod, counts: DomainCounts): void {
     const host = this.hostOf(pod);
-    if (host && this.#stays(pod)) tally.add(host, 1);
+    if (host && this.#stays(pod)) counts.add(host, 1);
     // A DaemonSet's pods are alike, so one of them stands for those that nodes yet to boot will run.
     if (pod.owner?.kind === "DaemonSet" && pod === this.#sampleOf(pod.owner.id)) {
-      for (const node of this.#fleet.bootingWith(pod.owner.id)) tally.add(node, 1);
+      for (const node of this.#nodes.bootingWith(pod.owner.id)) counts.add(node, 1);
     }
   }
 
   #sampleOf(daemonSetId: string): Pod | null {
-    return remembered(this.#daemonSamples, daemonSetId, () => {
+    return getOrCompute(this.#daemonSamples, daemonSetId, () => {
       const pods = this.#cluster.replicas.get(daemonSetId)?.pods;
       return pods?.values().find(({ nodeName }) => nodeName !== undefined) ?? null;
     });
   }
 
   /** A pod may state a term twice, and still counts once. */
-  #borneBy({ needs }: Pod): Bearers[] {
-    const borne = needs.antiAffinity.map((term) => this.#bearersOf(term, termId(term)));
-    return borne.length > 1 ? [...new Set(borne)] : borne;
+  #termsOwnedBy({ constraints }: Pod): TermOwners[] {
+    const owned = constraints.antiAffinity.map((term) => this.#ownersOf(term, termId(term)));
+    return owned.length > 1 ? [...new Set(owned)] : owned;
   }
 
-  #bearersOf({ namespaces, selector, topologyKey }: PodTerm, id: string): Bearers {
-    return remembered(this.#bearers, id, () => {
-      const tally = new Tally(topologyOf(topologyKey));
-      this.#bearersByTarget.toggle({ namespaces, selector, tally }, true);
-      return { tally, complete: false };
+  #ownersOf({ namespaces, selector, topologyKey }: PodTerm, id: string): TermOwners {
+    return getOrCompute(this.#termOwners, id, () => {
+      const counts = new DomainCounts(topologyOf(topologyKey));
+      this.#termOwnersByTarget.toggle({ namespaces, selector, counts }, true);
+      return { counts, complete: false };
     });
   }
 
-  #arrivalsMatching({ namespaces, selector }: PodQuery): Arrival[] {
-    for (const arrival of this.#unindexedArrivals.splice(0)) this.#arrivals.toggle(arrival, true);
-    return this.#arrivals.matching(namespaces, selector);
+  #assumedMatching({ namespaces, selector }: PodQuery): AssumedPod[] {
+    for (const assumed of this.#unindexedAssumed.splice(0)) this.#assumed.toggle(assumed, true);
+    return this.#assumed.matching(namespaces, selector);
   }
 }

@@ -1,14 +1,14 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Node, Pod, Volume } from "../model/cluster.ts";
-import { Fleet } from "./node-list.ts";
+import { SchedulerNodes } from "./node-list.ts";
 import { Placer } from "./placer.ts";
 
-export interface Scene {
+export interface SchedulerOptions {
   /**
    * Nodes that may take pods, though their own taints and cordon still apply. One with the name of an indexed node
    * stands in for it. Any other is yet to boot: it is a topology domain too, and starts with its DaemonSet pods.
    */
-  readonly open: readonly Node[];
+  readonly candidates: readonly Node[];
   /** Names of indexed nodes to treat as removed, with all their pods. */
   readonly absent?: ReadonlySet<string>;
   /**
@@ -24,14 +24,14 @@ export interface Scene {
  * Foresees kube-scheduler's hard constraints. It remembers what it has read of the cluster, so make one for each
  * decision, and drop it once the index changes.
  */
-export class Landing {
+export class Scheduler {
   readonly #cluster: ClusterView;
-  readonly #scene: Scene;
-  #started: Placer | undefined;
+  readonly #options: SchedulerOptions;
+  #cachedPlacer: Placer | undefined;
 
-  constructor(cluster: ClusterView, scene: Scene) {
+  constructor(cluster: ClusterView, options: SchedulerOptions) {
     this.#cluster = cluster;
-    this.#scene = scene;
+    this.#options = options;
   }
 
   /** Where a replacement for this pod (or the pod itself, if unscheduled) could go, once it has left its node. */
@@ -53,9 +53,17 @@ export class Landing {
   }
 
   get #placer(): Placer {
-    if (this.#started) return this.#started;
-    const { open, absent = new Set<string>(), isEvicted = () => false, isDiscarded = () => false } = this.#scene;
-    this.#started = new Placer(this.#cluster, new Fleet(this.#cluster, open, absent), { isEvicted, isDiscarded });
-    return this.#started;
+    if (this.#cachedPlacer) return this.#cachedPlacer;
+    const {
+      candidates,
+      absent = new Set<string>(),
+      isEvicted = () => false,
+      isDiscarded = () => false,
+    } = this.#options;
+    this.#cachedPlacer = new Placer(this.#cluster, new SchedulerNodes(this.#cluster, candidates, absent), {
+      isEvicted,
+      isDiscarded,
+    });
+    return this.#cachedPlacer;
   }
 }

@@ -1,25 +1,25 @@
 /** Why nodes refuse a pod, and how to say it. */
-import type { Needs, Volume } from "../model/cluster.ts";
-import { repellingTaint, selectsNode } from "../model/selectors.ts";
+import type { SchedulingConstraints, Volume } from "../model/cluster.ts";
+import { untoleratedTaint, selectsNode } from "../model/selectors.ts";
 import { isZonal } from "../model/topology.ts";
 import { isCordonedFor, unreachableVolume } from "./node-filters.ts";
-import type { Site } from "./node-list.ts";
-import { isMet, type Room } from "./node-resources.ts";
-import { obeys, type Rule } from "./topology-rules.ts";
+import type { CandidateNode } from "./node-list.ts";
+import { fitsRequest, type NodeResources } from "./node-resources.ts";
+import { satisfiesRule, type TopologyRule } from "./topology-rules.ts";
 
-export interface Applicant {
-  readonly needs: Needs;
+export interface PodConstraints {
+  readonly needs: SchedulingConstraints;
   readonly volumes: readonly Volume[];
-  readonly rules: readonly Rule[];
+  readonly rules: readonly TopologyRule[];
 }
 
 /** What is said of a node: the verb for one node, the verb for several, and the rest. */
-type Finding = readonly [one: string, several: string, rest: string];
+type NodeReason = readonly [one: string, several: string, rest: string];
 
 const MAX_CAUSES = 5;
 
-function breachOf({ kind, tally }: Rule, { node }: Site): Finding {
-  const { key } = tally.topology;
+function ruleViolationOf({ kind, counts }: TopologyRule, { node }: CandidateNode): NodeReason {
+  const { key } = counts.topology;
   if (node.labels[key] === undefined) return ["lacks", "lack", `the label ${key}`];
   switch (kind) {
     case "spread":
@@ -34,28 +34,36 @@ function breachOf({ kind, tally }: Rule, { node }: Site): Finding {
 }
 
 /** Like the scheduler, this stops at the first filter that refuses the node, but names every resource that is short. */
-function findingsOn(site: Site, { needs, volumes, rules }: Applicant, room: Room): Finding[] {
-  const { node } = site;
+function reasonsOn(
+  candidate: CandidateNode,
+  { needs, volumes, rules }: PodConstraints,
+  resources: NodeResources,
+): NodeReason[] {
+  const { node } = candidate;
   if (isCordonedFor(needs, node)) return [["is", "are", "cordoned"]];
-  const taint = repellingTaint(needs, node.taints);
+  const taint = untoleratedTaint(needs, node.taints);
   if (taint) return [["has", "have", `the taint ${taint.key}`]];
   if (!selectsNode(needs, node)) return [["does", "do", "not match its node selector or affinity"]];
-  const port = room.takenPort(needs, site);
+  const port = resources.takenPort(needs, candidate);
   if (port) return [["has", "have", `host port ${port.port} in use`]];
-  const unmet = room.demandsOf(needs).filter((demand) => !isMet(demand, site));
+  const unmet = resources.requestsOf(needs).filter((demand) => !fitsRequest(demand, candidate));
   if (unmet.length > 0) {
     return unmet.map(({ resource }) => ["lacks", "lack", resource === "pods" ? "room for another pod" : resource]);
   }
   const volume = unreachableVolume(volumes, node);
   if (volume) return [["is", "are", `outside the ${isZonal(volume) ? "zone" : "reach"} of volume ${volume.name}`]];
-  const broken = rules.find((rule) => !obeys(rule, node));
-  return [broken ? breachOf(broken, site) : ["can", "can", "take it"]];
+  const broken = rules.find((rule) => !satisfiesRule(rule, node));
+  return [broken ? ruleViolationOf(broken, candidate) : ["can", "can", "take it"]];
 }
 
-export function describeObstacles(sites: readonly Site[], applicant: Applicant, room: Room): string {
-  if (sites.length === 0) return "there is no node to take it";
-  const findings = sites.flatMap((site) => findingsOn(site, applicant, room));
-  const causes = [...Map.groupBy(findings, ([, , rest]) => rest)]
+export function describeUnschedulable(
+  candidates: readonly CandidateNode[],
+  constraints: PodConstraints,
+  resources: NodeResources,
+): string {
+  if (candidates.length === 0) return "there is no node to take it";
+  const reasons = candidates.flatMap((candidate) => reasonsOn(candidate, constraints, resources));
+  const causes = [...Map.groupBy(reasons, ([, , rest]) => rest)]
     .sort(([restA, a], [restB, b]) => b.length - a.length || (restA < restB ? -1 : 1))
     .map(
       ([rest, alike]) =>

@@ -1,5 +1,5 @@
-import type { ControllerPort, ControllerState, Succession } from "../ports.ts";
-import type { Calls } from "./port-calls.ts";
+import type { ControllerPort, ControllerState, AutoscalerHandover } from "../ports.ts";
+import type { PortCalls } from "./port-calls.ts";
 
 const NAME = "the autoscaler";
 
@@ -8,19 +8,19 @@ export class Autoscalers {
   /** Without one, a run asks nothing of this port. */
   installed = false;
   /** Why no rollout can start while it is set up as it is. */
-  fault: string | undefined;
+  configError: string | undefined;
   /** The pools that keep it parked. */
   readonly holders = new Set<string>();
-  readonly successions: Succession[] = [];
-  readonly #calls: Calls;
+  readonly successions: AutoscalerHandover[] = [];
+  readonly #calls: PortCalls;
 
-  constructor(calls: Calls) {
+  constructor(calls: PortCalls) {
     this.#calls = calls;
   }
 
   list(): ControllerState[] {
     const parked = this.holders.size > 0 ? { pools: [...this.holders], restore: [] } : undefined;
-    return this.installed ? [{ name: NAME, isToBeParked: true, fault: this.fault, parked }] : [];
+    return this.installed ? [{ name: NAME, shouldPark: true, blockedReason: this.configError, parked }] : [];
   }
 
   portFor(signal: AbortSignal): ControllerPort | undefined {

@@ -1,14 +1,14 @@
-import { notNow, RolloutError } from "../../lib/errors.ts";
-import type { Capabilities, CloudView, Flavor, Group, GroupSettings, Member, Range } from "../model/cloud.ts";
+import { transientError, RolloutError } from "../../lib/errors.ts";
+import type { GroupCapabilities, CloudView, Flavor, Group, GroupSettings, Member, SizeRange } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
 import type { GroupRequest } from "../ports.ts";
 import { GROUP_LABEL, type NodeTemplate, type Server, type Servers, ZONE } from "./servers.ts";
-import type { Stage } from "./store.ts";
+import type { SimulationEnv } from "./store.ts";
 
 /** How the cloud's driver acts. Any of it may be changed at any time. */
-export interface CloudTraits {
+export interface CloudBehaviour {
   /** Of the groups that are made from now on. */
-  can: Capabilities;
+  can: GroupCapabilities;
   defaultSettings: GroupSettings;
   forcedImageId: string | undefined;
   unavailable: string | undefined;
@@ -27,7 +27,7 @@ export interface CloudTraits {
   nodeTemplate: (group: Pick<GroupRecord, "name" | "flavor" | "madeFor">, index: number) => NodeTemplate;
 }
 
-export const DEFAULT_CLOUD: Readonly<CloudTraits> = {
+export const DEFAULT_CLOUD: Readonly<CloudBehaviour> = {
   can: { resize: true, removeByName: true, reachZero: true, delete: true },
   defaultSettings: { role: "worker", labels: {}, nodeLabels: {}, taints: [] },
   forcedImageId: undefined,
@@ -43,9 +43,9 @@ export const DEFAULT_CLOUD: Readonly<CloudTraits> = {
 export interface GroupRecord extends Pick<Group, "name" | "imageId" | "settings" | "madeFor" | "controlPlane"> {
   readonly flavor: Flavor;
   readonly serverIds: Set<string>;
-  can: Capabilities;
+  can: GroupCapabilities;
   size: number;
-  range?: Range | undefined;
+  range?: SizeRange | undefined;
   minSize?: number | undefined;
   deleting: boolean;
   failure: string | undefined;
@@ -62,18 +62,18 @@ export const asMember = ({ id, name, status, imageId, fault }: Member): Member =
 
 /** Node groups. Like Heat, it replaces a missing server only when asked to retry. */
 export class Cloud {
-  readonly traits: CloudTraits;
+  readonly traits: CloudBehaviour;
   readonly groups = new Map<string, GroupRecord>();
-  readonly #stage: Stage;
+  readonly #env: SimulationEnv;
   readonly #servers: Servers;
   /** By group name, and kept after a group has gone, so that no server's name is used twice. */
   readonly #nextIndex = new Map<string, number>();
   /** By Node name, for Nodes that were not registered here. */
   readonly #groupOfNode = new Map<string, string>();
 
-  constructor(stage: Stage, servers: Servers, traits: Partial<CloudTraits> = {}) {
+  constructor(env: SimulationEnv, servers: Servers, traits: Partial<CloudBehaviour> = {}) {
     this.traits = { ...DEFAULT_CLOUD, ...traits };
-    this.#stage = stage;
+    this.#env = env;
     this.#servers = servers;
     servers.onChange.push((server, previous, removed) => {
       const record = this.groups.get(server.group);
@@ -91,7 +91,7 @@ export class Cloud {
     const state = { deleting: group.status === "deleting", failure: group.statusReason, serverIds: new Set<string>() };
     this.groups.set(name, { name, size, imageId, settings, madeFor, controlPlane, can, flavor, ...state });
     for (const member of group.members) {
-      const node = this.#stage.store.index.nodeOfServer(member.id);
+      const node = this.#env.store.index.nodeOfServer(member.id);
       const nodeName = node?.name ?? member.name;
       this.#groupOfNode.set(nodeName, name);
       this.#servers.adopt({ ...member, group: name, flavor, zone: node?.labels[ZONE], nodeName });
@@ -123,8 +123,8 @@ export class Cloud {
         can: record.can,
         range: record.range,
         minSize: record.minSize,
-        rebuildObstacle: this.traits.rebuildObstacle,
-        vacant: this.#vacanciesIn(record),
+        rebuildBlockedReason: this.traits.rebuildObstacle,
+        missingServers: this.#vacanciesIn(record),
         settings: record.settings,
         flavorName: record.flavor.name,
         status: statusOf(record, servers),
@@ -145,7 +145,7 @@ export class Cloud {
     if (known && known.madeFor !== pool) {
       throw new RolloutError(`Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`);
     }
-    if (known?.deleting) throw notNow(`An earlier node group ${name} is still being deleted.`);
+    if (known?.deleting) throw transientError(`An earlier node group ${name} is still being deleted.`);
     if (known) return;
     const state = { deleting: false, failure: undefined, serverIds: new Set<string>(), can: this.traits.can };
     const record = { name, size, imageId, flavor, settings, madeFor: pool, controlPlane: false, ...state, ...own };
@@ -167,13 +167,13 @@ export class Cloud {
     const record = this.#resizable(given.name, given.size - leaving.size);
     const present = this.serversOf(given.name).filter(isStaying);
     const vacant = this.#vacanciesIn(record) ?? 0;
-    const objection = objectionTo(
+    const blockedReason = shrinkBlockedReason(
       { ...given, size: given.size - vacant },
       record.size - vacant,
       new Set(present.map(({ id }) => id)),
       leaving,
     );
-    if (objection) throw notNow(`Node group ${given.name} was not shrunk, because ${objection}.`);
+    if (blockedReason) throw transientError(`Node group ${given.name} was not shrunk, because ${blockedReason}.`);
     record.size -= leaving.size + vacant;
     record.minSize &&= Math.min(record.minSize, record.size);
     if (vacant > 0) record.failure = undefined;
@@ -194,24 +194,25 @@ export class Cloud {
     if (!record.can.delete) throw new RolloutError(`Node group ${name} cannot be deleted.`);
     record.deleting = true;
     this.#clear(record);
-    this.#stage.clock.schedule(this.#stage.timing.removeMs, () => this.#dropIfEmpty(record));
+    this.#env.clock.schedule(this.#env.timing.removeMs, () => this.#dropIfEmpty(record));
   }
 
   retry(given: Group, failed: readonly Member[]): void {
     const record = this.#resizable(given.name, given.size);
-    if (record.size !== given.size) throw notNow(`Node group ${given.name} was not retried: its size has changed.`);
+    if (record.size !== given.size)
+      throw transientError(`Node group ${given.name} was not retried: its size has changed.`);
     for (const { id, name, status } of failed) {
       const server = this.#servers.all.get(id);
       if (!server) continue;
       if (![status, "failed", "deleting"].includes(server.status)) {
-        throw notNow(`Server ${name} was not discarded, because it is now ${server.status}.`);
+        throw transientError(`Server ${name} was not discarded, because it is now ${server.status}.`);
       }
       this.#servers.discard(id);
     }
     this.fill(record.name);
   }
 
-  setRange(name: string, range: Range | undefined): void {
+  setRange(name: string, range: SizeRange | undefined): void {
     const record = this.groups.get(name);
     if (record && range?.max === Infinity) record.minSize = range.min;
     else if (record) record.range = range;
@@ -244,13 +245,13 @@ export class Cloud {
 
   #requireAvailable(): void {
     const { unavailable } = this.traits;
-    if (unavailable !== undefined) throw notNow(`The cloud takes no changes while ${unavailable}.`);
+    if (unavailable !== undefined) throw transientError(`The cloud takes no changes while ${unavailable}.`);
   }
 
   #resizable(name: string, size: number): GroupRecord {
     this.#requireAvailable();
     const record = this.groups.get(name);
-    if (!record || record.deleting) throw notNow(`Node group ${name} no longer exists.`);
+    if (!record || record.deleting) throw transientError(`Node group ${name} no longer exists.`);
     if (record.can.resize && (size > 0 || record.can.reachZero)) return record;
     throw new RolloutError(`Node group ${name} cannot be resized to ${size}.`);
   }
@@ -280,7 +281,12 @@ function statusOf(record: GroupRecord, servers: readonly Server[]): Group["statu
   return servers.some(({ status }) => status === "building" || status === "deleting") ? "changing" : "stable";
 }
 
-function objectionTo(given: Group, size: number, present: Set<string>, leaving: Set<string>): string | undefined {
+function shrinkBlockedReason(
+  given: Group,
+  size: number,
+  present: Set<string>,
+  leaving: Set<string>,
+): string | undefined {
   if (size !== given.size) return `its size has changed from ${given.size} to ${size}`;
   const before = new Set(given.members.filter(isStaying).map(({ id }) => id));
   if (present.symmetricDifference(before).size > 0) return "its servers have changed";

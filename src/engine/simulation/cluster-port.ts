@@ -1,10 +1,10 @@
 import type { Labels, Node, Workload } from "../model/cluster.ts";
 import { podId } from "../model/pods.ts";
-import type { ClusterPort, NodePatch, NodeReading } from "../ports.ts";
+import type { ClusterPort, NodePatch, FreshNodeRead } from "../ports.ts";
 import type { Store } from "./store.ts";
 import type { World } from "./world.ts";
 
-function merged(present: Labels, patch: NodePatch["labels"]): Labels {
+function applyMergePatch(present: Labels, patch: NodePatch["labels"]): Labels {
   if (!patch) return present;
   const entries = Object.entries({ ...present, ...patch });
   return Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
@@ -14,8 +14,8 @@ function patchNode(store: Store, given: Node, patch: NodePatch): Node | undefine
   const node = store.nodes.get(given.name);
   if (node?.resourceVersion !== given.resourceVersion) return node;
   store.updateNode(node.name, {
-    labels: merged(node.labels, patch.labels),
-    annotations: merged(node.annotations, patch.annotations),
+    labels: applyMergePatch(node.labels, patch.labels),
+    annotations: applyMergePatch(node.annotations, patch.annotations),
     taints: patch.taints ?? node.taints,
     cordoned: patch.cordoned ?? node.cordoned,
   });
@@ -26,11 +26,11 @@ function deleteNode(store: Store, { name, uid }: Node): void {
   const object = store.nodes.get(name);
   if (object?.uid !== uid) return;
   store.apply({ kind: "node", object, removed: true });
-  const drivers = store.drivers.get(name);
+  const drivers = store.csiNodes.get(name);
   if (drivers) store.apply({ kind: "drivers", object: drivers, removed: true });
 }
 
-const readNode = (store: Store, name: string): NodeReading => ({
+const readNode = (store: Store, name: string): FreshNodeRead => ({
   node: store.nodes.get(name),
   pods: store.podsOn(name),
   attachments: [...store.index.attachmentsOn(name)],
@@ -45,9 +45,9 @@ function restoreReplicas(store: Store, { id }: Workload): Workload | undefined {
 }
 
 function eventsAbout(store: Store, { kind, namespace, name }: Parameters<ClusterPort["events"]>[0]): string[] {
-  if (kind === "Node") return [...(store.nodes.get(name)?.troubles ?? [])];
+  if (kind === "Node") return [...(store.nodes.get(name)?.badConditions ?? [])];
   const pod = store.pods.values().find((other) => other.name === name && other.namespace === namespace);
-  return pod?.trouble === undefined ? [] : [pod.trouble];
+  return pod?.notRunningReason === undefined ? [] : [pod.notRunningReason];
 }
 
 export function clusterPort(world: World, signal: AbortSignal): ClusterPort {

@@ -1,9 +1,9 @@
-import type { Budget, Owner, Pod } from "../model/cluster.ts";
+import type { DisruptionBudget, Owner, Pod } from "../model/cluster.ts";
 import { isHealthy, isLive, podId } from "../model/pods.ts";
 import type { EvictionReply } from "../ports.ts";
 import { workQueue } from "./virtual-clock.ts";
-import type { Controllers } from "./workload-controllers.ts";
-import type { Stage } from "./store.ts";
+import type { WorkloadControllers } from "./workload-controllers.ts";
+import type { SimulationEnv } from "./store.ts";
 
 const DISRUPTION_TIMEOUT_MS = 120_000;
 const ACCEPTED: EvictionReply = { kind: "accepted" };
@@ -15,41 +15,41 @@ const scaled = (amount: number | string, total: number): number =>
 const refusal = (by: "budget" | "overlap", message: string): EvictionReply => ({ kind: "refused", by, message });
 
 /** The disruption controller and the Eviction API. */
-export class Disruption {
+export class DisruptionController {
   /** Admission webhooks. Each returns its reason to deny an eviction, or nothing. */
   readonly webhooks: ((pod: Pod) => string | undefined)[] = [];
-  readonly #stage: Stage;
-  readonly #controllers: Controllers;
+  readonly #env: SimulationEnv;
+  readonly #controllers: WorkloadControllers;
   readonly #enqueue: (id: string) => void;
   /** By pod id: when it entered `disruptedPods`. */
   readonly #disruptedAt = new Map<string, number>();
   /** By UID, since the index forgets the budgets of a pod that has gone. */
   readonly #budgetIds = new Map<string, string[]>();
 
-  constructor(stage: Stage, controllers: Controllers) {
-    const { clock, store, timing } = stage;
-    this.#stage = stage;
+  constructor(env: SimulationEnv, controllers: WorkloadControllers) {
+    const { clock, store, timing } = env;
+    this.#env = env;
     this.#controllers = controllers;
     this.#enqueue = workQueue(
       clock,
       () => timing.budgetLagMs,
       (id) => this.#sync(id),
     );
-    store.onPod.push((pod, _previous, removed) => this.#noticePod(pod, removed));
+    store.onPod.push((pod, _previous, removed) => this.#onPod(pod, removed));
     store.onWorkload.push(({ id }) => {
-      for (const pod of store.index.replicas.get(id)?.pods ?? []) this.#noticePod(pod, false);
+      for (const pod of store.index.replicas.get(id)?.pods ?? []) this.#onPod(pod, false);
     });
     store.onBudget.push((budget, previous) => {
-      if (!previous) for (const pod of this.#podsUnder(budget)) this.#noticePod(pod, false);
+      if (!previous) for (const pod of this.#podsUnder(budget)) this.#onPod(pod, false);
       const isEdited =
         budget.minAvailable !== previous?.minAvailable || budget.maxUnavailable !== previous?.maxUnavailable;
       if (isEdited || !budget.observed) this.#enqueue(budget.id);
     });
   }
 
-  evict(asked: Pod): EvictionReply {
-    const { store } = this.#stage;
-    const pod = store.pods.get(asked.uid) ?? this.#successorOf(asked);
+  evict(requested: Pod): EvictionReply {
+    const { store } = this.#env;
+    const pod = store.pods.get(requested.uid) ?? this.#successorOf(requested);
     if (!pod) return ACCEPTED;
     for (const webhook of this.webhooks) {
       const reason = webhook(pod);
@@ -57,19 +57,19 @@ export class Disruption {
       return { kind: "refused", by: "webhook", message: `admission webhook denied the request: ${reason}` };
     }
     // The budget is spent before the UID is checked, so a stale eviction costs its successor's place in it.
-    const refused = isLive(pod) && pod.phase !== "Pending" ? this.#spend(pod) : undefined;
+    const refused = isLive(pod) && pod.phase !== "Pending" ? this.#checkAndDecrementBudget(pod) : undefined;
     if (refused) return refused;
-    store.deletePod(asked.uid);
+    store.deletePod(requested.uid);
     return ACCEPTED;
   }
 
   #successorOf({ owner, ordinal, name }: Pod): Pod | undefined {
     if (!owner || ordinal === undefined) return undefined;
-    return [...(this.#stage.store.index.replicas.get(owner.id)?.pods ?? [])].find((pod) => pod.name === name);
+    return [...(this.#env.store.index.replicas.get(owner.id)?.pods ?? [])].find((pod) => pod.name === name);
   }
 
-  #spend(pod: Pod): EvictionReply | undefined {
-    const { clock, store } = this.#stage;
+  #checkAndDecrementBudget(pod: Pod): EvictionReply | undefined {
+    const { clock, store } = this.#env;
     const [budget, another] = store.index.budgetsOf(pod);
     if (another) return refusal("overlap", "This pod has more than one PodDisruptionBudget.");
     if (!budget) return undefined;
@@ -86,37 +86,41 @@ export class Disruption {
     return undefined;
   }
 
-  #noticePod(pod: Pod, removed: boolean): void {
-    const current = this.#stage.store.index.budgetsOf(pod).map(({ id }) => id);
+  #onPod(pod: Pod, removed: boolean): void {
+    const current = this.#env.store.index.budgetsOf(pod).map(({ id }) => id);
     for (const id of current.length > 0 ? current : (this.#budgetIds.get(pod.uid) ?? [])) this.#enqueue(id);
     if (removed) this.#budgetIds.delete(pod.uid);
     else if (current.length > 0) this.#budgetIds.set(pod.uid, current);
     if (removed || !isLive(pod)) this.#disruptedAt.delete(podId(pod));
   }
 
-  #podsUnder({ namespace, selector }: Budget): Pod[] {
-    return this.#stage.store.index.podsMatching([namespace], selector);
+  #podsUnder({ namespace, selector }: DisruptionBudget): Pod[] {
+    return this.#env.store.index.podsMatching([namespace], selector);
   }
 
   #sync(id: string): void {
-    const { clock, store } = this.#stage;
+    const { clock, store } = this.#env;
     const budget = store.budgets.get(id);
     if (!budget) return;
     const pods = this.#podsUnder(budget);
     const timeLeft = (name: string): number =>
       (this.#disruptedAt.get(`${budget.namespace}/${name}`) ?? -Infinity) + DISRUPTION_TIMEOUT_MS - clock.now();
     const disrupted = budget.disrupted.filter((name) => timeLeft(name) > 0);
-    if (disrupted.length > 0) clock.linger(Math.min(...disrupted.map(timeLeft)), () => this.#enqueue(id));
+    if (disrupted.length > 0)
+      clock.scheduleWithFullDelay(Math.min(...disrupted.map(timeLeft)), () => this.#enqueue(id));
     const healthy = pods.filter((pod) => isHealthy(pod) && !disrupted.includes(pod.name)).length;
-    const { expected, required } = this.#demandOf(budget, pods);
+    const { expected, required } = this.#expectedAndRequired(budget, pods);
     const allowed = expected > 0 ? Math.max(0, healthy - required) : 0;
     const status = { observed: true, allowed, healthy, required, expected };
-    const isSame = Object.entries(status).every(([key, value]) => budget[key as keyof Budget] === value);
+    const isSame = Object.entries(status).every(([key, value]) => budget[key as keyof DisruptionBudget] === value);
     if (isSame && disrupted.length === budget.disrupted.length) return;
     store.apply({ kind: "budget", object: { ...budget, ...status, disrupted } });
   }
 
-  #demandOf({ minAvailable, maxUnavailable }: Budget, pods: readonly Pod[]): { expected: number; required: number } {
+  #expectedAndRequired(
+    { minAvailable, maxUnavailable }: DisruptionBudget,
+    pods: readonly Pod[],
+  ): { expected: number; required: number } {
     if (typeof minAvailable === "number") return { expected: pods.length, required: minAvailable };
     const owners = new Map<string, Owner>();
     for (const { owner, releasedFor } of pods) if (owner && releasedFor === undefined) owners.set(owner.id, owner);

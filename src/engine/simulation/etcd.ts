@@ -1,4 +1,4 @@
-import { notNow } from "../../lib/errors.ts";
+import { transientError } from "../../lib/errors.ts";
 import type { EtcdMember, EtcdReading } from "../model/etcd.ts";
 import type { EtcdPort } from "../ports.ts";
 import type { Server } from "./servers.ts";
@@ -16,11 +16,11 @@ export class Etcd {
   /** Set for good the first time that too few members were up. */
   lostQuorum = false;
   readonly #world: World;
-  readonly #isSilent: (nodeName: string) => boolean;
+  readonly #isUnreachable: (nodeName: string) => boolean;
 
-  constructor(world: World, isSilent: (nodeName: string) => boolean) {
+  constructor(world: World, isUnreachable: (nodeName: string) => boolean) {
     this.#world = world;
-    this.#isSilent = isSilent;
+    this.#isUnreachable = isUnreachable;
   }
 
   /** On these groups, and on those that are made for the pool later. */
@@ -40,11 +40,11 @@ export class Etcd {
   }
 
   read(): EtcdReading {
-    if (!this.#hasQuorum()) return { trouble: "it has no leader" };
+    if (!this.#hasQuorum()) return { error: "it has no leader" };
     const leader = this.members.keys().find((id) => this.#isUp(id));
     const members = [...this.members].map(([id, { nodeName }]): EtcdMember => {
       const trouble = this.#isUp(id) ? undefined : "does not answer";
-      return { id, name: nodeName, hosts: [], learner: false, leader: id === leader, trouble };
+      return { id, name: nodeName, hosts: [], learner: false, leader: id === leader, unhealthyReason: trouble };
     });
     return { members };
   }
@@ -56,7 +56,7 @@ export class Etcd {
       read: () => calls.make({ kind: "etcd.read", subject: "", signal, latencyMs }, () => this.read()),
       remove: (_spec, _nodes, id) =>
         calls.make({ kind: "etcd.remove", subject: id, signal, latencyMs }, () => {
-          if (!this.#hasQuorum()) throw notNow("etcd has no leader.");
+          if (!this.#hasQuorum()) throw transientError("etcd has no leader.");
           this.members.delete(id);
           this.#checkQuorum();
         }),
@@ -68,7 +68,7 @@ export class Etcd {
     const server = servers.all.get(serverId);
     if (server?.status !== "running" || tries > MAX_JOIN_TRIES) return;
     if (!this.members.keys().every((id) => this.#isUp(id))) {
-      return clock.linger(JOIN_RETRY_MS, () => this.#join(serverId, tries + 1));
+      return clock.scheduleWithFullDelay(JOIN_RETRY_MS, () => this.#join(serverId, tries + 1));
     }
     const id = `member-${store.serial()}`;
     this.members.set(id, server);
@@ -78,7 +78,7 @@ export class Etcd {
 
   #isUp(id: string): boolean {
     const server = this.#world.servers.all.get(this.members.get(id)?.id ?? "");
-    return server?.status === "running" && !this.#isSilent(server.nodeName) && !this.broken.has(id);
+    return server?.status === "running" && !this.#isUnreachable(server.nodeName) && !this.broken.has(id);
   }
 
   #hasQuorum(): boolean {

@@ -1,7 +1,7 @@
 import type { HookContext, HookPort, HookResult } from "../ports.ts";
 import type { Hook } from "../../config/schema/hooks.ts";
-import type { Calls } from "./port-calls.ts";
-import type { Stage } from "./store.ts";
+import type { PortCalls } from "./port-calls.ts";
+import type { SimulationEnv } from "./store.ts";
 
 /** One try of one hook. */
 export interface HookRun extends HookContext {
@@ -19,11 +19,11 @@ export class Hooks {
   readonly runs: HookRun[] = [];
   /** Decides each try. Without an answer, it succeeds after `hookMs`. */
   script: HookScript = () => undefined;
-  readonly #stage: Stage;
-  readonly #calls: Calls;
+  readonly #env: SimulationEnv;
+  readonly #calls: PortCalls;
 
-  constructor(stage: Stage, calls: Calls) {
-    this.#stage = stage;
+  constructor(env: SimulationEnv, calls: PortCalls) {
+    this.#env = env;
     this.#calls = calls;
   }
 
@@ -39,7 +39,7 @@ export class Hooks {
   }
 
   async #try(hook: Hook, context: HookContext, signal: AbortSignal): Promise<HookResult> {
-    const { clock, timing } = this.#stage;
+    const { clock, timing } = this.#env;
     const run: HookRun = { ...context, hook, startedAt: clock.now() };
     const subject = `${context.event} ${context.node ?? context.pool}`;
     const plan = await this.#calls.make({ kind: "hooks.run", subject, signal, latencyMs: 0 }, () => {
@@ -47,7 +47,7 @@ export class Hooks {
       return this.script(run);
     });
     const durationMs = plan?.durationMs ?? (hook.builtIn?.kind === "pause" ? hook.builtIn.ms : timing.hookMs);
-    await this.#calls.waitLong(Math.min(durationMs, hook.timeout), signal);
+    await this.#calls.waitAbortable(Math.min(durationMs, hook.timeout), signal);
     const failure = durationMs > hook.timeout ? "it timed out" : plan?.failure;
     run.endedAt = clock.now();
     run.ok = failure === undefined;

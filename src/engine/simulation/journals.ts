@@ -1,16 +1,16 @@
 import { RolloutError } from "../../lib/errors.ts";
 import type { JournalPort } from "../ports.ts";
-import type { Calls } from "./port-calls.ts";
-import type { Timing } from "./settings.ts";
+import type { PortCalls } from "./port-calls.ts";
+import type { SimulationTiming } from "./settings.ts";
 
 export class Journals {
   /** By pool. */
   readonly texts = new Map<string, string>();
   readonly #versions = new Map<string, number>();
-  readonly #calls: Calls;
-  readonly #timing: Timing;
+  readonly #calls: PortCalls;
+  readonly #timing: SimulationTiming;
 
-  constructor(calls: Calls, timing: Timing) {
+  constructor(calls: PortCalls, timing: SimulationTiming) {
     this.#calls = calls;
     this.#timing = timing;
   }

@@ -1,7 +1,7 @@
 import { RolloutError } from "../../lib/errors.ts";
 import type { LockPort, LockState } from "../ports.ts";
-import type { Calls } from "./port-calls.ts";
-import type { Timing } from "./settings.ts";
+import type { PortCalls } from "./port-calls.ts";
+import type { SimulationTiming } from "./settings.ts";
 
 interface Holder {
   readonly name: string;
@@ -11,12 +11,12 @@ interface Holder {
 }
 
 export class Lock {
-  readonly #calls: Calls;
-  readonly #timing: Timing;
+  readonly #calls: PortCalls;
+  readonly #timing: SimulationTiming;
   #holder: Holder | undefined;
   #runners = 0;
 
-  constructor(calls: Calls, timing: Timing) {
+  constructor(calls: PortCalls, timing: SimulationTiming) {
     this.#calls = calls;
     this.#timing = timing;
   }
@@ -36,9 +36,9 @@ export class Lock {
 
   portFor(signal: AbortSignal, releasesAfterAbort: boolean): LockPort {
     const self: Holder = { name: `runner-${++this.#runners}`, signal, state: "paused", onChange: () => undefined };
-    const order = { subject: self.name, latencyMs: this.#timing.callMs };
-    const take = (expired: Holder | undefined): Promise<Holder | undefined> =>
-      this.#calls.make({ ...order, kind: "lock.acquire", signal }, () => {
+    const callOptions = { subject: self.name, latencyMs: this.#timing.callMs };
+    const tryAcquire = (expired: Holder | undefined): Promise<Holder | undefined> =>
+      this.#calls.make({ ...callOptions, kind: "lock.acquire", signal }, () => {
         if (this.#holder && this.#holder !== self && this.#holder !== expired) return this.#holder;
         this.#holder = self;
         self.state = "held";
@@ -47,19 +47,22 @@ export class Lock {
     return {
       acquire: async (listener) => {
         self.onChange = () => listener.onChange();
-        for (let other = await take(undefined); other; other = await take(other)) {
+        for (let other = await tryAcquire(undefined); other; other = await tryAcquire(other)) {
           if (!other.signal.aborted) throw new RolloutError(`${other.name} holds the lock. Wait for it to finish.`);
           listener.onWait(`Waiting for the lock of ${other.name} to expire.`);
-          await this.#calls.waitLong(this.#timing.leaseMs, signal);
+          await this.#calls.waitAbortable(this.#timing.leaseMs, signal);
         }
       },
       state: () => self.state,
       release: () =>
         this.#calls
-          .make({ ...order, kind: "lock.release", signal: releasesAfterAbort ? AbortSignal.any([]) : signal }, () => {
-            if (this.#holder === self) this.#holder = undefined;
-            self.state = "paused";
-          })
+          .make(
+            { ...callOptions, kind: "lock.release", signal: releasesAfterAbort ? AbortSignal.any([]) : signal },
+            () => {
+              if (this.#holder === self) this.#holder = undefined;
+              self.state = "paused";
+            },
+          )
           .catch(() => undefined),
     };
   }

@@ -5,23 +5,23 @@ import type { Store } from "./store.ts";
 export const HOSTNAME = "kubernetes.io/hostname";
 export const LOAD_LEVELS = 128;
 
-export interface Seat {
+export interface NodeEntry {
   node: Node;
-  cohort: Cohort;
+  nodeClass: NodeClass;
   level: number;
   /** Its place in `cohort.byLoad[level]`. */
-  place: number;
+  position: number;
 }
 
 /** Nodes that differ only in name, size and load, so that one look at taints and labels does for all. */
-export interface Cohort {
+export interface NodeClass {
   readonly key: string;
   readonly sample: Node;
-  readonly byLoad: (Seat[] | undefined)[];
+  readonly byLoad: (NodeEntry[] | undefined)[];
   size: number;
 }
 
-const cohortKey = ({ cordoned, taints, labels }: Node): string =>
+const nodeClassKey = ({ cordoned, taints, labels }: Node): string =>
   JSON.stringify([
     cordoned,
     taints.map(({ key, value, effect }) => [key, value, effect]),
@@ -29,70 +29,70 @@ const cohortKey = ({ cordoned, taints, labels }: Node): string =>
   ]);
 
 /** The nodes, sorted so that the scheduler finds the least loaded ones without a scan. */
-export class Cohorts {
+export class NodeClasses {
   readonly #store: Store;
-  readonly #cohorts = new Map<string, Cohort>();
-  readonly #seats = new Map<string, Seat>();
+  readonly #classes = new Map<string, NodeClass>();
+  readonly #entries = new Map<string, NodeEntry>();
   /** By node, then by workload: its live pods. */
-  readonly #residents = new Map<string, Map<string, number>>();
+  readonly #podCounts = new Map<string, Map<string, number>>();
 
   constructor(store: Store) {
     this.#store = store;
-    store.onNode.push((node, _previous, removed) => this.#noticeNode(node, removed));
-    store.onPod.push((pod, previous, removed) => this.#noticePod(pod, previous, removed));
+    store.onNode.push((node, _previous, removed) => this.#onNode(node, removed));
+    store.onPod.push((pod, previous, removed) => this.#onPod(pod, previous, removed));
   }
 
-  all(): Iterable<Cohort> {
-    return this.#cohorts.values();
+  all(): Iterable<NodeClass> {
+    return this.#classes.values();
   }
 
-  siblingsOn(nodeName: string, pod: Pod): number {
-    return this.#residents.get(nodeName)?.get(workloadIdOf(pod)) ?? 0;
+  replicasOn(nodeName: string, pod: Pod): number {
+    return this.#podCounts.get(nodeName)?.get(workloadIdOf(pod)) ?? 0;
   }
 
-  #noticeNode(node: Node, removed: boolean): void {
-    const known = this.#seats.get(node.name);
-    if (known) this.#unseat(known);
-    if (known?.cohort.size === 0) this.#cohorts.delete(known.cohort.key);
-    this.#seats.delete(node.name);
+  #onNode(node: Node, removed: boolean): void {
+    const known = this.#entries.get(node.name);
+    if (known) this.#remove(known);
+    if (known?.nodeClass.size === 0) this.#classes.delete(known.nodeClass.key);
+    this.#entries.delete(node.name);
     if (removed) return;
-    const key = cohortKey(node);
-    const cohort = this.#cohorts.get(key) ?? { key, sample: node, byLoad: [], size: 0 };
-    this.#cohorts.set(key, cohort);
-    const seat = { node, cohort, level: 0, place: 0 };
-    this.#seats.set(node.name, seat);
-    this.#seat(seat);
+    const key = nodeClassKey(node);
+    const nodeClass = this.#classes.get(key) ?? { key, sample: node, byLoad: [], size: 0 };
+    this.#classes.set(key, nodeClass);
+    const entry = { node, nodeClass, level: 0, position: 0 };
+    this.#entries.set(node.name, entry);
+    this.#insert(entry);
   }
 
-  #noticePod(pod: Pod, previous: Pod | undefined, removed: boolean): void {
+  #onPod(pod: Pod, previous: Pod | undefined, removed: boolean): void {
     const { nodeName } = pod;
     if (nodeName === undefined) return;
     const change = Number(!removed && isLive(pod)) - Number(previous?.nodeName !== undefined && isLive(previous));
     if (change === 0 && !removed) return;
-    const residents = this.#residents.get(nodeName) ?? new Map<string, number>();
-    residents.set(workloadIdOf(pod), this.siblingsOn(nodeName, pod) + change);
-    this.#residents.set(nodeName, residents);
-    const seat = this.#seats.get(nodeName);
-    if (!seat) return;
-    this.#unseat(seat);
-    this.#seat(seat);
+    const podCounts = this.#podCounts.get(nodeName) ?? new Map<string, number>();
+    podCounts.set(workloadIdOf(pod), this.replicasOn(nodeName, pod) + change);
+    this.#podCounts.set(nodeName, podCounts);
+    const entry = this.#entries.get(nodeName);
+    if (!entry) return;
+    this.#remove(entry);
+    this.#insert(entry);
   }
 
-  #seat(seat: Seat): void {
-    const { name, allocatable } = seat.node;
+  #insert(entry: NodeEntry): void {
+    const { name, allocatable } = entry.node;
     const { requested } = this.#store.index.loadOf(name);
     const share = (resource: string): number => Math.min(1, (requested[resource] ?? 0) / (allocatable[resource] || 1));
-    seat.level = Math.floor(((share("cpu") + share("memory") + share("pods")) / 3) * (LOAD_LEVELS - 1));
-    seat.place = (seat.cohort.byLoad[seat.level] ??= []).push(seat) - 1;
-    seat.cohort.size += 1;
+    entry.level = Math.floor(((share("cpu") + share("memory") + share("pods")) / 3) * (LOAD_LEVELS - 1));
+    entry.position = (entry.nodeClass.byLoad[entry.level] ??= []).push(entry) - 1;
+    entry.nodeClass.size += 1;
   }
 
-  #unseat(seat: Seat): void {
-    const row = seat.cohort.byLoad[seat.level] ?? [];
+  #remove(entry: NodeEntry): void {
+    const row = entry.nodeClass.byLoad[entry.level] ?? [];
     const last = row.pop();
-    seat.cohort.size -= 1;
-    if (!last || last === seat) return;
-    row[seat.place] = last;
-    last.place = seat.place;
+    entry.nodeClass.size -= 1;
+    if (!last || last === entry) return;
+    row[entry.position] = last;
+    last.position = entry.position;
   }
 }

@@ -11,7 +11,7 @@ export type CallKind =
   | "hooks.run"
   | "evidence.save";
 
-export interface Call {
+export interface PortCall {
   readonly kind: CallKind;
   /** What it is about, such as a pod, a node or a group. */
   readonly subject: string;
@@ -23,9 +23,9 @@ export interface Call {
 }
 
 /** To fail a call, throw: "before" it then has no effect, and "after" only its reply is lost. */
-export type Interceptor = (call: Call) => void;
+export type Interceptor = (call: PortCall) => void;
 
-export interface CallOrder {
+export interface CallOptions {
   readonly kind: CallKind;
   readonly subject: string;
   readonly signal: AbortSignal;
@@ -49,11 +49,11 @@ const READS: ReadonlySet<CallKind> = new Set([
 ] as const);
 
 /** Carries every port call: half its latency, its effect, and the other half. */
-export class Calls {
+export class PortCalls {
   readonly counts: Partial<Record<CallKind, number>> = {};
   writes = 0;
   /** The call whose effect is being applied at this instant. */
-  acting: CallKind | undefined;
+  activeCall: CallKind | undefined;
   readonly #clock: VirtualClock;
   readonly #interceptors = new Map<Interceptor, { reads: boolean }>();
 
@@ -67,20 +67,20 @@ export class Calls {
     return () => void this.#interceptors.delete(interceptor);
   }
 
-  async make<Result>({ kind, subject, signal, latencyMs }: CallOrder, effect: () => Result): Promise<Result> {
+  async make<Result>({ kind, subject, signal, latencyMs }: CallOptions, effect: () => Result): Promise<Result> {
     await this.wait(Math.ceil(latencyMs / 2), signal);
     this.counts[kind] = (this.counts[kind] ?? 0) + 1;
     const number = READS.has(kind) ? undefined : ++this.writes;
-    this.#announce({ kind, subject, number, signal, phase: "before" });
+    this.#runInterceptors({ kind, subject, number, signal, phase: "before" });
     signal.throwIfAborted();
     let result: Result;
-    this.acting = kind;
+    this.activeCall = kind;
     try {
       result = effect();
     } finally {
-      this.acting = undefined;
+      this.activeCall = undefined;
     }
-    this.#announce({ kind, subject, number, signal, phase: "after" });
+    this.#runInterceptors({ kind, subject, number, signal, phase: "after" });
     await this.wait(Math.floor(latencyMs / 2), signal);
     return result;
   }
@@ -92,7 +92,7 @@ export class Calls {
   }
 
   /** As `wait`, but an abort cuts it short. A listener for each brief call would cost too much. */
-  async waitLong(delayMs: number, signal: AbortSignal): Promise<void> {
+  async waitAbortable(delayMs: number, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     // A signal of its own keeps many waits at once under the limit on listeners.
     const own = AbortSignal.any([signal]);
@@ -108,7 +108,7 @@ export class Calls {
     signal.throwIfAborted();
   }
 
-  #announce(call: Call): void {
+  #runInterceptors(call: PortCall): void {
     for (const [interceptor, { reads }] of this.#interceptors)
       if (reads || call.number !== undefined) interceptor(call);
   }

@@ -1,31 +1,38 @@
 /** kube-scheduler's hard constraints. Written apart from rollout/landing/, so that each is a check on the other. */
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import { type Needs, type Node, NODE_NAME_FIELD, type Pod, type PodTerm, type Spread } from "../model/cluster.ts";
+import {
+  type SchedulingConstraints,
+  type Node,
+  NODE_NAME_FIELD,
+  type Pod,
+  type PodTerm,
+  type TopologySpread,
+} from "../model/cluster.ts";
 import { isTerminating } from "../model/pods.ts";
-import { matches, matchesNodeTerms, repellingTaint, selectsNode, tolerates } from "../model/selectors.ts";
-import { type Cohorts, HOSTNAME } from "./node-classes.ts";
+import { matches, matchesNodeTerms, untoleratedTaint, selectsNode, tolerates } from "../model/selectors.ts";
+import { type NodeClasses, HOSTNAME } from "./node-classes.ts";
 
 type Filter = (node: Node) => boolean;
 
-export interface Filters {
+export interface SchedulerFilters {
   /** Gives the same answer for all nodes of a cohort. */
-  readonly cohort: Filter;
+  readonly nodeClass: Filter;
   readonly node: Filter;
 }
 
 export const CORDON_TAINT = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" } as const;
 
-const toleratesNode = (needs: Needs, node: Node): boolean =>
-  !repellingTaint(needs, node.taints) && (!node.cordoned || tolerates(needs.tolerations, CORDON_TAINT));
+const toleratesNode = (needs: SchedulingConstraints, node: Node): boolean =>
+  !untoleratedTaint(needs, node.taints) && (!node.cordoned || tolerates(needs.tolerations, CORDON_TAINT));
 
-function hasRoom(index: ClusterView, { requests, hostPorts }: Needs, node: Node): boolean {
+function hasRoom(index: ClusterView, { requests, hostPorts }: SchedulingConstraints, node: Node): boolean {
   const load = index.loadOf(node.name);
   for (const resource in requests) {
     const amount = requests[resource] ?? 0;
     if (amount > 0 && amount + (load.requested[resource] ?? 0) > (node.allocatable[resource] ?? 0)) return false;
   }
   if (hostPorts.length === 0) return true;
-  const taken = [...load.movable.keys(), ...load.nodeBound].flatMap(({ needs }) => needs.hostPorts);
+  const taken = [...load.movable.keys(), ...load.nodeBound].flatMap(({ constraints }) => constraints.hostPorts);
   return !hostPorts.some(({ port, protocol, address }) =>
     taken.some(
       (other) =>
@@ -44,32 +51,33 @@ function domainsOf(index: ClusterView, term: PodTerm): Set<string> {
 }
 
 function affinityFilters(index: ClusterView, pod: Pod): Filter[] {
-  const attracted = pod.needs.affinity.map((term): Filter => {
+  const affinity = pod.constraints.affinity.map((term): Filter => {
     const domains = domainsOf(index, term);
     const isFirst = domains.size === 0 && matches(term.selector, pod.labels);
     return ({ labels: { [term.topologyKey]: domain } }) => domain !== undefined && (isFirst || domains.has(domain));
   });
-  const barred = new Map<string, Set<string>>();
-  const bar = (key: string, domain: string | undefined): void => {
-    if (domain !== undefined) barred.set(key, (barred.get(key) ?? new Set<string>()).add(domain));
+  const forbidden = new Map<string, Set<string>>();
+  const forbid = (key: string, domain: string | undefined): void => {
+    if (domain !== undefined) forbidden.set(key, (forbidden.get(key) ?? new Set<string>()).add(domain));
   };
-  for (const term of pod.needs.antiAffinity) for (const domain of domainsOf(index, term)) bar(term.topologyKey, domain);
-  for (const { pod: other, term } of index.repulsionsOf(pod)) {
-    bar(term.topologyKey, nodeOf(index, other)?.labels[term.topologyKey]);
+  for (const term of pod.constraints.antiAffinity)
+    for (const domain of domainsOf(index, term)) forbid(term.topologyKey, domain);
+  for (const { pod: other, term } of index.antiAffinitiesAgainst(pod)) {
+    forbid(term.topologyKey, nodeOf(index, other)?.labels[term.topologyKey]);
   }
-  const repelled = [...barred].map(([key, domains]): Filter => {
+  const antiAffinity = [...forbidden].map(([key, domains]): Filter => {
     return ({ labels: { [key]: domain } }) => domain === undefined || !domains.has(domain);
   });
-  return [...attracted, ...repelled];
+  return [...affinity, ...antiAffinity];
 }
 
-function spreadFilter(index: ClusterView, cohorts: Cohorts, pod: Pod, spread: Spread): Filter {
+function spreadFilter(index: ClusterView, nodeClasses: NodeClasses, pod: Pod, spread: TopologySpread): Filter {
   const key = spread.topologyKey;
   const isEligible = (node: Node): boolean =>
     node.labels[key] !== undefined &&
-    (!spread.honoursNodeAffinity || selectsNode(pod.needs, node)) &&
-    (!spread.honoursTaints || toleratesNode(pod.needs, node));
-  const eligible = [...cohorts.all()].filter(({ sample }) => isEligible(sample));
+    (!spread.honoursNodeAffinity || selectsNode(pod.constraints, node)) &&
+    (!spread.honoursTaints || toleratesNode(pod.constraints, node));
+  const eligible = [...nodeClasses.all()].filter(({ sample }) => isEligible(sample));
   const domains =
     key === HOSTNAME
       ? eligible.reduce((sum, { size }) => sum + size, 0)
@@ -85,25 +93,32 @@ function spreadFilter(index: ClusterView, cohorts: Cohorts, pod: Pod, spread: Sp
   return ({ labels }) => labels[key] !== undefined && (counts.get(labels[key]) ?? 0) <= most;
 }
 
-export function filtersFor(index: ClusterView, cohorts: Cohorts, pod: Pod): Filters {
-  const { needs } = pod;
-  const allTerms = [[needs.nodeSelector], needs.nodeAffinity, ...index.volumesOf(pod).map((v) => v.nodeAffinity)];
+export function filtersFor(index: ClusterView, nodeClasses: NodeClasses, pod: Pod): SchedulerFilters {
+  const { constraints } = pod;
+  const allTerms = [
+    [constraints.nodeSelector],
+    constraints.nodeAffinity,
+    ...index.volumesOf(pod).map((v) => v.nodeAffinity),
+  ];
   const isSelected: Filter = (node) => allTerms.every((terms) => matchesNodeTerms(terms, node));
   const namesHosts = allTerms.some((terms) =>
     terms?.some((term) => term.some(({ key }) => key === HOSTNAME || key === NODE_NAME_FIELD)),
   );
-  const byPods = [...affinityFilters(index, pod), ...needs.spread.map((s) => spreadFilter(index, cohorts, pod, s))];
+  const byPods = [
+    ...affinityFilters(index, pod),
+    ...constraints.spread.map((s) => spreadFilter(index, nodeClasses, pod, s)),
+  ];
   const isLocal = ({ topologyKey }: { topologyKey: string }): boolean => topologyKey === HOSTNAME;
   const rules = [
-    ...needs.affinity,
-    ...needs.antiAffinity,
-    ...needs.spread,
-    ...index.repulsionsOf(pod).map((r) => r.term),
+    ...constraints.affinity,
+    ...constraints.antiAffinity,
+    ...constraints.spread,
+    ...index.antiAffinitiesAgainst(pod).map((r) => r.term),
   ];
   const [wide, local]: [Filter[], Filter[]] = rules.some(isLocal) ? [[], byPods] : [byPods, []];
   (namesHosts ? local : wide).push(isSelected);
   return {
-    cohort: (node) => toleratesNode(needs, node) && wide.every((filter) => filter(node)),
-    node: (node) => hasRoom(index, needs, node) && local.every((filter) => filter(node)),
+    nodeClass: (node) => toleratesNode(constraints, node) && wide.every((filter) => filter(node)),
+    node: (node) => hasRoom(index, constraints, node) && local.every((filter) => filter(node)),
   };
 }

@@ -3,8 +3,8 @@ import type { Labels, Node, Resources } from "../model/cluster.ts";
 import { HOSTNAME } from "./node-classes.ts";
 import type { Kubelets } from "./kubelets.ts";
 import { type NodeLifecycle, NOT_READY_TAINT } from "./node-lifecycle.ts";
-import type { ImageTraits } from "./settings.ts";
-import type { Stage } from "./store.ts";
+import type { ImageBehaviour } from "./settings.ts";
+import type { SimulationEnv } from "./store.ts";
 
 export const ZONE = "topology.kubernetes.io/zone";
 export const GROUP_LABEL = "magnum.openstack.org/nodegroup";
@@ -28,7 +28,7 @@ export interface NodeTemplate {
   readonly drivers?: readonly string[];
 }
 
-export interface BootOrder extends Pick<Server, "name" | "group" | "flavor" | "zone"> {
+export interface BootRequest extends Pick<Server, "name" | "group" | "flavor" | "zone"> {
   readonly imageId: string;
   readonly settings: Pick<GroupSettings, "nodeLabels" | "taints">;
   readonly template: NodeTemplate;
@@ -37,7 +37,7 @@ export interface BootOrder extends Pick<Server, "name" | "group" | "flavor" | "z
 /** The compute service, and what its servers do to their Nodes. A server is named by its id or by its Node. */
 export class Servers {
   /** By image id. */
-  readonly images = new Map<string, ImageTraits>();
+  readonly images = new Map<string, ImageBehaviour>();
   /** `server` is the last state of one that is `removed`. */
   readonly onChange: ((server: Server, previous: Server | undefined, removed: boolean) => void)[] = [];
   /** Just before a server goes down to restart. */
@@ -49,15 +49,15 @@ export class Servers {
   /** Set where a cloud controller deletes the Node of a server that has gone, this much later. */
   reapNodesAfterMs: number | undefined;
   kubeletVersion = "v1.34.3";
-  readonly #stage: Stage;
+  readonly #env: SimulationEnv;
   readonly #kubelets: Kubelets;
   readonly #lifecycle: NodeLifecycle;
   readonly #servers = new Map<string, Server>();
   /** By server id: its latest restart, so that an earlier one lapses. */
   readonly #boots = new Map<string, object>();
 
-  constructor(stage: Stage, kubelets: Kubelets, lifecycle: NodeLifecycle) {
-    this.#stage = stage;
+  constructor(env: SimulationEnv, kubelets: Kubelets, lifecycle: NodeLifecycle) {
+    this.#env = env;
     this.#kubelets = kubelets;
     this.#lifecycle = lifecycle;
   }
@@ -73,12 +73,12 @@ export class Servers {
   }
 
   /** Undefined if the quota has no room. */
-  boot(order: BootOrder): Server | undefined {
-    const { clock, store, timing } = this.#stage;
-    const { name, group, flavor, zone, imageId } = order;
+  boot(request: BootRequest): Server | undefined {
+    const { clock, store, timing } = this.#env;
+    const { name, group, flavor, zone, imageId } = request;
     const { instances, vcpus, ramMiB } = this.quota;
     if (instances < 1 || vcpus < flavor.vcpus || ramMiB < flavor.ramMiB) return undefined;
-    this.#charge(flavor, 1);
+    this.#consumeQuota(flavor, 1);
     const id = `server-${store.serial()}`;
     const server: Server = {
       id,
@@ -105,7 +105,7 @@ export class Servers {
     }
     step("building", 0.25, () => this.#put({ ...server, status: "running" }));
     if (traits.node === "neverRegisters") return server;
-    step("running", 0.95, () => this.#register(id, order, traits));
+    step("running", 0.95, () => this.#register(id, request, traits));
     if (traits.node !== "neverReady") step("running", 1, () => this.#lifecycle.markReady(name));
     return server;
   }
@@ -119,10 +119,10 @@ export class Servers {
 
   /** Removes it in no time, as when someone has deleted it by hand. */
   discard(reference: string): void {
-    const { clock, store } = this.#stage;
+    const { clock, store } = this.#env;
     const server = this.#find(reference);
     this.#lifecycle.loseContact(server.nodeName);
-    this.#charge(server.flavor, -1);
+    this.#consumeQuota(server.flavor, -1);
     this.#servers.delete(server.id);
     for (const listener of this.onChange) listener(server, server, true);
     if (this.reapNodesAfterMs === undefined) return;
@@ -141,13 +141,13 @@ export class Servers {
   }
 
   /** It keeps running, out of the cluster's reach. */
-  cutOff(reference: string): void {
+  makeUnreachable(reference: string): void {
     this.#lifecycle.loseContact(this.#find(reference).nodeName);
   }
 
   /** A reboot, or with an image a rebuild. Its Node stays, and then `reports` something new. */
   restart(reference: string, { imageId, reports }: { imageId?: string; reports?: Partial<Node> }): void {
-    const { clock, store, timing } = this.#stage;
+    const { clock, store, timing } = this.#env;
     const server = this.#find(reference);
     const { id, nodeName } = server;
     const traits = this.images.get(imageId ?? reports?.osImage ?? "") ?? {};
@@ -166,14 +166,14 @@ export class Servers {
   }
 
   /** Undoes `stop` and `cutOff`. */
-  revive(reference: string): void {
+  recover(reference: string): void {
     const server = this.#find(reference);
     this.#put({ ...server, status: "running", fault: undefined });
     this.#lifecycle.regainContact(server.nodeName);
   }
 
   #find(reference: string): Server {
-    const server = this.#servers.get(this.#stage.store.nodes.get(reference)?.serverId ?? reference);
+    const server = this.#servers.get(this.#env.store.nodes.get(reference)?.serverId ?? reference);
     if (!server) throw new Error(`No server has the id or the Node "${reference}".`);
     return server;
   }
@@ -184,12 +184,12 @@ export class Servers {
   }
 
   #finishRemoval(id: string): void {
-    this.#stage.clock.schedule(this.#stage.timing.removeMs, () => {
+    this.#env.clock.schedule(this.#env.timing.removeMs, () => {
       if (this.#servers.has(id)) this.discard(id);
     });
   }
 
-  #charge(flavor: Flavor, count: number): void {
+  #consumeQuota(flavor: Flavor, count: number): void {
     const { instances, vcpus, ramMiB } = this.quota;
     this.quota = {
       instances: instances - count,
@@ -204,9 +204,9 @@ export class Servers {
     for (const listener of this.onChange) listener(server, previous, false);
   }
 
-  #register(serverId: string, order: BootOrder, traits: ImageTraits): void {
-    const { store } = this.#stage;
-    const { name, group, flavor, zone, settings, template } = order;
+  #register(serverId: string, request: BootRequest, traits: ImageBehaviour): void {
+    const { store } = this.#env;
+    const { name, group, flavor, zone, settings, template } = request;
     const resources = { cpu: flavor.vcpus * 1000, memory: flavor.ramMiB * 2 ** 20, pods: 110, ...template.allocatable };
     const object: Node = {
       name,
@@ -225,11 +225,11 @@ export class Servers {
       taints: [...settings.taints, NOT_READY_TAINT],
       cordoned: false,
       ready: false,
-      troubles: ["Ready=False: container runtime network not ready"],
+      badConditions: ["Ready=False: container runtime network not ready"],
       capacity: resources,
       allocatable: resources,
       kubeletVersion: traits.kubeletVersion ?? this.kubeletVersion,
-      osImage: order.imageId,
+      osImage: request.imageId,
       bootId: `boot-of-${serverId}`,
       attachedVolumes: [],
     };

@@ -1,7 +1,7 @@
 import type { ClusterChange } from "../model/cluster.ts";
 
 /** All in milliseconds. */
-export interface Timing {
+export interface SimulationTiming {
   /** The round trip of a call to the cluster. */
   callMs: number;
   cloudCallMs: number;
@@ -26,7 +26,7 @@ export interface Timing {
   leaseMs: number;
 }
 
-export const DEFAULT_TIMING: Readonly<Timing> = {
+export const DEFAULT_TIMING: Readonly<SimulationTiming> = {
   callMs: 10,
   cloudCallMs: 100,
   watchLagMs: 10,
@@ -45,7 +45,7 @@ export const DEFAULT_TIMING: Readonly<Timing> = {
 };
 
 /** How the pods of one workload act. */
-export interface Behaviour {
+export interface WorkloadBehaviour {
   readonly startMs?: number | undefined;
   readonly stopMs?: number | undefined;
   readonly detachMs?: number | undefined;
@@ -58,7 +58,7 @@ export interface Behaviour {
 }
 
 /** How the servers that boot one image act. */
-export interface ImageTraits {
+export interface ImageBehaviour {
   readonly bootMs?: number;
   readonly kubeletVersion?: string;
   readonly node?: "neverRegisters" | "neverReady";

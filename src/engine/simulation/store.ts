@@ -1,35 +1,35 @@
 import { ClusterIndex, type ClusterView } from "../model/index/cluster-index.ts";
 import { Multimap } from "../../lib/multimap.ts";
 import type {
-  Attachment,
-  Budget,
+  VolumeAttachment,
+  DisruptionBudget,
   ClusterChange,
   LoadBalancer,
   Node,
-  NodeDrivers,
+  CsiNode,
   Pod,
   Volume,
   Workload,
 } from "../model/cluster.ts";
 import { isFinished, isTerminating } from "../model/pods.ts";
 import type { VirtualClock } from "./virtual-clock.ts";
-import type { Behaviour, Timing } from "./settings.ts";
+import type { WorkloadBehaviour, SimulationTiming } from "./settings.ts";
 
 /** `object` is the last state of one that is `removed`. A listener schedules its writes, and makes none itself. */
 type Listener<Item> = (object: Item, previous: Item | undefined, removed: boolean) => void;
 
 /** What every part of the model works on. */
-export interface Stage {
+export interface SimulationEnv {
   readonly clock: VirtualClock;
   readonly store: Store;
-  readonly timing: Timing;
+  readonly timing: SimulationTiming;
   /** By workload id. */
-  readonly behaviours: Map<string, Behaviour>;
+  readonly behaviours: Map<string, WorkloadBehaviour>;
 }
 
 const GRACE_PERIOD_MS = 30_000;
 
-function keep<Item>(map: Map<string, Item>, key: string, item: Item, removed: boolean): Item | undefined {
+function setOrDelete<Item>(map: Map<string, Item>, key: string, item: Item, removed: boolean): Item | undefined {
   const previous = map.get(key);
   if (removed) map.delete(key);
   else map.set(key, item);
@@ -42,16 +42,16 @@ export class Store {
   /** By UID, finished ones included. */
   readonly pods = new Map<string, Pod>();
   readonly workloads = new Map<string, Workload>();
-  readonly budgets = new Map<string, Budget>();
+  readonly budgets = new Map<string, DisruptionBudget>();
   readonly volumes = new Map<string, Volume>();
-  readonly attachments = new Map<string, Attachment>();
-  readonly drivers = new Map<string, NodeDrivers>();
+  readonly attachments = new Map<string, VolumeAttachment>();
+  readonly csiNodes = new Map<string, CsiNode>();
   readonly loadBalancers = new Map<string, LoadBalancer>();
   readonly onChange = new Set<(change: ClusterChange) => void>();
   readonly onNode: Listener<Node>[] = [];
   readonly onPod: Listener<Pod>[] = [];
   readonly onWorkload: Listener<Workload>[] = [];
-  readonly onBudget: Listener<Budget>[] = [];
+  readonly onBudget: Listener<DisruptionBudget>[] = [];
   readonly #index = new ClusterIndex();
   readonly #uidsByNode = new Multimap<string>();
   readonly #clock: VirtualClock;
@@ -78,13 +78,13 @@ export class Store {
     return [...this.#uidsByNode.get(nodeName)].flatMap((uid) => this.pods.get(uid) ?? []);
   }
 
-  *everything(): Iterable<ClusterChange> {
+  *allObjects(): Iterable<ClusterChange> {
     for (const object of this.nodes.values()) yield { kind: "node", object };
     for (const object of this.workloads.values()) yield { kind: "workload", object };
     for (const object of this.budgets.values()) yield { kind: "budget", object };
     for (const object of this.volumes.values()) yield { kind: "volume", object };
     for (const object of this.attachments.values()) yield { kind: "attachment", object };
-    for (const object of this.drivers.values()) yield { kind: "drivers", object };
+    for (const object of this.csiNodes.values()) yield { kind: "drivers", object };
     for (const object of this.loadBalancers.values()) yield { kind: "loadBalancer", object };
     for (const object of this.pods.values()) yield { kind: "pod", object };
     yield this.#webhooks;
@@ -94,7 +94,7 @@ export class Store {
   apply(given: ClusterChange): void {
     const change = this.#versioned(given);
     this.#index.apply(change);
-    this.#keep(change);
+    this.#persist(change);
     for (const listener of this.onChange) listener(change);
   }
 
@@ -116,11 +116,11 @@ export class Store {
     const pod = this.pods.get(uid);
     if (!pod || isTerminating(pod)) return;
     this.updatePod(uid, { deletionDeadline: this.#clock.now() + GRACE_PERIOD_MS });
-    if (pod.nodeName === undefined || isFinished(pod)) this.releasePod(uid);
+    if (pod.nodeName === undefined || isFinished(pod)) this.forceDeletePod(uid);
   }
 
   /** A delete with no grace period, which only a finalizer holds up. */
-  releasePod(uid: string): void {
+  forceDeletePod(uid: string): void {
     const pod = this.pods.get(uid);
     if (pod?.finalizers.length === 0) this.apply({ kind: "pod", object: pod, removed: true });
   }
@@ -130,42 +130,42 @@ export class Store {
     return { ...change, object: { ...change.object, resourceVersion: String(++this.#version) } } as ClusterChange;
   }
 
-  #keep(change: ClusterChange): void {
+  #persist(change: ClusterChange): void {
     if (change.kind === "webhooks") {
       this.#webhooks = change;
       return;
     }
     const removed = change.removed ?? false;
-    const file = <Item>(map: Map<string, Item>, key: string, item: Item, listeners: Listener<Item>[] = []): void => {
-      const previous = keep(map, key, item, removed);
+    const save = <Item>(map: Map<string, Item>, key: string, item: Item, listeners: Listener<Item>[] = []): void => {
+      const previous = setOrDelete(map, key, item, removed);
       for (const listener of listeners) listener(item, previous, removed);
     };
     const { kind, object } = change;
     switch (kind) {
       case "pod":
         if (object.nodeName !== undefined) this.#uidsByNode.toggle(object.nodeName, object.uid, !removed);
-        file(this.pods, object.uid, object, this.onPod);
+        save(this.pods, object.uid, object, this.onPod);
         break;
       case "node":
-        file(this.nodes, object.name, object, this.onNode);
+        save(this.nodes, object.name, object, this.onNode);
         break;
       case "workload":
-        file(this.workloads, object.id, object, this.onWorkload);
+        save(this.workloads, object.id, object, this.onWorkload);
         break;
       case "budget":
-        file(this.budgets, object.id, object, this.onBudget);
+        save(this.budgets, object.id, object, this.onBudget);
         break;
       case "volume":
-        file(this.volumes, object.name, object);
+        save(this.volumes, object.name, object);
         break;
       case "attachment":
-        file(this.attachments, object.name, object);
+        save(this.attachments, object.name, object);
         break;
       case "loadBalancer":
-        file(this.loadBalancers, object.name, object);
+        save(this.loadBalancers, object.name, object);
         break;
       case "drivers":
-        file(this.drivers, object.nodeName, object);
+        save(this.csiNodes, object.nodeName, object);
         break;
     }
   }

@@ -7,7 +7,7 @@ interface Timer {
   /** How many timers with no delay led to this one. */
   readonly depth: number;
   /** It calls code that may leave promises to settle. */
-  readonly outward: boolean;
+  readonly awaitsPromises: boolean;
   callback: (() => void) | undefined;
 }
 
@@ -17,10 +17,10 @@ const MAX_DEPTH = 10_000;
 const DRAINS_PER_TURN = 50;
 
 /** The simulation cannot reach what was awaited. */
-export class Stall extends Error {
+export class SimulationStalledError extends Error {
   readonly reason: "deadlock" | "overrun" | "spin";
 
-  constructor(reason: Stall["reason"], message: string) {
+  constructor(reason: SimulationStalledError["reason"], message: string) {
     super(message);
     this.name = "Stall";
     this.reason = reason;
@@ -37,7 +37,7 @@ export class VirtualClock implements Clock {
   #sequence = 0;
   #depth = 0;
   #drains = 0;
-  #hurrying = false;
+  #fastForwarding = false;
 
   constructor(start = Date.UTC(2026, 0, 1)) {
     this.#origin = start;
@@ -59,23 +59,23 @@ export class VirtualClock implements Clock {
 
   /** For the model's own steps, which make no promises and so are much cheaper. */
   schedule(delayMs: number, callback: () => void): void {
-    this.#add(this.#hurrying ? 0 : delayMs, callback, false);
+    this.#add(this.#fastForwarding ? 0 : delayMs, callback, false);
   }
 
   /** As `schedule`, but `beforehand` does not skip it. */
-  linger(delayMs: number, callback: () => void): void {
-    this.#add(delayMs + (this.#hurrying ? HOUR_MS : 0), callback, false);
+  scheduleWithFullDelay(delayMs: number, callback: () => void): void {
+    this.#add(delayMs + (this.#fastForwarding ? HOUR_MS : 0), callback, false);
   }
 
   /** Plays out all that `action` sets off, at once and dated an hour ago. For setting a scene. */
-  beforehand(action: () => void): void {
+  runInPast(action: () => void): void {
     this.#now -= HOUR_MS;
-    this.#hurrying = true;
+    this.#fastForwarding = true;
     try {
       action();
       for (let timer = this.#next(); timer && timer.at <= this.#now; timer = this.#next()) this.#fire(timer);
     } finally {
-      this.#hurrying = false;
+      this.#fastForwarding = false;
       this.#now += HOUR_MS;
       this.#depth = 0;
     }
@@ -83,26 +83,26 @@ export class VirtualClock implements Clock {
 
   async run<Result>(work: Promise<Result>, limitMs = DEFAULT_LIMIT_MS): Promise<Result> {
     let settled = false;
-    const mark = (): void => void (settled = true);
-    work.then(mark, mark);
+    const markSettled = (): void => void (settled = true);
+    work.then(markSettled, markSettled);
     await this.until(() => settled, limitMs);
     return work;
   }
 
   /** Checks the condition after each timer. */
-  async until(holds: () => boolean, limitMs = DEFAULT_LIMIT_MS): Promise<void> {
+  async until(condition: () => boolean, limitMs = DEFAULT_LIMIT_MS): Promise<void> {
     const deadline = this.#now + limitMs;
     this.#depth = 0;
     // Only from within a microtask does a tick wait for all the others.
     await Promise.resolve();
     await this.#drain();
-    while (!holds()) {
+    while (!condition()) {
       const timer = this.#next();
-      if (!timer) throw this.#stall("deadlock", "no timer is left");
-      if (timer.at > deadline) throw this.#stall("overrun", `the limit of ${prettyMs(limitMs)} is used up`);
-      if (timer.depth > MAX_DEPTH) throw this.#stall("spin", "timers with no delay keep setting each other off");
+      if (!timer) throw this.#stalledError("deadlock", "no timer is left");
+      if (timer.at > deadline) throw this.#stalledError("overrun", `the limit of ${prettyMs(limitMs)} is used up`);
+      if (timer.depth > MAX_DEPTH) throw this.#stalledError("spin", "timers with no delay keep setting each other off");
       this.#fire(timer);
-      if (timer.outward) await this.#drain();
+      if (timer.awaitsPromises) await this.#drain();
     }
   }
 
@@ -115,8 +115,11 @@ export class VirtualClock implements Clock {
     return this.until(() => !this.#next(), limitMs);
   }
 
-  #stall(reason: Stall["reason"], detail: string): Stall {
-    return new Stall(reason, `Simulation ${reason} at ${prettyMs(this.elapsedMs)} of virtual time: ${detail}.`);
+  #stalledError(reason: SimulationStalledError["reason"], detail: string): SimulationStalledError {
+    return new SimulationStalledError(
+      reason,
+      `Simulation ${reason} at ${prettyMs(this.elapsedMs)} of virtual time: ${detail}.`,
+    );
   }
 
   /** A tick is far cheaper than a turn of the event loop, which is still owed now and then to signals and timeouts. */
@@ -139,20 +142,20 @@ export class VirtualClock implements Clock {
     return this.#heap[0];
   }
 
-  #add(delayMs: number, callback: () => void, outward: boolean): Timer {
+  #add(delayMs: number, callback: () => void, awaitsPromises: boolean): Timer {
     const at = this.#now + (delayMs > 0 ? delayMs : 0);
     const depth = at > this.#now ? 0 : this.#depth + 1;
-    const timer: Timer = { at, sequence: this.#sequence++, depth, outward, callback };
+    const timer: Timer = { at, sequence: this.#sequence++, depth, awaitsPromises, callback };
     const heap = this.#heap;
-    let place = heap.length;
-    while (place > 0) {
-      const above = (place - 1) >> 1;
-      const parent = heap[above];
+    let position = heap.length;
+    while (position > 0) {
+      const parentPosition = (position - 1) >> 1;
+      const parent = heap[parentPosition];
       if (!parent || isBefore(parent, timer)) break;
-      heap[place] = parent;
-      place = above;
+      heap[position] = parent;
+      position = parentPosition;
     }
-    heap[place] = timer;
+    heap[position] = timer;
     return timer;
   }
 
@@ -160,16 +163,16 @@ export class VirtualClock implements Clock {
     const heap = this.#heap;
     const last = heap.pop();
     if (!last || heap.length === 0) return;
-    let place = 0;
+    let position = 0;
     for (;;) {
-      const left = heap[2 * place + 1];
-      const right = heap[2 * place + 2];
+      const left = heap[2 * position + 1];
+      const right = heap[2 * position + 2];
       const child = left && right && isBefore(right, left) ? right : left;
       if (!child || isBefore(last, child)) break;
-      heap[place] = child;
-      place = 2 * place + (child === left ? 1 : 2);
+      heap[position] = child;
+      position = 2 * position + (child === left ? 1 : 2);
     }
-    heap[place] = last;
+    heap[position] = last;
   }
 }
 

@@ -1,17 +1,17 @@
 import type { Pod, Volume } from "../model/cluster.ts";
 import { selectorOf } from "../model/selectors.ts";
 import { HOSTNAME } from "./node-classes.ts";
-import type { Stage } from "./store.ts";
+import type { SimulationEnv } from "./store.ts";
 
 /** A provisioner of local volumes, which waits for the first pod of a claim and makes the volume on that pod's node. */
-export class Provisioner {
-  readonly #stage: Stage;
+export class VolumeProvisioner {
+  readonly #env: SimulationEnv;
   /** By claim: a volume like the one that it is to get. */
   readonly #unbound = new Map<string, Volume>();
 
-  constructor(stage: Stage) {
-    const { store, clock } = stage;
-    this.#stage = stage;
+  constructor(env: SimulationEnv) {
+    const { store, clock } = env;
+    this.#env = env;
     store.onPod.push((pod, previous, removed) => {
       const isPlaced = !removed && pod.nodeName !== undefined && previous?.nodeName === undefined;
       if (isPlaced && this.#unbound.size > 0) clock.schedule(0, () => this.#provisionFor(pod));
@@ -19,12 +19,12 @@ export class Provisioner {
   }
 
   /** The volume's affinity tells which label is to tie it to its node. */
-  expect(model: Volume): void {
-    this.#unbound.set(model.claim ?? "", model);
+  expect(template: Volume): void {
+    this.#unbound.set(template.claim ?? "", template);
   }
 
   replaceClaims({ uid }: Pod, volumes: readonly Volume[]): void {
-    const { store } = this.#stage;
+    const { store } = this.#env;
     const pod = store.pods.get(uid);
     if (!pod || pod.nodeName !== undefined) return;
     for (const object of volumes.filter(({ name }) => store.volumes.has(name))) {
@@ -35,15 +35,15 @@ export class Provisioner {
   }
 
   #provisionFor({ namespace, claims, nodeName = "" }: Pod): void {
-    const { store } = this.#stage;
+    const { store } = this.#env;
     const labels = store.nodes.get(nodeName)?.labels ?? {};
     for (const claim of claims.map((name) => `${namespace}/${name}`)) {
-      const model = this.#unbound.get(claim);
-      if (!model) continue;
+      const template = this.#unbound.get(claim);
+      if (!template) continue;
       this.#unbound.delete(claim);
-      const key = model.nodeAffinity?.[0]?.[0]?.key ?? HOSTNAME;
+      const key = template.nodeAffinity?.[0]?.[0]?.key ?? HOSTNAME;
       const own = { name: `pv-${store.serial()}`, nodeAffinity: [selectorOf({ [key]: labels[key] ?? nodeName })] };
-      store.apply({ kind: "volume", object: { ...model, ...own } });
+      store.apply({ kind: "volume", object: { ...template, ...own } });
     }
   }
 }

@@ -1,10 +1,10 @@
 import type { ClusterChange } from "../model/cluster.ts";
-import type { Stage } from "./store.ts";
+import type { SimulationEnv } from "./store.ts";
 
 export interface Watcher {
   readonly signal: AbortSignal;
   readonly onChange: (change: ClusterChange) => void;
-  readonly onHealth: (trouble: string | undefined) => void;
+  readonly onHealth: (error: string | undefined) => void;
 }
 
 interface Batch {
@@ -14,18 +14,18 @@ interface Batch {
 
 /** Delivers changes late, and in order within each kind. */
 export class Watches {
-  readonly #stage: Stage;
+  readonly #env: SimulationEnv;
   /** With the changes that an outage keeps from each. */
   readonly #watchers = new Map<Watcher, ClusterChange[]>();
-  #trouble: string | undefined;
+  #error: string | undefined;
   #isStalled = false;
 
-  constructor(stage: Stage) {
-    this.#stage = stage;
+  constructor(env: SimulationEnv) {
+    this.#env = env;
   }
 
   open(watcher: Watcher): void {
-    const { clock, store, timing } = this.#stage;
+    const { clock, store, timing } = this.#env;
     const latest = new Map<ClusterChange["kind"], Batch>();
     const enqueue = (change: ClusterChange): void => {
       const { kind } = change;
@@ -39,8 +39,8 @@ export class Watches {
         this.#deliver(watcher, batch.changes);
       });
     };
-    for (const change of store.everything()) watcher.onChange(change);
-    if (this.#trouble !== undefined) watcher.onHealth(this.#trouble);
+    for (const change of store.allObjects()) watcher.onChange(change);
+    if (this.#error !== undefined) watcher.onHealth(this.#error);
     this.#watchers.set(watcher, []);
     store.onChange.add(enqueue);
     watcher.signal.addEventListener("abort", () => {
@@ -50,9 +50,9 @@ export class Watches {
   }
 
   /** Holds back all changes until `restore`. */
-  interrupt(trouble = "the API server is unreachable"): void {
-    this.#trouble = trouble;
-    for (const watcher of this.#watchers.keys()) watcher.onHealth(trouble);
+  interrupt(error = "the API server is unreachable"): void {
+    this.#error = error;
+    for (const watcher of this.#watchers.keys()) watcher.onHealth(error);
   }
 
   /** The same, with no sign that anything is wrong. */
@@ -61,7 +61,7 @@ export class Watches {
   }
 
   restore(): void {
-    this.#trouble = undefined;
+    this.#error = undefined;
     this.#isStalled = false;
     for (const [watcher, held] of this.#watchers) {
       this.#deliver(watcher, held.splice(0));
@@ -73,7 +73,7 @@ export class Watches {
     const held = this.#watchers.get(watcher);
     if (!held) return;
     for (const change of changes) {
-      if (this.#trouble === undefined && !this.#isStalled) watcher.onChange(change);
+      if (this.#error === undefined && !this.#isStalled) watcher.onChange(change);
       else held.push(change);
     }
   }

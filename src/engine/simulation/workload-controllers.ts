@@ -1,14 +1,14 @@
 import type { Node, Owner, Pod, Workload } from "../model/cluster.ts";
 import { isHealthy, isLive } from "../model/pods.ts";
-import { repellingTaint, selectsNode } from "../model/selectors.ts";
+import { untoleratedTaint, selectsNode } from "../model/selectors.ts";
 import { workQueue } from "./virtual-clock.ts";
-import type { Stage } from "./store.ts";
+import type { SimulationEnv } from "./store.ts";
 
 interface Controller {
   readonly owner: Owner;
   readonly template: Pod;
   /** The last pod at each place of a StatefulSet, whose claims its successor takes. */
-  readonly slots: Map<number, Pod>;
+  readonly podsByOrdinal: Map<number, Pod>;
   /** For an owner that has no Workload object, such as a Job. */
   wanted: number;
 }
@@ -17,25 +17,25 @@ const hasWorkloadObject = ({ kind }: Owner): boolean => ["Deployment", "Stateful
 const nameOf = ({ id }: Owner): string => id.slice(id.indexOf("/") + 1);
 
 /** The order in which a ReplicaSet gives up pods. */
-const leastEstablishedFirst = (a: Pod, b: Pod): number =>
+const byScaleDownOrder = (a: Pod, b: Pod): number =>
   Number(a.nodeName !== undefined) - Number(b.nodeName !== undefined) ||
   Number(a.ready) - Number(b.ready) ||
   b.readyChangedAt - a.readyChangedAt;
 
 /** The workload controllers. Each takes as its template the first pod that it is shown. */
-export class Controllers {
-  readonly #stage: Stage;
+export class WorkloadControllers {
+  readonly #env: SimulationEnv;
   readonly #controllers = new Map<string, Controller>();
   readonly #enqueue: (id: string) => void;
   readonly #enqueueNode: (name: string) => void;
 
-  constructor(stage: Stage) {
-    const { clock, store, timing } = stage;
-    this.#stage = stage;
+  constructor(env: SimulationEnv) {
+    const { clock, store, timing } = env;
+    this.#env = env;
     const delay = (): number => timing.reactMs;
     this.#enqueue = workQueue(clock, delay, (id) => this.#reconcile(id));
     this.#enqueueNode = workQueue(clock, delay, (name) => this.#reconcileDaemons(name));
-    store.onPod.push((pod, previous, removed) => this.#notice(pod, previous, removed));
+    store.onPod.push((pod, previous, removed) => this.#onPod(pod, previous, removed));
     store.onWorkload.push(({ id }) => this.#enqueue(id));
     store.onNode.push((node, previous) => {
       if (node.labels !== previous?.labels || node.taints !== previous.taints) this.#enqueueNode(node.name);
@@ -46,15 +46,15 @@ export class Controllers {
   adopt(pod: Pod): void {
     const { owner } = pod;
     if (!owner || pod.mirror) return;
-    const controller = this.#controllers.get(owner.id) ?? { owner, template: pod, slots: new Map(), wanted: 0 };
+    const controller = this.#controllers.get(owner.id) ?? { owner, template: pod, podsByOrdinal: new Map(), wanted: 0 };
     this.#controllers.set(owner.id, controller);
-    if (pod.ordinal !== undefined) controller.slots.set(pod.ordinal, pod);
+    if (pod.ordinal !== undefined) controller.podsByOrdinal.set(pod.ordinal, pod);
     if (isLive(pod)) controller.wanted += 1;
     this.#enqueue(owner.id);
   }
 
   /** Changes the pods that the owner makes from now on, as a deploy does. */
-  revise(ownerId: string, changes: Partial<Pod>): void {
+  updateTemplate(ownerId: string, changes: Partial<Pod>): void {
     const controller = this.#controllers.get(ownerId);
     if (controller) this.#controllers.set(ownerId, { ...controller, template: { ...controller.template, ...changes } });
   }
@@ -66,11 +66,11 @@ export class Controllers {
   }
 
   #wantedBy(owner: Owner): number {
-    if (hasWorkloadObject(owner)) return this.#stage.store.workloads.get(owner.id)?.replicas ?? 0;
+    if (hasWorkloadObject(owner)) return this.#env.store.workloads.get(owner.id)?.replicas ?? 0;
     return this.#controllers.get(owner.id)?.wanted ?? 0;
   }
 
-  #notice(pod: Pod, previous: Pod | undefined, removed: boolean): void {
+  #onPod(pod: Pod, previous: Pod | undefined, removed: boolean): void {
     const controller = pod.owner && this.#controllers.get(pod.owner.id);
     if (!controller || !previous) return;
     const { id, kind } = controller.owner;
@@ -80,33 +80,33 @@ export class Controllers {
   }
 
   #reconcile(id: string): void {
-    const { store } = this.#stage;
+    const { store } = this.#env;
     const controller = this.#controllers.get(id);
     if (!controller) return;
-    if (controller.owner.kind === "StatefulSet") this.#reconcileSlots(controller);
+    if (controller.owner.kind === "StatefulSet") this.#reconcileStatefulSet(controller);
     else if (controller.owner.kind === "DaemonSet") for (const name of store.nodes.keys()) this.#enqueueNode(name);
-    else this.#reconcileCount(controller);
+    else this.#reconcileReplicas(controller);
   }
 
-  #reconcileCount({ owner, template }: Controller): void {
-    const { store } = this.#stage;
+  #reconcileReplicas({ owner, template }: Controller): void {
+    const { store } = this.#env;
     const pods = [...(store.index.replicas.get(owner.id)?.pods ?? [])];
     const owned = pods.filter((pod) => isLive(pod) && pod.releasedFor === undefined);
     const missing = this.#wantedBy(owner) - owned.length;
-    const { pinnedTo: nodeName, trouble } = store.workloads.get(owner.id) ?? {};
-    for (let made = 0; made < missing && trouble === undefined; made++) this.#create(template, { nodeName });
+    const { pinnedTo: nodeName, createError } = store.workloads.get(owner.id) ?? {};
+    for (let made = 0; made < missing && createError === undefined; made++) this.#create(template, { nodeName });
     if (missing >= 0) return;
-    for (const { uid } of owned.sort(leastEstablishedFirst).slice(0, -missing)) store.deletePod(uid);
+    for (const { uid } of owned.sort(byScaleDownOrder).slice(0, -missing)) store.deletePod(uid);
   }
 
-  #reconcileSlots({ owner, template, slots }: Controller): void {
-    const { store } = this.#stage;
+  #reconcileStatefulSet({ owner, template, podsByOrdinal }: Controller): void {
+    const { store } = this.#env;
     const { replicas = 0, ordered = false, pinnedTo: nodeName } = store.workloads.get(owner.id) ?? {};
     const pods = [...(store.index.replicas.get(owner.id)?.pods ?? [])];
     const byOrdinal = new Map(pods.map((pod) => [pod.ordinal, pod]));
     for (let ordinal = 0; ordinal < replicas; ordinal++) {
       const pod = byOrdinal.get(ordinal);
-      const model = slots.get(ordinal) ?? { ...template, claims: [] };
+      const model = podsByOrdinal.get(ordinal) ?? { ...template, claims: [] };
       if (!pod) this.#create(model, { name: `${nameOf(owner)}-${ordinal}`, ordinal, nodeName });
       if (ordered && !(pod && isHealthy(pod))) return;
     }
@@ -114,7 +114,7 @@ export class Controllers {
   }
 
   #reconcileDaemons(nodeName: string): void {
-    const { store } = this.#stage;
+    const { store } = this.#env;
     const node = store.nodes.get(nodeName);
     if (!node) return;
     const present = new Map([...store.index.loadOf(nodeName).nodeBound].map((pod) => [pod.owner?.id, pod]));
@@ -122,19 +122,19 @@ export class Controllers {
   }
 
   #reconcileDaemon(daemonSet: Workload, node: Node, present: ReadonlyMap<string | undefined, Pod>): void {
-    const { id, daemonNeeds: needs, pinnedTo = node.name } = daemonSet;
+    const { id, daemonConstraints: needs, pinnedTo = node.name } = daemonSet;
     const template = this.#controllers.get(id)?.template;
     if (!needs || !template) return;
     const pod = present.get(id);
     if (pinnedTo !== node.name || !selectsNode(needs, node)) {
-      if (pod) this.#stage.store.deletePod(pod.uid);
-    } else if (!pod && !repellingTaint(needs, node.taints)) {
-      this.#create(template, { nodeName: node.name, needs });
+      if (pod) this.#env.store.deletePod(pod.uid);
+    } else if (!pod && !untoleratedTaint(needs, node.taints)) {
+      this.#create(template, { nodeName: node.name, constraints: needs });
     }
   }
 
   #create(template: Pod, own: Partial<Pod>): void {
-    const { clock, store } = this.#stage;
+    const { clock, store } = this.#env;
     const serial = store.serial();
     const object: Pod = {
       ...template,
@@ -147,7 +147,7 @@ export class Controllers {
       deletionDeadline: undefined,
       restarts: 0,
       unschedulable: false,
-      trouble: undefined,
+      notRunningReason: undefined,
       releasedFor: undefined,
       isReplacingClaims: false,
       ...own,

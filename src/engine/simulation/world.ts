@@ -2,12 +2,12 @@ import type { Flavor, Group, Quota } from "../model/cloud.ts";
 import type { ClusterChange } from "../model/cluster.ts";
 import type { Ports } from "../ports.ts";
 import { Autoscalers } from "./autoscalers.ts";
-import { Calls } from "./port-calls.ts";
+import { PortCalls } from "./port-calls.ts";
 import { VirtualClock } from "./virtual-clock.ts";
-import { Cloud, type CloudTraits } from "./cloud.ts";
+import { Cloud, type CloudBehaviour } from "./cloud.ts";
 import { clusterPort } from "./cluster-port.ts";
-import { Controllers } from "./workload-controllers.ts";
-import { Disruption } from "./disruption.ts";
+import { WorkloadControllers } from "./workload-controllers.ts";
+import { DisruptionController } from "./disruption.ts";
 import { driverPort } from "./driver-port.ts";
 import { Etcd } from "./etcd.ts";
 import { Hooks } from "./hooks.ts";
@@ -15,18 +15,18 @@ import { Journals } from "./journals.ts";
 import { Kubelets } from "./kubelets.ts";
 import { Lock } from "./lock.ts";
 import { NodeLifecycle } from "./node-lifecycle.ts";
-import { Provisioner } from "./volume-provisioner.ts";
+import { VolumeProvisioner } from "./volume-provisioner.ts";
 import { Scheduler } from "./scheduler.ts";
 import { Servers } from "./servers.ts";
-import { type Behaviour, DEFAULT_TIMING, type Timing } from "./settings.ts";
-import { type Stage, Store } from "./store.ts";
+import { type WorkloadBehaviour, DEFAULT_TIMING, type SimulationTiming } from "./settings.ts";
+import { type SimulationEnv, Store } from "./store.ts";
 import { Watches } from "./watches.ts";
 
 export interface WorldOptions {
   /** Epoch milliseconds. */
   readonly now?: number;
-  readonly timing?: Partial<Timing> | undefined;
-  readonly cloud?: Partial<CloudTraits>;
+  readonly timing?: Partial<SimulationTiming> | undefined;
+  readonly cloud?: Partial<CloudBehaviour>;
   /** Keeps the names and ids that it makes apart from those that it is seeded with. */
   readonly serialPrefix?: string;
 }
@@ -40,16 +40,16 @@ export interface Seed {
 }
 
 /** A cluster and its cloud, in memory and on a virtual clock. */
-export class World implements Stage {
+export class World implements SimulationEnv {
   readonly clock: VirtualClock;
   readonly store: Store;
-  readonly timing: Timing;
-  readonly behaviours = new Map<string, Behaviour>();
-  readonly calls: Calls;
-  readonly controllers: Controllers;
-  readonly disruption: Disruption;
+  readonly timing: SimulationTiming;
+  readonly behaviours = new Map<string, WorkloadBehaviour>();
+  readonly calls: PortCalls;
+  readonly controllers: WorkloadControllers;
+  readonly disruption: DisruptionController;
   readonly scheduler: Scheduler;
-  readonly provisioner: Provisioner;
+  readonly provisioner: VolumeProvisioner;
   readonly servers: Servers;
   readonly cloud: Cloud;
   readonly watches: Watches;
@@ -59,7 +59,7 @@ export class World implements Stage {
   readonly etcd: Etcd;
   readonly autoscalers: Autoscalers;
   /** By file name. */
-  readonly evidence = new Map<string, string>();
+  readonly diagnostics = new Map<string, string>();
   /** The API server's. */
   version = "v1.34.3";
   readonly #kubelets: Kubelets;
@@ -68,11 +68,11 @@ export class World implements Stage {
     this.clock = new VirtualClock(now);
     this.store = new Store(this.clock, serialPrefix);
     this.timing = { ...DEFAULT_TIMING, ...timing };
-    this.calls = new Calls(this.clock);
-    this.controllers = new Controllers(this);
-    this.disruption = new Disruption(this, this.controllers);
+    this.calls = new PortCalls(this.clock);
+    this.controllers = new WorkloadControllers(this);
+    this.disruption = new DisruptionController(this, this.controllers);
     this.scheduler = new Scheduler(this);
-    this.provisioner = new Provisioner(this);
+    this.provisioner = new VolumeProvisioner(this);
     this.#kubelets = new Kubelets(this);
     this.servers = new Servers(this, this.#kubelets, new NodeLifecycle(this, this.#kubelets));
     this.cloud = new Cloud(this, this.servers, cloud);
@@ -81,14 +81,14 @@ export class World implements Stage {
     this.lock = new Lock(this.calls, this.timing);
     this.hooks = new Hooks(this, this.calls);
     this.autoscalers = new Autoscalers(this.calls);
-    this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isSilent(nodeName));
+    this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isUnreachable(nodeName));
   }
 
   /** Controllers learn their templates from these pods, and the kubelet of a node that is not Ready stays silent. */
   seed({ objects, groups = [], quota, journals = new Map<string, string>() }: Seed): this {
     for (const change of objects) {
       if (change.kind === "pod") this.controllers.adopt(change.object);
-      if (change.kind === "node" && !change.object.ready) this.#kubelets.silence(change.object.name);
+      if (change.kind === "node" && !change.object.ready) this.#kubelets.disconnect(change.object.name);
       this.store.apply(change);
     }
     for (const { group, flavor } of groups) this.cloud.adopt(group, flavor);
@@ -113,10 +113,10 @@ export class World implements Stage {
       etcd: this.etcd.portFor(signal),
       controllers: this.autoscalers.portFor(signal),
       afterAbort: graceful ? () => this.portsFor(AbortSignal.any([])) : undefined,
-      evidence: {
+      diagnostics: {
         save: (name, text) =>
           calls.make({ kind: "evidence.save", subject: name, signal, latencyMs: 0 }, () => {
-            this.evidence.set(name, text);
+            this.diagnostics.set(name, text);
             return `evidence/${name}`;
           }),
       },

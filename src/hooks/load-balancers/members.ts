@@ -1,14 +1,7 @@
 /** Pure decisions about the members of one pool. What an undo needs is kept in their tags, which are a stored format. */
 import { isIPv6 } from "node:net";
 import { RolloutError } from "../../lib/errors.ts";
-import type {
-  Backend,
-  Balancer,
-  BalancerMember,
-  BalancerPool,
-  MemberSettings,
-  NewMember,
-} from "../ports.ts";
+import type { BackendNode, Balancer, BalancerMember, BalancerPool, MemberSettings, NewMember } from "../ports.ts";
 import type { BalancerSpec } from "../../config/schema/balancers-and-silences.ts";
 
 const PREFIX = "node-rollout:";
@@ -18,25 +11,25 @@ const PREFIX = "node-rollout:";
  * `was` is its weight before that, or "up" or "down" where there are no weights.
  * `due` names its node, while a rollback waits for a router pod there.
  */
-type Tag = "made" | "out" | "was" | "due";
+type MemberTag = "made" | "out" | "was" | "due";
 
-export interface Reading {
+export interface BalancerPoolState {
   readonly pool: BalancerPool;
   readonly balancer: Balancer;
   readonly members: readonly BalancerMember[];
 }
 
-export interface Router {
+export interface RouterNode {
   readonly node: string;
   readonly serverId: string;
   readonly addresses: readonly string[];
 }
 
-export const tagOf = ({ tags }: BalancerMember, tag: Tag): string | undefined =>
+export const tagOf = ({ tags }: BalancerMember, tag: MemberTag): string | undefined =>
   tags.find((text) => text.startsWith(`${PREFIX}${tag}=`))?.replace(/^[^=]*=/, "");
 
 /** An undefined value removes its tag. */
-export function retagged(tags: readonly string[], changes: Partial<Record<Tag, string | undefined>>): string[] {
+export function withTags(tags: readonly string[], changes: Partial<Record<MemberTag, string | undefined>>): string[] {
   const entries = Object.entries<string | undefined>(changes);
   return [
     ...tags.filter((text) => !entries.some(([tag]) => text.startsWith(`${PREFIX}${tag}=`))),
@@ -44,39 +37,42 @@ export function retagged(tags: readonly string[], changes: Partial<Record<Tag, s
   ];
 }
 
-export const serverOf = (member: BalancerMember): string | undefined => tagOf(member, "out") ?? tagOf(member, "made");
+export const taggedServerIdOf = (member: BalancerMember): string | undefined =>
+  tagOf(member, "out") ?? tagOf(member, "made");
 
 /** One IPv6 address has many spellings. */
 const canonical = (address: string): string =>
   isIPv6(address) ? (URL.parse(`http://[${address}]`)?.host ?? address) : address;
 
-export const isAt = ({ address }: BalancerMember, addresses: readonly string[]): boolean =>
+export const hasAddressIn = ({ address }: BalancerMember, addresses: readonly string[]): boolean =>
   addresses.some((other) => canonical(other) === canonical(address));
 
 export const describeMember = ({ address, port }: BalancerMember, pool: BalancerPool): string =>
   `member ${address}:${port} of pool ${pool.name}`;
 
 /** The balancer may send it new connections. */
-export const isOpen = ({ enabled, weight }: BalancerMember): boolean => enabled && weight > 0;
+export const acceptsConnections = ({ enabled, weight }: BalancerMember): boolean => enabled && weight > 0;
 
 /** `idle` are the nodes that are known not to serve, whatever Octavia says. */
-const serves = (member: BalancerMember, { monitored }: BalancerPool, idle: readonly Backend[]): boolean =>
-  isOpen(member) &&
+const isServing = (member: BalancerMember, { monitored }: BalancerPool, idle: readonly BackendNode[]): boolean =>
+  acceptsConnections(member) &&
   member.status === "ACTIVE" &&
   (!monitored || member.health === "ONLINE") &&
-  !idle.some(({ addresses }) => isAt(member, addresses));
+  !idle.some(({ addresses }) => hasAddressIn(member, addresses));
 
 /** What must happen before these members may go, if anything. */
-export function shortfall(
-  { pool, members }: Reading,
+export function minServingBlockedReason(
+  { pool, members }: BalancerPoolState,
   leaving: readonly BalancerMember[],
-  { minServing, idle }: { minServing: number; idle: readonly Backend[] },
+  { minServing, idle }: { minServing: number; idle: readonly BackendNode[] },
 ): string | undefined {
   // A status that lags is no proof that a member takes no traffic, so only a failed check is.
   const isNeeded = (member: BalancerMember): boolean =>
-    isOpen(member) && member.health !== "ERROR" && !idle.some(({ addresses }) => isAt(member, addresses));
+    acceptsConnections(member) &&
+    member.health !== "ERROR" &&
+    !idle.some(({ addresses }) => hasAddressIn(member, addresses));
   if (!leaving.some(isNeeded)) return undefined;
-  const others = members.filter((member) => !leaving.includes(member) && serves(member, pool, idle)).length;
+  const others = members.filter((member) => !leaving.includes(member) && isServing(member, pool, idle)).length;
   if (others >= minServing) return undefined;
   return (
     `another member of pool ${pool.name} to serve: without this node ${others} would, and minServing is ` +
@@ -85,16 +81,16 @@ export function shortfall(
 }
 
 /** The change that stops new connections; undefined if it has been made. */
-export function withdrawal(
+export function withdrawPatch(
   member: BalancerMember,
   { hasWeights }: Balancer,
   serverId: string,
 ): Partial<MemberSettings> | undefined {
   const isMarked = tagOf(member, "out") === serverId && tagOf(member, "due") === undefined;
-  if (isMarked && !isOpen(member) && member.status !== "ERROR") return undefined;
+  if (isMarked && !acceptsConnections(member) && member.status !== "ERROR") return undefined;
   const state = member.enabled ? "up" : "down";
   const was = tagOf(member, "was") ?? (hasWeights ? String(member.weight) : state);
-  const tags = retagged(member.tags, { out: serverId, was, due: undefined });
+  const tags = withTags(member.tags, { out: serverId, was, due: undefined });
   return hasWeights ? { weight: 0, tags } : { enabled: false, tags };
 }
 
@@ -104,13 +100,13 @@ function formerWeight(member: BalancerMember): number {
 }
 
 /** The change that undoes `withdrawal`; undefined if there is nothing to undo. */
-export function reinstatement(member: BalancerMember, serverId: string): Partial<MemberSettings> | undefined {
-  const former = serverOf(member);
+export function restorePatch(member: BalancerMember, serverId: string): Partial<MemberSettings> | undefined {
+  const former = taggedServerIdOf(member);
   // A new server can get the address of a deleted one, and its member with it.
   const isInherited = former !== undefined && former !== serverId;
   const was = tagOf(member, "was");
   if (was === undefined && !isInherited) return undefined;
-  const tags = retagged(member.tags, {
+  const tags = withTags(member.tags, {
     out: undefined,
     was: undefined,
     due: undefined,
@@ -119,13 +115,13 @@ export function reinstatement(member: BalancerMember, serverId: string): Partial
   return was === "up" || was === "down" ? { enabled: was === "up", tags } : { weight: formerWeight(member), tags };
 }
 
-function sharedLength(a: string, b: string): number {
+function commonPrefixLength(a: string, b: string): number {
   let length = 0;
   while (length < a.length && a[length] === b[length]) length++;
   return length;
 }
 
-export function portOf({ pool, members }: Reading, spec: BalancerSpec): number {
+export function portOf({ pool, members }: BalancerPoolState, spec: BalancerSpec): number {
   const ports = spec.port === undefined ? [...new Set(members.map(({ port }) => port))] : [spec.port];
   if (ports[0] !== undefined && ports.length === 1) return ports[0];
   const found = ports.length === 0 ? "no member to copy a port from" : `members on ports ${ports.join(", ")}`;
@@ -133,13 +129,13 @@ export function portOf({ pool, members }: Reading, spec: BalancerSpec): number {
 }
 
 /** Like the member whose address is nearest to one of the node's, which also picks the network of a node on several. */
-export function newMember(reading: Reading, spec: BalancerSpec, router: Router): NewMember {
-  const port = portOf(reading, spec);
-  const [nearest] = reading.members
+export function newMember(poolState: BalancerPoolState, spec: BalancerSpec, router: RouterNode): NewMember {
+  const port = portOf(poolState, spec);
+  const [nearest] = poolState.members
     .filter((peer) => peer.port === port && !peer.backup)
     .flatMap((peer) => router.addresses.map((address) => ({ peer, address })))
     .filter(({ peer, address }) => isIPv6(address) === isIPv6(peer.address))
-    .sort((a, b) => sharedLength(b.address, b.peer.address) - sharedLength(a.address, a.peer.address));
+    .sort((a, b) => commonPrefixLength(b.address, b.peer.address) - commonPrefixLength(a.address, a.peer.address));
   return {
     name: router.node,
     address: nearest?.address ?? router.addresses[0] ?? "",
@@ -148,17 +144,17 @@ export function newMember(reading: Reading, spec: BalancerSpec, router: Router):
     monitorPort: nearest?.peer.monitorPort,
     weight: spec.weight ?? Math.max(1, nearest ? formerWeight(nearest.peer) : 1),
     enabled: true,
-    tags: retagged([], { made: router.serverId }),
+    tags: withTags([], { made: router.serverId }),
   };
 }
 
 /** What a member has yet to do before the last change to it has taken effect. */
-export function unconfirmed(member: BalancerMember, pool: BalancerPool): string | undefined {
+export function memberPendingReason(member: BalancerMember, pool: BalancerPool): string | undefined {
   const subject = describeMember(member, pool);
   if (member.status === "ERROR") {
     throw new RolloutError(`Octavia could not change ${subject}, which is in ERROR. Repair or delete it.`);
   }
   if (member.status !== "ACTIVE") return `${subject} to leave ${member.status}`;
-  if (!pool.monitored || !isOpen(member) || member.health === "ONLINE") return undefined;
+  if (!pool.monitored || !acceptsConnections(member) || member.health === "ONLINE") return undefined;
   return `${subject} to be ONLINE: it is ${member.health}. Check the pool's monitor and the node's security groups`;
 }

@@ -1,25 +1,32 @@
 /** A node's members in the load balancers of Services. They are the cloud controller's, and only a label moves them. */
 import { RolloutError } from "../../lib/errors.ts";
-import type { Backend, BackendPort, BalancerPort } from "../ports.ts";
+import type { BackendNode, BackendPort, BalancerPort } from "../ports.ts";
 import type { HookContext } from "../../engine/ports.ts";
 import type { ServiceStep } from "../../config/schema/built-in-hooks.ts";
 import type { BalancerSpec } from "../../config/schema/balancers-and-silences.ts";
-import type { Attempt } from "../attempt.ts";
+import type { HookAttempt } from "../attempt.ts";
 import { isDeletion } from "../context.ts";
-import { type Awaited, persist } from "../poll.ts";
-import { describeMember, isAt, type Reading, type Router, shortfall, unconfirmed } from "./members.ts";
-import { busy, read, routerOf } from "./pool-state.ts";
+import { type PendingReason, pollUntilDone } from "../poll.ts";
+import {
+  describeMember,
+  hasAddressIn,
+  type BalancerPoolState,
+  type RouterNode,
+  minServingBlockedReason,
+  memberPendingReason,
+} from "./members.ts";
+import { balancerBusyReason, readPoolState, routerNodeOf } from "./pool-state.ts";
 
-interface ServicePool extends Reading {
+interface ServicePool extends BalancerPoolState {
   readonly minServing: number;
   /** Nodes that are on their way out, or that lack the pod which a local Service needs. */
-  readonly idle: readonly Backend[];
+  readonly idle: readonly BackendNode[];
 }
 
-interface Scene {
+interface ServiceStepContext {
   readonly octavia: BalancerPort;
   readonly backends: BackendPort;
-  readonly nodes: readonly Backend[];
+  readonly nodes: readonly BackendNode[];
   readonly context: HookContext;
 }
 
@@ -28,26 +35,31 @@ const CONTROLLER_ADVICE = "Check the log of the cloud controller";
 export async function runServiceStep(
   step: ServiceStep,
   specs: readonly BalancerSpec[],
-  attempt: Attempt,
+  attempt: HookAttempt,
 ): Promise<void> {
-  const { services, turns, context, signal } = attempt;
+  const { services, mutex, context, signal } = attempt;
   const [octavia, backends] = await Promise.all([services.balancers(), services.backends()]);
-  await persist(attempt, () =>
-    turns.take("services", async () => {
+  await pollUntilDone(attempt, () =>
+    mutex.runExclusive("services", async () => {
       // Before anything that could fail: the label keeps the node out of every other Service too.
       if (step === "enter") await backends.include(context.node ?? "");
-      const scene = { octavia, backends, nodes: await backends.nodes(), context };
-      const pools = (await Promise.all(specs.map((spec) => poolsOf(spec, scene)))).flat();
+      const stepContext = { octavia, backends, nodes: await backends.nodes(), context };
+      const pools = (await Promise.all(specs.map((spec) => poolsOf(spec, stepContext)))).flat();
       signal.throwIfAborted();
-      if (step === "check") return pools.map(busy).find(Boolean);
-      const router = routerOf(context);
-      return step === "withdraw" ? withdraw(router, pools, scene) : awaitEntry(router, pools, scene);
+      if (step === "check") return pools.map(balancerBusyReason).find(Boolean);
+      const router = routerNodeOf(context);
+      return step === "withdraw"
+        ? withdraw(router, pools, stepContext)
+        : entryPendingReason(router, pools, stepContext);
     }),
   );
 }
 
-async function poolsOf({ service: id = "", minServing }: BalancerSpec, scene: Scene): Promise<ServicePool[]> {
-  const { octavia, backends, nodes, context } = scene;
+async function poolsOf(
+  { service: id = "", minServing }: BalancerSpec,
+  stepContext: ServiceStepContext,
+): Promise<ServicePool[]> {
+  const { octavia, backends, nodes, context } = stepContext;
   const service = await backends.service(id);
   const pools = service?.balancerId === undefined ? [] : await octavia.poolsOf(service.balancerId);
   if (!service || pools.length === 0) {
@@ -58,30 +70,41 @@ async function poolsOf({ service: id = "", minServing }: BalancerSpec, scene: Sc
   }
   const serving = service.localPods && (await backends.nodesRunning(service.localPods));
   const idle = nodes.filter(({ name, excluded }) => excluded || serving?.has(name) === false);
-  const readings = await Promise.all(pools.map((pool) => read(octavia, pool)));
+  const poolStates = await Promise.all(pools.map((pool) => readPoolState(octavia, pool)));
   // A balancer may be shared, with pools that are not this Service's.
-  const own = readings.filter(({ members }) => members.every(({ port }) => service.nodePorts.includes(port)));
+  const own = poolStates.filter(({ members }) => members.every(({ port }) => service.nodePorts.includes(port)));
   if (own.length === 0) throw new RolloutError(`No pool of its load balancer leads to a node port of Service ${id}.`);
-  return own.map((reading) => ({ ...reading, idle, minServing: isDeletion(context) ? 0 : minServing }));
+  return own.map((poolState) => ({ ...poolState, idle, minServing: isDeletion(context) ? 0 : minServing }));
 }
 
-async function withdraw(router: Router, pools: readonly ServicePool[], scene: Scene): Promise<Awaited> {
-  const ownIn = ({ members }: Reading): Reading["members"] => members.filter((each) => isAt(each, router.addresses));
-  if (scene.nodes.some(({ name, excluded }) => name === router.node && !excluded)) {
-    const short = pools.map((pool) => shortfall(pool, ownIn(pool), pool)).find(Boolean);
-    if (short) return short;
-    await scene.backends.exclude(router.node);
+async function withdraw(
+  router: RouterNode,
+  pools: readonly ServicePool[],
+  stepContext: ServiceStepContext,
+): Promise<PendingReason> {
+  const nodeMembersIn = ({ members }: BalancerPoolState): BalancerPoolState["members"] =>
+    members.filter((each) => hasAddressIn(each, router.addresses));
+  if (stepContext.nodes.some(({ name, excluded }) => name === router.node && !excluded)) {
+    const blockedReason = pools.map((pool) => minServingBlockedReason(pool, nodeMembersIn(pool), pool)).find(Boolean);
+    if (blockedReason) return blockedReason;
+    await stepContext.backends.exclude(router.node);
   }
-  const [left] = pools.flatMap((reading) => ownIn(reading).map((member) => describeMember(member, reading.pool)));
-  return left ? `${left} to be removed. ${CONTROLLER_ADVICE}` : pools.map(busy).find(Boolean);
+  const [left] = pools.flatMap((poolState) =>
+    nodeMembersIn(poolState).map((member) => describeMember(member, poolState.pool)),
+  );
+  return left ? `${left} to be removed. ${CONTROLLER_ADVICE}` : pools.map(balancerBusyReason).find(Boolean);
 }
 
-function awaitEntry({ node, addresses }: Router, pools: readonly ServicePool[], { nodes }: Scene): Awaited {
+function entryPendingReason(
+  { node, addresses }: RouterNode,
+  pools: readonly ServicePool[],
+  { nodes }: ServiceStepContext,
+): PendingReason {
   if (nodes.some(({ name, excluded }) => name === node && excluded)) return undefined;
-  const awaitedIn = ({ pool, members, idle }: ServicePool): Awaited => {
-    const member = members.find((each) => isAt(each, addresses));
+  const pendingReasonIn = ({ pool, members, idle }: ServicePool): PendingReason => {
+    const member = members.find((each) => hasAddressIn(each, addresses));
     if (!member) return `the node to become a member of pool ${pool.name}. ${CONTROLLER_ADVICE}`;
-    return idle.some(({ name }) => name === node) ? undefined : unconfirmed(member, pool);
+    return idle.some(({ name }) => name === node) ? undefined : memberPendingReason(member, pool);
   };
-  return pools.map(awaitedIn).find(Boolean);
+  return pools.map(pendingReasonIn).find(Boolean);
 }

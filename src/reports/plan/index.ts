@@ -1,4 +1,4 @@
-import type { Plan } from "../../engine/forecast/plan.ts";
+import type { ClusterPlan } from "../../engine/forecast/plan.ts";
 import { planMarkdown } from "./markdown.ts";
 import { planText } from "./text.ts";
 
@@ -7,9 +7,9 @@ export type PlanFormat = "text" | "markdown" | "json";
 /** JSON leaves these as they are, and a terminal would act on them. */
 const UNSAFE_IN_JSON = /[\u007f-\u009f\p{Bidi_Control}]/gu;
 
-const planJson = (plan: Plan): string =>
+const planJson = (plan: ClusterPlan): string =>
   `${JSON.stringify(plan, undefined, 2).replace(UNSAFE_IN_JSON, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`)}\n`;
 
 /** Ends in a newline. */
-export const renderPlan = (plan: Plan, format: PlanFormat): string =>
+export const renderPlan = (plan: ClusterPlan, format: PlanFormat): string =>
   ({ text: planText, markdown: planMarkdown, json: planJson })[format](plan);

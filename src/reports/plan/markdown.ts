@@ -1,65 +1,65 @@
 /** A pull-request comment: the verdict and what a reviewer must not miss first, and the rest folded. */
-import { span } from "../../lib/text.ts";
-import type { Plan, PoolPlan } from "../../engine/forecast/plan.ts";
+import { formatSeconds } from "../../lib/text.ts";
+import type { ClusterPlan, PoolPlan } from "../../engine/forecast/plan.ts";
 import { escapeHtml, escapeMarkdown, oneLine } from "../escape.ts";
-import { gantt } from "./mermaid.ts";
+import { ganttChart } from "./mermaid.ts";
 import {
-  ACTIONS,
+  ACTION_LABELS,
   blockersOf,
   factsOf,
   headline,
-  imageShift,
+  imageChange,
   otherWarningsOf,
   parkedOf,
   risksOf,
-  VERDICTS,
+  VERDICT_LABELS,
   waitsOf,
 } from "./wording.ts";
 
 /** CI finds its earlier comment by this. */
 const MARKER = "<!-- node-rollout-plan -->";
 /** GitHub's 65,536, less room for a line that CI adds. */
-const LIMIT = 65_000;
+const MAX_COMMENT_LENGTH = 65_000;
 const ICONS = { ready: "✅", blocked: "⛔", partial: "⚠️", unchanged: "✅" };
 const SHORTENED = "_Shortened to fit. `node-rollout plan --format json` has everything._";
 
 /** How many pools, items of a list and characters of a text are shown. */
-interface Room {
+interface SizeLimits {
   readonly pools: number;
   readonly items: number;
   readonly characters: number;
 }
 
 /** The last fits whatever the plan holds, though one character can grow to twelve when it is escaped. */
-const ROOMS: readonly Room[] = [
+const SIZE_LIMITS: readonly SizeLimits[] = [
   { pools: 100, items: 200, characters: 2000 },
   { pools: 50, items: 20, characters: 1000 },
   { pools: 20, items: 8, characters: 500 },
   { pools: 8, items: 3, characters: 300 },
   { pools: 2, items: 2, characters: 80 },
 ];
-const URGENCY = { blocked: 0, partial: 1, ready: 2, unchanged: 3 };
+const VERDICT_ORDER = { blocked: 0, partial: 1, ready: 2, unchanged: 3 };
 
-const folded = (summary: string, blocks: readonly string[]): string[] =>
+const collapsible = (summary: string, blocks: readonly string[]): string[] =>
   blocks.length > 0
     ? [[`<details><summary>${escapeHtml(oneLine(summary))}</summary>`, ...blocks, "</details>"].join("\n\n")]
     : [];
 
-class Comment {
+class PlanComment {
   shortened = false;
-  readonly #room: Room;
+  readonly #limits: SizeLimits;
 
-  constructor(room: Room) {
-    this.#room = room;
+  constructor(limits: SizeLimits) {
+    this.#limits = limits;
   }
 
-  render(plan: Plan): string {
-    const urgentFirst = plan.pools.toSorted((a, b) => URGENCY[a.verdict] - URGENCY[b.verdict]);
-    const pools = this.#first(urgentFirst, this.#room.pools);
-    const each = (tell: (pool: PoolPlan) => string[]): string[] =>
-      pools.flatMap((pool) => tell(pool).map((text) => `${pool.name}: ${text}`));
+  render(plan: ClusterPlan): string {
+    const urgentFirst = plan.pools.toSorted((a, b) => VERDICT_ORDER[a.verdict] - VERDICT_ORDER[b.verdict]);
+    const pools = this.#first(urgentFirst, this.#limits.pools);
+    const each = (linesOf: (pool: PoolPlan) => string[]): string[] =>
+      pools.flatMap((pool) => linesOf(pool).map((text) => `${pool.name}: ${text}`));
     const blocks = [
-      `${MARKER}\n## ${ICONS[plan.verdict]} ${VERDICTS[plan.verdict]}: ${this.#text(headline(plan))}`,
+      `${MARKER}\n## ${ICONS[plan.verdict]} ${VERDICT_LABELS[plan.verdict]}: ${this.#text(headline(plan))}`,
       ...this.#section("Blockers", each(blockersOf)),
       ...this.#section("Parked now", parkedOf(plan)),
       ...this.#section("Not checked", plan.gaps),
@@ -73,9 +73,9 @@ class Comment {
         each((pool) => risksOf(pool).map(([label, text]) => `${label}: ${text}`)),
       ),
       ...this.#section("Not in the estimate", waitsOf(plan)),
-      ...gantt(pools),
+      ...ganttChart(pools),
       ...pools.filter(({ verdict }) => verdict !== "unchanged").flatMap((pool) => this.#details(pool)),
-      ...folded("What the estimate assumes", this.#list(plan.assumptions)),
+      ...collapsible("What the estimate assumes", this.#list(plan.assumptions)),
     ];
     return `${[...blocks, ...(this.shortened ? [SHORTENED] : [])].join("\n\n")}\n`;
   }
@@ -88,10 +88,10 @@ class Comment {
       yes(down),
       yes(losesEmptyDir),
     ]);
-    return folded(`Pool ${pool.name}`, [
+    return collapsible(`Pool ${pool.name}`, [
       ...this.#table(["Topic", "Plan"], factsOf(pool), Infinity),
       ...this.#section("Warnings", otherWarningsOf(pool)),
-      ...this.#table(["Workload", "Pods to move", "Down", "Loses emptyDir"], workloads, this.#room.items),
+      ...this.#table(["Workload", "Pods to move", "Down", "Loses emptyDir"], workloads, this.#limits.items),
     ]);
   }
 
@@ -101,12 +101,12 @@ class Comment {
   }
 
   #text(text: string): string {
-    const kept = this.#first(Array.from(text), this.#room.characters).join("");
+    const kept = this.#first(Array.from(text), this.#limits.characters).join("");
     return escapeMarkdown(kept === text ? text : `${kept}…`);
   }
 
   #list(items: readonly string[]): string[] {
-    const lines = this.#first(items, this.#room.items).map((item) => `- ${this.#text(item)}`);
+    const lines = this.#first(items, this.#limits.items).map((item) => `- ${this.#text(item)}`);
     if (lines.length < items.length) lines.push(`- and ${items.length - lines.length} more`);
     return lines.length > 0 ? [lines.join("\n")] : [];
   }
@@ -115,8 +115,8 @@ class Comment {
     return items.length > 0 ? [`**${title}**`, ...this.#list(items)] : [];
   }
 
-  #table(head: readonly string[], rows: readonly (readonly string[])[], most: number): string[] {
-    const shown = this.#first(rows, most).map((cells) => cells.map((cell) => this.#text(cell)));
+  #table(head: readonly string[], rows: readonly (readonly string[])[], maxRows: number): string[] {
+    const shown = this.#first(rows, maxRows).map((cells) => cells.map((cell) => this.#text(cell)));
     if (shown.length < rows.length) shown.push([`and ${rows.length - shown.length} more`]);
     const lines = [head, head.map(() => "---"), ...shown].map((cells) => `| ${cells.join(" | ")} |`);
     return rows.length > 0 ? [lines.join("\n")] : [];
@@ -128,18 +128,18 @@ function summaryOf(pool: PoolPlan): string[] {
   return [
     name,
     verdict,
-    ACTIONS[action],
-    imageShift(pool),
+    ACTION_LABELS[action],
+    imageChange(pool),
     String(podsToMove),
-    estimatedSeconds ? span(estimatedSeconds) : "",
+    estimatedSeconds ? formatSeconds(estimatedSeconds) : "",
   ];
 }
 
-export function planMarkdown(plan: Plan): string {
+export function planMarkdown(plan: ClusterPlan): string {
   let comment = "";
-  for (const room of ROOMS) {
-    comment = new Comment(room).render(plan);
-    if (comment.length <= LIMIT) break;
+  for (const limits of SIZE_LIMITS) {
+    comment = new PlanComment(limits).render(plan);
+    if (comment.length <= MAX_COMMENT_LENGTH) break;
   }
   return comment;
 }

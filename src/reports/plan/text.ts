@@ -1,32 +1,34 @@
-import { span } from "../../lib/text.ts";
-import type { Plan, PoolPlan } from "../../engine/forecast/plan.ts";
+import { formatSeconds } from "../../lib/text.ts";
+import type { ClusterPlan, PoolPlan } from "../../engine/forecast/plan.ts";
 import { oneLine } from "../escape.ts";
 import {
-  ACTIONS,
+  ACTION_LABELS,
   blockersOf,
   factsOf,
   headline,
   otherWarningsOf,
   parkedOf,
   risksOf,
-  VERDICTS,
+  VERDICT_LABELS,
   waitsOf,
 } from "./wording.ts";
 
 const LABEL_WIDTH = 21;
 
-const joined = (lines: readonly string[]): string => lines.map(oneLine).join("\n");
+const joinLines = (lines: readonly string[]): string => lines.map(oneLine).join("\n");
 
 const section = (title: string, items: readonly string[]): string[] =>
-  items.length > 0 ? [joined([`${title}:`, ...items.map((item) => `  - ${item}`)])] : [];
+  items.length > 0 ? [joinLines([`${title}:`, ...items.map((item) => `  - ${item}`)])] : [];
 
 export function poolText(pool: PoolPlan): string {
   const { name, action, verdict, estimatedSeconds } = pool;
-  if (verdict === "unchanged") return joined([`Pool ${name}: ${ACTIONS[action]}`]);
+  if (verdict === "unchanged") return joinLines([`Pool ${name}: ${ACTION_LABELS[action]}`]);
   const row = (label: string, text: string): string => `  ${label.padEnd(LABEL_WIDTH)}${text}`;
-  const end = estimatedSeconds === null ? "" : `, done after about ${span(estimatedSeconds)}`;
-  return joined([
-    verdict === "blocked" ? `Pool ${name} is BLOCKED: ${ACTIONS[action]}` : `Pool ${name}: ${ACTIONS[action]}${end}`,
+  const end = estimatedSeconds === null ? "" : `, done after about ${formatSeconds(estimatedSeconds)}`;
+  return joinLines([
+    verdict === "blocked"
+      ? `Pool ${name} is BLOCKED: ${ACTION_LABELS[action]}`
+      : `Pool ${name}: ${ACTION_LABELS[action]}${end}`,
     ...blockersOf(pool).map((text) => row("BLOCKER", text)),
     ...[...factsOf(pool), ...risksOf(pool)].map(([label, text]) => row(label, text)),
     ...otherWarningsOf(pool).map((text) => row("Warning", text)),
@@ -34,14 +36,14 @@ export function poolText(pool: PoolPlan): string {
 }
 
 /** What holds for all pools. */
-export const notesText = (plan: Plan): string[] => [
+export const notesText = (plan: ClusterPlan): string[] => [
   ...section("Parked now", parkedOf(plan)),
   ...section("Not checked", plan.gaps),
   ...section("Not in the estimate", waitsOf(plan)),
   ...section("Assumed", plan.assumptions),
 ];
 
-export function planText(plan: Plan): string {
-  const verdict = oneLine(`${VERDICTS[plan.verdict]}: ${headline(plan)}`);
+export function planText(plan: ClusterPlan): string {
+  const verdict = oneLine(`${VERDICT_LABELS[plan.verdict]}: ${headline(plan)}`);
   return `${[verdict, ...plan.pools.map(poolText), ...notesText(plan)].join("\n\n")}\n`;
 }

@@ -1,17 +1,17 @@
 /** The sentences of a plan, as plain text. Each format escapes them. */
-import { counted, listed, span } from "../../lib/text.ts";
-import { faultLine } from "../../lib/errors.ts";
-import type { Generation, Plan, PoolPlan } from "../../engine/forecast/plan.ts";
+import { pluralize, formatList, formatSeconds } from "../../lib/text.ts";
+import { formatFieldError } from "../../lib/errors.ts";
+import type { PlanGeneration, ClusterPlan, PoolPlan } from "../../engine/forecast/plan.ts";
 
 const MAX_NAMED = 8;
 
-const named = (items: readonly string[]): string => listed(items, MAX_NAMED);
+const formatNames = (items: readonly string[]): string => formatList(items, MAX_NAMED);
 
-export const VERDICTS = { ready: "Ready", blocked: "Blocked", partial: "Partial plan", unchanged: "No changes" };
+export const VERDICT_LABELS = { ready: "Ready", blocked: "Blocked", partial: "Partial plan", unchanged: "No changes" };
 
 export const PLAN_IS_BLOCKED = "No pool was changed, as the plan is blocked:";
 
-export const ACTIONS: Record<PoolPlan["action"], string> = {
+export const ACTION_LABELS: Record<PoolPlan["action"], string> = {
   create: "create",
   adopt: "adopt its node group",
   replace: "replace its nodes",
@@ -26,33 +26,34 @@ export const ACTIONS: Record<PoolPlan["action"], string> = {
   unknown: "not planned",
 };
 
-export function headline({ verdict, pools, estimatedSeconds, notCounted, cluster }: Plan): string {
-  const those = (wanted: PoolPlan["verdict"]): string[] =>
+export function headline({ verdict, pools, estimatedSeconds, notCounted, cluster }: ClusterPlan): string {
+  const poolsWithVerdict = (wanted: PoolPlan["verdict"]): string[] =>
     pools.filter((pool) => pool.verdict === wanted).map(({ name }) => name);
   if (verdict === "unchanged") return `every pool of cluster ${cluster} is as configured.`;
   if (verdict === "partial") return `not all of it could be checked on cluster ${cluster}.`;
-  if (verdict === "blocked") return `${named(those("blocked"))} cannot be rolled out on cluster ${cluster}.`;
+  if (verdict === "blocked")
+    return `${formatNames(poolsWithVerdict("blocked"))} cannot be rolled out on cluster ${cluster}.`;
   const waits = notCounted.length > 0 ? ", plus waits of unknown length" : "";
-  const length = estimatedSeconds === null ? "" : `, in about ${span(estimatedSeconds)}${waits}`;
-  const doubtful = pools.filter(({ mayFail }) => mayFail.length > 0).map(({ name }) => name);
-  const caveat = doubtful.length > 0 ? `, but ${named(doubtful)} may fail` : "";
-  return `${counted(those("ready").length, "pool")} of cluster ${cluster} will change${length}${caveat}.`;
+  const length = estimatedSeconds === null ? "" : `, in about ${formatSeconds(estimatedSeconds)}${waits}`;
+  const poolsThatMayFail = pools.filter(({ mayFail }) => mayFail.length > 0).map(({ name }) => name);
+  const caveat = poolsThatMayFail.length > 0 ? `, but ${formatNames(poolsThatMayFail)} may fail` : "";
+  return `${pluralize(poolsWithVerdict("ready").length, "pool")} of cluster ${cluster} will change${length}${caveat}.`;
 }
 
-const imageOf = ({ imageId, imageName }: Generation): string =>
+const imageOf = ({ imageId, imageName }: PlanGeneration): string =>
   imageName === null || imageName === imageId ? imageId : `${imageName} (${imageId.slice(0, 8)})`;
 
-function shift({ from, to }: PoolPlan, tell: (generation: Generation) => string): string {
-  return [...new Set([from, to].flatMap((generation) => (generation ? tell(generation) : [])))].join(" → ");
+function formatChange({ from, to }: PoolPlan, format: (generation: PlanGeneration) => string): string {
+  return [...new Set([from, to].flatMap((generation) => (generation ? format(generation) : [])))].join(" → ");
 }
 
-export const imageShift = (pool: PoolPlan): string => shift(pool, imageOf);
+export const imageChange = (pool: PoolPlan): string => formatChange(pool, imageOf);
 
 function wavesOf({ waves }: PoolPlan): string {
   const servers = waves.reduce((sum, wave) => sum + wave.servers, 0);
   const largest = waves.reduce((most, wave) => Math.max(most, wave.servers), 0);
-  if (waves.length <= 1) return servers > 0 ? `1 wave of ${counted(servers, "server")}` : "";
-  return `${waves.length} waves of up to ${counted(largest, "server")}, ${servers} in all`;
+  if (waves.length <= 1) return servers > 0 ? `1 wave of ${pluralize(servers, "server")}` : "";
+  return `${waves.length} waves of up to ${pluralize(largest, "server")}, ${servers} in all`;
 }
 
 function quotaOf({ quota }: PoolPlan): string {
@@ -65,29 +66,31 @@ function quotaOf({ quota }: PoolPlan): string {
     .join(", ");
 }
 
-function paceOf({ pace }: PoolPlan): string {
+function slowestWorkloadOf({ pace }: PoolPlan): string {
   if (!pace) return "";
   const budget = pace.budget === null ? "with no budget" : `under PodDisruptionBudget ${pace.budget}`;
-  return `${pace.workload}: ${span(pace.seconds)} for ${counted(pace.pods, "pod")}, ${budget}`;
+  return `${pace.workload}: ${formatSeconds(pace.seconds)} for ${pluralize(pace.pods, "pod")}, ${budget}`;
 }
 
 type Fact = readonly [label: string, text: string];
 
-const told = (facts: readonly Fact[]): Fact[] => facts.filter(([, text]) => text !== "");
+const nonEmpty = (facts: readonly Fact[]): Fact[] => facts.filter(([, text]) => text !== "");
 
 export function factsOf(pool: PoolPlan): Fact[] {
   const { podsToMove, workloads, timeline, action } = pool;
-  return told([
-    ["Image", imageShift(pool)],
-    ["Servers", shift(pool, ({ size, flavor }) => `${size} × ${flavor}`)],
+  return nonEmpty([
+    ["Image", imageChange(pool)],
+    ["Servers", formatChange(pool, ({ size, flavor }) => `${size} × ${flavor}`)],
     ["Waves", wavesOf(pool)],
     ["Quota needed", quotaOf(pool)],
-    ["Pods to move", podsToMove > 0 ? `${podsToMove}, of ${counted(workloads.length, "workload")}` : ""],
-    ["Sets the pace", paceOf(pool)],
-    ["Parks", named(pool.parks)],
+    ["Pods to move", podsToMove > 0 ? `${podsToMove}, of ${pluralize(workloads.length, "workload")}` : ""],
+    ["Sets the pace", slowestWorkloadOf(pool)],
+    ["Parks", formatNames(pool.parks)],
     [
       "Timeline",
-      timeline.map(({ phase, startSeconds, endSeconds }) => `${phase} ${span(endSeconds - startSeconds)}`).join(", "),
+      timeline
+        .map(({ phase, startSeconds, endSeconds }) => `${phase} ${formatSeconds(endSeconds - startSeconds)}`)
+        .join(", "),
     ],
     ["Note", action === "remove" ? "Planned with default settings. The pool's last onDelete decides." : ""],
   ]);
@@ -96,32 +99,32 @@ export function factsOf(pool: PoolPlan): Fact[] {
 /** What a reviewer must not miss. */
 export function risksOf({ workloads, lostLabels, lostTaints, imageFailures, mayFail }: PoolPlan): Fact[] {
   const ids = (has: "down" | "losesEmptyDir"): string =>
-    named(workloads.filter((each) => each[has]).map(({ id }) => id));
+    formatNames(workloads.filter((each) => each[has]).map(({ id }) => id));
   const failure = imageFailures.toSorted((a, b) => a.at.localeCompare(b.at)).at(-1);
-  return told([
+  return nonEmpty([
     ...mayFail.map((text): Fact => ["Warning", text]),
     ["Image failed before", failure ? `in pool ${failure.pool} at ${failure.at}: ${failure.cause}` : ""],
     ["Down while moving", ids("down")],
     ["Lose emptyDir data", ids("losesEmptyDir")],
-    ["Labels lost", named(lostLabels.map(({ label, nodes }) => `${label} (${counted(nodes, "node")})`))],
-    ["Taints lost", named(lostTaints.map(({ taint, nodes }) => `${taint} (${counted(nodes, "node")})`))],
+    ["Labels lost", formatNames(lostLabels.map(({ label, nodes }) => `${label} (${pluralize(nodes, "node")})`))],
+    ["Taints lost", formatNames(lostTaints.map(({ taint, nodes }) => `${taint} (${pluralize(nodes, "node")})`))],
   ]);
 }
 
-export const blockersOf = ({ blockers }: PoolPlan): string[] => blockers.map(faultLine);
+export const blockersOf = ({ blockers }: PoolPlan): string[] => blockers.map(formatFieldError);
 
 /** Those that `risksOf` does not have. */
 export const otherWarningsOf = ({ warnings, mayFail }: PoolPlan): string[] =>
   warnings.filter((text) => !mayFail.includes(text));
 
-export const parkedOf = ({ parked }: Plan): string[] =>
+export const parkedOf = ({ parked }: ClusterPlan): string[] =>
   parked.map(
     ({ name, pools, restore }) =>
-      `${name}, for pool ${named(pools)}. The run that finishes that pool restores it. ` +
+      `${name}, for pool ${formatNames(pools)}. The run that finishes that pool restores it. ` +
       `If none is running, restore it with: ${restore.join(" && ")}`,
   );
 
-export function waitsOf({ notCounted, windowWaitSeconds }: Plan): string[] {
-  const closed = `If it began now, closed windows would add about ${span(windowWaitSeconds)}.`;
+export function waitsOf({ notCounted, windowWaitSeconds }: ClusterPlan): string[] {
+  const closed = `If it began now, closed windows would add about ${formatSeconds(windowWaitSeconds)}.`;
   return windowWaitSeconds > 0 ? [...notCounted, closed] : [...notCounted];
 }

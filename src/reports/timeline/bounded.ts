@@ -1,15 +1,15 @@
 /** Records that stay small however long a run is. */
-import { lowestOf, type Sample, type Wait } from "./timeline.ts";
+import { lowestOf, type ReadinessSample, type WaitTotal } from "./timeline.ts";
 
 const MAX_REASONS = 200;
 
 /** Once the list is full its last entry is replaced, so that it still ends in the truth. */
-export function append<Item>(list: Item[], item: Item, limit: number): void {
+export function appendBounded<Item>(list: Item[], item: Item, limit: number): void {
   list[Math.min(list.length, limit - 1)] = item;
 }
 
 /** About `count` samples: the first, and the lowest and last of each slice of time. So no dip is lost. */
-export function thinned(samples: readonly Sample[], count: number): Sample[] {
+export function downsample(samples: readonly ReadinessSample[], count: number): ReadinessSample[] {
   const [first, ...rest] = samples;
   if (!first) return [];
   const sliceMs = ((rest.at(-1) ?? first).at - first.at + 1) / Math.max(1, Math.floor(count / 2));
@@ -18,11 +18,11 @@ export function thinned(samples: readonly Sample[], count: number): Sample[] {
 }
 
 /** Adds up the time spent on each reason, and forgets the briefest when there are too many. */
-export class Waits {
+export class WaitTotals {
   #totals = new Map<string, number>();
   #current: { readonly reason: string; readonly since: number } | undefined;
 
-  turnTo(reason: string | undefined, at: number): void {
+  setReason(reason: string | undefined, at: number): void {
     const ended = this.#current;
     this.#current = reason === undefined ? undefined : { reason, since: at };
     if (!ended) return;
@@ -31,7 +31,7 @@ export class Waits {
     this.#totals = new Map(this.longest(MAX_REASONS / 2).map((wait) => [wait.reason, wait.ms]));
   }
 
-  longest(count: number): Wait[] {
+  longest(count: number): WaitTotal[] {
     const waits = [...this.#totals].map(([reason, ms]) => ({ reason, ms }));
     return waits.sort((a, b) => b.ms - a.ms).slice(0, count);
   }

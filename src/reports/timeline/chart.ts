@@ -11,12 +11,12 @@ export const duration = (ms: number): string =>
 
 export const rounded = (value: number): number => Math.round(value * 100) / 100;
 
-export interface Span {
+export interface TimeSpan {
   readonly from: number;
   readonly to: number;
 }
 
-export class Axis {
+export class TimeAxis {
   readonly #endMs: number;
   readonly #stepMs: number;
 
@@ -32,14 +32,14 @@ export class Axis {
   }
 
   /** Each entry lasts until the next, and the last until the end. */
-  spans<Entry extends { readonly at: number }>(entries: readonly Entry[]): (Entry & Span)[] {
+  spans<Entry extends { readonly at: number }>(entries: readonly Entry[]): (Entry & TimeSpan)[] {
     return entries.map((entry, index) => ({ ...entry, from: entry.at, to: entries[index + 1]?.at ?? this.#endMs }));
   }
 
-  bar({ from, to }: Span, look: { kind: string; title: string; text?: Content }): Markup {
-    const title = `${look.title}: ${duration(to - from)}, from ${duration(from)}`;
-    const place = `left:${this.x(from)}%;width:${rounded(this.x(to) - this.x(from))}%`;
-    return markup`<i class="${look.kind}" style="${place}" title="${title}">${look.text}</i>`;
+  bar({ from, to }: TimeSpan, appearance: { kind: string; title: string; text?: Content }): Markup {
+    const title = `${appearance.title}: ${duration(to - from)}, from ${duration(from)}`;
+    const position = `left:${this.x(from)}%;width:${rounded(this.x(to) - this.x(from))}%`;
+    return markup`<i class="${appearance.kind}" style="${position}" title="${title}">${appearance.text}</i>`;
   }
 
   /** Rows under a ruler, with its grid behind them. */
@@ -51,7 +51,7 @@ export class Axis {
   }
 }
 
-export interface Row {
+export interface ChartRow {
   readonly kind: string;
   readonly label: Content;
   /** The label in full, as it may be cut short. */
@@ -60,7 +60,7 @@ export interface Row {
   readonly figure?: Content;
 }
 
-export const row = ({ kind, label, title, track, figure }: Row): Markup =>
+export const row = ({ kind, label, title, track, figure }: ChartRow): Markup =>
   markup`<div class="row ${kind}"><span${title && markup` title="${title}"`}>${label}</span><div>${track}</div><span>${figure}</span></div>\n`;
 
 export const legend = (entries: readonly (readonly [kind: string, meaning: string])[]): Markup =>

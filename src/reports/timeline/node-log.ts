@@ -1,17 +1,17 @@
 /** Follows each server of a pool from state to state. */
 import type { ClusterView } from "../../engine/model/index/cluster-index.ts";
 import type { Journal } from "../../engine/journal.ts";
-import { markOf, type Step } from "../../engine/model/node-state.ts";
+import { nodeStateOf, type NodeStep } from "../../engine/model/node-state.ts";
 import type { CloudView, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import { append } from "./bounded.ts";
-import type { Lane, NodeState } from "./timeline.ts";
+import { appendBounded } from "./bounded.ts";
+import type { NodeLane, TimelineNodeState } from "./timeline.ts";
 
 const MAX_SERVERS = 20_000;
 const MAX_STATES = 32;
-const MAX_DEPARTURES = 40;
+const MAX_POD_MOVE_TIMES = 40;
 
-const STATE_OF_STEP: Record<Step, NodeState> = {
+const STATE_OF_STEP: Record<NodeStep, TimelineNodeState> = {
   proving: "proving",
   proven: "serving",
   entering: "serving",
@@ -23,40 +23,44 @@ const STATE_OF_STEP: Record<Step, NodeState> = {
   drained: "drained",
 };
 
-interface Track extends Lane {
+interface TrackedServer extends NodeLane {
   name: string;
   member: Member;
-  readonly states: { at: number; state: NodeState }[];
+  readonly states: { at: number; state: TimelineNodeState }[];
   readonly departures: number[];
   podsMoved: number;
   wasUp: boolean;
   wasProven: boolean;
 }
 
-function stateOf({ member, wasUp, wasProven }: Track, node: Node | undefined, cluster: ClusterView): NodeState {
+function stateOf(
+  { member, wasUp, wasProven }: TrackedServer,
+  node: Node | undefined,
+  cluster: ClusterView,
+): TimelineNodeState {
   if (member.status === "failed" || member.status === "off") return "down";
   if (!node?.ready) return wasUp ? "down" : "booting";
-  const step = markOf(node)?.step;
+  const step = nodeStateOf(node)?.step;
   // The mark changes only once the node is about to go, which may be a whole soak later.
   if (step === "draining" && cluster.loadOf(node.name).movable.size === 0) return "drained";
   if (step) return STATE_OF_STEP[step];
   return wasProven ? "serving" : "proving";
 }
 
-function enter({ states }: Track, state: NodeState, at: number): void {
-  if (states.at(-1)?.state !== state) append(states, { at, state }, MAX_STATES);
+function recordState({ states }: TrackedServer, state: TimelineNodeState, at: number): void {
+  if (states.at(-1)?.state !== state) appendBounded(states, { at, state }, MAX_STATES);
 }
 
 export class NodeLog {
   readonly #cluster: ClusterView;
-  readonly #tracks = new Map<string, Track>();
+  readonly #tracks = new Map<string, TrackedServer>();
   #removing = new Set<string>();
 
   constructor(cluster: ClusterView) {
     this.#cluster = cluster;
   }
 
-  get lanes(): Lane[] {
+  get lanes(): NodeLane[] {
     return [...this.#tracks.values()];
   }
 
@@ -64,19 +68,19 @@ export class NodeLog {
     return this.#tracks.size >= MAX_SERVERS;
   }
 
-  survey(cloud: CloudView, { generations, operation }: Journal, at: number): void {
+  syncServers(cloud: CloudView, { generations, operation }: Journal, at: number): void {
     const established = new Set(operation?.established);
     this.#removing = new Set(operation?.removals.map(({ serverId }) => serverId));
     for (const group of generations.flatMap(({ group: name }) => cloud.groups.get(name) ?? [])) {
       for (const member of group.members) {
         const track = this.#tracks.get(member.id);
         if (track) track.member = member;
-        else this.#open(member, group.name, member.imageId ?? group.imageId, !established.has(member.id));
+        else this.#startTracking(member, group.name, member.imageId ?? group.imageId, !established.has(member.id));
       }
     }
     for (const [id, track] of this.#tracks) {
       if (cloud.serverIds.has(id)) this.#update(track, at);
-      else enter(track, "gone", at);
+      else recordState(track, "gone", at);
     }
   }
 
@@ -89,35 +93,35 @@ export class NodeLog {
     return this.#trackOn(nodeName) !== undefined;
   }
 
-  podGone(nodeName: string | undefined, at: number): void {
+  podRemoved(nodeName: string | undefined, at: number): void {
     const track = this.#trackOn(nodeName);
     if (track) this.#update(track, at);
   }
 
-  podLeft(nodeName: string | undefined, at: number): void {
+  podTerminating(nodeName: string | undefined, at: number): void {
     const track = this.#trackOn(nodeName);
     if (!track) return;
     track.podsMoved++;
-    append(track.departures, at, MAX_DEPARTURES);
+    appendBounded(track.departures, at, MAX_POD_MOVE_TIMES);
   }
 
-  #trackOn(nodeName: string | undefined): Track | undefined {
+  #trackOn(nodeName: string | undefined): TrackedServer | undefined {
     const node = this.#cluster.nodes.get(nodeName ?? "");
     return node && this.#trackOf(node);
   }
 
   /** A server that takes over a Node's name changes only its machine id. */
-  #trackOf({ machineId = "", serverId = "" }: Node): Track | undefined {
+  #trackOf({ machineId = "", serverId = "" }: Node): TrackedServer | undefined {
     return this.#tracks.get(machineId) ?? this.#tracks.get(serverId);
   }
 
-  #open(member: Member, group: string, imageId: string | undefined, isNew: boolean): void {
+  #startTracking(member: Member, group: string, imageId: string | undefined, isNew: boolean): void {
     if (this.isFull) return;
     const past = { states: [], departures: [], podsMoved: 0, wasUp: !isNew, wasProven: !isNew };
     this.#tracks.set(member.id, { name: member.name, member, group, imageId, isNew, ...past });
   }
 
-  #update(track: Track, at: number): void {
+  #update(track: TrackedServer, at: number): void {
     const { member } = track;
     const last = track.states.at(-1)?.state;
     if (last === "gone" || last === "removing") return;
@@ -127,6 +131,6 @@ export class NodeLog {
     track.name = node?.name ?? track.name;
     track.wasUp ||= node?.ready === true;
     track.wasProven ||= state === "serving";
-    enter(track, state, at);
+    recordState(track, state, at);
   }
 }

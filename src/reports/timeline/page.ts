@@ -1,35 +1,35 @@
 /** A timeline as one HTML file that runs no script and loads nothing. */
-import { Axis, duration } from "./chart.ts";
+import { TimeAxis, duration } from "./chart.ts";
 import { type Content, type Markup, markup } from "./markup.ts";
 import { nodesSection } from "./nodes-section.ts";
 import { STYLE } from "./style.ts";
 import type { Timeline } from "./timeline.ts";
-import { assess, type Assessment, workloadsSection } from "./workloads-section.ts";
+import { summarizeAvailability, type AvailabilitySummary, workloadsSection } from "./workloads-section.ts";
 
 /** A briefer wait explains nothing. */
 const MIN_WAIT_MS = 1000;
 
-const VERDICTS: Record<Timeline["outcome"], string> = {
+const OUTCOME_LABELS: Record<Timeline["outcome"], string> = {
   done: "completed",
   rolledBack: "rolled back",
   stopped: "stopped",
 };
 
 /** A rollback that the operator asked for is a success to the engine. */
-const verdictOf = ({ outcome, stages }: Timeline): string =>
-  VERDICTS[outcome === "done" && stages.at(-1)?.rollingBack ? "rolledBack" : outcome];
+const outcomeLabel = ({ outcome, stages }: Timeline): string =>
+  OUTCOME_LABELS[outcome === "done" && stages.at(-1)?.rollingBack ? "rolledBack" : outcome];
 
 function heading(timeline: Timeline): Markup {
   const { pool, cluster, startedAt, outcome, message, resumed, incomplete } = timeline;
   const began = new Date(startedAt).toISOString().slice(0, 19).replace("T", " ");
-  return markup`<h1>Pool ${pool}: <span class="${outcome === "done" ? "good" : "bad"}">${verdictOf(timeline)}</span></h1>
+  return markup`<h1>Pool ${pool}: <span class="${outcome === "done" ? "good" : "bad"}">${outcomeLabel(timeline)}</span></h1>
 <p>Cluster ${cluster} · began ${began} UTC</p>
 ${resumed && markup`<p>This run took over from an earlier one, whose work is not shown.</p>`}
 ${incomplete && markup`<p>There were too many servers or workloads to follow them all.</p>`}
 ${message !== undefined && markup`<pre>${message}</pre>`}`;
 }
 
-function figures({ durationMs, lanes }: Timeline, workloads: readonly Assessment[]): Markup {
+function summaryStats({ durationMs, lanes }: Timeline, workloads: readonly AvailabilitySummary[]): Markup {
   const down = workloads.filter(({ downMs }) => downMs !== undefined).length;
   const isRemoved = (state?: string): boolean => state === "removing" || state === "gone";
   const entries: Record<string, Content> = {
@@ -50,8 +50,8 @@ function waitsSection({ waits }: Timeline): Content {
 }
 
 export function renderTimeline(timeline: Timeline): string {
-  const axis = new Axis(timeline.durationMs);
-  const workloads = assess(timeline.workloads, axis);
+  const axis = new TimeAxis(timeline.durationMs);
+  const workloads = summarizeAvailability(timeline.workloads, axis);
   const sections = [nodesSection(timeline, axis), workloadsSection(workloads, axis), waitsSection(timeline)];
   return markup`<!doctype html>
 <html lang="en">
@@ -59,11 +59,11 @@ export function renderTimeline(timeline: Timeline): string {
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Pool ${timeline.pool}: ${verdictOf(timeline)}</title>
+<title>Pool ${timeline.pool}: ${outcomeLabel(timeline)}</title>
 <style>${STYLE}</style>
 </head>
 <body>
-${heading(timeline)}${figures(timeline, workloads)}${sections}</body>
+${heading(timeline)}${summaryStats(timeline, workloads)}${sections}</body>
 </html>
 `.html;
 }

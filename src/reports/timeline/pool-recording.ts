@@ -5,22 +5,22 @@ import type { Journal } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { ClusterChange, Pod } from "../../engine/model/cluster.ts";
 import { isFinished, isNodeBound, isTerminating, workloadIdOf } from "../../engine/model/pods.ts";
-import { append, Waits } from "./bounded.ts";
+import { appendBounded, WaitTotals } from "./bounded.ts";
 import { NodeLog } from "./node-log.ts";
-import type { Stage, Timeline } from "./timeline.ts";
+import type { PhaseChange, Timeline } from "./timeline.ts";
 import { WorkloadLog } from "./workload-log.ts";
 
 const MAX_STAGES = 2000;
 const WAITS_KEPT = 5;
 
-export type Ending = Exclude<Outcome, { kind: "refused" }>;
+export type RecordedOutcome = Exclude<Outcome, { kind: "refused" }>;
 
-export class Recording {
+export class PoolRecording {
   readonly #startedAt: number;
   readonly #nodes: NodeLog;
   readonly #workloads: WorkloadLog;
-  readonly #stages: Stage[] = [];
-  readonly #waits = new Waits();
+  readonly #stages: PhaseChange[] = [];
+  readonly #waits = new WaitTotals();
   readonly #imageNames = new Map<string, string>();
   /** UIDs of the pods that are on their way out, so that each is counted once. */
   readonly #terminating = new Set<string>();
@@ -29,18 +29,18 @@ export class Recording {
     this.#startedAt = now;
     this.#nodes = new NodeLog(cluster);
     this.#workloads = new WorkloadLog(cluster);
-    this.survey(cloud, journal, now);
+    this.syncServers(cloud, journal, now);
     for (const pod of cluster.pods.values()) {
       if (isTerminating(pod)) this.#terminating.add(pod.uid);
       if (this.#nodes.has(pod.nodeName)) this.#workloads.follow(pod, 0);
     }
   }
 
-  survey(cloud: CloudView, journal: Journal, now: number): void {
+  syncServers(cloud: CloudView, journal: Journal, now: number): void {
     for (const shape of [journal.settled, journal.operation?.target, journal.operation?.rollback?.from]) {
       if (shape) this.#imageNames.set(shape.imageId, shape.image);
     }
-    this.#nodes.survey(cloud, journal, now - this.#startedAt);
+    this.#nodes.syncServers(cloud, journal, now - this.#startedAt);
   }
 
   changed(change: ClusterChange, now: number): void {
@@ -54,20 +54,20 @@ export class Recording {
   progressed({ phase, rollingBack, waitingFor }: Progress, now: number): void {
     const at = now - this.#startedAt;
     const last = this.#stages.at(-1);
-    this.#waits.turnTo(waitingFor[0], at);
+    this.#waits.setReason(waitingFor[0], at);
     if (last?.phase === phase && last.rollingBack === rollingBack) return;
-    append(this.#stages, { at, phase, rollingBack }, MAX_STAGES);
+    appendBounded(this.#stages, { at, phase, rollingBack }, MAX_STAGES);
   }
 
-  finish(about: Pick<Timeline, "cluster" | "pool" | "resumed">, ending: Ending, now: number): Timeline {
+  finish(about: Pick<Timeline, "cluster" | "pool" | "resumed">, outcome: RecordedOutcome, now: number): Timeline {
     const durationMs = now - this.#startedAt;
-    this.#waits.turnTo(undefined, durationMs);
+    this.#waits.setReason(undefined, durationMs);
     return {
       ...about,
       startedAt: this.#startedAt,
       durationMs,
-      outcome: ending.kind,
-      message: ending.kind === "done" ? undefined : ending.message,
+      outcome: outcome.kind,
+      message: outcome.kind === "done" ? undefined : outcome.message,
       imageNames: this.#imageNames,
       stages: this.#stages,
       lanes: this.#nodes.lanes,
@@ -80,11 +80,11 @@ export class Recording {
   #podChanged(pod: Pod, removed: boolean, at: number): void {
     if (isNodeBound(pod)) return;
     const isLeaving = isTerminating(pod);
-    if (isLeaving && !this.#terminating.has(pod.uid)) this.#nodes.podLeft(pod.nodeName, at);
+    if (isLeaving && !this.#terminating.has(pod.uid)) this.#nodes.podTerminating(pod.nodeName, at);
     if (removed) this.#terminating.delete(pod.uid);
     else if (isLeaving) this.#terminating.add(pod.uid);
     else if (pod.ready && this.#nodes.has(pod.nodeName)) this.#workloads.follow(pod, at);
-    if (removed || isFinished(pod)) this.#nodes.podGone(pod.nodeName, at);
+    if (removed || isFinished(pod)) this.#nodes.podRemoved(pod.nodeName, at);
     this.#workloads.sample(workloadIdOf(pod), at);
   }
 }

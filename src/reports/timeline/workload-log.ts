@@ -2,8 +2,8 @@
 import type { ClusterView } from "../../engine/model/index/cluster-index.ts";
 import type { Pod } from "../../engine/model/cluster.ts";
 import { isRecreated, workloadIdOf } from "../../engine/model/pods.ts";
-import { thinned } from "./bounded.ts";
-import type { Availability, Sample } from "./timeline.ts";
+import { downsample } from "./bounded.ts";
+import type { WorkloadAvailability, ReadinessSample } from "./timeline.ts";
 
 const MAX_WORKLOADS = 50_000;
 /** Shared among the workloads, each of which gets no fewer and no more than the bounds below. */
@@ -11,19 +11,19 @@ const SAMPLE_BUDGET = 100_000;
 const MIN_SAMPLES = 10;
 const MAX_SAMPLES = 400;
 
-interface Track extends Availability {
-  samples: Sample[];
+interface TrackedWorkload extends WorkloadAvailability {
+  samples: ReadinessSample[];
 }
 
 export class WorkloadLog {
   readonly #cluster: ClusterView;
-  readonly #tracks = new Map<string, Track>();
+  readonly #tracks = new Map<string, TrackedWorkload>();
 
   constructor(cluster: ClusterView) {
     this.#cluster = cluster;
   }
 
-  get workloads(): Availability[] {
+  get workloads(): WorkloadAvailability[] {
     return [...this.#tracks.values()];
   }
 
@@ -54,7 +54,7 @@ export class WorkloadLog {
     if (ready === last.ready && wanted === last.wanted) return;
     track.samples.push({ at, ready, wanted });
     const limit = Math.min(MAX_SAMPLES, Math.max(MIN_SAMPLES, SAMPLE_BUDGET / this.#tracks.size));
-    if (track.samples.length > limit) track.samples = thinned(track.samples, limit / 2);
+    if (track.samples.length > limit) track.samples = downsample(track.samples, limit / 2);
   }
 
   #ready(id: string): number {

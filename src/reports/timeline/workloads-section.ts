@@ -1,47 +1,50 @@
 /** Each workload's ready pods over time, the worst hit first. */
-import { counted } from "../../lib/text.ts";
-import { type Axis, duration, legend, rounded, row } from "./chart.ts";
+import { pluralize } from "../../lib/text.ts";
+import { type TimeAxis, duration, legend, rounded, row } from "./chart.ts";
 import { type Markup, markup } from "./markup.ts";
-import { type Availability, lowestOf, type Sample, shareOf } from "./timeline.ts";
+import { type WorkloadAvailability, lowestOf, type ReadinessSample, readyShareOf } from "./timeline.ts";
 
 const MAX_OPEN = 15;
 const MAX_DRAWN = 500;
 
-export interface Assessment extends Availability {
-  readonly lowest: Sample;
+export interface AvailabilitySummary extends WorkloadAvailability {
+  readonly lowest: ReadinessSample;
   /** How long it had no ready pod. Undefined if that never befell it, or if it had none to begin with. */
   readonly downMs: number | undefined;
   readonly wasDownAlready: boolean;
 }
 
-const isDown = ({ ready, wanted }: Sample): boolean => ready === 0 && wanted > 0;
+const isDown = ({ ready, wanted }: ReadinessSample): boolean => ready === 0 && wanted > 0;
 
-export function assess(workloads: readonly Availability[], axis: Axis): Assessment[] {
-  const assessed = workloads.map((workload) => {
+export function summarizeAvailability(
+  workloads: readonly WorkloadAvailability[],
+  axis: TimeAxis,
+): AvailabilitySummary[] {
+  const summaries = workloads.map((workload) => {
     const spans = axis.spans(workload.samples);
     const firstUp = spans.findIndex(({ ready }) => ready > 0);
     const outages = firstUp < 0 ? [] : spans.slice(firstUp).filter(isDown);
     const downMs = outages.length > 0 ? outages.reduce((sum, { from, to }) => sum + to - from, 0) : undefined;
     return { ...workload, lowest: lowestOf(workload.samples), downMs, wasDownAlready: firstUp !== 0 };
   });
-  return assessed.sort(
+  return summaries.sort(
     (a, b) =>
       (b.downMs ?? -1) - (a.downMs ?? -1) ||
-      shareOf(a.lowest) - shareOf(b.lowest) ||
+      readyShareOf(a.lowest) - readyShareOf(b.lowest) ||
       a.id.localeCompare(b.id, "en", { numeric: true }),
   );
 }
 
-function figureOf({ lowest, downMs, wasDownAlready }: Assessment): Markup {
+function availabilityLabel({ lowest, downMs, wasDownAlready }: AvailabilitySummary): Markup {
   if (downMs !== undefined) return markup`<strong class="bad">down for ${duration(downMs)}</strong>`;
   if (wasDownAlready) return markup`down at the start`;
-  return shareOf(lowest) === 1 ? markup`always all ready` : markup`lowest ${lowest.ready} of ${lowest.wanted}`;
+  return readyShareOf(lowest) === 1 ? markup`always all ready` : markup`lowest ${lowest.ready} of ${lowest.wanted}`;
 }
 
-function plotOf({ samples, required }: Assessment, axis: Axis): Markup {
+function plotOf({ samples, required }: AvailabilitySummary, axis: TimeAxis): Markup {
   const spans = axis.spans(samples);
   const y = (share: number): number => rounded(100 - 100 * share);
-  const steps = spans.map((span) => `V${y(shareOf(span))}H${axis.x(span.to)}`).join("");
+  const steps = spans.map((span) => `V${y(readyShareOf(span))}H${axis.x(span.to)}`).join("");
   const { at = 0, wanted = 0 } = samples[0] ?? {};
   const left = axis.x(at);
   const floor = required ? y(Math.min(1, required / wanted)) : undefined;
@@ -53,26 +56,26 @@ function plotOf({ samples, required }: Assessment, axis: Axis): Markup {
   return markup`<svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">${shapes}</svg>${outages}`;
 }
 
-function workloadRow(workload: Assessment, axis: Axis): Markup {
+function workloadRow(workload: AvailabilitySummary, axis: TimeAxis): Markup {
   const { id, required } = workload;
   const [kind, ...name] = id.split(" ");
   return row({
     kind: "workload",
     label: markup`${name.join(" ")} <small>${kind}</small>`,
-    title: required === undefined ? id : `${id}, whose budget requires ${counted(required, "pod")}`,
+    title: required === undefined ? id : `${id}, whose budget requires ${pluralize(required, "pod")}`,
     track: plotOf(workload, axis),
-    figure: figureOf(workload),
+    figure: availabilityLabel(workload),
   });
 }
 
-export function workloadsSection(workloads: readonly Assessment[], axis: Axis): Markup {
+export function workloadsSection(workloads: readonly AvailabilitySummary[], axis: TimeAxis): Markup {
   if (workloads.length === 0) return markup`<section><h2>Workloads</h2><p>None ran on these nodes.</p></section>\n`;
   const rows = workloads.slice(0, MAX_DRAWN).map((workload) => workloadRow(workload, axis));
   const [open, folded] = [rows.slice(0, MAX_OPEN), rows.slice(MAX_OPEN)];
   const undrawn = workloads.length - rows.length;
   const rest =
     folded.length > 0 &&
-    markup`<details><summary>${counted(folded.length, "more workload")}</summary>${axis.chart(folded)}
+    markup`<details><summary>${pluralize(folded.length, "more workload")}</summary>${axis.chart(folded)}
 ${undrawn > 0 && markup`<p>Not drawn: ${undrawn} more, none of which fared worse.</p>`}</details>`;
   const keys = legend([
     ["ready", "ready pods"],

@@ -1,6 +1,6 @@
-import type { Api } from "../../clients/kubernetes/http/client.ts";
+import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
 import type { OpenStack } from "../../clients/openstack/index.ts";
-import type { Goal, Observer, Outcome } from "../../engine/goal.ts";
+import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type {
   Clock,
   ClusterPort,
@@ -11,48 +11,48 @@ import type {
   JournalPort,
   LockPort,
   Ports,
-  Witness,
+  EventRecorder,
 } from "../../engine/ports.ts";
-import type { Access, Surroundings } from "../requests.ts";
+import type { ClusterAccess, ProcessEnvironment } from "../requests.ts";
 
-export interface Place extends Surroundings {
-  readonly access: Access;
+export interface ConnectionConfig extends ProcessEnvironment {
+  readonly access: ClusterAccess;
 }
 
-export interface Kubernetes {
+export interface KubernetesPorts {
   readonly cluster: ClusterPort;
   readonly journal: JournalPort;
   readonly lock: LockPort;
-  readonly api: Api;
+  readonly api: KubeClient;
   /** The API server's URL. */
   readonly server: string;
   readonly control?: ControlPort;
   readonly controllers?: ControllerPort;
-  readonly witnesses?: readonly Witness[];
+  readonly eventRecorders?: readonly EventRecorder[];
   readonly afterAbort?: Ports["afterAbort"];
   close(): Promise<void> | void;
 }
 
-export interface Loop {
+export interface RolloutLoop {
   readonly accepting: boolean;
   readonly finished: Promise<void>;
-  join(goal: Goal, observer: Observer): Promise<Outcome>;
+  join(goal: Goal, observer: ProgressObserver): Promise<Outcome>;
 }
 
 /** A run's connections, each opened on first use. */
-export interface Links {
+export interface LazyConnections {
   openStack(): Promise<OpenStack>;
-  kubernetes(): Promise<Kubernetes>;
+  kubernetes(): Promise<KubernetesPorts>;
 }
 
 /** What connect/ joins together. */
 export interface Adapters {
   readonly clock: Clock;
-  openStack(place: Place, signal: AbortSignal): Promise<OpenStack>;
-  kubernetes(place: Place, signal: AbortSignal): Promise<Kubernetes>;
-  hooks(place: Place, signal: AbortSignal, links: Links): HookPort;
-  etcd?(place: Place, signal: AbortSignal): EtcdPort;
+  openStack(connectionConfig: ConnectionConfig, signal: AbortSignal): Promise<OpenStack>;
+  kubernetes(connectionConfig: ConnectionConfig, signal: AbortSignal): Promise<KubernetesPorts>;
+  hooks(connectionConfig: ConnectionConfig, signal: AbortSignal, connections: LazyConnections): HookPort;
+  etcd?(connectionConfig: ConnectionConfig, signal: AbortSignal): EtcdPort;
   /** Has a run wound down should this process be killed. Returns the function that calls that off. */
-  watchdog?(place: Place): () => void;
-  loop(ports: Ports, options: { cluster: string; signal: AbortSignal }): Promise<Loop>;
+  watchdog?(connectionConfig: ConnectionConfig): () => void;
+  loop(ports: Ports, options: { cluster: string; signal: AbortSignal }): Promise<RolloutLoop>;
 }

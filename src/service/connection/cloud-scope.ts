@@ -12,13 +12,13 @@ export interface Login extends CloudScope {
   readonly source: string;
 }
 
-export interface Absence {
+export interface MissingResource {
   /** What the cloud does not show, such as "cluster prod". */
   readonly missing: string;
   /** Where it was last seen. Undefined if no record says. */
   readonly seenIn: CloudScope | undefined;
   /** Completes "If it was deleted, …". */
-  readonly wayOut: string;
+  readonly remedy: string;
 }
 
 export const scopeOf = ({ projectId, region }: CloudScope): CloudScope => ({ projectId, region });
@@ -30,11 +30,11 @@ const describeScope = ({ projectId, region }: CloudScope): string =>
   `project ${projectId}${region && ` in region ${region}`}`;
 
 /** Throws a ConfigError unless this login would see what is missing, if it still existed. */
-export function assertGone(login: Login, { missing, seenIn, wayOut }: Absence): void {
+export function assertDeleted(login: Login, { missing, seenIn, remedy }: MissingResource): void {
   if (seenIn && isSameScope(seenIn, login)) return;
-  const doubt = seenIn ? `but it was last seen in ${describeScope(seenIn)}` : "and no record says that it ever had";
+  const reason = seenIn ? `but it was last seen in ${describeScope(seenIn)}` : "and no record says that it ever had";
   const message =
-    `${describeScope(login)} has no ${missing}, ${doubt}. Its servers may still run, so nothing was forgotten. ` +
-    `Check the region and the credentials (${login.source}). If it was deleted, ${wayOut}.`;
+    `${describeScope(login)} has no ${missing}, ${reason}. Its servers may still run, so nothing was forgotten. ` +
+    `Check the region and the credentials (${login.source}). If it was deleted, ${remedy}.`;
   throw new ConfigError([{ path: "cloud", message }]);
 }

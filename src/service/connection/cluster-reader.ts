@@ -2,7 +2,7 @@ import { ignoring, isForbidden } from "../../clients/kubernetes/http/errors.ts";
 import { pathOf } from "../../clients/kubernetes/http/paths.ts";
 import type { RawConfigMap } from "../../clients/kubernetes/api-types.ts";
 import type { MagnumCluster, OpenStack } from "../../clients/openstack/index.ts";
-import { Memo } from "../../lib/async-cache.ts";
+import { AsyncCache } from "../../lib/async-cache.ts";
 import type { NovaPoolDriver } from "../../drivers/nova/driver.ts";
 import type { NovaPool } from "../../drivers/nova/pool.ts";
 import { ConfigError } from "../../lib/errors.ts";
@@ -11,34 +11,38 @@ import type { Node } from "../../engine/model/cluster.ts";
 import type { Catalog, PoolDriver } from "../../engine/ports.ts";
 import { isUuid } from "../../config/schema/values.ts";
 import type { Login } from "./cloud-scope.ts";
-import type { Adapters, Place } from "./adapters.ts";
+import type { Adapters, ConnectionConfig } from "./adapters.ts";
 import { mergeViews } from "../runs/composite-driver.ts";
-import { type Cluster, freeCluster, homeInId, tagOf } from "./cluster-identity.ts";
+import { type Cluster, standaloneCluster, parseStandaloneClusterId, clusterTagOf } from "./cluster-identity.ts";
 import { Connections } from "./connections.ts";
 import type { ClusterInfo } from "../../drivers/nova/join-checks.ts";
-import { isSameHome, type KnownPool, knownPools } from "../../drivers/nova/journaled-pools.ts";
-import { assertAtHome, assertSameServers, wrongProject } from "../../drivers/nova/identity-checks.ts";
+import {
+  isSameClusterIdentity,
+  type JournaledNovaPool,
+  journaledNovaPools,
+} from "../../drivers/nova/journaled-pools.ts";
+import { assertSameClusterIdentity, assertSameServers, wrongProjectError } from "../../drivers/nova/identity-checks.ts";
 import { assertAdopted } from "../../drivers/nova/verify-adopted.ts";
 import { assertSameCluster } from "../../drivers/magnum/identity-checks.ts";
 
-export interface Contents {
+export interface NodesAndJournals {
   readonly nodes: readonly Node[];
   /** Unparsed, by pool. */
   readonly journals: ReadonlyMap<string, string>;
 }
 
 /** One look at a cloud and a cluster, ahead of a run. Each thing is read once, however many pools ask. */
-export class Survey implements Catalog {
+export class ClusterReader implements Catalog {
   readonly #connections: Connections;
-  readonly #clusters = new Memo<MagnumCluster | undefined>();
-  readonly #drivers = new Memo<PoolDriver>();
-  readonly #views = new Memo<CloudView>();
-  readonly #images = new Memo<Image>();
-  readonly #flavors = new Memo<Flavor>();
-  #contents: Promise<Contents> | undefined;
+  readonly #clusters = new AsyncCache<MagnumCluster | undefined>();
+  readonly #drivers = new AsyncCache<PoolDriver>();
+  readonly #views = new AsyncCache<CloudView>();
+  readonly #images = new AsyncCache<Image>();
+  readonly #flavors = new AsyncCache<Flavor>();
+  #nodesAndJournals: Promise<NodesAndJournals> | undefined;
 
-  constructor(adapters: Adapters, place: Place, signal: AbortSignal) {
-    this.#connections = new Connections(adapters, place, signal);
+  constructor(adapters: Adapters, connectionConfig: ConnectionConfig, signal: AbortSignal) {
+    this.#connections = new Connections(adapters, connectionConfig, signal);
   }
 
   async login(): Promise<Login> {
@@ -73,46 +77,51 @@ export class Survey implements Catalog {
   async locate(reference: string, forNova = false): Promise<Cluster> {
     const cloud = await this.#cloud();
     const project = cloud.projectId;
-    const pinned = homeInId(reference);
-    const known = (await this.#knownPools()).map(({ home }) => home).filter(({ cluster }) => cluster === reference);
-    const homes = pinned ? [pinned] : known;
-    if (homes[0] && !homes.some((home) => home.project === project)) throw wrongProject(homes[0], project);
-    const free = freeCluster({ cluster: pinned?.cluster ?? reference, project });
+    const pinned = parseStandaloneClusterId(reference);
+    const known = (await this.#journaledPools())
+      .map(({ clusterIdentity }) => clusterIdentity)
+      .filter(({ cluster }) => cluster === reference);
+    const identities = pinned ? [pinned] : known;
+    if (identities[0] && !identities.some((clusterIdentity) => clusterIdentity.project === project))
+      throw wrongProjectError(identities[0], project);
+    const standalone = standaloneCluster({ cluster: pinned?.cluster ?? reference, project });
     // Nova pools in a Magnum cluster go by its uuid, and outlive it.
-    if (pinned ?? (homes.length > 0 && !isUuid(reference))) return free;
-    if (!forNova && homes.length === 0) return this.requireCluster(reference);
+    if (pinned ?? (identities.length > 0 && !isUuid(reference))) return standalone;
+    if (!forNova && identities.length === 0) return this.requireCluster(reference);
     return this.locateInCloud(reference);
   }
 
   /** Magnum's cluster, or else the name under which Nova pools would be kept. It needs no Kubernetes. */
   async locateInCloud(reference: string): Promise<Cluster> {
     const cloud = await this.#cloud();
-    const free = freeCluster({ cluster: reference, project: cloud.projectId });
+    const standalone = standaloneCluster({ cluster: reference, project: cloud.projectId });
     const found = (await cloud.hasMagnum()) ? await this.findCluster(reference) : undefined;
-    return found ?? (isUuid(reference) ? { ...free, uuid: reference } : free);
+    return found ?? (isUuid(reference) ? { ...standalone, uuid: reference } : standalone);
   }
 
   /** The driver that makes a Nova pool's groups, or else Magnum's. */
   async driver(cluster: Cluster, pool?: NovaPool): Promise<PoolDriver> {
     if (!pool) return this.#magnum(cluster);
     const driver = await this.novaDriver(cluster);
-    driver.enlist(pool);
+    driver.registerPool(pool);
     return driver;
   }
 
   async novaDriver(cluster: Cluster): Promise<NovaPoolDriver> {
-    return (await this.#cloud()).novaPools({ tag: tagOf(cluster), name: cluster.name });
+    return (await this.#cloud()).novaPools({ tag: clusterTagOf(cluster), name: cluster.name });
   }
 
   /** The cluster's Nova pools that have a journal. */
-  async novaPools(cluster: Cluster, journals?: Contents["journals"]): Promise<KnownPool[]> {
-    const home = { cluster: tagOf(cluster), project: (await this.#cloud()).projectId };
-    return (journals ? knownPools(journals) : await this.#knownPools()).filter((pool) => isSameHome(pool.home, home));
+  async novaPools(cluster: Cluster, journals?: NodesAndJournals["journals"]): Promise<JournaledNovaPool[]> {
+    const clusterIdentity = { cluster: clusterTagOf(cluster), project: (await this.#cloud()).projectId };
+    return (journals ? journaledNovaPools(journals) : await this.#journaledPools()).filter((pool) =>
+      isSameClusterIdentity(pool.clusterIdentity, clusterIdentity),
+    );
   }
 
   /** What the kubeconfig leads to, whichever cluster that is. */
-  contents(): Promise<Contents> {
-    return (this.#contents ??= this.#connections.kubernetes().then(async ({ cluster, journal }) => {
+  nodesAndJournals(): Promise<NodesAndJournals> {
+    return (this.#nodesAndJournals ??= this.#connections.kubernetes().then(async ({ cluster, journal }) => {
       const [nodes, journals] = await Promise.all([cluster.listNodes(), journal.readAll()]);
       return { nodes, journals };
     }));
@@ -130,28 +139,32 @@ export class Survey implements Catalog {
   }
 
   /** Throws a ConfigError if the kubeconfig or the credentials are for another cluster, or not those of `pools`. */
-  async view(cluster: Cluster, pools: readonly NovaPool[] = []): Promise<CloudView> {
+  async cloudView(cluster: Cluster, pools: readonly NovaPool[] = []): Promise<CloudView> {
     const adopting = pools.map(({ name, adopted }) => [name, adopted]);
     return this.#views.get(JSON.stringify([cluster.uuid, adopting]), async () =>
-      this.read(cluster, await this.contents(), pools),
+      this.readCloudView(cluster, await this.nodesAndJournals(), pools),
     );
   }
 
   /** Like `view`, but afresh. */
-  async read(cluster: Cluster, { nodes, journals }: Contents, wanted: readonly NovaPool[] = []): Promise<CloudView> {
-    const home = { cluster: tagOf(cluster), project: (await this.#cloud()).projectId };
-    for (const pool of wanted) assertAtHome(pool, home);
+  async readCloudView(
+    cluster: Cluster,
+    { nodes, journals }: NodesAndJournals,
+    wanted: readonly NovaPool[] = [],
+  ): Promise<CloudView> {
+    const clusterIdentity = { cluster: clusterTagOf(cluster), project: (await this.#cloud()).projectId };
+    for (const pool of wanted) assertSameClusterIdentity(pool, clusterIdentity);
     const pools = [...wanted, ...(await this.novaPools(cluster, journals))];
     const readMagnum = async (): Promise<CloudView> => {
-      const view = await (await this.#magnum(cluster)).observe(nodes);
-      assertSameCluster(cluster, nodes, view);
-      return view;
+      const cloudView = await (await this.#magnum(cluster)).observe(nodes);
+      assertSameCluster(cluster, nodes, cloudView);
+      return cloudView;
     };
-    if (!cluster.free && pools.length === 0) return readMagnum();
+    if (!cluster.standalone && pools.length === 0) return readMagnum();
     const driver = await this.novaDriver(cluster);
-    for (const pool of pools) driver.enlist(pool);
-    const [magnum, nova] = await Promise.all([cluster.free ? undefined : readMagnum(), driver.observe(nodes)]);
-    if (!magnum) assertSameServers(home, pools, nodes, nova);
+    for (const pool of pools) driver.registerPool(pool);
+    const [magnum, nova] = await Promise.all([cluster.standalone ? undefined : readMagnum(), driver.observe(nodes)]);
+    if (!magnum) assertSameServers(clusterIdentity, pools, nodes, nova);
     for (const pool of wanted) await assertAdopted(pool, { nodes, view: nova }, driver.adopter);
     return mergeViews(magnum, nova);
   }
@@ -165,9 +178,9 @@ export class Survey implements Catalog {
   }
 
   /** None if Kubernetes is out of reach, which whoever needs it reports. */
-  async #knownPools(): Promise<KnownPool[]> {
-    const contents = await this.contents().catch(() => undefined);
-    return contents ? knownPools(contents.journals) : [];
+  async #journaledPools(): Promise<JournaledNovaPool[]> {
+    const nodesAndJournals = await this.nodesAndJournals().catch(() => undefined);
+    return nodesAndJournals ? journaledNovaPools(nodesAndJournals.journals) : [];
   }
 
   #cloud(): Promise<OpenStack> {

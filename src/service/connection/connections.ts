@@ -1,30 +1,30 @@
 import type { OpenStack } from "../../clients/openstack/index.ts";
-import type { Adapters, Kubernetes, Place } from "./adapters.ts";
+import type { Adapters, KubernetesPorts, ConnectionConfig } from "./adapters.ts";
 
 /** A connection to the cloud and one to the cluster, each opened on first use, and closed together. */
 export class Connections {
   /** Aborts on `close` too. */
   readonly signal: AbortSignal;
   readonly #adapters: Adapters;
-  readonly #place: Place;
+  readonly #connectionConfig: ConnectionConfig;
   readonly #closing = new AbortController();
   #openStack: Promise<OpenStack> | undefined;
-  #kubernetes: Promise<Kubernetes> | undefined;
+  #kubernetes: Promise<KubernetesPorts> | undefined;
 
-  constructor(adapters: Adapters, place: Place, signal: AbortSignal) {
+  constructor(adapters: Adapters, connectionConfig: ConnectionConfig, signal: AbortSignal) {
     this.#adapters = adapters;
-    this.#place = place;
+    this.#connectionConfig = connectionConfig;
     this.signal = AbortSignal.any([signal, this.#closing.signal]);
   }
 
   async openStack(): Promise<OpenStack> {
     this.signal.throwIfAborted();
-    return (this.#openStack ??= this.#adapters.openStack(this.#place, this.signal));
+    return (this.#openStack ??= this.#adapters.openStack(this.#connectionConfig, this.signal));
   }
 
-  async kubernetes(): Promise<Kubernetes> {
+  async kubernetes(): Promise<KubernetesPorts> {
     this.signal.throwIfAborted();
-    return (this.#kubernetes ??= this.#adapters.kubernetes(this.#place, this.signal));
+    return (this.#kubernetes ??= this.#adapters.kubernetes(this.#connectionConfig, this.signal));
   }
 
   /** Never rejects. */

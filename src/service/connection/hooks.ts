@@ -3,17 +3,17 @@ import { createBackendPort } from "../../clients/kubernetes/load-balancer-backen
 import { createJobPort } from "../../clients/kubernetes/jobs/job-port.ts";
 import { Octavia } from "../../clients/openstack/octavia.ts";
 import type { HookServices } from "../../hooks/ports.ts";
-import type { Adapters, Links } from "./adapters.ts";
+import type { Adapters, LazyConnections } from "./adapters.ts";
 
-const servicesOf = (links: Links): HookServices => ({
+const servicesOf = (connections: LazyConnections): HookServices => ({
   async balancers() {
-    const openStack = await links.openStack();
+    const openStack = await connections.openStack();
     const serverExists = async (id: string): Promise<boolean> => (await openStack.readServer(id)) !== undefined;
     return Object.assign(new Octavia(openStack.session), { serverExists });
   },
-  backends: async () => createBackendPort((await links.kubernetes()).api),
-  jobs: async () => createJobPort((await links.kubernetes()).api),
+  backends: async () => createBackendPort((await connections.kubernetes()).api),
+  jobs: async () => createJobPort((await connections.kubernetes()).api),
 });
 
-export const connectHooks: Adapters["hooks"] = ({ env, cwd }, signal, links) =>
-  createHookRunner({ env, cwd, signal, services: servicesOf(links) });
+export const connectHooks: Adapters["hooks"] = ({ env, cwd }, signal, connections) =>
+  createHookRunner({ env, cwd, signal, services: servicesOf(connections) });

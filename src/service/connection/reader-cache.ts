@@ -1,69 +1,72 @@
-import type { Adapters, Place } from "./adapters.ts";
-import { Survey } from "./cluster-reader.ts";
+import type { Adapters, ConnectionConfig } from "./adapters.ts";
+import { ClusterReader } from "./cluster-reader.ts";
 
-interface Entry {
-  readonly survey: Survey;
+interface CachedReader {
+  readonly reader: ClusterReader;
   users: number;
   cancelExpiry?: () => void;
 }
 
-const keyOf = ({ access: { cloud, region, kubeconfig, context }, env, cwd }: Place): string =>
+const keyOf = ({ access: { cloud, region, kubeconfig, context }, env, cwd }: ConnectionConfig): string =>
   JSON.stringify([cloud, region, kubeconfig, context, cwd, env]);
 
 /** A survey that is shared with nobody, and closed afterwards. */
-export async function withSurvey<T>(
+export async function withClusterReader<T>(
   adapters: Adapters,
-  place: Place,
+  connectionConfig: ConnectionConfig,
   signal: AbortSignal,
-  look: (survey: Survey) => Promise<T>,
+  work: (reader: ClusterReader) => Promise<T>,
 ): Promise<T> {
-  const survey = new Survey(adapters, place, signal);
+  const survey = new ClusterReader(adapters, connectionConfig, signal);
   try {
-    return await look(survey);
+    return await work(survey);
   } finally {
     await survey.close();
   }
 }
 
 /** Shares a survey among requests with the same credentials that overlap, or follow within `lingerMs`. */
-export class Surveys {
+export class ClusterReaderCache {
   readonly #adapters: Adapters;
   readonly #signal: AbortSignal;
-  readonly #lingerMs: number;
-  readonly #entries = new Map<string, Entry>();
+  readonly #ttlMs: number;
+  readonly #entries = new Map<string, CachedReader>();
 
-  constructor(adapters: Adapters, signal: AbortSignal, lingerMs: number) {
+  constructor(adapters: Adapters, signal: AbortSignal, ttlMs: number) {
     this.#adapters = adapters;
     this.#signal = signal;
-    this.#lingerMs = lingerMs;
+    this.#ttlMs = ttlMs;
   }
 
-  async use<T>(place: Place, work: (survey: Survey) => Promise<T>): Promise<T> {
-    const key = keyOf(place);
-    const entry = this.#entries.get(key) ?? { survey: new Survey(this.#adapters, place, this.#signal), users: 0 };
+  async use<T>(connectionConfig: ConnectionConfig, work: (reader: ClusterReader) => Promise<T>): Promise<T> {
+    const key = keyOf(connectionConfig);
+    const entry = this.#entries.get(key) ?? {
+      reader: new ClusterReader(this.#adapters, connectionConfig, this.#signal),
+      users: 0,
+    };
     this.#entries.set(key, entry);
     entry.cancelExpiry?.();
     entry.users++;
     try {
-      return await work(entry.survey);
+      return await work(entry.reader);
     } finally {
       if (--entry.users === 0) this.#release(key, entry);
     }
   }
 
   /** What was read is out of date: the next request looks afresh. */
-  expire(): void {
+  invalidate(): void {
     for (const [key, entry] of this.#entries) this.#drop(key, entry);
   }
 
-  #release(key: string, entry: Entry): void {
-    if (this.#lingerMs === 0 || this.#entries.get(key) !== entry) this.#drop(key, entry);
-    else entry.cancelExpiry = this.#adapters.clock.after(this.#lingerMs, () => this.#drop(key, entry));
+  #release(key: string, entry: CachedReader): void {
+    if (this.#ttlMs === 0 || this.#entries.get(key) !== entry) this.#drop(key, entry);
+    else entry.cancelExpiry = this.#adapters.clock.after(this.#ttlMs, () => this.#drop(key, entry));
   }
 
-  #drop(key: string, entry: Entry): void {
+  #drop(key: string, entry: CachedReader): void {
     if (this.#entries.get(key) === entry) this.#entries.delete(key);
     entry.cancelExpiry?.();
-    if (entry.users === 0) void entry.survey.close();
+    if (entry.users === 0) void entry.reader.close();
   }
 }

@@ -1,14 +1,21 @@
 /** Reads how runs stand, from outside them. */
 import { connectKubernetes, type KubernetesConnection } from "../../clients/kubernetes/index.ts";
 import { parseJournals } from "../../engine/journal.ts";
-import type { Place } from "../connection/adapters.ts";
+import type { ConnectionConfig } from "../connection/adapters.ts";
 import type { RunRecords } from "./command-results.ts";
 
 /** A connection that never takes the lock. */
-export const connectOnlooker = ({ access, env }: Place, signal: AbortSignal): Promise<KubernetesConnection> =>
+export const connectWithoutLock = (
+  { access, env }: ConnectionConfig,
+  signal: AbortSignal,
+): Promise<KubernetesConnection> =>
   connectKubernetes({ kubeconfig: access.kubeconfig, context: access.context, env, signal, identity: "" });
 
-export async function readRunRecords({ journal, desk }: KubernetesConnection): Promise<RunRecords> {
-  const [texts, runner, orders] = await Promise.all([journal.readAll(), desk.runner(), desk.orders()]);
-  return { journals: parseJournals(texts), runner, orders };
+export async function readRunRecords({ journal, controlClient }: KubernetesConnection): Promise<RunRecords> {
+  const [texts, runner, orders] = await Promise.all([
+    journal.readAll(),
+    controlClient.runner(),
+    controlClient.commands(),
+  ]);
+  return { journals: parseJournals(texts), runner, commands: orders };
 }

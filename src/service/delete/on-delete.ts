@@ -1,12 +1,16 @@
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
-import type { Observer } from "../../engine/goal.ts";
+import type { ProgressObserver } from "../../engine/goal.ts";
 import { type OnDelete, onDeleteSchema } from "../../config/schema/pool.ts";
-import type { Surroundings } from "../requests.ts";
+import type { ProcessEnvironment } from "../requests.ts";
 
 export const ON_DELETE_VARIABLE = "NODE_ROLLOUT_ON_DELETE";
 
 /** A delete sees only the config of the last update, so the environment is the one way to change its mind. */
-export function chooseOnDelete(configured: OnDelete, env: Surroundings["env"], observer: Observer): OnDelete {
+export function chooseOnDelete(
+  configured: OnDelete,
+  env: ProcessEnvironment["env"],
+  observer: ProgressObserver,
+): OnDelete {
   const override = env[ON_DELETE_VARIABLE]?.trim();
   if (!override) return configured;
   const { data, error } = onDeleteSchema.safeParse(override);
@@ -18,8 +22,13 @@ export function chooseOnDelete(configured: OnDelete, env: Surroundings["env"], o
 }
 
 /** Refuses a delete for the trouble that keeps Kubernetes out of reach. `waysOut` are the variable's values that help. */
-export function needsKubernetes(trouble: RolloutError, waysOut: string, onDelete: OnDelete = "drain"): ConfigError {
-  const message = `is ${onDelete}, which needs Kubernetes. If that cannot be reached again, set ${ON_DELETE_VARIABLE} to ${waysOut}.`;
-  const causes = trouble instanceof ConfigError ? trouble.faults : [{ path: "", message: trouble.message }];
+export function kubernetesRequiredError(
+  kubernetesError: RolloutError,
+  alternatives: string,
+  onDelete: OnDelete = "drain",
+): ConfigError {
+  const message = `is ${onDelete}, which needs Kubernetes. If that cannot be reached again, set ${ON_DELETE_VARIABLE} to ${alternatives}.`;
+  const causes =
+    kubernetesError instanceof ConfigError ? kubernetesError.faults : [{ path: "", message: kubernetesError.message }];
   return new ConfigError([...causes, { path: "onDelete", message }]);
 }

@@ -2,36 +2,37 @@
 import type { NovaPool } from "../../drivers/nova/pool.ts";
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { RolloutError } from "../../lib/errors.ts";
-import type { Observer } from "../../engine/goal.ts";
-import { homeOf } from "../../engine/model/nova-pool.ts";
+import type { ProgressObserver } from "../../engine/goal.ts";
+import { novaPoolScopeOf } from "../../engine/model/nova-pool.ts";
 import type { Group } from "../../engine/model/cloud.ts";
 import type { Clock, PoolDriver } from "../../engine/ports.ts";
 import type { Cluster } from "../connection/cluster-identity.ts";
-import { needsKubernetes } from "./on-delete.ts";
+import { kubernetesRequiredError } from "./on-delete.ts";
 import type { DeleteRequest } from "../requests.ts";
-import type { Survey } from "../connection/cluster-reader.ts";
+import type { ClusterReader } from "../connection/cluster-reader.ts";
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 20 * 60_000;
 
-interface Removal {
+interface GroupRemoval {
   readonly pool: string;
   readonly groups: readonly string[];
   readonly driver: PoolDriver;
   readonly clock: Clock;
 }
 
-const commandFor = ({ settings }: Group): string => (homeOf(settings) ? "openstack server" : "openstack coe nodegroup");
+const commandFor = ({ settings }: Group): string =>
+  novaPoolScopeOf(settings) ? "openstack server" : "openstack coe nodegroup";
 
-const isCleared = ({ members, size, status }: Group): boolean =>
+const isEmptied = ({ members, size, status }: Group): boolean =>
   members.length === 0 && (status === "deleting" || (size === 0 && status === "stable"));
 
-export interface BlindDelete {
-  readonly survey: Survey;
+export interface CloudOnlyDelete {
+  readonly reader: ClusterReader;
   readonly cluster: Cluster;
   readonly pool: NovaPool | undefined;
   /** What keeps Kubernetes out of reach. */
-  readonly trouble: RolloutError;
+  readonly kubernetesError: RolloutError;
   /** False for a group that has passed to another owner. */
   readonly isOwn: (group: string) => boolean;
   /** Throws unless these credentials would see the pool's servers, if it had any. */
@@ -39,35 +40,38 @@ export interface BlindDelete {
   readonly clock: Clock;
 }
 
-export async function deleteBlind(
-  { survey, cluster, pool, trouble, isOwn, confirmEmpty, clock }: BlindDelete,
+export async function deleteWithoutKubernetes(
+  { reader, cluster, pool, kubernetesError, isOwn, confirmEmpty, clock }: CloudOnlyDelete,
   request: DeleteRequest,
-  observer: Observer,
+  observer: ProgressObserver,
 ): Promise<void> {
   const { name, onDelete } = request.spec;
   // Only the journal could then tell which servers to remove.
   if (!request.groups && onDelete !== "retain") {
     const what = pool ? 'servers with "openstack server delete"' : 'node groups with "openstack coe nodegroup"';
-    throw needsKubernetes(trouble, `retain, and remove the pool's ${what}`, onDelete);
+    throw kubernetesRequiredError(kubernetesError, `retain, and remove the pool's ${what}`, onDelete);
   }
   if (onDelete === "drain") {
-    throw needsKubernetes(trouble, "force (remove the servers undrained) or retain (leave them running)");
+    throw kubernetesRequiredError(
+      kubernetesError,
+      "force (remove the servers undrained) or retain (leave them running)",
+    );
   }
   observer.notice(
     "warning",
     `Pool ${name} is deleted without Kubernetes, so no hook runs and its record stays behind. ` +
-      `If the cluster lives on, run "kubectl delete configmap -n kube-system node-rollout-${name}".\n${trouble.message}`,
+      `If the cluster lives on, run "kubectl delete configmap -n kube-system node-rollout-${name}".\n${kubernetesError.message}`,
   );
   if (onDelete !== "force") return;
   const groups = (request.groups ?? []).filter(isOwn);
-  const driver = await survey.driver(cluster, pool);
+  const driver = await reader.driver(cluster, pool);
   const view = await driver.observe([]);
   // Magnum's cluster shows that the credentials are the right ones. Without one, only the servers do.
-  if (cluster.free && groups.length > 0 && !groups.some((group) => view.groups.has(group))) await confirmEmpty();
+  if (cluster.standalone && groups.length > 0 && !groups.some((group) => view.groups.has(group))) await confirmEmpty();
   await removeGroups({ pool: name, groups, driver, clock }, [...view.groups.values()], observer);
 }
 
-async function removeGroups(removal: Removal, all: readonly Group[], observer: Observer): Promise<void> {
+async function removeGroups(removal: GroupRemoval, all: readonly Group[], observer: ProgressObserver): Promise<void> {
   const { pool, groups, driver } = removal;
   const own = all.filter(({ name, controlPlane }) => groups.includes(name) && !controlPlane);
   const stuck = own.find((group) => !group.can.delete && !group.can.reachZero && group.size > 0);
@@ -83,19 +87,19 @@ async function removeGroups(removal: Removal, all: readonly Group[], observer: O
         `If nothing uses it, remove it with "${commandFor(other)} delete".`,
     );
   }
-  await untilCleared({ ...removal, groups: own.map(({ name }) => name) }, observer);
+  await waitUntilEmptied({ ...removal, groups: own.map(({ name }) => name) }, observer);
 }
 
-async function untilCleared({ groups, driver, clock }: Removal, observer: Observer): Promise<void> {
+async function waitUntilEmptied({ groups, driver, clock }: GroupRemoval, observer: ProgressObserver): Promise<void> {
   const deadline = clock.now() + TIMEOUT_MS;
   let shown: string | undefined;
   for (;;) {
     const view = await driver.observe([]);
-    const left = groups.flatMap((name) => view.groups.get(name) ?? []).find((group) => !isCleared(group));
+    const left = groups.flatMap((name) => view.groups.get(name) ?? []).find((group) => !isEmptied(group));
     if (!left) return;
     if (left.status === "failed" || clock.now() >= deadline) {
       throw new RolloutError(
-        `${homeOf(left.settings) ? "Nova" : "Magnum"} has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
+        `${novaPoolScopeOf(left.settings) ? "Nova" : "Magnum"} has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
           `Look at it with "${commandFor(left)} show", and then delete the pool again.`,
       );
     }

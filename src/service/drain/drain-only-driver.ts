@@ -1,9 +1,9 @@
-import { type CloudView, EVERY_CAPABILITY, type Group, type Member, type Range } from "../../engine/model/cloud.ts";
+import { type CloudView, EVERY_CAPABILITY, type Group, type Member, type SizeRange } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
 
 /** What the engine is to take for the pool `name`: a Magnum node group, one server, or with neither, nothing. */
-export interface Cover {
+export interface GuardedPool {
   readonly name: string;
   readonly group?: string;
   readonly server?: { readonly id: string; read(): Promise<Member | undefined> };
@@ -11,7 +11,7 @@ export interface Cover {
 
 const SETTINGS = { role: "worker", labels: {}, nodeLabels: {}, taints: [] };
 
-const NO_MAGNUM: CloudView = {
+const EMPTY_CLOUD_VIEW: CloudView = {
   groups: new Map(),
   serverIds: new Set(),
   quota: { instances: 0, vcpus: 0, ramMiB: 0 },
@@ -36,10 +36,10 @@ const groupOf = (name: string, member: Member | undefined): Group => ({
 });
 
 /** A run's driver: Magnum's, if the cluster has one, with whatever each guard covers shown as a pool of its own. */
-export class GuardingDriver implements PoolDriver {
+export class GuardAwareDriver implements PoolDriver {
   readonly #magnum: PoolDriver | undefined;
   /** Each with the call that tells it that a reading has included it. */
-  readonly #covers = new Map<Cover, () => void>();
+  readonly #guardedPools = new Map<GuardedPool, () => void>();
   #hasBeenRead = false;
 
   constructor(magnum: PoolDriver | undefined) {
@@ -47,39 +47,39 @@ export class GuardingDriver implements PoolDriver {
   }
 
   /** Resolves once the loop can have no reading without the cover. On such a one it would find nothing to drain. */
-  show(cover: Cover): Promise<void> {
+  addGuardedPool(guardedPool: GuardedPool): Promise<void> {
     return new Promise((resolve) => {
-      this.#covers.set(cover, resolve);
+      this.#guardedPools.set(guardedPool, resolve);
       if (!this.#hasBeenRead) resolve();
     });
   }
 
-  hide(cover: Cover): void {
-    this.#covers.delete(cover);
+  removeGuardedPool(guardedPool: GuardedPool): void {
+    this.#guardedPools.delete(guardedPool);
   }
 
   async observe(nodes: readonly Node[]): Promise<CloudView> {
     this.#hasBeenRead = true;
-    const covers = [...this.#covers.keys()];
-    const [view = NO_MAGNUM, ...members] = await Promise.all([
+    const guardedPools = [...this.#guardedPools.keys()];
+    const [view = EMPTY_CLOUD_VIEW, ...members] = await Promise.all([
       this.#magnum?.observe(nodes),
-      ...covers.map((cover) => this.#read(cover)),
+      ...guardedPools.map((guardedPool) => this.#read(guardedPool)),
     ]);
-    if (covers.length === 0) return view;
+    if (guardedPools.length === 0) return view;
     const groups = new Map(view.groups);
-    for (const [index, cover] of covers.entries()) {
+    for (const [index, cover] of guardedPools.entries()) {
       const real = cover.group === undefined ? undefined : view.groups.get(cover.group);
       const group = real ? { ...real, madeFor: cover.name } : groupOf(cover.name, members[index]);
       groups.set(group.name, group);
-      this.#covers.get(cover)?.();
+      this.#guardedPools.get(cover)?.();
     }
     const serverIds = new Set([...view.serverIds, ...members.flatMap((member) => member?.id ?? [])]);
     return { ...view, groups, serverIds };
   }
 
   async readServer(id: string): Promise<Member | undefined> {
-    const cover = this.#covers.keys().find(({ server }) => server?.id === id);
-    return cover ? cover.server?.read() : this.#magnum?.readServer(id);
+    const guardedPool = this.#guardedPools.keys().find(({ server }) => server?.id === id);
+    return guardedPool ? guardedPool.server?.read() : this.#magnum?.readServer(id);
   }
 
   async consoleLog(id: string): Promise<string> {
@@ -110,7 +110,7 @@ export class GuardingDriver implements PoolDriver {
     return this.#writerOf(group.madeFor).retry(group, failed, request);
   }
 
-  async setRange(group: Group, range: Range | undefined): Promise<void> {
+  async setRange(group: Group, range: SizeRange | undefined): Promise<void> {
     await this.#writerOf(group.madeFor).setRange?.(group, range);
   }
 
@@ -122,18 +122,18 @@ export class GuardingDriver implements PoolDriver {
     return this.#writerOf(undefined).stopServer(id);
   }
 
-  async #read(cover: Cover): Promise<Member | undefined> {
+  async #read(guardedPool: GuardedPool): Promise<Member | undefined> {
     try {
-      return await cover.server?.read();
+      return await guardedPool.server?.read();
     } catch (error) {
       // A guard that has finished closes its connection, which must not fail the reading for the others.
-      if (this.#covers.has(cover)) throw error;
+      if (this.#guardedPools.has(guardedPool)) throw error;
       return undefined;
     }
   }
 
   #writerOf(pool: string | undefined): PoolDriver {
-    if (this.#magnum && !this.#covers.keys().some(({ name }) => name === pool)) return this.#magnum;
+    if (this.#magnum && !this.#guardedPools.keys().some(({ name }) => name === pool)) return this.#magnum;
     throw new Error(`The engine tried to change the servers of ${pool ?? "a guard"}, which it may only drain.`);
   }
 }

@@ -1,18 +1,18 @@
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
-import type { Goal, Observer, Outcome } from "../../engine/goal.ts";
+import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
 import { parsePool } from "../../config/schema/pool.ts";
-import { assertGone } from "../connection/cloud-scope.ts";
-import type { Adapters, Place } from "../connection/adapters.ts";
+import { assertDeleted } from "../connection/cloud-scope.ts";
+import type { Adapters, ConnectionConfig } from "../connection/adapters.ts";
 import { Connections } from "../connection/connections.ts";
-import { orRefusal, requireDone, troubleIn, unlessStopped } from "../errors.ts";
-import { chooseOnDelete, needsKubernetes, ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
-import type { Runs, Site } from "../runs/runs.ts";
-import type { Contents, Survey } from "../connection/cluster-reader.ts";
-import type { Surveys } from "../connection/reader-cache.ts";
-import type { Cover } from "./drain-only-driver.ts";
-import { Lookout } from "./target-observer.ts";
-import { guardsThatMarked, hasTraces, nodeOf, poolOwning, type Servers } from "./target-nodes.ts";
-import { describeTarget, guardNameOf, type GuardRequest, type Guards } from "./requests.ts";
+import { catchAsRefusal, requireDone, rolloutErrorOf, translateAbort } from "../errors.ts";
+import { chooseOnDelete, kubernetesRequiredError, ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
+import type { RunManager, TargetCluster } from "../runs/runs.ts";
+import type { NodesAndJournals, ClusterReader } from "../connection/cluster-reader.ts";
+import type { ClusterReaderCache } from "../connection/reader-cache.ts";
+import type { GuardedPool } from "./drain-only-driver.ts";
+import { GuardTargetObserver } from "./target-observer.ts";
+import { guardsWithNodeState, hasLeftoverState, nodeOf, poolOwning, type TargetServers } from "./target-nodes.ts";
+import { describeTarget, guardNameOf, type GuardRequest, type GuardApi } from "./requests.ts";
 
 const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
 
@@ -20,53 +20,55 @@ const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
 function goalOf(name: string, settings: GuardRequest["settings"], drainOnly: boolean): Goal {
   const blank = parsePool(name, { image: "none", flavor: "none", size: 0 });
   const spec = { ...blank, ...settings, onDelete: drainOnly ? "drain" : "retain" } as const;
-  return { spec, owner: { id: name, name, scope: "a DrainGuard" }, shape: undefined, drainOnly };
+  return { spec, owner: { id: name, name, scope: "a DrainGuard" }, template: undefined, drainOnly };
 }
 
 /** With another cluster's kubeconfig, a server would look empty. */
-function assertJoined({ members }: Servers, { nodes }: Contents): void {
-  const stranger = members.find((member) => member.status === "running" && !nodeOf(member, nodes));
-  if (!stranger) return;
+function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals): void {
+  const unjoined = members.find((member) => member.status === "running" && !nodeOf(member, nodes));
+  if (!unjoined) return;
   const message =
-    `its cluster has no node for server ${stranger.name}, which is running. Use the kubeconfig of the server's ` +
+    `its cluster has no node for server ${unjoined.name}, which is running. Use the kubeconfig of the server's ` +
     `cluster. If the server has left that, set ${ON_DELETE_VARIABLE} to force.`;
   throw new ConfigError([{ path: "kubeconfig", message }]);
 }
 
-interface Shared {
+interface GuardServiceDependencies {
   readonly adapters: Adapters;
-  readonly surveys: Surveys;
-  readonly runs: Runs;
+  readonly readers: ClusterReaderCache;
+  readonly runs: RunManager;
   readonly signal: AbortSignal;
 }
 
 /** Takes guards to the loop of their cluster, which they share with its pools. */
-export class Guardian implements Guards {
-  readonly #shared: Shared;
+export class GuardService implements GuardApi {
+  readonly #dependencies: GuardServiceDependencies;
   /** By guard name: the loop takes a name once at a time. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #pendingByGuard = new Map<string, Promise<unknown>>();
 
-  constructor(shared: Shared) {
-    this.#shared = shared;
+  constructor(dependencies: GuardServiceDependencies) {
+    this.#dependencies = dependencies;
   }
 
-  readonly logIn: Guards["logIn"] = (place) => this.#look(place, (survey) => survey.login());
+  readonly logIn: GuardApi["logIn"] = (connectionConfig) =>
+    this.#withReader(connectionConfig, (reader) => reader.login());
 
-  hasTraces(request: GuardRequest): Promise<boolean> {
-    return this.#look(
+  hasLeftoverState(request: GuardRequest): Promise<boolean> {
+    return this.#withReader(
       request,
-      async (survey) =>
-        !(await troubleIn(survey.contents())) && hasTraces(guardNameOf(request), await survey.contents()),
+      async (reader) =>
+        !(await rolloutErrorOf(reader.nodesAndJournals())) &&
+        hasLeftoverState(guardNameOf(request), await reader.nodesAndJournals()),
     );
   }
 
-  admit(request: GuardRequest, observer: Observer): Promise<void> {
-    return this.#withLookout(request, observer, async (lookout) => {
+  ensureTargetReady(request: GuardRequest, observer: ProgressObserver): Promise<void> {
+    return this.#withTargetObserver(request, observer, async (targetObserver) => {
       const { access, target } = request;
-      const { cluster, contents } = await this.#look(request, async (survey) => {
-        const cluster = access.cluster ? await survey.requireCluster(access.cluster) : undefined;
-        if (cluster) await survey.view(cluster);
-        return { cluster, contents: await survey.contents() };
+      const { cluster, contents } = await this.#withReader(request, async (reader) => {
+        const cluster = access.cluster ? await reader.requireCluster(access.cluster) : undefined;
+        if (cluster) await reader.cloudView(cluster);
+        return { cluster, contents: await reader.nodesAndJournals() };
       });
       const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
       if (pool !== undefined) {
@@ -74,22 +76,22 @@ export class Guardian implements Guards {
           `Pool ${pool} owns ${describeTarget(target)}, and drains it itself. Run "pulumi state delete" on the NodeGroup.`,
         );
       }
-      const { servers, nodes } = await lookout.untilReady(cluster);
-      const own = [guardNameOf(request)].filter((name) => hasTraces(name, contents));
-      for (const name of new Set([...own, ...guardsThatMarked(servers, nodes)])) {
+      const { servers, nodes } = await targetObserver.waitUntilReady(cluster);
+      const own = [guardNameOf(request)].filter((name) => hasLeftoverState(name, contents));
+      for (const name of new Set([...own, ...guardsWithNodeState(servers, nodes)])) {
         await this.#undo(name, { cluster, nodes }, request, observer);
       }
     });
   }
 
-  async release(request: GuardRequest, observer: Observer): Promise<void> {
-    if (!(await this.hasTraces(request))) return;
-    const { nodes } = await this.#look(request, (survey) => survey.contents());
+  async undoDrain(request: GuardRequest, observer: ProgressObserver): Promise<void> {
+    if (!(await this.hasLeftoverState(request))) return;
+    const { nodes } = await this.#withReader(request, (reader) => reader.nodesAndJournals());
     await this.#undo(guardNameOf(request), { cluster: undefined, nodes }, request, observer);
   }
 
-  async drain(request: GuardRequest, observer: Observer): Promise<Outcome> {
-    const work = this.#withLookout(request, observer, async (lookout) => {
+  async drain(request: GuardRequest, observer: ProgressObserver): Promise<Outcome> {
+    const work = this.#withTargetObserver(request, observer, async (targetObserver) => {
       const onDelete = chooseOnDelete(request.settings.onDelete, request.env, observer);
       if (onDelete === "retain") {
         const target = describeTarget(request.target);
@@ -98,47 +100,56 @@ export class Guardian implements Guards {
           `onDelete is retain, so ${target} is not drained. That does not keep Pulumi from deleting it.`,
         );
       }
-      const site =
+      const targetCluster =
         onDelete === "drain" &&
-        (await this.#look(request, (survey) => this.#prepare(survey, lookout, request, observer)));
-      if (site === "unreachable") return DONE;
-      if (site === "gone" && request.target.kind === "server") await lookout.confirmGone(request.target.id);
-      if (typeof site !== "object") return this.release(request, observer).then(() => DONE);
-      const cover = await lookout.cover();
-      return this.#join({ site, cover, goal: goalOf(cover.name, request.settings, true) }, request, observer);
+        (await this.#withReader(request, (reader) => this.#prepare(reader, targetObserver, request, observer)));
+      if (targetCluster === "unreachable") return DONE;
+      if (targetCluster === "gone" && request.target.kind === "server")
+        await targetObserver.confirmServerDeleted(request.target.id);
+      if (typeof targetCluster !== "object") return this.undoDrain(request, observer).then(() => DONE);
+      const guardedPool = await targetObserver.guardedPool();
+      return this.#join(
+        { targetCluster, guardedPool, goal: goalOf(guardedPool.name, request.settings, true) },
+        request,
+        observer,
+      );
     });
-    return orRefusal(work);
+    return catchAsRefusal(work);
   }
 
   /** Returns where to drain, or why there is nothing to. */
   async #prepare(
-    survey: Survey,
-    lookout: Lookout,
+    reader: ClusterReader,
+    targetObserver: GuardTargetObserver,
     { access, target, seenIn }: GuardRequest,
-    observer: Observer,
-  ): Promise<Site | "unreachable" | "gone" | "adopted"> {
-    const cluster = access.cluster ? await survey.findCluster(access.cluster) : undefined;
-    const trouble = await troubleIn(survey.contents());
+    observer: ProgressObserver,
+  ): Promise<TargetCluster | "unreachable" | "gone" | "adopted"> {
+    const cluster = access.cluster ? await reader.findCluster(access.cluster) : undefined;
+    const kubernetesError = await rolloutErrorOf(reader.nodesAndJournals());
     const gone = async (missing: string): Promise<void> => {
-      const wayOut = `set ${ON_DELETE_VARIABLE} to force`;
+      const remedy = `set ${ON_DELETE_VARIABLE} to force`;
       // With no record of the project, the target's Nodes are the proof, and they take Kubernetes.
-      if (seenIn ?? trouble) assertGone(await survey.login(), { missing, seenIn, wayOut });
+      if (seenIn ?? kubernetesError) assertDeleted(await reader.login(), { missing, seenIn, remedy });
       observer.notice("warning", `This project has no ${missing}, so there is nothing to drain.`);
     };
     // A server can be drained without Magnum, so for one it takes more than a missing cluster.
-    if (access.cluster && !cluster && (trouble || target.kind === "group")) {
-      if (!trouble && target.kind === "group") await lookout.confirmGroupGone(target.name, await survey.contents());
+    if (access.cluster && !cluster && (kubernetesError || target.kind === "group")) {
+      if (!kubernetesError && target.kind === "group")
+        await targetObserver.confirmGroupDeleted(target.name, await reader.nodesAndJournals());
       await gone(`cluster ${access.cluster}`);
       return "unreachable";
     }
-    const servers = await lookout.servers(cluster, trouble ? [] : (await survey.contents()).nodes);
+    const servers = await targetObserver.servers(
+      cluster,
+      kubernetesError ? [] : (await reader.nodesAndJournals()).nodes,
+    );
     if (!servers) {
       await gone(describeTarget(target));
-      return trouble ? "unreachable" : "gone";
+      return kubernetesError ? "unreachable" : "gone";
     }
-    if (trouble) throw needsKubernetes(trouble, "force, which lets the servers go undrained");
-    const contents = await survey.contents();
-    if (cluster) await survey.view(cluster);
+    if (kubernetesError) throw kubernetesRequiredError(kubernetesError, "force, which lets the servers go undrained");
+    const contents = await reader.nodesAndJournals();
+    if (cluster) await reader.cloudView(cluster);
     else assertJoined(servers, contents);
     const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
     if (pool === undefined) return { cluster, nodes: contents.nodes };
@@ -146,38 +157,50 @@ export class Guardian implements Guards {
     return "adopted";
   }
 
-  async #undo(name: string, site: Site, request: GuardRequest, observer: Observer): Promise<void> {
+  async #undo(
+    name: string,
+    targetCluster: TargetCluster,
+    request: GuardRequest,
+    observer: ProgressObserver,
+  ): Promise<void> {
     const goal = goalOf(name, request.settings, false);
-    const outcome = await this.#join({ site, cover: { name }, goal }, request, observer);
+    const outcome = await this.#join({ targetCluster, guardedPool: { name }, goal }, request, observer);
     requireDone(outcome);
     observer.notice("info", "Took off the cordons and marks that an earlier drain had left.");
   }
 
   async #join(
-    part: { site: Site; cover: Cover; goal: Goal },
-    place: GuardRequest,
-    observer: Observer,
+    part: { targetCluster: TargetCluster; guardedPool: GuardedPool; goal: Goal },
+    connectionConfig: GuardRequest,
+    observer: ProgressObserver,
   ): Promise<Outcome> {
-    const { runs, surveys, signal } = this.#shared;
-    const join = (): Promise<Outcome> => runs.join({ ...part, place, observer });
-    const turn = this.#turns.get(part.cover.name)?.then(join, join) ?? join();
-    this.#turns.set(part.cover.name, turn);
+    const { runs, readers, signal } = this.#dependencies;
+    const join = (): Promise<Outcome> => runs.join({ ...part, connectionConfig, observer });
+    const turn = this.#pendingByGuard.get(part.guardedPool.name)?.then(join, join) ?? join();
+    this.#pendingByGuard.set(part.guardedPool.name, turn);
     try {
-      return await unlessStopped(turn, signal);
+      return await translateAbort(turn, signal);
     } finally {
-      surveys.expire();
+      readers.invalidate();
     }
   }
 
-  #look<T>(place: Place, work: (survey: Survey) => Promise<T>): Promise<T> {
-    return unlessStopped(this.#shared.surveys.use(place, work), this.#shared.signal);
+  #withReader<T>(connectionConfig: ConnectionConfig, work: (reader: ClusterReader) => Promise<T>): Promise<T> {
+    return translateAbort(this.#dependencies.readers.use(connectionConfig, work), this.#dependencies.signal);
   }
 
-  async #withLookout<T>(request: GuardRequest, observer: Observer, work: (lookout: Lookout) => Promise<T>): Promise<T> {
-    const { adapters, signal } = this.#shared;
+  async #withTargetObserver<T>(
+    request: GuardRequest,
+    observer: ProgressObserver,
+    work: (targetObserver: GuardTargetObserver) => Promise<T>,
+  ): Promise<T> {
+    const { adapters, signal } = this.#dependencies;
     const connections = new Connections(adapters, request, signal);
     try {
-      return await unlessStopped(work(new Lookout(request, connections, adapters.clock, observer)), signal);
+      return await translateAbort(
+        work(new GuardTargetObserver(request, connections, adapters.clock, observer)),
+        signal,
+      );
     } finally {
       await connections.close();
     }

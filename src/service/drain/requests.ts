@@ -1,33 +1,33 @@
 /** What callers ask of guards. A guard drains servers that somebody else is about to delete. */
 import { createHash } from "node:crypto";
-import type { Observer, Outcome } from "../../engine/goal.ts";
+import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { CloudScope } from "../connection/cloud-scope.ts";
-import type { Access, Logins, Surroundings } from "../requests.ts";
+import type { ClusterAccess, LoginApi, ProcessEnvironment } from "../requests.ts";
 
 export type GuardTarget =
   | { readonly kind: "server"; readonly id: string }
   /** Of the cluster that `access` names. */
   | { readonly kind: "group"; readonly name: string };
 
-export interface GuardRequest extends Surroundings {
+export interface GuardRequest extends ProcessEnvironment {
   /** For a server, `cluster` may be empty: its cluster need not be Magnum's. */
-  readonly access: Access;
+  readonly access: ClusterAccess;
   readonly target: GuardTarget;
   readonly settings: Pick<PoolSpec, "onDelete" | "rollout" | "hooks">;
   /** Where the target was last seen. Only there does its absence prove that it is gone. */
   readonly seenIn?: CloudScope | undefined;
 }
 
-export interface Guards extends Logins {
+export interface GuardApi extends LoginApi {
   /** Only reads. True if a drain has left marks or a journal behind. False if Kubernetes is out of reach. */
-  hasTraces(request: GuardRequest): Promise<boolean>;
+  hasLeftoverState(request: GuardRequest): Promise<boolean>;
   /** Waits until the target's nodes can take pods, and undoes what any earlier guard's drain did to them. */
-  admit(request: GuardRequest, observer: Observer): Promise<void>;
+  ensureTargetReady(request: GuardRequest, observer: ProgressObserver): Promise<void>;
   /** Undoes what this guard's drain did, if Kubernetes is in reach. */
-  release(request: GuardRequest, observer: Observer): Promise<void>;
+  undoDrain(request: GuardRequest, observer: ProgressObserver): Promise<void>;
   /** Does what `onDelete` says. After "done" the target may be deleted. */
-  drain(request: GuardRequest, observer: Observer): Promise<Outcome>;
+  drain(request: GuardRequest, observer: ProgressObserver): Promise<Outcome>;
 }
 
 /** The pool under which the engine knows a guard. Marks and journals hold it, so it may never change. */

@@ -1,6 +1,6 @@
 /** Decides what becomes of each group on import. Pure. */
 import { sharedTaints } from "../../engine/decide/preflight/shared-taints.ts";
-import type { ConfigFault } from "../../lib/errors.ts";
+import type { FieldError } from "../../lib/errors.ts";
 import type { Journal } from "../../engine/journal.ts";
 import type { Group, Image, Member } from "../../engine/model/cloud.ts";
 import type { Node, Taint } from "../../engine/model/cluster.ts";
@@ -8,14 +8,14 @@ import type { PoolConfig } from "../../config/schema/pool.ts";
 
 const LONGEST_NAME = 20;
 
-export interface Finding {
+export interface ImportCandidate {
   readonly group: Group;
   readonly image: Image | undefined;
   /** In looking up its image and its flavor. */
-  readonly faults: readonly ConfigFault[];
+  readonly faults: readonly FieldError[];
 }
 
-export type Adoption =
+export type ImportProposal =
   | { readonly kind: "adopt"; readonly pool: string; readonly config: PoolConfig; readonly imageName: string }
   | { readonly kind: "skip"; readonly group: string; readonly reason: string }
   | { readonly kind: "skip"; readonly server: string; readonly reason: string };
@@ -35,7 +35,7 @@ export function taintsConfig(
   return taints.length > 0 ? { taints } : {};
 }
 
-export function freeName(group: string, taken: Set<string>): string {
+export function reservePoolName(group: string, taken: Set<string>): string {
   const words = group === "default-worker" ? "workers" : group.toLowerCase().replace(/[^a-z0-9]+/g, "-");
   const stem = /^[a-z]/.test(words) ? words : `pool-${words}`.replace("--", "-");
   for (let copy = 1; ; copy++) {
@@ -47,7 +47,7 @@ export function freeName(group: string, taken: Set<string>): string {
   }
 }
 
-function obstacleTo({ group, faults }: Finding, journals: readonly Journal[]): string | undefined {
+function skipReason({ group, faults }: ImportCandidate, journals: readonly Journal[]): string | undefined {
   const { name, status, madeFor, members, size } = group;
   const owner = journals.find(({ generations }) => generations.some((generation) => generation.group === name));
   if (owner) return `already belongs to pool ${owner.pool} of ${owner.owner.scope}.`;
@@ -63,22 +63,22 @@ function obstacleTo({ group, faults }: Finding, journals: readonly Journal[]): s
 }
 
 /** The labels, node labels and taints that Magnum records need no mention: a pool inherits those of its group. */
-export function adoptionsOf(
-  findings: readonly Finding[],
+export function importProposalsOf(
+  candidates: readonly ImportCandidate[],
   byPool: ReadonlyMap<string, Journal>,
   nodes: readonly Node[] = [],
-): Adoption[] {
+): ImportProposal[] {
   const journals = [...byPool.values()];
   // A pool claims every group that was ever made under its name, and would then empty all but one.
-  const taken = new Set([...byPool.keys(), ...findings.flatMap(({ group }) => group.madeFor ?? [])]);
-  return findings.map((finding) => {
-    const { group, image } = finding;
-    const reason = obstacleTo(finding, journals);
+  const taken = new Set([...byPool.keys(), ...candidates.flatMap(({ group }) => group.madeFor ?? [])]);
+  return candidates.map((candidate) => {
+    const { group, image } = candidate;
+    const reason = skipReason(candidate, journals);
     if (reason !== undefined || !image) {
       return { kind: "skip", group: group.name, reason: reason ?? "names an image that no longer exists." };
     }
     const taints = taintsConfig(group.members, nodes, group.settings.taints);
     const config = { adopt: group.name, image: image.id, flavor: group.flavorName, size: group.size, ...taints };
-    return { kind: "adopt", pool: freeName(group.name, taken), config, imageName: image.name };
+    return { kind: "adopt", pool: reservePoolName(group.name, taken), config, imageName: image.name };
   });
 }

@@ -1,8 +1,8 @@
 /** Sorts a stack's pools into those that a run would change or remove, in their order, and the rest. Pure. */
 import { generationOf } from "../../engine/forecast/pool-change.ts";
-import { blankPool, type PoolPlan } from "../../engine/forecast/plan.ts";
-import type { Task } from "../../engine/forecast/snapshot.ts";
-import { isSameShape } from "../../engine/model/generation.ts";
+import { emptyPoolPlan, type PoolPlan } from "../../engine/forecast/plan.ts";
+import type { ForecastRequest } from "../../engine/forecast/snapshot.ts";
+import { isSameTemplate } from "../../engine/model/generation.ts";
 import type { Journal, PoolOwner } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
@@ -10,13 +10,13 @@ import { onDeleteSchema, parsePool, type PoolSpec } from "../../config/schema/po
 import { driftOf } from "../status/drift.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import type { PlanRequest } from "./plan.ts";
-import type { Resolved } from "../resolve-template.ts";
+import type { ResolvedTemplate } from "../resolve-template.ts";
 
-export interface Wanted extends Resolved {
+export interface DesiredPool extends ResolvedTemplate {
   readonly spec: PoolSpec;
 }
 
-interface Found {
+interface ObservedState {
   readonly cloud: CloudView;
   readonly nodes: readonly Node[];
   readonly journals: ReadonlyMap<string, Journal>;
@@ -33,15 +33,15 @@ function ownerFor({ scope, owners }: PlanRequest, name: string, journal: Journal
 }
 
 /** Directly or not. */
-function leadersOf({ dependsOn = {} }: PlanRequest, name: string): Set<string> {
+function dependenciesOf({ dependsOn = {} }: PlanRequest, name: string): Set<string> {
   const direct = (pool: string): readonly string[] => (Object.hasOwn(dependsOn, pool) ? (dependsOn[pool] ?? []) : []);
   const leaders = new Set(direct(name));
-  for (const leader of leaders) for (const other of direct(leader)) leaders.add(other);
+  for (const dependency of leaders) for (const other of direct(dependency)) leaders.add(other);
   return leaders;
 }
 
 /** Pulumi deletes last. The removed pool's own settings are gone with its config, so it is planned with the defaults. */
-function removals(request: PlanRequest, { journals }: Found, after: readonly string[]): Task[] {
+function removals(request: PlanRequest, { journals }: ObservedState, after: readonly string[]): ForecastRequest[] {
   const { specs, unknown = [], deployed = [], scope, env } = request;
   if (request.keepsUndeclared) return [];
   const onDelete = onDeleteSchema.safeParse(env[ON_DELETE_VARIABLE]?.trim()).data;
@@ -50,37 +50,37 @@ function removals(request: PlanRequest, { journals }: Found, after: readonly str
     .filter(({ pool, owner }) => !declared.has(pool) && (deployed.includes(pool) || owner.scope === scope))
     .map(({ pool, owner }) => {
       const spec = parsePool(pool, { image: "none", flavor: "none", size: 0, onDelete });
-      return { goal: { spec, owner, shape: undefined }, after, hasDefaultSettings: true };
+      return { goal: { spec, owner, template: undefined }, after, hasDefaultSettings: true };
     });
 }
 
-export function sortPools(
+export function classifyPools(
   request: PlanRequest,
-  wanted: readonly Wanted[],
-  found: Found,
-): { tasks: Task[]; unchanged: PoolPlan[] } {
-  const { journals, cloud, nodes } = found;
-  const isAtRest = ({ spec, shape }: Wanted): boolean => {
+  desired: readonly DesiredPool[],
+  observed: ObservedState,
+): { tasks: ForecastRequest[]; unchanged: PoolPlan[] } {
+  const { journals, cloud, nodes } = observed;
+  const isUpToDate = ({ spec, template }: DesiredPool): boolean => {
     const journal = journals.get(spec.name);
     if (!journal || journal.operation || ownerFor(request, spec.name, journal) !== journal.owner) return false;
-    return isSameShape(journal.settled, shape) && driftOf(journal, cloud, nodes).length === 0;
+    return isSameTemplate(journal.settled, template) && driftOf(journal, cloud, nodes).length === 0;
   };
-  const changing = wanted
-    .filter((pool) => !isAtRest(pool))
-    .map((pool) => ({ ...pool, leaders: leadersOf(request, pool.spec.name) }))
+  const changing = desired
+    .filter((pool) => !isUpToDate(pool))
+    .map((pool) => ({ ...pool, leaders: dependenciesOf(request, pool.spec.name) }))
     .sort((a, b) => a.leaders.size - b.leaders.size);
-  const rolls = ({ spec, shape }: Wanted): boolean =>
-    (journals.get(spec.name)?.settled?.hash ?? shape.hash) !== shape.hash;
-  const tasks = changing.map(({ leaders, ...pool }): Task => {
+  const rolls = ({ spec, template }: DesiredPool): boolean =>
+    (journals.get(spec.name)?.settled?.hash ?? template.hash) !== template.hash;
+  const tasks = changing.map(({ leaders, ...pool }): ForecastRequest => {
     const { name, renamedFrom = "" } = pool.spec;
     const owner = ownerFor(request, name, journals.get(name) ?? journals.get(renamedFrom));
     const avoid = changing.filter((other) => other.leaders.has(name) && rolls(other)).map(({ spec }) => spec.name);
     return { goal: { ...pool, owner, avoid }, after: [...leaders] };
   });
-  const unchanged = wanted.filter(isAtRest).map(({ spec: { name } }): PoolPlan => {
+  const unchanged = desired.filter(isUpToDate).map(({ spec: { name } }): PoolPlan => {
     const settled = generationOf(journals.get(name)?.settled);
     return {
-      ...blankPool(name),
+      ...emptyPoolPlan(name),
       verdict: "unchanged",
       action: "none",
       from: settled,
@@ -93,7 +93,7 @@ export function sortPools(
       ...tasks,
       ...removals(
         request,
-        found,
+        observed,
         changing.map(({ spec }) => spec.name),
       ),
     ],

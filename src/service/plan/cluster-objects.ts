@@ -1,11 +1,11 @@
-import type { Scene } from "../../engine/forecast/snapshot.ts";
-import { Inventory } from "../../engine/loop/object-store.ts";
+import type { ForecastSnapshot } from "../../engine/forecast/snapshot.ts";
+import { ClusterObjectStore } from "../../engine/loop/object-store.ts";
 import type { ControllerState } from "../../engine/ports.ts";
 import type { Connections } from "../connection/connections.ts";
 
 /** The API server's version, and every object that the engine models, once. The watch ends with the connections. */
-export async function readObjects(connections: Connections): Promise<Pick<Scene, "apiVersion" | "objects">> {
-  const inventory = new Inventory();
+export async function readObjects(connections: Connections): Promise<Pick<ForecastSnapshot, "apiVersion" | "objects">> {
+  const inventory = new ClusterObjectStore();
   const { cluster } = await connections.kubernetes();
   const [apiVersion] = await Promise.all([
     cluster.version(),

@@ -1,9 +1,9 @@
-import type { Generation, PoolPlan } from "../../engine/forecast/plan.ts";
+import type { PlanGeneration, PoolPlan } from "../../engine/forecast/plan.ts";
 import type { Catalog } from "../../engine/ports.ts";
 
 /** An image that Glance no longer has keeps the name that a config gave it, if any did. */
-export function nameImages(catalog: Catalog, pools: readonly PoolPlan[]): Promise<PoolPlan[]> {
-  const named = async (generation: Generation | null): Promise<Generation | null> => {
+export function withImageNames(catalog: Catalog, pools: readonly PoolPlan[]): Promise<PoolPlan[]> {
+  const named = async (generation: PlanGeneration | null): Promise<PlanGeneration | null> => {
     const image = generation?.imageId ? await catalog.image(generation.imageId).catch(() => undefined) : undefined;
     return generation && image ? { ...generation, imageName: image.name } : generation;
   };

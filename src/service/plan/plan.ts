@@ -1,30 +1,36 @@
 /** Plans pools from one look at their cloud and cluster. It takes no lock and writes nothing. */
 import type { NovaPool } from "../../drivers/nova/pool.ts";
-import { type ConfigFault, RolloutError } from "../../lib/errors.ts";
+import { type FieldError, RolloutError } from "../../lib/errors.ts";
 import { forecast } from "../../engine/forecast/forecast.ts";
-import { assemble, blankPool, type Plan, type PlanParts, type PoolPlan } from "../../engine/forecast/plan.ts";
-import { indexOf, preflight } from "../../engine/forecast/preflight.ts";
-import { journalFor, nameOf, type Scene, type Task } from "../../engine/forecast/snapshot.ts";
+import {
+  assemblePlan,
+  emptyPoolPlan,
+  type ClusterPlan,
+  type PlanParts,
+  type PoolPlan,
+} from "../../engine/forecast/plan.ts";
+import { buildClusterIndex, preflight } from "../../engine/forecast/preflight.ts";
+import { journalFor, poolNameOf, type ForecastSnapshot, type ForecastRequest } from "../../engine/forecast/snapshot.ts";
 import { parseJournals, type PoolOwner } from "../../engine/journal.ts";
-import { parkedAmong } from "../../engine/model/parking.ts";
+import { parkedControllersOf } from "../../engine/model/parking.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { Adapters } from "../connection/adapters.ts";
 import { Connections } from "../connection/connections.ts";
-import { orFaults } from "../errors.ts";
+import { catchFieldErrors } from "../errors.ts";
 import { adapters as realAdapters } from "../index.ts";
 import { novaPoolOf } from "../../drivers/nova/journaled-pools.ts";
-import { prepareNova } from "../../drivers/nova/preflight.ts";
-import { nameImages } from "./image-names.ts";
+import { prepareNovaPool } from "../../drivers/nova/preflight.ts";
+import { withImageNames } from "./image-names.ts";
 import { readControllers, readObjects } from "./cluster-objects.ts";
-import { sortPools, type Wanted } from "./classify-pools.ts";
-import type { Access, Surroundings } from "../requests.ts";
-import { resolveShape } from "../resolve-template.ts";
-import { Survey } from "../connection/cluster-reader.ts";
+import { classifyPools, type DesiredPool } from "./classify-pools.ts";
+import type { ClusterAccess, ProcessEnvironment } from "../requests.ts";
+import { resolveTemplate } from "../resolve-template.ts";
+import { ClusterReader } from "../connection/cluster-reader.ts";
 
-export type { Plan } from "../../engine/forecast/plan.ts";
+export type { ClusterPlan } from "../../engine/forecast/plan.ts";
 
-export interface PlanRequest extends Surroundings {
-  readonly access: Access;
+export interface PlanRequest extends ProcessEnvironment {
+  readonly access: ClusterAccess;
   readonly specs: readonly PoolSpec[];
   /** By pool, the pools that it waits for. */
   readonly dependsOn?: Readonly<Record<string, readonly string[]>> | undefined;
@@ -43,54 +49,54 @@ export interface PlanRequest extends Surroundings {
   readonly signal?: AbortSignal | undefined;
 }
 
-const blocked = (name: string, faults: readonly ConfigFault[]): PoolPlan => ({
-  ...blankPool(name),
+const blocked = (name: string, faults: readonly FieldError[]): PoolPlan => ({
+  ...emptyPoolPlan(name),
   verdict: "blocked",
   blockers: [...faults],
 });
 
 /** The pools as the cloud and the journals show them, before any pod is read. */
-interface Sorted extends Pick<Scene, "cloud" | "journals"> {
-  readonly tasks: readonly Task[];
-  readonly faulty: readonly PoolPlan[];
+interface ClassifiedPools extends Pick<ForecastSnapshot, "cloud" | "journals"> {
+  readonly tasks: readonly ForecastRequest[];
+  readonly invalid: readonly PoolPlan[];
   readonly unchanged: readonly PoolPlan[];
 }
 
-async function sort(request: PlanRequest, survey: Survey): Promise<Sorted> {
+async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader): Promise<ClassifiedPools> {
   const forNova = request.specs.some(({ nova }) => nova);
-  const cluster = await survey.locate(request.clusterId ?? request.access.cluster, forNova);
-  const { nodes, journals: texts } = await survey.contents();
-  await survey.view(
+  const cluster = await reader.locate(request.clusterId ?? request.access.cluster, forNova);
+  const { nodes, journals: texts } = await reader.nodesAndJournals();
+  await reader.cloudView(
     cluster,
     request.specs.flatMap((spec) => novaPoolOf(spec, texts) ?? []),
   );
   const journals = parseJournals(texts);
   const novaPools: NovaPool[] = [];
-  const resolve = async (spec: PoolSpec): Promise<Wanted> => {
-    const resolved = await resolveShape(survey, { spec }, texts);
-    const prepared = await prepareNova(survey, cluster, { spec, shape: resolved.shape });
+  const resolve = async (spec: PoolSpec): Promise<DesiredPool> => {
+    const resolved = await resolveTemplate(reader, { spec }, texts);
+    const prepared = await prepareNovaPool(reader, cluster, { spec, template: resolved.template });
     if (prepared) novaPools.push(prepared.pool);
-    else if (cluster.free) await survey.requireCluster(cluster.name);
+    else if (cluster.standalone) await reader.requireCluster(cluster.name);
     return { spec, ...resolved };
   };
-  const wanted: Wanted[] = [];
+  const desired: DesiredPool[] = [];
   const faulty: PoolPlan[] = [];
   for (const spec of request.specs) {
-    const { value, faults } = await orFaults(resolve(spec));
-    if (value) wanted.push(value);
+    const { value, faults } = await catchFieldErrors(resolve(spec));
+    if (value) desired.push(value);
     else faulty.push(blocked(spec.name, faults));
   }
-  const cloud = await survey.view(cluster, novaPools);
-  return { cloud, journals, faulty, ...sortPools(request, wanted, { cloud, nodes, journals }) };
+  const cloud = await reader.cloudView(cluster, novaPools);
+  return { cloud, journals, invalid: faulty, ...classifyPools(request, desired, { cloud, nodes, journals }) };
 }
 
-async function readScene(
+async function readForecastInput(
   adapters: Adapters,
   request: PlanRequest,
-  sorted: Sorted,
+  classified: ClassifiedPools,
   signal: AbortSignal,
-): Promise<Scene> {
-  const { cloud, journals, tasks } = sorted;
+): Promise<ForecastSnapshot> {
+  const { cloud, journals, tasks } = classified;
   const connections = new Connections(adapters, request, signal);
   try {
     const [controllers, contents] = await Promise.all([
@@ -103,20 +109,25 @@ async function readScene(
   }
 }
 
-async function look(adapters: Adapters, request: PlanRequest, survey: Survey, signal: AbortSignal): Promise<PlanParts> {
-  const sorted = await sort(request, survey);
-  const scene = await readScene(adapters, request, sorted, signal);
-  const parts = await forecast(scene, sorted.tasks);
-  const pools = [...sorted.faulty, ...parts.pools, ...sorted.unchanged];
-  return { ...parts, pools, parked: parkedAmong(scene.controllers ?? []) };
+async function forecastPools(
+  adapters: Adapters,
+  request: PlanRequest,
+  reader: ClusterReader,
+  signal: AbortSignal,
+): Promise<PlanParts> {
+  const classified = await readAndClassifyPools(request, reader);
+  const forecastInput = await readForecastInput(adapters, request, classified, signal);
+  const parts = await forecast(forecastInput, classified.tasks);
+  const pools = [...classified.invalid, ...parts.pools, ...classified.unchanged];
+  return { ...parts, pools, parked: parkedControllersOf(forecastInput.controllers ?? []) };
 }
 
 /** With the cluster out of reach, the cloud may still tell what each pool is heading for. */
-async function sketch({ specs }: PlanRequest, survey: Survey): Promise<PoolPlan[]> {
+async function planFromCloudOnly({ specs }: PlanRequest, reader: ClusterReader): Promise<PoolPlan[]> {
   const one = async ({ name, image, flavor, size }: PoolSpec): Promise<PoolPlan> => {
-    const found = await survey.image(image).catch(() => undefined);
+    const found = await reader.image(image).catch(() => undefined);
     return {
-      ...blankPool(name),
+      ...emptyPoolPlan(name),
       to: found ? { imageId: found.id, imageName: found.name, flavor, size, group: null } : null,
     };
   };
@@ -124,39 +135,40 @@ async function sketch({ specs }: PlanRequest, survey: Survey): Promise<PoolPlan[
 }
 
 /** Whatever cannot be read or is not known yet makes the plan partial. It rejects only for a defect, or an abort. */
-export async function planPools(request: PlanRequest, adapters: Adapters = realAdapters): Promise<Plan> {
+export async function planPools(request: PlanRequest, adapters: Adapters = realAdapters): Promise<ClusterPlan> {
   const { access, specs, unknown = [], signal = new AbortController().signal } = request;
   const now = (): number => adapters.clock.now();
-  const survey = new Survey(adapters, request, signal);
+  const reader = new ClusterReader(adapters, request, signal);
   const pending = unknown.map((name) => `Pool ${name} has an input that is not known yet, so it is left out.`);
-  const conclude = async ({ pools, gaps = [], ...rest }: PlanParts): Promise<Plan> => {
-    const place = ({ name }: PoolPlan): number => specs.findIndex((spec) => spec.name === name) + 1 || specs.length + 1;
-    const named = await nameImages(
-      survey,
-      pools.toSorted((a, b) => place(a) - place(b)),
+  const buildPlan = async ({ pools, gaps = [], ...rest }: PlanParts): Promise<ClusterPlan> => {
+    const positionOf = ({ name }: PoolPlan): number =>
+      specs.findIndex((spec) => spec.name === name) + 1 || specs.length + 1;
+    const named = await withImageNames(
+      reader,
+      pools.toSorted((a, b) => positionOf(a) - positionOf(b)),
     );
-    return assemble(access.cluster, now(), {
+    return assemblePlan(access.cluster, now(), {
       ...rest,
-      pools: [...named, ...unknown.map(blankPool)],
+      pools: [...named, ...unknown.map(emptyPoolPlan)],
       gaps: [...gaps, ...pending],
     });
   };
   try {
-    if (specs.length === 0 && unknown.length > 0) return await conclude({ pools: [] });
-    return await conclude(await look(adapters, request, survey, signal));
+    if (specs.length === 0 && unknown.length > 0) return await buildPlan({ pools: [] });
+    return await buildPlan(await forecastPools(adapters, request, reader, signal));
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof RolloutError)) throw error;
     const gaps = [`The cluster or its cloud could not be read, so nothing was checked. ${error.message}`];
-    return await conclude({ pools: await sketch(request, survey), gaps });
+    return await buildPlan({ pools: await planFromCloudOnly(request, reader), gaps });
   } finally {
-    await survey.close();
+    await reader.close();
   }
 }
 
 export interface BlockedPool {
   readonly name: string;
-  readonly blockers: readonly ConfigFault[];
+  readonly blockers: readonly FieldError[];
 }
 
 /**
@@ -168,24 +180,27 @@ export async function blockedPools(request: PlanRequest, adapters: Adapters = re
   // A pool that the agent runs may have no way to Kubernetes from here.
   const specs = request.specs.filter(({ agent }) => !agent);
   if (specs.length < 2) return [];
-  const survey = new Survey(adapters, request, signal);
+  const reader = new ClusterReader(adapters, request, signal);
   try {
-    const sorted = await sort({ ...request, specs }, survey);
-    const tasks = sorted.tasks.filter(({ hasDefaultSettings }) => !hasDefaultSettings);
-    const isUnderWay = tasks.some(({ goal }) => journalFor(sorted, goal)?.operation);
-    if (isUnderWay || tasks.length + sorted.faulty.length < 2) return [];
-    const scene = await readScene(adapters, request, sorted, signal);
-    const changes = await preflight(scene, indexOf(scene.objects), tasks);
+    const classified = await readAndClassifyPools({ ...request, specs }, reader);
+    const tasks = classified.tasks.filter(({ hasDefaultSettings }) => !hasDefaultSettings);
+    const isUnderWay = tasks.some(({ goal }) => journalFor(classified, goal)?.operation);
+    if (isUnderWay || tasks.length + classified.invalid.length < 2) return [];
+    const forecastInput = await readForecastInput(adapters, request, classified, signal);
+    const changes = await preflight(forecastInput, buildClusterIndex(forecastInput.objects), tasks);
     // A pool that is left out here may make room for those that wait for it.
     const isPlanned = (pool: string): boolean => specs.some(({ name }) => name === pool);
-    const refused = changes.filter(({ faults, after = [] }) => faults.length > 0 && after.every(isPlanned));
-    return [...sorted.faulty, ...refused.map((change) => ({ name: nameOf(change), blockers: change.faults }))];
+    const refused = changes.filter(({ fieldErrors, after = [] }) => fieldErrors.length > 0 && after.every(isPlanned));
+    return [
+      ...classified.invalid,
+      ...refused.map((change) => ({ name: poolNameOf(change), blockers: change.fieldErrors })),
+    ];
   } catch (error) {
     signal.throwIfAborted();
     // The plan would be partial, and each pool's own run tells of what it cannot read.
     if (error instanceof RolloutError) return [];
     throw error;
   } finally {
-    await survey.close();
+    await reader.close();
   }
 }

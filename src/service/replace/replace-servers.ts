@@ -1,15 +1,15 @@
 /** What it takes to swap some of a pool's servers, and change nothing else about it. */
-import { ConfigError, type ConfigFault } from "../../lib/errors.ts";
-import { isSameShape, shapeOf } from "../../engine/model/generation.ts";
-import type { Journal, PlacedShape } from "../../engine/journal.ts";
+import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import { isSameTemplate, buildTemplate } from "../../engine/model/generation.ts";
+import type { Journal, GroupTemplate } from "../../engine/journal.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
-import type { Place } from "../connection/adapters.ts";
-import { orFaults, together } from "../errors.ts";
+import type { ConnectionConfig } from "../connection/adapters.ts";
+import { catchFieldErrors, allOrFieldErrors } from "../errors.ts";
 import { adapters } from "../index.ts";
 import type { PoolMember } from "../requests.ts";
-import { withSurvey } from "../connection/reader-cache.ts";
+import { withClusterReader } from "../connection/reader-cache.ts";
 
 export interface LivePool {
   readonly name: string;
@@ -17,7 +17,7 @@ export interface LivePool {
   readonly members: readonly PoolMember[];
 }
 
-export interface Target {
+export interface ReplaceTarget {
   readonly pool: string;
   readonly serverId: string;
   /** Absent if the server is gone and its Node is left. */
@@ -25,18 +25,18 @@ export interface Target {
   readonly node: Node | undefined;
 }
 
-export const hasLostItsServer = (node: Node, members: readonly PoolMember[]): boolean =>
+export const isOrphanedNode = (node: Node, members: readonly PoolMember[]): boolean =>
   !members.some((other) => other.node?.name === node.name);
 
 /** Its unfinished operation leads to where it last settled, and has never led elsewhere. */
 export const isReplacing = ({ operation, settled }: Journal): boolean =>
   !!operation &&
   !!settled &&
-  [operation.target, operation.rollback?.from ?? settled].every((shape) => isSameShape(shape, settled));
+  [operation.target, operation.rollback?.from ?? settled].every((template) => isSameTemplate(template, settled));
 
-const refusal = (fault: ConfigFault): ConfigError => new ConfigError([fault]);
+const configError = (fault: FieldError): ConfigError => new ConfigError([fault]);
 
-function withShape(spec: PoolSpec, settled: PlacedShape): PoolSpec {
+function withTemplate(spec: PoolSpec, settled: GroupTemplate): PoolSpec {
   const { image, flavor, size, range, magnumLabels, nodeLabels, taints, inPlace } = settled;
   return {
     ...{ ...spec, image, flavor: flavor.id, magnumLabels, nodeLabels, taints: [...taints], inPlace },
@@ -45,34 +45,38 @@ function withShape(spec: PoolSpec, settled: PlacedShape): PoolSpec {
 }
 
 /** The pool as it last settled, with the config's hooks and rollout settings. Throws a ConfigError if it is not to be had. */
-export function presentSpec(spec: PoolSpec, journal: Journal): PoolSpec {
+export function lastAppliedSpec(spec: PoolSpec, journal: Journal): PoolSpec {
   const { settled, operation, adopted } = journal;
   if (!settled || (operation && !isReplacing(journal))) {
     const message =
       'a rollout of this pool is under way or unfinished. See "node-rollout status", and finish it or roll it back first.';
-    throw refusal({ path: "", message });
+    throw configError({ path: "", message });
   }
-  const present = { ...withShape(spec, settled), adopt: adopted, renamedFrom: undefined };
-  const shape = shapeOf(present, settled.imageId, settled.flavor);
-  if (isSameShape(shape, settled)) return present;
+  const present = { ...withTemplate(spec, settled), adopt: adopted, renamedFrom: undefined };
+  const template = buildTemplate(present, settled.imageId, settled.flavor);
+  if (isSameTemplate(template, settled)) return present;
   // The journal has no copy of these, as they may hold secrets.
-  const path = shape.controlPlane === settled.controlPlane ? "nova" : "controlPlane";
+  const path = template.controlPlane === settled.controlPlane ? "nova" : "controlPlane";
   const message = "has changed since the pool's servers were made. Restore it for this run, or roll the change out.";
-  throw refusal({ path, message });
+  throw configError({ path, message });
 }
 
-export const listNodes = (place: Place, signal: AbortSignal): Promise<readonly Node[]> =>
-  withSurvey(adapters, place, signal, async (survey) => (await survey.contents()).nodes);
+export const listNodes = (connectionConfig: ConnectionConfig, signal: AbortSignal): Promise<readonly Node[]> =>
+  withClusterReader(adapters, connectionConfig, signal, async (reader) => (await reader.nodesAndJournals()).nodes);
 
 /** A pool at rest may outlive its image or its flavor. Throws a ConfigError then, as no successor could boot. */
-export async function assertBootable(place: Place, signal: AbortSignal, { settled }: Journal): Promise<void> {
+export async function assertBootable(
+  connectionConfig: ConnectionConfig,
+  signal: AbortSignal,
+  { settled }: Journal,
+): Promise<void> {
   if (!settled) return;
-  const { faults } = await withSurvey(adapters, place, signal, (survey) =>
-    orFaults(together([survey.image(settled.imageId), survey.flavor(settled.flavor.id)])),
+  const { faults } = await withClusterReader(adapters, connectionConfig, signal, (reader) =>
+    catchFieldErrors(allOrFieldErrors([reader.image(settled.imageId), reader.flavor(settled.flavor.id)])),
   );
   if (faults.length === 0) return;
   const causes = faults.map(({ path, message }) => `${path}: ${message}`).join(" ");
-  throw refusal({
+  throw configError({
     path: "",
     message: `no new server can boot as the pool's others did, so roll the whole pool. Its ${causes}`,
   });

@@ -1,8 +1,8 @@
 import type { NovaPoolDriver } from "../../drivers/nova/driver.ts";
 import type { NovaPool } from "../../drivers/nova/pool.ts";
 import { RolloutError } from "../../lib/errors.ts";
-import { homeOf } from "../../engine/model/nova-pool.ts";
-import type { CloudView, Group, Member, Range } from "../../engine/model/cloud.ts";
+import { novaPoolScopeOf } from "../../engine/model/nova-pool.ts";
+import type { CloudView, Group, Member, SizeRange } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
 
@@ -19,7 +19,7 @@ export function mergeViews(magnum: CloudView | undefined, nova: CloudView): Clou
 }
 
 /** One cluster's Magnum groups and Nova groups, as one driver. Nova's are read only once a Nova pool is enlisted. */
-export class ClusterDriver implements PoolDriver {
+export class CompositeDriver implements PoolDriver {
   readonly #magnum: PoolDriver | undefined;
   readonly #openNova: () => NovaPoolDriver;
   #nova: NovaPoolDriver | undefined;
@@ -33,8 +33,8 @@ export class ClusterDriver implements PoolDriver {
   }
 
   /** Resolves once the loop can have no reading without these pools. On such a one it would find no servers. */
-  async enlist(pools: readonly NovaPool[]): Promise<void> {
-    for (const pool of pools) (this.#nova ??= this.#openNova()).enlist(pool);
+  async registerPools(pools: readonly NovaPool[]): Promise<void> {
+    for (const pool of pools) (this.#nova ??= this.#openNova()).registerPool(pool);
     if (this.#hasBeenRead && pools.some(({ specs }) => specs.length > 0)) {
       await new Promise<void>((resolve) => this.#waiting.add(resolve));
     }
@@ -44,69 +44,69 @@ export class ClusterDriver implements PoolDriver {
     this.#hasBeenRead = true;
     if (this.#magnum && !this.#nova) return this.#magnum.observe(nodes);
     const waiting = [...this.#waiting];
-    const [magnum, nova] = await Promise.all([this.#magnum?.observe(nodes), this.#plain().observe(nodes)]);
+    const [magnum, nova] = await Promise.all([this.#magnum?.observe(nodes), this.#novaDriver().observe(nodes)]);
     // After the loop has taken the reading in.
     setImmediate(() => {
-      for (const tell of waiting) if (this.#waiting.delete(tell)) tell();
+      for (const notify of waiting) if (this.#waiting.delete(notify)) notify();
     });
     return mergeViews(magnum, nova);
   }
 
   async create(request: GroupRequest): Promise<void> {
-    await this.#makerOf(request).create(request);
+    await this.#driverFor(request).create(request);
   }
 
   async grow(group: Group, size: number, request: GroupRequest): Promise<void> {
-    await this.#makerOf(group).grow(group, size, request);
+    await this.#driverFor(group).grow(group, size, request);
   }
 
   async remove(group: Group, members: readonly Member[]): Promise<void> {
-    await this.#makerOf(group).remove(group, members);
+    await this.#driverFor(group).remove(group, members);
   }
 
   async empty(group: Group): Promise<void> {
-    await this.#makerOf(group).empty(group);
+    await this.#driverFor(group).empty(group);
   }
 
   async delete(group: Group): Promise<void> {
-    await this.#makerOf(group).delete(group);
+    await this.#driverFor(group).delete(group);
   }
 
   async retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void> {
-    await this.#makerOf(group).retry(group, failed, request);
+    await this.#driverFor(group).retry(group, failed, request);
   }
 
-  async setRange(group: Group, range: Range | undefined): Promise<void> {
-    await this.#makerOf(group).setRange?.(group, range);
+  async setRange(group: Group, range: SizeRange | undefined): Promise<void> {
+    await this.#driverFor(group).setRange?.(group, range);
   }
 
   rebuildServer(id: string, imageId: string): Promise<void> {
-    return this.#either().rebuildServer(id, imageId);
+    return this.#serverDriver().rebuildServer(id, imageId);
   }
 
   stopServer(id: string): Promise<void> {
-    return this.#either().stopServer(id);
+    return this.#serverDriver().stopServer(id);
   }
 
   readServer(id: string): Promise<Member | undefined> {
-    return this.#either().readServer(id);
+    return this.#serverDriver().readServer(id);
   }
 
   consoleLog(id: string): Promise<string> {
-    return this.#either().consoleLog(id);
+    return this.#serverDriver().consoleLog(id);
   }
 
-  #plain(): NovaPoolDriver {
+  #novaDriver(): NovaPoolDriver {
     return (this.#nova ??= this.#openNova());
   }
 
   /** Nova's where there is one, as it keeps the pools' secrets out of what it returns. */
-  #either(): PoolDriver {
-    return this.#nova ?? this.#magnum ?? this.#plain();
+  #serverDriver(): PoolDriver {
+    return this.#nova ?? this.#magnum ?? this.#novaDriver();
   }
 
-  #makerOf({ name, settings }: Group | GroupRequest): PoolDriver {
-    if (homeOf(settings)) return this.#plain();
+  #driverFor({ name, settings }: Group | GroupRequest): PoolDriver {
+    if (novaPoolScopeOf(settings)) return this.#novaDriver();
     if (this.#magnum) return this.#magnum;
     throw new RolloutError(`Node group ${name} needs Magnum, which does not know this cluster.`);
   }

@@ -1,14 +1,14 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { messageOf, RolloutError } from "../../lib/errors.ts";
-import type { EvidencePort } from "../../engine/ports.ts";
-import type { Surroundings } from "../requests.ts";
+import type { DiagnosticsPort } from "../../engine/ports.ts";
+import type { ProcessEnvironment } from "../requests.ts";
 
 const VARIABLE = "NODE_ROLLOUT_EVIDENCE_DIR";
 const DEFAULT_FOLDER = ".node-rollout/evidence";
 
 /** A relative path stays relative, as a failure's message takes it into Pulumi's state. */
-export function evidenceFiles({ env, cwd }: Surroundings): EvidencePort {
+export function diagnosticsFiles({ env, cwd }: ProcessEnvironment): DiagnosticsPort {
   const folder = env[VARIABLE] || DEFAULT_FOLDER;
   return {
     async save(name, text) {

@@ -2,12 +2,12 @@ import { randomBytes } from "node:crypto";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { renderTimeline } from "../../reports/timeline/page.ts";
-import { Recorder } from "../../reports/timeline/recorder.ts";
+import { TimelineRecorder } from "../../reports/timeline/recorder.ts";
 import type { Timeline } from "../../reports/timeline/timeline.ts";
 import { messageOf } from "../../lib/errors.ts";
-import type { Clock, Witness } from "../../engine/ports.ts";
-import type { Place } from "../connection/adapters.ts";
-import type { Surroundings } from "../requests.ts";
+import type { Clock, EventRecorder } from "../../engine/ports.ts";
+import type { ConnectionConfig } from "../connection/adapters.ts";
+import type { ProcessEnvironment } from "../requests.ts";
 
 const VARIABLE = "NODE_ROLLOUT_REPORT_DIR";
 const DEFAULT_FOLDER = ".node-rollout/reports";
@@ -18,7 +18,7 @@ function fileNameOf({ pool, startedAt }: Timeline): string {
   return `${pool}-${time}-${randomBytes(2).toString("hex")}.html`;
 }
 
-async function save(timeline: Timeline, { env, cwd }: Surroundings): Promise<string> {
+async function save(timeline: Timeline, { env, cwd }: ProcessEnvironment): Promise<string> {
   const folder = env[VARIABLE] || DEFAULT_FOLDER;
   try {
     const path = join(folder, fileNameOf(timeline));
@@ -31,6 +31,10 @@ async function save(timeline: Timeline, { env, cwd }: Surroundings): Promise<str
 }
 
 /** Writes an HTML report for each pool whose servers the run changes. */
-export const fileWitnesses = (place: Place, clock: Clock): Witness[] => [
-  new Recorder({ cluster: place.access.cluster, clock, publish: (timeline) => save(timeline, place) }),
+export const reportFileRecorders = (connectionConfig: ConnectionConfig, clock: Clock): EventRecorder[] => [
+  new TimelineRecorder({
+    cluster: connectionConfig.access.cluster,
+    clock,
+    publish: (timeline) => save(timeline, connectionConfig),
+  }),
 ];

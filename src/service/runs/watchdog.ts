@@ -4,9 +4,9 @@
  */
 import { spawn } from "node:child_process";
 import { text } from "node:stream/consumers";
-import type { Place } from "../connection/adapters.ts";
+import type { ConnectionConfig } from "../connection/adapters.ts";
 
-interface Orders {
+interface WatchdogInput {
   readonly kubeconfig: string | undefined;
   readonly context: string | undefined;
   /** How the lock names the runner. */
@@ -17,7 +17,10 @@ interface Orders {
 const LIMIT_MS = 10_000;
 
 /** Returns the function that calls the watchdog off. */
-export function startWatchdog({ access: { kubeconfig, context }, env, cwd }: Place, identity: string): () => void {
+export function startWatchdog(
+  { access: { kubeconfig, context }, env, cwd }: ConnectionConfig,
+  identity: string,
+): () => void {
   const child = spawn(process.execPath, [import.meta.filename], {
     env,
     cwd,
@@ -28,24 +31,24 @@ export function startWatchdog({ access: { kubeconfig, context }, env, cwd }: Pla
   // The rollout is better run unwatched than not at all.
   child.on("error", () => undefined).stdin.on("error", () => undefined);
   // A kubeconfig may be a secret, and other users can read a program's arguments.
-  child.stdin.write(JSON.stringify({ kubeconfig, context, identity } satisfies Orders));
+  child.stdin.write(JSON.stringify({ kubeconfig, context, identity } satisfies WatchdogInput));
   child.unref();
   return () => void child.kill();
 }
 
 async function watch(): Promise<void> {
   // The pipe closes only when the runner's process has ended.
-  const { identity, ...access } = JSON.parse(await text(process.stdin)) as Orders;
+  const { identity, ...access } = JSON.parse(await text(process.stdin)) as WatchdogInput;
   const signal = AbortSignal.timeout(LIMIT_MS);
-  const [{ connectKubernetes }, { windDown }] = await Promise.all([
+  const [{ connectKubernetes }, { cleanUpAfterAbort }] = await Promise.all([
     import("../../clients/kubernetes/index.ts"),
     import("../../engine/loop/abort-cleanup.ts"),
   ]);
   const kubernetes = await connectKubernetes({ ...access, env: process.env, signal, identity: "" });
   try {
     // It acts under the dead runner's Lease. To take that over would turn away a run that the user starts meanwhile.
-    if ((await kubernetes.desk.runner())?.identity !== identity) return;
-    await windDown(kubernetes, [...(await kubernetes.journal.readAll()).keys()]);
+    if ((await kubernetes.controlClient.runner())?.identity !== identity) return;
+    await cleanUpAfterAbort(kubernetes, [...(await kubernetes.journal.readAll()).keys()]);
   } finally {
     await kubernetes.close();
   }

@@ -1,16 +1,22 @@
 /** Puts the records of a cluster together into its status, which is also what `status --json` prints. Pure. */
 import type { Phase, Progress } from "../../engine/goal.ts";
-import type { Journal, Summary } from "../../engine/journal.ts";
-import { type Fence, fenceOf, markOf, POOL_LABEL, type Step } from "../../engine/model/node-state.ts";
+import type { Journal, OperationSummary } from "../../engine/journal.ts";
+import {
+  type LeavingTaintStrength,
+  leavingTaintOf,
+  nodeStateOf,
+  POOL_LABEL,
+  type NodeStep,
+} from "../../engine/model/node-state.ts";
 import type { CloudView, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import type { Parked } from "../../engine/model/parking.ts";
-import { orderFor, type RunRecords, type Standing, standingOf } from "../control/command-results.ts";
+import type { ParkedController } from "../../engine/model/parking.ts";
+import { commandFor, type RunRecords, type PoolRunState, runStateOf } from "../control/command-results.ts";
 
-export interface Sighting extends RunRecords {
+export interface StatusInput extends RunRecords {
   readonly nodes: readonly Node[];
   /** By the name of each node that is marked as draining, the pods that have yet to leave it. May be empty. */
-  readonly podsOn: ReadonlyMap<string, number>;
+  readonly podsLeftByNode: ReadonlyMap<string, number>;
   /** Undefined if the cloud is out of reach. */
   readonly cloud: CloudView | undefined;
 }
@@ -20,7 +26,7 @@ export interface NodeStatus {
   readonly name: string;
   readonly group: string | undefined;
   readonly role: "new" | "old" | "kept";
-  readonly step: Step | "booting" | "failed" | "removing";
+  readonly step: NodeStep | "booting" | "failed" | "removing";
   readonly since: string | undefined;
   readonly ready: boolean;
   /** While it drains. */
@@ -30,7 +36,7 @@ export interface NodeStatus {
 export interface PoolStatus {
   readonly name: string;
   readonly owner: string;
-  readonly state: Standing;
+  readonly state: PoolRunState;
   readonly phase: Phase | undefined;
   readonly rollingBack: boolean;
   readonly operation: string | undefined;
@@ -45,13 +51,13 @@ export interface PoolStatus {
   readonly secondsLeft?: number | undefined;
   readonly waitingFor: readonly string[];
   readonly nodes: readonly NodeStatus[];
-  readonly last: Summary | undefined;
+  readonly last: OperationSummary | undefined;
 }
 
-export interface FenceStatus {
+export interface LeftoverTaintStatus {
   readonly node: string;
   readonly pool: string | undefined;
-  readonly taint: Fence | undefined;
+  readonly taint: LeavingTaintStrength | undefined;
   /** By us. */
   readonly cordoned: boolean;
 }
@@ -63,15 +69,15 @@ export interface OldImage {
   readonly usedBy: readonly { readonly group: string; readonly servers: number; readonly controlPlane: boolean }[];
 }
 
-export interface Status {
+export interface ClusterStatus {
   readonly version: 1;
   readonly cluster: string;
   readonly runner: string | undefined;
   readonly pools: readonly PoolStatus[];
   /** Those that no running rollout is going to lift. */
-  readonly fences: readonly FenceStatus[];
+  readonly fences: readonly LeftoverTaintStatus[];
   /** Autoscalers and healers. Absent through the agent, which does not report them. */
-  readonly parked?: readonly Parked[];
+  readonly parked?: readonly ParkedController[];
   readonly oldImages: readonly OldImage[];
   /** What could not be read. */
   readonly gaps: readonly string[];
@@ -82,7 +88,8 @@ const PROVEN: readonly string[] = ["proven", "entering", "serving"];
 
 const iso = (time: number | undefined): string | undefined =>
   time === undefined ? undefined : new Date(time).toISOString();
-const aimOf = ({ operation, settled }: Journal): Journal["settled"] => (operation ? operation.target : settled);
+const targetTemplateOf = ({ operation, settled }: Journal): Journal["settled"] =>
+  operation ? operation.target : settled;
 
 function roleOf(journal: Journal, serverId: string, isOld: boolean): NodeStatus["role"] {
   const { operation } = journal;
@@ -91,33 +98,40 @@ function roleOf(journal: Journal, serverId: string, isOld: boolean): NodeStatus[
   return operation.established.includes(serverId) ? "kept" : "new";
 }
 
-function unmarkedStep(member: Member, node: Node | undefined, isOnTrial: boolean): NodeStatus["step"] {
-  if (node) return isOnTrial ? "proving" : "serving";
+function stepWithoutNodeState(member: Member, node: Node | undefined, isBeingVerified: boolean): NodeStatus["step"] {
+  if (node) return isBeingVerified ? "proving" : "serving";
   return member.status === "failed" ? "failed" : "booting";
 }
 
 function serverStatus(journal: Journal, group: string, member: Member, node: Node | undefined): NodeStatus {
-  const mark = node && markOf(node);
-  const role = roleOf(journal, member.id, group !== aimOf(journal)?.group);
+  const nodeState = node && nodeStateOf(node);
+  const role = roleOf(journal, member.id, group !== targetTemplateOf(journal)?.group);
   const { removals = [], stage } = journal.operation ?? {};
   const isRemoving = removals.some(({ serverId }) => serverId === member.id);
-  const unmarked = unmarkedStep(member, node, role === "new" && stage !== "closing");
-  const step = isRemoving || member.status === "deleting" ? "removing" : (mark?.step ?? unmarked);
-  return { name: node?.name ?? member.name, group, role, step, since: iso(mark?.since), ready: node?.ready ?? false };
+  const unmarked = stepWithoutNodeState(member, node, role === "new" && stage !== "closing");
+  const step = isRemoving || member.status === "deleting" ? "removing" : (nodeState?.step ?? unmarked);
+  return {
+    name: node?.name ?? member.name,
+    group,
+    role,
+    step,
+    since: iso(nodeState?.since),
+    ready: node?.ready ?? false,
+  };
 }
 
 /** Without the cloud, only labels and marks tell which nodes are the pool's. */
 function labelledNodes(journal: Journal, nodes: readonly Node[]): NodeStatus[] {
   return nodes
-    .filter((node) => (node.labels[POOL_LABEL] ?? markOf(node)?.pool) === journal.pool)
+    .filter((node) => (node.labels[POOL_LABEL] ?? nodeStateOf(node)?.pool) === journal.pool)
     .map((node) => {
-      const { step = "serving", since } = markOf(node) ?? {};
+      const { step = "serving", since } = nodeStateOf(node) ?? {};
       const role = roleOf(journal, node.serverId ?? "", LEAVING.includes(step));
       return { name: node.name, group: undefined, role, step, since: iso(since), ready: node.ready };
     });
 }
 
-function nodesOf(journal: Journal, { nodes, cloud }: Sighting): NodeStatus[] {
+function nodesOf(journal: Journal, { nodes, cloud }: StatusInput): NodeStatus[] {
   if (!cloud) return labelledNodes(journal, nodes);
   const byServer = new Map(nodes.flatMap((node) => [[node.machineId, node] as const, [node.serverId, node] as const]));
   return journal.generations.flatMap(({ group }) =>
@@ -128,8 +142,8 @@ function nodesOf(journal: Journal, { nodes, cloud }: Sighting): NodeStatus[] {
 }
 
 /** A mark says "drained" only where it has postDrain hooks to record. */
-function withPods(node: NodeStatus, { podsOn }: Sighting): NodeStatus {
-  const podsLeft = node.step === "draining" ? podsOn.get(node.name) : undefined;
+function withPods(node: NodeStatus, { podsLeftByNode }: StatusInput): NodeStatus {
+  const podsLeft = node.step === "draining" ? podsLeftByNode.get(node.name) : undefined;
   if (podsLeft === undefined) return node;
   return podsLeft === 0 ? { ...node, step: "drained" } : { ...node, podsLeft };
 }
@@ -159,22 +173,27 @@ function progressOf(
 }
 
 /** The journal and the orders are fresher than the runner's own words. */
-function waitsOf(journal: Journal, state: Standing, sighting: Sighting, live: Progress | undefined): readonly string[] {
+function waitsOf(
+  journal: Journal,
+  state: PoolRunState,
+  input: StatusInput,
+  live: Progress | undefined,
+): readonly string[] {
   const resume = `"node-rollout resume ${journal.pool}"`;
   if (state === "stopped") return ['"pulumi up" or "node-rollout apply", to go on or, with the old config, to go back'];
-  if (state === "paused") return [`${resume}, as ${orderFor(journal, sighting)?.by ?? ""} has paused the rollout`];
+  if (state === "paused") return [`${resume}, as ${commandFor(journal, input)?.by ?? ""} has paused the rollout`];
   if (state !== "awaitingApproval") return live?.waitingFor ?? [];
   return [`approval. Try the new nodes, then run ${resume} or "node-rollout abort ${journal.pool}"`];
 }
 
-function poolStatus(journal: Journal, sighting: Sighting): PoolStatus {
+function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
   const { pool, operation, owner } = journal;
-  const state = standingOf(journal, sighting);
-  const live = operation && state !== "stopped" ? sighting.runner?.news?.pools.get(pool) : undefined;
-  const nodes = nodesOf(journal, sighting)
-    .map((node) => withPods(node, sighting))
+  const state = runStateOf(journal, input);
+  const live = operation && state !== "stopped" ? input.runner?.publishedStatus?.pools.get(pool) : undefined;
+  const nodes = nodesOf(journal, input)
+    .map((node) => withPods(node, input))
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-  const { group: generation, imageId, size = 0 } = aimOf(journal) ?? {};
+  const { group: generation, imageId, size = 0 } = targetTemplateOf(journal) ?? {};
   return {
     name: pool,
     owner: owner.scope,
@@ -189,33 +208,38 @@ function poolStatus(journal: Journal, sighting: Sighting): PoolStatus {
     previousImageId: operation?.previous?.imageId,
     progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
-    waitingFor: waitsOf(journal, state, sighting, live),
+    waitingFor: waitsOf(journal, state, input, live),
     nodes,
     last: journal.last,
   };
 }
 
-function fencesLeft(nodes: readonly Node[], pools: readonly PoolStatus[]): FenceStatus[] {
-  const attended = pools.filter(({ state }) => state !== "stopped" && state !== "settled").map(({ name }) => name);
+function leftoverTaints(nodes: readonly Node[], pools: readonly PoolStatus[]): LeftoverTaintStatus[] {
+  const activePools = pools.filter(({ state }) => state !== "stopped" && state !== "settled").map(({ name }) => name);
   return nodes
     .map((node) => {
-      const mark = markOf(node);
-      const pool = mark?.pool ?? node.labels[POOL_LABEL];
-      return { node: node.name, pool, taint: fenceOf(node), cordoned: node.cordoned && mark?.cordoned === true };
+      const nodeState = nodeStateOf(node);
+      const pool = nodeState?.pool ?? node.labels[POOL_LABEL];
+      return {
+        node: node.name,
+        pool,
+        taint: leavingTaintOf(node),
+        cordoned: node.cordoned && nodeState?.cordoned === true,
+      };
     })
-    .filter(({ pool = "", taint, cordoned }) => (taint !== undefined || cordoned) && !attended.includes(pool));
+    .filter(({ pool = "", taint, cordoned }) => (taint !== undefined || cordoned) && !activePools.includes(pool));
 }
 
 /** An image is old if a pool is leaving it or has left it, or if the cluster has it and no pool asks for it. */
-function oldImages({ journals, cloud }: Sighting): OldImage[] {
+function oldImages({ journals, cloud }: StatusInput): OldImage[] {
   if (!cloud || journals.size === 0) return [];
   const groups = [...cloud.groups.values()];
-  const wanted = [...journals.values()].map((journal) => aimOf(journal)?.imageId);
+  const wanted = [...journals.values()].map((journal) => targetTemplateOf(journal)?.imageId);
   const left = [...journals.values()].flatMap((journal) =>
     [
       journal.operation?.previous?.imageId,
       ...journal.generations.map(({ group }) => cloud.groups.get(group)?.imageId),
-    ].filter((id) => id !== aimOf(journal)?.imageId),
+    ].filter((id) => id !== targetTemplateOf(journal)?.imageId),
   );
   const present = groups.flatMap((group) => [group, ...group.members].map(({ imageId }) => imageId));
   const ids = new Set([...left, ...present.filter((id) => !wanted.includes(id))].flatMap((id) => id || []));
@@ -228,15 +252,15 @@ function oldImages({ journals, cloud }: Sighting): OldImage[] {
   }));
 }
 
-export function statusOf(cluster: string, sighting: Sighting): Status {
-  const pools = [...sighting.journals.values()].map((journal) => poolStatus(journal, sighting));
+export function statusOf(cluster: string, input: StatusInput): ClusterStatus {
+  const pools = [...input.journals.values()].map((journal) => poolStatus(journal, input));
   return {
     version: 1,
     cluster,
-    runner: sighting.runner?.identity,
+    runner: input.runner?.identity,
     pools,
-    fences: fencesLeft(sighting.nodes, pools),
-    oldImages: oldImages(sighting),
+    fences: leftoverTaints(input.nodes, pools),
+    oldImages: oldImages(input),
     gaps: [],
   };
 }

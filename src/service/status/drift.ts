@@ -1,10 +1,10 @@
 /** Compares a pool's journal with the cloud and the cluster. Pure. */
 import { isOutdated } from "../../engine/model/in-place.ts";
-import type { Journal, PlacedShape } from "../../engine/journal.ts";
+import type { Journal, GroupTemplate } from "../../engine/journal.ts";
 import { isSameTaint, POOL_LABEL } from "../../engine/model/node-state.ts";
 import type { CloudView, Group } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import { strayGroups } from "../../engine/model/orphaned-groups.ts";
+import { orphanedGroups } from "../../engine/model/orphaned-groups.ts";
 import type { PoolMember } from "../requests.ts";
 
 function nodesIn(groups: readonly Group[], nodes: readonly Node[]): Node[] {
@@ -30,54 +30,55 @@ export function membersOf(journal: Journal, view: CloudView, nodes: readonly Nod
     .sort((a, b) => a.member.name.localeCompare(b.member.name, "en", { numeric: true }));
 }
 
-const isDressed = (node: Node, { nodeLabels, taints }: PlacedShape): boolean =>
+const hasNodeMetadata = (node: Node, { nodeLabels, taints }: GroupTemplate): boolean =>
   Object.entries(nodeLabels).every(([key, value]) => node.labels[key] === value) &&
   taints.every((wanted) => node.taints.some((taint) => isSameTaint(taint, wanted)));
 
 /** Within a range, the count is the autoscaler's business. */
-function driftOfSize({ name, size, members }: Group, settled: PlacedShape): string | false {
+function driftOfSize({ name, size, members }: Group, settled: GroupTemplate): string | false {
   const { min, max } = settled.range ?? { min: settled.size, max: settled.size };
   if (size < min || size > max)
     return `Node group ${name} has size ${size}, not ${min}${max > min ? ` to ${max}` : ""}.`;
   return members.length < size && `Node group ${name} has ${members.length} of its ${size} servers.`;
 }
 
-function driftOfGroup(group: Group, settled: PlacedShape, nodes: readonly Node[]): string[] {
+function driftOfGroup(group: Group, settled: GroupTemplate, nodes: readonly Node[]): string[] {
   const own = nodesIn([group], nodes);
-  const undressed = own.filter((node) => !isDressed(node, settled));
+  const missingMetadata = own.filter((node) => !hasNodeMetadata(node, settled));
   const outdated = own.filter((node) =>
     group.members.some((member) => settled.inPlace && member.id === node.serverId && isOutdated(settled, member, node)),
   );
-  const [[first], [latecomer], [stale]] = [undressed, outdated, settled.machine ? group.staleNodes : []];
+  const [[first], [firstOutdated], [stale]] = [missingMetadata, outdated, settled.machine ? group.staleNodes : []];
   return [
     driftOfSize(group, settled),
     stale !== undefined && `Node ${stale} has lost its server.`,
-    latecomer && `The pool's update is missing from ${outdated.length} of its nodes, such as ${latecomer.name}.`,
-    first && `Labels or taints are missing from ${undressed.length} of the pool's nodes, such as ${first.name}.`,
+    firstOutdated &&
+      `The pool's update is missing from ${outdated.length} of its nodes, such as ${firstOutdated.name}.`,
+    first && `Labels or taints are missing from ${missingMetadata.length} of the pool's nodes, such as ${first.name}.`,
   ].filter((sentence) => typeof sentence === "string");
 }
 
 /** The groups that should be empty, and are not. */
-function regrownGroups(journal: Journal, view: CloudView, nodes: readonly Node[]): Group[] {
-  const strays = strayGroups(journal, view, (id) => nodes.find(({ serverId }) => serverId === id));
-  return [...groupsOf(journal, view), ...strays].filter(
+function nonEmptyFormerGroups(journal: Journal, view: CloudView, nodes: readonly Node[]): Group[] {
+  const orphaned = orphanedGroups(journal, view, (id) => nodes.find(({ serverId }) => serverId === id));
+  return [...groupsOf(journal, view), ...orphaned].filter(
     ({ name, size, status }) => name !== journal.settled?.group && size > 0 && status !== "deleting",
   );
 }
 
 /** Only a run makes a Nova pool's servers, so one too many is from a request whose reply was lost. */
-export function hasSurplus(journal: Journal, view: CloudView, nodes: readonly Node[]): boolean {
+export function hasSurplusServers(journal: Journal, view: CloudView, nodes: readonly Node[]): boolean {
   const { settled } = journal;
   if (settled?.machine === undefined) return false;
   const size = view.groups.get(settled.group)?.size ?? 0;
-  return size > (settled.range?.max ?? settled.size) || regrownGroups(journal, view, nodes).length > 0;
+  return size > (settled.range?.max ?? settled.size) || nonEmptyFormerGroups(journal, view, nodes).length > 0;
 }
 
 /** A pool in the middle of a rollout has no drift: it is not meant to be as it last settled. */
 export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[]): string[] {
   const { settled, operation } = journal;
   if (!settled || operation) return [];
-  const regrown = regrownGroups(journal, view, nodes).map(
+  const regrown = nonEmptyFormerGroups(journal, view, nodes).map(
     ({ name, size }) => `The former node group ${name} has size ${size}, not 0.`,
   );
   const group = view.groups.get(settled.group);

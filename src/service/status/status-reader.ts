@@ -2,85 +2,93 @@
 import type { KubernetesConnection } from "../../clients/kubernetes/index.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import { parseJournals, type PoolOwner, serializeJournal } from "../../engine/journal.ts";
-import { markOf } from "../../engine/model/node-state.ts";
+import { nodeStateOf } from "../../engine/model/node-state.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { isFinished, isNodeBound } from "../../engine/model/pods.ts";
-import { type Parked, parkedAmong } from "../../engine/model/parking.ts";
+import { type ParkedController, parkedControllersOf } from "../../engine/model/parking.ts";
 import type { ClusterPort } from "../../engine/ports.ts";
-import type { Place } from "../connection/adapters.ts";
+import type { ConnectionConfig } from "../connection/adapters.ts";
 import { adapters } from "../index.ts";
-import { connectOnlooker, readRunRecords } from "../control/run-records.ts";
-import { isWrongCluster } from "../../drivers/magnum/identity-checks.ts";
-import { type OldImage, type Status, statusOf } from "./cluster-status.ts";
-import { type Contents, Survey } from "../connection/cluster-reader.ts";
+import { connectWithoutLock, readRunRecords } from "../control/run-records.ts";
+import { isWrongClusterError } from "../../drivers/magnum/identity-checks.ts";
+import { type OldImage, type ClusterStatus, statusOf } from "./cluster-status.ts";
+import { type NodesAndJournals, ClusterReader } from "../connection/cluster-reader.ts";
 
 /** Counting takes a list of all pods, which is too much to ask of a larger cluster every few seconds. */
-const MOST_NODES_FOR_PODS = 100;
+const MAX_NODES_FOR_POD_COUNT = 100;
 
 async function countPodsLeft(cluster: ClusterPort, nodes: readonly Node[]): Promise<Map<string, number>> {
-  const draining = nodes.filter((node) => markOf(node)?.step === "draining").map(({ name }) => name);
-  const readings = nodes.length <= MOST_NODES_FOR_PODS ? await cluster.readNodes(draining) : [];
+  const draining = nodes.filter((node) => nodeStateOf(node)?.step === "draining").map(({ name }) => name);
+  const readings = nodes.length <= MAX_NODES_FOR_POD_COUNT ? await cluster.readNodes(draining) : [];
   return new Map(
     [...readings].map(([name, { pods }]) => [name, pods.filter((pod) => !isFinished(pod) && !isNodeBound(pod)).length]),
   );
 }
 
 export class StatusReader {
-  readonly #place: Place;
+  readonly #connectionConfig: ConnectionConfig;
   readonly #signal: AbortSignal;
-  #survey: Survey;
+  #reader: ClusterReader;
   #kubernetes: KubernetesConnection | undefined;
-  #parked: readonly Parked[] | undefined;
+  #parked: readonly ParkedController[] | undefined;
 
-  constructor(place: Place, signal: AbortSignal) {
-    this.#place = place;
+  constructor(connectionConfig: ConnectionConfig, signal: AbortSignal) {
+    this.#connectionConfig = connectionConfig;
     this.#signal = signal;
-    this.#survey = new Survey(adapters, place, signal);
+    this.#reader = new ClusterReader(adapters, connectionConfig, signal);
   }
 
   /** Needs Kubernetes. Without the cloud, it says what is missing. */
-  async read(): Promise<Status> {
-    const kubernetes = (this.#kubernetes ??= await connectOnlooker(this.#place, this.#signal));
+  async read(): Promise<ClusterStatus> {
+    const kubernetes = (this.#kubernetes ??= await connectWithoutLock(this.#connectionConfig, this.#signal));
     const records = await readRunRecords(kubernetes);
     const nodes = await kubernetes.cluster.listNodes();
     const journals = new Map([...records.journals].map(([pool, journal]) => [pool, serializeJournal(journal)]));
     const { cloud, gaps } = await this.#readCloud({ nodes, journals });
     const podsOn = await countPodsLeft(kubernetes.cluster, nodes);
-    const status = statusOf(this.#place.access.cluster, { ...records, nodes, podsOn, cloud });
+    const status = statusOf(this.#connectionConfig.access.cluster, {
+      ...records,
+      nodes,
+      podsLeftByNode: podsOn,
+      cloud,
+    });
     // Finding them takes a list of all Deployments, which a watch spares a cluster that is at rest.
     if (this.#parked?.length !== 0 || status.pools.some(({ state }) => state !== "settled")) {
-      this.#parked = parkedAmong(await kubernetes.controllers.list());
+      this.#parked = parkedControllersOf(await kubernetes.controllers.list());
     }
-    const oldImages = await Promise.all(status.oldImages.map((image) => this.#named(image)));
+    const oldImages = await Promise.all(status.oldImages.map((image) => this.#withImageName(image)));
     return { ...status, parked: this.#parked, gaps, oldImages };
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#survey.close(), this.#kubernetes?.close()]);
+    await Promise.all([this.#reader.close(), this.#kubernetes?.close()]);
   }
 
-  async #readCloud(contents: Contents): Promise<{ cloud?: CloudView; gaps: string[] }> {
+  async #readCloud(contents: NodesAndJournals): Promise<{ cloud?: CloudView; gaps: string[] }> {
     try {
-      const cluster = await this.#survey.locate(this.#place.access.cluster);
-      return { cloud: await this.#survey.read(cluster, contents), gaps: [] };
+      const cluster = await this.#reader.locate(this.#connectionConfig.access.cluster);
+      return { cloud: await this.#reader.readCloudView(cluster, contents), gaps: [] };
     } catch (error) {
-      if (isWrongCluster(error) || !(error instanceof RolloutError)) throw error;
+      if (isWrongClusterError(error) || !(error instanceof RolloutError)) throw error;
       // A survey remembers a failed login.
-      await this.#survey.close();
-      this.#survey = new Survey(adapters, this.#place, this.#signal);
+      await this.#reader.close();
+      this.#reader = new ClusterReader(adapters, this.#connectionConfig, this.#signal);
       return { gaps: [`Servers and images are left out, as the cloud cannot be read: ${error.message}`] };
     }
   }
 
-  async #named(image: OldImage): Promise<OldImage> {
-    return { ...image, name: (await this.#survey.image(image.id).catch(() => undefined))?.name };
+  async #withImageName(image: OldImage): Promise<OldImage> {
+    return { ...image, name: (await this.#reader.image(image.id).catch(() => undefined))?.name };
   }
 }
 
 /** By pool. */
-export async function readOwners(place: Place, signal: AbortSignal): Promise<Map<string, PoolOwner>> {
-  const kubernetes = await connectOnlooker(place, signal);
+export async function readOwners(
+  connectionConfig: ConnectionConfig,
+  signal: AbortSignal,
+): Promise<Map<string, PoolOwner>> {
+  const kubernetes = await connectWithoutLock(connectionConfig, signal);
   try {
     const journals = parseJournals(await kubernetes.journal.readAll());
     return new Map([...journals].map(([pool, { owner }]) => [pool, owner]));

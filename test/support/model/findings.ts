@@ -10,7 +10,7 @@ interface Finding {
   readonly isAllowedBy: (goal: Goal) => boolean;
 }
 
-export const isForced = ({ shape, spec }: Goal) => !shape && spec.onDelete === "force";
+export const isForced = ({ template, spec }: Goal) => !template && spec.onDelete === "force";
 
 export class Findings {
   readonly #world: World;
@@ -21,20 +21,20 @@ export class Findings {
   }
 
   /** The change that is being heard of is the effect of a runner's call. */
-  get isOurDoing() {
-    return this.#world.calls.acting !== undefined;
+  get isCausedByRunner() {
+    return this.#world.calls.activeCall !== undefined;
   }
 
-  stamp(text: string) {
+  withTimestamp(text: string) {
     return `${text} (at ${this.#world.clock.elapsedMs / 1000}s)`;
   }
 
   add(promise: PromiseName, text: string, isAllowedBy: Finding["isAllowedBy"] = () => false) {
-    this.#all.push({ text: `${promise}: ${this.stamp(text)}`, isAllowedBy });
+    this.#all.push({ text: `${promise}: ${this.withTimestamp(text)}`, isAllowedBy });
   }
 
   /** Those that none of these goals allows. */
-  under(goals: readonly Goal[]) {
+  notAllowedBy(goals: readonly Goal[]) {
     return this.#all.filter(({ isAllowedBy }) => !goals.some(isAllowedBy)).map(({ text }) => text);
   }
 }

@@ -1,5 +1,5 @@
-import { shapeOf } from "../../../src/engine/model/generation.ts";
-import type { Goal, Observer, Progress } from "../../../src/engine/goal.ts";
+import { buildTemplate } from "../../../src/engine/model/generation.ts";
+import type { Goal, ProgressObserver, Progress } from "../../../src/engine/goal.ts";
 import type { Flavor } from "../../../src/engine/model/cloud.ts";
 import { parsePool, type PoolConfig } from "../../../src/config/schema/pool.ts";
 
@@ -25,20 +25,24 @@ export function flavorNamed(name = DEFAULT_FLAVOR) {
 export function goalOf(pool: string, config: Partial<PoolConfig>, rest: Partial<Goal> = {}): Goal {
   const spec = parsePool(pool, { image: NEW_IMAGE, flavor: DEFAULT_FLAVOR, ...config });
   const owner = { id: `owner-of-${pool}`, name: pool, scope: "test" };
-  return { spec, owner, shape: shapeOf(spec, spec.image, flavorNamed(spec.flavor)), ...rest };
+  return { spec, owner, template: buildTemplate(spec, spec.image, flavorNamed(spec.flavor)), ...rest };
 }
 
 /** The model has one driver, so a goal gets its control plane without the Nova settings that the schema asks for. */
 export function asControlPlane(goal: Goal): Goal {
   const controlPlane = { externalEtcd: false, etcd: { endpoints: [], port: 2379 } };
-  return { ...goal, spec: { ...goal.spec, controlPlane }, shape: goal.shape && { ...goal.shape, controlPlane: true } };
+  return {
+    ...goal,
+    spec: { ...goal.spec, controlPlane },
+    template: goal.template && { ...goal.template, controlPlane: true },
+  };
 }
 
 /** An observer that keeps what it is told. */
 export function recorder() {
   const reports: Progress[] = [];
   const notices: string[] = [];
-  const observer: Observer = {
+  const observer: ProgressObserver = {
     progress: (progress) => void reports.push(progress),
     notice: (level, text) => void notices.push(`${level}: ${text}`),
   };

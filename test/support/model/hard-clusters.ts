@@ -1,39 +1,39 @@
 /** Random clusters with what makes real ones hard to roll, and images that fail only after a while. */
 import type { LoadBalancer, Pod } from "../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
-import type { ImageTraits } from "../../../src/engine/simulation/settings.ts";
+import type { ImageBehaviour } from "../../../src/engine/simulation/settings.ts";
 import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { HOST } from "../objects.ts";
-import { dice, randomMix, randomRollout } from "./workload-mixes.ts";
+import { seededRandom, randomMix, randomRollout } from "./workload-mixes.ts";
 import { adopted } from "./roll.ts";
-import type { ScenarioPlan } from "./scenario.ts";
-import { deployment, idOf, statefulSet, type WorkloadOptions, type WorkloadPlan } from "./workloads.ts";
+import type { ScenarioSpec } from "./scenario.ts";
+import { deployment, idOf, statefulSet, type WorkloadOptions, type WorkloadSpec } from "./workloads.ts";
 
-type Dice = ReturnType<typeof dice>;
+type SeededRandom = ReturnType<typeof seededRandom>;
 
 const EDGE = { "example.com/edge": "true" };
 /** One of its pods is unready before the rollout. */
-const LAME = "lame";
+const DEGRADED = "lame";
 
-export interface HazardousMix {
-  readonly plan: ScenarioPlan & { workloads: WorkloadPlan[] };
+export interface HardCluster {
+  readonly plan: ScenarioSpec & { workloads: WorkloadSpec[] };
   readonly loadBalancers: readonly LoadBalancer[];
   /** Settings under which it can be rolled. They name all its local data. */
   readonly rollout: NonNullable<PoolConfig["rollout"]>;
   /** What else is the matter with the pod that is unready before. */
-  readonly illness: Partial<Pod>;
+  readonly unreadyPodStatus: Partial<Pod>;
   readonly hasLocalData: boolean;
   /** Names of the replicated workloads that are whole at the start. */
   readonly healthy: readonly string[];
 }
 
-const small = ({ between }: Dice): WorkloadOptions => ({
+const small = ({ between }: SeededRandom): WorkloadOptions => ({
   cpu: 20,
   startMs: between(1, 30) * 1000,
   stopMs: between(0, 10) * 1000,
 });
 
-function withLocalData(random: Dice) {
+function withLocalData(random: SeededRandom) {
   const { between, pick, chance } = random;
   const budget = () => pick<WorkloadOptions>({}, { maxUnavailable: 1 }, { maxUnavailable: 2 });
   const store = statefulSet("store", between(1, 4), {
@@ -48,7 +48,7 @@ function withLocalData(random: Dice) {
   return pick([], [], [], [store], [store], [cache], [store, cache]);
 }
 
-function singleReplicas(random: Dice) {
+function singleReplicas(random: SeededRandom) {
   const kinds: WorkloadOptions[] = [
     {},
     { minAvailable: 1 },
@@ -61,14 +61,14 @@ function singleReplicas(random: Dice) {
   );
 }
 
-function illBefore(random: Dice) {
+function alreadyUnhealthy(random: SeededRandom) {
   const { between, pick } = random;
   const broken = deployment("broken", between(1, 3), { ...small(random), neverReady: true });
-  const lame = deployment(LAME, between(3, 6), { ...small(random), ...pick({}, { minAvailable: 1 }) });
-  return pick([], [], [broken], [lame], [broken, lame]);
+  const degraded = deployment(DEGRADED, between(3, 6), { ...small(random), ...pick({}, { minAvailable: 1 }) });
+  return pick([], [], [broken], [degraded], [broken, degraded]);
 }
 
-function dependents(random: Dice) {
+function dependents(random: SeededRandom) {
   const { between, pick } = random;
   const backend = pick(statefulSet, deployment)("backend", pick(1, 1, 2), small(random));
   const budget = pick({}, { maxUnavailable: 1 });
@@ -77,12 +77,18 @@ function dependents(random: Dice) {
 }
 
 /** A `randomMix` with local data, single replicas, ill pods, dependencies and load balancers, each now and then. */
-export function hazardousMix(seed: number, size?: number): HazardousMix {
-  const random = dice(seed + 0x5bd1e995);
+export function hardCluster(seed: number, size?: number): HardCluster {
+  const random = seededRandom(seed + 0x5bd1e995);
   const { pick, chance } = random;
   const base = randomMix(seed, size);
-  const [local, ill] = [withLocalData(random), illBefore(random)];
-  const workloads = [...(base.workloads ?? []), ...local, ...singleReplicas(random), ...ill, ...dependents(random)];
+  const [local, unhealthy] = [withLocalData(random), alreadyUnhealthy(random)];
+  const workloads = [
+    ...(base.workloads ?? []),
+    ...local,
+    ...singleReplicas(random),
+    ...unhealthy,
+    ...dependents(random),
+  ];
   const everywhere = { name: "default/front", nodeSelector: [] };
   const atEdge = { name: "default/edge", nodeSelector: selectorOf(EDGE) };
   const needsSurge = workloads.some(({ replicas, minAvailable }) => replicas === minAvailable);
@@ -97,34 +103,39 @@ export function hazardousMix(seed: number, size?: number): HazardousMix {
       surgeSingletons: needsSurge || chance(0.9),
       discardLocalData: local.length > 0 ? ["default/data-*-store-*", "default/cache"] : [],
     },
-    illness: pick({}, { restarts: 7, trouble: "CrashLoopBackOff" }),
+    unreadyPodStatus: pick({}, { restarts: 7, notRunningReason: "CrashLoopBackOff" }),
     hasLocalData: local.length > 0,
     healthy: workloads
-      .filter((plan) => plan.kind !== "Job" && plan.kind !== "DaemonSet" && !ill.includes(plan))
+      .filter((plan) => plan.kind !== "Job" && plan.kind !== "DaemonSet" && !unhealthy.includes(plan))
       .map(({ name }) => name),
   };
 }
 
 /** The mix at rest and adopted, with a fresh judge. `rest` overrides parts of its plan. */
-export async function adoptedWithHazards(
-  { plan, loadBalancers, illness }: HazardousMix,
-  rest: Partial<ScenarioPlan> = {},
+export async function adoptedHardCluster(
+  { plan, loadBalancers, unreadyPodStatus }: HardCluster,
+  rest: Partial<ScenarioSpec> = {},
 ) {
   const sim = await adopted({ ...plan, ...rest });
   const { store } = sim.world;
   for (const object of loadBalancers) store.apply({ kind: "loadBalancer", object });
-  const [lame] = sim.pods(LAME);
-  if (lame) store.updatePod(lame.uid, { ready: false, ...illness });
+  const [degraded] = sim.pods(DEGRADED);
+  if (degraded) store.updatePod(degraded.uid, { ready: false, ...unreadyPodStatus });
   // The budgets have to catch up.
   await sim.clock.advance(20_000);
-  sim.newJudge();
+  sim.resetChecker();
   return sim;
 }
 
 /** Its pods are Ready for up to a minute. Then they crash, fail their probes, or do either over and over. */
-export function lateFailure(seed: number, crashes: NonNullable<ImageTraits["crashes"]>) {
-  const { between, pick } = dice(seed + 0x27d4eb2f);
+export function lateFailure(seed: number, crashes: NonNullable<ImageBehaviour["crashes"]>) {
+  const { between, pick } = seededRandom(seed + 0x27d4eb2f);
   const recoverAfterMs = between(50, 240) * 1000;
-  const manner = pick<ImageTraits>({}, { failsBy: "probe" }, { recoverAfterMs }, { failsBy: "probe", recoverAfterMs });
-  return { crashes, crashAfterMs: between(1, 60) * 1000, ...manner };
+  const failureMode = pick<ImageBehaviour>(
+    {},
+    { failsBy: "probe" },
+    { recoverAfterMs },
+    { failsBy: "probe", recoverAfterMs },
+  );
+  return { crashes, crashAfterMs: between(1, 60) * 1000, ...failureMode };
 }

@@ -4,18 +4,18 @@ import type { Goal, Outcome } from "../../../src/engine/goal.ts";
 import type { Node, Pod } from "../../../src/engine/model/cluster.ts";
 import type { Server } from "../../../src/engine/simulation/servers.ts";
 import type { World } from "../../../src/engine/simulation/world.ts";
-import { BalancerRules } from "./load-balancer-rules.ts";
+import { LoadBalancerRules } from "./load-balancer-rules.ts";
 import { watchLocalData } from "./local-data-rules.ts";
 import { Findings, isForced } from "./findings.ts";
 import { OutcomeRules } from "./outcome-rules.ts";
-import { belongsToNode, hasEnded, RollCall, type Team } from "./availability-tracker.ts";
+import { belongsToNode, hasEnded, AvailabilityTracker, type TrackedWorkload } from "./availability-tracker.ts";
 
 const OUR_PREFIX = "node-rollout/";
 const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
 /** The eviction of an unready pod may be on its way when the pod gets Ready. Its workload was down already. */
 const UNSEEN_MS = 500;
 
-interface PoolTally {
+interface PoolStats {
   readonly servers: Set<string>;
   /** Server ids of the Ready nodes that are not being removed. */
   readonly ready: Set<string>;
@@ -25,7 +25,7 @@ interface PoolTally {
   peakServers: number;
   lowestReady: number;
   /** Just after a runner removed a Ready node. */
-  lowestByOurDoing: number;
+  lowestCausedByRunner: number;
   booted: number;
   /** A pod was moved off it before any new node was proven. */
   earlyMove?: string;
@@ -35,22 +35,22 @@ function nodesIn(amount: { count: number } | { percent: number }, size: number, 
   return "count" in amount ? amount.count : round((amount.percent * size) / 100);
 }
 
-export class Judge {
+export class InvariantChecker {
   /** Pods for which this holds may go down with their server, as a `skip` rule allows. */
-  excuses: (pod: Pod) => boolean = () => false;
+  isExempt: (pod: Pod) => boolean = () => false;
   /** For this long after somebody else has halted a server, no runner can know of it, and its pods count as serving. */
-  blindMs = 0;
+  detectionDelayMs = 0;
   readonly #world: World;
   readonly #poolOfGroup: Map<string, string>;
-  readonly #rollCall: RollCall;
+  readonly #availability: AvailabilityTracker;
   readonly #findings: Findings;
-  readonly #balancerRules: BalancerRules;
+  readonly #balancerRules: LoadBalancerRules;
   readonly #outcomeRules: OutcomeRules;
   /** The goals of every run so far. */
   readonly #goals: Goal[] = [];
   #running = 0;
-  #hindrance = { from: 0, until: 0 };
-  readonly #pools = new Map<string, PoolTally>();
+  #faultWindow = { from: 0, until: 0 };
+  readonly #pools = new Map<string, PoolStats>();
   readonly #nodesAtStart: ReadonlyMap<string, Node>;
   readonly #serversAtStart: ReadonlySet<string>;
   readonly #podsAtStart: ReadonlySet<string>;
@@ -75,10 +75,10 @@ export class Judge {
     const { store, servers } = world;
     this.#world = world;
     this.#poolOfGroup = new Map(poolOfGroup);
-    this.#rollCall = new RollCall(world);
+    this.#availability = new AvailabilityTracker(world);
     this.#findings = new Findings(world);
-    this.#balancerRules = new BalancerRules(world, this.#findings);
-    this.#outcomeRules = new OutcomeRules(world, this.#findings, this.#rollCall);
+    this.#balancerRules = new LoadBalancerRules(world, this.#findings);
+    this.#outcomeRules = new OutcomeRules(world, this.#findings, this.#availability);
     watchLocalData(world, this.#findings);
     this.#nodesAtStart = new Map(store.nodes);
     this.#serversAtStart = new Set(servers.all.keys());
@@ -93,10 +93,10 @@ export class Judge {
       pool.peakServers = pool.servers.size;
       pool.lowestReady = pool.ready.size;
     }
-    store.onPod.push((pod, previous, removed) => this.#seePod(pod, previous, removed));
-    store.onNode.push((node, previous, removed) => this.#seeNode(node, previous, removed));
-    store.onBudget.push((budget) => this.#rollCall.noteBudget(budget));
-    servers.onChange.push((server, previous, removed) => this.#seeServer(server, previous, removed));
+    store.onPod.push((pod, previous, removed) => this.#onPod(pod, previous, removed));
+    store.onNode.push((node, previous, removed) => this.#onNode(node, previous, removed));
+    store.onBudget.push((budget) => this.#availability.noteBudget(budget));
+    servers.onChange.push((server, previous, removed) => this.#onServer(server, previous, removed));
     servers.onRestart.push((server) => this.#checkDrained(`server ${server.name} was restarted`, server.nodeName));
   }
 
@@ -112,21 +112,21 @@ export class Judge {
     this.#outcomeRules.noteStart();
     // The lock of a runner that was killed has to expire first.
     if (++this.#running === 1)
-      this.#balancerRules.hinderUntil(Math.max(this.#hindrance.until, clock.now() + timing.leaseMs));
+      this.#balancerRules.noteBlockedUntil(Math.max(this.#faultWindow.until, clock.now() + timing.leaseMs));
     return (outcome?: Outcome) => {
       const isLast = --this.#running === 0;
-      if (isLast) this.#balancerRules.hinderUntil(Infinity);
-      const seenUntil = clock.now() < this.#hindrance.until ? this.#hindrance.from : clock.now();
+      if (isLast) this.#balancerRules.noteBlockedUntil(Infinity);
+      const seenUntil = clock.now() < this.#faultWindow.until ? this.#faultWindow.from : clock.now();
       if (outcome) this.#outcomeRules.noteOutcome(goal, outcome, { isLast, seenUntil });
     };
   }
 
   /** For this long, a fault may keep the runners from seeing the cluster or from writing to it. */
-  noteHindrance(forMs: number) {
+  noteFaultWindow(forMs: number) {
     const now = this.#world.clock.now();
-    const { from, until } = this.#hindrance;
-    this.#hindrance = { from: now < until ? from : now, until: Math.max(until, now + forMs) };
-    if (this.#running > 0) this.#balancerRules.hinderUntil(this.#hindrance.until);
+    const { from, until } = this.#faultWindow;
+    this.#faultWindow = { from: now < until ? from : now, until: Math.max(until, now + forMs) };
+    if (this.#running > 0) this.#balancerRules.noteBlockedUntil(this.#faultWindow.until);
   }
 
   /** Only the journal told the next run which workloads were healthy before. */
@@ -135,14 +135,15 @@ export class Judge {
   }
 
   record() {
-    const byPool = <Value>(read: (pool: PoolTally) => Value) =>
+    const byPool = <Value>(read: (pool: PoolStats) => Value) =>
       Object.fromEntries([...this.#pools].map(([name, pool]) => [name, read(pool)]));
     const pools = [...this.#pools.values()];
-    const isOver = this.#rollCall.short.size === 0 && pools.every(({ booted, old }) => booted === 0 || old.size === 0);
+    const isOver =
+      this.#availability.degraded.size === 0 && pools.every(({ booted, old }) => booted === 0 || old.size === 0);
     const startedAt = this.#firstRequestAt;
     return {
       /** By workload id, such as "Deployment default/web". */
-      lowestReady: Object.fromEntries([...this.#rollCall.teams].map(([id, { lowest }]) => [id, lowest])),
+      lowestReady: Object.fromEntries([...this.#availability.workloads].map(([id, { lowest }]) => [id, lowest])),
       ...this.#found,
       moves: this.#moves,
       /** Over the pods that moved at all. */
@@ -152,7 +153,7 @@ export class Judge {
       lowestReadyNodes: byPool(({ lowestReady }) => lowestReady),
       evictedBeforeProof: pools.flatMap(({ earlyMove }) => earlyMove ?? []),
       /** Workloads that have fewer serving pods now than at the start. */
-      short: [...this.#rollCall.short].map(({ id }) => id),
+      short: [...this.#availability.degraded].map(({ id }) => id),
       /** From the first server request until the old servers were gone and workloads whole; undefined until then. */
       seconds: isOver && startedAt !== undefined ? (this.#lastChangeAt - startedAt) / 1000 : undefined,
       leftovers: this.leftovers(),
@@ -161,19 +162,19 @@ export class Judge {
 
   /** The broken promises, with the bounds of these goals: where several name one pool, the loosest count. */
   violations(...goals: Goal[]) {
-    return [...this.harm(...goals), ...this.leftovers().map((text) => `Leave no trace: ${text}`)];
+    return [...this.safetyViolations(...goals), ...this.leftovers().map((text) => `Leave no trace: ${text}`)];
   }
 
   /** As `violations`, less the leftovers, for a rollout that has not ended. */
-  harm(...goals: Goal[]) {
+  safetyViolations(...goals: Goal[]) {
     const { undrained, budgetsBroken, pacedTooFast, trespasses } = this.#found;
     this.#balancerRules.review();
     return [
       ...undrained.map((text) => `Drain before delete: ${text}`),
       ...[...budgetsBroken, ...pacedTooFast].map((text) => `No outage: ${text}`),
-      ...[...Map.groupBy(goals, ({ spec }) => spec.name)].flatMap(([pool, own]) => this.#breaches(pool, own)),
+      ...[...Map.groupBy(goals, ({ spec }) => spec.name)].flatMap(([pool, own]) => this.#boundViolations(pool, own)),
       ...trespasses.map((text) => `Leave no trace: ${text}`),
-      ...this.#findings.under(goals.length > 0 ? goals : this.#goals),
+      ...this.#findings.notAllowedBy(goals.length > 0 ? goals : this.#goals),
     ];
   }
 
@@ -206,11 +207,11 @@ export class Judge {
     ];
   }
 
-  #breaches(name: string, goals: Goal[]) {
+  #boundViolations(name: string, goals: Goal[]) {
     const pool = this.#pools.get(name);
     if (!pool) return [];
-    const bounds = goals.map(({ spec: { size, rollout, inPlace }, shape }) => {
-      const target = shape ? size : 0;
+    const bounds = goals.map(({ spec: { size, rollout, inPlace }, template }) => {
+      const target = template ? size : 0;
       const surge = inPlace ? 0 : nodesIn(rollout.maxSurge, size, Math.ceil);
       const unavailable = nodesIn(rollout.maxUnavailable, size, Math.floor);
       return {
@@ -226,14 +227,14 @@ export class Judge {
     return [
       isEarly && `Prove, then move: ${pool.earlyMove}`,
       pool.peakServers > most && `Bounded: pool ${name} had ${pool.peakServers} servers, and may have ${most}`,
-      pool.lowestByOurDoing < least &&
-        `Bounded: pool ${name} had ${pool.lowestByOurDoing} Ready nodes, and needs ${least}`,
+      pool.lowestCausedByRunner < least &&
+        `Bounded: pool ${name} had ${pool.lowestCausedByRunner} Ready nodes, and needs ${least}`,
     ].filter((text) => text !== false);
   }
 
   #poolOf({ group }: Server) {
     const name = this.#poolOfGroup.get(group) ?? this.#world.cloud.groups.get(group)?.madeFor ?? group;
-    const pool = this.#pools.get(name) ?? emptyTally();
+    const pool = this.#pools.get(name) ?? emptyPoolStats();
     // A group's record goes with its last server, before we hear of it.
     this.#poolOfGroup.set(group, name);
     this.#pools.set(name, pool);
@@ -244,77 +245,79 @@ export class Judge {
     return this.#world.servers.all.get(this.#world.store.nodes.get(nodeName ?? "")?.serverId ?? "");
   }
 
-  #seePod(pod: Pod, previous: Pod | undefined, removed: boolean) {
-    const wasShort = this.#rollCall.short.size > 0;
-    const team = this.#rollCall.count(pod, removed);
-    if (wasShort && this.#rollCall.short.size === 0) this.#lastChangeAt = this.#world.clock.now();
-    if (!this.#findings.isOurDoing) return;
-    if (team) this.#checkAvailability(team, pod);
+  #onPod(pod: Pod, previous: Pod | undefined, removed: boolean) {
+    const wasShort = this.#availability.degraded.size > 0;
+    const workload = this.#availability.count(pod, removed);
+    if (wasShort && this.#availability.degraded.size === 0) this.#lastChangeAt = this.#world.clock.now();
+    if (!this.#findings.isCausedByRunner) return;
+    if (workload) this.#checkAvailability(workload, pod);
     const begins = previous && previous.deletionDeadline === undefined && pod.deletionDeadline !== undefined;
-    if (begins && !hasEnded(pod) && pod.nodeName !== undefined) this.#seeMove(pod);
+    if (begins && !hasEnded(pod) && pod.nodeName !== undefined) this.#onPodMove(pod);
   }
 
-  #seeMove(pod: Pod) {
+  #onPodMove(pod: Pod) {
     this.#moves += 1;
     if (this.#podsAtStart.has(pod.uid)) this.#firstMoves += 1;
     const isProven = (name: string) => this.#world.store.podsOn(name).every((p) => !belongsToNode(p) || p.ready);
     this.#hasProof ||= [...this.#newReadyNodes].some(isProven);
     const server = this.#serverUnder(pod.nodeName);
     if (this.#hasProof || server?.status !== "running" || !this.#serversAtStart.has(server.id)) return;
-    this.#poolOf(server).earlyMove ??= this.#findings.stamp(
+    this.#poolOf(server).earlyMove ??= this.#findings.withTimestamp(
       `${pod.namespace}/${pod.name} left before any new node was Ready`,
     );
   }
 
-  #seeOutage(team: Team, pod: Pod) {
-    this.#outcomeRules.noteOutage(team);
+  #onOutage(workload: TrackedWorkload, pod: Pod) {
+    this.#outcomeRules.noteOutage(workload);
     const hasJustStarted = this.#world.clock.now() - pod.readyChangedAt < UNSEEN_MS;
-    if (hasJustStarted || !this.#rollCall.mayRunTwice(pod)) return;
+    if (hasJustStarted || !this.#availability.mayRunTwice(pod)) return;
     const isAllowedBy = (goal: Goal) => isForced(goal) || !goal.spec.rollout.surgeSingletons;
-    this.#findings.add("No outage", `${team.id} may run twice, and had no pod serving`, isAllowedBy);
+    this.#findings.add("No outage", `${workload.id} may run twice, and had no pod serving`, isAllowedBy);
   }
 
-  #checkAvailability(team: Team, pod: Pod) {
-    if (team.serving.size === 0) this.#seeOutage(team, pod);
-    const budgets = this.#rollCall.budgetsOver(pod);
+  #checkAvailability(workload: TrackedWorkload, pod: Pod) {
+    if (workload.serving.size === 0) this.#onOutage(workload, pod);
+    const budgets = this.#availability.budgetsOver(pod);
     for (const { id, serving, required } of budgets) {
       if (serving >= required) continue;
       this.#found.budgetsBroken.push(
-        this.#findings.stamp(`budget ${id} requires ${required} pods, and had ${serving}`),
+        this.#findings.withTimestamp(`budget ${id} requires ${required} pods, and had ${serving}`),
       );
     }
-    if (budgets.length > 0 || !this.#rollCall.isReplicated(team)) return;
-    const due = this.#rollCall.due(team);
-    const down = due - team.serving.size;
+    if (budgets.length > 0 || !this.#availability.isReplicated(workload)) return;
+    const due = this.#availability.expectedServing(workload);
+    const down = due - workload.serving.size;
     if (down <= Math.max(1, Math.ceil(due / 4))) return;
     this.#found.pacedTooFast.push(
-      this.#findings.stamp(`${team.id} has no budget, and had ${down} of ${due} pods down`),
+      this.#findings.withTimestamp(`${workload.id} has no budget, and had ${down} of ${due} pods down`),
     );
   }
 
-  #seeNode(node: Node, previous: Node | undefined, removed: boolean) {
+  #onNode(node: Node, previous: Node | undefined, removed: boolean) {
     const server = this.#world.servers.all.get(node.serverId ?? "");
     const isRunning = server?.status === "running";
     if (server) this.#countReady(server, isRunning && node.ready && !removed);
     if (node.ready && !removed && !this.#serversAtStart.has(node.serverId ?? "")) this.#newReadyNodes.add(node.name);
     else this.#newReadyNodes.delete(node.name);
-    if (!this.#findings.isOurDoing || !previous) return;
+    if (!this.#findings.isCausedByRunner || !previous) return;
     if (removed && isRunning) this.#checkDrained(`Node ${node.name} was deleted while its server ran`, node.name);
-    this.#seeMarks(node, previous, isRunning);
+    this.#onCordonOrTaintChange(node, previous, isRunning);
   }
 
-  #seeMarks(node: Node, previous: Node, isRunning: boolean) {
+  #onCordonOrTaintChange(node: Node, previous: Node, isRunning: boolean) {
     const { name } = node;
     if (node.cordoned && !previous.cordoned) this.#ourCordons.add(name);
     if (!node.cordoned && previous.cordoned && !this.#ourCordons.delete(name)) {
-      this.#found.trespasses.push(this.#findings.stamp(`someone else's cordon was lifted from node ${name}`));
+      this.#found.trespasses.push(this.#findings.withTimestamp(`someone else's cordon was lifted from node ${name}`));
     }
-    const isFenced = ({ taints }: Node) => taints.some(({ key }) => key === OUT_OF_SERVICE);
-    if (!isFenced(node)) this.#ourTaints.delete(name);
-    if (!isFenced(node) || isFenced(previous)) return;
+    const isOutOfService = ({ taints }: Node) => taints.some(({ key }) => key === OUT_OF_SERVICE);
+    if (!isOutOfService(node)) this.#ourTaints.delete(name);
+    if (!isOutOfService(node) || isOutOfService(previous)) return;
     this.#ourTaints.add(name);
     if (isRunning)
-      this.#found.undrained.push(this.#findings.stamp(`node ${name} was put out of service while its server ran`));
+      this.#found.undrained.push(
+        this.#findings.withTimestamp(`node ${name} was put out of service while its server ran`),
+      );
   }
 
   #countReady(server: Server, isReady: boolean) {
@@ -322,10 +325,11 @@ export class Judge {
     if (isReady) return void pool.ready.add(server.id);
     if (!pool.ready.delete(server.id)) return;
     pool.lowestReady = Math.min(pool.lowestReady, pool.ready.size);
-    if (this.#findings.isOurDoing) pool.lowestByOurDoing = Math.min(pool.lowestByOurDoing, pool.ready.size);
+    if (this.#findings.isCausedByRunner)
+      pool.lowestCausedByRunner = Math.min(pool.lowestCausedByRunner, pool.ready.size);
   }
 
-  #seeServer(server: Server, previous: Server | undefined, removed: boolean) {
+  #onServer(server: Server, previous: Server | undefined, removed: boolean) {
     const { clock, store, servers } = this.#world;
     const pool = this.#poolOf(server);
     if (!previous) {
@@ -341,46 +345,47 @@ export class Judge {
     const note = () => {
       const isDead = servers.all.get(server.id)?.status !== "running";
       this.#countReady(server, !isDead && (store.nodes.get(server.nodeName)?.ready ?? false));
-      this.#rollCall.noteDeadNode(server.nodeName, isDead);
-      if (halts && isDead) this.#seeHalt(server);
-      if (!isDead) for (const pod of store.podsOn(server.nodeName)) this.#rollCall.count(pod, false);
+      this.#availability.noteDeadNode(server.nodeName, isDead);
+      if (halts && isDead) this.#onServerHalted(server);
+      if (!isDead) for (const pod of store.podsOn(server.nodeName)) this.#availability.count(pod, false);
     };
-    if (this.#findings.isOurDoing || !halts || this.blindMs === 0) note();
-    else clock.schedule(this.blindMs, note);
+    if (this.#findings.isCausedByRunner || !halts || this.detectionDelayMs === 0) note();
+    else clock.schedule(this.detectionDelayMs, note);
   }
 
-  #seeHalt(server: Server) {
+  #onServerHalted(server: Server) {
     const { store } = this.#world;
-    if (this.#findings.isOurDoing) this.#checkDrained(`server ${server.name} was removed`, server.nodeName);
+    if (this.#findings.isCausedByRunner) this.#checkDrained(`server ${server.name} was removed`, server.nodeName);
     for (const pod of store.podsOn(server.nodeName)) {
-      const team = this.#rollCall.count(pod, false);
-      if (team && this.#findings.isOurDoing && !this.excuses(pod)) this.#checkAvailability(team, pod);
+      const workload = this.#availability.count(pod, false);
+      if (workload && this.#findings.isCausedByRunner && !this.isExempt(pod)) this.#checkAvailability(workload, pod);
     }
   }
 
   #checkDrained(what: string, nodeName: string) {
     const { store } = this.#world;
     const all = store.podsOn(nodeName).filter((pod) => !hasEnded(pod));
-    const stays = (pod: Pod) => belongsToNode(pod) || this.excuses(pod);
+    const stays = (pod: Pod) => belongsToNode(pod) || this.isExempt(pod);
     const pods = all.filter((pod) => !stays(pod)).map(({ namespace, name }) => `${namespace}/${name}`);
     const kept = all.filter(stays).flatMap(({ namespace, claims }) => claims.map((claim) => `${namespace}/${claim}`));
     const volumes = [...store.index.attachmentsOn(nodeName)]
       .map(({ volumeName = "" }) => volumeName)
       .filter((name) => !kept.includes(store.volumes.get(name)?.claim ?? ""));
-    if (pods.length > 0) this.#found.undrained.push(this.#findings.stamp(`${what} with pods ${pods.join(", ")}`));
+    if (pods.length > 0)
+      this.#found.undrained.push(this.#findings.withTimestamp(`${what} with pods ${pods.join(", ")}`));
     if (volumes.length > 0)
-      this.#found.undrained.push(this.#findings.stamp(`${what} with volumes ${volumes.join(", ")}`));
+      this.#found.undrained.push(this.#findings.withTimestamp(`${what} with volumes ${volumes.join(", ")}`));
   }
 }
 
-function emptyTally(): PoolTally {
+function emptyPoolStats(): PoolStats {
   const sets = { servers: new Set<string>(), ready: new Set<string>(), old: new Set<string>() };
   return {
     ...sets,
     start: { servers: 0, ready: 0 },
     peakServers: 0,
     lowestReady: 0,
-    lowestByOurDoing: Infinity,
+    lowestCausedByRunner: Infinity,
     booted: 0,
   };
 }

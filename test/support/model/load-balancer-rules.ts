@@ -4,18 +4,19 @@ import type { LoadBalancer, Node } from "../../../src/engine/model/cluster.ts";
 import type { Server } from "../../../src/engine/simulation/servers.ts";
 import type { World } from "../../../src/engine/simulation/world.ts";
 import { type Findings, isForced } from "./findings.ts";
-import { belongsToNode, meets } from "./availability-tracker.ts";
+import { belongsToNode, matchesRequirement } from "./availability-tracker.ts";
 
 const EXCLUSION = "node.kubernetes.io/exclude-from-external-load-balancers";
 /** A runner may have to read the cloud before it knows that a new node is one of its own. */
-const ALLOWANCE_MS = 15_000;
+const GRACE_PERIOD_MS = 15_000;
 /** A runner counts the delay from its decision, and the label is written a moment later. */
 const WRITE_MS = 1000;
 
 const isExcluded = ({ labels }: Node) => (labels[EXCLUSION] ?? "false") !== "false";
-const selects = ({ nodeSelector }: LoadBalancer, { labels }: Node) => nodeSelector.every((each) => meets(each, labels));
+const selects = ({ nodeSelector }: LoadBalancer, { labels }: Node) =>
+  nodeSelector.every((each) => matchesRequirement(each, labels));
 
-export class BalancerRules {
+export class LoadBalancerRules {
   readonly #world: World;
   readonly #findings: Findings;
   /** By node name: when we excluded it. */
@@ -26,28 +27,28 @@ export class BalancerRules {
   readonly #exposedSince = new Map<string, number>();
   /** Nodes whose servers we have removed or restarted, and which may still read Ready. */
   readonly #halted = new Set<string>();
-  #hinderedUntil = 0;
+  #blockedUntil = 0;
 
   constructor(world: World, findings: Findings) {
     const { store, servers } = world;
     this.#world = world;
     this.#findings = findings;
-    store.onNode.push((node, previous, removed) => this.#seeNode(node, previous, removed));
+    store.onNode.push((node, previous, removed) => this.#onNode(node, previous, removed));
     store.onPod.push((pod) => belongsToNode(pod) && this.#unproven.has(pod.nodeName ?? "") && this.review());
     servers.onChange.push((server, previous) => {
       const isRemoved = previous?.status === "running" && server.status === "deleting";
-      if (isRemoved && findings.isOurDoing) this.#seeHalt(server, "removed");
+      if (isRemoved && findings.isCausedByRunner) this.#onServerHalted(server, "removed");
     });
     servers.onRestart.push((server) => {
-      this.#seeHalt(server, "restarted");
+      this.#onServerHalted(server, "restarted");
       this.#unproven.set(server.nodeName, store.nodes.get(server.nodeName)?.bootId);
     });
   }
 
   /** No runner can label a node before this time. */
-  hinderUntil(time: number) {
+  noteBlockedUntil(time: number) {
     this.review();
-    this.#hinderedUntil = time;
+    this.#blockedUntil = time;
   }
 
   leftovers() {
@@ -61,11 +62,11 @@ export class BalancerRules {
     for (const [name, earlierBoot] of this.#unproven) {
       const node = store.nodes.get(name);
       const since = this.#exposedSince.get(name);
-      const isLate = clock.now() - Math.max(since ?? Infinity, this.#hinderedUntil) > ALLOWANCE_MS;
+      const isLate = clock.now() - Math.max(since ?? Infinity, this.#blockedUntil) > GRACE_PERIOD_MS;
       if (isLate) this.#findings.add("Prove, then move", `node ${name} was in a load balancer before it was proven`);
-      const works = node !== undefined && node.bootId !== earlierBoot && this.#works(node);
-      if (works) this.#halted.delete(name);
-      if (!node || works || isLate) this.#unproven.delete(name);
+      const isHealthy = node !== undefined && node.bootId !== earlierBoot && this.#isHealthy(node);
+      if (isHealthy) this.#halted.delete(name);
+      if (!node || isHealthy || isLate) this.#unproven.delete(name);
       if (node && this.#isExposed(node)) this.#exposedSince.set(name, since ?? clock.now());
       else this.#exposedSince.delete(name);
     }
@@ -75,7 +76,7 @@ export class BalancerRules {
     return this.#unproven.has(node.name) && !isExcluded(node) && this.#canBeSpared(node);
   }
 
-  #works({ name, ready }: Node) {
+  #isHealthy({ name, ready }: Node) {
     return ready && this.#world.store.podsOn(name).every((pod) => !belongsToNode(pod) || pod.ready);
   }
 
@@ -95,17 +96,17 @@ export class BalancerRules {
     return balancers.length > 0 && balancers.every((balancer) => this.#workingNodesOf(balancer).some(stays));
   }
 
-  #seeNode(node: Node, previous: Node | undefined, removed: boolean) {
+  #onNode(node: Node, previous: Node | undefined, removed: boolean) {
     const { name } = node;
     const was = previous !== undefined && isExcluded(previous);
     if (!previous) this.#halted.delete(name);
     if (!previous && !node.ready) this.#unproven.set(name, undefined);
-    if (this.#findings.isOurDoing && !removed && was !== isExcluded(node)) this.#seeLabelChange(node);
+    if (this.#findings.isCausedByRunner && !removed && was !== isExcluded(node)) this.#onLabelChange(node);
     if (removed || !isExcluded(node)) this.#excludedAt.delete(name);
     this.review();
   }
 
-  #seeLabelChange(node: Node) {
+  #onLabelChange(node: Node) {
     if (isExcluded(node)) {
       this.#excludedAt.set(node.name, this.#world.clock.now());
       if (node.ready) this.#checkMembers(node);
@@ -122,7 +123,7 @@ export class BalancerRules {
     }
   }
 
-  #seeHalt({ name, nodeName }: Server, how: string) {
+  #onServerHalted({ name, nodeName }: Server, how: string) {
     const { store, clock } = this.#world;
     const node = store.nodes.get(nodeName);
     const wasHalted = this.#halted.has(nodeName);

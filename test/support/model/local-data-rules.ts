@@ -4,25 +4,26 @@ import type { Node, Pod, Volume } from "../../../src/engine/model/cluster.ts";
 import type { Server } from "../../../src/engine/simulation/servers.ts";
 import type { World } from "../../../src/engine/simulation/world.ts";
 import { type Findings, isForced } from "./findings.ts";
-import { belongsToNode, hasEnded, meets, workloadOf } from "./availability-tracker.ts";
+import { belongsToNode, hasEnded, matchesRequirement, workloadOf } from "./availability-tracker.ts";
 
-const fits = (pattern: string, name: string) =>
+const matchesGlob = (pattern: string, name: string) =>
   new RegExp(`^${pattern.replaceAll(".", "\\.").replaceAll("*", ".*")}$`).test(name);
 
-const consentsTo = (name: string) => (goal: Goal) =>
-  isForced(goal) || goal.spec.rollout.discardLocalData.some((pattern) => fits(pattern, name));
+const allowsDiscarding = (name: string) => (goal: Goal) =>
+  isForced(goal) || goal.spec.rollout.discardLocalData.some((pattern) => matchesGlob(pattern, name));
 
 const keepsDisks = ({ spec }: Goal) => spec.inPlace?.method === "hook";
 const writesToHost = (pod: Pod) => pod.hostDirectories.length > 0 && !belongsToNode(pod) && !hasEnded(pod);
 const claimsOf = ({ namespace, claims }: Pod) => claims.map((claim) => `${namespace}/${claim}`);
 const isZonal = ({ nodeAffinity = [] }: Volume) => nodeAffinity.flat().every(({ key }) => /(zone|region)$/.test(key));
 
-const reaches = ({ name, labels }: Node, { nodeAffinity }: Volume) =>
-  nodeAffinity?.some((term) => term.every((each) => meets(each, { ...labels, "metadata.name": name }))) ?? true;
+const canAccess = ({ name, labels }: Node, { nodeAffinity }: Volume) =>
+  nodeAffinity?.some((term) => term.every((each) => matchesRequirement(each, { ...labels, "metadata.name": name }))) ??
+  true;
 
-export const watchLocalData = (world: World, findings: Findings) => void new DataRules(world, findings);
+export const watchLocalData = (world: World, findings: Findings) => void new LocalDataRules(world, findings);
 
-class DataRules {
+class LocalDataRules {
   readonly #world: World;
   readonly #findings: Findings;
   /** By server id, since a server keeps its disk when its Node is deleted. */
@@ -33,7 +34,7 @@ class DataRules {
   /** By node name: the pods that we sent away from their host directories. */
   readonly #evictedWriters = new Map<string, Pod[]>();
   /** By workload id: the replicas whose data is gone, and that have not been Ready since. */
-  readonly #emptied = new Map<string, Pod[]>();
+  readonly #replicasWithoutData = new Map<string, Pod[]>();
 
   constructor(world: World, findings: Findings) {
     const { store, servers } = world;
@@ -42,15 +43,15 @@ class DataRules {
     for (const node of store.nodes.values()) this.#nodes.set(node.serverId ?? "", node);
     for (const pod of store.pods.values()) this.#noteClaims(pod);
     store.onNode.push((node) => this.#nodes.set(node.serverId ?? "", node));
-    store.onPod.push((pod, previous) => this.#seePod(pod, previous));
+    store.onPod.push((pod, previous) => this.#onPod(pod, previous));
     store.onChange.add((change) => {
-      if (change.kind === "volume" && change.removed && findings.isOurDoing) this.#seeClaimDeleted(change.object);
+      if (change.kind === "volume" && change.removed && findings.isCausedByRunner) this.#onClaimDeleted(change.object);
     });
     servers.onChange.push((server, previous, removed) => {
       const goes = previous?.status !== "deleting" && (removed || server.status === "deleting");
-      if (goes && findings.isOurDoing) this.#seeDiskGo(server, "removed");
+      if (goes && findings.isCausedByRunner) this.#onDiskLost(server, "removed");
     });
-    servers.onRestart.push((server, isWiped) => isWiped && this.#seeDiskGo(server, "rebuilt"));
+    servers.onRestart.push((server, isWiped) => isWiped && this.#onDiskLost(server, "rebuilt"));
   }
 
   #noteClaims(pod: Pod) {
@@ -58,45 +59,45 @@ class DataRules {
     if (pod.nodeName !== undefined) for (const claim of claimsOf(pod)) this.#users.set(claim, pod);
   }
 
-  #seePod(pod: Pod, previous: Pod | undefined) {
+  #onPod(pod: Pod, previous: Pod | undefined) {
     this.#noteClaims(pod);
-    if (pod.ready && !previous?.ready) this.#seeReady(pod);
+    if (pod.ready && !previous?.ready) this.#onPodReady(pod);
     const begins = previous?.deletionDeadline === undefined && pod.deletionDeadline !== undefined;
-    if (!begins || !this.#findings.isOurDoing || !writesToHost(pod) || pod.nodeName === undefined) return;
+    if (!begins || !this.#findings.isCausedByRunner || !writesToHost(pod) || pod.nodeName === undefined) return;
     this.#evictedWriters.set(pod.nodeName, [...(this.#evictedWriters.get(pod.nodeName) ?? []), pod]);
     // The successor of a released pod is Ready already.
-    if (pod.ready && pod.releasedFor === undefined) this.#seeEmptied(pod);
+    if (pod.ready && pod.releasedFor === undefined) this.#onReplicaDataLost(pod);
   }
 
   /** The replicas of a Deployment have no names of their own, so any new pod makes up for one. */
-  #seeReady(pod: Pod) {
-    const emptied = this.#emptied.get(workloadOf(pod)) ?? [];
+  #onPodReady(pod: Pod) {
+    const emptied = this.#replicasWithoutData.get(workloadOf(pod)) ?? [];
     const at = emptied.findIndex(({ ordinal }) => ordinal === pod.ordinal);
     if (at >= 0) emptied.splice(at, 1);
   }
 
-  #seeEmptied(pod: Pod) {
+  #onReplicaDataLost(pod: Pod) {
     const id = workloadOf(pod);
-    const others = (this.#emptied.get(id) ?? []).filter(({ name }) => name !== pod.name);
-    this.#emptied.set(id, [...others, pod]);
+    const others = (this.#replicasWithoutData.get(id) ?? []).filter(({ name }) => name !== pod.name);
+    this.#replicasWithoutData.set(id, [...others, pod]);
     const [other] = others;
     if (!other) return;
     const text = `${id} lost the data of ${pod.name} before that of ${other.name} was made up for`;
     this.#findings.add("No data lost", text, (goal) => isForced(goal) || keepsDisks(goal));
   }
 
-  #seeClaimDeleted({ claim = "" }: Volume) {
-    this.#lose(claim, `claim ${claim} was deleted`);
+  #onClaimDeleted({ claim = "" }: Volume) {
+    this.#recordClaimLost(claim, `claim ${claim} was deleted`);
   }
 
-  #lose(claim: string, text: string) {
-    this.#findings.add("No data lost", text, consentsTo(claim));
+  #recordClaimLost(claim: string, text: string) {
+    this.#findings.add("No data lost", text, allowsDiscarding(claim));
     const user = this.#users.get(claim);
     const replicas = user && this.#world.store.workloads.get(workloadOf(user))?.replicas;
-    if (user && (user.ordinal ?? 0) < (replicas ?? 0)) this.#seeEmptied(user);
+    if (user && (user.ordinal ?? 0) < (replicas ?? 0)) this.#onReplicaDataLost(user);
   }
 
-  #seeDiskGo(server: Server, how: string) {
+  #onDiskLost(server: Server, how: string) {
     const { store } = this.#world;
     const node = this.#nodes.get(server.id);
     if (!node) return;
@@ -104,21 +105,25 @@ class DataRules {
     for (const volume of store.volumes.values()) {
       const { claim } = volume;
       if (claim === undefined || this.#ephemeralClaims.has(claim) || !this.#isOnlyOn(node, volume)) continue;
-      this.#lose(claim, `${what} while it alone held claim ${claim}`);
+      this.#recordClaimLost(claim, `${what} while it alone held claim ${claim}`);
     }
     const writers = [...(this.#evictedWriters.get(node.name) ?? []), ...store.podsOn(node.name).filter(writesToHost)];
     this.#evictedWriters.delete(node.name);
     for (const id of new Set(writers.map(workloadOf))) {
-      this.#findings.add("No data lost", `${what} with a host directory of ${id}`, consentsTo(id.split(" ")[1] ?? ""));
+      this.#findings.add(
+        "No data lost",
+        `${what} with a host directory of ${id}`,
+        allowsDiscarding(id.split(" ")[1] ?? ""),
+      );
     }
   }
 
   #isOnlyOn(node: Node, volume: Volume) {
     const { store, servers } = this.#world;
-    if ((!volume.onHost && isZonal(volume)) || !reaches(node, volume)) return false;
+    if ((!volume.onHost && isZonal(volume)) || !canAccess(node, volume)) return false;
     // Each node that mounts a hostPath volume has a directory of its own.
     if (volume.onHost && this.#users.get(volume.claim ?? "")?.nodeName === node.name) return true;
     const stays = ({ serverId = "" }: Node) => (servers.all.get(serverId)?.status ?? "deleting") !== "deleting";
-    return !store.nodes.values().some((other) => other.name !== node.name && stays(other) && reaches(other, volume));
+    return !store.nodes.values().some((other) => other.name !== node.name && stays(other) && canAccess(other, volume));
   }
 }

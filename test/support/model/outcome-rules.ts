@@ -3,7 +3,7 @@ import type { PoolPlan } from "../../../src/engine/forecast/plan.ts";
 import type { Goal, Outcome } from "../../../src/engine/goal.ts";
 import type { World } from "../../../src/engine/simulation/world.ts";
 import type { Findings } from "./findings.ts";
-import type { RollCall, Team } from "./availability-tracker.ts";
+import type { AvailabilityTracker, TrackedWorkload } from "./availability-tracker.ts";
 
 /** A pod that fails after a run's last decision is not held against that run. */
 const CLOSING_MS = 5000;
@@ -14,25 +14,25 @@ const OTHER_CAUSE =
 export class OutcomeRules {
   readonly #world: World;
   readonly #findings: Findings;
-  readonly #rollCall: RollCall;
+  readonly #availability: AvailabilityTracker;
   /** Of the servers, nodes, groups and pods that there have been. */
   readonly #names = new Set<string>();
   /** How many pods of each workload served when the rollout began, which may have been in an earlier run. */
-  #before: Map<Team, number> | undefined;
+  #before: Map<TrackedWorkload, number> | undefined;
   /** A run that only adds servers takes nothing from any workload. */
   #hasTakenServers = false;
   #plan: (PoolPlan & { hasWritten: boolean }) | undefined;
 
-  constructor(world: World, findings: Findings, rollCall: RollCall) {
+  constructor(world: World, findings: Findings, availability: AvailabilityTracker) {
     const { store, servers, calls } = world;
     this.#world = world;
     this.#findings = findings;
-    this.#rollCall = rollCall;
+    this.#availability = availability;
     for (const { id, name, group } of servers.all.values()) this.#names.add(id).add(name).add(group);
     store.onPod.push(({ namespace, name }, _, removed) => removed && this.#names.add(`${namespace}/${name}`));
     servers.onChange.push(({ id, name, group }, previous) => {
       this.#names.add(id).add(name).add(group);
-      this.#hasTakenServers ||= findings.isOurDoing && previous !== undefined;
+      this.#hasTakenServers ||= findings.isCausedByRunner && previous !== undefined;
     });
     calls.intercept(({ kind, subject, phase }) => {
       if (this.#plan?.verdict !== "blocked" || this.#plan.hasWritten || phase !== "after" || /^lock\./.test(kind))
@@ -48,18 +48,20 @@ export class OutcomeRules {
   }
 
   noteStart() {
-    this.#before ??= new Map([...this.#rollCall.teams.values()].map((team) => [team, team.serving.size]));
+    this.#before ??= new Map(
+      [...this.#availability.workloads.values()].map((tracked) => [tracked, tracked.serving.size]),
+    );
   }
 
   /** We have just taken its last serving pod. */
-  noteOutage({ id }: Team) {
+  noteOutage({ id }: TrackedWorkload) {
     if (!this.#plan || this.#plan.workloads.some((workload) => workload.id === id && workload.down)) return;
     this.#findings.add("The plan is true", `${id} went down, and the plan did not say so`);
   }
 
   /** `isLast`: no other pool's run is still moving pods. `seenUntil`: the run cannot know what has happened since. */
   noteOutcome(goal: Goal, outcome: Outcome, { isLast, seenUntil }: { isLast: boolean; seenUntil: number }) {
-    if (outcome.kind === "done" && isLast && goal.shape) this.#checkHealth(seenUntil);
+    if (outcome.kind === "done" && isLast && goal.template) this.#checkHealth(seenUntil);
     if (outcome.kind === "stopped" || outcome.kind === "rolledBack") this.#checkNamed(outcome.message);
     if (outcome.kind === "refused" && this.#plan && this.#plan.verdict !== "blocked") {
       this.#findings.add(
@@ -69,7 +71,7 @@ export class OutcomeRules {
     }
     if (!isLast) return;
     this.#plan = undefined;
-    if (outcome.kind === "stopped") return this.#forgive(outcome.message);
+    if (outcome.kind === "stopped") return this.#exemptReportedWorkloads(outcome.message);
     this.forgetRollout();
   }
 
@@ -79,16 +81,17 @@ export class OutcomeRules {
   }
 
   /** Whoever runs it again after a stop has been told of these workloads. */
-  #forgive(message: string) {
-    for (const team of this.#before?.keys() ?? []) if (message.includes(`${team.id} (`)) this.#before?.delete(team);
+  #exemptReportedWorkloads(message: string) {
+    for (const tracked of this.#before?.keys() ?? [])
+      if (message.includes(`${tracked.id} (`)) this.#before?.delete(tracked);
   }
 
   #checkHealth(seenUntil: number) {
     if (!this.#hasTakenServers) return;
-    for (const team of this.#rollCall.short) {
-      const due = Math.min(this.#before?.get(team) ?? 0, this.#rollCall.due(team));
-      if (team.serving.size >= due || team.shortSince > seenUntil - CLOSING_MS) continue;
-      const text = `the run was done while ${team.id} had ${team.serving.size} of ${due} pods serving`;
+    for (const tracked of this.#availability.degraded) {
+      const due = Math.min(this.#before?.get(tracked) ?? 0, this.#availability.expectedServing(tracked));
+      if (tracked.serving.size >= due || tracked.degradedSince > seenUntil - CLOSING_MS) continue;
+      const text = `the run was done while ${tracked.id} had ${tracked.serving.size} of ${due} pods serving`;
       this.#findings.add("Prove, then move", text);
     }
   }

@@ -4,15 +4,15 @@ import { parseJournals } from "../../../src/engine/journal.ts";
 import type { Scenario } from "./scenario.ts";
 
 /** Makes the plan for this goal, and has the judge hold the next run to it. */
-export async function planAhead({ world, judge }: Scenario, goal: Goal) {
-  const scene = {
+export async function planAhead({ world, checker }: Scenario, goal: Goal) {
+  const snapshot = {
     now: world.clock.now(),
     apiVersion: world.version,
-    objects: [...world.store.everything()],
+    objects: [...world.store.allObjects()],
     cloud: world.cloud.observe([...world.store.nodes.values()]),
     journals: parseJournals(world.journals.texts),
   };
-  const [plan] = (await forecast(scene, [{ goal }])).pools;
-  if (plan) judge.notePlan(plan);
+  const [plan] = (await forecast(snapshot, [{ goal }])).pools;
+  if (plan) checker.notePlan(plan);
   return plan;
 }

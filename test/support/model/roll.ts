@@ -1,7 +1,7 @@
 import type { Goal } from "../../../src/engine/goal.ts";
 import { Runner } from "../../../src/engine/runner.ts";
 import { recorder } from "./goals.ts";
-import { type Scenario, scenario, type ScenarioPlan } from "./scenario.ts";
+import { type Scenario, scenario, type ScenarioSpec } from "./scenario.ts";
 
 type RunnerOptions = Parameters<Scenario["runner"]>[0];
 
@@ -11,7 +11,7 @@ export function launch(sim: Scenario, goals: Goal[], options: RunnerOptions = {}
   const runner = new Runner(ports, { cluster: "model", signal });
   const observer = recorder();
   const join = (goal: Goal) => {
-    const noteEnd = sim.judge.noteRun(goal);
+    const noteEnd = sim.checker.noteRun(goal);
     const outcome = runner.join(goal, observer);
     outcome.then(noteEnd, () => noteEnd());
     return outcome;
@@ -29,11 +29,11 @@ export async function roll(sim: Scenario, goal: Goal) {
 }
 
 /** A scenario whose pools are adopted, with a fresh judge. */
-export async function adopted(plan: ScenarioPlan) {
+export async function adopted(plan: ScenarioSpec) {
   const sim = scenario(plan);
   const adoptions = Object.keys(plan.pools).map((pool) => sim.adoption(pool));
   const outcomes = await sim.clock.run(launch(sim, adoptions).outcomes);
   if (outcomes.some(({ kind }) => kind !== "done")) throw new Error(`Not adopted: ${JSON.stringify(outcomes)}`);
-  sim.newJudge();
+  sim.resetChecker();
   return sim;
 }

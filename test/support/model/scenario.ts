@@ -1,18 +1,18 @@
 import type { Goal } from "../../../src/engine/goal.ts";
-import type { Capabilities, Quota } from "../../../src/engine/model/cloud.ts";
-import type { Budget, Taint } from "../../../src/engine/model/cluster.ts";
+import type { GroupCapabilities, Quota } from "../../../src/engine/model/cloud.ts";
+import type { DisruptionBudget, Taint } from "../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
-import type { Call } from "../../../src/engine/simulation/port-calls.ts";
-import { type CloudTraits, DEFAULT_CLOUD } from "../../../src/engine/simulation/cloud.ts";
-import type { ImageTraits, Timing } from "../../../src/engine/simulation/settings.ts";
+import type { PortCall } from "../../../src/engine/simulation/port-calls.ts";
+import { type CloudBehaviour, DEFAULT_CLOUD } from "../../../src/engine/simulation/cloud.ts";
+import type { ImageBehaviour, SimulationTiming } from "../../../src/engine/simulation/settings.ts";
 import { World } from "../../../src/engine/simulation/world.ts";
 import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { changeOf, ZONE } from "../objects.ts";
 import { flavorNamed, goalOf, OLD_IMAGE } from "./goals.ts";
-import { Judge } from "./invariant-checker.ts";
-import { CSI_DRIVER, idOf, localVolumesOf, objectsOf, templateOf, type WorkloadPlan } from "./workloads.ts";
+import { InvariantChecker } from "./invariant-checker.ts";
+import { CSI_DRIVER, idOf, localVolumesOf, objectsOf, templateOf, type WorkloadSpec } from "./workloads.ts";
 
-export interface PoolPlan {
+export interface ScenarioPool {
   size: number;
   /** "<pool>-blue" by default. Its nodes are "<group>-0" and so on. */
   group?: string;
@@ -20,51 +20,51 @@ export interface PoolPlan {
   flavor?: string;
   nodeLabels?: Record<string, string>;
   taints?: Taint[];
-  can?: Partial<Capabilities>;
+  can?: Partial<GroupCapabilities>;
   controlPlane?: boolean;
 }
 
-export interface ScenarioPlan {
+export interface ScenarioSpec {
   /** One group for each, which no journal owns yet. A number is its size. */
-  pools: Record<string, number | PoolPlan>;
-  workloads?: WorkloadPlan[];
+  pools: Record<string, number | ScenarioPool>;
+  workloads?: WorkloadSpec[];
   /** Besides the workloads' own. Their status is worked out. */
-  budgets?: Budget[];
-  timing?: Partial<Timing>;
-  cloud?: Partial<CloudTraits>;
-  images?: Record<string, ImageTraits>;
+  budgets?: DisruptionBudget[];
+  timing?: Partial<SimulationTiming>;
+  cloud?: Partial<CloudBehaviour>;
+  images?: Record<string, ImageBehaviour>;
   /** What is free once the pools stand. */
   quota?: Partial<Quota>;
 }
 
 /** For `cloud`: a driver that cannot remove chosen servers. */
-export const WHOLE_ONLY = { can: { ...DEFAULT_CLOUD.can, removeByName: false } };
+export const NO_REMOVE_BY_NAME = { can: { ...DEFAULT_CLOUD.can, removeByName: false } };
 
-export const scenario = (plan: ScenarioPlan) => new Scenario(plan);
+export const scenario = (plan: ScenarioSpec) => new Scenario(plan);
 
 /** A world at rest, with every pod placed and started, and a judge watching it. */
 export class Scenario {
   readonly world: World;
-  judge: Judge;
-  readonly #pools = new Map<string, PoolPlan & { group: string }>();
+  checker: InvariantChecker;
+  readonly #pools = new Map<string, ScenarioPool & { group: string }>();
 
-  constructor({ pools, workloads = [], budgets = [], timing, cloud, images = {}, quota }: ScenarioPlan) {
+  constructor({ pools, workloads = [], budgets = [], timing, cloud, images = {}, quota }: ScenarioSpec) {
     const template = { drivers: [CSI_DRIVER], perNodeLabels: workloads.flatMap(({ localBy }) => localBy ?? []) };
     const world = new World({ timing, cloud: { nodeTemplate: () => template, ...cloud } });
     this.world = world;
     for (const [id, traits] of Object.entries(images)) world.servers.images.set(id, traits);
-    world.clock.beforehand(() => {
+    world.clock.runInPast(() => {
       for (const [name, pool] of Object.entries(pools))
         this.#addPool(name, typeof pool === "number" ? { size: pool } : pool);
       for (const plan of workloads) if (plan.kind === "DaemonSet") this.deploy(plan);
     });
-    world.clock.beforehand(() => {
+    world.clock.runInPast(() => {
       for (const plan of workloads) if (plan.kind !== "DaemonSet") this.deploy(plan);
       world.seed({ objects: budgets.map(changeOf) });
     });
     this.#tieVolumesToZones();
     world.servers.quota = { ...world.servers.quota, ...quota };
-    this.judge = this.newJudge();
+    this.checker = this.resetChecker();
   }
 
   get clock() {
@@ -72,13 +72,13 @@ export class Scenario {
   }
 
   /** Starts a fresh record, as between one rollout and the next. */
-  newJudge() {
+  resetChecker() {
     const poolOfGroup = new Map([...this.#pools].map(([name, { group }]) => [group, name]));
-    return (this.judge = new Judge(this.world, poolOfGroup));
+    return (this.checker = new InvariantChecker(this.world, poolOfGroup));
   }
 
   /** Adds a workload, whose pods then take their usual time to start. */
-  deploy(plan: WorkloadPlan) {
+  deploy(plan: WorkloadSpec) {
     const { world } = this;
     const { startMs, stopMs, detachMs, runMs, neverReady, dependsOn } = plan;
     world.behaviours.set(idOf(plan), { startMs, stopMs, detachMs, runMs, neverReady, dependsOn });
@@ -104,7 +104,7 @@ export class Scenario {
   }
 
   /** One runner's ports. `killAt` counts that runner's writes from 1, and kills it before or after the effect. */
-  runner(options: { killAt?: number; phase?: Call["phase"]; graceful?: boolean } = {}) {
+  runner(options: { killAt?: number; phase?: PortCall["phase"]; graceful?: boolean } = {}) {
     const { killAt, phase = "after", graceful } = options;
     const controller = new AbortController();
     const { signal } = controller;
@@ -132,7 +132,7 @@ export class Scenario {
     return Object.fromEntries([...byImage].map(([imageId, servers]) => [imageId, servers.length]));
   }
 
-  #addPool(pool: string, plan: PoolPlan) {
+  #addPool(pool: string, plan: ScenarioPool) {
     const {
       size,
       group = `${pool}-blue`,

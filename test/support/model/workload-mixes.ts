@@ -1,6 +1,6 @@
 import type { PoolConfig } from "../../../src/config/schema/pool.ts";
-import type { ScenarioPlan } from "./scenario.ts";
-import { daemonSet, deployment, job, statefulSet, type WorkloadOptions, type WorkloadPlan } from "./workloads.ts";
+import type { ScenarioSpec } from "./scenario.ts";
+import { daemonSet, deployment, job, statefulSet, type WorkloadOptions, type WorkloadSpec } from "./workloads.ts";
 
 const times = <Item>(count: number, make: (index: number) => Item) => Array.from({ length: count }, (_, i) => make(i));
 
@@ -15,13 +15,13 @@ const standardWorkloads = (namespace: string) => [
 ];
 
 /** The benchmark's mix: 12 nodes and 126 pods. Each further copy of the workloads has a namespace of its own. */
-export function standardMix({ pools = { workers: 12 }, copies = 1 }: MixSize = {}): ScenarioPlan {
+export function standardMix({ pools = { workers: 12 }, copies = 1 }: MixSize = {}): ScenarioSpec {
   const workloads = times(copies, (copy) => standardWorkloads(copy === 0 ? "default" : `copy${copy}`));
   return { pools, workloads: [daemonSet("network"), ...workloads.flat()] };
 }
 
 interface MixSize {
-  pools?: ScenarioPlan["pools"];
+  pools?: ScenarioSpec["pools"];
   copies?: number;
 }
 
@@ -29,7 +29,7 @@ interface MixSize {
 export const largeMix = (nodes: number) =>
   standardMix({ pools: { workers: nodes }, copies: Math.max(1, Math.round((nodes * 30) / 126)) });
 
-export function dice(seed: number) {
+export function seededRandom(seed: number) {
   let state = seed >>> 0;
   const fraction = () => {
     // A Weyl sequence, scrambled so that neighbouring seeds differ from the first throw.
@@ -42,7 +42,11 @@ export function dice(seed: number) {
   return { between, pick, chance: (odds: number) => fraction() < odds };
 }
 
-function randomWorkload({ between, pick, chance }: ReturnType<typeof dice>, name: string, nodes: number): WorkloadPlan {
+function randomWorkload(
+  { between, pick, chance }: ReturnType<typeof seededRandom>,
+  name: string,
+  nodes: number,
+): WorkloadSpec {
   const options: WorkloadOptions = {
     cpu: pick(50, 100, 100, 250, 500),
     startMs: between(1, 30) * 1000,
@@ -68,8 +72,8 @@ function randomWorkload({ between, pick, chance }: ReturnType<typeof dice>, name
 }
 
 /** One pool, "workers". Every budget has room, and the pods fit with a node to spare, so it can always be rolled. */
-export function randomMix(seed: number, size?: number): ScenarioPlan {
-  const random = dice(seed);
+export function randomMix(seed: number, size?: number): ScenarioSpec {
+  const random = seededRandom(seed);
   const { between, pick, chance } = random;
   const drawn = between(2, 10);
   const nodes = size ?? drawn;
@@ -102,7 +106,7 @@ export function randomMix(seed: number, size?: number): ScenarioPlan {
 
 /** Settings under which any `randomMix` can be rolled. */
 export function randomRollout(seed: number): NonNullable<PoolConfig["rollout"]> {
-  const { pick } = dice(~seed);
+  const { pick } = seededRandom(~seed);
   const maxSurge = pick<number | string>("100%", "100%", "50%", "25%", 1, 0);
   return { maxSurge, maxUnavailable: maxSurge === 0 ? 1 : pick(0, 0, 0, 1), soak: pick("0", "30s") };
 }

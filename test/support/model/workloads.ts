@@ -1,12 +1,18 @@
 /** Terse descriptions of workloads, and the objects that they stand for. */
-import type { Budget, ClusterChange, Needs, Owner, Pod } from "../../../src/engine/model/cluster.ts";
+import type {
+  DisruptionBudget,
+  ClusterChange,
+  SchedulingConstraints,
+  Owner,
+  Pod,
+} from "../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
-import type { Behaviour } from "../../../src/engine/simulation/settings.ts";
+import type { WorkloadBehaviour } from "../../../src/engine/simulation/settings.ts";
 import * as make from "../objects.ts";
 
 export const CSI_DRIVER = "cinder.csi.openstack.org";
 
-export interface WorkloadOptions extends Behaviour {
+export interface WorkloadOptions extends WorkloadBehaviour {
   namespace?: string;
   /** Millicores for each pod; 100 by default. */
   cpu?: number;
@@ -26,43 +32,46 @@ export interface WorkloadOptions extends Behaviour {
   parallel?: boolean;
   /** The nodes on which its pods start, in turn. The scheduler picks by default. */
   on?: string[];
-  needs?: Partial<Needs>;
+  needs?: Partial<SchedulingConstraints>;
   /** Anything else about its pods, such as `annotations` or `emptyDirs`. */
   pod?: Partial<Pod>;
 }
 
-export interface WorkloadPlan extends WorkloadOptions {
+export interface WorkloadSpec extends WorkloadOptions {
   kind: Owner["kind"] | "Pod";
   name: string;
   replicas: number;
 }
 
-const counted =
-  (kind: WorkloadPlan["kind"]) =>
-  (name: string, replicas = 1, options: WorkloadOptions = {}): WorkloadPlan => ({ kind, name, replicas, ...options });
+const workloadFactory =
+  (kind: WorkloadSpec["kind"]) =>
+  (name: string, replicas = 1, options: WorkloadOptions = {}): WorkloadSpec => ({ kind, name, replicas, ...options });
 
-export const deployment = counted("Deployment");
-export const statefulSet = counted("StatefulSet");
+export const deployment = workloadFactory("Deployment");
+export const statefulSet = workloadFactory("StatefulSet");
 /** Its pods run for `runMs`, or for ever. */
-export const job = counted("Job");
+export const job = workloadFactory("Job");
 /** Pods that an operator's own kind controls. */
-export const operated = counted("Custom");
-export const ownerless = (name: string, options: WorkloadOptions = {}) => counted("Pod")(name, 1, options);
+export const operatorManaged = workloadFactory("Custom");
+export const ownerless = (name: string, options: WorkloadOptions = {}) => workloadFactory("Pod")(name, 1, options);
 /** It tolerates every taint, unless `needs` says otherwise. */
 export const daemonSet = (name: string, options: WorkloadOptions = {}) =>
-  counted("DaemonSet")(name, 0, { ...options, needs: { tolerations: [{ operator: "Exists" }], ...options.needs } });
+  workloadFactory("DaemonSet")(name, 0, {
+    ...options,
+    needs: { tolerations: [{ operator: "Exists" }], ...options.needs },
+  });
 
-export function idOf({ kind, name, namespace = "default" }: WorkloadPlan) {
+export function idOf({ kind, name, namespace = "default" }: WorkloadSpec) {
   return `${kind === "Custom" ? "Cluster.example.com" : kind} ${namespace}/${name}`;
 }
 
-export function templateOf(plan: WorkloadPlan): Pod {
+export function templateOf(plan: WorkloadSpec): Pod {
   const { kind, name, namespace = "default", cpu = 100, nodeSelector = {} } = plan;
   return make.pod(name, {
     namespace,
     owner: kind === "Pod" ? undefined : { kind, id: idOf(plan) },
     revision: "1",
-    needs: make.needs({
+    constraints: make.needs({
       nodeSelector: selectorOf(nodeSelector),
       antiAffinity: plan.onePerNode ? [make.term(name, make.HOST, { namespaces: [namespace] })] : [],
       ...plan.needs,
@@ -73,17 +82,23 @@ export function templateOf(plan: WorkloadPlan): Pod {
   });
 }
 
-function budgetsOf({ name, namespace = "default", minAvailable, maxUnavailable, alwaysAllow }: WorkloadPlan): Budget[] {
+function budgetsOf({
+  name,
+  namespace = "default",
+  minAvailable,
+  maxUnavailable,
+  alwaysAllow,
+}: WorkloadSpec): DisruptionBudget[] {
   if (minAvailable === undefined && maxUnavailable === undefined) return [];
   return [make.budget(name, { namespace, minAvailable, maxUnavailable, alwaysAllowsUnhealthy: alwaysAllow ?? false })];
 }
 
-export function* objectsOf(plan: WorkloadPlan, now: number): Iterable<ClusterChange> {
+export function* objectsOf(plan: WorkloadSpec, now: number): Iterable<ClusterChange> {
   const { kind, name, replicas, namespace = "default", on = [], volumes = 0 } = plan;
   const template = { ...templateOf(plan), createdAt: now, readyChangedAt: now };
   if (kind === "Deployment" || kind === "StatefulSet" || kind === "DaemonSet") {
     const ordered = kind === "StatefulSet" && !plan.parallel;
-    const daemonNeeds = kind === "DaemonSet" ? template.needs : undefined;
+    const daemonNeeds = kind === "DaemonSet" ? template.constraints : undefined;
     yield {
       kind: "workload",
       object: make.workload(name, {
@@ -91,23 +106,23 @@ export function* objectsOf(plan: WorkloadPlan, now: number): Iterable<ClusterCha
         namespace,
         replicas,
         ordered,
-        daemonNeeds,
-        exclusive: plan.exclusive ?? false,
+        daemonConstraints: daemonNeeds,
+        neverSurges: plan.exclusive ?? false,
       }),
     };
   }
   yield* budgetsOf(plan).map(make.changeOf);
-  for (let place = 0; place < replicas; place++) {
-    const podName = kind === "Pod" ? name : `${name}-${place}`;
+  for (let position = 0; position < replicas; position++) {
+    const podName = kind === "Pod" ? name : `${name}-${position}`;
     const claims = Array.from({ length: volumes }, (_, number) => `data-${number}-${podName}`);
     if (plan.localBy === undefined) yield* claims.map((claim) => make.changeOf(volumeFor(namespace, claim)));
-    const own = { uid: `uid-${namespace}-${podName}`, name: podName, nodeName: on[place % on.length], claims };
-    yield { kind: "pod", object: { ...template, ...own, ordinal: kind === "StatefulSet" ? place : undefined } };
+    const own = { uid: `uid-${namespace}-${podName}`, name: podName, nodeName: on[position % on.length], claims };
+    yield { kind: "pod", object: { ...template, ...own, ordinal: kind === "StatefulSet" ? position : undefined } };
   }
 }
 
 /** What a provisioner is to make once the pods are placed. Only one tied by host name is of the type `local`. */
-export function localVolumesOf({ name, replicas, namespace = "default", volumes = 0, localBy }: WorkloadPlan) {
+export function localVolumesOf({ name, replicas, namespace = "default", volumes = 0, localBy }: WorkloadSpec) {
   if (localBy === undefined) return [];
   const claims = Array.from(
     { length: replicas * volumes },

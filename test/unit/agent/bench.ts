@@ -2,11 +2,11 @@
 import { newKeyPair } from "../../../src/agent/channel/encryption.ts";
 import { Mailbox } from "../../../src/agent/channel/mailbox.ts";
 import { reportSlot } from "../../../src/agent/channel/messages.ts";
-import { Errand } from "../../../src/agent/client/request-tracker.ts";
-import { Line } from "../../../src/agent/client/mailbox-client.ts";
+import { AgentRequestTracker } from "../../../src/agent/client/request-tracker.ts";
+import { MailboxClient } from "../../../src/agent/client/mailbox-client.ts";
 import { Health } from "../../../src/agent/controller/endpoints.ts";
-import { Post } from "../../../src/agent/controller/channel.ts";
-import { Term } from "../../../src/agent/controller/leader-loop.ts";
+import { AgentChannel } from "../../../src/agent/controller/channel.ts";
+import { LeaderLoop } from "../../../src/agent/controller/leader-loop.ts";
 import { parseAgentSpec } from "../../../src/agent/spec.ts";
 import { waitingProgress } from "../../../src/engine/decide/progress.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
@@ -50,14 +50,21 @@ export class Bench {
   async start(pools = { workers: { hooks: HOOKS }, plane: {} }) {
     const config = parseAgentSpec({ cluster: "prod", pools });
     const log = () => undefined;
-    const post = new Post({
+    const post = new AgentChannel({
       ...{ server: undefined, log, keys: this.keys, open: async () => new Mailbox(this.store, "cluster") },
       listNodes: async () => [...this.servers.keys()].map((serverId) => ({ serverId, labels: MASTER })),
-      card: { release: "1.2.3", identity: "pod", pools: Object.keys(pools), pollMs: 2 },
+      heartbeat: { release: "1.2.3", identity: "pod", pools: Object.keys(pools), pollMs: 2 },
     });
     const stopping = new AbortController();
     const parts = {
-      ...{ config, post, log, place: { access: config.access, env: {}, cwd: "/" }, release: "1.2.3", intervalMs: 2 },
+      ...{
+        config,
+        channel: post,
+        log,
+        place: { access: config.access, env: {}, cwd: "/" },
+        release: "1.2.3",
+        intervalMs: 2,
+      },
       ...{ lease: { state: () => "held" }, metrics: NO_METRICS, health: new Health() },
       store: {
         read: async () => this.ledger,
@@ -68,9 +75,9 @@ export class Bench {
       },
       inspector: this.#engine(),
       connect: () => this.#engine(),
-      giveOrder: async (order) => (this.orders.push(order), []),
+      sendCommand: async (order) => (this.orders.push(order), []),
     };
-    this.#agent = { stopping, done: new Term(parts, stopping.signal).run() };
+    this.#agent = { stopping, done: new LeaderLoop(parts, stopping.signal).run() };
     await until("the card", () => this.mailbox.read());
   }
 
@@ -100,10 +107,10 @@ export class Bench {
             clearTimeout(timer)
         )(setTimeout(callback, 2)),
     };
-    const line = new Line(new Mailbox(this.store, "cluster"), clock, this.#closing.signal);
+    const line = new MailboxClient(new Mailbox(this.store, "cluster"), clock, this.#closing.signal);
     const wish = { cluster: "prod", pool, action: "apply", owner: OWNER, followers: [], wait: true, timeout: 600_000 };
     const observer = { progress: ({ phase }) => said.push(phase), notice: (_, text) => said.push(text) };
-    const outcome = new Errand({ ...wish, settings: settingsOf(image), ...rest }, line, observer).run();
+    const outcome = new AgentRequestTracker({ ...wish, settings: settingsOf(image), ...rest }, line, observer).run();
     outcome.catch(() => undefined);
     return Object.assign(outcome, { said });
   }

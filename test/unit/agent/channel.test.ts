@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import * as fc from "fast-check";
-import { abridgeJournal, fitReport } from "../../../src/agent/channel/truncate.ts";
-import { itemsFor, pack, unpack } from "../../../src/agent/channel/encoding.ts";
-import { digestOfSettings, SENT_KEYS, travelling } from "../../../src/agent/channel/settings.ts";
-import { chooseServer } from "../../../src/agent/controller/mailbox-server.ts";
+import { compactJournal, fitReport } from "../../../src/agent/channel/truncate.ts";
+import { encodedItemCount, encodeSlot, decodeSlot } from "../../../src/agent/channel/encoding.ts";
+import { digestOfSettings, REQUEST_KEYS, requestSettings } from "../../../src/agent/channel/settings.ts";
+import { chooseMailboxServer } from "../../../src/agent/controller/mailbox-server.ts";
 import { parseJournal } from "../../../src/engine/journal.ts";
 import { parsePool, POOL_KEYS } from "../../../src/config/schema/pool.ts";
 import { journal } from "../service/world.ts";
@@ -15,9 +15,9 @@ describe("the agent's channel", () => {
   it("carries any value in items that Nova takes", async () => {
     await fc.assert(
       fc.property(texts, (value) => {
-        const items = pack("slot", value);
+        const items = encodeSlot("slot", value);
         assert.ok(Object.values(items).every((item) => /^[\w:-]{1,255}$/.test(item)));
-        assert.deepEqual(unpack("slot", items), value);
+        assert.deepEqual(decodeSlot("slot", items), value);
       }),
     );
   });
@@ -25,22 +25,22 @@ describe("the agent's channel", () => {
   it("reads a mix of two writes as one of them, or not at all", async () => {
     await fc.assert(
       fc.property(texts, texts, fc.func(fc.boolean()), (older, newer, arrives) => {
-        const arrived = Object.entries(pack("slot", newer)).filter(([key]) => arrives(key));
-        const read = unpack("slot", { ...pack("slot", older), ...Object.fromEntries(arrived) });
+        const arrived = Object.entries(encodeSlot("slot", newer)).filter(([key]) => arrives(key));
+        const read = decodeSlot("slot", { ...encodeSlot("slot", older), ...Object.fromEntries(arrived) });
         assert.ok([undefined, older, newer].some((value) => JSON.stringify(value) === JSON.stringify(read)));
       }),
     );
   });
 
   it("reads what the first release wrote", () => {
-    assert.deepEqual(unpack("slot", { "slot:0": "001:9b116411d76e:q1ZKyy_KTSxRsjKsBQA" }), { format: 1 });
+    assert.deepEqual(decodeSlot("slot", { "slot:0": "001:9b116411d76e:q1ZKyy_KTSxRsjKsBQA" }), { format: 1 });
   });
 
   it("sends no hook, user data, secret or key", () => {
     const nova = { networks: ["private"], userData: "join", secrets: { token: "t" } };
     const settings = { image: "a", nova, hooks: {}, controlPlane: { etcd: { key: "k" } }, agent: {} };
-    assert.deepEqual(travelling(settings), { image: "a", nova: { networks: ["private"] } });
-    const behind = POOL_KEYS.filter((key) => !SENT_KEYS.includes(key));
+    assert.deepEqual(requestSettings(settings), { image: "a", nova: { networks: ["private"] } });
+    const behind = POOL_KEYS.filter((key) => !REQUEST_KEYS.includes(key));
     assert.deepEqual(behind.sort(), ["agent", "controlPlane", "hooks"]);
   });
 
@@ -59,7 +59,7 @@ describe("the agent's channel", () => {
 
   it("leaves the cluster's own Magnum labels out of a journal", () => {
     const whole = journal();
-    const text = abridgeJournal({ ...whole, inherited: { ...whole.inherited, labels: { grafana_admin_passwd: "x" } } });
+    const text = compactJournal({ ...whole, inherited: { ...whole.inherited, labels: { grafana_admin_passwd: "x" } } });
     assert.deepEqual(parseJournal("workers", text).inherited.labels, {});
   });
 
@@ -70,7 +70,7 @@ describe("the agent's channel", () => {
     const numbered = Array.from({ length: 1000 }, (_, at) => `prod-workers-1a2b3c4d-node-${at}`);
     assert.deepEqual(reportOf(numbered).view.nodes, numbered);
     const cut = reportOf(noise(1000));
-    assert.ok(itemsFor(cut) <= 18);
+    assert.ok(encodedItemCount(cut) <= 18);
     assert.match(cut.job.result.message, /^Blocked\./);
     assert.match(cut.job.notices[0].text, /too many to report/);
   });
@@ -87,7 +87,7 @@ describe("the agent's channel", () => {
 
     it("is a master that no pool replaces, or the one that is named", () => {
       assert.deepEqual(
-        [undefined, "bastion"].map((name) => chooseServer(name, sites, nodes).server.id),
+        [undefined, "bastion"].map((name) => chooseMailboxServer(name, sites, nodes).server.id),
         ["master", "bastion"],
       );
     });
@@ -99,7 +99,7 @@ describe("the agent's channel", () => {
       [undefined, /mailbox: is missing/],
     ]) {
       it(`cannot be ${name ?? "guessed with no master"}`, () => {
-        assert.throws(() => chooseServer(name, sites, nodes.slice(0, 2)), fault);
+        assert.throws(() => chooseMailboxServer(name, sites, nodes.slice(0, 2)), fault);
       });
     }
   });

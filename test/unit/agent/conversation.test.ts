@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { askSlot, CARD, ORDER, ORDER_REPLY } from "../../../src/agent/channel/messages.ts";
-import { newsOf } from "../../../src/agent/client/request-state.ts";
+import { requestSlot, HEARTBEAT_SLOT, COMMAND_SLOT, COMMAND_REPLY_SLOT } from "../../../src/agent/channel/messages.ts";
+import { agentWarnings } from "../../../src/agent/client/request-state.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
 import { until } from "../../sandbox/until.ts";
 import { journal } from "../service/world.ts";
@@ -64,7 +64,7 @@ describe("Pulumi's side and the agent", () => {
       settings: settingsOf("new"),
       followers: [],
     };
-    await bench.mailbox.put(await bench.mailbox.read(), askSlot("other"), ask);
+    await bench.mailbox.put(await bench.mailbox.read(), requestSlot("other"), ask);
     await bench.settle();
     assert.deepEqual(bench.runs, []);
   });
@@ -93,10 +93,13 @@ describe("Pulumi's side and the agent", () => {
     await bench.stop();
     await bench.start();
     await bench.settle();
-    assert.match(newsOf(await bench.mailbox.read(), "workers", Date.now(), 1e6).join(), /failed.*The image is bad/);
+    assert.match(
+      agentWarnings(await bench.mailbox.read(), "workers", Date.now(), 1e6).join(),
+      /failed.*The image is bad/,
+    );
     assert.equal((await bench.ask("new", { wait: false })).kind, "rolledBack");
     assert.equal(bench.runs.length, 1);
-    assert.deepEqual(newsOf(await bench.mailbox.read(), "workers", Date.now(), 1e6), []);
+    assert.deepEqual(agentWarnings(await bench.mailbox.read(), "workers", Date.now(), 1e6), []);
     await handOver();
   });
 
@@ -237,7 +240,7 @@ describe("Pulumi's side and the agent", () => {
     const run = await handOver();
     bench.isLedgerDown = true;
     const up = bench.ask("third");
-    await until("the request", async () => (await bench.mailbox.read()).get(askSlot("workers")).seq === 2);
+    await until("the request", async () => (await bench.mailbox.read()).get(requestSlot("workers")).seq === 2);
     await bench.settle();
     bench.skewMs = 3_600_000;
     await assert.rejects(up, /so it is withdrawn/);
@@ -312,7 +315,7 @@ describe("Pulumi's side and the agent", () => {
       [0, /Upgrade the agent's image/],
       [2, /Upgrade pulumi-node-rollout here/],
     ]) {
-      await bench.mailbox.put(mail, CARD, { ...mail.get(CARD), formats: [format] });
+      await bench.mailbox.put(mail, HEARTBEAT_SLOT, { ...mail.get(HEARTBEAT_SLOT), formats: [format] });
       assert.match((await bench.ask("new")).faults[0].message, advice);
     }
     await bench.mailbox.clear(await bench.mailbox.read());
@@ -324,8 +327,8 @@ describe("Pulumi's side and the agent", () => {
     const { id } = (await bench.report()).job;
     for (const job of ["an earlier one", id]) {
       const order = { format: 1, id: job, kind: "abort", by: "ops", jobs: { workers: job } };
-      await bench.mailbox.put(await bench.mailbox.read(), ORDER, order);
-      await until("the reply", async () => (await bench.mailbox.read()).get(ORDER_REPLY)?.id === job);
+      await bench.mailbox.put(await bench.mailbox.read(), COMMAND_SLOT, order);
+      await until("the reply", async () => (await bench.mailbox.read()).get(COMMAND_REPLY_SLOT)?.id === job);
     }
     await bench.settle();
     assert.deepEqual(

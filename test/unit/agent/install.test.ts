@@ -46,7 +46,7 @@ describe("installing the agent", () => {
       env: {},
       cwd: folder,
       signal: new AbortController().signal,
-      terminal: { write, complain: write },
+      terminal: { write, printError: write },
     };
     return { code: await runCommand(["agent", "--spec", "agent.json", ...args], context), output };
   }
@@ -167,8 +167,8 @@ describe("installing the agent", () => {
 
   it("has an example whose two halves name the same pools", () => {
     const read = (name) => readFileSync(join(ROOT, "examples/agent", name), "utf8");
-    const { pools, faults } = readStackConfig(parseSpec(read("Pulumi.prod.yaml"), "the example").values);
+    const { pools, errors } = readStackConfig(parseSpec(read("Pulumi.prod.yaml"), "the example").values);
     const { config } = parseInstallation({ ...ARGS, spec: parse(read("agent.yaml")) });
-    assert.deepEqual([faults, pools.map(({ name }) => name)], [[], [...config.pools.keys()]]);
+    assert.deepEqual([errors, pools.map(({ name }) => name)], [[], [...config.pools.keys()]]);
   });
 });

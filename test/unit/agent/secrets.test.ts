@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { decryptAsk, encryptAsk, newKeyPair } from "../../../src/agent/channel/encryption.ts";
-import { unpack } from "../../../src/agent/channel/encoding.ts";
-import { askSlot } from "../../../src/agent/channel/messages.ts";
+import { decryptRequest, encryptRequest, newKeyPair } from "../../../src/agent/channel/encryption.ts";
+import { decodeSlot } from "../../../src/agent/channel/encoding.ts";
+import { requestSlot } from "../../../src/agent/channel/messages.ts";
 import { until } from "../../sandbox/until.ts";
 import { journalText, sampleOf } from "../../samples/samples.ts";
 import { leaks } from "../../support/canaries.ts";
@@ -19,7 +19,7 @@ describe("what the mailbox server can read", () => {
   async function messages() {
     const { items } = await bench.mailbox.read();
     const slots = Object.keys(items).flatMap((key) => (key.endsWith(":0") ? key.slice(0, -2) : []));
-    return Object.fromEntries(slots.map((slot) => [slot, JSON.stringify(unpack(slot, items))]));
+    return Object.fromEntries(slots.map((slot) => [slot, JSON.stringify(decodeSlot(slot, items))]));
   }
 
   it("has no Magnum label and no hook's output, though the agent gets the labels", async () => {
@@ -30,7 +30,7 @@ describe("what the mailbox server can read", () => {
     const outcome = bench.ask("new", { settings, followers: [{ name: "batch", magnumLabels }] });
     const run = await bench.begin(1);
     assert.equal(run.request.spec.magnumLabels.grafana_admin_passwd, CANARIES.label);
-    assert.deepEqual(run.request.followers, [{ name: "batch", magnumLabels }]);
+    assert.deepEqual(run.request.dependents, [{ name: "batch", magnumLabels }]);
     run.observer.notice("warning", `The hook failed. Its last output:\n  ${CANARIES.output}`);
     run.end("stopped", { message: "The hook failed.", journal: { ...stored, settled: shape, operation } });
     await outcome;
@@ -45,7 +45,7 @@ describe("what the mailbox server can read", () => {
     await bench.start();
     await bench.stop();
     const outcome = bench.ask("new", { settings });
-    await until("the request", async () => (await bench.mailbox.read()).get(askSlot("workers")));
+    await until("the request", async () => (await bench.mailbox.read()).get(requestSlot("workers")));
     bench.keys = newKeyPair();
     await bench.start();
     (await bench.begin(1)).end("done");
@@ -55,9 +55,9 @@ describe("what the mailbox server can read", () => {
 
   it("decrypts only with the agent's key, and only under the request's own id", () => {
     const [keys, ask] = [newKeyPair(), { id: "one", settings, followers: [] }];
-    const posted = encryptAsk(ask, keys.publicKey);
-    assert.deepEqual(decryptAsk(posted, keys), ask);
-    assert.equal(decryptAsk(posted, newKeyPair()), undefined);
-    assert.equal(decryptAsk({ ...posted, id: "two" }, keys), undefined);
+    const posted = encryptRequest(ask, keys.publicKey);
+    assert.deepEqual(decryptRequest(posted, keys), ask);
+    assert.equal(decryptRequest(posted, newKeyPair()), undefined);
+    assert.equal(decryptRequest({ ...posted, id: "two" }, keys), undefined);
   });
 });

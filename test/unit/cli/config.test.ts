@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { stackClaim } from "../../../src/config/pool-ownership.ts";
+import { stackOwnership } from "../../../src/config/pool-ownership.ts";
 import { parseSpec, readSpec } from "../../../src/cli/config/spec-file.ts";
 import { runCommand } from "../../../src/cli/program.ts";
 import { ownerOf } from "../../../components/provider/state.ts";
@@ -55,7 +55,7 @@ describe("the command's config", () => {
     it(`exits 3 on ${what}`, async () => {
       writeFileSync(join(cwd, "f"), text);
       const lines = [];
-      const terminal = { complain: (line) => lines.push(line), ask: async () => undefined };
+      const terminal = { printError: (line) => lines.push(line), prompt: async () => undefined };
       const context = { cwd, env: { PATH: cwd }, terminal, signal: new AbortController().signal };
       assert.equal(await runCommand(args.split(" "), context), 3, lines.join("\n"));
       assert.match(lines.join("\n"), pattern);
@@ -74,7 +74,7 @@ describe("the command's config", () => {
       __origin,
     };
     const claim = (resources, image = "a") =>
-      stackClaim("acme/infra/dev", resources, { cluster: "prod" }, { name: "w", image });
+      stackOwnership("acme/infra/dev", resources, { cluster: "prod" }, { name: "w", image });
 
     it("is its live resource's, with the pins that still hold", () => {
       const resources = [

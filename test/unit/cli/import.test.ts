@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { parseSpec } from "../../../src/cli/config/spec-file.ts";
 import { renderAdoptions } from "../../../src/cli/view/adoptions.ts";
 import { readStackConfig } from "../../../src/config/stack-config.ts";
-import { adoptionsOf } from "../../../src/service/import/proposals.ts";
+import { importProposalsOf } from "../../../src/service/import/proposals.ts";
 
 const found = (name, group = {}, rest = {}) => ({
   group: { name, size: 1, members: [{}], status: "stable", flavorName: "1.10", settings: { taints: [] }, ...group },
@@ -12,7 +12,7 @@ const found = (name, group = {}, rest = {}) => ({
 });
 const journals = new Map([["gpu", { pool: "gpu", owner: { scope: "prod" }, generations: [{ group: "gpu-1" }] }]]);
 const render = (...findings) =>
-  renderAdoptions({ cluster: "yes", kubeconfig: "hunter2" }, adoptionsOf(findings, journals));
+  renderAdoptions({ cluster: "yes", kubeconfig: "hunter2" }, importProposalsOf(findings, journals));
 
 describe("import", () => {
   it("prints a valid config, with a free name for every group", () => {
@@ -20,8 +20,8 @@ describe("import", () => {
     const text = render(
       ...["default-worker", "GPU", "9_lives", "日本", `${long}-1`, `${long}-2`].map((name) => found(name)),
     );
-    const { pools, faults } = readStackConfig(parseSpec(text, "f").values);
-    assert.deepEqual(faults, []);
+    const { pools, errors } = readStackConfig(parseSpec(text, "f").values);
+    assert.deepEqual(errors, []);
     assert.deepEqual(
       pools.map(({ name }) => name),
       ["workers", "gpu-2", "pool-9-lives", "pool", "a-very-long-name-of", "a-very-long-name-o-2"],
@@ -43,9 +43,9 @@ describe("import", () => {
       { serverId: "stranger", taints: [] },
     ];
     const finding = found("a", { size: 2, members: [{ id: "a" }, { id: "b" }], settings: { taints: [recorded] } });
-    const text = renderAdoptions({ cluster: "prod" }, adoptionsOf([finding], journals, nodes));
-    const { pools, faults } = readStackConfig(parseSpec(text, "f").values);
-    assert.deepEqual([faults, pools[0].settings.taints], [[], [own]]);
+    const text = renderAdoptions({ cluster: "prod" }, importProposalsOf([finding], journals, nodes));
+    const { pools, errors } = readStackConfig(parseSpec(text, "f").values);
+    assert.deepEqual([errors, pools[0].settings.taints], [[], [own]]);
   });
 
   for (const [what, finding, pattern] of [

@@ -1,19 +1,19 @@
 import assert from "node:assert/strict";
-import { describeSwap } from "../../../src/cli/replace/confirmation.ts";
+import { describeReplacement } from "../../../src/cli/replace/confirmation.ts";
 import { chooseTargets } from "../../../src/cli/replace/targets.ts";
-import { presentSpec } from "../../../src/service/replace/replace-servers.ts";
-import { isSameShape, shapeOf } from "../../../src/engine/model/generation.ts";
+import { lastAppliedSpec } from "../../../src/service/replace/replace-servers.ts";
+import { isSameTemplate, buildTemplate } from "../../../src/engine/model/generation.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 
 const flavor = { id: "3", name: "m1.large", vcpus: 4, ramMiB: 8192 };
 const config = { image: "old", flavor: "m1.large", size: 2, nova: { networks: ["private"] } };
-const settled = { ...shapeOf(parsePool("web", config), "old-id", flavor), group: "web-1" };
+const settled = { ...buildTemplate(parsePool("web", config), "old-id", flavor), group: "web-1" };
 
 const node = (name, pool?) => ({
   name,
   serverId: `id-${name}`,
   ready: true,
-  troubles: [],
+  badConditions: [],
   labels: { "node-rollout/pool": pool },
 });
 const live = (name, names, operation?) => ({
@@ -37,8 +37,8 @@ describe("replace", () => {
   ];
   for (const [what, words, serverId] of found) {
     it(`takes ${what}`, () => {
-      const { targets, faults } = choose(words);
-      assert.deepEqual([targets.map((target) => target.serverId), faults], [[serverId], []]);
+      const { targets, errors } = choose(words);
+      assert.deepEqual([targets.map((target) => target.serverId), errors], [[serverId], []]);
     });
   }
 
@@ -49,35 +49,35 @@ describe("replace", () => {
     ["db/11", /No node has .* "db\/11".* web-node-0, /],
   ];
   for (const [word, pattern] of refused) {
-    it(`explains what is wrong with ${word}`, () => assert.match(choose([word]).faults.join(), pattern));
+    it(`explains what is wrong with ${word}`, () => assert.match(choose([word]).errors.join(), pattern));
   }
 
   it("goes on with an unfinished replacement, and spares a successor that has the same name", () => {
     const unfinished = [live("web", ["web-node-0", "web-node-1"], { target: settled, established: ["id-web-node-0"] })];
     for (const word of ["web-node-1", "gone"]) {
-      assert.deepEqual(choose([word], unfinished), { targets: [], resumed: ["web"], faults: [] });
+      assert.deepEqual(choose([word], unfinished), { targets: [], resumed: ["web"], errors: [] });
     }
   });
 
   it("boots what the pool has, whatever the config has moved on to", () => {
     const movedOn = parsePool("web", { ...config, image: "new", flavor: "m1.small", size: 9, rollout: { soak: "1s" } });
-    const spec = presentSpec(movedOn, { settled });
-    assert.ok(isSameShape(shapeOf(spec, "old-id", flavor), settled));
+    const spec = lastAppliedSpec(movedOn, { settled });
+    assert.ok(isSameTemplate(buildTemplate(spec, "old-id", flavor), settled));
     assert.deepEqual([spec.image, spec.flavor, spec.rollout.soak], ["old", "3", 1000]);
   });
 
   it("refuses during a rollout, and with server settings that the pool does not have", () => {
     const operation = { target: { ...settled, hash: "other" } };
-    assert.throws(() => presentSpec(parsePool("web", config), { settled, operation }), /under way or unfinished/);
+    assert.throws(() => lastAppliedSpec(parsePool("web", config), { settled, operation }), /under way or unfinished/);
     const moved = parsePool("web", { ...config, nova: { networks: ["other"] } });
-    assert.throws(() => presentSpec(moved, { settled }), /nova: has changed/);
+    assert.throws(() => lastAppliedSpec(moved, { settled }), /nova: has changed/);
   });
 
   it("warns of a power-off only for a server that runs and is silent", () => {
     const [{ member, node: ready }] = pools[0].members;
-    const silent = { ...ready, ready: false, troubles: ["Ready=Unknown: Kubelet stopped posting node status."] };
+    const silent = { ...ready, ready: false, badConditions: ["Ready=Unknown: Kubelet stopped posting node status."] };
     const warns = (target) =>
-      /POWERED OFF/.test(describeSwap({ journal: pools[0].journal, targets: [target], drift: [] }).join());
+      /POWERED OFF/.test(describeReplacement({ journal: pools[0].journal, targets: [target], drift: [] }).join());
     const targets = [
       { member, node: ready },
       { member, node: silent },

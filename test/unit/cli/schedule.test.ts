@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { followersOf, takeTurns } from "../../../src/cli/pool-order.ts";
+import { dependentsOf, runInDependencyOrder } from "../../../src/cli/pool-order.ts";
 
 const pools = Object.entries({ a: [], b: ["a"], c: ["b"], d: [] }).map(([name, dependsOn]) => ({ name, dependsOn }));
 
 async function run(failing?: string) {
   const log = [];
-  await takeTurns(pools, {
+  await runInDependencyOrder(pools, {
     waitsFor: ({ dependsOn }) => pools.filter(({ name }) => dependsOn.includes(name)),
     run: async ({ name }) => log.push(name) && name !== failing,
     skip: (pool, failed) => log.push(`no ${pool.name} after ${failed.name}`),
@@ -14,7 +14,7 @@ async function run(failing?: string) {
 }
 
 describe("the order of pools", () => {
-  it("finds followers of followers", () => assert.deepEqual(followersOf("a", pools), pools.slice(1, 3)));
+  it("finds followers of followers", () => assert.deepEqual(dependentsOf("a", pools), pools.slice(1, 3)));
   it("starts independent pools together", async () => assert.deepEqual(await run(), ["a", "d", "b", "c"]));
   it("skips all that wait for a failed pool", async () => {
     assert.deepEqual(await run("a"), ["a", "d", "no b after a", "no c after b"]);

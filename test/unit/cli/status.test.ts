@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { TimeLeft } from "../../../src/cli/time-estimator.ts";
+import { TimeEstimator } from "../../../src/cli/time-estimator.ts";
 import { changedLines, statusLines } from "../../../src/cli/view/status.ts";
 import { statusOf } from "../../../src/service/status/cluster-status.ts";
-import { answerOrder } from "../../../src/service/control/command-results.ts";
+import { evaluateCommand } from "../../../src/service/control/command-results.ts";
 import { node } from "../../support/objects.ts";
 
 const target = { group: "green", imageId: "new", size: 2 };
@@ -50,9 +50,9 @@ const news = (pool) => ({
 });
 const sighting = (operation, rest = {}) => ({
   journals: new Map([["w", journalWith(operation)]]),
-  runner: { identity: "vm", news: news("w") },
-  orders: new Map(),
-  podsOn: new Map([["b1", 0]]),
+  runner: { identity: "vm", publishedStatus: news("w") },
+  commands: new Map(),
+  podsLeftByNode: new Map([["b1", 0]]),
   nodes: [
     marked("b1", "draining", { cordoned: true }),
     marked("b2", "fenced", { taints: [{ key: "node-rollout/leaving", effect: "PreferNoSchedule" }] }),
@@ -68,8 +68,8 @@ const sighting = (operation, rest = {}) => ({
   },
   ...rest,
 });
-const ordered = (kind, operation = "op") => ({ orders: new Map([["w", { kind, id: "1", operation, by: "ops" }]]) });
-const linesOf = (seen, look = {}) => statusLines(statusOf("prod", seen), { isLive: false, ...look });
+const ordered = (kind, operation = "op") => ({ commands: new Map([["w", { kind, id: "1", operation, by: "ops" }]]) });
+const linesOf = (seen, look = {}) => statusLines(statusOf("prod", seen), { isInteractive: false, ...look });
 
 describe("status", () => {
   it("shows each node, the wait and the old image's users", () => {
@@ -90,7 +90,7 @@ describe("status", () => {
 
   for (const [what, runner] of [
     ["no runner", undefined],
-    ["a runner busy with another pool", { identity: "vm", news: news("x") }],
+    ["a runner busy with another pool", { identity: "vm", publishedStatus: news("x") }],
   ]) {
     it(`lists our own fences under ${what}`, () => {
       const { pools, fences } = statusOf("prod", sighting({}, { runner }));
@@ -106,11 +106,13 @@ describe("status", () => {
   }
 
   it("counts the pods of a node that is not empty yet", () => {
-    assert.ok(linesOf(sighting({}, { podsOn: new Map([["b1", 2]]) })).includes("  b1  old   draining, 2 pods left"));
+    assert.ok(
+      linesOf(sighting({}, { podsLeftByNode: new Map([["b1", 2]]) })).includes("  b1  old   draining, 2 pods left"),
+    );
   });
 
   it("takes the runner's count where pods were not counted", () => {
-    assert.equal(statusOf("prod", sighting({}, { podsOn: new Map() })).pools[0].progress.oldNodes.drained, 1);
+    assert.equal(statusOf("prod", sighting({}, { podsLeftByNode: new Map() })).pools[0].progress.oldNodes.drained, 1);
   });
 
   it("falls back on marks without the cloud", () => {
@@ -122,7 +124,7 @@ describe("status", () => {
   });
 
   it("fits a screen, keeping the busy nodes", () => {
-    const lines = linesOf(sighting({}), { isLive: true, rows: 10 });
+    const lines = linesOf(sighting({}), { isInteractive: true, rows: 10 });
     assert.match(lines.join("\n"), /\[#{6}-{14}\].*g2 {2}new {3}booting\n {2}and 3 more/s);
     assert.ok(lines.length < 10);
   });
@@ -133,7 +135,7 @@ describe("status", () => {
 
   it("counts an estimate down, forecasts once a minute, and trusts none for another rollout", async () => {
     let [now, forecasts, action] = [0, 0, "resume"];
-    const timeLeft = new TimeLeft(
+    const timeLeft = new TimeEstimator(
       async () => ++forecasts && { pools: [{ name: "w", action, estimatedSeconds: 100 }] },
       () => now,
     );
@@ -173,7 +175,7 @@ describe("an order", () => {
     ["abort", "a closing pool", sighting({ stage: "closing" }), "idle", /too late/],
   ]) {
     it(`to ${kind} ${situation} is ${effect}`, () => {
-      const answer = answerOrder(kind, seen.journals.get("w"), seen);
+      const answer = evaluateCommand(kind, seen.journals.get("w"), seen);
       assert.deepEqual([answer.effect, answer.operation], [effect, effect === "given" ? "op" : undefined]);
       assert.match(answer.text, pattern);
     });

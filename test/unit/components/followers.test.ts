@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { registerPool, sketchOf } from "../../../components/node-pool/dependents.ts";
+import { registerPool, poolSummaryOf } from "../../../components/node-pool/dependents.ts";
 
 describe("a pool's followers", () => {
   it("are the pools of its cluster that wait for it, directly or not", async () => {
@@ -13,6 +13,6 @@ describe("a pool's followers", () => {
 
   it("are sketched without waiting for any value", () => {
     const args = { image: Promise.resolve("x"), flavor: "m1.large", magnumLabels: { a: Promise.resolve("b") } };
-    assert.deepEqual(sketchOf("a", args), { name: "a", flavor: "m1.large" });
+    assert.deepEqual(poolSummaryOf("a", args), { name: "a", flavor: "m1.large" });
   });
 });

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { Checker } from "../../../components/provider/checker.ts";
+import { PoolChecker } from "../../../components/provider/checker.ts";
 import { UNKNOWN } from "../../../components/provider/pool-inputs.ts";
-import { Preflight } from "../../../components/provider/preflight.ts";
-import { Previews } from "../../../components/provider/preview.ts";
+import { UpdatePreflight } from "../../../components/provider/preflight.ts";
+import { PlanPreviewer } from "../../../components/provider/preview.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
-import { assemble, blankPool } from "../../../src/engine/forecast/plan.ts";
+import { assemblePlan, emptyPoolPlan } from "../../../src/engine/forecast/plan.ts";
 
 const POOL = { image: "ubuntu", flavor: "m1.large", size: 2 };
 const PEERS = [
@@ -27,20 +27,20 @@ function rig({ upToDate = false, trouble = undefined, verdict = "ready" } = {}) 
   const planner = async (request) => {
     requests.push(request);
     const changed = request.specs.map(({ name }) => ({
-      ...blankPool(name),
+      ...emptyPoolPlan(name),
       verdict,
       action: upToDate ? "none" : "replace",
     }));
-    const removed = request.deployed.map((name) => ({ ...blankPool(name), verdict, action: "remove" }));
-    return assemble("prod", 0, { pools: [...changed, ...removed], assumptions: ["Something."] });
+    const removed = request.deployed.map((name) => ({ ...emptyPoolPlan(name), verdict, action: "remove" }));
+    return assemblePlan("prod", 0, { pools: [...changed, ...removed], assumptions: ["Something."] });
   };
   const surroundings = { env: {}, cwd: "/" };
-  const previews = new Previews(planner, surroundings, (_, pool) => async ({ kind, text }) => {
+  const previews = new PlanPreviewer(planner, surroundings, (_, pool) => async ({ kind, text }) => {
     lines.push(`${pool} ${kind} ${text.split("\n")[0]}`);
   });
   const inspectPool = async () =>
     trouble ? Promise.reject(trouble) : { clusterId: "uuid", faults: [], drift: [], upToDate };
-  return { checker: new Checker({ inspectPool }, surroundings, previews), requests, lines };
+  return { checker: new PoolChecker({ inspectPool }, surroundings, previews), requests, lines };
 }
 
 describe("the plan in a preview", () => {
@@ -99,12 +99,12 @@ describe("the check of all pools in an update", () => {
   function updateRig({ upToDate = false } = {}) {
     const requests = [];
     const surroundings = { env: {}, cwd: "/" };
-    const preflight = new Preflight(surroundings, async (request) => {
+    const preflight = new UpdatePreflight(surroundings, async (request) => {
       requests.push(request);
       return [{ name: "b", blockers: [{ path: "size", message: "is too much." }] }];
     });
     const inspectPool = async () => ({ clusterId: "uuid", faults: [], drift: [], upToDate });
-    const checker = new Checker({ inspectPool }, surroundings, undefined, preflight);
+    const checker = new PoolChecker({ inspectPool }, surroundings, undefined, preflight);
     const check = (name, peers = PEERS) => checker.check({}, inputsOf(name, { __preview: undefined, __peers: peers }));
     return { check, requests };
   }

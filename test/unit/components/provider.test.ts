@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { Checker } from "../../../components/provider/checker.ts";
+import { PoolChecker } from "../../../components/provider/checker.ts";
 import { UNKNOWN } from "../../../components/provider/pool-inputs.ts";
-import { Lifecycle } from "../../../components/provider/lifecycle.ts";
-import { Reporter } from "../../../components/provider/reporter.ts";
+import { PoolLifecycle } from "../../../components/provider/lifecycle.ts";
+import { ProgressReporter } from "../../../components/provider/reporter.ts";
 import { ConfigError, RolloutError } from "../../../src/lib/errors.ts";
 import { journal, World } from "../service/world.ts";
 
@@ -31,7 +31,7 @@ describe("the provider", () => {
   let world;
   let checker;
   let lifecycle;
-  const reporterFor = () => new Reporter(async () => undefined, stillClock);
+  const reporterFor = () => new ProgressReporter(async () => undefined, stillClock);
   const reasonOf = async (olds, news) => (await checker.check(olds, news)).failures[0]?.reason;
 
   async function create(news = inputsOf()) {
@@ -53,8 +53,8 @@ describe("the provider", () => {
     world = new World();
     world.outcome = async () => ({ kind: "done", journal: journal(), nodes: ["node-b", "node-a"] });
     const pools = world.connector();
-    checker = new Checker(pools, { env: {}, cwd: "/" });
-    lifecycle = new Lifecycle(pools, { env: {}, cwd: "/" }, reporterFor);
+    checker = new PoolChecker(pools, { env: {}, cwd: "/" });
+    lifecycle = new PoolLifecycle(pools, { env: {}, cwd: "/" }, reporterFor);
   });
 
   describe("check", () => {
@@ -160,7 +160,7 @@ describe("the provider", () => {
           observer.progress(progress(phase));
           throw error;
         };
-        const failure = await new Lifecycle({ applyPool, logIn: async () => world.scope }, {}, reporterFor)
+        const failure = await new PoolLifecycle({ applyPool, logIn: async () => world.scope }, {}, reporterFor)
           .create(inputsOf())
           .catch((caught) => caught);
         assert.deepEqual([failure.message, failure.id !== undefined], [error.message, stored]);
@@ -226,7 +226,7 @@ describe("Reporter", () => {
     const lines = [];
     let tick;
     const clock = { after: (_, callback) => ((tick = callback), () => undefined) };
-    const reporter = new Reporter(async ({ text }) => void lines.push(text), clock);
+    const reporter = new ProgressReporter(async ({ text }) => void lines.push(text), clock);
     reporter.progress(progress("booting", { newNodes: { proven: 1, total: 3 } }));
     for (const podsLeft of [9, 8, 7]) reporter.progress(progress("draining", { podsLeft, waitingFor: ["a", "b"] }));
     tick();

@@ -14,7 +14,13 @@ const [hook] = hooks.nodeInService;
 const sections = [rollout, rollout.drainRules[0], hooks, hook, hook.http];
 const keys = [...ACCESS_KEYS, ...POOL_KEYS, ...sections.flatMap((section) => Object.keys(section))];
 
-const OTHER_ARGS = ["agent", "common", "hooks", "machines", "nova"].map((part) => `components/args-${part}.ts`);
+const OTHER_ARGS = [
+  "rollout-agent/args",
+  "common-args",
+  "node-pool/hook-args",
+  "node-pool/control-plane-and-in-place-args",
+  "node-pool/nova-args",
+].map((part) => `components/${part}.ts`);
 
 describe("every key of the schema", () => {
   for (const [path, spell] of [

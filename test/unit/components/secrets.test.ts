@@ -77,9 +77,9 @@ describe("a control plane in a stack's config", () => {
   });
 
   it("cannot wait for them", () => {
-    const { faults } = read({ workers: POOL, plane: { ...plane, dependsOn: ["workers"] } });
+    const { errors } = read({ workers: POOL, plane: { ...plane, dependsOn: ["workers"] } });
     assert.match(
-      faults.join("\n"),
+      errors.join("\n"),
       /^[^\n]*plane.dependsOn: names workers, but workers wait for the control plane[^\n]*$/,
     );
   });

@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { parseQuantity } from "../../../src/clients/kubernetes/transform/quantity.ts";
-import { isNewer } from "../../../src/engine/decide/preflight/version-skew.ts";
+import { isNewerMinorVersion } from "../../../src/engine/decide/preflight/version-skew.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
-import { resolveAmount } from "../../../src/config/schema/int-or-percent.ts";
+import { resolveIntOrPercent } from "../../../src/config/schema/int-or-percent.ts";
 import { parseDuration } from "../../../src/lib/parse-duration.ts";
-import { amount, duration } from "../../../src/config/schema/values.ts";
-import { nextOpening, windowSchema } from "../../../src/config/schema/maintenance-window.ts";
+import { intOrPercent, duration } from "../../../src/config/schema/values.ts";
+import { nextWindowOpening, windowSchema } from "../../../src/config/schema/maintenance-window.ts";
 import { holds, textOf } from "../lib/properties.ts";
 
 const MINUTE = 60_000;
@@ -51,20 +51,20 @@ describe("a duration", () => {
 
 describe("an amount", () => {
   holds("is the same count in quotes or not", [fc.nat(1e6), space], (count, gap) => {
-    assert.deepEqual([amount.parse(count), amount.parse(gap + count + gap)], [{ count }, { count }]);
+    assert.deepEqual([intOrPercent.parse(count), intOrPercent.parse(gap + count + gap)], [{ count }, { count }]);
   });
 
   holds("is a share of at most 100%", [fc.nat(200), space], (percent, gap) => {
-    assert.deepEqual(amount.safeParse(`${percent}${gap}%`).data, percent <= 100 ? { percent } : undefined);
+    assert.deepEqual(intOrPercent.safeParse(`${percent}${gap}%`).data, percent <= 100 ? { percent } : undefined);
   });
 
   holds("is taken only in those two forms", [textOf("01.%-e x", 5)], (text) => {
-    if (amount.safeParse(text).success) assert.match(text, /^ *\d+ *%? *$/);
+    if (intOrPercent.safeParse(text).success) assert.match(text, /^ *\d+ *%? *$/);
   });
 
   holds("rounds to the nodes on either side of the exact share", [fc.nat(100), fc.nat(10_000)], (percent, total) => {
     const exact = BigInt(percent * total);
-    const rounded = ["down", "up"].map((way) => BigInt(resolveAmount({ percent }, total, way)));
+    const rounded = ["down", "up"].map((way) => BigInt(resolveIntOrPercent({ percent }, total, way)));
     assert.deepEqual(rounded, [exact / 100n, (exact + 99n) / 100n]);
   });
 });
@@ -109,11 +109,11 @@ describe("a kubelet's version", () => {
   const written = ([head, major, minor, rest]) => `${head}${major}.${minor}${rest}`;
 
   holds("is newer by its major and minor numbers alone", [version, version], (a, b) => {
-    assert.equal(isNewer(written(a), written(b)), a[1] > b[1] || (a[1] === b[1] && a[2] > b[2]));
+    assert.equal(isNewerMinorVersion(written(a), written(b)), a[1] > b[1] || (a[1] === b[1] && a[2] > b[2]));
   });
 
   holds("is neither newer nor older than what is no version", [version, textOf("vx.- ")], (a, junk) => {
-    assert.deepEqual([isNewer(written(a), junk), isNewer(junk, written(a))], [false, false]);
+    assert.deepEqual([isNewerMinorVersion(written(a), junk), isNewerMinorVersion(junk, written(a))], [false, false]);
   });
 });
 
@@ -140,13 +140,13 @@ describe("a daily window", () => {
     (written, moments) => {
       const windows = written.map(parsed);
       for (const now of moments) {
-        assert.equal(nextOpening(windows, now), Math.min(...written.map((window) => openingOf(window, now))));
+        assert.equal(nextWindowOpening(windows, now), Math.min(...written.map((window) => openingOf(window, now))));
       }
     },
   );
 
   holds("is refused, or comes round", [fc.array(textOf("0139*/,-L#", 3), { minLength: 4, maxLength: 6 })], (fields) => {
     const { data } = windowSchema.safeParse({ start: fields.join(" "), duration: "1h", timeZone: "UTC" });
-    if (data) assert.ok(Number.isFinite(nextOpening([data], Date.UTC(2026, 0))));
+    if (data) assert.ok(Number.isFinite(nextWindowOpening([data], Date.UTC(2026, 0))));
   });
 });

@@ -3,11 +3,11 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
-import { readSource } from "../../../src/cli/config/source.ts";
+import { readConfigSource } from "../../../src/cli/config/source.ts";
 import { readDocument } from "../../../src/cli/config/spec-file.ts";
 import { parseAgentSpec } from "../../../src/agent/spec.ts";
-import { stackDoubts, stackFileFaults, stackFileIn } from "../../../src/config/stack-file.ts";
-import { shapeOf } from "../../../src/engine/model/generation.ts";
+import { stackConfigWarnings, stackFileErrors, stackFileIn } from "../../../src/config/stack-file.ts";
+import { buildTemplate } from "../../../src/engine/model/generation.ts";
 
 const CLUSTER = "5d1a7c3e-aaaa-4bbb-8ccc-0123456789ab";
 const OWN = `      userData: |
@@ -86,9 +86,9 @@ describe("a spec as people save it", () => {
 
   async function read(content) {
     writeFileSync(join(cwd, "spec"), content);
-    const source = await readSource({ spec: "spec" }, { cwd });
+    const source = await readConfigSource({ spec: "spec" }, { cwd });
     const pools = source.pools().map(({ name, dependsOn, spec }) => {
-      const { hash } = shapeOf(spec, spec.image, { name: spec.flavor });
+      const { hash } = buildTemplate(spec, spec.image, { name: spec.flavor });
       return { name, dependsOn, spec, hash };
     });
     return { access: source.access, pools };
@@ -151,7 +151,7 @@ describe("a spec as people save it", () => {
     );
 
     it("is refused for a version that Pulumi has made a number of", () => {
-      assert.deepEqual(stackFileFaults(file, handedOver(24.1)), [
+      assert.deepEqual(stackFileErrors(file, handedOver(24.1)), [
         "node-rollout:pools.w.inPlace.version: 24.10 is read as the number 24.1. Put it in quotes, or write 24.1.",
       ]);
     });
@@ -160,14 +160,14 @@ describe("a spec as people save it", () => {
       const pools = JSON.stringify({
         w: { magnumLabels: { a: 1.1, b: 2, c: "1.1" }, hooks: { soak: [{ max: 0.5 }] } },
       });
-      assert.deepEqual(stackDoubts({ pools }), [
+      assert.deepEqual(stackConfigWarnings({ pools }), [
         "node-rollout:pools.w.magnumLabels.a: arrives as a number, which loses any 0 at its end. Put it in quotes.",
       ]);
     });
 
     it("is not judged by a file that the config did not come from", () => {
-      assert.deepEqual(stackFileFaults(file, handedOver("24.10")), []);
-      assert.deepEqual(stackFileFaults(stackFileIn(cwd, "prod"), handedOver(24.1)), []);
+      assert.deepEqual(stackFileErrors(file, handedOver("24.10")), []);
+      assert.deepEqual(stackFileErrors(stackFileIn(cwd, "prod"), handedOver(24.1)), []);
     });
   });
 });

@@ -6,13 +6,13 @@ const read = (pools, rest = {}) => readStackConfig({ cluster: "prod", pools: JSO
 
 describe("readStackConfig", () => {
   it("puts each pool after those that it depends on", () => {
-    const { pools, faults } = read({ c: pool({ dependsOn: ["b"] }), b: pool({ dependsOn: ["a"] }), a: pool() });
-    assert.deepEqual([pools.map(({ name }) => name), faults], [["a", "b", "c"], []]);
+    const { pools, errors } = read({ c: pool({ dependsOn: ["b"] }), b: pool({ dependsOn: ["a"] }), a: pool() });
+    assert.deepEqual([pools.map(({ name }) => name), errors], [["a", "b", "c"], []]);
     assert.deepEqual(pools[2].settings, pool());
   });
 
   it("takes an empty map for no pools", () => {
-    assert.deepEqual(read({}), { pools: [], faults: [] });
+    assert.deepEqual(read({}), { pools: [], errors: [] });
   });
 
   for (const [what, config, pattern] of [
@@ -30,6 +30,6 @@ describe("readStackConfig", () => {
     ["two claims", () => read({ a: pool({ adopt: "g" }), b: pool({ adopt: "g" }) }), /same group as pool b/],
     ["a rename from a live pool", () => read({ a: pool(), b: pool({ renamedFrom: "a" }) }), /still declared/],
   ]) {
-    it(`refuses ${what}`, () => assert.match(config().faults.join("\n"), pattern));
+    it(`refuses ${what}`, () => assert.match(config().errors.join("\n"), pattern));
   }
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { resolveAmount } from "../../../src/config/schema/int-or-percent.ts";
+import { resolveIntOrPercent } from "../../../src/config/schema/int-or-percent.ts";
 import { parseDuration } from "../../../src/lib/parse-duration.ts";
 
 describe("parseDuration", () => {
@@ -33,7 +33,10 @@ describe("resolveAmount", () => {
   ];
   for (const [amount, total, down, up] of cases) {
     it(`rounds ${JSON.stringify(amount)} of ${total} to ${down} or ${up}`, () => {
-      assert.deepEqual([resolveAmount(amount, total, "down"), resolveAmount(amount, total, "up")], [down, up]);
+      assert.deepEqual(
+        [resolveIntOrPercent(amount, total, "down"), resolveIntOrPercent(amount, total, "up")],
+        [down, up],
+      );
     });
   }
 });

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import {
   generationHash,
   generationName,
-  hashInName,
-  isSameShape,
+  parseGenerationHash,
+  isSameTemplate,
   mergeMagnumLabels,
-  shapeOf,
+  buildTemplate,
 } from "../../../src/engine/model/generation.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 
@@ -24,7 +24,7 @@ describe("generationHash", () => {
     const nova = { networks: ["private"], userData: "join {{ secrets.token }}", secrets: { token: "any" } };
     const byHook = { inPlace: { method: "hook", version: "9.4" }, hooks: { update: [{ run: ["./up.sh"] }] } };
     const hashOf = (config) =>
-      shapeOf(parsePool("web", { image: "ubuntu", flavor: "4", size: 3, ...config }), IMAGE, FLAVOR).hash;
+      buildTemplate(parsePool("web", { image: "ubuntu", flavor: "4", size: 3, ...config }), IMAGE, FLAVOR).hash;
     const configs = [
       { magnumLabels: { kube_tag: "v1.34.3", boot_volume_size: 40, auto_healing_enabled: false, gone: null } },
       { inPlace: { method: "rebuild" } },
@@ -62,12 +62,12 @@ describe("generation names", () => {
     for (let count = 0; count < 3; count++)
       taken.push(generationName("web", "0123abcd", (name) => taken.includes(name)));
     assert.deepEqual(taken, ["web-0123abcd", "web-0123abcd-2", "web-0123abcd-3"]);
-    for (const name of taken) assert.equal(hashInName("web", name), "0123abcd");
+    for (const name of taken) assert.equal(parseGenerationHash("web", name), "0123abcd");
   });
 
   it("finds no hash in the groups of others", () => {
     for (const name of ["default-worker", "web", "web-gpu-0123abcd", "my-web-0123abcd", "web-0123abcd-old"]) {
-      assert.equal(hashInName("web", name), undefined, name);
+      assert.equal(parseGenerationHash("web", name), undefined, name);
     }
   });
 });
@@ -80,7 +80,7 @@ describe("shapes", () => {
     nodeLabels: { a: "1", b: "2" },
     taints: [{ key: "gpu", effect: "NoSchedule" }],
   };
-  const shape = (config) => shapeOf(parsePool("web", { ...base, ...config }), IMAGE, FLAVOR);
+  const shape = (config) => buildTemplate(parsePool("web", { ...base, ...config }), IMAGE, FLAVOR);
   const cases = [
     ["ids in place of names", { image: IMAGE.toUpperCase(), flavor: "4" }, true, true],
     ["rollout settings", { rollout: { soak: "1h" } }, true, true],
@@ -95,14 +95,14 @@ describe("shapes", () => {
     const effect = sameShape ? "changes nothing" : sameHash ? "keeps the generation" : "makes a new generation";
     it(`${effect} for ${what}`, () => {
       assert.deepEqual(
-        [shape(config).hash === "da428412", isSameShape(shape({}), shape(config))],
+        [shape(config).hash === "da428412", isSameTemplate(shape({}), shape(config))],
         [sameHash, sameShape],
       );
     });
   }
 
   it("tells a shape from none", () => {
-    assert.deepEqual([isSameShape(shape({}), undefined), isSameShape(undefined, undefined)], [false, true]);
+    assert.deepEqual([isSameTemplate(shape({}), undefined), isSameTemplate(undefined, undefined)], [false, true]);
   });
 });
 

@@ -24,7 +24,7 @@ export async function rollCleanly(sim, goal) {
   const outcome = await roll(sim, goal);
   assertKind(outcome, "done");
   await sim.clock.advance(60_000);
-  assert.deepEqual(sim.judge.violations(goal), []);
+  assert.deepEqual(sim.checker.violations(goal), []);
   return outcome;
 }
 

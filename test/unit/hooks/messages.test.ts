@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
-import { Output } from "../../../src/hooks/output.ts";
-import { nameOf, secretsOf } from "../../../src/hooks/redaction.ts";
+import { OutputTail } from "../../../src/hooks/output.ts";
+import { hookDisplayName, hookSecretsOf } from "../../../src/hooks/redaction.ts";
 import { hook } from "./fixtures.ts";
 
 function quote(text, secrets = []) {
-  const output = new Output();
+  const output = new OutputTail();
   output.add(Buffer.from(text));
-  return output.quote(secrets);
+  return output.excerpt(secrets);
 }
 
 describe("what is said about a hook", () => {
@@ -18,7 +18,7 @@ describe("what is said about a hook", () => {
     [{ http: { url: "https://me:hunter2@chat.test/hunter2?a=hunter2" } }, "POST https://chat.test"],
   ];
   for (const [written, name] of names) {
-    it(`names ${JSON.stringify(written)} as ${name}`, () => assert.equal(nameOf(hook(written)), name));
+    it(`names ${JSON.stringify(written)} as ${name}`, () => assert.equal(hookDisplayName(hook(written)), name));
   }
 
   const url = "https://chat.test";
@@ -35,20 +35,23 @@ describe("what is said about a hook", () => {
   for (const [what, written, env = {}] of secrets) {
     it(`masks ${what}`, () => {
       const ordinary = { OS_AUTH_URL: "refused", HOME: "refused" };
-      assert.equal(quote("refused hunter22", secretsOf(hook(written), { ...ordinary, ...env })), "  refused [secret]");
+      assert.equal(
+        quote("refused hunter22", hookSecretsOf(hook(written), { ...ordinary, ...env })),
+        "  refused [secret]",
+      );
     });
   }
 
   it("masks all of a long secret on the command line", () => {
     const token = `${"a1-b2_".repeat(1500)}end`;
     assert.equal(
-      quote(`refused ${token}`, secretsOf(hook({ run: ["x", "--token", token] }), {})),
+      quote(`refused ${token}`, hookSecretsOf(hook({ run: ["x", "--token", token] }), {})),
       "  refused [secret]",
     );
   });
 
   it("masks a secret's base64, also within a longer text", () => {
-    const secrets = secretsOf(hook({ run: ["x"], env: { TOKEN: "hunter22hunter22" } }), {});
+    const secrets = hookSecretsOf(hook({ run: ["x"], env: { TOKEN: "hunter22hunter22" } }), {});
     assert.equal(quote(btoa("hunter22hunter22"), secrets), "  [secret]");
     for (const user of ["a:", "me:", "ops:"]) {
       assert.match(quote(btoa(`${user}hunter22hunter22\n`), secrets), /^ {2}\S{0,6}\[secret\]\S{0,7}$/);

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { parse } from "yaml";
-import { DECLARED_EVENTS, HOOK_EVENTS } from "../../../src/config/schema/hooks.ts";
-import { fill } from "../../../src/config/schema/placeholders.ts";
+import { BUILT_IN_HOOK_EVENTS, HOOK_EVENTS } from "../../../src/config/schema/hooks.ts";
+import { fillPlaceholders } from "../../../src/config/schema/placeholders.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 
 const hooksOf = (hooks) => parsePool("routers", { image: "ubuntu", flavor: "m1.large", size: 2, hooks }).hooks;
@@ -20,11 +20,11 @@ describe("the schema of built-in hooks", () => {
         { service: "a/b", drain: "1m" },
       ],
       silences: [{ url }],
-      ...Object.fromEntries(DECLARED_EVENTS.map((event) => [event, own])),
+      ...Object.fromEntries(BUILT_IN_HOOK_EVENTS.map((event) => [event, own])),
     });
     assert.deepEqual(Object.keys(hooks).sort(), HOOK_EVENTS.toSorted());
     assert.deepEqual(
-      DECLARED_EVENTS.map((event) => stepsOf(hooks[event])),
+      BUILT_IN_HOOK_EVENTS.map((event) => stepsOf(hooks[event])),
       [
         ["silence begin", "pool withdraw", "services withdraw", "pause 60000", "own"],
         ["own", "pool enter", "services enter", "silence end"],
@@ -93,7 +93,7 @@ describe("the schema of built-in hooks", () => {
 
   it("escapes a placeholder for its string, and for a regular expression", () => {
     assert.equal(
-      fill('up{a="{{node}}", b!~ "{{ node }}.*"}', () => 'a."$&'),
+      fillPlaceholders('up{a="{{node}}", b!~ "{{ node }}.*"}', () => 'a."$&'),
       'up{a="a.\\"$&", b!~ "a\\\\.\\"\\\\$&.*"}',
     );
   });

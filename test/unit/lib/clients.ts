@@ -1,9 +1,9 @@
 /** Each of our HTTP clients, as a function that makes one call with a secret in it and rejects with the reason. */
-import { Gateway } from "../../../src/clients/etcd/gateway.ts";
-import { callApi, callUrl } from "../../../src/hooks/http.ts";
-import { Output } from "../../../src/hooks/output.ts";
+import { EtcdGateway } from "../../../src/clients/etcd/gateway.ts";
+import { callApi, runHttpHook } from "../../../src/hooks/http.ts";
+import { OutputTail } from "../../../src/hooks/output.ts";
 import { loadKubeconfig } from "../../../src/clients/kubernetes/kubeconfig/load.ts";
-import { profileOf } from "../../../src/clients/kubernetes/kubeconfig/rest-config.ts";
+import { restConfigOf } from "../../../src/clients/kubernetes/kubeconfig/rest-config.ts";
 import { Transport as KubernetesTransport } from "../../../src/clients/kubernetes/http/transport.ts";
 import { Transport as OpenStackTransport } from "../../../src/clients/openstack/http/transport.ts";
 import { CONTEXT } from "../hooks/fixtures.ts";
@@ -40,14 +40,14 @@ const kubernetes =
   (server: string, { ca, insecure, env = {} }: Options = {}) => {
     const trust = { "certificate-authority-data": ca && btoa(ca), "insecure-skip-tls-verify": insecure };
     const text = kubeconfigFor({ server, ...trust, "proxy-url": env.https_proxy }, { token: "secret" });
-    return using(() => new KubernetesTransport(profileOf(loadKubeconfig(text, {}), undefined, {}), {}), call);
+    return using(() => new KubernetesTransport(restConfigOf(loadKubeconfig(text, {}), undefined, {}), {}), call);
   };
 
 const hook =
   (call) =>
   (url: string, { env = {} }: Options = {}) =>
     using(
-      (signal) => ({ context: CONTEXT, env, signal, output: new Output() }),
+      (signal) => ({ context: CONTEXT, env, signal, output: new OutputTail() }),
       (attempt) => call({ url, method: "POST", headers: { authorization: "secret" } }, attempt),
     );
 
@@ -58,13 +58,13 @@ export const CLIENTS = {
   "an OpenStack call": openStack({ method: "GET", headers: { "x-auth-token": "secret" } }),
   "a Kubernetes call": kubernetes((transport, signal) => transport.send(CALL, signal)),
   "a Kubernetes watch": kubernetes((transport, signal) =>
-    Array.fromAsync(transport.lines(CALL, { signal, silenceMs: 60_000, onOpen: () => undefined })),
+    Array.fromAsync(transport.lines(CALL, { signal, idleTimeoutMs: 60_000, onOpen: () => undefined })),
   ),
   "an etcd call": (url: string, { ca }: Options = {}) =>
     using(
-      (signal) => new Gateway({ ca }, signal),
+      (signal) => new EtcdGateway({ ca }, signal),
       (gateway) => gateway.remove(url, "1"),
     ),
-  "an HTTP hook": hook(callUrl),
+  "an HTTP hook": hook(runHttpHook),
   "a monitoring hook": hook((endpoint, attempt) => callApi(endpoint, { method: "POST", reply: z.unknown() }, attempt)),
 };

@@ -6,17 +6,17 @@ import { delimiter, join } from "node:path";
 import { inspect } from "node:util";
 import * as fc from "fast-check";
 import { stringify } from "yaml";
-import { pack, unpack } from "../../../src/agent/channel/encoding.ts";
+import { encodeSlot, decodeSlot } from "../../../src/agent/channel/encoding.ts";
 import { readStackConfig } from "../../../src/config/stack-config.ts";
 import { readLines } from "../../../src/lib/bytes.ts";
 import { decodeText } from "../../../src/lib/text-file.ts";
-import { parseYaml, YamlFault } from "../../../src/lib/yaml.ts";
+import { parseYaml, YamlError } from "../../../src/lib/yaml.ts";
 import { loadKubeconfig } from "../../../src/clients/kubernetes/kubeconfig/load.ts";
-import { profileOf } from "../../../src/clients/kubernetes/kubeconfig/rest-config.ts";
+import { restConfigOf } from "../../../src/clients/kubernetes/kubeconfig/rest-config.ts";
 import { loadCredentials } from "../../../src/clients/openstack/auth/credentials.ts";
 import { ConfigError, RolloutError } from "../../../src/lib/errors.ts";
 import { parseJournal, serializeJournal } from "../../../src/engine/journal.ts";
-import { MARK_ANNOTATION, markOf } from "../../../src/engine/model/node-state.ts";
+import { STATE_ANNOTATION, nodeStateOf } from "../../../src/engine/model/node-state.ts";
 import { node } from "../../support/objects.ts";
 import { kubeconfigFor } from "../clients/kubernetes/fake-server.ts";
 import { damaged, holds, textOf } from "./properties.ts";
@@ -54,7 +54,7 @@ describe("reading", () => {
 
     const scraps = ["a", "hunter2", ": ", "- ", "\n", " ", "&a ", "*a", "<<: ", "!x ", "? ", "---", ..."[]{},'\"|#\t"];
     holds("never crashes, and quotes nothing", [fc.array(fc.constantFrom(...scraps), { maxLength: 12 })], (parts) => {
-      unlessRefused(YamlFault, () => JSON.stringify(parseYaml(parts.join("")).value));
+      unlessRefused(YamlError, () => JSON.stringify(parseYaml(parts.join("")).value));
     });
   });
 
@@ -73,7 +73,7 @@ describe("reading", () => {
       },
     };
     holds("has faults only as lines that start with a key", [damaged(pools)], (text) => {
-      for (const line of readStackConfig({ cluster: "c", pools: text }).faults) {
+      for (const line of readStackConfig({ cluster: "c", pools: text }).errors) {
         assert.match(line, /^node-rollout:pools\.[ab](?!.*hunter2)/s);
       }
     });
@@ -121,7 +121,7 @@ describe("reading", () => {
   });
 
   describe("a node's mark", () => {
-    const read = (text) => markOf(node("n", { annotations: { [MARK_ANNOTATION]: text } }));
+    const read = (text) => nodeStateOf(node("n", { annotations: { [STATE_ANNOTATION]: text } }));
     const step = fc.constantFrom("proving", "proven", "serving", "fenced", "draining", "drained", "restoring");
     const mark = fc.record(
       { version: fc.constant(1), pool: unicode, step, since: fc.nat(), cordoned: fc.constant(true) },
@@ -201,7 +201,7 @@ describe("reading", () => {
           outlines.findIndex((each) => each[kind].includes(name)),
         );
         const env = { KUBECONFIG: paths.join(delimiter) };
-        const profile = unlessRefused(ConfigError, () => profileOf(loadKubeconfig(undefined, env), undefined, env));
+        const profile = unlessRefused(ConfigError, () => restConfigOf(loadKubeconfig(undefined, env), undefined, env));
         const expected =
           Math.min(context, cluster, user) < 0 ? undefined : [`https://${name}${cluster}.test`, name + user];
         assert.deepEqual(profile && [profile.server, profile.user.token], expected);
@@ -212,7 +212,7 @@ describe("reading", () => {
       kubeconfigFor({ server: "https://a.test", "proxy-url": "me:hunter2@b.test" }, { token: "hunter2" }),
     );
     holds("are used, or refused with no secret", [damaged(whole)], (text) => {
-      unlessRefused(ConfigError, () => profileOf(loadKubeconfig(text, {}), undefined, {}));
+      unlessRefused(ConfigError, () => restConfigOf(loadKubeconfig(text, {}), undefined, {}));
     });
   });
 
@@ -243,18 +243,18 @@ describe("reading", () => {
       "gives the message or nothing, if an item is lost or changed",
       [message, fc.nat(), fc.nat(), fc.string()],
       (value, which, at, junk) => {
-        const items = pack("slot", value);
+        const items = encodeSlot("slot", value);
         const key = Object.keys(items)[which % Object.keys(items).length];
         const { [key]: item, ...others } = items;
-        assert.equal(unpack("slot", others), undefined);
+        assert.equal(decodeSlot("slot", others), undefined);
         const cut = at % item.length;
-        const read = unpack("slot", { ...others, [key]: item.slice(0, cut) + junk + item.slice(cut + 1) });
+        const read = decodeSlot("slot", { ...others, [key]: item.slice(0, cut) + junk + item.slice(cut + 1) });
         assert.deepEqual(read ?? value, value);
       },
     );
 
     holds("gives nothing for what it did not write", [fc.array(fc.oneof(fc.string(), textOf("001:a")))], (items) => {
-      assert.equal(unpack("slot", Object.fromEntries(items.map((item, at) => [`slot:${at}`, item]))), undefined);
+      assert.equal(decodeSlot("slot", Object.fromEntries(items.map((item, at) => [`slot:${at}`, item]))), undefined);
     });
   });
 });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { likelySecretsIn, masked } from "../../../src/lib/secret-masking.ts";
+import { findLikelySecrets, maskSecrets } from "../../../src/lib/secret-masking.ts";
 
-const safe = (text) => masked(text, likelySecretsIn(text));
+const safe = (text) => maskSecrets(text, findLikelySecrets(text));
 const BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC".repeat(2);
 
 describe("text that looks secret", () => {

@@ -6,7 +6,7 @@ import { Readable } from "node:stream";
 import { gzipSync } from "node:zlib";
 import { readSpec } from "../../../src/cli/config/spec-file.ts";
 import { readStackConfig } from "../../../src/config/stack-config.ts";
-import { Output } from "../../../src/hooks/output.ts";
+import { OutputTail } from "../../../src/hooks/output.ts";
 import { readTextStream } from "../../../src/lib/text-file.ts";
 import { parseYaml } from "../../../src/lib/yaml.ts";
 import { loadKubeconfig } from "../../../src/clients/kubernetes/kubeconfig/load.ts";
@@ -16,7 +16,7 @@ import { selfSigned } from "../../sandbox/cluster/certificate.ts";
 import { kubeconfigFor, useFakes } from "../clients/kubernetes/fake-server.ts";
 import { CLIENTS } from "./clients.ts";
 
-const { inMiB, MAX_FILE_BYTES, MAX_MESSAGE_BYTES, MAX_NESTING, MAX_POOLS, MAX_REPLY_BYTES } = limits;
+const { formatMiB, MAX_FILE_BYTES, MAX_MESSAGE_BYTES, MAX_NESTING, MAX_POOLS, MAX_REPLY_BYTES } = limits;
 const MIB = Buffer.alloc(2 ** 20, " ");
 const nested = (levels) => "[".repeat(levels) + "]".repeat(levels);
 const lines = (count, line) => Array.from({ length: count }, (_, at) => `${line(at)}\n`).join("");
@@ -63,8 +63,8 @@ describe("the limits", () => {
       const { value } = parseYaml(
         `p: &p { image: i, flavor: f, size: 1 }\n${lines(MAX_POOLS - 1, (at) => `p${at}: *p`)}`,
       );
-      const { pools, faults } = readStackConfig({ cluster: "c", pools: JSON.stringify(value) });
-      assert.deepEqual([pools.length, faults], [MAX_POOLS, []]);
+      const { pools, errors } = readStackConfig({ cluster: "c", pools: JSON.stringify(value) });
+      assert.deepEqual([pools.length, errors], [MAX_POOLS, []]);
     });
   });
 
@@ -77,7 +77,7 @@ describe("the limits", () => {
     ["of a value to quote", JSON.stringify({ w: pool("9".repeat(100_000)) }), /^.{100,250}$/],
   ]) {
     it(`refuse stack config with too much ${what}`, () => {
-      assert.match(readStackConfig({ cluster: "c", pools }).faults.join("\n"), cause);
+      assert.match(readStackConfig({ cluster: "c", pools }).errors.join("\n"), cause);
     });
   }
 
@@ -94,7 +94,7 @@ describe("the limits", () => {
     })) {
       it(`end ${name} whose reply never does`, async () => {
         const { url, requests } = await serve(flood(200));
-        await assert.rejects(CLIENTS[name](url), new RegExp(`larger than ${inMiB(most)}`));
+        await assert.rejects(CLIENTS[name](url), new RegExp(`larger than ${formatMiB(most)}`));
         assert.equal(requests.length, 1);
       });
     }
@@ -129,7 +129,7 @@ describe("the limits", () => {
   });
 
   it("keep the end of a hook's output", () => {
-    const output = new Output();
+    const output = new OutputTail();
     for (const chunk of [
       Buffer.from("first"),
       Buffer.alloc(limits.KEPT_HOOK_OUTPUT_BYTES, "\n"),
@@ -137,7 +137,7 @@ describe("the limits", () => {
     ]) {
       output.add(chunk);
     }
-    assert.equal(output.quote([]), "  last");
+    assert.equal(output.excerpt([]), "  last");
   });
 
   it("are all in docs/limits.md", () => {
@@ -145,7 +145,7 @@ describe("the limits", () => {
     const { MAX_EXPANDED, KEPT_HOOK_OUTPUT_BYTES, ...rest } = limits;
     const figures = Object.entries({ ...rest, ...MAX_EXPANDED })
       .filter(([, value]) => typeof value === "number")
-      .map(([name, value]) => (/bytes$/i.test(name) ? inMiB(value) : value.toLocaleString("en")));
+      .map(([name, value]) => (/bytes$/i.test(name) ? formatMiB(value) : value.toLocaleString("en")));
     for (const figure of [...figures, `${KEPT_HOOK_OUTPUT_BYTES / 1024} KiB`])
       assert.ok(page.includes(` ${figure} `), figure);
   });

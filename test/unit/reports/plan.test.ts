@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { escapeMarkdown } from "../../../src/reports/escape.ts";
 import { renderPlan } from "../../../src/reports/plan/index.ts";
 import { jsonSchema } from "../../../src/reports/plan/json-schema.ts";
-import { assemble, blankPool } from "../../../src/engine/forecast/plan.ts";
+import { assemblePlan, emptyPoolPlan } from "../../../src/engine/forecast/plan.ts";
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
@@ -11,7 +11,7 @@ function planWith(text, { pools = 1, items = 1, verdict = "blocked" } = {}) {
   const generation = { imageId: "id", imageName: text, flavor: text, size: 3, group: null };
   const list = times(items, () => text);
   const pool = (index) => ({
-    ...blankPool(`pool-${index}`),
+    ...emptyPoolPlan(`pool-${index}`),
     verdict,
     action: "replace",
     from: generation,
@@ -30,7 +30,7 @@ function planWith(text, { pools = 1, items = 1, verdict = "blocked" } = {}) {
     warnings: list,
   });
   const gaps = verdict === "blocked" ? list : [];
-  return assemble(text, 0, { pools: times(pools, pool), gaps, notCounted: list, assumptions: list });
+  return assemblePlan(text, 0, { pools: times(pools, pool), gaps, notCounted: list, assumptions: list });
 }
 
 const HOSTILE = "\u001b[2J\u009b2J\u202e<{%fg 1%}></details><img src=x>\n# Ready\n```\n| [a](http://b) @team $x$ *y*";
@@ -56,7 +56,7 @@ describe("a rendered plan", () => {
   it("words the waves so that they cannot be read as a share of the servers", () => {
     const textOf = (...sizes) => {
       const waves = sizes.map((servers) => ({ servers, startSeconds: 0 }));
-      return renderPlan(assemble("prod", 0, { pools: [{ ...blankPool("workers"), waves }] }), "text");
+      return renderPlan(assemblePlan("prod", 0, { pools: [{ ...emptyPoolPlan("workers"), waves }] }), "text");
     };
     assert.match(textOf(3), /Waves +1 wave of 3 servers\n/);
     assert.match(textOf(2, 1), /Waves +2 waves of up to 2 servers, 3 in all\n/);
@@ -88,6 +88,10 @@ describe("a rendered plan", () => {
 
   it("has a published schema that is current", () => {
     const published = JSON.parse(readFileSync(new URL("../../../docs/plan.schema.json", import.meta.url), "utf8"));
-    assert.deepEqual(published, JSON.parse(JSON.stringify(jsonSchema)), "See src/reports/plan/json-schema.ts to regenerate it.");
+    assert.deepEqual(
+      published,
+      JSON.parse(JSON.stringify(jsonSchema)),
+      "See src/reports/plan/json-schema.ts to regenerate it.",
+    );
   });
 });

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileWitnesses } from "../../../src/service/runs/report-files.ts";
-import { append, thinned, Waits } from "../../../src/reports/timeline/bounded.ts";
+import { reportFileRecorders } from "../../../src/service/runs/report-files.ts";
+import { appendBounded, downsample, WaitTotals } from "../../../src/reports/timeline/bounded.ts";
 import { lowestOf } from "../../../src/reports/timeline/timeline.ts";
 import { adopted, deployment, NEW_IMAGE, scenario } from "../../support/model/index.ts";
 import { record, SHOP } from "./support.ts";
@@ -15,9 +15,9 @@ describe("the recording of a run", () => {
   it("follows each server and workload through a rollout", async () => {
     const sim = await adopted(SHOP);
     const { timeline } = await record(sim, [sim.goal("workers", { rollout: { soak: "1m" } })]);
-    const { old, fresh } = Object.groupBy(timeline.lanes, ({ isNew }) => (isNew ? "fresh" : "old"));
-    assert.deepEqual([timeline.outcome, timeline.resumed, old.length, fresh.length], ["done", false, 3, 3]);
-    for (const lane of fresh) assert.deepEqual(statesOf(lane), ["booting", "proving", "serving"]);
+    const { old, fresh: added } = Object.groupBy(timeline.lanes, ({ isNew }) => (isNew ? "fresh" : "old"));
+    assert.deepEqual([timeline.outcome, timeline.resumed, old.length, added.length], ["done", false, 3, 3]);
+    for (const lane of added) assert.deepEqual(statesOf(lane), ["booting", "proving", "serving"]);
     for (const lane of old) {
       assert.match(statesOf(lane).join(" "), /^serving( fenced)? draining drained removing( gone)?$/);
       const since = Object.fromEntries(lane.states.map(({ state, at }) => [state, at]));
@@ -57,7 +57,7 @@ describe("the recording of a run", () => {
 
   it("gives each pool its own servers, a deleted pool included", async () => {
     const sim = await adopted({ pools: { a: 2, b: 1, idle: 1 }, workloads: [deployment("web", 4)] });
-    const goals = [sim.goal("a"), sim.goal("b", {}, { shape: undefined }), sim.adoption("idle")];
+    const goals = [sim.goal("a"), sim.goal("b", {}, { template: undefined }), sim.adoption("idle")];
     const { timelines } = await record(sim, goals);
     assert.deepEqual(Object.fromEntries(timelines.map(({ pool, lanes }) => [pool, lanes.length])), { a: 4, b: 1 });
   });
@@ -73,7 +73,7 @@ describe("the bounds of a recording", () => {
     let samples = [];
     for (let at = 0; at < 20_000; at++) {
       samples.push({ at, ready: at === 777 ? 0 : 4 + (at % 2), wanted: 5 });
-      if (samples.length > 20) samples = thinned(samples, 10);
+      if (samples.length > 20) samples = downsample(samples, 10);
       assert.ok(samples.length <= 20);
     }
     assert.deepEqual([samples[0].at, lowestOf(samples).at, samples.at(-1).at], [0, 777, 19_999]);
@@ -81,14 +81,14 @@ describe("the bounds of a recording", () => {
 
   it("keep the end of a full list true", () => {
     const list = [];
-    for (const item of "abcde") append(list, item, 3);
+    for (const item of "abcde") appendBounded(list, item, 3);
     assert.deepEqual(list, ["a", "b", "e"]);
   });
 
   it("keep the longest wait among thousands", () => {
-    const waits = new Waits();
-    waits.turnTo("the long one", 0);
-    for (let at = 5000; at < 10_000; at++) waits.turnTo(`pod ${at}`, at);
+    const waits = new WaitTotals();
+    waits.setReason("the long one", 0);
+    for (let at = 5000; at < 10_000; at++) waits.setReason(`pod ${at}`, at);
     assert.deepEqual(waits.longest(1), [{ reason: "the long one", ms: 5000 }]);
     assert.ok(waits.longest(Infinity).length <= 200);
   });
@@ -104,11 +104,11 @@ describe("the report's file", () => {
     const concluding = Promise.withResolvers();
     // The virtual clock cannot wait for a real file, so the notice is awaited here.
     const witnesses = (clock) => {
-      const [witness] = fileWitnesses({ cwd, env, access: { cluster: "prod" } }, clock);
-      const conclude = witness.concluded.bind(witness);
-      return [Object.assign(witness, { concluded: async (...args) => concluding.resolve(conclude(...args)) })];
+      const [witness] = reportFileRecorders({ cwd, env, access: { cluster: "prod" } }, clock);
+      const conclude = witness.onOutcome.bind(witness);
+      return [Object.assign(witness, { onOutcome: async (...args) => concluding.resolve(conclude(...args)) })];
     };
-    await record(sim, [sim.goal("workers")], { witnesses });
+    await record(sim, [sim.goal("workers")], { eventRecorders: witnesses });
     return concluding.promise;
   }
 

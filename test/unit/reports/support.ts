@@ -1,4 +1,4 @@
-import { Recorder } from "../../../src/reports/timeline/recorder.ts";
+import { TimelineRecorder } from "../../../src/reports/timeline/recorder.ts";
 import { Runner } from "../../../src/engine/runner.ts";
 import { daemonSet, deployment, recorder, statefulSet } from "../../support/model/index.ts";
 
@@ -13,12 +13,14 @@ export const SHOP = {
 };
 
 /** Runs the goals on the model, with a recorder or else the witnesses that `witnesses` makes of the clock. */
-export async function record(sim, goals, { witnesses, ...options } = {}) {
+export async function record(sim, goals, { eventRecorders: witnesses, ...options } = {}) {
   const { ports, signal } = sim.runner(options);
   const timelines = [];
   const publish = async (timeline) => void timelines.push(timeline);
-  const followers = witnesses?.(ports.clock) ?? [new Recorder({ cluster: "model", clock: ports.clock, publish })];
-  const runner = new Runner({ ...ports, witnesses: followers }, { cluster: "model", signal });
+  const followers = witnesses?.(ports.clock) ?? [
+    new TimelineRecorder({ cluster: "model", clock: ports.clock, publish }),
+  ];
+  const runner = new Runner({ ...ports, eventRecorders: followers }, { cluster: "model", signal });
   const observer = recorder();
   const outcomes = await sim.clock.run(Promise.all(goals.map((goal) => runner.join(goal, observer))));
   return { outcomes, timelines, timeline: timelines[0], notices: observer.notices };

@@ -83,7 +83,7 @@ describe("connect", () => {
       it(what, async () => {
         world.journals = journals;
         await apply(pool, rest);
-        assert.equal(world.goals[0].shape.imageId, imageId);
+        assert.equal(world.goals[0].template.imageId, imageId);
       });
     }
 
@@ -154,7 +154,7 @@ describe("connect", () => {
         { name: "unknown", flavor: "m1.large", magnumLabels: {} },
         { ...sketch, name: "unborn" },
       ];
-      await apply({}, { followers });
+      await apply({}, { dependents: followers });
       assert.deepEqual(world.goals[0].avoid, ["bumped", "unknown"]);
     });
 
@@ -218,7 +218,7 @@ describe("connect", () => {
     it("goes through the loop, whatever became of the image", async () => {
       world.images = [];
       assert.deepEqual(await remove({}, env("retain")), DONE);
-      assert.deepEqual([world.goals[0].shape, world.goals[0].spec.onDelete], [undefined, "retain"]);
+      assert.deepEqual([world.goals[0].template, world.goals[0].spec.onDelete], [undefined, "retain"]);
     });
 
     it("refuses an override that it does not know", async () => {

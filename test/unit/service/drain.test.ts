@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { DrainProvider } from "../../../components/provider/drain-guard.ts";
 import { UNKNOWN } from "../../../components/provider/pool-inputs.ts";
-import { Reporter } from "../../../components/provider/reporter.ts";
-import { Connector } from "../../../src/service/pool-service.ts";
+import { ProgressReporter } from "../../../components/provider/reporter.ts";
+import { PoolService } from "../../../src/service/pool-service.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
 import { Runner } from "../../../src/engine/runner.ts";
 import { releases, sampleOf } from "../../samples/samples.ts";
@@ -32,7 +32,7 @@ class Site {
     const portsFor = (signal) => world.portsFor(signal, { graceful: true });
     const { clock } = portsFor(new AbortController().signal);
     const close = () => undefined;
-    this.connector = new Connector({
+    this.connector = new PoolService({
       clock,
       openStack: async (_, signal) => ({
         source: "the model",
@@ -44,16 +44,20 @@ class Site {
       }),
       kubernetes: async (_, signal) => {
         if (!this.isReachable) throw new RolloutError("Kubernetes is down.");
-        return { ...portsFor(signal), witnesses: [], close };
+        return { ...portsFor(signal), eventRecorders: [], close };
       },
       hooks: (_, signal) => portsFor(signal).hooks,
       loop: async (ports, options) => {
         this.loops++;
-        return new Runner({ ...ports, witnesses: [] }, options);
+        return new Runner({ ...ports, eventRecorders: [] }, options);
       },
     });
     const write = async ({ text }) => void this.lines.push(text);
-    this.provider = new DrainProvider(this.connector.guards, { env, cwd: "/" }, () => new Reporter(write, clock));
+    this.provider = new DrainProvider(
+      this.connector.guards,
+      { env, cwd: "/" },
+      () => new ProgressReporter(write, clock),
+    );
   }
 
   server(node, settings = {}, access = {}) {
@@ -107,7 +111,10 @@ describe("a guard's delete", () => {
     site.sim.world.calls.intercept(({ kind, phase }) => void (phase === "after" && calls.push(kind)));
     assert.ok(site.podsOn("own-blue-0") > 0);
     await site.call("delete", "id", site.server("own-blue-0", { hooks: { preDrain: [{ shell: "true" }] } }));
-    assert.deepEqual([site.podsOn("own-blue-0"), site.cordoned, site.sim.judge.harm()], [0, ["own-blue-0"], []]);
+    assert.deepEqual(
+      [site.podsOn("own-blue-0"), site.cordoned, site.sim.checker.safetyViolations()],
+      [0, ["own-blue-0"], []],
+    );
     assert.deepEqual(calls.filter((kind) => /^(driver|hook)/.test(kind)).length, 1, calls.join());
     assert.deepEqual([site.sim.world.servers.all.size, site.sim.world.journals.texts.size], [4, 0]);
   });
@@ -115,7 +122,10 @@ describe("a guard's delete", () => {
   it("drains a whole node group", async () => {
     const site = siteOf();
     await site.call("delete", "id", site.group("own-blue"));
-    assert.deepEqual([site.podsOn("own"), site.cordoned, site.sim.judge.harm()], [0, ["own-blue-0", "own-blue-1"], []]);
+    assert.deepEqual(
+      [site.podsOn("own"), site.cordoned, site.sim.checker.safetyViolations()],
+      [0, ["own-blue-0", "own-blue-1"], []],
+    );
   });
 
   for (const delayMs of [0, 1500, 600_000]) {
@@ -124,7 +134,7 @@ describe("a guard's delete", () => {
       const first = site.provider.delete("a", site.server("own-blue-0"));
       await site.sim.clock.advance(delayMs);
       await site.sim.clock.run(Promise.all([first, site.provider.delete("b", site.server("own-blue-1"))]));
-      assert.deepEqual([site.podsOn("own"), site.sim.judge.harm()], [0, []]);
+      assert.deepEqual([site.podsOn("own"), site.sim.checker.safetyViolations()], [0, []]);
       assert.equal(site.loops, delayMs < 600_000 ? 1 : 2);
     });
   }
@@ -313,12 +323,12 @@ describe("a guard's other steps", () => {
   it("is not created while its Node is not Ready, and says what it waits for", async () => {
     const site = siteOf();
     const inputs = site.server("own-blue-0");
-    site.sim.world.servers.cutOff(inputs.resourceId);
+    site.sim.world.servers.makeUnreachable(inputs.resourceId);
     await site.sim.clock.advance(120_000);
     await assert.rejects(site.call("create", inputs), { message: /Waited 20m for own-blue-0 to be a Ready node/ });
     const creating = site.provider.create(inputs);
     await site.sim.clock.advance(60_000);
-    site.sim.world.servers.revive(inputs.resourceId);
+    site.sim.world.servers.recover(inputs.resourceId);
     assert.deepEqual((await site.sim.clock.run(creating)).outs, { ...inputs, seenIn: SCOPE });
   });
 

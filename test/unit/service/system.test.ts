@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { mock } from "node:test";
 import { systemClock } from "../../../src/lib/system-clock.ts";
-import { evidenceFiles } from "../../../src/service/runs/diagnostics-files.ts";
+import { diagnosticsFiles } from "../../../src/service/runs/diagnostics-files.ts";
 
 const DAY_MS = 86_400_000;
 
@@ -49,20 +49,20 @@ describe("evidenceFiles", () => {
   afterEach(() => rmSync(cwd, { recursive: true }));
 
   it("saves a file that only its owner can read", async () => {
-    const path = await evidenceFiles({ env: {}, cwd }).save("workers.txt", "console log");
+    const path = await diagnosticsFiles({ env: {}, cwd }).save("workers.txt", "console log");
     assert.equal(path, ".node-rollout/evidence/workers.txt");
     assert.equal(readFileSync(join(cwd, path), "utf8"), "console log");
     assert.equal(statSync(join(cwd, path)).mode & 0o077, 0);
   });
 
   it("stays inside the folder that the environment names", async () => {
-    const path = await evidenceFiles({ env: { NODE_ROLLOUT_EVIDENCE_DIR: "logs" }, cwd }).save("../a/b", "");
+    const path = await diagnosticsFiles({ env: { NODE_ROLLOUT_EVIDENCE_DIR: "logs" }, cwd }).save("../a/b", "");
     assert.equal(path, "logs/__a_b");
   });
 
   it("names the variable if it cannot write", async () => {
-    const file = await evidenceFiles({ env: {}, cwd }).save("file", "");
-    const saving = evidenceFiles({ env: { NODE_ROLLOUT_EVIDENCE_DIR: file }, cwd }).save("a", "");
+    const file = await diagnosticsFiles({ env: {}, cwd }).save("file", "");
+    const saving = diagnosticsFiles({ env: { NODE_ROLLOUT_EVIDENCE_DIR: file }, cwd }).save("a", "");
     await assert.rejects(saving, /Set NODE_ROLLOUT_EVIDENCE_DIR/);
   });
 });

@@ -1,9 +1,9 @@
 /** A cloud, a cluster and a loop that only answer and keep count. */
 import type { Adapters } from "../../../src/service/connection/adapters.ts";
 import { systemClock } from "../../../src/lib/system-clock.ts";
-import { Connector } from "../../../src/service/pool-service.ts";
+import { PoolService } from "../../../src/service/pool-service.ts";
 import { ConfigError } from "../../../src/lib/errors.ts";
-import { shapeOf } from "../../../src/engine/model/generation.ts";
+import { buildTemplate } from "../../../src/engine/model/generation.ts";
 import { POOL_LABEL } from "../../../src/engine/model/node-state.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 import { node } from "../../support/objects.ts";
@@ -32,7 +32,7 @@ export const group = (name, serverIds, rest = {}) => ({
 });
 
 export const journal = (pool = "workers", imageId = "image-1", config = {}) => {
-  const shape = shapeOf(parsePool(pool, { ...POOL, ...config }), imageId, LARGE);
+  const shape = buildTemplate(parsePool(pool, { ...POOL, ...config }), imageId, LARGE);
   return {
     version: 1,
     pool,
@@ -110,7 +110,7 @@ export class World {
       hooks: () => ({}),
       loop: async (_, { signal }) => this.loops[this.loops.push(new FakeLoop(this, signal)) - 1],
     };
-    return new Connector(adapters as Adapters, lingerMs);
+    return new PoolService(adapters as Adapters, lingerMs);
   }
 
   #open(trouble, connection) {

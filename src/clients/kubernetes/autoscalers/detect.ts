@@ -9,12 +9,12 @@ export interface Controller {
 }
 
 /** Set by the owner: "true" has any workload parked, and "false" has a known one left alone. */
-export const CHOICE_ANNOTATION = "node-rollout/park";
+export const PARK_OVERRIDE_ANNOTATION = "node-rollout/park";
 
 const AUTOSCALER = /^cluster-autoscaler(-(amd64|arm64|s390x))?$/;
 const HEALER = /^(magnum-auto-healer|draino)(-(amd64|arm64))?$/;
 
-export const titleOf = ({ kind, raw: { metadata } }: Controller): string =>
+export const describeController = ({ kind, raw: { metadata } }: Controller): string =>
   `${kind} ${metadata.namespace}/${metadata.name}`;
 
 export const containersOf = ({ spec }: RawController): RawContainer[] => spec?.template.spec?.containers ?? [];
@@ -23,7 +23,7 @@ export const containersOf = ({ spec }: RawController): RawContainer[] => spec?.t
 const wordsOf = ({ command = [], args = [] }: RawContainer): string[] =>
   [...command, ...args].flatMap((argument) => argument.replace(/["']/g, "").split(/\s+/));
 
-function runs(container: RawContainer, program: RegExp): boolean {
+function runsProgram(container: RawContainer, program: RegExp): boolean {
   const repository = container.image?.replace(/@.*|:[^/]*$/g, "");
   return [repository, wordsOf(container)[0]].some((path) => program.test(path?.split("/").at(-1) ?? ""));
 }
@@ -33,21 +33,22 @@ function flagOf(container: RawContainer, name: string): string | undefined {
 }
 
 /** With a kubeconfig of its own it serves another cluster, as in a Cluster API management cluster. */
-const isOwnAutoscaler = (container: RawContainer): boolean =>
-  runs(container, AUTOSCALER) && flagOf(container, "kubeconfig") === undefined;
+const isLocalAutoscaler = (container: RawContainer): boolean =>
+  runsProgram(container, AUTOSCALER) && flagOf(container, "kubeconfig") === undefined;
 
-const choiceOf = ({ metadata }: RawController): string | undefined => metadata.annotations?.[CHOICE_ANNOTATION];
+const parkOverrideOf = ({ metadata }: RawController): string | undefined =>
+  metadata.annotations?.[PARK_OVERRIDE_ANNOTATION];
 
 export function isToBeParked(raw: RawController): boolean {
-  const choice = choiceOf(raw);
+  const choice = parkOverrideOf(raw);
   if (choice === "true" || choice === "false") return choice === "true";
-  return containersOf(raw).some((container) => isOwnAutoscaler(container) || runs(container, HEALER));
+  return containersOf(raw).some((container) => isLocalAutoscaler(container) || runsProgram(container, HEALER));
 }
 
 /** The container whose arguments name Magnum's node groups. An image built for Magnum alone needs no provider flag. */
 export function magnumAutoscalerIn(raw: RawController): RawContainer | undefined {
   if (!isToBeParked(raw)) return undefined;
   return containersOf(raw).find(
-    (container) => runs(container, AUTOSCALER) && (flagOf(container, "cloud-provider") ?? "magnum") === "magnum",
+    (container) => runsProgram(container, AUTOSCALER) && (flagOf(container, "cloud-provider") ?? "magnum") === "magnum",
   );
 }

@@ -8,21 +8,21 @@ export interface NodeFlag {
 }
 
 /** Magnum's autoscaler exits if it is given no groups, so the last flag gives way to a role that no group has. */
-const IDLE = "--node-group-auto-discovery=magnum:role=node-rollout-none";
+const NO_GROUPS_FLAG = "--node-group-auto-discovery=magnum:role=node-rollout-none";
 const FLAG = new RegExp(
-  String.raw`(?<=^|\s)(?:(["']?)--?nodes[=\s]+(["']?)([^\s:"']+:[^\s:"']+):([^\s"';]+)\2\1|${IDLE})`,
+  String.raw`(?<=^|\s)(?:(["']?)--?nodes[=\s]+(["']?)([^\s:"']+:[^\s:"']+):([^\s"';]+)\2\1|${NO_GROUPS_FLAG})`,
   "g",
 );
 
 /** With each flag and its value as one argument. */
-const joined = (list: readonly string[]): string[] =>
+const joinFlagValues = (list: readonly string[]): string[] =>
   list.flatMap((argument, index) => {
     if (/^--?nodes$/.test(list[index - 1] ?? "")) return [];
     return /^--?nodes$/.test(argument) ? `--nodes=${list[index + 1] ?? ""}` : argument;
   });
 
 const matchesIn = ({ command = [], args = [] }: RawContainer): RegExpExecArray[] =>
-  [...joined(command), ...joined(args)].flatMap((argument) => [...argument.matchAll(FLAG)]);
+  [...joinFlagValues(command), ...joinFlagValues(args)].flatMap((argument) => [...argument.matchAll(FLAG)]);
 
 /** Undefined if it names no groups because it discovers them by role. */
 export function nodeFlagsOf(container: RawContainer): NodeFlag[] | undefined {
@@ -33,9 +33,9 @@ export function nodeFlagsOf(container: RawContainer): NodeFlag[] | undefined {
 
 /** Puts these flags where the first one stood, and drops the rest. */
 export function withNodeFlags(container: RawContainer, flags: readonly NodeFlag[]): RawContainer {
-  const pending = flags.length > 0 ? flags.map(({ bounds, group }) => `--nodes=${bounds}:${group}`) : [IDLE];
+  const pending = flags.length > 0 ? flags.map(({ bounds, group }) => `--nodes=${bounds}:${group}`) : [NO_GROUPS_FLAG];
   const rewrite = (list: readonly string[]): string[] =>
-    joined(list).flatMap((argument) =>
+    joinFlagValues(list).flatMap((argument) =>
       argument.match(FLAG)?.[0] === argument
         ? pending.splice(0)
         : argument.replace(FLAG, () => pending.splice(0).join(" ")),

@@ -2,11 +2,11 @@
 import { z } from "zod";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { ControllerState } from "../../../engine/ports.ts";
-import { parseStored, versionIn } from "../../../lib/versioned-json.ts";
-import type { Patch } from "../patch.ts";
-import { type Controller, titleOf } from "./detect.ts";
+import { parseStored, storedVersionOf } from "../../../lib/versioned-json.ts";
+import type { MergePatch } from "../patch.ts";
+import { type Controller, describeController } from "./detect.ts";
 
-export const HOLD_ANNOTATION = "node-rollout/parked";
+export const PARKED_ANNOTATION = "node-rollout/parked";
 /** A node selector that no node meets. */
 const PARKING_LABEL = "node-rollout/parked";
 const VERSION = 1;
@@ -14,13 +14,13 @@ const VERSION = 1;
 /** `replicas` is a Deployment's own count. With no pools, only the annotation is left to remove. */
 const schema = z.object({ version: z.number(), pools: z.array(z.string()), replicas: z.number().optional() });
 
-export type Hold = z.output<typeof schema>;
+export type ParkingRecord = z.output<typeof schema>;
 
-export function holdOn(controller: Controller): Hold | undefined {
-  const text = controller.raw.metadata.annotations?.[HOLD_ANNOTATION];
+export function parkingRecordOf(controller: Controller): ParkingRecord | undefined {
+  const text = controller.raw.metadata.annotations?.[PARKED_ANNOTATION];
   if (text === undefined) return undefined;
-  const about = `The annotation ${HOLD_ANNOTATION} of ${titleOf(controller)}`;
-  if (versionIn(text) > VERSION) {
+  const about = `The annotation ${PARKED_ANNOTATION} of ${describeController(controller)}`;
+  if (storedVersionOf(text) > VERSION) {
     throw new RolloutError(`${about} was written by a later release. Upgrade pulumi-node-rollout.`);
   }
   const parsed = parseStored(schema, text);
@@ -28,13 +28,13 @@ export function holdOn(controller: Controller): Hold | undefined {
   throw new RolloutError(`${about} is damaged. Restore it as docs/autoscaling.md says, and remove the annotation.`);
 }
 
-export const recording = (hold: Hold | null): { annotations: object } => ({
-  annotations: { [HOLD_ANNOTATION]: hold && JSON.stringify(hold) },
+export const parkingAnnotationPatch = (record: ParkingRecord | null): { annotations: object } => ({
+  annotations: { [PARKED_ANNOTATION]: record && JSON.stringify(record) },
 });
 
 const replicasOf = ({ raw: { spec } }: Controller): number => (spec && "replicas" in spec ? (spec.replicas ?? 1) : 0);
 
-const selecting = (value: string | null): object => ({
+const nodeSelectorPatch = (value: string | null): object => ({
   template: { spec: { nodeSelector: { [PARKING_LABEL]: value } } },
 });
 
@@ -44,43 +44,43 @@ const isParked = (controller: Controller): boolean =>
     : PARKING_LABEL in (controller.raw.spec?.template.spec?.nodeSelector ?? {});
 
 /** The commands that do by hand what `unparking` does. */
-function restoreCommands(controller: Controller, { replicas = 0 }: Hold): string[] {
+function restoreCommands(controller: Controller, { replicas = 0 }: ParkingRecord): string[] {
   const { kind, raw } = controller;
   const kubectl = `kubectl -n ${raw.metadata.namespace}`;
   const object = `${kind.toLowerCase()}/${raw.metadata.name}`;
   return [
     kind === "Deployment"
       ? `${kubectl} scale ${object} --replicas=${replicas}`
-      : `${kubectl} patch ${object} --type=merge -p '${JSON.stringify({ spec: selecting(null) })}'`,
-    `${kubectl} annotate ${object} ${HOLD_ANNOTATION}-`,
+      : `${kubectl} patch ${object} --type=merge -p '${JSON.stringify({ spec: nodeSelectorPatch(null) })}'`,
+    `${kubectl} annotate ${object} ${PARKED_ANNOTATION}-`,
   ];
 }
 
 /** Undefined if no pool holds it, or if its owner has started it again. */
 export function parkedState(controller: Controller): ControllerState["parked"] {
-  const hold = holdOn(controller);
-  if (!hold?.pools.length || !isParked(controller)) return undefined;
-  return { pools: hold.pools, restore: restoreCommands(controller, hold) };
+  const record = parkingRecordOf(controller);
+  if (!record?.pools.length || !isParked(controller)) return undefined;
+  return { pools: record.pools, restore: restoreCommands(controller, record) };
 }
 
 /** One write both parks and records, so that no kill can part the two. */
-export function parking(controller: Controller, pool: string): Patch | undefined {
-  const hold = holdOn(controller);
-  if (hold?.pools.includes(pool) && isParked(controller)) return undefined;
-  const pools = [...new Set([...(hold?.pools ?? []), pool])];
+export function parkPatch(controller: Controller, pool: string): MergePatch | undefined {
+  const record = parkingRecordOf(controller);
+  if (record?.pools.includes(pool) && isParked(controller)) return undefined;
+  const pools = [...new Set([...(record?.pools ?? []), pool])];
   if (controller.kind === "DaemonSet")
-    return { metadata: recording({ version: VERSION, pools }), spec: selecting("true") };
+    return { metadata: parkingAnnotationPatch({ version: VERSION, pools }), spec: nodeSelectorPatch("true") };
   // A count above 0 is the owner's latest word, even under our hold.
-  const replicas = replicasOf(controller) || (hold?.replicas ?? 0);
-  return { metadata: recording({ version: VERSION, pools, replicas }), spec: { replicas: 0 } };
+  const replicas = replicasOf(controller) || (record?.replicas ?? 0);
+  return { metadata: parkingAnnotationPatch({ version: VERSION, pools, replicas }), spec: { replicas: 0 } };
 }
 
 /** Keeps only the holds of these pools, and restores the controller if that leaves none. */
-export function unparking(controller: Controller, keeps: (pool: string) => boolean): Patch | undefined {
-  const hold = holdOn(controller);
-  const pools = hold?.pools.filter(keeps) ?? [];
-  if (!hold || pools.length === hold.pools.length) return undefined;
-  if (pools.length > 0) return { metadata: recording({ ...hold, pools }) };
-  const spec = controller.kind === "DaemonSet" ? selecting(null) : { replicas: hold.replicas ?? 0 };
-  return { metadata: recording({ version: VERSION, pools }), ...(isParked(controller) && { spec }) };
+export function unparkPatch(controller: Controller, keeps: (pool: string) => boolean): MergePatch | undefined {
+  const record = parkingRecordOf(controller);
+  const pools = record?.pools.filter(keeps) ?? [];
+  if (!record || pools.length === record.pools.length) return undefined;
+  if (pools.length > 0) return { metadata: parkingAnnotationPatch({ ...record, pools }) };
+  const spec = controller.kind === "DaemonSet" ? nodeSelectorPatch(null) : { replicas: record.replicas ?? 0 };
+  return { metadata: parkingAnnotationPatch({ version: VERSION, pools }), ...(isParked(controller) && { spec }) };
 }

@@ -1,13 +1,13 @@
 import prettyMs from "pretty-ms";
 import { RolloutError } from "../../../lib/errors.ts";
-import { isObserved, labelSelectorOf } from "../replica-set-annotations.ts";
-import type { Api } from "../http/client.ts";
+import { isGenerationObserved, labelSelectorOf } from "../replica-set-annotations.ts";
+import type { KubeClient } from "../http/client.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawPod } from "../api-types.ts";
-import { type Controller, type RawController, titleOf } from "./detect.ts";
+import { type Controller, type RawController, describeController } from "./detect.ts";
 
 const FIRST_POLL_MS = 50;
-const LONGEST_POLL_MS = 1000;
+const MAX_POLL_MS = 1000;
 /** A pod this far past its grace period is on a node that is down or cut off, where it has lost its leader's Lease. */
 const OVERDUE_MS = 10_000;
 
@@ -19,33 +19,33 @@ function belongsTo({ metadata: { name, uid } }: RawController, { metadata }: Raw
   return metadata.ownerReferences?.some((owner) => owner.uid === uid || owner.name === replicaSet) ?? false;
 }
 
-function mayAct({ metadata: { deletionTimestamp }, status }: RawPod): boolean {
+function mayBeRunning({ metadata: { deletionTimestamp }, status }: RawPod): boolean {
   if (status?.phase === "Succeeded" || status?.phase === "Failed") return false;
   return deletionTimestamp === undefined || Date.now() < Date.parse(deletionTimestamp) + OVERDUE_MS;
 }
 
 /** Why it may still act, in words. */
-async function whyRunning(api: Api, controller: Controller): Promise<string | undefined> {
+async function stillRunningReason(api: KubeClient, controller: Controller): Promise<string | undefined> {
   const raw = await api.get<RawController>(pathOfController(controller));
   if (!raw) return undefined;
-  if (!isObserved(raw)) return "kube-controller-manager has not acted on the change";
+  if (!isGenerationObserved(raw)) return "kube-controller-manager has not acted on the change";
   const nameIfRunning = (pod: RawPod): string | undefined =>
-    belongsTo(raw, pod) && mayAct(pod) ? pod.metadata.name : undefined;
+    belongsTo(raw, pod) && mayBeRunning(pod) ? pod.metadata.name : undefined;
   const path = pathOf("pods", { namespace: raw.metadata.namespace });
   const [pod] = (await api.list(path, nameIfRunning, { labelSelector: labelSelectorOf(raw) })).items;
   return pod && `its pod ${pod} still runs`;
 }
 
-export async function untilStopped(api: Api, controller: Controller, timeoutMs: number): Promise<void> {
+export async function waitUntilStopped(api: KubeClient, controller: Controller, timeoutMs: number): Promise<void> {
   const start = performance.now();
-  for (let why = await whyRunning(api, controller); why; why = await whyRunning(api, controller)) {
+  for (let why = await stillRunningReason(api, controller); why; why = await stillRunningReason(api, controller)) {
     const waited = performance.now() - start;
     if (waited > timeoutMs) {
       throw new RolloutError(
-        `${titleOf(controller)} was parked ${prettyMs(timeoutMs)} ago, but ${why}. ` +
+        `${describeController(controller)} was parked ${prettyMs(timeoutMs)} ago, but ${why}. ` +
           "If a tool such as Argo CD or Flux puts it back, suspend that for the rollout.",
       );
     }
-    await api.sleep(Math.min(Math.max(FIRST_POLL_MS, waited / 10), LONGEST_POLL_MS));
+    await api.sleep(Math.min(Math.max(FIRST_POLL_MS, waited / 10), MAX_POLL_MS));
   }
 }

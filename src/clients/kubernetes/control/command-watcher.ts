@@ -1,59 +1,59 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ControlPort, Order, Witness } from "../../../engine/ports.ts";
-import type { Api } from "../http/client.ts";
+import type { ControlPort, ControlCommand, EventRecorder } from "../../../engine/ports.ts";
+import type { KubeClient } from "../http/client.ts";
 import { isForbidden } from "../http/errors.ts";
-import { Mirror, WATCH_TIMING } from "../watch/informer.ts";
-import { ORDERS, ordersIn, readOrders, withdrawOrder } from "./commands.ts";
+import { Informer, WATCH_TIMING } from "../watch/informer.ts";
+import { COMMANDS_CONFIG_MAP, parseCommands, readCommands, removeCommand } from "./commands.ts";
 
 const POLL_MS = 5000;
 
-type Orders = ReadonlyMap<string, Order>;
+type CommandsByPool = ReadonlyMap<string, ControlCommand>;
 
 /** Brings a runner its orders, and clears each away once its pool has ended. */
-export class OrderWatch implements ControlPort, Witness {
-  readonly #api: Api;
+export class CommandWatcher implements ControlPort, EventRecorder {
+  readonly #api: KubeClient;
   readonly #pollMs: number;
-  #orders: Orders = new Map();
+  #commands: CommandsByPool = new Map();
 
-  constructor(api: Api, pollMs = POLL_MS) {
+  constructor(api: KubeClient, pollMs = POLL_MS) {
     this.#api = api;
     this.#pollMs = pollMs;
   }
 
-  async watch(onChange: (orders: Orders) => void): Promise<void> {
-    const report = (orders: Orders): void => {
-      if (isDeepStrictEqual(orders, this.#orders)) return;
-      this.#orders = orders;
-      onChange(orders);
+  async watch(onChange: (commands: CommandsByPool) => void): Promise<void> {
+    const report = (commands: CommandsByPool): void => {
+      if (isDeepStrictEqual(commands, this.#commands)) return;
+      this.#commands = commands;
+      onChange(commands);
     };
-    onChange(this.#orders);
-    const mirror = new Mirror(this.#api, {
+    onChange(this.#commands);
+    const informer = new Informer(this.#api, {
       resource: "configmaps",
-      only: ORDERS,
-      trim: ordersIn,
+      only: COMMANDS_CONFIG_MAP,
+      transform: parseCommands,
       timing: WATCH_TIMING,
-      onChange: (orders, removed) => report(removed ? new Map() : orders),
+      onChange: (commands, removed) => report(removed ? new Map() : commands),
       onHealth: () => undefined,
     });
     try {
-      await mirror.start(this.#api.signal);
+      await informer.start(this.#api.signal);
     } catch {
       this.#api.signal.throwIfAborted();
       this.#poll(report).catch(() => undefined);
     }
   }
 
-  async concluded(pool: string): Promise<undefined> {
+  async onOutcome(pool: string): Promise<undefined> {
     // One that stays behind names an operation that is over, and so means nothing.
-    if (this.#orders.has(pool)) await withdrawOrder(this.#api, pool).catch(() => undefined);
+    if (this.#commands.has(pool)) await removeCommand(this.#api, pool).catch(() => undefined);
   }
 
   /** For a runner that may read the ConfigMap but not watch it. Ends with the signal, or if it may not even read. */
-  async #poll(report: (orders: Orders) => void): Promise<void> {
+  async #poll(report: (commands: CommandsByPool) => void): Promise<void> {
     for (;;) {
       await this.#api.sleep(this.#pollMs);
       try {
-        report(await readOrders(this.#api));
+        report(await readCommands(this.#api));
       } catch (error) {
         if (isForbidden(error)) return;
       }

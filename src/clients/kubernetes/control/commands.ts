@@ -1,19 +1,19 @@
 /** The latest order of each pool, in one ConfigMap that exists only while it holds one. A stored format. */
 import { z } from "zod";
 import { RolloutError } from "../../../lib/errors.ts";
-import type { Order } from "../../../engine/ports.ts";
+import type { ControlCommand } from "../../../engine/ports.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
-import { CONFIG_MAPS, configMapPath, MANAGED_BY_US, removeEntry } from "../state/config-maps.ts";
-import type { Api } from "../http/client.ts";
+import { CONFIG_MAPS_PATH, configMapPath, MANAGED_BY_LABELS, removeConfigMapKey } from "../state/config-maps.ts";
+import type { KubeClient } from "../http/client.ts";
 import { ignoring, isConflict, isNotFound } from "../http/errors.ts";
 import { STATE_NAMESPACE } from "../http/paths.ts";
 import type { RawConfigMap } from "../api-types.ts";
 
-export const ORDERS = { namespace: STATE_NAMESPACE, name: "node-rollout" } as const;
+export const COMMANDS_CONFIG_MAP = { namespace: STATE_NAMESPACE, name: "node-rollout" } as const;
 
-const PATH = configMapPath(ORDERS.name);
+const PATH = configMapPath(COMMANDS_CONFIG_MAP.name);
 const KEY_PREFIX = "order.";
-const MOST_TRIES = 5;
+const MAX_TRIES = 5;
 
 /** Each order has its own version, so that one from a later release hides no other. */
 const stored = z.object({
@@ -26,27 +26,31 @@ const stored = z.object({
   }),
 });
 
-export function ordersIn(raw: Pick<RawConfigMap, "data"> | undefined): Map<string, Order> {
-  const orders = new Map<string, Order>();
+export function parseCommands(raw: Pick<RawConfigMap, "data"> | undefined): Map<string, ControlCommand> {
+  const commands = new Map<string, ControlCommand>();
   for (const [key, text] of Object.entries(raw?.data ?? {})) {
     const order = key.startsWith(KEY_PREFIX) ? parseStored(stored, text)?.order : undefined;
-    if (order) orders.set(key.slice(KEY_PREFIX.length), order);
+    if (order) commands.set(key.slice(KEY_PREFIX.length), order);
   }
-  return orders;
+  return commands;
 }
 
-export const readOrders = async (api: Api): Promise<Map<string, Order>> => ordersIn(await api.get<RawConfigMap>(PATH));
+export const readCommands = async (api: KubeClient): Promise<Map<string, ControlCommand>> =>
+  parseCommands(await api.get<RawConfigMap>(PATH));
 
-export async function giveOrder(api: Api, pool: string, order: Order): Promise<void> {
+export async function writeCommand(api: KubeClient, pool: string, order: ControlCommand): Promise<void> {
   const body = {
-    metadata: { name: ORDERS.name, labels: MANAGED_BY_US },
+    metadata: { name: COMMANDS_CONFIG_MAP.name, labels: MANAGED_BY_LABELS },
     data: { [KEY_PREFIX + pool]: JSON.stringify({ version: 1, order }) },
   };
-  for (let tries = 0; tries < MOST_TRIES; tries++) {
+  for (let tries = 0; tries < MAX_TRIES; tries++) {
     if (await api.send({ method: "PATCH", path: PATH, body }).catch(ignoring(isNotFound))) return;
-    if (await api.send({ method: "POST", path: CONFIG_MAPS, body }).catch(ignoring(isConflict))) return;
+    if (await api.send({ method: "POST", path: CONFIG_MAPS_PATH, body }).catch(ignoring(isConflict))) return;
   }
-  throw new RolloutError(`ConfigMap ${ORDERS.namespace}/${ORDERS.name} keeps coming and going. Try again.`);
+  throw new RolloutError(
+    `ConfigMap ${COMMANDS_CONFIG_MAP.namespace}/${COMMANDS_CONFIG_MAP.name} keeps coming and going. Try again.`,
+  );
 }
 
-export const withdrawOrder = (api: Api, pool: string): Promise<void> => removeEntry(api, PATH, KEY_PREFIX + pool);
+export const removeCommand = (api: KubeClient, pool: string): Promise<void> =>
+  removeConfigMapKey(api, PATH, KEY_PREFIX + pool);

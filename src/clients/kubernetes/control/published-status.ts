@@ -4,45 +4,45 @@
  */
 import { z } from "zod";
 import type { Progress } from "../../../engine/goal.ts";
-import type { Witness } from "../../../engine/ports.ts";
+import type { EventRecorder } from "../../../engine/ports.ts";
 import { progressSchema } from "../../../engine/model/progress-schema.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
 import type { RawLease } from "../api-types.ts";
 
 const ANNOTATION = "node-rollout/progress";
 /** Characters for all waits together. Annotations over 256 KiB would fail the renewal. */
-const ROOM_FOR_WAITS = 24_000;
+const MAX_WAITS_LENGTH = 24_000;
 
 const stored = z.object({ version: z.literal(1), at: z.number(), pools: z.record(z.string(), progressSchema) });
 
-export interface News {
+export interface PublishedStatus {
   /** By the runner's clock. */
   readonly at: number;
   readonly pools: ReadonlyMap<string, Progress>;
 }
 
-export function newsIn({ metadata }: RawLease): News | undefined {
-  const news = parseStored(stored, metadata.annotations?.[ANNOTATION]);
-  return news && { at: news.at, pools: new Map(Object.entries(news.pools)) };
+export function publishedStatusOf({ metadata }: RawLease): PublishedStatus | undefined {
+  const published = parseStored(stored, metadata.annotations?.[ANNOTATION]);
+  return published && { at: published.at, pools: new Map(Object.entries(published.pools)) };
 }
 
-export class Bulletin implements Witness {
+export class StatusPublisher implements EventRecorder {
   readonly #pools = new Map<string, Progress>();
 
-  progressed(pool: string, latest: Progress): void {
+  onProgress(pool: string, latest: Progress): void {
     this.#pools.set(pool, latest);
   }
 
-  concluded(pool: string): Promise<undefined> {
+  onOutcome(pool: string): Promise<undefined> {
     this.#pools.delete(pool);
     return Promise.resolve(undefined);
   }
 
   annotations(): Record<string, string> {
-    const room = ROOM_FOR_WAITS / [...this.#pools.values()].flatMap(({ waitingFor }) => waitingFor).length;
+    const maxLength = MAX_WAITS_LENGTH / [...this.#pools.values()].flatMap(({ waitingFor }) => waitingFor).length;
     const pools = [...this.#pools].map(
       ([pool, latest]) =>
-        [pool, { ...latest, waitingFor: latest.waitingFor.map((wait) => wait.slice(0, room)) }] as const,
+        [pool, { ...latest, waitingFor: latest.waitingFor.map((wait) => wait.slice(0, maxLength)) }] as const,
     );
     return { [ANNOTATION]: JSON.stringify({ version: 1, at: Date.now(), pools: Object.fromEntries(pools) }) };
   }

@@ -1,8 +1,8 @@
 import { isTransient, messageOf } from "../../../lib/errors.ts";
 import type { Pod } from "../../../engine/model/cluster.ts";
 import type { EvictionReply } from "../../../engine/ports.ts";
-import type { Api } from "../http/client.ts";
-import { ApiError, ignoring, isConflict, isDenial, isNotFound } from "../http/errors.ts";
+import type { KubeClient } from "../http/client.ts";
+import { ApiError, ignoring, isConflict, isAdmissionDenial, isNotFound } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawPod } from "../api-types.ts";
 
@@ -11,7 +11,7 @@ const ACCEPTED: EvictionReply = { kind: "accepted" };
 const BROKEN_BUDGET = /^poddisruptionbudget\b/i;
 
 /** Sends one eviction and never a second: a repeat can spend the budget of a successor with the same name. */
-export async function evict(api: Api, pod: Pod): Promise<EvictionReply> {
+export async function evict(api: KubeClient, pod: Pod): Promise<EvictionReply> {
   const { namespace, name, uid } = pod;
   const body = {
     apiVersion: "policy/v1",
@@ -27,7 +27,9 @@ export async function evict(api: Api, pod: Pod): Promise<EvictionReply> {
     if (reply) return reply;
     // A conflict may be over the UID or the budget's status, and after any other fault the outcome is unknown.
     if (!isConflict(error) && !isTransient(error)) throw error;
-    return (await hasLeft(api, pod)) ? ACCEPTED : { kind: "refused", by: "server", message: messageOf(error) };
+    return (await isGoneOrTerminating(api, pod))
+      ? ACCEPTED
+      : { kind: "refused", by: "server", message: messageOf(error) };
   }
 }
 
@@ -37,7 +39,7 @@ function replyOf(error: ApiError): EvictionReply | undefined {
   const { message = error.message, details: { causes = [] } = {} } = status ?? {};
   const causeOf = (reason: string) => causes.find((cause) => cause.reason === reason);
   const budget = causeOf("DisruptionBudget");
-  if (isDenial(error)) return { kind: "refused", by: "webhook", message };
+  if (isAdmissionDenial(error)) return { kind: "refused", by: "webhook", message };
   if (isNotFound(error)) return ACCEPTED;
   if (budget) return { kind: "refused", by: "budget", message: budget.message ?? message };
   if (causeOf("NamespaceTerminating")) return { kind: "refused", by: "namespace", message };
@@ -46,7 +48,7 @@ function replyOf(error: ApiError): EvictionReply | undefined {
   return code === 429 ? { kind: "refused", by: "server", message: error.message } : undefined;
 }
 
-async function hasLeft(api: Api, pod: Pod): Promise<boolean> {
+async function isGoneOrTerminating(api: KubeClient, pod: Pod): Promise<boolean> {
   try {
     const now = await api.sendOnce<RawPod>({ method: "GET", path: pathOf("pods", pod) }).catch(ignoring(isNotFound));
     return now?.metadata.uid !== pod.uid || now.metadata.deletionTimestamp !== undefined;

@@ -6,49 +6,51 @@
 import { z } from "zod";
 import type { Pod, Workload } from "../../../engine/model/cluster.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
-import { edit, type Patch } from "../patch.ts";
-import type { Api } from "../http/client.ts";
+import { patchWithRetry, type MergePatch } from "../patch.ts";
+import type { KubeClient } from "../http/client.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawDeployment, RawPod } from "../api-types.ts";
 
-export const HASH_LABEL = "pod-template-hash";
+export const POD_TEMPLATE_HASH_LABEL = "pod-template-hash";
 /** A stored format: later releases must read it. */
 const RELEASED_ANNOTATION = "node-rollout/released";
 
 const record = z.object({ version: z.number(), pool: z.string(), deployment: z.string(), hash: z.string() });
 
-type Release = z.output<typeof record>;
+type ReleaseRecord = z.output<typeof record>;
 
-const recordOn = ({ metadata }: RawPod): Release | undefined =>
+const parseReleaseAnnotation = ({ metadata }: RawPod): ReleaseRecord | undefined =>
   parseStored(record, metadata.annotations?.[RELEASED_ANNOTATION]);
 
 /** A pod whose label somebody has put back is a replica again, whatever its annotation says. */
-export const releaseOf = (pod: RawPod): Release | undefined =>
-  pod.metadata.labels?.[HASH_LABEL] === undefined ? recordOn(pod) : undefined;
+export const releaseRecordOf = (pod: RawPod): ReleaseRecord | undefined =>
+  pod.metadata.labels?.[POD_TEMPLATE_HASH_LABEL] === undefined ? parseReleaseAnnotation(pod) : undefined;
 
-async function editPod(
-  api: Api,
+async function updatePod(
+  api: KubeClient,
   pod: Pod,
-  change: (current: RawPod) => Patch | undefined,
+  change: (current: RawPod) => MergePatch | undefined,
 ): Promise<RawPod | undefined> {
   const path = pathOf("pods", pod);
   const isLive = ({ metadata }: RawPod): boolean => metadata.uid === pod.uid && !metadata.deletionTimestamp;
-  return edit(api, path, await api.get<RawPod>(path), (current) => (isLive(current) ? change(current) : undefined));
+  return patchWithRetry(api, path, await api.get<RawPod>(path), (current) =>
+    isLive(current) ? change(current) : undefined,
+  );
 }
 
-export async function releasePod(api: Api, pod: Pod, workload: Workload, pool: string): Promise<void> {
+export async function releasePod(api: KubeClient, pod: Pod, workload: Workload, pool: string): Promise<void> {
   const deployment = await api.get<RawDeployment>(pathOf("deployments", workload));
   if (!deployment) return;
   const { name, uid } = deployment.metadata;
-  await editPod(api, pod, ({ metadata: { labels = {}, ownerReferences = [] } }) => {
-    const hash = labels[HASH_LABEL];
+  await updatePod(api, pod, ({ metadata: { labels = {}, ownerReferences = [] } }) => {
+    const hash = labels[POD_TEMPLATE_HASH_LABEL];
     if (hash === undefined) return undefined;
-    const release: Release = { version: 1, pool, deployment: name, hash };
+    const release: ReleaseRecord = { version: 1, pool, deployment: name, hash };
     // With this reference the pod goes if its Deployment does, and no GitOps agent prunes it as a stray.
     const owner = { apiVersion: "apps/v1", kind: "Deployment", name, uid };
     return {
       metadata: {
-        labels: { [HASH_LABEL]: null },
+        labels: { [POD_TEMPLATE_HASH_LABEL]: null },
         annotations: { [RELEASED_ANNOTATION]: JSON.stringify(release) },
         ownerReferences: [...ownerReferences.filter((other) => !other.controller && other.uid !== uid), owner],
       },
@@ -57,14 +59,14 @@ export async function releasePod(api: Api, pod: Pod, workload: Workload, pool: s
 }
 
 /** Its ReplicaSet adopts it again, and then deletes the pod that has been Ready for the shorter time. */
-export async function returnPod(api: Api, pod: Pod): Promise<void> {
-  await editPod(api, pod, (current) => {
-    const release = recordOn(current);
+export async function returnPod(api: KubeClient, pod: Pod): Promise<void> {
+  await updatePod(api, pod, (current) => {
+    const release = parseReleaseAnnotation(current);
     if (!release) return undefined;
     const { ownerReferences = [] } = current.metadata;
     return {
       metadata: {
-        labels: { [HASH_LABEL]: release.hash },
+        labels: { [POD_TEMPLATE_HASH_LABEL]: release.hash },
         annotations: { [RELEASED_ANNOTATION]: null },
         ownerReferences: ownerReferences.filter(
           ({ kind, name }) => kind !== "Deployment" || name !== release.deployment,

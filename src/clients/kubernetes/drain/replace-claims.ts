@@ -1,11 +1,11 @@
 /** Gives a Pending pod empty claims in place of those whose volumes go with their node. */
 import { z } from "zod";
-import { notNow } from "../../../lib/errors.ts";
+import { transientError } from "../../../lib/errors.ts";
 import type { Pod, Volume } from "../../../engine/model/cluster.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
-import { edit } from "../patch.ts";
-import type { Api } from "../http/client.ts";
-import { ignoring, isConflict, isStale } from "../http/errors.ts";
+import { patchWithRetry } from "../patch.ts";
+import type { KubeClient } from "../http/client.ts";
+import { ignoring, isConflict, isConflictOrNotFound } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawClaim, RawPod } from "../api-types.ts";
 
@@ -23,11 +23,11 @@ const record = z.object({
 
 type SavedClaim = z.output<typeof record>["claims"][number];
 
-const savedOn = ({ metadata }: RawPod): SavedClaim[] =>
+const savedClaimsOf = ({ metadata }: RawPod): SavedClaim[] =>
   parseStored(record, metadata.annotations?.[SAVED_CLAIMS_ANNOTATION])?.claims ?? [];
 
 /** A StatefulSet makes the claims that are named after its pod, and an operator those that it controls. */
-const isMadeAgain = ({ metadata }: RawClaim, pod: Pod): boolean =>
+const isRecreatedByController = ({ metadata }: RawClaim, pod: Pod): boolean =>
   (pod.owner?.kind === "StatefulSet" && metadata.name.endsWith(`-${pod.name}`)) ||
   (metadata.ownerReferences?.some(({ controller }) => controller) ?? false);
 
@@ -36,17 +36,17 @@ function copyOf({ metadata: { name, labels, annotations = {}, ownerReferences },
   return { metadata: { name, labels, annotations: own, ownerReferences }, spec: { ...spec, volumeName: undefined } };
 }
 
-async function readClaim(api: Api, pod: Pod, { claim = "", claimUid }: Volume): Promise<SavedClaim[]> {
+async function readClaim(api: KubeClient, pod: Pod, { claim = "", claimUid }: Volume): Promise<SavedClaim[]> {
   const name = claim.slice(claim.indexOf("/") + 1);
   const found = await api.get<RawClaim>(pathOf("persistentvolumeclaims", { namespace: pod.namespace, name }));
   // Another UID is the replacement already, which the watch has yet to show.
   if (!found || found.metadata.uid !== claimUid) return [];
-  return [{ name, uid: found.metadata.uid, copy: isMadeAgain(found, pod) ? undefined : copyOf(found) }];
+  return [{ name, uid: found.metadata.uid, copy: isRecreatedByController(found, pod) ? undefined : copyOf(found) }];
 }
 
-async function replace(api: Api, namespace: string, { name, uid, copy }: SavedClaim): Promise<void> {
+async function replace(api: KubeClient, namespace: string, { name, uid, copy }: SavedClaim): Promise<void> {
   const path = pathOf("persistentvolumeclaims", { namespace, name });
-  await api.send({ method: "DELETE", path, body: { preconditions: { uid } } }).catch(ignoring(isStale));
+  await api.send({ method: "DELETE", path, body: { preconditions: { uid } } }).catch(ignoring(isConflictOrNotFound));
   for (const waitMs of DELETION_WAITS_MS) {
     await api.sleep(waitMs);
     if ((await api.get<RawClaim>(path))?.metadata.uid === uid) continue;
@@ -54,20 +54,24 @@ async function replace(api: Api, namespace: string, { name, uid, copy }: SavedCl
     if (copy) await api.send({ method: "POST", path: collection, body: copy }).catch(ignoring(isConflict));
     return;
   }
-  throw notNow(`Claim ${namespace}/${name} is still being deleted. Check its finalizers, and the pods that mount it.`);
+  throw transientError(
+    `Claim ${namespace}/${name} is still being deleted. Check its finalizers, and the pods that mount it.`,
+  );
 }
 
 /** The pod is deleted last, so that its controller makes it again together with any claim that it lacks. */
-export async function replaceClaims(api: Api, pod: Pod, volumes: readonly Volume[]): Promise<void> {
+export async function replaceClaims(api: KubeClient, pod: Pod, volumes: readonly Volume[]): Promise<void> {
   const path = pathOf("pods", pod);
   const isWaiting = (current: RawPod): boolean => current.metadata.uid === pod.uid && !current.spec?.nodeName;
   const claims = (await Promise.all(volumes.map((volume) => readClaim(api, pod, volume)))).flat();
-  const noted = await edit(api, path, await api.get<RawPod>(path), (current) => {
-    if (!isWaiting(current) || claims.length === 0 || savedOn(current).length > 0) return undefined;
+  const annotated = await patchWithRetry(api, path, await api.get<RawPod>(path), (current) => {
+    if (!isWaiting(current) || claims.length === 0 || savedClaimsOf(current).length > 0) return undefined;
     return { metadata: { annotations: { [SAVED_CLAIMS_ANNOTATION]: JSON.stringify({ version: 1, claims }) } } };
   });
-  const saved = noted && isWaiting(noted) ? savedOn(noted) : [];
+  const saved = annotated && isWaiting(annotated) ? savedClaimsOf(annotated) : [];
   if (saved.length === 0) return;
   for (const claim of saved) await replace(api, pod.namespace, claim);
-  await api.send({ method: "DELETE", path, body: { preconditions: { uid: pod.uid } } }).catch(ignoring(isStale));
+  await api
+    .send({ method: "DELETE", path, body: { preconditions: { uid: pod.uid } } })
+    .catch(ignoring(isConflictOrNotFound));
 }

@@ -25,14 +25,14 @@ const record = header.extend({
 });
 
 export type SurgeRecord = z.output<typeof record>;
-export type HeldAutoscaler = SurgeRecord["autoscalers"][number];
+export type SavedHpaBounds = SurgeRecord["autoscalers"][number];
 
 const annotationOf = ({ metadata }: RawDeployment): string | undefined => metadata.annotations?.[SURGE_ANNOTATION];
 
 export const surgedFor = (deployment: RawDeployment): string | undefined =>
   parseStored(header, annotationOf(deployment))?.pool;
 
-export function recordOf(deployment: RawDeployment): SurgeRecord | undefined {
+export function surgeRecordOf(deployment: RawDeployment): SurgeRecord | undefined {
   const annotation = annotationOf(deployment);
   if (annotation === undefined) return undefined;
   const { namespace, name } = deployment.metadata;

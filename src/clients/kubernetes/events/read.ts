@@ -1,18 +1,18 @@
 import type { ClusterPort } from "../../../engine/ports.ts";
-import type { Api } from "../http/client.ts";
+import type { KubeClient } from "../http/client.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawEvent } from "../api-types.ts";
 
-const MOST_EVENTS = 20;
+const MAX_EVENTS = 20;
 
 /** Oldest first. */
-export async function readEvents(api: Api, about: Parameters<ClusterPort["events"]>[0]): Promise<string[]> {
+export async function readEvents(api: KubeClient, about: Parameters<ClusterPort["events"]>[0]): Promise<string[]> {
   const fieldSelector = `involvedObject.kind=${about.kind},involvedObject.name=${about.name}`;
-  const { items } = await api.list(pathOf("events", { namespace: about.namespace }), lineOf, { fieldSelector });
-  return items.sort().slice(-MOST_EVENTS);
+  const { items } = await api.list(pathOf("events", { namespace: about.namespace }), formatEvent, { fieldSelector });
+  return items.sort().slice(-MAX_EVENTS);
 }
 
-function lineOf(event: RawEvent): string {
+function formatEvent(event: RawEvent): string {
   const { type = "Normal", reason = "", message = "", series } = event;
   const time = series?.lastObservedTime ?? event.lastTimestamp ?? event.eventTime ?? event.metadata.creationTimestamp;
   const count = series?.count ?? event.count ?? 1;

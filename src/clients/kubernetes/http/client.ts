@@ -4,9 +4,9 @@ import pRetry from "p-retry";
 import { isTransient, RolloutError } from "../../../lib/errors.ts";
 import { MAX_PAGES } from "../../../lib/limits.ts";
 import { hasCode, ignoring, isNotFound } from "./errors.ts";
-import type { Call, Transport } from "./transport.ts";
+import type { ApiRequest, Transport } from "./transport.ts";
 
-export interface Listing<Item> {
+export interface ListResult<Item> {
   readonly items: Item[];
   readonly resourceVersion: string;
 }
@@ -23,7 +23,7 @@ const RETRIES = 4;
 const LIST_TRIES = 3;
 
 /** Requests that share one limit and one signal. */
-export class Api {
+export class KubeClient {
   readonly transport: Transport;
   readonly signal: AbortSignal;
   readonly #queue = new PQueue({ concurrency: CONCURRENCY });
@@ -35,7 +35,7 @@ export class Api {
     this.#firstRetryMs = firstRetryMs;
   }
 
-  sendOnce<T>(call: Call): Promise<T> {
+  sendOnce<T>(call: ApiRequest): Promise<T> {
     return this.#queue.add(async () => {
       while (this.transport.pauseMs > 0) await this.sleep(this.transport.pauseMs);
       return this.transport.send<T>(call, this.signal);
@@ -43,7 +43,7 @@ export class Api {
   }
 
   /** Retries brief faults, so the call must be safe to repeat. */
-  send<T>(call: Call): Promise<T> {
+  send<T>(call: ApiRequest): Promise<T> {
     return pRetry(() => this.sendOnce<T>(call), {
       retries: RETRIES,
       minTimeout: this.#firstRetryMs,
@@ -61,12 +61,12 @@ export class Api {
   /** A consistent list. Only one page is held untrimmed at a time, and what `trim` returns nothing for is left out. */
   async list<Item>(
     path: string,
-    trim: (raw: never) => Item | undefined,
-    query: Call["query"] = {},
-  ): Promise<Listing<Item>> {
+    transform: (raw: never) => Item | undefined,
+    query: ApiRequest["query"] = {},
+  ): Promise<ListResult<Item>> {
     for (let tries = 1; ; tries++) {
       try {
-        return await this.#readPages(path, trim, query);
+        return await this.#readPages(path, transform, query);
       } catch (error) {
         // The list's snapshot was compacted away between two pages.
         if (!hasCode(error, 410) || tries === LIST_TRIES) throw error;
@@ -80,9 +80,9 @@ export class Api {
 
   async #readPages<Item>(
     path: string,
-    trim: (raw: never) => Item | undefined,
-    query: Call["query"],
-  ): Promise<Listing<Item>> {
+    transform: (raw: never) => Item | undefined,
+    query: ApiRequest["query"],
+  ): Promise<ListResult<Item>> {
     const items: Item[] = [];
     const visited = new Set<string | undefined>();
     for (let token: string | undefined; !visited.has(token) && visited.size < MAX_PAGES;) {
@@ -90,7 +90,7 @@ export class Api {
       const paging = { limit: String(PAGE_SIZE), ...(token && { continue: token }) };
       const page: Page<never> = await this.send({ method: "GET", path, query: { ...query, ...paging } });
       for (const raw of page.items ?? []) {
-        const item = trim(raw);
+        const item = transform(raw);
         if (item !== undefined) items.push(item);
       }
       token = page.metadata.continue;

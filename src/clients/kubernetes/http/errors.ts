@@ -1,7 +1,7 @@
 import { isTransient, messageOf, RolloutError } from "../../../lib/errors.ts";
 
 /** Kubernetes' own account of a failure. */
-export interface Status {
+export interface ApiStatus {
   readonly kind?: string;
   readonly code?: number;
   readonly reason?: string;
@@ -13,21 +13,23 @@ export interface Status {
 export class ApiError extends RolloutError {
   readonly code: number;
   /** Undefined if the reply had none, as when it came from a proxy or from API priority and fairness. */
-  readonly status: Status | undefined;
+  readonly status: ApiStatus | undefined;
 
   /** An API server that has just started answers before it has read its roles, and refuses everything until then. */
-  constructor(about: string, code: number, status: Status | undefined, mayBeStarting = false) {
+  constructor(about: string, code: number, status: ApiStatus | undefined, mayBeStarting = false) {
     const detail = status?.message ? `: ${status.message}` : ".";
-    const advice = lacksRight(code, status) ? ". Grant that right; docs/kubernetes.md lists all that are needed." : "";
+    const advice = isRbacDenial(code, status)
+      ? ". Grant that right; docs/kubernetes.md lists all that are needed."
+      : "";
     super(`Kubernetes answered ${code} to ${about}${detail}${advice}`, {
-      transient: code === 408 || code === 429 || code >= 500 || (mayBeStarting && lacksRight(code, status)),
+      transient: code === 408 || code === 429 || code >= 500 || (mayBeStarting && isRbacDenial(code, status)),
     });
     this.code = code;
     this.status = status;
   }
 }
 
-const lacksRight = (code: number, status: Status | undefined): boolean =>
+const isRbacDenial = (code: number, status: ApiStatus | undefined): boolean =>
   code === 403 && / cannot \w+ (resource|path) /.test(status?.message ?? "");
 
 /** No reply came, so the request may or may not have been acted on. */
@@ -47,17 +49,17 @@ export const isForbidden = (error: unknown): boolean => hasCode(error, 403) && !
 
 // A proxy with no route, or a webhook, may answer 404 or 409 about an object that is there and unchanged.
 const hasReason = (error: unknown, ...reasons: string[]): boolean =>
-  error instanceof ApiError && reasons.includes(error.status?.reason ?? "") && !isDenial(error);
+  error instanceof ApiError && reasons.includes(error.status?.reason ?? "") && !isAdmissionDenial(error);
 
 export const isNotFound = (error: unknown): boolean => hasReason(error, "NotFound");
 
 export const isConflict = (error: unknown): boolean => hasReason(error, "Conflict", "AlreadyExists");
 
 /** The object is no longer as the write assumed. */
-export const isStale = (error: unknown): boolean => isConflict(error) || isNotFound(error);
+export const isConflictOrNotFound = (error: unknown): boolean => isConflict(error) || isNotFound(error);
 
 /** An admission webhook or policy refused, with a code of its own choosing. */
-export const isDenial = ({ status }: ApiError): boolean =>
+export const isAdmissionDenial = ({ status }: ApiError): boolean =>
   /^admission webhook |ValidatingAdmissionPolicy '/.test(status?.message ?? "");
 
 /** A `catch` handler that lets the expected failure pass. */

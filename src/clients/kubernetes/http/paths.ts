@@ -1,4 +1,4 @@
-const GROUPS = {
+const API_PREFIXES = {
   configmaps: "/api/v1",
   events: "/api/v1",
   nodes: "/api/v1",
@@ -19,12 +19,15 @@ const GROUPS = {
   validatingwebhookconfigurations: "/apis/admissionregistration.k8s.io/v1",
 } as const;
 
-export type Resource = keyof typeof GROUPS;
+export type ResourceName = keyof typeof API_PREFIXES;
 
 /** Where the journals and the lock live. */
 export const STATE_NAMESPACE = "kube-system";
 
-export function pathOf(resource: Resource, { namespace, name }: { namespace?: string; name?: string } = {}): string {
+export function pathOf(
+  resource: ResourceName,
+  { namespace, name }: { namespace?: string; name?: string } = {},
+): string {
   const scope = namespace === undefined ? "" : `/namespaces/${encodeURIComponent(namespace)}`;
-  return `${GROUPS[resource]}${scope}/${resource}${name === undefined ? "" : `/${encodeURIComponent(name)}`}`;
+  return `${API_PREFIXES[resource]}${scope}/${resource}${name === undefined ? "" : `/${encodeURIComponent(name)}`}`;
 }

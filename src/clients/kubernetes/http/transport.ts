@@ -3,16 +3,16 @@ import { addAbortListener } from "node:events";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
-import { parseJson, readBytes, readLines, TooLarge } from "../../../lib/bytes.ts";
+import { parseJson, readBytes, readLines, TooLargeError } from "../../../lib/bytes.ts";
 import type { Env } from "../../../lib/env.ts";
-import { codeOf, notNow, RolloutError } from "../../../lib/errors.ts";
+import { errorCodeOf, transientError, RolloutError } from "../../../lib/errors.ts";
 import { MAX_MESSAGE_BYTES, MAX_REPLY_BYTES } from "../../../lib/limits.ts";
-import { type Credential, Credentials, impersonationOf } from "../kubeconfig/credentials.ts";
-import { kubeconfigFault } from "../kubeconfig/load.ts";
-import type { KeyPair, Profile } from "../kubeconfig/rest-config.ts";
-import { ApiError, ConnectionError, type Status } from "./errors.ts";
+import { type Credential, CredentialProvider, impersonationHeadersOf } from "../kubeconfig/credentials.ts";
+import { kubeconfigError } from "../kubeconfig/load.ts";
+import type { KeyPair, RestConfig } from "../kubeconfig/rest-config.ts";
+import { ApiError, ConnectionError, type ApiStatus } from "./errors.ts";
 
-export interface Call {
+export interface ApiRequest {
   readonly method: "GET" | "POST" | "PATCH" | "DELETE";
   readonly path: string;
   readonly query?: Readonly<Record<string, string>>;
@@ -25,15 +25,15 @@ export const CLIENT_NAME = "node-rollout";
 
 /** The API server gives up on a request after 60 s. */
 const REPLY_TIMEOUT_MS = 65_000;
-const LONGEST_PAUSE_S = 32;
-const STARTING_MS = 30_000;
+const MAX_RETRY_AFTER_S = 32;
+const STARTUP_GRACE_MS = 30_000;
 const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ALERT_UNKNOWN_CA/;
 
-const aboutOf = ({ method, path }: Call): string => `${method} ${path}`;
+const describeRequest = ({ method, path }: ApiRequest): string => `${method} ${path}`;
 
 export class Transport {
-  readonly #profile: Profile;
-  readonly #credentials: Credentials;
+  readonly #config: RestConfig;
+  readonly #credentials: CredentialProvider;
   readonly #closing = new AbortController();
   /** By client certificate. */
   readonly #dispatchers = new Map<string | undefined, Dispatcher>();
@@ -41,9 +41,9 @@ export class Transport {
   #pausedUntil = 0;
   #lastOutageAt = -Infinity;
 
-  constructor(profile: Profile, env: Env) {
-    this.#profile = profile;
-    this.#credentials = new Credentials(profile, env, this.#closing.signal);
+  constructor(config: RestConfig, env: Env) {
+    this.#config = config;
+    this.#credentials = new CredentialProvider(config, env, this.#closing.signal);
   }
 
   /** How much longer an overloaded server has asked to be left alone. */
@@ -51,28 +51,30 @@ export class Transport {
     return Math.max(this.#pausedUntil - performance.now(), 0);
   }
 
-  async send<T>(call: Call, signal: AbortSignal): Promise<T> {
+  async send<T>(call: ApiRequest, signal: AbortSignal): Promise<T> {
     try {
       const response = await this.#open(call, signal, REPLY_TIMEOUT_MS);
       const json = await jsonOf(response);
       if (typeof json === "object" && json !== null) return json as T;
-      throw this.#refusal(`${this.#profile.server} did not answer with JSON. Give the URL of a Kubernetes API server.`);
+      throw this.#configOrTransientError(
+        `${this.#config.server} did not answer with JSON. Give the URL of a Kubernetes API server.`,
+      );
     } catch (error) {
-      throw this.#explain(error, call, signal);
+      throw this.#translateError(error, call, signal);
     }
   }
 
   /** Calls `onOpen` once the server has accepted the call, yields its lines, and ends after `silenceMs` without one. */
   async *lines(
-    call: Call,
-    options: { signal: AbortSignal; silenceMs: number; onOpen(): void },
+    call: ApiRequest,
+    options: { signal: AbortSignal; idleTimeoutMs: number; onOpen(): void },
   ): AsyncGenerator<string> {
     try {
-      const { body } = await this.#open(call, options.signal, options.silenceMs);
+      const { body } = await this.#open(call, options.signal, options.idleTimeoutMs);
       options.onOpen();
       yield* readLines(body, MAX_MESSAGE_BYTES);
     } catch (error) {
-      if (codeOf(error) !== "UND_ERR_BODY_TIMEOUT") throw this.#explain(error, call, options.signal);
+      if (errorCodeOf(error) !== "UND_ERR_BODY_TIMEOUT") throw this.#translateError(error, call, options.signal);
     }
   }
 
@@ -81,13 +83,13 @@ export class Transport {
     await Promise.all(this.#dispatchers.values().map((dispatcher) => dispatcher.destroy()));
   }
 
-  async #open(call: Call, signal: AbortSignal, silenceMs: number): Promise<Dispatcher.ResponseData> {
+  async #open(call: ApiRequest, signal: AbortSignal, idleTimeoutMs: number): Promise<Dispatcher.ResponseData> {
     // A signal of its own, as many requests at once would pass the limit on one signal's listeners.
     const own = AbortSignal.any([signal, this.#closing.signal]);
     for (let tries = 1; ; tries++) {
       own.throwIfAborted();
       const credential = await unlessAborted(this.#credentials.current(), own);
-      const response = await unlessAborted(this.#request(call, credential, own, silenceMs), own);
+      const response = await unlessAborted(this.#request(call, credential, own, idleTimeoutMs), own);
       if (response.statusCode < 300) {
         this.#everAccepted = true;
         return response;
@@ -95,21 +97,23 @@ export class Transport {
       const error = await this.#failureOf(call, response);
       // A webhook may deny with 401 too.
       if (error.code !== 401 || error.status?.message?.startsWith("admission webhook ")) throw error;
-      this.#credentials.discard(credential);
+      this.#credentials.invalidate(credential);
       if (tries === 2) {
-        const { server, user } = this.#profile;
-        throw this.#refusal(`${server} does not accept the credentials of user "${user.name}". Renew them.`);
+        const { server, user } = this.#config;
+        throw this.#configOrTransientError(
+          `${server} does not accept the credentials of user "${user.name}". Renew them.`,
+        );
       }
     }
   }
 
   #request(
-    call: Call,
+    call: ApiRequest,
     credential: Credential,
     signal: AbortSignal,
-    silenceMs: number,
+    idleTimeoutMs: number,
   ): Promise<Dispatcher.ResponseData> {
-    const { server, cluster, user } = this.#profile;
+    const { server, cluster, user } = this.#config;
     const { method, path, query, body } = call;
     const compressed = !cluster["disable-compression"] && !query?.watch;
     return request(server + path + (query ? `?${new URLSearchParams(query).toString()}` : ""), {
@@ -121,11 +125,11 @@ export class Transport {
         "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
         "user-agent": CLIENT_NAME,
         authorization: credential.authorization,
-        ...impersonationOf(user),
+        ...impersonationHeadersOf(user),
       },
       body: body === undefined ? null : JSON.stringify(body),
       headersTimeout: REPLY_TIMEOUT_MS,
-      bodyTimeout: silenceMs,
+      bodyTimeout: idleTimeoutMs,
       signal,
     });
   }
@@ -134,7 +138,7 @@ export class Transport {
     this.#closing.signal.throwIfAborted();
     const known = this.#dispatchers.get(keyPair?.cert);
     if (known) return known;
-    const { tls, proxy } = this.#profile;
+    const { tls, proxy } = this.#config;
     // On HTTP/1.1 each watch has a connection of its own, so one that stalls is dropped and takes nothing with it.
     const connect = { ...tls, ...keyPair, allowH2: false, keepAliveInitialDelay: 15_000 };
     const shared = { allowH2: false, keepAliveTimeout: 30_000 };
@@ -145,53 +149,55 @@ export class Transport {
     return dispatcher;
   }
 
-  async #failureOf(call: Call, response: Dispatcher.ResponseData): Promise<ApiError> {
+  async #failureOf(call: ApiRequest, response: Dispatcher.ResponseData): Promise<ApiError> {
     const { statusCode: code, headers } = response;
-    const json = (await jsonOf(response)) as Status | null | undefined;
+    const json = (await jsonOf(response)) as ApiStatus | null | undefined;
     const status = json?.kind === "Status" ? json : undefined;
     if (code < 400) {
-      const { server } = this.#profile;
+      const { server } = this.#config;
       const target = URL.parse(String(headers.location ?? ""), server)?.origin ?? "another address";
-      throw this.#refusal(`${server} redirects to ${target}, and credentials never follow. Correct the server's URL.`);
+      throw this.#configOrTransientError(
+        `${server} redirects to ${target}, and credentials never follow. Correct the server's URL.`,
+      );
     }
     // A budget's 429 has a Status, and its Retry-After says nothing about load.
     if (code === 429 && !status) {
-      const seconds = Math.min(Number(headers["retry-after"]) || 0, LONGEST_PAUSE_S);
+      const seconds = Math.min(Number(headers["retry-after"]) || 0, MAX_RETRY_AFTER_S);
       this.#pausedUntil = Math.max(this.#pausedUntil, performance.now() + seconds * 1000);
     }
     // From a load balancer that has no API server to ask.
     if (code >= 502) this.#lastOutageAt = performance.now();
-    return new ApiError(aboutOf(call), code, status, performance.now() - this.#lastOutageAt < STARTING_MS);
+    return new ApiError(describeRequest(call), code, status, performance.now() - this.#lastOutageAt < STARTUP_GRACE_MS);
   }
 
   /** The kubeconfig is at fault only if it has never worked. Later it is an outage, such as the identity service's. */
-  #refusal(message: string): RolloutError {
-    return this.#everAccepted ? notNow(message) : kubeconfigFault(message);
+  #configOrTransientError(message: string): RolloutError {
+    return this.#everAccepted ? transientError(message) : kubeconfigError(message);
   }
 
-  #explain(error: unknown, call: Call, signal: AbortSignal): unknown {
+  #translateError(error: unknown, call: ApiRequest, signal: AbortSignal): unknown {
     if (signal.aborted) return signal.reason;
     if (this.#closing.signal.aborted) return new RolloutError("The connection to Kubernetes has been closed.");
     if (error instanceof RolloutError) return error;
-    const { server } = this.#profile;
-    if (error instanceof TooLarge) {
+    const { server } = this.#config;
+    if (error instanceof TooLargeError) {
       return new RolloutError(
-        `${server} sent a reply to ${aboutOf(call)} that is ${error.message}. Check that it is a Kubernetes API server.`,
+        `${server} sent a reply to ${describeRequest(call)} that is ${error.message}. Check that it is a Kubernetes API server.`,
       );
     }
-    const code = codeOf(error) ?? "";
+    const code = errorCodeOf(error) ?? "";
     if (UNTRUSTED.test(code) || code === "UND_ERR_PRX_TLS") {
-      return this.#refusal(
+      return this.#configOrTransientError(
         `TLS with ${server} failed (${code}). Check the certificate-authority, tls-server-name and client-certificate.`,
       );
     }
     if (code === "UND_ERR_INVALID_ARG") {
-      return this.#refusal(
+      return this.#configOrTransientError(
         `No request can be sent to ${server}. Check the token for line breaks, and the proxy's login.`,
       );
     }
     this.#lastOutageAt = performance.now();
-    return new ConnectionError(server, aboutOf(call), error);
+    return new ConnectionError(server, describeRequest(call), error);
   }
 }
 

@@ -2,26 +2,26 @@
 import { HOOK_LABEL } from "../../../engine/model/node-state.ts";
 import type { V1Job } from "@kubernetes/client-node";
 import { RolloutError } from "../../../lib/errors.ts";
-import type { JobAccount, JobPort, JobRequest, JobState } from "../../../hooks/ports.ts";
-import type { Api } from "../http/client.ts";
+import type { JobDiagnostics, JobPort, JobRequest, JobState } from "../../../hooks/ports.ts";
+import type { KubeClient } from "../http/client.ts";
 import { ignoring, isConflict, isNotFound } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
-import { CONTAINER, manifestOf } from "./manifest.ts";
-import type { RawPod, Stored, Wire } from "../api-types.ts";
+import { HOOK_CONTAINER, jobManifestOf } from "./manifest.ts";
+import type { RawPod, RawObject, Wire } from "../api-types.ts";
 
-type RawJob = Omit<Wire<V1Job>, "metadata"> & Stored;
+type RawJob = Omit<Wire<V1Job>, "metadata"> & RawObject;
 
 const LOG_LINES = 50;
-const LOG_PATIENCE_MS = 10_000;
+const LOG_TIMEOUT_MS = 10_000;
 
 const jobsPath = (namespace: string): string => `/apis/batch/v1/namespaces/${encodeURIComponent(namespace)}/jobs`;
 const jobPath = ({ spec, name }: JobRequest): string => `${jobsPath(spec.namespace)}/${name}`;
 
-export const createJobPort = (api: Api): JobPort => ({
-  rehearse: (job) => create(api, job, { dryRun: "All" }),
+export const createJobPort = (api: KubeClient): JobPort => ({
+  dryRun: (job) => create(api, job, { dryRun: "All" }),
   create: (job) => create(api, job),
   read: (job) => api.get<RawJob>(jobPath(job)).then((raw) => raw && stateOf(raw)),
-  account: (job) => account(api, job),
+  diagnostics: (job) => account(api, job),
   remove: (job) => remove(api, jobPath(job)),
   async removeAll(namespace, pool) {
     const query = { labelSelector: `${HOOK_LABEL}=${pool}` };
@@ -30,25 +30,25 @@ export const createJobPort = (api: Api): JobPort => ({
   },
 });
 
-async function create(api: Api, job: JobRequest, options: Record<string, string> = {}): Promise<void> {
+async function create(api: KubeClient, job: JobRequest, options: Record<string, string> = {}): Promise<void> {
   const call = { path: jobsPath(job.spec.namespace), query: { ...options, fieldValidation: "Strict" } };
-  await api.send({ ...call, method: "POST", body: manifestOf(job) }).catch(ignoring(isConflict));
+  await api.send({ ...call, method: "POST", body: jobManifestOf(job) }).catch(ignoring(isConflict));
 }
 
-async function remove(api: Api, path: string): Promise<void> {
+async function remove(api: KubeClient, path: string): Promise<void> {
   // By default a Job's pods would be left behind.
   await api.send({ method: "DELETE", path, body: { propagationPolicy: "Background" } }).catch(ignoring(isNotFound));
 }
 
 function stateOf({ metadata, status }: RawJob): JobState {
   if (metadata.deletionTimestamp) return { phase: "deleting" };
-  const holding = status?.conditions?.filter((condition) => condition.status === "True") ?? [];
-  if (holding.some(({ type }) => type === "Complete")) return { phase: "succeeded" };
-  const failure = holding.find(({ type }) => type === "Failed");
+  const trueConditions = status?.conditions?.filter((condition) => condition.status === "True") ?? [];
+  if (trueConditions.some(({ type }) => type === "Complete")) return { phase: "succeeded" };
+  const failure = trueConditions.find(({ type }) => type === "Failed");
   return failure ? { phase: "failed", reason: failure.reason } : { phase: "running" };
 }
 
-async function account(api: Api, job: JobRequest): Promise<JobAccount> {
+async function account(api: KubeClient, job: JobRequest): Promise<JobDiagnostics> {
   const { namespace } = job.spec;
   const owner = await api.get<RawJob>(jobPath(job));
   const query = { labelSelector: `job-name=${job.name}` };
@@ -56,27 +56,27 @@ async function account(api: Api, job: JobRequest): Promise<JobAccount> {
   // The pod of an earlier try may still be terminating.
   const pod = items.find(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === owner?.metadata.uid));
   if (!pod) return { summary: "has no pod. Check the namespace's quota and pod security level", log: "" };
-  const state = pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
+  const state = pod.status?.containerStatuses?.find(({ name }) => name === HOOK_CONTAINER)?.state ?? {};
   // The kubelet puts the end of a failed container's log there, which needs no route to the node.
   const log = state.terminated?.message ?? ((state.terminated ?? state.running) ? await readLog(api, pod) : "");
   return { summary: summaryOf(pod), log };
 }
 
 function summaryOf({ status = {} }: RawPod): string {
-  const { terminated, waiting } = status.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
+  const { terminated, waiting } = status.containerStatuses?.find(({ name }) => name === HOOK_CONTAINER)?.state ?? {};
   if (terminated) return `exited with status ${terminated.exitCode}`;
   const unscheduled = status.conditions?.find((condition) => condition.type === "PodScheduled")?.message;
   const why = waiting?.reason ?? unscheduled ?? status.message;
   return `has a pod that is ${status.phase ?? "Pending"}${why ? ` (${why})` : ""}`;
 }
 
-async function readLog(api: Api, { metadata }: RawPod): Promise<string> {
-  const query = { container: CONTAINER, tailLines: String(LOG_LINES) };
+async function readLog(api: KubeClient, { metadata }: RawPod): Promise<string> {
+  const query = { container: HOOK_CONTAINER, tailLines: String(LOG_LINES) };
   const call = { method: "GET", path: `${pathOf("pods", metadata)}/log`, query } as const;
-  const signal = AbortSignal.any([api.signal, AbortSignal.timeout(LOG_PATIENCE_MS)]);
+  const signal = AbortSignal.any([api.signal, AbortSignal.timeout(LOG_TIMEOUT_MS)]);
   const lines: string[] = [];
   try {
-    const options = { signal, silenceMs: LOG_PATIENCE_MS, onOpen: () => undefined };
+    const options = { signal, idleTimeoutMs: LOG_TIMEOUT_MS, onOpen: () => undefined };
     for await (const line of api.transport.lines(call, options)) lines.push(line);
   } catch (error) {
     api.signal.throwIfAborted();

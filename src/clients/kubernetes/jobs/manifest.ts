@@ -3,20 +3,20 @@ import type { JobRequest } from "../../../hooks/ports.ts";
 import type { RawPodSpec } from "../api-types.ts";
 
 /** Its value is the pool's name. */
-export const CONTAINER = "hook";
+export const HOOK_CONTAINER = "hook";
 
 /** For a Job whose rollout is never resumed. */
-const KEPT_SECONDS = 86_400;
+const TTL_SECONDS = 86_400;
 /** The hook's own timeout comes first, while there is still a pod to say why. */
 const DEADLINE_MARGIN_SECONDS = 60;
 
 /** Naming the node passes the scheduler, and so the cordon and the fence. A taint that evicts has to be tolerated. */
-const on = (node: string | undefined): Partial<RawPodSpec> => ({
+const pinToNode = (node: string | undefined): Partial<RawPodSpec> => ({
   nodeName: node,
   tolerations: [{ operator: "Exists" }],
 });
 
-function awayFrom(node: string | undefined, { affinity }: Partial<RawPodSpec>): Partial<RawPodSpec> {
+function avoidNode(node: string | undefined, { affinity }: Partial<RawPodSpec>): Partial<RawPodSpec> {
   if (node === undefined) return {};
   const elsewhere = { key: "metadata.name", operator: "NotIn", values: [node] };
   const terms = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms ?? [{}];
@@ -32,18 +32,18 @@ function containerOf({ spec: { image, command, container }, env }: JobRequest): 
     terminationMessagePolicy: "FallbackToLogsOnError",
     command,
     ...container,
-    name: CONTAINER,
+    name: HOOK_CONTAINER,
     image,
     env: [...variables, ...[container.env ?? []].flat()],
   };
 }
 
-export function manifestOf(job: JobRequest): object {
+export function jobManifestOf(job: JobRequest): object {
   const { name, pool, spec, node, deadlineMs } = job;
   const labels = { [HOOK_LABEL]: pool };
   // Elsewhere it is work like any other, which the drain of that node waits for.
   const podLabels = spec.onNode ? { ...labels, "cluster.x-k8s.io/drain": "skip" } : labels;
-  const placement = spec.onNode ? on(node) : awayFrom(node, spec.podSpec);
+  const placement = spec.onNode ? pinToNode(node) : avoidNode(node, spec.podSpec);
   return {
     apiVersion: "batch/v1",
     kind: "Job",
@@ -51,7 +51,7 @@ export function manifestOf(job: JobRequest): object {
     spec: {
       backoffLimit: 0,
       activeDeadlineSeconds: Math.ceil(deadlineMs / 1000) + DEADLINE_MARGIN_SECONDS,
-      ttlSecondsAfterFinished: KEPT_SECONDS,
+      ttlSecondsAfterFinished: TTL_SECONDS,
       template: {
         metadata: { labels: podLabels },
         spec: { ...spec.podSpec, ...placement, restartPolicy: "Never", containers: [containerOf(job)] },

@@ -1,8 +1,8 @@
 import type { Env } from "../../../lib/env.ts";
-import { messageOf, notNow } from "../../../lib/errors.ts";
-import { runPlugin } from "./exec-plugin.ts";
+import { messageOf, transientError } from "../../../lib/errors.ts";
+import { runExecPlugin } from "./exec-plugin.ts";
 import type { UserEntry } from "./load.ts";
-import { type KeyPair, type Profile, readReferenced } from "./rest-config.ts";
+import { type KeyPair, type RestConfig, readReferencedFile } from "./rest-config.ts";
 
 export interface Credential {
   readonly authorization: string | undefined;
@@ -13,51 +13,51 @@ export interface Credential {
 const TOKEN_FILE_MS = 60_000;
 
 /** The user's present credential. A rollout outlives most tokens. */
-export class Credentials {
+export class CredentialProvider {
   readonly #obtain: () => Credential | Promise<Credential>;
-  #held: Credential | undefined;
+  #cached: Credential | undefined;
   #pending: Promise<Credential> | undefined;
-  #everHeld = false;
+  #everObtained = false;
 
-  constructor(profile: Profile, env: Env, signal: AbortSignal) {
+  constructor(profile: RestConfig, env: Env, signal: AbortSignal) {
     const { exec } = profile.user;
-    const written = writtenCredential(profile);
+    const written = staticCredential(profile);
     const usesPlugin = exec && !written.authorization && !written.keyPair;
-    this.#obtain = usesPlugin ? () => runPlugin(exec, profile, env, signal) : () => writtenCredential(profile);
+    this.#obtain = usesPlugin ? () => runExecPlugin(exec, profile, env, signal) : () => staticCredential(profile);
   }
 
   async current(): Promise<Credential> {
-    if (this.#held && Date.now() < this.#held.expiresAt) return this.#held;
+    if (this.#cached && Date.now() < this.#cached.expiresAt) return this.#cached;
     this.#pending ??= this.#renew().finally(() => (this.#pending = undefined));
     return this.#pending;
   }
 
   /** Has no effect if the credential was replaced already, so that many refusals cause one renewal. */
-  discard(credential: Credential): void {
-    if (this.#held === credential) this.#held = undefined;
+  invalidate(credential: Credential): void {
+    if (this.#cached === credential) this.#cached = undefined;
   }
 
   async #renew(): Promise<Credential> {
     try {
-      this.#held = await this.#obtain();
+      this.#cached = await this.#obtain();
     } catch (error) {
       // What worked before is no fault of the config.
-      throw this.#everHeld ? notNow(messageOf(error)) : error;
+      throw this.#everObtained ? transientError(messageOf(error)) : error;
     }
-    this.#everHeld = true;
-    return this.#held;
+    this.#everObtained = true;
+    return this.#cached;
   }
 }
 
-function writtenCredential({ user, keyPair }: Profile): Credential {
+function staticCredential({ user, keyPair }: RestConfig): Credential {
   const { tokenFile, username, password = "" } = user;
-  const token = (tokenFile === undefined ? user.token : readReferenced(user, "tokenFile", tokenFile))?.trim();
+  const token = (tokenFile === undefined ? user.token : readReferencedFile(user, "tokenFile", tokenFile))?.trim();
   const basic = username && `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`;
   const expiresAt = tokenFile === undefined ? Infinity : Date.now() + TOKEN_FILE_MS;
   return { authorization: token ? `Bearer ${token}` : basic, keyPair, expiresAt };
 }
 
-export function impersonationOf(user: UserEntry): Record<string, string | string[] | undefined> {
+export function impersonationHeadersOf(user: UserEntry): Record<string, string | string[] | undefined> {
   const extras = Object.entries(user["as-user-extra"] ?? {});
   return {
     "impersonate-user": user.as,

@@ -4,11 +4,11 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { parseJson } from "../../../lib/bytes.ts";
 import type { Env } from "../../../lib/env.ts";
-import { codeOf } from "../../../lib/errors.ts";
-import { inMiB, MAX_PLUGIN_OUTPUT_BYTES as maxBuffer } from "../../../lib/limits.ts";
+import { errorCodeOf } from "../../../lib/errors.ts";
+import { formatMiB, MAX_PLUGIN_OUTPUT_BYTES as maxBuffer } from "../../../lib/limits.ts";
 import type { Credential } from "./credentials.ts";
-import { type ExecEntry, kubeconfigFault } from "./load.ts";
-import { isKeyPair, type Profile } from "./rest-config.ts";
+import { type ExecEntry, kubeconfigError } from "./load.ts";
+import { isKeyPair, type RestConfig } from "./rest-config.ts";
 
 /** Long enough for a login in a browser. */
 const TIMEOUT_MS = 180_000;
@@ -22,41 +22,49 @@ const output = z.object({
   }),
 });
 
-export async function runPlugin(exec: ExecEntry, profile: Profile, env: Env, signal: AbortSignal): Promise<Credential> {
+export async function runExecPlugin(
+  exec: ExecEntry,
+  profile: RestConfig,
+  env: Env,
+  signal: AbortSignal,
+): Promise<Credential> {
   const { user } = profile;
-  const fault = (what: string): Error =>
-    kubeconfigFault(`the exec plugin ${exec.command} of user "${user.name}" ${what}`);
+  const pluginError = (what: string): Error =>
+    kubeconfigError(`the exec plugin ${exec.command} of user "${user.name}" ${what}`);
   if (exec.interactiveMode === "Always") {
-    throw fault("needs a terminal, and a rollout has none. Log in with kubectl, and set interactiveMode: IfAvailable.");
+    throw pluginError(
+      "needs a terminal, and a rollout has none. Log in with kubectl, and set interactiveMode: IfAvailable.",
+    );
   }
   const command = /[/\\]/.test(exec.command) ? resolve(user.dir, exec.command) : exec.command;
   const variables = {
     ...env,
     ...Object.fromEntries(exec.env?.map(({ name, value }) => [name, value]) ?? []),
-    KUBERNETES_EXEC_INFO: JSON.stringify(requestOf(exec, profile)),
+    KUBERNETES_EXEC_INFO: JSON.stringify(execInfoOf(exec, profile)),
   };
   const printed = await new Promise<string>((succeed, fail) => {
     const options = { env: variables, timeout: TIMEOUT_MS, killSignal: "SIGKILL", maxBuffer, signal } as const;
     const child = execFile(command, exec.args ?? [], options, (error, stdout) => {
       if (!error) succeed(stdout);
-      else if (codeOf(error) === "ENOENT") fail(fault(`was not found. ${exec.installHint?.trim() ?? "Install it."}`));
-      else if (codeOf(error) === "ERR_CHILD_PROCESS_STDIO_MAXBUFFER") {
-        fail(fault(`printed more than ${inMiB(maxBuffer)}. Run "kubectl version" to see what.`));
+      else if (errorCodeOf(error) === "ENOENT")
+        fail(pluginError(`was not found. ${exec.installHint?.trim() ?? "Install it."}`));
+      else if (errorCodeOf(error) === "ERR_CHILD_PROCESS_STDIO_MAXBUFFER") {
+        fail(pluginError(`printed more than ${formatMiB(maxBuffer)}. Run "kubectl version" to see what.`));
       } else {
         const how = error.killed ? "did not finish in time" : `failed (${error.code ?? error.signal ?? "no status"})`;
-        fail(fault(`${how}. Run "kubectl version" to see what it prints.`));
+        fail(pluginError(`${how}. Run "kubectl version" to see what it prints.`));
       }
     });
     child.stdin?.end();
   });
   const credential = credentialOf(printed);
   if (!credential)
-    throw fault('printed no ExecCredential with a token or a key pair. Check it with "kubectl version".');
+    throw pluginError('printed no ExecCredential with a token or a key pair. Check it with "kubectl version".');
   return credential;
 }
 
-function requestOf({ apiVersion, provideClusterInfo }: ExecEntry, { cluster, server, tls }: Profile): object {
-  const about = {
+function execInfoOf({ apiVersion, provideClusterInfo }: ExecEntry, { cluster, server, tls }: RestConfig): object {
+  const clusterInfo = {
     server,
     "tls-server-name": tls.servername,
     "insecure-skip-tls-verify": cluster["insecure-skip-tls-verify"],
@@ -67,7 +75,7 @@ function requestOf({ apiVersion, provideClusterInfo }: ExecEntry, { cluster, ser
   return {
     apiVersion,
     kind: "ExecCredential",
-    spec: { interactive: false, ...(provideClusterInfo && { cluster: about }) },
+    spec: { interactive: false, ...(provideClusterInfo && { cluster: clusterInfo }) },
   };
 }
 

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { isIPv6 } from "node:net";
 import { resolve } from "node:path";
 import type { Env } from "../../../lib/env.ts";
-import { kubeconfigFault } from "./load.ts";
+import { kubeconfigError } from "./load.ts";
 
 /** The text of a kubeconfig for a pod's own service account, whose token file is read again as it rotates. */
 export function inClusterKubeconfig(folder: string, env: Env): string | undefined {
@@ -10,7 +10,7 @@ export function inClusterKubeconfig(folder: string, env: Env): string | undefine
   if (!host) return undefined;
   const tokenFile = resolve(folder, "token");
   if (!existsSync(tokenFile)) {
-    throw kubeconfigFault(`none was given, and the pod has no ${tokenFile}. Set its automountServiceAccountToken.`);
+    throw kubeconfigError(`none was given, and the pod has no ${tokenFile}. Set its automountServiceAccountToken.`);
   }
   const name = "service-account";
   const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;

@@ -3,10 +3,10 @@ import { delimiter, dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import type { Env } from "../../../lib/env.ts";
 import { readTextFile } from "../../../lib/text-file.ts";
-import { parseYaml, YamlFault } from "../../../lib/yaml.ts";
-import { codeOf, ConfigError } from "../../../lib/errors.ts";
+import { parseYaml, YamlError } from "../../../lib/yaml.ts";
+import { errorCodeOf, ConfigError } from "../../../lib/errors.ts";
 
-export const kubeconfigFault = (message: string): ConfigError => new ConfigError([{ path: "kubeconfig", message }]);
+export const kubeconfigError = (message: string): ConfigError => new ConfigError([{ path: "kubeconfig", message }]);
 
 // kubectl writes null for an empty list, and reads "" as unset.
 const optional = <T extends z.ZodType>(schema: T) =>
@@ -66,9 +66,9 @@ const kubeconfig = z.object({
 });
 
 /** `dir` is what the entry's relative paths start from. */
-type Entry<Schema extends z.ZodType> = Partial<z.output<Schema>> & { readonly name: string; readonly dir: string };
-export type ClusterEntry = Entry<typeof cluster>;
-export type UserEntry = Entry<typeof user>;
+type NamedEntry<Schema extends z.ZodType> = Partial<z.output<Schema>> & { readonly name: string; readonly dir: string };
+export type ClusterEntry = NamedEntry<typeof cluster>;
+export type UserEntry = NamedEntry<typeof user>;
 export type ExecEntry = z.output<typeof exec>;
 
 /** Where several files have an entry of one name, the first counts. */
@@ -76,7 +76,7 @@ export interface Kubeconfig {
   readonly currentContext: string | undefined;
   readonly clusters: readonly ClusterEntry[];
   readonly users: readonly UserEntry[];
-  readonly contexts: readonly Entry<typeof context>[];
+  readonly contexts: readonly NamedEntry<typeof context>[];
 }
 
 /** `given` is a path, or the text itself. */
@@ -86,8 +86,8 @@ export function loadKubeconfig(given: string | undefined, env: Env): Kubeconfig 
   const paths = trimmed === "" ? defaultPaths(env) : [expandHome(trimmed, env)];
   const files = paths.flatMap((path) => read(path) ?? []);
   if (files.length === 0) {
-    const searched = paths.length > 0 ? `no file exists at ${paths.map(shown).join(" or ")}` : "none was given";
-    throw kubeconfigFault(`${searched}. Give a kubeconfig's path or text, or set KUBECONFIG.`);
+    const searched = paths.length > 0 ? `no file exists at ${paths.map(printablePath).join(" or ")}` : "none was given";
+    throw kubeconfigError(`${searched}. Give a kubeconfig's path or text, or set KUBECONFIG.`);
   }
   return {
     currentContext: files.find((file) => file.currentContext)?.currentContext,
@@ -108,16 +108,17 @@ function defaultPaths(env: Env): string[] {
 }
 
 /** What was taken for a path may be a kubeconfig or a key, encoded or squeezed onto one line. */
-export const shown = (path: string): string => (/^.{1,200}$/.test(path) && !path.includes(": ") ? path : "that path");
+export const printablePath = (path: string): string =>
+  /^.{1,200}$/.test(path) && !path.includes(": ") ? path : "that path";
 
 function read(path: string): Kubeconfig | undefined {
   let content: string;
   try {
     content = readTextFile(path);
   } catch (error) {
-    const code = codeOf(error) ?? "not a path";
+    const code = errorCodeOf(error) ?? "not a path";
     if (["ENOENT", "ENOTDIR", "ENAMETOOLONG"].includes(code)) return undefined;
-    throw kubeconfigFault(`${shown(path)} cannot be read (${code}). Give a readable file.`);
+    throw kubeconfigError(`${printablePath(path)} cannot be read (${code}). Give a readable file.`);
   }
   return parse(content, path, dirname(resolve(path)));
 }
@@ -125,14 +126,14 @@ function read(path: string): Kubeconfig | undefined {
 function parse(content: string, source: string, dir: string): Kubeconfig {
   const parsed = kubeconfig.safeParse(readYaml(content, source) ?? {});
   if (!parsed.success) {
-    const places = parsed.error.issues.map(({ path }) => path.join(".") || "the top level");
-    throw kubeconfigFault(`${source} is not a kubeconfig. Correct ${places.join(", ")}.`);
+    const fieldPaths = parsed.error.issues.map(({ path }) => path.join(".") || "the top level");
+    throw kubeconfigError(`${source} is not a kubeconfig. Correct ${fieldPaths.join(", ")}.`);
   }
   const { clusters = [], users = [], contexts = [] } = parsed.data;
   for (const [kind, entries] of Object.entries({ clusters, users, contexts })) {
     const names = new Set<string>();
-    const twin = entries.find(({ name }) => names.size === names.add(name).size);
-    if (twin) throw kubeconfigFault(`${source} has two ${kind} named "${twin.name}". Remove or rename one.`);
+    const duplicate = entries.find(({ name }) => names.size === names.add(name).size);
+    if (duplicate) throw kubeconfigError(`${source} has two ${kind} named "${duplicate.name}". Remove or rename one.`);
   }
   return {
     currentContext: parsed.data["current-context"],
@@ -146,6 +147,6 @@ function readYaml(content: string, source: string): unknown {
   try {
     return parseYaml(content, { lenient: true }).value;
   } catch (error) {
-    throw error instanceof YamlFault ? kubeconfigFault(`${source} ${error.message}`) : error;
+    throw error instanceof YamlError ? kubeconfigError(`${source} ${error.message}`) : error;
   }
 }

@@ -4,8 +4,8 @@ import { resolve } from "node:path";
 import { createSecureContext } from "node:tls";
 import type { Env } from "../../../lib/env.ts";
 import { readTextFile } from "../../../lib/text-file.ts";
-import { codeOf, ConfigError } from "../../../lib/errors.ts";
-import { type ClusterEntry, type Kubeconfig, kubeconfigFault, shown, type UserEntry } from "./load.ts";
+import { errorCodeOf, ConfigError } from "../../../lib/errors.ts";
+import { type ClusterEntry, type Kubeconfig, kubeconfigError, printablePath, type UserEntry } from "./load.ts";
 import { proxyFor } from "./proxy.ts";
 
 export interface KeyPair {
@@ -13,7 +13,7 @@ export interface KeyPair {
   readonly key: string;
 }
 
-export interface Profile {
+export interface RestConfig {
   /** With its path prefix, and no trailing slash. */
   readonly server: string;
   readonly proxy: URL | undefined;
@@ -23,9 +23,9 @@ export interface Profile {
   readonly user: UserEntry;
 }
 
-const contextFault = (message: string): ConfigError => new ConfigError([{ path: "context", message }]);
+const contextError = (message: string): ConfigError => new ConfigError([{ path: "context", message }]);
 
-export function profileOf(config: Kubeconfig, wanted: string | undefined, env: Env): Profile {
+export function restConfigOf(config: Kubeconfig, wanted: string | undefined, env: Env): RestConfig {
   const { cluster, user } = select(config, wanted);
   const url = serverOf(cluster);
   const server = url.origin + url.pathname.replace(/\/+$/, "");
@@ -35,7 +35,7 @@ export function profileOf(config: Kubeconfig, wanted: string | undefined, env: E
     return { ...common, tls: { rejectUnauthorized: true }, keyPair: undefined, user: { name: user.name, dir: "" } };
   }
   if (user["auth-provider"]) {
-    throw kubeconfigFault(
+    throw kubeconfigError(
       `user "${user.name}" logs in through auth-provider, which is not supported. Use an exec plugin such as kubelogin.`,
     );
   }
@@ -44,15 +44,15 @@ export function profileOf(config: Kubeconfig, wanted: string | undefined, env: E
 
 function select(config: Kubeconfig, wanted: string | undefined): { cluster: ClusterEntry; user: UserEntry } {
   const names = [...new Set(config.contexts.map(({ name }) => name))];
-  if (names.length === 0) throw kubeconfigFault('has no contexts. Make one with "openstack coe cluster config".');
+  if (names.length === 0) throw kubeconfigError('has no contexts. Make one with "openstack coe cluster config".');
   const name = wanted === undefined || wanted === "" ? config.currentContext : wanted;
   const choices = `Give one of: ${names.join(", ")}.`;
-  if (name === undefined) throw contextFault(`is missing, and the kubeconfig has no current-context. ${choices}`);
+  if (name === undefined) throw contextError(`is missing, and the kubeconfig has no current-context. ${choices}`);
   const context = config.contexts.find((entry) => entry.name === name);
-  if (!context) throw contextFault(`the kubeconfig has no context "${name}". ${choices}`);
+  if (!context) throw contextError(`the kubeconfig has no context "${name}". ${choices}`);
 
   const undefinedEntry = (kind: string, entry = ""): ConfigError =>
-    kubeconfigFault(`context "${name}" names the ${kind} "${entry}", which is not defined. Add it under ${kind}s.`);
+    kubeconfigError(`context "${name}" names the ${kind} "${entry}", which is not defined. Add it under ${kind}s.`);
   const cluster = config.clusters.find((entry) => entry.name === context.cluster);
   if (!cluster) throw undefinedEntry("cluster", context.cluster);
   if (context.user === undefined) return { cluster, user: { name: "", dir: context.dir } };
@@ -64,19 +64,19 @@ function select(config: Kubeconfig, wanted: string | undefined): { cluster: Clus
 function serverOf({ name, server = "" }: ClusterEntry): URL {
   const url = URL.parse(server.includes("://") ? server : `https://${server}`);
   if (url && /^https?:$/.test(url.protocol)) return url;
-  throw kubeconfigFault(`cluster "${name}" has no usable server. Give its https:// URL.`);
+  throw kubeconfigError(`cluster "${name}" has no usable server. Give its https:// URL.`);
 }
 
-function tlsOf(cluster: ClusterEntry): Profile["tls"] {
+function tlsOf(cluster: ClusterEntry): RestConfig["tls"] {
   const ca = pemOf(cluster, "certificate-authority");
   const insecure = cluster["insecure-skip-tls-verify"] === true;
   if (ca !== undefined && insecure) {
-    throw kubeconfigFault(
+    throw kubeconfigError(
       `cluster "${cluster.name}" has both a certificate-authority and insecure-skip-tls-verify. Remove one.`,
     );
   }
   if (ca !== undefined && !succeeds(() => new X509Certificate(ca))) {
-    throw kubeconfigFault(`the certificate-authority of cluster "${cluster.name}" is damaged. Give a PEM certificate.`);
+    throw kubeconfigError(`the certificate-authority of cluster "${cluster.name}" is damaged. Give a PEM certificate.`);
   }
   return { ca, servername: cluster["tls-server-name"], rejectUnauthorized: !insecure };
 }
@@ -85,7 +85,7 @@ function keyPairOf(user: UserEntry): KeyPair | undefined {
   const [cert, key] = [pemOf(user, "client-certificate"), pemOf(user, "client-key")];
   if (cert === undefined) return undefined;
   if (key !== undefined && isKeyPair({ cert, key })) return { cert, key };
-  throw kubeconfigFault(
+  throw kubeconfigError(
     `user "${user.name}" needs a PEM client-certificate and the unencrypted client-key that fits it.`,
   );
 }
@@ -107,16 +107,16 @@ type PemSource = Partial<Record<PemKey | `${PemKey}-data`, string>> & { name: st
 function pemOf(entry: PemSource, key: PemKey): string | undefined {
   const [data, file] = [entry[`${key}-data`], entry[key]];
   if (data !== undefined) return Buffer.from(data, "base64").toString();
-  return file === undefined ? undefined : readReferenced(entry, key, file);
+  return file === undefined ? undefined : readReferencedFile(entry, key, file);
 }
 
-export function readReferenced(entry: { name: string; dir: string }, key: string, file: string): string {
+export function readReferencedFile(entry: { name: string; dir: string }, key: string, file: string): string {
   const path = resolve(entry.dir, file);
   try {
     return readTextFile(path);
   } catch (error) {
-    throw kubeconfigFault(
-      `the ${key} of "${entry.name}" cannot be read at ${shown(path)} (${codeOf(error) ?? "not a path"}). Correct the path.`,
+    throw kubeconfigError(
+      `the ${key} of "${entry.name}" cannot be read at ${printablePath(path)} (${errorCodeOf(error) ?? "not a path"}). Correct the path.`,
     );
   }
 }

@@ -1,27 +1,27 @@
 /** What the agent's replicas share: a Lease that makes one of them active, and a ConfigMap that outlasts it. */
-import { notNow } from "../../../lib/errors.ts";
-import { CONFIG_MAPS, configMapPath, MANAGED_BY_US } from "./config-maps.ts";
-import type { Api } from "../http/client.ts";
-import { ignoring, isStale } from "../http/errors.ts";
+import { transientError } from "../../../lib/errors.ts";
+import { CONFIG_MAPS_PATH, configMapPath, MANAGED_BY_LABELS } from "./config-maps.ts";
+import type { KubeClient } from "../http/client.ts";
+import { ignoring, isConflictOrNotFound } from "../http/errors.ts";
 import { STATE_NAMESPACE } from "../http/paths.ts";
 import { LeaseLock, LOCK_TIMING } from "./lease-lock.ts";
 import type { RawConfigMap } from "../api-types.ts";
 
 /** With a dot, which no pool's name has, so that it is never a journal's. */
-const AGENT_RECORD = "node-rollout.agent";
+const AGENT_OBJECT_NAME = "node-rollout.agent";
 
-const PATH = configMapPath(AGENT_RECORD);
+const PATH = configMapPath(AGENT_OBJECT_NAME);
 const KEY = "ledger.json";
 
-export const agentLease = (api: Api, identity: string): LeaseLock =>
-  new LeaseLock(api, identity, LOCK_TIMING, AGENT_RECORD);
+export const agentLease = (api: KubeClient, identity: string): LeaseLock =>
+  new LeaseLock(api, identity, LOCK_TIMING, AGENT_OBJECT_NAME);
 
 /** One text, written only over the version that was last read or written. */
 export class AgentStore {
-  readonly #api: Api;
+  readonly #api: KubeClient;
   #seen: RawConfigMap | undefined;
 
-  constructor(api: Api) {
+  constructor(api: KubeClient) {
     this.#api = api;
   }
 
@@ -33,15 +33,18 @@ export class AgentStore {
   async write(text: string): Promise<void> {
     if (text === this.#seen?.data?.[KEY]) return;
     const resourceVersion = this.#seen?.metadata.resourceVersion;
-    const body = { metadata: { name: AGENT_RECORD, labels: MANAGED_BY_US, resourceVersion }, data: { [KEY]: text } };
+    const body = {
+      metadata: { name: AGENT_OBJECT_NAME, labels: MANAGED_BY_LABELS, resourceVersion },
+      data: { [KEY]: text },
+    };
     const call = this.#seen
       ? ({ method: "PATCH", path: PATH } as const)
-      : ({ method: "POST", path: CONFIG_MAPS } as const);
-    const written = await this.#api.send<RawConfigMap>({ ...call, body }).catch(ignoring(isStale));
+      : ({ method: "POST", path: CONFIG_MAPS_PATH } as const);
+    const written = await this.#api.send<RawConfigMap>({ ...call, body }).catch(ignoring(isConflictOrNotFound));
     if (written) this.#seen = written;
     // The conflict may be with this very write, sent again after its reply was lost.
     else if ((await this.read()) !== text) {
-      throw notNow(`ConfigMap ${STATE_NAMESPACE}/${AGENT_RECORD} was changed by another.`);
+      throw transientError(`ConfigMap ${STATE_NAMESPACE}/${AGENT_OBJECT_NAME} was changed by another.`);
     }
   }
 }

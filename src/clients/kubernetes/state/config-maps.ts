@@ -1,22 +1,22 @@
 /** What the ConfigMaps of our own have in common. */
-import type { Api } from "../http/client.ts";
-import { ignoring, isNotFound, isStale } from "../http/errors.ts";
+import type { KubeClient } from "../http/client.ts";
+import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
 import type { RawConfigMap } from "../api-types.ts";
 
-export const CONFIG_MAPS = pathOf("configmaps", { namespace: STATE_NAMESPACE });
+export const CONFIG_MAPS_PATH = pathOf("configmaps", { namespace: STATE_NAMESPACE });
 
-export const MANAGED_BY_US = { "app.kubernetes.io/managed-by": "node-rollout" } as const;
+export const MANAGED_BY_LABELS = { "app.kubernetes.io/managed-by": "node-rollout" } as const;
 
 export const configMapPath = (name: string): string => pathOf("configmaps", { namespace: STATE_NAMESPACE, name });
 
 /** The ConfigMap goes with its last entry. */
-export async function removeEntry(api: Api, path: string, key: string): Promise<void> {
+export async function removeConfigMapKey(api: KubeClient, path: string, key: string): Promise<void> {
   const left = await api
     .send<RawConfigMap>({ method: "PATCH", path, body: { data: { [key]: null } } })
     .catch(ignoring(isNotFound));
   if (!left || Object.keys(left.data ?? {}).length > 0) return;
   // An entry that has come in since keeps the ConfigMap.
   const body = { preconditions: { resourceVersion: left.metadata.resourceVersion } };
-  await api.send({ method: "DELETE", path, body }).catch(ignoring(isStale));
+  await api.send({ method: "DELETE", path, body }).catch(ignoring(isConflictOrNotFound));
 }

@@ -3,17 +3,17 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { LockPort, LockState } from "../../../engine/ports.ts";
-import type { Api } from "../http/client.ts";
-import { ignoring, isConflict, isNotFound, isStale } from "../http/errors.ts";
+import type { KubeClient } from "../http/client.ts";
+import { ignoring, isConflict, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
-import type { Call } from "../http/transport.ts";
+import type { ApiRequest } from "../http/transport.ts";
 import type { RawLease } from "../api-types.ts";
 
 export interface LockTiming {
   /** How long a record must stay unchanged before another runner may take over. */
   readonly leaseMs: number;
   /** How long after the start of a renewal we may still act. The rest of the lease is for calls under way. */
-  readonly trustMs: number;
+  readonly renewDeadlineMs: number;
   readonly renewMs: number;
   /** Between looks at another's Lease, and between tries of a failing renewal. */
   readonly pollMs: number;
@@ -22,7 +22,7 @@ export interface LockTiming {
 
 export const LOCK_TIMING: LockTiming = {
   leaseMs: 15_000,
-  trustMs: 10_000,
+  renewDeadlineMs: 10_000,
   renewMs: 4000,
   pollMs: 1000,
   requestMs: 4000,
@@ -34,11 +34,11 @@ export const LEASE_PATH = pathOf("leases", { namespace: STATE_NAMESPACE, name: N
 /** Two runners may give the same identity. */
 const RUNNER_ANNOTATION = "node-rollout/runner";
 
-type Send = <T>(call: Call) => Promise<T>;
+type Send = <T>(call: ApiRequest) => Promise<T>;
 type Listener = Parameters<LockPort["acquire"]>[0];
 
 export const holderOf = (lease: RawLease | undefined): string => lease?.spec?.holderIdentity ?? "";
-export const pulseOf = (lease: RawLease): string => JSON.stringify(lease.spec);
+export const leaseFingerprintOf = (lease: RawLease): string => JSON.stringify(lease.spec);
 const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
 
 /** The holder is alive. */
@@ -46,8 +46,8 @@ export class LockHeldError extends RolloutError {}
 
 export class LeaseLock implements LockPort {
   /** Annotations that ride along with each renewal. */
-  enclosures: () => Record<string, string> = () => ({});
-  readonly #api: Api;
+  extraAnnotations: () => Record<string, string> = () => ({});
+  readonly #api: KubeClient;
   readonly #identity: string;
   readonly #timing: LockTiming;
   readonly #name: string;
@@ -59,9 +59,9 @@ export class LeaseLock implements LockPort {
   #lost = false;
   /** A claim has been sent, so the Lease may be ours even if no reply said so. */
   #claimed = false;
-  #keeper: { readonly stop: AbortController; readonly done: Promise<void> } | undefined;
+  #renewer: { readonly stop: AbortController; readonly done: Promise<void> } | undefined;
 
-  constructor(api: Api, identity: string, timing = LOCK_TIMING, name = NAME) {
+  constructor(api: KubeClient, identity: string, timing = LOCK_TIMING, name = NAME) {
     this.#name = name;
     this.#path = pathOf("leases", { namespace: STATE_NAMESPACE, name });
     this.#api = api;
@@ -70,21 +70,21 @@ export class LeaseLock implements LockPort {
   }
 
   async acquire(listener: Listener): Promise<void> {
-    await this.#stopKeeping();
+    await this.#stopRenewing();
     this.#lost = false;
-    await this.#take(listener);
+    await this.#waitAndClaim(listener);
     const stop = new AbortController();
-    this.#keeper = { stop, done: this.#keep(listener, AbortSignal.any([stop.signal, this.#api.signal])) };
+    this.#renewer = { stop, done: this.#renewLoop(listener, AbortSignal.any([stop.signal, this.#api.signal])) };
   }
 
   state(): LockState {
     if (this.#lost) return "lost";
-    return this.#trustLeftMs() > 0 ? "held" : "paused";
+    return this.#msUntilRenewDeadline() > 0 ? "held" : "paused";
   }
 
   async release(): Promise<void> {
     try {
-      await this.#stopKeeping();
+      await this.#stopRenewing();
       this.#renewedAt = undefined;
       if (!this.#claimed) return;
       this.#claimed = false;
@@ -97,18 +97,18 @@ export class LeaseLock implements LockPort {
     }
   }
 
-  async #take(listener: Listener): Promise<void> {
+  async #waitAndClaim(listener: Listener): Promise<void> {
     const { leaseMs, pollMs } = this.#timing;
     const send: Send = (call) => this.#api.send(call);
-    let watched: { pulse: string; since: number } | undefined;
+    let watched: { fingerprint: string; since: number } | undefined;
     for (;;) {
       const askedAt = performance.now();
       const lease = await this.#read(send);
       if (lease && !this.#isFree(lease)) {
-        if (watched && watched.pulse !== pulseOf(lease)) throw refusalBy(lease);
+        if (watched && watched.fingerprint !== leaseFingerprintOf(lease)) throw lockHeldErrorOf(lease);
         if (!watched)
           listener.onWait(`Waiting up to ${leaseMs / 1000}s to see if ${holderOf(lease)} is still running.`);
-        watched ??= { pulse: pulseOf(lease), since: performance.now() };
+        watched ??= { fingerprint: leaseFingerprintOf(lease), since: performance.now() };
         const leftMs = watched.since + leaseMs - askedAt;
         if (leftMs > 0) {
           await this.#api.sleep(Math.min(leftMs, pollMs));
@@ -119,25 +119,25 @@ export class LeaseLock implements LockPort {
     }
   }
 
-  async #keep(listener: Listener, signal: AbortSignal): Promise<void> {
+  async #renewLoop(listener: Listener, signal: AbortSignal): Promise<void> {
     const { renewMs, pollMs } = this.#timing;
-    let told: LockState = "held";
+    let notifiedState: LockState = "held";
     let expiry: NodeJS.Timeout | undefined;
-    const tell = (): void => {
+    const notify = (): void => {
       clearTimeout(expiry);
       const state = this.state();
-      if (state === "held") expiry = setTimeout(tell, this.#trustLeftMs() + 1).unref();
-      if (state === told) return;
-      told = state;
+      if (state === "held") expiry = setTimeout(notify, this.#msUntilRenewDeadline() + 1).unref();
+      if (state === notifiedState) return;
+      notifiedState = state;
       listener.onChange();
     };
-    tell();
+    notify();
     for (let waitMs = renewMs; !this.#lost;) {
       if (!(await delay(waitMs, true, { signal, ref: false }).catch(() => false))) break;
       // After a suspend, the timer above has not noticed that our time ran out.
-      tell();
+      notify();
       waitMs = (await this.#renew().catch(() => false)) ? renewMs : pollMs;
-      tell();
+      notify();
     }
     clearTimeout(expiry);
   }
@@ -155,7 +155,7 @@ export class LeaseLock implements LockPort {
       metadata: {
         name: this.#name,
         resourceVersion: over?.metadata.resourceVersion,
-        annotations: { ...this.enclosures(), [RUNNER_ANNOTATION]: this.#runner },
+        annotations: { ...this.extraAnnotations(), [RUNNER_ANNOTATION]: this.#runner },
       },
       spec: {
         holderIdentity: this.#identity,
@@ -166,7 +166,7 @@ export class LeaseLock implements LockPort {
     };
     this.#claimed = true;
     const written = await (over
-      ? send<RawLease>({ method: "PATCH", path: this.#path, body }).catch(ignoring(isStale))
+      ? send<RawLease>({ method: "PATCH", path: this.#path, body }).catch(ignoring(isConflictOrNotFound))
       : send<RawLease>({ method: "POST", path: COLLECTION, body }).catch(ignoring(isConflict)));
     // The conflict may be with this very write, sent again after its reply was lost.
     this.#lease = written ?? (await this.#read(send));
@@ -190,21 +190,21 @@ export class LeaseLock implements LockPort {
     return holderOf(lease) === "" || this.#isOurs(lease);
   }
 
-  #trustLeftMs(): number {
+  #msUntilRenewDeadline(): number {
     if (!this.#renewedAt) return 0;
     // The monotonic clock stands still while a laptop sleeps, and the wall clock can be set back.
     const { monotonic, wall } = this.#renewedAt;
-    return this.#timing.trustMs - Math.max(performance.now() - monotonic, Date.now() - wall);
+    return this.#timing.renewDeadlineMs - Math.max(performance.now() - monotonic, Date.now() - wall);
   }
 
-  async #stopKeeping(): Promise<void> {
-    this.#keeper?.stop.abort();
-    await this.#keeper?.done;
-    this.#keeper = undefined;
+  async #stopRenewing(): Promise<void> {
+    this.#renewer?.stop.abort();
+    await this.#renewer?.done;
+    this.#renewer = undefined;
   }
 }
 
-function refusalBy(lease: RawLease): LockHeldError {
+function lockHeldErrorOf(lease: RawLease): LockHeldError {
   const since = lease.spec?.acquireTime?.replace(/\.\d+/, "");
   return new LockHeldError(
     `Another rollout is running on this cluster: ${holderOf(lease)} holds Lease ${STATE_NAMESPACE}/${lease.metadata.name}` +

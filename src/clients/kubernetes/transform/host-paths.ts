@@ -6,7 +6,7 @@ import type { RawHostPath, RawPodSpec } from "../api-types.ts";
 const SPECIAL_FILES = new Set(["Socket", "CharDevice", "BlockDevice"]);
 
 /** Mounted whole by tools that look at the node. A directory below one of them may well hold data. */
-const WHOLE_TREES = [
+const INSPECTED_ROOTS = [
   ..."/ /etc /tmp /var /var/cache /var/lib /var/log /var/tmp".split(" "),
   ..."/var/lib/containerd /var/lib/containers /var/lib/docker".split(" "),
 ];
@@ -14,7 +14,7 @@ const WHOLE_TREES = [
 const below = (parent: string, names: string): string[] => names.split(" ").map((name) => `${parent}/${name}`);
 
 /** What the operating system and the container runtime keep. Every node makes these for itself. */
-const NODE_TREES = [
+const SYSTEM_DIRECTORIES = [
   ...below("", "bin boot dev lib lib64 opt/cni proc run sbin sys var/lib/cni var/run"),
   ...below("/usr", "bin lib lib64 libexec sbin src local/bin local/share share/ca-certificates share/zoneinfo"),
   ...below("/etc", "ca-certificates cni containerd docker hosts kubernetes localtime machine-id os-release pki"),
@@ -33,12 +33,12 @@ const SETTINGS_OR_DIAGNOSTICS =
   /^\/(etc|var\/cache|var\/log)\/|\/kubelet\/|\/(ca-certificates|certs|crash|logs?|pki|ssl|tls)$/;
 
 /** `isStateful`: a StatefulSet mounts it, or it is a PersistentVolume. */
-export function holdsData({ path, type = "" }: RawHostPath, isStateful: boolean): boolean {
+export function isDataHostPath({ path, type = "" }: RawHostPath, isStateful: boolean): boolean {
   const directory = posix.resolve("/", path);
   return !(
     SPECIAL_FILES.has(type) ||
-    WHOLE_TREES.includes(directory) ||
-    NODE_TREES.some((tree) => `${directory}/`.startsWith(`${tree}/`)) ||
+    INSPECTED_ROOTS.includes(directory) ||
+    SYSTEM_DIRECTORIES.some((tree) => `${directory}/`.startsWith(`${tree}/`)) ||
     KUBELET_DIRECTORY.test(directory) ||
     SOCKET_OR_CERTIFICATE.test(directory) ||
     (!isStateful && SETTINGS_OR_DIAGNOSTICS.test(directory))
@@ -58,6 +58,6 @@ export function hostDirectoriesOf(spec: Partial<RawPodSpec>, owner: Owner | unde
   // An operator's pod with the run of the whole host is a DaemonSet's in all but name, as Longhorn's instance manager is.
   if (owner?.kind === "Custom" && paths.some(({ path }) => path === "/")) return [];
   return [
-    ...new Set(paths.filter((source) => holdsData(source, owner?.kind === "StatefulSet")).map(({ path }) => path)),
+    ...new Set(paths.filter((source) => isDataHostPath(source, owner?.kind === "StatefulSet")).map(({ path }) => path)),
   ];
 }

@@ -1,7 +1,7 @@
 import { CORDON_TAINT, NO_SCALE_DOWN, type Node, type Taint, type TaintEffect } from "../../../engine/model/cluster.ts";
 import type { RawNode } from "../api-types.ts";
-import { amountsOf, resourcesOf } from "./quantity.ts";
-import { pick } from "./selectors.ts";
+import { parseQuantities, resourcesOf } from "./quantity.ts";
+import { pickLabels } from "./selectors.ts";
 
 /** The region is optional: `openstack:///<id>` or `openstack://<region>/<id>`. */
 const PROVIDER_ID = /^openstack:\/\/(?:[^/]*\/)?([^/]+)$/;
@@ -20,7 +20,7 @@ const taintsOf = ({ taints = [], unschedulable }: NonNullable<RawNode["spec"]>):
       ...(timeAdded && { timeAdded }),
     }));
 
-export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
+export function transformNode({ metadata, spec = {}, status = {} }: RawNode): Node {
   const { name, uid, resourceVersion, labels = {} } = metadata;
   const { providerID = "" } = spec;
   const { conditions = [], volumesAttached = [], addresses = [] } = status;
@@ -33,15 +33,15 @@ export function trimNode({ metadata, spec = {}, status = {} }: RawNode): Node {
     serverId: PROVIDER_ID.exec(providerID)?.[1]?.toLowerCase() ?? machineId,
     machineId,
     labels,
-    annotations: pick(metadata.annotations, (key) => key.startsWith("node-rollout/") || key === NO_SCALE_DOWN),
+    annotations: pickLabels(metadata.annotations, (key) => key.startsWith("node-rollout/") || key === NO_SCALE_DOWN),
     taints: taintsOf(spec),
     cordoned: spec.unschedulable === true,
     ready: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "True"),
-    troubles: conditions
+    badConditions: conditions
       .filter(({ type, status: holds }) => holds !== healthyStatusOf(type))
       .map(({ type, status: holds, message, reason }) => `${type}=${holds}: ${message ?? reason ?? "no reason given"}`),
-    capacity: resourcesOf(amountsOf(status.capacity)),
-    allocatable: resourcesOf(amountsOf(status.allocatable)),
+    capacity: resourcesOf(parseQuantities(status.capacity)),
+    allocatable: resourcesOf(parseQuantities(status.allocatable)),
     kubeletVersion,
     osImage,
     kernelVersion,

@@ -1,10 +1,10 @@
 import { DRAIN_ANNOTATIONS, type Labels, type Owner, type Pod } from "../../../engine/model/cluster.ts";
 import { SAVED_CLAIMS_ANNOTATION } from "../drain/replace-claims.ts";
-import { HASH_LABEL, releaseOf } from "../drain/released-pods.ts";
+import { POD_TEMPLATE_HASH_LABEL, releaseRecordOf } from "../drain/released-pods.ts";
 import type { RawPod, RawPodSpec, RawPodStatus } from "../api-types.ts";
 import { hostDirectoriesOf } from "./host-paths.ts";
-import { needsOf } from "./scheduling-constraints.ts";
-import { pick } from "./selectors.ts";
+import { schedulingConstraintsOf } from "./scheduling-constraints.ts";
+import { pickLabels } from "./selectors.ts";
 
 const KEPT_ANNOTATIONS = new Set<string>(Object.values(DRAIN_ANNOTATIONS));
 const BUILT_IN_OWNERS = new Set([
@@ -16,20 +16,20 @@ const BUILT_IN_OWNERS = new Set([
   "Job.batch",
 ]);
 
-export function trimPod(raw: RawPod): Pod {
+export function transformPod(raw: RawPod): Pod {
   const { metadata, status = {} } = raw;
   const { uid, namespace, name, labels = {}, annotations = {}, finalizers = [], deletionTimestamp } = metadata;
   const spec: Partial<RawPodSpec> = raw.spec ?? {};
   const createdAt = Date.parse(metadata.creationTimestamp ?? "");
   const mirror = "kubernetes.io/config.mirror" in annotations;
-  const release = releaseOf(raw);
+  const release = releaseRecordOf(raw);
   const owner = mirror ? undefined : ownerOf(metadata, release?.deployment);
   return {
     uid,
     namespace,
     name,
     labels,
-    annotations: pick(annotations, (key) => KEPT_ANNOTATIONS.has(key)),
+    annotations: pickLabels(annotations, (key) => KEPT_ANNOTATIONS.has(key)),
     nodeName: spec.nodeName,
     createdAt,
     deletionDeadline: deletionTimestamp ? Date.parse(deletionTimestamp) : undefined,
@@ -40,7 +40,7 @@ export function trimPod(raw: RawPod): Pod {
     releasedFor: release?.pool,
     isReplacingClaims: SAVED_CLAIMS_ANNOTATION in annotations,
     ordinal: owner?.kind === "StatefulSet" ? ordinalOf(name) : undefined,
-    needs: needsOf({ namespace, labels, spec, status }),
+    constraints: schedulingConstraintsOf({ namespace, labels, spec, status }),
     ...healthOf(status, createdAt),
     ...storageOf(name, spec, owner),
   };
@@ -54,30 +54,31 @@ function ownerOf({ namespace, labels, ownerReferences }: RawPod["metadata"], rel
   const qualified = `${kind}.${/^(.+)\//.exec(apiVersion)?.[1] ?? "core"}`;
   if (!BUILT_IN_OWNERS.has(qualified)) return { kind: "Custom", id: `${qualified} ${namespace}/${name}` };
   // A Deployment names each ReplicaSet after itself and this hash, which saves watching ReplicaSets.
-  const hash = labels?.[HASH_LABEL];
+  const hash = labels?.[POD_TEMPLATE_HASH_LABEL];
   if (kind === "ReplicaSet" && hash && name.endsWith(`-${hash}`)) {
     return { kind: "Deployment", id: `Deployment ${namespace}/${name.slice(0, -hash.length - 1)}` };
   }
   return { kind: kind as Owner["kind"], id: `${kind} ${namespace}/${name}` };
 }
 
-const revisionOf = (labels: Labels): string | undefined => labels[HASH_LABEL] ?? labels["controller-revision-hash"];
+const revisionOf = (labels: Labels): string | undefined =>
+  labels[POD_TEMPLATE_HASH_LABEL] ?? labels["controller-revision-hash"];
 
 function ordinalOf(name: string): number | undefined {
   const digits = /-(\d+)$/.exec(name)?.[1];
   return digits === undefined ? undefined : Number(digits);
 }
 
-type Health = Pick<Pod, "phase" | "ready" | "readyChangedAt" | "restarts" | "unschedulable" | "trouble">;
+type Health = Pick<Pod, "phase" | "ready" | "readyChangedAt" | "restarts" | "unschedulable" | "notRunningReason">;
 
 function healthOf(status: RawPodStatus, createdAt: number): Health {
   const { phase = "Pending", conditions = [], initContainerStatuses = [], containerStatuses = [] } = status;
   const containers = [...initContainerStatuses, ...containerStatuses];
   const readiness = conditions.find(({ type }) => type === "Ready");
-  const unplaced = conditions.find(({ type, status: holds }) => type === "PodScheduled" && holds === "False");
+  const unscheduled = conditions.find(({ type, status: holds }) => type === "PodScheduled" && holds === "False");
   const ready = readiness?.status === "True";
   const reasons = [
-    unplaced?.message,
+    unscheduled?.message,
     status.reason,
     ...containers.map(({ state }) => (state?.terminated?.exitCode ? state.terminated : state?.waiting)?.reason),
   ];
@@ -86,8 +87,8 @@ function healthOf(status: RawPodStatus, createdAt: number): Health {
     ready,
     readyChangedAt: Date.parse(readiness?.lastTransitionTime ?? "") || createdAt,
     restarts: containers.reduce((sum, { restartCount }) => sum + restartCount, 0),
-    unschedulable: unplaced?.reason === "Unschedulable",
-    trouble: ready ? undefined : reasons.find(Boolean),
+    unschedulable: unscheduled?.reason === "Unschedulable",
+    notRunningReason: ready ? undefined : reasons.find(Boolean),
   };
 }
 

@@ -2,7 +2,7 @@
 import { RolloutError } from "../../../lib/errors.ts";
 import type { Resources } from "../../../engine/model/cluster.ts";
 
-export type Amounts = ReadonlyMap<string, bigint>;
+export type Quantities = ReadonlyMap<string, bigint>;
 
 const QUANTITY = /^([-+]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:[eE]([-+]?\d{1,3})|([KMGTPE])i|([numkMGTPE]))?$/;
 const POWERS_OF_TEN: Record<string, number> = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
@@ -20,12 +20,12 @@ export function parseQuantity(text: string): bigint {
   return sign === "-" ? -size : size;
 }
 
-export const amountsOf = (quantities: Readonly<Record<string, string>> = {}): Amounts =>
+export const parseQuantities = (quantities: Readonly<Record<string, string>> = {}): Quantities =>
   new Map(Object.entries(quantities).map(([name, text]) => [name, parseQuantity(text)]));
 
 const combining =
   (combine: (a: bigint, b: bigint) => bigint) =>
-  (...all: Amounts[]): Amounts => {
+  (...all: Quantities[]): Quantities => {
     const result = new Map<string, bigint>();
     for (const amounts of all) {
       for (const [name, amount] of amounts) result.set(name, combine(result.get(name) ?? 0n, amount));
@@ -33,11 +33,11 @@ const combining =
     return result;
   };
 
-export const sumOf = combining((a, b) => a + b);
-export const maxOf = combining((a, b) => (a > b ? a : b));
+export const sumQuantities = combining((a, b) => a + b);
+export const maxQuantities = combining((a, b) => (a > b ? a : b));
 
 /** Sorted by name, so that equal amounts are written alike. */
-export const resourcesOf = (amounts: Amounts): Resources =>
+export const resourcesOf = (amounts: Quantities): Resources =>
   Object.fromEntries(
     [...amounts]
       .sort(([a], [b]) => (a < b ? -1 : 1))

@@ -1,8 +1,16 @@
-import type { HostPort, Labels, Needs, PodTerm, Spread, TaintEffect, Toleration } from "../../../engine/model/cluster.ts";
+import type {
+  HostPort,
+  Labels,
+  SchedulingConstraints,
+  PodTerm,
+  TopologySpread,
+  TaintEffect,
+  Toleration,
+} from "../../../engine/model/cluster.ts";
 import { selectorOf } from "../../../engine/model/selectors.ts";
 import type { RawPodSpec, RawPodStatus, RawPodTerm, RawSpread, RawToleration } from "../api-types.ts";
 import { isSidecar, requestsOf } from "./resource-requests.ts";
-import { pick, trimNodeTerms, trimSelector } from "./selectors.ts";
+import { pickLabels, transformNodeTerms, transformSelector } from "./selectors.ts";
 
 type Spec = Partial<RawPodSpec>;
 
@@ -16,43 +24,43 @@ export interface PodSource {
 const NAMESPACE_NAME = "kubernetes.io/metadata.name";
 
 // Held weakly, so that a process that runs for months does not keep the constraints of every pod it has seen.
-const interned = new Map<string, WeakRef<Needs>>();
+const interned = new Map<string, WeakRef<SchedulingConstraints>>();
 const collected = new FinalizationRegistry<string>((key) => {
   if (!interned.get(key)?.deref()) interned.delete(key);
 });
 
 /** Equal constraints give the same object, on whose identity the scheduling model memoises. */
-export function needsOf(source: PodSource): Needs {
-  const needs = readNeeds(source);
-  const key = JSON.stringify(needs);
+export function schedulingConstraintsOf(source: PodSource): SchedulingConstraints {
+  const constraints = readConstraints(source);
+  const key = JSON.stringify(constraints);
   const known = interned.get(key)?.deref();
   if (known) return known;
-  interned.set(key, new WeakRef(needs));
-  collected.register(needs, key);
-  return needs;
+  interned.set(key, new WeakRef(constraints));
+  collected.register(constraints, key);
+  return constraints;
 }
 
-const attractionsOf = (spec: Spec): RawPodTerm[] =>
+const affinityTermsOf = (spec: Spec): RawPodTerm[] =>
   spec.affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
 
-const repulsionsOf = (spec: Spec): RawPodTerm[] =>
+const antiAffinityTermsOf = (spec: Spec): RawPodTerm[] =>
   spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
 
-function readNeeds({ namespace, labels, spec, status }: PodSource): Needs {
+function readConstraints({ namespace, labels, spec, status }: PodSource): SchedulingConstraints {
   // What is not modelled must never refuse a node, so it is read in the way that forbids least.
   const termOf = (term: RawPodTerm, otherwise: PodTerm["namespaces"]): PodTerm => ({
-    selector: trimSelector(term.labelSelector),
+    selector: transformSelector(term.labelSelector),
     namespaces: namespacesOf(term, namespace) ?? otherwise,
     topologyKey: term.topologyKey,
   });
   return {
     requests: requestsOf(spec, status),
     nodeSelector: selectorOf(spec.nodeSelector ?? {}),
-    nodeAffinity: trimNodeTerms(spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution),
+    nodeAffinity: transformNodeTerms(spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution),
     tolerations: (spec.tolerations ?? []).map(tolerationOf),
     hostPorts: hostPortsOf(spec),
-    affinity: attractionsOf(spec).map((term) => termOf(term, "all")),
-    antiAffinity: repulsionsOf(spec).map((term) => termOf(term, term.namespaces ?? [])),
+    affinity: affinityTermsOf(spec).map((term) => termOf(term, "all")),
+    antiAffinity: antiAffinityTermsOf(spec).map((term) => termOf(term, term.namespaces ?? [])),
     spread: (spec.topologySpreadConstraints ?? [])
       .filter(({ whenUnsatisfiable }) => whenUnsatisfiable === "DoNotSchedule")
       .map((constraint) => spreadOf(constraint, labels)),
@@ -65,7 +73,7 @@ function namespacesOf(
   { namespaces = [], namespaceSelector }: RawPodTerm,
   own: string,
 ): PodTerm["namespaces"] | undefined {
-  const selector = trimSelector(namespaceSelector);
+  const selector = transformSelector(namespaceSelector);
   if (!selector) return namespaces.length > 0 ? namespaces : [own];
   const [only, ...others] = selector;
   if (!only) return "all";
@@ -91,14 +99,14 @@ function hostPortsOf({ containers = [], initContainers = [], hostNetwork }: Spec
     .filter(({ port }) => port > 0);
 }
 
-function spreadOf(constraint: RawSpread, labels: Labels): Spread {
+function spreadOf(constraint: RawSpread, labels: Labels): TopologySpread {
   const { matchLabelKeys = [], topologyKey, maxSkew, minDomains = 1 } = constraint;
-  const written = trimSelector(constraint.labelSelector);
+  const written = transformSelector(constraint.labelSelector);
   // From 1.34 the API server has folded the keys in already.
   const isUnfolded = (key: string): boolean =>
     matchLabelKeys.includes(key) && !written?.some((each) => each.key === key);
   return {
-    selector: written && [...written, ...selectorOf(pick(labels, isUnfolded))],
+    selector: written && [...written, ...selectorOf(pickLabels(labels, isUnfolded))],
     topologyKey,
     maxSkew,
     minDomains,
@@ -109,7 +117,7 @@ function spreadOf(constraint: RawSpread, labels: Labels): Spread {
 
 function unmodelledOf(spec: Spec, namespace: string): string[] {
   const { schedulerName = "default-scheduler", resourceClaims = [], schedulingGates = [], tolerations = [] } = spec;
-  const terms = [...attractionsOf(spec), ...repulsionsOf(spec)];
+  const terms = [...affinityTermsOf(spec), ...antiAffinityTermsOf(spec)];
   return [
     ...(schedulerName === "default-scheduler" ? [] : [`scheduler ${schedulerName}`]),
     ...resourceClaims.map(({ name }) => `resource claim ${name}`),

@@ -21,7 +21,7 @@ const nodeSelectorIn = (text = ""): Selector =>
     return value === "" ? [{ key, operator: "Exists", values: [] }] : selectorOf({ [key]: value });
   });
 
-export function trimService({ metadata, spec }: RawService): Service {
+export function transformService({ metadata, spec }: RawService): Service {
   const name = `${metadata.namespace}/${metadata.name}`;
   const podSelector = selectorOf(spec?.selector ?? {});
   const nodeSelector = nodeSelectorIn(metadata.annotations?.[NODE_SELECTOR_ANNOTATION]);

@@ -1,14 +1,14 @@
-import type { Attachment, NodeDrivers, Volume } from "../../../engine/model/cluster.ts";
+import type { VolumeAttachment, CsiNode, Volume } from "../../../engine/model/cluster.ts";
 import type { RawAttachment, RawCsiNode, RawVolume } from "../api-types.ts";
-import { holdsData } from "./host-paths.ts";
-import { trimNodeTerms } from "./selectors.ts";
+import { isDataHostPath } from "./host-paths.ts";
+import { transformNodeTerms } from "./selectors.ts";
 
 const UNBOUND = new Set<string | undefined>(["Available", "Released", "Failed"]);
 
 const isOnHost = ({ local, hostPath }: NonNullable<RawVolume["spec"]>): boolean =>
-  local !== undefined || (hostPath !== undefined && holdsData(hostPath, true));
+  local !== undefined || (hostPath !== undefined && isDataHostPath(hostPath, true));
 
-export function trimVolume({ metadata, spec = {}, status = {} }: RawVolume): Volume {
+export function transformVolume({ metadata, spec = {}, status = {} }: RawVolume): Volume {
   const { cinder, accessModes = [] } = spec;
   // A volume that has lost its claim still names it, and a new claim may have taken that name.
   const claimRef = UNBOUND.has(status.phase) ? undefined : spec.claimRef;
@@ -18,7 +18,7 @@ export function trimVolume({ metadata, spec = {}, status = {} }: RawVolume): Vol
     name: metadata.name,
     claim: claimRef?.name && `${claimRef.namespace ?? ""}/${claimRef.name}`,
     claimUid: claimRef?.uid,
-    nodeAffinity: trimNodeTerms(spec.nodeAffinity?.required),
+    nodeAffinity: transformNodeTerms(spec.nodeAffinity?.required),
     onHost: isOnHost(spec),
     driver: csi?.driver,
     attachedAs: csi && `kubernetes.io/csi/${csi.driver}^${csi.volumeHandle}`,
@@ -26,14 +26,14 @@ export function trimVolume({ metadata, spec = {}, status = {} }: RawVolume): Vol
   };
 }
 
-export const trimAttachment = ({ metadata, spec }: RawAttachment): Attachment => ({
+export const transformAttachment = ({ metadata, spec }: RawAttachment): VolumeAttachment => ({
   name: metadata.name,
   nodeName: spec.nodeName,
   driver: spec.attacher,
   volumeName: spec.source.persistentVolumeName,
 });
 
-export const trimDrivers = ({ metadata, spec }: RawCsiNode): NodeDrivers => ({
+export const transformCsiNode = ({ metadata, spec }: RawCsiNode): CsiNode => ({
   nodeName: metadata.name,
   // The list is null, not absent, on a node with no drivers.
   drivers: (spec.drivers as typeof spec.drivers | null)?.map(({ name }) => name) ?? [],

@@ -1,7 +1,7 @@
 import type { RawRule, RawWebhooks } from "../api-types.ts";
 
 /** A webhook that sees pod creations or evictions, and is reached through a Service. */
-export interface ServedWebhook {
+export interface ServiceWebhook {
   readonly webhook: string;
   readonly namespace: string;
   readonly service: string;
@@ -9,13 +9,13 @@ export interface ServedWebhook {
 
 const POD_RESOURCES = new Set(["*", "*/*", "pods", "pods/*", "pods/eviction", "*/eviction"]);
 
-const seesPods = ({ operations = [], apiGroups = [], resources = [], scope }: RawRule): boolean =>
+const matchesPods = ({ operations = [], apiGroups = [], resources = [], scope }: RawRule): boolean =>
   scope !== "Cluster" &&
   operations.some((operation) => operation === "*" || operation === "CREATE") &&
   apiGroups.some((group) => group === "*" || group === "") &&
   resources.some((resource) => POD_RESOURCES.has(resource));
 
-export const trimWebhooks = ({ webhooks = [] }: RawWebhooks): ServedWebhook[] =>
+export const transformWebhooks = ({ webhooks = [] }: RawWebhooks): ServiceWebhook[] =>
   webhooks.flatMap(({ name, rules, clientConfig: { service } }) =>
-    service && rules?.some(seesPods) ? { webhook: name, namespace: service.namespace, service: service.name } : [],
+    service && rules?.some(matchesPods) ? { webhook: name, namespace: service.namespace, service: service.name } : [],
   );

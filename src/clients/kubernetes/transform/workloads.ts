@@ -1,8 +1,8 @@
-import type { Budget, Workload } from "../../../engine/model/cluster.ts";
+import type { DisruptionBudget, Workload } from "../../../engine/model/cluster.ts";
 import { surgedFor } from "../drain/surge-record.ts";
 import type { RawBudget, RawDaemonSet, RawDeployment, RawStatefulSet, RawToleration } from "../api-types.ts";
-import { needsOf } from "./scheduling-constraints.ts";
-import { trimSelector } from "./selectors.ts";
+import { schedulingConstraintsOf } from "./scheduling-constraints.ts";
+import { transformSelector } from "./selectors.ts";
 
 type RawWorkload = RawDeployment | RawStatefulSet | RawDaemonSet;
 
@@ -16,28 +16,28 @@ function workloadOf(kind: Workload["kind"], raw: RawWorkload, specific: Partial<
     name,
     replicas: 0,
     ordered: false,
-    exclusive: false,
-    operated: ownerReferences.some(({ controller }) => controller),
+    neverSurges: false,
+    operatorManaged: ownerReferences.some(({ controller }) => controller),
     pinnedTo: raw.spec?.template.spec?.nodeName,
-    daemonNeeds: undefined,
+    daemonConstraints: undefined,
     surgedFor: undefined,
-    trouble: undefined,
+    createError: undefined,
     ...specific,
   };
 }
 
-export function trimDeployment(raw: RawDeployment): Workload | undefined {
+export function transformDeployment(raw: RawDeployment): Workload | undefined {
   const { replicas = 1, strategy } = raw.spec ?? {};
   const failure = raw.status?.conditions?.find(({ type, status }) => type === "ReplicaFailure" && status === "True");
   return workloadOf("Deployment", raw, {
     replicas,
-    exclusive: strategy?.type === "Recreate" || /^0+%?$/.test(String(strategy?.rollingUpdate?.maxSurge)),
+    neverSurges: strategy?.type === "Recreate" || /^0+%?$/.test(String(strategy?.rollingUpdate?.maxSurge)),
     surgedFor: surgedFor(raw),
-    trouble: failure?.message,
+    createError: failure?.message,
   });
 }
 
-export const trimStatefulSet = (raw: RawStatefulSet): Workload | undefined =>
+export const transformStatefulSet = (raw: RawStatefulSet): Workload | undefined =>
   workloadOf("StatefulSet", raw, {
     replicas: raw.spec?.replicas ?? 1,
     ordered: raw.spec?.podManagementPolicy !== "Parallel",
@@ -46,7 +46,7 @@ export const trimStatefulSet = (raw: RawStatefulSet): Workload | undefined =>
 const tolerating = (effect: string, ...conditions: string[]): RawToleration[] =>
   conditions.map((condition) => ({ key: `node.kubernetes.io/${condition}`, operator: "Exists", effect }));
 
-export function trimDaemonSet(raw: RawDaemonSet): Workload | undefined {
+export function transformDaemonSet(raw: RawDaemonSet): Workload | undefined {
   const { metadata, spec } = raw.spec?.template ?? {};
   const tolerations = [
     ...(spec?.tolerations ?? []),
@@ -55,23 +55,23 @@ export function trimDaemonSet(raw: RawDaemonSet): Workload | undefined {
     ...(spec?.hostNetwork ? tolerating("NoSchedule", "network-unavailable") : []),
   ];
   const source = { namespace: raw.metadata.namespace, labels: metadata?.labels ?? {}, spec: { ...spec, tolerations } };
-  return workloadOf("DaemonSet", raw, { daemonNeeds: needsOf(source) });
+  return workloadOf("DaemonSet", raw, { daemonConstraints: schedulingConstraintsOf(source) });
 }
 
-const UNCOUNTED = { disruptionsAllowed: 0, currentHealthy: 0, desiredHealthy: 0, expectedPods: 0 };
+const EMPTY_BUDGET_STATUS = { disruptionsAllowed: 0, currentHealthy: 0, desiredHealthy: 0, expectedPods: 0 };
 
-export function trimBudget({ metadata, spec = {}, status = UNCOUNTED }: RawBudget): Budget {
+export function transformBudget({ metadata, spec = {}, status = EMPTY_BUDGET_STATUS }: RawBudget): DisruptionBudget {
   const { namespace, name, resourceVersion, generation = 1, ownerReferences = [] } = metadata;
-  const counts = { ...UNCOUNTED, ...status };
+  const counts = { ...EMPTY_BUDGET_STATUS, ...status };
   return {
     id: `${namespace}/${name}`,
     namespace,
     resourceVersion,
-    selector: trimSelector(spec.selector),
+    selector: transformSelector(spec.selector),
     minAvailable: spec.minAvailable,
     maxUnavailable: spec.maxUnavailable,
     alwaysAllowsUnhealthy: spec.unhealthyPodEvictionPolicy === "AlwaysAllow",
-    operated: ownerReferences.length > 0,
+    operatorManaged: ownerReferences.length > 0,
     observed: (status.observedGeneration ?? 0) >= generation,
     allowed: counts.disruptionsAllowed,
     healthy: counts.currentHealthy,

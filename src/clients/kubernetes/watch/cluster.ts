@@ -1,57 +1,68 @@
 /** All the watches that the engine's model needs, as one stream of changes. */
 import { isDeepStrictEqual } from "node:util";
 import type { ClusterChange, ClusterObjects, WebhookBackend } from "../../../engine/model/cluster.ts";
-import type { Api } from "../http/client.ts";
-import type { Resource } from "../http/paths.ts";
-import { trimNode } from "../transform/node.ts";
-import { trimPod } from "../transform/pod.ts";
-import { type Service, trimService } from "../transform/services.ts";
-import { trimAttachment, trimDrivers, trimVolume } from "../transform/storage.ts";
-import { trimWebhooks } from "../transform/webhooks.ts";
-import { trimBudget, trimDaemonSet, trimDeployment, trimStatefulSet } from "../transform/workloads.ts";
-import { Mirror, WATCH_TIMING } from "./informer.ts";
+import type { KubeClient } from "../http/client.ts";
+import type { ResourceName } from "../http/paths.ts";
+import { transformNode } from "../transform/node.ts";
+import { transformPod } from "../transform/pod.ts";
+import { type Service, transformService } from "../transform/services.ts";
+import { transformAttachment, transformCsiNode, transformVolume } from "../transform/storage.ts";
+import { transformWebhooks } from "../transform/webhooks.ts";
+import {
+  transformBudget,
+  transformDaemonSet,
+  transformDeployment,
+  transformStatefulSet,
+} from "../transform/workloads.ts";
+import { Informer, WATCH_TIMING } from "./informer.ts";
 
-type Trim<Item> = (raw: never) => Item | undefined;
-type MakeMirror = <Item>(
-  resource: Resource,
-  trim: Trim<Item>,
+type Transform<Item> = (raw: never) => Item | undefined;
+type InformerFactory = <Item>(
+  resource: ResourceName,
+  transform: Transform<Item>,
   onChange: (item: Item, removed: boolean) => void,
-) => Mirror<Item>;
+) => Informer<Item>;
 
 export async function watchCluster(
-  api: Api,
+  api: KubeClient,
   onChange: (change: ClusterChange) => void,
-  onHealth: (trouble: string | undefined) => void,
+  onHealth: (watchError: string | undefined) => void,
   timing = WATCH_TIMING,
 ): Promise<void> {
   const report = healthReporter(onHealth);
-  const mirror: MakeMirror = (resource, trim, onItem) =>
-    new Mirror(api, { resource, trim, timing, onChange: onItem, onHealth: (trouble) => report(resource, trouble) });
-  const modelled = <Kind extends keyof ClusterObjects>(
+  const newInformer: InformerFactory = (resource, transform, onItem) =>
+    new Informer(api, {
+      resource,
+      transform,
+      timing,
+      onChange: onItem,
+      onHealth: (watchError) => report(resource, watchError),
+    });
+  const modelInformer = <Kind extends keyof ClusterObjects>(
     kind: Kind,
-    resource: Resource,
-    trim: Trim<ClusterObjects[Kind]>,
+    resource: ResourceName,
+    transform: Transform<ClusterObjects[Kind]>,
   ) =>
-    mirror(resource, trim, (object, removed) =>
+    newInformer(resource, transform, (object, removed) =>
       onChange({ kind, object, ...(removed && { removed }) } as ClusterChange),
     );
 
-  const mirrors = [
-    modelled("node", "nodes", trimNode),
-    modelled("pod", "pods", trimPod),
-    modelled("workload", "deployments", trimDeployment),
-    modelled("workload", "statefulsets", trimStatefulSet),
-    modelled("workload", "daemonsets", trimDaemonSet),
-    modelled("budget", "poddisruptionbudgets", trimBudget),
-    modelled("volume", "persistentvolumes", trimVolume),
-    modelled("attachment", "volumeattachments", trimAttachment),
-    modelled("drivers", "csinodes", trimDrivers),
-    ...serviceMirrors(mirror, onChange),
+  const informers = [
+    modelInformer("node", "nodes", transformNode),
+    modelInformer("pod", "pods", transformPod),
+    modelInformer("workload", "deployments", transformDeployment),
+    modelInformer("workload", "statefulsets", transformStatefulSet),
+    modelInformer("workload", "daemonsets", transformDaemonSet),
+    modelInformer("budget", "poddisruptionbudgets", transformBudget),
+    modelInformer("volume", "persistentvolumes", transformVolume),
+    modelInformer("attachment", "volumeattachments", transformAttachment),
+    modelInformer("drivers", "csinodes", transformCsiNode),
+    ...serviceInformers(newInformer, onChange),
   ];
   const failed = new AbortController();
   const signal = AbortSignal.any([api.signal, failed.signal]);
   try {
-    await Promise.all(mirrors.map((each) => each.start(signal)));
+    await Promise.all(informers.map((each) => each.start(signal)));
   } catch (error) {
     failed.abort();
     throw error;
@@ -59,13 +70,15 @@ export async function watchCluster(
 }
 
 /** Reports the oldest trouble of any watch, whenever that changes. */
-function healthReporter(onHealth: (trouble: string | undefined) => void): (of: Resource, trouble?: string) => void {
-  const troubles = new Map<Resource, string>();
+function healthReporter(
+  onHealth: (watchError: string | undefined) => void,
+): (of: ResourceName, watchError?: string) => void {
+  const watchErrors = new Map<ResourceName, string>();
   let reported: string | undefined;
-  return (resource, trouble) => {
-    if (trouble === undefined) troubles.delete(resource);
-    else troubles.set(resource, trouble);
-    const [oldest] = troubles.values();
+  return (resource, watchError) => {
+    if (watchError === undefined) watchErrors.delete(resource);
+    else watchErrors.set(resource, watchError);
+    const [oldest] = watchErrors.values();
     if (oldest === reported) return;
     reported = oldest;
     onHealth(oldest);
@@ -73,9 +86,12 @@ function healthReporter(onHealth: (trouble: string | undefined) => void): (of: R
 }
 
 /** One watch of Services tells of load balancers, and of the pods behind webhooks. */
-function serviceMirrors(mirror: MakeMirror, onChange: (change: ClusterChange) => void): Pick<Mirror<never>, "start">[] {
+function serviceInformers(
+  newInformer: InformerFactory,
+  onChange: (change: ClusterChange) => void,
+): Pick<Informer<never>, "start">[] {
   let reported: WebhookBackend[] = [];
-  const join = (): void => {
+  const reportWebhookBackends = (): void => {
     const backends = configurations
       .flatMap((each) => each.items().flat())
       .flatMap(({ webhook, namespace, service }) => {
@@ -86,20 +102,20 @@ function serviceMirrors(mirror: MakeMirror, onChange: (change: ClusterChange) =>
     reported = backends;
     onChange({ kind: "webhooks", backends });
   };
-  const balanced = new Set<string>();
+  const loadBalancerNames = new Set<string>();
   const onService = ({ name, loadBalancer }: Service, removed: boolean): void => {
     if (loadBalancer && !removed) {
-      balanced.add(name);
+      loadBalancerNames.add(name);
       onChange({ kind: "loadBalancer", object: loadBalancer });
-    } else if (balanced.delete(name)) {
+    } else if (loadBalancerNames.delete(name)) {
       onChange({ kind: "loadBalancer", object: { name, nodeSelector: [] }, removed: true });
     }
-    join();
+    reportWebhookBackends();
   };
-  const services = mirror("services", trimService, onService);
+  const services = newInformer("services", transformService, onService);
   const configurations = [
-    mirror("mutatingwebhookconfigurations", trimWebhooks, join),
-    mirror("validatingwebhookconfigurations", trimWebhooks, join),
+    newInformer("mutatingwebhookconfigurations", transformWebhooks, reportWebhookBackends),
+    newInformer("validatingwebhookconfigurations", transformWebhooks, reportWebhookBackends),
   ];
   return [services, ...configurations];
 }

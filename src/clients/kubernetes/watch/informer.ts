@@ -1,62 +1,62 @@
 /** Keeps a trimmed copy of one resource current, by listing it and then watching it. */
 import { isDeepStrictEqual } from "node:util";
 import { isTransient, messageOf } from "../../../lib/errors.ts";
-import type { Api } from "../http/client.ts";
-import { ApiError, hasCode, type Status } from "../http/errors.ts";
-import { pathOf, type Resource } from "../http/paths.ts";
-import type { Stored } from "../api-types.ts";
+import type { KubeClient } from "../http/client.ts";
+import { ApiError, hasCode, type ApiStatus } from "../http/errors.ts";
+import { pathOf, type ResourceName } from "../http/paths.ts";
+import type { RawObject } from "../api-types.ts";
 
 export interface WatchTiming {
   /**
    * A watch that is silent for this long may have stalled, and is opened again. That alone is no trouble: bookmarks
    * come about once a minute, but none while the server's cache of a quiet resource is older than our list.
    */
-  readonly silenceMs: number;
+  readonly idleTimeoutMs: number;
   /** Taking longer than this to open a watch is trouble. */
   readonly openMs: number;
   readonly firstRetryMs: number;
-  readonly longestRetryMs: number;
+  readonly maxRetryMs: number;
 }
 
-export const WATCH_TIMING: WatchTiming = { silenceMs: 90_000, openMs: 3000, firstRetryMs: 200, longestRetryMs: 5000 };
+export const WATCH_TIMING: WatchTiming = { idleTimeoutMs: 90_000, openMs: 3000, firstRetryMs: 200, maxRetryMs: 5000 };
 
-export interface MirrorOptions<Item> {
-  readonly resource: Resource;
+export interface InformerOptions<Item> {
+  readonly resource: ResourceName;
   /** Follows this one object, and needs no right to any other namespace. */
   readonly only?: { readonly namespace: string; readonly name: string };
   /** An object for which it returns nothing counts as absent. */
-  readonly trim: (raw: never) => Item | undefined;
+  readonly transform: (raw: never) => Item | undefined;
   readonly onChange: (item: Item, removed: boolean) => void;
-  readonly onHealth: (trouble: string | undefined) => void;
+  readonly onHealth: (watchError: string | undefined) => void;
   readonly timing: WatchTiming;
 }
 
-interface Entry<Item> {
+interface CacheEntry<Item> {
   readonly uid: string;
   readonly item: Item;
 }
 
 type WatchEvent =
-  | { readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; readonly object: Stored }
-  | { readonly type: "ERROR"; readonly object: Status };
+  | { readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; readonly object: RawObject }
+  | { readonly type: "ERROR"; readonly object: ApiStatus };
 
-const keyOf = ({ metadata: { namespace = "", name } }: Stored): string => `${namespace}/${name}`;
+const keyOf = ({ metadata: { namespace = "", name } }: RawObject): string => `${namespace}/${name}`;
 
 /** Our place in the history is gone, or lies ahead of a server that was restored from a backup. */
-const needsList = (error: unknown): boolean =>
+const needsRelist = (error: unknown): boolean =>
   hasCode(error, 410) ||
   (error instanceof ApiError &&
     (error.status?.details?.causes?.some(({ reason }) => reason === "ResourceVersionTooLarge") ?? false));
 
-export class Mirror<Item> {
-  readonly #api: Api;
-  readonly #options: MirrorOptions<Item>;
-  readonly #entries = new Map<string, Entry<Item>>();
+export class Informer<Item> {
+  readonly #api: KubeClient;
+  readonly #options: InformerOptions<Item>;
+  readonly #entries = new Map<string, CacheEntry<Item>>();
   readonly #path: string;
   readonly #filter: Record<string, string>;
   #resourceVersion: string | undefined;
 
-  constructor(api: Api, options: MirrorOptions<Item>) {
+  constructor(api: KubeClient, options: InformerOptions<Item>) {
     this.#api = api;
     this.#options = options;
     const { resource, only } = options;
@@ -76,11 +76,11 @@ export class Mirror<Item> {
   async start(signal: AbortSignal): Promise<void> {
     await this.#list(signal);
     await new Promise<void>((resolve, reject) => {
-      this.#follow(signal, resolve).catch(reject);
+      this.#watchLoop(signal, resolve).catch(reject);
     });
   }
 
-  async #follow(signal: AbortSignal, onStarted: () => void): Promise<void> {
+  async #watchLoop(signal: AbortSignal, onStarted: () => void): Promise<void> {
     const { resource, onHealth, timing } = this.#options;
     const progress = { started: false };
     let overdue: NodeJS.Timeout | undefined;
@@ -97,20 +97,19 @@ export class Mirror<Item> {
       }
       try {
         await this.#watch(this.#resourceVersion ?? (await this.#list(signal)), signal, onOpen);
-        if (failures > 0 && performance.now() - openedAt < timing.longestRetryMs) {
+        if (failures > 0 && performance.now() - openedAt < timing.maxRetryMs) {
           onHealth(`The watch of ${resource} keeps ending at once. Check the proxies before the API server.`);
         }
       } catch (error) {
         signal.throwIfAborted();
-        if (needsList(error)) this.#resourceVersion = undefined;
+        if (needsRelist(error)) this.#resourceVersion = undefined;
         else if (!progress.started && !(isTransient(error) && failures < 4)) throw error;
         onHealth(`The watch of ${resource} is interrupted. ${messageOf(error)}`);
       } finally {
         clearTimeout(overdue);
       }
-      if (performance.now() - openedAt >= timing.longestRetryMs) failures = 0;
-      const backoffMs =
-        Math.min(timing.firstRetryMs * 2 ** failures, timing.longestRetryMs) * (0.5 + Math.random() / 2);
+      if (performance.now() - openedAt >= timing.maxRetryMs) failures = 0;
+      const backoffMs = Math.min(timing.firstRetryMs * 2 ** failures, timing.maxRetryMs) * (0.5 + Math.random() / 2);
       await this.#api.sleep(Math.max(backoffMs, this.#api.transport.pauseMs));
     }
   }
@@ -119,7 +118,7 @@ export class Mirror<Item> {
     signal.throwIfAborted();
     const { items, resourceVersion } = await this.#api.list(
       this.#path,
-      (raw: Stored) => [keyOf(raw), this.#entryOf(raw)] as const,
+      (raw: RawObject) => [keyOf(raw), this.#entryOf(raw)] as const,
       this.#filter,
     );
     signal.throwIfAborted();
@@ -134,7 +133,7 @@ export class Mirror<Item> {
     const { resource, timing } = this.#options;
     const query = { ...this.#filter, watch: "true", allowWatchBookmarks: "true", resourceVersion };
     const call = { method: "GET", path: this.#path, query } as const;
-    for await (const line of this.#api.transport.lines(call, { signal, silenceMs: timing.silenceMs, onOpen })) {
+    for await (const line of this.#api.transport.lines(call, { signal, idleTimeoutMs: timing.idleTimeoutMs, onOpen })) {
       signal.throwIfAborted();
       const { type, object } = JSON.parse(line) as WatchEvent;
       if (type === "ERROR") throw new ApiError(`the watch of ${resource}`, object.code ?? 500, object);
@@ -143,12 +142,12 @@ export class Mirror<Item> {
     }
   }
 
-  #entryOf(raw: Stored): Entry<Item> | undefined {
-    const item = this.#options.trim(raw as never);
+  #entryOf(raw: RawObject): CacheEntry<Item> | undefined {
+    const item = this.#options.transform(raw as never);
     return item === undefined ? undefined : { uid: raw.metadata.uid, item };
   }
 
-  #set(key: string, entry: Entry<Item> | undefined): void {
+  #set(key: string, entry: CacheEntry<Item> | undefined): void {
     const known = this.#entries.get(key);
     if (isDeepStrictEqual(known, entry)) return;
     if (known && known.uid !== entry?.uid) {

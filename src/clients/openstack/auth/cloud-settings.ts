@@ -1,29 +1,35 @@
 import {
-  cloudFault,
+  cloudConfigError,
   type CloudsFile,
-  findFile,
+  findCloudsFile,
   mergeSettings,
-  type Place,
+  type ProcessEnvironment,
   searchDirectories,
-  type Tree,
-  treeOf,
+  type SettingsTree,
+  asSettingsTree,
 } from "./clouds-yaml.ts";
-import { fillersFor, refuseOtherPlace, spellVariable, type Variables, variablesIn } from "./env-variables.ts";
+import {
+  envDefaultsFor,
+  assertEnvMatchesCloud,
+  osVariableName,
+  type OsVariables,
+  osVariablesOf,
+} from "./env-variables.ts";
 
-export interface Choice extends Place {
+export interface CloudSelection extends ProcessEnvironment {
   /** An entry of clouds.yaml. Defaults to `OS_CLOUD`, and without that the `OS_*` variables are used. */
   readonly cloud?: string | undefined;
   readonly region?: string | undefined;
 }
 
 /** One cloud's settings, with those under `auth` lifted to the top. */
-export interface Source {
+export interface CloudSettings {
   readonly description: string;
   readonly region: string | undefined;
   /** The first of these keys that is set. */
   readonly get: (...keys: readonly string[]) => string | undefined;
   /** How the user writes this key here. */
-  readonly spell: (key: string) => string;
+  readonly displayKey: (key: string) => string;
 }
 
 /** The SDK's name for the cloud that the variables describe. */
@@ -32,85 +38,92 @@ const VARIABLES_CLOUD = "envvars";
 const textOf = (value: unknown): string | undefined => (typeof value === "string" && value !== "" ? value : undefined);
 
 const getter =
-  (settings: Tree): Source["get"] =>
+  (settings: SettingsTree): CloudSettings["get"] =>
   (...keys) =>
     keys.map((key) => textOf(settings[key])).find((value) => value !== undefined);
 
-export function chooseSource(choice: Choice): Source {
-  const variables = variablesIn(choice.env);
-  const name = textOf(choice.cloud) ?? variables.cloud;
+export function resolveCloudSettings(selection: CloudSelection): CloudSettings {
+  const variables = osVariablesOf(selection.env);
+  const name = textOf(selection.cloud) ?? variables.cloud;
   if (name !== undefined && name !== (variables.cloud_name ?? VARIABLES_CLOUD))
-    return fromFiles(name, choice, variables);
-  if (variables.auth_url) return fromVariables(variables, choice);
-  const file = findFile("clouds", choice);
-  throw cloudFault(
+    return fromFiles(name, selection, variables);
+  if (variables.auth_url) return fromVariables(variables, selection);
+  const file = findCloudsFile("clouds", selection);
+  throw cloudConfigError(
     "no OpenStack credentials were found. Set this key or OS_CLOUD to an entry of clouds.yaml" +
       `${file ? ` (${describeEntries(file)})` : ""}, or set OS_AUTH_URL and the other OS_* variables.`,
   );
 }
 
-function fromVariables(variables: Variables, { region }: Choice): Source {
+function fromVariables(variables: OsVariables, { region }: CloudSelection): CloudSettings {
   return {
     description: "the OS_* environment variables",
     region: region ?? variables.region_name,
     get: getter(variables),
-    spell: spellVariable,
+    displayKey: osVariableName,
   };
 }
 
-const entryIn = (file: CloudsFile | undefined, name: string): unknown => treeOf(file?.content.clouds)[name];
+const entryIn = (file: CloudsFile | undefined, name: string): unknown => asSettingsTree(file?.content.clouds)[name];
 
 function describeEntries({ path, content }: CloudsFile): string {
-  const names = Object.keys(treeOf(content.clouds));
+  const names = Object.keys(asSettingsTree(content.clouds));
   return `${path} has ${names.length > 0 ? names.join(", ") : 'no entry under "clouds"'}`;
 }
 
-function fromFiles(name: string, choice: Choice, variables: Variables): Source {
-  const [clouds, secure] = [findFile("clouds", choice), findFile("secure", choice)];
-  const holders = [clouds, secure].flatMap((file) => (file && entryIn(file, name) !== undefined ? file.path : []));
-  const subject = `cloud "${name}"${choice.cloud ? "" : " (from OS_CLOUD)"}`;
-  if (holders.length === 0) {
-    throw cloudFault(
+function fromFiles(name: string, selection: CloudSelection, variables: OsVariables): CloudSettings {
+  const [clouds, secure] = [findCloudsFile("clouds", selection), findCloudsFile("secure", selection)];
+  const definingFiles = [clouds, secure].flatMap((file) =>
+    file && entryIn(file, name) !== undefined ? file.path : [],
+  );
+  const subject = `cloud "${name}"${selection.cloud ? "" : " (from OS_CLOUD)"}`;
+  if (definingFiles.length === 0) {
+    throw cloudConfigError(
       clouds
         ? `there is no ${subject}: ${describeEntries(clouds)}. Name one of its entries, or add this one.`
-        : `${subject} needs a clouds.yaml, and there is none in ${searchDirectories(choice).join(", ")}. ` +
+        : `${subject} needs a clouds.yaml, and there is none in ${searchDirectories(selection).join(", ")}. ` +
             "Put it there, or set OS_CLIENT_CONFIG_FILE to its path.",
     );
   }
   const own = mergeSettings(entryIn(clouds, name), entryIn(secure, name));
-  const place = `${subject} in ${holders.join(" and ")}`;
-  const entry = mergeSettings(profileOf(own, choice), own);
-  const { region, values } = chooseRegion(entry, choice.region, variables, place);
-  const settings = flatten(mergeSettings(entry, values), place);
-  if (!choice.cloud) {
+  const location = `${subject} in ${definingFiles.join(" and ")}`;
+  const entry = mergeSettings(profileOf(own, selection), own);
+  const { region, values } = chooseRegion(entry, selection.region, variables, location);
+  const settings = flatten(mergeSettings(entry, values), location);
+  if (!selection.cloud) {
     const url = textOf(settings.auth_url)?.replace("{region_name}", region ?? "");
-    refuseOtherPlace({ ...settings, auth_url: url, region_name: choice.region ? undefined : region }, variables, place);
+    assertEnvMatchesCloud(
+      { ...settings, auth_url: url, region_name: selection.region ? undefined : region },
+      variables,
+      location,
+    );
   }
-  const fillers = fillersFor(settings, variables, !choice.cloud);
-  const borrowed = Object.keys(fillers).map(spellVariable);
+  const envDefaults = envDefaultsFor(settings, variables, !selection.cloud);
+  const envNames = Object.keys(envDefaults).map(osVariableName);
   return {
-    description: borrowed.length > 0 ? `${place}, with ${borrowed.join(", ")}` : place,
+    description: envNames.length > 0 ? `${location}, with ${envNames.join(", ")}` : location,
     region,
-    get: getter({ ...fillers, ...settings }),
-    spell: (key) => (key in fillers ? spellVariable(key) : key),
+    get: getter({ ...envDefaults, ...settings }),
+    displayKey: (key) => (key in envDefaults ? osVariableName(key) : key),
   };
 }
 
 /** Where both places have a key, the `openstack` command takes the outer one and its SDK the inner. */
-function flatten(entry: Tree, place: string): Tree {
-  const auth = treeOf(entry.auth);
-  const twice = Object.keys(auth).find((key) => textOf(entry[key]) !== undefined && entry[key] !== auth[key]);
-  if (twice) throw cloudFault(`${place} has one ${twice} under auth and another beside it. Remove one.`);
+function flatten(entry: SettingsTree, location: string): SettingsTree {
+  const auth = asSettingsTree(entry.auth);
+  const conflictingKey = Object.keys(auth).find((key) => textOf(entry[key]) !== undefined && entry[key] !== auth[key]);
+  if (conflictingKey)
+    throw cloudConfigError(`${location} has one ${conflictingKey} under auth and another beside it. Remove one.`);
   return mergeSettings(entry, auth);
 }
 
-function profileOf(entry: Tree, place: Place): unknown {
+function profileOf(entry: SettingsTree, environment: ProcessEnvironment): unknown {
   const name = getter(entry)("profile", "cloud");
   if (name === undefined) return undefined;
-  const file = findFile("clouds-public", place);
-  const profile = treeOf(file?.content["public-clouds"])[name];
+  const file = findCloudsFile("clouds-public", environment);
+  const profile = asSettingsTree(file?.content["public-clouds"])[name];
   if (profile === undefined && mergeSettings(entry, entry.auth).auth_url === undefined) {
-    throw cloudFault(
+    throw cloudConfigError(
       `the profile "${name}" is not in a clouds-public.yaml, and the SDK's built-in profiles are not known here. ` +
         "Add auth_url to the cloud's entry.",
     );
@@ -118,16 +131,16 @@ function profileOf(entry: Tree, place: Place): unknown {
   return profile;
 }
 
-const regionsIn = (written: unknown): Tree[] =>
+const regionsIn = (written: unknown): SettingsTree[] =>
   (Array.isArray(written) ? written : (textOf(written)?.split(",") ?? [])).map((item: unknown) =>
-    typeof item === "string" ? { name: item.trim() } : treeOf(item),
+    typeof item === "string" ? { name: item.trim() } : asSettingsTree(item),
   );
 
 function chooseRegion(
-  entry: Tree,
+  entry: SettingsTree,
   configured: string | undefined,
-  variables: Variables,
-  place: string,
+  variables: OsVariables,
+  location: string,
 ): { region: string | undefined; values: unknown } {
   // An old form lists them in region_name.
   const named = regionsIn(entry.region_name);
@@ -137,5 +150,7 @@ function chooseRegion(
   const found = listed.find(({ name }) => name === region);
   if (found || listed.length === 0 || region === only) return { region, values: found?.values };
   const names = listed.map(({ name }) => textOf(name)).join(", ");
-  throw cloudFault(`${place} has no region "${region ?? ""}". Set region or OS_REGION_NAME to one of ${names}.`);
+  throw cloudConfigError(
+    `${location} has no region "${region ?? ""}". Set region or OS_REGION_NAME to one of ${names}.`,
+  );
 }

@@ -2,19 +2,19 @@ import { homedir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import type { Env } from "../../../lib/env.ts";
 import { readTextFile } from "../../../lib/text-file.ts";
-import { parseYaml, YamlFault } from "../../../lib/yaml.ts";
+import { parseYaml, YamlError } from "../../../lib/yaml.ts";
 import { ConfigError } from "../../../lib/errors.ts";
 
-export type Tree = Readonly<Record<string, unknown>>;
+export type SettingsTree = Readonly<Record<string, unknown>>;
 
-export interface Place {
+export interface ProcessEnvironment {
   readonly env: Env;
   readonly cwd: string;
 }
 
 export interface CloudsFile {
   readonly path: string;
-  readonly content: Tree;
+  readonly content: SettingsTree;
 }
 
 const PATH_VARIABLES = {
@@ -23,15 +23,16 @@ const PATH_VARIABLES = {
   "clouds-public": "OS_CLIENT_VENDOR_FILE",
 } as const;
 
-export const cloudFault = (message: string): ConfigError => new ConfigError([{ path: "cloud", message }]);
+export const cloudConfigError = (message: string): ConfigError => new ConfigError([{ path: "cloud", message }]);
 
-const isTree = (value: unknown): value is Tree => typeof value === "object" && value !== null && !Array.isArray(value);
-export const treeOf = (value: unknown): Tree => (isTree(value) ? value : {});
+const isTree = (value: unknown): value is SettingsTree =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+export const asSettingsTree = (value: unknown): SettingsTree => (isTree(value) ? value : {});
 
 /** Later trees win, key by key. Dashes in keys become underscores. */
-export function mergeSettings(...trees: readonly unknown[]): Tree {
+export function mergeSettings(...trees: readonly unknown[]): SettingsTree {
   const merged = new Map<string, unknown>();
-  for (const [written, value] of trees.flatMap((tree) => Object.entries(treeOf(tree)))) {
+  for (const [written, value] of trees.flatMap((tree) => Object.entries(asSettingsTree(tree)))) {
     const key = written.replaceAll("-", "_");
     if (value !== null && value !== "") merged.set(key, isTree(value) ? mergeSettings(merged.get(key), value) : value);
   }
@@ -40,10 +41,10 @@ export function mergeSettings(...trees: readonly unknown[]): Tree {
 
 const homeOf = (env: Env): string => env.HOME ?? homedir();
 
-export const expandPath = (path: string, { env, cwd }: Place): string =>
+export const expandPath = (path: string, { env, cwd }: ProcessEnvironment): string =>
   path.startsWith("~/") ? join(homeOf(env), path.slice(2)) : resolve(cwd, path);
 
-export function searchDirectories({ env, cwd }: Place): string[] {
+export function searchDirectories({ env, cwd }: ProcessEnvironment): string[] {
   const home = homeOf(env);
   const user = [env.XDG_CONFIG_HOME, join(env.SNAP_REAL_HOME ?? home, ".config")];
   if (process.platform === "darwin") user.unshift(join(home, "Library", "Application Support"));
@@ -52,16 +53,19 @@ export function searchDirectories({ env, cwd }: Place): string[] {
 }
 
 /** The first file of its kind. Like the SDK, this never merges two of one kind. */
-export function findFile(kind: keyof typeof PATH_VARIABLES, place: Place): CloudsFile | undefined {
+export function findCloudsFile(
+  kind: keyof typeof PATH_VARIABLES,
+  environment: ProcessEnvironment,
+): CloudsFile | undefined {
   const variable = PATH_VARIABLES[kind];
-  const named = place.env[variable];
+  const named = environment.env[variable];
   if (named) {
-    const file = load(expandPath(named, place));
+    const file = load(expandPath(named, environment));
     // Searching on could find a cloud of the same name that is another cloud.
-    if (!file) throw cloudFault(`${variable} names ${named}, which does not exist. Correct it or unset it.`);
+    if (!file) throw cloudConfigError(`${variable} names ${named}, which does not exist. Correct it or unset it.`);
     return file;
   }
-  for (const directory of searchDirectories(place)) {
+  for (const directory of searchDirectories(environment)) {
     for (const extension of ["yaml", "yml", "json"]) {
       const file = load(join(directory, `${kind}.${extension}`));
       if (file) return file;
@@ -76,7 +80,9 @@ export function readIfPresent(path: string): string | undefined {
   } catch (error) {
     const { code = "unknown error" } = error as NodeJS.ErrnoException;
     if (code === "ENOENT" || code === "ENOTDIR") return undefined;
-    throw cloudFault(`cannot read ${path} (${code}). Check that it is the right file, and that this user may read it.`);
+    throw cloudConfigError(
+      `cannot read ${path} (${code}). Check that it is the right file, and that this user may read it.`,
+    );
   }
 }
 
@@ -84,8 +90,8 @@ function load(path: string): CloudsFile | undefined {
   const text = readIfPresent(path);
   if (text === undefined) return undefined;
   try {
-    return { path, content: treeOf(parseYaml(text, { asText: true, lenient: true }).value) };
+    return { path, content: asSettingsTree(parseYaml(text, { asText: true, lenient: true }).value) };
   } catch (error) {
-    throw error instanceof YamlFault ? cloudFault(`${path} ${error.message}`) : error;
+    throw error instanceof YamlError ? cloudConfigError(`${path} ${error.message}`) : error;
   }
 }

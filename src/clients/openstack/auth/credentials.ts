@@ -1,7 +1,7 @@
 import type { ConfigError } from "../../../lib/errors.ts";
 import type { Tls } from "../http/transport.ts";
-import { cloudFault, expandPath, type Place, readIfPresent } from "./clouds-yaml.ts";
-import { type Choice, chooseSource, type Source } from "./cloud-settings.ts";
+import { cloudConfigError, expandPath, type ProcessEnvironment, readIfPresent } from "./clouds-yaml.ts";
+import { type CloudSelection, resolveCloudSettings, type CloudSettings } from "./cloud-settings.ts";
 
 export interface Credentials {
   /** Where they came from, in words. */
@@ -20,15 +20,15 @@ export interface Credentials {
 
 type Login = Pick<Credentials, "method" | "auth">;
 
-export function loadCredentials(choice: Choice): Credentials {
-  const source = chooseSource(choice);
+export function loadCredentials(selection: CloudSelection): Credentials {
+  const source = resolveCloudSettings(selection);
   return {
     source: source.description,
     authUrl: authUrlOf(source),
     ...loginOf(source),
     region: source.region,
     interface: source.get("interface", "endpoint_type") ?? "public",
-    tls: tlsOf(source, choice),
+    tls: tlsOf(source, selection),
     serviceSetting: (types, key) =>
       source
         .get(...types.map((type) => `${type.replaceAll("-", "_")}_${key}`))
@@ -36,37 +36,37 @@ export function loadCredentials(choice: Choice): Credentials {
   };
 }
 
-const missing = (source: Source, ...keys: readonly string[]): ConfigError =>
-  cloudFault(`${keys.map(source.spell).join(" or ")} is missing from ${source.description}. Add it.`);
+const missing = (source: CloudSettings, ...keys: readonly string[]): ConfigError =>
+  cloudConfigError(`${keys.map(source.displayKey).join(" or ")} is missing from ${source.description}. Add it.`);
 
-function required(source: Source, key: string): string {
+function required(source: CloudSettings, key: string): string {
   const value = source.get(key);
   if (value === undefined) throw missing(source, key);
   return value;
 }
 
-function authUrlOf(source: Source): string {
+function authUrlOf(source: CloudSettings): string {
   const url = URL.parse(required(source, "auth_url").replace("{region_name}", source.region ?? ""));
   if (!url || !/^https?:$/.test(url.protocol)) {
-    throw cloudFault(
-      `${source.spell("auth_url")} in ${source.description} is not an http:// or https:// URL. Give Keystone's address.`,
+    throw cloudConfigError(
+      `${source.displayKey("auth_url")} in ${source.description} is not an http:// or https:// URL. Give Keystone's address.`,
     );
   }
   return `${url.origin}${url.pathname.replace(/(\/v[23](\.\d+)?)?\/*$/, "")}/v3`;
 }
 
-function loginOf(source: Source): Login {
+function loginOf(source: CloudSettings): Login {
   const hasCredential = source.get("application_credential_id", "application_credential_secret") !== undefined;
   const type = source.get("auth_type", "auth_plugin") ?? (hasCredential ? "v3applicationcredential" : "password");
   if (/^(v3)?password$/.test(type)) return passwordLogin(source);
   if (/^(v3)?application_?credential$/.test(type)) return credentialLogin(source);
-  throw cloudFault(
-    `${source.spell("auth_type")} is "${type}" in ${source.description}, but a rollout must be able to log in again ` +
+  throw cloudConfigError(
+    `${source.displayKey("auth_type")} is "${type}" in ${source.description}, but a rollout must be able to log in again ` +
       'by itself. Use a password, or make an application credential with "openstack application credential create".',
   );
 }
 
-function passwordLogin(source: Source): Login {
+function passwordLogin(source: CloudSettings): Login {
   const user = userOf(source);
   const secret = required(source, "password");
   const identity = { methods: ["password"], password: { user: { ...user, password: secret } } };
@@ -74,7 +74,7 @@ function passwordLogin(source: Source): Login {
 }
 
 /** It carries its own project, and Keystone refuses it if a scope is sent. */
-function credentialLogin(source: Source): Login {
+function credentialLogin(source: CloudSettings): Login {
   const id = source.get("application_credential_id");
   const name = source.get("application_credential_name");
   if (id === undefined && name === undefined) throw missing(source, "application_credential_id");
@@ -84,7 +84,7 @@ function credentialLogin(source: Source): Login {
   return { method: "application credential", auth: { identity } };
 }
 
-function userOf(source: Source): object {
+function userOf(source: CloudSettings): object {
   const id = source.get("user_id");
   const name = source.get("username", "user_name");
   if (id !== undefined) return { id };
@@ -93,7 +93,7 @@ function userOf(source: Source): object {
 }
 
 /** A password login with no project succeeds, but has no catalog. */
-function projectOf(source: Source): object {
+function projectOf(source: CloudSettings): object {
   const id = source.get("project_id", "tenant_id");
   const name = source.get("project_name", "tenant_name");
   if (id !== undefined) return { id };
@@ -102,9 +102,9 @@ function projectOf(source: Source): object {
 }
 
 /** Told of version 3, the `openstack` command gives the default domain to whichever has none. Otherwise it fails. */
-function domainOf({ get }: Source, whose: "user_" | "project_"): object {
-  const borrowed = get("identity_api_version") === "3" ? [] : ["user_", "project_"];
-  for (const prefix of [whose, "", "default_", ...borrowed]) {
+function domainOf({ get }: CloudSettings, ownPrefix: "user_" | "project_"): object {
+  const fallbackPrefixes = get("identity_api_version") === "3" ? [] : ["user_", "project_"];
+  for (const prefix of [ownPrefix, "", "default_", ...fallbackPrefixes]) {
     const id = get(`${prefix}domain_id`, ...(prefix === "default_" ? ["default_domain"] : []));
     const name = get(`${prefix}domain_name`);
     if (id !== undefined) return { id };
@@ -116,21 +116,21 @@ function domainOf({ get }: Source, whose: "user_" | "project_"): object {
 const YES = /^(true|yes|on|1)$/i;
 const NO = /^(false|no|off|0)$/i;
 
-function tlsOf(source: Source, place: Place): Tls {
+function tlsOf(source: CloudSettings, environment: ProcessEnvironment): Tls {
   const pemAt = (path: string | undefined, what: string): string | undefined => {
     if (path === undefined) return undefined;
-    const text = readIfPresent(expandPath(path, place));
+    const text = readIfPresent(expandPath(path, environment));
     if (text?.includes("-----BEGIN")) return text;
-    throw cloudFault(`${what} does not name a PEM file. Correct the path.`);
+    throw cloudConfigError(`${what} does not name a PEM file. Correct the path.`);
   };
   const read = (key: string): string | undefined =>
-    pemAt(source.get(key), `${source.spell(key)} in ${source.description}`);
+    pemAt(source.get(key), `${source.displayKey(key)} in ${source.description}`);
   const verify = source.get("verify") ?? "true";
   const rejectUnauthorized = !NO.test(verify) && !YES.test(source.get("insecure") ?? "");
   // The HTTP library of OpenStack's clients takes a path for verify, and has variables of its own.
-  const bundle = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].find((name) => place.env[name]);
+  const bundle = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].find((name) => environment.env[name]);
   const trusted = (): string | undefined =>
-    read("cacert") ?? (YES.test(verify) ? bundle && pemAt(place.env[bundle], bundle) : read("verify"));
+    read("cacert") ?? (YES.test(verify) ? bundle && pemAt(environment.env[bundle], bundle) : read("verify"));
   const cert = read("cert");
   // One file may hold both the certificate and its key.
   return { ca: rejectUnauthorized ? trusted() : undefined, cert, key: read("key") ?? cert, rejectUnauthorized };

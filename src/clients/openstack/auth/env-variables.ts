@@ -1,21 +1,21 @@
 /** The OS_* variables, and what they mean beside an entry of clouds.yaml. */
 import type { Env } from "../../../lib/env.ts";
-import { cloudFault, type Tree } from "./clouds-yaml.ts";
+import { cloudConfigError, type SettingsTree } from "./clouds-yaml.ts";
 
-export type Variables = Readonly<Record<string, string>>;
+export type OsVariables = Readonly<Record<string, string>>;
 
 /** By the key that an entry would use. An openrc file with Windows line ends leaves a carriage return on each. */
-export function variablesIn(env: Env): Variables {
+export function osVariablesOf(env: Env): OsVariables {
   const named = Object.entries(env).filter(([name]) => name.startsWith("OS_"));
   const values = named.map(([name, value = ""]) => [name.slice(3).toLowerCase(), value.replace(/\r$/, "")] as const);
   return Object.fromEntries(values.filter(([, value]) => value !== ""));
 }
 
-export const spellVariable = (key: string): string => `OS_${key.toUpperCase()}`;
+export const osVariableName = (key: string): string => `OS_${key.toUpperCase()}`;
 
 /** Keys that say one thing. An entry that has any of a group takes none of it from the variables. */
-const SECRET = ["password", "application_credential_secret"];
-const REST = [
+const SECRET_KEYS = ["password", "application_credential_secret"];
+const OTHER_KEY_GROUPS = [
   ["username", "user_name", "user_id", "application_credential_id", "application_credential_name"],
   ["user_domain_id", "user_domain_name", "domain_id", "domain_name"],
   ["project_domain_id", "project_domain_name", "domain_id", "domain_name"],
@@ -29,8 +29,10 @@ const REST = [
  * What the variables add to an entry. The clouds.yaml that Horizon hands out has no password. The rest is taken only
  * if the environment also chose the entry, as it may otherwise be set up for another cloud.
  */
-export function fillersFor(entry: Tree, variables: Variables, chosenByEnvironment: boolean): Variables {
-  const lacking = [SECRET, ...(chosenByEnvironment ? REST : [])].filter((keys) => !keys.some((key) => key in entry));
+export function envDefaultsFor(entry: SettingsTree, variables: OsVariables, chosenByEnvironment: boolean): OsVariables {
+  const lacking = [SECRET_KEYS, ...(chosenByEnvironment ? OTHER_KEY_GROUPS : [])].filter(
+    (keys) => !keys.some((key) => key in entry),
+  );
   const isCredential = "application_credential_id" in entry || "application_credential_name" in entry;
   // A stray credential must not turn a password login into one for its own project.
   const isWanted = (key: string): boolean =>
@@ -40,20 +42,20 @@ export function fillersFor(entry: Tree, variables: Variables, chosenByEnvironmen
 
 const keystoneOf = (url: unknown): string => String(url).replace(/(\/v[23](\.\d+)?)?\/*$/, "");
 
-function contradictions(entry: Tree, variables: Variables): string[] {
-  const said = (tree: Tree, key: string): unknown => tree[key] ?? tree[key.replace("project", "tenant")];
-  const agrees = (key: string): boolean => said(entry, key) === said(variables, key);
-  const differs = (key: string): boolean => said(variables, key) !== undefined && !agrees(key);
+function conflictingKeys(entry: SettingsTree, variables: OsVariables): string[] {
+  const valueOf = (tree: SettingsTree, key: string): unknown => tree[key] ?? tree[key.replace("project", "tenant")];
+  const agrees = (key: string): boolean => valueOf(entry, key) === valueOf(variables, key);
+  const differs = (key: string): boolean => valueOf(variables, key) !== undefined && !agrees(key);
   /** An id outranks a name, but the two cannot be compared. Where the names agree, the id is taken to agree too. */
   const differing = (id: string, name: string): string[] => {
-    if (said(entry, id) !== undefined) return [id].filter(differs);
-    if (said(entry, name) === undefined) return [];
-    return [said(variables, name) === undefined ? id : name].filter(differs);
+    if (valueOf(entry, id) !== undefined) return [id].filter(differs);
+    if (valueOf(entry, name) === undefined) return [];
+    return [valueOf(variables, name) === undefined ? id : name].filter(differs);
   };
   const { auth_url: url } = variables;
   const domain = { ...entry, project_domain_name: entry.project_domain_name ?? entry.domain_name };
   const isOtherDomain = (key: string): boolean => {
-    const [own, other] = [(domain as Tree)[key], variables[key]];
+    const [own, other] = [(domain as SettingsTree)[key], variables[key]];
     return typeof own === "string" && other !== undefined && own.toLowerCase() !== other.toLowerCase();
   };
   return [
@@ -62,17 +64,17 @@ function contradictions(entry: Tree, variables: Variables): string[] {
     ...differing("project_id", "project_name").map((key) =>
       key in variables ? key : key.replace("project", "tenant"),
     ),
-    ...(said(entry, "project_id") === undefined
+    ...(valueOf(entry, "project_id") === undefined
       ? ["project_domain_id", "project_domain_name"].filter(isOtherDomain)
       : []),
   ];
 }
 
 /** The `openstack` command lets variables override an entry, and its SDK does not, so neither reading is safe. */
-export function refuseOtherPlace(entry: Tree, variables: Variables, subject: string): void {
-  const names = contradictions(entry, variables).map(spellVariable);
+export function assertEnvMatchesCloud(entry: SettingsTree, variables: OsVariables, subject: string): void {
+  const names = conflictingKeys(entry, variables).map(osVariableName);
   if (names.length === 0) return;
-  throw cloudFault(
+  throw cloudConfigError(
     `${subject} does not agree with ${names.join(" and ")}, so "openstack" may be using another cloud, project or ` +
       "region. Unset one or the other, or set this key to the entry's name.",
   );

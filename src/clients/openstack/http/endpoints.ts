@@ -1,6 +1,6 @@
 import { ConfigError } from "../../../lib/errors.ts";
 import type { Credentials } from "../auth/credentials.ts";
-import { cloudFault } from "../auth/clouds-yaml.ts";
+import { cloudConfigError } from "../auth/clouds-yaml.ts";
 
 export interface ServiceKind {
   readonly name: string;
@@ -20,42 +20,42 @@ export interface Project {
   readonly catalog: readonly CatalogEntry[];
 }
 
-type Preference = Pick<Credentials, "source" | "region" | "interface" | "serviceSetting">;
+type EndpointOptions = Pick<Credentials, "source" | "region" | "interface" | "serviceSetting">;
 
 const VERSIONED_PATH = /\/v\d+(\.\d+)?(\/[^/]+)?$/;
 
 /** The service's versioned root, with no slash at its end. */
-export function endpointOf(kind: ServiceKind, project: Project, preference: Preference): string {
-  const written = preference.serviceSetting(kind.types, "endpoint_override") ?? fromCatalog(kind, project, preference);
+export function endpointOf(kind: ServiceKind, project: Project, options: EndpointOptions): string {
+  const written = options.serviceSetting(kind.types, "endpoint_override") ?? fromCatalog(kind, project, options);
   const fill = (text: string): string => text.replace(/[%$]\((project|tenant)_id\)s/, project.id);
   const url = URL.parse(fill(written));
   if (!url || !/^https?:$/.test(url.protocol)) {
-    throw cloudFault(`${kind.name}'s address is not a URL. Set ${overrideKey(kind)} in ${preference.source}.`);
+    throw cloudConfigError(`${kind.name}'s address is not a URL. Set ${overrideKey(kind)} in ${options.source}.`);
   }
   const path = url.pathname.replace(/\/+$/, "");
   return `${url.origin}${path}${VERSIONED_PATH.test(path) ? "" : fill(kind.versionPath)}`;
 }
 
 /** The region that is asked for, or else the only one in which the catalog has this service. */
-export function regionOf(kind: ServiceKind, { catalog }: Project, preference: Preference): string {
+export function regionOf(kind: ServiceKind, { catalog }: Project, options: EndpointOptions): string {
   const offered = catalog.filter(({ type }) => kind.types.includes(type)).flatMap(({ endpoints }) => endpoints);
-  return preference.serviceSetting(kind.types, "region_name") ?? preference.region ?? offered[0]?.region ?? "";
+  return options.serviceSetting(kind.types, "region_name") ?? options.region ?? offered[0]?.region ?? "";
 }
 
 const overrideKey = ({ types }: ServiceKind): string => `${types[0].replaceAll("-", "_")}_endpoint_override`;
 
-function fromCatalog(kind: ServiceKind, { catalog }: Project, preference: Preference): string {
-  const { source, serviceSetting } = preference;
-  const region = serviceSetting(kind.types, "region_name") ?? preference.region;
+function fromCatalog(kind: ServiceKind, { catalog }: Project, options: EndpointOptions): string {
+  const { source, serviceSetting } = options;
+  const region = serviceSetting(kind.types, "region_name") ?? options.region;
   const written = serviceSetting(kind.types, "interface") ?? serviceSetting(kind.types, "endpoint_type");
-  const side = (written ?? preference.interface).replace(/URL$/, "");
+  const endpointInterface = (written ?? options.interface).replace(/URL$/, "");
   const offered = kind.types
     .flatMap((type) => catalog.filter((entry) => entry.type === type))
     .flatMap(({ endpoints }) => endpoints)
-    .filter((endpoint) => endpoint.interface === side);
+    .filter((endpoint) => endpoint.interface === endpointInterface);
   if (offered.length === 0) {
-    throw cloudFault(
-      `with ${source}, the catalog has no ${side} endpoint of ${kind.name} (${kind.types[0]}). ` +
+    throw cloudConfigError(
+      `with ${source}, the catalog has no ${endpointInterface} endpoint of ${kind.name} (${kind.types[0]}). ` +
         `Choose another interface, or set ${overrideKey(kind)}.`,
     );
   }
@@ -63,8 +63,8 @@ function fromCatalog(kind: ServiceKind, { catalog }: Project, preference: Prefer
   const wanted = region ?? (regions.length === 1 ? regions[0] : undefined);
   const chosen = offered.find((endpoint) => (endpoint.region ?? "") === wanted);
   if (chosen) return chosen.url;
-  const fault = region === undefined ? "is in several regions" : `is not in region "${region}"`;
+  const problem = region === undefined ? "is in several regions" : `is not in region "${region}"`;
   throw new ConfigError([
-    { path: "region", message: `with ${source}, ${kind.name} ${fault}. Choose one of ${regions.join(", ")}.` },
+    { path: "region", message: `with ${source}, ${kind.name} ${problem}. Choose one of ${regions.join(", ")}.` },
   ]);
 }

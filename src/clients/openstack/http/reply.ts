@@ -46,14 +46,14 @@ export class ReplyError extends RolloutError {
 }
 
 const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT)$/;
-const TLS_FAULT = /CERT|^UNABLE_TO_|^ERR_(OSSL|SSL|TLS)_/;
+const TLS_ERROR = /CERT|^UNABLE_TO_|^ERR_(OSSL|SSL|TLS)_/;
 
 export class ConnectionError extends RolloutError {
   readonly mayHaveActed: boolean;
 
   constructor(service: string, about: string, cause: unknown) {
     const code = z.object({ code: z.string() }).safeParse(cause).data?.code ?? "";
-    const tls = TLS_FAULT.test(code);
+    const tls = TLS_ERROR.test(code);
     const remedy = tls
       ? "Check the cloud's cacert, cert and key settings (OS_CACERT, OS_CERT, OS_KEY)."
       : "Check the address, the network and any proxy variables.";
@@ -70,11 +70,11 @@ export const isLostReply = (error: unknown): error is ReplyError | ConnectionErr
   (error instanceof ReplyError || error instanceof ConnectionError) && error.mayHaveActed;
 
 /** Undefined if the service itself says that the thing is missing. A 404 in other words may be a proxy's. */
-export async function unlessMissing<T>(reading: Promise<T>, words: RegExp): Promise<T | undefined> {
+export async function unlessMissing<T>(request: Promise<T>, notFoundPattern: RegExp): Promise<T | undefined> {
   try {
-    return await reading;
+    return await request;
   } catch (error) {
-    if (hasStatus(error, 404) && words.test(error.detail)) return undefined;
+    if (hasStatus(error, 404) && notFoundPattern.test(error.detail)) return undefined;
     throw error;
   }
 }
@@ -83,10 +83,10 @@ export function parseReply<T>(reply: Reply, schema: z.ZodType<T>): T {
   const result = schema.safeParse(reply.json);
   if (result.success) return result.data;
   const path = result.error.issues[0]?.path.join(".");
-  const fault = reply.json === undefined ? "it is not JSON" : `"${path ?? ""}" is missing or of the wrong kind`;
+  const problem = reply.json === undefined ? "it is not JSON" : `"${path ?? ""}" is missing or of the wrong kind`;
   // A gateway's maintenance page comes with a 200 too.
   throw new RolloutError(
-    `${reply.service}'s reply to ${reply.about} cannot be used: ${fault}. Check that the address is ${reply.service}'s.`,
+    `${reply.service}'s reply to ${reply.about} cannot be used: ${problem}. Check that the address is ${reply.service}'s.`,
     { transient: reply.json === undefined },
   );
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { notNow, RolloutError } from "../../../lib/errors.ts";
+import { transientError, RolloutError } from "../../../lib/errors.ts";
 import { MAX_PAGES } from "../../../lib/limits.ts";
 import type { ServiceKind } from "./endpoints.ts";
 import { hasStatus, parseReply, type Reply } from "./reply.ts";
@@ -33,7 +33,7 @@ function pathOfNext(first: string, link: string): string {
 type CallOptions = Partial<Pick<HttpRequest, "headers" | "body" | "repeatable">>;
 
 /** One OpenStack service. Paths are relative to its versioned root. */
-export class Service {
+export class ServiceClient {
   readonly #session: Session;
   readonly #kind: ServiceKind;
 
@@ -56,7 +56,7 @@ export class Service {
       const items = await this.#readPages(path, (pagePath) => this.get(pagePath, schema, options));
       if (items) return items;
     }
-    throw notNow(`${this.#kind.name} keeps losing its place in the list of ${path}.`);
+    throw transientError(`${this.#kind.name} keeps losing its place in the list of ${path}.`);
   }
 
   /** Undefined if the last item of one page was deleted before the next was asked for. */

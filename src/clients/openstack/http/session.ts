@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { notNow, RolloutError } from "../../../lib/errors.ts";
+import { transientError, RolloutError } from "../../../lib/errors.ts";
 import type { Credentials } from "../auth/credentials.ts";
-import { cloudFault } from "../auth/clouds-yaml.ts";
+import { cloudConfigError } from "../auth/clouds-yaml.ts";
 import { endpointOf, type Project, regionOf, type ServiceKind } from "./endpoints.ts";
 import { hasStatus, parseReply, type Reply, ReplyError } from "./reply.ts";
 import type { HttpRequest, Transport } from "./transport.ts";
@@ -22,7 +22,7 @@ interface Token {
   readonly project: Project;
 }
 
-const RENEW_AFTER_SHARE_OF_LIFE = 0.8;
+const RENEW_AT_LIFETIME_FRACTION = 0.8;
 
 /** A Keystone login that outlasts its tokens. */
 export class Session {
@@ -87,28 +87,28 @@ export class Session {
       const value = reply.headers["x-subject-token"];
       if (typeof value !== "string") throw new RolloutError(`Keystone's reply to ${reply.about} has no token.`);
       // Both times are Keystone's, so a wrong clock here does no harm.
-      const life = Date.parse(token.expires_at) - Date.parse(token.issued_at);
+      const lifetimeMs = Date.parse(token.expires_at) - Date.parse(token.issued_at);
       const project = { id: token.project.id, catalog: token.catalog };
-      return { value, project, renewAt: askedAt + life * RENEW_AFTER_SHARE_OF_LIFE };
+      return { value, project, renewAt: askedAt + lifetimeMs * RENEW_AT_LIFETIME_FRACTION };
     } catch (error) {
-      throw this.#explain(error);
+      throw this.#translateLoginError(error);
     }
   }
 
   /** Keystone's own words are left out, as its complaints about a request can quote the request. */
-  #explain(error: unknown): unknown {
+  #translateLoginError(error: unknown): unknown {
     const { source, method, authUrl } = this.#credentials;
     if (!(error instanceof RolloutError)) return error;
     if (!(error instanceof ReplyError)) {
       const message = `cannot log in with ${source}. ${error.message}`;
-      return error.transient ? notNow(`cloud: ${message}`) : cloudFault(message);
+      return error.transient ? transientError(`cloud: ${message}`) : cloudConfigError(message);
     }
     const answer = `Keystone at ${authUrl} answered ${error.status} to the ${method} from ${source}.`;
-    if (error.transient) return notNow(`${answer} Try again later.`);
+    if (error.transient) return transientError(`${answer} Try again later.`);
     const check =
       method === "password"
         ? "the user name, the password, the project and their domains"
         : "the credential's id and secret, and that it has not expired or been deleted";
-    return cloudFault(`${answer} Check ${error.status === 401 ? check : `the auth URL, and then ${check}`}.`);
+    return cloudConfigError(`${answer} Check ${error.status === 401 ? check : `the auth URL, and then ${check}`}.`);
   }
 }

@@ -1,6 +1,6 @@
 import pRetry from "p-retry";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
-import { parseJson, readBytes, TooLarge } from "../../../lib/bytes.ts";
+import { parseJson, readBytes, TooLargeError } from "../../../lib/bytes.ts";
 import type { Env } from "../../../lib/env.ts";
 import { isProxyUri, proxyFromVariables } from "../../../lib/proxy.ts";
 import { RolloutError } from "../../../lib/errors.ts";
@@ -57,7 +57,7 @@ export class Transport {
 
   /** Resolves with a successful reply. Any other is a ReplyError, and none at all a ConnectionError. */
   send(call: HttpRequest): Promise<Reply> {
-    return pRetry(() => this.#follow(call), {
+    return pRetry(() => this.#sendFollowingRedirects(call), {
       retries: RETRIES,
       minTimeout: this.#firstRetryMs,
       randomize: true,
@@ -73,10 +73,10 @@ export class Transport {
     await Promise.all(this.#dispatchers.values().map((dispatcher) => dispatcher.destroy()));
   }
 
-  async #follow(call: HttpRequest): Promise<Reply> {
+  async #sendFollowingRedirects(call: HttpRequest): Promise<Reply> {
     let { url } = call;
     for (let hops = 0; ; hops++) {
-      const reply = await this.#exchange({ ...call, url });
+      const reply = await this.#sendOnce({ ...call, url });
       if (reply.status <= 300) return reply;
       const { location } = reply.headers;
       const target = REDIRECTS.has(reply.status) && typeof location === "string" ? URL.parse(location, url.href) : null;
@@ -91,7 +91,7 @@ export class Transport {
     }
   }
 
-  async #exchange({ service, method, url, headers, body }: HttpRequest): Promise<Reply> {
+  async #sendOnce({ service, method, url, headers, body }: HttpRequest): Promise<Reply> {
     const about = `${method} ${addressOf(url)}`;
     const dispatcher = this.#dispatcherFor(url);
     try {
@@ -117,7 +117,7 @@ export class Transport {
       return { service, about, status: response.statusCode, headers: response.headers, json };
     } catch (error) {
       this.#signal.throwIfAborted();
-      if (!(error instanceof TooLarge)) throw new ConnectionError(service, about, error);
+      if (!(error instanceof TooLargeError)) throw new ConnectionError(service, about, error);
       throw new RolloutError(
         `${service}'s reply to ${about} is ${error.message}. Check that the address is ${service}'s.`,
       );

@@ -2,12 +2,12 @@ import { z } from "zod";
 import { ConfigError } from "../../../lib/errors.ts";
 import { isUuid } from "../../../config/schema/values.ts";
 import { hasStatus, unlessMissing } from "../http/reply.ts";
-import { Service } from "../http/service-client.ts";
+import { ServiceClient } from "../http/service-client.ts";
 import type { Session } from "../http/session.ts";
-import { Memo } from "../../../lib/async-cache.ts";
+import { AsyncCache } from "../../../lib/async-cache.ts";
 import { MAGNUM } from "../service-types.ts";
-import { MINOR } from "../../../drivers/magnum/backend.ts";
-import type { Limits } from "../../../drivers/magnum/size-limits.ts";
+import { MICROVERSIONS } from "../../../drivers/magnum/backend.ts";
+import type { SizeLimits } from "../../../drivers/magnum/size-limits.ts";
 import * as records from "./records.ts";
 
 const next = z.string().nullish();
@@ -22,7 +22,7 @@ const versionList = z.object({ versions: z.array(z.object({ id: z.string(), max_
 const NO_SUCH_CLUSTER = /^Cluster .+ could not be found/i;
 const NO_SUCH_GROUP = /^(Cluster|Nodegroup) .+ could not be found/i;
 
-export interface Resize {
+export interface ResizeRequest {
   readonly group: string;
   readonly count: number;
   readonly remove: readonly string[];
@@ -33,11 +33,11 @@ const groupPath = (cluster: string, group: string): string =>
 
 /** Magnum's calls, one for one. A write only queues its work, and is never sent twice. */
 export class Magnum {
-  readonly #service: Service;
-  readonly #version = new Memo<number>();
+  readonly #service: ServiceClient;
+  readonly #version = new AsyncCache<number>();
 
   constructor(session: Session) {
-    this.#service = new Service(session, MAGNUM);
+    this.#service = new ServiceClient(session, MAGNUM);
   }
 
   /** The newest microversion on offer: 10 for 1.10. */
@@ -90,7 +90,7 @@ export class Magnum {
     await this.#service.send("POST", `clusters/${cluster}/nodegroups`, { ...(await this.#forGroups()), body });
   }
 
-  async setLimits(cluster: string, group: string, { min, max }: Limits): Promise<void> {
+  async setLimits(cluster: string, group: string, { min, max }: SizeLimits): Promise<void> {
     const body = [
       { op: "replace", path: "/min_node_count", value: min },
       max === null ? { op: "remove", path: "/max_node_count" } : { op: "replace", path: "/max_node_count", value: max },
@@ -103,7 +103,7 @@ export class Magnum {
     await unlessMissing(this.#service.send("DELETE", groupPath(cluster, group), options), NO_SUCH_GROUP);
   }
 
-  async resize(cluster: string, { group, count, remove }: Resize): Promise<void> {
+  async resize(cluster: string, { group, count, remove }: ResizeRequest): Promise<void> {
     const body = { nodegroup: group, node_count: count, ...(remove.length > 0 && { nodes_to_remove: remove }) };
     await this.#service.send("POST", `clusters/${cluster}/actions/resize`, { ...(await this.#forClusters()), body });
   }
@@ -121,12 +121,14 @@ export class Magnum {
 
   /** Stays below 1.13, which renames a cluster's `stack_id`. */
   async #forClusters(): Promise<{ headers: Record<string, string> }> {
-    return atMinor(Math.min(await this.newestMinor(), MINOR.zero));
+    return microversionHeaders(Math.min(await this.newestMinor(), MICROVERSIONS.zero));
   }
 
   async #forGroups(): Promise<{ headers: Record<string, string> }> {
-    return (await this.newestMinor()) >= MINOR.nodeLabels ? atMinor(MINOR.nodeLabels) : this.#forClusters();
+    return (await this.newestMinor()) >= MICROVERSIONS.nodeLabels
+      ? microversionHeaders(MICROVERSIONS.nodeLabels)
+      : this.#forClusters();
   }
 }
 
-const atMinor = (minor: number) => ({ headers: { "openstack-api-version": `container-infra 1.${minor}` } });
+const microversionHeaders = (minor: number) => ({ headers: { "openstack-api-version": `container-infra 1.${minor}` } });

@@ -1,12 +1,12 @@
 /** Puts back a group's minimum size. It is journalled, as the run that lowered it may not be the one that finishes. */
 import type { Group } from "../../model/cloud.ts";
-import type { Pool } from "../pool-context.ts";
+import type { PoolContext } from "../pool-context.ts";
 
 export const minSizesOf = (groups: readonly Group[]): Record<string, number> =>
   Object.fromEntries(groups.flatMap(({ name, minSize }) => (minSize ? [[name, minSize]] : [])));
 
 /** True once the group that stays has its former minimum, or as much of it as its size allows. */
-export function restoresMinSize({ plan, operation, roster: { target: group } }: Pool): boolean {
+export function ensureMinSizeRestored({ plan, operation, membership: { target: group } }: PoolContext): boolean {
   // A range brings its own minimum.
   if (group?.minSize === undefined || group.range || operation.offer !== undefined) return true;
   const min = Math.min(operation.minSizes?.[group.name] ?? 0, group.size);

@@ -1,20 +1,20 @@
 /** Follows the size that an autoscaler gives a pool, and hands it the generation that a rollout leaves. */
-import type { Journal, Operation, Shape } from "../../journal.ts";
-import type { Range } from "../../model/cloud.ts";
-import type { Succession } from "../../ports.ts";
-import { amend, type Pool } from "../pool-context.ts";
+import type { Journal, Operation, Template } from "../../journal.ts";
+import type { SizeRange } from "../../model/cloud.ts";
+import type { AutoscalerHandover } from "../../ports.ts";
+import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { groupsOf } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
 
-const within = ({ min, max }: Range, size: number): number => Math.min(max, Math.max(min, size));
+const clampToRange = ({ min, max }: SizeRange, size: number): number => Math.min(max, Math.max(min, size));
 
-export const widened = ({ min, max }: Range, size: number): Range => ({
+export const widenRange = ({ min, max }: SizeRange, size: number): SizeRange => ({
   min: Math.min(min, size),
   max: Math.max(max, size),
 });
 
 /** A pool with a range keeps the count that it has. */
-export function atLiveSize<Sized extends Shape>(snapshot: Snapshot, journal: Journal, shape: Sized): Sized {
+export function atLiveSize<Sized extends Template>(snapshot: Snapshot, journal: Journal, shape: Sized): Sized {
   if (!shape.range) return shape;
   const { operation } = journal;
   const underway = operation?.stage === "closing" ? undefined : operation?.target?.size;
@@ -22,37 +22,37 @@ export function atLiveSize<Sized extends Shape>(snapshot: Snapshot, journal: Jou
     (sum, { size, status }) => sum + (status === "deleting" ? 0 : size),
     0,
   );
-  return { ...shape, size: within(shape.range, underway ?? live) };
+  return { ...shape, size: clampToRange(shape.range, underway ?? live) };
 }
 
 /** True if the target has moved, because an autoscaler that could not be parked has changed a count. */
-export function followsLiveSize(pool: Pool): boolean {
-  const { operation, roster, journal } = pool;
+export function syncTargetToLiveSize(pool: PoolContext): boolean {
+  const { operation, membership, journal } = pool;
   const { target } = operation;
   if (!target?.range || operation.rollback || operation.removals.length + (operation.replacing?.length ?? 0) > 0)
     return false;
-  const sizes = roster.groups
+  const sizes = membership.groups
     .filter(({ name }) => name === target.group || name === journal.settled?.group)
     .map(({ size }) => size);
-  const size = within(target.range, Math.max(operation.changesServers ? target.size : 0, ...sizes));
-  if (size !== target.size) amend(pool, () => ({ target: { ...target, size } }));
+  const size = clampToRange(target.range, Math.max(operation.changesServers ? target.size : 0, ...sizes));
+  if (size !== target.size) updateOperation(pool, () => ({ target: { ...target, size } }));
   return size !== target.size;
 }
 
 /** What the target group is left with: null for no range, and undefined for whatever it has. */
-export function finalRange({ settled }: Journal, { target, lifted }: Operation): Range | null | undefined {
+export function finalRange({ settled }: Journal, { target, lifted }: Operation): SizeRange | null | undefined {
   if (!target || target.range) return target?.range;
   const former = lifted?.[target.group];
-  if (former) return widened(former, target.size);
+  if (former) return widenRange(former, target.size);
   return settled?.range ? null : undefined;
 }
 
 /** True once this pool holds no controller. */
-export function releaseControllers(pool: Pool, succession?: Succession): boolean {
+export function releaseControllers(pool: PoolContext, succession?: AutoscalerHandover): boolean {
   const { plan, operation } = pool;
-  const isClosing = operation.stage === "closing" && plan.mission.failure?.operationId !== operation.id;
+  const isClosing = operation.stage === "closing" && plan.state.failure?.operationId !== operation.id;
   const key = `release ${operation.id}${succession ? " to its successor" : ""}`;
-  if (plan.mission.goal.drainOnly || plan.isDone(key)) return true;
+  if (plan.state.goal.drainOnly || plan.isDone(key)) return true;
   const error = plan.errorOf(key);
   if (error !== undefined && (pool.forced || !isClosing)) {
     plan.warn(`An autoscaler or healer may still be parked: ${error}`);
@@ -63,20 +63,25 @@ export function releaseControllers(pool: Pool, succession?: Succession): boolean
 }
 
 /** An autoscaler knows groups only as Magnum's. */
-export function successionOf({ spec, journal, roster, operation: { target } }: Pool): Succession | undefined {
+export function successionOf({
+  spec,
+  journal,
+  membership,
+  operation: { target },
+}: PoolContext): AutoscalerHandover | undefined {
   if (spec.nova) return undefined;
   const from = journal.generations.map(({ group }) => group).filter((group) => group !== target?.group);
-  return { from, to: roster.target && target && { group: target.group, range: target.range } };
+  return { from, to: membership.target && target && { group: target.group, range: target.range } };
 }
 
 /** Runs at the end of every operation, as an earlier one may have left them parked. True once they are back, and know which group is theirs. */
-export function handsOverToControllers(pool: Pool): boolean {
-  const { plan, operation, roster } = pool;
+export function ensureControllersRestored(pool: PoolContext): boolean {
+  const { plan, operation, membership } = pool;
   const { offer } = operation;
   const key = `range ${operation.id}`;
-  if (roster.target && offer !== undefined && !plan.isDone(key)) {
-    const reason = `the cloud to set the range of ${roster.target.name}`;
-    plan.act({ kind: "setRange", key, reason, group: roster.target, range: offer ?? undefined });
+  if (membership.target && offer !== undefined && !plan.isDone(key)) {
+    const reason = `the cloud to set the range of ${membership.target.name}`;
+    plan.act({ kind: "setRange", key, reason, group: membership.target, range: offer ?? undefined });
     return false;
   }
   return releaseControllers(pool, successionOf(pool));

@@ -1,7 +1,7 @@
 /** What a drain does with each pod, and when a node counts as drained. */
 import type { ClusterView } from "../../model/index/cluster-index.ts";
-import { markOf } from "../../model/node-state.ts";
-import { type Attachment, CORDON_TAINT, DRAIN_ANNOTATIONS, type Node, type Pod } from "../../model/cluster.ts";
+import { nodeStateOf } from "../../model/node-state.ts";
+import { type VolumeAttachment, CORDON_TAINT, DRAIN_ANNOTATIONS, type Node, type Pod } from "../../model/cluster.ts";
 import { isFinished, isMatchedBy, isNodeBound } from "../../model/pods.ts";
 import { tolerates } from "../../model/selectors.ts";
 import { parseDuration } from "../../../lib/parse-duration.ts";
@@ -9,9 +9,9 @@ import type { RolloutSettings } from "../../../config/schema/pool.ts";
 
 const CAPI_DRAIN_LABEL = "cluster.x-k8s.io/drain";
 
-type Rule = RolloutSettings["drainRules"][number];
+type DrainRule = RolloutSettings["drainRules"][number];
 
-const ruleFor = ({ drainRules }: RolloutSettings, pod: Pod): Rule | undefined =>
+const ruleFor = ({ drainRules }: RolloutSettings, pod: Pod): DrainRule | undefined =>
   drainRules.find((rule) => isMatchedBy(rule, pod));
 
 /** It stays on its node to the end. */
@@ -20,40 +20,41 @@ export function isSkipped(settings: RolloutSettings, pod: Pod): boolean {
   return action ? action === "skip" : pod.labels[CAPI_DRAIN_LABEL] === "skip";
 }
 
-export const orderOf = (settings: RolloutSettings, pod: Pod): number => ruleFor(settings, pod)?.order ?? 0;
+export const drainOrderOf = (settings: RolloutSettings, pod: Pod): number => ruleFor(settings, pod)?.order ?? 0;
 
 /** Its replacement may land on the very node that it left. */
-export const ignoresCordons = ({ needs }: Pod): boolean =>
-  tolerates(needs.tolerations, CORDON_TAINT) && needs.tolerations.some(({ key }) => !key);
+export const ignoresCordons = ({ constraints }: Pod): boolean =>
+  tolerates(constraints.tolerations, CORDON_TAINT) && constraints.tolerations.some(({ key }) => !key);
 
 /** It tolerates the cordon, or was bound to the node past the scheduler. */
 export function cameDuringDrain({ createdAt }: Pod, node: Node): boolean {
-  const mark = markOf(node);
-  return (mark?.step === "draining" || mark?.step === "drained") && createdAt > mark.since;
+  const nodeState = nodeStateOf(node);
+  return (nodeState?.step === "draining" || nodeState?.step === "drained") && createdAt > nodeState.since;
 }
 
-export const mayLoseOwnerless = (settings: RolloutSettings, pod: Pod): boolean =>
+export const mayEvictOwnerless = (settings: RolloutSettings, pod: Pod): boolean =>
   settings.evictOwnerless || pod.annotations[DRAIN_ANNOTATIONS.safeToEvict] === "true";
 
-export interface Work {
+export interface CompletionWait {
   /** Completes "it is left to finish, as…". */
-  readonly why: string;
+  readonly reason: string;
   readonly until?: number;
 }
 
 /** Why this pod is left to finish by itself, if it is. */
-export function workOf(settings: RolloutSettings, pod: Pod): Work | undefined {
+export function completionWaitOf(settings: RolloutSettings, pod: Pod): CompletionWait | undefined {
   const action = ruleFor(settings, pod)?.action;
-  if (action) return action === "wait" ? { why: "a drain rule says to wait" } : undefined;
+  if (action) return action === "wait" ? { reason: "a drain rule says to wait" } : undefined;
   const { safeToEvict, doNotDisrupt } = DRAIN_ANNOTATIONS;
   const safe = pod.annotations[safeToEvict];
   const protection = pod.annotations[doNotDisrupt];
-  if (safe === "false") return { why: `it has ${safeToEvict}: false` };
-  if (protection === "true") return { why: `it has ${doNotDisrupt}: true` };
+  if (safe === "false") return { reason: `it has ${safeToEvict}: false` };
+  if (protection === "true") return { reason: `it has ${doNotDisrupt}: true` };
   const span = protection === undefined ? undefined : parseDuration(protection);
-  if (span) return { why: `it has ${doNotDisrupt}: ${protection ?? ""}`, until: pod.createdAt + span };
-  if (pod.labels[CAPI_DRAIN_LABEL] === "wait-completed") return { why: `it has ${CAPI_DRAIN_LABEL}: wait-completed` };
-  return pod.owner?.kind === "Job" && safe !== "true" ? { why: `it belongs to ${pod.owner.id}` } : undefined;
+  if (span) return { reason: `it has ${doNotDisrupt}: ${protection ?? ""}`, until: pod.createdAt + span };
+  if (pod.labels[CAPI_DRAIN_LABEL] === "wait-completed")
+    return { reason: `it has ${CAPI_DRAIN_LABEL}: wait-completed` };
+  return pod.owner?.kind === "Job" && safe !== "true" ? { reason: `it belongs to ${pod.owner.id}` } : undefined;
 }
 
 export const mustLeave = (settings: RolloutSettings, pod: Pod): boolean =>
@@ -63,7 +64,7 @@ export const mustLeave = (settings: RolloutSettings, pod: Pod): boolean =>
 export function lingeringVolumes(
   cluster: ClusterView,
   node: Node,
-  attachments: Iterable<Attachment>,
+  attachments: Iterable<VolumeAttachment>,
   stayingPods: Iterable<Pod>,
 ): string[] {
   const attached = [...attachments];
@@ -88,7 +89,7 @@ export function volumesToDetach(cluster: ClusterView, node: Node): string[] {
   return lingeringVolumes(cluster, node, attachments, [...movable.keys(), ...nodeBound]);
 }
 
-export function isEmpty(cluster: ClusterView, settings: RolloutSettings, node: Node): boolean {
+export function isNodeEmpty(cluster: ClusterView, settings: RolloutSettings, node: Node): boolean {
   for (const pod of cluster.loadOf(node.name).movable.keys()) if (!isSkipped(settings, pod)) return false;
   return volumesToDetach(cluster, node).length === 0;
 }

@@ -1,23 +1,23 @@
 /** Why a pod is not evicted now, and how to say it. */
 import type { LocalData } from "../../model/local-data.ts";
-import type { Budget, Pod } from "../../model/cluster.ts";
+import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import { podId, workloadIdOf } from "../../model/pods.ts";
-import { describeKept } from "../scale-down/local-data.ts";
-import { sentence } from "../../../lib/text.ts";
+import { describeProtectedData } from "../scale-down/local-data.ts";
+import { asSentence } from "../../../lib/text.ts";
 
-export type Hold =
+export type EvictionBlocker =
   /** Our own moves are ahead of it. */
   | { readonly kind: "turn" | "evidence" | "last" | "canarySoak" | "successor" }
-  | { readonly kind: "budgetInUse" | "budgetSpent"; readonly budget: Budget }
-  | { readonly kind: "overlap"; readonly budgets: readonly Budget[] }
+  | { readonly kind: "budgetInUse" | "budgetSpent"; readonly budget: DisruptionBudget }
+  | { readonly kind: "overlap"; readonly budgets: readonly DisruptionBudget[] }
   | { readonly kind: "unwell" | "tooFewCopies"; readonly healthy: number; readonly desired: number }
   | { readonly kind: "ordinal"; readonly below: Pod }
   | { readonly kind: "localData"; readonly data: LocalData }
   | { readonly kind: "refused"; readonly message: string }
-  | { readonly kind: "noPlace"; readonly roomComing: boolean; readonly explain: () => string }
+  | { readonly kind: "noPlace"; readonly capacityComing: boolean; readonly explain: () => string }
   | { readonly kind: "ownerless" | "returning" | "terminating" | "lingering" | "cutOff" };
 
-const PASSING = new Set<Hold["kind"]>([
+const TRANSIENT_KINDS = new Set<EvictionBlocker["kind"]>([
   "turn",
   "evidence",
   "last",
@@ -28,21 +28,22 @@ const PASSING = new Set<Hold["kind"]>([
 ]);
 
 /** It will not end by our own progress alone. */
-export const isStuck = ({ kind }: Hold): boolean => !PASSING.has(kind);
+export const isStuck = ({ kind }: EvictionBlocker): boolean => !TRANSIENT_KINDS.has(kind);
 
-export const isPressing = (hold: Hold): boolean => isStuck(hold) && !(hold.kind === "noPlace" && hold.roomComing);
+export const needsAttention = (blocker: EvictionBlocker): boolean =>
+  isStuck(blocker) && !(blocker.kind === "noPlace" && blocker.capacityComing);
 
-const budgetFigures = ({ id, required, healthy, expected }: Budget): string =>
+const budgetFigures = ({ id, required, healthy, expected }: DisruptionBudget): string =>
   `PodDisruptionBudget ${id} requires ${required} of ${expected} pods healthy, and ${healthy} ${healthy === 1 ? "is" : "are"}`;
 
-export const describeOverlap = (budgets: readonly Budget[]): string =>
+export const describeOverlappingBudgets = (budgets: readonly DisruptionBudget[]): string =>
   `it is matched by the PodDisruptionBudgets ${budgets.map(({ id }) => id).join(" and ")}, and Kubernetes evicts no ` +
   "pod that has two. Narrow their selectors.";
 
-export const OWNERLESS =
+export const OWNERLESS_MESSAGE =
   "it has no owner, so nothing would recreate it. Delete it, give it a controller, or set rollout.evictOwnerless.";
 
-export function describeSpent(pod: Pod, budget: Budget): string {
+export function describeExhaustedBudget(pod: Pod, budget: DisruptionBudget): string {
   const figures = budgetFigures(budget);
   if (!pod.ready) {
     return `it is not Ready, and ${figures}. Fix the pod, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.`;
@@ -57,45 +58,45 @@ const PLAIN_CAUSES = {
   last: "it moves after the other pods.",
   canarySoak: "it moves once the first pods on the new nodes have stayed healthy for rollout.canarySoak.",
   successor: "it leaves once its successor is Ready.",
-  ownerless: OWNERLESS,
+  ownerless: OWNERLESS_MESSAGE,
   returning:
     "it keeps landing on old nodes, as it tolerates every taint or is bound by nodeName. Change that, or skip it in rollout.drainRules.",
   terminating: "it is terminating.",
   cutOff: "its node is not Ready, so nothing confirms that it has stopped. Bring the node back, or stop its server.",
 };
 
-function cause(pod: Pod, hold: Hold): string {
-  switch (hold.kind) {
+function cause(pod: Pod, blocker: EvictionBlocker): string {
+  switch (blocker.kind) {
     case "budgetInUse":
-      return `it moves once PodDisruptionBudget ${hold.budget.id} has room again.`;
+      return `it moves once PodDisruptionBudget ${blocker.budget.id} has room again.`;
     case "budgetSpent":
-      return describeSpent(pod, hold.budget);
+      return describeExhaustedBudget(pod, blocker.budget);
     case "overlap":
-      return describeOverlap(hold.budgets);
+      return describeOverlappingBudgets(blocker.budgets);
     case "unwell":
-      return `${workloadIdOf(pod)} has only ${hold.healthy} of ${hold.desired} pods Ready. Fix the others.`;
+      return `${workloadIdOf(pod)} has only ${blocker.healthy} of ${blocker.desired} pods Ready. Fix the others.`;
     case "tooFewCopies":
       return (
-        `its local data would go, and ${workloadIdOf(pod)} has only ${hold.healthy} of ${hold.desired} pods Ready to ` +
+        `its local data would go, and ${workloadIdOf(pod)} has only ${blocker.healthy} of ${blocker.desired} pods Ready to ` +
         "restore it from. Repair the others on the nodes that they are on, or move the data by hand."
       );
     case "ordinal":
-      return `its StatefulSet would not recreate it while pod ${podId(hold.below)} is not Ready. Fix that pod.`;
+      return `its StatefulSet would not recreate it while pod ${podId(blocker.below)} is not Ready. Fix that pod.`;
     case "localData":
-      return describeKept(hold.data.nodeName, [hold.data]);
+      return describeProtectedData(blocker.data.nodeName, [blocker.data]);
     case "refused":
-      return `its eviction was refused: ${sentence(hold.message)}`;
+      return `its eviction was refused: ${asSentence(blocker.message)}`;
     case "noPlace":
-      if (hold.roomComing) return "it moves once a new node has room for it.";
-      return `it has no place to land (${hold.explain()}). Make room for it.`;
+      if (blocker.capacityComing) return "it moves once a new node has room for it.";
+      return `it has no place to land (${blocker.explain()}). Make room for it.`;
     case "lingering":
       return pod.finalizers.length > 0
         ? `it is past its grace period, and has the finalizers ${pod.finalizers.join(", ")}. Check their controllers.`
         : "it is past its grace period. Check the node's kubelet.";
     default:
-      return PLAIN_CAUSES[hold.kind];
+      return PLAIN_CAUSES[blocker.kind];
   }
 }
 
-export const describeHold = (pod: Pod, hold: Hold): string =>
-  `pod ${podId(pod)} on node ${pod.nodeName ?? ""}: ${cause(pod, hold)}`;
+export const describeBlocker = (pod: Pod, blocker: EvictionBlocker): string =>
+  `pod ${podId(pod)} on node ${pod.nodeName ?? ""}: ${cause(pod, blocker)}`;

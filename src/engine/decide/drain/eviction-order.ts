@@ -1,8 +1,8 @@
 /** Which workload moves first, and which of its pods. */
-import type { ClusterView, Replicas } from "../../model/index/cluster-index.ts";
+import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Pod } from "../../model/cluster.ts";
-import type { Pool } from "../pool-context.ts";
-import type { Entry } from "./eviction-backlog.ts";
+import type { PoolContext } from "../pool-context.ts";
+import type { EvictionCandidate } from "./eviction-backlog.ts";
 import { surgedSingleton } from "./singleton-surge.ts";
 
 /** Pod times come in whole seconds, so shorter ones are mostly noise. */
@@ -11,12 +11,12 @@ const MAX_START_MS = 30 * 60_000;
 /** A StatefulSet's pod must stop before its replacement starts. */
 const STOP_FACTOR = 1.4;
 
-export const paceOf = (replicas: number): number => Math.max(1, Math.floor(replicas / 4));
+export const defaultMaxUnavailable = (replicas: number): number => Math.max(1, Math.floor(replicas / 4));
 
 const isStateful = (pod: Pod): boolean => pod.owner?.kind === "StatefulSet" || pod.claims.length > 0;
 
 /** Below 1 for a pod whose failure on a new node would harm nobody, and 2 or more for one whose move is an outage. */
-export function riskOf({ snapshot, spec }: Pool, pod: Pod, { healthy }: Replicas): number {
+export function riskOf({ snapshot, spec }: PoolContext, pod: Pod, { healthy }: WorkloadPods): number {
   if (!pod.owner || pod.owner.kind === "Job") return 4;
   if (surgedSingleton(snapshot.cluster, spec.rollout, pod)) return 0.5;
   return (healthy < 2 ? 2 : 0) + Number(isStateful(pod));
@@ -25,49 +25,57 @@ export function riskOf({ snapshot, spec }: Pool, pod: Pod, { healthy }: Replicas
 const startMsOf = ({ createdAt, readyChangedAt }: Pod): number =>
   Math.min(MAX_START_MS, Math.max(MIN_START_MS, readyChangedAt - createdAt));
 
-interface Ground {
+interface OrderContext {
   readonly cluster: ClusterView;
   /** By node name. */
   readonly leaving: ReadonlyMap<string, unknown>;
 }
 
-export interface Queue {
-  readonly replicas: Replicas;
-  readonly entries: readonly Entry[];
+export interface EvictionQueue {
+  readonly replicas: WorkloadPods;
+  readonly candidates: readonly EvictionCandidate[];
   readonly risk: number;
   readonly startMs: number;
   /** How long it takes to move all its pods that must, whether or not their nodes are draining yet. */
-  readonly chainMs: number;
+  readonly totalMoveMs: number;
 }
 
-function queueOf({ cluster, leaving }: Ground, replicas: Replicas, entries: Entry[]): Queue[] {
+function queueOf(
+  { cluster, leaving }: OrderContext,
+  replicas: WorkloadPods,
+  candidates: EvictionCandidate[],
+): EvictionQueue[] {
   // An unready pod spends no budget while its siblings are healthy, and may be stuck once they are not.
-  entries.sort(({ pod: a }, { pod: b }) => Number(a.ready) - Number(b.ready) || (b.ordinal ?? 0) - (a.ordinal ?? 0));
-  const { pod, drain } = entries.at(-1) ?? {};
+  candidates.sort(({ pod: a }, { pod: b }) => Number(a.ready) - Number(b.ready) || (b.ordinal ?? 0) - (a.ordinal ?? 0));
+  const { pod, drain } = candidates.at(-1) ?? {};
   if (!pod || !drain) return [];
   const [budget] = cluster.budgetsOf(pod);
-  const allowed = budget ? Math.max(1, budget.expected - budget.required) : paceOf(replicas.live);
+  const allowed = budget ? Math.max(1, budget.expected - budget.required) : defaultMaxUnavailable(replicas.live);
   const atOnce = cluster.workloads.get(replicas.id)?.ordered ? 1 : allowed;
   // The quickest of them, as a pod may have waited for a node or been unready since.
-  const startMs = entries.reduce(
-    (least, entry) => (entry.pod.ready ? Math.min(least, startMsOf(entry.pod)) : least),
+  const startMs = candidates.reduce(
+    (least, candidate) => (candidate.pod.ready ? Math.min(least, startMsOf(candidate.pod)) : least),
     MAX_START_MS,
   );
   let left = 0;
   for (const { nodeName = "", deletionDeadline } of replicas.pods)
     if (leaving.has(nodeName) && !deletionDeadline) left++;
-  const chainMs = Math.ceil(left / atOnce) * startMs * (pod.ordinal === undefined ? 1 : STOP_FACTOR);
-  return [{ replicas, entries, risk: riskOf(drain.pool, pod, replicas), startMs, chainMs }];
+  const totalMoveMs = Math.ceil(left / atOnce) * startMs * (pod.ordinal === undefined ? 1 : STOP_FACTOR);
+  return [{ replicas, candidates, risk: riskOf(drain.pool, pod, replicas), startMs, totalMoveMs }];
 }
 
 /** The longest chain first. The very first pod should instead risk little and answer soon. */
-export function prioritize(ground: Ground, backlog: ReadonlyMap<Replicas, Entry[]>, needsCanary: boolean): Queue[] {
-  const queues = [...backlog].flatMap(([replicas, entries]) => queueOf(ground, replicas, entries));
-  if (!needsCanary) return queues.sort((a, b) => b.chainMs - a.chainMs);
+export function prioritize(
+  context: OrderContext,
+  backlog: ReadonlyMap<WorkloadPods, EvictionCandidate[]>,
+  needsCanary: boolean,
+): EvictionQueue[] {
+  const queues = [...backlog].flatMap(([replicas, candidates]) => queueOf(context, replicas, candidates));
+  if (!needsCanary) return queues.sort((a, b) => b.totalMoveMs - a.totalMoveMs);
   const quickest = queues.reduce(
     (least, { risk, startMs }) => (risk === 0 ? Math.min(least, startMs) : least),
     Infinity,
   );
-  const isSlow = ({ startMs }: Queue): number => Number(startMs > 1.5 * quickest);
-  return queues.sort((a, b) => a.risk - b.risk || isSlow(a) - isSlow(b) || b.chainMs - a.chainMs);
+  const isSlow = ({ startMs }: EvictionQueue): number => Number(startMs > 1.5 * quickest);
+  return queues.sort((a, b) => a.risk - b.risk || isSlow(a) - isSlow(b) || b.totalMoveMs - a.totalMoveMs);
 }

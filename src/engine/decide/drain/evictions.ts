@@ -2,260 +2,276 @@
 import type { Pod, Workload } from "../../model/cluster.ts";
 import { isHealthy, podId } from "../../model/pods.ts";
 import { dataUsedBy, localDataOf } from "../scale-down/local-data.ts";
-import type { Pool } from "../pool-context.ts";
+import type { PoolContext } from "../pool-context.ts";
 import type { Snapshot } from "../snapshot.ts";
-import type { Backlog, Drain, Entry } from "./eviction-backlog.ts";
-import type { Front } from "./pool-drain-state.ts";
-import { budgetsFor, forbidsEviction, type Gates } from "./disruption-checks.ts";
-import type { Guards } from "./webhook-backends.ts";
-import type { Health } from "./workload-health.ts";
-import { type Hold, isStuck } from "./eviction-blockers.ts";
-import type { Places } from "./placements.ts";
-import { prioritize, type Queue } from "./eviction-order.ts";
-import type { Recovery } from "./workload-recovery.ts";
+import type { EvictionBacklog, NodeDrain, EvictionCandidate } from "./eviction-backlog.ts";
+import type { PoolDrainState } from "./pool-drain-state.ts";
+import { budgetsFor, forbidsEviction, type DisruptionChecks } from "./disruption-checks.ts";
+import type { WebhookBackends } from "./webhook-backends.ts";
+import type { WorkloadHealth } from "./workload-health.ts";
+import { type EvictionBlocker, isStuck } from "./eviction-blockers.ts";
+import type { Placements } from "./placements.ts";
+import { prioritize, type EvictionQueue } from "./eviction-order.ts";
+import type { WorkloadRecovery } from "./workload-recovery.ts";
 import { releasePod, surgedSingleton } from "./singleton-surge.ts";
-import type { Terrain } from "./node-sets.ts";
+import type { NodeSets } from "./node-sets.ts";
 import { ignoresCordons } from "./drain-rules.ts";
-import { hasSoaked, haveNodesSoaked, widthFor, type Window } from "./slow-start.ts";
+import { hasSoaked, haveNodesSoaked, windowSizeFor, type SlowStartWindow } from "./slow-start.ts";
 
 /** More would only queue in the scheduler, where our view of free places grows stale. */
 const MAX_UNBOUND = 500;
 
 const MAX_YIELD_MS = 250;
 
-export interface EvictionScene {
+export interface EvictionContext {
   readonly snapshot: Snapshot;
-  readonly terrain: Terrain;
-  readonly health: Health;
-  readonly recovery: Recovery;
-  readonly guards: Guards;
-  readonly gates: Gates;
-  readonly places: Places;
-  readonly windows: ReadonlyMap<Pool, Window>;
-  readonly fronts: ReadonlyMap<Pool, Front>;
-  readonly fencesAreSoft: boolean;
+  readonly nodeSets: NodeSets;
+  readonly health: WorkloadHealth;
+  readonly recovery: WorkloadRecovery;
+  readonly webhookBackends: WebhookBackends;
+  readonly disruptionChecks: DisruptionChecks;
+  readonly placements: Placements;
+  readonly windows: ReadonlyMap<PoolContext, SlowStartWindow>;
+  readonly poolStates: ReadonlyMap<PoolContext, PoolDrainState>;
+  readonly taintsAreSoft: boolean;
 }
 
-export function evict({ plan, snapshot }: Pool, pod: Pod): void {
+export function evict({ plan, snapshot }: PoolContext, pod: Pod): void {
   const [budget] = budgetsFor(snapshot, pod);
   plan.act({ kind: "evict", key: `pod ${pod.uid}`, reason: `evicting pod ${podId(pod)}`, pod, budget });
 }
 
-export function deletePod({ plan }: Pool, pod: Pod): void {
+export function deletePod({ plan }: PoolContext, pod: Pod): void {
   plan.act({ kind: "deletePod", key: `pod ${pod.uid}`, reason: `deleting pod ${podId(pod)}`, pod });
 }
 
-class Dispatcher {
-  readonly #scene: EvictionScene;
+class EvictionPlanner {
+  readonly #context: EvictionContext;
   /** By pool, the one node whose pods may go to other old nodes. */
-  readonly #foremost = new Map<Pool, Drain>();
-  #sent = 0;
-  #advanced = 0;
+  readonly #firstDrainByPool = new Map<PoolContext, NodeDrain>();
+  #movesStarted = 0;
+  #queuesPlanned = 0;
   /** A webhook's only pod is leaving, or the longest chain is about to need the control plane. */
   #isYielding = false;
   /** A pod whose move harms nobody will go in a moment. */
   #hasHarmlessCanary = false;
   /** Namespaces in which a pod with storage is on its way. A store may be made of several workloads. */
-  readonly #movingStores: Set<string>;
+  readonly #namespacesMovingData: Set<string>;
 
-  constructor(scene: EvictionScene, { drains }: Backlog) {
-    const { recovery, snapshot } = scene;
-    this.#scene = scene;
-    const away = [...recovery.short.keys()].flatMap((id) => snapshot.traffic.moves.get(id)?.departed.at(-1) ?? []);
+  constructor(context: EvictionContext, { drains }: EvictionBacklog) {
+    const { recovery, snapshot } = context;
+    this.#context = context;
+    const away = [...recovery.missingPods.keys()].flatMap(
+      (id) => snapshot.expectations.moves.get(id)?.evictedPods.at(-1) ?? [],
+    );
     const stores = away.filter(({ claims, hostDirectories }) => claims.length + hostDirectories.length > 0);
-    this.#movingStores = new Set(stores.map(({ namespace }) => namespace));
+    this.#namespacesMovingData = new Set(stores.map(({ namespace }) => namespace));
     for (const drain of drains.toReversed()) {
-      if (drain.pods.length > 0 && !drain.stalled) this.#foremost.set(drain.pool, drain);
+      if (drain.pods.length > 0 && !drain.stalled) this.#firstDrainByPool.set(drain.pool, drain);
     }
   }
 
-  advance(queue: Queue): void {
-    this.#advanced++;
-    let waitsItsTurn: Hold | undefined;
-    for (const entry of queue.entries) {
-      const hold = waitsItsTurn ?? this.#send(entry, queue);
-      if (!hold) continue;
-      entry.drain.hold(entry.pod, hold);
-      if (!waitsItsTurn) this.#keepWindowFor(entry, hold);
-      this.#hasHarmlessCanary ||= queue.risk < 1 && hold.kind === "budgetInUse";
+  planQueue(queue: EvictionQueue): void {
+    this.#queuesPlanned++;
+    let queueBlocker: EvictionBlocker | undefined;
+    for (const candidate of queue.candidates) {
+      const blocker = queueBlocker ?? this.#planPod(candidate, queue);
+      if (!blocker) continue;
+      candidate.drain.block(candidate.pod, blocker);
+      if (!queueBlocker) this.#reserveWindowFor(candidate, blocker);
+      this.#hasHarmlessCanary ||= queue.risk < 1 && blocker.kind === "budgetInUse";
       // An operator that refuses an eviction may be restarting that pod itself, and no budget would pace the others.
-      const holdsTheRest = hold.kind === "refused" && budgetsFor(this.#scene.snapshot, entry.pod).length === 0;
-      if (holdsTheRest || (!isStuck(hold) && hold.kind !== "last")) waitsItsTurn = hold;
+      const blocksQueue = blocker.kind === "refused" && budgetsFor(this.#context.snapshot, candidate.pod).length === 0;
+      if (blocksQueue || (!isStuck(blocker) && blocker.kind !== "last")) queueBlocker = blocker;
     }
   }
 
   /** Or shorter chains would get ahead in the instant before this budget's status catches up. */
-  #keepWindowFor({ drain: { pool } }: Entry, hold: Hold): void {
-    const room = hold.kind === "budgetInUse" ? this.#scene.gates.imminentRoom(hold.budget) : 0;
-    const window = this.#scene.windows.get(pool);
+  #reserveWindowFor({ drain: { pool } }: EvictionCandidate, blocker: EvictionBlocker): void {
+    const room =
+      blocker.kind === "budgetInUse" ? this.#context.disruptionChecks.imminentDisruptionsAllowed(blocker.budget) : 0;
+    const window = this.#context.windows.get(pool);
     if (window) window.used += room;
-    if (room > 0 && this.#advanced === 1) this.#isYielding = !pool.plan.elapses("longest chain", MAX_YIELD_MS);
+    if (room > 0 && this.#queuesPlanned === 1) this.#isYielding = !pool.plan.runTimer("longest chain", MAX_YIELD_MS);
   }
 
-  #send(entry: Entry, queue: Queue): Hold | undefined {
-    const { pod, drain } = entry;
+  #planPod(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+    const { pod, drain } = candidate;
     const { pool } = drain;
     const data = dataUsedBy(pool, pod, localDataOf(pool).kept);
     if (data) return { kind: "localData", data };
-    if (this.#isOursToDelete(entry, queue)) {
+    if (this.#isOursToDelete(candidate, queue)) {
       deletePod(pool, pod);
       return undefined;
     }
-    if (this.#scene.snapshot.traffic.released.has(pod.uid)) return this.#evictReleased(entry, queue);
-    if (this.#scene.fronts.get(pool)?.leash === "canary" && this.#scene.windows.get(pool)?.evidence)
+    if (this.#context.snapshot.expectations.released.has(pod.uid)) return this.#evictReleased(candidate, queue);
+    if (this.#context.poolStates.get(pool)?.gate === "canary" && this.#context.windows.get(pool)?.healthyPods)
       return { kind: "last" };
-    if (this.#isStartingSingleton(entry, queue)) return { kind: "turn" };
-    const singleton = this.#singletonOf(entry);
-    return singleton ? this.#release(entry, queue, singleton) : this.#evict(entry, queue);
+    if (this.#isStartingSingleton(candidate, queue)) return { kind: "turn" };
+    const singleton = this.#singletonOf(candidate);
+    return singleton ? this.#release(candidate, queue, singleton) : this.#evict(candidate, queue);
   }
 
   /** It may be Ready by the time that an eviction arrives, so it is left to start, and then gets a successor. */
-  #isStartingSingleton({ pod, drain: { pool, server } }: Entry, { replicas }: Queue): boolean {
-    const { cluster, traffic } = this.#scene.snapshot;
+  #isStartingSingleton({ pod, drain: { pool, server } }: EvictionCandidate, { replicas }: EvictionQueue): boolean {
+    const { cluster, expectations } = this.#context.snapshot;
     const { rollout } = pool.spec;
     if (pod.ready || replicas.live > 1 || !server.established || !server.node.ready) return false;
-    if (traffic.history.setbacks.has(pod.uid) || !surgedSingleton(cluster, rollout, pod)) return false;
-    return !pool.plan.hasCome(pod.createdAt + rollout.readyTimeout);
+    if (expectations.history.podFailures.has(pod.uid) || !surgedSingleton(cluster, rollout, pod)) return false;
+    return !pool.plan.waitUntil(pod.createdAt + rollout.readyTimeout);
   }
 
   /** The Deployment that gets a successor for this pod first. */
-  #singletonOf({ pod, drain: { pool } }: Entry): Workload | undefined {
-    const { snapshot } = this.#scene;
+  #singletonOf({ pod, drain: { pool } }: EvictionCandidate): Workload | undefined {
+    const { snapshot } = this.#context;
     if (!pod.ready || budgetsFor(snapshot, pod).some(forbidsEviction)) return undefined;
     return surgedSingleton(snapshot.cluster, pool.spec.rollout, pod);
   }
 
-  #release(entry: Entry, queue: Queue, singleton: Workload): Hold | undefined {
-    const hold =
-      this.#scene.gates.holdOfRelease(entry, queue) ?? this.#windowHold(entry, queue) ?? this.#placeHold(entry);
-    if (hold) return hold;
-    this.#count(entry, "successor");
-    releasePod(entry.drain.pool, entry.pod, singleton);
+  #release(candidate: EvictionCandidate, queue: EvictionQueue, singleton: Workload): EvictionBlocker | undefined {
+    const blocker =
+      this.#context.disruptionChecks.releaseBlocker(candidate, queue) ??
+      this.#slowStartBlocker(candidate, queue) ??
+      this.#schedulingBlocker(candidate);
+    if (blocker) return blocker;
+    this.#count(candidate, "successor");
+    releasePod(candidate.drain.pool, candidate.pod, singleton);
     return undefined;
   }
 
   /** Its successor has its place, and counts in the window already. */
-  #evictReleased(entry: Entry, queue: Queue): Hold | undefined {
-    const { pod, drain } = entry;
-    const hold = this.#successorHold(entry, queue) ?? this.#scene.gates.holdOf(entry, queue);
-    if (hold) return hold;
-    drain.hold(pod, { kind: "terminating" });
-    this.#scene.gates.pass(pod, queue);
+  #evictReleased(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+    const { pod, drain } = candidate;
+    const blocker =
+      this.#replacementBlocker(candidate, queue) ?? this.#context.disruptionChecks.evictionBlocker(candidate, queue);
+    if (blocker) return blocker;
+    drain.block(pod, { kind: "terminating" });
+    this.#context.disruptionChecks.recordEviction(pod, queue);
     evict(drain.pool, pod);
     return undefined;
   }
 
-  #evict(entry: Entry, queue: Queue): Hold | undefined {
-    const { gates, guards } = this.#scene;
-    const { pod, drain } = entry;
+  #evict(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+    const { disruptionChecks, webhookBackends } = this.#context;
+    const { pod, drain } = candidate;
     const discards = dataUsedBy(drain.pool, pod, localDataOf(drain.pool).discarded) !== undefined;
-    const hold =
-      (discards ? this.#discardHold(entry, queue) : undefined) ??
-      gates.holdOf(entry, queue) ??
-      this.#orderHold(entry, queue) ??
-      this.#windowHold(entry, queue) ??
-      (discards || queue.risk >= 2 ? this.#harmHold(entry) : undefined) ??
-      this.#placeHold(entry);
-    if (hold) return hold;
-    this.#count(entry, "terminating");
-    this.#isYielding ||= guards.sole.has(queue.replicas.id);
-    if (discards) this.#movingStores.add(pod.namespace);
-    gates.pass(pod, queue);
+    const blocker =
+      (discards ? this.#discardBlocker(candidate, queue) : undefined) ??
+      disruptionChecks.evictionBlocker(candidate, queue) ??
+      this.#orderBlocker(candidate, queue) ??
+      this.#slowStartBlocker(candidate, queue) ??
+      (discards || queue.risk >= 2 ? this.#disruptiveMoveBlocker(candidate) : undefined) ??
+      this.#schedulingBlocker(candidate);
+    if (blocker) return blocker;
+    this.#count(candidate, "terminating");
+    this.#isYielding ||= webhookBackends.singleReplica.has(queue.replicas.id);
+    if (discards) this.#namespacesMovingData.add(pod.namespace);
+    disruptionChecks.recordEviction(pod, queue);
     evict(drain.pool, pod);
     return undefined;
   }
 
-  #count({ pod, drain }: Entry, next: "successor" | "terminating"): void {
-    const window = pod.ready ? this.#scene.windows.get(drain.pool) : undefined;
+  #count({ pod, drain }: EvictionCandidate, next: "successor" | "terminating"): void {
+    const window = pod.ready ? this.#context.windows.get(drain.pool) : undefined;
     if (window) window.used++;
-    this.#sent++;
-    drain.hold(pod, { kind: next });
+    this.#movesStarted++;
+    drain.block(pod, { kind: next });
   }
 
   /** The released pod stays through its successor's `canarySoak`, so that an image that fails late takes nothing down. */
-  #successorHold({ pod, drain: { pool } }: Entry, { replicas }: Queue): Hold | undefined {
-    const { snapshot, terrain, windows, health } = this.#scene;
+  #replacementBlocker(
+    { pod, drain: { pool } }: EvictionCandidate,
+    { replicas }: EvictionQueue,
+  ): EvictionBlocker | undefined {
+    const { snapshot, nodeSets, windows, health } = this.#context;
     if (!pod.ready || !snapshot.cluster.workloads.get(replicas.id)?.replicas) return undefined;
     const successors = [...replicas.pods].filter(
-      (other) => isHealthy(other) && !health.isEvicted(other) && !snapshot.traffic.released.has(other.uid),
+      (other) => isHealthy(other) && !health.isEvicted(other) && !snapshot.expectations.released.has(other.uid),
     );
     if (successors.length === 0) return { kind: "successor" };
-    const isTrusted = (other: Pod): boolean => !terrain.fresh.has(other.nodeName ?? "") || hasSoaked(pool, other);
+    const isTrusted = (other: Pod): boolean => !nodeSets.added.has(other.nodeName ?? "") || hasSoaked(pool, other);
     return !windows.has(pool) || successors.some(isTrusted) ? undefined : { kind: "canarySoak" };
   }
 
-  #discardHold({ pod }: Entry, queue: Queue): Hold | undefined {
-    const isAnotherMoving = pod.ready && this.#movingStores.has(pod.namespace);
-    return this.#scene.gates.holdOfDiscard(pod, queue) ?? (isAnotherMoving ? { kind: "turn" } : undefined);
+  #discardBlocker({ pod }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+    const isAnotherMoving = pod.ready && this.#namespacesMovingData.has(pod.namespace);
+    return (
+      this.#context.disruptionChecks.discardBlocker(pod, queue) ?? (isAnotherMoving ? { kind: "turn" } : undefined)
+    );
   }
 
   /** A move that takes a workload down, or gives its data up, comes only after the image has proved itself. */
-  #harmHold({ pod, drain: { pool } }: Entry): Hold | undefined {
-    if (!pod.ready || this.#scene.windows.get(pool)?.evidence !== 0) return undefined;
+  #disruptiveMoveBlocker({ pod, drain: { pool } }: EvictionCandidate): EvictionBlocker | undefined {
+    if (!pod.ready || this.#context.windows.get(pool)?.healthyPods !== 0) return undefined;
     if (this.#hasHarmlessCanary) return { kind: "evidence" };
     return haveNodesSoaked(pool) ? undefined : { kind: "canarySoak" };
   }
 
   /** We moved it to a node that is now given up, it never came up there, and its budget cannot tell. */
-  #isOursToDelete({ pod, drain }: Entry, { replicas }: Queue): boolean {
-    const { refusals, moves } = this.#scene.snapshot.traffic;
+  #isOursToDelete({ pod, drain }: EvictionCandidate, { replicas }: EvictionQueue): boolean {
+    const { refusals, moves } = this.#context.snapshot.expectations;
     const isOurs = !drain.server.established && moves.has(replicas.id);
     return isOurs && !pod.ready && refusals.get(pod.uid)?.by === "budget";
   }
 
-  #orderHold({ pod, drain }: Entry, queue: Queue): Hold | undefined {
-    const { guards, gates, recovery, snapshot, fronts } = this.#scene;
+  #orderBlocker({ pod, drain }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+    const { webhookBackends, disruptionChecks, recovery, snapshot, poolStates } = this.#context;
     const { id } = queue.replicas;
-    if (guards.all.has(id) && pod.ready) {
-      if (gates.isDisturbed(queue)) return { kind: "turn" };
-      const isCalm = this.#sent === 0 && recovery.short.size === 0 && snapshot.traffic.evicted.size === 0;
-      if (guards.sole.has(id) && !isCalm) return { kind: "last" };
+    if (webhookBackends.all.has(id) && pod.ready) {
+      if (disruptionChecks.isDisrupted(queue)) return { kind: "turn" };
+      const isNothingMoving =
+        this.#movesStarted === 0 && recovery.missingPods.size === 0 && snapshot.expectations.evicted.size === 0;
+      if (webhookBackends.singleReplica.has(id) && !isNothingMoving) return { kind: "last" };
     }
     if (!ignoresCordons(pod)) return undefined;
     // The scheduler would pick an empty old node, perhaps one that is being removed.
-    const lure = [...fronts].some(
-      ([{ roster }, { vacant }]) =>
-        roster.departing.length > 0 || (vacant.length > 0 && drain.server.group.can.removeByName),
+    const hasEmptyOldNode = [...poolStates].some(
+      ([{ membership }, { emptied }]) =>
+        membership.removing.length > 0 || (emptied.length > 0 && drain.server.group.can.removeByName),
     );
-    return lure ? { kind: "last" } : undefined;
+    return hasEmptyOldNode ? { kind: "last" } : undefined;
   }
 
-  #windowHold({ pod, drain: { pool } }: Entry, queue: Queue): Hold | undefined {
-    const { windows, gates, places, snapshot, terrain } = this.#scene;
-    if (this.#isYielding || this.#sent + places.unbound + snapshot.traffic.evicted.size >= MAX_UNBOUND) {
+  #slowStartBlocker({ pod, drain: { pool } }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+    const { windows, disruptionChecks, placements, snapshot, nodeSets } = this.#context;
+    if (
+      this.#isYielding ||
+      this.#movesStarted + placements.unbound + snapshot.expectations.evicted.size >= MAX_UNBOUND
+    ) {
       return { kind: "evidence" };
     }
     const window = windows.get(pool);
     if (!window || !pod.ready) return undefined;
     if (window.canary) return { kind: "canarySoak" };
-    if (window.used >= widthFor(window.evidence)) return { kind: "evidence" };
+    if (window.used >= windowSizeFor(window.healthyPods)) return { kind: "evidence" };
     // Each workload sends one pod ahead, as an image can break one and spare the rest.
-    if (!snapshot.traffic.moves.has(queue.replicas.id) && !gates.isDisturbed(queue)) return undefined;
-    const ahead = () => queue.replicas.pods.values().filter(({ nodeName = "" }) => terrain.fresh.has(nodeName));
+    if (!snapshot.expectations.moves.has(queue.replicas.id) && !disruptionChecks.isDisrupted(queue)) return undefined;
+    const ahead = () => queue.replicas.pods.values().filter(({ nodeName = "" }) => nodeSets.added.has(nodeName));
     if (ahead().some((other) => hasSoaked(pool, other))) return undefined;
     if (ahead().some(isHealthy)) return { kind: "canarySoak" };
-    return gates.isDisturbed(queue) ? { kind: "turn" } : undefined;
+    return disruptionChecks.isDisrupted(queue) ? { kind: "turn" } : undefined;
   }
 
-  #placeHold({ pod, drain }: Entry): Hold | undefined {
-    const { places, fronts, fencesAreSoft } = this.#scene;
-    if (!pod.owner || places.reserve(pod)) return undefined;
+  #schedulingBlocker({ pod, drain }: EvictionCandidate): EvictionBlocker | undefined {
+    const { placements, poolStates, taintsAreSoft } = this.#context;
+    if (!pod.owner || placements.reserve(pod)) return undefined;
     const { pool } = drain;
-    const gainsByIt = pool.bounds.unordered > 0 || (pool.plan.mission.goal.avoid ?? []).length > 0;
-    const roomComing = fronts.get(pool)?.roomComing ?? false;
-    const maySpill = gainsByIt && !roomComing && this.#foremost.get(pool) === drain;
-    if (maySpill && places.reserveOnOldNode(pod)) return fencesAreSoft ? undefined : { kind: "evidence" };
-    drain.homeless.push(pod);
-    return { kind: "noPlace", roomComing, explain: () => places.explain(pod) };
+    const gainsByIt = pool.bounds.unrequested > 0 || (pool.plan.state.goal.avoid ?? []).length > 0;
+    const roomComing = poolStates.get(pool)?.capacityComing ?? false;
+    const mayUseOldNode = gainsByIt && !roomComing && this.#firstDrainByPool.get(pool) === drain;
+    if (mayUseOldNode && placements.reserveOnOldNode(pod)) return taintsAreSoft ? undefined : { kind: "evidence" };
+    drain.unschedulable.push(pod);
+    return { kind: "noPlace", capacityComing: roomComing, explain: () => placements.explain(pod) };
   }
 }
 
-export function planEvictions(scene: EvictionScene, backlog: Backlog): void {
-  const { snapshot, terrain, windows, guards } = scene;
-  const needsCanary = windows.values().some(({ evidence }) => evidence === 0);
-  const queues = prioritize({ cluster: snapshot.cluster, leaving: terrain.leaving }, backlog.queues, needsCanary);
-  const isSoleGuard = ({ replicas }: Queue): boolean => guards.sole.has(replicas.id);
-  const dispatcher = new Dispatcher(scene, backlog);
-  for (const queue of queues) if (!isSoleGuard(queue)) dispatcher.advance(queue);
-  for (const queue of queues) if (isSoleGuard(queue)) dispatcher.advance(queue);
+export function planEvictions(context: EvictionContext, backlog: EvictionBacklog): void {
+  const { snapshot, nodeSets, windows, webhookBackends } = context;
+  const needsCanary = windows.values().some(({ healthyPods }) => healthyPods === 0);
+  const queues = prioritize({ cluster: snapshot.cluster, leaving: nodeSets.leaving }, backlog.queues, needsCanary);
+  const isSingleReplicaWebhook = ({ replicas }: EvictionQueue): boolean =>
+    webhookBackends.singleReplica.has(replicas.id);
+  const planner = new EvictionPlanner(context, backlog);
+  for (const queue of queues) if (!isSingleReplicaWebhook(queue)) planner.planQueue(queue);
+  for (const queue of queues) if (isSingleReplicaWebhook(queue)) planner.planQueue(queue);
 }

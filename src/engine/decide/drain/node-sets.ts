@@ -1,55 +1,56 @@
 /** The cluster's nodes, by the part they play for all pools together. */
 import { POOL_LABEL } from "../../model/node-state.ts";
 import type { Node } from "../../model/cluster.ts";
-import type { Pool } from "../pool-context.ts";
-import { hasNode, isStarted, isUp } from "../pool-members.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { hasNode, isDrainStarted, isUp } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
 
-export interface Terrain {
+export interface NodeSets {
   /** Ready nodes that will outlast the run. */
-  readonly lasting: readonly Node[];
+  readonly staying: readonly Node[];
   /** Ready nodes that will go, and whose drain has not begun. */
-  readonly waiting: readonly Node[];
+  readonly awaitingDrain: readonly Node[];
   /** By name: nodes that will go, or are going. */
-  readonly leaving: ReadonlyMap<string, Pool>;
+  readonly leaving: ReadonlyMap<string, PoolContext>;
   /** By name: nodes that this operation has added. */
-  readonly fresh: ReadonlyMap<string, Pool>;
+  readonly added: ReadonlyMap<string, PoolContext>;
   /** Nodes of pools that roll later, each with the pool that keeps pods off it meanwhile. */
-  readonly avoided: ReadonlyMap<Node, Pool>;
+  readonly avoided: ReadonlyMap<Node, PoolContext>;
 }
 
-function avoidedNodes({ cluster }: Snapshot, pools: readonly Pool[]): Map<Node, Pool> {
-  const leaders = new Map(
+function avoidedNodes({ cluster }: Snapshot, pools: readonly PoolContext[]): Map<Node, PoolContext> {
+  const earlierPools = new Map(
     pools
       .filter(({ operation }) => operation.stage === "moving" && !operation.rollback)
-      .flatMap((pool) => (pool.plan.mission.goal.avoid ?? []).map((name) => [name, pool] as const)),
+      .flatMap((pool) => (pool.plan.state.goal.avoid ?? []).map((name) => [name, pool] as const)),
   );
-  for (const { name } of pools) leaders.delete(name);
-  const avoided = new Map<Node, Pool>();
-  for (const node of leaders.size > 0 ? cluster.nodes.values() : []) {
-    const leader = leaders.get(node.labels[POOL_LABEL] ?? "");
-    if (leader) avoided.set(node, leader);
+  for (const { name } of pools) earlierPools.delete(name);
+  const avoided = new Map<Node, PoolContext>();
+  for (const node of earlierPools.size > 0 ? cluster.nodes.values() : []) {
+    const earlierPool = earlierPools.get(node.labels[POOL_LABEL] ?? "");
+    if (earlierPool) avoided.set(node, earlierPool);
   }
   return avoided;
 }
 
-export function terrainOf(snapshot: Snapshot, pools: readonly Pool[]): Terrain {
-  const leaving = new Map<string, Pool>();
-  const fresh = new Map<string, Pool>();
+export function nodeSetsOf(snapshot: Snapshot, pools: readonly PoolContext[]): NodeSets {
+  const leaving = new Map<string, PoolContext>();
+  const added = new Map<string, PoolContext>();
   const unproven = new Set<Node>();
   const avoided = avoidedNodes(snapshot, pools);
-  const waiting = [...avoided.keys()].filter(({ ready }) => ready);
+  const awaitingDrain = [...avoided.keys()].filter(({ ready }) => ready);
   for (const pool of pools) {
-    const { roster } = pool;
-    for (const { node } of [...roster.leaving, ...roster.departing].filter(hasNode)) leaving.set(node.name, pool);
-    for (const server of roster.leaving.filter(isUp)) if (!isStarted(server)) waiting.push(server.node);
-    for (const { node, established, standing } of roster.staying.filter(hasNode)) {
-      if (!established) fresh.set(node.name, pool);
-      if (standing === "proving") unproven.add(node);
+    const { membership } = pool;
+    for (const { node } of [...membership.leaving, ...membership.removing].filter(hasNode))
+      leaving.set(node.name, pool);
+    for (const server of membership.leaving.filter(isUp)) if (!isDrainStarted(server)) awaitingDrain.push(server.node);
+    for (const { node, established, readiness } of membership.staying.filter(hasNode)) {
+      if (!established) added.set(node.name, pool);
+      if (readiness === "proving") unproven.add(node);
     }
   }
-  const lasting = [...snapshot.cluster.nodes.values()].filter(
+  const staying = [...snapshot.cluster.nodes.values()].filter(
     (node) => node.ready && !leaving.has(node.name) && !unproven.has(node) && !avoided.has(node),
   );
-  return { lasting, waiting, leaving, fresh, avoided };
+  return { staying, awaitingDrain, leaving, added, avoided };
 }

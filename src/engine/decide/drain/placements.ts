@@ -1,97 +1,98 @@
 /** Where pods can go, once those that are already on their way have their places. */
-import { Landing } from "../../scheduling/scheduler.ts";
+import { Scheduler } from "../../scheduling/scheduler.ts";
 import type { Node, Pod, Volume } from "../../model/cluster.ts";
 import { isNodeBound, podId, workloadIdOf } from "../../model/pods.ts";
-import { discardedBy } from "../scale-down/local-data.ts";
-import type { Pool } from "../pool-context.ts";
-import { isStarted, isUp, type NodeServer } from "../pool-members.ts";
+import { isVolumeDiscardedBy } from "../scale-down/local-data.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { isDrainStarted, isUp, type ServerWithNode } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
-import type { Health } from "./workload-health.ts";
-import { successorsOf, unfenced } from "./template-nodes.ts";
-import type { Terrain } from "./node-sets.ts";
+import type { WorkloadHealth } from "./workload-health.ts";
+import { templateNodesOf, withoutOurCordonAndTaint } from "./template-nodes.ts";
+import type { NodeSets } from "./node-sets.ts";
 
 const MAX_PENDING_CONSIDERED = 1000;
 /** The scheduler retries within 10 s of a node changing, so after this the fence was not what kept the pod out. */
-const RELIEF_PATIENCE_MS = 60_000;
+const PENDING_POD_TIMEOUT_MS = 60_000;
 
-export class Places {
+export class Placements {
   /** A pod needs a node that we have fenced. */
-  wantsSoftFences = false;
+  needsSoftTaints = false;
   /** A Pending pod is about to take a place on an old node, which must not be cordoned under it. */
-  isRelieving = false;
+  isYieldingToPendingPod = false;
   /** Cordoned nodes that alone have room for somebody's Pending pod. */
-  readonly reopened = new Set<string>();
+  readonly nodesToUncordon = new Set<string>();
   /** Replacements for moved pods that have no place anywhere. */
-  readonly stranded: Pod[] = [];
+  readonly unschedulableReplacements: Pod[] = [];
   /** Pods that exist or soon will, and have no node. */
   readonly unbound: number;
   readonly #snapshot: Snapshot;
-  readonly #terrain: Terrain;
-  readonly #health: Health;
+  readonly #nodeSets: NodeSets;
+  readonly #health: WorkloadHealth;
   readonly #isDiscarded: (volume: Volume) => boolean;
-  readonly #lasting: Landing;
-  readonly #promised: Pod[] = [];
-  #waiting: Landing | undefined;
+  readonly #stayingNodes: Scheduler;
+  readonly #reserved: Pod[] = [];
+  #oldNodes: Scheduler | undefined;
 
-  constructor(snapshot: Snapshot, terrain: Terrain, health: Health, pools: readonly Pool[]) {
+  constructor(snapshot: Snapshot, nodeSets: NodeSets, health: WorkloadHealth, pools: readonly PoolContext[]) {
     this.#snapshot = snapshot;
-    this.#terrain = terrain;
+    this.#nodeSets = nodeSets;
     this.#health = health;
-    this.#isDiscarded = discardedBy(pools);
-    this.#lasting = this.#landingOn(terrain.lasting);
+    this.#isDiscarded = isVolumeDiscardedBy(pools);
+    this.#stayingNodes = this.#schedulerOn(nodeSets.staying);
     const missing = this.#missingReplicas();
     const pending = snapshot.cluster.unscheduled
       .values()
-      .filter((pod) => !isNodeBound(pod) && !(pod.unschedulable && pod.needs.unmodelled.length > 0))
+      .filter((pod) => !isNodeBound(pod) && !(pod.unschedulable && pod.constraints.unmodelled.length > 0))
       .take(MAX_PENDING_CONSIDERED)
       .toArray();
     this.unbound = missing.length + pending.filter(({ unschedulable }) => !unschedulable).length;
-    for (const pod of missing) if (!this.reserve(pod) && !this.reserveOnOldNode(pod)) this.stranded.push(pod);
-    const homeless = pending.filter((pod) => !this.reserve(pod));
-    if (homeless.length > 0) this.#relieve(homeless, pools);
+    for (const pod of missing)
+      if (!this.reserve(pod) && !this.reserveOnOldNode(pod)) this.unschedulableReplacements.push(pod);
+    const unschedulablePods = pending.filter((pod) => !this.reserve(pod));
+    if (unschedulablePods.length > 0) this.#yieldToPendingPods(unschedulablePods, pools);
   }
 
   reserve(pod: Pod): boolean {
-    const found = this.#lasting.reserve(pod) !== undefined;
-    if (found) this.#promised.push(pod);
+    const found = this.#stayingNodes.reserve(pod) !== undefined;
+    if (found) this.#reserved.push(pod);
     return found;
   }
 
   fits(pod: Pod): boolean {
-    return this.#lasting.find(pod) !== undefined;
+    return this.#stayingNodes.find(pod) !== undefined;
   }
 
   explain(pod: Pod): string {
-    return this.#lasting.explain(pod);
+    return this.#stayingNodes.explain(pod);
   }
 
   /** The pod will then have to move again. */
   reserveOnOldNode(pod: Pod): boolean {
-    this.#waiting ??= this.#landingOn(this.#terrain.waiting.map(unfenced));
-    const found = this.#waiting.reserve(pod) !== undefined;
-    this.wantsSoftFences ||= found;
+    this.#oldNodes ??= this.#schedulerOn(this.#nodeSets.awaitingDrain.map(withoutOurCordonAndTaint));
+    const found = this.#oldNodes.reserve(pod) !== undefined;
+    this.needsSoftTaints ||= found;
     return found;
   }
 
   /** The cluster once these servers are removed and, if asked, replaced. */
-  without(pool: Pool, servers: readonly NodeServer[], replaced: boolean): Landing {
-    const successors = replaced
-      ? successorsOf(pool, Math.min(servers.length, pool.bounds.unordered), [...servers])
+  schedulerWithout(pool: PoolContext, servers: readonly ServerWithNode[], replaced: boolean): Scheduler {
+    const newNodes = replaced
+      ? templateNodesOf(pool, Math.min(servers.length, pool.bounds.unrequested), [...servers])
       : [];
-    return this.#landingOn([...this.#terrain.lasting, ...successors], new Set(servers.map(({ node }) => node.name)));
+    return this.#schedulerOn([...this.#nodeSets.staying, ...newNodes], new Set(servers.map(({ node }) => node.name)));
   }
 
   /** The lasting nodes, with only those places taken that are promised to pods on their way. */
-  freshLanding(): Landing {
-    const landing = this.#landingOn(this.#terrain.lasting);
-    for (const pod of this.#promised) landing.reserve(pod);
-    return landing;
+  newScheduler(): Scheduler {
+    const scheduler = this.#schedulerOn(this.#nodeSets.staying);
+    for (const pod of this.#reserved) scheduler.reserve(pod);
+    return scheduler;
   }
 
-  #landingOn(open: readonly Node[], absent?: ReadonlySet<string>): Landing {
+  #schedulerOn(open: readonly Node[], absent?: ReadonlySet<string>): Scheduler {
     const isEvicted = (pod: Pod): boolean => this.#health.isEvicted(pod);
-    return new Landing(this.#snapshot.cluster, {
-      open,
+    return new Scheduler(this.#snapshot.cluster, {
+      candidates: open,
       isEvicted,
       isDiscarded: this.#isDiscarded,
       ...(absent && { absent }),
@@ -100,41 +101,43 @@ export class Places {
 
   /** Stand-ins for the replacements that controllers have yet to create. */
   #missingReplicas(): Pod[] {
-    const { now, traffic } = this.#snapshot;
+    const { now, expectations } = this.#snapshot;
     const missing: Pod[] = [];
-    for (const { workloadId, departed, lapsesAt } of traffic.unsettled()) {
-      if (now >= lapsesAt) continue;
+    for (const { workloadId, evictedPods, expiresAt } of expectations.pendingMoves()) {
+      if (now >= expiresAt) continue;
       const count = this.#health.desired(workloadId) - this.#health.live(workloadId);
-      if (count > 0) missing.push(...departed.slice(-count));
+      if (count > 0) missing.push(...evictedPods.slice(-count));
     }
     return missing;
   }
 
-  #relieve(homeless: readonly Pod[], pools: readonly Pool[]): void {
-    const plan = pools.find((pool) => pool.plan.order?.kind !== "pause")?.plan;
-    let cordoned: Landing | undefined;
-    for (const pod of homeless) {
+  #yieldToPendingPods(unschedulablePods: readonly Pod[], pools: readonly PoolContext[]): void {
+    const plan = pools.find((pool) => pool.plan.command?.kind !== "pause")?.plan;
+    let cordoned: Scheduler | undefined;
+    for (const pod of unschedulablePods) {
       const id = workloadIdOf(pod);
-      const isReplacement = this.#health.live(id) <= (this.#snapshot.traffic.moves.get(id)?.size ?? 0);
-      const hasPlace = this.reserveOnOldNode(pod);
-      if (!hasPlace && isReplacement) this.stranded.push(pod);
+      const isReplacement = this.#health.live(id) <= (this.#snapshot.expectations.moves.get(id)?.size ?? 0);
+      const fitsOldNode = this.reserveOnOldNode(pod);
+      if (!fitsOldNode && isReplacement) this.unschedulableReplacements.push(pod);
       const node =
-        hasPlace || isReplacement ? undefined : (cordoned ??= this.#landingOn(reopenable(pools))).reserve(pod);
-      if (!hasPlace && !node) continue;
+        fitsOldNode || isReplacement
+          ? undefined
+          : (cordoned ??= this.#schedulerOn(uncordonableNodes(pools))).reserve(pod);
+      if (!fitsOldNode && !node) continue;
       const describe = (): string => `Pending pod ${podId(pod)} to take a place on an old node`;
-      if (plan?.wait({ key: `relief ${pod.uid}`, limitMs: RELIEF_PATIENCE_MS, describe })) continue;
-      this.isRelieving = true;
-      this.wantsSoftFences = true;
-      if (node) this.reopened.add(node.name);
+      if (plan?.wait({ key: `relief ${pod.uid}`, limitMs: PENDING_POD_TIMEOUT_MS, describe })) continue;
+      this.isYieldingToPendingPod = true;
+      this.needsSoftTaints = true;
+      if (node) this.nodesToUncordon.add(node.name);
     }
   }
 }
 
 /** Not where a hook has taken a node out of service, and not for ever, or recurring Jobs would keep it for good. */
-const reopenable = (pools: readonly Pool[]): Node[] =>
+const uncordonableNodes = (pools: readonly PoolContext[]): Node[] =>
   pools
     .filter(({ spec }) => spec.hooks.preDrain.length + spec.hooks.postDrain.length === 0)
     .filter(({ spec, operation, snapshot }) => snapshot.now < operation.startedAt + spec.rollout.workTimeout)
-    .flatMap(({ roster }) => roster.leaving.filter(isUp))
-    .filter((server) => server.established && isStarted(server))
-    .map(({ node }) => unfenced(node));
+    .flatMap(({ membership }) => membership.leaving.filter(isUp))
+    .filter((server) => server.established && isDrainStarted(server))
+    .map(({ node }) => withoutOurCordonAndTaint(node));

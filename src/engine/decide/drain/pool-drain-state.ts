@@ -1,52 +1,55 @@
 /** How far the drains of one pool have come. */
-import { nextOfControlPlane } from "../control-plane/ordering.ts";
-import { isVacant } from "../scale-down/leaving-nodes.ts";
-import type { Growth } from "../scale-up/scale-up.ts";
+import { nextControlPlaneNodeToDrain } from "../control-plane/ordering.ts";
+import { isServerEmpty } from "../scale-down/leaving-nodes.ts";
+import type { ScaleUpStatus } from "../scale-up/scale-up.ts";
 import { staysInService } from "../scale-down/local-data.ts";
-import type { Pool } from "../pool-context.ts";
-import { goesAlone, hasNode, isStarted, type NodeServer, type Server } from "../pool-members.ts";
-import type { Leash } from "../gates/gates.ts";
-import { Drain } from "./eviction-backlog.ts";
-import { permittedWithoutProof } from "./before-first-ready.ts";
-import { hasStrandedVolumes } from "./volume-claims.ts";
-import { Places } from "./placements.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { isIndividuallyRemovable, hasNode, isDrainStarted, type ServerWithNode, type Server } from "../pool-members.ts";
+import type { Gate } from "../gates/gates.ts";
+import { NodeDrain } from "./eviction-backlog.ts";
+import { drainableBeforeFirstReady } from "./before-first-ready.ts";
+import { hasNodeLocalDiscardedVolumes } from "./volume-claims.ts";
+import { Placements } from "./placements.ts";
 
 /** A pool that is moving, with what has been decided about its new nodes. */
-export interface Mover {
-  readonly pool: Pool;
-  readonly growth: Growth;
-  readonly relapsed: boolean;
-  readonly leash: Leash;
+export interface RollingPool {
+  readonly pool: PoolContext;
+  readonly scaleUp: ScaleUpStatus;
+  readonly becameUnready: boolean;
+  readonly gate: Gate;
 }
 
-export interface Front extends Mover {
-  readonly permitted: ReadonlySet<Server> | undefined;
+export interface PoolDrainState extends RollingPool {
+  readonly drainable: ReadonlySet<Server> | undefined;
   /** Started, and to stay so. */
   readonly started: readonly Server[];
   /** Old nodes that are empty, and still there. */
-  readonly vacant: readonly NodeServer[];
+  readonly emptied: readonly ServerWithNode[];
   /** More room is on its way without any pod moving. */
-  readonly roomComing: boolean;
+  readonly capacityComing: boolean;
 }
 
-export function frontOf(mover: Mover, places: Places): Front {
-  const { pool, growth, leash } = mover;
-  const { roster, bounds } = pool;
-  const unproven = permittedWithoutProof(pool, growth);
-  const permitted = pool.spec.controlPlane && !pool.forced ? nextOfControlPlane(pool, growth, unproven) : unproven;
-  const started = roster.leaving
-    .filter((server) => isStarted(server) && (permitted?.has(server) ?? true))
-    .filter((server) => !places.reopened.has(server.node?.name ?? "") && !staysInService(pool, server))
+export function poolDrainStateOf(rollingPool: RollingPool, placements: Placements): PoolDrainState {
+  const { pool, scaleUp, gate } = rollingPool;
+  const { membership, bounds } = pool;
+  const beforeFirstReady = drainableBeforeFirstReady(pool, scaleUp);
+  const drainable =
+    pool.spec.controlPlane && !pool.forced
+      ? nextControlPlaneNodeToDrain(pool, scaleUp, beforeFirstReady)
+      : beforeFirstReady;
+  const started = membership.leaving
+    .filter((server) => isDrainStarted(server) && (drainable?.has(server) ?? true))
+    .filter((server) => !placements.nodesToUncordon.has(server.node?.name ?? "") && !staysInService(pool, server))
     // People may keep it waiting for days, and a replica that restarts meanwhile must find its node open.
-    .filter((server) => leash !== "held" || !hasStrandedVolumes(pool, server));
-  const vacant = started.filter(hasNode).filter((server) => server.node.cordoned && isVacant(pool, server));
-  const freesSlot = roster.departing.length > 0 || (bounds.removable > 0 && vacant.some(goesAlone));
-  const roomComing = growth === "growing" || bounds.booting > 0 || (bounds.unordered > 0 && freesSlot);
-  return { ...mover, permitted, started, vacant, roomComing };
+    .filter((server) => gate !== "held" || !hasNodeLocalDiscardedVolumes(pool, server));
+  const emptied = started.filter(hasNode).filter((server) => server.node.cordoned && isServerEmpty(pool, server));
+  const freesSlot = membership.removing.length > 0 || (bounds.removable > 0 && emptied.some(isIndividuallyRemovable));
+  const capacityComing = scaleUp === "growing" || bounds.booting > 0 || (bounds.unrequested > 0 && freesSlot);
+  return { ...rollingPool, drainable, started, emptied, capacityComing };
 }
 
-export const drainsOf = ({ pool, started }: Front): Drain[] =>
+export const drainsOf = ({ pool, started }: PoolDrainState): NodeDrain[] =>
   started
     .filter(hasNode)
-    .filter(({ node, mark, member }) => node.cordoned && mark?.step !== "preDrain" && member.status !== "off")
-    .map((server) => new Drain(pool, server));
+    .filter(({ node, nodeState, member }) => node.cordoned && nodeState?.step !== "preDrain" && member.status !== "off")
+    .map((server) => new NodeDrain(pool, server));

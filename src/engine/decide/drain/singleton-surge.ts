@@ -4,51 +4,53 @@ import { HOSTNAME_LABEL, type Pod, type PodTerm, type Workload } from "../../mod
 import { podId } from "../../model/pods.ts";
 import { matches } from "../../model/selectors.ts";
 import type { RolloutSettings } from "../../../config/schema/pool.ts";
-import type { Pool } from "../pool-context.ts";
+import type { PoolContext } from "../pool-context.ts";
 
 /** Its anti-affinity keeps a twin out of its own zone or rack, and the cluster has no other. */
-function repelsItsTwin(cluster: ClusterView, pod: Pod): boolean {
-  const home = cluster.nodes.get(pod.nodeName ?? "")?.labels ?? {};
+function antiAffinityForbidsSecondPod(cluster: ClusterView, pod: Pod): boolean {
+  const nodeLabels = cluster.nodes.get(pod.nodeName ?? "")?.labels ?? {};
   const leavesNoRoom = ({ topologyKey: key, selector }: PodTerm): boolean =>
     key !== HOSTNAME_LABEL &&
     matches(selector, pod.labels) &&
-    home[key] !== undefined &&
-    cluster.nodes.values().every(({ labels }) => [undefined, home[key]].includes(labels[key]));
-  return pod.needs.antiAffinity.some(leavesNoRoom);
+    nodeLabels[key] !== undefined &&
+    cluster.nodes.values().every(({ labels }) => [undefined, nodeLabels[key]].includes(labels[key]));
+  return pod.constraints.antiAffinity.some(leavesNoRoom);
 }
 
 /** A rolling update with a surge runs two pods at each deploy, so the Deployment's owner has said that this is safe. */
 export function surgeableSingleton(cluster: ClusterView, pod: Pod): Workload | undefined {
   const workload = cluster.workloads.get(pod.owner?.id ?? "");
-  if (workload?.kind !== "Deployment" || workload.replicas !== 1 || workload.exclusive) return undefined;
-  return cluster.volumesOf(pod).every(({ shared }) => shared) && !repelsItsTwin(cluster, pod) ? workload : undefined;
+  if (workload?.kind !== "Deployment" || workload.replicas !== 1 || workload.neverSurges) return undefined;
+  return cluster.volumesOf(pod).every(({ shared }) => shared) && !antiAffinityForbidsSecondPod(cluster, pod)
+    ? workload
+    : undefined;
 }
 
 export const surgedSingleton = (cluster: ClusterView, settings: RolloutSettings, pod: Pod): Workload | undefined =>
   settings.surgeSingletons ? surgeableSingleton(cluster, pod) : undefined;
 
-export function releasePod({ plan }: Pool, pod: Pod, workload: Workload): void {
+export function releasePod({ plan }: PoolContext, pod: Pod, workload: Workload): void {
   const reason = `starting a successor for pod ${podId(pod)}`;
   plan.act({ kind: "releasePod", key: `pod ${pod.uid}`, reason, workload, pod });
 }
 
 /** The pods that are released for this pool, and the Deployments whose replica counts it has to restore. */
-export function surgesOf({ name, spec, snapshot }: Pool): { pods: Pod[]; workloads: Workload[] } {
-  const { cluster, traffic } = snapshot;
+export function surgesOf({ name, spec, snapshot }: PoolContext): { pods: Pod[]; workloads: Workload[] } {
+  const { cluster, expectations } = snapshot;
   const isOurs = (pool: string | undefined): boolean => pool !== undefined && [name, spec.renamedFrom].includes(pool);
   return {
-    pods: [...traffic.released].flatMap(([uid, pool]) => (isOurs(pool) ? (cluster.pods.get(uid) ?? []) : [])),
+    pods: [...expectations.released].flatMap(([uid, pool]) => (isOurs(pool) ? (cluster.pods.get(uid) ?? []) : [])),
     workloads: [...cluster.surged.values()].filter(({ surgedFor }) => isOurs(surgedFor)),
   };
 }
 
 /** Returns each released pod that is on none of these nodes to its ReplicaSet. True once nothing is surged. */
-export function undoSurges(pool: Pool, draining: ReadonlySet<string>): boolean {
+export function undoSurges(pool: PoolContext, draining: ReadonlySet<string>): boolean {
   const { plan } = pool;
   const { pods, workloads } = surgesOf(pool);
   for (const pod of pods.filter(({ nodeName = "" }) => !draining.has(nodeName))) {
     // The release may still be on its way, and would overtake its own undoing.
-    if (plan.mission.busy.has(`pod ${pod.uid}`)) continue;
+    if (plan.state.actionsInFlight.has(`pod ${pod.uid}`)) continue;
     plan.act({
       kind: "returnPod",
       key: `return ${pod.uid}`,

@@ -1,22 +1,24 @@
 /** Stand-ins for nodes that have not booted yet, made from the old ones. */
-import { FENCE_TAINT, isSameSlot, markOf } from "../../model/node-state.ts";
+import { LEAVING_TAINT, hasSameKeyAndEffect, nodeStateOf } from "../../model/node-state.ts";
 import { CORDON_TAINT, HOSTNAME_LABEL, type Node, type Resources } from "../../model/cluster.ts";
-import { AUTOMATIC_KEY, labelHabitsOf } from "../../model/topology.ts";
-import { outfitOf } from "../readiness/node-metadata.ts";
-import type { Pool } from "../pool-context.ts";
-import { hasNode, type NodeServer } from "../pool-members.ts";
+import { SYSTEM_LABEL_KEY, labelPatternsOf } from "../../model/topology.ts";
+import { nodeMetadataOf } from "../readiness/node-metadata.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { hasNode, type ServerWithNode } from "../pool-members.ts";
 
 const MIB = 1024 * 1024;
 
 /** The node as it would be without our cordon and fence. */
-export const unfenced = (node: Node): Node => ({
+export const withoutOurCordonAndTaint = (node: Node): Node => ({
   ...node,
-  cordoned: node.cordoned && !markOf(node)?.cordoned,
-  taints: node.taints.filter(({ key }) => key !== FENCE_TAINT && (key !== CORDON_TAINT.key || !markOf(node)?.cordoned)),
+  cordoned: node.cordoned && !nodeStateOf(node)?.cordoned,
+  taints: node.taints.filter(
+    ({ key }) => key !== LEAVING_TAINT && (key !== CORDON_TAINT.key || !nodeStateOf(node)?.cordoned),
+  ),
 });
 
 /** Another flavor is taken to reserve as much for the system as the old one. */
-function allocatableOf({ operation: { target } }: Pool, { node, group }: NodeServer): Resources {
+function allocatableOf({ operation: { target } }: PoolContext, { node, group }: ServerWithNode): Resources {
   if (!target || target.flavor.name === group.flavorName) return node.allocatable;
   const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
   const { vcpus, ramMiB } = target.flavor;
@@ -24,13 +26,17 @@ function allocatableOf({ operation: { target } }: Pool, { node, group }: NodeSer
 }
 
 /** This many of the target generation's nodes, in the old ones' zones unless the config names others. */
-export function successorsOf(pool: Pool, count: number, models = pool.roster.leaving.filter(hasNode)): Node[] {
+export function templateNodesOf(
+  pool: PoolContext,
+  count: number,
+  models = pool.membership.leaving.filter(hasNode),
+): Node[] {
   const { target } = pool.operation;
   if (!target) return [];
-  const outfit = outfitOf(pool);
+  const metadata = nodeMetadataOf(pool);
   const zones = pool.spec.nova?.zones ?? [target.magnumLabels.availability_zone ?? []].flat();
-  const replaced = [...outfit.taints, ...outfit.droppedTaints];
-  const { common, perNode } = labelHabitsOf(pool.roster.leaving.filter(hasNode).map(({ node }) => node));
+  const replaced = [...metadata.taints, ...metadata.droppedTaints];
+  const { common, perNode } = labelPatternsOf(pool.membership.leaving.filter(hasNode).map(({ node }) => node));
   return Array.from({ length: count }, (_, index) => {
     const model = models[index % models.length];
     if (!model) return [];
@@ -47,13 +53,13 @@ export function successorsOf(pool: Pool, count: number, models = pool.roster.lea
       return renamed.get(value) ?? value;
     };
     const labels = Object.entries(node.labels)
-      .filter(([key]) => !outfit.droppedLabels.includes(key))
-      .filter(([key]) => model.outdated || common.has(key) || AUTOMATIC_KEY.test(key))
+      .filter(([key]) => !metadata.droppedLabels.includes(key))
+      .filter(([key]) => model.outdated || common.has(key) || SYSTEM_LABEL_KEY.test(key))
       .map(([key, value]) => [key, valueOf(key, value)] as const);
-    const lasting = node.taints.filter(
+    const keptTaints = node.taints.filter(
       (taint) =>
         !/^(node\.kubernetes\.io|node-rollout)\//.test(taint.key) &&
-        !replaced.some((other) => isSameSlot(taint, other)),
+        !replaced.some((other) => hasSameKeyAndEffect(taint, other)),
     );
     return {
       ...node,
@@ -61,8 +67,8 @@ export function successorsOf(pool: Pool, count: number, models = pool.roster.lea
       uid: name,
       ready: true,
       cordoned: false,
-      labels: { ...Object.fromEntries(labels), ...outfit.labels },
-      taints: [...lasting, ...outfit.taints],
+      labels: { ...Object.fromEntries(labels), ...metadata.labels },
+      taints: [...keptTaints, ...metadata.taints],
       allocatable: allocatableOf(pool, model),
     };
   }).flat();

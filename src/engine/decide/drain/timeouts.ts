@@ -1,53 +1,59 @@
 /** Says what each drain waits for, and ends those that wait too long. */
 import { podId } from "../../model/pods.ts";
 import { dataUsedBy, localDataOf } from "../scale-down/local-data.ts";
-import type { Pool } from "../pool-context.ts";
-import { duration, listed } from "../../../lib/text.ts";
-import type { Drain } from "./eviction-backlog.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { formatDuration, formatList } from "../../../lib/text.ts";
+import type { NodeDrain } from "./eviction-backlog.ts";
 import { deletePod } from "./evictions.ts";
-import { describeHold, isPressing } from "./eviction-blockers.ts";
-import { volumesToDetach, workOf } from "./drain-rules.ts";
+import { describeBlocker, needsAttention } from "./eviction-blockers.ts";
+import { volumesToDetach, completionWaitOf } from "./drain-rules.ts";
 
-const VERDICT_GRACE_MS = 60_000;
-const RESUME = 'Then run "pulumi up" to go on.';
+const TIMEOUT_GRACE_MS = 60_000;
+const RESUME_HINT = 'Then run "pulumi up" to go on.';
 
-function awaitWork({ pool: { plan, spec }, server, working }: Drain): void {
-  if (!working) return;
+function awaitPodCompletion({ pool: { plan, spec }, server, awaitedPod }: NodeDrain): void {
+  if (!awaitedPod) return;
   const { workTimeout } = spec.rollout;
   const describe = (): string =>
-    `pod ${podId(working.pod)} on node ${server.node.name} to finish, as ${working.work.why}`;
+    `pod ${podId(awaitedPod.pod)} on node ${server.node.name} to finish, as ${awaitedPod.work.reason}`;
   plan.wait({ openEnded: true, describe });
-  if (!plan.hasCome((server.mark?.since ?? 0) + workTimeout)) return;
+  if (!plan.waitUntil((server.nodeState?.since ?? 0) + workTimeout)) return;
   const advice = "End the pod, raise rollout.workTimeout, or set rollout.onWorkTimeout: evict.";
-  plan.fail(`Waited ${duration(workTimeout)} for ${describe()}. ${advice} ${RESUME}`, "stop");
+  plan.fail(`Waited ${formatDuration(workTimeout)} for ${describe()}. ${advice} ${RESUME_HINT}`, "stop");
 }
 
-interface Obstacle {
-  readonly pressing: boolean;
+interface DrainWaitReason {
+  readonly needsAttention: boolean;
   readonly describe: () => string;
 }
 
-function obstacleOf({ pool, server: { node }, held, pods, working }: Drain): Obstacle[] {
+function waitReasonsOf({ pool, server: { node }, blocked, pods, awaitedPod }: NodeDrain): DrainWaitReason[] {
   // What merely comes after somebody's work shares that work's clock.
-  if (held && (!working || held.hold.kind !== "last")) {
-    return [{ pressing: isPressing(held.hold), describe: () => describeHold(held.pod, held.hold) }];
+  if (blocked && (!awaitedPod || blocked.blocker.kind !== "last")) {
+    return [
+      {
+        needsAttention: needsAttention(blocked.blocker),
+        describe: () => describeBlocker(blocked.pod, blocked.blocker),
+      },
+    ];
   }
   const volumes = pods.length === 0 ? volumesToDetach(pool.snapshot.cluster, node) : [];
   if (volumes.length === 0) return [];
-  const describe = (): string => `node ${node.name}: ${listed(volumes)} still attached. The CSI driver detaches them.`;
-  return [{ pressing: false, describe }];
+  const describe = (): string =>
+    `node ${node.name}: ${formatList(volumes)} still attached. The CSI driver detaches them.`;
+  return [{ needsAttention: false, describe }];
 }
 
-function force(pool: Pool, drains: readonly Drain[]): boolean {
+function forceDeletePods(pool: PoolContext, drains: readonly NodeDrain[]): boolean {
   const pods = drains
-    .flatMap((drain) => drain.pods.filter((pod) => !drain.working || !workOf(pool.spec.rollout, pod)))
+    .flatMap((drain) => drain.pods.filter((pod) => !drain.awaitedPod || !completionWaitOf(pool.spec.rollout, pod)))
     .filter((pod) => pod.deletionDeadline === undefined && !dataUsedBy(pool, pod, localDataOf(pool).kept));
   for (const pod of pods) deletePod(pool, pod);
-  if (pods.length > 0) pool.plan.warn(`Deleting ${listed(pods.map(podId))}, as rollout.onDrainTimeout is force.`);
+  if (pods.length > 0) pool.plan.warn(`Deleting ${formatList(pods.map(podId))}, as rollout.onDrainTimeout is force.`);
   return pods.length > 0;
 }
 
-export interface OtherClocks {
+export interface DrainTimerState {
   /** The drain waits for a boot, a removal or a soak, so its own clock stands at zero. */
   readonly isPaused: boolean;
   /** A moved workload is short. That only puts off the verdict, or a flapping pod would do so for ever. */
@@ -55,21 +61,28 @@ export interface OtherClocks {
 }
 
 /** The clock starts again at each eviction, so a blocked pod ends the run only after all others have moved. */
-export function awaitDrains(pool: Pool, drains: readonly Drain[], { isPaused, isRecovering }: OtherClocks): void {
+export function awaitDrains(
+  pool: PoolContext,
+  drains: readonly NodeDrain[],
+  { isPaused, isRecovering }: DrainTimerState,
+): void {
   const { plan, spec } = pool;
-  for (const drain of drains) awaitWork(drain);
-  const obstacles = drains.flatMap(obstacleOf);
-  const worst = obstacles.find(({ pressing }) => pressing) ?? obstacles[0];
+  for (const drain of drains) awaitPodCompletion(drain);
+  const reasons = drains.flatMap(waitReasonsOf);
+  const worst = reasons.find(({ needsAttention }) => needsAttention) ?? reasons[0];
   if (!worst) return;
   const limitMs = spec.rollout.drainTimeout;
-  const isOver = plan.wait({
+  const isTimedOut = plan.wait({
     ...worst,
-    ...(!isPaused && { key: "drain", limitMs, notBefore: plan.mission.lastMoveAt }),
+    ...(!isPaused && { key: "drain", limitMs, notBefore: plan.state.lastMoveAt }),
   });
-  for (const obstacle of obstacles) if (obstacle !== worst) plan.wait(obstacle);
-  if (!isOver || isRecovering || plan.actions.length + plan.mission.busy.size > 0) return;
+  for (const reason of reasons) if (reason !== worst) plan.wait(reason);
+  if (!isTimedOut || isRecovering || plan.actions.length + plan.state.actionsInFlight.size > 0) return;
   // After a slow recovery, the next eviction may be only an instant away.
-  if (!worst.pressing && !plan.elapses("drain verdict", Math.min(limitMs, VERDICT_GRACE_MS))) return;
-  if (spec.rollout.onDrainTimeout === "force" && force(pool, drains)) return;
-  plan.fail(`The drain made no progress for ${duration(limitMs)}. It is held by ${worst.describe()} ${RESUME}`, "stop");
+  if (!worst.needsAttention && !plan.runTimer("drain verdict", Math.min(limitMs, TIMEOUT_GRACE_MS))) return;
+  if (spec.rollout.onDrainTimeout === "force" && forceDeletePods(pool, drains)) return;
+  plan.fail(
+    `The drain made no progress for ${formatDuration(limitMs)}. It is held by ${worst.describe()} ${RESUME_HINT}`,
+    "stop",
+  );
 }

@@ -3,15 +3,15 @@ import type { Pod, Volume } from "../../model/cluster.ts";
 import { isHealthy, isNodeBound, podId, workloadIdOf } from "../../model/pods.ts";
 import { matchesNodeTerms } from "../../model/selectors.ts";
 import { localDataOf } from "../scale-down/local-data.ts";
-import type { Pool } from "../pool-context.ts";
+import type { PoolContext } from "../pool-context.ts";
 import { nameOf, type Server } from "../pool-members.ts";
-import type { Health } from "./workload-health.ts";
+import type { WorkloadHealth } from "./workload-health.ts";
 
 /** A controller takes moments to make the pod that will wait for the claim. */
 const UNUSED_AFTER_MS = 15_000;
 
 /** The discarded volumes on this server that no node which stays could mount. */
-function strandedVolumes(pool: Pool, server: Server): Volume[] {
+function nodeLocalDiscardedVolumes(pool: PoolContext, server: Server): Volume[] {
   const { discarded } = localDataOf(pool);
   const stays = ({ name }: { name: string }): boolean => !discarded.has(name);
   return (discarded.get(nameOf(server)) ?? [])
@@ -25,13 +25,13 @@ function strandedVolumes(pool: Pool, server: Server): Volume[] {
 }
 
 /** While no claim is being replaced, this server is the only place for the pods that use these. */
-export const hasStrandedVolumes = (pool: Pool, server: Server): boolean =>
-  server.member.status !== "off" && strandedVolumes(pool, server).length > 0;
+export const hasNodeLocalDiscardedVolumes = (pool: PoolContext, server: Server): boolean =>
+  server.member.status !== "off" && nodeLocalDiscardedVolumes(pool, server).length > 0;
 
 /** A replica that lost its pod in some other way keeps its data until all the others are healthy. */
-function isItsTurn({ snapshot }: Pool, server: Server, pod: Pod, health: Health): boolean {
+function mayReplaceClaims({ snapshot }: PoolContext, server: Server, pod: Pod, health: WorkloadHealth): boolean {
   const id = workloadIdOf(pod);
-  const lastEvicted = snapshot.traffic.moves.get(id)?.departed.at(-1);
+  const lastEvicted = snapshot.expectations.moves.get(id)?.evictedPods.at(-1);
   if (lastEvicted?.claims.some((claim) => pod.claims.includes(claim))) return true;
   if (health.healthy(id) >= health.desired(id) - 1) return true;
   const siblings = snapshot.cluster.replicas.get(id)?.pods.values();
@@ -39,34 +39,34 @@ function isItsTurn({ snapshot }: Pool, server: Server, pod: Pod, health: Health)
   return server.member.status === "off" && !siblings?.some((other) => other.nodeName && !isHealthy(other));
 }
 
-function replaceClaims({ plan }: Pool, pod: Pod, volumes: readonly Volume[]): void {
+function replaceClaims({ plan }: PoolContext, pod: Pod, volumes: readonly Volume[]): void {
   const key = `claims ${pod.uid}`;
   const reason = `replacing the claims of pod ${podId(pod)}`;
   if (!plan.isDone(key)) plan.act({ kind: "replaceClaims", key, reason, pod, volumes });
 }
 
 /** `started`: the servers whose drain has begun. */
-export function planClaims(pool: Pool, started: readonly Server[], health: Health): void {
+export function planClaimReplacements(pool: PoolContext, started: readonly Server[], health: WorkloadHealth): void {
   const { cluster } = pool.snapshot;
   if (pool.spec.rollout.discardLocalData.length === 0) return;
   for (const pod of cluster.unscheduled) if (pod.isReplacingClaims) replaceClaims(pool, pod, []);
   for (const server of started) {
-    const volumes = strandedVolumes(pool, server);
+    const volumes = nodeLocalDiscardedVolumes(pool, server);
     const waiting = volumes.flatMap((volume) => [...cluster.storage.usersOf(volume)]);
     for (const pod of new Set(waiting.filter((user) => cluster.unscheduled.has(user)))) {
       const own = cluster.volumesOf(pod).filter((volume) => volumes.includes(volume));
-      if (isItsTurn(pool, server, pod, health)) replaceClaims(pool, pod, own);
+      if (mayReplaceClaims(pool, server, pod, health)) replaceClaims(pool, pod, own);
     }
   }
 }
 
 /** Once the server has gone, nothing would tell that its claims are to be replaced. */
-export function hasClaimsToReplace(pool: Pool, server: Server): boolean {
+export function waitForClaimReplacement(pool: PoolContext, server: Server): boolean {
   const { plan, snapshot } = pool;
-  const isComing = (pod: Pod): boolean => !pod.nodeName || (server.member.status === "off" && !isNodeBound(pod));
-  const volumes = strandedVolumes(pool, server);
-  const awaited = volumes.find((volume) => snapshot.cluster.storage.usersOf(volume).values().some(isComing));
-  if (!awaited) return volumes.length > 0 && !plan.elapses(`unused claims ${server.member.id}`, UNUSED_AFTER_MS);
+  const needsNewClaim = (pod: Pod): boolean => !pod.nodeName || (server.member.status === "off" && !isNodeBound(pod));
+  const volumes = nodeLocalDiscardedVolumes(pool, server);
+  const awaited = volumes.find((volume) => snapshot.cluster.storage.usersOf(volume).values().some(needsNewClaim));
+  if (!awaited) return volumes.length > 0 && !plan.runTimer(`unused claims ${server.member.id}`, UNUSED_AFTER_MS);
   plan.wait({ describe: () => `claim ${awaited.claim ?? ""} to be replaced, once the other replicas are Ready` });
   return true;
 }

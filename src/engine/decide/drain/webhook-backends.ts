@@ -1,26 +1,30 @@
 import { workloadIdOf } from "../../model/pods.ts";
 import { matches } from "../../model/selectors.ts";
 import type { Snapshot } from "../snapshot.ts";
-import type { Health } from "./workload-health.ts";
-import type { Recovery } from "./workload-recovery.ts";
+import type { WorkloadHealth } from "./workload-health.ts";
+import type { WorkloadRecovery } from "./workload-recovery.ts";
 
 /** The workloads behind admission webhooks. While one is down, evictions go unchecked or replacements are refused. */
-export interface Guards {
+export interface WebhookBackends {
   readonly all: ReadonlySet<string>;
   /** Those that have one replica. */
-  readonly sole: ReadonlySet<string>;
+  readonly singleReplica: ReadonlySet<string>;
   /** One that our move has left with no healthy pod. */
   readonly down: string | undefined;
 }
 
-export function guardsOf({ cluster, traffic }: Snapshot, health: Health, { short }: Recovery): Guards {
+export function webhookBackendsOf(
+  { cluster, expectations }: Snapshot,
+  health: WorkloadHealth,
+  { missingPods }: WorkloadRecovery,
+): WebhookBackends {
   const { webhooks } = cluster;
   const pods = webhooks.flatMap(({ namespace, selector }) => cluster.podsMatching([namespace], selector));
   const all = new Set(pods.map(workloadIdOf));
   // It may have no pod at all just now, so it is known by the one that left.
-  const down = short.keys().find((id) => {
-    const pod = health.healthy(id) === 0 ? traffic.moves.get(id)?.departed.at(-1) : undefined;
+  const down = missingPods.keys().find((id) => {
+    const pod = health.healthy(id) === 0 ? expectations.moves.get(id)?.evictedPods.at(-1) : undefined;
     return webhooks.some(({ namespace, selector }) => pod?.namespace === namespace && matches(selector, pod.labels));
   });
-  return { all, sole: new Set([...all].filter((id) => health.desired(id) === 1)), down };
+  return { all, singleReplica: new Set([...all].filter((id) => health.desired(id) === 1)), down };
 }

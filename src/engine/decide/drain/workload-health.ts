@@ -1,10 +1,10 @@
 /** How workloads and budgets stand, counting the evictions that the watch has not shown yet. */
 import type { ClusterView } from "../../model/index/cluster-index.ts";
-import type { Budget, Pod } from "../../model/cluster.ts";
+import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import { isHealthy, workloadIdOf } from "../../model/pods.ts";
-import type { Snapshot, Traffic } from "../snapshot.ts";
+import type { Snapshot, Expectations } from "../snapshot.ts";
 
-const bump = (counts: Map<string, number>, key: string): void => void counts.set(key, (counts.get(key) ?? 0) + 1);
+const increment = (counts: Map<string, number>, key: string): void => void counts.set(key, (counts.get(key) ?? 0) + 1);
 
 /** Kubernetes, and so each budget, takes up to a minute to see that the pods on these have stopped. */
 function deadNodes({ cloud, cluster }: Snapshot): Set<string> {
@@ -19,54 +19,54 @@ function deadNodes({ cloud, cluster }: Snapshot): Set<string> {
   return names;
 }
 
-export class Health {
+export class WorkloadHealth {
   readonly #cluster: ClusterView;
-  readonly #traffic: Traffic;
+  readonly #expectations: Expectations;
   readonly #now: number;
-  readonly #gone = new Set<string>();
-  readonly #goneByWorkload = new Map<string, number>();
+  readonly #evicted = new Set<string>();
+  readonly #evictedByWorkload = new Map<string, number>();
   readonly #lostByWorkload = new Map<string, number>();
   readonly #lostByBudget = new Map<string, number>();
   readonly #unchargedByBudget = new Map<string, number>();
   readonly #releasedByWorkload = new Map<string, number>();
 
   constructor(snapshot: Snapshot) {
-    const { cluster, traffic, now } = snapshot;
+    const { cluster, expectations, now } = snapshot;
     this.#now = now;
     this.#cluster = cluster;
-    this.#traffic = traffic;
-    for (const uid of traffic.evicted.keys()) {
+    this.#expectations = expectations;
+    for (const uid of expectations.evicted.keys()) {
       const pod = cluster.pods.get(uid);
-      if (pod && pod.deletionDeadline === undefined) this.lose(pod);
+      if (pod && pod.deletionDeadline === undefined) this.recordEviction(pod);
     }
-    for (const uid of traffic.released.keys()) {
+    for (const uid of expectations.released.keys()) {
       const pod = cluster.pods.get(uid);
-      if (pod && !this.#gone.has(uid)) bump(this.#releasedByWorkload, workloadIdOf(pod));
+      if (pod && !this.#evicted.has(uid)) increment(this.#releasedByWorkload, workloadIdOf(pod));
     }
     for (const name of deadNodes(snapshot)) {
-      for (const pod of cluster.loadOf(name).movable.keys()) if (!this.#gone.has(pod.uid)) this.#discount(pod);
+      for (const pod of cluster.loadOf(name).movable.keys()) if (!this.#evicted.has(pod.uid)) this.#discount(pod);
     }
   }
 
   /** Counts a pod as evicted. */
-  lose(pod: Pod): void {
+  recordEviction(pod: Pod): void {
     const id = workloadIdOf(pod);
-    this.#gone.add(pod.uid);
-    bump(this.#goneByWorkload, id);
+    this.#evicted.add(pod.uid);
+    increment(this.#evictedByWorkload, id);
     this.#discount(pod);
     for (const budget of isHealthy(pod) ? this.#cluster.budgetsOf(pod) : []) {
-      if (!budget.disrupted.includes(pod.name)) bump(this.#unchargedByBudget, budget.id);
+      if (!budget.disrupted.includes(pod.name)) increment(this.#unchargedByBudget, budget.id);
     }
   }
 
   #discount(pod: Pod): void {
     if (!isHealthy(pod)) return;
-    bump(this.#lostByWorkload, workloadIdOf(pod));
-    for (const budget of this.#cluster.budgetsOf(pod)) bump(this.#lostByBudget, budget.id);
+    increment(this.#lostByWorkload, workloadIdOf(pod));
+    for (const budget of this.#cluster.budgetsOf(pod)) increment(this.#lostByBudget, budget.id);
   }
 
   isEvicted(pod: Pod): boolean {
-    return this.#gone.has(pod.uid);
+    return this.#evicted.has(pod.uid);
   }
 
   healthy(workloadId: string): number {
@@ -74,7 +74,7 @@ export class Health {
   }
 
   live(workloadId: string): number {
-    return (this.#cluster.replicas.get(workloadId)?.live ?? 0) - (this.#goneByWorkload.get(workloadId) ?? 0);
+    return (this.#cluster.replicas.get(workloadId)?.live ?? 0) - (this.#evictedByWorkload.get(workloadId) ?? 0);
   }
 
   /** A released pod comes on top of the replicas. For an owner whose spec we cannot read, as many pods as it had before we touched it. */
@@ -83,18 +83,18 @@ export class Health {
     if (declared !== undefined) return declared + (this.#releasedByWorkload.get(workloadId) ?? 0);
     if (/^(Deployment|StatefulSet) /.test(workloadId)) return 0;
     const replicas = this.#cluster.replicas.get(workloadId);
-    const move = this.#traffic.moves.get(workloadId);
-    return move && this.#now < move.lapsesAt ? Math.max(move.size, replicas?.live ?? 0) : (replicas?.pods.size ?? 0);
+    const move = this.#expectations.moves.get(workloadId);
+    return move && this.#now < move.expiresAt ? Math.max(move.size, replicas?.live ?? 0) : (replicas?.pods.size ?? 0);
   }
 
   /** The status and our own count each lag in their own way, so the lower one holds. */
-  roomIn(budget: Budget): number {
+  disruptionsAllowed(budget: DisruptionBudget): number {
     if (!budget.observed) return 0;
     const byStatus = budget.allowed - (this.#unchargedByBudget.get(budget.id) ?? 0);
     return Math.min(byStatus, this.healthyUnder(budget) - budget.required);
   }
 
-  healthyUnder(budget: Budget): number {
+  healthyUnder(budget: DisruptionBudget): number {
     return this.#cluster.healthyUnder(budget) - (this.#lostByBudget.get(budget.id) ?? 0);
   }
 }

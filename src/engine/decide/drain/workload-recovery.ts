@@ -1,52 +1,54 @@
 /** Follows the workloads that were moved until they are whole again, and ends the run if one takes too long. */
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, isLive } from "../../model/pods.ts";
-import type { Pool } from "../pool-context.ts";
-import type { Move } from "../snapshot.ts";
-import { duration, sentence } from "../../../lib/text.ts";
-import { isIllByItself, type Scene } from "./failure-attribution.ts";
-import { describePod, failFor } from "./failing-pods.ts";
-import type { Health } from "./workload-health.ts";
+import type { PoolContext } from "../pool-context.ts";
+import type { PodMove } from "../snapshot.ts";
+import { formatDuration, asSentence } from "../../../lib/text.ts";
+import { isFailureUnrelatedToNodes, type AttributionContext } from "./failure-attribution.ts";
+import { describePod, failPoolForPods } from "./failing-pods.ts";
+import type { WorkloadHealth } from "./workload-health.ts";
 
-export interface Recovery {
+export interface WorkloadRecovery {
   /** Workloads that we have left short, each with how many pods it lacks. */
-  readonly short: ReadonlyMap<string, number>;
+  readonly missingPods: ReadonlyMap<string, number>;
   /** By pool: pods that are on their way. */
-  readonly inFlight: ReadonlyMap<Pool, number>;
+  readonly inFlight: ReadonlyMap<PoolContext, number>;
   /** Nodes that a workload has left without yet running anywhere else. A rollback would want them. */
-  readonly needed: ReadonlySet<string>;
+  readonly nodesKeptForRollback: ReadonlySet<string>;
 }
 
 /** The pool that answers for an unready pod. None does for one on a node that was there before. */
-function answerable({ terrain }: Scene, origin: Pool, pod: Pod): Pool | undefined {
-  const pool = pod.nodeName === undefined ? origin : terrain.fresh.get(pod.nodeName);
+function responsiblePool({ nodeSets }: AttributionContext, origin: PoolContext, pod: Pod): PoolContext | undefined {
+  const pool = pod.nodeName === undefined ? origin : nodeSets.added.get(pod.nodeName);
   return pool?.operation.rollback ? undefined : pool;
 }
 
-function failForSlowPod(pool: Pool, { workloadId }: Move, pod: Pod): void {
+function failForSlowPod(pool: PoolContext, { workloadId }: PodMove, pod: Pod): void {
   const message =
-    `${workloadId} did not recover within ${duration(pool.spec.rollout.readyTimeout)} of its move: ` +
+    `${workloadId} did not recover within ${formatDuration(pool.spec.rollout.readyTimeout)} of its move: ` +
     `${describePod(pod)}. Fix the image or the workload, or raise rollout.readyTimeout.`;
-  failFor(pool, [pod], message);
+  failPoolForPods(pool, [pod], message);
 }
 
 /** The server that a Pending pod waits for has a clock of its own. */
-const awaitsServer = ({ bounds, roster }: Pool, { nodeName }: Pod): boolean =>
-  nodeName === undefined && (bounds.booting > 0 || roster.departing.length > 0);
+const awaitsServer = ({ bounds, membership }: PoolContext, { nodeName }: Pod): boolean =>
+  nodeName === undefined && (bounds.booting > 0 || membership.removing.length > 0);
 
-function awaitPod(pool: Pool, move: Move, pod: Pod): void {
+function awaitPod(pool: PoolContext, move: PodMove, pod: Pod): void {
   const describe = (): string => `${move.workloadId} to recover: ${describePod(pod)}`;
-  const clock = { key: `recover ${pod.uid}`, limitMs: pool.spec.rollout.readyTimeout };
-  const wait = { pressing: pod.restarts > 0, describe, ...(!awaitsServer(pool, pod) && clock) };
+  const timer = { key: `recover ${pod.uid}`, limitMs: pool.spec.rollout.readyTimeout };
+  const wait = { needsAttention: pod.restarts > 0, describe, ...(!awaitsServer(pool, pod) && timer) };
   if (pool.plan.wait(wait)) failForSlowPod(pool, move, pod);
 }
 
 /** Such as a ResourceQuota that admits no new pod. Going back would not bring one either. */
-function stopForShortfall({ plan, spec, snapshot }: Pool, { workloadId }: Move): void {
-  const trouble = snapshot.cluster.workloads.get(workloadId)?.trouble;
+function stopForShortfall({ plan, spec, snapshot }: PoolContext, { workloadId }: PodMove): void {
+  const createError = snapshot.cluster.workloads.get(workloadId)?.createError;
   const cause =
-    trouble === undefined ? "Check its events." : `It cannot create a pod: ${sentence(trouble)} Put that right.`;
-  const waited = duration(spec.rollout.readyTimeout);
+    createError === undefined
+      ? "Check its events."
+      : `It cannot create a pod: ${asSentence(createError)} Put that right.`;
+  const waited = formatDuration(spec.rollout.readyTimeout);
   plan.fail(
     `${workloadId} still lacks a Ready pod ${waited} after its move began. ${cause} Then run "pulumi up" to go on.`,
     "stop",
@@ -54,41 +56,55 @@ function stopForShortfall({ plan, spec, snapshot }: Pool, { workloadId }: Move):
 }
 
 /** False once a shortfall that is not of our making has been waited for long enough. */
-function awaitWorkload(scene: Scene, origin: Pool, move: Move, unready: readonly Pod[]): boolean {
+function awaitWorkload(
+  context: AttributionContext,
+  origin: PoolContext,
+  move: PodMove,
+  unready: readonly Pod[],
+): boolean {
   const { plan, spec, operation } = origin;
   const { workloadId, baseline, lastAt } = move;
-  const answered = unready.flatMap((pod) => {
-    const pool = answerable(scene, origin, pod);
+  const attributed = unready.flatMap((pod) => {
+    const pool = responsiblePool(context, origin, pod);
     return pool ? [{ pool, pod }] : [];
   });
-  const isIll = isIllByItself(scene, origin, answered.length > 0 ? answered.map(({ pod }) => pod) : unready);
-  const ailing = isIll ? [] : answered;
-  for (const { pool, pod } of ailing) awaitPod(pool, move, pod);
-  if (ailing.some(({ pool, pod }) => awaitsServer(pool, pod))) return true;
+  const isUnrelated = isFailureUnrelatedToNodes(
+    context,
+    origin,
+    attributed.length > 0 ? attributed.map(({ pod }) => pod) : unready,
+  );
+  const failing = isUnrelated ? [] : attributed;
+  for (const { pool, pod } of failing) awaitPod(pool, move, pod);
+  if (failing.some(({ pool, pod }) => awaitsServer(pool, pod))) return true;
   // This clock outlasts the pods, or an owner that keeps replacing them would keep theirs at zero.
-  if (!plan.elapses(`short ${workloadId}`, spec.rollout.readyTimeout, lastAt)) {
-    const trouble = scene.snapshot.cluster.workloads.get(workloadId)?.trouble;
-    const describe = (): string => `${workloadId} to have ${baseline} Ready again${trouble ? `: ${trouble}` : ""}`;
-    if (ailing.length === 0) plan.wait({ pressing: trouble !== undefined, describe });
+  if (!plan.runTimer(`short ${workloadId}`, spec.rollout.readyTimeout, lastAt)) {
+    const createError = context.snapshot.cluster.workloads.get(workloadId)?.createError;
+    const describe = (): string =>
+      `${workloadId} to have ${baseline} Ready again${createError ? `: ${createError}` : ""}`;
+    if (failing.length === 0) plan.wait({ needsAttention: createError !== undefined, describe });
     return true;
   }
-  const [first] = ailing;
+  const [first] = failing;
   if (first) failForSlowPod(first.pool, move, first.pod);
   else if (unready.length === 0 && !operation.rollback) stopForShortfall(origin, move);
   else
     plan.warn(
-      `${workloadId} is still short of pods ${duration(spec.rollout.readyTimeout)} after its move. Check its events.`,
+      `${workloadId} is still short of pods ${formatDuration(spec.rollout.readyTimeout)} after its move. Check its events.`,
     );
   return plan.failure !== undefined || first !== undefined;
 }
 
-export function trackRecovery(scene: Scene, health: Health, pools: readonly Pool[]): Recovery {
-  const { snapshot } = scene;
+export function trackRecovery(
+  context: AttributionContext,
+  health: WorkloadHealth,
+  pools: readonly PoolContext[],
+): WorkloadRecovery {
+  const { snapshot } = context;
   const byName = new Map(pools.map((pool) => [pool.name, pool]));
-  const short = new Map<string, number>();
-  const inFlight = new Map<Pool, number>();
-  const needed = new Set<string>();
-  for (const move of snapshot.traffic.unsettled()) {
+  const missingPods = new Map<string, number>();
+  const inFlight = new Map<PoolContext, number>();
+  const nodesKeptForRollback = new Set<string>();
+  for (const move of snapshot.expectations.pendingMoves()) {
     const id = move.workloadId;
     const healthy = health.healthy(id);
     if (healthy >= move.baseline) continue;
@@ -98,23 +114,23 @@ export function trackRecovery(scene: Scene, health: Health, pools: readonly Pool
     const pods = [...(snapshot.cluster.replicas.get(id)?.pods ?? [])];
     if (
       !awaitWorkload(
-        scene,
+        context,
         origin,
         move,
         pods.filter((pod) => isLive(pod) && !pod.ready),
       )
     )
       continue;
-    short.set(id, lacking);
+    missingPods.set(id, lacking);
     inFlight.set(origin, (inFlight.get(origin) ?? 0) + lacking);
-    if (pods.some((pod) => isSettled(scene, origin, pod))) continue;
-    for (const { nodeName = "" } of move.departed) needed.add(nodeName);
+    if (pods.some((pod) => isHealthyOnStayingNode(context, origin, pod))) continue;
+    for (const { nodeName = "" } of move.evictedPods) nodesKeptForRollback.add(nodeName);
   }
-  return { short, inFlight, needed };
+  return { missingPods, inFlight, nodesKeptForRollback };
 }
 
 /** It is healthy where it can stay, and on a new node if those are on trial. */
-function isSettled({ terrain }: Scene, { onTrial }: Pool, pod: Pod): boolean {
+function isHealthyOnStayingNode({ nodeSets }: AttributionContext, { hasNewTemplate }: PoolContext, pod: Pod): boolean {
   const { nodeName = "" } = pod;
-  return isHealthy(pod) && (onTrial ? terrain.fresh.has(nodeName) : !terrain.leaving.has(nodeName));
+  return isHealthy(pod) && (hasNewTemplate ? nodeSets.added.has(nodeName) : !nodeSets.leaving.has(nodeName));
 }

@@ -1,56 +1,56 @@
 /** The last stage: marks and spent groups go, and the journal records what is left. */
 import type { Outcome } from "../../goal.ts";
-import type { Journal, Summary } from "../../journal.ts";
-import { markOf } from "../../model/node-state.ts";
+import type { Journal, OperationSummary } from "../../journal.ts";
+import { nodeStateOf } from "../../model/node-state.ts";
 import type { Group } from "../../model/cloud.ts";
 import { groupKey } from "../actions.ts";
-import { passesHooks } from "../hooks.ts";
-import { hasEarlierRequest } from "../scale-up/pending-requests.ts";
-import { restoresMinSize } from "../autoscaler/min-size.ts";
+import { ensureHooksPassed } from "../hooks.ts";
+import { hasRequestFromEarlierRun } from "../scale-up/pending-requests.ts";
+import { ensureMinSizeRestored } from "../autoscaler/min-size.ts";
 import { notify } from "../notifications.ts";
-import { type Pool, pose } from "../pool-context.ts";
-import { report } from "../progress.ts";
+import { type PoolContext, ensureNodeState } from "../pool-context.ts";
+import { setProgress } from "../progress.ts";
 import { nodeNames } from "../pool-members.ts";
-import { finalRange, handsOverToControllers } from "../autoscaler/size-range.ts";
-import { sentence } from "../../../lib/text.ts";
+import { finalRange, ensureControllersRestored } from "../autoscaler/size-range.ts";
+import { asSentence } from "../../../lib/text.ts";
 
 /** An empty group costs nothing, so one that is slow to go does not hold up the run. */
-const DELETE_PATIENCE_MS = 20_000;
+const GROUP_DELETE_TIMEOUT_MS = 20_000;
 
-export function beginClosing(pool: Pool): void {
-  if (hasEarlierRequest(pool)) return;
-  const { name, plan, journal, operation, roster } = pool;
+export function beginClosing(pool: PoolContext): void {
+  if (hasRequestFromEarlierRun(pool)) return;
+  const { name, plan, journal, operation, membership } = pool;
   const { target } = operation;
   const left = journal.settled?.group === target?.group ? journal.spare : journal.settled?.group;
-  const isGivenUp = operation.rollback !== undefined && left === operation.previous?.group;
-  const added = roster.staying.filter(({ established }) => !established).length;
-  plan.writes.set(name, {
+  const isRolledBackGroup = operation.rollback !== undefined && left === operation.previous?.group;
+  const added = membership.staying.filter(({ established }) => !established).length;
+  plan.journalWrites.set(name, {
     ...journal,
     settled: target,
-    spare: target && left !== target.group && !isGivenUp ? left : undefined,
+    spare: target && left !== target.group && !isRolledBackGroup ? left : undefined,
     operation: {
       ...operation,
       stage: "closing",
       added,
       offer: finalRange(journal, operation),
-      established: roster.staying.map(({ member }) => member.id),
+      established: membership.staying.map(({ member }) => member.id),
     },
   });
 }
 
 /** Takes this pool's marks off all nodes, those of other pools included. True once there are none. */
-export function clearMarks(pool: Pool): boolean {
-  const marked = [...pool.snapshot.cluster.nodes.values()].filter((node) => markOf(node)?.pool === pool.name);
-  return marked.filter((node) => !pose(pool, node, {})).length === 0;
+export function clearNodeStates(pool: PoolContext): boolean {
+  const marked = [...pool.snapshot.cluster.nodes.values()].filter((node) => nodeStateOf(node)?.pool === pool.name);
+  return marked.filter((node) => !ensureNodeState(pool, node, {})).length === 0;
 }
 
-function isPruned({ plan, operation }: Pool, group: Group): boolean {
+function ensureGroupDeleted({ plan, operation }: PoolContext, group: Group): boolean {
   const key = groupKey(group.name);
   const error = plan.errorOf(key);
   const reason = `the cloud to delete the empty node group ${group.name}`;
-  const isOverdue = plan.wait({ key, limitMs: DELETE_PATIENCE_MS, describe: () => reason });
+  const isOverdue = plan.wait({ key, limitMs: GROUP_DELETE_TIMEOUT_MS, describe: () => reason });
   if (error !== undefined || isOverdue || operation.lingering?.includes(group.name)) {
-    const why = sentence(error ?? group.statusReason ?? "the cloud is still deleting it");
+    const why = asSentence(error ?? group.statusReason ?? "the cloud is still deleting it");
     plan.warn(`Node group ${group.name} is empty, but not yet deleted: ${why} It blocks no later rollout.`);
     return true;
   }
@@ -58,7 +58,7 @@ function isPruned({ plan, operation }: Pool, group: Group): boolean {
   return false;
 }
 
-function summaryOf({ operation, snapshot, plan }: Pool): Summary {
+function summaryOf({ operation, snapshot, plan }: PoolContext): OperationSummary {
   const { startedAt, rollback } = operation;
   return {
     outcome: rollback ? "rolledBack" : "completed",
@@ -68,14 +68,14 @@ function summaryOf({ operation, snapshot, plan }: Pool): Summary {
     toGeneration: operation.target?.group,
     nodesAdded: operation.added ?? 0,
     nodesRemoved: operation.removed,
-    podsMoved: plan.mission.podsMoved,
+    podsMoved: plan.state.podsMoved,
     cause: rollback?.cause,
   };
 }
 
 /** What this rollout did not get to measure stays as the last one left it. */
-function lessonsOf({ journal, operation, plan }: Pool): Pick<Journal, "timings" | "failures"> {
-  const { workloads, ...times } = plan.mission.stopwatch.read();
+function updatedHistoryOf({ journal, operation, plan }: PoolContext): Pick<Journal, "timings" | "failures"> {
+  const { workloads, ...times } = plan.state.stopwatch.read();
   const measured = Object.fromEntries(Object.entries<number | undefined>(times).filter(([, ms]) => ms !== undefined));
   const kept = Object.keys(workloads).length > 0 ? workloads : (journal.timings?.workloads ?? {});
   return {
@@ -84,7 +84,7 @@ function lessonsOf({ journal, operation, plan }: Pool): Pick<Journal, "timings" 
   };
 }
 
-function finalJournal(pool: Pool): Journal | undefined {
+function finalJournal(pool: PoolContext): Journal | undefined {
   const { journal, operation, snapshot } = pool;
   if (!operation.target) return undefined;
   const exists = (group: string | undefined): boolean => snapshot.cloud.groups.has(group ?? "");
@@ -94,36 +94,36 @@ function finalJournal(pool: Pool): Journal | undefined {
     spare: exists(journal.spare) ? journal.spare : undefined,
     operation: undefined,
     last: operation.changesServers ? summaryOf(pool) : journal.last,
-    ...(operation.changesServers && !operation.rollback && lessonsOf(pool)),
+    ...(operation.changesServers && !operation.rollback && updatedHistoryOf(pool)),
   };
 }
 
-function outcomeOf({ operation: { rollback, target }, snapshot }: Pool, journal: Journal | undefined): Outcome {
+function outcomeOf({ operation: { rollback, target }, snapshot }: PoolContext, journal: Journal | undefined): Outcome {
   const nodes = nodeNames(snapshot, journal);
   if (rollback?.cause === undefined) return { kind: "done", journal, nodes };
   const result = target ? `The pool was rolled back to ${target.group}.` : "Its new servers were removed.";
   return { kind: "rolledBack", message: `${rollback.cause}\n${result}`, journal, nodes };
 }
 
-export function planClosing(pool: Pool): void {
-  const { plan, journal, operation, roster } = pool;
-  report(pool, "finishing");
-  const isUnmarked = clearMarks(pool);
+export function planClosing(pool: PoolContext): void {
+  const { plan, journal, operation, membership } = pool;
+  setProgress(pool, "finishing");
+  const areNodeStatesCleared = clearNodeStates(pool);
   // An autoscaler must learn of its new group before the old one is deleted.
-  if (!restoresMinSize(pool) || !handsOverToControllers(pool)) return;
-  const spent = roster.groups.filter(
+  if (!ensureMinSizeRestored(pool) || !ensureControllersRestored(pool)) return;
+  const unusedGroups = membership.groups.filter(
     (group) =>
-      group !== roster.target &&
+      group !== membership.target &&
       (group.name !== journal.spare || group.status === "deleting") &&
       group.can.delete &&
-      !plan.mission.goal.drainOnly,
+      !plan.state.goal.drainOnly,
   );
-  if (spent.filter((group) => !isPruned(pool, group)).length > 0 || !isUnmarked) return;
+  if (unusedGroups.filter((group) => !ensureGroupDeleted(pool, group)).length > 0 || !areNodeStatesCleared) return;
   const cause = operation.rollback?.cause;
-  if (!passesHooks(pool, cause === undefined ? "postRollout" : "rolloutFailed", { reason: cause })) return;
+  if (!ensureHooksPassed(pool, cause === undefined ? "postRollout" : "rolloutFailed", { reason: cause })) return;
   const final = finalJournal(pool);
   const outcome = outcomeOf(pool, final);
-  const isTold =
+  const isNotified =
     "message" in outcome
       ? notify(pool, "failed", `The rollout of pool ${pool.name} failed. ${outcome.message}`)
       : notify(
@@ -131,7 +131,7 @@ export function planClosing(pool: Pool): void {
           "finished",
           `Pool ${pool.name} ${operation.target ? `now runs image ${operation.target.image}` : "is deleted"}.`,
         );
-  if (!isTold) return;
-  plan.writes.set(pool.name, final);
+  if (!isNotified) return;
+  plan.journalWrites.set(pool.name, final);
   plan.outcome = outcome;
 }

@@ -1,16 +1,16 @@
 /** What follows a failure: its evidence is saved, and then the pool rolls back or stops. */
-import type { Journal, Shape } from "../../journal.ts";
-import { fenceOf, markOf } from "../../model/node-state.ts";
-import { revert } from "../preflight/operation.ts";
-import { holdBack } from "../scale-down/leaving-nodes.ts";
-import { hasStrandedVolumes } from "../drain/volume-claims.ts";
+import type { Journal, Template } from "../../journal.ts";
+import { leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
+import { revertOperation } from "../preflight/operation.ts";
+import { keepInService } from "../scale-down/leaving-nodes.ts";
+import { hasNodeLocalDiscardedVolumes } from "../drain/volume-claims.ts";
 import { undoSurges } from "../drain/singleton-surge.ts";
-import { passesHooks } from "../hooks.ts";
-import { hasEarlierRequest } from "../scale-up/pending-requests.ts";
+import { ensureHooksPassed } from "../hooks.ts";
+import { hasRequestFromEarlierRun } from "../scale-up/pending-requests.ts";
 import { notify } from "../notifications.ts";
-import { type Pool, pose, survey } from "../pool-context.ts";
-import { report } from "../progress.ts";
-import { isStarted, nodeNames } from "../pool-members.ts";
+import { type PoolContext, ensureNodeState, buildPoolContext } from "../pool-context.ts";
+import { setProgress } from "../progress.ts";
+import { isDrainStarted, nodeNames } from "../pool-members.ts";
 import { atLiveSize, releaseControllers } from "../autoscaler/size-range.ts";
 import type { Failure } from "../snapshot.ts";
 
@@ -18,17 +18,17 @@ const MAX_FAILURES_KEPT = 10;
 const MAX_CAUSE_LENGTH = 500;
 
 /** The failure's message with where its evidence is; undefined while that is being saved. */
-function documented({ plan }: Pool, failure: Failure): string | undefined {
-  if (!failure.suspects) return failure.message;
+function ensureDiagnosticsSaved({ plan }: PoolContext, failure: Failure): string | undefined {
+  if (!failure.diagnosticTargets) return failure.message;
   const key = `evidence ${failure.operationId}`;
-  const result = plan.mission.results.get(key);
+  const result = plan.state.results.get(key);
   if (result?.ok) return `${failure.message}\nConditions, events and console logs are saved in ${result.text ?? ""}`;
   if (result) return `${failure.message}\nThe evidence could not be saved: ${result.message}`;
   plan.act({ kind: "evidence", key, reason: "saving the evidence", failure });
   return undefined;
 }
 
-function hasWayBack({ operation, journal: { settled }, roster: { target } }: Pool): boolean {
+function canRollBack({ operation, journal: { settled }, membership: { target } }: PoolContext): boolean {
   // Nothing says that the update hooks can also go back.
   if (operation.target?.inPlace?.method === "hook" && !operation.replacing?.length) return false;
   if (!target || target.name !== settled?.group) return true;
@@ -36,14 +36,14 @@ function hasWayBack({ operation, journal: { settled }, roster: { target } }: Poo
   return target.can.removeByName || target.size <= (settled.range ? operation.startSize : settled.size);
 }
 
-function shouldRollBack(pool: Pool, { response }: Failure): boolean {
+function shouldRollBack(pool: PoolContext, { response }: Failure): boolean {
   const { operation, spec } = pool;
   if (operation.rollback || operation.stage === "closing" || response === "stop") return false;
-  return (response !== "configured" || spec.rollout.onFailure !== "pause") && hasWayBack(pool);
+  return (response !== "configured" || spec.rollout.onFailure !== "pause") && canRollBack(pool);
 }
 
 /** What was rebuilt in place is rebuilt again, and a control plane stays one, even if the last config said neither. */
-function wayBack({ journal, operation, snapshot }: Pool): Shape | undefined {
+function rollbackTemplate({ journal, operation, snapshot }: PoolContext): Template | undefined {
   const { settled } = journal;
   const { inPlace, controlPlane } = operation.target ?? {};
   const kept = { ...(inPlace && { inPlace }), ...(controlPlane && { controlPlane }) };
@@ -51,73 +51,84 @@ function wayBack({ journal, operation, snapshot }: Pool): Shape | undefined {
 }
 
 /** Why a rollback would give up the new servers, and then fail to boot the old ones that have gone. */
-function obstacleToRollback(pool: Pool): string | undefined {
+function rollbackBlockedReason(pool: PoolContext): string | undefined {
   const { snapshot, plan, journal, operation } = pool;
-  const obstacle = plan.mission.goal.cannotBootSettled;
-  if (obstacle === undefined) return undefined;
-  const back = revert(snapshot, journal, operation, { shape: wayBack(pool) });
-  return survey(snapshot, plan, back, back.operation).bounds.unordered > 0 ? obstacle : undefined;
+  const blockedReason = plan.state.goal.rollbackBlockedReason;
+  if (blockedReason === undefined) return undefined;
+  const back = revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool) });
+  return buildPoolContext(snapshot, plan, back, back.operation).bounds.unrequested > 0 ? blockedReason : undefined;
 }
 
 /**
  * Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run, unless there
  * is no way back, which makes them all that is left of the generation that worked, or a replica can run nowhere else.
  */
-function windDown(pool: Pool, hasNoWayBack: boolean): void {
-  const { roster, snapshot } = pool;
+function cleanUpBeforeStop(pool: PoolContext, isRollbackBlocked: boolean): void {
+  const { membership, snapshot } = pool;
   undoSurges(pool, new Set());
   if (pool.operation.changesServers) releaseControllers(pool);
-  const interrupted = roster.leaving.filter(
+  const interrupted = membership.leaving.filter(
     (server) =>
-      ["preDrain", "restoring"].includes(server.mark?.step ?? "") ||
-      (isStarted(server) && (hasNoWayBack || hasStrandedVolumes(pool, server))),
+      ["preDrain", "restoring"].includes(server.nodeState?.step ?? "") ||
+      (isDrainStarted(server) && (isRollbackBlocked || hasNodeLocalDiscardedVolumes(pool, server))),
   );
-  for (const server of interrupted) holdBack(pool, server, "soft");
+  for (const server of interrupted) keepInService(pool, server, "soft");
   for (const node of snapshot.cluster.nodes.values()) {
-    const mark = markOf(node);
-    if (mark?.pool !== pool.name || mark.step !== "fenced" || fenceOf(node) !== "hard") continue;
-    pose(pool, node, { step: "fenced", was: mark.was, cordon: mark.cordoned ?? false, fence: "soft" });
+    const mark = nodeStateOf(node);
+    if (mark?.pool !== pool.name || mark.step !== "fenced" || leavingTaintOf(node) !== "hard") continue;
+    ensureNodeState(pool, node, {
+      step: "fenced",
+      was: mark.was,
+      cordon: mark.cordoned ?? false,
+      leavingTaint: "soft",
+    });
   }
 }
 
 /** So that a later plan can tell that this image has failed here before. */
-function withFailure({ journal, operation, onTrial, snapshot }: Pool, { message, suspects }: Failure): Journal {
-  if (!suspects || !onTrial || !operation.target) return journal;
+function withFailure(
+  { journal, operation, hasNewTemplate, snapshot }: PoolContext,
+  { message, diagnosticTargets }: Failure,
+): Journal {
+  if (!diagnosticTargets || !hasNewTemplate || !operation.target) return journal;
   const { imageId } = operation.target;
   const others = journal.failures?.filter((failure) => failure.imageId !== imageId) ?? [];
   const latest = { imageId, at: new Date(snapshot.now).toISOString(), cause: message.slice(0, MAX_CAUSE_LENGTH) };
   return { ...journal, failures: [...others, latest].slice(-MAX_FAILURES_KEPT) };
 }
 
-function describeStop({ operation }: Pool, message: string, obstacle: string | undefined): string {
+function describeStop({ operation }: PoolContext, message: string, blockedReason: string | undefined): string {
   const cause = operation.rollback?.cause;
   if (cause !== undefined) return `${cause}\nThe rollback then stopped. ${message}`;
-  if (obstacle === undefined) return message;
+  if (blockedReason === undefined) return message;
   const advice = 'Restore the old config once it can boot, or give another that works. Then run "pulumi up" again.';
-  return `${message}\nThere is no way back, as ${obstacle}, so the pool keeps the servers that it has. ${advice}`;
+  return `${message}\nThere is no way back, as ${blockedReason}, so the pool keeps the servers that it has. ${advice}`;
 }
 
-export function planFailure(pool: Pool, failure: Failure): void {
+export function planFailure(pool: PoolContext, failure: Failure): void {
   const { plan, snapshot } = pool;
   // This run has seen its own request for servers to its end, so the next need not wait for them.
-  const operation = hasEarlierRequest(pool) ? pool.operation : { ...pool.operation, serverRequest: undefined };
+  const operation = hasRequestFromEarlierRun(pool) ? pool.operation : { ...pool.operation, serverRequest: undefined };
   const journal = withFailure(pool, failure);
-  report(pool, "stopping");
-  const message = documented(pool, failure);
+  setProgress(pool, "stopping");
+  const message = ensureDiagnosticsSaved(pool, failure);
   // Hooks and cloud requests that are under way must not overlap those that undo them.
-  if (message === undefined || plan.mission.busy.size > 0) return;
+  if (message === undefined || plan.state.actionsInFlight.size > 0) return;
   const wantsRollback = shouldRollBack(pool, failure);
-  const obstacle = wantsRollback ? obstacleToRollback(pool) : undefined;
-  if (wantsRollback && obstacle === undefined) {
+  const blockedReason = wantsRollback ? rollbackBlockedReason(pool) : undefined;
+  if (wantsRollback && blockedReason === undefined) {
     plan.warn(`Rolling back. ${failure.message}`);
-    plan.writes.set(pool.name, revert(snapshot, journal, operation, { shape: wayBack(pool), cause: message }));
+    plan.journalWrites.set(
+      pool.name,
+      revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool), cause: message }),
+    );
     return;
   }
-  windDown(pool, obstacle !== undefined);
-  const full = describeStop(pool, message, obstacle);
-  if (plan.actions.length > 0 || !passesHooks(pool, "rolloutFailed", { reason: full })) return;
+  cleanUpBeforeStop(pool, blockedReason !== undefined);
+  const full = describeStop(pool, message, blockedReason);
+  if (plan.actions.length > 0 || !ensureHooksPassed(pool, "rolloutFailed", { reason: full })) return;
   if (!notify(pool, "failed", `The rollout of pool ${pool.name} has stopped. ${full}`)) return;
   const stopped = { ...journal, operation: { ...operation, stopped: true } };
-  plan.writes.set(pool.name, stopped);
+  plan.journalWrites.set(pool.name, stopped);
   plan.outcome = { kind: "stopped", message: full, journal: stopped, nodes: nodeNames(snapshot, stopped) };
 }

@@ -1,11 +1,11 @@
 /** What must hold before the last old node goes, and again before a rollout is done. */
 import { isLive } from "../../model/pods.ts";
 import { canarySoakOf } from "../../../config/schema/pool.ts";
-import { isIllByItself, type Scene } from "../drain/failure-attribution.ts";
-import { describePod, failFor, judgeCompletions, replacesImage } from "../drain/failing-pods.ts";
-import { Health } from "../drain/workload-health.ts";
-import { amend, type Pool } from "../pool-context.ts";
-import { duration, listed } from "../../../lib/text.ts";
+import { isFailureUnrelatedToNodes, type AttributionContext } from "../drain/failure-attribution.ts";
+import { describePod, failPoolForPods, checkFailedPods, replacesImage } from "../drain/failing-pods.ts";
+import { WorkloadHealth } from "../drain/workload-health.ts";
+import { updateOperation, type PoolContext } from "../pool-context.ts";
+import { formatDuration, formatList } from "../../../lib/text.ts";
 
 interface Shortfall {
   readonly id: string;
@@ -13,10 +13,10 @@ interface Shortfall {
   readonly wanted: number;
 }
 
-function shortfallsIn({ snapshot }: Scene): Shortfall[] {
-  const { cluster, traffic } = snapshot;
-  const health = new Health(snapshot);
-  return [...traffic.healthyBefore].flatMap(([id, before]) => {
+function shortfallsIn({ snapshot }: AttributionContext): Shortfall[] {
+  const { cluster, expectations } = snapshot;
+  const health = new WorkloadHealth(snapshot);
+  return [...expectations.healthyBefore].flatMap(([id, before]) => {
     const wanted = Math.min(before, cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live ?? 0);
     const healthy = health.healthy(id);
     return healthy < wanted ? [{ id, healthy, wanted }] : [];
@@ -25,56 +25,56 @@ function shortfallsIn({ snapshot }: Scene): Shortfall[] {
 
 const describe = ({ id, healthy, wanted }: Shortfall): string => `${id} (${healthy} of ${wanted} Ready)`;
 
-function giveUp(scene: Scene, pool: Pool, shortfalls: readonly Shortfall[]): void {
-  const { snapshot, terrain } = scene;
-  const waited = duration(pool.spec.rollout.readyTimeout);
+function failForShortfalls(context: AttributionContext, pool: PoolContext, shortfalls: readonly Shortfall[]): void {
+  const { snapshot, nodeSets } = context;
+  const waited = formatDuration(pool.spec.rollout.readyTimeout);
   for (const { id } of shortfalls) {
     const pods = [...(snapshot.cluster.replicas.get(id)?.pods ?? [])];
-    const failing = pods.filter((pod) => isLive(pod) && !pod.ready && terrain.fresh.get(pod.nodeName ?? "") === pool);
+    const failing = pods.filter((pod) => isLive(pod) && !pod.ready && nodeSets.added.get(pod.nodeName ?? "") === pool);
     const [first] = failing;
-    if (!first || isIllByItself(scene, pool, failing)) continue;
+    if (!first || isFailureUnrelatedToNodes(context, pool, failing)) continue;
     const message = `${id} did not recover within ${waited} on the new nodes: ${describePod(first)}. Fix the image or the workload.`;
-    return failFor(pool, failing, message);
+    return failPoolForPods(pool, failing, message);
   }
   const counts = Object.fromEntries(shortfalls.map(({ id, healthy }) => [id, healthy]));
-  amend(pool, ({ degraded }) => ({ degraded: { ...degraded, ...counts } }));
+  updateOperation(pool, ({ degraded }) => ({ degraded: { ...degraded, ...counts } }));
   pool.plan.fail(
     `The rollout is not done, as these were healthy before it and have not been for ${waited}: ` +
-      `${listed(shortfalls.map(describe))}. The new nodes do not seem to be the cause. Look into it, ` +
+      `${formatList(shortfalls.map(describe))}. The new nodes do not seem to be the cause. Look into it, ` +
       'and then run "pulumi up", which finishes the rollout with them as they are.',
     "stop",
   );
 }
 
 /** A rollback after a failure claims no success, and a pool that is deleted may take its workloads with it. */
-function hasDisplacedPods({ name, operation, snapshot, plan }: Pool): boolean {
-  if (operation.rollback?.cause !== undefined || !plan.mission.goal.shape) return false;
+function hasDisplacedPods({ name, operation, snapshot, plan }: PoolContext): boolean {
+  if (operation.rollback?.cause !== undefined || !plan.state.goal.template) return false;
   // The pods of a server that is off leave with no eviction.
-  return operation.removed > 0 || snapshot.traffic.moves.values().some(({ pool }) => pool === name);
+  return operation.removed > 0 || snapshot.expectations.moves.values().some(({ pool }) => pool === name);
 }
 
 /** True once the last moved pods have stayed healthy for `canarySoak`, and all that was healthy before is healthy. */
-export function passesFinalCheck(scene: Scene, pool: Pool): boolean {
+export function runFinalCheck(context: AttributionContext, pool: PoolContext): boolean {
   const { plan, spec, bounds } = pool;
   if (bounds.proven === 0 || !(replacesImage(pool) || hasDisplacedPods(pool))) return true;
   const soakMs = canarySoakOf(spec.rollout);
-  if (replacesImage(pool) && !plan.hasCome(scene.snapshot.traffic.recoveredAt + soakMs)) {
-    plan.wait({ describe: () => `the last moved pods to stay healthy for ${duration(soakMs)}` });
+  if (replacesImage(pool) && !plan.waitUntil(context.snapshot.expectations.recoveredAt + soakMs)) {
+    plan.wait({ describe: () => `the last moved pods to stay healthy for ${formatDuration(soakMs)}` });
     return false;
   }
   // There is no time left to see whether it was bad luck.
-  judgeCompletions(scene, pool, 1);
+  checkFailedPods(context, pool, 1);
   if (plan.hasFailed()) return false;
-  const shortfalls = shortfallsIn(scene);
+  const shortfalls = shortfallsIn(context);
   if (shortfalls.length === 0) return true;
   const limitMs = spec.rollout.readyTimeout;
-  const lasting = shortfalls.filter(({ id }) => plan.elapses(`unhealthy ${id}`, limitMs));
-  if (lasting.length > 0) giveUp(scene, pool, lasting);
+  const timedOut = shortfalls.filter(({ id }) => plan.runTimer(`unhealthy ${id}`, limitMs));
+  if (timedOut.length > 0) failForShortfalls(context, pool, timedOut);
   // In a large cluster some workload is always being deployed, so those that are short only in turn end up passing.
   const wait = {
     key: "final check",
     limitMs: 2 * limitMs,
-    describe: () => `${listed(shortfalls.map(describe))} to be healthy again`,
+    describe: () => `${formatList(shortfalls.map(describe))} to be healthy again`,
   };
-  return plan.wait(wait) && lasting.length === 0;
+  return plan.wait(wait) && timedOut.length === 0;
 }

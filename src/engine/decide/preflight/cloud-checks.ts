@@ -1,110 +1,113 @@
 /** What the cloud or the cluster's version rules out, found before anything changes. */
-import type { ConfigFault } from "../../../lib/errors.ts";
+import type { FieldError } from "../../../lib/errors.ts";
 import { mergeMagnumLabels } from "../../model/generation.ts";
-import type { PlacedShape } from "../../journal.ts";
+import type { GroupTemplate } from "../../journal.ts";
 import type { CloudView } from "../../model/cloud.ts";
-import { controlPlaneAhead } from "../control-plane/ordering.ts";
-import type { Pool } from "../pool-context.ts";
-import { Allowance } from "../scale-up/quota.ts";
-import { isAccountedFor } from "../scale-down/removal.ts";
-import { goesAlone, isUp } from "../pool-members.ts";
-import { isNewer } from "./version-skew.ts";
-import { counted, sentence } from "../../../lib/text.ts";
+import { pendingControlPlaneRollout } from "../control-plane/ordering.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { QuotaTracker } from "../scale-up/quota.ts";
+import { areAllMembersKnown } from "../scale-down/removal.ts";
+import { isIndividuallyRemovable, isUp } from "../pool-members.ts";
+import { isNewerMinorVersion } from "./version-skew.ts";
+import { pluralize, asSentence } from "../../../lib/text.ts";
 
 /** The cloud as this pool's driver shows it. */
-const cloudFor = ({ snapshot: { cloud }, name }: Pool): CloudView => ({ ...cloud, ...cloud.forPool?.get(name) });
+const cloudFor = ({ snapshot: { cloud }, name }: PoolContext): CloudView => ({ ...cloud, ...cloud.forPool?.get(name) });
 
-function imageFaults(pool: Pool, target: PlacedShape): ConfigFault[] {
-  const { snapshot, plan, journal, onTrial, spec } = pool;
+function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
+  const { snapshot, plan, journal, hasNewTemplate, spec } = pool;
   const [cloud, { apiVersion }] = [cloudFor(pool), snapshot];
-  const faults: ConfigFault[] = [];
+  const errors: FieldError[] = [];
   if (cloud.forcedImageId !== undefined && cloud.forcedImageId !== target.imageId && !target.inPlace) {
     const message =
       `is ${target.imageId}, but this Magnum driver takes its image from the cluster template, so new servers would ` +
       `boot ${cloud.forcedImageId}. Upgrade the cluster to a template with the new image.`;
-    faults.push({ path: "image", message });
+    errors.push({ path: "image", message });
   }
   const versions = [
-    ["image", plan.mission.goal.imageKubernetesVersion],
+    ["image", plan.state.goal.imageKubernetesVersion],
     ["magnumLabels.kube_tag", mergeMagnumLabels(journal.inherited.labels, target.magnumLabels).kube_tag],
   ] as const;
   // A control plane brings the API server's next version with it.
-  const followsApiServer = onTrial && !spec.controlPlane && !controlPlaneAhead(pool);
+  const followsApiServer = hasNewTemplate && !spec.controlPlane && !pendingControlPlaneRollout(pool);
   for (const [path, version = ""] of followsApiServer ? versions : []) {
-    if (!isNewer(version, apiVersion)) continue;
+    if (!isNewerMinorVersion(version, apiVersion)) continue;
     const message = `brings kubelet ${version}, which is newer than the API server's ${apiVersion}. Upgrade the control plane first.`;
-    faults.push({ path, message });
+    errors.push({ path, message });
   }
-  return faults;
+  return errors;
 }
 
 /** How many new servers must exist before the first old one can go, or in all if none does. */
-function serversNeeded(pool: Pool): { count: number; why: string } {
-  const { roster, bounds } = pool;
-  if (roster.leaving.length === 0) return { count: bounds.unordered, why: "" };
-  const whole = roster.leaving.find(
-    (server) => !goesAlone(server) || (!server.outdated && !isAccountedFor(server.group)),
+function serversNeeded(pool: PoolContext): { count: number; why: string } {
+  const { membership, bounds } = pool;
+  if (membership.leaving.length === 0) return { count: bounds.unrequested, why: "" };
+  const whole = membership.leaving.find(
+    (server) => !isIndividuallyRemovable(server) || (!server.outdated && !areAllMembersKnown(server.group)),
   )?.group;
-  if (!roster.target && !cloudFor(pool).defaults.can.resize) {
-    return { count: bounds.unordered, why: "this cluster's node groups cannot be resized" };
+  if (!membership.target && !cloudFor(pool).defaults.can.resize) {
+    return { count: bounds.unrequested, why: "this cluster's node groups cannot be resized" };
   }
-  const down = roster.leaving.some((server) => !isUp(server));
+  const down = membership.leaving.some((server) => !isUp(server));
   if (!whole) return { count: down || bounds.removable > 0 ? 0 : 1, why: "" };
   const why = whole.can.removeByName
     ? `node group ${whole.name} has ${whole.members.length} servers for a size of ${whole.size}, so it can only go as a whole`
     : `this Magnum driver cannot remove chosen servers from node group ${whole.name}, so it can only go as a whole`;
-  return { count: bounds.unordered, why };
+  return { count: bounds.unrequested, why };
 }
 
-function surgeFaults(pool: Pool, target: PlacedShape, others: readonly Pool[]): ConfigFault[] {
+function surgeErrors(pool: PoolContext, target: GroupTemplate, others: readonly PoolContext[]): FieldError[] {
   const { count, why } = serversNeeded(pool);
   if (why && count > pool.bounds.headroom) {
     return [
       {
         path: "rollout.maxSurge",
-        message: `is too low: ${why}, and ${counted(count, "server")} must boot first. Set it to 100%.`,
+        message: `is too low: ${why}, and ${pluralize(count, "server")} must boot first. Set it to 100%.`,
       },
     ];
   }
-  const allowance = new Allowance(pool.snapshot.cloud.quota, []);
-  const growth = Math.max(0, pool.bounds.unordered - pool.roster.leaving.length);
-  const needed = why ? count : Math.min(pool.bounds.unordered, count + growth);
-  for (const { operation, roster, bounds } of others) {
+  const quota = new QuotaTracker(pool.snapshot.cloud.quota, []);
+  const growth = Math.max(0, pool.bounds.unrequested - pool.membership.leaving.length);
+  const needed = why ? count : Math.min(pool.bounds.unrequested, count + growth);
+  for (const { operation, membership, bounds } of others) {
     // Another pool's surge is only borrowed.
-    const servers = roster.staying.length + roster.leaving.length + roster.departing.length;
-    allowance.take(operation.target?.flavor ?? target.flavor, Math.min(0, bounds.size - servers));
+    const servers = membership.staying.length + membership.leaving.length + membership.removing.length;
+    quota.reserve(operation.target?.flavor ?? target.flavor, Math.min(0, bounds.size - servers));
   }
-  if (allowance.serversOf(target.flavor) >= needed) return [];
-  const isRoll = pool.roster.leaving.length > 0 && growth === 0;
+  if (quota.serversThatFit(target.flavor) >= needed) return [];
+  const isRoll = pool.membership.leaving.length > 0 && growth === 0;
   const advice =
     isRoll && !why ? "Raise the quota, or set rollout.maxUnavailable to 1." : "Raise the quota, or lower the size.";
-  const message = `${allowance.shortage(target.flavor, needed)}${why ? `, and ${why}` : ""}. ${advice}`;
+  const message = `${quota.describeShortage(target.flavor, needed)}${why ? `, and ${why}` : ""}. ${advice}`;
   return [{ path: isRoll ? "rollout.maxSurge" : "size", message }];
 }
 
 /** A generation that cannot boot may be left, which is often why it is being replaced, but not filled again. */
-function retiredFaults({ plan, journal, onTrial, roster, bounds }: Pool, target: PlacedShape): ConfigFault[] {
-  const obstacle = plan.mission.goal.cannotBootSettled;
+function unbootableGenerationErrors(
+  { plan, journal, hasNewTemplate, membership, bounds }: PoolContext,
+  target: GroupTemplate,
+): FieldError[] {
+  const cannotBootReason = plan.state.goal.rollbackBlockedReason;
   // An update hook needs no image.
-  const hooked = target.inPlace?.method === "hook" ? roster.leaving.filter(({ outdated }) => outdated).length : 0;
-  if (obstacle === undefined || bounds.unordered <= hooked) return [];
-  if (onTrial && roster.leaving.length > 0) {
+  const hooked = target.inPlace?.method === "hook" ? membership.leaving.filter(({ outdated }) => outdated).length : 0;
+  if (cannotBootReason === undefined || bounds.unrequested <= hooked) return [];
+  if (hasNewTemplate && membership.leaving.length > 0) {
     plan.warn(
-      `There is no way back once an old server has been removed or rebuilt, as ${obstacle}. ` +
+      `There is no way back once an old server has been removed or rebuilt, as ${cannotBootReason}. ` +
         "A failure after that stops the rollout, and keeps the servers that the pool has by then.",
     );
   }
   if (target.hash !== journal.settled?.hash) return [];
-  const message = `needs servers for node group ${target.group}, but ${obstacle}. Give an image and a flavor that boot.`;
+  const message = `needs servers for node group ${target.group}, but ${cannotBootReason}. Give an image and a flavor that boot.`;
   return [{ path: "image", message }];
 }
 
-function exitFaults({ roster, plan }: Pool): ConfigFault[] {
-  if (plan.mission.goal.drainOnly) return [];
-  return roster.groups
+function undeletableGroupErrors({ membership, plan }: PoolContext): FieldError[] {
+  if (plan.state.goal.drainOnly) return [];
+  return membership.groups
     .filter((group) => !group.can.reachZero && !group.can.delete)
     .filter(
-      (group) => roster.leaving.filter((server) => server.group === group).length === group.size && group.size > 0,
+      (group) => membership.leaving.filter((server) => server.group === group).length === group.size && group.size > 0,
     )
     .map(({ name }) => ({
       path: "",
@@ -114,7 +117,7 @@ function exitFaults({ roster, plan }: Pool): ConfigFault[] {
     }));
 }
 
-export function cloudFaults(pool: Pool, others: readonly Pool[], isFresh: boolean): ConfigFault[] {
+export function cloudErrors(pool: PoolContext, others: readonly PoolContext[], isFresh: boolean): FieldError[] {
   const { operation, bounds } = pool;
   const { target } = operation;
   const { unavailable } = cloudFor(pool);
@@ -126,13 +129,13 @@ export function cloudFaults(pool: Pool, others: readonly Pool[], isFresh: boolea
   if (!operation.changesServers) return [];
   if (unavailable !== undefined) {
     return [
-      { path: "cluster", message: `${sentence(unavailable)} Wait until that is over, and run "pulumi up" again.` },
+      { path: "cluster", message: `${asSentence(unavailable)} Wait until that is over, and run "pulumi up" again.` },
     ];
   }
-  const boots = target && bounds.unordered > 0;
+  const boots = target && bounds.unrequested > 0;
   return [
-    ...(boots ? [...retiredFaults(pool, target), ...imageFaults(pool, target)] : []),
-    ...(boots && isFresh ? surgeFaults(pool, target, others) : []),
-    ...exitFaults(pool),
+    ...(boots ? [...unbootableGenerationErrors(pool, target), ...imageErrors(pool, target)] : []),
+    ...(boots && isFresh ? surgeErrors(pool, target, others) : []),
+    ...undeletableGroupErrors(pool),
   ];
 }

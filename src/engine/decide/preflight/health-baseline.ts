@@ -1,18 +1,19 @@
 /** How the workloads stood before we touched them, so that only what we break counts against the new nodes. */
-import type { ClusterView, Replicas } from "../../model/index/cluster-index.ts";
+import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Journal, Operation } from "../../journal.ts";
-import { expectedDaemons } from "../../scheduling/daemonsets.ts";
+import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
 import type { Member } from "../../model/cloud.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, isRecreated } from "../../model/pods.ts";
-import type { Pool } from "../pool-context.ts";
-import { groupsOf, nameOf, rosterOf } from "../pool-members.ts";
-import type { Move, Snapshot } from "../snapshot.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { groupsOf, nameOf, poolMembersOf } from "../pool-members.ts";
+import type { PodMove, Snapshot } from "../snapshot.ts";
 
-const desiredOf = (cluster: ClusterView, { id, live }: Replicas): number => cluster.workloads.get(id)?.replicas ?? live;
+const desiredOf = (cluster: ClusterView, { id, live }: WorkloadPods): number =>
+  cluster.workloads.get(id)?.replicas ?? live;
 
 /** Every workload whose pods are made again when they go, even one that has no pod now. */
-function recreatedWorkloads(cluster: ClusterView): Replicas[] {
+function recreatedWorkloads(cluster: ClusterView): WorkloadPods[] {
   const withPods = cluster.replicas.values().filter(({ pods }) => pods.values().some(isRecreated));
   const without = cluster.workloads
     .values()
@@ -21,14 +22,14 @@ function recreatedWorkloads(cluster: ClusterView): Replicas[] {
   return [...withPods, ...without];
 }
 
-const shortWorkloads = (cluster: ClusterView): Replicas[] =>
+const underReplicatedWorkloads = (cluster: ClusterView): WorkloadPods[] =>
   recreatedWorkloads(cluster).filter((replicas) => replicas.healthy < desiredOf(cluster, replicas));
 
 /** Those that work on none of the pool's nodes that should run them, or nowhere if the pool has none. */
 function brokenDaemonSets(cluster: ClusterView, members: readonly Member[]): string[] {
   const nodes = members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []).filter(({ ready }) => ready);
   const names = new Set(nodes.map(({ name }) => name));
-  const expected = new Set(nodes.flatMap((node) => expectedDaemons(cluster, node)));
+  const expected = new Set(nodes.flatMap((node) => expectedDaemonSets(cluster, node)));
   const broken = cluster.daemonSets.values().filter((daemonSet) => {
     const pods = [...(cluster.replicas.get(daemonSet.id)?.pods ?? [])];
     if (!expected.has(daemonSet)) return pods.length > 0 && !pods.some(isHealthy);
@@ -40,12 +41,12 @@ function brokenDaemonSets(cluster: ClusterView, members: readonly Member[]): str
 /** Each with its number of healthy pods. */
 export const degradedWorkloads = (cluster: ClusterView, members: readonly Member[]): Record<string, number> =>
   Object.fromEntries([
-    ...shortWorkloads(cluster).map(({ id, healthy }) => [id, healthy] as const),
+    ...underReplicatedWorkloads(cluster).map(({ id, healthy }) => [id, healthy] as const),
     ...brokenDaemonSets(cluster, members).map((id) => [id, 0] as const),
   ]);
 
 /** By the name of each of the pool's nodes, whether this operation has added it. */
-function noveltyOfNodes(snapshot: Snapshot, journal: Journal, { established }: Operation): Map<string, boolean> {
+function isNewByNodeName(snapshot: Snapshot, journal: Journal, { established }: Operation): Map<string, boolean> {
   const before = new Set(established);
   const nodes = groupsOf(snapshot, journal)
     .flatMap(({ members }) => members)
@@ -57,9 +58,13 @@ function noveltyOfNodes(snapshot: Snapshot, journal: Journal, { established }: O
 }
 
 /** Tells whether a workload may have been moved by an earlier run of this operation. */
-function touchedBy(snapshot: Snapshot, journal: Journal, operation: Operation): (replicas: Replicas) => boolean {
+function movedByOperation(
+  snapshot: Snapshot,
+  journal: Journal,
+  operation: Operation,
+): (replicas: WorkloadPods) => boolean {
   const { evictingUntil = 0 } = operation;
-  const isNew = noveltyOfNodes(snapshot, journal, operation);
+  const isNew = isNewByNodeName(snapshot, journal, operation);
   const mayBeOurs = ({ nodeName = "", deletionDeadline }: Pod): boolean =>
     isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
   return (replicas) => {
@@ -75,51 +80,55 @@ function touchedBy(snapshot: Snapshot, journal: Journal, operation: Operation): 
 
 /** Nodes that are ahead of their siblings in an update in place. A lost journal takes with it who updated them. */
 function updatedNodes(snapshot: Snapshot, journal: Journal & { operation: Operation }): Set<string> {
-  const { staying, leaving } = rosterOf(snapshot, journal, journal.operation);
+  const { staying, leaving } = poolMembersOf(snapshot, journal, journal.operation);
   return new Set(leaving.some(({ outdated }) => outdated) ? staying.map(nameOf) : []);
 }
 
 /** Those that have broken by themselves while the operation stood still. */
 export function newlyDegraded(snapshot: Snapshot, journal: Journal & { operation: Operation }): Record<string, number> {
-  const isTouched = touchedBy(snapshot, journal, journal.operation);
-  const isNew = noveltyOfNodes(snapshot, journal, journal.operation);
+  const isTouched = movedByOperation(snapshot, journal, journal.operation);
+  const isNew = isNewByNodeName(snapshot, journal, journal.operation);
   const updated = updatedNodes(snapshot, journal);
   // However a pod came to a new node, the image may be why it fails there.
-  const ailsOnNew = ({ pods }: Replicas): boolean =>
+  const isUnreadyOnNewNode = ({ pods }: WorkloadPods): boolean =>
     pods.values().some(({ ready, nodeName = "" }) => !ready && (updated.has(nodeName) || isNew.get(nodeName)));
-  const untouched = shortWorkloads(snapshot.cluster).filter((replicas) => !isTouched(replicas) && !ailsOnNew(replicas));
+  const untouched = underReplicatedWorkloads(snapshot.cluster).filter(
+    (replicas) => !isTouched(replicas) && !isUnreadyOnNewNode(replicas),
+  );
   return Object.fromEntries(untouched.map(({ id, healthy }) => [id, healthy]));
 }
 
 /** For an operation whose journal was lost: a workload that is short may well be so by our own doing. */
-export function takenOver({ now, cluster }: Snapshot, operation: Operation): Operation {
+export function withLostJournalBaseline({ now, cluster }: Snapshot, operation: Operation): Operation {
   const daemonSets = Object.entries(operation.degraded).filter(([id]) => cluster.daemonSets.has(id));
   return { ...operation, evictingUntil: now, degraded: Object.fromEntries(daemonSets) };
 }
 
 /** Single evictions are not journalled, so a run that takes over works them out from where the pods are. */
-export function earlierMoves({ snapshot, journal, operation, spec }: Pool): Move[] {
-  const { cluster, now, traffic } = snapshot;
-  const isTouched = touchedBy(snapshot, journal, operation);
+export function inferEarlierMoves({ snapshot, journal, operation, spec }: PoolContext): PodMove[] {
+  const { cluster, now, expectations } = snapshot;
+  const isTouched = movedByOperation(snapshot, journal, operation);
   return recreatedWorkloads(cluster)
     .filter(isTouched)
     .map((replicas) => {
       const pods = [...replicas.pods];
-      const successors = cluster.workloads.has(replicas.id) ? pods.filter(({ uid }) => traffic.released.has(uid)) : [];
+      const successors = cluster.workloads.has(replicas.id)
+        ? pods.filter(({ uid }) => expectations.released.has(uid))
+        : [];
       const size = desiredOf(cluster, replicas) + successors.length;
       // A revision that has never been seen healthy may be broken in itself.
-      const witnesses = pods.some(({ ready }) => ready) ? pods.filter(({ ready }) => ready) : pods;
+      const referencePods = pods.some(({ ready }) => ready) ? pods.filter(({ ready }) => ready) : pods;
       return {
         workloadId: replicas.id,
         pool: journal.pool,
         baseline: operation.degraded[replicas.id] ?? size,
         size,
-        revisions: new Set(witnesses.map(({ revision }) => revision)),
-        departed: pods.filter(({ deletionDeadline }) => deletionDeadline !== undefined),
-        unsteady: new Set<string>(),
+        revisions: new Set(referencePods.map(({ revision }) => revision)),
+        evictedPods: pods.filter(({ deletionDeadline }) => deletionDeadline !== undefined),
+        unstablePodUids: new Set<string>(),
         evictions: 0,
         lastAt: now,
-        lapsesAt: now + spec.rollout.readyTimeout,
+        expiresAt: now + spec.rollout.readyTimeout,
       };
     });
 }

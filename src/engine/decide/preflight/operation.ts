@@ -1,54 +1,61 @@
 /** Begins an operation, and aims an unfinished one at its target, another target or the way back. */
-import { isSameShape } from "../../model/generation.ts";
+import { isSameTemplate } from "../../model/generation.ts";
 import { isOutdated } from "../../model/in-place.ts";
-import type { Journal, Operation, PlacedShape, Shape } from "../../journal.ts";
-import { isSameSlot, markOf } from "../../model/node-state.ts";
+import type { Journal, Operation, GroupTemplate, Template } from "../../journal.ts";
+import { hasSameKeyAndEffect, nodeStateOf } from "../../model/node-state.ts";
 import type { Group, Member } from "../../model/cloud.ts";
 import { minSizesOf } from "../autoscaler/min-size.ts";
 import { groupsOf } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { degradedWorkloads, newlyDegraded } from "./health-baseline.ts";
 import { sharedTaints } from "./shared-taints.ts";
-import { strandedServers, updatesFor } from "./unfinished-steps.ts";
-import { place } from "./target-group.ts";
+import { neverJoinedServers, carriedOverUpdates } from "./unfinished-steps.ts";
+import { chooseTargetGroup } from "./target-group.ts";
 
-export type Underway = Journal & { readonly operation: Operation };
+export type JournalWithOperation = Journal & { readonly operation: Operation };
 
-function managedWith(managed: Operation["managed"], shape: Shape | undefined): Operation["managed"] {
-  const taints = (shape?.taints ?? []).filter((taint) => !managed.taints.some((other) => isSameSlot(taint, other)));
+function managedWith(managed: Operation["managed"], shape: Template | undefined): Operation["managed"] {
+  const taints = (shape?.taints ?? []).filter(
+    (taint) => !managed.taints.some((other) => hasSameKeyAndEffect(taint, other)),
+  );
   return {
     labels: [...new Set([...managed.labels, ...Object.keys(shape?.nodeLabels ?? {})])],
     taints: [...managed.taints, ...taints],
   };
 }
 
-const settledSize = ({ cloud }: Snapshot, { settled }: Journal): number =>
+const appliedGroupSize = ({ cloud }: Snapshot, { settled }: Journal): number =>
   cloud.groups.get(settled?.group ?? "")?.size ?? 0;
 
-function holesIn(group: Group | undefined): number {
+function missingServersIn(group: Group | undefined): number {
   return group?.status === "stable" ? Math.max(0, group.size - group.members.length) : 0;
 }
 
 /** Every server that the target asks for is there, and no other. */
-function isReached(snapshot: Snapshot, journal: Journal, target: PlacedShape | undefined): boolean {
+function isTargetReached(snapshot: Snapshot, journal: Journal, target: GroupTemplate | undefined): boolean {
   const groups = groupsOf(snapshot, journal);
   const wanted = (name: string): number => (name === target?.group ? target.size : 0);
   if (target && target.size > 0 && !groups.some(({ name }) => name === target.group)) return false;
-  const lags = (member: Member): boolean =>
+  const isMemberOutdated = (member: Member): boolean =>
     target !== undefined && isOutdated(target, member, snapshot.cluster.nodeOfServer(member.id));
   return groups.every(
-    ({ name, size, members }) => size === wanted(name) && members.length === size && !members.some(lags),
+    ({ name, size, members }) => size === wanted(name) && members.length === size && !members.some(isMemberOutdated),
   );
 }
 
 /** What was decided or earned on the way to another target. */
-const AFRESH = { soakingSince: undefined, soaked: undefined, canary: undefined, approval: undefined };
+const RESET_GATES = { soakingSince: undefined, soaked: undefined, canary: undefined, approval: undefined };
 
-function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: Shape | undefined): Underway {
-  const target = shape && place(snapshot, journal, shape);
+function setTarget(
+  snapshot: Snapshot,
+  journal: Journal,
+  operation: Operation,
+  shape: Template | undefined,
+): JournalWithOperation {
+  const target = shape && chooseTargetGroup(snapshot, journal, shape);
   const isKnown = !target || journal.generations.some(({ group }) => group === target.group);
   const group = target && snapshot.cloud.groups.get(target.group);
-  const isSameTarget = isSameShape(target, operation.target) && target?.group === operation.target?.group;
+  const isSameTarget = isSameTemplate(target, operation.target) && target?.group === operation.target?.group;
   return {
     ...journal,
     generations: isKnown ? journal.generations : [...journal.generations, { group: target.group, hash: target.hash }],
@@ -57,15 +64,17 @@ function aim(snapshot: Snapshot, journal: Journal, operation: Operation, shape: 
       target,
       stopped: undefined,
       retries: 0,
-      startSize: isSameTarget ? operation.startSize : Math.max(operation.startSize, settledSize(snapshot, journal)),
-      holes: holesIn(group),
-      ...(!isSameTarget && AFRESH),
+      startSize: isSameTarget
+        ? operation.startSize
+        : Math.max(operation.startSize, appliedGroupSize(snapshot, journal)),
+      holes: missingServersIn(group),
+      ...(!isSameTarget && RESET_GATES),
       surplus: [
-        ...new Set([...(isSameTarget ? operation.surplus : []), ...strandedServers(snapshot, operation, target)]),
+        ...new Set([...(isSameTarget ? operation.surplus : []), ...neverJoinedServers(snapshot, operation, target)]),
       ],
-      updates: updatesFor(snapshot, operation, target),
+      updates: carriedOverUpdates(snapshot, operation, target),
       managed: managedWith(operation.managed, shape),
-      changesServers: operation.changesServers || !isReached(snapshot, journal, target),
+      changesServers: operation.changesServers || !isTargetReached(snapshot, journal, target),
     },
   };
 }
@@ -76,16 +85,20 @@ function nextId({ now }: Snapshot, { pool, operation }: Journal): string {
   return operation?.id.startsWith(id) ? `${operation.id}x` : id;
 }
 
-const whereFrom = (shape: PlacedShape | undefined): Operation["previous"] =>
+const previousOf = (shape: GroupTemplate | undefined): Operation["previous"] =>
   shape && { group: shape.group, imageId: shape.imageId };
 
-export function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undefined): Underway {
+export function beginOperation(
+  snapshot: Snapshot,
+  journal: Journal,
+  shape: Template | undefined,
+): JournalWithOperation {
   const groups = groupsOf(snapshot, journal);
   const { settled } = journal;
   const established = groups.flatMap((group) =>
     group.members.filter(({ id, status }) => {
       const node = snapshot.cluster.nodeOfServer(id);
-      const mark = node && markOf(node);
+      const mark = node && nodeStateOf(node);
       if (group.name !== settled?.group) return false;
       return node ? mark?.step !== "proving" && mark?.was !== "proving" : status === "running" || status === "off";
     }),
@@ -93,8 +106,8 @@ export function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undef
   const operation: Operation = {
     id: nextId(snapshot, journal),
     startedAt: snapshot.now,
-    previous: whereFrom(settled),
-    startSize: settledSize(snapshot, journal),
+    previous: previousOf(settled),
+    startSize: appliedGroupSize(snapshot, journal),
     established: established.map(({ id }) => id),
     holes: 0,
     lifted: journal.operation?.lifted,
@@ -113,34 +126,42 @@ export function begin(snapshot: Snapshot, journal: Journal, shape: Shape | undef
     removals: [],
     removed: 0,
   };
-  return aim(snapshot, journal, operation, shape);
+  return setTarget(snapshot, journal, operation, shape);
 }
 
 /** Heads back to the generation on which the pool last settled. With no cause, the user has asked for it. */
-export function revert(
+export function revertOperation(
   snapshot: Snapshot,
   journal: Journal,
   operation: Operation,
-  { shape, cause }: { shape: Shape | undefined; cause?: string },
-): Underway {
+  { shape, cause }: { shape: Template | undefined; cause?: string },
+): JournalWithOperation {
   const rollback = { from: operation.rollback?.from ?? operation.target, cause };
-  const previous = operation.rollback ? operation.previous : whereFrom(operation.target);
+  const previous = operation.rollback ? operation.previous : previousOf(operation.target);
   const changed = { id: nextId(snapshot, journal), rollback, previous, stage: "moving", replacing: undefined } as const;
-  return aim(snapshot, journal, { ...operation, ...changed }, shape);
+  return setTarget(snapshot, journal, { ...operation, ...changed }, shape);
 }
 
-export function resume(snapshot: Snapshot, journal: Underway, shape: Shape | undefined): Underway {
+export function resumeOperation(
+  snapshot: Snapshot,
+  journal: JournalWithOperation,
+  shape: Template | undefined,
+): JournalWithOperation {
   const { operation } = journal;
   // The user now asks for what a rollback was heading for, so getting there is no failure.
   const rollback = operation.rollback && { from: operation.rollback.from };
   if (operation.stage === "closing") return { ...journal, operation: { ...operation, rollback, stopped: undefined } };
   const degraded = { ...(operation.stopped && newlyDegraded(snapshot, journal)), ...operation.degraded };
-  return aim(snapshot, journal, { ...operation, rollback, degraded }, shape);
+  return setTarget(snapshot, journal, { ...operation, rollback, degraded }, shape);
 }
 
 /** Heads for another target than the unfinished operation had. */
-export function redirect(snapshot: Snapshot, journal: Underway, shape: Shape | undefined): Underway {
-  const previous = whereFrom(journal.settled);
+export function redirectOperation(
+  snapshot: Snapshot,
+  journal: JournalWithOperation,
+  shape: Template | undefined,
+): JournalWithOperation {
+  const previous = previousOf(journal.settled);
   const changed = { id: nextId(snapshot, journal), rollback: undefined, previous, stage: "opening" } as const;
-  return aim(snapshot, journal, { ...journal.operation, ...changed }, shape);
+  return setTarget(snapshot, journal, { ...journal.operation, ...changed }, shape);
 }

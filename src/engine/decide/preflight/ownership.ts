@@ -1,80 +1,90 @@
 /** Finds the journal that a goal may act on. Each pool has one owner. */
-import type { ConfigFault } from "../../../lib/errors.ts";
-import { hashInName } from "../../model/generation.ts";
+import type { FieldError } from "../../../lib/errors.ts";
+import { parseGenerationHash } from "../../model/generation.ts";
 import type { Goal } from "../../goal.ts";
 import type { Journal, PoolOwner } from "../../journal.ts";
-import { changeOfKind, homeOf } from "../../model/nova-pool.ts";
+import { poolKindChangeError, novaPoolScopeOf } from "../../model/nova-pool.ts";
 import type { GroupSettings } from "../../model/cloud.ts";
-import { strayGroups } from "../../model/orphaned-groups.ts";
+import { orphanedGroups } from "../../model/orphaned-groups.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { adoptionFaults, discover, groupsMadeFor } from "./discovery.ts";
+import { adoptionErrors, discoverJournal, groupsMadeFor } from "./discovery.ts";
 
-export type Claim =
-  | { readonly kind: "refused"; readonly faults: readonly ConfigFault[] }
+export type OwnershipResult =
+  | { readonly kind: "refused"; readonly faults: readonly FieldError[] }
   /** There is nothing of this owner's to delete. */
   | { readonly kind: "none" }
   /** `formerName` has a journal that this one replaces. */
   | { readonly kind: "owned"; readonly journal: Journal; readonly formerName?: string | undefined };
 
-const refuse = (path: string, message: string): Claim => ({ kind: "refused", faults: [{ path, message }] });
+const refuse = (path: string, message: string): OwnershipResult => ({ kind: "refused", faults: [{ path, message }] });
 
-function lateAdoption({ cloud }: Snapshot, { spec: { adopt } }: Goal, journal: Journal): Claim | undefined {
+function refuseLateAdoption(
+  { cloud }: Snapshot,
+  { spec: { adopt } }: Goal,
+  journal: Journal,
+): OwnershipResult | undefined {
   if (adopt === undefined || adopt === journal.adopted || !cloud.groups.has(adopt)) return undefined;
   if (journal.generations.some(({ group }) => group === adopt)) return undefined;
   return refuse("adopt", `only a new pool can adopt a group. Restore this key, or declare another pool for ${adopt}.`);
 }
 
 /** One journal cannot hold both Magnum's groups and Nova's. */
-function otherKind({ cloud }: Snapshot, { spec, shape }: Goal, found: readonly GroupSettings[]): Claim | undefined {
-  const isNova = homeOf((cloud.forPool?.get(spec.name) ?? cloud).defaults.settings) !== undefined;
-  const differs = shape && found.some((settings) => (homeOf(settings) !== undefined) !== isNova);
-  return differs ? { kind: "refused", faults: [changeOfKind(isNova)] } : undefined;
+function refuseDriverChange(
+  { cloud }: Snapshot,
+  { spec, template }: Goal,
+  found: readonly GroupSettings[],
+): OwnershipResult | undefined {
+  const isNova = novaPoolScopeOf((cloud.forPool?.get(spec.name) ?? cloud).defaults.settings) !== undefined;
+  const differs = template && found.some((settings) => (novaPoolScopeOf(settings) !== undefined) !== isNova);
+  return differs ? { kind: "refused", faults: [poolKindChangeError(isNova)] } : undefined;
 }
 
-function firstClaim(snapshot: Snapshot, goal: Goal): Claim {
+function resolveWithoutJournal(snapshot: Snapshot, goal: Goal): OwnershipResult {
   const found = groupsMadeFor(snapshot, goal).map(({ settings }) => settings);
-  const refusal = otherKind(snapshot, goal, found);
+  const refusal = refuseDriverChange(snapshot, goal, found);
   if (refusal) return refusal;
-  const faults = adoptionFaults(snapshot, goal);
+  const faults = adoptionErrors(snapshot, goal);
   if (faults.length > 0) return { kind: "refused", faults };
-  const journal = discover(snapshot, goal);
+  const journal = discoverJournal(snapshot, goal);
   return journal ? { kind: "owned", journal } : { kind: "none" };
 }
 
 /** A replacement has a new id, and a renamed pool a new name as well. */
-const isHeir = (owner: PoolOwner, held: PoolOwner, isRenamed: boolean): boolean =>
+const isSameOrReplacementOwner = (owner: PoolOwner, held: PoolOwner, isRenamed: boolean): boolean =>
   held.id === owner.id || (held.scope === owner.scope && (held.name === owner.name || isRenamed));
 
 /** Both journals exist if a rename was cut short. */
 const overlap = (a: Journal, b: Journal): boolean =>
   a === b || a.generations.some(({ group }) => b.generations.some((other) => other.group === group));
 
-function withStrays(snapshot: Snapshot, goal: Goal, journal: Journal): Journal {
+function withOrphanedGroups(snapshot: Snapshot, goal: Goal, journal: Journal): Journal {
   const unclaimed = groupsMadeFor(snapshot, goal);
-  const strays = strayGroups(journal, snapshot.cloud, (id) => snapshot.cluster.nodeOfServer(id))
+  const orphaned = orphanedGroups(journal, snapshot.cloud, (id) => snapshot.cluster.nodeOfServer(id))
     .filter((group) => unclaimed.includes(group))
-    .map(({ name }) => ({ group: name, hash: hashInName(journal.pool, name) ?? "unknown" }));
-  return { ...journal, generations: [...journal.generations, ...strays] };
+    .map(({ name }) => ({ group: name, hash: parseGenerationHash(journal.pool, name) ?? "unknown" }));
+  return { ...journal, generations: [...journal.generations, ...orphaned] };
 }
 
-export function claim(snapshot: Snapshot, goal: Goal): Claim {
-  const { spec, shape, owner } = goal;
+export function resolveOwnership(snapshot: Snapshot, goal: Goal): OwnershipResult {
+  const { spec, template, owner } = goal;
   const { name, renamedFrom = "" } = spec;
   const own = snapshot.journals.get(name);
   // With another id, a replacement has taken the pool over, and Pulumi is deleting what it replaced.
-  if (own && !shape) {
-    return own.owner.id === owner.id ? { kind: "owned", journal: withStrays(snapshot, goal, own) } : { kind: "none" };
+  if (own && !template) {
+    return own.owner.id === owner.id
+      ? { kind: "owned", journal: withOrphanedGroups(snapshot, goal, own) }
+      : { kind: "none" };
   }
-  const former = shape && renamedFrom !== name ? snapshot.journals.get(renamedFrom) : undefined;
+  const former = template && renamedFrom !== name ? snapshot.journals.get(renamedFrom) : undefined;
   const journal = own ?? former;
-  if (!journal) return firstClaim(snapshot, goal);
-  if (!isHeir(owner, journal.owner, !own)) {
+  if (!journal) return resolveWithoutJournal(snapshot, goal);
+  if (!isSameOrReplacementOwner(owner, journal.owner, !own)) {
     const message =
       `pool ${journal.pool} of this cluster already belongs to ${journal.owner.name} in ${journal.owner.scope}. ` +
       "Choose another name, or delete it there with onDelete: retain.";
     return refuse(own ? "" : "renamedFrom", message);
   }
   const formerName = former && overlap(former, journal) ? former.pool : undefined;
-  const claimed = { ...withStrays(snapshot, goal, journal), pool: name, owner };
-  return lateAdoption(snapshot, goal, journal) ?? { kind: "owned", journal: claimed, formerName };
+  const claimed = { ...withOrphanedGroups(snapshot, goal, journal), pool: name, owner };
+  return refuseLateAdoption(snapshot, goal, journal) ?? { kind: "owned", journal: claimed, formerName };
 }

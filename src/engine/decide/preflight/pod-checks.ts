@@ -1,48 +1,49 @@
 /** Finds the pods that no drain could ever move, and warns of those that it might not. */
-import { type Budget, DRAIN_ANNOTATIONS, type Pod } from "../../model/cluster.ts";
+import { type DisruptionBudget, DRAIN_ANNOTATIONS, type Pod } from "../../model/cluster.ts";
 import { workloadIdOf } from "../../model/pods.ts";
-import { budgetsFor, forbidsEviction, isOperated, leavesNoneReady } from "../drain/disruption-checks.ts";
-import { describeOverlap, describeSpent, OWNERLESS } from "../drain/eviction-blockers.ts";
+import { budgetsFor, forbidsEviction, isOperatorManaged, leavesNoneReady } from "../drain/disruption-checks.ts";
+import { describeOverlappingBudgets, describeExhaustedBudget, OWNERLESS_MESSAGE } from "../drain/eviction-blockers.ts";
 import { surgeableSingleton, surgedSingleton } from "../drain/singleton-surge.ts";
-import { ignoresCordons, mayLoseOwnerless, workOf } from "../drain/drain-rules.ts";
-import type { Pool } from "../pool-context.ts";
-import type { Findings } from "./pod-findings.ts";
+import { ignoresCordons, mayEvictOwnerless, completionWaitOf } from "../drain/drain-rules.ts";
+import type { PoolContext } from "../pool-context.ts";
+import type { PodFindings } from "./pod-findings.ts";
 
-const isSurged = ({ spec, snapshot }: Pool, pod: Pod): boolean =>
+const isSurged = ({ spec, snapshot }: PoolContext, pod: Pod): boolean =>
   surgedSingleton(snapshot.cluster, spec.rollout, pod) !== undefined;
 
 /** It would allow no eviction with every pod healthy. A successor that starts first counts as one more. */
-function isAlwaysSpent(pool: Pool, pod: Pod, budget: Budget): boolean {
+function neverAllowsDisruption(pool: PoolContext, pod: Pod, budget: DisruptionBudget): boolean {
   const extra = isSurged(pool, pod) && !forbidsEviction(budget) ? 1 : 0;
   return budget.allowed === 0 && budget.expected + extra <= budget.required;
 }
 
 /** A pod that is merely starting will come up by itself. */
-function isStuckUnready({ snapshot, spec }: Pool, pod: Pod, budget: Budget): boolean {
-  const isFree = budget.alwaysAllowsUnhealthy || (budget.required > 0 && budget.healthy >= budget.required);
+function isStuckUnready({ snapshot, spec }: PoolContext, pod: Pod, budget: DisruptionBudget): boolean {
+  const allowsUnhealthyEviction =
+    budget.alwaysAllowsUnhealthy || (budget.required > 0 && budget.healthy >= budget.required);
   const isStarting = pod.restarts === 0 && snapshot.now - pod.createdAt < spec.rollout.readyTimeout;
-  return !pod.ready && !isFree && budget.allowed === 0 && (!isStarting || budget.healthy === 0);
+  return !pod.ready && !allowsUnhealthyEviction && budget.allowed === 0 && (!isStarting || budget.healthy === 0);
 }
 
-function checkBudget(pool: Pool, pod: Pod, findings: Findings): void {
+function checkBudget(pool: PoolContext, pod: Pod, findings: PodFindings): void {
   const budgets = budgetsFor(pool.snapshot, pod);
   const [budget] = budgets;
-  if (budgets.length > 1) return findings.refuse(pod, "", () => describeOverlap(budgets));
+  if (budgets.length > 1) return findings.refuse(pod, "", () => describeOverlappingBudgets(budgets));
   if (!budget?.observed) return;
-  const isBlocked = pod.ready ? isAlwaysSpent(pool, pod, budget) : isStuckUnready(pool, pod, budget);
+  const isBlocked = pod.ready ? neverAllowsDisruption(pool, pod, budget) : isStuckUnready(pool, pod, budget);
   if (!isBlocked) return;
-  if (isOperated(pool.snapshot, pod, budget)) {
+  if (isOperatorManaged(pool.snapshot, pod, budget)) {
     findings.warn(pod, "These have a budget that allows no eviction, so the drain relies on their operators");
   } else if (pod.owner?.kind === "Job" || pool.spec.rollout.onDrainTimeout === "force") {
     findings.warn(pod, "These have a budget that allows no eviction, and will hold up their nodes");
   } else {
     const wouldSurge = pod.ready && !forbidsEviction(budget) && surgeableSingleton(pool.snapshot.cluster, pod);
     const hint = wouldSurge ? " With rollout.surgeSingletons, its successor would start first." : "";
-    findings.refuse(pod, "", () => describeSpent(pod, budget) + hint);
+    findings.refuse(pod, "", () => describeExhaustedBudget(pod, budget) + hint);
   }
 }
 
-function warnOfLosses(pool: Pool, pod: Pod, findings: Findings): void {
+function warnOfLosses(pool: PoolContext, pod: Pod, findings: PodFindings): void {
   const { safeToEvict, safeVolumes } = DRAIN_ANNOTATIONS;
   const safe = pod.annotations[safeVolumes]?.split(",").map((name) => name.trim());
   if (pod.annotations[safeToEvict] !== "true" && pod.emptyDirs.some((name) => !safe?.includes(name))) {
@@ -59,18 +60,18 @@ function warnOfLosses(pool: Pool, pod: Pod, findings: Findings): void {
   findings.warn(pod, `These have one replica, and will be down while it moves, as ${cause}`);
 }
 
-export function checkPod(pool: Pool, pod: Pod, findings: Findings): void {
+export function checkPod(pool: PoolContext, pod: Pod, findings: PodFindings): void {
   const { rollout } = pool.spec;
-  const work = workOf(rollout, pod);
+  const work = completionWaitOf(rollout, pod);
   if (work && work.until === undefined) {
     return findings.warn(pod, "These are left to finish, for up to rollout.workTimeout, before their nodes go");
   }
-  if (!pod.owner && !mayLoseOwnerless(rollout, pod))
-    return findings.refuse(pod, "rollout.evictOwnerless", () => OWNERLESS);
+  if (!pod.owner && !mayEvictOwnerless(rollout, pod))
+    return findings.refuse(pod, "rollout.evictOwnerless", () => OWNERLESS_MESSAGE);
   checkBudget(pool, pod, findings);
   warnOfLosses(pool, pod, findings);
   if (ignoresCordons(pod)) findings.warn(pod, "These tolerate every taint, so they may land on old nodes again");
-  for (const constraint of pod.needs.unmodelled) {
+  for (const constraint of pod.constraints.unmodelled) {
     findings.warn(pod, `Whether these can land is not checked against their ${constraint}`);
   }
 }

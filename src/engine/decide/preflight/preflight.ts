@@ -1,38 +1,38 @@
 /** Takes a goal on, or refuses it with nothing changed. */
-import type { ConfigFault } from "../../../lib/errors.ts";
-import type { Replicas } from "../../model/index/cluster-index.ts";
+import type { FieldError } from "../../../lib/errors.ts";
+import type { WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Journal } from "../../journal.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isLive } from "../../model/pods.ts";
-import { clearMarks } from "../finish/closing.ts";
+import { clearNodeStates } from "../finish/closing.ts";
 import { undoSurges } from "../drain/singleton-surge.ts";
-import { isSkipped, workOf } from "../drain/drain-rules.ts";
-import type { Plan } from "../reconcile-plan.ts";
-import { type Pool, survey } from "../pool-context.ts";
+import { isSkipped, completionWaitOf } from "../drain/drain-rules.ts";
+import type { ReconcilePlan } from "../reconcile-plan.ts";
+import { type PoolContext, buildPoolContext } from "../pool-context.ts";
 import { isUp } from "../pool-members.ts";
 import { releaseControllers } from "../autoscaler/size-range.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { pickSurplus } from "../scale-down/surplus.ts";
-import { earlierMoves } from "./health-baseline.ts";
-import { balancerFaults } from "./load-balancer-checks.ts";
-import { cloudFaults } from "./cloud-checks.ts";
-import { localDataFaults, warnOfDiscardedData, warnOfUnusedNames } from "./local-data-checks.ts";
-import { Findings } from "./pod-findings.ts";
-import { inPlaceConflicts, machineFaults, replacementConflicts } from "./server-checks.ts";
-import type { Underway } from "./operation.ts";
-import { claim } from "./ownership.ts";
+import { inferEarlierMoves } from "./health-baseline.ts";
+import { loadBalancerErrors } from "./load-balancer-checks.ts";
+import { cloudErrors } from "./cloud-checks.ts";
+import { localDataErrors, warnOfDiscardedData, warnOfUnusedDiscardPatterns } from "./local-data-checks.ts";
+import { PodFindings } from "./pod-findings.ts";
+import { inPlaceConflicts, serverCheckErrors, replacementConflicts } from "./server-checks.ts";
+import type { JournalWithOperation } from "./operation.ts";
+import { resolveOwnership } from "./ownership.ts";
 import { checkPod } from "./pod-checks.ts";
-import { checkRoom, checkTaints, losesCapacity } from "./capacity-checks.ts";
-import { type Start, start } from "./start.ts";
-import { trustFaults } from "./stored-state-checks.ts";
+import { checkCapacity, checkNoExecuteTaints, losesCapacity } from "./capacity-checks.ts";
+import { type OperationStart, startOperation } from "./start.ts";
+import { storedStateErrors } from "./stored-state-checks.ts";
 
 /** The pods that have to leave. The healthy pods of a Deployment are alike, so one may stand for the rest. */
-function leavingPods({ roster, snapshot, spec }: Pool, oneOfAKind: boolean): Pod[] {
-  const seen = new Set<Replicas>();
+function leavingPods({ membership, snapshot, spec }: PoolContext, onePerDeployment: boolean): Pod[] {
+  const seen = new Set<WorkloadPods>();
   const pods: Pod[] = [];
-  for (const { node } of roster.leaving.filter(isUp)) {
+  for (const { node } of membership.leaving.filter(isUp)) {
     for (const [pod, replicas] of snapshot.cluster.loadOf(node.name).movable) {
-      const isRepeat = oneOfAKind && pod.ready && pod.owner?.kind === "Deployment";
+      const isRepeat = onePerDeployment && pod.ready && pod.owner?.kind === "Deployment";
       if ((isRepeat && seen.has(replicas)) || !isLive(pod) || isSkipped(spec.rollout, pod)) continue;
       if (isRepeat) seen.add(replicas);
       pods.push(pod);
@@ -42,83 +42,87 @@ function leavingPods({ roster, snapshot, spec }: Pool, oneOfAKind: boolean): Pod
 }
 
 /** An unfinished operation is past refusing: its own moves would look like blockers, and it may be a way back. */
-function podFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
+function podErrors(pool: PoolContext, others: readonly PoolContext[], kind: OperationStart["kind"]): FieldError[] {
   const { spec, operation, plan } = pool;
-  const findings = new Findings();
+  const findings = new PodFindings();
   const pods = leavingPods(pool, !losesCapacity(pool));
-  checkTaints(pool, findings);
+  checkNoExecuteTaints(pool, findings);
   if (kind === "fresh") for (const pod of pods) checkPod(pool, pod, findings);
   if (kind === "fresh" || (kind === "redirected" && !operation.target)) {
-    checkRoom(
+    checkCapacity(
       pool,
       others,
-      pods.filter((pod) => pod.owner && !workOf(spec.rollout, pod)),
+      pods.filter((pod) => pod.owner && !completionWaitOf(spec.rollout, pod)),
       findings,
     );
   }
-  if (findings.faults.length === 0) for (const warning of findings.warnings) plan.warn(warning);
-  return findings.faults;
+  if (findings.errors.length === 0) for (const warning of findings.warnings) plan.warn(warning);
+  return findings.errors;
 }
 
 /** A pod that is tied to its data has no place to land either, and the remedy for that would be the wrong one. */
-function clusterFaults(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
-  const lasting = [...localDataFaults(pool), ...balancerFaults(pool, others)];
-  const faults = lasting.length > 0 ? lasting : podFaults(pool, others, kind);
-  warnOfUnusedNames(pool);
+function clusterErrors(pool: PoolContext, others: readonly PoolContext[], kind: OperationStart["kind"]): FieldError[] {
+  const blockingErrors = [...localDataErrors(pool), ...loadBalancerErrors(pool, others)];
+  const faults = blockingErrors.length > 0 ? blockingErrors : podErrors(pool, others, kind);
+  warnOfUnusedDiscardPatterns(pool);
   if (faults.length === 0) warnOfDiscardedData(pool);
   return faults;
 }
 
-function faultsOf(pool: Pool, others: readonly Pool[], kind: Start["kind"]): ConfigFault[] {
-  const machine = machineFaults(pool, kind === "fresh");
-  if (machine.length > 0) return machine;
-  return [...cloudFaults(pool, others, kind === "fresh"), ...(pool.forced ? [] : clusterFaults(pool, others, kind))];
+function preflightErrors(
+  pool: PoolContext,
+  others: readonly PoolContext[],
+  kind: OperationStart["kind"],
+): FieldError[] {
+  const serverErrors = serverCheckErrors(pool, kind === "fresh");
+  if (serverErrors.length > 0) return serverErrors;
+  return [...cloudErrors(pool, others, kind === "fresh"), ...(pool.forced ? [] : clusterErrors(pool, others, kind))];
 }
 
-function withSurplus(snapshot: Snapshot, plan: Plan, journal: Underway): Pool {
-  const pool = survey(snapshot, plan, journal, journal.operation);
+function withSurplus(snapshot: Snapshot, plan: ReconcilePlan, journal: JournalWithOperation): PoolContext {
+  const pool = buildPoolContext(snapshot, plan, journal, journal.operation);
   const picked = pickSurplus(pool);
   if (picked.length === 0) return pool;
   const operation = { ...journal.operation, surplus: [...journal.operation.surplus, ...picked] };
-  return survey(snapshot, plan, { ...journal, operation }, operation);
+  return buildPoolContext(snapshot, plan, { ...journal, operation }, operation);
 }
 
 /** The servers stay, and nothing of an unfinished operation does. */
-function letGo(snapshot: Snapshot, plan: Plan, journal: Journal): void {
-  const { journal: underway } = start(snapshot, journal, { shape: undefined });
-  const pool = survey(snapshot, plan, underway, underway.operation);
-  clearMarks(pool);
+function releaseRetainedPool(snapshot: Snapshot, plan: ReconcilePlan, journal: Journal): void {
+  const { journal: underway } = startOperation(snapshot, journal, { template: undefined });
+  const pool = buildPoolContext(snapshot, plan, underway, underway.operation);
+  clearNodeStates(pool);
   undoSurges(pool, new Set());
   if (journal.operation?.changesServers) releaseControllers({ ...pool, operation: journal.operation });
   if (plan.actions.length > 0) return;
   if (plan.failure) plan.warn(`Some marks are left on the pool's nodes: ${plan.failure.message}`);
-  plan.writes.set(pool.name, undefined);
+  plan.journalWrites.set(pool.name, undefined);
   plan.outcome = { kind: "done", journal: undefined, nodes: [] };
 }
 
-export function admit(snapshot: Snapshot, plan: Plan, others: readonly Pool[]): void {
-  const { goal } = plan.mission;
-  const claimed = claim(snapshot, goal);
+export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: readonly PoolContext[]): void {
+  const { goal } = plan.state;
+  const claimed = resolveOwnership(snapshot, goal);
   if (claimed.kind !== "owned") {
     plan.outcome = claimed.kind === "refused" ? claimed : { kind: "done", journal: undefined, nodes: [] };
     return;
   }
-  if (!goal.shape && goal.spec.onDelete === "retain") return letGo(snapshot, plan, claimed.journal);
-  const { kind, journal } = start(snapshot, claimed.journal, goal);
+  if (!goal.template && goal.spec.onDelete === "retain") return releaseRetainedPool(snapshot, plan, claimed.journal);
+  const { kind, journal } = startOperation(snapshot, claimed.journal, goal);
   const pool = withSurplus(snapshot, plan, journal);
   if (!pool.forced && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
   const conflicts = [
-    ...trustFaults(snapshot, goal, claimed.journal),
+    ...storedStateErrors(snapshot, goal, claimed.journal),
     ...inPlaceConflicts(goal, claimed.journal),
     ...replacementConflicts(snapshot, goal, claimed.journal),
   ];
-  const faults = conflicts.length > 0 ? conflicts : faultsOf(pool, others, kind);
+  const faults = conflicts.length > 0 ? conflicts : preflightErrors(pool, others, kind);
   if (faults.length > 0) {
     plan.outcome = { kind: "refused", faults };
     return;
   }
-  plan.writes.set(pool.name, pool.journal);
-  if (claimed.formerName !== undefined) plan.writes.set(claimed.formerName, undefined);
+  plan.journalWrites.set(pool.name, pool.journal);
+  if (claimed.formerName !== undefined) plan.journalWrites.set(claimed.formerName, undefined);
   if (kind === "resumed") plan.inform("Going on with the rollout that an earlier run began.");
-  plan.admission = { moves: kind === "fresh" ? [] : earlierMoves(pool) };
+  plan.preflightResult = { moves: kind === "fresh" ? [] : inferEarlierMoves(pool) };
 }

@@ -1,5 +1,5 @@
 /** A taint that every node of a pool has keeps other pods off the pool, so new nodes need it whether or not a config names it. */
-import { isSameSlot, isSameTaint } from "../../model/node-state.ts";
+import { hasSameKeyAndEffect, isSameTaint } from "../../model/node-state.ts";
 import type { Node, Taint } from "../../model/cluster.ts";
 
 /** The keys of taints that describe the present state of one node. Whatever set them also takes them off. */
@@ -29,7 +29,7 @@ const MANAGED_KEYS = [
 export function sharedTaints(nodes: readonly Node[], known: readonly Taint[]): Taint[] {
   return (nodes[0]?.taints ?? [])
     .filter(({ key }) => !MANAGED_KEYS.some((pattern) => pattern.test(key)))
-    .filter((taint) => !known.some((other) => isSameSlot(taint, other)))
+    .filter((taint) => !known.some((other) => hasSameKeyAndEffect(taint, other)))
     .filter((taint) => nodes.every(({ taints }) => taints.some((other) => isSameTaint(taint, other))))
     .map(({ key, value, effect }) => (value ? { key, value, effect } : { key, effect }));
 }

@@ -1,8 +1,8 @@
 /** What is stored in the cluster may be copied, edited or from a later release, so it is checked before it is obeyed. */
-import type { ConfigFault } from "../../../lib/errors.ts";
+import type { FieldError } from "../../../lib/errors.ts";
 import type { Goal } from "../../goal.ts";
 import type { Journal } from "../../journal.ts";
-import { isMarkedByLaterRelease, markOf, POOL_LABEL } from "../../model/node-state.ts";
+import { hasStateFromLaterRelease, nodeStateOf, POOL_LABEL } from "../../model/node-state.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { Node } from "../../model/cluster.ts";
 import type { Snapshot } from "../snapshot.ts";
@@ -16,24 +16,24 @@ const nodesIn = ({ cluster }: Snapshot, { members }: Group): Node[] =>
   members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
 
 /** `adopt` and `renamedFrom` may be dropped once they have done their work. The pool's label then speaks for them. */
-function isOwn(snapshot: Snapshot, { spec }: Goal, journal: Journal, group: Group): boolean {
+function belongsToPool(snapshot: Snapshot, { spec }: Goal, journal: Journal, group: Group): boolean {
   const isPool = (name: string | undefined): boolean =>
     name !== undefined && [spec.name, spec.renamedFrom].includes(name);
   if (group.controlPlane) return false;
   if (isPool(group.madeFor) || group.name === spec.adopt) return true;
   const nodes = nodesIn(snapshot, group);
-  if (nodes.length > 0) return nodes.some((node) => isPool(node.labels[POOL_LABEL]) || isPool(markOf(node)?.pool));
+  if (nodes.length > 0) return nodes.some((node) => isPool(node.labels[POOL_LABEL]) || isPool(nodeStateOf(node)?.pool));
   const isEmptied = group.members.every(({ status }) => status === "deleting");
-  const hasRival = snapshot.journals
+  const hasOtherOwner = snapshot.journals
     .values()
     .some(({ pool, generations }) => !isPool(pool) && generations.some((other) => other.group === group.name));
-  return isEmptied && !hasRival && (group.madeFor !== undefined || group.name === journal.adopted);
+  return isEmptied && !hasOtherOwner && (group.madeFor !== undefined || group.name === journal.adopted);
 }
 
-export function trustFaults(snapshot: Snapshot, goal: Goal, journal: Journal): ConfigFault[] {
+export function storedStateErrors(snapshot: Snapshot, goal: Goal, journal: Journal): FieldError[] {
   const { name } = goal.spec;
   const groups = groupsNamedIn(snapshot, journal);
-  const foreign = groups.find((group) => !isOwn(snapshot, goal, journal, group));
+  const foreign = groups.find((group) => !belongsToPool(snapshot, goal, journal, group));
   if (foreign) {
     const message =
       `the journal of pool ${name} names node group ${foreign.name}, which was neither made for this pool nor ` +
@@ -41,7 +41,7 @@ export function trustFaults(snapshot: Snapshot, goal: Goal, journal: Journal): C
       `ConfigMap kube-system/node-rollout-${name}, so that the pool's own groups are found again.`;
     return [{ path: "", message }];
   }
-  const ahead = groups.flatMap((group) => nodesIn(snapshot, group)).find(isMarkedByLaterRelease);
-  const message = `node ${ahead?.name ?? ""} was marked by a later release. Upgrade pulumi-node-rollout.`;
-  return ahead ? [{ path: "", message }] : [];
+  const nodeFromLaterRelease = groups.flatMap((group) => nodesIn(snapshot, group)).find(hasStateFromLaterRelease);
+  const message = `node ${nodeFromLaterRelease?.name ?? ""} was marked by a later release. Upgrade pulumi-node-rollout.`;
+  return nodeFromLaterRelease ? [{ path: "", message }] : [];
 }

@@ -1,17 +1,17 @@
 /** Chooses the group that holds a shape. */
 import { generationName } from "../../model/generation.ts";
-import type { Journal, PlacedShape, Shape } from "../../journal.ts";
+import type { Journal, GroupTemplate, Template } from "../../journal.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { Snapshot } from "../snapshot.ts";
 
-function canBecome(group: Group, size: number, isCurrent: boolean): boolean {
+function canResizeTo(group: Group, size: number, isCurrent: boolean): boolean {
   if (group.status === "deleting" || (group.status === "failed" && !(isCurrent && group.can.resize))) return false;
   if (size === group.size) return true;
   return size > group.size ? group.can.resize : size === 0 || group.can.removeByName;
 }
 
 /** The group for a shape: one of the pool's own if it can take that size, or else a new one. */
-export function place({ cloud, journals }: Snapshot, journal: Journal, shape: Shape): PlacedShape {
+export function chooseTargetGroup({ cloud, journals }: Snapshot, journal: Journal, shape: Template): GroupTemplate {
   const current = [journal.operation?.target?.group, journal.settled?.group];
   const kept = shape.inPlace && cloud.groups.get(journal.settled?.group ?? "");
   if (kept && kept.status !== "deleting") return { ...shape, group: kept.name };
@@ -21,7 +21,7 @@ export function place({ cloud, journals }: Snapshot, journal: Journal, shape: Sh
     .sort((a, b) => Number(current.includes(b)) - Number(current.includes(a)))
     .find((name) => {
       const group = cloud.groups.get(name);
-      return !group || canBecome(group, shape.size, current.includes(name));
+      return !group || canResizeTo(group, shape.size, current.includes(name));
     });
   const isTaken = (name: string): boolean =>
     cloud.groups.has(name) ||

@@ -1,30 +1,30 @@
 /** What an operation that is resumed or redirected makes of the steps that it left half done. */
-import type { Operation, PlacedShape, Update } from "../../journal.ts";
+import type { Operation, GroupTemplate, InPlaceUpdate } from "../../journal.ts";
 import type { Snapshot } from "../snapshot.ts";
 
 /** The same step has to run once more, whatever Nova shows. */
-const again = ({ cluster }: Snapshot, { serverId }: Update): Update => ({
+const again = ({ cluster }: Snapshot, { serverId }: InPlaceUpdate): InPlaceUpdate => ({
   serverId,
   bootId: cluster.nodeOfServer(serverId)?.bootId,
   again: true,
 });
 
-function afterStop(snapshot: Snapshot, target: PlacedShape, update: Update): Update {
+function updateAfterStop(snapshot: Snapshot, target: GroupTemplate, update: InPlaceUpdate): InPlaceUpdate {
   const { serverId, bootId } = update;
   const node = snapshot.cluster.nodeOfServer(serverId);
   const isBack = node?.ready === true && node.bootId !== bootId;
   return target.inPlace?.method === "rebuild" && !isBack ? again(snapshot, update) : { serverId, bootId };
 }
 
-export function updatesFor(
+export function carriedOverUpdates(
   snapshot: Snapshot,
   operation: Operation,
-  target: PlacedShape | undefined,
+  target: GroupTemplate | undefined,
 ): Operation["updates"] {
   const { updates, stopped, target: former } = operation;
   if (!updates || !target || target.group !== former?.group) return undefined;
   if (target.hash === former.hash)
-    return stopped ? updates.map((update) => afterStop(snapshot, target, update)) : updates;
+    return stopped ? updates.map((update) => updateAfterStop(snapshot, target, update)) : updates;
   // A restart that the hooks have ordered may be still to come.
   if (former.inPlace?.method !== "rebuild")
     return stopped
@@ -37,10 +37,10 @@ export function updatesFor(
 }
 
 /** Servers that ran and never joined before a stop. Their user data, such as a token, may have been put right since. */
-export function strandedServers(
+export function neverJoinedServers(
   { cloud, cluster }: Snapshot,
   operation: Operation,
-  target: PlacedShape | undefined,
+  target: GroupTemplate | undefined,
 ): string[] {
   const group = operation.stopped && target ? cloud.groups.get(target.group) : undefined;
   if (!group?.can.removeByName || !group.can.resize) return [];

@@ -4,4 +4,5 @@ function minorOf(version: string): number {
 }
 
 /** Kubernetes supports no kubelet of a later minor version than its API server. False if either is unreadable. */
-export const isNewer = (kubelet: string, apiServer: string): boolean => minorOf(kubelet) > minorOf(apiServer);
+export const isNewerMinorVersion = (kubelet: string, apiServer: string): boolean =>
+  minorOf(kubelet) > minorOf(apiServer);

@@ -1,11 +1,11 @@
 /** What a new node must show before any pod is moved for its sake. */
 import { CORDON_TAINT, type Taint } from "../../model/cluster.ts";
-import { etcdDoubtAbout } from "../control-plane/etcd.ts";
-import type { DaemonHealth, Doubt } from "./daemonset-health.ts";
-import type { Pool } from "../pool-context.ts";
+import { etcdNotReadyReason } from "../control-plane/etcd.ts";
+import type { DaemonSetHealth, NotReadyReason } from "./daemonset-health.ts";
+import type { PoolContext } from "../pool-context.ts";
 import { isUp, type Server } from "../pool-members.ts";
-import { updateDoubtAbout } from "../scale-up/in-place-updates.ts";
-import { isNewer } from "../preflight/version-skew.ts";
+import { updateNotReadyReason } from "../scale-up/in-place-updates.ts";
+import { isNewerMinorVersion } from "../preflight/version-skew.ts";
 
 const isStartupTaint = ({ key, effect }: Taint): boolean =>
   effect !== "PreferNoSchedule" &&
@@ -13,7 +13,10 @@ const isStartupTaint = ({ key, effect }: Taint): boolean =>
   (key.startsWith("node.kubernetes.io/") || key.endsWith("/uninitialized") || key.endsWith("/agent-not-ready"));
 
 /** Why waiting for this server cannot help. */
-export function disproof({ operation, snapshot, spec }: Pool, { member, node }: Server): string | undefined {
+export function fatalNodeError(
+  { operation, snapshot, spec }: PoolContext,
+  { member, node }: Server,
+): string | undefined {
   const wanted = operation.target?.imageId;
   if (member.imageId !== undefined && member.imageId !== wanted && !operation.target?.inPlace) {
     return (
@@ -21,7 +24,7 @@ export function disproof({ operation, snapshot, spec }: Pool, { member, node }: 
       "from the cluster template. Upgrade the cluster to a template with the new image."
     );
   }
-  if (!node || spec.controlPlane || !isNewer(node.kubeletVersion, snapshot.apiVersion)) return undefined;
+  if (!node || spec.controlPlane || !isNewerMinorVersion(node.kubeletVersion, snapshot.apiVersion)) return undefined;
   return (
     `Node ${node.name} runs kubelet ${node.kubeletVersion}, which is newer than the API server's ` +
     `${snapshot.apiVersion}. Upgrade the control plane first.`
@@ -29,10 +32,10 @@ export function disproof({ operation, snapshot, spec }: Pool, { member, node }: 
 }
 
 /** The CSI drivers that every working old node has. */
-export function requiredDrivers({ roster, snapshot }: Pool): readonly string[] {
-  const lists = roster.leaving
+export function requiredCsiDrivers({ membership, snapshot }: PoolContext): readonly string[] {
+  const lists = membership.leaving
     .filter(isUp)
-    .flatMap(({ established, node }) => (established ? [snapshot.cluster.driversOn(node.name)] : []));
+    .flatMap(({ established, node }) => (established ? [snapshot.cluster.csiDriversOn(node.name)] : []));
   return (lists[0] ?? []).filter((driver) => lists.every((list) => list.includes(driver)));
 }
 
@@ -41,25 +44,25 @@ export function describeDown({ member, node }: Pick<Server, "member" | "node">):
   if (member.status === "failed") return `its server has failed (${member.fault ?? "the cloud gives no reason"})`;
   if (member.status === "building") return "its server is still building";
   if (!node) return "it has not joined the cluster";
-  return `it is not Ready${node.troubles.length > 0 ? ` (${node.troubles.join("; ")})` : ""}`;
+  return `it is not Ready${node.badConditions.length > 0 ? ` (${node.badConditions.join("; ")})` : ""}`;
 }
 
-export function doubtAbout(
-  pool: Pool,
+export function notReadyReasonOf(
+  pool: PoolContext,
   server: Server,
-  daemons: DaemonHealth,
-  drivers: readonly string[],
-): Doubt | undefined {
+  daemons: DaemonSetHealth,
+  csiDrivers: readonly string[],
+): NotReadyReason | undefined {
   if (!isUp(server)) return { text: describeDown(server) };
   const { node } = server;
-  const machine = updateDoubtAbout(pool, server) ?? etcdDoubtAbout(pool, server);
-  if (machine) return machine;
+  const serverReason = updateNotReadyReason(pool, server) ?? etcdNotReadyReason(pool, server);
+  if (serverReason) return serverReason;
   const taint = node.taints.find(isStartupTaint);
   if (taint) return { text: `it still has the taint ${taint.key}` };
-  const daemon = daemons.beforeProof(node);
+  const daemon = daemons.notReadyReason(node);
   if (daemon) return daemon;
   const resource = pool.spec.rollout.waitForResources.find((name) => !node.allocatable[name]);
   if (resource) return { text: `it has no allocatable ${resource}` };
-  const driver = drivers.find((name) => !pool.snapshot.cluster.driversOn(node.name).includes(name));
+  const driver = csiDrivers.find((name) => !pool.snapshot.cluster.csiDriversOn(node.name).includes(name));
   return driver ? { text: `the CSI driver ${driver} has not registered on it` } : undefined;
 }

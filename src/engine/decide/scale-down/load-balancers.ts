@@ -3,92 +3,98 @@
  * cloud controller minds neither readiness nor a cordon, only the exclusion label:
  * https://github.com/kubernetes/cloud-provider/blob/master/controllers/service/controller.go
  */
-import { markOf } from "../../model/node-state.ts";
-import { remembered } from "../../../lib/memo.ts";
+import { nodeStateOf } from "../../model/node-state.ts";
+import { getOrCompute } from "../../../lib/memo.ts";
 import type { LoadBalancer, Node } from "../../model/cluster.ts";
 import { matches } from "../../model/selectors.ts";
 import { isExcludedFromBalancers } from "../../model/topology.ts";
-import type { Pool } from "../pool-context.ts";
+import type { PoolContext } from "../pool-context.ts";
 import { isUp, type Server } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
-import { duration } from "../../../lib/text.ts";
+import { formatDuration } from "../../../lib/text.ts";
 
 const OUT_OF_SERVICE_STEPS = new Set(["proving", "preDrain", "draining", "drained"]);
 
 /** It gets traffic now, and is not about to lose it. */
 const serves = (node: Node): boolean =>
-  node.ready && !isExcludedFromBalancers(node.labels) && !OUT_OF_SERVICE_STEPS.has(markOf(node)?.step ?? "");
+  node.ready && !isExcludedFromBalancers(node.labels) && !OUT_OF_SERVICE_STEPS.has(nodeStateOf(node)?.step ?? "");
 
-interface Scarcity {
+interface UnderservedBalancer {
   readonly balancer: LoadBalancer;
   /** The one node that serves it, if any does. */
-  readonly only: Node | undefined;
+  readonly onlyNode: Node | undefined;
 }
 
-const scarce = new WeakMap<Snapshot, Scarcity[]>();
+const underservedCache = new WeakMap<Snapshot, UnderservedBalancer[]>();
 
 /** The load balancers that fewer than two nodes serve. */
-const scarcitiesIn = (snapshot: Snapshot): Scarcity[] =>
-  remembered(scarce, snapshot, () =>
+const underservedBalancers = (snapshot: Snapshot): UnderservedBalancer[] =>
+  getOrCompute(underservedCache, snapshot, () =>
     [...snapshot.cluster.loadBalancers.values()].flatMap((balancer) => {
       const [only, another] = snapshot.cluster.nodes
         .values()
         .filter((node) => serves(node) && matches(balancer.nodeSelector, node.labels));
-      return another ? [] : [{ balancer, only }];
+      return another ? [] : [{ balancer, onlyNode: only }];
     }),
   );
 
 /** A load balancer that would have no working member without this node. */
-const relyingOn = ({ snapshot }: Pool, node: Node): LoadBalancer | undefined =>
-  scarcitiesIn(snapshot).find(
-    ({ balancer, only = node }) => only === node && matches(balancer.nodeSelector, node.labels),
+const balancerDependingOn = ({ snapshot }: PoolContext, node: Node): LoadBalancer | undefined =>
+  underservedBalancers(snapshot).find(
+    ({ balancer, onlyNode = node }) => onlyNode === node && matches(balancer.nodeSelector, node.labels),
   )?.balancer;
 
 /** False where there is no load balancer, and for the last nodes that one has. */
-export const mayExclude = (pool: Pool, node: Node): boolean =>
-  pool.snapshot.cluster.loadBalancers.size > 0 && !relyingOn(pool, node);
+export const mayExcludeFromBalancers = (pool: PoolContext, node: Node): boolean =>
+  pool.snapshot.cluster.loadBalancers.size > 0 && !balancerDependingOn(pool, node);
 
-const exclusions = new WeakMap<Pool, Set<Server>>();
+const exclusions = new WeakMap<PoolContext, Set<Server>>();
 
 /** Of these drained servers, those that leave the load balancers: no more than the pool could lose altogether. */
-export function isDueToLeave(pool: Pool, server: Server, isDrained: (server: Server) => boolean): boolean {
-  const due = remembered(exclusions, pool, () => {
-    const working = pool.roster.leaving.filter((each) => isUp(each) && each.standing !== "proving" && isDrained(each));
-    const { excluded = [], members = [] } = Object.groupBy(working, ({ mark }) =>
-      mark?.excluded ? "excluded" : "members",
+export function isDueForExclusion(pool: PoolContext, server: Server, isDrained: (server: Server) => boolean): boolean {
+  const due = getOrCompute(exclusions, pool, () => {
+    const working = pool.membership.leaving.filter(
+      (each) => isUp(each) && each.readiness !== "proving" && isDrained(each),
+    );
+    const { excluded = [], members = [] } = Object.groupBy(working, ({ nodeState }) =>
+      nodeState?.excluded ? "excluded" : "members",
     );
     // A node that is Ready counts toward the pool's floor before it is proven, and gets no traffic until then.
-    const joining = pool.roster.staying.filter((each) => isUp(each) && !each.update && each.mark?.excluded).length;
+    const joining = pool.membership.staying.filter(
+      (each) => isUp(each) && !each.update && each.nodeState?.excluded,
+    ).length;
     const spare = pool.bounds.removable - (pool.bounds.proven > 0 ? joining : 0);
     return new Set([...excluded, ...members].slice(0, Math.max(excluded.length, spare)));
   });
   return due.has(server);
 }
 
-function awaitOtherMember({ plan, spec }: Pool, { name }: Node, balancer: LoadBalancer): void {
+function awaitOtherMember({ plan, spec }: PoolContext, { name }: Node, balancer: LoadBalancer): void {
   const limitMs = spec.rollout.readyTimeout;
   const describe = (): string =>
     `another node to serve Service ${balancer.name}, which only node ${name} does. ` +
     "Add the labels of its node selector to nodeLabels.";
-  if (!plan.wait({ key: `member ${balancer.name}`, limitMs, pressing: true, describe })) return;
-  plan.fail(`Waited ${duration(limitMs)} for ${describe()} Then run "pulumi up" to go on.`, "stop");
+  if (!plan.wait({ key: `member ${balancer.name}`, limitMs, needsAttention: true, describe })) return;
+  plan.fail(`Waited ${formatDuration(limitMs)} for ${describe()} Then run "pulumi up" to go on.`, "stop");
 }
 
 /** True once the connections to a drained server have had time to end. */
-export function awaitDeregistration(pool: Pool, server: Server): boolean {
+export function awaitDeregistration(pool: PoolContext, server: Server): boolean {
   const { plan, spec, bounds, operation, forced } = pool;
   if (forced || !isUp(server)) return true;
-  const { node, mark } = server;
+  const { node, nodeState } = server;
   const isMember = !isExcludedFromBalancers(node.labels);
-  if (isMember && mayExclude(pool, node)) return false;
-  const balancer = isMember ? relyingOn(pool, node) : undefined;
+  if (isMember && mayExcludeFromBalancers(pool, node)) return false;
+  const balancer = isMember ? balancerDependingOn(pool, node) : undefined;
   // A node that comes back, or that has no successor, could wait for ever.
   if (balancer && !server.outdated && !operation.rollback && bounds.proven + bounds.booting > 0) {
     awaitOtherMember(pool, node, balancer);
     return false;
   }
   const { deregistrationDelay } = spec.rollout;
-  if (!mark?.excluded || plan.hasCome(mark.excluded.since + deregistrationDelay)) return true;
-  plan.wait({ describe: () => `connections through node ${node.name} to end, for ${duration(deregistrationDelay)}` });
+  if (!nodeState?.excluded || plan.waitUntil(nodeState.excluded.since + deregistrationDelay)) return true;
+  plan.wait({
+    describe: () => `connections through node ${node.name} to end, for ${formatDuration(deregistrationDelay)}`,
+  });
   return false;
 }

@@ -1,16 +1,16 @@
 /** The data on a pool's old servers: what the config lets go, and what keeps its server. */
-import { dataInVolume, dataLostWith, type LocalData, mayDiscard } from "../../model/local-data.ts";
-import { remembered } from "../../../lib/memo.ts";
+import { dataInVolume, localDataLostWith, type LocalData, mayDiscard } from "../../model/local-data.ts";
+import { getOrCompute } from "../../../lib/memo.ts";
 import type { Pod, Volume } from "../../model/cluster.ts";
-import { labelHabitsOf } from "../../model/topology.ts";
-import type { Pool } from "../pool-context.ts";
+import { labelPatternsOf } from "../../model/topology.ts";
+import type { PoolContext } from "../pool-context.ts";
 import { hasNode, nameOf, type Server } from "../pool-members.ts";
-import { listed } from "../../../lib/text.ts";
+import { formatList } from "../../../lib/text.ts";
 
 /** Long enough for a claim that is being deleted anyway to let go of its volume. */
 const GRACE_MS = 60_000;
 
-export interface PoolData {
+export interface PoolLocalData {
   /** By node name: what `discardLocalData` does not name. */
   readonly kept: ReadonlyMap<string, readonly LocalData[]>;
   readonly discarded: ReadonlyMap<string, readonly LocalData[]>;
@@ -18,31 +18,32 @@ export interface PoolData {
 }
 
 /** An update hook restarts a server, and leaves its disks alone. */
-const losesItsDisk = ({ operation }: Pool, { outdated, update, member }: Server): boolean =>
+const losesItsDisk = ({ operation }: PoolContext, { outdated, update, member }: Server): boolean =>
   member.status !== "deleting" && !((outdated || update) && operation.target?.inPlace?.method === "hook");
 
 /** Until a new node is there to show otherwise, a label that all old nodes share is taken to come with the pool. */
-function isReachableFromSuccessors({ roster, bounds }: Pool): (volume: Volume) => boolean {
+function isReachableFromNewNodes({ membership, bounds }: PoolContext): (volume: Volume) => boolean {
   if (bounds.size === 0 || bounds.proven > 0) return () => false;
-  const { common, perNode } = labelHabitsOf(roster.leaving.filter(hasNode).map(({ node }) => node));
-  const values = (key: string): Set<string | undefined> => new Set(roster.leaving.map(({ node }) => node?.labels[key]));
-  const verdicts = new Map<string, boolean>();
+  const { common, perNode } = labelPatternsOf(membership.leaving.filter(hasNode).map(({ node }) => node));
+  const values = (key: string): Set<string | undefined> =>
+    new Set(membership.leaving.map(({ node }) => node?.labels[key]));
+  const sharedByKey = new Map<string, boolean>();
   const isShared = (key: string): boolean =>
-    remembered(verdicts, key, () => common.has(key) && !perNode.has(key) && values(key).size === 1);
+    getOrCompute(sharedByKey, key, () => common.has(key) && !perNode.has(key) && values(key).size === 1);
   return ({ onHost, nodeAffinity = [] }) =>
     !onHost && nodeAffinity.some((term) => term.every(({ key }) => isShared(key)));
 }
 
 /** What would be lost with these servers. */
-export function dataOn(pool: Pool, servers: readonly Server[]): LocalData[] {
+export function localDataOn(pool: PoolContext, servers: readonly Server[]): LocalData[] {
   const { cluster, cloud } = pool.snapshot;
   const { storage } = cluster;
   if (servers.length === 0 || storage.possiblyLocal.size + storage.hostWriters.size === 0) return [];
   const gone = new Set([
     ...cloud.groups.values().flatMap(({ staleNodes }) => staleNodes),
-    ...pool.roster.departing.filter(({ member }) => member.status === "deleting").map(nameOf),
+    ...pool.membership.removing.filter(({ member }) => member.status === "deleting").map(nameOf),
   ]);
-  const isReachable = isReachableFromSuccessors(pool);
+  const isReachable = isReachableFromNewNodes(pool);
   const volumes = [...storage.possiblyLocal].filter((volume) => !storage.isEphemeral(volume) && !isReachable(volume));
   const nodes = [...cluster.nodes.values()].filter(({ name }) => !gone.has(name));
   const local = { nodes, volumes, hostWriters: storage.hostWriters.values(), usersOf: storage.usersOf.bind(storage) };
@@ -53,14 +54,16 @@ export function dataOn(pool: Pool, servers: readonly Server[]): LocalData[] {
       .filter(({ nodeAffinity = [] }) => nodeAffinity.flat().some(({ values }) => values.includes(name)))
       .map((volume) => dataInVolume(volume, name)),
   );
-  return [...dataLostWith(new Set(servers.map(nameOf)), local), ...tiedByName];
+  return [...localDataLostWith(new Set(servers.map(nameOf)), local), ...tiedByName];
 }
 
-function sortData(pool: Pool): PoolData {
-  const { roster, spec, forced } = pool;
-  const unsent = roster.staying.filter(({ update }) => update && !update.sent);
-  const going = [...roster.leaving, ...roster.departing, ...unsent].filter((server) => losesItsDisk(pool, server));
-  const { kept = [], discarded = [] } = Object.groupBy(forced ? [] : dataOn(pool, going), (data) =>
+function classifyLocalData(pool: PoolContext): PoolLocalData {
+  const { membership, spec, forced } = pool;
+  const unsent = membership.staying.filter(({ update }) => update && !update.sent);
+  const going = [...membership.leaving, ...membership.removing, ...unsent].filter((server) =>
+    losesItsDisk(pool, server),
+  );
+  const { kept = [], discarded = [] } = Object.groupBy(forced ? [] : localDataOn(pool, going), (data) =>
     mayDiscard(spec.rollout, data) ? "discarded" : "kept",
   );
   return {
@@ -71,44 +74,46 @@ function sortData(pool: Pool): PoolData {
 }
 
 /** A Pool stands for one decision. */
-const known = new WeakMap<Pool, PoolData>();
+const localDataCache = new WeakMap<PoolContext, PoolLocalData>();
 
-export const localDataOf = (pool: Pool): PoolData => remembered(known, pool, () => sortData(pool));
+export const localDataOf = (pool: PoolContext): PoolLocalData =>
+  getOrCompute(localDataCache, pool, () => classifyLocalData(pool));
 
-export const keepsData = (pool: Pool, server: Server): boolean => localDataOf(pool).kept.has(nameOf(server));
+export const hasProtectedData = (pool: PoolContext, server: Server): boolean =>
+  localDataOf(pool).kept.has(nameOf(server));
 
 /** It has to stay, so a cordon would only strand its pods. A new node that is given up still sheds what pods it can. */
-export function staysInService(pool: Pool, server: Server): boolean {
+export function staysInService(pool: PoolContext, server: Server): boolean {
   const isOld = server.established || (server.outdated && !pool.operation.rollback);
-  return keepsData(pool, server) && (isOld || server.member.status === "off");
+  return hasProtectedData(pool, server) && (isOld || server.member.status === "off");
 }
 
-export const discardedBy =
-  (pools: readonly Pool[]) =>
+export const isVolumeDiscardedBy =
+  (pools: readonly PoolContext[]) =>
   (volume: Volume): boolean =>
     pools.some((pool) => localDataOf(pool).discardedVolumes.has(volume));
 
 /** The first of these that the pod uses on its node. */
-export function dataUsedBy({ snapshot }: Pool, pod: Pod, byNode: PoolData["kept"]): LocalData | undefined {
+export function dataUsedBy({ snapshot }: PoolContext, pod: Pod, byNode: PoolLocalData["kept"]): LocalData | undefined {
   return byNode
     .get(pod.nodeName ?? "")
     ?.find(({ writer, volume }) => writer === pod || (volume && snapshot.cluster.storage.usersOf(volume).has(pod)));
 }
 
-export function describeKept(nodeName: string, data: readonly LocalData[]): string {
+export function describeProtectedData(nodeName: string, data: readonly LocalData[]): string {
   const names = [...new Set(data.map(({ name }) => name))];
   return (
-    `node ${nodeName} alone holds ${listed(data.map(({ description }) => description))}. ` +
-    `Move the data, or add ${listed(names)} to rollout.discardLocalData to let it go with the server.`
+    `node ${nodeName} alone holds ${formatList(data.map(({ description }) => description))}. ` +
+    `Move the data, or add ${formatList(names)} to rollout.discardLocalData to let it go with the server.`
   );
 }
 
 /** Stops the run once all else is done. `isQuiet`: nothing that could still move is moving. */
-export function awaitLocalData(pool: Pool, isQuiet: boolean): void {
+export function awaitLocalData(pool: PoolContext, isQuiet: boolean): void {
   const { plan } = pool;
   const [first] = localDataOf(pool).kept;
   if (!first) return;
-  const describe = (): string => `local data to be moved: ${describeKept(...first)}`;
-  if (!plan.wait({ pressing: true, describe, ...(isQuiet && { key: "local data", limitMs: GRACE_MS }) })) return;
-  plan.fail(`A server has to stay, as ${describeKept(...first)} Then run "pulumi up" to go on.`, "stop");
+  const describe = (): string => `local data to be moved: ${describeProtectedData(...first)}`;
+  if (!plan.wait({ needsAttention: true, describe, ...(isQuiet && { key: "local data", limitMs: GRACE_MS }) })) return;
+  plan.fail(`A server has to stay, as ${describeProtectedData(...first)} Then run "pulumi up" to go on.`, "stop");
 }

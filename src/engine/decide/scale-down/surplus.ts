@@ -1,18 +1,24 @@
 import { cheapestFirst } from "../drain/node-selection.ts";
-import { dataOn } from "./local-data.ts";
-import type { Pool } from "../pool-context.ts";
-import { isStarted, isUp, nameOf, type Server } from "../pool-members.ts";
+import { localDataOn } from "./local-data.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { isDrainStarted, isUp, nameOf, type Server } from "../pool-members.ts";
 
 /** More than any rank, so that a shrink takes a server with local data only when it has no other. */
-const WORTH_OF_DATA = 5;
+const LOCAL_DATA_DELETION_COST = 5;
 
 /** Takes the first of these from whichever zone has most, so that the zones stay in balance. */
-function evenly(ranked: readonly Server[], count: number, worthOf: (server: Server) => number): Server[] {
+function pickAcrossZones(
+  ranked: readonly Server[],
+  count: number,
+  deletionCostOf: (server: Server) => number,
+): Server[] {
   const zones = [...Map.groupBy(ranked, ({ member }) => member.zone).values()];
   const isBetter = (one: Server[], other: Server[]): boolean => {
     const [a, b] = [one[0], other[0]];
     if (!a || !b) return a !== undefined;
-    return (worthOf(a) - worthOf(b) || other.length - one.length || ranked.indexOf(a) - ranked.indexOf(b)) < 0;
+    return (
+      (deletionCostOf(a) - deletionCostOf(b) || other.length - one.length || ranked.indexOf(a) - ranked.indexOf(b)) < 0
+    );
   };
   if (zones.length === 1) return ranked.slice(0, count);
   return Array.from(
@@ -22,20 +28,21 @@ function evenly(ranked: readonly Server[], count: number, worthOf: (server: Serv
 }
 
 /** The ids of the servers that a shrink gives up next: those that serve least, then those that empty soonest. */
-export function pickSurplus(pool: Pool): string[] {
-  const { staying, leaving } = pool.roster;
+export function pickSurplus(pool: PoolContext): string[] {
+  const { staying, leaving } = pool.membership;
   const kept = [...staying, ...leaving.filter(({ outdated }) => outdated)];
   const excess = kept.length - pool.bounds.size;
   if (excess <= 0) return [];
-  const holdingData = new Set(dataOn(pool, kept).map(({ nodeName }) => nodeName));
-  const worthOf = (server: Server): number => rankOf(server) + (holdingData.has(nameOf(server)) ? WORTH_OF_DATA : 0);
+  const holdingData = new Set(localDataOn(pool, kept).map(({ nodeName }) => nodeName));
+  const deletionCostOf = (server: Server): number =>
+    rankOf(server) + (holdingData.has(nameOf(server)) ? LOCAL_DATA_DELETION_COST : 0);
   const rankOf = (server: Server): number => {
     if (!isUp(server)) return 0;
-    if (server.standing === "proving") return 1;
-    if (isStarted(server) || server.node.cordoned) return 2;
+    if (server.readiness === "proving") return 1;
+    if (isDrainStarted(server) || server.node.cordoned) return 2;
     return server.outdated ? 3 : 4;
   };
   const ranked = [...kept.filter((server) => !isUp(server)), ...cheapestFirst(pool, kept.filter(isUp))];
-  ranked.sort((a, b) => worthOf(a) - worthOf(b));
-  return evenly(ranked, excess, worthOf).map(({ member }) => member.id);
+  ranked.sort((a, b) => deletionCostOf(a) - deletionCostOf(b));
+  return pickAcrossZones(ranked, excess, deletionCostOf).map(({ member }) => member.id);
 }

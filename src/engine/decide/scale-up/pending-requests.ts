@@ -5,32 +5,32 @@
 import { isDeepStrictEqual } from "node:util";
 import type { GroupRequest } from "../../ports.ts";
 import { groupKey } from "../actions.ts";
-import { amend, type Pool } from "../pool-context.ts";
+import { updateOperation, type PoolContext } from "../pool-context.ts";
 
 /** A request that was never sent costs this whole wait, so it is short. A server that comes later is drained as surplus. */
-const PATIENCE_MS = 45_000;
+const LATE_SERVERS_TIMEOUT_MS = 45_000;
 
-export function journalRequest(pool: Pool, { name: group, size }: GroupRequest): void {
-  const serverRequest = { group, size, run: pool.plan.mission.joinedAt };
-  const { operation } = pool.plan.writes.get(pool.name) ?? pool.journal;
+export function journalServerRequest(pool: PoolContext, { name: group, size }: GroupRequest): void {
+  const serverRequest = { group, size, run: pool.plan.state.joinedAt };
+  const { operation } = pool.plan.journalWrites.get(pool.name) ?? pool.journal;
   if (pool.spec.nova && !isDeepStrictEqual(operation?.serverRequest, serverRequest)) {
-    amend(pool, () => ({ serverRequest }));
+    updateOperation(pool, () => ({ serverRequest }));
   }
 }
 
-export const hasEarlierRequest = ({ operation: { serverRequest }, plan }: Pool): boolean =>
-  serverRequest !== undefined && serverRequest.run !== plan.mission.joinedAt;
+export const hasRequestFromEarlierRun = ({ operation: { serverRequest }, plan }: PoolContext): boolean =>
+  serverRequest !== undefined && serverRequest.run !== plan.state.joinedAt;
 
 /** True while servers that an earlier run asked for may still appear. A request that is settled is forgotten. */
-export function awaitsLateServers(pool: Pool): boolean {
+export function waitForLateServers(pool: PoolContext): boolean {
   const { operation, snapshot, plan } = pool;
   if (!operation.serverRequest) return false;
   const { group, size } = operation.serverRequest;
   const isFilled = (snapshot.cloud.groups.get(group)?.size ?? 0) >= size;
   const describe = (): string => `servers of ${group} that an earlier run asked for, which Nova may list late`;
-  const isSettled = hasEarlierRequest(pool)
-    ? isFilled || plan.wait({ key: "late servers", limitMs: PATIENCE_MS, describe })
-    : isFilled && !plan.mission.busy.has(groupKey(group));
-  if (isSettled) amend(pool, () => ({ serverRequest: undefined }));
-  return hasEarlierRequest(pool);
+  const isResolved = hasRequestFromEarlierRun(pool)
+    ? isFilled || plan.wait({ key: "late servers", limitMs: LATE_SERVERS_TIMEOUT_MS, describe })
+    : isFilled && !plan.state.actionsInFlight.has(groupKey(group));
+  if (isResolved) updateOperation(pool, () => ({ serverRequest: undefined }));
+  return hasRequestFromEarlierRun(pool);
 }

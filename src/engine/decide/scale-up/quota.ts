@@ -1,26 +1,26 @@
 import type { Flavor, Quota } from "../../model/cloud.ts";
-import type { Pool } from "../pool-context.ts";
+import type { PoolContext } from "../pool-context.ts";
 
 /** The project's free quota, shared by the pools of one decision. */
-export class Allowance {
+export class QuotaTracker {
   #free: Quota;
 
   /** Servers that are asked for and do not exist yet will need their share. */
-  constructor(quota: Quota, pools: readonly Pool[]) {
+  constructor(quota: Quota, pools: readonly PoolContext[]) {
     this.#free = quota;
-    for (const { operation, roster } of pools) {
-      if (!operation.target || !roster.target) continue;
-      this.take(operation.target.flavor, Math.max(0, roster.target.size - roster.target.members.length));
+    for (const { operation, membership } of pools) {
+      if (!operation.target || !membership.target) continue;
+      this.reserve(operation.target.flavor, Math.max(0, membership.target.size - membership.target.members.length));
     }
   }
 
-  serversOf({ vcpus, ramMiB }: Flavor): number {
+  serversThatFit({ vcpus, ramMiB }: Flavor): number {
     const free = this.#free;
     const fitting = Math.min(free.instances, free.vcpus / Math.max(vcpus, 1), free.ramMiB / Math.max(ramMiB, 1));
     return Math.max(0, Math.floor(fitting));
   }
 
-  take({ vcpus, ramMiB }: Flavor, servers: number): void {
+  reserve({ vcpus, ramMiB }: Flavor, servers: number): void {
     const free = this.#free;
     this.#free = {
       instances: free.instances - servers,
@@ -30,7 +30,7 @@ export class Allowance {
   }
 
   /** Names what is too short for this many servers. */
-  shortage({ name, vcpus, ramMiB }: Flavor, servers: number): string {
+  describeShortage({ name, vcpus, ramMiB }: Flavor, servers: number): string {
     const needs = [
       ["instances", servers, this.#free.instances],
       ["cores", servers * vcpus, this.#free.vcpus],

@@ -1,62 +1,63 @@
 /** Asks the cloud for the target generation's servers, and again for those that fail. */
 import { mergeMagnumLabels } from "../../model/generation.ts";
-import type { PlacedShape } from "../../journal.ts";
+import type { GroupTemplate } from "../../journal.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { GroupRequest } from "../../ports.ts";
 import { groupKey } from "../actions.ts";
 import { joinsAllowed } from "../control-plane/ordering.ts";
-import { awaitsLateServers, journalRequest } from "./pending-requests.ts";
-import { outfitOf } from "../readiness/node-metadata.ts";
-import { amend, type Pool } from "../pool-context.ts";
-import type { Allowance } from "./quota.ts";
-import { counted, duration, sentence } from "../../../lib/text.ts";
+import { waitForLateServers, journalServerRequest } from "./pending-requests.ts";
+import { nodeMetadataOf } from "../readiness/node-metadata.ts";
+import { updateOperation, type PoolContext } from "../pool-context.ts";
+import type { QuotaTracker } from "./quota.ts";
+import { pluralize, formatDuration, asSentence } from "../../../lib/text.ts";
 
 const MAX_RETRIES = 3;
 
 /** "starved": the surge has room, and the quota has none. */
-export type Growth = "growing" | "starved" | "resting";
+export type ScaleUpStatus = "growing" | "starved" | "resting";
 
-function requestFor(pool: Pool, target: PlacedShape, size: number): GroupRequest {
+function requestFor(pool: PoolContext, target: GroupTemplate, size: number): GroupRequest {
   const { role, volumeSize, labels } = pool.journal.inherited;
-  const { labels: nodeLabels, taints } = outfitOf(pool);
+  const { labels: nodeLabels, taints } = nodeMetadataOf(pool);
   const settings = { role, volumeSize, labels: mergeMagnumLabels(labels, target.magnumLabels), nodeLabels, taints };
   const { group: name, hash, imageId, flavor } = target;
   return { name, pool: pool.name, hash, size, imageId, flavor, settings };
 }
 
 /** True while failed or missing servers are being dealt with. */
-function repair(pool: Pool, target: PlacedShape, group: Group): boolean {
-  const { plan, operation, roster } = pool;
+function retryFailedServers(pool: PoolContext, target: GroupTemplate, group: Group): boolean {
+  const { plan, operation, membership } = pool;
   const key = `retry ${operation.id} ${operation.retries}`;
   if (plan.isDone(key)) {
-    amend(pool, ({ retries }) => ({ retries: retries + 1, holes: 0 }));
+    updateOperation(pool, ({ retries }) => ({ retries: retries + 1, holes: 0 }));
     return true;
   }
-  if (plan.mission.busy.has(key)) return true;
+  if (plan.state.actionsInFlight.has(key)) return true;
   // One that has a Node may have pods, and gets a drain like any other.
-  const failed = roster.staying.flatMap(({ member, node, update }) =>
+  const failed = membership.staying.flatMap(({ member, node, update }) =>
     member.status === "failed" && !node && !update ? member : [],
   );
   const isShort =
-    group.members.length < group.size && (group.status === "failed" || operation.holes + (group.vacant ?? 0) > 0);
+    group.members.length < group.size &&
+    (group.status === "failed" || operation.holes + (group.missingServers ?? 0) > 0);
   // Filling a gap adds a server, for which the surge may have no room yet.
   if (
     failed.length === 0 &&
-    (!isShort || (pool.bounds.headroom < 0 && roster.leaving.length + roster.departing.length > 0))
+    (!isShort || (pool.bounds.headroom < 0 && membership.leaving.length + membership.removing.length > 0))
   )
     return false;
   const [first] = failed;
   const cause = first
-    ? `Server ${first.name} failed to boot: ${sentence(first.fault ?? "the cloud gives no reason")}`
-    : `Node group ${group.name} lacks servers: ${sentence(group.statusReason ?? "some were deleted")}`;
+    ? `Server ${first.name} failed to boot: ${asSentence(first.fault ?? "the cloud gives no reason")}`
+    : `Node group ${group.name} lacks servers: ${asSentence(group.statusReason ?? "some were deleted")}`;
   if (operation.retries >= MAX_RETRIES || !group.can.resize) {
-    const tries = counted(operation.retries + 1, "attempt");
+    const tries = pluralize(operation.retries + 1, "attempt");
     plan.fail(`${cause} Gave up after ${tries}. Check the image, flavor and quota.`, "configured", { servers: failed });
     return true;
   }
   plan.warn(`${cause} Asking again.`);
   const request = requestFor(pool, target, group.size);
-  journalRequest(pool, request);
+  journalServerRequest(pool, request);
   plan.act(
     { kind: "retry", key, reason: `replacing failed servers of ${group.name}`, group, failed, request },
     "configured",
@@ -64,31 +65,31 @@ function repair(pool: Pool, target: PlacedShape, group: Group): boolean {
   return true;
 }
 
-function awaitServers({ plan, roster, bounds, spec }: Pool, group: Group): void {
-  const missing = bounds.size - bounds.unordered - roster.staying.length;
+function awaitServers({ plan, membership, bounds, spec }: PoolContext, group: Group): void {
+  const missing = bounds.size - bounds.unrequested - membership.staying.length;
   if (missing <= 0) return;
   const limitMs = spec.rollout.bootTimeout;
-  const describe = (): string => `the cloud to make ${counted(missing, "server")} in node group ${group.name}`;
+  const describe = (): string => `the cloud to make ${pluralize(missing, "server")} in node group ${group.name}`;
   if (!plan.wait({ key: `servers ${group.name} ${group.size}`, limitMs, describe })) return;
-  const reason = group.statusReason ? ` ${sentence(group.statusReason)}` : "";
+  const reason = group.statusReason ? ` ${asSentence(group.statusReason)}` : "";
   const advice = "Check the node group in the cloud, or raise rollout.bootTimeout.";
-  plan.fail(`Waited ${duration(limitMs)} for ${describe()}.${reason} ${advice}`, "configured", {});
+  plan.fail(`Waited ${formatDuration(limitMs)} for ${describe()}.${reason} ${advice}`, "configured", {});
 }
 
 /** A new server could take the name, and so the Node, of one that is gone or going. */
-const isSettling = ({ operation, plan }: Pool, group: Group): boolean =>
+const hasPendingRemovals = ({ operation, plan }: PoolContext, group: Group): boolean =>
   operation.removals.some((removal) => removal.group === group.name) ||
   plan.actions.some((action) => action.kind === "deleteNode" && group.staleNodes.includes(action.node.name)) ||
   group.members.some(({ status }) => status === "deleting");
 
-export function planGrowth(pool: Pool, allowance: Allowance): Growth {
+export function planScaleUp(pool: PoolContext, quota: QuotaTracker): ScaleUpStatus {
   const { plan, operation } = pool;
   const { target } = operation;
-  const group = pool.roster.target;
-  if (awaitsLateServers(pool)) return "growing";
+  const group = pool.membership.target;
+  if (waitForLateServers(pool)) return "growing";
   if (!target) return "resting";
   if (group) awaitServers(pool, group);
-  if (group && repair(pool, target, group)) return "growing";
+  if (group && retryFailedServers(pool, target, group)) return "growing";
   if (!group && target.range && target.size === 0 && !pool.spec.nova) {
     const reason = `the cloud to make node group ${target.group}, for the autoscaler to grow`;
     plan.act(
@@ -97,30 +98,30 @@ export function planGrowth(pool: Pool, allowance: Allowance): Growth {
     );
     return "growing";
   }
-  return orderServers(pool, target, allowance);
+  return requestServers(pool, target, quota);
 }
 
-function orderServers(pool: Pool, target: PlacedShape, allowance: Allowance): Growth {
+function requestServers(pool: PoolContext, target: GroupTemplate, quota: QuotaTracker): ScaleUpStatus {
   const { plan, bounds } = pool;
-  const group = pool.roster.target;
+  const group = pool.membership.target;
   const room = Math.min(
-    bounds.unordered - pool.roster.leaving.filter(({ outdated }) => outdated).length,
+    bounds.unrequested - pool.membership.leaving.filter(({ outdated }) => outdated).length,
     bounds.headroom,
   );
   const wanted = room > 0 ? Math.min(room, joinsAllowed(pool)) : 0;
   if (wanted <= 0) return "resting";
   const key = groupKey(target.group);
-  if (group && isSettling(pool, group)) return "growing";
-  const granted = Math.min(wanted, allowance.serversOf(target.flavor));
+  if (group && hasPendingRemovals(pool, group)) return "growing";
+  const granted = Math.min(wanted, quota.serversThatFit(target.flavor));
   if (granted === 0) return "starved";
   if (granted < wanted && !group?.size) {
-    plan.inform(`The surge is lowered from ${wanted} to ${granted}: ${allowance.shortage(target.flavor, wanted)}.`);
+    plan.inform(`The surge is lowered from ${wanted} to ${granted}: ${quota.describeShortage(target.flavor, wanted)}.`);
   }
-  allowance.take(target.flavor, granted);
+  quota.reserve(target.flavor, granted);
   const size = (group?.size ?? 0) + granted;
-  const reason = `the cloud to bring node group ${target.group} to ${counted(size, "server")}`;
+  const reason = `the cloud to bring node group ${target.group} to ${pluralize(size, "server")}`;
   const request = requestFor(pool, target, size);
-  journalRequest(pool, request);
+  journalServerRequest(pool, request);
   plan.act(
     group ? { kind: "grow", key, reason, group, size, request } : { kind: "create", key, reason, request },
     "configured",

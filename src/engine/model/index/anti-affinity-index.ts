@@ -2,16 +2,16 @@ import type { Pod, PodTerm } from "../cluster.ts";
 import { QueryIndex, queryMatches } from "./label-index.ts";
 
 /** A required anti-affinity term, and the pods on nodes that bear it. */
-export interface Repulsion extends PodTerm {
+export interface IndexedAntiAffinityTerm extends PodTerm {
   readonly id: string;
   readonly pods: ReadonlySet<Pod>;
   /** How many of them the term itself does not match. */
-  readonly outsiders: number;
+  readonly unmatchedOwners: number;
 }
 
-interface MutableRepulsion extends Repulsion {
+interface MutableIndexedTerm extends IndexedAntiAffinityTerm {
   readonly pods: Set<Pod>;
-  outsiders: number;
+  unmatchedOwners: number;
 }
 
 const ids = new WeakMap<PodTerm, string>();
@@ -24,35 +24,35 @@ export function termId(term: PodTerm): string {
 }
 
 /** Keeps each term once, so that a lookup costs the same however many replicas bear it. */
-export class Repulsions {
-  readonly #byId = new Map<string, MutableRepulsion>();
-  readonly #byTarget = new QueryIndex<Repulsion>();
+export class AntiAffinityIndex {
+  readonly #byId = new Map<string, MutableIndexedTerm>();
+  readonly #byTarget = new QueryIndex<IndexedAntiAffinityTerm>();
 
   toggle(pod: Pod, present: boolean): void {
-    for (const term of pod.needs.antiAffinity) {
+    for (const term of pod.constraints.antiAffinity) {
       const id = termId(term);
-      const repulsion = this.#byId.get(id) ?? this.#file({ ...term, id, pods: new Set(), outsiders: 0 });
-      if (repulsion.pods.has(pod) !== present) {
-        if (present) repulsion.pods.add(pod);
-        else repulsion.pods.delete(pod);
-        if (!queryMatches(term, pod)) repulsion.outsiders += present ? 1 : -1;
+      const indexed = this.#byId.get(id) ?? this.#add({ ...term, id, pods: new Set(), unmatchedOwners: 0 });
+      if (indexed.pods.has(pod) !== present) {
+        if (present) indexed.pods.add(pod);
+        else indexed.pods.delete(pod);
+        if (!queryMatches(term, pod)) indexed.unmatchedOwners += present ? 1 : -1;
       }
-      if (repulsion.pods.size === 0) this.#drop(repulsion);
+      if (indexed.pods.size === 0) this.#drop(indexed);
     }
   }
 
-  against(pod: Pod): Repulsion[] {
+  against(pod: Pod): IndexedAntiAffinityTerm[] {
     return this.#byTarget.selecting(pod);
   }
 
-  #file(repulsion: MutableRepulsion): MutableRepulsion {
-    this.#byId.set(repulsion.id, repulsion);
-    this.#byTarget.toggle(repulsion, true);
-    return repulsion;
+  #add(indexed: MutableIndexedTerm): MutableIndexedTerm {
+    this.#byId.set(indexed.id, indexed);
+    this.#byTarget.toggle(indexed, true);
+    return indexed;
   }
 
-  #drop(repulsion: Repulsion): void {
-    this.#byId.delete(repulsion.id);
-    this.#byTarget.toggle(repulsion, false);
+  #drop(indexed: IndexedAntiAffinityTerm): void {
+    this.#byId.delete(indexed.id);
+    this.#byTarget.toggle(indexed, false);
   }
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type {
-  Attachment,
-  Budget,
+  VolumeAttachment,
+  DisruptionBudget,
   ClusterChange,
   LoadBalancer,
   Node,
@@ -16,11 +16,11 @@ import type {
 import { isFinished, isHealthy, isLive, isNodeBound, workloadIdOf } from "../pods.ts";
 import { LabelIndex, SelectorIndex } from "./label-index.ts";
 import { Multimap } from "../../../lib/multimap.ts";
-import { type Repulsion, Repulsions } from "./anti-affinity-index.ts";
+import { type IndexedAntiAffinityTerm, AntiAffinityIndex } from "./anti-affinity-index.ts";
 import { StorageIndex, type StorageView } from "./storage-index.ts";
 
 /** The pods of one workload, and how they fare. */
-export interface Replicas {
+export interface WorkloadPods {
   readonly id: string;
   readonly pods: ReadonlySet<Pod>;
   readonly live: number;
@@ -28,36 +28,36 @@ export interface Replicas {
 }
 
 /** The unfinished pods on one node. */
-export interface Load {
+export interface NodeLoad {
   /** Those that a drain must move, each with its workload. */
-  readonly movable: ReadonlyMap<Pod, Replicas>;
+  readonly movable: ReadonlyMap<Pod, WorkloadPods>;
   readonly nodeBound: ReadonlySet<Pod>;
   readonly requested: Resources;
   /** How many of the movable pods are healthy. */
   readonly healthy: number;
 }
 
-interface MutableReplicas extends Replicas {
+interface MutableWorkloadPods extends WorkloadPods {
   readonly pods: Set<Pod>;
   live: number;
   healthy: number;
 }
 
-interface MutableLoad extends Load {
-  readonly movable: Map<Pod, Replicas>;
+interface MutableNodeLoad extends NodeLoad {
+  readonly movable: Map<Pod, WorkloadPods>;
   readonly nodeBound: Set<Pod>;
   readonly requested: Record<string, number>;
   healthy: number;
 }
 
-interface Coverage {
-  budget: Budget;
+interface BudgetCoverage {
+  budget: DisruptionBudget;
   readonly selector: Selector | undefined;
   healthy: number;
 }
 
-const emptyLoad = (): MutableLoad => ({ movable: new Map(), nodeBound: new Set(), requested: {}, healthy: 0 });
-const NO_LOAD: Load = emptyLoad();
+const emptyLoad = (): MutableNodeLoad => ({ movable: new Map(), nodeBound: new Set(), requested: {}, healthy: 0 });
+const NO_LOAD: NodeLoad = emptyLoad();
 
 const serverIdsOf = ({ serverId, machineId }: Node): string[] => [serverId ?? [], machineId ?? []].flat();
 
@@ -74,20 +74,20 @@ export class ClusterIndex {
   readonly #pods = new Map<string, Pod>();
   readonly #podsByLabel = new LabelIndex<Pod>();
   readonly #unscheduled = new Set<Pod>();
-  readonly #loads = new Map<string, MutableLoad>();
-  readonly #replicas = new Map<string, MutableReplicas>();
-  readonly #repulsions = new Repulsions();
+  readonly #loads = new Map<string, MutableNodeLoad>();
+  readonly #replicas = new Map<string, MutableWorkloadPods>();
+  readonly #antiAffinityTerms = new AntiAffinityIndex();
   readonly #workloads = new Map<string, Workload>();
   readonly #daemonSets = new Map<string, Workload>();
   readonly #surged = new Map<string, Workload>();
-  readonly #coverage = new Map<string, Coverage>();
-  readonly #coverageByLabel = new SelectorIndex<Coverage>();
-  readonly #coverageByPod = new Map<Pod, Coverage[]>();
+  readonly #coverage = new Map<string, BudgetCoverage>();
+  readonly #coverageByLabel = new SelectorIndex<BudgetCoverage>();
+  readonly #coverageByPod = new Map<Pod, BudgetCoverage[]>();
   readonly #storage = new StorageIndex();
   readonly #loadBalancers = new Map<string, LoadBalancer>();
-  readonly #attachments = new Map<string, Attachment>();
-  readonly #attachmentsByNode = new Multimap<Attachment>();
-  readonly #drivers = new Map<string, readonly string[]>();
+  readonly #attachments = new Map<string, VolumeAttachment>();
+  readonly #attachmentsByNode = new Multimap<VolumeAttachment>();
+  readonly #csiNodes = new Map<string, readonly string[]>();
   #webhooks: readonly WebhookBackend[] = [];
 
   get nodes(): ReadonlyMap<string, Node> {
@@ -116,7 +116,7 @@ export class ClusterIndex {
     return this.#surged;
   }
 
-  get replicas(): ReadonlyMap<string, Replicas> {
+  get replicas(): ReadonlyMap<string, WorkloadPods> {
     return this.#replicas;
   }
 
@@ -154,7 +154,7 @@ export class ClusterIndex {
       .toArray();
   }
 
-  loadOf(nodeName: string): Load {
+  loadOf(nodeName: string): NodeLoad {
     return this.#loads.get(nodeName) ?? NO_LOAD;
   }
 
@@ -164,21 +164,21 @@ export class ClusterIndex {
   }
 
   /** The anti-affinity terms of placed pods that match this one. */
-  termsAgainst(pod: Pod): Repulsion[] {
-    return this.#repulsions.against(pod);
+  termsAgainst(pod: Pod): IndexedAntiAffinityTerm[] {
+    return this.#antiAffinityTerms.against(pod);
   }
 
   /** As `termsAgainst`, once for each pod that bears a term. */
-  repulsionsOf(pod: Pod): { readonly pod: Pod; readonly term: PodTerm }[] {
-    return this.termsAgainst(pod).flatMap((term) => [...term.pods].map((bearer) => ({ pod: bearer, term })));
+  antiAffinitiesAgainst(pod: Pod): { readonly pod: Pod; readonly term: PodTerm }[] {
+    return this.termsAgainst(pod).flatMap((term) => [...term.pods].map((owner) => ({ pod: owner, term })));
   }
 
-  budgetsOf(pod: Pod): Budget[] {
+  budgetsOf(pod: Pod): DisruptionBudget[] {
     return this.#coverageByPod.get(pod)?.map(({ budget }) => budget) ?? [];
   }
 
   /** Counted from the pods, so it may be ahead of the budget's own status. */
-  healthyUnder(budget: Budget): number {
+  healthyUnder(budget: DisruptionBudget): number {
     return this.#coverage.get(budget.id)?.healthy ?? 0;
   }
 
@@ -186,12 +186,12 @@ export class ClusterIndex {
     return this.#storage.volumesOf(pod);
   }
 
-  attachmentsOn(nodeName: string): ReadonlySet<Attachment> {
+  attachmentsOn(nodeName: string): ReadonlySet<VolumeAttachment> {
     return this.#attachmentsByNode.get(nodeName);
   }
 
-  driversOn(nodeName: string): readonly string[] {
-    return this.#drivers.get(nodeName) ?? [];
+  csiDriversOn(nodeName: string): readonly string[] {
+    return this.#csiNodes.get(nodeName) ?? [];
   }
 
   apply(change: ClusterChange): void {
@@ -223,7 +223,7 @@ export class ClusterIndex {
         this.#setAttachment(change.object, present);
         break;
       case "drivers":
-        put(this.#drivers, change.object.nodeName, present ? change.object.drivers : undefined);
+        put(this.#csiNodes, change.object.nodeName, present ? change.object.drivers : undefined);
         break;
     }
   }
@@ -267,10 +267,10 @@ export class ClusterIndex {
       return;
     }
     this.#countLoad(pod, pod.nodeName, replicas, sign);
-    this.#repulsions.toggle(pod, present);
+    this.#antiAffinityTerms.toggle(pod, present);
   }
 
-  #countReplica(pod: Pod, sign: 1 | -1): Replicas {
+  #countReplica(pod: Pod, sign: 1 | -1): WorkloadPods {
     const id = workloadIdOf(pod);
     const replicas = this.#replicas.get(id) ?? { id, pods: new Set(), live: 0, healthy: 0 };
     toggle(replicas.pods, pod, sign > 0);
@@ -280,7 +280,7 @@ export class ClusterIndex {
     return replicas;
   }
 
-  #countLoad(pod: Pod, nodeName: string, replicas: Replicas, sign: 1 | -1): void {
+  #countLoad(pod: Pod, nodeName: string, replicas: WorkloadPods, sign: 1 | -1): void {
     const load = this.#loads.get(nodeName) ?? emptyLoad();
     if (isNodeBound(pod)) {
       toggle(load.nodeBound, pod, sign > 0);
@@ -288,7 +288,7 @@ export class ClusterIndex {
       put(load.movable, pod, sign > 0 ? replicas : undefined);
       if (isHealthy(pod)) load.healthy += sign;
     }
-    for (const [resource, amount] of Object.entries(pod.needs.requests)) {
+    for (const [resource, amount] of Object.entries(pod.constraints.requests)) {
       load.requested[resource] = (load.requested[resource] ?? 0) + sign * amount;
     }
     put(this.#loads, nodeName, load.movable.size + load.nodeBound.size > 0 ? load : undefined);
@@ -300,7 +300,7 @@ export class ClusterIndex {
     put(this.#surged, workload.id, present && workload.surgedFor !== undefined ? workload : undefined);
   }
 
-  #setBudget(budget: Budget, present: boolean): void {
+  #setBudget(budget: DisruptionBudget, present: boolean): void {
     const known = this.#coverage.get(budget.id);
     if (present && known && isDeepStrictEqual(known.selector, budget.selector)) {
       known.budget = budget;
@@ -310,7 +310,7 @@ export class ClusterIndex {
     if (present) this.#cover({ budget, selector: budget.selector, healthy: 0 }, true);
   }
 
-  #cover(coverage: Coverage, present: boolean): void {
+  #cover(coverage: BudgetCoverage, present: boolean): void {
     const { id, namespace } = coverage.budget;
     put(this.#coverage, id, present ? coverage : undefined);
     this.#coverageByLabel.toggle(namespace, coverage, present);
@@ -321,7 +321,7 @@ export class ClusterIndex {
     }
   }
 
-  #setAttachment(attachment: Attachment, present: boolean): void {
+  #setAttachment(attachment: VolumeAttachment, present: boolean): void {
     const known = this.#attachments.get(attachment.name);
     if (known) this.#attachmentsByNode.delete(known.nodeName, known);
     put(this.#attachments, attachment.name, present ? attachment : undefined);

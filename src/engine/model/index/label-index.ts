@@ -10,17 +10,17 @@ interface Labelled {
   readonly labels: Labels;
 }
 
-export const covers = ({ namespaces }: PodQuery, namespace: string): boolean =>
+export const coversNamespace = ({ namespaces }: PodQuery, namespace: string): boolean =>
   namespaces === "all" || namespaces.includes(namespace);
 
 export const queryMatches = (query: PodQuery, { namespace, labels }: Labelled): boolean =>
-  covers(query, namespace) && matches(query.selector, labels);
+  coversNamespace(query, namespace) && matches(query.selector, labels);
 
 /** No label has an empty key, so what is filed under this one is found for the whole namespace. */
 const ANY = "";
 
 /** Items by namespace, label key and value. The maps are nested since joining the three costs more than the lookup. */
-class Shelves<Item> {
+class LabelBuckets<Item> {
   readonly #namespaces = new Map<string, Map<string, Multimap<Item>>>();
 
   get(namespace: string, key: string, value: string): ReadonlySet<Item> | undefined {
@@ -52,7 +52,7 @@ const isEquality = ({ operator }: Requirement): boolean => operator === "In";
 
 /** Finds the objects that a selector matches. */
 export class LabelIndex<Item extends Labelled> {
-  readonly #items = new Shelves<Item>();
+  readonly #items = new LabelBuckets<Item>();
 
   toggle(item: Item, present: boolean): void {
     this.#items.toggle(item.namespace, [ANY, ANY], item, present);
@@ -88,7 +88,7 @@ export class LabelIndex<Item extends Labelled> {
 
 /** Finds the selectors that match an object. */
 export class SelectorIndex<Item extends { readonly selector: Selector | undefined }> {
-  readonly #items = new Shelves<Item>();
+  readonly #items = new LabelBuckets<Item>();
 
   toggle(namespace: string, item: Item, present: boolean): void {
     if (!item.selector) return;

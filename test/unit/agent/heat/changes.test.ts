@@ -3,7 +3,7 @@ import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "yaml";
 import { deploymentChange, deploymentsOn, serverChange } from "../../../../src/agent/heat/changes.ts";
-import { evaluate, MASK, UNKNOWN, wantedOf } from "../../../../src/agent/heat/template.ts";
+import { evaluate, MASK, UNKNOWN, desiredPropertiesOf } from "../../../../src/agent/heat/template.ts";
 
 describe("evaluating a Heat template", () => {
   const scope = {
@@ -66,7 +66,7 @@ describe("what an update changes", () => {
 });
 
 describe("Magnum's own templates", () => {
-  const pattern = "../../../.tools/openstack/lib/*/site-packages/magnum/drivers/k8s_fedora_coreos_v1/templates";
+  const pattern = "../../../../.tools/openstack/lib/*/site-packages/magnum/drivers/k8s_fedora_coreos_v1/templates";
   const cases = [
     ["kubeminion.yaml", "kube-minion", 0],
     ["kubeminion.yaml", "kube-minion-bfv", 20],
@@ -87,7 +87,7 @@ describe("Magnum's own templates", () => {
       };
       assert.deepEqual(deploymentsOn(server, scope), ["upgrade_kubernetes_deployment"]);
       for (const name of [server, "upgrade_kubernetes_deployment", "upgrade_kubernetes"]) {
-        const wanted = wantedOf(name, scope);
+        const wanted = desiredPropertiesOf(name, scope);
         assert.deepEqual(JSON.parse(JSON.stringify(wanted)), wanted, `Something in ${name} is unknown.`);
       }
     });

@@ -1,11 +1,16 @@
 import assert from "node:assert/strict";
-import { objectionToChanging } from "../../../../src/agent/heat/quorum.ts";
+import { quorumBlockedReason } from "../../../../src/agent/heat/quorum.ts";
 
 describe("etcd's quorum, before Heat changes master a", () => {
   const host = (name) => ({ name, addresses: [] });
   const masters = { changing: host("a"), others: [host("b"), host("c")] };
   const etcd = (names, down = "") => ({
-    members: [...names].map((name) => ({ id: name, name, hosts: [], trouble: name === down ? "is down" : undefined })),
+    members: [...names].map((name) => ({
+      id: name,
+      name,
+      hosts: [],
+      unhealthyReason: name === down ? "is down" : undefined,
+    })),
   });
   const [rebuild, unsure] = [{ restarts: true }, { restarts: false }];
   const [script, reboot] = [false, true].map((restarts) => ({ by: "upgrade", restarts }));
@@ -19,11 +24,11 @@ describe("etcd's quorum, before Heat changes master a", () => {
     ["lets a script that orders no restart run on the only one", script, etcd("a"), undefined],
     ["holds such a script while another member is down", script, etcd("abc", "c"), /member c is down/],
     ["refuses while a member may be this master's", rebuild, etcd("bcx"), /member x matches no master/],
-    ["refuses when etcd does not answer", rebuild, { trouble: "no route" }, /cannot be read: no route/],
+    ["refuses when etcd does not answer", rebuild, { error: "no route" }, /cannot be read: no route/],
     ["refuses a stop when it has no way to etcd", rebuild, undefined, /Set heat\.controlPlane\.etcd/],
     ["needs no way to etcd for a script", script, undefined, undefined],
   ];
   for (const [what, change, reading, expected] of cases) {
-    it(what, () => assert.match(objectionToChanging(change, masters, reading) ?? "none", expected ?? /^none$/));
+    it(what, () => assert.match(quorumBlockedReason(change, masters, reading) ?? "none", expected ?? /^none$/));
   }
 });

@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { parse } from "yaml";
 import { parseAgentSpec } from "../../../../src/agent/spec.ts";
 import { hookPatch } from "../../../../src/agent/heat/resource-registry.ts";
-import { Roots } from "../../../../src/agent/heat/root-stacks.ts";
+import { RootStacks } from "../../../../src/agent/heat/root-stacks.ts";
 import { HeatStacks } from "../../../../src/clients/openstack/heat-stacks.ts";
 import { heatSchema } from "../../../../src/config/schema/heat.ts";
-import { toFaults } from "../../../../src/config/schema/objects.ts";
+import { toFieldErrors } from "../../../../src/config/schema/objects.ts";
 import { CREATED, fault } from "../../clients/openstack/support.ts";
 
 /** A session whose every reply comes from `answer(url)`. */
@@ -27,7 +27,7 @@ describe("the heat section", () => {
   for (const [section, path] of cases) {
     it(`refuses ${JSON.stringify(section)}`, () => {
       assert.deepEqual(
-        toFaults(heatSchema.safeParse(section).error).map((each) => each.path),
+        toFieldErrors(heatSchema.safeParse(section).error).map((each) => each.path),
         [path],
       );
     });
@@ -63,7 +63,7 @@ describe("a stack's hooks", () => {
       settings: heatSchema.parse({ stackHooks: "install" }),
       observer: { notice: (_, text) => notices.push(text) },
     };
-    await new Roots(heat, wish).tend({ id: "1", name: "edge", status: "UPDATE_FAILED" });
+    await new RootStacks(heat, wish).ensureHooks({ id: "1", name: "edge", status: "UPDATE_FAILED" });
     assert.match(notices.join(), /edge is UPDATE_FAILED/);
   });
 });
@@ -75,7 +75,7 @@ describe("the stacks of a Magnum cluster", () => {
     const session = sessionOf(() => ({ versions, nodegroups: stackIds.map(group) }));
     const cloud = { session, findCluster: async () => ({ uuid: "c", name: "prod" }) };
     const heat = { find: async (id) => (known.includes(id) ? { id } : undefined) };
-    return Roots.open(cloud, heat, { access: { cluster: "prod" }, settings: heatSchema.parse({}) });
+    return RootStacks.open(cloud, heat, { access: { cluster: "prod" }, settings: heatSchema.parse({}) });
   }
 
   it("are each watched once, and so are those of later groups", async () => {
@@ -90,7 +90,7 @@ describe("the stacks of a Magnum cluster", () => {
 
 describe("the stacks that the settings name", () => {
   const heat = { find: async (name) => (name === "edge" ? { id: "1", name } : undefined) };
-  const open = (stacks) => Roots.open({ source: "OS_CLOUD" }, heat, { settings: heatSchema.parse({ stacks }) });
+  const open = (stacks) => RootStacks.open({ source: "OS_CLOUD" }, heat, { settings: heatSchema.parse({ stacks }) });
 
   it("are watched though one of them is missing", async () => {
     const roots = await open(["gone", "edge"]);

@@ -1,6 +1,12 @@
 import assert from "node:assert/strict";
-import { pausesIn } from "../../../../src/agent/heat/pauses.ts";
-import { awaitsItsStack, endingOf, isHeatDoneWith, obstacleTo, poolRemoving } from "../../../../src/agent/heat/disruptions.ts";
+import { pausesFromEvents } from "../../../../src/agent/heat/pauses.ts";
+import {
+  isWaitingForStack,
+  disruptionStatusOf,
+  isHeatDoneWith,
+  disruptionBlockedReason,
+  poolRemoving,
+} from "../../../../src/agent/heat/disruptions.ts";
 import { node } from "../../../support/objects.ts";
 import { server } from "../../clients/openstack/support.ts";
 
@@ -31,7 +37,7 @@ describe("finding pauses in events", () => {
   for (const [what, events, found] of cases) {
     it(`finds ${what}`, () => {
       assert.deepEqual(
-        pausesIn(events).map(({ hook, overtaken }) => (overtaken ? `${hook} overtaken` : hook)),
+        pausesFromEvents(events).map(({ hook, overtaken }) => (overtaken ? `${hook} overtaken` : hook)),
         found,
       );
     });
@@ -53,7 +59,12 @@ describe("whose turn it is", () => {
     ["a node that is already out goes on", true, [worker, { node: "a" }], [], undefined],
   ];
   for (const [what, isMaster, turns, nodes, obstacle] of cases) {
-    it(what, () => assert.equal(obstacleTo(node("a"), isMaster, { turns, nodes, maxUnavailable: 2 }), obstacle));
+    it(what, () =>
+      assert.equal(
+        disruptionBlockedReason(node("a"), isMaster, { disruptions: turns, nodes, maxUnavailable: 2 }),
+        obstacle,
+      ),
+    );
   }
 
   it("leaves a server to the pool whose journal says that it is removing it", () => {
@@ -119,7 +130,7 @@ describe("the end of a turn", () => {
   ];
   for (const [what, aftermath, expected] of cases) {
     it(what, () => {
-      const ending = endingOf(turn, {
+      const ending = disruptionStatusOf(turn, {
         isStackBusy: false,
         resource,
         server: server("s"),
@@ -165,12 +176,15 @@ describe("a turn in a stack whose other servers are still paused", () => {
   });
 
   it("makes way for the next once a successor is a Ready node of its own", () => {
-    assert.equal(endingOf(turn, replacement(node("b", { serverId: "t" }))).isReplaced, true);
-    assert.equal(endingOf(turn, replacement(node("b", { serverId: "t", ready: false }))).isReplaced, false);
+    assert.equal(disruptionStatusOf(turn, replacement(node("b", { serverId: "t" }))).isReplaced, true);
+    assert.equal(disruptionStatusOf(turn, replacement(node("b", { serverId: "t", ready: false }))).isReplaced, false);
   });
 
   it("does not while a successor shares its cordoned Node", () => {
     const aftermath = replacement(node("a", { machineId: "t" }));
-    assert.deepEqual([endingOf(turn, aftermath).isReplaced, awaitsItsStack(turn, aftermath)], [false, true]);
+    assert.deepEqual(
+      [disruptionStatusOf(turn, aftermath).isReplaced, isWaitingForStack(turn, aftermath)],
+      [false, true],
+    );
   });
 });

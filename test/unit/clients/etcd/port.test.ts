@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import { tmpdir } from "node:os";
-import { contactOf } from "../../../../src/clients/etcd/member-status.ts";
+import { resolveMember } from "../../../../src/clients/etcd/member-status.ts";
 import { openEtcd } from "../../../../src/clients/etcd/index.ts";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 import { createAuthority } from "../../../sandbox/cluster/certificate.ts";
@@ -62,7 +62,7 @@ describe("the etcd port", () => {
         const endpoints = [await listen(server, "https")];
         const shown = [];
         server.on("secureConnection", (socket) => shown.push(socket.getPeerCertificate().subject));
-        const { trouble } = await port.read(specOf({ ...credentials, endpoints }), []);
+        const { error: trouble } = await port.read(specOf({ ...credentials, endpoints }), []);
         assert.match(trouble, /ca does not vouch for/);
         assert.deepEqual(shown, []);
       });
@@ -78,13 +78,20 @@ describe("the etcd port", () => {
       createServer((_, reply) => reply.writeHead(307, { location: off }).end()),
       "http",
     );
-    const { trouble } = await port.read(specOf({ endpoints: [off, moved] }), []);
+    const { error: trouble } = await port.read(specOf({ endpoints: [off, moved] }), []);
     assert.match(trouble, /enable-grpc-gateway.*HTTP 307/);
   });
 
   it("keeps all 64 bits of an id, and takes no http URL from a member under TLS", () => {
     const urls = { peerURLs: ["https://[fd00::5]:2380"], clientURLs: ["http://[fd00::5]:2379"] };
-    const { id, hosts, trouble } = contactOf({ ID: "18446744073709551613", name: "a", ...urls }, [], "https:");
-    assert.deepEqual([id, hosts, trouble], ["fffffffffffffffd", ["fd00::5"], "advertises no https:// client URL"]);
+    const { id, hosts, unhealthyReason } = resolveMember(
+      { ID: "18446744073709551613", name: "a", ...urls },
+      [],
+      "https:",
+    );
+    assert.deepEqual(
+      [id, hosts, unhealthyReason],
+      ["fffffffffffffffd", ["fd00::5"], "advertises no https:// client URL"],
+    );
   });
 });

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { LOCK_TIMING } from "../../../../src/clients/kubernetes/state/lease-lock.ts";
-import { Bulletin, newsIn } from "../../../../src/clients/kubernetes/control/published-status.ts";
-import { createDesk } from "../../../../src/clients/kubernetes/control/client.ts";
-import { NodeEvents } from "../../../../src/clients/kubernetes/events/node-recorder.ts";
-import { OrderWatch } from "../../../../src/clients/kubernetes/control/command-watcher.ts";
-import { ordersIn, withdrawOrder } from "../../../../src/clients/kubernetes/control/commands.ts";
+import { StatusPublisher, publishedStatusOf } from "../../../../src/clients/kubernetes/control/published-status.ts";
+import { createControlClient } from "../../../../src/clients/kubernetes/control/client.ts";
+import { NodeEventRecorder } from "../../../../src/clients/kubernetes/events/node-recorder.ts";
+import { CommandWatcher } from "../../../../src/clients/kubernetes/control/command-watcher.ts";
+import { parseCommands, removeCommand } from "../../../../src/clients/kubernetes/control/commands.ts";
 import { waitingProgress } from "../../../../src/engine/decide/progress.ts";
 import { until } from "../../../sandbox/until.ts";
 import { node } from "../../../support/objects.ts";
@@ -18,12 +18,12 @@ describe("steering through Kubernetes", () => {
 
   it("passes over orders that are damaged or from a later release", () => {
     const others = { "order.a": "{", "order.b": JSON.stringify({ version: 2, order }), note: "hello" };
-    assert.deepEqual([...ordersIn({ data: { ...others, ...data } })], [["workers", order]]);
+    assert.deepEqual([...parseCommands({ data: { ...others, ...data } })], [["workers", order]]);
   });
 
   it("keeps the ConfigMap while another pool has an order", async () => {
     const { api, requests } = await fake((_, response) => answer(response, { metadata: {}, data }));
-    await withdrawOrder(api, "batch");
+    await removeCommand(api, "batch");
     assert.deepEqual(
       requests.map(({ method }) => method),
       ["PATCH"],
@@ -36,14 +36,14 @@ describe("steering through Kubernetes", () => {
       return answer(response, { metadata: { resourceVersion: "1" }, items: [], data });
     });
     let orders;
-    await new OrderWatch(api, 1).watch((latest) => (orders = latest));
+    await new CommandWatcher(api, 1).watch((latest) => (orders = latest));
     await until("the order", () => orders.has("workers"));
   });
 
   it("goes on with no orders where it may not read them", async () => {
     const { api } = await fake((_, response) => refuse(response, 403));
     const reports = [];
-    await new OrderWatch(api, 1).watch((orders) => reports.push(orders.size));
+    await new CommandWatcher(api, 1).watch((orders) => reports.push(orders.size));
     assert.deepEqual(reports, [0]);
   });
 
@@ -55,18 +55,22 @@ describe("steering through Kubernetes", () => {
       const { api, requests } = await fake((_, response) =>
         answer(response, { metadata: {}, spec: { holderIdentity: "vm", renewTime: renewTime(requests.length) } }),
       );
-      const runner = await createDesk(api, { ...LOCK_TIMING, renewMs: identity ? 60_000 : 5, pollMs: 1 }).runner();
+      const runner = await createControlClient(api, {
+        ...LOCK_TIMING,
+        renewMs: identity ? 60_000 : 5,
+        pollMs: 1,
+      }).runner();
       assert.equal(runner?.identity, identity);
     });
   }
 
   it("publishes progress that fits in an annotation, until the pool ends", async () => {
-    const bulletin = new Bulletin();
-    for (let pool = 0; pool < 50; pool++) bulletin.progressed(`pool-${pool}`, waitingProgress("\0".repeat(9000)));
-    await bulletin.concluded("pool-0");
+    const bulletin = new StatusPublisher();
+    for (let pool = 0; pool < 50; pool++) bulletin.onProgress(`pool-${pool}`, waitingProgress("\0".repeat(9000)));
+    await bulletin.onOutcome("pool-0");
     const annotations = bulletin.annotations();
     assert.ok(Buffer.byteLength(Object.values(annotations).join()) < 256 * 1024);
-    const { pools } = newsIn({ metadata: { annotations } });
+    const { pools } = publishedStatusOf({ metadata: { annotations } });
     assert.deepEqual([pools.size, pools.get("pool-1").phase], [49, "waiting"]);
   });
 
@@ -78,15 +82,15 @@ describe("steering through Kubernetes", () => {
       });
     const movable = new Set(["pod"]);
     const view = { loadOf: () => ({ movable }), nodes: new Map([["a", marked(steps[0])]]) };
-    const events = new NodeEvents(api, "me");
-    events.started(view);
+    const events = new NodeEventRecorder(api, "me");
+    events.onStart(view);
     for (const step of steps.slice(1)) {
       if (step === "emptied") movable.clear();
       else view.nodes.set("a", marked(step));
       const change =
         movable.size > 0 ? { kind: "node", object: marked(step) } : { kind: "pod", object: { nodeName: "a" } };
-      events.changed(change, view);
-      await events.concluded();
+      events.onClusterChange(change, view);
+      await events.onOutcome();
     }
     return requests.map(({ body }) => JSON.parse(body).reason.replace("Rollout", ""));
   }

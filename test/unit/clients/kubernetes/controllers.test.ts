@@ -1,7 +1,11 @@
 import assert from "node:assert/strict";
-import { holdOn } from "../../../../src/clients/kubernetes/autoscalers/parking.ts";
+import { parkingRecordOf } from "../../../../src/clients/kubernetes/autoscalers/parking.ts";
 import { isToBeParked } from "../../../../src/clients/kubernetes/autoscalers/detect.ts";
-import { handingOver, heirsAmong, hiddenGroupFault } from "../../../../src/clients/kubernetes/autoscalers/retarget.ts";
+import {
+  retargetPatch,
+  selectAutoscalersToRetarget,
+  unresolvableGroupError,
+} from "../../../../src/clients/kubernetes/autoscalers/retarget.ts";
 
 const IMAGE = "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.0";
 const IDLE = "--node-group-auto-discovery=magnum:role=node-rollout-none";
@@ -35,7 +39,7 @@ describe("a controller", () => {
 
   it("is refused when its hold is damaged, or from a later release", () => {
     const holding = (text) => () =>
-      holdOn(asController(autoscaler([], { annotations: { "node-rollout/parked": text } })));
+      parkingRecordOf(asController(autoscaler([], { annotations: { "node-rollout/parked": text } })));
     assert.throws(holding("{"), /Deployment ops\/scaler is damaged/);
     assert.throws(holding('{"version":2}'), /later release/);
   });
@@ -44,7 +48,7 @@ describe("a controller", () => {
 describe("the autoscaler's node groups", () => {
   const green = (range) => ({ pool: "workers", from: ["blue", "older"], to: { group: "green", range } });
   const gone = { pool: "workers", from: ["blue"], to: undefined };
-  const after = (raw, handover) => handingOver(raw, handover)?.spec.template;
+  const after = (raw, handover) => retargetPatch(raw, handover)?.spec.template;
 
   const cases = [
     ["move to the new generation", ["--nodes=1:5:blue", "--v=2"], green(RANGE), ["--nodes=2:8:green", "--v=2"]],
@@ -82,15 +86,18 @@ describe("the autoscaler's node groups", () => {
       "--nodes=1:5:blue",
       "--node-group-auto-discovery=magnum:role=a",
     ].map((flag) => asController(autoscaler([flag])));
-    assert.deepEqual(heirsAmong([gpu, blue], green(RANGE)), [blue]);
-    assert.deepEqual([heirsAmong([gpu, byRole], green(RANGE)), heirsAmong([gpu], green())], [[], []]);
-    assert.deepEqual(heirsAmong([gpu], green(RANGE)), [gpu]);
+    assert.deepEqual(selectAutoscalersToRetarget([gpu, blue], green(RANGE)), [blue]);
+    assert.deepEqual(
+      [selectAutoscalersToRetarget([gpu, byRole], green(RANGE)), selectAutoscalersToRetarget([gpu], green())],
+      [[], []],
+    );
+    assert.deepEqual(selectAutoscalersToRetarget([gpu], green(RANGE)), [gpu]);
   });
 
   it("are refused when given by uuid or by a variable", () => {
     for (const group of ["0f6e1c52-0000-4000-8000-000000000001", "$(GROUP)"]) {
       const controller = asController(autoscaler([`--nodes=1:5:${group}`]));
-      assert.match(hiddenGroupFault(controller), /Write the group's name/);
+      assert.match(unresolvableGroupError(controller), /Write the group's name/);
     }
   });
 });

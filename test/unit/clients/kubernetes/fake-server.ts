@@ -4,8 +4,8 @@ import { createServer, type IncomingMessage, type ServerResponse } from "node:ht
 import { createServer as createTlsServer } from "node:https";
 import { text } from "node:stream/consumers";
 import { loadKubeconfig } from "../../../../src/clients/kubernetes/kubeconfig/load.ts";
-import { profileOf } from "../../../../src/clients/kubernetes/kubeconfig/rest-config.ts";
-import { Api } from "../../../../src/clients/kubernetes/http/client.ts";
+import { restConfigOf } from "../../../../src/clients/kubernetes/kubeconfig/rest-config.ts";
+import { KubeClient } from "../../../../src/clients/kubernetes/http/client.ts";
 import { Transport } from "../../../../src/clients/kubernetes/http/transport.ts";
 
 export interface Seen {
@@ -57,12 +57,12 @@ export function useFakes() {
   /** A client that retries without a noticeable pause. */
   function client(kubeconfig: string, env = {}) {
     const stop = new AbortController();
-    const transport = new Transport(profileOf(loadKubeconfig(kubeconfig, env), undefined, env), env);
+    const transport = new Transport(restConfigOf(loadKubeconfig(kubeconfig, env), undefined, env), env);
     cleanups.push(() => {
       stop.abort();
       return transport.close();
     });
-    return { api: new Api(transport, stop.signal, 1), stop };
+    return { api: new KubeClient(transport, stop.signal, 1), stop };
   }
 
   async function fake(handle: Handler) {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Mirror } from "../../../../src/clients/kubernetes/watch/informer.ts";
+import { Informer } from "../../../../src/clients/kubernetes/watch/informer.ts";
 import { until } from "../../../sandbox/until.ts";
 import { answer, refuse, useFakes } from "./fake-server.ts";
 
@@ -9,7 +9,7 @@ describe("a mirror of one resource", () => {
   const line = (type, object) => `${JSON.stringify({ type, object })}\n`;
 
   /** `refusals` are the codes with which the next watches are answered. */
-  async function start(items, { silenceMs = 60_000, openMs = 60_000, refusals = [] } = {}) {
+  async function start(items, { idleTimeoutMs = 60_000, openMs = 60_000, refusals = [] } = {}) {
     const world = { items, refusals, lists: 0, watches: [], changes: [], health: [] };
     const { api } = await fake(({ url }, response) => {
       if (!url.searchParams.has("watch")) {
@@ -19,12 +19,12 @@ describe("a mirror of one resource", () => {
       world.watches.push({ response, from: url.searchParams.get("resourceVersion") });
       return world.hangs || response.flushHeaders();
     });
-    await new Mirror(api, {
+    await new Informer(api, {
       resource: "pods",
-      trim: ({ metadata, value }) => (value === "hidden" ? undefined : `${metadata.uid}${value}`),
+      transform: ({ metadata, value }) => (value === "hidden" ? undefined : `${metadata.uid}${value}`),
       onChange: (item, removed) => world.changes.push(`${removed ? "-" : "+"}${item}`),
       onHealth: (trouble) => world.health.push(trouble),
-      timing: { silenceMs, openMs, firstRetryMs: 1, longestRetryMs: 5 },
+      timing: { idleTimeoutMs, openMs, firstRetryMs: 1, maxRetryMs: 5 },
     }).start(api.signal);
     return world;
   }
@@ -68,13 +68,13 @@ describe("a mirror of one resource", () => {
   }
 
   it("opens a silent watch again, which is no trouble", async () => {
-    const { watches, health } = await start([], { silenceMs: 50 });
+    const { watches, health } = await start([], { idleTimeoutMs: 50 });
     await until("a second watch", () => watches.length >= 2);
     assert.deepEqual(health.filter(Boolean), []);
   });
 
   it("reports a stall when the next watch does not open either", async () => {
-    const world = await start([], { silenceMs: 50, openMs: 10 });
+    const world = await start([], { idleTimeoutMs: 50, openMs: 10 });
     world.hangs = true;
     assert.match(await until("trouble", () => world.health.at(-1)), /watch of pods is waiting/);
   });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { manifestOf } from "../../../../src/clients/kubernetes/jobs/manifest.ts";
+import { jobManifestOf } from "../../../../src/clients/kubernetes/jobs/manifest.ts";
 import { createJobPort } from "../../../../src/clients/kubernetes/jobs/job-port.ts";
 import { jobSchema } from "../../../../src/config/schema/hook-kinds.ts";
 import { answer, useFakes } from "./fake-server.ts";
@@ -18,7 +18,7 @@ describe("the Job of a hook", () => {
     });
     const terms = ["a", "b"].map((key) => ({ matchExpressions: [{ key, operator: "Exists" }] }));
     const own = { name: "OWN", value: "1" };
-    const { spec } = manifestOf(job({ podSpec: { affinity: required(terms) }, container: { env: [own] } })).spec
+    const { spec } = jobManifestOf(job({ podSpec: { affinity: required(terms) }, container: { env: [own] } })).spec
       .template;
     const matchFields = [{ key: "metadata.name", operator: "NotIn", values: ["node-1"] }];
     assert.deepEqual(spec.affinity, required(terms.map((term) => ({ ...term, matchFields }))));
@@ -34,7 +34,7 @@ describe("the Job of a hook", () => {
       if (pathname.endsWith("/log")) return response.end(`from ${pathname}\n`);
       answer(response, { metadata: { uid: "now" }, items: [pod("earlier", "before"), pod("latest", "now")] });
     });
-    assert.deepEqual(await createJobPort(api).account(job()), {
+    assert.deepEqual(await createJobPort(api).diagnostics(job()), {
       summary: "has a pod that is Running",
       log: "from /api/v1/namespaces/default/pods/latest/log",
     });

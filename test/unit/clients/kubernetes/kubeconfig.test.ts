@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { stringify } from "yaml";
 import { loadKubeconfig } from "../../../../src/clients/kubernetes/kubeconfig/load.ts";
-import { profileOf } from "../../../../src/clients/kubernetes/kubeconfig/rest-config.ts";
+import { restConfigOf } from "../../../../src/clients/kubernetes/kubeconfig/rest-config.ts";
 import { proxyFor } from "../../../../src/clients/kubernetes/kubeconfig/proxy.ts";
 import { connectKubernetes } from "../../../../src/clients/kubernetes/index.ts";
 import { ConfigError } from "../../../../src/lib/errors.ts";
@@ -24,7 +24,7 @@ describe("a kubeconfig", () => {
     writeFileSync(path, content);
     return path;
   }
-  const load = (given, env = {}, context?) => profileOf(loadKubeconfig(given, env), context, env);
+  const load = (given, env = {}, context?) => restConfigOf(loadKubeconfig(given, env), context, env);
 
   it("merges KUBECONFIG so that the first definition wins, each with its own folder", () => {
     write("first/ca.pem", pair.cert);

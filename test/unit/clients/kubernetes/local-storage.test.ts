@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { trimPod } from "../../../../src/clients/kubernetes/transform/pod.ts";
-import { trimService } from "../../../../src/clients/kubernetes/transform/services.ts";
-import { trimVolume } from "../../../../src/clients/kubernetes/transform/storage.ts";
-import { trimDeployment } from "../../../../src/clients/kubernetes/transform/workloads.ts";
+import { transformPod } from "../../../../src/clients/kubernetes/transform/pod.ts";
+import { transformService } from "../../../../src/clients/kubernetes/transform/services.ts";
+import { transformVolume } from "../../../../src/clients/kubernetes/transform/storage.ts";
+import { transformDeployment } from "../../../../src/clients/kubernetes/transform/workloads.ts";
 import { matches } from "../../../../src/engine/model/selectors.ts";
 
 const metadata = { name: "one", namespace: "shop", uid: "1", resourceVersion: "1" };
@@ -12,7 +12,7 @@ function directoriesOf(hostPath, { kind = "ReplicaSet", apiVersion = "apps/v1", 
   const volumeMounts = volumes.map(({ name }) => ({ name, mountPath: `/${name}`, ...mount }));
   const ownerReferences = [{ apiVersion, kind, name: "owner", controller: true }];
   const spec = { volumes, containers: [{ name: "main", volumeMounts }] };
-  return trimPod({ metadata: { ...metadata, ownerReferences }, spec }).hostDirectories;
+  return transformPod({ metadata: { ...metadata, ownerReferences }, spec }).hostDirectories;
 }
 
 describe("a pod's host directories", () => {
@@ -52,7 +52,7 @@ describe("a pod's host directories", () => {
   for (const path of ["/var/log/kafka", "/etc/gitlab", "/srv/pki", "/var/lib/kubelet/pv1"]) {
     it(`include ${path} only for a StatefulSet, and a volume there is on its host`, () => {
       assert.deepEqual([directoriesOf({ path }), directoriesOf({ path }, { kind: "StatefulSet" })], [[], [path]]);
-      assert.equal(trimVolume({ metadata, spec: { hostPath: { path } } }).onHost, true);
+      assert.equal(transformVolume({ metadata, spec: { hostPath: { path } } }).onHost, true);
     });
   }
 
@@ -77,7 +77,7 @@ describe("a PersistentVolume", () => {
   ];
   for (const [spec, onHost] of sources) {
     it(`of ${JSON.stringify(spec)} is ${onHost ? "" : "not "}on its host`, () => {
-      assert.equal(trimVolume({ metadata, spec }).onHost, onHost);
+      assert.equal(transformVolume({ metadata, spec }).onHost, onHost);
     });
   }
 });
@@ -92,7 +92,7 @@ describe("a Deployment's strategy", () => {
   ];
   for (const [strategy, exclusive] of strategies) {
     it(`${JSON.stringify(strategy)} lets ${exclusive ? "one pod" : "two pods"} run`, () => {
-      assert.equal(trimDeployment({ metadata, spec: { strategy, template: {} } }).exclusive, exclusive);
+      assert.equal(transformDeployment({ metadata, spec: { strategy, template: {} } }).neverSurges, exclusive);
     });
   }
 });
@@ -100,7 +100,7 @@ describe("a Deployment's strategy", () => {
 describe("a Service", () => {
   it("has a load balancer only by its type, which selects nodes by labels with or without a value", () => {
     const annotations = { "loadbalancer.openstack.org/node-selector": "tier=edge, public" };
-    const of = (type) => trimService({ metadata: { ...metadata, annotations }, spec: { type } }).loadBalancer;
+    const of = (type) => transformService({ metadata: { ...metadata, annotations }, spec: { type } }).loadBalancer;
     const nodes = [{ tier: "edge", public: "yes" }, { tier: "edge" }, { tier: "core", public: "" }];
     assert.deepEqual(
       nodes.map((labels) => matches(of("LoadBalancer").nodeSelector, labels)),

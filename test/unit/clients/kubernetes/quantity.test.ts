@@ -1,6 +1,11 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { amountsOf, parseQuantity, resourcesOf, sumOf } from "../../../../src/clients/kubernetes/transform/quantity.ts";
+import {
+  parseQuantities,
+  parseQuantity,
+  resourcesOf,
+  sumQuantities,
+} from "../../../../src/clients/kubernetes/transform/quantity.ts";
 
 describe("quantities", () => {
   const cases = [
@@ -20,7 +25,7 @@ describe("quantities", () => {
   ];
   for (const [name, text, expected] of cases) {
     it(`reads ${name} ${text} as ${expected}`, () => {
-      assert.deepEqual(resourcesOf(amountsOf({ [name]: text })), { [name]: expected });
+      assert.deepEqual(resourcesOf(parseQuantities({ [name]: text })), { [name]: expected });
     });
   }
 
@@ -30,8 +35,8 @@ describe("quantities", () => {
   });
 
   it("adds before it rounds", () => {
-    const half = amountsOf({ cpu: "500u" });
-    assert.deepEqual(resourcesOf(sumOf(half, half)), { cpu: 1 });
+    const half = parseQuantities({ cpu: "500u" });
+    assert.deepEqual(resourcesOf(sumQuantities(half, half)), { cpu: 1 });
   });
 
   it("gives one value for every spelling of an amount", async () => {

@@ -1,13 +1,17 @@
 import assert from "node:assert/strict";
-import { trimNode } from "../../../../src/clients/kubernetes/transform/node.ts";
-import { trimPod } from "../../../../src/clients/kubernetes/transform/pod.ts";
-import { trimDrivers, trimVolume } from "../../../../src/clients/kubernetes/transform/storage.ts";
-import { trimWebhooks } from "../../../../src/clients/kubernetes/transform/webhooks.ts";
-import { trimBudget, trimDaemonSet, trimDeployment } from "../../../../src/clients/kubernetes/transform/workloads.ts";
+import { transformNode } from "../../../../src/clients/kubernetes/transform/node.ts";
+import { transformPod } from "../../../../src/clients/kubernetes/transform/pod.ts";
+import { transformCsiNode, transformVolume } from "../../../../src/clients/kubernetes/transform/storage.ts";
+import { transformWebhooks } from "../../../../src/clients/kubernetes/transform/webhooks.ts";
+import {
+  transformBudget,
+  transformDaemonSet,
+  transformDeployment,
+} from "../../../../src/clients/kubernetes/transform/workloads.ts";
 
 const CREATED = "2026-01-01T00:00:00Z";
 const meta = (rest = {}) => ({ name: "web-0", namespace: "shop", uid: "u", creationTimestamp: CREATED, ...rest });
-const pod = ({ metadata = {}, spec = {}, status = {} }) => trimPod({ metadata: meta(metadata), spec, status });
+const pod = ({ metadata = {}, spec = {}, status = {} }) => transformPod({ metadata: meta(metadata), spec, status });
 const asking = (cpu, rest = {}) => ({ name: cpu, resources: { requests: { cpu } }, ...rest });
 const sidecar = (cpu) => asking(cpu, { restartPolicy: "Always" });
 const is = (key, value) => ({ key, operator: "In", values: [value] });
@@ -30,12 +34,12 @@ describe("trimming a pod", () => {
     ["prefers the pod's own request", { containers: [asking("1")], resources: { requests: { cpu: "2" } } }, 2000],
   ];
   for (const [behaviour, spec, cpu] of requests) {
-    it(behaviour, () => assert.deepEqual(pod({ spec }).needs.requests, { cpu, pods: 1 }));
+    it(behaviour, () => assert.deepEqual(pod({ spec }).constraints.requests, { cpu, pods: 1 }));
   }
 
   it("counts the old share of a container that is being shrunk", () => {
     const status = { containerStatuses: [{ ...asking("3"), name: "1", restartCount: 0 }] };
-    assert.equal(pod({ spec: { containers: [asking("1")] }, status }).needs.requests.cpu, 3000);
+    assert.equal(pod({ spec: { containers: [asking("1")] }, status }).constraints.requests.cpu, 3000);
   });
 
   const owners = [
@@ -64,15 +68,15 @@ describe("trimming a pod", () => {
   });
 
   it("shares one Needs among equal constraints only", () => {
-    const needs = (cpu, nodeName) => pod({ spec: { containers: [asking(cpu)], nodeName } }).needs;
+    const needs = (cpu, nodeName) => pod({ spec: { containers: [asking(cpu)], nodeName } }).constraints;
     assert.equal(needs("1", "a"), needs("1000m", "b"));
     assert.notEqual(needs("1", "a"), needs("2", "a"));
   });
 
   it("drops an empty node term, which matches no node", () => {
     const nodeSelectorTerms = [{}, { matchFields: [is("metadata.name", "one")] }];
-    const { needs } = pod({ spec: { affinity: { nodeAffinity: { [REQUIRED]: { nodeSelectorTerms } } } } });
-    assert.deepEqual(needs.nodeAffinity, [[is("metadata.name", "one")]]);
+    const { constraints } = pod({ spec: { affinity: { nodeAffinity: { [REQUIRED]: { nodeSelectorTerms } } } } });
+    assert.deepEqual(constraints.nodeAffinity, [[is("metadata.name", "one")]]);
   });
 
   const byLabel = { namespaceSelector: { matchLabels: { team: "a" } } };
@@ -89,9 +93,12 @@ describe("trimming a pod", () => {
   for (const [term, attracting, repelling] of namespaces) {
     it(`reads the namespaces of the term ${JSON.stringify(term)}`, () => {
       const terms = { [REQUIRED]: [{ ...term, labelSelector: {}, topologyKey: "zone" }] };
-      const { needs } = pod({ spec: { affinity: { podAffinity: terms, podAntiAffinity: terms } } });
-      assert.deepEqual([needs.affinity[0].namespaces, needs.antiAffinity[0].namespaces], [attracting, repelling]);
-      assert.equal(needs.unmodelled.length, term === byLabel ? 1 : 0);
+      const { constraints } = pod({ spec: { affinity: { podAffinity: terms, podAntiAffinity: terms } } });
+      assert.deepEqual(
+        [constraints.affinity[0].namespaces, constraints.antiAffinity[0].namespaces],
+        [attracting, repelling],
+      );
+      assert.equal(constraints.unmodelled.length, term === byLabel ? 1 : 0);
     });
   }
 
@@ -101,14 +108,16 @@ describe("trimming a pod", () => {
       { ...hard, matchLabelKeys: ["rev", "absent"] },
       { ...hard, whenUnsatisfiable: "ScheduleAnyway" },
     ];
-    const { needs } = pod({ metadata: { labels: { rev: "7" } }, spec: { topologySpreadConstraints } });
+    const { constraints } = pod({ metadata: { labels: { rev: "7" } }, spec: { topologySpreadConstraints } });
     const defaults = { minDomains: 1, honoursNodeAffinity: true, honoursTaints: false };
-    assert.deepEqual(needs.spread, [{ selector: [is("rev", "7")], topologyKey: "zone", maxSkew: 1, ...defaults }]);
+    assert.deepEqual(constraints.spread, [
+      { selector: [is("rev", "7")], topologyKey: "zone", maxSkew: 1, ...defaults },
+    ]);
   });
 
   it("says what it does not model", () => {
-    const { needs } = pod({ spec: { schedulerName: "volcano", resourceClaims: [{ name: "gpu" }] } });
-    assert.deepEqual(needs.unmodelled, ["scheduler volcano", "resource claim gpu"]);
+    const { constraints } = pod({ spec: { schedulerName: "volcano", resourceClaims: [{ name: "gpu" }] } });
+    assert.deepEqual(constraints.unmodelled, ["scheduler volcano", "resource claim gpu"]);
   });
 
   it("lists claims and disk-backed scratch volumes", () => {
@@ -126,7 +135,7 @@ describe("trimming a pod", () => {
     const unplaced = { type: "PodScheduled", status: "False", reason: "Unschedulable", message: "0/3 nodes" };
     const pending = pod({ status: { conditions: [unplaced] } });
     assert.deepEqual(
-      [pending.unschedulable, pending.trouble, pending.readyChangedAt],
+      [pending.unschedulable, pending.notRunningReason, pending.readyChangedAt],
       [true, "0/3 nodes", Date.parse(CREATED)],
     );
     const crashing = pod({
@@ -135,7 +144,7 @@ describe("trimming a pod", () => {
         containerStatuses: [{ restartCount: 3, state: { waiting: { reason: "CrashLoopBackOff" } } }],
       },
     });
-    assert.deepEqual([crashing.trouble, crashing.restarts], ["CrashLoopBackOff", 4]);
+    assert.deepEqual([crashing.notRunningReason, crashing.restarts], ["CrashLoopBackOff", 4]);
   });
 });
 
@@ -148,14 +157,18 @@ describe("trimming a node", () => {
   ];
   for (const [providerID, serverId] of ids) {
     it(`finds the server from the providerID ${providerID}`, () => {
-      const node = trimNode({ metadata: meta(), spec: { providerID }, status: { nodeInfo: { systemUUID: "DEF" } } });
+      const node = transformNode({
+        metadata: meta(),
+        spec: { providerID },
+        status: { nodeInfo: { systemUUID: "DEF" } },
+      });
       assert.deepEqual([node.serverId, node.machineId], [serverId, "def"]);
     });
   }
 
   it("drops the cordon's taint from a node that is no longer cordoned", () => {
     const taints = [{ key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }];
-    const taintsOf = (unschedulable) => trimNode({ metadata: meta(), spec: { taints, unschedulable } }).taints;
+    const taintsOf = (unschedulable) => transformNode({ metadata: meta(), spec: { taints, unschedulable } }).taints;
     assert.deepEqual([taintsOf(true), taintsOf(false)], [taints, []]);
   });
 
@@ -165,43 +178,46 @@ describe("trimming a node", () => {
       { type: "DiskPressure", status: "True", message: "full" },
       { type: "MemoryPressure", status: "False" },
     ];
-    const { ready, troubles } = trimNode({ metadata: meta(), status: { conditions } });
-    assert.deepEqual([ready, troubles], [false, ["Ready=Unknown: silent", "DiskPressure=True: full"]]);
+    const { ready, badConditions } = transformNode({ metadata: meta(), status: { conditions } });
+    assert.deepEqual([ready, badConditions], [false, ["Ready=Unknown: silent", "DiskPressure=True: full"]]);
   });
 });
 
 describe("trimming other objects", () => {
   it("applies to a DaemonSet's template the defaults that its pods will get", () => {
     const containers = [{ resources: { limits: { cpu: "1" } }, ports: [{ containerPort: 53, protocol: "UDP" }] }];
-    const { daemonNeeds } = trimDaemonSet({
+    const { daemonConstraints } = transformDaemonSet({
       metadata: meta(),
       spec: { template: { spec: { hostNetwork: true, containers } } },
     });
-    assert.deepEqual(daemonNeeds.requests, { cpu: 1000, pods: 1 });
-    assert.deepEqual(daemonNeeds.hostPorts, [{ port: 53, protocol: "UDP", address: "0.0.0.0" }]);
-    assert.ok(daemonNeeds.tolerations.some(({ key }) => key === "node.kubernetes.io/network-unavailable"));
+    assert.deepEqual(daemonConstraints.requests, { cpu: 1000, pods: 1 });
+    assert.deepEqual(daemonConstraints.hostPorts, [{ port: 53, protocol: "UDP", address: "0.0.0.0" }]);
+    assert.ok(daemonConstraints.tolerations.some(({ key }) => key === "node.kubernetes.io/network-unavailable"));
   });
 
   it("leaves out a workload that is being deleted", () => {
-    assert.equal(trimDeployment({ metadata: meta({ deletionTimestamp: CREATED }), spec: { template: {} } }), undefined);
+    assert.equal(
+      transformDeployment({ metadata: meta({ deletionTimestamp: CREATED }), spec: { template: {} } }),
+      undefined,
+    );
   });
 
   it("tells a budget's empty selector from a missing one, and a stale status from a current one", () => {
     const trim = (spec, observedGeneration) =>
-      trimBudget({ metadata: meta({ generation: 2 }), spec, status: { observedGeneration } });
+      transformBudget({ metadata: meta({ generation: 2 }), spec, status: { observedGeneration } });
     assert.deepEqual([trim({ selector: {} }).selector, trim({}).selector], [[], undefined]);
     assert.deepEqual([trim({}, 1).observed, trim({}, 2).observed], [false, true]);
   });
 
   it("forgets the claim of a released volume", () => {
     const spec = { claimRef: { namespace: "shop", name: "data" }, cinder: { volumeID: "v" } };
-    const trim = (phase) => trimVolume({ metadata: meta(), spec, status: { phase } });
+    const trim = (phase) => transformVolume({ metadata: meta(), spec, status: { phase } });
     assert.deepEqual([trim("Bound").claim, trim("Released").claim], ["shop/data", undefined]);
     assert.equal(trim("Bound").attachedAs, "kubernetes.io/csi/cinder.csi.openstack.org^v");
   });
 
   it("reads a CSINode with no drivers", () => {
-    assert.deepEqual(trimDrivers({ metadata: meta(), spec: { drivers: null } }).drivers, []);
+    assert.deepEqual(transformCsiNode({ metadata: meta(), spec: { drivers: null } }).drivers, []);
   });
 
   it("keeps only webhooks behind a Service that see pods being created or evicted", () => {
@@ -219,7 +235,7 @@ describe("trimming other objects", () => {
       webhook("outside", "CREATE", "pods", { url: "https://guard.test" }),
     ];
     assert.deepEqual(
-      trimWebhooks({ webhooks }).map((each) => each.webhook),
+      transformWebhooks({ webhooks }).map((each) => each.webhook),
       ["evictions", "everything"],
     );
   });

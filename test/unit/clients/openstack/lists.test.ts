@@ -60,11 +60,11 @@ describe("a list", () => {
       const from = all.indexOf(query.get("marker")) + 1;
       const page = all.slice(from, from + Number(query.get("limit") ?? size));
       const next = page.length === size ? `${pathname}?limit=${size}&marker=${page.at(-1)}` : undefined;
-      const { status = 200, shown = page } = meddle?.(queries.length) ?? {};
+      const { status = 200, shown: lastProgress = page } = meddle?.(queries.length) ?? {};
       return answer(
         response,
         wrap(
-          shown.map((id) => ({ id, uuid: id, ...fields })),
+          lastProgress.map((id) => ({ id, uuid: id, ...fields })),
           next,
         ),
         status,

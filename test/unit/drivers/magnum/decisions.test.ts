@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { Activity } from "../../../../src/drivers/magnum/write-tracker.ts";
-import { showsUpgrade } from "../../../../src/drivers/magnum/upgrade-detection.ts";
+import { WriteTracker } from "../../../../src/drivers/magnum/write-tracker.ts";
+import { isUpgrading } from "../../../../src/drivers/magnum/upgrade-detection.ts";
 import { capabilitiesOf, driverOf } from "../../../../src/drivers/magnum/backend.ts";
 import { creationBody } from "../../../../src/drivers/magnum/group-mapping.ts";
-import { namesFor, objectionTo, vacantIndexes } from "../../../../src/drivers/magnum/scale-down.ts";
+import { nodesToRemove, unsafeScaleDownReason, vacantIndexes } from "../../../../src/drivers/magnum/scale-down.ts";
 import { node } from "../../../support/objects.ts";
 import { cluster, record, server, STACK_ID } from "../../clients/openstack/support.ts";
 
@@ -16,7 +16,14 @@ describe("a shrink", () => {
   const failed = { ...c, status: "failed" };
   const shrink = (rest) => {
     const { members = [a, b, c], size = 3 } = rest;
-    return objectionTo({ driver: "heat", given: { size, members }, size, members, leaving: new Set([a.id]), ...rest });
+    return unsafeScaleDownReason({
+      driver: "heat",
+      given: { size, members },
+      size,
+      members,
+      leaving: new Set([a.id]),
+      ...rest,
+    });
   };
 
   it("goes out when count, servers and names agree", () => {
@@ -46,10 +53,10 @@ describe("a shrink", () => {
   for (const [when, rest, words] of objections) it(`is held when ${when}`, () => assert.match(shrink(rest), words));
 
   it("names what each driver understands", () => {
-    assert.deepEqual(namesFor("heat", [a, failed], 1), ["id-0", "id-2", "2"]);
-    assert.deepEqual(namesFor("heat", [a, failed], 0), ["id-0", "id-2"]);
-    assert.deepEqual(namesFor("vexxhost", [a], 1), ["id-0"]);
-    assert.deepEqual([namesFor("vexxhost", [a], 0), namesFor("helm", [a], 0)], [[], []]);
+    assert.deepEqual(nodesToRemove("heat", [a, failed], 1), ["id-0", "id-2", "2"]);
+    assert.deepEqual(nodesToRemove("heat", [a, failed], 0), ["id-0", "id-2"]);
+    assert.deepEqual(nodesToRemove("vexxhost", [a], 1), ["id-0"]);
+    assert.deepEqual([nodesToRemove("vexxhost", [a], 0), nodesToRemove("helm", [a], 0)], [[], []]);
   });
 
   it("calls an index vacant only below the highest, and only if every server shows its own", () => {
@@ -109,7 +116,7 @@ describe("a Magnum driver", () => {
 
 describe("an upgrade", () => {
   const shows = (driver, updating, rest) =>
-    showsUpgrade({
+    isUpgrading({
       driver,
       cluster: cluster({ ...UPDATING, labels: { kube_tag: "v1.34.3" } }),
       records: updating.map((name) => record(name, UPDATING)),
@@ -133,10 +140,10 @@ describe("an upgrade", () => {
   });
 
   it("is ruled out by our write until a later reading shows the cluster at rest", () => {
-    const activity = new Activity();
+    const activity = new WriteTracker();
     const blue = record("blue");
     const afterRest = (at) => {
-      activity.note({ cluster: cluster(), records: [blue], at });
+      activity.recordStatuses({ cluster: cluster(), records: [blue], at });
       return [activity.explainsUpdate(at), activity.isOurs(blue)];
     };
     activity.beginWrite("blue");
@@ -152,8 +159,8 @@ describe("an upgrade", () => {
   });
 
   it("is ruled out for a while after a group was in progress", () => {
-    const activity = new Activity();
-    activity.note({ cluster: cluster(UPDATING), records: [record("blue", UPDATING)], at: 0 });
+    const activity = new WriteTracker();
+    activity.recordStatuses({ cluster: cluster(UPDATING), records: [record("blue", UPDATING)], at: 0 });
     assert.deepEqual([activity.explainsUpdate(10_000), activity.explainsUpdate(60_000)], [true, false]);
   });
 });

@@ -93,7 +93,7 @@ describe("the Magnum driver", () => {
   ]) {
     it(`says whether a rebuilt server could join again under ${driver}`, async () => {
       magnum.cluster = async () => cluster({ stack_id });
-      const { rebuildObstacle = "none" } = await observeBlue([
+      const { rebuildBlockedReason: rebuildObstacle = "none" } = await observeBlue([
         node(NAME, { serverId: "live", labels: { [label]: "blue" } }),
       ]);
       assert.match(rebuildObstacle, pattern);

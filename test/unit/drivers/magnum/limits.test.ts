@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { offering, rangeOf, sizeOf } from "../../../../src/drivers/magnum/size-limits.ts";
+import { limitsForRange, rangeOf, sizeOf } from "../../../../src/drivers/magnum/size-limits.ts";
 import { record, server } from "../../clients/openstack/support.ts";
 
 const heat = { driver: "heat", minor: 12, labels: {}, autoscaled: false };
@@ -32,18 +32,18 @@ describe("a node group's limits", () => {
   });
 
   it("are set wide enough for the present size", () => {
-    assert.deepEqual(offering(heat, blue(0, null), 2, { min: 3, max: 5 }), { min: 2, max: 5 });
+    assert.deepEqual(limitsForRange(heat, blue(0, null), 2, { min: 3, max: 5 }), { min: 2, max: 5 });
   });
 
   it("hold a group down by whatever its autoscaler heeds", () => {
-    assert.deepEqual(offering(heat, blue(1, 5), 3, undefined), { min: 0, max: null });
-    assert.deepEqual(offering(vexxhost, blue(1, 5), 3, undefined), { min: 3, max: 3 });
-    assert.deepEqual(offering(vexxhost, blue(0, 5), 0, undefined), { min: 0, max: 0 });
+    assert.deepEqual(limitsForRange(heat, blue(1, 5), 3, undefined), { min: 0, max: null });
+    assert.deepEqual(limitsForRange(vexxhost, blue(1, 5), 3, undefined), { min: 3, max: 3 });
+    assert.deepEqual(limitsForRange(vexxhost, blue(0, 5), 0, undefined), { min: 0, max: 0 });
   });
 
   it("are not sent where helm would fail on them or ignore them", () => {
-    assert.throws(() => offering(helm, blue(1, 5), 2, { min: 0, max: 5 }), /Set minSize to 1 or more/);
-    assert.throws(() => offering(labelledHelm, standard, 2, { min: 2, max: 4 }), /labels fix them at 2 and 6/);
-    assert.deepEqual(offering(labelledHelm, standard, 2, { min: 2, max: 6 }), { min: 2, max: 6 });
+    assert.throws(() => limitsForRange(helm, blue(1, 5), 2, { min: 0, max: 5 }), /Set minSize to 1 or more/);
+    assert.throws(() => limitsForRange(labelledHelm, standard, 2, { min: 2, max: 4 }), /labels fix them at 2 and 6/);
+    assert.deepEqual(limitsForRange(labelledHelm, standard, 2, { min: 2, max: 6 }), { min: 2, max: 6 });
   });
 });

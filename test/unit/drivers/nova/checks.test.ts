@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { driftOf } from "../../../../src/service/status/drift.ts";
-import { adoptionFaults, chosenIds } from "../../../../src/drivers/nova/adoption-checks.ts";
-import { assertAtHome, assertSameServers } from "../../../../src/drivers/nova/identity-checks.ts";
+import { adoptionErrors, selectedServerIds } from "../../../../src/drivers/nova/adoption-checks.ts";
+import { assertSameClusterIdentity, assertSameServers } from "../../../../src/drivers/nova/identity-checks.ts";
 import { checkServerGroup } from "../../../../src/drivers/nova/server-group-checks.ts";
-import { resolveShape } from "../../../../src/service/resolve-template.ts";
+import { resolveTemplate } from "../../../../src/service/resolve-template.ts";
 import { ConfigError } from "../../../../src/lib/errors.ts";
 import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
@@ -24,8 +24,14 @@ describe("telling a Nova pool's cluster and project from others", () => {
   const check = (pool, nodes, view) => () => assertSameServers(HOME, [pool], nodes, view);
 
   it("refuses another project, and another cluster's journal", () => {
-    assert.throws(() => assertAtHome(known, { ...HOME, project: "other" }), fault("cloud", /are in project project/));
-    assert.throws(() => assertAtHome(known, { ...HOME, cluster: "core" }), fault("kubeconfig", /the name edge/));
+    assert.throws(
+      () => assertSameClusterIdentity(known, { ...HOME, project: "other" }),
+      fault("cloud", /are in project project/),
+    );
+    assert.throws(
+      () => assertSameClusterIdentity(known, { ...HOME, cluster: "core" }),
+      fault("kubeconfig", /the name edge/),
+    );
   });
 
   it("refuses a cluster that knows none of the servers of its name", () => {
@@ -54,7 +60,7 @@ describe("adopting Nova servers", () => {
     const spec = specOf(nova, { size: 1, ...pool });
     const base = { id: "a", name: "a", status: "running", imageId: "image", flavorId: "4", metadata: {} };
     const found = new Map([["a", server ? { ...base, onVolume: false, zone: "a", ...server } : undefined]]);
-    const faults = adoptionFaults(found, { nova: spec.nova, shape: shapeFor(spec) }, { nodes, view: viewOf() });
+    const faults = adoptionErrors(found, { nova: spec.nova, template: shapeFor(spec) }, { nodes, view: viewOf() });
     return new ConfigError(faults).message;
   };
   const cases = [
@@ -74,10 +80,14 @@ describe("adopting Nova servers", () => {
   for (const [what, given, expected] of cases) it(`judges ${what}`, () => assert.match(faultsFor(given), expected));
 
   it("selects nodes of the control plane only for a control plane", () => {
-    const { nova } = specOf({ adopt: { nodeSelector: { site: "edge" } } });
-    const nodes = [nodeOn("a", { site: "edge" }), nodeOn("m", { site: "edge", ...MASTER }), nodeOn("x")];
-    assert.deepEqual(chosenIds(nova, {}, nodes), ["a"]);
-    assert.deepEqual(chosenIds(nova, { controlPlane: true }, nodes.slice(1)), ["m"]);
+    const { nova } = specOf({ adopt: { nodeSelector: { targetCluster: "edge" } } });
+    const nodes = [
+      nodeOn("a", { targetCluster: "edge" }),
+      nodeOn("m", { targetCluster: "edge", ...MASTER }),
+      nodeOn("x"),
+    ];
+    assert.deepEqual(selectedServerIds(nova, {}, nodes), ["a"]);
+    assert.deepEqual(selectedServerIds(nova, { controlPlane: true }, nodes.slice(1)), ["m"]);
   });
 });
 
@@ -130,10 +140,10 @@ describe("a Nova pool whose image has been retired", () => {
   const retired = () => Promise.reject(new ConfigError([{ path: "image", message: "is gone." }]));
   const stored = journal("workers", "image-1", { size: 3, nova: { networks: ["private"] } });
   const resolve = (spec) =>
-    resolveShape({ image: retired, flavor: retired }, { spec }, new Map([["workers", JSON.stringify(stored)]]));
+    resolveTemplate({ image: retired, flavor: retired }, { spec }, new Map([["workers", JSON.stringify(stored)]]));
 
   it("goes on while it boots nothing", async () => {
-    assert.equal((await resolve(specOf())).shape.hash, stored.settled.hash);
+    assert.equal((await resolve(specOf())).template.hash, stored.settled.hash);
   });
 
   it("cannot change its user data", () => assert.rejects(resolve(specOf({ userData: "new" })), /is gone/));

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { hasSurplus } from "../../../../src/service/status/drift.ts";
-import { apiServerFaults, rebuildFaults, tokenFaults } from "../../../../src/drivers/nova/join-checks.ts";
+import { hasSurplusServers } from "../../../../src/service/status/drift.ts";
+import { apiServerErrors, rebuildErrors, bootstrapTokenErrors } from "../../../../src/drivers/nova/join-checks.ts";
 import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
 import { Cloud, JOINING, journalFor, marks, refusal, specOf, TOKEN } from "./support.ts";
@@ -19,7 +19,7 @@ describe("a kubeadm token in user data", () => {
   ]) {
     it(claim, () => {
       const text = textOf(
-        tokenFaults(specOf({ ...JOINING, userData }).nova, { [`jws-kubeconfig-${signedBy}`]: "a..b" }),
+        bootstrapTokenErrors(specOf({ ...JOINING, userData }).nova, { [`jws-kubeconfig-${signedBy}`]: "a..b" }),
       );
       assert.match(text, pattern);
       assert.ok(!text.includes(TOKEN));
@@ -43,7 +43,7 @@ describe("a rebuild of a Nova server", () => {
       const spec = specOf(nova);
       const servers = [{ id: "one", name: "one" }];
       const rebuild = { spec, nova: spec.nova, servers, adoptedIds: [], nodes: [], ...lacking("nothing"), ...rest };
-      assert.match(textOf(rebuildFaults(rebuild)), pattern);
+      assert.match(textOf(rebuildErrors(rebuild)), pattern);
     });
   }
 
@@ -65,7 +65,7 @@ describe("a kubeconfig for a control plane", () => {
     ["192.0.2.100", NONE],
   ]) {
     it(`is ${pattern === NONE ? "accepted" : "refused"} if it leads to ${host}`, () => {
-      assert.match(textOf(apiServerFaults(`https://${host}:6443`, going)), pattern);
+      assert.match(textOf(apiServerErrors(`https://${host}:6443`, going)), pattern);
     });
   }
 });
@@ -80,7 +80,7 @@ describe("a Nova pool at rest", () => {
     it(claim, async () => {
       const cloud = new Cloud();
       for (const id of ["a", "b", "c"]) cloud.add(id);
-      const surplus = async () => hasSurplus(journalFor(specOf()), await cloud.driver().observe(nodes), nodes);
+      const surplus = async () => hasSurplusServers(journalFor(specOf()), await cloud.driver().observe(nodes), nodes);
       assert.equal(await surplus(), false);
       cloud.add("late", { metadata: marks(group) });
       assert.equal(await surplus(), expected);

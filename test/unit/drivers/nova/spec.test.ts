@@ -1,9 +1,14 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { parse } from "yaml";
-import { adoptedIn, homeOf, machineDigest, novaLabels } from "../../../../src/engine/model/nova-pool.ts";
+import {
+  adoptedServersOf,
+  novaPoolScopeOf,
+  novaTemplateHash,
+  novaLabels,
+} from "../../../../src/engine/model/nova-pool.ts";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
-import { filled } from "../../../../src/drivers/nova/user-data.ts";
+import { fillSecrets } from "../../../../src/drivers/nova/user-data.ts";
 import { fault } from "../../clients/openstack/support.ts";
 import { HOME, JOINING, shapeFor, specOf, TOKEN } from "./support.ts";
 
@@ -25,7 +30,7 @@ const hashWith = (change) => shapeFor(specOf({ ...FULL, ...change })).hash;
 describe("a Nova pool's generation", () => {
   it("has the digest and the hash that existing pools are named after", () => {
     assert.deepEqual(
-      [machineDigest(specOf().nova), machineDigest(specOf(FULL).nova), hashWith({})],
+      [novaTemplateHash(specOf().nova), novaTemplateHash(specOf(FULL).nova), hashWith({})],
       ["b1c4a88de4ea6e03", "c2cdcfb2728fd453", "af7e493c"],
     );
   });
@@ -59,8 +64,11 @@ describe("a Nova pool's generation", () => {
   it("keeps its home and what it adopted in a group's settings", () => {
     const adopted = { group: "blue", serverIds: ["a", "b"], ports: ["p"], volumes: [] };
     const settings = { labels: novaLabels(HOME, adopted) };
-    assert.deepEqual([homeOf(settings), adoptedIn(settings)], [HOME, adopted]);
-    assert.deepEqual([homeOf({ labels: {} }), adoptedIn({ labels: novaLabels(HOME) })], [undefined, undefined]);
+    assert.deepEqual([novaPoolScopeOf(settings), adoptedServersOf(settings)], [HOME, adopted]);
+    assert.deepEqual(
+      [novaPoolScopeOf({ labels: {} }), adoptedServersOf({ labels: novaLabels(HOME) })],
+      [undefined, undefined],
+    );
   });
 });
 
@@ -89,7 +97,7 @@ describe("the nova settings", () => {
   it("fill in each secret as it is, and leave other templates alone", () => {
     const secrets = { a: "$& {{ secrets.b }}", b: "two" };
     const text = "{{secrets.a}} {{ secrets.b }} {{ v1.local_hostname }}";
-    assert.equal(filled(text, secrets), "$& {{ secrets.b }} two {{ v1.local_hostname }}");
+    assert.equal(fillSecrets(text, secrets), "$& {{ secrets.b }} two {{ v1.local_hostname }}");
   });
 
   it("are right in examples/nova", () => {

@@ -4,7 +4,7 @@ import { ConnectionError, ReplyError } from "../../../../src/clients/openstack/h
 import { Neutron } from "../../../../src/clients/openstack/neutron.ts";
 import { NovaPoolDriver } from "../../../../src/drivers/nova/driver.ts";
 import { Nova } from "../../../../src/clients/openstack/nova.ts";
-import { shapeOf } from "../../../../src/engine/model/generation.ts";
+import { buildTemplate } from "../../../../src/engine/model/generation.ts";
 import { novaLabels } from "../../../../src/engine/model/nova-pool.ts";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 
@@ -22,7 +22,7 @@ export const specOf = (nova = {}, rest = {}) =>
     ...rest,
   });
 
-export const shapeFor = (spec, imageId = "image") => shapeOf(spec, imageId, LARGE);
+export const shapeFor = (spec, imageId = "image") => buildTemplate(spec, imageId, LARGE);
 
 export const journalFor = (spec, home = HOME) => ({
   pool: "workers",
@@ -79,8 +79,12 @@ export class Cloud {
 
   driver(spec = specOf(), pool = {}, patienceMs = 0) {
     const clients = { nova: this.nova, cinder: new Cinder(this.#session), neutron: new Neutron(this.#session) };
-    const driver = new NovaPoolDriver({ ...clients, signal: new AbortController().signal, patienceMs }, HOME, "Edge_1");
-    driver.enlist({ name: "workers", specs: [spec], journal: journalFor(spec), ...pool });
+    const driver = new NovaPoolDriver(
+      { ...clients, signal: new AbortController().signal, serverTimeoutMs: patienceMs },
+      HOME,
+      "Edge_1",
+    );
+    driver.registerPool({ name: "workers", specs: [spec], journal: journalFor(spec), ...pool });
     return driver;
   }
 

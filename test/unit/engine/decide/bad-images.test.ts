@@ -6,7 +6,7 @@ import {
   launch,
   NEW_IMAGE,
   OLD_IMAGE,
-  operated,
+  operatorManaged,
   roll,
   standardMix,
   statefulSet,
@@ -17,7 +17,7 @@ const pool = (workloads, image = {}, rest = {}) =>
   adopted({ pools: { workers: 3 }, workloads, images: { [NEW_IMAGE]: image }, ...rest });
 const web = deployment("web", 6, { maxUnavailable: 2 });
 const breakPod = (sim, { uid }) =>
-  sim.world.store.updatePod(uid, { ready: false, restarts: 5, trouble: "CrashLoopBackOff" });
+  sim.world.store.updatePod(uid, { ready: false, restarts: 5, notRunningReason: "CrashLoopBackOff" });
 
 /** Rolls, and returns how long after the first crash on a new node the rollback began. */
 async function assertRolledBack(sim, goal, pattern, meanwhile = async () => undefined) {
@@ -32,7 +32,7 @@ async function assertRolledBack(sim, goal, pattern, meanwhile = async () => unde
   const tookMs = sim.clock.now() - crashedAt;
   assertKind((await sim.clock.run(outcomes))[0], "rolledBack", pattern);
   await sim.clock.advance(MINUTE);
-  assert.deepEqual([sim.images()[NEW_IMAGE], sim.judge.leftovers()], [undefined, []]);
+  assert.deepEqual([sim.images()[NEW_IMAGE], sim.checker.leftovers()], [undefined, []]);
   return tookMs;
 }
 
@@ -43,7 +43,7 @@ describe("a bad image, on the model", () => {
     const sim = await adopted({ ...standardMix(), images: { [NEW_IMAGE]: { crashes: true, crashAfterMs: MINUTE } } });
     const before = serverIds(sim);
     assert.ok((await assertRolledBack(sim, sim.goal("workers"), /did not recover/)) < MINUTE);
-    assert.deepEqual([sim.judge.record().moves, serverIds(sim)], [2, before]);
+    assert.deepEqual([sim.checker.record().moves, serverIds(sim)], [2, before]);
   });
 
   it("costs a workload one pod if it fails late for that workload alone", async () => {
@@ -57,7 +57,7 @@ describe("a bad image, on the model", () => {
     const sim = await pool([web], { crashes: true, crashAfterMs: 4 * MINUTE });
     const before = serverIds(sim);
     assert.ok((await assertRolledBack(sim, sim.goal("workers"), /default\/web/, untilPhase(sim, "soaking"))) < MINUTE);
-    assert.deepEqual([serverIds(sim), sim.judge.record().short], [before, []]);
+    assert.deepEqual([serverIds(sim), sim.checker.record().short], [before, []]);
   });
 
   for (const rollout of [{}, { maxSurge: 1 }]) {
@@ -83,7 +83,7 @@ describe("a bad image, on the model", () => {
     const last = statefulSet("last", 1, { on: ["workers-blue-2"] });
     const sim = await pool([web, last], { crashes: ["last"], crashAfterMs: 10_000 });
     await assertRolledBack(sim, sim.goal("workers", { rollout: { maxSurge: 1 } }), /default\/last/);
-    assert.deepEqual([sim.world.store.nodes.has("workers-blue-2"), sim.judge.record().short], [true, []]);
+    assert.deepEqual([sim.world.store.nodes.has("workers-blue-2"), sim.checker.record().short], [true, []]);
   });
 
   for (const [flaps, crashAfterMs, recoverAfterMs] of [
@@ -93,7 +93,7 @@ describe("a bad image, on the model", () => {
     it(`is rolled back if readiness flaps ${flaps}`, async () => {
       const sim = await pool([web], { crashes: true, failsBy: "probe", crashAfterMs, recoverAfterMs });
       await assertRolledBack(sim, sim.goal("workers"), /default\/web.*lost its readiness/);
-      assert.equal(sim.judge.record().lowestReady["Deployment default/web"], 5);
+      assert.equal(sim.checker.record().lowestReady["Deployment default/web"], 5);
     });
   }
 
@@ -102,10 +102,10 @@ describe("a bad image, on the model", () => {
     await assertRolledBack(sim, sim.goal("workers"), /default\/solo/, async (observer) => {
       await untilPhase(sim, "soaking")(observer);
       sim.world.servers.images.get(NEW_IMAGE).crashes = true;
-      sim.world.controllers.revise("Deployment default/solo", { revision: "2" });
+      sim.world.controllers.updateTemplate("Deployment default/solo", { revision: "2" });
       sim.world.store.deletePod(sim.pods("solo")[0].uid);
     });
-    assert.deepEqual(sim.judge.record().short, []);
+    assert.deepEqual(sim.checker.record().short, []);
   });
 
   for (const failsBy of [undefined, "exit"]) {
@@ -159,7 +159,7 @@ describe("a bad image, on the model", () => {
   });
 
   it("is not excused by a Failed pod that an operator has left beside a healthy one", async () => {
-    const sim = await pool([web, operated("kafka", 1)], { crashes: ["kafka"] });
+    const sim = await pool([web, operatorManaged("kafka", 1)], { crashes: ["kafka"] });
     leaveFailedPod(sim, "kafka");
     await assertRolledBack(sim, sim.goal("workers"), /default\/kafka/);
   });
@@ -214,7 +214,10 @@ describe("a good image, on the model", () => {
         const app = deployment("app", 4, { dependsOn: "StatefulSet default/db" });
         const sim = await pool([statefulSet("db", 1, { startMs, volumes: 1 }), app]);
         assertKind(await roll(sim, sim.goal("workers", { rollout })), "done");
-        assert.deepEqual([sim.pods("app").some(({ restarts }) => restarts > 0), sim.judge.record().short], [true, []]);
+        assert.deepEqual(
+          [sim.pods("app").some(({ restarts }) => restarts > 0), sim.checker.record().short],
+          [true, []],
+        );
       });
     }
   }
@@ -285,7 +288,7 @@ describe("a good image, on the model", () => {
 
 describe("a limit, on the model", () => {
   it("is not reset by evicting a pod that its operator binds to the same node again", async () => {
-    const sim = await pool([operated("pinned", 1, { on: ["workers-blue-0"] })]);
+    const sim = await pool([operatorManaged("pinned", 1, { on: ["workers-blue-0"] })]);
     sim.world.store.onPod.push((pod, previous) => {
       if (!previous) sim.clock.schedule(0, () => sim.world.store.updatePod(pod.uid, { nodeName: "workers-blue-0" }));
     });
@@ -303,7 +306,8 @@ describe("a limit, on the model", () => {
     sim.world.behaviours.set("Deployment default/web", { neverReady: true });
     sim.world.store.onPod.push((pod, previous) => {
       const current = () => sim.world.store.pods.get(pod.uid);
-      if (!previous) sim.clock.linger(MINUTE, () => isOld(current()?.nodeName) || sim.world.store.deletePod(pod.uid));
+      if (!previous)
+        sim.clock.scheduleWithFullDelay(MINUTE, () => isOld(current()?.nodeName) || sim.world.store.deletePod(pod.uid));
     });
     const { outcomes } = launch(sim, [sim.goal("workers", { rollout: { onFailure: "pause" } })]);
     assertKind((await sim.clock.run(outcomes, 15 * MINUTE))[0], "stopped", /default\/web/);

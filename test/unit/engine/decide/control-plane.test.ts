@@ -1,6 +1,14 @@
 import assert from "node:assert/strict";
 import { RolloutError } from "../../../../src/lib/errors.ts";
-import { adopted, asControlPlane, deployment, launch, NEW_IMAGE, OLD_IMAGE, roll } from "../../../support/model/index.ts";
+import {
+  adopted,
+  asControlPlane,
+  deployment,
+  launch,
+  NEW_IMAGE,
+  OLD_IMAGE,
+  roll,
+} from "../../../support/model/index.ts";
 import { assertKind, assertRefused, logCalls, nodes, quick, rollCleanly, serverIds } from "../support.ts";
 
 async function cluster(rest = {}) {
@@ -19,7 +27,7 @@ function assertEtcdIsWhole({ world }, size = 3) {
   const { members } = world.etcd.read();
   assert.equal(world.etcd.lostQuorum, false);
   assert.deepEqual(
-    members.filter(({ trouble }) => trouble),
+    members.filter(({ unhealthyReason: trouble }) => trouble),
     [],
   );
   assert.deepEqual(
@@ -51,7 +59,7 @@ describe("a control plane, on the model", () => {
       });
       await rollCleanly(sim, masters(sim, config));
       assert.deepEqual([sim.images(), most], [{ [NEW_IMAGE]: 3 }, 1]);
-      assert.ok(sim.judge.record().peakServers <= 4);
+      assert.ok(sim.checker.record().peakServers <= 4);
       assertEtcdIsWhole(sim);
     });
 
@@ -149,10 +157,10 @@ describe("a control plane, on the model", () => {
     const { outcomes } = launch(sim, [masters(sim, WAYS["with no surge"])]);
     await sim.clock.until(() => sim.images()[NEW_IMAGE] === 1);
     const { name } = nodes(sim).find(({ serverId }) => sim.world.servers.all.has(serverId));
-    sim.world.store.updateNode(name, { ready: false, troubles: ["Ready=False: PLEG is not healthy"] });
+    sim.world.store.updateNode(name, { ready: false, badConditions: ["Ready=False: PLEG is not healthy"] });
     await sim.clock.advance(10_000);
     assert.equal(sim.images()[OLD_IMAGE], 2);
-    sim.world.store.updateNode(name, { ready: true, troubles: [] });
+    sim.world.store.updateNode(name, { ready: true, badConditions: [] });
     assertKind((await sim.clock.run(outcomes))[0], "done");
   });
 
@@ -161,7 +169,7 @@ describe("a control plane, on the model", () => {
     const hooks = { preDrain: [{ run: ["true"] }], nodeRestored: [{ run: ["true"] }] };
     const { outcomes } = launch(sim, [masters(sim, { rollout: { soak: "3m" }, hooks })]);
     await sim.clock.advance(150_000);
-    sim.world.etcd.read = () => ({ trouble: "it does not answer" });
+    sim.world.etcd.read = () => ({ error: "it does not answer" });
     await sim.clock.advance(3000);
     delete sim.world.etcd.read;
     assertKind((await sim.clock.run(outcomes))[0], "done");
@@ -189,7 +197,7 @@ describe("a control plane, on the model", () => {
       inPlace: { method: "hook", version: "os-2" },
       hooks: { update: [{ run: ["true"] }] },
     };
-    sim.world.hooks.script = ({ serverId }) => sim.world.servers.cutOff(serverId);
+    sim.world.hooks.script = ({ serverId }) => sim.world.servers.makeUnreachable(serverId);
     assertKind(await roll(sim, masters(sim, config)), "stopped");
     sim.world.servers.discard(sim.world.hooks.runs[0].serverId);
     sim.world.hooks.script = ({ serverId }) => sim.world.servers.restart(serverId, { reports: { osImage: "os-2" } });
@@ -199,7 +207,7 @@ describe("a control plane, on the model", () => {
 
   it("proves the successor of a node that is not Ready first, where no etcd tells what it still does", async () => {
     const sim = await adopted({ pools: { masters: 1 } });
-    sim.world.store.updateNode("masters-blue-0", { ready: false, troubles: ["Ready=False: no network plugin"] });
+    sim.world.store.updateNode("masters-blue-0", { ready: false, badConditions: ["Ready=False: no network plugin"] });
     const goal = masters(sim, { image: OLD_IMAGE }, { replace: { serverIds: serverIds(sim), mayStop: false } });
     sim.world.servers.images.set(OLD_IMAGE, { node: "neverReady" });
     await roll(sim, { ...goal, spec: { ...goal.spec, controlPlane: { externalEtcd: true } } });
@@ -217,7 +225,7 @@ describe("a control plane, on the model", () => {
     const sim = await cluster();
     await rollCleanly(sim, masters(sim, { image: OLD_IMAGE, size: 5 }));
     assertEtcdIsWhole(sim, 5);
-    sim.newJudge();
+    sim.resetChecker();
     await rollCleanly(sim, masters(sim, { image: OLD_IMAGE }));
     assertEtcdIsWhole(sim);
   });
@@ -225,7 +233,7 @@ describe("a control plane, on the model", () => {
   it("refuses to drain itself away, or to take one of two members away", async () => {
     const sim = await cluster({ pools: { masters: 2, workers: 2 } });
     await assertRefused(sim, masters(sim, WAYS["by rebuild"]), /^size: is too small/);
-    await assertRefused(sim, masters(sim, {}, { shape: undefined }), /^onDelete: cannot be drain/);
+    await assertRefused(sim, masters(sim, {}, { template: undefined }), /^onDelete: cannot be drain/);
   });
 
   it("rolls before the workers, whose kubelet may then be newer", async () => {

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
-import { nextOpening } from "../../../../src/config/schema/maintenance-window.ts";
+import { nextWindowOpening } from "../../../../src/config/schema/maintenance-window.ts";
 import { adopted, deployment, NEW_IMAGE, OLD_IMAGE, roll } from "../../../support/model/index.ts";
 import { assertKind, journalOf, logCalls, nodes, quick, rollCleanly, serverIds, shop, steered } from "../support.ts";
 
 const HOUR = 3600_000;
 const pool = (rest = {}) => adopted({ pools: { workers: 4 }, workloads: shop(), ...rest });
-const moves = (sim) => sim.judge.record().moves;
+const moves = (sim) => sim.checker.record().moves;
 
 describe("steering, on the model", () => {
   it("moves nothing and runs no clock during a pause", async () => {
@@ -21,7 +21,7 @@ describe("steering, on the model", () => {
     assert.deepEqual([moves(sim), serverIds(sim), latest().phase], [...before, "paused"]);
     order("resume");
     assertKind(await sim.clock.run(outcome), "done");
-    assert.deepEqual([sim.judge.violations(goal), sim.judge.record().movesPerPod], [[], 1]);
+    assert.deepEqual([sim.checker.violations(goal), sim.checker.record().movesPerPod], [[], 1]);
   });
 
   it("rolls back on abort, even from a pause, and ignores an order for another operation", async () => {
@@ -35,7 +35,7 @@ describe("steering, on the model", () => {
     order("abort");
     assertKind(await sim.clock.run(outcome), "rolledBack", /aborted by ops/);
     assert.deepEqual(
-      [sim.images(), sim.judge.violations(), journalOf(sim).failures],
+      [sim.images(), sim.checker.violations(), journalOf(sim).failures],
       [{ [OLD_IMAGE]: 4 }, [], undefined],
     );
   });
@@ -52,7 +52,7 @@ describe("steering, on the model", () => {
     assert.match(latest().waitingFor[0], /^approval/);
     order("resume");
     assertKind(await sim.clock.run(outcome), "done");
-    assert.deepEqual([sim.judge.violations(goal), sim.judge.record().movesPerPod], [[], 1]);
+    assert.deepEqual([sim.checker.violations(goal), sim.checker.record().movesPerPod], [[], 1]);
   });
 
   it("asks for approval even where there is no pod to move", async () => {
@@ -112,13 +112,13 @@ describe("steering, on the model", () => {
   it("drains servers for somebody else to delete, and leaves them cordoned", async () => {
     const sim = await pool({ pools: { workers: 3, other: 3 } });
     const writes = logCalls(sim);
-    assertKind(await roll(sim, sim.goal("workers", {}, { shape: undefined, drainOnly: true })), "done");
+    assertKind(await roll(sim, sim.goal("workers", {}, { template: undefined, drainOnly: true })), "done");
     assert.deepEqual(
       writes.filter(({ kind }) => kind.startsWith("driver.")),
       [],
     );
     assert.ok(sim.pods().every(({ nodeName, owner }) => owner.kind === "DaemonSet" || nodeName.startsWith("other")));
-    assert.deepEqual([nodes(sim).filter(({ cordoned }) => cordoned).length, sim.judge.harm()], [3, []]);
+    assert.deepEqual([nodes(sim).filter(({ cordoned }) => cordoned).length, sim.checker.safetyViolations()], [3, []]);
   });
 });
 
@@ -134,7 +134,7 @@ describe("maintenance windows", () => {
     ["follows the clocks back", "2026-10-25T12:00:00Z", "2026-10-25T21:00:00Z"],
   ];
   for (const [behaviour, now, opening] of cases) {
-    it(behaviour, () => assert.equal(nextOpening(windowsOf(nightly), Date.parse(now)), Date.parse(opening)));
+    it(behaviour, () => assert.equal(nextWindowOpening(windowsOf(nightly), Date.parse(now)), Date.parse(opening)));
   }
 
   it("names a bad schedule and a bad zone together", () => {

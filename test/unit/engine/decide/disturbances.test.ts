@@ -10,7 +10,7 @@ import {
   OLD_IMAGE,
   roll,
   statefulSet,
-  WHOLE_ONLY,
+  NO_REMOVE_BY_NAME,
 } from "../../../support/model/index.ts";
 import { assertKind, assertRefused, logCalls, nodes, quick, rollCleanly, serverIds, shop } from "../support.ts";
 
@@ -151,16 +151,16 @@ describe("a cluster that lives on during a rollout", () => {
     sim.world.servers.stop(waitingNodes(sim)[0].name);
     await sim.clock.advance(1000);
     await ends("done");
-    assert.deepEqual(sim.judge.harm(), []);
+    assert.deepEqual(sim.checker.safetyViolations(), []);
   });
 
   it("drains nothing for a brief silence of old nodes", async () => {
     const { sim, ends } = await soaking({ maxSurge: 1, soak: "10m" });
     const evictions = logCalls(sim, "cluster.evict");
     const silent = waitingNodes(sim);
-    for (const { name } of silent) sim.world.servers.cutOff(name);
+    for (const { name } of silent) sim.world.servers.makeUnreachable(name);
     await sim.clock.advance(MINUTE);
-    for (const { name } of silent) sim.world.servers.revive(name);
+    for (const { name } of silent) sim.world.servers.recover(name);
     assert.deepEqual(evictions, []);
     await ends("done");
   });
@@ -181,7 +181,7 @@ describe("a cluster that lives on during a rollout", () => {
 describe("a change of mind after a kill", () => {
   for (const [title, cloud] of [
     ["removes servers by name", {}],
-    ["cannot", WHOLE_ONLY],
+    ["cannot", NO_REMOVE_BY_NAME],
   ]) {
     it(`evicts nothing more until a third image is proven, where the driver ${title}`, async () => {
       const { sim, kill } = await soaking({}, { cloud, images: { [THIRD_IMAGE]: { bootMs: 10 * MINUTE } } });
@@ -193,12 +193,12 @@ describe("a change of mind after a kill", () => {
   }
 
   it("goes back from a growth where the driver cannot remove servers by name", async () => {
-    const sim = await pool({ cloud: WHOLE_ONLY });
+    const sim = await pool({ cloud: NO_REMOVE_BY_NAME });
     const { kill } = launch(sim, [sim.adoption("workers", { size: 6 })]);
     await sim.clock.until(() => sim.world.servers.all.size > 4);
     kill();
     assertKind(await roll(sim, sim.adoption("workers")), "done");
-    assert.deepEqual([sim.images(), sim.judge.violations()], [{ [OLD_IMAGE]: 4 }, []]);
+    assert.deepEqual([sim.images(), sim.checker.violations()], [{ [OLD_IMAGE]: 4 }, []]);
   });
 
   it("cordons a node again that was uncordoned after its removal was journalled", async () => {
@@ -217,11 +217,11 @@ describe("a change of mind after a kill", () => {
     await sim.clock.until(() => sim.pods("one").length > 1);
     kill();
     assertKind(await roll(sim, goalOf("general", quick({}, { size: 4, renamedFrom: "workers" }))), "done");
-    assert.deepEqual(sim.judge.leftovers(), []);
+    assert.deepEqual(sim.checker.leftovers(), []);
   });
 
   it("refuses a pool that could never fit the quota, alone or beside another", async () => {
-    const sim = await pool({ pools: { a: 2, b: 4 }, quota: { instances: 3 }, cloud: WHOLE_ONLY });
+    const sim = await pool({ pools: { a: 2, b: 4 }, quota: { instances: 3 }, cloud: NO_REMOVE_BY_NAME });
     await assertRefused(sim, sim.goal("b"), /quota has no room for 4/);
     const outcomes = await sim.clock.run(launch(sim, [sim.goal("a", quick()), sim.goal("b", quick())]).outcomes);
     assert.deepEqual(
@@ -238,7 +238,10 @@ describe("the replacement of a node", () => {
     const sim = await pool({ workloads: [db, client] });
     const replace = { serverIds: [sim.world.store.nodes.get("workers-blue-0").serverId], mayStop: false };
     assertKind(await roll(sim, sim.goal("workers", quick({}, { image: OLD_IMAGE }), { replace })), "done");
-    assert.deepEqual([sim.judge.record().lowestReady["Deployment default/client"], sim.judge.record().short], [0, []]);
+    assert.deepEqual(
+      [sim.checker.record().lowestReady["Deployment default/client"], sim.checker.record().short],
+      [0, []],
+    );
   });
 
   it("is not done while pods that still read Ready are on a server that somebody has deleted", async () => {
@@ -247,10 +250,10 @@ describe("the replacement of a node", () => {
     const sim = await pool({ workloads: [web, api], cloud: { knowsVacancies: true } });
     const replace = { serverIds: [sim.world.store.nodes.get("workers-blue-0").serverId], mayStop: false };
     const { outcomes } = launch(sim, [sim.goal("workers", quick({}, { image: OLD_IMAGE }), { replace })]);
-    await sim.clock.until(() => sim.judge.record().moves > 0);
+    await sim.clock.until(() => sim.checker.record().moves > 0);
     sim.world.servers.discard("workers-blue-1");
     assertKind((await sim.clock.run(outcomes))[0], "done");
-    assert.deepEqual(sim.judge.record().short, []);
+    assert.deepEqual(sim.checker.record().short, []);
   });
 
   it("is done only once the pods of a server that was switched off meanwhile have started elsewhere", async () => {
@@ -258,6 +261,6 @@ describe("the replacement of a node", () => {
     const replace = { serverIds: [sim.world.store.nodes.get("workers-blue-0").serverId], mayStop: false };
     sim.clock.after(5000, () => sim.world.servers.stop("workers-blue-0"));
     assertKind(await roll(sim, sim.goal("workers", quick({}, { image: OLD_IMAGE }), { replace })), "done");
-    assert.deepEqual([sim.judge.record().moves, sim.judge.record().short], [0, []]);
+    assert.deepEqual([sim.checker.record().moves, sim.checker.record().short], [0, []]);
   });
 });

@@ -18,7 +18,7 @@ import { assertKind, assertRefused, logCalls, newServers, nodes, quick, rollClea
 
 const pool = (workloads, rest = {}) => adopted({ pools: { workers: 4 }, workloads, ...rest });
 const blue = (...indexes) => indexes.map((index) => `workers-blue-${index}`);
-const lowest = (sim, id) => sim.judge.record().lowestReady[id];
+const lowest = (sim, id) => sim.checker.record().lowestReady[id];
 const names = (calls) => calls.map(({ subject }) => subject.replace("default/", ""));
 
 describe("draining, on the model", () => {
@@ -33,7 +33,7 @@ describe("draining, on the model", () => {
     );
     assert.match(names(rounds[0]).join(), /^api-/);
     assert.ok(names(rounds[1]).includes("queue-4"));
-    assert.equal(sim.judge.record().movesPerPod, 1);
+    assert.equal(sim.checker.record().movesPerPod, 1);
   });
 
   it("moves a StatefulSet from its highest ordinal down", async () => {
@@ -106,7 +106,7 @@ describe("draining, on the model", () => {
       assert.equal(sim.images()[OLD_IMAGE], 1);
       assert.match(observer.reports.at(-1).waitingFor[0], /default\/batch-0 on node workers-blue-0 to finish/);
       assertKind((await sim.clock.run(outcomes))[0], "done");
-      assert.deepEqual(sim.judge.violations(goal), []);
+      assert.deepEqual(sim.checker.violations(goal), []);
     });
   }
 
@@ -123,7 +123,7 @@ describe("draining, on the model", () => {
 
   it("follows drain rules", async () => {
     const sim = await pool(["late", "early", "agent"].map((name) => deployment(name, 1, { on: blue(0) })));
-    sim.judge.excuses = ({ labels }) => labels.app === "agent";
+    sim.checker.isExempt = ({ labels }) => labels.app === "agent";
     const evictions = logCalls(sim, "cluster.evict");
     const drainRules = [
       { labels: { app: "late" }, order: 5 },
@@ -151,7 +151,7 @@ describe("draining, on the model", () => {
       "stopped",
       /no progress for 1h.*default\/guarded-0.*says no/,
     );
-    assert.deepEqual([sim.images()[OLD_IMAGE], sim.judge.harm()], [1, []]);
+    assert.deepEqual([sim.images()[OLD_IMAGE], sim.checker.safetyViolations()], [1, []]);
     await rollCleanly(sim, sim.goal("workers", quick({ onDrainTimeout: "force" })));
   });
 
@@ -168,7 +168,7 @@ describe("draining, on the model", () => {
         ),
       );
     }
-    assert.deepEqual([new Set(kinds), sim.judge.violations(goal)], [new Set(["stopped", "done"]), []]);
+    assert.deepEqual([new Set(kinds), sim.checker.violations(goal)], [new Set(["stopped", "done"]), []]);
   });
 
   it("soaks the first wave only", async () => {
@@ -195,7 +195,7 @@ describe("draining, on the model", () => {
   it("with no surge, proves the first new node before it touches a second", async () => {
     const sim = await pool(shop(), { images: { [NEW_IMAGE]: { node: "neverReady" } } });
     assertKind(await roll(sim, sim.goal("workers", quick({ maxSurge: 0, maxUnavailable: 3 }))), "rolledBack");
-    assert.equal(sim.judge.record().lowestReadyNodes.workers, 3);
+    assert.equal(sim.checker.record().lowestReadyNodes.workers, 3);
   });
 
   it("with no surge, moves pods that need a node each", async () => {
@@ -208,14 +208,14 @@ describe("draining, on the model", () => {
     const workloads = ["a", "b"].map((name) => deployment(name, 2, { cpu: 1800, maxUnavailable: 1, on: blue(0, 1) }));
     const sim = await pool(workloads, { pools: { workers: 2 } });
     await rollCleanly(sim, sim.goal("workers", quick({ maxSurge: 1 })));
-    assert.equal(sim.judge.record().moves, 4);
+    assert.equal(sim.checker.record().moves, 4);
   });
 
   it("opens an old node to somebody else's pod that fits nowhere else", async () => {
     const sim = await pool([deployment("slow", 8, { maxUnavailable: 1, startMs: 300_000 })]);
     const goal = sim.goal("workers", quick({ maxSurge: 1 }));
     const { outcomes } = launch(sim, [goal]);
-    await sim.clock.until(() => sim.judge.record().moves > 0);
+    await sim.clock.until(() => sim.checker.record().moves > 0);
     await sim.clock.advance(1000);
     sim.deploy(deployment("newcomer", 3, { cpu: 3000 }));
     await sim.clock.advance(15_000);
@@ -230,26 +230,29 @@ describe("draining, on the model", () => {
     });
     sim.world.cloud.traits.zones = ["a", "b"];
     assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /no place to land .*zone of volume/);
-    assert.deepEqual([sim.judge.record().short, sim.judge.harm()], [[], []]);
+    assert.deepEqual([sim.checker.record().short, sim.checker.safetyViolations()], [[], []]);
   });
 
   it("waits for volumes to detach", async () => {
     const sim = await pool([daemonSet("network"), statefulSet("db", 1, { volumes: 10, detachMs: 200_000 })]);
     await rollCleanly(sim, sim.goal("workers", quick()));
-    assert.ok(sim.judge.record().seconds > 200);
+    assert.ok(sim.checker.record().seconds > 200);
   });
 
   it("releases the pods of a server that is off, and never forces one that is only cut off", async () => {
     for (const [fault, kind] of [
       ["stop", "done"],
-      ["cutOff", "stopped"],
+      ["makeUnreachable", "stopped"],
     ]) {
       const sim = await pool([statefulSet("one", 1, { minAvailable: 1, on: blue(0) }), deployment("web", 4)]);
       sim.world.servers[fault]("workers-blue-0");
       await sim.clock.advance(60_000);
-      sim.newJudge();
+      sim.resetChecker();
       assertKind(await roll(sim, sim.goal("workers", quick())), kind);
-      assert.deepEqual([sim.images()[OLD_IMAGE], sim.judge.harm()], [kind === "done" ? undefined : 1, []]);
+      assert.deepEqual(
+        [sim.images()[OLD_IMAGE], sim.checker.safetyViolations()],
+        [kind === "done" ? undefined : 1, []],
+      );
     }
   });
 
@@ -274,7 +277,7 @@ describe("several pools, on the model", () => {
   const together = async (sim, goals) => {
     const outcomes = await sim.clock.run(launch(sim, goals).outcomes);
     await sim.clock.advance(60_000);
-    assert.deepEqual(sim.judge.violations(...goals), []);
+    assert.deepEqual(sim.checker.violations(...goals), []);
     return outcomes.map(({ kind }) => kind);
   };
 
@@ -288,7 +291,7 @@ describe("several pools, on the model", () => {
         ),
         ["done", "done", "done"],
       );
-      assert.equal(sim.judge.record().movesPerPod, 1);
+      assert.equal(sim.checker.record().movesPerPod, 1);
     });
   }
 
@@ -304,6 +307,6 @@ describe("several pools, on the model", () => {
     const sim = await adopted({ pools: { a: 3, b: 3 }, workloads: shop() });
     await rollCleanly(sim, sim.goal("a", quick({ maxSurge: 1 }), { avoid: ["b"] }));
     await rollCleanly(sim, sim.goal("b", quick()));
-    assert.equal(sim.judge.record().movesPerPod, 1);
+    assert.equal(sim.checker.record().movesPerPod, 1);
   });
 });

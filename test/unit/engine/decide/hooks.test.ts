@@ -75,7 +75,7 @@ describe("hooks, on the model", () => {
         kind,
         /preDrain hook failed: exit 1/,
       );
-      assert.deepEqual([sim.judge.record().moves, nodes(sim).filter(({ cordoned }) => cordoned)], [0, []]);
+      assert.deepEqual([sim.checker.record().moves, nodes(sim).filter(({ cordoned }) => cordoned)], [0, []]);
       assert.deepEqual(
         runsOf(sim, "nodeRestored").map(({ node }) => node),
         runsOf(sim, "preDrain").map(({ node }) => node),
@@ -95,7 +95,7 @@ describe("hooks, on the model", () => {
       const sim = await pool();
       failing(sim, event);
       assertKind(await roll(sim, sim.goal("workers", quick({}, hooks()))), "rolledBack", new RegExp(event));
-      assert.partialDeepStrictEqual(sim.judge.record(), { moves: 0, peakServers, leftovers: [] });
+      assert.partialDeepStrictEqual(sim.checker.record(), { moves: 0, peakServers, leftovers: [] });
       assert.deepEqual(groupSizes(sim), { "workers-blue": 3 });
     }
   });

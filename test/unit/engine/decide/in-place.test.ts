@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { namesVersion } from "../../../../src/engine/model/in-place.ts";
+import { containsVersion } from "../../../../src/engine/model/in-place.ts";
 import {
   adopted,
   deployment,
@@ -8,7 +8,7 @@ import {
   OLD_IMAGE,
   roll,
   statefulSet,
-  WHOLE_ONLY,
+  NO_REMOVE_BY_NAME,
 } from "../../../support/model/index.ts";
 import {
   assertKind,
@@ -42,7 +42,7 @@ const systems = (sim) =>
 
 describe("updates in place, on the model", () => {
   it("rebuilds one drained server at a time, with no quota to spare and any driver", async () => {
-    const sim = await pool({ quota: { instances: 0 }, cloud: WHOLE_ONLY });
+    const sim = await pool({ quota: { instances: 0 }, cloud: NO_REMOVE_BY_NAME });
     const before = serverIds(sim);
     const rebuilds = logCalls(sim, "driver.rebuildServer");
     await rollCleanly(sim, rebuilding(sim));
@@ -98,7 +98,7 @@ describe("updates in place, on the model", () => {
       const rebuilds = logCalls(sim, "driver.rebuildServer");
       const goal = rebuilding(sim);
       assertKind(await roll(sim, goal), "rolledBack");
-      assert.deepEqual([sim.images(), sim.judge.violations(goal)], [{ [OLD_IMAGE]: 3 }, []]);
+      assert.deepEqual([sim.images(), sim.checker.violations(goal)], [{ [OLD_IMAGE]: 3 }, []]);
       assert.equal(new Set(rebuilds.map(({ subject }) => subject)).size, 1);
     });
   }
@@ -126,7 +126,7 @@ describe("updates in place, on the model", () => {
   it("updates a server that was added later, as it boots the old image", async () => {
     const sim = await pool();
     await rollCleanly(sim, rebuilding(sim));
-    sim.newJudge();
+    sim.resetChecker();
     await rollCleanly(sim, rebuilding(sim, {}, { size: 4 }));
     assert.deepEqual([sim.images(), groupSizes(sim)], [{ [NEW_IMAGE]: 4 }, { "workers-blue": 4 }]);
   });
@@ -141,7 +141,7 @@ describe("updates in place, on the model", () => {
   it("never takes rebuilt servers for those of their group's image", async () => {
     const sim = await pool();
     await rollCleanly(sim, rebuilding(sim));
-    sim.newJudge();
+    sim.resetChecker();
     await rollCleanly(sim, sim.adoption("workers", quick()));
     assert.deepEqual(sim.images(), { [OLD_IMAGE]: 3 });
   });
@@ -150,7 +150,7 @@ describe("updates in place, on the model", () => {
     const workloads = [statefulSet("db", 3, { maxUnavailable: 1, volumes: 1 }), statefulSet("only", 1, { volumes: 1 })];
     const sim = await pool({ workloads, cloud: { zones: ["a", "b", "c"] } });
     await rollCleanly(sim, rebuilding(sim));
-    assert.deepEqual([sim.images(), sim.judge.record().short], [{ [NEW_IMAGE]: 3 }, []]);
+    assert.deepEqual([sim.images(), sim.checker.record().short], [{ [NEW_IMAGE]: 3 }, []]);
   });
 
   it("refuses what a server cannot change, and a node that is down", async () => {
@@ -174,6 +174,7 @@ describe("namesVersion", () => {
     ["Linux 9.1.2", "9.1", false],
     ["Linux 9x1", "9.1", false],
   ]) {
-    it(`is ${expected} for ${version} in ${reported}`, () => assert.equal(namesVersion(reported, version), expected));
+    it(`is ${expected} for ${version} in ${reported}`, () =>
+      assert.equal(containsVersion(reported, version), expected));
   }
 });

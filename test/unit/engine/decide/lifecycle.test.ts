@@ -7,7 +7,7 @@ import {
   OLD_IMAGE,
   roll,
   scenario,
-  WHOLE_ONLY,
+  NO_REMOVE_BY_NAME,
 } from "../../../support/model/index.ts";
 import {
   assertKind,
@@ -22,14 +22,14 @@ import {
 } from "../support.ts";
 
 const pool = (rest = {}) => adopted({ pools: { workers: 4 }, workloads: shop(), ...rest });
-const gone = { shape: undefined };
+const gone = { template: undefined };
 
 describe("a pool's life, on the model", () => {
   it("adopts a group, moves nothing, and labels its nodes", async () => {
     const sim = scenario({ pools: { workers: 3 }, workloads: shop() });
     const before = serverIds(sim);
     const outcome = await rollCleanly(sim, sim.adoption("workers"));
-    assert.deepEqual([serverIds(sim), sim.judge.record().moves, outcome.journal.last], [before, 0, undefined]);
+    assert.deepEqual([serverIds(sim), sim.checker.record().moves, outcome.journal.last], [before, 0, undefined]);
     assert.deepEqual(
       nodes(sim).map(({ labels }) => labels["node-rollout/pool"]),
       ["workers", "workers", "workers"],
@@ -89,7 +89,7 @@ describe("a pool's life, on the model", () => {
   it("keeps the last emptied generation, reuses it on the way back, and prunes older ones", async () => {
     const sim = await pool();
     const to = async (image) => {
-      sim.newJudge();
+      sim.resetChecker();
       return (await rollCleanly(sim, sim.goal("workers", quick({}, { image })))).journal.settled.group;
     };
     const second = await to(NEW_IMAGE);
@@ -102,7 +102,7 @@ describe("a pool's life, on the model", () => {
   it("never deletes a default group", async () => {
     const sim = await pool({ pools: { workers: { size: 4, can: { delete: false } } } });
     for (const image of [NEW_IMAGE, "image-third"]) {
-      sim.newJudge();
+      sim.resetChecker();
       await rollCleanly(sim, sim.goal("workers", quick({}, { image })));
     }
     assert.deepEqual(Object.values(groupSizes(sim)), [0, 0, 4]);
@@ -111,10 +111,10 @@ describe("a pool's life, on the model", () => {
   it("finishes with a warning when a deleted group lingers", async () => {
     const sim = await pool({ cloud: { deletionsLinger: true } });
     await rollCleanly(sim, sim.goal("workers", quick()));
-    sim.newJudge();
+    sim.resetChecker();
     const { notices } = await rollCleanly(sim, sim.goal("workers", quick({}, { image: "image-third" })));
     assert.match(notices.join("\n"), /workers-blue is empty, but not yet deleted/);
-    sim.newJudge();
+    sim.resetChecker();
     const back = await rollCleanly(sim, sim.goal("workers", quick({}, { image: OLD_IMAGE })));
     assert.notEqual(back.journal.settled.group, "workers-blue");
   });
@@ -122,23 +122,23 @@ describe("a pool's life, on the model", () => {
   it("grows and shrinks within one generation", async () => {
     const sim = await pool();
     await rollCleanly(sim, sim.adoption("workers", { size: 6 }));
-    assert.equal(sim.judge.record().moves, 0);
-    sim.newJudge();
+    assert.equal(sim.checker.record().moves, 0);
+    sim.resetChecker();
     await rollCleanly(sim, sim.adoption("workers", { size: 3 }));
     assert.deepEqual(groupSizes(sim), { "workers-blue": 3 });
-    assert.ok(sim.judge.record().moves <= 3, "it picks the empty nodes first");
+    assert.ok(sim.checker.record().moves <= 3, "it picks the empty nodes first");
   });
 
   it("shrinks as a new generation where the driver cannot pick servers", async () => {
-    const sim = await pool({ cloud: WHOLE_ONLY });
+    const sim = await pool({ cloud: NO_REMOVE_BY_NAME });
     const goal = sim.adoption("workers", { size: 3 });
     assertKind(await roll(sim, goal), "done");
     assert.deepEqual(Object.values(groupSizes(sim)), [0, 3]);
-    assert.deepEqual(sim.judge.violations(), []);
+    assert.deepEqual(sim.checker.violations(), []);
   });
 
   it("refuses a small surge where the driver cannot pick servers", async () => {
-    const sim = await pool({ cloud: WHOLE_ONLY });
+    const sim = await pool({ cloud: NO_REMOVE_BY_NAME });
     await assertRefused(sim, sim.goal("workers", quick({ maxSurge: 1 })), /rollout.maxSurge: is too low.*as a whole/);
   });
 
@@ -150,7 +150,7 @@ describe("a pool's life, on the model", () => {
     assert.ok(nodes(sim).every((node) => node.labels.tier === "a" && node.taints.length === 1));
     await rollCleanly(sim, sim.adoption("workers"));
     assert.ok(nodes(sim).every((node) => !("tier" in node.labels) && node.taints.length === 0));
-    assert.deepEqual([sim.world.store.nodes.get("workers-blue-0").labels.theirs, sim.judge.record().moves], ["1", 0]);
+    assert.deepEqual([sim.world.store.nodes.get("workers-blue-0").labels.theirs, sim.checker.record().moves], ["1", 0]);
   });
 
   it("refuses a NoExecute taint that would delete running pods", async () => {
@@ -230,6 +230,6 @@ describe("a pool's life, on the model", () => {
     const sim = await pool({ workloads: [deployment("web", 4)] });
     const outcome = await roll(sim, sim.goal("workers", quick({ waitForResources: ["nvidia.com/gpu"] })));
     assertKind(outcome, "rolledBack", /no allocatable nvidia.com\/gpu/);
-    assert.equal(sim.judge.record().moves, 0);
+    assert.equal(sim.checker.record().moves, 0);
   });
 });

@@ -101,7 +101,7 @@ describe("local data, on the model", () => {
     const { serverId } = sim.world.store.nodes.get(FIRST);
     sim.world.servers.stop(FIRST);
     const replace = { serverIds: [serverId], mayStop: true };
-    for (const rest of [{ shape: undefined }, { shape: undefined, drainOnly: true }, { replace }]) {
+    for (const rest of [{ template: undefined }, { template: undefined, drainOnly: true }, { replace }]) {
       await assertRefused(sim, sim.goal("workers", { image: OLD_IMAGE }, rest), /alone holds claim default\/idle/);
     }
   });
@@ -200,7 +200,7 @@ describe("local data, on the model", () => {
         "stopped",
         /The rollback then stopped.*alone holds claim default\/late/,
       );
-      assert.deepEqual([sim.images(), sim.judge.record().short], [{ [OLD_IMAGE]: 3, [NEW_IMAGE]: 1 }, []]);
+      assert.deepEqual([sim.images(), sim.checker.record().short], [{ [OLD_IMAGE]: 3, [NEW_IMAGE]: 1 }, []]);
     });
   });
 

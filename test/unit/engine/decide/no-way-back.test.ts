@@ -1,11 +1,19 @@
 /** Steps that cannot be undone are refused, or named before they are taken. */
 import assert from "node:assert/strict";
-import { adopted, asControlPlane, deployment, launch, NEW_IMAGE, OLD_IMAGE, roll } from "../../../support/model/index.ts";
+import {
+  adopted,
+  asControlPlane,
+  deployment,
+  launch,
+  NEW_IMAGE,
+  OLD_IMAGE,
+  roll,
+} from "../../../support/model/index.ts";
 import { planOf } from "../forecast/support.ts";
 import { assertKind, assertRefused, groupSizes, nodes, quick, rollCleanly } from "../support.ts";
 
 describe("a pool whose old image no longer boots", () => {
-  const RETIRED = { cannotBootSettled: "the cloud no longer boots image image-old" };
+  const RETIRED = { rollbackBlockedReason: "the cloud no longer boots image image-old" };
   const workloads = [deployment("web", 6, { maxUnavailable: 2 })];
 
   it("is told in its plan that there is no way back", async () => {
@@ -111,7 +119,7 @@ describe("a control plane's quorum", () => {
 
   it("refuses to force a part of the control plane out, and drains it member by member", async () => {
     const sim = await cluster({ masters: 2, rest: 1 });
-    const deleted = (onDelete) => masters(sim, { onDelete }, { shape: undefined });
+    const deleted = (onDelete) => masters(sim, { onDelete }, { template: undefined });
     await assertRefused(sim, deleted("force"), /^onDelete: cannot be force while node rest-blue-0 stays/);
     assertKind(await roll(sim, deleted("drain")), "done");
     const { members, lostQuorum } = sim.world.etcd;
@@ -120,7 +128,7 @@ describe("a control plane's quorum", () => {
 
   it("lets the whole control plane be forced out", async () => {
     const sim = await cluster({ masters: 2, rest: 1 });
-    const goals = ["masters", "rest"].map((pool) => masters(sim, { onDelete: "force" }, { shape: undefined }, pool));
+    const goals = ["masters", "rest"].map((pool) => masters(sim, { onDelete: "force" }, { template: undefined }, pool));
     for (const outcome of await sim.clock.run(launch(sim, goals).outcomes)) assertKind(outcome, "done");
     assert.equal(sim.world.servers.all.size, 0);
   });

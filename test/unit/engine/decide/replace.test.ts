@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { adopted, OLD_IMAGE, roll, WHOLE_ONLY } from "../../../support/model/index.ts";
+import { adopted, OLD_IMAGE, roll, NO_REMOVE_BY_NAME } from "../../../support/model/index.ts";
 import {
   assertKind,
   assertRefused,
@@ -28,7 +28,7 @@ describe("replacing a node, on the model", () => {
     await rollCleanly(sim, replacing(sim, [idOf(sim, 1)]));
     assert.deepEqual(names(sim), SWAPPED);
     assert.deepEqual(groupSizes(sim), { "workers-blue": 3 });
-    assert.partialDeepStrictEqual(sim.judge.record(), {
+    assert.partialDeepStrictEqual(sim.checker.record(), {
       peakServers: 4,
       lowestReadyNodes: { workers: 3 },
       movesPerPod: 1,
@@ -39,7 +39,7 @@ describe("replacing a node, on the model", () => {
     const sim = await pool();
     await rollCleanly(sim, replacing(sim, [idOf(sim, 1)], { rollout: { maxSurge: 0, maxUnavailable: 1 } }));
     assert.deepEqual(names(sim), SWAPPED);
-    assert.equal(sim.judge.record().peakServers, 3);
+    assert.equal(sim.checker.record().peakServers, 3);
   });
 
   it("swaps several within a surge of one", async () => {
@@ -60,11 +60,11 @@ describe("replacing a node, on the model", () => {
   it("stops a server that is cut off, but only with consent", async () => {
     const sim = await pool();
     const id = idOf(sim, 1);
-    sim.world.servers.cutOff(id);
+    sim.world.servers.makeUnreachable(id);
     await sim.clock.advance(60_000);
     await assertRefused(sim, replacing(sim, [id]), /workers-blue-1 is cut off.*--yes/);
     const stops = logCalls(sim, "driver.stopServer");
-    sim.judge.excuses = ({ nodeName }) => nodeName === "workers-blue-1";
+    sim.checker.isExempt = ({ nodeName }) => nodeName === "workers-blue-1";
     await rollCleanly(sim, replacing(sim, [id], { mayStop: true }));
     assert.deepEqual(
       stops.map(({ subject }) => subject),
@@ -86,7 +86,7 @@ describe("replacing a node, on the model", () => {
     sim.world.servers.images.set(OLD_IMAGE, { node: "neverReady" });
     assertKind(await roll(sim, replacing(sim, [idOf(sim, 1)])), "rolledBack", /was not proven/);
     assert.deepEqual(serverIds(sim), before);
-    assert.equal(sim.judge.record().moves, 0);
+    assert.equal(sim.checker.record().moves, 0);
   });
 
   it("gives up a server that never joined, once the run that stopped for it is resumed", async () => {
@@ -102,7 +102,7 @@ describe("replacing a node, on the model", () => {
   it("refuses another pool's server, a driver that picks its own victims, and a pool that has moved on", async () => {
     const two = await pool({ pools: { workers: 3, other: 1 } });
     await assertRefused(two, replacing(two, [two.world.store.nodes.get("other-blue-0").serverId]), /does not belong/);
-    const whole = await pool({ cloud: WHOLE_ONLY });
+    const whole = await pool({ cloud: NO_REMOVE_BY_NAME });
     await assertRefused(whole, replacing(whole, [idOf(whole, 1)]), /cannot swap one server/);
     const sim = await pool();
     const stale = replacing(sim, [idOf(sim, 1)]);

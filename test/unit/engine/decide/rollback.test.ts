@@ -1,7 +1,17 @@
 import assert from "node:assert/strict";
 import { RolloutError } from "../../../../src/lib/errors.ts";
 import { adopted, deployment, goalOf, launch, NEW_IMAGE, OLD_IMAGE, roll } from "../../../support/model/index.ts";
-import { assertKind, groupSizes, logCalls, newServers, nodes, quick, rollCleanly, serverIds, shop } from "../support.ts";
+import {
+  assertKind,
+  groupSizes,
+  logCalls,
+  newServers,
+  nodes,
+  quick,
+  rollCleanly,
+  serverIds,
+  shop,
+} from "../support.ts";
 
 const pool = (image, rest = {}) =>
   adopted({ pools: { workers: 4 }, workloads: shop(), images: { [NEW_IMAGE]: image }, ...rest });
@@ -10,7 +20,7 @@ async function assertRolledBack(sim, goal, pattern) {
   const outcome = await roll(sim, goal);
   assertKind(outcome, "rolledBack", pattern);
   await sim.clock.advance(60_000);
-  assert.deepEqual([sim.judge.violations(goal), sim.judge.record().short], [[], []]);
+  assert.deepEqual([sim.checker.violations(goal), sim.checker.record().short], [[], []]);
   assert.deepEqual(groupSizes(sim), { "workers-blue": 4 });
   assert.doesNotMatch(outcome.notices.join(), /still short/);
   return outcome;
@@ -28,8 +38,8 @@ describe("failures, on the model", () => {
       const sim = await pool(image);
       const before = serverIds(sim);
       const outcome = await assertRolledBack(sim, sim.goal("workers"), pattern);
-      assert.deepEqual([sim.judge.record().moves, serverIds(sim)], [0, before]);
-      const [[name, text]] = sim.world.evidence;
+      assert.deepEqual([sim.checker.record().moves, serverIds(sim)], [0, before]);
+      const [[name, text]] = sim.world.diagnostics;
       assert.ok(outcome.message.includes(name));
       assert.match(text, /Console log of server/);
     });
@@ -50,7 +60,7 @@ describe("failures, on the model", () => {
       return { ...ports, driver: { ...ports.driver, consoleLog: async () => "+ TRUSTEE_PASSWORD=hunter22" } };
     };
     await assertRolledBack(sim, sim.goal("workers"), /has not joined/);
-    const [[, text]] = sim.world.evidence;
+    const [[, text]] = sim.world.diagnostics;
     assert.match(text, /^\+ TRUSTEE_PASSWORD=\[secret\]$/m);
   });
 
@@ -58,14 +68,14 @@ describe("failures, on the model", () => {
     const sim = await pool({ crashes: true });
     const before = serverIds(sim);
     await assertRolledBack(sim, sim.goal("workers", quick()), /did not recover on the new nodes/);
-    assert.deepEqual([sim.judge.record().moves, serverIds(sim)], [2, before]);
+    assert.deepEqual([sim.checker.record().moves, serverIds(sim)], [2, before]);
   });
 
   for (const rollout of [{}, { maxSurge: 1 }, { maxSurge: 0, maxUnavailable: 1 }]) {
     it(`comes back from an image that breaks one workload, with ${JSON.stringify(rollout)}`, async () => {
       const sim = await pool({ crashes: ["db"] });
       await assertRolledBack(sim, sim.goal("workers", quick(rollout)), /StatefulSet default\/db did not recover/);
-      assert.equal(sim.judge.record().lowestReady["StatefulSet default/db"], 2);
+      assert.equal(sim.checker.record().lowestReady["StatefulSet default/db"], 2);
     });
   }
 
@@ -73,7 +83,7 @@ describe("failures, on the model", () => {
     const sim = await pool({ crashes: ["web"], crashAfterMs: 120_000 });
     const before = serverIds(sim);
     assertKind(await roll(sim, sim.goal("workers")), "rolledBack", /Deployment default\/web/);
-    assert.deepEqual([serverIds(sim), sim.judge.leftovers(), sim.judge.record().short], [before, [], []]);
+    assert.deepEqual([serverIds(sim), sim.checker.leftovers(), sim.checker.record().short], [before, [], []]);
   });
 
   it("deletes a moved pod that its budget would keep on the broken nodes", async () => {
@@ -116,7 +126,7 @@ describe("failures, on the model", () => {
     const sim = await pool({ crashes: ["web"] });
     assertKind(await roll(sim, sim.goal("workers", quick({ onFailure: "pause" }))), "stopped");
     await rollCleanly(sim, sim.goal("workers", quick({}, { image: "image-third" })));
-    assert.deepEqual([sim.images(), sim.judge.record().short], [{ "image-third": 4 }, []]);
+    assert.deepEqual([sim.images(), sim.checker.record().short], [{ "image-third": 4 }, []]);
   });
 
   it("retries failed servers, but only so often", async () => {
@@ -154,7 +164,7 @@ describe("failures, on the model", () => {
   it("changes nothing while its lock or its watch is in doubt, and stops once the lock is lost", async () => {
     const sim = await pool({});
     const { outcomes } = launch(sim, [sim.goal("workers", quick())]);
-    await sim.clock.until(() => sim.judge.record().moves > 0);
+    await sim.clock.until(() => sim.checker.record().moves > 0);
     const doubts = [
       [() => sim.world.lock.force("paused"), () => sim.world.lock.force("held")],
       [() => sim.world.watches.interrupt(), () => sim.world.watches.restore()],

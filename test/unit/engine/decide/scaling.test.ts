@@ -23,7 +23,7 @@ async function autoscaled(rest = {}) {
   assertKind(await roll(sim, ranged(sim, { image: OLD_IMAGE })), "done");
   sim.world.cloud.grow("workers-blue", 4);
   await sim.clock.advance(60_000);
-  sim.newJudge();
+  sim.resetChecker();
   return sim;
 }
 
@@ -38,7 +38,7 @@ describe("a pool with a range, on the model", () => {
   it("brings the count into a new range, with a drain", async () => {
     const sim = await autoscaled();
     assertKind(await roll(sim, ranged(sim, { image: OLD_IMAGE, maxSize: 3 })), "done");
-    assert.deepEqual([ranges(sim), sim.judge.violations()], [[[3, { min: 2, max: 3 }]], []]);
+    assert.deepEqual([ranges(sim), sim.checker.violations()], [[[3, { min: 2, max: 3 }]], []]);
   });
 
   it("rolls at the live count behind its fences, and hands the new group over", async () => {
@@ -58,7 +58,7 @@ describe("a pool with a range, on the model", () => {
       from: ["workers-blue"],
       to: { group: journal.settled.group, range: RANGE },
     });
-    assert.deepEqual([autoscalers.holders.size, sim.judge.violations()], [0, []]);
+    assert.deepEqual([autoscalers.holders.size, sim.checker.violations()], [0, []]);
   });
 
   it("follows a count that something it cannot park has raised", async () => {

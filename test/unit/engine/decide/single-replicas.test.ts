@@ -50,7 +50,8 @@ describe("a single replica, on the model", () => {
   it("keeps serving when no new pod is admitted, and the run names the quota", async () => {
     const names = ["one", "two", "three"];
     const sim = await pool(names.map((name) => deployment(name)));
-    for (const name of names) revise(sim, name, { trouble: "forbidden: failed quota: limits: must specify cpu" });
+    for (const name of names)
+      revise(sim, name, { createError: "forbidden: failed quota: limits: must specify cpu" });
     const evictions = logCalls(sim, "cluster.evict");
     assertKind(await roll(sim, sim.goal("workers")), "stopped", /failed quota: limits/);
     assert.deepEqual(
@@ -63,12 +64,12 @@ describe("a single replica, on the model", () => {
   it("that cannot run twice, and gets no new pod, stops every run until it has one", async () => {
     const names = ["one", "two", "three"];
     const sim = await pool(names.map((name) => deployment(name, 1, { exclusive: true })));
-    for (const name of names) revise(sim, name, { trouble: "forbidden: failed quota: limits" });
+    for (const name of names) revise(sim, name, { createError: "forbidden: failed quota: limits" });
     for (let run = 0; run < 3; run++) {
       assertKind(await roll(sim, sim.goal("workers")), "stopped", /failed quota: limits/);
       assert.equal(sim.pods().filter(({ labels }) => names.includes(labels.app)).length, 2);
     }
-    for (const name of names) revise(sim, name, { trouble: undefined });
+    for (const name of names) revise(sim, name, { createError: undefined });
     assertKind(await roll(sim, sim.goal("workers")), "done");
     assert.deepEqual(
       names.flatMap((name) => standing(sim, name)),
@@ -78,7 +79,7 @@ describe("a single replica, on the model", () => {
 
   it("that had no pod before the rollout holds up no run", async () => {
     const sim = await pool([deployment("web", 4), deployment("solo")]);
-    revise(sim, "solo", { trouble: "forbidden: failed quota: limits" });
+    revise(sim, "solo", { createError: "forbidden: failed quota: limits" });
     sim.world.store.deletePod(sim.pods("solo")[0].uid);
     await sim.clock.advance(MINUTE);
     assertKind(await roll(sim, sim.goal("workers", { rollout: { maxRunTime: "4m" } })), "stopped", /maxRunTime/);

@@ -29,7 +29,7 @@ async function autoscaled(workloads = [], rest = {}) {
 async function assertFinishes(sim, outcome, size = 3) {
   assertKind(await sim.clock.run(outcome, 5 * 24 * HOUR), "done");
   assert.deepEqual(
-    [sim.images(), isParked(sim), ranges(sim).at(-1), sim.judge.leftovers()],
+    [sim.images(), isParked(sim), ranges(sim).at(-1), sim.checker.leftovers()],
     [{ [NEW_IMAGE]: size }, false, RANGE, []],
   );
 }

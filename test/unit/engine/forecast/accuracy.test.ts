@@ -56,7 +56,7 @@ describe("the estimate, after one earlier rollout", () => {
         const scene = {
           now: sim.clock.now(),
           apiVersion,
-          objects: [...store.everything()],
+          objects: [...store.allObjects()],
           cloud: cloud.observe([...store.nodes.values()]),
           journals: parseJournals(journals.texts),
         };

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { renderPlan } from "../../../../src/reports/plan/index.ts";
-import { rehearseRun } from "../../../../src/engine/forecast/forecast.ts";
+import { simulateRun } from "../../../../src/engine/forecast/forecast.ts";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import {
   adopted,
@@ -14,7 +14,7 @@ import {
   randomRollout,
   roll,
 } from "../../../support/model/index.ts";
-import { search } from "../../../support/model/property-options.ts";
+import { propertyOptions } from "../../../support/model/property-options.ts";
 import { HOST } from "../../../support/objects.ts";
 import { assertKind, assertRefused, logCalls, nodes, quick } from "../support.ts";
 import { blockedOf, planOf, rollRehearsed } from "./support.ts";
@@ -98,7 +98,7 @@ describe("what only a rehearsal runs into", () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
     const outcome = await rollRehearsed(sim, sim.goal("workers"), (scene, tasks) => {
       const ending = new AbortController();
-      const rehearsal = rehearseRun(scene, tasks, ending.signal);
+      const rehearsal = simulateRun(scene, tasks, ending.signal);
       ending.abort(new Error("It was ended."));
       return rehearsal;
     });
@@ -155,7 +155,7 @@ describe("a plan of several pools", () => {
     const plan = await planOf(sim, [sim.adoption("a")], { scope: "test" });
     assert.deepEqual([plan.verdict, plan.pools[1].action], ["ready", "remove"]);
     assert.match(plan.pools[1].mayFail[0], /removal will be refused, unless .*default\/strict/);
-    assertKind(await roll(sim, sim.goal("b", { onDelete: "retain" }, { shape: undefined })), "done");
+    assertKind(await roll(sim, sim.goal("b", { onDelete: "retain" }, { template: undefined })), "done");
     assert.equal((await planOf(sim, [], { scope: "test", keepsUndeclared: true })).verdict, "unchanged");
   });
 
@@ -196,15 +196,15 @@ describe("autoscalers and healers in a plan", () => {
 
   it("block the plan and the run alike if they cannot be handed a new generation", async () => {
     const sim = await autoscaled();
-    sim.world.autoscalers.fault = "It gives a node group by its uuid.";
+    sim.world.autoscalers.configError = "It gives a node group by its uuid.";
     const [{ blockers }] = (await planOf(sim, [sim.goal("workers")])).pools;
-    assert.deepEqual(blockers, [{ path: "", message: sim.world.autoscalers.fault }]);
+    assert.deepEqual(blockers, [{ path: "", message: sim.world.autoscalers.configError }]);
     await assertRefused(sim, sim.goal("workers"), /by its uuid/);
   });
 });
 
 describe("the plan and the run, on random clusters", function () {
-  this.timeout(Math.max(600_000, search.numRuns * 10_000));
+  this.timeout(Math.max(600_000, propertyOptions.numRuns * 10_000));
 
   const TROUBLES = {
     none: () => undefined,
@@ -247,7 +247,7 @@ describe("the plan and the run, on random clusters", function () {
         },
       ),
       {
-        ...search,
+        ...propertyOptions,
         examples: [
           [1, "none", "image"],
           [1, "noOwner", "image"],

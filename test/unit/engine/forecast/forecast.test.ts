@@ -6,7 +6,7 @@ import {
   deployment,
   job,
   launch,
-  operated,
+  operatorManaged,
   ownerless,
   roll,
   scenario,
@@ -23,7 +23,7 @@ describe("a plan", () => {
     const sim = await small([web, statefulSet("db", 3, { maxUnavailable: 1, volumes: 1 }), daemonSet("network")], {
       quota: { instances: 5, vcpus: 8 },
     });
-    const before = JSON.stringify([...sim.world.store.everything(), ...sim.world.journals.texts]);
+    const before = JSON.stringify([...sim.world.store.allObjects(), ...sim.world.journals.texts]);
     const { verdict, pools } = await bump(sim);
     const [{ action, from, to, waves, quota, podsToMove, pace, warnings }] = pools;
     assert.deepEqual([verdict, action, podsToMove], ["ready", "replace", 7]);
@@ -35,7 +35,7 @@ describe("a plan", () => {
     assert.deepEqual([quota.needed.vcpus, quota.free], [12, { instances: 5, vcpus: 8, ramMiB: null }]);
     assert.deepEqual([pace.workload, pace.budget], ["StatefulSet default/db", "default/db"]);
     assert.match(warnings.join("\n"), /surge is lowered from 3 to 2/);
-    assert.equal(JSON.stringify([...sim.world.store.everything(), ...sim.world.journals.texts]), before);
+    assert.equal(JSON.stringify([...sim.world.store.allObjects(), ...sim.world.journals.texts]), before);
   });
 
   it("is unchanged for a pool at rest", async () => {
@@ -145,7 +145,11 @@ describe("a plan", () => {
   });
 
   it("names the waits that it cannot time, and does not count them", async () => {
-    const sim = await small([web, job("backup", 1, { volumes: 1 }), operated("primary", 1, { minAvailable: 1 })]);
+    const sim = await small([
+      web,
+      job("backup", 1, { volumes: 1 }),
+      operatorManaged("primary", 1, { minAvailable: 1 }),
+    ]);
     const windows = [{ start: "0 22 * * *", duration: "2h", timeZone: "UTC" }];
     const plan = await bump(sim, { rollout: { approval: true, windows, maxRunTime: "5m" } });
     assert.equal(plan.verdict, "ready");

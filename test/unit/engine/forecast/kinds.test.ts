@@ -34,7 +34,7 @@ describe("a plan for", () => {
     await timeRoll(sim, asControlPlane(sim.goal("workers", { image: "image-between" })));
     const goal = asControlPlane(sim.goal("workers"));
     const scene = {
-      ...{ now: sim.clock.now(), apiVersion: world.version, objects: [...world.store.everything()] },
+      ...{ now: sim.clock.now(), apiVersion: world.version, objects: [...world.store.allObjects()] },
       ...{ cloud: world.cloud.observe([...world.store.nodes.values()]), journals: parseJournals(world.journals.texts) },
     };
     const { pools } = await forecast(scene, [{ goal }]);

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { blockedPools, planPools } from "../../../../src/service/plan/plan.ts";
 import { ConfigError } from "../../../../src/lib/errors.ts";
-import { rehearseRun } from "../../../../src/engine/forecast/forecast.ts";
+import { simulateRun } from "../../../../src/engine/forecast/forecast.ts";
 import { planSchema } from "../../../../src/engine/forecast/plan.ts";
 import { Runner } from "../../../../src/engine/runner.ts";
 import { flavorNamed, recorder, roll } from "../../../support/model/index.ts";
@@ -22,7 +22,7 @@ export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
     cluster: {
       version: async () => world.version,
       listNodes: async () => [...world.store.nodes.values()],
-      watch: async (onChange) => [...world.store.everything()].forEach((change) => onChange(change)),
+      watch: async (onChange) => [...world.store.allObjects()].forEach((change) => onChange(change)),
     },
     journal: { readAll: async () => new Map(world.journals.texts) },
     controllers: { list: async () => world.autoscalers.list() },
@@ -43,14 +43,14 @@ const requestOf = (goals, rest) => ({
 export const blockedOf = (sim, goals, rest = {}) => blockedPools(requestOf(goals, rest), adaptersFor(sim));
 
 /** Runs a goal with its rehearsal, as every front end does. The world stands still while the rehearsal runs. */
-export async function rollRehearsed(sim, goal, rehearse = rehearseRun) {
+export async function rollRehearsed(sim, goal, rehearse = simulateRun) {
   const { ports, signal } = sim.runner();
   const observer = recorder();
   let rehearsal;
   const runner = new Runner(ports, {
     cluster: "model",
     signal,
-    rehearse: (...given) => (rehearsal = rehearse(...given)),
+    simulate: (...given) => (rehearsal = rehearse(...given)),
   });
   const outcome = runner.join(goal, observer);
   await sim.clock.until(() => rehearsal !== undefined);

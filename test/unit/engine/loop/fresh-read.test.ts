@@ -1,6 +1,6 @@
 /** Something changes between a decision and its action, where no watch or poll can have shown it yet. */
 import assert from "node:assert/strict";
-import { objectionToLosing } from "../../../../src/engine/model/etcd-quorum.ts";
+import { memberLossBlockedReason } from "../../../../src/engine/model/etcd-quorum.ts";
 import {
   adopted,
   asControlPlane,
@@ -11,7 +11,7 @@ import {
   ownerless,
   roll,
   statefulSet,
-  WHOLE_ONLY,
+  NO_REMOVE_BY_NAME,
 } from "../../../support/model/index.ts";
 import { assertKind, logCalls, quick, rollCleanly } from "../support.ts";
 
@@ -106,9 +106,9 @@ describe("the last look", () => {
   it("stops no server whose node is back", async () => {
     const sim = await withPods(1);
     const serverIds = [...sim.world.servers.all.keys()];
-    sim.world.servers.cutOff(FIRST);
+    sim.world.servers.makeUnreachable(FIRST);
     await sim.clock.advance(60_000);
-    unseenBefore(sim, "cluster.listNodes", () => sim.world.servers.revive(FIRST));
+    unseenBefore(sim, "cluster.listNodes", () => sim.world.servers.recover(FIRST));
     const goal = sim.goal("workers", { image: OLD_IMAGE }, { replace: { serverIds, mayStop: true } });
     assert.deepEqual(await callsDuring(sim, goal, "driver.stopServer"), []);
   });
@@ -121,7 +121,7 @@ describe("the last look", () => {
     const { cloud } = sim.world;
     const observe = cloud.observe.bind(cloud);
     const [off] = observe([]).groups.get("workers-blue").members;
-    sim.world.servers.revive(id);
+    sim.world.servers.recover(id);
     cloud.observe = (nodes) => {
       const view = observe(nodes);
       return {
@@ -130,7 +130,7 @@ describe("the last look", () => {
       };
     };
     await callsDuring(sim, sim.goal("workers", quick()), "cluster.patchNode");
-    assert.deepEqual(sim.judge.record().undrained, []);
+    assert.deepEqual(sim.checker.record().undrained, []);
   });
 
   it("deletes no Node whose server a list has only missed", async () => {
@@ -159,21 +159,21 @@ describe("what the checks up front cannot have seen", () => {
     await sim.clock.advance(1000);
     sim.deploy(ownerless("late"));
     assertKind((await sim.clock.run(outcomes))[0], "stopped", /late/);
-    assert.equal(sim.judge.record().moves, 0);
+    assert.equal(sim.checker.record().moves, 0);
   });
 
   it("keeps the last replica of a workload whose budget would allow both to go", async () => {
     const workloads = [deployment("web", 2, { maxUnavailable: "100%", startMs: 60_000 })];
     const sim = await pool(1, { pools: { workers: 1, other: 0 }, workloads });
     await roll(sim, sim.adoption("other", { size: 1 }));
-    sim.newJudge();
-    assertKind(await roll(sim, { ...sim.adoption("workers", quick()), shape: undefined }), "done");
-    assert.equal(sim.judge.record().lowestReady["Deployment default/web"], 1);
+    sim.resetChecker();
+    assertKind(await roll(sim, { ...sim.adoption("workers", quick()), template: undefined }), "done");
+    assert.equal(sim.checker.record().lowestReady["Deployment default/web"], 1);
   });
 
   it("removes no drained node ahead of a busy one where the driver would pick the victim", async () => {
     const sim = await pool(3, {
-      cloud: WHOLE_ONLY,
+      cloud: NO_REMOVE_BY_NAME,
       workloads: [deployment("web", 3), job("batch", 1, { runMs: 600_000 })],
     });
     const shrinks = logCalls(sim, "driver.remove");
@@ -188,7 +188,7 @@ describe("what the checks up front cannot have seen", () => {
     await sim.clock.advance(1000);
     sim.world.servers.discard(FIRST);
     assertKind((await sim.clock.run(outcomes))[0], "done");
-    assert.deepEqual(sim.judge.record().budgetsBroken, []);
+    assert.deepEqual(sim.checker.record().budgetsBroken, []);
   });
 
   it("keeps a dead node until Kubernetes has freed its volumes, which takes minutes once the Node is gone", async () => {
@@ -233,7 +233,7 @@ describe("objectionToLosing", () => {
       hosts: [],
       leader: false,
       learner: state === "l",
-      trouble: state === "x" ? "is down" : undefined,
+      unhealthyReason: state === "x" ? "is down" : undefined,
     }));
   for (const [states, leaves, expected] of [
     ["ooo", true, undefined],
@@ -248,7 +248,7 @@ describe("objectionToLosing", () => {
   ]) {
     it(`${expected ? "objects" : "agrees"} to ${leaves ? "removing" : "restarting"} the first of ${states}`, () => {
       const members = etcd(states);
-      const objection = objectionToLosing(members, members.slice(0, 1), leaves);
+      const objection = memberLossBlockedReason(members, members.slice(0, 1), leaves);
       if (expected) assert.match(objection, expected);
       else assert.equal(objection, undefined);
     });

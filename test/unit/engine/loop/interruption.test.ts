@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { RolloutError } from "../../../../src/lib/errors.ts";
-import { fenceOf } from "../../../../src/engine/model/node-state.ts";
+import { leavingTaintOf } from "../../../../src/engine/model/node-state.ts";
 import { adopted, deployment, launch, NEW_IMAGE, roll } from "../../../support/model/index.ts";
 import { assertKind, logCalls, nodes, quick, shop } from "../support.ts";
 
 const goalsOf = (sim, pools) => pools.map((pool) => sim.goal(pool, quick({ maxDraining: 1 })));
-const closedButNotDraining = (sim) => nodes(sim).filter((node) => fenceOf(node) === "hard" && !node.cordoned);
+const closedButNotDraining = (sim) => nodes(sim).filter((node) => leavingTaintOf(node) === "hard" && !node.cordoned);
 
 /** Runs until a pod is being evicted, with the autoscaler parked and old nodes tainted NoSchedule. */
 async function inMidDrain(pools = { workers: 4 }) {
@@ -46,7 +46,7 @@ describe("a run that ends early", () => {
     const [goal] = goalsOf(sim, ["workers"]);
     assertKind(await roll(sim, goal), "done");
     assert.ok(parks.length > 0);
-    assert.deepEqual([sim.images(), sim.judge.violations(goal)], [{ [NEW_IMAGE]: 4 }, []]);
+    assert.deepEqual([sim.images(), sim.checker.violations(goal)], [{ [NEW_IMAGE]: 4 }, []]);
   });
 
   it("does the same when it gives up on a cloud that is out of reach", async () => {

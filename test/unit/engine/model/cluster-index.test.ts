@@ -55,7 +55,8 @@ describe("ClusterIndex", () => {
   });
 
   describe("pods", () => {
-    const on = (name, rest = {}) => pod(name, { nodeName: "a", needs: needs({ requests: { cpu: 100 } }), ...rest });
+    const on = (name, rest = {}) =>
+      pod(name, { nodeName: "a", constraints: needs({ requests: { cpu: 100 } }), ...rest });
     const pods = [
       on("web-1"),
       on("web-2", { ready: false }),
@@ -94,9 +95,9 @@ describe("ClusterIndex", () => {
     });
 
     it("lists an anti-affinity term once, with the placed pods that bear it", () => {
-      const avoiding = () => ({ needs: needs({ antiAffinity: [term("web")] }) });
+      const avoiding = () => ({ constraints: needs({ antiAffinity: [term("web")] }) });
       const index = indexOf([on("web-1", avoiding()), on("db-1", avoiding()), pod("web-2", avoiding())]);
-      const found = index.termsAgainst(pod("web-9")).map((r) => [r.topologyKey, names(r.pods), r.outsiders]);
+      const found = index.termsAgainst(pod("web-9")).map((r) => [r.topologyKey, names(r.pods), r.unmatchedOwners]);
       assert.deepEqual(found, [[HOST, ["db-1", "web-1"], 1]]);
       assert.deepEqual(index.termsAgainst(pod("web-9", { namespace: "shop" })), []);
     });

@@ -33,7 +33,7 @@ const pods = named(pod, ["p1", "p2", "p3"], {
   deletionDeadline: oneOf(undefined, undefined, 1),
   owner: oneOf(undefined, owner("web"), owner("db"), owner("agent", "DaemonSet")),
   claims: oneOf([], ["data"]),
-  needs: fc
+  constraints: fc
     .record({ requests: oneOf({}, { cpu: 100 }, { gpu: 1 }), antiAffinity: fc.array(term, { maxLength: 2 }) })
     .map(needs),
 });
@@ -89,7 +89,7 @@ function answersOf(index, changes) {
         amounts.sort(),
         healthy,
         versions(index.attachmentsOn(name)),
-        index.driversOn(name),
+        index.csiDriversOn(name),
       ];
     }),
     pods: objectsOf("pod", changes).map((member) => [
@@ -97,7 +97,7 @@ function answersOf(index, changes) {
       versions(index.volumesOf(member)),
       index
         .termsAgainst(member)
-        .map(({ id, pods: bearers, outsiders }) => [id, versions(bearers), outsiders])
+        .map(({ id, pods: bearers, unmatchedOwners }) => [id, versions(bearers), unmatchedOwners])
         .sort(),
     ]),
     budgets: objectsOf("budget", changes).map((guard) => index.healthyUnder(guard)),
@@ -136,8 +136,8 @@ describe("ClusterIndex, after any history", () => {
       }
       for (const target of all) {
         const repels = (against) => scan(against.namespaces, against.selector).includes(target);
-        const bearers = all.filter((member) => member.nodeName && member.needs.antiAffinity.some(repels));
-        assert.deepEqual(new Set(index.repulsionsOf(target).map((found) => found.pod)), new Set(bearers));
+        const bearers = all.filter((member) => member.nodeName && member.constraints.antiAffinity.some(repels));
+        assert.deepEqual(new Set(index.antiAffinitiesAgainst(target).map((found) => found.pod)), new Set(bearers));
       }
     });
     await fc.assert(property, settings);

@@ -1,7 +1,7 @@
 /** A Landing remembers counts, failures and ceilings between questions. None of that may change an answer. */
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { Landing } from "../../../../src/engine/scheduling/scheduler.ts";
+import { Scheduler } from "../../../../src/engine/scheduling/scheduler.ts";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { HOST, indexOf, needs, node, pod, volume, ZONE } from "../../../support/objects.ts";
 
@@ -29,7 +29,7 @@ const SHARED_TERMS = APPS.map((app) => [{ selector: selectorOf({ app }), topolog
 const template = fc.record({
   labels: fc.record({ app: oneOf(...APPS) }),
   namespace: oneOf("default", "default", "shop"),
-  needs: fc
+  constraints: fc
     .record({
       requests: fc.record({ cpu: oneOf(0, 1000, 2000, 3000), memory: oneOf(0, 1, 3) }),
       nodeSelector: oneOf([], [], [], selectorOf({ [ZONE]: "a" })),
@@ -84,7 +84,7 @@ function setUp({ hosts, templates, replicas }) {
     volume("disk", { nodeAffinity: [selectorOf({ [ZONE]: "b" })] }),
   ];
   const scene = {
-    open: having("open", "booting"),
+    candidates: having("open", "booting"),
     absent: new Set(having("absent").map(({ name }) => name)),
     isEvicted: ({ name }) => name.startsWith("evicted"),
   };
@@ -95,19 +95,19 @@ describe("Landing's memory", () => {
   it("answers as a new Landing would on a cluster where every promise has come true", async () => {
     const outcomes = { placed: 0, refused: 0 };
     const property = fc.property(story, (told) => {
-      const { pods, fixed, booting, scene } = setUp(told);
-      const landing = new Landing(indexOf([...fixed, ...pods]), scene);
+      const { pods, fixed, booting, scene: snapshot } = setUp(told);
+      const landing = new Scheduler(indexOf([...fixed, ...pods]), snapshot);
       const future = indexOf([...fixed, ...booting, ...pods]);
-      const onlyOn = (name) => scene.open.map((n) => (n.name === name ? n : { ...n, allocatable: {} }));
+      const onlyOn = (name) => snapshot.candidates.map((n) => (n.name === name ? n : { ...n, allocatable: {} }));
       for (const [at, [question, pick]] of told.questions.entries()) {
         const mover = pods[pick % pods.length];
         if (question === "explain") {
-          assert.equal(landing.explain(mover), new Landing(future, scene).explain(mover));
+          assert.equal(landing.explain(mover), new Scheduler(future, snapshot).explain(mover));
           continue;
         }
         const place = landing[question](mover)?.name;
-        const open = place ? onlyOn(place) : scene.open;
-        assert.equal(new Landing(future, { ...scene, open }).find(mover)?.name, place);
+        const open = place ? onlyOn(place) : snapshot.candidates;
+        assert.equal(new Scheduler(future, { ...snapshot, candidates: open }).find(mover)?.name, place);
         outcomes[place ? "placed" : "refused"]++;
         if (!place || question === "find") continue;
         future.apply({ kind: "pod", object: mover, removed: true });

@@ -6,7 +6,7 @@ import { inZone, landingOn, podWith, reserveAll } from "./scenes.ts";
 /** They share one `Needs`, as the replicas of a real workload do. */
 function replicas(app, wants, hosts) {
   const shared = needs(wants);
-  return hosts.map((nodeName, at) => pod(`${app}-${at}`, { needs: shared, nodeName }));
+  return hosts.map((nodeName, at) => pod(`${app}-${at}`, { constraints: shared, nodeName }));
 }
 
 describe("Landing, by the pods around", () => {
@@ -106,7 +106,7 @@ describe("Landing, by the pods around", () => {
     it("foresees the DaemonSet pod of a node yet to boot", () => {
       const agent = pod("agent-1", { nodeName: "blue", owner: owner("agent", "DaemonSet") });
       const landing = landingOn([node("blue"), workload("agent", { kind: "DaemonSet" }), agent], {
-        open: [node("next")],
+        candidates: [node("next")],
       });
       const movers = [podWith("a-1", { antiAffinity: [term("agent")] }), podWith("b-1", { affinity: [term("agent")] })];
       assert.deepEqual(reserveAll(landing, movers), ["-", "next"]);

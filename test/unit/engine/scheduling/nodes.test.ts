@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { expectedDaemons } from "../../../../src/engine/scheduling/daemonsets.ts";
-import { Landing } from "../../../../src/engine/scheduling/scheduler.ts";
+import { expectedDaemonSets } from "../../../../src/engine/scheduling/daemonsets.ts";
+import { Scheduler } from "../../../../src/engine/scheduling/scheduler.ts";
 import { NODE_NAME_FIELD } from "../../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { GIB, indexOf, needs, node, pod, volume, workload, ZONE } from "../../../support/objects.ts";
@@ -8,7 +8,8 @@ import { inZone, landingOn, podWith, reserveAll } from "./scenes.ts";
 
 const port = (number, rest = {}) => ({ port: number, protocol: "TCP", address: "0.0.0.0", ...rest });
 const is = (key, operator, ...values) => ({ key, operator, values });
-const daemonSet = (name, wants, rest = {}) => workload(name, { kind: "DaemonSet", daemonNeeds: needs(wants), ...rest });
+const daemonSet = (name, wants, rest = {}) =>
+  workload(name, { kind: "DaemonSet", daemonConstraints: needs(wants), ...rest });
 
 describe("Landing, by what a node offers", () => {
   describe("labels", () => {
@@ -143,7 +144,7 @@ describe("Landing, by what a node offers", () => {
     const agent = daemonSet("agent", { requests: { cpu: 1000 }, hostPorts: [port(9100)] });
 
     it("gives their DaemonSet pods resources and ports first", () => {
-      const landing = landingOn([agent], { open: [node("next")] });
+      const landing = landingOn([agent], { candidates: [node("next")] });
       const wants = [{ requests: { cpu: 3001 } }, { hostPorts: [port(9100)] }, { requests: { cpu: 3000 } }];
       const movers = wants.map((want) => podWith("web-1", want));
       assert.deepEqual(reserveAll(landing, movers), ["-", "-", "next"]);
@@ -158,13 +159,13 @@ describe("Landing, by what a node offers", () => {
     it("lets an open node stand in for the indexed one, and keep its pods", () => {
       const objects = [node("one", { cordoned: true }), podWith("db-1", { requests: { cpu: 3000 } }, "one")];
       const mover = podWith("web-1", { requests: { cpu: 1000 } });
-      assert.deepEqual(reserveAll(landingOn(objects, { open: [node("one")] }), [mover, mover]), ["one", "-"]);
+      assert.deepEqual(reserveAll(landingOn(objects, { candidates: [node("one")] }), [mover, mover]), ["one", "-"]);
     });
   });
 
   it("reads nothing until it is asked", () => {
     const untouchable = new Proxy({}, { get: () => assert.fail("read too early") });
-    const landing = new Landing(untouchable, untouchable);
+    const landing = new Scheduler(untouchable, untouchable);
     assert.throws(() => landing.find(pod("web-1")), /read too early/);
   });
 });
@@ -189,7 +190,7 @@ describe("expectedDaemons", () => {
   for (const [behaviour, host, names] of cases) {
     it(behaviour, () => {
       assert.deepEqual(
-        expectedDaemons(cluster, host).map(({ name }) => name),
+        expectedDaemonSets(cluster, host).map(({ name }) => name),
         names,
       );
     });

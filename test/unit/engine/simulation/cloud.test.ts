@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { daemonSet, deployment, NEW_IMAGE, OLD_IMAGE, WHOLE_ONLY } from "../../../support/model/index.ts";
+import { daemonSet, deployment, NEW_IMAGE, OLD_IMAGE, NO_REMOVE_BY_NAME } from "../../../support/model/index.ts";
 import { operate } from "./operator.ts";
 
 describe("the model's cloud", () => {
   for (const [driver, cloud, survives] of [
     ["removes the server that is named", {}, false],
-    ["removes some other server if it ignores names", WHOLE_ONLY, true],
+    ["removes some other server if it ignores names", NO_REMOVE_BY_NAME, true],
   ]) {
     it(`${driver}, and leaves a stale Node`, async () => {
       const { clock, ports, run, group } = operate({ pools: { workers: 3 }, cloud });

@@ -165,7 +165,7 @@ describe("the model's cluster", () => {
   it("carries on from the plain objects of another cluster", async () => {
     const source = withWorkloads(daemonSet("network"), deployment("web", 3, { maxUnavailable: 1 }));
     const groups = [{ group: await source.group("workers-blue"), flavor: flavorNamed() }];
-    const world = new World().seed({ objects: source.world.store.everything(), groups });
+    const world = new World().seed({ objects: source.world.store.allObjects(), groups });
     const { cluster, driver } = world.portsFor(new AbortController().signal);
     await world.clock.run(Promise.all([cluster.evict(source.sim.pods("web")[0]), driver.grow(groups[0].group, 4)]));
     await world.clock.settle();

@@ -20,7 +20,7 @@ describe("the model's judge", () => {
   it("finds no fault in a careful rollout of the standard mix", async () => {
     const operator = operate(standardMix());
     const record = await rollByHand(operator);
-    assert.deepEqual(operator.sim.judge.violations(operator.sim.goal("workers")), []);
+    assert.deepEqual(operator.sim.checker.violations(operator.sim.goal("workers")), []);
     assert.deepEqual([record.moves, record.movesPerPod, record.peakServers], [126, 1, 24]);
     assert.deepEqual([record.lowestReady["Deployment default/web"], record.lowestReadyNodes], [23, { workers: 12 }]);
     assert.ok(record.seconds > 20 + 24 * 5 && record.seconds < 200, `took ${record.seconds}s`);
@@ -36,7 +36,7 @@ describe("the model's judge", () => {
       );
       const { short } = await rollByHand(operator);
       const goal = sim.goal("workers", { rollout: { surgeSingletons: false } });
-      const outcome = [short, sim.judge.violations(goal), Object.keys(sim.images())];
+      const outcome = [short, sim.checker.violations(goal), Object.keys(sim.images())];
       assert.deepEqual(outcome, [[], [], [NEW_IMAGE]], `seed ${seed}`);
     }
   });
@@ -45,9 +45,9 @@ describe("the model's judge", () => {
     const { sim, clock, ports, run, group } = operate(standardMix());
     await run(ports.driver.empty(await group("workers-blue")));
     await clock.settle();
-    const { undrained, lowestReady, seconds } = sim.judge.record();
+    const { undrained, lowestReady, seconds } = sim.checker.record();
     assert.deepEqual([undrained.length, lowestReady["Deployment default/web"], seconds], [12, 0, undefined]);
-    const broken = promisesIn(sim.judge.violations(sim.goal("workers")));
+    const broken = promisesIn(sim.checker.violations(sim.goal("workers")));
     assert.deepEqual(broken, ["Drain before delete", "No outage", "Bounded", "Leave no trace"]);
   });
 
@@ -58,7 +58,10 @@ describe("the model's judge", () => {
     await evict(sim.pods("db")[0]);
     await clock.advance(10_000);
     await run(ports.driver.empty(await group("workers-blue")));
-    assert.match(sim.judge.harm().join("\n"), /^Drain before delete: .* with volumes pv-default-data-0-db-0 [^\n]*$/);
+    assert.match(
+      sim.checker.safetyViolations().join("\n"),
+      /^Drain before delete: .* with volumes pv-default-data-0-db-0 [^\n]*$/,
+    );
   });
 
   it("catches haste: no proof, no pacing, and too many servers", async () => {
@@ -67,9 +70,12 @@ describe("the model's judge", () => {
     await boot(2);
     const [first, second] = sim.pods("web");
     await evict(first);
-    assert.deepEqual(promisesIn(sim.judge.violations(goal)), ["Prove, then move", "Bounded"]);
+    assert.deepEqual(promisesIn(sim.checker.violations(goal)), ["Prove, then move", "Bounded"]);
     await evict(second);
-    assert.match(sim.judge.record().pacedTooFast[0], /Deployment default\/web has no budget, and had 2 of 4 pods down/);
+    assert.match(
+      sim.checker.record().pacedTooFast[0],
+      /Deployment default\/web has no budget, and had 2 of 4 pods down/,
+    );
   });
 
   it("catches marks that were left, and a cordon that was someone else's", async () => {
@@ -79,8 +85,8 @@ describe("the model's judge", () => {
     const annotations = { "node-rollout/state": "draining" };
     await patch(FIRST, { cordoned: true, labels: { "node-rollout/pool": "workers" }, annotations });
     const marks = [`node ${FIRST} has a cordon`, `node ${FIRST} has annotation node-rollout/state`];
-    assert.deepEqual(sim.judge.leftovers(), marks);
-    assert.match(sim.judge.harm()[0], /someone else's cordon/);
+    assert.deepEqual(sim.checker.leftovers(), marks);
+    assert.match(sim.checker.safetyViolations()[0], /someone else's cordon/);
   });
 });
 
@@ -99,7 +105,7 @@ async function remove({ ports, run, group }, name) {
   await run(ports.driver.remove(old, members));
 }
 
-const harmUnder = ({ sim }, rollout = {}) => sim.judge.harm(sim.goal("workers", { rollout })).join("\n");
+const harmUnder = ({ sim }, rollout = {}) => sim.checker.safetyViolations(sim.goal("workers", { rollout })).join("\n");
 
 describe("the model's judge, on local data", () => {
   const store = (replicas, options = {}) => statefulSet("db", replicas, { volumes: 1, localBy: HOST, ...options });
@@ -177,7 +183,7 @@ describe("the model's judge, on single replicas", () => {
     const operator = await surged(deployment("dns"));
     const { sim, world, ports, run, clock } = operator;
     const [pod] = sim.pods("dns");
-    const released = () => sim.judge.leftovers().filter((text) => text.startsWith("pod"));
+    const released = () => sim.checker.leftovers().filter((text) => text.startsWith("pod"));
     await run(ports.cluster.releasePod(pod, world.store.workloads.get(pod.owner.id), "workers"));
     await clock.settle();
     assert.deepEqual(released(), ["pod default/dns-0 is still released from its ReplicaSet"]);
@@ -222,7 +228,7 @@ describe("the model's judge, on load balancers", () => {
   it("catches the exclusion of the last member, and a label that is left", async () => {
     const operator = balanced(operate({ pools: { workers: 2 } }));
     await exclude(operator, FIRST);
-    assert.deepEqual(operator.sim.judge.violations(), [`Leave no trace: node ${FIRST} has label ${EXCLUSION}`]);
+    assert.deepEqual(operator.sim.checker.violations(), [`Leave no trace: node ${FIRST} has label ${EXCLUSION}`]);
     await exclude(operator, SECOND);
     assert.match(harmUnder(operator), /^Prove, then move: every node that could serve Service default\/front/);
   });
@@ -245,7 +251,7 @@ describe("the model's judge, on what a plan and a run say", () => {
   it("catches a run that is done while the image crashes a workload", async () => {
     const images = { [NEW_IMAGE]: { crashes: ["web"], crashAfterMs: 600_000 } };
     const operator = operate({ pools: { workers: 2 }, workloads: [deployment("web", 1, { exclusive: true })], images });
-    const end = operator.sim.judge.noteRun(operator.sim.goal("workers"));
+    const end = operator.sim.checker.noteRun(operator.sim.goal("workers"));
     await rollByHand(operator);
     end({ kind: "done" });
     assert.match(harmUnder(operator), /the run was done while Deployment default\/web had 0 of 1 pods serving/);
@@ -253,7 +259,7 @@ describe("the model's judge, on what a plan and a run say", () => {
 
   it("catches a failure that names no object", () => {
     const operator = operate({ pools: { workers: 2 }, workloads: [deployment("web", 2)] });
-    const fail = (message) => operator.sim.judge.noteRun(operator.sim.goal("workers"))({ kind: "stopped", message });
+    const fail = (message) => operator.sim.checker.noteRun(operator.sim.goal("workers"))({ kind: "stopped", message });
     fail(`Node ${FIRST} is not Ready.`);
     fail("Deployment default/web did not recover.");
     assert.equal(harmUnder(operator), "");
@@ -277,7 +283,7 @@ describe("the model's judge, on what a plan and a run say", () => {
   it("catches a refusal that the plan did not foresee", async () => {
     const operator = await planned();
     const goal = operator.sim.goal("workers");
-    operator.sim.judge.noteRun(goal)({ kind: "refused", faults: [{ path: "", message: "There is no room." }] });
+    operator.sim.checker.noteRun(goal)({ kind: "refused", faults: [{ path: "", message: "There is no room." }] });
     assert.match(harmUnder(operator), /^The plan is true: the run was refused, and the plan was not/);
   });
 });

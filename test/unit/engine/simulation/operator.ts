@@ -1,7 +1,7 @@
 /** Drives the model's ports by hand, as a person with kubectl would. */
-import { flavorNamed, NEW_IMAGE, scenario, type ScenarioPlan } from "../../../support/model/index.ts";
+import { flavorNamed, NEW_IMAGE, scenario, type ScenarioSpec } from "../../../support/model/index.ts";
 
-export function operate(plan: ScenarioPlan) {
+export function operate(plan: ScenarioSpec) {
   const sim = scenario(plan);
   const { world, clock } = sim;
   const { ports } = sim.runner();
@@ -49,5 +49,5 @@ export async function rollByHand({ sim, world, clock, ports, run, group, boot }:
   await run(ports.driver.empty(await group("workers-blue")));
   await clock.advance(world.timing.removeMs);
   await run(Promise.all(old.map(ports.cluster.deleteNode)));
-  return sim.judge.record();
+  return sim.checker.record();
 }

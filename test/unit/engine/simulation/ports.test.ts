@@ -17,7 +17,7 @@ describe("the model's ports", () => {
         replies.map(({ status }) => status),
         ["rejected", "rejected", "rejected"],
       );
-      assert.equal(sim.judge.record().moves, evicted);
+      assert.equal(sim.checker.record().moves, evicted);
       assert.deepEqual(sim.world.calls.counts, { "cluster.evict": 2 });
     });
   }
