@@ -36,7 +36,7 @@ export interface AgentSpecArgs {
   readonly mailbox?: Input<string>;
   /** The only pools that the agent acts on, by name. */
   readonly pools?: InputMap<AgentPoolArgs>;
-  /** Drains for Heat, with the keys that docs/heat.md lists. */
+  /** Drains for Heat, with the keys that docs/guides/heat.md lists. */
   readonly heat?: InputMap<unknown>;
 }
 

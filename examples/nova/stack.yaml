@@ -1,4 +1,4 @@
-# Workers of a kubeadm cluster that has no Magnum. See docs/nova.md.
+# Workers of a kubeadm cluster that has no Magnum. See docs/guides/nova.md.
 # Copy this to Pulumi.<stack>.yaml, and set each token in encrypted form:
 #   pulumi config set --secret --path 'node-rollout:pools.workers.nova.secrets.token'
 config:

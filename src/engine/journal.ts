@@ -197,6 +197,7 @@ export function parseJournal(pool: string, text: string): Journal {
   const version = storedVersionOf(text);
   if (version > JOURNAL_VERSION) {
     throw new RolloutError(
+      "Unassigned",
       `The journal of pool ${pool} has format ${version}, and this release reads up to ${JOURNAL_VERSION}. ` +
         "Upgrade pulumi-node-rollout.",
     );
@@ -204,6 +205,7 @@ export function parseJournal(pool: string, text: string): Journal {
   const parsed = parseStored(journal, text);
   if (parsed) return parsed;
   throw new RolloutError(
+    "Unassigned",
     `The journal of pool ${pool} is damaged. Restore ConfigMap kube-system/node-rollout-${pool}, ` +
       "or delete it so that the pool's groups are found again.",
   );

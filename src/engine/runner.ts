@@ -38,7 +38,7 @@ export class Runner {
       onFatal: (error) => this.#fail(error),
     });
     const interrupt = (): void =>
-      this.#fail(new RolloutError('The rollout was interrupted. Run "pulumi up" to go on.'));
+      this.#fail(new RolloutError("Unassigned", 'The rollout was interrupted. Run "pulumi up" to go on.'));
     if (signal.aborted) interrupt();
     else signal.addEventListener("abort", interrupt, { signal: this.#ended.signal });
   }
@@ -56,7 +56,7 @@ export class Runner {
   /** Rejects only if the whole run fails. */
   async join(goal: Goal, observer: ProgressObserver): Promise<Outcome> {
     const { name } = goal.spec;
-    if (!this.accepting) throw new RolloutError('The rollout was interrupted. Run "pulumi up" to go on.');
+    if (!this.accepting) throw new RolloutError("Unassigned", 'The rollout was interrupted. Run "pulumi up" to go on.');
     if (this.#rollouts.values().some(({ pool }) => pool === name)) {
       const message = `pool ${name} is declared twice for this cluster. Give each pool a name of its own.`;
       return { kind: "refused", faults: [{ path: "", message }] };

@@ -1,16 +1,37 @@
-/** A fault whose message is written for the operator, and is shown without a stack trace. */
-export class RolloutError extends Error {
+import type { Reason } from "./reasons.ts";
+
+/** What the operator does once the cause is mended. Each front end words this with its own command. */
+export type NextStep = "rerun" | "refresh";
+
+/** A wait, refusal or failure. Code acts on its reason, and never on its message. */
+export interface Problem {
+  readonly reason: Reason;
+  readonly message: string;
+  readonly next?: NextStep | undefined;
+}
+
+/** An error whose message is written for the operator, and is shown without a stack trace. */
+export class RolloutError extends Error implements Problem {
+  readonly reason: Reason;
+  readonly next: NextStep | undefined;
   /** The same call may succeed later. */
   readonly transient: boolean;
 
-  constructor(message: string, options: { transient?: boolean; cause?: unknown } = {}) {
+  constructor(
+    reason: Reason,
+    message: string,
+    options: { next?: NextStep | undefined; transient?: boolean; cause?: unknown } = {},
+  ) {
     super(message, { cause: options.cause });
     this.name = "RolloutError";
+    this.reason = reason;
+    this.next = options.next;
     this.transient = options.transient ?? false;
   }
 }
 
-export const transientError = (message: string): RolloutError => new RolloutError(message, { transient: true });
+export const transientError = (reason: Reason, message: string): RolloutError =>
+  new RolloutError(reason, message, { transient: true });
 
 export const isTransient = (error: unknown): error is RolloutError & { transient: true } =>
   error instanceof RolloutError && error.transient;
@@ -20,6 +41,9 @@ export interface FieldError {
   readonly path: string;
   /** What is wrong, and the fix. */
   readonly message: string;
+  /** It is `InvalidConfig` if absent. */
+  readonly reason?: Reason | undefined;
+  readonly next?: NextStep | undefined;
 }
 
 export const formatFieldError = ({ path, message }: FieldError): string => (path ? `${path}: ${message}` : message);
@@ -29,13 +53,19 @@ export class ConfigError extends RolloutError {
   readonly faults: readonly FieldError[];
 
   constructor(faults: readonly FieldError[]) {
-    super(faults.map(formatFieldError).join("\n"));
+    super(faults[0]?.reason ?? "InvalidConfig", faults.map(formatFieldError).join("\n"));
     this.name = "ConfigError";
     this.faults = faults;
   }
 }
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** An error that is not ours is a bug. */
+export const problemOf = (error: unknown): Problem =>
+  error instanceof RolloutError
+    ? { reason: error.reason, message: error.message, next: error.next }
+    : { reason: "InternalError", message: messageOf(error) };
 
 /** Of a system error, such as ENOENT. */
 export const errorCodeOf = (error: unknown): string | undefined =>

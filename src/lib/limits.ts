@@ -1,4 +1,4 @@
-/** The most that is read from users and from servers. docs/limits.md states each. */
+/** The most that is read from users and from servers. docs/reference/limits.md states each. */
 
 const MIB = 2 ** 20;
 

@@ -37,7 +37,7 @@ export async function catchAsRefusal(run: Promise<Outcome>): Promise<Outcome> {
 
 export function requireDone(outcome: Outcome): void {
   if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
-  if (outcome.kind !== "done") throw new RolloutError(outcome.message);
+  if (outcome.kind !== "done") throw new RolloutError("Unassigned", outcome.message);
 }
 
 /** The RolloutError that a step ends in, if any. */
@@ -57,6 +57,8 @@ export async function translateAbort<T>(work: Promise<T>, stopping: AbortSignal)
     return await work;
   } catch (cause) {
     if (!stopping.aborted) throw cause;
-    throw new RolloutError("The run was interrupted. Run it again to go on from where it stopped.", { cause });
+    throw new RolloutError("Unassigned", "The run was interrupted. Run it again to go on from where it stopped.", {
+      cause,
+    });
   }
 }

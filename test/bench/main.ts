@@ -57,7 +57,7 @@ async function main(options: Options): Promise<void> {
   const results = readResults(RESULTS);
   if (Object.keys(results).length === 0) throw new Error('There are no results yet. Run "npm run bench".');
   console.log(`\n${report(results)}`);
-  if (options.write) writeDocs(join(CHECKOUT, "docs"), results);
+  if (options.write) writeDocs(join(CHECKOUT, "docs/contributing"), results);
 }
 
 // By default these would end the process with no "exit" event, and the children would run on.

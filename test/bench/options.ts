@@ -10,7 +10,7 @@ ${CASES.map(({ name, title }) => `  ${name.padEnd(23)}${title}`).join("\n")}
   --details              show Pulumi's output, and where each run's seconds and requests went
   --time-scale FACTOR    multiply the sandbox's durations, as in 0.2, to try things out
   --no-run               only print the results so far
-  --write                put the results into docs/benchmark.md and its chart`;
+  --write                put the results into docs/contributing/benchmark.md and its chart`;
 
 export interface Options {
   readonly cases: readonly Case[];

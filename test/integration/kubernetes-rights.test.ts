@@ -5,7 +5,7 @@ import { until } from "../sandbox/until.ts";
 import { deploy, deployment } from "../sandbox/workloads.ts";
 import { bindRoles, rolesTo, USERS } from "../support/rights.ts";
 
-describe("the roles in docs/kubernetes.md", () => {
+describe("the roles in docs/reference/kubernetes.md", () => {
   let sandbox: BareCluster;
   let connection;
   before(async () => (sandbox = await startBareCluster()));

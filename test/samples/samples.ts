@@ -1,4 +1,4 @@
-/** The committed samples of every release. Each is one moment in a real run: see docs/formats.md. */
+/** The committed samples of every release. Each is one moment in a real run: see docs/reference/formats.md. */
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 

@@ -12,7 +12,8 @@ export type Purpose = "plan" | "apply";
 
 export const USERS = { plan: "guest-2", apply: "guest-1" } as const;
 
-const page = (name: string): string => readFileSync(new URL(`../../docs/${name}.md`, import.meta.url), "utf8");
+const page = (name: string): string =>
+  readFileSync(new URL(`../../docs/reference/${name}.md`, import.meta.url), "utf8");
 
 export const rolesTo = (purpose: Purpose) =>
   parseAllDocuments(new RegExp(`### To ${purpose}\n.*?\`\`\`yaml\n(.*?)\`\`\``, "s").exec(page("kubernetes"))[1]).map(

@@ -44,9 +44,9 @@ export class AgentClient {
     const mailbox = (this.#mailbox ??= mailboxOf(cloud, await resolveClusterId(cloud, access.cluster, isNova)));
     const mail = await mailbox.read();
     const card = mail?.get(HEARTBEAT_SLOT);
-    if (!mail || !card) throw transientError(noAgentMessage(access.cluster));
+    if (!mail || !card) throw transientError("Unassigned", noAgentMessage(access.cluster));
     const fieldError = channelFormatError(card);
-    if (fieldError) throw new RolloutError(`${fieldError.path}: ${fieldError.message}`);
+    if (fieldError) throw new RolloutError("Unassigned", `${fieldError.path}: ${fieldError.message}`);
     return { mailbox, mail, card };
   }
 
@@ -87,7 +87,10 @@ async function sendAndAwaitReply(
     if (mail && isCommandSlotFree(mail, command)) await client.put(mail, COMMAND_SLOT, isOver ? undefined : command);
     if (answers) return answers;
     if (isOver)
-      throw new RolloutError(`The agent has not answered the order. ${client.lastError ?? CHECK_AGENT_ADVICE}`);
+      throw new RolloutError(
+        "Unassigned",
+        `The agent has not answered the order. ${client.lastError ?? CHECK_AGENT_ADVICE}`,
+      );
     await client.waitForNextPoll(mail);
   }
 }
@@ -100,6 +103,7 @@ async function deliverCommand(
   const unknown = pools.filter((pool) => !card.pools.includes(pool));
   if (unknown.length > 0) {
     throw new RolloutError(
+      "Unassigned",
       `The agent has no pool ${unknown.join(" or ")}, so no order was given. Its pools are ${card.pools.join(", ")}.`,
     );
   }

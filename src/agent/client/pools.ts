@@ -84,7 +84,7 @@ export class AgentPools implements PoolApi {
         if (!(error instanceof NoAnswerError)) throw error;
         if (onDelete === "drain") {
           const advice = `set ${ON_DELETE_VARIABLE} to force (remove the servers undrained) or retain (leave them running)`;
-          throw new NoAnswerError(`${error.message}\nIf the agent is gone for good, ${advice}.`);
+          throw new NoAnswerError("WaitingForAgent", `${error.message}\nIf the agent is gone for good, ${advice}.`);
         }
         observer.notice("warning", error.message);
         return this.#direct.deletePool({ ...request, spec: { ...request.spec, onDelete } }, observer);

@@ -21,7 +21,7 @@ const MAX_MISSED_HEARTBEATS = 3;
 export const CHECK_AGENT_ADVICE = 'Look at its pods and their log, with "kubectl logs deployment/node-rollout-agent".';
 
 export const noAgentMessage = (cluster: string): string =>
-  `No agent has made itself known for cluster ${cluster} in this project. Install it as docs/agent.md says, ` +
+  `No agent has made itself known for cluster ${cluster} in this project. Install it as docs/guides/agent.md says, ` +
   "with credentials for the same project and region.";
 
 export const heartbeatTimeout = (heartbeat: AgentHeartbeat | undefined, timeoutMs: number): number =>

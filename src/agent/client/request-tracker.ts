@@ -92,7 +92,10 @@ export class AgentRequestTracker {
       const snapshot = await this.#client.read();
       if (snapshot) return snapshot;
       if (clock.now() >= deadline)
-        throw new NoAnswerError(this.#client.lastError ?? reading.noAgentMessage(this.#options.cluster));
+        throw new NoAnswerError(
+          "WaitingForAgent",
+          this.#client.lastError ?? reading.noAgentMessage(this.#options.cluster),
+        );
       this.#show(waitingProgress("Waiting for the cluster's agent to make itself known."));
       await this.#client.waitForNextPoll(undefined);
     }
@@ -203,6 +206,7 @@ export class AgentRequestTracker {
     const withdrawal =
       after && after.get(requestSlot(pool))?.id !== request.id ? "so it is withdrawn" : "and it could not be withdrawn";
     throw new NoAnswerError(
+      "WaitingForAgent",
       `The agent has not taken up the request for pool ${pool} in ${prettyMs(timeout)}, ${withdrawal}. ${cause}`,
     );
   }

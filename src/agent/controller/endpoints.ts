@@ -62,7 +62,10 @@ export async function serveEndpoints(
     replyTo(request, health, registry).then(send, () => send([500, "The metrics could not be collected.\n"]));
   });
   await once(server.listen({ host, port }), "listening").catch((error: unknown) => {
-    throw new RolloutError(`Cannot serve health and metrics: ${messageOf(error)}. Give another --listen address.`);
+    throw new RolloutError(
+      "Unassigned",
+      `Cannot serve health and metrics: ${messageOf(error)}. Give another --listen address.`,
+    );
   });
   const bound = server.address() as AddressInfo;
   return {

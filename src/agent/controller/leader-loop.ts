@@ -146,7 +146,8 @@ export class LeaderLoop {
     const [stored, text] = [await store.read(), serializeLedger(this.#ledger)];
     // While this replica was cut off, another may have had a whole term, and left the Lease free again.
     this.#isSuperseded ||= stored !== undefined && !this.#expectedLedgerTexts.has(stored);
-    if (this.#isSuperseded) throw new RolloutError("Another replica has changed it, so it is read again.");
+    if (this.#isSuperseded)
+      throw new RolloutError("Unassigned", "Another replica has changed it, so it is read again.");
     // A write that fails may still have arrived.
     this.#expectedLedgerTexts.add(text);
     await store.write(text);

@@ -48,6 +48,7 @@ export function parseLedger(text: string | undefined): Map<string, AgentLedgerEn
     return new Map(text === undefined ? [] : Object.entries(ledgerSchema.parse(JSON.parse(text)).pools));
   } catch {
     throw new RolloutError(
+      "Unassigned",
       "ConfigMap kube-system/node-rollout.agent is damaged, or from a newer release. " +
         'Upgrade the agent, or delete the ConfigMap and run "pulumi up" again.',
     );

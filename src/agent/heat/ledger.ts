@@ -40,6 +40,7 @@ function parseDisruption(node: string, text: string): NodeDisruption {
     return disruptionSchema.parse(JSON.parse(text));
   } catch {
     throw new RolloutError(
+      "Unassigned",
       `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${LEDGER_NAME} cannot be read. Run the release that wrote it, or remove it.`,
     );
   }

@@ -49,7 +49,7 @@ export class NodeRecoveryTracker {
     await drains.undo(disruption);
     // A release that cannot reach Kubernetes returns all the same.
     if ((await cluster.listNodes()).some((node) => nodeStateOf(node)?.pool === drains.guardOf(disruption.serverId))) {
-      throw transientError(`Node ${disruption.node} still has the mark of its drain.`);
+      throw transientError("Unassigned", `Node ${disruption.node} still has the mark of its drain.`);
     }
     await ledger.remove(disruption);
     this.#waits.delete(disruption.serverId);

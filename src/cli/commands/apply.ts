@@ -61,6 +61,7 @@ async function inspect(
   const live = await pools.inspectPool(poolRequestFor(pool, source, context));
   if (live) return live;
   throw new RolloutError(
+    "Unassigned",
     `The cluster of pool ${pool.name}, ${pool.claim.clusterId ?? ""}, is not in this project. ` +
       'If it was deleted, run "pulumi refresh" to forget the pool. If not, check the credentials.',
   );

@@ -42,7 +42,10 @@ export class PulumiStack {
   async fullName(): Promise<string> {
     const name = (await this.#run(["stack", "--show-name", "--fully-qualify-stack-names"])).trim();
     if (name.split("/").length === 3) return name;
-    throw new RolloutError(`Pulumi names no organization for stack ${this.#name}. Run "pulumi state upgrade".`);
+    throw new RolloutError(
+      "Unassigned",
+      `Pulumi names no organization for stack ${this.#name}. Run "pulumi state upgrade".`,
+    );
   }
 
   async #json<T>(schema: z.ZodType<T>, args: readonly string[]): Promise<T> {
@@ -51,7 +54,10 @@ export class PulumiStack {
       return schema.parse(JSON.parse(text));
     } catch {
       // The output may hold secrets, and a parser's message would quote it.
-      throw new RolloutError(`"pulumi ${args.join(" ")}" printed something unexpected. Run it to see what.`);
+      throw new RolloutError(
+        "Unassigned",
+        `"pulumi ${args.join(" ")}" printed something unexpected. Run it to see what.`,
+      );
     }
   }
 

@@ -58,14 +58,15 @@ export class EtcdCluster {
 
   async remove(nodes: readonly Node[], id: string): Promise<void> {
     const memberList = await this.read(nodes);
-    if ("error" in memberList) throw transientError(`etcd member ${id} cannot be removed: ${memberList.error}.`);
+    if ("error" in memberList)
+      throw transientError("Unassigned", `etcd member ${id} cannot be removed: ${memberList.error}.`);
     const leavingMember = memberList.members.find((member) => member.id === id);
     const healthyPeer = memberList.members.find(
       (member) => member !== leavingMember && !member.learner && !member.unhealthyReason,
     );
     // Only a healthy member's list is sure to be current.
     if (healthyPeer?.url === undefined)
-      throw transientError(`etcd member ${id} cannot be removed, as no other member is healthy.`);
+      throw transientError("Unassigned", `etcd member ${id} cannot be removed, as no other member is healthy.`);
     if (!leavingMember) return;
     try {
       if (leavingMember.leader && leavingMember.url !== undefined)
@@ -75,7 +76,7 @@ export class EtcdCluster {
       const trouble = gatewayErrorMessage(error);
       // Among the rest is "unhealthy cluster", which etcd says until its members have been connected for 5 s.
       if (!trouble.includes("member not found"))
-        throw transientError(`Member ${id} is not removed yet: etcd ${trouble}.`);
+        throw transientError("Unassigned", `Member ${id} is not removed yet: etcd ${trouble}.`);
     }
   }
 

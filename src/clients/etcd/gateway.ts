@@ -42,7 +42,7 @@ export type ListedMember = z.output<typeof member>;
 /** Its message goes on from the name of the member or its URL. */
 export class GatewayError extends RolloutError {
   constructor(message: string) {
-    super(message, { transient: true });
+    super("EtcdUnreachable", message, { transient: true });
   }
 }
 

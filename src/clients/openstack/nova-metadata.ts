@@ -33,11 +33,12 @@ export class MetadataFullError extends RolloutError {}
 function translateError(error: unknown): never {
   if (hasStatus(error, 403, 413) && /quota|metadata items/i.test(error.detail)) {
     throw new MetadataFullError(
+      "MailboxUnavailable",
       `Nova has no room for more metadata: ${error.detail.replace(/\.$/, "")}. Raise the quota metadata_items.`,
     );
   }
   // A server that is rebooting or migrating takes no metadata.
-  throw hasStatus(error, 409) ? transientError(error.message) : error;
+  throw hasStatus(error, 409) ? transientError("Unassigned", error.message) : error;
 }
 
 export class ServerMetadata {

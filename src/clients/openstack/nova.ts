@@ -100,7 +100,7 @@ export class Nova {
    */
   async rebuild(id: string, imageId: string, userData?: string): Promise<void> {
     const server = await this.server(id);
-    if (!server) throw new RolloutError(`Server ${id} cannot be rebuilt, as it no longer exists.`);
+    if (!server) throw new RolloutError("Unassigned", `Server ${id} cannot be rebuilt, as it no longer exists.`);
     const onVolume = server.imageId === undefined;
     const version = onVolume ? REIMAGE_MICROVERSION : userData && USER_DATA_MICROVERSION;
     const body = { rebuild: { imageRef: imageId, user_data: userData } };
@@ -110,6 +110,7 @@ export class Nova {
       if (version && hasStatus(error, 406)) {
         if (!onVolume) return this.rebuild(id, imageId);
         throw new RolloutError(
+          "Unassigned",
           `Server ${server.name} boots from a volume, and Nova rebuilds those only from microversion ` +
             `${REIMAGE_MICROVERSION} (Zed), which this cloud lacks. Remove inPlace, or set inPlace.method to hook.`,
         );

@@ -32,7 +32,7 @@ function kindRules({ nova, controlPlane, magnumLabels, adopt, size }: ParsedPool
       controlPlane !== undefined && !nova,
       "controlPlane",
       "needs a Nova pool, as Magnum cannot add master groups. Upgrade the cluster through Magnum, " +
-        'and let "node-rollout agent" drain for Heat: see docs/heat.md.',
+        'and let "node-rollout agent" drain for Heat: see docs/guides/heat.md.',
     ],
     [controlPlane !== undefined && size === 0, "size", "cannot be 0 for a control plane. Give 1, 3 or 5."],
     [!!nova && Object.keys(magnumLabels).length > 0, "magnumLabels", "mean nothing to a Nova pool. Remove them."],

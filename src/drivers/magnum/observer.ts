@@ -97,7 +97,8 @@ export class MagnumObserver {
   async readCluster(): Promise<ClusterDetails> {
     const { magnum } = this.#clients;
     const cluster = await magnum.cluster(this.#cluster.uuid);
-    if (!cluster) throw new RolloutError(`Cluster ${this.#cluster.name} (${this.#cluster.uuid}) has been deleted.`);
+    if (!cluster)
+      throw new RolloutError("Unassigned", `Cluster ${this.#cluster.name} (${this.#cluster.uuid}) has been deleted.`);
     const driver = driverOf(cluster, this.#nodes);
     const id = cluster.cluster_template_id;
     const template = driver === "heat" ? undefined : await this.#templates.get(id, () => magnum.template(id));

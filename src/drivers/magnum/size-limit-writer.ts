@@ -48,9 +48,13 @@ export class SizeLimitWriter {
     const { uuid, name, status } = record;
     if (isSameLimits(limitsOf(record), limits)) return;
     if (status === "CREATE_IN_PROGRESS" || status === "CREATE_FAILED") {
-      throw new RolloutError(`Magnum cannot change the size limits of node group ${name} while it is ${status}.`, {
-        transient: isInProgress(record),
-      });
+      throw new RolloutError(
+        "Unassigned",
+        `Magnum cannot change the size limits of node group ${name} while it is ${status}.`,
+        {
+          transient: isInProgress(record),
+        },
+      );
     }
     await this.#calls.sendAndConfirm(record, {
       what: `change the size limits of node group ${name}`,

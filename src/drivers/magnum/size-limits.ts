@@ -76,11 +76,15 @@ export function limitsForRange(
   const limits = range ? widenedToInclude(range, size) : { min: size, max: size };
   const cannot = `The size limits of node group ${record.name} cannot be set to ${limits.min} and ${limits.max ?? 0}`;
   if (dialect.driver === "helm" && limits.min === 0) {
-    throw new RolloutError(`${cannot}: this Magnum driver autoscales no group to 0. Set minSize to 1 or more.`);
+    throw new RolloutError(
+      "Unassigned",
+      `${cannot}: this Magnum driver autoscales no group to 0. Set minSize to 1 or more.`,
+    );
   }
   const { min = limits.min, max = limits.max } = overrides(dialect, record);
   if (!isSameLimits({ min, max }, limits)) {
     throw new RolloutError(
+      "Unassigned",
       `${cannot}: the cluster's labels fix them at ${min} and ${max ?? 0}. ` +
         "Give those as minSize and maxSize, or use a pool that adopts no default group.",
     );

@@ -79,7 +79,7 @@ function explain(error: RolloutError, { name, nova }: CreateServerRequest): Roll
     }
     return withoutSecrets(error, nova).message;
   };
-  return new RolloutError(`Server ${name} was not created: ${why()}`, { transient: error.transient });
+  return new RolloutError("Unassigned", `Server ${name} was not created: ${why()}`, { transient: error.transient });
 }
 
 /** Resolves to the new server's id. */

@@ -79,7 +79,7 @@ export class NovaPoolDriver implements PoolDriver {
   async remove(group: Group, members: readonly Member[]): Promise<void> {
     const present = new Set((await this.#membersOf(group)).map(({ id }) => id));
     if (present.size !== group.size)
-      throw transientError(`The servers of ${group.name} have changed, so none was removed.`);
+      throw transientError("Unassigned", `The servers of ${group.name} have changed, so none was removed.`);
     await this.#deleteServers(members.filter(({ id }) => present.has(id)));
   }
 

@@ -27,6 +27,7 @@ export function novaSpecFor(pool: NovaPool | undefined, request: GroupRequest): 
     .find((spec) => buildTemplate(spec, request.imageId, request.flavor).hash === request.hash)?.nova;
   if (nova) return { ...nova, secrets: { ...nova.secrets, ...specs[0]?.nova?.secrets } };
   throw new RolloutError(
+    "Unassigned",
     `No server can be added to ${request.name}, as the nova settings that it was made with are no longer in the ` +
       'config, and user data is stored nowhere else. Restore the old config, and run "pulumi up".',
   );

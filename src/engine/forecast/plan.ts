@@ -1,4 +1,4 @@
-/** A plan is a published format: docs/plan.schema.json is generated from this definition. */
+/** A plan is a published format: docs/reference/plan.schema.json is generated from this definition. */
 import { z } from "zod";
 
 const PLAN_VERSION = 1;

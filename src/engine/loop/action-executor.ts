@@ -137,7 +137,7 @@ export class ActionExecutor {
     if (isOutOfService({ taints: patch.taints ?? [] }) && !isOutOfService(node)) {
       const server = await driver.readServer(node.serverId ?? "");
       if (server && server.status !== "off") {
-        throw transientError(`The server of node ${node.name} is no longer off.`);
+        throw transientError("Unassigned", `The server of node ${node.name} is no longer off.`);
       }
     }
     this.#updateCachedNode(node, await cluster.patchNode(node, patch));
@@ -147,7 +147,7 @@ export class ActionExecutor {
     const { cluster, driver } = this.#deps.ports;
     // A list can miss a server, and deleting a live server's Node would let two pods share a volume.
     if (node.serverId !== undefined && (await driver.readServer(node.serverId))) {
-      throw transientError(`Node ${node.name} was kept, because its server still exists.`);
+      throw transientError("Unassigned", `Node ${node.name} was kept, because its server still exists.`);
     }
     await cluster.deleteNode(node);
     this.#updateCachedNode(node, undefined);
@@ -182,7 +182,7 @@ export class ActionExecutor {
       if (result.ok) continue;
       if (result.output)
         rollout.notify({ level: "warning", text: `${result.message} Its last output:\n${result.output}` });
-      if (hook.onFailure === "fail") throw new RolloutError(result.message);
+      if (hook.onFailure === "fail") throw new RolloutError("Unassigned", result.message);
       rollout.notify({ level: "warning", text: `Going on past a hook that may fail. ${result.message}` });
     }
   }

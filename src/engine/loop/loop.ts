@@ -157,13 +157,16 @@ export class ReconcileLoop {
   #connectionError(): string | undefined {
     const state = this.#options.ports.lock.state();
     if (state === "lost")
-      throw new RolloutError("Another runner has taken over this cluster's lock, so this one has stopped.");
+      throw new RolloutError(
+        "Unassigned",
+        "Another runner has taken over this cluster's lock, so this one has stopped.",
+      );
     return state === "paused" ? "the lock cannot be renewed" : (this.#watchError ?? this.#cloud.error);
   }
 
   #requireLock(): void {
     this.#options.signal.throwIfAborted();
-    if (this.#options.ports.lock.state() !== "held") throw transientError("The lock is not held.");
+    if (this.#options.ports.lock.state() !== "held") throw transientError("Unassigned", "The lock is not held.");
   }
 
   /** Nothing is decided on a view that may be stale, and time spent blind counts against no node. */
@@ -172,6 +175,7 @@ export class ReconcileLoop {
     this.#disconnectedSince ??= now;
     if (now - this.#disconnectedSince >= MAX_DISCONNECTED_MS) {
       throw new RolloutError(
+        "Unassigned",
         `Gave up after ${formatDuration(MAX_DISCONNECTED_MS)} without contact: ${connectionError}\nRun "pulumi up" to go on.`,
       );
     }

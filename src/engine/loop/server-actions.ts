@@ -31,7 +31,7 @@ async function verifyQuorum(
       ? describeEtcdReadError(reading.error)
       : memberLossBlockedReason(reading.members, loss.pick(reading.members), loss.leaves);
   if (blockedReason !== undefined)
-    throw transientError(`The control plane was left as it is, because ${blockedReason}.`);
+    throw transientError("Unassigned", `The control plane was left as it is, because ${blockedReason}.`);
 }
 
 /** Throws unless the server may be rebuilt or restarted now. */
@@ -58,7 +58,7 @@ export async function stopServer(deps: ActionDependencies, goal: Goal, server: S
   const { cluster, driver } = deps.ports;
   const node = (await cluster.listNodes()).find(({ serverId }) => serverId === server.member.id);
   if (node && !isUnreachable(node))
-    throw transientError(`Node ${nameOf(server)} is back, so its server was not stopped.`);
+    throw transientError("Unassigned", `Node ${nameOf(server)} is back, so its server was not stopped.`);
   await verifyQuorum(deps, goal, { pick: (members) => etcdMembersOn(members, hostOf(server)), leaves: false });
   deps.requireLock();
   await driver.stopServer(server.member.id);

@@ -59,7 +59,7 @@ const isReadyNodeNamedAfter =
     ready && name.split(".")[0] === server.toLowerCase().split(".")[0];
 
 const removalBlockedError = ({ name }: Group, reason: string): RolloutError =>
-  transientError(`No server of node group ${name} was removed, because ${reason}.`);
+  transientError("Unassigned", `No server of node group ${name} was removed, because ${reason}.`);
 
 /** Throws unless these members, or else all that the group has now, are drained or off, and hold no data. */
 export async function verifyDrained(

@@ -143,9 +143,12 @@ export class Cloud {
     this.#requireAvailable();
     const known = this.groups.get(name);
     if (known && known.madeFor !== pool) {
-      throw new RolloutError(`Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`);
+      throw new RolloutError(
+        "Unassigned",
+        `Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`,
+      );
     }
-    if (known?.deleting) throw transientError(`An earlier node group ${name} is still being deleted.`);
+    if (known?.deleting) throw transientError("Unassigned", `An earlier node group ${name} is still being deleted.`);
     if (known) return;
     const state = { deleting: false, failure: undefined, serverIds: new Set<string>(), can: this.traits.can };
     const record = { name, size, imageId, flavor, settings, madeFor: pool, controlPlane: false, ...state, ...own };
@@ -173,7 +176,8 @@ export class Cloud {
       new Set(present.map(({ id }) => id)),
       leaving,
     );
-    if (blockedReason) throw transientError(`Node group ${given.name} was not shrunk, because ${blockedReason}.`);
+    if (blockedReason)
+      throw transientError("Unassigned", `Node group ${given.name} was not shrunk, because ${blockedReason}.`);
     record.size -= leaving.size + vacant;
     record.minSize &&= Math.min(record.minSize, record.size);
     if (vacant > 0) record.failure = undefined;
@@ -191,7 +195,7 @@ export class Cloud {
     const record = this.groups.get(name);
     if (!record || record.deleting) return;
     this.#requireAvailable();
-    if (!record.can.delete) throw new RolloutError(`Node group ${name} cannot be deleted.`);
+    if (!record.can.delete) throw new RolloutError("Unassigned", `Node group ${name} cannot be deleted.`);
     record.deleting = true;
     this.#clear(record);
     this.#env.clock.schedule(this.#env.timing.removeMs, () => this.#dropIfEmpty(record));
@@ -200,12 +204,12 @@ export class Cloud {
   retry(given: Group, failed: readonly Member[]): void {
     const record = this.#resizable(given.name, given.size);
     if (record.size !== given.size)
-      throw transientError(`Node group ${given.name} was not retried: its size has changed.`);
+      throw transientError("Unassigned", `Node group ${given.name} was not retried: its size has changed.`);
     for (const { id, name, status } of failed) {
       const server = this.#servers.all.get(id);
       if (!server) continue;
       if (![status, "failed", "deleting"].includes(server.status)) {
-        throw transientError(`Server ${name} was not discarded, because it is now ${server.status}.`);
+        throw transientError("Unassigned", `Server ${name} was not discarded, because it is now ${server.status}.`);
       }
       this.#servers.discard(id);
     }
@@ -245,15 +249,16 @@ export class Cloud {
 
   #requireAvailable(): void {
     const { unavailable } = this.traits;
-    if (unavailable !== undefined) throw transientError(`The cloud takes no changes while ${unavailable}.`);
+    if (unavailable !== undefined)
+      throw transientError("Unassigned", `The cloud takes no changes while ${unavailable}.`);
   }
 
   #resizable(name: string, size: number): GroupRecord {
     this.#requireAvailable();
     const record = this.groups.get(name);
-    if (!record || record.deleting) throw transientError(`Node group ${name} no longer exists.`);
+    if (!record || record.deleting) throw transientError("Unassigned", `Node group ${name} no longer exists.`);
     if (record.can.resize && (size > 0 || record.can.reachZero)) return record;
-    throw new RolloutError(`Node group ${name} cannot be resized to ${size}.`);
+    throw new RolloutError("Unassigned", `Node group ${name} cannot be resized to ${size}.`);
   }
 
   #boot(record: GroupRecord, count: number): void {

@@ -18,7 +18,8 @@ export function driverPort(world: World, signal: AbortSignal): PoolDriver {
     setRange: ({ name }, range) => call("setRange", name, () => cloud.setRange(name, range)),
     rebuildServer: (id, imageId) =>
       call("rebuildServer", id, () => {
-        if (!servers.all.has(id)) throw new RolloutError(`Server ${id} cannot be rebuilt, as it no longer exists.`);
+        if (!servers.all.has(id))
+          throw new RolloutError("Unassigned", `Server ${id} cannot be rebuilt, as it no longer exists.`);
         servers.restart(id, { imageId });
       }),
     stopServer: (id) => call("stopServer", id, () => (servers.all.has(id) ? servers.stop(id) : undefined)),

@@ -125,7 +125,7 @@ export function portOf({ pool, members }: BalancerPoolState, spec: BalancerSpec)
   const ports = spec.port === undefined ? [...new Set(members.map(({ port }) => port))] : [spec.port];
   if (ports[0] !== undefined && ports.length === 1) return ports[0];
   const found = ports.length === 0 ? "no member to copy a port from" : `members on ports ${ports.join(", ")}`;
-  throw new RolloutError(`Pool ${pool.name} has ${found}. Set port in hooks.loadBalancers.`);
+  throw new RolloutError("Unassigned", `Pool ${pool.name} has ${found}. Set port in hooks.loadBalancers.`);
 }
 
 /** Like the member whose address is nearest to one of the node's, which also picks the network of a node on several. */
@@ -152,7 +152,10 @@ export function newMember(poolState: BalancerPoolState, spec: BalancerSpec, rout
 export function memberPendingReason(member: BalancerMember, pool: BalancerPool): string | undefined {
   const subject = describeMember(member, pool);
   if (member.status === "ERROR") {
-    throw new RolloutError(`Octavia could not change ${subject}, which is in ERROR. Repair or delete it.`);
+    throw new RolloutError(
+      "Unassigned",
+      `Octavia could not change ${subject}, which is in ERROR. Repair or delete it.`,
+    );
   }
   if (member.status !== "ACTIVE") return `${subject} to leave ${member.status}`;
   if (!pool.monitored || !acceptsConnections(member) || member.health === "ONLINE") return undefined;

@@ -66,14 +66,18 @@ async function poolsOf(
     // A Service is often made after its first nodes, and deleted before its last.
     if (isDeletion(context) || context.previousGeneration === undefined) return [];
     const advice = "Its annotation loadbalancer.openstack.org/load-balancer-id must name one of this project.";
-    throw new RolloutError(service ? `Service ${id} has no load balancer. ${advice}` : `There is no Service ${id}.`);
+    throw new RolloutError(
+      "Unassigned",
+      service ? `Service ${id} has no load balancer. ${advice}` : `There is no Service ${id}.`,
+    );
   }
   const serving = service.localPods && (await backends.nodesRunning(service.localPods));
   const idle = nodes.filter(({ name, excluded }) => excluded || serving?.has(name) === false);
   const poolStates = await Promise.all(pools.map((pool) => readPoolState(octavia, pool)));
   // A balancer may be shared, with pools that are not this Service's.
   const own = poolStates.filter(({ members }) => members.every(({ port }) => service.nodePorts.includes(port)));
-  if (own.length === 0) throw new RolloutError(`No pool of its load balancer leads to a node port of Service ${id}.`);
+  if (own.length === 0)
+    throw new RolloutError("Unassigned", `No pool of its load balancer leads to a node port of Service ${id}.`);
   return own.map((poolState) => ({ ...poolState, idle, minServing: isDeletion(context) ? 0 : minServing }));
 }
 

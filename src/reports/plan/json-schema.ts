@@ -1,4 +1,4 @@
-/** `node src/reports/plan/json-schema.ts > docs/plan.schema.json` brings the published schema up to date. */
+/** `node src/reports/plan/json-schema.ts > docs/reference/plan.schema.json` brings the published schema up to date. */
 import { z } from "zod";
 import { planSchema } from "../../engine/forecast/plan.ts";
 

@@ -44,7 +44,10 @@ function assertKnown(pools: readonly string[], { journals }: RunRecords): void {
   const unknown = pools.filter((pool) => !journals.has(pool));
   if (unknown.length === 0) return;
   const known = journals.size > 0 ? `Its pools are ${[...journals.keys()].join(", ")}.` : "It has none yet.";
-  throw new RolloutError(`This cluster has no pool ${unknown.join(" or ")}, so no order was given. ${known}`);
+  throw new RolloutError(
+    "Unassigned",
+    `This cluster has no pool ${unknown.join(" or ")}, so no order was given. ${known}`,
+  );
 }
 
 async function writeCommands(

@@ -14,7 +14,11 @@ export function chooseOnDelete(
   const override = env[ON_DELETE_VARIABLE]?.trim();
   if (!override) return configured;
   const { data, error } = onDeleteSchema.safeParse(override);
-  if (error) throw new RolloutError(`${ON_DELETE_VARIABLE} ${error.issues.map(({ message }) => message).join(" ")}`);
+  if (error)
+    throw new RolloutError(
+      "Unassigned",
+      `${ON_DELETE_VARIABLE} ${error.issues.map(({ message }) => message).join(" ")}`,
+    );
   if (data !== configured) {
     observer.notice("warning", `${ON_DELETE_VARIABLE} changes onDelete from ${configured} to ${data}.`);
   }

@@ -76,7 +76,10 @@ async function removeGroups(removal: GroupRemoval, all: readonly Group[], observ
   const own = all.filter(({ name, controlPlane }) => groups.includes(name) && !controlPlane);
   const stuck = own.find((group) => !group.can.delete && !group.can.reachZero && group.size > 0);
   if (stuck) {
-    throw new RolloutError(`Magnum can neither delete nor empty node group ${stuck.name}. Set onDelete to retain.`);
+    throw new RolloutError(
+      "Unassigned",
+      `Magnum can neither delete nor empty node group ${stuck.name}. Set onDelete to retain.`,
+    );
   }
   for (const group of own) await (group.can.delete ? driver.delete(group) : driver.empty(group));
   // Such a group may come from a killed run, but it may also have passed to another pool by a rename.
@@ -99,6 +102,7 @@ async function waitUntilEmptied({ groups, driver, clock }: GroupRemoval, observe
     if (!left) return;
     if (left.status === "failed" || clock.now() >= deadline) {
       throw new RolloutError(
+        "Unassigned",
         `${novaPoolScopeOf(left.settings) ? "Nova" : "Magnum"} has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
           `Look at it with "${commandFor(left)} show", and then delete the pool again.`,
       );

@@ -73,6 +73,7 @@ export class GuardService implements GuardApi {
       const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
       if (pool !== undefined) {
         throw new RolloutError(
+          "Unassigned",
           `Pool ${pool} owns ${describeTarget(target)}, and drains it itself. Run "pulumi state delete" on the NodeGroup.`,
         );
       }

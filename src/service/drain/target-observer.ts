@@ -67,6 +67,7 @@ export class GuardTargetObserver {
     });
     if (wait === undefined) return sight;
     throw new RolloutError(
+      "Unassigned",
       `Waited ${formatDuration(limitMs)} for ${wait}. Check the server's console log and that the kubeconfig is for its ` +
         'cluster, or raise rollout.bootTimeout. Then run "pulumi up" again.',
     );

@@ -108,6 +108,6 @@ export class CompositeDriver implements PoolDriver {
   #driverFor({ name, settings }: Group | GroupRequest): PoolDriver {
     if (novaPoolScopeOf(settings)) return this.#novaDriver();
     if (this.#magnum) return this.#magnum;
-    throw new RolloutError(`Node group ${name} needs Magnum, which does not know this cluster.`);
+    throw new RolloutError("Unassigned", `Node group ${name} needs Magnum, which does not know this cluster.`);
   }
 }

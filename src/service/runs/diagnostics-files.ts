@@ -18,7 +18,10 @@ export function diagnosticsFiles({ env, cwd }: ProcessEnvironment): DiagnosticsP
         // A console log can hold a join token.
         await writeFile(resolve(cwd, path), text, { mode: 0o600 });
       } catch (error) {
-        throw new RolloutError(`Cannot save ${path}: ${messageOf(error)}. Set ${VARIABLE} to a writable folder.`);
+        throw new RolloutError(
+          "Unassigned",
+          `Cannot save ${path}: ${messageOf(error)}. Set ${VARIABLE} to a writable folder.`,
+        );
       }
       return path;
     },

@@ -3,7 +3,7 @@ import * as pulumi from "@pulumi/pulumi";
 
 const __provider = `exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("stand-in/provider");`;
 const inputs = new pulumi.Config().getObject<{ path: string; text: string }>("note");
-// No stack, for the reason in docs/development.md.
+// No stack, for the reason in docs/contributing/development.md.
 if (!inputs) throw Object.assign(new pulumi.RunError("Set stand-in:note."), { stack: undefined });
 
 class Note extends pulumi.CustomResource {

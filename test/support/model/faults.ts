@@ -21,7 +21,7 @@ function failCalls({ sim }: FaultContext, forMs: number, fails: (call: PortCall)
   const failing = (call: PortCall) => {
     if (/^(lock|hooks|evidence)\./.test(call.kind) || !fails(call)) return;
     const service = call.kind.startsWith("driver.") ? "The OpenStack API" : "The API server";
-    throw new RolloutError(`${service} is unavailable for ${call.kind}.`, { transient: true });
+    throw new RolloutError("Unassigned", `${service} is unavailable for ${call.kind}.`, { transient: true });
   };
   sim.checker.noteFaultWindow(forMs + RETRY_MS);
   sim.clock.scheduleWithFullDelay(forMs, sim.world.calls.intercept(failing, { reads: true }));

@@ -69,7 +69,7 @@ export class Bench {
       store: {
         read: async () => this.ledger,
         write: async (text) => {
-          if (this.isLedgerDown) throw new RolloutError("No contact.", { transient: true });
+          if (this.isLedgerDown) throw new RolloutError("Unassigned", "No contact.", { transient: true });
           this.ledger = text;
         },
       },
@@ -157,7 +157,7 @@ export class Bench {
       shutdown: async () => {
         for (const run of open) {
           run.isInterrupted = true;
-          run.reject(new RolloutError("interrupted"));
+          run.reject(new RolloutError("Unassigned", "interrupted"));
         }
       },
     };

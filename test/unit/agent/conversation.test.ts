@@ -206,7 +206,7 @@ describe("Pulumi's side and the agent", () => {
 
   it("resume after outages, but not for ever", async () => {
     const up = bench.ask("new");
-    for (let nth = 1; nth <= 8; nth++) (await bench.begin(nth)).reject(new RolloutError("No contact."));
+    for (let nth = 1; nth <= 8; nth++) (await bench.begin(nth)).reject(new RolloutError("Unassigned", "No contact."));
     assert.deepEqual([(await up).kind, (await up).message, bench.runs.length], ["stopped", "No contact.", 8]);
   });
 

@@ -101,9 +101,9 @@ describe("installing the agent", () => {
     assert.deepEqual(resourceNames, ["node-rollout", "node-rollout.agent", "node-rollout-workers"]);
   });
 
-  it("has the cluster-wide rights that docs/kubernetes.md lists", () => {
+  it("has the cluster-wide rights that docs/reference/kubernetes.md lists", () => {
     const [listed] = parseAllDocuments(
-      /```yaml\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/kubernetes.md"), "utf8"))[1],
+      /```yaml\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/reference/kubernetes.md"), "utf8"))[1],
     );
     const manifests = agentManifests(parseInstallation({ ...ARGS, spec: { ...SPEC, pools: { workers: {} } } }));
     assert.deepEqual(manifests.find(({ kind }) => kind === "ClusterRole").rules, listed.toJS().rules);

@@ -73,7 +73,7 @@ describe("the benchmark's output", () => {
 
   it("rewrites the page's figures and nothing else", () => {
     const file = join(folder, "benchmark.md");
-    const page = readFileSync(new URL("../../../docs/benchmark.md", import.meta.url), "utf8");
+    const page = readFileSync(new URL("../../../docs/contributing/benchmark.md", import.meta.url), "utf8");
     const prose = (text) => text.replace(/<!-- figures.*end of figures -->/s, "");
     writeFileSync(file, page);
     writeDocs(folder, { "surge-100": run(77.7) });

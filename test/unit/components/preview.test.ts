@@ -85,7 +85,7 @@ describe("the plan in a preview", () => {
 
   it("lets a preview go on without the cluster, but not an update", async () => {
     const { checker, lines } = rig({
-      trouble: new RolloutError("No answer.", { transient: true }),
+      trouble: new RolloutError("Unassigned", "No answer.", { transient: true }),
       verdict: "partial",
     });
     const { inputs, failures } = await checker.check({}, inputsOf("a"));

@@ -152,8 +152,8 @@ describe("the provider", () => {
     });
 
     for (const [phase, error, stored] of [
-      ["waiting", new RolloutError("Another runner holds the lock."), false],
-      ["booting", new RolloutError("The lock was lost."), true],
+      ["waiting", new RolloutError("Unassigned", "Another runner holds the lock."), false],
+      ["booting", new RolloutError("Unassigned", "The lock was lost."), true],
     ]) {
       it(`${stored ? "store" : "store nothing of"} a new pool whose run fails while ${phase}`, async () => {
         const applyPool = async (_, observer) => {

@@ -24,7 +24,7 @@ const OTHER_ARGS = [
 
 describe("every key of the schema", () => {
   for (const [path, spell] of [
-    ["docs/configuration.md", (key) => new RegExp(`\`${key}\``)],
+    ["docs/reference/configuration.md", (key) => new RegExp(`\`${key}\``)],
     ["components/node-pool/args.ts", (key) => new RegExp(`readonly ${key}\\??:`)],
   ]) {
     it(`is in ${path}`, () => {

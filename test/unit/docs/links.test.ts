@@ -57,7 +57,9 @@ describe("the Markdown files", () => {
     assert.deepEqual(linksOf(page), ["a.md#b"]);
     assert.deepEqual(anchorsOf(page), ["pause-and-the-stacks-lock", "h", "h-1"]);
     assert.deepEqual(
-      ["docs/rollout.md#promises", "docs/rollout.md#nothing", "docs/nothing.md"].map((to) => resolves("README.md", to)),
+      ["docs/concepts.md#promises", "docs/reference/rollout.md#nothing", "docs/nothing.md"].map((to) =>
+        resolves("README.md", to),
+      ),
       [true, false, false],
     );
   });

@@ -140,8 +140,8 @@ describe("the limits", () => {
     assert.equal(output.excerpt([]), "  last");
   });
 
-  it("are all in docs/limits.md", () => {
-    const page = readFileSync(join(import.meta.dirname, "../../../docs/limits.md"), "utf8");
+  it("are all in docs/reference/limits.md", () => {
+    const page = readFileSync(join(import.meta.dirname, "../../../docs/reference/limits.md"), "utf8");
     const { MAX_EXPANDED, KEPT_HOOK_OUTPUT_BYTES, ...rest } = limits;
     const figures = Object.entries({ ...rest, ...MAX_EXPANDED })
       .filter(([, value]) => typeof value === "number")

@@ -242,7 +242,7 @@ for (const [rule, { refuses, passes }] of Object.entries(CASES)) {
 
 describe("the policy pack", () => {
   it("has cases and a row in the docs for every rule and setting", () => {
-    const page = readFileSync(new URL("../../../docs/policies.md", import.meta.url), "utf8");
+    const page = readFileSync(new URL("../../../docs/guides/policies.md", import.meta.url), "utf8");
     assert.deepEqual(
       rules.map(({ name }) => name),
       Object.keys(CASES),

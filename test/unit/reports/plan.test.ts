@@ -87,7 +87,9 @@ describe("a rendered plan", () => {
   });
 
   it("has a published schema that is current", () => {
-    const published = JSON.parse(readFileSync(new URL("../../../docs/plan.schema.json", import.meta.url), "utf8"));
+    const published = JSON.parse(
+      readFileSync(new URL("../../../docs/reference/plan.schema.json", import.meta.url), "utf8"),
+    );
     assert.deepEqual(
       published,
       JSON.parse(JSON.stringify(jsonSchema)),

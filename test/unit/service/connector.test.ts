@@ -41,7 +41,7 @@ describe("connect", () => {
     });
 
     it("keeps an outage apart from a fault in the config", async () => {
-      world.kubernetesTrouble = new RolloutError("timed out", { transient: true });
+      world.kubernetesTrouble = new RolloutError("Unassigned", "timed out", { transient: true });
       await assert.rejects(apply(), { name: "RolloutError", transient: true });
     });
 
@@ -246,7 +246,8 @@ describe("connect", () => {
     }
 
     describe("with Kubernetes out of reach", () => {
-      const cutOff = () => (world.kubernetesTrouble = new RolloutError("Connection refused.", { transient: true }));
+      const cutOff = () =>
+        (world.kubernetesTrouble = new RolloutError("Unassigned", "Connection refused.", { transient: true }));
       const writes = () => world.calls.filter((call) => call !== "observe");
 
       it("cannot drain, and names the override", async () => {

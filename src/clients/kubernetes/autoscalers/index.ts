@@ -78,6 +78,7 @@ const explainForbidden =
   (error: unknown): never => {
     if (!isForbidden(error)) throw error;
     throw new RolloutError(
+      "Unassigned",
       `${describeController(controller)} adds or removes nodes, so a rollout parks it and restores it afterwards. ` +
         `${messageOf(error)} To leave it running instead, annotate it with ${PARK_OVERRIDE_ANNOTATION}=false.`,
     );
@@ -86,7 +87,7 @@ const explainForbidden =
 async function park(api: KubeClient, pool: string, stopTimeoutMs: number): Promise<string[]> {
   const controllers = (await listControllers(api)).filter(({ raw }) => isToBeParked(raw));
   const [fault] = controllers.flatMap((one) => unresolvableGroupError(one) ?? []);
-  if (fault !== undefined) throw new RolloutError(fault);
+  if (fault !== undefined) throw new RolloutError("Unassigned", fault);
   for (const one of controllers)
     await patchController(api, one, (current) => parkPatch(current, pool)).catch(explainForbidden(one));
   for (const one of controllers) await waitUntilStopped(api, one, stopTimeoutMs).catch(explainForbidden(one));

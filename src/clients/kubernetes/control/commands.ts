@@ -48,6 +48,7 @@ export async function writeCommand(api: KubeClient, pool: string, order: Control
     if (await api.send({ method: "POST", path: CONFIG_MAPS_PATH, body }).catch(ignoring(isConflict))) return;
   }
   throw new RolloutError(
+    "Unassigned",
     `ConfigMap ${COMMANDS_CONFIG_MAP.namespace}/${COMMANDS_CONFIG_MAP.name} keeps coming and going. Try again.`,
   );
 }

@@ -96,6 +96,9 @@ export class KubeClient {
       token = page.metadata.continue;
       if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
     }
-    throw new RolloutError(`Kubernetes' list of ${path} never ends. Check for a proxy that drops the query.`);
+    throw new RolloutError(
+      "Unassigned",
+      `Kubernetes' list of ${path} never ends. Check for a proxy that drops the query.`,
+    );
   }
 }

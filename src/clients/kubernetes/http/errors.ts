@@ -19,9 +19,9 @@ export class ApiError extends RolloutError {
   constructor(about: string, code: number, status: ApiStatus | undefined, mayBeStarting = false) {
     const detail = status?.message ? `: ${status.message}` : ".";
     const advice = isRbacDenial(code, status)
-      ? ". Grant that right; docs/kubernetes.md lists all that are needed."
+      ? ". Grant that right; docs/reference/kubernetes.md lists all that are needed."
       : "";
-    super(`Kubernetes answered ${code} to ${about}${detail}${advice}`, {
+    super("Unassigned", `Kubernetes answered ${code} to ${about}${detail}${advice}`, {
       transient: code === 408 || code === 429 || code >= 500 || (mayBeStarting && isRbacDenial(code, status)),
     });
     this.code = code;
@@ -37,9 +37,13 @@ export class ConnectionError extends RolloutError {
   constructor(server: string, about: string, cause: unknown) {
     // Failing to reach every address of a name is an AggregateError with no message.
     const reason = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause).trim();
-    super(`Kubernetes at ${server} did not answer ${about} (${reason}). Check the network and the kubeconfig.`, {
-      transient: true,
-    });
+    super(
+      "Unassigned",
+      `Kubernetes at ${server} did not answer ${about} (${reason}). Check the network and the kubeconfig.`,
+      {
+        transient: true,
+      },
+    );
   }
 }
 

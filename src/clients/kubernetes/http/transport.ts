@@ -172,16 +172,18 @@ export class Transport {
 
   /** The kubeconfig is at fault only if it has never worked. Later it is an outage, such as the identity service's. */
   #configOrTransientError(message: string): RolloutError {
-    return this.#everAccepted ? transientError(message) : kubeconfigError(message);
+    return this.#everAccepted ? transientError("Unassigned", message) : kubeconfigError(message);
   }
 
   #translateError(error: unknown, call: ApiRequest, signal: AbortSignal): unknown {
     if (signal.aborted) return signal.reason;
-    if (this.#closing.signal.aborted) return new RolloutError("The connection to Kubernetes has been closed.");
+    if (this.#closing.signal.aborted)
+      return new RolloutError("Unassigned", "The connection to Kubernetes has been closed.");
     if (error instanceof RolloutError) return error;
     const { server } = this.#config;
     if (error instanceof TooLargeError) {
       return new RolloutError(
+        "Unassigned",
         `${server} sent a reply to ${describeRequest(call)} that is ${error.message}. Check that it is a Kubernetes API server.`,
       );
     }

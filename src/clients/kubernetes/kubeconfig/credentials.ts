@@ -42,7 +42,7 @@ export class CredentialProvider {
       this.#cached = await this.#obtain();
     } catch (error) {
       // What worked before is no fault of the config.
-      throw this.#everObtained ? transientError(messageOf(error)) : error;
+      throw this.#everObtained ? transientError("Unassigned", messageOf(error)) : error;
     }
     this.#everObtained = true;
     return this.#cached;

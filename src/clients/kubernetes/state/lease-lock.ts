@@ -207,6 +207,7 @@ export class LeaseLock implements LockPort {
 function lockHeldErrorOf(lease: RawLease): LockHeldError {
   const since = lease.spec?.acquireTime?.replace(/\.\d+/, "");
   return new LockHeldError(
+    "LockHeld",
     `Another rollout is running on this cluster: ${holderOf(lease)} holds Lease ${STATE_NAMESPACE}/${lease.metadata.name}` +
       `${since ? ` since ${since}` : ""}. Let it finish or stop it, then try again.`,
   );

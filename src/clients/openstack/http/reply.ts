@@ -36,9 +36,13 @@ export class ReplyError extends RolloutError {
   constructor({ service, about, status, json }: Reply) {
     const detail = detailOf(json);
     const remedy = status === 403 ? " Give the user or application credential the member role in this project." : "";
-    super(`${service} answered ${status} to ${about}${detail ? `: ${detail.replace(/\.$/, "")}` : ""}.${remedy}`, {
-      transient: status === 408 || status === 429 || (status >= 500 && status !== 501),
-    });
+    super(
+      "Unassigned",
+      `${service} answered ${status} to ${about}${detail ? `: ${detail.replace(/\.$/, "")}` : ""}.${remedy}`,
+      {
+        transient: status === 408 || status === 429 || (status >= 500 && status !== 501),
+      },
+    );
     this.status = status;
     this.detail = detail;
     this.mayHaveActed = status >= 500;
@@ -57,7 +61,9 @@ export class ConnectionError extends RolloutError {
     const remedy = tls
       ? "Check the cloud's cacert, cert and key settings (OS_CACERT, OS_CERT, OS_KEY)."
       : "Check the address, the network and any proxy variables.";
-    super(`${service} did not answer ${about}: ${messageOf(cause).trim() || code}. ${remedy}`, { transient: !tls });
+    super("Unassigned", `${service} did not answer ${about}: ${messageOf(cause).trim() || code}. ${remedy}`, {
+      transient: !tls,
+    });
     this.mayHaveActed = !tls && !NEVER_CONNECTED.test(code);
   }
 }
@@ -86,6 +92,7 @@ export function parseReply<T>(reply: Reply, schema: z.ZodType<T>): T {
   const problem = reply.json === undefined ? "it is not JSON" : `"${path ?? ""}" is missing or of the wrong kind`;
   // A gateway's maintenance page comes with a 200 too.
   throw new RolloutError(
+    "Unassigned",
     `${reply.service}'s reply to ${reply.about} cannot be used: ${problem}. Check that the address is ${reply.service}'s.`,
     { transient: reply.json === undefined },
   );

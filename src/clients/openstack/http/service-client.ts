@@ -56,7 +56,7 @@ export class ServiceClient {
       const items = await this.#readPages(path, (pagePath) => this.get(pagePath, schema, options));
       if (items) return items;
     }
-    throw transientError(`${this.#kind.name} keeps losing its place in the list of ${path}.`);
+    throw transientError("Unassigned", `${this.#kind.name} keeps losing its place in the list of ${path}.`);
   }
 
   /** Undefined if the last item of one page was deleted before the next was asked for. */
@@ -69,7 +69,10 @@ export class ServiceClient {
       // Some services link the empty page after the last to itself.
       if (visited.has(next) && page.items.length === 0) break;
       if (visited.has(next) || pages.length === MAX_PAGES) {
-        throw new RolloutError(`${this.#kind.name}'s list of ${path} never ends. Report it to the cloud's operator.`);
+        throw new RolloutError(
+          "Unassigned",
+          `${this.#kind.name}'s list of ${path} never ends. Report it to the cloud's operator.`,
+        );
       }
       visited.add(next);
       try {

@@ -85,7 +85,8 @@ export class Session {
       const reply = await this.#transport.send(call);
       const { token } = parseReply(reply, loginReply);
       const value = reply.headers["x-subject-token"];
-      if (typeof value !== "string") throw new RolloutError(`Keystone's reply to ${reply.about} has no token.`);
+      if (typeof value !== "string")
+        throw new RolloutError("Unassigned", `Keystone's reply to ${reply.about} has no token.`);
       // Both times are Keystone's, so a wrong clock here does no harm.
       const lifetimeMs = Date.parse(token.expires_at) - Date.parse(token.issued_at);
       const project = { id: token.project.id, catalog: token.catalog };
@@ -101,10 +102,10 @@ export class Session {
     if (!(error instanceof RolloutError)) return error;
     if (!(error instanceof ReplyError)) {
       const message = `cannot log in with ${source}. ${error.message}`;
-      return error.transient ? transientError(`cloud: ${message}`) : cloudConfigError(message);
+      return error.transient ? transientError("Unassigned", `cloud: ${message}`) : cloudConfigError(message);
     }
     const answer = `Keystone at ${authUrl} answered ${error.status} to the ${method} from ${source}.`;
-    if (error.transient) return transientError(`${answer} Try again later.`);
+    if (error.transient) return transientError("Unassigned", `${answer} Try again later.`);
     const check =
       method === "password"
         ? "the user name, the password, the project and their domains"

@@ -182,7 +182,8 @@ describe("a control plane, on the model", () => {
   it("does not call it a rollback while a node has lost its member", async () => {
     const sim = await cluster();
     const allow = sim.world.calls.intercept(({ kind, subject }) => {
-      if (kind === "driver.rebuildServer") throw new RolloutError(`Nova refuses the rebuild of ${subject}.`);
+      if (kind === "driver.rebuildServer")
+        throw new RolloutError("Unassigned", `Nova refuses the rebuild of ${subject}.`);
     });
     assertKind(await roll(sim, masters(sim, WAYS["by rebuild"])), "stopped", /Nova refuses/);
     allow();

@@ -198,7 +198,7 @@ describe("a plan", () => {
 
   it("is partial, and says why, for a cluster out of reach and for an unknown input", async () => {
     const sim = await small();
-    const kubernetesTrouble = new RolloutError("Kubernetes did not answer.", { transient: true });
+    const kubernetesTrouble = new RolloutError("Unassigned", "Kubernetes did not answer.", { transient: true });
     const unreachable = await bump(sim, {}, { kubernetesTrouble });
     assert.deepEqual([unreachable.verdict, unreachable.estimatedSeconds], ["partial", null]);
     assert.match(unreachable.gaps[0], /could not be read.*Kubernetes did not answer/);
