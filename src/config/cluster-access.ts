@@ -1,7 +1,17 @@
-import type { ClusterAccess } from "../service/requests.ts";
 import type { FieldError } from "../lib/errors.ts";
 import { isUuid } from "./schema/values.ts";
 import { ACCESS_KEYS } from "./keys.ts";
+
+/** The way to a cluster. What is left out comes from the environment. */
+export interface ClusterAccess {
+  /** The cluster's name or id. The pool's driver says what it may be. */
+  readonly cluster: string;
+  readonly cloud?: string | undefined;
+  readonly region?: string | undefined;
+  /** A path, or the text itself. */
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+}
 
 const EXPECTED = {
   cluster: "the name or uuid of a Magnum cluster",

@@ -1,12 +1,16 @@
 /** In whose name the command acts on a pool. Pure. Owners are stored in journals, so their form may not change. */
 import { z } from "zod";
-import { parseAccess } from "./cluster-access.ts";
-import type { ClusterAccess, ApplyRequest } from "../service/requests.ts";
+import { type ClusterAccess, parseAccess } from "./cluster-access.ts";
+import type { PoolOwner } from "../engine/journal.ts";
 import { POOL_TYPE, ROLLOUT_TYPE } from "./resource-types.ts";
 import type { PoolSpec } from "./schema/pool.ts";
 import { reference } from "./schema/values.ts";
 
-export type PoolOwnership = Pick<ApplyRequest, "owner" | "clusterId" | "imageId">;
+export interface PoolOwnership {
+  readonly owner: PoolOwner;
+  readonly clusterId?: string | undefined;
+  readonly imageId?: string | undefined;
+}
 
 const rolloutResource = z.object({
   type: z.literal(ROLLOUT_TYPE),

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { RolloutError } from "../lib/errors.ts";
 import { parseStored, storedVersionOf } from "../lib/versioned-json.ts";
+import { PACKAGE_NAME } from "../lib/package-name.ts";
 
 export const JOURNAL_VERSION = 1;
 
@@ -20,20 +21,18 @@ const taints = z
 
 const range = z.object({ min: z.number(), max: z.number() });
 
-/** A pool as one config asks for it. */
-const templateSchema = z.object({
-  /** Of all that is baked into its servers. */
+/** A pool as one config asks for it. Any further field is its driver's: the engine stores it, and never reads it. */
+const templateSchema = z.looseObject({
+  /** The driver's digest of all that is baked into the servers. */
   hash: z.string(),
   /** As the config spells it, so that a name stays pinned to `imageId`. */
   image: z.string(),
   imageId: z.string(),
+  /** The size of one server. A driver without flavors gives any name for it, and 0 for what it does not know. */
   flavor: z.object({ id: z.string(), name: z.string(), vcpus: z.number(), ramMiB: z.number() }),
-  magnumLabels: z.record(z.string(), z.string().nullable()).readonly(),
   size: z.number(),
   /** With one, `size` is what the pool had when its last operation began, and no part of what the config asks. */
   range: range.optional(),
-  /** A digest of a Nova pool's other server settings. */
-  machine: z.string().optional(),
   inPlace: z
     .object({
       method: z.enum(["rebuild", "hook"]),
@@ -101,7 +100,7 @@ const operation = z.object({
   minSizes: counts.optional(),
   /** Taints that no config names and that all the pool's nodes had when it began. New nodes get them too. */
   keptTaints: taints.optional(),
-  /** The request for Nova servers that is under way, or was when its run ended. `run` is when that run joined. */
+  /** The request for servers that is under way, or was when its run ended. `run` is when that run joined. */
   serverRequest: z.object({ group: z.string(), size: z.number(), run: z.number() }).optional(),
   /** Set on closing: the range that the target group is left with. Null is none, and absent is what it has. */
   offer: range.nullable().optional(),
@@ -197,15 +196,15 @@ export function parseJournal(pool: string, text: string): Journal {
   const version = storedVersionOf(text);
   if (version > JOURNAL_VERSION) {
     throw new RolloutError(
-      "Unassigned",
+      "IncompatibleRelease",
       `The journal of pool ${pool} has format ${version}, and this release reads up to ${JOURNAL_VERSION}. ` +
-        "Upgrade pulumi-node-rollout.",
+        `Upgrade ${PACKAGE_NAME}.`,
     );
   }
   const parsed = parseStored(journal, text);
   if (parsed) return parsed;
   throw new RolloutError(
-    "Unassigned",
+    "StateCorrupted",
     `The journal of pool ${pool} is damaged. Restore ConfigMap kube-system/node-rollout-${pool}, ` +
       "or delete it so that the pool's groups are found again.",
   );

@@ -4,7 +4,7 @@
  */
 import type { Outcome, Progress } from "./goal.ts";
 import type { ClusterView } from "./model/index/cluster-index.ts";
-import type { Journal } from "./journal.ts";
+import type { Journal, Template } from "./journal.ts";
 import type { CloudView, Flavor, Group, GroupSettings, Image, Member, SizeRange } from "./model/cloud.ts";
 import type { VolumeAttachment, ClusterChange, Node, Pod, Taint, Volume, Workload } from "./model/cluster.ts";
 import type { EtcdReading } from "./model/etcd.ts";
@@ -96,11 +96,12 @@ export interface LockPort {
 export interface GroupRequest {
   readonly name: string;
   readonly pool: string;
-  /** Of the generation, for a driver that has to look up the rest of what its servers are made of. */
-  readonly hash: string;
   readonly size: number;
   readonly imageId: string;
   readonly flavor: Flavor;
+  /** The generation's template, from which the driver reads its own fields. */
+  readonly template: Template;
+  /** What the pool has inherited, with the node labels and taints that new nodes should have. */
   readonly settings: GroupSettings;
 }
 

@@ -1,33 +1,6 @@
-import { ConfigError, type FieldError, RolloutError } from "../lib/errors.ts";
+import { ConfigError, RolloutError } from "../lib/errors.ts";
 import type { Outcome } from "../engine/goal.ts";
-
-type Values<T> = { -readonly [Key in keyof T]: Awaited<T[Key]> };
-
-/** Like Promise.all, but waits for every step, so that one error can carry the faults of all. */
-export async function allOrFieldErrors<const T extends readonly unknown[]>(steps: T): Promise<Values<T>> {
-  const results = await Promise.allSettled(steps);
-  const errors = [
-    ...new Set(results.flatMap((result): unknown[] => (result.status === "rejected" ? [result.reason] : []))),
-  ];
-  if (errors.length === 0) return Promise.all(steps);
-  const known = errors.filter((error) => error instanceof RolloutError);
-  if (known.length < errors.length) throw errors.find((error) => !(error instanceof RolloutError));
-  if (!known.some((error) => error instanceof ConfigError)) throw errors[0];
-  const faults = known.flatMap((error) =>
-    error instanceof ConfigError ? error.faults : { path: "", message: error.message },
-  );
-  throw new ConfigError([...new Map(faults.map((fault) => [`${fault.path}: ${fault.message}`, fault])).values()]);
-}
-
-/** A step's value, or the faults that it found. Any other error passes through. */
-export async function catchFieldErrors<T>(step: Promise<T>): Promise<{ value?: T; faults: readonly FieldError[] }> {
-  try {
-    return { value: await step, faults: [] };
-  } catch (error) {
-    if (error instanceof ConfigError) return { faults: error.faults };
-    throw error;
-  }
-}
+import { catchFieldErrors } from "../lib/field-errors.ts";
 
 /** A run's outcome, with any faults that it throws as a refusal. */
 export async function catchAsRefusal(run: Promise<Outcome>): Promise<Outcome> {
@@ -38,17 +11,6 @@ export async function catchAsRefusal(run: Promise<Outcome>): Promise<Outcome> {
 export function requireDone(outcome: Outcome): void {
   if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
   if (outcome.kind !== "done") throw new RolloutError("Unassigned", outcome.message);
-}
-
-/** The RolloutError that a step ends in, if any. */
-export async function rolloutErrorOf(step: Promise<unknown>): Promise<RolloutError | undefined> {
-  try {
-    await step;
-    return undefined;
-  } catch (error) {
-    if (error instanceof RolloutError) return error;
-    throw error;
-  }
 }
 
 /** Whatever an aborted call throws is not the user's fault, nor a defect. */
@@ -62,3 +24,7 @@ export async function translateAbort<T>(work: Promise<T>, stopping: AbortSignal)
     });
   }
 }
+
+/** When a cluster's servers are read, every field error but one about the credentials shows that it is another cluster. */
+export const isWrongClusterError = (error: unknown): boolean =>
+  error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud");

@@ -1,7 +1,7 @@
 /** Turns a pool's spec into connected ports, and runs it. Knows nothing of Pulumi. */
 import { hostname } from "node:os";
-import { connectKubernetes } from "../clients/kubernetes/index.ts";
-import { connectOpenStack } from "../clients/openstack/index.ts";
+import { drivers } from "../drivers/index.ts";
+import { openKubernetes } from "./connection/kubernetes.ts";
 import type { Adapters } from "./connection/adapters.ts";
 import { AgentPools } from "../agent/client/pools.ts";
 import { systemClock } from "../lib/system-clock.ts";
@@ -19,9 +19,10 @@ const identity = `${hostname()} (pid ${process.pid})`;
 
 export const adapters: Adapters = {
   clock: systemClock,
-  openStack: ({ access: { cloud, region }, env, cwd }, signal) => connectOpenStack({ cloud, region, env, cwd, signal }),
+  drivers,
+  openClient: (factory, connectionConfig, signal) => factory(connectionConfig, signal),
   kubernetes: ({ access: { kubeconfig, context }, env }, signal) =>
-    connectKubernetes({ kubeconfig, context, env, signal, identity }),
+    openKubernetes({ kubeconfig, context, env, signal, identity }),
   hooks: connectHooks,
   etcd: connectEtcd,
   // A preview never needs the engine.

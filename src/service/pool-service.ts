@@ -1,24 +1,21 @@
-import type { NovaPool } from "../drivers/nova/pool.ts";
 import { isSameTemplate } from "../engine/model/generation.ts";
-import type { ProgressObserver, Outcome } from "../engine/goal.ts";
+import type { Goal, ProgressObserver, Outcome } from "../engine/goal.ts";
 import type { Journal, Template } from "../engine/journal.ts";
 import type { CloudView } from "../engine/model/cloud.ts";
 import type { Node } from "../engine/model/cluster.ts";
 import { assertDeleted } from "./connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "./connection/adapters.ts";
 import { deleteWithoutKubernetes } from "./delete/without-kubernetes.ts";
-import type { Cluster } from "./connection/cluster-identity.ts";
+import type { Cluster, DriverPool } from "../drivers/plugin.ts";
 import { driftOf, hasSurplusServers, membersOf, nodeNamesOf } from "./status/drift.ts";
-import { catchFieldErrors, catchAsRefusal, allOrFieldErrors, rolloutErrorOf, translateAbort } from "./errors.ts";
+import { catchFieldErrors, allOrFieldErrors, rolloutErrorOf } from "../lib/field-errors.ts";
+import { catchAsRefusal, translateAbort } from "./errors.ts";
 import { GuardService } from "./drain/guard-service.ts";
 import type { GuardApi } from "./drain/requests.ts";
-import { finalizeAdoptedServers } from "../drivers/nova/adoption-cleanup.ts";
-import { novaPoolOf } from "../drivers/nova/journaled-pools.ts";
-import { prepareNovaPool } from "../drivers/nova/preflight.ts";
 import { chooseOnDelete, ON_DELETE_VARIABLE } from "./delete/on-delete.ts";
 import type { ApplyRequest, DeleteRequest, PoolInspection, LoginApi, PoolRequest, PoolApi } from "./requests.ts";
-import { type RunRequest, RunManager, type TargetCluster } from "./runs/runs.ts";
-import { journalOf, poolsToAvoid, type ResolvedTemplate, resolveTemplate } from "./resolve-template.ts";
+import { RunManager } from "./runs/runs.ts";
+import { journalOf, poolsToAvoid, resolveTemplate } from "./resolve-template.ts";
 import type { NodesAndJournals, ClusterReader } from "./connection/cluster-reader.ts";
 import { ClusterReaderCache } from "./connection/reader-cache.ts";
 
@@ -26,41 +23,32 @@ const DELETED: Outcome = { kind: "done", journal: undefined, nodes: [] };
 
 const clusterOf = ({ clusterId, access }: PoolRequest): string => clusterId ?? access.cluster;
 
-/** None if Kubernetes is out of reach, so that a bad image or cluster is reported beside that fault. */
-const journalsIn = async (reader: ClusterReader): Promise<NodesAndJournals["journals"]> =>
-  (await reader.nodesAndJournals().catch(() => undefined))?.journals ?? new Map<string, string>();
-
-const asNovaPool = async (reader: ClusterReader, { spec }: PoolRequest): Promise<NovaPool | undefined> =>
-  novaPoolOf(spec, await journalsIn(reader));
-
 async function readClusterState(
   reader: ClusterReader,
   request: PoolRequest,
 ): Promise<[Cluster, CloudView, NodesAndJournals]> {
-  const pool = await asNovaPool(reader, request);
-  const cluster = pool ? reader.locate(clusterOf(request), true) : reader.requireCluster(clusterOf(request));
+  const pool = await reader.poolOf(request.spec);
+  const cluster = reader.requireCluster(clusterOf(request), pool.driver);
   return allOrFieldErrors([
     cluster,
-    cluster.then((found) => reader.cloudView(found, pool && [pool])),
+    cluster.then((found) => reader.cloudView(found, [pool])),
     reader.nodesAndJournals(),
   ]);
 }
 
-const resolve = async (reader: ClusterReader, request: PoolRequest): Promise<ResolvedTemplate> =>
-  resolveTemplate(reader, request, await journalsIn(reader));
-
-/** Nova servers outlive their cluster. Any trouble with the lookup comes up again later, beside the other faults. */
-async function isClusterDeleted(reader: ClusterReader, request: PoolRequest): Promise<boolean> {
-  const { clusterId } = request;
-  if (clusterId === undefined || (await asNovaPool(reader, request))) return false;
-  return (await reader.findCluster(clusterId).catch(() => clusterId)) === undefined;
+/** An error in the lookup comes up again later, beside the other errors. */
+async function isClusterDeleted(reader: ClusterReader, { spec, clusterId }: PoolRequest): Promise<boolean> {
+  if (clusterId === undefined) return false;
+  const { driver } = await reader.poolOf(spec);
+  return (await reader.findCluster(clusterId, driver).catch(() => clusterId)) === undefined;
 }
 
 /** With `retain` the servers are meant to stay, so the pool may be forgotten whether or not they are gone. */
 async function confirmDeleted(reader: ClusterReader, request: DeleteRequest, missing: string): Promise<void> {
   if (request.spec.onDelete === "retain") return;
   const remedy = `set ${ON_DELETE_VARIABLE} to retain, which only forgets the pool`;
-  assertDeleted(await reader.login(), { missing, seenIn: request.seenIn, remedy });
+  const { driver } = await reader.poolOf(request.spec);
+  assertDeleted(await reader.login(driver), { missing, seenIn: request.seenIn, remedy });
 }
 
 type ObservedPoolState = Pick<PoolInspection, "upToDate" | "drift" | "nodes" | "members">;
@@ -83,7 +71,13 @@ const observedStateOf = (
   members: membersOf(journal, view, nodes),
 });
 
-type PoolRunRequest = Pick<RunRequest, "targetCluster" | "goal" | "novaPools">;
+interface PoolRunRequest {
+  readonly cluster: Cluster;
+  readonly nodes: readonly Node[];
+  readonly goal: Goal;
+  readonly pool: DriverPool;
+  readonly journaledPools: readonly DriverPool[];
+}
 
 /** Takes pools from their specs to the loop of their cluster. */
 export class PoolService implements PoolApi, LoginApi {
@@ -110,28 +104,28 @@ export class PoolService implements PoolApi, LoginApi {
   readonly inspectPool = (request: PoolRequest): Promise<PoolInspection | undefined> =>
     this.#withReader(request, async (reader) => {
       if (await isClusterDeleted(reader, request)) return undefined;
-      const [reading, resolving] = [readClusterState(reader, request), resolve(reader, request)];
+      const [reading, resolving] = [readClusterState(reader, request), resolveTemplate(reader, request)];
       const [readFailure] = await Promise.allSettled([reading, resolving]);
       if (readFailure.status === "rejected") await allOrFieldErrors([reading, resolving]);
       const [[cluster, view, { nodes, journals }], { value, faults }] = await Promise.all([
         reading,
         catchFieldErrors(resolving),
       ]);
-      const nova =
-        value && (await catchFieldErrors(prepareNovaPool(reader, cluster, { ...request, template: value.template })));
+      const prepared =
+        value && (await catchFieldErrors(reader.preparePool(cluster, { ...request, template: value.template })));
       const journal = journalOf(request.spec.name, journals);
       for (const { group } of journal?.generations ?? []) this.#recordOwner(cluster, group, journal?.owner.id ?? "");
       return {
         clusterId: cluster.uuid,
         imageId: value?.template.imageId,
-        faults: nova?.faults ?? faults,
+        faults: prepared?.faults ?? faults,
         journal,
         ...(journal ? observedStateOf(journal, value?.template, view, nodes) : NO_OBSERVED_STATE),
       };
     });
 
-  readonly logIn: LoginApi["logIn"] = (connectionConfig) =>
-    this.#withReader(connectionConfig, (reader) => reader.login());
+  readonly logIn: LoginApi["logIn"] = (request) =>
+    this.#withReader(request, (reader) => reader.login(reader.drivers.ofConfig(request.spec).name));
 
   readonly applyPool: PoolApi["applyPool"] = (request, observer) => catchAsRefusal(this.#apply(request, observer));
 
@@ -145,26 +139,26 @@ export class PoolService implements PoolApi, LoginApi {
 
   async #apply(request: ApplyRequest, observer: ProgressObserver): Promise<Outcome> {
     const { spec, owner, dependents = [], replace } = request;
-    const { cluster, nova, ...runRequest } = await this.#withReader(request, async (reader) => {
-      const [[cluster, , { nodes, journals }], resolved] = await allOrFieldErrors([
+    const { warnings, ...runRequest } = await this.#withReader(request, async (reader) => {
+      const [[cluster, , { nodes }], resolved] = await allOrFieldErrors([
         readClusterState(reader, request),
-        resolve(reader, request),
+        resolveTemplate(reader, request),
       ]);
-      const avoid = await poolsToAvoid(reader, dependents, journals);
-      const nova = await prepareNovaPool(reader, cluster, { ...request, template: resolved.template });
-      const novaPools = [...(nova ? [nova.pool] : []), ...(await reader.novaPools(cluster))];
+      const avoid = await poolsToAvoid(reader, dependents);
+      const prepared = await reader.preparePool(cluster, { ...request, template: resolved.template });
       const goal = {
         spec,
         owner,
         ...resolved,
-        rollbackBlockedReason: resolved.rollbackBlockedReason ?? nova?.rollbackBlockedReason,
+        rollbackBlockedReason: resolved.rollbackBlockedReason ?? prepared.rollbackBlockedReason,
         avoid,
         ...(replace && { replace }),
         ...(request.previous && { existed: true }),
       };
-      return { cluster, nova, targetCluster: { cluster, nodes }, goal, novaPools };
+      return { ...prepared, cluster, nodes, goal, journaledPools: await reader.journaledPools() };
     });
-    for (const warning of nova?.warnings ?? []) observer.notice("warning", warning);
+    const { cluster } = runRequest;
+    for (const warning of warnings) observer.notice("warning", warning);
     const outcome = await this.#join(runRequest, request, observer);
     const journal = outcome.kind === "refused" ? undefined : outcome.journal;
     for (const { group } of journal?.generations ?? []) this.#recordOwner(cluster, group, owner.id);
@@ -179,15 +173,15 @@ export class PoolService implements PoolApi, LoginApi {
     return found ? this.#join({ ...found, goal }, request, observer) : DELETED;
   }
 
-  /** Returns the site if the loop has to finish the delete, and undefined if it is done. */
+  /** Returns where to run if the loop has to finish the delete, and undefined if it is done. */
   async #prepareDelete(
     reader: ClusterReader,
     request: DeleteRequest,
     observer: ProgressObserver,
   ): Promise<Omit<PoolRunRequest, "goal"> | undefined> {
     const { name } = request.spec;
-    const pool = await asNovaPool(reader, request);
-    const cluster = await (pool ? reader.locate(clusterOf(request), true) : reader.findCluster(clusterOf(request)));
+    const pool = await reader.poolOf(request.spec);
+    const cluster = await reader.findCluster(clusterOf(request), pool.driver);
     if (!cluster) {
       await confirmDeleted(reader, request, `cluster ${clusterOf(request)}`);
       const fate = request.spec.onDelete === "retain" ? "is let go as it is" : "counts as deleted";
@@ -197,10 +191,9 @@ export class PoolService implements PoolApi, LoginApi {
     const readFailure = await rolloutErrorOf(reader.nodesAndJournals());
     this.#stopping.signal.throwIfAborted();
     if (!readFailure) {
-      const own = pool ? [pool] : [];
-      await reader.cloudView(cluster, own);
-      const site: TargetCluster = { cluster, nodes: (await reader.nodesAndJournals()).nodes };
-      return { targetCluster: site, novaPools: [...own, ...(await reader.novaPools(cluster))] };
+      await reader.cloudView(cluster, [pool]);
+      const { nodes } = await reader.nodesAndJournals();
+      return { cluster, nodes, pool, journaledPools: await reader.journaledPools() };
     }
     const { id } = request.owner;
     const isOwn = (group: string): boolean => (this.#owners.get(`${cluster.uuid}/${group}`) ?? id) === id;
@@ -223,14 +216,22 @@ export class PoolService implements PoolApi, LoginApi {
   }
 
   async #join(runRequest: PoolRunRequest, connectionConfig: PoolRequest, observer: ProgressObserver): Promise<Outcome> {
-    const joining = this.#runs.join({ ...runRequest, connectionConfig, observer });
+    const { cluster, nodes, goal, pool, journaledPools } = runRequest;
+    const { drivers } = this.#adapters;
+    const joining = this.#runs.join({
+      targetCluster: { cluster, nodes },
+      goal: { ...goal, driverRules: drivers.rulesOf(drivers.named(pool.driver)) },
+      pools: [pool, ...journaledPools],
+      connectionConfig,
+      observer,
+    });
     const outcome = await translateAbort(joining, this.#stopping.signal).finally(() => this.#readers.invalidate());
-    const { cluster } = runRequest.targetCluster;
-    const pool = runRequest.novaPools?.find(({ specs }) => specs.length > 0);
-    if (cluster && pool?.adopted && !this.#stopping.signal.aborted) {
-      await this.#withReader(connectionConfig, (reader) =>
-        finalizeAdoptedServers(reader, { cluster, pool, outcome }, observer),
+    if (!this.#stopping.signal.aborted) {
+      await this.#withReader(connectionConfig, async (reader) =>
+        (await reader.session(pool.driver)).cleanUp?.(cluster, pool, outcome, observer),
       );
+      // A clean-up may have changed what that reader has read.
+      this.#readers.invalidate();
     }
     return outcome;
   }

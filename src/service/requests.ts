@@ -1,4 +1,4 @@
-/** What callers of connect/ ask for and get back. */
+/** What callers of the service ask for and get back. */
 import type { Env } from "../lib/env.ts";
 import type { FieldError } from "../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome } from "../engine/goal.ts";
@@ -6,18 +6,11 @@ import type { Journal, PoolOwner } from "../engine/journal.ts";
 import type { Member } from "../engine/model/cloud.ts";
 import type { Node } from "../engine/model/cluster.ts";
 import type { PoolSpec } from "../config/schema/pool.ts";
-import type { CloudScope, Login } from "./connection/cloud-scope.ts";
+import type { CloudScope } from "./connection/cloud-scope.ts";
+import type { Login } from "../drivers/plugin.ts";
+import type { ClusterAccess } from "../config/cluster-access.ts";
 
-/** The way to a cluster. What is left out comes from the environment. */
-export interface ClusterAccess {
-  /** A Magnum cluster's name or uuid. For Nova pools, any name. */
-  readonly cluster: string;
-  readonly cloud?: string | undefined;
-  readonly region?: string | undefined;
-  /** A path, or the text itself. */
-  readonly kubeconfig?: string | undefined;
-  readonly context?: string | undefined;
-}
+export type { ClusterAccess };
 
 export interface ProcessEnvironment {
   readonly env: Env;
@@ -38,12 +31,8 @@ export interface PoolRequest extends ProcessEnvironment {
 /** Another pool, by as much of its generation as is known, unchecked and as the user wrote it. */
 export interface PartialPoolConfig {
   readonly name: string;
-  readonly image?: unknown;
-  readonly flavor?: unknown;
-  readonly magnumLabels?: unknown;
-  readonly renamedFrom?: unknown;
-  /** Without its user data and secrets. With it, the pool's generation cannot be told. */
-  readonly nova?: unknown;
+  /** These include its driver's keys, without their secrets. */
+  readonly [key: string]: unknown;
 }
 
 export interface ApplyRequest extends PoolRequest {
@@ -51,7 +40,7 @@ export interface ApplyRequest extends PoolRequest {
   /** Pools whose turn comes after this one. */
   readonly dependents?: readonly PartialPoolConfig[] | undefined;
   readonly replace?: Goal["replace"];
-  /** The spec that was last applied. A Nova pool needs its user data to boot the old generation in a rollback. */
+  /** The spec that was last applied. A driver may need it to boot the old generation in a rollback. */
   readonly previous?: PoolSpec | undefined;
 }
 
@@ -73,7 +62,7 @@ export interface PoolInspection {
   readonly clusterId: string;
   /** What `spec.image` stands for. Absent if there are faults. */
   readonly imageId: string | undefined;
-  /** In the image, the flavor and the `nova` settings. */
+  /** In the image, the flavor and the driver's own keys. */
   readonly faults: readonly FieldError[];
   readonly journal: Journal | undefined;
   /** The journal shows the pool at rest, in the template that the request asks for. */
@@ -97,7 +86,13 @@ export interface PoolApi {
   readonly shutdown: () => Promise<void>;
 }
 
+export interface LoginRequest extends ProcessEnvironment {
+  readonly access: ClusterAccess;
+  /** The pool whose driver logs in. Without one, the default driver does. */
+  readonly spec?: PoolSpec | undefined;
+}
+
 export interface LoginApi {
   /** Says what the credentials can see. Throws a ConfigError if they are missing or wrong. */
-  readonly logIn: (connectionConfig: ProcessEnvironment & { readonly access: ClusterAccess }) => Promise<Login>;
+  readonly logIn: (request: LoginRequest) => Promise<Login>;
 }

@@ -1,6 +1,6 @@
 import { ConfigError } from "../../lib/errors.ts";
 import type { Member } from "../../engine/model/cloud.ts";
-import type { Catalog, PoolDriver } from "../../engine/ports.ts";
+import type { Catalog } from "../../engine/ports.ts";
 import { Cinder } from "./cinder.ts";
 import { loadCredentials } from "./auth/credentials.ts";
 import type { CloudSelection } from "./auth/cloud-settings.ts";
@@ -10,25 +10,28 @@ import type { ServiceKind } from "./http/endpoints.ts";
 import { Session } from "./http/session.ts";
 import { Transport } from "./http/transport.ts";
 import { Magnum } from "./magnum/api.ts";
-import { MagnumDriver } from "../../drivers/magnum/driver.ts";
 import { Neutron } from "./neutron.ts";
-import { NovaPoolDriver } from "../../drivers/nova/driver.ts";
 import { Nova } from "./nova.ts";
 import { MAGNUM, NOVA } from "./service-types.ts";
 
-const LOST_CREATE_TIMEOUT_MS = 60_000;
-
 export interface OpenStackOptions extends CloudSelection {
   readonly signal: AbortSignal;
-  /** How long Magnum may take to start on a write that it has accepted. */
-  readonly startTimeoutMs?: number;
-  /** How long a server may take to show after a create whose reply was lost. */
-  readonly lostCreateTimeoutMs?: number;
 }
 
 export interface MagnumCluster {
   readonly uuid: string;
   readonly name: string;
+}
+
+export interface OpenStackClients {
+  readonly magnum: Magnum;
+  readonly nova: Nova;
+  readonly glance: Glance;
+  readonly cinder: Cinder;
+  readonly heat: Heat;
+  readonly neutron: Neutron;
+  /** Aborts when the connection closes. */
+  readonly signal: AbortSignal;
 }
 
 export interface OpenStack {
@@ -38,6 +41,7 @@ export interface OpenStack {
   /** That of the servers. */
   readonly region: string;
   readonly catalog: Catalog;
+  readonly clients: OpenStackClients;
   /** For the services that only some runs need. */
   readonly session: Session;
   /** Whether the catalog offers it in this region. */
@@ -45,9 +49,6 @@ export interface OpenStack {
   /** Undefined only when Magnum itself says that there is no such cluster. An ambiguous name is a ConfigError. */
   findCluster(nameOrUuid: string): Promise<MagnumCluster | undefined>;
   listClusterNames(): Promise<string[]>;
-  driverFor(cluster: MagnumCluster): Promise<PoolDriver>;
-  /** `tag` marks the cluster's servers, and `name` starts their names. */
-  novaPools(cluster: { readonly tag: string; readonly name: string }): NovaPoolDriver;
   /** Every server of the project, in lower case. */
   listServerIds(): Promise<Set<string>>;
   /** Any server of the project, in or out of Magnum. Undefined only when Nova says that it does not exist. */
@@ -88,24 +89,26 @@ export async function connectOpenStack(options: OpenStackOptions): Promise<OpenS
   const magnum = new Magnum(session);
   const nova = new Nova(session);
   const glance = new Glance(session);
-  const clients = { magnum, nova, glance, cinder: new Cinder(session), heat: new Heat(session), signal };
-  const projectId = await session.projectId();
-  const novaClients = {
-    ...clients,
+  const clients = {
+    magnum,
+    nova,
+    glance,
+    cinder: new Cinder(session),
+    heat: new Heat(session),
     neutron: new Neutron(session),
-    serverTimeoutMs: options.lostCreateTimeoutMs ?? LOST_CREATE_TIMEOUT_MS,
+    signal,
   };
+  const projectId = await session.projectId();
   return {
     source: credentials.source,
     projectId,
     region: await session.region(NOVA),
     hasMagnum: () => isInCatalog(session, MAGNUM),
-    novaPools: ({ tag, name }) => new NovaPoolDriver(novaClients, { cluster: tag, project: projectId }, name),
+    clients,
     session,
     catalog: { image: (reference) => glance.image(reference), flavor: (reference) => nova.flavor(reference) },
     findCluster: (reference) => magnum.findCluster(reference),
     listClusterNames: async () => [...new Set((await magnum.clusters()).map(({ name, uuid }) => name || uuid))].sort(),
-    driverFor: (cluster) => MagnumDriver.open(clients, cluster, options.startTimeoutMs),
     listServerIds: () => nova.serverIds(),
     readServer: (id) => nova.server(id),
     close,

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { FieldError } from "../../lib/errors.ts";
 import { section } from "./objects.ts";
-import type { ParsedPool } from "./pool.ts";
+import type { EtcdSpec } from "./control-plane.ts";
 import * as value from "./values.ts";
 
 /** Hands the pool's rollouts to the agent in the cluster. */
@@ -13,14 +13,26 @@ export const agentSchema = section({
 
 export type AgentSpec = z.output<typeof agentSchema>;
 
-/** What only the agent's own spec may hold. Left here, it would be ignored. */
-export function agentFieldErrors({ agent, hooks, nova, controlPlane }: ParsedPool): FieldError[] {
+interface AgentPool {
+  readonly agent?: AgentSpec | undefined;
+  readonly hooks: Readonly<Record<string, readonly unknown[]>>;
+  readonly controlPlane?: { readonly etcd?: EtcdSpec | undefined } | undefined;
+}
+
+/** An empty map counts as absent, because it is the default of a map of secrets. */
+function hasValueAt(settings: unknown, [key, ...rest]: readonly string[]): boolean {
+  if (typeof settings !== "object" || settings === null) return key === undefined && settings !== undefined;
+  return key === undefined ? Object.keys(settings).length > 0 : hasValueAt(Reflect.get(settings, key), rest);
+}
+
+/** Finds the keys that only the agent's own spec may hold. The agent would ignore them here. */
+export function agentFieldErrors(pool: AgentPool, secretPaths: readonly (readonly string[])[]): FieldError[] {
+  const { agent, hooks, controlPlane } = pool;
   if (!agent) return [];
   const { endpoints = [], ca, cert, key } = controlPlane?.etcd ?? {};
   const isGiven = {
     hooks: Object.values(hooks).some((list) => list.length > 0),
-    "nova.userData": nova?.userData !== undefined,
-    "nova.secrets": Object.keys(nova?.secrets ?? {}).length > 0,
+    ...Object.fromEntries(secretPaths.map((path) => [path.join("."), hasValueAt(pool, path)])),
     "controlPlane.etcd": endpoints.length > 0 || (ca ?? cert ?? key) !== undefined,
   };
   return Object.entries(isGiven)

@@ -1,8 +1,7 @@
 /** Keys of a pool that are each right, and wrong together. */
 import type { FieldError } from "../../lib/errors.ts";
-import { agentFieldErrors } from "./agent.ts";
 import { MAX_POOL_SIZE } from "../../lib/limits.ts";
-import type { ParsedPool } from "./pool.ts";
+import type { ParsedBasePool } from "./base-pool.ts";
 
 type Rule = readonly [isBroken: boolean, path: string, message: string];
 
@@ -18,7 +17,7 @@ function sizeRules(config: unknown): Rule[] {
   ];
 }
 
-function rangeRules({ minSize = 0, maxSize, controlPlane }: ParsedPool): Rule[] {
+function rangeRules({ minSize = 0, maxSize, controlPlane }: ParsedBasePool): Rule[] {
   if (maxSize === undefined) return [];
   return [
     [maxSize < Math.max(1, minSize), "maxSize", `cannot be ${maxSize}. Give at least ${Math.max(1, minSize)}.`],
@@ -26,22 +25,12 @@ function rangeRules({ minSize = 0, maxSize, controlPlane }: ParsedPool): Rule[] 
   ];
 }
 
-function kindRules({ nova, controlPlane, magnumLabels, adopt, size }: ParsedPool): Rule[] {
-  return [
-    [
-      controlPlane !== undefined && !nova,
-      "controlPlane",
-      "needs a Nova pool, as Magnum cannot add master groups. Upgrade the cluster through Magnum, " +
-        'and let "node-rollout agent" drain for Heat: see docs/guides/heat.md.',
-    ],
-    [controlPlane !== undefined && size === 0, "size", "cannot be 0 for a control plane. Give 1, 3 or 5."],
-    [!!nova && Object.keys(magnumLabels).length > 0, "magnumLabels", "mean nothing to a Nova pool. Remove them."],
-    [!!nova && adopt !== undefined, "adopt", "names a Magnum node group. A Nova pool adopts through nova.adopt."],
-  ];
-}
+const controlPlaneRules = ({ controlPlane, size }: ParsedBasePool): Rule[] => [
+  [controlPlane !== undefined && size === 0, "size", "cannot be 0 for a control plane. Give 1, 3 or 5."],
+];
 
 /** An agent takes its hooks from its own spec. */
-function hookRules({ inPlace, hooks, rollout, agent }: ParsedPool): Rule[] {
+function hookRules({ inPlace, hooks, rollout, agent }: ParsedBasePool): Rule[] {
   const usesHooks = inPlace?.method === "hook";
   return [
     [
@@ -54,8 +43,10 @@ function hookRules({ inPlace, hooks, rollout, agent }: ParsedPool): Rule[] {
   ];
 }
 
-export function crossFieldErrors(config: unknown, pool: ParsedPool | undefined): FieldError[] {
-  const rules = [...sizeRules(config), ...(pool ? [...rangeRules(pool), ...kindRules(pool), ...hookRules(pool)] : [])];
-  const broken = rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path, message }));
-  return [...broken, ...(pool ? agentFieldErrors(pool) : [])];
+export function crossFieldErrors(config: unknown, pool: ParsedBasePool | undefined): FieldError[] {
+  const rules = [
+    ...sizeRules(config),
+    ...(pool ? [...rangeRules(pool), ...controlPlaneRules(pool), ...hookRules(pool)] : []),
+  ];
+  return rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path, message }));
 }

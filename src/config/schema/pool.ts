@@ -1,134 +1,45 @@
 /** The one schema for a pool, whether it comes from stack config or from `NodePool` arguments. */
-import { z } from "zod";
+import type { z } from "zod";
+import { type DriverKeys, drivers } from "../../drivers/index.ts";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
-import { agentSchema } from "./agent.ts";
-import { isZero } from "./int-or-percent.ts";
+import { agentFieldErrors } from "./agent.ts";
+import { type BasePoolConfig, basePoolShape, type BasePoolSpec, type ParsedBasePool } from "./base-pool.ts";
 import { crossFieldErrors } from "./cross-field-rules.ts";
-import { controlPlaneSchema } from "./control-plane.ts";
-import { hooksSchema, podMatchShape } from "./hooks.ts";
-import { inPlaceSchema } from "./in-place.ts";
-import { MAX_POOL_SIZE } from "../../lib/limits.ts";
-import { novaSchema } from "../../drivers/nova/schema.ts";
 import { section, toFieldErrors } from "./objects.ts";
 import * as value from "./values.ts";
-import { windowSchema } from "./maintenance-window.ts";
-
-const unreservedLabelKey = value.labelKey.refine(
-  (key) => !key.startsWith("node-rollout/"),
-  'cannot start with "node-rollout/", which this tool keeps for itself. Choose another prefix.',
-);
-
-const taint = section({
-  key: unreservedLabelKey,
-  value: value.labelValue.optional(),
-  effect: value.choice("NoSchedule", "PreferNoSchedule", "NoExecute"),
-});
-
-// The API server refuses such a Node, which would only show once its server has booted.
-const taints = z.array(taint).superRefine((list, context) => {
-  for (const [at, { key, effect }] of list.entries()) {
-    if (list.findIndex((other) => other.key === key && other.effect === effect) === at) continue;
-    context.addIssue({
-      code: "custom",
-      path: [at],
-      message: `repeats the key ${key} with ${effect}. Keep one of them.`,
-    });
-  }
-});
-
-const drainRule = section({
-  ...podMatchShape,
-  action: value.choice("evict", "wait", "skip").optional(),
-  order: value.integer.default(0),
-}).refine(
-  (rule) => rule.namespace !== undefined || Object.keys(rule.labels).length > 0,
-  "matches every pod. Give a namespace, labels or both.",
-);
-
-const dataName = value
-  .name("a namespace and a name, such as shop/data-db-*")
-  .refine(
-    (text) => /^(\*|[a-z0-9*-]+\/[a-z0-9*.-]+)$/.test(text),
-    'must be the namespace and name of a claim or a workload, as in "shop/data-db-*".',
-  );
-
-const LONGEST_DEFAULT_CANARY_SOAK_MS = 120_000;
-
-const rollout = section({
-  maxSurge: value.intOrPercent.prefault("100%"),
-  maxUnavailable: value.intOrPercent.prefault(0),
-  maxDraining: value.intOrPercent.refine((amount) => !isZero(amount), "cannot be 0. Give at least 1.").optional(),
-  soak: value.duration.prefault("5m"),
-  canarySoak: value.duration.optional(),
-  deregistrationDelay: value.duration.prefault("30s"),
-  bootTimeout: value.timeout.prefault("20m"),
-  readyTimeout: value.timeout.prefault("10m"),
-  drainTimeout: value.timeout.prefault("1h"),
-  workTimeout: value.duration.prefault("1d"),
-  maxRunTime: value.timeout.optional(),
-  onFailure: value.choice("rollback", "pause").default("rollback"),
-  onDrainTimeout: value.choice("fail", "force").default("fail"),
-  onWorkTimeout: value.choice("fail", "evict").default("fail"),
-  surgeSingletons: value.flag.default(true),
-  discardLocalData: z.array(dataName).default([]),
-  evictOwnerless: value.flag.default(false),
-  waitForResources: z.array(value.labelKey).default([]),
-  drainRules: z.array(drainRule).default([]),
-  approval: value.flag.default(false),
-  windows: z.array(windowSchema).default([]),
-}).refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
-  path: ["maxSurge"],
-  error: "cannot be 0 while maxUnavailable is 0, as no node could ever be replaced. Raise one of them.",
-  // Report it beside faults in other keys too.
-  when: ({ issues }) =>
-    !issues.some(
-      ({ path = [], code }) =>
-        /^max(Surge|Unavailable)$/.test(String(path[0])) || (code === "invalid_type" && path.length === 0),
-    ),
-});
-
-export const onDeleteSchema = value.choice("drain", "retain", "force");
-
-const poolSchema = section({
-  image: value.reference("a Glance image id or name"),
-  flavor: value.reference("a Nova flavor name or id"),
-  size: value.count(MAX_POOL_SIZE).optional(),
-  minSize: value.count(MAX_POOL_SIZE).optional(),
-  maxSize: value.count(MAX_POOL_SIZE).optional(),
-  nova: novaSchema.optional(),
-  controlPlane: controlPlaneSchema.optional(),
-  inPlace: inPlaceSchema.optional(),
-  agent: agentSchema.optional(),
-  adopt: value.name("the name of a node group").optional(),
-  renamedFrom: value.poolName.optional(),
-  magnumLabels: z.record(value.name("a label name"), value.text.nullable()).default({}),
-  nodeLabels: z.record(unreservedLabelKey, value.labelValue).default({}),
-  taints: taints.default([]),
-  onDelete: onDeleteSchema.default("drain"),
-  rollout: rollout.prefault({}),
-  hooks: hooksSchema.prefault({}),
-});
 
 /** A pool as the user writes it. */
-export type PoolConfig = z.input<typeof poolSchema>;
+export type PoolConfig = BasePoolConfig & z.input<z.ZodObject<DriverKeys>>;
 
-export type ParsedPool = z.output<typeof poolSchema>;
+type DriverSettings = z.output<z.ZodObject<DriverKeys>>;
 
-/** A pool with its defaults filled in, and its durations in milliseconds. With a range, `size` is its minimum. */
-export type PoolSpec = ParsedPool & { readonly name: string; size: number };
-export type RolloutSettings = PoolSpec["rollout"];
-export type OnDelete = PoolSpec["onDelete"];
+/** A pool with its defaults filled in, and with the keys of every driver. */
+export type PoolSpec = BasePoolSpec & DriverSettings;
 
-export const canarySoakOf = ({ canarySoak, soak }: RolloutSettings): number =>
-  canarySoak ?? Math.min(soak, LONGEST_DEFAULT_CANARY_SOAK_MS);
+/** Every pool may name the keys of every driver, so that a key of the wrong one gets a better error than "unknown". */
+const poolShape = { ...basePoolShape, ...drivers.poolKeys };
 
-export const POOL_KEYS = Object.keys(poolSchema.shape);
+export const POOL_KEYS = Object.keys(poolShape);
 
-/** The spec, or else every fault. A fault in the name, or in the pool as a whole, has an empty path. */
+const schemas = new Map(drivers.all.map((driver) => [driver, section({ ...poolShape, ...driver.config.baseKeys })]));
+
+function parseWithDriver(config: unknown): z.ZodSafeParseResult<ParsedBasePool & DriverSettings> {
+  const schema = schemas.get(drivers.ofConfig(config));
+  // The registry builds the shape at run time, so the compiler cannot see that it has the keys of DriverKeys.
+  return (schema as unknown as z.ZodType<ParsedBasePool & DriverSettings>).safeParse(config);
+}
+
+function conflictsIn(config: unknown, pool: ParsedBasePool | undefined): FieldError[] {
+  const common = crossFieldErrors(config, pool);
+  if (!pool) return common;
+  return [...common, ...drivers.configErrors(pool), ...agentFieldErrors(pool, drivers.secretPaths)];
+}
+
+/** The spec, or else every field error. An error in the name, or in the pool as a whole, has an empty path. */
 export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; faults: readonly FieldError[] } {
   const parsedName = value.poolName.safeParse(name);
-  const parsed = poolSchema.safeParse(config);
-  const conflicts = crossFieldErrors(config, parsed.data);
+  const parsed = parseWithDriver(config);
+  const conflicts = conflictsIn(config, parsed.data);
   if (parsedName.success && parsed.success && conflicts.length === 0) {
     const spec = { ...parsed.data, name: parsedName.data, size: parsed.data.size ?? parsed.data.minSize ?? 0 };
     return { spec, faults: [] };
@@ -142,7 +53,7 @@ export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; 
   return { faults };
 }
 
-/** Throws a ConfigError with every fault. */
+/** Throws a ConfigError with every field error. */
 export function parsePool(name: string, config: unknown): PoolSpec {
   const { spec, faults } = tryParsePool(name, config);
   if (spec) return spec;

@@ -8,11 +8,9 @@ import {
   isMaster,
   type TemplateRecord,
 } from "../../clients/openstack/magnum/records.ts";
+import { MICROVERSIONS } from "../../clients/openstack/magnum/records.ts";
 
 export type MagnumDriverName = "heat" | "vexxhost" | "helm" | "unknown";
-
-/** The microversions that brought node groups, groups of size 0, and node labels and taints. */
-export const MICROVERSIONS = { groups: 9, zero: 10, nodeLabels: 14 } as const;
 
 export interface MagnumBackend {
   readonly driver: MagnumDriverName;

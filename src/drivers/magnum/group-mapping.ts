@@ -1,7 +1,8 @@
 /** Between Magnum's node groups and the engine's. */
 import type { Group, GroupSettings } from "../../engine/model/cloud.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
-import { type MagnumBackend, MICROVERSIONS } from "./backend.ts";
+import type { MagnumBackend } from "./backend.ts";
+import { MICROVERSIONS } from "../../clients/openstack/magnum/records.ts";
 import {
   type ClusterRecord,
   type GroupRecord,
@@ -9,6 +10,7 @@ import {
   isDeleting,
   isInProgress,
 } from "../../clients/openstack/magnum/records.ts";
+import { magnumLabelsOf, mergeMagnumLabels } from "./rules.ts";
 
 /** The Magnum label that marks the groups we make. Its value is the pool. */
 export const MAGNUM_POOL_LABEL = "node_rollout_pool";
@@ -50,7 +52,7 @@ const isKubeletLabel = (key: string): boolean =>
   !/^([^/]+\.)?(kubernetes|k8s)\.io\//.test(key) || /^(kubelet|node)\.kubernetes\.io\//.test(key);
 
 export function creationBody(request: GroupRequest, { minor, autoscaled }: MagnumBackend): object {
-  const { name, pool, size, imageId, flavor, settings } = request;
+  const { name, pool, size, imageId, flavor, template, settings } = request;
   return {
     name,
     node_count: size,
@@ -59,7 +61,7 @@ export function creationBody(request: GroupRequest, { minor, autoscaled }: Magnu
     flavor_id: flavor.name,
     role: settings.role,
     // Merging would bring back cluster labels that the pool has removed.
-    labels: { ...settings.labels, [MAGNUM_POOL_LABEL]: pool },
+    labels: { ...mergeMagnumLabels(settings.labels, magnumLabelsOf(template)), [MAGNUM_POOL_LABEL]: pool },
     ...(settings.volumeSize !== undefined && { docker_volume_size: settings.volumeSize }),
     ...(minor >= MICROVERSIONS.zero && { min_node_count: 0 }),
     // The count is ignored there, and the group starts at its minimum.

@@ -21,7 +21,3 @@ export function assertSameCluster(cluster: MagnumCluster, nodes: readonly Node[]
   const fix = `Get the right one with "openstack coe cluster config ${cluster.uuid}".`;
   throw new ConfigError([{ path: "kubeconfig", message: `it is for another cluster: ${reason}. ${fix}` }]);
 }
-
-/** Of the faults in reading a cluster's servers, all but those of the credentials show that it is another cluster. */
-export const isWrongClusterError = (error: unknown): boolean =>
-  error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud");

@@ -1,6 +1,7 @@
 import { RolloutError } from "../../lib/errors.ts";
 import type { MagnumWrite } from "./confirmed-write.ts";
-import { allowsCount, widenedToInclude, isSameLimits, type SizeLimits, limitsOf } from "./size-limits.ts";
+import { allowsCount, widenedToInclude, isSameLimits, limitsOf } from "./size-limits.ts";
+import type { SizeLimits } from "../../clients/openstack/magnum/records.ts";
 import { type GroupRecord, isInProgress } from "../../clients/openstack/magnum/records.ts";
 
 export interface SizeLimitCalls {

@@ -1,14 +1,10 @@
 /** A group's `min_node_count` and `max_node_count`: what they offer an autoscaler, and what to set them to. */
 import { RolloutError } from "../../lib/errors.ts";
 import type { Member, SizeRange } from "../../engine/model/cloud.ts";
-import { type MagnumBackend, isLeftToAutoscaler, MICROVERSIONS } from "./backend.ts";
+import { type MagnumBackend, isLeftToAutoscaler } from "./backend.ts";
+import { MICROVERSIONS } from "../../clients/openstack/magnum/records.ts";
 import { type GroupRecord, isDeleting, isMaster } from "../../clients/openstack/magnum/records.ts";
-
-export interface SizeLimits {
-  readonly min: number;
-  /** Magnum's API takes both null and 0 for no limit. An autoscaler takes 0 at its word. */
-  readonly max: number | null;
-}
+import type { SizeLimits } from "../../clients/openstack/magnum/records.ts";
 
 export const limitsOf = (record: GroupRecord): SizeLimits => ({
   min: record.min_node_count ?? 0,

@@ -1,5 +1,5 @@
 /** Reads servers that others have made, marks them once a pool has them, and finds what they leave behind. */
-import type { AdoptedServers, PortsAndVolumes, NovaPoolScope } from "../../engine/model/nova-pool.ts";
+import type { AdoptedServers, PortsAndVolumes, NovaPoolScope } from "./stored-settings.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
 import { forEachConcurrently, type NovaClients } from "./clients.ts";
 import { ownershipOf, metadataFor } from "./server-metadata.ts";

@@ -2,16 +2,8 @@
 import type { Adopter } from "./adopter.ts";
 import type { NovaPool } from "./pool.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
-import type { AdoptedServers } from "../../engine/model/nova-pool.ts";
-import type { Cluster } from "../../service/connection/cluster-identity.ts";
-import { rolloutErrorOf } from "../../service/errors.ts";
-import type { ClusterReader } from "../../service/connection/cluster-reader.ts";
-
-export interface FinishedRun {
-  readonly cluster: Cluster;
-  readonly pool: NovaPool;
-  readonly outcome: Outcome;
-}
+import type { AdoptedServers } from "./stored-settings.ts";
+import { rolloutErrorOf } from "../../lib/field-errors.ts";
 
 async function cleanUpLeftovers(
   adopter: Adopter,
@@ -30,15 +22,15 @@ async function cleanUpLeftovers(
 }
 
 export async function finalizeAdoptedServers(
-  reader: ClusterReader,
-  run: FinishedRun,
+  openAdopter: () => Promise<Adopter>,
+  pool: NovaPool,
+  outcome: Outcome,
   observer: ProgressObserver,
 ): Promise<void> {
-  const { cluster, pool, outcome } = run;
   const { name, adopted, specs } = pool;
   if (!adopted || outcome.kind === "refused") return;
   const work = async (): Promise<void> => {
-    const { adopter } = await reader.novaDriver(cluster);
+    const adopter = await openAdopter();
     if (outcome.journal) await adopter.ensureOwnershipMetadata(name, adopted);
     await cleanUpLeftovers(adopter, adopted, specs[0]?.nova?.adopt?.deleteLeftovers ?? false, observer);
   };

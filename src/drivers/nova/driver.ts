@@ -1,9 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { ConfigError, transientError, RolloutError } from "../../lib/errors.ts";
-import type { NovaPoolScope } from "../../engine/model/nova-pool.ts";
+import type { NovaPoolScope } from "./stored-settings.ts";
 import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
+import type { GroupRequest } from "../../engine/ports.ts";
 import type { NovaSpec } from "./schema.ts";
 import type { Nova } from "../../clients/openstack/nova.ts";
 import { Adopter } from "./adopter.ts";
@@ -12,14 +12,15 @@ import { forEachConcurrently, type NovaClients } from "./clients.ts";
 import { resolveNetworkRefs, type NetworkRefs } from "./network-refs.ts";
 import { newServerName } from "./server-metadata.ts";
 import { NovaObserver } from "./observer.ts";
-import { type NovaPool, novaSpecFor } from "./pool.ts";
+import { type NovaPool, novaSpecFor, poolsInScope } from "./pool.ts";
 import { redact, withoutSecrets } from "./redaction.ts";
 import { chooseZones } from "./zones.ts";
+import type { ClusterDriver, DriverPool } from "../plugin.ts";
 
 const POLL_MS = 500;
 
 /** Pools of plain servers. A group is the servers that bear its marks, so a batch may be cut short anywhere. */
-export class NovaPoolDriver implements PoolDriver {
+export class NovaPoolDriver implements ClusterDriver {
   readonly adopter: Adopter;
   readonly #clients: NovaClients;
   readonly #clusterIdentity: NovaPoolScope;
@@ -38,6 +39,10 @@ export class NovaPoolDriver implements PoolDriver {
       pools: this.#pools,
       redact: (text) => this.#redact(text),
     });
+  }
+
+  registerPools(pools: readonly DriverPool[]): void {
+    for (const pool of poolsInScope(pools, this.#clusterIdentity)) this.registerPool(pool);
   }
 
   /** A pool that is only looked at never displaces one that came with its spec. */
@@ -79,7 +84,7 @@ export class NovaPoolDriver implements PoolDriver {
   async remove(group: Group, members: readonly Member[]): Promise<void> {
     const present = new Set((await this.#membersOf(group)).map(({ id }) => id));
     if (present.size !== group.size)
-      throw transientError("Unassigned", `The servers of ${group.name} have changed, so none was removed.`);
+      throw transientError("ConcurrentChange", `The servers of ${group.name} have changed, so none was removed.`);
     await this.#deleteServers(members.filter(({ id }) => present.has(id)));
   }
 
@@ -135,22 +140,23 @@ export class NovaPoolDriver implements PoolDriver {
   async #ensureSize(request: GroupRequest, size: number): Promise<void> {
     const pool = this.#pools.get(request.pool);
     const nova = novaSpecFor(pool, request);
-    const [resolveNetworkRefs, active] = await Promise.all([
-      this.resolveNetworkRefs(nova),
-      this.#observer.activeMembers(),
-    ]);
+    const [networkRefs, active] = await Promise.all([this.resolveNetworkRefs(nova), this.#observer.activeMembers()]);
     const own = active.filter(({ group }) => group === request.name).map(({ member }) => member);
     const others = active.filter((membership) => membership.pool === request.pool && membership.group !== request.name);
     const count = Math.max(0, size - own.length);
     const zones = chooseZones(
-      resolveNetworkRefs.zones,
+      networkRefs.zones,
       count,
       own.filter(({ id }) => !pool?.leaving?.includes(id)),
       others.map(({ member }) => member),
     );
     const createRequests = Array.from({ length: count }, (_, index) => ({
-      ...{ name: newServerName(this.#clusterName, request.name), zone: zones[index] },
-      ...{ cluster: this.#clusterIdentity.cluster, request, nova, networkRefs: resolveNetworkRefs },
+      name: newServerName(this.#clusterName, request.name),
+      zone: zones[index],
+      cluster: this.#clusterIdentity.cluster,
+      request,
+      nova,
+      networkRefs,
     }));
     await forEachConcurrently(createRequests, async (createRequest) => {
       this.#observer.recordMembership(await createServer(this.#clients, createRequest), {

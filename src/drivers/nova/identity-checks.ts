@@ -1,7 +1,7 @@
 /** With the wrong kubeconfig a pool's servers look empty, and with the wrong credentials they look gone. Pure. */
 import type { NovaPool } from "./pool.ts";
 import { ConfigError } from "../../lib/errors.ts";
-import { type NovaPoolScope, novaPoolScopeOf } from "../../engine/model/nova-pool.ts";
+import { type NovaPoolScope, novaPoolScopeOf } from "./stored-settings.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";

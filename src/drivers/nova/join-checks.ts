@@ -3,7 +3,7 @@ import type { FieldError } from "../../lib/errors.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { NovaSpec } from "./schema.ts";
-import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { NovaPoolSpec } from "./schema.ts";
 import { fillSecrets } from "./user-data.ts";
 
 /** The data of ConfigMap kube-public/cluster-info. */
@@ -33,7 +33,7 @@ export function bootstrapTokenErrors(nova: NovaSpec, info: ClusterInfo): FieldEr
 }
 
 export interface RebuildCheckInput {
-  readonly spec: PoolSpec;
+  readonly spec: NovaPoolSpec;
   readonly nova: NovaSpec;
   /** The servers that are to be rebuilt. */
   readonly servers: readonly Member[];

@@ -1,5 +1,5 @@
 /** Reads one cluster's Nova groups. A group is its servers: its size is how many of them are not being deleted. */
-import { type NovaPoolScope, novaLabels } from "../../engine/model/nova-pool.ts";
+import { type NovaPoolScope, novaLabels } from "./stored-settings.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import {
   type CloudView,

@@ -1,35 +1,34 @@
 /** Checks a Nova pool against the cloud, and finds what it adopts. It writes nothing. */
 import type { NovaPoolDriver } from "./driver.ts";
-import type { NovaPool } from "./pool.ts";
+import { type NovaPool, withJournaledFields } from "./pool.ts";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
 import { generationName, parseGenerationHash } from "../../engine/model/generation.ts";
 import { isOutdated } from "../../engine/model/in-place.ts";
-import type { Template } from "../../engine/journal.ts";
-import { poolKindChangeError, novaPoolScopeOf, novaTemplateHash } from "../../engine/model/nova-pool.ts";
+import type { Journal, Template } from "../../engine/journal.ts";
+import { novaTemplateHash } from "./template.ts";
 import type { Group, Member } from "../../engine/model/cloud.ts";
 import type { NovaSpec } from "./schema.ts";
-import type { PoolSpec } from "../../config/schema/pool.ts";
-import type { Cluster } from "../../service/connection/cluster-identity.ts";
-import { allOrFieldErrors } from "../../service/errors.ts";
-import type { ApplyRequest } from "../../service/requests.ts";
-import type { ClusterReader } from "../../service/connection/cluster-reader.ts";
+import type { NovaPoolSpec } from "./schema.ts";
+import { allOrFieldErrors } from "../../lib/field-errors.ts";
 import { adoptionErrors, selectedServerIds, type AdoptionContext } from "./adoption-checks.ts";
-import { apiServerErrors, discoveryTokenIds, rebuildErrors, bootstrapTokenErrors } from "./join-checks.ts";
-import { novaPoolOf } from "./journaled-pools.ts";
+import {
+  apiServerErrors,
+  type ClusterInfo,
+  discoveryTokenIds,
+  rebuildErrors,
+  bootstrapTokenErrors,
+} from "./join-checks.ts";
 import { checkServerGroup } from "./server-group-checks.ts";
-
-export interface PreparedNovaPool {
-  readonly pool: NovaPool;
-  readonly warnings: readonly string[];
-  readonly rollbackBlockedReason: string | undefined;
-}
-
-type NovaPoolRequest = Pick<ApplyRequest, "spec" | "previous" | "replace"> & { readonly template: Template };
+import type { DriverContext, PoolChange, PreparedPool } from "../plugin.ts";
+import { templateFieldsOf } from "../openstack/template.ts";
+import { ignoring, isForbidden } from "../../clients/kubernetes/http/errors.ts";
+import { pathOf } from "../../clients/kubernetes/http/paths.ts";
+import type { RawConfigMap } from "../../clients/kubernetes/api-types.ts";
 
 interface PreflightContext extends AdoptionContext {
   readonly driver: NovaPoolDriver;
   readonly pool: NovaPool;
-  readonly spec: PoolSpec;
+  readonly spec: NovaPoolSpec;
   readonly nova: NovaSpec;
   readonly template: Template;
   /** The pool's groups that have servers. */
@@ -37,6 +36,16 @@ interface PreflightContext extends AdoptionContext {
 }
 
 const idsIn = (groups: readonly Group[]): string[] => groups.flatMap(({ members }) => members.map(({ id }) => id));
+
+const appliedSettingsHash = (journal: Journal | undefined): string | undefined =>
+  journal?.settled && templateFieldsOf(journal.settled).machine;
+
+/** Undefined if the cluster has no cluster-info, or does not let us read it. */
+async function readClusterInfo(connections: DriverContext): Promise<ClusterInfo | undefined> {
+  const { api } = await connections.kubernetes();
+  const path = pathOf("configmaps", { namespace: "kube-public", name: "cluster-info" });
+  return (await api.get<RawConfigMap>(path).catch(ignoring(isForbidden)))?.data;
+}
 
 function refuseLateAdoption({ nova, groups, view }: PreflightContext): void {
   const own = new Set(idsIn(groups));
@@ -85,7 +94,7 @@ async function checkNetworkRefs(context: PreflightContext): Promise<readonly str
   const { journal } = pool;
   const servers = partitionServers(context);
   const [staying, leaving] = [servers.staying.map(({ id }) => id), servers.leaving.map(({ id }) => id)];
-  const isTemplateUnchanged = journal?.settled?.machine === template.machine;
+  const isTemplateUnchanged = appliedSettingsHash(journal) === templateFieldsOf(template).machine;
   if (isTemplateUnchanged && leaving.length === 0 && staying.length >= spec.size) return [];
   const { serverGroup } = await driver.resolveNetworkRefs(nova);
   // Servers that are about to be adopted are in the group already, and a way back must not be barred.
@@ -96,14 +105,14 @@ async function checkNetworkRefs(context: PreflightContext): Promise<readonly str
 }
 
 async function joinErrors(
-  reader: ClusterReader,
+  connections: DriverContext,
   context: PreflightContext,
   rebuilt: readonly Member[],
 ): Promise<FieldError[]> {
   const { driver, pool, spec, nova, nodes } = context;
   const isAdopting = nova.adopt !== undefined && !pool.journal;
   const joins = rebuilt.length > 0 || (!isAdopting && partitionServers(context).staying.length < spec.size);
-  const info = joins && discoveryTokenIds(nova).length > 0 ? await reader.clusterInfo() : undefined;
+  const info = joins && discoveryTokenIds(nova).length > 0 ? await readClusterInfo(connections) : undefined;
   const faults = info ? bootstrapTokenErrors(nova, info) : [];
   if (rebuilt.length === 0) return faults;
   const [adoptedIds, can] = [pool.adopted?.serverIds ?? [], await driver.rebuildSupport()];
@@ -111,43 +120,40 @@ async function joinErrors(
 }
 
 /** Refuses a change after which a server, or this run, could not reach the cluster. */
-async function checkJoining(reader: ClusterReader, context: PreflightContext): Promise<void> {
+async function checkJoining(connections: DriverContext, context: PreflightContext): Promise<void> {
   const { spec, template } = context;
   const { staying, leaving } = partitionServers(context);
   const rebuilt = staying.filter(
     (member) => spec.inPlace?.method === "rebuild" && isOutdated(template, member, undefined),
   );
   const faults = [
-    ...(await joinErrors(reader, context, rebuilt)),
-    ...(spec.controlPlane ? apiServerErrors(await reader.apiServerUrl(), [...leaving, ...rebuilt]) : []),
+    ...(await joinErrors(connections, context, rebuilt)),
+    ...(spec.controlPlane ? apiServerErrors((await connections.kubernetes()).server, [...leaving, ...rebuilt]) : []),
   ];
   if (faults.length > 0) throw new ConfigError(faults);
 }
 
 /** User data is stored nowhere but in the config, so the old generation can boot only from an earlier one. */
 function missingSettingsReason({ journal, specs }: NovaPool): string | undefined {
-  const machine = journal?.settled?.machine;
+  const machine = appliedSettingsHash(journal);
   const isKnown = machine === undefined || specs.some(({ nova }) => nova && novaTemplateHash(nova) === machine);
   return isKnown ? undefined : "the old servers' nova settings are no longer in the config";
 }
 
-/** Undefined for a Magnum pool. Throws a ConfigError with every fault. */
+/** Throws a ConfigError with every field error. */
 export async function prepareNovaPool(
-  reader: ClusterReader,
-  cluster: Cluster,
-  request: NovaPoolRequest,
-): Promise<PreparedNovaPool | undefined> {
-  const { spec, template, previous, replace } = request;
-  const { nodes, journals } = await reader.nodesAndJournals();
-  const known = novaPoolOf(spec, journals);
-  if (!known) return undefined;
-  const { journal } = known;
+  driver: NovaPoolDriver,
+  connections: DriverContext,
+  change: PoolChange,
+): Promise<PreparedPool> {
+  const { template, nodes, replacing } = change;
+  const spec: NovaPoolSpec = change.spec;
   const { nova } = spec;
-  if (!nova || (journal && !novaPoolScopeOf(journal.inherited)))
-    throw new ConfigError([poolKindChangeError(nova !== undefined)]);
-  const leaving = [...(known.leaving ?? []), ...(replace?.serverIds ?? [])];
-  const pool = { ...known, leaving, specs: previous ? [spec, previous] : [spec] };
-  const [view, driver] = await Promise.all([reader.cloudView(cluster, [pool]), reader.novaDriver(cluster)]);
+  if (!nova) throw new Error(`Pool ${spec.name} was given to the Nova driver without a nova key.`);
+  const known = withJournaledFields(change.pool);
+  const { journal } = known;
+  const pool = { ...known, leaving: [...(known.leaving ?? []), ...replacing] };
+  const view = await change.readView();
   const isOwn = ({ name, madeFor }: Group): boolean =>
     journal ? journal.generations.some(({ group }) => group === name) : madeFor === pool.name;
   const groups = [...view.groups.values()].filter((group) => isOwn(group) && group.size > 0);
@@ -155,7 +161,7 @@ export async function prepareNovaPool(
   const [adopting, warnings] = await allOrFieldErrors([
     adopt(context),
     checkNetworkRefs(context),
-    checkJoining(reader, context),
+    checkJoining(connections, context),
   ]);
   return { pool: adopting, warnings, rollbackBlockedReason: missingSettingsReason(pool) };
 }

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { section } from "../../config/schema/objects.ts";
 import { fillSecrets, normalizeUserData, type UserDataSecrets, secretsNamedIn } from "./user-data.ts";
 import * as value from "../../config/schema/values.ts";
+import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 
 /** Nova takes 65,535 bytes of base64. */
 const MAX_USER_DATA_BYTES = 49_149;
@@ -93,3 +94,9 @@ export const novaSchema = section({
 });
 
 export type NovaSpec = z.output<typeof novaSchema>;
+
+export interface NovaKeys {
+  readonly nova?: NovaSpec | undefined;
+}
+
+export type NovaPoolSpec = BasePoolSpec & NovaKeys;

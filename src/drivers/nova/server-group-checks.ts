@@ -2,10 +2,10 @@
 import type { ServerGroup } from "./network-refs.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
-import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { NovaPoolSpec } from "./schema.ts";
 
 export interface ServerGroupChange {
-  readonly spec: PoolSpec;
+  readonly spec: NovaPoolSpec;
   /** The pool's servers that are to be replaced, and those that are not. */
   readonly leaving: readonly string[];
   readonly staying: readonly string[];

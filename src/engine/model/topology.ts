@@ -1,17 +1,24 @@
-/** What node labels and volumes say about places. */
+/** What node labels and volumes say about where a pod can run. */
 import { EXCLUSION_LABEL, HOSTNAME_LABEL, type Labels, type Node, type Volume } from "./cluster.ts";
+import { PLATFORM_LABEL_DOMAINS } from "../../lib/well-known-labels.ts";
 
 /** As Go's strconv.ParseBool reads it. */
 const PARSES_AS_FALSE = /^(0|f|F|false|False|FALSE)$/;
 
-/** Labels that the kubelet, the cloud provider, Magnum or a rollout puts on every node. */
-export const SYSTEM_LABEL_KEY =
-  /^(node-rollout|([^/]+\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|openstack\.org|stackhpc\.com))\//;
+const PLATFORM_DOMAINS = PLATFORM_LABEL_DOMAINS.join("|").replaceAll(".", "\\.");
+
+/** Labels that the kubelet, the cloud provider, the cluster's manager or a rollout puts on every node. */
+export const SYSTEM_LABEL_KEY = new RegExp(`^(node-rollout|([^/]+\\.)?(${PLATFORM_DOMAINS}))/`);
+
+const CONTROL_PLANE_LABEL = /^node-role\.kubernetes\.io\/(control-plane|controlplane|master|etcd)$/;
+
+export const isControlPlane = ({ labels }: Node): boolean =>
+  Object.keys(labels).some((key) => CONTROL_PLANE_LABEL.test(key));
 
 /** A kubelet may not set these, so they come from the driver or from a person. */
 export const ROLE_PREFIX = "node-role.kubernetes.io/";
 
-/** Each CSI driver has its own key for these, such as `topology.cinder.csi.openstack.org/zone`. */
+/** Each CSI driver has its own key for these, such as `topology.ebs.csi.aws.com/zone`. */
 export const isZoneKey = (key: string): boolean => /(zone|region)$/.test(key);
 
 export const isZonal = ({ nodeAffinity = [] }: Volume): boolean =>

@@ -2,7 +2,8 @@ import { transientError, RolloutError } from "../../lib/errors.ts";
 import type { GroupCapabilities, CloudView, Flavor, Group, GroupSettings, Member, SizeRange } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
 import type { GroupRequest } from "../ports.ts";
-import { GROUP_LABEL, type NodeTemplate, type Server, type Servers, ZONE } from "./servers.ts";
+import { NODE_GROUP_LABEL } from "../../lib/well-known-labels.ts";
+import { type NodeTemplate, type Server, type Servers, ZONE } from "./servers.ts";
 import type { SimulationEnv } from "./store.ts";
 
 /** How the cloud's driver acts. Any of it may be changed at any time. */
@@ -107,7 +108,7 @@ export class Cloud {
     const { can, defaultSettings: settings, forcedImageId, unavailable, hidesUnregistered } = this.traits;
     const stale = Map.groupBy(
       nodes.filter(({ serverId }) => serverId !== undefined && !this.#servers.all.has(serverId)),
-      ({ name, labels }) => this.#groupOfNode.get(name) ?? labels[GROUP_LABEL],
+      ({ name, labels }) => this.#groupOfNode.get(name) ?? labels[NODE_GROUP_LABEL],
     );
     const seen = hidesUnregistered ? new Set(nodes.map(({ serverId }) => serverId)) : undefined;
     const groups = new Map<string, Group>();
@@ -138,7 +139,7 @@ export class Cloud {
   }
 
   /** `own` sets what a request cannot, for a group that someone else makes. */
-  create(request: GroupRequest, own: Partial<GroupRecord> = {}): void {
+  create(request: Omit<GroupRequest, "template">, own: Partial<GroupRecord> = {}): void {
     const { name, pool, size, imageId, flavor, settings } = request;
     this.#requireAvailable();
     const known = this.groups.get(name);

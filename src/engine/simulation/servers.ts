@@ -5,9 +5,9 @@ import type { Kubelets } from "./kubelets.ts";
 import { type NodeLifecycle, NOT_READY_TAINT } from "./node-lifecycle.ts";
 import type { ImageBehaviour } from "./settings.ts";
 import type { SimulationEnv } from "./store.ts";
+import { NODE_GROUP_LABEL } from "../../lib/well-known-labels.ts";
 
 export const ZONE = "topology.kubernetes.io/zone";
-export const GROUP_LABEL = "magnum.openstack.org/nodegroup";
 
 export interface Server extends Member {
   readonly group: string;
@@ -219,7 +219,7 @@ export class Servers {
         ...settings.nodeLabels,
         ...(zone !== undefined && { [ZONE]: zone }),
         [HOSTNAME]: name,
-        [GROUP_LABEL]: group,
+        [NODE_GROUP_LABEL]: group,
       },
       annotations: {},
       taints: [...settings.taints, NOT_READY_TAINT],

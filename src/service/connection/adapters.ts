@@ -1,5 +1,6 @@
 import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
-import type { OpenStack } from "../../clients/openstack/index.ts";
+import type { Client, ClientFactory, DriverSession } from "../../drivers/plugin.ts";
+import type { DriverRegistry } from "../../drivers/registry.ts";
 import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type {
   Clock,
@@ -41,14 +42,19 @@ export interface RolloutLoop {
 
 /** A run's connections, each opened on first use. */
 export interface LazyConnections {
-  openStack(): Promise<OpenStack>;
+  driver(): Promise<DriverSession>;
   kubernetes(): Promise<KubernetesPorts>;
 }
 
-/** What connect/ joins together. */
+/** What the service joins together. Tests replace it. */
 export interface Adapters {
   readonly clock: Clock;
-  openStack(connectionConfig: ConnectionConfig, signal: AbortSignal): Promise<OpenStack>;
+  readonly drivers: DriverRegistry;
+  openClient<T extends Client>(
+    factory: ClientFactory<T>,
+    connectionConfig: ConnectionConfig,
+    signal: AbortSignal,
+  ): Promise<T>;
   kubernetes(connectionConfig: ConnectionConfig, signal: AbortSignal): Promise<KubernetesPorts>;
   hooks(connectionConfig: ConnectionConfig, signal: AbortSignal, connections: LazyConnections): HookPort;
   etcd?(connectionConfig: ConnectionConfig, signal: AbortSignal): EtcdPort;

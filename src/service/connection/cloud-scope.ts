@@ -1,15 +1,11 @@
 /** To the credentials of another project or region everything looks deleted, so only the right ones prove that it is. */
 import { ConfigError } from "../../lib/errors.ts";
+import type { Login } from "../../drivers/plugin.ts";
 
-/** What a login can see. Pulumi's state stores it. */
+/** What a login can see. Front ends store it. */
 export interface CloudScope {
   readonly projectId: string;
   readonly region: string;
-}
-
-export interface Login extends CloudScope {
-  /** Which credentials were used, in words. */
-  readonly source: string;
 }
 
 export interface MissingResource {

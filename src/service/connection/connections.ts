@@ -1,14 +1,15 @@
-import type { OpenStack } from "../../clients/openstack/index.ts";
+import type { Client, ClientFactory, DriverContext, DriverSession } from "../../drivers/plugin.ts";
 import type { Adapters, KubernetesPorts, ConnectionConfig } from "./adapters.ts";
 
-/** A connection to the cloud and one to the cluster, each opened on first use, and closed together. */
-export class Connections {
+/** The connections to a cluster and to its drivers' APIs. Each is opened on first use, and all are closed together. */
+export class Connections implements DriverContext {
   /** Aborts on `close` too. */
   readonly signal: AbortSignal;
   readonly #adapters: Adapters;
   readonly #connectionConfig: ConnectionConfig;
   readonly #closing = new AbortController();
-  #openStack: Promise<OpenStack> | undefined;
+  readonly #clients = new Map<ClientFactory<Client>, Promise<Client>>();
+  readonly #sessions = new Map<string, Promise<DriverSession>>();
   #kubernetes: Promise<KubernetesPorts> | undefined;
 
   constructor(adapters: Adapters, connectionConfig: ConnectionConfig, signal: AbortSignal) {
@@ -17,9 +18,20 @@ export class Connections {
     this.signal = AbortSignal.any([signal, this.#closing.signal]);
   }
 
-  async openStack(): Promise<OpenStack> {
+  /** A session logs in only when it is used. Without a name, it is the default driver's. */
+  driver(name = this.#adapters.drivers.default.name): Promise<DriverSession> {
+    const session = this.#sessions.get(name) ?? this.#adapters.drivers.named(name).connect(this);
+    this.#sessions.set(name, session);
+    return session;
+  }
+
+  async client<T extends Client>(factory: ClientFactory<T>): Promise<T> {
     this.signal.throwIfAborted();
-    return (this.#openStack ??= this.#adapters.openStack(this.#connectionConfig, this.signal));
+    const opening =
+      this.#clients.get(factory) ?? this.#adapters.openClient(factory, this.#connectionConfig, this.signal);
+    this.#clients.set(factory, opening);
+    // The map holds each client under the factory that made it.
+    return opening as Promise<T>;
   }
 
   async kubernetes(): Promise<KubernetesPorts> {
@@ -30,6 +42,7 @@ export class Connections {
   /** Never rejects. */
   async close(): Promise<void> {
     this.#closing.abort();
-    await Promise.allSettled([this.#openStack, this.#kubernetes].map(async (opening) => (await opening)?.close()));
+    const openings = [...this.#clients.values(), this.#kubernetes];
+    await Promise.allSettled(openings.map(async (opening) => (await opening)?.close()));
   }
 }

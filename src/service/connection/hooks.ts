@@ -1,15 +1,15 @@
 import { createHookRunner } from "../../hooks/index.ts";
 import { createBackendPort } from "../../clients/kubernetes/load-balancer-backends.ts";
 import { createJobPort } from "../../clients/kubernetes/jobs/job-port.ts";
-import { Octavia } from "../../clients/openstack/octavia.ts";
+import { RolloutError } from "../../lib/errors.ts";
 import type { HookServices } from "../../hooks/ports.ts";
 import type { Adapters, LazyConnections } from "./adapters.ts";
 
 const servicesOf = (connections: LazyConnections): HookServices => ({
   async balancers() {
-    const openStack = await connections.openStack();
-    const serverExists = async (id: string): Promise<boolean> => (await openStack.readServer(id)) !== undefined;
-    return Object.assign(new Octavia(openStack.session), { serverExists });
+    const balancers = await (await connections.driver()).loadBalancers?.();
+    if (balancers) return balancers;
+    throw new RolloutError("UnsupportedByDriver", "The default driver has no load balancers for a hook to change.");
   },
   backends: async () => createBackendPort((await connections.kubernetes()).api),
   jobs: async () => createJobPort((await connections.kubernetes()).api),

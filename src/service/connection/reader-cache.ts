@@ -10,22 +10,22 @@ interface CachedReader {
 const keyOf = ({ access: { cloud, region, kubeconfig, context }, env, cwd }: ConnectionConfig): string =>
   JSON.stringify([cloud, region, kubeconfig, context, cwd, env]);
 
-/** A survey that is shared with nobody, and closed afterwards. */
+/** A reader that is shared with nobody, and closed afterwards. */
 export async function withClusterReader<T>(
   adapters: Adapters,
   connectionConfig: ConnectionConfig,
   signal: AbortSignal,
   work: (reader: ClusterReader) => Promise<T>,
 ): Promise<T> {
-  const survey = new ClusterReader(adapters, connectionConfig, signal);
+  const reader = new ClusterReader(adapters, connectionConfig, signal);
   try {
-    return await work(survey);
+    return await work(reader);
   } finally {
-    await survey.close();
+    await reader.close();
   }
 }
 
-/** Shares a survey among requests with the same credentials that overlap, or follow within `lingerMs`. */
+/** Shares a reader among requests with the same credentials that overlap, or follow within `lingerMs`. */
 export class ClusterReaderCache {
   readonly #adapters: Adapters;
   readonly #signal: AbortSignal;

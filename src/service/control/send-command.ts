@@ -7,7 +7,7 @@ import type { ControlCommand } from "../../engine/ports.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
 import { adapters } from "../index.ts";
 import { connectWithoutLock, readRunRecords } from "./run-records.ts";
-import { isWrongClusterError } from "../../drivers/magnum/identity-checks.ts";
+import { isWrongClusterError } from "../errors.ts";
 import { type CommandResult, evaluateCommand, type RunRecords } from "./command-results.ts";
 import { ClusterReader } from "../connection/cluster-reader.ts";
 

@@ -1,6 +1,6 @@
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
-import { type OnDelete, onDeleteSchema } from "../../config/schema/pool.ts";
+import { type OnDelete, onDeleteSchema } from "../../config/schema/base-pool.ts";
 import type { ProcessEnvironment } from "../requests.ts";
 
 export const ON_DELETE_VARIABLE = "NODE_ROLLOUT_ON_DELETE";

@@ -1,12 +1,10 @@
 /** A delete with Kubernetes out of reach: no journal, no lock, no hooks. */
-import type { NovaPool } from "../../drivers/nova/pool.ts";
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
-import { novaPoolScopeOf } from "../../engine/model/nova-pool.ts";
 import type { Group } from "../../engine/model/cloud.ts";
 import type { Clock, PoolDriver } from "../../engine/ports.ts";
-import type { Cluster } from "../connection/cluster-identity.ts";
+import type { Cluster, DriverPlugin, DriverPool } from "../../drivers/plugin.ts";
 import { kubernetesRequiredError } from "./on-delete.ts";
 import type { DeleteRequest } from "../requests.ts";
 import type { ClusterReader } from "../connection/cluster-reader.ts";
@@ -17,12 +15,10 @@ const TIMEOUT_MS = 20 * 60_000;
 interface GroupRemoval {
   readonly pool: string;
   readonly groups: readonly string[];
+  readonly plugin: DriverPlugin;
   readonly driver: PoolDriver;
   readonly clock: Clock;
 }
-
-const commandFor = ({ settings }: Group): string =>
-  novaPoolScopeOf(settings) ? "openstack server" : "openstack coe nodegroup";
 
 const isEmptied = ({ members, size, status }: Group): boolean =>
   members.length === 0 && (status === "deleting" || (size === 0 && status === "stable"));
@@ -30,7 +26,7 @@ const isEmptied = ({ members, size, status }: Group): boolean =>
 export interface CloudOnlyDelete {
   readonly reader: ClusterReader;
   readonly cluster: Cluster;
-  readonly pool: NovaPool | undefined;
+  readonly pool: DriverPool;
   /** What keeps Kubernetes out of reach. */
   readonly kubernetesError: RolloutError;
   /** False for a group that has passed to another owner. */
@@ -46,10 +42,14 @@ export async function deleteWithoutKubernetes(
   observer: ProgressObserver,
 ): Promise<void> {
   const { name, onDelete } = request.spec;
+  const plugin = reader.drivers.named(pool.driver);
   // Only the journal could then tell which servers to remove.
   if (!request.groups && onDelete !== "retain") {
-    const what = pool ? 'servers with "openstack server delete"' : 'node groups with "openstack coe nodegroup"';
-    throw kubernetesRequiredError(kubernetesError, `retain, and remove the pool's ${what}`, onDelete);
+    throw kubernetesRequiredError(
+      kubernetesError,
+      `retain, and remove the pool's ${plugin.manual.removePool}`,
+      onDelete,
+    );
   }
   if (onDelete === "drain") {
     throw kubernetesRequiredError(
@@ -64,21 +64,22 @@ export async function deleteWithoutKubernetes(
   );
   if (onDelete !== "force") return;
   const groups = (request.groups ?? []).filter(isOwn);
-  const driver = await reader.driver(cluster, pool);
+  const driver = await (await reader.session(pool.driver)).openCluster(cluster);
+  driver.registerPools?.([pool]);
   const view = await driver.observe([]);
-  // Magnum's cluster shows that the credentials are the right ones. Without one, only the servers do.
+  // A cluster that the cloud lists shows that the credentials are the right ones. Without one, only the servers do.
   if (cluster.standalone && groups.length > 0 && !groups.some((group) => view.groups.has(group))) await confirmEmpty();
-  await removeGroups({ pool: name, groups, driver, clock }, [...view.groups.values()], observer);
+  await removeGroups({ pool: name, groups, plugin, driver, clock }, [...view.groups.values()], observer);
 }
 
 async function removeGroups(removal: GroupRemoval, all: readonly Group[], observer: ProgressObserver): Promise<void> {
-  const { pool, groups, driver } = removal;
+  const { pool, groups, plugin, driver } = removal;
   const own = all.filter(({ name, controlPlane }) => groups.includes(name) && !controlPlane);
   const stuck = own.find((group) => !group.can.delete && !group.can.reachZero && group.size > 0);
   if (stuck) {
     throw new RolloutError(
-      "Unassigned",
-      `Magnum can neither delete nor empty node group ${stuck.name}. Set onDelete to retain.`,
+      "UnsupportedByDriver",
+      `${plugin.title} can neither delete nor empty node group ${stuck.name}. Set onDelete to retain.`,
     );
   }
   for (const group of own) await (group.can.delete ? driver.delete(group) : driver.empty(group));
@@ -87,13 +88,16 @@ async function removeGroups(removal: GroupRemoval, all: readonly Group[], observ
     observer.notice(
       "warning",
       `Node group ${other.name} was made for a pool named ${pool}, but is not known to be this one's, so it stays. ` +
-        `If nothing uses it, remove it with "${commandFor(other)} delete".`,
+        `If nothing uses it, remove it with "${plugin.manual.command} delete".`,
     );
   }
   await waitUntilEmptied({ ...removal, groups: own.map(({ name }) => name) }, observer);
 }
 
-async function waitUntilEmptied({ groups, driver, clock }: GroupRemoval, observer: ProgressObserver): Promise<void> {
+async function waitUntilEmptied(
+  { groups, plugin, driver, clock }: GroupRemoval,
+  observer: ProgressObserver,
+): Promise<void> {
   const deadline = clock.now() + TIMEOUT_MS;
   let shown: string | undefined;
   for (;;) {
@@ -102,9 +106,9 @@ async function waitUntilEmptied({ groups, driver, clock }: GroupRemoval, observe
     if (!left) return;
     if (left.status === "failed" || clock.now() >= deadline) {
       throw new RolloutError(
-        "Unassigned",
-        `${novaPoolScopeOf(left.settings) ? "Nova" : "Magnum"} has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
-          `Look at it with "${commandFor(left)} show", and then delete the pool again.`,
+        "ServerDeleting",
+        `${plugin.title} has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
+          `Look at it with "${plugin.manual.command} show", and then delete the pool again.`,
       );
     }
     if (shown !== left.name) {

@@ -6,14 +6,18 @@ import { isSameTemplate } from "../../engine/model/generation.ts";
 import type { Journal, PoolOwner } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import { onDeleteSchema, parsePool, type PoolSpec } from "../../config/schema/pool.ts";
+import { onDeleteSchema } from "../../config/schema/base-pool.ts";
+import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
 import { driftOf } from "../status/drift.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import type { PlanRequest } from "./plan.ts";
-import type { ResolvedTemplate } from "../resolve-template.ts";
+import { drivers } from "../../drivers/index.ts";
+import type { ResolvedTemplate } from "../../drivers/plugin.ts";
+import type { DriverRules } from "../../engine/model/driver-rules.ts";
 
 export interface DesiredPool extends ResolvedTemplate {
   readonly spec: PoolSpec;
+  readonly driverRules: DriverRules;
 }
 
 interface ObservedState {
@@ -48,9 +52,10 @@ function removals(request: PlanRequest, { journals }: ObservedState, after: read
   const declared = new Set([...specs.flatMap(({ name, renamedFrom }) => [name, renamedFrom]), ...unknown]);
   return [...journals.values()]
     .filter(({ pool, owner }) => !declared.has(pool) && (deployed.includes(pool) || owner.scope === scope))
-    .map(({ pool, owner }) => {
+    .map(({ pool, owner, inherited }) => {
+      const driverRules = drivers.rulesOf(drivers.ofSettings(inherited));
       const spec = parsePool(pool, { image: "none", flavor: "none", size: 0, onDelete });
-      return { goal: { spec, owner, template: undefined }, after, hasDefaultSettings: true };
+      return { goal: { spec, owner, template: undefined, driverRules }, after, hasDefaultSettings: true };
     });
 }
 

@@ -1,5 +1,6 @@
 /** Plans pools from one look at their cloud and cluster. It takes no lock and writes nothing. */
-import type { NovaPool } from "../../drivers/nova/pool.ts";
+import type { DriverPlugin, DriverPool } from "../../drivers/plugin.ts";
+import type { Image } from "../../engine/model/cloud.ts";
 import { type FieldError, RolloutError } from "../../lib/errors.ts";
 import { forecast } from "../../engine/forecast/forecast.ts";
 import {
@@ -16,10 +17,8 @@ import { parkedControllersOf } from "../../engine/model/parking.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { Adapters } from "../connection/adapters.ts";
 import { Connections } from "../connection/connections.ts";
-import { catchFieldErrors } from "../errors.ts";
+import { catchFieldErrors } from "../../lib/field-errors.ts";
 import { adapters as realAdapters } from "../index.ts";
-import { novaPoolOf } from "../../drivers/nova/journaled-pools.ts";
-import { prepareNovaPool } from "../../drivers/nova/preflight.ts";
 import { withImageNames } from "./image-names.ts";
 import { readControllers, readObjects } from "./cluster-objects.ts";
 import { classifyPools, type DesiredPool } from "./classify-pools.ts";
@@ -62,32 +61,35 @@ interface ClassifiedPools extends Pick<ForecastSnapshot, "cloud" | "journals"> {
   readonly unchanged: readonly PoolPlan[];
 }
 
+/** The driver that finds the cluster for these pools: the first that a config selects, or else the default. */
+const driverForAll = ({ drivers }: ClusterReader, specs: readonly PoolSpec[]): DriverPlugin =>
+  specs.map((spec) => drivers.ofConfig(spec)).find((driver) => driver !== drivers.default) ?? drivers.default;
+
+async function findImage(reader: ClusterReader, driver: DriverPlugin, reference: string): Promise<Image | undefined> {
+  return (await reader.session(driver.name)).image(reference).catch(() => undefined);
+}
+
 async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader): Promise<ClassifiedPools> {
-  const forNova = request.specs.some(({ nova }) => nova);
-  const cluster = await reader.locate(request.clusterId ?? request.access.cluster, forNova);
+  const reference = request.clusterId ?? request.access.cluster;
+  const cluster = await reader.locate(reference, driverForAll(reader, request.specs).name);
   const { nodes, journals: texts } = await reader.nodesAndJournals();
-  await reader.cloudView(
-    cluster,
-    request.specs.flatMap((spec) => novaPoolOf(spec, texts) ?? []),
-  );
+  await reader.cloudView(cluster, await Promise.all(request.specs.map((spec) => reader.poolOf(spec))));
   const journals = parseJournals(texts);
-  const novaPools: NovaPool[] = [];
+  const preparedPools: DriverPool[] = [];
   const resolve = async (spec: PoolSpec): Promise<DesiredPool> => {
-    const resolved = await resolveTemplate(reader, { spec }, texts);
-    const prepared = await prepareNovaPool(reader, cluster, { spec, template: resolved.template });
-    if (prepared) novaPools.push(prepared.pool);
-    else if (cluster.standalone) await reader.requireCluster(cluster.name);
-    return { spec, ...resolved };
+    const resolved = await resolveTemplate(reader, { spec });
+    preparedPools.push((await reader.preparePool(cluster, { spec, template: resolved.template })).pool);
+    return { spec, ...resolved, driverRules: reader.drivers.rulesOf(reader.drivers.ofConfig(spec)) };
   };
   const desired: DesiredPool[] = [];
-  const faulty: PoolPlan[] = [];
+  const invalid: PoolPlan[] = [];
   for (const spec of request.specs) {
     const { value, faults } = await catchFieldErrors(resolve(spec));
     if (value) desired.push(value);
-    else faulty.push(blocked(spec.name, faults));
+    else invalid.push(blocked(spec.name, faults));
   }
-  const cloud = await reader.cloudView(cluster, novaPools);
-  return { cloud, journals, invalid: faulty, ...classifyPools(request, desired, { cloud, nodes, journals }) };
+  const cloud = await reader.cloudView(cluster, preparedPools);
+  return { cloud, journals, invalid, ...classifyPools(request, desired, { cloud, nodes, journals }) };
 }
 
 async function readForecastInput(
@@ -124,8 +126,9 @@ async function forecastPools(
 
 /** With the cluster out of reach, the cloud may still tell what each pool is heading for. */
 async function planFromCloudOnly({ specs }: PlanRequest, reader: ClusterReader): Promise<PoolPlan[]> {
-  const one = async ({ name, image, flavor, size }: PoolSpec): Promise<PoolPlan> => {
-    const found = await reader.image(image).catch(() => undefined);
+  const one = async (spec: PoolSpec): Promise<PoolPlan> => {
+    const { name, image, flavor = "", size } = spec;
+    const found = await findImage(reader, reader.drivers.ofConfig(spec), image);
     return {
       ...emptyPoolPlan(name),
       to: found ? { imageId: found.id, imageName: found.name, flavor, size, group: null } : null,
@@ -144,7 +147,7 @@ export async function planPools(request: PlanRequest, adapters: Adapters = realA
     const positionOf = ({ name }: PoolPlan): number =>
       specs.findIndex((spec) => spec.name === name) + 1 || specs.length + 1;
     const named = await withImageNames(
-      reader,
+      (imageId) => findImage(reader, driverForAll(reader, specs), imageId),
       pools.toSorted((a, b) => positionOf(a) - positionOf(b)),
     );
     return assemblePlan(access.cluster, now(), {

@@ -1,15 +1,15 @@
 /** What it takes to swap some of a pool's servers, and change nothing else about it. */
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
-import { isSameTemplate, buildTemplate } from "../../engine/model/generation.ts";
+import { isSameTemplate } from "../../engine/model/generation.ts";
 import type { Journal, GroupTemplate } from "../../engine/journal.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
-import { catchFieldErrors, allOrFieldErrors } from "../errors.ts";
 import { adapters } from "../index.ts";
 import type { PoolMember } from "../requests.ts";
 import { withClusterReader } from "../connection/reader-cache.ts";
+import { drivers } from "../../drivers/index.ts";
 
 export interface LivePool {
   readonly name: string;
@@ -37,10 +37,17 @@ export const isReplacing = ({ operation, settled }: Journal): boolean =>
 const configError = (fault: FieldError): ConfigError => new ConfigError([fault]);
 
 function withTemplate(spec: PoolSpec, settled: GroupTemplate): PoolSpec {
-  const { image, flavor, size, range, magnumLabels, nodeLabels, taints, inPlace } = settled;
+  const { image, size, range, nodeLabels, taints, inPlace } = settled;
   return {
-    ...{ ...spec, image, flavor: flavor.id, magnumLabels, nodeLabels, taints: [...taints], inPlace },
-    ...{ size: range?.min ?? size, minSize: range?.min, maxSize: range?.max },
+    ...spec,
+    ...drivers.ofConfig(spec).configOf(settled),
+    image,
+    nodeLabels,
+    taints: [...taints],
+    inPlace,
+    size: range?.min ?? size,
+    minSize: range?.min,
+    maxSize: range?.max,
   };
 }
 
@@ -53,10 +60,12 @@ export function lastAppliedSpec(spec: PoolSpec, journal: Journal): PoolSpec {
     throw configError({ path: "", message });
   }
   const present = { ...withTemplate(spec, settled), adopt: adopted, renamedFrom: undefined };
-  const template = buildTemplate(present, settled.imageId, settled.flavor);
+  const driver = drivers.ofConfig(spec);
+  const template = driver.buildTemplate(present, settled.imageId, settled.flavor);
   if (isSameTemplate(template, settled)) return present;
   // The journal has no copy of these, as they may hold secrets.
-  const path = template.controlPlane === settled.controlPlane ? "nova" : "controlPlane";
+  const [path = ""] =
+    template.controlPlane === settled.controlPlane ? driver.rules.changedKeys(template, settled) : ["controlPlane"];
   const message = "has changed since the pool's servers were made. Restore it for this run, or roll the change out.";
   throw configError({ path, message });
 }
@@ -68,11 +77,11 @@ export const listNodes = (connectionConfig: ConnectionConfig, signal: AbortSigna
 export async function assertBootable(
   connectionConfig: ConnectionConfig,
   signal: AbortSignal,
-  { settled }: Journal,
+  { settled, inherited }: Journal,
 ): Promise<void> {
   if (!settled) return;
-  const { faults } = await withClusterReader(adapters, connectionConfig, signal, (reader) =>
-    catchFieldErrors(allOrFieldErrors([reader.image(settled.imageId), reader.flavor(settled.flavor.id)])),
+  const faults = await withClusterReader(adapters, connectionConfig, signal, async (reader) =>
+    (await reader.session(drivers.ofSettings(inherited).name)).bootErrors(settled),
   );
   if (faults.length === 0) return;
   const causes = faults.map(({ path, message }) => `${path}: ${message}`).join(" ");

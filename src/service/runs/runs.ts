@@ -1,10 +1,9 @@
-import type { NovaPool } from "../../drivers/nova/pool.ts";
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { Adapters, RolloutLoop, ConnectionConfig } from "../connection/adapters.ts";
-import { CompositeDriver } from "./composite-driver.ts";
-import { type Cluster, clusterTagOf } from "../connection/cluster-identity.ts";
+import { DriverRouter } from "./driver-router.ts";
+import type { Cluster, ClusterDriver, DriverPool } from "../../drivers/plugin.ts";
 import { Connections } from "../connection/connections.ts";
 import { diagnosticsFiles } from "./diagnostics-files.ts";
 import { type GuardedPool, GuardAwareDriver } from "../drain/drain-only-driver.ts";
@@ -12,7 +11,7 @@ import { reportFileRecorders } from "./report-files.ts";
 
 /** Where a goal is to be run. */
 export interface TargetCluster {
-  /** Absent for a guard that needs nothing of Magnum. */
+  /** Absent for a guard that names no cluster. */
   readonly cluster: Cluster | undefined;
   readonly nodes: readonly Node[];
 }
@@ -24,34 +23,34 @@ export interface RunRequest {
   readonly observer: ProgressObserver;
   /** A guard's. */
   readonly guardedPool?: GuardedPool;
-  /** A Nova pool, followed by the cluster's others. */
-  readonly novaPools?: readonly NovaPool[];
+  /** The goal's pool, followed by all that have a journal. */
+  readonly pools?: readonly DriverPool[];
 }
 
 interface ClusterRun {
   readonly loop: RolloutLoop;
   readonly driver: GuardAwareDriver;
-  readonly groups: CompositeDriver | undefined;
+  readonly groups: DriverRouter | undefined;
   /** The lock is released, and the next run may start. */
   readonly closed: Promise<void>;
 }
 
-/** Without Magnum's word, it is their Nodes that show two kubeconfigs to lead to one cluster, and so to one lock. */
+/** Without a driver's word, it is their Nodes that show two kubeconfigs to lead to one cluster, and so to one lock. */
 function isSameTargetCluster(a: TargetCluster, b: TargetCluster): boolean {
   if (a.cluster && b.cluster) return a.cluster.uuid === b.cluster.uuid;
   const uids = new Set(a.nodes.map(({ uid }) => uid));
   return b.nodes.some(({ uid }) => uids.has(uid));
 }
 
-/** Undefined if the run ends before it can take this participant. */
+/** Undefined if the run ends before it can take this goal. */
 async function joinRun(
   { loop, driver, groups, closed }: ClusterRun,
-  { goal, observer, guardedPool, novaPools = [] }: RunRequest,
+  { goal, observer, guardedPool, pools = [] }: RunRequest,
 ): Promise<Outcome | undefined> {
   const hasEnded = (): boolean => !loop.accepting;
   try {
     if (guardedPool && !hasEnded()) await Promise.race([driver.addGuardedPool(guardedPool), closed]);
-    if (novaPools.length > 0 && !hasEnded()) await Promise.race([groups?.registerPools(novaPools), closed]);
+    if (pools.length > 0 && !hasEnded()) await Promise.race([groups?.addPools(pools), closed]);
     return hasEnded() ? undefined : await loop.join(goal, observer);
   } finally {
     if (guardedPool) driver.removeGuardedPool(guardedPool);
@@ -60,10 +59,9 @@ async function joinRun(
   }
 }
 
-async function openDriver(connections: Connections, cluster: Cluster): Promise<CompositeDriver> {
-  const cloud = await connections.openStack();
-  const magnum = cluster.standalone ? undefined : await cloud.driverFor(cluster);
-  return new CompositeDriver(magnum, () => cloud.novaPools({ tag: clusterTagOf(cluster), name: cluster.name }));
+async function openRouter({ drivers }: Adapters, connections: Connections, cluster: Cluster): Promise<DriverRouter> {
+  const open = async (name: string): Promise<ClusterDriver> => (await connections.driver(name)).openCluster(cluster);
+  return new DriverRouter({ drivers, cluster, host: await open(cluster.driver), openGuest: open });
 }
 
 /** One loop per cluster, which every pool and guard of this process joins. */
@@ -85,7 +83,7 @@ export class RunManager {
     this.#runs.set(host, opening);
     const run = await opening;
     if (host.cluster || !targetCluster.cluster) return (await joinRun(run, request)) ?? this.join(request);
-    // That run has no Magnum driver.
+    // That run has no driver.
     observer.progress(waitingProgress("Waiting for the drains of this update's guards."));
     await run.closed;
     return this.join(request);
@@ -96,20 +94,20 @@ export class RunManager {
   }
 
   /** A run has connections of its own: another reader of its journal port would upset the check on its writes. */
-  async #open(site: TargetCluster, place: ConnectionConfig): Promise<ClusterRun> {
-    const { cluster } = site;
+  async #open(targetCluster: TargetCluster, connectionConfig: ConnectionConfig): Promise<ClusterRun> {
+    const { cluster } = targetCluster;
     const adapters = this.#adapters;
-    const connections = new Connections(adapters, place, this.#signal);
+    const connections = new Connections(adapters, connectionConfig, this.#signal);
     const { signal } = connections;
-    const cancelWatchdog = adapters.watchdog?.(place);
+    const cancelWatchdog = adapters.watchdog?.(connectionConfig);
     const close = async (): Promise<void> => {
       cancelWatchdog?.();
       await connections.close();
-      this.#runs.delete(site);
+      this.#runs.delete(targetCluster);
     };
     try {
       const [groups, kubernetes] = await Promise.all([
-        cluster && openDriver(connections, cluster),
+        cluster && openRouter(adapters, connections, cluster),
         connections.kubernetes(),
       ]);
       const driver = new GuardAwareDriver(groups);
@@ -119,15 +117,21 @@ export class RunManager {
         journal: kubernetes.journal,
         lock: kubernetes.lock,
         driver,
-        hooks: adapters.hooks(place, signal, connections),
-        etcd: adapters.etcd?.(place, signal),
+        hooks: adapters.hooks(connectionConfig, signal, connections),
+        etcd: adapters.etcd?.(connectionConfig, signal),
         controllers: kubernetes.controllers,
-        diagnostics: diagnosticsFiles(place),
+        diagnostics: diagnosticsFiles(connectionConfig),
         control: kubernetes.control,
         afterAbort: kubernetes.afterAbort,
-        eventRecorders: [...(kubernetes.eventRecorders ?? []), ...reportFileRecorders(place, adapters.clock)],
+        eventRecorders: [
+          ...(kubernetes.eventRecorders ?? []),
+          ...reportFileRecorders(connectionConfig, adapters.clock),
+        ],
       };
-      const loop = await adapters.loop(ports, { cluster: cluster?.name ?? place.access.context ?? "", signal });
+      const loop = await adapters.loop(ports, {
+        cluster: cluster?.name ?? connectionConfig.access.context ?? "",
+        signal,
+      });
       return { loop, driver, groups, closed: loop.finished.then(close) };
     } catch (error) {
       await close();

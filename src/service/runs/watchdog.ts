@@ -40,11 +40,11 @@ async function watch(): Promise<void> {
   // The pipe closes only when the runner's process has ended.
   const { identity, ...access } = JSON.parse(await text(process.stdin)) as WatchdogInput;
   const signal = AbortSignal.timeout(LIMIT_MS);
-  const [{ connectKubernetes }, { cleanUpAfterAbort }] = await Promise.all([
-    import("../../clients/kubernetes/index.ts"),
+  const [{ openKubernetes }, { cleanUpAfterAbort }] = await Promise.all([
+    import("../connection/kubernetes.ts"),
     import("../../engine/loop/abort-cleanup.ts"),
   ]);
-  const kubernetes = await connectKubernetes({ ...access, env: process.env, signal, identity: "" });
+  const kubernetes = await openKubernetes({ ...access, env: process.env, signal, identity: "" });
   try {
     // It acts under the dead runner's Lease. To take that over would turn away a run that the user starts meanwhile.
     if ((await kubernetes.controlClient.runner())?.identity !== identity) return;

@@ -6,6 +6,10 @@ import type { CloudView, Group } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { orphanedGroups } from "../../engine/model/orphaned-groups.ts";
 import type { PoolMember } from "../requests.ts";
+import { drivers } from "../../drivers/index.ts";
+import type { DriverRules } from "../../engine/model/driver-rules.ts";
+
+const rulesOf = ({ inherited }: Journal): DriverRules => drivers.rulesOf(drivers.ofSettings(inherited));
 
 function nodesIn(groups: readonly Group[], nodes: readonly Node[]): Node[] {
   const serverIds = new Set(groups.flatMap(({ members }) => members.map(({ id }) => id)));
@@ -42,13 +46,15 @@ function driftOfSize({ name, size, members }: Group, settled: GroupTemplate): st
   return members.length < size && `Node group ${name} has ${members.length} of its ${size} servers.`;
 }
 
-function driftOfGroup(group: Group, settled: GroupTemplate, nodes: readonly Node[]): string[] {
+function driftOfGroup(group: Group, settled: GroupTemplate, nodes: readonly Node[], rules: DriverRules): string[] {
   const own = nodesIn([group], nodes);
   const missingMetadata = own.filter((node) => !hasNodeMetadata(node, settled));
   const outdated = own.filter((node) =>
     group.members.some((member) => settled.inPlace && member.id === node.serverId && isOutdated(settled, member, node)),
   );
-  const [[first], [firstOutdated], [stale]] = [missingMetadata, outdated, settled.machine ? group.staleNodes : []];
+  // A group that the cloud keeps shows a lost server in its size. Any other shows it only by the Node that is left.
+  const staleNodes = rules.capabilities.emptyGroups ? [] : group.staleNodes;
+  const [[first], [firstOutdated], [stale]] = [missingMetadata, outdated, staleNodes];
   return [
     driftOfSize(group, settled),
     stale !== undefined && `Node ${stale} has lost its server.`,
@@ -60,16 +66,18 @@ function driftOfGroup(group: Group, settled: GroupTemplate, nodes: readonly Node
 
 /** The groups that should be empty, and are not. */
 function nonEmptyFormerGroups(journal: Journal, view: CloudView, nodes: readonly Node[]): Group[] {
-  const orphaned = orphanedGroups(journal, view, (id) => nodes.find(({ serverId }) => serverId === id));
+  const orphaned = orphanedGroups(journal, view, rulesOf(journal), (id) =>
+    nodes.find(({ serverId }) => serverId === id),
+  );
   return [...groupsOf(journal, view), ...orphaned].filter(
     ({ name, size, status }) => name !== journal.settled?.group && size > 0 && status !== "deleting",
   );
 }
 
-/** Only a run makes a Nova pool's servers, so one too many is from a request whose reply was lost. */
+/** Where the cloud may list a server late, one too many is from a request whose reply was lost. */
 export function hasSurplusServers(journal: Journal, view: CloudView, nodes: readonly Node[]): boolean {
   const { settled } = journal;
-  if (settled?.machine === undefined) return false;
+  if (!settled || !rulesOf(journal).capabilities.lateServers) return false;
   const size = view.groups.get(settled.group)?.size ?? 0;
   return size > (settled.range?.max ?? settled.size) || nonEmptyFormerGroups(journal, view, nodes).length > 0;
 }
@@ -83,6 +91,6 @@ export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[
   );
   const group = view.groups.get(settled.group);
   const nodeLabels = { ...settled.nodeLabels, [POOL_LABEL]: journal.pool };
-  if (group) return [...driftOfGroup(group, { ...settled, nodeLabels }, nodes), ...regrown];
+  if (group) return [...driftOfGroup(group, { ...settled, nodeLabels }, nodes, rulesOf(journal)), ...regrown];
   return (settled.range?.min ?? settled.size) > 0 ? [`Node group ${settled.group} is gone.`, ...regrown] : regrown;
 }

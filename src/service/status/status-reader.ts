@@ -11,7 +11,7 @@ import type { ClusterPort } from "../../engine/ports.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
 import { adapters } from "../index.ts";
 import { connectWithoutLock, readRunRecords } from "../control/run-records.ts";
-import { isWrongClusterError } from "../../drivers/magnum/identity-checks.ts";
+import { isWrongClusterError } from "../errors.ts";
 import { type OldImage, type ClusterStatus, statusOf } from "./cluster-status.ts";
 import { type NodesAndJournals, ClusterReader } from "../connection/cluster-reader.ts";
 
@@ -45,7 +45,7 @@ export class StatusReader {
     const records = await readRunRecords(kubernetes);
     const nodes = await kubernetes.cluster.listNodes();
     const journals = new Map([...records.journals].map(([pool, journal]) => [pool, serializeJournal(journal)]));
-    const { cloud, gaps } = await this.#readCloud({ nodes, journals });
+    const { cloud, driver, gaps } = await this.#readCloud({ nodes, journals });
     const podsOn = await countPodsLeft(kubernetes.cluster, nodes);
     const status = statusOf(this.#connectionConfig.access.cluster, {
       ...records,
@@ -57,7 +57,7 @@ export class StatusReader {
     if (this.#parked?.length !== 0 || status.pools.some(({ state }) => state !== "settled")) {
       this.#parked = parkedControllersOf(await kubernetes.controllers.list());
     }
-    const oldImages = await Promise.all(status.oldImages.map((image) => this.#withImageName(image)));
+    const oldImages = await Promise.all(status.oldImages.map((image) => this.#withImageName(image, driver)));
     return { ...status, parked: this.#parked, gaps, oldImages };
   }
 
@@ -65,21 +65,22 @@ export class StatusReader {
     await Promise.all([this.#reader.close(), this.#kubernetes?.close()]);
   }
 
-  async #readCloud(contents: NodesAndJournals): Promise<{ cloud?: CloudView; gaps: string[] }> {
+  async #readCloud(contents: NodesAndJournals): Promise<{ cloud?: CloudView; driver?: string; gaps: string[] }> {
     try {
       const cluster = await this.#reader.locate(this.#connectionConfig.access.cluster);
-      return { cloud: await this.#reader.readCloudView(cluster, contents), gaps: [] };
+      return { cloud: await this.#reader.readCloudView(cluster, contents), driver: cluster.driver, gaps: [] };
     } catch (error) {
       if (isWrongClusterError(error) || !(error instanceof RolloutError)) throw error;
-      // A survey remembers a failed login.
+      // A reader remembers a failed login.
       await this.#reader.close();
       this.#reader = new ClusterReader(adapters, this.#connectionConfig, this.#signal);
       return { gaps: [`Servers and images are left out, as the cloud cannot be read: ${error.message}`] };
     }
   }
 
-  async #withImageName(image: OldImage): Promise<OldImage> {
-    return { ...image, name: (await this.#reader.image(image.id).catch(() => undefined))?.name };
+  async #withImageName(image: OldImage, driver: string | undefined): Promise<OldImage> {
+    const session = await this.#reader.session(driver);
+    return { ...image, name: (await session.image(image.id).catch(() => undefined))?.name };
   }
 }
 

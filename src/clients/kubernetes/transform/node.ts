@@ -3,9 +3,6 @@ import type { RawNode } from "../api-types.ts";
 import { parseQuantities, resourcesOf } from "./quantity.ts";
 import { pickLabels } from "./selectors.ts";
 
-/** The region is optional: `openstack:///<id>` or `openstack://<region>/<id>`. */
-const PROVIDER_ID = /^openstack:\/\/(?:[^/]*\/)?([^/]+)$/;
-
 /** By convention a condition names a problem, unless it names a readiness. */
 const healthyStatusOf = (type: string): string => (/(?<!Not)Ready$/.test(type) ? "True" : "False");
 
@@ -22,7 +19,6 @@ const taintsOf = ({ taints = [], unschedulable }: NonNullable<RawNode["spec"]>):
 
 export function transformNode({ metadata, spec = {}, status = {} }: RawNode): Node {
   const { name, uid, resourceVersion, labels = {} } = metadata;
-  const { providerID = "" } = spec;
   const { conditions = [], volumesAttached = [], addresses = [] } = status;
   const { systemUUID, kubeletVersion, osImage, kernelVersion, bootID } = status.nodeInfo ?? { kubeletVersion: "" };
   const machineId = systemUUID ? systemUUID.toLowerCase() : undefined;
@@ -30,7 +26,9 @@ export function transformNode({ metadata, spec = {}, status = {} }: RawNode): No
     name,
     uid,
     resourceVersion,
-    serverId: PROVIDER_ID.exec(providerID)?.[1]?.toLowerCase() ?? machineId,
+    providerId: spec.providerID,
+    // Only a driver knows the form of its provider ids, so the service replaces this where one recognizes the id.
+    serverId: machineId,
     machineId,
     labels,
     annotations: pickLabels(metadata.annotations, (key) => key.startsWith("node-rollout/") || key === NO_SCALE_DOWN),

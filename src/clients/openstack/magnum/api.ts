@@ -6,8 +6,8 @@ import { ServiceClient } from "../http/service-client.ts";
 import type { Session } from "../http/session.ts";
 import { AsyncCache } from "../../../lib/async-cache.ts";
 import { MAGNUM } from "../service-types.ts";
-import { MICROVERSIONS } from "../../../drivers/magnum/backend.ts";
-import type { SizeLimits } from "../../../drivers/magnum/size-limits.ts";
+import { MICROVERSIONS } from "./records.ts";
+import type { SizeLimits } from "./records.ts";
 import * as records from "./records.ts";
 
 const next = z.string().nullish();

@@ -1,6 +1,15 @@
 /** What Magnum's API says of clusters and node groups, under its own field names. */
 import { z } from "zod";
 
+/** The microversions that brought node groups, groups of size 0, and node labels and taints. */
+export const MICROVERSIONS = { groups: 9, zero: 10, nodeLabels: 14 } as const;
+
+export interface SizeLimits {
+  readonly min: number;
+  /** Magnum's API takes both null and 0 for no limit. An autoscaler takes 0 at its word. */
+  readonly max: number | null;
+}
+
 const labels = z
   .record(z.string(), z.union([z.string(), z.number(), z.boolean()]).transform(String))
   .nullish()

@@ -5,6 +5,7 @@ import type { AutoscalerHandover } from "../../ports.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { groupsOf } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 
 const clampToRange = ({ min, max }: SizeRange, size: number): number => Math.min(max, Math.max(min, size));
 
@@ -62,14 +63,14 @@ export function releaseControllers(pool: PoolContext, succession?: AutoscalerHan
   return false;
 }
 
-/** An autoscaler knows groups only as Magnum's. */
+/** Undefined if no autoscaler knows this driver's groups by name. */
 export function successionOf({
-  spec,
+  plan,
   journal,
   membership,
   operation: { target },
 }: PoolContext): AutoscalerHandover | undefined {
-  if (spec.nova) return undefined;
+  if (!driverRulesOf(plan.state.goal).capabilities.autoscalerGroups) return undefined;
   const from = journal.generations.map(({ group }) => group).filter((group) => group !== target?.group);
   return { from, to: membership.target && target && { group: target.group, range: target.range } };
 }

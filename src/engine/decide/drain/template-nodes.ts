@@ -5,10 +5,11 @@ import { SYSTEM_LABEL_KEY, labelPatternsOf } from "../../model/topology.ts";
 import { nodeMetadataOf } from "../readiness/node-metadata.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, type ServerWithNode } from "../pool-members.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 
 const MIB = 1024 * 1024;
 
-/** The node as it would be without our cordon and fence. */
+/** The node as it would be without our cordon and taint. */
 export const withoutOurCordonAndTaint = (node: Node): Node => ({
   ...node,
   cordoned: node.cordoned && !nodeStateOf(node)?.cordoned,
@@ -34,7 +35,7 @@ export function templateNodesOf(
   const { target } = pool.operation;
   if (!target) return [];
   const metadata = nodeMetadataOf(pool);
-  const zones = pool.spec.nova?.zones ?? [target.magnumLabels.availability_zone ?? []].flat();
+  const zones = driverRulesOf(pool.plan.state.goal).zones(pool.spec, target);
   const replaced = [...metadata.taints, ...metadata.droppedTaints];
   const { common, perNode } = labelPatternsOf(pool.membership.leaving.filter(hasNode).map(({ node }) => node));
   return Array.from({ length: count }, (_, index) => {

@@ -1,6 +1,5 @@
 /** What the cloud or the cluster's version rules out, found before anything changes. */
 import type { FieldError } from "../../../lib/errors.ts";
-import { mergeMagnumLabels } from "../../model/generation.ts";
 import type { GroupTemplate } from "../../journal.ts";
 import type { CloudView } from "../../model/cloud.ts";
 import { pendingControlPlaneRollout } from "../control-plane/ordering.ts";
@@ -10,6 +9,7 @@ import { areAllMembersKnown } from "../scale-down/removal.ts";
 import { isIndividuallyRemovable, isUp } from "../pool-members.ts";
 import { isNewerMinorVersion } from "./version-skew.ts";
 import { pluralize, asSentence } from "../../../lib/text.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 
 /** The cloud as this pool's driver shows it. */
 const cloudFor = ({ snapshot: { cloud }, name }: PoolContext): CloudView => ({ ...cloud, ...cloud.forPool?.get(name) });
@@ -20,18 +20,19 @@ function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
   const errors: FieldError[] = [];
   if (cloud.forcedImageId !== undefined && cloud.forcedImageId !== target.imageId && !target.inPlace) {
     const message =
-      `is ${target.imageId}, but this Magnum driver takes its image from the cluster template, so new servers would ` +
+      `is ${target.imageId}, but this driver takes its image from the cluster template, so new servers would ` +
       `boot ${cloud.forcedImageId}. Upgrade the cluster to a template with the new image.`;
     errors.push({ path: "image", message });
   }
+  const { goal } = plan.state;
   const versions = [
-    ["image", plan.state.goal.imageKubernetesVersion],
-    ["magnumLabels.kube_tag", mergeMagnumLabels(journal.inherited.labels, target.magnumLabels).kube_tag],
-  ] as const;
+    { path: "image", version: goal.imageKubernetesVersion },
+    ...driverRulesOf(goal).kubeletVersions(target, journal.inherited),
+  ];
   // A control plane brings the API server's next version with it.
   const followsApiServer = hasNewTemplate && !spec.controlPlane && !pendingControlPlaneRollout(pool);
-  for (const [path, version = ""] of followsApiServer ? versions : []) {
-    if (!isNewerMinorVersion(version, apiVersion)) continue;
+  for (const { path, version } of followsApiServer ? versions : []) {
+    if (version === undefined || !isNewerMinorVersion(version, apiVersion)) continue;
     const message = `brings kubelet ${version}, which is newer than the API server's ${apiVersion}. Upgrade the control plane first.`;
     errors.push({ path, message });
   }
@@ -52,7 +53,7 @@ function serversNeeded(pool: PoolContext): { count: number; why: string } {
   if (!whole) return { count: down || bounds.removable > 0 ? 0 : 1, why: "" };
   const why = whole.can.removeByName
     ? `node group ${whole.name} has ${whole.members.length} servers for a size of ${whole.size}, so it can only go as a whole`
-    : `this Magnum driver cannot remove chosen servers from node group ${whole.name}, so it can only go as a whole`;
+    : `this driver cannot remove chosen servers from node group ${whole.name}, so it can only go as a whole`;
   return { count: bounds.unrequested, why };
 }
 
@@ -112,8 +113,8 @@ function undeletableGroupErrors({ membership, plan }: PoolContext): FieldError[]
     .map(({ name }) => ({
       path: "",
       message:
-        `node group ${name} can be neither deleted nor resized to 0 here, as the cluster is autoscaled or Magnum's API is ` +
-        "older than 1.10. Let it go with onDelete: retain, and use a pool that adopts no default group.",
+        `node group ${name} can be neither deleted nor resized to 0 here, as the cluster is autoscaled or the cloud's API is ` +
+        "too old. Let it go with onDelete: retain, and use a pool that adopts no default group.",
     }));
 }
 
@@ -129,7 +130,12 @@ export function cloudErrors(pool: PoolContext, others: readonly PoolContext[], i
   if (!operation.changesServers) return [];
   if (unavailable !== undefined) {
     return [
-      { path: "cluster", message: `${asSentence(unavailable)} Wait until that is over, and run "pulumi up" again.` },
+      {
+        path: "cluster",
+        message: `${asSentence(unavailable)} Wait until that is over.`,
+        reason: "CloudOperationPending",
+        next: "rerun",
+      },
     ];
   }
   const boots = target && bounds.unrequested > 0;

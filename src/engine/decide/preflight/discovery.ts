@@ -1,45 +1,39 @@
 /** Starts the journal of a pool that has none, from the groups that the cloud shows. */
-import { isDeepStrictEqual } from "node:util";
 import type { FieldError } from "../../../lib/errors.ts";
-import { parseGenerationHash, mergeMagnumLabels } from "../../model/generation.ts";
+import { parseGenerationHash } from "../../model/generation.ts";
 import type { Goal } from "../../goal.ts";
 import { MIXED_GENERATION_HASH } from "../../model/in-place.ts";
 import { type Journal, JOURNAL_VERSION, type GroupTemplate, type Template } from "../../journal.ts";
 import { nodeStateOf, POOL_LABEL } from "../../model/node-state.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { Snapshot } from "../snapshot.ts";
+import { driverRulesOf, type SettingMismatch } from "../../model/driver-rules.ts";
 
 const journalOwningGroup = ({ journals }: Snapshot, name: string): Journal | undefined =>
   journals.values().find(({ generations }) => generations.some(({ group }) => group === name));
 
 /** Servers tell where the group's image name no longer resolves, and where they are updated in place. */
-function imageOf({ members, imageId }: Group, shape: Template | undefined): string | undefined {
+function imageOf({ members, imageId }: Group, template: Template | undefined): string | undefined {
   const booted = members.flatMap((member) => member.imageId ?? []);
-  if (!shape?.inPlace) return imageId ?? booted[0];
-  return booted.find((id) => id !== shape.imageId) ?? booted[0] ?? imageId;
+  if (!template?.inPlace) return imageId ?? booted[0];
+  return booted.find((id) => id !== template.imageId) ?? booted[0] ?? imageId;
 }
 
-function adoptionMismatches(group: Group, shape: Template): FieldError[] {
-  const { labels } = group.settings;
-  const merged = mergeMagnumLabels(labels, shape.magnumLabels);
-  const differing = Object.keys(shape.magnumLabels).filter((key) => merged[key] !== labels[key]);
-  const facts: [path: string, actual: string | number | undefined, wanted: string | number | undefined][] = [
-    ["image", imageOf(group, shape) ?? shape.imageId, shape.imageId],
-    ["flavor", group.flavorName, shape.flavor.name],
-    ["size", group.size, shape.range ? group.size : shape.size],
-    ...differing.map((key): [string, string | undefined, string | undefined] => [
-      `magnumLabels.${key}`,
-      labels[key],
-      merged[key],
-    ]),
+function adoptionMismatches(goal: Goal, group: Group, template: Template): FieldError[] {
+  const compared: SettingMismatch[] = [
+    { path: "image", actual: imageOf(group, template) ?? template.imageId, wanted: template.imageId },
+    { path: "flavor", actual: group.flavorName, wanted: template.flavor.name },
+    { path: "size", actual: group.size, wanted: template.range ? group.size : template.size },
+    ...driverRulesOf(goal).groupMismatches(group, template),
   ];
-  return facts
-    .filter(([, actual, wanted]) => !isDeepStrictEqual(actual, wanted))
-    .map(([path, actual, wanted]) => ({
+  return compared
+    .filter(({ actual, wanted }) => actual !== wanted)
+    .map(({ path, actual, wanted }) => ({
       path,
+      reason: "AdoptionRefused",
       message:
         `is ${wanted ?? "null"}, but node group ${group.name} has ${actual ?? "none"}. Adopting moves nothing: ` +
-        'set what the group has, run "pulumi up", and change it afterwards.',
+        "set what the group has, apply that, and change it afterwards.",
     }));
 }
 
@@ -63,15 +57,19 @@ function groupErrors(snapshot: Snapshot, name: string): FieldError[] {
 }
 
 /** What a group that was found with no journal is taken to be. */
-function discoveredTemplate(group: Group, hash: string, shape: Template | undefined, size: number): GroupTemplate {
-  const imageId = imageOf(group, shape) ?? "";
+function discoveredTemplate(goal: Goal, group: Group, size: number): GroupTemplate {
+  const { template } = goal;
+  const hash = hashOf(goal, group);
+  const imageId = imageOf(group, template) ?? "";
   const flavor =
-    shape?.flavor.name === group.flavorName ? shape.flavor : { id: "", name: group.flavorName, vcpus: 0, ramMiB: 0 };
-  const base = { magnumLabels: {}, nodeLabels: {}, taints: [], ...shape };
+    template?.flavor.name === group.flavorName
+      ? template.flavor
+      : { id: "", name: group.flavorName, vcpus: 0, ramMiB: 0 };
+  const base = { ...driverRulesOf(goal).emptyTemplateFields, nodeLabels: {}, taints: [], ...template };
   return {
     ...base,
     hash,
-    image: shape?.hash === hash ? shape.image : imageId,
+    image: template?.hash === hash ? template.image : imageId,
     imageId,
     flavor,
     size,
@@ -99,12 +97,15 @@ export function adoptionErrors(snapshot: Snapshot, goal: Goal): FieldError[] {
   const isLabelled = group.members.some(
     ({ id }) => snapshot.cluster.nodeOfServer(id)?.labels[POOL_LABEL] === spec.name,
   );
-  return hasNodeState || (isLabelled && goal.existed) ? [] : adoptionMismatches(group, template);
+  return hasNodeState || (isLabelled && goal.existed) ? [] : adoptionMismatches(goal, group, template);
 }
 
-function hashOf({ spec, template }: Goal, group: Group): string {
+function hashOf(goal: Goal, group: Group): string {
+  const { spec, template } = goal;
   const matchesTemplate =
-    group.name === spec.adopt && template && adoptionMismatches(group, { ...template, size: group.size }).length === 0;
+    group.name === spec.adopt &&
+    template &&
+    adoptionMismatches(goal, group, { ...template, size: group.size }).length === 0;
   return matchesTemplate ? template.hash : (parseGenerationHash(spec.name, group.name) ?? "unknown");
 }
 
@@ -120,7 +121,7 @@ function appliedTemplateAmong(goal: Goal, groups: readonly Group[]): { current?:
     groups.find(({ name }) => name === spec.adopt);
   if (!current) return {};
   const size = populated.length > 1 ? spec.size : current.size;
-  return { current, settled: discoveredTemplate(current, hashOf(goal, current), template, size) };
+  return { current, settled: discoveredTemplate(goal, current, size) };
 }
 
 /** A journal for the groups that we once made for this pool, and the one that it adopts. None if a delete finds none. */

@@ -3,11 +3,10 @@ import type { FieldError } from "../../../lib/errors.ts";
 import { parseGenerationHash } from "../../model/generation.ts";
 import type { Goal } from "../../goal.ts";
 import type { Journal, PoolOwner } from "../../journal.ts";
-import { poolKindChangeError, novaPoolScopeOf } from "../../model/nova-pool.ts";
-import type { GroupSettings } from "../../model/cloud.ts";
 import { orphanedGroups } from "../../model/orphaned-groups.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { adoptionErrors, discoverJournal, groupsMadeFor } from "./discovery.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 
 export type OwnershipResult =
   | { readonly kind: "refused"; readonly faults: readonly FieldError[] }
@@ -28,21 +27,12 @@ function refuseLateAdoption(
   return refuse("adopt", `only a new pool can adopt a group. Restore this key, or declare another pool for ${adopt}.`);
 }
 
-/** One journal cannot hold both Magnum's groups and Nova's. */
-function refuseDriverChange(
-  { cloud }: Snapshot,
-  { spec, template }: Goal,
-  found: readonly GroupSettings[],
-): OwnershipResult | undefined {
-  const isNova = novaPoolScopeOf((cloud.forPool?.get(spec.name) ?? cloud).defaults.settings) !== undefined;
-  const differs = template && found.some((settings) => (novaPoolScopeOf(settings) !== undefined) !== isNova);
-  return differs ? { kind: "refused", faults: [poolKindChangeError(isNova)] } : undefined;
-}
-
 function resolveWithoutJournal(snapshot: Snapshot, goal: Goal): OwnershipResult {
-  const found = groupsMadeFor(snapshot, goal).map(({ settings }) => settings);
-  const refusal = refuseDriverChange(snapshot, goal, found);
-  if (refusal) return refusal;
+  // One journal cannot hold the groups of two drivers.
+  const [foreignGroupError] = groupsMadeFor(snapshot, goal).flatMap(
+    ({ settings }) => driverRulesOf(goal).foreignGroupError(settings) ?? [],
+  );
+  if (goal.template && foreignGroupError) return { kind: "refused", faults: [foreignGroupError] };
   const faults = adoptionErrors(snapshot, goal);
   if (faults.length > 0) return { kind: "refused", faults };
   const journal = discoverJournal(snapshot, goal);
@@ -59,7 +49,9 @@ const overlap = (a: Journal, b: Journal): boolean =>
 
 function withOrphanedGroups(snapshot: Snapshot, goal: Goal, journal: Journal): Journal {
   const unclaimed = groupsMadeFor(snapshot, goal);
-  const orphaned = orphanedGroups(journal, snapshot.cloud, (id) => snapshot.cluster.nodeOfServer(id))
+  const orphaned = orphanedGroups(journal, snapshot.cloud, driverRulesOf(goal), (id) =>
+    snapshot.cluster.nodeOfServer(id),
+  )
     .filter((group) => unclaimed.includes(group))
     .map(({ name }) => ({ group: name, hash: parseGenerationHash(journal.pool, name) ?? "unknown" }));
   return { ...journal, generations: [...journal.generations, ...orphaned] };
@@ -69,7 +61,7 @@ export function resolveOwnership(snapshot: Snapshot, goal: Goal): OwnershipResul
   const { spec, template, owner } = goal;
   const { name, renamedFrom = "" } = spec;
   const own = snapshot.journals.get(name);
-  // With another id, a replacement has taken the pool over, and Pulumi is deleting what it replaced.
+  // With another id, a replacement has taken the pool over, and the front end is deleting what it replaced.
   if (own && !template) {
     return own.owner.id === owner.id
       ? { kind: "owned", journal: withOrphanedGroups(snapshot, goal, own) }

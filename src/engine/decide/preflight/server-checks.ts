@@ -1,5 +1,4 @@
 /** What rules out a replacement, an update in place or a change to a control plane, before anything changes. */
-import { isDeepStrictEqual } from "node:util";
 import type { FieldError } from "../../../lib/errors.ts";
 import { isSameTemplate } from "../../model/generation.ts";
 import type { Goal } from "../../goal.ts";
@@ -14,27 +13,29 @@ import { groupsOf, isUp, nameOf } from "../pool-members.ts";
 import { needsPowerOff } from "../scale-down/unreachable-nodes.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { controlPlaneDeleteErrors, singleNodeControlPlaneErrors } from "./quorum-checks.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 
 const fieldError = (path: string, message: string): FieldError[] => [{ path, message }];
 
 /** An update in place keeps the servers, and so all that they were made with. */
-export function inPlaceConflicts({ template, spec }: Goal, { settled, operation }: Journal): FieldError[] {
+export function inPlaceConflicts(goal: Goal, { settled, operation }: Journal): FieldError[] {
+  const { template } = goal;
   if (!template?.inPlace || !settled) return [];
   if (operation?.target && operation.target.group !== settled.group) {
     return fieldError("inPlace", "cannot be set while a new generation is rolling out. Finish or undo that first.");
   }
-  const keepsImage = template.inPlace.method === "hook" && !spec.nova;
-  const changes = [
-    ["flavor", template.flavor.name !== settled.flavor.name],
-    ["magnumLabels", !isDeepStrictEqual({ ...template.magnumLabels }, { ...settled.magnumLabels })],
-    ["nova", template.machine !== settled.machine],
-    ["image", keepsImage && template.imageId !== settled.imageId],
-  ] as const;
-  return changes
-    .filter(([, hasChanged]) => hasChanged)
-    .flatMap(([path]) =>
-      fieldError(path, "cannot change in place. Restore it, or remove inPlace to boot new servers."),
-    );
+  const rules = driverRulesOf(goal);
+  const keepsImage = template.inPlace.method === "hook" && !rules.capabilities.imagePerServer;
+  const changedKeys = [
+    ...(template.flavor.name === settled.flavor.name ? [] : ["flavor"]),
+    ...rules.changedKeys(template, settled),
+    ...(keepsImage && template.imageId !== settled.imageId ? ["image"] : []),
+  ];
+  return changedKeys.map((path) => ({
+    path,
+    reason: "ImmutableField",
+    message: "cannot change in place. Restore it, or remove inPlace to boot new servers.",
+  }));
 }
 
 /** A replacement changes nothing else, so it must not redirect a rollout that came while it was being asked for. */

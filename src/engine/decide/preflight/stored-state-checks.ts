@@ -6,6 +6,7 @@ import { hasStateFromLaterRelease, nodeStateOf, POOL_LABEL } from "../../model/n
 import type { Group } from "../../model/cloud.ts";
 import type { Node } from "../../model/cluster.ts";
 import type { Snapshot } from "../snapshot.ts";
+import { PACKAGE_NAME } from "../../../lib/package-name.ts";
 
 function groupsNamedIn({ cloud }: Snapshot, { generations, operation }: Journal): Group[] {
   const names = new Set([...generations, ...(operation?.removals ?? [])].map(({ group }) => group));
@@ -42,6 +43,6 @@ export function storedStateErrors(snapshot: Snapshot, goal: Goal, journal: Journ
     return [{ path: "", message }];
   }
   const nodeFromLaterRelease = groups.flatMap((group) => nodesIn(snapshot, group)).find(hasStateFromLaterRelease);
-  const message = `node ${nodeFromLaterRelease?.name ?? ""} was marked by a later release. Upgrade pulumi-node-rollout.`;
+  const message = `node ${nodeFromLaterRelease?.name ?? ""} was marked by a later release. Upgrade ${PACKAGE_NAME}.`;
   return nodeFromLaterRelease ? [{ path: "", message }] : [];
 }

@@ -2,7 +2,7 @@
 import type { Operation, GroupTemplate, InPlaceUpdate } from "../../journal.ts";
 import type { Snapshot } from "../snapshot.ts";
 
-/** The same step has to run once more, whatever Nova shows. */
+/** The same step has to run once more, whatever the cloud shows. */
 const again = ({ cluster }: Snapshot, { serverId }: InPlaceUpdate): InPlaceUpdate => ({
   serverId,
   bootId: cluster.nodeOfServer(serverId)?.bootId,

@@ -1,11 +1,12 @@
 /**
- * Nova may list a server long after it was asked for, and takes no key by which a repeated request could be told.
+ * Some clouds list a server long after it was asked for, and take no key by which a repeated request could be told.
  * So each request is journalled, and a run that takes over waits for its servers before it asks for others.
  */
 import { isDeepStrictEqual } from "node:util";
 import type { GroupRequest } from "../../ports.ts";
 import { groupKey } from "../actions.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 
 /** A request that was never sent costs this whole wait, so it is short. A server that comes later is drained as surplus. */
 const LATE_SERVERS_TIMEOUT_MS = 45_000;
@@ -13,7 +14,10 @@ const LATE_SERVERS_TIMEOUT_MS = 45_000;
 export function journalServerRequest(pool: PoolContext, { name: group, size }: GroupRequest): void {
   const serverRequest = { group, size, run: pool.plan.state.joinedAt };
   const { operation } = pool.plan.journalWrites.get(pool.name) ?? pool.journal;
-  if (pool.spec.nova && !isDeepStrictEqual(operation?.serverRequest, serverRequest)) {
+  if (
+    driverRulesOf(pool.plan.state.goal).capabilities.lateServers &&
+    !isDeepStrictEqual(operation?.serverRequest, serverRequest)
+  ) {
     updateOperation(pool, () => ({ serverRequest }));
   }
 }
@@ -27,7 +31,7 @@ export function waitForLateServers(pool: PoolContext): boolean {
   if (!operation.serverRequest) return false;
   const { group, size } = operation.serverRequest;
   const isFilled = (snapshot.cloud.groups.get(group)?.size ?? 0) >= size;
-  const describe = (): string => `servers of ${group} that an earlier run asked for, which Nova may list late`;
+  const describe = (): string => `servers of ${group} that an earlier run asked for, which the cloud may list late`;
   const isResolved = hasRequestFromEarlierRun(pool)
     ? isFilled || plan.wait({ key: "late servers", limitMs: LATE_SERVERS_TIMEOUT_MS, describe })
     : isFilled && !plan.state.actionsInFlight.has(groupKey(group));

@@ -1,5 +1,4 @@
 /** Asks the cloud for the target generation's servers, and again for those that fail. */
-import { mergeMagnumLabels } from "../../model/generation.ts";
 import type { GroupTemplate } from "../../journal.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { GroupRequest } from "../../ports.ts";
@@ -10,6 +9,7 @@ import { nodeMetadataOf } from "../readiness/node-metadata.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import type { QuotaTracker } from "./quota.ts";
 import { pluralize, formatDuration, asSentence } from "../../../lib/text.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 
 const MAX_RETRIES = 3;
 
@@ -19,9 +19,9 @@ export type ScaleUpStatus = "growing" | "starved" | "resting";
 function requestFor(pool: PoolContext, target: GroupTemplate, size: number): GroupRequest {
   const { role, volumeSize, labels } = pool.journal.inherited;
   const { labels: nodeLabels, taints } = nodeMetadataOf(pool);
-  const settings = { role, volumeSize, labels: mergeMagnumLabels(labels, target.magnumLabels), nodeLabels, taints };
-  const { group: name, hash, imageId, flavor } = target;
-  return { name, pool: pool.name, hash, size, imageId, flavor, settings };
+  const settings = { role, volumeSize, labels, nodeLabels, taints };
+  const { group: name, imageId, flavor } = target;
+  return { name, pool: pool.name, size, imageId, flavor, template: target, settings };
 }
 
 /** True while failed or missing servers are being dealt with. */
@@ -90,7 +90,7 @@ export function planScaleUp(pool: PoolContext, quota: QuotaTracker): ScaleUpStat
   if (!target) return "resting";
   if (group) awaitServers(pool, group);
   if (group && retryFailedServers(pool, target, group)) return "growing";
-  if (!group && target.range && target.size === 0 && !pool.spec.nova) {
+  if (!group && target.range && target.size === 0 && driverRulesOf(plan.state.goal).capabilities.emptyGroups) {
     const reason = `the cloud to make node group ${target.group}, for the autoscaler to grow`;
     plan.act(
       { kind: "create", key: groupKey(target.group), reason, request: requestFor(pool, target, 0) },

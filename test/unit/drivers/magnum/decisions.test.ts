@@ -107,7 +107,15 @@ describe("a Magnum driver", () => {
     const taints = [{ key: "gpu", effect: "NoSchedule" }];
     const nodeLabels = { tier: "general", "node-role.kubernetes.io/gpu": "" };
     const settings = { role: "worker", labels: {}, nodeLabels, taints };
-    const request = { name: "a", pool: "p", size: 1, imageId: "i", flavor: { name: "f" }, settings };
+    const request = {
+      name: "a",
+      pool: "p",
+      size: 1,
+      imageId: "i",
+      flavor: { name: "f" },
+      template: { magnumLabels: {} },
+      settings,
+    };
     const [before, since] = [13, 14].map((minor) => creationBody(request, dialect("vexxhost", { minor })));
     assert.deepEqual(since, { ...before, node_labels: { tier: "general" }, node_taints: taints });
     assert.deepEqual([before.node_labels, before.labels], [undefined, { node_rollout_pool: "p" }]);

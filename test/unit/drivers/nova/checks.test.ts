@@ -3,7 +3,8 @@ import { driftOf } from "../../../../src/service/status/drift.ts";
 import { adoptionErrors, selectedServerIds } from "../../../../src/drivers/nova/adoption-checks.ts";
 import { assertSameClusterIdentity, assertSameServers } from "../../../../src/drivers/nova/identity-checks.ts";
 import { checkServerGroup } from "../../../../src/drivers/nova/server-group-checks.ts";
-import { resolveTemplate } from "../../../../src/service/resolve-template.ts";
+import { resolveInCatalog } from "../../../../src/drivers/openstack/resolve-template.ts";
+import { buildNovaTemplate } from "../../../../src/drivers/nova/template.ts";
 import { ConfigError } from "../../../../src/lib/errors.ts";
 import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
@@ -140,7 +141,7 @@ describe("a Nova pool whose image has been retired", () => {
   const retired = () => Promise.reject(new ConfigError([{ path: "image", message: "is gone." }]));
   const stored = journal("workers", "image-1", { size: 3, nova: { networks: ["private"] } });
   const resolve = (spec) =>
-    resolveTemplate({ image: retired, flavor: retired }, { spec }, new Map([["workers", JSON.stringify(stored)]]));
+    resolveInCatalog({ image: retired, flavor: retired }, { spec, journal: stored }, buildNovaTemplate);
 
   it("goes on while it boots nothing", async () => {
     assert.equal((await resolve(specOf())).template.hash, stored.settled.hash);

@@ -204,7 +204,7 @@ describe("the recipe for a generation", () => {
   const now = specOf({ userData: `${JOINING.userData} --new`, secrets: { token: "rotated" } });
 
   it("is the present spec's, with whichever image the generation has", () => {
-    const request = { ...requestFor(now, 1), imageId: "old", hash: shapeFor(now, "old").hash };
+    const request = { ...requestFor(now, 1), imageId: "old", template: shapeFor(now, "old") };
     assert.deepEqual(novaSpecFor({ specs: [now, before] }, request), now.nova);
   });
 

@@ -1,12 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { parse } from "yaml";
-import {
-  adoptedServersOf,
-  novaPoolScopeOf,
-  novaTemplateHash,
-  novaLabels,
-} from "../../../../src/engine/model/nova-pool.ts";
+import { adoptedServersOf, novaPoolScopeOf, novaLabels } from "../../../../src/drivers/nova/stored-settings.ts";
+import { novaTemplateHash } from "../../../../src/drivers/nova/template.ts";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 import { fillSecrets } from "../../../../src/drivers/nova/user-data.ts";
 import { fault } from "../../clients/openstack/support.ts";

@@ -4,8 +4,8 @@ import { ConnectionError, ReplyError } from "../../../../src/clients/openstack/h
 import { Neutron } from "../../../../src/clients/openstack/neutron.ts";
 import { NovaPoolDriver } from "../../../../src/drivers/nova/driver.ts";
 import { Nova } from "../../../../src/clients/openstack/nova.ts";
-import { buildTemplate } from "../../../../src/engine/model/generation.ts";
-import { novaLabels } from "../../../../src/engine/model/nova-pool.ts";
+import { buildTemplate } from "../../../../src/drivers/index.ts";
+import { novaLabels } from "../../../../src/drivers/nova/stored-settings.ts";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 
 export const HOME = { cluster: "edge", project: "project" };
@@ -32,7 +32,12 @@ export const journalFor = (spec, home = HOME) => ({
 });
 
 export const requestFor = (spec, size, name = "blue") => ({
-  ...{ name, pool: "workers", size, hash: shapeFor(spec).hash, imageId: "image", flavor: LARGE },
+  name,
+  pool: "workers",
+  size,
+  template: shapeFor(spec),
+  imageId: "image",
+  flavor: LARGE,
 });
 
 export const marks = (group = "blue", cluster = "edge") => ({

@@ -1,12 +1,12 @@
-/** Decides what becomes of each group on import. Pure. */
-import { sharedTaints } from "../../engine/decide/preflight/shared-taints.ts";
+/** Proposes a pool for each of a Magnum cluster's groups of workers. It writes nothing. */
+import { type Journal, parseJournals } from "../../engine/journal.ts";
+import type { Group, Image } from "../../engine/model/cloud.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+import type { Catalog } from "../../engine/ports.ts";
 import type { FieldError } from "../../lib/errors.ts";
-import type { Journal } from "../../engine/journal.ts";
-import type { Group, Image, Member } from "../../engine/model/cloud.ts";
-import type { Node, Taint } from "../../engine/model/cluster.ts";
-import type { PoolConfig } from "../../config/schema/pool.ts";
-
-const LONGEST_NAME = 20;
+import { catchFieldErrors } from "../../lib/field-errors.ts";
+import { reservePoolName, taintsConfig } from "../import-helpers.ts";
+import type { ImportProposal, ImportRequest } from "../plugin.ts";
 
 export interface ImportCandidate {
   readonly group: Group;
@@ -15,37 +15,9 @@ export interface ImportCandidate {
   readonly faults: readonly FieldError[];
 }
 
-export type ImportProposal =
-  | { readonly kind: "adopt"; readonly pool: string; readonly config: PoolConfig; readonly imageName: string }
-  | { readonly kind: "skip"; readonly group: string; readonly reason: string }
-  | { readonly kind: "skip"; readonly server: string; readonly reason: string };
-
 /** As adoption reads it: where the group's image name no longer resolves, its servers tell. */
-export const imageIdOf = ({ imageId, members }: Group): string | undefined =>
+const imageIdOf = ({ imageId, members }: Group): string | undefined =>
   imageId ?? members.find((member) => member.imageId)?.imageId;
-
-/** The config for the taints that these servers' Nodes share, and that the pool would not inherit. */
-export function taintsConfig(
-  servers: readonly Pick<Member, "id">[],
-  nodes: readonly Node[],
-  inherited: readonly Taint[] = [],
-): Pick<PoolConfig, "taints"> {
-  const own = nodes.filter(({ serverId }) => servers.some(({ id }) => id === serverId));
-  const taints = sharedTaints(own, inherited);
-  return taints.length > 0 ? { taints } : {};
-}
-
-export function reservePoolName(group: string, taken: Set<string>): string {
-  const words = group === "default-worker" ? "workers" : group.toLowerCase().replace(/[^a-z0-9]+/g, "-");
-  const stem = /^[a-z]/.test(words) ? words : `pool-${words}`.replace("--", "-");
-  for (let copy = 1; ; copy++) {
-    const suffix = copy === 1 ? "" : `-${copy}`;
-    const name = stem.slice(0, LONGEST_NAME - suffix.length).replace(/-$/, "") + suffix;
-    if (taken.has(name)) continue;
-    taken.add(name);
-    return name;
-  }
-}
 
 function skipReason({ group, faults }: ImportCandidate, journals: readonly Journal[]): string | undefined {
   const { name, status, madeFor, members, size } = group;
@@ -79,6 +51,24 @@ export function importProposalsOf(
     }
     const taints = taintsConfig(group.members, nodes, group.settings.taints);
     const config = { adopt: group.name, image: image.id, flavor: group.flavorName, size: group.size, ...taints };
-    return { kind: "adopt", pool: reservePoolName(group.name, taken), config, imageName: image.name };
+    const pool = reservePoolName(group.name === "default-worker" ? "workers" : group.name, taken);
+    return { kind: "adopt", pool, config, imageName: image.name };
   });
+}
+
+/** `groups` are Magnum's own. */
+export async function proposeMagnumImports(
+  catalog: Catalog,
+  groups: readonly Group[],
+  { nodes, journals }: ImportRequest,
+): Promise<ImportProposal[]> {
+  const candidates = groups
+    .filter(({ controlPlane }) => !controlPlane)
+    .map(async (group) => {
+      const imageId = imageIdOf(group);
+      const image = imageId === undefined ? undefined : await catchFieldErrors(catalog.image(imageId));
+      const flavor = await catchFieldErrors(catalog.flavor(group.flavorName));
+      return { group, image: image?.value, faults: [...(image?.faults ?? []), ...flavor.faults] };
+    });
+  return importProposalsOf(await Promise.all(candidates), parseJournals(journals), nodes);
 }

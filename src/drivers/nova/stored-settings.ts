@@ -1,20 +1,5 @@
-/** What the engine knows of a Nova pool: a digest of its servers' settings, and where they live. */
-import { createHash } from "node:crypto";
-import type { FieldError } from "../../lib/errors.ts";
-import type { GroupSettings } from "./cloud.ts";
-import type { Node } from "./cluster.ts";
-import type { NovaSpec } from "../../drivers/nova/schema.ts";
-
-/** Stored in group names: whatever changes this for an existing config rolls every Nova pool. */
-export function novaTemplateHash(nova: NovaSpec): string {
-  const { networks, securityGroups, zones, keyPair, serverGroup, userData, bootVolume, metadata, configDrive } = nova;
-  const hashedFields = [
-    ...[networks, securityGroups, zones].map((list) => list.toSorted()),
-    ...[keyPair, serverGroup, userData?.trimEnd(), bootVolume?.size, bootVolume?.type, configDrive],
-    Object.entries(metadata).sort(([a], [b]) => (a < b ? -1 : 1)),
-  ];
-  return createHash("sha256").update(JSON.stringify(hashedFields)).digest("hex").slice(0, 16);
-}
+/** What a Nova pool keeps in the settings of its groups, and so in its journal. This is a stored format. */
+import type { GroupSettings } from "../../engine/model/cloud.ts";
 
 /** Keys in the settings of a Nova group, which a pool's journal keeps as `inherited`. */
 const CLUSTER = "node-rollout/nova-cluster";
@@ -53,7 +38,7 @@ export const novaLabels = ({ cluster, project }: NovaPoolScope, adopted?: Adopte
   }),
 });
 
-/** Undefined for what Magnum makes. */
+/** Undefined for a group of another driver. */
 export function novaPoolScopeOf({ labels }: Labelled): NovaPoolScope | undefined {
   const { [CLUSTER]: cluster, [PROJECT]: project } = labels;
   return cluster === undefined || project === undefined ? undefined : { cluster, project };
@@ -64,15 +49,3 @@ export function adoptedServersOf({ labels }: Labelled): AdoptedServers | undefin
   const [group, ...serverIds] = listed(ADOPTED);
   return group === undefined ? undefined : { group, serverIds, ports: listed(PORTS), volumes: listed(VOLUMES) };
 }
-
-const CONTROL_PLANE_LABEL = /^node-role\.kubernetes\.io\/(control-plane|controlplane|master|etcd)$/;
-
-export const isControlPlane = ({ labels }: Node): boolean =>
-  Object.keys(labels).some((key) => CONTROL_PLANE_LABEL.test(key));
-
-export const poolKindChangeError = (toNova: boolean): FieldError => ({
-  path: "nova",
-  message:
-    `cannot be ${toNova ? "added to a Magnum pool" : "taken from a Nova pool"}. Declare a pool of another name, ` +
-    'run "pulumi up", and then remove this one, which drains it.',
-});

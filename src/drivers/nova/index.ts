@@ -1,0 +1,53 @@
+/** Pools of plain Nova servers, in a Magnum cluster or in any other. */
+import { DEFAULT_DRIVER_RULES } from "../../engine/model/driver-rules.ts";
+import { parseStandaloneClusterId } from "../openstack/cluster-identity.ts";
+import { IMAGE_AND_FLAVOR_KEYS, NOVA_DRIVER, serverIdOf } from "../openstack/conventions.ts";
+import { changedKeys, configOfTemplate, EMPTY_TEMPLATE_FIELDS } from "../openstack/template.ts";
+import type { DriverPlugin } from "../plugin.ts";
+import { isMagnumNode } from "./adoption-checks.ts";
+import { recordedScopes } from "./pool.ts";
+import { type NovaPoolSpec, novaSchema } from "./schema.ts";
+import { novaPoolScopeOf } from "./stored-settings.ts";
+import { buildNovaTemplate } from "./template.ts";
+
+const keys = { nova: novaSchema.optional() };
+
+export const novaPlugin: DriverPlugin<typeof keys> = {
+  name: NOVA_DRIVER,
+  title: "Nova",
+  manual: { command: "openstack server", removePool: 'servers with "openstack server delete"' },
+  sharesClusters: true,
+  config: {
+    selector: "nova",
+    keys,
+    baseKeys: IMAGE_AND_FLAVOR_KEYS,
+    secretPaths: [
+      ["nova", "userData"],
+      ["nova", "secrets"],
+    ],
+    errors: ({ adopt }, selected) =>
+      selected.name === NOVA_DRIVER && adopt !== undefined
+        ? [{ path: "adopt", message: "names a Magnum node group. A Nova pool adopts through nova.adopt." }]
+        : [],
+  },
+  rules: {
+    ...DEFAULT_DRIVER_RULES,
+    capabilities: { emptyGroups: false, autoscalerGroups: false, lateServers: true, imagePerServer: true },
+    joinFailureHint: "the image or the user data, whose join token may have expired",
+    emptyTemplateFields: EMPTY_TEMPLATE_FIELDS,
+    changedKeys,
+    zones: ({ nova }: NovaPoolSpec) => nova?.zones ?? [],
+  },
+  buildTemplate: buildNovaTemplate,
+  configOf: configOfTemplate,
+  // The user data is part of the hash, and a partial config never has it.
+  canHash: () => false,
+  serverIdOf,
+  ownsSettings: (settings) => novaPoolScopeOf(settings) !== undefined,
+  ownsCluster: (reference, pools) =>
+    parseStandaloneClusterId(reference) !== undefined ||
+    recordedScopes(pools).some(({ cluster }) => cluster === reference),
+  // Where the nodes are Magnum's, a cluster name that Magnum lacks is a mistake.
+  canImport: (nodes) => !nodes.some(isMagnumNode),
+  connect: async (context) => new (await import("./session.ts")).NovaSession(context),
+};

@@ -1,0 +1,98 @@
+import { isUuid } from "../../config/schema/values.ts";
+import type { Outcome, ProgressObserver } from "../../engine/goal.ts";
+import type { CloudView, Group } from "../../engine/model/cloud.ts";
+import { clusterTagOf, parseStandaloneClusterId, standaloneCluster } from "../openstack/cluster-identity.ts";
+import { resolveInCatalog } from "../openstack/resolve-template.ts";
+import { OpenStackSession } from "../openstack/session.ts";
+import type {
+  Cluster,
+  DriverPool,
+  DriverSession,
+  ImportProposal,
+  ImportRequest,
+  ObserveRequest,
+  PoolChange,
+  PreparedPool,
+  ResolvedTemplate,
+  TemplateRequest,
+} from "../plugin.ts";
+import type { Adopter } from "./adopter.ts";
+import { finalizeAdoptedServers } from "./adoption-cleanup.ts";
+import { NovaPoolDriver } from "./driver.ts";
+import { assertSameClusterIdentity, assertSameServers, wrongProjectError } from "./identity-checks.ts";
+import { proposeNovaImports } from "./import.ts";
+import { poolsInScope, recordedScopes, withJournaledFields } from "./pool.ts";
+import { prepareNovaPool } from "./preflight.ts";
+import type { NovaPoolScope } from "./stored-settings.ts";
+import { buildNovaTemplate } from "./template.ts";
+import { assertAdopted } from "./verify-adopted.ts";
+
+const LOST_CREATE_TIMEOUT_MS = 60_000;
+
+export class NovaSession extends OpenStackSession implements DriverSession {
+  /** Nova servers outlive their cluster, so every name leads to one. */
+  findCluster(reference: string, pools: readonly DriverPool[]): Promise<Cluster> {
+    return this.requireCluster(reference, pools);
+  }
+
+  async requireCluster(reference: string, pools: readonly DriverPool[]): Promise<Cluster> {
+    const project = (await this.cloud()).projectId;
+    const pinned = parseStandaloneClusterId(reference);
+    const identities = pinned ? [pinned] : recordedScopes(pools).filter(({ cluster }) => cluster === reference);
+    if (identities[0] && !identities.some((clusterIdentity) => clusterIdentity.project === project))
+      throw wrongProjectError(identities[0], project);
+    const standalone = standaloneCluster({ cluster: pinned?.cluster ?? reference, project });
+    // Nova pools in a Magnum cluster go by its uuid, and outlive it.
+    if (pinned ?? (identities.length > 0 && !isUuid(reference))) return standalone;
+    return this.locateInCloud(reference);
+  }
+
+  resolveTemplate(request: TemplateRequest): Promise<ResolvedTemplate> {
+    return resolveInCatalog(this, request, buildNovaTemplate);
+  }
+
+  async observe(cluster: Cluster, { nodes, pools: given }: ObserveRequest): Promise<CloudView> {
+    const clusterIdentity = await this.#scopeOf(cluster);
+    const pools = poolsInScope(given, clusterIdentity);
+    const wanted = pools.filter(({ specs }) => specs.length > 0);
+    for (const pool of wanted) assertSameClusterIdentity(pool, clusterIdentity);
+    const key = JSON.stringify([cluster.uuid, wanted.map(({ name, adopted }) => [name, adopted])]);
+    return this.sharedView(nodes, key, async () => {
+      const driver = await this.openCluster(cluster);
+      driver.registerPools(pools);
+      const nova = await driver.observe(nodes);
+      // In a Magnum cluster, Magnum's own groups show whether the kubeconfig is the right one.
+      if (cluster.standalone) assertSameServers(clusterIdentity, pools, nodes, nova);
+      for (const pool of wanted) await assertAdopted(pool, { nodes, view: nova }, driver.adopter);
+      return nova;
+    });
+  }
+
+  async listGroups(clusterReference: string): Promise<Group[]> {
+    const driver = await this.openCluster(await this.locateInCloud(clusterReference));
+    return [...(await driver.observe([])).groups.values()];
+  }
+
+  async preflight(cluster: Cluster, change: PoolChange): Promise<PreparedPool> {
+    return prepareNovaPool(await this.openCluster(cluster), this.context, change);
+  }
+
+  /** A driver remembers the pools that it is given, so each caller gets its own. */
+  async openCluster(cluster: Cluster): Promise<NovaPoolDriver> {
+    const clients = { ...(await this.cloud()).clients, serverTimeoutMs: LOST_CREATE_TIMEOUT_MS };
+    return new NovaPoolDriver(clients, await this.#scopeOf(cluster), cluster.name);
+  }
+
+  cleanUp(cluster: Cluster, pool: DriverPool, outcome: Outcome, observer: ProgressObserver): Promise<void> {
+    const openAdopter = async (): Promise<Adopter> => (await this.openCluster(cluster)).adopter;
+    return finalizeAdoptedServers(openAdopter, withJournaledFields(pool), outcome, observer);
+  }
+
+  async proposeImports(cluster: Cluster, request: ImportRequest): Promise<ImportProposal[]> {
+    return proposeNovaImports(this, (await this.openCluster(cluster)).adopter, request);
+  }
+
+  async #scopeOf(cluster: Cluster): Promise<NovaPoolScope> {
+    return { cluster: clusterTagOf(cluster), project: (await this.cloud()).projectId };
+  }
+}

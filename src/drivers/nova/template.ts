@@ -1,0 +1,22 @@
+import { createHash } from "node:crypto";
+import type { Template } from "../../engine/journal.ts";
+import type { Flavor } from "../../engine/model/cloud.ts";
+import { EMPTY_TEMPLATE_FIELDS, openStackTemplate } from "../openstack/template.ts";
+import type { NovaPoolSpec, NovaSpec } from "./schema.ts";
+
+/** Stored in group names: whatever changes this for an existing config rolls every Nova pool. */
+export function novaTemplateHash(nova: NovaSpec): string {
+  const { networks, securityGroups, zones, keyPair, serverGroup, userData, bootVolume, metadata, configDrive } = nova;
+  const hashedFields = [
+    ...[networks, securityGroups, zones].map((list) => list.toSorted()),
+    ...[keyPair, serverGroup, userData?.trimEnd(), bootVolume?.size, bootVolume?.type, configDrive],
+    Object.entries(metadata).sort(([a], [b]) => (a < b ? -1 : 1)),
+  ];
+  return createHash("sha256").update(JSON.stringify(hashedFields)).digest("hex").slice(0, 16);
+}
+
+export const buildNovaTemplate = (spec: NovaPoolSpec, imageId: string, flavor: Flavor): Template =>
+  openStackTemplate(spec, imageId, flavor, {
+    ...EMPTY_TEMPLATE_FIELDS,
+    ...(spec.nova && { machine: novaTemplateHash(spec.nova) }),
+  });

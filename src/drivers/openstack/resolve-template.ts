@@ -1,0 +1,85 @@
+/** Resolves a pool's image and flavor in Glance and Nova. */
+import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
+import type { Template } from "../../engine/journal.ts";
+import type { Image } from "../../engine/model/cloud.ts";
+import type { Catalog } from "../../engine/ports.ts";
+import { ConfigError } from "../../lib/errors.ts";
+import { allOrFieldErrors, catchFieldErrors } from "../../lib/field-errors.ts";
+import type { DriverPlugin, ResolvedTemplate, TemplateRequest } from "../plugin.ts";
+import { changedKeys, templateFieldsOf } from "./template.ts";
+
+type TemplateBuilder = DriverPlugin["buildTemplate"];
+
+const pinnedImageId = ({ spec, imageId, journal }: TemplateRequest): string | undefined =>
+  [journal?.operation?.target, journal?.settled].find((template) => template?.image === spec.image)?.imageId ?? imageId;
+
+async function findImage(catalog: Catalog, { image }: BasePoolSpec, pinned = image): Promise<Image> {
+  const { value, faults } = await catchFieldErrors(catalog.image(pinned));
+  if (value) return value;
+  const pin = ` "${image}" stays pinned to that id until this text changes, so give the id of the image that you want.`;
+  throw new ConfigError(
+    faults.map(({ path, message, ...rest }) => ({
+      ...rest,
+      path,
+      message: path === "image" && pinned !== image ? message + pin : message,
+    })),
+  );
+}
+
+/** A pool that boots nothing new must go on working after its image or flavor has been retired. */
+function resolveFromApplied(
+  spec: BasePoolSpec,
+  imageId: string,
+  applied: Template | undefined,
+  buildTemplate: TemplateBuilder,
+): Template | undefined {
+  if (!applied || spec.size > applied.size) return undefined;
+  const { flavor, hash } = applied;
+  if (spec.flavor !== flavor.name && spec.flavor !== flavor.id) return undefined;
+  const template = buildTemplate(spec, imageId, flavor);
+  // Another pool's partial config has size 0, and too few of its settings for the hash.
+  const isPartialConfig =
+    (spec.maxSize ?? spec.size) === 0 &&
+    imageId === applied.imageId &&
+    !changedKeys(template, applied).includes("magnumLabels");
+  return template.hash === hash || isPartialConfig ? template : undefined;
+}
+
+/** Why no server can boot in this template any more. */
+async function cannotBootReason(catalog: Catalog, template: Template): Promise<string | undefined> {
+  const { imageId, flavor } = template;
+  const { machine } = templateFieldsOf(template);
+  // Magnum is given a flavor's name, and Nova its id.
+  const flavorReference = (machine !== undefined && flavor.id) || flavor.name;
+  const { faults } = await catchFieldErrors(
+    allOrFieldErrors([catalog.image(imageId), catalog.flavor(flavorReference)]),
+  );
+  const retired = faults.map(({ path }) => (path === "flavor" ? `flavor ${flavor.name}` : `image ${imageId}`));
+  return retired.length > 0 ? `the cloud no longer boots ${retired.join(" or ")}` : undefined;
+}
+
+/** Throws a ConfigError with the field errors of the image and the flavor. */
+export async function resolveInCatalog(
+  catalog: Catalog,
+  request: TemplateRequest,
+  buildTemplate: TemplateBuilder,
+): Promise<ResolvedTemplate> {
+  const { spec, journal } = request;
+  if (spec.flavor === undefined) throw new Error(`The schema has let pool ${spec.name} through without a flavor.`);
+  const applied = journal?.settled;
+  const pinned = pinnedImageId(request);
+  const { value, faults } = await catchFieldErrors(
+    allOrFieldErrors([findImage(catalog, spec, pinned), catalog.flavor(spec.flavor)]),
+  );
+  if (value) {
+    const [image, flavor] = value;
+    const template = buildTemplate(spec, image.id, flavor);
+    const isTemplateChanging = applied !== undefined && applied.hash !== template.hash;
+    const rollbackBlockedReason = isTemplateChanging ? await cannotBootReason(catalog, applied) : undefined;
+    return { template, imageKubernetesVersion: image.kubernetesVersion, rollbackBlockedReason };
+  }
+  const template = resolveFromApplied(spec, pinned ?? spec.image, applied, buildTemplate);
+  if (!template) throw new ConfigError(faults);
+  const rollbackBlockedReason = await cannotBootReason(catalog, template);
+  return { template, imageKubernetesVersion: undefined, rollbackBlockedReason };
+}

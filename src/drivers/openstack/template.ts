@@ -1,0 +1,71 @@
+/** The template of a Magnum pool or a Nova pool. Its fields and its hash are stored formats. */
+import { createHash } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import { z } from "zod";
+import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
+import type { Template } from "../../engine/journal.ts";
+import type { Flavor } from "../../engine/model/cloud.ts";
+import { RolloutError } from "../../lib/errors.ts";
+import { baseTemplate } from "../base-template.ts";
+
+const templateFields = z.object({
+  /** A null removes a label that the pool has inherited. A Nova pool stores an empty map. */
+  magnumLabels: z.record(z.string(), z.string().nullable()).readonly(),
+  /** A digest of a Nova pool's server settings. */
+  machine: z.string().optional(),
+});
+
+export type OpenStackTemplateFields = z.output<typeof templateFields>;
+export type MagnumLabels = OpenStackTemplateFields["magnumLabels"];
+
+export const EMPTY_TEMPLATE_FIELDS: OpenStackTemplateFields = { magnumLabels: {} };
+
+/** The engine stores these fields unread, so they are checked here, where they are used. */
+export function templateFieldsOf(template: Template): OpenStackTemplateFields {
+  const { data } = templateFields.safeParse(template);
+  if (data) return data;
+  throw new RolloutError(
+    "StateCorrupted",
+    `A journal's record of generation ${template.hash} is damaged. Restore the pool's ConfigMap in kube-system, ` +
+      "or delete it so that the pool's groups are found again.",
+  );
+}
+
+/** Stored in group names: whatever changes this for an existing config rolls every pool. */
+export function generationHash(
+  imageId: string,
+  flavorName: string,
+  magnumLabels: MagnumLabels,
+  ...more: string[]
+): string {
+  const labels = Object.entries(magnumLabels).sort(([a], [b]) => (a < b ? -1 : 1));
+  return createHash("sha256")
+    .update(JSON.stringify([imageId, flavorName, labels, ...more]))
+    .digest("hex")
+    .slice(0, 8);
+}
+
+export function openStackTemplate(
+  spec: BasePoolSpec,
+  imageId: string,
+  flavor: Flavor,
+  fields: OpenStackTemplateFields,
+): Template {
+  const more = [fields.machine, spec.inPlace?.version].filter((part) => part !== undefined);
+  const hash = generationHash(imageId, flavor.name, fields.magnumLabels, ...more);
+  return { ...baseTemplate(spec, { hash, imageId, flavor }), ...fields };
+}
+
+export function changedKeys(a: Template, b: Template): string[] {
+  const [first, second] = [templateFieldsOf(a), templateFieldsOf(b)];
+  return [
+    ...(isDeepStrictEqual({ ...first.magnumLabels }, { ...second.magnumLabels }) ? [] : ["magnumLabels"]),
+    ...(first.machine === second.machine ? [] : ["nova"]),
+  ];
+}
+
+/** The journal has no copy of the `nova` settings, as they may hold secrets. */
+export const configOfTemplate = (template: Template): Record<string, unknown> => ({
+  flavor: template.flavor.id,
+  magnumLabels: templateFieldsOf(template).magnumLabels,
+});

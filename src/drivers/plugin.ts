@@ -1,0 +1,192 @@
+/** All that the service knows of a driver. docs/contributing/writing-a-driver.md explains the contract. */
+import type { z } from "zod";
+import type { KubeClient } from "../clients/kubernetes/http/client.ts";
+import type { ClusterAccess } from "../config/cluster-access.ts";
+import type { BasePoolConfig, BasePoolSpec, ParsedBasePool } from "../config/schema/base-pool.ts";
+import type { Outcome, ProgressObserver } from "../engine/goal.ts";
+import type { Journal, Template } from "../engine/journal.ts";
+import type { CloudView, Flavor, Group, GroupSettings, Image, Member } from "../engine/model/cloud.ts";
+import type { Node } from "../engine/model/cluster.ts";
+import type { DriverRules } from "../engine/model/driver-rules.ts";
+import type { PoolDriver } from "../engine/ports.ts";
+import type { HookServices } from "../hooks/ports.ts";
+import type { Env } from "../lib/env.ts";
+import type { FieldError } from "../lib/errors.ts";
+
+export interface Cluster {
+  /** Front ends store it. Pools whose clusters have the same id share one loop and one lock. */
+  readonly uuid: string;
+  readonly name: string;
+  /** The name of the driver that knows the cluster itself. Its groups are read whichever pools there are. */
+  readonly driver: string;
+  /** No API lists this cluster. It is only a name, so finding it says nothing about the credentials. */
+  readonly standalone?: true;
+}
+
+/** What a driver's credentials can see. Only the same project and region can prove that something was deleted. */
+export interface Login {
+  readonly projectId: string;
+  readonly region: string;
+  /** Which credentials were used, in words. */
+  readonly source: string;
+}
+
+export interface ClientOptions {
+  readonly access: ClusterAccess;
+  readonly env: Env;
+  readonly cwd: string;
+}
+
+export interface Client {
+  close(): Promise<void> | void;
+}
+
+/** Logs in to an API. Drivers that use the same function share one login. */
+export type ClientFactory<T extends Client> = (options: ClientOptions, signal: AbortSignal) => Promise<T>;
+
+/** The connections that the service lends a driver. Each is opened on first use, and the service closes it. */
+export interface DriverContext {
+  client<T extends Client>(factory: ClientFactory<T>): Promise<T>;
+  /** The cluster whose nodes are replaced. `server` is the URL of its API server. */
+  kubernetes(): Promise<{ readonly api: KubeClient; readonly server: string }>;
+}
+
+/** A pool as the service describes it to its driver. A driver's `preflight` may add optional fields of its own. */
+export interface DriverPool {
+  /** The name of the driver. */
+  readonly driver: string;
+  readonly name: string;
+  /** The journal as it was before the run. */
+  readonly journal?: Journal | undefined;
+  /** The present spec, and then any earlier one. It is empty for a pool that is known only from its journal. */
+  readonly specs: readonly BasePoolSpec[];
+}
+
+/** The engine's port for all of a driver's groups in one cluster. */
+export interface ClusterDriver extends PoolDriver {
+  /** Only a driver whose cloud does not remember what a group boots has to be told of its pools. */
+  registerPools?(pools: readonly DriverPool[]): void;
+}
+
+export interface TemplateRequest {
+  readonly spec: BasePoolSpec;
+  /** The id that this same `spec.image` once resolved to. It counts where the journal has no record of its own. */
+  readonly imageId?: string | undefined;
+  readonly journal: Journal | undefined;
+}
+
+export interface ResolvedTemplate {
+  readonly template: Template;
+  readonly imageKubernetesVersion: string | undefined;
+  readonly rollbackBlockedReason?: string | undefined;
+}
+
+export interface ObserveRequest {
+  /** Requests that give the same array may share one reading. */
+  readonly nodes: readonly Node[];
+  /** This driver's pools: first those that the caller acts on, and then all that have a journal. */
+  readonly pools: readonly DriverPool[];
+}
+
+export interface PoolChange {
+  readonly pool: DriverPool;
+  readonly spec: BasePoolSpec;
+  readonly template: Template;
+  /** The servers that the operator wants swapped. */
+  readonly replacing: readonly string[];
+  readonly nodes: readonly Node[];
+  /** Reads the groups of all the cluster's drivers. */
+  readView(): Promise<CloudView>;
+}
+
+export interface PreparedPool {
+  readonly pool: DriverPool;
+  readonly warnings: readonly string[];
+  readonly rollbackBlockedReason?: string | undefined;
+}
+
+export interface ImportRequest {
+  readonly nodes: readonly Node[];
+  /** Unparsed, by pool. */
+  readonly journals: ReadonlyMap<string, string>;
+  readonly view: CloudView;
+}
+
+export type ImportedConfig = BasePoolConfig & Readonly<Record<string, unknown>>;
+
+export type ImportProposal =
+  | { readonly kind: "adopt"; readonly pool: string; readonly config: ImportedConfig; readonly imageName: string }
+  | { readonly kind: "skip"; readonly group: string; readonly reason: string }
+  | { readonly kind: "skip"; readonly server: string; readonly reason: string };
+
+/** A driver with its connections. Only `openCluster`'s driver and `cleanUp` may write. */
+export interface DriverSession {
+  login(): Promise<Login>;
+  /** Undefined only if the cloud says that there is no such cluster. A driver with `ownsCluster` gets its journaled pools. */
+  findCluster(reference: string, pools: readonly DriverPool[]): Promise<Cluster | undefined>;
+  /** Like `findCluster`, but throws a ConfigError that lists the choices. */
+  requireCluster(reference: string, pools: readonly DriverPool[]): Promise<Cluster>;
+  /** Throws a ConfigError with every reference that does not resolve. */
+  resolveTemplate(request: TemplateRequest): Promise<ResolvedTemplate>;
+  /** Why no server could boot from this template any more. */
+  bootErrors(template: Template): Promise<readonly FieldError[]>;
+  image(reference: string): Promise<Image>;
+  /** Reads the groups, and throws a ConfigError if the kubeconfig or the credentials are for another cluster. */
+  observe(cluster: Cluster, request: ObserveRequest): Promise<CloudView>;
+  /** Reads the groups from the cloud alone, for when no journal or state knows of them. */
+  listGroups(clusterReference: string): Promise<Group[]>;
+  /** Reads any server that the credentials can see. Undefined only if the cloud says that it does not exist. */
+  readServer(id: string): Promise<Member | undefined>;
+  /** Runs the driver's own checks, and finds what the pool adopts. Throws a ConfigError to refuse the change. */
+  preflight(cluster: Cluster, change: PoolChange): Promise<PreparedPool>;
+  openCluster(cluster: Cluster): Promise<ClusterDriver>;
+  /** Runs after every run of a pool, whatever its outcome. It reports its failures as notices. */
+  cleanUp?(cluster: Cluster, pool: DriverPool, outcome: Outcome, observer: ProgressObserver): Promise<void>;
+  proposeImports(cluster: Cluster, request: ImportRequest): Promise<ImportProposal[]>;
+  /** The cloud's load balancers, for the hooks that take a node out of them. */
+  loadBalancers?: HookServices["balancers"];
+}
+
+export interface DriverConfig<Keys extends z.ZodRawShape> {
+  /** The pool key whose presence selects this driver. The default driver has none. */
+  readonly selector?: string;
+  /** The keys that this driver adds to a pool. Each must be optional or have a default. */
+  readonly keys: Keys;
+  /** Stricter schemas for keys that every pool has. They apply to this driver's pools only. */
+  readonly baseKeys?: z.ZodRawShape;
+  /** The paths below a pool that may hold credentials. They are stored as secrets, and never sent to an agent. */
+  readonly secretPaths: readonly (readonly string[])[];
+  /** Finds keys that are wrong together. It is called for every pool, and `selected` is that pool's driver. */
+  errors(pool: ParsedBasePool, selected: Pick<DriverPlugin, "name" | "title">): FieldError[];
+}
+
+/** Everything here but `connect` is pure, so that reading a config opens no connection. */
+export interface DriverPlugin<Keys extends z.ZodRawShape = z.ZodRawShape> {
+  readonly name: string;
+  /** The name in messages, such as "Magnum". */
+  readonly title: string;
+  /** For advice on a manual clean-up: the command that takes "show" and "delete", and how to remove a whole pool. */
+  readonly manual: { readonly command: string; readonly removePool: string };
+  /** Its pools can live in a cluster that another driver knows. Its views must then set `forPool`. */
+  readonly sharesClusters: boolean;
+  readonly config: DriverConfig<Keys>;
+  readonly rules: Omit<DriverRules, "foreignGroupError">;
+  /** The template's hash is stored in group names, so it must never change for an existing config. */
+  buildTemplate(spec: BasePoolSpec, imageId: string, flavor: Flavor): Template;
+  /** The values of `flavor` and of the driver's own keys that this template records. */
+  configOf(template: Template): Readonly<Record<string, unknown>>;
+  /** Whether these keys of another pool's config, which has no secrets, are enough to work out its hash. */
+  canHash(partialConfig: Readonly<Record<string, unknown>>): boolean;
+  /** Undefined for a provider id of another form. The result is compared with `Member.id`. */
+  serverIdOf(providerId: string): string | undefined;
+  /** The group that a Node's own labels name, if the driver's nodes have such a label. */
+  groupOfNode?(node: Node): string | undefined;
+  /** Recognizes its groups, and so its journals, by their settings. The default driver gets all the others. */
+  ownsSettings?(settings: GroupSettings): boolean;
+  /** Whether this driver should find the cluster when no pool's config says so. `pools` are its journaled ones. */
+  ownsCluster?(reference: string, pools: readonly DriverPool[]): boolean;
+  /** Whether an import of a cluster with these nodes should begin with this driver. */
+  canImport?(nodes: readonly Node[]): boolean;
+  /** Opens nothing yet. The session logs in when one of its methods needs to. */
+  connect(context: DriverContext): Promise<DriverSession>;
+}
