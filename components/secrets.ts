@@ -1,14 +1,14 @@
 /** Keeps credentials out of Pulumi's plain state, whether or not the user has marked them. */
 import { secret } from "@pulumi/pulumi";
 import { isOutputOrPromise } from "./outputs.ts";
+import { drivers } from "../src/drivers/index.ts";
 
 /** The keys of a hook or a silence that say what it runs or calls. Any of those may hold a credential. */
 const SECRET_HOOK_KEYS = ["run", "shell", "job", "http", "prometheus", "env", "url", "headers"];
 
 /** Paths into a pool's arguments. "*" is any key or index. */
 const SECRET_PATHS = [
-  ["nova", "userData"],
-  ["nova", "secrets"],
+  ...drivers.secretPaths,
   ["controlPlane", "etcd", "key"],
   ...SECRET_HOOK_KEYS.map((key) => ["hooks", "*", "*", key]),
 ];

@@ -8,7 +8,7 @@ const describePool = (imageId: string, flavor: string, size: number | string): s
 
 /** What can be said of a pool with no word from Kubernetes. */
 export function agentPreview(spec: PoolSpec, live: PoolInspection | undefined): LogLine[] {
-  const { name, image, flavor, size, maxSize } = spec;
+  const { name, image, flavor = "", size, maxSize } = spec;
   const { news = [], drift = [], journal, imageId = image } = live ?? {};
   const settled = journal?.settled;
   const from = settled ? ` from ${describePool(settled.imageId, settled.flavor.name, settled.size)}` : "";

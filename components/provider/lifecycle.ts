@@ -1,7 +1,8 @@
 /** The half of the provider that yields state: `create`, `update`, `read` and `delete`. */
 import { randomUUID } from "node:crypto";
 import { assertDeleted, scopeOf } from "../../src/service/connection/cloud-scope.ts";
-import { requireDone, allOrFieldErrors } from "../../src/service/errors.ts";
+import { requireDone } from "../../src/service/errors.ts";
+import { allOrFieldErrors } from "../../src/lib/field-errors.ts";
 import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
 import type { LoginApi, PoolRequest, PoolApi, ProcessEnvironment } from "../../src/service/requests.ts";
 import { ConfigError } from "../../src/lib/errors.ts";

@@ -1,13 +1,16 @@
 import type { FieldError } from "../lib/errors.ts";
 import type { Journal, PoolOwner, Template } from "./journal.ts";
-import type { PoolSpec } from "../config/schema/pool.ts";
+import type { BasePoolSpec } from "../config/schema/base-pool.ts";
+import type { DriverRules } from "./model/driver-rules.ts";
 
 /** What one pool's owner wants of the loop. */
 export interface Goal {
-  readonly spec: PoolSpec;
+  readonly spec: BasePoolSpec;
   readonly owner: PoolOwner;
   /** Absent to delete the pool, in the way that `spec.onDelete` says. */
   readonly template: Template | undefined;
+  /** What decisions may ask about the pool's driver. It is absent for a goal that only drains. */
+  readonly driverRules?: DriverRules | undefined;
   /** The Kubernetes version that the image declares, if it does. */
   readonly imageKubernetesVersion?: string | undefined;
   /** Why no server can boot as those of the generation on which the pool last settled, such as a deleted image. */

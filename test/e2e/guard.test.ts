@@ -6,6 +6,7 @@ import { until } from "../sandbox/until.ts";
 import { barePod, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, DESTROY, sorted, UP, useRig } from "../support/e2e.ts";
 import { GUARD_PROGRAM, startStandIn } from "../support/stand-in.ts";
+import { MagnumDriver } from "../../src/drivers/magnum/driver.ts";
 
 const NEVER_MS = 3_600_000;
 // Only Kubernetes itself, or its cloud controller, removes the Node of a server that Pulumi deletes.
@@ -47,7 +48,7 @@ describe("DrainGuard", () => {
     },
     "create NodeGroup": async ({ props }) => `${props.clusterId}/${props.name}`,
     async "delete NodeGroup"({ props }) {
-      const driver = await cloud.driverFor(await cloud.findCluster(props.clusterId));
+      const driver = await MagnumDriver.open(cloud.clients, await cloud.findCluster(props.clusterId));
       await driver.delete((await driver.observe([])).groups.get(props.name));
       await until("the group to go", async () => !(props.name in (await rig.sizes())));
     },

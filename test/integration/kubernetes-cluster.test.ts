@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { connectKubernetes } from "../../src/clients/kubernetes/index.ts";
 import { ClusterIndex } from "../../src/engine/model/index/cluster-index.ts";
 import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
 import { until } from "../sandbox/until.ts";
 import { barePod, budget, daemonSet, deploy, deployment, statefulSet } from "../sandbox/workloads.ts";
 import { kubeconfigFor, useFakes } from "../unit/clients/kubernetes/fake-server.ts";
 import { relayTo } from "../unit/clients/kubernetes/relay.ts";
+import { openKubernetes } from "../../src/service/connection/kubernetes.ts";
 
 describe("the cluster port on a real API server", () => {
   let sandbox: BareCluster;
@@ -16,7 +16,7 @@ describe("the cluster port on a real API server", () => {
 
   async function connect(kubeconfig = sandbox.kubeconfig) {
     const signal = new AbortController().signal;
-    const connection = await connectKubernetes({ kubeconfig, env: {}, signal, identity: "test" });
+    const connection = await openKubernetes({ kubeconfig, env: {}, signal, identity: "test" });
     defer(() => connection.close());
     return connection.cluster;
   }

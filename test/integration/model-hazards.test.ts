@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { canarySoakOf } from "../../src/config/schema/pool.ts";
+import { canarySoakOf } from "../../src/config/schema/base-pool.ts";
 import { adoptedHardCluster, hardCluster, lateFailure } from "../support/model/hard-clusters.ts";
 import { deployment, launch, NEW_IMAGE, OLD_IMAGE, planAhead, roll } from "../support/model/index.ts";
 import { seededRandom } from "../support/model/workload-mixes.ts";

@@ -9,6 +9,9 @@ import { Servers } from "../sandbox/servers.ts";
 import { until } from "../sandbox/until.ts";
 import { node } from "../support/objects.ts";
 import { fault } from "../unit/clients/openstack/support.ts";
+import { MagnumDriver } from "../../src/drivers/magnum/driver.ts";
+import { buildTemplate } from "../../src/drivers/index.ts";
+import { parsePool } from "../../src/config/schema/pool.ts";
 
 const NEVER_MS = 3_600_000;
 const ids = (members) => members.map(({ id }) => id).sort();
@@ -34,7 +37,8 @@ describe("the OpenStack ports", function () {
     return connection;
   }
 
-  const open = async (from = openstack) => from.driverFor(await from.findCluster("prod"));
+  const open = async (from = openstack, startTimeoutMs = undefined) =>
+    MagnumDriver.open(from.clients, await from.findCluster("prod"), startTimeoutMs);
   const observe = () => driver.observe([...nodes.values()]);
   const group = async (name) => (await observe()).groups.get(name);
 
@@ -67,6 +71,7 @@ describe("the OpenStack ports", function () {
       size,
       imageId: newImage,
       flavor,
+      template: buildTemplate(parsePool("workers", { image: newImage, flavor: flavor.name, size }), newImage, flavor),
       settings: defaults.settings,
       ...rest,
     });
@@ -365,7 +370,7 @@ describe("the OpenStack ports", function () {
       cloud.faults.stuckDelete = (name) => name === "blue";
       await driver.empty(groups.get("blue"));
       await driver.delete(await settles("blue", 0));
-      driver = await open(await connect({ startTimeoutMs: 5000 }));
+      driver = await open(await connect(), 5000);
       await create("green", 1);
       await driver.delete(await settles("green", 1));
       await reaches("green", (found) => !found);

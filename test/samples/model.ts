@@ -1,7 +1,7 @@
 /** Rebuilds a sample's cluster in memory. What was stored is copied as it is, and read by today's code alone. */
 import { MAGNUM_POOL_LABEL } from "../../src/drivers/magnum/group-mapping.ts";
 import { ownershipOf } from "../../src/drivers/nova/server-metadata.ts";
-import { buildTemplate } from "../../src/engine/model/generation.ts";
+import { buildTemplate, drivers } from "../../src/drivers/index.ts";
 import { DEFAULT_CLOUD } from "../../src/engine/simulation/cloud.ts";
 import { World } from "../../src/engine/simulation/world.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";
@@ -83,5 +83,14 @@ export async function rebuild(sample) {
   if (spec.controlPlane) world.etcd.runOn(POOL, []);
   const judge = new InvariantChecker(world, new Map(groups.map(({ group }) => [group.name, POOL])));
   await replayMarks(world, sample);
-  return { world, checker: judge, goal: { spec, owner, template: buildTemplate(spec, spec.image, groups[0].flavor) } };
+  return {
+    world,
+    checker: judge,
+    goal: {
+      spec,
+      owner,
+      driverRules: drivers.rulesOf(drivers.ofConfig(spec)),
+      template: buildTemplate(spec, spec.image, groups[0].flavor),
+    },
+  };
 }

@@ -8,7 +8,7 @@ import { publishedStatusOf } from "../../src/clients/kubernetes/control/publishe
 import { parseCommands } from "../../src/clients/kubernetes/control/commands.ts";
 import { isNamedFor, ownershipOf } from "../../src/drivers/nova/server-metadata.ts";
 import { parseJournal } from "../../src/engine/journal.ts";
-import { adoptedServersOf, novaPoolScopeOf } from "../../src/engine/model/nova-pool.ts";
+import { adoptedServersOf, novaPoolScopeOf } from "../../src/drivers/nova/stored-settings.ts";
 import { STATE_ANNOTATION, nodeStateOf } from "../../src/engine/model/node-state.ts";
 import { Runner } from "../../src/engine/runner.ts";
 import { rebuild } from "../samples/model.ts";

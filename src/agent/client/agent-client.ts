@@ -22,6 +22,7 @@ import { resolveClusterId } from "./cluster-id.ts";
 import { MailboxClient } from "./mailbox-client.ts";
 import { channelFormatError, CHECK_AGENT_ADVICE, noAgentMessage, heartbeatTimeout } from "./request-state.ts";
 import { reportedJournals, statusFromMailbox } from "./status.ts";
+import { openStackClient } from "../../drivers/openstack/client.ts";
 
 export interface AgentConnectionConfig extends ConnectionConfig {
   readonly isNova: boolean;
@@ -40,7 +41,7 @@ export class AgentClient {
 
   async readMailbox(): Promise<{ mailbox: Mailbox; mail: MailboxSnapshot; card: AgentHeartbeat }> {
     const { access, isNova } = this.#connectionConfig;
-    const cloud = (this.#cloud ??= await adapters.openStack(this.#connectionConfig, this.#signal));
+    const cloud = (this.#cloud ??= await adapters.openClient(openStackClient, this.#connectionConfig, this.#signal));
     const mailbox = (this.#mailbox ??= mailboxOf(cloud, await resolveClusterId(cloud, access.cluster, isNova)));
     const mail = await mailbox.read();
     const card = mail?.get(HEARTBEAT_SLOT);

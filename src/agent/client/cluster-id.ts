@@ -1,7 +1,7 @@
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import { isUuid } from "../../config/schema/values.ts";
-import { standaloneCluster, parseStandaloneClusterId } from "../../service/connection/cluster-identity.ts";
+import { standaloneCluster, parseStandaloneClusterId } from "../../drivers/openstack/cluster-identity.ts";
 
 /** The id that the agent comes to as well, found with no Kubernetes. */
 export async function resolveClusterId(cloud: OpenStack, reference: string, isNova: boolean): Promise<string> {

@@ -1,13 +1,15 @@
 /** Pools that an agent runs. All of it goes through OpenStack, so it needs no kubeconfig. */
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
-import { type Journal, serializeJournal } from "../../engine/journal.ts";
+import type { Journal } from "../../engine/journal.ts";
 import { agentSchema } from "../../config/schema/agent.ts";
 import type { Adapters } from "../../service/connection/adapters.ts";
-import { catchFieldErrors, catchAsRefusal, translateAbort } from "../../service/errors.ts";
+import { catchFieldErrors } from "../../lib/field-errors.ts";
+import { catchAsRefusal, translateAbort } from "../../service/errors.ts";
 import { chooseOnDelete, ON_DELETE_VARIABLE } from "../../service/delete/on-delete.ts";
 import type { ApplyRequest, DeleteRequest, PoolInspection, PoolRequest, PoolApi } from "../../service/requests.ts";
-import { resolveTemplate } from "../../service/resolve-template.ts";
+import { buildTemplate } from "../../drivers/index.ts";
+import { resolveInCatalog } from "../../drivers/openstack/resolve-template.ts";
 import { type MailboxSnapshot, type Mailbox, mailboxOf } from "../channel/mailbox.ts";
 import { parseReportedJournal, reportSlot } from "../channel/messages.ts";
 import { type RawPoolSettings, requestSettings } from "../channel/settings.ts";
@@ -15,6 +17,7 @@ import { resolveClusterId } from "./cluster-id.ts";
 import { AgentRequestTracker, NoAnswerError, type AgentRequestOptions } from "./request-tracker.ts";
 import { MailboxClient } from "./mailbox-client.ts";
 import { jobFor, agentWarnings, noAgentMessage } from "./request-state.ts";
+import { openStackClient } from "../../drivers/openstack/client.ts";
 
 interface AgentConnection {
   readonly cloud: OpenStack;
@@ -104,8 +107,8 @@ export class AgentPools implements PoolApi {
     const snapshot = await mailbox.read();
     const view = snapshot?.get(reportSlot(name))?.view;
     const journal = parseReportedJournal(name, view);
-    const journals = new Map(journal ? [[name, serializeJournal(withConfiguredMagnumLabels(journal, request))]] : []);
-    const { value, faults } = await catchFieldErrors(resolveTemplate(cloud.catalog, request, journals));
+    const templateRequest = { ...request, journal: journal && withConfiguredMagnumLabels(journal, request) };
+    const { value, faults } = await catchFieldErrors(resolveInCatalog(cloud.catalog, templateRequest, buildTemplate));
     const { nodes = [], drift = [] } = view ?? {};
     return {
       ...{ clusterId, imageId: value?.template.imageId, faults },
@@ -162,7 +165,7 @@ export class AgentPools implements PoolApi {
     const key = JSON.stringify([access.cloud, access.region, cwd, env]);
     const opening =
       this.#clouds.get(key) ??
-      this.#adapters.openStack(request, this.#stopping.signal).catch((error: unknown) => {
+      this.#adapters.openClient(openStackClient, request, this.#stopping.signal).catch((error: unknown) => {
         this.#clouds.delete(key);
         throw error;
       });

@@ -21,6 +21,8 @@ import { Metrics } from "./metrics.ts";
 import { AgentChannel } from "./channel.ts";
 import { sleepUnlessAborted } from "./sleep.ts";
 import { LeaderLoop } from "./leader-loop.ts";
+import { openStackClient } from "../../drivers/openstack/client.ts";
+import { NOVA_DRIVER } from "../../drivers/openstack/conventions.ts";
 
 /** The last write of the ledger comes after the signal. */
 const LAST_WRITE_MS = 5000;
@@ -156,9 +158,11 @@ class Replica {
 
   async #openMailbox(): Promise<Mailbox> {
     const { config, signal } = this.#options;
-    this.#cloud ??= await adapters.openStack(this.#connectionConfig, signal);
+    this.#cloud ??= await adapters.openClient(openStackClient, this.#connectionConfig, signal);
     const reader = new ClusterReader(adapters, this.#connectionConfig, signal);
-    const { uuid } = await reader.locate(config.access.cluster, config.isNova).finally(() => reader.close());
+    const { uuid } = await reader
+      .locate(config.access.cluster, config.isNova ? NOVA_DRIVER : undefined)
+      .finally(() => reader.close());
     return mailboxOf(this.#cloud, uuid);
   }
 }

@@ -9,6 +9,7 @@ import { HeatLedger } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
 import { RootStacks } from "./root-stacks.ts";
 import { HeatWatcher } from "./watcher.ts";
+import { openStackClient } from "../../drivers/openstack/client.ts";
 
 export type { HeatRequest } from "./request.ts";
 
@@ -53,7 +54,10 @@ export async function watchHeat(request: HeatRequest): Promise<void> {
   const wakeUp = new WakeUp();
   signal.addEventListener("abort", wakeUp.trigger);
   try {
-    const [cloud, { cluster, journal, api }] = await Promise.all([connections.openStack(), connections.kubernetes()]);
+    const [cloud, { cluster, journal, api }] = await Promise.all([
+      connections.client(openStackClient),
+      connections.kubernetes(),
+    ]);
     const heat = new HeatStacks(cloud.session);
     const roots = await RootStacks.open(cloud, heat, request);
     await cluster.version();

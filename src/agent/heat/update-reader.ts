@@ -1,7 +1,7 @@
 import type { Fields, Resource, StackEvent, StackRef } from "../../clients/openstack/heat-schemas.ts";
 import type { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { Catalog } from "../../engine/ports.ts";
-import { catchFieldErrors } from "../../service/errors.ts";
+import { catchFieldErrors } from "../../lib/field-errors.ts";
 import {
   type ServerChange,
   type PropertyComparison,

@@ -1,6 +1,6 @@
 import { Document, isScalar } from "yaml";
 import { CONFIG_PREFIX } from "../../config/keys.ts";
-import type { ImportProposal } from "../../service/import/proposals.ts";
+import type { ImportProposal } from "../../service/import/import.ts";
 import type { ClusterAccess } from "../../service/requests.ts";
 import { oneLine } from "../../reports/escape.ts";
 

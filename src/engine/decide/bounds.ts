@@ -2,7 +2,7 @@
 import type { Operation } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
-import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import { isUp, type PoolMembers } from "./pool-members.ts";
 
 export interface Bounds {
@@ -43,7 +43,7 @@ function outgoingOf({ removals }: Operation, { target, leaving, removing }: Pool
 }
 
 function limitsOf(
-  { rollout, controlPlane }: PoolSpec,
+  { rollout, controlPlane }: BasePoolSpec,
   operation: Operation,
 ): Pick<Bounds, "maxSurge" | "maxUnavailable"> {
   const size = operation.target?.size ?? 0;
@@ -55,7 +55,7 @@ function limitsOf(
   return { maxSurge, maxUnavailable: Math.min(most, maxUnavailable) };
 }
 
-export function boundsOf(spec: PoolSpec, operation: Operation, roster: PoolMembers): Bounds {
+export function boundsOf(spec: BasePoolSpec, operation: Operation, roster: PoolMembers): Bounds {
   const { rollout, hooks } = spec;
   const { groups, target, staying, leaving } = roster;
   const size = operation.target?.size ?? 0;

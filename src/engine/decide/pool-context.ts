@@ -1,7 +1,7 @@
 import type { Journal, Operation } from "../journal.ts";
 import { buildNodePatch, type DesiredNodeState } from "../model/node-state.ts";
 import type { Node } from "../model/cluster.ts";
-import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import { type Bounds, boundsOf } from "./bounds.ts";
 import type { ReconcilePlan } from "./reconcile-plan.ts";
 import { type PoolMembers, poolMembersOf } from "./pool-members.ts";
@@ -10,7 +10,7 @@ import type { Snapshot } from "./snapshot.ts";
 /** A pool in the middle of an operation, as one decision sees it. */
 export interface PoolContext {
   readonly name: string;
-  readonly spec: PoolSpec;
+  readonly spec: BasePoolSpec;
   readonly snapshot: Snapshot;
   readonly journal: Journal;
   readonly operation: Operation;

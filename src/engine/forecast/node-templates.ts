@@ -5,7 +5,7 @@ import type { Flavor, Group } from "../model/cloud.ts";
 import type { Node, Taint } from "../model/cluster.ts";
 import { SYSTEM_LABEL_KEY, labelPatternsOf, ROLE_PREFIX } from "../model/topology.ts";
 import type { NodeTemplate } from "../simulation/servers.ts";
-import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import type { PoolPlan } from "./plan.ts";
 
 const AUTOSCALER_TAINT = /ClusterAutoscaler$/;
@@ -37,7 +37,7 @@ const countOccurrences = (items: readonly string[]): [string, number][] =>
 /** What the leaving nodes bear that no config, past or present, gave them. */
 export function lostNodeMetadata(
   nodes: readonly Node[],
-  spec: PoolSpec,
+  spec: BasePoolSpec,
   { inherited, settled, operation }: Journal,
 ): Pick<PoolPlan, "lostLabels" | "lostTaints"> {
   const configured = { ...inherited.nodeLabels, ...settled?.nodeLabels, ...spec.nodeLabels };

@@ -13,7 +13,7 @@ import type { Member } from "../model/cloud.ts";
 import { DRAIN_ANNOTATIONS, type Node, type Pod } from "../model/cluster.ts";
 import { isLive, workloadIdOf } from "../model/pods.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
-import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import type { PoolPreflight } from "./pool-preflight.ts";
 import { lostNodeMetadata } from "./node-templates.ts";
 import { emptyPoolPlan, type PlanGeneration, type PoolPlan } from "./plan.ts";
@@ -101,7 +101,7 @@ function losesEmptyDir({ annotations, emptyDirs }: Pod): boolean {
   return annotations[DRAIN_ANNOTATIONS.safeToEvict] !== "true" && emptyDirs.some((name) => !safe?.includes(name));
 }
 
-function goesDown(cluster: ClusterView, { rollout, inPlace }: PoolSpec, pod: Pod): boolean {
+function goesDown(cluster: ClusterView, { rollout, inPlace }: BasePoolSpec, pod: Pod): boolean {
   const id = workloadIdOf(pod);
   const replicas = cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live;
   if (replicas !== 1) return leavesNoneReady(cluster, pod);

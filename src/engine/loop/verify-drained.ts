@@ -9,7 +9,7 @@ import type { Node, Pod, Volume } from "../model/cluster.ts";
 import { isFinished, podId } from "../model/pods.ts";
 import { mayBeLocal } from "../model/topology.ts";
 import type { FreshNodeRead, Ports } from "../ports.ts";
-import type { RolloutSettings } from "../../config/schema/pool.ts";
+import type { RolloutSettings } from "../../config/schema/base-pool.ts";
 
 export interface DrainCheckContext {
   readonly ports: Ports;

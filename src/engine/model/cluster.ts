@@ -91,6 +91,8 @@ export interface Node {
   readonly name: string;
   readonly uid: string;
   readonly resourceVersion: string;
+  /** As the Node has it. Only a driver can read it. */
+  readonly providerId?: string | undefined;
   /** Lower case, from `providerID`, or else from `systemUUID`. */
   readonly serverId: string | undefined;
   /** Lower-case `systemUUID`. A new server that takes over a Node's name changes this, but not `providerID`. */

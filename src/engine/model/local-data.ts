@@ -4,7 +4,7 @@ import { getOrCompute } from "../../lib/memo.ts";
 import { type Node, NODE_NAME_FIELD, type Pod, type Selector, type Volume } from "./cluster.ts";
 import { workloadIdOf } from "./pods.ts";
 import { matchesNodeTerms } from "./selectors.ts";
-import type { RolloutSettings } from "../../config/schema/pool.ts";
+import type { RolloutSettings } from "../../config/schema/base-pool.ts";
 
 export interface LocalData {
   /** The `namespace/name` by which `discardLocalData` names it. */

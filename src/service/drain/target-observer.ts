@@ -1,5 +1,5 @@
-import type { MagnumCluster } from "../../clients/openstack/index.ts";
-import { groupLabelOf } from "../../drivers/magnum/backend.ts";
+import { drivers } from "../../drivers/index.ts";
+import type { Cluster } from "../../drivers/plugin.ts";
 import { formatDuration } from "../../lib/text.ts";
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
@@ -37,31 +37,29 @@ export class GuardTargetObserver {
     const { target } = this.#request;
     const name = guardNameOf(this.#request);
     if (target.kind === "group") return { name, group: target.name };
-    const cloud = await this.#connections.openStack();
+    const cloud = await this.#connections.driver();
     return { name, server: { id: target.id, read: () => cloud.readServer(target.id) } };
   }
 
   /** Undefined if the target does not exist. */
-  async servers(cluster: MagnumCluster | undefined, nodes: readonly Node[]): Promise<TargetServers | undefined> {
+  async servers(cluster: Cluster | undefined, nodes: readonly Node[]): Promise<TargetServers | undefined> {
     const { target } = this.#request;
-    const cloud = await this.#connections.openStack();
+    const cloud = await this.#connections.driver();
     if (target.kind === "server") {
       const member = await cloud.readServer(target.id);
       return member && { size: 1, members: [member] };
     }
-    this.#driver ??= cluster && (await cloud.driverFor(cluster));
+    this.#driver ??= cluster && (await cloud.openCluster(cluster));
     return (await this.#driver?.observe(nodes))?.groups.get(target.name);
   }
 
-  async waitUntilReady(
-    cluster: MagnumCluster | undefined,
-  ): Promise<{ servers: TargetServers; nodes: readonly Node[] }> {
+  async waitUntilReady(cluster: Cluster | undefined): Promise<{ servers: TargetServers; nodes: readonly Node[] }> {
     const { target, settings } = this.#request;
     const limitMs = settings.rollout.bootTimeout;
     const { sight, wait } = await this.#poll(limitMs, async (nodes) => {
       const servers = await this.servers(cluster, nodes);
       if (servers) return { sight: { servers, nodes }, wait: describeReadinessWait(servers, nodes) };
-      const { source } = await this.#connections.openStack();
+      const { source } = await (await this.#connections.driver()).login();
       const message = `this project has no ${describeTarget(target)}. Check the region and the credentials (${source}).`;
       throw new ConfigError([{ path: "cloud", message }]);
     });
@@ -80,16 +78,16 @@ export class GuardTargetObserver {
       return Promise.resolve({ sight: alive, wait: alive && `node ${alive.name} to go down, as its server is gone` });
     });
     if (!node) return;
-    const { source } = await this.#connections.openStack();
+    const { source } = await (await this.#connections.driver()).login();
     const message = `this project has no server ${id}, yet its node ${node.name} is Ready. Check the region and the credentials (${source}).`;
     throw new ConfigError([{ path: "cloud", message }]);
   }
 
   /** To such credentials the whole cluster looks deleted too, and with it the group. */
   async confirmGroupDeleted(group: string, { nodes }: NodesAndJournals): Promise<void> {
-    const node = nodes.find((each) => each.ready && groupLabelOf(each, "unknown") === group);
+    const node = nodes.find((each) => each.ready && drivers.default.groupOfNode?.(each) === group);
     if (!node) return;
-    const { source } = await this.#connections.openStack();
+    const { source } = await (await this.#connections.driver()).login();
     const message =
       `this project has no cluster ${this.#request.access.cluster}, yet node ${node.name} of node group ${group} is Ready. ` +
       `Check the region and the credentials (${source}). If that node is another cluster's, set ${ON_DELETE_VARIABLE} to force.`;

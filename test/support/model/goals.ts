@@ -1,4 +1,4 @@
-import { buildTemplate } from "../../../src/engine/model/generation.ts";
+import { buildTemplate, drivers } from "../../../src/drivers/index.ts";
 import type { Goal, ProgressObserver, Progress } from "../../../src/engine/goal.ts";
 import type { Flavor } from "../../../src/engine/model/cloud.ts";
 import { parsePool, type PoolConfig } from "../../../src/config/schema/pool.ts";
@@ -25,7 +25,8 @@ export function flavorNamed(name = DEFAULT_FLAVOR) {
 export function goalOf(pool: string, config: Partial<PoolConfig>, rest: Partial<Goal> = {}): Goal {
   const spec = parsePool(pool, { image: NEW_IMAGE, flavor: DEFAULT_FLAVOR, ...config });
   const owner = { id: `owner-of-${pool}`, name: pool, scope: "test" };
-  return { spec, owner, template: buildTemplate(spec, spec.image, flavorNamed(spec.flavor)), ...rest };
+  const driverRules = drivers.rulesOf(drivers.ofConfig(spec));
+  return { spec, owner, driverRules, template: buildTemplate(spec, spec.image, flavorNamed(spec.flavor)), ...rest };
 }
 
 /** The model has one driver, so a goal gets its control plane without the Nova settings that the schema asks for. */

@@ -145,7 +145,7 @@ export class Scenario {
     this.#pools.set(pool, { ...plan, group });
     const settings = { ...cloud.traits.defaultSettings, nodeLabels, taints };
     cloud.create(
-      { name: group, pool, hash: "", size, imageId: image, flavor: flavorNamed(plan.flavor), settings },
+      { name: group, pool, size, imageId: image, flavor: flavorNamed(plan.flavor), settings },
       { madeFor: undefined, controlPlane, can: { ...cloud.traits.can, ...plan.can } },
     );
   }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { parseSpec } from "../../../src/cli/config/spec-file.ts";
 import { renderAdoptions } from "../../../src/cli/view/adoptions.ts";
 import { readStackConfig } from "../../../src/config/stack-config.ts";
-import { importProposalsOf } from "../../../src/service/import/proposals.ts";
+import { importProposalsOf } from "../../../src/drivers/magnum/import.ts";
 
 const found = (name, group = {}, rest = {}) => ({
   group: { name, size: 1, members: [{}], status: "stable", flavorName: "1.10", settings: { taints: [] }, ...group },

@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { describeReplacement } from "../../../src/cli/replace/confirmation.ts";
 import { chooseTargets } from "../../../src/cli/replace/targets.ts";
 import { lastAppliedSpec } from "../../../src/service/replace/replace-servers.ts";
-import { isSameTemplate, buildTemplate } from "../../../src/engine/model/generation.ts";
+import { isSameTemplate } from "../../../src/engine/model/generation.ts";
+import { buildTemplate } from "../../../src/drivers/index.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 
 const flavor = { id: "3", name: "m1.large", vcpus: 4, ramMiB: 8192 };

@@ -7,7 +7,7 @@ import { readConfigSource } from "../../../src/cli/config/source.ts";
 import { readDocument } from "../../../src/cli/config/spec-file.ts";
 import { parseAgentSpec } from "../../../src/agent/spec.ts";
 import { stackConfigWarnings, stackFileErrors, stackFileIn } from "../../../src/config/stack-file.ts";
-import { buildTemplate } from "../../../src/engine/model/generation.ts";
+import { buildTemplate } from "../../../src/drivers/index.ts";
 
 const CLUSTER = "5d1a7c3e-aaaa-4bbb-8ccc-0123456789ab";
 const OWN = `      userData: |

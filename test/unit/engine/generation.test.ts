@@ -1,12 +1,8 @@
 import assert from "node:assert/strict";
-import {
-  generationHash,
-  generationName,
-  parseGenerationHash,
-  isSameTemplate,
-  mergeMagnumLabels,
-  buildTemplate,
-} from "../../../src/engine/model/generation.ts";
+import { generationHash } from "../../../src/drivers/openstack/template.ts";
+import { generationName, parseGenerationHash, isSameTemplate } from "../../../src/engine/model/generation.ts";
+import { mergeMagnumLabels } from "../../../src/drivers/magnum/rules.ts";
+import { buildTemplate } from "../../../src/drivers/index.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 
 const IMAGE = "0f6e1c52-aaaa-4bbb-8ccc-0123456789ab";

@@ -8,6 +8,7 @@ import { RolloutError } from "../../../src/lib/errors.ts";
 import { Runner } from "../../../src/engine/runner.ts";
 import { releases, sampleOf } from "../../samples/samples.ts";
 import { adopted, deployment, ownerless, recorder, scenario } from "../../support/model/index.ts";
+import { onFakeOpenStack } from "../../support/fake-openstack.ts";
 
 const CLUSTER = { uuid: "uuid-1", name: "prod" };
 const SCOPE = { projectId: "shop", region: "one" };
@@ -34,14 +35,14 @@ class Site {
     const close = () => undefined;
     this.connector = new PoolService({
       clock,
-      openStack: async (_, signal) => ({
+      ...onFakeOpenStack(async (_, signal) => ({
         source: "the model",
         ...this.scope,
         findCluster: async (reference) => this.clusters.find(({ uuid, name }) => [uuid, name].includes(reference)),
         driverFor: async () => portsFor(signal).driver,
         readServer: async (id) => (this.seesServers ? portsFor(signal).driver.readServer(id) : undefined),
         close,
-      }),
+      })),
       kubernetes: async (_, signal) => {
         if (!this.isReachable) throw new RolloutError("Unassigned", "Kubernetes is down.");
         return { ...portsFor(signal), eventRecorders: [], close };

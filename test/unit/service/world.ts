@@ -3,10 +3,11 @@ import type { Adapters } from "../../../src/service/connection/adapters.ts";
 import { systemClock } from "../../../src/lib/system-clock.ts";
 import { PoolService } from "../../../src/service/pool-service.ts";
 import { ConfigError } from "../../../src/lib/errors.ts";
-import { buildTemplate } from "../../../src/engine/model/generation.ts";
+import { buildTemplate } from "../../../src/drivers/index.ts";
 import { POOL_LABEL } from "../../../src/engine/model/node-state.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 import { node } from "../../support/objects.ts";
+import { onFakeOpenStack } from "../../support/fake-openstack.ts";
 
 export const LARGE = { id: "4", name: "m1.large", vcpus: 4, ramMiB: 8192 };
 export const OWNER = { id: "owner-1", name: "workers", scope: "test" };
@@ -101,7 +102,7 @@ export class World {
   connector(lingerMs = 0, clock = systemClock) {
     const adapters = {
       clock,
-      openStack: async () => this.#open(this.cloudTrouble, this.#cloud()),
+      ...onFakeOpenStack(async () => this.#open(this.cloudTrouble, this.#cloud())),
       kubernetes: async () =>
         this.#open(this.kubernetesTrouble, {
           cluster: { listNodes: async () => this.nodes },

@@ -5,7 +5,7 @@ import { type VolumeAttachment, CORDON_TAINT, DRAIN_ANNOTATIONS, type Node, type
 import { isFinished, isMatchedBy, isNodeBound } from "../../model/pods.ts";
 import { tolerates } from "../../model/selectors.ts";
 import { parseDuration } from "../../../lib/parse-duration.ts";
-import type { RolloutSettings } from "../../../config/schema/pool.ts";
+import type { RolloutSettings } from "../../../config/schema/base-pool.ts";
 
 const CAPI_DRAIN_LABEL = "cluster.x-k8s.io/drain";
 

@@ -3,7 +3,7 @@ import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { HOSTNAME_LABEL, type Pod, type PodTerm, type Workload } from "../../model/cluster.ts";
 import { podId } from "../../model/pods.ts";
 import { matches } from "../../model/selectors.ts";
-import type { RolloutSettings } from "../../../config/schema/pool.ts";
+import type { RolloutSettings } from "../../../config/schema/base-pool.ts";
 import type { PoolContext } from "../pool-context.ts";
 
 /** Its anti-affinity keeps a twin out of its own zone or rack, and the cluster has no other. */

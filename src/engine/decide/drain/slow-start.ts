@@ -1,7 +1,7 @@
 /** How many pods may be on their way to an image at once. It widens as they prove healthy there. */
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, podId, workloadIdOf } from "../../model/pods.ts";
-import { canarySoakOf } from "../../../config/schema/pool.ts";
+import { canarySoakOf } from "../../../config/schema/base-pool.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode } from "../pool-members.ts";
 import { formatDuration } from "../../../lib/text.ts";

@@ -1,6 +1,6 @@
 /** What must hold before the last old node goes, and again before a rollout is done. */
 import { isLive } from "../../model/pods.ts";
-import { canarySoakOf } from "../../../config/schema/pool.ts";
+import { canarySoakOf } from "../../../config/schema/base-pool.ts";
 import { isFailureUnrelatedToNodes, type AttributionContext } from "../drain/failure-attribution.ts";
 import { describePod, failPoolForPods, checkFailedPods, replacesImage } from "../drain/failing-pods.ts";
 import { WorkloadHealth } from "../drain/workload-health.ts";

@@ -13,6 +13,7 @@ import { ensureNodeRestored, inServiceCounts } from "./in-service.ts";
 import { mayUncordonNewNodes } from "../gates/gates.ts";
 import { finishUpdate, sendUpdate } from "../scale-up/in-place-updates.ts";
 import { formatDuration } from "../../../lib/text.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 
 export interface NewNodesStatus {
   /** Every staying node is in service and as configured. */
@@ -21,9 +22,9 @@ export interface NewNodesStatus {
   readonly becameUnready: boolean;
 }
 
-function likelyCauseOf({ operation, spec }: PoolContext): string {
+function likelyCauseOf({ operation, plan }: PoolContext): string {
   if (operation.target?.inPlace?.method === "hook") return "the update hooks";
-  return spec.nova ? "the image or the user data, whose join token may have expired" : "the image";
+  return driverRulesOf(plan.state.goal).joinFailureHint;
 }
 
 class NewNodeReconciler {

@@ -8,6 +8,7 @@ import {
   transformDaemonSet,
   transformDeployment,
 } from "../../../../src/clients/kubernetes/transform/workloads.ts";
+import { withServerId } from "../../../../src/service/connection/kubernetes.ts";
 
 const CREATED = "2026-01-01T00:00:00Z";
 const meta = (rest = {}) => ({ name: "web-0", namespace: "shop", uid: "u", creationTimestamp: CREATED, ...rest });
@@ -162,7 +163,7 @@ describe("trimming a node", () => {
         spec: { providerID },
         status: { nodeInfo: { systemUUID: "DEF" } },
       });
-      assert.deepEqual([node.serverId, node.machineId], [serverId, "def"]);
+      assert.deepEqual([withServerId(node).serverId, node.machineId], [serverId, "def"]);
     });
   }
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { EXCLUSION_LABEL } from "../../../../src/engine/model/cluster.ts";
 import { matches, selectorOf } from "../../../../src/engine/model/selectors.ts";
-import { GROUP_LABEL } from "../../../../src/engine/simulation/servers.ts";
+import { NODE_GROUP_LABEL } from "../../../../src/lib/well-known-labels.ts";
 import { adopted, daemonSet, deployment, launch, NEW_IMAGE, roll } from "../../../support/model/index.ts";
 import { assertKind, assertRefused, isOld, MINUTE, nodes, quick, rollCleanly } from "../support.ts";
 
@@ -107,7 +107,7 @@ describe("the load balancer of a Service, on the model", () => {
   });
 
   it("refuses a selector on the old group", async () => {
-    const { sim } = await balanced({ selector: { [GROUP_LABEL]: "workers-blue" } });
+    const { sim } = await balanced({ selector: { [NODE_GROUP_LABEL]: "workers-blue" } });
     await assertRefused(
       sim,
       sim.goal("workers"),
@@ -126,7 +126,7 @@ describe("the load balancer of a Service, on the model", () => {
 
   it("keeps the last nodes of a Service that appears in the middle", async () => {
     const { sim } = await balanced();
-    const nodeSelector = selectorOf({ [GROUP_LABEL]: "workers-blue" });
+    const nodeSelector = selectorOf({ [NODE_GROUP_LABEL]: "workers-blue" });
     sim.clock.schedule(5000, () =>
       sim.world.store.apply({ kind: "loadBalancer", object: { name: "default/late", nodeSelector } }),
     );

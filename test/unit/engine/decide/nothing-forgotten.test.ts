@@ -1,6 +1,6 @@
 /** What a pool had before a rollout, and what a killed run left in the cloud, outlasts the run. */
 import assert from "node:assert/strict";
-import { novaLabels } from "../../../../src/engine/model/nova-pool.ts";
+import { novaLabels } from "../../../../src/drivers/nova/stored-settings.ts";
 import { DEFAULT_CLOUD } from "../../../../src/engine/simulation/cloud.ts";
 import {
   adopted,

@@ -6,6 +6,7 @@ import { simulateRun } from "../../../../src/engine/forecast/forecast.ts";
 import { planSchema } from "../../../../src/engine/forecast/plan.ts";
 import { Runner } from "../../../../src/engine/runner.ts";
 import { flavorNamed, recorder, roll } from "../../../support/model/index.ts";
+import { onFakeOpenStack } from "../../../support/fake-openstack.ts";
 
 export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
   const image = async (id) => {
@@ -30,7 +31,7 @@ export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
   };
   return {
     clock: world.clock,
-    openStack: async () => openStack,
+    ...onFakeOpenStack(async () => openStack),
     kubernetes: async () => (kubernetesTrouble ? Promise.reject(kubernetesTrouble) : kubernetes),
   };
 }
