@@ -1,6 +1,6 @@
 import { describeFieldError } from "../config/keys.ts";
 import { ConfigError, RolloutError } from "../lib/errors.ts";
-import { InputError } from "./exit-codes.ts";
+import { InputError } from "../config/input-error.ts";
 
 /** Only a defect of ours keeps its stack, which whoever fixes it will need. */
 export function formatError(error: unknown, errorContext?: { pool: string; prefix: string }): string {
@@ -9,7 +9,7 @@ export function formatError(error: unknown, errorContext?: { pool: string; prefi
       .map((fieldError) => describeFieldError(errorContext.pool, fieldError, errorContext.prefix))
       .join("\n");
   }
-  if (error instanceof RolloutError || error instanceof InputError) return error.message;
+  if (error instanceof RolloutError) return error.message;
   return `Unexpected error in node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
 }
 

@@ -10,6 +10,3 @@ export const EXIT = {
 } as const;
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
-
-/** A fault in the arguments or the config, found without asking the cloud. */
-export class InputError extends Error {}

@@ -1,9 +1,10 @@
 /** The command line. Each command is loaded only when it runs, so that `--help` and `pause` start quickly. */
 import { Command, CommanderError, Option } from "@commander-js/extra-typings";
+import { InputError } from "../config/input-error.ts";
 import { addAgentCommand } from "./commands/agent-options.ts";
 import type { CommandContext } from "./context.ts";
 import { formatError } from "./errors.ts";
-import { EXIT, type ExitCode, InputError } from "./exit-codes.ts";
+import { EXIT, type ExitCode } from "./exit-codes.ts";
 import { version } from "./version.ts";
 
 const EXIT_CODES = `

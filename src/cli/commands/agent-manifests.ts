@@ -2,10 +2,11 @@ import { basename } from "node:path";
 import { stringify } from "yaml";
 import { parseInstallation } from "../../agent/install/installation.ts";
 import { agentManifests } from "../../agent/install/manifests.ts";
-import { readDocument, readText } from "../config/spec-file.ts";
+import { readDocument, readText } from "../../config/spec-file.ts";
 import type { CommandContext } from "../context.ts";
 import { withInputErrors } from "../errors.ts";
-import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { InputError } from "../../config/input-error.ts";
 
 export interface InstallOptions {
   readonly spec: string;

@@ -3,10 +3,11 @@ import { runAgent } from "../../agent/controller/index.ts";
 import type { Log } from "../../agent/controller/log.ts";
 import { parseAgentSpec } from "../../agent/spec.ts";
 import { parseDuration } from "../../lib/parse-duration.ts";
-import { readDocument } from "../config/spec-file.ts";
+import { readDocument } from "../../config/spec-file.ts";
 import type { CommandContext } from "../context.ts";
 import { withInputErrors } from "../errors.ts";
-import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { InputError } from "../../config/input-error.ts";
 import { version } from "../version.ts";
 import type { InstallOptions } from "./agent-manifests.ts";
 

@@ -12,7 +12,7 @@ import {
   readConfigSource,
   type ConfigSource,
   type ConfigSourceOptions,
-} from "../config/source.ts";
+} from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { rewordAdviceForCli } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";

@@ -2,7 +2,7 @@ import { hostname, userInfo } from "node:os";
 import { sendAgentCommand } from "../../agent/client/agent-client.ts";
 import { controlRollouts as giveOrder } from "../../service/control/send-command.ts";
 import type { ControlCommand } from "../../engine/ports.ts";
-import { readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 

@@ -4,9 +4,10 @@ import { readOwners } from "../../service/status/status-reader.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
-import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
-import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { InputError } from "../../config/input-error.ts";
 import { dependentsOf } from "../pool-order.ts";
 import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 

@@ -1,5 +1,5 @@
 import { findImportProposals } from "../../service/import/import.ts";
-import { readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { renderAdoptions } from "../view/adoptions.ts";

@@ -9,10 +9,11 @@ import {
   readConfigSource,
   type ConfigSource,
   type ConfigSourceOptions,
-} from "../config/source.ts";
+} from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { formatError } from "../errors.ts";
-import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { InputError } from "../../config/input-error.ts";
 import { describeReplacement, isRunningButUnreachable, type PoolReplacement } from "../replace/confirmation.ts";
 import { chooseTargets } from "../replace/targets.ts";
 import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";

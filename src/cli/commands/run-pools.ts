@@ -3,7 +3,7 @@ import { connectPools, type PoolRequest, type PoolApi, systemClock } from "../..
 import { ConfigError } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
-import type { DeclaredPool, ConfigSource } from "../config/source.ts";
+import type { DeclaredPool, ConfigSource } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { rewordAdviceForCli, formatError } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";

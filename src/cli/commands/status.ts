@@ -4,7 +4,7 @@ import type { ClusterStatus } from "../../service/status/cluster-status.ts";
 import { StatusReader } from "../../service/status/status-reader.ts";
 import { isTransient } from "../../lib/errors.ts";
 import type { ClusterPlan } from "../../engine/forecast/plan.ts";
-import { readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import type { Terminal } from "../terminal.ts";

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
 import { parse, parseAllDocuments } from "yaml";
-import { parseSpec } from "../../../src/cli/config/spec-file.ts";
+import { parseSpec } from "../../../src/config/spec-file.ts";
 import { runCommand } from "../../../src/cli/program.ts";
 import { RolloutAgent } from "../../../components/index.ts";
 import { parseInstallation } from "../../../src/agent/install/installation.ts";

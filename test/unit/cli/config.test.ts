@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { stackOwnership } from "../../../src/config/pool-ownership.ts";
-import { parseSpec, readSpec } from "../../../src/cli/config/spec-file.ts";
+import { parseSpec, readSpec } from "../../../src/config/spec-file.ts";
 import { runCommand } from "../../../src/cli/program.ts";
 import { ownerOf } from "../../../components/provider/state.ts";
 import { ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { parseSpec } from "../../../src/cli/config/spec-file.ts";
+import { parseSpec } from "../../../src/config/spec-file.ts";
 import { renderAdoptions } from "../../../src/cli/view/adoptions.ts";
 import { readStackConfig } from "../../../src/config/stack-config.ts";
 import { importProposalsOf } from "../../../src/service/import/proposals.ts";

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { readConfigSource } from "../../../src/cli/config/source.ts";
+import { readConfigSource } from "../../../src/cli/config-source.ts";
 
 const cwd = join(import.meta.dirname, "../../../examples");
 const poolsOf = async (spec) => (await readConfigSource({ spec }, { cwd })).pools();

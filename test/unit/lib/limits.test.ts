@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { gzipSync } from "node:zlib";
-import { readSpec } from "../../../src/cli/config/spec-file.ts";
+import { readSpec } from "../../../src/config/spec-file.ts";
 import { readStackConfig } from "../../../src/config/stack-config.ts";
 import { OutputTail } from "../../../src/hooks/output.ts";
 import { readTextStream } from "../../../src/lib/text-file.ts";

@@ -1,14 +1,14 @@
 /** Turns `--stack`, `--spec` or `--cluster` into a way to a cluster and its pools. */
-import { parseAccess } from "../../config/cluster-access.ts";
-import { type ConfiguredPool, readStackConfig, STACK_KEYS } from "../../config/stack-config.ts";
-import type { ClusterAccess } from "../../service/requests.ts";
-import { describeUnknownKey } from "../../config/schema/objects.ts";
-import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
-import type { CommandContext } from "../context.ts";
-import { InputError } from "../exit-codes.ts";
-import { type PoolOwnership, specOwnership, stackOwnership } from "../../config/pool-ownership.ts";
-import { PulumiStack } from "./pulumi-stack.ts";
-import { type ConfigValues, readSpec } from "./spec-file.ts";
+import { parseAccess } from "../config/cluster-access.ts";
+import { type ConfiguredPool, readStackConfig, STACK_KEYS } from "../config/stack-config.ts";
+import type { ClusterAccess } from "../service/requests.ts";
+import { describeUnknownKey } from "../config/schema/objects.ts";
+import { parsePool, type PoolSpec } from "../config/schema/pool.ts";
+import type { CommandContext } from "./context.ts";
+import { InputError } from "../config/input-error.ts";
+import { type PoolOwnership, specOwnership, stackOwnership } from "../config/pool-ownership.ts";
+import { PulumiStack } from "../config/pulumi-stack.ts";
+import { type ConfigValues, readSpec } from "../config/spec-file.ts";
 
 export interface ConfigSourceOptions {
   readonly stack?: string | undefined;

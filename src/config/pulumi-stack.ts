@@ -2,11 +2,11 @@
 import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { z } from "zod";
-import { CONFIG_PREFIX } from "../../config/keys.ts";
-import { stackFileErrors, stackFileIn } from "../../config/stack-file.ts";
-import { RolloutError } from "../../lib/errors.ts";
-import type { CommandContext } from "../context.ts";
-import { InputError } from "../exit-codes.ts";
+import { CONFIG_PREFIX } from "./keys.ts";
+import { stackFileErrors, stackFileIn } from "./stack-file.ts";
+import type { Env } from "../lib/env.ts";
+import { RolloutError } from "../lib/errors.ts";
+import { InputError } from "./input-error.ts";
 import type { ConfigValues } from "./spec-file.ts";
 
 const configSchema = z.record(z.string(), z.object({ value: z.string().default("") }));
@@ -14,11 +14,17 @@ const stateSchema = z.object({
   deployment: z.object({ resources: z.array(z.unknown()).default([]) }).nullish(),
 });
 
+export interface PulumiProcessOptions {
+  readonly env: Env;
+  readonly cwd: string;
+  readonly signal: AbortSignal;
+}
+
 export class PulumiStack {
   readonly #name: string;
-  readonly #context: CommandContext;
+  readonly #context: PulumiProcessOptions;
 
-  constructor(name: string, context: CommandContext) {
+  constructor(name: string, context: PulumiProcessOptions) {
     this.#name = name;
     this.#context = context;
   }

@@ -1,13 +1,13 @@
 /** Reads a spec into the form in which Pulumi gives config: keys without their namespace, and structures as JSON. */
 import { resolve } from "node:path";
-import { CONFIG_PREFIX } from "../../config/keys.ts";
-import { findYamlCoercions } from "../../config/yaml-coercions.ts";
-import { isMapping } from "../../config/stack-config.ts";
-import { readTextFile, readTextStream } from "../../lib/text-file.ts";
-import { parseYaml, type ParsedYaml, YamlError } from "../../lib/yaml.ts";
-import { messageOf } from "../../lib/errors.ts";
-import { formatFieldPath } from "../../config/schema/objects.ts";
-import { InputError } from "../exit-codes.ts";
+import { CONFIG_PREFIX } from "./keys.ts";
+import { findYamlCoercions } from "./yaml-coercions.ts";
+import { isMapping } from "./stack-config.ts";
+import { readTextFile, readTextStream } from "../lib/text-file.ts";
+import { parseYaml, type ParsedYaml, YamlError } from "../lib/yaml.ts";
+import { messageOf } from "../lib/errors.ts";
+import { formatFieldPath } from "./schema/objects.ts";
+import { InputError } from "./input-error.ts";
 
 export interface ConfigValues {
   readonly values: Readonly<Record<string, string>>;
