@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { PoolInspection, PoolApi, PartialPoolConfig, ProcessEnvironment } from "../../src/service/requests.ts";
 import { ConfigError, isTransient } from "../../src/lib/errors.ts";
+import type { Reason } from "../../src/lib/reasons.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
 import { formatPoolError, PoolStepFailure } from "./errors.ts";
 import { parsePoolInputs, type ParsedPoolInputs } from "./pool-inputs.ts";
@@ -14,7 +15,8 @@ export interface CheckResult {
   readonly failures: readonly { property: string; reason: string }[];
 }
 
-const clusterFieldError = (message: string): ConfigError => new ConfigError([{ path: "cluster", message }]);
+const clusterFieldError = (reason: Reason, message: string): ConfigError =>
+  new ConfigError([{ path: "cluster", reason, message }]);
 
 /** What of the inputs a later step acts on. The cluster counts by its uuid, however it is spelt. */
 function comparableInputs(inputs: RolloutInputs): unknown {
@@ -115,12 +117,14 @@ export class PoolChecker {
     const live = await this.#inspect(parsed);
     if (!live) {
       throw clusterFieldError(
+        "ClusterNotFound",
         `the pool's cluster, ${parsed.clusterId ?? parsed.access.cluster}, is not in this project. ` +
           'If it was deleted, run "pulumi refresh" to forget the pool. If not, check the credentials.',
       );
     }
     if (formerClusterId !== undefined && live.clusterId !== formerClusterId) {
       throw clusterFieldError(
+        "ImmutableField",
         `is cluster ${live.clusterId}, but pool ${inputs.name} is in cluster ${formerClusterId} and cannot move. ` +
           'Put the old value back, or delete this pool first. If its cluster is gone, run "pulumi refresh".',
       );

@@ -1,14 +1,19 @@
 /** Errors in the forms that Pulumi's dynamic provider host shows well. */
 import { ConfigError, type FieldError, RolloutError } from "../../src/lib/errors.ts";
 import { describePoolFieldError, type RolloutInputs } from "../node-pool/contract.ts";
+import { formatProblem } from "../problems.ts";
 import type { PoolResourceState } from "./state.ts";
 import { printable } from "../../src/reports/escape.ts";
 
 /** A line for each fault. Only a defect of ours keeps its stack, which whoever fixes it will need. */
 export function formatErrorWith(error: unknown, describe: (fieldError: FieldError) => string): string[] {
-  if (error instanceof ConfigError) return error.faults.map((fieldError) => printable(describe(fieldError)));
-  if (error instanceof RolloutError) return [printable(error.message)];
-  return [`Unexpected error in pulumi-node-rollout: ${(error instanceof Error && error.stack) || String(error)}`];
+  if (error instanceof ConfigError)
+    return error.faults.map((fieldError) =>
+      printable(describe({ path: fieldError.path, message: formatProblem(fieldError) })),
+    );
+  if (error instanceof RolloutError) return [printable(formatProblem(error))];
+  const message = `Unexpected error in pulumi-node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
+  return [formatProblem({ reason: "InternalError", message })];
 }
 
 export const formatPoolError = (

@@ -58,7 +58,7 @@ export class FinalizerProvider {
         const message =
           `has servers in ${formatList(groups)} that are not in the state, as after a first update that was killed. ` +
           `Run "pulumi up" with the pool declared, and then delete it. To leave the servers running, ${wayOut}.`;
-        if (groups.length > 0) throw new ConfigError([{ path: "", message }]);
+        if (groups.length > 0) throw new ConfigError([{ path: "", reason: "DeletionBlocked", message }]);
         assertDeleted(await reader.login(), { missing: `server of pool ${name}`, seenIn, remedy: wayOut });
       });
     } catch (error) {

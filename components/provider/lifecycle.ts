@@ -6,8 +6,10 @@ import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
 import type { LoginApi, PoolRequest, PoolApi, ProcessEnvironment } from "../../src/service/requests.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import type { Outcome } from "../../src/engine/goal.ts";
+import type { Journal } from "../../src/engine/journal.ts";
 import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
+import { formatProblem } from "../problems.ts";
 import { formatPoolError, PoolStepFailure, PartialFailure } from "./errors.ts";
 import { parsePoolInputs } from "./pool-inputs.ts";
 import type { ProgressReporter, ReporterFactory } from "./reporter.ts";
@@ -20,6 +22,14 @@ import {
   type PoolResourceState,
   toState,
 } from "./state.ts";
+
+interface RunResult {
+  readonly phase: "settled" | "unfinished";
+  readonly journal: Journal | undefined;
+  readonly nodes: readonly string[];
+  /** The text to show, if the run failed. */
+  readonly failure?: string;
+}
 
 export class PoolLifecycle {
   readonly #pools: PoolApi & LoginApi;
@@ -52,15 +62,20 @@ export class PoolLifecycle {
       const [live, login] = await allOrFieldErrors([this.#pools.inspectPool(request), this.#pools.logIn(request)]);
       if (!live) {
         const wayOut = `remove the pool from the program, and run "pulumi up" with ${ON_DELETE_VARIABLE} set to retain`;
-        assertDeleted(login, { missing: `cluster ${state.clusterId ?? ""}`, seenIn: state.seenIn, remedy: wayOut });
-        reporter.notice("warning", `Cluster ${state.clusterId ?? ""} is gone, and pool ${state.name} with it.`);
+        const cluster = state.clusterId ?? request.access.cluster;
+        assertDeleted(login, { missing: `cluster ${cluster}`, seenIn: state.seenIn, remedy: wayOut });
+        const message = `Cluster ${cluster} is gone, and pool ${state.name} with it.`;
+        reporter.notice("warning", formatProblem({ reason: "ClusterNotFound", message }));
         return {};
       }
       const { journal, news = [] } = live;
       for (const text of news) reporter.notice("warning", text);
       if (journal?.owner.id !== id) return { id, props: toState(state, "drifted", state) };
       const results = { ...resultsOf(journal, live.nodes), seenIn: scopeOf(login) };
-      for (const drift of live.drift) reporter.notice("warning", `${drift} The next "pulumi up" repairs this.`);
+      for (const drift of live.drift) {
+        const message = `${drift} The next "pulumi up" repairs this.`;
+        reporter.notice("warning", formatProblem({ reason: "DriftDetected", message }));
+      }
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
       return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", results) };
     });
@@ -84,15 +99,15 @@ export class PoolLifecycle {
     before: PoolResults,
     previous?: PoolSpec,
   ): Promise<PoolResourceState> {
-    const [login, outcome] = await this.#step(
+    const [login, { phase, journal, nodes, failure }] = await this.#step(
       inputs,
       async (reporter) =>
         [await this.#pools.logIn(this.#request(inputs)), await this.#run(id, inputs, reporter, previous)] as const,
     );
-    const found = outcome.journal ? resultsOf(outcome.journal, outcome.nodes) : before;
-    const results = { ...found, seenIn: scopeOf(login) };
-    if (outcome.kind === "done") return toState(inputs, outcome.underWay ? "unfinished" : "settled", results);
-    throw new PartialFailure(outcome.message, id, toState(inputs, "unfinished", results));
+    const found = journal ? resultsOf(journal, nodes) : before;
+    const state = toState(inputs, phase, { ...found, seenIn: scopeOf(login) });
+    if (failure !== undefined) throw new PartialFailure(failure, id, state);
+    return state;
   }
 
   /** Throws only if nothing was changed. Else the failure must reach the state, or `destroy` would miss a new pool. */
@@ -101,15 +116,20 @@ export class PoolLifecycle {
     inputs: RolloutInputs,
     reporter: ProgressReporter,
     previous: PoolSpec | undefined,
-  ): Promise<Exclude<Outcome, { kind: "refused" }>> {
+  ): Promise<RunResult> {
     const request = { ...this.#request(inputs), owner: ownerOf(id, inputs), dependents: inputs.__followers, previous };
-    const outcome = await this.#pools.applyPool(request, reporter).catch((error: unknown): Outcome => {
+    let outcome: Outcome;
+    try {
+      outcome = await this.#pools.applyPool(request, reporter);
+    } catch (error) {
       if (!reporter.hasStarted) throw error;
-      return { kind: "stopped", message: formatPoolError(error, inputs).join("\n"), journal: undefined, nodes: [] };
-    });
+      return { phase: "unfinished", journal: undefined, nodes: [], failure: formatPoolError(error, inputs).join("\n") };
+    }
     if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
-    if (outcome.kind === "done") reporter.succeeded(outcome.underWay && "left to the agent");
-    return outcome;
+    const { journal, nodes } = outcome;
+    if (outcome.kind !== "done") return { phase: "unfinished", journal, nodes, failure: formatProblem(outcome) };
+    reporter.succeeded(outcome.underWay && "left to the agent");
+    return { phase: outcome.underWay ? "unfinished" : "settled", journal, nodes };
   }
 
   #request(inputs: RolloutInputs): PoolRequest {

@@ -6,6 +6,7 @@ import { printable } from "../../src/reports/escape.ts";
 import { notesText, poolText } from "../../src/reports/plan/text.ts";
 import type { ClusterPlan, PoolPlan } from "../../src/engine/forecast/plan.ts";
 import type { PeerPool, RolloutInputs } from "../node-pool/contract.ts";
+import { formatProblem } from "../problems.ts";
 import { agentPreview } from "./agent-preview.ts";
 import { createPulumiLog } from "./pulumi-log.ts";
 import { parsePoolInputs } from "./pool-inputs.ts";
@@ -25,6 +26,11 @@ export interface CheckFindings {
 /** Only stack config lists its pools in full: a program may declare one later. */
 const droppedFromConfig = ({ olds, peers }: CheckFindings): string[] =>
   (olds.__siblings ?? []).map(({ name }) => name).filter((name) => !peers.some((peer) => peer.name === name));
+
+const incompletePlanWarning = (message: string): LogLine => ({
+  kind: "warning",
+  text: printable(formatProblem({ reason: "PlanIncomplete", message })),
+});
 
 const needsWarning = ({ verdict, imageFailures, mayFail }: PoolPlan): boolean =>
   verdict === "blocked" || verdict === "partial" || imageFailures.length + mayFail.length > 0;
@@ -58,7 +64,7 @@ export class PlanPreviewer {
     if (!register) return;
     this.#pending.delete(urn);
     const lines = await this.#linesFor(register.inputs, register.findings).catch((error: unknown): LogLine[] => [
-      { kind: "warning", text: printable(`No plan could be made: ${inspect(error)}`) },
+      incompletePlanWarning(`No plan could be made: ${inspect(error)}`),
     ]);
     const write = this.#writerFor(urn, register.inputs.name);
     for (const line of lines) await write(line);
@@ -68,7 +74,7 @@ export class PlanPreviewer {
     const parsed = parsePoolInputs(inputs);
     if (!parsed) {
       const text = `Partial plan: pool ${inputs.name} has an input that is not known yet, so it is checked only during the update.`;
-      return [{ kind: "warning", text }];
+      return [incompletePlanWarning(text)];
     }
     if (parsed.spec.agent) return agentPreview(parsed.spec, findings.live);
     const request = { ...planRequestWithPeers(parsed, findings.peers), deployed: droppedFromConfig(findings) };

@@ -53,7 +53,7 @@ export function toState(
 export function assertReadable({ format, name }: PoolResourceState): void {
   if (format <= STATE_FORMAT) return;
   throw new RolloutError(
-    "Unassigned",
+    "IncompatibleRelease",
     `The state of pool ${name} has format ${format}, and this release reads up to ${STATE_FORMAT}. ` +
       "Upgrade pulumi-node-rollout.",
   );

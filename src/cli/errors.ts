@@ -1,30 +1,48 @@
-import { describeFieldError } from "../config/keys.ts";
-import { ConfigError, RolloutError } from "../lib/errors.ts";
+/** Words errors for the command. A `command` is what the user would run again, such as "replace worker-1". */
 import { InputError } from "../config/input-error.ts";
+import { describeFieldError } from "../config/keys.ts";
+import { ConfigError, type FieldError, formatFieldError, RolloutError } from "../lib/errors.ts";
+import { renderProblem, type ShownProblem } from "../reports/problem.ts";
 
-/** Only a defect of ours keeps its stack, which whoever fixes it will need. */
-export function formatError(error: unknown, errorContext?: { pool: string; prefix: string }): string {
-  if (error instanceof ConfigError && errorContext) {
-    return error.faults
-      .map((fieldError) => describeFieldError(errorContext.pool, fieldError, errorContext.prefix))
-      .join("\n");
-  }
-  if (error instanceof RolloutError) return error.message;
-  return `Unexpected error in node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
+/** Says where a pool's keys stand in the config, so that a field error can name the key to edit. */
+interface PoolLocation {
+  readonly pool: string;
+  readonly prefix: string;
 }
 
-/** The engine's advice is written for Pulumi. */
-export const rewordAdviceForCli = (command: string, text: string): string =>
-  text.replaceAll('"pulumi up"', `"node-rollout ${command}"`);
+/** Renders a problem with its next step worded for the command. */
+export const formatProblem = (problem: ShownProblem, command: string): string =>
+  renderProblem(problem, {
+    rerun: `Then run "node-rollout ${command}" again.`,
+    // The command keeps no state of its own, so only a Pulumi stack can need a refresh.
+    refresh: 'Then run "pulumi refresh" to bring the state up to date.',
+  });
 
-/** Turns the faults that `read` finds into bad input. */
-export function withInputErrors<T>(heading: string, read: () => T, formatPath = (path: string): string => path): T {
+export const formatFieldErrors = (errors: readonly FieldError[], command: string, location?: PoolLocation): string[] =>
+  errors.map((error) => {
+    const shown = { path: error.path, message: formatProblem(error, command) };
+    return location ? describeFieldError(location.pool, shown, location.prefix) : formatFieldError(shown);
+  });
+
+/** Only an unexpected error is shown with its stack trace, which a bug report needs. */
+export function formatError(error: unknown, command: string, location?: PoolLocation): string {
+  if (error instanceof ConfigError) return formatFieldErrors(error.faults, command, location).join("\n");
+  if (error instanceof RolloutError) return formatProblem(error, command);
+  const message = `Unexpected error in node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
+  return formatProblem({ reason: "InternalError", message }, command);
+}
+
+/** Rethrows the field errors of `read` as one InputError, so that the command exits with the code for bad input. */
+export function withInputErrors<T>(
+  { heading, command }: { readonly heading: string; readonly command: string },
+  read: () => T,
+  formatPath = (path: string): string => path,
+): T {
   try {
     return read();
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    throw new InputError(
-      [heading, ...error.faults.map(({ path, message }) => `${formatPath(path)}: ${message}`)].join("\n  "),
-    );
+    const errors = error.faults.map((fieldError) => ({ ...fieldError, path: formatPath(fieldError.path) }));
+    throw new InputError([heading, ...formatFieldErrors(errors, command)].join("\n  "));
   }
 }

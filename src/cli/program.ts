@@ -3,7 +3,7 @@ import { Command, CommanderError, Option } from "@commander-js/extra-typings";
 import { InputError } from "../config/input-error.ts";
 import { addAgentCommand } from "./commands/agent-options.ts";
 import type { CommandContext } from "./context.ts";
-import { formatError } from "./errors.ts";
+import { formatError, formatProblem } from "./errors.ts";
 import { EXIT, type ExitCode } from "./exit-codes.ts";
 import { version } from "./version.ts";
 
@@ -105,16 +105,22 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
 /** Never rejects. */
 export async function runCommand(args: readonly string[], context: CommandContext): Promise<ExitCode> {
   let code: ExitCode = EXIT.ok;
+  let command = "";
   try {
-    await buildProgram(context, (result) => (code = result)).parseAsync(args, { from: "user" });
+    await buildProgram(context, (result) => (code = result))
+      .hook("preAction", (_program, action) => {
+        command = [action.name(), ...action.args].join(" ");
+      })
+      .parseAsync(args, { from: "user" });
     return code;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.badInput;
     if (context.signal.aborted) {
-      context.terminal.printError("Interrupted. Run the same command again to go on from where it stopped.");
+      const message = "Interrupted. Run the same command again to go on from where it stopped.";
+      context.terminal.printError(formatProblem({ reason: "Interrupted", message }, command));
       return EXIT.interrupted;
     }
-    context.terminal.printError(`error: ${formatError(error)}`);
+    context.terminal.printError(`error: ${formatError(error, command)}`);
     return error instanceof InputError ? EXIT.badInput : EXIT.failed;
   }
 }

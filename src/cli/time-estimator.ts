@@ -44,7 +44,7 @@ export class TimeEstimator {
     this.#isBusy = true;
     this.#estimate = await this.#forecast().then(
       (plan) => ({ about, at, plan }),
-      (error: unknown) => ({ about, at, trouble: formatError(error) }),
+      (error: unknown) => ({ about, at, trouble: formatError(error, "status") }),
     );
     this.#isBusy = false;
   }

@@ -49,7 +49,7 @@ export class PulumiStack {
     const name = (await this.#run(["stack", "--show-name", "--fully-qualify-stack-names"])).trim();
     if (name.split("/").length === 3) return name;
     throw new RolloutError(
-      "Unassigned",
+      "LocalEnvironmentError",
       `Pulumi names no organization for stack ${this.#name}. Run "pulumi state upgrade".`,
     );
   }
@@ -61,7 +61,7 @@ export class PulumiStack {
     } catch {
       // The output may hold secrets, and a parser's message would quote it.
       throw new RolloutError(
-        "Unassigned",
+        "LocalEnvironmentError",
         `"pulumi ${args.join(" ")}" printed something unexpected. Run it to see what.`,
       );
     }
@@ -73,14 +73,13 @@ export class PulumiStack {
     return new Promise((succeed, reject) => {
       execFile("pulumi", [...args, `--stack=${this.#name}`, "--non-interactive"], options, (error, stdout, stderr) => {
         if (!error) succeed(stdout);
-        else if (error.code === "ENOENT")
-          reject(new InputError("--stack needs pulumi on PATH. Install it, or use --spec."));
-        else
-          reject(
-            new InputError(
-              `Pulumi cannot read stack ${this.#name}: ${stderr.trim().replace(/^error: /, "") || error.message}`,
-            ),
-          );
+        else {
+          const message =
+            error.code === "ENOENT"
+              ? "--stack needs pulumi on PATH. Install it, or use --spec."
+              : `Pulumi cannot read stack ${this.#name}: ${stderr.trim().replace(/^error: /, "") || error.message}`;
+          reject(new InputError(message, "LocalEnvironmentError"));
+        }
       });
     });
   }

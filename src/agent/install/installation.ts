@@ -98,7 +98,7 @@ export function parseInstallation(given: unknown): Installation {
     config = parseAgentSpec(data.spec);
   } catch (specError) {
     if (!(specError instanceof ConfigError)) throw specError;
-    throw new ConfigError(specError.faults.map(({ path, message }) => ({ path: `spec.${path}`, message })));
+    throw new ConfigError(specError.faults.map((fieldError) => ({ ...fieldError, path: `spec.${fieldError.path}` })));
   }
   const fieldErrors = validateInstallation({ ...data, config });
   if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);

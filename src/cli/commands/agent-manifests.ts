@@ -37,7 +37,7 @@ export async function printManifests(options: InstallOptions, { terminal, cwd }:
   }
   const given = { spec, image, namespace, createNamespace: !existingNamespace, clouds, cloudSecret };
   const installation = withInputErrors(
-    "Fix the spec or the arguments:",
+    { heading: "Fix the spec or the arguments:", command: "agent --manifests" },
     () => parseInstallation({ ...given, files: Object.fromEntries(files) }),
     (path) => FLAGS[path] ?? path.replace(/^spec\./, "").replace(/^files\./, "--file "),
   );

@@ -34,7 +34,8 @@ export async function agent(
     throw new InputError(`--interval cannot be "${interval}". Give a duration from 100ms to 1m, such as 5s.`);
   }
   const document = await readDocument(spec, cwd);
-  const config = withInputErrors(`Fix ${spec === "-" ? "the spec" : spec}:`, () => parseAgentSpec(document));
+  const heading = `Fix ${spec === "-" ? "the spec" : spec}:`;
+  const config = withInputErrors({ heading, command: "agent" }, () => parseAgentSpec(document));
   const log: Log = (level, text) =>
     terminal.print(`${new Date().toISOString()} ${level === "warning" ? "warning: " : ""}${text}`);
   await runAgent({ config, release: version, listen, intervalMs, serviceAccountDir, log, env, cwd, signal });

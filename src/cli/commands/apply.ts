@@ -1,4 +1,3 @@
-import { describeFieldError } from "../../config/keys.ts";
 import { blockedPools } from "../../service/plan/plan.ts";
 import type { PoolInspection, PoolApi } from "../../service/requests.ts";
 import { readOwners } from "../../service/status/status-reader.ts";
@@ -14,7 +13,7 @@ import {
   type ConfigSourceOptions,
 } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
-import { rewordAdviceForCli } from "../errors.ts";
+import { formatFieldErrors, formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { dependentsOf, poolSummaryOf } from "../pool-order.ts";
 import { planRequest } from "./plan.ts";
@@ -48,7 +47,8 @@ async function warnOfUndeclaredPools(
     const advice = source.isStack
       ? '"pulumi up" deletes it'
       : `to delete it, put it back and run "node-rollout destroy ${pool}"`;
-    context.terminal.printError(`warning: Pool ${pool} is not in this config, and is left as it is; ${advice}.`);
+    const message = `Pool ${pool} is not in this config, and is left as it is; ${advice}.`;
+    context.terminal.printError(`warning: ${formatProblem({ reason: "CleanupIncomplete", message }, "apply")}`);
   }
 }
 
@@ -61,9 +61,10 @@ async function inspect(
   const live = await pools.inspectPool(poolRequestFor(pool, source, context));
   if (live) return live;
   throw new RolloutError(
-    "Unassigned",
-    `The cluster of pool ${pool.name}, ${pool.claim.clusterId ?? ""}, is not in this project. ` +
-      'If it was deleted, run "pulumi refresh" to forget the pool. If not, check the credentials.',
+    "ClusterNotFound",
+    `The cluster of pool ${pool.name}, ${pool.claim.clusterId ?? source.access.cluster}, is not in this project. ` +
+      "Check the credentials, or confirm that the cluster was deleted.",
+    { next: "refresh" },
   );
 }
 
@@ -77,7 +78,7 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
       await Promise.all(all.map(async (pool) => [pool, await inspect(pool, pools, source, context)] as const)),
     );
     const fieldErrors = [...inspections].flatMap(([{ name }, live]) =>
-      live.faults.map((fieldError) => describeFieldError(name, fieldError, prefix)),
+      formatFieldErrors(live.faults, "apply", { pool: name, prefix }),
     );
     if (fieldErrors.length > 0) {
       context.terminal.printError(["error: Nothing was changed. Fix the config:", ...fieldErrors].join("\n  "));
@@ -87,9 +88,9 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
     const blocked = changing.length > 1 ? await blockedPools(planRequest(source, context, declaration)) : [];
     if (blocked.length > 0) {
       const lines = blocked.flatMap(({ name, blockers }) =>
-        blockers.map((fieldError) => describeFieldError(name, fieldError, prefix)),
+        formatFieldErrors(blockers, "apply", { pool: name, prefix }),
       );
-      context.terminal.printError(rewordAdviceForCli("apply", [`error: ${PLAN_IS_BLOCKED}`, ...lines].join("\n  ")));
+      context.terminal.printError([`error: ${PLAN_IS_BLOCKED}`, ...lines].join("\n  "));
       return EXIT.blocked;
     }
     // With the agent running every pool, there may be no way to Kubernetes from here.

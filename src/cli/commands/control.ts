@@ -4,6 +4,7 @@ import { controlRollouts as giveOrder } from "../../service/control/send-command
 import type { ControlCommand } from "../../engine/ports.ts";
 import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
+import { formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 
 function userName(): string {
@@ -26,7 +27,10 @@ export async function control(
   const warn = (text: string): void => terminal.printError(`warning: ${text}`);
   const request = { access, env, cwd, signal, kind, pools, warn, by: `${userName()}@${hostname()}` };
   const answers = await (viaAgent ? sendAgentCommand({ ...request, ...viaAgent }) : giveOrder(request));
-  if (answers.length === 0) terminal.print(`No rollout is under way in cluster ${access.cluster}.`);
+  if (answers.length === 0) {
+    const message = `No rollout is under way in cluster ${access.cluster}.`;
+    terminal.print(formatProblem({ reason: "NoActiveRollout", message }, kind));
+  }
   for (const { text } of answers) terminal.print(text);
   return answers.some(({ effect }) => effect !== "idle") ? EXIT.ok : EXIT.nothingUnderWay;
 }

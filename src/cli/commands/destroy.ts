@@ -6,6 +6,7 @@ import type { ProgressObserver } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
 import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
+import { formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { InputError } from "../../config/input-error.ts";
 import { dependentsOf } from "../pool-order.ts";
@@ -27,7 +28,10 @@ function selectPools(names: readonly string[], all: readonly DeclaredPool[]): re
   const known = all.map(({ name }) => name);
   const unknown = names.filter((name) => !known.includes(name));
   if (unknown.length === 0) return all.filter(({ name }) => names.length === 0 || names.includes(name));
-  throw new InputError(`The spec has no pool ${unknown.join(" or ")}. Its pools are: ${known.join(", ") || "none"}.`);
+  throw new InputError(
+    `The spec has no pool ${unknown.join(" or ")}. Its pools are: ${known.join(", ") || "none"}.`,
+    "UnresolvedReference",
+  );
 }
 
 async function promptForConfirmation(
@@ -41,7 +45,8 @@ async function promptForConfirmation(
     context.signal,
   );
   context.signal.throwIfAborted();
-  if (answer === undefined) throw new InputError("There is no terminal to confirm on. Add --yes.");
+  if (answer === undefined)
+    throw new InputError("There is no terminal to confirm on. Add --yes.", "ConfirmationRequired");
   return answer === "yes";
 }
 
@@ -51,6 +56,7 @@ export async function destroy(
   context: CommandContext,
 ): Promise<ExitCode> {
   const { terminal } = context;
+  const command = ["destroy", ...names].join(" ");
   const source = await readConfigSource(options, context);
   const all = (await source.declaration()).pools;
   const toDelete = selectPools(names, all).toReversed();
@@ -59,7 +65,7 @@ export async function destroy(
     return EXIT.ok;
   }
   if (!options.yes && !(await promptForConfirmation(source.access.cluster, toDelete, context))) {
-    terminal.printError("Nothing was changed.");
+    terminal.printError(formatProblem({ reason: "ConfirmationRequired", message: "Nothing was changed." }, command));
     return EXIT.failed;
   }
   // Whether a pool can go with Kubernetes out of reach is for its onDelete to say.
@@ -76,7 +82,7 @@ export async function destroy(
   return withPools(context, (pools) =>
     runPoolCommand(
       {
-        command: "destroy",
+        command,
         prefix: source.prefix,
         pools: toDelete,
         waitsFor: ({ name }) => dependentsOf(name, all).filter((follower) => toDelete.includes(follower)),
@@ -84,7 +90,7 @@ export async function destroy(
           const otherOwner = otherOwnerOf(pool);
           if (!otherOwner) return pools.deletePool(poolRequestFor(pool, source, context), observer);
           const message = `belongs to ${otherOwner.name} in ${otherOwner.scope}. Delete it there.`;
-          return { kind: "refused", faults: [{ path: "", message }] };
+          return { kind: "refused", faults: [{ path: "", reason: "OwnershipConflict", message }] };
         },
         describe(_, pool) {
           const description = describeOnDelete(pool, context);

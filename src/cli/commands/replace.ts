@@ -11,7 +11,7 @@ import {
   type ConfigSourceOptions,
 } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
-import { formatError } from "../errors.ts";
+import { formatError, formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { InputError } from "../../config/input-error.ts";
 import { describeReplacement, isRunningButUnreachable, type PoolReplacement } from "../replace/confirmation.ts";
@@ -36,6 +36,7 @@ async function findPools(pools: PoolApi, source: ConfigSource, { env, cwd }: Com
 /** Undefined, once it has said why, if the pool is in no state for this. */
 async function prepare(
   replacement: ExistingPool & PoolReplacement,
+  command: string,
   { prefix, access }: ConfigSource,
   context: CommandContext,
 ): Promise<PoolToReplace | undefined> {
@@ -47,7 +48,9 @@ async function prepare(
     return { ...configured, spec, claim, journal, targets, drift };
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    context.terminal.printError(`${name}: refused, and left as it is:\n${formatError(error, { pool: name, prefix })}`);
+    context.terminal.printError(
+      `${name}: refused, and left as it is:\n${formatError(error, command, { pool: name, prefix })}`,
+    );
     return undefined;
   }
 }
@@ -55,7 +58,8 @@ async function prepare(
 async function promptForConfirmation({ terminal, signal }: CommandContext): Promise<boolean> {
   const answer = await terminal.prompt("Replace? Type yes: ", signal);
   signal.throwIfAborted();
-  if (answer === undefined) throw new InputError("Nothing was changed: there is no terminal to confirm on. Add --yes.");
+  if (answer === undefined)
+    throw new InputError("Nothing was changed: there is no terminal to confirm on. Add --yes.", "ConfirmationRequired");
   return answer === "yes";
 }
 
@@ -71,33 +75,38 @@ export async function replace(
   context: CommandContext,
 ): Promise<ExitCode> {
   const { terminal } = context;
+  const command = ["replace", ...nodeRefs].join(" ");
   const source = await readConfigSource(options, context);
   const configured = source.pools();
   if (configured.length > 0 && configured.every(({ spec }) => spec.agent)) {
     throw new InputError(
       "These pools are run by the agent, which takes no order to replace a node. " +
         'Run this where Kubernetes can be reached, with a spec that has no "agent".',
+      "AgentRefused",
     );
   }
   return withPools(context, async (pools) => {
     const found = await findPools(pools, source, context);
     const nodes = await listNodes({ ...context, access: source.access }, context.signal);
     const { targets, resumed, errors } = chooseTargets(nodeRefs, found, nodes);
-    if (errors.length > 0) throw new InputError(["Nothing was changed.", ...errors].join("\n  "));
+    if (errors.length > 0)
+      throw new InputError(["Nothing was changed.", ...errors].join("\n  "), "UnresolvedReference");
     const replacements = found
       .map((pool) => ({ ...pool, targets: targets.filter((target) => target.pool === pool.name) }))
       .filter((replacement) => replacement.targets.length > 0 || resumed.includes(replacement.name));
-    const poolsToReplace = await Promise.all(replacements.map((replacement) => prepare(replacement, source, context)));
+    const poolsToReplace = await Promise.all(
+      replacements.map((replacement) => prepare(replacement, command, source, context)),
+    );
     if (!poolsToReplace.every((poolToReplace) => poolToReplace !== undefined)) return EXIT.blocked;
 
     terminal.print(poolsToReplace.flatMap(describeReplacement).join("\n"));
     if (!options.yes && !(await promptForConfirmation(context))) {
-      terminal.printError("Nothing was changed.");
+      terminal.printError(formatProblem({ reason: "ConfirmationRequired", message: "Nothing was changed." }, command));
       return EXIT.failed;
     }
     return runPoolCommand(
       {
-        command: `replace ${nodeRefs.join(" ")}`,
+        command,
         prefix: source.prefix,
         pools: poolsToReplace,
         waitsFor: ({ dependsOn }) => poolsToReplace.filter(({ name }) => dependsOn.includes(name)),

@@ -1,14 +1,12 @@
 /** What `apply`, `destroy` and `replace` share: pools in turn, one board, and one exit code. */
 import { connectPools, type PoolRequest, type PoolApi, systemClock } from "../../service/index.ts";
-import { ConfigError } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
 import type { DeclaredPool, ConfigSource } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
-import { rewordAdviceForCli, formatError } from "../errors.ts";
+import { formatError, formatFieldErrors, formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { runInDependencyOrder } from "../pool-order.ts";
-import type { Terminal } from "../terminal.ts";
 import { ProgressDisplay } from "../view/progress-display.ts";
 
 export interface PoolCommand<Pool extends DeclaredPool> {
@@ -44,16 +42,9 @@ export async function withPools<T>({ signal }: CommandContext, work: (pools: Poo
 
 export async function runPoolCommand<Pool extends DeclaredPool>(
   poolCommand: PoolCommand<Pool>,
-  { terminal: plain, signal }: CommandContext,
+  { terminal, signal }: CommandContext,
 ): Promise<ExitCode> {
-  const reword = (show: (text: string) => void) => (text: string) =>
-    show(rewordAdviceForCli(poolCommand.command, text));
-  const terminal: Terminal = {
-    ...plain,
-    print: reword((text) => plain.print(text)),
-    printError: reword((text) => plain.printError(text)),
-    draw: reword((text) => plain.draw(text)),
-  };
+  const { command, prefix } = poolCommand;
   const display = new ProgressDisplay(terminal, systemClock);
   const codes = new Set<ExitCode>();
   const fail = (code: ExitCode, text: string): false => {
@@ -64,27 +55,28 @@ export async function runPoolCommand<Pool extends DeclaredPool>(
 
   async function run(pool: Pool): Promise<boolean> {
     const { name } = pool;
-    const errorContext = { pool: name, prefix: poolCommand.prefix };
+    const location = { pool: name, prefix };
     try {
       const outcome = await poolCommand.run(pool, display.observer(name)).finally(() => display.remove(name));
       if (outcome.kind === "refused") {
-        return fail(
-          EXIT.blocked,
-          `${name}: refused, and left as it is:\n${formatError(new ConfigError(outcome.faults), errorContext)}`,
-        );
+        const lines = formatFieldErrors(outcome.faults, command, location);
+        return fail(EXIT.blocked, [`${name}: refused, and left as it is:`, ...lines].join("\n"));
       }
-      if (outcome.kind !== "done") return fail(EXIT.failed, `${name}: error: ${outcome.message}`);
+      if (outcome.kind !== "done") return fail(EXIT.failed, `${name}: error: ${formatProblem(outcome, command)}`);
       terminal.print(`${name}: ${poolCommand.describe(outcome, pool)}`);
       return true;
     } catch (error) {
-      return fail(EXIT.failed, `${name}: error: ${formatError(error, errorContext)}`);
+      return fail(EXIT.failed, `${name}: error: ${formatError(error, command, location)}`);
     }
   }
 
   await runInDependencyOrder(poolCommand.pools, {
     waitsFor: (pool) => poolCommand.waitsFor(pool),
     run,
-    skip: ({ name }, failed) => fail(EXIT.blocked, `${name}: not started, as it waits for pool ${failed.name}.`),
+    skip({ name }, failed) {
+      const message = `${name}: not started, as it waits for pool ${failed.name}.`;
+      fail(EXIT.blocked, formatProblem({ reason: "WaitingForDependency", message }, command));
+    },
   });
   if (codes.size > 0) signal.throwIfAborted();
   return [EXIT.failed, EXIT.blocked].find((code) => codes.has(code)) ?? EXIT.ok;

@@ -6,6 +6,7 @@ import { isTransient } from "../../lib/errors.ts";
 import type { ClusterPlan } from "../../engine/forecast/plan.ts";
 import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
+import { formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import type { Terminal } from "../terminal.ts";
 import { TimeEstimator } from "../time-estimator.ts";
@@ -52,7 +53,7 @@ async function watch(
     } catch (error) {
       signal.throwIfAborted();
       if (!last || !isTransient(error)) throw error;
-      show({ ...last, gaps: [`All of this is out of date: ${error.message}`] });
+      show({ ...last, gaps: [`All of this is out of date: ${formatProblem(error, "status")}`] });
     }
     const sleepMs = Math.max(INTERVAL_MS, (performance.now() - startedAt) * (1 / MAX_READ_DUTY_CYCLE - 1));
     await delay(Math.min(sleepMs, 15 * INTERVAL_MS), undefined, { signal });

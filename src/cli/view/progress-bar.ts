@@ -7,4 +7,6 @@ export function progressBar(fraction: number): string {
   return `[${"#".repeat(filled)}${"-".repeat(BAR_WIDTH - filled)}] ${String(Math.floor(fraction * 100)).padStart(3)}%`;
 }
 
-export const waitLines = (waits: readonly string[]): string[] => waits.map((wait) => `  waiting: ${oneLine(wait)}`);
+export const formatWait = (wait: string): string => oneLine(wait);
+
+export const waitLines = (waits: readonly string[]): string[] => waits.map((wait) => `  waiting: ${formatWait(wait)}`);

@@ -4,14 +4,15 @@ import { progressCounts, firstWait, phaseLabel } from "../../reports/progress.ts
 import type { ProgressObserver, Progress } from "../../engine/goal.ts";
 import type { Clock } from "../../engine/ports.ts";
 import type { Terminal } from "../terminal.ts";
-import { progressBar, waitLines } from "./progress-bar.ts";
+import { formatWait, progressBar, waitLines } from "./progress-bar.ts";
 
 const FRAME_MS = 100;
 /** Off a terminal every status is a line of its own in the log. */
 const LINE_MS = 1000;
 
 function logLine(progress: Progress): string {
-  if (progress.phase === "waiting") return oneLine(progress.waitingFor[0] ?? "waiting");
+  const [wait] = progress.waitingFor;
+  if (progress.phase === "waiting") return wait === undefined ? "waiting" : formatWait(wait);
   return oneLine([phaseLabel(progress), ...progressCounts(progress), ...firstWait(progress)].join("; "));
 }
 

@@ -48,9 +48,14 @@ describe("the command's config", () => {
     ["a key given twice", "apply --spec f", `${good}\nnode-rollout:cluster: b`, /both cluster and/],
     ["a bad pool", "apply --spec f", good.replace("1", "many"), /\n {2}pools\.w\.size: /],
     ["a misspelt way in", "abort --spec f", "cluster: a\nkubeconfg: b", /Did you mean "kubeconfig"/],
-    ["a destroy that nobody can confirm", "destroy --spec f", good, /Add --yes/],
-    ["a destroy of an unknown pool", "destroy x --yes --spec f", good, /no pool x. Its pools are: w/],
-    ["a stack with no pulumi", "status --stack dev", "", /needs pulumi on PATH/],
+    ["a destroy that nobody can confirm", "destroy --spec f", good, /Add --yes\. \[ConfirmationRequired\]$/],
+    [
+      "a destroy of an unknown pool",
+      "destroy x --yes --spec f",
+      good,
+      /no pool x. Its pools are: w\. \[UnresolvedReference\]$/,
+    ],
+    ["a stack with no pulumi", "status --stack dev", "", /needs pulumi on PATH.*\[LocalEnvironmentError\]$/],
   ]) {
     it(`exits 3 on ${what}`, async () => {
       writeFileSync(join(cwd, "f"), text);
