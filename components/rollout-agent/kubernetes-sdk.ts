@@ -1,13 +1,14 @@
-/** The optional peer @pulumi/kubernetes, loaded only when it is used. */
 import { createRequire } from "node:module";
-import type * as pulumi from "@pulumi/pulumi";
+import type * as kubernetes from "@pulumi/kubernetes";
+import { formatProblem } from "../problems.ts";
 import { userError } from "../user-error.ts";
 
-type ResourceClass = new (name: string, args: object, opts: pulumi.CustomResourceOptions) => pulumi.CustomResource;
-type Sdk = Record<string, Record<string, Record<string, ResourceClass | undefined> | undefined> | undefined>;
-
-function load(): Sdk {
-  // The program's own folder comes second, for a package that is linked into it.
+/**
+ * Loads the optional peer `@pulumi/kubernetes`. A static import would fail for every user who has not installed it,
+ * and a constructor cannot wait for a dynamic one.
+ */
+export function loadKubernetesSdk(): typeof kubernetes {
+  // A package that is linked into a program cannot see the program's node_modules, so that folder is tried as well.
   for (const from of [import.meta.url, `${process.cwd()}/`]) {
     const require = createRequire(from);
     try {
@@ -15,14 +16,8 @@ function load(): Sdk {
     } catch {
       continue;
     }
-    return require("@pulumi/kubernetes") as Sdk;
+    return require("@pulumi/kubernetes") as typeof kubernetes;
   }
-  throw userError('RolloutAgent needs @pulumi/kubernetes. Run "npm install @pulumi/kubernetes".');
-}
-
-export function resourceClass(apiVersion: string, kind: string): ResourceClass {
-  const [version = "", group = "core"] = apiVersion.split("/").reverse();
-  const found = load()[group.replace(/\..*/, "")]?.[version]?.[kind];
-  if (!found) throw userError(`This @pulumi/kubernetes has no ${apiVersion} ${kind}. Install release 4 of it.`);
-  return found;
+  const message = 'RolloutAgent needs @pulumi/kubernetes. Run "npm install @pulumi/kubernetes".';
+  throw userError(formatProblem({ reason: "LocalEnvironmentError", message }));
 }

@@ -1,40 +1,43 @@
+import type * as kubernetes from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
 import { parseInstallation } from "../../src/agent/install/installation.ts";
 import {
-  agentManifests,
-  JOBS_ROLE,
-  KINDS,
+  type AgentObjects,
+  agentObjects,
   createsNamespace,
-  type Manifest,
+  type RoleAndBinding,
 } from "../../src/agent/install/manifests.ts";
 import { AGENT_NAME, METRICS_PORT } from "../../src/agent/install/pod.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import { AGENT_TYPE } from "../../src/config/resource-types.ts";
 import type { RolloutAgentArgs } from "../node-pool/args.ts";
-import { resourceClass } from "./kubernetes-sdk.ts";
+import { loadKubernetesSdk } from "./kubernetes-sdk.ts";
+import { formatProblem } from "../problems.ts";
 import { withInheritedRetention } from "../retain-on-delete.ts";
 import { userError } from "../user-error.ts";
 
-/** Beside the metadata. The SDK needs each field by name before any value is known. */
-const FIELDS: Record<keyof typeof KINDS, readonly string[]> = {
-  Namespace: [],
-  ServiceAccount: [],
-  ClusterRole: ["rules"],
-  ClusterRoleBinding: ["roleRef", "subjects"],
-  Role: ["rules"],
-  RoleBinding: ["roleRef", "subjects"],
-  Secret: ["stringData"],
-  Deployment: ["spec"],
-  PodDisruptionBudget: ["spec"],
-  Service: ["spec"],
-};
+type RbacInput = RoleAndBinding | pulumi.Output<RoleAndBinding>;
 
-function manifestsFor(name: string, args: unknown): Manifest[] {
+// The SDK's constructors read each field by name, so an output of a whole object cannot be passed to them.
+const roleArgs = ({
+  role: { metadata, rules },
+}: RbacInput): Pick<kubernetes.rbac.v1.RoleArgs, "metadata" | "rules"> => ({ metadata, rules });
+const bindingArgs = ({
+  binding: { metadata, roleRef, subjects },
+}: RbacInput): Pick<kubernetes.rbac.v1.RoleBindingArgs, "metadata" | "roleRef" | "subjects"> => ({
+  metadata,
+  roleRef,
+  subjects,
+});
+
+function objectsFor(name: string, args: unknown): AgentObjects {
   try {
-    return agentManifests(parseInstallation(args));
+    return agentObjects(parseInstallation(args));
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    const lines = error.faults.map(({ path, message }) => `RolloutAgent "${name}", argument ${path}: ${message}`);
+    const lines = error.faults.map(
+      (fieldError) => `RolloutAgent "${name}", argument ${fieldError.path}: ${formatProblem(fieldError)}`,
+    );
     throw userError(lines.join("\n"));
   }
 }
@@ -55,33 +58,37 @@ export class RolloutAgent extends pulumi.ComponentResource {
   constructor(name: string, args: RolloutAgentArgs, opts: pulumi.ComponentResourceOptions = {}) {
     super(AGENT_TYPE, name, {}, withInheritedRetention(opts));
     const { namespace = "node-rollout", createNamespace = true } = args;
-    const all = pulumi.unsecret(pulumi.output(args as object).apply((known) => manifestsFor(name, known)));
-    const isOwn = ({ metadata }: Manifest): boolean => metadata.name !== JOBS_ROLE;
-    const kinds = (Object.keys(KINDS) as (keyof typeof KINDS)[]).filter(
-      (kind) => kind !== "Namespace" || createsNamespace({ namespace, createNamespace }),
-    );
+    const { apps, core, policy, rbac } = loadKubernetesSdk();
+    // One secret argument would hide every object in a preview, so only the Secret's data is marked as secret, below.
+    const objects = pulumi.unsecret(pulumi.output(args as object).apply((known) => objectsFor(name, known)));
+    const { serviceAccount, clusterRbac, stateRbac, secret, deployment, budget, service } = objects;
 
-    const dependsOn: pulumi.Resource[] = [];
-    for (const kind of kinds) {
-      const manifest = all.apply((list) => list.find((item) => item.kind === kind && isOwn(item)));
-      const fields = ["metadata", ...FIELDS[kind]].map((field) => {
-        const value = manifest.apply((known) => known?.[field]);
-        return [field, field === "stringData" ? pulumi.secret(value) : value] as const;
-      });
-      const Resource = resourceClass(KINDS[kind], kind);
-      dependsOn.push(new Resource(name, Object.fromEntries(fields), { parent: this, dependsOn: [...dependsOn] }));
+    // Each resource depends on all that come before it, so they are created in this order and deleted in reverse.
+    const created: pulumi.Resource[] = [];
+    const options = (): pulumi.CustomResourceOptions => ({ parent: this, dependsOn: [...created] });
+    if (createsNamespace({ namespace, createNamespace })) {
+      created.push(new core.v1.Namespace(name, { metadata: objects.namespace.metadata }, options()));
     }
-    // Which namespaces have Jobs is known only once the spec is.
-    const jobRoles = all.apply((list) =>
-      list
-        .filter((item) => !isOwn(item))
-        .map(({ apiVersion, kind, ...body }) => {
-          const Resource = resourceClass(apiVersion, kind);
-          return new Resource(`${name}-jobs-${body.metadata.namespace ?? ""}`, body, { parent: this, dependsOn });
-        }),
+    created.push(new core.v1.ServiceAccount(name, { metadata: serviceAccount.metadata }, options()));
+    created.push(new rbac.v1.ClusterRole(name, roleArgs(clusterRbac), options()));
+    created.push(new rbac.v1.ClusterRoleBinding(name, bindingArgs(clusterRbac), options()));
+    created.push(new rbac.v1.Role(name, roleArgs(stateRbac), options()));
+    created.push(new rbac.v1.RoleBinding(name, bindingArgs(stateRbac), options()));
+    const stringData = pulumi.secret(secret.stringData);
+    created.push(new core.v1.Secret(name, { metadata: secret.metadata, stringData }, options()));
+    created.push(new apps.v1.Deployment(name, { metadata: deployment.metadata, spec: deployment.spec }, options()));
+    created.push(new policy.v1.PodDisruptionBudget(name, { metadata: budget.metadata, spec: budget.spec }, options()));
+    created.push(new core.v1.Service(name, { metadata: service.metadata, spec: service.spec }, options()));
+
+    // These resources are declared in an apply, because the spec decides how many there are and may be an output.
+    const jobRoles = objects.jobRbac.apply((entries) =>
+      entries.flatMap((entry) => [
+        new rbac.v1.Role(`${name}-jobs-${entry.namespace}`, roleArgs(entry), options()),
+        new rbac.v1.RoleBinding(`${name}-jobs-${entry.namespace}`, bindingArgs(entry), options()),
+      ]),
     );
 
-    const urns = jobRoles.apply((roles) => pulumi.all([...dependsOn, ...roles].map(({ urn }) => urn)));
+    const urns = jobRoles.apply((roles) => pulumi.all([...created, ...roles].map(({ urn }) => urn)));
     this.metricsUrl = urns.apply(() => `http://${AGENT_NAME}.${namespace}.svc:${METRICS_PORT}/metrics`);
     this.registerOutputs({ metricsUrl: this.metricsUrl });
   }

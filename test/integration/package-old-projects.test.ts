@@ -43,7 +43,7 @@ describe("the package in a CommonJS project", () => {
     const tsc = join(CHECKOUT, "node_modules/typescript/bin/tsc");
     const { status, stdout } = node(tsc, "--noEmit", "--types", "node", "--listFiles");
     assert.equal(status, 0, stdout);
-    assert.doesNotMatch(stdout, /\/zod\/|\/dist\/rollout\//);
+    assert.doesNotMatch(stdout, /\/zod\/|\/dist\/src\/engine\/|\/@pulumi\/kubernetes\//);
   });
 
   it("runs that snippet under Pulumi, as far as the provider's look for credentials", async () => {

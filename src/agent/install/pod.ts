@@ -1,4 +1,5 @@
 /** The agent's pod. Pure. */
+import type { types } from "@pulumi/kubernetes";
 import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
 
 export const AGENT_NAME = "node-rollout-agent";
@@ -9,13 +10,13 @@ const CONFIG_DIR = "/etc/node-rollout";
 /** The user "node" of Node's own images. */
 const RUN_AS_USER = 1000;
 
-const probe = (path: string, periodSeconds: number): object => ({
+const probe = (path: string, periodSeconds: number): types.input.core.v1.Probe => ({
   httpGet: { path, port: "metrics" },
   periodSeconds,
   timeoutSeconds: 5,
 });
 
-const container = ({ image }: Installation): object => ({
+const container = ({ image }: Installation): types.input.core.v1.Container => ({
   name: "agent",
   image,
   args: ["agent", "--spec", `${CONFIG_DIR}/${SPEC_FILE}`, "--listen", `:${METRICS_PORT}`],
@@ -37,7 +38,7 @@ const container = ({ image }: Installation): object => ({
   ],
 });
 
-export function podSpec(installation: Installation): object {
+export function podSpec(installation: Installation): types.input.core.v1.PodSpec {
   const { cloudSecret, imagePullSecrets, nodeSelector, tolerations } = installation;
   const secrets = [AGENT_NAME, ...(cloudSecret === undefined ? [] : [cloudSecret])];
   const antiAffinityTerm = { labelSelector: { matchLabels: AGENT_LABELS }, topologyKey: "kubernetes.io/hostname" };
@@ -45,7 +46,10 @@ export function podSpec(installation: Installation): object {
     serviceAccountName: AGENT_NAME,
     enableServiceLinks: false,
     securityContext: {
-      ...{ runAsNonRoot: true, runAsUser: RUN_AS_USER, runAsGroup: RUN_AS_USER, fsGroup: RUN_AS_USER },
+      runAsNonRoot: true,
+      runAsUser: RUN_AS_USER,
+      runAsGroup: RUN_AS_USER,
+      fsGroup: RUN_AS_USER,
       seccompProfile: { type: "RuntimeDefault" },
     },
     // Preferred only: a rule would leave a replica with no place to land in a cluster of two nodes.

@@ -1,15 +1,11 @@
 /** The rights that an agent with this spec needs, and no others. Pure. */
+import type { types } from "@pulumi/kubernetes";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { AgentConfig } from "../spec.ts";
 
-export interface PolicyRule {
-  readonly apiGroups: readonly string[];
-  readonly resources: readonly string[];
-  readonly resourceNames?: readonly string[];
-  readonly verbs: readonly string[];
-}
+export type PolicyRule = types.input.rbac.v1.PolicyRule;
 
-const rule = (group: string, resources: string, verbs: string, resourceNames?: readonly string[]): PolicyRule => ({
+const rule = (group: string, resources: string, verbs: string, resourceNames?: string[]): PolicyRule => ({
   apiGroups: [group],
   resources: resources.split(" "),
   ...(resourceNames && { resourceNames }),

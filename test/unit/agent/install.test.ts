@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
@@ -21,14 +22,6 @@ const SPEC = {
   pools: { workers: { hooks: { preDrain: [{ job: { image: "a", namespace: "ops" } }] } } },
 };
 const ARGS = { image: "agent:1", clouds: CLOUDS, spec: SPEC };
-
-/** Names each class's type as @pulumi/kubernetes does. */
-const STAND_IN_SDK = `
-const pulumi = require(${JSON.stringify(join(ROOT, "node_modules/@pulumi/pulumi"))});
-const each = (make) => new Proxy({}, { get: (_, name) => make(name) });
-module.exports = each((group) => each((version) => each((kind) => class extends pulumi.CustomResource {
-  constructor(name, args, opts) { super("kubernetes:" + group + "/" + version + ":" + kind, name, args, opts); }
-})));`;
 
 describe("installing the agent", () => {
   let folder;
@@ -57,36 +50,57 @@ describe("installing the agent", () => {
   }
 
   it("makes the same objects through RolloutAgent as the command prints, with the credentials secret", async () => {
-    mkdirSync(join(folder, "node_modules/@pulumi/kubernetes"), { recursive: true });
-    writeFileSync(join(folder, "node_modules/@pulumi/kubernetes/index.js"), STAND_IN_SDK);
     const made = [];
+    const names = [];
     const retained = new Set();
     const newResource = ({ type, name, inputs, custom }) => {
-      if (custom) made.push({ kind: type.split(":").at(-1), ...inputs });
+      if (custom) made.push(inputs);
+      if (custom) names.push(`${type} ${name}`);
       return { id: name, state: {} };
     };
     await pulumi.runtime.setMocks({ newResource, call: ({ inputs }) => inputs }, "project", "prod", false);
-    const home = process.cwd();
-    process.chdir(folder);
-    try {
-      const transformations = [({ opts }) => void retained.add(opts.retainOnDelete)];
-      const parent = new pulumi.ComponentResource("test:index:Observer", "observer", {}, { transformations });
-      retained.clear();
-      const args = { ...ARGS, image: pulumi.output("agent:1") };
-      const agent = new RolloutAgent("agent", args, { parent, retainOnDelete: true });
-      await new Promise((resolve) => agent.metricsUrl.apply(resolve));
-    } finally {
-      process.chdir(home);
-    }
+    const transformations = [({ opts }) => void retained.add(opts.retainOnDelete)];
+    const parent = new pulumi.ComponentResource("test:index:Observer", "observer", {}, { transformations });
+    retained.clear();
+    const args = { ...ARGS, image: pulumi.output("agent:1") };
+    const agent = new RolloutAgent("agent", args, { parent, retainOnDelete: true });
+    await new Promise((resolve) => agent.metricsUrl.apply(resolve));
     assert.deepEqual([...retained], [true], "Every object takes retainOnDelete from the component.");
     const secret = made.find(({ kind }) => kind === "Secret");
     assert.ok(pulumi.runtime.isRpcSecret(secret.stringData));
     assert.doesNotMatch(JSON.stringify(made.filter((item) => item !== secret)), /hunter2/);
     secret.stringData = pulumi.runtime.unwrapRpcSecret(secret.stringData);
-    const byId = (list) =>
-      Object.fromEntries(list.map((item) => [`${item.kind} ${item.metadata.namespace}`, { ...item, apiVersion: "" }]));
+    const byId = (list) => Object.fromEntries(list.map((item) => [`${item.kind} ${item.metadata.namespace}`, item]));
     assert.deepEqual(byId(made), byId(await printed()));
+    // Types and names make up the URNs, so a change here would replace an installed agent's objects.
+    assert.deepEqual(names.toSorted(), [
+      "kubernetes:apps/v1:Deployment agent",
+      "kubernetes:core/v1:Namespace agent",
+      "kubernetes:core/v1:Secret agent",
+      "kubernetes:core/v1:Service agent",
+      "kubernetes:core/v1:ServiceAccount agent",
+      "kubernetes:policy/v1:PodDisruptionBudget agent",
+      "kubernetes:rbac.authorization.k8s.io/v1:ClusterRole agent",
+      "kubernetes:rbac.authorization.k8s.io/v1:ClusterRoleBinding agent",
+      "kubernetes:rbac.authorization.k8s.io/v1:Role agent",
+      "kubernetes:rbac.authorization.k8s.io/v1:Role agent-jobs-ops",
+      "kubernetes:rbac.authorization.k8s.io/v1:RoleBinding agent",
+      "kubernetes:rbac.authorization.k8s.io/v1:RoleBinding agent-jobs-ops",
+    ]);
   });
+
+  it("loads no Kubernetes SDK for a program that only imports the library", () => {
+    const program = `
+      await import("./components/index.ts");
+      const { cache } = (await import("node:module")).createRequire(import.meta.url);
+      console.log(Object.keys(cache).join("\\n"));`;
+    const loaded = execFileSync(process.execPath, ["--input-type=module", "--eval", program], {
+      cwd: ROOT,
+      encoding: "utf8",
+    });
+    assert.match(loaded, /@pulumi\/pulumi\//);
+    assert.doesNotMatch(loaded, /@pulumi\/kubernetes\//);
+  }).timeout(60_000);
 
   it("grants Jobs only where a hook runs one, no Secrets, and no ConfigMap of another's", async () => {
     const roles = (await printed()).filter(({ rules }) => rules);
@@ -117,7 +131,7 @@ describe("installing the agent", () => {
     assert.notDeepEqual(checksumOf({ ...SPEC, mailbox: "bastion" }), checksumOf(SPEC));
   });
 
-  for (const [args, fault] of [
+  for (const [args, pattern] of [
     [["--manifests", "--clouds", "clouds.yaml"], /--image: is missing/],
     [["--manifests", "--image", "a"], /--clouds or --cloud-secret: give exactly one/],
     [["--manifests", "--image", "a", "--clouds", "agent.json"], /is not a clouds.yaml/],
@@ -129,12 +143,12 @@ describe("installing the agent", () => {
   ]) {
     it(`refuses ${args.join(" ")}`, async () => {
       const { code, output } = await command(...args);
-      assert.match(output, fault);
+      assert.match(output, pattern);
       assert.equal(code, 3);
     });
   }
 
-  for (const [spec, fault] of [
+  for (const [spec, pattern] of [
     [{ cluster: "prod" }, /pools: names no pool/],
     [{ pools: { workers: {} } }, /cluster: is missing/],
     [{ cluster: "prod", pool: {} }, /pool: is not a known key. Did you mean "pools"/],
@@ -146,7 +160,7 @@ describe("installing the agent", () => {
     [{ cluster: "prod", pools: { workers: { hooks: { preDrain: [{}] } } } }, /pools.workers.hooks.preDrain\[0\]/],
     [{ cluster: "prod", pools: { plane: { controlPlane: { etcd: {} } } } }, /mailbox: is missing/],
   ]) {
-    it(`refuses the spec ${JSON.stringify(spec)}`, () => assert.throws(() => parseAgentSpec(spec), fault));
+    it(`refuses the spec ${JSON.stringify(spec)}`, () => assert.throws(() => parseAgentSpec(spec), pattern));
   }
 
   it("takes a spec for Heat alone", () => {
