@@ -1,6 +1,6 @@
 import { Output } from "@pulumi/pulumi";
 
-/** What it holds cannot be seen from here. */
+/** The value inside an output or a promise cannot be read synchronously. */
 export const isOutputOrPromise = (value: unknown): boolean => Output.isInstance(value) || value instanceof Promise;
 
 export const hasOutputs = (value: unknown): boolean =>

@@ -14,7 +14,7 @@ const inherit: ResourceTransformation = ({ resource, props, opts }) => {
   return { props, opts: { ...opts, retainOnDelete } };
 };
 
-/** A component's options, with which each resource below it that sets no `retainOnDelete` takes its parent's. */
+/** Extends a component's options so that each resource below it inherits `retainOnDelete`, unless it sets its own. */
 export const withInheritedRetention = (opts: ComponentResourceOptions): ComponentResourceOptions => ({
   ...opts,
   transformations: [...(opts.transformations ?? []), inherit],

@@ -1,4 +1,4 @@
 import { RunError } from "@pulumi/pulumi";
 
-/** Pulumi would print a stack, and take half a minute over it. */
+/** Makes an error with no stack trace. Pulumi would otherwise print one, which can take it half a minute. */
 export const userError = (message: string): Error => Object.assign(new RunError(message), { stack: undefined });

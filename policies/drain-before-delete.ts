@@ -5,11 +5,11 @@ import {
   NODE_GROUP_TYPE,
   ROLLOUT_TYPE,
 } from "../src/config/resource-types.ts";
-import { whyANode } from "./node-instances.ts";
-import { isGuarded, objectingTo } from "./resources.ts";
+import { whyInstanceIsNode } from "./node-instances.ts";
+import { isGuarded, checkForUnsafeValue } from "./resources.ts";
 import { type Check, defineRule, textAt, textList } from "./rule.ts";
 
-const noWayAroundTheDrain = [
+const drainBypassChecks = [
   {
     path: "onDelete",
     value: "force",
@@ -28,16 +28,16 @@ const noWayAroundTheDrain = [
     harm: "lets the matching pods die with their server",
     fix: "Remove the action, or set it to wait.",
   },
-].map(objectingTo);
+].map(checkForUnsafeValue);
 
-const guardStaysOn = objectingTo({
+const checkGuardDrains = checkForUnsafeValue({
   path: "onDelete",
   value: "retain",
   harm: "lets Pulumi delete its servers undrained",
   fix: "Set onDelete to drain. To keep the servers, give the resource the option retainOnDelete.",
 });
 
-const guardedNodeGroup: Check = (group, report) => {
+const checkNodeGroupIsGuarded: Check = (group, report) => {
   if (isGuarded(group)) return;
   report(
     `NodeGroup ${group.name} has no DrainGuard, so a new image or flavor, a lower nodeCount or its removal deletes ` +
@@ -46,8 +46,8 @@ const guardedNodeGroup: Check = (group, report) => {
   );
 };
 
-const guardedInstance: Check = (instance, report) => {
-  const why = isGuarded(instance) ? undefined : whyANode(instance);
+const checkInstanceIsGuarded: Check = (instance, report) => {
+  const why = isGuarded(instance) ? undefined : whyInstanceIsNode(instance);
   if (why === undefined) return;
   report(
     `Instance ${instance.name} is a Kubernetes node (${why}) with no DrainGuard, so its removal deletes it, and a ` +
@@ -56,7 +56,7 @@ const guardedInstance: Check = (instance, report) => {
   );
 };
 
-const instanceStaysOn: Check = (instance, report) => {
+const checkPowerState: Check = (instance, report) => {
   if (!isGuarded(instance)) return;
   const state = textAt(instance.props, "powerState")?.toLowerCase() ?? "active";
   if (state === "active") return;
@@ -66,7 +66,7 @@ const instanceStaysOn: Check = (instance, report) => {
   );
 };
 
-const clusterLeavesNodeCount: Check = ({ name, opts: { ignoreChanges } }, report) => {
+const checkNodeCountIsIgnored: Check = ({ name, opts: { ignoreChanges } }, report) => {
   if (ignoreChanges.includes("nodeCount") || ignoreChanges.includes("*")) return;
   report(
     `Cluster ${name} has ignoreChanges: ${JSON.stringify(ignoreChanges)}, so a change of nodeCount resizes ` +
@@ -83,10 +83,10 @@ export const drainBeforeDelete = defineRule({
     otherInstances: textList("Names of Instances that are no nodes, whatever they look like."),
   },
   checks: {
-    [ROLLOUT_TYPE]: noWayAroundTheDrain,
-    [DRAIN_TYPE]: [...noWayAroundTheDrain, guardStaysOn],
-    [NODE_GROUP_TYPE]: [guardedNodeGroup],
-    [INSTANCE_TYPE]: [guardedInstance, instanceStaysOn],
-    [CLUSTER_TYPE]: [clusterLeavesNodeCount],
+    [ROLLOUT_TYPE]: drainBypassChecks,
+    [DRAIN_TYPE]: [...drainBypassChecks, checkGuardDrains],
+    [NODE_GROUP_TYPE]: [checkNodeGroupIsGuarded],
+    [INSTANCE_TYPE]: [checkInstanceIsGuarded, checkPowerState],
+    [CLUSTER_TYPE]: [checkNodeCountIsIgnored],
   },
 });

@@ -2,7 +2,7 @@ import { ROLLOUT_TYPE } from "../src/config/resource-types.ts";
 import { isUuid } from "../src/config/schema/values.ts";
 import { type Check, defineRule, matchesAny, textAt, textList } from "./rule.ts";
 
-const pinned: Check = ({ name, props }, report) => {
+const checkPinned: Check = ({ name, props }, report) => {
   const image = textAt(props, "pool", "image");
   if (image === undefined || isUuid(image)) return;
   // The provider's check has resolved the name, unless another input is unknown.
@@ -15,10 +15,10 @@ const pinned: Check = ({ name, props }, report) => {
 export const pinImagesById = defineRule({
   name: "pin-images-by-id",
   description: "A pool names its image by Glance id.",
-  checks: { [ROLLOUT_TYPE]: [pinned] },
+  checks: { [ROLLOUT_TYPE]: [checkPinned] },
 });
 
-const allowed: Check = (pool, report) => {
+const checkAllowed: Check = (pool, report) => {
   const { images = [] } = pool.getConfig<{ images?: readonly string[] }>();
   if (images.length === 0) return;
   const image = textAt(pool.props, "pool", "image");
@@ -34,5 +34,5 @@ export const allowedImages = defineRule({
   name: "allowed-images",
   description: "A pool runs an image from a list.",
   settings: { images: textList("Glance ids and names, with * for any text. An empty list allows all.") },
-  checks: { [ROLLOUT_TYPE]: [allowed] },
+  checks: { [ROLLOUT_TYPE]: [checkAllowed] },
 });

@@ -1,16 +1,16 @@
 import { DRAIN_TYPE, ROLLOUT_TYPE } from "../src/config/resource-types.ts";
-import { type Objection, objectingTo } from "./resources.ts";
+import { type UnsafeValue, checkForUnsafeValue } from "./resources.ts";
 import { type Check, defineRule } from "./rule.ts";
 
-const ignoredHook = (event: string, harm: string): Objection => ({
+const ignoredHook = (event: string, harm: string): UnsafeValue => ({
   path: `hooks.${event}.*.onFailure`,
   value: "continue",
   harm,
   fix: "Set it to fail, with retries if the hook is unreliable.",
 });
 
-/** Those that remove a server undrained belong to drain-before-delete. */
-const WEAKENINGS: Readonly<Record<string, readonly Objection[]>> = {
+/** Values that remove a server without a drain are not listed here, because drain-before-delete reports them. */
+const UNSAFE_VALUES: Readonly<Record<string, readonly UnsafeValue[]>> = {
   evictOwnerless: [
     {
       path: "rollout.evictOwnerless",
@@ -66,10 +66,10 @@ const WEAKENINGS: Readonly<Record<string, readonly Objection[]>> = {
   ],
 };
 
-const checks = Object.entries(WEAKENINGS).flatMap(([key, objections]) =>
-  objections.map((objection): Check => (resource, report) => {
+const checks = Object.entries(UNSAFE_VALUES).flatMap(([key, unsafeValues]) =>
+  unsafeValues.map((unsafeValue): Check => (resource, report) => {
     const { allow = [] } = resource.getConfig<{ allow?: readonly string[] }>();
-    if (!allow.includes(key)) objectingTo(objection)(resource, report);
+    if (!allow.includes(key)) checkForUnsafeValue(unsafeValue)(resource, report);
   }),
 );
 
@@ -80,7 +80,7 @@ export const keepPromises = defineRule({
     allow: {
       description: "Arguments that may be used all the same.",
       type: "array",
-      items: { type: "string", enum: Object.keys(WEAKENINGS) },
+      items: { type: "string", enum: Object.keys(UNSAFE_VALUES) },
       default: [],
     },
   },

@@ -1,7 +1,7 @@
 import { CLUSTER_TYPE } from "../src/config/resource-types.ts";
 import { type Check, defineRule, textAt } from "./rule.ts";
 
-const isProtected: Check = ({ name, opts }, report) => {
+const checkProtected: Check = ({ name, opts }, report) => {
   if (opts.protect) return;
   report(
     `Cluster ${name} has protect: false, so a change of its labels, flavors or network replaces the control plane ` +
@@ -9,7 +9,7 @@ const isProtected: Check = ({ name, opts }, report) => {
   );
 };
 
-const hasMasters: Check = (cluster, report) => {
+const checkMasterCount: Check = (cluster, report) => {
   const { minMasters = 1 } = cluster.getConfig<{ minMasters?: number }>();
   if (minMasters <= 1) return;
   const found = textAt(cluster.props, "masterCount");
@@ -26,5 +26,5 @@ export const protectControlPlane = defineRule({
   settings: {
     minMasters: { description: "The least that masterCount may be.", type: "integer", minimum: 1, default: 1 },
   },
-  checks: { [CLUSTER_TYPE]: [isProtected, hasMasters] },
+  checks: { [CLUSTER_TYPE]: [checkProtected, checkMasterCount] },
 });

@@ -1,8 +1,8 @@
 import { ROLLOUT_TYPE } from "../src/config/resource-types.ts";
 import { BUILT_IN_HOOK_KEYS, BUILT_IN_HOOK_EVENTS, HOOK_EVENTS } from "../src/config/schema/hooks.ts";
-import { type Check, defineRule, independently, indexesOf, matchesAny, textAt, valueAt } from "./rule.ts";
+import { type Check, defineRule, checkEach, indexesOf, matchesAny, textAt, valueAt } from "./rule.ts";
 
-const hasHooks: Check = (pool, report) => {
+const checkRequiredHooks: Check = (pool, report) => {
   const { pools = {} } = pool.getConfig<{ pools?: Readonly<Record<string, readonly string[]>> }>();
   const events = Object.entries(pools).flatMap(([pattern, wanted]) => (matchesAny([pattern], pool.name) ? wanted : []));
   if (events.length > 0 && valueAt(pool.props, "pool", "agent") !== undefined) {
@@ -11,7 +11,7 @@ const hasHooks: Check = (pool, report) => {
     );
   }
   const isDeclared = (key: string): boolean => indexesOf(valueAt(pool.props, "pool", "hooks", key)).length > 0;
-  independently(new Set(events), (event) => {
+  checkEach(new Set(events), (event) => {
     if (BUILT_IN_HOOK_EVENTS.some((name) => name === event) && BUILT_IN_HOOK_KEYS.some(isDeclared)) return;
     const hooks = valueAt(pool.props, "pool", "hooks", event);
     const indexes = indexesOf(hooks);
@@ -37,5 +37,5 @@ export const requiredHooks = defineRule({
       default: {},
     },
   },
-  checks: { [ROLLOUT_TYPE]: [hasHooks] },
+  checks: { [ROLLOUT_TYPE]: [checkRequiredHooks] },
 });

@@ -10,7 +10,7 @@ import { type Check, defineRule, type Setting, textAt } from "./rule.ts";
 const LIMITS = { maxSurge: "100%", maxUnavailable: "25%", minSoak: "1m" };
 const DEFAULTS = parsePool("defaults", { image: "any", flavor: "any", size: 0 }).rollout;
 
-/** Fails the update: a limit that cannot be read must not let everything pass. */
+/** Throws if the limit is invalid, which fails the update. An unreadable limit must not let every pool pass. */
 function limitOf<T>(pool: ResourceValidationArgs, key: keyof typeof LIMITS, schema: z.ZodType<T>): T {
   const parsed = schema.safeParse(pool.getConfig<Partial<Record<string, unknown>>>()[key] ?? LIMITS[key]);
   if (parsed.success) return parsed.data;
@@ -21,7 +21,10 @@ function limitOf<T>(pool: ResourceValidationArgs, key: keyof typeof LIMITS, sche
 
 const describe = (amount: IntOrPercent): string => ("count" in amount ? String(amount.count) : `${amount.percent}%`);
 
-/** Reads the pool's size, which may be unknown, only where the answer turns on it. */
+/**
+ * Compares two amounts. The pool's size may be unknown in a preview, so it is read only when a count meets a
+ * percentage. For example, a limit of 25% in a pool of 10 rounds up to 3, which a count of 4 exceeds.
+ */
 function exceeds(found: IntOrPercent, limit: IntOrPercent, round: "up" | "down", size: () => number): boolean {
   if (isZero(found) || ("percent" in limit && limit.percent === 100)) return false;
   if ("count" in found && "count" in limit) return found.count > limit.count;
@@ -30,7 +33,7 @@ function exceeds(found: IntOrPercent, limit: IntOrPercent, round: "up" | "down",
   return resolveIntOrPercent(found, size(), round) > resolveIntOrPercent(limit, size(), "up");
 }
 
-const within =
+const checkLimit =
   (key: "maxSurge" | "maxUnavailable", round: "up" | "down"): Check =>
   (pool, report) => {
     const limit = limitOf(pool, key, value.intOrPercent);
@@ -50,15 +53,15 @@ const within =
     );
   };
 
-const soaks: Check = (pool, report) => {
-  const leastMs = limitOf(pool, "minSoak", value.duration);
-  if (leastMs === 0) return;
+const checkSoak: Check = (pool, report) => {
+  const minSoakMs = limitOf(pool, "minSoak", value.duration);
+  if (minSoakMs === 0) return;
   const text = textAt(pool.props, "pool", "rollout", "soak");
   const foundMs = text === undefined ? DEFAULTS.soak : value.duration.safeParse(text).data;
-  if (foundMs === undefined || foundMs >= leastMs) return;
+  if (foundMs === undefined || foundMs >= minSoakMs) return;
   report(
     `Pool ${pool.name} has rollout.soak: ${text ?? `${formatDuration(foundMs)} by default`}, so its old servers go before ` +
-      `a late failure could roll back to them. Set it to ${formatDuration(leastMs)} or more.`,
+      `a late failure could roll back to them. Set it to ${formatDuration(minSoakMs)} or more.`,
   );
 };
 
@@ -83,5 +86,5 @@ export const rolloutLimits = defineRule({
       default: LIMITS.minSoak,
     },
   },
-  checks: { [ROLLOUT_TYPE]: [within("maxSurge", "up"), within("maxUnavailable", "down"), soaks] },
+  checks: { [ROLLOUT_TYPE]: [checkLimit("maxSurge", "up"), checkLimit("maxUnavailable", "down"), checkSoak] },
 });

@@ -1,4 +1,4 @@
-/** What every rule shares: exemptions, and care with values that a preview does not know. */
+/** Provides what every rule needs: exemptions, and safe reading of values that a preview does not know. */
 import type {
   EnforcementLevel,
   PolicyConfigSchema,
@@ -30,14 +30,15 @@ export const textList = (description: string): Setting => ({
 
 export function isExempt(urn: string, config: { getConfig: ResourceValidationArgs["getConfig"] }): boolean {
   const { exemptStacks = [] } = config.getConfig<{ exemptStacks?: readonly string[] }>();
-  return exemptStacks.includes(/^urn:pulumi:(.*?)::/.exec(urn)?.[1] ?? "");
+  const stack = /^urn:pulumi:(.*?)::/.exec(urn)?.[1];
+  return stack !== undefined && exemptStacks.includes(stack);
 }
 
 /**
- * Reading an unknown value throws, which Pulumi turns into a mere warning. So that this hides no violation that is
- * known already, every item gets its turn first.
+ * Checks every item before it rethrows an error. Reading an unknown value throws, which Pulumi turns into a warning,
+ * and that must not hide a violation in the items that are known.
  */
-export function independently<T>(items: Iterable<T>, check: (item: T) => void): void {
+export function checkEach<T>(items: Iterable<T>, check: (item: T) => void): void {
   const errors: unknown[] = [];
   for (const item of items) {
     try {
@@ -46,16 +47,20 @@ export function independently<T>(items: Iterable<T>, check: (item: T) => void): 
       errors.push(error);
     }
   }
-  // Pulumi's error for an unknown value is not exported. Any other is a defect, and must not pass as a warning.
+  // Any other error is a bug, so it takes precedence and is not passed off as a warning.
   if (errors.length > 0) throw errors.find((error) => !isUnknownValue(error)) ?? errors[0];
 }
 
+/**
+ * The SDK does not export its UnknownValueError, so the error is recognised by a field:
+ * https://github.com/pulumi/pulumi-policy/blob/master/sdk/nodejs/policy/proxy.ts
+ */
 const isUnknownValue = (error: unknown): boolean => error instanceof Error && "unknownTypeSentinel" in error;
 
-/** The indexes of a list, which can be known while its items are not. None for anything else. */
+/** Returns a list's indexes, which can be known while its items are not. Any other value has none. */
 export const indexesOf = (list: unknown): number[] => (Array.isArray(list) ? [...list.keys()] : []);
 
-/** The value at a path. Undefined where the path leads nowhere: the provider reports a wrong shape, not the pack. */
+/** Returns undefined if the path leads nowhere, because reporting a malformed argument is the provider's job. */
 export function valueAt(root: unknown, ...path: readonly (string | number)[]): unknown {
   return path.reduce<unknown>(
     (value, key) => (typeof value === "object" && value !== null ? (value as Record<string, unknown>)[key] : undefined),
@@ -63,7 +68,7 @@ export function valueAt(root: unknown, ...path: readonly (string | number)[]): u
   );
 }
 
-/** A scalar as the pool's schema reads it, for which " force" is "force" and `true` is "true". */
+/** Reads a scalar as the pool's schema does, so " force" is "force" and `true` is "true". */
 export function textAt(root: unknown, ...path: readonly (string | number)[]): string | undefined {
   const value = valueAt(root, ...path);
   return typeof value === "string" || typeof value === "number" || typeof value === "boolean"
@@ -91,7 +96,7 @@ export function defineRule({
     configSchema: { properties: { exemptStacks: textList("Stacks to which the rule does not apply."), ...settings } },
     validateResource: (resource, report) => {
       const due = Object.hasOwn(checks, resource.type) ? checks[resource.type] : undefined;
-      if (due && !isExempt(resource.urn, resource)) independently(due, (check) => check(resource, report));
+      if (due && !isExempt(resource.urn, resource)) checkEach(due, (check) => check(resource, report));
     },
   };
 }

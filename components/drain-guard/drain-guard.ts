@@ -5,11 +5,14 @@ import type { DrainInputs } from "./contract.ts";
 import { withInheritedRetention } from "../retain-on-delete.ts";
 import { secretOutputs, withSecretsMarked } from "../secrets.ts";
 
-/** See PROVIDER in rollout-resource.ts. */
+/** PROVIDER in ../node-pool/rollout-resource.ts explains this stub. */
 const PROVIDER =
   'exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("pulumi-node-rollout/provider").guard;';
 
-/** By type, the inputs for which the provider would rebuild, reboot or remove servers in an update, with no delete. */
+/**
+ * For each type, the inputs that the OpenStack provider changes in place by rebuilding, rebooting or removing servers.
+ * They must force a replacement, because only a delete triggers a drain.
+ */
 const DISRUPTIVE_INPUTS: Readonly<Record<string, readonly string[] | undefined>> = {
   [INSTANCE_TYPE]: ["imageId", "imageName", "flavorId", "flavorName", "personalities"],
   [NODE_GROUP_TYPE]: ["nodeCount"],
@@ -17,7 +20,7 @@ const DISRUPTIVE_INPUTS: Readonly<Record<string, readonly string[] | undefined>>
 
 type Outputs = Partial<Record<"id" | "name" | "clusterId" | "region", pulumi.Output<string | undefined>>>;
 
-/** Where guards are nested, the innermost comes first and takes the resource. */
+/** The resources that have a guard. Where guards are nested, the innermost one runs first and claims the resource. */
 const guardedResources = new WeakSet<pulumi.Resource>();
 
 class DrainResource extends pulumi.CustomResource {
@@ -52,7 +55,7 @@ function declareDrain(guard: string, args: DrainGuardArgs, subject: pulumi.Resou
   return new DrainResource(name, props, {
     parent: resource,
     additionalSecretOutputs: secretOutputs("settings", settings),
-    // The drain of a retained resource is still deleted, as that takes the marks of an unfinished drain off its nodes.
+    // The drain of a retained resource is still deleted, because that delete undoes any unfinished drain of its nodes.
     retainOnDelete: opts.retainOnDelete ? false : undefined,
   });
 }
@@ -72,7 +75,7 @@ function guardTransformation(
     const isManaged = opts.id === undefined && opts.urn === undefined;
     if (inputs && isManaged && !guardedResources.has(resource)) {
       opts.replaceOnChanges = [...(opts.replaceOnChanges ?? []), ...inputs];
-      // The resource is still in its constructor, and has no outputs yet.
+      // The drain is declared later, because the resource is still in its constructor and has no outputs yet.
       queueMicrotask(() => declareDrain(guard, args, subject));
     }
     guardedResources.add(resource);

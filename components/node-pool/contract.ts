@@ -1,4 +1,4 @@
-/** What the program and the provider agree on. It is stored in Pulumi's state, so none of it may change meaning. */
+/** A NodePool passes these inputs to its provider. Pulumi stores them, so none may change its meaning. */
 import { describeFieldError } from "../../src/config/keys.ts";
 import type { PartialPoolConfig } from "../../src/service/requests.ts";
 import type { FieldError } from "../../src/lib/errors.ts";
@@ -15,7 +15,7 @@ export interface PoolOrigin {
 export interface RolloutInputs {
   readonly name: string;
   readonly access: Readonly<Record<string, unknown>>;
-  /** As the user wrote it. */
+  /** The pool's arguments as the user wrote them. */
   readonly pool: Readonly<Record<string, unknown>>;
   /** Added by `check`, which resolves the cluster's name once. */
   readonly clusterId?: string | undefined;
@@ -24,11 +24,14 @@ export interface RolloutInputs {
   readonly __origin: PoolOrigin;
   /** Pools that depend on this one. */
   readonly __followers?: readonly PartialPoolConfig[];
-  /** The stack's other pools. Pulumi checks each only as its turn comes, when the first may already be rolling. */
+  /**
+   * The stack's other pools. They are validated early, because Pulumi checks each pool only when its turn comes, by
+   * which time the first may be rolling out.
+   */
   readonly __siblings?: readonly PartialPoolConfig[];
-  /** Only in a preview. `check` takes it out, so it reaches no policy, update plan or state. */
+  /** The peers in a preview. `check` removes them, so they reach no policy, update plan or state. */
   readonly __preview?: readonly PeerPool[] | undefined;
-  /** The same in an update. */
+  /** The peers in an update. `check` removes these too. */
   readonly __peers?: readonly PeerPool[] | undefined;
   readonly __provider: string;
 }
@@ -39,14 +42,16 @@ export type FinalizerInputs = Pick<RolloutInputs, "name" | "access" | "__origin"
 /** A pool of the same cluster, with which this one is planned. */
 export interface PeerPool {
   readonly name: string;
-  /** As the user wrote it. Absent if it has outputs in it. */
+  /** The pool's arguments as the user wrote them, or undefined if they contain outputs. */
   readonly pool?: unknown;
   readonly dependsOn: readonly string[];
-  /** It depends on a resource that is no pool, and that may not be up to date yet when this pool is checked. */
+  /**
+   * Whether the peer depends on a resource other than a pool, which may not be up to date when this pool is checked.
+   */
   readonly awaitsResource?: boolean;
 }
 
-/** A fault as one line that starts with the place to edit. */
+/** Formats a field error as one line that starts with the argument or config key to edit. */
 export function describePoolFieldError(
   pool: string,
   declaredIn: PoolOrigin["declaredIn"],

@@ -11,12 +11,14 @@ interface RegisteredPool {
   readonly dependents: PartialPoolConfig[];
 }
 
-/** A sketch is stored in the clear, so it has no user data and no secrets. */
+/** A summary is stored unencrypted, so it has no user data and no secrets. */
 const SUMMARY_NOVA_KEYS = ["networks", "securityGroups", "keyPair", "serverGroup", "zones", "bootVolume", "hybrid"];
 
 const registeredPools = new WeakMap<object, RegisteredPool>();
 
-/** Outputs are left out: one that came from the leader would have each pool wait for the other. */
+/**
+ * Outputs are left out, because one that came from a dependency would make each of the two pools wait for the other.
+ */
 export function poolSummaryOf(name: string, args: NodePoolArgs): PartialPoolConfig {
   const { image, flavor, magnumLabels = {}, renamedFrom } = args;
   const novaEntries = Object.entries(args.nova ?? {}).filter(([key]) => SUMMARY_NOVA_KEYS.includes(key));
@@ -30,14 +32,15 @@ export function poolSummaryOf(name: string, args: NodePoolArgs): PartialPoolConf
 const areDifferentStrings = (a: unknown, b: unknown): boolean =>
   typeof a === "string" && typeof b === "string" && a !== b;
 
-/** Records a pool, and resolves to its followers once the program has had its turn to declare them. */
+/** Records a pool, and resolves to its dependents once the program has had a chance to declare them. */
 export async function registerPool(
   pool: object,
-  { sketch, cluster, dependsOn }: { sketch: PartialPoolConfig; cluster: unknown; dependsOn: unknown },
+  { summary, cluster, dependsOn }: { summary: PartialPoolConfig; cluster: unknown; dependsOn: unknown },
 ): Promise<PartialPoolConfig[]> {
   const direct = [dependsOn].flat().flatMap((resource) => registeredPools.get(resource as object) ?? []);
   const dependencies = new Set(direct.flatMap((dependency) => [dependency, ...dependency.dependencies]));
-  for (const leader of dependencies) if (!areDifferentStrings(leader.cluster, cluster)) leader.dependents.push(sketch);
+  for (const dependency of dependencies)
+    if (!areDifferentStrings(dependency.cluster, cluster)) dependency.dependents.push(summary);
   const dependents: PartialPoolConfig[] = [];
   registeredPools.set(pool, { cluster, dependencies, dependents });
   await setImmediate();

@@ -31,19 +31,20 @@ async function readOutputs(token: string, args: pulumi.Inputs): Promise<object |
 async function needsFinalizer(stackName: string, urns: { rollout: string; finalizer: string }): Promise<boolean> {
   try {
     const exported = await readOutputs("readStackOutputs", { name: stackName });
-    // Mocks have no state, and so nothing to protect.
+    // Under mocks there is no state, so there is nothing to protect.
     if (!exported) return false;
-    // Pulumi 3.125 panics when it is asked for the resources of a stack with no state. Only an output shows that it has one.
+    // Pulumi 3.125 panics when asked for the resources of a stack with no state. Only a stack output proves that there
+    // is state, so a stack without outputs is not asked.
     if (Object.keys(exported).length === 0) return true;
     const resources = (await readOutputs("readStackResourceOutputs", { stackName })) ?? {};
     return urns.finalizer in resources || !(urns.rollout in resources);
   } catch {
-    // A finalizer too many does no harm.
+    // An unnecessary finalizer does no harm, whereas a missing one could let servers be forgotten.
     return true;
   }
 }
 
-/** Resolves to what the pool's rollout has to depend on. */
+/** Resolves to the resources that the pool's rollout has to depend on. */
 export async function declareFinalizer(
   { name, access, origin }: FinalizerArgs,
   opts: pulumi.CustomResourceOptions & { readonly parent: pulumi.Resource },

@@ -10,7 +10,7 @@ import { userError } from "../user-error.ts";
 
 export type PoolOutputs = Pick<NodePool, "generation" | "imageId" | "nodes" | "lastRollout">;
 
-/** The SDK has this function but does not declare it. Should it ever go, everything counts as secret. */
+/** The SDK has `isConfigSecret` but does not declare it. If it is ever removed, every key counts as secret. */
 function isSecret(key: string): boolean {
   const runtime = pulumi.runtime as { isConfigSecret?: (key: string) => boolean };
   return runtime.isConfigSecret?.(CONFIG_PREFIX + key) ?? true;
@@ -21,7 +21,7 @@ function ownConfig(): Record<string, string> {
   return Object.fromEntries(own.map(([key, value]) => [key.slice(CONFIG_PREFIX.length), value]));
 }
 
-/** Declares a NodePool for each pool in the stack's config, or fails the program with every fault in it. */
+/** Declares a NodePool for each pool in the stack's config, or fails the program with every error in it. */
 export function declareConfiguredPools(): Record<string, PoolOutputs> {
   const values = ownConfig();
   const { pools, errors: found } = readStackConfig(values);
@@ -37,7 +37,7 @@ export function declareConfiguredPools(): Record<string, PoolOutputs> {
       isSecret(key) ? pulumi.secret(values[key]) : values[key],
     ]),
   );
-  // The schema has passed these, and the provider reads them with the same one.
+  // The cast is safe because the schema has accepted these settings, and the provider parses them with the same schema.
   const checked = pools.map((pool) => ({ ...pool, args: { ...pool.settings, ...access } as unknown as NodePoolArgs }));
   const summaries = checked.map(({ name, args }) => poolSummaryOf(name, args));
   const declared = new Map<string, NodePool>();

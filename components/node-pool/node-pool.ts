@@ -10,7 +10,7 @@ import { RolloutResource } from "./rollout-resource.ts";
 import type { RolloutSummary } from "./rollout-summary.ts";
 import { secretOutputs, withSecretsMarked } from "../secrets.ts";
 
-/** Mocks have none unless a test names one. A file backend calls it "organization". */
+/** Under mocks there is no organization unless a test names one. The fallback is the name that a file backend uses. */
 function organization(): string {
   try {
     return pulumi.getOrganization();
@@ -58,12 +58,12 @@ export class NodePool extends pulumi.ComponentResource {
         access: { ...access, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
         pool: secretIfConfigIs(withSecretsMarked(pool)),
         __origin: { urn: pulumi.createUrn(name, ROLLOUT_TYPE, this), ...origin },
-        __followers: secretIfConfigIs(registerPool(this, { sketch: poolSummaryOf(name, args), cluster, dependsOn })),
+        __followers: secretIfConfigIs(registerPool(this, { summary: poolSummaryOf(name, args), cluster, dependsOn })),
         __siblings: secretIfConfigIs(config?.siblings ?? []),
         __preview: pulumi.runtime.isDryRun() ? peers : undefined,
         __peers: pulumi.runtime.isDryRun() ? undefined : peers,
       },
-      // A child does not inherit dependsOn, and the child's place decides the order of deletes.
+      // A child does not inherit dependsOn, and Pulumi orders deletes by the child's own dependencies.
       pulumi.mergeOptions(
         { parent: this, dependsOn },
         { dependsOn: finalizer, additionalSecretOutputs: secretOutputs("pool", pool) },

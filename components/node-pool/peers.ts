@@ -21,7 +21,7 @@ export async function registerPeer(resource: object, declaration: PoolDeclaratio
     .filter(({ cluster }) => cluster === declaration.cluster)
     .map(({ name, pool, dependsOn }) => ({
       name,
-      // An output that came from this pool would have each wait for the other.
+      // Arguments with outputs are left out, because an output of this pool would make each pool wait for the other.
       pool: hasOutputs(pool) ? undefined : pool,
       dependsOn: [dependsOn].flat().flatMap((dependency) => declared.get(dependency)?.name ?? []),
       awaitsResource: [dependsOn ?? []].flat().some((other) => !declared.has(other) && !awaited.includes(other)),

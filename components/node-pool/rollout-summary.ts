@@ -1,4 +1,5 @@
-// This repeats the journal's summary, whose type would have a program compile the declarations of zod and the engine.
+// This repeats the journal's summary type. Importing that would make a user's program compile the declarations of zod
+// and the engine.
 
 /** How the last finished rollout went. */
 export interface RolloutSummary {

@@ -6,12 +6,12 @@ import type { LogLine } from "./reporter.ts";
 const describePool = (imageId: string, flavor: string, size: number | string): string =>
   `image ${imageId}, flavor ${flavor}, size ${size}`;
 
-/** What can be said of a pool with no word from Kubernetes. */
+/** Describes a pool that the agent runs. No forecast is possible, because this process may not reach Kubernetes. */
 export function agentPreview(spec: PoolSpec, live: PoolInspection | undefined): LogLine[] {
   const { name, image, flavor, size, maxSize } = spec;
   const { news = [], drift = [], journal, imageId = image } = live ?? {};
-  const settled = journal?.settled;
-  const from = settled ? ` from ${describePool(settled.imageId, settled.flavor.name, settled.size)}` : "";
+  const applied = journal?.settled;
+  const from = applied ? ` from ${describePool(applied.imageId, applied.flavor.name, applied.size)}` : "";
   const to = describePool(imageId, flavor, maxSize === undefined ? size : `${size} to ${maxSize}`);
   const lines = [
     `The agent takes pool ${name}${from} to ${to}.`,

@@ -18,7 +18,7 @@ export interface CheckResult {
 const clusterFieldError = (reason: Reason, message: string): ConfigError =>
   new ConfigError([{ path: "cluster", reason, message }]);
 
-/** What of the inputs a later step acts on. The cluster counts by its uuid, however it is spelt. */
+/** Returns the inputs that later steps act on. The cluster is compared by uuid, so respelling it is no change. */
 function comparableInputs(inputs: RolloutInputs): unknown {
   const parsed = parsePoolInputs(inputs);
   return (
@@ -26,7 +26,7 @@ function comparableInputs(inputs: RolloutInputs): unknown {
   );
 }
 
-/** What a name once resolved to holds for as long as the name stays the same. */
+/** Keeps the ids that the cluster's and the image's names resolved to, for as long as those names do not change. */
 const withPinnedIds = (olds: Partial<RolloutInputs>, news: RolloutInputs): RolloutInputs => ({
   ...news,
   clusterId: olds.access?.cluster === news.access.cluster ? olds.clusterId : undefined,
@@ -38,10 +38,12 @@ export class PoolChecker {
   readonly #environment: ProcessEnvironment;
   readonly #previews: PlanPreviewer;
   readonly #preflight: UpdatePreflight;
-  /** By URN. Pulumi calls `diff` straight after `check`, one resource at a time, so a second look would be slow. */
+  /**
+   * Inspections are cached by URN, because Pulumi calls `diff` straight after `check` and a second read would be slow.
+   */
   readonly #inspectionCache = new Map<string, PoolInspection>();
   readonly #validatedPools = new Set<string>();
-  /** The URNs of pools that a preview could not look at. */
+  /** The URNs of the pools whose cloud or cluster a preview could not reach. */
   readonly #unreachableUrns = new Set<string>();
 
   constructor(
@@ -65,7 +67,7 @@ export class PoolChecker {
     try {
       live = await this.#validate(inputs, olds.clusterId);
     } catch (error) {
-      // A preview goes on with a partial plan. The update that follows checks again, and stops.
+      // A preview continues with a partial plan. The update that follows repeats the check, and fails on this error.
       if (peers && isTransient(error)) this.#unreachableUrns.add(news.__origin.urn);
       else errors.push(...formatPoolError(error, news));
     }
@@ -77,11 +79,11 @@ export class PoolChecker {
     if (errors.length === 0) errors.push(...(await this.#blockers({ ...news, ...resolved }, peersInUpdate, live)));
     const reason = [...new Set(errors)].join("\n");
     if (peers && !reason) await this.#previews.register({ ...news, ...resolved }, { peers, olds, live });
-    // With a property named, Pulumi would print its whole value ahead of the reason.
+    // The property is left empty, because Pulumi would print its whole value ahead of the reason.
     return { inputs: withoutUndefined({ ...news, ...resolved }), failures: reason ? [{ property: "", reason }] : [] };
   }
 
-  /** Never asks for a replacement, which could not interleave the boots and the drains. */
+  /** A diff never asks for a replacement, because Pulumi's create-then-delete cannot interleave boots and drains. */
   async diff(id: string, olds: PoolResourceState, news: RolloutInputs): Promise<{ changes: boolean }> {
     const seen = this.#inspectionCache.get(news.__origin.urn);
     this.#inspectionCache.delete(news.__origin.urn);
@@ -92,7 +94,7 @@ export class PoolChecker {
       const parsed = parsePoolInputs(news);
       if (!parsed || olds.phase !== "settled" || !isDeepStrictEqual(comparableInputs(olds), comparableInputs(news)))
         return { changes: true };
-      // A killed update leaves no mark in the state, so only the journal can tell.
+      // An update that was killed leaves Pulumi's state unchanged, so only the journal shows that it is unfinished.
       const live = seen ?? (await this.#inspect(parsed));
       return { changes: !live || !live.upToDate || live.journal?.owner.id !== id };
     } catch (error) {
@@ -100,7 +102,7 @@ export class PoolChecker {
     }
   }
 
-  /** Those of the whole plan, if this is an update that would change this pool. */
+  /** Returns the blockers of all pools in the cluster, if this is an update that would change this pool. */
   async #blockers(
     inputs: RolloutInputs,
     peers: RolloutInputs["__peers"],
@@ -147,7 +149,7 @@ export class PoolChecker {
     checkedInputs: RolloutInputs,
     isPreview: boolean,
   ): Promise<string[]> {
-    // Beside a pool that needs no kubeconfig, there may be none.
+    // The sibling is inspected through the agent if this pool is, because such a stack may have no kubeconfig.
     const { agent } = checkedInputs.pool;
     const inputs = { ...checkedInputs, name, targetImageId: undefined, pool: { ...summary, size: 0, agent } };
     try {

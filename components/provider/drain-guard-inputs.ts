@@ -14,7 +14,7 @@ const SETTING_KEYS = ["onDelete", "rollout", "hooks"];
 
 export type ParsedDrainInputs = Pick<GuardRequest, "access" | "target" | "settings">;
 
-/** Throws a ConfigError with every fault in what is known. Returns undefined while anything is unknown. */
+/** Throws a ConfigError with every field error in the known inputs. Returns undefined while any input is unknown. */
 export function parseDrainInputs({
   resourceId,
   nodeGroup,
@@ -33,7 +33,7 @@ export function parseDrainInputs({
     hooks,
   });
   const mayLackCluster = nodeGroup === undefined && (given.cluster ?? undefined) === undefined;
-  const faults = [
+  const errors = [
     ...accessErrors.filter(({ path }) => !(path === "cluster" && mayLackCluster)),
     ...poolErrors,
     ...BUILT_IN_HOOK_KEYS.filter((key) => isMapping(hooks) && hooks[key] !== undefined).map((key) => ({
@@ -44,13 +44,13 @@ export function parseDrainInputs({
       .filter((key) => !SETTING_KEYS.includes(key))
       .map((key) => ({ path: key, message: describeUnknownKey(key, [...ACCESS_KEYS, ...SETTING_KEYS]) })),
   ].filter(({ path }) => !unknown.includes(path));
-  if (faults.length > 0) throw new ConfigError(faults);
+  if (errors.length > 0) throw new ConfigError(errors);
   if (!spec || unknown.length > 0) return undefined;
   return {
     access,
     target:
       nodeGroup === undefined ? { kind: "server", id: resourceId.toLowerCase() } : { kind: "group", name: nodeGroup },
-    // A guard keeps no servers as a way back, so there is nothing to soak.
+    // A guard keeps no old servers to roll back to, so a soak would serve no purpose.
     settings: { onDelete: spec.onDelete, rollout: { ...spec.rollout, soak: 0 }, hooks: spec.hooks },
   };
 }

@@ -12,7 +12,7 @@ import { withoutUndefined } from "./state.ts";
 import type { DrainInputs } from "../drain-guard/contract.ts";
 import { parseDrainInputs } from "./drain-guard-inputs.ts";
 
-/** A stored format. It has no `seenIn` unless it was created by a release that records it. */
+/** Pulumi stores this, so later releases must be able to read it. A state from an older release has no `seenIn`. */
 interface DrainState extends DrainInputs {
   readonly seenIn?: CloudScope | undefined;
 }
@@ -29,11 +29,11 @@ const formatGuardError = (error: unknown, { __origin: { guard } }: DrainInputs):
     ({ path, message }) => `DrainGuard "${guard}"${path && `, argument ${path}`}: ${message}`,
   ).join("\n");
 
-/** As JSON has them, since a value that was left out comes back from the state as missing. */
+/** Inputs are compared as JSON, because an undefined value comes back from the state as a missing key. */
 const comparableInputs = ({ nodeGroup, access, settings, retained, __origin }: DrainInputs): unknown =>
   withoutUndefined({ nodeGroup, access, settings, retained, __origin });
 
-/** The same for all the drains of one guard. */
+/** Returns a key that all the drains of one guard share. */
 const guardKeyOf = ({ __origin: { urn, guard } }: DrainInputs): string =>
   `${urn.slice(0, urn.lastIndexOf(GUARD_TYPE))}${guard}`;
 
@@ -41,9 +41,15 @@ export class DrainProvider {
   readonly #guards: GuardApi;
   readonly #environment: ProcessEnvironment;
   readonly #reporterFor: ReporterFactory;
-  /** By guard name, the drain that this update keeps. Another of that name is one that it has renamed or replaced. */
+  /**
+   * The id of the drain that this update keeps, by guard name. Another drain of that name has been renamed or replaced,
+   * so deleting it must not drain the nodes.
+   */
   readonly #keptDrainIds = new Map<string, string>();
-  /** By guard, as the program has them now. A drain that waits to be deleted is never updated, yet may need them. */
+  /**
+   * Each guard's settings as the program has them now. Pulumi never updates a drain that is due to be deleted, so the
+   * settings in its state may be out of date.
+   */
   readonly #latestSettings = new Map<string, GuardRequest["settings"]>();
 
   constructor(guards: GuardApi, environment: ProcessEnvironment, reporterFor: ReporterFactory) {
@@ -62,13 +68,15 @@ export class DrainProvider {
     }
   }
 
-  /** Pulumi asks with an unknown id to learn what must go first when it deletes a resource before replacing it. */
+  /**
+   * Before a delete-before-replace, Pulumi calls this with an unknown `resourceId` to learn what it must delete first.
+   */
   async diff(id: string, olds: DrainInputs, news: DrainInputs): Promise<DiffResult> {
     if (olds.resourceId !== news.resourceId)
       return { changes: true, replaces: ["resourceId"], deleteBeforeReplace: false };
     return this.#step(olds, async (request) => {
       this.#keptDrainIds.set(guardNameOf(request), id);
-      // A failed drain leaves no mark in the state, so only the cluster can tell.
+      // A failed drain leaves Pulumi's state unchanged, so only the cluster shows that it has to be undone.
       return {
         changes:
           !isDeepStrictEqual(comparableInputs(olds), comparableInputs(news)) ||
@@ -77,7 +85,9 @@ export class DrainProvider {
     });
   }
 
-  /** Pulumi deletes last, so by waiting here for a new server's Node, the old server's pods have it to go to. */
+  /**
+   * Waits for the new server's Node. Pulumi deletes old resources last, so the old server's pods can then move to it.
+   */
   create(inputs: DrainInputs): Promise<{ id: string; outs: DrainState }> {
     return this.#step(inputs, async (request, reporter) => {
       const id = randomUUID();

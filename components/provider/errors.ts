@@ -1,11 +1,11 @@
-/** Errors in the forms that Pulumi's dynamic provider host shows well. */
+/** Puts errors in the forms that Pulumi's dynamic provider host shows well. */
 import { ConfigError, type FieldError, RolloutError } from "../../src/lib/errors.ts";
 import { describePoolFieldError, type RolloutInputs } from "../node-pool/contract.ts";
 import { formatProblem } from "../problems.ts";
 import type { PoolResourceState } from "./state.ts";
 import { printable } from "../../src/reports/escape.ts";
 
-/** A line for each fault. Only a defect of ours keeps its stack, which whoever fixes it will need. */
+/** Returns one line for each error. Only an unexpected error keeps its stack trace, which a bug report needs. */
 export function formatErrorWith(error: unknown, describe: (fieldError: FieldError) => string): string[] {
   if (error instanceof ConfigError)
     return error.faults.map((fieldError) =>
@@ -21,14 +21,15 @@ export const formatPoolError = (
   { name, __origin }: Pick<RolloutInputs, "name" | "__origin">,
 ): string[] => formatErrorWith(error, (fieldError) => describePoolFieldError(name, __origin.declaredIn, fieldError));
 
-/** Leaves the state as it was. */
+/** Fails a step, and leaves the resource's state as it was. */
 export class StepFailure extends Error {
   readonly #subject: string;
 
   constructor(message: string, subject: string) {
     super(message);
     this.#subject = subject;
-    // Beside the message, the host prints "<error>: <stack>".
+    // The host also prints "<error>: <stack>", so both are kept short:
+    // https://github.com/pulumi/pulumi/blob/master/sdk/nodejs/cmd/dynamic-provider/index.ts
     this.stack = "failed; the reason is shown with its resource.";
   }
 

@@ -15,9 +15,9 @@ import type { FinalizerInputs } from "../node-pool/contract.ts";
 import { PoolStepFailure } from "./errors.ts";
 import { withoutUndefined } from "./state.ts";
 
-/** A stored format. */
+/** Pulumi stores this, so later releases must be able to read it. */
 interface FinalizerState extends FinalizerInputs {
-  /** Absent if the config or the credentials were at fault, so that the rollout could not start either. */
+  /** This is absent if the config or the credentials were invalid, in which case the rollout could not start either. */
   readonly seenIn?: CloudScope | undefined;
 }
 
@@ -51,15 +51,15 @@ export class FinalizerProvider {
     const { name, seenIn, __origin } = state;
     const isRetained = this.#environment.env[ON_DELETE_VARIABLE]?.trim() === "retain";
     if (!seenIn || isRetained || this.#wasDeleted(__origin.urn)) return;
-    const wayOut = `set ${ON_DELETE_VARIABLE} to retain`;
+    const remedy = `set ${ON_DELETE_VARIABLE} to retain`;
     try {
       await this.#withReader(state, async (reader, cluster) => {
         const groups = await groupsWithServers(reader, cluster, name);
         const message =
           `has servers in ${formatList(groups)} that are not in the state, as after a first update that was killed. ` +
-          `Run "pulumi up" with the pool declared, and then delete it. To leave the servers running, ${wayOut}.`;
+          `Run "pulumi up" with the pool declared, and then delete it. To leave the servers running, ${remedy}.`;
         if (groups.length > 0) throw new ConfigError([{ path: "", reason: "DeletionBlocked", message }]);
-        assertDeleted(await reader.login(), { missing: `server of pool ${name}`, seenIn, remedy: wayOut });
+        assertDeleted(await reader.login(), { missing: `server of pool ${name}`, seenIn, remedy });
       });
     } catch (error) {
       throw new PoolStepFailure(error, state);
@@ -74,7 +74,7 @@ export class FinalizerProvider {
       });
     } catch (error) {
       if (!(error instanceof RolloutError) || error.transient) throw new PoolStepFailure(error, inputs);
-      // The rollout's check comes next, and reports this fault together with any others.
+      // The rollout's check comes next, and reports this error together with any others.
       return withoutUndefined(inputs);
     }
   }

@@ -8,7 +8,7 @@ import { PoolLifecycle } from "./lifecycle.ts";
 import { stopWithPulumi } from "./shutdown.ts";
 import { ProgressReporter } from "./reporter.ts";
 
-/** Pulumi checks pools one by one. With one reading for all of them, they reach the loop together. */
+/** Pulumi checks pools one by one. Sharing one cluster read between the checks lets the pools start together. */
 const pools = connectPools({ lingerMs: 3000, watchdog: true });
 const environment = { env: process.env, cwd: process.cwd() };
 const writerFor = createPulumiLog(process.argv.at(-1) ?? "", console.log);

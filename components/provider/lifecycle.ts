@@ -35,7 +35,7 @@ export class PoolLifecycle {
   readonly #pools: PoolApi & LoginApi;
   readonly #environment: ProcessEnvironment;
   readonly #reporterFor: ReporterFactory;
-  /** The URNs of the pools that this command has deleted or let go. */
+  /** The URNs of the pools that this command has deleted or retained. */
   readonly deleted = new Set<string>();
 
   constructor(pools: PoolApi & LoginApi, environment: ProcessEnvironment, reporterFor: ReporterFactory) {
@@ -44,7 +44,10 @@ export class PoolLifecycle {
     this.#reporterFor = reporterFor;
   }
 
-  /** The id is new each time: `up --replace` creates and then deletes, and the delete must not find itself the owner. */
+  /**
+   * Each create gets a new id. `pulumi up --replace` creates and then deletes, and the delete must find that the pool
+   * has another owner, or it would remove the servers.
+   */
   async create(inputs: RolloutInputs): Promise<{ id: string; outs: PoolResourceState }> {
     const id = randomUUID();
     return { id, outs: await this.#apply(id, inputs, NO_RESULTS) };
@@ -54,16 +57,16 @@ export class PoolLifecycle {
     return { outs: await this.#apply(id, news, olds, tryParsePool(olds.name, olds.pool).spec) };
   }
 
-  /** A reply with no id drops the resource from the state. */
+  /** Pulumi drops the resource from the state if the reply has no id. */
   read(id: string, state: PoolResourceState): Promise<{ id?: string; props?: PoolResourceState }> {
     return this.#step(state, async (reporter) => {
       assertReadable(state);
       const request = this.#request(state);
       const [live, login] = await allOrFieldErrors([this.#pools.inspectPool(request), this.#pools.logIn(request)]);
       if (!live) {
-        const wayOut = `remove the pool from the program, and run "pulumi up" with ${ON_DELETE_VARIABLE} set to retain`;
+        const remedy = `remove the pool from the program, and run "pulumi up" with ${ON_DELETE_VARIABLE} set to retain`;
         const cluster = state.clusterId ?? request.access.cluster;
-        assertDeleted(login, { missing: `cluster ${cluster}`, seenIn: state.seenIn, remedy: wayOut });
+        assertDeleted(login, { missing: `cluster ${cluster}`, seenIn: state.seenIn, remedy });
         const message = `Cluster ${cluster} is gone, and pool ${state.name} with it.`;
         reporter.notice("warning", formatProblem({ reason: "ClusterNotFound", message }));
         return {};
@@ -110,7 +113,10 @@ export class PoolLifecycle {
     return state;
   }
 
-  /** Throws only if nothing was changed. Else the failure must reach the state, or `destroy` would miss a new pool. */
+  /**
+   * Throws only if nothing was changed. Any later failure is returned so that the pool reaches Pulumi's state, because
+   * a destroy would otherwise miss the servers of a new pool.
+   */
   async #run(
     id: string,
     inputs: RolloutInputs,

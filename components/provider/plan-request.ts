@@ -5,7 +5,7 @@ import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
 import type { PeerPool } from "../node-pool/contract.ts";
 import type { ParsedPoolInputs } from "./pool-inputs.ts";
 
-/** A peer's own check reports its faults. */
+/** An invalid peer is left out, because its own check reports its errors. */
 function specOf({ name, pool }: PeerPool): PoolSpec[] {
   const spec = pool === undefined ? undefined : tryParsePool(name, pool).spec;
   return spec ? [spec] : [];

@@ -5,7 +5,7 @@ import { ConfigError } from "../../src/lib/errors.ts";
 import { tryParsePool } from "../../src/config/schema/pool.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
 
-/** What Pulumi sends for a value of any type that it does not know yet. */
+/** Pulumi sends this in place of a value of any type that is not known yet. */
 export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 
 export type ParsedPoolInputs = Pick<PoolRequest, "access" | "spec" | "settings" | "clusterId" | "imageId">;
@@ -17,13 +17,13 @@ export function unknownPaths(value: unknown, path = ""): string[] {
   return Object.entries(value).flatMap(([key, item]) => unknownPaths(item, path ? `${path}.${key}` : key));
 }
 
-/** Throws a ConfigError with every fault in what is known. Returns undefined while anything is unknown. */
+/** Throws a ConfigError with every field error in the known inputs. Returns undefined while any input is unknown. */
 export function parsePoolInputs(inputs: RolloutInputs): ParsedPoolInputs | undefined {
   const unknown = [...unknownPaths(inputs.access), ...unknownPaths(inputs.pool)];
   const { access, faults: accessErrors } = parseAccess(inputs.access);
   const { spec, faults: poolErrors } = tryParsePool(inputs.name, inputs.pool);
-  const faults = [...accessErrors, ...poolErrors].filter(({ path }) => !unknown.includes(path));
-  if (faults.length > 0) throw new ConfigError(faults);
+  const errors = [...accessErrors, ...poolErrors].filter(({ path }) => !unknown.includes(path));
+  if (errors.length > 0) throw new ConfigError(errors);
   return spec && unknown.length === 0
     ? { access, spec, settings: inputs.pool, clusterId: inputs.clusterId, imageId: inputs.targetImageId }
     : undefined;

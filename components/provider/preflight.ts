@@ -1,4 +1,4 @@
-/** Refuses an update whose plan is blocked before its first pool starts, since Pulumi would start the others. */
+/** Refuses a blocked update before its first pool starts, because Pulumi would still start the pools that can run. */
 import type { BlockedPool, PlanRequest } from "../../src/service/plan/plan.ts";
 import type { ProcessEnvironment } from "../../src/service/requests.ts";
 import { PLAN_IS_BLOCKED } from "../../src/reports/plan/wording.ts";
@@ -17,7 +17,7 @@ const findBlocked: BlockedPoolFinder = async (request) =>
 export class UpdatePreflight {
   readonly #environment: ProcessEnvironment;
   readonly #find: BlockedPoolFinder;
-  /** By cluster. Only the first look counts, as a later one would see the update's own work. */
+  /** Each cluster is checked only once, because a later check would see this update's own changes. */
   readonly #blockedByCluster = new Map<string, Promise<BlockedPool[]>>();
 
   constructor(environment: ProcessEnvironment, find = findBlocked) {
@@ -25,12 +25,12 @@ export class UpdatePreflight {
     this.#find = find;
   }
 
-  /** The reasons to refuse a pool that is about to change, a line each. */
+  /** Returns the lines that explain why the update is refused, or none if it can start. */
   async blockedReasons(inputs: RolloutInputs, peers: readonly PeerPool[]): Promise<string[]> {
     const parsed = parsePoolInputs(inputs);
     if (!parsed || parsed.spec.agent || peers.length < 2) return [];
     const cluster = parsed.clusterId ?? parsed.access.cluster;
-    // The resource that a pool waits for may be the very one that lifts its blocker, such as a budget.
+    // A pool that waits for another resource is not checked yet. That resource, such as a budget, may lift its blocker.
     const known = peers.map((peer) => (peer.awaitsResource ? { ...peer, pool: undefined } : peer));
     const blocked =
       this.#blockedByCluster.get(cluster) ??

@@ -19,11 +19,13 @@ type Planner = (request: PlanRequest) => Promise<ClusterPlan>;
 export interface CheckFindings {
   readonly peers: readonly PeerPool[];
   readonly olds: Partial<RolloutInputs>;
-  /** Absent if an input is unknown, or the cluster is out of reach. */
+  /** This is undefined if an input is unknown, or if the cluster cannot be reached. */
   readonly live: PoolInspection | undefined;
 }
 
-/** Only stack config lists its pools in full: a program may declare one later. */
+/**
+ * Finds the pools that the stack's config no longer has. Pools in code are left out, as a program may yet declare them.
+ */
 const droppedFromConfig = ({ olds, peers }: CheckFindings): string[] =>
   (olds.__siblings ?? []).map(({ name }) => name).filter((name) => !peers.some((peer) => peer.name === name));
 
@@ -39,9 +41,9 @@ export class PlanPreviewer {
   readonly #planner: Planner;
   readonly #environment: ProcessEnvironment;
   readonly #writerFor: (urn: string, pool: string) => LogWriter;
-  /** By URN, until it is shown. */
+  /** The pools whose plans have not been shown yet, by URN. */
   readonly #pending = new Map<string, { inputs: RolloutInputs; findings: CheckFindings }>();
-  /** The pools of one stack ask for the same plan. */
+  /** Plans are cached by request, because all the pools of one stack ask for the same plan. */
   readonly #plans = new Map<string, Promise<ClusterPlan>>();
   readonly #printed = new Set<string>();
 
@@ -51,22 +53,24 @@ export class PlanPreviewer {
     this.#writerFor = writerFor;
   }
 
-  /** Shows the plan at once if the pool would change, or another would go. Else it waits for `show`. */
+  /**
+   * Shows the plan at once if this pool would change or another would be removed. Otherwise the plan waits for `show`.
+   */
   async register(inputs: RolloutInputs, findings: CheckFindings): Promise<void> {
     const { urn } = inputs.__origin;
     this.#pending.set(urn, { inputs, findings });
     if (!findings.live?.upToDate || droppedFromConfig(findings).length > 0) await this.show(urn);
   }
 
-  /** Does nothing outside a preview. */
+  /** Shows a registered plan. Only a preview registers plans, so this does nothing in an update. */
   async show(urn: string): Promise<void> {
-    const register = this.#pending.get(urn);
-    if (!register) return;
+    const pending = this.#pending.get(urn);
+    if (!pending) return;
     this.#pending.delete(urn);
-    const lines = await this.#linesFor(register.inputs, register.findings).catch((error: unknown): LogLine[] => [
+    const lines = await this.#linesFor(pending.inputs, pending.findings).catch((error: unknown): LogLine[] => [
       incompletePlanWarning(`No plan could be made: ${inspect(error)}`),
     ]);
-    const write = this.#writerFor(urn, register.inputs.name);
+    const write = this.#writerFor(urn, pending.inputs.name);
     for (const line of lines) await write(line);
   }
 
@@ -89,7 +93,7 @@ export class PlanPreviewer {
     if (due.length === 0) return [];
     const texts = [...due.map(poolText), ...notesText(plan)].filter((text) => !this.#printed.has(text));
     for (const text of texts) this.#printed.add(text);
-    // One message, as Pulumi puts the first line of the last one on the resource's row.
+    // The texts are sent as one message, because Pulumi shows the first line of the last message on the resource's row.
     return [{ kind: due.some(needsWarning) || plan.parked.length > 0 ? "warning" : "info", text: texts.join("\n") }];
   }
 }

@@ -1,4 +1,7 @@
-/** Writes on a resource's own row. Pulumi documents no way for a dynamic provider to do so, hence the fallback. */
+/**
+ * Logs on a resource's own row. Pulumi documents no way for a dynamic provider to do so, so this falls back to
+ * printing.
+ */
 import { createRequire } from "node:module";
 import type * as Grpc from "@grpc/grpc-js";
 import type * as Services from "@pulumi/pulumi/proto/engine_grpc_pb.js";
@@ -11,11 +14,14 @@ const LOOPBACK_ADDRESS = /^(127\.0\.0\.1|localhost|\[::1\]):\d+$/;
 
 type Log = (urn: string, line: LogLine) => Promise<void>;
 
-/** A terminal cuts each row at its width, and the resource's own begins with its diff. Its NodePool's is free. */
+/**
+ * Returns the URN of the parent NodePool, whose row has room for a status. A terminal cuts each row at its width, and
+ * the rollout's own row starts with its diff.
+ */
 const statusRowOf = (urn: string): string => urn.replace(`$${ROLLOUT_TYPE}::`, "::");
 
 function connect(address: string): Log {
-  // The SDK's own copy of gRPC, since its client accepts no other's credentials.
+  // This loads the SDK's own copy of gRPC, because the SDK's client rejects credentials made by any other copy.
   const require = createRequire(createRequire(import.meta.url).resolve("@pulumi/pulumi"));
   const { credentials, Metadata } = require("@grpc/grpc-js") as typeof Grpc;
   const { EngineClient } = require("./proto/engine_grpc_pb.js") as typeof Services;
@@ -34,7 +40,7 @@ function connect(address: string): Log {
   };
 }
 
-/** `address` is the provider process's last argument. */
+/** `address` is that of Pulumi's engine, which passes it as the provider process's last argument. */
 export function createPulumiLog(
   address: string,
   print: (text: string) => void,

@@ -3,7 +3,7 @@ import type { ProgressObserver, Progress } from "../../src/engine/goal.ts";
 import type { Clock } from "../../src/engine/ports.ts";
 import { describeProgress } from "./progress-text.ts";
 
-/** Off a terminal every status is a line of its own in the log. */
+/** Statuses are rate-limited because, without a terminal, each one becomes a line in the log. */
 const STATUS_INTERVAL_MS = 1000;
 
 export interface LogLine {
@@ -12,7 +12,7 @@ export interface LogLine {
   readonly text: string;
 }
 
-/** Never rejects. */
+/** A writer never rejects, so that a failure to log cannot fail a rollout. */
 export type LogWriter = (line: LogLine) => Promise<void>;
 
 export type ReporterFactory = (urn: string, name: string) => ProgressReporter;
@@ -32,7 +32,7 @@ export class ProgressReporter implements ProgressObserver {
     this.#clock = clock;
   }
 
-  /** The run has got past waiting for its turn. */
+  /** Whether the run has stopped waiting for its turn, and so may have changed something. */
   get hasStarted(): boolean {
     return this.#hasStarted;
   }
@@ -48,12 +48,12 @@ export class ProgressReporter implements ProgressObserver {
     this.#send({ kind: level, text: printable(text) });
   }
 
-  /** Pulumi leaves the last status on the finished row, where "draining" would mislead. */
+  /** Replaces the last status. Pulumi leaves it on the finished row, where "draining" would mislead. */
   succeeded(text = "done"): void {
     if (this.#shown) this.#send({ kind: "status", text });
   }
 
-  /** Resolves once every line is out: Pulumi may end this process as soon as it has its reply. */
+  /** Resolves once every line is written, because Pulumi may end this process as soon as it has its reply. */
   async close(): Promise<void> {
     this.#cancelThrottle?.();
     await this.#written;

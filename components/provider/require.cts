@@ -1,4 +1,4 @@
-/** The provider's entry. A destroy or a refresh runs no program, so the library's check of Node.js has not run. */
+/** The provider checks the Node.js version itself, because a destroy or a refresh does not load the library. */
 require("../../src/lib/require-node.cjs");
 
 module.exports = require("./index.js") as unknown;

@@ -1,4 +1,4 @@
-/** The resource's outputs: a stored format, which later releases must go on reading. */
+/** Defines the resource's outputs. Pulumi stores them, so later releases must be able to read them. */
 import type { CloudScope } from "../../src/service/connection/cloud-scope.ts";
 import { RolloutError } from "../../src/lib/errors.ts";
 import type { Journal, PoolOwner, OperationSummary } from "../../src/engine/journal.ts";
@@ -12,9 +12,12 @@ export interface PoolResults {
   readonly nodes: readonly string[];
   readonly generation?: string | undefined;
   readonly imageId?: string | undefined;
-  /** Null, not absent: every preview would show a missing output as about to appear. */
+  /** This is null when there is none, because every preview would show a missing output as about to be added. */
   readonly lastRollout: OperationSummary | null;
-  /** Where the pool was last seen. A state has none until its first update or refresh by a release that records it. */
+  /**
+   * The project and region in which the pool was last seen. A state from an older release gains this at its next update
+   * or refresh.
+   */
   readonly seenIn?: CloudScope | undefined;
 }
 
@@ -34,10 +37,10 @@ export const resultsOf = (journal: Journal, nodes: readonly string[]): PoolResul
   lastRollout: journal.last ?? null,
 });
 
-/** An undefined value anywhere in a reply fails the update, and in a partial failure hangs the CLI. */
+/** Drops undefined values. One anywhere in a reply fails the update, and one in a partial failure hangs `pulumi`. */
 export const withoutUndefined = <T>(value: T): T => JSON.parse(JSON.stringify(value)) as T;
 
-/** Inputs are echoed at their own paths and nowhere else: only there does Pulumi encrypt a secret again. */
+/** Inputs are echoed only at their own paths, because only there does Pulumi encrypt a secret input again. */
 export function toState(
   inputs: RolloutInputs,
   phase: PoolResourceState["phase"],

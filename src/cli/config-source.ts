@@ -1,4 +1,4 @@
-/** Turns `--stack`, `--spec` or `--cluster` into a way to a cluster and its pools. */
+/** Reads the cluster's access settings and its pools from `--stack`, `--spec` or `--cluster`. */
 import { parseAccess } from "../config/cluster-access.ts";
 import { type ConfiguredPool, readStackConfig, STACK_KEYS } from "../config/stack-config.ts";
 import type { ClusterAccess } from "../service/requests.ts";
@@ -23,22 +23,25 @@ export interface ParsedPool extends ConfiguredPool {
 }
 
 export interface DeclaredPool extends ParsedPool {
-  readonly claim: PoolOwnership;
+  readonly ownership: PoolOwnership;
 }
 
 export interface DeclaredPools {
   /** The owner's scope, which all of these pools share. */
   readonly scope: string;
-  /** Each after those that it depends on. */
+  /** Each pool comes after those that it depends on. */
   readonly pools: readonly DeclaredPool[];
 }
 
 export interface ConfigSource extends Pick<ConfigValues, "prefix"> {
   readonly access: ClusterAccess;
   readonly isStack: boolean;
-  /** Set if all its pools are an agent's, so that there may be no kubeconfig. */
+  /** This is set if the agent runs all the pools, in which case there may be no kubeconfig. */
   readonly viaAgent: { readonly isNova: boolean } | undefined;
-  /** Throws an InputError with every fault. A rollout can be watched and stopped without this. */
+  /**
+   * Throws an InputError with every error in the config. Commands that only watch or control a rollout do not call
+   * this, so they work with an invalid config.
+   */
   pools(): ParsedPool[];
   /** The same pools, each with its owner. */
   declaration(): Promise<DeclaredPools>;
@@ -58,21 +61,21 @@ async function readValues(
 }
 
 export async function readConfigSource(options: ConfigSourceOptions, context: CommandContext): Promise<ConfigSource> {
-  const { title, values, prefix, faults: fileErrors = [] } = await readValues(options, context);
+  const { title, values, prefix, errors: fileErrors = [] } = await readValues(options, context);
   const { pools, errors: found } = readStackConfig(values, prefix);
-  const faults = [...fileErrors, ...found];
+  const errors = [...fileErrors, ...found];
   const invalidConfigError = (lines: readonly string[]): InputError =>
     new InputError([`Fix ${title}:`, ...lines].join("\n  "));
   const { access, faults: accessErrors } = parseAccess(values);
-  // A misspelt kubeconfig or cloud would lead to whichever the environment has.
+  // Unknown keys fail every command, because a misspelt kubeconfig or cloud would fall back to the environment's.
   const unknown = Object.keys(values)
     .filter((key) => !STACK_KEYS.some((known) => known === key))
     .map((key) => ({ path: key, message: describeUnknownKey(key, STACK_KEYS) }));
   const basic = [...unknown, ...accessErrors].map(({ path, message }) => `${prefix}${path}: ${message}`);
-  if (basic.length > 0) throw invalidConfigError("pools" in values ? faults : basic);
+  if (basic.length > 0) throw invalidConfigError("pools" in values ? errors : basic);
 
   function parsePools(): ParsedPool[] {
-    if (faults.length > 0) throw invalidConfigError(faults);
+    if (errors.length > 0) throw invalidConfigError(errors);
     return pools.map((pool) => ({ ...pool, spec: parsePool(pool.name, pool.settings) }));
   }
 
@@ -81,13 +84,13 @@ export async function readConfigSource(options: ConfigSourceOptions, context: Co
     const { stack, owner = "default" } = options;
     if (stack === undefined) {
       const { scope } = specOwnership(owner, "").owner;
-      return { scope, pools: parsed.map((pool) => ({ ...pool, claim: specOwnership(owner, pool.name) })) };
+      return { scope, pools: parsed.map((pool) => ({ ...pool, ownership: specOwnership(owner, pool.name) })) };
     }
     const pulumi = new PulumiStack(stack, context);
     const [scope, resources] = await Promise.all([pulumi.fullName(), pulumi.resources()]);
     return {
       scope,
-      pools: parsed.map((pool) => ({ ...pool, claim: stackOwnership(scope, resources, access, pool.spec) })),
+      pools: parsed.map((pool) => ({ ...pool, ownership: stackOwnership(scope, resources, access, pool.spec) })),
     };
   }
   const allUseAgent = pools.length > 0 && pools.every(({ settings }) => settings.agent !== undefined);

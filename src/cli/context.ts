@@ -1,9 +1,9 @@
 import type { ProcessEnvironment } from "../service/requests.ts";
 import type { Terminal } from "./terminal.ts";
 
-/** All that a command has of its process. */
+/** Commands reach the process only through this, so that tests can run them in their own process. */
 export interface CommandContext extends ProcessEnvironment {
   readonly terminal: Terminal;
-  /** Aborts on Ctrl-C. */
+  /** The signal aborts on Ctrl-C. */
   readonly signal: AbortSignal;
 }

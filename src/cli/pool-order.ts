@@ -1,4 +1,4 @@
-/** The order of pools. Pure. */
+/** Runs pools in dependency order. */
 import type { PartialPoolConfig } from "../service/requests.ts";
 import type { ConfiguredPool } from "../config/stack-config.ts";
 
@@ -7,7 +7,13 @@ type PoolWithDependencies = Pick<ConfiguredPool, "name" | "dependsOn">;
 /** The pools that wait for this one, directly or not. `pools` must be in dependency order. */
 export function dependentsOf<Pool extends PoolWithDependencies>(dependency: string, pools: readonly Pool[]): Pool[] {
   const waiting = new Set([dependency]);
-  return pools.filter(({ name, dependsOn }) => dependsOn.some((other) => waiting.has(other)) && waiting.add(name));
+  const dependents: Pool[] = [];
+  for (const pool of pools) {
+    if (!pool.dependsOn.some((other) => waiting.has(other))) continue;
+    waiting.add(pool.name);
+    dependents.push(pool);
+  }
+  return dependents;
 }
 
 export function poolSummaryOf({ name, settings }: ConfiguredPool): PartialPoolConfig {
@@ -16,7 +22,7 @@ export function poolSummaryOf({ name, settings }: ConfiguredPool): PartialPoolCo
 }
 
 export interface OrderedRunCallbacks<Pool> {
-  /** Each must come before `pool` in the list. */
+  /** Returns the pool's dependencies, each of which must come before it in the list. */
   waitsFor(pool: Pool): readonly Pool[];
   /** Resolves to whether it succeeded. */
   run(pool: Pool): Promise<boolean>;

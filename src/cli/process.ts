@@ -3,7 +3,7 @@ import { EXIT } from "./exit-codes.ts";
 import { runCommand } from "./program.ts";
 import { openTerminal } from "./terminal.ts";
 
-/** A second signal, or this long after the first, ends the process. The lock then runs out by itself. */
+/** The process ends this long after a first signal, or at a second one. The lock then expires by itself. */
 const GRACE_MS = 10_000;
 
 const stopping = new AbortController();
@@ -15,7 +15,7 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
     setTimeout(quit, GRACE_MS).unref();
   });
 }
-// With its reader gone, a watch would go on for ever and a rollout would run unseen.
+// A closed output stops the command. Otherwise a watch would never end, and a rollout would run unseen.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => stopping.abort());
 
 const context = { env: process.env, cwd: process.cwd(), terminal: openTerminal(process), signal: stopping.signal };

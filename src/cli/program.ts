@@ -34,7 +34,7 @@ const cluster = () =>
 
 function buildProgram(context: CommandContext, done: (code: ExitCode) => void): Command {
   const program = new Command("node-rollout")
-    .description("Plan, run and steer blue/green rollouts of Kubernetes node pools on OpenStack.")
+    .description("Plan, run and control blue/green rollouts of Kubernetes node pools on OpenStack.")
     .version(version)
     .addHelpText("after", EXIT_CODES)
     .configureOutput({
@@ -75,7 +75,7 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
 
   command("replace", "swap nodes for new ones on their pool's present image")
     .argument("<nodes...>", "each a node's name, a server's id, an index N, or POOL/N")
-    .option("-y, --yes", "do not ask, not even to power off a node that is cut off")
+    .option("-y, --yes", "do not ask, not even to power off a node that is unreachable")
     .action(async (nodes, options) =>
       done(await (await import("./commands/replace.ts")).replace(nodes, options, context)),
     );
@@ -102,7 +102,7 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
   return program;
 }
 
-/** Never rejects. */
+/** Prints any error and returns the exit code, so it never rejects. */
 export async function runCommand(args: readonly string[], context: CommandContext): Promise<ExitCode> {
   let code: ExitCode = EXIT.ok;
   let command = "";

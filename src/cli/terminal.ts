@@ -3,17 +3,17 @@ import { createLogUpdate } from "log-update";
 import { printable } from "../reports/escape.ts";
 
 export interface Terminal {
-  /** Standard output is a screen, on which a frame can be redrawn. */
+  /** Whether standard output is a screen, on which a frame can be redrawn. */
   readonly isInteractive: boolean;
   readonly rows: number;
-  /** As it is, for a format with escapes of its own. */
+  /** Writes the text without escaping control characters, for a format that has escapes of its own. */
   write(text: string): void;
   print(text: string): void;
-  /** On standard error. */
+  /** Prints on standard error. */
   printError(text: string): void;
-  /** Replaces the last frame, which stays below all that is said meanwhile. */
+  /** Replaces the last frame. Lines that are printed meanwhile appear above the frame. */
   draw(frame: string): void;
-  /** Undefined if nobody is there to answer. */
+  /** Resolves to undefined if standard input is not a terminal. */
   prompt(question: string, signal: AbortSignal): Promise<string | undefined>;
 }
 
@@ -40,7 +40,7 @@ export function openTerminal({ stdin, stdout, stderr, env }: NodeJS.Process): Te
     },
     async prompt(question, signal) {
       if (!stdin.isTTY) return undefined;
-      // In the terminal's own line mode, Ctrl-C stays a signal.
+      // The terminal is left in its own line mode, so that Ctrl-C still sends a signal.
       const lines = createInterface({ input: stdin, terminal: false, signal });
       stderr.write(printable(question));
       for await (const line of lines) {

@@ -2,21 +2,24 @@ import type { PoolStatus, ClusterStatus } from "../service/status/cluster-status
 import type { ClusterPlan } from "../engine/forecast/plan.ts";
 import { formatError } from "./errors.ts";
 
-/** A forecast lists every pod, so it is made seldom, and counted down in between. */
+/** A forecast lists every pod, so it is repeated only this often, and its estimate is counted down in between. */
 const REFRESH_MS = 60_000;
 
 interface Estimate {
-  /** The rollouts that it was made for. */
-  readonly about: string;
+  /** Identifies the rollouts that the estimate was made for. */
+  readonly rolloutsKey: string;
   readonly at: number;
   readonly plan?: ClusterPlan;
-  readonly trouble?: string;
+  readonly failure?: string;
 }
 
 const rolloutsKeyOf = ({ pools }: ClusterStatus): string =>
   pools.flatMap(({ operation, state }) => (operation === undefined ? [] : `${operation} ${state}`)).join();
 
-/** A config that has been edited since the run began forecasts another rollout. */
+/**
+ * The estimate is used only if the forecast continues this rollout. After an edit to the config, it may describe
+ * another.
+ */
 function secondsFor(pool: PoolStatus, plan: ClusterPlan | undefined): number | undefined {
   const forecast = plan?.pools.find(({ name }) => name === pool.name);
   if (!forecast || pool.state === "settled") return undefined;
@@ -38,20 +41,20 @@ export class TimeEstimator {
 
   /** Forecasts again if that is due. Never rejects. */
   async refresh(status: ClusterStatus): Promise<void> {
-    const [about, at] = [rolloutsKeyOf(status), this.#now()];
-    const isFresh = this.#estimate?.about === about && at - this.#estimate.at < REFRESH_MS;
-    if (!this.#forecast || about === "" || isFresh || this.#isBusy) return;
+    const [rolloutsKey, at] = [rolloutsKeyOf(status), this.#now()];
+    const isFresh = this.#estimate?.rolloutsKey === rolloutsKey && at - this.#estimate.at < REFRESH_MS;
+    if (!this.#forecast || rolloutsKey === "" || isFresh || this.#isBusy) return;
     this.#isBusy = true;
     this.#estimate = await this.#forecast().then(
-      (plan) => ({ about, at, plan }),
-      (error: unknown) => ({ about, at, trouble: formatError(error, "status") }),
+      (plan) => ({ rolloutsKey, at, plan }),
+      (error: unknown) => ({ rolloutsKey, at, failure: formatError(error, "status") }),
     );
     this.#isBusy = false;
   }
 
   addTo(status: ClusterStatus): ClusterStatus {
-    if (this.#estimate?.about !== rolloutsKeyOf(status)) return status;
-    const { at, plan, trouble } = this.#estimate;
+    if (this.#estimate?.rolloutsKey !== rolloutsKeyOf(status)) return status;
+    const { at, plan, failure } = this.#estimate;
     const pools = status.pools.map((pool) => {
       const seconds = secondsFor(pool, plan);
       const passed = pool.state === "running" ? (this.#now() - at) / 1000 : 0;
@@ -60,7 +63,7 @@ export class TimeEstimator {
     return {
       ...status,
       pools,
-      gaps: [...status.gaps, ...(trouble === undefined ? [] : [`The time left: ${trouble}`])],
+      gaps: [...status.gaps, ...(failure === undefined ? [] : [`The time left: ${failure}`])],
     };
   }
 }

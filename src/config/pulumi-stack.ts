@@ -1,4 +1,4 @@
-/** A stack's config and state, as the `pulumi` on PATH gives them. */
+/** Reads a stack's config and state by running the `pulumi` on PATH. */
 import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { z } from "zod";
@@ -35,16 +35,16 @@ export class PulumiStack {
     const own = Object.entries(all).filter(([key]) => key.startsWith(CONFIG_PREFIX));
     const values = Object.fromEntries(own.map(([key, { value }]) => [key.slice(CONFIG_PREFIX.length), value]));
     const { cwd } = this.#context;
-    const faults = stackFileErrors(file === undefined ? stackFileIn(cwd, this.#name) : resolve(cwd, file), values);
-    return { values, prefix: CONFIG_PREFIX, faults };
+    const errors = stackFileErrors(file === undefined ? stackFileIn(cwd, this.#name) : resolve(cwd, file), values);
+    return { values, prefix: CONFIG_PREFIX, errors };
   }
 
-  /** Its secrets stay encrypted. */
+  /** Returns the resources in the stack's state, with their secrets still encrypted. */
   async resources(): Promise<unknown[]> {
     return (await this.#json(stateSchema, ["stack", "export"])).deployment?.resources ?? [];
   }
 
-  /** `organization/project/stack`. */
+  /** Returns the name as `organization/project/stack`. */
   async fullName(): Promise<string> {
     const name = (await this.#run(["stack", "--show-name", "--fully-qualify-stack-names"])).trim();
     if (name.split("/").length === 3) return name;

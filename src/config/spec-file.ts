@@ -13,8 +13,8 @@ export interface ConfigValues {
   readonly values: Readonly<Record<string, string>>;
   /** How the source spells its top-level keys. */
   readonly prefix: string;
-  /** A line for each fault that the values no longer show. */
-  readonly faults?: readonly string[];
+  /** Errors in the file that can no longer be seen in `values`, one line each. */
+  readonly errors?: readonly string[];
 }
 
 const STACK_FILE_KEYS = ["config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"];
@@ -26,7 +26,7 @@ function encryptedPaths(value: unknown, path: string): string[] {
   return Object.entries(value).flatMap(([key, item]) => encryptedPaths(item, `${path}.${key}`));
 }
 
-/** A place for anchors, as in a Compose or a GitLab CI file. */
+/** Such keys are ignored so that they can hold YAML anchors, as in a Compose or a GitLab CI file. */
 const EXTENSION_KEY = /^(x-|\.)/;
 
 const isStackFile = (document: object): boolean => Object.keys(document).every((key) => STACK_FILE_KEYS.includes(key));
@@ -45,10 +45,10 @@ function parseDocument(text: string, file: string): Record<string, unknown> {
   if (!isMapping(yaml.value)) throw new InputError(`${file} must hold a map with the keys cluster and pools.`);
   const document = Object.fromEntries(Object.entries(yaml.value).filter(([key]) => !EXTENSION_KEY.test(key)));
   const byPulumi = isStackFile(document);
-  const faults = findYamlCoercions(yaml, byPulumi)
+  const errors = findYamlCoercions(yaml, byPulumi)
     .filter(({ path: [top, key] }) => !byPulumi || top !== "config" || isOwnStackKey(String(key)))
     .map(({ path, message }) => `${formatFieldPath(path)}: ${message}`);
-  if (faults.length > 0) throw new InputError([`Fix ${file}:`, ...faults].join("\n  "));
+  if (errors.length > 0) throw new InputError([`Fix ${file}:`, ...errors].join("\n  "));
   return document;
 }
 
@@ -87,6 +87,6 @@ const titleOf = (file: string): string => (file === "-" ? "Standard input" : fil
 export const readSpec = async (file: string, cwd: string): Promise<ConfigValues> =>
   parseSpec(await readText(file, cwd, "the spec"), titleOf(file));
 
-/** With its structures as they are. */
+/** Reads a spec as a document, without turning its maps and lists into JSON text. */
 export const readDocument = async (file: string, cwd: string): Promise<Record<string, unknown>> =>
   parseDocument(await readText(file, cwd, "the spec"), titleOf(file));

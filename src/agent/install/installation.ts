@@ -1,4 +1,4 @@
-/** What an installation of the agent is made from. Pure. */
+/** Parses and validates the settings from which the agent is installed. */
 import { parseYaml } from "../../lib/yaml.ts";
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
@@ -55,7 +55,7 @@ function cloudNames(clouds: string): string[] {
   }
 }
 
-/** Never quotes the credentials. */
+/** No message quotes the credentials. */
 function validateInstallation({ config: { access }, clouds, cloudSecret, spec, files }: Installation): FieldError[] {
   const names = clouds === undefined ? undefined : cloudNames(clouds);
   const rules: [isBroken: boolean, path: string, message: string][] = [
@@ -89,7 +89,7 @@ function validateInstallation({ config: { access }, clouds, cloudSecret, spec, f
   return rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path, message }));
 }
 
-/** Throws a ConfigError. */
+/** Throws a ConfigError if the settings are invalid. */
 export function parseInstallation(given: unknown): Installation {
   const { data, error } = schema.safeParse(given);
   if (error) throw new ConfigError(toFieldErrors(error));

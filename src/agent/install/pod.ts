@@ -1,4 +1,4 @@
-/** The agent's pod. Pure. */
+/** Builds the agent's pod spec. */
 import type { types } from "@pulumi/kubernetes";
 import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
 
@@ -7,7 +7,7 @@ export const METRICS_PORT = 9464;
 export const AGENT_LABELS = { "app.kubernetes.io/name": AGENT_NAME };
 
 const CONFIG_DIR = "/etc/node-rollout";
-/** The user "node" of Node's own images. */
+/** This is the uid of the user "node" in the official Node.js images. */
 const RUN_AS_USER = 1000;
 
 const probe = (path: string, periodSeconds: number): types.input.core.v1.Probe => ({
@@ -29,7 +29,7 @@ const container = ({ image }: Installation): types.input.core.v1.Container => ({
   ports: [{ name: "metrics", containerPort: METRICS_PORT }],
   readinessProbe: probe("/readyz", 5),
   livenessProbe: { ...probe("/healthz", 30), failureThreshold: 5 },
-  // No limit on memory, which grows with the cluster.
+  // There is no memory limit, because the agent's memory use grows with the cluster.
   resources: { requests: { cpu: "50m", memory: "256Mi" } },
   securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
   volumeMounts: [
@@ -52,7 +52,8 @@ export function podSpec(installation: Installation): types.input.core.v1.PodSpec
       fsGroup: RUN_AS_USER,
       seccompProfile: { type: "RuntimeDefault" },
     },
-    // Preferred only: a rule would leave a replica with no place to land in a cluster of two nodes.
+    // The anti-affinity is only preferred. In a cluster of two nodes, a required one would leave a replica
+    // unschedulable.
     affinity: {
       podAntiAffinity: {
         preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: antiAffinityTerm }],

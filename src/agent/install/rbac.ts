@@ -1,4 +1,4 @@
-/** The rights that an agent with this spec needs, and no others. Pure. */
+/** Lists the RBAC rules that an agent with a given spec needs, and no others. */
 import type { types } from "@pulumi/kubernetes";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { AgentConfig } from "../spec.ts";
@@ -27,19 +27,19 @@ export const clusterRules = (config: AgentConfig): PolicyRule[] => [
   rule("policy", "poddisruptionbudgets", "list watch"),
   rule("storage.k8s.io", "volumeattachments csinodes", "list watch"),
   rule("admissionregistration.k8s.io", "mutatingwebhookconfigurations validatingwebhookconfigurations", "list watch"),
-  // For discardLocalData, which any request may ask for.
+  // Any request may set discardLocalData, which replaces claims.
   rule("", "persistentvolumeclaims", "get create delete"),
-  // To park an autoscaler or a healer, and to undo a surge annotation.
+  // The agent needs these to park an autoscaler or a healer, and to undo a surge annotation.
   rule("apps", "deployments daemonsets", "get patch"),
   rule("apps", "replicasets", "list patch"),
   rule("autoscaling", "horizontalpodautoscalers", "get patch"),
   ...(hooksOf(config).some(({ builtIn }) => builtIn) ? [rule("", "services", "get")] : []),
 ];
 
-/** In kube-system. RBAC cannot limit a create to certain names. */
+/** These rules apply in kube-system. The create verbs name no objects, because RBAC cannot limit a create by name. */
 export function stateRules({ pools, heat }: AgentConfig): PolicyRule[] {
   const own = ["node-rollout", "node-rollout.agent"];
-  // The journal of a drain for Heat is named after its server.
+  // The journal of a drain for Heat is named after its server, so with Heat the names cannot be listed in advance.
   const configMaps = heat ? undefined : [...own, ...[...pools.keys()].map((pool) => `node-rollout-${pool}`)];
   return [
     rule("", "configmaps", "get list watch create"),

@@ -12,7 +12,7 @@ export function addAgentCommand(program: Command, context: CommandContext, done:
     .description("run rollouts from inside the cluster, and drain for Heat")
     .requiredOption("--spec <file>", 'the agent\'s own spec, as YAML or JSON; "-" is standard input')
     .option("--listen <host:port>", "where to serve /healthz, /readyz and /metrics", "127.0.0.1:9464")
-    .option("--interval <duration>", "between looks for new requests", "5s")
+    .option("--interval <duration>", "between checks for new requests", "5s")
     .option("--service-account-dir <folder>", "the token and CA to use with no kubeconfig", SERVICE_ACCOUNT_DIR)
     .optionsGroup("To install it:")
     .option("--manifests", "print the Kubernetes objects that run the agent, and exit")

@@ -11,7 +11,7 @@ import { InputError } from "../../config/input-error.ts";
 import { version } from "../version.ts";
 import type { InstallOptions } from "./agent-manifests.ts";
 
-const INTERVAL_MS = { least: 100, most: 60_000 };
+const INTERVAL_MS = { min: 100, max: 60_000 };
 
 interface AgentCommandOptions extends InstallOptions {
   readonly listen: string;
@@ -30,7 +30,7 @@ export async function agent(
   const listen = parseAddress(address);
   if (!listen) throw new InputError(`--listen cannot be "${address}". Give host:port, or :port for every address.`);
   const intervalMs = parseDuration(interval) ?? 0;
-  if (intervalMs < INTERVAL_MS.least || intervalMs > INTERVAL_MS.most) {
+  if (intervalMs < INTERVAL_MS.min || intervalMs > INTERVAL_MS.max) {
     throw new InputError(`--interval cannot be "${interval}". Give a duration from 100ms to 1m, such as 5s.`);
   }
   const document = await readDocument(spec, cwd);

@@ -19,23 +19,27 @@ import { dependentsOf, poolSummaryOf } from "../pool-order.ts";
 import { planRequest } from "./plan.ts";
 import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 
-const isUpToDate = ({ claim }: DeclaredPool, live: PoolInspection | undefined): live is PoolInspection =>
-  !!live && live.upToDate && live.drift.length === 0 && !live.news?.length && live.journal?.owner.id === claim.owner.id;
+const isUpToDate = ({ ownership }: DeclaredPool, live: PoolInspection | undefined): live is PoolInspection =>
+  !!live &&
+  live.upToDate &&
+  live.drift.length === 0 &&
+  !live.news?.length &&
+  live.journal?.owner.id === ownership.owner.id;
 
 function describeResult(journal: Journal | undefined, before: Journal | undefined): string {
-  const { settled, last } = journal ?? {};
-  const summary = settled
-    ? `node group ${settled.group}, size ${settled.size}, image ${settled.imageId}`
+  const { settled: applied, last } = journal ?? {};
+  const summary = applied
+    ? `node group ${applied.group}, size ${applied.size}, image ${applied.imageId}`
     : "no servers";
   if (journal === before) return `up to date: ${summary}.`;
   if (!last || last.startedAt === before?.last?.startedAt) return `done: ${summary}.`;
-  const nodes = settled?.inPlace
+  const nodes = applied?.inPlace
     ? `Nodes updated or added: ${last.nodesAdded}.`
     : `Nodes added: ${last.nodesAdded}, removed: ${last.nodesRemoved}.`;
   return `done in ${formatSeconds(last.seconds)}: ${summary}. ${nodes} Pods moved: ${last.podsMoved}.`;
 }
 
-/** Their hooks and `onDelete` went with their config, so it would not be safe to delete them. */
+/** Undeclared pools are not deleted, because their hooks and `onDelete` were removed along with their config. */
 async function warnOfUndeclaredPools(
   source: ConfigSource,
   { scope, pools }: DeclaredPools,
@@ -62,7 +66,7 @@ async function inspect(
   if (live) return live;
   throw new RolloutError(
     "ClusterNotFound",
-    `The cluster of pool ${pool.name}, ${pool.claim.clusterId ?? source.access.cluster}, is not in this project. ` +
+    `The cluster of pool ${pool.name}, ${pool.ownership.clusterId ?? source.access.cluster}, is not in this project. ` +
       "Check the credentials, or confirm that the cluster was deleted.",
     { next: "refresh" },
   );
@@ -93,7 +97,7 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
       context.terminal.printError([`error: ${PLAN_IS_BLOCKED}`, ...lines].join("\n  "));
       return EXIT.blocked;
     }
-    // With the agent running every pool, there may be no way to Kubernetes from here.
+    // If the agent runs every pool, this machine may be unable to reach Kubernetes.
     if (all.length === 0 || all.some(({ spec }) => !spec.agent))
       await warnOfUndeclaredPools(source, declaration, context);
     if (all.length === 0) context.terminal.print("The config has no pools.");
@@ -106,8 +110,8 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
         async run(pool, observer) {
           const live = inspections.get(pool);
           if (isUpToDate(pool, live)) return { kind: "done", journal: live.journal, nodes: live.nodes };
-          const followers = dependentsOf(pool.name, all).map(poolSummaryOf);
-          return pools.applyPool({ ...poolRequestFor(pool, source, context), dependents: followers }, observer);
+          const dependents = dependentsOf(pool.name, all).map(poolSummaryOf);
+          return pools.applyPool({ ...poolRequestFor(pool, source, context), dependents }, observer);
         },
         describe: ({ journal, underWay }, pool) =>
           underWay ? "handed to the agent." : describeResult(journal, inspections.get(pool)?.journal),

@@ -18,7 +18,7 @@ const ON_DELETE_DESCRIPTIONS = {
   retain: "it is let go, and its servers stay",
 };
 
-/** The delete itself says when the environment overrides the config. */
+/** The prompt discards notices, because the delete itself reports when the environment overrides the config. */
 const NOOP_OBSERVER: ProgressObserver = { progress: () => undefined, notice: () => undefined };
 
 const describeOnDelete = ({ spec }: DeclaredPool, { env }: CommandContext): string =>
@@ -68,7 +68,8 @@ export async function destroy(
     terminal.printError(formatProblem({ reason: "ConfirmationRequired", message: "Nothing was changed." }, command));
     return EXIT.failed;
   }
-  // Whether a pool can go with Kubernetes out of reach is for its onDelete to say.
+  // A failure to read the owners is ignored, because each pool's onDelete decides whether it may be deleted while
+  // Kubernetes is unreachable.
   const reading = source.viaAgent
     ? agentOwners({ ...context, access: source.access, ...source.viaAgent }, context.signal)
     : readOwners({ ...context, access: source.access }, context.signal);
@@ -76,8 +77,8 @@ export async function destroy(
     if (error instanceof RolloutError) return undefined;
     throw error;
   });
-  const otherOwnerOf = ({ name, claim }: DeclaredPool): PoolOwner | undefined =>
-    [owners?.get(name)].find((owner) => owner?.id !== claim.owner.id);
+  const otherOwnerOf = ({ name, ownership }: DeclaredPool): PoolOwner | undefined =>
+    [owners?.get(name)].find((owner) => owner?.id !== ownership.owner.id);
 
   return withPools(context, (pools) =>
     runPoolCommand(
@@ -85,7 +86,7 @@ export async function destroy(
         command,
         prefix: source.prefix,
         pools: toDelete,
-        waitsFor: ({ name }) => dependentsOf(name, all).filter((follower) => toDelete.includes(follower)),
+        waitsFor: ({ name }) => dependentsOf(name, all).filter((dependent) => toDelete.includes(dependent)),
         async run(pool, observer) {
           const otherOwner = otherOwnerOf(pool);
           if (!otherOwner) return pools.deletePool(poolRequestFor(pool, source, context), observer);

@@ -23,8 +23,8 @@ export function planRequest(
     signal,
     scope: declared?.scope,
     keepsUndeclared: !source.isStack,
-    owners: new Map(declared?.pools.map(({ name, claim }) => [name, claim.owner])),
-    clusterId: declared?.pools.find(({ claim }) => claim.clusterId)?.claim.clusterId,
+    owners: new Map(declared?.pools.map(({ name, ownership }) => [name, ownership.owner])),
+    clusterId: declared?.pools.find(({ ownership }) => ownership.clusterId)?.ownership.clusterId,
   };
 }
 

@@ -21,7 +21,10 @@ import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 type ExistingPool = LivePool & Pick<PoolInspection, "drift" | "clusterId"> & { readonly configured: ParsedPool };
 type PoolToReplace = DeclaredPool & PoolReplacement;
 
-/** The pools of the config that exist. A fault in an image that the config has moved on to is of no concern. */
+/**
+ * Finds the config's pools that exist. Errors in the configured image are ignored, because a replacement boots the
+ * image that was last applied.
+ */
 async function findPools(pools: PoolApi, source: ConfigSource, { env, cwd }: CommandContext): Promise<ExistingPool[]> {
   const found = source
     .pools()
@@ -33,7 +36,7 @@ async function findPools(pools: PoolApi, source: ConfigSource, { env, cwd }: Com
   return (await Promise.all(found)).flat();
 }
 
-/** Undefined, once it has said why, if the pool is in no state for this. */
+/** If the pool's nodes cannot be replaced now, this prints the reason and returns undefined. */
 async function prepare(
   replacement: ExistingPool & PoolReplacement,
   command: string,
@@ -44,8 +47,8 @@ async function prepare(
   try {
     const spec = lastAppliedSpec(configured.spec, journal);
     await assertBootable({ ...context, access }, context.signal, journal);
-    const claim = { owner: journal.owner, clusterId, imageId: journal.settled?.imageId };
-    return { ...configured, spec, claim, journal, targets, drift };
+    const ownership = { owner: journal.owner, clusterId, imageId: journal.settled?.imageId };
+    return { ...configured, spec, ownership, journal, targets, drift };
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
     context.terminal.printError(
@@ -80,7 +83,7 @@ export async function replace(
   const configured = source.pools();
   if (configured.length > 0 && configured.every(({ spec }) => spec.agent)) {
     throw new InputError(
-      "These pools are run by the agent, which takes no order to replace a node. " +
+      "These pools are run by the agent, which takes no request to replace a node. " +
         'Run this where Kubernetes can be reached, with a spec that has no "agent".',
       "AgentRefused",
     );
@@ -112,7 +115,7 @@ export async function replace(
         waitsFor: ({ dependsOn }) => poolsToReplace.filter(({ name }) => dependsOn.includes(name)),
         run(poolToReplace, observer) {
           const serverIds = poolToReplace.targets.map(({ serverId }) => serverId);
-          // An answer at the prompt covers only what was shown.
+          // An answer at the prompt permits a power-off only if the prompt announced one.
           const mayStop = options.yes === true || poolToReplace.targets.some(isRunningButUnreachable);
           return pools.applyPool(
             { ...poolRequestFor(poolToReplace, source, context), replace: { serverIds, mayStop } },

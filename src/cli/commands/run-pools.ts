@@ -1,4 +1,4 @@
-/** What `apply`, `destroy` and `replace` share: pools in turn, one board, and one exit code. */
+/** Runs pools in dependency order for `apply`, `destroy` and `replace`, with one progress display and one exit code. */
 import { connectPools, type PoolRequest, type PoolApi, systemClock } from "../../service/index.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
@@ -10,7 +10,7 @@ import { runInDependencyOrder } from "../pool-order.ts";
 import { ProgressDisplay } from "../view/progress-display.ts";
 
 export interface PoolCommand<Pool extends DeclaredPool> {
-  /** What to run again after a stop. */
+  /** The command that the user would run again after a stop. */
   readonly command: string;
   readonly prefix: string;
   readonly pools: readonly Pool[];
@@ -20,15 +20,15 @@ export interface PoolCommand<Pool extends DeclaredPool> {
 }
 
 export const poolRequestFor = (
-  { spec, settings, claim }: DeclaredPool,
+  { spec, settings, ownership }: DeclaredPool,
   { access }: ConfigSource,
   { env, cwd }: CommandContext,
-): PoolRequest & { owner: PoolOwner } => ({ access, spec, settings, ...claim, env, cwd });
+): PoolRequest & { owner: PoolOwner } => ({ access, spec, settings, ...ownership, env, cwd });
 
 /** Resolves only once the lock is released, also after Ctrl-C. */
 export async function withPools<T>({ signal }: CommandContext, work: (pools: PoolApi) => Promise<T>): Promise<T> {
   signal.throwIfAborted();
-  // One reading serves the checks and the start of every pool.
+  // Lingering lets one cluster read serve the checks and the start of every pool.
   const pools = connectPools({ lingerMs: 3000 });
   const stop = (): void => void pools.shutdown();
   signal.addEventListener("abort", stop);

@@ -13,7 +13,7 @@ import { TimeEstimator } from "../time-estimator.ts";
 import { changedLines, statusLines } from "../view/status.ts";
 
 const INTERVAL_MS = 2000;
-/** In a large cluster, reading takes at most this share of the time. */
+/** A watch spends at most this share of its time reading. At 0.2, a read of 1 s is followed by a pause of 4 s. */
 const MAX_READ_DUTY_CYCLE = 0.2;
 
 interface StatusOptions extends ConfigSourceOptions {
@@ -21,7 +21,7 @@ interface StatusOptions extends ConfigSourceOptions {
   readonly json?: boolean;
 }
 
-/** Off a terminal, a countdown alone is no news. */
+/** The countdown is left out, so that a log gets no new line when only the time left has changed. */
 const serializeWithoutCountdown = (status: ClusterStatus): string =>
   JSON.stringify(status, (key, value: unknown) => (key === "secondsLeft" ? value !== undefined : value));
 

@@ -1,4 +1,4 @@
-/** What `replace` is about to do, in words. Pure. */
+/** Describes what `replace` is about to do. */
 import type { ReplaceTarget } from "../../service/replace/replace-servers.ts";
 import { isUnreachable } from "../../engine/decide/scale-down/unreachable-nodes.ts";
 import type { Journal } from "../../engine/journal.ts";
@@ -10,7 +10,7 @@ export interface PoolReplacement {
   readonly drift: readonly string[];
 }
 
-/** Its server runs, and nothing can confirm that its pods stop. */
+/** The target's server is running, but no kubelet can confirm that its pods have stopped. */
 export const isRunningButUnreachable = ({ member, node }: ReplaceTarget): boolean =>
   member?.status === "running" && (!node || isUnreachable(node));
 
@@ -19,7 +19,7 @@ function describeTargetAction(target: ReplaceTarget): string {
   if (!member) return "its server is gone already, and its Node is deleted";
   if (member.status !== "running") return `its server is ${member.status}, and is deleted with no drain`;
   if (!isRunningButUnreachable(target)) return "it is drained, and then its server is deleted";
-  return `it ${node ? "is cut off" : "has no Node"}, so its server may be POWERED OFF with pods on it, and is then deleted`;
+  return `it ${node ? "is unreachable" : "has no Node"}, so its server may be POWERED OFF with pods on it, and is then deleted`;
 }
 
 export function describeReplacement({

@@ -1,4 +1,4 @@
-/** Finds the servers that the operator means. Pure. */
+/** Resolves the names, ids and indexes given to `replace` to servers. */
 import {
   isOrphanedNode,
   isReplacing,
@@ -64,7 +64,8 @@ export function chooseTargets(
 ): TargetSelection {
   const candidates = pools.flatMap((pool) => candidatesIn(pool, nodes));
   const unfinished = pools.filter(({ journal }) => isReplacing(journal));
-  // A successor may have taken over the name or the index that a second run is given again.
+  // In an unfinished replacement, a new server may have taken the name or index that the user repeats. It must not be
+  // replaced in turn.
   const isSuccessor = ({ pool, serverId }: ReplaceTarget): boolean =>
     unfinished.some(({ name, journal }) => name === pool && !journal.operation?.established.includes(serverId));
   const [targets, resumed, errors] = [new Set<ReplaceTarget>(), new Set<string>(), [] as string[]];
@@ -77,7 +78,7 @@ export function chooseTargets(
     else if (target) targets.add(target);
     else if (found.length > 0) for (const { pool } of found) resumed.add(pool);
     else if (unmanagedNode) errors.push(describeUnmanagedNode(unmanagedNode));
-    // Its server and its Node may be gone already.
+    // An unfinished replacement may already have deleted the server and its Node.
     else if (unfinished.length > 0) for (const { name } of unfinished) resumed.add(name);
     else errors.push(describeUnknown(nodeRef, candidates));
   }

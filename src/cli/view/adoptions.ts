@@ -4,16 +4,19 @@ import type { ImportProposal } from "../../service/import/proposals.ts";
 import type { ClusterAccess } from "../../service/requests.ts";
 import { oneLine } from "../../reports/escape.ts";
 
-/** Nothing that YAML takes for a line break may come from the cloud into a comment. */
+/** Text from the cloud is put on one line, because a line break would end the YAML comment. */
 const comment = (text: string): string => ` ${oneLine(text)}`;
 
-/** Both a stack's config and a spec. The kubeconfig is left out, as it may be a credential. */
+/**
+ * Renders YAML that is valid as a stack's config and as a spec. The kubeconfig is left out, as it may be a credential.
+ */
 export function renderAdoptions(
   { cluster, cloud, region, context }: ClusterAccess,
   adoptions: readonly ImportProposal[],
 ): string {
   const adopted = adoptions.filter((adoption) => adoption.kind === "adopt");
-  // An empty map, pasted over a stack's config, would delete its pools.
+  // With nothing to adopt the key is left out, because an empty map pasted into a stack's config would delete its
+  // pools.
   const pools = adopted.length > 0 ? Object.fromEntries(adopted.map(({ pool, config }) => [pool, config])) : undefined;
   const entries = Object.entries({ cluster, cloud, region, context, pools });
   const config = Object.fromEntries(entries.map(([key, value]) => [CONFIG_PREFIX + key, value]));

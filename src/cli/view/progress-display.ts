@@ -7,7 +7,7 @@ import type { Terminal } from "../terminal.ts";
 import { formatWait, progressBar, waitLines } from "./progress-bar.ts";
 
 const FRAME_MS = 100;
-/** Off a terminal every status is a line of its own in the log. */
+/** Statuses are rate-limited because, without a terminal, each one becomes a line in the log. */
 const LINE_MS = 1000;
 
 function logLine(progress: Progress): string {

@@ -16,7 +16,7 @@ const STATES = { paused: "paused", awaitingApproval: "waiting for approval", sto
 const IDLE_STEPS: readonly string[] = ["serving", "fenced", "drained", "proven"];
 
 export interface StatusViewOptions {
-  /** With a bar. */
+  /** An interactive view has a progress bar. */
   readonly isInteractive: boolean;
   readonly rows?: number;
 }
@@ -93,9 +93,9 @@ function imageLine({ id, name, usedBy }: OldImage): string {
 
 const section = (title: string, lines: readonly string[]): string[] => (lines.length > 0 ? ["", title, ...lines] : []);
 
-/** Paragraphs, each under a line that is not indented. */
+/** Renders the status as paragraphs, each under a heading that is not indented. */
 export function statusLines(status: ClusterStatus, viewOptions: StatusViewOptions): string[] {
-  const { cluster, runner, pools, fences, parked = [], oldImages, gaps } = status;
+  const { cluster, runner, pools, fences: leftoverTaints, parked = [], oldImages, gaps } = status;
   const render = (maxNodes: number): string[] => [
     `Cluster ${cluster}: ${runner === undefined ? "no rollout is running" : `run by ${oneLine(runner)}`}`,
     ...(pools.length === 0 ? ['It has no pools. "node-rollout import" prints the config that adopts its groups.'] : []),
@@ -110,7 +110,7 @@ export function statusLines(status: ClusterStatus, viewOptions: StatusViewOption
       "Parked autoscalers and healers:",
       parked.flatMap((each) => parkedLines(each, status)),
     ),
-    ...section("Fences still in place, until a run finishes or rolls back:", fences.map(taintLine)),
+    ...section("Taints and cordons still in place, until a run finishes or rolls back:", leftoverTaints.map(taintLine)),
     ...section("Old images, and what still uses them:", oldImages.map(imageLine)),
     ...section(
       "Not shown:",
@@ -122,7 +122,7 @@ export function statusLines(status: ClusterStatus, viewOptions: StatusViewOption
   return whole.length < rows ? whole : render(Math.max(0, Math.floor((rows - 1 - render(0).length) / pools.length)));
 }
 
-/** For a log: the lines that are new, with the heading of each paragraph that has some. */
+/** Returns the lines that are new, each under its paragraph's heading, for output to a log. */
 export function changedLines(before: readonly string[], after: readonly string[]): string[] {
   const known = new Set(before);
   const paragraphs = after.join("\n").split("\n\n");

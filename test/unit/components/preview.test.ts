@@ -22,7 +22,7 @@ const inputsOf = (name, rest = {}) => ({
   ...rest,
 });
 
-function rig({ upToDate = false, trouble = undefined, verdict = "ready" } = {}) {
+function rig({ upToDate = false, error = undefined, verdict = "ready" } = {}) {
   const [requests, lines] = [[], []];
   const planner = async (request) => {
     requests.push(request);
@@ -39,7 +39,7 @@ function rig({ upToDate = false, trouble = undefined, verdict = "ready" } = {}) 
     lines.push(`${pool} ${kind} ${text.split("\n")[0]}`);
   });
   const inspectPool = async () =>
-    trouble ? Promise.reject(trouble) : { clusterId: "uuid", faults: [], drift: [], upToDate };
+    error ? Promise.reject(error) : { clusterId: "uuid", faults: [], drift: [], upToDate };
   return { checker: new PoolChecker({ inspectPool }, surroundings, previews), requests, lines };
 }
 
@@ -80,18 +80,21 @@ describe("the plan in a preview", () => {
   it("is partial while an input is unknown", async () => {
     const { checker, lines } = rig();
     await checker.check({}, inputsOf("a", { pool: { ...POOL, image: UNKNOWN } }));
-    assert.match(lines[0], /^a warning Partial plan: .*not known yet/);
+    assert.match(lines[0], /^a warning Partial plan: .*not known yet.* \[PlanIncomplete\]$/);
   });
 
   it("lets a preview go on without the cluster, but not an update", async () => {
     const { checker, lines } = rig({
-      trouble: new RolloutError("Unassigned", "No answer.", { transient: true }),
+      error: new RolloutError("KubernetesUnreachable", "No answer.", { transient: true }),
       verdict: "partial",
     });
     const { inputs, failures } = await checker.check({}, inputsOf("a"));
     assert.deepEqual([failures, await checker.diff("id", { format: 1 }, inputs)], [[], { changes: true }]);
     assert.match(lines[0], /^a warning /);
-    assert.equal((await checker.check({}, inputsOf("a", { __preview: undefined }))).failures[0].reason, "No answer.");
+    assert.equal(
+      (await checker.check({}, inputsOf("a", { __preview: undefined }))).failures[0].reason,
+      "No answer. [KubernetesUnreachable]",
+    );
   });
 });
 

@@ -88,7 +88,10 @@ describe("the provider", () => {
     it("refuses a move to another cluster, and points to refresh once the cluster is gone", async () => {
       const { inputs } = await create();
       world.clusters = [{ uuid: "uuid-2", name: "prod" }];
-      assert.match(await reasonOf(inputs, inputsOf({}, { access: { cluster: "uuid-2" } })), /cannot move/);
+      assert.match(
+        await reasonOf(inputs, inputsOf({}, { access: { cluster: "uuid-2" } })),
+        /cannot move.* \[ImmutableField\]$/,
+      );
       assert.match(await reasonOf(inputs, inputsOf()), /node-rollout:cluster: .*"pulumi refresh"/);
     });
   });
@@ -152,8 +155,8 @@ describe("the provider", () => {
     });
 
     for (const [phase, error, stored] of [
-      ["waiting", new RolloutError("Unassigned", "Another runner holds the lock."), false],
-      ["booting", new RolloutError("Unassigned", "The lock was lost."), true],
+      ["waiting", new RolloutError("LockHeld", "Another runner holds the lock."), false],
+      ["booting", new RolloutError("LockLost", "The lock was lost."), true],
     ]) {
       it(`${stored ? "store" : "store nothing of"} a new pool whose run fails while ${phase}`, async () => {
         const applyPool = async (_, observer) => {
@@ -163,7 +166,7 @@ describe("the provider", () => {
         const failure = await new PoolLifecycle({ applyPool, logIn: async () => world.scope }, {}, reporterFor)
           .create(inputsOf())
           .catch((caught) => caught);
-        assert.deepEqual([failure.message, failure.id !== undefined], [error.message, stored]);
+        assert.deepEqual([failure.message, failure.id !== undefined], [`${error.message} [${error.reason}]`, stored]);
       });
     }
 
