@@ -109,7 +109,7 @@ describe("the node-rollout command", () => {
     first.kill("SIGINT");
     assert.equal((await first.done).code, 130);
     assert.equal(await rig.lease(), undefined);
-    await expect(0, /stopped, unfinished.*Fences still in place.*cordoned/s, "status", ...CLUSTER);
+    await expect(0, /stopped, unfinished.*Taints and cordons still in place.*cordoned/s, "status", ...CLUSTER);
 
     const second = start("apply", ...STACK);
     await printed(second, /waiting: approval/);

@@ -57,7 +57,7 @@ describe("changing single nodes", () => {
         ["no", 1],
       ]) {
         const { output, record } = await replace([server.id], { answer, code, limits });
-        assert.match(output, /is cut off, so its server may be POWERED OFF.*Nothing was changed/s);
+        assert.match(output, /is unreachable, so its server may be POWERED OFF.*Nothing was changed/s);
         assertUntouched(record);
         assert.deepEqual(record.interruptions, []);
       }
