@@ -48,6 +48,8 @@ export interface ClusterPort {
   listNodes(): Promise<Node[]>;
   /** One fresh list of the PersistentVolumes. */
   listVolumes(): Promise<Volume[]>;
+  /** One fresh list of the DaemonSets. */
+  listDaemonSets(): Promise<Workload[]>;
   /**
    * Reports every object, resolves, and goes on reporting changes through any outage until the signal aborts.
    * `onHealth` gets the cause while changes may be going unseen, and undefined once they no longer are.

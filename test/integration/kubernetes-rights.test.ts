@@ -42,6 +42,7 @@ describe("the roles in docs/reference/kubernetes.md", () => {
     await cluster.deletePod(pods[0]);
     assert.equal((await cluster.restoreReplicas(web)).surgedFor, undefined);
     assert.deepEqual(await cluster.listVolumes(), []);
+    assert.ok(Array.isArray(await cluster.listDaemonSets()));
     let orders;
     await control.watch((latest) => (orders = latest));
     await controlClient.sendCommand("workers", { kind: "pause", id: "1", operation: "op", by: "me" });

@@ -13,6 +13,7 @@ import { restoreReplicas } from "./drain/surge-undo.ts";
 import { transformNode } from "./transform/node.ts";
 import { transformPod } from "./transform/pod.ts";
 import { transformVolume } from "./transform/storage.ts";
+import { transformDaemonSet } from "./transform/workloads.ts";
 import { watchCluster } from "./watch/cluster.ts";
 import type { RawNode, RawPod } from "./api-types.ts";
 
@@ -20,6 +21,7 @@ export const createClusterPort = (api: KubeClient): ClusterPort => ({
   version: () => readVersion(api),
   listNodes: async () => (await api.list(pathOf("nodes"), transformNode)).items,
   listVolumes: async () => (await api.list(pathOf("persistentvolumes"), transformVolume)).items,
+  listDaemonSets: async () => (await api.list(pathOf("daemonsets"), transformDaemonSet)).items,
   watch: (onChange, onHealth) => watchCluster(api, onChange, onHealth),
   readNodes: (names) => readNodes(api, names),
   patchNode: (node, patch) => patchNode(api, node, patch),

@@ -58,6 +58,7 @@ export function clusterPort(world: World, signal: AbortSignal): ClusterPort {
     version: () => call("version", "", () => world.version),
     listNodes: () => call("listNodes", "", () => [...store.nodes.values()]),
     listVolumes: () => call("listVolumes", "", () => [...store.volumes.values()]),
+    listDaemonSets: () => call("listDaemonSets", "", () => [...store.index.daemonSets.values()]),
     watch: (onChange, onHealth) => call("watch", "", () => world.watches.open({ signal, onChange, onHealth })),
     readNodes: (names) =>
       call("readNodes", names.join(" "), () => new Map(names.map((name) => [name, readNode(store, name)]))),

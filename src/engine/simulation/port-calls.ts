@@ -36,6 +36,7 @@ const READS: ReadonlySet<CallKind> = new Set([
   "cluster.version",
   "cluster.listNodes",
   "cluster.listVolumes",
+  "cluster.listDaemonSets",
   "cluster.listReleasedPods",
   "cluster.watch",
   "cluster.readNodes",
