@@ -3,6 +3,7 @@ import type { OpenStack } from "../../clients/openstack/index.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { Clock, ClusterPort, EtcdPort, JournalPort } from "../../engine/ports.ts";
 import type { HeatSettings } from "../../config/schema/heat.ts";
+import type { DaemonSetReader } from "../../service/drain/daemonset-reader.ts";
 import type { DrainManager } from "./drains.ts";
 import type { HeatLedger } from "./ledger.ts";
 
@@ -14,6 +15,7 @@ export interface HeatWatcherDependencies {
   readonly cloud: Pick<OpenStack, "readServer" | "catalog">;
   readonly heat: HeatStacks;
   readonly cluster: Pick<ClusterPort, "listNodes" | "deleteNode">;
+  readonly daemonSets: DaemonSetReader;
   readonly journal: Pick<JournalPort, "readAll">;
   readonly etcd: Pick<EtcdPort, "read">;
   readonly ledger: HeatLedger;

@@ -2,20 +2,18 @@
 import { isInProgress, type Resource } from "../../clients/openstack/heat-schemas.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import { describeReadinessWait } from "../../service/drain/target-nodes.ts";
+import { hasRestartedSince } from "../../engine/model/node-readiness.ts";
+import { nodeOfServer } from "../../engine/model/server-node-match.ts";
+import { isControlPlane } from "../../engine/model/well-known.ts";
+import type { Reason } from "../../lib/reasons.ts";
+import type { DaemonSetWaits } from "../../service/drain/daemonset-reader.ts";
+import { readinessWaitOf, type Wait } from "../../service/drain/target-nodes.ts";
 import { journalOf } from "../../service/resolve-template.ts";
 import type { NodeDisruption } from "./ledger.ts";
 import type { HookPause } from "./pauses.ts";
 
-const MASTER_LABELS = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
-
-export const hasMasterLabel = ({ labels }: Node): boolean => MASTER_LABELS.some((key) => Object.hasOwn(labels, key));
 export const isMaster = (node: Node | undefined, { resource }: HookPause): boolean =>
-  (node !== undefined && hasMasterLabel(node)) || resource.startsWith("kube-master");
-
-/** A server that takes over a Node's name changes its machine id, but not its provider id. */
-export const nodeOfServer = (id: string, nodes: readonly Node[]): Node | undefined =>
-  nodes.find(({ machineId }) => machineId === id) ?? nodes.find(({ serverId }) => serverId === id);
+  (node !== undefined && isControlPlane(node)) || resource.startsWith("kube-master");
 
 /** A pool that removes a server through Magnum has drained it, and holds the lock while it waits for Heat. */
 export const poolRemoving = (serverId: string, journals: ReadonlyMap<string, string>): string | undefined =>
@@ -39,7 +37,7 @@ export function disruptionBlockedReason(
   const limit = master || disruptions.some((disruption) => disruption.master) ? 1 : maxUnavailable;
   if (disruptions.length >= limit)
     return `the turn of ${disruptions.map((disruption) => disruption.node).join(", ")} to end`;
-  const down = master && node.ready ? nodes.find((other) => hasMasterLabel(other) && !other.ready) : undefined;
+  const down = master && node.ready ? nodes.find((other) => isControlPlane(other) && !other.ready) : undefined;
   return down && `master ${down.name} to be Ready`;
 }
 
@@ -81,6 +79,7 @@ export interface PostUpdateState {
   /** The resource's present server, if that is another. */
   readonly successor: Member | undefined;
   readonly nodes: readonly Node[];
+  readonly daemonSetWaits: DaemonSetWaits;
 }
 
 /** What is left for Heat to do may have to follow the stack's other servers, as the delete of a replaced one does. */
@@ -93,13 +92,12 @@ export const isWaitingForStack = (
 
 export type DisruptionStatus =
   /** `isReplaced`: its successor is a Ready node of its own, so the cluster is no node short. */
-  | { readonly kind: "wait"; readonly for: string; readonly isReplaced?: boolean }
+  | (Wait & { readonly kind: "wait"; readonly isReplaced?: boolean })
   | { readonly kind: "back" }
   | { readonly kind: "gone"; readonly staleNode: Node | undefined };
 
-const wait = (what: string): DisruptionStatus => ({ kind: "wait", for: what });
+const wait = (reason: Reason, text: string): DisruptionStatus => ({ kind: "wait", reason, text });
 
-/** Just after a rebuild, the Node still says Ready from before. */
 function isRestartPending(
   { before, restarts }: NodeDisruption,
   server: Member,
@@ -107,43 +105,47 @@ function isRestartPending(
 ): boolean {
   const isRebuilt = server.imageId !== before.imageId;
   const isTouched = (deployment ?? resource)?.updatedTime !== before.updatedTime;
-  const isSameBoot = before.bootId !== undefined && nodeOfServer(server.id, nodes)?.bootId === before.bootId;
-  return isSameBoot && (isRebuilt || (restarts && isTouched));
+  const node = nodeOfServer(server.id, nodes);
+  return node !== undefined && !hasRestartedSince(node, before.bootId) && (isRebuilt || (restarts && isTouched));
 }
 
-function serverNotReadyReason(server: Member, nodes: readonly Node[]): string | undefined {
-  if (server.status === "off") return `server ${server.name} to be switched on`;
-  if (server.status === "deleting") return `server ${server.name} to go`;
-  return describeReadinessWait({ size: 1, members: [server] }, nodes);
+function waitForServer(server: Member, { nodes, daemonSetWaits }: PostUpdateState): DisruptionStatus | undefined {
+  if (server.status === "off") return wait("NodeUnreachable", `server ${server.name} to be switched on`);
+  if (server.status === "deleting") return wait("ServerDeleting", `server ${server.name} to go`);
+  const readiness = readinessWaitOf({ size: 1, members: [server] }, nodes, daemonSetWaits);
+  return readiness && wait(readiness.reason, readiness.text);
 }
 
 function statusOfExistingServer(disruption: NodeDisruption, server: Member, state: PostUpdateState): DisruptionStatus {
   if (disruption.before.off && server.status === "off") return { kind: "back" };
-  if (isRestartPending(disruption, server, state)) return wait(`node ${disruption.node} to restart`);
-  const reason = serverNotReadyReason(server, state.nodes);
-  return reason ? wait(reason) : { kind: "back" };
+  if (isRestartPending(disruption, server, state)) return wait("NodeUpdating", `node ${disruption.node} to restart`);
+  return waitForServer(server, state) ?? { kind: "back" };
 }
 
 export function disruptionStatusOf(disruption: NodeDisruption, state: PostUpdateState): DisruptionStatus {
   const { isStackBusy, resource, server, successor, nodes } = state;
-  if (isStackBusy || (resource && isInProgress(resource))) return wait(`Heat to finish with node ${disruption.node}`);
+  if (isStackBusy || (resource && isInProgress(resource)))
+    return wait("CloudOperationPending", `Heat to finish with node ${disruption.node}`);
   if (server && successor) {
     const hasOwnNode = nodeOfServer(successor.id, nodes)?.name !== disruption.node;
-    const isReplaced = hasOwnNode && !disruption.master && serverNotReadyReason(successor, nodes) === undefined;
-    return { kind: "wait", for: `Heat to delete the server that ${successor.name} replaces`, isReplaced };
+    const isReplaced = hasOwnNode && !disruption.master && waitForServer(successor, state) === undefined;
+    return {
+      kind: "wait",
+      reason: "ServerDeleting",
+      text: `Heat to delete the server that ${successor.name} replaces`,
+      isReplaced,
+    };
   }
   if (server) return statusOfExistingServer(disruption, server, state);
   return statusOfDeletedServer(disruption, state);
 }
 
-function statusOfDeletedServer(
-  disruption: NodeDisruption,
-  { resource, successor, nodes }: PostUpdateState,
-): DisruptionStatus {
+function statusOfDeletedServer(disruption: NodeDisruption, state: PostUpdateState): DisruptionStatus {
+  const { resource, successor, nodes } = state;
   if (resource && !successor && !resource.status.startsWith("DELETE"))
-    return wait(`Heat to give node ${disruption.node} a server`);
-  const reason = successor && serverNotReadyReason(successor, nodes);
-  if (reason) return wait(reason);
+    return wait("ServerProvisioning", `Heat to give node ${disruption.node} a server`);
+  const successorWait = successor && waitForServer(successor, state);
+  if (successorWait) return successorWait;
   const node = nodeOfServer(disruption.serverId, nodes);
   if (successor && node === nodeOfServer(successor.id, nodes)) return { kind: "back" };
   // Under its old name there may be a server of another group member by now.

@@ -16,6 +16,8 @@ interface DrainAttempt {
   state: "running" | "done" | "failed";
   /** What it waits for, or why it failed. */
   blockedReason: string | undefined;
+  /** This changes when the drain gets further or meets something new, and not as time passes. */
+  stage: string;
   failures: number;
   retryAt: number;
 }
@@ -44,7 +46,7 @@ export class DrainManager {
     return [...this.#attempts.values()].filter(({ state }) => state === "running").length;
   }
 
-  get(serverId: string): Readonly<Pick<DrainAttempt, "state" | "blockedReason">> | undefined {
+  get(serverId: string): Readonly<Pick<DrainAttempt, "state" | "blockedReason" | "stage">> | undefined {
     return this.#attempts.get(serverId);
   }
 
@@ -56,7 +58,14 @@ export class DrainManager {
   ensureDrain(disruption: NodeDisruption, deadline: number): void {
     const last = this.#attempts.get(disruption.serverId);
     if (last && (last.state !== "failed" || this.#clock.now() < last.retryAt)) return;
-    const attempt: DrainAttempt = { blockedReason: undefined, failures: 0, retryAt: 0, ...last, state: "running" };
+    const attempt: DrainAttempt = {
+      blockedReason: undefined,
+      stage: "new",
+      failures: 0,
+      retryAt: 0,
+      ...last,
+      state: "running",
+    };
     this.#attempts.set(disruption.serverId, attempt);
     const { observer } = this.#request;
     const request = this.#requestFor(disruption.serverId);
@@ -66,6 +75,7 @@ export class DrainManager {
       notice: (level, text) => observer.notice(level, text),
       progress: (progress) => {
         attempt.blockedReason = progress.waitingFor[0] ?? attempt.blockedReason;
+        attempt.stage = `${progress.phase} ${progress.podsLeft} ${progress.waitingFor.length}`;
         observer.progress(progress);
       },
     };
@@ -95,6 +105,7 @@ export class DrainManager {
     if (signal.aborted) return;
     attempt.state = error === undefined ? "done" : "failed";
     attempt.blockedReason = error;
+    attempt.stage = attempt.state;
     if (error !== undefined) {
       attempt.retryAt = this.#clock.now() + Math.min(MAX_BACKOFF_MS, settings.pollInterval * 2 ** attempt.failures++);
       observer.notice(

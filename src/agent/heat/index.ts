@@ -3,6 +3,7 @@ import { openEtcd } from "../../clients/etcd/index.ts";
 import { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { Clock } from "../../engine/ports.ts";
 import { Connections } from "../../service/connection/connections.ts";
+import { DaemonSetReader } from "../../service/drain/daemonset-reader.ts";
 import { adapters, connectPools } from "../../service/index.ts";
 import { DrainManager } from "./drains.ts";
 import { HeatLedger } from "./ledger.ts";
@@ -66,6 +67,7 @@ export async function watchHeat(request: HeatRequest): Promise<void> {
       cloud,
       heat,
       cluster,
+      daemonSets: new DaemonSetReader(cluster, clock),
       journal,
       etcd,
       drains,

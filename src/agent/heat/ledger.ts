@@ -24,6 +24,8 @@ const disruptionSchema = z.object({
     imageId: z.string().optional(),
     updatedTime: z.string().optional(),
     off: z.boolean(),
+    /** The ids of the DaemonSets that worked on no node, which the node's return does not wait for. */
+    brokenDaemonSets: z.array(z.string()).optional(),
   }),
   restarts: z.boolean(),
   /** The resource whose update does the work, if it is not the server. `before.updatedTime` is then its time. */
@@ -40,7 +42,7 @@ function parseDisruption(node: string, text: string): NodeDisruption {
     return disruptionSchema.parse(JSON.parse(text));
   } catch {
     throw new RolloutError(
-      "Unassigned",
+      "StateCorrupted",
       `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${LEDGER_NAME} cannot be read. Run the release that wrote it, or remove it.`,
     );
   }

@@ -4,12 +4,18 @@ import { asSentence } from "../../lib/text.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
+import type { EtcdReading } from "../../engine/model/etcd.ts";
+import { isHealthyVoter } from "../../engine/model/etcd-quorum.ts";
+import { nodeOfServer } from "../../engine/model/server-node-match.ts";
+import { isControlPlane } from "../../engine/model/well-known.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import { type ServerChange, SERVER_TYPE } from "./changes.ts";
 import type { NodeDisruption } from "./ledger.ts";
 import type { HookPause } from "./pauses.ts";
 import { quorumBlockedReason } from "./quorum.ts";
 import type { HeatWatcherDependencies } from "./dependencies.ts";
-import { hasMasterLabel, isMaster, nodeOfServer, disruptionBlockedReason, poolRemoving } from "./disruptions.ts";
+import type { HeatWait } from "./timeout-warning.ts";
+import { isMaster, disruptionBlockedReason, poolRemoving } from "./disruptions.ts";
 import { StackUpdateReader } from "./update-reader.ts";
 
 /** One look at the cluster. `turns` grows as nodes get theirs. */
@@ -22,8 +28,19 @@ export interface ClusterSnapshot {
   readonly replaced: ReadonlySet<string>;
 }
 
-/** Why a pause goes on. Undefined once its hook is cleared. */
-export type PauseBlocker = { readonly kind: "drain" | "line" | "other"; readonly text: string } | undefined;
+const waitOf = ({ physicalId }: HookPause, reason: Reason, text: string): HeatWait => ({
+  reason,
+  subject: physicalId,
+  text,
+});
+
+const unhealthyMemberIds = (reading: EtcdReading | undefined): string[] =>
+  reading && "members" in reading
+    ? reading.members
+        .filter((member) => !isHealthyVoter(member))
+        .map(({ id }) => id)
+        .sort()
+    : [];
 
 interface PausedServer {
   readonly pause: HookPause;
@@ -73,50 +90,58 @@ export class PausedServerHandler {
     return true;
   }
 
-  async advance(pause: HookPause, deadline: number, snapshot: ClusterSnapshot): Promise<PauseBlocker> {
+  /** Returns what the pause waits for, or undefined once its hook is cleared. */
+  async advance(pause: HookPause, deadline: number, snapshot: ClusterSnapshot): Promise<HeatWait | undefined> {
     const { cloud, settings } = this.#deps;
     const change = this.#changes.get(pause.id);
-    if (!change) return { kind: "other", text: "Heat to say what the update changes" };
+    if (!change) return waitOf(pause, "CloudOperationPending", "Heat to say what the update changes");
     const node = nodeOfServer(pause.physicalId, snapshot.nodes);
     if (!node) return this.#handleServerWithoutNode(pause, change, snapshot);
     const pool = pause.hook === "pre-delete" && poolRemoving(pause.physicalId, snapshot.journals);
     if (pool) return this.#clear(pause, `pool ${pool} is removing node ${node.name} itself`);
-    const turns = [...snapshot.disruptions.values()].filter((disruption) => !snapshot.replaced.has(disruption.node));
-    const budget = { disruptions: turns, nodes: snapshot.nodes, maxUnavailable: settings.maxUnavailable };
+    const disruptions = [...snapshot.disruptions.values()].filter(
+      (disruption) => !snapshot.replaced.has(disruption.node),
+    );
+    const budget = { disruptions, nodes: snapshot.nodes, maxUnavailable: settings.maxUnavailable };
     const blockedReason = disruptionBlockedReason(node, isMaster(node, pause), budget);
-    if (blockedReason) return { kind: "line", text: blockedReason };
+    if (blockedReason) return waitOf(pause, "RolloutLimitReached", blockedReason);
     const server = await cloud.readServer(pause.physicalId);
     const candidate = server && { pause, change, server, node };
     if (candidate) return (await this.#checkQuorum(candidate, snapshot)) ?? this.#drain(candidate, deadline, snapshot);
-    if (node.ready) return { kind: "other", text: `node ${node.name} to go down, as Nova does not have its server` };
+    if (node.ready)
+      return waitOf(pause, "ClusterMismatch", `node ${node.name} to go down, as Nova does not have its server`);
     return this.#clear(pause, `the server of node ${node.name} no longer exists`);
   }
 
   /** Holds a master that etcd cannot spare. It runs on each look, and so again just before the hook is cleared. */
-  async #checkQuorum({ pause, change, server, node }: PausedServer, { nodes }: ClusterSnapshot): Promise<PauseBlocker> {
+  async #checkQuorum(
+    { pause, change, server, node }: PausedServer,
+    { nodes }: ClusterSnapshot,
+  ): Promise<HeatWait | undefined> {
     const { settings, etcd, observer } = this.#deps;
     const controlPlane = settings.controlPlane;
     if (!isMaster(node, pause) || controlPlane?.externalEtcd || ["off", "failed"].includes(server.status))
       return undefined;
-    const masters = nodes.filter((each) => each === node || hasMasterLabel(each));
+    const masters = nodes.filter((each) => each === node || isControlPlane(each));
     const reading = controlPlane?.etcd && (await etcd.read(controlPlane.etcd, masters));
     const changing = hostOf({ node, member: server });
     const others = masters.filter((other) => other !== node).map((other) => hostOf({ node: other }));
-    const quorumReason = quorumBlockedReason(change, { changing, others }, reading);
-    if (quorumReason === undefined) return undefined;
+    const problem = quorumBlockedReason(change, { changing, others }, reading);
+    if (problem === undefined) return undefined;
     const name = node?.name ?? server.name;
-    if (this.#reportedQuorumReasons.get(pause.id) !== quorumReason) {
+    const key = [problem.reason, ...unhealthyMemberIds(reading)].join(" ");
+    if (this.#reportedQuorumReasons.get(pause.id) !== key) {
       observer.notice(
         "warning",
-        `Master ${name} keeps its hook, as ${asSentence(quorumReason)} Heat ${change.what}. ` +
+        `Master ${name} keeps its hook, as ${asSentence(problem.message)} Heat ${change.what}. ` +
           'To let it go on at the risk of the quorum, use "openstack stack hook clear".',
       );
     }
-    this.#reportedQuorumReasons.set(pause.id, quorumReason);
-    return { kind: "other", text: `etcd to be able to spare master ${name}: ${quorumReason}` };
+    this.#reportedQuorumReasons.set(pause.id, key);
+    return waitOf(pause, problem.reason, `etcd to be able to spare master ${name}: ${problem.message}`);
   }
 
-  async #drain(candidate: PausedNode, deadline: number, snapshot: ClusterSnapshot): Promise<PauseBlocker> {
+  async #drain(candidate: PausedNode, deadline: number, snapshot: ClusterSnapshot): Promise<HeatWait | undefined> {
     const { drains, observer } = this.#deps;
     const { pause, change, server, node } = candidate;
     // Somebody may have uncordoned it since.
@@ -134,7 +159,8 @@ export class PausedServerHandler {
       deadline,
     );
     return {
-      kind: "drain",
+      reason: "Draining",
+      subject: [node.name, attempt?.stage].join(" "),
       text: `the drain of node ${node.name}${attempt?.blockedReason ? `: ${attempt.blockedReason}` : ""}`,
     };
   }
@@ -145,6 +171,7 @@ export class PausedServerHandler {
     const resources = await this.#deps.heat.resources(stack);
     const timeOf = (wanted: string): string | undefined => resources.find(({ name }) => name === wanted)?.updatedTime;
     const updatedTime = timeOf(by ?? resource);
+    const brokenDaemonSets = await this.#deps.daemonSets.readBroken(node, snapshot.nodes);
     const disruption: NodeDisruption = {
       version: 1,
       serverId: server.id,
@@ -152,7 +179,13 @@ export class PausedServerHandler {
       master: isMaster(node, pause),
       stack,
       resource,
-      before: { bootId: node.bootId, imageId: server.imageId, updatedTime, off: server.status === "off" },
+      before: {
+        bootId: node.bootId,
+        imageId: server.imageId,
+        updatedTime,
+        off: server.status === "off",
+        brokenDaemonSets,
+      },
       restarts,
       by,
       deployments: deployments && Object.fromEntries(deployments.map((name) => [name, timeOf(name) ?? null])),
@@ -168,13 +201,13 @@ export class PausedServerHandler {
     pause: HookPause,
     change: ServerChange,
     snapshot: ClusterSnapshot,
-  ): Promise<PauseBlocker> {
+  ): Promise<HeatWait | undefined> {
     const { roots, nodes } = snapshot;
     const { heat, cloud } = this.#deps;
     const resource = (await heat.resources(pause.stack)).find(({ name }) => name === pause.resource);
     const server = resource?.physicalId ? await cloud.readServer(resource.physicalId) : undefined;
     if (!server && resource?.type !== SERVER_TYPE) {
-      return { kind: "other", text: `somebody to clear the hook on ${pause.resource}, which is no server` };
+      return waitOf(pause, "StackNotDrainable", `somebody to clear the hook on ${pause.resource}, which is no server`);
     }
     if (!server || server.status === "failed") return this.#clear(pause, "it has no running server");
     const siblings = (await Promise.all(roots.map((root) => heat.resources(root, { nested: true })))).flat();
@@ -185,7 +218,7 @@ export class PausedServerHandler {
       return blocker ?? this.#clear(pause, `server ${server.name} is no node of the cluster`);
     }
     const text = `a node whose providerID or systemUUID is that of server ${server.name}. Check that the kubeconfig is for its cluster`;
-    return { kind: "other", text };
+    return waitOf(pause, "NodeNotRegistered", text);
   }
 
   async #clear({ stack, resource, hook }: HookPause, reason: string): Promise<undefined> {

@@ -1,4 +1,5 @@
 /** Whether etcd can spare a master for what Heat is about to do to it. Pure. */
+import { describeEtcdReadError } from "../../engine/decide/control-plane/etcd.ts";
 import type { EtcdReading } from "../../engine/model/etcd.ts";
 import {
   describeUnhealthyMember,
@@ -8,6 +9,7 @@ import {
   etcdMembersOn,
   memberLossBlockedReason,
 } from "../../engine/model/etcd-quorum.ts";
+import type { Problem } from "../../lib/errors.ts";
 import type { ServerChange } from "./changes.ts";
 
 export interface ControlPlaneHosts {
@@ -23,20 +25,27 @@ export function quorumBlockedReason(
   change: ServerChange,
   { changing, others }: ControlPlaneHosts,
   reading: EtcdReading | undefined,
-): string | undefined {
+): Problem | undefined {
   if (!reading) {
     // A Node can be Ready while its member is down, so the Nodes cannot stand in for etcd.
-    return mayStop(change)
-      ? "etcd's quorum cannot be checked. Set heat.controlPlane.etcd, or heat.controlPlane.externalEtcd if the masters hold no member"
-      : undefined;
+    const message =
+      "etcd's quorum cannot be checked. Set heat.controlPlane.etcd, or heat.controlPlane.externalEtcd if the masters hold no member";
+    return mayStop(change) ? { reason: "EtcdUnreachable", message } : undefined;
   }
-  if ("error" in reading) return `etcd cannot be read: ${reading.error}`;
+  if ("error" in reading) return { reason: "EtcdUnreachable", message: describeEtcdReadError(reading.error) };
   const { members } = reading;
   const own = etcdMembersOn(members, changing);
   const unmatched = members.find((member) => !others.some((host) => etcdMembersOn([member], host).length > 0));
-  if (own.length === 0 && unmatched) return `${describeMember(unmatched)} matches no master, and may be on this one`;
-  // Heat removes no member, so one whose server goes still counts toward the quorum.
-  if (mayStop(change)) return memberLossBlockedReason(members, own, false);
+  if (own.length === 0 && unmatched) {
+    return {
+      reason: "ControlPlaneAtRisk",
+      message: `${describeMember(unmatched)} matches no master, and may be on this one`,
+    };
+  }
   const unhealthy = members.find((member) => !own.includes(member) && !isHealthyVoter(member));
-  return unhealthy && own.some(isHealthyVoter) ? describeUnhealthyMember(unhealthy) : undefined;
+  if (unhealthy && own.some(isHealthyVoter))
+    return { reason: "EtcdUnhealthy", message: describeUnhealthyMember(unhealthy) };
+  // Heat removes no member, so one whose server goes still counts toward the quorum.
+  const message = mayStop(change) ? memberLossBlockedReason(members, own, false) : undefined;
+  return message === undefined ? undefined : { reason: "ControlPlaneAtRisk", message };
 }

@@ -2,6 +2,8 @@ import { isInProgress, type Resource } from "../../clients/openstack/heat-schema
 import { formatDuration } from "../../lib/text.ts";
 import { transientError } from "../../lib/errors.ts";
 import { nodeStateOf } from "../../engine/model/node-state.ts";
+import type { Reason } from "../../lib/reasons.ts";
+import { nodesOfTarget, type Wait } from "../../service/drain/target-nodes.ts";
 import { LEDGER_NAME, type NodeDisruption } from "./ledger.ts";
 import type { HeatWatcherDependencies } from "./dependencies.ts";
 import {
@@ -15,13 +17,20 @@ import {
 /** Heat takes a cleared hook up within seconds. */
 const IDLE_MS = 60_000;
 
-const STACK_BUSY_STATE = { isStackBusy: true, resource: undefined, server: undefined, successor: undefined, nodes: [] };
+const STACK_BUSY_STATE = {
+  isStackBusy: true,
+  resource: undefined,
+  server: undefined,
+  successor: undefined,
+  nodes: [],
+  daemonSetWaits: new Map(),
+};
 
 /** Follows each node that was left to Heat until it is back, or gone. */
 export class NodeRecoveryTracker {
   readonly #deps: HeatWatcherDependencies;
   /** By server: since when it has been awaited, and what for when that was last reported. */
-  readonly #waits = new Map<string, { readonly since: number; reportedReason?: string }>();
+  readonly #waits = new Map<string, { readonly since: number; reportedReason?: Reason }>();
   /** By server: its stack's resources as they last were, and since when. */
   readonly #resourceSnapshots = new Map<string, { readonly text: string; readonly since: number; isReported?: true }>();
 
@@ -36,20 +45,20 @@ export class NodeRecoveryTracker {
   ): Promise<Extract<DisruptionStatus, { kind: "wait" }> | undefined> {
     const { cluster, drains, ledger, observer } = this.#deps;
     if (drains.get(disruption.serverId)?.state === "running")
-      return { kind: "wait", for: `the drain of node ${disruption.node} to end` };
+      return { kind: "wait", reason: "Draining", text: `the drain of node ${disruption.node} to end` };
     const state = await this.#readPostUpdateState(disruption, hasPauses);
     const status = disruptionStatusOf(disruption, state);
     if (status.kind === "wait") {
       if (status.isReplaced) return status;
       if (hasPauses && isWaitingForStack(disruption, state)) this.#warnIfStalled(disruption);
-      this.#warnIfLate(disruption, status.for);
+      this.#warnIfLate(disruption, status);
       return status;
     }
     if (status.kind === "gone" && status.staleNode) await cluster.deleteNode(status.staleNode);
     await drains.undo(disruption);
     // A release that cannot reach Kubernetes returns all the same.
     if ((await cluster.listNodes()).some((node) => nodeStateOf(node)?.pool === drains.guardOf(disruption.serverId))) {
-      throw transientError("Unassigned", `Node ${disruption.node} still has the mark of its drain.`);
+      throw transientError("CleanupIncomplete", `Node ${disruption.node} still has the state annotation of its drain.`);
     }
     await ledger.remove(disruption);
     this.#waits.delete(disruption.serverId);
@@ -60,13 +69,15 @@ export class NodeRecoveryTracker {
 
   /** In this order, so that the Node is read after Heat has finished. */
   async #readPostUpdateState(disruption: NodeDisruption, hasPauses: boolean): Promise<PostUpdateState> {
-    const { heat, cloud, cluster } = this.#deps;
+    const { heat, cloud, cluster, daemonSets } = this.#deps;
     const stack = await heat.stack(disruption.stack);
     const isStackBusy = stack !== undefined && isInProgress(stack);
     if (isStackBusy && !hasPauses) return STACK_BUSY_STATE;
     const all = stack ? await heat.resources(stack) : [];
-    if (isStackBusy && !isHeatDoneWith(disruption, { resources: all, isIdle: this.#isIdle(disruption, all) }))
-      return STACK_BUSY_STATE;
+    if (isStackBusy) {
+      const isIdle = this.#recordResources(disruption, all) >= IDLE_MS;
+      if (!isHeatDoneWith(disruption, { resources: all, isIdle })) return STACK_BUSY_STATE;
+    }
     const resources = all.filter(({ name }) => name === disruption.resource);
     const deployment = all.find(({ name }) => name === disruption.by);
     const resource = resources.find(({ physicalId }) => physicalId !== disruption.serverId) ?? resources[0];
@@ -75,16 +86,20 @@ export class NodeRecoveryTracker {
       cloud.readServer(disruption.serverId),
       isReplaced ? cloud.readServer(resource.physicalId) : undefined,
     ]);
-    return { isStackBusy: false, resource, deployment, server, successor, nodes: await cluster.listNodes() };
+    const nodes = await cluster.listNodes();
+    const awaited = nodesOfTarget({ members: [successor ?? server ?? []].flat() }, nodes);
+    const daemonSetWaits = await daemonSets.readWaits(awaited, nodes, disruption.before.brokenDaemonSets);
+    return { isStackBusy: false, resource, deployment, server, successor, nodes, daemonSetWaits };
   }
 
-  #isIdle({ serverId }: NodeDisruption, resources: readonly Resource[]): boolean {
+  /** Returns for how many milliseconds the resources have stayed the same. */
+  #recordResources({ serverId }: NodeDisruption, resources: readonly Resource[]): number {
     const now = this.#deps.clock.now();
     const text = JSON.stringify(resources.map((resource) => JSON.stringify(resource)).sort());
     const last = this.#resourceSnapshots.get(serverId);
     const snapshot = last?.text === text && !resources.some(isInProgress) ? last : { text, since: now };
     this.#resourceSnapshots.set(serverId, snapshot);
-    return now - snapshot.since >= IDLE_MS;
+    return now - snapshot.since;
   }
 
   #warnIfStalled({ serverId, node, stack }: NodeDisruption): void {
@@ -99,16 +114,16 @@ export class NodeRecoveryTracker {
     );
   }
 
-  #warnIfLate({ serverId, node }: NodeDisruption, awaited: string): void {
+  #warnIfLate({ serverId, node }: NodeDisruption, awaited: Wait): void {
     const { clock, observer, settings } = this.#deps;
     const { bootTimeout } = settings.drain.rollout;
     const wait = this.#waits.get(serverId) ?? { since: clock.now() };
     this.#waits.set(serverId, wait);
-    if (clock.now() - wait.since < bootTimeout || wait.reportedReason === awaited) return;
-    wait.reportedReason = awaited;
+    if (clock.now() - wait.since < bootTimeout || wait.reportedReason === awaited.reason) return;
+    wait.reportedReason = awaited.reason;
     observer.notice(
       "warning",
-      `Node ${node} is not back after ${formatDuration(bootTimeout)}, so no other node takes its turn. Waiting for ${awaited}. ` +
+      `Node ${node} is not back after ${formatDuration(bootTimeout)}, so no other node takes its turn. Waiting for ${awaited.text}. ` +
         `Repair it, update the stack to what worked once this update has ended, or give it up by removing its entry from ConfigMap kube-system/${LEDGER_NAME}.`,
     );
   }

@@ -1,6 +1,12 @@
 /** When to warn that a stack will time out. Pure. */
 import { pluralize, formatDuration, asSentence } from "../../lib/text.ts";
+import type { Wait } from "../../service/drain/target-nodes.ts";
 import type { StackOperation } from "./event-log.ts";
+
+export interface HeatWait extends Wait {
+  /** This tells two waits with the same reason apart, as by a node's name. Unlike `text`, it holds no times. */
+  readonly subject: string;
+}
 
 export interface TimeoutWarning {
   /** The same for as long as the same thing holds the same update. */
@@ -10,16 +16,16 @@ export interface TimeoutWarning {
 
 export function timeoutWarningFor(
   { root, deadline, pauses }: StackOperation,
-  blockedReasons: readonly string[],
+  waits: readonly HeatWait[],
   { now, warnBefore }: { readonly now: number; readonly warnBefore: number },
 ): TimeoutWarning | undefined {
-  const [blockedReason] = blockedReasons;
-  if (blockedReason === undefined || deadline - now > warnBefore) return undefined;
+  const [wait] = waits;
+  if (wait === undefined || deadline - now > warnBefore) return undefined;
   const left = deadline > now ? `in ${formatDuration(Math.ceil((deadline - now) / 1000) * 1000)}` : "at any moment";
   return {
-    key: `${root.id} ${deadline} ${blockedReason.replace(/\b[\d.]+(ms|s|m|h)\b ?/g, "")}`,
+    key: `${root.id} ${deadline} ${wait.reason} ${wait.subject}`,
     text:
-      `Stack ${root.name} times out ${left}, with ${pluralize(pauses.length, "resource")} still paused. Waiting for ${asSentence(blockedReason)} ` +
+      `Stack ${root.name} times out ${left}, with ${pluralize(pauses.length, "resource")} still paused. Waiting for ${asSentence(wait.text)} ` +
       "After a timeout the stack is failed, and the same update with a longer --timeout goes on from there.",
   };
 }

@@ -1,8 +1,8 @@
 import PQueue from "p-queue";
 import { isInProgress, type Stack } from "../../clients/openstack/heat-schemas.ts";
-import { messageOf } from "../../lib/errors.ts";
-import { timeoutWarningFor } from "./timeout-warning.ts";
-import { PausedServerHandler, type PauseBlocker, type ClusterSnapshot } from "./paused-servers.ts";
+import { problemOf } from "../../lib/errors.ts";
+import { type HeatWait, timeoutWarningFor } from "./timeout-warning.ts";
+import { PausedServerHandler, type ClusterSnapshot } from "./paused-servers.ts";
 import { StackEventLog, type StackOperation } from "./event-log.ts";
 import type { HeatState } from "./request.ts";
 import { NodeRecoveryTracker } from "./recovery-tracker.ts";
@@ -10,6 +10,12 @@ import type { RootStacks } from "./root-stacks.ts";
 import type { HeatWatcherDependencies } from "./dependencies.ts";
 
 const READ_CONCURRENCY = 4;
+
+/** A drain is the likeliest cause of a delay, and a node that only waits for its turn is never the cause. */
+function rankOf({ reason }: HeatWait): number {
+  if (reason === "Draining") return 0;
+  return reason === "RolloutLimitReached" ? 2 : 1;
+}
 
 /** Each look starts from what Heat and the ledger say, so a watcher that takes over needs nothing else. */
 export class HeatWatcher {
@@ -50,9 +56,9 @@ export class HeatWatcher {
     const journals = pauses.some(({ hook }) => hook === "pre-delete")
       ? await journal.readAll()
       : new Map<string, string>();
-    const reconcile = { roots, disruptions, replaced, nodes, journals };
-    const held: [StackOperation, string[]][] = [];
-    for (const waiting of found) held.push(await this.#handlePauses(waiting, reconcile, waitingFor));
+    const snapshot = { roots, disruptions, replaced, nodes, journals };
+    const held: [StackOperation, HeatWait[]][] = [];
+    for (const operation of found) held.push(await this.#handlePauses(operation, snapshot, waitingFor));
     this.#warn(held);
     for (const root of roots) await this.#catchAndRecord(this.#roots.ensureHooks(root));
     // Last, since only the first trouble is reported, and this one may last.
@@ -82,18 +88,18 @@ export class HeatWatcher {
   async #reconcileDisruptions(
     disruptions: ClusterSnapshot["disruptions"],
     pauses: StackOperation["pauses"],
-  ): Promise<{ waitingFor: string[]; replaced: Set<string> }> {
+  ): Promise<{ waitingFor: HeatWait[]; replaced: Set<string> }> {
     const paused = new Set(pauses.map(({ physicalId }) => physicalId));
-    const waitingFor: string[] = [];
+    const waitingFor: HeatWait[] = [];
     const replaced = new Set<string>();
     for (const disruption of [...disruptions.values()].filter(({ serverId }) => !paused.has(serverId))) {
       const hasPauses = pauses.some(({ stack }) => stack.id === disruption.stack.id);
       const wait = await this.#recovery
         .reconcile(disruption, hasPauses)
-        .catch((error: unknown) => ({ for: this.#recordError(error), isReplaced: false }));
+        .catch((error: unknown) => ({ ...this.#recordError(error), isReplaced: false }));
       if (wait === undefined) disruptions.delete(disruption.node);
       else if (wait.isReplaced) replaced.add(disruption.node);
-      else waitingFor.push(wait.for);
+      else waitingFor.push({ reason: wait.reason, subject: disruption.node, text: wait.text });
     }
     return { waitingFor, replaced };
   }
@@ -101,33 +107,29 @@ export class HeatWatcher {
   /** Returns what stays paused, and what holds it, the most telling first. */
   async #handlePauses(
     operation: StackOperation,
-    reconcile: ClusterSnapshot,
-    waitingFor: readonly string[],
-  ): Promise<[StackOperation, string[]]> {
+    snapshot: ClusterSnapshot,
+    waitingFor: readonly HeatWait[],
+  ): Promise<[StackOperation, HeatWait[]]> {
     const pausedServers = this.#pausedServers;
     const passed = await new PQueue({ concurrency: READ_CONCURRENCY }).addAll(
-      operation.pauses.map((pause) => () => this.#catchAndRecord(pausedServers.clearHookIfUnchanged(pause, reconcile))),
+      operation.pauses.map((pause) => () => this.#catchAndRecord(pausedServers.clearHookIfUnchanged(pause, snapshot))),
     );
-    const blockers = new Map<StackOperation["pauses"][number], NonNullable<PauseBlocker>>();
+    const blockers = new Map<StackOperation["pauses"][number], HeatWait>();
     for (const pause of operation.pauses.filter((_, index) => !passed[index])) {
       const blocker = await pausedServers
-        .advance(pause, operation.deadline, reconcile)
-        .catch((error: unknown): PauseBlocker => ({ kind: "other", text: this.#recordError(error) }));
+        .advance(pause, operation.deadline, snapshot)
+        .catch((error: unknown) => this.#recordError(error));
       if (blocker) blockers.set(pause, blocker);
     }
-    const of = (kind: NonNullable<PauseBlocker>["kind"]): string[] =>
-      [...blockers.values()].filter((blocker) => blocker.kind === kind).map(({ text }) => text);
-    const blockedReasons = blockers.size > 0 ? [...of("drain"), ...waitingFor, ...of("other"), ...of("line")] : [];
-    return [{ ...operation, pauses: [...blockers.keys()] }, blockedReasons];
+    const waits = blockers.size > 0 ? [...waitingFor, ...blockers.values()] : [];
+    return [{ ...operation, pauses: [...blockers.keys()] }, waits.sort((a, b) => rankOf(a) - rankOf(b))];
   }
 
   /** On the second look, so that what passes by itself is not reported. */
-  #warn(held: readonly [StackOperation, string[]][]): void {
+  #warn(held: readonly [StackOperation, HeatWait[]][]): void {
     const { clock, observer, settings } = this.#deps;
     const time = { now: clock.now(), warnBefore: settings.warnBefore };
-    const warnings = held.flatMap(
-      ([operation, blockedReasons]) => timeoutWarningFor(operation, blockedReasons, time) ?? [],
-    );
+    const warnings = held.flatMap(([operation, waits]) => timeoutWarningFor(operation, waits, time) ?? []);
     this.#warningCounts = new Map(warnings.map(({ key }) => [key, (this.#warningCounts.get(key) ?? 0) + 1]));
     for (const { key, text } of warnings) if (this.#warningCounts.get(key) === 2) observer.notice("warning", text);
   }
@@ -137,8 +139,9 @@ export class HeatWatcher {
     return work.catch((error: unknown) => void this.#recordError(error));
   }
 
-  #recordError(error: unknown): string {
-    this.#errors.push(messageOf(error));
-    return `a fault to pass: ${messageOf(error)}`;
+  #recordError(error: unknown): HeatWait {
+    const { reason, message } = problemOf(error);
+    this.#errors.push(message);
+    return { reason, subject: "error", text: `an error to pass: ${message}` };
   }
 }

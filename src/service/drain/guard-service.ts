@@ -1,5 +1,7 @@
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
+import { nodeOfServer } from "../../engine/model/server-node-match.ts";
+import { isControlPlane } from "../../engine/model/well-known.ts";
 import { parsePool } from "../../config/schema/pool.ts";
 import { assertDeleted } from "../connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "../connection/adapters.ts";
@@ -11,7 +13,13 @@ import type { NodesAndJournals, ClusterReader } from "../connection/cluster-read
 import type { ClusterReaderCache } from "../connection/reader-cache.ts";
 import type { GuardedPool } from "./drain-only-driver.ts";
 import { GuardTargetObserver } from "./target-observer.ts";
-import { guardsWithNodeState, hasLeftoverState, nodeOf, poolOwning, type TargetServers } from "./target-nodes.ts";
+import {
+  guardsWithNodeState,
+  hasLeftoverState,
+  nodesOfTarget,
+  poolOwning,
+  type TargetServers,
+} from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest, type GuardApi } from "./requests.ts";
 
 const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
@@ -25,12 +33,22 @@ function goalOf(name: string, settings: GuardRequest["settings"], drainOnly: boo
 
 /** With another cluster's kubeconfig, a server would look empty. */
 function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals): void {
-  const unjoined = members.find((member) => member.status === "running" && !nodeOf(member, nodes));
+  const unjoined = members.find((member) => member.status === "running" && !nodeOfServer(member.id, nodes));
   if (!unjoined) return;
   const message =
     `its cluster has no node for server ${unjoined.name}, which is running. Use the kubeconfig of the server's ` +
     `cluster. If the server has left that, set ${ON_DELETE_VARIABLE} to force.`;
-  throw new ConfigError([{ path: "kubeconfig", message }]);
+  throw new ConfigError([{ path: "kubeconfig", message, reason: "ClusterMismatch" }]);
+}
+
+/** Pulumi deletes a server after its guard has finished, so no check by the guard could keep two from going together. */
+function warnOfControlPlane(servers: TargetServers, { nodes }: NodesAndJournals, observer: ProgressObserver): void {
+  for (const { name } of nodesOfTarget(servers, nodes).filter(isControlPlane)) {
+    observer.notice(
+      "warning",
+      `Node ${name} is of the control plane, and a guard neither checks etcd's quorum nor removes a member. A pool with controlPlane does both.`,
+    );
+  }
 }
 
 interface GuardServiceDependencies {
@@ -73,7 +91,7 @@ export class GuardService implements GuardApi {
       const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
       if (pool !== undefined) {
         throw new RolloutError(
-          "Unassigned",
+          "OwnershipConflict",
           `Pool ${pool} owns ${describeTarget(target)}, and drains it itself. Run "pulumi state delete" on the NodeGroup.`,
         );
       }
@@ -152,6 +170,7 @@ export class GuardService implements GuardApi {
     const contents = await reader.nodesAndJournals();
     if (cluster) await reader.cloudView(cluster);
     else assertJoined(servers, contents);
+    warnOfControlPlane(servers, contents, observer);
     const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
     if (pool === undefined) return { cluster, nodes: contents.nodes };
     observer.notice("info", `Pool ${pool} now owns ${describeTarget(target)}, so the guard leaves it alone.`);

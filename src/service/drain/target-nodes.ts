@@ -1,40 +1,57 @@
 /** What the cloud and the cluster say of a guard's target. Pure. */
 import { nodeStateOf } from "../../engine/model/node-state.ts";
 import type { Group, Member } from "../../engine/model/cloud.ts";
-import type { Node, Taint } from "../../engine/model/cluster.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+import { checkStartupTaints, downCheckOf, type FailedNodeCheck } from "../../engine/model/node-readiness.ts";
+import { nodeOfServer } from "../../engine/model/server-node-match.ts";
+import { OUT_OF_SERVICE_TAINT } from "../../engine/model/well-known.ts";
+import type { Reason } from "../../lib/reasons.ts";
+import type { DaemonSetWaits } from "./daemonset-reader.ts";
 import { journalOf } from "../resolve-template.ts";
 import type { NodesAndJournals } from "../connection/cluster-reader.ts";
 import { isGuardName } from "./requests.ts";
 
 export type TargetServers = Pick<Group, "size" | "members">;
 
-export const nodeOf = ({ id }: Member, nodes: readonly Node[]): Node | undefined =>
-  nodes.find(({ serverId, machineId }) => serverId === id || machineId === id);
+export interface Wait {
+  readonly reason: Reason;
+  /** This completes the sentence "Waiting for…". */
+  readonly text: string;
+}
 
-const isStartupTaint = ({ key }: Taint): boolean => /\/(not-ready|uninitialized|agent-not-ready)$/.test(key);
+export const nodesOfTarget = ({ members }: Pick<TargetServers, "members">, nodes: readonly Node[]): Node[] =>
+  members.flatMap(({ id }) => nodeOfServer(id, nodes) ?? []);
 
-function notReadyReason(member: Member, node: Node | undefined): string | undefined {
+function checkServer(
+  member: Member,
+  node: Node | undefined,
+  daemonSetWaits: DaemonSetWaits,
+): FailedNodeCheck | undefined {
+  // The owner of a server may switch it off or delete it, and no wait would bring it back.
   if (member.status === "off" || member.status === "deleting") return undefined;
-  if (member.status === "failed") return `its server has failed: ${member.fault ?? "the cloud gives no reason"}`;
-  if (!node) return member.status === "building" ? "its server is still building" : "it has not joined the cluster";
-  if (!node.ready) return node.badConditions.join("; ") || "it is not Ready";
-  const taint = node.taints.find(isStartupTaint);
-  return taint && `it still has the taint ${taint.key}`;
+  if (member.status === "failed" || !node?.ready) return downCheckOf({ member, node });
+  // An out-of-service taint that a drain has set comes off only after this check.
+  const taints = node.taints.filter(({ key }) => key !== OUT_OF_SERVICE_TAINT.key || !nodeStateOf(node)?.outOfService);
+  return checkStartupTaints({ taints }) ?? daemonSetWaits.get(node.name);
 }
 
-/** What keeps these servers from taking pods, as the end of "waiting for…". Undefined if nothing does. */
-export function describeReadinessWait({ size, members }: TargetServers, nodes: readonly Node[]): string | undefined {
+/** Returns the first thing that keeps these servers from taking pods. */
+export function readinessWaitOf(
+  { size, members }: TargetServers,
+  nodes: readonly Node[],
+  daemonSetWaits: DaemonSetWaits,
+): Wait | undefined {
   for (const member of members) {
-    const reason = notReadyReason(member, nodeOf(member, nodes));
-    if (reason) return `${member.name} to be a Ready node (${reason})`;
+    const failed = checkServer(member, nodeOfServer(member.id, nodes), daemonSetWaits);
+    if (failed) return { reason: failed.reason, text: `${member.name} to be a Ready node (${failed.text})` };
   }
-  return members.length < size ? `${size - members.length} of ${size} servers to appear` : undefined;
+  if (members.length >= size) return undefined;
+  return { reason: "ServerProvisioning", text: `${size - members.length} of ${size} servers to appear` };
 }
 
-/** A server that reuses a name takes over the old Node, cordon and all, so the mark may be another guard's. */
-export const guardsWithNodeState = ({ members }: TargetServers, nodes: readonly Node[]): string[] =>
-  members
-    .flatMap((member) => nodeOf(member, nodes) ?? [])
+/** A server that reuses a name takes over the old Node with its cordon, so the node state may be another guard's. */
+export const guardsWithNodeState = (servers: TargetServers, nodes: readonly Node[]): string[] =>
+  nodesOfTarget(servers, nodes)
     .flatMap((node) => nodeStateOf(node)?.pool ?? [])
     .filter(isGuardName);
 

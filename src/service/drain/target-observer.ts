@@ -5,12 +5,14 @@ import { waitingProgress } from "../../engine/decide/progress.ts";
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { Node } from "../../engine/model/cluster.ts";
+import { isRunByServer } from "../../engine/model/server-node-match.ts";
 import type { Clock, PoolDriver } from "../../engine/ports.ts";
 import type { Connections } from "../connection/connections.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import type { NodesAndJournals } from "../connection/cluster-reader.ts";
 import type { GuardedPool } from "./drain-only-driver.ts";
-import { describeReadinessWait, type TargetServers } from "./target-nodes.ts";
+import { DaemonSetReader } from "./daemonset-reader.ts";
+import { nodesOfTarget, readinessWaitOf, type TargetServers, type Wait } from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest } from "./requests.ts";
 
 const FASTEST_POLL_MS = 500;
@@ -58,31 +60,43 @@ export class GuardTargetObserver {
   ): Promise<{ servers: TargetServers; nodes: readonly Node[] }> {
     const { target, settings } = this.#request;
     const limitMs = settings.rollout.bootTimeout;
-    const { sight, wait } = await this.#poll(limitMs, async (nodes) => {
+    const daemonSets = new DaemonSetReader((await this.#connections.kubernetes()).cluster, this.#clock);
+    const { found, wait } = await this.#poll(limitMs, async (nodes) => {
       const servers = await this.servers(cluster, nodes);
-      if (servers) return { sight: { servers, nodes }, wait: describeReadinessWait(servers, nodes) };
+      if (servers) {
+        // Pods are read only once nothing else is awaited.
+        const wait =
+          readinessWaitOf(servers, nodes, new Map()) ??
+          readinessWaitOf(servers, nodes, await daemonSets.readWaits(nodesOfTarget(servers, nodes), nodes));
+        return { found: { servers, nodes }, wait };
+      }
       const { source } = await this.#connections.openStack();
       const message = `this project has no ${describeTarget(target)}. Check the region and the credentials (${source}).`;
-      throw new ConfigError([{ path: "cloud", message }]);
+      throw new ConfigError([{ path: "cloud", message, reason: "UnresolvedReference" }]);
     });
-    if (wait === undefined) return sight;
+    if (wait === undefined) return found;
     throw new RolloutError(
-      "Unassigned",
-      `Waited ${formatDuration(limitMs)} for ${wait}. Check the server's console log and that the kubeconfig is for its ` +
-        'cluster, or raise rollout.bootTimeout. Then run "pulumi up" again.',
+      wait.reason,
+      `Waited ${formatDuration(limitMs)} for ${wait.text}. Check the server's console log and that the kubeconfig is for its ` +
+        "cluster, or raise rollout.bootTimeout.",
+      { next: "rerun" },
     );
   }
 
   /** To the credentials of another project or region, every server looks deleted. Its Node tells the difference. */
   async confirmServerDeleted(id: string): Promise<void> {
-    const { sight: node } = await this.#poll(NODE_GRACE_MS, (nodes) => {
-      const alive = nodes.find(({ ready, serverId, machineId }) => ready && (machineId ?? serverId) === id);
-      return Promise.resolve({ sight: alive, wait: alive && `node ${alive.name} to go down, as its server is gone` });
+    const { found: node } = await this.#poll(NODE_GRACE_MS, (nodes) => {
+      const alive = nodes.find((each) => each.ready && isRunByServer(each, id));
+      const wait: Wait | undefined = alive && {
+        reason: "ServerDeleting",
+        text: `node ${alive.name} to go down, as its server is gone`,
+      };
+      return Promise.resolve({ found: alive, wait });
     });
     if (!node) return;
     const { source } = await this.#connections.openStack();
     const message = `this project has no server ${id}, yet its node ${node.name} is Ready. Check the region and the credentials (${source}).`;
-    throw new ConfigError([{ path: "cloud", message }]);
+    throw new ConfigError([{ path: "cloud", message, reason: "ClusterMismatch" }]);
   }
 
   /** To such credentials the whole cluster looks deleted too, and with it the group. */
@@ -93,14 +107,14 @@ export class GuardTargetObserver {
     const message =
       `this project has no cluster ${this.#request.access.cluster}, yet node ${node.name} of node group ${group} is Ready. ` +
       `Check the region and the credentials (${source}). If that node is another cluster's, set ${ON_DELETE_VARIABLE} to force.`;
-    throw new ConfigError([{ path: "cloud", message }]);
+    throw new ConfigError([{ path: "cloud", message, reason: "ClusterMismatch" }]);
   }
 
   /** The first look that waits for nothing, or else the last. */
-  async #poll<Look extends { wait: string | undefined }>(
+  async #poll<Result extends { wait: Wait | undefined }>(
     limitMs: number,
-    check: (nodes: readonly Node[]) => Promise<Look>,
-  ): Promise<Look> {
+    check: (nodes: readonly Node[]) => Promise<Result>,
+  ): Promise<Result> {
     const { cluster } = await this.#connections.kubernetes();
     const start = this.#clock.now();
     let shown: string | undefined;
@@ -108,8 +122,8 @@ export class GuardTargetObserver {
       const seen = await check(await cluster.listNodes());
       const waitedMs = this.#clock.now() - start;
       if (seen.wait === undefined || waitedMs >= limitMs) return seen;
-      if (seen.wait !== shown) this.#observer.progress(waitingProgress(`Waiting for ${seen.wait}.`));
-      shown = seen.wait;
+      if (seen.wait.text !== shown) this.#observer.progress(waitingProgress(`Waiting for ${seen.wait.text}.`));
+      shown = seen.wait.text;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
       await new Promise<void>((resolve) => this.#clock.after(pauseMs, resolve));
       this.#connections.signal.throwIfAborted();

@@ -7,7 +7,7 @@ import { PoolService } from "../../../src/service/pool-service.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
 import { Runner } from "../../../src/engine/runner.ts";
 import { releases, sampleOf } from "../../samples/samples.ts";
-import { adopted, deployment, ownerless, recorder, scenario } from "../../support/model/index.ts";
+import { adopted, daemonSet, deployment, ownerless, recorder, scenario } from "../../support/model/index.ts";
 
 const CLUSTER = { uuid: "uuid-1", name: "prod" };
 const SCOPE = { projectId: "shop", region: "one" };
@@ -117,6 +117,15 @@ describe("a guard's delete", () => {
     );
     assert.deepEqual(calls.filter((kind) => /^(driver|hook)/.test(kind)).length, 1, calls.join());
     assert.deepEqual([site.sim.world.servers.all.size, site.sim.world.journals.texts.size], [4, 0]);
+  });
+
+  it("warns that it cannot check etcd for a node of the control plane", async () => {
+    const site = siteOf();
+    const { store } = site.sim.world;
+    const labels = { ...store.nodes.get("own-blue-0").labels, "node-role.kubernetes.io/etcd": "true" };
+    store.updateNode("own-blue-0", { labels });
+    await site.call("delete", "id", site.server("own-blue-0"));
+    assert.match(site.lines.join("\n"), /Node own-blue-0 is of the control plane.*etcd/);
   });
 
   it("drains a whole node group", async () => {
@@ -330,6 +339,20 @@ describe("a guard's other steps", () => {
     await site.sim.clock.advance(60_000);
     site.sim.world.servers.recover(inputs.resourceId);
     assert.deepEqual((await site.sim.clock.run(creating)).outs, { ...inputs, seenIn: SCOPE });
+  });
+
+  it("is not created while its Node has any start-up taint of Kubernetes", async () => {
+    const site = siteOf();
+    const taints = [{ key: "node.kubernetes.io/network-unavailable", effect: "NoSchedule" }];
+    site.sim.world.store.updateNode("own-blue-0", { taints });
+    await assert.rejects(site.call("create", site.server("own-blue-0")), { message: /taint .*network-unavailable/ });
+  });
+
+  it("is not created while a DaemonSet's pod is Ready only on other nodes", async () => {
+    const site = siteOf({ workloads: [daemonSet("cni")] });
+    const { uid } = site.sim.pods().find(({ nodeName }) => nodeName === "own-blue-0");
+    site.sim.world.store.updatePod(uid, { ready: false });
+    await assert.rejects(site.call("create", site.server("own-blue-0")), { message: /default\/cni is not Ready/ });
   });
 
   it("is not created for a server that the credentials cannot see", async () => {

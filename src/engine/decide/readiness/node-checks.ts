@@ -1,18 +1,14 @@
 /** What a new node must show before any pod is moved for its sake. */
-import { CORDON_TAINT, type Taint } from "../../model/cluster.ts";
+import type { Reason } from "../../../lib/reasons.ts";
+import { checkStartupTaints, downCheckOf, type FailedNodeCheck } from "../../model/node-readiness.ts";
 import { etcdNotReadyReason } from "../control-plane/etcd.ts";
-import type { DaemonSetHealth, NotReadyReason } from "./daemonset-health.ts";
+import type { DaemonSetHealth } from "./daemonset-health.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isUp, type Server } from "../pool-members.ts";
 import { updateNotReadyReason } from "../scale-up/in-place-updates.ts";
 import { isNewerMinorVersion } from "../preflight/version-skew.ts";
 
-const isStartupTaint = ({ key, effect }: Taint): boolean =>
-  effect !== "PreferNoSchedule" &&
-  key !== CORDON_TAINT.key &&
-  (key.startsWith("node.kubernetes.io/") || key.endsWith("/uninitialized") || key.endsWith("/agent-not-ready"));
-
-/** Why waiting for this server cannot help. */
+/** Returns an error if no amount of waiting can make this server usable. */
 export function fatalNodeError(
   { operation, snapshot, spec }: PoolContext,
   { member, node }: Server,
@@ -20,7 +16,7 @@ export function fatalNodeError(
   const wanted = operation.target?.imageId;
   if (member.imageId !== undefined && member.imageId !== wanted && !operation.target?.inPlace) {
     return (
-      `Server ${member.name} booted image ${member.imageId}, not ${wanted ?? ""}: this Magnum driver takes its image ` +
+      `Server ${member.name} booted image ${member.imageId}, not ${wanted ?? ""}: this driver takes its image ` +
       "from the cluster template. Upgrade the cluster to a template with the new image."
     );
   }
@@ -39,30 +35,29 @@ export function requiredCsiDrivers({ membership, snapshot }: PoolContext): reado
   return (lists[0] ?? []).filter((driver) => lists.every((list) => list.includes(driver)));
 }
 
-export function describeDown({ member, node }: Pick<Server, "member" | "node">): string {
-  if (member.status === "off") return "its server is off";
-  if (member.status === "failed") return `its server has failed (${member.fault ?? "the cloud gives no reason"})`;
-  if (member.status === "building") return "its server is still building";
-  if (!node) return "it has not joined the cluster";
-  return `it is not Ready${node.badConditions.length > 0 ? ` (${node.badConditions.join("; ")})` : ""}`;
-}
+const withReason = (reason: Reason, failed: Omit<FailedNodeCheck, "reason"> | undefined): FailedNodeCheck | undefined =>
+  failed && { reason, ...failed };
 
 export function notReadyReasonOf(
   pool: PoolContext,
   server: Server,
   daemons: DaemonSetHealth,
   csiDrivers: readonly string[],
-): NotReadyReason | undefined {
-  if (!isUp(server)) return { text: describeDown(server) };
+): FailedNodeCheck | undefined {
+  if (!isUp(server)) return downCheckOf(server);
   const { node } = server;
-  const serverReason = updateNotReadyReason(pool, server) ?? etcdNotReadyReason(pool, server);
+  const serverReason =
+    withReason("NodeUpdating", updateNotReadyReason(pool, server)) ??
+    withReason("EtcdMembershipChanging", etcdNotReadyReason(pool, server));
   if (serverReason) return serverReason;
-  const taint = node.taints.find(isStartupTaint);
-  if (taint) return { text: `it still has the taint ${taint.key}` };
-  const daemon = daemons.notReadyReason(node);
+  const taint = checkStartupTaints(node);
+  if (taint) return taint;
+  const daemon = withReason("NodeAddonsNotReady", daemons.notReadyReason(node));
   if (daemon) return daemon;
   const resource = pool.spec.rollout.waitForResources.find((name) => !node.allocatable[name]);
-  if (resource) return { text: `it has no allocatable ${resource}` };
+  if (resource) return { reason: "NodeAddonsNotReady", text: `it has no allocatable ${resource}` };
   const driver = csiDrivers.find((name) => !pool.snapshot.cluster.csiDriversOn(node.name).includes(name));
-  return driver ? { text: `the CSI driver ${driver} has not registered on it` } : undefined;
+  return driver
+    ? { reason: "NodeAddonsNotReady", text: `the CSI driver ${driver} has not registered on it` }
+    : undefined;
 }

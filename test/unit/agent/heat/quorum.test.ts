@@ -29,6 +29,8 @@ describe("etcd's quorum, before Heat changes master a", () => {
     ["needs no way to etcd for a script", script, undefined, undefined],
   ];
   for (const [what, change, reading, expected] of cases) {
-    it(what, () => assert.match(quorumBlockedReason(change, masters, reading) ?? "none", expected ?? /^none$/));
+    it(what, () =>
+      assert.match(quorumBlockedReason(change, masters, reading)?.message ?? "none", expected ?? /^none$/),
+    );
   }
 });

@@ -4,6 +4,7 @@ import {
   isWaitingForStack,
   disruptionStatusOf,
   isHeatDoneWith,
+  isMaster,
   disruptionBlockedReason,
   poolRemoving,
 } from "../../../../src/agent/heat/disruptions.ts";
@@ -58,13 +59,20 @@ describe("whose turn it is", () => {
     ["a master waits for the others", true, [], [node("m", { labels, ready: false })], "master m to be Ready"],
     ["a node that is already out goes on", true, [worker, { node: "a" }], [], undefined],
   ];
-  for (const [what, isMaster, turns, nodes, obstacle] of cases) {
+  for (const [what, isOfControlPlane, turns, nodes, expected] of cases) {
     it(what, () =>
       assert.equal(
-        disruptionBlockedReason(node("a"), isMaster, { disruptions: turns, nodes, maxUnavailable: 2 }),
-        obstacle,
+        disruptionBlockedReason(node("a"), isOfControlPlane, { disruptions: turns, nodes, maxUnavailable: 2 }),
+        expected,
       ),
     );
+  }
+
+  for (const role of ["control-plane", "master", "controlplane", "etcd"]) {
+    it(`takes a node with the role ${role} for a master, whatever its resource is named`, () => {
+      const labelled = node("a", { labels: { [`node-role.kubernetes.io/${role}`]: "true" } });
+      assert.equal(isMaster(labelled, { resource: "server" }), true);
+    });
   }
 
   it("leaves a server to the pool whose journal says that it is removing it", () => {
@@ -105,6 +113,29 @@ describe("the end of a turn", () => {
       { nodes: [own({ bootId: "2" })], server: server("s", { status: "off" }) },
       /switched on/,
     ],
+    ["takes no missing boot id for a restart", { nodes: [own({ bootId: undefined })] }, /to restart/],
+    [
+      "waits for any start-up taint of Kubernetes",
+      {
+        nodes: [
+          own({ bootId: "2", taints: [{ key: "node.kubernetes.io/network-unavailable", effect: "NoSchedule" }] }),
+        ],
+      },
+      /still has the taint node.kubernetes.io\/network-unavailable/,
+    ],
+    [
+      "waits for the pods of DaemonSets",
+      {
+        nodes: [own({ bootId: "2" })],
+        daemonSetWaits: new Map([["a", { text: "DaemonSet default/cni has no pod on it" }]]),
+      },
+      /cni has no pod on it/,
+    ],
+    [
+      "looks past the stale Node of a server that changed its host name",
+      { nodes: [own({ ready: false }), own({ name: "b", bootId: "2" })] },
+      /^back$/,
+    ],
     ["ends after the restart", { nodes: [own({ bootId: "2" })] }, /^back$/],
     ["ends if Heat never came to the server", { resource: untouched }, /^back$/],
     [
@@ -128,16 +159,17 @@ describe("the end of a turn", () => {
       /^gone a$/,
     ],
   ];
-  for (const [what, aftermath, expected] of cases) {
+  for (const [what, state, expected] of cases) {
     it(what, () => {
       const ending = disruptionStatusOf(turn, {
         isStackBusy: false,
         resource,
         server: server("s"),
         nodes: [own()],
-        ...aftermath,
+        daemonSetWaits: new Map(),
+        ...state,
       });
-      assert.match(ending.for ?? `${ending.kind} ${ending.staleNode?.name ?? ""}`.trim(), expected);
+      assert.match(ending.text ?? `${ending.kind} ${ending.staleNode?.name ?? ""}`.trim(), expected);
     });
   }
 });
@@ -171,7 +203,11 @@ describe("a turn in a stack whose other servers are still paused", () => {
   }
 
   const replacement = (successorNode) => ({
-    ...{ isStackBusy: false, resource: own({ physicalId: "t" }), server: server("s"), successor: server("t") },
+    isStackBusy: false,
+    resource: own({ physicalId: "t" }),
+    server: server("s"),
+    successor: server("t"),
+    daemonSetWaits: new Map(),
     nodes: [successorNode],
   });
 
@@ -181,10 +217,7 @@ describe("a turn in a stack whose other servers are still paused", () => {
   });
 
   it("does not while a successor shares its cordoned Node", () => {
-    const aftermath = replacement(node("a", { machineId: "t" }));
-    assert.deepEqual(
-      [disruptionStatusOf(turn, aftermath).isReplaced, isWaitingForStack(turn, aftermath)],
-      [false, true],
-    );
+    const state = replacement(node("a", { machineId: "t" }));
+    assert.deepEqual([disruptionStatusOf(turn, state).isReplaced, isWaitingForStack(turn, state)], [false, true]);
   });
 });
