@@ -9,7 +9,7 @@ import { describeUnhealthyMember, isHealthyVoter, etcdMembersOn } from "../../mo
 import { describeEtcdReadError, etcdOf, hostOf } from "../control-plane/etcd.ts";
 import { deletedHosts } from "../control-plane/hosts.ts";
 import type { PoolContext } from "../pool-context.ts";
-import { describeDown } from "../readiness/node-checks.ts";
+import { describeDown } from "../../model/node-readiness.ts";
 import { groupsOf, isUp, nameOf } from "../pool-members.ts";
 import { needsPowerOff } from "../scale-down/unreachable-nodes.ts";
 import type { Snapshot } from "../snapshot.ts";
