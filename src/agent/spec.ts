@@ -1,4 +1,4 @@
-/** The agent's own spec: the only source of the commands that it runs and of the secrets that it holds. Pure. */
+/** Parses the agent's own spec, which is the only source of the commands that it runs and the secrets that it holds. */
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../lib/errors.ts";
 import { heatSchema, type HeatSettings } from "../config/schema/heat.ts";
@@ -12,7 +12,7 @@ import type { ClusterAccess } from "../service/requests.ts";
 import { mergeSettings, AGENT_ONLY_NOVA_KEYS, type RawPoolSettings } from "./channel/settings.ts";
 
 interface AgentPoolConfig {
-  /** As written. */
+  /** The settings as the spec has them, before parsing. */
   readonly own: RawPoolSettings;
   readonly hooks: PoolSpec["hooks"];
 }
@@ -21,7 +21,7 @@ export interface AgentConfig {
   readonly access: ClusterAccess;
   /** The server whose metadata carries the messages. By default, one of the control plane. */
   readonly mailbox: string | undefined;
-  /** It has a Nova pool, so Magnum need not know the cluster. */
+  /** The spec has a Nova pool, so Magnum need not know the cluster. */
   readonly isNova: boolean;
   readonly pools: ReadonlyMap<string, AgentPoolConfig>;
   readonly heat: HeatSettings | undefined;
@@ -34,11 +34,13 @@ const FROM_PULUMI = "comes with each request from Pulumi's side. Remove it here.
 const unknownKeys = (table: unknown, known: readonly string[]): string[] =>
   Object.keys(isMapping(table) ? table : {}).filter((key) => !known.includes(key));
 
-/** The least that a request could bring, so that the pool's own schema can judge the rest. */
+/** Returns the least that a request could bring, so that the pool schema can check the agent's own keys. */
 function placeholderSettings({ nova, controlPlane, hooks }: RawPoolSettings): RawPoolSettings {
   const updates = isMapping(hooks) && Array.isArray(hooks.update) && hooks.update.length > 0;
   return {
-    ...{ image: "any", flavor: "any", size: 1 },
+    image: "any",
+    flavor: "any",
+    size: 1,
     ...((nova ?? controlPlane) !== undefined && { nova: { networks: ["any"] } }),
     ...(updates && { inPlace: { method: "hook", version: "any" } }),
   };
@@ -88,7 +90,7 @@ const restSchema = z.object({
   heat: heatSchema.optional(),
 });
 
-/** Throws a ConfigError with every fault. */
+/** Throws a ConfigError that lists every field error. */
 export function parseAgentSpec(document: RawPoolSettings): AgentConfig {
   const { access, faults: accessErrors } = parseAccess(document);
   const { data, error } = restSchema.safeParse(document);

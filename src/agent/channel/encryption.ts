@@ -27,7 +27,7 @@ function sharedKey({ privateKey }: KeyPair, peer: string, requestId: string): Bu
   return Buffer.from(crypto.hkdfSync("sha256", crypto.diffieHellman({ privateKey, publicKey }), "", requestId, 32));
 }
 
-/** The request as it is posted to the agent whose card has this key. */
+/** `agentKey` is the public key in the agent's heartbeat. */
 export function encryptRequest(request: AgentRequest, agentKey: string): AgentRequest {
   const own = newKeyPair();
   const cipher = crypto.createCipheriv(CIPHER, sharedKey(own, agentKey, request.id), NONCE, TAG);
@@ -36,7 +36,9 @@ export function encryptRequest(request: AgentRequest, agentKey: string): AgentRe
   return { ...request, settings: {}, followers: [], encrypted: { to: agentKey, from: own.publicKey, data } };
 }
 
-/** Undefined if the request is for another key, such as that of the replica before. Its sender then posts it again. */
+/**
+ * Returns undefined if the request is for another key, such as an earlier replica's. Its sender then posts it again.
+ */
 export function decryptRequest({ encrypted, ...request }: AgentRequest, own: KeyPair): AgentRequest | undefined {
   if (!encrypted) return request;
   try {

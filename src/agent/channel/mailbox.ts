@@ -18,7 +18,7 @@ export class MailboxSnapshot {
     this.items = items;
   }
 
-  /** Undefined if the slot is empty or torn, or in a format that this release does not read. */
+  /** Returns undefined if the slot is empty, is half written, or has a format that this release does not read. */
   get<T>({ name, schema }: MailboxSlot<T>): T | undefined {
     return schema.safeParse(decodeSlot(name, this.items)).data;
   }
@@ -36,45 +36,47 @@ export class Mailbox {
     this.#prefix = `node-rollout:${shortDigest(clusterId)}:`;
   }
 
-  /** From the server that bears the agent's card. Undefined if none does. */
+  /** Reads the server that has the agent's heartbeat. Returns undefined if no server has one. */
   async read(): Promise<MailboxSnapshot | undefined> {
     const known = this.#server === undefined ? undefined : await this.readAt(this.#server);
     if (known?.get(HEARTBEAT_SLOT)) return known;
-    const [newest] = (await this.readAllServers()).map(({ mail }) => mail).filter((mail) => mail.get(HEARTBEAT_SLOT));
+    const [newest] = (await this.readAllServers())
+      .map(({ snapshot }) => snapshot)
+      .filter((snapshot) => snapshot.get(HEARTBEAT_SLOT));
     this.#server = newest?.server;
     return newest;
   }
 
-  /** Undefined if the server is gone. */
+  /** This is undefined if the server is gone. */
   async readAt(server: string): Promise<MailboxSnapshot | undefined> {
     const metadata = await this.#store.read(server);
     return metadata && this.#snapshotOf(server, metadata);
   }
 
-  /** Every server of the project, that with the newest card first. */
-  async readAllServers(): Promise<{ server: ServerWithMetadata; mail: MailboxSnapshot }[]> {
+  /** Reads every server of the project. The one with the newest heartbeat comes first. */
+  async readAllServers(): Promise<{ server: ServerWithMetadata; snapshot: MailboxSnapshot }[]> {
     const all = (await this.#store.servers()).map((server) => ({
       server,
-      mail: this.#snapshotOf(server.id, server.metadata),
+      snapshot: this.#snapshotOf(server.id, server.metadata),
     }));
-    return all.sort((a, b) => (b.mail.get(HEARTBEAT_SLOT)?.at ?? 0) - (a.mail.get(HEARTBEAT_SLOT)?.at ?? 0));
+    return all.sort((a, b) => (b.snapshot.get(HEARTBEAT_SLOT)?.at ?? 0) - (a.snapshot.get(HEARTBEAT_SLOT)?.at ?? 0));
   }
 
-  /** Sends only what `mail` lacks. An undefined value empties the slot. */
-  async put<T>(mail: MailboxSnapshot, slot: MailboxSlot<T>, value: T | undefined): Promise<void> {
+  /** Sends only what `snapshot` lacks. An undefined value empties the slot. */
+  async put<T>(snapshot: MailboxSnapshot, slot: MailboxSlot<T>, value: T | undefined): Promise<void> {
     const items = value === undefined ? {} : encodeSlot(slot.name, value);
-    if (Object.entries(items).some(([key, item]) => mail.items[key] !== item)) {
+    if (Object.entries(items).some(([key, item]) => snapshot.items[key] !== item)) {
       const prefixed = Object.fromEntries(Object.entries(items).map(([key, item]) => [this.#prefix + key, item]));
-      await this.#writes.add(() => this.#store.merge(mail.server, prefixed));
+      await this.#writes.add(() => this.#store.merge(snapshot.server, prefixed));
     }
     await this.#remove(
-      mail,
-      slotKeys(slot.name, mail.items).filter((key) => !(key in items)),
+      snapshot,
+      slotKeys(slot.name, snapshot.items).filter((key) => !(key in items)),
     );
   }
 
-  clear(mail: MailboxSnapshot): Promise<void> {
-    return this.#remove(mail, Object.keys(mail.items));
+  clear(snapshot: MailboxSnapshot): Promise<void> {
+    return this.#remove(snapshot, Object.keys(snapshot.items));
   }
 
   async #remove({ server }: MailboxSnapshot, keys: readonly string[]): Promise<void> {

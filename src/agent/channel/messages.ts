@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { type Journal, parseJournal } from "../../engine/journal.ts";
 import { progressSchema } from "../../engine/model/progress-schema.ts";
+import { REASONS } from "../../lib/reasons.ts";
 
 export const CHANNEL_FORMAT = 1;
 
@@ -10,19 +11,21 @@ const texts = z.array(z.string()).readonly();
 const owner = z.object({ id: z.string(), name: z.string(), scope: z.string() });
 const action = z.enum(["apply", "delete"]);
 
-/** How the agent makes itself known. It has no format of its own, since it is what names the others'. */
+/**
+ * The agent makes itself known with this. It has no format number, because it lists the formats of the other messages.
+ */
 const heartbeatSchema = z.object({
   formats: z.array(z.number()).readonly(),
   release: z.string(),
   identity: z.string(),
   pools: texts,
-  /** By the agent's clock. It changes at least every `beatMs`. */
+  /** This is a time on the agent's clock. It changes at least every `beatMs`. */
   at: z.number(),
   beatMs: z.number(),
   pollMs: z.number(),
   /** The public key to encrypt requests for. Each process has its own, and release 0.1.0 has none. */
   key: z.string().optional(),
-  /** Why it cannot take requests up. */
+  /** This says why the agent cannot accept requests. */
   trouble: z.string().optional(),
 });
 
@@ -38,17 +41,23 @@ export const agentRequestSchema = z.object({
   /** The stack's config has `controlPlane`, whose settings do not travel. */
   isControlPlane: z.boolean().optional(),
   followers: z.array(z.looseObject({ name: z.string() })).readonly(),
-  /** Holds `settings` and `followers`, which are then empty. `to` is the card's key, and `from` the sender's. */
+  /** Holds `settings` and `followers`, which are then empty. `to` is the heartbeat's key, and `from` the sender's. */
   encrypted: z.object({ to: z.string(), from: z.string(), data: z.string() }).optional(),
 });
+
+/** Release 0.1.0 sends neither key, and a later release may send values that this one does not know. */
+const causeFields = {
+  reason: z.enum(REASONS).optional().catch(undefined),
+  next: z.enum(["rerun", "refresh"]).optional().catch(undefined),
+};
 
 export const resultSchema = z.union([
   z.object({ kind: z.literal("done") }),
   z.object({
     kind: z.literal("refused"),
-    faults: z.array(z.object({ path: z.string(), message: z.string() })).readonly(),
+    faults: z.array(z.object({ path: z.string(), message: z.string(), ...causeFields })).readonly(),
   }),
-  z.object({ kind: z.enum(["rolledBack", "stopped"]), message: z.string() }),
+  z.object({ kind: z.enum(["rolledBack", "stopped"]), message: z.string(), ...causeFields }),
 ]);
 
 /** The answer to a request that changed nothing, and so left the pool's job as it was. */
@@ -59,9 +68,9 @@ const jobSchema = z.object({
   id: z.string(),
   action,
   ownerId: z.string(),
-  /** Of the request's settings. */
+  /** This is the digest of the request's settings. */
   digest: z.string(),
-  /** The engine has admitted it, or it waits its turn behind another pool. */
+  /** The request has passed the preflight checks, or is queued behind another pool. */
   accepted: z.boolean(),
   progress: progressSchema.optional(),
   notices: z.array(z.object({ level: z.enum(["info", "warning"]), text: z.string() })).readonly(),
@@ -107,7 +116,7 @@ export type ObservedPool = z.output<typeof observedPoolSchema>;
 export type AgentReport = z.output<typeof reportSchema>;
 export type AgentCommand = z.output<typeof commandSchema>;
 
-/** A place for one message. Each has one side that writes it. */
+/** A slot holds one message, and only one side writes it. */
 export interface MailboxSlot<T> {
   readonly name: string;
   readonly schema: z.ZodType<T>;

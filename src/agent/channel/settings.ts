@@ -1,13 +1,25 @@
-/** A pool's settings come in two parts: those that travel, and those that the agent has of its own. Pure. */
+/** A pool's settings come in two parts: those that a request sends, and those in the agent's own spec. */
 import { isMapping } from "../../config/stack-config.ts";
 import { shortDigest } from "./encoding.ts";
 
 export type RawPoolSettings = Readonly<Record<string, unknown>>;
 
-/** A list of what may travel, so that a key added to the schema stays behind until somebody has thought about it. */
+/** This is an allow list, so a new key of the schema is not sent until somebody has checked that it is safe. */
 export const REQUEST_KEYS = [
-  ...["image", "flavor", "size", "minSize", "maxSize", "nova", "inPlace", "adopt", "renamedFrom"],
-  ...["magnumLabels", "nodeLabels", "taints", "onDelete", "rollout"],
+  "image",
+  "flavor",
+  "size",
+  "minSize",
+  "maxSize",
+  "nova",
+  "inPlace",
+  "adopt",
+  "renamedFrom",
+  "magnumLabels",
+  "nodeLabels",
+  "taints",
+  "onDelete",
+  "rollout",
 ];
 export const AGENT_ONLY_NOVA_KEYS = ["userData", "secrets"];
 
@@ -21,7 +33,7 @@ export function requestSettings(settings: RawPoolSettings): RawPoolSettings {
     : sent;
 }
 
-/** The paths of what the agent takes from nobody else, or does not know. */
+/** Returns the paths of the keys that the agent does not know, or takes only from its own spec. */
 export function disallowedRequestKeys(sent: RawPoolSettings): string[] {
   const nova = isMapping(sent.nova) ? Object.keys(sent.nova) : [];
   return [

@@ -1,4 +1,4 @@
-/** Cuts what the agent reports down to what a server's metadata holds. Pure. */
+/** Cuts what the agent reports down to what a server's metadata holds. */
 import { type Journal, serializeJournal, type Template } from "../../engine/journal.ts";
 import { encodedItemCount } from "./encoding.ts";
 import type { AgentReport, AgentResult } from "./messages.ts";
@@ -6,7 +6,7 @@ import type { AgentReport, AgentResult } from "./messages.ts";
 const withoutMagnumLabels = <T extends Template>(template: T | undefined): T | undefined =>
   template && { ...template, magnumLabels: {} };
 
-/** Less what grows with the cluster, and all Magnum labels, which may hold passwords. */
+/** Leaves out the lists that grow with the cluster, and all Magnum labels, which may hold passwords. */
 export function compactJournal(journal: Journal): string {
   const { operation, inherited } = journal;
   return serializeJournal({
@@ -15,7 +15,10 @@ export function compactJournal(journal: Journal): string {
     settled: withoutMagnumLabels(journal.settled),
     operation: operation && {
       ...operation,
-      ...{ established: [], degraded: {}, surplus: [], removals: [] },
+      established: [],
+      degraded: {},
+      surplus: [],
+      removals: [],
       target: withoutMagnumLabels(operation.target),
       rollback: operation.rollback && { ...operation.rollback, from: withoutMagnumLabels(operation.rollback.from) },
     },
@@ -33,11 +36,9 @@ const firstLine = (text: string): string => text.replace(/\n.*/s, " … (the age
 function truncateResult(result: AgentResult, length: number, count: number): AgentResult {
   if (result.kind === "done") return result;
   if (result.kind !== "refused") return { ...result, message: truncate(result.message, length) };
-  const faults = result.faults
-    .slice(0, count)
-    .map(({ path, message }) => ({ path, message: truncate(message, length) }));
-  const more = { path: "", message: `The agent's log has ${result.faults.length - count} more faults.` };
-  return { ...result, faults: result.faults.length > count ? [...faults, more] : faults };
+  const kept = result.faults.slice(0, count).map((error) => ({ ...error, message: truncate(error.message, length) }));
+  const more = { path: "", message: `The agent's log has ${result.faults.length - count} more errors.` };
+  return { ...result, faults: result.faults.length > count ? [...kept, more] : kept };
 }
 
 interface ReportLimits {
@@ -76,7 +77,7 @@ const DEFAULT_LIMITS: ReportLimits = { length: 2000, count: 12, hasNodes: true }
 const REDUCED_LIMITS: ReportLimits = { length: 400, count: 3, hasNodes: true };
 const MINIMAL_LIMITS: ReportLimits = { length: 200, count: 1, hasNodes: false };
 
-/** The fullest form that takes at most `mostItems`, or else the barest. */
+/** Returns the fullest form of the report that fits in `maxItems` metadata items, or else the shortest form. */
 export const fitReport = (report: AgentReport, maxItems: number): AgentReport =>
   [DEFAULT_LIMITS, REDUCED_LIMITS]
     .map((limits) => truncateReport(report, limits))

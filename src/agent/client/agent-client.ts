@@ -1,4 +1,4 @@
-/** Follows and steers an agent's rollouts, through OpenStack alone. */
+/** Reads the status of an agent's rollouts and sends it commands, through OpenStack alone. */
 import { randomUUID } from "node:crypto";
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import { transientError, RolloutError } from "../../lib/errors.ts";
@@ -38,21 +38,21 @@ export class AgentClient {
     this.#signal = signal;
   }
 
-  async readMailbox(): Promise<{ mailbox: Mailbox; mail: MailboxSnapshot; card: AgentHeartbeat }> {
+  async readMailbox(): Promise<{ mailbox: Mailbox; snapshot: MailboxSnapshot; heartbeat: AgentHeartbeat }> {
     const { access, isNova } = this.#connectionConfig;
     const cloud = (this.#cloud ??= await adapters.openStack(this.#connectionConfig, this.#signal));
     const mailbox = (this.#mailbox ??= mailboxOf(cloud, await resolveClusterId(cloud, access.cluster, isNova)));
-    const mail = await mailbox.read();
-    const card = mail?.get(HEARTBEAT_SLOT);
-    if (!mail || !card) throw transientError("Unassigned", noAgentMessage(access.cluster));
-    const fieldError = channelFormatError(card);
-    if (fieldError) throw new RolloutError("Unassigned", `${fieldError.path}: ${fieldError.message}`);
-    return { mailbox, mail, card };
+    const snapshot = await mailbox.read();
+    const heartbeat = snapshot?.get(HEARTBEAT_SLOT);
+    if (!snapshot || !heartbeat) throw transientError("WaitingForAgent", noAgentMessage(access.cluster));
+    const fieldError = channelFormatError(heartbeat);
+    if (fieldError) throw new RolloutError("IncompatibleRelease", `${fieldError.path}: ${fieldError.message}`);
+    return { mailbox, snapshot, heartbeat };
   }
 
   async read(): Promise<ClusterStatus> {
-    const { mail, card } = await this.readMailbox();
-    return statusFromMailbox(this.#connectionConfig.access.cluster, mail, card, adapters.clock.now());
+    const { snapshot, heartbeat } = await this.readMailbox();
+    return statusFromMailbox(this.#connectionConfig.access.cluster, snapshot, heartbeat, adapters.clock.now());
   }
 
   async close(): Promise<void> {
@@ -60,19 +60,19 @@ export class AgentClient {
   }
 }
 
-/** By pool. */
+/** Returns each pool's owner, by the pool's name. */
 export async function agentOwners(
   connectionConfig: AgentConnectionConfig,
   signal: AbortSignal,
 ): Promise<Map<string, PoolOwner>> {
   const agentClient = new AgentClient(connectionConfig, signal);
-  const { mail, card } = await agentClient.readMailbox().finally(() => agentClient.close());
-  return new Map([...reportedJournals(mail, card)].map(([pool, { owner }]) => [pool, owner]));
+  const { snapshot, heartbeat } = await agentClient.readMailbox().finally(() => agentClient.close());
+  return new Map([...reportedJournals(snapshot, heartbeat)].map(([pool, { owner }]) => [pool, owner]));
 }
 
-/** Another's order is left in place until it has its reply. */
-const isCommandSlotFree = (mail: MailboxSnapshot, { id }: AgentCommand): boolean =>
-  [undefined, id, mail.get(COMMAND_REPLY_SLOT)?.id].includes(mail.get(COMMAND_SLOT)?.id);
+/** Another client's command stays in the slot until it has its reply. */
+const isCommandSlotFree = (snapshot: MailboxSnapshot, { id }: AgentCommand): boolean =>
+  [undefined, id, snapshot.get(COMMAND_REPLY_SLOT)?.id].includes(snapshot.get(COMMAND_SLOT)?.id);
 
 async function sendAndAwaitReply(
   client: MailboxClient,
@@ -80,18 +80,19 @@ async function sendAndAwaitReply(
   command: AgentCommand,
 ): Promise<CommandResult[]> {
   const deadline = client.clock.now() + heartbeatTimeout(first.get(HEARTBEAT_SLOT), 0);
-  for (let mail: MailboxSnapshot | undefined = first; ; mail = await client.read()) {
-    const reply = mail?.get(COMMAND_REPLY_SLOT);
+  for (let snapshot: MailboxSnapshot | undefined = first; ; snapshot = await client.read()) {
+    const reply = snapshot?.get(COMMAND_REPLY_SLOT);
     const answers = reply?.id === command.id ? reply.answers : undefined;
     const isOver = answers !== undefined || client.clock.now() >= deadline;
-    if (mail && isCommandSlotFree(mail, command)) await client.put(mail, COMMAND_SLOT, isOver ? undefined : command);
+    if (snapshot && isCommandSlotFree(snapshot, command))
+      await client.put(snapshot, COMMAND_SLOT, isOver ? undefined : command);
     if (answers) return answers;
     if (isOver)
       throw new RolloutError(
-        "Unassigned",
-        `The agent has not answered the order. ${client.lastError ?? CHECK_AGENT_ADVICE}`,
+        "WaitingForAgent",
+        `The agent has not answered the command. ${client.lastError ?? CHECK_AGENT_ADVICE}`,
       );
-    await client.waitForNextPoll(mail);
+    await client.waitForNextPoll(snapshot);
   }
 }
 
@@ -99,15 +100,15 @@ async function deliverCommand(
   agentClient: AgentClient,
   { kind, by, pools, signal }: ControlRequest,
 ): Promise<CommandResult[]> {
-  const { mailbox, mail: first, card } = await agentClient.readMailbox();
-  const unknown = pools.filter((pool) => !card.pools.includes(pool));
+  const { mailbox, snapshot: first, heartbeat } = await agentClient.readMailbox();
+  const unknown = pools.filter((pool) => !heartbeat.pools.includes(pool));
   if (unknown.length > 0) {
     throw new RolloutError(
-      "Unassigned",
-      `The agent has no pool ${unknown.join(" or ")}, so no order was given. Its pools are ${card.pools.join(", ")}.`,
+      "UnresolvedReference",
+      `The agent has no pool ${unknown.join(" or ")}, so no command was sent. Its pools are ${heartbeat.pools.join(", ")}.`,
     );
   }
-  const jobs = (pools.length > 0 ? pools : card.pools).flatMap((pool) => {
+  const jobs = (pools.length > 0 ? pools : heartbeat.pools).flatMap((pool) => {
     const job = first.get(reportSlot(pool))?.job;
     return job && !job.result ? [[pool, job.id] as const] : [];
   });
@@ -122,7 +123,7 @@ async function deliverCommand(
   return withIdle(await sendAndAwaitReply(new MailboxClient(mailbox, adapters.clock, signal), first, command));
 }
 
-/** An answer for each pool named, or else for each that the agent is working on. */
+/** Returns an answer for each pool that is named, or else for each pool that the agent is working on. */
 export function sendAgentCommand(request: ControlRequest & AgentConnectionConfig): Promise<CommandResult[]> {
   const agentClient = new AgentClient(request, request.signal);
   return deliverCommand(agentClient, request).finally(() => agentClient.close());

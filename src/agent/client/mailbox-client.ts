@@ -7,10 +7,10 @@ import { HEARTBEAT_SLOT, type MailboxSlot } from "../channel/messages.ts";
 
 const POLL_MS = { least: 200, most: 5000 };
 
-/** Reads and writes that ride out the cloud's brief faults, for a caller that polls. */
+/** These reads and writes ignore the cloud's transient errors, because their caller polls and tries again. */
 export class MailboxClient {
   readonly clock: Clock;
-  /** The latest brief fault, until a call works again. */
+  /** This holds the latest transient error until a call works again. */
   lastError: string | undefined;
   readonly #mailbox: Mailbox;
   readonly #signal: AbortSignal;
@@ -29,7 +29,7 @@ export class MailboxClient {
     await this.#ignoreTransientErrors(this.#mailbox.put(snapshot, slot, value));
   }
 
-  /** For as long as the agent takes between its own looks. */
+  /** Waits for as long as the agent's own poll interval. */
   async waitForNextPoll(snapshot: MailboxSnapshot | undefined): Promise<void> {
     const { least, most } = POLL_MS;
     await sleep(

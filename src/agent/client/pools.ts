@@ -27,7 +27,7 @@ function requestSettingsOf({ settings, spec }: PoolRequest): RawPoolSettings {
   return requestSettings(settings);
 }
 
-/** The agent reports no Magnum labels. Taking them for the config's leaves a change of them to the agent's own check. */
+/** The agent reports no Magnum labels, so the config's are assumed here. The agent itself detects a change to them. */
 const withConfiguredMagnumLabels = (journal: Journal, { spec }: PoolRequest): Journal => ({
   ...journal,
   settled: journal.settled && { ...journal.settled, magnumLabels: spec.magnumLabels },
@@ -57,7 +57,7 @@ export class AgentPools implements PoolApi {
       const { owner, imageId, dependents = [], replace } = request;
       if (replace) {
         const message = 'cannot carry a "replace". Run it with a kubeconfig, and a spec without this key.';
-        return { kind: "refused", faults: [{ path: "agent", message }] };
+        return { kind: "refused", faults: [{ path: "agent", message, reason: "AgentRefused" }] };
       }
       const summaries = dependents.map((summary) => ({ ...requestSettings({ ...summary }), name: summary.name }));
       const options = {
@@ -108,14 +108,19 @@ export class AgentPools implements PoolApi {
     const { value, faults } = await catchFieldErrors(resolveTemplate(cloud.catalog, request, journals));
     const { nodes = [], drift = [] } = view ?? {};
     return {
-      ...{ clusterId, imageId: value?.template.imageId, faults },
-      ...{ journal, nodes, drift, members: [] },
+      clusterId,
+      imageId: value?.template.imageId,
+      faults,
+      journal,
+      nodes,
+      drift,
+      members: [],
       ...this.#syncStatus(request, snapshot),
     };
   }
 
   #syncStatus(request: PoolRequest, snapshot: MailboxSnapshot | undefined): Pick<PoolInspection, "upToDate" | "news"> {
-    // Not a fault, as this very update may be about to install the agent.
+    // A missing agent is no error, as this very update may be about to install it.
     if (!snapshot) return { upToDate: false, news: [noAgentMessage(request.access.cluster)] };
     const { name } = request.spec;
     const isDone = jobFor(snapshot, name, "apply", requestSettingsOf(request))?.result?.kind === "done";

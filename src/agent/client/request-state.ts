@@ -1,4 +1,4 @@
-/** What Pulumi's side makes of a mailbox. Pure. */
+/** Works out from a mailbox how the agent and its requests stand. */
 import prettyMs from "pretty-ms";
 import { phaseLabel } from "../../reports/progress.ts";
 import type { FieldError } from "../../lib/errors.ts";
@@ -27,7 +27,7 @@ export const noAgentMessage = (cluster: string): string =>
 export const heartbeatTimeout = (heartbeat: AgentHeartbeat | undefined, timeoutMs: number): number =>
   Math.max(timeoutMs, MAX_MISSED_HEARTBEATS * (heartbeat?.beatMs ?? 0));
 
-/** It compares two machines' clocks, so it is only ever a reason to warn or to wait. */
+/** This compares the clocks of two machines, so callers may only warn or wait because of it. */
 export const isHeartbeatStale = (heartbeat: AgentHeartbeat, now: number, timeoutMs: number): boolean =>
   now - heartbeat.at > heartbeatTimeout(heartbeat, timeoutMs);
 
@@ -38,7 +38,7 @@ export function channelFormatError({ formats, release }: AgentHeartbeat): FieldE
   if (formats.includes(CHANNEL_FORMAT)) return undefined;
   const older = formats.every((format) => format < CHANNEL_FORMAT) ? "the agent's image" : "pulumi-node-rollout here";
   const message = `the agent (release ${release}) speaks format ${formats.join(", ")}, and this side ${CHANNEL_FORMAT}.`;
-  return { path: "agent", message: `${message} Upgrade ${older}.` };
+  return { path: "agent", message: `${message} Upgrade ${older}.`, reason: "IncompatibleRelease" };
 }
 
 /** Why this agent would never answer for this pool. */
@@ -46,7 +46,10 @@ export function agentCompatibilityError(heartbeat: AgentHeartbeat, pool: string)
   const message =
     `the agent's spec does not list pool ${pool}; it lists ${heartbeat.pools.join(", ") || "none"}. ` +
     "Add the pool there, and keep it there until it is deleted.";
-  return channelFormatError(heartbeat) ?? (heartbeat.pools.includes(pool) ? undefined : { path: "agent", message });
+  return (
+    channelFormatError(heartbeat) ??
+    (heartbeat.pools.includes(pool) ? undefined : { path: "agent", message, reason: "AgentRefused" })
+  );
 }
 
 export const lastSeq = (snapshot: MailboxSnapshot, pool: string): number =>
@@ -109,6 +112,6 @@ function isPosted(snapshot: MailboxSnapshot, pool: string, { id, seq }: Pick<Age
   const posted = snapshot.get(requestSlot(pool));
   // A replica that has taken over cannot decrypt what was posted for the one before.
   if (posted?.id === id) return posted.encrypted?.to === snapshot.get(HEARTBEAT_SLOT)?.key;
-  // Of two requests with one number, only the agent can say which it took.
+  // If two requests have the same number, only the agent can say which of them it accepted.
   return (posted?.seq ?? 0) >= seq;
 }

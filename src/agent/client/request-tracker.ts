@@ -5,6 +5,7 @@ import prettyMs from "pretty-ms";
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import type { AgentSpec } from "../../config/schema/agent.ts";
 import { encryptRequest } from "../channel/encryption.ts";
 import { encodedItemCount } from "../channel/encoding.ts";
@@ -21,9 +22,10 @@ import {
   type AgentResult,
 } from "../channel/messages.ts";
 import type { MailboxClient } from "./mailbox-client.ts";
-import * as reading from "./request-state.ts";
+import * as requestState from "./request-state.ts";
 
 const MAX_REQUEST_ITEMS = 24;
+const DEFAULT_REASONS = { rolledBack: "RolledBack", stopped: "Interrupted" } as const;
 
 export interface AgentRequestOptions extends AgentSpec, Omit<AgentRequest, "format" | "id" | "seq"> {
   readonly cluster: string;
@@ -33,7 +35,10 @@ export interface AgentRequestOptions extends AgentSpec, Omit<AgentRequest, "form
 /** The agent never took the request up, so nothing was changed. */
 export class NoAnswerError extends RolloutError {}
 
-const refusal = (path: string, message: string): Outcome => ({ kind: "refused", faults: [{ path, message }] });
+const refusal = (reason: Reason, path: string, message: string): Outcome => ({
+  kind: "refused",
+  faults: [{ path, message, reason }],
+});
 
 function encryptIfSupported(request: AgentRequest, snapshot: MailboxSnapshot): AgentRequest {
   const key = snapshot.get(HEARTBEAT_SLOT)?.key;
@@ -60,9 +65,9 @@ export class AgentRequestTracker {
     const { pool, action, owner, settings, imageId, isControlPlane, followers } = this.#options;
     const snapshot = await this.#findAgent();
     const heartbeat = snapshot.get(HEARTBEAT_SLOT);
-    const fieldError = heartbeat && reading.agentCompatibilityError(heartbeat, pool);
+    const fieldError = heartbeat && requestState.agentCompatibilityError(heartbeat, pool);
     if (fieldError) return { kind: "refused", faults: [fieldError] };
-    const [seq, job] = [reading.lastSeq(snapshot, pool), this.#jobToFollow(snapshot)];
+    const [seq, job] = [requestState.lastSeq(snapshot, pool), this.#jobToFollow(snapshot)];
     const request: AgentRequest = {
       format: CHANNEL_FORMAT,
       id: randomUUID(),
@@ -77,11 +82,12 @@ export class AgentRequestTracker {
     if (job) return this.#follow({ ...request, id: job.id, seq }, snapshot);
     if (encodedItemCount(encryptIfSupported(request, snapshot)) > MAX_REQUEST_ITEMS) {
       return refusal(
+        "MailboxUnavailable",
         "agent",
         "the pool's settings are too long for a server's metadata. Shorten its labels and rules.",
       );
     }
-    const failure = reading.unacknowledgedFailure(snapshot, pool);
+    const failure = requestState.unacknowledgedFailure(snapshot, pool);
     if (failure) this.#observer.notice("warning", failure);
     return this.#follow(request, snapshot);
   }
@@ -94,17 +100,17 @@ export class AgentRequestTracker {
       if (clock.now() >= deadline)
         throw new NoAnswerError(
           "WaitingForAgent",
-          this.#client.lastError ?? reading.noAgentMessage(this.#options.cluster),
+          this.#client.lastError ?? requestState.noAgentMessage(this.#options.cluster),
         );
       this.#show(waitingProgress("Waiting for the cluster's agent to make itself known."));
       await this.#client.waitForNextPoll(undefined);
     }
   }
 
-  /** What an earlier run asked for in the same words, if it is under way or its end is still news. */
+  /** Returns an earlier run's job with the same settings, if it is under way or nobody has been told how it ended. */
   #jobToFollow(snapshot: MailboxSnapshot): AgentJob | undefined {
     const { pool, action, settings, owner } = this.#options;
-    const job = reading.jobFor(snapshot, pool, action, settings);
+    const job = requestState.jobFor(snapshot, pool, action, settings);
     if (job?.ownerId !== owner.id) return undefined;
     if (!job.result) return job;
     if (action === "delete" || snapshot.get(receiptSlot(pool)) === job.id) return undefined;
@@ -126,7 +132,7 @@ export class AgentRequestTracker {
         if (outcome) return outcome;
         if (hasUpdate && this.#isAccepted) lastUpdateAt = clock.now();
       }
-      const timeoutMs = this.#isAccepted ? reading.heartbeatTimeout(latest.get(HEARTBEAT_SLOT), timeout) : timeout;
+      const timeoutMs = this.#isAccepted ? requestState.heartbeatTimeout(latest.get(HEARTBEAT_SLOT), timeout) : timeout;
       if (clock.now() - lastUpdateAt >= timeoutMs) {
         if (this.#isAccepted) return this.#timeoutOutcome(latest, timeoutMs);
         await this.#withdraw(request, latest);
@@ -138,7 +144,7 @@ export class AgentRequestTracker {
 
   async #step(request: AgentRequest, snapshot: MailboxSnapshot): Promise<Outcome | undefined> {
     const { pool } = this.#options;
-    const state = reading.requestStateOf(snapshot, pool, request);
+    const state = requestState.requestStateOf(snapshot, pool, request);
     switch (state.kind) {
       case "replied":
         return state.result.kind === "done"
@@ -148,7 +154,9 @@ export class AgentRequestTracker {
         return this.#relay(state.job, snapshot);
       case "superseded": {
         const message = `Another run has given the agent a newer request for pool ${pool}. Let it end, then try again.`;
-        return this.#isAccepted ? this.#outcome({ kind: "stopped", message }, snapshot) : refusal("", message);
+        return this.#isAccepted
+          ? this.#outcome({ kind: "stopped", reason: "Interrupted", message }, snapshot)
+          : refusal("ConcurrentChange", "", message);
       }
       case "unanswered":
         if (this.#isAccepted) return undefined;
@@ -175,7 +183,7 @@ export class AgentRequestTracker {
     if (progress) this.#show(progress);
     const heartbeat = snapshot.get(HEARTBEAT_SLOT);
     const isResponsive =
-      this.#isAlive || (heartbeat && !reading.isHeartbeatStale(heartbeat, this.#client.clock.now(), timeout));
+      this.#isAlive || (heartbeat && !requestState.isHeartbeatStale(heartbeat, this.#client.clock.now(), timeout));
     if (wait || !accepted || !isResponsive) return undefined;
     this.#observer.notice(
       "info",
@@ -187,20 +195,24 @@ export class AgentRequestTracker {
   #timeoutOutcome(snapshot: MailboxSnapshot, timeoutMs: number): Outcome {
     const message =
       `The agent has been silent for ${prettyMs(timeoutMs)}. ${this.#cause(snapshot)}\n` +
-      `It goes on with pool ${this.#options.pool} once it is back; run "pulumi up" to follow it.`;
-    return this.#outcome({ kind: "stopped", message }, snapshot);
+      `It goes on with pool ${this.#options.pool} once it is back.`;
+    return this.#outcome({ kind: "stopped", reason: "WaitingForAgent", message, next: "rerun" }, snapshot);
   }
 
-  /** Left there, it would start a rollout at a time that nobody chose. Returns only if the agent has answered after all. */
+  /**
+   * A request that stayed in the mailbox would start a rollout at a time that nobody chose. This throws, unless the
+   * agent has answered after all.
+   */
   async #withdraw(request: AgentRequest, snapshot: MailboxSnapshot): Promise<void> {
     const { pool, timeout } = this.#options;
     const cause = this.#cause(snapshot);
     const isAnswered = (seen: MailboxSnapshot | undefined): boolean =>
-      seen !== undefined && reading.requestStateOf(seen, pool, request).kind !== "unanswered";
+      seen !== undefined && requestState.requestStateOf(seen, pool, request).kind !== "unanswered";
     const before = await this.#client.read();
     if (isAnswered(before)) return;
     if (before?.get(requestSlot(pool))?.id === request.id) await this.#client.put(before, requestSlot(pool), undefined);
-    // The agent starts only on seeing its answer beside the request, so a read with neither settles it.
+    // The agent starts only once it sees its answer beside the request, so a read that shows neither proves that it
+    // will not start.
     const after = await this.#client.read();
     if (isAnswered(after)) return;
     const withdrawal =
@@ -212,11 +224,15 @@ export class AgentRequestTracker {
   }
 
   #cause(snapshot: MailboxSnapshot): string {
-    return this.#client.lastError ?? snapshot.get(HEARTBEAT_SLOT)?.trouble ?? reading.CHECK_AGENT_ADVICE;
+    return this.#client.lastError ?? snapshot.get(HEARTBEAT_SLOT)?.trouble ?? requestState.CHECK_AGENT_ADVICE;
   }
 
   #outcome(result: AgentResult, snapshot: MailboxSnapshot): Outcome {
-    return result.kind === "refused" ? result : { ...result, ...this.#observedPool(snapshot) };
+    if (result.kind === "refused") return result;
+    if (result.kind === "done") return { ...result, ...this.#observedPool(snapshot) };
+    // An agent of release 0.1.0 sends no reason code.
+    const failure = { ...result, reason: result.reason ?? DEFAULT_REASONS[result.kind] };
+    return { ...failure, ...this.#observedPool(snapshot) };
   }
 
   #observedPool(snapshot: MailboxSnapshot): Pick<Extract<Outcome, { kind: "done" }>, "journal" | "nodes"> {

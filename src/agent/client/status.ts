@@ -1,4 +1,4 @@
-/** A cluster's status, from its mailbox alone. Pure. */
+/** A cluster's status, from its mailbox alone. */
 import type { Journal } from "../../engine/journal.ts";
 import type { PoolRunState } from "../../service/control/command-results.ts";
 import { fractionDone, type PoolStatus, type ClusterStatus, statusOf } from "../../service/status/cluster-status.ts";
@@ -32,8 +32,8 @@ export function statusFromMailbox(
   now: number,
 ): ClusterStatus {
   const journals = reportedJournals(snapshot, heartbeat);
-  const nothing = { runner: undefined, commands: new Map(), nodes: [], podsLeftByNode: new Map(), cloud: undefined };
-  const status = statusOf(cluster, { ...nothing, journals });
+  const unreported = { runner: undefined, commands: new Map(), nodes: [], podsLeftByNode: new Map(), cloud: undefined };
+  const status = statusOf(cluster, { ...unreported, journals });
   const jobOf = (pool: string): AgentJob | undefined => snapshot.get(reportSlot(pool))?.job;
   const isBusy = heartbeat.pools.map(jobOf).some((job) => job && !job.result);
   return {

@@ -17,7 +17,10 @@ import type { Log } from "./log.ts";
 import { chooseMailboxServer } from "./mailbox-server.ts";
 
 const HEARTBEAT_INTERVAL_MS = 30_000;
-/** Of Nova's usual 128, which leaves the rest for requests and for the server's own. */
+/**
+ * Nova's default quota is 128 metadata items, and the rest are left for requests and the server's own. With 3 pools,
+ * each report may take 72 / 3 = 24.
+ */
 const ITEMS_FOR_REPORTS = 72;
 
 export interface AgentChannelOptions {
@@ -25,7 +28,7 @@ export interface AgentChannelOptions {
   readonly server: string | undefined;
   readonly listNodes: () => Promise<readonly Node[]>;
   readonly heartbeat: Pick<AgentHeartbeat, "release" | "identity" | "pools" | "pollMs">;
-  /** Requests are encrypted for these. They are never stored. */
+  /** Requests are encrypted for this key pair, which is never stored. */
   readonly keys: KeyPair;
   readonly log: Log;
 }
@@ -44,31 +47,35 @@ export class AgentChannel {
     return (this.#mailbox ??= await this.#options.open());
   }
 
-  /** Moves to another server if its own is gone. */
+  /** Reads the mailbox, and moves it to another server if its own is gone. */
   async read(): Promise<MailboxSnapshot> {
     const mailbox = await this.mailbox();
     const known = this.#server === undefined ? undefined : await mailbox.readAt(this.#server);
     if (known) return known;
-    const { server, mail, elsewhere } = await this.selectServer();
+    const { server, snapshot, elsewhere } = await this.selectServer();
     for (const orphaned of elsewhere) await mailbox.clear(orphaned);
     this.#options.log("info", `Requests are read from the metadata of server ${server.name} (${server.id}).`);
     this.#server = server.id;
-    return mail;
+    return snapshot;
   }
 
-  /** Only reads. */
-  async selectServer(): Promise<{ server: ServerWithMetadata; mail: MailboxSnapshot; elsewhere: MailboxSnapshot[] }> {
+  /** Chooses the server without writing anything. */
+  async selectServer(): Promise<{
+    server: ServerWithMetadata;
+    snapshot: MailboxSnapshot;
+    elsewhere: MailboxSnapshot[];
+  }> {
     const [all, nodes] = await Promise.all([(await this.mailbox()).readAllServers(), this.#options.listNodes()]);
     const chosen = chooseMailboxServer(this.#options.server, all, nodes);
-    return { ...chosen, elsewhere: all.filter((candidate) => candidate !== chosen).map(({ mail }) => mail) };
+    return { ...chosen, elsewhere: all.filter((candidate) => candidate !== chosen).map(({ snapshot }) => snapshot) };
   }
 
-  readRequest(mail: MailboxSnapshot, pool: string): AgentRequest | undefined {
-    const posted = mail.get(requestSlot(pool));
+  readRequest(snapshot: MailboxSnapshot, pool: string): AgentRequest | undefined {
+    const posted = snapshot.get(requestSlot(pool));
     return posted && decryptRequest(posted, this.#options.keys);
   }
 
-  async sendHeartbeat(mail: MailboxSnapshot, lastError: string | undefined): Promise<void> {
+  async sendHeartbeat(snapshot: MailboxSnapshot, lastError: string | undefined): Promise<void> {
     if (Math.abs(Date.now() - this.#heartbeatAt) >= HEARTBEAT_INTERVAL_MS) this.#heartbeatAt = Date.now();
     const { heartbeat, keys } = this.#options;
     const beat = {
@@ -78,13 +85,13 @@ export class AgentChannel {
     };
     await (
       await this.mailbox()
-    ).put(mail, HEARTBEAT_SLOT, { formats: [CHANNEL_FORMAT], key: keys.publicKey, ...heartbeat, ...beat });
+    ).put(snapshot, HEARTBEAT_SLOT, { formats: [CHANNEL_FORMAT], key: keys.publicKey, ...heartbeat, ...beat });
   }
 
-  async publishReport(mail: MailboxSnapshot, pool: string, report: AgentReport | undefined): Promise<void> {
+  async publishReport(snapshot: MailboxSnapshot, pool: string, report: AgentReport | undefined): Promise<void> {
     const mailbox = await this.mailbox();
     const put = (maxItems: number): Promise<void> =>
-      mailbox.put(mail, reportSlot(pool), report && fitReport(report, maxItems));
+      mailbox.put(snapshot, reportSlot(pool), report && fitReport(report, maxItems));
     try {
       await put(ITEMS_FOR_REPORTS / this.#options.heartbeat.pools.length);
     } catch (error) {

@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import type { Registry } from "prom-client";
 import { messageOf, RolloutError } from "../../lib/errors.ts";
 
-/** Every call in a turn has a deadline far below this. */
+/** Every call in an iteration of the loop has a deadline far below this. */
 const STUCK_MS = 30 * 60_000;
 
 export interface ListenAddress {
@@ -19,7 +19,7 @@ export function parseAddress(text: string): ListenAddress | undefined {
   return Number(port) <= 65_535 ? { host: bracketed ?? (plain || undefined), port: Number(port) } : undefined;
 }
 
-/** A standby is ready too: else the budget would never let the active replica be evicted. */
+/** A standby counts as ready too, or the PodDisruptionBudget would never let the active replica be evicted. */
 export class Health {
   /** Why the replica could not act now. */
   notReadyReason: string | undefined = "starting";
@@ -63,7 +63,7 @@ export async function serveEndpoints(
   });
   await once(server.listen({ host, port }), "listening").catch((error: unknown) => {
     throw new RolloutError(
-      "Unassigned",
+      "LocalEnvironmentError",
       `Cannot serve health and metrics: ${messageOf(error)}. Give another --listen address.`,
     );
   });

@@ -22,7 +22,7 @@ import { AgentChannel } from "./channel.ts";
 import { sleepUnlessAborted } from "./sleep.ts";
 import { LeaderLoop } from "./leader-loop.ts";
 
-/** The last write of the ledger comes after the signal. */
+/** The last write of the ledger comes after the stop signal, so the connection stays open for this long. */
 const LAST_WRITE_MS = 5000;
 
 export interface AgentOptions extends ProcessEnvironment {
@@ -102,7 +102,7 @@ class Replica {
     }
   }
 
-  /** Returns once the holder has shown itself alive, or else after a term of its own. */
+  /** Returns once another replica proves to hold the Lease, or else when this one has stopped leading. */
   async #tryToLead(): Promise<void> {
     const { log } = this.#options;
     const leaseLost = new AbortController();
@@ -129,7 +129,7 @@ class Replica {
     const stop = (): void => void inspector.shutdown();
     signal.addEventListener("abort", stop);
     const dependencies = {
-      place: this.#connectionConfig,
+      connectionConfig: this.#connectionConfig,
       lease: this.#lease,
       channel: this.#channel,
       store: new AgentStore(kubernetes.api),
@@ -163,7 +163,7 @@ class Replica {
   }
 }
 
-/** Resolves after the signal aborts, once the Leases are released. Rejects only for a fault found at the start. */
+/** Resolves after the signal aborts, once the Leases are released. Rejects only for an error found at the start. */
 export async function runAgent(options: AgentOptions): Promise<void> {
   const connectionConfig = connectionConfigOf(options);
   const { kubeconfig, context } = connectionConfig.access;

@@ -23,7 +23,7 @@ const HEAT_WORK_KEY = "(heat)";
 
 export interface LeaderLoopDependencies {
   readonly config: AgentConfig;
-  readonly place: ConnectionConfig;
+  readonly connectionConfig: ConnectionConfig;
   readonly release: string;
   readonly intervalMs: number;
   readonly lease: Pick<LockPort, "state">;
@@ -45,10 +45,10 @@ export class LeaderLoop {
   readonly #ledger = new Map<string, AgentLedgerEntry>();
   readonly #reconcilers: readonly PoolReconciler[];
   readonly #queue: WorkQueue;
-  readonly #errorTrackers: Record<"reading" | "requests" | "ledger" | "looking" | "reporting", ErrorTracker>;
+  readonly #errorTrackers: Record<"reading" | "requests" | "ledger" | "refreshing" | "reporting", ErrorTracker>;
   #changed = new AbortController();
   #isRefreshing = false;
-  /** What the stored ledger may be if nobody else has written it. */
+  /** The stored ledger has one of these texts, unless another replica has written it. */
   #expectedLedgerTexts = new Set<string | undefined>();
   #isSuperseded = false;
   #commandReply: { format: typeof messages.CHANNEL_FORMAT; id: string; answers: CommandResult[] } | undefined;
@@ -72,7 +72,7 @@ export class LeaderLoop {
       reading: new ErrorTracker(log, "Reading the mailbox"),
       requests: new ErrorTracker(log, "Taking a request up"),
       ledger: new ErrorTracker(log, "Saving the ledger"),
-      looking: new ErrorTracker(log, "Reading a pool"),
+      refreshing: new ErrorTracker(log, "Reading a pool"),
       reporting: new ErrorTracker(log, "Reporting"),
     };
   }
@@ -84,7 +84,7 @@ export class LeaderLoop {
     this.#expectedLedgerTexts.add(stored);
     // A pool that has left the spec must not be taken up again, perhaps months later, when it comes back.
     for (const [pool, entry] of parseLedger(stored)) if (config.pools.has(pool)) this.#ledger.set(pool, entry);
-    // A turn can hang on the cloud for minutes, and the work must not outlast the Lease by that long.
+    // An iteration can hang on the cloud for minutes, and the work must not outlast the Lease by that long.
     let stopped: Promise<void> | undefined;
     const stop = (): void => void (stopped = this.#queue.stop());
     this.#signal.addEventListener("abort", stop);
@@ -103,30 +103,33 @@ export class LeaderLoop {
     if (lease.state() === "held") await this.#save().catch(() => undefined);
   }
 
-  /** What was taken on goes ahead even while the mailbox is out of reach. */
+  /** Requests that were already accepted go ahead even while the mailbox is out of reach. */
   async #reconcile(): Promise<void> {
     const { reading, requests, ledger, reporting } = this.#errorTrackers;
     const [signal, reconcilers] = [this.#signal, this.#reconcilers];
     const snapshot = reconcilers.length > 0 ? await reading.run(() => this.#deps.channel.read(), signal) : undefined;
     if (snapshot)
       await requests.run(() => this.#forEachPool((reconciler) => this.#handleRequest(reconciler, snapshot)), signal);
-    for (const steward of reconcilers) steward.checkDependencies(this.#queue);
-    // Work starts only once a successor would know of it.
+    for (const reconciler of reconcilers) reconciler.checkDependencies(this.#queue);
+    // Work starts only once the ledger is saved, so that the next leader would know of it.
     if (await ledger.run(() => this.#save(), signal)) await this.#queue.sync(() => this.#desiredWork());
     if (!snapshot || this.#isSuperseded || signal.aborted) return;
     void this.#refreshPools();
     await reporting.run(() => this.#report(snapshot), signal);
   }
 
-  /** In a large cluster this takes long, so progress and orders do not wait for it. */
+  /** In a large cluster this takes long, so progress and commands do not wait for it. */
   async #refreshPools(): Promise<void> {
     if (this.#isRefreshing) return;
     this.#isRefreshing = true;
-    await this.#errorTrackers.looking.run(() => this.#forEachPool((reconciler) => reconciler.refresh()), this.#signal);
+    await this.#errorTrackers.refreshing.run(
+      () => this.#forEachPool((reconciler) => reconciler.refresh()),
+      this.#signal,
+    );
     this.#isRefreshing = false;
   }
 
-  /** One pool's fault holds no other back. */
+  /** An error in one pool holds no other pool back. */
   async #forEachPool(step: (reconciler: PoolReconciler) => Promise<void>): Promise<void> {
     const results = await Promise.allSettled(this.#reconcilers.map(step));
     const failure = results.find((result) => result.status === "rejected");
@@ -144,10 +147,9 @@ export class LeaderLoop {
     if (this.#reconcilers.length === 0) return true;
     const { store } = this.#deps;
     const [stored, text] = [await store.read(), serializeLedger(this.#ledger)];
-    // While this replica was cut off, another may have had a whole term, and left the Lease free again.
+    // While this replica was unreachable, another may have led and then released the Lease again.
     this.#isSuperseded ||= stored !== undefined && !this.#expectedLedgerTexts.has(stored);
-    if (this.#isSuperseded)
-      throw new RolloutError("Unassigned", "Another replica has changed it, so it is read again.");
+    if (this.#isSuperseded) throw new RolloutError("LockLost", "Another replica has changed it, so it is read again.");
     // A write that fails may still have arrived.
     this.#expectedLedgerTexts.add(text);
     await store.write(text);
@@ -156,12 +158,14 @@ export class LeaderLoop {
   }
 
   #desiredWork(): Map<string, WorkItem> {
-    const { config, place, log, metrics } = this.#deps;
+    const { config, connectionConfig, log, metrics } = this.#deps;
     const pools = this.#reconcilers.flatMap((reconciler) => {
       const work = reconciler.work(this.#queue);
       return work ? [[reconciler.pool, work] as const] : [];
     });
-    const heat = config.heat ? [[HEAT_WORK_KEY, heatWorkItem(config.heat, place, log, metrics)] as const] : [];
+    const heat = config.heat
+      ? [[HEAT_WORK_KEY, heatWorkItem(config.heat, connectionConfig, log, metrics)] as const]
+      : [];
     return new Map(this.#signal.aborted ? [] : [...pools, ...heat]);
   }
 
@@ -194,7 +198,7 @@ export class LeaderLoop {
         activeRequest(this.#ledger.get(pool))?.ask.id === command.jobs[pool];
       const pools = Object.keys(command.jobs).filter(isTargeted);
       const failing = (error: unknown): CommandResult[] =>
-        pools.map((pool) => ({ pool, effect: "idle", text: `Pool ${pool} got no order: ${messageOf(error)}` }));
+        pools.map((pool) => ({ pool, effect: "idle", text: `Pool ${pool} got no command: ${messageOf(error)}` }));
       const answers = pools.length > 0 ? await this.#deps.sendCommand({ ...command, pools }).catch(failing) : [];
       for (const { text } of answers) this.#deps.log("info", `${command.by}: ${text}`);
       this.#commandReply = { format: messages.CHANNEL_FORMAT, id: command.id, answers };
@@ -206,11 +210,11 @@ export class LeaderLoop {
 
   #updateMetrics(): void {
     const { metrics, lease } = this.#deps;
-    const { reading, requests, ledger, looking, reporting } = this.#errorTrackers;
+    const { reading, requests, ledger, refreshing, reporting } = this.#errorTrackers;
     const isAny = (...trackers: ErrorTracker[]): boolean => trackers.some(({ current }) => current !== undefined);
     metrics.setFailing("kubernetes", isAny(ledger) || lease.state() !== "held");
     metrics.setFailing("openstack", isAny(reading, reporting));
-    metrics.setFailing("requests", isAny(requests, looking));
+    metrics.setFailing("requests", isAny(requests, refreshing));
     metrics.recordPools(
       this.#reconcilers.map(({ pool, entry, progress }) => ({
         pool,

@@ -1,6 +1,10 @@
-/** What the agent has taken on, and how it ended. A successor goes on from it. Pure, and a stored format. */
+/**
+ * The ledger records the requests that the agent has accepted, and how they ended, for the next leader. It is a stored
+ * format.
+ */
 import { z } from "zod";
 import { RolloutError } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import type { Journal } from "../../engine/journal.ts";
 import {
   type AgentRequest,
@@ -14,18 +18,18 @@ const acceptedRequestSchema = z.object({
   ask: agentRequestSchema,
   /** Its sender may not know that it is taken up, and so may still withdraw it. */
   tentative: z.boolean().optional(),
-  /** The engine has admitted it. */
+  /** The request has passed the preflight checks. */
   begun: z.boolean(),
-  /** When the pool's last finished rollout had started, as this one was taken on. */
+  /** This is when the pool's last finished rollout had started, as read when this request was accepted. */
   lastBefore: z.string().optional(),
   result: resultSchema.optional(),
 });
 
 const ledgerEntrySchema = z.object({
-  /** Of the latest request that was answered. */
+  /** This is the number of the latest request that was answered. */
   seq: z.number(),
   task: acceptedRequestSchema.optional(),
-  /** The task that comes back if the engine refuses this one. */
+  /** This earlier request becomes the current one again if the engine refuses the new one. */
   displaced: acceptedRequestSchema.optional(),
   reply: replySchema.optional(),
   /** The settings that were last reached. */
@@ -48,81 +52,90 @@ export function parseLedger(text: string | undefined): Map<string, AgentLedgerEn
     return new Map(text === undefined ? [] : Object.entries(ledgerSchema.parse(JSON.parse(text)).pools));
   } catch {
     throw new RolloutError(
-      "Unassigned",
+      "StateCorrupted",
       "ConfigMap kube-system/node-rollout.agent is damaged, or from a newer release. " +
-        'Upgrade the agent, or delete the ConfigMap and run "pulumi up" again.',
+        "Upgrade the agent, or delete the ConfigMap.",
+      { next: "rerun" },
     );
   }
 }
 
-export const activeRequest = (record: AgentLedgerEntry | undefined): AcceptedRequest | undefined =>
-  record?.task?.result ? undefined : record?.task;
+export const activeRequest = (entry: AgentLedgerEntry | undefined): AcceptedRequest | undefined =>
+  entry?.task?.result ? undefined : entry?.task;
 
 export const withReply = (
-  record: AgentLedgerEntry,
+  entry: AgentLedgerEntry,
   { id, seq }: AgentRequest,
   result: AgentResult,
 ): AgentLedgerEntry => ({
-  ...record,
+  ...entry,
   seq,
   reply: { id, result },
 });
 
 export const withAcceptedRequest = (
-  record: AgentLedgerEntry,
+  entry: AgentLedgerEntry,
   ask: AgentRequest,
   journal: Journal | undefined,
 ): AgentLedgerEntry => ({
   seq: ask.seq,
   task: { ask, tentative: true, begun: false, lastBefore: journal?.last?.startedAt },
-  displaced: record.task?.begun === false && !record.task.result ? record.displaced : record.task,
-  reached: record.reached,
+  displaced: entry.task?.begun === false && !entry.task.result ? entry.displaced : entry.task,
+  reached: entry.reached,
 });
 
-export const withRequestConfirmed = (record: AgentLedgerEntry): AgentLedgerEntry => ({
-  ...record,
-  task: record.task && { ...record.task, tentative: undefined },
+export const withRequestConfirmed = (entry: AgentLedgerEntry): AgentLedgerEntry => ({
+  ...entry,
+  task: entry.task && { ...entry.task, tentative: undefined },
 });
 
-export const withRequestStarted = (record: AgentLedgerEntry): AgentLedgerEntry => ({
-  ...record,
-  task: record.task && { ...record.task, begun: true },
+export const withRequestStarted = (entry: AgentLedgerEntry): AgentLedgerEntry => ({
+  ...entry,
+  task: entry.task && { ...entry.task, begun: true },
   displaced: undefined,
 });
 
-export function withRequestResult(record: AgentLedgerEntry, result: AgentResult, wasQueued: boolean): AgentLedgerEntry {
-  if (!record.task) return record;
-  const { ask } = record.task;
-  // Whoever asked for a queued task may have left, and must hear of its refusal later.
-  if (result.kind === "refused" && !record.task.begun && !wasQueued) {
-    return { ...record, task: record.displaced, displaced: undefined, reply: { id: ask.id, result } };
+export function withRequestResult(entry: AgentLedgerEntry, result: AgentResult, wasQueued: boolean): AgentLedgerEntry {
+  if (!entry.task) return entry;
+  const { ask } = entry.task;
+  // Whoever asked for a queued request may have left, and must hear of its refusal later.
+  if (result.kind === "refused" && !entry.task.begun && !wasQueued) {
+    return { ...entry, task: entry.displaced, displaced: undefined, reply: { id: ask.id, result } };
   }
-  const reached = result.kind === "done" ? ask.settings : record.reached;
-  return { ...record, task: { ...record.task, result }, displaced: undefined, reached };
+  const reached = result.kind === "done" ? ask.settings : entry.reached;
+  return { ...entry, task: { ...entry.task, result }, displaced: undefined, reached };
 }
 
-export const refusedResult = (path: string, message: string): AgentResult => ({
+export const refusedResult = (reason: Reason, path: string, message: string): AgentResult => ({
   kind: "refused",
-  faults: [{ path, message }],
+  faults: [{ path, message, reason }],
 });
 
 /** The answer to a request that must not disturb what is running. */
 export function conflictResult(
   ledger: AgentLedger,
   pool: string,
-  ask: AgentRequest,
+  request: AgentRequest,
   journal: Journal | undefined,
 ): AgentResult | undefined {
   const running = activeRequest(ledger.get(pool))?.ask.owner;
-  const { owner, action, settings } = ask;
+  const { owner, action, settings } = request;
   // A replacement has taken the pool over, and Pulumi is deleting what it replaced.
   if (action === "delete") return (running ?? journal?.owner ?? owner).id === owner.id ? undefined : { kind: "done" };
   if (running && running.id !== owner.id && (running.scope !== owner.scope || running.name !== owner.name)) {
-    return refusedResult("", `pool ${pool} of this cluster already belongs to ${running.name} in ${running.scope}.`);
+    return refusedResult(
+      "OwnershipConflict",
+      "",
+      `pool ${pool} of this cluster already belongs to ${running.name} in ${running.scope}.`,
+    );
   }
   const former = settings.renamedFrom;
   if (typeof former !== "string" || former === pool || !activeRequest(ledger.get(former))) return undefined;
-  return refusedResult("renamedFrom", `the agent is still working on pool ${former}. Rename it once that has ended.`);
+  return refusedResult(
+    "RolloutInProgress",
+    "renamedFrom",
+    `the agent is still working on pool ${former}. Rename it once that has ended.`,
+  );
 }
 
 /** The pool that this one has to wait for, or that has failed ahead of it. */
@@ -138,7 +151,10 @@ export function blockingDependencyOf(
   return dependencies.find(({ hasFailed }) => hasFailed) ?? dependencies[0];
 }
 
-/** How a task failed, if its replica died before it could note that. Running it again would repeat the failure. */
+/**
+ * Returns how a request failed, if its replica died before it could record that. Running it again would repeat the
+ * failure.
+ */
 export function unrecordedFailure(
   { begun: hasBegun, lastBefore }: AcceptedRequest,
   journal: Journal | undefined,
@@ -146,8 +162,12 @@ export function unrecordedFailure(
   if (!hasBegun || !journal) return undefined;
   const { operation, last } = journal;
   if (operation?.stopped) {
-    return { kind: "stopped", message: "The rollout stopped just as the agent restarted. Its earlier log says why." };
+    return {
+      kind: "stopped",
+      reason: "Interrupted",
+      message: "The rollout stopped just as the agent restarted. Its earlier log says why.",
+    };
   }
   if (operation || last?.cause === undefined || last.startedAt === lastBefore) return undefined;
-  return { kind: "rolledBack", message: `${last.cause}\nThe pool was rolled back.` };
+  return { kind: "rolledBack", reason: "RolledBack", message: `${last.cause}\nThe pool was rolled back.` };
 }

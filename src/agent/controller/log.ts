@@ -2,11 +2,11 @@ import { messageOf, RolloutError } from "../../lib/errors.ts";
 
 export type Log = (level: "info" | "warning", text: string) => void;
 
-/** Only a defect of ours keeps its stack. */
+/** Only an unexpected error, which is a bug, is logged with its stack trace. */
 export const describeError = (error: unknown): string =>
   error instanceof Error && !(error instanceof RolloutError) ? (error.stack ?? error.message) : messageOf(error);
 
-/** A fault that lasts is logged when it comes, changes and goes, not at every try. */
+/** This logs a lasting error when it begins, changes and ends, and not at every try. */
 export class ErrorTracker {
   current: string | undefined;
   readonly #log: Log;
@@ -17,7 +17,7 @@ export class ErrorTracker {
     this.#subject = subject;
   }
 
-  /** Undefined if the work failed. */
+  /** This is undefined if the work failed. */
   async run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T | undefined> {
     try {
       const value = await work();

@@ -1,4 +1,4 @@
-/** Picks the server whose metadata carries the messages. Pure. */
+/** Picks the server whose metadata carries the messages. */
 import type { ServerWithMetadata } from "../../clients/openstack/nova-metadata.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
@@ -10,7 +10,7 @@ import type { Reason } from "../../lib/reasons.ts";
 const mailboxFieldError = (reason: Reason, message: string): ConfigError =>
   new ConfigError([{ path: "mailbox", message, reason }]);
 
-/** `sites` has the one that bears the newest card first, so that a successor stays where its predecessor was. */
+/** The first of `candidates` has the newest heartbeat, so a new leader keeps the server that the last one used. */
 export function chooseMailboxServer<Candidate extends { readonly server: ServerWithMetadata }>(
   named: string | undefined,
   candidates: readonly Candidate[],

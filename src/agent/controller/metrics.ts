@@ -32,7 +32,7 @@ export class Metrics {
   constructor(release: string, pools: readonly string[]) {
     collectDefaultMetrics({ register: this.registry });
     this.#gauge("agent_info", "The agent's release.", ["release"]).set({ release }, 1);
-    // A series that first appears at 1 shows no increase.
+    // Prometheus shows no increase for a series that first appears at 1, so each one starts at 0.
     for (const pool of pools) for (const outcome of OUTCOMES) this.#rollouts.inc({ pool, outcome }, 0);
     this.setActive(false);
   }

@@ -1,8 +1,8 @@
-/** Looks after one pool: takes its requests up, runs them on the engine, and says how they stand. */
+/** Accepts one pool's requests, runs them on the engine, and reports how they stand. */
 import { LockHeldError } from "../../clients/kubernetes/state/lease-lock.ts";
 import { phaseLabel } from "../../reports/progress.ts";
 import { waitingProgress } from "../../engine/decide/progress.ts";
-import { ConfigError, isTransient, messageOf, RolloutError } from "../../lib/errors.ts";
+import { ConfigError, type FieldError, isTransient, messageOf, problemOf, RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
 import type { Journal } from "../../engine/journal.ts";
 import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
@@ -34,14 +34,17 @@ import { sleepUnlessAborted } from "./sleep.ts";
 
 const OBSERVED_POOL_TTL_MS = 60_000;
 const NOTICES_KEPT = 20;
-/** A rollout that has begun is worth some patience: eight tries take about a quarter of an hour. */
+/**
+ * A rollout that has begun gets more tries. With the default interval of 5 s, the waits between eight tries are
+ * 10, 20, 40, 80, 160, 300 and 300 s, or about a quarter of an hour in all.
+ */
 const MAX_ATTEMPTS = { begun: 8, other: 2 };
 const MAX_BACKOFF_MS = 300_000;
 
 export interface PoolReconcilerOptions {
   readonly pool: string;
   readonly own: RawPoolSettings;
-  readonly place: ConnectionConfig;
+  readonly connectionConfig: ConnectionConfig;
   readonly release: string;
   /** Shared by all pools. */
   readonly ledger: Map<string, ledgers.AgentLedgerEntry>;
@@ -56,7 +59,7 @@ export interface PoolReconcilerOptions {
 
 const refusedResultOf = (error: unknown): AgentResult => ({
   kind: "refused",
-  faults: error instanceof ConfigError ? error.faults : [{ path: "", message: messageOf(error) }],
+  faults: error instanceof ConfigError ? error.faults : [{ path: "", ...problemOf(error) }],
 });
 
 function describeResult(result: AgentResult): string {
@@ -93,7 +96,7 @@ export class PoolReconciler {
     if (report && report.seq > this.entry.seq) this.#record({ seq: report.seq });
   }
 
-  /** Throws on a brief fault, and leaves the request for the next look. */
+  /** Throws on a transient error, which leaves the request for the next poll. */
   async handleRequest(agentRequest: AgentRequest): Promise<void> {
     if (agentRequest.seq <= this.entry.seq) return;
     let live: PoolInspection | undefined;
@@ -120,17 +123,23 @@ export class PoolReconciler {
     this.#record(ledgers.withAcceptedRequest(this.entry, agentRequest, live?.journal));
   }
 
-  /** A task may start once one read shows both its request and its report. Without the request, it was withdrawn. */
+  /** A request may start once one read shows both it and its report. If the request is missing, it was withdrawn. */
   confirm(snapshot: MailboxSnapshot): void {
     const task = ledgers.activeRequest(this.entry);
     if (!task?.tentative) return;
     if (!snapshot.get(requestSlot(this.pool))) {
-      this.#end(ledgers.refusedResult("agent", "the request was withdrawn as the agent took it up. Try again."));
+      this.#end(
+        ledgers.refusedResult(
+          "WaitingForAgent",
+          "agent",
+          "the request was withdrawn as the agent took it up. Try again.",
+        ),
+      );
     } else if (snapshot.get(reportSlot(this.pool))?.job?.id === task.ask.id)
       this.#record(ledgers.withRequestConfirmed(this.entry));
   }
 
-  /** Holds a task back while a pool ahead of it is under way, and ends it if that pool has failed. */
+  /** Holds a request back while a pool ahead of it is under way, and ends it if that pool has failed. */
   checkDependencies(queue: WorkQueue): void {
     const task = ledgers.activeRequest(this.entry);
     const dependency = this.#blockingDependency(queue);
@@ -140,6 +149,7 @@ export class PoolReconciler {
     if (dependency.hasFailed)
       this.#end({
         kind: "stopped",
+        reason: "WaitingForDependency",
         message: `Not started, as it waits for pool ${dependency.name}, which has failed.`,
       });
   }
@@ -157,7 +167,7 @@ export class PoolReconciler {
     this.#observedAt = performance.now();
     const before = this.#observed;
     const view = await this.#read(task.ask);
-    // The end of a task may have brought a newer one.
+    // The request may have ended meanwhile, and recorded a newer view.
     if (this.#observed === before) this.#observed = view;
   }
 
@@ -223,12 +233,12 @@ export class PoolReconciler {
     const isBusy = error instanceof LockHeldError && this.#wasQueued;
     if (tries >= (hasBegun || isBusy ? MAX_ATTEMPTS.begun : isTransientError ? MAX_ATTEMPTS.other : 1)) {
       if (!(error instanceof RolloutError)) this.#log("warning", describeError(error));
-      this.#end(hasBegun ? { kind: "stopped", message: messageOf(error) } : refusedResultOf(error));
+      this.#end(hasBegun ? { kind: "stopped", ...problemOf(error) } : refusedResultOf(error));
       return;
     }
     this.#log("warning", `will try again: ${describeError(error)}`);
-    const { waitingFor, ...blank } = waitingProgress(`another try, after: ${messageOf(error)}`);
-    this.progress = { ...blank, ...this.progress, waitingFor };
+    const { waitingFor, ...idle } = waitingProgress(`another try, after: ${messageOf(error)}`);
+    this.progress = { ...idle, ...this.progress, waitingFor };
     await sleepUnlessAborted(Math.min(this.#options.initialBackoffMs * 2 ** tries, MAX_BACKOFF_MS), signal);
   }
 
@@ -266,14 +276,14 @@ export class PoolReconciler {
 
   #recordOutcome(outcome: Outcome): void {
     if (outcome.kind === "refused") return this.#end(outcome);
-    const { journal, nodes } = outcome;
+    const { journal, nodes, ...result } = outcome;
     this.#observed = observedPoolOf(journal, {
       nodes,
       drift: [],
       upToDate: outcome.kind === "done" && journal !== undefined,
     });
     this.#observedAt = performance.now();
-    this.#end(outcome.kind === "done" ? { kind: "done" } : { kind: outcome.kind, message: outcome.message });
+    this.#end(result.kind === "done" ? { kind: "done" } : result);
   }
 
   #end(result: AgentResult): void {
@@ -286,16 +296,31 @@ export class PoolReconciler {
 
   #request({ settings, imageId }: AgentRequest): PoolRequest {
     const message = `is not taken from a request by the agent (release ${this.#options.release}). Remove it, or upgrade the agent.`;
-    const faults = disallowedRequestKeys(settings).map((path) => ({ path, message }));
-    if (faults.length > 0) throw new ConfigError(faults);
-    return { ...this.#options.place, spec: parsePool(this.pool, mergeSettings(settings, this.#options.own)), imageId };
+    const errors = disallowedRequestKeys(settings).map((path): FieldError => ({
+      path,
+      message,
+      reason: "AgentRefused",
+    }));
+    if (errors.length > 0) throw new ConfigError(errors);
+    return {
+      ...this.#options.connectionConfig,
+      spec: parsePool(this.pool, mergeSettings(settings, this.#options.own)),
+      imageId,
+    };
   }
 
-  /** Without them, a control plane would roll with no look at etcd, and a Nova server boot with no user data. */
+  /**
+   * Without these keys, a control plane would roll with no check of etcd, and a Nova server would boot with no user
+   * data.
+   */
   #requireOwnKeys({ settings, isControlPlane }: AgentRequest): void {
     const message = `is in the stack's config, but not under pools.${this.pool} in the agent's spec. Add it there too.`;
-    const faults = missingAgentKeys(settings, isControlPlane, this.#options.own).map((path) => ({ path, message }));
-    if (faults.length > 0) throw new ConfigError(faults);
+    const errors = missingAgentKeys(settings, isControlPlane, this.#options.own).map((path): FieldError => ({
+      path,
+      message,
+      reason: "AgentRefused",
+    }));
+    if (errors.length > 0) throw new ConfigError(errors);
   }
 
   #previousSpec(settings: RawPoolSettings | undefined): PoolSpec | undefined {

@@ -4,7 +4,7 @@ import type { PoolApi } from "../../service/requests.ts";
 export type Engine = PoolApi & { readonly guards: GuardApi };
 
 export interface WorkItem {
-  /** Another id under the same name takes the place of the work that is running. */
+  /** An item with another id under the same name replaces the work that is running. */
   readonly id: string;
   /** Never rejects, and resolves soon after the signal aborts. */
   run(engine: Engine, signal: AbortSignal): Promise<void>;
@@ -24,7 +24,7 @@ export class WorkQueue {
     return this.#running.get(name)?.id === id;
   }
 
-  /** The loop cannot drop one pool, so a change of mind stops them all. The others go on from their journals. */
+  /** The loop cannot drop one pool, so a new request for one stops them all. The others go on from their journals. */
   async sync(desired: () => ReadonlyMap<string, WorkItem>): Promise<void> {
     if ([...desired()].some(([name, { id }]) => (this.#running.get(name)?.id ?? id) !== id)) await this.stop();
     for (const [name, work] of desired()) {

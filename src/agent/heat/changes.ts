@@ -1,4 +1,4 @@
-/** What an update would do to a server, from what its resources have and what the template wants. Pure. */
+/** What an update would do to a server, from what its resources have and what the template wants. */
 import type { Fields } from "../../clients/openstack/heat-schemas.ts";
 import {
   definitionOf,
@@ -15,7 +15,7 @@ import {
 export const SERVER_TYPE = "OS::Nova::Server";
 
 export interface ServerChange {
-  /** In words. It names properties and never quotes them, as they can hold secrets. */
+  /** This completes the sentence "Heat…". It names properties and never quotes their values, which can hold secrets. */
   readonly what: string;
   /** If Heat touches the resource, the machine is sure to start again. */
   readonly restarts: boolean;
@@ -43,7 +43,7 @@ function isSame(has: unknown, wanted: unknown): boolean {
   return (has ?? null) === null && (wanted ?? null) === null;
 }
 
-/** The keys that differ, or may. */
+/** Returns the keys whose values differ, or cannot be evaluated. */
 function differences({ has, wanted }: PropertyComparison): string[] {
   if (!isMap(wanted)) return ["properties"];
   const keys = new Set([...Object.keys(has), ...Object.keys(wanted)]);
@@ -65,7 +65,8 @@ export function serverChange(comparison: PropertyComparison): ServerChange | und
 export function deploymentChange(name: string, comparison: PropertyComparison): ServerChange | undefined {
   if (differences(comparison).length === 0) return undefined;
   const [has, wanted] = [mapOf(comparison.has.input_values), mapOf(mapOf(comparison.wanted).input_values)];
-  // Magnum's upgrade script reports success first, and then reboots into the new system.
+  // Magnum's upgrade script reads these inputs. It reports success first, and then reboots into the new system:
+  // https://github.com/openstack/magnum/blob/f9e13270eee987c076952e286a99a09c8e32f6af/magnum/drivers/common/templates/kubernetes/fragments/upgrade-kubernetes.sh
   const restarts = ["ostree_commit_input", "ostree_remote_input"].some(
     (key) => isScalar(wanted[key]) && wanted[key] !== "" && wanted[key] !== has[key],
   );

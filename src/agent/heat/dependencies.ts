@@ -7,7 +7,6 @@ import type { DaemonSetReader } from "../../service/drain/daemonset-reader.ts";
 import type { DrainManager } from "./drains.ts";
 import type { HeatLedger } from "./ledger.ts";
 
-/** What the parts of the watcher work with. */
 export interface HeatWatcherDependencies {
   readonly settings: HeatSettings;
   readonly observer: ProgressObserver;

@@ -1,4 +1,4 @@
-/** Whose turn it is, and when a turn is over. Pure. */
+/** Decides when a node may be disrupted for Heat, and when its disruption is over. */
 import { isInProgress, type Resource } from "../../clients/openstack/heat-schemas.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
@@ -27,7 +27,7 @@ export interface DisruptionBudget {
   readonly maxUnavailable: number;
 }
 
-/** Why this node cannot have its turn yet. One that is already out always can, or no update could repair it. */
+/** Returns why this node must wait. A node that is already disrupted never waits, or no update could repair it. */
 export function disruptionBlockedReason(
   node: Node,
   master: boolean,
@@ -41,7 +41,7 @@ export function disruptionBlockedReason(
   return down && `master ${down.name} to be Ready`;
 }
 
-/** A busy stack in which other servers are paused. It cannot come to rest before they have had their turns. */
+/** This is a busy stack in which other servers are paused. Its update cannot end before their hooks are cleared. */
 export interface PausedStack {
   readonly resources: readonly Resource[];
   /** No resource has changed for so long that Heat must be waiting for the paused ones alone. */
@@ -50,7 +50,7 @@ export interface PausedStack {
 
 const isComplete = ({ status }: Resource): boolean => /^(?!INIT).*_COMPLETE$/.test(status);
 
-/** Whether Heat will do no more to this turn's server, though its stack is still busy. */
+/** Whether Heat will do no more to this server, though its stack is still busy. */
 export function isHeatDoneWith(disruption: NodeDisruption, { resources, isIdle }: PausedStack): boolean {
   const named = (name: string): Resource[] => resources.filter((resource) => resource.name === name);
   const hasRun = (name: string, before: string | undefined): boolean =>
@@ -70,19 +70,22 @@ export function isHeatDoneWith(disruption: NodeDisruption, { resources, isIdle }
 export interface PostUpdateState {
   /** Heat may still do something to the server. */
   readonly isStackBusy: boolean;
-  /** Undefined if the stack no longer has it. */
+  /** This is undefined if the stack no longer has it. */
   readonly resource: Resource | undefined;
-  /** The resource that the turn's `by` names. */
+  /** The resource that the disruption's `by` names. */
   readonly deployment?: Resource | undefined;
-  /** The one that was drained, if it still exists. */
+  /** This is the server that was drained, if it still exists. */
   readonly server: Member | undefined;
-  /** The resource's present server, if that is another. */
+  /** This is the resource's new server, if Heat has replaced the old one. */
   readonly successor: Member | undefined;
   readonly nodes: readonly Node[];
   readonly daemonSetWaits: DaemonSetWaits;
 }
 
-/** What is left for Heat to do may have to follow the stack's other servers, as the delete of a replaced one does. */
+/**
+ * Whether Heat's remaining work may have to wait for the stack's other servers, as the delete of a replaced server
+ * does.
+ */
 export const isWaitingForStack = (
   disruption: NodeDisruption,
   { isStackBusy, server, successor, nodes }: PostUpdateState,
@@ -91,7 +94,7 @@ export const isWaitingForStack = (
   (server !== undefined && successor !== undefined && nodeOfServer(successor.id, nodes)?.name === disruption.node);
 
 export type DisruptionStatus =
-  /** `isReplaced`: its successor is a Ready node of its own, so the cluster is no node short. */
+  /** `isReplaced` means that the server's successor has a working Node of its own, so the cluster lacks no node. */
   | (Wait & { readonly kind: "wait"; readonly isReplaced?: boolean })
   | { readonly kind: "back" }
   | { readonly kind: "gone"; readonly staleNode: Node | undefined };
@@ -148,7 +151,7 @@ function statusOfDeletedServer(disruption: NodeDisruption, state: PostUpdateStat
   if (successorWait) return successorWait;
   const node = nodeOfServer(disruption.serverId, nodes);
   if (successor && node === nodeOfServer(successor.id, nodes)) return { kind: "back" };
-  // Under its old name there may be a server of another group member by now.
+  // Another server of the group may have taken over the Node's name by now.
   const isTakenOver = node?.ready === true && node.bootId !== disruption.before.bootId;
   return { kind: "gone", staleNode: isTakenOver ? undefined : node };
 }

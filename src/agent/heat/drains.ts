@@ -9,7 +9,10 @@ import type { NodeDisruption } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
 
 const MAX_BACKOFF_MS = 120_000;
-/** For a try past the deadline: the stack is about to fail, or its cloud has a longer default timeout. */
+/**
+ * A drain that starts after the deadline gets this long. The stack is about to fail, or its cloud has a longer default
+ * timeout.
+ */
 const PAST_DEADLINE_TIMEOUT_MS = 120_000;
 
 interface DrainAttempt {
@@ -27,7 +30,7 @@ function errorOf(outcome: Outcome): string | undefined {
   return outcome.kind === "refused" ? new ConfigError(outcome.faults).message : outcome.message;
 }
 
-/** The engine's drains, one for each server, which run beside the watcher's looks. */
+/** This runs one drain on the engine for each server, in the background of the watcher's polls. */
 export class DrainManager {
   readonly #request: HeatRequest;
   readonly #guards: GuardApi;
@@ -89,7 +92,7 @@ export class DrainManager {
     this.#attempts.delete(serverId);
   }
 
-  /** Takes off the marks of the drain, and the cordon if that is ours. */
+  /** Removes the drain's taints and annotations, and the cordon if the drain set it. */
   async undo({ serverId }: NodeDisruption): Promise<void> {
     const request = this.#requestFor(serverId);
     const quiet: ProgressObserver = { notice: () => undefined, progress: () => undefined };
@@ -120,7 +123,7 @@ export class DrainManager {
   #requestFor(id: string): GuardRequest {
     const { access, env, cwd, settings } = this.#request;
     return {
-      // With its cluster named, the engine would wait for the very update that waits for the drain.
+      // If the cluster were named, the engine would wait for the very update that waits for the drain.
       access: { ...access, cluster: "" },
       // The variable would let a drain end as done with its pods still there.
       env: { ...env, [ON_DELETE_VARIABLE]: undefined },

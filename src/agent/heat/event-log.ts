@@ -5,7 +5,7 @@ import { type HookPause, pausesFromEvents } from "./pauses.ts";
 const MINUTE_MS = 60_000;
 /** Heat's default for `stack_action_timeout`. */
 const DEFAULT_TIMEOUT_MINUTES = 60;
-/** Several engines write events, so one may turn up behind others. */
+/** Several Heat engines write events, so an older event may appear after newer ones. */
 const OVERLAP_MS = MINUTE_MS;
 
 export interface StackOperation {
@@ -15,7 +15,7 @@ export interface StackOperation {
   readonly pauses: readonly HookPause[];
 }
 
-/** The events of one busy stack and all below it. After the first reading, only the latest are fetched. */
+/** The events of one busy stack and all below it. After the first read, only the latest are fetched. */
 export class StackEventLog {
   readonly #heat: HeatStacks;
   #events: StackEvent[] = [];
@@ -24,7 +24,7 @@ export class StackEventLog {
     this.#heat = heat;
   }
 
-  /** A pause counts while its own stack is in `busyIds`: an engine that dies leaves no event. */
+  /** A pause counts only while its own stack is in `busyIds`, because a Heat engine that dies writes no last event. */
   async read(stack: Stack, busyIds: ReadonlySet<string>): Promise<StackOperation> {
     const root = (await this.#heat.stack(stack)) ?? stack;
     const timeoutMs = (root.timeoutMinutes ?? DEFAULT_TIMEOUT_MINUTES) * MINUTE_MS;

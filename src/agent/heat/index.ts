@@ -13,7 +13,7 @@ import { HeatWatcher } from "./watcher.ts";
 
 export type { HeatRequest } from "./request.ts";
 
-/** A wait that `ring` cuts short, even if it comes first. */
+/** `trigger` ends the wait early, even if it is called before the wait begins. */
 class WakeUp {
   #isTriggered = false;
   #wake: (() => void) | undefined;
@@ -37,7 +37,7 @@ async function pollUntilAborted(watcher: HeatWatcher, wakeUp: WakeUp, request: H
     const state = await watcher.reconcile();
     if (signal.aborted) return;
     if (state.error !== undefined && state.error !== lastReportedError) {
-      observer.notice("warning", `The watch of Heat met a fault, and goes on: ${state.error}`);
+      observer.notice("warning", `The watch of Heat met an error, and goes on: ${state.error}`);
     }
     lastReportedError = state.error;
     onState?.(state);

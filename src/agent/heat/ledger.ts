@@ -6,7 +6,7 @@ import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
 import type { RawConfigMap } from "../../clients/kubernetes/api-types.ts";
 import { RolloutError } from "../../lib/errors.ts";
 
-/** With a dot, which no pool's journal has in its name. */
+/** The name has a dot, so it cannot clash with the name of a pool's journal. */
 export const LEDGER_NAME = "node-rollout.heat";
 const PATH = configMapPath(LEDGER_NAME);
 
@@ -18,7 +18,7 @@ const disruptionSchema = z.object({
   master: z.boolean(),
   stack: z.object({ name: z.string(), id: z.string() }),
   resource: z.string(),
-  /** How things stood before Heat went on. */
+  /** This is the state of the server and its Node before the hook was cleared. */
   before: z.object({
     bootId: z.string().optional(),
     imageId: z.string().optional(),
@@ -48,7 +48,10 @@ function parseDisruption(node: string, text: string): NodeDisruption {
   }
 }
 
-/** The turns under way, by node. Not on the Nodes themselves, since a cloud controller may delete those. */
+/**
+ * This stores the disruptions under way, by node name. The Nodes cannot hold them, as a cloud controller may delete a
+ * Node.
+ */
 export class HeatLedger {
   readonly #api: KubeClient;
 

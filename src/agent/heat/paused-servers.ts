@@ -18,13 +18,16 @@ import type { HeatWait } from "./timeout-warning.ts";
 import { isMaster, disruptionBlockedReason, poolRemoving } from "./disruptions.ts";
 import { StackUpdateReader } from "./update-reader.ts";
 
-/** One look at the cluster. `turns` grows as nodes get theirs. */
+/** This is what one poll has read. `disruptions` grows as drains begin. */
 export interface ClusterSnapshot {
   readonly roots: readonly Stack[];
   readonly nodes: readonly Node[];
   readonly journals: ReadonlyMap<string, string>;
   readonly disruptions: Map<string, NodeDisruption>;
-  /** Nodes whose turn goes on though their successors serve. Heat deletes their servers only at the end of the update. */
+  /**
+   * These nodes have working successors, but stay in the ledger because Heat deletes their servers only at the end of
+   * the update.
+   */
   readonly replaced: ReadonlySet<string>;
 }
 
@@ -58,9 +61,12 @@ export class PausedServerHandler {
   hooksCleared = 0;
   readonly #deps: HeatWatcherDependencies;
   readonly #reader: StackUpdateReader;
-  /** By pause. That nothing changes is never remembered. */
+  /**
+   * This caches, by pause, what the update changes. A finding of no change is never cached, as a second update may
+   * begin.
+   */
   readonly #changes = new Map<string, ServerChange>();
-  /** By pause: why its master was last reported as held. */
+  /** This holds, by pause, the key of the last warning about etcd, so that the warning is not repeated. */
   readonly #reportedQuorumReasons = new Map<string, string>();
 
   constructor(deps: HeatWatcherDependencies) {
@@ -113,7 +119,7 @@ export class PausedServerHandler {
     return this.#clear(pause, `the server of node ${node.name} no longer exists`);
   }
 
-  /** Holds a master that etcd cannot spare. It runs on each look, and so again just before the hook is cleared. */
+  /** Holds a master that etcd cannot spare. It runs on each poll, and so again just before the hook is cleared. */
   async #checkQuorum(
     { pause, change, server, node }: PausedServer,
     { nodes }: ClusterSnapshot,
@@ -190,7 +196,7 @@ export class PausedServerHandler {
       by,
       deployments: deployments && Object.fromEntries(deployments.map((name) => [name, timeOf(name) ?? null])),
     };
-    // Counted first, as a write that fails may still have arrived.
+    // The disruption is counted first, as a write that fails may still have arrived.
     snapshot.disruptions.set(node.name, disruption);
     await this.#deps.ledger.put(disruption);
     return disruption;

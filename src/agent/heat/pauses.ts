@@ -1,11 +1,14 @@
-/** Which resources Heat has paused. Its events are the only sign of that. Pure. */
+/**
+ * Finds the resources that Heat has paused. The text of its events is the only sign of a pause:
+ * https://github.com/openstack/heat/blob/master/heat/engine/resource.py
+ */
 import type { StackEvent, StackRef } from "../../clients/openstack/heat-schemas.ts";
 
 export const STACK_HOOKS = ["pre-update", "pre-delete"] as const;
 type StackHook = (typeof STACK_HOOKS)[number];
 
 export interface HookPause {
-  /** Of the latest event that reports it. */
+  /** This is the id of the latest event that reports the pause. */
   readonly id: string;
   readonly stack: StackRef;
   readonly resource: string;

@@ -1,4 +1,4 @@
-/** Whether etcd can spare a master for what Heat is about to do to it. Pure. */
+/** Decides whether etcd can spare a master for what Heat is about to do to it. */
 import { describeEtcdReadError } from "../../engine/decide/control-plane/etcd.ts";
 import type { EtcdReading } from "../../engine/model/etcd.ts";
 import {

@@ -14,7 +14,7 @@ import {
   isHeatDoneWith,
 } from "./disruptions.ts";
 
-/** Heat takes a cleared hook up within seconds. */
+/** Heat acts on a cleared hook within seconds, so a stack that is unchanged for this long is idle. */
 const IDLE_MS = 60_000;
 
 const STACK_BUSY_STATE = {
@@ -29,16 +29,19 @@ const STACK_BUSY_STATE = {
 /** Follows each node that was left to Heat until it is back, or gone. */
 export class NodeRecoveryTracker {
   readonly #deps: HeatWatcherDependencies;
-  /** By server: since when it has been awaited, and what for when that was last reported. */
+  /** This holds, by server id, when the wait began and the reason that was last reported. */
   readonly #waits = new Map<string, { readonly since: number; reportedReason?: Reason }>();
-  /** By server: its stack's resources as they last were, and since when. */
+  /** This holds, by server id, the last state of its stack's resources and when that state was first seen. */
   readonly #resourceSnapshots = new Map<string, { readonly text: string; readonly since: number; isReported?: true }>();
 
   constructor(deps: HeatWatcherDependencies) {
     this.#deps = deps;
   }
 
-  /** Ends the turn if it can, and otherwise tells what it waits for. `hasPauses`: its stack has paused servers. */
+  /**
+   * Ends the disruption if it is over, and otherwise returns what it waits for. `hasPauses` says that its stack has
+   * paused servers.
+   */
   async reconcile(
     disruption: NodeDisruption,
     hasPauses: boolean,
@@ -56,7 +59,7 @@ export class NodeRecoveryTracker {
     }
     if (status.kind === "gone" && status.staleNode) await cluster.deleteNode(status.staleNode);
     await drains.undo(disruption);
-    // A release that cannot reach Kubernetes returns all the same.
+    // `undo` also returns when it cannot reach Kubernetes, so its effect is checked here.
     if ((await cluster.listNodes()).some((node) => nodeStateOf(node)?.pool === drains.guardOf(disruption.serverId))) {
       throw transientError("CleanupIncomplete", `Node ${disruption.node} still has the state annotation of its drain.`);
     }
@@ -67,7 +70,7 @@ export class NodeRecoveryTracker {
     return undefined;
   }
 
-  /** In this order, so that the Node is read after Heat has finished. */
+  /** The Nodes are read last, so that they are not older than the end of Heat's work. */
   async #readPostUpdateState(disruption: NodeDisruption, hasPauses: boolean): Promise<PostUpdateState> {
     const { heat, cloud, cluster, daemonSets } = this.#deps;
     const stack = await heat.stack(disruption.stack);

@@ -12,11 +12,11 @@ export interface HeatState {
   readonly draining: number;
   /** Nodes that were left to Heat and are not yet back. */
   readonly away: number;
-  /** Since the start. */
+  /** This counts from the start of the watcher. */
   readonly hooksCleared: number;
-  /** Until the first stack with a paused resource times out. */
+  /** This is the time until the first stack with a paused resource times out. */
   readonly secondsToTimeout: number | undefined;
-  /** Why the last look at the cloud or the cluster failed. */
+  /** Why the last poll of the cloud or the cluster failed. */
   readonly error: string | undefined;
 }
 
@@ -26,8 +26,8 @@ export interface HeatRequest extends ProcessEnvironment {
   readonly settings: HeatSettings;
   readonly signal: AbortSignal;
   readonly observer: ProgressObserver;
-  /** Called after each look. */
+  /** Called after each poll. */
   readonly onState?: ((state: HeatState) => void) | undefined;
-  /** Those of a process that runs pools too, so that both share one loop and its lock. */
+  /** A process that also runs pools passes its own guards, so that both share one loop and its lock. */
   readonly guards?: GuardApi | undefined;
 }

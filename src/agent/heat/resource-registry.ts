@@ -1,4 +1,4 @@
-/** The hooks in a stack's environment. Pure. */
+/** The hooks in a stack's environment. */
 import type { Fields } from "../../clients/openstack/heat-schemas.ts";
 import { STACK_HOOKS } from "./pauses.ts";
 import { mapOf } from "./template.ts";
@@ -36,7 +36,7 @@ export function hookPatch(
 export const hasHooks = (environment: Fields): boolean =>
   STACK_HOOKS.every((hook) => JSON.stringify(environment.resource_registry ?? {}).includes(`"${hook}"`));
 
-/** Only as far as its first name goes: a group may have no member yet. */
+/** Only the first segment of the path is checked, because a group may have no member yet. */
 export function matchesFirstSegment(path: string, resource: string): boolean {
   const [first = ""] = path.split("/");
   const pattern = first

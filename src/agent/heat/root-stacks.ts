@@ -3,19 +3,21 @@ import type { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import { Magnum } from "../../clients/openstack/magnum/api.ts";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import type { HeatRequest } from "./request.ts";
 import { hasHooks, hookPatch, MAGNUM_SERVER_PATHS, matchesFirstSegment } from "./resource-registry.ts";
 
 type RootStacksOptions = Pick<HeatRequest, "access" | "settings" | "observer">;
 
-const fieldError = (path: string, message: string): ConfigError => new ConfigError([{ path, message }]);
+const fieldError = (path: string, message: string, reason?: Reason): ConfigError =>
+  new ConfigError([{ path, message, reason }]);
 
 /** The top-level stacks that are watched, and the hooks in their environments. */
 export class RootStacks {
   readonly #heat: HeatStacks;
   readonly #options: RootStacksOptions;
   readonly #references: () => Promise<readonly string[]>;
-  /** By stack id: the operation after which its hooks were last seen to. */
+  /** This holds, by stack id, the operation after which its hooks were last checked. */
   readonly #lastSyncedOperation = new Map<string, string>();
 
   constructor(heat: HeatStacks, options: RootStacksOptions, references: () => Promise<readonly string[]>) {
@@ -35,11 +37,16 @@ export class RootStacks {
     if ((await roots.list()).roots.length > 0) return roots;
     if (stacks.length > 0) {
       const advice = `Check the name, the region and the credentials (${cloud.source}).`;
-      throw fieldError("heat.stacks", `this project has no stack ${stacks.join(" or ")}. ${advice}`);
+      throw fieldError(
+        "heat.stacks",
+        `this project has no stack ${stacks.join(" or ")}. ${advice}`,
+        "UnresolvedReference",
+      );
     }
     throw fieldError(
       "heat",
       `cluster ${options.access.cluster} has no Heat stack. Only Magnum's Heat driver makes them.`,
+      "UnsupportedByDriver",
     );
   }
 
@@ -98,7 +105,7 @@ export class RootStacks {
     const names = (await this.#heat.resources(stack)).map(({ name }) => name).sort();
     if (this.#paths.some((each) => names.some((name) => matchesFirstSegment(each, name)))) return [];
     const message = `matches nothing in stack ${stack.name}, whose resources are ${names.join(", ")}. Give the path to its servers, such as workers/*/server.`;
-    return [{ path: "heat.servers", message }];
+    return [{ path: "heat.servers", message, reason: "UnresolvedReference" }];
   }
 }
 
@@ -110,6 +117,7 @@ async function stacksOfCluster(cloud: OpenStack, { access }: RootStacksOptions):
     throw fieldError(
       "cluster",
       `this project has no cluster ${access.cluster}. Check the name, the region and the credentials (${cloud.source}).`,
+      "UnresolvedReference",
     );
   }
   const magnum = new Magnum(cloud.session);

@@ -1,4 +1,4 @@
-/** Evaluates as much of a Heat template as servers commonly use. The rest is UNKNOWN. Pure. */
+/** Evaluates as much of a Heat template as servers commonly use. The rest is UNKNOWN. */
 import type { Fields } from "../../clients/openstack/heat-schemas.ts";
 
 export const UNKNOWN = Symbol("unknown");
@@ -77,7 +77,7 @@ function listJoin([separator, ...lists]: readonly unknown[]): unknown {
   return isText(separator) && items.every(isText) ? items.join(separator) : UNKNOWN;
 }
 
-/** These get their argument evaluated, and only if all of it is known. */
+/** Each function gets its argument evaluated, and is called only if all of that is known. */
 const FUNCTIONS: Readonly<Record<string, (argument: unknown, scope: TemplateScope) => unknown>> = {
   get_param: (argument, scope) => {
     const [name, ...path] = [argument].flat();
@@ -94,7 +94,7 @@ const OTHER_FUNCTIONS = new RegExp(
     "make_url|list_concat(_unique)?|contains|Ref|Fn::.*)$",
 );
 
-/** Undefined if it cannot be told. */
+/** Returns undefined if the condition cannot be evaluated. */
 export function evaluateCondition(condition: unknown, scope: TemplateScope): boolean | undefined {
   if (typeof condition === "boolean") return condition;
   if (isText(condition)) return evaluateCondition(mapOf(scope.template.conditions)[condition], scope);

@@ -1,4 +1,4 @@
-/** When to warn that a stack will time out. Pure. */
+/** When to warn that a stack will time out. */
 import { pluralize, formatDuration, asSentence } from "../../lib/text.ts";
 import type { Wait } from "../../service/drain/target-nodes.ts";
 import type { StackOperation } from "./event-log.ts";
@@ -9,7 +9,7 @@ export interface HeatWait extends Wait {
 }
 
 export interface TimeoutWarning {
-  /** The same for as long as the same thing holds the same update. */
+  /** The key stays the same while the same wait holds up the same update. */
   readonly key: string;
   readonly text: string;
 }

@@ -35,7 +35,10 @@ const possibleChange = (why: string): ServerChange => ({ what: `may change it ($
 const isOvertaken = (pause: HookPause, events: readonly StackEvent[]): boolean =>
   !pausesFromEvents(events).some(({ id, overtaken }) => id === pause.id && !overtaken);
 
-/** Heat pauses before it looks for changes, so we look for them ourselves. */
+/**
+ * Heat pauses a resource before it looks for changes, so this class has to find them itself:
+ * https://github.com/openstack/heat/blob/master/heat/engine/resource.py
+ */
 export class StackUpdateReader {
   readonly #heat: HeatStacks;
   readonly #catalog: Catalog;
@@ -45,11 +48,11 @@ export class StackUpdateReader {
     this.#catalog = catalog;
   }
 
-  /** Undefined only if the paused update is sure to leave the server alone. */
+  /** This is undefined only if the paused update is sure to leave the server alone. */
   async changeAt(pause: HookPause): Promise<ServerChange | undefined> {
     if (pause.hook === "pre-delete") return { what: "deletes it", restarts: false, deployments: [] };
     const { scope, resources } = await this.#scopeOf(pause.stack);
-    // Read after the template, so as to show whether that is still the paused update's.
+    // The events are read after the template, to show whether that template is still the paused update's.
     const events = await this.#heat.events(pause.stack);
     if (isOvertaken(pause, events)) return possibleChange("a second update began while the first was paused");
     const snapshot = { scope, resources, events };
@@ -87,7 +90,7 @@ export class StackUpdateReader {
       : possibleChange(`${config.name} is changing or has no events left`);
   }
 
-  /** Undefined if what the resource has cannot be read, or Heat may replace it whatever its properties are. */
+  /** This is undefined if what the resource has cannot be read, or Heat may replace it whatever its properties are. */
   async #compare(name: string, { scope, resources, events }: StackSnapshot): Promise<PropertyComparison | undefined> {
     const { type, condition = true } = definitionOf(name, scope);
     const resource = resources.find((each) => each.name === name);
@@ -101,7 +104,7 @@ export class StackUpdateReader {
     return Object.keys(has).length > 0 ? { has, wanted: desiredPropertiesOf(name, scope) } : undefined;
   }
 
-  /** What the template wants, in the old spelling if a name and an id stand for the same thing. */
+  /** Returns the wanted reference, or the present one if a name and an id stand for the same image or flavor. */
   async #normalizeReference(kind: "image" | "flavor", has: unknown, wanted: unknown): Promise<unknown> {
     if (typeof has !== "string" || typeof wanted !== "string" || has === wanted) return wanted;
     const { value } = await catchFieldErrors(Promise.all([this.#catalog[kind](has), this.#catalog[kind](wanted)]));

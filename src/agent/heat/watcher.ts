@@ -17,14 +17,14 @@ function rankOf({ reason }: HeatWait): number {
   return reason === "RolloutLimitReached" ? 2 : 1;
 }
 
-/** Each look starts from what Heat and the ledger say, so a watcher that takes over needs nothing else. */
+/** Each poll starts from what Heat and the ledger say, so a watcher that takes over needs nothing else. */
 export class HeatWatcher {
   readonly #deps: HeatWatcherDependencies;
   readonly #roots: RootStacks;
   readonly #pausedServers: PausedServerHandler;
   readonly #recovery: NodeRecoveryTracker;
   #logs = new Map<string, StackEventLog>();
-  /** How many looks in a row have raised each alarm. */
+  /** This counts, by key, how many polls in a row have raised each warning. */
   #warningCounts = new Map<string, number>();
   #errors: string[] = [];
   #counts = { stacks: 0, paused: 0, away: 0, secondsToTimeout: undefined as number | undefined };
@@ -61,7 +61,7 @@ export class HeatWatcher {
     for (const operation of found) held.push(await this.#handlePauses(operation, snapshot, waitingFor));
     this.#warn(held);
     for (const root of roots) await this.#catchAndRecord(this.#roots.ensureHooks(root));
-    // Last, since only the first trouble is reported, and this one may last.
+    // These errors come last, because only the first error is reported and a stack may stay missing.
     this.#errors.push(...missing.map((name) => `This project has no stack ${name}. The others are still watched.`));
 
     const deadlines = held.flatMap(([operation]) => (operation.pauses.length > 0 ? operation.deadline : []));
@@ -84,7 +84,7 @@ export class HeatWatcher {
     return Promise.all(busy.map(({ root, log }) => log.read(root, busyIds)));
   }
 
-  /** Ends the turns that are over, and returns what the others wait for. */
+  /** Ends the disruptions that are over, and returns what the others wait for. */
   async #reconcileDisruptions(
     disruptions: ClusterSnapshot["disruptions"],
     pauses: StackOperation["pauses"],
@@ -125,7 +125,7 @@ export class HeatWatcher {
     return [{ ...operation, pauses: [...blockers.keys()] }, waits.sort((a, b) => rankOf(a) - rankOf(b))];
   }
 
-  /** On the second look, so that what passes by itself is not reported. */
+  /** A warning is given on its second poll, so that a wait which ends by itself is not reported. */
   #warn(held: readonly [StackOperation, HeatWait[]][]): void {
     const { clock, observer, settings } = this.#deps;
     const time = { now: clock.now(), warnBefore: settings.warnBefore };
@@ -134,7 +134,7 @@ export class HeatWatcher {
     for (const { key, text } of warnings) if (this.#warningCounts.get(key) === 2) observer.notice("warning", text);
   }
 
-  /** A fault with one stack or node must not hold up the others. */
+  /** An error with one stack or node must not hold up the others. */
   #catchAndRecord<T>(work: Promise<T>): Promise<T | undefined> {
     return work.catch((error: unknown) => void this.#recordError(error));
   }

@@ -2,7 +2,7 @@ import { type CloudView, EVERY_CAPABILITY, type Group, type Member, type SizeRan
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
 
-/** What the engine is to take for the pool `name`: a Magnum node group, one server, or with neither, nothing. */
+/** The engine sees this as the pool `name`. It holds a Magnum node group, one server, or nothing if both are absent. */
 export interface GuardedPool {
   readonly name: string;
   readonly group?: string;
@@ -35,10 +35,10 @@ const groupOf = (name: string, member: Member | undefined): Group => ({
   staleNodes: [],
 });
 
-/** A run's driver: Magnum's, if the cluster has one, with whatever each guard covers shown as a pool of its own. */
+/** This wraps Magnum's driver, if the cluster has one, and shows each guard's target as a pool of its own. */
 export class GuardAwareDriver implements PoolDriver {
   readonly #magnum: PoolDriver | undefined;
-  /** Each with the call that tells it that a reading has included it. */
+  /** Each pool has the callback that resolves its `addGuardedPool`. */
   readonly #guardedPools = new Map<GuardedPool, () => void>();
   #hasBeenRead = false;
 
@@ -46,7 +46,7 @@ export class GuardAwareDriver implements PoolDriver {
     this.#magnum = magnum;
   }
 
-  /** Resolves once the loop can have no reading without the cover. On such a one it would find nothing to drain. */
+  /** Resolves once every later read includes the pool. On a read without it, the loop would find nothing to drain. */
   addGuardedPool(guardedPool: GuardedPool): Promise<void> {
     return new Promise((resolve) => {
       this.#guardedPools.set(guardedPool, resolve);
@@ -67,11 +67,11 @@ export class GuardAwareDriver implements PoolDriver {
     ]);
     if (guardedPools.length === 0) return view;
     const groups = new Map(view.groups);
-    for (const [index, cover] of guardedPools.entries()) {
-      const real = cover.group === undefined ? undefined : view.groups.get(cover.group);
-      const group = real ? { ...real, madeFor: cover.name } : groupOf(cover.name, members[index]);
+    for (const [index, guardedPool] of guardedPools.entries()) {
+      const real = guardedPool.group === undefined ? undefined : view.groups.get(guardedPool.group);
+      const group = real ? { ...real, madeFor: guardedPool.name } : groupOf(guardedPool.name, members[index]);
       groups.set(group.name, group);
-      this.#guardedPools.get(cover)?.();
+      this.#guardedPools.get(guardedPool)?.();
     }
     const serverIds = new Set([...view.serverIds, ...members.flatMap((member) => member?.id ?? [])]);
     return { ...view, groups, serverIds };
@@ -126,7 +126,7 @@ export class GuardAwareDriver implements PoolDriver {
     try {
       return await guardedPool.server?.read();
     } catch (error) {
-      // A guard that has finished closes its connection, which must not fail the reading for the others.
+      // A guard that has finished closes its connection, which must not fail the read for the others.
       if (this.#guardedPools.has(guardedPool)) throw error;
       return undefined;
     }

@@ -26,8 +26,8 @@ const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
 
 /** The owner is the target itself, so that any guard of it may finish or undo what another began. */
 function goalOf(name: string, settings: GuardRequest["settings"], drainOnly: boolean): Goal {
-  const blank = parsePool(name, { image: "none", flavor: "none", size: 0 });
-  const spec = { ...blank, ...settings, onDelete: drainOnly ? "drain" : "retain" } as const;
+  const emptyPool = parsePool(name, { image: "none", flavor: "none", size: 0 });
+  const spec = { ...emptyPool, ...settings, onDelete: drainOnly ? "drain" : "retain" } as const;
   return { spec, owner: { id: name, name, scope: "a DrainGuard" }, template: undefined, drainOnly };
 }
 
@@ -58,10 +58,10 @@ interface GuardServiceDependencies {
   readonly signal: AbortSignal;
 }
 
-/** Takes guards to the loop of their cluster, which they share with its pools. */
+/** This runs each guard in the loop of its cluster, which it shares with the pools. */
 export class GuardService implements GuardApi {
   readonly #dependencies: GuardServiceDependencies;
-  /** By guard name: the loop takes a name once at a time. */
+  /** The loop takes a name only once at a time, so calls for the same guard queue up here. */
   readonly #pendingByGuard = new Map<string, Promise<unknown>>();
 
   constructor(dependencies: GuardServiceDependencies) {
@@ -136,7 +136,7 @@ export class GuardService implements GuardApi {
     return catchAsRefusal(work);
   }
 
-  /** Returns where to drain, or why there is nothing to. */
+  /** Returns the cluster to drain in, or why there is nothing to drain. */
   async #prepare(
     reader: ClusterReader,
     targetObserver: GuardTargetObserver,
@@ -147,11 +147,12 @@ export class GuardService implements GuardApi {
     const kubernetesError = await rolloutErrorOf(reader.nodesAndJournals());
     const gone = async (missing: string): Promise<void> => {
       const remedy = `set ${ON_DELETE_VARIABLE} to force`;
-      // With no record of the project, the target's Nodes are the proof, and they take Kubernetes.
+      // With no record of the project, only the target's Nodes can prove that it is gone, and reading them needs
+      // Kubernetes.
       if (seenIn ?? kubernetesError) assertDeleted(await reader.login(), { missing, seenIn, remedy });
       observer.notice("warning", `This project has no ${missing}, so there is nothing to drain.`);
     };
-    // A server can be drained without Magnum, so for one it takes more than a missing cluster.
+    // A server can be drained without Magnum, so a missing cluster alone does not end its drain.
     if (access.cluster && !cluster && (kubernetesError || target.kind === "group")) {
       if (!kubernetesError && target.kind === "group")
         await targetObserver.confirmGroupDeleted(target.name, await reader.nodesAndJournals());
@@ -186,20 +187,20 @@ export class GuardService implements GuardApi {
     const goal = goalOf(name, request.settings, false);
     const outcome = await this.#join({ targetCluster, guardedPool: { name }, goal }, request, observer);
     requireDone(outcome);
-    observer.notice("info", "Took off the cordons and marks that an earlier drain had left.");
+    observer.notice("info", "Took off the cordons, taints and annotations that an earlier drain had left.");
   }
 
   async #join(
-    part: { targetCluster: TargetCluster; guardedPool: GuardedPool; goal: Goal },
+    work: { targetCluster: TargetCluster; guardedPool: GuardedPool; goal: Goal },
     connectionConfig: GuardRequest,
     observer: ProgressObserver,
   ): Promise<Outcome> {
     const { runs, readers, signal } = this.#dependencies;
-    const join = (): Promise<Outcome> => runs.join({ ...part, connectionConfig, observer });
-    const turn = this.#pendingByGuard.get(part.guardedPool.name)?.then(join, join) ?? join();
-    this.#pendingByGuard.set(part.guardedPool.name, turn);
+    const join = (): Promise<Outcome> => runs.join({ ...work, connectionConfig, observer });
+    const pending = this.#pendingByGuard.get(work.guardedPool.name)?.then(join, join) ?? join();
+    this.#pendingByGuard.set(work.guardedPool.name, pending);
     try {
-      return await translateAbort(turn, signal);
+      return await translateAbort(pending, signal);
     } finally {
       readers.invalidate();
     }

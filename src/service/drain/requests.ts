@@ -7,7 +7,7 @@ import type { ClusterAccess, LoginApi, ProcessEnvironment } from "../requests.ts
 
 export type GuardTarget =
   | { readonly kind: "server"; readonly id: string }
-  /** Of the cluster that `access` names. */
+  /** The group belongs to the cluster that `access` names. */
   | { readonly kind: "group"; readonly name: string };
 
 export interface GuardRequest extends ProcessEnvironment {
@@ -20,7 +20,7 @@ export interface GuardRequest extends ProcessEnvironment {
 }
 
 export interface GuardApi extends LoginApi {
-  /** Only reads. True if a drain has left marks or a journal behind. False if Kubernetes is out of reach. */
+  /** Whether a drain has left node state or a journal behind. It is false if Kubernetes is out of reach. */
   hasLeftoverState(request: GuardRequest): Promise<boolean>;
   /** Waits until the target's nodes can take pods, and undoes what any earlier guard's drain did to them. */
   ensureTargetReady(request: GuardRequest, observer: ProgressObserver): Promise<void>;
@@ -30,7 +30,7 @@ export interface GuardApi extends LoginApi {
   drain(request: GuardRequest, observer: ProgressObserver): Promise<Outcome>;
 }
 
-/** The pool under which the engine knows a guard. Marks and journals hold it, so it may never change. */
+/** The engine knows a guard by this pool name. Node annotations and journals store it, so it must never change. */
 export function guardNameOf({ access, target }: Pick<GuardRequest, "access" | "target">): string {
   const identity = target.kind === "server" ? target.id : `${access.cluster}/${target.name}`;
   return `guard-${createHash("sha256").update(identity).digest("hex").slice(0, 12)}`;

@@ -1,4 +1,4 @@
-/** What the cloud and the cluster say of a guard's target. Pure. */
+/** What the cloud and the cluster say of a guard's target. */
 import { nodeStateOf } from "../../engine/model/node-state.ts";
 import type { Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";

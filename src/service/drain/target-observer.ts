@@ -20,7 +20,7 @@ const SLOWEST_POLL_MS = 10_000;
 /** Kubernetes takes about 50 s to notice that a kubelet has gone. */
 const NODE_GRACE_MS = 120_000;
 
-/** Fresh reads of one guard's target. It has the guard's own credentials, which may not be those of the run. */
+/** This reads one guard's target with the guard's own credentials, which may differ from those of the run. */
 export class GuardTargetObserver {
   readonly #request: GuardRequest;
   readonly #connections: Connections;
@@ -43,7 +43,7 @@ export class GuardTargetObserver {
     return { name, server: { id: target.id, read: () => cloud.readServer(target.id) } };
   }
 
-  /** Undefined if the target does not exist. */
+  /** This is undefined if the target does not exist. */
   async servers(cluster: MagnumCluster | undefined, nodes: readonly Node[]): Promise<TargetServers | undefined> {
     const { target } = this.#request;
     const cloud = await this.#connections.openStack();
@@ -99,7 +99,9 @@ export class GuardTargetObserver {
     throw new ConfigError([{ path: "cloud", message, reason: "ClusterMismatch" }]);
   }
 
-  /** To such credentials the whole cluster looks deleted too, and with it the group. */
+  /**
+   * To the credentials of another project, the whole cluster looks deleted too. The group's Nodes tell the difference.
+   */
   async confirmGroupDeleted(group: string, { nodes }: NodesAndJournals): Promise<void> {
     const node = nodes.find((each) => each.ready && groupLabelOf(each, "unknown") === group);
     if (!node) return;
@@ -110,7 +112,7 @@ export class GuardTargetObserver {
     throw new ConfigError([{ path: "cloud", message, reason: "ClusterMismatch" }]);
   }
 
-  /** The first look that waits for nothing, or else the last. */
+  /** Returns the first result that waits for nothing, or the last one when the time is up. */
   async #poll<Result extends { wait: Wait | undefined }>(
     limitMs: number,
     check: (nodes: readonly Node[]) => Promise<Result>,

@@ -61,7 +61,7 @@ export class Bench {
         config,
         channel: post,
         log,
-        place: { access: config.access, env: {}, cwd: "/" },
+        connectionConfig: { access: config.access, env: {}, cwd: "/" },
         release: "1.2.3",
         intervalMs: 2,
       },
@@ -69,7 +69,7 @@ export class Bench {
       store: {
         read: async () => this.ledger,
         write: async (text) => {
-          if (this.isLedgerDown) throw new RolloutError("Unassigned", "No contact.", { transient: true });
+          if (this.isLedgerDown) throw new RolloutError("KubernetesUnreachable", "No contact.", { transient: true });
           this.ledger = text;
         },
       },
@@ -78,7 +78,7 @@ export class Bench {
       sendCommand: async (order) => (this.orders.push(order), []),
     };
     this.#agent = { stopping, done: new LeaderLoop(parts, stopping.signal).run() };
-    await until("the card", () => this.mailbox.read());
+    await until("the heartbeat", () => this.mailbox.read());
   }
 
   /** Resolves when the agent's term ends. */
@@ -157,7 +157,7 @@ export class Bench {
       shutdown: async () => {
         for (const run of open) {
           run.isInterrupted = true;
-          run.reject(new RolloutError("Unassigned", "interrupted"));
+          run.reject(new RolloutError("KubernetesUnreachable", "interrupted"));
         }
       },
     };

@@ -84,8 +84,9 @@ describe("Pulumi's side and the agent", () => {
   it("take no earlier answer for that to a new request", async () => {
     await end(await handOver("first"), "done");
     const up = bench.ask("second");
-    (await bench.begin(2)).end("stopped", { message: "A budget blocks." });
-    assert.equal((await up).message, "A budget blocks.");
+    (await bench.begin(2)).end("stopped", { reason: "BlockedByPDB", message: "A budget blocks.", next: "rerun" });
+    const { reason, message, next } = await up;
+    assert.deepEqual([reason, message, next], ["BlockedByPDB", "A budget blocks.", "rerun"]);
   });
 
   it("report a failure that nobody waited for once, and try again only when asked again", async () => {
@@ -146,8 +147,8 @@ describe("Pulumi's side and the agent", () => {
   it("go back to the rollout under way if the engine refuses its successor", async () => {
     await handOver();
     const up = bench.ask("third");
-    (await bench.run(2)).end("refused", { faults: [{ path: "size", message: "No quota." }] });
-    assert.equal((await up).faults[0].message, "No quota.");
+    (await bench.run(2)).end("refused", { faults: [{ path: "size", message: "No quota.", reason: "QuotaExceeded" }] });
+    assert.deepEqual((await up).faults, [{ path: "size", message: "No quota.", reason: "QuotaExceeded" }]);
     assert.equal((await bench.run(3)).request.spec.image, "new");
   });
 
@@ -206,7 +207,7 @@ describe("Pulumi's side and the agent", () => {
 
   it("resume after outages, but not for ever", async () => {
     const up = bench.ask("new");
-    for (let nth = 1; nth <= 8; nth++) (await bench.begin(nth)).reject(new RolloutError("Unassigned", "No contact."));
+    for (let nth = 1; nth <= 8; nth++) (await bench.begin(nth)).reject(new RolloutError("KubernetesUnreachable", "No contact."));
     assert.deepEqual([(await up).kind, (await up).message, bench.runs.length], ["stopped", "No contact.", 8]);
   });
 

@@ -43,7 +43,7 @@ class Site {
         close,
       }),
       kubernetes: async (_, signal) => {
-        if (!this.isReachable) throw new RolloutError("Unassigned", "Kubernetes is down.");
+        if (!this.isReachable) throw new RolloutError("KubernetesUnreachable", "Kubernetes is down.");
         return { ...portsFor(signal), eventRecorders: [], close };
       },
       hooks: (_, signal) => portsFor(signal).hooks,
