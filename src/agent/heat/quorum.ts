@@ -5,7 +5,7 @@ import {
   describeUnhealthyMember,
   describeMember,
   type EtcdHost,
-  isHealthyVoter,
+  blockingPeerOf,
   etcdMembersOn,
   memberLossBlockedReason,
 } from "../../engine/model/etcd-quorum.ts";
@@ -42,9 +42,8 @@ export function quorumBlockedReason(
       message: `${describeMember(unmatched)} matches no master, and may be on this one`,
     };
   }
-  const unhealthy = members.find((member) => !own.includes(member) && !isHealthyVoter(member));
-  if (unhealthy && own.some(isHealthyVoter))
-    return { reason: "EtcdUnhealthy", message: describeUnhealthyMember(unhealthy) };
+  const unhealthy = blockingPeerOf(members, own);
+  if (unhealthy) return { reason: "EtcdUnhealthy", message: describeUnhealthyMember(unhealthy) };
   // Heat removes no member, so one whose server goes still counts toward the quorum.
   const message = mayStop(change) ? memberLossBlockedReason(members, own, false) : undefined;
   return message === undefined ? undefined : { reason: "ControlPlaneAtRisk", message };

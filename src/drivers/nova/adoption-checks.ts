@@ -3,10 +3,11 @@ import type { AdoptionCandidate } from "./adopter.ts";
 import { OWNERSHIP_KEYS, ownershipOf } from "./server-metadata.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import type { Template } from "../../engine/journal.ts";
-import { novaPoolScopeOf, isControlPlane } from "../../engine/model/nova-pool.ts";
+import { novaPoolScopeOf } from "../../engine/model/nova-pool.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { NovaSpec } from "./schema.ts";
+import { isControlPlane } from "../../engine/model/well-known.ts";
 
 const MAGNUM_LABEL = /^(magnum\.openstack\.org|capi\.stackhpc\.com|node\.cluster\.x-k8s\.io)\//;
 const MAX_ERRORS_SHOWN = 3;

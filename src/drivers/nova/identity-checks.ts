@@ -5,6 +5,7 @@ import { type NovaPoolScope, novaPoolScopeOf } from "../../engine/model/nova-poo
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
+import { serverIdsOf } from "../../engine/model/server-node-match.ts";
 
 const configError = (path: string, message: string): ConfigError => new ConfigError([{ path, message }]);
 
@@ -35,7 +36,7 @@ export function assertSameServers(
   nodes: readonly Node[],
   view: CloudView,
 ): void {
-  const joined = new Set(nodes.flatMap(({ serverId, machineId }) => [serverId, machineId]));
+  const joined = new Set(nodes.flatMap(serverIdsOf));
   const journalled = new Set(pools.flatMap(({ journal }) => journal?.generations.map(({ group }) => group) ?? []));
   const groups = [...view.groups.values()].filter(({ size }) => size > 0);
   const isKnown = groups.some(({ name, members }) => journalled.has(name) || members.some(({ id }) => joined.has(id)));

@@ -1,6 +1,6 @@
 /** Proposes Nova pools for the servers of a cluster that Magnum does not know. It writes nothing. */
 import type { AdoptionCandidate } from "./adopter.ts";
-import { isControlPlane } from "../../engine/model/nova-pool.ts";
+import { isControlPlane } from "../../engine/model/well-known.ts";
 import type { PoolConfig } from "../../config/schema/pool.ts";
 import type { Cluster } from "../../service/connection/cluster-identity.ts";
 import { catchFieldErrors, allOrFieldErrors } from "../../service/errors.ts";

@@ -13,6 +13,7 @@ import { saveDiagnostics } from "./diagnostics.ts";
 import { verifyDrained } from "./verify-drained.ts";
 import { verifySafeToUpdate, removeEtcdMember, stopServer } from "./server-actions.ts";
 import type { ExpectationsTracker } from "./expectations.ts";
+import { serverIdsOf } from "../model/server-node-match.ts";
 
 type ActionOf<Kind extends Action["kind"]> = Action & { readonly kind: Kind };
 
@@ -155,7 +156,7 @@ export class ActionExecutor {
 
   async #findNodes(serverIds: ReadonlySet<string>): Promise<void> {
     const { ports, index } = this.#deps;
-    const found = (await ports.cluster.listNodes()).filter(({ serverId = "" }) => serverIds.has(serverId));
+    const found = (await ports.cluster.listNodes()).filter((node) => serverIdsOf(node).some((id) => serverIds.has(id)));
     for (const node of found) if (!index.nodes.has(node.name)) index.apply({ kind: "node", object: node });
   }
 

@@ -9,6 +9,7 @@ import type { EtcdMember } from "../model/etcd.ts";
 import { etcdMembersOn, memberLossBlockedReason } from "../model/etcd-quorum.ts";
 import type { ActionDependencies } from "./action-executor.ts";
 import { verifyDrained } from "./verify-drained.ts";
+import { nodeOfServer } from "../model/server-node-match.ts";
 
 function verifyServerDrained(
   { ports, index }: ActionDependencies,
@@ -56,7 +57,7 @@ export async function removeEtcdMember(
 
 export async function stopServer(deps: ActionDependencies, goal: Goal, server: Server): Promise<void> {
   const { cluster, driver } = deps.ports;
-  const node = (await cluster.listNodes()).find(({ serverId }) => serverId === server.member.id);
+  const node = nodeOfServer(server.member.id, await cluster.listNodes());
   if (node && !isUnreachable(node))
     throw transientError("Unassigned", `Node ${nameOf(server)} is back, so its server was not stopped.`);
   await verifyQuorum(deps, goal, { pick: (members) => etcdMembersOn(members, hostOf(server)), leaves: false });

@@ -10,6 +10,7 @@ import { isFinished, podId } from "../model/pods.ts";
 import { mayBeLocal } from "../model/topology.ts";
 import type { FreshNodeRead, Ports } from "../ports.ts";
 import type { RolloutSettings } from "../../config/schema/pool.ts";
+import { serverIdsOf } from "../model/server-node-match.ts";
 
 export interface DrainCheckContext {
   readonly ports: Ports;
@@ -71,8 +72,8 @@ export async function verifyDrained(
   const nodes = await cluster.listNodes();
   const toRemove = members ?? (await driver.observe(nodes)).groups.get(group.name)?.members ?? [];
   const ids = new Set(toRemove.filter(({ status }) => status !== "deleting").map(({ id }) => id));
-  const hosted = nodes.filter(({ serverId = "", machineId = "" }) => ids.has(serverId) || ids.has(machineId));
-  const joined = new Set(hosted.flatMap(({ serverId, machineId }) => [serverId, machineId]));
+  const hosted = nodes.filter((node) => serverIdsOf(node).some((id) => ids.has(id)));
+  const joined = new Set(hosted.flatMap(serverIdsOf));
   const lost = toRemove.find(
     ({ id, status }) => status === "running" && !joined.has(id) && context.view.hasHadNode(id),
   );

@@ -24,6 +24,15 @@ export const describeUnhealthyMember = (member: EtcdMember): string =>
 export const isHealthyVoter = ({ unhealthyReason, learner }: EtcdMember): boolean =>
   unhealthyReason === undefined && !learner;
 
+/** Returns an unhealthy member outside `disturbed`, if one of `disturbed` is healthy and so has to be left alone. */
+export const blockingPeerOf = (
+  members: readonly EtcdMember[],
+  disturbed: readonly EtcdMember[],
+): EtcdMember | undefined =>
+  disturbed.some(isHealthyVoter)
+    ? members.find((member) => !disturbed.some(({ id }) => id === member.id) && !isHealthyVoter(member))
+    : undefined;
+
 const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
 
 /**
@@ -36,8 +45,8 @@ export function memberLossBlockedReason(
   leaves: boolean,
 ): string | undefined {
   const others = members.filter(({ id }) => !lost.some((member) => member.id === id));
-  const unhealthy = others.find((member) => !isHealthyVoter(member));
-  if (unhealthy && lost.some(isHealthyVoter)) return describeUnhealthyMember(unhealthy);
+  const unhealthy = blockingPeerOf(members, lost);
+  if (unhealthy) return describeUnhealthyMember(unhealthy);
   const voters = (leaves ? others : members).filter(({ learner }) => !learner).length;
   const healthyVoters = others.filter(isHealthyVoter).length;
   if (healthyVoters >= majorityOf(voters)) return undefined;

@@ -2,7 +2,6 @@
 import { createHash } from "node:crypto";
 import type { FieldError } from "../../lib/errors.ts";
 import type { GroupSettings } from "./cloud.ts";
-import type { Node } from "./cluster.ts";
 import type { NovaSpec } from "../../drivers/nova/schema.ts";
 
 /** Stored in group names: whatever changes this for an existing config rolls every Nova pool. */
@@ -64,11 +63,6 @@ export function adoptedServersOf({ labels }: Labelled): AdoptedServers | undefin
   const [group, ...serverIds] = listed(ADOPTED);
   return group === undefined ? undefined : { group, serverIds, ports: listed(PORTS), volumes: listed(VOLUMES) };
 }
-
-const CONTROL_PLANE_LABEL = /^node-role\.kubernetes\.io\/(control-plane|controlplane|master|etcd)$/;
-
-export const isControlPlane = ({ labels }: Node): boolean =>
-  Object.keys(labels).some((key) => CONTROL_PLANE_LABEL.test(key));
 
 export const poolKindChangeError = (toNova: boolean): FieldError => ({
   path: "nova",

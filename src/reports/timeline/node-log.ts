@@ -6,6 +6,7 @@ import type { CloudView, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { appendBounded } from "./bounded.ts";
 import type { NodeLane, TimelineNodeState } from "./timeline.ts";
+import { serverIdsOf } from "../../engine/model/server-node-match.ts";
 
 const MAX_SERVERS = 20_000;
 const MAX_STATES = 32;
@@ -111,8 +112,8 @@ export class NodeLog {
   }
 
   /** A server that takes over a Node's name changes only its machine id. */
-  #trackOf({ machineId = "", serverId = "" }: Node): TrackedServer | undefined {
-    return this.#tracks.get(machineId) ?? this.#tracks.get(serverId);
+  #trackOf(node: Node): TrackedServer | undefined {
+    return serverIdsOf(node).flatMap((id) => this.#tracks.get(id) ?? [])[0];
   }
 
   #startTracking(member: Member, group: string, imageId: string | undefined, isNew: boolean): void {

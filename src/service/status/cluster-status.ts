@@ -12,6 +12,7 @@ import type { CloudView, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { ParkedController } from "../../engine/model/parking.ts";
 import { commandFor, type RunRecords, type PoolRunState, runStateOf } from "../control/command-results.ts";
+import { nodesByServer } from "../../engine/model/server-node-match.ts";
 
 export interface StatusInput extends RunRecords {
   readonly nodes: readonly Node[];
@@ -133,7 +134,7 @@ function labelledNodes(journal: Journal, nodes: readonly Node[]): NodeStatus[] {
 
 function nodesOf(journal: Journal, { nodes, cloud }: StatusInput): NodeStatus[] {
   if (!cloud) return labelledNodes(journal, nodes);
-  const byServer = new Map(nodes.flatMap((node) => [[node.machineId, node] as const, [node.serverId, node] as const]));
+  const byServer = nodesByServer(nodes);
   return journal.generations.flatMap(({ group }) =>
     (cloud.groups.get(group)?.members ?? []).map((member) =>
       serverStatus(journal, group, member, byServer.get(member.id)),

@@ -6,10 +6,11 @@ import type { CloudView, Group } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { orphanedGroups } from "../../engine/model/orphaned-groups.ts";
 import type { PoolMember } from "../requests.ts";
+import { namesServer, nodeOfServer, nodesByServer, serverIdsOf } from "../../engine/model/server-node-match.ts";
 
 function nodesIn(groups: readonly Group[], nodes: readonly Node[]): Node[] {
   const serverIds = new Set(groups.flatMap(({ members }) => members.map(({ id }) => id)));
-  return nodes.filter(({ serverId }) => serverId !== undefined && serverIds.has(serverId));
+  return nodes.filter((node) => serverIdsOf(node).some((id) => serverIds.has(id)));
 }
 
 const groupsOf = ({ generations }: Journal, view: CloudView): Group[] =>
@@ -21,12 +22,9 @@ export const nodeNamesOf = (journal: Journal, view: CloudView, nodes: readonly N
     .sort();
 
 export function membersOf(journal: Journal, view: CloudView, nodes: readonly Node[]): PoolMember[] {
-  const byServer = new Map(nodes.map((node) => [node.serverId, node]));
-  const byMachine = new Map(nodes.map((node) => [node.machineId, node]));
+  const byServer = nodesByServer(nodes);
   return groupsOf(journal, view)
-    .flatMap(({ name, members }) =>
-      members.map((member) => ({ group: name, member, node: byServer.get(member.id) ?? byMachine.get(member.id) })),
-    )
+    .flatMap(({ name, members }) => members.map((member) => ({ group: name, member, node: byServer.get(member.id) })))
     .sort((a, b) => a.member.name.localeCompare(b.member.name, "en", { numeric: true }));
 }
 
@@ -46,7 +44,9 @@ function driftOfGroup(group: Group, settled: GroupTemplate, nodes: readonly Node
   const own = nodesIn([group], nodes);
   const missingMetadata = own.filter((node) => !hasNodeMetadata(node, settled));
   const outdated = own.filter((node) =>
-    group.members.some((member) => settled.inPlace && member.id === node.serverId && isOutdated(settled, member, node)),
+    group.members.some(
+      (member) => settled.inPlace && namesServer(node, member.id) && isOutdated(settled, member, node),
+    ),
   );
   const [[first], [firstOutdated], [stale]] = [missingMetadata, outdated, settled.machine ? group.staleNodes : []];
   return [
@@ -60,7 +60,7 @@ function driftOfGroup(group: Group, settled: GroupTemplate, nodes: readonly Node
 
 /** The groups that should be empty, and are not. */
 function nonEmptyFormerGroups(journal: Journal, view: CloudView, nodes: readonly Node[]): Group[] {
-  const orphaned = orphanedGroups(journal, view, (id) => nodes.find(({ serverId }) => serverId === id));
+  const orphaned = orphanedGroups(journal, view, (id) => nodeOfServer(id, nodes));
   return [...groupsOf(journal, view), ...orphaned].filter(
     ({ name, size, status }) => name !== journal.settled?.group && size > 0 && status !== "deleting",
   );

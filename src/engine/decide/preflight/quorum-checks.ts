@@ -1,6 +1,6 @@
 /** Refuses the changes to a control plane that no order of steps could make safe. */
 import type { FieldError } from "../../../lib/errors.ts";
-import { isControlPlane } from "../../model/nova-pool.ts";
+import { isControlPlane } from "../../model/well-known.ts";
 import type { Node } from "../../model/cluster.ts";
 import { etcdOf } from "../control-plane/etcd.ts";
 import type { PoolContext } from "../pool-context.ts";

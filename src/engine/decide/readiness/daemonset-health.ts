@@ -2,7 +2,7 @@
 import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
 import { getOrCompute } from "../../../lib/memo.ts";
 import type { Node, Pod } from "../../model/cluster.ts";
-import { isHealthy, podId } from "../../model/pods.ts";
+import { checkDaemonSets } from "../../model/node-readiness.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isUp } from "../pool-members.ts";
 
@@ -11,11 +11,6 @@ export interface NotReadyReason {
   readonly text: string;
   readonly pod?: Pod | undefined;
 }
-
-const describe = (pod: Pod): NotReadyReason => ({
-  text: `pod ${podId(pod)} of ${pod.owner?.id ?? ""} is not Ready${pod.notRunningReason ? ` (${pod.notRunningReason})` : ""}`,
-  pod,
-});
 
 export class DaemonSetHealth {
   readonly #pool: PoolContext;
@@ -26,18 +21,14 @@ export class DaemonSetHealth {
     this.#pool = pool;
   }
 
-  /** A DaemonSet that works on none of the nodes in service says nothing about the new one. */
   notReadyReason(node: Node): NotReadyReason | undefined {
     const { snapshot, operation } = this.#pool;
-    const pods = [...snapshot.cluster.loadOf(node.name).nodeBound];
-    for (const { id } of expectedDaemonSets(snapshot.cluster, node)) {
-      const own = pods.filter(({ owner }) => owner?.id === id);
-      if (own.some(isHealthy) || id in operation.degraded) continue;
-      const old = this.#podsInService(id);
-      if (old.length > 0 && !old.some(isHealthy)) continue;
-      return own[0] ? describe(own[0]) : { text: `${id} has no pod on it` };
-    }
-    return undefined;
+    return checkDaemonSets({
+      expected: expectedDaemonSets(snapshot.cluster, node),
+      pods: [...snapshot.cluster.loadOf(node.name).nodeBound],
+      wasBroken: (id) => id in operation.degraded,
+      podsInService: (id) => this.#podsInService(id),
+    });
   }
 
   #podsInService(daemonSetId: string): Pod[] {

@@ -13,6 +13,7 @@ import { cordonAgain, isServerEmpty } from "../scale-down/leaving-nodes.ts";
 import { hookContextOf } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { addressesOf, isUp, nameOf, type Server } from "../pool-members.ts";
+import { hasRestartedSince } from "../../model/node-readiness.ts";
 
 /** Journals as many of these drained servers as the floor allows. Returns how many Ready nodes that takes. */
 export function beginUpdates(pool: PoolContext, drained: readonly Server[]): number {
@@ -38,8 +39,7 @@ export function beginUpdates(pool: PoolContext, drained: readonly Server[]): num
   return working.length;
 }
 
-const hasRestarted = ({ node }: Server, { bootId }: InPlaceUpdate): boolean =>
-  node?.bootId !== undefined && node.bootId !== bootId;
+const hasRestarted = ({ node }: Server, { bootId }: InPlaceUpdate): boolean => hasRestartedSince(node, bootId);
 
 const outdatedReasonOf = ({ operation: { target } }: PoolContext, { member, node }: Server): string | undefined =>
   target && outdatedReason(target, member, node);

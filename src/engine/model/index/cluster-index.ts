@@ -18,6 +18,7 @@ import { LabelIndex, SelectorIndex } from "./label-index.ts";
 import { Multimap } from "../../../lib/multimap.ts";
 import { type IndexedAntiAffinityTerm, AntiAffinityIndex } from "./anti-affinity-index.ts";
 import { StorageIndex, type StorageView } from "./storage-index.ts";
+import { nodeOfServer, serverIdsOf } from "../server-node-match.ts";
 
 /** The pods of one workload, and how they fare. */
 export interface WorkloadPods {
@@ -58,8 +59,6 @@ interface BudgetCoverage {
 
 const emptyLoad = (): MutableNodeLoad => ({ movable: new Map(), nodeBound: new Set(), requested: {}, healthy: 0 });
 const NO_LOAD: NodeLoad = emptyLoad();
-
-const serverIdsOf = ({ serverId, machineId }: Node): string[] => [serverId ?? [], machineId ?? []].flat();
 
 /** What decisions may ask of the index. */
 export type ClusterView = Omit<ClusterIndex, "apply">;
@@ -132,13 +131,8 @@ export class ClusterIndex {
     return this.#webhooks;
   }
 
-  /** A server that changed its host name has a stale Node too, so a Ready one comes first. */
   nodeOfServer(serverId: string): Node | undefined {
-    let best: Node | undefined;
-    for (const node of this.#nodesByServer.get(serverId)) {
-      if (!best || (node.ready === best.ready ? node.name < best.name : node.ready)) best = node;
-    }
-    return best;
+    return nodeOfServer(serverId, this.#nodesByServer.get(serverId));
   }
 
   /** At any time since the index was made. */
