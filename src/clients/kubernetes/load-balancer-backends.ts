@@ -1,6 +1,5 @@
 /** Nodes as the members of load balancers. */
 import type { BackendNode, BackendPort, LoadBalancerService } from "../../hooks/ports.ts";
-import { EXCLUSION_LABEL } from "../../engine/model/cluster.ts";
 import { isHealthy } from "../../engine/model/pods.ts";
 import { isExcludedFromBalancers } from "../../engine/model/topology.ts";
 import type { PodMatch } from "../../config/schema/hook-kinds.ts";
@@ -10,6 +9,7 @@ import { pathOf } from "./http/paths.ts";
 import { transformNode } from "./transform/node.ts";
 import { transformPod } from "./transform/pod.ts";
 import type { RawNode, RawPod, RawService } from "./api-types.ts";
+import { EXCLUSION_LABEL } from "../../engine/model/well-known.ts";
 
 /** Marks the label as ours, and holds the value that it had, or nothing. A stored format. */
 const EXCLUSION_ANNOTATION = "node-rollout/excluded";

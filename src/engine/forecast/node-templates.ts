@@ -3,10 +3,11 @@ import type { Journal } from "../journal.ts";
 import { hasSameKeyAndEffect } from "../model/node-state.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
 import type { Node, Taint } from "../model/cluster.ts";
-import { SYSTEM_LABEL_KEY, labelPatternsOf, ROLE_PREFIX } from "../model/topology.ts";
+import { SYSTEM_LABEL_KEY, labelPatternsOf } from "../model/topology.ts";
 import type { NodeTemplate } from "../simulation/servers.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { PoolPlan } from "./plan.ts";
+import { ROLE_PREFIX } from "../model/well-known.ts";
 
 const AUTOSCALER_TAINT = /ClusterAutoscaler$/;
 const MIB = 2 ** 20;

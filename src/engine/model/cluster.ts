@@ -30,17 +30,6 @@ export interface Taint {
   readonly timeAdded?: string;
 }
 
-/** What Kubernetes adds to a cordoned node. */
-export const CORDON_TAINT: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
-
-/** A Node annotation that the cluster autoscaler honours. */
-export const NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-
-/** The Node label that keeps a node out of the load balancers of Services. */
-export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
-
-export const HOSTNAME_LABEL = "kubernetes.io/hostname";
-
 export interface Toleration {
   readonly key?: string;
   readonly operator: "Exists" | "Equal";

@@ -1,16 +1,16 @@
 /** What we put on nodes. The mark is a stored format: a later release must read whatever an earlier one wrote. */
 import { z } from "zod";
-import { CORDON_TAINT, EXCLUSION_LABEL, type Labels, NO_SCALE_DOWN, type Node, type Taint } from "./cluster.ts";
+import type { Labels, Node, Taint } from "./cluster.ts";
 import { isExcludedFromBalancers } from "./topology.ts";
 import type { NodePatch } from "../ports.ts";
 import { parseStored, storedVersionOf } from "../../lib/versioned-json.ts";
+import { OUT_OF_SERVICE_TAINT, CORDON_TAINT, EXCLUSION_LABEL, NO_SCALE_DOWN } from "./well-known.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
 /** On a hook's Job and its pods. */
 export const HOOK_LABEL = "node-rollout/hook-of";
 export const STATE_ANNOTATION = "node-rollout/mark";
 export const LEAVING_TAINT = "node-rollout/leaving";
-const OUT_OF_SERVICE: Taint = { key: "node.kubernetes.io/out-of-service", value: "nodeshutdown", effect: "NoExecute" };
 
 const nodeStateSchema = z.object({
   version: z.literal(1),
@@ -79,7 +79,7 @@ export const hasSameKeyAndEffect = (a: Taint, b: Taint): boolean => a.key === b.
 export const isSameTaint = (a: Taint, b: Taint): boolean =>
   hasSameKeyAndEffect(a, b) && (a.value ?? "") === (b.value ?? "");
 export const isOutOfService = ({ taints }: Pick<Node, "taints">): boolean =>
-  taints.some(({ key }) => key === OUT_OF_SERVICE.key);
+  taints.some(({ key }) => key === OUT_OF_SERVICE_TAINT.key);
 
 /** What somebody else had already put there stays theirs. */
 const isOurs = (wanted: boolean | undefined, present: boolean, recorded: true | undefined): true | undefined =>
@@ -123,7 +123,7 @@ function nextAnnotations(node: Node, next: NodeState | undefined): NodePatch["an
 /** The taints that came with a mark, and go with it. */
 function obsoleteTaints(state: NodeState | undefined, next: NodeState | undefined): Taint[] {
   return [
-    ...(state?.outOfService && !next?.outOfService ? [OUT_OF_SERVICE] : []),
+    ...(state?.outOfService && !next?.outOfService ? [OUT_OF_SERVICE_TAINT] : []),
     // Kubernetes would drop it a moment later, and until then the node could take no pod.
     ...(state?.cordoned && !next?.cordoned ? [CORDON_TAINT] : []),
   ];
@@ -138,7 +138,7 @@ function nextTaints(
   const dropped = [...(nodeMetadata?.droppedTaints ?? []), ...obsoleteTaints(nodeStateOf(node), next)];
   if (leavingTaint)
     wanted.push({ key: LEAVING_TAINT, effect: leavingTaint === "hard" ? "NoSchedule" : "PreferNoSchedule" });
-  if (next?.outOfService) wanted.push(OUT_OF_SERVICE);
+  if (next?.outOfService) wanted.push(OUT_OF_SERVICE_TAINT);
   const kept = node.taints.filter((taint) => {
     if (wanted.some((other) => isSameTaint(taint, other))) return true;
     return taint.key !== LEAVING_TAINT && ![...wanted, ...dropped].some((other) => hasSameKeyAndEffect(taint, other));

@@ -1,5 +1,6 @@
 /** What node labels and volumes say about places. */
-import { EXCLUSION_LABEL, HOSTNAME_LABEL, type Labels, type Node, type Volume } from "./cluster.ts";
+import type { Labels, Node, Volume } from "./cluster.ts";
+import { EXCLUSION_LABEL, HOSTNAME_LABEL } from "./well-known.ts";
 
 /** As Go's strconv.ParseBool reads it. */
 const PARSES_AS_FALSE = /^(0|f|F|false|False|FALSE)$/;
@@ -7,9 +8,6 @@ const PARSES_AS_FALSE = /^(0|f|F|false|False|FALSE)$/;
 /** Labels that the kubelet, the cloud provider, Magnum or a rollout puts on every node. */
 export const SYSTEM_LABEL_KEY =
   /^(node-rollout|([^/]+\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|openstack\.org|stackhpc\.com))\//;
-
-/** A kubelet may not set these, so they come from the driver or from a person. */
-export const ROLE_PREFIX = "node-role.kubernetes.io/";
 
 /** Each CSI driver has its own key for these, such as `topology.cinder.csi.openstack.org/zone`. */
 export const isZoneKey = (key: string): boolean => /(zone|region)$/.test(key);

@@ -1,5 +1,32 @@
-/** The labels and taints that Kubernetes and its distributions put on nodes. */
-import { CORDON_TAINT, type Node, type Taint } from "./cluster.ts";
+/** The labels, annotations and taints that Kubernetes and its distributions put on nodes. */
+import type { Node, Taint } from "./cluster.ts";
+
+/** https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_labels.go */
+export const HOSTNAME_LABEL = "kubernetes.io/hostname";
+
+/**
+ * This label keeps a node out of the load balancers of Services:
+ * https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_labels.go
+ */
+export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/**
+ * A kubelet may not set labels with this prefix, so they come from the driver or from a person:
+ * https://kubernetes.io/docs/reference/access-authn-authz/admission-controllers/#noderestriction
+ */
+export const ROLE_PREFIX = "node-role.kubernetes.io/";
+
+/**
+ * The cluster autoscaler does not remove a Node that has this annotation:
+ * https://github.com/kubernetes/autoscaler/blob/master/cluster-autoscaler/FAQ.md
+ */
+export const NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+
+/**
+ * Kubernetes adds this taint to a cordoned node:
+ * https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_taints.go
+ */
+export const CORDON_TAINT: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
 
 /**
  * This taint lets Kubernetes delete the pods and detach the volumes of a node that is powered off:

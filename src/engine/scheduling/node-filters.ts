@@ -1,14 +1,8 @@
 /** The constraints that depend on the node alone, whatever runs on it. */
-import {
-  CORDON_TAINT,
-  type SchedulingConstraints,
-  type Node,
-  type NodeTerms,
-  type Selector,
-  type Volume,
-} from "../model/cluster.ts";
+import type { SchedulingConstraints, Node, NodeTerms, Selector, Volume } from "../model/cluster.ts";
 import { matchesNodeTerms, untoleratedTaint, selectsNode, tolerates } from "../model/selectors.ts";
 import type { SchedulerNodes, CandidateNode } from "./node-list.ts";
+import { CORDON_TAINT } from "../model/well-known.ts";
 
 export const isCordonedFor = (needs: SchedulingConstraints, node: Node): boolean =>
   node.cordoned && !tolerates(needs.tolerations, CORDON_TAINT);

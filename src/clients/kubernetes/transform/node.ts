@@ -1,7 +1,8 @@
-import { CORDON_TAINT, NO_SCALE_DOWN, type Node, type Taint, type TaintEffect } from "../../../engine/model/cluster.ts";
+import type { Node, Taint, TaintEffect } from "../../../engine/model/cluster.ts";
 import type { RawNode } from "../api-types.ts";
 import { parseQuantities, resourcesOf } from "./quantity.ts";
 import { pickLabels } from "./selectors.ts";
+import { CORDON_TAINT, NO_SCALE_DOWN } from "../../../engine/model/well-known.ts";
 
 /** The region is optional: `openstack:///<id>` or `openstack://<region>/<id>`. */
 const PROVIDER_ID = /^openstack:\/\/(?:[^/]*\/)?([^/]+)$/;

@@ -1,11 +1,12 @@
 /** What a drain does with each pod, and when a node counts as drained. */
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
-import { type VolumeAttachment, CORDON_TAINT, DRAIN_ANNOTATIONS, type Node, type Pod } from "../../model/cluster.ts";
+import { type VolumeAttachment, DRAIN_ANNOTATIONS, type Node, type Pod } from "../../model/cluster.ts";
 import { isFinished, isMatchedBy, isNodeBound } from "../../model/pods.ts";
 import { tolerates } from "../../model/selectors.ts";
 import { parseDuration } from "../../../lib/parse-duration.ts";
 import type { RolloutSettings } from "../../../config/schema/pool.ts";
+import { CORDON_TAINT } from "../../model/well-known.ts";
 
 const CAPI_DRAIN_LABEL = "cluster.x-k8s.io/drain";
 

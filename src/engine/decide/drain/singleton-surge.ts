@@ -1,10 +1,11 @@
 /** A Deployment's only pod leaves after its successor is Ready, where two can run side by side. */
 import type { ClusterView } from "../../model/index/cluster-index.ts";
-import { HOSTNAME_LABEL, type Pod, type PodTerm, type Workload } from "../../model/cluster.ts";
+import type { Pod, PodTerm, Workload } from "../../model/cluster.ts";
 import { podId } from "../../model/pods.ts";
 import { matches } from "../../model/selectors.ts";
 import type { RolloutSettings } from "../../../config/schema/pool.ts";
 import type { PoolContext } from "../pool-context.ts";
+import { HOSTNAME_LABEL } from "../../model/well-known.ts";
 
 /** Its anti-affinity keeps a twin out of its own zone or rack, and the cluster has no other. */
 function antiAffinityForbidsSecondPod(cluster: ClusterView, pod: Pod): boolean {

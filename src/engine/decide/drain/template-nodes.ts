@@ -1,10 +1,11 @@
 /** Stand-ins for nodes that have not booted yet, made from the old ones. */
 import { LEAVING_TAINT, hasSameKeyAndEffect, nodeStateOf } from "../../model/node-state.ts";
-import { CORDON_TAINT, HOSTNAME_LABEL, type Node, type Resources } from "../../model/cluster.ts";
+import type { Node, Resources } from "../../model/cluster.ts";
 import { SYSTEM_LABEL_KEY, labelPatternsOf } from "../../model/topology.ts";
 import { nodeMetadataOf } from "../readiness/node-metadata.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, type ServerWithNode } from "../pool-members.ts";
+import { CORDON_TAINT, HOSTNAME_LABEL } from "../../model/well-known.ts";
 
 const MIB = 1024 * 1024;
 

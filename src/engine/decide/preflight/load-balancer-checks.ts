@@ -3,11 +3,12 @@ import type { FieldError } from "../../../lib/errors.ts";
 import { POOL_LABEL } from "../../model/node-state.ts";
 import type { Labels } from "../../model/cluster.ts";
 import { matches } from "../../model/selectors.ts";
-import { SYSTEM_LABEL_KEY, isExcludedFromBalancers, ROLE_PREFIX } from "../../model/topology.ts";
+import { SYSTEM_LABEL_KEY, isExcludedFromBalancers } from "../../model/topology.ts";
 import { templateNodesOf } from "../drain/template-nodes.ts";
 import { nodeMetadataOf } from "../readiness/node-metadata.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode } from "../pool-members.ts";
+import { ROLE_PREFIX } from "../../model/well-known.ts";
 
 /** A label that was set by hand looks like one that an agent sets, and a wrong guess would cut the Service off. */
 function labelsOfNewNodes(pool: PoolContext): Labels[] {

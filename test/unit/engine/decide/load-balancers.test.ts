@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { EXCLUSION_LABEL } from "../../../../src/engine/model/cluster.ts";
 import { matches, selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { GROUP_LABEL } from "../../../../src/engine/simulation/servers.ts";
 import { adopted, daemonSet, deployment, launch, NEW_IMAGE, roll } from "../../../support/model/index.ts";
 import { assertKind, assertRefused, isOld, MINUTE, nodes, quick, rollCleanly } from "../support.ts";
+import { EXCLUSION_LABEL } from "../../../../src/engine/model/well-known.ts";
 
 const label = (sim, name, labels) =>
   sim.world.store.updateNode(name, { labels: { ...sim.world.store.nodes.get(name).labels, ...labels } });

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { NO_SCALE_DOWN } from "../../../../src/engine/model/cluster.ts";
 import { adopted, deployment, launch, NEW_IMAGE, OLD_IMAGE, roll } from "../../../support/model/index.ts";
 import { assertKind, groupSizes, logCalls, nodes, quick } from "../support.ts";
+import { NO_SCALE_DOWN } from "../../../../src/engine/model/well-known.ts";
 
 const RANGE = { min: 2, max: 6 };
 const ranged = (sim, config = {}) =>
