@@ -1,5 +1,6 @@
 /**
- * Stores a value as metadata items `<slot>:0`, `<slot>:1` and so on, which join to `<items>:<checksum>:<deflated JSON>`.
+ * Stores a value as metadata items `<slot>:0`, `<slot>:1` and so on.
+ * Joined, they read `<items>:<checksum>:<deflated JSON>`.
  * For example, 300 characters of data and the header of 17 make two items, of 255 and 62 characters.
  * Every release reads this form, whatever the format of the messages in it.
  */
@@ -31,7 +32,7 @@ export const encodedItemCount = (value: unknown): number => Object.keys(encodeSl
 export const slotKeys = (slot: string, metadata: Metadata): string[] =>
   Object.keys(metadata).filter((key) => key.replace(/:\d+$/, "") === slot);
 
-/** This is undefined if the slot is empty, or holds parts of different writes. */
+/** Returns undefined if the slot is empty, or holds parts of different writes. */
 export function decodeSlot(slot: string, metadata: Metadata): unknown {
   const count = Number(/^\d{3}(?=:)/.exec(metadata[`${slot}:0`] ?? "")?.[0] ?? 0);
   const whole = Array.from({ length: count }, (_, at) => metadata[`${slot}:${at}`] ?? "").join("");

@@ -47,7 +47,7 @@ export class Mailbox {
     return newest;
   }
 
-  /** This is undefined if the server is gone. */
+  /** Returns undefined if the server is gone. */
   async readAt(server: string): Promise<MailboxSnapshot | undefined> {
     const metadata = await this.#store.read(server);
     return metadata && this.#snapshotOf(server, metadata);

@@ -1,4 +1,6 @@
-/** What Pulumi's side and the agent tell each other. A stored format: keys may be added, and none may change meaning. */
+/**
+ * What Pulumi's side and the agent tell each other. A stored format: keys may be added, and none may change meaning.
+ */
 import { z } from "zod";
 import { type Journal, parseJournal } from "../../engine/journal.ts";
 import { progressSchema } from "../../engine/model/progress-schema.ts";

@@ -89,7 +89,9 @@ class Replica {
     }
   }
 
-  /** A spec that can never work fails the pod at once, and so stops the Deployment's own rollout. An outage does not. */
+  /**
+   * A spec that can never work fails the pod at once, and so stops the Deployment's own rollout. An outage does not.
+   */
   async #checkAtStartup(): Promise<void> {
     const { config, signal, log } = this.#options;
     try {

@@ -17,7 +17,7 @@ export class ErrorTracker {
     this.#subject = subject;
   }
 
-  /** This is undefined if the work failed. */
+  /** Returns undefined if the work failed. */
   async run<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T | undefined> {
     try {
       const value = await work();

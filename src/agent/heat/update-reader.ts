@@ -48,7 +48,7 @@ export class StackUpdateReader {
     this.#catalog = catalog;
   }
 
-  /** This is undefined only if the paused update is sure to leave the server alone. */
+  /** Returns undefined only if the paused update is sure to leave the server alone. */
   async changeAt(pause: HookPause): Promise<ServerChange | undefined> {
     if (pause.hook === "pre-delete") return { what: "deletes it", restarts: false, deployments: [] };
     const { scope, resources } = await this.#scopeOf(pause.stack);
@@ -90,7 +90,7 @@ export class StackUpdateReader {
       : possibleChange(`${config.name} is changing or has no events left`);
   }
 
-  /** This is undefined if what the resource has cannot be read, or Heat may replace it whatever its properties are. */
+  /** Returns undefined if what the resource has cannot be read, or Heat may replace it whatever its properties are. */
   async #compare(name: string, { scope, resources, events }: StackSnapshot): Promise<PropertyComparison | undefined> {
     const { type, condition = true } = definitionOf(name, scope);
     const resource = resources.find((each) => each.name === name);

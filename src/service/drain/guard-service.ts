@@ -41,7 +41,9 @@ function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals): 
   throw new ConfigError([{ path: "kubeconfig", message, reason: "ClusterMismatch" }]);
 }
 
-/** Pulumi deletes a server after its guard has finished, so no check by the guard could keep two from going together. */
+/**
+ * Pulumi deletes a server after its guard has finished, so no check by the guard could keep two from going together.
+ */
 function warnOfControlPlane(servers: TargetServers, { nodes }: NodesAndJournals, observer: ProgressObserver): void {
   for (const { name } of nodesOfTarget(servers, nodes).filter(isControlPlane)) {
     observer.notice(

@@ -43,7 +43,7 @@ export class GuardTargetObserver {
     return { name, server: { id: target.id, read: () => cloud.readServer(target.id) } };
   }
 
-  /** This is undefined if the target does not exist. */
+  /** Returns undefined if the target does not exist. */
   async servers(cluster: MagnumCluster | undefined, nodes: readonly Node[]): Promise<TargetServers | undefined> {
     const { target } = this.#request;
     const cloud = await this.#connections.openStack();
