@@ -9,13 +9,18 @@ import type { NodeDisruption } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
 
 const MAX_BACKOFF_MS = 120_000;
-/** For a try past the deadline: the stack is about to fail, or its cloud has a longer default timeout. */
+/**
+ * A drain that starts after the deadline gets this long. The stack is about to fail, or its cloud has a longer default
+ * timeout.
+ */
 const PAST_DEADLINE_TIMEOUT_MS = 120_000;
 
 interface DrainAttempt {
   state: "running" | "done" | "failed";
   /** What it waits for, or why it failed. */
   blockedReason: string | undefined;
+  /** This changes when the drain gets further or meets something new, and not as time passes. */
+  stage: string;
   failures: number;
   retryAt: number;
 }
@@ -25,7 +30,7 @@ function errorOf(outcome: Outcome): string | undefined {
   return outcome.kind === "refused" ? new ConfigError(outcome.faults).message : outcome.message;
 }
 
-/** The engine's drains, one for each server, which run beside the watcher's looks. */
+/** This runs one drain on the engine for each server, in the background of the watcher's polls. */
 export class DrainManager {
   readonly #request: HeatRequest;
   readonly #guards: GuardApi;
@@ -44,7 +49,7 @@ export class DrainManager {
     return [...this.#attempts.values()].filter(({ state }) => state === "running").length;
   }
 
-  get(serverId: string): Readonly<Pick<DrainAttempt, "state" | "blockedReason">> | undefined {
+  get(serverId: string): Readonly<Pick<DrainAttempt, "state" | "blockedReason" | "stage">> | undefined {
     return this.#attempts.get(serverId);
   }
 
@@ -56,7 +61,14 @@ export class DrainManager {
   ensureDrain(disruption: NodeDisruption, deadline: number): void {
     const last = this.#attempts.get(disruption.serverId);
     if (last && (last.state !== "failed" || this.#clock.now() < last.retryAt)) return;
-    const attempt: DrainAttempt = { blockedReason: undefined, failures: 0, retryAt: 0, ...last, state: "running" };
+    const attempt: DrainAttempt = {
+      blockedReason: undefined,
+      stage: "new",
+      failures: 0,
+      retryAt: 0,
+      ...last,
+      state: "running",
+    };
     this.#attempts.set(disruption.serverId, attempt);
     const { observer } = this.#request;
     const request = this.#requestFor(disruption.serverId);
@@ -66,6 +78,7 @@ export class DrainManager {
       notice: (level, text) => observer.notice(level, text),
       progress: (progress) => {
         attempt.blockedReason = progress.waitingFor[0] ?? attempt.blockedReason;
+        attempt.stage = `${progress.phase} ${progress.podsLeft} ${progress.waitingFor.length}`;
         observer.progress(progress);
       },
     };
@@ -79,7 +92,7 @@ export class DrainManager {
     this.#attempts.delete(serverId);
   }
 
-  /** Takes off the marks of the drain, and the cordon if that is ours. */
+  /** Removes the drain's taints and annotations, and the cordon if the drain set it. */
   async undo({ serverId }: NodeDisruption): Promise<void> {
     const request = this.#requestFor(serverId);
     const quiet: ProgressObserver = { notice: () => undefined, progress: () => undefined };
@@ -95,6 +108,7 @@ export class DrainManager {
     if (signal.aborted) return;
     attempt.state = error === undefined ? "done" : "failed";
     attempt.blockedReason = error;
+    attempt.stage = attempt.state;
     if (error !== undefined) {
       attempt.retryAt = this.#clock.now() + Math.min(MAX_BACKOFF_MS, settings.pollInterval * 2 ** attempt.failures++);
       observer.notice(
@@ -109,7 +123,7 @@ export class DrainManager {
   #requestFor(id: string): GuardRequest {
     const { access, env, cwd, settings } = this.#request;
     return {
-      // With its cluster named, the engine would wait for the very update that waits for the drain.
+      // If the cluster were named, the engine would wait for the very update that waits for the drain.
       access: { ...access, cluster: "" },
       // The variable would let a drain end as done with its pods still there.
       env: { ...env, [ON_DELETE_VARIABLE]: undefined },

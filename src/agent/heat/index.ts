@@ -3,6 +3,7 @@ import { openEtcd } from "../../clients/etcd/index.ts";
 import { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { Clock } from "../../engine/ports.ts";
 import { Connections } from "../../service/connection/connections.ts";
+import { DaemonSetReader } from "../../service/drain/daemonset-reader.ts";
 import { adapters, connectPools } from "../../service/index.ts";
 import { DrainManager } from "./drains.ts";
 import { HeatLedger } from "./ledger.ts";
@@ -12,7 +13,7 @@ import { HeatWatcher } from "./watcher.ts";
 
 export type { HeatRequest } from "./request.ts";
 
-/** A wait that `ring` cuts short, even if it comes first. */
+/** `trigger` ends the wait early, even if it is called before the wait begins. */
 class WakeUp {
   #isTriggered = false;
   #wake: (() => void) | undefined;
@@ -36,7 +37,7 @@ async function pollUntilAborted(watcher: HeatWatcher, wakeUp: WakeUp, request: H
     const state = await watcher.reconcile();
     if (signal.aborted) return;
     if (state.error !== undefined && state.error !== lastReportedError) {
-      observer.notice("warning", `The watch of Heat met a fault, and goes on: ${state.error}`);
+      observer.notice("warning", `The watch of Heat met an error, and goes on: ${state.error}`);
     }
     lastReportedError = state.error;
     onState?.(state);
@@ -66,6 +67,7 @@ export async function watchHeat(request: HeatRequest): Promise<void> {
       cloud,
       heat,
       cluster,
+      daemonSets: new DaemonSetReader(cluster, clock),
       journal,
       etcd,
       drains,

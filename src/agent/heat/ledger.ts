@@ -6,7 +6,7 @@ import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
 import type { RawConfigMap } from "../../clients/kubernetes/api-types.ts";
 import { RolloutError } from "../../lib/errors.ts";
 
-/** With a dot, which no pool's journal has in its name. */
+/** The name has a dot, so it cannot clash with the name of a pool's journal. */
 export const LEDGER_NAME = "node-rollout.heat";
 const PATH = configMapPath(LEDGER_NAME);
 
@@ -18,12 +18,14 @@ const disruptionSchema = z.object({
   master: z.boolean(),
   stack: z.object({ name: z.string(), id: z.string() }),
   resource: z.string(),
-  /** How things stood before Heat went on. */
+  /** This is the state of the server and its Node before the hook was cleared. */
   before: z.object({
     bootId: z.string().optional(),
     imageId: z.string().optional(),
     updatedTime: z.string().optional(),
     off: z.boolean(),
+    /** The ids of the DaemonSets that worked on no node, which the node's return does not wait for. */
+    brokenDaemonSets: z.array(z.string()).optional(),
   }),
   restarts: z.boolean(),
   /** The resource whose update does the work, if it is not the server. `before.updatedTime` is then its time. */
@@ -40,13 +42,16 @@ function parseDisruption(node: string, text: string): NodeDisruption {
     return disruptionSchema.parse(JSON.parse(text));
   } catch {
     throw new RolloutError(
-      "Unassigned",
+      "StateCorrupted",
       `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${LEDGER_NAME} cannot be read. Run the release that wrote it, or remove it.`,
     );
   }
 }
 
-/** The turns under way, by node. Not on the Nodes themselves, since a cloud controller may delete those. */
+/**
+ * This stores the disruptions under way, by node name. The Nodes cannot hold them, as a cloud controller may delete a
+ * Node.
+ */
 export class HeatLedger {
   readonly #api: KubeClient;
 

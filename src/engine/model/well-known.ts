@@ -1,0 +1,67 @@
+/** The labels, annotations and taints that Kubernetes and its distributions put on nodes. */
+import type { Node, Taint } from "./cluster.ts";
+
+/** https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_labels.go */
+export const HOSTNAME_LABEL = "kubernetes.io/hostname";
+
+/**
+ * This label keeps a node out of the load balancers of Services:
+ * https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_labels.go
+ */
+export const EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/**
+ * A kubelet may not set labels with this prefix, so they come from the driver or from a person:
+ * https://kubernetes.io/docs/reference/access-authn-authz/admission-controllers/#noderestriction
+ */
+export const ROLE_PREFIX = "node-role.kubernetes.io/";
+
+/**
+ * The cluster autoscaler does not remove a Node that has this annotation:
+ * https://github.com/kubernetes/autoscaler/blob/master/cluster-autoscaler/FAQ.md
+ */
+export const NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+
+/**
+ * Kubernetes adds this taint to a cordoned node:
+ * https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_taints.go
+ */
+export const CORDON_TAINT: Taint = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
+/**
+ * This taint lets Kubernetes delete the pods and detach the volumes of a node that is powered off:
+ * https://kubernetes.io/docs/concepts/cluster-administration/node-shutdown/#non-graceful-node-shutdown
+ */
+export const OUT_OF_SERVICE_TAINT: Taint = {
+  key: "node.kubernetes.io/out-of-service",
+  value: "nodeshutdown",
+  effect: "NoExecute",
+};
+
+const CONTROL_PLANE_LABELS = [
+  // kubeadm sets the first, and set the second before 1.24:
+  // https://kubernetes.io/docs/reference/labels-annotations-taints/
+  "node-role.kubernetes.io/control-plane",
+  "node-role.kubernetes.io/master",
+  // RKE sets these two: https://github.com/rancher/rke/blob/master/cluster/hosts.go
+  "node-role.kubernetes.io/controlplane",
+  "node-role.kubernetes.io/etcd",
+];
+
+export const isControlPlane = ({ labels }: Node): boolean =>
+  CONTROL_PLANE_LABELS.some((key) => Object.hasOwn(labels, key));
+
+const STARTUP_TAINT_KEYS = [
+  // Kubernetes mirrors a node's conditions in these, such as not-ready and network-unavailable:
+  // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_taints.go
+  /^node\.kubernetes\.io\//,
+  // A cloud controller removes this one once it has initialized the node:
+  // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/cloud-provider/api/well_known_taints.go
+  /\/uninitialized$/,
+  // Network and storage agents remove this one once they run: https://docs.cilium.io/en/stable/installation/taints/
+  /\/agent-not-ready$/,
+];
+
+/** Whether the taint says that the node cannot take pods yet. A cordon is somebody's choice, so it does not count. */
+export const isStartupTaint = ({ key, effect }: Taint): boolean =>
+  effect !== "PreferNoSchedule" && key !== CORDON_TAINT.key && STARTUP_TAINT_KEYS.some((pattern) => pattern.test(key));
