@@ -1,27 +1,30 @@
-/** Text from the cluster, the cloud and hooks stays text, wherever it is shown. */
+/** These functions keep text from the cluster, the cloud and hooks from acting as markup or control codes. */
 import { stripVTControlCharacters } from "node:util";
 
-/** It cannot drive the terminal or Pulumi's own colours. */
+/** Removes whatever could control a terminal or trigger Pulumi's colour directives. */
 export const printable = (text: string): string =>
   stripVTControlCharacters(text)
     .replace(/\t/g, " ")
     .replace(/(?!\n)[\p{Cc}\p{Bidi_Control}]/gu, "")
     .replaceAll("<{%", "<{ %");
 
-/** It cannot start a line of its own either. */
+/** Makes the text printable, and keeps it from starting a line of its own. */
 export const oneLine = (text: string): string => printable(text).replace(/\s*[\n\u2028\u2029]\s*/g, " ");
 
 const entity = (character: string): string => `&#${character.codePointAt(0) ?? 0};`;
 
-/** For an element's text, or an attribute in quotes. */
+/** Escapes text for an element's content or a quoted attribute. */
 export const escapeHtml = (text: string): string => printable(text).replace(/[&<>"']/g, entity);
 
-/** GitHub and GitLab find mentions, references, emoji and links in rendered text, where only a break stops them. */
+/**
+ * GitHub and GitLab find mentions, references, emoji and links in the rendered text, so escaping does not stop them. An
+ * invisible character inside the word does.
+ */
 const WORD_JOINER = "&#8288;";
 const LINKED = /[@#!$%~&](?=\w)|:(?=[\w/+-])|(?<=www)\./gi;
 const MARKUP = /[\\`*_[\]<>|~&$#!]|^[-+=/]|(?<=^\d+)[.)]/g;
 
-/** For a line of Markdown, or a table's cell. */
+/** Escapes text for a line of Markdown or a table cell. */
 export function escapeMarkdown(text: string): string {
   const pattern = new RegExp(`(${LINKED.source})|${MARKUP.source}`, "gi");
   return oneLine(text)

@@ -1,4 +1,4 @@
-/** The words for a pool's progress, which the command and Pulumi's rows share. */
+/** The command line and Pulumi's status rows share these words for a pool's progress. */
 import { pluralize } from "../lib/text.ts";
 import type { Progress } from "../engine/goal.ts";
 
@@ -22,6 +22,6 @@ export const phaseLabel = ({
   readonly rollingBack: boolean;
 }): string => (rollingBack ? `rolling back, ${phase}` : phase);
 
-/** The most pressing wait, if there is any. */
+/** Words the most pressing wait, if there is one. */
 export const firstWait = ({ waitingFor: [wait, ...others] }: Progress): string[] =>
   wait ? [`waiting: ${wait}${others.length > 0 ? ` (+${others.length} more)` : ""}`] : [];

@@ -1,4 +1,4 @@
-/** Times the changes that the engine has admitted, by a rehearsal of the cluster or of a sample of it. */
+/** Estimates how long the changes that passed preflight will take, by simulating the cluster or a sample of it. */
 import { formatDuration } from "../../lib/text.ts";
 import { formatFieldError } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
@@ -23,9 +23,9 @@ import {
 } from "./timeline.ts";
 import { removeUnknownWaits } from "./unknown-waits.ts";
 
-/** The most that is played in full. The cost grows with each. */
+/** A larger rollout is simulated on a sample, because the cost grows with each of these. */
 export const SIMULATION_LIMITS = { nodes: 50, pods: 1500, waves: 16 };
-/** Above this many pods, decisions are further apart, though still many to a pod's start. */
+/** Above this many pods the simulated engine decides less often: `TICKS_PER_START` times during a pod's start. */
 const COARSE_FROM_PODS = 500;
 const TICKS_PER_START = 40;
 const SHORTEST_TICK_MS = 125;
@@ -38,15 +38,18 @@ export interface Estimate extends Required<Omit<PlanParts, "pools" | "parked" | 
 interface SimulationRun {
   readonly snapshot: ForecastSnapshot;
   readonly cluster: ClusterView;
-  readonly pace: EstimatedTimings;
+  readonly timings: EstimatedTimings;
   readonly sample: ClusterSample | undefined;
   readonly busyMs: ReadonlyMap<string, number>;
   readonly skippedSoakMs: ReadonlyMap<string, number>;
-  /** The first server request. */
+  /** The simulated time of the first server request, from which the plan's times count. */
   readonly origin: number;
 }
 
-/** How many times over the pool's old nodes go through the same steps. */
+/**
+ * Counts how many times the rollout repeats its steps. For example, 20 nodes in waves of 5 take 4 rounds, or 10 rounds
+ * if `maxDraining` is 2.
+ */
 function roundsOf(snapshot: ForecastSnapshot, change: PoolChange): number {
   const { goal, leaving, serversToCreate } = change;
   const { maxDraining } = goal.spec.rollout;
@@ -55,7 +58,11 @@ function roundsOf(snapshot: ForecastSnapshot, change: PoolChange): number {
   return Math.max(1, Math.ceil(serversToCreate / waveSize(snapshot, change)), Math.ceil(leaving.length / draining));
 }
 
-/** The same for the sample, which has this share of the nodes, and of each limit that is more than one node. */
+/**
+ * Counts the rounds of the sample, in which both the pool and its limits are scaled down. For example, 200 nodes in 10
+ * rounds go 20 at a time. A sample of a tenth has 20 nodes that go 2 at a time, so it takes 10 rounds too. If the 200
+ * go singly, the limit cannot shrink, and the sample takes 20 rounds in place of 200.
+ */
 function roundsInSample(snapshot: ForecastSnapshot, change: PoolChange, sample: ClusterSample): number {
   const goal = sample.poolRequests.find((request) => poolNameOf(request) === poolNameOf(change))?.goal;
   const servers = (of: ForecastSnapshot): number => groupsFor(of, change.goal).reduce((sum, { size }) => sum + size, 0);
@@ -78,10 +85,13 @@ function slowestWorkloadOf(
   return { workload: slowest.id, pods: own.length, seconds: secondsOf(slowest.ms), budget: budget?.id ?? null };
 }
 
-/** `delayMs`: how much later than in the rehearsal it starts. */
+/**
+ * `delayMs` is how much later the pool starts than it did in the simulation, because the pools before it were scaled
+ * up.
+ */
 function timesOf(run: SimulationRun, change: PoolChange, poolRun: SimulatedPoolRun, delayMs: number) {
-  const { snapshot, cluster, pace, sample, origin } = run;
-  const minMoveMs = minMoveTimesOf(cluster, change.pods, pace);
+  const { snapshot, cluster, timings, sample, origin } = run;
+  const minMoveMs = minMoveTimesOf(cluster, change.pods, timings);
   const began = Math.max(origin, poolRun.phases[0]?.at ?? poolRun.endedAt);
   const simulatedPhases = phaseDurationsOf(poolRun, began);
   const phases = extrapolate(simulatedPhases, {
@@ -106,19 +116,19 @@ function timesOf(run: SimulationRun, change: PoolChange, poolRun: SimulatedPoolR
 }
 
 /**
- * What the rehearsal ran into, in the engine's own words. None of it is certain, since the model guesses at the labels
- * of new nodes, at the scheduler's choices, and at what operators and ailing pods do next.
+ * Lists the failures that the simulation ran into. None is certain, because the model guesses at the labels of new
+ * nodes, at the scheduler's choices, and at what operators and unhealthy pods do next.
  */
 function reasonsToFail({ sample }: SimulationRun, { action }: PoolChange, { outcome }: SimulatedPoolRun): string[] {
   if (!outcome) return ["It waits for a pool that may fail, and would then not be started."];
   if (outcome.kind === "done") return [];
-  const subject = `A rehearsal on a model of ${sample ? "part of " : ""}the cluster`;
+  const subject = `A dry run on a model of ${sample ? "part of " : ""}the cluster`;
   if (outcome.kind === "refused") {
     return outcome.faults.map(
-      (fault) => `${subject} was refused, and the rollout may be too. ${formatFieldError(fault)}`,
+      (fieldError) => `${subject} was refused, and the rollout may be too. ${formatFieldError(fieldError)}`,
     );
   }
-  // The later lines tell of evidence that only the model has saved.
+  // The later lines point to a diagnostics file, which exists only in the simulation.
   const [cause = ""] = outcome.message.split("\n");
   if (outcome.kind === "stopped") return [`${subject} stopped midway, and the rollout may too. ${cause}`];
   if (action !== "rollBack") return [`${subject} ended in a rollback, and the rollout may too. ${cause}`];
@@ -133,7 +143,7 @@ function maxRunTimeWarnings({ goal: { spec } }: PoolChange, lengthMs: number): s
   ];
 }
 
-/** A rollback that is under way has an end to forecast, though the run then fails. */
+/** A rollback that is under way can be timed to its end, although the run then fails. */
 const reachesEnd = ({ action }: PoolChange, { outcome }: SimulatedPoolRun): boolean =>
   outcome?.kind === "done" || (outcome?.kind === "rolledBack" && action === "rollBack");
 
@@ -189,7 +199,7 @@ export async function estimate(
   }: { readonly limits?: typeof SIMULATION_LIMITS; readonly signal?: AbortSignal } = {},
 ): Promise<Estimate> {
   const journals = [...changes.map(({ goal }) => journalFor(snapshot, goal)), ...snapshot.journals.values()];
-  const pace = estimateTimings(
+  const timings = estimateTimings(
     cluster,
     journals.flatMap((journal) => journal?.timings ?? []),
     Math.min(...changes.map(({ goal }) => goal.spec.rollout.bootTimeout)),
@@ -199,7 +209,7 @@ export async function estimate(
   const minMoveMs = minMoveTimesOf(
     cluster,
     changes.flatMap(({ pods }) => pods),
-    pace,
+    timings,
   );
   const sample =
     share < 1 ? sampleCluster(snapshot, cluster, simplified.poolRequests, { share, minMoveMs }) : undefined;
@@ -207,9 +217,9 @@ export async function estimate(
   const world = seedSimulation(
     simulatedSnapshot,
     poolRequests.map(({ goal }) => goal),
-    pace,
+    timings,
   );
-  const coarseTickMs = Math.max(SHORTEST_TICK_MS, pace.timing.podStartMs / TICKS_PER_START);
+  const coarseTickMs = Math.max(SHORTEST_TICK_MS, timings.timing.podStartMs / TICKS_PER_START);
   const { poolRuns, busyMs } = await simulate(world, poolRequests, {
     signal,
     tickMs: world.store.pods.size > COARSE_FROM_PODS ? coarseTickMs : undefined,
@@ -223,7 +233,7 @@ export async function estimate(
   const origin = isUnderWay || requests.length === 0 ? 0 : Math.min(...requests);
   const movesAny = changes.some(({ serversToCreate, leaving }) => serversToCreate + leaving.length > 0) || isUnderWay;
   const assumptions = movesAny
-    ? [...pace.assumptions, "Every new node and moved pod comes up, and the control plane keeps pace."]
+    ? [...timings.assumptions, "Every new node and moved pod comes up, and the control plane keeps pace."]
     : [];
   if (sample && movesAny) {
     assumptions.push(
@@ -238,7 +248,7 @@ export async function estimate(
     assumptions,
   };
   collectEstimates(
-    { snapshot, cluster, pace, sample, busyMs, skippedSoakMs: simplified.skippedSoakMs, origin },
+    { snapshot, cluster, timings, sample, busyMs, skippedSoakMs: simplified.skippedSoakMs, origin },
     changes,
     poolRuns,
     result,

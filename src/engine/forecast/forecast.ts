@@ -1,4 +1,4 @@
-/** What the engine would do with these goals. Nothing outside the in-memory model is touched. */
+/** Forecasts what the engine would do with some goals. Nothing outside the in-memory model is touched. */
 import { formatFieldError, RolloutError } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Simulate } from "../loop/background-simulations.ts";
@@ -23,7 +23,7 @@ function poolPlanOf(snapshot: ForecastSnapshot, cluster: ClusterView, change: Po
   return { ...pool, verdict: "ready", blockers: [], mayFail, warnings: [...mayFail, ...pool.warnings] };
 }
 
-/** A task must come after those that it waits for. */
+/** Each request must come after the requests that it waits for. */
 export async function forecast(
   snapshot: ForecastSnapshot,
   poolRequests: readonly ForecastRequest[],
@@ -51,7 +51,7 @@ export async function forecast(
   }
 }
 
-/** The plan's `mayFail`, for a run. */
+/** Gives a real run the same warnings that the plan has in `mayFail`. */
 export const simulateRun: Simulate = async (snapshot, poolRequests, signal) => {
   const cluster = buildClusterIndex(snapshot.objects);
   const accepted = (await preflight(snapshot, cluster, poolRequests)).filter(

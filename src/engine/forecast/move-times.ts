@@ -1,4 +1,4 @@
-/** The least time that each workload needs to move, from its budget alone. */
+/** Works out the least time that each workload needs to move, from its budget alone. */
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Pod } from "../model/cluster.ts";
 import { isRecreated, workloadIdOf } from "../model/pods.ts";
@@ -7,7 +7,10 @@ import type { EstimatedTimings } from "./timings.ts";
 /** The engine paces a workload with no budget by this share of its replicas. */
 const UNBUDGETED_SHARE = 0.25;
 
-/** By workload id, in milliseconds. */
+/**
+ * Returns milliseconds by workload id. For example, 12 pods that start in 15 s, under a budget that allows 2
+ * disruptions, move in 6 rounds and need 90 s.
+ */
 export function minMoveTimesOf(
   cluster: ClusterView,
   pods: readonly Pod[],

@@ -1,4 +1,4 @@
-/** What a new node gets of the labels and taints of an old one. */
+/** Predicts which labels and taints of the old nodes the new nodes will have. */
 import type { Journal } from "../journal.ts";
 import { hasSameKeyAndEffect } from "../model/node-state.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
@@ -17,7 +17,7 @@ export interface SourceNode {
   readonly drivers: readonly string[];
 }
 
-/** A label that every old node has is taken to come from an agent, which would set it again. */
+/** A label that every old node has is assumed to come from a node agent, which will set it on new nodes too. */
 export function templatesFrom(sourceNodes: readonly SourceNode[], flavor: Flavor): NodeTemplate[] {
   const { common, perNode } = labelPatternsOf(sourceNodes.map(({ node }) => node));
   return sourceNodes.map(({ node, group, drivers }) => {
@@ -34,7 +34,7 @@ export function templatesFrom(sourceNodes: readonly SourceNode[], flavor: Flavor
 const countOccurrences = (items: readonly string[]): [string, number][] =>
   [...Map.groupBy(items, (item) => item)].map(([item, all]): [string, number] => [item, all.length]).sort();
 
-/** What the leaving nodes bear that no config, past or present, gave them. */
+/** Lists the labels and taints of the leaving nodes that no config, past or present, gave them. */
 export function lostNodeMetadata(
   nodes: readonly Node[],
   spec: PoolSpec,
@@ -42,7 +42,7 @@ export function lostNodeMetadata(
 ): Pick<PoolPlan, "lostLabels" | "lostTaints"> {
   const configured = { ...inherited.nodeLabels, ...settled?.nodeLabels, ...spec.nodeLabels };
   const taints = [...inherited.taints, ...(settled?.taints ?? []), ...(operation?.keptTaints ?? []), ...spec.taints];
-  // A label that names its own node comes from an agent, and no config could give it.
+  // A label whose value is the node's own name comes from a node agent, and no config could set it.
   const { perNode } = labelPatternsOf(nodes);
   const isOwnLabel = (key: string): boolean =>
     !perNode.has(key) &&

@@ -13,10 +13,10 @@ const verdict = z
 
 const generation = z.object({
   imageId: z.string(),
-  imageName: z.string().nullable().describe("Null if Glance no longer has the image."),
+  imageName: z.string().nullable().describe("Null if the cloud no longer has the image."),
   flavor: z.string(),
   size: count,
-  group: z.string().nullable().describe("The Magnum node group, once it is known."),
+  group: z.string().nullable().describe("The node group, once it is known."),
 });
 
 const amounts = <Amount extends z.ZodType>(amount: Amount) =>
@@ -151,7 +151,7 @@ function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): PlanVer
 export type PlanParts = Pick<ClusterPlan, "pools"> &
   Partial<Pick<ClusterPlan, "windowWaitSeconds" | "notCounted" | "assumptions" | "gaps" | "parked">>;
 
-/** Works out the verdict and the estimate of the whole. */
+/** Works out the verdict and the estimate of the whole plan from those of its pools. */
 export function assemblePlan(cluster: string, now: number, parts: PlanParts): ClusterPlan {
   const { pools, windowWaitSeconds = 0, notCounted = [], assumptions = [], gaps = [], parked = [] } = parts;
   const ends = pools.flatMap(({ estimatedSeconds }) => estimatedSeconds ?? []);

@@ -1,4 +1,4 @@
-/** What a goal does to its pool and to the pods on it, as far as that can be told without playing it. */
+/** Describes what a goal does to its pool and its pods, as far as that is known without a simulation. */
 import { leavesNoneReady } from "../decide/drain/disruption-checks.ts";
 import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
@@ -22,10 +22,11 @@ import { groupsFor, journalFor, poolNameOf, type ForecastSnapshot } from "./snap
 export interface PoolChange extends PoolPreflight {
   readonly action: PoolPlan["action"];
   readonly leaving: readonly Node[];
-  /** The live pods that must leave them. */
+  /** The live pods that must move off the leaving nodes. */
   readonly pods: readonly Pod[];
-  /** How many servers are still to be asked for, and how many of them at once if the quota allows. */
+  /** How many servers have yet to be requested. */
   readonly serversToCreate: number;
+  /** How many of those servers are requested at once, if the quota allows. */
   readonly surge: number;
 }
 
@@ -39,13 +40,13 @@ function actionOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPreflight):
   return before.settled ? actionBetween(before.settled, template, before.pool === spec.name) : "create";
 }
 
-function actionBetween(settled: Template, shape: Template, hasSameName: boolean): PoolPlan["action"] {
-  if (settled.hash !== shape.hash) return shape.inPlace ? "updateInPlace" : "replace";
-  if (!shape.range && settled.size !== shape.size) return "resize";
-  return isSameTemplate(settled, shape) && hasSameName ? "repair" : "update";
+function actionBetween(applied: Template, template: Template, hasSameName: boolean): PoolPlan["action"] {
+  if (applied.hash !== template.hash) return template.inPlace ? "updateInPlace" : "replace";
+  if (!template.range && applied.size !== template.size) return "resize";
+  return isSameTemplate(applied, template) && hasSameName ? "repair" : "update";
 }
 
-/** A refused goal has no operation, so its group is taken to be one that it could reuse. */
+/** A refused goal has no operation, so its target is assumed to be a group that it could reuse. */
 function targetGroupOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPreflight): string | undefined {
   if (journal) return journal.operation?.target?.group;
   const before = journalFor(snapshot, goal);
@@ -74,21 +75,23 @@ export function poolChangeOf(snapshot: ForecastSnapshot, cluster: ClusterView, p
   const target = targetGroupOf(snapshot, preflight);
   const leaving = leavingNodes(snapshot, cluster, preflight);
   const size = (operation?.target ?? template)?.size ?? 0;
-  const boots = Math.max(0, size - (snapshot.cloud.groups.get(target ?? "")?.size ?? 0));
+  const serversToCreate = Math.max(0, size - (snapshot.cloud.groups.get(target ?? "")?.size ?? 0));
+  // A pool that grows adds its extra servers on top of the surge. For example, going from 4 to 6 nodes with a maxSurge
+  // of 1 requests 1 + (6 - 4) = 3 servers at once.
   const headroom =
     Math.min(spec.controlPlane ? 1 : Infinity, resolveIntOrPercent(spec.rollout.maxSurge, size, "up")) +
-    Math.max(0, boots - leaving.length);
+    Math.max(0, serversToCreate - leaving.length);
   return {
     ...preflight,
     action: actionOf(snapshot, preflight),
     leaving,
     pods: leaving.flatMap((node) => podsToMove(cluster, spec.rollout, node)).filter(isLive),
-    serversToCreate: boots,
-    surge: Math.min(boots, headroom),
+    serversToCreate,
+    surge: Math.min(serversToCreate, headroom),
   };
 }
 
-/** How many servers one wave replaces. */
+/** Returns how many servers one wave replaces. */
 export function waveSize(snapshot: ForecastSnapshot, { goal: { spec, template }, surge }: PoolChange): number {
   if (!template) return Infinity;
   if (spec.controlPlane) return 1;
@@ -106,7 +109,7 @@ function goesDown(cluster: ClusterView, { rollout, inPlace }: PoolSpec, pod: Pod
   const replicas = cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live;
   if (replicas !== 1) return leavesNoneReady(cluster, pod);
   if (!surgedSingleton(cluster, rollout, pod)) return true;
-  // An update in place brings no other node for a successor.
+  // An update in place adds no node, so the successor needs another existing node to run on.
   const acceptsPod = (node: Node): boolean =>
     node.name !== pod.nodeName &&
     passesNodeFilters(pod.constraints, cluster.volumesOf(pod), withoutOurCordonAndTaint(node));
@@ -140,9 +143,9 @@ function quotaOf(
   };
 }
 
-export function generationOf(shape: (Template & { group?: string | undefined }) | undefined): PlanGeneration | null {
-  if (!shape) return null;
-  const { image, imageId, flavor, size, group = null } = shape;
+export function generationOf(template: (Template & { group?: string | undefined }) | undefined): PlanGeneration | null {
+  if (!template) return null;
+  const { image, imageId, flavor, size, group = null } = template;
   return { imageId, imageName: image === imageId ? null : image, flavor: flavor.name, size, group };
 }
 
@@ -160,7 +163,7 @@ const failuresOf = ({ journals }: ForecastSnapshot, imageId: string | undefined)
     failures.filter((failure) => failure.imageId === imageId).map(({ at, cause }) => ({ pool, at, cause })),
   );
 
-/** All of a pool's plan but its times. */
+/** Builds a pool's plan, except for its times. */
 export function describeChange(snapshot: ForecastSnapshot, cluster: ClusterView, change: PoolChange): PoolPlan {
   const { goal, action, fieldErrors, leaving, serversToCreate } = change;
   const journal = change.journal ?? journalFor(snapshot, goal);

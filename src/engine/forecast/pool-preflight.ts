@@ -1,4 +1,4 @@
-/** Asks the engine whether it would take each goal on, and goes no further. */
+/** Runs the engine's first decision for each goal, to learn whether it passes preflight. No action is carried out. */
 import { decide } from "../decide/decide.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
@@ -11,13 +11,19 @@ import { groupsFor, type ForecastSnapshot, type ForecastRequest } from "./snapsh
 export interface PoolPreflight extends ForecastRequest {
   readonly fieldErrors: readonly FieldError[];
   readonly warnings: readonly string[];
-  /** With the operation that the engine would begin. Absent if it refuses, or only lets the pool go. */
+  /**
+   * The journal with the operation that the engine would begin. It is undefined if the goal is refused, or if the pool
+   * is only forgotten.
+   */
   readonly journal: Journal | undefined;
 }
 
 const NOOP_OBSERVER = { progress: () => undefined, notice: () => undefined };
 
-/** A plan does not read etcd. A member may outlive its kubelet, so it counts as lost only if its server does not run. */
+/**
+ * A plan does not read etcd. A member can outlive its kubelet, so it is assumed unhealthy only if its server is not
+ * running.
+ */
 function assumedEtcd(
   snapshot: ForecastSnapshot,
   cluster: ClusterView,
@@ -27,15 +33,13 @@ function assumedEtcd(
     .flatMap((group) => group.members)
     .flatMap(({ id, status }) => {
       const { name, ready } = cluster.nodeOfServer(id) ?? {};
-      const trouble = ready || status === "running" ? undefined : "is on a server that is not running";
-      return name === undefined
-        ? []
-        : { id: name, name, hosts: [], learner: false, leader: false, unhealthyReason: trouble };
+      const unhealthyReason = ready || status === "running" ? undefined : "is on a server that is not running";
+      return name === undefined ? [] : { id: name, name, hosts: [], learner: false, leader: false, unhealthyReason };
     });
   return new Map([[goal.spec.name, { members }]]);
 }
 
-/** In order, so that each pool meets the claims of those before it. */
+/** Checks the pools in order, so that each one sees what the earlier pools have claimed. */
 export function preflightPools(
   snapshot: ForecastSnapshot,
   cluster: ClusterView,

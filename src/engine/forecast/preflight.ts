@@ -20,11 +20,13 @@ export function buildClusterIndex(objects: Iterable<ClusterChange>): ClusterView
 function withControllerErrors(snapshot: ForecastSnapshot, result: PoolPreflight): PoolPreflight {
   const { goal, journal } = result;
   if (!needsControllerCheck(goal, journalFor(snapshot, goal), journal)) return result;
-  const faults = controllerFieldErrors(snapshot.controllers ?? []);
-  return faults.length > 0 ? { ...result, fieldErrors: faults, journal: undefined } : result;
+  const fieldErrors = controllerFieldErrors(snapshot.controllers ?? []);
+  return fieldErrors.length > 0 ? { ...result, fieldErrors, journal: undefined } : result;
 }
 
-/** The cluster once these changes, which move no pod, have been made. Undefined if the model does not get there. */
+/**
+ * Simulates changes that move no pod, and returns the cluster afterwards. Returns undefined if the simulation stalls.
+ */
 async function clusterAfter(
   snapshot: ForecastSnapshot,
   cluster: ClusterView,
@@ -43,8 +45,9 @@ async function clusterAfter(
 }
 
 /**
- * A run admits a pool only once those that it waits for are done, and they may have made room for its pods by then.
- * The engine counts on the successors of nodes that leave, but not on a pool that is created, grown or relabelled.
+ * A run checks a pool only once its dependencies are done, and they may have made room for its pods by then. The
+ * engine's preflight already counts the replacements of leaving nodes, but not a pool that is created, grown or
+ * relabelled. So a refused pool is checked again on the cluster as those dependencies will leave it.
  */
 async function recheckAfterDependencies(
   snapshot: ForecastSnapshot,
@@ -66,7 +69,7 @@ async function recheckAfterDependencies(
   );
 }
 
-/** A task must come after those that it waits for. */
+/** Each request must come after the requests that it waits for. */
 export async function preflight(
   snapshot: ForecastSnapshot,
   cluster: ClusterView,

@@ -1,11 +1,11 @@
-/** The workloads of a sample, seated on the nodes that it keeps. */
+/** Chooses the workloads of a sample, and assigns their pods to the nodes that the sample keeps. */
 import type { ClusterView, WorkloadPods } from "../model/index/cluster-index.ts";
 import { nodeStateOf } from "../model/node-state.ts";
 import type { DisruptionBudget, ClusterChange, SchedulingConstraints, Node, Pod } from "../model/cluster.ts";
 import { isLive, isNodeBound } from "../model/pods.ts";
 import { ZONE } from "../simulation/servers.ts";
 
-/** A workload is cut down only if it has more pods than this, and than a third of the sample's nodes. */
+/** A workload is scaled down only if it has more pods than this, and more than a third of the sample's nodes. */
 const SMALL_WORKLOAD = 6;
 
 export interface NodeSample {
@@ -15,7 +15,7 @@ export interface NodeSample {
   readonly minMoveMs: ReadonlyMap<string, number>;
 }
 
-/** Within a group, nodes of one kind can stand in for each other. */
+/** Nodes of one group with the same class can stand in for each other. */
 export const nodeClassOf = (node: Node): string =>
   [nodeStateOf(node)?.step, node.ready, node.cordoned, node.labels[ZONE]].join();
 
@@ -24,7 +24,13 @@ const movablePods = ({ pods }: WorkloadPods): Pod[] =>
     (pod) => isLive(pod) && !isNodeBound(pod) && pod.releasedFor === undefined && pod.nodeName !== undefined,
   );
 
-/** The slowest, and from there on as many as keep the share of pods. Each comes with the pods that it keeps. */
+/**
+ * Chooses the slowest workload, and then enough others to keep the sample's share of pods. Returns the kept pods by
+ * workload id.
+ *
+ * Each workload earns credit for its share of pods, and is kept once the credit covers half of the pods that it would
+ * bring. For example, at a share of 0.25 a workload of 4 pods earns 1 and costs 4, so one in four of them is kept.
+ */
 function chooseWorkloads(cluster: ClusterView, { kept, share, minMoveMs }: NodeSample): Map<string, Pod[]> {
   const maxUnscaledPods = Math.max(SMALL_WORKLOAD, kept.length / 3);
   const slowestFirst = [...cluster.replicas.values()].sort(
@@ -47,7 +53,7 @@ function chooseWorkloads(cluster: ClusterView, { kept, share, minMoveMs }: NodeS
   return chosen;
 }
 
-/** Gives out the kept nodes of a pod's kind in turn, which spreads each workload. */
+/** Assigns each pod to the next kept node of the same group and class as its own, which spreads each workload. */
 function roundRobinPlacement(
   cluster: ClusterView,
   { kept, groupOfNode }: NodeSample,
@@ -66,7 +72,9 @@ function roundRobinPlacement(
   };
 }
 
-/** It keeps its room for evictions, in proportion to the pods that are left under it. */
+/**
+ * Scales the allowed disruptions with the pods. For example, a budget that allows 10 of 40 allows 2 of 8 in the sample.
+ */
 function shrinkBudget(budget: DisruptionBudget, pods: number): DisruptionBudget {
   const { expected, required } = budget;
   const allowedDisruptions = Math.max(1, Math.round(((expected - required) * pods) / Math.max(1, expected)));
@@ -96,20 +104,20 @@ export function* samplePods(cluster: ClusterView, nodeSample: NodeSample): Itera
   const nodeFor = roundRobinPlacement(cluster, nodeSample);
   const covered = new Map<DisruptionBudget, number>();
   for (const [id, pods] of chooseWorkloads(cluster, nodeSample)) {
-    let needs: SchedulingConstraints | undefined;
+    let constraints: SchedulingConstraints | undefined;
     let replicas = 0;
     for (const pod of pods) {
       const nodeName = nodeFor(pod);
       if (nodeName === undefined) continue;
-      // The pods that it is drawn to, or counted with, may not be in the sample.
-      needs ??= { ...pod.constraints, affinity: [], spread: [] };
+      // The sample may lack the pods that this pod's affinity and spread refer to, so those constraints are dropped.
+      constraints ??= { ...pod.constraints, affinity: [], spread: [] };
       yield* storageOf(cluster, pod, nodeName);
       yield {
         kind: "pod",
         object: {
           ...pod,
           nodeName,
-          constraints: needs,
+          constraints,
           hostDirectories: [],
           ordinal: pod.ordinal === undefined ? undefined : replicas,
         },

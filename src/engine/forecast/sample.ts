@@ -1,4 +1,6 @@
-/** Scales a large cluster down to one that rolls alike: a share of each pool's nodes, and of the workloads, whole. */
+/**
+ * Scales a large cluster down to a sample that rolls out alike, with a share of each pool's nodes and of the workloads.
+ */
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Journal } from "../journal.ts";
 import type { Group, Quota } from "../model/cloud.ts";
@@ -7,7 +9,7 @@ import type { IntOrPercent } from "../../config/schema/int-or-percent.ts";
 import { nodeClassOf, samplePods } from "./sample-pods.ts";
 import { groupsFor, type ForecastSnapshot, type ForecastRequest } from "./snapshot.ts";
 
-/** A pool of this size is kept whole. */
+/** A pool is never scaled down to fewer nodes than this. */
 const SMALL_POOL = 12;
 
 export interface ClusterSample {
@@ -24,7 +26,7 @@ function scaleFor(share: number, size: number): Scale {
   return (count) => (count === 0 ? 0 : Math.max(1, Math.round(count * own)));
 }
 
-/** Evenly through the list, once like has been put beside like. */
+/** Groups the items by key and picks at even steps, so that each key keeps its share. */
 function pickEvenly<Item>(items: readonly Item[], count: number, keyOf: (item: Item) => string): Item[] {
   const sorted = [...Map.groupBy(items, keyOf).values()].flat();
   return Array.from(
@@ -77,7 +79,10 @@ function shrinkRequest({ goal, after }: ForecastRequest, scale: Scale): Forecast
   };
 }
 
-/** Rounded up to whole servers of the largest flavor, so that what had room for one still has. */
+/**
+ * Rounds up to whole servers of the largest flavor, so that a quota with room for one server keeps it. For example, a
+ * tenth of 20 free vCPUs is 2, which becomes 8 for a flavor of 8 vCPUs.
+ */
 function shrinkQuota(quota: Quota, share: number, poolRequests: readonly ForecastRequest[]): Quota {
   const flavors = poolRequests.flatMap(({ goal }) => goal.template?.flavor ?? []);
   const part = (free: number, units: number[]): number => {
@@ -106,7 +111,7 @@ function* nodeObjects(cluster: ClusterView, nodes: readonly Node[]): Iterable<Cl
 
 export interface SampleOptions {
   readonly share: number;
-  /** How long each moving workload takes, so that the slowest is kept. */
+  /** How long each workload takes to move, so that the sample can keep the slowest. */
   readonly minMoveMs: ReadonlyMap<string, number>;
 }
 

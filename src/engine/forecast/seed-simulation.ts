@@ -1,4 +1,4 @@
-/** Seeds the in-memory model from a scene, and sets going what was under way in it. */
+/** Seeds the in-memory model from a snapshot, and resumes the boots and pod starts that were under way. */
 import type { Goal } from "../goal.ts";
 import { serializeJournal } from "../journal.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
@@ -10,10 +10,12 @@ import { templatesFrom } from "./node-templates.ts";
 import type { EstimatedTimings } from "./timings.ts";
 import { groupsFor, journalFor, type ForecastSnapshot } from "./snapshot.ts";
 
-/** What is overdue is given this share of its usual time. */
+/** A boot or pod start that is already overdue is assumed to need this share of its usual time. */
 const OVERDUE_SHARE = 0.1;
 
-/** A group names its flavor. What that frees of the quota is known from a config, or else from a node. */
+/**
+ * A group has only its flavor's name. The flavor's size comes from a goal or a journal, or else from a node's capacity.
+ */
 function flavorOf(
   world: World,
   snapshot: ForecastSnapshot,
@@ -22,7 +24,7 @@ function flavorOf(
 ): Flavor {
   const journalled = [...snapshot.journals.values()].flatMap(({ settled, operation }) => [settled, operation?.target]);
   const known = [...goals.map(({ template }) => template), ...journalled]
-    .map((shape) => shape?.flavor)
+    .map((template) => template?.flavor)
     .find((flavor) => flavor?.name === flavorName && flavor.vcpus > 0);
   const { cpu = 0, memory = 0 } = world.store.index.nodeOfServer(members[0]?.id ?? "")?.capacity ?? {};
   return (
@@ -30,7 +32,7 @@ function flavorOf(
   );
 }
 
-/** The model has none of the controllers that would take them off. */
+/** The model has none of the controllers that would remove a finalizer. */
 const withoutFinalizers = (change: ClusterChange): ClusterChange =>
   change.kind === "pod" && change.object.finalizers.length > 0
     ? { kind: "pod", object: { ...change.object, finalizers: [] } }
@@ -38,7 +40,7 @@ const withoutFinalizers = (change: ClusterChange): ClusterChange =>
 
 function createWorld(snapshot: ForecastSnapshot, goals: readonly Goal[], timing: EstimatedTimings["timing"]): World {
   const { groups, quota, forPool } = snapshot.cloud;
-  // The model has one driver. Where pools differ, the checks of each have passed, so the freer one will do.
+  // The model has one driver for all pools. Each pool has passed its own preflight, so the more capable driver will do.
   const { defaults, forcedImageId, unavailable } =
     goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? snapshot.cloud;
   const knowsVacancies = groups.values().some(({ missingServers }) => missingServers);
@@ -54,7 +56,7 @@ function createWorld(snapshot: ForecastSnapshot, goals: readonly Goal[], timing:
   });
 }
 
-/** New nodes take after the pool's old ones in turn, or after any worker if it has none. */
+/** New nodes copy the pool's old nodes in turn, or any workers if the pool has none. */
 function configureNodeTemplates(world: World, snapshot: ForecastSnapshot, goals: readonly Goal[]): void {
   const { index } = world.store;
   const sourceNodesIn = (groups: readonly Group[]) =>
@@ -67,15 +69,15 @@ function configureNodeTemplates(world: World, snapshot: ForecastSnapshot, goals:
   const allWorkers = sourceNodesIn([...snapshot.cloud.groups.values()].filter(({ controlPlane }) => !controlPlane));
   const byPoolOrGroup = new Map<string, NodeTemplate[]>();
   for (const goal of goals) {
-    const { template: shape, spec } = goal;
-    if (!shape) continue;
+    const { template, spec } = goal;
+    if (!template) continue;
     const groups = groupsFor(snapshot, goal);
     const own = sourceNodesIn(groups);
     const awaited = Object.fromEntries(spec.rollout.waitForResources.map((resource) => [resource, 1]));
-    const found = templatesFrom(own.length > 0 ? own : allWorkers, shape.flavor);
-    const templates = (found.length > 0 ? found : [{}]).map((template: NodeTemplate) => ({
-      ...template,
-      allocatable: { ...awaited, ...template.allocatable },
+    const found = templatesFrom(own.length > 0 ? own : allWorkers, template.flavor);
+    const templates = (found.length > 0 ? found : [{}]).map((node: NodeTemplate) => ({
+      ...node,
+      allocatable: { ...awaited, ...node.allocatable },
     }));
     for (const key of [`pool ${spec.name}`, ...groups.map(({ name }) => name)]) byPoolOrGroup.set(key, templates);
   }
@@ -85,7 +87,7 @@ function configureNodeTemplates(world: World, snapshot: ForecastSnapshot, goals:
   };
 }
 
-const firstPodOf = ({ id, name, namespace }: Workload, needs: SchedulingConstraints): Pod => ({
+const firstPodOf = ({ id, name, namespace }: Workload, constraints: SchedulingConstraints): Pod => ({
   uid: "",
   namespace,
   name,
@@ -105,7 +107,7 @@ const firstPodOf = ({ id, name, namespace }: Workload, needs: SchedulingConstrai
   owner: { kind: "DaemonSet", id },
   revision: undefined,
   ordinal: undefined,
-  constraints: needs,
+  constraints,
   claims: [],
   ephemeralClaims: [],
   emptyDirs: [],
@@ -114,7 +116,7 @@ const firstPodOf = ({ id, name, namespace }: Workload, needs: SchedulingConstrai
   isReplacingClaims: false,
 });
 
-/** A pod that runs and is not Ready yet would stay so in the model. */
+/** The model's kubelets start only Pending pods, so a Running pod that is not Ready yet constraints a timer of its own. */
 function resumePodStarts({ store, clock, behaviours, timing }: World, readyTimeout: number): void {
   for (const pod of store.pods.values()) {
     const age = clock.now() - pod.createdAt;
@@ -135,7 +137,7 @@ function discardUnreadyServers({ store, servers }: World, group: Group, establis
   }
 }
 
-/** The model cannot take over a boot, so it boots those servers again, in the time that they have left. */
+/** The model cannot resume a boot midway, so it boots those servers again with the time that they have left. */
 function resumeServerBoots(world: World, snapshot: ForecastSnapshot, goal: Goal): void {
   const { servers, cloud, timing } = world;
   const operation = journalFor(snapshot, goal)?.operation;
@@ -144,7 +146,7 @@ function resumeServerBoots(world: World, snapshot: ForecastSnapshot, goal: Goal)
   const { quota } = servers;
   discardUnreadyServers(world, group, new Set(operation.established));
   const { bootMs } = timing;
-  // Only the first wave's request is dated.
+  // The journal has the time of the first wave's request only, so a later wave is assumed to be half done.
   const spentMs = operation.removed === 0 ? snapshot.now - operation.startedAt : bootMs / 2;
   timing.bootMs = Math.max(bootMs - spentMs, bootMs * OVERDUE_SHARE);
   servers.quota = { instances: Infinity, vcpus: Infinity, ramMiB: Infinity };
@@ -153,7 +155,10 @@ function resumeServerBoots(world: World, snapshot: ForecastSnapshot, goal: Goal)
   servers.quota = quota;
 }
 
-/** The model detaches a volume only when it sees the pod go, so one whose pod has gone would hold its node for good. */
+/**
+ * The model detaches a volume only when it sees the pod go. A volume whose pod has gone already would block its node
+ * for ever.
+ */
 function detachUnusedVolumes({ store }: World): void {
   for (const { name, attachedVolumes } of [...store.nodes.values()]) {
     const attachments = [...store.index.attachmentsOn(name)];
@@ -169,7 +174,7 @@ function detachUnusedVolumes({ store }: World): void {
   }
 }
 
-/** Control planes have an etcd, and update hooks bring their version. */
+/** Gives a control plane an etcd, and makes an update hook restart its node with the wanted version. */
 function configureEtcdAndUpdateHooks(world: World, snapshot: ForecastSnapshot, goal: Goal): void {
   const { spec, template } = goal;
   const groups = groupsFor(snapshot, goal).map(({ name }) => name);
@@ -184,11 +189,11 @@ function configureEtcdAndUpdateHooks(world: World, snapshot: ForecastSnapshot, g
   };
 }
 
-/** A world in which the goals can be played to their end. */
-export function seedSimulation(snapshot: ForecastSnapshot, goals: readonly Goal[], pace: EstimatedTimings): World {
-  const world = createWorld(snapshot, goals, pace.timing);
+/** Builds a world in which the goals can be simulated to their end. */
+export function seedSimulation(snapshot: ForecastSnapshot, goals: readonly Goal[], timings: EstimatedTimings): World {
+  const world = createWorld(snapshot, goals, timings.timing);
   const { store, controllers } = world;
-  for (const [id, behaviour] of pace.behaviours) world.behaviours.set(id, behaviour);
+  for (const [id, behaviour] of timings.behaviours) world.behaviours.set(id, behaviour);
   configureNodeTemplates(world, snapshot, goals);
   for (const daemonSet of store.index.daemonSets.values()) {
     if (daemonSet.daemonConstraints) controllers.adopt(firstPodOf(daemonSet, daemonSet.daemonConstraints));

@@ -1,4 +1,4 @@
-/** Plays goals to their end with the real engine, on the model. Times are milliseconds from the start. */
+/** Runs the real engine on the model until the goals end. Times are milliseconds from the start. */
 import type { ProgressObserver, Outcome, Phase } from "../goal.ts";
 import type { Pod } from "../model/cluster.ts";
 import { isRecreated, isTerminating, workloadIdOf } from "../model/pods.ts";
@@ -9,11 +9,11 @@ import { poolNameOf, type ForecastRequest } from "./snapshot.ts";
 const LIMIT_MS = 30 * 24 * 3_600_000;
 
 export interface SimulatedPoolRun {
-  /** Absent if a pool that it waits for did not finish. */
+  /** There is no outcome if a pool that this one waits for did not finish. */
   outcome?: Outcome;
   endedAt: number;
   readonly phases: { readonly phase: Phase; readonly at: number }[];
-  /** One for each server. */
+  /** The time at which each server was requested. */
   readonly requestedAt: number[];
   readonly notices: string[];
 }
@@ -21,7 +21,7 @@ export interface SimulatedPoolRun {
 export interface SimulationResult {
   /** By pool. */
   readonly poolRuns: ReadonlyMap<string, SimulatedPoolRun>;
-  /** By workload: for how long it had a pod on its way. */
+  /** By workload id, the time for which at least one of its pods was moving. */
   readonly busyMs: ReadonlyMap<string, number>;
 }
 
@@ -58,7 +58,8 @@ function observerOf({ clock }: World, { phases, notices }: SimulatedPoolRun): Pr
     progress: ({ phase }) => {
       if (phase !== phases.at(-1)?.phase) phases.push({ phase, at: clock.elapsedMs });
     },
-    // Those before the first phase are the admission's, and news from after the boot only narrates.
+    // Notices before the first phase come from preflight, which the plan has already. After the boot, only warnings
+    // matter, as the other notices merely report progress.
     notice: (level, text) => {
       const phase = phases.at(-1)?.phase;
       if (phase && (level === "warning" || phases.every((each) => ["starting", "booting"].includes(each.phase)))) {
@@ -71,11 +72,14 @@ function observerOf({ clock }: World, { phases, notices }: SimulatedPoolRun): Pr
 export interface SimulateOptions {
   readonly signal?: AbortSignal | undefined;
   readonly tickMs: number | undefined;
-  /** For the groups that exist already. */
+  /** The pool of each group that exists already. */
   readonly poolOfGroup: ReadonlyMap<string, string>;
 }
 
-/** A task must come after those that it waits for. Throws a Stall if the model never gets to the end. */
+/**
+ * Each request must come after the requests that it waits for. Throws a SimulationStalledError if the simulation never
+ * ends.
+ */
 export async function simulate(
   world: World,
   poolRequests: readonly ForecastRequest[],
@@ -108,7 +112,7 @@ export async function simulate(
     poolRun.endedAt = world.clock.elapsedMs;
     return poolRun.outcome.kind === "done";
   };
-  for (const task of poolRequests) successes.set(poolNameOf(task), runPool(task));
+  for (const request of poolRequests) successes.set(poolNameOf(request), runPool(request));
   try {
     await world.clock.run(Promise.all(successes.values()), LIMIT_MS);
   } catch (error) {

@@ -1,15 +1,15 @@
-/** What a forecast starts from. */
+/** A forecast starts from a snapshot, and a request for each pool. */
 import type { Goal } from "../goal.ts";
 import type { Journal } from "../journal.ts";
 import type { CloudView, Group } from "../model/cloud.ts";
 import type { ClusterChange } from "../model/cluster.ts";
 import type { ControllerState } from "../ports.ts";
 
-/** One read-only look at a cluster and its cloud. */
+/** A cluster and its cloud, as they were read at one moment. */
 export interface ForecastSnapshot {
   readonly now: number;
   readonly apiVersion: string;
-  /** Each object once. */
+  /** Each object appears once. */
   readonly objects: readonly ClusterChange[];
   readonly cloud: CloudView;
   readonly journals: ReadonlyMap<string, Journal>;
@@ -27,10 +27,12 @@ export interface ForecastRequest {
 export const poolNameOf = ({ goal }: ForecastRequest): string => goal.spec.name;
 
 export const journalFor = ({ journals }: Pick<ForecastSnapshot, "journals">, { spec }: Goal): Journal | undefined =>
-  journals.get(spec.name) ?? journals.get(spec.renamedFrom ?? "");
+  journals.get(spec.name) ?? (spec.renamedFrom === undefined ? undefined : journals.get(spec.renamedFrom));
 
 /** The groups that a pool owns, or is about to adopt. */
 export function groupsFor(snapshot: ForecastSnapshot, goal: Goal): Group[] {
-  const names = journalFor(snapshot, goal)?.generations.map(({ group }) => group) ?? [goal.spec.adopt ?? ""];
+  const { adopt } = goal.spec;
+  const names =
+    journalFor(snapshot, goal)?.generations.map(({ group }) => group) ?? (adopt === undefined ? [] : [adopt]);
   return names.flatMap((name) => snapshot.cloud.groups.get(name) ?? []);
 }

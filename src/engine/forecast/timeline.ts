@@ -1,4 +1,4 @@
-/** Turns a rehearsal's phases into a pool's timeline, and puts back the time that was left out of it. */
+/** Turns a simulation's phases into a pool's timeline, and adds the time that the simulation left out. */
 import type { Phase } from "../goal.ts";
 import { type MaintenanceWindow, nextWindowOpening } from "../../config/schema/maintenance-window.ts";
 import type { PoolPlan, PlanSpan } from "./plan.ts";
@@ -24,7 +24,10 @@ export const secondsOf = (ms: number): number => Math.max(0, Math.round(ms / 100
 export const totalMsOf = (durations: readonly PhaseDuration[]): number =>
   durations.reduce((sum, { ms }) => sum + ms, 0);
 
-/** From `start` to the take's end, with no gaps: a moment between two phases counts toward the one before. */
+/**
+ * Covers the time from `start` to the end of the run with no gaps. A brief or unlisted phase counts toward the one
+ * before it.
+ */
 export function phaseDurationsOf({ phases, endedAt }: SimulatedPoolRun, start: number): PhaseDuration[] {
   const durations: { phase: PlanSpan["phase"]; ms: number }[] = [];
   let reached = start;
@@ -41,14 +44,15 @@ export function phaseDurationsOf({ phases, endedAt }: SimulatedPoolRun, start: n
 
 export interface Extrapolation {
   readonly skippedSoakMs: number;
-  /** How many times over the pool goes through the same steps, and how many times its sample did. */
+  /** How many times the pool repeats its steps. */
   readonly rounds: number;
+  /** How many times the sample of the pool did. */
   readonly simulatedRounds: number;
-  /** What its slowest workload needs, which a sample may have cut down. */
+  /** The time that the pool's slowest workload needs at its full size, which the sample may have scaled down. */
   readonly slowestWorkloadMs: number;
 }
 
-/** How many stints the first wave has, with its canary and its soak. */
+/** Counts the phases of the first wave, including its canary and its soak. */
 function firstWaveLength(durations: readonly PhaseDuration[]): number {
   const soak = durations.findIndex(({ phase }) => phase === "soaking");
   return (
@@ -59,7 +63,10 @@ function firstWaveLength(durations: readonly PhaseDuration[]): number {
   );
 }
 
-/** What repeats is the later waves, or else the drains of a single wave. */
+/**
+ * Stretches the phases that repeat: the waves after the first, or else the drains of a single wave. For example, if the
+ * pool has 10 waves and its sample had 4, the sample's 3 later waves stand for 9 and are tripled.
+ */
 function scaleRepeatedPhases(
   durations: readonly PhaseDuration[],
   { rounds, simulatedRounds }: Extrapolation,
@@ -85,7 +92,7 @@ export function extrapolate(durations: readonly PhaseDuration[], extrapolation: 
   return longer.map((entry, position) => ({ ...entry, ms: entry.ms + (extras.get(position) ?? 0) }));
 }
 
-/** Many waves are shown as the first, and one span for the rest. */
+/** A long timeline is shown as its first wave, and one span for all the others. */
 export function spansOf(durations: readonly PhaseDuration[], start: number): PlanSpan[] {
   const first = Math.min(firstWaveLength(durations), MAX_SPANS - 1);
   const shown: readonly PhaseDuration[] =
@@ -96,7 +103,9 @@ export function spansOf(durations: readonly PhaseDuration[], start: number): Pla
   return shown.map(({ phase, ms }) => ({ phase, startSeconds: secondsOf(at), endSeconds: secondsOf((at += ms)) }));
 }
 
-/** Servers are asked for as room comes free, so a wave is as many requests as the largest batch. */
+/**
+ * The engine requests servers as room comes free, so the requests are grouped into waves the size of the largest batch.
+ */
 export function wavesOf(requestedAt: readonly number[], origin: number): PoolPlan["waves"] {
   const width = Math.max(1, ...[...Map.groupBy(requestedAt, (at) => at).values()].map(({ length }) => length));
   return [...Map.groupBy(requestedAt, (_, position) => Math.floor(position / width)).values()].map((wave) => ({
@@ -105,7 +114,7 @@ export function wavesOf(requestedAt: readonly number[], origin: number): PoolPla
   }));
 }
 
-/** For a sample, whose own requests are fewer. */
+/** Spaces the waves evenly. This is for a sampled pool, whose simulation requested too few servers to show. */
 export function evenWaves(servers: number, width: number, start: number, lengthMs: number): PoolPlan["waves"] {
   const count = Math.ceil(servers / width);
   return Array.from({ length: count }, (_, position) => ({
@@ -114,7 +123,10 @@ export function evenWaves(servers: number, width: number, start: number, lengthM
   }));
 }
 
-/** How long these stints would stand at closed windows, if they began at `start`. Only moving pods needs one. */
+/**
+ * Returns how long these phases would wait for maintenance windows if they began at `start`. Only the phases that move
+ * pods need a window.
+ */
 export function windowWaitMs(
   durations: readonly PhaseDuration[],
   windows: readonly MaintenanceWindow[],

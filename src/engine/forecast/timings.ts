@@ -1,4 +1,4 @@
-/** How long things take here: from earlier rollouts, else from the cluster's pods, else by default. */
+/** Estimates how long each step takes in this cluster: from earlier rollouts, else from its pods, else by default. */
 import { formatDuration } from "../../lib/text.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Timings } from "../journal.ts";
@@ -9,9 +9,12 @@ import type { WorkloadBehaviour, SimulationTiming } from "../simulation/settings
 const DEFAULTS = { bootMs: 180_000, proofMs: 30_000, removeMs: 30_000, podStartMs: 15_000, podStopMs: 5000 };
 const VOLUME_DETACH_MS = 10_000;
 const HOOK_MS = 1000;
-/** A pod that turned Ready later than this has probably been unready since it started. */
+/**
+ * A pod that became Ready later than this after its creation has probably lost and regained readiness, so it is
+ * ignored.
+ */
 const LONGEST_START_MS = 15 * 60_000;
-/** Kubernetes dates a pod to the second. */
+/** Kubernetes' timestamps have whole seconds, so a quick start can read as zero. */
 const SHORTEST_START_MS = 500;
 
 type TimingKey = keyof typeof DEFAULTS;
@@ -40,13 +43,13 @@ const medianStartMs = (pods: Iterable<Pod>): number | undefined =>
       .map((pod) => Math.max(SHORTEST_START_MS, pod.readyChangedAt - pod.createdAt)),
   );
 
-/** `history` has the timings of the pools being planned first. */
+/** `history` lists the timings of the pools being planned before those of other pools. */
 export function estimateTimings(
   cluster: ClusterView,
   history: readonly Timings[],
   bootTimeoutMs = Infinity,
 ): EstimatedTimings {
-  // Whoever sets a short limit knows that their servers are quicker than our guess.
+  // A short bootTimeout shows that these servers boot faster than the default assumes.
   const defaults = {
     ...DEFAULTS,
     bootMs: Math.min(DEFAULTS.bootMs, bootTimeoutMs / 2),

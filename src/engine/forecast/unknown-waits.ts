@@ -1,4 +1,4 @@
-/** Waits whose length nobody can know are taken out of the rehearsal, and named beside the estimate. */
+/** Takes waits of unknown length out of the simulation, and describes them for the plan to list beside its estimate. */
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
 import { completionWaitOf } from "../decide/drain/drain-rules.ts";
 import { formatDuration, formatList } from "../../lib/text.ts";
@@ -9,7 +9,7 @@ import { isRecreated, workloadIdOf } from "../model/pods.ts";
 import type { PoolChange } from "./pool-change.ts";
 import { journalFor, poolNameOf, type ForecastSnapshot, type ForecastRequest } from "./snapshot.ts";
 
-/** The model would spend a long soak reading an idle cloud, so the rest is added afterwards. */
+/** Simulating a long soak would only poll an idle cloud, so the time beyond this is added afterwards. */
 const LONGEST_SOAK_MS = 10 * 60_000;
 
 export interface WithoutUnknownWaits {
@@ -23,7 +23,10 @@ export interface WithoutUnknownWaits {
 const workingPods = ({ goal, pods }: PoolChange): Pod[] =>
   pods.filter((pod) => completionWaitOf(goal.spec.rollout, pod));
 
-/** The engine lets these pass only because an operator or a deadline will deal with them. */
+/**
+ * Lists the budgets that allow no eviction. They passed preflight only because an operator or a deadline will deal with
+ * them.
+ */
 function exhaustedBudgets(cluster: ClusterView, { goal: { spec }, pods }: PoolChange): string[] {
   const evicted = pods.filter(
     (pod) => !completionWaitOf(spec.rollout, pod) && !surgedSingleton(cluster, spec.rollout, pod),
@@ -41,9 +44,17 @@ function skippedSoak(snapshot: ForecastSnapshot, goal: Goal): number {
 
 function withoutWaits(goal: Goal, skippedSoakMs: number): Goal {
   const { rollout } = goal.spec;
-  const waits = { approval: false, windows: [], maxRunTime: undefined, soak: rollout.soak - skippedSoakMs };
-  const work = { workTimeout: 0, onWorkTimeout: "evict", onFailure: "pause" } as const;
-  return { ...goal, spec: { ...goal.spec, rollout: { ...rollout, ...waits, ...work } } };
+  const simulated: typeof rollout = {
+    ...rollout,
+    approval: false,
+    windows: [],
+    maxRunTime: undefined,
+    soak: rollout.soak - skippedSoakMs,
+    workTimeout: 0,
+    onWorkTimeout: "evict",
+    onFailure: "pause",
+  };
+  return { ...goal, spec: { ...goal.spec, rollout: simulated } };
 }
 
 function needsApproval({ goal: { spec, template }, journal, leaving }: PoolChange): boolean {

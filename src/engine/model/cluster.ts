@@ -1,4 +1,6 @@
-/** The cluster as the engine sees it: plain data, trimmed to what decisions read. Times are epoch milliseconds. */
+/**
+ * The engine sees the cluster as plain data, with only the fields that decisions read. Times are epoch milliseconds.
+ */
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -26,7 +28,7 @@ export interface Taint {
   readonly key: string;
   readonly value?: string;
   readonly effect: TaintEffect;
-  /** Kept only so that a rewrite of the list does not lose it. */
+  /** This field is kept only so that a patch of the taint list does not lose it. */
   readonly timeAdded?: string;
 }
 
@@ -49,7 +51,7 @@ export interface Toleration {
 }
 
 export interface PodTerm {
-  /** Undefined matches no pod. */
+  /** An undefined selector matches no pod. */
   readonly selector: Selector | undefined;
   readonly namespaces: readonly string[] | "all";
   readonly topologyKey: string;
@@ -68,7 +70,7 @@ export interface TopologySpread {
 export interface HostPort {
   readonly port: number;
   readonly protocol: string;
-  /** "0.0.0.0" when unset. */
+  /** The address is "0.0.0.0" if the pod sets none. */
   readonly address: string;
 }
 
@@ -91,7 +93,7 @@ export interface Node {
   readonly name: string;
   readonly uid: string;
   readonly resourceVersion: string;
-  /** Lower case, from `providerID`, or else from `systemUUID`. */
+  /** The id is in lower case, and comes from `providerID` or else from `systemUUID`. */
   readonly serverId: string | undefined;
   /** Lower-case `systemUUID`. A new server that takes over a Node's name changes this, but not `providerID`. */
   readonly machineId?: string | undefined;
@@ -108,7 +110,7 @@ export interface Node {
   readonly kubeletVersion: string;
   readonly osImage?: string | undefined;
   readonly kernelVersion?: string | undefined;
-  /** New each time the machine starts. */
+  /** The boot id changes each time the machine starts. */
   readonly bootId?: string | undefined;
   /** Its IP addresses, the internal ones first. */
   readonly addresses?: readonly string[] | undefined;
@@ -135,25 +137,28 @@ export interface Pod {
   readonly restarts: number;
   /** The scheduler has tried and found no node. */
   readonly unschedulable: boolean;
-  /** Why it does not run, such as "CrashLoopBackOff" or the scheduler's message. */
+  /** Why the pod does not run, such as "CrashLoopBackOff" or the scheduler's message. */
   readonly notRunningReason: string | undefined;
   readonly mirror: boolean;
   /** The controller. A Deployment stands in for its ReplicaSet. */
   readonly owner: Owner | undefined;
   /** `pod-template-hash` or `controller-revision-hash`. */
   readonly revision: string | undefined;
-  /** Its place in a StatefulSet. */
+  /** The pod's ordinal in its StatefulSet. */
   readonly ordinal: number | undefined;
   readonly constraints: SchedulingConstraints;
   /** Names of its PersistentVolumeClaims, generic ephemeral ones excluded. */
   readonly claims: readonly string[];
-  /** Names of the claims of its generic ephemeral volumes, which end with it. */
+  /** Names of the claims of its generic ephemeral volumes, which are deleted with the pod. */
   readonly ephemeralClaims: readonly string[];
   /** Names of its disk-backed `emptyDir` volumes. */
   readonly emptyDirs: readonly string[];
   /** The `hostPath` directories that it keeps data in. Sockets, devices, logs and read-only mounts are left out. */
   readonly hostDirectories: readonly string[];
-  /** The pool for whose rollout its ReplicaSet has released it, so as to start a successor. It keeps its `owner` here. */
+  /**
+   * The pool whose rollout has released this pod from its ReplicaSet, so that a successor starts first. `owner` still
+   * names the workload.
+   */
   readonly releasedFor: string | undefined;
   /** A run began to replace its claims, and did not finish. */
   readonly isReplacingClaims: boolean;
@@ -185,7 +190,7 @@ export interface Workload {
   readonly ordered: boolean;
   /** A Deployment whose strategy never runs a pod more than it asks for: `Recreate`, or a `maxSurge` of 0. */
   readonly neverSurges: boolean;
-  /** It has a controller of its own. */
+  /** The workload is itself owned by a controller. */
   readonly operatorManaged: boolean;
   /** The template's `nodeName`. */
   readonly pinnedTo: string | undefined;
@@ -193,7 +198,7 @@ export interface Workload {
   readonly daemonConstraints: SchedulingConstraints | undefined;
   /** The pool named in its surge annotation, which records a replica count that has to be restored. */
   readonly surgedFor: string | undefined;
-  /** Why its controller cannot create pods, such as a ResourceQuota. Only a Deployment tells. */
+  /** Why its controller cannot create pods, such as a ResourceQuota. Only a Deployment reports this. */
   readonly createError: string | undefined;
 }
 
@@ -203,12 +208,12 @@ export interface DisruptionBudget {
   readonly id: string;
   readonly namespace: string;
   readonly resourceVersion: string;
-  /** Undefined matches no pod. */
+  /** An undefined selector matches no pod. */
   readonly selector: Selector | undefined;
   readonly minAvailable: number | string | undefined;
   readonly maxUnavailable: number | string | undefined;
   readonly alwaysAllowsUnhealthy: boolean;
-  /** It has an owner, which may rewrite it. */
+  /** The budget has an owner, which may rewrite it. */
   readonly operatorManaged: boolean;
   /** The status reflects the present spec. */
   readonly observed: boolean;
@@ -227,7 +232,7 @@ export interface Volume {
   readonly claim: string | undefined;
   readonly claimUid: string | undefined;
   readonly nodeAffinity: NodeTerms | undefined;
-  /** It is a `local` volume, or a `hostPath` one that holds data: each node that mounts it has its own. */
+  /** The volume is `local`, or a `hostPath` that holds data, so each node that mounts it has its own copy. */
   readonly onHost: boolean;
   readonly driver: string | undefined;
   /** Its name in a node's `attachedVolumes`. */
@@ -261,7 +266,7 @@ export interface WebhookBackend {
 export interface LoadBalancer {
   /** "namespace/name". */
   readonly name: string;
-  /** The nodes that its cloud controller makes members. */
+  /** Selects the nodes that the cloud controller adds to the load balancer. */
   readonly nodeSelector: Selector;
 }
 

@@ -1,7 +1,7 @@
-/** The arithmetic of etcd's quorum. */
+/** Works out whether etcd keeps its quorum without some of its members. */
 import type { EtcdMember } from "./etcd.ts";
 
-/** A machine, by all that could tie an etcd member to it. */
+/** The name and addresses by which an etcd member is matched to a machine. */
 export interface EtcdHost {
   readonly name: string | undefined;
   readonly addresses: readonly string[];
@@ -27,8 +27,11 @@ export const isHealthyVoter = ({ unhealthyReason, learner }: EtcdMember): boolea
 const majorityOf = (voters: number): number => Math.floor(voters / 2) + 1;
 
 /**
- * Why etcd cannot do without these members, if it cannot. One that works is given up only while all others work too,
- * as the next fault would otherwise be the last. `leaves`: they are removed from the cluster, not only restarted.
+ * Says why etcd cannot do without the `lost` members, or returns undefined if it can. A healthy member may go only
+ * while all the others are healthy, because one more failure could otherwise cost the quorum.
+ *
+ * `leaves` means that the members are removed from the cluster, and not only restarted. For example, restarting one of
+ * two members leaves 1 healthy of 2 voters, which is no majority. Removing it leaves 1 of 1, which is.
  */
 export function memberLossBlockedReason(
   members: readonly EtcdMember[],

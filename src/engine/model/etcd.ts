@@ -1,13 +1,13 @@
 export interface EtcdMember {
   /** In hexadecimal, as etcdctl shows it. */
   readonly id: string;
-  /** Empty until the member has started. */
+  /** The name is empty until the member has started. */
   readonly name: string;
   /** The hosts of its peer URLs. */
   readonly hosts: readonly string[];
   readonly learner: boolean;
   readonly leader: boolean;
-  /** Why it cannot be counted on; undefined if it answers, follows a leader and raises no alarm. */
+  /** This is undefined if the member answers, follows a leader and raises no alarm. */
   readonly unhealthyReason: string | undefined;
 }
 

@@ -1,4 +1,6 @@
-/** Finds the data that would be lost with some nodes. Decisions ask it of the index, and the last look of a fresh read. */
+/**
+ * Finds the data that would be lost with some nodes, in the index for a decision or in the fresh read before a delete.
+ */
 import { nodeStateOf } from "./node-state.ts";
 import { getOrCompute } from "../../lib/memo.ts";
 import { type Node, NODE_NAME_FIELD, type Pod, type Selector, type Volume } from "./cluster.ts";
@@ -11,14 +13,14 @@ export interface LocalData {
   readonly name: string;
   readonly nodeName: string;
   readonly description: string;
-  /** One of these two is set. */
+  /** Exactly one of `volume` and `writer` is set. */
   readonly volume?: Volume;
   readonly writer?: Pod;
 }
 
 export interface LocalStorageView {
   readonly nodes: readonly Node[];
-  /** Bound, and neither zonal nor ephemeral. */
+  /** The volumes that are bound, and neither zonal nor ephemeral. */
   readonly volumes: Iterable<Volume>;
   readonly hostWriters: Iterable<Pod>;
   readonly usersOf: (volume: Volume) => Iterable<Pod>;
@@ -41,19 +43,21 @@ export const mayDiscard = ({ discardLocalData }: RolloutSettings, { name }: Loca
   discardLocalData.some((pattern) => matchesGlob(pattern, name));
 
 export const dataInVolume = (volume: Volume, nodeName: string): LocalData => ({
-  name: volume.claim ?? "",
+  name: volume.claim ?? volume.name,
   nodeName,
-  description: `claim ${volume.claim ?? ""} (volume ${volume.name})`,
+  description: `claim ${volume.claim ?? volume.name} (volume ${volume.name})`,
   volume,
 });
 
-function dataOfWriter(writer: Pod): LocalData {
+function dataOfWriter(writer: Pod): LocalData[] {
+  const { nodeName } = writer;
+  if (nodeName === undefined) return [];
   const id = workloadIdOf(writer);
   const description = `the host directory ${writer.hostDirectories.join(", ")} of ${id}`;
-  return { name: id.slice(id.indexOf(" ") + 1), nodeName: writer.nodeName ?? "", description, writer };
+  return [{ name: id.slice(id.indexOf(" ") + 1), nodeName, description, writer }];
 }
 
-/** Looks nodes up by label, or thousands of volumes that are each tied to one node would each scan them all. */
+/** Looks nodes up by label. Otherwise thousands of volumes that are each tied to one node would each scan all nodes. */
 function eligibleNodeFinder(nodes: readonly Node[]): (volume: Volume) => Node[] {
   const byLabel = new Map<string, Map<string | undefined, Node[]>>();
   const candidatesFor = (term: Selector): readonly Node[] => {
@@ -72,14 +76,17 @@ function hasBeenInService(node: Node): boolean {
   return state?.step !== "proving" && state?.was !== "proving";
 }
 
-/** A `hostPath` volume that many nodes can mount has its data where its pods are. With no pod, that may be anywhere. */
+/**
+ * A `hostPath` volume that many nodes can mount has its data on the nodes of its pods. If no pod uses it now, the data
+ * may be on any node that has been in service.
+ */
 function hostPathNodesOf(eligibleNodes: readonly Node[], users: Iterable<Pod>): string[] {
   if (eligibleNodes.length <= 1) return eligibleNodes.map(({ name }) => name);
   const used = [...users].flatMap(({ nodeName }) => nodeName ?? []);
   return used.length > 0 ? [...new Set(used)] : eligibleNodes.filter(hasBeenInService).map(({ name }) => name);
 }
 
-/** `going` has the names of the nodes whose disks would go. */
+/** `removedNodes` has the names of the nodes whose disks would be lost. */
 export function localDataLostWith(removedNodes: ReadonlySet<string>, storage: LocalStorageView): LocalData[] {
   const eligibleNodesOf = eligibleNodeFinder(storage.nodes);
   const nodesWithDataOf = (volume: Volume): string[] => {
@@ -89,6 +96,6 @@ export function localDataLostWith(removedNodes: ReadonlySet<string>, storage: Lo
   };
   return [
     ...[...storage.volumes].flatMap((volume) => nodesWithDataOf(volume).map((name) => dataInVolume(volume, name))),
-    ...[...storage.hostWriters].map(dataOfWriter),
+    ...[...storage.hostWriters].flatMap(dataOfWriter),
   ].filter(({ nodeName }) => removedNodes.has(nodeName));
 }

@@ -1,4 +1,7 @@
-/** What we put on nodes. The mark is a stored format: a later release must read whatever an earlier one wrote. */
+/**
+ * Reads and changes the annotations, labels and taints that a rollout puts on nodes. The state annotation is a stored
+ * format, so a later release must read whatever an earlier one wrote.
+ */
 import { z } from "zod";
 import { CORDON_TAINT, EXCLUSION_LABEL, type Labels, NO_SCALE_DOWN, type Node, type Taint } from "./cluster.ts";
 import { isExcludedFromBalancers } from "./topology.ts";
@@ -6,7 +9,7 @@ import type { NodePatch } from "../ports.ts";
 import { parseStored, storedVersionOf } from "../../lib/versioned-json.ts";
 
 export const POOL_LABEL = "node-rollout/pool";
-/** On a hook's Job and its pods. */
+/** This label is on a hook's Job and its pods. */
 export const HOOK_LABEL = "node-rollout/hook-of";
 export const STATE_ANNOTATION = "node-rollout/mark";
 export const LEAVING_TAINT = "node-rollout/leaving";
@@ -15,12 +18,9 @@ const OUT_OF_SERVICE: Taint = { key: "node.kubernetes.io/out-of-service", value:
 const nodeStateSchema = z.object({
   version: z.literal(1),
   pool: z.string(),
-  step: z.enum([
-    ...(["proving", "proven", "entering", "serving"] as const),
-    ...(["fenced", "preDrain", "draining", "drained", "restoring"] as const),
-  ]),
+  step: z.enum(["proving", "proven", "entering", "serving", "fenced", "preDrain", "draining", "drained", "restoring"]),
   since: z.number(),
-  /** How far a leaving node had come, if it never entered service. */
+  /** The step that a leaving node had reached, if it never entered service. */
   was: z.enum(["proving", "proven"]).optional(),
   /** The cordon is ours. */
   cordoned: z.literal(true).optional(),
@@ -35,7 +35,7 @@ const nodeStateSchema = z.object({
 export type NodeState = Readonly<z.output<typeof nodeStateSchema>>;
 export type NodeStep = NodeState["step"];
 
-/** A soft fence only makes the scheduler prefer other nodes. */
+/** The leaving taint is NoSchedule when "hard", and PreferNoSchedule when "soft". */
 export type LeavingTaintStrength = "hard" | "soft";
 
 /** The labels and taints that a pool's config gives its nodes, and those that it no longer does. */
@@ -46,14 +46,14 @@ export interface NodeMetadata {
   readonly droppedTaints: readonly Taint[];
 }
 
-/** How a node should be. With no step it bears no mark. */
+/** A node with no `step` should have no state annotation. */
 export interface DesiredNodeState {
   readonly step?: NodeStep | undefined;
   readonly was?: NodeState["was"];
   readonly cordon?: boolean;
   readonly leavingTaint?: LeavingTaintStrength | undefined;
   readonly outOfService?: boolean;
-  /** From the load balancers of Services. */
+  /** The node should be excluded from the load balancers of Services. */
   readonly excluded?: boolean;
   readonly nodeMetadata?: NodeMetadata;
 }
@@ -81,7 +81,7 @@ export const isSameTaint = (a: Taint, b: Taint): boolean =>
 export const isOutOfService = ({ taints }: Pick<Node, "taints">): boolean =>
   taints.some(({ key }) => key === OUT_OF_SERVICE.key);
 
-/** What somebody else had already put there stays theirs. */
+/** A cordon, taint or annotation that somebody else had already set is not ours, so we never remove it. */
 const isOurs = (wanted: boolean | undefined, present: boolean, recorded: true | undefined): true | undefined =>
   wanted && (!present || recorded) ? true : undefined;
 
@@ -120,11 +120,11 @@ function nextAnnotations(node: Node, next: NodeState | undefined): NodePatch["an
   };
 }
 
-/** The taints that came with a mark, and go with it. */
+/** Lists the taints that the previous state brought and the next state no longer needs. */
 function obsoleteTaints(state: NodeState | undefined, next: NodeState | undefined): Taint[] {
   return [
     ...(state?.outOfService && !next?.outOfService ? [OUT_OF_SERVICE] : []),
-    // Kubernetes would drop it a moment later, and until then the node could take no pod.
+    // Kubernetes would remove this taint a moment after the uncordon, but until then the node could take no pod.
     ...(state?.cordoned && !next?.cordoned ? [CORDON_TAINT] : []),
   ];
 }
@@ -164,7 +164,7 @@ function nextLabels(
   return changes.length > 0 ? Object.fromEntries(changes) : undefined;
 }
 
-/** The one patch that brings a node to this posture; undefined if it is there already. */
+/** Builds the one patch that brings a node to its desired state. Returns undefined if nothing has to change. */
 export function buildNodePatch(
   node: Node,
   pool: string,

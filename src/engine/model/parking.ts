@@ -1,4 +1,4 @@
-/** What the plan, the run and `status` each need to know about parked autoscalers and healers. */
+/** The plan, the run and `status` share these rules about parking autoscalers and healers. */
 import type { FieldError } from "../../lib/errors.ts";
 import type { Goal } from "../goal.ts";
 import type { Journal } from "../journal.ts";
@@ -6,19 +6,19 @@ import type { ControllerState } from "../ports.ts";
 
 export interface ParkedController {
   readonly name: string;
-  /** The pools that hold it. */
+  /** The pools that keep the controller parked. */
   readonly pools: string[];
   /** The commands that restore it by hand. */
   readonly restore: string[];
 }
 
-/** `journal` has the operation that the goal was admitted with. */
+/** `journal` is the pool's journal after preflight, which has the operation for this goal. */
 export function shouldParkControllers({ spec, template, drainOnly }: Goal, journal: Journal | undefined): boolean {
   const isForced = !template && spec.onDelete === "force";
   return journal?.operation?.changesServers === true && !isForced && !drainOnly;
 }
 
-/** A rollout that is under way is not refused, since this run may be its way back. */
+/** A rollout that is under way skips the check, because refusing this run could block its rollback. */
 export const needsControllerCheck = (
   goal: Goal,
   before: Journal | undefined,

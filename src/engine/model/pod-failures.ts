@@ -1,34 +1,34 @@
-/** What a pod's setbacks amount to. */
+/** Judges whether a pod's failures are serious enough to count. */
 import type { Pod } from "./cluster.ts";
 import { workloadIdOf } from "./pods.ts";
 
-/** A spell in which a pod has crashed, failed to start, or stopped being Ready. */
+/** A period in which a pod has crashed, failed to start, or stopped being Ready. */
 export interface PodFailure {
   readonly firstAt: number;
-  /** When it last got worse. */
+  /** When the pod last restarted or otherwise got worse. */
   readonly lastAt: number;
-  /** How often it was Ready, and then not. */
+  /** How many times the pod went from Ready to not Ready. */
   readonly readinessLosses: number;
   readonly restarts: number;
-  /** For how long it was not Ready, over the relapses that have ended. */
+  /** The total time for which the pod was not Ready, not counting an outage that is still going on. */
   readonly downMs: number;
 }
 
 /**
- * How long trouble must last before it counts. The kubelet starts a container again after 10 and 30 seconds, so a
- * program that only has to wait for a sidecar is up by then, and a rollback still begins within a minute.
+ * A failure counts once it has lasted this long. The kubelet restarts a container after 10 and 30 seconds, so a program
+ * that only has to wait for a sidecar is up by then, and a rollback still begins within a minute.
  */
 export const FAILURE_GRACE_MS = 45_000;
 
-/** Reasons that mean a fault, unlike ContainerCreating. */
+/** These container reasons mean an error, unlike ContainerCreating. */
 const ERROR_REASON = /Err|BackOff|OOMKilled|CannotRun/;
 
 export const hasContainerError = ({ notRunningReason = "" }: Pod): boolean => ERROR_REASON.test(notRunningReason);
 
-/** More than a probe that was missed for a moment. */
+/** A failure is serious if it is more than a probe that failed for a moment. */
 export const isSerious = ({ restarts, downMs }: PodFailure): boolean => restarts > 0 || downMs >= FAILURE_GRACE_MS;
 
-/** It gets Ready and fails, over and over. Once is an accident. */
+/** A failure recurs if the pod keeps getting Ready and failing again. A single failure may be an accident. */
 export const isRecurring = ({ readinessLosses, restarts, downMs }: PodFailure): boolean =>
   readinessLosses >= 2 && (restarts >= 2 || downMs >= FAILURE_GRACE_MS);
 

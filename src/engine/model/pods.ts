@@ -10,7 +10,7 @@ export const isLive = (pod: Pod): boolean => !isFinished(pod) && !isTerminating(
 
 export const isHealthy = (pod: Pod): boolean => pod.ready && isLive(pod);
 
-/** It lives and dies with its node, so a drain leaves it alone. */
+/** A mirror or DaemonSet pod belongs to its node, so a drain leaves it alone. */
 export const isNodeBound = (pod: Pod): boolean => pod.mirror || pod.owner?.kind === "DaemonSet";
 
 /** A pod with no owner is a workload of its own. */
@@ -21,6 +21,6 @@ export function isMatchedBy(match: { namespace?: string | undefined; labels: Lab
   return Object.entries(match.labels).every(([key, value]) => pod.labels[key] === value);
 }
 
-/** Its owner makes another when it goes, and wants that one to become Ready. */
+/** Tells whether the pod's owner will replace it with another pod that is meant to become Ready. */
 export const isRecreated = (pod: Pod): boolean =>
   pod.owner !== undefined && pod.owner.kind !== "Job" && !isNodeBound(pod);

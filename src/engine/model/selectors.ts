@@ -10,7 +10,10 @@ import {
   type Toleration,
 } from "./cluster.ts";
 
-/** Kubernetes compares only decimal integers, while `Number` also reads "", "1.5" and "0x10". */
+/**
+ * Kubernetes compares only decimal integers, while `Number` also reads "", "1.5" and "0x10". See Requirement.Matches in
+ * https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/apimachinery/pkg/labels/selector.go
+ */
 const integerOf = (text = ""): number => (/^[-+]?\d+$/.test(text) ? Number(text) : NaN);
 
 function meetsRequirement({ operator, values }: Requirement, actual: string | undefined): boolean {
@@ -49,8 +52,8 @@ export const matchesNodeTerms = (terms: NodeTerms | undefined, node: Node): bool
     ),
   ) ?? true;
 
-export const selectsNode = (needs: SchedulingConstraints, node: Node): boolean =>
-  matches(needs.nodeSelector, node.labels) && matchesNodeTerms(needs.nodeAffinity, node);
+export const selectsNode = (constraints: SchedulingConstraints, node: Node): boolean =>
+  matches(constraints.nodeSelector, node.labels) && matchesNodeTerms(constraints.nodeAffinity, node);
 
 export const tolerates = (tolerations: readonly Toleration[], taint: Taint): boolean =>
   tolerations.some(
@@ -60,6 +63,6 @@ export const tolerates = (tolerations: readonly Toleration[], taint: Taint): boo
       (operator === "Exists" || value === (taint.value ?? "")),
   );
 
-/** The first taint that keeps such a pod off a node. */
-export const untoleratedTaint = (needs: SchedulingConstraints, taints: readonly Taint[]): Taint | undefined =>
-  taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(needs.tolerations, taint));
+/** Returns the first taint that keeps a pod with these constraints off a node. */
+export const untoleratedTaint = (constraints: SchedulingConstraints, taints: readonly Taint[]): Taint | undefined =>
+  taints.find((taint) => taint.effect !== "PreferNoSchedule" && !tolerates(constraints.tolerations, taint));

@@ -1,13 +1,19 @@
 import type { CandidateNode } from "./node-list.ts";
 import type { ResourceRequest } from "./node-resources.ts";
 
-/** Amounts of resources, in the order of some list of demands. */
+/** The amount of each resource, in the order of a pod's resource requests. */
 type Amounts = readonly number[];
 
-/** The free room of the sites that no other site beats in every resource. What exceeds them all fits nowhere. */
+/**
+ * The free resources of the nodes that no other node beats in every resource. A pod that exceeds all of them fits
+ * nowhere.
+ *
+ * For example, nodes with (2 CPU, 1 GiB), (1 CPU, 4 GiB) and (1 CPU, 1 GiB) free give the first two as the bound. A pod
+ * that requests (2 CPU, 2 GiB) is then rejected without a search.
+ */
 export type CapacityBound = readonly Amounts[];
 
-/** Beyond this, peaks are merged, which only makes the ceiling too high. */
+/** Further maxima are merged into one. That can only raise the bound, so it never rejects a pod that fits. */
 const MAX_MAXIMA = 64;
 
 const covers = (room: Amounts, wanted: Amounts): boolean => wanted.every((amount, at) => amount <= (room[at] ?? 0));

@@ -2,14 +2,14 @@ import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Node, Taint, Workload } from "../model/cluster.ts";
 import { untoleratedTaint, selectsNode } from "../model/selectors.ts";
 
-const isTransient = ({ key }: Taint): boolean =>
+const isTemporary = ({ key }: Taint): boolean =>
   key.startsWith("node.kubernetes.io/") ||
   key.startsWith("node-rollout/") ||
   key === "node.cloudprovider.kubernetes.io/uninitialized";
 
-/** The DaemonSets that should run on a node once it is up. */
+/** Lists the DaemonSets that should run on a node once its startup taints and ours are gone. */
 export function expectedDaemonSets(cluster: ClusterView, node: Node): Workload[] {
-  const permanent = node.taints.filter((taint) => !isTransient(taint));
+  const permanent = node.taints.filter((taint) => !isTemporary(taint));
   return [...cluster.daemonSets.values()].filter(
     ({ daemonConstraints, pinnedTo = node.name }) =>
       daemonConstraints &&

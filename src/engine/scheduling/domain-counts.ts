@@ -1,11 +1,11 @@
 import type { Node } from "../model/cluster.ts";
 
-/** How nodes fall into topology domains. */
+/** A topology assigns nodes to domains, such as zones or hosts. */
 export interface Topology {
-  /** Equal for equal topologies. */
+  /** Equal topologies have the same id. */
   readonly id: string;
   readonly key: string;
-  /** Undefined for a node whose pods do not count. */
+  /** Returns undefined for a node whose pods do not count. */
   readonly domainOf: (node: Node) => string | undefined;
 }
 
@@ -13,13 +13,13 @@ export const topologyOf = (key: string): Topology => ({ id: key, key, domainOf: 
 
 let lastVersion = 0;
 
-/** How many pods of some kind each domain holds. */
+/** Counts the pods of one kind in each domain of a topology. */
 export class DomainCounts {
   readonly topology: Topology;
-  /** New with each lasting change, and shared with no other tally. */
+  /** The version changes with each reservation and is unique among all instances, so it can serve as a cache key. */
   version = ++lastVersion;
   readonly #counts = new Map<string, number>();
-  /** How many domains hold each count, so that finding the least does not visit every host. Made on demand. */
+  /** Maps a pod count to the number of domains that have it, so that `minCount` need not visit every host. */
   #domainsByCount: Map<number, number> | undefined;
 
   constructor(topology: Topology) {
@@ -34,7 +34,7 @@ export class DomainCounts {
     return domain === undefined ? 0 : (this.#counts.get(domain) ?? 0);
   }
 
-  /** The count of the emptiest domain, given how many domains there are. */
+  /** Returns the pod count of the emptiest domain, given how many domains there are. */
   minCount(domains: number): number {
     if (this.isEmpty || this.#counts.size < domains) return 0;
     if (!this.#domainsByCount) {

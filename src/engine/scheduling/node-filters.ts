@@ -1,4 +1,4 @@
-/** The constraints that depend on the node alone, whatever runs on it. */
+/** These filters depend on the node alone, and not on the pods that run on it. */
 import {
   CORDON_TAINT,
   type SchedulingConstraints,
@@ -10,24 +10,36 @@ import {
 import { matchesNodeTerms, untoleratedTaint, selectsNode, tolerates } from "../model/selectors.ts";
 import type { SchedulerNodes, CandidateNode } from "./node-list.ts";
 
-export const isCordonedFor = (needs: SchedulingConstraints, node: Node): boolean =>
-  node.cordoned && !tolerates(needs.tolerations, CORDON_TAINT);
+export const isCordonedFor = (constraints: SchedulingConstraints, node: Node): boolean =>
+  node.cordoned && !tolerates(constraints.tolerations, CORDON_TAINT);
 
-export const toleratesNode = (needs: SchedulingConstraints, node: Node): boolean =>
-  !isCordonedFor(needs, node) && !untoleratedTaint(needs, node.taints);
+export const toleratesNode = (constraints: SchedulingConstraints, node: Node): boolean =>
+  !isCordonedFor(constraints, node) && !untoleratedTaint(constraints, node.taints);
 
 export const unreachableVolume = (volumes: readonly Volume[], node: Node): Volume | undefined =>
   volumes.find(({ nodeAffinity }) => !matchesNodeTerms(nodeAffinity, node));
 
-export const passesNodeFilters = (needs: SchedulingConstraints, volumes: readonly Volume[], node: Node): boolean =>
-  toleratesNode(needs, node) && selectsNode(needs, node) && !unreachableVolume(volumes, node);
+export const passesNodeFilters = (
+  constraints: SchedulingConstraints,
+  volumes: readonly Volume[],
+  node: Node,
+): boolean => toleratesNode(constraints, node) && selectsNode(constraints, node) && !unreachableVolume(volumes, node);
 
-/** Equal for pods that every site admits or refuses alike. */
-export function nodeFilterKey(needs: SchedulingConstraints, volumes: readonly Volume[], nodes: SchedulerNodes): string {
-  const tolerations = needs.tolerations.filter(
+/** Two pods have the same key if the node filters give them the same answer on every candidate node. */
+export function nodeFilterKey(
+  constraints: SchedulingConstraints,
+  volumes: readonly Volume[],
+  nodes: SchedulerNodes,
+): string {
+  const tolerations = constraints.tolerations.filter(
     ({ key }) => !key || key === CORDON_TAINT.key || nodes.taintKeys.has(key),
   );
-  return JSON.stringify([needs.nodeSelector, needs.nodeAffinity, tolerations, volumes.map((v) => v.nodeAffinity)]);
+  return JSON.stringify([
+    constraints.nodeSelector,
+    constraints.nodeAffinity,
+    tolerations,
+    volumes.map((v) => v.nodeAffinity),
+  ]);
 }
 
 const shortest = (lists: readonly (readonly CandidateNode[])[], nodes: SchedulerNodes): readonly CandidateNode[] =>
@@ -47,13 +59,20 @@ const narrowBySelector = (selector: Selector, nodes: SchedulerNodes): readonly C
 const narrowByTerms = (terms: NodeTerms | undefined, nodes: SchedulerNodes): readonly CandidateNode[] =>
   terms ? joined(terms.map((term) => narrowBySelector(term, nodes))) : nodes.candidates;
 
-/** Looks up labels first, or thousands of pods that are each tied to one host would each scan the fleet. */
+/**
+ * Narrows the nodes by label first. Otherwise thousands of pods that are each tied to one host would each scan all
+ * nodes.
+ */
 export function filterNodes(
-  needs: SchedulingConstraints,
+  constraints: SchedulingConstraints,
   volumes: readonly Volume[],
   nodes: SchedulerNodes,
 ): CandidateNode[] {
-  const allTerms = [[needs.nodeSelector], needs.nodeAffinity, ...volumes.map(({ nodeAffinity }) => nodeAffinity)];
+  const allTerms = [
+    [constraints.nodeSelector],
+    constraints.nodeAffinity,
+    ...volumes.map(({ nodeAffinity }) => nodeAffinity),
+  ];
   const narrowed = allTerms.map((terms) => narrowByTerms(terms, nodes));
-  return shortest(narrowed, nodes).filter(({ node }) => passesNodeFilters(needs, volumes, node));
+  return shortest(narrowed, nodes).filter(({ node }) => passesNodeFilters(constraints, volumes, node));
 }

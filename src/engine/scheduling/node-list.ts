@@ -6,16 +6,16 @@ import { getOrCompute } from "../../lib/memo.ts";
 /** A node that may take pods. */
 export interface CandidateNode {
   readonly node: Node;
-  /** Its place in `Fleet.sites`. */
+  /** The node's position in `SchedulerNodes.candidates`. */
   readonly index: number;
-  /** Set for a node yet to boot: the DaemonSets that it starts with. */
+  /** The DaemonSets that a node will start with. This is undefined for a node that exists already. */
   readonly daemonSets: readonly Workload[] | undefined;
 }
 
-/** The nodes of a scene: the cluster's, with the open ones put in and the absent ones taken out. */
+/** The nodes that the scheduler sees: those of the cluster, plus the candidates, minus those declared absent. */
 export class SchedulerNodes {
   readonly candidates: readonly CandidateNode[];
-  /** The keys of the taints on all sites. */
+  /** The keys of the taints on all candidate nodes. */
   readonly taintKeys = new Set<string>();
   readonly #cluster: ClusterView;
   readonly #absent: ReadonlySet<string>;
@@ -24,10 +24,10 @@ export class SchedulerNodes {
   readonly #candidatesByLabel = new Map<string, Map<string | undefined, CandidateNode[]>>();
   readonly #bootingByDaemon = new Map<string, Node[]>();
 
-  constructor(cluster: ClusterView, open: readonly Node[], absent: ReadonlySet<string>) {
+  constructor(cluster: ClusterView, candidates: readonly Node[], absent: ReadonlySet<string>) {
     this.#cluster = cluster;
     this.#absent = absent;
-    this.candidates = open.map((node, index) => {
+    this.candidates = candidates.map((node, index) => {
       const isUp = cluster.nodes.has(node.name) && !absent.has(node.name);
       return { node, index, daemonSets: isUp ? undefined : expectedDaemonSets(cluster, node) };
     });
@@ -37,7 +37,7 @@ export class SchedulerNodes {
     }
   }
 
-  /** Open or not: each is a topology domain. */
+  /** Includes the nodes that are not candidates, because they still form topology domains. */
   allNodes(): Node[] {
     const nodes = this.candidates.map(({ node }) => node);
     for (const [name, node] of this.#cluster.nodes) {
@@ -46,7 +46,7 @@ export class SchedulerNodes {
     return nodes;
   }
 
-  /** The node that the indexed pods with this `nodeName` are on, unless it is gone. */
+  /** Returns the node that hosts the existing pods with this `nodeName`, unless it is absent. */
   hostNamed(name: string | undefined): Node | undefined {
     if (name === undefined) return undefined;
     let host = this.#hosts.get(name);
@@ -69,7 +69,7 @@ export class SchedulerNodes {
     return byValue.get(value) ?? [];
   }
 
-  /** The nodes yet to boot that will run this DaemonSet. */
+  /** Lists the nodes that have yet to boot and will run this DaemonSet. */
   bootingWith(daemonSetId: string): readonly Node[] {
     return getOrCompute(this.#bootingByDaemon, daemonSetId, () =>
       this.candidates

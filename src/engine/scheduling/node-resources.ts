@@ -3,7 +3,7 @@ import type { HostPort, SchedulingConstraints } from "../model/cluster.ts";
 import type { CandidateNode } from "./node-list.ts";
 import { getOrCompute } from "../../lib/memo.ts";
 
-/** One resource over all sites, by `Site.index`. Searches read millions of these figures, hence the arrays. */
+/** One resource on all nodes, by `CandidateNode.index`. Typed arrays keep the millions of reads in a search fast. */
 interface ResourceAmounts {
   readonly free: Float64Array;
   readonly allocatable: Float64Array;
@@ -38,7 +38,7 @@ function shareLeft({ free, allocatable }: ResourceAmounts, { index }: CandidateN
   return whole > 0 ? ((free[index] ?? 0) - taken) / whole : 0;
 }
 
-/** The resources and host ports that are free on each site. */
+/** Tracks the resources and host ports that are free on each candidate node. */
 export class NodeResources {
   readonly #cluster: ClusterView;
   readonly #candidates: readonly CandidateNode[];
@@ -52,9 +52,9 @@ export class NodeResources {
   }
 
   /** A request of zero fits even a node that is overcommitted, so it is left out. */
-  requestsOf(needs: SchedulingConstraints): readonly ResourceRequest[] {
-    return getOrCompute(this.#requests, needs, () =>
-      Object.entries(needs.requests)
+  requestsOf(constraints: SchedulingConstraints): readonly ResourceRequest[] {
+    return getOrCompute(this.#requests, constraints, () =>
+      Object.entries(constraints.requests)
         .filter(([, amount]) => amount > 0)
         .map(([resource, amount]) => ({ resource, amount, free: this.#amountsOf(resource).free })),
     );
@@ -66,7 +66,7 @@ export class NodeResources {
     return hostPorts.find((wanted) => taken.some((port) => portsConflict(port, wanted)));
   }
 
-  /** Scores a site higher the less of it is allocated once it has such a pod. */
+  /** A node scores higher the more of its resources stay free once it runs the pod. */
   scorerFor({ requests }: SchedulingConstraints): (candidate: CandidateNode) => number {
     const [cpu, memory, pods] = [this.#amountsOf("cpu"), this.#amountsOf("memory"), this.#amountsOf("pods")];
     const { cpu: cpuTaken = 0, memory: memoryTaken = 0 } = requests;
@@ -76,16 +76,16 @@ export class NodeResources {
       PODS_WEIGHT * shareLeft(pods, candidate, 1);
   }
 
-  take(needs: SchedulingConstraints, candidate: CandidateNode): void {
-    for (const { amount, free } of this.requestsOf(needs))
+  take(constraints: SchedulingConstraints, candidate: CandidateNode): void {
+    for (const { amount, free } of this.requestsOf(constraints))
       free[candidate.index] = (free[candidate.index] ?? 0) - amount;
-    if (needs.hostPorts.length > 0) this.#portsOn(candidate).push(...needs.hostPorts);
+    if (constraints.hostPorts.length > 0) this.#portsOn(candidate).push(...constraints.hostPorts);
   }
 
-  release(needs: SchedulingConstraints, candidate: CandidateNode): void {
-    for (const { amount, free } of this.requestsOf(needs))
+  release(constraints: SchedulingConstraints, candidate: CandidateNode): void {
+    for (const { amount, free } of this.requestsOf(constraints))
       free[candidate.index] = (free[candidate.index] ?? 0) + amount;
-    for (const port of needs.hostPorts) {
+    for (const port of constraints.hostPorts) {
       const taken = this.#portsOn(candidate);
       taken.splice(taken.indexOf(port), 1);
     }

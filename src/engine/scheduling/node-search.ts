@@ -4,10 +4,10 @@ import { type CapacityBound, capacityBoundOf, exceedsBound } from "./capacity-bo
 import type { CandidateNode } from "./node-list.ts";
 import { type ResourceRequest, fitsRequests } from "./node-resources.ts";
 
-/** How many sites with room a search compares. */
+/** A search stops once it has compared this many nodes that have room. */
 const SAMPLE_SIZE = 50;
 
-/** Where sites with room are rare, a search that has a place stops after this many looks. */
+/** Where few nodes have room, a search that has found one stops after it has visited this many. */
 const MAX_NODES_VISITED = 200;
 
 export interface SearchCriteria {
@@ -18,15 +18,15 @@ export interface SearchCriteria {
 
 export interface SearchResult {
   readonly candidate: CandidateNode;
-  /** How many sites the search looked at. */
+  /** How many nodes the search visited. */
   readonly visited: number;
 }
 
 const resourcesOf = (requests: readonly ResourceRequest[]): string => requests.map(({ resource }) => resource).join();
 
-/** The sites that admit some kind of pod, searched in rotation as the scheduler searches its nodes. */
+/** Searches the nodes that pass one pod's node filters. Like kube-scheduler, it goes round them in turn. */
 export class NodeSearch {
-  /** The needs for which a search failed, by the outlook at the time. */
+  /** The constraints for which a search has failed, by `Placer`'s failure cache key. */
   readonly failedSearches = new Multimap<SchedulingConstraints>();
   readonly #candidates: readonly CandidateNode[];
   readonly #capacityBounds = new Map<string, CapacityBound>();
@@ -37,7 +37,7 @@ export class NodeSearch {
     this.#candidates = candidates;
   }
 
-  /** `gains` counts the times that any site gained room: a ceiling holds only while room shrinks. */
+  /** `releases` counts how often any node has gained room. A capacity bound is valid only until that happens again. */
   choose(search: SearchCriteria, releases: number): SearchResult | undefined {
     if (releases !== this.#boundsAsOf) this.#capacityBounds.clear();
     this.#boundsAsOf = releases;
@@ -51,7 +51,7 @@ export class NodeSearch {
     return choice;
   }
 
-  /** Has the next search start where this one ended. */
+  /** Makes the next search start where this one ended. */
   rotate({ visited }: SearchResult): void {
     if (visited > 0) this.#start = (this.#start + visited) % this.#candidates.length;
   }

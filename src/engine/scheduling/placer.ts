@@ -16,25 +16,25 @@ import {
 import { type SearchResult, NodeSearch } from "./node-search.ts";
 import type { DomainCounts } from "./domain-counts.ts";
 
-/** What is worked out once for all pods with the same needs, namespace, labels and volumes. */
+/** A profile is computed once for all pods with the same constraints, namespace, labels and volumes. */
 interface PodProfile {
-  readonly needs: SchedulingConstraints;
+  readonly constraints: SchedulingConstraints;
   readonly volumes: readonly Volume[];
   readonly search: NodeSearch;
   readonly rules: readonly RuleReader[];
   explanations?: Map<string, string>;
 }
 
-/** Where a pod is now, and what counts it there. */
+/** The node that a pod is on now, and the domain counts that include the pod. */
 interface CurrentPlacement {
   readonly pod: Pod;
   readonly node: Node;
-  /** Set if that node is open. */
+  /** This is set if the node is a candidate. */
   readonly candidate: CandidateNode | undefined;
   readonly domainCounts: readonly DomainCounts[];
 }
 
-/** A pod that is taken off its node for the length of one question. */
+/** During an attempt the pod is taken off its node, so that it does not compete with its own replacement. */
 interface SchedulingAttempt {
   readonly profile: PodProfile;
   readonly current: CurrentPlacement | undefined;
@@ -46,7 +46,7 @@ interface PlacerOptions {
   readonly isDiscarded: (volume: Volume) => boolean;
 }
 
-/** Puts the constraints together, and remembers what it can between questions. */
+/** Combines the node filters, resources and topology rules, and caches its work between calls. */
 export class Placer {
   readonly #cluster: ClusterView;
   readonly #nodes: SchedulerNodes;
@@ -57,7 +57,7 @@ export class Placer {
   readonly #profiles = new Map<SchedulingConstraints, Map<string, PodProfile>>();
   readonly #searches = new Map<string, NodeSearch>();
   #reservations = 0;
-  /** How many reserved pods have left an open node. Nothing else frees resources or ports. */
+  /** How many reserved pods have left a candidate node. Nothing else frees resources or ports. */
   #releases = 0;
 
   constructor(cluster: ClusterView, nodes: SchedulerNodes, { isEvicted, isDiscarded }: PlacerOptions) {
@@ -93,17 +93,17 @@ export class Placer {
 
   explain(pod: Pod): string {
     const attempt = this.#beginAttempt(pod);
-    const { needs, volumes } = attempt.profile;
+    const { constraints, volumes } = attempt.profile;
     const explanations = (attempt.profile.explanations ??= new Map<string, string>());
     const explanation = getOrCompute(explanations, `${this.#reservations} ${this.#failureCacheKey(attempt)}`, () =>
-      describeUnschedulable(this.#nodes.candidates, { needs, volumes, rules: attempt.rules }, this.#resources),
+      describeUnschedulable(this.#nodes.candidates, { constraints, volumes, rules: attempt.rules }, this.#resources),
     );
     this.#undoAttempt(attempt);
     return explanation;
   }
 
   #beginAttempt(pod: Pod): SchedulingAttempt {
-    // The profile comes first: it makes the tallies that the pod is then taken out of.
+    // The profile is made first, because it creates the domain counts that the pod is then subtracted from.
     const profile = this.#profileOf(pod);
     const current = this.#currentPlacementOf(pod);
     if (current?.candidate) this.#resources.release(current.pod.constraints, current.candidate);
@@ -141,26 +141,34 @@ export class Placer {
 
   #choose(attempt: SchedulingAttempt): SearchResult | undefined {
     const { profile, current, rules } = attempt;
-    const { needs, volumes, search } = profile;
+    const { constraints, volumes, search } = profile;
     const { failedSearches } = search;
-    const requests = this.#resources.requestsOf(needs);
+    const requests = this.#resources.requestsOf(constraints);
     const accepts = (candidate: CandidateNode): boolean =>
-      !this.#resources.takenPort(needs, candidate) && rules.every((rule) => satisfiesRule(rule, candidate.node));
-    if (failedSearches.isEmpty || !failedSearches.get(this.#failureCacheKey(attempt)).has(needs)) {
-      const choice = search.choose({ requests, accepts, score: this.#resources.scorerFor(needs) }, this.#releases);
+      !this.#resources.takenPort(constraints, candidate) && rules.every((rule) => satisfiesRule(rule, candidate.node));
+    if (failedSearches.isEmpty || !failedSearches.get(this.#failureCacheKey(attempt)).has(constraints)) {
+      const choice = search.choose(
+        { requests, accepts, score: this.#resources.scorerFor(constraints) },
+        this.#releases,
+      );
       if (choice) return choice;
     }
-    // What is remembered of failures knows nothing of the room that this very pod leaves behind.
-    const site = current?.candidate;
-    if (site && fitsRequests(requests, site) && passesNodeFilters(needs, volumes, site.node) && accepts(site))
-      return { candidate: site, visited: 0 };
-    failedSearches.add(this.#failureCacheKey(attempt), needs);
+    // A cached failure ignores the room that this pod frees by leaving, so its own node is checked separately.
+    const ownNode = current?.candidate;
+    if (
+      ownNode &&
+      fitsRequests(requests, ownNode) &&
+      passesNodeFilters(constraints, volumes, ownNode.node) &&
+      accepts(ownNode)
+    )
+      return { candidate: ownNode, visited: 0 };
+    failedSearches.add(this.#failureCacheKey(attempt), constraints);
     return undefined;
   }
 
   /**
-   * Stays the same while a failed search would fail again. Pods that leave different nodes share it, unless an open
-   * node is in a domain that one of them leaves.
+   * The key stays the same for as long as a failed search would fail again. Pods that leave different nodes share a
+   * key, unless one of them leaves a topology domain that contains a candidate node.
    */
   #failureCacheKey({ current, rules }: SchedulingAttempt): string {
     let cacheKey = `${this.#releases} ${current?.candidate ? current.pod.uid : ""}`;
@@ -185,7 +193,7 @@ export class Placer {
         nodeFilterKey(constraints, volumes, this.#nodes),
         () => new NodeSearch(filterNodes(constraints, volumes, this.#nodes)),
       );
-      return { needs: constraints, volumes, search, rules: this.#ruleBuilder.rulesOf(pod) };
+      return { constraints, volumes, search, rules: this.#ruleBuilder.rulesOf(pod) };
     });
   }
 }

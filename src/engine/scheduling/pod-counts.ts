@@ -13,14 +13,14 @@ interface AssumedPod {
   readonly node: Node;
 }
 
-/** The pods that bear one anti-affinity term. */
+/** Counts the pods that have one anti-affinity term in their spec. */
 interface TermOwners {
   readonly counts: DomainCounts;
-  /** The indexed pods are counted only once the term has met a pod that it matches. */
+  /** The existing pods are counted only once a pod that the term matches is being scheduled. */
   complete: boolean;
 }
 
-/** A tally, filed under the pods that it concerns. */
+/** Domain counts, with the query by which the pods that they concern are found. */
 interface IndexedCounts extends PodQuery {
   readonly counts: DomainCounts;
 }
@@ -28,7 +28,7 @@ interface IndexedCounts extends PodQuery {
 const countsFor = (pod: Pod, index: QueryIndex<IndexedCounts>): DomainCounts[] =>
   index.selecting(pod).map(({ counts }) => counts);
 
-/** Where pods are, or are promised to be. Each count is made when first asked for, then kept up to date. */
+/** Counts existing and reserved pods by topology domain. Each count is made on first use and then kept up to date. */
 export class PodCounts {
   readonly #cluster: ClusterView;
   readonly #nodes: SchedulerNodes;
@@ -48,7 +48,7 @@ export class PodCounts {
     this.#isEvicted = isEvicted;
   }
 
-  /** The node on which an indexed pod holds resources and ports. */
+  /** Returns the node on which an existing pod holds resources and ports. */
   hostOf(pod: Pod): Node | undefined {
     return this.#removed.has(pod) ? undefined : this.#nodes.hostNamed(pod.nodeName);
   }
@@ -65,10 +65,10 @@ export class PodCounts {
     });
   }
 
-  /** Counts the indexed pods whose anti-affinity matches this one, for `repelling` to find. */
+  /** Counts the existing pods whose anti-affinity matches this pod. Call it before `existingAntiAffinityCounts`. */
   countTermsAgainst(pod: Pod): void {
     for (const existingTerm of this.#cluster.termsAgainst(pod)) {
-      // Among replicas that avoid each other, the pod's own term already keeps it away from every bearer.
+      // Replicas that avoid each other need no second count, as the pod's own term keeps it away from all of them.
       if (
         existingTerm.unmatchedOwners === 0 &&
         pod.constraints.antiAffinity.some((term) => termId(term) === existingTerm.id)
@@ -81,20 +81,20 @@ export class PodCounts {
     }
   }
 
-  /** For each anti-affinity term that matches a pod already met, the count of the pods that bear it. */
+  /** For each anti-affinity term that matches this pod, returns the counts of the pods that have the term. */
   existingAntiAffinityCounts(pod: Pod): DomainCounts[] {
-    // Sorted, or an explanation would depend on the order of earlier questions.
+    // Sorting keeps an explanation from depending on the order of earlier calls.
     return countsFor(pod, this.#termOwnersByTarget).sort((a, b) => (a.topology.key < b.topology.key ? -1 : 1));
   }
 
-  /** The tallies that count an indexed pod on its host. */
+  /** Lists the domain counts that include an existing pod on its current node. */
   countsIncluding(pod: Pod): DomainCounts[] {
     if (!this.#stays(pod)) return [];
     const owned = this.#termsOwnedBy(pod).filter(({ complete }) => complete);
     return [...countsFor(pod, this.#matchesByPod), ...owned.map(({ counts }) => counts)];
   }
 
-  /** Keeps an indexed pod out of the tallies that are made from now on. */
+  /** Leaves an existing pod out of the domain counts that are made from now on. */
   remove(pod: Pod): void {
     this.#removed.add(pod);
   }
@@ -102,9 +102,9 @@ export class PodCounts {
   assume(pod: Pod, node: Node): void {
     this.#unindexedAssumed.push({ namespace: pod.namespace, labels: pod.labels, node });
     const owned = this.#termsOwnedBy(pod).map(({ counts }) => counts);
-    for (const tally of [...countsFor(pod, this.#matchesByPod), ...owned]) {
-      tally.add(node, 1);
-      tally.bumpVersion();
+    for (const counts of [...countsFor(pod, this.#matchesByPod), ...owned]) {
+      counts.add(node, 1);
+      counts.bumpVersion();
     }
   }
 
@@ -115,7 +115,7 @@ export class PodCounts {
   #count(pod: Pod, counts: DomainCounts): void {
     const host = this.hostOf(pod);
     if (host && this.#stays(pod)) counts.add(host, 1);
-    // A DaemonSet's pods are alike, so one of them stands for those that nodes yet to boot will run.
+    // A DaemonSet's pods are alike, so one of them stands in for the pods that the nodes yet to boot will run.
     if (pod.owner?.kind === "DaemonSet" && pod === this.#sampleOf(pod.owner.id)) {
       for (const node of this.#nodes.bootingWith(pod.owner.id)) counts.add(node, 1);
     }

@@ -5,24 +5,25 @@ import { Placer } from "./placer.ts";
 
 export interface SchedulerOptions {
   /**
-   * Nodes that may take pods, though their own taints and cordon still apply. One with the name of an indexed node
-   * stands in for it. Any other is yet to boot: it is a topology domain too, and starts with its DaemonSet pods.
+   * The nodes that may take pods. Their own taints and cordons still apply. A candidate with the name of an existing
+   * node replaces that node. Any other has yet to boot: it forms a topology domain too, and starts with its DaemonSet
+   * pods.
    */
   readonly candidates: readonly Node[];
-  /** Names of indexed nodes to treat as removed, with all their pods. */
+  /** The names of existing nodes to treat as removed, with all their pods. */
   readonly absent?: ReadonlySet<string>;
   /**
-   * Evicted already, though the index may not show it yet. Like terminating pods, these will soon be gone, so they
-   * count for no affinity, anti-affinity or spread. On an open node they still hold resources and ports.
+   * Tells whether a pod has been evicted, which the index may not show yet. Such a pod will soon be gone, so it counts
+   * for no affinity, anti-affinity or spread. On a candidate node it still holds resources and ports.
    */
   readonly isEvicted?: (pod: Pod) => boolean;
-  /** The pod's claim will be replaced, so this volume ties it to no node. */
+  /** Tells whether a volume's claim will be replaced, in which case the volume ties its pod to no node. */
   readonly isDiscarded?: (volume: Volume) => boolean;
 }
 
 /**
- * Foresees kube-scheduler's hard constraints. It remembers what it has read of the cluster, so make one for each
- * decision, and drop it once the index changes.
+ * Predicts where kube-scheduler's hard constraints let a pod go. A Scheduler caches what it reads of the cluster, so
+ * make one for each decision and drop it once the index changes.
  */
 export class Scheduler {
   readonly #cluster: ClusterView;
@@ -34,20 +35,22 @@ export class Scheduler {
     this.#options = options;
   }
 
-  /** Where a replacement for this pod (or the pod itself, if unscheduled) could go, once it has left its node. */
+  /**
+   * Finds a node for this pod's replacement once the pod has left its node, or for the pod itself if it is unscheduled.
+   */
   find(pod: Pod): Node | undefined {
     return this.#placer.find(pod);
   }
 
   /**
-   * As `find`, and promises the place: later answers count the pod there, and no longer on its old node. Each further
-   * call with the same pod is for one more replica like it.
+   * Finds a node as `find` does, and reserves room on it: later calls count the pod there, and no longer on its old
+   * node. Each further call with the same pod reserves room for one more replica like it.
    */
   reserve(pod: Pod): Node | undefined {
     return this.#placer.reserve(pod);
   }
 
-  /** Why the pod fits nowhere, such as "2 nodes lack cpu, 1 node is outside the zone of volume pv-3". */
+  /** Says why the pod fits nowhere, such as "2 nodes lack cpu, 1 node is outside the zone of volume pv-3". */
   explain(pod: Pod): string {
     return this.#placer.explain(pod);
   }

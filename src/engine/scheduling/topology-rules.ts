@@ -1,4 +1,4 @@
-/** The constraints that depend on other pods, after kube-scheduler's PodTopologySpread and InterPodAffinity filters. */
+/** These rules depend on other pods. They follow kube-scheduler's PodTopologySpread and InterPodAffinity filters. */
 import { coversNamespace, type PodQuery, queryMatches } from "../model/index/label-index.ts";
 import type { SchedulingConstraints, Node, Pod, PodTerm, TopologySpread } from "../model/cluster.ts";
 import { matches, selectsNode } from "../model/selectors.ts";
@@ -8,15 +8,15 @@ import type { SchedulerNodes } from "./node-list.ts";
 import { getOrCompute } from "../../lib/memo.ts";
 import { type DomainCounts, type Topology, topologyOf } from "./domain-counts.ts";
 
-/** The count in a node's domain must lie within bounds. */
+/** A node satisfies the rule if the pod count of its domain is between `min` and `max`. */
 export interface TopologyRule {
-  readonly kind: "spread" | "affinity" | "antiAffinity" | "repulsion";
+  readonly kind: "spread" | "affinity" | "antiAffinity" | "existingAntiAffinity";
   readonly counts: DomainCounts;
   readonly min: number;
   readonly max: number;
 }
 
-/** Bounds follow the counts, so a rule is read anew for each search. */
+/** A rule's bounds change with the counts, so the rule is read again for each search. */
 export type RuleReader = () => TopologyRule;
 
 interface SpreadTopology extends Topology {
@@ -25,13 +25,13 @@ interface SpreadTopology extends Topology {
 
 export function satisfiesRule({ kind, counts, min, max }: TopologyRule, node: Node): boolean {
   const domain = node.labels[counts.topology.key];
-  if (domain === undefined) return kind === "antiAffinity" || kind === "repulsion";
+  if (domain === undefined) return kind === "antiAffinity" || kind === "existingAntiAffinity";
   const count = counts.in(domain);
   return count >= min && count <= max;
 }
 
 export const existingAntiAffinityRule = (counts: DomainCounts): TopologyRule => ({
-  kind: "repulsion",
+  kind: "existingAntiAffinity",
   counts,
   min: 0,
   max: 0,
@@ -64,28 +64,32 @@ export class TopologyRuleBuilder {
 
   #spread(pod: Pod, spread: TopologySpread): RuleReader {
     const topology = this.#spreadTopology(pod.constraints, spread);
-    // The scheduler counts no pod for an empty selector, although that selector matches the pod itself.
+    // kube-scheduler counts no pod for an empty selector, although that selector matches the pod itself. See
+    // countPodsMatchSelector in
+    // https://github.com/kubernetes/kubernetes/blob/v1.34.0/pkg/scheduler/framework/plugins/podtopologyspread/common.go
     const selector = spread.selector?.length ? spread.selector : undefined;
     const counts = this.#podCounts.matching({ namespaces: [pod.namespace], selector }, topology);
+    // For example, with maxSkew 1 and zones of 2, 2 and 3 pods, a pod that matches its own selector has a slack of 0.
+    // It may go only to a zone with at most 2 + 0 pods.
     const slack = spread.maxSkew - (matches(spread.selector, pod.labels) ? 1 : 0);
     return () => {
-      const floor = topology.domains < spread.minDomains ? 0 : counts.minCount(topology.domains);
-      return { kind: "spread", counts, min: 0, max: floor + slack };
+      const minCount = topology.domains < spread.minDomains ? 0 : counts.minCount(topology.domains);
+      return { kind: "spread", counts, min: 0, max: minCount + slack };
     };
   }
 
   #spreadTopology(
-    needs: SchedulingConstraints,
+    constraints: SchedulingConstraints,
     { topologyKey: key, honoursNodeAffinity, honoursTaints }: TopologySpread,
   ): SpreadTopology {
-    const keys = needs.spread.map(({ topologyKey }) => topologyKey);
-    const selection = honoursNodeAffinity && [needs.nodeSelector, needs.nodeAffinity];
-    const id = JSON.stringify([key, keys, selection, honoursTaints && needs.tolerations]);
+    const keys = constraints.spread.map(({ topologyKey }) => topologyKey);
+    const selection = honoursNodeAffinity && [constraints.nodeSelector, constraints.nodeAffinity];
+    const id = JSON.stringify([key, keys, selection, honoursTaints && constraints.tolerations]);
     return getOrCompute(this.#topologies, id, () => {
       const isEligible = (node: Node): boolean =>
         keys.every((required) => node.labels[required] !== undefined) &&
-        (!honoursNodeAffinity || selectsNode(needs, node)) &&
-        (!honoursTaints || toleratesNode(needs, node));
+        (!honoursNodeAffinity || selectsNode(constraints, node)) &&
+        (!honoursTaints || toleratesNode(constraints, node));
       const domainsByNode = new Map<Node, string | undefined>();
       for (const node of this.#nodes.allNodes()) if (isEligible(node)) domainsByNode.set(node, node.labels[key]);
       const domains = new Set(domainsByNode.values()).size;
@@ -96,7 +100,9 @@ export class TopologyRuleBuilder {
   #affinity(pod: Pod): RuleReader[] {
     const terms = pod.constraints.affinity;
     if (terms.length === 0) return [];
-    // Only a pod that matches every term counts for any of them.
+    // kube-scheduler counts a pod for an affinity term only if it matches all the terms. See podMatchesAllAffinityTerms
+    // in
+    // https://github.com/kubernetes/kubernetes/blob/master/pkg/scheduler/framework/plugins/interpodaffinity/filtering.go
     const query = terms.reduce<PodQuery>(bothOf, { namespaces: "all", selector: [] });
     const termCounts = terms.map(({ topologyKey }) => this.#podCounts.matching(query, topologyOf(topologyKey)));
     const matchesItself = queryMatches(query, pod);

@@ -1,4 +1,4 @@
-/** Why nodes refuse a pod, and how to say it. */
+/** Explains why each node refuses a pod. */
 import type { SchedulingConstraints, Volume } from "../model/cluster.ts";
 import { untoleratedTaint, selectsNode } from "../model/selectors.ts";
 import { isZonal } from "../model/topology.ts";
@@ -8,12 +8,12 @@ import { fitsRequest, type NodeResources } from "./node-resources.ts";
 import { satisfiesRule, type TopologyRule } from "./topology-rules.ts";
 
 export interface PodConstraints {
-  readonly needs: SchedulingConstraints;
+  readonly constraints: SchedulingConstraints;
   readonly volumes: readonly Volume[];
   readonly rules: readonly TopologyRule[];
 }
 
-/** What is said of a node: the verb for one node, the verb for several, and the rest. */
+/** A reason is worded as the verb for one node, the verb for several, and the rest of the sentence. */
 type NodeReason = readonly [one: string, several: string, rest: string];
 
 const MAX_CAUSES = 5;
@@ -28,25 +28,27 @@ function ruleViolationOf({ kind, counts }: TopologyRule, { node }: CandidateNode
       return ["has", "have", `no pod that its affinity requires in the same ${key}`];
     case "antiAffinity":
       return ["has", "have", `a pod that its anti-affinity avoids in the same ${key}`];
-    case "repulsion":
+    case "existingAntiAffinity":
       return ["has", "have", `a pod whose anti-affinity refuses it in the same ${key}`];
   }
 }
 
-/** Like the scheduler, this stops at the first filter that refuses the node, but names every resource that is short. */
+/**
+ * Like kube-scheduler, this stops at the first filter that refuses the node, but names every resource that is short.
+ */
 function reasonsOn(
   candidate: CandidateNode,
-  { needs, volumes, rules }: PodConstraints,
+  { constraints, volumes, rules }: PodConstraints,
   resources: NodeResources,
 ): NodeReason[] {
   const { node } = candidate;
-  if (isCordonedFor(needs, node)) return [["is", "are", "cordoned"]];
-  const taint = untoleratedTaint(needs, node.taints);
+  if (isCordonedFor(constraints, node)) return [["is", "are", "cordoned"]];
+  const taint = untoleratedTaint(constraints, node.taints);
   if (taint) return [["has", "have", `the taint ${taint.key}`]];
-  if (!selectsNode(needs, node)) return [["does", "do", "not match its node selector or affinity"]];
-  const port = resources.takenPort(needs, candidate);
+  if (!selectsNode(constraints, node)) return [["does", "do", "not match its node selector or affinity"]];
+  const port = resources.takenPort(constraints, candidate);
   if (port) return [["has", "have", `host port ${port.port} in use`]];
-  const unmet = resources.requestsOf(needs).filter((demand) => !fitsRequest(demand, candidate));
+  const unmet = resources.requestsOf(constraints).filter((request) => !fitsRequest(request, candidate));
   if (unmet.length > 0) {
     return unmet.map(({ resource }) => ["lacks", "lack", resource === "pods" ? "room for another pod" : resource]);
   }
@@ -58,11 +60,11 @@ function reasonsOn(
 
 export function describeUnschedulable(
   candidates: readonly CandidateNode[],
-  constraints: PodConstraints,
+  pod: PodConstraints,
   resources: NodeResources,
 ): string {
   if (candidates.length === 0) return "there is no node to take it";
-  const reasons = candidates.flatMap((candidate) => reasonsOn(candidate, constraints, resources));
+  const reasons = candidates.flatMap((candidate) => reasonsOn(candidate, pod, resources));
   const causes = [...Map.groupBy(reasons, ([, , rest]) => rest)]
     .sort(([restA, a], [restB, b]) => b.length - a.length || (restA < restB ? -1 : 1))
     .map(

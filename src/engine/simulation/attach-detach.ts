@@ -11,7 +11,7 @@ export class AttachDetachController {
   readonly #env: SimulationEnv;
   readonly #isUnreachable: (nodeName: string) => boolean;
   readonly #attachments = new Multimap<VolumeAttachment>();
-  /** By volume: what to try again once it has detached. */
+  /** By volume name, the mounts to retry once the volume has detached. */
   readonly #waiting = new Map<string, (() => void)[]>();
 
   constructor(env: SimulationEnv, isUnreachable: (nodeName: string) => boolean) {
@@ -26,7 +26,10 @@ export class AttachDetachController {
     });
   }
 
-  /** Calls back once the pod's volumes are on its node. One that is not shared must first leave any other. */
+  /**
+   * Calls back once the pod's volumes are attached to its node. A volume that is not shared must first detach from any
+   * other node.
+   */
   mount(pod: Pod, nodeName: string, onMounted: () => void): void {
     const { clock, store, timing } = this.#env;
     const volumes = this.#attachable(pod);

@@ -5,11 +5,11 @@ const NAME = "the autoscaler";
 
 /** Records what the cluster's autoscaler is told. It scales nothing by itself. */
 export class Autoscalers {
-  /** Without one, a run asks nothing of this port. */
+  /** Unless an autoscaler is installed, a run gets no controller port. */
   installed = false;
-  /** Why no rollout can start while it is set up as it is. */
+  /** If this is set, the autoscaler cannot be parked, and preflight refuses with this message. */
   configError: string | undefined;
-  /** The pools that keep it parked. */
+  /** The pools that keep the autoscaler parked. */
   readonly holders = new Set<string>();
   readonly successions: AutoscalerHandover[] = [];
   readonly #calls: PortCalls;
@@ -32,10 +32,10 @@ export class Autoscalers {
           this.holders.add(pool);
           return [NAME];
         }),
-      release: (pool, succession) =>
+      release: (pool, handover) =>
         this.#calls.make({ kind: "controllers.release", subject: pool, signal, latencyMs: 10 }, () => {
           this.holders.delete(pool);
-          if (succession) this.successions.push(succession);
+          if (handover) this.successions.push(handover);
         }),
     };
   }

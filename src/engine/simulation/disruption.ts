@@ -8,7 +8,7 @@ import type { SimulationEnv } from "./store.ts";
 const DISRUPTION_TIMEOUT_MS = 120_000;
 const ACCEPTED: EvictionReply = { kind: "accepted" };
 
-/** Both kinds of percentage round up. */
+/** A percentage rounds up for both minAvailable and maxUnavailable, so 25% of 5 pods is 2. */
 const scaled = (amount: number | string, total: number): number =>
   typeof amount === "number" ? amount : Math.ceil((parseInt(amount, 10) * total) / 100);
 
@@ -21,9 +21,9 @@ export class DisruptionController {
   readonly #env: SimulationEnv;
   readonly #controllers: WorkloadControllers;
   readonly #enqueue: (id: string) => void;
-  /** By pod id: when it entered `disruptedPods`. */
+  /** By pod id, the time at which the pod entered `disruptedPods`. */
   readonly #disruptedAt = new Map<string, number>();
-  /** By UID, since the index forgets the budgets of a pod that has gone. */
+  /** The budgets of each pod by UID, which are kept here because the index forgets them once the pod has gone. */
   readonly #budgetIds = new Map<string, string[]>();
 
   constructor(env: SimulationEnv, controllers: WorkloadControllers) {
@@ -56,7 +56,9 @@ export class DisruptionController {
       if (reason === undefined) continue;
       return { kind: "refused", by: "webhook", message: `admission webhook denied the request: ${reason}` };
     }
-    // The budget is spent before the UID is checked, so a stale eviction costs its successor's place in it.
+    // The API server decrements the budget before it checks the UID. So a stale eviction of a StatefulSet's pod uses up
+    // a disruption for the new pod of that name, and deletes nothing. See Create in
+    // https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
     const refused = isLive(pod) && pod.phase !== "Pending" ? this.#checkAndDecrementBudget(pod) : undefined;
     if (refused) return refused;
     store.deletePod(requested.uid);

@@ -7,13 +7,16 @@ import type { World } from "./world.ts";
 const JOIN_RETRY_MS = 5000;
 const MAX_JOIN_TRIES = 60;
 
-/** An etcd with a member on each server of one pool. Like the real one, it admits none while another is down. */
+/**
+ * Simulates an etcd with a member on each server of one pool. Like the real one, it adds no member while another is
+ * down.
+ */
 export class Etcd {
   /** By member id, the server that it runs on. */
   readonly members = new Map<string, Server>();
   /** Ids of members that are down though their servers run. */
   readonly broken = new Set<string>();
-  /** Set for good the first time that too few members were up. */
+  /** This becomes true, and stays so, the first time that too few members are up. */
   lostQuorum = false;
   readonly #world: World;
   readonly #isUnreachable: (nodeName: string) => boolean;
@@ -23,7 +26,7 @@ export class Etcd {
     this.#isUnreachable = isUnreachable;
   }
 
-  /** On these groups, and on those that are made for the pool later. */
+  /** Runs members on the servers of these groups, and of any group that is made for the pool later. */
   runOn(pool: string, groups: readonly string[]): void {
     const { servers, cloud, clock, timing } = this.#world;
     const isOurs = ({ group }: Server): boolean => groups.includes(group) || cloud.groups.get(group)?.madeFor === pool;
@@ -43,8 +46,8 @@ export class Etcd {
     if (!this.#hasQuorum()) return { error: "it has no leader" };
     const leader = this.members.keys().find((id) => this.#isUp(id));
     const members = [...this.members].map(([id, { nodeName }]): EtcdMember => {
-      const trouble = this.#isUp(id) ? undefined : "does not answer";
-      return { id, name: nodeName, hosts: [], learner: false, leader: id === leader, unhealthyReason: trouble };
+      const unhealthyReason = this.#isUp(id) ? undefined : "does not answer";
+      return { id, name: nodeName, hosts: [], learner: false, leader: id === leader, unhealthyReason };
     });
     return { members };
   }

@@ -3,11 +3,11 @@ import type { Hook } from "../../config/schema/hooks.ts";
 import type { PortCalls } from "./port-calls.ts";
 import type { SimulationEnv } from "./store.ts";
 
-/** One try of one hook. */
+/** One attempt to run a hook. */
 export interface HookRun extends HookContext {
   readonly hook: Hook;
   readonly startedAt: number;
-  /** Undefined while it runs, and for good if its runner died. */
+  /** This is undefined while the hook runs, and stays so if its runner dies. */
   endedAt?: number;
   ok?: boolean;
 }
@@ -17,7 +17,7 @@ export type HookScript = (run: HookRun) => { durationMs?: number; failure?: stri
 /** Records hooks in place of running them. */
 export class Hooks {
   readonly runs: HookRun[] = [];
-  /** Decides each try. Without an answer, it succeeds after `hookMs`. */
+  /** Decides how each attempt ends. If it returns nothing, the attempt succeeds after `hookMs`. */
   script: HookScript = () => undefined;
   readonly #env: SimulationEnv;
   readonly #calls: PortCalls;

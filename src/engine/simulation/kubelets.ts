@@ -7,7 +7,7 @@ import { AttachDetachController } from "./attach-detach.ts";
 
 const FIRST_BACKOFF_MS = 10_000;
 const LONGEST_BACKOFF_MS = 300_000;
-/** A real crash loop never ends. This one stops counting, so that the clock can run dry. */
+/** A real crash loop never ends. This one stops after some restarts, so that the clock can run out of timers. */
 const MAX_RESTARTS = 6;
 const MAX_REPEATED_FAILURES = 20;
 
@@ -17,9 +17,9 @@ function crashesOn({ crashes }: ImageBehaviour, pod: Pod): boolean {
   return crashes?.some((name) => id === name || id.endsWith(`/${name}`)) ?? false;
 }
 
-/** Starts and stops the pods of every node whose kubelet can be heard. */
+/** Starts and stops the pods of every node whose kubelet is reachable. */
 export class Kubelets {
-  /** By node name. */
+  /** By node name, the behaviour of the image that the node runs. */
   readonly traits = new Map<string, ImageBehaviour>();
   readonly #env: SimulationEnv;
   readonly #volumes: AttachDetachController;
@@ -59,7 +59,7 @@ export class Kubelets {
     }
   }
 
-  /** Updates a pod's status, unless it has left or its kubelet is silent. */
+  /** Updates a pod's status and returns true, unless the pod has gone or its kubelet is unreachable. */
   #updateStatus({ uid, nodeName = "" }: Pod, status: Partial<Pod>): boolean {
     const { store } = this.#env;
     const pod = store.pods.get(uid);

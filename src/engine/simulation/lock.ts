@@ -25,7 +25,7 @@ export class Lock {
     return this.#holder?.name;
   }
 
-  /** Changes the lock under its holder. "lost" leaves it free for the next runner. */
+  /** Changes the lock's state behind its holder's back. "lost" leaves the lock free for the next runner. */
   force(state: LockState): void {
     const holder = this.#holder;
     if (!holder) return;

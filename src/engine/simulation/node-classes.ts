@@ -9,11 +9,11 @@ export interface NodeEntry {
   node: Node;
   nodeClass: NodeClass;
   level: number;
-  /** Its place in `cohort.byLoad[level]`. */
+  /** The entry's position in `nodeClass.byLoad[level]`. */
   position: number;
 }
 
-/** Nodes that differ only in name, size and load, so that one look at taints and labels does for all. */
+/** The nodes of a class differ only in name, size and load, so their taints and labels need checking only once. */
 export interface NodeClass {
   readonly key: string;
   readonly sample: Node;
@@ -28,12 +28,12 @@ const nodeClassKey = ({ cordoned, taints, labels }: Node): string =>
     { ...labels, [HOSTNAME]: 0 },
   ]);
 
-/** The nodes, sorted so that the scheduler finds the least loaded ones without a scan. */
+/** Sorts the nodes by class and load, so that the scheduler finds the least loaded ones without a scan. */
 export class NodeClasses {
   readonly #store: Store;
   readonly #classes = new Map<string, NodeClass>();
   readonly #entries = new Map<string, NodeEntry>();
-  /** By node, then by workload: its live pods. */
+  /** The number of live pods, by node and then by workload. */
   readonly #podCounts = new Map<string, Map<string, number>>();
 
   constructor(store: Store) {

@@ -21,7 +21,9 @@ export const NOT_READY_TAINT: Taint = { key: NOT_READY, effect: "NoSchedule" };
 export class NodeLifecycle {
   readonly #env: SimulationEnv;
   readonly #kubelets: Kubelets;
-  /** By node name: which spell of silence it is in, so that the timers of an earlier one lapse. */
+  /**
+   * By node name, a token for the current outage. A timer from an earlier outage has another token, and does nothing.
+   */
   readonly #outages = new Map<string, object>();
 
   constructor(env: SimulationEnv, kubelets: Kubelets) {

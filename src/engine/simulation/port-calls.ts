@@ -9,16 +9,16 @@ export type CallKind =
   | `etcd.${"read" | "remove"}`
   | `controllers.${"list" | "park" | "release"}`
   | "hooks.run"
-  | "evidence.save";
+  | "diagnostics.save";
 
 export interface PortCall {
   readonly kind: CallKind;
-  /** What it is about, such as a pod, a node or a group. */
+  /** The object that the call is about, such as a pod, a node or a group. */
   readonly subject: string;
   /** Its place among all the writes to this world, from 1. Undefined for a read. */
   readonly number: number | undefined;
   readonly phase: "before" | "after";
-  /** Of the runner that made it. */
+  /** The signal of the runner that made the call. */
   readonly signal: AbortSignal;
 }
 
@@ -48,7 +48,7 @@ const READS: ReadonlySet<CallKind> = new Set([
   "journal.readAll",
 ] as const);
 
-/** Carries every port call: half its latency, its effect, and the other half. */
+/** Carries out every port call: it waits for half the latency, applies the effect, and waits for the other half. */
 export class PortCalls {
   readonly counts: Partial<Record<CallKind, number>> = {};
   writes = 0;
@@ -91,10 +91,13 @@ export class PortCalls {
     signal.throwIfAborted();
   }
 
-  /** As `wait`, but an abort cuts it short. A listener for each brief call would cost too much. */
+  /**
+   * Waits as `wait` does, but ends at once on an abort. Brief calls use `wait`, because a listener for each would cost
+   * too much.
+   */
   async waitAbortable(delayMs: number, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    // A signal of its own keeps many waits at once under the limit on listeners.
+    // A derived signal keeps many concurrent waits from exceeding Node's limit on the listeners of one signal.
     const own = AbortSignal.any([signal]);
     await new Promise<void>((resolve) => {
       const cancel = this.#clock.after(delayMs, end);

@@ -1,4 +1,7 @@
-/** kube-scheduler's hard constraints. Written apart from rollout/landing/, so that each is a check on the other. */
+/**
+ * Simulates kube-scheduler's hard constraints. This shares no code with engine/scheduling/, so that each checks the
+ * other.
+ */
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import {
   type SchedulingConstraints,
@@ -15,15 +18,15 @@ import { type NodeClasses, HOSTNAME } from "./node-classes.ts";
 type Filter = (node: Node) => boolean;
 
 export interface SchedulerFilters {
-  /** Gives the same answer for all nodes of a cohort. */
+  /** This filter gives the same answer for all nodes of a class. */
   readonly nodeClass: Filter;
   readonly node: Filter;
 }
 
 export const CORDON_TAINT = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" } as const;
 
-const toleratesNode = (needs: SchedulingConstraints, node: Node): boolean =>
-  !untoleratedTaint(needs, node.taints) && (!node.cordoned || tolerates(needs.tolerations, CORDON_TAINT));
+const toleratesNode = (constraints: SchedulingConstraints, node: Node): boolean =>
+  !untoleratedTaint(constraints, node.taints) && (!node.cordoned || tolerates(constraints.tolerations, CORDON_TAINT));
 
 function hasRoom(index: ClusterView, { requests, hostPorts }: SchedulingConstraints, node: Node): boolean {
   const load = index.loadOf(node.name);

@@ -7,7 +7,7 @@ import { type SchedulerFilters, filtersFor } from "./scheduler-filters.ts";
 import type { SimulationEnv } from "./store.ts";
 
 const BACKOFF_MS = 1000;
-/** Like kube-scheduler in a large cluster, it scores only some of the nodes that fit. */
+/** Like kube-scheduler in a large cluster, this scheduler scores only some of the nodes that fit. */
 const CANDIDATES_PER_NODE_CLASS = 6;
 const SAME_WORKLOAD_PENALTY = LOAD_LEVELS / 4;
 const PREFER_NO_SCHEDULE_PENALTY = LOAD_LEVELS * 3;
@@ -28,7 +28,7 @@ export class Scheduler {
   readonly #env: SimulationEnv;
   readonly #nodeClasses: NodeClasses;
   readonly #unschedulable = new Set<string>();
-  /** Needs that fitted nowhere since the last change, so that a pod's siblings do not each search again. */
+  /** The constraints that have fitted nowhere since the last change, so that a pod's siblings need not search again. */
   readonly #knownUnschedulable = new Set<SchedulingConstraints>();
 
   constructor(env: SimulationEnv) {
@@ -42,7 +42,7 @@ export class Scheduler {
     );
     const onClusterChange = (): void => {
       if (this.#knownUnschedulable.size > 0) this.#knownUnschedulable.clear();
-      if (this.#unschedulable.size > 0) retry("parked");
+      if (this.#unschedulable.size > 0) retry("unschedulable");
     };
     store.onNode.push(onClusterChange);
     store.onPod.push((pod, previous) => {

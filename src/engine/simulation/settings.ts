@@ -1,25 +1,25 @@
 import type { ClusterChange } from "../model/cluster.ts";
 
-/** All in milliseconds. */
+/** All times are in milliseconds. */
 export interface SimulationTiming {
   /** The round trip of a call to the cluster. */
   callMs: number;
   cloudCallMs: number;
   watchLagMs: number;
-  /** In place of `watchLagMs`, since watches of different kinds keep no common order. */
+  /** Overrides `watchLagMs` for some kinds, because watches of different kinds keep no common order. */
   watchLagByKind: Partial<Record<ClusterChange["kind"], number>>;
   /** How long a controller or the scheduler takes to react. */
   reactMs: number;
   /** How long a budget's status trails its pods. */
   budgetLagMs: number;
-  /** From the request for a server until its node is Ready. */
+  /** The time from the request for a server until its node is Ready. */
   bootMs: number;
   removeMs: number;
   podStartMs: number;
   podStopMs: number;
   attachMs: number;
   detachMs: number;
-  /** How long a silent node still reads Ready. */
+  /** How long an unreachable node still reads Ready. */
   nodeGraceMs: number;
   hookMs: number;
   /** How long the lock of a dead runner lasts. */

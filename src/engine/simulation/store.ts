@@ -15,10 +15,10 @@ import { isFinished, isTerminating } from "../model/pods.ts";
 import type { VirtualClock } from "./virtual-clock.ts";
 import type { WorkloadBehaviour, SimulationTiming } from "./settings.ts";
 
-/** `object` is the last state of one that is `removed`. A listener schedules its writes, and makes none itself. */
+/** If `removed` is true, `object` is its last state. A listener must schedule its writes, and make none directly. */
 type Listener<Item> = (object: Item, previous: Item | undefined, removed: boolean) => void;
 
-/** What every part of the model works on. */
+/** Every part of the model shares this environment. */
 export interface SimulationEnv {
   readonly clock: VirtualClock;
   readonly store: Store;
@@ -69,7 +69,7 @@ export class Store {
     return this.#index;
   }
 
-  /** For names and UIDs. */
+  /** Returns a unique suffix for a name or a UID. */
   serial(): string {
     return this.#serialPrefix + (++this.#serial).toString(36).padStart(5, "0");
   }
@@ -90,7 +90,7 @@ export class Store {
     yield this.#webhooks;
   }
 
-  /** Nodes and budgets get a new resourceVersion. */
+  /** Stores a change and tells the listeners. Nodes and budgets get a new resourceVersion. */
   apply(given: ClusterChange): void {
     const change = this.#versioned(given);
     this.#index.apply(change);
@@ -111,7 +111,7 @@ export class Store {
     this.apply({ kind: "pod", object: { ...pod, readyChangedAt, ...changes } });
   }
 
-  /** A graceful delete. With no containers to stop, the pod goes at once. */
+  /** Deletes a pod gracefully. A pod with no containers to stop goes at once. */
   deletePod(uid: string): void {
     const pod = this.pods.get(uid);
     if (!pod || isTerminating(pod)) return;
@@ -119,7 +119,7 @@ export class Store {
     if (pod.nodeName === undefined || isFinished(pod)) this.forceDeletePod(uid);
   }
 
-  /** A delete with no grace period, which only a finalizer holds up. */
+  /** Deletes a pod with no grace period. Only a finalizer keeps it. */
   forceDeletePod(uid: string): void {
     const pod = this.pods.get(uid);
     if (pod?.finalizers.length === 0) this.apply({ kind: "pod", object: pod, removed: true });

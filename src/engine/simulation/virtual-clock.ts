@@ -6,7 +6,7 @@ interface Timer {
   readonly sequence: number;
   /** How many timers with no delay led to this one. */
   readonly depth: number;
-  /** It calls code that may leave promises to settle. */
+  /** The callback runs the engine's code, whose promises must settle before the next timer fires. */
   readonly awaitsPromises: boolean;
   callback: (() => void) | undefined;
 }
@@ -16,13 +16,13 @@ const DEFAULT_LIMIT_MS = 48 * HOUR_MS;
 const MAX_DEPTH = 10_000;
 const DRAINS_PER_TURN = 50;
 
-/** The simulation cannot reach what was awaited. */
+/** The simulation cannot reach the condition that it waits for. */
 export class SimulationStalledError extends Error {
   readonly reason: "deadlock" | "overrun" | "spin";
 
   constructor(reason: SimulationStalledError["reason"], message: string) {
     super(message);
-    this.name = "Stall";
+    this.name = "SimulationStalledError";
     this.reason = reason;
   }
 }
@@ -57,17 +57,19 @@ export class VirtualClock implements Clock {
     return () => (timer.callback = undefined);
   }
 
-  /** For the model's own steps, which make no promises and so are much cheaper. */
+  /** Schedules one of the model's own steps. They create no promises, so this is much cheaper than `after`. */
   schedule(delayMs: number, callback: () => void): void {
     this.#add(this.#fastForwarding ? 0 : delayMs, callback, false);
   }
 
-  /** As `schedule`, but `beforehand` does not skip it. */
+  /** Schedules a step whose delay `runInPast` does not skip. */
   scheduleWithFullDelay(delayMs: number, callback: () => void): void {
     this.#add(delayMs + (this.#fastForwarding ? HOUR_MS : 0), callback, false);
   }
 
-  /** Plays out all that `action` sets off, at once and dated an hour ago. For setting a scene. */
+  /**
+   * Runs `action` and all the steps that it sets off without delay, dated an hour ago. This sets up a cluster at rest.
+   */
   runInPast(action: () => void): void {
     this.#now -= HOUR_MS;
     this.#fastForwarding = true;
@@ -93,7 +95,7 @@ export class VirtualClock implements Clock {
   async until(condition: () => boolean, limitMs = DEFAULT_LIMIT_MS): Promise<void> {
     const deadline = this.#now + limitMs;
     this.#depth = 0;
-    // Only from within a microtask does a tick wait for all the others.
+    // process.nextTick waits for all pending promises only if it is called from within a microtask.
     await Promise.resolve();
     await this.#drain();
     while (!condition()) {
@@ -122,7 +124,10 @@ export class VirtualClock implements Clock {
     );
   }
 
-  /** A tick is far cheaper than a turn of the event loop, which is still owed now and then to signals and timeouts. */
+  /**
+   * Lets pending promises settle. A tick is far cheaper than a turn of the event loop, but signals and real timeouts
+   * need a turn now and then.
+   */
   #drain(): Promise<void> {
     return new Promise((resolve) => {
       if (++this.#drains % DRAINS_PER_TURN === 0) setImmediate(resolve);
@@ -176,7 +181,7 @@ export class VirtualClock implements Clock {
   }
 }
 
-/** A controller's work queue: a key is handled once, a while after it is first added. */
+/** As in a controller's work queue, a key is handled once, a while after it is first added. */
 export function workQueue<Key>(
   clock: VirtualClock,
   delayMs: () => number,

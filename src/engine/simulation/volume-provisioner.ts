@@ -3,22 +3,22 @@ import { selectorOf } from "../model/selectors.ts";
 import { HOSTNAME } from "./node-classes.ts";
 import type { SimulationEnv } from "./store.ts";
 
-/** A provisioner of local volumes, which waits for the first pod of a claim and makes the volume on that pod's node. */
+/** Provisions local volumes as WaitForFirstConsumer does: on the node of the first pod that uses the claim. */
 export class VolumeProvisioner {
   readonly #env: SimulationEnv;
-  /** By claim: a volume like the one that it is to get. */
+  /** By claim, the template of the volume that it will get. */
   readonly #unbound = new Map<string, Volume>();
 
   constructor(env: SimulationEnv) {
     const { store, clock } = env;
     this.#env = env;
     store.onPod.push((pod, previous, removed) => {
-      const isPlaced = !removed && pod.nodeName !== undefined && previous?.nodeName === undefined;
-      if (isPlaced && this.#unbound.size > 0) clock.schedule(0, () => this.#provisionFor(pod));
+      const isScheduled = !removed && pod.nodeName !== undefined && previous?.nodeName === undefined;
+      if (isScheduled && this.#unbound.size > 0) clock.schedule(0, () => this.#provisionFor(pod));
     });
   }
 
-  /** The volume's affinity tells which label is to tie it to its node. */
+  /** Registers an unbound claim. The template's node affinity names the label that will tie the volume to its node. */
   expect(template: Volume): void {
     this.#unbound.set(template.claim ?? "", template);
   }

@@ -15,7 +15,7 @@ interface Batch {
 /** Delivers changes late, and in order within each kind. */
 export class Watches {
   readonly #env: SimulationEnv;
-  /** With the changes that an outage keeps from each. */
+  /** Each watcher, with the changes that an outage has held back from it. */
   readonly #watchers = new Map<Watcher, ClusterChange[]>();
   #error: string | undefined;
   #isStalled = false;
@@ -55,7 +55,7 @@ export class Watches {
     for (const watcher of this.#watchers.keys()) watcher.onHealth(error);
   }
 
-  /** The same, with no sign that anything is wrong. */
+  /** Holds back all changes until `restore`, without reporting an error. */
   stall(): void {
     this.#isStalled = true;
   }

@@ -7,22 +7,22 @@ import type { SimulationEnv } from "./store.ts";
 interface Controller {
   readonly owner: Owner;
   readonly template: Pod;
-  /** The last pod at each place of a StatefulSet, whose claims its successor takes. */
+  /** The last pod with each ordinal of a StatefulSet. Its successor takes over its claims. */
   readonly podsByOrdinal: Map<number, Pod>;
-  /** For an owner that has no Workload object, such as a Job. */
+  /** The replica count of an owner that has no Workload object, such as a Job. */
   wanted: number;
 }
 
 const hasWorkloadObject = ({ kind }: Owner): boolean => ["Deployment", "StatefulSet", "DaemonSet"].includes(kind);
 const nameOf = ({ id }: Owner): string => id.slice(id.indexOf("/") + 1);
 
-/** The order in which a ReplicaSet gives up pods. */
+/** Sorts pods in the order in which a ReplicaSet deletes them. */
 const byScaleDownOrder = (a: Pod, b: Pod): number =>
   Number(a.nodeName !== undefined) - Number(b.nodeName !== undefined) ||
   Number(a.ready) - Number(b.ready) ||
   b.readyChangedAt - a.readyChangedAt;
 
-/** The workload controllers. Each takes as its template the first pod that it is shown. */
+/** Simulates the workload controllers. Each uses the first pod that it adopts as its template. */
 export class WorkloadControllers {
   readonly #env: SimulationEnv;
   readonly #controllers = new Map<string, Controller>();
@@ -42,7 +42,10 @@ export class WorkloadControllers {
     });
   }
 
-  /** Makes a pod that exists known, or gives the template of pods that do not exist yet: one call for each. */
+  /**
+   * Registers a pod with its owner's controller. For a DaemonSet the pod need not exist, and serves only as the
+   * template.
+   */
   adopt(pod: Pod): void {
     const { owner } = pod;
     if (!owner || pod.mirror) return;
@@ -59,7 +62,7 @@ export class WorkloadControllers {
     if (controller) this.#controllers.set(ownerId, { ...controller, template: { ...controller.template, ...changes } });
   }
 
-  /** What the scale subresource reads; undefined for an owner that has none. */
+  /** Returns what the scale subresource reads, or undefined for an owner that has none. */
   scaleOf(owner: Owner): number | undefined {
     if (owner.kind === "Job" || owner.kind === "DaemonSet") return undefined;
     return this.#wantedBy(owner);
@@ -122,14 +125,14 @@ export class WorkloadControllers {
   }
 
   #reconcileDaemon(daemonSet: Workload, node: Node, present: ReadonlyMap<string | undefined, Pod>): void {
-    const { id, daemonConstraints: needs, pinnedTo = node.name } = daemonSet;
+    const { id, daemonConstraints: constraints, pinnedTo = node.name } = daemonSet;
     const template = this.#controllers.get(id)?.template;
-    if (!needs || !template) return;
+    if (!constraints || !template) return;
     const pod = present.get(id);
-    if (pinnedTo !== node.name || !selectsNode(needs, node)) {
+    if (pinnedTo !== node.name || !selectsNode(constraints, node)) {
       if (pod) this.#env.store.deletePod(pod.uid);
-    } else if (!pod && !untoleratedTaint(needs, node.taints)) {
-      this.#create(template, { nodeName: node.name, constraints: needs });
+    } else if (!pod && !untoleratedTaint(constraints, node.taints)) {
+      this.#create(template, { nodeName: node.name, constraints });
     }
   }
 

@@ -27,7 +27,7 @@ export interface WorldOptions {
   readonly now?: number;
   readonly timing?: Partial<SimulationTiming> | undefined;
   readonly cloud?: Partial<CloudBehaviour>;
-  /** Keeps the names and ids that it makes apart from those that it is seeded with. */
+  /** The prefix keeps generated names and ids apart from those of the seeded objects. */
   readonly serialPrefix?: string;
 }
 
@@ -60,7 +60,7 @@ export class World implements SimulationEnv {
   readonly autoscalers: Autoscalers;
   /** By file name. */
   readonly diagnostics = new Map<string, string>();
-  /** The API server's. */
+  /** The API server's version. */
   version = "v1.34.3";
   readonly #kubelets: Kubelets;
 
@@ -84,7 +84,7 @@ export class World implements SimulationEnv {
     this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isUnreachable(nodeName));
   }
 
-  /** Controllers learn their templates from these pods, and the kubelet of a node that is not Ready stays silent. */
+  /** Controllers take their templates from the seeded pods. A node that is not Ready stays unreachable. */
   seed({ objects, groups = [], quota, journals = new Map<string, string>() }: Seed): this {
     for (const change of objects) {
       if (change.kind === "pod") this.controllers.adopt(change.object);
@@ -98,8 +98,8 @@ export class World implements SimulationEnv {
   }
 
   /**
-   * One runner's ports. An abort is a kill: its calls reject and have no further effect, and its lock is left to
-   * expire. If `graceful`, it can still wind down and release the lock.
+   * Returns the ports for one runner. An abort kills the runner: its calls reject and have no further effect, and its
+   * lock is left to expire. If `graceful` is set, the runner can still wind down and release the lock.
    */
   portsFor(signal: AbortSignal, { graceful = false } = {}): Ports {
     const { clock, calls } = this;
@@ -115,7 +115,7 @@ export class World implements SimulationEnv {
       afterAbort: graceful ? () => this.portsFor(AbortSignal.any([])) : undefined,
       diagnostics: {
         save: (name, text) =>
-          calls.make({ kind: "evidence.save", subject: name, signal, latencyMs: 0 }, () => {
+          calls.make({ kind: "diagnostics.save", subject: name, signal, latencyMs: 0 }, () => {
             this.diagnostics.set(name, text);
             return `evidence/${name}`;
           }),

@@ -4,12 +4,12 @@ import { planText } from "./text.ts";
 
 export type PlanFormat = "text" | "markdown" | "json";
 
-/** JSON leaves these as they are, and a terminal would act on them. */
+/** JSON.stringify does not escape these characters, and a terminal would act on them. */
 const UNSAFE_IN_JSON = /[\u007f-\u009f\p{Bidi_Control}]/gu;
 
 const planJson = (plan: ClusterPlan): string =>
   `${JSON.stringify(plan, undefined, 2).replace(UNSAFE_IN_JSON, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`)}\n`;
 
-/** Ends in a newline. */
+/** The result ends in a newline. */
 export const renderPlan = (plan: ClusterPlan, format: PlanFormat): string =>
   ({ text: planText, markdown: planMarkdown, json: planJson })[format](plan);

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { planSchema } from "../../engine/forecast/plan.ts";
 
-/** As "input", so that it allows the fields that a later release adds. */
+/** The schema is generated as "input", so that it allows the fields that a later release adds. */
 export const jsonSchema = z.toJSONSchema(planSchema, { io: "input" });
 
 if (import.meta.main) console.log(JSON.stringify(jsonSchema, undefined, 2));

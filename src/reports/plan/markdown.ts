@@ -1,4 +1,4 @@
-/** A pull-request comment: the verdict and what a reviewer must not miss first, and the rest folded. */
+/** Renders a plan as a pull-request comment. The verdict and the risks come first, and the rest is folded. */
 import { formatSeconds } from "../../lib/text.ts";
 import type { ClusterPlan, PoolPlan } from "../../engine/forecast/plan.ts";
 import { escapeHtml, escapeMarkdown, oneLine } from "../escape.ts";
@@ -16,9 +16,9 @@ import {
   waitsOf,
 } from "./wording.ts";
 
-/** CI finds its earlier comment by this. */
+/** CI finds its earlier comment by this marker. */
 const MARKER = "<!-- node-rollout-plan -->";
-/** GitHub's 65,536, less room for a line that CI adds. */
+/** GitHub allows 65,536 characters. The rest is room for a line that CI adds. */
 const MAX_COMMENT_LENGTH = 65_000;
 const ICONS = { ready: "✅", blocked: "⛔", partial: "⚠️", unchanged: "✅" };
 const SHORTENED = "_Shortened to fit. `node-rollout plan --format json` has everything._";
@@ -30,7 +30,7 @@ interface SizeLimits {
   readonly characters: number;
 }
 
-/** The last fits whatever the plan holds, though one character can grow to twelve when it is escaped. */
+/** These limits are tried in turn. The last fits any plan, even though escaping can turn one character into twelve. */
 const SIZE_LIMITS: readonly SizeLimits[] = [
   { pools: 100, items: 200, characters: 2000 },
   { pools: 50, items: 20, characters: 1000 },
@@ -54,8 +54,8 @@ class PlanComment {
   }
 
   render(plan: ClusterPlan): string {
-    const urgentFirst = plan.pools.toSorted((a, b) => VERDICT_ORDER[a.verdict] - VERDICT_ORDER[b.verdict]);
-    const pools = this.#first(urgentFirst, this.#limits.pools);
+    const blockedFirst = plan.pools.toSorted((a, b) => VERDICT_ORDER[a.verdict] - VERDICT_ORDER[b.verdict]);
+    const pools = this.#first(blockedFirst, this.#limits.pools);
     const each = (linesOf: (pool: PoolPlan) => string[]): string[] =>
       pools.flatMap((pool) => linesOf(pool).map((text) => `${pool.name}: ${text}`));
     const blocks = [

@@ -4,7 +4,7 @@ import { escapeMermaid } from "../escape.ts";
 const HOUR_SECONDS = 3600;
 const DAY_SECONDS = 24 * HOUR_SECONDS;
 
-/** Mermaid reads and prints a date in the viewer's zone, so midnight stands for the start wherever they are. */
+/** Mermaid reads and prints a date in the viewer's time zone, so the chart starts at midnight for every viewer. */
 const formatTimestamp = (seconds: number): string =>
   new Date(Date.UTC(2001, 0, 1) + Math.round(seconds) * 1000).toISOString().slice(0, 19).replace("T", " ");
 

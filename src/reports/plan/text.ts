@@ -35,7 +35,7 @@ export function poolText(pool: PoolPlan): string {
   ]);
 }
 
-/** What holds for all pools. */
+/** Renders the notes that apply to all pools. */
 export const notesText = (plan: ClusterPlan): string[] => [
   ...section("Parked now", parkedOf(plan)),
   ...section("Not checked", plan.gaps),

@@ -1,4 +1,4 @@
-/** The sentences of a plan, as plain text. Each format escapes them. */
+/** Words the sentences of a plan as plain text. Each format escapes them. */
 import { pluralize, formatList, formatSeconds } from "../../lib/text.ts";
 import { formatFieldError } from "../../lib/errors.ts";
 import type { PlanGeneration, ClusterPlan, PoolPlan } from "../../engine/forecast/plan.ts";
@@ -96,7 +96,7 @@ export function factsOf(pool: PoolPlan): Fact[] {
   ]);
 }
 
-/** What a reviewer must not miss. */
+/** Lists the risks that a reviewer must not miss. */
 export function risksOf({ workloads, lostLabels, lostTaints, imageFailures, mayFail }: PoolPlan): Fact[] {
   const ids = (has: "down" | "losesEmptyDir"): string =>
     formatNames(workloads.filter((each) => each[has]).map(({ id }) => id));
@@ -113,7 +113,7 @@ export function risksOf({ workloads, lostLabels, lostTaints, imageFailures, mayF
 
 export const blockersOf = ({ blockers }: PoolPlan): string[] => blockers.map(formatFieldError);
 
-/** Those that `risksOf` does not have. */
+/** Lists the warnings that `risksOf` does not show. */
 export const otherWarningsOf = ({ warnings, mayFail }: PoolPlan): string[] =>
   warnings.filter((text) => !mayFail.includes(text));
 

@@ -1,14 +1,16 @@
-/** Records that stay small however long a run is. */
+/** These records stay small however long a run is. */
 import { lowestOf, type ReadinessSample, type WaitTotal } from "./timeline.ts";
 
 const MAX_REASONS = 200;
 
-/** Once the list is full its last entry is replaced, so that it still ends in the truth. */
+/** Once the list is full its last entry is replaced, so that the list still ends with the current state. */
 export function appendBounded<Item>(list: Item[], item: Item, limit: number): void {
   list[Math.min(list.length, limit - 1)] = item;
 }
 
-/** About `count` samples: the first, and the lowest and last of each slice of time. So no dip is lost. */
+/**
+ * Keeps about `count` samples: the first, and the lowest and the last of each slice of time, so that no dip is lost.
+ */
 export function downsample(samples: readonly ReadinessSample[], count: number): ReadinessSample[] {
   const [first, ...rest] = samples;
   if (!first) return [];

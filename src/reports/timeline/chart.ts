@@ -1,4 +1,4 @@
-/** The time axis that all rows share. */
+/** All rows of a chart share one time axis. */
 import prettyMs from "pretty-ms";
 import { type Content, type Markup, markup } from "./markup.ts";
 
@@ -26,7 +26,7 @@ export class TimeAxis {
     this.#stepMs = TICK_STEPS.find((step) => endMs / step <= MAX_TICKS) ?? Math.ceil(endMs / MAX_TICKS / HOUR) * HOUR;
   }
 
-  /** Percent of the width. */
+  /** Returns the position of a time, as a percentage of the width. */
   x(at: number): number {
     return rounded((100 * at) / this.#endMs);
   }
@@ -42,7 +42,7 @@ export class TimeAxis {
     return markup`<i class="${appearance.kind}" style="${position}" title="${title}">${appearance.text}</i>`;
   }
 
-  /** Rows under a ruler, with its grid behind them. */
+  /** Draws the rows under a ruler, with its grid behind them. */
   chart(rows: Content): Markup {
     const ticks = Array.from({ length: Math.ceil(this.#endMs / this.#stepMs) }, (_, index) => index * this.#stepMs);
     const labels = ticks.map((at) => markup`<b style="left:${this.x(at)}%">${at === 0 ? "0" : duration(at)}</b>`);
@@ -54,7 +54,7 @@ export class TimeAxis {
 export interface ChartRow {
   readonly kind: string;
   readonly label: Content;
-  /** The label in full, as it may be cut short. */
+  /** The tooltip has the label in full, because the row may cut it short. */
   readonly title?: string;
   readonly track: Content;
   readonly figure?: Content;

@@ -1,4 +1,4 @@
-/** HTML in which every value is text, unless it was made here. */
+/** Builds HTML in which every value is escaped, unless it is itself Markup. */
 import { escapeHtml } from "../escape.ts";
 
 export class Markup {

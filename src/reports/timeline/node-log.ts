@@ -27,7 +27,7 @@ interface TrackedServer extends NodeLane {
   name: string;
   member: Member;
   readonly states: { at: number; state: TimelineNodeState }[];
-  readonly departures: number[];
+  readonly podMoveTimes: number[];
   podsMoved: number;
   wasUp: boolean;
   wasProven: boolean;
@@ -41,7 +41,7 @@ function stateOf(
   if (member.status === "failed" || member.status === "off") return "down";
   if (!node?.ready) return wasUp ? "down" : "booting";
   const step = nodeStateOf(node)?.step;
-  // The mark changes only once the node is about to go, which may be a whole soak later.
+  // The state annotation says "drained" only once the node is about to go, which may be a whole soak later.
   if (step === "draining" && cluster.loadOf(node.name).movable.size === 0) return "drained";
   if (step) return STATE_OF_STEP[step];
   return wasProven ? "serving" : "proving";
@@ -102,7 +102,7 @@ export class NodeLog {
     const track = this.#trackOn(nodeName);
     if (!track) return;
     track.podsMoved++;
-    appendBounded(track.departures, at, MAX_POD_MOVE_TIMES);
+    appendBounded(track.podMoveTimes, at, MAX_POD_MOVE_TIMES);
   }
 
   #trackOn(nodeName: string | undefined): TrackedServer | undefined {
@@ -110,15 +110,25 @@ export class NodeLog {
     return node && this.#trackOf(node);
   }
 
-  /** A server that takes over a Node's name changes only its machine id. */
+  /** A server that takes over a Node's name changes only its machine id, so that id is tried first. */
   #trackOf({ machineId = "", serverId = "" }: Node): TrackedServer | undefined {
     return this.#tracks.get(machineId) ?? this.#tracks.get(serverId);
   }
 
   #startTracking(member: Member, group: string, imageId: string | undefined, isNew: boolean): void {
     if (this.isFull) return;
-    const past = { states: [], departures: [], podsMoved: 0, wasUp: !isNew, wasProven: !isNew };
-    this.#tracks.set(member.id, { name: member.name, member, group, imageId, isNew, ...past });
+    this.#tracks.set(member.id, {
+      name: member.name,
+      member,
+      group,
+      imageId,
+      isNew,
+      states: [],
+      podMoveTimes: [],
+      podsMoved: 0,
+      wasUp: !isNew,
+      wasProven: !isNew,
+    });
   }
 
   #update(track: TrackedServer, at: number): void {

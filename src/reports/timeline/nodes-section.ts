@@ -1,4 +1,4 @@
-/** The phases of the run, and under them a lane for each server. */
+/** Draws the phases of the run, and under them a lane for each server. */
 import { pluralize } from "../../lib/text.ts";
 import { phaseLabel } from "../progress.ts";
 import { type TimeAxis, legend, row } from "./chart.ts";
@@ -8,7 +8,7 @@ import type { NodeLane, TimelineNodeState, Timeline } from "./timeline.ts";
 /** A larger group is drawn in thin lanes with no names, and a still larger one as a sample. */
 const MAX_NAMED = 24;
 const MAX_DRAWN = 250;
-/** Percent of the width that each letter of the name of a phase needs. */
+/** Each letter of a phase's name needs this percentage of the width. */
 const LETTER_WIDTH = 1.1;
 
 const STATE_LABELS = {
@@ -40,11 +40,11 @@ const endOf = ({ states }: NodeLane): number => states.at(-1)?.at ?? 0;
 const byRolloutOrder = (a: NodeLane, b: NodeLane): number =>
   rolloutTimeOf(a) - rolloutTimeOf(b) || endOf(a) - endOf(b) || a.name.localeCompare(b.name, "en", { numeric: true });
 
-/** Evenly spaced, and with the servers that were down. */
+/** Picks evenly spaced lanes, and adds those of the servers that were down. */
 function sampleOf(lanes: readonly NodeLane[]): NodeLane[] {
   const stride = Math.ceil(lanes.length / MAX_DRAWN);
-  const faulty = new Set(lanes.filter(wasDown).slice(0, MAX_DRAWN));
-  return lanes.filter((lane, index) => index % stride === 0 || faulty.has(lane));
+  const down = new Set(lanes.filter(wasDown).slice(0, MAX_DRAWN));
+  return lanes.filter((lane, index) => index % stride === 0 || down.has(lane));
 }
 
 function laneRow(lane: NodeLane, axis: TimeAxis, isNamed: boolean): Markup {
@@ -54,7 +54,7 @@ function laneRow(lane: NodeLane, axis: TimeAxis, isNamed: boolean): Markup {
     return axis.bar(span, { kind, title: `${lane.name}, ${STATE_LABELS[kind]}` });
   });
   if (!isNamed) return row({ kind: "thin", label: "", track: bars });
-  const ticks = [...new Set(lane.departures.map((at) => axis.x(at)))].map((x) => markup`<u style="left:${x}%"></u>`);
+  const ticks = [...new Set(lane.podMoveTimes.map((at) => axis.x(at)))].map((x) => markup`<u style="left:${x}%"></u>`);
   const figure = lane.podsMoved > 0 && `${pluralize(lane.podsMoved, "pod")} moved`;
   return row({ kind: "lane", label: lane.name, title: lane.name, track: [bars, ticks], figure });
 }

@@ -1,4 +1,4 @@
-/** A timeline as one HTML file that runs no script and loads nothing. */
+/** Renders a timeline as one HTML file that runs no script and loads nothing. */
 import { TimeAxis, duration } from "./chart.ts";
 import { type Content, type Markup, markup } from "./markup.ts";
 import { nodesSection } from "./nodes-section.ts";
@@ -6,7 +6,7 @@ import { STYLE } from "./style.ts";
 import type { Timeline } from "./timeline.ts";
 import { summarizeAvailability, type AvailabilitySummary, workloadsSection } from "./workloads-section.ts";
 
-/** A briefer wait explains nothing. */
+/** A shorter wait is not worth listing. */
 const MIN_WAIT_MS = 1000;
 
 const OUTCOME_LABELS: Record<Timeline["outcome"], string> = {
@@ -15,7 +15,7 @@ const OUTCOME_LABELS: Record<Timeline["outcome"], string> = {
   stopped: "stopped",
 };
 
-/** A rollback that the operator asked for is a success to the engine. */
+/** The engine reports a rollback that the operator asked for as done, but the page calls it a rollback. */
 const outcomeLabel = ({ outcome, stages }: Timeline): string =>
   OUTCOME_LABELS[outcome === "done" && stages.at(-1)?.rollingBack ? "rolledBack" : outcome];
 

@@ -1,4 +1,4 @@
-/** One pool's part in a run, from the moment that it is known to change servers. */
+/** Records one pool's part in a run, from the moment that the run is known to change its servers. */
 import type { Outcome, Progress } from "../../engine/goal.ts";
 import type { ClusterView } from "../../engine/model/index/cluster-index.ts";
 import type { Journal } from "../../engine/journal.ts";
@@ -22,7 +22,7 @@ export class PoolRecording {
   readonly #stages: PhaseChange[] = [];
   readonly #waits = new WaitTotals();
   readonly #imageNames = new Map<string, string>();
-  /** UIDs of the pods that are on their way out, so that each is counted once. */
+  /** The UIDs of the terminating pods, so that each pod move is counted once. */
   readonly #terminating = new Set<string>();
 
   constructor(cluster: ClusterView, cloud: CloudView, journal: Journal, now: number) {
@@ -37,8 +37,8 @@ export class PoolRecording {
   }
 
   syncServers(cloud: CloudView, journal: Journal, now: number): void {
-    for (const shape of [journal.settled, journal.operation?.target, journal.operation?.rollback?.from]) {
-      if (shape) this.#imageNames.set(shape.imageId, shape.image);
+    for (const template of [journal.settled, journal.operation?.target, journal.operation?.rollback?.from]) {
+      if (template) this.#imageNames.set(template.imageId, template.image);
     }
     this.#nodes.syncServers(cloud, journal, now - this.#startedAt);
   }

@@ -1,4 +1,4 @@
-/** The witness that turns a run into a timeline for each pool that changes servers. */
+/** This event recorder turns a run into a timeline for each pool that changes servers. */
 import type { Outcome, Progress } from "../../engine/goal.ts";
 import type { ClusterView } from "../../engine/model/index/cluster-index.ts";
 import type { Journal } from "../../engine/journal.ts";
@@ -19,7 +19,7 @@ export class TimelineRecorder implements EventRecorder {
   readonly #options: TimelineRecorderOptions;
   readonly #createdAt: number;
   readonly #journals = new Map<string, Journal>();
-  /** Of the pools that this run works on. The cluster's other pools have journals too. */
+  /** Only the pools that this run works on have progress. The cluster's other pools have journals too. */
   readonly #progress = new Map<string, Progress>();
   readonly #recordings = new Map<string, { readonly recording: PoolRecording; readonly resumed: boolean }>();
   #cluster: ClusterView | undefined;

@@ -1,7 +1,7 @@
-/** What one run did to one pool, as plain data. Every `at` is in milliseconds since `startedAt`. */
+/** A timeline records what one run did to one pool. Every `at` is in milliseconds since `startedAt`. */
 import type { Outcome, Phase } from "../../engine/goal.ts";
 
-/** It holds until the next one of its list. */
+/** A phase lasts until the next change in the list. */
 export interface PhaseChange {
   readonly at: number;
   readonly phase: Phase;
@@ -15,11 +15,11 @@ export interface NodeLane {
   readonly name: string;
   readonly group: string;
   readonly imageId: string | undefined;
-  /** The rollout booted it. */
+  /** The rollout booted this server. */
   readonly isNew: boolean;
   readonly states: readonly { readonly at: number; readonly state: TimelineNodeState }[];
-  /** When its first pods began to leave. */
-  readonly departures: readonly number[];
+  /** The times at which the node's pods began to terminate. Only a limited number are kept. */
+  readonly podMoveTimes: readonly number[];
   readonly podsMoved: number;
 }
 
@@ -32,7 +32,7 @@ export interface ReadinessSample {
 export interface WorkloadAvailability {
   /** "Deployment shop/web". */
   readonly id: string;
-  /** How many pods its budget requires, if it has one to itself. */
+  /** How many pods the workload's budget requires, if the budget covers no other workload. */
   readonly required: number | undefined;
   readonly samples: readonly ReadinessSample[];
 }
@@ -49,11 +49,11 @@ export interface Timeline {
   readonly startedAt: number;
   readonly durationMs: number;
   readonly outcome: Exclude<Outcome["kind"], "refused">;
-  /** Why it failed. */
+  /** Why the run failed. */
   readonly message: string | undefined;
   /** An earlier run began the rollout. */
   readonly resumed: boolean;
-  /** As the config spelt them, by id. */
+  /** By image id, the name that the config used. */
   readonly imageNames: ReadonlyMap<string, string>;
   readonly stages: readonly PhaseChange[];
   readonly lanes: readonly NodeLane[];
@@ -65,6 +65,6 @@ export interface Timeline {
 
 export const readyShareOf = ({ ready, wanted }: ReadinessSample): number => (ready >= wanted ? 1 : ready / wanted);
 
-/** The first of the worst samples. There must be at least one. */
+/** Returns the earliest of the samples with the lowest ready share. The list must not be empty. */
 export const lowestOf = (samples: readonly ReadinessSample[]): ReadinessSample =>
   samples.reduce((lowest, sample) => (readyShareOf(sample) < readyShareOf(lowest) ? sample : lowest));

@@ -6,7 +6,7 @@ import { downsample } from "./bounded.ts";
 import type { WorkloadAvailability, ReadinessSample } from "./timeline.ts";
 
 const MAX_WORKLOADS = 50_000;
-/** Shared among the workloads, each of which gets no fewer and no more than the bounds below. */
+/** The workloads share this many samples, and each keeps between `MIN_SAMPLES` and `MAX_SAMPLES`. */
 const SAMPLE_BUDGET = 100_000;
 const MIN_SAMPLES = 10;
 const MAX_SAMPLES = 400;
@@ -31,7 +31,7 @@ export class WorkloadLog {
     return this.#tracks.size >= MAX_WORKLOADS;
   }
 
-  /** Begins to follow the pod's workload, if that is meant to keep running. */
+  /** Begins to follow the pod's workload, unless its pods are meant to finish or are not recreated. */
   follow(pod: Pod, at: number): void {
     const id = workloadIdOf(pod);
     if (this.#tracks.has(id) || !isRecreated(pod) || this.isFull) return;
@@ -41,7 +41,7 @@ export class WorkloadLog {
     this.#tracks.set(id, { id, required, samples: [{ at, ready: this.#ready(id), wanted }] });
   }
 
-  /** A workload that its owner deletes has not gone down. */
+  /** Drops a deleted workload, so that it is not reported as having gone down. */
   forget(id: string): void {
     this.#tracks.delete(id);
   }
@@ -61,7 +61,7 @@ export class WorkloadLog {
     return this.#cluster.replicas.get(id)?.healthy ?? 0;
   }
 
-  /** A second replica that a surge annotation records is not one that the workload lacks. */
+  /** A surged workload wants only one replica. Its second one is temporary, and does not count as missing. */
   #wanted(id: string): number | undefined {
     const workload = this.#cluster.workloads.get(id);
     return workload?.surgedFor === undefined ? workload?.replicas : 1;

@@ -1,4 +1,4 @@
-/** Each workload's ready pods over time, the worst hit first. */
+/** Draws each workload's ready pods over time, with the worst affected first. */
 import { pluralize } from "../../lib/text.ts";
 import { type TimeAxis, duration, legend, rounded, row } from "./chart.ts";
 import { type Markup, markup } from "./markup.ts";
@@ -9,7 +9,7 @@ const MAX_DRAWN = 500;
 
 export interface AvailabilitySummary extends WorkloadAvailability {
   readonly lowest: ReadinessSample;
-  /** How long it had no ready pod. Undefined if that never befell it, or if it had none to begin with. */
+  /** How long the workload had no ready pod. This is undefined if it never lost its last one. */
   readonly downMs: number | undefined;
   readonly wasDownAlready: boolean;
 }
@@ -48,12 +48,12 @@ function plotOf({ samples, required }: AvailabilitySummary, axis: TimeAxis): Mar
   const { at = 0, wanted = 0 } = samples[0] ?? {};
   const left = axis.x(at);
   const floor = required ? y(Math.min(1, required / wanted)) : undefined;
-  const shapes = [
+  const paths = [
     markup`<path class="missing" d="M${left} 0${steps}V0Z"/><path class="ready" d="M${left} 100${steps}V100Z"/>`,
     floor !== undefined && markup`<path class="floor" d="M${left} ${floor}H100"/>`,
   ];
   const outages = spans.filter(isDown).map((span) => axis.bar(span, { kind: "down", title: "no pod ready" }));
-  return markup`<svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">${shapes}</svg>${outages}`;
+  return markup`<svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">${paths}</svg>${outages}`;
 }
 
 function workloadRow(workload: AvailabilitySummary, axis: TimeAxis): Markup {

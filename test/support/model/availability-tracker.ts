@@ -1,4 +1,7 @@
-/** The judge's count of who serves. It takes only types from the product, so that one fault cannot hide another. */
+/**
+ * Counts the serving pods of each workload. It imports only types from the product, so that a bug there cannot hide
+ * itself.
+ */
 import type { DisruptionBudget, Labels, Pod, Requirement } from "../../../src/engine/model/cluster.ts";
 import type { SimulationEnv, Store } from "../../../src/engine/simulation/store.ts";
 
@@ -20,21 +23,21 @@ const share = (amount: number | string, total: number) =>
 
 export interface TrackedWorkload {
   readonly id: string;
-  /** Its pods all have the same labels. */
+  /** One pod stands for all, as a workload's pods have the same labels. */
   readonly sample: Pod;
-  /** UIDs. */
+  /** The UIDs of the pods that serve. */
   readonly serving: Set<string>;
   /** How many pods it had, and how many of them served, when the record began. */
   pods: number;
   baseline: number;
   lowest: number;
-  /** When it last fell short. */
+  /** When the workload last became degraded. */
   degradedSince: number;
 }
 
 export class AvailabilityTracker {
   readonly workloads = new Map<string, TrackedWorkload>();
-  /** Those with fewer serving pods than they should have. */
+  /** The workloads with fewer serving pods than they should have. */
   readonly degraded = new Set<TrackedWorkload>();
   readonly #store: Store;
   readonly #clock: SimulationEnv["clock"];
@@ -59,13 +62,13 @@ export class AvailabilityTracker {
     this.#budgetsByNamespace.set(namespace, (this.#budgetsByNamespace.get(namespace) ?? new Set<string>()).add(id));
   }
 
-  /** Its pods stop serving at once, whatever the API server still says. */
+  /** The pods of a dead node stop serving at once, whatever the API server still says. */
   noteDeadNode(name: string, isDead: boolean) {
     if (isDead) this.#deadNodes.add(name);
     else this.#deadNodes.delete(name);
   }
 
-  /** Returns the pod's team if the pod has just stopped serving. */
+  /** Returns the pod's workload if the pod has just stopped serving. */
   count(pod: Pod, removed: boolean) {
     if (belongsToNode(pod)) return undefined;
     const tracked = this.#trackedWorkloadOf(pod);
@@ -83,7 +86,7 @@ export class AvailabilityTracker {
     return sample.owner !== undefined && sample.owner.kind !== "Job";
   }
 
-  /** A Deployment of one replica, which nothing keeps from running beside its successor. */
+  /** Tells whether the pod is a Deployment's only replica and can run beside its successor. */
   mayRunTwice(pod: Pod) {
     const workload = this.#store.workloads.get(workloadOf(pod));
     if (workload?.kind !== "Deployment" || workload.replicas !== 1 || workload.neverSurges) return false;
@@ -96,12 +99,12 @@ export class AvailabilityTracker {
     );
   }
 
-  /** How many of its pods should serve: no more than did at the start. */
+  /** Returns how many pods should serve, which is no more than served at the start. */
   expectedServing(tracked: TrackedWorkload) {
     return Math.min(tracked.baseline, this.#scaleOf(tracked));
   }
 
-  /** The budgets over a pod, with figures worked out afresh. */
+  /** Lists the budgets that select a pod. Their figures are computed here, and not read from their status. */
   budgetsOver(pod: Pod) {
     const ids = [...(this.#budgetsByNamespace.get(pod.namespace) ?? [])];
     const budgets = ids.flatMap((id) => this.#store.budgets.get(id) ?? []).filter((budget) => selects(budget, pod));

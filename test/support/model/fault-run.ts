@@ -1,4 +1,4 @@
-/** One rollout of a random kind on a random cluster, under faults, run again as an operator would until it ends. */
+/** Runs a rollout on a random cluster with injected faults, and reruns it as an operator would until it ends. */
 import { RolloutError } from "../../../src/lib/errors.ts";
 import type { Goal, Outcome } from "../../../src/engine/goal.ts";
 import type { ImageBehaviour } from "../../../src/engine/simulation/settings.ts";
@@ -26,18 +26,18 @@ export interface FaultRun {
   readonly kind: (typeof KINDS)[number];
   /** A cluster in place of the random one. */
   readonly mix?: ScenarioSpec;
-  /** The random cluster is a `hazardousMix`. */
+  /** The random cluster is a `hardCluster`. */
   readonly hasHazards?: boolean;
   readonly hasHooks: boolean;
   readonly badImage: keyof typeof BAD_IMAGES | undefined;
-  /** Each strikes before or after one of the runners' writes. */
+  /** Each fault is injected before or after one of the runners' writes. */
   readonly faults: readonly { readonly name: FaultName; readonly write: number; readonly phase: "before" | "after" }[];
 }
 
 const GROWTH = 2;
 export const MAX_FAULTS = 3;
 const MAX_RUNS = 30;
-/** Longer than any fault lasts. */
+/** This is longer than any fault lasts. */
 const SETTLE_MS = 15 * 60_000;
 /** A little more than the longest pause between two readings of the cloud. */
 const CLOUD_POLL_MS = 11_000;
@@ -94,8 +94,8 @@ interface ActiveRunners {
 function injectFaults(sim: Scenario, faultRun: FaultRun, goal: Goal, active: ActiveRunners) {
   const random = seededRandom(faultRun.seed + 1);
   const first = sim.world.calls.writes;
-  const startRival = () => void active.secondRunners.push(launch(sim, [goal]).outcomes);
-  const context = { sim, random, kill: () => active.kill(), startSecondRunner: startRival };
+  const startSecondRunner = () => void active.secondRunners.push(launch(sim, [goal]).outcomes);
+  const context = { sim, random, kill: () => active.kill(), startSecondRunner };
   sim.world.calls.intercept(({ number = 0, phase }) => {
     for (const fault of faultRun.faults) {
       if (fault.write === number - first && fault.phase === phase) FAULTS[fault.name](context);
@@ -108,13 +108,13 @@ type RunEnd = Outcome | { readonly kind: "interrupted"; readonly message: string
 const causeOf = (end: RunEnd) =>
   "faults" in end ? end.faults.map(({ message }) => message).join(" ") : "message" in end ? end.message : "";
 
-/** The judge has followed every change, so this covers every step. */
+/** The checker has followed every change, so this covers every step. */
 function brokenPromises(sim: Scenario, { kind, faults }: FaultRun, goal: Goal, ends: readonly RunEnd[]) {
   const end = ends.at(-1) as RunEnd;
   const hasFault = (pattern: RegExp) => faults.some(({ name }) => pattern.test(name));
   // Only the journal knew the count that a pool with a range had.
   const isForgotten = kind === "range" && hasFault(/lostJournal/);
-  const unavailable = faults.filter(({ name }) => name === "stoppedServer" || name === "cutOffNode").length;
+  const unavailable = faults.filter(({ name }) => name === "stoppedServer" || name === "unreachableNode").length;
   const undone = kind === "grow" && end.kind !== "done" ? GROWTH : 0;
   const floor = [{ ...goal, spec: { ...goal.spec, size: isForgotten ? 1 : goal.spec.size - unavailable - undone } }];
   const losesQuorum = sim.world.etcd.lostQuorum && !hasFault(/Server|Node/) ? ["etcd lost its quorum"] : [];

@@ -1,4 +1,4 @@
-/** Things that go wrong during a rollout on the model. Each passes, so that a later run can finish. */
+/** These faults can be injected into a rollout on the model. Each is temporary, so that a later run can finish. */
 import { WATCH_TIMING } from "../../../src/clients/kubernetes/watch/informer.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
 import type { PortCall } from "../../../src/engine/simulation/port-calls.ts";
@@ -19,7 +19,7 @@ const RETRY_MS = 30 * SECOND;
 
 function failCalls({ sim }: FaultContext, forMs: number, fails: (call: PortCall) => boolean) {
   const failing = (call: PortCall) => {
-    if (/^(lock|hooks|evidence)\./.test(call.kind) || !fails(call)) return;
+    if (/^(lock|hooks|diagnostics)\./.test(call.kind) || !fails(call)) return;
     const service = call.kind.startsWith("driver.") ? "The OpenStack API" : "The API server";
     throw new RolloutError("Unassigned", `${service} is unavailable for ${call.kind}.`, { transient: true });
   };
@@ -57,7 +57,7 @@ export const FAULTS = {
     sim.world.journals.texts.clear();
     sim.checker.noteLostJournal();
   },
-  rival: ({ startSecondRunner }) => startSecondRunner(),
+  secondRunner: ({ startSecondRunner }) => startSecondRunner(),
   lostLock: ({ sim }) => sim.world.lock.force("lost"),
   pausedLock: (context) => {
     const { lock } = context.sim.world;
@@ -107,7 +107,7 @@ export const FAULTS = {
     };
   },
   stoppedServer: (context) => takeDown(context, "stop"),
-  cutOffNode: (context) => takeDown(context, "makeUnreachable"),
+  unreachableNode: (context) => takeDown(context, "makeUnreachable"),
   deletedServer: (context) => {
     const server = someServer(context);
     if (server) context.sim.world.servers.discard(server.id);

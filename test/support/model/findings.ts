@@ -1,4 +1,4 @@
-/** What the judge's rules find. Some acts break a promise only under some settings, so goals are applied afterwards. */
+/** Collects what the checker's rules find. Some settings allow some findings, so the goals are applied afterwards. */
 import type { Goal } from "../../../src/engine/goal.ts";
 import type { World } from "../../../src/engine/simulation/world.ts";
 
@@ -20,7 +20,7 @@ export class Findings {
     this.#world = world;
   }
 
-  /** The change that is being heard of is the effect of a runner's call. */
+  /** Tells whether the change that a listener is handling is the effect of a runner's call. */
   get isCausedByRunner() {
     return this.#world.calls.activeCall !== undefined;
   }
@@ -33,7 +33,7 @@ export class Findings {
     this.#all.push({ text: `${promise}: ${this.withTimestamp(text)}`, isAllowedBy });
   }
 
-  /** Those that none of these goals allows. */
+  /** Lists the findings that none of these goals allows. */
   notAllowedBy(goals: readonly Goal[]) {
     return this.#all.filter(({ isAllowedBy }) => !goals.some(isAllowedBy)).map(({ text }) => text);
   }

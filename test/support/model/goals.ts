@@ -21,7 +21,7 @@ export function flavorNamed(name = DEFAULT_FLAVOR) {
   return flavor;
 }
 
-/** The image is the new one unless the config names another. `{ shape: undefined }` as `rest` deletes the pool. */
+/** The image is the new one unless the config names another. `{ template: undefined }` as `rest` deletes the pool. */
 export function goalOf(pool: string, config: Partial<PoolConfig>, rest: Partial<Goal> = {}): Goal {
   const spec = parsePool(pool, { image: NEW_IMAGE, flavor: DEFAULT_FLAVOR, ...config });
   const owner = { id: `owner-of-${pool}`, name: pool, scope: "test" };

@@ -12,18 +12,18 @@ import { deployment, idOf, statefulSet, type WorkloadOptions, type WorkloadSpec 
 type SeededRandom = ReturnType<typeof seededRandom>;
 
 const EDGE = { "example.com/edge": "true" };
-/** One of its pods is unready before the rollout. */
-const DEGRADED = "lame";
+/** This workload has a pod that is unready before the rollout. */
+const DEGRADED = "degraded";
 
 export interface HardCluster {
   readonly plan: ScenarioSpec & { workloads: WorkloadSpec[] };
   readonly loadBalancers: readonly LoadBalancer[];
-  /** Settings under which it can be rolled. They name all its local data. */
+  /** Settings under which the cluster can be rolled. They allow all its local data to be discarded. */
   readonly rollout: NonNullable<PoolConfig["rollout"]>;
-  /** What else is the matter with the pod that is unready before. */
+  /** The rest of the status of the pod that is unready before the rollout. */
   readonly unreadyPodStatus: Partial<Pod>;
   readonly hasLocalData: boolean;
-  /** Names of the replicated workloads that are whole at the start. */
+  /** The names of the replicated workloads whose pods are all Ready at the start. */
   readonly healthy: readonly string[];
 }
 
@@ -76,7 +76,9 @@ function dependents(random: SeededRandom) {
   return pick([], [], [backend, client]);
 }
 
-/** A `randomMix` with local data, single replicas, ill pods, dependencies and load balancers, each now and then. */
+/**
+ * Builds a `randomMix` that may also have local data, single replicas, unhealthy pods, dependencies and load balancers.
+ */
 export function hardCluster(seed: number, size?: number): HardCluster {
   const random = seededRandom(seed + 0x5bd1e995);
   const { pick, chance } = random;
@@ -111,7 +113,7 @@ export function hardCluster(seed: number, size?: number): HardCluster {
   };
 }
 
-/** The mix at rest and adopted, with a fresh judge. `rest` overrides parts of its plan. */
+/** Returns the cluster at rest and adopted, with a fresh checker. `rest` overrides parts of its spec. */
 export async function adoptedHardCluster(
   { plan, loadBalancers, unreadyPodStatus }: HardCluster,
   rest: Partial<ScenarioSpec> = {},
@@ -127,7 +129,9 @@ export async function adoptedHardCluster(
   return sim;
 }
 
-/** Its pods are Ready for up to a minute. Then they crash, fail their probes, or do either over and over. */
+/**
+ * Builds an image whose pods are Ready for up to a minute. Then they crash or fail their probes, once or repeatedly.
+ */
 export function lateFailure(seed: number, crashes: NonNullable<ImageBehaviour["crashes"]>) {
   const { between, pick } = seededRandom(seed + 0x27d4eb2f);
   const recoverAfterMs = between(50, 240) * 1000;

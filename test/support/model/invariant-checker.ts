@@ -19,15 +19,15 @@ interface PoolStats {
   readonly servers: Set<string>;
   /** Server ids of the Ready nodes that are not being removed. */
   readonly ready: Set<string>;
-  /** Those that were there at the start, and still are. */
+  /** The servers that were there at the start, and still are. */
   readonly old: Set<string>;
   start: { servers: number; ready: number };
   peakServers: number;
   lowestReady: number;
-  /** Just after a runner removed a Ready node. */
+  /** The lowest number of Ready nodes just after a runner removed one. */
   lowestCausedByRunner: number;
   booted: number;
-  /** A pod was moved off it before any new node was proven. */
+  /** Describes a pod that was moved off the pool before any new node was proven. */
   earlyMove?: string;
 }
 
@@ -59,8 +59,8 @@ export class InvariantChecker {
     budgetsBroken: [] as string[],
     pacedTooFast: [] as string[],
     undrained: [] as string[],
-    /** Other people's marks that were taken away. */
-    trespasses: [] as string[],
+    /** Other people's cordons that a runner lifted. */
+    foreignCordonsLifted: [] as string[],
   };
   readonly #ourCordons = new Set<string>();
   readonly #ourTaints = new Set<string>();
@@ -165,15 +165,15 @@ export class InvariantChecker {
     return [...this.safetyViolations(...goals), ...this.leftovers().map((text) => `Leave no trace: ${text}`)];
   }
 
-  /** As `violations`, less the leftovers, for a rollout that has not ended. */
+  /** Lists the `violations` without the leftovers, for a rollout that has not ended. */
   safetyViolations(...goals: Goal[]) {
-    const { undrained, budgetsBroken, pacedTooFast, trespasses } = this.#found;
+    const { undrained, budgetsBroken, pacedTooFast, foreignCordonsLifted } = this.#found;
     this.#balancerRules.review();
     return [
       ...undrained.map((text) => `Drain before delete: ${text}`),
       ...[...budgetsBroken, ...pacedTooFast].map((text) => `No outage: ${text}`),
       ...[...Map.groupBy(goals, ({ spec }) => spec.name)].flatMap(([pool, own]) => this.#boundViolations(pool, own)),
-      ...trespasses.map((text) => `Leave no trace: ${text}`),
+      ...foreignCordonsLifted.map((text) => `Leave no trace: ${text}`),
       ...this.#findings.notAllowedBy(goals.length > 0 ? goals : this.#goals),
     ];
   }
@@ -193,7 +193,7 @@ export class InvariantChecker {
         ...Object.keys(node.annotations)
           .filter((key) => !this.#nodesAtStart.get(name)?.annotations[key] || key.startsWith(OUR_PREFIX))
           .map((key) => `annotation ${key}`),
-      ].map((mark) => `node ${name} has ${mark}`);
+      ].map((leftover) => `node ${name} has ${leftover}`);
     });
     const surged = [...store.workloads.values()].filter(({ surgedFor }) => surgedFor !== undefined);
     const parked = [...this.#world.autoscalers.holders].map((pool) => `the autoscaler is still parked for ${pool}`);
@@ -308,7 +308,9 @@ export class InvariantChecker {
     const { name } = node;
     if (node.cordoned && !previous.cordoned) this.#ourCordons.add(name);
     if (!node.cordoned && previous.cordoned && !this.#ourCordons.delete(name)) {
-      this.#found.trespasses.push(this.#findings.withTimestamp(`someone else's cordon was lifted from node ${name}`));
+      this.#found.foreignCordonsLifted.push(
+        this.#findings.withTimestamp(`someone else's cordon was lifted from node ${name}`),
+      );
     }
     const isOutOfService = ({ taints }: Node) => taints.some(({ key }) => key === OUT_OF_SERVICE);
     if (!isOutOfService(node)) this.#ourTaints.delete(name);
@@ -379,9 +381,10 @@ export class InvariantChecker {
 }
 
 function emptyPoolStats(): PoolStats {
-  const sets = { servers: new Set<string>(), ready: new Set<string>(), old: new Set<string>() };
   return {
-    ...sets,
+    servers: new Set(),
+    ready: new Set(),
+    old: new Set(),
     start: { servers: 0, ready: 0 },
     peakServers: 0,
     lowestReady: 0,

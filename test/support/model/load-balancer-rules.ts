@@ -1,4 +1,6 @@
-/** The judge's rules for the traffic of promise 3. Like the cloud controller, a load balancer minds only the label. */
+/**
+ * Checks the rules about load balancers. Like the cloud controller, a load balancer looks only at the exclusion label.
+ */
 import type { Goal } from "../../../src/engine/goal.ts";
 import type { LoadBalancer, Node } from "../../../src/engine/model/cluster.ts";
 import type { Server } from "../../../src/engine/simulation/servers.ts";
@@ -89,7 +91,7 @@ export class LoadBalancerRules {
     return nodes.filter((node) => node.ready && !this.#halted.has(node.name) && selects(balancer, node));
   }
 
-  /** Each of its load balancers has another member, which is not on its way out. */
+  /** A node can be spared if each of its load balancers has another member that is not leaving. */
   #canBeSpared(node: Node) {
     const stays = (other: Node) => other.name !== node.name && !isExcluded(other) && !other.cordoned;
     const balancers = this.#balancersOf(node);

@@ -1,4 +1,4 @@
-/** The judge's rules for promise 8: no data goes unless the config names it, and then one replica's at a time. */
+/** Checks that no data is lost unless the config names it, and that only one replica's data is lost at a time. */
 import type { Goal } from "../../../src/engine/goal.ts";
 import type { Node, Pod, Volume } from "../../../src/engine/model/cluster.ts";
 import type { Server } from "../../../src/engine/simulation/servers.ts";
@@ -31,7 +31,7 @@ class LocalDataRules {
   /** By claim: the last pod that ran with it. */
   readonly #users = new Map<string, Pod>();
   readonly #ephemeralClaims = new Set<string>();
-  /** By node name: the pods that we sent away from their host directories. */
+  /** By node name, the pods that a runner evicted from their host directories. */
   readonly #evictedWriters = new Map<string, Pod[]>();
   /** By workload id: the replicas whose data is gone, and that have not been Ready since. */
   readonly #replicasWithoutData = new Map<string, Pod[]>();

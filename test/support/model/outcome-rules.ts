@@ -1,4 +1,6 @@
-/** The judge's rules for what a plan and a run say: the end of promise 3, and promises 7 and 9. */
+/**
+ * Checks that a plan is true, that a failure names its cause, and that a run is done only once workloads are healthy.
+ */
 import type { PoolPlan } from "../../../src/engine/forecast/plan.ts";
 import type { Goal, Outcome } from "../../../src/engine/goal.ts";
 import type { World } from "../../../src/engine/simulation/world.ts";
@@ -15,7 +17,7 @@ export class OutcomeRules {
   readonly #world: World;
   readonly #findings: Findings;
   readonly #availability: AvailabilityTracker;
-  /** Of the servers, nodes, groups and pods that there have been. */
+  /** The names of all the servers, nodes, groups and pods that have existed. */
   readonly #names = new Set<string>();
   /** How many pods of each workload served when the rollout began, which may have been in an earlier run. */
   #before: Map<TrackedWorkload, number> | undefined;
@@ -42,7 +44,7 @@ export class OutcomeRules {
     });
   }
 
-  /** It holds until the next outcome. */
+  /** Runs are checked against this plan until the next outcome. */
   notePlan(plan: PoolPlan) {
     this.#plan = { ...plan, hasWritten: false };
   }
@@ -53,7 +55,7 @@ export class OutcomeRules {
     );
   }
 
-  /** We have just taken its last serving pod. */
+  /** A runner has just taken this workload's last serving pod. */
   noteOutage({ id }: TrackedWorkload) {
     if (!this.#plan || this.#plan.workloads.some((workload) => workload.id === id && workload.down)) return;
     this.#findings.add("The plan is true", `${id} went down, and the plan did not say so`);
@@ -80,7 +82,7 @@ export class OutcomeRules {
     this.#hasTakenServers = false;
   }
 
-  /** Whoever runs it again after a stop has been told of these workloads. */
+  /** The stop has told the operator about these workloads, so the next run is not blamed for them. */
   #exemptReportedWorkloads(message: string) {
     for (const tracked of this.#before?.keys() ?? [])
       if (message.includes(`${tracked.id} (`)) this.#before?.delete(tracked);
@@ -103,7 +105,7 @@ export class OutcomeRules {
       ...[store.nodes, store.budgets, store.loadBalancers, cloud.groups].flatMap((byName) => [...byName.keys()]),
       ...[...store.workloads.values(), ...store.pods.values()].map(({ namespace, name }) => `${namespace}/${name}`),
     ]);
-    // The evidence's file is named in every failure, whatever its cause.
+    // Every failure names the diagnostics file, whatever its cause.
     const cause = message.replace(/^Conditions, events .*$/m, "");
     const words = cause.match(/[\w/-]+(\.[\w/-]+)*/g) ?? [];
     if (words.some((word) => names.has(word)) || OTHER_CAUSE.test(cause)) return;

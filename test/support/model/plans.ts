@@ -3,7 +3,7 @@ import type { Goal } from "../../../src/engine/goal.ts";
 import { parseJournals } from "../../../src/engine/journal.ts";
 import type { Scenario } from "./scenario.ts";
 
-/** Makes the plan for this goal, and has the judge hold the next run to it. */
+/** Makes the plan for this goal, and has the checker hold the next run to it. */
 export async function planAhead({ world, checker }: Scenario, goal: Goal) {
   const snapshot = {
     now: world.clock.now(),

@@ -28,7 +28,7 @@ export async function roll(sim: Scenario, goal: Goal) {
   return { ...outcome, ...observer };
 }
 
-/** A scenario whose pools are adopted, with a fresh judge. */
+/** Builds a scenario whose pools are adopted, with a fresh checker. */
 export async function adopted(plan: ScenarioSpec) {
   const sim = scenario(plan);
   const adoptions = Object.keys(plan.pools).map((pool) => sim.adoption(pool));

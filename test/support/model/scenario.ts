@@ -33,7 +33,7 @@ export interface ScenarioSpec {
   timing?: Partial<SimulationTiming>;
   cloud?: Partial<CloudBehaviour>;
   images?: Record<string, ImageBehaviour>;
-  /** What is free once the pools stand. */
+  /** The quota that is free once the pools exist. */
   quota?: Partial<Quota>;
 }
 
@@ -42,7 +42,7 @@ export const NO_REMOVE_BY_NAME = { can: { ...DEFAULT_CLOUD.can, removeByName: fa
 
 export const scenario = (plan: ScenarioSpec) => new Scenario(plan);
 
-/** A world at rest, with every pod placed and started, and a judge watching it. */
+/** A world at rest, with every pod scheduled and started, and an invariant checker that watches it. */
 export class Scenario {
   readonly world: World;
   checker: InvariantChecker;

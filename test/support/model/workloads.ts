@@ -121,7 +121,7 @@ export function* objectsOf(plan: WorkloadSpec, now: number): Iterable<ClusterCha
   }
 }
 
-/** What a provisioner is to make once the pods are placed. Only one tied by host name is of the type `local`. */
+/** Lists the volumes to provision once the pods are scheduled. Only a volume tied by host name has the type `local`. */
 export function localVolumesOf({ name, replicas, namespace = "default", volumes = 0, localBy }: WorkloadSpec) {
   if (localBy === undefined) return [];
   const claims = Array.from(

@@ -11,7 +11,7 @@ const lane = (name, rest = {}) => ({
     { at: 10_000, state: "draining" },
     { at: 30_000, state: "gone" },
   ],
-  departures: [12_000],
+  podMoveTimes: [12_000],
   podsMoved: 1,
   ...rest,
 });

@@ -23,7 +23,7 @@ describe("the recording of a run", () => {
       const since = Object.fromEntries(lane.states.map(({ state, at }) => [state, at]));
       assert.ok(since.removing - since.drained >= 60_000, "it is drained for the whole soak");
     }
-    assert.equal(old.flatMap(({ departures }) => departures).length, 10);
+    assert.equal(old.flatMap(({ podMoveTimes }) => podMoveTimes).length, 10);
     assert.deepEqual(lowest(timeline), {
       "Deployment default/web": 4,
       "Deployment default/solo": 1,
@@ -104,9 +104,9 @@ describe("the report's file", () => {
     const concluding = Promise.withResolvers();
     // The virtual clock cannot wait for a real file, so the notice is awaited here.
     const witnesses = (clock) => {
-      const [witness] = reportFileRecorders({ cwd, env, access: { cluster: "prod" } }, clock);
-      const conclude = witness.onOutcome.bind(witness);
-      return [Object.assign(witness, { onOutcome: async (...args) => concluding.resolve(conclude(...args)) })];
+      const [eventRecorder] = reportFileRecorders({ cwd, env, access: { cluster: "prod" } }, clock);
+      const conclude = eventRecorder.onOutcome.bind(eventRecorder);
+      return [Object.assign(eventRecorder, { onOutcome: async (...args) => concluding.resolve(conclude(...args)) })];
     };
     await record(sim, [sim.goal("workers")], { eventRecorders: witnesses });
     return concluding.promise;

@@ -1,11 +1,11 @@
 import type { Pod, PodTerm } from "../cluster.ts";
 import { QueryIndex, queryMatches } from "./label-index.ts";
 
-/** A required anti-affinity term, and the pods on nodes that bear it. */
+/** A required anti-affinity term, and the scheduled pods that have it in their spec. */
 export interface IndexedAntiAffinityTerm extends PodTerm {
   readonly id: string;
   readonly pods: ReadonlySet<Pod>;
-  /** How many of them the term itself does not match. */
+  /** How many of those pods the term itself does not match. */
   readonly unmatchedOwners: number;
 }
 
@@ -16,14 +16,14 @@ interface MutableIndexedTerm extends IndexedAntiAffinityTerm {
 
 const ids = new WeakMap<PodTerm, string>();
 
-/** Equal for equal terms. */
+/** Equal terms have the same id. */
 export function termId(term: PodTerm): string {
   let id = ids.get(term);
   if (id === undefined) ids.set(term, (id = JSON.stringify([term.namespaces, term.selector, term.topologyKey])));
   return id;
 }
 
-/** Keeps each term once, so that a lookup costs the same however many replicas bear it. */
+/** Keeps each term once, so that a lookup costs the same however many replicas have it. */
 export class AntiAffinityIndex {
   readonly #byId = new Map<string, MutableIndexedTerm>();
   readonly #byTarget = new QueryIndex<IndexedAntiAffinityTerm>();

@@ -19,7 +19,7 @@ import { Multimap } from "../../../lib/multimap.ts";
 import { type IndexedAntiAffinityTerm, AntiAffinityIndex } from "./anti-affinity-index.ts";
 import { StorageIndex, type StorageView } from "./storage-index.ts";
 
-/** The pods of one workload, and how they fare. */
+/** The pods of one workload, with counts of the live and the healthy ones. */
 export interface WorkloadPods {
   readonly id: string;
   readonly pods: ReadonlySet<Pod>;
@@ -29,7 +29,7 @@ export interface WorkloadPods {
 
 /** The unfinished pods on one node. */
 export interface NodeLoad {
-  /** Those that a drain must move, each with its workload. */
+  /** The pods that a drain must move, each with its workload. */
   readonly movable: ReadonlyMap<Pod, WorkloadPods>;
   readonly nodeBound: ReadonlySet<Pod>;
   readonly requested: Resources;
@@ -61,7 +61,7 @@ const NO_LOAD: NodeLoad = emptyLoad();
 
 const serverIdsOf = ({ serverId, machineId }: Node): string[] => [serverId ?? [], machineId ?? []].flat();
 
-/** What decisions may ask of the index. */
+/** Decisions get this read-only view of the index. */
 export type ClusterView = Omit<ClusterIndex, "apply">;
 
 /** The cluster, indexed as it changes, so that a decision never has to scan it. */
@@ -132,7 +132,7 @@ export class ClusterIndex {
     return this.#webhooks;
   }
 
-  /** A server that changed its host name has a stale Node too, so a Ready one comes first. */
+  /** A server that changed its host name also has a stale Node, so a Ready Node is preferred. */
   nodeOfServer(serverId: string): Node | undefined {
     let best: Node | undefined;
     for (const node of this.#nodesByServer.get(serverId)) {
@@ -141,12 +141,12 @@ export class ClusterIndex {
     return best;
   }
 
-  /** At any time since the index was made. */
+  /** Tells whether the server has had a Node at any time since the index was made. */
   hasHadNode(serverId: string): boolean {
     return this.#registered.has(serverId);
   }
 
-  /** Names that pods are bound to, and no Node has. */
+  /** Lists the node names that pods are bound to but that no Node has. */
   missingNodes(): string[] {
     return this.#loads
       .keys()
@@ -163,12 +163,12 @@ export class ClusterIndex {
     return this.#podsByLabel.matching(namespaces, selector);
   }
 
-  /** The anti-affinity terms of placed pods that match this one. */
+  /** Lists the anti-affinity terms of scheduled pods that match this pod. */
   termsAgainst(pod: Pod): IndexedAntiAffinityTerm[] {
     return this.#antiAffinityTerms.against(pod);
   }
 
-  /** As `termsAgainst`, once for each pod that bears a term. */
+  /** Lists the same terms as `termsAgainst`, once for each pod that has the term. */
   antiAffinitiesAgainst(pod: Pod): { readonly pod: Pod; readonly term: PodTerm }[] {
     return this.termsAgainst(pod).flatMap((term) => [...term.pods].map((owner) => ({ pod: owner, term })));
   }
@@ -177,7 +177,7 @@ export class ClusterIndex {
     return this.#coverageByPod.get(pod)?.map(({ budget }) => budget) ?? [];
   }
 
-  /** Counted from the pods, so it may be ahead of the budget's own status. */
+  /** The count comes from the pods, so it may be ahead of the budget's own status. */
   healthyUnder(budget: DisruptionBudget): number {
     return this.#coverage.get(budget.id)?.healthy ?? 0;
   }
@@ -238,7 +238,7 @@ export class ClusterIndex {
     for (const id of serverIdsOf(node)) this.#registered.add(id);
   }
 
-  /** The reply to our own patch and the watch can overtake each other. */
+  /** A Node can arrive out of order, because the reply to our own patch and the watch can overtake each other. */
   #isOutdated({ name, uid, resourceVersion }: Node): boolean {
     const version = Number(resourceVersion);
     return version < Number(this.#nodes.get(name)?.resourceVersion) || version <= (this.#removedNodes.get(uid) ?? -1);
@@ -247,7 +247,7 @@ export class ClusterIndex {
   #setPod(pod: Pod, present: boolean): void {
     const known = this.#pods.get(pod.uid);
     if (known) this.#countPod(known, -1);
-    this.#storage.sawPod(pod, present);
+    this.#storage.recordPodData(pod, present);
     if (present && !isFinished(pod)) this.#countPod(pod, 1);
   }
 

@@ -1,4 +1,4 @@
-/** Lookups between labels and selectors, in both directions, that do not scan a namespace. */
+/** These indexes look up objects by selector, and selectors by object, without scanning a namespace. */
 import type { Labels, PodTerm, Requirement, Selector } from "../cluster.ts";
 import { matches } from "../selectors.ts";
 import { Multimap } from "../../../lib/multimap.ts";
@@ -16,10 +16,13 @@ export const coversNamespace = ({ namespaces }: PodQuery, namespace: string): bo
 export const queryMatches = (query: PodQuery, { namespace, labels }: Labelled): boolean =>
   coversNamespace(query, namespace) && matches(query.selector, labels);
 
-/** No label has an empty key, so what is filed under this one is found for the whole namespace. */
+/** No label has an empty key, so this key can hold the items that concern the whole namespace. */
 const ANY = "";
 
-/** Items by namespace, label key and value. The maps are nested since joining the three costs more than the lookup. */
+/**
+ * Holds items by namespace, label key and value. The maps are nested because joining the three costs more than the
+ * lookup.
+ */
 class LabelBuckets<Item> {
   readonly #namespaces = new Map<string, Map<string, Multimap<Item>>>();
 
@@ -110,7 +113,7 @@ export class SelectorIndex<Item extends { readonly selector: Selector | undefine
 
 const ANY_NAMESPACE = "*";
 
-/** As `SelectorIndex`, for selectors that name their namespaces. */
+/** Finds the queries that match an object. Unlike a selector, a query may cover several namespaces. */
 export class QueryIndex<Item extends PodQuery> {
   readonly #items = new SelectorIndex<Item>();
 

@@ -7,9 +7,9 @@ import { Multimap } from "../../../lib/multimap.ts";
 const claimIds = ({ namespace }: Pod, names: readonly string[]): string[] =>
   names.map((name) => `${namespace}/${name}`);
 
-export type StorageView = Omit<StorageIndex, "setVolume" | "togglePod" | "sawPod">;
+export type StorageView = Omit<StorageIndex, "setVolume" | "togglePod" | "recordPodData">;
 
-/** Which pods use which volumes, and which of them may keep data on a node. */
+/** Tracks which pods use which volumes, and which of them may keep data on a node. */
 export class StorageIndex {
   readonly #volumes = new Map<string, Volume>();
   readonly #volumesByClaim = new Multimap<Volume>();
@@ -23,7 +23,7 @@ export class StorageIndex {
     return this.#possiblyLocal;
   }
 
-  /** By uid: pods with a host directory, other than those that belong to their node. */
+  /** By UID, the pods that write to a host directory, other than mirror, DaemonSet and hook pods. */
   get hostWriters(): ReadonlyMap<string, Pod> {
     return this.#hostWriters;
   }
@@ -32,12 +32,12 @@ export class StorageIndex {
     return claimIds(pod, pod.claims).flatMap((claim) => [...this.#volumesByClaim.get(claim)]);
   }
 
-  usersOf({ claim = "" }: Volume): ReadonlySet<Pod> {
-    return this.#podsByClaim.get(claim);
+  usersOf({ claim }: Volume): ReadonlySet<Pod> {
+    return claim === undefined ? new Set() : this.#podsByClaim.get(claim);
   }
 
-  isEphemeral({ claim = "" }: Volume): boolean {
-    return this.#ephemeralClaims.has(claim);
+  isEphemeral({ claim }: Volume): boolean {
+    return claim !== undefined && this.#ephemeralClaims.has(claim);
   }
 
   setVolume(volume: Volume, present: boolean): void {
@@ -54,8 +54,8 @@ export class StorageIndex {
     if (mayBeLocal(volume)) this.#possiblyLocal.add(volume);
   }
 
-  /** For any pod, even one that has finished. */
-  sawPod(pod: Pod, present: boolean): void {
+  /** Records the data that a pod keeps on its node. Unlike `togglePod`, this is called for finished pods too. */
+  recordPodData(pod: Pod, present: boolean): void {
     if (present) for (const claim of claimIds(pod, pod.ephemeralClaims)) this.#ephemeralClaims.add(claim);
     if (present && writesToHost(pod)) this.#hostWriters.set(pod.uid, pod);
     else this.#hostWriters.delete(pod.uid);
@@ -66,6 +66,6 @@ export class StorageIndex {
   }
 }
 
-/** A pod that has finished counts too: what a nightly backup wrote is still there. */
+/** A finished pod counts too, because what a nightly backup wrote is still on the node. */
 export const writesToHost = (pod: Pod): boolean =>
   pod.hostDirectories.length > 0 && !isNodeBound(pod) && !(HOOK_LABEL in pod.labels);

@@ -53,14 +53,14 @@ describe("the estimate, after one earlier rollout", () => {
         const sim = await rolledOnce({ pools: { workers: 24 }, workloads });
         const { store, cloud, journals, version: apiVersion } = sim.world;
         const goal = sim.goal("workers", { rollout: { soak: "0", ...rollout } });
-        const scene = {
+        const snapshot = {
           now: sim.clock.now(),
           apiVersion,
           objects: [...store.allObjects()],
           cloud: cloud.observe([...store.nodes.values()]),
           journals: parseJournals(journals.texts),
         };
-        const { pools, assumptions } = await forecast(scene, [{ goal }], { nodes: 12, pods: 100, waves: 12 });
+        const { pools, assumptions } = await forecast(snapshot, [{ goal }], { nodes: 12, pods: 100, waves: 12 });
         assert.match(assumptions.at(-1), /sample of 12 of 24 nodes/);
         assert.equal(
           pools[0].waves.reduce((sum, { servers }) => sum + servers, 0),

@@ -17,11 +17,11 @@ import {
 import { propertyOptions } from "../../../support/model/property-options.ts";
 import { HOST } from "../../../support/objects.ts";
 import { assertKind, assertRefused, logCalls, nodes, quick } from "../support.ts";
-import { blockedOf, planOf, rollRehearsed } from "./support.ts";
+import { blockedOf, planOf, rollWithDryRun } from "./support.ts";
 
 const web = deployment("web", 4, { maxUnavailable: 1 });
 const strict = (options = {}) => deployment("strict", 2, { minAvailable: 2, ...options });
-const doubtsIn = ({ notices }) => notices.filter((text) => /rehearsal/.test(text));
+const dryRunNotices = ({ notices }) => notices.filter((text) => /dry run|without a /.test(text));
 
 /** One node gets a label by hand, and a workload selects it. */
 async function addLicensed(sim) {
@@ -43,7 +43,7 @@ function scaleAwaySpread({ world: { store } }) {
   store.apply({ kind: "workload", object: { ...store.workloads.get("Deployment default/spread"), replicas: 0 } });
 }
 
-describe("what only a rehearsal runs into", () => {
+describe("what only a dry run runs into", () => {
   it("is the same warning in the plan and in the run", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
     await addHardSpread(sim);
@@ -53,21 +53,21 @@ describe("what only a rehearsal runs into", () => {
     assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*spread.*no place to land/);
     assert.equal(warnings[0], mayFail[0]);
     assert.match(renderPlan(plan, "text"), /^Ready: .*, but workers may fail\./);
-    assert.equal(renderPlan(plan, "text").match(/Warning +A rehearsal/g).length, 1);
-    assert.match(renderPlan(plan, "markdown"), /Look out for.*A rehearsal.*<details>/s);
+    assert.equal(renderPlan(plan, "text").match(/Warning +A dry run/g).length, 1);
+    assert.match(renderPlan(plan, "markdown"), /Look out for.*A dry run.*<details>/s);
 
-    const outcome = await rollRehearsed(sim, sim.goal("workers"));
+    const outcome = await rollWithDryRun(sim, sim.goal("workers"));
     assertKind(outcome, "stopped", /spread/);
-    assert.deepEqual(doubtsIn(outcome), [`warning: ${mayFail[0]}`]);
+    assert.deepEqual(dryRunNotices(outcome), [`warning: ${mayFail[0]}`]);
   });
 
   it("does not stop a cluster that does better than its model", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
     await addHardSpread(sim);
     sim.clock.after(10_000, () => scaleAwaySpread(sim));
-    const outcome = await rollRehearsed(sim, sim.goal("workers"));
+    const outcome = await rollWithDryRun(sim, sim.goal("workers"));
     assertKind(outcome, "done");
-    assert.equal(doubtsIn(outcome).length, 1);
+    assert.equal(dryRunNotices(outcome).length, 1);
   });
 
   it("refuses neither the run that goes on nor the one that goes back", async () => {
@@ -75,9 +75,9 @@ describe("what only a rehearsal runs into", () => {
     await addHardSpread(sim);
     assertKind(await roll(sim, sim.goal("workers")), "stopped");
     assert.equal((await planOf(sim, [sim.goal("workers")])).verdict, "ready");
-    assertKind(await rollRehearsed(sim, sim.goal("workers")), "stopped");
+    assertKind(await rollWithDryRun(sim, sim.goal("workers")), "stopped");
     sim.clock.after(10_000, () => scaleAwaySpread(sim));
-    assertKind(await rollRehearsed(sim, sim.adoption("workers")), "done");
+    assertKind(await rollWithDryRun(sim, sim.adoption("workers")), "done");
     assert.deepEqual(sim.images(), { [OLD_IMAGE]: 3 });
   });
 
@@ -89,27 +89,27 @@ describe("what only a rehearsal runs into", () => {
     const [{ verdict, action, mayFail }] = (await planOf(sim, [sim.goal("workers")])).pools;
     assert.deepEqual([verdict, action], ["ready", "rollBack"]);
     assert.match(mayFail[0], /^The run finishes the rollback that is under way/);
-    const outcome = await rollRehearsed(sim, sim.goal("workers"));
+    const outcome = await rollWithDryRun(sim, sim.goal("workers"));
     assertKind(outcome, "rolledBack");
     assert.ok(outcome.notices.includes(`warning: ${mayFail[0]}`), outcome.notices.join("\n"));
   });
 
-  it("is left unsaid if the rehearsal is aborted", async () => {
+  it("is left unsaid if the dry run is aborted", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
-    const outcome = await rollRehearsed(sim, sim.goal("workers"), (scene, tasks) => {
+    const outcome = await rollWithDryRun(sim, sim.goal("workers"), (snapshot, requests) => {
       const ending = new AbortController();
-      const rehearsal = simulateRun(scene, tasks, ending.signal);
+      const dryRun = simulateRun(snapshot, requests, ending.signal);
       ending.abort(new Error("It was ended."));
-      return rehearsal;
+      return dryRun;
     });
-    assert.match(doubtsIn(outcome)[0], /without a rehearsal\. It was ended/);
+    assert.match(dryRunNotices(outcome)[0], /goes on without a .*\. It was ended/);
   });
 
-  it("costs the run nothing but a warning if the rehearsal itself fails", async () => {
+  it("costs the run nothing but a warning if the dry run itself fails", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
-    const outcome = await rollRehearsed(sim, sim.goal("workers"), () => Promise.reject(new Error("No model.")));
+    const outcome = await rollWithDryRun(sim, sim.goal("workers"), () => Promise.reject(new Error("No model.")));
     assertKind(outcome, "done");
-    assert.deepEqual(doubtsIn(outcome), ["warning: The rollout goes on without a rehearsal. No model."]);
+    assert.match(dryRunNotices(outcome).join("\n"), /^warning: The rollout goes on without a [\w ]+\. No model\.$/);
   });
 });
 
@@ -206,7 +206,7 @@ describe("autoscalers and healers in a plan", () => {
 describe("the plan and the run, on random clusters", function () {
   this.timeout(Math.max(600_000, propertyOptions.numRuns * 10_000));
 
-  const TROUBLES = {
+  const COMPLICATIONS = {
     none: () => undefined,
     spentBudget: (sim) => sim.deploy(strict({ cpu: 10 })),
     noOwner: (sim) => sim.deploy(ownerless("stray", { cpu: 10 })),
@@ -223,16 +223,16 @@ describe("the plan and the run, on random clusters", function () {
     await fc.assert(
       fc.asyncProperty(
         fc.noBias(fc.integer({ min: 1, max: 1_000_000 })),
-        fc.noBias(fc.constantFrom(...Object.keys(TROUBLES))),
+        fc.noBias(fc.constantFrom(...Object.keys(COMPLICATIONS))),
         fc.noBias(fc.constantFrom("image", ...Object.keys(CHANGES))),
-        async (seed, trouble, change) => {
+        async (seed, complication, change) => {
           const sim = await adopted(randomMix(seed));
-          await TROUBLES[trouble](sim);
+          await COMPLICATIONS[complication](sim);
           await sim.clock.advance(600_000);
           const goal = sim.goal("workers", { ...CHANGES[change], rollout: randomRollout(seed) });
           const [{ verdict, blockers, mayFail }] = (await planOf(sim, [goal])).pools;
           const writes = logCalls(sim);
-          const outcome = await rollRehearsed(sim, goal);
+          const outcome = await rollWithDryRun(sim, goal);
           assert.deepEqual(outcome.faults ?? [], blockers);
           assert.equal(verdict, outcome.kind === "refused" ? "blocked" : "ready");
           assert.equal(
@@ -240,7 +240,7 @@ describe("the plan and the run, on random clusters", function () {
             verdict === "blocked",
           );
           assert.deepEqual(
-            doubtsIn(outcome),
+            dryRunNotices(outcome),
             mayFail.map((text) => `warning: ${text}`),
           );
           seen.add(mayFail.length > 0 ? "warned" : verdict);

@@ -198,8 +198,8 @@ describe("a plan", () => {
 
   it("is partial, and says why, for a cluster out of reach and for an unknown input", async () => {
     const sim = await small();
-    const kubernetesTrouble = new RolloutError("Unassigned", "Kubernetes did not answer.", { transient: true });
-    const unreachable = await bump(sim, {}, { kubernetesTrouble });
+    const kubernetesError = new RolloutError("Unassigned", "Kubernetes did not answer.", { transient: true });
+    const unreachable = await bump(sim, {}, { kubernetesError });
     assert.deepEqual([unreachable.verdict, unreachable.estimatedSeconds], ["partial", null]);
     assert.match(unreachable.gaps[0], /could not be read.*Kubernetes did not answer/);
     assert.equal(unreachable.pools[0].to.imageName, "name of image-new");

@@ -33,11 +33,11 @@ describe("a plan for", () => {
     world.etcd.runOn("workers", ["workers-blue"]);
     await timeRoll(sim, asControlPlane(sim.goal("workers", { image: "image-between" })));
     const goal = asControlPlane(sim.goal("workers"));
-    const scene = {
+    const snapshot = {
       ...{ now: sim.clock.now(), apiVersion: world.version, objects: [...world.store.allObjects()] },
       ...{ cloud: world.cloud.observe([...world.store.nodes.values()]), journals: parseJournals(world.journals.texts) },
     };
-    const { pools } = await forecast(scene, [{ goal }]);
+    const { pools } = await forecast(snapshot, [{ goal }]);
     assert.deepEqual(
       pools[0].waves.map(({ servers }) => servers),
       [1, 1, 1],

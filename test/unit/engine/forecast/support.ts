@@ -1,4 +1,4 @@
-/** Plans against the model, through connect/, with ports that can only read. */
+/** Plans against the model, through the service, with ports that can only read. */
 import assert from "node:assert/strict";
 import { blockedPools, planPools } from "../../../../src/service/plan/plan.ts";
 import { ConfigError } from "../../../../src/lib/errors.ts";
@@ -7,7 +7,7 @@ import { planSchema } from "../../../../src/engine/forecast/plan.ts";
 import { Runner } from "../../../../src/engine/runner.ts";
 import { flavorNamed, recorder, roll } from "../../../support/model/index.ts";
 
-export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
+export function adaptersFor({ world }, { kubernetesError = undefined } = {}) {
   const image = async (id) => {
     if (id === "missing") throw new ConfigError([{ path: "image", message: "Glance has no such image." }]);
     return { id, name: `name of ${id}` };
@@ -31,35 +31,38 @@ export function adaptersFor({ world }, { kubernetesTrouble = undefined } = {}) {
   return {
     clock: world.clock,
     openStack: async () => openStack,
-    kubernetes: async () => (kubernetesTrouble ? Promise.reject(kubernetesTrouble) : kubernetes),
+    kubernetes: async () => (kubernetesError ? Promise.reject(kubernetesError) : kubernetes),
   };
 }
 
 const requestOf = (goals, rest) => ({
-  ...{ access: { cluster: "prod" }, specs: goals.map(({ spec }) => spec), env: {}, cwd: "/" },
+  access: { cluster: "prod" },
+  specs: goals.map(({ spec }) => spec),
+  env: {},
+  cwd: "/",
   ...rest,
 });
 
 export const blockedOf = (sim, goals, rest = {}) => blockedPools(requestOf(goals, rest), adaptersFor(sim));
 
-/** Runs a goal with its rehearsal, as every front end does. The world stands still while the rehearsal runs. */
-export async function rollRehearsed(sim, goal, rehearse = simulateRun) {
+/** Runs a goal with its dry run, as every front end does. The world stands still while the dry run goes on. */
+export async function rollWithDryRun(sim, goal, simulate = simulateRun) {
   const { ports, signal } = sim.runner();
   const observer = recorder();
-  let rehearsal;
+  let dryRun;
   const runner = new Runner(ports, {
     cluster: "model",
     signal,
-    simulate: (...given) => (rehearsal = rehearse(...given)),
+    simulate: (...given) => (dryRun = simulate(...given)),
   });
   const outcome = runner.join(goal, observer);
-  await sim.clock.until(() => rehearsal !== undefined);
-  await Promise.allSettled([rehearsal]);
+  await sim.clock.until(() => dryRun !== undefined);
+  await Promise.allSettled([dryRun]);
   return { ...(await sim.clock.run(outcome)), ...observer };
 }
 
-export async function planOf(sim, goals, { kubernetesTrouble, ...rest } = {}) {
-  const plan = await planPools(requestOf(goals, rest), adaptersFor(sim, { kubernetesTrouble }));
+export async function planOf(sim, goals, { kubernetesError, ...rest } = {}) {
+  const plan = await planPools(requestOf(goals, rest), adaptersFor(sim, { kubernetesError }));
   assert.deepEqual(planSchema.parse(JSON.parse(JSON.stringify(plan))), plan);
   return plan;
 }

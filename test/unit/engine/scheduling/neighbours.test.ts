@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { HOST, needs, node, owner, pod, spread, term, workload, ZONE } from "../../../support/objects.ts";
-import { inZone, landingOn, podWith, reserveAll } from "./scenes.ts";
+import { inZone, schedulerOn, podWith, reserveAll } from "./support.ts";
 
 /** They share one `Needs`, as the replicas of a real workload do. */
 function replicas(app, wants, hosts) {
@@ -9,62 +9,62 @@ function replicas(app, wants, hosts) {
   return hosts.map((nodeName, at) => pod(`${app}-${at}`, { constraints: shared, nodeName }));
 }
 
-describe("Landing, by the pods around", () => {
+describe("Scheduler, by the pods around", () => {
   describe("anti-affinity", () => {
     it("needs one new node for each replica", () => {
       const web = replicas("web", { antiAffinity: [term("web")] }, ["blue1", "blue2", "blue3"]);
-      const landing = landingOn([...["blue1", "blue2", "blue3", "g1", "g2"].map((name) => node(name)), ...web]);
-      assert.deepEqual(reserveAll(landing, web), ["g1", "g2", "-"]);
+      const scheduler = schedulerOn([...["blue1", "blue2", "blue3", "g1", "g2"].map((name) => node(name)), ...web]);
+      assert.deepEqual(reserveAll(scheduler, web), ["g1", "g2", "-"]);
     });
 
     it("lets a replica stay in the zone that it leaves, but not enter a sibling's", () => {
       const web = replicas("web", { antiAffinity: [term("web", ZONE)] }, ["blue-a", "blue-b"]);
-      const landing = landingOn([inZone("blue-a", "a"), inZone("blue-b", "b"), inZone("green-b", "b"), ...web]);
-      assert.deepEqual(reserveAll(landing, web), ["-", "green-b"]);
+      const scheduler = schedulerOn([inZone("blue-a", "a"), inZone("blue-b", "b"), inZone("green-b", "b"), ...web]);
+      assert.deepEqual(reserveAll(scheduler, web), ["-", "green-b"]);
     });
 
     it("honours the terms of a pod that is already there", () => {
-      const landing = landingOn([node("green"), podWith("db-1", { antiAffinity: [term("web")] }, "green")]);
-      assert.deepEqual(reserveAll(landing, [pod("web-1"), pod("api-1")]), ["-", "green"]);
+      const scheduler = schedulerOn([node("green"), podWith("db-1", { antiAffinity: [term("web")] }, "green")]);
+      assert.deepEqual(reserveAll(scheduler, [pod("web-1"), pod("api-1")]), ["-", "green"]);
     });
 
     it("honours a term that it shares with a pod that the term does not match", () => {
       const wants = { antiAffinity: [term("web")] };
       assert.equal(
-        landingOn([node("green"), podWith("db-1", wants, "green")]).find(podWith("web-1", wants)),
+        schedulerOn([node("green"), podWith("db-1", wants, "green")]).find(podWith("web-1", wants)),
         undefined,
       );
     });
 
     it("honours the terms of a pod that is promised", () => {
-      const landing = landingOn([node("green")]);
-      assert.ok(landing.find(pod("web-1")));
+      const scheduler = schedulerOn([node("green")]);
+      assert.ok(scheduler.find(pod("web-1")));
       const movers = [podWith("db-1", { antiAffinity: [term("web")] }), pod("web-1")];
-      assert.deepEqual(reserveAll(landing, movers), ["green", "-"]);
+      assert.deepEqual(reserveAll(scheduler, movers), ["green", "-"]);
     });
 
     it("gives the same reason whichever pod came first", () => {
       const guards = [HOST, ZONE].map((key, at) => podWith(`db-${at}`, { antiAffinity: [term("web", key)] }, "green"));
-      const reason = (pods) => landingOn([inZone("green", "a"), ...pods]).explain(pod("web-1"));
+      const reason = (pods) => schedulerOn([inZone("green", "a"), ...pods]).explain(pod("web-1"));
       assert.equal(reason(guards), reason(guards.toReversed()));
     });
 
     it("looks only in the term's namespaces", () => {
-      const landing = landingOn([node("green"), pod("db-1", { namespace: "shop", nodeName: "green" })]);
+      const scheduler = schedulerOn([node("green"), pod("db-1", { namespace: "shop", nodeName: "green" })]);
       const avoiding = (namespaces) => podWith("web-1", { antiAffinity: [term("db", HOST, { namespaces })] });
       const movers = [avoiding("all"), avoiding(["shop"]), avoiding(["default"])];
-      assert.deepEqual(reserveAll(landing, movers), ["-", "-", "green"]);
+      assert.deepEqual(reserveAll(scheduler, movers), ["-", "-", "green"]);
     });
 
     it("does not apply on a node without the topology label", () => {
       const mover = podWith("web-1", { antiAffinity: [term("web", ZONE)] });
-      assert.deepEqual(reserveAll(landingOn([node("green")]), [mover, mover]), ["green", "green"]);
+      assert.deepEqual(reserveAll(schedulerOn([node("green")]), [mover, mover]), ["green", "green"]);
     });
 
     it("looks past pods that are terminating, evicted or on a removed node", () => {
       const wants = { antiAffinity: [term("web", ZONE)] };
-      const fits = (rest, scene) =>
-        landingOn([inZone("blue", "a"), inZone("green", "a"), podWith("web-1", wants, "blue", rest)], scene).find(
+      const fits = (rest, options) =>
+        schedulerOn([inZone("blue", "a"), inZone("green", "a"), podWith("web-1", wants, "blue", rest)], options).find(
           podWith("web-2", wants),
         );
       assert.equal(fits({}, {}), undefined);
@@ -80,17 +80,17 @@ describe("Landing, by the pods around", () => {
         pod("cache-1", { nodeName: "blue" }),
         podWith("web-1", { affinity: [term("cache")] }, "blue"),
       ];
-      const landing = landingOn([node("blue"), node("g1"), node("g2"), cache, web]);
-      assert.deepEqual(reserveAll(landing, [web, cache, web]), ["-", "g1", "g1"]);
+      const scheduler = schedulerOn([node("blue"), node("g1"), node("g2"), cache, web]);
+      assert.deepEqual(reserveAll(scheduler, [web, cache, web]), ["-", "g1", "g1"]);
     });
 
     it("lets the first of a group that attracts itself go anywhere, and the rest follow", () => {
       const mover = podWith("web-1", { affinity: [term("web")], requests: { cpu: 2000 } });
-      assert.deepEqual(reserveAll(landingOn([node("g1"), node("g2")]), [mover, mover, mover]), ["g1", "g1", "-"]);
+      assert.deepEqual(reserveAll(schedulerOn([node("g1"), node("g2")]), [mover, mover, mover]), ["g1", "g1", "-"]);
     });
 
     it("needs the topology label even for the first", () => {
-      assert.equal(landingOn([node("green")]).find(podWith("web-1", { affinity: [term("web", ZONE)] })), undefined);
+      assert.equal(schedulerOn([node("green")]).find(podWith("web-1", { affinity: [term("web", ZONE)] })), undefined);
     });
 
     it("counts only a pod that matches every term", () => {
@@ -98,25 +98,25 @@ describe("Landing, by the pods around", () => {
         affinity: [term("db"), term("db", HOST, { selector: selectorOf({ a: "b" }) })],
       });
       const beside = (...labels) =>
-        landingOn([node("green"), ...labels.map((set, at) => pod(`x-${at}`, { nodeName: "green", labels: set }))]);
+        schedulerOn([node("green"), ...labels.map((set, at) => pod(`x-${at}`, { nodeName: "green", labels: set }))]);
       assert.equal(beside({ app: "db" }, { a: "b" }).find(mover), undefined);
       assert.ok(beside({ app: "db", a: "b" }).find(mover));
     });
 
     it("foresees the DaemonSet pod of a node yet to boot", () => {
       const agent = pod("agent-1", { nodeName: "blue", owner: owner("agent", "DaemonSet") });
-      const landing = landingOn([node("blue"), workload("agent", { kind: "DaemonSet" }), agent], {
+      const scheduler = schedulerOn([node("blue"), workload("agent", { kind: "DaemonSet" }), agent], {
         candidates: [node("next")],
       });
       const movers = [podWith("a-1", { antiAffinity: [term("agent")] }), podWith("b-1", { affinity: [term("agent")] })];
-      assert.deepEqual(reserveAll(landing, movers), ["-", "next"]);
+      assert.deepEqual(reserveAll(scheduler, movers), ["-", "next"]);
     });
   });
 
   describe("topology spread", () => {
-    const place = (objects, constraint, times, { absent, ...wants } = {}) =>
+    const nodeName = (objects, constraint, times, { absent, ...wants } = {}) =>
       reserveAll(
-        landingOn(objects, { absent }),
+        schedulerOn(objects, { absent }),
         Array(times).fill(podWith("web-x", { spread: [constraint], ...wants })),
       );
     const drained = [node("blue", { cordoned: true }), node("green")];
@@ -158,8 +158,8 @@ describe("Landing, by the pods around", () => {
 
     it("does not count the pod that leaves", () => {
       const web = replicas("web", { spread: [spread("web")] }, ["blue-a", "blue-b"]);
-      const landing = landingOn([inZone("blue-a", "a"), inZone("blue-b", "b"), inZone("green-b", "b"), ...web]);
-      assert.deepEqual(reserveAll(landing, web), ["-", "green-b"]);
+      const scheduler = schedulerOn([inZone("blue-a", "a"), inZone("blue-b", "b"), inZone("green-b", "b"), ...web]);
+      assert.deepEqual(reserveAll(scheduler, web), ["-", "green-b"]);
     });
   });
 });

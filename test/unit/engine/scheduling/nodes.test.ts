@@ -4,14 +4,14 @@ import { Scheduler } from "../../../../src/engine/scheduling/scheduler.ts";
 import { NODE_NAME_FIELD } from "../../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { GIB, indexOf, needs, node, pod, volume, workload, ZONE } from "../../../support/objects.ts";
-import { inZone, landingOn, podWith, reserveAll } from "./scenes.ts";
+import { inZone, schedulerOn, podWith, reserveAll } from "./support.ts";
 
 const port = (number, rest = {}) => ({ port: number, protocol: "TCP", address: "0.0.0.0", ...rest });
 const is = (key, operator, ...values) => ({ key, operator, values });
 const daemonSet = (name, wants, rest = {}) =>
   workload(name, { kind: "DaemonSet", daemonConstraints: needs(wants), ...rest });
 
-describe("Landing, by what a node offers", () => {
+describe("Scheduler, by what a node offers", () => {
   describe("labels", () => {
     const green = node("green", { labels: { tier: "web", cores: "8", version: "1.5" } });
     const cases = [
@@ -32,7 +32,7 @@ describe("Landing, by what a node offers", () => {
     ];
     for (const [what, wants, fits] of cases) {
       it(`${fits ? "accepts" : "refuses"} ${what}`, () => {
-        assert.equal(landingOn([node("blue"), green]).find(podWith("web-1", wants)), fits ? green : undefined);
+        assert.equal(schedulerOn([node("blue"), green]).find(podWith("web-1", wants)), fits ? green : undefined);
       });
     }
   });
@@ -54,7 +54,7 @@ describe("Landing, by what a node offers", () => {
     for (const [what, state, toleration, fits] of cases) {
       it(`${fits ? "accepts" : "refuses"} a node with ${what}`, () => {
         const mover = podWith("web-1", { tolerations: toleration ? [toleration] : [] });
-        assert.equal(landingOn([node("green", state)]).find(mover)?.name, fits ? "green" : undefined);
+        assert.equal(schedulerOn([node("green", state)]).find(mover)?.name, fits ? "green" : undefined);
       });
     }
   });
@@ -72,36 +72,36 @@ describe("Landing, by what a node offers", () => {
     ];
     for (const [what, other, requests, fits] of cases) {
       it(`${fits ? "grants" : "refuses"} ${what}`, () => {
-        const landing = landingOn([node("green"), other]);
-        assert.equal(landing.find(podWith("web-1", { requests }))?.name, fits ? "green" : undefined);
+        const scheduler = schedulerOn([node("green"), other]);
+        assert.equal(scheduler.find(podWith("web-1", { requests }))?.name, fits ? "green" : undefined);
       });
     }
 
     it("keeps to the pod limit", () => {
-      const landing = landingOn([node("green", { allocatable: { pods: 2 } }), pod("db-1", { nodeName: "green" })]);
-      assert.deepEqual(reserveAll(landing, [pod("web-1"), pod("web-2")]), ["green", "-"]);
+      const scheduler = schedulerOn([node("green", { allocatable: { pods: 2 } }), pod("db-1", { nodeName: "green" })]);
+      assert.deepEqual(reserveAll(scheduler, [pod("web-1"), pod("web-2")]), ["green", "-"]);
     });
 
     it("needs all resources on one node", () => {
-      const landing = landingOn([
+      const scheduler = schedulerOn([
         node("cpu", { allocatable: { cpu: 8000, memory: GIB } }),
         node("ram", { allocatable: { cpu: 1000, memory: 8 * GIB } }),
       ]);
       const sized = (cpu, gib) => podWith("web-1", { requests: { cpu, memory: gib * GIB } });
-      assert.deepEqual(reserveAll(landing, [sized(2000, 2), sized(2000, 1), sized(1000, 2)]), ["-", "cpu", "ram"]);
+      assert.deepEqual(reserveAll(scheduler, [sized(2000, 2), sized(2000, 1), sized(1000, 2)]), ["-", "cpu", "ram"]);
     });
 
     it("prefers the emptier node, as the scheduler does", () => {
-      const landing = landingOn([node("green"), node("empty"), resident()]);
-      assert.equal(landing.find(podWith("web-1", { requests: { cpu: 100 } })).name, "empty");
+      const scheduler = schedulerOn([node("green"), node("empty"), resident()]);
+      assert.equal(scheduler.find(podWith("web-1", { requests: { cpu: 100 } })).name, "empty");
     });
 
     it("uses up the last place among hundreds of unlike nodes", () => {
       const sizes = Array.from({ length: 300 }, (_, at) => ({ cpu: 1 + at, memory: 300 - at }));
-      const landing = landingOn(sizes.map((allocatable, at) => node(`n${at}`, { allocatable })));
-      assert.equal(landing.find(podWith("web-1", { requests: { cpu: 200, memory: 200 } })), undefined);
+      const scheduler = schedulerOn(sizes.map((allocatable, at) => node(`n${at}`, { allocatable })));
+      assert.equal(scheduler.find(podWith("web-1", { requests: { cpu: 200, memory: 200 } })), undefined);
       const movers = sizes.toReversed().map((requests) => podWith("web-1", { requests }));
-      assert.deepEqual(reserveAll(landing, movers), sizes.map((_, at) => `n${at}`).toReversed());
+      assert.deepEqual(reserveAll(scheduler, movers), sizes.map((_, at) => `n${at}`).toReversed());
     });
   });
 
@@ -116,27 +116,27 @@ describe("Landing, by what a node offers", () => {
     ];
     for (const [what, taken, wanted, fits] of cases) {
       it(`${fits ? "grants" : "refuses"} ${what}`, () => {
-        const landing = landingOn([node("green"), podWith("proxy-1", { hostPorts: [taken] }, "green")]);
-        assert.equal(landing.find(podWith("web-1", { hostPorts: [wanted] }))?.name, fits ? "green" : undefined);
+        const scheduler = schedulerOn([node("green"), podWith("proxy-1", { hostPorts: [taken] }, "green")]);
+        assert.equal(scheduler.find(podWith("web-1", { hostPorts: [wanted] }))?.name, fits ? "green" : undefined);
       });
     }
   });
 
   describe("volumes", () => {
     const zonal = (name, zone) => volume(name, { nodeAffinity: [selectorOf({ [ZONE]: zone })] });
-    const landing = () => landingOn([inZone("a1", "a"), inZone("b1", "b"), ...[..."abc"].map((z) => zonal(z, z))]);
+    const scheduler = () => schedulerOn([inZone("a1", "a"), inZone("b1", "b"), ...[..."abc"].map((z) => zonal(z, z))]);
 
     it("sends each replica to the zone of its own volume", () => {
       const movers = [..."bca"].map((claim) => pod(`db-${claim}`, { claims: [claim] }));
-      assert.deepEqual(reserveAll(landing(), movers), ["b1", "-", "a1"]);
+      assert.deepEqual(reserveAll(scheduler(), movers), ["b1", "-", "a1"]);
     });
 
     it("finds no place for volumes in two zones", () => {
-      assert.equal(landing().find(pod("db-1", { claims: ["a", "b"] })), undefined);
+      assert.equal(scheduler().find(pod("db-1", { claims: ["a", "b"] })), undefined);
     });
 
     it("does not confuse claims of one name in two namespaces", () => {
-      assert.ok(landing().find(pod("db-1", { namespace: "shop", claims: ["c"] })));
+      assert.ok(scheduler().find(pod("db-1", { namespace: "shop", claims: ["c"] })));
     });
   });
 
@@ -144,29 +144,32 @@ describe("Landing, by what a node offers", () => {
     const agent = daemonSet("agent", { requests: { cpu: 1000 }, hostPorts: [port(9100)] });
 
     it("gives their DaemonSet pods resources and ports first", () => {
-      const landing = landingOn([agent], { candidates: [node("next")] });
+      const scheduler = schedulerOn([agent], { candidates: [node("next")] });
       const wants = [{ requests: { cpu: 3001 } }, { hostPorts: [port(9100)] }, { requests: { cpu: 3000 } }];
       const movers = wants.map((want) => podWith("web-1", want));
-      assert.deepEqual(reserveAll(landing, movers), ["-", "-", "next"]);
+      assert.deepEqual(reserveAll(scheduler, movers), ["-", "-", "next"]);
     });
 
     it("starts afresh under the name of a removed node", () => {
       const objects = [node("one"), agent, podWith("db-1", { requests: { cpu: 4000 } }, "one")];
-      const landing = landingOn(objects, { absent: new Set(["one"]) });
-      assert.deepEqual(reserveAll(landing, [objects[2], podWith("web-1", { requests: { cpu: 3000 } })]), ["-", "one"]);
+      const scheduler = schedulerOn(objects, { absent: new Set(["one"]) });
+      assert.deepEqual(reserveAll(scheduler, [objects[2], podWith("web-1", { requests: { cpu: 3000 } })]), [
+        "-",
+        "one",
+      ]);
     });
 
     it("lets an open node stand in for the indexed one, and keep its pods", () => {
       const objects = [node("one", { cordoned: true }), podWith("db-1", { requests: { cpu: 3000 } }, "one")];
       const mover = podWith("web-1", { requests: { cpu: 1000 } });
-      assert.deepEqual(reserveAll(landingOn(objects, { candidates: [node("one")] }), [mover, mover]), ["one", "-"]);
+      assert.deepEqual(reserveAll(schedulerOn(objects, { candidates: [node("one")] }), [mover, mover]), ["one", "-"]);
     });
   });
 
   it("reads nothing until it is asked", () => {
     const untouchable = new Proxy({}, { get: () => assert.fail("read too early") });
-    const landing = new Scheduler(untouchable, untouchable);
-    assert.throws(() => landing.find(pod("web-1")), /read too early/);
+    const scheduler = new Scheduler(untouchable, untouchable);
+    assert.throws(() => scheduler.find(pod("web-1")), /read too early/);
   });
 });
 

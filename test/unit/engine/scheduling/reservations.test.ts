@@ -1,29 +1,29 @@
 import assert from "node:assert/strict";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { GIB, HOST, node, pod, spread, term, volume, ZONE } from "../../../support/objects.ts";
-import { inZone, landingOn, podWith, reserveAll } from "./scenes.ts";
+import { inZone, schedulerOn, podWith, reserveAll } from "./support.ts";
 
 const cpu = (millicores) => ({ requests: { cpu: millicores } });
 const HTTP = { hostPorts: [{ port: 80, protocol: "TCP", address: "0.0.0.0" }] };
 
-describe("Landing's promises", () => {
+describe("Scheduler's reservations", () => {
   it("promises nothing on find", () => {
-    const landing = landingOn([node("green")]);
+    const scheduler = schedulerOn([node("green")]);
     const mover = podWith("web-1", cpu(4000));
-    assert.ok(landing.find(mover));
-    assert.ok(landing.reserve(mover));
-    assert.equal(landing.find(mover), undefined);
+    assert.ok(scheduler.find(mover));
+    assert.ok(scheduler.reserve(mover));
+    assert.equal(scheduler.find(mover), undefined);
   });
 
   it("promises a host port once", () => {
     const mover = podWith("web-1", HTTP);
-    assert.deepEqual(reserveAll(landingOn([node("g1"), node("g2")]), [mover, mover, mover]), ["g1", "g2", "-"]);
+    assert.deepEqual(reserveAll(schedulerOn([node("g1"), node("g2")]), [mover, mover, mover]), ["g1", "g2", "-"]);
   });
 
   it("lets a pod take the room that it leaves, though a sibling found none", () => {
     const resident = podWith("web-1", { ...cpu(4000), ...HTTP }, "green");
     const sibling = { ...resident, uid: "sibling", nodeName: undefined };
-    assert.deepEqual(reserveAll(landingOn([node("green"), resident]), [sibling, resident, resident]), [
+    assert.deepEqual(reserveAll(schedulerOn([node("green"), resident]), [sibling, resident, resident]), [
       "-",
       "green",
       "-",
@@ -33,22 +33,22 @@ describe("Landing's promises", () => {
   it("frees the room of a pod that is promised elsewhere", () => {
     const resident = podWith("db-1", cpu(1000), "g1");
     const big = podWith("web-1", { ...cpu(4000), nodeSelector: selectorOf({ [HOST]: "g1" }) });
-    const landing = landingOn([node("g1"), node("g2", { allocatable: { cpu: 8000 } }), resident]);
-    assert.deepEqual(reserveAll(landing, [big, resident, big]), ["-", "g2", "g1"]);
+    const scheduler = schedulerOn([node("g1"), node("g2", { allocatable: { cpu: 8000 } }), resident]);
+    assert.deepEqual(reserveAll(scheduler, [big, resident, big]), ["-", "g2", "g1"]);
   });
 
   it("leaves a pod where it is when it fits nowhere", () => {
     const stuck = podWith("db-1", { ...cpu(4000), nodeSelector: selectorOf({ gone: "yes" }) }, "green");
-    assert.deepEqual(reserveAll(landingOn([node("green"), stuck]), [stuck, podWith("web-1", cpu(1))]), ["-", "-"]);
+    assert.deepEqual(reserveAll(schedulerOn([node("green"), stuck]), [stuck, podWith("web-1", cpu(1))]), ["-", "-"]);
   });
 
   it("keeps the resources of an evicted pod taken", () => {
-    const landing = landingOn([node("green"), podWith("db-1", cpu(4000), "green")], { isEvicted: () => true });
-    assert.equal(landing.find(podWith("web-1", cpu(1))), undefined);
+    const scheduler = schedulerOn([node("green"), podWith("db-1", cpu(4000), "green")], { isEvicted: () => true });
+    assert.equal(scheduler.find(podWith("web-1", cpu(1))), undefined);
   });
 });
 
-describe("Landing's explanations", () => {
+describe("Scheduler's explanations", () => {
   const tainted = (key) => node(`n-${key}`, { taints: [{ key, effect: "NoSchedule" }] });
   const on = (name, wants = {}) => podWith(name, wants, "g");
   const cases = [
@@ -83,22 +83,26 @@ describe("Landing's explanations", () => {
   ];
   for (const [objects, wants, explanation] of cases) {
     it(`says "${explanation}"`, () => {
-      assert.equal(landingOn(objects).explain(podWith("web-1", wants)), explanation);
+      assert.equal(schedulerOn(objects).explain(podWith("web-1", wants)), explanation);
     });
   }
 
   it("names the volume that ties a pod to a zone or a host", () => {
     const tied = (name, labels) => volume(name, { nodeAffinity: [selectorOf(labels)] });
-    const landing = landingOn([inZone("green", "a"), tied("disk", { [ZONE]: "c" }), tied("local", { [HOST]: "blue" })]);
-    assert.equal(landing.explain(pod("db-1", { claims: ["disk"] })), "1 node is outside the zone of volume disk");
-    assert.equal(landing.explain(pod("db-2", { claims: ["local"] })), "1 node is outside the reach of volume local");
+    const scheduler = schedulerOn([
+      inZone("green", "a"),
+      tied("disk", { [ZONE]: "c" }),
+      tied("local", { [HOST]: "blue" }),
+    ]);
+    assert.equal(scheduler.explain(pod("db-1", { claims: ["disk"] })), "1 node is outside the zone of volume disk");
+    assert.equal(scheduler.explain(pod("db-2", { claims: ["local"] })), "1 node is outside the reach of volume local");
   });
 
   it("follows later promises", () => {
-    const landing = landingOn([node("green")]);
+    const scheduler = schedulerOn([node("green")]);
     const mover = podWith("web-1", { requests: { cpu: 1000, memory: 17 * GIB } });
-    assert.equal(landing.explain(mover), "1 node lacks memory");
-    landing.reserve(podWith("db-1", cpu(4000)));
-    assert.equal(landing.explain(mover), "1 node lacks cpu, 1 node lacks memory");
+    assert.equal(scheduler.explain(mover), "1 node lacks memory");
+    scheduler.reserve(podWith("db-1", cpu(4000)));
+    assert.equal(scheduler.explain(mover), "1 node lacks cpu, 1 node lacks memory");
   });
 });

@@ -26,7 +26,7 @@ describe("VirtualClock", () => {
       const clock = new VirtualClock();
       const again = () => clock.after(delayMs, again);
       if (delayMs !== undefined) again();
-      await assert.rejects(clock.run(new Promise(() => {}), 60_000), { name: "Stall", reason });
+      await assert.rejects(clock.run(new Promise(() => {}), 60_000), { name: "SimulationStalledError", reason });
     });
   }
 });

@@ -37,7 +37,7 @@ describe("the model's ports", () => {
     const onChange = ({ object, removed }) => {
       if (object?.uid === pod.uid) seen.push(removed ? "gone" : object.deletionDeadline ? "terminating" : "listed");
     };
-    await sim.clock.run(cluster.watch(onChange, (trouble) => seen.push(trouble)));
+    await sim.clock.run(cluster.watch(onChange, (error) => seen.push(error)));
     await sim.clock.run(cluster.evict(pod));
     sim.world.watches.interrupt("down");
     await sim.clock.settle();

@@ -5,10 +5,10 @@ import { indexOf, type ModelObject, needs, node, pod, ZONE } from "../../../supp
 const isNode = (object: ModelObject): object is Node => "allocatable" in object;
 
 /** Every node is open, except those whose name starts with "blue". */
-export const landingOn = (objects: ModelObject[], scene: Partial<SchedulerOptions> = {}) =>
+export const schedulerOn = (objects: ModelObject[], options: Partial<SchedulerOptions> = {}) =>
   new Scheduler(indexOf(objects), {
     candidates: objects.filter(isNode).filter(({ name }) => !name.startsWith("blue")),
-    ...scene,
+    ...options,
   });
 
 export const inZone = (name: string, zone: string, rest: Partial<Node> = {}) =>
@@ -22,4 +22,5 @@ export const podWith = (
 ) => pod(name, { constraints: needs(wants), nodeName, ...rest });
 
 /** Reserves for each pod in turn, and lists the nodes by name, with "-" for a pod that fits nowhere. */
-export const reserveAll = (landing: Scheduler, pods: Pod[]) => pods.map((mover) => landing.reserve(mover)?.name ?? "-");
+export const reserveAll = (scheduler: Scheduler, pods: Pod[]) =>
+  pods.map((mover) => scheduler.reserve(mover)?.name ?? "-");

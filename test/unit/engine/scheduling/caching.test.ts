@@ -1,4 +1,4 @@
-/** A Landing remembers counts, failures and ceilings between questions. None of that may change an answer. */
+/** A Scheduler remembers counts, failures and capacity bounds between calls. None of that may change an answer. */
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { Scheduler } from "../../../../src/engine/scheduling/scheduler.ts";
@@ -83,35 +83,35 @@ function setUp({ hosts, templates, replicas }) {
     ...having("open", "closed", "absent"),
     volume("disk", { nodeAffinity: [selectorOf({ [ZONE]: "b" })] }),
   ];
-  const scene = {
+  const options = {
     candidates: having("open", "booting"),
     absent: new Set(having("absent").map(({ name }) => name)),
     isEvicted: ({ name }) => name.startsWith("evicted"),
   };
-  return { pods, fixed, booting: having("booting"), scene };
+  return { pods, fixed, booting: having("booting"), options };
 }
 
-describe("Landing's memory", () => {
-  it("answers as a new Landing would on a cluster where every promise has come true", async () => {
+describe("Scheduler's caches", () => {
+  it("answers as a new Scheduler would on a cluster where every reservation has come true", async () => {
     const outcomes = { placed: 0, refused: 0 };
     const property = fc.property(story, (told) => {
-      const { pods, fixed, booting, scene: snapshot } = setUp(told);
-      const landing = new Scheduler(indexOf([...fixed, ...pods]), snapshot);
+      const { pods, fixed, booting, options } = setUp(told);
+      const scheduler = new Scheduler(indexOf([...fixed, ...pods]), options);
       const future = indexOf([...fixed, ...booting, ...pods]);
-      const onlyOn = (name) => snapshot.candidates.map((n) => (n.name === name ? n : { ...n, allocatable: {} }));
+      const onlyOn = (name) => options.candidates.map((n) => (n.name === name ? n : { ...n, allocatable: {} }));
       for (const [at, [question, pick]] of told.questions.entries()) {
         const mover = pods[pick % pods.length];
         if (question === "explain") {
-          assert.equal(landing.explain(mover), new Scheduler(future, snapshot).explain(mover));
+          assert.equal(scheduler.explain(mover), new Scheduler(future, options).explain(mover));
           continue;
         }
-        const place = landing[question](mover)?.name;
-        const open = place ? onlyOn(place) : snapshot.candidates;
-        assert.equal(new Scheduler(future, { ...snapshot, candidates: open }).find(mover)?.name, place);
-        outcomes[place ? "placed" : "refused"]++;
-        if (!place || question === "find") continue;
+        const nodeName = scheduler[question](mover)?.name;
+        const open = nodeName ? onlyOn(nodeName) : options.candidates;
+        assert.equal(new Scheduler(future, { ...options, candidates: open }).find(mover)?.name, nodeName);
+        outcomes[nodeName ? "placed" : "refused"]++;
+        if (!nodeName || question === "find") continue;
         future.apply({ kind: "pod", object: mover, removed: true });
-        const successor = { ...mover, uid: `new-${at}`, name: "new", nodeName: place, deletionDeadline: undefined };
+        const successor = { ...mover, uid: `new-${at}`, name: "new", nodeName, deletionDeadline: undefined };
         future.apply({ kind: "pod", object: successor });
       }
     });

@@ -16,8 +16,8 @@ const SECOND = "workers-blue-1";
 const EXCLUSION = "node.kubernetes.io/exclude-from-external-load-balancers";
 const promisesIn = (violations) => [...new Set(violations.map((text) => text.split(":")[0]))];
 
-describe("the model's judge", () => {
-  it("finds no fault in a careful rollout of the standard mix", async () => {
+describe("the invariant checker", () => {
+  it("finds no violation in a careful rollout of the standard mix", async () => {
     const operator = operate(standardMix());
     const record = await rollByHand(operator);
     assert.deepEqual(operator.sim.checker.violations(operator.sim.goal("workers")), []);
@@ -78,14 +78,14 @@ describe("the model's judge", () => {
     );
   });
 
-  it("catches marks that were left, and a cordon that was someone else's", async () => {
+  it("catches leftovers, and a cordon that was someone else's", async () => {
     const { sim, world, patch } = operate({ pools: { workers: 2 } });
     world.store.updateNode("workers-blue-1", { cordoned: true });
     await patch("workers-blue-1", { cordoned: false });
     const annotations = { "node-rollout/state": "draining" };
     await patch(FIRST, { cordoned: true, labels: { "node-rollout/pool": "workers" }, annotations });
-    const marks = [`node ${FIRST} has a cordon`, `node ${FIRST} has annotation node-rollout/state`];
-    assert.deepEqual(sim.checker.leftovers(), marks);
+    const leftovers = [`node ${FIRST} has a cordon`, `node ${FIRST} has annotation node-rollout/state`];
+    assert.deepEqual(sim.checker.leftovers(), leftovers);
     assert.match(sim.checker.safetyViolations()[0], /someone else's cordon/);
   });
 });
@@ -107,7 +107,7 @@ async function remove({ ports, run, group }, name) {
 
 const harmUnder = ({ sim }, rollout = {}) => sim.checker.safetyViolations(sim.goal("workers", { rollout })).join("\n");
 
-describe("the model's judge, on local data", () => {
+describe("the invariant checker, on local data", () => {
   const store = (replicas, options = {}) => statefulSet("db", replicas, { volumes: 1, localBy: HOST, ...options });
 
   for (const localBy of [HOST, "topology.topolvm.io/node"]) {
@@ -165,7 +165,7 @@ describe("the model's judge, on local data", () => {
   });
 });
 
-describe("the model's judge, on single replicas", () => {
+describe("the invariant checker, on single replicas", () => {
   it("catches the eviction of one that could have run twice, unless the config asks for that", async () => {
     const operator = await surged(deployment("dns"));
     await operator.evict(operator.sim.pods("dns")[0]);
@@ -192,7 +192,7 @@ describe("the model's judge, on single replicas", () => {
   });
 });
 
-describe("the model's judge, on load balancers", () => {
+describe("the invariant checker, on load balancers", () => {
   const balanced = (operator) => {
     operator.world.store.apply({ kind: "loadBalancer", object: { name: "default/front", nodeSelector: [] } });
     return operator;
@@ -240,7 +240,7 @@ describe("the model's judge, on load balancers", () => {
   });
 });
 
-describe("the model's judge, on what a plan and a run say", () => {
+describe("the invariant checker, on what a plan and a run say", () => {
   async function planned(...workloads) {
     const operator = operate({ pools: { workers: 2 }, workloads });
     await roll(operator.sim, operator.sim.adoption("workers"));
