@@ -16,8 +16,6 @@ const refusal = (by: "budget" | "overlap", message: string): EvictionReply => ({
 
 /** The disruption controller and the Eviction API. */
 export class DisruptionController {
-  /** Admission webhooks. Each returns its reason to deny an eviction, or nothing. */
-  readonly webhooks: ((pod: Pod) => string | undefined)[] = [];
   readonly #env: SimulationEnv;
   readonly #controllers: WorkloadControllers;
   readonly #enqueue: (id: string) => void;
@@ -49,13 +47,8 @@ export class DisruptionController {
 
   evict(requested: Pod): EvictionReply {
     const { store } = this.#env;
-    const pod = store.pods.get(requested.uid) ?? this.#successorOf(requested);
+    const pod = this.podNamedBy(requested);
     if (!pod) return ACCEPTED;
-    for (const webhook of this.webhooks) {
-      const reason = webhook(pod);
-      if (reason === undefined) continue;
-      return { kind: "refused", by: "webhook", message: `admission webhook denied the request: ${reason}` };
-    }
     // The API server decrements the budget before it checks the UID. So a stale eviction of a StatefulSet's pod uses up
     // a disruption for the new pod of that name, and deletes nothing. See Create in
     // https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
@@ -65,9 +58,12 @@ export class DisruptionController {
     return ACCEPTED;
   }
 
-  #successorOf({ owner, ordinal, name }: Pod): Pod | undefined {
-    if (!owner || ordinal === undefined) return undefined;
-    return [...(this.#env.store.index.replicas.get(owner.id)?.pods ?? [])].find((pod) => pod.name === name);
+  /** An eviction finds its pod by name, which a StatefulSet reuses for the next pod. */
+  protected podNamedBy({ uid, owner, ordinal, name }: Pod): Pod | undefined {
+    const { store } = this.#env;
+    const same = store.pods.get(uid);
+    if (same || !owner || ordinal === undefined) return same;
+    return [...(store.index.replicas.get(owner.id)?.pods ?? [])].find((pod) => pod.name === name);
   }
 
   #checkAndDecrementBudget(pod: Pod): EvictionReply | undefined {

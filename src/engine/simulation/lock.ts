@@ -13,7 +13,7 @@ interface Holder {
 export class Lock {
   readonly #calls: PortCalls;
   readonly #timing: SimulationTiming;
-  #holder: Holder | undefined;
+  protected current: Holder | undefined;
   #runners = 0;
 
   constructor(calls: PortCalls, timing: SimulationTiming) {
@@ -21,26 +21,13 @@ export class Lock {
     this.#timing = timing;
   }
 
-  get holder(): string | undefined {
-    return this.#holder?.name;
-  }
-
-  /** Changes the lock's state behind its holder's back. "lost" leaves the lock free for the next runner. */
-  force(state: LockState): void {
-    const holder = this.#holder;
-    if (!holder) return;
-    holder.state = state;
-    if (state === "lost") this.#holder = undefined;
-    if (!holder.signal.aborted) holder.onChange();
-  }
-
   portFor(signal: AbortSignal, releasesAfterAbort: boolean): LockPort {
     const self: Holder = { name: `runner-${++this.#runners}`, signal, state: "paused", onChange: () => undefined };
     const callOptions = { subject: self.name, latencyMs: this.#timing.callMs };
     const tryAcquire = (expired: Holder | undefined): Promise<Holder | undefined> =>
       this.#calls.make({ ...callOptions, kind: "lock.acquire", signal }, () => {
-        if (this.#holder && this.#holder !== self && this.#holder !== expired) return this.#holder;
-        this.#holder = self;
+        if (this.current && this.current !== self && this.current !== expired) return this.current;
+        this.current = self;
         self.state = "held";
         return undefined;
       });
@@ -60,7 +47,7 @@ export class Lock {
           .make(
             { ...callOptions, kind: "lock.release", signal: releasesAfterAbort ? AbortSignal.any([]) : signal },
             () => {
-              if (this.#holder === self) this.#holder = undefined;
+              if (this.current === self) this.current = undefined;
               self.state = "paused";
             },
           )

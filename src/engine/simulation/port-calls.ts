@@ -15,15 +15,11 @@ export interface PortCall {
   readonly kind: CallKind;
   /** The object that the call is about, such as a pod, a node or a group. */
   readonly subject: string;
-  /** Its place among all the writes to this world, from 1. Undefined for a read. */
-  readonly number: number | undefined;
+  readonly isWrite: boolean;
   readonly phase: "before" | "after";
   /** The signal of the runner that made the call. */
   readonly signal: AbortSignal;
 }
-
-/** To fail a call, throw: "before" it then has no effect, and "after" only its reply is lost. */
-export type Interceptor = (call: PortCall) => void;
 
 export interface CallOptions {
   readonly kind: CallKind;
@@ -51,27 +47,21 @@ const READS: ReadonlySet<CallKind> = new Set([
 /** Carries out every port call: it waits for half the latency, applies the effect, and waits for the other half. */
 export class PortCalls {
   readonly counts: Partial<Record<CallKind, number>> = {};
-  writes = 0;
+  /** These listeners are called just before and just after the effect of each call. */
+  readonly onCall = new Set<(call: PortCall) => void>();
   /** The call whose effect is being applied at this instant. */
   activeCall: CallKind | undefined;
   readonly #clock: VirtualClock;
-  readonly #interceptors = new Map<Interceptor, { reads: boolean }>();
 
   constructor(clock: VirtualClock) {
     this.#clock = clock;
   }
 
-  /** Returns a function that takes the interceptor away. */
-  intercept(interceptor: Interceptor, { reads = false } = {}): () => void {
-    this.#interceptors.set(interceptor, { reads });
-    return () => void this.#interceptors.delete(interceptor);
-  }
-
   async make<Result>({ kind, subject, signal, latencyMs }: CallOptions, effect: () => Result): Promise<Result> {
     await this.wait(Math.ceil(latencyMs / 2), signal);
     this.counts[kind] = (this.counts[kind] ?? 0) + 1;
-    const number = READS.has(kind) ? undefined : ++this.writes;
-    this.#runInterceptors({ kind, subject, number, signal, phase: "before" });
+    const isWrite = !READS.has(kind);
+    for (const listener of this.onCall) listener({ kind, subject, isWrite, signal, phase: "before" });
     signal.throwIfAborted();
     let result: Result;
     this.activeCall = kind;
@@ -80,7 +70,7 @@ export class PortCalls {
     } finally {
       this.activeCall = undefined;
     }
-    this.#runInterceptors({ kind, subject, number, signal, phase: "after" });
+    for (const listener of this.onCall) listener({ kind, subject, isWrite, signal, phase: "after" });
     await this.wait(Math.floor(latencyMs / 2), signal);
     return result;
   }
@@ -109,10 +99,5 @@ export class PortCalls {
       own.addEventListener("abort", end);
     });
     signal.throwIfAborted();
-  }
-
-  #runInterceptors(call: PortCall): void {
-    for (const [interceptor, { reads }] of this.#interceptors)
-      if (reads || call.number !== undefined) interceptor(call);
   }
 }

@@ -51,10 +51,6 @@ export interface WorkloadBehaviour {
   readonly detachMs?: number | undefined;
   /** A pod succeeds after running for this long. */
   readonly runMs?: number | undefined;
-  /** Its pods run, wherever they are, and never get Ready. */
-  readonly neverReady?: boolean | undefined;
-  /** The id of a workload. Its pods crash while that has no healthy pod, and recover after their back-off. */
-  readonly dependsOn?: string | undefined;
 }
 
 /** How the servers that boot one image act. */
@@ -64,14 +60,4 @@ export interface ImageBehaviour {
   readonly node?: "neverRegisters" | "neverReady";
   /** On a control plane, its etcd member is added and never starts. */
   readonly breaksEtcd?: boolean;
-  /** How much later than usual its DaemonSet pods get Ready. `Infinity` is never. */
-  readonly daemonDelayMs?: number;
-  /** The workloads, by name or id, whose pods crash there. `true` is all but DaemonSets. */
-  readonly crashes?: true | readonly string[];
-  /** Those pods are Ready for this long first. */
-  readonly crashAfterMs?: number;
-  /** They then get Ready again after this long, and fail again, and so on. */
-  readonly recoverAfterMs?: number;
-  /** In place of a crash: "probe" only makes the pod unready, and "exit" ends it as Failed. */
-  readonly failsBy?: "probe" | "exit";
 }

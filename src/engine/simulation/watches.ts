@@ -15,10 +15,6 @@ interface Batch {
 /** Delivers changes late, and in order within each kind. */
 export class Watches {
   readonly #env: SimulationEnv;
-  /** Each watcher, with the changes that an outage has held back from it. */
-  readonly #watchers = new Map<Watcher, ClusterChange[]>();
-  #error: string | undefined;
-  #isStalled = false;
 
   constructor(env: SimulationEnv) {
     this.#env = env;
@@ -36,45 +32,16 @@ export class Watches {
       latest.set(kind, batch);
       clock.after(dueAt - clock.now(), () => {
         if (latest.get(kind) === batch) latest.delete(kind);
-        this.#deliver(watcher, batch.changes);
+        this.deliver(watcher, batch.changes);
       });
     };
     for (const change of store.allObjects()) watcher.onChange(change);
-    if (this.#error !== undefined) watcher.onHealth(this.#error);
-    this.#watchers.set(watcher, []);
     store.onChange.add(enqueue);
-    watcher.signal.addEventListener("abort", () => {
-      this.#watchers.delete(watcher);
-      store.onChange.delete(enqueue);
-    });
+    watcher.signal.addEventListener("abort", () => store.onChange.delete(enqueue));
   }
 
-  /** Holds back all changes until `restore`. */
-  interrupt(error = "the API server is unreachable"): void {
-    this.#error = error;
-    for (const watcher of this.#watchers.keys()) watcher.onHealth(error);
-  }
-
-  /** Holds back all changes until `restore`, without reporting an error. */
-  stall(): void {
-    this.#isStalled = true;
-  }
-
-  restore(): void {
-    this.#error = undefined;
-    this.#isStalled = false;
-    for (const [watcher, held] of this.#watchers) {
-      this.#deliver(watcher, held.splice(0));
-      watcher.onHealth(undefined);
-    }
-  }
-
-  #deliver(watcher: Watcher, changes: readonly ClusterChange[]): void {
-    const held = this.#watchers.get(watcher);
-    if (!held) return;
-    for (const change of changes) {
-      if (this.#error === undefined && !this.#isStalled) watcher.onChange(change);
-      else held.push(change);
-    }
+  protected deliver(watcher: Watcher, changes: readonly ClusterChange[]): void {
+    if (watcher.signal.aborted) return;
+    for (const change of changes) watcher.onChange(change);
   }
 }

@@ -1,7 +1,6 @@
 import type { Flavor, Group, Quota } from "../model/cloud.ts";
 import type { ClusterChange } from "../model/cluster.ts";
 import type { Ports } from "../ports.ts";
-import { Autoscalers } from "./autoscalers.ts";
 import { PortCalls } from "./port-calls.ts";
 import { VirtualClock } from "./virtual-clock.ts";
 import { Cloud, type CloudBehaviour } from "./cloud.ts";
@@ -39,6 +38,9 @@ export interface Seed {
   readonly journals?: ReadonlyMap<string, string>;
 }
 
+/** Tests replace these parts with subclasses that inject faults. */
+const DEFAULT_PARTS = { PortCalls, DisruptionController, Kubelets, Watches, Lock };
+
 /** A cluster and its cloud, in memory and on a virtual clock. */
 export class World implements SimulationEnv {
   readonly clock: VirtualClock;
@@ -57,30 +59,28 @@ export class World implements SimulationEnv {
   readonly lock: Lock;
   readonly hooks: Hooks;
   readonly etcd: Etcd;
-  readonly autoscalers: Autoscalers;
   /** By file name. */
   readonly diagnostics = new Map<string, string>();
   /** The API server's version. */
   version = "v1.34.3";
   readonly #kubelets: Kubelets;
 
-  constructor({ now, timing, cloud, serialPrefix }: WorldOptions = {}) {
+  constructor({ now, timing, cloud, serialPrefix }: WorldOptions = {}, parts = DEFAULT_PARTS) {
     this.clock = new VirtualClock(now);
     this.store = new Store(this.clock, serialPrefix);
     this.timing = { ...DEFAULT_TIMING, ...timing };
-    this.calls = new PortCalls(this.clock);
+    this.calls = new parts.PortCalls(this.clock);
     this.controllers = new WorkloadControllers(this);
-    this.disruption = new DisruptionController(this, this.controllers);
+    this.disruption = new parts.DisruptionController(this, this.controllers);
     this.scheduler = new Scheduler(this);
     this.provisioner = new VolumeProvisioner(this);
-    this.#kubelets = new Kubelets(this);
+    this.#kubelets = new parts.Kubelets(this);
     this.servers = new Servers(this, this.#kubelets, new NodeLifecycle(this, this.#kubelets));
     this.cloud = new Cloud(this, this.servers, cloud);
-    this.watches = new Watches(this);
+    this.watches = new parts.Watches(this);
     this.journals = new Journals(this.calls, this.timing);
-    this.lock = new Lock(this.calls, this.timing);
+    this.lock = new parts.Lock(this.calls, this.timing);
     this.hooks = new Hooks(this, this.calls);
-    this.autoscalers = new Autoscalers(this.calls);
     this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isUnreachable(nodeName));
   }
 
@@ -111,7 +111,6 @@ export class World implements SimulationEnv {
       lock: this.lock.portFor(signal, graceful),
       hooks: this.hooks.portFor(signal),
       etcd: this.etcd.portFor(signal),
-      controllers: this.autoscalers.portFor(signal),
       afterAbort: graceful ? () => this.portsFor(AbortSignal.any([])) : undefined,
       diagnostics: {
         save: (name, text) =>

@@ -1,7 +1,7 @@
 /** Runs a rollout on a random cluster with injected faults, and reruns it as an operator would until it ends. */
 import { RolloutError } from "../../../src/lib/errors.ts";
 import type { Goal, Outcome } from "../../../src/engine/goal.ts";
-import type { ImageBehaviour } from "../../../src/engine/simulation/settings.ts";
+import type { FaultyImage } from "./faulty-kubelets.ts";
 import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { type FaultName, FAULTS } from "./faults.ts";
 import { asControlPlane, NEW_IMAGE, OLD_IMAGE } from "./goals.ts";
@@ -19,7 +19,7 @@ export const BAD_IMAGES = {
   crashes: { crashes: true },
   crashesLate: { crashes: true, crashAfterMs: 15_000 },
   flaps: { crashes: true, crashAfterMs: 15_000, recoverAfterMs: 120_000, failsBy: "probe" },
-} satisfies Record<string, ImageBehaviour>;
+} satisfies Record<string, FaultyImage>;
 
 export interface FaultRun {
   readonly seed: number;

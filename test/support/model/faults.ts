@@ -1,7 +1,7 @@
 /** These faults can be injected into a rollout on the model. Each is temporary, so that a later run can finish. */
 import { WATCH_TIMING } from "../../../src/clients/kubernetes/watch/informer.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
-import type { PortCall } from "../../../src/engine/simulation/port-calls.ts";
+import type { InterceptedCall } from "./faulty-world.ts";
 import type { seededRandom } from "./workload-mixes.ts";
 import type { Scenario } from "./scenario.ts";
 
@@ -17,8 +17,8 @@ const SECOND = 1000;
 /** The longest that a runner waits before it tries a failed call again. */
 const RETRY_MS = 30 * SECOND;
 
-function failCalls({ sim }: FaultContext, forMs: number, fails: (call: PortCall) => boolean) {
-  const failing = (call: PortCall) => {
+function failCalls({ sim }: FaultContext, forMs: number, fails: (call: InterceptedCall) => boolean) {
+  const failing = (call: InterceptedCall) => {
     if (/^(lock|hooks|diagnostics)\./.test(call.kind) || !fails(call)) return;
     const service = call.kind.startsWith("driver.") ? "The OpenStack API" : "The API server";
     throw new RolloutError("Unassigned", `${service} is unavailable for ${call.kind}.`, { transient: true });

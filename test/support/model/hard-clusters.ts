@@ -1,7 +1,7 @@
 /** Random clusters with what makes real ones hard to roll, and images that fail only after a while. */
 import type { LoadBalancer, Pod } from "../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
-import type { ImageBehaviour } from "../../../src/engine/simulation/settings.ts";
+import type { FaultyImage } from "./faulty-kubelets.ts";
 import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { HOST } from "../objects.ts";
 import { seededRandom, randomMix, randomRollout } from "./workload-mixes.ts";
@@ -132,10 +132,10 @@ export async function adoptedHardCluster(
 /**
  * Builds an image whose pods are Ready for up to a minute. Then they crash or fail their probes, once or repeatedly.
  */
-export function lateFailure(seed: number, crashes: NonNullable<ImageBehaviour["crashes"]>) {
+export function lateFailure(seed: number, crashes: NonNullable<FaultyImage["crashes"]>) {
   const { between, pick } = seededRandom(seed + 0x27d4eb2f);
   const recoverAfterMs = between(50, 240) * 1000;
-  const failureMode = pick<ImageBehaviour>(
+  const failureMode = pick<FaultyImage>(
     {},
     { failsBy: "probe" },
     { recoverAfterMs },

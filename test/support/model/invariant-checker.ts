@@ -4,6 +4,7 @@ import type { Goal, Outcome } from "../../../src/engine/goal.ts";
 import type { Node, Pod } from "../../../src/engine/model/cluster.ts";
 import type { Server } from "../../../src/engine/simulation/servers.ts";
 import type { World } from "../../../src/engine/simulation/world.ts";
+import { FaultyWorld } from "./faulty-world.ts";
 import { LoadBalancerRules } from "./load-balancer-rules.ts";
 import { watchLocalData } from "./local-data-rules.ts";
 import { Findings, isForced } from "./findings.ts";
@@ -196,7 +197,8 @@ export class InvariantChecker {
       ].map((leftover) => `node ${name} has ${leftover}`);
     });
     const surged = [...store.workloads.values()].filter(({ surgedFor }) => surgedFor !== undefined);
-    const parked = [...this.#world.autoscalers.holders].map((pool) => `the autoscaler is still parked for ${pool}`);
+    const holders = this.#world instanceof FaultyWorld ? [...this.#world.autoscalers.holders] : [];
+    const parked = holders.map((pool) => `the autoscaler is still parked for ${pool}`);
     const released = [...store.pods.values()].filter((pod) => pod.releasedFor && !pod.deletionDeadline);
     return [
       ...onNodes,

@@ -36,7 +36,8 @@ export class OutcomeRules {
       this.#names.add(id).add(name).add(group);
       this.#hasTakenServers ||= findings.isCausedByRunner && previous !== undefined;
     });
-    calls.intercept(({ kind, subject, phase }) => {
+    calls.onCall.add(({ kind, subject, isWrite, phase }) => {
+      if (!isWrite) return;
       if (this.#plan?.verdict !== "blocked" || this.#plan.hasWritten || phase !== "after" || /^lock\./.test(kind))
         return;
       this.#plan.hasWritten = true;

@@ -4,10 +4,11 @@ import type { DisruptionBudget, Taint } from "../../../src/engine/model/cluster.
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
 import type { PortCall } from "../../../src/engine/simulation/port-calls.ts";
 import { type CloudBehaviour, DEFAULT_CLOUD } from "../../../src/engine/simulation/cloud.ts";
-import type { ImageBehaviour, SimulationTiming } from "../../../src/engine/simulation/settings.ts";
-import { World } from "../../../src/engine/simulation/world.ts";
+import type { SimulationTiming } from "../../../src/engine/simulation/settings.ts";
 import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { changeOf, ZONE } from "../objects.ts";
+import type { FaultyImage, FaultyWorkload } from "./faulty-kubelets.ts";
+import { FaultyWorld } from "./faulty-world.ts";
 import { flavorNamed, goalOf, OLD_IMAGE } from "./goals.ts";
 import { InvariantChecker } from "./invariant-checker.ts";
 import { CSI_DRIVER, idOf, localVolumesOf, objectsOf, templateOf, type WorkloadSpec } from "./workloads.ts";
@@ -32,7 +33,7 @@ export interface ScenarioSpec {
   budgets?: DisruptionBudget[];
   timing?: Partial<SimulationTiming>;
   cloud?: Partial<CloudBehaviour>;
-  images?: Record<string, ImageBehaviour>;
+  images?: Record<string, FaultyImage>;
   /** The quota that is free once the pools exist. */
   quota?: Partial<Quota>;
 }
@@ -44,13 +45,13 @@ export const scenario = (plan: ScenarioSpec) => new Scenario(plan);
 
 /** A world at rest, with every pod scheduled and started, and an invariant checker that watches it. */
 export class Scenario {
-  readonly world: World;
+  readonly world: FaultyWorld;
   checker: InvariantChecker;
   readonly #pools = new Map<string, ScenarioPool & { group: string }>();
 
   constructor({ pools, workloads = [], budgets = [], timing, cloud, images = {}, quota }: ScenarioSpec) {
     const template = { drivers: [CSI_DRIVER], perNodeLabels: workloads.flatMap(({ localBy }) => localBy ?? []) };
-    const world = new World({ timing, cloud: { nodeTemplate: () => template, ...cloud } });
+    const world = new FaultyWorld({ timing, cloud: { nodeTemplate: () => template, ...cloud } });
     this.world = world;
     for (const [id, traits] of Object.entries(images)) world.servers.images.set(id, traits);
     world.clock.runInPast(() => {
@@ -81,7 +82,8 @@ export class Scenario {
   deploy(plan: WorkloadSpec) {
     const { world } = this;
     const { startMs, stopMs, detachMs, runMs, neverReady, dependsOn } = plan;
-    world.behaviours.set(idOf(plan), { startMs, stopMs, detachMs, runMs, neverReady, dependsOn });
+    const behaviour: FaultyWorkload = { startMs, stopMs, detachMs, runMs, neverReady, dependsOn };
+    world.behaviours.set(idOf(plan), behaviour);
     for (const volume of localVolumesOf(plan)) world.provisioner.expect(volume);
     if (plan.kind === "DaemonSet") world.controllers.adopt(templateOf(plan));
     world.seed({ objects: objectsOf(plan, world.clock.now()) });

@@ -7,12 +7,12 @@ import type {
   Pod,
 } from "../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
-import type { WorkloadBehaviour } from "../../../src/engine/simulation/settings.ts";
+import type { FaultyWorkload } from "./faulty-kubelets.ts";
 import * as make from "../objects.ts";
 
 export const CSI_DRIVER = "cinder.csi.openstack.org";
 
-export interface WorkloadOptions extends WorkloadBehaviour {
+export interface WorkloadOptions extends FaultyWorkload {
   namespace?: string;
   /** Millicores for each pod; 100 by default. */
   cpu?: number;

@@ -1,5 +1,5 @@
-import type { ControllerPort, ControllerState, AutoscalerHandover } from "../ports.ts";
-import type { PortCalls } from "./port-calls.ts";
+import type { ControllerPort, ControllerState, AutoscalerHandover } from "../../../src/engine/ports.ts";
+import type { PortCalls } from "../../../src/engine/simulation/port-calls.ts";
 
 const NAME = "the autoscaler";
 
