@@ -107,7 +107,7 @@ function shrinkQuota(quota: Quota, share: number, poolRequests: readonly Forecas
 function* nodeObjects(cluster: ClusterView, nodes: readonly Node[]): Iterable<ClusterChange> {
   for (const node of nodes) {
     yield { kind: "node", object: { ...node, attachedVolumes: [] } };
-    yield { kind: "drivers", object: { nodeName: node.name, drivers: cluster.csiDriversOn(node.name) } };
+    yield { kind: "csiNodes", object: { nodeName: node.name, drivers: cluster.csiDriversOn(node.name) } };
   }
 }
 

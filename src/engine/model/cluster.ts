@@ -277,7 +277,7 @@ export interface ClusterObjects {
   readonly budget: DisruptionBudget;
   readonly volume: Volume;
   readonly attachment: VolumeAttachment;
-  readonly drivers: CsiNode;
+  readonly csiNodes: CsiNode;
   readonly loadBalancer: LoadBalancer;
 }
 

@@ -26,8 +26,8 @@ function deleteNode(store: Store, { name, uid }: Node): void {
   const object = store.nodes.get(name);
   if (object?.uid !== uid) return;
   store.apply({ kind: "node", object, removed: true });
-  const drivers = store.csiNodes.get(name);
-  if (drivers) store.apply({ kind: "drivers", object: drivers, removed: true });
+  const csiNode = store.csiNodes.get(name);
+  if (csiNode) store.apply({ kind: "csiNodes", object: csiNode, removed: true });
 }
 
 const readNode = (store: Store, name: string): FreshNodeRead => ({

@@ -84,7 +84,7 @@ export class Store {
     for (const object of this.budgets.values()) yield { kind: "budget", object };
     for (const object of this.volumes.values()) yield { kind: "volume", object };
     for (const object of this.attachments.values()) yield { kind: "attachment", object };
-    for (const object of this.csiNodes.values()) yield { kind: "drivers", object };
+    for (const object of this.csiNodes.values()) yield { kind: "csiNodes", object };
     for (const object of this.loadBalancers.values()) yield { kind: "loadBalancer", object };
     for (const object of this.pods.values()) yield { kind: "pod", object };
     yield this.#webhooks;
@@ -164,7 +164,7 @@ export class Store {
       case "loadBalancer":
         save(this.loadBalancers, object.name, object);
         break;
-      case "drivers":
+      case "csiNodes":
         save(this.csiNodes, object.nodeName, object);
         break;
     }

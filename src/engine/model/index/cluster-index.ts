@@ -222,7 +222,7 @@ export class ClusterIndex {
       case "attachment":
         this.#setAttachment(change.object, present);
         break;
-      case "drivers":
+      case "csiNodes":
         put(this.#csiNodes, change.object.nodeName, present ? change.object.drivers : undefined);
         break;
     }
