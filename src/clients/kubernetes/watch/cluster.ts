@@ -56,7 +56,7 @@ export async function watchCluster(
     modelInformer("budget", "poddisruptionbudgets", transformBudget),
     modelInformer("volume", "persistentvolumes", transformVolume),
     modelInformer("attachment", "volumeattachments", transformAttachment),
-    modelInformer("drivers", "csinodes", transformCsiNode),
+    modelInformer("csiNodes", "csinodes", transformCsiNode),
     ...serviceInformers(newInformer, onChange),
   ];
   const failed = new AbortController();
