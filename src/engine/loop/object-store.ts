@@ -9,7 +9,7 @@ function keyOf(change: ClusterChange): string {
     case "workload":
     case "budget":
       return change.object.id;
-    case "drivers":
+    case "csiNodes":
       return change.object.nodeName;
     default:
       return change.object.name;
