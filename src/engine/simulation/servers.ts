@@ -235,6 +235,6 @@ export class Servers {
     };
     this.#kubelets.traits.set(name, traits);
     store.apply({ kind: "node", object });
-    store.apply({ kind: "drivers", object: { nodeName: name, drivers: template.drivers ?? [] } });
+    store.apply({ kind: "csiNodes", object: { nodeName: name, drivers: template.drivers ?? [] } });
   }
 }
