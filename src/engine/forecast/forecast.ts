@@ -19,7 +19,7 @@ function poolPlanOf(snapshot: ForecastSnapshot, cluster: ClusterView, change: Po
     parks: controllers.filter(({ shouldPark }) => shouldPark).map(({ name }) => name),
   };
   if (!change.hasDefaultSettings || pool.blockers.length === 0) return pool;
-  const mayFail = pool.blockers.map((fault) => `${UNLESS_ALLOWED} ${formatFieldError(fault)}`);
+  const mayFail = change.fieldErrors.map((fieldError) => `${UNLESS_ALLOWED} ${formatFieldError(fieldError)}`);
   return { ...pool, verdict: "ready", blockers: [], mayFail, warnings: [...mayFail, ...pool.warnings] };
 }
 

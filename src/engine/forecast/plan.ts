@@ -1,5 +1,6 @@
 /** A plan is a published format: docs/reference/plan.schema.json is generated from this definition. */
 import { z } from "zod";
+import type { FieldError } from "../../lib/errors.ts";
 
 const PLAN_VERSION = 1;
 
@@ -82,6 +83,11 @@ const pool = z.object({
     z.object({
       path: z.string().describe("The key below the pool that would lift it, or empty."),
       message: z.string().describe("What is wrong, and the remedy."),
+      // This is a string and not an enum, so that a plan with a code from a later release still validates.
+      reason: z
+        .string()
+        .default("InvalidConfig")
+        .describe("The reason code, such as BlockedByPDB. The troubleshooting page explains each."),
     }),
   ),
   warnings: texts,
@@ -115,9 +121,16 @@ export const planSchema = z
 
 export type ClusterPlan = z.output<typeof planSchema>;
 export type PoolPlan = z.output<typeof pool>;
+export type PlanBlocker = PoolPlan["blockers"][number];
 export type PlanVerdict = ClusterPlan["verdict"];
 export type PlanSpan = z.output<typeof span>;
 export type PlanGeneration = z.output<typeof generation>;
+
+export const blockerOf = ({ path, message, reason = "InvalidConfig" }: FieldError): PlanBlocker => ({
+  path,
+  message,
+  reason,
+});
 
 export const emptyPoolPlan = (name: string): PoolPlan => ({
   name,

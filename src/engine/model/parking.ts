@@ -26,7 +26,9 @@ export const needsControllerCheck = (
 ): boolean => !before?.operation && shouldParkControllers(goal, afterPreflight);
 
 export const controllerFieldErrors = (controllers: readonly ControllerState[]): FieldError[] =>
-  controllers.flatMap(({ blockedReason }) => (blockedReason === undefined ? [] : { path: "", message: blockedReason }));
+  controllers.flatMap(({ blockedReason }) =>
+    blockedReason === undefined ? [] : { path: "", message: blockedReason, reason: "AutoscalerConflict" },
+  );
 
 export const parkedControllersOf = (controllers: readonly ControllerState[]): ParkedController[] =>
   controllers.flatMap(({ name, parked }) =>

@@ -59,7 +59,7 @@ export class Etcd {
       read: () => calls.make({ kind: "etcd.read", subject: "", signal, latencyMs }, () => this.read()),
       remove: (_spec, _nodes, id) =>
         calls.make({ kind: "etcd.remove", subject: id, signal, latencyMs }, () => {
-          if (!this.#hasQuorum()) throw transientError("Unassigned", "etcd has no leader.");
+          if (!this.#hasQuorum()) throw transientError("EtcdUnhealthy", "etcd has no leader.");
           this.members.delete(id);
           this.#checkQuorum();
         }),

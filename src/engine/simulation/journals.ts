@@ -22,7 +22,7 @@ export class Journals {
     const put = (pool: string, text: string | undefined): void => {
       const version = this.#versions.get(pool) ?? 0;
       if (this.texts.has(pool) && version !== (seen.get(pool) ?? 0)) {
-        throw new RolloutError("Unassigned", `Another runner has written the journal of pool ${pool}.`);
+        throw new RolloutError("ConcurrentChange", `Another runner has written the journal of pool ${pool}.`);
       }
       for (const versions of [this.#versions, seen]) versions.set(pool, version + 1);
       if (text === undefined) this.texts.delete(pool);

@@ -36,7 +36,7 @@ export class Lock {
         self.onChange = () => listener.onChange();
         for (let other = await tryAcquire(undefined); other; other = await tryAcquire(other)) {
           if (!other.signal.aborted)
-            throw new RolloutError("Unassigned", `${other.name} holds the lock. Wait for it to finish.`);
+            throw new RolloutError("LockHeld", `${other.name} holds the lock. Wait for it to finish.`);
           listener.onWait(`Waiting for the lock of ${other.name} to expire.`);
           await this.#calls.waitAbortable(this.#timing.leaseMs, signal);
         }

@@ -111,7 +111,8 @@ export function risksOf({ workloads, lostLabels, lostTaints, imageFailures, mayF
   ]);
 }
 
-export const blockersOf = ({ blockers }: PoolPlan): string[] => blockers.map(formatFieldError);
+export const blockersOf = ({ blockers }: PoolPlan): string[] =>
+  blockers.map(({ path, message, reason }) => `${formatFieldError({ path, message })} (${reason})`);
 
 /** Lists the warnings that `risksOf` does not show. */
 export const otherWarningsOf = ({ warnings, mayFail }: PoolPlan): string[] =>

@@ -20,8 +20,10 @@ const RETRY_MS = 30 * SECOND;
 function failCalls({ sim }: FaultContext, forMs: number, fails: (call: InterceptedCall) => boolean) {
   const failing = (call: InterceptedCall) => {
     if (/^(lock|hooks|diagnostics)\./.test(call.kind) || !fails(call)) return;
-    const service = call.kind.startsWith("driver.") ? "The OpenStack API" : "The API server";
-    throw new RolloutError("Unassigned", `${service} is unavailable for ${call.kind}.`, { transient: true });
+    const isCloud = call.kind.startsWith("driver.");
+    const service = isCloud ? "The OpenStack API" : "The API server";
+    const reason = isCloud ? "CloudUnreachable" : "KubernetesUnreachable";
+    throw new RolloutError(reason, `${service} is unavailable for ${call.kind}.`, { transient: true });
   };
   sim.checker.noteFaultWindow(forMs + RETRY_MS);
   sim.clock.scheduleWithFullDelay(forMs, sim.world.calls.intercept(failing, { reads: true }));

@@ -26,7 +26,7 @@ function planWith(text, { pools = 1, items = 1, verdict = "blocked" } = {}) {
     lostLabels: [{ label: text, nodes: 1 }],
     lostTaints: [{ taint: text, nodes: 1 }],
     imageFailures: [{ pool: text, at: "then", cause: text }],
-    blockers: verdict === "blocked" ? list.map((message) => ({ path: "", message })) : [],
+    blockers: verdict === "blocked" ? list.map((message) => ({ path: "", message, reason: "BlockedByPDB" })) : [],
     warnings: list,
   });
   const gaps = verdict === "blocked" ? list : [];
@@ -51,6 +51,13 @@ describe("a rendered plan", () => {
       renderPlan(planWith("Add a replica."), "text"),
       /^Blocked: .*pool-0 is BLOCKED.*BLOCKER +Add a replica\./s,
     );
+  });
+
+  it("shows each blocker's reason code in every format", () => {
+    const plan = planWith("Add a replica.");
+    assert.match(renderPlan(plan, "text"), /BLOCKER +Add a replica\. \(BlockedByPDB\)\n/);
+    assert.match(renderPlan(plan, "markdown"), /- pool-0: Add a replica\. \(BlockedByPDB\)\n/);
+    assert.equal(JSON.parse(renderPlan(plan, "json")).pools[0].blockers[0].reason, "BlockedByPDB");
   });
 
   it("words the waves so that they cannot be read as a share of the servers", () => {

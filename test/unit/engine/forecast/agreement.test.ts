@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { renderPlan } from "../../../../src/reports/plan/index.ts";
 import { simulateRun } from "../../../../src/engine/forecast/forecast.ts";
+import { blockerOf } from "../../../../src/engine/forecast/plan.ts";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import {
   adopted,
@@ -122,7 +123,11 @@ describe("a plan of several pools", () => {
     for (const options of [{}, { dependsOn: { b: ["a"] } }]) {
       const [a, b] = (await planOf(sim, goals, options)).pools;
       assert.deepEqual([a.verdict, b.verdict], ["ready", "blocked"]);
-      assert.deepEqual(await blockedOf(sim, goals, options), [{ name: "b", blockers: b.blockers }]);
+      const blocked = await blockedOf(sim, goals, options);
+      assert.deepEqual(
+        blocked.map(({ name, blockers }) => [name, blockers.map(blockerOf)]),
+        [["b", b.blockers]],
+      );
     }
   });
 
@@ -198,7 +203,9 @@ describe("autoscalers and healers in a plan", () => {
     const sim = await autoscaled();
     sim.world.autoscalers.configError = "It gives a node group by its uuid.";
     const [{ blockers }] = (await planOf(sim, [sim.goal("workers")])).pools;
-    assert.deepEqual(blockers, [{ path: "", message: sim.world.autoscalers.configError }]);
+    assert.deepEqual(blockers, [
+      { path: "", message: sim.world.autoscalers.configError, reason: "AutoscalerConflict" },
+    ]);
     await assertRefused(sim, sim.goal("workers"), /by its uuid/);
   });
 });
@@ -233,7 +240,7 @@ describe("the plan and the run, on random clusters", function () {
           const [{ verdict, blockers, mayFail }] = (await planOf(sim, [goal])).pools;
           const writes = logCalls(sim);
           const outcome = await rollWithDryRun(sim, goal);
-          assert.deepEqual(outcome.faults ?? [], blockers);
+          assert.deepEqual(outcome.faults?.map(blockerOf) ?? [], blockers);
           assert.equal(verdict, outcome.kind === "refused" ? "blocked" : "ready");
           assert.equal(
             writes.every(({ kind }) => kind.startsWith("lock.")),

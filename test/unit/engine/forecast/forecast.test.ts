@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { blockerOf } from "../../../../src/engine/forecast/plan.ts";
 import { RolloutError } from "../../../../src/lib/errors.ts";
 import {
   adopted,
@@ -79,12 +80,13 @@ describe("a plan", () => {
     const sim = await small([deployment("strict", 2, { minAvailable: 2 }), ownerless("stray")]);
     const { verdict, estimatedSeconds, pools } = await bump(sim);
     assert.deepEqual([verdict, estimatedSeconds, pools[0].blockers.length], ["blocked", null, 2]);
-    assert.deepEqual(pools[0].blockers, (await roll(sim, sim.goal("workers"))).faults);
+    assert.deepEqual(pools[0].blockers, (await roll(sim, sim.goal("workers"))).faults.map(blockerOf));
   });
 
   it("is blocked by a missing image, and by a pool of another stack", async () => {
     const sim = await small();
-    assert.equal((await bump(sim, { image: "missing" })).pools[0].blockers[0].path, "image");
+    const [blocker] = (await bump(sim, { image: "missing" })).pools[0].blockers;
+    assert.deepEqual([blocker.path, blocker.reason], ["image", "InvalidConfig"]);
     assert.match((await bump(sim, {}, { scope: "other" })).pools[0].blockers[0].message, /already belongs to/);
   });
 
@@ -198,7 +200,9 @@ describe("a plan", () => {
 
   it("is partial, and says why, for a cluster out of reach and for an unknown input", async () => {
     const sim = await small();
-    const kubernetesError = new RolloutError("Unassigned", "Kubernetes did not answer.", { transient: true });
+    const kubernetesError = new RolloutError("KubernetesUnreachable", "Kubernetes did not answer.", {
+      transient: true,
+    });
     const unreachable = await bump(sim, {}, { kubernetesError });
     assert.deepEqual([unreachable.verdict, unreachable.estimatedSeconds], ["partial", null]);
     assert.match(unreachable.gaps[0], /could not be read.*Kubernetes did not answer/);
