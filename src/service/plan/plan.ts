@@ -4,6 +4,7 @@ import { type FieldError, RolloutError } from "../../lib/errors.ts";
 import { forecast } from "../../engine/forecast/forecast.ts";
 import {
   assemblePlan,
+  blockerOf,
   emptyPoolPlan,
   type ClusterPlan,
   type PlanParts,
@@ -52,7 +53,7 @@ export interface PlanRequest extends ProcessEnvironment {
 const blocked = (name: string, faults: readonly FieldError[]): PoolPlan => ({
   ...emptyPoolPlan(name),
   verdict: "blocked",
-  blockers: [...faults],
+  blockers: faults.map(blockerOf),
 });
 
 /** The pools as the cloud and the journals show them, before any pod is read. */
