@@ -65,7 +65,7 @@ describe("the plan and the run", () => {
     const spec = { nodeSelector: { [POOL_LABEL]: "back" }, topologySpreadConstraints };
     await rig.sandbox.deploy([deployment("spread", { replicas: 6, spec })]);
     await rig.configure(pools(image, { rollout: { drainTimeout: "10s" } }));
-    const WARNING = /A rehearsal on a model of the cluster stopped midway, and the rollout may too.*spread/;
+    const WARNING = /A dry run on a model of the cluster stopped midway, and the rollout may too.*spread/;
     assert.match((await run("plan", 0)).output, WARNING);
     const { output } = await rig.start(UP).done;
     assert.match(output, WARNING);
