@@ -1,12 +1,16 @@
 /** A plan is a published format: docs/reference/plan.schema.json is generated from this definition. */
 import { z } from "zod";
 import type { FieldError } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 
 const PLAN_VERSION = 1;
 
 const count = z.number().int().nonnegative();
 const seconds = z.number().nonnegative();
 const texts = z.array(z.string());
+
+/** The published schema takes any string, so that a plan with a code from a later release still validates. */
+const reasonCode = z.string() as z.ZodType<Reason, string>;
 
 const verdict = z
   .enum(["ready", "blocked", "partial", "unchanged"])
@@ -83,11 +87,10 @@ const pool = z.object({
     z.object({
       path: z.string().describe("The key below the pool that would lift it, or empty."),
       message: z.string().describe("What is wrong, and the remedy."),
-      // This is a string and not an enum, so that a plan with a code from a later release still validates.
-      reason: z
-        .string()
+      reason: reasonCode
         .default("InvalidConfig")
         .describe("The reason code, such as BlockedByPDB. The troubleshooting page explains each."),
+      next: z.enum(["rerun", "refresh"]).optional().describe("What to do once the cause is mended."),
     }),
   ),
   warnings: texts,
@@ -126,10 +129,11 @@ export type PlanVerdict = ClusterPlan["verdict"];
 export type PlanSpan = z.output<typeof span>;
 export type PlanGeneration = z.output<typeof generation>;
 
-export const blockerOf = ({ path, message, reason = "InvalidConfig" }: FieldError): PlanBlocker => ({
+export const blockerOf = ({ path, message, reason = "InvalidConfig", next }: FieldError): PlanBlocker => ({
   path,
   message,
   reason,
+  ...(next && { next }),
 });
 
 export const emptyPoolPlan = (name: string): PoolPlan => ({

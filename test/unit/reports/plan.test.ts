@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { escapeMarkdown } from "../../../src/reports/escape.ts";
 import { renderPlan } from "../../../src/reports/plan/index.ts";
 import { jsonSchema } from "../../../src/reports/plan/json-schema.ts";
-import { assemblePlan, emptyPoolPlan } from "../../../src/engine/forecast/plan.ts";
+import { assemblePlan, blockerOf, emptyPoolPlan } from "../../../src/engine/forecast/plan.ts";
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
@@ -58,6 +58,11 @@ describe("a rendered plan", () => {
     assert.match(renderPlan(plan, "text"), /BLOCKER +Add a replica\. \(BlockedByPDB\)\n/);
     assert.match(renderPlan(plan, "markdown"), /- pool-0: Add a replica\. \(BlockedByPDB\)\n/);
     assert.equal(JSON.parse(renderPlan(plan, "json")).pools[0].blockers[0].reason, "BlockedByPDB");
+  });
+
+  it("keeps a field error's reason code and next step in its blocker", () => {
+    const fieldError = { path: "size", message: "It has drifted.", reason: "DriftDetected", next: "refresh" };
+    assert.deepEqual(blockerOf(fieldError), fieldError);
   });
 
   it("words the waves so that they cannot be read as a share of the servers", () => {
