@@ -3,8 +3,7 @@ import type { PoolPlan } from "../../../src/engine/forecast/plan.ts";
 import type { Goal, Outcome } from "../../../src/engine/goal.ts";
 import type { Node, Pod } from "../../../src/engine/model/cluster.ts";
 import type { Server } from "../../../src/engine/simulation/servers.ts";
-import type { World } from "../../../src/engine/simulation/world.ts";
-import { FaultyWorld } from "./faulty-world.ts";
+import type { FaultyWorld } from "./faulty-world.ts";
 import { LoadBalancerRules } from "./load-balancer-rules.ts";
 import { watchLocalData } from "./local-data-rules.ts";
 import { Findings, isForced } from "./findings.ts";
@@ -41,7 +40,7 @@ export class InvariantChecker {
   isExempt: (pod: Pod) => boolean = () => false;
   /** For this long after somebody else has halted a server, no runner can know of it, and its pods count as serving. */
   detectionDelayMs = 0;
-  readonly #world: World;
+  readonly #world: FaultyWorld;
   readonly #poolOfGroup: Map<string, string>;
   readonly #availability: AvailabilityTracker;
   readonly #findings: Findings;
@@ -72,7 +71,7 @@ export class InvariantChecker {
   #firstRequestAt: number | undefined;
   #lastChangeAt = 0;
 
-  constructor(world: World, poolOfGroup: ReadonlyMap<string, string> = new Map()) {
+  constructor(world: FaultyWorld, poolOfGroup: ReadonlyMap<string, string> = new Map()) {
     const { store, servers } = world;
     this.#world = world;
     this.#poolOfGroup = new Map(poolOfGroup);
@@ -197,8 +196,7 @@ export class InvariantChecker {
       ].map((leftover) => `node ${name} has ${leftover}`);
     });
     const surged = [...store.workloads.values()].filter(({ surgedFor }) => surgedFor !== undefined);
-    const holders = this.#world instanceof FaultyWorld ? [...this.#world.autoscalers.holders] : [];
-    const parked = holders.map((pool) => `the autoscaler is still parked for ${pool}`);
+    const parked = [...this.#world.autoscalers.holders].map((pool) => `the autoscaler is still parked for ${pool}`);
     const released = [...store.pods.values()].filter((pod) => pod.releasedFor && !pod.deletionDeadline);
     return [
       ...onNodes,

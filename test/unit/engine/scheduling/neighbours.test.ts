@@ -114,7 +114,7 @@ describe("Scheduler, by the pods around", () => {
   });
 
   describe("topology spread", () => {
-    const nodeName = (objects, constraint, times, { absent, ...wants } = {}) =>
+    const nodeFor = (objects, constraint, times, { absent, ...wants } = {}) =>
       reserveAll(
         schedulerOn(objects, { absent }),
         Array(times).fill(podWith("web-x", { spread: [constraint], ...wants })),
@@ -123,37 +123,37 @@ describe("Scheduler, by the pods around", () => {
 
     it("keeps within maxSkew of the emptiest zone", () => {
       const zones = [inZone("a1", "a"), inZone("b1", "b", { allocatable: { pods: 1 } })];
-      assert.deepEqual(place(zones, spread("web"), 4).sort(), ["-", "a1", "a1", "b1"]);
-      assert.deepEqual(place(zones, spread("web", ZONE, { maxSkew: 2 }), 5).sort(), ["-", "a1", "a1", "a1", "b1"]);
+      assert.deepEqual(nodeFor(zones, spread("web"), 4).sort(), ["-", "a1", "a1", "b1"]);
+      assert.deepEqual(nodeFor(zones, spread("web", ZONE, { maxSkew: 2 }), 5).sort(), ["-", "a1", "a1", "a1", "b1"]);
     });
 
     it("is held back by a drained node, until that node is removed", () => {
-      assert.deepEqual(place(drained, spread("web", HOST), 2), ["green", "-"]);
-      assert.deepEqual(place(drained, spread("web", HOST), 2, { absent: new Set(["blue"]) }), ["green", "green"]);
+      assert.deepEqual(nodeFor(drained, spread("web", HOST), 2), ["green", "-"]);
+      assert.deepEqual(nodeFor(drained, spread("web", HOST), 2, { absent: new Set(["blue"]) }), ["green", "green"]);
     });
 
     it("leaves out a cordoned node if it honours taints", () => {
-      assert.deepEqual(place(drained, spread("web", HOST, { honoursTaints: true }), 2), ["green", "green"]);
+      assert.deepEqual(nodeFor(drained, spread("web", HOST, { honoursTaints: true }), 2), ["green", "green"]);
     });
 
     it("leaves out the nodes that the pod does not select, unless told otherwise", () => {
       const wants = { nodeSelector: selectorOf({ [HOST]: "green" }) };
-      assert.deepEqual(place(drained, spread("web", HOST), 2, wants), ["green", "green"]);
-      assert.deepEqual(place(drained, spread("web", HOST, { honoursNodeAffinity: false }), 2, wants), ["green", "-"]);
+      assert.deepEqual(nodeFor(drained, spread("web", HOST), 2, wants), ["green", "green"]);
+      assert.deepEqual(nodeFor(drained, spread("web", HOST, { honoursNodeAffinity: false }), 2, wants), ["green", "-"]);
     });
 
     it("takes the minimum as zero below minDomains", () => {
-      assert.deepEqual(place([inZone("a1", "a")], spread("web", ZONE, { minDomains: 2 }), 2), ["a1", "-"]);
+      assert.deepEqual(nodeFor([inZone("a1", "a")], spread("web", ZONE, { minDomains: 2 }), 2), ["a1", "-"]);
     });
 
     it("refuses a node without the label, and does not count it as a domain", () => {
-      assert.deepEqual(place([node("bare"), inZone("a1", "a")], spread("web"), 3), ["a1", "a1", "a1"]);
+      assert.deepEqual(nodeFor([node("bare"), inZone("a1", "a")], spread("web"), 3), ["a1", "a1", "a1"]);
     });
 
     it("counts no pod for an empty selector, or in another namespace", () => {
-      assert.deepEqual(place(drained, spread("web", HOST, { selector: [] }), 2), ["green", "green"]);
+      assert.deepEqual(nodeFor(drained, spread("web", HOST, { selector: [] }), 2), ["green", "green"]);
       const stranger = pod("web-1", { namespace: "shop", nodeName: "green" });
-      assert.deepEqual(place([...drained, stranger], spread("web", HOST), 1), ["green"]);
+      assert.deepEqual(nodeFor([...drained, stranger], spread("web", HOST), 1), ["green"]);
     });
 
     it("does not count the pod that leaves", () => {
