@@ -3,7 +3,7 @@ import { MAGNUM_POOL_LABEL } from "../../src/drivers/magnum/group-mapping.ts";
 import { ownershipOf } from "../../src/drivers/nova/server-metadata.ts";
 import { buildTemplate } from "../../src/engine/model/generation.ts";
 import { DEFAULT_CLOUD } from "../../src/engine/simulation/cloud.ts";
-import { World } from "../../src/engine/simulation/world.ts";
+import { FaultyWorld } from "../support/model/faulty-world.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";
 import { InvariantChecker } from "../support/model/index.ts";
 import { daemonSet, objectsOf as workloadObjects, templateOf } from "../support/model/workloads.ts";
@@ -46,7 +46,7 @@ function objectsOf({ nodes, servers, pods }, members) {
 }
 
 /** As a runner's doing, so that the judge expects it to be undone. */
-function replayMarks(world: World, { nodes, servers }): Promise<void> {
+function replayMarks(world: FaultyWorld, { nodes, servers }): Promise<void> {
   const call = { kind: "cluster.patchNode", subject: "", signal: new AbortController().signal, latencyMs: 0 } as const;
   const replay = world.calls.make(call, () => {
     for (const { metadata, spec } of nodes.filter((node) => world.store.nodes.has(node.metadata.name))) {
@@ -69,7 +69,7 @@ export async function rebuild(sample) {
   const groups = groupsOf(sample);
   const members = groups.flatMap(({ group }) => group.members.map(({ id }) => id));
   const objects = objectsOf(sample, members).map(make.changeOf);
-  const world = new World({ now: operation.startedAt + 60_000 }).seed({
+  const world = new FaultyWorld({ now: operation.startedAt + 60_000 }).seed({
     objects,
     groups,
     journals: new Map([[POOL, text]]),
