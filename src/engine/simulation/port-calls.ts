@@ -9,21 +9,17 @@ export type CallKind =
   | `etcd.${"read" | "remove"}`
   | `controllers.${"list" | "park" | "release"}`
   | "hooks.run"
-  | "evidence.save";
+  | "diagnostics.save";
 
 export interface PortCall {
   readonly kind: CallKind;
-  /** What it is about, such as a pod, a node or a group. */
+  /** The object that the call is about, such as a pod, a node or a group. */
   readonly subject: string;
-  /** Its place among all the writes to this world, from 1. Undefined for a read. */
-  readonly number: number | undefined;
+  readonly isWrite: boolean;
   readonly phase: "before" | "after";
-  /** Of the runner that made it. */
+  /** The signal of the runner that made the call. */
   readonly signal: AbortSignal;
 }
-
-/** To fail a call, throw: "before" it then has no effect, and "after" only its reply is lost. */
-export type Interceptor = (call: PortCall) => void;
 
 export interface CallOptions {
   readonly kind: CallKind;
@@ -49,30 +45,24 @@ const READS: ReadonlySet<CallKind> = new Set([
   "journal.readAll",
 ] as const);
 
-/** Carries every port call: half its latency, its effect, and the other half. */
+/** Carries out every port call: it waits for half the latency, applies the effect, and waits for the other half. */
 export class PortCalls {
   readonly counts: Partial<Record<CallKind, number>> = {};
-  writes = 0;
+  /** These listeners are called just before and just after the effect of each call. */
+  readonly onCall = new Set<(call: PortCall) => void>();
   /** The call whose effect is being applied at this instant. */
   activeCall: CallKind | undefined;
   readonly #clock: VirtualClock;
-  readonly #interceptors = new Map<Interceptor, { reads: boolean }>();
 
   constructor(clock: VirtualClock) {
     this.#clock = clock;
   }
 
-  /** Returns a function that takes the interceptor away. */
-  intercept(interceptor: Interceptor, { reads = false } = {}): () => void {
-    this.#interceptors.set(interceptor, { reads });
-    return () => void this.#interceptors.delete(interceptor);
-  }
-
   async make<Result>({ kind, subject, signal, latencyMs }: CallOptions, effect: () => Result): Promise<Result> {
     await this.wait(Math.ceil(latencyMs / 2), signal);
     this.counts[kind] = (this.counts[kind] ?? 0) + 1;
-    const number = READS.has(kind) ? undefined : ++this.writes;
-    this.#runInterceptors({ kind, subject, number, signal, phase: "before" });
+    const isWrite = !READS.has(kind);
+    for (const listener of this.onCall) listener({ kind, subject, isWrite, signal, phase: "before" });
     signal.throwIfAborted();
     let result: Result;
     this.activeCall = kind;
@@ -81,7 +71,7 @@ export class PortCalls {
     } finally {
       this.activeCall = undefined;
     }
-    this.#runInterceptors({ kind, subject, number, signal, phase: "after" });
+    for (const listener of this.onCall) listener({ kind, subject, isWrite, signal, phase: "after" });
     await this.wait(Math.floor(latencyMs / 2), signal);
     return result;
   }
@@ -92,10 +82,13 @@ export class PortCalls {
     signal.throwIfAborted();
   }
 
-  /** As `wait`, but an abort cuts it short. A listener for each brief call would cost too much. */
+  /**
+   * Waits as `wait` does, but ends at once on an abort. Brief calls use `wait`, because a listener for each would cost
+   * too much.
+   */
   async waitAbortable(delayMs: number, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    // A signal of its own keeps many waits at once under the limit on listeners.
+    // A derived signal keeps many concurrent waits from exceeding Node's limit on the listeners of one signal.
     const own = AbortSignal.any([signal]);
     await new Promise<void>((resolve) => {
       const cancel = this.#clock.after(delayMs, end);
@@ -107,10 +100,5 @@ export class PortCalls {
       own.addEventListener("abort", end);
     });
     signal.throwIfAborted();
-  }
-
-  #runInterceptors(call: PortCall): void {
-    for (const [interceptor, { reads }] of this.#interceptors)
-      if (reads || call.number !== undefined) interceptor(call);
   }
 }

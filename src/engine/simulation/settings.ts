@@ -1,25 +1,25 @@
 import type { ClusterChange } from "../model/cluster.ts";
 
-/** All in milliseconds. */
+/** All times are in milliseconds. */
 export interface SimulationTiming {
   /** The round trip of a call to the cluster. */
   callMs: number;
   cloudCallMs: number;
   watchLagMs: number;
-  /** In place of `watchLagMs`, since watches of different kinds keep no common order. */
+  /** Overrides `watchLagMs` for some kinds, because watches of different kinds keep no common order. */
   watchLagByKind: Partial<Record<ClusterChange["kind"], number>>;
   /** How long a controller or the scheduler takes to react. */
   reactMs: number;
   /** How long a budget's status trails its pods. */
   budgetLagMs: number;
-  /** From the request for a server until its node is Ready. */
+  /** The time from the request for a server until its node is Ready. */
   bootMs: number;
   removeMs: number;
   podStartMs: number;
   podStopMs: number;
   attachMs: number;
   detachMs: number;
-  /** How long a silent node still reads Ready. */
+  /** How long an unreachable node still reads Ready. */
   nodeGraceMs: number;
   hookMs: number;
   /** How long the lock of a dead runner lasts. */
@@ -51,10 +51,6 @@ export interface WorkloadBehaviour {
   readonly detachMs?: number | undefined;
   /** A pod succeeds after running for this long. */
   readonly runMs?: number | undefined;
-  /** Its pods run, wherever they are, and never get Ready. */
-  readonly neverReady?: boolean | undefined;
-  /** The id of a workload. Its pods crash while that has no healthy pod, and recover after their back-off. */
-  readonly dependsOn?: string | undefined;
 }
 
 /** How the servers that boot one image act. */
@@ -64,14 +60,4 @@ export interface ImageBehaviour {
   readonly node?: "neverRegisters" | "neverReady";
   /** On a control plane, its etcd member is added and never starts. */
   readonly breaksEtcd?: boolean;
-  /** How much later than usual its DaemonSet pods get Ready. `Infinity` is never. */
-  readonly daemonDelayMs?: number;
-  /** The workloads, by name or id, whose pods crash there. `true` is all but DaemonSets. */
-  readonly crashes?: true | readonly string[];
-  /** Those pods are Ready for this long first. */
-  readonly crashAfterMs?: number;
-  /** They then get Ready again after this long, and fail again, and so on. */
-  readonly recoverAfterMs?: number;
-  /** In place of a crash: "probe" only makes the pod unready, and "exit" ends it as Failed. */
-  readonly failsBy?: "probe" | "exit";
 }

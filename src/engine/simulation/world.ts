@@ -1,7 +1,6 @@
 import type { Flavor, Group, Quota } from "../model/cloud.ts";
 import type { ClusterChange } from "../model/cluster.ts";
 import type { Ports } from "../ports.ts";
-import { Autoscalers } from "./autoscalers.ts";
 import { PortCalls } from "./port-calls.ts";
 import { VirtualClock } from "./virtual-clock.ts";
 import { Cloud, type CloudBehaviour } from "./cloud.ts";
@@ -27,7 +26,7 @@ export interface WorldOptions {
   readonly now?: number;
   readonly timing?: Partial<SimulationTiming> | undefined;
   readonly cloud?: Partial<CloudBehaviour>;
-  /** Keeps the names and ids that it makes apart from those that it is seeded with. */
+  /** The prefix keeps generated names and ids apart from those of the seeded objects. */
   readonly serialPrefix?: string;
 }
 
@@ -38,6 +37,9 @@ export interface Seed {
   readonly quota?: Quota;
   readonly journals?: ReadonlyMap<string, string>;
 }
+
+/** Tests replace these parts with subclasses that inject faults. */
+const DEFAULT_PARTS = { PortCalls, DisruptionController, Kubelets, Watches, Lock };
 
 /** A cluster and its cloud, in memory and on a virtual clock. */
 export class World implements SimulationEnv {
@@ -57,34 +59,32 @@ export class World implements SimulationEnv {
   readonly lock: Lock;
   readonly hooks: Hooks;
   readonly etcd: Etcd;
-  readonly autoscalers: Autoscalers;
   /** By file name. */
   readonly diagnostics = new Map<string, string>();
-  /** The API server's. */
+  /** The API server's version. */
   version = "v1.34.3";
   readonly #kubelets: Kubelets;
 
-  constructor({ now, timing, cloud, serialPrefix }: WorldOptions = {}) {
+  constructor({ now, timing, cloud, serialPrefix }: WorldOptions = {}, parts = DEFAULT_PARTS) {
     this.clock = new VirtualClock(now);
     this.store = new Store(this.clock, serialPrefix);
     this.timing = { ...DEFAULT_TIMING, ...timing };
-    this.calls = new PortCalls(this.clock);
+    this.calls = new parts.PortCalls(this.clock);
     this.controllers = new WorkloadControllers(this);
-    this.disruption = new DisruptionController(this, this.controllers);
+    this.disruption = new parts.DisruptionController(this, this.controllers);
     this.scheduler = new Scheduler(this);
     this.provisioner = new VolumeProvisioner(this);
-    this.#kubelets = new Kubelets(this);
+    this.#kubelets = new parts.Kubelets(this);
     this.servers = new Servers(this, this.#kubelets, new NodeLifecycle(this, this.#kubelets));
     this.cloud = new Cloud(this, this.servers, cloud);
-    this.watches = new Watches(this);
+    this.watches = new parts.Watches(this);
     this.journals = new Journals(this.calls, this.timing);
-    this.lock = new Lock(this.calls, this.timing);
+    this.lock = new parts.Lock(this.calls, this.timing);
     this.hooks = new Hooks(this, this.calls);
-    this.autoscalers = new Autoscalers(this.calls);
     this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isUnreachable(nodeName));
   }
 
-  /** Controllers learn their templates from these pods, and the kubelet of a node that is not Ready stays silent. */
+  /** Controllers take their templates from the seeded pods. A node that is not Ready stays unreachable. */
   seed({ objects, groups = [], quota, journals = new Map<string, string>() }: Seed): this {
     for (const change of objects) {
       if (change.kind === "pod") this.controllers.adopt(change.object);
@@ -98,8 +98,8 @@ export class World implements SimulationEnv {
   }
 
   /**
-   * One runner's ports. An abort is a kill: its calls reject and have no further effect, and its lock is left to
-   * expire. If `graceful`, it can still wind down and release the lock.
+   * Returns the ports for one runner. An abort kills the runner: its calls reject and have no further effect, and its
+   * lock is left to expire. If `graceful` is set, the runner can still wind down and release the lock.
    */
   portsFor(signal: AbortSignal, { graceful = false } = {}): Ports {
     const { clock, calls } = this;
@@ -111,11 +111,10 @@ export class World implements SimulationEnv {
       lock: this.lock.portFor(signal, graceful),
       hooks: this.hooks.portFor(signal),
       etcd: this.etcd.portFor(signal),
-      controllers: this.autoscalers.portFor(signal),
       afterAbort: graceful ? () => this.portsFor(AbortSignal.any([])) : undefined,
       diagnostics: {
         save: (name, text) =>
-          calls.make({ kind: "evidence.save", subject: name, signal, latencyMs: 0 }, () => {
+          calls.make({ kind: "diagnostics.save", subject: name, signal, latencyMs: 0 }, () => {
             this.diagnostics.set(name, text);
             return `evidence/${name}`;
           }),
