@@ -7,8 +7,10 @@ import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
 import type { LoginApi, PoolRequest, PoolApi, ProcessEnvironment } from "../../src/service/requests.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import type { Outcome } from "../../src/engine/goal.ts";
+import type { Journal } from "../../src/engine/journal.ts";
 import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
+import { formatProblem } from "../problems.ts";
 import { formatPoolError, PoolStepFailure, PartialFailure } from "./errors.ts";
 import { parsePoolInputs } from "./pool-inputs.ts";
 import type { ProgressReporter, ReporterFactory } from "./reporter.ts";
@@ -22,11 +24,19 @@ import {
   toState,
 } from "./state.ts";
 
+interface RunResult {
+  readonly phase: "settled" | "unfinished";
+  readonly journal: Journal | undefined;
+  readonly nodes: readonly string[];
+  /** The text to show, if the run failed. */
+  readonly failure?: string;
+}
+
 export class PoolLifecycle {
   readonly #pools: PoolApi & LoginApi;
   readonly #environment: ProcessEnvironment;
   readonly #reporterFor: ReporterFactory;
-  /** The URNs of the pools that this command has deleted or let go. */
+  /** The URNs of the pools that this command has deleted or retained. */
   readonly deleted = new Set<string>();
 
   constructor(pools: PoolApi & LoginApi, environment: ProcessEnvironment, reporterFor: ReporterFactory) {
@@ -35,7 +45,10 @@ export class PoolLifecycle {
     this.#reporterFor = reporterFor;
   }
 
-  /** The id is new each time: `up --replace` creates and then deletes, and the delete must not find itself the owner. */
+  /**
+   * Each create gets a new id. `pulumi up --replace` creates and then deletes, and the delete must find that the pool
+   * has another owner, or it would remove the servers.
+   */
   async create(inputs: RolloutInputs): Promise<{ id: string; outs: PoolResourceState }> {
     const id = randomUUID();
     return { id, outs: await this.#apply(id, inputs, NO_RESULTS) };
@@ -45,23 +58,28 @@ export class PoolLifecycle {
     return { outs: await this.#apply(id, news, olds, tryParsePool(olds.name, olds.pool).spec) };
   }
 
-  /** A reply with no id drops the resource from the state. */
+  /** Pulumi drops the resource from the state if the reply has no id. */
   read(id: string, state: PoolResourceState): Promise<{ id?: string; props?: PoolResourceState }> {
     return this.#step(state, async (reporter) => {
       assertReadable(state);
       const request = this.#request(state);
       const [live, login] = await allOrFieldErrors([this.#pools.inspectPool(request), this.#pools.logIn(request)]);
       if (!live) {
-        const wayOut = `remove the pool from the program, and run "pulumi up" with ${ON_DELETE_VARIABLE} set to retain`;
-        assertDeleted(login, { missing: `cluster ${state.clusterId ?? ""}`, seenIn: state.seenIn, remedy: wayOut });
-        reporter.notice("warning", `Cluster ${state.clusterId ?? ""} is gone, and pool ${state.name} with it.`);
+        const remedy = `remove the pool from the program, and run "pulumi up" with ${ON_DELETE_VARIABLE} set to retain`;
+        const cluster = state.clusterId ?? request.access.cluster;
+        assertDeleted(login, { missing: `cluster ${cluster}`, seenIn: state.seenIn, remedy });
+        const message = `Cluster ${cluster} is gone, and pool ${state.name} with it.`;
+        reporter.notice("warning", formatProblem({ reason: "ClusterNotFound", message }));
         return {};
       }
       const { journal, news = [] } = live;
       for (const text of news) reporter.notice("warning", text);
       if (journal?.owner.id !== id) return { id, props: toState(state, "drifted", state) };
       const results = { ...resultsOf(journal, live.nodes), seenIn: scopeOf(login) };
-      for (const drift of live.drift) reporter.notice("warning", `${drift} The next "pulumi up" repairs this.`);
+      for (const drift of live.drift) {
+        const message = `${drift} The next "pulumi up" repairs this.`;
+        reporter.notice("warning", formatProblem({ reason: "DriftDetected", message }));
+      }
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
       return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", results) };
     });
@@ -85,32 +103,40 @@ export class PoolLifecycle {
     before: PoolResults,
     previous?: PoolSpec,
   ): Promise<PoolResourceState> {
-    const [login, outcome] = await this.#step(
+    const [login, { phase, journal, nodes, failure }] = await this.#step(
       inputs,
       async (reporter) =>
         [await this.#pools.logIn(this.#request(inputs)), await this.#run(id, inputs, reporter, previous)] as const,
     );
-    const found = outcome.journal ? resultsOf(outcome.journal, outcome.nodes) : before;
-    const results = { ...found, seenIn: scopeOf(login) };
-    if (outcome.kind === "done") return toState(inputs, outcome.underWay ? "unfinished" : "settled", results);
-    throw new PartialFailure(outcome.message, id, toState(inputs, "unfinished", results));
+    const found = journal ? resultsOf(journal, nodes) : before;
+    const state = toState(inputs, phase, { ...found, seenIn: scopeOf(login) });
+    if (failure !== undefined) throw new PartialFailure(failure, id, state);
+    return state;
   }
 
-  /** Throws only if nothing was changed. Else the failure must reach the state, or `destroy` would miss a new pool. */
+  /**
+   * Throws only if nothing was changed. Any later failure is returned so that the pool reaches Pulumi's state, because
+   * a destroy would otherwise miss the servers of a new pool.
+   */
   async #run(
     id: string,
     inputs: RolloutInputs,
     reporter: ProgressReporter,
     previous: PoolSpec | undefined,
-  ): Promise<Exclude<Outcome, { kind: "refused" }>> {
+  ): Promise<RunResult> {
     const request = { ...this.#request(inputs), owner: ownerOf(id, inputs), dependents: inputs.__followers, previous };
-    const outcome = await this.#pools.applyPool(request, reporter).catch((error: unknown): Outcome => {
+    let outcome: Outcome;
+    try {
+      outcome = await this.#pools.applyPool(request, reporter);
+    } catch (error) {
       if (!reporter.hasStarted) throw error;
-      return { kind: "stopped", message: formatPoolError(error, inputs).join("\n"), journal: undefined, nodes: [] };
-    });
+      return { phase: "unfinished", journal: undefined, nodes: [], failure: formatPoolError(error, inputs).join("\n") };
+    }
     if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
-    if (outcome.kind === "done") reporter.succeeded(outcome.underWay && "left to the agent");
-    return outcome;
+    const { journal, nodes } = outcome;
+    if (outcome.kind !== "done") return { phase: "unfinished", journal, nodes, failure: formatProblem(outcome) };
+    reporter.succeeded(outcome.underWay && "left to the agent");
+    return { phase: outcome.underWay ? "unfinished" : "settled", journal, nodes };
   }
 
   #request(inputs: RolloutInputs): PoolRequest {

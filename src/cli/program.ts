@@ -1,9 +1,10 @@
 /** The command line. Each command is loaded only when it runs, so that `--help` and `pause` start quickly. */
 import { Command, CommanderError, Option } from "@commander-js/extra-typings";
+import { InputError } from "../config/input-error.ts";
 import { addAgentCommand } from "./commands/agent-options.ts";
 import type { CommandContext } from "./context.ts";
-import { formatError } from "./errors.ts";
-import { EXIT, type ExitCode, InputError } from "./exit-codes.ts";
+import { formatError, formatProblem } from "./errors.ts";
+import { EXIT, type ExitCode } from "./exit-codes.ts";
 import { version } from "./version.ts";
 
 const EXIT_CODES = `
@@ -33,7 +34,7 @@ const cluster = () =>
 
 function buildProgram(context: CommandContext, done: (code: ExitCode) => void): Command {
   const program = new Command("node-rollout")
-    .description("Plan, run and steer blue/green rollouts of Kubernetes node pools on OpenStack.")
+    .description("Plan, run and control blue/green rollouts of Kubernetes node pools on OpenStack.")
     .version(version)
     .addHelpText("after", EXIT_CODES)
     .configureOutput({
@@ -74,7 +75,7 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
 
   command("replace", "swap nodes for new ones on their pool's present image")
     .argument("<nodes...>", "each a node's name, a server's id, an index N, or POOL/N")
-    .option("-y, --yes", "do not ask, not even to power off a node that is cut off")
+    .option("-y, --yes", "do not ask, not even to power off a node that is unreachable")
     .action(async (nodes, options) =>
       done(await (await import("./commands/replace.ts")).replace(nodes, options, context)),
     );
@@ -101,19 +102,25 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
   return program;
 }
 
-/** Never rejects. */
+/** Prints any error and returns the exit code, so it never rejects. */
 export async function runCommand(args: readonly string[], context: CommandContext): Promise<ExitCode> {
   let code: ExitCode = EXIT.ok;
+  let command = "";
   try {
-    await buildProgram(context, (result) => (code = result)).parseAsync(args, { from: "user" });
+    await buildProgram(context, (result) => (code = result))
+      .hook("preAction", (_program, action) => {
+        command = [action.name(), ...action.args].join(" ");
+      })
+      .parseAsync(args, { from: "user" });
     return code;
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.ok : EXIT.badInput;
     if (context.signal.aborted) {
-      context.terminal.printError("Interrupted. Run the same command again to go on from where it stopped.");
+      const message = "Interrupted. Run the same command again to go on from where it stopped.";
+      context.terminal.printError(formatProblem({ reason: "Interrupted", message }, command));
       return EXIT.interrupted;
     }
-    context.terminal.printError(`error: ${formatError(error)}`);
+    context.terminal.printError(`error: ${formatError(error, command)}`);
     return error instanceof InputError ? EXIT.badInput : EXIT.failed;
   }
 }

@@ -3,10 +3,10 @@ import type { OpenStack } from "../../clients/openstack/index.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { Clock, ClusterPort, EtcdPort, JournalPort } from "../../engine/ports.ts";
 import type { HeatSettings } from "../../config/schema/heat.ts";
+import type { DaemonSetReader } from "../../service/drain/daemonset-reader.ts";
 import type { DrainManager } from "./drains.ts";
 import type { HeatLedger } from "./ledger.ts";
 
-/** What the parts of the watcher work with. */
 export interface HeatWatcherDependencies {
   readonly settings: HeatSettings;
   readonly observer: ProgressObserver;
@@ -14,6 +14,7 @@ export interface HeatWatcherDependencies {
   readonly cloud: Pick<OpenStack, "readServer" | "catalog">;
   readonly heat: HeatStacks;
   readonly cluster: Pick<ClusterPort, "listNodes" | "deleteNode">;
+  readonly daemonSets: DaemonSetReader;
   readonly journal: Pick<JournalPort, "readAll">;
   readonly etcd: Pick<EtcdPort, "read">;
   readonly ledger: HeatLedger;

@@ -1,4 +1,5 @@
-/** The agent's pod. Pure. */
+/** Builds the agent's pod spec. */
+import type { types } from "@pulumi/kubernetes";
 import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
 
 export const AGENT_NAME = "node-rollout-agent";
@@ -6,16 +7,16 @@ export const METRICS_PORT = 9464;
 export const AGENT_LABELS = { "app.kubernetes.io/name": AGENT_NAME };
 
 const CONFIG_DIR = "/etc/node-rollout";
-/** The user "node" of Node's own images. */
+/** This is the uid of the user "node" in the official Node.js images. */
 const RUN_AS_USER = 1000;
 
-const probe = (path: string, periodSeconds: number): object => ({
+const probe = (path: string, periodSeconds: number): types.input.core.v1.Probe => ({
   httpGet: { path, port: "metrics" },
   periodSeconds,
   timeoutSeconds: 5,
 });
 
-const container = ({ image }: Installation): object => ({
+const container = ({ image }: Installation): types.input.core.v1.Container => ({
   name: "agent",
   image,
   args: ["agent", "--spec", `${CONFIG_DIR}/${SPEC_FILE}`, "--listen", `:${METRICS_PORT}`],
@@ -28,7 +29,7 @@ const container = ({ image }: Installation): object => ({
   ports: [{ name: "metrics", containerPort: METRICS_PORT }],
   readinessProbe: probe("/readyz", 5),
   livenessProbe: { ...probe("/healthz", 30), failureThreshold: 5 },
-  // No limit on memory, which grows with the cluster.
+  // There is no memory limit, because the agent's memory use grows with the cluster.
   resources: { requests: { cpu: "50m", memory: "256Mi" } },
   securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
   volumeMounts: [
@@ -37,7 +38,7 @@ const container = ({ image }: Installation): object => ({
   ],
 });
 
-export function podSpec(installation: Installation): object {
+export function podSpec(installation: Installation): types.input.core.v1.PodSpec {
   const { cloudSecret, imagePullSecrets, nodeSelector, tolerations } = installation;
   const secrets = [AGENT_NAME, ...(cloudSecret === undefined ? [] : [cloudSecret])];
   const antiAffinityTerm = { labelSelector: { matchLabels: AGENT_LABELS }, topologyKey: "kubernetes.io/hostname" };
@@ -45,10 +46,14 @@ export function podSpec(installation: Installation): object {
     serviceAccountName: AGENT_NAME,
     enableServiceLinks: false,
     securityContext: {
-      ...{ runAsNonRoot: true, runAsUser: RUN_AS_USER, runAsGroup: RUN_AS_USER, fsGroup: RUN_AS_USER },
+      runAsNonRoot: true,
+      runAsUser: RUN_AS_USER,
+      runAsGroup: RUN_AS_USER,
+      fsGroup: RUN_AS_USER,
       seccompProfile: { type: "RuntimeDefault" },
     },
-    // Preferred only: a rule would leave a replica with no place to land in a cluster of two nodes.
+    // The anti-affinity is only preferred. In a cluster of two nodes, a required one would leave a replica
+    // unschedulable.
     affinity: {
       podAntiAffinity: {
         preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: antiAffinityTerm }],

@@ -3,14 +3,15 @@ import { runAgent } from "../../agent/controller/index.ts";
 import type { Log } from "../../agent/controller/log.ts";
 import { parseAgentSpec } from "../../agent/spec.ts";
 import { parseDuration } from "../../lib/parse-duration.ts";
-import { readDocument } from "../config/spec-file.ts";
+import { readDocument } from "../../config/spec-file.ts";
 import type { CommandContext } from "../context.ts";
 import { withInputErrors } from "../errors.ts";
-import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { InputError } from "../../config/input-error.ts";
 import { version } from "../version.ts";
 import type { InstallOptions } from "./agent-manifests.ts";
 
-const INTERVAL_MS = { least: 100, most: 60_000 };
+const INTERVAL_MS = { min: 100, max: 60_000 };
 
 interface AgentCommandOptions extends InstallOptions {
   readonly listen: string;
@@ -29,11 +30,12 @@ export async function agent(
   const listen = parseAddress(address);
   if (!listen) throw new InputError(`--listen cannot be "${address}". Give host:port, or :port for every address.`);
   const intervalMs = parseDuration(interval) ?? 0;
-  if (intervalMs < INTERVAL_MS.least || intervalMs > INTERVAL_MS.most) {
+  if (intervalMs < INTERVAL_MS.min || intervalMs > INTERVAL_MS.max) {
     throw new InputError(`--interval cannot be "${interval}". Give a duration from 100ms to 1m, such as 5s.`);
   }
   const document = await readDocument(spec, cwd);
-  const config = withInputErrors(`Fix ${spec === "-" ? "the spec" : spec}:`, () => parseAgentSpec(document));
+  const heading = `Fix ${spec === "-" ? "the spec" : spec}:`;
+  const config = withInputErrors({ heading, command: "agent" }, () => parseAgentSpec(document));
   const log: Log = (level, text) =>
     terminal.print(`${new Date().toISOString()} ${level === "warning" ? "warning: " : ""}${text}`);
   await runAgent({ config, release: version, listen, intervalMs, serviceAccountDir, log, env, cwd, signal });

@@ -1,4 +1,3 @@
-import { describeFieldError } from "../../config/keys.ts";
 import { blockedPools } from "../../service/plan/plan.ts";
 import type { PoolInspection, PoolApi } from "../../service/requests.ts";
 import { readOwners } from "../../service/status/status-reader.ts";
@@ -12,31 +11,35 @@ import {
   readConfigSource,
   type ConfigSource,
   type ConfigSourceOptions,
-} from "../config/source.ts";
+} from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
-import { rewordAdviceForCli } from "../errors.ts";
+import { formatFieldErrors, formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { dependentsOf, poolSummaryOf } from "../pool-order.ts";
 import { planRequest } from "./plan.ts";
 import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 
-const isUpToDate = ({ claim }: DeclaredPool, live: PoolInspection | undefined): live is PoolInspection =>
-  !!live && live.upToDate && live.drift.length === 0 && !live.news?.length && live.journal?.owner.id === claim.owner.id;
+const isUpToDate = ({ ownership }: DeclaredPool, live: PoolInspection | undefined): live is PoolInspection =>
+  !!live &&
+  live.upToDate &&
+  live.drift.length === 0 &&
+  !live.news?.length &&
+  live.journal?.owner.id === ownership.owner.id;
 
 function describeResult(journal: Journal | undefined, before: Journal | undefined): string {
-  const { settled, last } = journal ?? {};
-  const summary = settled
-    ? `node group ${settled.group}, size ${settled.size}, image ${settled.imageId}`
+  const { settled: applied, last } = journal ?? {};
+  const summary = applied
+    ? `node group ${applied.group}, size ${applied.size}, image ${applied.imageId}`
     : "no servers";
   if (journal === before) return `up to date: ${summary}.`;
   if (!last || last.startedAt === before?.last?.startedAt) return `done: ${summary}.`;
-  const nodes = settled?.inPlace
+  const nodes = applied?.inPlace
     ? `Nodes updated or added: ${last.nodesAdded}.`
     : `Nodes added: ${last.nodesAdded}, removed: ${last.nodesRemoved}.`;
   return `done in ${formatSeconds(last.seconds)}: ${summary}. ${nodes} Pods moved: ${last.podsMoved}.`;
 }
 
-/** Their hooks and `onDelete` went with their config, so it would not be safe to delete them. */
+/** Undeclared pools are not deleted, because their hooks and `onDelete` were removed along with their config. */
 async function warnOfUndeclaredPools(
   source: ConfigSource,
   { scope, pools }: DeclaredPools,
@@ -48,7 +51,8 @@ async function warnOfUndeclaredPools(
     const advice = source.isStack
       ? '"pulumi up" deletes it'
       : `to delete it, put it back and run "node-rollout destroy ${pool}"`;
-    context.terminal.printError(`warning: Pool ${pool} is not in this config, and is left as it is; ${advice}.`);
+    const message = `Pool ${pool} is not in this config, and is left as it is; ${advice}.`;
+    context.terminal.printError(`warning: ${formatProblem({ reason: "CleanupIncomplete", message }, "apply")}`);
   }
 }
 
@@ -61,9 +65,10 @@ async function inspect(
   const live = await pools.inspectPool(poolRequestFor(pool, source, context));
   if (live) return live;
   throw new RolloutError(
-    "Unassigned",
-    `The cluster of pool ${pool.name}, ${pool.claim.clusterId ?? ""}, is not in this project. ` +
-      'If it was deleted, run "pulumi refresh" to forget the pool. If not, check the credentials.',
+    "ClusterNotFound",
+    `The cluster of pool ${pool.name}, ${pool.ownership.clusterId ?? source.access.cluster}, is not in this project. ` +
+      "Check the credentials, or confirm that the cluster was deleted.",
+    { next: "refresh" },
   );
 }
 
@@ -77,7 +82,7 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
       await Promise.all(all.map(async (pool) => [pool, await inspect(pool, pools, source, context)] as const)),
     );
     const fieldErrors = [...inspections].flatMap(([{ name }, live]) =>
-      live.faults.map((fieldError) => describeFieldError(name, fieldError, prefix)),
+      formatFieldErrors(live.faults, "apply", { pool: name, prefix }),
     );
     if (fieldErrors.length > 0) {
       context.terminal.printError(["error: Nothing was changed. Fix the config:", ...fieldErrors].join("\n  "));
@@ -87,12 +92,12 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
     const blocked = changing.length > 1 ? await blockedPools(planRequest(source, context, declaration)) : [];
     if (blocked.length > 0) {
       const lines = blocked.flatMap(({ name, blockers }) =>
-        blockers.map((fieldError) => describeFieldError(name, fieldError, prefix)),
+        formatFieldErrors(blockers, "apply", { pool: name, prefix }),
       );
-      context.terminal.printError(rewordAdviceForCli("apply", [`error: ${PLAN_IS_BLOCKED}`, ...lines].join("\n  ")));
+      context.terminal.printError([`error: ${PLAN_IS_BLOCKED}`, ...lines].join("\n  "));
       return EXIT.blocked;
     }
-    // With the agent running every pool, there may be no way to Kubernetes from here.
+    // If the agent runs every pool, this machine may be unable to reach Kubernetes.
     if (all.length === 0 || all.some(({ spec }) => !spec.agent))
       await warnOfUndeclaredPools(source, declaration, context);
     if (all.length === 0) context.terminal.print("The config has no pools.");
@@ -105,8 +110,8 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
         async run(pool, observer) {
           const live = inspections.get(pool);
           if (isUpToDate(pool, live)) return { kind: "done", journal: live.journal, nodes: live.nodes };
-          const followers = dependentsOf(pool.name, all).map(poolSummaryOf);
-          return pools.applyPool({ ...poolRequestFor(pool, source, context), dependents: followers }, observer);
+          const dependents = dependentsOf(pool.name, all).map(poolSummaryOf);
+          return pools.applyPool({ ...poolRequestFor(pool, source, context), dependents }, observer);
         },
         describe: ({ journal, underWay }, pool) =>
           underWay ? "handed to the agent." : describeResult(journal, inspections.get(pool)?.journal),

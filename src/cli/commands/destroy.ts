@@ -4,9 +4,11 @@ import { readOwners } from "../../service/status/status-reader.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
-import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
-import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
+import { formatProblem } from "../errors.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { InputError } from "../../config/input-error.ts";
 import { dependentsOf } from "../pool-order.ts";
 import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 
@@ -16,7 +18,7 @@ const ON_DELETE_DESCRIPTIONS = {
   retain: "it is let go, and its servers stay",
 };
 
-/** The delete itself says when the environment overrides the config. */
+/** The prompt discards notices, because the delete itself reports when the environment overrides the config. */
 const NOOP_OBSERVER: ProgressObserver = { progress: () => undefined, notice: () => undefined };
 
 const describeOnDelete = ({ spec }: DeclaredPool, { env }: CommandContext): string =>
@@ -26,7 +28,10 @@ function selectPools(names: readonly string[], all: readonly DeclaredPool[]): re
   const known = all.map(({ name }) => name);
   const unknown = names.filter((name) => !known.includes(name));
   if (unknown.length === 0) return all.filter(({ name }) => names.length === 0 || names.includes(name));
-  throw new InputError(`The spec has no pool ${unknown.join(" or ")}. Its pools are: ${known.join(", ") || "none"}.`);
+  throw new InputError(
+    `The spec has no pool ${unknown.join(" or ")}. Its pools are: ${known.join(", ") || "none"}.`,
+    "UnresolvedReference",
+  );
 }
 
 async function promptForConfirmation(
@@ -40,7 +45,8 @@ async function promptForConfirmation(
     context.signal,
   );
   context.signal.throwIfAborted();
-  if (answer === undefined) throw new InputError("There is no terminal to confirm on. Add --yes.");
+  if (answer === undefined)
+    throw new InputError("There is no terminal to confirm on. Add --yes.", "ConfirmationRequired");
   return answer === "yes";
 }
 
@@ -50,6 +56,7 @@ export async function destroy(
   context: CommandContext,
 ): Promise<ExitCode> {
   const { terminal } = context;
+  const command = ["destroy", ...names].join(" ");
   const source = await readConfigSource(options, context);
   const all = (await source.declaration()).pools;
   const toDelete = selectPools(names, all).toReversed();
@@ -58,10 +65,11 @@ export async function destroy(
     return EXIT.ok;
   }
   if (!options.yes && !(await promptForConfirmation(source.access.cluster, toDelete, context))) {
-    terminal.printError("Nothing was changed.");
+    terminal.printError(formatProblem({ reason: "ConfirmationRequired", message: "Nothing was changed." }, command));
     return EXIT.failed;
   }
-  // Whether a pool can go with Kubernetes out of reach is for its onDelete to say.
+  // A failure to read the owners is ignored, because each pool's onDelete decides whether it may be deleted while
+  // Kubernetes is unreachable.
   const reading = source.viaAgent
     ? agentOwners({ ...context, access: source.access, ...source.viaAgent }, context.signal)
     : readOwners({ ...context, access: source.access }, context.signal);
@@ -69,21 +77,21 @@ export async function destroy(
     if (error instanceof RolloutError) return undefined;
     throw error;
   });
-  const otherOwnerOf = ({ name, claim }: DeclaredPool): PoolOwner | undefined =>
-    [owners?.get(name)].find((owner) => owner?.id !== claim.owner.id);
+  const otherOwnerOf = ({ name, ownership }: DeclaredPool): PoolOwner | undefined =>
+    [owners?.get(name)].find((owner) => owner?.id !== ownership.owner.id);
 
   return withPools(context, (pools) =>
     runPoolCommand(
       {
-        command: "destroy",
+        command,
         prefix: source.prefix,
         pools: toDelete,
-        waitsFor: ({ name }) => dependentsOf(name, all).filter((follower) => toDelete.includes(follower)),
+        waitsFor: ({ name }) => dependentsOf(name, all).filter((dependent) => toDelete.includes(dependent)),
         async run(pool, observer) {
           const otherOwner = otherOwnerOf(pool);
           if (!otherOwner) return pools.deletePool(poolRequestFor(pool, source, context), observer);
           const message = `belongs to ${otherOwner.name} in ${otherOwner.scope}. Delete it there.`;
-          return { kind: "refused", faults: [{ path: "", message }] };
+          return { kind: "refused", faults: [{ path: "", reason: "OwnershipConflict", message }] };
         },
         describe(_, pool) {
           const description = describeOnDelete(pool, context);

@@ -1,6 +1,6 @@
 import { type ClusterPlan, planPools, type PlanRequest } from "../../service/plan/plan.ts";
 import { type PlanFormat, renderPlan } from "../../reports/plan/index.ts";
-import { type DeclaredPools, readConfigSource, type ConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import { type DeclaredPools, readConfigSource, type ConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 
@@ -23,8 +23,8 @@ export function planRequest(
     signal,
     scope: declared?.scope,
     keepsUndeclared: !source.isStack,
-    owners: new Map(declared?.pools.map(({ name, claim }) => [name, claim.owner])),
-    clusterId: declared?.pools.find(({ claim }) => claim.clusterId)?.claim.clusterId,
+    owners: new Map(declared?.pools.map(({ name, ownership }) => [name, ownership.owner])),
+    clusterId: declared?.pools.find(({ ownership }) => ownership.clusterId)?.ownership.clusterId,
   };
 }
 

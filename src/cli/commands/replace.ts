@@ -9,10 +9,11 @@ import {
   readConfigSource,
   type ConfigSource,
   type ConfigSourceOptions,
-} from "../config/source.ts";
+} from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
-import { formatError } from "../errors.ts";
-import { EXIT, type ExitCode, InputError } from "../exit-codes.ts";
+import { formatError, formatProblem } from "../errors.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { InputError } from "../../config/input-error.ts";
 import { describeReplacement, isRunningButUnreachable, type PoolReplacement } from "../replace/confirmation.ts";
 import { chooseTargets } from "../replace/targets.ts";
 import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
@@ -20,7 +21,10 @@ import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 type ExistingPool = LivePool & Pick<PoolInspection, "drift" | "clusterId"> & { readonly configured: ParsedPool };
 type PoolToReplace = DeclaredPool & PoolReplacement;
 
-/** The pools of the config that exist. A fault in an image that the config has moved on to is of no concern. */
+/**
+ * Finds the config's pools that exist. Errors in the configured image are ignored, because a replacement boots the
+ * image that was last applied.
+ */
 async function findPools(pools: PoolApi, source: ConfigSource, { env, cwd }: CommandContext): Promise<ExistingPool[]> {
   const found = source
     .pools()
@@ -32,9 +36,10 @@ async function findPools(pools: PoolApi, source: ConfigSource, { env, cwd }: Com
   return (await Promise.all(found)).flat();
 }
 
-/** Undefined, once it has said why, if the pool is in no state for this. */
+/** If the pool's nodes cannot be replaced now, this prints the reason and returns undefined. */
 async function prepare(
   replacement: ExistingPool & PoolReplacement,
+  command: string,
   { prefix, access }: ConfigSource,
   context: CommandContext,
 ): Promise<PoolToReplace | undefined> {
@@ -42,11 +47,13 @@ async function prepare(
   try {
     const spec = lastAppliedSpec(configured.spec, journal);
     await assertBootable({ ...context, access }, context.signal, journal);
-    const claim = { owner: journal.owner, clusterId, imageId: journal.settled?.imageId };
-    return { ...configured, spec, claim, journal, targets, drift };
+    const ownership = { owner: journal.owner, clusterId, imageId: journal.settled?.imageId };
+    return { ...configured, spec, ownership, journal, targets, drift };
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    context.terminal.printError(`${name}: refused, and left as it is:\n${formatError(error, { pool: name, prefix })}`);
+    context.terminal.printError(
+      `${name}: refused, and left as it is:\n${formatError(error, command, { pool: name, prefix })}`,
+    );
     return undefined;
   }
 }
@@ -54,7 +61,8 @@ async function prepare(
 async function promptForConfirmation({ terminal, signal }: CommandContext): Promise<boolean> {
   const answer = await terminal.prompt("Replace? Type yes: ", signal);
   signal.throwIfAborted();
-  if (answer === undefined) throw new InputError("Nothing was changed: there is no terminal to confirm on. Add --yes.");
+  if (answer === undefined)
+    throw new InputError("Nothing was changed: there is no terminal to confirm on. Add --yes.", "ConfirmationRequired");
   return answer === "yes";
 }
 
@@ -70,39 +78,44 @@ export async function replace(
   context: CommandContext,
 ): Promise<ExitCode> {
   const { terminal } = context;
+  const command = ["replace", ...nodeRefs].join(" ");
   const source = await readConfigSource(options, context);
   const configured = source.pools();
   if (configured.length > 0 && configured.every(({ spec }) => spec.agent)) {
     throw new InputError(
-      "These pools are run by the agent, which takes no order to replace a node. " +
+      "These pools are run by the agent, which takes no request to replace a node. " +
         'Run this where Kubernetes can be reached, with a spec that has no "agent".',
+      "AgentRefused",
     );
   }
   return withPools(context, async (pools) => {
     const found = await findPools(pools, source, context);
     const nodes = await listNodes({ ...context, access: source.access }, context.signal);
     const { targets, resumed, errors } = chooseTargets(nodeRefs, found, nodes);
-    if (errors.length > 0) throw new InputError(["Nothing was changed.", ...errors].join("\n  "));
+    if (errors.length > 0)
+      throw new InputError(["Nothing was changed.", ...errors].join("\n  "), "UnresolvedReference");
     const replacements = found
       .map((pool) => ({ ...pool, targets: targets.filter((target) => target.pool === pool.name) }))
       .filter((replacement) => replacement.targets.length > 0 || resumed.includes(replacement.name));
-    const poolsToReplace = await Promise.all(replacements.map((replacement) => prepare(replacement, source, context)));
+    const poolsToReplace = await Promise.all(
+      replacements.map((replacement) => prepare(replacement, command, source, context)),
+    );
     if (!poolsToReplace.every((poolToReplace) => poolToReplace !== undefined)) return EXIT.blocked;
 
     terminal.print(poolsToReplace.flatMap(describeReplacement).join("\n"));
     if (!options.yes && !(await promptForConfirmation(context))) {
-      terminal.printError("Nothing was changed.");
+      terminal.printError(formatProblem({ reason: "ConfirmationRequired", message: "Nothing was changed." }, command));
       return EXIT.failed;
     }
     return runPoolCommand(
       {
-        command: `replace ${nodeRefs.join(" ")}`,
+        command,
         prefix: source.prefix,
         pools: poolsToReplace,
         waitsFor: ({ dependsOn }) => poolsToReplace.filter(({ name }) => dependsOn.includes(name)),
         run(poolToReplace, observer) {
           const serverIds = poolToReplace.targets.map(({ serverId }) => serverId);
-          // An answer at the prompt covers only what was shown.
+          // An answer at the prompt permits a power-off only if the prompt announced one.
           const mayStop = options.yes === true || poolToReplace.targets.some(isRunningButUnreachable);
           return pools.applyPool(
             { ...poolRequestFor(poolToReplace, source, context), replace: { serverIds, mayStop } },

@@ -4,15 +4,16 @@ import type { ClusterStatus } from "../../service/status/cluster-status.ts";
 import { StatusReader } from "../../service/status/status-reader.ts";
 import { isTransient } from "../../lib/errors.ts";
 import type { ClusterPlan } from "../../engine/forecast/plan.ts";
-import { readConfigSource, type ConfigSourceOptions } from "../config/source.ts";
+import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
+import { formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import type { Terminal } from "../terminal.ts";
 import { TimeEstimator } from "../time-estimator.ts";
 import { changedLines, statusLines } from "../view/status.ts";
 
 const INTERVAL_MS = 2000;
-/** In a large cluster, reading takes at most this share of the time. */
+/** A watch spends at most this share of its time reading. At 0.2, a read of 1 s is followed by a pause of 4 s. */
 const MAX_READ_DUTY_CYCLE = 0.2;
 
 interface StatusOptions extends ConfigSourceOptions {
@@ -20,7 +21,7 @@ interface StatusOptions extends ConfigSourceOptions {
   readonly json?: boolean;
 }
 
-/** Off a terminal, a countdown alone is no news. */
+/** The countdown is left out, so that a log gets no new line when only the time left has changed. */
 const serializeWithoutCountdown = (status: ClusterStatus): string =>
   JSON.stringify(status, (key, value: unknown) => (key === "secondsLeft" ? value !== undefined : value));
 
@@ -52,7 +53,7 @@ async function watch(
     } catch (error) {
       signal.throwIfAborted();
       if (!last || !isTransient(error)) throw error;
-      show({ ...last, gaps: [`All of this is out of date: ${error.message}`] });
+      show({ ...last, gaps: [`All of this is out of date: ${formatProblem(error, "status")}`] });
     }
     const sleepMs = Math.max(INTERVAL_MS, (performance.now() - startedAt) * (1 / MAX_READ_DUTY_CYCLE - 1));
     await delay(Math.min(sleepMs, 15 * INTERVAL_MS), undefined, { signal });

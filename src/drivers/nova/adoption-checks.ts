@@ -4,10 +4,10 @@ import { OWNERSHIP_KEYS, ownershipOf } from "./server-metadata.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import type { Template } from "../../engine/journal.ts";
 import { novaPoolScopeOf } from "./stored-settings.ts";
-import { isControlPlane } from "../../engine/model/topology.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { NovaSpec } from "./schema.ts";
+import { isControlPlane } from "../../engine/model/well-known.ts";
 
 const MAGNUM_LABEL = /^(magnum\.openstack\.org|capi\.stackhpc\.com|node\.cluster\.x-k8s\.io)\//;
 const MAX_ERRORS_SHOWN = 3;

@@ -1,6 +1,6 @@
 /** Proposes Nova pools for the servers of a cluster that Magnum does not know. It writes nothing. */
 import type { Adopter, AdoptionCandidate } from "./adopter.ts";
-import { isControlPlane } from "../../engine/model/topology.ts";
+import { isControlPlane } from "../../engine/model/well-known.ts";
 import type { z } from "zod";
 import { catchFieldErrors, allOrFieldErrors } from "../../lib/field-errors.ts";
 import { reservePoolName, taintsConfig } from "../import-helpers.ts";

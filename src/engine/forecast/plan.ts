@@ -1,5 +1,7 @@
 /** A plan is a published format: docs/reference/plan.schema.json is generated from this definition. */
 import { z } from "zod";
+import type { FieldError } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 
 const PLAN_VERSION = 1;
 
@@ -7,16 +9,19 @@ const count = z.number().int().nonnegative();
 const seconds = z.number().nonnegative();
 const texts = z.array(z.string());
 
+/** The published schema takes any string, so that a plan with a code from a later release still validates. */
+const reasonCode = z.string() as z.ZodType<Reason, string>;
+
 const verdict = z
   .enum(["ready", "blocked", "partial", "unchanged"])
   .describe("blocked: a run refuses it before it changes anything. partial: something could not be forecast.");
 
 const generation = z.object({
   imageId: z.string(),
-  imageName: z.string().nullable().describe("Null if Glance no longer has the image."),
+  imageName: z.string().nullable().describe("Null if the cloud no longer has the image."),
   flavor: z.string(),
   size: count,
-  group: z.string().nullable().describe("The Magnum node group, once it is known."),
+  group: z.string().nullable().describe("The node group, once it is known."),
 });
 
 const amounts = <Amount extends z.ZodType>(amount: Amount) =>
@@ -82,6 +87,10 @@ const pool = z.object({
     z.object({
       path: z.string().describe("The key below the pool that would lift it, or empty."),
       message: z.string().describe("What is wrong, and the remedy."),
+      reason: reasonCode
+        .default("InvalidConfig")
+        .describe("The reason code, such as BlockedByPDB. The troubleshooting page explains each."),
+      next: z.enum(["rerun", "refresh"]).optional().describe("What to do once the cause is mended."),
     }),
   ),
   warnings: texts,
@@ -115,9 +124,17 @@ export const planSchema = z
 
 export type ClusterPlan = z.output<typeof planSchema>;
 export type PoolPlan = z.output<typeof pool>;
+export type PlanBlocker = PoolPlan["blockers"][number];
 export type PlanVerdict = ClusterPlan["verdict"];
 export type PlanSpan = z.output<typeof span>;
 export type PlanGeneration = z.output<typeof generation>;
+
+export const blockerOf = ({ path, message, reason = "InvalidConfig", next }: FieldError): PlanBlocker => ({
+  path,
+  message,
+  reason,
+  ...(next && { next }),
+});
 
 export const emptyPoolPlan = (name: string): PoolPlan => ({
   name,
@@ -151,7 +168,7 @@ function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): PlanVer
 export type PlanParts = Pick<ClusterPlan, "pools"> &
   Partial<Pick<ClusterPlan, "windowWaitSeconds" | "notCounted" | "assumptions" | "gaps" | "parked">>;
 
-/** Works out the verdict and the estimate of the whole. */
+/** Works out the verdict and the estimate of the whole plan from those of its pools. */
 export function assemblePlan(cluster: string, now: number, parts: PlanParts): ClusterPlan {
   const { pools, windowWaitSeconds = 0, notCounted = [], assumptions = [], gaps = [], parked = [] } = parts;
   const ends = pools.flatMap(({ estimatedSeconds }) => estimatedSeconds ?? []);

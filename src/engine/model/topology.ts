@@ -1,5 +1,6 @@
 /** What node labels and volumes say about where a pod can run. */
-import { EXCLUSION_LABEL, HOSTNAME_LABEL, type Labels, type Node, type Volume } from "./cluster.ts";
+import type { Labels, Node, Volume } from "./cluster.ts";
+import { EXCLUSION_LABEL, HOSTNAME_LABEL } from "./well-known.ts";
 import { PLATFORM_LABEL_DOMAINS } from "../../lib/well-known-labels.ts";
 
 /** As Go's strconv.ParseBool reads it. */
@@ -9,14 +10,6 @@ const PLATFORM_DOMAINS = PLATFORM_LABEL_DOMAINS.join("|").replaceAll(".", "\\.")
 
 /** Labels that the kubelet, the cloud provider, the cluster's manager or a rollout puts on every node. */
 export const SYSTEM_LABEL_KEY = new RegExp(`^(node-rollout|([^/]+\\.)?(${PLATFORM_DOMAINS}))/`);
-
-const CONTROL_PLANE_LABEL = /^node-role\.kubernetes\.io\/(control-plane|controlplane|master|etcd)$/;
-
-export const isControlPlane = ({ labels }: Node): boolean =>
-  Object.keys(labels).some((key) => CONTROL_PLANE_LABEL.test(key));
-
-/** A kubelet may not set these, so they come from the driver or from a person. */
-export const ROLE_PREFIX = "node-role.kubernetes.io/";
 
 /** Each CSI driver has its own key for these, such as `topology.ebs.csi.aws.com/zone`. */
 export const isZoneKey = (key: string): boolean => /(zone|region)$/.test(key);

@@ -26,8 +26,8 @@ function deleteNode(store: Store, { name, uid }: Node): void {
   const object = store.nodes.get(name);
   if (object?.uid !== uid) return;
   store.apply({ kind: "node", object, removed: true });
-  const drivers = store.csiNodes.get(name);
-  if (drivers) store.apply({ kind: "drivers", object: drivers, removed: true });
+  const csiNode = store.csiNodes.get(name);
+  if (csiNode) store.apply({ kind: "csiNodes", object: csiNode, removed: true });
 }
 
 const readNode = (store: Store, name: string): FreshNodeRead => ({
@@ -58,6 +58,7 @@ export function clusterPort(world: World, signal: AbortSignal): ClusterPort {
     version: () => call("version", "", () => world.version),
     listNodes: () => call("listNodes", "", () => [...store.nodes.values()]),
     listVolumes: () => call("listVolumes", "", () => [...store.volumes.values()]),
+    listDaemonSets: () => call("listDaemonSets", "", () => [...store.index.daemonSets.values()]),
     watch: (onChange, onHealth) => call("watch", "", () => world.watches.open({ signal, onChange, onHealth })),
     readNodes: (names) =>
       call("readNodes", names.join(" "), () => new Map(names.map((name) => [name, readNode(store, name)]))),

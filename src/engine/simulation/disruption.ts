@@ -8,7 +8,7 @@ import type { SimulationEnv } from "./store.ts";
 const DISRUPTION_TIMEOUT_MS = 120_000;
 const ACCEPTED: EvictionReply = { kind: "accepted" };
 
-/** Both kinds of percentage round up. */
+/** A percentage rounds up for both minAvailable and maxUnavailable, so 25% of 5 pods is 2. */
 const scaled = (amount: number | string, total: number): number =>
   typeof amount === "number" ? amount : Math.ceil((parseInt(amount, 10) * total) / 100);
 
@@ -16,14 +16,12 @@ const refusal = (by: "budget" | "overlap", message: string): EvictionReply => ({
 
 /** The disruption controller and the Eviction API. */
 export class DisruptionController {
-  /** Admission webhooks. Each returns its reason to deny an eviction, or nothing. */
-  readonly webhooks: ((pod: Pod) => string | undefined)[] = [];
   readonly #env: SimulationEnv;
   readonly #controllers: WorkloadControllers;
   readonly #enqueue: (id: string) => void;
-  /** By pod id: when it entered `disruptedPods`. */
+  /** By pod id, the time at which the pod entered `disruptedPods`. */
   readonly #disruptedAt = new Map<string, number>();
-  /** By UID, since the index forgets the budgets of a pod that has gone. */
+  /** The budgets of each pod by UID, which are kept here because the index forgets them once the pod has gone. */
   readonly #budgetIds = new Map<string, string[]>();
 
   constructor(env: SimulationEnv, controllers: WorkloadControllers) {
@@ -49,23 +47,23 @@ export class DisruptionController {
 
   evict(requested: Pod): EvictionReply {
     const { store } = this.#env;
-    const pod = store.pods.get(requested.uid) ?? this.#successorOf(requested);
+    const pod = this.podNamedBy(requested);
     if (!pod) return ACCEPTED;
-    for (const webhook of this.webhooks) {
-      const reason = webhook(pod);
-      if (reason === undefined) continue;
-      return { kind: "refused", by: "webhook", message: `admission webhook denied the request: ${reason}` };
-    }
-    // The budget is spent before the UID is checked, so a stale eviction costs its successor's place in it.
+    // The API server decrements the budget before it checks the UID. So a stale eviction of a StatefulSet's pod uses up
+    // a disruption for the new pod of that name, and deletes nothing. See Create in
+    // https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
     const refused = isLive(pod) && pod.phase !== "Pending" ? this.#checkAndDecrementBudget(pod) : undefined;
     if (refused) return refused;
     store.deletePod(requested.uid);
     return ACCEPTED;
   }
 
-  #successorOf({ owner, ordinal, name }: Pod): Pod | undefined {
-    if (!owner || ordinal === undefined) return undefined;
-    return [...(this.#env.store.index.replicas.get(owner.id)?.pods ?? [])].find((pod) => pod.name === name);
+  /** An eviction finds its pod by name, which a StatefulSet reuses for the next pod. */
+  protected podNamedBy({ uid, owner, ordinal, name }: Pod): Pod | undefined {
+    const { store } = this.#env;
+    const same = store.pods.get(uid);
+    if (same || !owner || ordinal === undefined) return same;
+    return [...(store.index.replicas.get(owner.id)?.pods ?? [])].find((pod) => pod.name === name);
   }
 
   #checkAndDecrementBudget(pod: Pod): EvictionReply | undefined {

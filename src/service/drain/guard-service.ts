@@ -1,5 +1,7 @@
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
+import { nodeOfServer } from "../../engine/model/server-node-match.ts";
+import { isControlPlane } from "../../engine/model/well-known.ts";
 import { parsePool } from "../../config/schema/pool.ts";
 import { assertDeleted } from "../connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "../connection/adapters.ts";
@@ -12,26 +14,44 @@ import type { NodesAndJournals, ClusterReader } from "../connection/cluster-read
 import type { ClusterReaderCache } from "../connection/reader-cache.ts";
 import type { GuardedPool } from "./drain-only-driver.ts";
 import { GuardTargetObserver } from "./target-observer.ts";
-import { guardsWithNodeState, hasLeftoverState, nodeOf, poolOwning, type TargetServers } from "./target-nodes.ts";
+import {
+  guardsWithNodeState,
+  hasLeftoverState,
+  nodesOfTarget,
+  poolOwning,
+  type TargetServers,
+} from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest, type GuardApi } from "./requests.ts";
 
 const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
 
 /** The owner is the target itself, so that any guard of it may finish or undo what another began. */
 function goalOf(name: string, settings: GuardRequest["settings"], drainOnly: boolean): Goal {
-  const blank = parsePool(name, { image: "none", flavor: "none", size: 0 });
-  const spec = { ...blank, ...settings, onDelete: drainOnly ? "drain" : "retain" } as const;
+  const emptyPool = parsePool(name, { image: "none", flavor: "none", size: 0 });
+  const spec = { ...emptyPool, ...settings, onDelete: drainOnly ? "drain" : "retain" } as const;
   return { spec, owner: { id: name, name, scope: "a DrainGuard" }, template: undefined, drainOnly };
 }
 
 /** With another cluster's kubeconfig, a server would look empty. */
 function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals): void {
-  const unjoined = members.find((member) => member.status === "running" && !nodeOf(member, nodes));
+  const unjoined = members.find((member) => member.status === "running" && !nodeOfServer(member.id, nodes));
   if (!unjoined) return;
   const message =
     `its cluster has no node for server ${unjoined.name}, which is running. Use the kubeconfig of the server's ` +
     `cluster. If the server has left that, set ${ON_DELETE_VARIABLE} to force.`;
-  throw new ConfigError([{ path: "kubeconfig", message }]);
+  throw new ConfigError([{ path: "kubeconfig", message, reason: "ClusterMismatch" }]);
+}
+
+/**
+ * Pulumi deletes a server after its guard has finished, so no check by the guard could keep two from going together.
+ */
+function warnOfControlPlane(servers: TargetServers, { nodes }: NodesAndJournals, observer: ProgressObserver): void {
+  for (const { name } of nodesOfTarget(servers, nodes).filter(isControlPlane)) {
+    observer.notice(
+      "warning",
+      `Node ${name} is of the control plane, and a guard neither checks etcd's quorum nor removes a member. A pool with controlPlane does both.`,
+    );
+  }
 }
 
 interface GuardServiceDependencies {
@@ -41,10 +61,10 @@ interface GuardServiceDependencies {
   readonly signal: AbortSignal;
 }
 
-/** Takes guards to the loop of their cluster, which they share with its pools. */
+/** This runs each guard in the loop of its cluster, which it shares with the pools. */
 export class GuardService implements GuardApi {
   readonly #dependencies: GuardServiceDependencies;
-  /** By guard name: the loop takes a name once at a time. */
+  /** The loop takes a name only once at a time, so calls for the same guard queue up here. */
   readonly #pendingByGuard = new Map<string, Promise<unknown>>();
 
   constructor(dependencies: GuardServiceDependencies) {
@@ -74,7 +94,7 @@ export class GuardService implements GuardApi {
       const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
       if (pool !== undefined) {
         throw new RolloutError(
-          "Unassigned",
+          "OwnershipConflict",
           `Pool ${pool} owns ${describeTarget(target)}, and drains it itself. Run "pulumi state delete" on the NodeGroup.`,
         );
       }
@@ -119,7 +139,7 @@ export class GuardService implements GuardApi {
     return catchAsRefusal(work);
   }
 
-  /** Returns where to drain, or why there is nothing to. */
+  /** Returns the cluster to drain in, or why there is nothing to drain. */
   async #prepare(
     reader: ClusterReader,
     targetObserver: GuardTargetObserver,
@@ -130,11 +150,12 @@ export class GuardService implements GuardApi {
     const kubernetesError = await rolloutErrorOf(reader.nodesAndJournals());
     const gone = async (missing: string): Promise<void> => {
       const remedy = `set ${ON_DELETE_VARIABLE} to force`;
-      // With no record of the project, the target's Nodes are the proof, and they take Kubernetes.
+      // With no record of the project, only the target's Nodes can prove that it is gone, and reading them needs
+      // Kubernetes.
       if (seenIn ?? kubernetesError) assertDeleted(await reader.login(), { missing, seenIn, remedy });
       observer.notice("warning", `This project has no ${missing}, so there is nothing to drain.`);
     };
-    // A server can be drained without Magnum, so for one it takes more than a missing cluster.
+    // A server can be drained without Magnum, so a missing cluster alone does not end its drain.
     if (access.cluster && !cluster && (kubernetesError || target.kind === "group")) {
       if (!kubernetesError && target.kind === "group")
         await targetObserver.confirmGroupDeleted(target.name, await reader.nodesAndJournals());
@@ -153,6 +174,7 @@ export class GuardService implements GuardApi {
     const contents = await reader.nodesAndJournals();
     if (cluster) await reader.cloudView(cluster);
     else assertJoined(servers, contents);
+    warnOfControlPlane(servers, contents, observer);
     const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
     if (pool === undefined) return { cluster, nodes: contents.nodes };
     observer.notice("info", `Pool ${pool} now owns ${describeTarget(target)}, so the guard leaves it alone.`);
@@ -168,20 +190,20 @@ export class GuardService implements GuardApi {
     const goal = goalOf(name, request.settings, false);
     const outcome = await this.#join({ targetCluster, guardedPool: { name }, goal }, request, observer);
     requireDone(outcome);
-    observer.notice("info", "Took off the cordons and marks that an earlier drain had left.");
+    observer.notice("info", "Took off the cordons, taints and annotations that an earlier drain had left.");
   }
 
   async #join(
-    part: { targetCluster: TargetCluster; guardedPool: GuardedPool; goal: Goal },
+    work: { targetCluster: TargetCluster; guardedPool: GuardedPool; goal: Goal },
     connectionConfig: GuardRequest,
     observer: ProgressObserver,
   ): Promise<Outcome> {
     const { runs, readers, signal } = this.#dependencies;
-    const join = (): Promise<Outcome> => runs.join({ ...part, connectionConfig, observer });
-    const turn = this.#pendingByGuard.get(part.guardedPool.name)?.then(join, join) ?? join();
-    this.#pendingByGuard.set(part.guardedPool.name, turn);
+    const join = (): Promise<Outcome> => runs.join({ ...work, connectionConfig, observer });
+    const pending = this.#pendingByGuard.get(work.guardedPool.name)?.then(join, join) ?? join();
+    this.#pendingByGuard.set(work.guardedPool.name, pending);
     try {
-      return await translateAbort(turn, signal);
+      return await translateAbort(pending, signal);
     } finally {
       readers.invalidate();
     }

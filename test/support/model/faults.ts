@@ -1,7 +1,7 @@
-/** Things that go wrong during a rollout on the model. Each passes, so that a later run can finish. */
+/** These faults can be injected into a rollout on the model. Each is temporary, so that a later run can finish. */
 import { WATCH_TIMING } from "../../../src/clients/kubernetes/watch/informer.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
-import type { PortCall } from "../../../src/engine/simulation/port-calls.ts";
+import type { InterceptedCall } from "./faulty-world.ts";
 import type { seededRandom } from "./workload-mixes.ts";
 import type { Scenario } from "./scenario.ts";
 
@@ -17,11 +17,13 @@ const SECOND = 1000;
 /** The longest that a runner waits before it tries a failed call again. */
 const RETRY_MS = 30 * SECOND;
 
-function failCalls({ sim }: FaultContext, forMs: number, fails: (call: PortCall) => boolean) {
-  const failing = (call: PortCall) => {
-    if (/^(lock|hooks|evidence)\./.test(call.kind) || !fails(call)) return;
-    const service = call.kind.startsWith("driver.") ? "The OpenStack API" : "The API server";
-    throw new RolloutError("Unassigned", `${service} is unavailable for ${call.kind}.`, { transient: true });
+function failCalls({ sim }: FaultContext, forMs: number, fails: (call: InterceptedCall) => boolean) {
+  const failing = (call: InterceptedCall) => {
+    if (/^(lock|hooks|diagnostics)\./.test(call.kind) || !fails(call)) return;
+    const isCloud = call.kind.startsWith("driver.");
+    const service = isCloud ? "The OpenStack API" : "The API server";
+    const reason = isCloud ? "CloudUnreachable" : "KubernetesUnreachable";
+    throw new RolloutError(reason, `${service} is unavailable for ${call.kind}.`, { transient: true });
   };
   sim.checker.noteFaultWindow(forMs + RETRY_MS);
   sim.clock.scheduleWithFullDelay(forMs, sim.world.calls.intercept(failing, { reads: true }));
@@ -57,7 +59,7 @@ export const FAULTS = {
     sim.world.journals.texts.clear();
     sim.checker.noteLostJournal();
   },
-  rival: ({ startSecondRunner }) => startSecondRunner(),
+  secondRunner: ({ startSecondRunner }) => startSecondRunner(),
   lostLock: ({ sim }) => sim.world.lock.force("lost"),
   pausedLock: (context) => {
     const { lock } = context.sim.world;
@@ -107,7 +109,7 @@ export const FAULTS = {
     };
   },
   stoppedServer: (context) => takeDown(context, "stop"),
-  cutOffNode: (context) => takeDown(context, "makeUnreachable"),
+  unreachableNode: (context) => takeDown(context, "makeUnreachable"),
   deletedServer: (context) => {
     const server = someServer(context);
     if (server) context.sim.world.servers.discard(server.id);

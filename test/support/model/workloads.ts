@@ -7,12 +7,12 @@ import type {
   Pod,
 } from "../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
-import type { WorkloadBehaviour } from "../../../src/engine/simulation/settings.ts";
+import type { FaultyWorkload } from "./faulty-kubelets.ts";
 import * as make from "../objects.ts";
 
 export const CSI_DRIVER = "cinder.csi.openstack.org";
 
-export interface WorkloadOptions extends WorkloadBehaviour {
+export interface WorkloadOptions extends FaultyWorkload {
   namespace?: string;
   /** Millicores for each pod; 100 by default. */
   cpu?: number;
@@ -121,7 +121,7 @@ export function* objectsOf(plan: WorkloadSpec, now: number): Iterable<ClusterCha
   }
 }
 
-/** What a provisioner is to make once the pods are placed. Only one tied by host name is of the type `local`. */
+/** Lists the volumes to provision once the pods are scheduled. Only a volume tied by host name has the type `local`. */
 export function localVolumesOf({ name, replicas, namespace = "default", volumes = 0, localBy }: WorkloadSpec) {
   if (localBy === undefined) return [];
   const claims = Array.from(

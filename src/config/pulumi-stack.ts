@@ -1,12 +1,12 @@
-/** A stack's config and state, as the `pulumi` on PATH gives them. */
+/** Reads a stack's config and state by running the `pulumi` on PATH. */
 import { execFile } from "node:child_process";
 import { resolve } from "node:path";
 import { z } from "zod";
-import { CONFIG_PREFIX } from "../../config/keys.ts";
-import { stackFileErrors, stackFileIn } from "../../config/stack-file.ts";
-import { RolloutError } from "../../lib/errors.ts";
-import type { CommandContext } from "../context.ts";
-import { InputError } from "../exit-codes.ts";
+import { CONFIG_PREFIX } from "./keys.ts";
+import { stackFileErrors, stackFileIn } from "./stack-file.ts";
+import type { Env } from "../lib/env.ts";
+import { RolloutError } from "../lib/errors.ts";
+import { InputError } from "./input-error.ts";
 import type { ConfigValues } from "./spec-file.ts";
 
 const configSchema = z.record(z.string(), z.object({ value: z.string().default("") }));
@@ -14,11 +14,17 @@ const stateSchema = z.object({
   deployment: z.object({ resources: z.array(z.unknown()).default([]) }).nullish(),
 });
 
+export interface PulumiProcessOptions {
+  readonly env: Env;
+  readonly cwd: string;
+  readonly signal: AbortSignal;
+}
+
 export class PulumiStack {
   readonly #name: string;
-  readonly #context: CommandContext;
+  readonly #context: PulumiProcessOptions;
 
-  constructor(name: string, context: CommandContext) {
+  constructor(name: string, context: PulumiProcessOptions) {
     this.#name = name;
     this.#context = context;
   }
@@ -29,21 +35,21 @@ export class PulumiStack {
     const own = Object.entries(all).filter(([key]) => key.startsWith(CONFIG_PREFIX));
     const values = Object.fromEntries(own.map(([key, { value }]) => [key.slice(CONFIG_PREFIX.length), value]));
     const { cwd } = this.#context;
-    const faults = stackFileErrors(file === undefined ? stackFileIn(cwd, this.#name) : resolve(cwd, file), values);
-    return { values, prefix: CONFIG_PREFIX, faults };
+    const errors = stackFileErrors(file === undefined ? stackFileIn(cwd, this.#name) : resolve(cwd, file), values);
+    return { values, prefix: CONFIG_PREFIX, errors };
   }
 
-  /** Its secrets stay encrypted. */
+  /** Returns the resources in the stack's state, with their secrets still encrypted. */
   async resources(): Promise<unknown[]> {
     return (await this.#json(stateSchema, ["stack", "export"])).deployment?.resources ?? [];
   }
 
-  /** `organization/project/stack`. */
+  /** Returns the name as `organization/project/stack`. */
   async fullName(): Promise<string> {
     const name = (await this.#run(["stack", "--show-name", "--fully-qualify-stack-names"])).trim();
     if (name.split("/").length === 3) return name;
     throw new RolloutError(
-      "Unassigned",
+      "LocalEnvironmentError",
       `Pulumi names no organization for stack ${this.#name}. Run "pulumi state upgrade".`,
     );
   }
@@ -55,7 +61,7 @@ export class PulumiStack {
     } catch {
       // The output may hold secrets, and a parser's message would quote it.
       throw new RolloutError(
-        "Unassigned",
+        "LocalEnvironmentError",
         `"pulumi ${args.join(" ")}" printed something unexpected. Run it to see what.`,
       );
     }
@@ -67,14 +73,13 @@ export class PulumiStack {
     return new Promise((succeed, reject) => {
       execFile("pulumi", [...args, `--stack=${this.#name}`, "--non-interactive"], options, (error, stdout, stderr) => {
         if (!error) succeed(stdout);
-        else if (error.code === "ENOENT")
-          reject(new InputError("--stack needs pulumi on PATH. Install it, or use --spec."));
-        else
-          reject(
-            new InputError(
-              `Pulumi cannot read stack ${this.#name}: ${stderr.trim().replace(/^error: /, "") || error.message}`,
-            ),
-          );
+        else {
+          const message =
+            error.code === "ENOENT"
+              ? "--stack needs pulumi on PATH. Install it, or use --spec."
+              : `Pulumi cannot read stack ${this.#name}: ${stderr.trim().replace(/^error: /, "") || error.message}`;
+          reject(new InputError(message, "LocalEnvironmentError"));
+        }
       });
     });
   }
