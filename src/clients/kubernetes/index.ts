@@ -40,7 +40,7 @@ export interface KubernetesConnection {
   readonly lock: LockPort;
   readonly control: ControlPort;
   readonly controllers: ControllerPort;
-  readonly witnesses: readonly EventRecorder[];
+  readonly eventRecorders: readonly EventRecorder[];
   readonly afterAbort: NonNullable<Ports["afterAbort"]>;
   readonly controlClient: ControlClient;
   /** For the parts that only some runs need. */
@@ -71,7 +71,7 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
     lock,
     control: commandWatcher,
     controllers: createControllerPort(api),
-    witnesses: [statusPublisher, new NodeEventRecorder(api, identity), commandWatcher],
+    eventRecorders: [statusPublisher, new NodeEventRecorder(api, identity), commandWatcher],
     afterAbort() {
       const cleanupClient = new KubeClient(transport, AbortSignal.timeout(AFTER_ABORT_MS));
       return { cluster: createClusterPort(cleanupClient), controllers: createControllerPort(cleanupClient) };

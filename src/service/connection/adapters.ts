@@ -29,7 +29,7 @@ export interface KubernetesPorts {
   readonly server: string;
   readonly control?: ControlPort;
   readonly controllers?: ControllerPort;
-  readonly eventRecorders?: readonly EventRecorder[];
+  readonly eventRecorders: readonly EventRecorder[];
   readonly afterAbort?: Ports["afterAbort"];
   close(): Promise<void> | void;
 }

@@ -123,10 +123,7 @@ export class RunManager {
         diagnostics: diagnosticsFiles(connectionConfig),
         control: kubernetes.control,
         afterAbort: kubernetes.afterAbort,
-        eventRecorders: [
-          ...(kubernetes.eventRecorders ?? []),
-          ...reportFileRecorders(connectionConfig, adapters.clock),
-        ],
+        eventRecorders: [...kubernetes.eventRecorders, ...reportFileRecorders(connectionConfig, adapters.clock)],
       };
       const loop = await adapters.loop(ports, {
         cluster: cluster?.name ?? connectionConfig.access.context ?? "",
