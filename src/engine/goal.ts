@@ -9,7 +9,7 @@ export interface Goal {
   readonly owner: PoolOwner;
   /** Absent to delete the pool, in the way that `spec.onDelete` says. */
   readonly template: Template | undefined;
-  /** What decisions may ask about the pool's driver. It is absent for a goal that only drains. */
+  /** What decisions may ask about the pool's driver. Without them, the default rules apply. */
   readonly driverRules?: DriverRules | undefined;
   /** The Kubernetes version that the image declares, if it does. */
   readonly imageKubernetesVersion?: string | undefined;

@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { agentLease, AgentStore } from "../../clients/kubernetes/state/agent-store.ts";
 import { inClusterKubeconfig } from "../../clients/kubernetes/kubeconfig/in-cluster.ts";
 import { KubeClient } from "../../clients/kubernetes/http/client.ts";
-import { connectKubernetes, type KubernetesConnection } from "../../clients/kubernetes/index.ts";
+import type { KubernetesConnection } from "../../clients/kubernetes/index.ts";
 import { type LeaseLock, LockHeldError } from "../../clients/kubernetes/state/lease-lock.ts";
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import { isTransient } from "../../lib/errors.ts";
@@ -23,6 +23,7 @@ import { sleepUnlessAborted } from "./sleep.ts";
 import { LeaderLoop } from "./leader-loop.ts";
 import { openStackClient } from "../../drivers/openstack/client.ts";
 import { NOVA_DRIVER } from "../../drivers/openstack/conventions.ts";
+import { openKubernetes } from "../../service/connection/kubernetes.ts";
 
 /** The last write of the ledger comes after the stop signal, so the connection stays open for this long. */
 const LAST_WRITE_MS = 5000;
@@ -176,7 +177,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
   const closing = new AbortController();
   const abortSoon = (): void => void setTimeout(() => closing.abort(), LAST_WRITE_MS).unref();
   options.signal.addEventListener("abort", abortSoon);
-  const kubernetes = await connectKubernetes({
+  const kubernetes = await openKubernetes({
     kubeconfig,
     context,
     env: connectionConfig.env,

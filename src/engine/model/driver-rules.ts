@@ -59,6 +59,5 @@ export const DEFAULT_DRIVER_RULES: DriverRules = {
   zones: () => [],
 };
 
-/** A goal that only drains has no driver, and gets the default rules. */
 export const driverRulesOf = (goal: { readonly driverRules?: DriverRules | undefined }): DriverRules =>
   goal.driverRules ?? DEFAULT_DRIVER_RULES;

@@ -2,7 +2,7 @@ import { type CloudView, EVERY_CAPABILITY, type Group, type Member, type SizeRan
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
 
-/** The engine sees this as the pool `name`. It holds a Magnum node group, one server, or nothing if both are absent. */
+/** The engine sees this as the pool `name`. It holds a node group, one server, or nothing if both are absent. */
 export interface GuardedPool {
   readonly name: string;
   readonly group?: string;
@@ -35,15 +35,15 @@ const groupOf = (name: string, member: Member | undefined): Group => ({
   staleNodes: [],
 });
 
-/** This wraps Magnum's driver, if the cluster has one, and shows each guard's target as a pool of its own. */
+/** This wraps the cluster's drivers, if the run has any, and shows each guard's target as a pool of its own. */
 export class GuardAwareDriver implements PoolDriver {
-  readonly #magnum: PoolDriver | undefined;
+  readonly #driver: PoolDriver | undefined;
   /** Each pool has the callback that resolves its `addGuardedPool`. */
   readonly #guardedPools = new Map<GuardedPool, () => void>();
   #hasBeenRead = false;
 
-  constructor(magnum: PoolDriver | undefined) {
-    this.#magnum = magnum;
+  constructor(driver: PoolDriver | undefined) {
+    this.#driver = driver;
   }
 
   /** Resolves once every later read includes the pool. On a read without it, the loop would find nothing to drain. */
@@ -62,7 +62,7 @@ export class GuardAwareDriver implements PoolDriver {
     this.#hasBeenRead = true;
     const guardedPools = [...this.#guardedPools.keys()];
     const [view = EMPTY_CLOUD_VIEW, ...members] = await Promise.all([
-      this.#magnum?.observe(nodes),
+      this.#driver?.observe(nodes),
       ...guardedPools.map((guardedPool) => this.#read(guardedPool)),
     ]);
     if (guardedPools.length === 0) return view;
@@ -79,11 +79,11 @@ export class GuardAwareDriver implements PoolDriver {
 
   async readServer(id: string): Promise<Member | undefined> {
     const guardedPool = this.#guardedPools.keys().find(({ server }) => server?.id === id);
-    return guardedPool ? guardedPool.server?.read() : this.#magnum?.readServer(id);
+    return guardedPool ? guardedPool.server?.read() : this.#driver?.readServer(id);
   }
 
   async consoleLog(id: string): Promise<string> {
-    return (await this.#magnum?.consoleLog(id)) ?? "";
+    return (await this.#driver?.consoleLog(id)) ?? "";
   }
 
   create(request: GroupRequest): Promise<void> {
@@ -133,7 +133,7 @@ export class GuardAwareDriver implements PoolDriver {
   }
 
   #writerOf(pool: string | undefined): PoolDriver {
-    if (this.#magnum && !this.#guardedPools.keys().some(({ name }) => name === pool)) return this.#magnum;
+    if (this.#driver && !this.#guardedPools.keys().some(({ name }) => name === pool)) return this.#driver;
     throw new Error(`The engine tried to change the servers of ${pool ?? "a guard"}, which it may only drain.`);
   }
 }

@@ -22,6 +22,7 @@ import {
   type TargetServers,
 } from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest, type GuardApi } from "./requests.ts";
+import { drivers } from "../../drivers/index.ts";
 
 const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
 
@@ -29,7 +30,13 @@ const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
 function goalOf(name: string, settings: GuardRequest["settings"], drainOnly: boolean): Goal {
   const emptyPool = parsePool(name, { image: "none", flavor: "none", size: 0 });
   const spec = { ...emptyPool, ...settings, onDelete: drainOnly ? "drain" : "retain" } as const;
-  return { spec, owner: { id: name, name, scope: "a DrainGuard" }, template: undefined, drainOnly };
+  return {
+    spec,
+    owner: { id: name, name, scope: "a DrainGuard" },
+    template: undefined,
+    drainOnly,
+    driverRules: drivers.rulesOf(drivers.default),
+  };
 }
 
 /** With another cluster's kubeconfig, a server would look empty. */
@@ -155,7 +162,7 @@ export class GuardService implements GuardApi {
       if (seenIn ?? kubernetesError) assertDeleted(await reader.login(), { missing, seenIn, remedy });
       observer.notice("warning", `This project has no ${missing}, so there is nothing to drain.`);
     };
-    // A server can be drained without Magnum, so a missing cluster alone does not end its drain.
+    // A server can be drained without its cluster's driver, so a missing cluster alone does not end its drain.
     if (access.cluster && !cluster && (kubernetesError || target.kind === "group")) {
       if (!kubernetesError && target.kind === "group")
         await targetObserver.confirmGroupDeleted(target.name, await reader.nodesAndJournals());

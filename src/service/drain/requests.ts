@@ -11,7 +11,7 @@ export type GuardTarget =
   | { readonly kind: "group"; readonly name: string };
 
 export interface GuardRequest extends ProcessEnvironment {
-  /** For a server, `cluster` may be empty: its cluster need not be Magnum's. */
+  /** For a server, `cluster` may be empty: no driver has to know its cluster. */
   readonly access: ClusterAccess;
   readonly target: GuardTarget;
   readonly settings: Pick<PoolSpec, "onDelete" | "rollout" | "hooks">;
