@@ -8,6 +8,7 @@ import { POOL_LABEL } from "../../../src/engine/model/node-state.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 import { node } from "../../support/objects.ts";
 import { onFakeOpenStack } from "../../support/fake-openstack.ts";
+import { novaLabels } from "../../../src/drivers/nova/stored-settings.ts";
 
 export const LARGE = { id: "4", name: "m1.large", vcpus: 4, ramMiB: 8192 };
 export const OWNER = { id: "owner-1", name: "workers", scope: "test" };
@@ -38,7 +39,12 @@ export const journal = (pool = "workers", imageId = "image-1", config = {}) => {
     version: 1,
     pool,
     owner: OWNER,
-    inherited: { role: "worker", labels: {}, nodeLabels: {}, taints: [] },
+    inherited: {
+      role: "worker",
+      labels: "nova" in config ? novaLabels({ cluster: "prod", project: "shop" }) : {},
+      nodeLabels: {},
+      taints: [],
+    },
     generations: [{ group: "blue", hash: shape.hash }],
     settled: { ...shape, group: "blue" },
   };
@@ -99,12 +105,13 @@ export class World {
     return this.calls.filter((made) => made === call).length;
   }
 
-  connector(lingerMs = 0, clock = systemClock) {
+  connector(lingerMs = 0, clock = systemClock, ...morePlugins) {
     const adapters = {
       clock,
-      ...onFakeOpenStack(async () => this.#open(this.cloudTrouble, this.#cloud())),
+      ...onFakeOpenStack(async () => this.#open(this.cloudTrouble, this.#cloud()), ...morePlugins),
       kubernetes: async () =>
         this.#open(this.kubernetesTrouble, {
+          eventRecorders: [],
           cluster: { listNodes: async () => this.nodes },
           journal: { readAll: async () => new Map(this.journals.map((entry) => [entry.pool, JSON.stringify(entry)])) },
         }),
