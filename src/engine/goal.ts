@@ -1,4 +1,5 @@
-import type { FieldError } from "../lib/errors.ts";
+import type { FieldError, Problem } from "../lib/errors.ts";
+import type { Reason } from "../lib/reasons.ts";
 import type { Journal, PoolOwner, Template } from "./journal.ts";
 import type { PoolSpec } from "../config/schema/pool.ts";
 
@@ -42,13 +43,15 @@ export interface Progress {
   readonly podsLeft: number;
   /** What it waits for, the most pressing first, at most a few. */
   readonly waitingFor: readonly string[];
+  /** The code of each entry of `waitingFor`, in the same order. A record from an earlier release has none. */
+  readonly waitReasons?: readonly Reason[] | undefined;
 }
 
 export interface ProgressObserver {
   /** Called only when something in it has changed. */
   progress(progress: Progress): void;
   /** Each distinct text comes once. */
-  notice(level: "info" | "warning", text: string): void;
+  notice(level: "info" | "warning", text: string, reason?: Reason): void;
 }
 
 export type Outcome =
@@ -63,9 +66,13 @@ export type Outcome =
   /** Nothing was changed. A fault's path is the key that would lift it, or is empty. */
   | { readonly kind: "refused"; readonly faults: readonly FieldError[] }
   /** "stopped" keeps its progress for the next run. */
-  | {
+  | (Problem & {
       readonly kind: "rolledBack" | "stopped";
-      readonly message: string;
       readonly journal: Journal | undefined;
       readonly nodes: readonly string[];
-    };
+    });
+
+/** A problem that people who are not watching the run should hear of. */
+export interface RolloutProblem extends Problem {
+  readonly kind: "blocked" | "refused" | "rollback" | "failed";
+}

@@ -1,4 +1,4 @@
-import { RolloutError } from "../lib/errors.ts";
+import { problemOf, RolloutError } from "../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome } from "./goal.ts";
 import { ActiveRollout } from "./loop/active-rollout.ts";
 import { ReconcileLoop } from "./loop/loop.ts";
@@ -16,6 +16,9 @@ export interface RunnerOptions {
   /** Absent in a run that is itself a rehearsal. */
   readonly simulate?: Simulate | undefined;
 }
+
+const interruptedError = (): RolloutError =>
+  new RolloutError("Interrupted", "The rollout was interrupted.", { next: "rerun" });
 
 /** The one loop of a cluster. It takes the lock for the first pool that joins, and releases it after the last. */
 export class Runner {
@@ -37,8 +40,7 @@ export class Runner {
       onOutcome: (rollout, outcome) => this.#finishRollout(rollout, outcome),
       onFatal: (error) => this.#fail(error),
     });
-    const interrupt = (): void =>
-      this.#fail(new RolloutError("Unassigned", 'The rollout was interrupted. Run "pulumi up" to go on.'));
+    const interrupt = (): void => this.#fail(interruptedError());
     if (signal.aborted) interrupt();
     else signal.addEventListener("abort", interrupt, { signal: this.#ended.signal });
   }
@@ -56,12 +58,12 @@ export class Runner {
   /** Rejects only if the whole run fails. */
   async join(goal: Goal, observer: ProgressObserver): Promise<Outcome> {
     const { name } = goal.spec;
-    if (!this.accepting) throw new RolloutError("Unassigned", 'The rollout was interrupted. Run "pulumi up" to go on.');
+    if (!this.accepting) throw interruptedError();
     if (this.#rollouts.values().some(({ pool }) => pool === name)) {
       const message = `pool ${name} is declared twice for this cluster. Give each pool a name of its own.`;
       return { kind: "refused", faults: [{ path: "", message }] };
     }
-    const rollout = new ActiveRollout(goal, observer, this.#ports.clock.now());
+    const rollout = new ActiveRollout(goal, observer, this.#ports.clock.now(), this.#ports.eventRecorders);
     this.#rollouts.add(rollout);
     // The set is empty only before the first pool, as the run ends with the last.
     if (this.#rollouts.size === 1) this.#loop.start().catch((error: unknown) => this.#fail(error));
@@ -72,33 +74,42 @@ export class Runner {
   #finishRollout(rollout: ActiveRollout, outcome: Outcome): void {
     if (!this.#rollouts.delete(rollout)) return;
     // The last caller may exit as soon as it has its answer, so the lock goes first.
-    if (this.#rollouts.size === 0) this.#end(() => rollout.outcome.resolve(outcome));
+    if (this.#rollouts.size === 0)
+      this.#end(
+        () => rollout.outcome.resolve(outcome),
+        () => Promise.resolve(),
+      );
     else rollout.outcome.resolve(outcome);
   }
 
   #fail(error: unknown): void {
     const rollouts = [...this.#rollouts];
     this.#rollouts.clear();
-    this.#end(() => rollouts.forEach(({ outcome }) => outcome.reject(error)), rollouts);
+    this.#end(
+      () => rollouts.forEach(({ outcome }) => outcome.reject(error)),
+      () => this.#cleanUp(rollouts, error),
+    );
   }
 
-  #end(settleOutcomes: () => void, unfinished: readonly ActiveRollout[] = []): void {
+  #end(settleOutcomes: () => void, cleanUp: () => Promise<void>): void {
     if (!this.accepting) return;
     this.#ended.abort();
-    void this.#cleanUpAndUnlock(unfinished).then(() => {
+    void cleanUp().then(async () => {
+      await this.#ports.lock.release();
       settleOutcomes();
       this.#finished.resolve(undefined);
     });
   }
 
-  async #cleanUpAndUnlock(unfinished: readonly ActiveRollout[]): Promise<void> {
+  async #cleanUp(unfinished: readonly ActiveRollout[], error: unknown): Promise<void> {
     const { lock, afterAbort } = this.#ports;
+    const [first] = unfinished;
+    // Without the lock, the parked controllers and the tainted nodes may belong to another runner by now.
+    if (!first || lock.state() !== "held") return;
+    const published = unfinished.map((rollout) => rollout.publishProblem({ kind: "failed", ...problemOf(error) }));
     const pools = unfinished.map(({ pool }) => pool);
-    // Without the lock, what is parked and fenced may be another runner's by now.
-    if (afterAbort && pools.length > 0 && lock.state() === "held") {
-      for (const text of await cleanUpAfterAbort(afterAbort(), pools))
-        unfinished[0]?.notify({ level: "warning", text });
-    }
-    await lock.release();
+    for (const { reason, message } of afterAbort ? await cleanUpAfterAbort(afterAbort(), pools) : [])
+      first.warn(reason, message);
+    await Promise.all(published);
   }
 }

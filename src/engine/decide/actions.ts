@@ -43,10 +43,14 @@ export type ActionEffect =
   | { readonly kind: "setRange"; readonly group: Group; readonly range: SizeRange | undefined }
   | { readonly kind: "park" }
   | { readonly kind: "release"; readonly succession: AutoscalerHandover | undefined }
-  | { readonly kind: "evidence"; readonly failure: Failure };
+  | { readonly kind: "saveDiagnostics"; readonly failure: Failure };
 
 /** A decision repeats an action for as long as it is wanted, and the loop runs one at a time for each key. */
-export type Action = ActionEffect & { readonly key: string; readonly reason: string };
+export type Action = ActionEffect & {
+  readonly key: string;
+  /** Describes the action in a message about a retry. It is not a reason code. */
+  readonly reason: string;
+};
 
 export const groupKey = (name: string): string => `group ${name}`;
 

@@ -55,9 +55,9 @@ function limitsOf(
   return { maxSurge, maxUnavailable: Math.min(most, maxUnavailable) };
 }
 
-export function boundsOf(spec: PoolSpec, operation: Operation, roster: PoolMembers): Bounds {
+export function boundsOf(spec: PoolSpec, operation: Operation, membership: PoolMembers): Bounds {
   const { rollout, hooks } = spec;
-  const { groups, target, staying, leaving } = roster;
+  const { groups, target, staying, leaving } = membership;
   const size = operation.target?.size ?? 0;
   const { maxSurge, maxUnavailable } = limitsOf(spec, operation);
   const largest = Math.max(size, operation.startSize, operation.rollback?.from?.size ?? 0);
@@ -65,10 +65,10 @@ export function boundsOf(spec: PoolSpec, operation: Operation, roster: PoolMembe
   const proven = staying.filter(({ readiness }) => readiness !== "proving").length;
   const unavailable = staying.filter((server) => server.established && !isUp(server)).length;
   // A Node reads Ready for a while after its machine has gone down to restart.
-  const steady = staying.filter((server) => isUp(server) && !server.update).length;
+  const readyStaying = staying.filter((server) => isUp(server) && !server.update).length;
   // Until one new node is proven, the others being Ready shows nothing.
-  const ready = (proven > 0 ? steady : 0) + leaving.filter(isUp).length;
-  const requested = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, roster)));
+  const ready = (proven > 0 ? readyStaying : 0) + leaving.filter(isUp).length;
+  const requested = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, membership)));
   const aboveMinAvailable = ready - Math.max(0, size - unavailable - maxUnavailable);
   const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;
   return {

@@ -24,10 +24,7 @@ function planOpening(pool: PoolContext): void {
 function checkRunTime({ plan, spec }: PoolContext): void {
   const { maxRunTime } = spec.rollout;
   if (maxRunTime === undefined || !plan.waitUntil(plan.state.joinedAt + maxRunTime)) return;
-  plan.fail(
-    `This run has used its rollout.maxRunTime of ${formatDuration(maxRunTime)}. Run "pulumi up" again to go on.`,
-    "stop",
-  );
+  plan.fail("Interrupted", `This run has used its rollout.maxRunTime of ${formatDuration(maxRunTime)}.`, "stop");
 }
 
 const isClosing = ({ name, plan, operation }: PoolContext): boolean =>
@@ -35,7 +32,7 @@ const isClosing = ({ name, plan, operation }: PoolContext): boolean =>
 
 /** The next steps of every pool. Pure: the same snapshot gives the same decision. */
 export function decide(snapshot: Snapshot): Decision {
-  const plans = snapshot.rollouts.map((mission) => new ReconcilePlan(snapshot, mission));
+  const plans = snapshot.rollouts.map((rollout) => new ReconcilePlan(snapshot, rollout));
   const pools = plans.flatMap((plan) => {
     const journal = snapshot.journals.get(plan.state.goal.spec.name);
     return plan.state.preflightPassed && journal?.operation

@@ -48,15 +48,15 @@ export function ensureHooksPassed(pool: PoolContext, event: HookEvent, subject: 
   if (hooks.length === 0 || !operation.changesServers || pool.forced) return true;
   const key = hookKey(pool, event, subject);
   if (plan.isDone(key)) return true;
-  const error = plan.errorOf(key);
-  if (error !== undefined && event === "rolloutFailed") {
-    plan.warn(error);
+  const problem = plan.problemOf(key);
+  if (problem && event === "rolloutFailed") {
+    plan.warn(problem.reason, problem.message);
     return true;
   }
   const { node, serverId, addresses } = subject;
   const context = { ...hookContextOf(pool, event, key), node, serverId, addresses, reason: subject.reason };
   const reason = `the ${event} hooks${node ? ` of node ${node}` : ""}`;
   plan.act({ kind: "hooks", key, reason, hooks, context }, TOO_LATE_TO_ROLL_BACK.has(event) ? "stop" : "configured");
-  plan.wait({ describe: () => reason });
+  plan.wait({ reason: "HookRunning", describe: () => reason });
   return false;
 }

@@ -30,7 +30,7 @@ export function buildPoolContext(
   operation: Operation,
 ): PoolContext {
   const { spec, template } = plan.state.goal;
-  const roster = poolMembersOf(snapshot, journal, operation);
+  const membership = poolMembersOf(snapshot, journal, operation);
   const { target, rollback } = operation;
   return {
     name: spec.name,
@@ -38,8 +38,8 @@ export function buildPoolContext(
     snapshot,
     journal,
     operation,
-    membership: roster,
-    bounds: boundsOf(spec, operation, roster),
+    membership,
+    bounds: boundsOf(spec, operation, membership),
     hasNewTemplate: !rollback && target !== undefined && target.size > 0 && target.hash !== journal.settled?.hash,
     forced: !template && spec.onDelete === "force",
     plan,
@@ -74,7 +74,9 @@ export function ensureNodeState(pool: PoolContext, node: Node, desired: DesiredN
     lastSatisfied.set(node, { ...desired, pool: pool.name });
     return true;
   }
-  const reason = desired.step ? `marking node ${node.name} as ${desired.step}` : `tidying node ${node.name}`;
+  const reason = desired.step
+    ? `setting the state of node ${node.name} to ${desired.step}`
+    : `clearing the state of node ${node.name}`;
   pool.plan.act({ kind: "patch", key: `node ${node.name}`, reason, node, patch });
   return false;
 }

@@ -51,9 +51,9 @@ export const addressesOf = ({ node, member }: { node: Node | undefined; member?:
 /** It can go while the rest of its group stays. */
 export const isIndividuallyRemovable = ({ outdated, group }: Server): boolean => outdated || group.can.removeByName;
 
-function readinessOf(mark: NodeState | undefined, established: boolean): Server["readiness"] {
-  if (!mark) return established ? "serving" : "proving";
-  return mark.step === "proving" || mark.step === "proven" ? mark.step : (mark.was ?? "serving");
+function readinessOf(nodeState: NodeState | undefined, established: boolean): Server["readiness"] {
+  if (!nodeState) return established ? "serving" : "proving";
+  return nodeState.step === "proving" || nodeState.step === "proven" ? nodeState.step : (nodeState.was ?? "serving");
 }
 
 export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[] =>
@@ -61,35 +61,36 @@ export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[]
 
 export function poolMembersOf(snapshot: Snapshot, journal: Journal, operation: Operation): PoolMembers {
   const groups = groupsOf(snapshot, journal);
-  const { target: shape, replacing = [], updates = [] } = operation;
-  const target = groups.find(({ name }) => name === shape?.group);
+  const { target: template, replacing = [], updates = [] } = operation;
+  const target = groups.find(({ name }) => name === template?.group);
   const establishedIds = new Set(operation.established);
   const unwanted = new Set([...operation.surplus, ...replacing]);
   const removed = new Set(operation.removals.map(({ serverId }) => serverId));
   const serverOf = (member: Member, group: Group, isKept: boolean): Server => {
     const node = snapshot.cluster.nodeOfServer(member.id);
-    const mark = node && nodeStateOf(node);
+    const nodeState = node && nodeStateOf(node);
     // One that was healed or added since is as much in service as its siblings.
     const joinedOldGroupLater = node !== undefined && group !== target && group.name === journal.settled?.group;
-    const established = establishedIds.has(member.id) || (joinedOldGroupLater && readinessOf(mark, true) === "serving");
+    const established =
+      establishedIds.has(member.id) || (joinedOldGroupLater && readinessOf(nodeState, true) === "serving");
     const update = isKept ? updates.find(({ serverId }) => serverId === member.id) : undefined;
     // A server that is still booting could not be updated yet.
     const mayBeOutdated = isKept && !update && (established || node !== undefined);
-    const outdated = mayBeOutdated && shape?.inPlace !== undefined && isOutdated(shape, member, node);
-    const standing = update ? "proving" : readinessOf(mark, established);
-    return { member, group, node, nodeState: mark, established, readiness: standing, outdated, update };
+    const outdated = mayBeOutdated && template?.inPlace !== undefined && isOutdated(template, member, node);
+    const readiness = update ? "proving" : readinessOf(nodeState, established);
+    return { member, group, node, nodeState, established, readiness, outdated, update };
   };
-  const [staying, leaving, departing]: [Server[], Server[], Server[]] = [[], [], []];
+  const [staying, leaving, removing]: [Server[], Server[], Server[]] = [[], [], []];
   for (const group of groups) {
     for (const member of group.members) {
       const isRemoving = member.status === "deleting" || removed.has(member.id);
       const isKept = !isRemoving && group === target && !unwanted.has(member.id);
       const server = serverOf(member, group, isKept);
-      if (isRemoving) departing.push(server);
+      if (isRemoving) removing.push(server);
       else (isKept && !server.outdated ? staying : leaving).push(server);
     }
   }
-  return { groups, target, staying, leaving, removing: departing };
+  return { groups, target, staying, leaving, removing };
 }
 
 export const nodeNames = ({ cloud, cluster }: Snapshot, journal: Journal | undefined): string[] =>

@@ -1,3 +1,4 @@
+import type { Reason } from "../../lib/reasons.ts";
 import type { Phase, Progress } from "../goal.ts";
 import type { ReconcilePlan } from "./reconcile-plan.ts";
 import type { PoolContext } from "./pool-context.ts";
@@ -34,16 +35,18 @@ export function progressOf({ progress, waits }: ReconcilePlan): Progress | undef
     ...waits.filter(({ needsAttention }) => needsAttention),
     ...waits.filter(({ needsAttention }) => !needsAttention),
   ];
-  const waitingFor = ordered.slice(0, MAX_WAITS_SHOWN).map(({ describe }) => describe().replace(/\.$/, ""));
-  return { ...progress, waitingFor };
+  const shown = ordered.slice(0, MAX_WAITS_SHOWN);
+  const waitingFor = shown.map(({ describe }) => describe().replace(/\.$/, ""));
+  return { ...progress, waitingFor, waitReasons: shown.map(({ reason }) => reason) };
 }
 
 /** Before a pool has an operation. */
-export const waitingProgress = (waitingFor: string): Progress => ({
+export const waitingProgress = (reason: Reason, waitingFor: string): Progress => ({
   phase: "waiting",
   rollingBack: false,
   newNodes: { proven: 0, total: 0 },
   oldNodes: { drained: 0, removed: 0, total: 0 },
   podsLeft: 0,
   waitingFor: [waitingFor],
+  waitReasons: [reason],
 });

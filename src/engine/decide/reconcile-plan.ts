@@ -1,3 +1,5 @@
+import type { Problem } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import type { Outcome, Progress } from "../goal.ts";
 import type { Journal } from "../journal.ts";
 import type { ControlCommand } from "../ports.ts";
@@ -5,6 +7,7 @@ import type { Action } from "./actions.ts";
 import type { Failure, RolloutState, PodMove, Snapshot, DiagnosticTargets } from "./snapshot.ts";
 
 export interface Wait {
+  readonly reason: Reason;
   /** Names the clock of a wait that has a limit. */
   readonly key?: string;
   readonly limitMs?: number;
@@ -18,10 +21,9 @@ export interface Wait {
   readonly describe: () => string;
 }
 
-export interface Notice {
-  readonly level: "info" | "warning";
-  readonly text: string;
-}
+export type Notice =
+  | { readonly level: "info"; readonly text: string; readonly reason?: undefined }
+  | { readonly level: "warning"; readonly text: string; readonly reason: Reason };
 
 /** What one decision concludes for one pool. */
 export class ReconcilePlan {
@@ -38,8 +40,10 @@ export class ReconcilePlan {
   /** Set by the decision that takes the goal on, with the moves that an earlier run had begun. */
   preflightResult: { readonly moves: readonly PodMove[] } | undefined;
   failure: Failure | undefined;
+  /** The decision that begins a rollback sets this. */
+  rollbackCause: Problem | undefined;
   outcome: Outcome | undefined;
-  progress: Omit<Progress, "waitingFor"> | undefined;
+  progress: Omit<Progress, "waitingFor" | "waitReasons"> | undefined;
   wakeAt = Infinity;
   readonly #now: number;
   readonly #operationId: string;
@@ -52,10 +56,14 @@ export class ReconcilePlan {
     this.command = command?.operation === this.#operationId ? command : undefined;
   }
 
-  /** Why this action was given up, if it was. */
-  errorOf(key: string): string | undefined {
+  /** Returns why an action of this operation was given up, if it was. */
+  problemOf(key: string): Problem | undefined {
     const result = this.state.results.get(key);
-    return result?.ok === false && result.operationId === this.#operationId ? result.message : undefined;
+    return result?.ok === false && result.operationId === this.#operationId ? result : undefined;
+  }
+
+  errorOf(key: string): string | undefined {
+    return this.problemOf(key)?.message;
   }
 
   isDone(key: string): boolean {
@@ -64,9 +72,10 @@ export class ReconcilePlan {
 
   /** If the action has already failed for good, so does the pool. */
   act(action: Action, response: Failure["response"] = "stop"): void {
-    const error = this.errorOf(action.key);
-    if (error === undefined) this.actions.push(action);
-    else this.fail(error, response);
+    const problem = this.problemOf(action.key);
+    if (!problem) return void this.actions.push(action);
+    const { reason, message, next } = problem;
+    this.failure ??= { operationId: this.#operationId, reason, message, next, response };
   }
 
   /** True once its limit has passed. */
@@ -89,9 +98,10 @@ export class ReconcilePlan {
     return time <= this.#now;
   }
 
-  fail(message: string, response: Failure["response"], suspects?: Partial<DiagnosticTargets>): void {
-    const listed = suspects && { servers: [], pods: [], ...suspects };
-    this.failure ??= { operationId: this.#operationId, message, response, diagnosticTargets: listed };
+  /** Only the first failure of a decision counts. Diagnostics of the `targets` are saved before anything is undone. */
+  fail(reason: Reason, message: string, response: Failure["response"], targets?: Partial<DiagnosticTargets>): void {
+    const diagnosticTargets = targets && { servers: [], pods: [], ...targets };
+    this.failure ??= { operationId: this.#operationId, reason, message, response, diagnosticTargets };
   }
 
   hasFailed(): boolean {
@@ -102,7 +112,7 @@ export class ReconcilePlan {
     this.notices.push({ level: "info", text });
   }
 
-  warn(text: string): void {
-    this.notices.push({ level: "warning", text });
+  warn(reason: Reason, text: string): void {
+    this.notices.push({ level: "warning", reason, text });
   }
 }

@@ -3,19 +3,18 @@ import type { Phase } from "../goal.ts";
 import { groupKey } from "./actions.ts";
 import { planNewNodes } from "./readiness/new-nodes.ts";
 import { awaitDeregistration } from "./scale-down/load-balancers.ts";
-import { beginClosing } from "./finish/closing.ts";
+import { beginClosing, finishDrainOnly } from "./finish/closing.ts";
 import { awaitDrains } from "./drain/timeouts.ts";
 import { type DrainReport, planDrains } from "./drain/drain.ts";
 import type { RollingPool } from "./drain/pool-drain-state.ts";
 import { undoSurges } from "./drain/singleton-surge.ts";
 import { runFinalCheck } from "./finish/final-check.ts";
 import { planScaleUp } from "./scale-up/scale-up.ts";
-import { finishDrainOnly } from "./finish/drain-only.ts";
 import { awaitLocalData } from "./scale-down/local-data.ts";
 import { notifyIfBlocked, notifyStarted } from "./notifications.ts";
 import { planParking } from "./autoscaler/parking.ts";
 import { updateOperation, type PoolContext } from "./pool-context.ts";
-import { setProgress as reportProgress } from "./progress.ts";
+import { setProgress } from "./progress.ts";
 import { QuotaTracker } from "./scale-up/quota.ts";
 import { beginRemovals, reconcileRemovals } from "./scale-down/removal.ts";
 import { isUp, type Server } from "./pool-members.ts";
@@ -32,6 +31,16 @@ const EVICTION_STEP_MS = 120_000;
 
 interface PoolStep extends RollingPool {
   readonly newNodesInService: boolean;
+}
+
+/** Where a pool stands once its drains are planned. */
+interface DrainedPool extends PoolStep {
+  readonly report: DrainReport;
+  /** No pod is released from its ReplicaSet, and no Deployment is scaled up for its move. */
+  readonly hasNoSurges: boolean;
+  /** Every pod that can move has moved and recovered, and no server is booting. */
+  readonly isQuiet: boolean;
+  readonly soak: SoakStatus;
 }
 
 const isActing = ({ plan }: PoolContext): boolean =>
@@ -75,9 +84,10 @@ function withoutLastOldNodes(
   return servers.filter((server) => !kept.has(server));
 }
 
-function removeDrained(pool: PoolContext, report: DrainReport, soak: SoakStatus, isQuiet: boolean): void {
+function removeDrainedServers({ pool, report, soak, isQuiet }: DrainedPool): void {
   if (report.newNodesFailing || pool.plan.failure) return;
-  const idle = report.drained.filter((server) => awaitDeregistration(pool, server));
+  const idle: Server[] = [];
+  for (const server of report.drained) if (awaitDeregistration(pool, server)) idle.push(server);
   if (pool.plan.state.goal.drainOnly) {
     if (isQuiet && idle.length === pool.membership.leaving.length) finishDrainOnly(pool);
     return;
@@ -92,7 +102,7 @@ function removeDrained(pool: PoolContext, report: DrainReport, soak: SoakStatus,
 }
 
 /** So that a run that takes over can tell our moves from what others have deployed since. */
-function journalEvictions(pool: PoolContext): void {
+function journalEvictions({ pool }: DrainedPool): void {
   const { now } = pool.snapshot;
   const isCovered = (pool.operation.evictingUntil ?? 0) >= now + EVICTION_STEP_MS / 2;
   if (isCovered || !pool.plan.actions.some(({ kind }) => kind === "evict" || kind === "releasePod")) return;
@@ -105,7 +115,11 @@ function planSurgeCleanup({ pool, gate }: PoolStep, report: DrainReport): boolea
   return undoSurges(pool, new Set(draining));
 }
 
-function planDeadlines(pool: PoolContext, report: DrainReport, soak: SoakStatus, isQuiet: boolean): void {
+function finishCanaryIfDone({ pool, gate, report, hasNoSurges, isQuiet }: DrainedPool): void {
+  if (gate === "canary" && hasNoSurges && (isQuiet || report.healthyPods !== 0)) finishCanary(pool);
+}
+
+function enforceDrainTimeouts({ pool, report, soak, isQuiet }: DrainedPool): void {
   const isPaused =
     pool.bounds.booting > 0 || soak === "running" || report.isCanarySoaking || pool.membership.removing.length > 0;
   awaitDrains(pool, report.drains, { isPaused, isRecovering: report.inFlight > 0 });
@@ -113,71 +127,108 @@ function planDeadlines(pool: PoolContext, report: DrainReport, soak: SoakStatus,
   awaitLocalData(pool, isQuiet && !isPaused);
 }
 
-function planAfterDrains(step: PoolStep, report: DrainReport): void {
-  const { pool, newNodesInService, gate } = step;
-  const { bounds } = pool;
-  const hasNoSurges = planSurgeCleanup(step, report);
-  if (gate === "held") return reportProgress(pool, pausedPhaseOf(pool), report.drained.length);
-  const isQuiet = report.noPodsMoving && bounds.booting === 0 && !isActing(pool);
-  if (gate === "canary" && hasNoSurges && (isQuiet || report.healthyPods !== 0)) finishCanary(pool);
-  const soak = gate === "canary" ? "due" : planSoak(pool, report, isQuiet);
-  planDeadlines(pool, report, soak, isQuiet);
+function powerOffUnreachableServers({ pool }: DrainedPool): void {
   powerOffUnreachable(pool);
-  journalEvictions(pool);
-  removeDrained(pool, report, soak, isQuiet);
-  reportProgress(pool, phaseOf(pool, report, soak), report.drained.length);
-  if (newNodesInService && hasNoSurges) closeIfDone(pool, report);
 }
 
-function closeIfDone(pool: PoolContext, report: DrainReport): void {
+function reportProgress({ pool, report, soak }: DrainedPool): void {
+  setProgress(pool, phaseOf(pool, report, soak), report.drained.length);
+}
+
+function closeIfDone({ pool, report, newNodesInService, hasNoSurges }: DrainedPool): void {
+  if (!newNodesInService || !hasNoSurges) return;
   const { membership, operation, snapshot, plan } = pool;
   const oldLeft = membership.leaving.length + membership.removing.length + operation.removals.length;
   if (report.newNodesFailing || isActing(pool) || plan.hasFailed() || oldLeft + report.inFlight > 0) return;
   if (runFinalCheck({ snapshot, nodeSets: report.nodeSets }, pool)) beginClosing(pool);
 }
 
-function ensureSurplusSelected(pool: PoolContext): boolean {
+/**
+ * The order is part of the behaviour, because each step sees what the earlier ones have planned. For example, a drain
+ * that has just timed out fails the pool before any server is removed, and a pool closes only if no step has acted.
+ */
+const STEPS_AFTER_DRAINS: readonly ((pool: DrainedPool) => void)[] = [
+  finishCanaryIfDone,
+  enforceDrainTimeouts,
+  powerOffUnreachableServers,
+  journalEvictions,
+  removeDrainedServers,
+  reportProgress,
+  closeIfDone,
+];
+
+function planAfterDrains(step: PoolStep, report: DrainReport): void {
+  const { pool, gate } = step;
+  const hasNoSurges = planSurgeCleanup(step, report);
+  if (gate === "held") return setProgress(pool, pausedPhaseOf(pool), report.drained.length);
+  const isQuiet = report.noPodsMoving && pool.bounds.booting === 0 && !isActing(pool);
+  const soak = gate === "canary" ? "due" : planSoak(pool, report, isQuiet);
+  const drainedPool = { ...step, report, hasNoSurges, isQuiet, soak };
+  for (const runStep of STEPS_AFTER_DRAINS) runStep(drainedPool);
+}
+
+/** Journals the servers that a shrink gives up, and returns true if it has picked any. */
+function selectSurplus(pool: PoolContext): boolean {
   const picked = pickSurplus(pool);
   if (picked.length > 0) updateOperation(pool, ({ surplus }) => ({ surplus: [...surplus, ...picked] }));
   return picked.length > 0;
 }
 
-/** Returns the next `easedAt`. */
+/** Returns the pools that go on. A pool whose size or surplus has just changed waits until that is journalled. */
+function reconcileSizes(pools: readonly PoolContext[]): PoolContext[] {
+  const unchanged: PoolContext[] = [];
+  for (const pool of pools) if (!syncTargetToLiveSize(pool) && !selectSurplus(pool)) unchanged.push(pool);
+  // A request that is under way has the first claim on the quota.
+  const hasRequestInFlight = ({ plan, operation: { target } }: PoolContext): number =>
+    Number(target !== undefined && plan.state.actionsInFlight.has(groupKey(target.group)));
+  return unchanged.sort((a, b) => hasRequestInFlight(b) - hasRequestInFlight(a));
+}
+
+function planBeforeDrains(pool: PoolContext, quota: QuotaTracker): PoolStep {
+  reconcileRemovals(pool);
+  const gate = evaluateGate(pool);
+  const scaleUp = gate === "held" || !checkBootWindow(pool) ? "resting" : planScaleUp(pool, quota);
+  const { complete, becameUnready } = planNewNodes(pool);
+  return { pool, scaleUp, gate, becameUnready, newNodesInService: complete };
+}
+
+type ReportedPool = PoolStep & { readonly report: DrainReport };
+
+function awaitStalledPools(
+  reported: readonly ReportedPool[],
+  pools: readonly PoolContext[],
+  quota: QuotaTracker,
+): void {
+  const othersAreBusy = reported.some(({ gate }) => gate === "held") || !pools.every(isIdle);
+  for (const { pool, gate, scaleUp, report } of reported) {
+    if (gate !== "held" && isIdle(pool)) awaitStalledPool(pool, { scaleUp, report, quota, othersAreBusy });
+  }
+}
+
+function notifyAndPark({ pool, gate, report }: ReportedPool): void {
+  notifyStarted(pool);
+  if (gate !== "held") notifyIfBlocked(pool);
+  planParking(pool, report.noPodsMoving && pool.bounds.booting === 0);
+}
+
+/**
+ * Plans the `moving` pools, one step for all of them at a time, since they share quota, workloads and capacity.
+ * Returns the next snapshot's `taintsRelaxedAtCount`.
+ */
 export function planRollingUpdate(
   snapshot: Snapshot,
   pools: readonly PoolContext[],
   moving: readonly PoolContext[],
 ): number | undefined {
   const quota = new QuotaTracker(snapshot.cloud.quota, pools);
-  // A request that is under way has the first claim on the quota.
-  const hasRequestInFlight = ({ plan, operation }: PoolContext): number =>
-    Number(plan.state.actionsInFlight.has(groupKey(operation.target?.group ?? "")));
-  const steps = moving
-    .filter((pool) => !syncTargetToLiveSize(pool) && !ensureSurplusSelected(pool))
-    .sort((a, b) => hasRequestInFlight(b) - hasRequestInFlight(a))
-    .map((pool): PoolStep => {
-      reconcileRemovals(pool);
-      const leash = evaluateGate(pool);
-      const growth = leash === "held" || !checkBootWindow(pool) ? "resting" : planScaleUp(pool, quota);
-      const { complete, becameUnready } = planNewNodes(pool);
-      return { pool, scaleUp: growth, gate: leash, becameUnready, newNodesInService: complete };
-    });
+  const steps = reconcileSizes(moving).map((pool) => planBeforeDrains(pool, quota));
   const { reports, taintsRelaxedAtCount } = planDrains(snapshot, pools, steps);
   const reported = steps.flatMap((step) => {
     const report = reports.get(step.pool);
-    return report ? [{ step, report }] : [];
+    return report ? [{ ...step, report }] : [];
   });
-  for (const { step, report } of reported) planAfterDrains(step, report);
-  const held = new Set(steps.filter(({ gate }) => gate === "held").map(({ pool }) => pool));
-  const othersAreBusy = held.size > 0 || !pools.every(isIdle);
-  for (const { step, report } of reported.filter(({ step: { pool } }) => isIdle(pool) && !held.has(pool))) {
-    awaitStalledPool(step.pool, { growth: step.scaleUp, report, quota, othersAreBusy });
-  }
-  for (const { step, report } of reported) {
-    const { pool } = step;
-    notifyStarted(pool);
-    if (!held.has(pool)) notifyIfBlocked(pool);
-    planParking(pool, report.noPodsMoving && pool.bounds.booting === 0);
-  }
+  for (const step of reported) planAfterDrains(step, step.report);
+  awaitStalledPools(reported, pools, quota);
+  for (const step of reported) notifyAndPark(step);
   return taintsRelaxedAtCount;
 }

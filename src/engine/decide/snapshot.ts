@@ -1,4 +1,5 @@
 /** All that a decision reads. */
+import type { Problem } from "../../lib/errors.ts";
 import type { Goal } from "../goal.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Journal, Timings } from "../journal.ts";
@@ -13,10 +14,9 @@ export interface DiagnosticTargets {
   readonly pods: readonly Pod[];
 }
 
-export interface Failure {
+export interface Failure extends Problem {
   /** It is dealt with once the pool has another operation. */
   readonly operationId: string;
-  readonly message: string;
   /** "configured" follows `onFailure`. */
   readonly response: "configured" | "rollback" | "stop";
   /** Those whose evidence is saved first. */
@@ -26,7 +26,7 @@ export interface Failure {
 /** How an action ended for good. A success is kept only for actions that are done once. */
 export type ActionResult =
   | { readonly ok: true; readonly text?: string | undefined }
-  | { readonly ok: false; readonly message: string; readonly operationId: string | undefined };
+  | (Problem & { readonly ok: false; readonly operationId: string | undefined });
 
 /** One pool's part in a run. */
 export interface RolloutState {
@@ -44,7 +44,7 @@ export interface RolloutState {
   readonly podsMoved: number;
   readonly lastMoveAt: number;
   /** What this run has measured. */
-  readonly stopwatch: { read(): Timings };
+  readonly timings: { read(): Timings };
 }
 
 /** A workload that we have disturbed. */

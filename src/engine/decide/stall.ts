@@ -1,4 +1,5 @@
 /** The last clock, for a pool that has nothing to do and nothing else to wait for. */
+import type { Problem } from "../../lib/errors.ts";
 import type { DrainReport } from "./drain/drain.ts";
 import type { ScaleUpStatus } from "./scale-up/scale-up.ts";
 import type { PoolContext } from "./pool-context.ts";
@@ -8,21 +9,32 @@ import { isUp, nameOf } from "./pool-members.ts";
 import { pluralize, formatDuration, formatList } from "../../lib/text.ts";
 
 export interface StallContext {
-  readonly growth: ScaleUpStatus;
+  readonly scaleUp: ScaleUpStatus;
   readonly report: DrainReport;
   readonly quota: QuotaTracker;
   /** Another pool is at work, and may yet free quota or room. */
   readonly othersAreBusy: boolean;
 }
 
-function causeOf({ membership, bounds, operation }: PoolContext, { growth, report, quota }: StallContext): string {
-  if (growth === "starved" && operation.target) {
-    return `${quota.describeShortage(operation.target.flavor, 1)}. Free some quota, or raise it`;
+function causeOf({ membership, bounds, operation }: PoolContext, { scaleUp, report, quota }: StallContext): Problem {
+  if (scaleUp === "starved" && operation.target) {
+    return {
+      reason: "QuotaExceeded",
+      message: `${quota.describeShortage(operation.target.flavor, 1)}. Free some quota, or raise it`,
+    };
   }
   const off = membership.leaving.find(({ outdated, member }) => outdated && member.status === "off");
-  if (off) return `server ${nameOf(off)} is off, so it cannot be updated in place. Start it, or delete it`;
+  if (off)
+    return {
+      reason: "NodeUnreachable",
+      message: `server ${nameOf(off)} is off, so it cannot be updated in place. Start it, or delete it`,
+    };
   const changing = report.drained.find(({ group }) => group.status === "changing")?.group;
-  if (changing) return `node group ${changing.name} is still changing. Check it in the cloud`;
+  if (changing)
+    return {
+      reason: "CloudOperationPending",
+      message: `node group ${changing.name} is still changing. Check it in the cloud`,
+    };
   const stuck = report.drained.find(
     ({ group, member, outdated }) => !outdated && !canShrinkByName(group, new Set([member.id])),
   );
@@ -32,29 +44,41 @@ function causeOf({ membership, bounds, operation }: PoolContext, { growth, repor
       members.length === size
         ? "its driver cannot pick servers"
         : `it has ${members.length} servers for a size of ${size}`;
-    return `node group ${name} can only go as a whole, as ${why}. Raise rollout.maxSurge, or repair the group`;
+    return {
+      reason: "UnsupportedByDriver",
+      message: `node group ${name} can only go as a whole, as ${why}. Raise rollout.maxSurge, or repair the group`,
+    };
   }
   const down = [...membership.staying, ...membership.leaving].filter((server) => !isUp(server)).map(nameOf);
   if (bounds.removable === 0 && down.length > 0) {
-    return `no more nodes can be spared while ${formatList(down)} is not Ready. Repair it, or raise rollout.maxUnavailable`;
+    return {
+      reason: "RolloutLimitReached",
+      message: `no more nodes can be spared while ${formatList(down)} is not Ready. Repair it, or raise rollout.maxUnavailable`,
+    };
   }
-  return (
-    `${pluralize(membership.leaving.length, "old node")} cannot go within the pool's limits. ` +
-    "Check rollout.maxSurge, maxUnavailable and maxDraining"
-  );
+  const advice = "Check rollout.maxSurge, maxUnavailable and maxDraining";
+  const message = `${pluralize(membership.leaving.length, "old node")} cannot go within the pool's limits. ${advice}`;
+  return { reason: "RolloutLimitReached", message };
 }
 
 export function awaitStalledPool(pool: PoolContext, stall: StallContext): void {
   const { plan, spec } = pool;
-  const isOutOfQuota = stall.growth === "starved";
+  const isOutOfQuota = stall.scaleUp === "starved";
   const limitMs = isOutOfQuota ? spec.rollout.bootTimeout : spec.rollout.drainTimeout;
   if (stall.othersAreBusy) {
-    plan.wait({ openEnded: true, describe: () => `the other pools${isOutOfQuota ? " to free quota" : ""}` });
+    plan.wait({
+      reason: isOutOfQuota ? "QuotaExceeded" : "WaitingForDependency",
+      openEnded: true,
+      describe: () => `the other pools${isOutOfQuota ? " to free quota" : ""}`,
+    });
     return;
   }
-  const cause = causeOf(pool, stall);
-  const pressing = !stall.report.drained.some(({ group }) => group.status === "changing");
-  if (!plan.wait({ key: "standstill", limitMs, needsAttention: pressing, describe: () => `a way on: ${cause}.` }))
-    return;
-  plan.fail(`Nothing could be done for ${formatDuration(limitMs)}: ${cause}.`, isOutOfQuota ? "configured" : "stop");
+  const { reason, message: cause } = causeOf(pool, stall);
+  const needsAttention = !stall.report.drained.some(({ group }) => group.status === "changing");
+  if (!plan.wait({ reason, key: "stalled", limitMs, needsAttention, describe: () => `a way on: ${cause}.` })) return;
+  plan.fail(
+    reason,
+    `Nothing could be done for ${formatDuration(limitMs)}: ${cause}.`,
+    isOutOfQuota ? "configured" : "stop",
+  );
 }

@@ -1,5 +1,6 @@
 /** Undoes what would harm a cluster if it stayed after a run that ends early. The next run puts it back. */
-import { messageOf } from "../../lib/errors.ts";
+import { messageOf, type Problem } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import { localDataLostWith } from "../model/local-data.ts";
 import { LEAVING_TAINT, leavingTaintOf, nodeStateOf } from "../model/node-state.ts";
 import type { Node, Taint } from "../model/cluster.ts";
@@ -44,7 +45,9 @@ async function restoreControllers(controllers: ControllerPort | undefined, pools
 
 /** No deploy reaches a released pod, so it would go on serving an old version. */
 async function returnPods(cluster: ClusterPort, pools: readonly string[]): Promise<void> {
-  const pods = (await cluster.listReleasedPods()).filter(({ releasedFor = "" }) => pools.includes(releasedFor));
+  const pods = (await cluster.listReleasedPods()).filter(
+    ({ releasedFor }) => releasedFor !== undefined && pools.includes(releasedFor),
+  );
   await Promise.all(pods.map((pod) => cluster.returnPod(pod)));
 }
 
@@ -52,16 +55,22 @@ async function returnPods(cluster: ClusterPort, pools: readonly string[]): Promi
 export async function cleanUpAfterAbort(
   { cluster, controllers }: Pick<Ports, "cluster" | "controllers">,
   pools: readonly string[],
-): Promise<string[]> {
-  const attempt = (step: Promise<void>, risk: string): Promise<string[]> =>
+): Promise<Problem[]> {
+  const attempt = (step: Promise<void>, reason: Reason, risk: string): Promise<Problem[]> =>
     step.then(
       () => [],
-      (error: unknown) => [`${risk}: ${messageOf(error)} Run "node-rollout status" to see what is left.`],
+      (error: unknown) => [
+        { reason, message: `${risk}: ${messageOf(error)} Run "node-rollout status" to see what is left.` },
+      ],
     );
   const warnings = await Promise.all([
-    attempt(restoreControllers(controllers, pools), "An autoscaler or healer may still be parked"),
-    attempt(makeNodesSchedulable(cluster, pools), "Old nodes may still be tainted NoSchedule"),
-    attempt(returnPods(cluster, pools), "A pod may still be released from its ReplicaSet"),
+    attempt(
+      restoreControllers(controllers, pools),
+      "AutoscalerConflict",
+      "An autoscaler or healer may still be parked",
+    ),
+    attempt(makeNodesSchedulable(cluster, pools), "CleanupIncomplete", "Old nodes may still be tainted NoSchedule"),
+    attempt(returnPods(cluster, pools), "CleanupIncomplete", "A pod may still be released from its ReplicaSet"),
   ]);
   return warnings.flat();
 }

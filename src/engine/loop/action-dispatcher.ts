@@ -1,7 +1,7 @@
 /** Runs actions side by side, one at a time for each key, group and budget, and backs off from faults. */
 import PQueue from "p-queue";
 import { type Action, groupKey, groupOf } from "../decide/actions.ts";
-import { isTransient, messageOf, RolloutError } from "../../lib/errors.ts";
+import { isTransient, problemOf, RolloutError } from "../../lib/errors.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
 import type { CloudPoller } from "./cloud-poller.ts";
 import { ActionExecutor, type ActionDependencies } from "./action-executor.ts";
@@ -15,7 +15,7 @@ const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 30_000;
 const RUN_ONCE_ACTIONS = new Set<Action["kind"]>([
   "hooks",
-  "evidence",
+  "saveDiagnostics",
   "retry",
   "deleteNode",
   "findNodes",
@@ -55,7 +55,7 @@ export class ActionDispatcher {
     const keys = [action.key, ...(group === undefined ? [] : [groupKey(group)])];
     if (keys.some((key) => rollout.actionsInFlight.has(key))) return;
     for (const key of keys) rollout.actionsInFlight.add(key);
-    rollout.stopwatch.recordAction(action, ports.clock.now());
+    rollout.timings.recordAction(action, ports.clock.now());
     if (action.kind === "evict" || action.kind === "deletePod")
       expectations.expectEviction(action.pod, rollout.goal.spec, ports.clock.now());
     if (action.kind === "releasePod") expectations.expectRelease(action.pod, rollout.goal.spec, ports.clock.now());
@@ -79,7 +79,7 @@ export class ActionDispatcher {
       await refreshCloud();
       if (action.kind === "evict" || action.kind === "deletePod") this.#options.expectations.cancelEviction(action.pod);
       if (action.kind === "releasePod") this.#options.expectations.cancelRelease(action.pod);
-      if (isFinal) rollout.results.set(action.key, { ok: false, message: messageOf(error), operationId });
+      if (isFinal) rollout.results.set(action.key, { ok: false, ...problemOf(error), operationId });
     }
   }
 
@@ -94,7 +94,7 @@ export class ActionDispatcher {
       this.#failures.delete(key);
       return false;
     }
-    if (failures > 2) rollout.notify({ level: "warning", text: `Trying again (${reason}): ${error.message}` });
+    if (failures > 2) rollout.warn(error.reason, `Trying again (${reason}): ${error.message}`);
     await sleep(ports.clock, Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (failures - 1)), signal);
     return true;
   }

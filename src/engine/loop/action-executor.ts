@@ -1,6 +1,12 @@
 /** Carries out one action through the ports. */
 import type { Action, HookCall } from "../decide/actions.ts";
+import { etcdReadProblem, hostOf, memberLossProblem } from "../decide/control-plane/etcd.ts";
 import { cameDuringDrain } from "../decide/drain/drain-rules.ts";
+import { nameOf, type Server } from "../decide/pool-members.ts";
+import { isUnreachable } from "../decide/scale-down/unreachable-nodes.ts";
+import type { Goal } from "../goal.ts";
+import type { EtcdMember } from "../model/etcd.ts";
+import { etcdMembersOn } from "../model/etcd-quorum.ts";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import type { ClusterIndex } from "../model/index/cluster-index.ts";
 import { isOutOfService } from "../model/node-state.ts";
@@ -11,7 +17,6 @@ import type { ActiveRollout } from "./active-rollout.ts";
 import type { EtcdPoller } from "./etcd-poller.ts";
 import { saveDiagnostics } from "./diagnostics.ts";
 import { verifyDrained } from "./verify-drained.ts";
-import { verifySafeToUpdate, removeEtcdMember, stopServer } from "./server-actions.ts";
 import type { ExpectationsTracker } from "./expectations.ts";
 
 type ActionOf<Kind extends Action["kind"]> = Action & { readonly kind: Kind };
@@ -26,6 +31,59 @@ export interface ActionDependencies {
   readonly requireLock: () => void;
 }
 
+function verifyServerDrained(
+  { ports, index }: ActionDependencies,
+  { spec }: Goal,
+  { group, member, update }: Server,
+): Promise<void> {
+  const keepsDisks = update !== undefined && spec.inPlace?.method === "hook";
+  return verifyDrained({ ports, view: index, settings: spec.rollout, keepsDisks }, group, [member]);
+}
+
+async function verifyQuorum(
+  { etcd }: ActionDependencies,
+  goal: Goal,
+  loss: { pick: (members: readonly EtcdMember[]) => EtcdMember[]; leaves: boolean },
+): Promise<void> {
+  if (!goal.spec.controlPlane?.etcd) return;
+  const reading = await etcd.read(goal);
+  const blocker =
+    "error" in reading
+      ? etcdReadProblem(reading.error)
+      : memberLossProblem(reading.members, loss.pick(reading.members), loss.leaves);
+  if (blocker) throw transientError(blocker.reason, `The control plane was left as it is, because ${blocker.message}.`);
+}
+
+/** Throws unless the server may be rebuilt or restarted now. */
+async function verifySafeToUpdate(deps: ActionDependencies, goal: Goal, server: Server): Promise<void> {
+  await verifyServerDrained(deps, goal, server);
+  await verifyQuorum(deps, goal, { pick: (members) => etcdMembersOn(members, hostOf(server)), leaves: false });
+  deps.requireLock();
+}
+
+async function removeEtcdMember(
+  deps: ActionDependencies,
+  goal: Goal,
+  action: Action & { kind: "leaveEtcd" },
+): Promise<void> {
+  const { memberId, server } = action;
+  if (server) await verifyServerDrained(deps, goal, server);
+  await verifyQuorum(deps, goal, { pick: (members) => members.filter(({ id }) => id === memberId), leaves: true });
+  deps.requireLock();
+  await deps.etcd.remove(goal, memberId);
+  await deps.etcd.read(goal);
+}
+
+async function stopServer(deps: ActionDependencies, goal: Goal, server: Server): Promise<void> {
+  const { cluster, driver } = deps.ports;
+  const node = (await cluster.listNodes()).find(({ serverId }) => serverId === server.member.id);
+  if (node && !isUnreachable(node))
+    throw transientError("ConcurrentChange", `Node ${nameOf(server)} is back, so its server was not stopped.`);
+  await verifyQuorum(deps, goal, { pick: (members) => etcdMembersOn(members, hostOf(server)), leaves: false });
+  deps.requireLock();
+  await driver.stopServer(server.member.id);
+}
+
 export class ActionExecutor {
   readonly #deps: ActionDependencies;
 
@@ -37,7 +95,7 @@ export class ActionExecutor {
   async execute(action: Action, rollout: ActiveRollout): Promise<string | undefined> {
     const { ports, index, requireLock } = this.#deps;
     requireLock();
-    if (action.kind === "evidence") return saveDiagnostics(ports, index, action.failure);
+    if (action.kind === "saveDiagnostics") return saveDiagnostics(ports, index, action.failure);
     if (action.kind === "park") return (await ports.controllers?.park(rollout.pool))?.join(", ");
     if (action.kind === "release") await ports.controllers?.release(rollout.pool, action.succession);
     else if ("server" in action) await this.#changeServer(action, rollout);
@@ -135,9 +193,11 @@ export class ActionExecutor {
     const { cluster, driver } = this.#deps.ports;
     // That taint takes volumes away from pods, so the server must not have started since the cloud was last read.
     if (isOutOfService({ taints: patch.taints ?? [] }) && !isOutOfService(node)) {
-      const server = await driver.readServer(node.serverId ?? "");
+      if (node.serverId === undefined)
+        throw transientError("ConcurrentChange", `Node ${node.name} no longer names its server, which may be running.`);
+      const server = await driver.readServer(node.serverId);
       if (server && server.status !== "off") {
-        throw transientError("Unassigned", `The server of node ${node.name} is no longer off.`);
+        throw transientError("ConcurrentChange", `The server of node ${node.name} is no longer off.`);
       }
     }
     this.#updateCachedNode(node, await cluster.patchNode(node, patch));
@@ -147,7 +207,7 @@ export class ActionExecutor {
     const { cluster, driver } = this.#deps.ports;
     // A list can miss a server, and deleting a live server's Node would let two pods share a volume.
     if (node.serverId !== undefined && (await driver.readServer(node.serverId))) {
-      throw transientError("Unassigned", `Node ${node.name} was kept, because its server still exists.`);
+      throw transientError("ServerDeleting", `Node ${node.name} was kept, because its server still exists.`);
     }
     await cluster.deleteNode(node);
     this.#updateCachedNode(node, undefined);
@@ -155,7 +215,9 @@ export class ActionExecutor {
 
   async #findNodes(serverIds: ReadonlySet<string>): Promise<void> {
     const { ports, index } = this.#deps;
-    const found = (await ports.cluster.listNodes()).filter(({ serverId = "" }) => serverIds.has(serverId));
+    const found = (await ports.cluster.listNodes()).filter(
+      ({ serverId }) => serverId !== undefined && serverIds.has(serverId),
+    );
     for (const node of found) if (!index.nodes.has(node.name)) index.apply({ kind: "node", object: node });
   }
 
@@ -180,10 +242,10 @@ export class ActionExecutor {
     for (const hook of hooks) {
       const result = await this.#deps.ports.hooks.run(hook, { ...context, cluster: this.#deps.clusterName });
       if (result.ok) continue;
-      if (result.output)
-        rollout.notify({ level: "warning", text: `${result.message} Its last output:\n${result.output}` });
-      if (hook.onFailure === "fail") throw new RolloutError("Unassigned", result.message);
-      rollout.notify({ level: "warning", text: `Going on past a hook that may fail. ${result.message}` });
+      const reason = hook.prometheus ? "MetricCheckFailed" : "HookFailed";
+      if (result.output) rollout.warn(reason, `${result.message} Its last output:\n${result.output}`);
+      if (hook.onFailure === "fail") throw new RolloutError(reason, result.message);
+      rollout.warn(reason, `Going on past a hook that may fail. ${result.message}`);
     }
   }
 

@@ -1,5 +1,5 @@
 /** Rehearses each goal beside the run, so that the run warns of whatever the plan warns of. */
-import { messageOf } from "../../lib/errors.ts";
+import { messageOf, type Problem } from "../../lib/errors.ts";
 import type { ForecastSnapshot, ForecastRequest } from "../forecast/snapshot.ts";
 import type { ClusterChange } from "../model/cluster.ts";
 import type { Clock } from "../ports.ts";
@@ -14,7 +14,7 @@ export type Simulate = (
   input: ForecastSnapshot,
   requests: readonly ForecastRequest[],
   signal: AbortSignal,
-) => Promise<ReadonlyMap<string, readonly string[]>>;
+) => Promise<ReadonlyMap<string, readonly Problem[]>>;
 
 export interface BackgroundSimulationsOptions {
   readonly simulate: Simulate;
@@ -44,7 +44,7 @@ export class BackgroundSimulations {
     const planned = [...this.#options.rollouts].filter(hasPlan);
     const newRollouts = planned.filter((rollout) => !this.#simulated.has(rollout));
     if (newRollouts.length === 0) return;
-    for (const assignment of newRollouts) this.#simulated.add(assignment);
+    for (const rollout of newRollouts) this.#simulated.add(rollout);
     const input = { ...found, journals: new Map(found.journals), objects: this.#objects.list() };
     const requests = planned.map(({ goal }) => ({ goal }));
     void this.#simulateAndWarn(newRollouts, input, requests);
@@ -58,13 +58,15 @@ export class BackgroundSimulations {
     const { simulate, rollouts, clock, signal } = this.#options;
     const timeout = new AbortController();
     const cancel = clock.after(SIMULATION_TIMEOUT_MS, () => timeout.abort(new Error("It took too long.")));
-    const reasonsFor = await simulate(input, requests, AbortSignal.any([signal, timeout.signal])).then(
-      (reasons) => (pool: string) => reasons.get(pool) ?? [],
-      (error: unknown) => () => [`The rollout goes on without a rehearsal. ${messageOf(error)}`],
+    const warningsFor = await simulate(input, requests, AbortSignal.any([signal, timeout.signal])).then(
+      (warnings) => (pool: string) => warnings.get(pool) ?? [],
+      (error: unknown) => (): Problem[] => [
+        { reason: "PlanIncomplete", message: `The rollout goes on without a dry run. ${messageOf(error)}` },
+      ],
     );
     cancel();
     for (const rollout of newRollouts.filter((each) => rollouts.has(each))) {
-      for (const text of reasonsFor(rollout.pool)) rollout.notify({ level: "warning", text });
+      for (const { reason, message } of warningsFor(rollout.pool)) rollout.warn(reason, message);
     }
   }
 }

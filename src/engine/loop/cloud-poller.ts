@@ -1,4 +1,4 @@
-import { isTransient, messageOf } from "../../lib/errors.ts";
+import { isTransient, type Problem, problemOf } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { CloudView } from "../model/cloud.ts";
 import type { Clock, PoolDriver } from "../ports.ts";
@@ -25,7 +25,7 @@ export interface CloudPollerOptions {
 export class CloudPoller {
   view: CloudView | undefined;
   /** Set while readings fail. */
-  error: string | undefined;
+  error: Problem | undefined;
   readonly #options: CloudPollerOptions;
   #next: PromiseWithResolvers<undefined> | undefined;
   #reading = false;
@@ -61,7 +61,7 @@ export class CloudPoller {
       this.view = view;
       this.error = undefined;
     } catch (error) {
-      this.error = messageOf(error);
+      this.error = problemOf(error);
       if (!isTransient(error)) onFatal(error);
     }
     this.#reading = false;

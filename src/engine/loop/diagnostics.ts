@@ -7,7 +7,7 @@ import type { Pod } from "../model/cluster.ts";
 import { podId } from "../model/pods.ts";
 import type { Ports } from "../ports.ts";
 
-const MAX_SUSPECTS = 5;
+const MAX_TARGETS = 5;
 
 async function section(title: string, read: () => Promise<readonly string[]>): Promise<string> {
   const lines = await read().catch((error: unknown) => [`Could not be read: ${messageOf(error)}`]);
@@ -20,7 +20,7 @@ function serverSections({ cluster, driver }: Ports, view: ClusterView, member: M
     `Status: ${member.status}${member.fault ? ` (${member.fault})` : ""}`,
     `Image: ${member.imageId ?? "unknown"}`,
     node ? `Node: ${node.name}, ${node.ready ? "Ready" : "not Ready"}, kubelet ${node.kubeletVersion}` : "Node: none",
-    ...(node?.badConditions.map((trouble) => `Condition: ${trouble}`) ?? []),
+    ...(node?.badConditions.map((condition) => `Condition: ${condition}`) ?? []),
     ...(node?.taints.map(({ key, effect }) => `Taint: ${key}:${effect}`) ?? []),
   ];
   return [
@@ -36,7 +36,12 @@ function serverSections({ cluster, driver }: Ports, view: ClusterView, member: M
 
 function podSections({ cluster }: Ports, pod: Pod): Promise<string>[] {
   const { namespace, name, phase, restarts, nodeName = "none", notRunningReason = "none" } = pod;
-  const facts = [`Phase: ${phase}`, `Node: ${nodeName}`, `Restarts: ${restarts}`, `Trouble: ${notRunningReason}`];
+  const facts = [
+    `Phase: ${phase}`,
+    `Node: ${nodeName}`,
+    `Restarts: ${restarts}`,
+    `Not running because: ${notRunningReason}`,
+  ];
   return [
     section(`Pod ${podId(pod)}`, () => Promise.resolve(facts)),
     section(`Events of pod ${podId(pod)}`, () => cluster.events({ kind: "Pod", namespace, name })),
@@ -47,8 +52,8 @@ function podSections({ cluster }: Ports, pod: Pod): Promise<string>[] {
 export async function saveDiagnostics(ports: Ports, view: ClusterView, failure: Failure): Promise<string> {
   const { servers = [], pods = [] } = failure.diagnosticTargets ?? {};
   const sections = await Promise.all([
-    ...pods.slice(0, MAX_SUSPECTS).flatMap((pod) => podSections(ports, pod)),
-    ...servers.slice(0, MAX_SUSPECTS).flatMap((member) => serverSections(ports, view, member)),
+    ...pods.slice(0, MAX_TARGETS).flatMap((pod) => podSections(ports, pod)),
+    ...servers.slice(0, MAX_TARGETS).flatMap((member) => serverSections(ports, view, member)),
   ]);
   return ports.diagnostics.save(`${failure.operationId}.txt`, [`${failure.message}\n`, ...sections].join("\n"));
 }

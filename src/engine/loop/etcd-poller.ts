@@ -52,7 +52,7 @@ export class EtcdPoller {
     const { port, nodesOf, onChange } = this.#options;
     const { name, controlPlane } = spec;
     if (!port || !controlPlane?.etcd)
-      throw new RolloutError("Unassigned", `This runner has no way to reach the etcd of pool ${name}.`);
+      throw new RolloutError("EtcdUnreachable", `This runner has no way to reach the etcd of pool ${name}.`);
     const readToken = {};
     this.#latest.set(name, readToken);
     const reading = await port.read(controlPlane.etcd, nodesOf(name)).catch((error: unknown) => {

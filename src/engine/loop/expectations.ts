@@ -10,8 +10,14 @@ import { ReleasedPods } from "./released-pods.ts";
 const MAX_EVICTED_PODS_KEPT = 100;
 
 const NO_MOVE: Omit<PodMove, "workloadId" | "pool"> = {
-  ...{ baseline: 0, size: 0, evictions: 0, lastAt: 0, expiresAt: 0 },
-  ...{ revisions: new Set(), evictedPods: [], unstablePodUids: new Set() },
+  baseline: 0,
+  size: 0,
+  evictions: 0,
+  lastAt: 0,
+  expiresAt: 0,
+  revisions: new Set(),
+  evictedPods: [],
+  unstablePodUids: new Set(),
 };
 
 /** Remembers this run's evictions. */
@@ -20,7 +26,7 @@ export class ExpectationsTracker implements Expectations {
   readonly refusals = new Map<string, EvictionRefusal>();
   readonly moves = new Map<string, PodMove>();
   readonly #cluster: ClusterView;
-  readonly #unsettled = new Set<string>();
+  readonly #pendingWorkloads = new Set<string>();
   /** Workloads that have yet to make up for the last pod that we sent away. */
   readonly #recovering = new Set<string>();
   readonly #releasedPods = new ReleasedPods();
@@ -43,12 +49,12 @@ export class ExpectationsTracker implements Expectations {
     const evicting = new Set(this.evicted.values().map(workloadIdOf));
     for (const { workloadId, baseline, size } of this.pendingMoves()) {
       const { healthy = 0, live = 0 } = this.#cluster.replicas.get(workloadId) ?? {};
-      if (healthy >= baseline && live >= size && !evicting.has(workloadId)) this.#unsettled.delete(workloadId);
+      if (healthy >= baseline && live >= size && !evicting.has(workloadId)) this.#pendingWorkloads.delete(workloadId);
     }
   }
 
   *pendingMoves(): Iterable<PodMove> {
-    for (const id of this.#unsettled) {
+    for (const id of this.#pendingWorkloads) {
       const move = this.moves.get(id);
       if (move) yield move;
     }
@@ -57,7 +63,7 @@ export class ExpectationsTracker implements Expectations {
   /** A workload that has recovered may fail again. */
   observe(pod: Pod, isGone: boolean, now: number): void {
     const id = workloadIdOf(pod);
-    if (this.moves.has(id)) this.#unsettled.add(id);
+    if (this.moves.has(id)) this.#pendingWorkloads.add(id);
     this.#seenAt = now;
     this.#releasedPods.observe(pod, isGone);
     if (!this.history.observe(pod, isGone, now)) return;
@@ -86,7 +92,7 @@ export class ExpectationsTracker implements Expectations {
       const { workloadId: id, baseline, lastAt } = move;
       const healthy = this.#healthyPodsOf(id);
       this.moves.set(id, move);
-      this.#unsettled.add(id);
+      this.#pendingWorkloads.add(id);
       if (healthy.length < baseline) this.#recovering.add(id);
       if (healthy.length === 0 && baseline > 0) this.outages.set(id, { since: 0, until: undefined });
       for (const pod of healthy)
@@ -165,7 +171,7 @@ export class ExpectationsTracker implements Expectations {
     const workloadId = workloadIdOf(pod);
     const replicas = this.#cluster.replicas.get(workloadId);
     if (!replicas || !isRecreated(pod)) return;
-    this.#unsettled.add(workloadId);
+    this.#pendingWorkloads.add(workloadId);
     const earlier = this.moves.get(workloadId) ?? NO_MOVE;
     const others = earlier.evictedPods.filter(({ uid }) => uid !== pod.uid);
     const isRepeat = this.refusals.has(pod.uid) && others.length < earlier.evictedPods.length;
@@ -174,7 +180,7 @@ export class ExpectationsTracker implements Expectations {
     const { baseline, size } = isRepeat || now < earlier.expiresAt ? earlier : NO_MOVE;
     // The pods of a node that is not Ready read as unready, however well they run.
     const isNodeReady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready;
-    const isUnsteady =
+    const wasUnstable =
       isNodeReady && (!pod.ready || this.history.isUnstable(pod, now)) && !this.#failedDuringOutage(pod);
     this.moves.set(workloadId, {
       workloadId,
@@ -183,7 +189,7 @@ export class ExpectationsTracker implements Expectations {
       size: Math.max(size, replicas.live + extra),
       revisions: new Set([...earlier.revisions, ...(pod.ready ? [pod.revision] : [])]),
       evictedPods: [...others.slice(1 - MAX_EVICTED_PODS_KEPT), pod],
-      unstablePodUids: new Set([...earlier.unstablePodUids, ...(isUnsteady ? [pod.uid] : [])]),
+      unstablePodUids: new Set([...earlier.unstablePodUids, ...(wasUnstable ? [pod.uid] : [])]),
       evictions: earlier.evictions,
       lastAt,
       expiresAt: lastAt + pool.rollout.readyTimeout,

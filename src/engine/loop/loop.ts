@@ -3,7 +3,14 @@ import { decide } from "../decide/decide.ts";
 import type { ReconcilePlan } from "../decide/reconcile-plan.ts";
 import { progressOf, waitingProgress } from "../decide/progress.ts";
 import { formatDuration } from "../../lib/text.ts";
-import { type FieldError, isTransient, messageOf, transientError, RolloutError } from "../../lib/errors.ts";
+import {
+  type FieldError,
+  isTransient,
+  type Problem,
+  problemOf,
+  transientError,
+  RolloutError,
+} from "../../lib/errors.ts";
 import type { Outcome, Progress } from "../goal.ts";
 import { ClusterIndex } from "../model/index/cluster-index.ts";
 import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
@@ -50,13 +57,14 @@ export class ReconcileLoop {
   #journals = new Map<string, Journal>();
   #commands: ReadonlyMap<string, ControlCommand> = new Map();
   #apiVersion = "";
-  #taintsSoftenedAt: number | undefined;
-  #watchError: string | undefined;
+  #taintsRelaxedAtCount: number | undefined;
+  #watchError: Problem | undefined;
   #disconnectedSince: number | undefined;
 
   constructor(options: ReconcileLoopOptions) {
     const { ports, clusterName, rollouts, simulate, signal, onFatal } = options;
-    const [index, traffic, wake] = [this.#index, this.#expectations, (): void => this.wake()];
+    const index = this.#index;
+    const wake = (): void => this.wake();
     const requireLock = (): void => this.#requireLock();
     this.#options = options;
     this.#simulations = simulate && new BackgroundSimulations({ simulate, rollouts, clock: ports.clock, signal });
@@ -68,14 +76,19 @@ export class ReconcileLoop {
     this.#cloud = new CloudPoller({ ...ports, cluster: index, signal, tickMs: options.tickMs, onChange, onFatal });
     const cloud = this.#cloud;
     this.#etcd = new EtcdPoller({
-      ...{ port: ports.etcd, clock: ports.clock, signal, tickMs: options.tickMs, onChange: wake, onFatal },
+      port: ports.etcd,
+      clock: ports.clock,
+      signal,
+      tickMs: options.tickMs,
+      onChange: wake,
+      onFatal,
       goals: () => [...options.rollouts].map(({ goal }) => goal),
       nodesOf: (pool) => this.#nodesOf(pool),
     });
     this.#dispatcher = new ActionDispatcher({
       ports,
       index,
-      expectations: traffic,
+      expectations: this.#expectations,
       clusterName,
       requireLock,
       cloud,
@@ -97,9 +110,10 @@ export class ReconcileLoop {
   async start(): Promise<void> {
     const { ports, rollouts } = this.#options;
     const onWait = (message: string): void =>
-      rollouts.forEach((rollout) => rollout.reportProgress(waitingProgress(message)));
+      rollouts.forEach((rollout) => rollout.reportProgress(waitingProgress("LockHeld", message)));
     const onHealth = (connectionError: string | undefined): void => {
-      this.#watchError = connectionError;
+      this.#watchError =
+        connectionError === undefined ? undefined : { reason: "KubernetesUnreachable", message: connectionError };
       this.wake();
     };
     await ports.lock.acquire({ onWait, onChange: () => this.wake() });
@@ -108,8 +122,8 @@ export class ReconcileLoop {
       ports.journal.readAll(),
       ports.cluster.version(),
       ports.cluster.watch((change) => this.#observe(change), onHealth),
-      ports.control?.watch((orders) => {
-        this.#commands = orders;
+      ports.control?.watch((commands) => {
+        this.#commands = commands;
         this.wake();
       }),
     ]);
@@ -140,7 +154,7 @@ export class ReconcileLoop {
     this.#index.apply(change);
     this.#simulations?.observe(change);
     if (change.kind === "pod") this.#expectations.observe(change.object, change.removed === true, now);
-    for (const { stopwatch } of this.#options.rollouts) stopwatch.observe(change, isNewPod, now);
+    for (const { timings } of this.#options.rollouts) timings.observe(change, isNewPod, now);
     for (const recorder of this.#eventRecorders) recorder.onClusterChange?.(change, this.#index);
     if ((isNewNode || wentDown) && this.#cloud.view) void this.#cloud.refresh();
     this.wake();
@@ -149,39 +163,41 @@ export class ReconcileLoop {
   /** Returns when the next turn is due. */
   async #reconcile(): Promise<number> {
     const connectionError = this.#connectionError();
-    return connectionError === undefined && this.#cloud.view
-      ? this.#decideAndAct(this.#cloud.view)
-      : this.#waitForConnection(connectionError ?? "");
+    if (!connectionError && this.#cloud.view) return this.#decideAndAct(this.#cloud.view);
+    return this.#waitForConnection(
+      connectionError ?? { reason: "CloudUnreachable", message: "the cloud has not been read yet" },
+    );
   }
 
-  #connectionError(): string | undefined {
+  #connectionError(): Problem | undefined {
     const state = this.#options.ports.lock.state();
     if (state === "lost")
-      throw new RolloutError(
-        "Unassigned",
-        "Another runner has taken over this cluster's lock, so this one has stopped.",
-      );
-    return state === "paused" ? "the lock cannot be renewed" : (this.#watchError ?? this.#cloud.error);
+      throw new RolloutError("LockLost", "Another runner has taken over this cluster's lock, so this one has stopped.");
+    return state === "paused"
+      ? { reason: "LockLost", message: "the lock cannot be renewed" }
+      : (this.#watchError ?? this.#cloud.error);
   }
 
   #requireLock(): void {
     this.#options.signal.throwIfAborted();
-    if (this.#options.ports.lock.state() !== "held") throw transientError("Unassigned", "The lock is not held.");
+    if (this.#options.ports.lock.state() !== "held") throw transientError("LockLost", "The lock is not held.");
   }
 
   /** Nothing is decided on a view that may be stale, and time spent blind counts against no node. */
-  #waitForConnection(connectionError: string): number {
+  #waitForConnection({ reason, message }: Problem): number {
     const now = this.#options.ports.clock.now();
     this.#disconnectedSince ??= now;
     if (now - this.#disconnectedSince >= MAX_DISCONNECTED_MS) {
       throw new RolloutError(
-        "Unassigned",
-        `Gave up after ${formatDuration(MAX_DISCONNECTED_MS)} without contact: ${connectionError}\nRun "pulumi up" to go on.`,
+        reason,
+        `Gave up after ${formatDuration(MAX_DISCONNECTED_MS)} without contact: ${message}`,
+        { next: "rerun" },
       );
     }
     for (const rollout of this.#options.rollouts) {
-      const waiting = waitingProgress(`contact to return: ${connectionError}`);
-      this.#reportProgress(rollout, { ...waiting, ...rollout.lastProgress, waitingFor: waiting.waitingFor });
+      const waiting = waitingProgress(reason, `contact to return: ${message}`);
+      const { waitingFor, waitReasons } = waiting;
+      this.#reportProgress(rollout, { ...waiting, ...rollout.lastProgress, waitingFor, waitReasons });
       rollout.waitingSince.clear();
     }
     return this.#disconnectedSince + MAX_DISCONNECTED_MS;
@@ -190,33 +206,33 @@ export class ReconcileLoop {
   /** Returns when the next decision is due. */
   async #decideAndAct(cloud: CloudView): Promise<number> {
     const now = this.#options.ports.clock.now();
-    const missions = [...this.#options.rollouts];
-    const [cluster, journals, traffic] = [this.#index, this.#journals, this.#expectations];
-    traffic.prune();
+    const rollouts = [...this.#options.rollouts];
+    const journals = this.#journals;
+    this.#expectations.prune();
     this.#etcd.ensurePolling();
     this.#simulations?.start({ now, cloud, journals, apiVersion: this.#apiVersion });
     const decision = decide({
       now,
-      cluster,
+      cluster: this.#index,
       cloud,
       journals,
-      rollouts: missions,
-      expectations: traffic,
+      rollouts,
+      expectations: this.#expectations,
       etcd: this.#etcd.readings,
       commands: this.#commands,
       apiVersion: this.#apiVersion,
-      taintsRelaxedAtCount: this.#taintsSoftenedAt,
+      taintsRelaxedAtCount: this.#taintsRelaxedAtCount,
     });
-    this.#taintsSoftenedAt = decision.taintsRelaxedAtCount;
+    this.#taintsRelaxedAtCount = decision.taintsRelaxedAtCount;
     const pairs = decision.plans.flatMap((plan) =>
-      missions.filter((mission) => mission === plan.state).map((rollout) => ({ plan, assignment: rollout })),
+      rollouts.filter((rollout) => rollout === plan.state).map((rollout) => ({ plan, rollout })),
     );
-    for (const { plan, assignment } of pairs) this.#act(plan, assignment, now);
+    for (const { plan, rollout } of pairs) this.#act(plan, rollout, now);
     try {
-      for (const { plan, assignment } of pairs) await this.#persist(plan, assignment);
+      for (const { plan, rollout } of pairs) await this.#persist(plan, rollout);
     } catch (error) {
       if (!isTransient(error)) throw error;
-      return Math.min(this.#waitForConnection(messageOf(error)), now + JOURNAL_RETRY_MS);
+      return Math.min(this.#waitForConnection(problemOf(error)), now + JOURNAL_RETRY_MS);
     }
     this.#disconnectedSince = undefined;
     return Math.min(...decision.plans.map(({ wakeAt }) => wakeAt));
@@ -228,6 +244,7 @@ export class ReconcileLoop {
     const progress = progressOf(plan);
     if (progress) this.#reportProgress(rollout, progress);
     for (const notice of plan.notices) rollout.notify(notice);
+    rollout.publishBlockedWaits(plan);
     if (rollout.preflightPassed && rollout.failure !== known) return this.wake();
     const operationId = this.#journals.get(rollout.pool)?.operation?.id ?? "";
     for (const action of plan.actions) this.#dispatcher.start(action, rollout, operationId);
@@ -248,6 +265,7 @@ export class ReconcileLoop {
       for (const recorder of this.#eventRecorders) recorder.onJournalWrite?.(pool, entry);
       this.wake();
     }
+    if (plan.rollbackCause) void rollout.publishProblem({ kind: "rollback", ...plan.rollbackCause });
     if (plan.preflightResult) {
       rollout.preflightPassed = true;
       this.#expectations.resumeMoves(plan.preflightResult.moves);
@@ -264,6 +282,7 @@ export class ReconcileLoop {
   }
 
   async #finishRollout(rollout: ActiveRollout, outcome: Outcome): Promise<void> {
+    await rollout.publishOutcome(outcome);
     for (const recorder of this.#eventRecorders) {
       const text = await recorder.onOutcome?.(rollout.pool, outcome);
       if (text !== undefined) rollout.notify({ level: "info", text });

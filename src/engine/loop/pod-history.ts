@@ -59,11 +59,14 @@ export class PodHistoryTracker implements PodHistory {
   #trackFailures(pod: Pod, last: ObservedPodState, now: number): void {
     const known = this.podFailures.get(pod.uid);
     const restarts = Math.max(0, pod.restarts - last.restarts);
-    const relapses = Number(last.ready && (!pod.ready || restarts > 0));
-    if (restarts + relapses > 0 || (!known && hasContainerError(pod))) {
+    const readinessLosses = Number(last.ready && (!pod.ready || restarts > 0));
+    if (restarts + readinessLosses > 0 || (!known && hasContainerError(pod))) {
       const before =
         known && !(last.ready && now - last.since > FAILURE_RESET_MS) ? known : { ...NO_COUNTS, firstAt: now };
-      const counts = { restarts: before.restarts + restarts, readinessLosses: before.readinessLosses + relapses };
+      const counts = {
+        restarts: before.restarts + restarts,
+        readinessLosses: before.readinessLosses + readinessLosses,
+      };
       this.podFailures.set(pod.uid, { ...before, ...counts, lastAt: now });
     }
     const failure = pod.ready && !last.ready ? this.podFailures.get(pod.uid) : undefined;

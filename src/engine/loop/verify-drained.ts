@@ -1,6 +1,6 @@
 /** The fresh read that comes before any server is deleted. It trusts no cache and no earlier decision. */
 import { lingeringVolumes, mustLeave } from "../decide/drain/drain-rules.ts";
-import { transientError, RolloutError } from "../../lib/errors.ts";
+import { type Problem, transientError, type RolloutError } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import { writesToHost } from "../model/index/storage-index.ts";
 import { localDataLostWith, mayDiscard } from "../model/local-data.ts";
@@ -22,14 +22,16 @@ export interface DrainCheckContext {
 function notDrainedReason(
   { view, settings }: DrainCheckContext,
   { node, pods, attachments }: FreshNodeRead,
-): string | undefined {
-  if (!node) return "one of its Nodes has just been deleted";
+): Problem | undefined {
+  if (!node) return { reason: "ConcurrentChange", message: "one of its Nodes has just been deleted" };
   const pod = pods.find((candidate) => mustLeave(settings, candidate));
-  if (pod) return `pod ${podId(pod)} is on node ${node.name}`;
+  if (pod) return { reason: "ConcurrentChange", message: `pod ${podId(pod)} is on node ${node.name}` };
   const staying = pods.filter((candidate) => !isFinished(candidate));
   const [volume] = lingeringVolumes(view, node, attachments, staying);
-  if (volume) return `volume ${volume} is attached to node ${node.name}`;
-  return node.ready && !node.cordoned ? `node ${node.name} is not cordoned` : undefined;
+  if (volume) return { reason: "VolumesAttached", message: `volume ${volume} is attached to node ${node.name}` };
+  return node.ready && !node.cordoned
+    ? { reason: "ConcurrentChange", message: `node ${node.name} is not cordoned` }
+    : undefined;
 }
 
 /** A server that is off still has its disk. */
@@ -58,8 +60,8 @@ const isReadyNodeNamedAfter =
   ({ name, ready }: Node): boolean =>
     ready && name.split(".")[0] === server.toLowerCase().split(".")[0];
 
-const removalBlockedError = ({ name }: Group, reason: string): RolloutError =>
-  transientError("Unassigned", `No server of node group ${name} was removed, because ${reason}.`);
+const removalBlockedError = ({ name }: Group, { reason, message }: Problem): RolloutError =>
+  transientError(reason, `No server of node group ${name} was removed, because ${message}.`);
 
 /** Throws unless these members, or else all that the group has now, are drained or off, and hold no data. */
 export async function verifyDrained(
@@ -71,29 +73,36 @@ export async function verifyDrained(
   const nodes = await cluster.listNodes();
   const toRemove = members ?? (await driver.observe(nodes)).groups.get(group.name)?.members ?? [];
   const ids = new Set(toRemove.filter(({ status }) => status !== "deleting").map(({ id }) => id));
-  const hosted = nodes.filter(({ serverId = "", machineId = "" }) => ids.has(serverId) || ids.has(machineId));
+  const hosted = nodes.filter(({ serverId, machineId }) =>
+    [serverId, machineId].some((id) => id !== undefined && ids.has(id)),
+  );
   const joined = new Set(hosted.flatMap(({ serverId, machineId }) => [serverId, machineId]));
   const lost = toRemove.find(
     ({ id, status }) => status === "running" && !joined.has(id) && context.view.hasHadNode(id),
   );
-  if (lost) throw removalBlockedError(group, `server ${lost.name} runs, and its Node was deleted`);
+  if (lost)
+    throw removalBlockedError(group, {
+      reason: "NodeNotRegistered",
+      message: `server ${lost.name} runs, and its Node was deleted`,
+    });
   const unlinked = toRemove.find(
     ({ id, name, status }) => status === "running" && !joined.has(id) && nodes.some(isReadyNodeNamedAfter(name)),
   );
   if (unlinked) {
-    throw removalBlockedError(
-      group,
-      `server ${unlinked.name} runs a Node that does not name it. Set that Node's providerID to openstack:///${unlinked.id}`,
-    );
+    throw removalBlockedError(group, {
+      reason: "NodeNotRegistered",
+      message: `server ${unlinked.name} runs a Node that does not name it. Set that Node's providerID to that of server ${unlinked.id}`,
+    });
   }
   if (hosted.length === 0) return;
   const readings = await cluster.readNodes(hosted.map(({ name }) => name));
   const loss = context.keepsDisks ? undefined : await dataLossReason(context, nodes, readings);
-  if (loss) throw removalBlockedError(group, loss);
-  for (const { name, serverId = "" } of hosted) {
+  if (loss) throw removalBlockedError(group, { reason: "LocalData", message: loss });
+  for (const { name, serverId } of hosted) {
     const reading = readings.get(name);
-    const reason = reading && notDrainedReason(context, reading);
-    if (reason === undefined || (await driver.readServer(serverId))?.status === "off") continue;
-    throw removalBlockedError(group, reason);
+    const problem = reading && notDrainedReason(context, reading);
+    if (!problem) continue;
+    const isOff = serverId !== undefined && (await driver.readServer(serverId))?.status === "off";
+    if (!isOff) throw removalBlockedError(group, problem);
   }
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Reason } from "../../lib/reasons.ts";
 import type { Progress } from "../goal.ts";
 
 /** As the Lease and the agent's reports carry it. A stored format. */
@@ -10,4 +11,9 @@ export const progressSchema = z.object({
   oldNodes: z.object({ drained: z.number(), removed: z.number(), total: z.number() }),
   podsLeft: z.number(),
   waitingFor: z.array(z.string()).readonly(),
+  // An earlier release stores no codes, and a later one may know more of them.
+  waitReasons: z
+    .array(z.custom<Reason>((reason) => typeof reason === "string"))
+    .readonly()
+    .optional(),
 });

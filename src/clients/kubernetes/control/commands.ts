@@ -29,8 +29,8 @@ const stored = z.object({
 export function parseCommands(raw: Pick<RawConfigMap, "data"> | undefined): Map<string, ControlCommand> {
   const commands = new Map<string, ControlCommand>();
   for (const [key, text] of Object.entries(raw?.data ?? {})) {
-    const order = key.startsWith(KEY_PREFIX) ? parseStored(stored, text)?.order : undefined;
-    if (order) commands.set(key.slice(KEY_PREFIX.length), order);
+    const command = key.startsWith(KEY_PREFIX) ? parseStored(stored, text)?.order : undefined;
+    if (command) commands.set(key.slice(KEY_PREFIX.length), command);
   }
   return commands;
 }
@@ -38,17 +38,17 @@ export function parseCommands(raw: Pick<RawConfigMap, "data"> | undefined): Map<
 export const readCommands = async (api: KubeClient): Promise<Map<string, ControlCommand>> =>
   parseCommands(await api.get<RawConfigMap>(PATH));
 
-export async function writeCommand(api: KubeClient, pool: string, order: ControlCommand): Promise<void> {
+export async function writeCommand(api: KubeClient, pool: string, command: ControlCommand): Promise<void> {
   const body = {
     metadata: { name: COMMANDS_CONFIG_MAP.name, labels: MANAGED_BY_LABELS },
-    data: { [KEY_PREFIX + pool]: JSON.stringify({ version: 1, order }) },
+    data: { [KEY_PREFIX + pool]: JSON.stringify({ version: 1, order: command }) },
   };
   for (let tries = 0; tries < MAX_TRIES; tries++) {
     if (await api.send({ method: "PATCH", path: PATH, body }).catch(ignoring(isNotFound))) return;
     if (await api.send({ method: "POST", path: CONFIG_MAPS_PATH, body }).catch(ignoring(isConflict))) return;
   }
   throw new RolloutError(
-    "Unassigned",
+    "ConcurrentChange",
     `ConfigMap ${COMMANDS_CONFIG_MAP.namespace}/${COMMANDS_CONFIG_MAP.name} keeps coming and going. Try again.`,
   );
 }

@@ -1,4 +1,7 @@
 /** Ties a control plane's servers to their etcd members. */
+import { isDeepStrictEqual } from "node:util";
+import type { Problem } from "../../../lib/errors.ts";
+import type { ControlPlaneHost } from "../../journal.ts";
 import type { Member } from "../../model/cloud.ts";
 import type { Node } from "../../model/cluster.ts";
 import type { EtcdMember, EtcdReading } from "../../model/etcd.ts";
@@ -25,7 +28,22 @@ export function etcdOf({ spec, snapshot, name, forced }: PoolContext): EtcdReadi
   return snapshot.etcd.get(name) ?? { error: "it has not answered yet" };
 }
 
-export const describeEtcdReadError = (trouble: string): string => `etcd cannot be read: ${trouble.replace(/\.$/, "")}`;
+export const etcdReadProblem = (error: string): Problem => ({
+  reason: "EtcdUnreachable",
+  message: `etcd cannot be read: ${error.replace(/\.$/, "")}`,
+});
+
+/** Returns why etcd cannot do without the `lost` members, if it cannot. */
+export function memberLossProblem(
+  members: readonly EtcdMember[],
+  lost: readonly EtcdMember[],
+  leaves: boolean,
+): Problem | undefined {
+  const message = memberLossBlockedReason(members, lost, leaves);
+  if (message === undefined) return undefined;
+  const areOthersHealthy = members.every((member) => lost.includes(member) || isHealthyVoter(member));
+  return { reason: areOthersHealthy ? "ControlPlaneAtRisk" : "EtcdUnhealthy", message };
+}
 
 export function etcdMembersOf(pool: PoolContext, host: EtcdHost): EtcdMember[] {
   const reading = etcdOf(pool);
@@ -37,44 +55,44 @@ export const keepsEtcdMember = ({ operation }: PoolContext, { outdated, update }
   (outdated || update !== undefined) && operation.target?.inPlace?.method === "hook";
 
 /** Why etcd cannot do without this server now. */
-export function etcdRemovalBlockedReason(pool: PoolContext, server: Server): string | undefined {
+export function etcdRemovalBlockedReason(pool: PoolContext, server: Server): Problem | undefined {
   const reading = etcdOf(pool);
   if (!reading) return undefined;
-  if ("error" in reading) return describeEtcdReadError(reading.error);
+  if ("error" in reading) return etcdReadProblem(reading.error);
   const own = etcdMembersOn(reading.members, hostOf(server));
-  return memberLossBlockedReason(reading.members, own, !keepsEtcdMember(pool, server));
+  return memberLossProblem(reading.members, own, !keepsEtcdMember(pool, server));
 }
 
 /** Why no server should join now: etcd refuses a new member while another is unhealthy. */
-export function etcdJoinBlockedReason(pool: PoolContext): string | undefined {
+export function etcdJoinBlockedReason(pool: PoolContext): Problem | undefined {
   const reading = etcdOf(pool);
   if (!reading) return undefined;
-  if ("error" in reading) return describeEtcdReadError(reading.error);
+  if ("error" in reading) return etcdReadProblem(reading.error);
   const unhealthy = reading.members.find((member) => !isHealthyVoter(member));
-  return unhealthy && describeUnhealthyMember(unhealthy);
+  return unhealthy && { reason: "EtcdUnhealthy", message: describeUnhealthyMember(unhealthy) };
 }
 
 export function etcdNotReadyReason(pool: PoolContext, server: Server): NotReadyReason | undefined {
   const reading = etcdOf(pool);
   if (!reading) return undefined;
-  if ("error" in reading) return { text: describeEtcdReadError(reading.error) };
+  if ("error" in reading) return { reason: "EtcdUnreachable", text: etcdReadProblem(reading.error).message };
   const own = etcdMembersOn(reading.members, hostOf(server));
   const unhealthy = own.find((member) => !isHealthyVoter(member));
-  if (unhealthy) return { text: `its ${describeUnhealthyMember(unhealthy)}` };
-  return own.length === 0 ? { text: "it has not joined etcd" } : undefined;
+  if (unhealthy)
+    return {
+      reason: unhealthy.learner ? "EtcdMembershipChanging" : "EtcdUnhealthy",
+      text: `its ${describeUnhealthyMember(unhealthy)}`,
+    };
+  return own.length === 0 ? { reason: "EtcdMembershipChanging", text: "it has not joined etcd" } : undefined;
 }
 
 /** Waits for etcd, and stops the run if that takes too long. */
-export function awaitEtcd({ plan, spec }: PoolContext, blockedReason: string): void {
+export function awaitEtcd({ plan, spec }: PoolContext, { reason, message }: Problem): void {
   const limitMs = spec.rollout.readyTimeout;
-  if (
-    !plan.wait({ key: "etcd", limitMs, needsAttention: true, describe: () => `etcd to be healthy: ${blockedReason}` })
-  )
-    return;
-  plan.fail(
-    `No control-plane node can be changed, as ${blockedReason}. Repair etcd, or delete the server of a member that is lost for good. Then run "pulumi up" to go on.`,
-    "stop",
-  );
+  const describe = (): string => `etcd to be healthy: ${message}`;
+  if (!plan.wait({ reason, key: "etcd", limitMs, needsAttention: true, describe })) return;
+  const advice = "Repair etcd, or delete the server of a member that is lost for good.";
+  plan.fail(reason, `No control-plane node can be changed, as ${message}. ${advice}`, "stop");
 }
 
 /** True once etcd has no member on this host. Until then it removes them, after a fresh look at `server` if given. */
@@ -82,7 +100,7 @@ export function ensureEtcdMemberRemoved(pool: PoolContext, host: EtcdHost, serve
   const reading = etcdOf(pool);
   if (!reading) return true;
   if ("error" in reading) {
-    awaitEtcd(pool, describeEtcdReadError(reading.error));
+    awaitEtcd(pool, etcdReadProblem(reading.error));
     return false;
   }
   const { staying, leaving } = pool.membership;
@@ -94,16 +112,36 @@ export function ensureEtcdMemberRemoved(pool: PoolContext, host: EtcdHost, serve
   const [memberToRemove] = own;
   if (!memberToRemove) return true;
   if (!server && isHealthyVoter(memberToRemove)) {
-    awaitEtcd(pool, `${describeMember(memberToRemove)} still answers, though its server is gone`);
+    const message = `${describeMember(memberToRemove)} still answers, though its server is gone`;
+    awaitEtcd(pool, { reason: "EtcdMembershipChanging", message });
     return false;
   }
-  const blockedReason = memberLossBlockedReason(reading.members, own, true);
+  const blockedReason = memberLossProblem(reading.members, own, true);
   if (blockedReason !== undefined) {
     awaitEtcd(pool, blockedReason);
     return false;
   }
   const reason = `the removal of ${describeMember(memberToRemove)}`;
   pool.plan.act({ kind: "leaveEtcd", key: "etcd member", reason, memberId: memberToRemove.id, server });
-  pool.plan.wait({ describe: () => reason });
+  pool.plan.wait({ reason: "EtcdMembershipChanging", describe: () => reason });
   return false;
+}
+
+/** The journal records a control plane's hosts, since nothing else ties an etcd member to a server deleted by hand. */
+export const deletedHosts = (pool: PoolContext): ControlPlaneHost[] =>
+  etcdOf(pool) ? (pool.journal.hosts ?? []).filter(({ serverId }) => !pool.snapshot.cloud.serverIds.has(serverId)) : [];
+
+/** Removes the members of servers that are gone, and records those that are there. */
+export function reconcileHosts(pool: PoolContext): void {
+  if (!etcdOf(pool)) return;
+  const { staying, leaving, removing } = pool.membership;
+  const present = [...staying, ...leaving, ...removing].map((server) => {
+    const { name = "", addresses } = hostOf(server);
+    return { serverId: server.member.id, name, addresses };
+  });
+  const pending: ControlPlaneHost[] = [];
+  for (const host of deletedHosts(pool)) if (!ensureEtcdMemberRemoved(pool, host)) pending.push(host);
+  const hosts = [...present, ...pending].sort((a, b) => a.serverId.localeCompare(b.serverId));
+  const journal = pool.plan.journalWrites.get(pool.name) ?? pool.journal;
+  if (!isDeepStrictEqual(hosts, journal.hosts)) pool.plan.journalWrites.set(pool.name, { ...journal, hosts });
 }

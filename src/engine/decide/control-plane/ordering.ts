@@ -42,7 +42,7 @@ function rankOf(pool: PoolContext, server: Server): number {
 /** The one server that may drain, out of those that may without proof if there is such a limit. */
 export function nextControlPlaneNodeToDrain(
   pool: PoolContext,
-  growth: ScaleUpStatus,
+  scaleUp: ScaleUpStatus,
   limit: ReadonlySet<Server> | undefined,
 ): Set<Server> {
   const { membership, bounds } = pool;
@@ -54,7 +54,7 @@ export function nextControlPlaneNodeToDrain(
   if (!next) return new Set();
   if (isDrainStarted(next)) return new Set([next]);
   // A gap that the surge has no room to fill waits for this very server.
-  const isJoining = growth === "growing" || (bounds.booting > 0 && bounds.headroom >= 0);
+  const isJoining = scaleUp === "growing" || (bounds.booting > 0 && bounds.headroom >= 0);
   const hasSpareCapacity = !isJoining && (bounds.removable > 0 || !isUp(next));
   if (isBusy(pool) || (!hasSpareCapacity && !isNonContributing(pool, next))) return new Set();
   const blockedReason = etcdRemovalBlockedReason(pool, next);
@@ -90,12 +90,27 @@ export function waitForControlPlane(pool: PoolContext): boolean {
   const { plan, snapshot } = pool;
   const ahead = pendingControlPlaneRollout(pool);
   const failed = !ahead && failedControlPlane(pool);
-  if (failed) plan.fail(`The control plane, pool ${failed.pool}, was rolled back. Put that right first.`, "rollback");
+  if (failed)
+    plan.fail(
+      "WaitingForDependency",
+      `The control plane, pool ${failed.pool}, was rolled back. Put that right first.`,
+      "rollback",
+    );
   if (!ahead) return Boolean(failed);
   const isRunning = snapshot.rollouts.some(({ goal }) => goal.spec.name === ahead.name);
   const describe = (): string => `the control plane, pool ${ahead.name}, to finish`;
-  if (plan.wait({ describe, ...(!isRunning && { key: "control plane", limitMs: CONTROL_PLANE_START_TIMEOUT_MS }) })) {
-    plan.fail(`The rollout of the control plane, pool ${ahead.name}, is unfinished. Finish or undo it first.`, "stop");
+  if (
+    plan.wait({
+      reason: "WaitingForDependency",
+      describe,
+      ...(!isRunning && { key: "control plane", limitMs: CONTROL_PLANE_START_TIMEOUT_MS }),
+    })
+  ) {
+    plan.fail(
+      "WaitingForDependency",
+      `The rollout of the control plane, pool ${ahead.name}, is unfinished. Finish or undo it first.`,
+      "stop",
+    );
   }
   return true;
 }

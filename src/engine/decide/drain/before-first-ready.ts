@@ -42,7 +42,7 @@ function hasVerifiedNewNode({ operation, membership, bounds }: PoolContext): boo
 }
 
 /** Undefined once a proven node, or a target of no nodes, lifts this limit. */
-export function drainableBeforeFirstReady(pool: PoolContext, growth: ScaleUpStatus): ReadonlySet<Server> | undefined {
+export function drainableBeforeFirstReady(pool: PoolContext, scaleUp: ScaleUpStatus): ReadonlySet<Server> | undefined {
   const { bounds, membership } = pool;
   if (bounds.size === 0 || hasVerifiedNewNode(pool)) return undefined;
   const isNamed = ({ member }: Server): boolean => pool.operation.replacing?.includes(member.id) ?? false;
@@ -51,7 +51,7 @@ export function drainableBeforeFirstReady(pool: PoolContext, growth: ScaleUpStat
       (!server.established && healthyOn(pool, server) === 0) ||
       (isNamed(server) && !isUp(server) && !needsPowerOff(pool, server)),
   );
-  if (growth === "growing" || bounds.booting > 0 || membership.removing.length > 0) return new Set(abandoned);
+  if (scaleUp === "growing" || bounds.booting > 0 || membership.removing.length > 0) return new Set(abandoned);
   if (!membership.leaving.every(isIndividuallyRemovable)) return new Set(leastLoadedGroup(pool));
   return new Set(abandoned.length > 0 ? abandoned : cheapestToRemove(pool));
 }

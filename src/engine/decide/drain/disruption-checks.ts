@@ -35,7 +35,11 @@ export function leavesNoneReady(cluster: ClusterView, pod: Pod): boolean {
   return pod.ready && healthy === 1 && live > 1 && cluster.budgetsOf(pod).some(({ allowed }) => allowed > 0);
 }
 
-function mayRetry({ plan }: PoolContext, refusal: EvictionRefusal, budget: DisruptionBudget | undefined): boolean {
+function awaitRetryDelay(
+  { plan }: PoolContext,
+  refusal: EvictionRefusal,
+  budget: DisruptionBudget | undefined,
+): boolean {
   if (refusal.by !== "budget") return plan.waitUntil(refusal.at + Math.min(MAX_BACKOFF_MS, 500 * 2 ** refusal.count));
   return budget?.resourceVersion !== refusal.budgetVersion || plan.waitUntil(refusal.at + BUDGET_RETRY_MS);
 }
@@ -91,7 +95,7 @@ export class DisruptionChecks {
     if (!pod.owner && !mayEvictOwnerless(pool.spec.rollout, pod)) return { kind: "ownerless" };
     if (budgets.length > 1) return { kind: "overlap", budgets };
     const refusal = this.#snapshot.expectations.refusals.get(pod.uid);
-    if (refusal && !mayRetry(pool, refusal, budget)) {
+    if (refusal && !awaitRetryDelay(pool, refusal, budget)) {
       return refusal.by === "budget" && budget
         ? this.#budgetBlocker(budget)
         : { kind: "refused", message: refusal.message };
@@ -136,7 +140,7 @@ export class DisruptionChecks {
     const { id } = queue.replicas;
     const [desired, healthy] = [this.#health.desired(id), this.#health.healthy(id)];
     const isDisrupted = this.isDisrupted(queue);
-    const blocker: EvictionBlocker = isDisrupted ? { kind: "turn" } : { kind: "unwell", healthy, desired };
+    const blocker: EvictionBlocker = isDisrupted ? { kind: "turn" } : { kind: "workloadUnhealthy", healthy, desired };
     // A budget that spans several workloads could let one of them go down whole.
     if (desired >= 2 && healthy <= 1 && (!budget || isDisrupted)) return blocker;
     if (budget) return undefined;

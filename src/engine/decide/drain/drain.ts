@@ -1,5 +1,6 @@
 /** One pass over the old nodes of all pools, which share workloads, budgets and room. */
 import { type LeavingTaintStrength, leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
+import type { Problem } from "../../../lib/errors.ts";
 import { keepInService, isServerEmpty, cordonAndDrain } from "../scale-down/leaving-nodes.ts";
 import { staysInService } from "../scale-down/local-data.ts";
 import { type PoolContext, ensureNodeState } from "../pool-context.ts";
@@ -83,7 +84,7 @@ class DrainPass {
   constructor(snapshot: Snapshot, pools: readonly PoolContext[], rollingPools: readonly RollingPool[]) {
     const moving = rollingPools.map(({ pool }) => pool);
     this.#context = drainContextOf(snapshot, pools, moving);
-    this.#poolStates = rollingPools.map((mover) => poolDrainStateOf(mover, this.#context.placements));
+    this.#poolStates = rollingPools.map((rollingPool) => poolDrainStateOf(rollingPool, this.#context.placements));
     this.#drains = new Map(
       this.#poolStates.map((poolState) => [poolState.pool, poolState.pool.forced ? [] : drainsOf(poolState)]),
     );
@@ -145,9 +146,9 @@ class DrainPass {
     const halt = this.#haltReasonOf(webhookBackends, taintStrength);
     this.#paused = halt !== undefined;
     if (halt !== undefined) {
-      for (const front of ungated)
-        if (!this.#areNewNodesFailing(front) && this.#drainsIn(front.pool).length > 0)
-          front.pool.plan.wait({ describe: () => halt });
+      for (const poolState of ungated)
+        if (!this.#areNewNodesFailing(poolState) && this.#drainsIn(poolState.pool).length > 0)
+          poolState.pool.plan.wait({ reason: halt.reason, describe: () => halt.message });
       return;
     }
     const disruptionChecks = new DisruptionChecks(snapshot, health, recovery);
@@ -162,30 +163,42 @@ class DrainPass {
     ) {
       return;
     }
-    const front = ungated.find(
+    const poolState = ungated.find(
       ({ pool, capacityComing }) =>
         !capacityComing && this.#drainsIn(pool).some(({ unschedulable }) => unschedulable.length > 0),
     );
-    if (front)
+    if (poolState)
       emptyOneNodeForRemoval(
-        { pool: front.pool, drains: this.#drainsIn(front.pool), emptied: front.emptied },
+        { pool: poolState.pool, drains: this.#drainsIn(poolState.pool), emptied: poolState.emptied },
         placements,
         health,
       );
   }
 
   /** What keeps every pod of every pool where it is. */
-  #haltReasonOf({ down }: WebhookBackends, taintStrength: LeavingTaintStrength): string | undefined {
+  #haltReasonOf({ down }: WebhookBackends, taintStrength: LeavingTaintStrength): Problem | undefined {
     const { nodeSets, placements, newNodeFailures } = this.#context;
     const failing = this.#poolStates.find((poolState) => this.#areNewNodesFailing(poolState));
-    if (failing) return `the new nodes of pool ${failing.pool.name} to recover, or to be rolled back`;
-    if (newNodeFailures.awaitedDependency !== undefined) return newNodeFailures.awaitedDependency;
-    if (down !== undefined) return `${down}, which serves an admission webhook, to be Ready again`;
-    if (placements.isYieldingToPendingPod) return "a Pending pod to take its place";
+    if (failing)
+      return {
+        reason: failing.pool.plan.failure?.reason ?? (failing.becameUnready ? "NodeNotReady" : "PodsFailingOnNewNodes"),
+        message: `the new nodes of pool ${failing.pool.name} to recover, or to be rolled back`,
+      };
+    if (newNodeFailures.awaitedDependency !== undefined)
+      return { reason: "WorkloadNotReady", message: newNodeFailures.awaitedDependency };
+    if (down !== undefined)
+      return { reason: "WorkloadNotReady", message: `${down}, which serves an admission webhook, to be Ready again` };
+    if (placements.isYieldingToPendingPod)
+      return { reason: "PodUnschedulable", message: "a Pending pod to be scheduled" };
     // Until every old node is fenced, a pod that we evict could land on one.
     const untainted = nodeSets.awaitingDrain.find((node) => !node.cordoned && leavingTaintOf(node) !== taintStrength);
     const pool = untainted && nodeSets.leaving.get(untainted.name);
-    return untainted && `node ${untainted.name}${pool ? ` of pool ${pool.name}` : ""} to be fenced`;
+    return (
+      untainted && {
+        reason: "Draining",
+        message: `node ${untainted.name}${pool ? ` of pool ${pool.name}` : ""} to be tainted`,
+      }
+    );
   }
 
   #drainsIn(pool: PoolContext): NodeDrain[] {
@@ -195,7 +208,7 @@ class DrainPass {
   #select(): Set<Server> {
     const { health, windows, placements } = this.#context;
     const pools = this.#poolStates.map(({ pool }) => pool);
-    const ledger = new SpareCapacity(() => placements.newScheduler(), pools, health);
+    const spareCapacity = new SpareCapacity(() => placements.newScheduler(), pools, health);
     const chosen = this.#poolStates.flatMap((poolState) => {
       const { pool, drainable, capacityComing, gate, started } = poolState;
       if (pool.forced) return pool.membership.leaving;
@@ -213,7 +226,7 @@ class DrainPass {
         );
       }
       const needsCanary = windows.get(pool)?.healthyPods === 0;
-      const servers = selectServers({ pool, drains: this.#drainsIn(pool), capacityComing, needsCanary }, ledger);
+      const servers = selectServers({ pool, drains: this.#drainsIn(pool), capacityComing, needsCanary }, spareCapacity);
       return gate === "canary"
         ? [servers.find((server) => !isServerEmpty(pool, server)) ?? servers.slice(0, 1)].flat()
         : servers;
@@ -229,13 +242,15 @@ class DrainPass {
     const mustRemoveNow = emptiedNodesBlockScheduling({ pool, drains, emptied }, placements);
     // People may keep it waiting for days.
     const taintStrength = isMoving || poolState.gate === "free" ? this.#taintStrength : "soft";
-    const drained = pool.membership.leaving.filter((server) => {
-      if (started.has(server) || chosen.has(server))
-        return cordonAndDrain(pool, server) && !waitForClaimReplacement(pool, server);
+    const drained: Server[] = [];
+    for (const server of pool.membership.leaving) {
+      if (started.has(server) || chosen.has(server)) {
+        if (cordonAndDrain(pool, server) && !waitForClaimReplacement(pool, server)) drained.push(server);
+        continue;
+      }
       const isTainted = isUp(server) && (isMoving || leavingTaintOf(server.node) !== undefined);
       keepInService(pool, server, isTainted ? taintStrength : undefined);
-      return false;
-    });
+    }
     const inFlight = recovery.inFlight.get(pool) ?? 0;
     const isHeldUp = this.#paused && drains.some(({ pods }) => pods.length > 0);
     const { healthyPods, canary } = windows.get(pool) ?? {};

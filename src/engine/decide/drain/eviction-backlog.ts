@@ -50,7 +50,7 @@ export class NodeDrain {
 
   block(pod: Pod, cause: EvictionBlocker): void {
     // Its pods read as unready because of the node, and no change to them or their budgets would free it.
-    const block: EvictionBlocker = isStuck(cause) && !this.server.node.ready ? { kind: "cutOff" } : cause;
+    const block: EvictionBlocker = isStuck(cause) && !this.server.node.ready ? { kind: "nodeNotReady" } : cause;
     if (!this.blocked || (isStuck(block) && !isStuck(this.blocked.blocker))) this.blocked = { pod, blocker: block };
     this.soaking ||= block.kind === "canarySoak";
     if (!isStuck(block) && block.kind !== "last") this.moving = true;
@@ -58,8 +58,8 @@ export class NodeDrain {
 }
 
 function terminationBlocker({ pool, server }: NodeDrain, { deletionDeadline = Infinity }: Pod): EvictionBlocker {
-  if (!server.node.ready) return { kind: "cutOff" };
-  return { kind: pool.plan.waitUntil(deletionDeadline + TERMINATION_SLACK_MS) ? "lingering" : "terminating" };
+  if (!server.node.ready) return { kind: "nodeNotReady" };
+  return { kind: pool.plan.waitUntil(deletionDeadline + TERMINATION_SLACK_MS) ? "stuckTerminating" : "terminating" };
 }
 
 /** A pod that cannot run has no work to finish. */
@@ -113,7 +113,7 @@ export class EvictionBacklog {
         continue;
       }
       const work = activeCompletionWait(drain, pod);
-      if (isInGracePeriod) drain.block(pod, { kind: "cutOff" });
+      if (isInGracePeriod) drain.block(pod, { kind: "nodeNotReady" });
       else if (work) drain.awaitedPod ??= { pod, work };
       else if (order === first) this.#enqueue(replicas, { pod, drain });
     }

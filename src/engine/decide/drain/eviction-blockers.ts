@@ -1,4 +1,5 @@
 /** Why a pod is not evicted now, and how to say it. */
+import type { Reason } from "../../../lib/reasons.ts";
 import type { LocalData } from "../../model/local-data.ts";
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import { podId, workloadIdOf } from "../../model/pods.ts";
@@ -7,19 +8,41 @@ import { asSentence } from "../../../lib/text.ts";
 
 export type EvictionBlocker =
   /** Our own moves are ahead of it. */
-  | { readonly kind: "turn" | "evidence" | "last" | "canarySoak" | "successor" }
+  | { readonly kind: "turn" | "slowStart" | "last" | "canarySoak" | "successor" }
   | { readonly kind: "budgetInUse" | "budgetSpent"; readonly budget: DisruptionBudget }
   | { readonly kind: "overlap"; readonly budgets: readonly DisruptionBudget[] }
-  | { readonly kind: "unwell" | "tooFewCopies"; readonly healthy: number; readonly desired: number }
+  | { readonly kind: "workloadUnhealthy" | "tooFewCopies"; readonly healthy: number; readonly desired: number }
   | { readonly kind: "ordinal"; readonly below: Pod }
   | { readonly kind: "localData"; readonly data: LocalData }
   | { readonly kind: "refused"; readonly message: string }
-  | { readonly kind: "noPlace"; readonly capacityComing: boolean; readonly explain: () => string }
-  | { readonly kind: "ownerless" | "returning" | "terminating" | "lingering" | "cutOff" };
+  | { readonly kind: "unschedulable"; readonly capacityComing: boolean; readonly explain: () => string }
+  | { readonly kind: "ownerless" | "returning" | "terminating" | "stuckTerminating" | "nodeNotReady" };
+
+export const BLOCKER_REASONS: Readonly<Record<EvictionBlocker["kind"], Reason>> = {
+  turn: "Draining",
+  slowStart: "Draining",
+  last: "Draining",
+  terminating: "Draining",
+  canarySoak: "Soaking",
+  successor: "WorkloadNotReady",
+  workloadUnhealthy: "WorkloadNotReady",
+  ordinal: "WorkloadNotReady",
+  budgetInUse: "BlockedByPDB",
+  budgetSpent: "BlockedByPDB",
+  overlap: "BlockedByPDB",
+  tooFewCopies: "LocalData",
+  localData: "LocalData",
+  refused: "EvictionRefused",
+  unschedulable: "PodUnschedulable",
+  ownerless: "UnmanagedPod",
+  returning: "PodPinnedToOldNodes",
+  stuckTerminating: "PodStuckTerminating",
+  nodeNotReady: "NodeUnreachable",
+};
 
 const TRANSIENT_KINDS = new Set<EvictionBlocker["kind"]>([
   "turn",
-  "evidence",
+  "slowStart",
   "last",
   "canarySoak",
   "successor",
@@ -31,7 +54,7 @@ const TRANSIENT_KINDS = new Set<EvictionBlocker["kind"]>([
 export const isStuck = ({ kind }: EvictionBlocker): boolean => !TRANSIENT_KINDS.has(kind);
 
 export const needsAttention = (blocker: EvictionBlocker): boolean =>
-  isStuck(blocker) && !(blocker.kind === "noPlace" && blocker.capacityComing);
+  isStuck(blocker) && !(blocker.kind === "unschedulable" && blocker.capacityComing);
 
 const budgetFigures = ({ id, required, healthy, expected }: DisruptionBudget): string =>
   `PodDisruptionBudget ${id} requires ${required} of ${expected} pods healthy, and ${healthy} ${healthy === 1 ? "is" : "are"}`;
@@ -54,15 +77,16 @@ export function describeExhaustedBudget(pod: Pod, budget: DisruptionBudget): str
 
 const PLAIN_CAUSES = {
   turn: "it moves once the pods of its workload before it are Ready.",
-  evidence: "it moves once the pods before it are Ready on the new nodes.",
+  slowStart: "it moves once the pods before it are Ready on the new nodes.",
   last: "it moves after the other pods.",
   canarySoak: "it moves once the first pods on the new nodes have stayed healthy for rollout.canarySoak.",
   successor: "it leaves once its successor is Ready.",
   ownerless: OWNERLESS_MESSAGE,
   returning:
-    "it keeps landing on old nodes, as it tolerates every taint or is bound by nodeName. Change that, or skip it in rollout.drainRules.",
+    "it keeps returning to old nodes, as it tolerates every taint or is bound by nodeName. Change that, or skip it in rollout.drainRules.",
   terminating: "it is terminating.",
-  cutOff: "its node is not Ready, so nothing confirms that it has stopped. Bring the node back, or stop its server.",
+  nodeNotReady:
+    "its node is not Ready, so nothing confirms that it has stopped. Bring the node back, or stop its server.",
 };
 
 function cause(pod: Pod, blocker: EvictionBlocker): string {
@@ -73,7 +97,7 @@ function cause(pod: Pod, blocker: EvictionBlocker): string {
       return describeExhaustedBudget(pod, blocker.budget);
     case "overlap":
       return describeOverlappingBudgets(blocker.budgets);
-    case "unwell":
+    case "workloadUnhealthy":
       return `${workloadIdOf(pod)} has only ${blocker.healthy} of ${blocker.desired} pods Ready. Fix the others.`;
     case "tooFewCopies":
       return (
@@ -86,10 +110,10 @@ function cause(pod: Pod, blocker: EvictionBlocker): string {
       return describeProtectedData(blocker.data.nodeName, [blocker.data]);
     case "refused":
       return `its eviction was refused: ${asSentence(blocker.message)}`;
-    case "noPlace":
+    case "unschedulable":
       if (blocker.capacityComing) return "it moves once a new node has room for it.";
-      return `it has no place to land (${blocker.explain()}). Make room for it.`;
-    case "lingering":
+      return `it fits on no other node (${blocker.explain()}). Make room for it.`;
+    case "stuckTerminating":
       return pod.finalizers.length > 0
         ? `it is past its grace period, and has the finalizers ${pod.finalizers.join(", ")}. Check their controllers.`
         : "it is past its grace period. Check the node's kubelet.";

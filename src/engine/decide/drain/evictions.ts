@@ -16,7 +16,7 @@ import type { WorkloadRecovery } from "./workload-recovery.ts";
 import { releasePod, surgedSingleton } from "./singleton-surge.ts";
 import type { NodeSets } from "./node-sets.ts";
 import { ignoresCordons } from "./drain-rules.ts";
-import { hasSoaked, haveNodesSoaked, windowSizeFor, type SlowStartWindow } from "./slow-start.ts";
+import { awaitPodSoak, awaitNodeSoak, windowSizeFor, type SlowStartWindow } from "./slow-start.ts";
 
 /** More would only queue in the scheduler, where our view of free places grows stale. */
 const MAX_UNBOUND = 500;
@@ -107,13 +107,13 @@ class EvictionPlanner {
     if (this.#context.snapshot.expectations.released.has(pod.uid)) return this.#evictReleased(candidate, queue);
     if (this.#context.poolStates.get(pool)?.gate === "canary" && this.#context.windows.get(pool)?.healthyPods)
       return { kind: "last" };
-    if (this.#isStartingSingleton(candidate, queue)) return { kind: "turn" };
+    if (this.#waitForSingletonStart(candidate, queue)) return { kind: "turn" };
     const singleton = this.#singletonOf(candidate);
     return singleton ? this.#release(candidate, queue, singleton) : this.#evict(candidate, queue);
   }
 
   /** It may be Ready by the time that an eviction arrives, so it is left to start, and then gets a successor. */
-  #isStartingSingleton({ pod, drain: { pool, server } }: EvictionCandidate, { replicas }: EvictionQueue): boolean {
+  #waitForSingletonStart({ pod, drain: { pool, server } }: EvictionCandidate, { replicas }: EvictionQueue): boolean {
     const { cluster, expectations } = this.#context.snapshot;
     const { rollout } = pool.spec;
     if (pod.ready || replicas.live > 1 || !server.established || !server.node.ready) return false;
@@ -189,8 +189,9 @@ class EvictionPlanner {
       (other) => isHealthy(other) && !health.isEvicted(other) && !snapshot.expectations.released.has(other.uid),
     );
     if (successors.length === 0) return { kind: "successor" };
-    const isTrusted = (other: Pod): boolean => !nodeSets.added.has(other.nodeName ?? "") || hasSoaked(pool, other);
-    return !windows.has(pool) || successors.some(isTrusted) ? undefined : { kind: "canarySoak" };
+    const awaitSuccessorSoak = (other: Pod): boolean =>
+      !nodeSets.added.has(other.nodeName ?? "") || awaitPodSoak(pool, other);
+    return !windows.has(pool) || successors.some(awaitSuccessorSoak) ? undefined : { kind: "canarySoak" };
   }
 
   #discardBlocker({ pod }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
@@ -203,8 +204,8 @@ class EvictionPlanner {
   /** A move that takes a workload down, or gives its data up, comes only after the image has proved itself. */
   #disruptiveMoveBlocker({ pod, drain: { pool } }: EvictionCandidate): EvictionBlocker | undefined {
     if (!pod.ready || this.#context.windows.get(pool)?.healthyPods !== 0) return undefined;
-    if (this.#hasHarmlessCanary) return { kind: "evidence" };
-    return haveNodesSoaked(pool) ? undefined : { kind: "canarySoak" };
+    if (this.#hasHarmlessCanary) return { kind: "slowStart" };
+    return awaitNodeSoak(pool) ? undefined : { kind: "canarySoak" };
   }
 
   /** We moved it to a node that is now given up, it never came up there, and its budget cannot tell. */
@@ -238,16 +239,16 @@ class EvictionPlanner {
       this.#isYielding ||
       this.#movesStarted + placements.unbound + snapshot.expectations.evicted.size >= MAX_UNBOUND
     ) {
-      return { kind: "evidence" };
+      return { kind: "slowStart" };
     }
     const window = windows.get(pool);
     if (!window || !pod.ready) return undefined;
     if (window.canary) return { kind: "canarySoak" };
-    if (window.used >= windowSizeFor(window.healthyPods)) return { kind: "evidence" };
+    if (window.used >= windowSizeFor(window.healthyPods)) return { kind: "slowStart" };
     // Each workload sends one pod ahead, as an image can break one and spare the rest.
     if (!snapshot.expectations.moves.has(queue.replicas.id) && !disruptionChecks.isDisrupted(queue)) return undefined;
     const ahead = () => queue.replicas.pods.values().filter(({ nodeName = "" }) => nodeSets.added.has(nodeName));
-    if (ahead().some((other) => hasSoaked(pool, other))) return undefined;
+    if (ahead().some((other) => awaitPodSoak(pool, other))) return undefined;
     if (ahead().some(isHealthy)) return { kind: "canarySoak" };
     return disruptionChecks.isDisrupted(queue) ? { kind: "turn" } : undefined;
   }
@@ -257,11 +258,11 @@ class EvictionPlanner {
     if (!pod.owner || placements.reserve(pod)) return undefined;
     const { pool } = drain;
     const gainsByIt = pool.bounds.unrequested > 0 || (pool.plan.state.goal.avoid ?? []).length > 0;
-    const roomComing = poolStates.get(pool)?.capacityComing ?? false;
-    const mayUseOldNode = gainsByIt && !roomComing && this.#firstDrainByPool.get(pool) === drain;
-    if (mayUseOldNode && placements.reserveOnOldNode(pod)) return taintsAreSoft ? undefined : { kind: "evidence" };
+    const capacityComing = poolStates.get(pool)?.capacityComing ?? false;
+    const mayUseOldNode = gainsByIt && !capacityComing && this.#firstDrainByPool.get(pool) === drain;
+    if (mayUseOldNode && placements.reserveOnOldNode(pod)) return taintsAreSoft ? undefined : { kind: "slowStart" };
     drain.unschedulable.push(pod);
-    return { kind: "noPlace", capacityComing: roomComing, explain: () => placements.explain(pod) };
+    return { kind: "unschedulable", capacityComing, explain: () => placements.explain(pod) };
   }
 }
 

@@ -10,6 +10,7 @@ import {
   type PodFailure,
 } from "../../model/pod-failures.ts";
 import type { PoolContext } from "../pool-context.ts";
+import type { ReconcilePlan } from "../reconcile-plan.ts";
 import { awaitsApproval } from "../gates/gates.ts";
 import { pluralize, formatDuration } from "../../../lib/text.ts";
 import {
@@ -22,7 +23,7 @@ import {
   worksOnOldNodes,
 } from "./failure-attribution.ts";
 import { defaultMaxUnavailable } from "./eviction-order.ts";
-import { hasSoaked, podsOnNewNodes } from "./slow-start.ts";
+import { awaitPodSoak, podsOnNewNodes } from "./slow-start.ts";
 
 /** One or two may be a Job's own bad luck. */
 const FAILED_PODS_THRESHOLD = 3;
@@ -52,7 +53,7 @@ function describeFailure({ restarts, readinessLosses }: PodFailure): string {
 export function failPoolForPods(pool: PoolContext, pods: readonly Pod[], message: string): void {
   const names = new Set(pods.map(({ nodeName }) => nodeName));
   const servers = pool.membership.staying.flatMap(({ node, member }) => (node && names.has(node.name) ? member : []));
-  pool.plan.fail(message, "configured", { servers, pods });
+  pool.plan.fail("PodsFailingOnNewNodes", message, "configured", { servers, pods });
 }
 
 /** Only an image that replaces another can be compared with it. */
@@ -73,15 +74,17 @@ function failingPodOf(context: AttributionContext, uid: string, failure: PodFail
   const since = pod && provenSince(context, pod);
   if (!pod?.owner || !pool || pool.operation.rollback || since === undefined) return [];
   if (!replacesImage(pool) && !expectations.moves.has(pod.owner.id)) return [];
-  return !pod.ready || (failure.lastAt >= since && mayFailAgain(pool, pod, failure)) ? [{ pool, pod, failure }] : [];
+  return !pod.ready || (failure.lastAt >= since && watchForRepeatedFailure(pool, pod, failure))
+    ? [{ pool, pod, failure }]
+    : [];
 }
 
 /** A pod that is Ready again has to stay so for as long as a canary. */
-const mayFailAgain = (pool: PoolContext, pod: Pod, failure: PodFailure): boolean =>
+const watchForRepeatedFailure = (pool: PoolContext, pod: Pod, failure: PodFailure): boolean =>
   (isRecurring(failure) && !pool.plan.waitUntil(failure.lastAt + 2 * FAILURE_GRACE_MS)) ||
-  (isSerious(failure) && !hasSoaked(pool, pod));
+  (isSerious(failure) && !awaitPodSoak(pool, pod));
 
-function hasRunAnything(context: AttributionContext, pool: PoolContext): boolean {
+function checkAnyPodWorks(context: AttributionContext, pool: PoolContext): boolean {
   const {
     moves,
     history: { successes },
@@ -89,15 +92,15 @@ function hasRunAnything(context: AttributionContext, pool: PoolContext): boolean
   // A canary that is still soaking will give its own verdict.
   const isCanary = (pod: Pod): boolean => isHealthy(pod) && moves.has(workloadIdOf(pod));
   return (
-    podsOnNewNodes(pool).some((pod) => isCanary(pod) || hasSoaked(pool, pod)) ||
+    podsOnNewNodes(pool).some((pod) => isCanary(pod) || awaitPodSoak(pool, pod)) ||
     successes.values().some((completions) => completions.some((each) => poolOfCompletion(context, each) === pool))
   );
 }
 
 /** A revision that has run nowhere else may be broken in itself. It counts only while the image is being tried. */
-const countsAgainstImage = (context: AttributionContext, { pool, pod }: FailingPod): boolean =>
+const attributeToImage = (context: AttributionContext, { pool, pod }: FailingPod): boolean =>
   worksOnOldNodes(context, pod) ||
-  (pod.restarts > 0 && replacesImage(pool) && (awaitsApproval(pool) || !hasRunAnything(context, pool)));
+  (pod.restarts > 0 && replacesImage(pool) && (awaitsApproval(pool) || !checkAnyPodWorks(context, pool)));
 
 function isBelowBudget({ snapshot: { cluster } }: AttributionContext, pod: Pod): boolean {
   const [budget] = cluster.budgetsOf(pod);
@@ -118,8 +121,27 @@ function isBroken(context: AttributionContext, { pod, failure }: FailingPod): bo
   return !pod.ready && (isCrashLooping || isOutage());
 }
 
+/** Leaves out the pods that may only lack a workload that the rollout has down, and records the wait for it. */
+function excludeDependencyOutages(
+  context: AttributionContext,
+  plan: ReconcilePlan,
+  failingPods: readonly FailingPod[],
+  result: NewNodeFailures,
+): FailingPod[] {
+  const unexplained: FailingPod[] = [];
+  for (const failingPod of failingPods) {
+    const { pod, failure } = failingPod;
+    const outage = dependencyOutageOf(context, pod, failure.lastAt);
+    if (outage && pod.ready) continue;
+    if (!outage || plan.waitUntil(outage.until)) unexplained.push(failingPod);
+    else result.awaitedDependency ??= `${workloadIdOf(pod)} to recover, which may depend on ${outage.id}`;
+  }
+  return unexplained;
+}
+
 function checkWorkload(context: AttributionContext, failingPods: readonly FailingPod[], result: NewNodeFailures): void {
-  const attributed = failingPods.filter((failingPod) => countsAgainstImage(context, failingPod));
+  const attributed: FailingPod[] = [];
+  for (const failingPod of failingPods) if (attributeToImage(context, failingPod)) attributed.push(failingPod);
   const [first] = attributed;
   if (
     !first ||
@@ -133,20 +155,21 @@ function checkWorkload(context: AttributionContext, failingPods: readonly Failin
   const { plan, spec } = first.pool;
   const id = workloadIdOf(first.pod);
   const hasLasted = plan.runTimer(`failing ${id}`, FAILURE_GRACE_MS);
-  const unexplained = attributed.filter(({ pod, failure }) => {
-    const outage = dependencyOutageOf(context, pod, failure.lastAt);
-    if (!outage || pod.ready) return !outage;
-    if (plan.waitUntil(outage.until)) return true;
-    result.awaitedDependency ??= `${id} to recover, which may depend on ${outage.id}`;
-    return false;
-  });
+  const unexplained = excludeDependencyOutages(context, plan, attributed, result);
   const broken = unexplained.find((failingPod) => isBroken(context, failingPod));
   const { pool, pod } = broken ?? unexplained.find((failingPod) => !failingPod.pod.ready) ?? unexplained[0] ?? {};
   if (!pool || !pod) return;
   result.failingPools.add(pool);
   const limitMs = spec.rollout.readyTimeout;
   const describe = (): string => `${id} to recover: ${describePod(pod)}`;
-  const isOverdue = pool.plan.wait({ key: `relapse ${id}`, limitMs, needsAttention: true, describe }) && !pod.ready;
+  const isOverdue =
+    pool.plan.wait({
+      reason: "PodsFailingOnNewNodes",
+      key: `recover ${id}`,
+      limitMs,
+      needsAttention: true,
+      describe,
+    }) && !pod.ready;
   if (!isOverdue && !(broken && hasLasted)) return;
   const time = broken ? "" : ` within ${formatDuration(limitMs)}`;
   const record = broken ? describeFailure(broken.failure) : "";
@@ -169,7 +192,7 @@ export function checkFailedPods(context: AttributionContext, pool: PoolContext, 
   const isRegression = (pods: Pod[]): boolean =>
     pods.length >= FAILED_PODS_THRESHOLD && pods.some((pod) => worksOnOldNodes(context, pod));
   const all = families.flat();
-  const failed = families.find(isRegression) ?? (all.length >= least && !hasRunAnything(context, pool) ? all : []);
+  const failed = families.find(isRegression) ?? (all.length >= least && !checkAnyPodWorks(context, pool) ? all : []);
   const last = failed.at(-1);
   if (!last) return;
   const message =

@@ -128,9 +128,11 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
   const podsOn = ({ node }: ServerWithNode): Pod[] => podsToMove(snapshot.cluster, spec.rollout, node);
   const isWorking = (server: Server): server is ServerWithNode =>
     isUp(server) && (server.readiness === "serving" || podsOn(server).length > 0);
-  const isInGracePeriod = (server: Server): boolean =>
-    hasNode(server) && podsOn(server).length > 0 && waitOutGracePeriod(pool, server);
-  const chosen = waiting.filter((server) => !isWorking(server) && !isInGracePeriod(server));
+  const chosen: Server[] = [];
+  for (const server of waiting.filter((each): boolean => !isWorking(each))) {
+    const hasPods = hasNode(server) && podsOn(server).length > 0;
+    if (!hasPods || !waitOutGracePeriod(pool, server)) chosen.push(server);
+  }
   const slots = waiting.length > chosen.length && capacity.needsRefill() ? drainSlotsOf(selection) : 0;
   if (slots <= 0) return chosen;
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);

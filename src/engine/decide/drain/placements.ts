@@ -48,7 +48,8 @@ export class Placements {
     this.unbound = missing.length + pending.filter(({ unschedulable }) => !unschedulable).length;
     for (const pod of missing)
       if (!this.reserve(pod) && !this.reserveOnOldNode(pod)) this.unschedulableReplacements.push(pod);
-    const unschedulablePods = pending.filter((pod) => !this.reserve(pod));
+    const unschedulablePods: Pod[] = [];
+    for (const pod of pending) if (!this.reserve(pod)) unschedulablePods.push(pod);
     if (unschedulablePods.length > 0) this.#yieldToPendingPods(unschedulablePods, pools);
   }
 
@@ -124,8 +125,11 @@ export class Placements {
           ? undefined
           : (cordoned ??= this.#schedulerOn(uncordonableNodes(pools))).reserve(pod);
       if (!fitsOldNode && !node) continue;
-      const describe = (): string => `Pending pod ${podId(pod)} to take a place on an old node`;
-      if (plan?.wait({ key: `relief ${pod.uid}`, limitMs: PENDING_POD_TIMEOUT_MS, describe })) continue;
+      const describe = (): string => `Pending pod ${podId(pod)} to be scheduled on an old node`;
+      if (
+        plan?.wait({ reason: "PodUnschedulable", key: `pending ${pod.uid}`, limitMs: PENDING_POD_TIMEOUT_MS, describe })
+      )
+        continue;
       this.isYieldingToPendingPod = true;
       this.needsSoftTaints = true;
       if (node) this.nodesToUncordon.add(node.name);

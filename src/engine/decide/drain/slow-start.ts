@@ -19,14 +19,14 @@ export interface SlowStartWindow {
 }
 
 /** It has been healthy for `canarySoak`. One that never stays so for long is waited for `readyTimeout` more at most. */
-export function hasSoaked({ plan, spec, snapshot: { expectations } }: PoolContext, pod: Pod): boolean {
+export function awaitPodSoak({ plan, spec, snapshot: { expectations } }: PoolContext, pod: Pod): boolean {
   const { lastAt = Infinity } = expectations.moves.get(workloadIdOf(pod)) ?? {};
   const since = Math.min(expectations.history.readySince(pod), lastAt + spec.rollout.readyTimeout);
   return isHealthy(pod) && plan.waitUntil(since + canarySoakOf(spec.rollout));
 }
 
 /** Where no pod can go first without harm, the new nodes and their DaemonSets have to stand for the canary. */
-export const haveNodesSoaked = ({ plan, spec, membership }: PoolContext): boolean =>
+export const awaitNodeSoak = ({ plan, spec, membership }: PoolContext): boolean =>
   membership.staying.some(
     ({ readiness, nodeState }) =>
       readiness !== "proving" && plan.waitUntil((nodeState?.since ?? 0) + canarySoakOf(spec.rollout)),
@@ -41,7 +41,7 @@ export const podsOnNewNodes = ({ membership, snapshot }: PoolContext): IteratorO
 function slowStartWindowOf(pools: readonly PoolContext[], { inFlight }: WorkloadRecovery): SlowStartWindow {
   const sumOf = (count: (pool: PoolContext) => number): number => pools.reduce((sum, pool) => sum + count(pool), 0);
   const used = sumOf((pool) => inFlight.get(pool) ?? 0);
-  if (pools.some((pool) => podsOnNewNodes(pool).some((pod) => hasSoaked(pool, pod)))) {
+  if (pools.some((pool) => podsOnNewNodes(pool).some((pod) => awaitPodSoak(pool, pod)))) {
     const healthyPods = sumOf(({ membership, snapshot }) =>
       membership.staying.reduce((sum, { node }) => sum + snapshot.cluster.loadOf(node?.name ?? "").healthy, 0),
     );
@@ -72,5 +72,5 @@ export function slowStartWindowsOf(
 
 export function awaitCanary({ plan, spec }: PoolContext, canary: Pod): void {
   const soak = formatDuration(canarySoakOf(spec.rollout));
-  plan.wait({ describe: () => `the canary, pod ${podId(canary)}, to stay healthy for ${soak}` });
+  plan.wait({ reason: "Soaking", describe: () => `the canary, pod ${podId(canary)}, to stay healthy for ${soak}` });
 }

@@ -1,37 +1,39 @@
 /** Says what each drain waits for, and ends those that wait too long. */
+import type { Reason } from "../../../lib/reasons.ts";
 import { podId } from "../../model/pods.ts";
 import { dataUsedBy, localDataOf } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { formatDuration, formatList } from "../../../lib/text.ts";
 import type { NodeDrain } from "./eviction-backlog.ts";
 import { deletePod } from "./evictions.ts";
-import { describeBlocker, needsAttention } from "./eviction-blockers.ts";
+import { BLOCKER_REASONS, describeBlocker, needsAttention } from "./eviction-blockers.ts";
 import { volumesToDetach, completionWaitOf } from "./drain-rules.ts";
 
 const TIMEOUT_GRACE_MS = 60_000;
-const RESUME_HINT = 'Then run "pulumi up" to go on.';
 
 function awaitPodCompletion({ pool: { plan, spec }, server, awaitedPod }: NodeDrain): void {
   if (!awaitedPod) return;
   const { workTimeout } = spec.rollout;
   const describe = (): string =>
     `pod ${podId(awaitedPod.pod)} on node ${server.node.name} to finish, as ${awaitedPod.work.reason}`;
-  plan.wait({ openEnded: true, describe });
+  plan.wait({ reason: "WaitingForPodCompletion", openEnded: true, describe });
   if (!plan.waitUntil((server.nodeState?.since ?? 0) + workTimeout)) return;
   const advice = "End the pod, raise rollout.workTimeout, or set rollout.onWorkTimeout: evict.";
-  plan.fail(`Waited ${formatDuration(workTimeout)} for ${describe()}. ${advice} ${RESUME_HINT}`, "stop");
+  plan.fail("WaitingForPodCompletion", `Waited ${formatDuration(workTimeout)} for ${describe()}. ${advice}`, "stop");
 }
 
-interface DrainWaitReason {
+interface DrainWait {
+  readonly reason: Reason;
   readonly needsAttention: boolean;
   readonly describe: () => string;
 }
 
-function waitReasonsOf({ pool, server: { node }, blocked, pods, awaitedPod }: NodeDrain): DrainWaitReason[] {
+function waitsOf({ pool, server: { node }, blocked, pods, awaitedPod }: NodeDrain): DrainWait[] {
   // What merely comes after somebody's work shares that work's clock.
   if (blocked && (!awaitedPod || blocked.blocker.kind !== "last")) {
     return [
       {
+        reason: BLOCKER_REASONS[blocked.blocker.kind],
         needsAttention: needsAttention(blocked.blocker),
         describe: () => describeBlocker(blocked.pod, blocked.blocker),
       },
@@ -41,7 +43,7 @@ function waitReasonsOf({ pool, server: { node }, blocked, pods, awaitedPod }: No
   if (volumes.length === 0) return [];
   const describe = (): string =>
     `node ${node.name}: ${formatList(volumes)} still attached. The CSI driver detaches them.`;
-  return [{ needsAttention: false, describe }];
+  return [{ reason: "VolumesAttached", needsAttention: false, describe }];
 }
 
 function forceDeletePods(pool: PoolContext, drains: readonly NodeDrain[]): boolean {
@@ -49,7 +51,11 @@ function forceDeletePods(pool: PoolContext, drains: readonly NodeDrain[]): boole
     .flatMap((drain) => drain.pods.filter((pod) => !drain.awaitedPod || !completionWaitOf(pool.spec.rollout, pod)))
     .filter((pod) => pod.deletionDeadline === undefined && !dataUsedBy(pool, pod, localDataOf(pool).kept));
   for (const pod of pods) deletePod(pool, pod);
-  if (pods.length > 0) pool.plan.warn(`Deleting ${formatList(pods.map(podId))}, as rollout.onDrainTimeout is force.`);
+  if (pods.length > 0)
+    pool.plan.warn(
+      "WorkloadDisruption",
+      `Deleting ${formatList(pods.map(podId))}, as rollout.onDrainTimeout is force.`,
+    );
   return pods.length > 0;
 }
 
@@ -68,21 +74,22 @@ export function awaitDrains(
 ): void {
   const { plan, spec } = pool;
   for (const drain of drains) awaitPodCompletion(drain);
-  const reasons = drains.flatMap(waitReasonsOf);
-  const worst = reasons.find(({ needsAttention }) => needsAttention) ?? reasons[0];
+  const waits = drains.flatMap(waitsOf);
+  const worst = waits.find(({ needsAttention }) => needsAttention) ?? waits[0];
   if (!worst) return;
   const limitMs = spec.rollout.drainTimeout;
   const isTimedOut = plan.wait({
     ...worst,
     ...(!isPaused && { key: "drain", limitMs, notBefore: plan.state.lastMoveAt }),
   });
-  for (const reason of reasons) if (reason !== worst) plan.wait(reason);
+  for (const wait of waits) if (wait !== worst) plan.wait(wait);
   if (!isTimedOut || isRecovering || plan.actions.length + plan.state.actionsInFlight.size > 0) return;
   // After a slow recovery, the next eviction may be only an instant away.
-  if (!worst.needsAttention && !plan.runTimer("drain verdict", Math.min(limitMs, TIMEOUT_GRACE_MS))) return;
+  if (!worst.needsAttention && !plan.runTimer("drain grace period", Math.min(limitMs, TIMEOUT_GRACE_MS))) return;
   if (spec.rollout.onDrainTimeout === "force" && forceDeletePods(pool, drains)) return;
   plan.fail(
-    `The drain made no progress for ${formatDuration(limitMs)}. It is held by ${worst.describe()} ${RESUME_HINT}`,
+    worst.reason,
+    `The drain made no progress for ${formatDuration(limitMs)}. It is held by ${worst.describe()}`,
     "stop",
   );
 }

@@ -67,6 +67,9 @@ export function waitForClaimReplacement(pool: PoolContext, server: Server): bool
   const volumes = nodeLocalDiscardedVolumes(pool, server);
   const awaited = volumes.find((volume) => snapshot.cluster.storage.usersOf(volume).values().some(needsNewClaim));
   if (!awaited) return volumes.length > 0 && !plan.runTimer(`unused claims ${server.member.id}`, UNUSED_AFTER_MS);
-  plan.wait({ describe: () => `claim ${awaited.claim ?? ""} to be replaced, once the other replicas are Ready` });
+  plan.wait({
+    reason: "LocalData",
+    describe: () => `claim ${awaited.claim ?? ""} to be replaced, once the other replicas are Ready`,
+  });
   return true;
 }

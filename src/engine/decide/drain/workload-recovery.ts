@@ -38,7 +38,7 @@ function awaitPod(pool: PoolContext, move: PodMove, pod: Pod): void {
   const describe = (): string => `${move.workloadId} to recover: ${describePod(pod)}`;
   const timer = { key: `recover ${pod.uid}`, limitMs: pool.spec.rollout.readyTimeout };
   const wait = { needsAttention: pod.restarts > 0, describe, ...(!awaitsServer(pool, pod) && timer) };
-  if (pool.plan.wait(wait)) failForSlowPod(pool, move, pod);
+  if (pool.plan.wait({ reason: "WorkloadNotReady", ...wait })) failForSlowPod(pool, move, pod);
 }
 
 /** Such as a ResourceQuota that admits no new pod. Going back would not bring one either. */
@@ -50,7 +50,8 @@ function stopForShortfall({ plan, spec, snapshot }: PoolContext, { workloadId }:
       : `It cannot create a pod: ${asSentence(createError)} Put that right.`;
   const waited = formatDuration(spec.rollout.readyTimeout);
   plan.fail(
-    `${workloadId} still lacks a Ready pod ${waited} after its move began. ${cause} Then run "pulumi up" to go on.`,
+    "WorkloadNotReady",
+    `${workloadId} still lacks a Ready pod ${waited} after its move began. ${cause}`,
     "stop",
   );
 }
@@ -81,7 +82,8 @@ function awaitWorkload(
     const createError = context.snapshot.cluster.workloads.get(workloadId)?.createError;
     const describe = (): string =>
       `${workloadId} to have ${baseline} Ready again${createError ? `: ${createError}` : ""}`;
-    if (failing.length === 0) plan.wait({ needsAttention: createError !== undefined, describe });
+    if (failing.length === 0)
+      plan.wait({ reason: "WorkloadNotReady", needsAttention: createError !== undefined, describe });
     return true;
   }
   const [first] = failing;
@@ -89,6 +91,7 @@ function awaitWorkload(
   else if (unready.length === 0 && !operation.rollback) stopForShortfall(origin, move);
   else
     plan.warn(
+      "WorkloadNotReady",
       `${workloadId} is still short of pods ${formatDuration(spec.rollout.readyTimeout)} after its move. Check its events.`,
     );
   return plan.failure !== undefined || first !== undefined;

@@ -1,4 +1,5 @@
 /** The last stage: marks and spent groups go, and the journal records what is left. */
+import { REASONS } from "../../../lib/reasons.ts";
 import type { Outcome } from "../../goal.ts";
 import type { Journal, OperationSummary } from "../../journal.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
@@ -40,18 +41,29 @@ export function beginClosing(pool: PoolContext): void {
 
 /** Takes this pool's marks off all nodes, those of other pools included. True once there are none. */
 export function clearNodeStates(pool: PoolContext): boolean {
-  const marked = [...pool.snapshot.cluster.nodes.values()].filter((node) => nodeStateOf(node)?.pool === pool.name);
-  return marked.filter((node) => !ensureNodeState(pool, node, {})).length === 0;
+  let areAllCleared = true;
+  for (const node of pool.snapshot.cluster.nodes.values()) {
+    if (nodeStateOf(node)?.pool === pool.name && !ensureNodeState(pool, node, {})) areAllCleared = false;
+  }
+  return areAllCleared;
 }
 
 function ensureGroupDeleted({ plan, operation }: PoolContext, group: Group): boolean {
   const key = groupKey(group.name);
   const error = plan.errorOf(key);
   const reason = `the cloud to delete the empty node group ${group.name}`;
-  const isOverdue = plan.wait({ key, limitMs: GROUP_DELETE_TIMEOUT_MS, describe: () => reason });
+  const isOverdue = plan.wait({
+    reason: "ServerDeleting",
+    key,
+    limitMs: GROUP_DELETE_TIMEOUT_MS,
+    describe: () => reason,
+  });
   if (error !== undefined || isOverdue || operation.lingering?.includes(group.name)) {
     const why = asSentence(error ?? group.statusReason ?? "the cloud is still deleting it");
-    plan.warn(`Node group ${group.name} is empty, but not yet deleted: ${why} It blocks no later rollout.`);
+    plan.warn(
+      "CleanupIncomplete",
+      `Node group ${group.name} is empty, but not yet deleted: ${why} It blocks no later rollout.`,
+    );
     return true;
   }
   if (group.status !== "deleting") plan.act({ kind: "delete", key, reason, group });
@@ -75,7 +87,7 @@ function summaryOf({ operation, snapshot, plan }: PoolContext): OperationSummary
 
 /** What this rollout did not get to measure stays as the last one left it. */
 function updatedHistoryOf({ journal, operation, plan }: PoolContext): Pick<Journal, "timings" | "failures"> {
-  const { workloads, ...times } = plan.state.stopwatch.read();
+  const { workloads, ...times } = plan.state.timings.read();
   const measured = Object.fromEntries(Object.entries<number | undefined>(times).filter(([, ms]) => ms !== undefined));
   const kept = Object.keys(workloads).length > 0 ? workloads : (journal.timings?.workloads ?? {});
   return {
@@ -102,7 +114,9 @@ function outcomeOf({ operation: { rollback, target }, snapshot }: PoolContext, j
   const nodes = nodeNames(snapshot, journal);
   if (rollback?.cause === undefined) return { kind: "done", journal, nodes };
   const result = target ? `The pool was rolled back to ${target.group}.` : "Its new servers were removed.";
-  return { kind: "rolledBack", message: `${rollback.cause}\n${result}`, journal, nodes };
+  // An earlier release stored no code, and a later one may have stored a code that this release does not know.
+  const reason = REASONS.find((code) => code === rollback.reason) ?? "RolledBack";
+  return { kind: "rolledBack", reason, message: `${rollback.cause}\n${result}`, journal, nodes };
 }
 
 export function planClosing(pool: PoolContext): void {
@@ -118,7 +132,8 @@ export function planClosing(pool: PoolContext): void {
       group.can.delete &&
       !plan.state.goal.drainOnly,
   );
-  if (unusedGroups.filter((group) => !ensureGroupDeleted(pool, group)).length > 0 || !areNodeStatesCleared) return;
+  const deletions = unusedGroups.map((group) => ensureGroupDeleted(pool, group));
+  if (deletions.includes(false) || !areNodeStatesCleared) return;
   const cause = operation.rollback?.cause;
   if (!ensureHooksPassed(pool, cause === undefined ? "postRollout" : "rolloutFailed", { reason: cause })) return;
   const final = finalJournal(pool);
@@ -134,4 +149,21 @@ export function planClosing(pool: PoolContext): void {
   if (!isNotified) return;
   plan.journalWrites.set(pool.name, final);
   plan.outcome = outcome;
+}
+
+/** The nodes stay cordoned, and keep the marks that say whose cordon it is. */
+export function finishDrainOnly(pool: PoolContext): void {
+  const { plan, membership, operation } = pool;
+  const keyOf = (group: string): string => `confirm ${operation.id} ${group}`;
+  const unconfirmed = membership.groups.filter(({ name }) => !plan.isDone(keyOf(name)));
+  for (const group of unconfirmed) {
+    plan.act({ kind: "confirm", key: keyOf(group.name), reason: "confirming that the nodes are drained", group });
+  }
+  if (unconfirmed.length > 0 || !ensureHooksPassed(pool, "postRollout")) return;
+  plan.journalWrites.set(pool.name, undefined);
+  plan.outcome = {
+    kind: "done",
+    journal: undefined,
+    nodes: membership.leaving.flatMap(({ node }) => node?.name ?? []),
+  };
 }

@@ -20,11 +20,11 @@ const MAX_CAUSE_LENGTH = 500;
 /** The failure's message with where its evidence is; undefined while that is being saved. */
 function ensureDiagnosticsSaved({ plan }: PoolContext, failure: Failure): string | undefined {
   if (!failure.diagnosticTargets) return failure.message;
-  const key = `evidence ${failure.operationId}`;
+  const key = `diagnostics ${failure.operationId}`;
   const result = plan.state.results.get(key);
   if (result?.ok) return `${failure.message}\nConditions, events and console logs are saved in ${result.text ?? ""}`;
-  if (result) return `${failure.message}\nThe evidence could not be saved: ${result.message}`;
-  plan.act({ kind: "evidence", key, reason: "saving the evidence", failure });
+  if (result) return `${failure.message}\nThe diagnostics could not be saved: ${result.message}`;
+  plan.act({ kind: "saveDiagnostics", key, reason: "saving the diagnostics", failure });
   return undefined;
 }
 
@@ -74,12 +74,12 @@ function cleanUpBeforeStop(pool: PoolContext, isRollbackBlocked: boolean): void 
   );
   for (const server of interrupted) keepInService(pool, server, "soft");
   for (const node of snapshot.cluster.nodes.values()) {
-    const mark = nodeStateOf(node);
-    if (mark?.pool !== pool.name || mark.step !== "fenced" || leavingTaintOf(node) !== "hard") continue;
+    const nodeState = nodeStateOf(node);
+    if (nodeState?.pool !== pool.name || nodeState.step !== "fenced" || leavingTaintOf(node) !== "hard") continue;
     ensureNodeState(pool, node, {
       step: "fenced",
-      was: mark.was,
-      cordon: mark.cordoned ?? false,
+      was: nodeState.was,
+      cordon: nodeState.cordoned ?? false,
       leavingTaint: "soft",
     });
   }
@@ -101,7 +101,7 @@ function describeStop({ operation }: PoolContext, message: string, blockedReason
   const cause = operation.rollback?.cause;
   if (cause !== undefined) return `${cause}\nThe rollback then stopped. ${message}`;
   if (blockedReason === undefined) return message;
-  const advice = 'Restore the old config once it can boot, or give another that works. Then run "pulumi up" again.';
+  const advice = "Restore the old config once it can boot, or give another that works.";
   return `${message}\nThere is no way back, as ${blockedReason}, so the pool keeps the servers that it has. ${advice}`;
 }
 
@@ -117,11 +117,12 @@ export function planFailure(pool: PoolContext, failure: Failure): void {
   const wantsRollback = shouldRollBack(pool, failure);
   const blockedReason = wantsRollback ? rollbackBlockedReason(pool) : undefined;
   if (wantsRollback && blockedReason === undefined) {
-    plan.warn(`Rolling back. ${failure.message}`);
-    plan.journalWrites.set(
-      pool.name,
-      revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool), cause: message }),
-    );
+    const { reason } = failure;
+    const back = revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool), cause: message });
+    const rollback = { ...back.operation.rollback, reason };
+    plan.warn(reason, `Rolling back. ${failure.message}`);
+    plan.rollbackCause = { reason, message: failure.message };
+    plan.journalWrites.set(pool.name, { ...back, operation: { ...back.operation, rollback } });
     return;
   }
   cleanUpBeforeStop(pool, blockedReason !== undefined);
@@ -130,5 +131,14 @@ export function planFailure(pool: PoolContext, failure: Failure): void {
   if (!notify(pool, "failed", `The rollout of pool ${pool.name} has stopped. ${full}`)) return;
   const stopped = { ...journal, operation: { ...operation, stopped: true } };
   plan.journalWrites.set(pool.name, stopped);
-  plan.outcome = { kind: "stopped", message: full, journal: stopped, nodes: nodeNames(snapshot, stopped) };
+  // A stopped rollout keeps its progress, so the next run always goes on with it.
+  const { reason, next = "rerun" } = failure;
+  plan.outcome = {
+    kind: "stopped",
+    reason,
+    next,
+    message: full,
+    journal: stopped,
+    nodes: nodeNames(snapshot, stopped),
+  };
 }

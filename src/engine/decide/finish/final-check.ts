@@ -5,6 +5,7 @@ import { isFailureUnrelatedToNodes, type AttributionContext } from "../drain/fai
 import { describePod, failPoolForPods, checkFailedPods, replacesImage } from "../drain/failing-pods.ts";
 import { WorkloadHealth } from "../drain/workload-health.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
+import type { Wait } from "../reconcile-plan.ts";
 import { formatDuration, formatList } from "../../../lib/text.ts";
 
 interface Shortfall {
@@ -39,9 +40,10 @@ function failForShortfalls(context: AttributionContext, pool: PoolContext, short
   const counts = Object.fromEntries(shortfalls.map(({ id, healthy }) => [id, healthy]));
   updateOperation(pool, ({ degraded }) => ({ degraded: { ...degraded, ...counts } }));
   pool.plan.fail(
+    "WorkloadNotReady",
     `The rollout is not done, as these were healthy before it and have not been for ${waited}: ` +
-      `${formatList(shortfalls.map(describe))}. The new nodes do not seem to be the cause. Look into it, ` +
-      'and then run "pulumi up", which finishes the rollout with them as they are.',
+      `${formatList(shortfalls.map(describe))}. The new nodes do not seem to be the cause. Look into it. ` +
+      "The next run finishes the rollout with them as they are.",
     "stop",
   );
 }
@@ -59,7 +61,10 @@ export function runFinalCheck(context: AttributionContext, pool: PoolContext): b
   if (bounds.proven === 0 || !(replacesImage(pool) || hasDisplacedPods(pool))) return true;
   const soakMs = canarySoakOf(spec.rollout);
   if (replacesImage(pool) && !plan.waitUntil(context.snapshot.expectations.recoveredAt + soakMs)) {
-    plan.wait({ describe: () => `the last moved pods to stay healthy for ${formatDuration(soakMs)}` });
+    plan.wait({
+      reason: "Soaking",
+      describe: () => `the last moved pods to stay healthy for ${formatDuration(soakMs)}`,
+    });
     return false;
   }
   // There is no time left to see whether it was bad luck.
@@ -68,10 +73,12 @@ export function runFinalCheck(context: AttributionContext, pool: PoolContext): b
   const shortfalls = shortfallsIn(context);
   if (shortfalls.length === 0) return true;
   const limitMs = spec.rollout.readyTimeout;
-  const timedOut = shortfalls.filter(({ id }) => plan.runTimer(`unhealthy ${id}`, limitMs));
+  const timedOut: Shortfall[] = [];
+  for (const shortfall of shortfalls) if (plan.runTimer(`unhealthy ${shortfall.id}`, limitMs)) timedOut.push(shortfall);
   if (timedOut.length > 0) failForShortfalls(context, pool, timedOut);
   // In a large cluster some workload is always being deployed, so those that are short only in turn end up passing.
-  const wait = {
+  const wait: Wait = {
+    reason: "WorkloadNotReady",
     key: "final check",
     limitMs: 2 * limitMs,
     describe: () => `${formatList(shortfalls.map(describe))} to be healthy again`,

@@ -23,7 +23,7 @@ const awaitsCanaryHooks = (pool: PoolContext): boolean =>
 
 export function handleAbort({ plan, operation }: PoolContext): void {
   if (plan.command?.kind !== "abort" || operation.rollback || operation.stage === "closing") return;
-  plan.fail(`The rollout was aborted by ${plan.command.by}.`, "rollback");
+  plan.fail("Aborted", `The rollout was aborted by ${plan.command.by}.`, "rollback");
 }
 
 /** The canary has done its part. Only a `resume` that comes after this approves it. */
@@ -39,7 +39,12 @@ function awaitApproval(pool: PoolContext, afterOrder: string): void {
     return updateOperation(pool, () => ({ approval: { afterOrder, granted: true } }));
   }
   const request = `Try the new nodes, then run "node-rollout resume ${name}" or "node-rollout abort ${name}".`;
-  plan.wait({ needsAttention: true, openEnded: true, describe: () => `approval. ${request}` });
+  plan.wait({
+    reason: "AwaitingApproval",
+    needsAttention: true,
+    openEnded: true,
+    describe: () => `approval. ${request}`,
+  });
   notify(pool, "approvalNeeded", `Pool ${name} waits for approval. ${request}`);
 }
 
@@ -53,7 +58,7 @@ function waitForWindow(pool: PoolContext): boolean {
   const opening = nextDrainAt(pool);
   if (pool.plan.waitUntil(opening)) return false;
   const describe = (): string => `the next maintenance window, at ${new Date(opening).toISOString().slice(0, 16)}Z`;
-  pool.plan.wait({ openEnded: true, describe });
+  pool.plan.wait({ reason: "OutsideMaintenanceWindow", openEnded: true, describe });
   return true;
 }
 
@@ -85,6 +90,7 @@ export function evaluateGate(pool: PoolContext): Gate {
   const { command } = plan;
   if (command?.kind === "pause") {
     plan.wait({
+      reason: "Paused",
       needsAttention: true,
       openEnded: true,
       describe: () => `"node-rollout resume ${name}", as ${command.by} has paused the rollout`,

@@ -44,6 +44,7 @@ export function planSoak(pool: PoolContext, report: DrainReport, isQuiet: boolea
   if (plan.waitUntil(end) && isChecked)
     return report.inFlight > 0 && operation.removed + operation.removals.length === 0 ? "due" : "over";
   plan.wait({
+    reason: "Soaking",
     describe: () => `the soak of ${formatDuration(soak)} to end, at ${new Date(end).toISOString().slice(11, 19)} UTC`,
   });
   return "running";

@@ -1,18 +1,21 @@
 /** Whether a new node's DaemonSet pods work, judged beside those of the old nodes. */
 import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
 import { getOrCompute } from "../../../lib/memo.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 import type { Node, Pod } from "../../model/cluster.ts";
 import { isHealthy, podId } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isUp } from "../pool-members.ts";
 
 export interface NotReadyReason {
+  readonly reason: Reason;
   /** Completes "the node is not proven, as…". */
   readonly text: string;
   readonly pod?: Pod | undefined;
 }
 
 const describe = (pod: Pod): NotReadyReason => ({
+  reason: "NodeAddonsNotReady",
   text: `pod ${podId(pod)} of ${pod.owner?.id ?? ""} is not Ready${pod.notRunningReason ? ` (${pod.notRunningReason})` : ""}`,
   pod,
 });
@@ -35,7 +38,7 @@ export class DaemonSetHealth {
       if (own.some(isHealthy) || id in operation.degraded) continue;
       const old = this.#podsInService(id);
       if (old.length > 0 && !old.some(isHealthy)) continue;
-      return own[0] ? describe(own[0]) : { text: `${id} has no pod on it` };
+      return own[0] ? describe(own[0]) : { reason: "NodeAddonsNotReady", text: `${id} has no pod on it` };
     }
     return undefined;
   }

@@ -21,9 +21,12 @@ export interface NewNodesStatus {
   readonly becameUnready: boolean;
 }
 
-function likelyCauseOf({ operation, spec }: PoolContext): string {
+function likelyCauseOf({ operation }: PoolContext): string {
   if (operation.target?.inPlace?.method === "hook") return "the update hooks";
-  return spec.nova ? "the image or the user data, whose join token may have expired" : "the image";
+  // A template has this digest when the config, and not the cloud, supplies the servers' user data.
+  return operation.target?.machine !== undefined
+    ? "the image or the user data, whose join token may have expired"
+    : "the image";
 }
 
 class NewNodeReconciler {
@@ -74,18 +77,24 @@ class NewNodeReconciler {
     const { plan, spec } = pool;
     const { member } = server;
     const fatalError = fatalNodeError(pool, server);
-    if (fatalError) return plan.fail(fatalError, "rollback", { servers: [member] });
+    if (fatalError) return plan.fail(fatalError.reason, fatalError.message, "rollback", { servers: [member] });
     this.#csiDrivers ??= requiredCsiDrivers(pool);
     const notReadyReason = notReadyReasonOf(pool, server, this.#daemons, this.#csiDrivers);
     const age = pool.operation.target?.inPlace ? "Updated" : "New";
     const limitMs = spec.rollout.bootTimeout;
     const describe = (): string =>
       `${age.toLowerCase()} node ${nameOf(server)}: ${notReadyReason?.text ?? "its nodeReady hooks"}`;
-    if (notReadyReason && plan.wait({ key: `proof ${member.id}`, limitMs, describe })) {
+    if (
+      notReadyReason &&
+      plan.wait({ reason: notReadyReason.reason, key: `readiness ${member.id}`, limitMs, describe })
+    ) {
       const message =
         `${age} node ${nameOf(server)} was not proven within ${formatDuration(limitMs)}: ${notReadyReason.text}. ` +
         `Fix ${likelyCauseOf(pool)}, or raise rollout.bootTimeout.`;
-      plan.fail(message, "configured", { servers: [member], pods: notReadyReason.pod ? [notReadyReason.pod] : [] });
+      plan.fail(notReadyReason.reason, message, "configured", {
+        servers: [member],
+        pods: notReadyReason.pod ? [notReadyReason.pod] : [],
+      });
     }
     if (hasNode(server)) this.#advanceReadiness(server, notReadyReason === undefined);
   }
@@ -133,36 +142,48 @@ class NewNodeReconciler {
     if (!awaited) return true;
     const limitMs = spec.rollout.readyTimeout;
     const describe = (): string => `a Ready pod on node ${node.name} that matches ${JSON.stringify(awaited)}`;
-    if (plan.wait({ key: `pods ${member.id}`, limitMs, notBefore: plan.state.lastMoveAt, describe })) {
+    if (
+      plan.wait({
+        reason: "NodeAddonsNotReady",
+        key: `pods ${member.id}`,
+        limitMs,
+        notBefore: plan.state.lastMoveAt,
+        describe,
+      })
+    ) {
       const message = `Waited ${formatDuration(limitMs)} for ${describe()}. Check waitForPods in the nodeInService hooks.`;
-      plan.fail(message, "configured", { servers: [member] });
+      plan.fail("NodeAddonsNotReady", message, "configured", { servers: [member] });
     }
     return false;
   }
 }
 
-function awaitNodeRecovery({ plan, spec }: PoolContext, server: Server, { text }: NotReadyReason): void {
+function awaitNodeRecovery({ plan, spec }: PoolContext, server: Server, { reason, text }: NotReadyReason): void {
   const limitMs = spec.rollout.readyTimeout;
   const describe = (): string => `new node ${nameOf(server)} to recover: ${text}`;
-  if (!plan.wait({ key: `relapse ${server.member.id}`, limitMs, needsAttention: true, describe })) return;
+  if (!plan.wait({ reason, key: `recover ${server.member.id}`, limitMs, needsAttention: true, describe })) return;
   const message = `Waited ${formatDuration(limitMs)} for ${describe()}. Fix the image, or raise rollout.readyTimeout.`;
-  plan.fail(message, "configured", { servers: [server.member] });
+  plan.fail(reason, message, "configured", { servers: [server.member] });
+}
+
+/** Returns what is wrong with a new node that has passed its checks before. */
+function regressionOf(pool: PoolContext, server: Server): NotReadyReason | undefined {
+  if (server.established || server.readiness === "proving") return undefined;
+  if (!isUp(server)) return { reason: "NodeNotReady", text: describeDown(server) };
+  return pool.hasNewTemplate ? etcdNotReadyReason(pool, server) : undefined;
 }
 
 export function planNewNodes(pool: PoolContext): NewNodesStatus {
   const { staying } = pool.membership;
   const reconciler = new NewNodeReconciler(pool);
-  const unfinished = staying.filter((server) => !reconciler.reconcile(server));
-  const unready = staying.filter((server) => {
-    if (server.established || server.readiness === "proving") return false;
-    const notReadyReason = isUp(server)
-      ? pool.hasNewTemplate && etcdNotReadyReason(pool, server)
-      : { text: describeDown(server) };
-    if (notReadyReason) awaitNodeRecovery(pool, server, notReadyReason);
-    return Boolean(notReadyReason);
-  });
-  return {
-    complete: unfinished.length === 0 && unready.length === 0 && staying.length >= pool.bounds.size,
-    becameUnready: unready.length > 0,
-  };
+  let areAllReconciled = true;
+  for (const server of staying) if (!reconciler.reconcile(server)) areAllReconciled = false;
+  let becameUnready = false;
+  for (const server of staying) {
+    const regression = regressionOf(pool, server);
+    if (!regression) continue;
+    awaitNodeRecovery(pool, server, regression);
+    becameUnready = true;
+  }
+  return { complete: areAllReconciled && !becameUnready && staying.length >= pool.bounds.size, becameUnready };
 }

@@ -1,4 +1,4 @@
-/** Takes each leaving server through its fence, its hooks and its cordon. */
+/** Takes each leaving server through its leavingTaint, its hooks and its cordon. */
 import type { LeavingTaintStrength, NodeState, NodeStep } from "../../model/node-state.ts";
 import { isDueForExclusion, mayExcludeFromBalancers } from "./load-balancers.ts";
 import { isNodeEmpty, lingeringVolumes } from "../drain/drain-rules.ts";
@@ -15,15 +15,15 @@ const VOLUME_DETACH_TIMEOUT_MS = 120_000;
 
 const priorReadinessOf = ({ readiness }: Server): NodeState["was"] => (readiness === "serving" ? undefined : readiness);
 
-/** Keeps a server whose turn has not come in service, behind the fence if there is one. */
-export function keepInService(pool: PoolContext, server: Server, fence: LeavingTaintStrength | undefined): void {
-  if (!hasNode(server) || !ensureNodeRestored(pool, server) || (!server.nodeState && !fence)) return;
+/** Keeps a server whose turn has not come in service, behind the leavingTaint if there is one. */
+export function keepInService(pool: PoolContext, server: Server, leavingTaint: LeavingTaintStrength | undefined): void {
+  if (!hasNode(server) || !ensureNodeRestored(pool, server) || (!server.nodeState && !leavingTaint)) return;
   const was = priorReadinessOf(server);
   const cordon = was === "proving";
   ensureNodeState(pool, server.node, {
     step: "fenced",
     was,
-    leavingTaint: fence,
+    leavingTaint,
     cordon,
     excluded: cordon && mayExcludeFromBalancers(pool, server.node),
   });
@@ -45,7 +45,10 @@ function waitForVolumeDetach({ plan, snapshot: { cluster } }: PoolContext, { nod
   const { nodeBound } = cluster.loadOf(node.name);
   const volumes = lingeringVolumes(cluster, node, cluster.attachmentsOn(node.name), nodeBound);
   const describe = (): string => `${formatList(volumes)} to detach from node ${node.name}, whose server is off`;
-  return volumes.length === 0 || plan.wait({ key: `release ${node.uid}`, limitMs: VOLUME_DETACH_TIMEOUT_MS, describe });
+  return (
+    volumes.length === 0 ||
+    plan.wait({ reason: "VolumesAttached", key: `release ${node.uid}`, limitMs: VOLUME_DETACH_TIMEOUT_MS, describe })
+  );
 }
 
 function nextStep(pool: PoolContext, server: ServerWithNode, hasHooks: boolean): NodeStep {

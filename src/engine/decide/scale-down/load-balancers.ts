@@ -74,8 +74,17 @@ function awaitOtherMember({ plan, spec }: PoolContext, { name }: Node, balancer:
   const describe = (): string =>
     `another node to serve Service ${balancer.name}, which only node ${name} does. ` +
     "Add the labels of its node selector to nodeLabels.";
-  if (!plan.wait({ key: `member ${balancer.name}`, limitMs, needsAttention: true, describe })) return;
-  plan.fail(`Waited ${formatDuration(limitMs)} for ${describe()} Then run "pulumi up" to go on.`, "stop");
+  if (
+    !plan.wait({
+      reason: "WaitingForLoadBalancer",
+      key: `member ${balancer.name}`,
+      limitMs,
+      needsAttention: true,
+      describe,
+    })
+  )
+    return;
+  plan.fail("WaitingForLoadBalancer", `Waited ${formatDuration(limitMs)} for ${describe()}`, "stop");
 }
 
 /** True once the connections to a drained server have had time to end. */
@@ -94,6 +103,7 @@ export function awaitDeregistration(pool: PoolContext, server: Server): boolean 
   const { deregistrationDelay } = spec.rollout;
   if (!nodeState?.excluded || plan.waitUntil(nodeState.excluded.since + deregistrationDelay)) return true;
   plan.wait({
+    reason: "WaitingForLoadBalancer",
     describe: () => `connections through node ${node.name} to end, for ${formatDuration(deregistrationDelay)}`,
   });
   return false;

@@ -114,6 +114,14 @@ export function awaitLocalData(pool: PoolContext, isQuiet: boolean): void {
   const [first] = localDataOf(pool).kept;
   if (!first) return;
   const describe = (): string => `local data to be moved: ${describeProtectedData(...first)}`;
-  if (!plan.wait({ needsAttention: true, describe, ...(isQuiet && { key: "local data", limitMs: GRACE_MS }) })) return;
-  plan.fail(`A server has to stay, as ${describeProtectedData(...first)} Then run "pulumi up" to go on.`, "stop");
+  if (
+    !plan.wait({
+      reason: "LocalData",
+      needsAttention: true,
+      describe,
+      ...(isQuiet && { key: "local data", limitMs: GRACE_MS }),
+    })
+  )
+    return;
+  plan.fail("LocalData", `A server has to stay, as ${describeProtectedData(...first)}`, "stop");
 }

@@ -3,8 +3,7 @@ import type { ServerRemoval } from "../../journal.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { Node } from "../../model/cluster.ts";
 import { groupKey } from "../actions.ts";
-import { hostOf, ensureEtcdMemberRemoved } from "../control-plane/etcd.ts";
-import { reconcileHosts, deletedHosts } from "../control-plane/hosts.ts";
+import { deletedHosts, ensureEtcdMemberRemoved, hostOf, reconcileHosts } from "../control-plane/etcd.ts";
 import { cordonAgain, isServerEmpty } from "./leaving-nodes.ts";
 import { ensureHooksPassed } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
@@ -91,18 +90,36 @@ function awaitServersDeleted(pool: PoolContext, group: Group | undefined, remova
   );
   if (group?.status === "stable" && group.size > 0 && notRemoved.length > 0 && existing.length <= group.size) {
     dropRemovals(pool, notRemoved, false);
-    const advice = 'Check which servers went, and run "pulumi up" again.';
+    const advice = "Check which servers went.";
     return plan.fail(
+      "WrongServerRemoved",
       `Node group ${group.name} shrank, but kept ${formatList(names)}, which it was to remove. ${advice}`,
       "stop",
     );
   }
   const limitMs = spec.rollout.bootTimeout;
   const describe = (): string => `the cloud to remove ${formatList(names)}`;
-  if (!plan.wait({ key: `removal ${removals[0]?.serverId ?? ""}`, limitMs, describe })) return;
+  if (!plan.wait({ reason: "ServerDeleting", key: `removal ${removals[0]?.serverId ?? ""}`, limitMs, describe }))
+    return;
   const reason = group?.statusReason ? ` ${asSentence(group.statusReason)}` : "";
-  const advice = 'Check these servers in Nova, then run "pulumi up" to go on.';
-  plan.fail(`Waited ${formatDuration(limitMs)} for ${describe()}.${reason} ${advice}`, "stop");
+  const advice = "Check these servers in the cloud.";
+  plan.fail("ServerDeleting", `Waited ${formatDuration(limitMs)} for ${describe()}.${reason} ${advice}`, "stop");
+}
+
+/** Deletes the Nodes of servers that are gone, runs their postDelete hooks, and then drops them from the journal. */
+function finishRemovals(pool: PoolContext, gone: readonly ServerRemoval[]): void {
+  const unverifiedIds = lookUpMissingNodes(
+    pool,
+    gone.filter(({ nodeName }) => nodeName === undefined),
+  );
+  const finished: ServerRemoval[] = [];
+  for (const removal of gone) {
+    const { serverId, nodeName } = removal;
+    if (unverifiedIds.has(serverId) || deletedHosts(pool).some((host) => host.serverId === serverId)) continue;
+    if (!ensureNodeDeleted(pool, pool.snapshot.cluster.nodeOfServer(serverId))) continue;
+    if (!nodeName || ensureHooksPassed(pool, "postDelete", { node: nodeName, serverId })) finished.push(removal);
+  }
+  dropRemovals(pool, finished, true);
 }
 
 /** Carries on with the removals in the journal, and clears Nodes that have lost their servers some other way. */
@@ -111,17 +128,7 @@ export function reconcileRemovals(pool: PoolContext): void {
   const { cloud, cluster } = snapshot;
   reconcileHosts(pool);
   const isGone = ({ serverId }: ServerRemoval): boolean => !cloud.serverIds.has(serverId);
-  const gone = operation.removals.filter(isGone);
-  const unjoined = gone.filter(({ nodeName }) => nodeName === undefined);
-  const unverifiedIds = lookUpMissingNodes(pool, unjoined);
-  const finished = gone
-    .filter(({ serverId }) => !unverifiedIds.has(serverId))
-    .filter(({ serverId }) => !deletedHosts(pool).some((host) => host.serverId === serverId))
-    .filter(({ serverId }) => ensureNodeDeleted(pool, cluster.nodeOfServer(serverId)))
-    .filter(
-      ({ serverId, nodeName }) => !nodeName || ensureHooksPassed(pool, "postDelete", { node: nodeName, serverId }),
-    );
-  dropRemovals(pool, finished, true);
+  finishRemovals(pool, operation.removals.filter(isGone));
   const existing = operation.removals.filter((removal) => !isGone(removal));
   for (const [name, removals] of Map.groupBy(existing, ({ group }) => group)) {
     const group = cloud.groups.get(name);
@@ -154,7 +161,7 @@ export const canShrinkByName = (group: Group, leaving: ReadonlySet<string>): boo
 export function beginRemovals(pool: PoolContext, drained: readonly Server[], wholeGroupsOnly: boolean): void {
   const { operation, membership, plan } = pool;
   const remaining = Map.groupBy([...membership.leaving, ...membership.staying], ({ group }) => group);
-  const isProven = ({ readiness: existing }: Server): number => Number(existing !== "proving");
+  const isProven = ({ readiness }: Server): number => Number(readiness !== "proving");
   const isOutdated = ({ outdated }: Server): boolean => outdated;
   let removable = pool.bounds.removable - beginUpdates(pool, drained.filter(isOutdated));
   const sorted = drained

@@ -13,8 +13,7 @@ export const isNodeDeleted = ({ snapshot }: PoolContext, { node, member, establi
   !node && member.status === "running" && (established || snapshot.cluster.hasHadNode(member.id));
 
 /** Its kubelet is not heard at all. One that reports a fault still stops its pods when asked. */
-export const isUnreachable = ({ badConditions }: Node): boolean =>
-  badConditions.some((text) => text.startsWith("Ready=Unknown"));
+export const isUnreachable = ({ unreachable }: Node): boolean => unreachable;
 
 /** Only a power-off can show that its pods have stopped. */
 export function needsPowerOff(pool: PoolContext, server: Server): boolean {
@@ -32,10 +31,15 @@ export function powerOffUnreachable(pool: PoolContext): void {
   for (const server of replace?.mayStop ? membership.leaving : []) {
     if (!replace?.serverIds.includes(server.member.id) || !needsPowerOff(pool, server)) continue;
     const key = `stop ${server.member.id}`;
-    const reason = `the cloud to stop server ${server.member.name}, which is cut off`;
+    const reason = `the cloud to stop server ${server.member.name}, whose node is unreachable`;
     if (!plan.isDone(key)) plan.act({ kind: "stop", key, reason, server });
-    if (!plan.wait({ key, limitMs: spec.rollout.bootTimeout, describe: () => reason })) continue;
-    plan.fail(`Waited ${formatDuration(spec.rollout.bootTimeout)} for ${reason}. Check it in Nova.`, "stop");
+    if (!plan.wait({ reason: "NodeUnreachable", key, limitMs: spec.rollout.bootTimeout, describe: () => reason }))
+      continue;
+    plan.fail(
+      "NodeUnreachable",
+      `Waited ${formatDuration(spec.rollout.bootTimeout)} for ${reason}. Check it in the cloud.`,
+      "stop",
+    );
   }
 }
 
@@ -45,8 +49,12 @@ export function waitOutGracePeriod({ plan, spec, operation }: PoolContext, serve
   if (!node || node.ready || member.status !== "running" || !established) return false;
   if (operation.replacing?.includes(member.id) && !isUnreachable(node)) return false;
   const limitMs = Math.min(UNREACHABLE_GRACE_PERIOD_MS, spec.rollout.drainTimeout / 2);
-  const isOver = plan.runTimer(`silence ${member.id}`, limitMs);
-  if (!isOver) plan.wait({ describe: () => `node ${node.name}, which is not Ready, to return or be stopped` });
+  const isOver = plan.runTimer(`unreachable ${member.id}`, limitMs);
+  if (!isOver)
+    plan.wait({
+      reason: "NodeUnreachable",
+      describe: () => `node ${node.name}, which is not Ready, to return or be stopped`,
+    });
   return !isOver;
 }
 
@@ -57,7 +65,16 @@ export function awaitServersWithoutNode(pool: PoolContext): void {
   const limitMs = spec.rollout.drainTimeout;
   const describe = (): string =>
     `server ${nameOf(server)}: it runs but has no Node, so it cannot be drained. Restart its kubelet, or stop it.`;
-  if (!plan.wait({ key: "nodeless", limitMs, notBefore: plan.state.lastMoveAt, needsAttention: true, describe }))
+  if (
+    !plan.wait({
+      reason: "NodeNotRegistered",
+      key: "nodeless",
+      limitMs,
+      notBefore: plan.state.lastMoveAt,
+      needsAttention: true,
+      describe,
+    })
+  )
     return;
-  plan.fail(`Waited ${formatDuration(limitMs)} for ${describe()} Then run "pulumi up" to go on.`, "stop");
+  plan.fail("NodeNotRegistered", `Waited ${formatDuration(limitMs)} for ${describe()}`, "stop");
 }

@@ -3,6 +3,7 @@ import { LOCK_TIMING } from "../../../../src/clients/kubernetes/state/lease-lock
 import { StatusPublisher, publishedStatusOf } from "../../../../src/clients/kubernetes/control/published-status.ts";
 import { createControlClient } from "../../../../src/clients/kubernetes/control/client.ts";
 import { NodeEventRecorder } from "../../../../src/clients/kubernetes/events/node-recorder.ts";
+import { ProblemEventRecorder } from "../../../../src/clients/kubernetes/control/problem-events.ts";
 import { CommandWatcher } from "../../../../src/clients/kubernetes/control/command-watcher.ts";
 import { parseCommands, removeCommand } from "../../../../src/clients/kubernetes/control/commands.ts";
 import { waitingProgress } from "../../../../src/engine/decide/progress.ts";
@@ -66,13 +67,66 @@ describe("steering through Kubernetes", () => {
 
   it("publishes progress that fits in an annotation, until the pool ends", async () => {
     const bulletin = new StatusPublisher();
-    for (let pool = 0; pool < 50; pool++) bulletin.onProgress(`pool-${pool}`, waitingProgress("\0".repeat(9000)));
+    for (let pool = 0; pool < 50; pool++)
+      bulletin.onProgress(`pool-${pool}`, waitingProgress("LockHeld", "\0".repeat(9000)));
     await bulletin.onOutcome("pool-0");
     const annotations = bulletin.annotations();
     assert.ok(Buffer.byteLength(Object.values(annotations).join()) < 256 * 1024);
     const { pools } = publishedStatusOf({ metadata: { annotations } });
     assert.deepEqual([pools.size, pools.get("pool-1").phase], [49, "waiting"]);
   });
+
+  for (const [what, waitReasons] of [
+    ["no codes", undefined],
+    ["a code from a later release", ["SomethingNew"]],
+  ]) {
+    it(`reads published progress with ${what}`, () => {
+      const pools = { workers: { ...waitingProgress("LockHeld", "the lock"), waitReasons } };
+      const annotations = { "node-rollout/progress": JSON.stringify({ version: 1, at: 0, pools }) };
+      const progress = publishedStatusOf({ metadata: { annotations } }).pools.get("workers");
+      assert.deepEqual([progress.waitingFor, progress.waitReasons], [["the lock"], waitReasons]);
+    });
+  }
+
+  async function publish(problems, code = 201) {
+    const { api, requests } = await fake((_, response) => answer(response, {}, code));
+    const recorder = new ProblemEventRecorder(api, "me");
+    for (const problem of problems) await recorder.onProblem("workers", problem);
+    return requests.map(({ url, body }) => ({ path: url.pathname, ...JSON.parse(body) }));
+  }
+  const blocked = { kind: "blocked", reason: "BlockedByPDB", message: "pod shop/web" };
+
+  it("publishes a problem as a Warning about the pool's journal, with its code as the reason", async () => {
+    assert.partialDeepStrictEqual(await publish([blocked]), [
+      {
+        path: "/api/v1/namespaces/kube-system/events",
+        type: "Warning",
+        reason: "BlockedByPDB",
+        message: "The rollout of pool workers waits for pod shop/web",
+        involvedObject: { kind: "ConfigMap", namespace: "kube-system", name: "node-rollout-workers" },
+      },
+    ]);
+  });
+
+  it("keeps tokens, unexpected exceptions and long texts out of Events", async () => {
+    const token = "abcdef.0123456789abcdef";
+    const events = await publish([
+      { kind: "failed", reason: "ServerCreateFailed", message: `kubeadm join --token ${token}` },
+      { kind: "failed", reason: "InternalError", message: "Unexpected hunter2" },
+      { ...blocked, message: "long ".repeat(1000) },
+    ]);
+    assert.doesNotMatch(JSON.stringify(events), /0123456789abcdef|hunter2/);
+    assert.equal(events[2].message.length, 1024);
+  });
+
+  for (const [code, sent] of [
+    [403, 1],
+    [500, 2],
+  ]) {
+    it(`sends ${sent} of 2 problems, and does not fail, when Events are answered with ${code}`, async () => {
+      assert.equal((await publish([blocked, blocked], code)).length, sent);
+    });
+  }
 
   async function walk(steps, code = 201) {
     const { api, requests } = await fake((_, response) => answer(response, {}, code));

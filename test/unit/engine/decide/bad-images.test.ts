@@ -296,7 +296,7 @@ describe("a limit, on the model", () => {
     assertKind(
       await roll(sim, sim.goal("workers", { rollout: { drainTimeout: "2m" } })),
       "stopped",
-      /keeps landing on old nodes/,
+      /keeps returning to old nodes/,
     );
     assert.ok(evictions.length <= 4);
   });

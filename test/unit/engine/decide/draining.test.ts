@@ -229,7 +229,7 @@ describe("draining, on the model", () => {
       cloud: { zones: ["a", "b", "c"] },
     });
     sim.world.cloud.traits.zones = ["a", "b"];
-    assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /no place to land .*zone of volume/);
+    assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /fits on no other node .*zone of volume/);
     assert.deepEqual([sim.checker.record().short, sim.checker.safetyViolations()], [[], []]);
   });
 
