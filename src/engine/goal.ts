@@ -3,23 +3,23 @@ import type { Reason } from "../lib/reasons.ts";
 import type { Journal, PoolOwner, Template } from "./journal.ts";
 import type { PoolSpec } from "../config/schema/pool.ts";
 
-/** What one pool's owner wants of the loop. */
+/** A goal is what the engine is asked to reach for one pool. */
 export interface Goal {
   readonly spec: PoolSpec;
   readonly owner: PoolOwner;
-  /** Absent to delete the pool, in the way that `spec.onDelete` says. */
+  /** Without a template, the pool is deleted in the way that `spec.onDelete` says. */
   readonly template: Template | undefined;
   /** The Kubernetes version that the image declares, if it does. */
   readonly imageKubernetesVersion?: string | undefined;
-  /** Why no server can boot as those of the generation on which the pool last settled, such as a deleted image. */
+  /** Says why no server can boot from the last applied template, for example because its image was deleted. */
   readonly rollbackBlockedReason?: string | undefined;
   /** The owner has applied this pool before, so if it has no journal, that was lost. */
   readonly existed?: boolean | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */
   readonly avoid?: readonly string[];
-  /** With no shape: drain the servers and leave them cordoned, for somebody else to delete. */
+  /** With no template, this drains the servers and leaves them cordoned for somebody else to delete. */
   readonly drainOnly?: boolean;
-  /** Servers to swap for new ones. `mayStop` is the consent to power off one that is cut off from the cluster. */
+  /** These servers are replaced. `mayStop` is the consent to power off one whose node is unreachable. */
   readonly replace?: { readonly serverIds: readonly string[]; readonly mayStop: boolean } | undefined;
 }
 
@@ -41,16 +41,16 @@ export interface Progress {
   readonly newNodes: { readonly proven: number; readonly total: number };
   readonly oldNodes: { readonly drained: number; readonly removed: number; readonly total: number };
   readonly podsLeft: number;
-  /** What it waits for, the most pressing first, at most a few. */
+  /** Describes the first few things that the rollout waits for, starting with those that need attention. */
   readonly waitingFor: readonly string[];
   /** The code of each entry of `waitingFor`, in the same order. A record from an earlier release has none. */
   readonly waitReasons?: readonly Reason[] | undefined;
 }
 
 export interface ProgressObserver {
-  /** Called only when something in it has changed. */
+  /** The engine calls this only when the progress has changed. */
   progress(progress: Progress): void;
-  /** Each distinct text comes once. */
+  /** Each distinct text comes once. A warning has a reason code. */
   notice(level: "info" | "warning", text: string, reason?: Reason): void;
 }
 
@@ -60,12 +60,12 @@ export type Outcome =
       readonly kind: "done";
       readonly journal: Journal | undefined;
       readonly nodes: readonly string[];
-      /** Not yet: the agent has taken the goal on, and nobody waits for its end. */
+      /** The agent has accepted the goal and is still working on it, and the caller does not wait for the end. */
       readonly underWay?: true;
     }
-  /** Nothing was changed. A fault's path is the key that would lift it, or is empty. */
+  /** Nothing was changed. A field error's path is the config key that would lift the refusal, or is empty. */
   | { readonly kind: "refused"; readonly faults: readonly FieldError[] }
-  /** "stopped" keeps its progress for the next run. */
+  /** A stopped rollout keeps its progress for the next run. */
   | (Problem & {
       readonly kind: "rolledBack" | "stopped";
       readonly journal: Journal | undefined;

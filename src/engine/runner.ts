@@ -13,7 +13,7 @@ export interface RunnerOptions {
   readonly signal: AbortSignal;
   /** The least time between decisions, for a forecast that trades precision for speed. */
   readonly tickMs?: number | undefined;
-  /** Absent in a run that is itself a rehearsal. */
+  /** Runs a dry run beside the rollout. A run that is itself a simulation has none. */
   readonly simulate?: Simulate | undefined;
 }
 
@@ -45,12 +45,12 @@ export class Runner {
     else signal.addEventListener("abort", interrupt, { signal: this.#ended.signal });
   }
 
-  /** False once it has ended, after which a pool needs a new runner. */
+  /** This is false once the run has ended, after which a pool needs a new runner. */
   get accepting(): boolean {
     return !this.#ended.signal.aborted;
   }
 
-  /** Resolves once it has ended and released the lock. */
+  /** Resolves once the run has ended and released the lock. */
   get finished(): Promise<void> {
     return this.#finished.promise;
   }

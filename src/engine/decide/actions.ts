@@ -22,11 +22,11 @@ export type ActionEffect =
   /** Each of these three is carried out only after a fresh read shows the servers drained, unless it is forced. */
   | { readonly kind: "remove"; readonly group: Group; readonly members: readonly Member[] }
   | { readonly kind: "empty" | "delete"; readonly group: Group }
-  /** That fresh read alone, where somebody else deletes the servers. */
+  /** This makes only that fresh read, for servers that somebody else deletes. */
   | { readonly kind: "confirm"; readonly group: Group }
   | { readonly kind: "patch"; readonly node: Node; readonly patch: NodePatch }
   | { readonly kind: "deleteNode"; readonly node: Node }
-  /** A fresh read, for Nodes of these servers that the watch has not shown. */
+  /** This lists the Nodes afresh, to find any of these servers' Nodes that the watch has not shown. */
   | { readonly kind: "findNodes"; readonly serverIds: readonly string[] }
   | { readonly kind: "evict"; readonly pod: Pod; readonly budget: DisruptionBudget | undefined }
   | { readonly kind: "deletePod"; readonly pod: Pod }
@@ -35,10 +35,10 @@ export type ActionEffect =
   | { readonly kind: "restoreReplicas"; readonly workload: Workload }
   | { readonly kind: "replaceClaims"; readonly pod: Pod; readonly volumes: readonly Volume[] }
   | ({ readonly kind: "hooks" } & HookCall)
-  /** A rebuild or the update hooks, after the same fresh read as a removal. */
+  /** This rebuilds the server or runs its update hooks, after the same fresh read as a removal. */
   | { readonly kind: "update"; readonly server: Server; readonly step: { readonly imageId: string } | HookCall }
   | { readonly kind: "stop"; readonly server: Server }
-  /** `server` is absent once it is gone. */
+  /** `server` is absent once the member's server is gone. */
   | { readonly kind: "leaveEtcd"; readonly memberId: string; readonly server: Server | undefined }
   | { readonly kind: "setRange"; readonly group: Group; readonly range: SizeRange | undefined }
   | { readonly kind: "park" }

@@ -14,24 +14,24 @@ export interface Bounds {
   readonly unrequested: number;
   /** Servers that may be asked for without passing `size + maxSurge`. */
   readonly headroom: number;
-  /** Servers that are asked for and not yet proven. */
+  /** Servers that are requested and have not yet passed their readiness checks. */
   readonly booting: number;
-  /** Staying servers that need no more proof. */
+  /** Staying servers that have passed their readiness checks, or were in service before. */
   readonly proven: number;
   /** Ready nodes that may be removed without passing `size - maxUnavailable`. */
   readonly removable: number;
-  /** A node was lost after removals or updates were journalled, so that they would now pass that floor. */
+  /** A node was lost after removals or updates were journalled, so they would now exceed `maxUnavailable`. */
   readonly isBelowMinAvailable: boolean;
 }
 
-/** A group that is at rest will not fill its gaps, unless it is the one we are filling. */
+/** A stable group will not create its missing servers, so they count only in the target group or a changing one. */
 function serversIn(group: Group, isTarget: boolean): number {
   const deleting = group.members.filter(({ status }) => status === "deleting").length;
   const present = group.members.length - deleting;
   return deleting + (isTarget || group.status === "changing" ? Math.max(group.size, present) : present);
 }
 
-/** Servers that the target group still counts, though they are on their way out or to be updated. */
+/** Counts the servers that are still part of the target group's size, though they are leaving or to be updated. */
 function outgoingOf({ removals }: Operation, { target, leaving, removing }: PoolMembers): number {
   if (!target) return 0;
   const unsent = new Set(removals.filter(({ sizeAfter }) => target.size > sizeAfter).map(({ serverId }) => serverId));
@@ -55,6 +55,16 @@ function limitsOf(
   return { maxSurge, maxUnavailable: Math.min(most, maxUnavailable) };
 }
 
+/**
+ * Take a pool of 6 with a `maxSurge` of 2 and a `maxUnavailable` of 1. Its 6 old nodes are Ready. It has requested 2
+ * new servers, of which one has passed its checks and the other has no Node yet. Then:
+ *
+ * - `unrequested` is 6 - 2 = 4, and `booting` is 2 - 1 = 1.
+ * - `headroom` is 6 + 2 - 8 = 0, so no further server may be requested.
+ * - 7 nodes are Ready and 6 - 1 = 5 must be, so `removable` is 2.
+ *
+ * A staying node that was in service before and is now down lowers those 5 by one, so that it cannot block the rollout.
+ */
 export function boundsOf(spec: PoolSpec, operation: Operation, membership: PoolMembers): Bounds {
   const { rollout, hooks } = spec;
   const { groups, target, staying, leaving } = membership;
@@ -66,7 +76,7 @@ export function boundsOf(spec: PoolSpec, operation: Operation, membership: PoolM
   const unavailable = staying.filter((server) => server.established && !isUp(server)).length;
   // A Node reads Ready for a while after its machine has gone down to restart.
   const readyStaying = staying.filter((server) => isUp(server) && !server.update).length;
-  // Until one new node is proven, the others being Ready shows nothing.
+  // New nodes that are merely Ready do not count until one of them has passed all of its checks.
   const ready = (proven > 0 ? readyStaying : 0) + leaving.filter(isUp).length;
   const requested = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, membership)));
   const aboveMinAvailable = ready - Math.max(0, size - unavailable - maxUnavailable);

@@ -30,7 +30,7 @@ function checkRunTime({ plan, spec }: PoolContext): void {
 const isClosing = ({ name, plan, operation }: PoolContext): boolean =>
   operation.stage === "closing" || plan.journalWrites.get(name)?.operation?.stage === "closing";
 
-/** The next steps of every pool. Pure: the same snapshot gives the same decision. */
+/** Plans the next steps of every pool. The same snapshot always gives the same decision. */
 export function decide(snapshot: Snapshot): Decision {
   const plans = snapshot.rollouts.map((rollout) => new ReconcilePlan(snapshot, rollout));
   const pools = plans.flatMap((plan) => {
@@ -39,7 +39,7 @@ export function decide(snapshot: Snapshot): Decision {
       ? [buildPoolContext(snapshot, plan, journal, journal.operation)]
       : [];
   });
-  // One at a time and before any other step, so that each sees the claims of those before it.
+  // Preflights run one at a time and before any other step, so that each sees what the earlier pools have claimed.
   const awaitingPreflight = plans.filter(({ state }) => !state.preflightPassed);
   const nextForPreflight = awaitingPreflight.find(({ state }) => state.goal.spec.controlPlane) ?? awaitingPreflight[0];
   if (nextForPreflight) {
@@ -47,7 +47,7 @@ export function decide(snapshot: Snapshot): Decision {
     return { plans: [nextForPreflight], taintsRelaxedAtCount: snapshot.taintsRelaxedAtCount };
   }
   const moving: PoolContext[] = [];
-  // Until its turn comes, a pool's old nodes are as good a place for pods as any.
+  // Until a queued pool's turn comes, pods may be scheduled on its old nodes like on any others.
   const queued = new Set<PoolContext>();
   for (const pool of pools) {
     const { failure } = pool.plan.state;

@@ -7,7 +7,7 @@ export interface HookSubject {
   readonly node?: string | undefined;
   readonly serverId?: string | undefined;
   readonly addresses?: readonly string[] | undefined;
-  /** When the node reached the step that the hooks belong to. One that is drained again gets its hooks again. */
+  /** This is when the node reached the hooks' step, so that a node that is drained again gets its hooks again. */
   readonly since?: number | undefined;
   readonly reason?: string | undefined;
 }
@@ -19,7 +19,7 @@ export const hookSubjectOf = ({ node, member, nodeState }: ServerWithNode): Hook
   since: nodeState?.since,
 });
 
-/** Going back would undo nothing that these hooks are about. */
+/** A rollback would undo nothing that these hooks are about. */
 const TOO_LATE_TO_ROLL_BACK = new Set<HookEvent>(["postDelete", "postRollout", "nodeRestored"]);
 
 export const hookKey = ({ operation }: PoolContext, event: HookEvent, { serverId, since }: HookSubject): string =>
@@ -41,7 +41,7 @@ export const hookContextOf = (
   rollingBack: operation.rollback !== undefined,
 });
 
-/** Asks for an event's hooks, and is true once they have passed. */
+/** Requests an event's hooks, and returns true once they have passed. */
 export function ensureHooksPassed(pool: PoolContext, event: HookEvent, subject: HookSubject = {}): boolean {
   const { spec, plan, operation } = pool;
   const hooks = spec.hooks[event];

@@ -1,13 +1,13 @@
-/** News for people, sent through the `notify` hooks. */
+/** Sends notifications through the `notify` hooks. */
 import type { NotificationTopic } from "../ports.ts";
 import { hookContextOf } from "./hooks.ts";
 import type { PoolContext } from "./pool-context.ts";
 import { pluralize, formatDuration } from "../../lib/text.ts";
 
-/** A shorter hold is an ordinary part of a drain. */
+/** A shorter wait is an ordinary part of a drain. */
 const BLOCKED_AFTER_MS = 5 * 60_000;
 
-/** True once it is sent. `occasion` tells repeats of one topic apart. */
+/** Returns true once the notification is sent. `dedupeKey` tells repeats of one topic apart. */
 export function notify(pool: PoolContext, topic: NotificationTopic, text: string, dedupeKey = ""): boolean {
   const { plan, operation, spec } = pool;
   const key = [operation.id, topic, dedupeKey].filter(Boolean).join("-");

@@ -16,9 +16,9 @@ export interface PoolContext {
   readonly operation: Operation;
   readonly membership: PoolMembers;
   readonly bounds: Bounds;
-  /** It is heading for servers unlike those it had, so they have to earn trust. */
+  /** The pool is moving to a template that it has not run before, so its new nodes are tried with a canary. */
   readonly hasNewTemplate: boolean;
-  /** It is being deleted with no drain. */
+  /** The pool is being deleted with no drain. */
   readonly forced: boolean;
   readonly plan: ReconcilePlan;
 }
@@ -53,7 +53,7 @@ export function updateOperation(pool: PoolContext, change: (operation: Operation
   pool.plan.journalWrites.set(pool.name, { ...journal, operation: { ...operation, ...change(operation) } });
 }
 
-/** A node is immutable, so a posture that it had in the last decision, it has in this one. */
+/** A Node object is immutable, so one that was in its desired state in the last decision still is. */
 const lastSatisfied = new WeakMap<Node, DesiredNodeState & { readonly pool: string }>();
 
 const isSameDesiredState = (a: DesiredNodeState, b: DesiredNodeState): boolean =>
@@ -65,7 +65,7 @@ const isSameDesiredState = (a: DesiredNodeState, b: DesiredNodeState): boolean =
   a.excluded === b.excluded &&
   a.nodeMetadata === b.nodeMetadata;
 
-/** True if the node is as wanted already. */
+/** Patches the node toward the desired state, and returns true if it is in that state already. */
 export function ensureNodeState(pool: PoolContext, node: Node, desired: DesiredNodeState): boolean {
   const satisfied = lastSatisfied.get(node);
   if (satisfied?.pool === pool.name && isSameDesiredState(satisfied, desired)) return true;

@@ -11,13 +11,13 @@ export interface Server {
   readonly group: Group;
   readonly node: Node | undefined;
   readonly nodeState: NodeState | undefined;
-  /** It was in service before the operation began. */
+  /** The server was in service before the operation began. */
   readonly established: boolean;
-  /** How far it has come, or had come when it began to leave. */
+  /** Says how far the server has come, or had come when it began to leave. */
   readonly readiness: "proving" | "proven" | "serving";
-  /** It leaves only to be updated in place. */
+  /** The server leaves only to be updated in place. */
   readonly outdated: boolean;
-  /** Set from its update until it is back. It counts as a new server meanwhile. */
+  /** This is set from the server's update until it is back, and it counts as a new server meanwhile. */
   readonly update: InPlaceUpdate | undefined;
 }
 
@@ -29,7 +29,7 @@ export interface PoolMembers {
   readonly target: Group | undefined;
   readonly staying: readonly Server[];
   readonly leaving: readonly Server[];
-  /** Those whose removal is journalled or under way. */
+  /** The removal of these servers is journalled or under way. */
   readonly removing: readonly Server[];
 }
 
@@ -38,7 +38,6 @@ export const hasNode = (server: Server): server is ServerWithNode => server.node
 export const isUp = (server: Server): server is ServerWithNode =>
   server.node?.ready === true && server.member.status !== "off";
 
-/** Its drain has begun. */
 export const isDrainStarted = ({ nodeState }: Server): boolean =>
   nodeState?.step === "preDrain" || nodeState?.step === "draining" || nodeState?.step === "drained";
 
@@ -48,7 +47,7 @@ export const addressesOf = ({ node, member }: { node: Node | undefined; member?:
   ...new Set([...(node?.addresses ?? []), ...(member?.addresses ?? [])]),
 ];
 
-/** It can go while the rest of its group stays. */
+/** The server can go while the rest of its group stays. */
 export const isIndividuallyRemovable = ({ outdated, group }: Server): boolean => outdated || group.can.removeByName;
 
 function readinessOf(nodeState: NodeState | undefined, established: boolean): Server["readiness"] {
@@ -69,7 +68,7 @@ export function poolMembersOf(snapshot: Snapshot, journal: Journal, operation: O
   const serverOf = (member: Member, group: Group, isKept: boolean): Server => {
     const node = snapshot.cluster.nodeOfServer(member.id);
     const nodeState = node && nodeStateOf(node);
-    // One that was healed or added since is as much in service as its siblings.
+    // A server that was healed or added since the operation began is as much in service as its siblings.
     const joinedOldGroupLater = node !== undefined && group !== target && group.name === journal.settled?.group;
     const established =
       establishedIds.has(member.id) || (joinedOldGroupLater && readinessOf(nodeState, true) === "serving");

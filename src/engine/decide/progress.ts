@@ -40,7 +40,7 @@ export function progressOf({ progress, waits }: ReconcilePlan): Progress | undef
   return { ...progress, waitingFor, waitReasons: shown.map(({ reason }) => reason) };
 }
 
-/** Before a pool has an operation. */
+/** Returns the progress of a pool that has no operation yet. */
 export const waitingProgress = (reason: Reason, waitingFor: string): Progress => ({
   phase: "waiting",
   rollingBack: false,

@@ -8,16 +8,16 @@ import type { Failure, RolloutState, PodMove, Snapshot, DiagnosticTargets } from
 
 export interface Wait {
   readonly reason: Reason;
-  /** Names the clock of a wait that has a limit. */
+  /** Names the timer of a wait that has a limit. */
   readonly key?: string;
   readonly limitMs?: number;
-  /** The clock starts no earlier than this. */
+  /** The timer starts no earlier than this. */
   readonly notBefore?: number;
-  /** Somebody may have to step in. */
+  /** Somebody may have to step in, so the wait is shown first and published as an Event. */
   readonly needsAttention?: boolean;
-  /** It may last for days: a window, a person or a Job is awaited. */
+  /** The wait may last for days, because it is for a window, a person or a Job. */
   readonly openEnded?: boolean;
-  /** A function, since only the first few of thousands are shown. */
+  /** This is a function because only the first few of thousands of waits are shown. */
   readonly describe: () => string;
 }
 
@@ -28,16 +28,16 @@ export type Notice =
 /** What one decision concludes for one pool. */
 export class ReconcilePlan {
   readonly state: RolloutState;
-  /** The operator's latest order for this operation. */
+  /** The operator's latest command for this operation. */
   readonly command: ControlCommand | undefined;
   readonly actions: Action[] = [];
-  /** Keys of the clocks that are running. */
+  /** Keys of the timers that are running. */
   readonly timers = new Set<string>();
   readonly waits: Wait[] = [];
   readonly notices: Notice[] = [];
-  /** By pool, in order; undefined removes the journal. They are stored before anything below takes hold. */
+  /** The loop stores these journals in order before it applies the result below. Undefined removes a pool's journal. */
   readonly journalWrites = new Map<string, Journal | undefined>();
-  /** Set by the decision that takes the goal on, with the moves that an earlier run had begun. */
+  /** The decision that accepts the goal sets this, with the moves that an earlier run had begun. */
   preflightResult: { readonly moves: readonly PodMove[] } | undefined;
   failure: Failure | undefined;
   /** The decision that begins a rollback sets this. */
@@ -70,7 +70,7 @@ export class ReconcilePlan {
     return this.state.results.get(key)?.ok === true;
   }
 
-  /** If the action has already failed for good, so does the pool. */
+  /** Plans the action, or fails the pool if that action has already been given up. */
   act(action: Action, response: Failure["response"] = "stop"): void {
     const problem = this.problemOf(action.key);
     if (!problem) return void this.actions.push(action);
@@ -78,21 +78,23 @@ export class ReconcilePlan {
     this.failure ??= { operationId: this.#operationId, reason, message, next, response };
   }
 
-  /** True once its limit has passed. */
+  /** Records the wait, and returns true once its limit has passed. */
   wait(wait: Wait): boolean {
     this.waits.push(wait);
     const { key, limitMs, notBefore } = wait;
     return key !== undefined && limitMs !== undefined && this.runTimer(key, limitMs, notBefore);
   }
 
-  /** Runs a clock for as long as each decision asks for it, and never during a pause. True once its limit has passed. */
+  /**
+   * Runs a timer for as long as each decision asks for it, except in a pause. Returns true once its limit has passed.
+   */
   runTimer(key: string, limitMs: number, notBefore = 0): boolean {
     if (this.command?.kind === "pause") return false;
     this.timers.add(key);
     return this.waitUntil(Math.max(this.state.waitingSince.get(key) ?? this.#now, notBefore) + limitMs);
   }
 
-  /** If the time has not come, the loop wakes for it. */
+  /** Returns true if the time has come. Otherwise it asks the loop to decide again at that time. */
   waitUntil(time: number): boolean {
     if (time > this.#now) this.wakeAt = Math.min(this.wakeAt, time);
     return time <= this.#now;

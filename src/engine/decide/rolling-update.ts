@@ -1,4 +1,4 @@
-/** The stage in which servers come and go. */
+/** Plans the stage in which servers are added, drained and removed. */
 import type { Phase } from "../goal.ts";
 import { groupKey } from "./actions.ts";
 import { planNewNodes } from "./readiness/new-nodes.ts";
@@ -26,7 +26,10 @@ import { awaitStalledPool } from "./stall.ts";
 import { evaluateGate, checkBootWindow, finishCanary } from "./gates/gates.ts";
 import { pickSurplus } from "./scale-down/surplus.ts";
 
-/** Half of it is left for a replacement to be created. */
+/**
+ * `evictingUntil` is set this far ahead, and renewed when less than half is left. The journal is therefore written at
+ * most once a minute, and a controller still has a minute to create the last evicted pod's replacement.
+ */
 const EVICTION_STEP_MS = 120_000;
 
 interface PoolStep extends RollingPool {
@@ -64,7 +67,10 @@ function phaseOf(pool: PoolContext, report: DrainReport, soak: SoakStatus): Phas
 
 const pausedPhaseOf = ({ operation }: PoolContext): Phase => (operation.canary === "due" ? "canary" : "paused");
 
-/** The last old nodes are the way back that needs no boot. One will do, where the others' places are wanted. */
+/**
+ * Keeps the last old nodes until the final check passes, since they allow a rollback without a boot. Only one is kept
+ * if the surge needs the room.
+ */
 function withoutLastOldNodes(
   pool: PoolContext,
   report: DrainReport,
@@ -94,14 +100,14 @@ function removeDrainedServers({ pool, report, soak, isQuiet }: DrainedPool): voi
   }
   const isReleased = (server: Server): boolean =>
     soak === "over" || report.mustRemoveNow || !isUp(server) || !server.established;
-  // Where no new server waits for their place, drained ones stay until the rest are, as a way back.
+  // Unless a new server needs their room in the surge, drained servers stay for a rollback until all are drained.
   const needsSurgeRoom = pool.bounds.unrequested > 0 || pool.bounds.headroom < 0;
   const wholeGroupsOnly = !needsSurgeRoom && !report.mustRemoveNow && (!isQuiet || idle.length < report.drained.length);
   const servers = withoutLastOldNodes(pool, report, idle.filter(isReleased), needsSurgeRoom);
   if (!pool.plan.hasFailed()) beginRemovals(pool, servers, wholeGroupsOnly);
 }
 
-/** So that a run that takes over can tell our moves from what others have deployed since. */
+/** Journals until when pods are evicted, so that a later run can tell those moves from what others have deployed. */
 function journalEvictions({ pool }: DrainedPool): void {
   const { now } = pool.snapshot;
   const isCovered = (pool.operation.evictingUntil ?? 0) >= now + EVICTION_STEP_MS / 2;
@@ -109,7 +115,7 @@ function journalEvictions({ pool }: DrainedPool): void {
   updateOperation(pool, () => ({ evictingUntil: now + EVICTION_STEP_MS }));
 }
 
-/** No deploy reaches a released pod, so none is left released through a wait that may last for days. */
+/** A Deployment no longer updates a released pod, so none stays released through a wait that may last for days. */
 function planSurgeCleanup({ pool, gate }: PoolStep, report: DrainReport): boolean {
   const draining = gate === "held" ? [] : report.drains.map(({ server }) => server.node.name);
   return undoSurges(pool, new Set(draining));

@@ -1,4 +1,4 @@
-/** All that a decision reads. */
+/** A snapshot holds everything that a decision reads. */
 import type { Problem } from "../../lib/errors.ts";
 import type { Goal } from "../goal.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
@@ -15,15 +15,15 @@ export interface DiagnosticTargets {
 }
 
 export interface Failure extends Problem {
-  /** It is dealt with once the pool has another operation. */
+  /** The failure no longer applies once the pool has another operation. */
   readonly operationId: string;
   /** "configured" follows `onFailure`. */
   readonly response: "configured" | "rollback" | "stop";
-  /** Those whose evidence is saved first. */
+  /** The diagnostics of these servers and pods are saved before anything is undone. */
   readonly diagnosticTargets?: DiagnosticTargets | undefined;
 }
 
-/** How an action ended for good. A success is kept only for actions that are done once. */
+/** The final result of an action. A success is kept only for actions that run once. */
 export type ActionResult =
   | { readonly ok: true; readonly text?: string | undefined }
   | (Problem & { readonly ok: false; readonly operationId: string | undefined });
@@ -47,7 +47,7 @@ export interface RolloutState {
   readonly timings: { read(): Timings };
 }
 
-/** A workload that we have disturbed. */
+/** A workload whose pods the rollout has evicted. */
 export interface PodMove {
   readonly workloadId: string;
   readonly pool: string;
@@ -56,12 +56,12 @@ export interface PodMove {
   /** How many pods it had. */
   readonly size: number;
   readonly revisions: ReadonlySet<string | undefined>;
-  /** Its pods that we sent away, the latest last. */
+  /** Its pods that the rollout evicted, the latest last. */
   readonly evictedPods: readonly Pod[];
   /** UIDs of those among them that were crashing or flapping where they were. */
   readonly unstablePodUids: ReadonlySet<string>;
   readonly evictions: number;
-  /** When the latest of them was first sent away. Asking again does not change it. */
+  /** This is when the latest eviction was first requested. A retry does not change it. */
   readonly lastAt: number;
   /** When a replacement that has not appeared is no longer expected. */
   readonly expiresAt: number;
@@ -70,7 +70,7 @@ export interface PodMove {
 export interface EvictionRefusal extends Extract<EvictionReply, { kind: "refused" }> {
   readonly at: number;
   readonly count: number;
-  /** Of the pod's budget, when the eviction was sent. */
+  /** The resource version that the pod's budget had when the eviction was sent. */
   readonly budgetVersion: string | undefined;
 }
 
@@ -80,7 +80,7 @@ export interface PodCompletion {
   readonly at: number;
 }
 
-/** What the watch has shown of pods over time, which no single look at one can tell. */
+/** Holds what the watch has shown of pods over time, which no single read can tell. */
 export interface PodHistory {
   /** By UID. */
   readonly podFailures: ReadonlyMap<string, PodFailure>;
@@ -97,7 +97,7 @@ export interface Outage {
   readonly until: number | undefined;
 }
 
-/** What a run knows of its own evictions. A run that starts without it is slower for a moment, never less safe. */
+/** Holds what a run knows of its own evictions. A run that starts without it is briefly slower, but never less safe. */
 export interface Expectations {
   /** By UID: pods that we are evicting or have evicted, and that the watch still shows as live. */
   readonly evicted: ReadonlyMap<string, Pod>;
@@ -128,6 +128,6 @@ export interface Snapshot {
   readonly expectations: Expectations;
   /** By pool. */
   readonly commands: ReadonlyMap<string, ControlCommand>;
-  /** How many new nodes were proven when the fences last had to be made soft. */
+  /** This many new nodes had passed their checks when the taints last had to be relaxed to PreferNoSchedule. */
   readonly taintsRelaxedAtCount: number | undefined;
 }

@@ -1,4 +1,4 @@
-/** The last clock, for a pool that has nothing to do and nothing else to wait for. */
+/** Times out a pool that has nothing to do and nothing else to wait for. */
 import type { Problem } from "../../lib/errors.ts";
 import type { DrainReport } from "./drain/drain.ts";
 import type { ScaleUpStatus } from "./scale-up/scale-up.ts";

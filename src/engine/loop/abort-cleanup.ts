@@ -1,4 +1,4 @@
-/** Undoes what would harm a cluster if it stayed after a run that ends early. The next run puts it back. */
+/** Undoes what would harm the cluster if it stayed after a run that ends early. The next run applies it again. */
 import { messageOf, type Problem } from "../../lib/errors.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import { localDataLostWith } from "../model/local-data.ts";
@@ -12,7 +12,9 @@ const MAX_TRIES = 5;
 const softenLeavingTaint = (taint: Taint): Taint =>
   taint.key === LEAVING_TAINT ? { ...taint, effect: "PreferNoSchedule" } : taint;
 
-/** A node whose drain has begun stays closed, as its hooks may have taken it out of service, unless pods are tied to it. */
+/**
+ * A draining node stays cordoned, since its hooks may have taken it out of service, unless local data ties pods to it.
+ */
 async function makeNodesSchedulable(cluster: ClusterPort, pools: readonly string[]): Promise<void> {
   const [all, volumes] = await Promise.all([cluster.listNodes(), cluster.listVolumes()]);
   const storage = { nodes: all, volumes: volumes.filter(mayBeLocal), hostWriters: [], usersOf: () => [] };
@@ -43,7 +45,7 @@ async function restoreControllers(controllers: ControllerPort | undefined, pools
   for (const pool of pools) if (holders.includes(pool)) await controllers?.release(pool, undefined);
 }
 
-/** No deploy reaches a released pod, so it would go on serving an old version. */
+/** A Deployment no longer updates a released pod, so that pod would go on serving an old version. */
 async function returnPods(cluster: ClusterPort, pools: readonly string[]): Promise<void> {
   const pods = (await cluster.listReleasedPods()).filter(
     ({ releasedFor }) => releasedFor !== undefined && pools.includes(releasedFor),
@@ -51,7 +53,7 @@ async function returnPods(cluster: ClusterPort, pools: readonly string[]): Promi
   await Promise.all(pods.map((pod) => cluster.returnPod(pod)));
 }
 
-/** The caller must hold the lock. It never rejects, and resolves to a warning for each step that failed. */
+/** The caller must hold the lock. The function never rejects, and resolves to a warning for each step that failed. */
 export async function cleanUpAfterAbort(
   { cluster, controllers }: Pick<Ports, "cluster" | "controllers">,
   pools: readonly string[],

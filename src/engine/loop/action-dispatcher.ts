@@ -1,4 +1,4 @@
-/** Runs actions side by side, one at a time for each key, group and budget, and backs off from faults. */
+/** Runs actions concurrently, but one at a time for each key, group and budget, and backs off after errors. */
 import PQueue from "p-queue";
 import { type Action, groupKey, groupOf } from "../decide/actions.ts";
 import { isTransient, problemOf, RolloutError } from "../../lib/errors.ts";
@@ -7,7 +7,7 @@ import type { CloudPoller } from "./cloud-poller.ts";
 import { ActionExecutor, type ActionDependencies } from "./action-executor.ts";
 import { sleep } from "./sleep.ts";
 
-/** An administrator's credential is exempt from the API server's own limits. */
+/** The API server does not throttle an administrator's credential, so the dispatcher limits itself. */
 const MAX_CLUSTER_REQUESTS = 32;
 const MAX_HOOKS = 16;
 const MAX_TRIES = 10;
@@ -40,7 +40,10 @@ export class ActionDispatcher {
   readonly #executor: ActionExecutor;
   readonly #requests = new PQueue({ concurrency: MAX_CLUSTER_REQUESTS });
   readonly #hooks = new PQueue({ concurrency: MAX_HOOKS });
-  /** Evictions under one budget collide on its status, and each loser sleeps in the API server. */
+  /**
+   * Concurrent evictions under one budget conflict on its status, and the API server makes each loser back off:
+   * https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
+   */
   readonly #budgetQueues = new Map<string, PQueue>();
   readonly #failures = new Map<string, number>();
 
@@ -83,7 +86,7 @@ export class ActionDispatcher {
     }
   }
 
-  /** False if the action is to be given up. */
+  /** Waits before the next try, or returns false if the action is to be given up. */
   async #backOff({ key, reason }: Action, rollout: ActiveRollout, error: unknown): Promise<boolean> {
     const { ports, signal, onFatal } = this.#options;
     if (signal.aborted) return false;

@@ -191,7 +191,7 @@ export class ActionExecutor {
 
   async #patchNode({ node, patch }: ActionOf<"patch">): Promise<void> {
     const { cluster, driver } = this.#deps.ports;
-    // That taint takes volumes away from pods, so the server must not have started since the cloud was last read.
+    // The out-of-service taint detaches volumes by force, so the server must not have started since the last read.
     if (isOutOfService({ taints: patch.taints ?? [] }) && !isOutOfService(node)) {
       if (node.serverId === undefined)
         throw transientError("ConcurrentChange", `Node ${node.name} no longer names its server, which may be running.`);
@@ -226,7 +226,7 @@ export class ActionExecutor {
     const { pod } = action;
     // A stale eviction would spend the budget of a successor with the same name.
     if (!expectations.isStillLive(pod.uid)) return;
-    // Not the action's own, whose version is that from before the eviction waited in its lane.
+    // The budget is looked up again, because the action's copy dates from before the eviction waited in its queue.
     const [budget] = this.#deps.index.budgetsOf(this.#deps.index.pods.get(pod.uid) ?? pod);
     if (action.kind === "deletePod") await ports.cluster.deletePod(pod);
     const reply = action.kind === "evict" ? await ports.cluster.evict(pod) : ({ kind: "accepted" } as const);
@@ -234,7 +234,7 @@ export class ActionExecutor {
     if (reply.kind !== "accepted") return;
     rollout.podsMoved++;
     const node = this.#deps.index.nodes.get(pod.nodeName ?? "");
-    // A pod that comes back each time that it is evicted would keep the drain's clock at zero.
+    // A pod that returns after each eviction would otherwise keep resetting the drain's timeout.
     if (!node || !cameDuringDrain(pod, node)) rollout.lastMoveAt = ports.clock.now();
   }
 
@@ -249,7 +249,7 @@ export class ActionExecutor {
     }
   }
 
-  /** The next decision must not wait for the watch to learn what we did. */
+  /** Updates the cache at once, so that the next decision sees the write before the watch reports it. */
   #updateCachedNode(before: Node, after: Node | undefined): void {
     const { index } = this.#deps;
     if (!after) index.apply({ kind: "node", object: before, removed: true });

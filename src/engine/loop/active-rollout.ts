@@ -22,7 +22,7 @@ function problemsOf(outcome: Outcome): RolloutProblem[] {
   return [{ kind: kind === "stopped" ? "failed" : "rollback", reason, message }];
 }
 
-/** What the loop remembers of one pool between decisions, and its line to whoever waits for that pool. */
+/** Holds what the loop remembers of one pool between decisions, and reports to that pool's observer. */
 export class ActiveRollout implements RolloutState {
   readonly goal: Goal;
   readonly joinedAt: number;
@@ -53,7 +53,7 @@ export class ActiveRollout implements RolloutState {
     return this.goal.spec.name;
   }
 
-  /** Starts a clock for each new wait, drops those of waits that have ended, and keeps an operation's first failure. */
+  /** Starts a timer for each new wait, drops the timers of ended waits, and keeps an operation's first failure. */
   updateFromPlan({ timers, failure }: ReconcilePlan, now: number): void {
     const before = this.waitingSince;
     this.waitingSince = new Map();
@@ -94,7 +94,7 @@ export class ActiveRollout implements RolloutState {
     return this.#publishedProblems.has(problemKey(problem));
   }
 
-  /** True if it differs from what was last shown. */
+  /** Returns true if the progress differs from what was last reported. */
   reportProgress(progress: Progress): boolean {
     if (isDeepStrictEqual(progress, this.#lastProgress)) return false;
     this.#lastProgress = progress;

@@ -1,4 +1,4 @@
-/** Rehearses each goal beside the run, so that the run warns of whatever the plan warns of. */
+/** Simulates each goal beside the real run, so that the run gives the same warnings as a plan. */
 import { messageOf, type Problem } from "../../lib/errors.ts";
 import type { ForecastSnapshot, ForecastRequest } from "../forecast/snapshot.ts";
 import type { ClusterChange } from "../model/cluster.ts";
@@ -6,10 +6,10 @@ import type { Clock } from "../ports.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
 import { ClusterObjectStore } from "./object-store.ts";
 
-/** A rehearsal takes a second or two, and shares its thread with the run. */
+/** A simulation normally takes a second or two. It has a time limit because it shares its thread with the run. */
 const SIMULATION_TIMEOUT_MS = 30_000;
 
-/** Resolves to the reasons why each pool may fail, by pool. It is passed in because it runs this loop itself. */
+/** Resolves to the reasons why each pool may fail. It is injected because a simulation itself runs this loop. */
 export type Simulate = (
   input: ForecastSnapshot,
   requests: readonly ForecastRequest[],
@@ -39,7 +39,7 @@ export class BackgroundSimulations {
     this.#objects.apply(change);
   }
 
-  /** Starts one rehearsal for all the pools that have joined since the last. Nothing waits for it. */
+  /** Starts one simulation for all the pools that have joined since the last one. Nothing waits for it. */
   start(found: Omit<ForecastSnapshot, "objects">): void {
     const planned = [...this.#options.rollouts].filter(hasPlan);
     const newRollouts = planned.filter((rollout) => !this.#simulated.has(rollout));

@@ -5,7 +5,7 @@ import type { Clock, PoolDriver } from "../ports.ts";
 
 const MIN_POLL_INTERVAL_MS = 300;
 const MAX_POLL_INTERVAL_MS = 10_000;
-/** The pause between readings, as a share of the time since anything last changed. */
+/** The interval is this share of the time since the last change: after 20 quiet seconds, it is 2 seconds. */
 const IDLE_BACKOFF_RATIO = 0.1;
 
 const fingerprint = ({ groups, serverIds }: CloudView): string =>
@@ -21,10 +21,10 @@ export interface CloudPollerOptions {
   readonly onFatal: (error: unknown) => void;
 }
 
-/** The cloud sends no events, so it is read often after a change and seldom in a calm. */
+/** The cloud sends no events, so the poller reads it often after a change and seldom while nothing changes. */
 export class CloudPoller {
   view: CloudView | undefined;
-  /** Set while readings fail. */
+  /** This is set while reads fail. */
   error: Problem | undefined;
   readonly #options: CloudPollerOptions;
   #next: PromiseWithResolvers<undefined> | undefined;

@@ -27,7 +27,7 @@ function serverSections({ cluster, driver }: Ports, view: ClusterView, member: M
     section(`Server ${member.name} (${member.id})`, () => Promise.resolve(facts)),
     ...(node ? [section(`Events of node ${node.name}`, () => cluster.events({ kind: "Node", name: node.name }))] : []),
     section(`Console log of server ${member.name}`, async () => {
-      // Only a Nova pool knows the secrets in its user data. A Magnum server's are Magnum's.
+      // A driver cannot mask the secrets of user data that the cloud wrote, so likely ones are masked here.
       const log = await driver.consoleLog(member.id);
       return [maskSecrets(log, findLikelySecrets(log))];
     }),

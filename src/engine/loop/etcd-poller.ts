@@ -21,7 +21,7 @@ export interface EtcdPollerOptions {
 export class EtcdPoller {
   readonly readings = new Map<string, EtcdReading>();
   readonly #options: EtcdPollerOptions;
-  /** By pool, so that a slow reading never replaces one that began after it. */
+  /** Identifies each pool's latest read, so that a slow read never replaces one that began after it. */
   readonly #latest = new Map<string, object>();
   #cancel: (() => void) | undefined;
   #polling = false;
@@ -47,7 +47,7 @@ export class EtcdPoller {
     }, onFatal);
   }
 
-  /** A fresh reading. */
+  /** Reads etcd now, without waiting for the next poll. */
   async read({ spec }: Goal): Promise<EtcdReading> {
     const { port, nodesOf, onChange } = this.#options;
     const { name, controlPlane } = spec;

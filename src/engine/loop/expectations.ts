@@ -20,14 +20,14 @@ const NO_MOVE: Omit<PodMove, "workloadId" | "pool"> = {
   unstablePodUids: new Set(),
 };
 
-/** Remembers this run's evictions. */
+/** Remembers this run's evictions until the watch shows their effects, as a controller's expectations do. */
 export class ExpectationsTracker implements Expectations {
   readonly evicted = new Map<string, Pod>();
   readonly refusals = new Map<string, EvictionRefusal>();
   readonly moves = new Map<string, PodMove>();
   readonly #cluster: ClusterView;
   readonly #pendingWorkloads = new Set<string>();
-  /** Workloads that have yet to make up for the last pod that we sent away. */
+  /** These workloads have not yet replaced the last pod that the rollout evicted. */
   readonly #recovering = new Set<string>();
   readonly #releasedPods = new ReleasedPods();
   readonly released = this.#releasedPods.pools;
@@ -60,7 +60,7 @@ export class ExpectationsTracker implements Expectations {
     }
   }
 
-  /** A workload that has recovered may fail again. */
+  /** Any change to a moved workload's pods makes the move pending again, since a recovered workload may fail later. */
   observe(pod: Pod, isGone: boolean, now: number): void {
     const id = workloadIdOf(pod);
     if (this.moves.has(id)) this.#pendingWorkloads.add(id);
@@ -79,7 +79,7 @@ export class ExpectationsTracker implements Expectations {
     return pod !== undefined && isLive(pod);
   }
 
-  /** When a pool is taken on, with the moves that an earlier run had begun. */
+  /** Records the baseline when a pool passes its preflight, along with the moves that an earlier run had begun. */
   resumeMoves(moves: readonly PodMove[]): void {
     for (const { id, pods } of this.#cluster.replicas.values()) {
       if (this.healthyBefore.has(id) || !pods.values().some(isRecreated)) continue;
@@ -104,7 +104,7 @@ export class ExpectationsTracker implements Expectations {
     return [...(this.#cluster.replicas.get(workloadId)?.pods ?? [])].filter(isHealthy);
   }
 
-  /** Before the request goes out, so that the next decision counts it. */
+  /** The dispatcher calls this before it sends the request, so that the next decision counts the eviction. */
   expectEviction(pod: Pod, pool: PoolSpec, now: number): void {
     this.evicted.set(pod.uid, pod);
     this.#recordMove(pod, pool, now, 0);
@@ -146,7 +146,7 @@ export class ExpectationsTracker implements Expectations {
     if (pod.releasedFor === undefined) this.#countEviction(pod);
   }
 
-  /** An eviction that was refused at first has only now happened. */
+  /** Restarts a move's timer, because an eviction that was refused at first has only now happened. */
   #restartClock(pod: Pod, now: number): void {
     const move = this.moves.get(workloadIdOf(pod));
     if (move) this.moves.set(move.workloadId, { ...move, lastAt: now, expiresAt: now + move.expiresAt - move.lastAt });
@@ -159,7 +159,7 @@ export class ExpectationsTracker implements Expectations {
     this.#recovering.add(move.workloadId);
   }
 
-  /** Then it may only have lacked the workload that our move had down, which says nothing of its own health. */
+  /** A pod that failed while the rollout had another workload down may only have lacked that workload. */
   #failedDuringOutage(pod: Pod): boolean {
     const { firstAt = -Infinity } = this.history.podFailures.get(pod.uid) ?? {};
     return this.outages
@@ -176,7 +176,7 @@ export class ExpectationsTracker implements Expectations {
     const others = earlier.evictedPods.filter(({ uid }) => uid !== pod.uid);
     const isRepeat = this.refusals.has(pod.uid) && others.length < earlier.evictedPods.length;
     const lastAt = isRepeat ? earlier.lastAt : now;
-    // Its owner may have scaled it since.
+    // An expired move is not carried over, because the workload's owner may have scaled it since.
     const { baseline, size } = isRepeat || now < earlier.expiresAt ? earlier : NO_MOVE;
     // The pods of a node that is not Ready read as unready, however well they run.
     const isNodeReady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready;

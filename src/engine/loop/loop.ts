@@ -1,4 +1,4 @@
-/** Observe, decide, act, report. */
+/** The reconcile loop observes the cluster and the cloud, decides, acts and reports. */
 import { decide } from "../decide/decide.ts";
 import type { ReconcilePlan } from "../decide/reconcile-plan.ts";
 import { progressOf, waitingProgress } from "../decide/progress.ts";
@@ -26,7 +26,10 @@ import { ReconcileTrigger } from "./reconcile-trigger.ts";
 import { BackgroundSimulations, type Simulate } from "./background-simulations.ts";
 import { ExpectationsTracker } from "./expectations.ts";
 
-/** Bursts of events are taken together, for longer in a large cluster, where each decision costs more. */
+/**
+ * Bursts of events share one decision. The gap grows with the cluster, where each decision costs more: with 30,000 pods
+ * it is 100 ms.
+ */
 const MIN_GAP_MS = 5;
 const PODS_PER_MS_OF_GAP = 300;
 const MAX_DISCONNECTED_MS = 15 * 60_000;
@@ -117,7 +120,7 @@ export class ReconcileLoop {
       this.wake();
     };
     await ports.lock.acquire({ onWait, onChange: () => this.wake() });
-    // All is read under the lock, as the runner before us may have changed it.
+    // Everything is read under the lock, because the previous runner may have changed it.
     const [texts, version] = await Promise.all([
       ports.journal.readAll(),
       ports.cluster.version(),
@@ -160,7 +163,7 @@ export class ReconcileLoop {
     this.wake();
   }
 
-  /** Returns when the next turn is due. */
+  /** Returns the time at which the next reconcile is due. */
   async #reconcile(): Promise<number> {
     const connectionError = this.#connectionError();
     if (!connectionError && this.#cloud.view) return this.#decideAndAct(this.#cloud.view);
@@ -183,7 +186,7 @@ export class ReconcileLoop {
     if (this.#options.ports.lock.state() !== "held") throw transientError("LockLost", "The lock is not held.");
   }
 
-  /** Nothing is decided on a view that may be stale, and time spent blind counts against no node. */
+  /** The loop decides nothing on a view that may be stale, and time without contact counts toward no timeout. */
   #waitForConnection({ reason, message }: Problem): number {
     const now = this.#options.ports.clock.now();
     this.#disconnectedSince ??= now;
@@ -203,7 +206,7 @@ export class ReconcileLoop {
     return this.#disconnectedSince + MAX_DISCONNECTED_MS;
   }
 
-  /** Returns when the next decision is due. */
+  /** Returns the time at which the next decision is due. */
   async #decideAndAct(cloud: CloudView): Promise<number> {
     const now = this.#options.ports.clock.now();
     const rollouts = [...this.#options.rollouts];
@@ -252,8 +255,8 @@ export class ReconcileLoop {
 
   async #persist(plan: ReconcilePlan, rollout: ActiveRollout): Promise<void> {
     const { journal, cluster } = this.#options.ports;
-    const faults = plan.preflightResult ? await this.#controllerFieldErrors(plan, rollout) : [];
-    if (faults.length > 0) return this.#finishRollout(rollout, { kind: "refused", faults });
+    const fieldErrors = plan.preflightResult ? await this.#controllerFieldErrors(plan, rollout) : [];
+    if (fieldErrors.length > 0) return this.#finishRollout(rollout, { kind: "refused", faults: fieldErrors });
     // The workers that follow may bring a kubelet as new as the API server now is.
     if (plan.outcome && rollout.goal.spec.controlPlane && rollout.goal.template)
       this.#apiVersion = await cluster.version();
@@ -273,7 +276,7 @@ export class ReconcileLoop {
     if (plan.outcome) await this.#finishRollout(rollout, plan.outcome);
   }
 
-  /** No watch covers the controllers' arguments, so they are read just before a goal is taken on. */
+  /** No watch covers the autoscalers' arguments, so the loop reads them just before it accepts a goal. */
   async #controllerFieldErrors({ journalWrites }: ReconcilePlan, { goal, pool }: ActiveRollout): Promise<FieldError[]> {
     const { controllers } = this.#options.ports;
     const before = this.#journals.get(pool) ?? this.#journals.get(goal.spec.renamedFrom ?? "");

@@ -4,7 +4,10 @@ import type { Pod } from "../model/cluster.ts";
 import { isFinished, isLive, isTerminating } from "../model/pods.ts";
 import { workloadFamilyOf, hasContainerError, isSerious, type PodFailure } from "../model/pod-failures.ts";
 
-/** Twice the kubelet's longest back-off, and a little. Trouble after a longer calm is a new setback. */
+/**
+ * This is a little over twice the kubelet's longest restart back-off. A failure after a longer quiet time starts a new
+ * count.
+ */
 const FAILURE_RESET_MS = 11 * 60_000;
 /** A pod that had restarted this often when the run began, and lately, was crash-looping. */
 const EARLIER_CRASH_LOOP = { restarts: 3, withinMs: 15 * 60_000 };
@@ -16,7 +19,7 @@ const NO_COUNTS = { readinessLosses: 0, restarts: 0, downMs: 0 };
 interface ObservedPodState {
   readonly restarts: number;
   readonly ready: boolean;
-  /** When it last became Ready, stopped being so, or restarted. */
+  /** This is when the pod last became Ready, stopped being Ready, or restarted. */
   readonly since: number;
 }
 
@@ -27,19 +30,19 @@ export class PodHistoryTracker implements PodHistory {
   readonly successes = new Map<string, readonly PodCompletion[]>();
   readonly #observed = new Map<string, ObservedPodState>();
 
-  /** By our own clock where the change was seen, as the API server's may differ and counts in whole seconds. */
+  /** Uses the runner's clock if it saw the change, since the API server's may differ and counts in whole seconds. */
   readySince({ uid, readyChangedAt }: Pod): number {
     return this.#observed.get(uid)?.since ?? readyChangedAt;
   }
 
-  /** It is failing now, or has been lately. */
+  /** A pod is unstable if it is failing now or has failed lately. */
   isUnstable({ uid, ready, restarts, readyChangedAt }: Pod, now: number): boolean {
     const failure = this.podFailures.get(uid);
     if (failure && (!ready || (isSerious(failure) && now - failure.lastAt < FAILURE_RESET_MS))) return true;
     return restarts >= EARLIER_CRASH_LOOP.restarts && now - readyChangedAt < EARLIER_CRASH_LOOP.withinMs;
   }
 
-  /** True if the pod has just become Ready. */
+  /** Returns true if the pod has just become Ready. */
   observe(pod: Pod, isGone: boolean, now: number): boolean {
     const { uid, restarts, ready } = pod;
     const last = this.#observed.get(uid);
@@ -74,7 +77,7 @@ export class PodHistoryTracker implements PodHistory {
     else if (failure) this.podFailures.set(pod.uid, { ...failure, downMs: failure.downMs + now - last.since });
   }
 
-  /** A pod that is told to stop often ends as Failed, and a hook's Job has a verdict of its own. */
+  /** Terminating pods are skipped because they often end as Failed, and a hook's Job because the hook reports it. */
   #recordCompletion(completion: PodCompletion): void {
     const { pod } = completion;
     const runsToCompletion = pod.owner?.kind === "Job" || pod.owner?.kind === "Custom";
@@ -83,7 +86,7 @@ export class PodHistoryTracker implements PodHistory {
     const family = workloadFamilyOf(pod);
     const earlier = byFamily.get(family) ?? [];
     if (earlier.some((other) => other.pod.uid === pod.uid)) return;
-    // Set anew, so that the family that has been quiet for longest is the first.
+    // Deleting the key first moves it to the end, so the family that has been quiet for longest is dropped first.
     byFamily.delete(family);
     byFamily.set(family, [...earlier.slice(1 - MAX_COMPLETIONS), completion]);
     const [oldest] = byFamily.keys();

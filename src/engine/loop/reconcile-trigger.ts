@@ -3,17 +3,17 @@ import type { Clock } from "../ports.ts";
 export interface ReconcileTriggerOptions {
   readonly clock: Clock;
   readonly signal: AbortSignal;
-  /** The least time from the end of one turn to a turn that a wake asks for. */
+  /** This is the least time from the end of one reconcile to the start of one that `wake` asks for. */
   readonly minIntervalMs: () => number;
-  /** Resolves to when the next turn is due. */
+  /** Resolves to the time at which the next reconcile is due. */
   readonly reconcile: () => Promise<number>;
   readonly onFatal: (error: unknown) => void;
 }
 
-/** Takes one turn at a time: when it is due, or soon after a wake. */
+/** Runs one reconcile at a time, either when it is due or soon after a call of `wake`. */
 export class ReconcileTrigger {
   readonly #options: ReconcileTriggerOptions;
-  /** A turn is under way, or the pacer has not started. */
+  /** A reconcile is under way, or the trigger has not been started. */
   #busy = true;
   #woken = false;
   #lastRunAt = -Infinity;

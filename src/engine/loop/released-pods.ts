@@ -1,9 +1,9 @@
 import type { Pod } from "../model/cluster.ts";
 import { isLive } from "../model/pods.ts";
 
-/** The pods that are released from their ReplicaSets, by what the watch shows and what we have written since. */
+/** Tracks the pods that are released from their ReplicaSets, by the watch and by writes that it has yet to show. */
 export class ReleasedPods {
-  /** By UID, the pool that each is released for. */
+  /** Maps each pod's UID to the pool that it is released for. */
   readonly pools = new Map<string, string>();
   /** UIDs of the pods on which the watch has yet to show our write. */
   readonly #pendingWrites = new Set<string>();

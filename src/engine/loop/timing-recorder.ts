@@ -4,7 +4,7 @@ import { nodeStateOf } from "../model/node-state.ts";
 import type { ClusterChange, Node, Pod } from "../model/cluster.ts";
 import { workloadIdOf } from "../model/pods.ts";
 
-/** Keeps the journal small. */
+/** The limit keeps the journal small. */
 const MAX_WORKLOADS = 300;
 
 function median(samples: readonly number[]): number | undefined {
@@ -15,9 +15,9 @@ function median(samples: readonly number[]): number | undefined {
 /** Measures how long one pool's servers and pods take, for the next plan's estimate. */
 export class TimingRecorder {
   readonly #pool: string;
-  /** When each server that is not yet proven was asked for, the earliest first. */
+  /** Holds the time at which each server that is not yet Ready was requested, the earliest first. */
   readonly #requestedAt: number[] = [];
-  /** By node name, server id or pod UID: when what is being timed began. */
+  /** These maps hold the start of each measurement, by node name, server id or pod UID. */
   readonly #readyAt = new Map<string, number>();
   readonly #removedAt = new Map<string, number>();
   readonly #evictedAt = new Map<string, number>();
@@ -45,7 +45,7 @@ export class TimingRecorder {
     if (!this.#workloads.has(id)) this.#workloads.set(id, { start: [], stop: [] });
   }
 
-  /** `isNew`: the object was not known before. */
+  /** `isNew` says that the object was not known before. */
   observe(change: ClusterChange, isNew: boolean, now: number): void {
     if (change.kind === "node") this.#observeNode(change.object, now);
     if (change.kind === "pod") this.#observePod(change.object, { isNew, isGone: change.removed === true }, now);

@@ -15,7 +15,7 @@ export interface DrainCheckContext {
   readonly ports: Ports;
   readonly view: ClusterView;
   readonly settings: RolloutSettings;
-  /** The servers are only restarted. */
+  /** The servers are only restarted, so their local data is not at risk. */
   readonly keepsDisks?: boolean;
 }
 

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Reason } from "../../lib/reasons.ts";
 import type { Progress } from "../goal.ts";
 
-/** As the Lease and the agent's reports carry it. A stored format. */
+/** The Lease and the agent's reports store progress in this format. */
 export const progressSchema = z.object({
   // A later release may know more phases.
   phase: z.custom<Progress["phase"]>((phase) => typeof phase === "string"),

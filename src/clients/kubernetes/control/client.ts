@@ -1,4 +1,4 @@
-/** A run as another terminal sees and steers it. */
+/** Lets another terminal see a running rollout and send it commands. */
 import type { ControlCommand } from "../../../engine/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { holderOf, LEASE_PATH, LOCK_TIMING, type LockTiming, leaseFingerprintOf } from "../state/lease-lock.ts";
@@ -12,7 +12,7 @@ export interface LiveRunner {
 }
 
 export interface ControlClient {
-  /** Undefined if none is alive. One that was killed passes for alive until its Lease runs out. */
+  /** Resolves to undefined if no runner is alive. A killed runner counts as alive until its Lease expires. */
   runner(): Promise<LiveRunner | undefined>;
   commands(): Promise<Map<string, ControlCommand>>;
   sendCommand(pool: string, command: ControlCommand): Promise<void>;

@@ -9,7 +9,7 @@ const POLL_MS = 5000;
 
 type CommandsByPool = ReadonlyMap<string, ControlCommand>;
 
-/** Brings a runner its orders, and clears each away once its pool has ended. */
+/** Delivers pause, resume and abort commands to a runner, and removes each once its pool has finished. */
 export class CommandWatcher implements ControlPort, EventRecorder {
   readonly #api: KubeClient;
   readonly #pollMs: number;
@@ -44,11 +44,13 @@ export class CommandWatcher implements ControlPort, EventRecorder {
   }
 
   async onOutcome(pool: string): Promise<undefined> {
-    // One that stays behind names an operation that is over, and so means nothing.
+    // A failure is harmless, because a command that stays behind names an operation that is over.
     if (this.#commands.has(pool)) await removeCommand(this.#api, pool).catch(() => undefined);
   }
 
-  /** For a runner that may read the ConfigMap but not watch it. Ends with the signal, or if it may not even read. */
+  /**
+   * Polls for a runner that may read the ConfigMap but not watch it. It ends on abort, or if reads are forbidden too.
+   */
   async #poll(report: (commands: CommandsByPool) => void): Promise<void> {
     for (;;) {
       await this.#api.sleep(this.#pollMs);

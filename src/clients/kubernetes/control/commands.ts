@@ -1,4 +1,4 @@
-/** The latest order of each pool, in one ConfigMap that exists only while it holds one. A stored format. */
+/** One ConfigMap holds the latest command of each pool, and exists only while it has one. This is a stored format. */
 import { z } from "zod";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { ControlCommand } from "../../../engine/ports.ts";
@@ -15,7 +15,7 @@ const PATH = configMapPath(COMMANDS_CONFIG_MAP.name);
 const KEY_PREFIX = "order.";
 const MAX_TRIES = 5;
 
-/** Each order has its own version, so that one from a later release hides no other. */
+/** Each command has its own version, so that one from a later release does not hide the others. */
 const stored = z.object({
   version: z.literal(1),
   order: z.object({

@@ -1,6 +1,6 @@
 /**
- * Each running pool's latest progress, for `status`. It rides on the renewals of the Lease, so it costs no request,
- * and goes when the runner does. A stored format.
+ * Publishes each running pool's latest progress for `status`. It is sent with the renewals of the Lease, so it costs no
+ * extra request and disappears with the runner. This is a stored format.
  */
 import { z } from "zod";
 import type { Progress } from "../../../engine/goal.ts";
@@ -10,13 +10,13 @@ import { parseStored } from "../../../lib/versioned-json.ts";
 import type { RawLease } from "../api-types.ts";
 
 const ANNOTATION = "node-rollout/progress";
-/** Characters for all waits together. Annotations over 256 KiB would fail the renewal. */
+/** All waits together may have this many characters, because annotations over 256 KiB would fail the renewal. */
 const MAX_WAITS_LENGTH = 24_000;
 
 const stored = z.object({ version: z.literal(1), at: z.number(), pools: z.record(z.string(), progressSchema) });
 
 export interface PublishedStatus {
-  /** By the runner's clock. */
+  /** This is the time of publication, by the runner's clock. */
   readonly at: number;
   readonly pools: ReadonlyMap<string, Progress>;
 }

@@ -22,7 +22,7 @@ export const hostOf = (server: { member?: Member | undefined; node: Node | undef
   addresses: addressesOf(server),
 });
 
-/** Undefined for a pool whose servers have no etcd to guard. */
+/** Returns undefined for a pool that has no etcd to protect. */
 export function etcdOf({ spec, snapshot, name, forced }: PoolContext): EtcdReading | undefined {
   if (!spec.controlPlane?.etcd || forced) return undefined;
   return snapshot.etcd.get(name) ?? { error: "it has not answered yet" };
@@ -50,11 +50,11 @@ export function etcdMembersOf(pool: PoolContext, host: EtcdHost): EtcdMember[] {
   return reading && "members" in reading ? etcdMembersOn(reading.members, host) : [];
 }
 
-/** An update hook restarts a member. Anything else takes its data away. */
+/** An update hook only restarts a member, while a rebuild or a removal deletes the member's data. */
 export const keepsEtcdMember = ({ operation }: PoolContext, { outdated, update }: Server): boolean =>
   (outdated || update !== undefined) && operation.target?.inPlace?.method === "hook";
 
-/** Why etcd cannot do without this server now. */
+/** Returns why etcd cannot do without this server now, if it cannot. */
 export function etcdRemovalBlockedReason(pool: PoolContext, server: Server): Problem | undefined {
   const reading = etcdOf(pool);
   if (!reading) return undefined;
@@ -63,7 +63,7 @@ export function etcdRemovalBlockedReason(pool: PoolContext, server: Server): Pro
   return memberLossProblem(reading.members, own, !keepsEtcdMember(pool, server));
 }
 
-/** Why no server should join now: etcd refuses a new member while another is unhealthy. */
+/** Returns why no server should join now. etcd refuses a new member while another is unhealthy. */
 export function etcdJoinBlockedReason(pool: PoolContext): Problem | undefined {
   const reading = etcdOf(pool);
   if (!reading) return undefined;
@@ -95,7 +95,7 @@ export function awaitEtcd({ plan, spec }: PoolContext, { reason, message }: Prob
   plan.fail(reason, `No control-plane node can be changed, as ${message}. ${advice}`, "stop");
 }
 
-/** True once etcd has no member on this host. Until then it removes them, after a fresh look at `server` if given. */
+/** Returns true once etcd has no member on this host. A removal first confirms that `server`, if given, is drained. */
 export function ensureEtcdMemberRemoved(pool: PoolContext, host: EtcdHost, server?: Server): boolean {
   const reading = etcdOf(pool);
   if (!reading) return true;
@@ -131,7 +131,7 @@ export function ensureEtcdMemberRemoved(pool: PoolContext, host: EtcdHost, serve
 export const deletedHosts = (pool: PoolContext): ControlPlaneHost[] =>
   etcdOf(pool) ? (pool.journal.hosts ?? []).filter(({ serverId }) => !pool.snapshot.cloud.serverIds.has(serverId)) : [];
 
-/** Removes the members of servers that are gone, and records those that are there. */
+/** Removes the etcd members of servers that are gone, and journals the hosts that exist. */
 export function reconcileHosts(pool: PoolContext): void {
   if (!etcdOf(pool)) return;
   const { staying, leaving, removing } = pool.membership;

@@ -6,13 +6,16 @@ import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, type Server } from "../pool-members.ts";
 import { awaitEtcd, etcdOf, hostOf, etcdMembersOf, etcdJoinBlockedReason, etcdRemovalBlockedReason } from "./etcd.ts";
 
-/** Pulumi starts the resources of one update within moments of each other. */
+/** A front end starts the pools of one update within moments of each other, so a minute is ample. */
 const CONTROL_PLANE_START_TIMEOUT_MS = 60_000;
 
 const isBusy = ({ membership, operation }: PoolContext): boolean =>
   membership.removing.length + operation.removals.length > 0 || membership.staying.some(({ update }) => update);
 
-/** It adds nothing to the control plane, so it need not wait for a successor. A Node that is not Ready does not show that. */
+/**
+ * A server that adds nothing to the control plane need not wait for a successor. A Node that is not Ready may still
+ * have a working etcd member, so its readiness is not used.
+ */
 function isNonContributing(pool: PoolContext, server: Server): boolean {
   const { member, established, readiness } = server;
   if (member.status === "off" || member.status === "failed" || (!established && readiness === "proving")) return true;
@@ -20,8 +23,8 @@ function isNonContributing(pool: PoolContext, server: Server): boolean {
   return reading !== undefined && "members" in reading && !etcdMembersOf(pool, hostOf(server)).some(isHealthyVoter);
 }
 
-/** How many servers may be asked for now. */
-export function joinsAllowed(pool: PoolContext): number {
+/** Returns how many servers may be requested now. If etcd is what prevents a join, it also starts the wait for etcd. */
+export function planControlPlaneJoins(pool: PoolContext): number {
   if (!pool.spec.controlPlane) return Infinity;
   const { bounds, membership } = pool;
   const isAboutToLeave = bounds.removable > 0 && membership.leaving.some(isDrainStarted);
@@ -32,28 +35,28 @@ export function joinsAllowed(pool: PoolContext): number {
   return 0;
 }
 
-/** The leader goes last, so that it changes hands once. */
+/** The etcd leader goes last, so that leadership moves only once. */
 function rankOf(pool: PoolContext, server: Server): number {
   if (isNonContributing(pool, server)) return 0;
   if (isDrainStarted(server)) return 1;
   return etcdMembersOf(pool, hostOf(server)).some(({ leader }) => leader) ? 3 : 2;
 }
 
-/** The one server that may drain, out of those that may without proof if there is such a limit. */
-export function nextControlPlaneNodeToDrain(
+/** Picks the one server that may drain. `limit` holds the servers that may drain before any new node is ready. */
+export function pickControlPlaneNodeToDrain(
   pool: PoolContext,
   scaleUp: ScaleUpStatus,
   limit: ReadonlySet<Server> | undefined,
 ): Set<Server> {
   const { membership, bounds } = pool;
-  // The limit says whether one may go. Which one is best is decided here, and one that has begun goes on.
+  // The limit only says whether a server may go. The best one is chosen here, and a drain that has begun goes on.
   const candidates = membership.leaving.filter((server) => isDrainStarted(server) || !limit || limit.size > 0);
   const [next] = candidates
     .filter((server) => isDrainStarted(server) || !limit || limit.has(server) || server.established)
     .toSorted((a, b) => rankOf(pool, a) - rankOf(pool, b));
   if (!next) return new Set();
   if (isDrainStarted(next)) return new Set([next]);
-  // A gap that the surge has no room to fill waits for this very server.
+  // Without surge headroom, a missing server can be created only after this one has gone, so it is not waited for.
   const isJoining = scaleUp === "growing" || (bounds.booting > 0 && bounds.headroom >= 0);
   const hasSpareCapacity = !isJoining && (bounds.removable > 0 || !isUp(next));
   if (isBusy(pool) || (!hasSpareCapacity && !isNonContributing(pool, next))) return new Set();
@@ -63,7 +66,7 @@ export function nextControlPlaneNodeToDrain(
   return new Set();
 }
 
-/** The control plane of this cluster whose servers are changing, if this pool has to wait for one. */
+/** Returns the cluster's control plane if its servers are changing and this pool has to wait for that. */
 export function pendingControlPlaneRollout({
   snapshot,
   spec,
@@ -76,7 +79,7 @@ export function pendingControlPlaneRollout({
   return journal && { name: journal.pool, stopped: journal.operation?.stopped === true };
 }
 
-/** One that was rolled back while this pool waited for it. */
+/** Returns a control plane that was rolled back while this pool waited for it. */
 function failedControlPlane({ snapshot, plan, spec, hasNewTemplate, operation }: PoolContext): Journal | undefined {
   if (spec.controlPlane || !hasNewTemplate || operation.stage !== "opening") return undefined;
   return snapshot.journals.values().find(({ settled, last }) => {
@@ -85,7 +88,7 @@ function failedControlPlane({ snapshot, plan, spec, hasNewTemplate, operation }:
   });
 }
 
-/** True while this pool has to wait for the control plane. */
+/** Returns true while this pool has to wait for the control plane. */
 export function waitForControlPlane(pool: PoolContext): boolean {
   const { plan, snapshot } = pool;
   const ahead = pendingControlPlaneRollout(pool);

@@ -1,4 +1,4 @@
-/** What may be drained while no new node is proven: only what must go to make room for one. */
+/** Until a new node has passed its checks, only the nodes that must go to make room for one are drained. */
 import { isServerEmpty } from "../scale-down/leaving-nodes.ts";
 import type { ScaleUpStatus } from "../scale-up/scale-up.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -9,7 +9,7 @@ import { cheapestFirst } from "./node-selection.ts";
 const healthyOn = ({ snapshot }: PoolContext, { node }: Server): number =>
   node ? snapshot.cluster.loadOf(node.name).healthy : 0;
 
-/** Where groups can only go whole, the one that serves least, if the floor can spare it. */
+/** Picks the least loaded group that `maxUnavailable` can spare, for drivers that can only remove whole groups. */
 function leastLoadedGroup(pool: PoolContext): Server[] {
   const weightOf = (servers: readonly Server[]): number =>
     servers.reduce(
@@ -21,7 +21,7 @@ function leastLoadedGroup(pool: PoolContext): Server[] {
   return removableGroups.sort((a, b) => weightOf(a) - weightOf(b))[0] ?? [];
 }
 
-/** Those that cost no eviction, or else one alone. */
+/** Picks the servers that need no eviction, or else the single cheapest one. */
 function cheapestToRemove(pool: PoolContext): Server[] {
   const { membership, bounds } = pool;
   const dead = membership.leaving.find((server) => !isUp(server) && isServerEmpty(pool, server));
@@ -35,13 +35,13 @@ function cheapestToRemove(pool: PoolContext): Server[] {
   return cheapestFirst(pool, started.length > 0 ? started : candidates, pool.hasNewTemplate).slice(0, 1);
 }
 
-/** The siblings of a node that is being replaced say nothing of its successor. */
+/** When single nodes are replaced, their healthy siblings say nothing about the replacements. */
 function hasVerifiedNewNode({ operation, membership, bounds }: PoolContext): boolean {
   if (!operation.replacing?.length || bounds.proven >= bounds.size) return bounds.proven > 0;
   return membership.staying.some(({ established, readiness }) => !established && readiness !== "proving");
 }
 
-/** Undefined once a proven node, or a target of no nodes, lifts this limit. */
+/** Returns undefined, meaning no limit, once a new node has passed its checks or if the pool is to have no nodes. */
 export function drainableBeforeFirstReady(pool: PoolContext, scaleUp: ScaleUpStatus): ReadonlySet<Server> | undefined {
   const { bounds, membership } = pool;
   if (bounds.size === 0 || hasVerifiedNewNode(pool)) return undefined;

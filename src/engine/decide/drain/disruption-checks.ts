@@ -1,4 +1,4 @@
-/** Whether a pod's workload and budget can spare it now. The Eviction API has the last word. */
+/** Checks whether a pod's workload and budget can spare it now. The Eviction API has the last word. */
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import { isHealthy, workloadIdOf } from "../../model/pods.ts";
@@ -21,15 +21,18 @@ export const isOperatorManaged = ({ cluster }: Snapshot, pod: Pod, budget: Disru
   pod.owner?.kind === "Custom" ||
   cluster.workloads.get(pod.owner?.id ?? "")?.operatorManaged === true;
 
-/** People write these to mean "never", so no successor is started to get around them. */
+/** People write such budgets to mean "never evict", so the rollout starts no successor to get around them. */
 export const forbidsEviction = ({ maxUnavailable, minAvailable }: DisruptionBudget): boolean =>
   maxUnavailable === 0 || maxUnavailable === "0%" || minAvailable === "100%";
 
-/** Kubernetes checks no budget for a Pending pod. */
+/**
+ * The Eviction API checks no budget for a Pending pod. See `canIgnorePDB` in
+ * https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
+ */
 export const budgetsFor = ({ cluster }: Snapshot, pod: Pod): DisruptionBudget[] =>
   pod.phase === "Pending" ? [] : cluster.budgetsOf(pod);
 
-/** Its siblings are not Ready, and its budget lets it go all the same. With no budget, it would wait for them. */
+/** The pod is its workload's last Ready one, and its budget still lets it go. Without a budget it would wait. */
 export function leavesNoneReady(cluster: ClusterView, pod: Pod): boolean {
   const { healthy = 0, live = 0 } = cluster.replicas.get(workloadIdOf(pod)) ?? {};
   return pod.ready && healthy === 1 && live > 1 && cluster.budgetsOf(pod).some(({ allowed }) => allowed > 0);
@@ -47,7 +50,7 @@ function awaitRetryDelay(
 export class DisruptionChecks {
   readonly #snapshot: Snapshot;
   readonly #health: WorkloadHealth;
-  /** Workloads and budgets that have pods on their way, by our doing. */
+  /** These workloads and budgets are short of pods because of the rollout's evictions. */
   readonly #disrupted: Set<string>;
 
   constructor(snapshot: Snapshot, health: WorkloadHealth, { missingPods }: WorkloadRecovery) {
@@ -65,7 +68,7 @@ export class DisruptionChecks {
     return this.#disrupted.has(replicas.id);
   }
 
-  /** Room that the pods already show, and the budget's status will in a moment. */
+  /** Returns the disruptions that the pods' health already allows, and that the budget's status will show shortly. */
   imminentDisruptionsAllowed(budget: DisruptionBudget): number {
     return Math.max(0, this.#health.healthyUnder(budget) - budget.required);
   }
@@ -78,12 +81,12 @@ export class DisruptionChecks {
     for (const budget of budgetsFor(this.#snapshot, pod)) this.#disrupted.add(budget.id);
   }
 
-  /** Whether a successor may be started for a Deployment's only pod. */
+  /** Returns why no successor may be started for a Deployment's only pod, if none may. */
   releaseBlocker(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
     const budgets = budgetsFor(this.#snapshot, candidate.pod);
     if (budgets.length > 1) return { kind: "overlap", budgets };
     if (this.#keepsReturning(candidate, queue)) return { kind: "returning" };
-    // Its ReplicaSet is about to delete one of the two, which might then be taken for the successor.
+    // With two healthy pods, the ReplicaSet is about to delete one, which could be mistaken for the successor.
     return queue.replicas.healthy > 1 ? { kind: "turn" } : undefined;
   }
 
@@ -122,7 +125,9 @@ export class DisruptionChecks {
     return { kind: isCatchingUp || this.#disrupted.has(budget.id) ? "budgetInUse" : "budgetSpent", budget };
   }
 
-  /** One eviction for a workload at rest, which is what starts a migration or a switchover. */
+  /**
+   * An operator's idle workload gets one eviction despite its budget, since that can start a migration or switchover.
+   */
   #mayProbe(pod: Pod, budget: DisruptionBudget, { candidates }: EvictionQueue): boolean {
     const { refusals } = this.#snapshot.expectations;
     if (!isOperatorManaged(this.#snapshot, pod, budget) || this.#budgetBlocker(budget).kind !== "budgetSpent")
@@ -144,10 +149,11 @@ export class DisruptionChecks {
     // A budget that spans several workloads could let one of them go down whole.
     if (desired >= 2 && healthy <= 1 && (!budget || isDisrupted)) return blocker;
     if (budget) return undefined;
-    // One that was short before we began is paced from the best that it has been since.
+    // A workload that was short of pods before the rollout is measured against the best that it has been since.
     const best = Math.max(this.#snapshot.expectations.moves.get(id)?.baseline ?? 0, queue.replicas.healthy);
     const expectedHealthy = Math.min(desired, Math.max(operation.degraded[id] ?? desired, best));
-    // The pods that it lacks use up its quarter, but one may always move.
+    // Missing pods count toward the quarter that may be unavailable, but one pod may always move. Of 8 replicas, 2 may
+    // be unavailable. If 3 were down from the start, the other 5 move one at a time.
     return healthy < expectedHealthy && desired - healthy >= defaultMaxUnavailable(desired) ? blocker : undefined;
   }
 
@@ -160,7 +166,10 @@ export class DisruptionChecks {
     return lacksOnlyOurs ? { kind: "turn" } : { kind: "tooFewCopies", healthy, desired };
   }
 
-  /** `OrderedReady` recreates a pod only once all below it are Ready. */
+  /**
+   * An `OrderedReady` StatefulSet recreates a pod only once all lower ordinals are Ready. See `processReplica` in
+   * https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/statefulset/stateful_set_control.go
+   */
   #ordinalBlocker({ ordinal = 0 }: Pod, queue: EvictionQueue): EvictionBlocker | undefined {
     if (!this.#snapshot.cluster.workloads.get(queue.replicas.id)?.ordered) return undefined;
     if (this.isDisrupted(queue)) return { kind: "turn" };

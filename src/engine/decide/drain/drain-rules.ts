@@ -14,7 +14,7 @@ type DrainRule = RolloutSettings["drainRules"][number];
 const ruleFor = ({ drainRules }: RolloutSettings, pod: Pod): DrainRule | undefined =>
   drainRules.find((rule) => isMatchedBy(rule, pod));
 
-/** It stays on its node to the end. */
+/** A skipped pod is never evicted, and stays on its node until the server goes. */
 export function isSkipped(settings: RolloutSettings, pod: Pod): boolean {
   const action = ruleFor(settings, pod)?.action;
   return action ? action === "skip" : pod.labels[CAPI_DRAIN_LABEL] === "skip";
@@ -22,11 +22,11 @@ export function isSkipped(settings: RolloutSettings, pod: Pod): boolean {
 
 export const drainOrderOf = (settings: RolloutSettings, pod: Pod): number => ruleFor(settings, pod)?.order ?? 0;
 
-/** Its replacement may land on the very node that it left. */
+/** Such a pod's replacement may be scheduled on the very node that the pod left. */
 export const ignoresCordons = ({ constraints }: Pod): boolean =>
   tolerates(constraints.tolerations, CORDON_TAINT) && constraints.tolerations.some(({ key }) => !key);
 
-/** It tolerates the cordon, or was bound to the node past the scheduler. */
+/** A pod that is newer than the drain either tolerates the cordon or was bound to the node without the scheduler. */
 export function cameDuringDrain({ createdAt }: Pod, node: Node): boolean {
   const nodeState = nodeStateOf(node);
   return (nodeState?.step === "draining" || nodeState?.step === "drained") && createdAt > nodeState.since;
@@ -41,7 +41,7 @@ export interface CompletionWait {
   readonly until?: number;
 }
 
-/** Why this pod is left to finish by itself, if it is. */
+/** Returns why this pod is left to finish by itself, if it is. */
 export function completionWaitOf(settings: RolloutSettings, pod: Pod): CompletionWait | undefined {
   const action = ruleFor(settings, pod)?.action;
   if (action) return action === "wait" ? { reason: "a drain rule says to wait" } : undefined;
@@ -60,7 +60,7 @@ export function completionWaitOf(settings: RolloutSettings, pod: Pod): Completio
 export const mustLeave = (settings: RolloutSettings, pod: Pod): boolean =>
   !isFinished(pod) && !isNodeBound(pod) && !isSkipped(settings, pod);
 
-/** The volumes that must still detach. Those of the pods that stay to the end never will. */
+/** Lists the volumes that must still detach. It leaves out those of pods that stay, since they never will. */
 export function lingeringVolumes(
   cluster: ClusterView,
   node: Node,
@@ -77,11 +77,11 @@ export function lingeringVolumes(
   return node.attachedVolumes.filter((name) => !kept.some(({ attachedAs }) => attachedAs === name));
 }
 
-/** From the index, the pods that must leave a node. */
+/** Lists the pods that must leave a node, according to the cache. */
 export const podsToMove = (cluster: ClusterView, settings: RolloutSettings, node: Node): Pod[] =>
   [...cluster.loadOf(node.name).movable.keys()].filter((pod) => !isSkipped(settings, pod));
 
-/** From the index, the volumes that hold up a node whose pods have left. */
+/** Lists the volumes that still hold up a node whose pods have left, according to the cache. */
 export function volumesToDetach(cluster: ClusterView, node: Node): string[] {
   const attachments = cluster.attachmentsOn(node.name);
   if (attachments.size === 0 && node.attachedVolumes.length === 0) return [];

@@ -1,4 +1,4 @@
-/** One pass over the old nodes of all pools, which share workloads, budgets and room. */
+/** Plans the drains of all pools in one pass, because the pools share workloads, budgets and capacity. */
 import { type LeavingTaintStrength, leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
 import type { Problem } from "../../../lib/errors.ts";
 import { keepInService, isServerEmpty, cordonAndDrain } from "../scale-down/leaving-nodes.ts";
@@ -26,15 +26,15 @@ export interface DrainReport {
   readonly drains: readonly NodeDrain[];
   /** Servers that are empty, with their hooks done, and that nothing is known to need. */
   readonly drained: readonly Server[];
-  /** Pods that are on their way. */
+  /** Counts the evicted pods whose replacements are not Ready yet. */
   readonly inFlight: number;
   /** Something on the new nodes is failing. */
   readonly newNodesFailing: boolean;
   /** No pod is moving or about to. */
   readonly noPodsMoving: boolean;
-  /** Drained nodes must go at once, to give some pod a place. */
+  /** Drained nodes must be removed at once, because some pod cannot be scheduled until they are. */
   readonly mustRemoveNow: boolean;
-  /** Healthy pods on the new image; undefined where it is not on trial. */
+  /** Counts the healthy pods on the new image. It is undefined if the pool has no new image to try. */
   readonly healthyPods: number | undefined;
   /** Pods wait until the first ones on the new nodes have stayed healthy for `canarySoak`. */
   readonly isCanarySoaking: boolean;
@@ -77,7 +77,10 @@ class DrainPass {
   readonly #context: DrainContext;
   readonly #poolStates: PoolDrainState[];
   readonly #drains: Map<PoolContext, NodeDrain[]>;
-  /** The fences stay soft until the next new node is proven, or they would change with every pod. */
+  /**
+   * Counts the new nodes that have passed their checks. Taints that were relaxed to PreferNoSchedule stay so until this
+   * count changes, or they would flip with every pod.
+   */
   readonly #proven: number;
   #paused = false;
 
@@ -115,7 +118,7 @@ class DrainPass {
         ensureNodeState(pool, node, { step: "fenced", leavingTaint: this.#taintStrength });
     }
     return new Map(
-      this.#poolStates.map((poolState) => [poolState.pool, this.#reconcileLeavingNodes(poolState, chosen, isMoving)]),
+      this.#poolStates.map((poolState) => [poolState.pool, this.#finishPool(poolState, chosen, isMoving)]),
     );
   }
 
@@ -175,7 +178,7 @@ class DrainPass {
       );
   }
 
-  /** What keeps every pod of every pool where it is. */
+  /** Returns why no pod of any pool may be evicted now, if there is such a reason. */
   #haltReasonOf({ down }: WebhookBackends, taintStrength: LeavingTaintStrength): Problem | undefined {
     const { nodeSets, placements, newNodeFailures } = this.#context;
     const failing = this.#poolStates.find((poolState) => this.#areNewNodesFailing(poolState));
@@ -190,7 +193,7 @@ class DrainPass {
       return { reason: "WorkloadNotReady", message: `${down}, which serves an admission webhook, to be Ready again` };
     if (placements.isYieldingToPendingPod)
       return { reason: "PodUnschedulable", message: "a Pending pod to be scheduled" };
-    // Until every old node is fenced, a pod that we evict could land on one.
+    // Until every old node is tainted, an evicted pod's replacement could be scheduled on one.
     const untainted = nodeSets.awaitingDrain.find((node) => !node.cordoned && leavingTaintOf(node) !== taintStrength);
     const pool = untainted && nodeSets.leaving.get(untainted.name);
     return (
@@ -234,13 +237,11 @@ class DrainPass {
     return new Set(chosen);
   }
 
-  #reconcileLeavingNodes(poolState: PoolDrainState, chosen: ReadonlySet<Server>, isMoving: boolean): DrainReport {
-    const { recovery, windows, placements, nodeSets } = this.#context;
-    const { pool, emptied } = poolState;
+  /** Drains the started and chosen servers, keeps the other old ones in service, and returns those that are drained. */
+  #reconcileLeavingNodes(poolState: PoolDrainState, chosen: ReadonlySet<Server>, isMoving: boolean): Server[] {
+    const { pool } = poolState;
     const started = new Set(poolState.started);
-    const drains = this.#drainsIn(pool);
-    const mustRemoveNow = emptiedNodesBlockScheduling({ pool, drains, emptied }, placements);
-    // People may keep it waiting for days.
+    // A pause or an approval may last for days, so an idle pool's nodes get only the PreferNoSchedule taint.
     const taintStrength = isMoving || poolState.gate === "free" ? this.#taintStrength : "soft";
     const drained: Server[] = [];
     for (const server of pool.membership.leaving) {
@@ -251,6 +252,15 @@ class DrainPass {
       const isTainted = isUp(server) && (isMoving || leavingTaintOf(server.node) !== undefined);
       keepInService(pool, server, isTainted ? taintStrength : undefined);
     }
+    return drained;
+  }
+
+  #finishPool(poolState: PoolDrainState, chosen: ReadonlySet<Server>, isMoving: boolean): DrainReport {
+    const { recovery, windows, placements, nodeSets } = this.#context;
+    const { pool, emptied } = poolState;
+    const drains = this.#drainsIn(pool);
+    const mustRemoveNow = emptiedNodesBlockScheduling({ pool, drains, emptied }, placements);
+    const drained = this.#reconcileLeavingNodes(poolState, chosen, isMoving);
     const inFlight = recovery.inFlight.get(pool) ?? 0;
     const isHeldUp = this.#paused && drains.some(({ pods }) => pods.length > 0);
     const { healthyPods, canary } = windows.get(pool) ?? {};
@@ -271,7 +281,7 @@ class DrainPass {
   }
 }
 
-/** `pools` also has those that are opening, closing or stopping, whose old nodes are no place for pods either. */
+/** `pools` also has the pools that are opening, closing or stopping, since pods should avoid their old nodes too. */
 export function planDrains(
   snapshot: Snapshot,
   pools: readonly PoolContext[],

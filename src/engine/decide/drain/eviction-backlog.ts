@@ -28,9 +28,9 @@ export class NodeDrain {
   readonly server: ServerWithNode;
   /** The pods that have yet to be gone. */
   readonly pods: Pod[] = [];
-  /** Those that could be evicted but for a place to land. */
+  /** These pods could be evicted, except that they fit on no other node. */
   readonly unschedulable: Pod[] = [];
-  /** The first hold that will not end by itself, or else the first of any kind. */
+  /** Holds the first blocker that will not end by itself, or else the first of any kind. */
   blocked: BlockedPod | undefined;
   awaitedPod: { readonly pod: Pod; readonly work: CompletionWait } | undefined;
   /** Some pod is leaving, or will when its turn comes. */
@@ -43,13 +43,13 @@ export class NodeDrain {
     this.server = server;
   }
 
-  /** It will not empty by our progress alone, so it should not keep another node from starting. */
+  /** A stalled node will not empty through the rollout's own progress, so it must not keep another from starting. */
   get stalled(): boolean {
     return this.awaitedPod !== undefined || (this.blocked !== undefined && isStuck(this.blocked.blocker));
   }
 
   block(pod: Pod, cause: EvictionBlocker): void {
-    // Its pods read as unready because of the node, and no change to them or their budgets would free it.
+    // The pods of a node that is not Ready only look unready, so advice about them or their budgets would mislead.
     const block: EvictionBlocker = isStuck(cause) && !this.server.node.ready ? { kind: "nodeNotReady" } : cause;
     if (!this.blocked || (isStuck(block) && !isStuck(this.blocked.blocker))) this.blocked = { pod, blocker: block };
     this.soaking ||= block.kind === "canarySoak";
@@ -74,13 +74,13 @@ function activeCompletionWait({ pool, server }: NodeDrain, pod: Pod): Completion
 }
 
 export class EvictionBacklog {
-  /** Those with the fewest pods first, so that shared budgets are spent on emptying one node. */
+  /** The drains with the fewest pods come first, so that shared budgets are spent on emptying one node. */
   readonly drains: NodeDrain[];
   readonly queues = new Map<WorkloadPods, EvictionCandidate[]>();
   readonly #health: WorkloadHealth;
   readonly #singleReplicaWebhooks: ReadonlySet<string>;
 
-  /** `soleGuards` are the workloads with just one pod behind an admission webhook. */
+  /** `singleReplicaWebhooks` are the admission webhook backends that have just one pod. */
   constructor(drains: NodeDrain[], health: WorkloadHealth, singleReplicaWebhooks: ReadonlySet<string>) {
     const podCount = ({ pool, server }: NodeDrain): number =>
       pool.snapshot.cluster.loadOf(server.node.name).movable.size;

@@ -1,4 +1,4 @@
-/** Why a pod is not evicted now, and how to say it. */
+/** Defines the reasons why a pod is not evicted now, with their codes and messages. */
 import type { Reason } from "../../../lib/reasons.ts";
 import type { LocalData } from "../../model/local-data.ts";
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
@@ -7,7 +7,7 @@ import { describeProtectedData } from "../scale-down/local-data.ts";
 import { asSentence } from "../../../lib/text.ts";
 
 export type EvictionBlocker =
-  /** Our own moves are ahead of it. */
+  /** The pod only waits for the rollout's earlier moves. */
   | { readonly kind: "turn" | "slowStart" | "last" | "canarySoak" | "successor" }
   | { readonly kind: "budgetInUse" | "budgetSpent"; readonly budget: DisruptionBudget }
   | { readonly kind: "overlap"; readonly budgets: readonly DisruptionBudget[] }
@@ -50,7 +50,7 @@ const TRANSIENT_KINDS = new Set<EvictionBlocker["kind"]>([
   "terminating",
 ]);
 
-/** It will not end by our own progress alone. */
+/** A stuck blocker will not end through the rollout's own progress alone. */
 export const isStuck = ({ kind }: EvictionBlocker): boolean => !TRANSIENT_KINDS.has(kind);
 
 export const needsAttention = (blocker: EvictionBlocker): boolean =>

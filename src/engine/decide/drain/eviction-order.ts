@@ -1,4 +1,4 @@
-/** Which workload moves first, and which of its pods. */
+/** Decides which workload moves first, and which of its pods. */
 import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Pod } from "../../model/cluster.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -15,7 +15,7 @@ export const defaultMaxUnavailable = (replicas: number): number => Math.max(1, M
 
 const isStateful = (pod: Pod): boolean => pod.owner?.kind === "StatefulSet" || pod.claims.length > 0;
 
-/** Below 1 for a pod whose failure on a new node would harm nobody, and 2 or more for one whose move is an outage. */
+/** The risk is below 1 if the pod could fail on a new node without harm, and 2 or more if its move is an outage. */
 export function riskOf({ snapshot, spec }: PoolContext, pod: Pod, { healthy }: WorkloadPods): number {
   if (!pod.owner || pod.owner.kind === "Job") return 4;
   if (surgedSingleton(snapshot.cluster, spec.rollout, pod)) return 0.5;
@@ -36,7 +36,7 @@ export interface EvictionQueue {
   readonly candidates: readonly EvictionCandidate[];
   readonly risk: number;
   readonly startMs: number;
-  /** How long it takes to move all its pods that must, whether or not their nodes are draining yet. */
+  /** This is how long all of its pods on leaving nodes take to move, whether or not those nodes are draining yet. */
   readonly totalMoveMs: number;
 }
 
@@ -52,7 +52,7 @@ function queueOf(
   const [budget] = cluster.budgetsOf(pod);
   const allowed = budget ? Math.max(1, budget.expected - budget.required) : defaultMaxUnavailable(replicas.live);
   const atOnce = cluster.workloads.get(replicas.id)?.ordered ? 1 : allowed;
-  // The quickest of them, as a pod may have waited for a node or been unready since.
+  // The quickest start is used, because a pod may have waited for a node or been unready since it started.
   const startMs = candidates.reduce(
     (least, candidate) => (candidate.pod.ready ? Math.min(least, startMsOf(candidate.pod)) : least),
     MAX_START_MS,
@@ -60,11 +60,12 @@ function queueOf(
   let left = 0;
   for (const { nodeName = "", deletionDeadline } of replicas.pods)
     if (leaving.has(nodeName) && !deletionDeadline) left++;
+  // For example, 6 pods that move 2 at a time and start in 10 s take 30 s, or 42 s in a StatefulSet.
   const totalMoveMs = Math.ceil(left / atOnce) * startMs * (pod.ordinal === undefined ? 1 : STOP_FACTOR);
   return [{ replicas, candidates, risk: riskOf(drain.pool, pod, replicas), startMs, totalMoveMs }];
 }
 
-/** The longest chain first. The very first pod should instead risk little and answer soon. */
+/** The workload that takes longest to move goes first. The canary is instead a pod of low risk that starts quickly. */
 export function prioritize(
   context: OrderContext,
   backlog: ReadonlyMap<WorkloadPods, EvictionCandidate[]>,

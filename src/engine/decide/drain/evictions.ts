@@ -18,7 +18,7 @@ import type { NodeSets } from "./node-sets.ts";
 import { ignoresCordons } from "./drain-rules.ts";
 import { awaitPodSoak, awaitNodeSoak, windowSizeFor, type SlowStartWindow } from "./slow-start.ts";
 
-/** More would only queue in the scheduler, where our view of free places grows stale. */
+/** More pods than this would only queue in the scheduler, while the rollout's view of free capacity grows stale. */
 const MAX_UNBOUND = 500;
 
 const MAX_YIELD_MS = 250;
@@ -47,15 +47,15 @@ export function deletePod({ plan }: PoolContext, pod: Pod): void {
 
 class EvictionPlanner {
   readonly #context: EvictionContext;
-  /** By pool, the one node whose pods may go to other old nodes. */
+  /** Holds the one drain of each pool whose pods may move to other old nodes. */
   readonly #firstDrainByPool = new Map<PoolContext, NodeDrain>();
   #movesStarted = 0;
   #queuesPlanned = 0;
-  /** A webhook's only pod is leaving, or the longest chain is about to need the control plane. */
+  /** Other evictions hold back, because a webhook's only pod is leaving or the slowest workload is about to move. */
   #isYielding = false;
   /** A pod whose move harms nobody will go in a moment. */
   #hasHarmlessCanary = false;
-  /** Namespaces in which a pod with storage is on its way. A store may be made of several workloads. */
+  /** A pod with storage is moving in these namespaces. They are tracked because a datastore may span workloads. */
   readonly #namespacesMovingData: Set<string>;
 
   constructor(context: EvictionContext, { drains }: EvictionBacklog) {
@@ -86,7 +86,10 @@ class EvictionPlanner {
     }
   }
 
-  /** Or shorter chains would get ahead in the instant before this budget's status catches up. */
+  /**
+   * Reserves room in the slow-start window for a budget whose status is about to allow evictions. Otherwise quicker
+   * workloads would take that room from the slowest one.
+   */
   #reserveWindowFor({ drain: { pool } }: EvictionCandidate, blocker: EvictionBlocker): void {
     const room =
       blocker.kind === "budgetInUse" ? this.#context.disruptionChecks.imminentDisruptionsAllowed(blocker.budget) : 0;
@@ -112,7 +115,9 @@ class EvictionPlanner {
     return singleton ? this.#release(candidate, queue, singleton) : this.#evict(candidate, queue);
   }
 
-  /** It may be Ready by the time that an eviction arrives, so it is left to start, and then gets a successor. */
+  /**
+   * A starting single replica could be Ready by the time its eviction arrives, so it starts and then gets a successor.
+   */
   #waitForSingletonStart({ pod, drain: { pool, server } }: EvictionCandidate, { replicas }: EvictionQueue): boolean {
     const { cluster, expectations } = this.#context.snapshot;
     const { rollout } = pool.spec;
@@ -121,7 +126,7 @@ class EvictionPlanner {
     return !pool.plan.waitUntil(pod.createdAt + rollout.readyTimeout);
   }
 
-  /** The Deployment that gets a successor for this pod first. */
+  /** Returns the pod's Deployment if a successor is to be started before the pod is evicted. */
   #singletonOf({ pod, drain: { pool } }: EvictionCandidate): Workload | undefined {
     const { snapshot } = this.#context;
     if (!pod.ready || budgetsFor(snapshot, pod).some(forbidsEviction)) return undefined;
@@ -139,7 +144,7 @@ class EvictionPlanner {
     return undefined;
   }
 
-  /** Its successor has its place, and counts in the window already. */
+  /** A released pod needs no scheduling or slow-start check, because its successor has passed both. */
   #evictReleased(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
     const { pod, drain } = candidate;
     const blocker =
@@ -208,7 +213,7 @@ class EvictionPlanner {
     return awaitNodeSoak(pool) ? undefined : { kind: "canarySoak" };
   }
 
-  /** We moved it to a node that is now given up, it never came up there, and its budget cannot tell. */
+  /** The rollout moved this pod to a new node that is now given up. It never got Ready, yet its budget protects it. */
   #isOursToDelete({ pod, drain }: EvictionCandidate, { replicas }: EvictionQueue): boolean {
     const { refusals, moves } = this.#context.snapshot.expectations;
     const isOurs = !drain.server.established && moves.has(replicas.id);
@@ -245,7 +250,7 @@ class EvictionPlanner {
     if (!window || !pod.ready) return undefined;
     if (window.canary) return { kind: "canarySoak" };
     if (window.used >= windowSizeFor(window.healthyPods)) return { kind: "slowStart" };
-    // Each workload sends one pod ahead, as an image can break one and spare the rest.
+    // Each workload moves one pod first, because an image can break one workload and spare the rest.
     if (!snapshot.expectations.moves.has(queue.replicas.id) && !disruptionChecks.isDisrupted(queue)) return undefined;
     const ahead = () => queue.replicas.pods.values().filter(({ nodeName = "" }) => nodeSets.added.has(nodeName));
     if (ahead().some((other) => awaitPodSoak(pool, other))) return undefined;

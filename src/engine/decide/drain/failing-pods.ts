@@ -25,13 +25,13 @@ import {
 import { defaultMaxUnavailable } from "./eviction-order.ts";
 import { awaitPodSoak, podsOnNewNodes } from "./slow-start.ts";
 
-/** One or two may be a Job's own bad luck. */
+/** One or two failed pods may be a Job's own bad luck. */
 const FAILED_PODS_THRESHOLD = 3;
 
 export interface NewNodeFailures {
   /** Pools on whose new nodes a pod is failing. */
   readonly failingPools: Set<PoolContext>;
-  /** Set while a pod fails there that may only lack a workload that is moving: that wait, in words. */
+  /** Describes the wait while a pod on a new node fails, and may only lack a workload that is moving. */
   awaitedDependency: string | undefined;
 }
 
@@ -60,7 +60,7 @@ export function failPoolForPods(pool: PoolContext, pods: readonly Pod[], message
 export const replacesImage = ({ hasNewTemplate, operation }: PoolContext): boolean =>
   hasNewTemplate && operation.previous !== undefined;
 
-/** Undefined for a node that is down or not proven yet, which has a clock of its own. */
+/** Returns undefined for a node that is down or still under its readiness checks, since that has its own timeout. */
 function provenSince({ snapshot }: AttributionContext, { nodeName = "" }: Pod): number | undefined {
   const node = snapshot.cluster.nodes.get(nodeName);
   const nodeState = node?.ready ? nodeStateOf(node) : undefined;
@@ -79,7 +79,7 @@ function failingPodOf(context: AttributionContext, uid: string, failure: PodFail
     : [];
 }
 
-/** A pod that is Ready again has to stay so for as long as a canary. */
+/** Returns true while a pod that is Ready again is still watched, which lasts as long as a canary's soak. */
 const watchForRepeatedFailure = (pool: PoolContext, pod: Pod, failure: PodFailure): boolean =>
   (isRecurring(failure) && !pool.plan.waitUntil(failure.lastAt + 2 * FAILURE_GRACE_MS)) ||
   (isSerious(failure) && !awaitPodSoak(pool, pod));
@@ -89,7 +89,7 @@ function checkAnyPodWorks(context: AttributionContext, pool: PoolContext): boole
     moves,
     history: { successes },
   } = context.snapshot.expectations;
-  // A canary that is still soaking will give its own verdict.
+  // A canary that is still soaking counts as working here, because its own failure would be noticed separately.
   const isCanary = (pod: Pod): boolean => isHealthy(pod) && moves.has(workloadIdOf(pod));
   return (
     podsOnNewNodes(pool).some((pod) => isCanary(pod) || awaitPodSoak(pool, pod)) ||
@@ -97,10 +97,18 @@ function checkAnyPodWorks(context: AttributionContext, pool: PoolContext): boole
   );
 }
 
-/** A revision that has run nowhere else may be broken in itself. It counts only while the image is being tried. */
+/**
+ * A revision that has run nowhere else may itself be broken, so it counts only while the image is still unconfirmed.
+ */
 const attributeToImage = (context: AttributionContext, { pool, pod }: FailingPod): boolean =>
   worksOnOldNodes(context, pod) ||
   (pod.restarts > 0 && replacesImage(pool) && (awaitsApproval(pool) || !checkAnyPodWorks(context, pool)));
+
+function podsAttributedToImage(context: AttributionContext, failingPods: readonly FailingPod[]): FailingPod[] {
+  const attributed: FailingPod[] = [];
+  for (const failingPod of failingPods) if (attributeToImage(context, failingPod)) attributed.push(failingPod);
+  return attributed;
+}
 
 function isBelowBudget({ snapshot: { cluster } }: AttributionContext, pod: Pod): boolean {
   const [budget] = cluster.budgetsOf(pod);
@@ -112,7 +120,7 @@ function isBelowBudget({ snapshot: { cluster } }: AttributionContext, pod: Pod):
   );
 }
 
-/** Not merely slow: waiting for `readyTimeout` would only make the outage longer. */
+/** A broken pod is not merely slow, so waiting for `readyTimeout` would only make the outage longer. */
 function isBroken(context: AttributionContext, { pod, failure }: FailingPod): boolean {
   if (isRecurring(failure)) return true;
   const isCrashLooping = failure.restarts >= 2 && hasContainerError(pod);
@@ -140,8 +148,7 @@ function excludeDependencyOutages(
 }
 
 function checkWorkload(context: AttributionContext, failingPods: readonly FailingPod[], result: NewNodeFailures): void {
-  const attributed: FailingPod[] = [];
-  for (const failingPod of failingPods) if (attributeToImage(context, failingPod)) attributed.push(failingPod);
+  const attributed = podsAttributedToImage(context, failingPods);
   const [first] = attributed;
   if (
     !first ||
@@ -180,7 +187,7 @@ function checkWorkload(context: AttributionContext, failingPods: readonly Failin
   );
 }
 
-/** Pods that end as Failed never restart, so they are counted. `least` will do where nothing has worked at all. */
+/** Failed pods never restart, so they are counted instead. `least` failures suffice if no pod has worked at all. */
 export function checkFailedPods(context: AttributionContext, pool: PoolContext, least = FAILED_PODS_THRESHOLD): void {
   const { failures, successes } = context.snapshot.expectations.history;
   const families = [...failures].flatMap(([family, completions]) => {

@@ -1,4 +1,4 @@
-/** Whether the new nodes explain why a workload's pods fail there, judged beside its own pods on other nodes. */
+/** Decides whether the new nodes explain a workload's failures, by comparing them with its pods on other nodes. */
 import { nodeStateOf } from "../../model/node-state.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, isLive, workloadIdOf } from "../../model/pods.ts";
@@ -17,13 +17,13 @@ export interface AttributionContext {
   readonly nodeSets: NodeSets;
 }
 
-/** On nodes that were there before, and whose kubelets can tell how they are. */
+/** Lists a workload's pods on old nodes that are Ready, since only their kubelets report the pods' health. */
 export function podsOnOldNodes({ snapshot: { cluster }, nodeSets }: AttributionContext, workloadId: string): Pod[] {
   const isOld = (name: string): boolean => cluster.nodes.get(name)?.ready === true && !nodeSets.added.has(name);
   return [...(cluster.replicas.get(workloadId)?.pods ?? [])].filter((pod) => isLive(pod) && isOld(pod.nodeName ?? ""));
 }
 
-/** A node that was updated in place is new only from its proof on. */
+/** A node that was updated in place counts as new only from the time of its latest state. */
 export function poolOfCompletion(
   { snapshot, nodeSets }: AttributionContext,
   { pod: { nodeName = "" }, at }: PodCompletion,
@@ -32,11 +32,11 @@ export function poolOfCompletion(
   return node && at >= (nodeStateOf(node)?.since ?? Infinity) ? nodeSets.added.get(nodeName) : undefined;
 }
 
-/** When a pod of this list last ended on an old node. */
+/** Returns when a pod of this list last ended on an old node. */
 const lastEndOnOldNode = (context: AttributionContext, completions: readonly PodCompletion[] = []): number =>
   Math.max(...completions.filter((completion) => !poolOfCompletion(context, completion)).map(({ at }) => at));
 
-/** Kubernetes keeps a Failed pod for long after its fault has passed, so one from before the rollout must be the latest. */
+/** Kubernetes keeps a Failed pod long after the cause has passed, so an earlier failure counts only if it came last. */
 export function failsOnOldNodes(context: AttributionContext, { operation }: PoolContext, pod: Pod): boolean {
   const { failures, successes } = context.snapshot.expectations.history;
   const failedAt = lastEndOnOldNode(context, failures.get(workloadFamilyOf(pod)));
@@ -54,7 +54,7 @@ function isOrWasHealthyOnOldNode(context: AttributionContext, pod: Pod): boolean
   );
 }
 
-/** Its pods on the old nodes restarted too, every day or more often, so one more restart proves nothing. */
+/** The workload's pods restarted at least daily on the old nodes too, so one more restart proves nothing. */
 export function restartedOftenBefore({ snapshot: { expectations, now } }: AttributionContext, pod: Pod): boolean {
   const { evictedPods = [] } = expectations.moves.get(workloadIdOf(pod)) ?? {};
   return evictedPods.some(
@@ -63,7 +63,7 @@ export function restartedOftenBefore({ snapshot: { expectations, now } }: Attrib
   );
 }
 
-/** How many of its pods were not healthy before we touched it. */
+/** Returns how many of a workload's pods were unhealthy before the rollout moved any. */
 function unhealthyBefore({ snapshot, operation }: PoolContext, id: string): number {
   const move = snapshot.expectations.moves.get(id);
   const healthy = move?.baseline ?? operation.degraded[id];
@@ -74,9 +74,9 @@ function unhealthyBefore({ snapshot, operation }: PoolContext, id: string): numb
 }
 
 /**
- * True if this many failing pods on new nodes need no bad image to explain them. Of 6 replicas with one unready before,
- * one may fail once that pod has moved, and none while it has not. And if half of those that were well fail on the old
- * nodes too, the cause lies elsewhere.
+ * Returns true if these failures on new nodes can be explained without a bad image. For example, of 6 replicas with one
+ * unready before, one may fail once that pod has moved, and none until then. The cause also lies elsewhere if half of
+ * the formerly healthy pods on the old nodes fail too.
  */
 export function isFailureUnrelatedToNodes(
   context: AttributionContext,
@@ -115,8 +115,8 @@ export function worksOnOldNodes(context: AttributionContext, pod: Pod): boolean 
 }
 
 /**
- * A workload that our move had down when this pod last failed, such as its only database. The pod may then take as long
- * again to come back, since its back-off has doubled meanwhile.
+ * Finds a workload that the rollout had down when this pod last failed, such as its only database. The pod's restart
+ * back-off doubles during the outage, so it gets as long again to return: after 2 minutes, 2 more and 30 seconds.
  */
 export function dependencyOutageOf(
   { snapshot }: AttributionContext,

@@ -12,19 +12,19 @@ import type { WorkloadHealth } from "./workload-health.ts";
 import { riskOf } from "./eviction-order.ts";
 import { podsToMove, completionWaitOf } from "./drain-rules.ts";
 
-/** Enough pods in view to keep the scheduler busy, and few enough to keep a decision short in any cluster. */
+/** This many pods keep the scheduler busy, and are few enough to keep a decision short in any cluster. */
 const MAX_LOOKAHEAD_PODS = 2000;
-/** Topping the horizon up costs a place for every pod in it, so it is done in large steps. */
+/** Each refill simulates the scheduling of every draining pod, so it is done in large steps. */
 const REFILL_BELOW_PODS = 1200;
-/** Only the lightest nodes are priced pod by pod. */
+/** Only the nodes with the fewest pods are scored pod by pod. */
 const MAX_SCORED_NODES = 200;
 const COST = { pod: 1, stateful: 10, ordinal: 0.01, work: 10_000, noCanary: 1000, harm: 500 };
 
-/** Roughly how long the node takes to empty. High ordinals are cheaper, so that they tend to go first. */
+/** Estimates how long the node takes to empty. High ordinals are cheaper, so that they tend to go first. */
 function costOf(pool: PoolContext, { node }: ServerWithNode, needsCanary: boolean): number {
   const { spec, snapshot } = pool;
   const { movable } = snapshot.cluster.loadOf(node.name);
-  // What would go down, or lose its data, is best left until the image has proved itself.
+  // A pod that would go down or lose its data is best left until the image is known to work.
   let isHarmful = localDataOf(pool).discarded.has(node.name);
   let cost = 0;
   let hasCanary = movable.size === 0;
@@ -53,11 +53,11 @@ export function cheapestFirst(
   return [...scored, ...light.slice(MAX_SCORED_NODES)];
 }
 
-/** Those that will need a place elsewhere. */
+/** Lists the pods whose replacements will have to be scheduled elsewhere. */
 const podsToPlace = ({ snapshot, spec }: PoolContext, { node }: ServerWithNode): Pod[] =>
   podsToMove(snapshot.cluster, spec.rollout, node).filter((pod) => pod.owner && !completionWaitOf(spec.rollout, pod));
 
-/** The room on lasting nodes that is not yet owed to a drain. All pools draw on it. */
+/** Tracks the capacity of the staying nodes that no drain has reserved yet. All pools share it. */
 export class SpareCapacity {
   readonly #newScheduler: () => Scheduler;
   readonly #drainingPods: readonly Pod[];
@@ -85,7 +85,7 @@ export class SpareCapacity {
     return this.#lookaheadPods >= MAX_LOOKAHEAD_PODS;
   }
 
-  /** True if all these pods have a place, which is then theirs. */
+  /** Reserves capacity for these pods, and returns true if all of them fit. */
   tryReserve(pods: readonly Pod[]): boolean {
     this.#lookaheadPods += pods.length;
     if (pods.length === 0) return true;
@@ -94,7 +94,7 @@ export class SpareCapacity {
       for (const pod of this.#drainingPods) this.#scheduler.reserve(pod);
     }
     const scheduler = this.#scheduler;
-    // A promise cannot be taken back, so look before making any.
+    // A reservation cannot be undone, so every pod is checked before any is reserved.
     return pods.every((pod) => scheduler.find(pod)) && pods.every((pod) => scheduler.reserve(pod));
   }
 }
@@ -106,19 +106,29 @@ export interface SelectionInput {
   readonly needsCanary: boolean;
 }
 
-/** How many more working nodes may begin to drain. */
+/** Returns how many more working nodes may begin to drain. */
 function drainSlotsOf({ pool, drains }: SelectionInput): number {
   const { bounds, membership } = pool;
   const { serving, draining } = inServiceCounts(pool);
   const byHooks = bounds.maxDraining - Math.max(Math.min(bounds.size, pool.operation.startSize) - serving, draining);
   const stalled = drains.filter((drain) => drain.stalled && isUp(drain.server)).length;
   const taken = membership.leaving.filter((server) => isDrainStarted(server) && isUp(server)).length - stalled;
-  // While servers boot, the next nodes drain into the spare room of those that are proven.
+  // While servers boot, the next nodes drain into the spare capacity of the new nodes that are ready.
   const early = pool.operation.target?.inPlace ? 0 : Math.min(bounds.booting, bounds.proven);
   return Math.min(byHooks, bounds.removable + early - taken);
 }
 
-/** The servers whose drain should begin now. */
+/** A server that does no work needs no drain slot, but one with pods first gets its time to return. */
+function selectIdleServers(pool: PoolContext, idle: readonly Server[]): Server[] {
+  const chosen: Server[] = [];
+  for (const server of idle) {
+    const hasPods = hasNode(server) && podsToMove(pool.snapshot.cluster, pool.spec.rollout, server.node).length > 0;
+    if (!hasPods || !waitOutGracePeriod(pool, server)) chosen.push(server);
+  }
+  return chosen;
+}
+
+/** Returns the servers whose drain should begin now. */
 export function selectServers(selection: SelectionInput, capacity: SpareCapacity): Server[] {
   const { pool, drains, capacityComing, needsCanary } = selection;
   const { membership, snapshot, spec } = pool;
@@ -128,11 +138,10 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
   const podsOn = ({ node }: ServerWithNode): Pod[] => podsToMove(snapshot.cluster, spec.rollout, node);
   const isWorking = (server: Server): server is ServerWithNode =>
     isUp(server) && (server.readiness === "serving" || podsOn(server).length > 0);
-  const chosen: Server[] = [];
-  for (const server of waiting.filter((each): boolean => !isWorking(each))) {
-    const hasPods = hasNode(server) && podsOn(server).length > 0;
-    if (!hasPods || !waitOutGracePeriod(pool, server)) chosen.push(server);
-  }
+  const chosen = selectIdleServers(
+    pool,
+    waiting.filter((server): boolean => !isWorking(server)),
+  );
   const slots = waiting.length > chosen.length && capacity.needsRefill() ? drainSlotsOf(selection) : 0;
   if (slots <= 0) return chosen;
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);
@@ -141,7 +150,7 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
     if (capacity.tryReserve(podsToPlace(pool, server))) fitting.push(server);
     if (fitting.length >= slots || capacity.isFull()) break;
   }
-  // Room may appear only as a node empties, or lie on other old nodes: one node must try.
+  // Capacity may appear only as a node empties, or may lie on other old nodes, so one node always tries to drain.
   const isTrying =
     membership.leaving.some(({ nodeState }) => nodeState?.step === "preDrain") ||
     drains.some(({ pods, stalled, unschedulable }) => pods.length > 0 && (!stalled || unschedulable.length > 0));

@@ -1,4 +1,4 @@
-/** The cluster's nodes, by the part they play for all pools together. */
+/** Sorts the cluster's nodes by their role in the run, across all pools. */
 import { POOL_LABEL } from "../../model/node-state.ts";
 import type { Node } from "../../model/cluster.ts";
 import type { PoolContext } from "../pool-context.ts";

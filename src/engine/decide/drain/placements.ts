@@ -1,4 +1,4 @@
-/** Where pods can go, once those that are already on their way have their places. */
+/** Simulates where pods can be scheduled, after reserving capacity for those that are already moving. */
 import { Scheduler } from "../../scheduling/scheduler.ts";
 import type { Node, Pod, Volume } from "../../model/cluster.ts";
 import { isNodeBound, podId, workloadIdOf } from "../../model/pods.ts";
@@ -11,19 +11,19 @@ import { templateNodesOf, withoutOurCordonAndTaint } from "./template-nodes.ts";
 import type { NodeSets } from "./node-sets.ts";
 
 const MAX_PENDING_CONSIDERED = 1000;
-/** The scheduler retries within 10 s of a node changing, so after this the fence was not what kept the pod out. */
+/** The scheduler retries within seconds of a node's change, so after this long the taint was not the obstacle. */
 const PENDING_POD_TIMEOUT_MS = 60_000;
 
 export class Placements {
-  /** A pod needs a node that we have fenced. */
+  /** A pod fits only on a node that the rollout has tainted. */
   needsSoftTaints = false;
-  /** A Pending pod is about to take a place on an old node, which must not be cordoned under it. */
+  /** A Pending pod is about to be scheduled on an old node, which must not be cordoned meanwhile. */
   isYieldingToPendingPod = false;
   /** Cordoned nodes that alone have room for somebody's Pending pod. */
   readonly nodesToUncordon = new Set<string>();
-  /** Replacements for moved pods that have no place anywhere. */
+  /** These replacements of moved pods fit on no node. */
   readonly unschedulableReplacements: Pod[] = [];
-  /** Pods that exist or soon will, and have no node. */
+  /** Counts the pods that exist or soon will, and have no node. */
   readonly unbound: number;
   readonly #snapshot: Snapshot;
   readonly #nodeSets: NodeSets;
@@ -67,7 +67,7 @@ export class Placements {
     return this.#stayingNodes.explain(pod);
   }
 
-  /** The pod will then have to move again. */
+  /** Reserves capacity on an old node, from which the pod will have to move again. */
   reserveOnOldNode(pod: Pod): boolean {
     this.#oldNodes ??= this.#schedulerOn(this.#nodeSets.awaitingDrain.map(withoutOurCordonAndTaint));
     const found = this.#oldNodes.reserve(pod) !== undefined;
@@ -75,7 +75,7 @@ export class Placements {
     return found;
   }
 
-  /** The cluster once these servers are removed and, if asked, replaced. */
+  /** Simulates the cluster once these servers are removed and, if asked, replaced. */
   schedulerWithout(pool: PoolContext, servers: readonly ServerWithNode[], replaced: boolean): Scheduler {
     const newNodes = replaced
       ? templateNodesOf(pool, Math.min(servers.length, pool.bounds.unrequested), [...servers])
@@ -83,7 +83,7 @@ export class Placements {
     return this.#schedulerOn([...this.#nodeSets.staying, ...newNodes], new Set(servers.map(({ node }) => node.name)));
   }
 
-  /** The lasting nodes, with only those places taken that are promised to pods on their way. */
+  /** Simulates the staying nodes, with capacity reserved only for the pods that are moving. */
   newScheduler(): Scheduler {
     const scheduler = this.#schedulerOn(this.#nodeSets.staying);
     for (const pod of this.#reserved) scheduler.reserve(pod);
@@ -100,7 +100,7 @@ export class Placements {
     });
   }
 
-  /** Stand-ins for the replacements that controllers have yet to create. */
+  /** Returns stand-ins for the replacements that controllers have yet to create. */
   #missingReplicas(): Pod[] {
     const { now, expectations } = this.#snapshot;
     const missing: Pod[] = [];
@@ -137,7 +137,10 @@ export class Placements {
   }
 }
 
-/** Not where a hook has taken a node out of service, and not for ever, or recurring Jobs would keep it for good. */
+/**
+ * A node stays cordoned if a hook may have taken it out of service. After `workTimeout` all do, or recurring Jobs would
+ * keep their node for ever.
+ */
 const uncordonableNodes = (pools: readonly PoolContext[]): Node[] =>
   pools
     .filter(({ spec }) => spec.hooks.preDrain.length + spec.hooks.postDrain.length === 0)

@@ -1,5 +1,5 @@
-/** How far the drains of one pool have come. */
-import { nextControlPlaneNodeToDrain } from "../control-plane/ordering.ts";
+/** Works out how far the drains of one pool have come. */
+import { pickControlPlaneNodeToDrain } from "../control-plane/ordering.ts";
 import { isServerEmpty } from "../scale-down/leaving-nodes.ts";
 import type { ScaleUpStatus } from "../scale-up/scale-up.ts";
 import { staysInService } from "../scale-down/local-data.ts";
@@ -21,11 +21,11 @@ export interface RollingPool {
 
 export interface PoolDrainState extends RollingPool {
   readonly drainable: ReadonlySet<Server> | undefined;
-  /** Started, and to stay so. */
+  /** The drains of these servers have begun and are to go on. */
   readonly started: readonly Server[];
   /** Old nodes that are empty, and still there. */
   readonly emptied: readonly ServerWithNode[];
-  /** More room is on its way without any pod moving. */
+  /** More capacity is coming without any pod having to move. */
   readonly capacityComing: boolean;
 }
 
@@ -35,12 +35,12 @@ export function poolDrainStateOf(rollingPool: RollingPool, placements: Placement
   const beforeFirstReady = drainableBeforeFirstReady(pool, scaleUp);
   const drainable =
     pool.spec.controlPlane && !pool.forced
-      ? nextControlPlaneNodeToDrain(pool, scaleUp, beforeFirstReady)
+      ? pickControlPlaneNodeToDrain(pool, scaleUp, beforeFirstReady)
       : beforeFirstReady;
   const started = membership.leaving
     .filter((server) => isDrainStarted(server) && (drainable?.has(server) ?? true))
     .filter((server) => !placements.nodesToUncordon.has(server.node?.name ?? "") && !staysInService(pool, server))
-    // People may keep it waiting for days, and a replica that restarts meanwhile must find its node open.
+    // A pause or an approval may last for days, and a replica that restarts meanwhile needs its node uncordoned.
     .filter((server) => gate !== "held" || !hasNodeLocalDiscardedVolumes(pool, server));
   const emptied = started.filter(hasNode).filter((server) => server.node.cordoned && isServerEmpty(pool, server));
   const freesSlot = membership.removing.length > 0 || (bounds.removable > 0 && emptied.some(isIndividuallyRemovable));

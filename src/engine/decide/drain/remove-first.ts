@@ -1,4 +1,4 @@
-/** Pods that have a place only once an emptied node is removed, as under a topology spread or with no surge. */
+/** Handles pods that fit only once an emptied node is removed, as under a topology spread or with no surge. */
 import { workloadIdOf } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isIndividuallyRemovable, type ServerWithNode } from "../pool-members.ts";
@@ -13,7 +13,7 @@ export interface RemoveFirstInput {
   readonly emptied: readonly ServerWithNode[];
 }
 
-/** The emptied nodes are in some pod's way, so they must not be held for a soak. */
+/** Returns true if the emptied nodes keep some pod from being scheduled, so that they must not stay for a soak. */
 export function emptiedNodesBlockScheduling(
   { pool, drains, emptied }: RemoveFirstInput,
   placements: Placements,
@@ -22,7 +22,7 @@ export function emptiedNodesBlockScheduling(
   const replaced = placements.schedulerWithout(pool, emptied, true);
   if (placements.unschedulableReplacements.some((pod) => replaced.find(pod))) return true;
   const removed = placements.schedulerWithout(pool, emptied, false);
-  // A place that is free now was only promised to another pod.
+  // A pod that fits now does not count, because its capacity was merely reserved for another pod.
   return drains.some(({ unschedulable }) => unschedulable.some((pod) => !placements.fits(pod) && removed.find(pod)));
 }
 

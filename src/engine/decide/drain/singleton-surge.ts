@@ -6,7 +6,7 @@ import { matches } from "../../model/selectors.ts";
 import type { RolloutSettings } from "../../../config/schema/pool.ts";
 import type { PoolContext } from "../pool-context.ts";
 
-/** Its anti-affinity keeps a twin out of its own zone or rack, and the cluster has no other. */
+/** The pod's anti-affinity keeps a second pod out of its zone or rack, and the cluster has no other. */
 function antiAffinityForbidsSecondPod(cluster: ClusterView, pod: Pod): boolean {
   const nodeLabels = cluster.nodes.get(pod.nodeName ?? "")?.labels ?? {};
   const leavesNoRoom = ({ topologyKey: key, selector }: PodTerm): boolean =>
@@ -34,7 +34,7 @@ export function releasePod({ plan }: PoolContext, pod: Pod, workload: Workload):
   plan.act({ kind: "releasePod", key: `pod ${pod.uid}`, reason, workload, pod });
 }
 
-/** The pods that are released for this pool, and the Deployments whose replica counts it has to restore. */
+/** Lists the pods that are released for this pool, and the Deployments whose replica counts it has to restore. */
 export function surgesOf({ name, spec, snapshot }: PoolContext): { pods: Pod[]; workloads: Workload[] } {
   const { cluster, expectations } = snapshot;
   const isOurs = (pool: string | undefined): boolean => pool !== undefined && [name, spec.renamedFrom].includes(pool);
@@ -49,7 +49,7 @@ export function undoSurges(pool: PoolContext, draining: ReadonlySet<string>): bo
   const { plan } = pool;
   const { pods, workloads } = surgesOf(pool);
   for (const pod of pods.filter(({ nodeName = "" }) => !draining.has(nodeName))) {
-    // The release may still be on its way, and would overtake its own undoing.
+    // The release may still be in flight, and could arrive after the request that undoes it.
     if (plan.state.actionsInFlight.has(`pod ${pod.uid}`)) continue;
     plan.act({
       kind: "returnPod",

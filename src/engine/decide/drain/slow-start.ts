@@ -1,4 +1,4 @@
-/** How many pods may be on their way to an image at once. It widens as they prove healthy there. */
+/** Limits how many pods move to a new image at once. The window widens as pods become healthy there. */
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, podId, workloadIdOf } from "../../model/pods.ts";
 import { canarySoakOf } from "../../../config/schema/pool.ts";
@@ -7,25 +7,31 @@ import { hasNode } from "../pool-members.ts";
 import { formatDuration } from "../../../lib/text.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
 
-/** 1, 2, 4, 8, 16, and then four for each healthy pod: doubling further would stake a whole cluster on a few pods. */
+/**
+ * With 0, 1, 2, 3 and 4 healthy pods, 1, 2, 4, 8 and 16 may move at once. After that it is four for each healthy pod,
+ * so 10 allow 40, because further doubling would stake a whole cluster on a few pods.
+ */
 export const windowSizeFor = (healthyPods: number): number => Math.max(1, Math.min(2 ** healthyPods, 4 * healthyPods));
 
 export interface SlowStartWindow {
   /** Healthy pods on the new nodes, or 0 until one of them has stayed so for `canarySoak`. */
   healthyPods: number;
   used: number;
-  /** A moved pod that is healthy, while there is no evidence yet. */
+  /** This moved pod is healthy, and no pod has finished its soak yet. */
   canary: Pod | undefined;
 }
 
-/** It has been healthy for `canarySoak`. One that never stays so for long is waited for `readyTimeout` more at most. */
+/**
+ * Returns true once the pod has been healthy for `canarySoak`, and until then asks to be woken at that time. A pod that
+ * never stays healthy for long is waited for at most `readyTimeout` more.
+ */
 export function awaitPodSoak({ plan, spec, snapshot: { expectations } }: PoolContext, pod: Pod): boolean {
   const { lastAt = Infinity } = expectations.moves.get(workloadIdOf(pod)) ?? {};
   const since = Math.min(expectations.history.readySince(pod), lastAt + spec.rollout.readyTimeout);
   return isHealthy(pod) && plan.waitUntil(since + canarySoakOf(spec.rollout));
 }
 
-/** Where no pod can go first without harm, the new nodes and their DaemonSets have to stand for the canary. */
+/** Soaks the new nodes and their DaemonSets in place of a canary, for when no pod can move first without harm. */
 export const awaitNodeSoak = ({ plan, spec, membership }: PoolContext): boolean =>
   membership.staying.some(
     ({ readiness, nodeState }) =>
@@ -47,7 +53,7 @@ function slowStartWindowOf(pools: readonly PoolContext[], { inFlight }: Workload
     );
     return { healthyPods, used, canary: undefined };
   }
-  // Other people's pods may be too short-lived ever to soak, so they do not take the canary's place.
+  // Pods that the rollout did not move may be too short-lived to finish a soak, so none of them is the canary.
   const [canary] = pools.flatMap(
     (pool) =>
       podsOnNewNodes(pool).find((pod) => isHealthy(pod) && pool.snapshot.expectations.moves.has(workloadIdOf(pod))) ??
@@ -56,7 +62,7 @@ function slowStartWindowOf(pools: readonly PoolContext[], { inFlight }: Workload
   return { healthyPods: 0, used, canary };
 }
 
-/** Pools that are heading for one image share a window. Those whose new nodes are not on trial have none. */
+/** Pools that move to the same image share a window. A pool with no new image to try has none. */
 export function slowStartWindowsOf(
   pools: readonly PoolContext[],
   recovery: WorkloadRecovery,

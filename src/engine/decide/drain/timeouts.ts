@@ -29,7 +29,7 @@ interface DrainWait {
 }
 
 function waitsOf({ pool, server: { node }, blocked, pods, awaitedPod }: NodeDrain): DrainWait[] {
-  // What merely comes after somebody's work shares that work's clock.
+  // A pod that only comes after an unfinished Job falls under that Job's timeout.
   if (blocked && (!awaitedPod || blocked.blocker.kind !== "last")) {
     return [
       {
@@ -60,13 +60,15 @@ function forceDeletePods(pool: PoolContext, drains: readonly NodeDrain[]): boole
 }
 
 export interface DrainTimerState {
-  /** The drain waits for a boot, a removal or a soak, so its own clock stands at zero. */
+  /** The drain waits for a boot, a removal or a soak, so its own timeout does not run. */
   readonly isPaused: boolean;
-  /** A moved workload is short. That only puts off the verdict, or a flapping pod would do so for ever. */
+  /**
+   * A moved workload lacks pods. That delays the timeout without resetting it, or a flapping pod would stall the run.
+   */
   readonly isRecovering: boolean;
 }
 
-/** The clock starts again at each eviction, so a blocked pod ends the run only after all others have moved. */
+/** The timeout restarts at each eviction, so a blocked pod ends the run only after all others have moved. */
 export function awaitDrains(
   pool: PoolContext,
   drains: readonly NodeDrain[],

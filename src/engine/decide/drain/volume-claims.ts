@@ -10,7 +10,7 @@ import type { WorkloadHealth } from "./workload-health.ts";
 /** A controller takes moments to make the pod that will wait for the claim. */
 const UNUSED_AFTER_MS = 15_000;
 
-/** The discarded volumes on this server that no node which stays could mount. */
+/** Lists the discarded volumes on this server that no staying node could mount. */
 function nodeLocalDiscardedVolumes(pool: PoolContext, server: Server): Volume[] {
   const { discarded } = localDataOf(pool);
   const stays = ({ name }: { name: string }): boolean => !discarded.has(name);
@@ -24,7 +24,7 @@ function nodeLocalDiscardedVolumes(pool: PoolContext, server: Server): Volume[] 
     .filter(({ nodeAffinity }) => nodeAffinity !== undefined);
 }
 
-/** While no claim is being replaced, this server is the only place for the pods that use these. */
+/** Until their claims are replaced, the pods that use such volumes can run only on this server. */
 export const hasNodeLocalDiscardedVolumes = (pool: PoolContext, server: Server): boolean =>
   server.member.status !== "off" && nodeLocalDiscardedVolumes(pool, server).length > 0;
 
@@ -45,7 +45,7 @@ function replaceClaims({ plan }: PoolContext, pod: Pod, volumes: readonly Volume
   if (!plan.isDone(key)) plan.act({ kind: "replaceClaims", key, reason, pod, volumes });
 }
 
-/** `started`: the servers whose drain has begun. */
+/** `started` holds the servers whose drain has begun. */
 export function planClaimReplacements(pool: PoolContext, started: readonly Server[], health: WorkloadHealth): void {
   const { cluster } = pool.snapshot;
   if (pool.spec.rollout.discardLocalData.length === 0) return;
@@ -60,7 +60,7 @@ export function planClaimReplacements(pool: PoolContext, started: readonly Serve
   }
 }
 
-/** Once the server has gone, nothing would tell that its claims are to be replaced. */
+/** Returns true while the server must stay, since after its removal nothing would show which claims to replace. */
 export function waitForClaimReplacement(pool: PoolContext, server: Server): boolean {
   const { plan, snapshot } = pool;
   const needsNewClaim = (pod: Pod): boolean => !pod.nodeName || (server.member.status === "off" && !isNodeBound(pod));

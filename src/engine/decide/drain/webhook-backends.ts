@@ -7,9 +7,9 @@ import type { WorkloadRecovery } from "./workload-recovery.ts";
 /** The workloads behind admission webhooks. While one is down, evictions go unchecked or replacements are refused. */
 export interface WebhookBackends {
   readonly all: ReadonlySet<string>;
-  /** Those that have one replica. */
+  /** These backends have one replica. */
   readonly singleReplica: ReadonlySet<string>;
-  /** One that our move has left with no healthy pod. */
+  /** The rollout's own move has left this backend with no healthy pod. */
   readonly down: string | undefined;
 }
 
@@ -21,7 +21,7 @@ export function webhookBackendsOf(
   const { webhooks } = cluster;
   const pods = webhooks.flatMap(({ namespace, selector }) => cluster.podsMatching([namespace], selector));
   const all = new Set(pods.map(workloadIdOf));
-  // It may have no pod at all just now, so it is known by the one that left.
+  // A backend may have no pod at all just now, so it is recognised by the pod that was evicted.
   const down = missingPods.keys().find((id) => {
     const pod = health.healthy(id) === 0 ? expectations.moves.get(id)?.evictedPods.at(-1) : undefined;
     return webhooks.some(({ namespace, selector }) => pod?.namespace === namespace && matches(selector, pod.labels));

@@ -1,4 +1,4 @@
-/** How workloads and budgets stand, counting the evictions that the watch has not shown yet. */
+/** Counts the healthy pods of workloads and budgets, allowing for evictions that the watch has not shown yet. */
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import { isHealthy, workloadIdOf } from "../../model/pods.ts";
@@ -6,7 +6,7 @@ import type { Snapshot, Expectations } from "../snapshot.ts";
 
 const increment = (counts: Map<string, number>, key: string): void => void counts.set(key, (counts.get(key) ?? 0) + 1);
 
-/** Kubernetes, and so each budget, takes up to a minute to see that the pods on these have stopped. */
+/** Lists the nodes whose servers are down. Kubernetes and its budgets take up to a minute to notice that. */
 function deadNodes({ cloud, cluster }: Snapshot): Set<string> {
   const names = new Set(cluster.missingNodes());
   for (const { members, staleNodes } of cloud.groups.values()) {
@@ -77,17 +77,18 @@ export class WorkloadHealth {
     return (this.#cluster.replicas.get(workloadId)?.live ?? 0) - (this.#evictedByWorkload.get(workloadId) ?? 0);
   }
 
-  /** A released pod comes on top of the replicas. For an owner whose spec we cannot read, as many pods as it had before we touched it. */
+  /** A released pod adds to the replicas. An owner whose spec is not watched wants as many pods as it had before. */
   desired(workloadId: string): number {
     const declared = this.#cluster.workloads.get(workloadId)?.replicas;
     if (declared !== undefined) return declared + (this.#releasedByWorkload.get(workloadId) ?? 0);
+    // Deployments and StatefulSets are watched, so one that is missing has been deleted.
     if (/^(Deployment|StatefulSet) /.test(workloadId)) return 0;
     const replicas = this.#cluster.replicas.get(workloadId);
     const move = this.#expectations.moves.get(workloadId);
     return move && this.#now < move.expiresAt ? Math.max(move.size, replicas?.live ?? 0) : (replicas?.pods.size ?? 0);
   }
 
-  /** The status and our own count each lag in their own way, so the lower one holds. */
+  /** The budget's status and the rollout's own count each lag in their own way, so the lower one applies. */
   disruptionsAllowed(budget: DisruptionBudget): number {
     if (!budget.observed) return 0;
     const byStatus = budget.allowed - (this.#unchargedByBudget.get(budget.id) ?? 0);

@@ -1,4 +1,4 @@
-/** Follows the workloads that were moved until they are whole again, and ends the run if one takes too long. */
+/** Follows the moved workloads until they have all their pods again, and ends the run if one takes too long. */
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, isLive } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -9,15 +9,15 @@ import { describePod, failPoolForPods } from "./failing-pods.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 
 export interface WorkloadRecovery {
-  /** Workloads that we have left short, each with how many pods it lacks. */
+  /** Maps each workload that the rollout has left short to the number of pods that it lacks. */
   readonly missingPods: ReadonlyMap<string, number>;
-  /** By pool: pods that are on their way. */
+  /** Counts, for each pool, the moved pods whose replacements are not Ready yet. */
   readonly inFlight: ReadonlyMap<PoolContext, number>;
-  /** Nodes that a workload has left without yet running anywhere else. A rollback would want them. */
+  /** A workload has left these nodes and does not run anywhere else yet, so a rollback would need them. */
   readonly nodesKeptForRollback: ReadonlySet<string>;
 }
 
-/** The pool that answers for an unready pod. None does for one on a node that was there before. */
+/** Returns the pool that is responsible for an unready pod. No pool is responsible for a pod on an old node. */
 function responsiblePool({ nodeSets }: AttributionContext, origin: PoolContext, pod: Pod): PoolContext | undefined {
   const pool = pod.nodeName === undefined ? origin : nodeSets.added.get(pod.nodeName);
   return pool?.operation.rollback ? undefined : pool;
@@ -30,7 +30,7 @@ function failForSlowPod(pool: PoolContext, { workloadId }: PodMove, pod: Pod): v
   failPoolForPods(pool, [pod], message);
 }
 
-/** The server that a Pending pod waits for has a clock of its own. */
+/** A Pending pod that waits for a server is not timed, because the server has its own timeout. */
 const awaitsServer = ({ bounds, membership }: PoolContext, { nodeName }: Pod): boolean =>
   nodeName === undefined && (bounds.booting > 0 || membership.removing.length > 0);
 
@@ -41,7 +41,7 @@ function awaitPod(pool: PoolContext, move: PodMove, pod: Pod): void {
   if (pool.plan.wait({ reason: "WorkloadNotReady", ...wait })) failForSlowPod(pool, move, pod);
 }
 
-/** Such as a ResourceQuota that admits no new pod. Going back would not bring one either. */
+/** Stops when a workload cannot create its pod, as under a full ResourceQuota. A rollback would not help with that. */
 function stopForShortfall({ plan, spec, snapshot }: PoolContext, { workloadId }: PodMove): void {
   const createError = snapshot.cluster.workloads.get(workloadId)?.createError;
   const cause =
@@ -56,7 +56,7 @@ function stopForShortfall({ plan, spec, snapshot }: PoolContext, { workloadId }:
   );
 }
 
-/** False once a shortfall that is not of our making has been waited for long enough. */
+/** Returns false once a shortfall that the rollout did not cause has been waited for long enough. */
 function awaitWorkload(
   context: AttributionContext,
   origin: PoolContext,
@@ -77,7 +77,7 @@ function awaitWorkload(
   const failing = isUnrelated ? [] : attributed;
   for (const { pool, pod } of failing) awaitPod(pool, move, pod);
   if (failing.some(({ pool, pod }) => awaitsServer(pool, pod))) return true;
-  // This clock outlasts the pods, or an owner that keeps replacing them would keep theirs at zero.
+  // This timer belongs to the workload, because an owner that keeps replacing its pods would keep resetting theirs.
   if (!plan.runTimer(`short ${workloadId}`, spec.rollout.readyTimeout, lastAt)) {
     const createError = context.snapshot.cluster.workloads.get(workloadId)?.createError;
     const describe = (): string =>
@@ -132,7 +132,7 @@ export function trackRecovery(
   return { missingPods, inFlight, nodesKeptForRollback };
 }
 
-/** It is healthy where it can stay, and on a new node if those are on trial. */
+/** The pod is healthy on a node that stays, which has to be a new node if the pool has a new template. */
 function isHealthyOnStayingNode({ nodeSets }: AttributionContext, { hasNewTemplate }: PoolContext, pod: Pod): boolean {
   const { nodeName = "" } = pod;
   return isHealthy(pod) && (hasNewTemplate ? nodeSets.added.has(nodeName) : !nodeSets.leaving.has(nodeName));

@@ -1,4 +1,4 @@
-/** The last stage: marks and spent groups go, and the journal records what is left. */
+/** The last stage clears the node states, deletes unused groups, and records the result in the journal. */
 import { REASONS } from "../../../lib/reasons.ts";
 import type { Outcome } from "../../goal.ts";
 import type { Journal, OperationSummary } from "../../journal.ts";
@@ -39,7 +39,7 @@ export function beginClosing(pool: PoolContext): void {
   });
 }
 
-/** Takes this pool's marks off all nodes, those of other pools included. True once there are none. */
+/** Removes this pool's state annotations from all nodes, even those of other pools. Returns true once none is left. */
 export function clearNodeStates(pool: PoolContext): boolean {
   let areAllCleared = true;
   for (const node of pool.snapshot.cluster.nodes.values()) {
@@ -85,7 +85,7 @@ function summaryOf({ operation, snapshot, plan }: PoolContext): OperationSummary
   };
 }
 
-/** What this rollout did not get to measure stays as the last one left it. */
+/** A timing that this rollout did not measure keeps its value from the last one. */
 function updatedHistoryOf({ journal, operation, plan }: PoolContext): Pick<Journal, "timings" | "failures"> {
   const { workloads, ...times } = plan.state.timings.read();
   const measured = Object.fromEntries(Object.entries<number | undefined>(times).filter(([, ms]) => ms !== undefined));
@@ -151,7 +151,7 @@ export function planClosing(pool: PoolContext): void {
   plan.outcome = outcome;
 }
 
-/** The nodes stay cordoned, and keep the marks that say whose cordon it is. */
+/** Ends a drain whose servers somebody else deletes. The nodes keep their cordon, and the annotation that owns it. */
 export function finishDrainOnly(pool: PoolContext): void {
   const { plan, membership, operation } = pool;
   const keyOf = (group: string): string => `confirm ${operation.id} ${group}`;

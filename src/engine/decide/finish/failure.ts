@@ -1,4 +1,4 @@
-/** What follows a failure: its evidence is saved, and then the pool rolls back or stops. */
+/** After a failure, the diagnostics are saved, and then the pool rolls back or stops. */
 import type { Journal, Template } from "../../journal.ts";
 import { leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
 import { revertOperation } from "../preflight/operation.ts";
@@ -17,7 +17,7 @@ import type { Failure } from "../snapshot.ts";
 const MAX_FAILURES_KEPT = 10;
 const MAX_CAUSE_LENGTH = 500;
 
-/** The failure's message with where its evidence is; undefined while that is being saved. */
+/** Returns the failure's message with the location of its diagnostics, or undefined while they are being saved. */
 function ensureDiagnosticsSaved({ plan }: PoolContext, failure: Failure): string | undefined {
   if (!failure.diagnosticTargets) return failure.message;
   const key = `diagnostics ${failure.operationId}`;
@@ -50,7 +50,7 @@ function rollbackTemplate({ journal, operation, snapshot }: PoolContext): Templa
   return settled && atLiveSize(snapshot, journal, { ...settled, ...kept });
 }
 
-/** Why a rollback would give up the new servers, and then fail to boot the old ones that have gone. */
+/** Returns why a rollback would give up the new servers and then fail to boot replacements for the removed old ones. */
 function rollbackBlockedReason(pool: PoolContext): string | undefined {
   const { snapshot, plan, journal, operation } = pool;
   const blockedReason = plan.state.goal.rollbackBlockedReason;
@@ -60,8 +60,9 @@ function rollbackBlockedReason(pool: PoolContext): string | undefined {
 }
 
 /**
- * Leaves the cluster safe to run unattended. Nodes that are being drained stay cordoned for the next run, unless there
- * is no way back, which makes them all that is left of the generation that worked, or a replica can run nowhere else.
+ * Leaves the cluster safe to run unattended. Draining nodes stay cordoned for the next run, with two exceptions. They
+ * return to service if no rollback is possible, since they are all that is left of the working generation, or if a
+ * replica can run nowhere else.
  */
 function cleanUpBeforeStop(pool: PoolContext, isRollbackBlocked: boolean): void {
   const { membership, snapshot } = pool;
@@ -85,7 +86,7 @@ function cleanUpBeforeStop(pool: PoolContext, isRollbackBlocked: boolean): void 
   }
 }
 
-/** So that a later plan can tell that this image has failed here before. */
+/** Records the failure in the journal, so that a later plan can warn that this image has failed here before. */
 function withFailure(
   { journal, operation, hasNewTemplate, snapshot }: PoolContext,
   { message, diagnosticTargets }: Failure,

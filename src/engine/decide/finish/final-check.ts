@@ -1,4 +1,4 @@
-/** What must hold before the last old node goes, and again before a rollout is done. */
+/** Checks the workloads before the last old node goes, and again before a rollout is done. */
 import { isLive } from "../../model/pods.ts";
 import { canarySoakOf } from "../../../config/schema/pool.ts";
 import { isFailureUnrelatedToNodes, type AttributionContext } from "../drain/failure-attribution.ts";
@@ -55,7 +55,7 @@ function hasDisplacedPods({ name, operation, snapshot, plan }: PoolContext): boo
   return operation.removed > 0 || snapshot.expectations.moves.values().some(({ pool }) => pool === name);
 }
 
-/** True once the last moved pods have stayed healthy for `canarySoak`, and all that was healthy before is healthy. */
+/** Returns true once the last moved pods have soaked, and every workload is as healthy as it was before. */
 export function runFinalCheck(context: AttributionContext, pool: PoolContext): boolean {
   const { plan, spec, bounds } = pool;
   if (bounds.proven === 0 || !(replacesImage(pool) || hasDisplacedPods(pool))) return true;
@@ -67,7 +67,7 @@ export function runFinalCheck(context: AttributionContext, pool: PoolContext): b
     });
     return false;
   }
-  // There is no time left to see whether it was bad luck.
+  // One failed pod is enough here, because there is no time left to see whether it was bad luck.
   checkFailedPods(context, pool, 1);
   if (plan.hasFailed()) return false;
   const shortfalls = shortfallsIn(context);
@@ -76,7 +76,7 @@ export function runFinalCheck(context: AttributionContext, pool: PoolContext): b
   const timedOut: Shortfall[] = [];
   for (const shortfall of shortfalls) if (plan.runTimer(`unhealthy ${shortfall.id}`, limitMs)) timedOut.push(shortfall);
   if (timedOut.length > 0) failForShortfalls(context, pool, timedOut);
-  // In a large cluster some workload is always being deployed, so those that are short only in turn end up passing.
+  // In a large cluster some workload is always being deployed, so shortfalls that only take turns pass in the end.
   const wait: Wait = {
     reason: "WorkloadNotReady",
     key: "final check",

@@ -1,4 +1,4 @@
-/** What people have a say in while a rollout runs: orders, the approval gate and maintenance windows. */
+/** Applies the controls that people have over a rollout: commands, the approval gate and maintenance windows. */
 import { nextWindowOpening } from "../../../config/schema/maintenance-window.ts";
 import { waitForControlPlane } from "../control-plane/ordering.ts";
 import { ensureHooksPassed } from "../hooks.ts";
@@ -7,8 +7,9 @@ import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { isDrainStarted } from "../pool-members.ts";
 
 /**
- * How far a pool may go by itself. "finishing": drains under way go on, and no other starts. "canary": one node may
- * drain until a pod is healthy on the new ones, and none is removed. "held": no pod moves, and no server comes or goes.
+ * A gate says how far a pool may go by itself. At "finishing", drains under way go on and no other starts. At "canary",
+ * one node may drain until a pod is healthy on the new nodes, and none is removed. At "held", no pod moves and no
+ * server is added or removed.
  */
 export type Gate = "free" | "finishing" | "canary" | "held";
 
@@ -26,7 +27,7 @@ export function handleAbort({ plan, operation }: PoolContext): void {
   plan.fail("Aborted", `The rollout was aborted by ${plan.command.by}.`, "rollback");
 }
 
-/** The canary has done its part. Only a `resume` that comes after this approves it. */
+/** Ends the canary step. Only a `resume` that comes after this counts as approval. */
 export function finishCanary(pool: PoolContext): void {
   if (awaitsCanaryHooks(pool)) updateOperation(pool, () => ({ canary: "due" }));
   else updateOperation(pool, () => ({ approval: { afterOrder: pool.plan.command?.id ?? "", granted: false } }));
@@ -48,7 +49,7 @@ function awaitApproval(pool: PoolContext, afterOrder: string): void {
   notify(pool, "approvalNeeded", `Pool ${name} waits for approval. ${request}`);
 }
 
-/** When the next drain may begin. A rollback waits for no window. */
+/** Returns when the next drain may begin. A rollback waits for no window. */
 function nextDrainAt({ spec, operation, membership, snapshot, forced }: PoolContext): number {
   const ignoresWindows = operation.rollback !== undefined || forced || membership.leaving.every(isDrainStarted);
   return ignoresWindows ? snapshot.now : nextWindowOpening(spec.rollout.windows, snapshot.now);
@@ -62,7 +63,7 @@ function waitForWindow(pool: PoolContext): boolean {
   return true;
 }
 
-/** No drain is under way, and no node that we took away lacks its successor. */
+/** No drain is under way, and every node that the rollout removed has its replacement. */
 function needsNoNewNodes({ membership: { leaving }, operation, bounds }: PoolContext): boolean {
   const hasTakenNone = !operation.target?.inPlace && operation.removed + operation.removals.length === 0;
   return (
@@ -72,13 +73,16 @@ function needsNoNewNodes({ membership: { leaving }, operation, bounds }: PoolCon
   );
 }
 
-/** A pod that somebody deploys would otherwise land on an untried image, while nobody expects a rollout. */
+/** New nodes stay cordoned during a wait, or a pod that somebody deploys could be scheduled on an untried image. */
 export function mayUncordonNewNodes(pool: PoolContext): boolean {
   const isWaiting = pool.plan.command?.kind === "pause" || nextDrainAt(pool) > pool.snapshot.now;
   return !isWaiting || !needsNoNewNodes(pool);
 }
 
-/** Servers boot ahead of a window by twice the time that they last took, or else by all that they may take. */
+/**
+ * Returns true once servers may boot. They start ahead of a window by twice the time that they last took, up to
+ * `bootTimeout`: servers that took 4 minutes to pass their checks start 8 minutes early.
+ */
 export function checkBootWindow(pool: PoolContext): boolean {
   const { bootMs = Infinity, proofMs = 0 } = pool.journal.timings ?? {};
   const leadMs = Math.min(pool.spec.rollout.bootTimeout, 2 * (bootMs + proofMs));

@@ -25,7 +25,7 @@ function ensureSoakHooksPassed(pool: PoolContext, start: number, end: number): b
   return false;
 }
 
-/** `isQuiet`: all that can move has moved and recovered. */
+/** `isQuiet` says that every pod that can move has moved and recovered. */
 export function planSoak(pool: PoolContext, report: DrainReport, isQuiet: boolean): SoakStatus {
   const { plan, operation, membership, snapshot } = pool;
   const { soak } = pool.spec.rollout;

@@ -1,4 +1,4 @@
-/** Whether a new node's DaemonSet pods work, judged beside those of the old nodes. */
+/** Checks whether a new node's DaemonSet pods work, by comparing them with those of the old nodes. */
 import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
 import { getOrCompute } from "../../../lib/memo.ts";
 import type { Reason } from "../../../lib/reasons.ts";
@@ -22,7 +22,7 @@ const describe = (pod: Pod): NotReadyReason => ({
 
 export class DaemonSetHealth {
   readonly #pool: PoolContext;
-  /** By DaemonSet: its pods on the nodes in service. */
+  /** Maps each DaemonSet to its pods on the nodes in service. */
   readonly #inServicePods = new Map<string, Pod[]>();
 
   constructor(pool: PoolContext) {

@@ -4,7 +4,7 @@ import { ensureHooksPassed, hookSubjectOf } from "../hooks.ts";
 import { type PoolContext, ensureNodeState } from "../pool-context.ts";
 import { isDrainStarted, type ServerWithNode, type Server } from "../pool-members.ts";
 
-/** How many nodes are in service, and how many more are on their way out of it. */
+/** Counts the nodes that are in service, and those that are on their way out of it. */
 export function inServiceCounts({ membership, spec, snapshot }: PoolContext): { serving: number; draining: number } {
   const serves = (server: Server): boolean =>
     server.readiness === "serving" &&
@@ -22,7 +22,7 @@ export function inServiceCounts({ membership, spec, snapshot }: PoolContext): { 
   };
 }
 
-/** Undoes what `preDrain` did, and is true once there is nothing of it left to undo. */
+/** Undoes what `preDrain` did, and returns true once nothing is left to undo. */
 export function ensureNodeRestored(pool: PoolContext, server: ServerWithNode): boolean {
   const { nodeState, node } = server;
   if (pool.spec.hooks.nodeRestored.length === 0 || nodeState?.was) return true;

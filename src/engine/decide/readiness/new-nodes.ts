@@ -1,4 +1,4 @@
-/** Takes each staying server through proof and into service, or back into service after a rollback. */
+/** Takes each staying server through its readiness checks and into service, or back into service after a rollback. */
 import type { NodeMetadata, DesiredNodeState } from "../../model/node-state.ts";
 import { isHealthy, isMatchedBy } from "../../model/pods.ts";
 import { mayExcludeFromBalancers } from "../scale-down/load-balancers.ts";
@@ -17,7 +17,7 @@ import { formatDuration } from "../../../lib/text.ts";
 export interface NewNodesStatus {
   /** Every staying node is in service and as configured. */
   readonly complete: boolean;
-  /** A node that was proven has gone down since. */
+  /** A node that passed its checks has gone down since. */
   readonly becameUnready: boolean;
 }
 
@@ -113,7 +113,7 @@ class NewNodeReconciler {
     ensureNodeState(pool, server.node, { step: entersAtOnce ? "serving" : "proven", nodeMetadata: this.#nodeMetadata });
   }
 
-  /** It takes neither pods nor traffic. */
+  /** A node in this state takes neither pods nor load balancer traffic. */
   #cordonedState({ node }: ServerWithNode): DesiredNodeState {
     return {
       step: "proven",

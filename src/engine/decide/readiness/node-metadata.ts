@@ -3,10 +3,10 @@ import { getOrCompute } from "../../../lib/memo.ts";
 import { hasSameKeyAndEffect, type NodeMetadata, POOL_LABEL } from "../../model/node-state.ts";
 import type { PoolContext } from "../pool-context.ts";
 
-/** The same object for as long as the operation stands, which spares each decision a look at every node's labels. */
+/** The object stays the same for one operation, which spares each decision a comparison of every node's labels. */
 const metadataCache = new WeakMap<Operation, NodeMetadata>();
 
-/** What the nodes that stay should bear. */
+/** Returns the labels and taints that the staying nodes should have. */
 export const nodeMetadataOf = (pool: PoolContext): NodeMetadata =>
   getOrCompute(metadataCache, pool.operation, () => buildNodeMetadata(pool));
 

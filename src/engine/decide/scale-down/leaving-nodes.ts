@@ -1,4 +1,4 @@
-/** Takes each leaving server through its leavingTaint, its hooks and its cordon. */
+/** Takes each leaving server through its taint, its hooks and its cordon. */
 import type { LeavingTaintStrength, NodeState, NodeStep } from "../../model/node-state.ts";
 import { isDueForExclusion, mayExcludeFromBalancers } from "./load-balancers.ts";
 import { isNodeEmpty, lingeringVolumes } from "../drain/drain-rules.ts";
@@ -10,12 +10,12 @@ import { ensureNodeRestored } from "../readiness/in-service.ts";
 import { isNodeDeleted } from "./unreachable-nodes.ts";
 import { formatList } from "../../../lib/text.ts";
 
-/** Kubernetes takes about 20 s, and for ever where a pod tolerates the taint. */
+/** Kubernetes detaches the volumes in about 20 seconds, but never if a pod tolerates the out-of-service taint. */
 const VOLUME_DETACH_TIMEOUT_MS = 120_000;
 
 const priorReadinessOf = ({ readiness }: Server): NodeState["was"] => (readiness === "serving" ? undefined : readiness);
 
-/** Keeps a server whose turn has not come in service, behind the leavingTaint if there is one. */
+/** Keeps a server in service until its turn comes, with the leaving taint if one is given. */
 export function keepInService(pool: PoolContext, server: Server, leavingTaint: LeavingTaintStrength | undefined): void {
   if (!hasNode(server) || !ensureNodeRestored(pool, server) || (!server.nodeState && !leavingTaint)) return;
   const was = priorReadinessOf(server);
@@ -29,7 +29,9 @@ export function keepInService(pool: PoolContext, server: Server, leavingTaint: L
   });
 }
 
-/** It has no pods to move and no data to keep. Nothing runs on a server that is off, whatever the cluster shows. */
+/**
+ * An empty server has no pods to move and no data to keep. One that is off runs nothing, whatever the cluster shows.
+ */
 export function isServerEmpty(pool: PoolContext, server: Server): boolean {
   const { node, member } = server;
   if (hasProtectedData(pool, server)) return false;
@@ -61,7 +63,9 @@ function nextStep(pool: PoolContext, server: ServerWithNode, hasHooks: boolean):
   return isDue && ensureHooksPassed(pool, "postDrain", hookSubjectOf(server)) ? "drained" : step;
 }
 
-/** Until its pods have left, a Service with `externalTrafficPolicy: Local` may have no other way to them. */
+/**
+ * A node stays in its load balancers until it is empty, since `externalTrafficPolicy: Local` reaches pods through it.
+ */
 function isExcluded(pool: PoolContext, server: ServerWithNode): boolean {
   if (!mayExcludeFromBalancers(pool, server.node)) return false;
   const isDrained = (each: Server): boolean => isDrainStarted(each) && isServerEmpty(pool, each);
@@ -78,7 +82,7 @@ export function cordonAgain(pool: PoolContext, { node, nodeState }: ServerWithNo
   });
 }
 
-/** True once the server is drained and its hooks are done. */
+/** Returns true once the server is drained and its hooks are done. */
 export function cordonAndDrain(pool: PoolContext, server: Server): boolean {
   if (pool.forced) return true;
   if (!hasNode(server)) return isServerEmpty(pool, server);

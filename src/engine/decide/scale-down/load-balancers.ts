@@ -15,7 +15,7 @@ import { formatDuration } from "../../../lib/text.ts";
 
 const OUT_OF_SERVICE_STEPS = new Set(["proving", "preDrain", "draining", "drained"]);
 
-/** It gets traffic now, and is not about to lose it. */
+/** The node gets traffic now, and is not about to lose it. */
 const serves = (node: Node): boolean =>
   node.ready && !isExcludedFromBalancers(node.labels) && !OUT_OF_SERVICE_STEPS.has(nodeStateOf(node)?.step ?? "");
 
@@ -44,13 +44,13 @@ const balancerDependingOn = ({ snapshot }: PoolContext, node: Node): LoadBalance
     ({ balancer, onlyNode = node }) => onlyNode === node && matches(balancer.nodeSelector, node.labels),
   )?.balancer;
 
-/** False where there is no load balancer, and for the last nodes that one has. */
+/** Returns false if there is no load balancer, and for the last node that serves one. */
 export const mayExcludeFromBalancers = (pool: PoolContext, node: Node): boolean =>
   pool.snapshot.cluster.loadBalancers.size > 0 && !balancerDependingOn(pool, node);
 
 const exclusions = new WeakMap<PoolContext, Set<Server>>();
 
-/** Of these drained servers, those that leave the load balancers: no more than the pool could lose altogether. */
+/** Drained servers leave the load balancers only up to the number that the pool could afford to remove. */
 export function isDueForExclusion(pool: PoolContext, server: Server, isDrained: (server: Server) => boolean): boolean {
   const due = getOrCompute(exclusions, pool, () => {
     const working = pool.membership.leaving.filter(
@@ -59,7 +59,7 @@ export function isDueForExclusion(pool: PoolContext, server: Server, isDrained: 
     const { excluded = [], members = [] } = Object.groupBy(working, ({ nodeState }) =>
       nodeState?.excluded ? "excluded" : "members",
     );
-    // A node that is Ready counts toward the pool's floor before it is proven, and gets no traffic until then.
+    // A new node counts as available once it is Ready, but gets no traffic until it has passed its checks.
     const joining = pool.membership.staying.filter(
       (each) => isUp(each) && !each.update && each.nodeState?.excluded,
     ).length;
@@ -87,7 +87,7 @@ function awaitOtherMember({ plan, spec }: PoolContext, { name }: Node, balancer:
   plan.fail("WaitingForLoadBalancer", `Waited ${formatDuration(limitMs)} for ${describe()}`, "stop");
 }
 
-/** True once the connections to a drained server have had time to end. */
+/** Returns true once the connections to a drained server have had time to end. */
 export function awaitDeregistration(pool: PoolContext, server: Server): boolean {
   const { plan, spec, bounds, operation, forced } = pool;
   if (forced || !isUp(server)) return true;
@@ -95,7 +95,7 @@ export function awaitDeregistration(pool: PoolContext, server: Server): boolean 
   const isMember = !isExcludedFromBalancers(node.labels);
   if (isMember && mayExcludeFromBalancers(pool, node)) return false;
   const balancer = isMember ? balancerDependingOn(pool, node) : undefined;
-  // A node that comes back, or that has no successor, could wait for ever.
+  // There is no wait for a node that is updated in place or has no successor, since no other member would come.
   if (balancer && !server.outdated && !operation.rollback && bounds.proven + bounds.booting > 0) {
     awaitOtherMember(pool, node, balancer);
     return false;

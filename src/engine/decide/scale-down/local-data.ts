@@ -1,4 +1,4 @@
-/** The data on a pool's old servers: what the config lets go, and what keeps its server. */
+/** Sorts the data on a pool's old servers into what the config lets go, and what forces a server to stay. */
 import { dataInVolume, localDataLostWith, type LocalData, mayDiscard } from "../../model/local-data.ts";
 import { getOrCompute } from "../../../lib/memo.ts";
 import type { Pod, Volume } from "../../model/cluster.ts";
@@ -7,11 +7,11 @@ import type { PoolContext } from "../pool-context.ts";
 import { hasNode, nameOf, type Server } from "../pool-members.ts";
 import { formatList } from "../../../lib/text.ts";
 
-/** Long enough for a claim that is being deleted anyway to let go of its volume. */
+/** This is long enough for a claim that is already being deleted to release its volume. */
 const GRACE_MS = 60_000;
 
 export interface PoolLocalData {
-  /** By node name: what `discardLocalData` does not name. */
+  /** Maps each node to the data that `discardLocalData` does not name. */
   readonly kept: ReadonlyMap<string, readonly LocalData[]>;
   readonly discarded: ReadonlyMap<string, readonly LocalData[]>;
   readonly discardedVolumes: ReadonlySet<Volume>;
@@ -34,7 +34,7 @@ function isReachableFromNewNodes({ membership, bounds }: PoolContext): (volume: 
     !onHost && nodeAffinity.some((term) => term.every(({ key }) => isShared(key)));
 }
 
-/** What would be lost with these servers. */
+/** Lists the data that would be lost with these servers. */
 export function localDataOn(pool: PoolContext, servers: readonly Server[]): LocalData[] {
   const { cluster, cloud } = pool.snapshot;
   const { storage } = cluster;
@@ -73,7 +73,7 @@ function classifyLocalData(pool: PoolContext): PoolLocalData {
   };
 }
 
-/** A Pool stands for one decision. */
+/** A pool context lasts for one decision, so its entry never goes stale. */
 const localDataCache = new WeakMap<PoolContext, PoolLocalData>();
 
 export const localDataOf = (pool: PoolContext): PoolLocalData =>
@@ -82,7 +82,9 @@ export const localDataOf = (pool: PoolContext): PoolLocalData =>
 export const hasProtectedData = (pool: PoolContext, server: Server): boolean =>
   localDataOf(pool).kept.has(nameOf(server));
 
-/** It has to stay, so a cordon would only strand its pods. A new node that is given up still sheds what pods it can. */
+/**
+ * An old server with protected data stays, so a cordon would only strand its pods. An abandoned new node still drains.
+ */
 export function staysInService(pool: PoolContext, server: Server): boolean {
   const isOld = server.established || (server.outdated && !pool.operation.rollback);
   return hasProtectedData(pool, server) && (isOld || server.member.status === "off");
@@ -93,7 +95,7 @@ export const isVolumeDiscardedBy =
   (volume: Volume): boolean =>
     pools.some((pool) => localDataOf(pool).discardedVolumes.has(volume));
 
-/** The first of these that the pod uses on its node. */
+/** Returns the first of this data that the pod uses on its node. */
 export function dataUsedBy({ snapshot }: PoolContext, pod: Pod, byNode: PoolLocalData["kept"]): LocalData | undefined {
   return byNode
     .get(pod.nodeName ?? "")
@@ -108,7 +110,7 @@ export function describeProtectedData(nodeName: string, data: readonly LocalData
   );
 }
 
-/** Stops the run once all else is done. `isQuiet`: nothing that could still move is moving. */
+/** Stops the run once all else is done. `isQuiet` says that no pod that could still move is moving. */
 export function awaitLocalData(pool: PoolContext, isQuiet: boolean): void {
   const { plan } = pool;
   const [first] = localDataOf(pool).kept;

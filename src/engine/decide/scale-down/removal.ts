@@ -11,7 +11,7 @@ import { isUp, nameOf, type Server } from "../pool-members.ts";
 import { beginUpdates } from "../scale-up/in-place-updates.ts";
 import { formatDuration, formatList, asSentence } from "../../../lib/text.ts";
 
-/** Keeps the journal small. */
+/** The limit keeps the journal small. */
 const MAX_BATCH = 500;
 
 /** A group that cannot be resized to nothing is deleted instead. */
@@ -29,7 +29,7 @@ function dropRemovals(pool: PoolContext, dropped: readonly ServerRemoval[], gone
   }));
 }
 
-/** True once the Node is gone, or belongs to a later server that took its name. */
+/** Returns true once the Node is gone, or belongs to a later server that took its name. */
 function ensureNodeDeleted({ plan, snapshot }: PoolContext, node: Node | undefined): boolean {
   if (!node || (node.machineId !== undefined && snapshot.cloud.serverIds.has(node.machineId))) return true;
   const key = `deleteNode ${node.uid}`;
@@ -38,7 +38,7 @@ function ensureNodeDeleted({ plan, snapshot }: PoolContext, node: Node | undefin
   return false;
 }
 
-/** Servers that never seemed to join, until a fresh read agrees: a stalled watch would have hidden their Nodes. */
+/** Returns the servers that never seemed to join, until a fresh read agrees. A stalled watch could hide their Nodes. */
 function lookUpMissingNodes({ plan, snapshot }: PoolContext, gone: readonly ServerRemoval[]): ReadonlySet<string> {
   const serverIds = gone.map(({ serverId }) => serverId).filter((id) => !snapshot.cluster.hasHadNode(id));
   const key = `findNodes ${serverIds.join(" ")}`;
@@ -147,7 +147,7 @@ export function reconcileRemovals(pool: PoolContext): void {
   }
 }
 
-/** Each of its places is known to hold a server, or to have lost one. */
+/** Every slot of the group is known either to hold a server or to have lost one. */
 export const areAllMembersKnown = ({ members, missingServers = 0, size }: Group): boolean =>
   members.length + missingServers === size;
 
@@ -157,7 +157,7 @@ export const canShrinkByName = (group: Group, leaving: ReadonlySet<string>): boo
   areAllMembersKnown(group) &&
   group.members.every(({ id, status }) => status !== "deleting" && (status !== "building" || leaving.has(id)));
 
-/** Journals the removal or the update of as many of these drained servers as the floor and their groups allow. */
+/** Journals the removal or update of as many drained servers as `maxUnavailable` and their groups allow. */
 export function beginRemovals(pool: PoolContext, drained: readonly Server[], wholeGroupsOnly: boolean): void {
   const { operation, membership, plan } = pool;
   const remaining = Map.groupBy([...membership.leaving, ...membership.staying], ({ group }) => group);

@@ -3,7 +3,7 @@ import { localDataOn } from "./local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, nameOf, type Server } from "../pool-members.ts";
 
-/** More than any rank, so that a shrink takes a server with local data only when it has no other. */
+/** The cost is above every rank, so that a shrink takes a server with local data only when it has no other. */
 const LOCAL_DATA_DELETION_COST = 5;
 
 /** Takes the first of these from whichever zone has most, so that the zones stay in balance. */
@@ -27,7 +27,9 @@ function pickAcrossZones(
   ).flat();
 }
 
-/** The ids of the servers that a shrink gives up next: those that serve least, then those that empty soonest. */
+/**
+ * Returns the ids of the servers that a shrink gives up: first those that serve least, then those that empty soonest.
+ */
 export function pickSurplus(pool: PoolContext): string[] {
   const { staying, leaving } = pool.membership;
   const kept = [...staying, ...leaving.filter(({ outdated }) => outdated)];

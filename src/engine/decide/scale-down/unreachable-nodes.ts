@@ -1,21 +1,24 @@
-/** Old servers that run but do not answer. Nothing confirms that their pods have stopped, so they are never forced. */
+/** Handles old servers that run but do not answer. Their pods may still be running, so they are never forced out. */
 import type { Node } from "../../model/cluster.ts";
 import { isNodeEmpty } from "../drain/drain-rules.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { nameOf, type Server } from "../pool-members.ts";
 import { formatDuration } from "../../../lib/text.ts";
 
-/** As long as Kubernetes itself tolerates an unreachable node. */
+/**
+ * Pods tolerate an unreachable node for the same time by default:
+ * https://github.com/kubernetes/kubernetes/blob/master/plugin/pkg/admission/defaulttolerationseconds/admission.go
+ */
 const UNREACHABLE_GRACE_PERIOD_MS = 5 * 60_000;
 
-/** Its Node was deleted, and its pods may well still run. */
+/** The server's Node was deleted, and its pods may well still run. */
 export const isNodeDeleted = ({ snapshot }: PoolContext, { node, member, established }: Server): boolean =>
   !node && member.status === "running" && (established || snapshot.cluster.hasHadNode(member.id));
 
-/** Its kubelet is not heard at all. One that reports a fault still stops its pods when asked. */
+/** An unreachable node's kubelet is silent. A kubelet that reports a bad condition still stops its pods when asked. */
 export const isUnreachable = ({ unreachable }: Node): boolean => unreachable;
 
-/** Only a power-off can show that its pods have stopped. */
+/** Only a power-off can show that this server's pods have stopped. */
 export function needsPowerOff(pool: PoolContext, server: Server): boolean {
   const { node, member } = server;
   if (!node) return isNodeDeleted(pool, server);
@@ -24,7 +27,7 @@ export function needsPowerOff(pool: PoolContext, server: Server): boolean {
   );
 }
 
-/** Powers off the cut-off servers that the operator has named, with consent. */
+/** Powers off the unreachable servers that the operator has named, if the operator has consented. */
 export function powerOffUnreachable(pool: PoolContext): void {
   const { plan, membership, spec } = pool;
   const { replace } = plan.state.goal;
@@ -43,7 +46,7 @@ export function powerOffUnreachable(pool: PoolContext): void {
   }
 }
 
-/** Its pods read as unready only because it has just gone silent, and it may be back in a moment. */
+/** Returns true while a node that has just stopped being Ready is given time to return. Its pods only look unready. */
 export function waitOutGracePeriod({ plan, spec, operation }: PoolContext, server: Server): boolean {
   const { node, member, established } = server;
   if (!node || node.ready || member.status !== "running" || !established) return false;
