@@ -76,8 +76,13 @@ const operation = z.object({
   target: groupTemplateSchema.optional(),
   /** The generation that it is leaving. */
   previous: z.object({ group: z.string(), imageId: z.string() }).optional(),
-  /** Set while going back to `settled`. `from` is what was given up, and `cause` is absent if the user asked. */
-  rollback: z.object({ from: templateSchema.optional(), cause: z.string().optional() }).optional(),
+  /**
+   * Set while going back to `settled`. `from` is what was given up. `cause` and its code, `reason`, are absent if the
+   * user asked.
+   */
+  rollback: z
+    .object({ from: templateSchema.optional(), cause: z.string().optional(), reason: z.string().optional() })
+    .optional(),
   /** The last run ended on a failure or a deadline, not by being killed. */
   stopped: z.boolean().optional(),
   /** The pool's size when the operation began. */
