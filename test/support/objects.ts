@@ -31,6 +31,7 @@ export function node(name: string, { labels, allocatable, ...rest }: Partial<Nod
     taints: [],
     cordoned: false,
     ready: true,
+    unreachable: false,
     badConditions: [],
     capacity: resources,
     allocatable: resources,

@@ -101,6 +101,8 @@ export interface Node {
   readonly taints: readonly Taint[];
   readonly cordoned: boolean;
   readonly ready: boolean;
+  /** The status of its Ready condition is Unknown, because its kubelet has stopped reporting. */
+  readonly unreachable: boolean;
   /** Each condition that is not healthy, as "Type=Status: message". */
   readonly badConditions: readonly string[];
   readonly capacity: Resources;

@@ -51,7 +51,7 @@ export class NodeLifecycle {
 
   markReady(name: string): void {
     const taints = this.#env.store.nodes.get(name)?.taints.filter((taint) => !isHealthTaint(taint)) ?? [];
-    this.#env.store.updateNode(name, { ready: true, badConditions: [], taints });
+    this.#env.store.updateNode(name, { ready: true, unreachable: false, badConditions: [], taints });
   }
 
   loseContact(name: string): void {
@@ -81,6 +81,7 @@ export class NodeLifecycle {
     const { store } = this.#env;
     store.updateNode(name, {
       ready: false,
+      unreachable: true,
       badConditions: ["Ready=Unknown: Kubelet stopped posting node status."],
       taints: [
         ...taints.filter((taint) => !isHealthTaint(taint)),

@@ -225,6 +225,7 @@ export class Servers {
       taints: [...settings.taints, NOT_READY_TAINT],
       cordoned: false,
       ready: false,
+      unreachable: false,
       badConditions: ["Ready=False: container runtime network not ready"],
       capacity: resources,
       allocatable: resources,

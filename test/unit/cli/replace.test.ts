@@ -75,7 +75,12 @@ describe("replace", () => {
 
   it("warns of a power-off only for a server that runs and is silent", () => {
     const [{ member, node: ready }] = pools[0].members;
-    const silent = { ...ready, ready: false, badConditions: ["Ready=Unknown: Kubelet stopped posting node status."] };
+    const silent = {
+      ...ready,
+      ready: false,
+      unreachable: true,
+      badConditions: ["Ready=Unknown: Kubelet stopped posting node status."],
+    };
     const warns = (target) =>
       /POWERED OFF/.test(describeReplacement({ journal: pools[0].journal, targets: [target], drift: [] }).join());
     const targets = [

@@ -37,6 +37,7 @@ export function transformNode({ metadata, spec = {}, status = {} }: RawNode): No
     taints: taintsOf(spec),
     cordoned: spec.unschedulable === true,
     ready: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "True"),
+    unreachable: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "Unknown"),
     badConditions: conditions
       .filter(({ type, status: holds }) => holds !== healthyStatusOf(type))
       .map(({ type, status: holds, message, reason }) => `${type}=${holds}: ${message ?? reason ?? "no reason given"}`),

@@ -178,7 +178,8 @@ describe("trimming a node", () => {
       { type: "DiskPressure", status: "True", message: "full" },
       { type: "MemoryPressure", status: "False" },
     ];
-    const { ready, badConditions } = transformNode({ metadata: meta(), status: { conditions } });
+    const { ready, unreachable, badConditions } = transformNode({ metadata: meta(), status: { conditions } });
+    assert.equal(unreachable, true);
     assert.deepEqual([ready, badConditions], [false, ["Ready=Unknown: silent", "DiskPressure=True: full"]]);
   });
 });
