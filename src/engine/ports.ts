@@ -2,7 +2,7 @@
  * Everything that the engine needs from outside. A port retries brief faults itself, and then throws a RolloutError
  * that says whether trying later can help. Ports are given their AbortSignal when they are made.
  */
-import type { Outcome, Progress } from "./goal.ts";
+import type { Outcome, Progress, RolloutProblem } from "./goal.ts";
 import type { ClusterView } from "./model/index/cluster-index.ts";
 import type { Journal } from "./journal.ts";
 import type { CloudView, Flavor, Group, GroupSettings, Image, Member, SizeRange } from "./model/cloud.ts";
@@ -239,6 +239,8 @@ export interface EventRecorder {
   onCloudView?(view: CloudView): void;
   onJournalWrite?(pool: string, journal: Journal | undefined): void;
   onProgress?(pool: string, progress: Progress): void;
+  /** It is called once for each kind and code of a pool's problems, and has to resolve within seconds. */
+  onProblem?(pool: string, problem: RolloutProblem): Promise<void>;
   /** May resolve to a notice for the operator. */
   onOutcome?(pool: string, outcome: Outcome): Promise<string | undefined>;
 }

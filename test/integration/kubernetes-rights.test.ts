@@ -29,7 +29,7 @@ describe("the roles in docs/reference/kubernetes.md", () => {
     await deploy(sandbox.api, [deployment("web"), autoscaler]);
     const kubeconfig = sandbox.kubeconfigOf(USERS.apply);
     connection = await connectKubernetes({ kubeconfig, env: {}, signal: new AbortController().signal, identity: "me" });
-    const { cluster, journal, lock, control, controlClient, witnesses } = connection;
+    const { cluster, journal, lock, control, controlClient, eventRecorders } = connection;
     await journal.readAll();
 
     await cluster.watch(() => undefined, assert.fail);
@@ -48,10 +48,10 @@ describe("the roles in docs/reference/kubernetes.md", () => {
     await until("the order", () => orders.has("workers"));
     assert.equal((await controlClient.runner()).identity, "me");
     const view = { loadOf: () => ({ movable: new Set(pods) }), nodes: new Map([["one", node]]) };
-    for (const witness of witnesses) witness.onStart?.(view);
+    for (const recorder of eventRecorders) recorder.onStart?.(view);
     const mark = JSON.stringify({ version: 1, pool: "workers", step: "draining", since: 0 });
     view.nodes.set("one", { ...node, annotations: { "node-rollout/mark": mark } });
-    for (const witness of witnesses) await witness.onOutcome("workers");
+    for (const recorder of eventRecorders) await recorder.onOutcome("workers");
     assert.equal((await controlClient.commands()).size, 0);
     await until("the Event", async () => /RolloutDraining/.test(await cluster.events({ kind: "Node", name: "one" })));
     await cluster.patchNode(await cluster.patchNode(node, { cordoned: true }), { cordoned: false });

@@ -19,6 +19,7 @@ import { LeaseLock } from "./state/lease-lock.ts";
 import { StatusPublisher } from "./control/published-status.ts";
 import { createControlClient, type ControlClient } from "./control/client.ts";
 import { NodeEventRecorder } from "./events/node-recorder.ts";
+import { ProblemEventRecorder } from "./control/problem-events.ts";
 import { CommandWatcher } from "./control/command-watcher.ts";
 
 /** A lock is trusted for 10 s after a renewal, and the last one may be 4 s old. */
@@ -40,7 +41,7 @@ export interface KubernetesConnection {
   readonly lock: LockPort;
   readonly control: ControlPort;
   readonly controllers: ControllerPort;
-  readonly witnesses: readonly EventRecorder[];
+  readonly eventRecorders: readonly EventRecorder[];
   readonly afterAbort: NonNullable<Ports["afterAbort"]>;
   readonly controlClient: ControlClient;
   /** For the parts that only some runs need. */
@@ -71,7 +72,12 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
     lock,
     control: commandWatcher,
     controllers: createControllerPort(api),
-    witnesses: [statusPublisher, new NodeEventRecorder(api, identity), commandWatcher],
+    eventRecorders: [
+      statusPublisher,
+      new NodeEventRecorder(api, identity),
+      new ProblemEventRecorder(api, identity),
+      commandWatcher,
+    ],
     afterAbort() {
       const cleanupClient = new KubeClient(transport, AbortSignal.timeout(AFTER_ABORT_MS));
       return { cluster: createClusterPort(cleanupClient), controllers: createControllerPort(cleanupClient) };
