@@ -4,7 +4,7 @@ import { assertDeleted, scopeOf } from "../../src/service/connection/cloud-scope
 import { requireDone, allOrFieldErrors } from "../../src/service/errors.ts";
 import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
 import type { LoginApi, PoolRequest, PoolApi, ProcessEnvironment } from "../../src/service/requests.ts";
-import { ConfigError } from "../../src/lib/errors.ts";
+import { ConfigError, problemOf } from "../../src/lib/errors.ts";
 import type { Outcome } from "../../src/engine/goal.ts";
 import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
@@ -105,7 +105,13 @@ export class PoolLifecycle {
     const request = { ...this.#request(inputs), owner: ownerOf(id, inputs), dependents: inputs.__followers, previous };
     const outcome = await this.#pools.applyPool(request, reporter).catch((error: unknown): Outcome => {
       if (!reporter.hasStarted) throw error;
-      return { kind: "stopped", message: formatPoolError(error, inputs).join("\n"), journal: undefined, nodes: [] };
+      return {
+        kind: "stopped",
+        ...problemOf(error),
+        message: formatPoolError(error, inputs).join("\n"),
+        journal: undefined,
+        nodes: [],
+      };
     });
     if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
     if (outcome.kind === "done") reporter.succeeded(outcome.underWay && "left to the agent");

@@ -118,7 +118,8 @@ describeDraining("pods that block it", () => {
     network.release();
     const message = await run.ends("stopped");
     assert.match(message, new RegExp(`no progress for 4s.* pod default/web-\\S+ on node ${pool.blue[0]}`));
-    assert.match(message, /PodDisruptionBudget default\/web requires 2 of 2 .*relax the budget.*pulumi up/);
+    assert.match(message, /PodDisruptionBudget default\/web requires 2 of 2 .*relax the budget/);
+    assert.partialDeepStrictEqual(run.outcome, { reason: "BlockedByPDB", next: "rerun" });
     const { evictions, removals } = await pool.assertSafe({ allowLeftovers: true });
     assert.deepEqual({ evictions, removals }, { evictions: [], removals: [] });
 

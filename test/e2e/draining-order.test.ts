@@ -58,8 +58,9 @@ describeDraining("order and pace", () => {
   it("stops at maxRunTime, and the next run goes on from there", async () => {
     const pool = await adoptedPool({ size: 2, workloads: [deployment("web", { replicas: 2, onePerNode: true })] });
     const hold = holdApp("web");
-    const message = await pool.roll({ maxRunTime: "3s" }).ends("stopped");
-    assert.match(message, /used its rollout\.maxRunTime of 3s\. Run "pulumi up" again/);
+    const run = pool.roll({ maxRunTime: "3s" });
+    assert.match(await run.ends("stopped"), /used its rollout\.maxRunTime of 3s\./);
+    assert.partialDeepStrictEqual(run.outcome, { reason: "Interrupted", next: "rerun" });
     assert.deepEqual((await pool.assertSafe({ allowLeftovers: true })).removals, []);
 
     hold.release();

@@ -60,7 +60,7 @@ describeDraining("room to land", () => {
     const stranded = podsOf("db").find(({ metadata }) => metadata.name === "db-2").spec.nodeName;
     sandbox.cloud.zones = ["a", "b"];
     const run = pool.roll();
-    await run.waitsFor(new RegExp(`pod default/db-2 on node ${stranded}: it has no place to land.*volume`));
+    await run.waitsFor(new RegExp(`pod default/db-2 on node ${stranded}: it fits on no other node.*volume`));
     await run.until("the other two nodes go", () => run.progress.oldNodes.removed === 2);
     assert.deepEqual(evictedPods(await pool.assertSafe({ allowLeftovers: true })).sort(), [
       "default/db-0",

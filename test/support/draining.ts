@@ -95,6 +95,7 @@ export class Run {
     await until("the run to end", () => this.#ended, PATIENCE_MS);
     const outcome = await this.#outcome;
     assert.equal(outcome.kind, kind, describeOutcome(outcome));
+    this.outcome = outcome;
     this.reported = { succeeded: kind === "done", message: describeOutcome(outcome) };
     return describeOutcome(outcome);
   }

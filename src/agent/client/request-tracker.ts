@@ -96,7 +96,7 @@ export class AgentRequestTracker {
           "WaitingForAgent",
           this.#client.lastError ?? reading.noAgentMessage(this.#options.cluster),
         );
-      this.#show(waitingProgress("Waiting for the cluster's agent to make itself known."));
+      this.#show(waitingProgress("WaitingForAgent", "Waiting for the cluster's agent to make itself known."));
       await this.#client.waitForNextPoll(undefined);
     }
   }
@@ -153,7 +153,7 @@ export class AgentRequestTracker {
       case "unanswered":
         if (this.#isAccepted) return undefined;
         if (!state.isPosted) await this.#client.put(snapshot, requestSlot(pool), encryptIfSupported(request, snapshot));
-        this.#show(waitingProgress("Waiting for the agent to take the request up."));
+        this.#show(waitingProgress("WaitingForAgent", "Waiting for the agent to take the request up."));
         return undefined;
     }
   }
@@ -216,7 +216,10 @@ export class AgentRequestTracker {
   }
 
   #outcome(result: AgentResult, snapshot: MailboxSnapshot): Outcome {
-    return result.kind === "refused" ? result : { ...result, ...this.#observedPool(snapshot) };
+    if (result.kind === "refused") return result;
+    if (result.kind === "done") return { ...result, ...this.#observedPool(snapshot) };
+    const reason = result.kind === "rolledBack" ? "RolledBack" : "Interrupted";
+    return { reason, ...result, ...this.#observedPool(snapshot) };
   }
 
   #observedPool(snapshot: MailboxSnapshot): Pick<Extract<Outcome, { kind: "done" }>, "journal" | "nodes"> {

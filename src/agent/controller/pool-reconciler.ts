@@ -2,7 +2,7 @@
 import { LockHeldError } from "../../clients/kubernetes/state/lease-lock.ts";
 import { phaseLabel } from "../../reports/progress.ts";
 import { waitingProgress } from "../../engine/decide/progress.ts";
-import { ConfigError, isTransient, messageOf, RolloutError } from "../../lib/errors.ts";
+import { ConfigError, isTransient, messageOf, problemOf, RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
 import type { Journal } from "../../engine/journal.ts";
 import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
@@ -136,7 +136,7 @@ export class PoolReconciler {
     const dependency = this.#blockingDependency(queue);
     if (!task || !dependency) return;
     this.#wasQueued = true;
-    this.progress = waitingProgress(`Waiting for pool ${dependency.name}.`);
+    this.progress = waitingProgress("WaitingForDependency", `Waiting for pool ${dependency.name}.`);
     if (dependency.hasFailed)
       this.#end({
         kind: "stopped",
@@ -227,8 +227,11 @@ export class PoolReconciler {
       return;
     }
     this.#log("warning", `will try again: ${describeError(error)}`);
-    const { waitingFor, ...blank } = waitingProgress(`another try, after: ${messageOf(error)}`);
-    this.progress = { ...blank, ...this.progress, waitingFor };
+    const { waitingFor, waitReasons, ...blank } = waitingProgress(
+      problemOf(error).reason,
+      `another try, after: ${messageOf(error)}`,
+    );
+    this.progress = { ...blank, ...this.progress, waitingFor, waitReasons };
     await sleepUnlessAborted(Math.min(this.#options.initialBackoffMs * 2 ** tries, MAX_BACKOFF_MS), signal);
   }
 
@@ -237,7 +240,9 @@ export class PoolReconciler {
     const request = { ...this.#request(agentRequest), owner: agentRequest.owner };
     const live = task?.begun ? await engine.inspectPool(request) : undefined;
     const failure = task && ledgers.unrecordedFailure(task, live?.journal);
-    if (failure && "message" in failure) return { ...failure, journal: live?.journal, nodes: live?.nodes ?? [] };
+    const reason = failure?.kind === "rolledBack" ? "RolledBack" : "Interrupted";
+    if (failure && "message" in failure)
+      return { reason, ...failure, journal: live?.journal, nodes: live?.nodes ?? [] };
     if (agentRequest.action === "delete") return engine.deletePool(request, observer);
     return engine.applyPool(
       { ...request, dependents: agentRequest.followers, previous: this.#previousSpec(reached) },

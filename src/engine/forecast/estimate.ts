@@ -1,6 +1,7 @@
 /** Times the changes that the engine has admitted, by a rehearsal of the cluster or of a sample of it. */
 import { formatDuration } from "../../lib/text.ts";
 import { formatFieldError } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import { minMoveTimesOf } from "./move-times.ts";
@@ -32,7 +33,7 @@ const SHORTEST_TICK_MS = 125;
 
 export interface Estimate extends Required<Omit<PlanParts, "pools" | "parked" | "gaps">> {
   /** By pool. */
-  readonly pools: Map<string, Partial<PoolPlan> & Pick<PoolPlan, "warnings">>;
+  readonly pools: Map<string, Partial<PoolPlan> & Pick<PoolPlan, "warnings"> & { reason?: Reason | undefined }>;
 }
 
 interface SimulationRun {
@@ -125,6 +126,12 @@ function reasonsToFail({ sample }: SimulationRun, { action }: PoolChange, { outc
   return [`The run finishes the rollback that is under way, and then fails with its cause. ${cause}`];
 }
 
+function reasonCodeOf({ outcome }: SimulatedPoolRun): Reason | undefined {
+  if (!outcome) return "WaitingForDependency";
+  if (outcome.kind === "refused") return outcome.faults[0]?.reason ?? "InvalidConfig";
+  return outcome.kind === "done" ? undefined : outcome.reason;
+}
+
 function maxRunTimeWarnings({ goal: { spec } }: PoolChange, lengthMs: number): string[] {
   const { maxRunTime = Infinity } = spec.rollout;
   if (lengthMs <= maxRunTime) return [];
@@ -153,13 +160,18 @@ function collectEstimates(
     const mayFail = reasonsToFail(run, change, poolRun);
     const notices = run.sample ? [] : poolRun.notices;
     if (!reachesEnd(change, poolRun)) {
-      into.pools.set(name, { mayFail, warnings: notices });
+      into.pools.set(name, { mayFail, reason: reasonCodeOf(poolRun), warnings: notices });
       continue;
     }
     const delayMs = Math.max(0, ...(change.after ?? []).map((dependency) => late.get(dependency) ?? 0));
     const { times, lateMs, windowMs, lengthMs } = timesOf(run, change, poolRun, delayMs);
     late.set(name, lateMs);
-    into.pools.set(name, { ...times, mayFail, warnings: [...notices, ...maxRunTimeWarnings(change, lengthMs)] });
+    into.pools.set(name, {
+      ...times,
+      mayFail,
+      reason: reasonCodeOf(poolRun),
+      warnings: [...notices, ...maxRunTimeWarnings(change, lengthMs)],
+    });
     into.windowWaitSeconds = Math.max(into.windowWaitSeconds, secondsOf(windowMs));
     if (waitsForWindows(change))
       into.notCounted.push(`Pool ${name} starts drains only within its maintenance windows.`);

@@ -37,8 +37,10 @@ export async function forecast(
   try {
     const { pools: times, ...rest } = await estimate(snapshot, cluster, accepted, { limits });
     const timed = pools.map((pool): PoolPlan => {
-      const own = times.get(pool.name);
-      const warnings = new Set([...(own?.mayFail ?? []), ...pool.warnings, ...(own?.warnings ?? [])]);
+      const own = { warnings: [], ...times.get(pool.name) };
+      // A plan's schema has no key for the code, which only a run's warnings carry.
+      delete own.reason;
+      const warnings = new Set([...(own.mayFail ?? []), ...pool.warnings, ...own.warnings]);
       return { ...pool, ...own, warnings: [...warnings] };
     });
     return { ...rest, pools: timed };
@@ -59,5 +61,10 @@ export const simulateRun: Simulate = async (snapshot, poolRequests, signal) => {
   );
   if (!accepted.some(({ journal }) => journal?.operation?.changesServers)) return new Map();
   const { pools } = await estimate(snapshot, cluster, accepted, { signal });
-  return new Map([...pools].map(([pool, { mayFail = [] }]) => [pool, mayFail]));
+  return new Map(
+    [...pools].map(([pool, { mayFail = [], reason = "PlanIncomplete" }]) => [
+      pool,
+      mayFail.map((message) => ({ reason, message })),
+    ]),
+  );
 };

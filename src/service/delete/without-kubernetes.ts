@@ -108,7 +108,10 @@ async function waitUntilEmptied({ groups, driver, clock }: GroupRemoval, observe
       );
     }
     if (shown !== left.name) {
-      observer.progress({ ...waitingProgress(`the servers of node group ${left.name} to go`), phase: "removing" });
+      observer.progress({
+        ...waitingProgress("ServerDeleting", `the servers of node group ${left.name} to go`),
+        phase: "removing",
+      });
     }
     shown = left.name;
     await new Promise<void>((resolve) => clock.after(POLL_MS, resolve));

@@ -108,7 +108,7 @@ export class GuardTargetObserver {
       const seen = await check(await cluster.listNodes());
       const waitedMs = this.#clock.now() - start;
       if (seen.wait === undefined || waitedMs >= limitMs) return seen;
-      if (seen.wait !== shown) this.#observer.progress(waitingProgress(`Waiting for ${seen.wait}.`));
+      if (seen.wait !== shown) this.#observer.progress(waitingProgress("NodeNotReady", `Waiting for ${seen.wait}.`));
       shown = seen.wait;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
       await new Promise<void>((resolve) => this.#clock.after(pauseMs, resolve));

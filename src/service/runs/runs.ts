@@ -86,7 +86,7 @@ export class RunManager {
     const run = await opening;
     if (host.cluster || !targetCluster.cluster) return (await joinRun(run, request)) ?? this.join(request);
     // That run has no Magnum driver.
-    observer.progress(waitingProgress("Waiting for the drains of this update's guards."));
+    observer.progress(waitingProgress("WaitingForDependency", "Waiting for the drains of this update's guards."));
     await run.closed;
     return this.join(request);
   }

@@ -123,7 +123,7 @@ export class Bench {
   /** The same, admitted. */
   async begin(nth) {
     const run = await this.run(nth);
-    run.observer.progress({ ...waitingProgress(""), phase: "draining", waitingFor: [] });
+    run.observer.progress({ ...waitingProgress("Draining", ""), phase: "draining", waitingFor: [], waitReasons: [] });
     return run;
   }
 

@@ -43,13 +43,13 @@ function park(pool: PoolContext, round: number): void {
   if (!plan.isDone(`park ${round}`)) {
     const reason = "autoscalers and healers to be parked";
     plan.act({ kind: "park", key: `park ${round}`, reason });
-    plan.wait({ describe: () => reason });
+    plan.wait({ reason: "AutoscalerParking", describe: () => reason });
     return;
   }
   for (const group of groupsWithRange(pool, round)) {
     const { name, range } = group;
     const reason = `the cloud to fix the size of node group ${name}`;
-    plan.wait({ describe: () => reason });
+    plan.wait({ reason: "AutoscalerParking", describe: () => reason });
     // A range that the config never asked for is somebody else's, and is put back if its group stays.
     if (range && !journal.settled?.range && !operation.lifted?.[name]) {
       updateOperation(pool, ({ lifted }) => ({ lifted: { ...lifted, [name]: range } }));

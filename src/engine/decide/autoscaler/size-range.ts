@@ -55,7 +55,7 @@ export function releaseControllers(pool: PoolContext, succession?: AutoscalerHan
   if (plan.state.goal.drainOnly || plan.isDone(key)) return true;
   const error = plan.errorOf(key);
   if (error !== undefined && (pool.forced || !isClosing)) {
-    plan.warn(`An autoscaler or healer may still be parked: ${error}`);
+    plan.warn("AutoscalerConflict", `An autoscaler or healer may still be parked: ${error}`);
     return true;
   }
   plan.act({ kind: "release", key, reason: "autoscalers and healers to be restored", succession });

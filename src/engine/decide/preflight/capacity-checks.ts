@@ -115,11 +115,15 @@ export function checkCapacity(
   });
   for (const pod of podsToCheck) {
     for (const key of unmanagedLabels(pool, pod)) {
-      findings.warn(pod, `Unless something sets the label ${key} on new nodes, add it to nodeLabels. These select it`);
+      findings.warn(
+        pod,
+        "PodPinnedToOldNodes",
+        `Unless something sets the label ${key} on new nodes, add it to nodeLabels. These select it`,
+      );
     }
     if (needsBinPacking ? scheduler.reserve(pod) : scheduler.find(pod)) continue;
     if (mayNeedUnknownDevices(pool, pod))
-      findings.warn(pod, "These may have no place on the new nodes, and will wait for one");
+      findings.warn(pod, "PodUnschedulable", "These may have no place on the new nodes, and will wait for one");
     else refuseUnschedulable(pool, pod, scheduler, findings);
   }
 }

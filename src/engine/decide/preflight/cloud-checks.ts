@@ -93,6 +93,7 @@ function unbootableGenerationErrors(
   if (cannotBootReason === undefined || bounds.unrequested <= hooked) return [];
   if (hasNewTemplate && membership.leaving.length > 0) {
     plan.warn(
+      "RollbackUnavailable",
       `There is no way back once an old server has been removed or rebuilt, as ${cannotBootReason}. ` +
         "A failure after that stops the rollout, and keeps the servers that the pool has by then.",
     );

@@ -26,6 +26,7 @@ export function warnOfUnusedDiscardPatterns(pool: PoolContext): void {
   const unused = spec.rollout.discardLocalData.filter((pattern) => !names.some((name) => matchesGlob(pattern, name)));
   if (unused.length === 0 || kept.size + discarded.size === 0) return;
   plan.warn(
+    "LocalData",
     `These in rollout.discardLocalData match no claim or host directory on the servers that go: ${formatList(unused)}.`,
   );
 }
@@ -41,6 +42,7 @@ function warnOfOnlyCopies({ plan, snapshot: { cluster } }: PoolContext, discarde
   );
   if (ids.size === 0) return;
   plan.warn(
+    "LocalData",
     `These have no other replica to restore their data from, and will start empty: ${formatList([...ids].sort())}.`,
   );
 }
@@ -51,6 +53,7 @@ export function warnOfDiscardedData(pool: PoolContext): void {
   const descriptions = [...new Set([...discarded.values()].flat().map(({ description }) => description))].sort();
   if (descriptions.length === 0) return;
   plan.warn(
+    "LocalData",
     `This data goes with its servers, as rollout.discardLocalData allows: ${formatList(descriptions, MAX_NAMED)}.`,
   );
   warnOfOnlyCopies(pool, [...discarded.values()].flat());
@@ -59,6 +62,7 @@ export function warnOfDiscardedData(pool: PoolContext): void {
     .map(({ claim = "" }) => claim);
   if (unused.length === 0) return;
   plan.warn(
+    "LocalData",
     `No pod uses these claims now. Delete them, or their next pods will find no node: ${formatList(unused.sort())}.`,
   );
 }

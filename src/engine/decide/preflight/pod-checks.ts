@@ -33,9 +33,13 @@ function checkBudget(pool: PoolContext, pod: Pod, findings: PodFindings): void {
   const isBlocked = pod.ready ? neverAllowsDisruption(pool, pod, budget) : isStuckUnready(pool, pod, budget);
   if (!isBlocked) return;
   if (isOperatorManaged(pool.snapshot, pod, budget)) {
-    findings.warn(pod, "These have a budget that allows no eviction, so the drain relies on their operators");
+    findings.warn(
+      pod,
+      "BlockedByPDB",
+      "These have a budget that allows no eviction, so the drain relies on their operators",
+    );
   } else if (pod.owner?.kind === "Job" || pool.spec.rollout.onDrainTimeout === "force") {
-    findings.warn(pod, "These have a budget that allows no eviction, and will hold up their nodes");
+    findings.warn(pod, "BlockedByPDB", "These have a budget that allows no eviction, and will hold up their nodes");
   } else {
     const wouldSurge = pod.ready && !forbidsEviction(budget) && surgeableSingleton(pool.snapshot.cluster, pod);
     const hint = wouldSurge ? " With rollout.surgeSingletons, its successor would start first." : "";
@@ -47,31 +51,40 @@ function warnOfLosses(pool: PoolContext, pod: Pod, findings: PodFindings): void 
   const { safeToEvict, safeVolumes } = DRAIN_ANNOTATIONS;
   const safe = pod.annotations[safeVolumes]?.split(",").map((name) => name.trim());
   if (pod.annotations[safeToEvict] !== "true" && pod.emptyDirs.some((name) => !safe?.includes(name))) {
-    findings.warn(pod, "These lose what they keep in emptyDir volumes");
+    findings.warn(pod, "LocalData", "These lose what they keep in emptyDir volumes");
   }
   if (isSurged(pool, pod)) return;
   if (leavesNoneReady(pool.snapshot.cluster, pod)) {
-    findings.warn(pod, "These have one Ready pod, and will be down while it moves, as their budgets allow that");
+    findings.warn(
+      pod,
+      "WorkloadDisruption",
+      "These have one Ready pod, and will be down while it moves, as their budgets allow that",
+    );
   }
   if (pool.snapshot.cluster.workloads.get(workloadIdOf(pod))?.replicas !== 1) return;
   const cause = surgeableSingleton(pool.snapshot.cluster, pod)
     ? "rollout.surgeSingletons is false"
     : "they cannot run twice";
-  findings.warn(pod, `These have one replica, and will be down while it moves, as ${cause}`);
+  findings.warn(pod, "WorkloadDisruption", `These have one replica, and will be down while it moves, as ${cause}`);
 }
 
 export function checkPod(pool: PoolContext, pod: Pod, findings: PodFindings): void {
   const { rollout } = pool.spec;
   const work = completionWaitOf(rollout, pod);
   if (work && work.until === undefined) {
-    return findings.warn(pod, "These are left to finish, for up to rollout.workTimeout, before their nodes go");
+    return findings.warn(
+      pod,
+      "WaitingForPodCompletion",
+      "These are left to finish, for up to rollout.workTimeout, before their nodes go",
+    );
   }
   if (!pod.owner && !mayEvictOwnerless(rollout, pod))
     return findings.refuse(pod, "rollout.evictOwnerless", () => OWNERLESS_MESSAGE);
   checkBudget(pool, pod, findings);
   warnOfLosses(pool, pod, findings);
-  if (ignoresCordons(pod)) findings.warn(pod, "These tolerate every taint, so they may land on old nodes again");
+  if (ignoresCordons(pod))
+    findings.warn(pod, "PodPinnedToOldNodes", "These tolerate every taint, so they may land on old nodes again");
   for (const constraint of pod.constraints.unmodelled) {
-    findings.warn(pod, `Whether these can land is not checked against their ${constraint}`);
+    findings.warn(pod, "PodUnschedulable", `Whether these can land is not checked against their ${constraint}`);
   }
 }

@@ -1,4 +1,5 @@
-import type { FieldError } from "../../../lib/errors.ts";
+import type { FieldError, Problem } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { podId, workloadIdOf } from "../../model/pods.ts";
 import { formatList } from "../../../lib/text.ts";
@@ -8,7 +9,7 @@ const MAX_ERRORS = 10;
 /** What a look at the pods has turned up. A workload is named once, however many of its pods share a fault. */
 export class PodFindings {
   readonly #errors = new Map<string, FieldError>();
-  readonly #warnings = new Map<string, Set<string>>();
+  readonly #warnings = new Map<string, { reason: Reason; ids: Set<string> }>();
 
   /** `text` completes "pod … cannot be moved:". */
   refuse(pod: Pod, path: string, text: () => string): void {
@@ -20,8 +21,9 @@ export class PodFindings {
   }
 
   /** `text` is followed by the workloads concerned. */
-  warn(pod: Pod, text: string): void {
-    this.#warnings.set(text, (this.#warnings.get(text) ?? new Set<string>()).add(workloadIdOf(pod)));
+  warn(pod: Pod, reason: Reason, text: string): void {
+    const ids = this.#warnings.get(text)?.ids ?? new Set<string>();
+    this.#warnings.set(text, { reason, ids: ids.add(workloadIdOf(pod)) });
   }
 
   get errors(): FieldError[] {
@@ -31,7 +33,10 @@ export class PodFindings {
     return [...errors.slice(0, MAX_ERRORS), { path: "", message: `${rest} more workloads cannot be moved.` }];
   }
 
-  get warnings(): string[] {
-    return [...this.#warnings].map(([text, ids]) => `${text}: ${formatList([...ids].sort())}.`);
+  get warnings(): Problem[] {
+    return [...this.#warnings].map(([text, { reason, ids }]) => ({
+      reason,
+      message: `${text}: ${formatList([...ids].sort())}.`,
+    }));
   }
 }

@@ -56,7 +56,7 @@ function podErrors(pool: PoolContext, others: readonly PoolContext[], kind: Oper
       findings,
     );
   }
-  if (findings.errors.length === 0) for (const warning of findings.warnings) plan.warn(warning);
+  if (findings.errors.length === 0) for (const { reason, message } of findings.warnings) plan.warn(reason, message);
   return findings.errors;
 }
 
@@ -95,7 +95,7 @@ function releaseRetainedPool(snapshot: Snapshot, plan: ReconcilePlan, journal: J
   undoSurges(pool, new Set());
   if (journal.operation?.changesServers) releaseControllers({ ...pool, operation: journal.operation });
   if (plan.actions.length > 0) return;
-  if (plan.failure) plan.warn(`Some marks are left on the pool's nodes: ${plan.failure.message}`);
+  if (plan.failure) plan.warn("CleanupIncomplete", `Some marks are left on the pool's nodes: ${plan.failure.message}`);
   plan.journalWrites.set(pool.name, undefined);
   plan.outcome = { kind: "done", journal: undefined, nodes: [] };
 }

@@ -6,8 +6,7 @@ import type { Goal } from "../../goal.ts";
 import type { Journal } from "../../journal.ts";
 import type { EtcdMember } from "../../model/etcd.ts";
 import { describeUnhealthyMember, isHealthyVoter, etcdMembersOn } from "../../model/etcd-quorum.ts";
-import { describeEtcdReadError, etcdOf, hostOf } from "../control-plane/etcd.ts";
-import { deletedHosts } from "../control-plane/hosts.ts";
+import { deletedHosts, etcdReadProblem, etcdOf, hostOf } from "../control-plane/etcd.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { describeDown } from "../readiness/node-checks.ts";
 import { groupsOf, isUp, nameOf } from "../pool-members.ts";
@@ -132,7 +131,7 @@ function etcdErrors(pool: PoolContext): FieldError[] {
   const { membership, bounds, operation } = pool;
   const reading = etcdOf(pool);
   if (!reading) return [];
-  if ("error" in reading) return fieldError("controlPlane.etcd", `${describeEtcdReadError(reading.error)}.`);
+  if ("error" in reading) return fieldError("controlPlane.etcd", `${etcdReadProblem(reading.error).message}.`);
   const { members } = reading;
   const serverWithoutMember = [...membership.leaving, ...membership.staying]
     .filter((server) => server.established && isUp(server) && !operation.replacing?.includes(server.member.id))

@@ -1,4 +1,5 @@
 /** What a new node must show before any pod is moved for its sake. */
+import type { Problem } from "../../../lib/errors.ts";
 import { CORDON_TAINT, type Taint } from "../../model/cluster.ts";
 import { etcdNotReadyReason } from "../control-plane/etcd.ts";
 import type { DaemonSetHealth, NotReadyReason } from "./daemonset-health.ts";
@@ -16,19 +17,19 @@ const isStartupTaint = ({ key, effect }: Taint): boolean =>
 export function fatalNodeError(
   { operation, snapshot, spec }: PoolContext,
   { member, node }: Server,
-): string | undefined {
+): Problem | undefined {
   const wanted = operation.target?.imageId;
   if (member.imageId !== undefined && member.imageId !== wanted && !operation.target?.inPlace) {
-    return (
+    const message =
       `Server ${member.name} booted image ${member.imageId}, not ${wanted ?? ""}: this Magnum driver takes its image ` +
-      "from the cluster template. Upgrade the cluster to a template with the new image."
-    );
+      "from the cluster template. Upgrade the cluster to a template with the new image.";
+    return { reason: "UnsupportedByDriver", message };
   }
   if (!node || spec.controlPlane || !isNewerMinorVersion(node.kubeletVersion, snapshot.apiVersion)) return undefined;
-  return (
+  const message =
     `Node ${node.name} runs kubelet ${node.kubeletVersion}, which is newer than the API server's ` +
-    `${snapshot.apiVersion}. Upgrade the control plane first.`
-  );
+    `${snapshot.apiVersion}. Upgrade the control plane first.`;
+  return { reason: "KubeletVersionSkew", message };
 }
 
 /** The CSI drivers that every working old node has. */
@@ -47,22 +48,30 @@ export function describeDown({ member, node }: Pick<Server, "member" | "node">):
   return `it is not Ready${node.badConditions.length > 0 ? ` (${node.badConditions.join("; ")})` : ""}`;
 }
 
+function downReasonOf({ member, node }: Server): Problem["reason"] {
+  if (member.status === "failed") return "ServerCreateFailed";
+  if (member.status === "building") return "ServerProvisioning";
+  return node || member.status === "off" ? "NodeNotReady" : "NodeNotRegistered";
+}
+
 export function notReadyReasonOf(
   pool: PoolContext,
   server: Server,
   daemons: DaemonSetHealth,
   csiDrivers: readonly string[],
 ): NotReadyReason | undefined {
-  if (!isUp(server)) return { text: describeDown(server) };
+  if (!isUp(server)) return { reason: downReasonOf(server), text: describeDown(server) };
   const { node } = server;
   const serverReason = updateNotReadyReason(pool, server) ?? etcdNotReadyReason(pool, server);
   if (serverReason) return serverReason;
   const taint = node.taints.find(isStartupTaint);
-  if (taint) return { text: `it still has the taint ${taint.key}` };
+  if (taint) return { reason: "NodeNotReady", text: `it still has the taint ${taint.key}` };
   const daemon = daemons.notReadyReason(node);
   if (daemon) return daemon;
   const resource = pool.spec.rollout.waitForResources.find((name) => !node.allocatable[name]);
-  if (resource) return { text: `it has no allocatable ${resource}` };
+  if (resource) return { reason: "NodeAddonsNotReady", text: `it has no allocatable ${resource}` };
   const driver = csiDrivers.find((name) => !pool.snapshot.cluster.csiDriversOn(node.name).includes(name));
-  return driver ? { text: `the CSI driver ${driver} has not registered on it` } : undefined;
+  return driver
+    ? { reason: "NodeAddonsNotReady", text: `the CSI driver ${driver} has not registered on it` }
+    : undefined;
 }

@@ -80,7 +80,7 @@ function ensureReadyForUpdate(pool: PoolContext, server: Server, update: InPlace
 function awaitSuperseded(pool: PoolContext, server: Server, update: InPlaceUpdate): void {
   const describe = (): string => `node ${nameOf(server)} to restart, as its earlier update hooks may have told it to`;
   const wait = { key: `restart ${update.serverId}`, limitMs: pool.spec.rollout.bootTimeout, describe };
-  if (hasRestarted(server, update) || pool.plan.wait(wait)) finishUpdate(pool, update);
+  if (hasRestarted(server, update) || pool.plan.wait({ reason: "NodeUpdating", ...wait })) finishUpdate(pool, update);
 }
 
 /** Carries out the step. After a kill it is repeated, unless the server shows that it took effect. */
@@ -91,7 +91,7 @@ export function sendUpdate(pool: PoolContext, server: Server, update: InPlaceUpd
   const key = `${serverId}-update-${operation.id}`;
   const imageId = operation.target?.inPlace?.method === "rebuild" ? operation.target.imageId : undefined;
   const reason = `${imageId === undefined ? "the update hooks" : "the rebuild"} of node ${nameOf(server)}`;
-  plan.wait({ describe: () => reason });
+  plan.wait({ reason: "NodeUpdating", describe: () => reason });
   if (plan.state.actionsInFlight.has(key)) return;
   if (plan.isDone(key) || (plan.errorOf(key) === undefined && hasTakenEffect(pool, server, update))) {
     return replaceUpdate(pool, update, { ...update, sent: true });
@@ -111,8 +111,8 @@ export function sendUpdate(pool: PoolContext, server: Server, update: InPlaceUpd
 export function updateNotReadyReason(pool: PoolContext, server: Server): NotReadyReason | undefined {
   if (server.update && !hasRestarted(server, server.update)) {
     const fault = server.member.fault === undefined ? "" : ` (${server.member.fault})`;
-    return { text: `it has not restarted since its update began${fault}` };
+    return { reason: "NodeUpdating", text: `it has not restarted since its update began${fault}` };
   }
   const outdatedReason = outdatedReasonOf(pool, server);
-  return outdatedReason === undefined ? undefined : { text: outdatedReason };
+  return outdatedReason === undefined ? undefined : { reason: "NodeUpdating", text: outdatedReason };
 }

@@ -29,7 +29,8 @@ export function waitForLateServers(pool: PoolContext): boolean {
   const isFilled = (snapshot.cloud.groups.get(group)?.size ?? 0) >= size;
   const describe = (): string => `servers of ${group} that an earlier run asked for, which Nova may list late`;
   const isResolved = hasRequestFromEarlierRun(pool)
-    ? isFilled || plan.wait({ key: "late servers", limitMs: LATE_SERVERS_TIMEOUT_MS, describe })
+    ? isFilled ||
+      plan.wait({ reason: "ServerProvisioning", key: "late servers", limitMs: LATE_SERVERS_TIMEOUT_MS, describe })
     : isFilled && !plan.state.actionsInFlight.has(groupKey(group));
   if (isResolved) updateOperation(pool, () => ({ serverRequest: undefined }));
   return hasRequestFromEarlierRun(pool);

@@ -4,7 +4,7 @@ import type { GroupTemplate } from "../../journal.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { GroupRequest } from "../../ports.ts";
 import { groupKey } from "../actions.ts";
-import { joinsAllowed } from "../control-plane/ordering.ts";
+import { planControlPlaneJoins } from "../control-plane/ordering.ts";
 import { waitForLateServers, journalServerRequest } from "./pending-requests.ts";
 import { nodeMetadataOf } from "../readiness/node-metadata.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
@@ -52,10 +52,15 @@ function retryFailedServers(pool: PoolContext, target: GroupTemplate, group: Gro
     : `Node group ${group.name} lacks servers: ${asSentence(group.statusReason ?? "some were deleted")}`;
   if (operation.retries >= MAX_RETRIES || !group.can.resize) {
     const tries = pluralize(operation.retries + 1, "attempt");
-    plan.fail(`${cause} Gave up after ${tries}. Check the image, flavor and quota.`, "configured", { servers: failed });
+    plan.fail(
+      "ServerCreateFailed",
+      `${cause} Gave up after ${tries}. Check the image, flavor and quota.`,
+      "configured",
+      { servers: failed },
+    );
     return true;
   }
-  plan.warn(`${cause} Asking again.`);
+  plan.warn("ServerCreateFailed", `${cause} Asking again.`);
   const request = requestFor(pool, target, group.size);
   journalServerRequest(pool, request);
   plan.act(
@@ -70,10 +75,16 @@ function awaitServers({ plan, membership, bounds, spec }: PoolContext, group: Gr
   if (missing <= 0) return;
   const limitMs = spec.rollout.bootTimeout;
   const describe = (): string => `the cloud to make ${pluralize(missing, "server")} in node group ${group.name}`;
-  if (!plan.wait({ key: `servers ${group.name} ${group.size}`, limitMs, describe })) return;
+  if (!plan.wait({ reason: "ServerProvisioning", key: `servers ${group.name} ${group.size}`, limitMs, describe }))
+    return;
   const reason = group.statusReason ? ` ${asSentence(group.statusReason)}` : "";
   const advice = "Check the node group in the cloud, or raise rollout.bootTimeout.";
-  plan.fail(`Waited ${formatDuration(limitMs)} for ${describe()}.${reason} ${advice}`, "configured", {});
+  plan.fail(
+    "ServerProvisioning",
+    `Waited ${formatDuration(limitMs)} for ${describe()}.${reason} ${advice}`,
+    "configured",
+    {},
+  );
 }
 
 /** A new server could take the name, and so the Node, of one that is gone or going. */
@@ -108,7 +119,7 @@ function requestServers(pool: PoolContext, target: GroupTemplate, quota: QuotaTr
     bounds.unrequested - pool.membership.leaving.filter(({ outdated }) => outdated).length,
     bounds.headroom,
   );
-  const wanted = room > 0 ? Math.min(room, joinsAllowed(pool)) : 0;
+  const wanted = room > 0 ? Math.min(room, planControlPlaneJoins(pool)) : 0;
   if (wanted <= 0) return "resting";
   const key = groupKey(target.group);
   if (group && hasPendingRemovals(pool, group)) return "growing";
@@ -126,6 +137,6 @@ function requestServers(pool: PoolContext, target: GroupTemplate, quota: QuotaTr
     group ? { kind: "grow", key, reason, group, size, request } : { kind: "create", key, reason, request },
     "configured",
   );
-  plan.wait({ describe: () => reason });
+  plan.wait({ reason: "ServerProvisioning", describe: () => reason });
   return "growing";
 }

@@ -21,7 +21,7 @@ import { blockedOf, planOf, rollRehearsed } from "./support.ts";
 
 const web = deployment("web", 4, { maxUnavailable: 1 });
 const strict = (options = {}) => deployment("strict", 2, { minAvailable: 2, ...options });
-const doubtsIn = ({ notices }) => notices.filter((text) => /rehearsal/.test(text));
+const doubtsIn = ({ notices }) => notices.filter((text) => /rehearsal|dry run/.test(text));
 
 /** One node gets a label by hand, and a workload selects it. */
 async function addLicensed(sim) {
@@ -50,7 +50,7 @@ describe("what only a rehearsal runs into", () => {
     const plan = await planOf(sim, [sim.goal("workers")]);
     const [{ blockers, mayFail, warnings }] = plan.pools;
     assert.deepEqual([plan.verdict, plan.estimatedSeconds, blockers], ["ready", null, []]);
-    assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*spread.*no place to land/);
+    assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*spread.*fits on no other node/);
     assert.equal(warnings[0], mayFail[0]);
     assert.match(renderPlan(plan, "text"), /^Ready: .*, but workers may fail\./);
     assert.equal(renderPlan(plan, "text").match(/Warning +A rehearsal/g).length, 1);
@@ -102,14 +102,14 @@ describe("what only a rehearsal runs into", () => {
       ending.abort(new Error("It was ended."));
       return rehearsal;
     });
-    assert.match(doubtsIn(outcome)[0], /without a rehearsal\. It was ended/);
+    assert.match(doubtsIn(outcome)[0], /without a dry run\. It was ended/);
   });
 
   it("costs the run nothing but a warning if the rehearsal itself fails", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
     const outcome = await rollRehearsed(sim, sim.goal("workers"), () => Promise.reject(new Error("No model.")));
     assertKind(outcome, "done");
-    assert.deepEqual(doubtsIn(outcome), ["warning: The rollout goes on without a rehearsal. No model."]);
+    assert.deepEqual(doubtsIn(outcome), ["warning: The rollout goes on without a dry run. No model."]);
   });
 });
 
