@@ -1,7 +1,6 @@
 /** One request to the agent, from posting it to its outcome. */
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import prettyMs from "pretty-ms";
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
@@ -22,6 +21,7 @@ import {
   type AgentResult,
 } from "../channel/messages.ts";
 import type { MailboxClient } from "./mailbox-client.ts";
+import prettyMs from "pretty-ms";
 import * as requestState from "./request-state.ts";
 
 const MAX_REQUEST_ITEMS = 24;
@@ -102,7 +102,7 @@ export class AgentRequestTracker {
           "WaitingForAgent",
           this.#client.lastError ?? requestState.noAgentMessage(this.#options.cluster),
         );
-      this.#show(waitingProgress("Waiting for the cluster's agent to make itself known."));
+      this.#show(waitingProgress("WaitingForAgent", "Waiting for the cluster's agent to make itself known."));
       await this.#client.waitForNextPoll(undefined);
     }
   }
@@ -161,7 +161,7 @@ export class AgentRequestTracker {
       case "unanswered":
         if (this.#isAccepted) return undefined;
         if (!state.isPosted) await this.#client.put(snapshot, requestSlot(pool), encryptIfSupported(request, snapshot));
-        this.#show(waitingProgress("Waiting for the agent to take the request up."));
+        this.#show(waitingProgress("WaitingForAgent", "Waiting for the agent to take the request up."));
         return undefined;
     }
   }

@@ -28,9 +28,9 @@ import {
   disallowedRequestKeys,
 } from "../channel/settings.ts";
 import type { WorkQueue, WorkItem } from "./work-queue.ts";
-import * as ledgers from "./ledger.ts";
 import { describeError, type Log } from "./log.ts";
 import { sleepUnlessAborted } from "./sleep.ts";
+import * as ledgers from "./ledger.ts";
 
 const OBSERVED_POOL_TTL_MS = 60_000;
 const NOTICES_KEPT = 20;
@@ -145,7 +145,7 @@ export class PoolReconciler {
     const dependency = this.#blockingDependency(queue);
     if (!task || !dependency) return;
     this.#wasQueued = true;
-    this.progress = waitingProgress(`Waiting for pool ${dependency.name}.`);
+    this.progress = waitingProgress("WaitingForDependency", `Waiting for pool ${dependency.name}.`);
     if (dependency.hasFailed)
       this.#end({
         kind: "stopped",
@@ -237,8 +237,11 @@ export class PoolReconciler {
       return;
     }
     this.#log("warning", `will try again: ${describeError(error)}`);
-    const { waitingFor, ...idle } = waitingProgress(`another try, after: ${messageOf(error)}`);
-    this.progress = { ...idle, ...this.progress, waitingFor };
+    const { waitingFor, waitReasons, ...idle } = waitingProgress(
+      problemOf(error).reason,
+      `another try, after: ${messageOf(error)}`,
+    );
+    this.progress = { ...idle, ...this.progress, waitingFor, waitReasons };
     await sleepUnlessAborted(Math.min(this.#options.initialBackoffMs * 2 ** tries, MAX_BACKOFF_MS), signal);
   }
 
@@ -247,7 +250,9 @@ export class PoolReconciler {
     const request = { ...this.#request(agentRequest), owner: agentRequest.owner };
     const live = task?.begun ? await engine.inspectPool(request) : undefined;
     const failure = task && ledgers.unrecordedFailure(task, live?.journal);
-    if (failure && "message" in failure) return { ...failure, journal: live?.journal, nodes: live?.nodes ?? [] };
+    const reason = failure?.kind === "rolledBack" ? "RolledBack" : "Interrupted";
+    if (failure && "message" in failure)
+      return { reason, ...failure, journal: live?.journal, nodes: live?.nodes ?? [] };
     if (agentRequest.action === "delete") return engine.deletePool(request, observer);
     return engine.applyPool(
       { ...request, dependents: agentRequest.followers, previous: this.#previousSpec(reached) },

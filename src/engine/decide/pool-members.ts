@@ -11,13 +11,13 @@ export interface Server {
   readonly group: Group;
   readonly node: Node | undefined;
   readonly nodeState: NodeState | undefined;
-  /** It was in service before the operation began. */
+  /** The server was in service before the operation began. */
   readonly established: boolean;
-  /** How far it has come, or had come when it began to leave. */
+  /** Says how far the server has come, or had come when it began to leave. */
   readonly readiness: "proving" | "proven" | "serving";
-  /** It leaves only to be updated in place. */
+  /** The server leaves only to be updated in place. */
   readonly outdated: boolean;
-  /** Set from its update until it is back. It counts as a new server meanwhile. */
+  /** This is set from the server's update until it is back, and it counts as a new server meanwhile. */
   readonly update: InPlaceUpdate | undefined;
 }
 
@@ -29,7 +29,7 @@ export interface PoolMembers {
   readonly target: Group | undefined;
   readonly staying: readonly Server[];
   readonly leaving: readonly Server[];
-  /** Those whose removal is journalled or under way. */
+  /** The removal of these servers is journalled or under way. */
   readonly removing: readonly Server[];
 }
 
@@ -38,7 +38,6 @@ export const hasNode = (server: Server): server is ServerWithNode => server.node
 export const isUp = (server: Server): server is ServerWithNode =>
   server.node?.ready === true && server.member.status !== "off";
 
-/** Its drain has begun. */
 export const isDrainStarted = ({ nodeState }: Server): boolean =>
   nodeState?.step === "preDrain" || nodeState?.step === "draining" || nodeState?.step === "drained";
 
@@ -48,12 +47,12 @@ export const addressesOf = ({ node, member }: { node: Node | undefined; member?:
   ...new Set([...(node?.addresses ?? []), ...(member?.addresses ?? [])]),
 ];
 
-/** It can go while the rest of its group stays. */
+/** The server can go while the rest of its group stays. */
 export const isIndividuallyRemovable = ({ outdated, group }: Server): boolean => outdated || group.can.removeByName;
 
-function readinessOf(mark: NodeState | undefined, established: boolean): Server["readiness"] {
-  if (!mark) return established ? "serving" : "proving";
-  return mark.step === "proving" || mark.step === "proven" ? mark.step : (mark.was ?? "serving");
+function readinessOf(nodeState: NodeState | undefined, established: boolean): Server["readiness"] {
+  if (!nodeState) return established ? "serving" : "proving";
+  return nodeState.step === "proving" || nodeState.step === "proven" ? nodeState.step : (nodeState.was ?? "serving");
 }
 
 export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[] =>
@@ -61,35 +60,36 @@ export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[]
 
 export function poolMembersOf(snapshot: Snapshot, journal: Journal, operation: Operation): PoolMembers {
   const groups = groupsOf(snapshot, journal);
-  const { target: shape, replacing = [], updates = [] } = operation;
-  const target = groups.find(({ name }) => name === shape?.group);
+  const { target: template, replacing = [], updates = [] } = operation;
+  const target = groups.find(({ name }) => name === template?.group);
   const establishedIds = new Set(operation.established);
   const unwanted = new Set([...operation.surplus, ...replacing]);
   const removed = new Set(operation.removals.map(({ serverId }) => serverId));
   const serverOf = (member: Member, group: Group, isKept: boolean): Server => {
     const node = snapshot.cluster.nodeOfServer(member.id);
-    const mark = node && nodeStateOf(node);
-    // One that was healed or added since is as much in service as its siblings.
+    const nodeState = node && nodeStateOf(node);
+    // A server that was healed or added since the operation began is as much in service as its siblings.
     const joinedOldGroupLater = node !== undefined && group !== target && group.name === journal.settled?.group;
-    const established = establishedIds.has(member.id) || (joinedOldGroupLater && readinessOf(mark, true) === "serving");
+    const established =
+      establishedIds.has(member.id) || (joinedOldGroupLater && readinessOf(nodeState, true) === "serving");
     const update = isKept ? updates.find(({ serverId }) => serverId === member.id) : undefined;
     // A server that is still booting could not be updated yet.
     const mayBeOutdated = isKept && !update && (established || node !== undefined);
-    const outdated = mayBeOutdated && shape?.inPlace !== undefined && isOutdated(shape, member, node);
-    const standing = update ? "proving" : readinessOf(mark, established);
-    return { member, group, node, nodeState: mark, established, readiness: standing, outdated, update };
+    const outdated = mayBeOutdated && template?.inPlace !== undefined && isOutdated(template, member, node);
+    const readiness = update ? "proving" : readinessOf(nodeState, established);
+    return { member, group, node, nodeState, established, readiness, outdated, update };
   };
-  const [staying, leaving, departing]: [Server[], Server[], Server[]] = [[], [], []];
+  const [staying, leaving, removing]: [Server[], Server[], Server[]] = [[], [], []];
   for (const group of groups) {
     for (const member of group.members) {
       const isRemoving = member.status === "deleting" || removed.has(member.id);
       const isKept = !isRemoving && group === target && !unwanted.has(member.id);
       const server = serverOf(member, group, isKept);
-      if (isRemoving) departing.push(server);
+      if (isRemoving) removing.push(server);
       else (isKept && !server.outdated ? staying : leaving).push(server);
     }
   }
-  return { groups, target, staying, leaving, removing: departing };
+  return { groups, target, staying, leaving, removing };
 }
 
 export const nodeNames = ({ cloud, cluster }: Snapshot, journal: Journal | undefined): string[] =>

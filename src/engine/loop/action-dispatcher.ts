@@ -1,13 +1,13 @@
-/** Runs actions side by side, one at a time for each key, group and budget, and backs off from faults. */
+/** Runs actions concurrently, but one at a time for each key, group and budget, and backs off after errors. */
 import PQueue from "p-queue";
 import { type Action, groupKey, groupOf } from "../decide/actions.ts";
-import { isTransient, messageOf, RolloutError } from "../../lib/errors.ts";
+import { isTransient, problemOf, RolloutError } from "../../lib/errors.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
 import type { CloudPoller } from "./cloud-poller.ts";
 import { ActionExecutor, type ActionDependencies } from "./action-executor.ts";
 import { sleep } from "./sleep.ts";
 
-/** An administrator's credential is exempt from the API server's own limits. */
+/** The API server does not throttle an administrator's credential, so the dispatcher limits itself. */
 const MAX_CLUSTER_REQUESTS = 32;
 const MAX_HOOKS = 16;
 const MAX_TRIES = 10;
@@ -15,7 +15,7 @@ const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 30_000;
 const RUN_ONCE_ACTIONS = new Set<Action["kind"]>([
   "hooks",
-  "evidence",
+  "saveDiagnostics",
   "retry",
   "deleteNode",
   "findNodes",
@@ -40,7 +40,10 @@ export class ActionDispatcher {
   readonly #executor: ActionExecutor;
   readonly #requests = new PQueue({ concurrency: MAX_CLUSTER_REQUESTS });
   readonly #hooks = new PQueue({ concurrency: MAX_HOOKS });
-  /** Evictions under one budget collide on its status, and each loser sleeps in the API server. */
+  /**
+   * Concurrent evictions under one budget conflict on its status, and the API server makes each loser back off:
+   * https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
+   */
   readonly #budgetQueues = new Map<string, PQueue>();
   readonly #failures = new Map<string, number>();
 
@@ -55,7 +58,7 @@ export class ActionDispatcher {
     const keys = [action.key, ...(group === undefined ? [] : [groupKey(group)])];
     if (keys.some((key) => rollout.actionsInFlight.has(key))) return;
     for (const key of keys) rollout.actionsInFlight.add(key);
-    rollout.stopwatch.recordAction(action, ports.clock.now());
+    rollout.timings.recordAction(action, ports.clock.now());
     if (action.kind === "evict" || action.kind === "deletePod")
       expectations.expectEviction(action.pod, rollout.goal.spec, ports.clock.now());
     if (action.kind === "releasePod") expectations.expectRelease(action.pod, rollout.goal.spec, ports.clock.now());
@@ -79,11 +82,11 @@ export class ActionDispatcher {
       await refreshCloud();
       if (action.kind === "evict" || action.kind === "deletePod") this.#options.expectations.cancelEviction(action.pod);
       if (action.kind === "releasePod") this.#options.expectations.cancelRelease(action.pod);
-      if (isFinal) rollout.results.set(action.key, { ok: false, message: messageOf(error), operationId });
+      if (isFinal) rollout.results.set(action.key, { ok: false, ...problemOf(error), operationId });
     }
   }
 
-  /** False if the action is to be given up. */
+  /** Waits before the next try, or returns false if the action is to be given up. */
   async #backOff({ key, reason }: Action, rollout: ActiveRollout, error: unknown): Promise<boolean> {
     const { ports, signal, onFatal } = this.#options;
     if (signal.aborted) return false;
@@ -94,7 +97,7 @@ export class ActionDispatcher {
       this.#failures.delete(key);
       return false;
     }
-    if (failures > 2) rollout.notify({ level: "warning", text: `Trying again (${reason}): ${error.message}` });
+    if (failures > 2) rollout.warn(error.reason, `Trying again (${reason}): ${error.message}`);
     await sleep(ports.clock, Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (failures - 1)), signal);
     return true;
   }

@@ -1,20 +1,20 @@
-/** Rehearses each goal beside the run, so that the run warns of whatever the plan warns of. */
-import { messageOf } from "../../lib/errors.ts";
+/** Simulates each goal beside the real run, so that the run gives the same warnings as a plan. */
+import { messageOf, type Problem } from "../../lib/errors.ts";
 import type { ForecastSnapshot, ForecastRequest } from "../forecast/snapshot.ts";
 import type { ClusterChange } from "../model/cluster.ts";
 import type { Clock } from "../ports.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
 import { ClusterObjectStore } from "./object-store.ts";
 
-/** A rehearsal takes a second or two, and shares its thread with the run. */
+/** A simulation normally takes a second or two. It has a time limit because it shares its thread with the run. */
 const SIMULATION_TIMEOUT_MS = 30_000;
 
-/** Resolves to the reasons why each pool may fail, by pool. It is passed in because it runs this loop itself. */
+/** Resolves to the reasons why each pool may fail. It is injected because a simulation itself runs this loop. */
 export type Simulate = (
   input: ForecastSnapshot,
   requests: readonly ForecastRequest[],
   signal: AbortSignal,
-) => Promise<ReadonlyMap<string, readonly string[]>>;
+) => Promise<ReadonlyMap<string, readonly Problem[]>>;
 
 export interface BackgroundSimulationsOptions {
   readonly simulate: Simulate;
@@ -39,12 +39,12 @@ export class BackgroundSimulations {
     this.#objects.apply(change);
   }
 
-  /** Starts one rehearsal for all the pools that have joined since the last. Nothing waits for it. */
+  /** Starts one simulation for all the pools that have joined since the last one. Nothing waits for it. */
   start(found: Omit<ForecastSnapshot, "objects">): void {
     const planned = [...this.#options.rollouts].filter(hasPlan);
     const newRollouts = planned.filter((rollout) => !this.#simulated.has(rollout));
     if (newRollouts.length === 0) return;
-    for (const assignment of newRollouts) this.#simulated.add(assignment);
+    for (const rollout of newRollouts) this.#simulated.add(rollout);
     const input = { ...found, journals: new Map(found.journals), objects: this.#objects.list() };
     const requests = planned.map(({ goal }) => ({ goal }));
     void this.#simulateAndWarn(newRollouts, input, requests);
@@ -58,13 +58,15 @@ export class BackgroundSimulations {
     const { simulate, rollouts, clock, signal } = this.#options;
     const timeout = new AbortController();
     const cancel = clock.after(SIMULATION_TIMEOUT_MS, () => timeout.abort(new Error("It took too long.")));
-    const reasonsFor = await simulate(input, requests, AbortSignal.any([signal, timeout.signal])).then(
-      (reasons) => (pool: string) => reasons.get(pool) ?? [],
-      (error: unknown) => () => [`The rollout goes on without a rehearsal. ${messageOf(error)}`],
+    const warningsFor = await simulate(input, requests, AbortSignal.any([signal, timeout.signal])).then(
+      (warnings) => (pool: string) => warnings.get(pool) ?? [],
+      (error: unknown) => (): Problem[] => [
+        { reason: "PlanIncomplete", message: `The rollout goes on without a dry run. ${messageOf(error)}` },
+      ],
     );
     cancel();
     for (const rollout of newRollouts.filter((each) => rollouts.has(each))) {
-      for (const text of reasonsFor(rollout.pool)) rollout.notify({ level: "warning", text });
+      for (const { reason, message } of warningsFor(rollout.pool)) rollout.warn(reason, message);
     }
   }
 }

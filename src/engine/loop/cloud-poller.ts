@@ -1,11 +1,11 @@
-import { isTransient, messageOf } from "../../lib/errors.ts";
+import { isTransient, type Problem, problemOf } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { CloudView } from "../model/cloud.ts";
 import type { Clock, PoolDriver } from "../ports.ts";
 
 const MIN_POLL_INTERVAL_MS = 300;
 const MAX_POLL_INTERVAL_MS = 10_000;
-/** The pause between readings, as a share of the time since anything last changed. */
+/** The interval is this share of the time since the last change: after 20 quiet seconds, it is 2 seconds. */
 const IDLE_BACKOFF_RATIO = 0.1;
 
 const fingerprint = ({ groups, serverIds }: CloudView): string =>
@@ -21,11 +21,11 @@ export interface CloudPollerOptions {
   readonly onFatal: (error: unknown) => void;
 }
 
-/** The cloud sends no events, so it is read often after a change and seldom in a calm. */
+/** The cloud sends no events, so the poller reads it often after a change and seldom while nothing changes. */
 export class CloudPoller {
   view: CloudView | undefined;
-  /** Set while readings fail. */
-  error: string | undefined;
+  /** This is set while reads fail. */
+  error: Problem | undefined;
   readonly #options: CloudPollerOptions;
   #next: PromiseWithResolvers<undefined> | undefined;
   #reading = false;
@@ -61,7 +61,7 @@ export class CloudPoller {
       this.view = view;
       this.error = undefined;
     } catch (error) {
-      this.error = messageOf(error);
+      this.error = problemOf(error);
       if (!isTransient(error)) onFatal(error);
     }
     this.#reading = false;

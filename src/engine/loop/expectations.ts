@@ -10,18 +10,24 @@ import { ReleasedPods } from "./released-pods.ts";
 const MAX_EVICTED_PODS_KEPT = 100;
 
 const NO_MOVE: Omit<PodMove, "workloadId" | "pool"> = {
-  ...{ baseline: 0, size: 0, evictions: 0, lastAt: 0, expiresAt: 0 },
-  ...{ revisions: new Set(), evictedPods: [], unstablePodUids: new Set() },
+  baseline: 0,
+  size: 0,
+  evictions: 0,
+  lastAt: 0,
+  expiresAt: 0,
+  revisions: new Set(),
+  evictedPods: [],
+  unstablePodUids: new Set(),
 };
 
-/** Remembers this run's evictions. */
+/** Remembers this run's evictions until the watch shows their effects, as a controller's expectations do. */
 export class ExpectationsTracker implements Expectations {
   readonly evicted = new Map<string, Pod>();
   readonly refusals = new Map<string, EvictionRefusal>();
   readonly moves = new Map<string, PodMove>();
   readonly #cluster: ClusterView;
-  readonly #unsettled = new Set<string>();
-  /** Workloads that have yet to make up for the last pod that we sent away. */
+  readonly #pendingWorkloads = new Set<string>();
+  /** These workloads have not yet replaced the last pod that the rollout evicted. */
   readonly #recovering = new Set<string>();
   readonly #releasedPods = new ReleasedPods();
   readonly released = this.#releasedPods.pools;
@@ -43,21 +49,21 @@ export class ExpectationsTracker implements Expectations {
     const evicting = new Set(this.evicted.values().map(workloadIdOf));
     for (const { workloadId, baseline, size } of this.pendingMoves()) {
       const { healthy = 0, live = 0 } = this.#cluster.replicas.get(workloadId) ?? {};
-      if (healthy >= baseline && live >= size && !evicting.has(workloadId)) this.#unsettled.delete(workloadId);
+      if (healthy >= baseline && live >= size && !evicting.has(workloadId)) this.#pendingWorkloads.delete(workloadId);
     }
   }
 
   *pendingMoves(): Iterable<PodMove> {
-    for (const id of this.#unsettled) {
+    for (const id of this.#pendingWorkloads) {
       const move = this.moves.get(id);
       if (move) yield move;
     }
   }
 
-  /** A workload that has recovered may fail again. */
+  /** Any change to a moved workload's pods makes the move pending again, since a recovered workload may fail later. */
   observe(pod: Pod, isGone: boolean, now: number): void {
     const id = workloadIdOf(pod);
-    if (this.moves.has(id)) this.#unsettled.add(id);
+    if (this.moves.has(id)) this.#pendingWorkloads.add(id);
     this.#seenAt = now;
     this.#releasedPods.observe(pod, isGone);
     if (!this.history.observe(pod, isGone, now)) return;
@@ -73,7 +79,7 @@ export class ExpectationsTracker implements Expectations {
     return pod !== undefined && isLive(pod);
   }
 
-  /** When a pool is taken on, with the moves that an earlier run had begun. */
+  /** Records the baseline when a pool passes its preflight, along with the moves that an earlier run had begun. */
   resumeMoves(moves: readonly PodMove[]): void {
     for (const { id, pods } of this.#cluster.replicas.values()) {
       if (this.healthyBefore.has(id) || !pods.values().some(isRecreated)) continue;
@@ -86,7 +92,7 @@ export class ExpectationsTracker implements Expectations {
       const { workloadId: id, baseline, lastAt } = move;
       const healthy = this.#healthyPodsOf(id);
       this.moves.set(id, move);
-      this.#unsettled.add(id);
+      this.#pendingWorkloads.add(id);
       if (healthy.length < baseline) this.#recovering.add(id);
       if (healthy.length === 0 && baseline > 0) this.outages.set(id, { since: 0, until: undefined });
       for (const pod of healthy)
@@ -98,7 +104,7 @@ export class ExpectationsTracker implements Expectations {
     return [...(this.#cluster.replicas.get(workloadId)?.pods ?? [])].filter(isHealthy);
   }
 
-  /** Before the request goes out, so that the next decision counts it. */
+  /** The dispatcher calls this before it sends the request, so that the next decision counts the eviction. */
   expectEviction(pod: Pod, pool: PoolSpec, now: number): void {
     this.evicted.set(pod.uid, pod);
     this.#recordMove(pod, pool, now, 0);
@@ -140,7 +146,7 @@ export class ExpectationsTracker implements Expectations {
     if (pod.releasedFor === undefined) this.#countEviction(pod);
   }
 
-  /** An eviction that was refused at first has only now happened. */
+  /** Restarts a move's timer, because an eviction that was refused at first has only now happened. */
   #restartClock(pod: Pod, now: number): void {
     const move = this.moves.get(workloadIdOf(pod));
     if (move) this.moves.set(move.workloadId, { ...move, lastAt: now, expiresAt: now + move.expiresAt - move.lastAt });
@@ -153,7 +159,7 @@ export class ExpectationsTracker implements Expectations {
     this.#recovering.add(move.workloadId);
   }
 
-  /** Then it may only have lacked the workload that our move had down, which says nothing of its own health. */
+  /** A pod that failed while the rollout had another workload down may only have lacked that workload. */
   #failedDuringOutage(pod: Pod): boolean {
     const { firstAt = -Infinity } = this.history.podFailures.get(pod.uid) ?? {};
     return this.outages
@@ -165,16 +171,16 @@ export class ExpectationsTracker implements Expectations {
     const workloadId = workloadIdOf(pod);
     const replicas = this.#cluster.replicas.get(workloadId);
     if (!replicas || !isRecreated(pod)) return;
-    this.#unsettled.add(workloadId);
+    this.#pendingWorkloads.add(workloadId);
     const earlier = this.moves.get(workloadId) ?? NO_MOVE;
     const others = earlier.evictedPods.filter(({ uid }) => uid !== pod.uid);
     const isRepeat = this.refusals.has(pod.uid) && others.length < earlier.evictedPods.length;
     const lastAt = isRepeat ? earlier.lastAt : now;
-    // Its owner may have scaled it since.
+    // An expired move is not carried over, because the workload's owner may have scaled it since.
     const { baseline, size } = isRepeat || now < earlier.expiresAt ? earlier : NO_MOVE;
     // The pods of a node that is not Ready read as unready, however well they run.
     const isNodeReady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready;
-    const isUnsteady =
+    const wasUnstable =
       isNodeReady && (!pod.ready || this.history.isUnstable(pod, now)) && !this.#failedDuringOutage(pod);
     this.moves.set(workloadId, {
       workloadId,
@@ -183,7 +189,7 @@ export class ExpectationsTracker implements Expectations {
       size: Math.max(size, replicas.live + extra),
       revisions: new Set([...earlier.revisions, ...(pod.ready ? [pod.revision] : [])]),
       evictedPods: [...others.slice(1 - MAX_EVICTED_PODS_KEPT), pod],
-      unstablePodUids: new Set([...earlier.unstablePodUids, ...(isUnsteady ? [pod.uid] : [])]),
+      unstablePodUids: new Set([...earlier.unstablePodUids, ...(wasUnstable ? [pod.uid] : [])]),
       evictions: earlier.evictions,
       lastAt,
       expiresAt: lastAt + pool.rollout.readyTimeout,

@@ -5,7 +5,7 @@ import type { Node, Pod, Workload } from "./cluster.ts";
 import { isHealthy, podId } from "./pods.ts";
 import { isStartupTaint } from "./well-known.ts";
 
-export interface FailedNodeCheck {
+export interface NotReadyReason {
   readonly reason: Reason;
   /** This completes the sentence "The node is not ready, as…". */
   readonly text: string;
@@ -33,7 +33,7 @@ function downReasonOf({ member, node }: ServerAndNode): Reason {
   return node ? "NodeNotReady" : "NodeNotRegistered";
 }
 
-export const downCheckOf = (server: ServerAndNode): FailedNodeCheck => ({
+export const downCheckOf = (server: ServerAndNode): NotReadyReason => ({
   reason: downReasonOf(server),
   text: describeDown(server),
 });
@@ -42,7 +42,7 @@ export const downCheckOf = (server: ServerAndNode): FailedNodeCheck => ({
 export const hasRestartedSince = (node: Node | undefined, earlierBootId: string | undefined): boolean =>
   node?.bootId !== undefined && node.bootId !== earlierBootId;
 
-export function checkStartupTaints({ taints }: Pick<Node, "taints">): FailedNodeCheck | undefined {
+export function checkStartupTaints({ taints }: Pick<Node, "taints">): NotReadyReason | undefined {
   const taint = taints.find(isStartupTaint);
   return taint && { reason: "NodeNotReady", text: `it still has the taint ${taint.key}` };
 }
@@ -58,7 +58,7 @@ export interface DaemonSetsOnNode {
 }
 
 /** Each DaemonSet needs a Ready pod on the node. One that works on no node in service says nothing about this node. */
-export function checkDaemonSets(daemonSets: DaemonSetsOnNode): FailedNodeCheck | undefined {
+export function checkDaemonSets(daemonSets: DaemonSetsOnNode): NotReadyReason | undefined {
   for (const { id } of daemonSets.expected) {
     const own = daemonSets.pods.filter(({ owner }) => owner?.id === id);
     if (own.some(isHealthy) || daemonSets.wasBroken(id)) continue;

@@ -2,7 +2,7 @@
 import { nodeStateOf } from "../../engine/model/node-state.ts";
 import type { Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import { checkStartupTaints, downCheckOf, type FailedNodeCheck } from "../../engine/model/node-readiness.ts";
+import { checkStartupTaints, downCheckOf, type NotReadyReason } from "../../engine/model/node-readiness.ts";
 import { nodeOfServer } from "../../engine/model/server-node-match.ts";
 import { OUT_OF_SERVICE_TAINT } from "../../engine/model/well-known.ts";
 import type { Reason } from "../../lib/reasons.ts";
@@ -26,7 +26,7 @@ function checkServer(
   member: Member,
   node: Node | undefined,
   daemonSetWaits: DaemonSetWaits,
-): FailedNodeCheck | undefined {
+): NotReadyReason | undefined {
   // The owner of a server may switch it off or delete it, and no wait would bring it back.
   if (member.status === "off" || member.status === "deleting") return undefined;
   if (member.status === "failed" || !node?.ready) return downCheckOf({ member, node });

@@ -124,7 +124,8 @@ export class GuardTargetObserver {
       const seen = await check(await cluster.listNodes());
       const waitedMs = this.#clock.now() - start;
       if (seen.wait === undefined || waitedMs >= limitMs) return seen;
-      if (seen.wait.text !== shown) this.#observer.progress(waitingProgress(`Waiting for ${seen.wait.text}.`));
+      if (seen.wait.text !== shown)
+        this.#observer.progress(waitingProgress("NodeNotReady", `Waiting for ${seen.wait.text}.`));
       shown = seen.wait.text;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
       await new Promise<void>((resolve) => this.#clock.after(pauseMs, resolve));

@@ -1,5 +1,6 @@
-/** One pass over the old nodes of all pools, which share workloads, budgets and room. */
+/** Plans the drains of all pools in one pass, because the pools share workloads, budgets and capacity. */
 import { type LeavingTaintStrength, leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
+import type { Problem } from "../../../lib/errors.ts";
 import { keepInService, isServerEmpty, cordonAndDrain } from "../scale-down/leaving-nodes.ts";
 import { staysInService } from "../scale-down/local-data.ts";
 import { type PoolContext, ensureNodeState } from "../pool-context.ts";
@@ -25,15 +26,15 @@ export interface DrainReport {
   readonly drains: readonly NodeDrain[];
   /** Servers that are empty, with their hooks done, and that nothing is known to need. */
   readonly drained: readonly Server[];
-  /** Pods that are on their way. */
+  /** Counts the evicted pods whose replacements are not Ready yet. */
   readonly inFlight: number;
   /** Something on the new nodes is failing. */
   readonly newNodesFailing: boolean;
   /** No pod is moving or about to. */
   readonly noPodsMoving: boolean;
-  /** Drained nodes must go at once, to give some pod a place. */
+  /** Drained nodes must be removed at once, because some pod cannot be scheduled until they are. */
   readonly mustRemoveNow: boolean;
-  /** Healthy pods on the new image; undefined where it is not on trial. */
+  /** Counts the healthy pods on the new image. It is undefined if the pool has no new image to try. */
   readonly healthyPods: number | undefined;
   /** Pods wait until the first ones on the new nodes have stayed healthy for `canarySoak`. */
   readonly isCanarySoaking: boolean;
@@ -76,14 +77,17 @@ class DrainPass {
   readonly #context: DrainContext;
   readonly #poolStates: PoolDrainState[];
   readonly #drains: Map<PoolContext, NodeDrain[]>;
-  /** The fences stay soft until the next new node is proven, or they would change with every pod. */
+  /**
+   * Counts the new nodes that have passed their checks. Taints that were relaxed to PreferNoSchedule stay so until this
+   * count changes, or they would flip with every pod.
+   */
   readonly #proven: number;
   #paused = false;
 
   constructor(snapshot: Snapshot, pools: readonly PoolContext[], rollingPools: readonly RollingPool[]) {
     const moving = rollingPools.map(({ pool }) => pool);
     this.#context = drainContextOf(snapshot, pools, moving);
-    this.#poolStates = rollingPools.map((mover) => poolDrainStateOf(mover, this.#context.placements));
+    this.#poolStates = rollingPools.map((rollingPool) => poolDrainStateOf(rollingPool, this.#context.placements));
     this.#drains = new Map(
       this.#poolStates.map((poolState) => [poolState.pool, poolState.pool.forced ? [] : drainsOf(poolState)]),
     );
@@ -114,7 +118,7 @@ class DrainPass {
         ensureNodeState(pool, node, { step: "fenced", leavingTaint: this.#taintStrength });
     }
     return new Map(
-      this.#poolStates.map((poolState) => [poolState.pool, this.#reconcileLeavingNodes(poolState, chosen, isMoving)]),
+      this.#poolStates.map((poolState) => [poolState.pool, this.#finishPool(poolState, chosen, isMoving)]),
     );
   }
 
@@ -145,9 +149,9 @@ class DrainPass {
     const halt = this.#haltReasonOf(webhookBackends, taintStrength);
     this.#paused = halt !== undefined;
     if (halt !== undefined) {
-      for (const front of ungated)
-        if (!this.#areNewNodesFailing(front) && this.#drainsIn(front.pool).length > 0)
-          front.pool.plan.wait({ describe: () => halt });
+      for (const poolState of ungated)
+        if (!this.#areNewNodesFailing(poolState) && this.#drainsIn(poolState.pool).length > 0)
+          poolState.pool.plan.wait({ reason: halt.reason, describe: () => halt.message });
       return;
     }
     const disruptionChecks = new DisruptionChecks(snapshot, health, recovery);
@@ -162,30 +166,42 @@ class DrainPass {
     ) {
       return;
     }
-    const front = ungated.find(
+    const poolState = ungated.find(
       ({ pool, capacityComing }) =>
         !capacityComing && this.#drainsIn(pool).some(({ unschedulable }) => unschedulable.length > 0),
     );
-    if (front)
+    if (poolState)
       emptyOneNodeForRemoval(
-        { pool: front.pool, drains: this.#drainsIn(front.pool), emptied: front.emptied },
+        { pool: poolState.pool, drains: this.#drainsIn(poolState.pool), emptied: poolState.emptied },
         placements,
         health,
       );
   }
 
-  /** What keeps every pod of every pool where it is. */
-  #haltReasonOf({ down }: WebhookBackends, taintStrength: LeavingTaintStrength): string | undefined {
+  /** Returns why no pod of any pool may be evicted now, if there is such a reason. */
+  #haltReasonOf({ down }: WebhookBackends, taintStrength: LeavingTaintStrength): Problem | undefined {
     const { nodeSets, placements, newNodeFailures } = this.#context;
     const failing = this.#poolStates.find((poolState) => this.#areNewNodesFailing(poolState));
-    if (failing) return `the new nodes of pool ${failing.pool.name} to recover, or to be rolled back`;
-    if (newNodeFailures.awaitedDependency !== undefined) return newNodeFailures.awaitedDependency;
-    if (down !== undefined) return `${down}, which serves an admission webhook, to be Ready again`;
-    if (placements.isYieldingToPendingPod) return "a Pending pod to take its place";
-    // Until every old node is fenced, a pod that we evict could land on one.
+    if (failing)
+      return {
+        reason: failing.pool.plan.failure?.reason ?? (failing.becameUnready ? "NodeNotReady" : "PodsFailingOnNewNodes"),
+        message: `the new nodes of pool ${failing.pool.name} to recover, or to be rolled back`,
+      };
+    if (newNodeFailures.awaitedDependency !== undefined)
+      return { reason: "WorkloadNotReady", message: newNodeFailures.awaitedDependency };
+    if (down !== undefined)
+      return { reason: "WorkloadNotReady", message: `${down}, which serves an admission webhook, to be Ready again` };
+    if (placements.isYieldingToPendingPod)
+      return { reason: "PodUnschedulable", message: "a Pending pod to be scheduled" };
+    // Until every old node is tainted, an evicted pod's replacement could be scheduled on one.
     const untainted = nodeSets.awaitingDrain.find((node) => !node.cordoned && leavingTaintOf(node) !== taintStrength);
     const pool = untainted && nodeSets.leaving.get(untainted.name);
-    return untainted && `node ${untainted.name}${pool ? ` of pool ${pool.name}` : ""} to be fenced`;
+    return (
+      untainted && {
+        reason: "Draining",
+        message: `node ${untainted.name}${pool ? ` of pool ${pool.name}` : ""} to be tainted`,
+      }
+    );
   }
 
   #drainsIn(pool: PoolContext): NodeDrain[] {
@@ -195,7 +211,7 @@ class DrainPass {
   #select(): Set<Server> {
     const { health, windows, placements } = this.#context;
     const pools = this.#poolStates.map(({ pool }) => pool);
-    const ledger = new SpareCapacity(() => placements.newScheduler(), pools, health);
+    const spareCapacity = new SpareCapacity(() => placements.newScheduler(), pools, health);
     const chosen = this.#poolStates.flatMap((poolState) => {
       const { pool, drainable, capacityComing, gate, started } = poolState;
       if (pool.forced) return pool.membership.leaving;
@@ -213,7 +229,7 @@ class DrainPass {
         );
       }
       const needsCanary = windows.get(pool)?.healthyPods === 0;
-      const servers = selectServers({ pool, drains: this.#drainsIn(pool), capacityComing, needsCanary }, ledger);
+      const servers = selectServers({ pool, drains: this.#drainsIn(pool), capacityComing, needsCanary }, spareCapacity);
       return gate === "canary"
         ? [servers.find((server) => !isServerEmpty(pool, server)) ?? servers.slice(0, 1)].flat()
         : servers;
@@ -221,21 +237,30 @@ class DrainPass {
     return new Set(chosen);
   }
 
-  #reconcileLeavingNodes(poolState: PoolDrainState, chosen: ReadonlySet<Server>, isMoving: boolean): DrainReport {
-    const { recovery, windows, placements, nodeSets } = this.#context;
-    const { pool, emptied } = poolState;
+  /** Drains the started and chosen servers, keeps the other old ones in service, and returns those that are drained. */
+  #reconcileLeavingNodes(poolState: PoolDrainState, chosen: ReadonlySet<Server>, isMoving: boolean): Server[] {
+    const { pool } = poolState;
     const started = new Set(poolState.started);
-    const drains = this.#drainsIn(pool);
-    const mustRemoveNow = emptiedNodesBlockScheduling({ pool, drains, emptied }, placements);
-    // People may keep it waiting for days.
+    // A pause or an approval may last for days, so an idle pool's nodes get only the PreferNoSchedule taint.
     const taintStrength = isMoving || poolState.gate === "free" ? this.#taintStrength : "soft";
-    const drained = pool.membership.leaving.filter((server) => {
-      if (started.has(server) || chosen.has(server))
-        return cordonAndDrain(pool, server) && !waitForClaimReplacement(pool, server);
+    const drained: Server[] = [];
+    for (const server of pool.membership.leaving) {
+      if (started.has(server) || chosen.has(server)) {
+        if (cordonAndDrain(pool, server) && !waitForClaimReplacement(pool, server)) drained.push(server);
+        continue;
+      }
       const isTainted = isUp(server) && (isMoving || leavingTaintOf(server.node) !== undefined);
       keepInService(pool, server, isTainted ? taintStrength : undefined);
-      return false;
-    });
+    }
+    return drained;
+  }
+
+  #finishPool(poolState: PoolDrainState, chosen: ReadonlySet<Server>, isMoving: boolean): DrainReport {
+    const { recovery, windows, placements, nodeSets } = this.#context;
+    const { pool, emptied } = poolState;
+    const drains = this.#drainsIn(pool);
+    const mustRemoveNow = emptiedNodesBlockScheduling({ pool, drains, emptied }, placements);
+    const drained = this.#reconcileLeavingNodes(poolState, chosen, isMoving);
     const inFlight = recovery.inFlight.get(pool) ?? 0;
     const isHeldUp = this.#paused && drains.some(({ pods }) => pods.length > 0);
     const { healthyPods, canary } = windows.get(pool) ?? {};
@@ -256,7 +281,7 @@ class DrainPass {
   }
 }
 
-/** `pools` also has those that are opening, closing or stopping, whose old nodes are no place for pods either. */
+/** `pools` also has the pools that are opening, closing or stopping, since pods should avoid their old nodes too. */
 export function planDrains(
   snapshot: Snapshot,
   pools: readonly PoolContext[],

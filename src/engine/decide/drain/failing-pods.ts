@@ -10,6 +10,7 @@ import {
   type PodFailure,
 } from "../../model/pod-failures.ts";
 import type { PoolContext } from "../pool-context.ts";
+import type { ReconcilePlan } from "../reconcile-plan.ts";
 import { awaitsApproval } from "../gates/gates.ts";
 import { pluralize, formatDuration } from "../../../lib/text.ts";
 import {
@@ -22,15 +23,15 @@ import {
   worksOnOldNodes,
 } from "./failure-attribution.ts";
 import { defaultMaxUnavailable } from "./eviction-order.ts";
-import { hasSoaked, podsOnNewNodes } from "./slow-start.ts";
+import { awaitPodSoak, podsOnNewNodes } from "./slow-start.ts";
 
-/** One or two may be a Job's own bad luck. */
+/** One or two failed pods may be a Job's own bad luck. */
 const FAILED_PODS_THRESHOLD = 3;
 
 export interface NewNodeFailures {
   /** Pools on whose new nodes a pod is failing. */
   readonly failingPools: Set<PoolContext>;
-  /** Set while a pod fails there that may only lack a workload that is moving: that wait, in words. */
+  /** Describes the wait while a pod on a new node fails, and may only lack a workload that is moving. */
   awaitedDependency: string | undefined;
 }
 
@@ -52,14 +53,14 @@ function describeFailure({ restarts, readinessLosses }: PodFailure): string {
 export function failPoolForPods(pool: PoolContext, pods: readonly Pod[], message: string): void {
   const names = new Set(pods.map(({ nodeName }) => nodeName));
   const servers = pool.membership.staying.flatMap(({ node, member }) => (node && names.has(node.name) ? member : []));
-  pool.plan.fail(message, "configured", { servers, pods });
+  pool.plan.fail("PodsFailingOnNewNodes", message, "configured", { servers, pods });
 }
 
 /** Only an image that replaces another can be compared with it. */
 export const replacesImage = ({ hasNewTemplate, operation }: PoolContext): boolean =>
   hasNewTemplate && operation.previous !== undefined;
 
-/** Undefined for a node that is down or not proven yet, which has a clock of its own. */
+/** Returns undefined for a node that is down or still under its readiness checks, since that has its own timeout. */
 function provenSince({ snapshot }: AttributionContext, { nodeName = "" }: Pod): number | undefined {
   const node = snapshot.cluster.nodes.get(nodeName);
   const nodeState = node?.ready ? nodeStateOf(node) : undefined;
@@ -73,31 +74,41 @@ function failingPodOf(context: AttributionContext, uid: string, failure: PodFail
   const since = pod && provenSince(context, pod);
   if (!pod?.owner || !pool || pool.operation.rollback || since === undefined) return [];
   if (!replacesImage(pool) && !expectations.moves.has(pod.owner.id)) return [];
-  return !pod.ready || (failure.lastAt >= since && mayFailAgain(pool, pod, failure)) ? [{ pool, pod, failure }] : [];
+  return !pod.ready || (failure.lastAt >= since && watchForRepeatedFailure(pool, pod, failure))
+    ? [{ pool, pod, failure }]
+    : [];
 }
 
-/** A pod that is Ready again has to stay so for as long as a canary. */
-const mayFailAgain = (pool: PoolContext, pod: Pod, failure: PodFailure): boolean =>
+/** Returns true while a pod that is Ready again is still watched, which lasts as long as a canary's soak. */
+const watchForRepeatedFailure = (pool: PoolContext, pod: Pod, failure: PodFailure): boolean =>
   (isRecurring(failure) && !pool.plan.waitUntil(failure.lastAt + 2 * FAILURE_GRACE_MS)) ||
-  (isSerious(failure) && !hasSoaked(pool, pod));
+  (isSerious(failure) && !awaitPodSoak(pool, pod));
 
-function hasRunAnything(context: AttributionContext, pool: PoolContext): boolean {
+function checkAnyPodWorks(context: AttributionContext, pool: PoolContext): boolean {
   const {
     moves,
     history: { successes },
   } = context.snapshot.expectations;
-  // A canary that is still soaking will give its own verdict.
+  // A canary that is still soaking counts as working here, because its own failure would be noticed separately.
   const isCanary = (pod: Pod): boolean => isHealthy(pod) && moves.has(workloadIdOf(pod));
   return (
-    podsOnNewNodes(pool).some((pod) => isCanary(pod) || hasSoaked(pool, pod)) ||
+    podsOnNewNodes(pool).some((pod) => isCanary(pod) || awaitPodSoak(pool, pod)) ||
     successes.values().some((completions) => completions.some((each) => poolOfCompletion(context, each) === pool))
   );
 }
 
-/** A revision that has run nowhere else may be broken in itself. It counts only while the image is being tried. */
-const countsAgainstImage = (context: AttributionContext, { pool, pod }: FailingPod): boolean =>
+/**
+ * A revision that has run nowhere else may itself be broken, so it counts only while the image is still unconfirmed.
+ */
+const attributeToImage = (context: AttributionContext, { pool, pod }: FailingPod): boolean =>
   worksOnOldNodes(context, pod) ||
-  (pod.restarts > 0 && replacesImage(pool) && (awaitsApproval(pool) || !hasRunAnything(context, pool)));
+  (pod.restarts > 0 && replacesImage(pool) && (awaitsApproval(pool) || !checkAnyPodWorks(context, pool)));
+
+function podsAttributedToImage(context: AttributionContext, failingPods: readonly FailingPod[]): FailingPod[] {
+  const attributed: FailingPod[] = [];
+  for (const failingPod of failingPods) if (attributeToImage(context, failingPod)) attributed.push(failingPod);
+  return attributed;
+}
 
 function isBelowBudget({ snapshot: { cluster } }: AttributionContext, pod: Pod): boolean {
   const [budget] = cluster.budgetsOf(pod);
@@ -109,7 +120,7 @@ function isBelowBudget({ snapshot: { cluster } }: AttributionContext, pod: Pod):
   );
 }
 
-/** Not merely slow: waiting for `readyTimeout` would only make the outage longer. */
+/** A broken pod is not merely slow, so waiting for `readyTimeout` would only make the outage longer. */
 function isBroken(context: AttributionContext, { pod, failure }: FailingPod): boolean {
   if (isRecurring(failure)) return true;
   const isCrashLooping = failure.restarts >= 2 && hasContainerError(pod);
@@ -118,8 +129,26 @@ function isBroken(context: AttributionContext, { pod, failure }: FailingPod): bo
   return !pod.ready && (isCrashLooping || isOutage());
 }
 
+/** Leaves out the pods that may only lack a workload that the rollout has down, and records the wait for it. */
+function excludeDependencyOutages(
+  context: AttributionContext,
+  plan: ReconcilePlan,
+  failingPods: readonly FailingPod[],
+  result: NewNodeFailures,
+): FailingPod[] {
+  const unexplained: FailingPod[] = [];
+  for (const failingPod of failingPods) {
+    const { pod, failure } = failingPod;
+    const outage = dependencyOutageOf(context, pod, failure.lastAt);
+    if (outage && pod.ready) continue;
+    if (!outage || plan.waitUntil(outage.until)) unexplained.push(failingPod);
+    else result.awaitedDependency ??= `${workloadIdOf(pod)} to recover, which may depend on ${outage.id}`;
+  }
+  return unexplained;
+}
+
 function checkWorkload(context: AttributionContext, failingPods: readonly FailingPod[], result: NewNodeFailures): void {
-  const attributed = failingPods.filter((failingPod) => countsAgainstImage(context, failingPod));
+  const attributed = podsAttributedToImage(context, failingPods);
   const [first] = attributed;
   if (
     !first ||
@@ -133,20 +162,21 @@ function checkWorkload(context: AttributionContext, failingPods: readonly Failin
   const { plan, spec } = first.pool;
   const id = workloadIdOf(first.pod);
   const hasLasted = plan.runTimer(`failing ${id}`, FAILURE_GRACE_MS);
-  const unexplained = attributed.filter(({ pod, failure }) => {
-    const outage = dependencyOutageOf(context, pod, failure.lastAt);
-    if (!outage || pod.ready) return !outage;
-    if (plan.waitUntil(outage.until)) return true;
-    result.awaitedDependency ??= `${id} to recover, which may depend on ${outage.id}`;
-    return false;
-  });
+  const unexplained = excludeDependencyOutages(context, plan, attributed, result);
   const broken = unexplained.find((failingPod) => isBroken(context, failingPod));
   const { pool, pod } = broken ?? unexplained.find((failingPod) => !failingPod.pod.ready) ?? unexplained[0] ?? {};
   if (!pool || !pod) return;
   result.failingPools.add(pool);
   const limitMs = spec.rollout.readyTimeout;
   const describe = (): string => `${id} to recover: ${describePod(pod)}`;
-  const isOverdue = pool.plan.wait({ key: `relapse ${id}`, limitMs, needsAttention: true, describe }) && !pod.ready;
+  const isOverdue =
+    pool.plan.wait({
+      reason: "PodsFailingOnNewNodes",
+      key: `recover ${id}`,
+      limitMs,
+      needsAttention: true,
+      describe,
+    }) && !pod.ready;
   if (!isOverdue && !(broken && hasLasted)) return;
   const time = broken ? "" : ` within ${formatDuration(limitMs)}`;
   const record = broken ? describeFailure(broken.failure) : "";
@@ -157,7 +187,7 @@ function checkWorkload(context: AttributionContext, failingPods: readonly Failin
   );
 }
 
-/** Pods that end as Failed never restart, so they are counted. `least` will do where nothing has worked at all. */
+/** Failed pods never restart, so they are counted instead. `least` failures suffice if no pod has worked at all. */
 export function checkFailedPods(context: AttributionContext, pool: PoolContext, least = FAILED_PODS_THRESHOLD): void {
   const { failures, successes } = context.snapshot.expectations.history;
   const families = [...failures].flatMap(([family, completions]) => {
@@ -169,7 +199,7 @@ export function checkFailedPods(context: AttributionContext, pool: PoolContext, 
   const isRegression = (pods: Pod[]): boolean =>
     pods.length >= FAILED_PODS_THRESHOLD && pods.some((pod) => worksOnOldNodes(context, pod));
   const all = families.flat();
-  const failed = families.find(isRegression) ?? (all.length >= least && !hasRunAnything(context, pool) ? all : []);
+  const failed = families.find(isRegression) ?? (all.length >= least && !checkAnyPodWorks(context, pool) ? all : []);
   const last = failed.at(-1);
   if (!last) return;
   const message =

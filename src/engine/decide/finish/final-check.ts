@@ -1,10 +1,11 @@
-/** What must hold before the last old node goes, and again before a rollout is done. */
+/** Checks the workloads before the last old node goes, and again before a rollout is done. */
 import { isLive } from "../../model/pods.ts";
 import { canarySoakOf } from "../../../config/schema/pool.ts";
 import { isFailureUnrelatedToNodes, type AttributionContext } from "../drain/failure-attribution.ts";
 import { describePod, failPoolForPods, checkFailedPods, replacesImage } from "../drain/failing-pods.ts";
 import { WorkloadHealth } from "../drain/workload-health.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
+import type { Wait } from "../reconcile-plan.ts";
 import { formatDuration, formatList } from "../../../lib/text.ts";
 
 interface Shortfall {
@@ -39,9 +40,10 @@ function failForShortfalls(context: AttributionContext, pool: PoolContext, short
   const counts = Object.fromEntries(shortfalls.map(({ id, healthy }) => [id, healthy]));
   updateOperation(pool, ({ degraded }) => ({ degraded: { ...degraded, ...counts } }));
   pool.plan.fail(
+    "WorkloadNotReady",
     `The rollout is not done, as these were healthy before it and have not been for ${waited}: ` +
-      `${formatList(shortfalls.map(describe))}. The new nodes do not seem to be the cause. Look into it, ` +
-      'and then run "pulumi up", which finishes the rollout with them as they are.',
+      `${formatList(shortfalls.map(describe))}. The new nodes do not seem to be the cause. Look into it. ` +
+      "The next run finishes the rollout with them as they are.",
     "stop",
   );
 }
@@ -53,25 +55,30 @@ function hasDisplacedPods({ name, operation, snapshot, plan }: PoolContext): boo
   return operation.removed > 0 || snapshot.expectations.moves.values().some(({ pool }) => pool === name);
 }
 
-/** True once the last moved pods have stayed healthy for `canarySoak`, and all that was healthy before is healthy. */
+/** Returns true once the last moved pods have soaked, and every workload is as healthy as it was before. */
 export function runFinalCheck(context: AttributionContext, pool: PoolContext): boolean {
   const { plan, spec, bounds } = pool;
   if (bounds.proven === 0 || !(replacesImage(pool) || hasDisplacedPods(pool))) return true;
   const soakMs = canarySoakOf(spec.rollout);
   if (replacesImage(pool) && !plan.waitUntil(context.snapshot.expectations.recoveredAt + soakMs)) {
-    plan.wait({ describe: () => `the last moved pods to stay healthy for ${formatDuration(soakMs)}` });
+    plan.wait({
+      reason: "Soaking",
+      describe: () => `the last moved pods to stay healthy for ${formatDuration(soakMs)}`,
+    });
     return false;
   }
-  // There is no time left to see whether it was bad luck.
+  // One failed pod is enough here, because there is no time left to see whether it was bad luck.
   checkFailedPods(context, pool, 1);
   if (plan.hasFailed()) return false;
   const shortfalls = shortfallsIn(context);
   if (shortfalls.length === 0) return true;
   const limitMs = spec.rollout.readyTimeout;
-  const timedOut = shortfalls.filter(({ id }) => plan.runTimer(`unhealthy ${id}`, limitMs));
+  const timedOut: Shortfall[] = [];
+  for (const shortfall of shortfalls) if (plan.runTimer(`unhealthy ${shortfall.id}`, limitMs)) timedOut.push(shortfall);
   if (timedOut.length > 0) failForShortfalls(context, pool, timedOut);
-  // In a large cluster some workload is always being deployed, so those that are short only in turn end up passing.
-  const wait = {
+  // In a large cluster some workload is always being deployed, so shortfalls that only take turns pass in the end.
+  const wait: Wait = {
+    reason: "WorkloadNotReady",
     key: "final check",
     limitMs: 2 * limitMs,
     describe: () => `${formatList(shortfalls.map(describe))} to be healthy again`,

@@ -1,9 +1,10 @@
-/** Takes each staying server through proof and into service, or back into service after a rollback. */
+/** Takes each staying server through its readiness checks and into service, or back into service after a rollback. */
 import type { NodeMetadata, DesiredNodeState } from "../../model/node-state.ts";
 import { isHealthy, isMatchedBy } from "../../model/pods.ts";
 import { mayExcludeFromBalancers } from "../scale-down/load-balancers.ts";
 import { etcdNotReadyReason } from "../control-plane/etcd.ts";
-import { DaemonSetHealth, type NotReadyReason } from "./daemonset-health.ts";
+import type { NotReadyReason } from "../../model/node-readiness.ts";
+import { DaemonSetHealth } from "./daemonset-health.ts";
 import { ensureHooksPassed, hookSubjectOf } from "../hooks.ts";
 import { nodeMetadataOf } from "./node-metadata.ts";
 import { type PoolContext, ensureNodeState } from "../pool-context.ts";
@@ -18,13 +19,16 @@ import { formatDuration } from "../../../lib/text.ts";
 export interface NewNodesStatus {
   /** Every staying node is in service and as configured. */
   readonly complete: boolean;
-  /** A node that was proven has gone down since. */
+  /** A node that passed its checks has gone down since. */
   readonly becameUnready: boolean;
 }
 
-function likelyCauseOf({ operation, spec }: PoolContext): string {
+function likelyCauseOf({ operation }: PoolContext): string {
   if (operation.target?.inPlace?.method === "hook") return "the update hooks";
-  return spec.nova ? "the image or the user data, whose join token may have expired" : "the image";
+  // A template has this digest when the config, and not the cloud, supplies the servers' user data.
+  return operation.target?.machine !== undefined
+    ? "the image or the user data, whose join token may have expired"
+    : "the image";
 }
 
 class NewNodeReconciler {
@@ -75,18 +79,24 @@ class NewNodeReconciler {
     const { plan, spec } = pool;
     const { member } = server;
     const fatalError = fatalNodeError(pool, server);
-    if (fatalError) return plan.fail(fatalError, "rollback", { servers: [member] });
+    if (fatalError) return plan.fail(fatalError.reason, fatalError.message, "rollback", { servers: [member] });
     this.#csiDrivers ??= requiredCsiDrivers(pool);
     const notReadyReason = notReadyReasonOf(pool, server, this.#daemons, this.#csiDrivers);
     const age = pool.operation.target?.inPlace ? "Updated" : "New";
     const limitMs = spec.rollout.bootTimeout;
     const describe = (): string =>
       `${age.toLowerCase()} node ${nameOf(server)}: ${notReadyReason?.text ?? "its nodeReady hooks"}`;
-    if (notReadyReason && plan.wait({ key: `proof ${member.id}`, limitMs, describe })) {
+    if (
+      notReadyReason &&
+      plan.wait({ reason: notReadyReason.reason, key: `readiness ${member.id}`, limitMs, describe })
+    ) {
       const message =
         `${age} node ${nameOf(server)} was not proven within ${formatDuration(limitMs)}: ${notReadyReason.text}. ` +
         `Fix ${likelyCauseOf(pool)}, or raise rollout.bootTimeout.`;
-      plan.fail(message, "configured", { servers: [member], pods: notReadyReason.pod ? [notReadyReason.pod] : [] });
+      plan.fail(notReadyReason.reason, message, "configured", {
+        servers: [member],
+        pods: notReadyReason.pod ? [notReadyReason.pod] : [],
+      });
     }
     if (hasNode(server)) this.#advanceReadiness(server, notReadyReason === undefined);
   }
@@ -105,7 +115,7 @@ class NewNodeReconciler {
     ensureNodeState(pool, server.node, { step: entersAtOnce ? "serving" : "proven", nodeMetadata: this.#nodeMetadata });
   }
 
-  /** It takes neither pods nor traffic. */
+  /** A node in this state takes neither pods nor load balancer traffic. */
   #cordonedState({ node }: ServerWithNode): DesiredNodeState {
     return {
       step: "proven",
@@ -134,36 +144,48 @@ class NewNodeReconciler {
     if (!awaited) return true;
     const limitMs = spec.rollout.readyTimeout;
     const describe = (): string => `a Ready pod on node ${node.name} that matches ${JSON.stringify(awaited)}`;
-    if (plan.wait({ key: `pods ${member.id}`, limitMs, notBefore: plan.state.lastMoveAt, describe })) {
+    if (
+      plan.wait({
+        reason: "NodeAddonsNotReady",
+        key: `pods ${member.id}`,
+        limitMs,
+        notBefore: plan.state.lastMoveAt,
+        describe,
+      })
+    ) {
       const message = `Waited ${formatDuration(limitMs)} for ${describe()}. Check waitForPods in the nodeInService hooks.`;
-      plan.fail(message, "configured", { servers: [member] });
+      plan.fail("NodeAddonsNotReady", message, "configured", { servers: [member] });
     }
     return false;
   }
 }
 
-function awaitNodeRecovery({ plan, spec }: PoolContext, server: Server, { text }: NotReadyReason): void {
+function awaitNodeRecovery({ plan, spec }: PoolContext, server: Server, { reason, text }: NotReadyReason): void {
   const limitMs = spec.rollout.readyTimeout;
   const describe = (): string => `new node ${nameOf(server)} to recover: ${text}`;
-  if (!plan.wait({ key: `relapse ${server.member.id}`, limitMs, needsAttention: true, describe })) return;
+  if (!plan.wait({ reason, key: `recover ${server.member.id}`, limitMs, needsAttention: true, describe })) return;
   const message = `Waited ${formatDuration(limitMs)} for ${describe()}. Fix the image, or raise rollout.readyTimeout.`;
-  plan.fail(message, "configured", { servers: [server.member] });
+  plan.fail(reason, message, "configured", { servers: [server.member] });
+}
+
+/** Returns what is wrong with a new node that has passed its checks before. */
+function regressionOf(pool: PoolContext, server: Server): NotReadyReason | undefined {
+  if (server.established || server.readiness === "proving") return undefined;
+  if (!isUp(server)) return { reason: "NodeNotReady", text: describeDown(server) };
+  return pool.hasNewTemplate ? etcdNotReadyReason(pool, server) : undefined;
 }
 
 export function planNewNodes(pool: PoolContext): NewNodesStatus {
   const { staying } = pool.membership;
   const reconciler = new NewNodeReconciler(pool);
-  const unfinished = staying.filter((server) => !reconciler.reconcile(server));
-  const unready = staying.filter((server) => {
-    if (server.established || server.readiness === "proving") return false;
-    const notReadyReason = isUp(server)
-      ? pool.hasNewTemplate && etcdNotReadyReason(pool, server)
-      : { text: describeDown(server) };
-    if (notReadyReason) awaitNodeRecovery(pool, server, notReadyReason);
-    return Boolean(notReadyReason);
-  });
-  return {
-    complete: unfinished.length === 0 && unready.length === 0 && staying.length >= pool.bounds.size,
-    becameUnready: unready.length > 0,
-  };
+  let areAllReconciled = true;
+  for (const server of staying) if (!reconciler.reconcile(server)) areAllReconciled = false;
+  let becameUnready = false;
+  for (const server of staying) {
+    const regression = regressionOf(pool, server);
+    if (!regression) continue;
+    awaitNodeRecovery(pool, server, regression);
+    becameUnready = true;
+  }
+  return { complete: areAllReconciled && !becameUnready && staying.length >= pool.bounds.size, becameUnready };
 }
