@@ -109,6 +109,8 @@ describe("a rollout that is interrupted in mid-drain", () => {
     await until("pulumi to end", () => (up.kill("SIGINT"), hasEnded));
     await untilAll(true);
     assert.deepEqual(await state(), RESTORED);
+    // A third signal may end Pulumi before it has unlocked the stack.
+    await rig.stack.cancel();
   });
 
   it("is told of by status and the plan after a SIGKILL, with commands that restore the controllers", async () => {
