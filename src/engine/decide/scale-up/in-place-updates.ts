@@ -8,7 +8,7 @@ import {
   ensureEtcdMemberRemoved,
   etcdRemovalBlockedReason,
 } from "../control-plane/etcd.ts";
-import type { NotReadyReason } from "../readiness/daemonset-health.ts";
+import type { NotReadyReason } from "../../model/node-readiness.ts";
 import { cordonAgain, isServerEmpty } from "../scale-down/leaving-nodes.ts";
 import { hookContextOf } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
