@@ -16,7 +16,7 @@ export interface HookAttempt {
   timedOut(): boolean;
   readonly output: OutputTail;
   /** What the try last waited for, to be named if its time runs out. */
-  readonly trail: { waitingFor?: string | undefined };
+  readonly progress: { waitingFor?: string | undefined };
   readonly services: HookServices;
   readonly mutex: KeyedMutex;
 }

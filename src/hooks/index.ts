@@ -1,16 +1,18 @@
 import { setTimeout as delay } from "node:timers/promises";
 import prettyMs from "pretty-ms";
 import type { Env } from "../lib/env.ts";
-import { RolloutError } from "../lib/errors.ts";
+import { type Problem, RolloutError } from "../lib/errors.ts";
 import type { HookServices } from "./ports.ts";
 import { maskSecrets } from "../lib/secret-masking.ts";
 import type { HookContext, HookPort, HookResult } from "../engine/ports.ts";
 import type { Hook } from "../config/schema/hooks.ts";
-import { type HookAttempt, HookFailedError, type HookFailure } from "./attempt.ts";
+import { type HookAttempt, HookFailedError } from "./attempt.ts";
 import { KeyedMutex } from "../lib/keyed-mutex.ts";
 import { OutputTail } from "./output.ts";
 import { dispatchHook } from "./dispatch.ts";
 import { hookDisplayName, hookSecretsOf } from "./redaction.ts";
+import type { Reason } from "../lib/reasons.ts";
+import { asSentence } from "../lib/text.ts";
 
 export interface HookRunnerOptions {
   readonly env: Env;
@@ -28,15 +30,15 @@ const MAX_RETRY_MS = 30_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function createHookRunner(options: HookRunnerOptions): HookPort {
-  const turns = new KeyedMutex();
-  return { run: (hook, context) => runHook(hook, context, options, turns) };
+  const mutex = new KeyedMutex();
+  return { run: (hook, context) => runHook(hook, context, options, mutex) };
 }
 
 async function runHook(
   hook: Hook,
   context: HookContext,
   options: HookRunnerOptions,
-  turns: KeyedMutex,
+  mutex: KeyedMutex,
 ): Promise<HookResult> {
   const { cwd, services, firstRetryMs = 1000 } = options;
   const env = { ...options.env, ...hook.env };
@@ -45,22 +47,30 @@ async function runHook(
   for (let tries = 1; ; tries++) {
     signal.throwIfAborted();
     const output = new OutputTail();
-    const failure = await tryOnce(hook, { context, env, cwd, signal, output, services, mutex: turns });
+    const failure = await tryOnce(hook, { context, env, cwd, signal, output, services, mutex });
     if (failure === undefined) return { ok: true };
     if (tries > hook.retries) {
       const subject = `The ${context.event} hook ${hookDisplayName(hook)}${context.node ? ` for node ${context.node}` : ""}`;
       const quote = output.excerpt(hookSecretsOf(hook, options.env));
       // The API server quotes a value that it rejects.
-      const cause = hook.job ? maskSecrets(failure, hookSecretsOf(hook, {})) : failure;
+      const cause = hook.job ? maskSecrets(failure.message, hookSecretsOf(hook, {})) : failure.message;
       const repeats = tries > 1 ? ` It was tried ${tries} times.` : "";
-      return { ok: false, message: `${subject} ${cause}${repeats}`, ...(quote && { output: quote }) };
+      const problem: Problem = { reason: failure.reason, message: `${subject} ${cause}${repeats}` };
+      return { ok: false, ...problem, ...(quote && { output: quote }) };
     }
     const pauseMs = Math.min(firstRetryMs * 2 ** (tries - 1), MAX_RETRY_MS);
     await delay(pauseMs, undefined, { signal }).catch(() => undefined);
   }
 }
 
-async function tryOnce(hook: Hook, given: Omit<HookAttempt, "timedOut" | "trail">): Promise<HookFailure> {
+/** Returns the reason code of a hook that has failed or timed out without a more specific cause. */
+function defaultReasonOf({ prometheus, builtIn }: Hook): Reason {
+  if (prometheus) return "MetricCheckFailed";
+  return builtIn?.kind === "pool" || builtIn?.kind === "services" ? "WaitingForLoadBalancer" : "HookFailed";
+}
+
+/** Returns undefined on success. The message of a failure continues a sentence that starts with the hook's name. */
+async function tryOnce(hook: Hook, given: Omit<HookAttempt, "timedOut" | "progress">): Promise<Problem | undefined> {
   const timeout = new AbortController();
   const timer = setTimeout(() => timeout.abort(), Math.min(hook.timeout, MAX_TIMER_MS));
   const timedOut = (): boolean => timeout.signal.aborted && !given.signal.aborted;
@@ -68,20 +78,23 @@ async function tryOnce(hook: Hook, given: Omit<HookAttempt, "timedOut" | "trail"
     ...given,
     signal: AbortSignal.any([given.signal, timeout.signal]),
     timedOut,
-    trail: {},
+    progress: {},
   };
+  const reason = defaultReasonOf(hook);
   try {
-    return await dispatchHook(hook, attempt);
+    const message = await dispatchHook(hook, attempt);
+    return message === undefined ? undefined : { reason, message };
   } catch (error) {
     given.signal.throwIfAborted();
-    if (error instanceof HookFailedError) return error.message;
-    if (error instanceof RolloutError) return `failed. ${error.message}`;
+    if (error instanceof HookFailedError) return { reason, message: error.message };
+    if (error instanceof RolloutError) return { reason: error.reason, message: `failed. ${error.message}` };
     if (!timedOut()) throw error;
-    const { waitingFor } = attempt.trail;
+    const { waitingFor } = attempt.progress;
     const limit = prettyMs(hook.timeout);
-    return waitingFor
-      ? `waited ${limit} for ${waitingFor}.`
+    const message = waitingFor
+      ? asSentence(`waited ${limit} for ${waitingFor}`)
       : `did not finish within ${limit}. Raise its timeout if it needs longer.`;
+    return { reason, message };
   } finally {
     clearTimeout(timer);
   }

@@ -46,7 +46,7 @@ export async function runJob(spec: JobSpec, hook: Hook, attempt: HookAttempt): P
     });
   } catch (error) {
     // When the rollout is stopped the Job goes on, for the next run to follow.
-    if (attempt.timedOut()) attempt.trail.waitingFor = await collectLogAndDelete(jobs, job, attempt);
+    if (attempt.timedOut()) attempt.progress.waitingFor = await collectLogAndDelete(jobs, job, attempt);
     throw error;
   }
   if (state?.phase === "failed") {

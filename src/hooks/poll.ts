@@ -9,14 +9,17 @@ const FIRST_POLL_MS = 100;
 const MAX_POLL_MS = 2000;
 
 /** Repeats a step until it has nothing left to wait for, through faults that may pass, up to the hook's timeout. */
-export async function pollUntilDone({ signal, trail }: HookAttempt, step: () => Promise<PendingReason>): Promise<void> {
+export async function pollUntilDone(
+  { signal, progress }: HookAttempt,
+  step: () => Promise<PendingReason>,
+): Promise<void> {
   for (let pauseMs = FIRST_POLL_MS; ; pauseMs = Math.min(pauseMs * 1.5, MAX_POLL_MS)) {
     signal.throwIfAborted();
-    trail.waitingFor = await step().catch((error: unknown) => {
+    progress.waitingFor = await step().catch((error: unknown) => {
       if (!isTransient(error)) throw error;
-      return `a fault to pass: ${error.message.replace(/\.$/, "")}`;
+      return `an error to clear: ${error.message}`;
     });
-    if (trail.waitingFor === undefined) return;
+    if (progress.waitingFor === undefined) return;
     await delay(pauseMs, undefined, { signal });
   }
 }

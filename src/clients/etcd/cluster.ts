@@ -59,24 +59,24 @@ export class EtcdCluster {
   async remove(nodes: readonly Node[], id: string): Promise<void> {
     const memberList = await this.read(nodes);
     if ("error" in memberList)
-      throw transientError("Unassigned", `etcd member ${id} cannot be removed: ${memberList.error}.`);
+      throw transientError("EtcdUnreachable", `etcd member ${id} cannot be removed: ${memberList.error}.`);
     const leavingMember = memberList.members.find((member) => member.id === id);
     const healthyPeer = memberList.members.find(
       (member) => member !== leavingMember && !member.learner && !member.unhealthyReason,
     );
     // Only a healthy member's list is sure to be current.
     if (healthyPeer?.url === undefined)
-      throw transientError("Unassigned", `etcd member ${id} cannot be removed, as no other member is healthy.`);
+      throw transientError("EtcdUnhealthy", `etcd member ${id} cannot be removed, as no other member is healthy.`);
     if (!leavingMember) return;
     try {
       if (leavingMember.leader && leavingMember.url !== undefined)
         await this.#gateway.transferLeadership(leavingMember.url, healthyPeer.decimalId);
       await this.#gateway.remove(healthyPeer.url, leavingMember.decimalId);
     } catch (error) {
-      const trouble = gatewayErrorMessage(error);
-      // Among the rest is "unhealthy cluster", which etcd says until its members have been connected for 5 s.
-      if (!trouble.includes("member not found"))
-        throw transientError("Unassigned", `Member ${id} is not removed yet: etcd ${trouble}.`);
+      if (!(error instanceof GatewayError)) throw error;
+      if (error.etcdMessage?.includes("member not found")) return;
+      // Other refusals may pass. For example, etcd answers "unhealthy cluster" until its members have been connected for 5 s.
+      throw transientError("EtcdMembershipChanging", `Member ${id} is not removed yet: etcd ${error.message}.`);
     }
   }
 
@@ -98,10 +98,10 @@ export class EtcdCluster {
       status = await this.#gateway.status(url);
       const { cluster_id: clusterId } = status.header;
       if (clusterId !== (this.#clusterId ?? clusterId)) return { url, error: "belongs to another etcd cluster" };
-      const trouble = statusErrorOf(status);
+      const statusError = statusErrorOf(status);
       // A learner serves no linearizable read.
-      if (trouble === undefined && !status.isLearner) await this.#gateway.checkLinearizableRead(url);
-      return { url, status, error: trouble };
+      if (statusError === undefined && !status.isLearner) await this.#gateway.checkLinearizableRead(url);
+      return { url, status, error: statusError };
     } catch (error) {
       return { url, status, error: gatewayErrorMessage(error) };
     }

@@ -14,7 +14,7 @@ const LOOKS_LIKE_A_PATH = /^[^\n]{1,200}\.\w{1,4}$/;
 export function loadEtcdCredentials(spec: EtcdSpec, cwd: string): EtcdCredentials {
   const fieldErrors: FieldError[] = [];
   const addFieldError = (key: keyof EtcdCredentials, message: string): void => {
-    fieldErrors.push({ path: `controlPlane.etcd.${key}`, message });
+    fieldErrors.push({ path: `controlPlane.etcd.${key}`, message, reason: "EtcdUnreachable" });
   };
 
   function readPem(key: keyof EtcdCredentials): string | undefined {

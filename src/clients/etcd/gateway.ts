@@ -41,8 +41,12 @@ export type ListedMember = z.output<typeof member>;
 
 /** Its message goes on from the name of the member or its URL. */
 export class GatewayError extends RolloutError {
-  constructor(message: string) {
+  /** The error text that etcd itself sent, if it sent any. */
+  readonly etcdMessage: string | undefined;
+
+  constructor(message: string, etcdMessage?: string) {
     super("EtcdUnreachable", message, { transient: true });
+    this.etcdMessage = etcdMessage;
   }
 }
 
@@ -55,12 +59,13 @@ function describeConnectionError(error: unknown): string {
   return `does not answer (${code || messageOf(error)})`;
 }
 
-function describeErrorReply(statusCode: number, text: string): string {
+function replyErrorOf(statusCode: number, text: string): GatewayError {
   const { message, error } = errorBody.safeParse(parseJson(text)).data ?? {};
-  const words = message ?? error;
-  if (words !== undefined) return `answers "${words}"`;
-  if (statusCode === 404) return "has no JSON gateway: start etcd 3.4 or later with enable-grpc-gateway";
-  return `answers with HTTP ${statusCode}: ${text.trim().slice(0, 200)}`;
+  const etcdMessage = message ?? error;
+  if (etcdMessage !== undefined) return new GatewayError(`answers "${etcdMessage}"`, etcdMessage);
+  if (statusCode === 404)
+    return new GatewayError("has no JSON gateway: start etcd 3.4 or later with enable-grpc-gateway");
+  return new GatewayError(`answers with HTTP ${statusCode}: ${text.trim().slice(0, 200)}`);
 }
 
 /** Trusts the given CA alone, and follows no redirect. */
@@ -110,7 +115,7 @@ export class EtcdGateway {
       this.#signal.throwIfAborted();
       throw new GatewayError(describeConnectionError(error));
     });
-    if (statusCode !== 200) throw new GatewayError(describeErrorReply(statusCode, text));
+    if (statusCode !== 200) throw replyErrorOf(statusCode, text);
     return text;
   }
 

@@ -53,7 +53,10 @@ export function resolveMember(
 ): ResolvedMember {
   const own = endpointStatusOf(member, statuses);
   return {
-    ...{ id: hex(member.ID), name: member.name, hosts: hostsOf(member), learner: member.isLearner },
+    id: hex(member.ID),
+    name: member.name,
+    hosts: hostsOf(member),
+    learner: member.isLearner,
     leader: !!own && isLeader(own),
     unhealthyReason: own ? own.error : describeUnreachableMember(member, statuses, scheme),
     decimalId: member.ID,

@@ -39,7 +39,10 @@ async function readVersion(api: KubeClient): Promise<string> {
     .send<{ gitVersion?: unknown }>({ method: "GET", path: "/version" })
     .catch(ignoring((error) => hasCode(error, 404)));
   if (typeof reply?.gitVersion === "string") return reply.gitVersion;
-  throw kubeconfigError("its server reports no Kubernetes version. Give the URL of a Kubernetes API server.");
+  throw kubeconfigError(
+    "its server reports no Kubernetes version. Give the URL of a Kubernetes API server.",
+    "KubernetesUnreachable",
+  );
 }
 
 async function listReleasedPods(api: KubeClient): Promise<Pod[]> {

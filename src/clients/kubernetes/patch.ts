@@ -33,7 +33,7 @@ export async function patchWithRetry<Raw extends RawObject>(
     }
     current = await api.get<Raw>(path);
   }
-  throw transientError("Unassigned", `${path} changes too often to be updated. Check what else writes to it.`);
+  throw transientError("ConcurrentChange", `${path} changes too often to be updated. Check what else writes to it.`);
 }
 
 /** Metadata that gives up the fields we wrote. While we own one, the owner's server-side apply conflicts on it. */

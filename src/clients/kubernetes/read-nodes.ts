@@ -13,7 +13,8 @@ export async function readNodes(api: KubeClient, names: readonly string[]): Prom
   if (first === undefined) return new Map();
   const only = (field: string) => (wanted.size === 1 ? { fieldSelector: `${field}=${first}` } : undefined);
   const wantedNode = (raw: RawNode) => (wanted.has(raw.metadata.name) ? transformNode(raw) : undefined);
-  const wantedPod = (raw: RawPod) => (wanted.has(raw.spec?.nodeName ?? "") ? transformPod(raw) : undefined);
+  const wantedPod = (raw: RawPod) =>
+    raw.spec?.nodeName !== undefined && wanted.has(raw.spec.nodeName) ? transformPod(raw) : undefined;
   const [nodes, pods, attachments] = await Promise.all([
     api.list(pathOf("nodes"), wantedNode, only("metadata.name")),
     api.list(pathOf("pods"), wantedPod, only("spec.nodeName")),

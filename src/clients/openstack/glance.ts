@@ -19,7 +19,8 @@ const imagePage = z
   .object({ images: z.array(imageRecord), next: z.string().nullish() })
   .transform(({ images, next }) => ({ items: images, next }));
 
-const imageConfigError = (message: string): ConfigError => new ConfigError([{ path: "image", message }]);
+const imageConfigError = (message: string): ConfigError =>
+  new ConfigError([{ path: "image", message, reason: "ImageOrFlavorUnavailable" }]);
 
 export class Glance {
   readonly #service: ServiceClient;

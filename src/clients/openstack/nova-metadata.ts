@@ -38,7 +38,7 @@ function translateError(error: unknown): never {
     );
   }
   // A server that is rebooting or migrating takes no metadata.
-  throw hasStatus(error, 409) ? transientError("Unassigned", error.message) : error;
+  throw hasStatus(error, 409) ? transientError("CloudOperationPending", error.message) : error;
 }
 
 export class ServerMetadata {

@@ -51,7 +51,8 @@ export const microversion = (version: string): Record<string, string> => ({
 });
 
 const remainingQuota = (limit: number, used: number): number => (limit < 0 ? Infinity : Math.max(0, limit - used));
-const flavorConfigError = (message: string): ConfigError => new ConfigError([{ path: "flavor", message }]);
+const flavorConfigError = (message: string): ConfigError =>
+  new ConfigError([{ path: "flavor", message, reason: "ImageOrFlavorUnavailable" }]);
 const serverPath = (id: string): string => `servers/${encodeURIComponent(id)}`;
 
 const isRebuilding = (server: Server | undefined, imageId: string): boolean =>
@@ -100,7 +101,7 @@ export class Nova {
    */
   async rebuild(id: string, imageId: string, userData?: string): Promise<void> {
     const server = await this.server(id);
-    if (!server) throw new RolloutError("Unassigned", `Server ${id} cannot be rebuilt, as it no longer exists.`);
+    if (!server) throw new RolloutError("ConcurrentChange", `Server ${id} cannot be rebuilt, as it no longer exists.`);
     const onVolume = server.imageId === undefined;
     const version = onVolume ? REIMAGE_MICROVERSION : userData && USER_DATA_MICROVERSION;
     const body = { rebuild: { imageRef: imageId, user_data: userData } };
@@ -110,7 +111,7 @@ export class Nova {
       if (version && hasStatus(error, 406)) {
         if (!onVolume) return this.rebuild(id, imageId);
         throw new RolloutError(
-          "Unassigned",
+          "RebuildNotPossible",
           `Server ${server.name} boots from a volume, and Nova rebuilds those only from microversion ` +
             `${REIMAGE_MICROVERSION} (Zed), which this cloud lacks. Remove inPlace, or set inPlace.method to hook.`,
         );

@@ -140,7 +140,7 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
     try {
       await this.#service.send(method, path, { body });
     } catch (error) {
-      throw hasStatus(error, 409) ? transientError("Unassigned", error.message) : error;
+      throw hasStatus(error, 409) ? transientError("WaitingForLoadBalancer", error.message) : error;
     }
   }
 }

@@ -86,8 +86,8 @@ export function withdrawPatch(
   { hasWeights }: Balancer,
   serverId: string,
 ): Partial<MemberSettings> | undefined {
-  const isMarked = tagOf(member, "out") === serverId && tagOf(member, "due") === undefined;
-  if (isMarked && !acceptsConnections(member) && member.status !== "ERROR") return undefined;
+  const isTagged = tagOf(member, "out") === serverId && tagOf(member, "due") === undefined;
+  if (isTagged && !acceptsConnections(member) && member.status !== "ERROR") return undefined;
   const state = member.enabled ? "up" : "down";
   const was = tagOf(member, "was") ?? (hasWeights ? String(member.weight) : state);
   const tags = withTags(member.tags, { out: serverId, was, due: undefined });
@@ -125,7 +125,7 @@ export function portOf({ pool, members }: BalancerPoolState, spec: BalancerSpec)
   const ports = spec.port === undefined ? [...new Set(members.map(({ port }) => port))] : [spec.port];
   if (ports[0] !== undefined && ports.length === 1) return ports[0];
   const found = ports.length === 0 ? "no member to copy a port from" : `members on ports ${ports.join(", ")}`;
-  throw new RolloutError("Unassigned", `Pool ${pool.name} has ${found}. Set port in hooks.loadBalancers.`);
+  throw new RolloutError("LoadBalancerError", `Pool ${pool.name} has ${found}. Set port in hooks.loadBalancers.`);
 }
 
 /** Like the member whose address is nearest to one of the node's, which also picks the network of a node on several. */
@@ -153,7 +153,7 @@ export function memberPendingReason(member: BalancerMember, pool: BalancerPool):
   const subject = describeMember(member, pool);
   if (member.status === "ERROR") {
     throw new RolloutError(
-      "Unassigned",
+      "LoadBalancerError",
       `Octavia could not change ${subject}, which is in ERROR. Repair or delete it.`,
     );
   }

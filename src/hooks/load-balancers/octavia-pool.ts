@@ -46,7 +46,7 @@ async function findPool(
   const pools = await octavia.findPools(reference);
   if (pools.length === 1 || (pools.length === 0 && mayBeGone)) return pools[0];
   throw new RolloutError(
-    "Unassigned",
+    "UnresolvedReference",
     pools.length === 0
       ? `This project has no such pool. Choose one from "openstack loadbalancer pool list".`
       : `${pools.length} pools have that name. Use one of their ids: ${pools.map(({ id }) => id).join(", ")}.`,
@@ -69,7 +69,7 @@ class PoolMembership implements Record<BalancerPoolStep, (poolState: BalancerPoo
   check(poolState: BalancerPoolState): Promise<PendingReason> {
     if (poolState.balancer.servesKubernetes) {
       throw new RolloutError(
-        "Unassigned",
+        "LoadBalancerError",
         `Load balancer ${poolState.balancer.name} belongs to a Service, whose controller would undo any change. ` +
           'Give service: "namespace/name" in place of pool.',
       );

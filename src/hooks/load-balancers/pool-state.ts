@@ -12,14 +12,14 @@ export async function readPoolState(octavia: BalancerPort, pool: BalancerPool): 
 
 export function balancerBusyReason({ balancer: { name, status } }: BalancerPoolState): string | undefined {
   if (status === "ERROR")
-    throw new RolloutError("Unassigned", `Load balancer ${name} is in ERROR. Have it failed over or repaired.`);
+    throw new RolloutError("LoadBalancerError", `Load balancer ${name} is in ERROR. Have it failed over or repaired.`);
   return status === "ACTIVE" ? undefined : `load balancer ${name} to leave ${status}`;
 }
 
 export function routerNodeOf({ node = "", serverId = "", addresses = [] }: HookContext): RouterNode {
   if (addresses.length > 0) return { node, serverId, addresses };
   throw new RolloutError(
-    "Unassigned",
+    "LoadBalancerError",
     `Node ${node} reports no IP address to find its member by. Check its cloud controller.`,
   );
 }

@@ -67,7 +67,7 @@ async function poolsOf(
     if (isDeletion(context) || context.previousGeneration === undefined) return [];
     const advice = "Its annotation loadbalancer.openstack.org/load-balancer-id must name one of this project.";
     throw new RolloutError(
-      "Unassigned",
+      service ? "LoadBalancerError" : "UnresolvedReference",
       service ? `Service ${id} has no load balancer. ${advice}` : `There is no Service ${id}.`,
     );
   }
@@ -77,7 +77,7 @@ async function poolsOf(
   // A balancer may be shared, with pools that are not this Service's.
   const own = poolStates.filter(({ members }) => members.every(({ port }) => service.nodePorts.includes(port)));
   if (own.length === 0)
-    throw new RolloutError("Unassigned", `No pool of its load balancer leads to a node port of Service ${id}.`);
+    throw new RolloutError("LoadBalancerError", `No pool of its load balancer leads to a node port of Service ${id}.`);
   return own.map((poolState) => ({ ...poolState, idle, minServing: isDeletion(context) ? 0 : minServing }));
 }
 

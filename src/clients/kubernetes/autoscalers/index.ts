@@ -34,7 +34,7 @@ export function createControllerPort(api: KubeClient, stopTimeoutMs = STOP_TIMEO
   return {
     list: async () => (await listControllers(api)).map(stateOf),
     park: (pool) => queue.add(() => park(api, pool, stopTimeoutMs)),
-    release: (pool, succession) => queue.add(() => release(api, pool, succession)),
+    release: (pool, handover) => queue.add(() => release(api, pool, handover)),
   };
 }
 
@@ -78,7 +78,7 @@ const explainForbidden =
   (error: unknown): never => {
     if (!isForbidden(error)) throw error;
     throw new RolloutError(
-      "Unassigned",
+      "KubernetesForbidden",
       `${describeController(controller)} adds or removes nodes, so a rollout parks it and restores it afterwards. ` +
         `${messageOf(error)} To leave it running instead, annotate it with ${PARK_OVERRIDE_ANNOTATION}=false.`,
     );
@@ -86,27 +86,27 @@ const explainForbidden =
 
 async function park(api: KubeClient, pool: string, stopTimeoutMs: number): Promise<string[]> {
   const controllers = (await listControllers(api)).filter(({ raw }) => isToBeParked(raw));
-  const [fault] = controllers.flatMap((one) => unresolvableGroupError(one) ?? []);
-  if (fault !== undefined) throw new RolloutError("Unassigned", fault);
+  const [blockedReason] = controllers.flatMap((one) => unresolvableGroupError(one) ?? []);
+  if (blockedReason !== undefined) throw new RolloutError("AutoscalerConflict", blockedReason);
   for (const one of controllers)
     await patchController(api, one, (current) => parkPatch(current, pool)).catch(explainForbidden(one));
   for (const one of controllers) await waitUntilStopped(api, one, stopTimeoutMs).catch(explainForbidden(one));
   return controllers.map(describeController);
 }
 
-async function release(api: KubeClient, pool: string, succession: AutoscalerHandover | undefined): Promise<void> {
+async function release(api: KubeClient, pool: string, handover: AutoscalerHandover | undefined): Promise<void> {
   const controllers = await listControllers(api);
-  const autoscalersToRetarget = succession ? selectAutoscalersToRetarget(controllers, succession) : [];
+  const autoscalersToRetarget = handover ? selectAutoscalersToRetarget(controllers, handover) : [];
   const isShared = controllers.some((one) => parkingRecordOf(one)?.pools.some((holder) => holder !== pool));
   // A pool that was renamed or let go in mid-rollout has no journal, and would never end its own hold.
   const journals = isShared ? await new ConfigMapJournal(api).readAll() : undefined;
   const keeps = (holder: string): boolean => holder !== pool && (journals?.has(holder) ?? true);
 
   async function releaseOne(found: Controller): Promise<void> {
-    const needsRetarget = succession !== undefined && autoscalersToRetarget.includes(found);
+    const needsRetarget = handover !== undefined && autoscalersToRetarget.includes(found);
     // First, so that it never starts on the old arguments.
     const retargeted = needsRetarget
-      ? await patchController(api, found, ({ raw }) => retargetPatch(raw, { ...succession, pool }))
+      ? await patchController(api, found, ({ raw }) => retargetPatch(raw, { ...handover, pool }))
       : found;
     const restored = retargeted && (await patchController(api, retargeted, (current) => unparkPatch(current, keeps)));
     if (restored && (needsRetarget || parkingRecordOf(restored))) await clearParkingRecord(api, restored);

@@ -21,12 +21,15 @@ export function parkingRecordOf(controller: Controller): ParkingRecord | undefin
   if (text === undefined) return undefined;
   const about = `The annotation ${PARKED_ANNOTATION} of ${describeController(controller)}`;
   if (storedVersionOf(text) > VERSION) {
-    throw new RolloutError("Unassigned", `${about} was written by a later release. Upgrade pulumi-node-rollout.`);
+    throw new RolloutError(
+      "IncompatibleRelease",
+      `${about} was written by a later release. Upgrade pulumi-node-rollout.`,
+    );
   }
   const parsed = parseStored(schema, text);
   if (parsed) return parsed;
   throw new RolloutError(
-    "Unassigned",
+    "StateCorrupted",
     `${about} is damaged. Restore it as docs/guides/autoscaling.md says, and remove the annotation.`,
   );
 }

@@ -34,12 +34,12 @@ export function unresolvableGroupError(controller: Controller): string | undefin
 /** The autoscalers that name the pool's groups. A range that none would serve goes to the first. */
 export function selectAutoscalersToRetarget(
   controllers: readonly Controller[],
-  succession: AutoscalerHandover,
+  handover: AutoscalerHandover,
 ): Controller[] {
   const autoscalers = controllers.filter(({ raw }) => magnumAutoscalerIn(raw));
-  const naming = autoscalers.filter(({ raw }) => flagsOf(raw)?.some((flag) => namesPoolGroup(succession, flag)));
+  const naming = autoscalers.filter(({ raw }) => flagsOf(raw)?.some((flag) => namesPoolGroup(handover, flag)));
   const isServed = naming.length > 0 || autoscalers.some(({ raw }) => !flagsOf(raw));
-  return isServed || !succession.to?.range ? naming : autoscalers.slice(0, 1);
+  return isServed || !handover.to?.range ? naming : autoscalers.slice(0, 1);
 }
 
 /** A pool of fixed size keeps bounds that the autoscaler's owner wrote. */

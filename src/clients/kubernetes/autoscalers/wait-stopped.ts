@@ -42,7 +42,7 @@ export async function waitUntilStopped(api: KubeClient, controller: Controller, 
     const waited = performance.now() - start;
     if (waited > timeoutMs) {
       throw new RolloutError(
-        "Unassigned",
+        "AutoscalerConflict",
         `${describeController(controller)} was parked ${prettyMs(timeoutMs)} ago, but ${why}. ` +
           "If a tool such as Argo CD or Flux puts it back, suspend that for the rollout.",
       );

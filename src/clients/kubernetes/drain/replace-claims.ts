@@ -55,7 +55,7 @@ async function replace(api: KubeClient, namespace: string, { name, uid, copy }: 
     return;
   }
   throw transientError(
-    "Unassigned",
+    "LocalData",
     `Claim ${namespace}/${name} is still being deleted. Check its finalizers, and the pods that mount it.`,
   );
 }

@@ -38,12 +38,15 @@ export function surgeRecordOf(deployment: RawDeployment): SurgeRecord | undefine
   const { namespace, name } = deployment.metadata;
   const about = `The annotation ${SURGE_ANNOTATION} of Deployment ${namespace}/${name}`;
   if ((parseStored(header, annotation)?.version ?? 0) > SURGE_VERSION) {
-    throw new RolloutError("Unassigned", `${about} was written by a later release. Upgrade pulumi-node-rollout.`);
+    throw new RolloutError(
+      "IncompatibleRelease",
+      `${about} was written by a later release. Upgrade pulumi-node-rollout.`,
+    );
   }
   const parsed = parseStored(record, annotation);
   if (parsed) return parsed;
   throw new RolloutError(
-    "Unassigned",
+    "StateCorrupted",
     `${about} is damaged. Check its replicas and its autoscaler, then remove the annotation.`,
   );
 }

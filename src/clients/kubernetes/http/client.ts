@@ -97,7 +97,7 @@ export class KubeClient {
       if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
     }
     throw new RolloutError(
-      "Unassigned",
+      "KubernetesError",
       `Kubernetes' list of ${path} never ends. Check for a proxy that drops the query.`,
     );
   }

@@ -1,4 +1,5 @@
 import { isTransient, messageOf, RolloutError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 
 /** Kubernetes' own account of a failure. */
 export interface ApiStatus {
@@ -21,12 +22,18 @@ export class ApiError extends RolloutError {
     const advice = isRbacDenial(code, status)
       ? ". Grant that right; docs/reference/kubernetes.md lists all that are needed."
       : "";
-    super("Unassigned", `Kubernetes answered ${code} to ${about}${detail}${advice}`, {
+    super(reasonOf(code, status), `Kubernetes answered ${code} to ${about}${detail}${advice}`, {
       transient: code === 408 || code === 429 || code >= 500 || (mayBeStarting && isRbacDenial(code, status)),
     });
     this.code = code;
     this.status = status;
   }
+}
+
+function reasonOf(code: number, status: ApiStatus | undefined): Reason {
+  if (isRbacDenial(code, status)) return "KubernetesForbidden";
+  // A 502, 503 or 504 without a Status comes from a proxy or a load balancer that cannot reach the API server.
+  return code >= 502 && !status ? "KubernetesUnreachable" : "KubernetesError";
 }
 
 const isRbacDenial = (code: number, status: ApiStatus | undefined): boolean =>
@@ -36,13 +43,11 @@ const isRbacDenial = (code: number, status: ApiStatus | undefined): boolean =>
 export class ConnectionError extends RolloutError {
   constructor(server: string, about: string, cause: unknown) {
     // Failing to reach every address of a name is an AggregateError with no message.
-    const reason = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause).trim();
+    const detail = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause).trim();
     super(
-      "Unassigned",
-      `Kubernetes at ${server} did not answer ${about} (${reason}). Check the network and the kubeconfig.`,
-      {
-        transient: true,
-      },
+      "KubernetesUnreachable",
+      `Kubernetes at ${server} did not answer ${about} (${detail}). Check the network and the kubeconfig.`,
+      { transient: true },
     );
   }
 }

@@ -11,6 +11,7 @@ import { type Credential, CredentialProvider, impersonationHeadersOf } from "../
 import { kubeconfigError } from "../kubeconfig/load.ts";
 import type { KeyPair, RestConfig } from "../kubeconfig/rest-config.ts";
 import { ApiError, ConnectionError, type ApiStatus } from "./errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 
 export interface ApiRequest {
   readonly method: "GET" | "POST" | "PATCH" | "DELETE";
@@ -57,6 +58,7 @@ export class Transport {
       const json = await jsonOf(response);
       if (typeof json === "object" && json !== null) return json as T;
       throw this.#configOrTransientError(
+        "KubernetesUnreachable",
         `${this.#config.server} did not answer with JSON. Give the URL of a Kubernetes API server.`,
       );
     } catch (error) {
@@ -101,6 +103,7 @@ export class Transport {
       if (tries === 2) {
         const { server, user } = this.#config;
         throw this.#configOrTransientError(
+          "KubernetesAuthFailed",
           `${server} does not accept the credentials of user "${user.name}". Renew them.`,
         );
       }
@@ -157,6 +160,7 @@ export class Transport {
       const { server } = this.#config;
       const target = URL.parse(String(headers.location ?? ""), server)?.origin ?? "another address";
       throw this.#configOrTransientError(
+        "KubernetesUnreachable",
         `${server} redirects to ${target}, and credentials never follow. Correct the server's URL.`,
       );
     }
@@ -171,30 +175,32 @@ export class Transport {
   }
 
   /** The kubeconfig is at fault only if it has never worked. Later it is an outage, such as the identity service's. */
-  #configOrTransientError(message: string): RolloutError {
-    return this.#everAccepted ? transientError("Unassigned", message) : kubeconfigError(message);
+  #configOrTransientError(reason: Reason, message: string): RolloutError {
+    return this.#everAccepted ? transientError(reason, message) : kubeconfigError(message, reason);
   }
 
   #translateError(error: unknown, call: ApiRequest, signal: AbortSignal): unknown {
     if (signal.aborted) return signal.reason;
     if (this.#closing.signal.aborted)
-      return new RolloutError("Unassigned", "The connection to Kubernetes has been closed.");
+      return new RolloutError("Interrupted", "The connection to Kubernetes has been closed.");
     if (error instanceof RolloutError) return error;
     const { server } = this.#config;
     if (error instanceof TooLargeError) {
       return new RolloutError(
-        "Unassigned",
+        "KubernetesError",
         `${server} sent a reply to ${describeRequest(call)} that is ${error.message}. Check that it is a Kubernetes API server.`,
       );
     }
     const code = errorCodeOf(error) ?? "";
     if (UNTRUSTED.test(code) || code === "UND_ERR_PRX_TLS") {
       return this.#configOrTransientError(
+        "KubernetesUnreachable",
         `TLS with ${server} failed (${code}). Check the certificate-authority, tls-server-name and client-certificate.`,
       );
     }
     if (code === "UND_ERR_INVALID_ARG") {
       return this.#configOrTransientError(
+        "KubernetesAuthFailed",
         `No request can be sent to ${server}. Check the token for line breaks, and the proxy's login.`,
       );
     }

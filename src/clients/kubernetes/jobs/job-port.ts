@@ -21,7 +21,7 @@ export const createJobPort = (api: KubeClient): JobPort => ({
   dryRun: (job) => create(api, job, { dryRun: "All" }),
   create: (job) => create(api, job),
   read: (job) => api.get<RawJob>(jobPath(job)).then((raw) => raw && stateOf(raw)),
-  diagnostics: (job) => account(api, job),
+  diagnostics: (job) => readDiagnostics(api, job),
   remove: (job) => remove(api, jobPath(job)),
   async removeAll(namespace, pool) {
     const query = { labelSelector: `${HOOK_LABEL}=${pool}` };
@@ -48,7 +48,7 @@ function stateOf({ metadata, status }: RawJob): JobState {
   return failure ? { phase: "failed", reason: failure.reason } : { phase: "running" };
 }
 
-async function account(api: KubeClient, job: JobRequest): Promise<JobDiagnostics> {
+async function readDiagnostics(api: KubeClient, job: JobRequest): Promise<JobDiagnostics> {
   const { namespace } = job.spec;
   const owner = await api.get<RawJob>(jobPath(job));
   const query = { labelSelector: `job-name=${job.name}` };

@@ -19,11 +19,11 @@ export class CredentialProvider {
   #pending: Promise<Credential> | undefined;
   #everObtained = false;
 
-  constructor(profile: RestConfig, env: Env, signal: AbortSignal) {
-    const { exec } = profile.user;
-    const written = staticCredential(profile);
+  constructor(config: RestConfig, env: Env, signal: AbortSignal) {
+    const { exec } = config.user;
+    const written = staticCredential(config);
     const usesPlugin = exec && !written.authorization && !written.keyPair;
-    this.#obtain = usesPlugin ? () => runExecPlugin(exec, profile, env, signal) : () => staticCredential(profile);
+    this.#obtain = usesPlugin ? () => runExecPlugin(exec, config, env, signal) : () => staticCredential(config);
   }
 
   async current(): Promise<Credential> {
@@ -42,7 +42,7 @@ export class CredentialProvider {
       this.#cached = await this.#obtain();
     } catch (error) {
       // What worked before is no fault of the config.
-      throw this.#everObtained ? transientError("Unassigned", messageOf(error)) : error;
+      throw this.#everObtained ? transientError("KubernetesAuthFailed", messageOf(error)) : error;
     }
     this.#everObtained = true;
     return this.#cached;

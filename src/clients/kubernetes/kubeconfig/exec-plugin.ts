@@ -24,11 +24,11 @@ const output = z.object({
 
 export async function runExecPlugin(
   exec: ExecEntry,
-  profile: RestConfig,
+  config: RestConfig,
   env: Env,
   signal: AbortSignal,
 ): Promise<Credential> {
-  const { user } = profile;
+  const { user } = config;
   const pluginError = (what: string): Error =>
     kubeconfigError(`the exec plugin ${exec.command} of user "${user.name}" ${what}`);
   if (exec.interactiveMode === "Always") {
@@ -40,7 +40,7 @@ export async function runExecPlugin(
   const variables = {
     ...env,
     ...Object.fromEntries(exec.env?.map(({ name, value }) => [name, value]) ?? []),
-    KUBERNETES_EXEC_INFO: JSON.stringify(execInfoOf(exec, profile)),
+    KUBERNETES_EXEC_INFO: JSON.stringify(execInfoOf(exec, config)),
   };
   const printed = await new Promise<string>((succeed, fail) => {
     const options = { env: variables, timeout: TIMEOUT_MS, killSignal: "SIGKILL", maxBuffer, signal } as const;

@@ -5,8 +5,10 @@ import type { Env } from "../../../lib/env.ts";
 import { readTextFile } from "../../../lib/text-file.ts";
 import { parseYaml, YamlError } from "../../../lib/yaml.ts";
 import { errorCodeOf, ConfigError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 
-export const kubeconfigError = (message: string): ConfigError => new ConfigError([{ path: "kubeconfig", message }]);
+export const kubeconfigError = (message: string, reason: Reason = "KubernetesAuthFailed"): ConfigError =>
+  new ConfigError([{ path: "kubeconfig", message, reason }]);
 
 // kubectl writes null for an empty list, and reads "" as unset.
 const optional = <T extends z.ZodType>(schema: T) =>
@@ -131,8 +133,9 @@ function parse(content: string, source: string, dir: string): Kubeconfig {
   }
   const { clusters = [], users = [], contexts = [] } = parsed.data;
   for (const [kind, entries] of Object.entries({ clusters, users, contexts })) {
-    const names = new Set<string>();
-    const duplicate = entries.find(({ name }) => names.size === names.add(name).size);
+    const duplicate = [...Map.groupBy<string, { name: string }>(entries, ({ name }) => name).values()].find(
+      (same) => same.length > 1,
+    )?.[0];
     if (duplicate) throw kubeconfigError(`${source} has two ${kind} named "${duplicate.name}". Remove or rename one.`);
   }
   return {

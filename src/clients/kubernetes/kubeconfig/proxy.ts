@@ -17,5 +17,8 @@ export function proxyFor(server: URL, proxyUrl: string | undefined, env: Env): U
 
 function parseProxy(text: string, source: string): URL {
   if (isProxyUri(proxyUri(text))) return new URL(proxyUri(text));
-  throw kubeconfigError(`${source} is not usable. Give an http://, https:// or socks5:// URL.`);
+  throw kubeconfigError(
+    `${source} is not usable. Give an http://, https:// or socks5:// URL.`,
+    "KubernetesUnreachable",
+  );
 }

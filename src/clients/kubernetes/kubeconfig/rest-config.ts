@@ -23,7 +23,8 @@ export interface RestConfig {
   readonly user: UserEntry;
 }
 
-const contextError = (message: string): ConfigError => new ConfigError([{ path: "context", message }]);
+const contextError = (message: string): ConfigError =>
+  new ConfigError([{ path: "context", message, reason: "KubernetesAuthFailed" }]);
 
 export function restConfigOf(config: Kubeconfig, wanted: string | undefined, env: Env): RestConfig {
   const { cluster, user } = select(config, wanted);

@@ -44,7 +44,10 @@ export class AgentStore {
     if (written) this.#seen = written;
     // The conflict may be with this very write, sent again after its reply was lost.
     else if ((await this.read()) !== text) {
-      throw transientError("Unassigned", `ConfigMap ${STATE_NAMESPACE}/${AGENT_OBJECT_NAME} was changed by another.`);
+      throw transientError(
+        "ConcurrentChange",
+        `ConfigMap ${STATE_NAMESPACE}/${AGENT_OBJECT_NAME} was changed by another replica.`,
+      );
     }
   }
 }

@@ -92,9 +92,10 @@ export class ConfigMapJournal implements JournalPort {
       }
     }
     throw new RolloutError(
-      "Unassigned",
+      "ConcurrentChange",
       `The journal of pool ${pool} (ConfigMap ${STATE_NAMESPACE}/${PREFIX}${pool}) was changed by another runner ` +
-        'or by hand. Let any other run finish, then run "pulumi up" again.',
+        "or by hand. Let any other run finish.",
+      { next: "rerun" },
     );
   }
 

@@ -13,7 +13,10 @@ const divideUp = (dividend: bigint, divisor: bigint): bigint => (dividend + divi
 export function parseQuantity(text: string): bigint {
   const match = QUANTITY.exec(text);
   if (!match)
-    throw new RolloutError("Unassigned", `Kubernetes sent the quantity "${text}", which this release cannot read.`);
+    throw new RolloutError(
+      "KubernetesError",
+      `Kubernetes sent the quantity "${text}", which this release cannot read.`,
+    );
   const [, sign, whole = "", fraction = "", exponent, binary, decimal = ""] = match;
   const digits = BigInt(whole + fraction) * 1024n ** BigInt(binary ? "KMGTPE".indexOf(binary) + 1 : 0);
   const power = 9 - fraction.length + Number(exponent ?? POWERS_OF_TEN[decimal] ?? 0);

@@ -4,6 +4,7 @@ import type { Env } from "../../../lib/env.ts";
 import { readTextFile } from "../../../lib/text-file.ts";
 import { parseYaml, YamlError } from "../../../lib/yaml.ts";
 import { ConfigError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 
 export type SettingsTree = Readonly<Record<string, unknown>>;
 
@@ -23,7 +24,8 @@ const PATH_VARIABLES = {
   "clouds-public": "OS_CLIENT_VENDOR_FILE",
 } as const;
 
-export const cloudConfigError = (message: string): ConfigError => new ConfigError([{ path: "cloud", message }]);
+export const cloudConfigError = (message: string, reason: Reason = "CloudAuthFailed"): ConfigError =>
+  new ConfigError([{ path: "cloud", message, reason }]);
 
 const isTree = (value: unknown): value is SettingsTree =>
   typeof value === "object" && value !== null && !Array.isArray(value);
@@ -82,6 +84,7 @@ export function readIfPresent(path: string): string | undefined {
     if (code === "ENOENT" || code === "ENOTDIR") return undefined;
     throw cloudConfigError(
       `cannot read ${path} (${code}). Check that it is the right file, and that this user may read it.`,
+      "InvalidConfig",
     );
   }
 }
@@ -92,6 +95,6 @@ function load(path: string): CloudsFile | undefined {
   try {
     return { path, content: asSettingsTree(parseYaml(text, { asText: true, lenient: true }).value) };
   } catch (error) {
-    throw error instanceof YamlError ? cloudConfigError(`${path} ${error.message}`) : error;
+    throw error instanceof YamlError ? cloudConfigError(`${path} ${error.message}`, "InvalidConfig") : error;
   }
 }

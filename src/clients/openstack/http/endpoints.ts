@@ -30,7 +30,10 @@ export function endpointOf(kind: ServiceKind, project: Project, options: Endpoin
   const fill = (text: string): string => text.replace(/[%$]\((project|tenant)_id\)s/, project.id);
   const url = URL.parse(fill(written));
   if (!url || !/^https?:$/.test(url.protocol)) {
-    throw cloudConfigError(`${kind.name}'s address is not a URL. Set ${overrideKey(kind)} in ${options.source}.`);
+    throw cloudConfigError(
+      `${kind.name}'s address is not a URL. Set ${overrideKey(kind)} in ${options.source}.`,
+      "CloudUnreachable",
+    );
   }
   const path = url.pathname.replace(/\/+$/, "");
   return `${url.origin}${path}${VERSIONED_PATH.test(path) ? "" : fill(kind.versionPath)}`;
@@ -57,6 +60,7 @@ function fromCatalog(kind: ServiceKind, { catalog }: Project, options: EndpointO
     throw cloudConfigError(
       `with ${source}, the catalog has no ${endpointInterface} endpoint of ${kind.name} (${kind.types[0]}). ` +
         `Choose another interface, or set ${overrideKey(kind)}.`,
+      "CloudUnreachable",
     );
   }
   const regions = [...new Set(offered.map((endpoint) => endpoint.region ?? ""))];
@@ -65,6 +69,10 @@ function fromCatalog(kind: ServiceKind, { catalog }: Project, options: EndpointO
   if (chosen) return chosen.url;
   const problem = region === undefined ? "is in several regions" : `is not in region "${region}"`;
   throw new ConfigError([
-    { path: "region", message: `with ${source}, ${kind.name} ${problem}. Choose one of ${regions.join(", ")}.` },
+    {
+      path: "region",
+      reason: "CloudUnreachable",
+      message: `with ${source}, ${kind.name} ${problem}. Choose one of ${regions.join(", ")}.`,
+    },
   ]);
 }

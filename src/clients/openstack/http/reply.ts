@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { messageOf, RolloutError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 
 export interface Reply {
   readonly service: string;
@@ -27,6 +28,15 @@ function detailOf(json: unknown): string {
   return (listed ?? message ?? "").replace(/\s+/g, " ").trim().slice(0, MAX_DETAIL_LENGTH);
 }
 
+function reasonOf(status: number, detail: string): Reason {
+  if (status === 401) return "CloudAuthFailed";
+  // Nova refuses a request that exceeds a quota with 403, Cinder with 413 and Neutron with 409.
+  if ([403, 409, 413].includes(status) && /quota/i.test(detail)) return "QuotaExceeded";
+  if (status === 403) return "CloudForbidden";
+  // A redirect, or a 502, 503 or 504 without an OpenStack error in it, comes from a proxy in front of the service.
+  return status < 400 || (status >= 502 && detail === "") ? "CloudUnreachable" : "CloudError";
+}
+
 export class ReplyError extends RolloutError {
   readonly status: number;
   /** The service's own words. Empty where something else answered, such as a proxy. */
@@ -37,7 +47,7 @@ export class ReplyError extends RolloutError {
     const detail = detailOf(json);
     const remedy = status === 403 ? " Give the user or application credential the member role in this project." : "";
     super(
-      "Unassigned",
+      reasonOf(status, detail),
       `${service} answered ${status} to ${about}${detail ? `: ${detail.replace(/\.$/, "")}` : ""}.${remedy}`,
       {
         transient: status === 408 || status === 429 || (status >= 500 && status !== 501),
@@ -61,7 +71,7 @@ export class ConnectionError extends RolloutError {
     const remedy = tls
       ? "Check the cloud's cacert, cert and key settings (OS_CACERT, OS_CERT, OS_KEY)."
       : "Check the address, the network and any proxy variables.";
-    super("Unassigned", `${service} did not answer ${about}: ${messageOf(cause).trim() || code}. ${remedy}`, {
+    super("CloudUnreachable", `${service} did not answer ${about}: ${messageOf(cause).trim() || code}. ${remedy}`, {
       transient: !tls,
     });
     this.mayHaveActed = !tls && !NEVER_CONNECTED.test(code);
@@ -92,7 +102,7 @@ export function parseReply<T>(reply: Reply, schema: z.ZodType<T>): T {
   const problem = reply.json === undefined ? "it is not JSON" : `"${path ?? ""}" is missing or of the wrong kind`;
   // A gateway's maintenance page comes with a 200 too.
   throw new RolloutError(
-    "Unassigned",
+    reply.json === undefined ? "CloudUnreachable" : "CloudError",
     `${reply.service}'s reply to ${reply.about} cannot be used: ${problem}. Check that the address is ${reply.service}'s.`,
     { transient: reply.json === undefined },
   );

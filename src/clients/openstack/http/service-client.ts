@@ -56,7 +56,7 @@ export class ServiceClient {
       const items = await this.#readPages(path, (pagePath) => this.get(pagePath, schema, options));
       if (items) return items;
     }
-    throw transientError("Unassigned", `${this.#kind.name} keeps losing its place in the list of ${path}.`);
+    throw transientError("CloudError", `${this.#kind.name} keeps losing its place in the list of ${path}.`);
   }
 
   /** Undefined if the last item of one page was deleted before the next was asked for. */
@@ -70,7 +70,7 @@ export class ServiceClient {
       if (visited.has(next) && page.items.length === 0) break;
       if (visited.has(next) || pages.length === MAX_PAGES) {
         throw new RolloutError(
-          "Unassigned",
+          "CloudError",
           `${this.#kind.name}'s list of ${path} never ends. Report it to the cloud's operator.`,
         );
       }

@@ -86,7 +86,7 @@ export class Session {
       const { token } = parseReply(reply, loginReply);
       const value = reply.headers["x-subject-token"];
       if (typeof value !== "string")
-        throw new RolloutError("Unassigned", `Keystone's reply to ${reply.about} has no token.`);
+        throw new RolloutError("CloudError", `Keystone's reply to ${reply.about} has no token.`);
       // Both times are Keystone's, so a wrong clock here does no harm.
       const lifetimeMs = Date.parse(token.expires_at) - Date.parse(token.issued_at);
       const project = { id: token.project.id, catalog: token.catalog };
@@ -102,10 +102,12 @@ export class Session {
     if (!(error instanceof RolloutError)) return error;
     if (!(error instanceof ReplyError)) {
       const message = `cannot log in with ${source}. ${error.message}`;
-      return error.transient ? transientError("Unassigned", `cloud: ${message}`) : cloudConfigError(message);
+      return error.transient
+        ? transientError(error.reason, `cloud: ${message}`)
+        : cloudConfigError(message, error.reason);
     }
     const answer = `Keystone at ${authUrl} answered ${error.status} to the ${method} from ${source}.`;
-    if (error.transient) return transientError("Unassigned", `${answer} Try again later.`);
+    if (error.transient) return transientError(error.reason, `${answer} Try again later.`);
     const check =
       method === "password"
         ? "the user name, the password, the project and their domains"

@@ -83,7 +83,7 @@ export class Transport {
       if (!target || hops === MAX_REDIRECTS) throw new ReplyError(reply);
       if (target.origin !== call.url.origin) {
         throw new RolloutError(
-          "Unassigned",
+          "CloudUnreachable",
           `${call.service} redirected ${addressOf(url)} to ${target.origin}, and credentials never follow a redirect ` +
             "to another host. If that host is right, put it in auth_url or in the service's endpoint override.",
         );
@@ -120,7 +120,7 @@ export class Transport {
       this.#signal.throwIfAborted();
       if (!(error instanceof TooLargeError)) throw new ConnectionError(service, about, error);
       throw new RolloutError(
-        "Unassigned",
+        "CloudError",
         `${service}'s reply to ${about} is ${error.message}. Check that the address is ${service}'s.`,
       );
     }
@@ -132,7 +132,7 @@ export class Transport {
     if (known) return known;
     if (proxy && !isProxyUri(proxy.uri)) {
       throw new RolloutError(
-        "Unassigned",
+        "CloudUnreachable",
         `The variable ${proxy.variable} is not an http://, https:// or socks5:// URL. Correct it.`,
       );
     }
