@@ -1,8 +1,9 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { addAbortListener, once } from "node:events";
-import { setTimeout as delay } from "node:timers/promises";
 import { type HookAttempt, causeCodeOf, type HookFailure } from "./attempt.ts";
 import { contextEnvOf } from "./context.ts";
+import { sleep } from "../lib/clock.ts";
+import { monotonicClock } from "../lib/system-clock.ts";
 
 /** From SIGTERM to SIGKILL. */
 const GRACE_MS = 2000;
@@ -58,7 +59,7 @@ export async function runCommand(
   await terminating;
   running.delete(child);
   stopWatchdog();
-  await Promise.race([closed, delay(OUTPUT_FLUSH_MS)]);
+  await Promise.race([closed, sleep(monotonicClock, OUTPUT_FLUSH_MS)]);
   for (const stream of [stdin, stdout, stderr]) stream.destroy();
 
   if (terminating) throw signal.reason;
@@ -79,7 +80,7 @@ async function terminateGroup(child: ChildProcess): Promise<void> {
       signalGroup(child, "SIGKILL");
       return;
     }
-    await delay(GRACE_POLL_MS);
+    await sleep(monotonicClock, GRACE_POLL_MS);
   }
 }
 

@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { BuiltInHook } from "../config/schema/built-in-hooks.ts";
 import type { Hook } from "../config/schema/hooks.ts";
 import type { HookAttempt, HookFailure } from "./attempt.ts";
@@ -9,6 +8,8 @@ import { runHttpHook } from "./http.ts";
 import { dryRunJob, runJob, deletePoolJobs } from "./job.ts";
 import { dryRunQuery, runQuery } from "./prometheus.ts";
 import { runSilenceStep } from "./alertmanager-silence.ts";
+import { sleep } from "../lib/clock.ts";
+import { monotonicClock } from "../lib/system-clock.ts";
 
 /** One try of a hook of any kind. It may also fail by throwing a RolloutError. */
 export async function dispatchHook(hook: Hook, attempt: HookAttempt): Promise<HookFailure> {
@@ -27,7 +28,8 @@ async function dispatchBuiltIn(builtIn: BuiltInHook, hook: Hook, attempt: HookAt
     case "services":
       return runServiceStep(builtIn.step, builtIn.balancers, attempt);
     case "pause":
-      return delay(builtIn.ms, undefined, { signal: attempt.signal });
+      await sleep(monotonicClock, builtIn.ms, attempt.signal);
+      return attempt.signal.throwIfAborted();
     case "silence":
       return runSilenceStep(builtIn.step, builtIn.silence, attempt);
     case "rehearsal":

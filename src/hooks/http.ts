@@ -1,13 +1,13 @@
-import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import type { z } from "zod";
 import { parseJson, readBytes, TooLargeError } from "../lib/bytes.ts";
-import type { Env } from "../lib/env.ts";
 import { proxyFromVariables } from "../lib/proxy.ts";
 import type { Endpoint, HttpSpec } from "../config/schema/hook-kinds.ts";
 import { MAX_MESSAGE_BYTES } from "../lib/limits.ts";
 import { type HookAttempt, causeCodeOf, HookFailedError } from "./attempt.ts";
 import { contextHeadersOf } from "./context.ts";
 import { basicAuthOf } from "./redaction.ts";
+import { createDispatcher } from "../lib/http-dispatcher.ts";
 
 interface HookRequest {
   readonly method: HttpSpec["method"];
@@ -58,7 +58,10 @@ async function sendRequest<T>(
   signal.addEventListener("abort", destroyDispatcher);
   try {
     signal.throwIfAborted();
-    dispatcher = dispatcherFor(url, env);
+    dispatcher = createDispatcher({
+      proxyUri: proxyFromVariables(url, env)?.uri,
+      connect: { rejectUnauthorized: true },
+    });
     const { statusCode, body } = await request(url.origin + path + url.search, {
       method: call.method,
       dispatcher,
@@ -96,11 +99,4 @@ async function sendRequest<T>(
     signal.removeEventListener("abort", destroyDispatcher);
     await dispatcher?.destroy();
   }
-}
-
-function dispatcherFor(url: URL, env: Env): Dispatcher {
-  const proxy = proxyFromVariables(url, env);
-  // Said outright, so that NODE_TLS_REJECT_UNAUTHORIZED, set for some other tool, has no effect.
-  const connect = { rejectUnauthorized: true };
-  return proxy ? new ProxyAgent({ uri: proxy.uri, requestTls: connect }) : new Agent({ connect });
 }

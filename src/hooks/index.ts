@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import prettyMs from "pretty-ms";
 import type { Env } from "../lib/env.ts";
 import { type Problem, RolloutError } from "../lib/errors.ts";
@@ -13,6 +12,9 @@ import { dispatchHook } from "./dispatch.ts";
 import { hookDisplayName, hookSecretsOf } from "./redaction.ts";
 import type { Reason } from "../lib/reasons.ts";
 import { asSentence } from "../lib/text.ts";
+import { sleep } from "../lib/clock.ts";
+import { monotonicClock } from "../lib/system-clock.ts";
+import { backoffMs } from "../lib/backoff.ts";
 
 export interface HookRunnerOptions {
   readonly env: Env;
@@ -26,8 +28,6 @@ export interface HookRunnerOptions {
 }
 
 const MAX_RETRY_MS = 30_000;
-/** A timer set for longer fires at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function createHookRunner(options: HookRunnerOptions): HookPort {
   const mutex = new KeyedMutex();
@@ -58,8 +58,7 @@ async function runHook(
       const problem: Problem = { reason: failure.reason, message: `${subject} ${cause}${repeats}` };
       return { ok: false, ...problem, ...(quote && { output: quote }) };
     }
-    const pauseMs = Math.min(firstRetryMs * 2 ** (tries - 1), MAX_RETRY_MS);
-    await delay(pauseMs, undefined, { signal }).catch(() => undefined);
+    await sleep(monotonicClock, backoffMs({ firstMs: firstRetryMs, maxMs: MAX_RETRY_MS }, tries - 1), signal);
   }
 }
 
@@ -72,7 +71,7 @@ function defaultReasonOf({ prometheus, builtIn }: Hook): Reason {
 /** Returns undefined on success. The message of a failure continues a sentence that starts with the hook's name. */
 async function tryOnce(hook: Hook, given: Omit<HookAttempt, "timedOut" | "progress">): Promise<Problem | undefined> {
   const timeout = new AbortController();
-  const timer = setTimeout(() => timeout.abort(), Math.min(hook.timeout, MAX_TIMER_MS));
+  const cancelTimeout = monotonicClock.after(hook.timeout, () => timeout.abort());
   const timedOut = (): boolean => timeout.signal.aborted && !given.signal.aborted;
   const attempt: HookAttempt = {
     ...given,
@@ -96,6 +95,6 @@ async function tryOnce(hook: Hook, given: Omit<HookAttempt, "timedOut" | "progre
       : `did not finish within ${limit}. Raise its timeout if it needs longer.`;
     return { reason, message };
   } finally {
-    clearTimeout(timer);
+    cancelTimeout();
   }
 }

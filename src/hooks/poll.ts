@@ -1,25 +1,26 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { isTransient } from "../lib/errors.ts";
 import type { HookAttempt } from "./attempt.ts";
+import { sleep } from "../lib/clock.ts";
+import { monotonicClock } from "../lib/system-clock.ts";
+import { type Backoff, backoffMs } from "../lib/backoff.ts";
 
 /** What is still missing, to follow "waiting for"; undefined once nothing is. */
 export type PendingReason = string | undefined;
 
-const FIRST_POLL_MS = 100;
-const MAX_POLL_MS = 2000;
+const POLL_BACKOFF: Backoff = { firstMs: 100, maxMs: 2000, factor: 1.5 };
 
 /** Repeats a step until it has nothing left to wait for, through faults that may pass, up to the hook's timeout. */
 export async function pollUntilDone(
   { signal, progress }: HookAttempt,
   step: () => Promise<PendingReason>,
 ): Promise<void> {
-  for (let pauseMs = FIRST_POLL_MS; ; pauseMs = Math.min(pauseMs * 1.5, MAX_POLL_MS)) {
+  for (let polls = 0; ; polls++) {
     signal.throwIfAborted();
     progress.waitingFor = await step().catch((error: unknown) => {
       if (!isTransient(error)) throw error;
       return `an error to clear: ${error.message}`;
     });
     if (progress.waitingFor === undefined) return;
-    await delay(pauseMs, undefined, { signal });
+    await sleep(monotonicClock, backoffMs(POLL_BACKOFF, polls), signal);
   }
 }

@@ -1,11 +1,12 @@
 /** Calls to etcd's v3 JSON gateway. Ids have 64 bits, so they stay the decimal strings that the gateway sends. */
-import { Agent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { z } from "zod";
 import { parseJson, readBytes, TooLargeError } from "../../lib/bytes.ts";
 import { messageOf, RolloutError } from "../../lib/errors.ts";
 import { MAX_MESSAGE_BYTES } from "../../lib/limits.ts";
 import type { EtcdCredentials } from "./credentials.ts";
 import { verifyServerCertificate } from "./verify-server.ts";
+import { createDispatcher } from "../../lib/http-dispatcher.ts";
 
 const READ_TIMEOUT_MS = 3000;
 const WRITE_TIMEOUT_MS = 15_000;
@@ -70,16 +71,18 @@ function replyErrorOf(statusCode: number, text: string): GatewayError {
 
 /** Trusts the given CA alone, and follows no redirect. */
 export class EtcdGateway {
-  readonly #agent: Agent;
+  readonly #dispatcher: Dispatcher;
   readonly #credentials: EtcdCredentials;
   readonly #verifiedUrls = new Set<string>();
   readonly #signal: AbortSignal;
 
   constructor(credentials: EtcdCredentials, signal: AbortSignal) {
-    this.#agent = new Agent({ connect: { ...credentials, rejectUnauthorized: true, timeout: READ_TIMEOUT_MS } });
+    this.#dispatcher = createDispatcher({
+      connect: { ...credentials, rejectUnauthorized: true, timeout: READ_TIMEOUT_MS },
+    });
     this.#credentials = credentials;
     this.#signal = signal;
-    signal.addEventListener("abort", () => void this.#agent.destroy(), { once: true });
+    signal.addEventListener("abort", () => void this.#dispatcher.destroy(), { once: true });
   }
 
   status(url: string): Promise<EtcdStatus> {
@@ -126,7 +129,7 @@ export class EtcdGateway {
     this.#verifiedUrls.add(url);
     const reply = await request(`${url}/v3/${path}`, {
       method: "POST",
-      dispatcher: this.#agent,
+      dispatcher: this.#dispatcher,
       headers: { "content-type": "application/json" },
       body: JSON.stringify(body),
       signal,

@@ -1,6 +1,5 @@
 /** Tells of each node's part in a rollout where `kubectl describe node` shows it. Best effort. */
 import { randomUUID } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
 import type { ClusterView } from "../../../engine/model/index/cluster-index.ts";
 import { nodeStateOf, type NodeStep } from "../../../engine/model/node-state.ts";
@@ -9,6 +8,8 @@ import type { EventRecorder } from "../../../engine/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { isForbidden } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
+import { sleep } from "../../../lib/clock.ts";
+import { monotonicClock } from "../../../lib/system-clock.ts";
 
 /** Events about objects with no namespace must be in this one. */
 const COLLECTION = pathOf("events", { namespace: "default" });
@@ -69,7 +70,9 @@ export class NodeEventRecorder implements EventRecorder {
   async onOutcome(): Promise<undefined> {
     const view = this.#view;
     view?.nodes.forEach((node) => this.#observe(node, view));
-    await Promise.race([this.#queue.onIdle(), delay(FLUSH_MS, undefined, { ref: false })]);
+    const flushed = new AbortController();
+    void this.#queue.onIdle().then(() => flushed.abort());
+    await sleep(monotonicClock, FLUSH_MS, flushed.signal);
   }
 
   #observe(node: Node, view: ClusterView): void {
@@ -86,7 +89,7 @@ export class NodeEventRecorder implements EventRecorder {
     if (!this.#view || !reason || this.#recorded.has(node.uid + reason)) return;
     this.#recorded.add(node.uid + reason);
     const body = this.#event(node, reason, (after ?? before)?.pool ?? "");
-    const due = delay(SEND_DELAY_MS);
+    const due = sleep(monotonicClock, SEND_DELAY_MS);
     this.#queue
       .add(() =>
         due.then(async () => this.#isForbidden || this.#api.sendOnce({ method: "POST", path: COLLECTION, body })),

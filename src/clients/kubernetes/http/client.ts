@@ -1,10 +1,11 @@
-import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
 import pRetry from "p-retry";
 import { isTransient, RolloutError } from "../../../lib/errors.ts";
 import { MAX_PAGES } from "../../../lib/limits.ts";
 import { hasCode, ignoring, isNotFound } from "./errors.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
+import { sleep } from "../../../lib/clock.ts";
+import { monotonicClock } from "../../../lib/system-clock.ts";
 
 export interface ListResult<Item> {
   readonly items: Item[];
@@ -75,7 +76,8 @@ export class KubeClient {
   }
 
   async sleep(ms: number): Promise<void> {
-    await delay(ms, undefined, { signal: AbortSignal.any([this.signal]) }).catch(() => this.signal.throwIfAborted());
+    await sleep(monotonicClock, ms, AbortSignal.any([this.signal]));
+    this.signal.throwIfAborted();
   }
 
   async #readPages<Item>(

@@ -2,7 +2,7 @@
 import { addAbortListener } from "node:events";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { parseJson, readBytes, readLines, TooLargeError } from "../../../lib/bytes.ts";
 import type { Env } from "../../../lib/env.ts";
 import { errorCodeOf, transientError, RolloutError } from "../../../lib/errors.ts";
@@ -12,6 +12,7 @@ import { kubeconfigError } from "../kubeconfig/load.ts";
 import type { KeyPair, RestConfig } from "../kubeconfig/rest-config.ts";
 import { ApiError, ConnectionError, type ApiStatus } from "./errors.ts";
 import type { Reason } from "../../../lib/reasons.ts";
+import { createDispatcher } from "../../../lib/http-dispatcher.ts";
 
 export interface ApiRequest {
   readonly method: "GET" | "POST" | "PATCH" | "DELETE";
@@ -144,10 +145,7 @@ export class Transport {
     const { tls, proxy } = this.#config;
     // On HTTP/1.1 each watch has a connection of its own, so one that stalls is dropped and takes nothing with it.
     const connect = { ...tls, ...keyPair, allowH2: false, keepAliveInitialDelay: 15_000 };
-    const shared = { allowH2: false, keepAliveTimeout: 30_000 };
-    const dispatcher = proxy
-      ? new ProxyAgent({ ...shared, uri: proxy.href, requestTls: connect })
-      : new Agent({ ...shared, connect });
+    const dispatcher = createDispatcher({ proxyUri: proxy?.href, connect, allowH2: false, keepAliveTimeout: 30_000 });
     this.#dispatchers.set(keyPair?.cert, dispatcher);
     return dispatcher;
   }

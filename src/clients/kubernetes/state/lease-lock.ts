@@ -133,6 +133,7 @@ export class LeaseLock implements LockPort {
     };
     notify();
     for (let waitMs = renewMs; !this.#lost;) {
+      // This timer is unreferenced, unlike that of `sleep`, so that renewals alone never keep the process alive.
       if (!(await delay(waitMs, true, { signal, ref: false }).catch(() => false))) break;
       // After a suspend, the timer above has not noticed that our time ran out.
       notify();

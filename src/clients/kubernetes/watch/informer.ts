@@ -5,6 +5,7 @@ import type { KubeClient } from "../http/client.ts";
 import { ApiError, hasCode, type ApiStatus } from "../http/errors.ts";
 import { pathOf, type ResourceName } from "../http/paths.ts";
 import type { RawObject } from "../api-types.ts";
+import { backoffMs } from "../../../lib/backoff.ts";
 
 export interface WatchTiming {
   /**
@@ -109,8 +110,9 @@ export class Informer<Item> {
         clearTimeout(overdue);
       }
       if (performance.now() - openedAt >= timing.maxRetryMs) failures = 0;
-      const backoffMs = Math.min(timing.firstRetryMs * 2 ** failures, timing.maxRetryMs) * (0.5 + Math.random() / 2);
-      await this.#api.sleep(Math.max(backoffMs, this.#api.transport.pauseMs));
+      const longestMs = backoffMs({ firstMs: timing.firstRetryMs, maxMs: timing.maxRetryMs }, failures);
+      // Each informer waits between half and all of that time, so that they do not all reconnect at once.
+      await this.#api.sleep(Math.max(longestMs * (0.5 + Math.random() / 2), this.#api.transport.pauseMs));
     }
   }
 

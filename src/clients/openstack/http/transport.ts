@@ -1,11 +1,12 @@
 import pRetry from "p-retry";
-import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { parseJson, readBytes, TooLargeError } from "../../../lib/bytes.ts";
 import type { Env } from "../../../lib/env.ts";
 import { isProxyUri, proxyFromVariables } from "../../../lib/proxy.ts";
 import { RolloutError } from "../../../lib/errors.ts";
 import { MAX_REPLY_BYTES } from "../../../lib/limits.ts";
 import { addressOf, ConnectionError, type Reply, ReplyError } from "./reply.ts";
+import { createDispatcher } from "../../../lib/http-dispatcher.ts";
 
 export interface Tls {
   readonly ca?: string | undefined;
@@ -137,9 +138,7 @@ export class Transport {
       );
     }
     const connect = { ...this.#tls, timeout: CONNECT_TIMEOUT_MS };
-    const dispatcher = proxy
-      ? new ProxyAgent({ uri: proxy.uri, requestTls: connect, connections: CONNECTIONS_PER_HOST })
-      : new Agent({ connect, connections: CONNECTIONS_PER_HOST });
+    const dispatcher = createDispatcher({ proxyUri: proxy?.uri, connect, connections: CONNECTIONS_PER_HOST });
     this.#dispatchers.set(proxy?.uri, dispatcher);
     return dispatcher;
   }
