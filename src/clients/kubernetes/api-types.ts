@@ -1,4 +1,6 @@
-/** Objects as the API server sends them. Only the official client's types are used, as its code is slow to load. */
+/**
+ * The model types of @kubernetes/client-node, as the API server sends them: times are text, and metadata is filled in.
+ */
 import type * as k8s from "@kubernetes/client-node";
 
 export type Wire<T> = T extends Date ? string : T extends object ? { [K in keyof T]: Wire<T[K]> } : T;
@@ -10,6 +12,9 @@ export interface RawObject {
 type ClusterWide<T> = Omit<Wire<T>, "metadata"> & RawObject;
 type Namespaced<T> = ClusterWide<T> & { readonly metadata: { namespace: string } };
 
+/** The reply to a typed call. Do not read `metadata.namespace` from a cluster-wide object such as a Node. */
+export type RawReply<Model> = Namespaced<Model>;
+
 export type RawAttachment = ClusterWide<k8s.V1VolumeAttachment>;
 export type RawAutoscaler = Namespaced<k8s.V2HorizontalPodAutoscaler>;
 export type RawBudget = Namespaced<k8s.V1PodDisruptionBudget>;
@@ -19,6 +24,7 @@ export type RawCsiNode = ClusterWide<k8s.V1CSINode>;
 export type RawDaemonSet = Namespaced<k8s.V1DaemonSet>;
 export type RawDeployment = Namespaced<k8s.V1Deployment>;
 export type RawEvent = Namespaced<k8s.CoreV1Event>;
+export type RawJob = Namespaced<k8s.V1Job>;
 export type RawLease = Namespaced<k8s.V1Lease>;
 export type RawNode = ClusterWide<k8s.V1Node>;
 export type RawPod = Namespaced<k8s.V1Pod>;

@@ -5,7 +5,7 @@ import { kubeconfigError } from "./kubeconfig/load.ts";
 import { readEvents } from "./events/read.ts";
 import { evict } from "./drain/eviction.ts";
 import type { KubeClient } from "./http/client.ts";
-import { hasCode, ignoring, isConflict, isNotFound, isConflictOrNotFound } from "./http/errors.ts";
+import { hasCode, ignoring, isConflict, isNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
 import { readNodes } from "./read-nodes.ts";
 import { POD_TEMPLATE_HASH_LABEL, releaseRecordOf, releasePod, returnPod } from "./drain/released-pods.ts";
@@ -14,7 +14,8 @@ import { transformNode } from "./transform/node.ts";
 import { transformPod } from "./transform/pod.ts";
 import { transformVolume } from "./transform/storage.ts";
 import { watchCluster } from "./watch/cluster.ts";
-import type { RawNode, RawPod } from "./api-types.ts";
+import type { RawPod } from "./api-types.ts";
+import { deleteByUid, nodeObject, podObject } from "./objects.ts";
 
 export const createClusterPort = (api: KubeClient): ClusterPort => ({
   version: () => readVersion(api),
@@ -23,9 +24,9 @@ export const createClusterPort = (api: KubeClient): ClusterPort => ({
   watch: (onChange, onHealth) => watchCluster(api, onChange, onHealth),
   readNodes: (names) => readNodes(api, names),
   patchNode: (node, patch) => patchNode(api, node, patch),
-  deleteNode: (node) => deleteByUid(api, pathOf("nodes", node), node.uid),
+  deleteNode: (node) => deleteByUid(nodeObject(api, node.name), node.uid),
   evict: (pod) => evict(api, pod),
-  deletePod: (pod) => deleteByUid(api, pathOf("pods", pod), pod.uid),
+  deletePod: (pod) => deleteByUid(podObject(api, pod), pod.uid),
   releasePod: (pod, workload, pool) => releasePod(api, pod, workload, pool),
   listReleasedPods: () => listReleasedPods(api),
   returnPod: (pod) => returnPod(api, pod),
@@ -52,19 +53,15 @@ async function listReleasedPods(api: KubeClient): Promise<Pod[]> {
 
 async function patchNode(api: KubeClient, node: Node, patch: NodePatch): Promise<Node | undefined> {
   const { labels, annotations, taints, cordoned } = patch;
-  const path = pathOf("nodes", node);
+  const object = nodeObject(api, node.name);
   const body = {
     metadata: { resourceVersion: node.resourceVersion, labels, annotations },
     spec: { taints, unschedulable: cordoned },
   };
-  const now = await api.send<RawNode>({ method: "PATCH", path, body }).catch((error: unknown) => {
-    if (isConflict(error)) return api.get<RawNode>(path);
+  const now = await object.patch(body).catch((error: unknown) => {
+    if (isConflict(error)) return object.read();
     if (isNotFound(error)) return undefined;
     throw error;
   });
   return now && transformNode(now);
-}
-
-async function deleteByUid(api: KubeClient, path: string, uid: string): Promise<void> {
-  await api.send({ method: "DELETE", path, body: { preconditions: { uid } } }).catch(ignoring(isConflictOrNotFound));
 }

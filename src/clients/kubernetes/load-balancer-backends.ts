@@ -9,7 +9,8 @@ import type { KubeClient } from "./http/client.ts";
 import { pathOf } from "./http/paths.ts";
 import { transformNode } from "./transform/node.ts";
 import { transformPod } from "./transform/pod.ts";
-import type { RawNode, RawPod, RawService } from "./api-types.ts";
+import type { RawNode, RawPod } from "./api-types.ts";
+import { nodeObject } from "./objects.ts";
 
 /** Marks the label as ours, and holds the value that it had, or nothing. A stored format. */
 const EXCLUSION_ANNOTATION = "node-rollout/excluded";
@@ -40,8 +41,8 @@ async function nodesRunning(api: KubeClient, { namespace, labels }: PodMatch): P
 }
 
 async function readService(api: KubeClient, id: string): Promise<LoadBalancerService | undefined> {
-  const [namespace, name] = id.split("/");
-  const raw = await api.get<RawService>(pathOf("services", { namespace, name }));
+  const [namespace = "", name = ""] = id.split("/");
+  const raw = await api.find(({ core }) => core.readNamespacedService({ namespace, name }));
   if (!raw) return undefined;
   const { type, ports = [], selector, externalTrafficPolicy } = raw.spec ?? {};
   return {
@@ -56,8 +57,8 @@ async function updateNode(
   name: string,
   change: (node: RawNode) => MergePatch | undefined,
 ): Promise<void> {
-  const path = pathOf("nodes", { name });
-  await patchWithRetry(api, path, await api.get<RawNode>(path), change);
+  const object = nodeObject(api, name);
+  await patchWithRetry(object, await object.read(), change);
 }
 
 const exclusionPatch = (label: string | null, annotation: string | null): MergePatch => ({

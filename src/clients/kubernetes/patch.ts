@@ -1,8 +1,8 @@
 import { transientError } from "../../lib/errors.ts";
-import type { KubeClient } from "./http/client.ts";
 import { isConflictOrNotFound } from "./http/errors.ts";
 import { CLIENT_NAME } from "./http/transport.ts";
 import type { RawObject } from "./api-types.ts";
+import type { Patchable } from "./objects.ts";
 
 export interface MergePatch {
   readonly metadata?: object;
@@ -16,8 +16,7 @@ const MAX_TRIES = 12;
  * Returns the object as it then is, or undefined if it is gone.
  */
 export async function patchWithRetry<Raw extends RawObject>(
-  api: KubeClient,
-  path: string,
+  object: Patchable<Raw>,
   known: Raw | undefined,
   change: (current: Raw) => MergePatch | undefined,
 ): Promise<Raw | undefined> {
@@ -27,13 +26,16 @@ export async function patchWithRetry<Raw extends RawObject>(
     if (!current || !patch) return current;
     const body = { ...patch, metadata: { ...patch.metadata, resourceVersion: current.metadata.resourceVersion } };
     try {
-      return await api.send<Raw>({ method: "PATCH", path, body });
+      return await object.patch(body);
     } catch (error) {
       if (!isConflictOrNotFound(error)) throw error;
     }
-    current = await api.get<Raw>(path);
+    current = await object.read();
   }
-  throw transientError("ConcurrentChange", `${path} changes too often to be updated. Check what else writes to it.`);
+  throw transientError(
+    "ConcurrentChange",
+    `${object.description} changes too often to be updated. Check what else writes to it.`,
+  );
 }
 
 /** Metadata that gives up the fields we wrote. While we own one, the owner's server-side apply conflicts on it. */

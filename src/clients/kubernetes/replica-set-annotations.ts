@@ -3,6 +3,7 @@ import type { KubeClient } from "./http/client.ts";
 import { ignoring, isNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
 import type { RawDaemonSet, RawDeployment, RawObject } from "./api-types.ts";
+import { deploymentObject } from "./objects.ts";
 
 const CONTROLLER_WAITS_MS = [50, 200, 750, 2000];
 
@@ -31,8 +32,7 @@ export async function clearReplicaSetAnnotation(
   const { items } = await api.list(pathOf("replicasets", { namespace }), nameIfAnnotated, { labelSelector });
   const body = { metadata: { annotations: { [annotation]: null } } };
   for (const name of items) {
-    const path = pathOf("replicasets", { namespace, name });
-    await api.send({ method: "PATCH", path, body }).catch(ignoring(isNotFound));
+    await api.call(({ apps }) => apps.patchNamespacedReplicaSet({ namespace, name, body })).catch(ignoring(isNotFound));
   }
   return deployment;
 }
@@ -46,7 +46,7 @@ async function waitUntilObserved(
   for (const waitMs of CONTROLLER_WAITS_MS) {
     if (!current || isGenerationObserved(current)) break;
     await api.sleep(waitMs);
-    current = await api.get<RawDeployment>(pathOf("deployments", current.metadata));
+    current = await deploymentObject(api, current.metadata).read();
   }
   return current;
 }

@@ -23,7 +23,7 @@ import {
   type RawController,
   describeController,
 } from "./detect.ts";
-import { pathOfController, waitUntilStopped } from "./wait-stopped.ts";
+import { controllerObject, waitUntilStopped } from "./wait-stopped.ts";
 import { retargetPatch, selectAutoscalersToRetarget, unresolvableGroupError } from "./retarget.ts";
 
 const STOP_TIMEOUT_MS = 180_000;
@@ -67,7 +67,7 @@ async function patchController(
   patchFor: (current: Controller) => MergePatch | undefined,
 ): Promise<Controller | undefined> {
   const { kind } = controller;
-  const raw = await patchWithRetry(api, pathOfController(controller), controller.raw, (now) =>
+  const raw = await patchWithRetry(controllerObject(api, controller), controller.raw, (now) =>
     patchFor({ kind, raw: now }),
   );
   return raw && { kind, raw };

@@ -5,14 +5,15 @@ import type { KubeClient } from "../http/client.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawPod } from "../api-types.ts";
 import { type Controller, type RawController, describeController } from "./detect.ts";
+import { daemonSetObject, deploymentObject, type Patchable } from "../objects.ts";
 
 const FIRST_POLL_MS = 50;
 const MAX_POLL_MS = 1000;
 /** A pod this far past its grace period is on a node that is down or cut off, where it has lost its leader's Lease. */
 const OVERDUE_MS = 10_000;
 
-export const pathOfController = ({ kind, raw }: Controller): string =>
-  pathOf(kind === "Deployment" ? "deployments" : "daemonsets", raw.metadata);
+export const controllerObject = (api: KubeClient, { kind, raw }: Controller): Patchable<RawController> =>
+  kind === "Deployment" ? deploymentObject(api, raw.metadata) : daemonSetObject(api, raw.metadata);
 
 function belongsTo({ metadata: { name, uid } }: RawController, { metadata }: RawPod): boolean {
   const replicaSet = `${name}-${metadata.labels?.["pod-template-hash"] ?? ""}`;
@@ -26,7 +27,7 @@ function mayBeRunning({ metadata: { deletionTimestamp }, status }: RawPod): bool
 
 /** Why it may still act, in words. */
 async function stillRunningReason(api: KubeClient, controller: Controller): Promise<string | undefined> {
-  const raw = await api.get<RawController>(pathOfController(controller));
+  const raw = await controllerObject(api, controller).read();
   if (!raw) return undefined;
   if (!isGenerationObserved(raw)) return "kube-controller-manager has not acted on the change";
   const nameIfRunning = (pod: RawPod): string | undefined =>

@@ -3,8 +3,6 @@ import type { Pod } from "../../../engine/model/cluster.ts";
 import type { EvictionReply } from "../../../engine/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ApiError, ignoring, isConflict, isAdmissionDenial, isNotFound } from "../http/errors.ts";
-import { pathOf } from "../http/paths.ts";
-import type { RawPod } from "../api-types.ts";
 
 const ACCEPTED: EvictionReply = { kind: "accepted" };
 /** A budget whose allowance is negative, or that lists too many disrupted pods. */
@@ -20,7 +18,7 @@ export async function evict(api: KubeClient, pod: Pod): Promise<EvictionReply> {
     deleteOptions: { preconditions: { uid } },
   };
   try {
-    await api.sendOnce({ method: "POST", path: `${pathOf("pods", pod)}/eviction`, body });
+    await api.callOnce(({ core }) => core.createNamespacedPodEviction({ namespace, name, body }));
     return ACCEPTED;
   } catch (error) {
     const reply = error instanceof ApiError ? replyOf(error) : undefined;
@@ -48,10 +46,12 @@ function replyOf(error: ApiError): EvictionReply | undefined {
   return code === 429 ? { kind: "refused", by: "server", message: error.message } : undefined;
 }
 
-async function isGoneOrTerminating(api: KubeClient, pod: Pod): Promise<boolean> {
+async function isGoneOrTerminating(api: KubeClient, { namespace, name, uid }: Pod): Promise<boolean> {
   try {
-    const now = await api.sendOnce<RawPod>({ method: "GET", path: pathOf("pods", pod) }).catch(ignoring(isNotFound));
-    return now?.metadata.uid !== pod.uid || now.metadata.deletionTimestamp !== undefined;
+    const now = await api
+      .callOnce(({ core }) => core.readNamespacedPod({ namespace, name }))
+      .catch(ignoring(isNotFound));
+    return now?.metadata.uid !== uid || now.metadata.deletionTimestamp !== undefined;
   } catch (error) {
     if (isTransient(error)) return false;
     throw error;

@@ -8,8 +8,8 @@ import type { Pod, Workload } from "../../../engine/model/cluster.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
 import { patchWithRetry, type MergePatch } from "../patch.ts";
 import type { KubeClient } from "../http/client.ts";
-import { pathOf } from "../http/paths.ts";
-import type { RawDeployment, RawPod } from "../api-types.ts";
+import type { RawPod } from "../api-types.ts";
+import { deploymentObject, podObject } from "../objects.ts";
 
 export const POD_TEMPLATE_HASH_LABEL = "pod-template-hash";
 /** A stored format: later releases must read it. */
@@ -31,15 +31,13 @@ async function updatePod(
   pod: Pod,
   change: (current: RawPod) => MergePatch | undefined,
 ): Promise<RawPod | undefined> {
-  const path = pathOf("pods", pod);
+  const object = podObject(api, pod);
   const isLive = ({ metadata }: RawPod): boolean => metadata.uid === pod.uid && !metadata.deletionTimestamp;
-  return patchWithRetry(api, path, await api.get<RawPod>(path), (current) =>
-    isLive(current) ? change(current) : undefined,
-  );
+  return patchWithRetry(object, await object.read(), (current) => (isLive(current) ? change(current) : undefined));
 }
 
 export async function releasePod(api: KubeClient, pod: Pod, workload: Workload, pool: string): Promise<void> {
-  const deployment = await api.get<RawDeployment>(pathOf("deployments", workload));
+  const deployment = await deploymentObject(api, workload).read();
   if (!deployment) return;
   const { name, uid } = deployment.metadata;
   await updatePod(api, pod, ({ metadata: { labels = {}, ownerReferences = [] } }) => {

@@ -5,9 +5,10 @@ import type { Pod, Volume } from "../../../engine/model/cluster.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
 import { patchWithRetry } from "../patch.ts";
 import type { KubeClient } from "../http/client.ts";
-import { ignoring, isConflict, isConflictOrNotFound } from "../http/errors.ts";
+import { ignoring, isConflict } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawClaim, RawPod } from "../api-types.ts";
+import { claimObject, deleteByUid, podObject } from "../objects.ts";
 
 /** On the Pending pod, so that a run that is killed after it deleted a claim does not lose it. A stored format. */
 export const SAVED_CLAIMS_ANNOTATION = "node-rollout/claims";
@@ -36,20 +37,22 @@ function copyOf({ metadata: { name, labels, annotations = {}, ownerReferences },
   return { metadata: { name, labels, annotations: own, ownerReferences }, spec: { ...spec, volumeName: undefined } };
 }
 
-async function readClaim(api: KubeClient, pod: Pod, { claim = "", claimUid }: Volume): Promise<SavedClaim[]> {
+async function readClaim(api: KubeClient, pod: Pod, { claim, claimUid }: Volume): Promise<SavedClaim[]> {
+  if (!claim) return [];
   const name = claim.slice(claim.indexOf("/") + 1);
-  const found = await api.get<RawClaim>(pathOf("persistentvolumeclaims", { namespace: pod.namespace, name }));
+  const found = await claimObject(api, { namespace: pod.namespace, name }).read();
   // Another UID is the replacement already, which the watch has yet to show.
   if (!found || found.metadata.uid !== claimUid) return [];
   return [{ name, uid: found.metadata.uid, copy: isRecreatedByController(found, pod) ? undefined : copyOf(found) }];
 }
 
 async function replace(api: KubeClient, namespace: string, { name, uid, copy }: SavedClaim): Promise<void> {
-  const path = pathOf("persistentvolumeclaims", { namespace, name });
-  await api.send({ method: "DELETE", path, body: { preconditions: { uid } } }).catch(ignoring(isConflictOrNotFound));
+  const claim = claimObject(api, { namespace, name });
+  await deleteByUid(claim, uid);
   for (const waitMs of DELETION_WAITS_MS) {
     await api.sleep(waitMs);
-    if ((await api.get<RawClaim>(path))?.metadata.uid === uid) continue;
+    if ((await claim.read())?.metadata.uid === uid) continue;
+    // The copy is sent by path, because the generated classes would drop the fields that they do not know.
     const collection = pathOf("persistentvolumeclaims", { namespace });
     if (copy) await api.send({ method: "POST", path: collection, body: copy }).catch(ignoring(isConflict));
     return;
@@ -62,17 +65,15 @@ async function replace(api: KubeClient, namespace: string, { name, uid, copy }: 
 
 /** The pod is deleted last, so that its controller makes it again together with any claim that it lacks. */
 export async function replaceClaims(api: KubeClient, pod: Pod, volumes: readonly Volume[]): Promise<void> {
-  const path = pathOf("pods", pod);
+  const object = podObject(api, pod);
   const isWaiting = (current: RawPod): boolean => current.metadata.uid === pod.uid && !current.spec?.nodeName;
   const claims = (await Promise.all(volumes.map((volume) => readClaim(api, pod, volume)))).flat();
-  const annotated = await patchWithRetry(api, path, await api.get<RawPod>(path), (current) => {
+  const annotated = await patchWithRetry(object, await object.read(), (current) => {
     if (!isWaiting(current) || claims.length === 0 || savedClaimsOf(current).length > 0) return undefined;
     return { metadata: { annotations: { [SAVED_CLAIMS_ANNOTATION]: JSON.stringify({ version: 1, claims }) } } };
   });
   const saved = annotated && isWaiting(annotated) ? savedClaimsOf(annotated) : [];
   if (saved.length === 0) return;
   for (const claim of saved) await replace(api, pod.namespace, claim);
-  await api
-    .send({ method: "DELETE", path, body: { preconditions: { uid: pod.uid } } })
-    .catch(ignoring(isConflictOrNotFound));
+  await deleteByUid(object, pod.uid);
 }

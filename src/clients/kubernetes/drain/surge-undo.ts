@@ -3,9 +3,8 @@ import type { Workload } from "../../../engine/model/cluster.ts";
 import { clearReplicaSetAnnotation } from "../replica-set-annotations.ts";
 import { withoutOurManagedFields, patchWithRetry } from "../patch.ts";
 import type { KubeClient } from "../http/client.ts";
-import { pathOf } from "../http/paths.ts";
 import { transformDeployment } from "../transform/workloads.ts";
-import type { RawAutoscaler, RawDeployment } from "../api-types.ts";
+import type { RawDeployment } from "../api-types.ts";
 import {
   type SavedHpaBounds,
   surgeRecordOf,
@@ -13,6 +12,7 @@ import {
   SURGE_VERSION,
   type SurgeRecord,
 } from "./surge-record.ts";
+import { deploymentObject, hpaObject } from "../objects.ts";
 
 /** A field that reads anything else has been set by its owner since. */
 const SURGED_REPLICAS = 2;
@@ -28,31 +28,31 @@ function surgeOf(deployment: RawDeployment | undefined): SurgeRecord | undefined
 }
 
 async function restoreBounds(api: KubeClient, namespace: string, saved: SavedHpaBounds): Promise<void> {
-  const path = pathOf("horizontalpodautoscalers", { namespace, name: saved.name });
-  const restored = await patchWithRetry(api, path, await api.get<RawAutoscaler>(path), ({ metadata, spec }) => {
+  const object = hpaObject(api, { namespace, name: saved.name });
+  const restored = await patchWithRetry(object, await object.read(), ({ metadata, spec }) => {
     const raised = (["minReplicas", "maxReplicas"] as const).filter(
       (bound) => metadata.uid === saved.uid && saved[bound] !== undefined && spec[bound] === SURGED_REPLICAS,
     );
     return raised.length > 0 ? { spec: Object.fromEntries(raised.map((bound) => [bound, saved[bound]])) } : undefined;
   });
-  await patchWithRetry(api, path, restored, (current) => {
+  await patchWithRetry(object, restored, (current) => {
     const metadata = withoutOurManagedFields(current);
     return metadata && { metadata };
   });
 }
 
 export async function restoreReplicas(api: KubeClient, workload: Workload): Promise<Workload | undefined> {
-  const path = pathOf("deployments", workload);
-  const found = await api.get<RawDeployment>(path);
+  const object = deploymentObject(api, workload);
+  const found = await object.read();
   for (const saved of surgeOf(found)?.autoscalers ?? []) await restoreBounds(api, workload.namespace, saved);
-  const restored = await patchWithRetry(api, path, found, (current) => {
+  const restored = await patchWithRetry(object, found, (current) => {
     const record = surgeOf(current);
     if (!record) return undefined;
     const metadata = surgeAnnotationPatch({ version: SURGE_VERSION, pool: record.pool, autoscalers: [] });
     return { metadata, ...(current.spec?.replicas === SURGED_REPLICAS && { spec: { replicas: record.replicas } }) };
   });
   // A write of its own, since the one that restores a field also makes us its owner.
-  const cleared = await patchWithRetry(api, path, restored, (current) =>
+  const cleared = await patchWithRetry(object, restored, (current) =>
     surgeRecordOf(current)
       ? { metadata: { ...surgeAnnotationPatch(null), ...withoutOurManagedFields(current) } }
       : undefined,

@@ -1,5 +1,6 @@
 /** Tells of each node's part in a rollout where `kubectl describe node` shows it. Best effort. */
 import { randomUUID } from "node:crypto";
+import type { CoreV1Event } from "@kubernetes/client-node";
 import PQueue from "p-queue";
 import type { ClusterView } from "../../../engine/model/index/cluster-index.ts";
 import { nodeStateOf, type NodeStep } from "../../../engine/model/node-state.ts";
@@ -7,12 +8,11 @@ import type { ClusterChange, Node } from "../../../engine/model/cluster.ts";
 import type { EventRecorder } from "../../../engine/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { isForbidden } from "../http/errors.ts";
-import { pathOf } from "../http/paths.ts";
 import { sleep } from "../../../lib/clock.ts";
 import { monotonicClock } from "../../../lib/system-clock.ts";
 
 /** Events about objects with no namespace must be in this one. */
-const COLLECTION = pathOf("events", { namespace: "default" });
+const NAMESPACE = "default";
 const FLUSH_MS = 2000;
 /** A mark changes just before the evictions that it allows, which should reach the API server first. */
 const SEND_DELAY_MS = 250;
@@ -24,12 +24,12 @@ const MESSAGES = {
   RolloutRestored: "Back in service, as its drain was called off",
 } as const;
 
-type Reason = keyof typeof MESSAGES;
+type NodeEventReason = keyof typeof MESSAGES;
 
 const isAmong = (step: NodeStep | undefined, ...steps: NodeStep[]): boolean =>
   step !== undefined && steps.includes(step);
 
-function reasonFor(before: NodeStep | undefined, after: NodeStep | undefined): Reason | undefined {
+function reasonFor(before: NodeStep | undefined, after: NodeStep | undefined): NodeEventReason | undefined {
   if (before === after) return undefined;
   if (after === "draining") return "RolloutDraining";
   if (after === "drained") return "RolloutDrained";
@@ -90,15 +90,20 @@ export class NodeEventRecorder implements EventRecorder {
     this.#recorded.add(node.uid + reason);
     const body = this.#event(node, reason, (after ?? before)?.pool ?? "");
     const due = sleep(monotonicClock, SEND_DELAY_MS);
-    this.#queue
-      .add(() =>
-        due.then(async () => this.#isForbidden || this.#api.sendOnce({ method: "POST", path: COLLECTION, body })),
-      )
-      .catch((error: unknown) => (this.#isForbidden ||= isForbidden(error)));
+    void this.#queue.add(() => due.then(() => this.#send(body)));
   }
 
-  #event({ name, uid }: Node, reason: Reason, pool: string): object {
-    const now = new Date().toISOString();
+  async #send(body: CoreV1Event): Promise<void> {
+    if (this.#isForbidden) return;
+    try {
+      await this.#api.callOnce(({ core }) => core.createNamespacedEvent({ namespace: NAMESPACE, body }));
+    } catch (error) {
+      this.#isForbidden ||= isForbidden(error);
+    }
+  }
+
+  #event({ name, uid }: Node, reason: NodeEventReason, pool: string): CoreV1Event {
+    const now = new Date();
     return {
       metadata: { name: `node-rollout.${randomUUID()}` },
       involvedObject: { apiVersion: "v1", kind: "Node", name, uid },

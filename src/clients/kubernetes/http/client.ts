@@ -6,6 +6,8 @@ import { hasCode, ignoring, isNotFound } from "./errors.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
 import { sleep } from "../../../lib/clock.ts";
 import { monotonicClock } from "../../../lib/system-clock.ts";
+import type { RawReply } from "../api-types.ts";
+import type { SendRequest, TypedCall } from "./generated-apis.ts";
 
 export interface ListResult<Item> {
   readonly items: Item[];
@@ -23,6 +25,8 @@ const PAGE_SIZE = 500;
 const RETRIES = 4;
 const LIST_TRIES = 3;
 
+let generatedApis: Promise<typeof import("./generated-apis.ts")> | undefined;
+
 /** Requests that share one limit and one signal. */
 export class KubeClient {
   readonly transport: Transport;
@@ -34,6 +38,25 @@ export class KubeClient {
     this.transport = transport;
     this.signal = signal;
     this.#firstRetryMs = firstRetryMs;
+  }
+
+  /** Makes a typed request. By default it goes through `send`, so the request must be safe to repeat. */
+  async call<Model>(
+    call: TypedCall<Model>,
+    send: SendRequest = (request) => this.send(request),
+  ): Promise<RawReply<Model>> {
+    const { runTypedCall } = await (generatedApis ??= import("./generated-apis.ts"));
+    return runTypedCall(call, send);
+  }
+
+  /** Makes a typed request, and never retries it. */
+  callOnce<Model>(call: TypedCall<Model>): Promise<RawReply<Model>> {
+    return this.call(call, (request) => this.sendOnce(request));
+  }
+
+  /** Makes a typed read, and returns undefined if there is no such object. */
+  find<Model>(call: TypedCall<Model>): Promise<RawReply<Model> | undefined> {
+    return this.call(call).catch(ignoring(isNotFound));
   }
 
   sendOnce<T>(call: ApiRequest): Promise<T> {
@@ -54,7 +77,10 @@ export class KubeClient {
     });
   }
 
-  /** Undefined if there is no such object. */
+  /**
+   * Reads an object by path, and returns undefined if there is none. A preview and `status` read in this way, so that
+   * they need not load the generated classes.
+   */
   get<T>(path: string): Promise<T | undefined> {
     return this.send<T>({ method: "GET", path }).catch(ignoring(isNotFound));
   }

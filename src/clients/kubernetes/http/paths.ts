@@ -1,3 +1,4 @@
+/** Paths for lists, watches and the few other requests that do not go through the generated API classes. */
 const API_PREFIXES = {
   configmaps: "/api/v1",
   events: "/api/v1",
@@ -10,7 +11,7 @@ const API_PREFIXES = {
   deployments: "/apis/apps/v1",
   replicasets: "/apis/apps/v1",
   statefulsets: "/apis/apps/v1",
-  horizontalpodautoscalers: "/apis/autoscaling/v2",
+  jobs: "/apis/batch/v1",
   leases: "/apis/coordination.k8s.io/v1",
   poddisruptionbudgets: "/apis/policy/v1",
   csinodes: "/apis/storage.k8s.io/v1",

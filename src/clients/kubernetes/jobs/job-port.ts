@@ -1,43 +1,45 @@
 /** The Jobs of hooks. */
 import { HOOK_LABEL } from "../../../engine/model/node-state.ts";
-import type { V1Job } from "@kubernetes/client-node";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { JobDiagnostics, JobPort, JobRequest, JobState } from "../../../hooks/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isConflict, isNotFound } from "../http/errors.ts";
 import { pathOf } from "../http/paths.ts";
 import { HOOK_CONTAINER, jobManifestOf } from "./manifest.ts";
-import type { RawPod, RawObject, Wire } from "../api-types.ts";
-
-type RawJob = Omit<Wire<V1Job>, "metadata"> & RawObject;
+import type { RawJob, RawPod } from "../api-types.ts";
 
 const LOG_LINES = 50;
 const LOG_TIMEOUT_MS = 10_000;
 
-const jobsPath = (namespace: string): string => `/apis/batch/v1/namespaces/${encodeURIComponent(namespace)}/jobs`;
-const jobPath = ({ spec, name }: JobRequest): string => `${jobsPath(spec.namespace)}/${name}`;
+const readJob = (api: KubeClient, { spec: { namespace }, name }: JobRequest): Promise<RawJob | undefined> =>
+  api.find(({ batch }) => batch.readNamespacedJob({ namespace, name }));
 
 export const createJobPort = (api: KubeClient): JobPort => ({
   dryRun: (job) => create(api, job, { dryRun: "All" }),
   create: (job) => create(api, job),
-  read: (job) => api.get<RawJob>(jobPath(job)).then((raw) => raw && stateOf(raw)),
+  read: (job) => readJob(api, job).then((raw) => raw && stateOf(raw)),
   diagnostics: (job) => readDiagnostics(api, job),
-  remove: (job) => remove(api, jobPath(job)),
+  remove: (job) => remove(api, job.spec.namespace, job.name),
   async removeAll(namespace, pool) {
     const query = { labelSelector: `${HOOK_LABEL}=${pool}` };
-    const { items } = await api.list(jobsPath(namespace), (raw: RawJob) => raw.metadata.name, query);
-    await Promise.all(items.map((name) => remove(api, `${jobsPath(namespace)}/${name}`)));
+    const { items } = await api.list(pathOf("jobs", { namespace }), (raw: RawJob) => raw.metadata.name, query);
+    await Promise.all(items.map((name) => remove(api, namespace, name)));
   },
 });
 
+/** Sends the manifest by path, because the generated classes would drop the user's fields that they do not know. */
 async function create(api: KubeClient, job: JobRequest, options: Record<string, string> = {}): Promise<void> {
-  const call = { path: jobsPath(job.spec.namespace), query: { ...options, fieldValidation: "Strict" } };
+  const call = {
+    path: pathOf("jobs", { namespace: job.spec.namespace }),
+    query: { ...options, fieldValidation: "Strict" },
+  };
   await api.send({ ...call, method: "POST", body: jobManifestOf(job) }).catch(ignoring(isConflict));
 }
 
-async function remove(api: KubeClient, path: string): Promise<void> {
+async function remove(api: KubeClient, namespace: string, name: string): Promise<void> {
   // By default a Job's pods would be left behind.
-  await api.send({ method: "DELETE", path, body: { propagationPolicy: "Background" } }).catch(ignoring(isNotFound));
+  const body = { propagationPolicy: "Background" };
+  await api.call(({ batch }) => batch.deleteNamespacedJob({ namespace, name, body })).catch(ignoring(isNotFound));
 }
 
 function stateOf({ metadata, status }: RawJob): JobState {
@@ -50,7 +52,7 @@ function stateOf({ metadata, status }: RawJob): JobState {
 
 async function readDiagnostics(api: KubeClient, job: JobRequest): Promise<JobDiagnostics> {
   const { namespace } = job.spec;
-  const owner = await api.get<RawJob>(jobPath(job));
+  const owner = await readJob(api, job);
   const query = { labelSelector: `job-name=${job.name}` };
   const { items } = await api.list(pathOf("pods", { namespace }), (raw: RawPod) => raw, query);
   // The pod of an earlier try may still be terminating.

@@ -1,16 +1,14 @@
 /** What the agent's replicas share: a Lease that makes one of them active, and a ConfigMap that outlasts it. */
 import { transientError } from "../../../lib/errors.ts";
-import { CONFIG_MAPS_PATH, configMapPath, MANAGED_BY_LABELS } from "./config-maps.ts";
+import { MANAGED_BY_LABELS, type StateConfigMap, stateConfigMap } from "./config-maps.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isConflictOrNotFound } from "../http/errors.ts";
-import { STATE_NAMESPACE } from "../http/paths.ts";
 import { LeaseLock, LOCK_TIMING } from "./lease-lock.ts";
 import type { RawConfigMap } from "../api-types.ts";
 
 /** With a dot, which no pool's name has, so that it is never a journal's. */
 const AGENT_OBJECT_NAME = "node-rollout.agent";
 
-const PATH = configMapPath(AGENT_OBJECT_NAME);
 const KEY = "ledger.json";
 
 export const agentLease = (api: KubeClient, identity: string): LeaseLock =>
@@ -18,15 +16,15 @@ export const agentLease = (api: KubeClient, identity: string): LeaseLock =>
 
 /** One text, written only over the version that was last read or written. */
 export class AgentStore {
-  readonly #api: KubeClient;
+  readonly #configMap: StateConfigMap;
   #seen: RawConfigMap | undefined;
 
   constructor(api: KubeClient) {
-    this.#api = api;
+    this.#configMap = stateConfigMap(api, AGENT_OBJECT_NAME);
   }
 
   async read(): Promise<string | undefined> {
-    this.#seen = await this.#api.get<RawConfigMap>(PATH);
+    this.#seen = await this.#configMap.read();
     return this.#seen?.data?.[KEY];
   }
 
@@ -37,17 +35,12 @@ export class AgentStore {
       metadata: { name: AGENT_OBJECT_NAME, labels: MANAGED_BY_LABELS, resourceVersion },
       data: { [KEY]: text },
     };
-    const call = this.#seen
-      ? ({ method: "PATCH", path: PATH } as const)
-      : ({ method: "POST", path: CONFIG_MAPS_PATH } as const);
-    const written = await this.#api.send<RawConfigMap>({ ...call, body }).catch(ignoring(isConflictOrNotFound));
+    const writing = this.#seen ? this.#configMap.patch(body) : this.#configMap.create(body);
+    const written = await writing.catch(ignoring(isConflictOrNotFound));
     if (written) this.#seen = written;
     // The conflict may be with this very write, sent again after its reply was lost.
     else if ((await this.read()) !== text) {
-      throw transientError(
-        "ConcurrentChange",
-        `ConfigMap ${STATE_NAMESPACE}/${AGENT_OBJECT_NAME} was changed by another replica.`,
-      );
+      throw transientError("ConcurrentChange", `${this.#configMap.description} was changed by another replica.`);
     }
   }
 }

@@ -1,14 +1,31 @@
 /** What the ConfigMaps of our own have in common. */
+import type { V1ConfigMap } from "@kubernetes/client-node";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
 import type { RawConfigMap } from "../api-types.ts";
+import type { Deletable, Patchable } from "../objects.ts";
 
 export const CONFIG_MAPS_PATH = pathOf("configmaps", { namespace: STATE_NAMESPACE });
 
 export const MANAGED_BY_LABELS = { "app.kubernetes.io/managed-by": "node-rollout" } as const;
 
 export const configMapPath = (name: string): string => pathOf("configmaps", { namespace: STATE_NAMESPACE, name });
+
+export interface StateConfigMap extends Patchable<RawConfigMap>, Deletable {
+  create(body: V1ConfigMap): Promise<RawConfigMap>;
+}
+
+export function stateConfigMap(api: KubeClient, name: string): StateConfigMap {
+  const namespace = STATE_NAMESPACE;
+  return {
+    description: `ConfigMap ${namespace}/${name}`,
+    read: () => api.find(({ core }) => core.readNamespacedConfigMap({ namespace, name })),
+    create: (body) => api.call(({ core }) => core.createNamespacedConfigMap({ namespace, body })),
+    patch: (body) => api.call(({ core }) => core.patchNamespacedConfigMap({ namespace, name, body })),
+    delete: (body) => api.call(({ core }) => core.deleteNamespacedConfigMap({ namespace, name, body })),
+  };
+}
 
 /** The ConfigMap goes with its last entry. */
 export async function removeConfigMapKey(api: KubeClient, path: string, key: string): Promise<void> {

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import PQueue from "p-queue";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { JournalPort } from "../../../engine/ports.ts";
-import { CONFIG_MAPS_PATH, configMapPath, MANAGED_BY_LABELS } from "./config-maps.ts";
+import { CONFIG_MAPS_PATH, MANAGED_BY_LABELS, stateConfigMap } from "./config-maps.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { STATE_NAMESPACE } from "../http/paths.ts";
@@ -19,6 +19,10 @@ const MAX_TRIES = 5;
 interface JournalContent {
   readonly text: string;
   readonly writeId: string | undefined;
+}
+
+interface JournalWrite extends JournalContent {
+  readonly writeId: string;
 }
 
 interface StoredJournal extends JournalContent {
@@ -40,8 +44,6 @@ const versionOf = ({ metadata, data }: RawConfigMap): StoredJournal => ({
 
 const isSame = (a: JournalContent | undefined, b: JournalContent | undefined): boolean =>
   a?.text === b?.text && a?.writeId === b?.writeId;
-
-const pathOfPool = (pool: string): string => configMapPath(PREFIX + pool);
 
 function journalOf(raw: RawConfigMap): [pool: string, version: StoredJournal] | undefined {
   const { name, labels = {} } = raw.metadata;
@@ -75,7 +77,7 @@ export class ConfigMapJournal implements JournalPort {
     return this.#queue.add(() => this.#compareAndSwap(pool, undefined));
   }
 
-  async #compareAndSwap(pool: string, wanted: JournalContent | undefined): Promise<void> {
+  async #compareAndSwap(pool: string, wanted: JournalWrite | undefined): Promise<void> {
     const known = this.#pools.get(pool) ?? { seen: undefined, unconfirmed: [] };
     this.#pools.set(pool, known);
     known.unconfirmed.push(wanted);
@@ -102,15 +104,14 @@ export class ConfigMapJournal implements JournalPort {
   /** Returns what is stored afterwards. */
   async #send(
     pool: string,
-    wanted: JournalContent | undefined,
+    wanted: JournalWrite | undefined,
     seen: StoredJournal | undefined,
   ): Promise<StoredJournal | undefined> {
-    const path = pathOfPool(pool);
+    const configMap = stateConfigMap(this.#api, PREFIX + pool);
     const resourceVersion = seen?.resourceVersion;
     if (!wanted) {
       if (!seen) return this.#read(pool);
-      const body = { preconditions: { resourceVersion } };
-      await this.#api.send({ method: "DELETE", path, body }).catch(ignoring(isNotFound));
+      await configMap.delete({ preconditions: { resourceVersion } }).catch(ignoring(isNotFound));
       return undefined;
     }
     const metadata = {
@@ -120,12 +121,11 @@ export class ConfigMapJournal implements JournalPort {
       annotations: { [WRITE_ANNOTATION]: wanted.writeId },
     };
     const body = { metadata, data: { [DATA_KEY]: wanted.text } };
-    const call = seen ? ({ method: "PATCH", path } as const) : ({ method: "POST", path: CONFIG_MAPS_PATH } as const);
-    return versionOf(await this.#api.send({ ...call, body }));
+    return versionOf(await (seen ? configMap.patch(body) : configMap.create(body)));
   }
 
   async #read(pool: string): Promise<StoredJournal | undefined> {
-    const raw = await this.#api.get<RawConfigMap>(pathOfPool(pool));
+    const raw = await stateConfigMap(this.#api, PREFIX + pool).read();
     return raw && versionOf(raw);
   }
 }

@@ -1,13 +1,15 @@
 /** One runner per cluster, by a Lease. Only our own clocks are trusted: a holder is alive if its record changes. */
 import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
+import { V1MicroTime } from "@kubernetes/client-node/dist/types.js";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { LockPort, LockState } from "../../../engine/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isConflict, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
-import type { ApiRequest } from "../http/transport.ts";
+import type { SendRequest } from "../http/generated-apis.ts";
 import type { RawLease } from "../api-types.ts";
+import type { ObjectRef } from "../objects.ts";
 
 export interface LockTiming {
   /** How long a record must stay unchanged before another runner may take over. */
@@ -29,17 +31,14 @@ export const LOCK_TIMING: LockTiming = {
 };
 
 const NAME = "node-rollout";
-const COLLECTION = pathOf("leases", { namespace: STATE_NAMESPACE });
 export const LEASE_PATH = pathOf("leases", { namespace: STATE_NAMESPACE, name: NAME });
 /** Two runners may give the same identity. */
 const RUNNER_ANNOTATION = "node-rollout/runner";
 
-type Send = <T>(call: ApiRequest) => Promise<T>;
 type Listener = Parameters<LockPort["acquire"]>[0];
 
 export const holderOf = (lease: RawLease | undefined): string => lease?.spec?.holderIdentity ?? "";
 export const leaseFingerprintOf = (lease: RawLease): string => JSON.stringify(lease.spec);
-const microTime = (): string => new Date().toISOString().replace("Z", "000Z");
 
 /** The holder is alive. */
 export class LockHeldError extends RolloutError {}
@@ -50,8 +49,7 @@ export class LeaseLock implements LockPort {
   readonly #api: KubeClient;
   readonly #identity: string;
   readonly #timing: LockTiming;
-  readonly #name: string;
-  readonly #path: string;
+  readonly #ref: ObjectRef;
   readonly #runner = randomUUID();
   /** As our last claim left it or found it. */
   #lease: RawLease | undefined;
@@ -62,8 +60,7 @@ export class LeaseLock implements LockPort {
   #renewer: { readonly stop: AbortController; readonly done: Promise<void> } | undefined;
 
   constructor(api: KubeClient, identity: string, timing = LOCK_TIMING, name = NAME) {
-    this.#name = name;
-    this.#path = pathOf("leases", { namespace: STATE_NAMESPACE, name });
+    this.#ref = { namespace: STATE_NAMESPACE, name };
     this.#api = api;
     this.#identity = identity || NAME;
     this.#timing = timing;
@@ -90,8 +87,11 @@ export class LeaseLock implements LockPort {
       this.#claimed = false;
       const lease = await this.#read(this.#sendDirect);
       if (!lease || !this.#isOurs(lease)) return;
-      const { resourceVersion } = lease.metadata;
-      await this.#sendDirect({ method: "DELETE", path: this.#path, body: { preconditions: { resourceVersion } } });
+      const body = { preconditions: { resourceVersion: lease.metadata.resourceVersion } };
+      await this.#api.call(
+        ({ coordination }) => coordination.deleteNamespacedLease({ ...this.#ref, body }),
+        this.#sendDirect,
+      );
     } catch {
       // The Lease runs out by itself.
     }
@@ -99,7 +99,7 @@ export class LeaseLock implements LockPort {
 
   async #waitAndClaim(listener: Listener): Promise<void> {
     const { leaseMs, pollMs } = this.#timing;
-    const send: Send = (call) => this.#api.send(call);
+    const send: SendRequest = (call) => this.#api.send(call);
     let watched: { fingerprint: string; since: number } | undefined;
     for (;;) {
       const askedAt = performance.now();
@@ -150,38 +150,47 @@ export class LeaseLock implements LockPort {
   }
 
   /** Writes our name over exactly this version. False if the Lease is no longer so. */
-  async #claim(over: RawLease | undefined, send: Send): Promise<boolean> {
+  async #claim(over: RawLease | undefined, send: SendRequest): Promise<boolean> {
     const sentAt = { monotonic: performance.now(), wall: Date.now() };
     const body = {
       metadata: {
-        name: this.#name,
+        name: this.#ref.name,
         resourceVersion: over?.metadata.resourceVersion,
         annotations: { ...this.extraAnnotations(), [RUNNER_ANNOTATION]: this.#runner },
       },
       spec: {
         holderIdentity: this.#identity,
         leaseDurationSeconds: Math.ceil(this.#timing.leaseMs / 1000),
-        renewTime: microTime(),
-        ...(!this.#isOurs(over) && { acquireTime: microTime() }),
+        renewTime: new V1MicroTime(),
+        ...(!this.#isOurs(over) && { acquireTime: new V1MicroTime() }),
       },
     };
     this.#claimed = true;
+    const request = { ...this.#ref, body };
     const written = await (over
-      ? send<RawLease>({ method: "PATCH", path: this.#path, body }).catch(ignoring(isConflictOrNotFound))
-      : send<RawLease>({ method: "POST", path: COLLECTION, body }).catch(ignoring(isConflict)));
+      ? this.#api
+          .call(({ coordination }) => coordination.patchNamespacedLease(request), send)
+          .catch(ignoring(isConflictOrNotFound))
+      : this.#api
+          .call(({ coordination }) => coordination.createNamespacedLease(request), send)
+          .catch(ignoring(isConflict)));
     // The conflict may be with this very write, sent again after its reply was lost.
     this.#lease = written ?? (await this.#read(send));
-    if (!written && !(this.#isOurs(this.#lease) && this.#lease?.spec?.renewTime === body.spec.renewTime)) return false;
+    const renewTime = body.spec.renewTime.toISOString();
+    if (!written && !(this.#isOurs(this.#lease) && this.#lease?.spec?.renewTime === renewTime)) return false;
     this.#renewedAt = sentAt;
     return true;
   }
 
-  #read(send: Send): Promise<RawLease | undefined> {
-    return send<RawLease>({ method: "GET", path: this.#path }).catch(ignoring(isNotFound));
+  #read(send: SendRequest): Promise<RawLease | undefined> {
+    return this.#api
+      .call(({ coordination }) => coordination.readNamespacedLease(this.#ref), send)
+      .catch(ignoring(isNotFound));
   }
 
   /** Past the queue, so that a burst of evictions cannot starve a renewal, and with no regard to the signal. */
-  readonly #sendDirect: Send = (call) => this.#api.transport.send(call, AbortSignal.timeout(this.#timing.requestMs));
+  readonly #sendDirect: SendRequest = (call) =>
+    this.#api.transport.send(call, AbortSignal.timeout(this.#timing.requestMs));
 
   #isOurs(lease: RawLease | undefined): boolean {
     return holderOf(lease) === this.#identity && lease?.metadata.annotations?.[RUNNER_ANNOTATION] === this.#runner;
