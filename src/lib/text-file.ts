@@ -1,28 +1,22 @@
-/** Text files, however an editor or a shell has saved them. */
 import { closeSync, openSync, readSync } from "node:fs";
-import { MAX_FILE_BYTES } from "./limits.ts";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { readBytes, TooLargeError } from "./bytes.ts";
+import { MAX_FILE_BYTES } from "./limits.ts";
 
-const CHUNK_BYTES = 64 * 1024;
+/**
+ * Decodes UTF-8, or UTF-16 with a byte-order mark, which is what Windows PowerShell writes. Despite its name, the
+ * function is the standard algorithm for this: https://encoding.spec.whatwg.org/#decode
+ */
+export const decodeText = (bytes: Uint8Array): string => legacyHookDecode(bytes);
 
-/** PowerShell writes UTF-16. With no byte order mark, YAML tells it by the zero in the first character. */
-function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return "utf-16le";
-  return (first === 0xfe && second === 0xff) || first === 0 ? "utf-16be" : "utf-8";
-}
-
-export const decodeText = (bytes: Uint8Array): string => new TextDecoder(encodingOf(bytes)).decode(bytes);
-
-/** Throws the system's error, or TooLarge. It counts as it reads, since a pipe does not tell its size. */
+/** Throws the system's error or a TooLargeError. It counts the bytes as it reads, because a pipe reports no size. */
 export function readTextFile(path: string): string {
   const file = openSync(path, "r");
   try {
-    const chunks: Buffer[] = [];
-    for (let size = 0; size <= MAX_FILE_BYTES;) {
-      const chunk = Buffer.alloc(CHUNK_BYTES);
-      const count = readSync(file, chunk);
-      if (count === 0) return decodeText(Buffer.concat(chunks));
-      chunks.push(Buffer.from(chunk.subarray(0, count)));
+    const buffer = Buffer.alloc(MAX_FILE_BYTES + 1);
+    for (let size = 0; size < buffer.length;) {
+      const count = readSync(file, buffer.subarray(size));
+      if (count === 0) return decodeText(buffer.subarray(0, size));
       size += count;
     }
     throw new TooLargeError(MAX_FILE_BYTES);

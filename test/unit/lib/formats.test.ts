@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { inspect } from "node:util";
 import * as fc from "fast-check";
-import { stringify } from "yaml";
+import { parse, stringify } from "yaml";
 import { encodeSlot, decodeSlot } from "../../../src/agent/channel/encoding.ts";
 import { readStackConfig } from "../../../src/config/stack-config.ts";
 import { readLines } from "../../../src/lib/bytes.ts";
@@ -42,14 +42,38 @@ describe("reading", () => {
   describe("YAML", () => {
     holds("gives the same text in every encoding", [unicode], (rest) => {
       const text = `a${rest}`;
-      const forms = [text, `\uFEFF${text}`].flatMap((form) => {
-        return [Buffer.from(form), Buffer.from(form, "utf16le"), Buffer.from(form, "utf16le").swap16()];
-      });
-      assert.deepEqual(forms.map(decodeText), Array(6).fill(text));
+      const utf16 = () => Buffer.from(`\uFEFF${text}`, "utf16le");
+      const forms = [Buffer.from(text), Buffer.from(`\uFEFF${text}`), utf16(), utf16().swap16()];
+      assert.deepEqual(forms.map(decodeText), Array(4).fill(text));
     });
 
     holds("reads JSON as JSON does", [fc.jsonValue({ maxDepth: 4 })], (value) => {
       assert.deepEqual(plain(parseYaml(JSON.stringify(value, null, "\t")).value), plain(value));
+    });
+
+    const layout = fc.record({
+      lineWidth: fc.constantFrom(0, 20),
+      blockQuote: fc.constantFrom("literal", "folded", false),
+    });
+    holds(
+      "reads what the yaml package reads, so that no generation changes",
+      [textOf("ab #:-\n"), layout],
+      (text, options) => {
+        const file = stringify({ userData: `a${text}` }, options);
+        assert.deepEqual(parseYaml(file).value, parse(file));
+      },
+    );
+
+    it("reads a closing bracket that is indented no further than its key", () => {
+      assert.deepEqual(parseYaml("a:\n  b: [\n    1,\n  ]\n").value, { a: { b: [1] } });
+    });
+
+    it("reads only the integers of YAML 1.2", () => {
+      assert.deepEqual(parseYaml("[0b1, -0x1F, 1_0, 0x1F, 0o17, 017]").value, ["0b1", "-0x1F", "1_0", 31, 15, 17]);
+    });
+
+    it("reads a value with another tool's tag as text", () => {
+      assert.deepEqual(parseYaml("a: !vault 1\nb: !!int 2", { asText: true }).value, { a: "1", b: "2" });
     });
 
     const scraps = ["a", "hunter2", ": ", "- ", "\n", " ", "&a ", "*a", "<<: ", "!x ", "? ", "---", ..."[]{},'\"|#\t"];

@@ -46,7 +46,9 @@ describe("the limits", () => {
         /1000000 values/,
       ],
       ["made of aliases of a long text", `a: &a ${"x".repeat(100_000)}\n${lines(400, (at) => `k${at}: *a`)}`, /32 MiB/],
-      ["inside its own anchor", "a: &a [*a]", /no complete anchor/],
+      ["inside its own anchor", "a: &a [*a]", /nested more than 64/],
+      ["in UTF-16 with no byte-order mark", Buffer.from("a: 1", "utf16le"), /is not UTF-8 at line 1. Save it as UTF-8/],
+      ["in Latin-1", Buffer.from("a: 1\nb: é", "latin1"), /is not UTF-8 at line 2/],
     ];
     for (const [what, text, cause] of excesses) {
       it(`refuse one that is ${what}`, async () => {
@@ -54,6 +56,11 @@ describe("the limits", () => {
         for (const [kind, read] of Object.entries(readers)) await assert.rejects(read(), cause, kind);
       });
     }
+
+    it("refuse merges that copy too many keys", () => {
+      const text = `a: &a\n${lines(1000, (at) => `  k${at}: 1`)}b:\n${lines(100_000, () => "  - <<: *a")}`;
+      assert.throws(() => parseYaml(text), /1000000 values/);
+    });
 
     it("refuse an input that never ends", () => assert.rejects(readTextStream(endless()), /larger than 8 MiB/));
 
