@@ -1,5 +1,5 @@
 /** Unquoted values that YAML changes, such as the version 1.10. Only a file's own text can show them. */
-import { isMap, isScalar, isSeq, type Scalar } from "yaml";
+import { isMap, isScalar, isSeq, parseDocument, type Scalar } from "yaml";
 import type { ParsedYaml } from "../lib/yaml.ts";
 
 export type YamlPath = readonly (string | number)[];
@@ -56,7 +56,7 @@ function describe(written: string, number: number, path: YamlPath): string {
 }
 
 /** `byPulumi` says that Pulumi reads the file too. */
-export function findYamlCoercions({ root }: ParsedYaml, byPulumi: boolean): YamlCoercion[] {
+export function findYamlCoercions({ text }: ParsedYaml, byPulumi: boolean): YamlCoercion[] {
   function visit(node: unknown, path: YamlPath): YamlCoercion[] {
     if (isSeq(node)) return node.items.flatMap((item, at) => visit(item, [...path, at]));
     if (isMap(node)) {
@@ -68,7 +68,9 @@ export function findYamlCoercions({ root }: ParsedYaml, byPulumi: boolean): Yaml
     const found = isScalar(node) && node.type === "PLAIN" && !node.tag ? coercionOf(node, path, byPulumi) : undefined;
     return found ? [{ path, ...found }] : [];
   }
-  return visit(root, []);
+  // Only the `yaml` package gives a syntax tree. It does not take a lone CR for a line end.
+  const { contents } = parseDocument(text.replace(/\r\n?/g, "\n"), { uniqueKeys: false, logLevel: "silent" });
+  return visit(contents, []);
 }
 
 /** Where the text is not at hand: the numbers that stand for text, and may have lost a 0. */
