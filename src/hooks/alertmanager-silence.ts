@@ -1,4 +1,4 @@
-/** A node's silence in Alertmanager. Its author and comment tell it from everybody else's. */
+/** Silences a node's alerts in Alertmanager. We recognise our own silences by their author and comment. */
 import { z } from "zod";
 import type { HookContext } from "../engine/ports.ts";
 import type { SilenceStep } from "../config/schema/built-in-hooks.ts";
@@ -8,7 +8,11 @@ import { renderHookTemplate, isReplacement } from "./context.ts";
 import { callApi } from "./http.ts";
 
 const AUTHOR = "node-rollout";
-/** Alertmanager moves a start in the past to its own present, so a clock that is ahead here delays nothing. */
+/**
+ * Alertmanager moves a start time in the past to its own present. The start is backdated so that a fast clock here
+ * cannot delay the silence.
+ * https://github.com/prometheus/alertmanager/blob/main/silence/silence.go
+ */
 const BACKDATING_MS = 3_600_000;
 
 const silenceList = z.array(
@@ -53,7 +57,7 @@ export async function runSilenceStep(step: SilenceStep, spec: SilenceSpec, attem
   }
   if (step !== "begin") return;
   const matchers = spec.matchers.flatMap((text) => parseMatcher(renderHookTemplate(text, context)) ?? []);
-  // With its id and its start unchanged, a silence is extended, not replaced.
+  // Alertmanager extends a silence whose id and start are unchanged, instead of replacing it.
   const known = own.find((each) => keyOf(each.matchers) === keyOf(matchers));
   const startsAt = known?.startsAt ?? new Date(Date.now() - BACKDATING_MS).toISOString();
   const endsAt = new Date(Date.now() + spec.duration).toISOString();

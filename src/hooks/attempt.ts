@@ -10,22 +10,22 @@ export interface HookAttempt {
   readonly context: HookContext;
   readonly env: Env;
   readonly cwd: string;
-  /** Aborts at the timeout, or when the rollout stops. */
+  /** This signal aborts at the hook's timeout, or when the rollout stops. */
   readonly signal: AbortSignal;
-  /** The signal has aborted, and the rollout has not stopped. */
+  /** Tells whether the signal aborted because of the timeout, and not because the rollout stopped. */
   timedOut(): boolean;
   readonly output: OutputTail;
-  /** What the try last waited for, to be named if its time runs out. */
+  /** The hook notes here what it is waiting for, so that a timeout can name it. */
   readonly progress: { waitingFor?: string | undefined };
   readonly services: HookServices;
   readonly mutex: KeyedMutex;
 }
 
-/** How a try failed, such as "exited with status 3"; undefined if it succeeded. */
+/** This says how a try failed, such as "exited with status 3". It is undefined if the try succeeded. */
 export type HookFailure = string | undefined;
 
-/** A Failure, thrown from where it cannot be returned. */
+/** Carries a HookFailure out of code that cannot return one. */
 export class HookFailedError extends Error {}
 
-/** Only the code: the message of a failed start or call may quote arguments and headers. */
+/** Returns only the error's code, because the message of a failed spawn or request may quote arguments and headers. */
 export const causeCodeOf = (error: unknown): string => errorCodeOf(error) ?? "unknown cause";

@@ -5,7 +5,7 @@ import { contextEnvOf } from "./context.ts";
 import { sleep } from "../lib/clock.ts";
 import { monotonicClock } from "../lib/system-clock.ts";
 
-/** From SIGTERM to SIGKILL. */
+/** A hook has this long to exit after SIGTERM before it gets SIGKILL. */
 const GRACE_MS = 2000;
 const GRACE_POLL_MS = 25;
 /** A process that the hook left running may hold its output open for ever. */
@@ -13,13 +13,20 @@ const OUTPUT_FLUSH_MS = 250;
 
 const running = new Set<ChildProcess>();
 
-// A group of its own gets no Ctrl-C from the terminal, so it would outlive us.
+// A hook runs in its own process group, which gets no Ctrl-C from the terminal, so it would otherwise outlive this
+// process.
 process.once("exit", () => running.forEach((child) => signalGroup(child, "SIGKILL")));
 
-/** The pipe closes with no line in it only if we die, even of SIGKILL, which runs no handler of ours. */
+/**
+ * The watchdog reads a line from this process. If the pipe closes without one, this process has died, perhaps of
+ * SIGKILL, which runs no exit handler.
+ */
 const WATCHDOG = `read -r _ || { kill -s TERM -- "-$1" && sleep ${GRACE_MS / 1000} && kill -s KILL -- "-$1"; }`;
 
-/** Ends the hook's group should this process die. Returns the function that calls that off. */
+/**
+ * Starts a process that kills the hook's process group if this process dies. Returns a function that stops the
+ * watchdog.
+ */
 function startWatchdog({ pid }: ChildProcess): () => void {
   if (process.platform === "win32") return () => undefined;
   const watchdog = spawn("/bin/sh", ["-c", WATCHDOG, "sh", String(pid)], {
@@ -27,7 +34,7 @@ function startWatchdog({ pid }: ChildProcess): () => void {
     stdio: ["pipe", "ignore", "ignore"],
     detached: true,
   });
-  // The hook is better run unwatched than not at all.
+  // If the watchdog cannot start, the hook still runs.
   watchdog.on("error", () => undefined).stdin.on("error", () => undefined);
   return () => void watchdog.stdin.end("\n");
 }
@@ -84,7 +91,7 @@ async function terminateGroup(child: ChildProcess): Promise<void> {
   }
 }
 
-/** False if the group has no process left. */
+/** Returns false if the group has no process left. */
 function signalGroup(child: ChildProcess, signal: NodeJS.Signals | 0): boolean {
   if (child.pid === undefined) return false;
   // Windows has no process groups.

@@ -1,4 +1,4 @@
-/** The forms in which a hook gets its context. */
+/** Gives a hook its context as environment variables, HTTP headers or template values. */
 import type { Env } from "../lib/env.ts";
 import type { HookContext } from "../engine/ports.ts";
 import { fillPlaceholders } from "../config/schema/placeholders.ts";
@@ -23,10 +23,10 @@ const VARIABLES: Record<keyof HookContext, string> = {
   text: "NODE_ROLLOUT_TEXT",
 };
 
-/** Far below the system's limit on one variable. The JSON has the whole text. */
+/** This is far below the system's limit on one variable. The JSON on standard input has the whole text. */
 const MAX_VARIABLE_LENGTH = 8192;
 
-/** What the context lacks is undefined, which hides a variable of that name inherited from outside. */
+/** A field that the context lacks becomes undefined, which hides any inherited variable of that name. */
 export const contextEnvOf = (context: HookContext): Env =>
   Object.fromEntries(
     Object.entries(VARIABLES).map(([field, variable]) => [
@@ -35,7 +35,7 @@ export const contextEnvOf = (context: HookContext): Env =>
     ]),
   );
 
-/** Enough for a GET, which has no body, to tell what it is about. */
+/** These headers tell the receiver what a GET is about, since a GET has no body. */
 export const contextHeadersOf = ({ idempotencyKey, event, pool, node }: HookContext): Env => ({
   "idempotency-key": idempotencyKey,
   "node-rollout-event": event,
@@ -51,10 +51,13 @@ export const renderHookTemplate = (template: string, context: HookContext): stri
     throw new HookFailedError(`uses {{${name}}}, which has no value in this rollout.`);
   });
 
-/** The pool is heading for no generation. */
+/** A pool that is being deleted has no target generation. */
 export const isDeletion = ({ generation }: HookContext): boolean => generation === undefined;
 
-/** Nodes move to something new. Growing, shrinking and going back must not hang on a hook that they may never run. */
+/**
+ * Tells whether nodes move to a new generation, image or version. Only then are hooks checked in advance, because a
+ * resize or a rollback must not be blocked by a hook that it may never run.
+ */
 export function isReplacement(context: HookContext): boolean {
   const { generation, previousGeneration, imageId, previousImageId, version, rollingBack } = context;
   if (rollingBack || isDeletion(context) || previousGeneration === undefined) return false;

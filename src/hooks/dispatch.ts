@@ -11,7 +11,7 @@ import { runSilenceStep } from "./alertmanager-silence.ts";
 import { sleep } from "../lib/clock.ts";
 import { monotonicClock } from "../lib/system-clock.ts";
 
-/** One try of a hook of any kind. It may also fail by throwing a RolloutError. */
+/** Runs one try of a hook of any kind. The try may also fail by throwing a RolloutError or a HookFailedError. */
 export async function dispatchHook(hook: Hook, attempt: HookAttempt): Promise<HookFailure> {
   const { builtIn, http, job, prometheus } = hook;
   if (prometheus) return builtIn ? dryRunQuery(prometheus, attempt) : runQuery(prometheus, attempt);

@@ -11,9 +11,9 @@ import { createDispatcher } from "../lib/http-dispatcher.ts";
 
 interface HookRequest {
   readonly method: HttpSpec["method"];
-  /** Below the endpoint's URL. */
+  /** This path is appended to the endpoint's URL. */
   readonly path?: string;
-  /** A form, or else anything to send as JSON. */
+  /** URLSearchParams are sent as a form, and anything else as JSON. */
   readonly body?: object | undefined;
 }
 
@@ -53,7 +53,7 @@ async function sendRequest<T>(
   const path = call.path === undefined ? url.pathname : `${url.pathname.replace(/\/+$/, "")}/${call.path}`;
   const content = contentOf(call);
   let dispatcher: Dispatcher | undefined;
-  // A request that is still connecting does not heed its signal.
+  // undici ignores the signal of a request that is still connecting, so an abort destroys the dispatcher instead.
   const destroyDispatcher = (): void => void dispatcher?.destroy();
   signal.addEventListener("abort", destroyDispatcher);
   try {

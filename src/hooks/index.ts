@@ -18,7 +18,7 @@ import { backoffMs } from "../lib/backoff.ts";
 
 export interface HookRunnerOptions {
   readonly env: Env;
-  /** Where commands run. */
+  /** Commands run in this directory. */
   readonly cwd: string;
   /** Ends any running hook. Its `run` then rejects with the signal's reason, as the hook itself has not failed. */
   readonly signal: AbortSignal;
@@ -42,7 +42,7 @@ async function runHook(
 ): Promise<HookResult> {
   const { cwd, services, firstRetryMs = 1000 } = options;
   const env = { ...options.env, ...hook.env };
-  // A signal of its own, as many hooks at once would pass the limit on one signal's listeners.
+  // Each hook gets its own signal, because many hooks at once would exceed Node's limit on one signal's listeners.
   const signal = AbortSignal.any([options.signal]);
   for (let tries = 1; ; tries++) {
     signal.throwIfAborted();
@@ -52,7 +52,7 @@ async function runHook(
     if (tries > hook.retries) {
       const subject = `The ${context.event} hook ${hookDisplayName(hook)}${context.node ? ` for node ${context.node}` : ""}`;
       const quote = output.excerpt(hookSecretsOf(hook, options.env));
-      // The API server quotes a value that it rejects.
+      // A Job's failure is masked too, because the API server quotes a value that it rejects.
       const cause = hook.job ? maskSecrets(failure.message, hookSecretsOf(hook, {})) : failure.message;
       const repeats = tries > 1 ? ` It was tried ${tries} times.` : "";
       const problem: Problem = { reason: failure.reason, message: `${subject} ${cause}${repeats}` };

@@ -1,4 +1,7 @@
-/** A Kubernetes Job as a hook. One that has succeeded stays until the rollout ends, so that a resumed run finds it. */
+/**
+ * Runs a Kubernetes Job as a hook. A Job that has succeeded is kept until the rollout ends, so that a resumed run does
+ * not repeat it.
+ */
 import { createHash } from "node:crypto";
 import { messageOf } from "../lib/errors.ts";
 import type { JobPort, JobRequest, JobState } from "./ports.ts";
@@ -8,7 +11,10 @@ import type { HookAttempt, HookFailure } from "./attempt.ts";
 import { isReplacement, contextEnvOf } from "./context.ts";
 import { pollUntilDone } from "./poll.ts";
 
-/** The rounds of a long soak would pile up, and news may come after the last sweep. */
+/**
+ * These Jobs are deleted at once. The Jobs of a long soak would pile up, and a notification may run after the final
+ * cleanup.
+ */
 const DELETE_ON_SUCCESS = new Set<HookEvent>(["soak", "notify"]);
 
 function requestOf(spec: JobSpec, hook: Hook, { context }: HookAttempt): JobRequest {
@@ -22,7 +28,10 @@ function requestOf(spec: JobSpec, hook: Hook, { context }: HookAttempt): JobRequ
   return { name: `node-rollout-${event.toLowerCase()}-${hash}`, pool, spec, node, env, deadlineMs: hook.timeout };
 }
 
-/** Quotes its log and deletes it, so that the next try starts afresh. Resolves to how it stood. */
+/**
+ * Saves the Job's log and deletes the Job, so that the next try starts afresh. Returns a description of the Job's
+ * state.
+ */
 async function collectLogAndDelete(jobs: JobPort, job: JobRequest, { output }: HookAttempt): Promise<string> {
   const unknown = (error: unknown): { summary: string; log: string } => ({
     summary: "has a pod that could not be read",
@@ -45,7 +54,7 @@ export async function runJob(spec: JobSpec, hook: Hook, attempt: HookAttempt): P
       return state?.phase === "succeeded" || state?.phase === "failed" ? undefined : `Job ${job.name}`;
     });
   } catch (error) {
-    // When the rollout is stopped the Job goes on, for the next run to follow.
+    // If the rollout was stopped, the Job keeps running, and the next run waits for it.
     if (attempt.timedOut()) attempt.progress.waitingFor = await collectLogAndDelete(jobs, job, attempt);
     throw error;
   }

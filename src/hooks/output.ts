@@ -16,7 +16,9 @@ export class OutputTail {
     this.#tail = joined.subarray(-KEPT_HOOK_OUTPUT_BYTES);
   }
 
-  /** The last lines, indented. Secrets are masked before the text is shortened, so that no half of one is left. */
+  /**
+   * Returns the last lines, indented. Secrets are masked before the text is shortened, so that no part of one is left.
+   */
   excerpt(secrets: readonly string[]): string {
     const text = stripVTControlCharacters(this.#tail.toString());
     const safe = maskSecrets(text, [...secrets, ...findLikelySecrets(text)]);

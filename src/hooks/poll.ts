@@ -4,12 +4,12 @@ import { sleep } from "../lib/clock.ts";
 import { monotonicClock } from "../lib/system-clock.ts";
 import { type Backoff, backoffMs } from "../lib/backoff.ts";
 
-/** What is still missing, to follow "waiting for"; undefined once nothing is. */
+/** This text follows the words "waiting for". It is undefined once there is nothing to wait for. */
 export type PendingReason = string | undefined;
 
 const POLL_BACKOFF: Backoff = { firstMs: 100, maxMs: 2000, factor: 1.5 };
 
-/** Repeats a step until it has nothing left to wait for, through faults that may pass, up to the hook's timeout. */
+/** Repeats a step until it has nothing left to wait for, or until the hook times out. Transient errors are retried. */
 export async function pollUntilDone(
   { signal, progress }: HookAttempt,
   step: () => Promise<PendingReason>,

@@ -1,9 +1,12 @@
-/** What the built-in hooks need from the cloud and the cluster. Faults are thrown as by the engine's own ports. */
+/**
+ * The built-in hooks reach the cloud and the cluster through these ports. Like the engine's ports, they throw
+ * RolloutErrors.
+ */
 import type { JobSpec, PodMatch } from "../config/schema/hook-kinds.ts";
 
 export interface BalancerPool {
   readonly id: string;
-  /** Its id, if it has no name. */
+  /** This is the pool's id if the pool has no name. */
   readonly name: string;
   readonly balancerId: string;
   readonly monitored: boolean;
@@ -43,7 +46,7 @@ export interface BalancerMember extends NewMember {
 
 /** A write resolves once it is accepted, or if its member is gone. A busy balancer is a transient error. */
 export interface BalancerPort {
-  /** By id or name. More than one only where several share the name. */
+  /** Finds pools by id or name. There is more than one only if several share the name. */
   findPools(reference: string): Promise<BalancerPool[]>;
   poolsOf(balancerId: string): Promise<BalancerPool[]>;
   readBalancer(id: string): Promise<Balancer>;
@@ -51,7 +54,7 @@ export interface BalancerPort {
   add(pool: BalancerPool, member: NewMember): Promise<void>;
   update(pool: BalancerPool, memberId: string, settings: Partial<MemberSettings>): Promise<void>;
   remove(pool: BalancerPool, memberId: string): Promise<void>;
-  /** False only when the cloud says so. */
+  /** Returns false only if the cloud itself says that the server is gone. */
   serverExists(id: string): Promise<boolean>;
 }
 
@@ -63,10 +66,10 @@ export interface BackendNode {
 }
 
 export interface LoadBalancerService {
-  /** Absent until the cloud controller has made one. */
+  /** This is absent until the cloud controller has created the load balancer. */
   readonly balancerId: string | undefined;
   readonly nodePorts: readonly number[];
-  /** With `externalTrafficPolicy: Local`: the pods without which a node does not serve. */
+  /** With `externalTrafficPolicy: Local`, a node serves only while it runs one of these pods. */
   readonly localPods: PodMatch | undefined;
 }
 
@@ -74,11 +77,11 @@ export interface BackendPort {
   nodes(): Promise<BackendNode[]>;
   /** The names of the nodes on which such a pod is Ready and not terminating. */
   nodesRunning(pods: PodMatch): Promise<Set<string>>;
-  /** By `namespace/name`. */
+  /** The id is `namespace/name`. */
   service(id: string): Promise<LoadBalancerService | undefined>;
   /** Sets the label, unless it is there. */
   exclude(node: string): Promise<void>;
-  /** Undoes `exclude`, and never somebody else's label. */
+  /** Undoes `exclude`. It never removes a label that somebody else has set. */
   include(node: string): Promise<void>;
 }
 
@@ -86,7 +89,7 @@ export interface JobRequest {
   readonly name: string;
   readonly pool: string;
   readonly spec: JobSpec;
-  /** The node that the event is about: the Job runs there, or else anywhere but there. */
+  /** The event is about this node. With `onNode` the Job runs there, and otherwise anywhere but there. */
   readonly node: string | undefined;
   readonly env: Readonly<Record<string, string>>;
   readonly deadlineMs: number;
@@ -99,24 +102,24 @@ export interface JobState {
 }
 
 export interface JobDiagnostics {
-  /** How its pod stands or ended, such as "exited with status 3". */
+  /** This describes the state of the Job's pod, such as "exited with status 3". */
   readonly summary: string;
   readonly log: string;
 }
 
 export interface JobPort {
-  /** Has the API server judge the Job without storing it. */
+  /** Has the API server validate the Job without storing it. */
   dryRun(job: JobRequest): Promise<void>;
-  /** One that exists already is success. */
+  /** Succeeds if the Job already exists. */
   create(job: JobRequest): Promise<void>;
   read(job: JobRequest): Promise<JobState | undefined>;
   diagnostics(job: JobRequest): Promise<JobDiagnostics>;
-  /** With its pods. Gone already is success. */
+  /** Deletes the Job with its pods, and succeeds if it is already gone. */
   remove(job: JobRequest): Promise<void>;
   removeAll(namespace: string, pool: string): Promise<void>;
 }
 
-/** Each is opened on first use. */
+/** Each port is opened on first use. */
 export interface HookServices {
   balancers(): Promise<BalancerPort>;
   backends(): Promise<BackendPort>;

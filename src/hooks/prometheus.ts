@@ -1,4 +1,4 @@
-/** A Prometheus query as a gate. It passes only on a whole answer whose every value is within bounds. */
+/** Runs a Prometheus query as a gate. It passes only if the answer is complete and every value is within bounds. */
 import { z } from "zod";
 import type { QuerySpec } from "../config/schema/hook-kinds.ts";
 import { fillPlaceholders } from "../config/schema/placeholders.ts";
@@ -34,7 +34,7 @@ function seriesOf({ data }: QueryResponse): Series[] | undefined {
   return data.resultType === "vector" ? data.result : undefined;
 }
 
-/** NaN, as from 0/0, and a histogram are within no bounds. */
+/** A histogram, and NaN as from 0/0, are always out of bounds. */
 function isWithin({ value }: Series, { min = -Infinity, max = Infinity }: QuerySpec): boolean {
   const number = Number(value?.[1].replace(/Inf$/, "Infinity"));
   return number >= min && number <= max;
@@ -54,7 +54,7 @@ export async function runQuery(spec: QuerySpec, attempt: HookAttempt): Promise<H
   const quote = (lines: readonly string[]): void => attempt.output.add(Buffer.from(lines.join("")));
   const all = seriesOf(reply);
   if (!all) return NOT_NUMBERS;
-  // This is how Thanos and remote reads say that part of the data is missing.
+  // Thanos and remote reads use warnings to say that part of the data is missing.
   if (reply.warnings.length > 0) {
     quote(reply.warnings.map((warning) => `${warning}\n`));
     return "got an answer with warnings, which may be incomplete.";

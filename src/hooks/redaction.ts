@@ -1,4 +1,7 @@
-/** What may be said about a hook. Which of its values are secret is unknown here, so all likely ones are hidden. */
+/**
+ * Decides what a message may show of a hook. The runner does not know which values are secret, so it hides all likely
+ * ones.
+ */
 import { unescape } from "node:querystring";
 import type { Env } from "../lib/env.ts";
 import { findNameValuePairs, SECRET_NAME, MIN_NAMED_SECRET_LENGTH } from "../lib/secret-masking.ts";
@@ -9,7 +12,7 @@ import type { Hook } from "../config/schema/hooks.ts";
 /** A value whose name does not mark it as secret must be longer to be masked. */
 const MIN_UNNAMED_SECRET_LENGTH = 8;
 
-/** Arguments, and a URL's path and query, often hold tokens. */
+/** Names a hook without its arguments or its URL's path and query, which often hold tokens. */
 export function hookDisplayName({ run, shell, http, job, prometheus, builtIn }: Hook): string {
   if (job) return `with image ${job.image}`;
   if (prometheus) return `on Prometheus ${new URL(prometheus.url).origin}`;

@@ -1,4 +1,4 @@
-/** Remembers what never changes. Callers at one moment share one read, and a read that fails is forgotten. */
+/** Caches values that never change. Concurrent callers share one read, and a read that fails is not cached. */
 export class AsyncCache<T> {
   readonly #promises = new Map<string, Promise<T>>();
 

@@ -1,6 +1,8 @@
 import { formatMiB } from "./limits.ts";
 
-/** Its message is the limit, as "larger than 8 MiB". Like a system error, it has a `code` that is safe to show. */
+/**
+ * The message names the limit, as in "larger than 8 MiB". Like a system error, it has a `code` that is safe to show.
+ */
 export class TooLargeError extends Error {
   readonly code: string;
 
@@ -24,7 +26,7 @@ export async function readBytes(stream: AsyncIterable<Uint8Array>, maxBytes: num
 
 const NEWLINE = 0x0a;
 
-/** The complete lines that are not empty. A last one that lacks its newline was cut off, and is dropped. */
+/** Yields the complete lines that are not empty. A last line without a newline was truncated, so it is dropped. */
 export async function* readLines(stream: AsyncIterable<Uint8Array>, maxBytes: number): AsyncGenerator<string> {
   let parts: Uint8Array[] = [];
   let size = 0;
@@ -44,7 +46,7 @@ export async function* readLines(stream: AsyncIterable<Uint8Array>, maxBytes: nu
   }
 }
 
-/** Undefined for what is not JSON. The parser's own error would quote the text, which may hold a secret. */
+/** Returns undefined if the text is not JSON. The parser's own error would quote the text, which may hold a secret. */
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text.replace(/^\uFEFF/, ""));

@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
 
-/** One read and the write that follows from it at a time, so that two nodes never count on each other to serve. */
+/** Runs the tasks that have the same key one after another. */
 export class KeyedMutex {
   readonly #queues = new Map<string, PQueue>();
 

@@ -1,4 +1,4 @@
-/** The most that is read from users and from servers. docs/reference/limits.md states each. */
+/** The limits on input from users and servers. docs/reference/limits.md lists each of them. */
 
 const MIB = 2 ** 20;
 
@@ -7,12 +7,12 @@ export const MAX_POOL_SIZE = 10_000;
 
 export const MAX_FILE_BYTES = 8 * MIB;
 export const MAX_NESTING = 64;
-/** Of one YAML document, with every alias written out. */
+/** These limits apply to one YAML document with every alias written out. */
 export const MAX_EXPANDED = { values: 1_000_000, bytes: 32 * MIB } as const;
 
-/** From OpenStack and Kubernetes, after decompression. */
+/** This limit applies to a reply from OpenStack or Kubernetes, after decompression. */
 export const MAX_REPLY_BYTES = 128 * MIB;
-/** A reply from etcd or from a hook's service, and one event of a watch. */
+/** This limit applies to a reply from etcd or from a hook's service, and to one event of a watch. */
 export const MAX_MESSAGE_BYTES = 16 * MIB;
 export const MAX_PAGES = 10_000;
 

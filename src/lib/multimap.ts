@@ -1,6 +1,6 @@
 const NONE: ReadonlySet<never> = new Set();
 
-/** Sets of values by key. A key goes with its last value. */
+/** Holds a set of values for each key. A key is removed together with its last value. */
 export class Multimap<Value> {
   readonly #sets = new Map<string, Set<Value>>();
 

@@ -1,10 +1,10 @@
-/** The proxy variables. Unlike undici's reading of them, this allows address ranges in no_proxy. */
+/** Reads the proxy variables. undici can read them too, but it does not allow address ranges in no_proxy. */
 import { BlockList, isIP } from "node:net";
 import type { Env } from "./env.ts";
 
 /**
- * As curl and OpenStack's clients choose one: lower case first, and https never through http_proxy.
- * The text may be no URL, and `variable` is for saying so.
+ * Chooses a proxy as curl and OpenStack's clients do: lower-case variables come first, and https never uses http_proxy.
+ * `uri` may be malformed, so the name of the `variable` is returned for the error message.
  */
 export function proxyFromVariables(url: URL, env: Env): { uri: string; variable: string } | undefined {
   const read = (name: string): string => env[name] ?? env[name.toUpperCase()] ?? "";
@@ -14,7 +14,10 @@ export function proxyFromVariables(url: URL, env: Env): { uri: string; variable:
   return { uri: proxyUri(read(variable)), variable };
 }
 
-/** A proxy may be given without its scheme. Ours for SOCKS always has the proxy look names up. */
+/**
+ * A proxy may be given without a scheme. socks5h becomes socks5, because undici always lets a SOCKS proxy resolve host
+ * names.
+ */
 export const proxyUri = (text: string): string =>
   text.includes("://") ? text.replace(/^socks5h:/, "socks5:") : `http://${text}`;
 

@@ -1,4 +1,7 @@
-/** Secrets known by their look alone, in text that nobody has marked. */
+/**
+ * Finds and masks likely secrets in a hook's output or a console log. It never decides what Pulumi encrypts in state,
+ * which components/secrets.ts does by key.
+ */
 
 export const SECRET_NAME = /secret|token|passw|passphrase|credential|auth(?!_url|_type|_sock)|cookie|key(?!stone)/i;
 /** Masking shorter values would garble the output. */
@@ -14,25 +17,25 @@ const LONG_SECRET_PAIR = new RegExp(
   String.raw`(?<![\w-])(?=[\w-]*(?:${SECRET_NAME.source}))${NAME}(${VALUE}{${MAX_NESTED_VALUE_LENGTH},})`,
   "gi",
 );
-/** A variable, a path, a placeholder or the next flag says where a secret is, not what it is. */
+/** A variable, a path, a placeholder or the next flag is not itself a secret, so it is left readable. */
 const REFERENCE = /^(\$|\.{0,2}\/|\{\{|-|\[secret\])/;
 /** A log is cut to its last lines, so a key may lack its start. Its body is then found as lines of base64. */
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)/g;
-/** Both cases, so that a digest in hex stays; and few slashes, so that a path does. */
+/** A run needs both upper and lower case, which spares a hex digest, and few slashes, which spares a path. */
 const looksLikeBase64 = (run: string): boolean => /[a-z]/.test(run) && /[A-Z]/.test(run) && run.split("/").length < 6;
 const LONG_BASE64 = /[A-Za-z0-9+/]{64,}={0,2}/g;
-/** Keystone's Fernet tokens, JSON web tokens, kubeadm's join tokens, and the password in a URL. */
+/** This matches Keystone's Fernet tokens, JSON web tokens, kubeadm's join tokens, and the password in a URL. */
 const TOKEN =
   /\bgAAAAA[\w=-]{20,}|\beyJ[\w-]{10,}\.[\w.-]{10,}|(?<![\w.-])[a-z0-9]{6}\.[a-z0-9]{16}(?![\w-])|(?<=:\/\/[^\s:@/]{0,128}:)[^\s@/]+(?=@)/g;
 
-/** Pairs such as `--token x`, `TOKEN=x` and `Authorization: Bearer x`. */
+/** Finds pairs such as `--token x`, `TOKEN=x` and `Authorization: Bearer x`. */
 export const findNameValuePairs = (text: string): [name: string, value: string][] =>
   [...text.matchAll(PAIR), ...text.matchAll(LONG_SECRET_PAIR)].map(([, flag, name, value]) => [
     flag ?? name ?? "",
     value ?? "",
   ]);
 
-/** In "no token: connection refused", a word follows the colon. */
+/** In a sentence such as "no token: connection refused", the word after the colon is not a secret. */
 const isProse = (text: string, name: string, value: string): boolean =>
   !/passw/i.test(name) && /^[A-Za-z]+[.,:]?$/.test(value) && text.includes(`${name}: ${value}`);
 
@@ -47,7 +50,10 @@ export const findLikelySecrets = (text: string): string[] => [
     .flatMap(([name, value]) => (isProse(text, name, value) ? [] : value)),
 ];
 
-/** The longest first, so that one inside another leaves no part of it. */
+/**
+ * Masks the longest secrets first, so that masking a secret inside a longer one cannot leave the rest of that one
+ * visible.
+ */
 export const maskSecrets = (text: string, secrets: readonly string[]): string =>
   [...new Set(secrets)]
     .filter(Boolean)

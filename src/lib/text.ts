@@ -4,7 +4,7 @@ const MAX_LISTED = 3;
 
 export const formatDuration = (ms: number): string => prettyMs(ms);
 
-/** In its two largest units, and never less than a second. */
+/** Formats a duration in its two largest units, and never as less than a second. */
 export const formatSeconds = (seconds: number): string =>
   prettyMs(Math.max(1, Math.round(seconds)) * 1000, { unitCount: 2 });
 

@@ -3,7 +3,7 @@ import { z } from "zod";
 
 const versioned = z.object({ version: z.number() });
 
-/** Undefined for a text that does not fit. */
+/** Returns undefined if the text is not JSON or does not match the schema. */
 export function parseStored<T>(schema: z.ZodType<T>, text: string | undefined): T | undefined {
   if (text === undefined) return undefined;
   try {
@@ -13,5 +13,5 @@ export function parseStored<T>(schema: z.ZodType<T>, text: string | undefined): 
   }
 }
 
-/** 0 for a text that does not tell. */
+/** Returns 0 if the text has no readable version. */
 export const storedVersionOf = (text: string | undefined): number => parseStored(versioned, text)?.version ?? 0;

@@ -22,14 +22,17 @@ function gatewayErrorMessage(error: unknown): string {
   throw error;
 }
 
-/** The etcd of one pool, for the length of a run. */
+/** Reads and changes the etcd cluster of one pool during a run. */
 export class EtcdCluster {
   readonly #spec: EtcdSpec;
   readonly #gateway: EtcdGateway;
   readonly #scheme: string;
-  /** Of the first reading. A new node that founds a cluster of its own must not pass for a member. */
+  /**
+   * The id is fixed by the first read, so that a new node that has started a cluster of its own is not taken for a
+   * member.
+   */
   #clusterId: string | undefined;
-  /** Where members last answered, as a rollout may replace every one of the spec's endpoints. */
+  /** Members last answered at these URLs. They are kept because a rollout may replace every endpoint in the spec. */
   #knownUrls: readonly string[] = [];
 
   constructor(spec: EtcdSpec, gateway: EtcdGateway) {
@@ -107,7 +110,10 @@ export class EtcdCluster {
     }
   }
 
-  /** The list of the member that is most surely up to date, or why there is none. */
+  /**
+   * Returns the member list from the voter that is most likely to be current, or else a text that says why none
+   * answered.
+   */
   async #listMembers(statuses: readonly EndpointStatus[]): Promise<ListedMember[] | string> {
     const rank = (answer: EndpointStatus): number => 2 * Number(answer.error === undefined) + Number(isLeader(answer));
     const voters = statuses.filter(({ status }) => status && !status.isLearner).sort((a, b) => rank(b) - rank(a));

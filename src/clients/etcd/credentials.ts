@@ -5,12 +5,12 @@ import { readTextFile } from "../../lib/text-file.ts";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
 import { CA_IS_MISSING, type EtcdSpec, isPlainHttp } from "../../config/schema/control-plane.ts";
 
-/** As PEM text. */
+/** Each value is PEM text. */
 export type EtcdCredentials = Pick<EtcdSpec, "ca" | "cert" | "key">;
 
 const LOOKS_LIKE_A_PATH = /^[^\n]{1,200}\.\w{1,4}$/;
 
-/** Throws a ConfigError with every fault. */
+/** Throws one ConfigError that lists every field error. */
 export function loadEtcdCredentials(spec: EtcdSpec, cwd: string): EtcdCredentials {
   const fieldErrors: FieldError[] = [];
   const addFieldError = (key: keyof EtcdCredentials, message: string): void => {
@@ -41,7 +41,7 @@ export function loadEtcdCredentials(spec: EtcdSpec, cwd: string): EtcdCredential
     }
   }
 
-  // The system's authorities must not stand in for it.
+  // A CA is required, because the system's trusted authorities must never be used for etcd.
   if (spec.ca === undefined && !spec.endpoints.some(isPlainHttp)) addFieldError("ca", CA_IS_MISSING);
   parsed("ca", "certificate", (text) => new X509Certificate(text));
   const cert = parsed("cert", "certificate", (text) => new X509Certificate(text));

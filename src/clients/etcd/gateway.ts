@@ -40,7 +40,7 @@ interface GatewayReply {
 export type EtcdStatus = z.output<typeof status>;
 export type ListedMember = z.output<typeof member>;
 
-/** Its message goes on from the name of the member or its URL. */
+/** The message continues a sentence that starts with the member's name or URL. */
 export class GatewayError extends RolloutError {
   /** The error text that etcd itself sent, if it sent any. */
   readonly etcdMessage: string | undefined;
@@ -89,7 +89,10 @@ export class EtcdGateway {
     return this.#read(url, "maintenance/status", {}, status);
   }
 
-  /** A linearizable read, which a member serves only when it has caught up with a leader that has a quorum. */
+  /**
+   * A member serves a linearizable read only when it has caught up with a leader that has a quorum, so this proves its
+   * health.
+   */
   async checkLinearizableRead(url: string): Promise<void> {
     await this.#read(url, "kv/range", { key: btoa("health"), count_only: true }, z.object({}));
   }

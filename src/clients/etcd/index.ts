@@ -1,4 +1,3 @@
-/** The etcd port. */
 import type { EtcdPort } from "../../engine/ports.ts";
 import type { EtcdSpec } from "../../config/schema/control-plane.ts";
 import { EtcdCluster } from "./cluster.ts";

@@ -1,10 +1,10 @@
-/** Makes members of what etcd's URLs have answered. Pure. */
+/** Combines etcd's member list with the status that each endpoint reported. */
 import type { EtcdMember } from "../../engine/model/etcd.ts";
 import type { ListedMember, EtcdStatus } from "./gateway.ts";
 
 export interface EndpointStatus {
   readonly url: string;
-  /** Absent if it gave none. */
+  /** This is absent if the endpoint did not report a status. */
   readonly status?: EtcdStatus | undefined;
   readonly error: string | undefined;
 }
@@ -19,7 +19,7 @@ const hex = (decimal: string): string => BigInt(decimal).toString(16);
 
 export const isLeader = ({ status }: EndpointStatus): boolean => !!status && status.leader === status.header.member_id;
 
-/** Every member lists the alarms of all, and each alarm stops the writes of all. */
+/** Every member reports the alarms of all members, and any alarm stops writes in the whole cluster. */
 export function statusErrorOf({ leader = "0", errors }: EtcdStatus): string | undefined {
   if (leader === "0") return "has no leader";
   const alarms = new Set(errors.map((error) => /alarm:\s*(\w+)/.exec(error)?.[1] ?? error));
@@ -31,7 +31,7 @@ export const endpointStatusOf = (
   statuses: readonly EndpointStatus[],
 ): EndpointStatus | undefined => statuses.find(({ status }) => status?.header.member_id === ID);
 
-/** Those of the scheme in use, so that what a member advertises never turns TLS off. */
+/** Returns only the URLs with the scheme in use, so that a member's advertised URL can never turn TLS off. */
 export const clientUrlsOf = ({ clientURLs }: ListedMember, scheme: string): string[] =>
   clientURLs.flatMap((text) => URL.parse(text) ?? []).flatMap((url) => (url.protocol === scheme ? url.origin : []));
 
@@ -64,7 +64,7 @@ export function resolveMember(
   };
 }
 
-/** Undefined if all that answer are of one cluster. */
+/** Returns undefined if all endpoints that answered belong to one cluster. */
 export function describeClusterIdMismatch(statuses: readonly EndpointStatus[]): string | undefined {
   const ids = statuses.flatMap(({ url, status }) => (status ? { url, cluster: hex(status.header.cluster_id) } : []));
   const clusters = [...Map.groupBy(ids, ({ cluster }) => cluster)];

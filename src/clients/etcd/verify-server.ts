@@ -1,4 +1,7 @@
-/** Under TLS 1.2, Node shows its client certificate before it judges the server's. So a host is first met without one. */
+/**
+ * Under TLS 1.2, Node sends its client certificate before it verifies the server's. The first connection to a host is
+ * therefore made without one.
+ */
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { isIP } from "node:net";
@@ -20,7 +23,7 @@ function isSignedByCa(socket: TLSSocket, host: string, ca: string): boolean {
   return false;
 }
 
-/** Rejects unless the CA vouches for the host. The connections that follow are verified in full all the same. */
+/** Rejects unless the CA has signed the host's certificate. Later connections are still verified in full. */
 export async function verifyServerCertificate(url: string, ca: string, signal: AbortSignal): Promise<void> {
   const { hostname, port } = new URL(url);
   const host = hostname.replace(/^\[|\]$/g, "");
@@ -32,7 +35,8 @@ export async function verifyServerCertificate(url: string, ca: string, signal: A
     servername: isIP(host) ? "" : host,
   });
   let isTrusted: boolean | undefined;
-  // A server that wants a client certificate ends the handshake here, and by then it has shown its own.
+  // A server that requires a client certificate ends the handshake with an alert, but it has sent its own certificate
+  // by then.
   socket.on("error", ({ code = "" }: NodeJS.ErrnoException) => {
     if (code.includes("ALERT") && socket.getPeerX509Certificate()) isTrusted = isSignedByCa(socket, host, ca);
   });

@@ -21,16 +21,19 @@ import { createControlClient, type ControlClient } from "./control/client.ts";
 import { NodeEventRecorder } from "./events/node-recorder.ts";
 import { CommandWatcher } from "./control/command-watcher.ts";
 
-/** A lock is trusted for 10 s after a renewal, and the last one may be 4 s old. */
+/**
+ * Cleanup after an abort must end while the lock is valid. The lock is trusted for 10 s after a renewal, and the last
+ * renewal may be 4 s old, which leaves 6 s.
+ */
 const AFTER_ABORT_MS = 6000;
 
 export interface KubernetesOptions {
-  /** A path, or the text itself. Without it, the files of KUBECONFIG, or else ~/.kube/config. */
+  /** This is a path or the kubeconfig's text. The default is the files in KUBECONFIG, or else ~/.kube/config. */
   readonly kubeconfig?: string | undefined;
   readonly context?: string | undefined;
   readonly env: Env;
   readonly signal: AbortSignal;
-  /** How the lock names this runner to others. */
+  /** Other runners see this name as the holder of the lock. */
   readonly identity: string;
 }
 
@@ -43,7 +46,7 @@ export interface KubernetesConnection {
   readonly witnesses: readonly EventRecorder[];
   readonly afterAbort: NonNullable<Ports["afterAbort"]>;
   readonly controlClient: ControlClient;
-  /** For the parts that only some runs need. */
+  /** Ports that only some runs need, such as those of hooks, are built from this client. */
   readonly api: KubeClient;
   /** The API server's URL. */
   readonly server: string;

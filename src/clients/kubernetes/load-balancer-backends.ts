@@ -1,4 +1,4 @@
-/** Nodes as the members of load balancers. */
+/** Reads nodes and Services for the load balancer hooks, and keeps nodes out of load balancers with a label. */
 import type { BackendNode, BackendPort, LoadBalancerService } from "../../hooks/ports.ts";
 import { EXCLUSION_LABEL } from "../../engine/model/cluster.ts";
 import { isHealthy } from "../../engine/model/pods.ts";
@@ -12,7 +12,10 @@ import { transformPod } from "./transform/pod.ts";
 import type { RawNode, RawPod } from "./api-types.ts";
 import { nodeObject } from "./objects.ts";
 
-/** Marks the label as ours, and holds the value that it had, or nothing. A stored format. */
+/**
+ * This annotation shows that we set the label, and holds the label's former value or an empty string. It is a stored
+ * format.
+ */
 const EXCLUSION_ANNOTATION = "node-rollout/excluded";
 const BALANCER_ANNOTATION = "loadbalancer.openstack.org/load-balancer-id";
 

@@ -12,8 +12,9 @@ export interface MergePatch {
 const MAX_TRIES = 12;
 
 /**
- * Applies the patch that `change` makes from the object, only to that very version, and asks again after a conflict.
- * Returns the object as it then is, or undefined if it is gone.
+ * Applies the patch that `change` computes, on condition that the object's resourceVersion is unchanged. After a
+ * conflict it reads the object and calls `change` again. It returns the latest object, or undefined if the object is
+ * gone.
  */
 export async function patchWithRetry<Raw extends RawObject>(
   object: Patchable<Raw>,
@@ -38,10 +39,14 @@ export async function patchWithRetry<Raw extends RawObject>(
   );
 }
 
-/** Metadata that gives up the fields we wrote. While we own one, the owner's server-side apply conflicts on it. */
+/**
+ * Returns a metadata patch that gives up our ownership of the fields we wrote. While we own a field, the user's
+ * server-side apply conflicts on it.
+ */
 export function withoutOurManagedFields({ metadata: { managedFields = [] } }: RawObject): object | undefined {
   const others = managedFields.filter(({ manager }) => manager !== CLIENT_NAME);
   if (others.length === managedFields.length) return undefined;
-  // The API server ignores an empty list.
+  // A list with one empty entry is how a patch tells the API server to clear managedFields:
+  // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/apimachinery/pkg/util/managedfields/internal/fieldmanager.go
   return { managedFields: others.length > 0 ? others : [{}] };
 }

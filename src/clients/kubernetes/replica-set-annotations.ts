@@ -1,4 +1,8 @@
-/** The controller copies a Deployment's annotations to its ReplicaSet, and `kubectl rollout undo` copies them back. */
+/**
+ * The Deployment controller copies a Deployment's annotations to its ReplicaSet, and `kubectl rollout undo` copies them
+ * back. Our annotations must therefore be removed from both.
+ * https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/deployment/util/deployment_util.go
+ */
 import type { KubeClient } from "./http/client.ts";
 import { ignoring, isNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
@@ -15,7 +19,9 @@ export const labelSelectorOf = ({ spec }: RawDeployment | RawDaemonSet): string 
     .map(([key, value]) => `${key}=${value}`)
     .join(",");
 
-/** Takes an annotation that the Deployment has just lost off its ReplicaSets. Returns the Deployment as it then is. */
+/**
+ * Removes an annotation from the ReplicaSets of a Deployment that no longer has it, and returns the latest Deployment.
+ */
 export async function clearReplicaSetAnnotation(
   api: KubeClient,
   known: RawDeployment | undefined,
@@ -37,7 +43,10 @@ export async function clearReplicaSetAnnotation(
   return deployment;
 }
 
-/** Until the controller has seen the annotation go, it may copy it again. One that is down is not waited for. */
+/**
+ * The controller may copy the annotation again until it has observed the removal. The wait is short, because the
+ * controller may be down.
+ */
 async function waitUntilObserved(
   api: KubeClient,
   known: RawDeployment | undefined,

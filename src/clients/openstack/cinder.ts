@@ -31,7 +31,10 @@ export class Cinder {
     this.#service = new ServiceClient(session, CINDER);
   }
 
-  /** The image on a volume-backed server's root disk; undefined while it builds, or if Cinder will not tell. */
+  /**
+   * Returns the image of a volume-backed server's root disk. It is undefined while the server builds, or if Cinder does
+   * not report it.
+   */
   async bootImage({ id, status, volumeIds, revision }: Server): Promise<string | undefined> {
     if (status === "building" || volumeIds.length === 0) return undefined;
     // A rebuild writes another image to the same volume.
@@ -41,13 +44,16 @@ export class Cinder {
     );
   }
 
-  /** Its size is in GiB. It may be deleted one day, so it must be the first disk, and not only the likeliest. */
+  /**
+   * Returns the boot volume, with its size in GiB. The caller may later delete it, so only a volume that is attached as
+   * the first disk counts.
+   */
   async bootVolume({ volumeIds }: Server): Promise<Pick<Volume, "id" | "size"> | undefined> {
     const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
     return volumes.find((volume) => volume !== undefined && isFirstDisk(volume));
   }
 
-  /** It exists, and nothing uses it. */
+  /** Tells whether the volume exists and nothing uses it. */
   async isUnattached(id: string): Promise<boolean> {
     const volume = await this.#volume(id);
     return volume?.status === "available" && volume.attachments.length === 0;

@@ -50,7 +50,9 @@ export class Glance {
     return { id: image.id, name: image.name ?? image.id, kubernetesVersion: image.kube_version };
   }
 
-  /** The id behind what a group or a template stores, even if that image can no longer boot. */
+  /**
+   * Resolves the image reference that a node group or a cluster template stores, even if that image can no longer boot.
+   */
   async idOf(reference: string): Promise<string | undefined> {
     if (isUuid(reference)) return reference.toLowerCase();
     const matches = await this.#find(reference);

@@ -6,7 +6,7 @@ export interface StackRef {
   readonly id: string;
 }
 
-/** Older releases leave out the zone, which is always UTC. */
+/** Older Heat releases leave out the time zone, which is always UTC. */
 const time = z.string().transform((text) => Date.parse(/(Z|[+-]\d\d:\d\d)$/.test(text) ? text : `${text}Z`));
 const text = z
   .string()
@@ -32,10 +32,10 @@ export const stackRecord = z
     id: stack.id,
     name: stack.stack_name,
     status: stack.stack_status,
-    /** When its latest operation began. */
+    /** The stack's latest operation began at this time. */
     changedAt: stack.updated_time ?? stack.creation_time,
     parentId: stack.parent ?? undefined,
-    /** A list leaves it out, and so does a stack that has the cloud's default. */
+    /** This is absent in a list of stacks, and for a stack that uses the cloud's default. */
     timeoutMinutes: stack.timeout_mins ?? undefined,
   }));
 export type Stack = z.output<typeof stackRecord>;
@@ -56,9 +56,9 @@ export const resourceRecord = z
     type: resource.resource_type,
     status: resource.resource_status,
     physicalId: resource.physical_resource_id,
-    /** Stays the same through an update that leaves the resource alone. */
+    /** This does not change in an update that leaves the resource alone. */
     updatedTime: resource.updated_time,
-    /** The name that its stack has in the stack above. */
+    /** The resource's stack has this name in its parent stack. */
     parentResource: resource.parent_resource ?? undefined,
   }));
 export type Resource = z.output<typeof resourceRecord>;
@@ -86,7 +86,7 @@ export const eventRecord = z
     at: event.event_time,
     stack: event.links,
     resource: event.resource_name,
-    /** The stack's own id for an event of the stack itself. */
+    /** For an event about the stack itself, this is the stack's id. */
     physicalId: event.physical_resource_id,
     status: event.resource_status,
     reason: event.resource_status_reason,

@@ -8,7 +8,7 @@ import type { Session } from "./http/session.ts";
 import { HEAT } from "./service-types.ts";
 
 const PAGE_SIZE = 200;
-/** Heat's own default limit. */
+/** This is Heat's default limit on nesting. */
 const NESTED_DEPTH = 5;
 const NO_SUCH_STACK = /could not be found/i;
 
@@ -18,12 +18,14 @@ const resourceList = z.object({ resources: z.array(records.resourceRecord) });
 const eventList = z.object({ events: z.array(records.eventRecord) });
 const eventReply = z.object({ event: z.object({ resource_properties: records.fields }) });
 
-/** With both name and id, as either alone answers with a redirect, which behind a proxy may name another host. */
+/**
+ * The path has both name and id. Heat answers either alone with a redirect, which behind a proxy may name another host.
+ */
 const pathOf = ({ name, id }: StackRef): string => `stacks/${encodeURIComponent(name)}/${encodeURIComponent(id)}`;
 const resourcePath = (stack: StackRef, name: string): string =>
   `${pathOf(stack)}/resources/${encodeURIComponent(name)}`;
 
-/** The calls that following a stack's hooks takes. */
+/** Makes the Heat requests that are needed to watch a stack and clear its hooks. */
 export class HeatStacks {
   readonly #service: ServiceClient;
 
@@ -31,7 +33,7 @@ export class HeatStacks {
     this.#service = new ServiceClient(session, HEAT);
   }
 
-  /** By id any stack, and by name a top-level one. */
+  /** Finds any stack by id, or a top-level stack by name. */
   async find(reference: string): Promise<Stack | undefined> {
     const filter = isUuid(reference) ? "show_nested=true&id" : "name";
     const { stacks } = await this.#service.get(`stacks?${filter}=${encodeURIComponent(reference)}`, stackList);
@@ -44,7 +46,7 @@ export class HeatStacks {
     return new Set(stacks.filter(records.isInProgress).map(({ id }) => id));
   }
 
-  /** Undefined once it is deleted. */
+  /** Returns undefined once the stack is deleted. */
   async stack(stack: StackRef): Promise<Stack | undefined> {
     const request = this.#service.get(`${pathOf(stack)}?resolve_outputs=false`, stackReply);
     const found = (await unlessMissing(request, NO_SUCH_STACK))?.stack;
@@ -56,7 +58,7 @@ export class HeatStacks {
     return (await this.#service.get(`${pathOf(stack)}/resources${query}`, resourceList)).resources;
   }
 
-  /** Oldest first, from the time `since` on. */
+  /** Returns the events from the time `since` on, oldest first. */
   async events(stack: StackRef, { nested = false, since = 0 } = {}): Promise<StackEvent[]> {
     const depth = nested ? `&nested_depth=${NESTED_DEPTH}` : "";
     const path = `${pathOf(stack)}/events?sort_keys=event_time&sort_dir=desc&limit=${PAGE_SIZE}${depth}`;
@@ -77,7 +79,7 @@ export class HeatStacks {
     return (await this.#service.get(path, eventReply)).event.resource_properties;
   }
 
-  /** During an update, those that the stack is heading for. They can hold secrets. */
+  /** During an update, Heat returns the new version of each part. The parts can hold secrets. */
   read(stack: StackRef, part: "template" | "environment" | "files"): Promise<Fields> {
     return this.#service.get(`${pathOf(stack)}/${part}`, records.fields);
   }
@@ -87,7 +89,10 @@ export class HeatStacks {
     await this.#service.send("PATCH", pathOf(stack), { body: { environment } });
   }
 
-  /** Cleared already is success. Never sent twice, as the second could clear the hook of a later update. */
+  /**
+   * Succeeds if the hook is already cleared. The request is never sent twice, because a repeat could clear the hook of
+   * a later update.
+   */
   async clearHook(stack: StackRef, resource: string, hook: string): Promise<void> {
     try {
       await this.#service.send("POST", `${resourcePath(stack, resource)}/signal`, { body: { unset_hook: hook } });

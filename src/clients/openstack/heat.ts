@@ -7,7 +7,7 @@ import { HEAT } from "./service-types.ts";
 
 const stackList = z.object({ stacks: z.array(z.object({ id: z.string(), stack_name: z.string() })) });
 
-/** Optional: many clouds keep Heat from their tenants. */
+/** Looks up stack names. Many clouds do not let tenants use Heat, so nothing here may fail a run. */
 export class Heat {
   readonly #service: ServiceClient;
   readonly #names = new AsyncCache<string | undefined>();
@@ -16,7 +16,7 @@ export class Heat {
     this.#service = new ServiceClient(session, HEAT);
   }
 
-  /** Asks once for each stack, and gives undefined whatever keeps Heat from answering. */
+  /** Asks once for each stack, and returns undefined if Heat does not answer for any reason. */
   stackName(id: string): Promise<string | undefined> {
     return this.#names.get(id, async () => {
       try {

@@ -22,7 +22,7 @@ const portPage = z
   })
   .transform(({ ports, ports_links }) => ({ items: ports, next: ports_links }));
 
-/** Each lookup gives all that go by that id or name. */
+/** Each lookup returns every resource that has the given id or name. */
 export class Neutron {
   readonly #service: ServiceClient;
   readonly #session: Session;
@@ -36,7 +36,7 @@ export class Neutron {
     return this.#find("networks", networkPage, reference);
   }
 
-  /** An administrator sees the "default" group of every project. */
+  /** Prefers this project's groups, because an administrator sees the "default" group of every project. */
   async securityGroups(reference: string): Promise<NeutronRecord[]> {
     const found = await this.#find("security-groups", groupPage, reference);
     const project = await this.#session.projectId();

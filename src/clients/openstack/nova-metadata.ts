@@ -22,6 +22,7 @@ const page = z
   })
   .transform(({ servers, servers_links }) => ({ items: servers, next: servers_links }));
 
+// https://github.com/openstack/nova/blob/master/nova/api/openstack/compute/server_metadata.py
 const NO_SUCH_SERVER = /^Instance \S+ could not be found|^Server does not exist/i;
 const NO_SUCH_ITEM = /^Metadata item was not found/i;
 
@@ -37,7 +38,7 @@ function translateError(error: unknown): never {
       `Nova has no room for more metadata: ${error.detail.replace(/\.$/, "")}. Raise the quota metadata_items.`,
     );
   }
-  // A server that is rebooting or migrating takes no metadata.
+  // Nova refuses to change the metadata of a server that is rebooting or migrating.
   throw hasStatus(error, 409) ? transientError("CloudOperationPending", error.message) : error;
 }
 
@@ -52,7 +53,7 @@ export class ServerMetadata {
     return this.#service.list("servers/detail", page);
   }
 
-  /** Undefined if the server is gone. */
+  /** Returns undefined if the server is gone. */
   async read(server: string): Promise<Metadata | undefined> {
     return (await unlessMissing(this.#service.get(pathOf(server), z.object({ metadata })), NO_SUCH_SERVER))?.metadata;
   }

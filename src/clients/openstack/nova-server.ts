@@ -2,15 +2,15 @@ import { z } from "zod";
 import type { Member } from "../../engine/model/cloud.ts";
 
 export interface Server extends Omit<Member, "imageId"> {
-  /** Undefined for a server that boots from a volume. */
+  /** This is undefined for a server that boots from a volume. */
   readonly imageId: string | undefined;
   readonly volumeIds: readonly string[];
   readonly createdAt: number;
-  /** Changes with the server's state. */
+  /** This value changes whenever Nova updates the server. */
   readonly revision: string;
   readonly flavorId: string | undefined;
   readonly metadata: Readonly<Record<string, string>>;
-  /** These three by name. */
+  /** The networks, the security groups and the key pair are given by name. */
   readonly networks: readonly string[];
   readonly securityGroups: readonly string[];
   readonly keyPair: string | undefined;
@@ -51,7 +51,7 @@ function statusOf(record: ServerRecord): Member["status"] {
   const neverRan = power === POWER.unknown && !record["OS-SRV-USG:launched_at"];
   if (status === "ERROR") return down || neverRan ? "failed" : "running";
   const stopped = status === "SHELVED_OFFLOADED" || (down && (status === "SHUTOFF" || status === "SHELVED"));
-  // With a task under way, it may be starting.
+  // A stopped server with a task under way may be starting, so it does not count as off.
   return stopped && !task ? "off" : "running";
 }
 

@@ -71,7 +71,7 @@ export class Nova {
     this.service = new ServiceClient(session, NOVA);
   }
 
-  /** May miss a server, as when a cell is down: only `server` tells that one is gone. */
+  /** The list may miss a server, as when a cell is down. Only `server` can prove that one is gone. */
   async servers(nameContains?: string): Promise<Server[]> {
     const query = nameContains === undefined ? "" : `?name=${encodeURIComponent(nameContains)}`;
     return (await this.service.list(`servers/detail${query}`, detailPage)).filter((server) => server !== undefined);
@@ -89,7 +89,7 @@ export class Nova {
     await unlessMissing(this.service.send("DELETE", serverPath(id), { repeatable: true }), NO_SUCH_SERVER);
   }
 
-  /** Keeps the keys that it does not name. Gone already is success. */
+  /** Leaves the other keys as they are, and succeeds if the server is already gone. */
   async addMetadata(id: string, metadata: Readonly<Record<string, string>>): Promise<void> {
     const call = { body: { metadata }, repeatable: true };
     await unlessMissing(this.service.send("POST", `${serverPath(id)}/metadata`, call), NO_SUCH_SERVER);
@@ -121,7 +121,7 @@ export class Nova {
     }
   }
 
-  /** Resolves once Nova has accepted it. Off, going off or gone already is success. */
+  /** Resolves once Nova has accepted the request. It also succeeds if the server is already off, stopping or gone. */
   async stop(id: string): Promise<void> {
     const call = { body: { "os-stop": null }, repeatable: true };
     try {
@@ -134,7 +134,9 @@ export class Nova {
     }
   }
 
-  /** What a rebuild can do in this cloud. Nova answers 406 to any request at a microversion that it lacks. */
+  /**
+   * Finds out which rebuild features this cloud has. Nova answers 406 to any request at a microversion that it lacks.
+   */
   async rebuildSupport(): Promise<{ replaceUserData: boolean; reimageVolumes: boolean }> {
     const offers = async (version: string): Promise<boolean> => {
       try {
@@ -186,7 +188,10 @@ export class Nova {
     return { id: flavor.id, name: flavor.name, vcpus: flavor.vcpus, ramMiB: flavor.ram };
   }
 
-  /** The name behind what a group stores, or that text itself if the flavor is no longer offered. */
+  /**
+   * Returns the name of the flavor that a node group refers to, or the reference itself if the flavor is no longer
+   * offered.
+   */
   async flavorName(reference: string): Promise<string> {
     return matchFlavors(await this.#flavors(), reference)[0]?.name ?? reference;
   }

@@ -83,7 +83,7 @@ const memberBodyOf = ({ weight, enabled, tags }: Partial<MemberSettings>): objec
   tags,
 });
 
-/** Needs API version 2.5, for tags. */
+/** This client needs Octavia's API version 2.5, which added tags. */
 export class Octavia implements Omit<BalancerPort, "serverExists"> {
   readonly #service: ServiceClient;
 
@@ -135,7 +135,10 @@ export class Octavia implements Omit<BalancerPort, "serverExists"> {
     return this.#service.list(`lbaas/pools?${new URLSearchParams(filter).toString()}`, poolPage);
   }
 
-  /** A 409 is another's change under way, or a member that a lost reply has made: reading again settles both. */
+  /**
+   * A 409 means that another change is under way, or that our own write created the member and its reply was lost. Both
+   * are transient, because the caller reads again.
+   */
   async #write(method: "POST" | "PUT" | "DELETE", path: string, body?: object): Promise<void> {
     try {
       await this.#service.send(method, path, { body });

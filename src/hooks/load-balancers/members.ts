@@ -1,4 +1,7 @@
-/** Pure decisions about the members of one pool. What an undo needs is kept in their tags, which are a stored format. */
+/**
+ * Decides how to change the members of one Octavia pool. Their tags, which are a stored format, record how to undo each
+ * change.
+ */
 import { isIPv6 } from "node:net";
 import { RolloutError } from "../../lib/errors.ts";
 import type { BackendNode, Balancer, BalancerMember, BalancerPool, MemberSettings, NewMember } from "../ports.ts";
@@ -50,7 +53,7 @@ export const hasAddressIn = ({ address }: BalancerMember, addresses: readonly st
 export const describeMember = ({ address, port }: BalancerMember, pool: BalancerPool): string =>
   `member ${address}:${port} of pool ${pool.name}`;
 
-/** The balancer may send it new connections. */
+/** Tells whether the load balancer may send new connections to the member. */
 export const acceptsConnections = ({ enabled, weight }: BalancerMember): boolean => enabled && weight > 0;
 
 /** `idle` are the nodes that are known not to serve, whatever Octavia says. */
@@ -60,13 +63,13 @@ const isServing = (member: BalancerMember, { monitored }: BalancerPool, idle: re
   (!monitored || member.health === "ONLINE") &&
   !idle.some(({ addresses }) => hasAddressIn(member, addresses));
 
-/** What must happen before these members may go, if anything. */
+/** Returns what must happen before these members may be withdrawn, or undefined if they may be withdrawn now. */
 export function minServingBlockedReason(
   { pool, members }: BalancerPoolState,
   leaving: readonly BalancerMember[],
   { minServing, idle }: { minServing: number; idle: readonly BackendNode[] },
 ): string | undefined {
-  // A status that lags is no proof that a member takes no traffic, so only a failed check is.
+  // Octavia's operating status can lag, so only a failed health check proves that a member takes no traffic.
   const isNeeded = (member: BalancerMember): boolean =>
     acceptsConnections(member) &&
     member.health !== "ERROR" &&
@@ -80,7 +83,7 @@ export function minServingBlockedReason(
   );
 }
 
-/** The change that stops new connections; undefined if it has been made. */
+/** Returns the change that stops new connections, or undefined if it has already been made. */
 export function withdrawPatch(
   member: BalancerMember,
   { hasWeights }: Balancer,
@@ -99,8 +102,11 @@ function formerWeight(member: BalancerMember): number {
   return Number.isInteger(was) ? was : member.weight;
 }
 
-/** The change that undoes `withdrawal`; undefined if there is nothing to undo. */
-export function restorePatch(member: BalancerMember, serverId: string): Partial<MemberSettings> | undefined {
+/** Returns the change that undoes `withdrawPatch`, or undefined if there is nothing to undo. */
+export function restorePatch(
+  member: BalancerMember,
+  serverId: string | undefined,
+): Partial<MemberSettings> | undefined {
   const former = taggedServerIdOf(member);
   // A new server can get the address of a deleted one, and its member with it.
   const isInherited = former !== undefined && former !== serverId;
@@ -128,7 +134,10 @@ export function portOf({ pool, members }: BalancerPoolState, spec: BalancerSpec)
   throw new RolloutError("LoadBalancerError", `Pool ${pool.name} has ${found}. Set port in hooks.loadBalancers.`);
 }
 
-/** Like the member whose address is nearest to one of the node's, which also picks the network of a node on several. */
+/**
+ * Copies the settings of the member whose address shares the longest prefix with one of the node's addresses. For a
+ * node on several networks, that also chooses the address.
+ */
 export function newMember(poolState: BalancerPoolState, spec: BalancerSpec, router: RouterNode): NewMember {
   const port = portOf(poolState, spec);
   const [nearest] = poolState.members
@@ -148,7 +157,7 @@ export function newMember(poolState: BalancerPoolState, spec: BalancerSpec, rout
   };
 }
 
-/** What a member has yet to do before the last change to it has taken effect. */
+/** Returns what the member has yet to do before its last change takes effect, or undefined if it has. */
 export function memberPendingReason(member: BalancerMember, pool: BalancerPool): string | undefined {
   const subject = describeMember(member, pool);
   if (member.status === "ERROR") {

@@ -1,4 +1,7 @@
-/** A node's members in an Octavia pool that no controller manages. Each step reads afresh and makes one change. */
+/**
+ * Manages a node's members in an Octavia pool that no controller owns. Each step reads the pool afresh and makes one
+ * change.
+ */
 import { RolloutError } from "../../lib/errors.ts";
 import type { BackendNode, BalancerMember, BalancerPool, BalancerPort, MemberSettings } from "../ports.ts";
 import type { BalancerPoolStep } from "../../config/schema/built-in-hooks.ts";
@@ -30,6 +33,7 @@ export async function runPoolStep(step: BalancerPoolStep, spec: BalancerSpec, at
   await pollUntilDone(attempt, async () => {
     const pool = await findPool(octavia, spec.pool ?? "", mayBeGone);
     if (!pool) return undefined;
+    // Each read and the write that follows it run alone, so that two nodes never both rely on the other to serve.
     return mutex.runExclusive(pool.balancerId, async () => {
       const poolState = await readPoolState(octavia, pool);
       signal.throwIfAborted();
@@ -57,7 +61,7 @@ class PoolMembership implements Record<BalancerPoolStep, (poolState: BalancerPoo
   readonly #octavia: BalancerPort;
   readonly #spec: BalancerSpec;
   readonly #attempt: HookAttempt;
-  /** The members that this try has changed, and has to see confirmed. */
+  /** This try has changed these members, and must wait until Octavia confirms each change. */
   readonly #changed = new Set<string>();
 
   constructor(octavia: BalancerPort, spec: BalancerSpec, attempt: HookAttempt) {
@@ -86,7 +90,7 @@ class PoolMembership implements Record<BalancerPoolStep, (poolState: BalancerPoo
     if (returning) return returning;
     for (const member of own) {
       const change = withdrawPatch(member, poolState.balancer, serverId);
-      // One that fails again is reported below.
+      // A member that is still in ERROR after our change is not changed again. `#pendingReason` reports it.
       if (!change || (member.status === "ERROR" && this.#changed.has(member.id))) continue;
       const minServing = isDeletion(context) ? 0 : this.#spec.minServing;
       const idle = poolState.pool.monitored ? [] : await this.#nodesWithoutRouters();
@@ -113,14 +117,14 @@ class PoolMembership implements Record<BalancerPoolStep, (poolState: BalancerPoo
   }
 
   /**
-   * A router pod that was evicted may return only once a new node drains, which waits for this hook.
-   * So a member with no pod behind it is only marked as due, and a later step puts it back.
+   * An evicted router pod may be able to return only once a new node drains, and that drain waits for this hook. A
+   * member without a pod is therefore only tagged as due, and a later step restores it.
    */
   async restore(poolState: BalancerPoolState): Promise<PendingReason> {
     const { node = "" } = this.#attempt.context;
     const own = this.#nodeMembers(poolState);
     if ((await this.#nodesWithRouters()).has(node)) {
-      // It may have been no member, or one whose member somebody has deleted since.
+      // A node that has no member gets none, because it either never had one or somebody has deleted it.
       return own.length > 0 ? this.enter(poolState) : undefined;
     }
     const member = own.find((each) => tagOf(each, "out") !== undefined && tagOf(each, "due") === undefined);
@@ -132,7 +136,10 @@ class PoolMembership implements Record<BalancerPoolStep, (poolState: BalancerPoo
     return member ? this.#delete(poolState, member) : this.#restoreDueMember(poolState, []);
   }
 
-  /** Also clears away our members of servers that went with no hook, as one deleted by hand does. */
+  /**
+   * This step also deletes our members whose servers went without a hook being run, such as a server that was deleted
+   * by hand.
+   */
   async settle(poolState: BalancerPoolState): Promise<PendingReason> {
     for (const member of poolState.members) {
       const serverId = taggedServerIdOf(member);
@@ -173,8 +180,11 @@ class PoolMembership implements Record<BalancerPoolStep, (poolState: BalancerPoo
     const due = poolState.members.filter((member) => tagOf(member, "due") !== undefined && !except.includes(member));
     if (due.length === 0) return undefined;
     const serving = await this.#nodesWithRouters();
-    const member = due.find((each) => serving.has(tagOf(each, "due") ?? ""));
-    const change = member && restorePatch(member, taggedServerIdOf(member) ?? "");
+    const member = due.find((each) => {
+      const node = tagOf(each, "due");
+      return node !== undefined && serving.has(node);
+    });
+    const change = member && restorePatch(member, taggedServerIdOf(member));
     return change && this.#update(poolState, member, change);
   }
 

@@ -1,4 +1,4 @@
-/** What both kinds of balancer hook read first. */
+/** Reads the state that the hooks for Octavia pools and for Services both need. */
 import { RolloutError } from "../../lib/errors.ts";
 import type { BalancerPool, BalancerPort } from "../ports.ts";
 import type { HookContext } from "../../engine/ports.ts";

@@ -1,4 +1,7 @@
-/** A node's members in the load balancers of Services. They are the cloud controller's, and only a label moves them. */
+/**
+ * Moves a node in and out of the load balancers of Services. The cloud controller owns their members, so we only set a
+ * label on the Node and wait.
+ */
 import { RolloutError } from "../../lib/errors.ts";
 import type { BackendNode, BackendPort, BalancerPort } from "../ports.ts";
 import type { HookContext } from "../../engine/ports.ts";
@@ -19,7 +22,10 @@ import { balancerBusyReason, readPoolState, routerNodeOf } from "./pool-state.ts
 
 interface ServicePool extends BalancerPoolState {
   readonly minServing: number;
-  /** Nodes that are on their way out, or that lack the pod which a local Service needs. */
+  /**
+   * These nodes do not serve: they are being withdrawn, or they lack the pod that a Service with a Local traffic policy
+   * needs.
+   */
   readonly idle: readonly BackendNode[];
 }
 
@@ -41,7 +47,7 @@ export async function runServiceStep(
   const [octavia, backends] = await Promise.all([services.balancers(), services.backends()]);
   await pollUntilDone(attempt, () =>
     mutex.runExclusive("services", async () => {
-      // Before anything that could fail: the label keeps the node out of every other Service too.
+      // The label is removed before anything can fail, because it keeps the node out of every other Service too.
       if (step === "enter") await backends.include(context.node ?? "");
       const stepContext = { octavia, backends, nodes: await backends.nodes(), context };
       const pools = (await Promise.all(specs.map((spec) => poolsOf(spec, stepContext)))).flat();

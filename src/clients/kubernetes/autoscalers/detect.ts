@@ -1,4 +1,7 @@
-/** Which workloads add or remove this cluster's nodes. They are known by what they run, whatever their names. */
+/**
+ * Finds the workloads that add or remove this cluster's nodes. It goes by the programs that they run, and not by their
+ * names.
+ */
 import type { RawContainer, RawDaemonSet, RawDeployment } from "../api-types.ts";
 
 export type RawController = RawDeployment | RawDaemonSet;
@@ -8,7 +11,7 @@ export interface Controller {
   readonly raw: RawController;
 }
 
-/** Set by the owner: "true" has any workload parked, and "false" has a known one left alone. */
+/** Users set this annotation to "true" to have any workload parked, or to "false" to keep a detected one running. */
 export const PARK_OVERRIDE_ANNOTATION = "node-rollout/park";
 
 const AUTOSCALER = /^cluster-autoscaler(-(amd64|arm64|s390x))?$/;
@@ -19,7 +22,7 @@ export const describeController = ({ kind, raw: { metadata } }: Controller): str
 
 export const containersOf = ({ spec }: RawController): RawContainer[] => spec?.template.spec?.containers ?? [];
 
-/** A shell's script is split too. */
+/** Splits each argument at white space, because an argument may be a whole shell script. */
 const wordsOf = ({ command = [], args = [] }: RawContainer): string[] =>
   [...command, ...args].flatMap((argument) => argument.replace(/["']/g, "").split(/\s+/));
 
@@ -32,7 +35,7 @@ function flagOf(container: RawContainer, name: string): string | undefined {
   return new RegExp(`(?:^| )--?${name}[= ](\\S+)`).exec(wordsOf(container).join(" "))?.[1];
 }
 
-/** With a kubeconfig of its own it serves another cluster, as in a Cluster API management cluster. */
+/** An autoscaler that is given a kubeconfig serves another cluster, as it does in a Cluster API management cluster. */
 const isLocalAutoscaler = (container: RawContainer): boolean =>
   runsProgram(container, AUTOSCALER) && flagOf(container, "kubeconfig") === undefined;
 
@@ -45,7 +48,10 @@ export function isToBeParked(raw: RawController): boolean {
   return containersOf(raw).some((container) => isLocalAutoscaler(container) || runsProgram(container, HEALER));
 }
 
-/** The container whose arguments name Magnum's node groups. An image built for Magnum alone needs no provider flag. */
+/**
+ * Returns the container that runs the autoscaler for Magnum. An image that is built for Magnum alone needs no provider
+ * flag.
+ */
 export function magnumAutoscalerIn(raw: RawController): RawContainer | undefined {
   if (!isToBeParked(raw)) return undefined;
   return containersOf(raw).find(

@@ -29,7 +29,8 @@ import { retargetPatch, selectAutoscalersToRetarget, unresolvableGroupError } fr
 const STOP_TIMEOUT_MS = 180_000;
 
 export function createControllerPort(api: KubeClient, stopTimeoutMs = STOP_TIMEOUT_MS): ControllerPort {
-  // Pools share the controllers, and one must not restore what another is waiting to see stop.
+  // Pools share the controllers, so calls run one at a time. Otherwise one pool could restore a controller that another
+  // is waiting to see stop.
   const queue = new PQueue({ concurrency: 1 });
   return {
     list: async () => (await listControllers(api)).map(stateOf),
@@ -38,7 +39,7 @@ export function createControllerPort(api: KubeClient, stopTimeoutMs = STOP_TIMEO
   };
 }
 
-/** Two lists, which are all that a cluster with no such controller is asked for. */
+/** These two lists are the only requests that parking makes in a cluster without such controllers. */
 async function listControllers(api: KubeClient): Promise<Controller[]> {
   const list = async (kind: Controller["kind"], path: string): Promise<Controller[]> => {
     const pick = (raw: RawController): Controller | undefined =>
@@ -98,13 +99,14 @@ async function release(api: KubeClient, pool: string, handover: AutoscalerHandov
   const controllers = await listControllers(api);
   const autoscalersToRetarget = handover ? selectAutoscalersToRetarget(controllers, handover) : [];
   const isShared = controllers.some((one) => parkingRecordOf(one)?.pools.some((holder) => holder !== pool));
-  // A pool that was renamed or let go in mid-rollout has no journal, and would never end its own hold.
+  // A pool that was renamed or dropped during its rollout has no journal and would never release the controller, so it
+  // is ignored.
   const journals = isShared ? await new ConfigMapJournal(api).readAll() : undefined;
   const keeps = (holder: string): boolean => holder !== pool && (journals?.has(holder) ?? true);
 
   async function releaseOne(found: Controller): Promise<void> {
     const needsRetarget = handover !== undefined && autoscalersToRetarget.includes(found);
-    // First, so that it never starts on the old arguments.
+    // The arguments change before the controller is restored, so that it never starts with the old ones.
     const retargeted = needsRetarget
       ? await patchController(api, found, ({ raw }) => retargetPatch(raw, { ...handover, pool }))
       : found;
@@ -114,7 +116,7 @@ async function release(api: KubeClient, pool: string, handover: AutoscalerHandov
   for (const one of controllers) await releaseOne(one).catch(explainForbidden(one));
 }
 
-/** A write of its own, since the one that restores a field also makes us its owner. */
+/** This is a separate write, because the write that restores a field also makes us the field's manager. */
 async function clearParkingRecord(api: KubeClient, controller: Controller): Promise<void> {
   const wasParked = parkingRecordOf(controller) !== undefined;
   const cleared = await patchController(api, controller, (current) => {

@@ -1,20 +1,24 @@
-/** The autoscaler's `--nodes=min:max:group` flags, wherever a container's command or arguments have them. */
+/** Reads and rewrites the autoscaler's `--nodes=min:max:group` flags in a container's command or arguments. */
 import type { RawContainer } from "../api-types.ts";
 
 export interface NodeFlag {
-  /** "min:max" as written, which may refer to variables. */
+  /** This is "min:max" as it is written, so it may refer to variables. */
   readonly bounds: string;
   readonly group: string;
 }
 
-/** Magnum's autoscaler exits if it is given no groups, so the last flag gives way to a role that no group has. */
+/**
+ * Magnum's autoscaler exits if it is given no groups, so the last flag is replaced by discovery of a role that no group
+ * has.
+ * https://github.com/kubernetes/autoscaler/blob/master/cluster-autoscaler/cloudprovider/magnum/magnum_cloud_provider.go
+ */
 const NO_GROUPS_FLAG = "--node-group-auto-discovery=magnum:role=node-rollout-none";
 const FLAG = new RegExp(
   String.raw`(?<=^|\s)(?:(["']?)--?nodes[=\s]+(["']?)([^\s:"']+:[^\s:"']+):([^\s"';]+)\2\1|${NO_GROUPS_FLAG})`,
   "g",
 );
 
-/** With each flag and its value as one argument. */
+/** Joins `--nodes` and a separate value into one argument, so that ["--nodes", "1:3:a"] becomes ["--nodes=1:3:a"]. */
 const joinFlagValues = (list: readonly string[]): string[] =>
   list.flatMap((argument, index) => {
     if (/^--?nodes$/.test(list[index - 1] ?? "")) return [];
@@ -24,14 +28,14 @@ const joinFlagValues = (list: readonly string[]): string[] =>
 const matchesIn = ({ command = [], args = [] }: RawContainer): RegExpExecArray[] =>
   [...joinFlagValues(command), ...joinFlagValues(args)].flatMap((argument) => [...argument.matchAll(FLAG)]);
 
-/** Undefined if it names no groups because it discovers them by role. */
+/** Returns undefined if the autoscaler names no groups, which means that it discovers them by role. */
 export function nodeFlagsOf(container: RawContainer): NodeFlag[] | undefined {
   const matches = matchesIn(container);
   if (matches.length === 0) return undefined;
   return matches.flatMap(([, , , bounds, group]) => (bounds && group ? { bounds, group } : []));
 }
 
-/** Puts these flags where the first one stood, and drops the rest. */
+/** Replaces the first `--nodes` flag with `flags`, and removes the other ones. */
 export function withNodeFlags(container: RawContainer, flags: readonly NodeFlag[]): RawContainer {
   const pending = flags.length > 0 ? flags.map(({ bounds, group }) => `--nodes=${bounds}:${group}`) : [NO_GROUPS_FLAG];
   const rewrite = (list: readonly string[]): string[] =>

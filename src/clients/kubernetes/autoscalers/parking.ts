@@ -1,4 +1,7 @@
-/** The annotation that says who has parked a controller and what restores it. Later releases must read it. */
+/**
+ * The parking annotation records which pools have parked a controller, and how to restore it. Later releases must read
+ * it.
+ */
 import { z } from "zod";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { ControllerState } from "../../../engine/ports.ts";
@@ -7,11 +10,14 @@ import type { MergePatch } from "../patch.ts";
 import { type Controller, describeController } from "./detect.ts";
 
 export const PARKED_ANNOTATION = "node-rollout/parked";
-/** A node selector that no node meets. */
+/** A DaemonSet is parked by selecting this label, which no node has. */
 const PARKING_LABEL = "node-rollout/parked";
 const VERSION = 1;
 
-/** `replicas` is a Deployment's own count. With no pools, only the annotation is left to remove. */
+/**
+ * `replicas` is the Deployment's count from before it was parked. If `pools` is empty, only the annotation is left to
+ * remove.
+ */
 const schema = z.object({ version: z.number(), pools: z.array(z.string()), replicas: z.number().optional() });
 
 export type ParkingRecord = z.output<typeof schema>;
@@ -49,7 +55,7 @@ const isParked = (controller: Controller): boolean =>
     ? replicasOf(controller) === 0
     : PARKING_LABEL in (controller.raw.spec?.template.spec?.nodeSelector ?? {});
 
-/** The commands that do by hand what `unparking` does. */
+/** Returns the commands with which an operator can do by hand what `unparkPatch` does. */
 function restoreCommands(controller: Controller, { replicas = 0 }: ParkingRecord): string[] {
   const { kind, raw } = controller;
   const kubectl = `kubectl -n ${raw.metadata.namespace}`;
@@ -62,26 +68,28 @@ function restoreCommands(controller: Controller, { replicas = 0 }: ParkingRecord
   ];
 }
 
-/** Undefined if no pool holds it, or if its owner has started it again. */
+/** Returns undefined if no pool has parked the controller, or if somebody has started it again. */
 export function parkedState(controller: Controller): ControllerState["parked"] {
   const record = parkingRecordOf(controller);
   if (!record?.pools.length || !isParked(controller)) return undefined;
   return { pools: record.pools, restore: restoreCommands(controller, record) };
 }
 
-/** One write both parks and records, so that no kill can part the two. */
+/**
+ * One write both parks the controller and records that, so that a killed run cannot leave one done without the other.
+ */
 export function parkPatch(controller: Controller, pool: string): MergePatch | undefined {
   const record = parkingRecordOf(controller);
   if (record?.pools.includes(pool) && isParked(controller)) return undefined;
   const pools = [...new Set([...(record?.pools ?? []), pool])];
   if (controller.kind === "DaemonSet")
     return { metadata: parkingAnnotationPatch({ version: VERSION, pools }), spec: nodeSelectorPatch("true") };
-  // A count above 0 is the owner's latest word, even under our hold.
+  // If the user has scaled a parked Deployment up, that count replaces the recorded one.
   const replicas = replicasOf(controller) || (record?.replicas ?? 0);
   return { metadata: parkingAnnotationPatch({ version: VERSION, pools, replicas }), spec: { replicas: 0 } };
 }
 
-/** Keeps only the holds of these pools, and restores the controller if that leaves none. */
+/** Removes from the record each pool for which `keeps` is false, and restores the controller if no pool is left. */
 export function unparkPatch(controller: Controller, keeps: (pool: string) => boolean): MergePatch | undefined {
   const record = parkingRecordOf(controller);
   const pools = record?.pools.filter(keeps) ?? [];

@@ -5,7 +5,10 @@ import type { MergePatch } from "../patch.ts";
 import { type NodeFlag, nodeFlagsOf, withNodeFlags } from "./node-flags.ts";
 import { containersOf, type Controller, magnumAutoscalerIn, type RawController, describeController } from "./detect.ts";
 
-/** On the pod template: the pools whose bounds came from `minSize` and `maxSize`, and so go when those do. */
+/**
+ * This annotation of the pod template lists the pools whose bounds came from `minSize` and `maxSize`. Their flags are
+ * removed when those keys are.
+ */
 const RANGES_ANNOTATION = "node-rollout/ranges";
 const UUID_OR_VARIABLE = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$|\$/i;
 
@@ -21,7 +24,10 @@ function flagsOf(raw: RawController): NodeFlag[] | undefined {
 const namesPoolGroup = ({ from, to }: AutoscalerHandover, { group }: NodeFlag): boolean =>
   group === to?.group || from.includes(group);
 
-/** A flag that we cannot match to a group would go on naming the emptied one. */
+/**
+ * A flag that gives its group by UUID or by a variable cannot be matched to a pool, so it would go on naming the
+ * emptied group.
+ */
 export function unresolvableGroupError(controller: Controller): string | undefined {
   const unresolvable = flagsOf(controller.raw)?.find(({ group }) => UUID_OR_VARIABLE.test(group));
   if (!unresolvable) return undefined;
@@ -31,7 +37,10 @@ export function unresolvableGroupError(controller: Controller): string | undefin
   );
 }
 
-/** The autoscalers that name the pool's groups. A range that none would serve goes to the first. */
+/**
+ * Returns the autoscalers that name the pool's groups. If the pool has a range that no autoscaler would serve, it
+ * returns the first autoscaler.
+ */
 export function selectAutoscalersToRetarget(
   controllers: readonly Controller[],
   handover: AutoscalerHandover,
@@ -42,7 +51,7 @@ export function selectAutoscalersToRetarget(
   return isServed || !handover.to?.range ? naming : autoscalers.slice(0, 1);
 }
 
-/** A pool of fixed size keeps bounds that the autoscaler's owner wrote. */
+/** A pool of fixed size keeps the bounds that the user wrote in the flag, but not those that we wrote. */
 function replacementFlagOf(
   { to }: AutoscalerHandover,
   inherited: string | undefined,

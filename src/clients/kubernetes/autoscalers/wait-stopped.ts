@@ -9,7 +9,10 @@ import { daemonSetObject, deploymentObject, type Patchable } from "../objects.ts
 
 const FIRST_POLL_MS = 50;
 const MAX_POLL_MS = 1000;
-/** A pod this far past its grace period is on a node that is down or cut off, where it has lost its leader's Lease. */
+/**
+ * A pod this far past its grace period is on an unreachable node, so it has lost its leader election and can no longer
+ * act.
+ */
 const OVERDUE_MS = 10_000;
 
 export const controllerObject = (api: KubeClient, { kind, raw }: Controller): Patchable<RawController> =>
@@ -25,7 +28,7 @@ function mayBeRunning({ metadata: { deletionTimestamp }, status }: RawPod): bool
   return deletionTimestamp === undefined || Date.now() < Date.parse(deletionTimestamp) + OVERDUE_MS;
 }
 
-/** Why it may still act, in words. */
+/** Returns why the controller may still act, or undefined once it has stopped. */
 async function stillRunningReason(api: KubeClient, controller: Controller): Promise<string | undefined> {
   const raw = await controllerObject(api, controller).read();
   if (!raw) return undefined;

@@ -5,7 +5,11 @@ import type { KubeClient } from "../http/client.ts";
 import { ApiError, ignoring, isConflict, isAdmissionDenial, isNotFound } from "../http/errors.ts";
 
 const ACCEPTED: EvictionReply = { kind: "accepted" };
-/** A budget whose allowance is negative, or that lists too many disrupted pods. */
+/**
+ * The API server answers 403 with this text if a budget's allowance is negative, or if it lists too many disrupted
+ * pods:
+ * https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
+ */
 const BROKEN_BUDGET = /^poddisruptionbudget\b/i;
 
 /** Sends one eviction and never a second: a repeat can spend the budget of a successor with the same name. */
@@ -23,7 +27,8 @@ export async function evict(api: KubeClient, pod: Pod): Promise<EvictionReply> {
   } catch (error) {
     const reply = error instanceof ApiError ? replyOf(error) : undefined;
     if (reply) return reply;
-    // A conflict may be over the UID or the budget's status, and after any other fault the outcome is unknown.
+    // A conflict may concern the pod's UID or the budget's status, and a transient error leaves the outcome unknown. In
+    // both cases only a read of the pod tells whether it was evicted.
     if (!isConflict(error) && !isTransient(error)) throw error;
     return (await isGoneOrTerminating(api, pod))
       ? ACCEPTED
@@ -31,7 +36,7 @@ export async function evict(api: KubeClient, pod: Pod): Promise<EvictionReply> {
   }
 }
 
-/** Undefined if the failure does not tell what became of the pod. */
+/** Returns undefined if the error does not tell what became of the pod. */
 function replyOf(error: ApiError): EvictionReply | undefined {
   const { code, status } = error;
   const { message = error.message, details: { causes = [] } = {} } = status ?? {};

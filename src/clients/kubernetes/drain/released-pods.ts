@@ -1,7 +1,7 @@
 /**
- * Has a ReplicaSet start a successor while a pod still serves. Without its `pod-template-hash` the pod no longer counts
- * as a replica, and it keeps the labels that its Services and its budget select. The Deployment is not changed, so a
- * GitOps agent or an autoscaler finds nothing to undo.
+ * Releasing a pod makes its ReplicaSet start a successor while the pod still serves. Without its `pod-template-hash`
+ * label the pod no longer counts as a replica, but it keeps the labels that its Services and its budget select. The
+ * Deployment is not changed, so a GitOps agent or an autoscaler finds nothing to undo.
  */
 import { z } from "zod";
 import type { Pod, Workload } from "../../../engine/model/cluster.ts";
@@ -44,7 +44,7 @@ export async function releasePod(api: KubeClient, pod: Pod, workload: Workload, 
     const hash = labels[POD_TEMPLATE_HASH_LABEL];
     if (hash === undefined) return undefined;
     const release: ReleaseRecord = { version: 1, pool, deployment: name, hash };
-    // With this reference the pod goes if its Deployment does, and no GitOps agent prunes it as a stray.
+    // This owner reference deletes the pod together with its Deployment, and keeps GitOps agents from pruning it.
     const owner = { apiVersion: "apps/v1", kind: "Deployment", name, uid };
     return {
       metadata: {
@@ -56,7 +56,7 @@ export async function releasePod(api: KubeClient, pod: Pod, workload: Workload, 
   });
 }
 
-/** Its ReplicaSet adopts it again, and then deletes the pod that has been Ready for the shorter time. */
+/** The ReplicaSet adopts the pod again, and then deletes whichever pod has been Ready for the shorter time. */
 export async function returnPod(api: KubeClient, pod: Pod): Promise<void> {
   await updatePod(api, pod, (current) => {
     const release = parseReleaseAnnotation(current);

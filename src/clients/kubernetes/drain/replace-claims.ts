@@ -10,11 +10,17 @@ import { pathOf } from "../http/paths.ts";
 import type { RawClaim, RawPod } from "../api-types.ts";
 import { claimObject, deleteByUid, podObject } from "../objects.ts";
 
-/** On the Pending pod, so that a run that is killed after it deleted a claim does not lose it. A stored format. */
+/**
+ * The claims are saved on the Pending pod, so that a run that is killed after deleting a claim can still recreate it.
+ * This is a stored format.
+ */
 export const SAVED_CLAIMS_ANNOTATION = "node-rollout/claims";
 
 const DELETION_WAITS_MS = [0, 100, 400, 1500, 3000];
-/** What the binder and the scheduler note on a claim about the volume that it has. */
+/**
+ * The volume binder and the scheduler write these annotations about a claim's present volume, so a copy must not have
+ * them.
+ */
 const BINDING_ANNOTATION = /^(pv|volume|volume\.beta)\.kubernetes\.io\/(?!storage-class$)/;
 
 const record = z.object({
@@ -27,7 +33,9 @@ type SavedClaim = z.output<typeof record>["claims"][number];
 const savedClaimsOf = ({ metadata }: RawPod): SavedClaim[] =>
   parseStored(record, metadata.annotations?.[SAVED_CLAIMS_ANNOTATION])?.claims ?? [];
 
-/** A StatefulSet makes the claims that are named after its pod, and an operator those that it controls. */
+/**
+ * A StatefulSet recreates the claims that are named after its pod, and an operator recreates those that it controls.
+ */
 const isRecreatedByController = ({ metadata }: RawClaim, pod: Pod): boolean =>
   (pod.owner?.kind === "StatefulSet" && metadata.name.endsWith(`-${pod.name}`)) ||
   (metadata.ownerReferences?.some(({ controller }) => controller) ?? false);
@@ -41,7 +49,7 @@ async function readClaim(api: KubeClient, pod: Pod, { claim, claimUid }: Volume)
   if (!claim) return [];
   const name = claim.slice(claim.indexOf("/") + 1);
   const found = await claimObject(api, { namespace: pod.namespace, name }).read();
-  // Another UID is the replacement already, which the watch has yet to show.
+  // A claim with another UID is already the replacement, which the watch has not delivered yet.
   if (!found || found.metadata.uid !== claimUid) return [];
   return [{ name, uid: found.metadata.uid, copy: isRecreatedByController(found, pod) ? undefined : copyOf(found) }];
 }

@@ -9,7 +9,10 @@ export const SURGE_VERSION = 1;
 
 const header = z.object({ version: z.number(), pool: z.string() });
 
-/** Each number is the owner's value of a field that was raised to 2. With none, only the annotation is left to remove. */
+/**
+ * Each number is the user's original value of a field that was raised to 2. If there are no numbers, only the
+ * annotation is left to remove.
+ */
 const record = header.extend({
   replicas: z.number().optional(),
   autoscalers: z

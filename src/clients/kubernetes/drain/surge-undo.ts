@@ -1,4 +1,7 @@
-/** Restores the replica count and the autoscaler bounds that a surge annotation records. Any prefix can be repeated. */
+/**
+ * Restores the replica count and the autoscaler bounds that a surge annotation records. It is safe to run again after
+ * an interruption.
+ */
 import type { Workload } from "../../../engine/model/cluster.ts";
 import { clearReplicaSetAnnotation } from "../replica-set-annotations.ts";
 import { withoutOurManagedFields, patchWithRetry } from "../patch.ts";
@@ -14,14 +17,14 @@ import {
 } from "./surge-record.ts";
 import { deploymentObject, hpaObject } from "../objects.ts";
 
-/** A field that reads anything else has been set by its owner since. */
+/** A surge set its fields to this value, so any other value was set by the user since and is left alone. */
 const SURGED_REPLICAS = 2;
 
 const surgeAnnotationPatch = (record: SurgeRecord | null): { annotations: object } => ({
   annotations: { [SURGE_ANNOTATION]: record && JSON.stringify(record) },
 });
 
-/** A record with no `replicas` is what a half-finished undo left. */
+/** Ignores a record without `replicas`, which an interrupted undo leaves after it has restored the count. */
 function surgeOf(deployment: RawDeployment | undefined): SurgeRecord | undefined {
   const record = deployment && surgeRecordOf(deployment);
   return record?.replicas === undefined ? undefined : record;
@@ -51,7 +54,7 @@ export async function restoreReplicas(api: KubeClient, workload: Workload): Prom
     const metadata = surgeAnnotationPatch({ version: SURGE_VERSION, pool: record.pool, autoscalers: [] });
     return { metadata, ...(current.spec?.replicas === SURGED_REPLICAS && { spec: { replicas: record.replicas } }) };
   });
-  // A write of its own, since the one that restores a field also makes us its owner.
+  // This is a separate write, because the write that restores a field also makes us the field's manager.
   const cleared = await patchWithRetry(object, restored, (current) =>
     surgeRecordOf(current)
       ? { metadata: { ...surgeAnnotationPatch(null), ...withoutOurManagedFields(current) } }

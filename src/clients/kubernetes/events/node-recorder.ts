@@ -1,4 +1,7 @@
-/** Tells of each node's part in a rollout where `kubectl describe node` shows it. Best effort. */
+/**
+ * Records each node's rollout steps as Events, which `kubectl describe node` shows. An Event that cannot be sent is
+ * dropped.
+ */
 import { randomUUID } from "node:crypto";
 import type { CoreV1Event } from "@kubernetes/client-node";
 import PQueue from "p-queue";
@@ -11,10 +14,12 @@ import { isForbidden } from "../http/errors.ts";
 import { sleep } from "../../../lib/clock.ts";
 import { monotonicClock } from "../../../lib/system-clock.ts";
 
-/** Events about objects with no namespace must be in this one. */
+/** Kubernetes requires Events about cluster-wide objects to be in this namespace. */
 const NAMESPACE = "default";
 const FLUSH_MS = 2000;
-/** A mark changes just before the evictions that it allows, which should reach the API server first. */
+/**
+ * A node's state changes just before its evictions start. The Event is delayed so that they reach the API server first.
+ */
 const SEND_DELAY_MS = 250;
 
 const MESSAGES = {
@@ -42,9 +47,9 @@ function reasonFor(before: NodeStep | undefined, after: NodeStep | undefined): N
 export class NodeEventRecorder implements EventRecorder {
   readonly #api: KubeClient;
   readonly #identity: string;
-  /** Few at a time, so that evictions never queue behind them. */
+  /** Only a few Events are sent at a time, so that evictions never queue behind them. */
   readonly #queue = new PQueue({ concurrency: 2 });
-  /** By the Node's UID. */
+  /** The key is the Node's UID. */
   readonly #nodeStates = new Map<string, { readonly pool: string; readonly step: NodeStep }>();
   readonly #recorded = new Set<string>();
   #view: ClusterView | undefined;
@@ -61,7 +66,7 @@ export class NodeEventRecorder implements EventRecorder {
   }
 
   onClusterChange(change: ClusterChange, view: ClusterView): void {
-    // The view's copy, as a watch can deliver a version that the reply to a patch has overtaken.
+    // The Node is taken from the view, because a watch can deliver an older version than the reply to our last patch.
     const name = change.kind === "node" ? change.object.name : change.kind === "pod" && change.object.nodeName;
     const node = name && this.#view && view.nodes.get(name);
     if (node) this.#observe(node, view);
@@ -77,7 +82,8 @@ export class NodeEventRecorder implements EventRecorder {
 
   #observe(node: Node, view: ClusterView): void {
     const nodeState = nodeStateOf(node);
-    // The mark says "drained" only where it has postDrain hooks to record.
+    // The state annotation says "drained" only if there are postDrain hooks to record, so an empty node counts as
+    // drained too.
     const isEmptied = nodeState?.step === "draining" && view.loadOf(node.name).movable.size === 0;
     const [before, after] = [
       this.#nodeStates.get(node.uid),

@@ -5,7 +5,7 @@ import type { RawEvent } from "../api-types.ts";
 
 const MAX_EVENTS = 20;
 
-/** Oldest first. */
+/** Returns the latest Events about an object, oldest first. */
 export async function readEvents(api: KubeClient, about: Parameters<ClusterPort["events"]>[0]): Promise<string[]> {
   const fieldSelector = `involvedObject.kind=${about.kind},involvedObject.name=${about.name}`;
   const { items } = await api.list(pathOf("events", { namespace: about.namespace }), formatEvent, { fieldSelector });

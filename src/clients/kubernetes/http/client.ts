@@ -19,7 +19,7 @@ interface Page<Raw> {
   readonly items: Raw[] | null;
 }
 
-/** The server does not limit an administrator, so we do. */
+/** The API server does not throttle an administrator's requests, so the client limits them itself. */
 const CONCURRENCY = 24;
 const PAGE_SIZE = 500;
 const RETRIES = 4;
@@ -27,7 +27,7 @@ const LIST_TRIES = 3;
 
 let generatedApis: Promise<typeof import("./generated-apis.ts")> | undefined;
 
-/** Requests that share one limit and one signal. */
+/** All requests of one client share a concurrency limit and an abort signal. */
 export class KubeClient {
   readonly transport: Transport;
   readonly signal: AbortSignal;
@@ -66,7 +66,7 @@ export class KubeClient {
     });
   }
 
-  /** Retries brief faults, so the call must be safe to repeat. */
+  /** Retries transient errors, so the request must be safe to repeat. */
   send<T>(call: ApiRequest): Promise<T> {
     return pRetry(() => this.sendOnce<T>(call), {
       retries: RETRIES,
@@ -85,7 +85,10 @@ export class KubeClient {
     return this.send<T>({ method: "GET", path }).catch(ignoring(isNotFound));
   }
 
-  /** A consistent list. Only one page is held untrimmed at a time, and what `trim` returns nothing for is left out. */
+  /**
+   * Lists a consistent snapshot. Each page is transformed as it arrives to save memory, and an object for which
+   * `transform` returns undefined is left out.
+   */
   async list<Item>(
     path: string,
     transform: (raw: never) => Item | undefined,
@@ -95,7 +98,7 @@ export class KubeClient {
       try {
         return await this.#readPages(path, transform, query);
       } catch (error) {
-        // The list's snapshot was compacted away between two pages.
+        // A 410 means that etcd compacted the list's snapshot between two pages, so the list starts again.
         if (!hasCode(error, 410) || tries === LIST_TRIES) throw error;
       }
     }

@@ -1,7 +1,7 @@
 import { isTransient, messageOf, RolloutError } from "../../../lib/errors.ts";
 import type { Reason } from "../../../lib/reasons.ts";
 
-/** Kubernetes' own account of a failure. */
+/** The Status object in which the API server describes a failure. */
 export interface ApiStatus {
   readonly kind?: string;
   readonly code?: number;
@@ -10,13 +10,16 @@ export interface ApiStatus {
   readonly details?: { readonly causes?: readonly { readonly reason?: string; readonly message?: string }[] };
 }
 
-/** A reply other than success. */
+/** The server answered with an error status. */
 export class ApiError extends RolloutError {
   readonly code: number;
-  /** Undefined if the reply had none, as when it came from a proxy or from API priority and fairness. */
+  /** This is undefined if the reply had no Status, as when it came from a proxy or from API Priority and Fairness. */
   readonly status: ApiStatus | undefined;
 
-  /** An API server that has just started answers before it has read its roles, and refuses everything until then. */
+  /**
+   * An API server that has just started answers 403 until it has loaded its RBAC rules, so `mayBeStarting` makes a 403
+   * transient.
+   */
   constructor(about: string, code: number, status: ApiStatus | undefined, mayBeStarting = false) {
     const detail = status?.message ? `: ${status.message}` : ".";
     const advice = isRbacDenial(code, status)
@@ -42,7 +45,7 @@ const isRbacDenial = (code: number, status: ApiStatus | undefined): boolean =>
 /** No reply came, so the request may or may not have been acted on. */
 export class ConnectionError extends RolloutError {
   constructor(server: string, about: string, cause: unknown) {
-    // Failing to reach every address of a name is an AggregateError with no message.
+    // When every address of a host name fails, Node throws an AggregateError that has no message of its own.
     const detail = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause).trim();
     super(
       "KubernetesUnreachable",
@@ -64,14 +67,16 @@ export const isNotFound = (error: unknown): boolean => hasReason(error, "NotFoun
 
 export const isConflict = (error: unknown): boolean => hasReason(error, "Conflict", "AlreadyExists");
 
-/** The object is no longer as the write assumed. */
+/** Tells whether the object has changed or gone since it was read. */
 export const isConflictOrNotFound = (error: unknown): boolean => isConflict(error) || isNotFound(error);
 
-/** An admission webhook or policy refused, with a code of its own choosing. */
+/**
+ * Admission webhooks and policies choose their own status code, so only the API server's wording identifies a denial.
+ */
 export const isAdmissionDenial = ({ status }: ApiError): boolean =>
   /^admission webhook |ValidatingAdmissionPolicy '/.test(status?.message ?? "");
 
-/** A `catch` handler that lets the expected failure pass. */
+/** Returns a `catch` handler that turns the expected error into undefined, and rethrows any other. */
 export const ignoring =
   (isExpected: (error: unknown) => boolean) =>
   (error: unknown): undefined => {

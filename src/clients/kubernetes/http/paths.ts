@@ -22,7 +22,7 @@ const API_PREFIXES = {
 
 export type ResourceName = keyof typeof API_PREFIXES;
 
-/** Where the journals and the lock live. */
+/** The journals and the lock are kept in this namespace. */
 export const STATE_NAMESPACE = "kube-system";
 
 export function pathOf(

@@ -1,4 +1,4 @@
-/** Single exchanges with the API server, over kept-alive connections. Redirects are never followed. */
+/** Sends single requests to the API server over kept-alive connections. Redirects are never followed. */
 import { addAbortListener } from "node:events";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
@@ -18,11 +18,11 @@ export interface ApiRequest {
   readonly method: "GET" | "POST" | "PATCH" | "DELETE";
   readonly path: string;
   readonly query?: Readonly<Record<string, string>>;
-  /** For PATCH, a JSON merge patch. */
+  /** The body of a PATCH is a JSON merge patch. */
   readonly body?: unknown;
 }
 
-/** The user agent, from which the API server takes the name of our field manager. */
+/** This is our user agent, from which the API server takes the name of our field manager. */
 export const CLIENT_NAME = "node-rollout";
 
 /** The API server gives up on a request after 60 s. */
@@ -37,7 +37,7 @@ export class Transport {
   readonly #config: RestConfig;
   readonly #credentials: CredentialProvider;
   readonly #closing = new AbortController();
-  /** By client certificate. */
+  /** There is one dispatcher for each client certificate, because an exec plugin can issue a new one during a run. */
   readonly #dispatchers = new Map<string | undefined, Dispatcher>();
   #everAccepted = false;
   #pausedUntil = 0;
@@ -48,7 +48,7 @@ export class Transport {
     this.#credentials = new CredentialProvider(config, env, this.#closing.signal);
   }
 
-  /** How much longer an overloaded server has asked to be left alone. */
+  /** The time that is left of the pause which an overloaded server asked for with Retry-After. */
   get pauseMs(): number {
     return Math.max(this.#pausedUntil - performance.now(), 0);
   }
@@ -67,7 +67,10 @@ export class Transport {
     }
   }
 
-  /** Calls `onOpen` once the server has accepted the call, yields its lines, and ends after `silenceMs` without one. */
+  /**
+   * Calls `onOpen` once the server has accepted the request, and yields the reply's lines. It ends after
+   * `idleTimeoutMs` without data.
+   */
   async *lines(
     call: ApiRequest,
     options: { signal: AbortSignal; idleTimeoutMs: number; onOpen(): void },
@@ -87,7 +90,8 @@ export class Transport {
   }
 
   async #open(call: ApiRequest, signal: AbortSignal, idleTimeoutMs: number): Promise<Dispatcher.ResponseData> {
-    // A signal of its own, as many requests at once would pass the limit on one signal's listeners.
+    // Each request gets its own signal, because many requests at once would exceed Node's limit on one signal's
+    // listeners.
     const own = AbortSignal.any([signal, this.#closing.signal]);
     for (let tries = 1; ; tries++) {
       own.throwIfAborted();
@@ -143,7 +147,8 @@ export class Transport {
     const known = this.#dispatchers.get(keyPair?.cert);
     if (known) return known;
     const { tls, proxy } = this.#config;
-    // On HTTP/1.1 each watch has a connection of its own, so one that stalls is dropped and takes nothing with it.
+    // With HTTP/1.1 each watch has its own connection, so a stalled watch can be dropped without affecting other
+    // requests.
     const connect = { ...tls, ...keyPair, allowH2: false, keepAliveInitialDelay: 15_000 };
     const dispatcher = createDispatcher({ proxyUri: proxy?.href, connect, allowH2: false, keepAliveTimeout: 30_000 });
     this.#dispatchers.set(keyPair?.cert, dispatcher);
@@ -162,17 +167,21 @@ export class Transport {
         `${server} redirects to ${target}, and credentials never follow. Correct the server's URL.`,
       );
     }
-    // A budget's 429 has a Status, and its Retry-After says nothing about load.
+    // A 429 with a Status comes from a disruption budget. Its Retry-After says nothing about load, so it pauses no
+    // other request.
     if (code === 429 && !status) {
       const seconds = Math.min(Number(headers["retry-after"]) || 0, MAX_RETRY_AFTER_S);
       this.#pausedUntil = Math.max(this.#pausedUntil, performance.now() + seconds * 1000);
     }
-    // From a load balancer that has no API server to ask.
+    // A load balancer answers 502, 503 or 504 while it has no API server behind it.
     if (code >= 502) this.#lastOutageAt = performance.now();
     return new ApiError(describeRequest(call), code, status, performance.now() - this.#lastOutageAt < STARTUP_GRACE_MS);
   }
 
-  /** The kubeconfig is at fault only if it has never worked. Later it is an outage, such as the identity service's. */
+  /**
+   * Blames the kubeconfig only if it has never worked. After a success, the same error points to an outage, such as one
+   * of the identity service.
+   */
   #configOrTransientError(reason: Reason, message: string): RolloutError {
     return this.#everAccepted ? transientError(reason, message) : kubeconfigError(message, reason);
   }
@@ -208,12 +217,12 @@ export class Transport {
 }
 
 async function jsonOf({ body, headers }: Dispatcher.ResponseData): Promise<unknown> {
-  // A fault on either side of the pipeline comes out of reading its end.
+  // An error on either side of the pipeline is thrown when its output is read, so the callback has nothing to do.
   const plain = headers["content-encoding"] === "gzip" ? pipeline(body, createGunzip(), () => undefined) : body;
   return parseJson((await readBytes(plain, MAX_REPLY_BYTES)).toString());
 }
 
-/** For work that is shared with other callers, or slow to notice an abort. */
+/** Rejects as soon as the signal aborts, even if `work` is shared with other callers or is slow to notice the abort. */
 function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const listener = addAbortListener(signal, () => reject(signal.reason as Error));

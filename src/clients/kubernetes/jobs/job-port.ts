@@ -1,4 +1,4 @@
-/** The Jobs of hooks. */
+/** Creates, reads and deletes the Jobs that hooks run. */
 import { HOOK_LABEL } from "../../../engine/model/node-state.ts";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { JobDiagnostics, JobPort, JobRequest, JobState } from "../../../hooks/ports.ts";
@@ -37,7 +37,7 @@ async function create(api: KubeClient, job: JobRequest, options: Record<string, 
 }
 
 async function remove(api: KubeClient, namespace: string, name: string): Promise<void> {
-  // By default a Job's pods would be left behind.
+  // By default, Kubernetes leaves a deleted Job's pods behind.
   const body = { propagationPolicy: "Background" };
   await api.call(({ batch }) => batch.deleteNamespacedJob({ namespace, name, body })).catch(ignoring(isNotFound));
 }
@@ -59,7 +59,8 @@ async function readDiagnostics(api: KubeClient, job: JobRequest): Promise<JobDia
   const pod = items.find(({ metadata }) => metadata.ownerReferences?.some(({ uid }) => uid === owner?.metadata.uid));
   if (!pod) return { summary: "has no pod. Check the namespace's quota and pod security level", log: "" };
   const state = pod.status?.containerStatuses?.find(({ name }) => name === HOOK_CONTAINER)?.state ?? {};
-  // The kubelet puts the end of a failed container's log there, which needs no route to the node.
+  // The kubelet copies the end of a failed container's log into its status, which can be read without a route to the
+  // node.
   const log = state.terminated?.message ?? ((state.terminated ?? state.running) ? await readLog(api, pod) : "");
   return { summary: summaryOf(pod), log };
 }

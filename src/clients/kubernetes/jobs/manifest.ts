@@ -2,15 +2,20 @@ import { HOOK_LABEL } from "../../../engine/model/node-state.ts";
 import type { JobRequest } from "../../../hooks/ports.ts";
 import type { RawPodSpec } from "../api-types.ts";
 
-/** Its value is the pool's name. */
 export const HOOK_CONTAINER = "hook";
 
-/** For a Job whose rollout is never resumed. */
+/** Kubernetes deletes a finished Job after this time, in case its rollout is never resumed. */
 const TTL_SECONDS = 86_400;
-/** The hook's own timeout comes first, while there is still a pod to say why. */
+/**
+ * The Job's deadline is later than the hook's timeout, so that the pod still exists when we ask why it has not
+ * finished.
+ */
 const DEADLINE_MARGIN_SECONDS = 60;
 
-/** Naming the node passes the scheduler, and so the cordon and the fence. A taint that evicts has to be tolerated. */
+/**
+ * Setting `nodeName` bypasses the scheduler, and with it the cordon and NoSchedule taints. NoExecute taints still need
+ * a toleration.
+ */
 const pinToNode = (node: string | undefined): Partial<RawPodSpec> => ({
   nodeName: node,
   tolerations: [{ operator: "Exists" }],
@@ -41,7 +46,8 @@ function containerOf({ spec: { image, command, container }, env }: JobRequest): 
 export function jobManifestOf(job: JobRequest): object {
   const { name, pool, spec, node, deadlineMs } = job;
   const labels = { [HOOK_LABEL]: pool };
-  // Elsewhere it is work like any other, which the drain of that node waits for.
+  // A drain skips a pod that has to run on the draining node. On any other node the pod is ordinary work, and a drain
+  // waits for it.
   const podLabels = spec.onNode ? { ...labels, "cluster.x-k8s.io/drain": "skip" } : labels;
   const placement = spec.onNode ? pinToNode(node) : avoidNode(node, spec.podSpec);
   return {

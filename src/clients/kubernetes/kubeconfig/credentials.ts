@@ -12,7 +12,7 @@ export interface Credential {
 
 const TOKEN_FILE_MS = 60_000;
 
-/** The user's present credential. A rollout outlives most tokens. */
+/** Provides the user's current credential, and renews it as needed, because a rollout outlives most tokens. */
 export class CredentialProvider {
   readonly #obtain: () => Credential | Promise<Credential>;
   #cached: Credential | undefined;
@@ -41,7 +41,7 @@ export class CredentialProvider {
     try {
       this.#cached = await this.#obtain();
     } catch (error) {
-      // What worked before is no fault of the config.
+      // A credential source that has worked before is configured correctly, so its failure is treated as transient.
       throw this.#everObtained ? transientError("KubernetesAuthFailed", messageOf(error)) : error;
     }
     this.#everObtained = true;

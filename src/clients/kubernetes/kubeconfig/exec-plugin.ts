@@ -10,7 +10,7 @@ import type { Credential } from "./credentials.ts";
 import { type ExecEntry, kubeconfigError } from "./load.ts";
 import { isKeyPair, type RestConfig } from "./rest-config.ts";
 
-/** Long enough for a login in a browser. */
+/** The timeout leaves time for a login in a browser. */
 const TIMEOUT_MS = 180_000;
 
 const output = z.object({

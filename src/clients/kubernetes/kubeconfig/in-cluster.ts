@@ -4,7 +4,10 @@ import { resolve } from "node:path";
 import type { Env } from "../../../lib/env.ts";
 import { kubeconfigError } from "./load.ts";
 
-/** The text of a kubeconfig for a pod's own service account, whose token file is read again as it rotates. */
+/**
+ * Returns a kubeconfig for the pod's own service account. It names the token file, so that a rotated token is picked
+ * up.
+ */
 export function inClusterKubeconfig(folder: string, env: Env): string | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = "443" } = env;
   if (!host) return undefined;

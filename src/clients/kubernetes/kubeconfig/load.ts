@@ -14,7 +14,7 @@ export const kubeconfigError = (message: string, reason: Reason = "KubernetesAut
 const optional = <T extends z.ZodType>(schema: T) =>
   z.preprocess((value) => (value === null || value === "" ? undefined : value), schema.optional());
 const text = optional(z.string());
-// kubectl's YAML is of an older kind, in which "yes" is true.
+// kubectl reads YAML 1.1, in which "yes" is true.
 const flag = optional(
   z.stringbool({ truthy: ["true", "yes", "y", "on"], falsy: ["false", "no", "n", "off"] }).or(z.boolean()),
 );
@@ -67,7 +67,7 @@ const kubeconfig = z.object({
   contexts: optional(z.array(z.object({ name: z.string(), context: optional(context) }))),
 });
 
-/** `dir` is what the entry's relative paths start from. */
+/** The entry's relative paths are resolved against `dir`. */
 type NamedEntry<Schema extends z.ZodType> = Partial<z.output<Schema>> & { readonly name: string; readonly dir: string };
 export type ClusterEntry = NamedEntry<typeof cluster>;
 export type UserEntry = NamedEntry<typeof user>;
@@ -109,7 +109,10 @@ function defaultPaths(env: Env): string[] {
   return home ? [join(home, ".kube", "config")] : [];
 }
 
-/** What was taken for a path may be a kubeconfig or a key, encoded or squeezed onto one line. */
+/**
+ * Hides a "path" that does not look like one, because it may be a kubeconfig or a key that was encoded or joined into
+ * one line.
+ */
 export const printablePath = (path: string): string =>
   /^.{1,200}$/.test(path) && !path.includes(": ") ? path : "that path";
 

@@ -14,7 +14,7 @@ export interface KeyPair {
 }
 
 export interface RestConfig {
-  /** With its path prefix, and no trailing slash. */
+  /** The URL includes any path prefix, and has no trailing slash. */
   readonly server: string;
   readonly proxy: URL | undefined;
   readonly tls: { readonly ca?: string; readonly servername?: string; readonly rejectUnauthorized: boolean };
@@ -31,7 +31,7 @@ export function restConfigOf(config: Kubeconfig, wanted: string | undefined, env
   const url = serverOf(cluster);
   const server = url.origin + url.pathname.replace(/\/+$/, "");
   const common = { server, proxy: proxyFor(url, cluster["proxy-url"], env), cluster };
-  // Like kubectl, send no credentials in the clear. Plain HTTP is for `kubectl proxy`, which adds its own.
+  // Like kubectl, we send no credentials over plain HTTP. Plain HTTP is meant for `kubectl proxy`, which adds its own.
   if (url.protocol === "http:") {
     return { ...common, tls: { rejectUnauthorized: true }, keyPair: undefined, user: { name: user.name, dir: "" } };
   }

@@ -1,4 +1,7 @@
-/** What the agent's replicas share: a Lease that makes one of them active, and a ConfigMap that outlasts it. */
+/**
+ * The agent's replicas share a Lease, which elects the leader, and a ConfigMap, which keeps state from one leader to
+ * the next.
+ */
 import { transientError } from "../../../lib/errors.ts";
 import { MANAGED_BY_LABELS, type StateConfigMap, stateConfigMap } from "./config-maps.ts";
 import type { KubeClient } from "../http/client.ts";
@@ -6,7 +9,7 @@ import { ignoring, isConflictOrNotFound } from "../http/errors.ts";
 import { LeaseLock, LOCK_TIMING } from "./lease-lock.ts";
 import type { RawConfigMap } from "../api-types.ts";
 
-/** With a dot, which no pool's name has, so that it is never a journal's. */
+/** The name contains a dot, which no pool's name can, so it never collides with a journal. */
 const AGENT_OBJECT_NAME = "node-rollout.agent";
 
 const KEY = "ledger.json";
@@ -14,7 +17,10 @@ const KEY = "ledger.json";
 export const agentLease = (api: KubeClient, identity: string): LeaseLock =>
   new LeaseLock(api, identity, LOCK_TIMING, AGENT_OBJECT_NAME);
 
-/** One text, written only over the version that was last read or written. */
+/**
+ * Stores one text by compare-and-swap: a write fails unless the stored version is the one that was last read or
+ * written.
+ */
 export class AgentStore {
   readonly #configMap: StateConfigMap;
   #seen: RawConfigMap | undefined;

@@ -1,4 +1,4 @@
-/** What the ConfigMaps of our own have in common. */
+/** Requests about the ConfigMaps in which we keep state. */
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
@@ -27,13 +27,13 @@ export function stateConfigMap(api: KubeClient, name: string): StateConfigMap {
   };
 }
 
-/** The ConfigMap goes with its last entry. */
+/** Removes a key, and deletes the ConfigMap if that was its last key. */
 export async function removeConfigMapKey(api: KubeClient, path: string, key: string): Promise<void> {
   const left = await api
     .send<RawConfigMap>({ method: "PATCH", path, body: { data: { [key]: null } } })
     .catch(ignoring(isNotFound));
   if (!left || Object.keys(left.data ?? {}).length > 0) return;
-  // An entry that has come in since keeps the ConfigMap.
+  // The precondition keeps the ConfigMap if somebody has added a key in the meantime.
   const body = { preconditions: { resourceVersion: left.metadata.resourceVersion } };
   await api.send({ method: "DELETE", path, body }).catch(ignoring(isConflictOrNotFound));
 }

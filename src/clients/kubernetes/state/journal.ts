@@ -1,4 +1,4 @@
-/** Each pool's journal in a ConfigMap, written by compare-and-swap. */
+/** Keeps each pool's journal in a ConfigMap, which is written by compare-and-swap. */
 import { randomUUID } from "node:crypto";
 import PQueue from "p-queue";
 import { RolloutError } from "../../../lib/errors.ts";
@@ -12,7 +12,9 @@ import type { RawConfigMap } from "../api-types.ts";
 const PREFIX = "node-rollout-";
 const DATA_KEY = "journal.json";
 const POOL_LABEL = "node-rollout/journal";
-/** New with each write, so that one whose reply was lost can be told from another runner's. */
+/**
+ * Each write sets a new id here, so that our own write whose reply was lost can be told from another runner's write.
+ */
 const WRITE_ANNOTATION = "node-rollout/write";
 const MAX_TRIES = 5;
 
@@ -29,10 +31,10 @@ interface StoredJournal extends JournalContent {
   readonly resourceVersion: string;
 }
 
-/** Undefined stands for no ConfigMap. */
+/** In both fields, undefined means that the ConfigMap does not exist. */
 interface JournalCacheEntry {
   seen: StoredJournal | undefined;
-  /** What we have sent since, without learning whether it arrived. */
+  /** These writes were sent after `seen`, and no reply has said whether they arrived. */
   unconfirmed: (JournalContent | undefined)[];
 }
 
@@ -53,7 +55,7 @@ function journalOf(raw: RawConfigMap): [pool: string, version: StoredJournal] | 
 
 export class ConfigMapJournal implements JournalPort {
   readonly #api: KubeClient;
-  /** One call at a time, so that a slow read cannot put back the version from before a write. */
+  /** Calls run one at a time, so that a slow read cannot replace the cached version with one from before a write. */
   readonly #queue = new PQueue({ concurrency: 1 });
   #pools = new Map<string, JournalCacheEntry>();
 

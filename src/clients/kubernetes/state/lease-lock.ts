@@ -1,4 +1,7 @@
-/** One runner per cluster, by a Lease. Only our own clocks are trusted: a holder is alive if its record changes. */
+/**
+ * A Lease allows one runner for each cluster. Other machines' clocks are not trusted, so a holder counts as alive only
+ * if its Lease changes.
+ */
 import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import { V1MicroTime } from "@kubernetes/client-node/dist/types.js";
@@ -12,12 +15,12 @@ import type { RawLease } from "../api-types.ts";
 import type { ObjectRef } from "../objects.ts";
 
 export interface LockTiming {
-  /** How long a record must stay unchanged before another runner may take over. */
+  /** A Lease must stay unchanged for this long before another runner may take it over. */
   readonly leaseMs: number;
-  /** How long after the start of a renewal we may still act. The rest of the lease is for calls under way. */
+  /** The holder may act for this long after it sent a renewal. The rest of `leaseMs` lets requests in flight finish. */
   readonly renewDeadlineMs: number;
   readonly renewMs: number;
-  /** Between looks at another's Lease, and between tries of a failing renewal. */
+  /** This is the pause between reads of another runner's Lease, and between tries of a failing renewal. */
   readonly pollMs: number;
   readonly requestMs: number;
 }
@@ -32,7 +35,7 @@ export const LOCK_TIMING: LockTiming = {
 
 const NAME = "node-rollout";
 export const LEASE_PATH = pathOf("leases", { namespace: STATE_NAMESPACE, name: NAME });
-/** Two runners may give the same identity. */
+/** This annotation holds a random id, because two runners may have the same identity. */
 const RUNNER_ANNOTATION = "node-rollout/runner";
 
 type Listener = Parameters<LockPort["acquire"]>[0];
@@ -40,18 +43,18 @@ type Listener = Parameters<LockPort["acquire"]>[0];
 export const holderOf = (lease: RawLease | undefined): string => lease?.spec?.holderIdentity ?? "";
 export const leaseFingerprintOf = (lease: RawLease): string => JSON.stringify(lease.spec);
 
-/** The holder is alive. */
+/** Another runner holds the lock, and has been seen to renew it. */
 export class LockHeldError extends RolloutError {}
 
 export class LeaseLock implements LockPort {
-  /** Annotations that ride along with each renewal. */
+  /** Each renewal also writes these annotations to the Lease. */
   extraAnnotations: () => Record<string, string> = () => ({});
   readonly #api: KubeClient;
   readonly #identity: string;
   readonly #timing: LockTiming;
   readonly #ref: ObjectRef;
   readonly #runner = randomUUID();
-  /** As our last claim left it or found it. */
+  /** This is the Lease as our last claim wrote it or read it. */
   #lease: RawLease | undefined;
   #renewedAt: { readonly monotonic: number; readonly wall: number } | undefined;
   #lost = false;
@@ -93,7 +96,7 @@ export class LeaseLock implements LockPort {
         this.#sendDirect,
       );
     } catch {
-      // The Lease runs out by itself.
+      // A failed release does no harm, because the Lease expires by itself.
     }
   }
 
@@ -135,7 +138,7 @@ export class LeaseLock implements LockPort {
     for (let waitMs = renewMs; !this.#lost;) {
       // This timer is unreferenced, unlike that of `sleep`, so that renewals alone never keep the process alive.
       if (!(await delay(waitMs, true, { signal, ref: false }).catch(() => false))) break;
-      // After a suspend, the timer above has not noticed that our time ran out.
+      // Timers stand still while the machine is suspended, so the expiry timer may not have fired yet.
       notify();
       waitMs = (await this.#renew().catch(() => false)) ? renewMs : pollMs;
       notify();
@@ -149,7 +152,10 @@ export class LeaseLock implements LockPort {
     return !this.#lost && this.#claim(this.#lease, this.#sendDirect);
   }
 
-  /** Writes our name over exactly this version. False if the Lease is no longer so. */
+  /**
+   * Writes this runner as the holder, on condition that the Lease is still at version `over`. Returns false if it has
+   * changed.
+   */
   async #claim(over: RawLease | undefined, send: SendRequest): Promise<boolean> {
     const sentAt = { monotonic: performance.now(), wall: Date.now() };
     const body = {
@@ -188,7 +194,10 @@ export class LeaseLock implements LockPort {
       .catch(ignoring(isNotFound));
   }
 
-  /** Past the queue, so that a burst of evictions cannot starve a renewal, and with no regard to the signal. */
+  /**
+   * Renewals and the release bypass the client's queue, so that a burst of evictions cannot delay them. They also
+   * ignore its signal, so that an aborted run can still release the lock.
+   */
   readonly #sendDirect: SendRequest = (call) =>
     this.#api.transport.send(call, AbortSignal.timeout(this.#timing.requestMs));
 

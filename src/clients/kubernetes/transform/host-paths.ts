@@ -1,11 +1,11 @@
-/** Tells a `hostPath` that holds a workload's data from one that only reaches into its node. */
+/** Distinguishes a `hostPath` that holds a workload's data from one that only gives access to the node's own files. */
 import { posix } from "node:path";
 import type { Owner } from "../../../engine/model/cluster.ts";
 import type { RawHostPath, RawPodSpec } from "../api-types.ts";
 
 const SPECIAL_FILES = new Set(["Socket", "CharDevice", "BlockDevice"]);
 
-/** Mounted whole by tools that look at the node. A directory below one of them may well hold data. */
+/** Monitoring tools mount these directories whole. A directory below one of them may still hold data. */
 const INSPECTED_ROOTS = [
   ..."/ /etc /tmp /var /var/cache /var/lib /var/log /var/tmp".split(" "),
   ..."/var/lib/containerd /var/lib/containers /var/lib/docker".split(" "),
@@ -13,7 +13,7 @@ const INSPECTED_ROOTS = [
 
 const below = (parent: string, names: string): string[] => names.split(" ").map((name) => `${parent}/${name}`);
 
-/** What the operating system and the container runtime keep. Every node makes these for itself. */
+/** The operating system and the container runtime own these directories, and every node creates them for itself. */
 const SYSTEM_DIRECTORIES = [
   ...below("", "bin boot dev lib lib64 opt/cni proc run sbin sys var/lib/cni var/run"),
   ...below("/usr", "bin lib lib64 libexec sbin src local/bin local/share share/ca-certificates share/zoneinfo"),
@@ -23,16 +23,19 @@ const SYSTEM_DIRECTORIES = [
   ...below("/var/lib", "containers/storage docker/containers docker/image docker/overlay2"),
 ];
 
-/** Each distribution has its own place for the kubelet, such as /var/lib/k0s/kubelet. */
+/** Each distribution puts the kubelet's directory somewhere else, such as /var/lib/k0s/kubelet. */
 const KUBELET_DIRECTORY =
   /\/kubelet($|\/(device-plugins|pki|plugins|plugins_registry|pod-resources|pods|seccomp)(\/|$))/;
 const SOCKET_OR_CERTIFICATE = /([./-]sock(ets?)?(\/|$)|\.(crt|pem)$|\/io\.containerd\.)/;
 
-/** These say little of a store: Kafka calls its data "logs", and Vault or GitLab keeps its only keys in such places. */
+/**
+ * These paths usually hold no data, unless the workload is stateful: Kafka calls its data "logs", and Vault and GitLab
+ * keep their only keys in such directories.
+ */
 const SETTINGS_OR_DIAGNOSTICS =
   /^\/(etc|var\/cache|var\/log)\/|\/kubelet\/|\/(ca-certificates|certs|crash|logs?|pki|ssl|tls)$/;
 
-/** `isStateful`: a StatefulSet mounts it, or it is a PersistentVolume. */
+/** `isStateful` is true if a StatefulSet mounts the path, or if the path belongs to a PersistentVolume. */
 export function isDataHostPath({ path, type = "" }: RawHostPath, isStateful: boolean): boolean {
   const directory = posix.resolve("/", path);
   return !(
@@ -45,7 +48,7 @@ export function isDataHostPath({ path, type = "" }: RawHostPath, isStateful: boo
   );
 }
 
-/** Those that some container may write to. */
+/** Returns the host directories that may hold data, and that some container of the pod can write to. */
 export function hostDirectoriesOf(spec: Partial<RawPodSpec>, owner: Owner | undefined): string[] {
   const { volumes = [], containers = [], initContainers = [] } = spec;
   const paths = volumes.flatMap(({ name, hostPath }) =>
@@ -55,7 +58,8 @@ export function hostDirectoriesOf(spec: Partial<RawPodSpec>, owner: Owner | unde
           .map(({ subPath = "" }) => ({ ...hostPath, path: posix.resolve("/", hostPath.path, subPath) }))
       : [],
   );
-  // An operator's pod with the run of the whole host is a DaemonSet's in all but name, as Longhorn's instance manager is.
+  // An operator's pod that mounts the whole host, such as Longhorn's instance manager, is a node agent like a
+  // DaemonSet's pod.
   if (owner?.kind === "Custom" && paths.some(({ path }) => path === "/")) return [];
   return [
     ...new Set(paths.filter((source) => isDataHostPath(source, owner?.kind === "StatefulSet")).map(({ path }) => path)),

@@ -9,7 +9,10 @@ const POWERS_OF_TEN: Record<string, number> = { n: -9, u: -6, m: -3, k: 3, M: 6,
 
 const divideUp = (dividend: bigint, divisor: bigint): bigint => (dividend + divisor - 1n) / divisor;
 
-/** Billionths of a unit, rounded away from zero as Kubernetes does. */
+/**
+ * Returns billionths of a unit, rounded away from zero as Kubernetes does. For example, "1.5Ki" has the digits 15 ×
+ * 1024 and one decimal place, so it is 15360 × 10^(9 - 1) billionths, or 1536 units.
+ */
 export function parseQuantity(text: string): bigint {
   const match = QUANTITY.exec(text);
   if (!match)
@@ -40,7 +43,10 @@ const combining =
 export const sumQuantities = combining((a, b) => a + b);
 export const maxQuantities = combining((a, b) => (a > b ? a : b));
 
-/** Sorted by name, so that equal amounts are written alike. */
+/**
+ * Converts CPU to millicores and the rest to whole units. The names are sorted, so that equal resources serialize to
+ * equal text.
+ */
 export const resourcesOf = (amounts: Quantities): Resources =>
   Object.fromEntries(
     [...amounts]

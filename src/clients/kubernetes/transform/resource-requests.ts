@@ -4,7 +4,11 @@ import { type Quantities, parseQuantities, maxQuantities, resourcesOf, sumQuanti
 
 export const isSidecar = (container: RawContainer): boolean => container.restartPolicy === "Always";
 
-/** What the scheduler sets aside for a pod. */
+/**
+ * Returns what the scheduler reserves for a pod: the larger of its peak during initialization and its running total,
+ * plus overhead. For example, a sidecar of 100m, then an init container of 500m, then a container of 200m need max(100
+ * + 500, 100 + 200) = 600m.
+ */
 export function requestsOf(spec: Partial<RawPodSpec>, status: RawPodStatus = {}): Resources {
   const statuses = [...(status.containerStatuses ?? []), ...(status.initContainerStatuses ?? [])];
   const amountsFor = ({ name, resources }: RawContainer): Quantities =>

@@ -23,13 +23,14 @@ export interface PodSource {
 
 const NAMESPACE_NAME = "kubernetes.io/metadata.name";
 
-// Held weakly, so that a process that runs for months does not keep the constraints of every pod it has seen.
+// The references are weak, so that an agent that runs for months does not keep the constraints of every pod it has
+// seen.
 const interned = new Map<string, WeakRef<SchedulingConstraints>>();
 const collected = new FinalizationRegistry<string>((key) => {
   if (!interned.get(key)?.deref()) interned.delete(key);
 });
 
-/** Equal constraints give the same object, on whose identity the scheduling model memoises. */
+/** Equal constraints give the same object, because the scheduling model caches its results by object identity. */
 export function schedulingConstraintsOf(source: PodSource): SchedulingConstraints {
   const constraints = readConstraints(source);
   const key = JSON.stringify(constraints);
@@ -47,7 +48,7 @@ const antiAffinityTermsOf = (spec: Spec): RawPodTerm[] =>
   spec.affinity?.podAntiAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
 
 function readConstraints({ namespace, labels, spec, status }: PodSource): SchedulingConstraints {
-  // What is not modelled must never refuse a node, so it is read in the way that forbids least.
+  // A rule that we do not model must never rule out a node, so it is read in the way that forbids least.
   const termOf = (term: RawPodTerm, otherwise: PodTerm["namespaces"]): PodTerm => ({
     selector: transformSelector(term.labelSelector),
     namespaces: namespacesOf(term, namespace) ?? otherwise,
@@ -68,7 +69,7 @@ function readConstraints({ namespace, labels, spec, status }: PodSource): Schedu
   };
 }
 
-/** Undefined if the term picks namespaces by labels, which are not watched. */
+/** Returns undefined if the term selects namespaces by their labels, because namespaces are not watched. */
 function namespacesOf(
   { namespaces = [], namespaceSelector }: RawPodTerm,
   own: string,
@@ -102,7 +103,7 @@ function hostPortsOf({ containers = [], initContainers = [], hostNetwork }: Spec
 function spreadOf(constraint: RawSpread, labels: Labels): TopologySpread {
   const { matchLabelKeys = [], topologyKey, maxSkew, minDomains = 1 } = constraint;
   const written = transformSelector(constraint.labelSelector);
-  // From 1.34 the API server has folded the keys in already.
+  // From Kubernetes 1.34, the API server has already merged `matchLabelKeys` into the selector.
   const isUnfolded = (key: string): boolean =>
     matchLabelKeys.includes(key) && !written?.some((each) => each.key === key);
   return {

@@ -12,7 +12,7 @@ export function transformVolume({ metadata, spec = {}, status = {} }: RawVolume)
   const { cinder, accessModes = [] } = spec;
   // A volume that has lost its claim still names it, and a new claim may have taken that name.
   const claimRef = UNBOUND.has(status.phase) ? undefined : spec.claimRef;
-  // Kubernetes hands a volume of the former built-in Cinder plugin to the CSI driver.
+  // Kubernetes migrates a volume of the former in-tree Cinder plugin to the CSI driver.
   const csi = spec.csi ?? (cinder && { driver: "cinder.csi.openstack.org", volumeHandle: cinder.volumeID });
   return {
     name: metadata.name,

@@ -46,6 +46,10 @@ export const transformStatefulSet = (raw: RawStatefulSet): Workload | undefined 
 const tolerating = (effect: string, ...conditions: string[]): RawToleration[] =>
   conditions.map((condition) => ({ key: `node.kubernetes.io/${condition}`, operator: "Exists", effect }));
 
+/**
+ * The DaemonSet controller adds tolerations to each pod that the template does not show:
+ * https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/daemon/util/daemonset_util.go
+ */
 export function transformDaemonSet(raw: RawDaemonSet): Workload | undefined {
   const { metadata, spec } = raw.spec?.template ?? {};
   const tolerations = [

@@ -1,4 +1,4 @@
-/** All the watches that the engine's model needs, as one stream of changes. */
+/** Runs all the informers that the engine needs, and merges them into one stream of changes. */
 import { isDeepStrictEqual } from "node:util";
 import type { ClusterChange, ClusterObjects, WebhookBackend } from "../../../engine/model/cluster.ts";
 import type { KubeClient } from "../http/client.ts";
@@ -69,7 +69,7 @@ export async function watchCluster(
   }
 }
 
-/** Reports the oldest trouble of any watch, whenever that changes. */
+/** Reports the oldest current error among the informers, whenever that changes. */
 function healthReporter(
   onHealth: (watchError: string | undefined) => void,
 ): (of: ResourceName, watchError?: string) => void {
@@ -85,7 +85,7 @@ function healthReporter(
   };
 }
 
-/** One watch of Services tells of load balancers, and of the pods behind webhooks. */
+/** One informer of Services serves two purposes: it finds load balancers, and the pod selectors of webhook backends. */
 function serviceInformers(
   newInformer: InformerFactory,
   onChange: (change: ClusterChange) => void,

@@ -1,4 +1,4 @@
-/** Keeps a trimmed copy of one resource current, by listing it and then watching it. */
+/** Keeps a transformed copy of one resource current, by listing it and then watching it. */
 import { isDeepStrictEqual } from "node:util";
 import { isTransient, messageOf } from "../../../lib/errors.ts";
 import type { KubeClient } from "../http/client.ts";
@@ -9,11 +9,12 @@ import { backoffMs } from "../../../lib/backoff.ts";
 
 export interface WatchTiming {
   /**
-   * A watch that is silent for this long may have stalled, and is opened again. That alone is no trouble: bookmarks
-   * come about once a minute, but none while the server's cache of a quiet resource is older than our list.
+   * A watch that is silent for this long may have stalled, so it is opened again. That is not reported as an error.
+   * Bookmarks normally come about once a minute, but none come while the server's cache of a quiet resource is older
+   * than our list.
    */
   readonly idleTimeoutMs: number;
-  /** Taking longer than this to open a watch is trouble. */
+  /** A watch that takes longer than this to open is reported as unhealthy. */
   readonly openMs: number;
   readonly firstRetryMs: number;
   readonly maxRetryMs: number;
@@ -23,9 +24,9 @@ export const WATCH_TIMING: WatchTiming = { idleTimeoutMs: 90_000, openMs: 3000, 
 
 export interface InformerOptions<Item> {
   readonly resource: ResourceName;
-  /** Follows this one object, and needs no right to any other namespace. */
+  /** With this option the informer follows a single object, and needs no rights in other namespaces. */
   readonly only?: { readonly namespace: string; readonly name: string };
-  /** An object for which it returns nothing counts as absent. */
+  /** An object for which this returns undefined counts as absent. */
   readonly transform: (raw: never) => Item | undefined;
   readonly onChange: (item: Item, removed: boolean) => void;
   readonly onHealth: (watchError: string | undefined) => void;
@@ -43,7 +44,10 @@ type WatchEvent =
 
 const keyOf = ({ metadata: { namespace = "", name } }: RawObject): string => `${namespace}/${name}`;
 
-/** Our place in the history is gone, or lies ahead of a server that was restored from a backup. */
+/**
+ * A watch cannot resume if its resourceVersion has been compacted, or is ahead of a server that was restored from a
+ * backup.
+ */
 const needsRelist = (error: unknown): boolean =>
   hasCode(error, 410) ||
   (error instanceof ApiError &&

@@ -26,13 +26,13 @@ export interface CloudSelection extends ProcessEnvironment {
 export interface CloudSettings {
   readonly description: string;
   readonly region: string | undefined;
-  /** The first of these keys that is set. */
+  /** Returns the value of the first of these keys that is set. */
   readonly get: (...keys: readonly string[]) => string | undefined;
-  /** How the user writes this key here. */
+  /** Returns the key as the user writes it in this source, such as `OS_AUTH_URL` for `auth_url`. */
   readonly displayKey: (key: string) => string;
 }
 
-/** The SDK's name for the cloud that the variables describe. */
+/** The OpenStack SDK gives this name to the cloud that the OS_* variables describe. */
 const VARIABLES_CLOUD = "envvars";
 
 const textOf = (value: unknown): string | undefined => (typeof value === "string" && value !== "" ? value : undefined);
@@ -108,7 +108,10 @@ function fromFiles(name: string, selection: CloudSelection, variables: OsVariabl
   };
 }
 
-/** Where both places have a key, the `openstack` command takes the outer one and its SDK the inner. */
+/**
+ * Lifts the keys under `auth` to the top. A key with two different values is refused, because the `openstack` command
+ * takes the outer value and its SDK the inner one.
+ */
 function flatten(entry: SettingsTree, location: string): SettingsTree {
   const auth = asSettingsTree(entry.auth);
   const conflictingKey = Object.keys(auth).find((key) => textOf(entry[key]) !== undefined && entry[key] !== auth[key]);
@@ -142,7 +145,7 @@ function chooseRegion(
   variables: OsVariables,
   location: string,
 ): { region: string | undefined; values: unknown } {
-  // An old form lists them in region_name.
+  // Older files list several regions in region_name, separated by commas.
   const named = regionsIn(entry.region_name);
   const listed = named.length > 1 ? named : regionsIn(entry.regions);
   const only = named.length === 1 ? named[0]?.name : undefined;

@@ -54,7 +54,10 @@ export function searchDirectories({ env, cwd }: ProcessEnvironment): string[] {
   return [...new Set([cwd, ...parents.flatMap((dir) => (dir ? join(dir, "openstack") : []))])];
 }
 
-/** The first file of its kind. Like the SDK, this never merges two of one kind. */
+/**
+ * Returns the first file of this kind on the search path. Like the OpenStack SDK, it never merges two files of one
+ * kind.
+ */
 export function findCloudsFile(
   kind: keyof typeof PATH_VARIABLES,
   environment: ProcessEnvironment,
@@ -63,7 +66,7 @@ export function findCloudsFile(
   const named = environment.env[variable];
   if (named) {
     const file = load(expandPath(named, environment));
-    // Searching on could find a cloud of the same name that is another cloud.
+    // The search stops here, because another file could define a different cloud under the same name.
     if (!file) throw cloudConfigError(`${variable} names ${named}, which does not exist. Correct it or unset it.`);
     return file;
   }

@@ -4,7 +4,7 @@ import { cloudConfigError, expandPath, type ProcessEnvironment, readIfPresent } 
 import { type CloudSelection, resolveCloudSettings, type CloudSettings } from "./cloud-settings.ts";
 
 export interface Credentials {
-  /** Where they came from, in words. */
+  /** Messages use this text to say where the credentials came from. */
   readonly source: string;
   /** Keystone's v3 root. */
   readonly authUrl: string;
@@ -73,7 +73,7 @@ function passwordLogin(source: CloudSettings): Login {
   return { method: "password", auth: { identity, scope: { project: projectOf(source) } } };
 }
 
-/** It carries its own project, and Keystone refuses it if a scope is sent. */
+/** An application credential is tied to its project, and Keystone refuses the login if a scope is sent. */
 function credentialLogin(source: CloudSettings): Login {
   const id = source.get("application_credential_id");
   const name = source.get("application_credential_name");
@@ -92,7 +92,7 @@ function userOf(source: CloudSettings): object {
   return { name, domain: domainOf(source, "user_") };
 }
 
-/** A password login with no project succeeds, but has no catalog. */
+/** A project is required, because a password login without one succeeds but returns no catalog. */
 function projectOf(source: CloudSettings): object {
   const id = source.get("project_id", "tenant_id");
   const name = source.get("project_name", "tenant_name");
@@ -101,7 +101,10 @@ function projectOf(source: CloudSettings): object {
   return { name, domain: domainOf(source, "project_") };
 }
 
-/** Told of version 3, the `openstack` command gives the default domain to whichever has none. Otherwise it fails. */
+/**
+ * With identity_api_version 3, the `openstack` command uses the default domain for a user or project that has none.
+ * Without that setting the command would fail, so we try the other one's domain first.
+ */
 function domainOf({ get }: CloudSettings, ownPrefix: "user_" | "project_"): object {
   const fallbackPrefixes = get("identity_api_version") === "3" ? [] : ["user_", "project_"];
   for (const prefix of [ownPrefix, "", "default_", ...fallbackPrefixes]) {
@@ -127,7 +130,7 @@ function tlsOf(source: CloudSettings, environment: ProcessEnvironment): Tls {
     pemAt(source.get(key), `${source.displayKey(key)} in ${source.description}`);
   const verify = source.get("verify") ?? "true";
   const rejectUnauthorized = !NO.test(verify) && !YES.test(source.get("insecure") ?? "");
-  // The HTTP library of OpenStack's clients takes a path for verify, and has variables of its own.
+  // OpenStack's clients use Python's requests, which accepts a path for `verify` and also reads these two variables.
   const bundle = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].find((name) => environment.env[name]);
   const trusted = (): string | undefined =>
     read("cacert") ?? (YES.test(verify) ? bundle && pemAt(environment.env[bundle], bundle) : read("verify"));

@@ -4,7 +4,10 @@ import { cloudConfigError, type SettingsTree } from "./clouds-yaml.ts";
 
 export type OsVariables = Readonly<Record<string, string>>;
 
-/** By the key that an entry would use. An openrc file with Windows line ends leaves a carriage return on each. */
+/**
+ * Returns the variables under their clouds.yaml keys. It strips the carriage return that an openrc file with Windows
+ * line ends leaves on each value.
+ */
 export function osVariablesOf(env: Env): OsVariables {
   const named = Object.entries(env).filter(([name]) => name.startsWith("OS_"));
   const values = named.map(([name, value = ""]) => [name.slice(3).toLowerCase(), value.replace(/\r$/, "")] as const);
@@ -13,7 +16,9 @@ export function osVariablesOf(env: Env): OsVariables {
 
 export const osVariableName = (key: string): string => `OS_${key.toUpperCase()}`;
 
-/** Keys that say one thing. An entry that has any of a group takes none of it from the variables. */
+/**
+ * The keys of a group are alternatives for one setting. If an entry has any of them, none is taken from the variables.
+ */
 const SECRET_KEYS = ["password", "application_credential_secret"];
 const OTHER_KEY_GROUPS = [
   ["username", "user_name", "user_id", "application_credential_id", "application_credential_name"],
@@ -26,15 +31,17 @@ const OTHER_KEY_GROUPS = [
 ];
 
 /**
- * What the variables add to an entry. The clouds.yaml that Horizon hands out has no password. The rest is taken only
- * if the environment also chose the entry, as it may otherwise be set up for another cloud.
+ * Returns the settings that the variables add to an entry. A secret is always taken, because the clouds.yaml that
+ * Horizon hands out has no password. Other settings are taken only if OS_CLOUD chose the entry, since the environment
+ * may otherwise be set up for another cloud.
  */
 export function envDefaultsFor(entry: SettingsTree, variables: OsVariables, chosenByEnvironment: boolean): OsVariables {
   const lacking = [SECRET_KEYS, ...(chosenByEnvironment ? OTHER_KEY_GROUPS : [])].filter(
     (keys) => !keys.some((key) => key in entry),
   );
   const isCredential = "application_credential_id" in entry || "application_credential_name" in entry;
-  // A stray credential must not turn a password login into one for its own project.
+  // An application credential that is left in the environment must not turn a password login into a login to another
+  // project.
   const isWanted = (key: string): boolean =>
     lacking.flat().includes(key) && key !== "verify" && (isCredential || !key.startsWith("application_credential"));
   return Object.fromEntries(Object.entries(variables).filter(([key]) => isWanted(key)));

@@ -4,9 +4,9 @@ import { cloudConfigError } from "../auth/clouds-yaml.ts";
 
 export interface ServiceKind {
   readonly name: string;
-  /** The catalog types that it goes by, best first. */
+  /** The catalog may list the service under any of these types. The preferred one comes first. */
   readonly types: readonly [string, ...string[]];
-  /** Added to an address that names no version. */
+  /** This is appended to an address that names no API version. */
   readonly versionPath: string;
 }
 

@@ -4,15 +4,15 @@ import type { Reason } from "../../../lib/reasons.ts";
 
 export interface Reply {
   readonly service: string;
-  /** The request, for messages. */
+  /** Messages name the request by this text. */
   readonly about: string;
   readonly status: number;
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
-  /** Undefined if the body is not JSON. */
+  /** This is undefined if the body is not JSON. */
   readonly json: unknown;
 }
 
-/** Without any user name, password or query. */
+/** Formats a URL without its user name, password or query, any of which may be secret. */
 export const addressOf = (url: URL): string => `${url.origin}${url.pathname}`;
 
 const magnumError = z.object({ errors: z.array(z.object({ detail: z.string() })) });
@@ -20,7 +20,10 @@ const octaviaError = z.object({ faultstring: z.string() });
 const withMessage = z.object({ message: z.string() });
 const MAX_DETAIL_LENGTH = 500;
 
-/** Magnum lists its errors, Glance and Octavia give one bare, and the others put one under a key for its kind. */
+/**
+ * Extracts the error text. Magnum sends a list of errors, Glance and Octavia send one at the top level, and the other
+ * services nest one under a key that names its kind.
+ */
 function detailOf(json: unknown): string {
   const listed = magnumError.safeParse(json).data?.errors[0]?.detail ?? octaviaError.safeParse(json).data?.faultstring;
   const candidates: unknown[] = [json, ...Object.values<unknown>({ ...(json as object) })];
@@ -39,7 +42,7 @@ function reasonOf(status: number, detail: string): Reason {
 
 export class ReplyError extends RolloutError {
   readonly status: number;
-  /** The service's own words. Empty where something else answered, such as a proxy. */
+  /** This is the service's own error text. It is empty if something else answered, such as a proxy. */
   readonly detail: string;
   readonly mayHaveActed: boolean;
 
@@ -85,7 +88,10 @@ export const hasStatus = (error: unknown, ...statuses: readonly number[]): error
 export const isLostReply = (error: unknown): error is ReplyError | ConnectionError =>
   (error instanceof ReplyError || error instanceof ConnectionError) && error.mayHaveActed;
 
-/** Undefined if the service itself says that the thing is missing. A 404 in other words may be a proxy's. */
+/**
+ * Returns undefined if the service itself says that the resource is missing. Any other 404 is thrown, because it may
+ * come from a proxy.
+ */
 export async function unlessMissing<T>(request: Promise<T>, notFoundPattern: RegExp): Promise<T | undefined> {
   try {
     return await request;
@@ -100,7 +106,7 @@ export function parseReply<T>(reply: Reply, schema: z.ZodType<T>): T {
   if (result.success) return result.data;
   const path = result.error.issues[0]?.path.join(".");
   const problem = reply.json === undefined ? "it is not JSON" : `"${path ?? ""}" is missing or of the wrong kind`;
-  // A gateway's maintenance page comes with a 200 too.
+  // A reply that is not JSON is transient, because a gateway may send its maintenance page with status 200.
   throw new RolloutError(
     reply.json === undefined ? "CloudUnreachable" : "CloudError",
     `${reply.service}'s reply to ${reply.about} cannot be used: ${problem}. Check that the address is ${reply.service}'s.`,

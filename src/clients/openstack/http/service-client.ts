@@ -59,7 +59,7 @@ export class ServiceClient {
     throw transientError("CloudError", `${this.#kind.name} keeps losing its place in the list of ${path}.`);
   }
 
-  /** Undefined if the last item of one page was deleted before the next was asked for. */
+  /** Returns undefined if the paging marker is no longer valid, because its item was deleted between two pages. */
   async #readPages<T>(path: string, read: (path: string) => Promise<Page<T>>): Promise<T[] | undefined> {
     let page = await read(path);
     const pages = [page.items];

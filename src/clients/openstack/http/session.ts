@@ -24,7 +24,7 @@ interface Token {
 
 const RENEW_AT_LIFETIME_FRACTION = 0.8;
 
-/** A Keystone login that outlasts its tokens. */
+/** Logs in to Keystone, and logs in again whenever the token is about to expire or is rejected. */
 export class Session {
   readonly #credentials: Credentials;
   readonly #transport: Transport;
@@ -96,7 +96,7 @@ export class Session {
     }
   }
 
-  /** Keystone's own words are left out, as its complaints about a request can quote the request. */
+  /** Keystone's error text is left out, because it can quote the request, which holds the password. */
   #translateLoginError(error: unknown): unknown {
     const { source, method, authUrl } = this.#credentials;
     if (!(error instanceof RolloutError)) return error;

@@ -22,7 +22,10 @@ export interface HttpRequest {
   readonly url: URL;
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: unknown;
-  /** Doing it twice does no harm. Anything else is sent again only if it certainly was not acted on. */
+  /**
+   * A repeatable request does no harm if it is carried out twice. Any other is retried only if it certainly was not
+   * carried out.
+   */
   readonly repeatable: boolean;
 }
 
@@ -42,7 +45,7 @@ const REDIRECTS = new Set([301, 302, 307, 308]);
 
 /** One cloud's connections, with its own TLS and proxy settings. */
 export class Transport {
-  /** By proxy. */
+  /** There is one dispatcher for each proxy, and one for direct connections. */
   readonly #dispatchers = new Map<string | undefined, Dispatcher>();
   readonly #tls: Tls;
   readonly #env: Env;
@@ -109,12 +112,13 @@ export class Transport {
         body: body === undefined ? null : JSON.stringify(body),
         headersTimeout: REPLY_TIMEOUT_MS,
         bodyTimeout: REPLY_TIMEOUT_MS,
-        // A signal of its own, as many requests at once would pass the limit on one signal's listeners.
+        // Each request gets its own signal, because many requests at once would exceed Node's limit on one signal's
+        // listeners.
         signal: AbortSignal.any([this.#signal]),
       });
       const text = (await readBytes(response.body, MAX_REPLY_BYTES)).toString();
       const token = headers?.["x-auth-token"];
-      // An error's words go into our messages, and may quote the request.
+      // The token is masked, because an error's text goes into our messages and may quote the request.
       const json = parseJson(token && response.statusCode > 300 ? text.replaceAll(token, "[token]") : text);
       return { service, about, status: response.statusCode, headers: response.headers, json };
     } catch (error) {

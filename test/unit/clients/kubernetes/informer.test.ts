@@ -3,7 +3,7 @@ import { Informer } from "../../../../src/clients/kubernetes/watch/informer.ts";
 import { until } from "../../../sandbox/until.ts";
 import { answer, refuse, useFakes } from "./fake-server.ts";
 
-describe("a mirror of one resource", () => {
+describe("an informer of one resource", () => {
   const { fake } = useFakes();
   const thing = (name, uid, value = "", resourceVersion = "1") => ({ metadata: { name, uid, resourceVersion }, value });
   const line = (type, object) => `${JSON.stringify({ type, object })}\n`;

@@ -5,7 +5,11 @@ import { jobSchema } from "../../../../src/config/schema/hook-kinds.ts";
 import { answer, useFakes } from "./fake-server.ts";
 
 const job = (spec = {}) => ({
-  ...{ name: "check", pool: "routers", node: "node-1", env: { TEXT: "$(HOME)" }, deadlineMs: 1000 },
+  name: "check",
+  pool: "routers",
+  node: "node-1",
+  env: { TEXT: "$(HOME)" },
+  deadlineMs: 1000,
   spec: jobSchema.parse({ image: "tools", ...spec }),
 });
 
