@@ -29,7 +29,8 @@ async function dispatchBuiltIn(builtIn: BuiltInHook, hook: Hook, attempt: HookAt
       return runServiceStep(builtIn.step, builtIn.balancers, attempt);
     case "pause":
       await sleep(monotonicClock, builtIn.ms, attempt.signal);
-      return attempt.signal.throwIfAborted();
+      attempt.signal.throwIfAborted();
+      return;
     case "silence":
       return runSilenceStep(builtIn.step, builtIn.silence, attempt);
     case "rehearsal":

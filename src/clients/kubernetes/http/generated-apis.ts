@@ -1,7 +1,7 @@
 /**
  * Runs the generated API classes of @kubernetes/client-node over our own transport.
  *
- * Import this module only with `import()`, because the classes take about 0.25 s and 40 MB to load. The imports below
+ * Import this module only with `import()`, because the classes take 0.3 to 0.5 s and 40 MB to load. The imports below
  * bypass the package's entry point, which takes twice as long.
  */
 import { createConfiguration } from "@kubernetes/client-node/dist/gen/configuration.js";

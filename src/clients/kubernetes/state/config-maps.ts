@@ -1,5 +1,4 @@
 /** Requests about the ConfigMaps in which we keep state. */
-import type { V1ConfigMap } from "@kubernetes/client-node";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
@@ -13,7 +12,7 @@ export const MANAGED_BY_LABELS = { "app.kubernetes.io/managed-by": "node-rollout
 export const configMapPath = (name: string): string => pathOf("configmaps", { namespace: STATE_NAMESPACE, name });
 
 export interface StateConfigMap extends Patchable<RawConfigMap>, Deletable {
-  create(body: V1ConfigMap): Promise<RawConfigMap>;
+  create(body: { metadata: object; data: Record<string, string> }): Promise<RawConfigMap>;
 }
 
 export function stateConfigMap(api: KubeClient, name: string): StateConfigMap {
