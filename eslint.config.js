@@ -34,4 +34,6 @@ export default defineConfig(
       ],
     },
   },
+  // @kubernetes/client-node declares its models as classes, but its methods take plain objects.
+  { files: ["src/clients/kubernetes/**"], rules: { "@typescript-eslint/no-unsafe-class-instance-assignment": "off" } },
 );
