@@ -1,14 +1,12 @@
 import { z } from "zod";
-import { CONFIG_MAPS_PATH, configMapPath, removeConfigMapKey } from "../../clients/kubernetes/state/config-maps.ts";
+import { removeConfigMapKey, stateConfigMap } from "../../clients/kubernetes/state/config-maps.ts";
 import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
 import { ignoring, isNotFound } from "../../clients/kubernetes/http/errors.ts";
 import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
-import type { RawConfigMap } from "../../clients/kubernetes/api-types.ts";
 import { RolloutError } from "../../lib/errors.ts";
 
 /** With a dot, which no pool's journal has in its name. */
 export const LEDGER_NAME = "node-rollout.heat";
-const PATH = configMapPath(LEDGER_NAME);
 
 /** A stored format: a later release must read whatever an earlier one wrote. */
 const disruptionSchema = z.object({
@@ -55,18 +53,18 @@ export class HeatLedger {
   }
 
   async read(): Promise<NodeDisruption[]> {
-    const data = (await this.#api.get<RawConfigMap>(PATH))?.data ?? {};
+    const data = (await stateConfigMap(this.#api, LEDGER_NAME).read())?.data ?? {};
     return Object.entries(data).map(([node, text]) => parseDisruption(node, text));
   }
 
   async put(disruption: NodeDisruption): Promise<void> {
     const data = { [disruption.node]: JSON.stringify(disruption) };
-    if (await this.#api.send({ method: "PATCH", path: PATH, body: { data } }).catch(ignoring(isNotFound))) return;
+    if (await stateConfigMap(this.#api, LEDGER_NAME).patch({ data }).catch(ignoring(isNotFound))) return;
     const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: LEDGER_NAME }, data };
-    await this.#api.send({ method: "POST", path: CONFIG_MAPS_PATH, body });
+    await stateConfigMap(this.#api, LEDGER_NAME).create(body);
   }
 
   remove({ node }: NodeDisruption): Promise<void> {
-    return removeConfigMapKey(this.#api, PATH, node);
+    return removeConfigMapKey(this.#api, LEDGER_NAME, node);
   }
 }

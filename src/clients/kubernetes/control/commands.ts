@@ -3,7 +3,7 @@ import { z } from "zod";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { ControlCommand } from "../../../engine/ports.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
-import { CONFIG_MAPS_PATH, configMapPath, MANAGED_BY_LABELS, removeConfigMapKey } from "../state/config-maps.ts";
+import { configMapPath, MANAGED_BY_LABELS, removeConfigMapKey, stateConfigMap } from "../state/config-maps.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isConflict, isNotFound } from "../http/errors.ts";
 import { STATE_NAMESPACE } from "../http/paths.ts";
@@ -43,9 +43,10 @@ export async function writeCommand(api: KubeClient, pool: string, order: Control
     metadata: { name: COMMANDS_CONFIG_MAP.name, labels: MANAGED_BY_LABELS },
     data: { [KEY_PREFIX + pool]: JSON.stringify({ version: 1, order }) },
   };
+  const configMap = stateConfigMap(api, COMMANDS_CONFIG_MAP.name);
   for (let tries = 0; tries < MAX_TRIES; tries++) {
-    if (await api.send({ method: "PATCH", path: PATH, body }).catch(ignoring(isNotFound))) return;
-    if (await api.send({ method: "POST", path: CONFIG_MAPS_PATH, body }).catch(ignoring(isConflict))) return;
+    if (await configMap.patch(body).catch(ignoring(isNotFound))) return;
+    if (await configMap.create(body).catch(ignoring(isConflict))) return;
   }
   throw new RolloutError(
     "Unassigned",
@@ -54,4 +55,4 @@ export async function writeCommand(api: KubeClient, pool: string, order: Control
 }
 
 export const removeCommand = (api: KubeClient, pool: string): Promise<void> =>
-  removeConfigMapKey(api, PATH, KEY_PREFIX + pool);
+  removeConfigMapKey(api, COMMANDS_CONFIG_MAP.name, KEY_PREFIX + pool);

@@ -27,12 +27,11 @@ export function stateConfigMap(api: KubeClient, name: string): StateConfigMap {
 }
 
 /** Removes a key, and deletes the ConfigMap if that was its last key. */
-export async function removeConfigMapKey(api: KubeClient, path: string, key: string): Promise<void> {
-  const left = await api
-    .send<RawConfigMap>({ method: "PATCH", path, body: { data: { [key]: null } } })
-    .catch(ignoring(isNotFound));
+export async function removeConfigMapKey(api: KubeClient, name: string, key: string): Promise<void> {
+  const configMap = stateConfigMap(api, name);
+  const left = await configMap.patch({ data: { [key]: null } }).catch(ignoring(isNotFound));
   if (!left || Object.keys(left.data ?? {}).length > 0) return;
   // The precondition keeps the ConfigMap if somebody has added a key in the meantime.
   const body = { preconditions: { resourceVersion: left.metadata.resourceVersion } };
-  await api.send({ method: "DELETE", path, body }).catch(ignoring(isConflictOrNotFound));
+  await configMap.delete(body).catch(ignoring(isConflictOrNotFound));
 }
