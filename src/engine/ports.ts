@@ -10,12 +10,9 @@ import type { VolumeAttachment, ClusterChange, Node, Pod, Taint, Volume, Workloa
 import type { EtcdReading } from "./model/etcd.ts";
 import type { EtcdSpec } from "../config/schema/control-plane.ts";
 import type { Hook, HookEvent } from "../config/schema/hooks.ts";
+import type { Clock } from "../lib/clock.ts";
 
-export interface Clock {
-  now(): number;
-  /** Calls back once, after pending I/O even when `delayMs` is 0. Returns a function that cancels the call. */
-  after(delayMs: number, callback: () => void): () => void;
-}
+export type { Clock };
 
 /** A null value removes its key. `taints` replaces the whole list. */
 export interface NodePatch {

@@ -1,6 +1,6 @@
 /** Pulumi's end of a mailbox. */
 import { isTransient } from "../../lib/errors.ts";
-import { sleep } from "../../engine/loop/sleep.ts";
+import { sleep } from "../../lib/clock.ts";
 import type { Clock } from "../../engine/ports.ts";
 import type { MailboxSnapshot, Mailbox } from "../channel/mailbox.ts";
 import { HEARTBEAT_SLOT, type MailboxSlot } from "../channel/messages.ts";

@@ -3,7 +3,8 @@ import type { ConnectionConfig } from "../../service/connection/adapters.ts";
 import type { WorkItem } from "./work-queue.ts";
 import { describeError, type Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
-import { sleepUnlessAborted } from "./sleep.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 const RETRY_MS = 30_000;
 
@@ -30,7 +31,7 @@ export const heatWorkItem = (
       if (signal.aborted) return;
       log("warning", `Heat cannot be watched: ${describeError(error)}`);
       metrics.setFailing("heat", true);
-      await sleepUnlessAborted(RETRY_MS, signal);
+      await sleep(monotonicClock, RETRY_MS, signal);
     }
   },
 });

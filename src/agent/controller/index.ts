@@ -19,8 +19,9 @@ import { type ListenAddress, Health, serveEndpoints } from "./endpoints.ts";
 import { type Log, ErrorTracker } from "./log.ts";
 import { Metrics } from "./metrics.ts";
 import { AgentChannel } from "./channel.ts";
-import { sleepUnlessAborted } from "./sleep.ts";
 import { LeaderLoop } from "./leader-loop.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 /** The last write of the ledger comes after the signal. */
 const LAST_WRITE_MS = 5000;
@@ -82,7 +83,7 @@ class Replica {
       while (!signal.aborted) {
         await errorTracker.run(() => this.#tryToLead(), signal);
         this.health.recordIteration(errorTracker.current && "Kubernetes cannot be reached");
-        if (errorTracker.current !== undefined) await sleepUnlessAborted(intervalMs, signal);
+        if (errorTracker.current !== undefined) await sleep(monotonicClock, intervalMs, signal);
       }
     } finally {
       await this.#cloud?.close();

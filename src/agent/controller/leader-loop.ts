@@ -15,8 +15,9 @@ import { type AgentLedgerEntry, activeRequest, parseLedger, serializeLedger } fr
 import { type Log, ErrorTracker } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
 import type { AgentChannel } from "./channel.ts";
-import { sleepUnlessAborted } from "./sleep.ts";
 import { PoolReconciler } from "./pool-reconciler.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 /** No pool can have this name. */
 const HEAT_WORK_KEY = "(heat)";
@@ -94,7 +95,7 @@ export class LeaderLoop {
         health.recordIteration(lease.state() === "held" ? undefined : "the Lease cannot be renewed");
         if (lease.state() === "held") await this.#reconcile();
         this.#updateMetrics();
-        await sleepUnlessAborted(intervalMs, this.#signal, this.#changed.signal);
+        await sleep(monotonicClock, intervalMs, AbortSignal.any([this.#signal, this.#changed.signal]));
       }
     } finally {
       this.#signal.removeEventListener("abort", stop);

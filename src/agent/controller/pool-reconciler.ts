@@ -30,7 +30,9 @@ import {
 import type { WorkQueue, WorkItem } from "./work-queue.ts";
 import * as ledgers from "./ledger.ts";
 import { describeError, type Log } from "./log.ts";
-import { sleepUnlessAborted } from "./sleep.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
+import { backoffMs } from "../../lib/backoff.ts";
 
 const OBSERVED_POOL_TTL_MS = 60_000;
 const NOTICES_KEPT = 20;
@@ -229,7 +231,11 @@ export class PoolReconciler {
     this.#log("warning", `will try again: ${describeError(error)}`);
     const { waitingFor, ...blank } = waitingProgress(`another try, after: ${messageOf(error)}`);
     this.progress = { ...blank, ...this.progress, waitingFor };
-    await sleepUnlessAborted(Math.min(this.#options.initialBackoffMs * 2 ** tries, MAX_BACKOFF_MS), signal);
+    await sleep(
+      monotonicClock,
+      backoffMs({ firstMs: this.#options.initialBackoffMs, maxMs: MAX_BACKOFF_MS }, tries),
+      AbortSignal.any([signal]),
+    );
   }
 
   async #execute(agentRequest: AgentRequest, engine: PoolApi, observer: ProgressObserver): Promise<Outcome> {

@@ -7,6 +7,7 @@ import { guardNameOf, type GuardRequest, type GuardApi } from "../../service/dra
 import { ON_DELETE_VARIABLE } from "../../service/delete/on-delete.ts";
 import type { NodeDisruption } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
+import { backoffMs } from "../../lib/backoff.ts";
 
 const MAX_BACKOFF_MS = 120_000;
 /** For a try past the deadline: the stack is about to fail, or its cloud has a longer default timeout. */
@@ -96,7 +97,8 @@ export class DrainManager {
     attempt.state = error === undefined ? "done" : "failed";
     attempt.blockedReason = error;
     if (error !== undefined) {
-      attempt.retryAt = this.#clock.now() + Math.min(MAX_BACKOFF_MS, settings.pollInterval * 2 ** attempt.failures++);
+      attempt.retryAt =
+        this.#clock.now() + backoffMs({ firstMs: settings.pollInterval, maxMs: MAX_BACKOFF_MS }, attempt.failures++);
       observer.notice(
         "warning",
         `Node ${disruption.node} is not drained, so its hook stays and the drain will be tried again: ${asSentence(error)} ` +

@@ -5,7 +5,8 @@ import { isTransient, messageOf, RolloutError } from "../../lib/errors.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
 import type { CloudPoller } from "./cloud-poller.ts";
 import { ActionExecutor, type ActionDependencies } from "./action-executor.ts";
-import { sleep } from "./sleep.ts";
+import { sleep } from "../../lib/clock.ts";
+import { backoffMs } from "../../lib/backoff.ts";
 
 /** An administrator's credential is exempt from the API server's own limits. */
 const MAX_CLUSTER_REQUESTS = 32;
@@ -95,7 +96,7 @@ export class ActionDispatcher {
       return false;
     }
     if (failures > 2) rollout.notify({ level: "warning", text: `Trying again (${reason}): ${error.message}` });
-    await sleep(ports.clock, Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (failures - 1)), signal);
+    await sleep(ports.clock, backoffMs({ firstMs: FIRST_BACKOFF_MS, maxMs: MAX_BACKOFF_MS }, failures - 1), signal);
     return true;
   }
 

@@ -10,6 +10,7 @@ import type { Cluster } from "../connection/cluster-identity.ts";
 import { kubernetesRequiredError } from "./on-delete.ts";
 import type { DeleteRequest } from "../requests.ts";
 import type { ClusterReader } from "../connection/cluster-reader.ts";
+import { sleep } from "../../lib/clock.ts";
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 20 * 60_000;
@@ -111,6 +112,6 @@ async function waitUntilEmptied({ groups, driver, clock }: GroupRemoval, observe
       observer.progress({ ...waitingProgress(`the servers of node group ${left.name} to go`), phase: "removing" });
     }
     shown = left.name;
-    await new Promise<void>((resolve) => clock.after(POLL_MS, resolve));
+    await sleep(clock, POLL_MS);
   }
 }

@@ -12,6 +12,7 @@ import type { NodesAndJournals } from "../connection/cluster-reader.ts";
 import type { GuardedPool } from "./drain-only-driver.ts";
 import { describeReadinessWait, type TargetServers } from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest } from "./requests.ts";
+import { sleep } from "../../lib/clock.ts";
 
 const FASTEST_POLL_MS = 500;
 const SLOWEST_POLL_MS = 10_000;
@@ -111,7 +112,7 @@ export class GuardTargetObserver {
       if (seen.wait !== shown) this.#observer.progress(waitingProgress(`Waiting for ${seen.wait}.`));
       shown = seen.wait;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
-      await new Promise<void>((resolve) => this.#clock.after(pauseMs, resolve));
+      await sleep(this.#clock, pauseMs);
       this.#connections.signal.throwIfAborted();
     }
   }

@@ -10,6 +10,7 @@ import type { EvictionBlocker } from "./eviction-blockers.ts";
 import { defaultMaxUnavailable, type EvictionQueue } from "./eviction-order.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
 import { cameDuringDrain, ignoresCordons, mayEvictOwnerless } from "./drain-rules.ts";
+import { backoffMs } from "../../../lib/backoff.ts";
 
 const BUDGET_RETRY_MS = 10_000;
 const MAX_BACKOFF_MS = 30_000;
@@ -36,7 +37,8 @@ export function leavesNoneReady(cluster: ClusterView, pod: Pod): boolean {
 }
 
 function mayRetry({ plan }: PoolContext, refusal: EvictionRefusal, budget: DisruptionBudget | undefined): boolean {
-  if (refusal.by !== "budget") return plan.waitUntil(refusal.at + Math.min(MAX_BACKOFF_MS, 500 * 2 ** refusal.count));
+  if (refusal.by !== "budget")
+    return plan.waitUntil(refusal.at + backoffMs({ firstMs: 500, maxMs: MAX_BACKOFF_MS }, refusal.count));
   return budget?.resourceVersion !== refusal.budgetVersion || plan.waitUntil(refusal.at + BUDGET_RETRY_MS);
 }
 
