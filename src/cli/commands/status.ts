@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { AgentClient } from "../../agent/client/agent-client.ts";
 import type { ClusterStatus } from "../../service/status/cluster-status.ts";
 import { StatusReader } from "../../service/status/status-reader.ts";
@@ -10,6 +9,8 @@ import { EXIT, type ExitCode } from "../exit-codes.ts";
 import type { Terminal } from "../terminal.ts";
 import { TimeEstimator } from "../time-estimator.ts";
 import { changedLines, statusLines } from "../view/status.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 const INTERVAL_MS = 2000;
 /** In a large cluster, reading takes at most this share of the time. */
@@ -55,7 +56,8 @@ async function watch(
       show({ ...last, gaps: [`All of this is out of date: ${error.message}`] });
     }
     const sleepMs = Math.max(INTERVAL_MS, (performance.now() - startedAt) * (1 / MAX_READ_DUTY_CYCLE - 1));
-    await delay(Math.min(sleepMs, 15 * INTERVAL_MS), undefined, { signal });
+    await sleep(monotonicClock, Math.min(sleepMs, 15 * INTERVAL_MS), signal);
+    signal.throwIfAborted();
   }
 }
 

@@ -1,7 +1,8 @@
-import { setTimeout as delay } from "node:timers/promises";
 import prettyMs from "pretty-ms";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import { isLostReply } from "../../clients/openstack/http/reply.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 const FIRST_POLL_MS = 50;
 const LONGEST_POLL_MS = 1000;
@@ -14,7 +15,8 @@ export async function pollUntil(
 ): Promise<boolean> {
   const start = performance.now();
   for (let waited = 0; waited < timeoutMs; waited = performance.now() - start) {
-    await delay(Math.min(Math.max(FIRST_POLL_MS, waited / 10), LONGEST_POLL_MS), undefined, { signal });
+    await sleep(monotonicClock, Math.min(Math.max(FIRST_POLL_MS, waited / 10), LONGEST_POLL_MS), signal);
+    signal.throwIfAborted();
     if (await condition()) return true;
   }
   return false;

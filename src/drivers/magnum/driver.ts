@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import type { CloudView, Group, Member, SizeRange } from "../../engine/model/cloud.ts";
@@ -24,6 +23,8 @@ import {
 } from "../../clients/openstack/magnum/records.ts";
 import { HelmRelease } from "./helm-release.ts";
 import { nodesToRemove, unsafeScaleDownReason, notDeleting, vacantIndexes } from "./scale-down.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 /** Under Heat a delete shows only at the next status refresh, which is up to 10 s away. */
 const START_TIMEOUT_MS = 25_000;
@@ -214,9 +215,10 @@ export class MagnumDriver implements PoolDriver {
       const resizes = backend.driver === "heat" || hasFailed(record);
       // Only `updated_at` may tell this resize from the last, and it counts whole seconds.
       const pauseMs = resizes && hasBeenResized(record) ? TIMESTAMP_RESOLUTION_MS : 0;
-      const pause = delay(pauseMs, undefined, { signal: this.#clients.signal });
+      const pause = sleep(monotonicClock, pauseMs, this.#clients.signal);
       // Deleting first keeps within the quota: Heat would build the new server while the old one stands.
       await Promise.all([pause, ...failed.map((member) => this.#deleteFailedServer(member))]);
+      this.#clients.signal.throwIfAborted();
       if (!resizes) return;
       const members = await this.#observer.members(record);
       const target = await read();

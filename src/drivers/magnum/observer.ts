@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { RolloutError } from "../../lib/errors.ts";
 import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
@@ -22,6 +21,8 @@ import {
 } from "../../clients/openstack/magnum/records.ts";
 import { MemberTracker } from "./member-tracker.ts";
 import { vacantSlotCount } from "./scale-down.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 /** Magnum saves the cluster and its groups one after another, so a reading can fall between. */
 const RECHECK_DELAY_MS = 300;
@@ -186,7 +187,8 @@ export class MagnumObserver {
   async #isClusterLevelUpdate(cluster: ClusterRecord, at: number): Promise<boolean> {
     if (!isUpdating(cluster) || this.writeTracker.explainsUpdate(at)) return false;
     const { magnum, signal } = this.#clients;
-    await delay(RECHECK_DELAY_MS, undefined, { signal });
+    await sleep(monotonicClock, RECHECK_DELAY_MS, signal);
+    signal.throwIfAborted();
     if (workersExplainUpdate(await magnum.groups(cluster.uuid))) return false;
     return isUpdating((await this.readCluster()).cluster);
   }

@@ -1,5 +1,4 @@
 /** Asks Nova for one server, and never for the same one twice. */
-import { setTimeout as delay } from "node:timers/promises";
 import { z } from "zod";
 import { isTransient, RolloutError } from "../../lib/errors.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
@@ -11,6 +10,8 @@ import type { NovaClients } from "./clients.ts";
 import type { NetworkRefs } from "./network-refs.ts";
 import { metadataFor, ZONE_KEY } from "./server-metadata.ts";
 import { withoutSecrets } from "./redaction.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 const VOLUME_TYPE_MICROVERSION = "2.67";
 const POLL_MS = 1000;
@@ -67,7 +68,8 @@ async function findServerByName(
     } catch (error) {
       if (isLast || !isTransient(error)) throw error;
     }
-    await delay(POLL_MS, undefined, { signal });
+    await sleep(monotonicClock, POLL_MS, signal);
+    signal.throwIfAborted();
   }
 }
 

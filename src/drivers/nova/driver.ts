@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { ConfigError, transientError, RolloutError } from "../../lib/errors.ts";
 import type { NovaPoolScope } from "../../engine/model/nova-pool.ts";
 import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
@@ -15,6 +14,8 @@ import { NovaObserver } from "./observer.ts";
 import { type NovaPool, novaSpecFor } from "./pool.ts";
 import { redact, withoutSecrets } from "./redaction.ts";
 import { chooseZones } from "./zones.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 const POLL_MS = 500;
 
@@ -102,7 +103,8 @@ export class NovaPoolDriver implements PoolDriver {
     for (const { id } of stillFailed) {
       while (await nova.server(id)) {
         if (Date.now() >= deadline) return;
-        await delay(POLL_MS, undefined, { signal });
+        await sleep(monotonicClock, POLL_MS, signal);
+        signal.throwIfAborted();
       }
     }
     await this.#ensureSize(request, group.size);
