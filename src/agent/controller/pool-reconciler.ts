@@ -29,7 +29,9 @@ import {
 } from "../channel/settings.ts";
 import type { WorkQueue, WorkItem } from "./work-queue.ts";
 import { describeError, type Log } from "./log.ts";
-import { sleepUnlessAborted } from "./sleep.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
+import { backoffMs } from "../../lib/backoff.ts";
 import * as ledgers from "./ledger.ts";
 
 const OBSERVED_POOL_TTL_MS = 60_000;
@@ -242,7 +244,11 @@ export class PoolReconciler {
       `another try, after: ${messageOf(error)}`,
     );
     this.progress = { ...idle, ...this.progress, waitingFor, waitReasons };
-    await sleepUnlessAborted(Math.min(this.#options.initialBackoffMs * 2 ** tries, MAX_BACKOFF_MS), signal);
+    await sleep(
+      monotonicClock,
+      backoffMs({ firstMs: this.#options.initialBackoffMs, maxMs: MAX_BACKOFF_MS }, tries),
+      AbortSignal.any([signal]),
+    );
   }
 
   async #execute(agentRequest: AgentRequest, engine: PoolApi, observer: ProgressObserver): Promise<Outcome> {

@@ -1,11 +1,12 @@
 /** Calls to etcd's v3 JSON gateway. Ids have 64 bits, so they stay the decimal strings that the gateway sends. */
-import { Agent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { z } from "zod";
 import { parseJson, readBytes, TooLargeError } from "../../lib/bytes.ts";
 import { messageOf, RolloutError } from "../../lib/errors.ts";
 import { MAX_MESSAGE_BYTES } from "../../lib/limits.ts";
 import type { EtcdCredentials } from "./credentials.ts";
 import { verifyServerCertificate } from "./verify-server.ts";
+import { createDispatcher } from "../../lib/http-dispatcher.ts";
 
 const READ_TIMEOUT_MS = 3000;
 const WRITE_TIMEOUT_MS = 15_000;
@@ -39,10 +40,14 @@ interface GatewayReply {
 export type EtcdStatus = z.output<typeof status>;
 export type ListedMember = z.output<typeof member>;
 
-/** Its message goes on from the name of the member or its URL. */
+/** The message continues a sentence that starts with the member's name or URL. */
 export class GatewayError extends RolloutError {
-  constructor(message: string) {
+  /** The error text that etcd itself sent, if it sent any. */
+  readonly etcdMessage: string | undefined;
+
+  constructor(message: string, etcdMessage?: string) {
     super("EtcdUnreachable", message, { transient: true });
+    this.etcdMessage = etcdMessage;
   }
 }
 
@@ -55,33 +60,39 @@ function describeConnectionError(error: unknown): string {
   return `does not answer (${code || messageOf(error)})`;
 }
 
-function describeErrorReply(statusCode: number, text: string): string {
+function replyErrorOf(statusCode: number, text: string): GatewayError {
   const { message, error } = errorBody.safeParse(parseJson(text)).data ?? {};
-  const words = message ?? error;
-  if (words !== undefined) return `answers "${words}"`;
-  if (statusCode === 404) return "has no JSON gateway: start etcd 3.4 or later with enable-grpc-gateway";
-  return `answers with HTTP ${statusCode}: ${text.trim().slice(0, 200)}`;
+  const etcdMessage = message ?? error;
+  if (etcdMessage !== undefined) return new GatewayError(`answers "${etcdMessage}"`, etcdMessage);
+  if (statusCode === 404)
+    return new GatewayError("has no JSON gateway: start etcd 3.4 or later with enable-grpc-gateway");
+  return new GatewayError(`answers with HTTP ${statusCode}: ${text.trim().slice(0, 200)}`);
 }
 
 /** Trusts the given CA alone, and follows no redirect. */
 export class EtcdGateway {
-  readonly #agent: Agent;
+  readonly #dispatcher: Dispatcher;
   readonly #credentials: EtcdCredentials;
   readonly #verifiedUrls = new Set<string>();
   readonly #signal: AbortSignal;
 
   constructor(credentials: EtcdCredentials, signal: AbortSignal) {
-    this.#agent = new Agent({ connect: { ...credentials, rejectUnauthorized: true, timeout: READ_TIMEOUT_MS } });
+    this.#dispatcher = createDispatcher({
+      connect: { ...credentials, rejectUnauthorized: true, timeout: READ_TIMEOUT_MS },
+    });
     this.#credentials = credentials;
     this.#signal = signal;
-    signal.addEventListener("abort", () => void this.#agent.destroy(), { once: true });
+    signal.addEventListener("abort", () => void this.#dispatcher.destroy(), { once: true });
   }
 
   status(url: string): Promise<EtcdStatus> {
     return this.#read(url, "maintenance/status", {}, status);
   }
 
-  /** A linearizable read, which a member serves only when it has caught up with a leader that has a quorum. */
+  /**
+   * A member serves a linearizable read only when it has caught up with a leader that has a quorum, so this proves its
+   * health.
+   */
   async checkLinearizableRead(url: string): Promise<void> {
     await this.#read(url, "kv/range", { key: btoa("health"), count_only: true }, z.object({}));
   }
@@ -110,7 +121,7 @@ export class EtcdGateway {
       this.#signal.throwIfAborted();
       throw new GatewayError(describeConnectionError(error));
     });
-    if (statusCode !== 200) throw new GatewayError(describeErrorReply(statusCode, text));
+    if (statusCode !== 200) throw replyErrorOf(statusCode, text);
     return text;
   }
 
@@ -121,7 +132,7 @@ export class EtcdGateway {
     this.#verifiedUrls.add(url);
     const reply = await request(`${url}/v3/${path}`, {
       method: "POST",
-      dispatcher: this.#agent,
+      dispatcher: this.#dispatcher,
       headers: { "content-type": "application/json" },
       body: JSON.stringify(body),
       signal,

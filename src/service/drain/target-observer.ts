@@ -14,6 +14,7 @@ import type { GuardedPool } from "./drain-only-driver.ts";
 import { DaemonSetReader } from "./daemonset-reader.ts";
 import { nodesOfTarget, readinessWaitOf, type TargetServers, type Wait } from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest } from "./requests.ts";
+import { sleep } from "../../lib/clock.ts";
 
 const FASTEST_POLL_MS = 500;
 const SLOWEST_POLL_MS = 10_000;
@@ -128,7 +129,7 @@ export class GuardTargetObserver {
         this.#observer.progress(waitingProgress("NodeNotReady", `Waiting for ${seen.wait.text}.`));
       shown = seen.wait.text;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
-      await new Promise<void>((resolve) => this.#clock.after(pauseMs, resolve));
+      await sleep(this.#clock, pauseMs);
       this.#connections.signal.throwIfAborted();
     }
   }

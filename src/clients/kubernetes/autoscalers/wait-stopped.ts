@@ -5,14 +5,18 @@ import type { KubeClient } from "../http/client.ts";
 import { pathOf } from "../http/paths.ts";
 import type { RawPod } from "../api-types.ts";
 import { type Controller, type RawController, describeController } from "./detect.ts";
+import { daemonSetObject, deploymentObject, type Patchable } from "../objects.ts";
 
 const FIRST_POLL_MS = 50;
 const MAX_POLL_MS = 1000;
-/** A pod this far past its grace period is on a node that is down or cut off, where it has lost its leader's Lease. */
+/**
+ * A pod this far past its grace period is on an unreachable node, so it has lost its leader election and can no longer
+ * act.
+ */
 const OVERDUE_MS = 10_000;
 
-export const pathOfController = ({ kind, raw }: Controller): string =>
-  pathOf(kind === "Deployment" ? "deployments" : "daemonsets", raw.metadata);
+export const controllerObject = (api: KubeClient, { kind, raw }: Controller): Patchable<RawController> =>
+  kind === "Deployment" ? deploymentObject(api, raw.metadata) : daemonSetObject(api, raw.metadata);
 
 function belongsTo({ metadata: { name, uid } }: RawController, { metadata }: RawPod): boolean {
   const replicaSet = `${name}-${metadata.labels?.["pod-template-hash"] ?? ""}`;
@@ -24,9 +28,9 @@ function mayBeRunning({ metadata: { deletionTimestamp }, status }: RawPod): bool
   return deletionTimestamp === undefined || Date.now() < Date.parse(deletionTimestamp) + OVERDUE_MS;
 }
 
-/** Why it may still act, in words. */
+/** Returns why the controller may still act, or undefined once it has stopped. */
 async function stillRunningReason(api: KubeClient, controller: Controller): Promise<string | undefined> {
-  const raw = await api.get<RawController>(pathOfController(controller));
+  const raw = await controllerObject(api, controller).read();
   if (!raw) return undefined;
   if (!isGenerationObserved(raw)) return "kube-controller-manager has not acted on the change";
   const nameIfRunning = (pod: RawPod): string | undefined =>
@@ -42,7 +46,7 @@ export async function waitUntilStopped(api: KubeClient, controller: Controller, 
     const waited = performance.now() - start;
     if (waited > timeoutMs) {
       throw new RolloutError(
-        "Unassigned",
+        "AutoscalerConflict",
         `${describeController(controller)} was parked ${prettyMs(timeoutMs)} ago, but ${why}. ` +
           "If a tool such as Argo CD or Flux puts it back, suspend that for the rollout.",
       );

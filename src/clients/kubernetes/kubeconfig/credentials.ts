@@ -12,18 +12,18 @@ export interface Credential {
 
 const TOKEN_FILE_MS = 60_000;
 
-/** The user's present credential. A rollout outlives most tokens. */
+/** Provides the user's current credential, and renews it as needed, because a rollout outlives most tokens. */
 export class CredentialProvider {
   readonly #obtain: () => Credential | Promise<Credential>;
   #cached: Credential | undefined;
   #pending: Promise<Credential> | undefined;
   #everObtained = false;
 
-  constructor(profile: RestConfig, env: Env, signal: AbortSignal) {
-    const { exec } = profile.user;
-    const written = staticCredential(profile);
+  constructor(config: RestConfig, env: Env, signal: AbortSignal) {
+    const { exec } = config.user;
+    const written = staticCredential(config);
     const usesPlugin = exec && !written.authorization && !written.keyPair;
-    this.#obtain = usesPlugin ? () => runExecPlugin(exec, profile, env, signal) : () => staticCredential(profile);
+    this.#obtain = usesPlugin ? () => runExecPlugin(exec, config, env, signal) : () => staticCredential(config);
   }
 
   async current(): Promise<Credential> {
@@ -41,8 +41,8 @@ export class CredentialProvider {
     try {
       this.#cached = await this.#obtain();
     } catch (error) {
-      // What worked before is no fault of the config.
-      throw this.#everObtained ? transientError("Unassigned", messageOf(error)) : error;
+      // A credential source that has worked before is configured correctly, so its failure is treated as transient.
+      throw this.#everObtained ? transientError("KubernetesAuthFailed", messageOf(error)) : error;
     }
     this.#everObtained = true;
     return this.#cached;

@@ -1,9 +1,9 @@
-/** Each pool's journal in a ConfigMap, written by compare-and-swap. */
+/** Keeps each pool's journal in a ConfigMap, which is written by compare-and-swap. */
 import { randomUUID } from "node:crypto";
 import PQueue from "p-queue";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { JournalPort } from "../../../engine/ports.ts";
-import { CONFIG_MAPS_PATH, configMapPath, MANAGED_BY_LABELS } from "./config-maps.ts";
+import { CONFIG_MAPS_PATH, MANAGED_BY_LABELS, stateConfigMap } from "./config-maps.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { STATE_NAMESPACE } from "../http/paths.ts";
@@ -12,7 +12,9 @@ import type { RawConfigMap } from "../api-types.ts";
 const PREFIX = "node-rollout-";
 const DATA_KEY = "journal.json";
 const POOL_LABEL = "node-rollout/journal";
-/** New with each write, so that one whose reply was lost can be told from another runner's. */
+/**
+ * Each write sets a new id here, so that our own write whose reply was lost can be told from another runner's write.
+ */
 const WRITE_ANNOTATION = "node-rollout/write";
 const MAX_TRIES = 5;
 
@@ -21,14 +23,18 @@ interface JournalContent {
   readonly writeId: string | undefined;
 }
 
+interface JournalWrite extends JournalContent {
+  readonly writeId: string;
+}
+
 interface StoredJournal extends JournalContent {
   readonly resourceVersion: string;
 }
 
-/** Undefined stands for no ConfigMap. */
+/** In both fields, undefined means that the ConfigMap does not exist. */
 interface JournalCacheEntry {
   seen: StoredJournal | undefined;
-  /** What we have sent since, without learning whether it arrived. */
+  /** These writes were sent after `seen`, and no reply has said whether they arrived. */
   unconfirmed: (JournalContent | undefined)[];
 }
 
@@ -41,8 +47,6 @@ const versionOf = ({ metadata, data }: RawConfigMap): StoredJournal => ({
 const isSame = (a: JournalContent | undefined, b: JournalContent | undefined): boolean =>
   a?.text === b?.text && a?.writeId === b?.writeId;
 
-const pathOfPool = (pool: string): string => configMapPath(PREFIX + pool);
-
 function journalOf(raw: RawConfigMap): [pool: string, version: StoredJournal] | undefined {
   const { name, labels = {} } = raw.metadata;
   const isJournal = name.startsWith(PREFIX) && (POOL_LABEL in labels || DATA_KEY in (raw.data ?? {}));
@@ -51,7 +55,7 @@ function journalOf(raw: RawConfigMap): [pool: string, version: StoredJournal] | 
 
 export class ConfigMapJournal implements JournalPort {
   readonly #api: KubeClient;
-  /** One call at a time, so that a slow read cannot put back the version from before a write. */
+  /** Calls run one at a time, so that a slow read cannot replace the cached version with one from before a write. */
   readonly #queue = new PQueue({ concurrency: 1 });
   #pools = new Map<string, JournalCacheEntry>();
 
@@ -75,7 +79,7 @@ export class ConfigMapJournal implements JournalPort {
     return this.#queue.add(() => this.#compareAndSwap(pool, undefined));
   }
 
-  async #compareAndSwap(pool: string, wanted: JournalContent | undefined): Promise<void> {
+  async #compareAndSwap(pool: string, wanted: JournalWrite | undefined): Promise<void> {
     const known = this.#pools.get(pool) ?? { seen: undefined, unconfirmed: [] };
     this.#pools.set(pool, known);
     known.unconfirmed.push(wanted);
@@ -92,24 +96,24 @@ export class ConfigMapJournal implements JournalPort {
       }
     }
     throw new RolloutError(
-      "Unassigned",
+      "ConcurrentChange",
       `The journal of pool ${pool} (ConfigMap ${STATE_NAMESPACE}/${PREFIX}${pool}) was changed by another runner ` +
-        'or by hand. Let any other run finish, then run "pulumi up" again.',
+        "or by hand. Let any other run finish.",
+      { next: "rerun" },
     );
   }
 
   /** Returns what is stored afterwards. */
   async #send(
     pool: string,
-    wanted: JournalContent | undefined,
+    wanted: JournalWrite | undefined,
     seen: StoredJournal | undefined,
   ): Promise<StoredJournal | undefined> {
-    const path = pathOfPool(pool);
+    const configMap = stateConfigMap(this.#api, PREFIX + pool);
     const resourceVersion = seen?.resourceVersion;
     if (!wanted) {
       if (!seen) return this.#read(pool);
-      const body = { preconditions: { resourceVersion } };
-      await this.#api.send({ method: "DELETE", path, body }).catch(ignoring(isNotFound));
+      await configMap.delete({ preconditions: { resourceVersion } }).catch(ignoring(isNotFound));
       return undefined;
     }
     const metadata = {
@@ -119,12 +123,11 @@ export class ConfigMapJournal implements JournalPort {
       annotations: { [WRITE_ANNOTATION]: wanted.writeId },
     };
     const body = { metadata, data: { [DATA_KEY]: wanted.text } };
-    const call = seen ? ({ method: "PATCH", path } as const) : ({ method: "POST", path: CONFIG_MAPS_PATH } as const);
-    return versionOf(await this.#api.send({ ...call, body }));
+    return versionOf(await (seen ? configMap.patch(body) : configMap.create(body)));
   }
 
   async #read(pool: string): Promise<StoredJournal | undefined> {
-    const raw = await this.#api.get<RawConfigMap>(pathOfPool(pool));
+    const raw = await stateConfigMap(this.#api, PREFIX + pool).read();
     return raw && versionOf(raw);
   }
 }

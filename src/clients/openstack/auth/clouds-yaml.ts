@@ -4,6 +4,7 @@ import type { Env } from "../../../lib/env.ts";
 import { readTextFile } from "../../../lib/text-file.ts";
 import { parseYaml, YamlError } from "../../../lib/yaml.ts";
 import { ConfigError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 
 export type SettingsTree = Readonly<Record<string, unknown>>;
 
@@ -23,7 +24,8 @@ const PATH_VARIABLES = {
   "clouds-public": "OS_CLIENT_VENDOR_FILE",
 } as const;
 
-export const cloudConfigError = (message: string): ConfigError => new ConfigError([{ path: "cloud", message }]);
+export const cloudConfigError = (message: string, reason: Reason = "CloudAuthFailed"): ConfigError =>
+  new ConfigError([{ path: "cloud", message, reason }]);
 
 const isTree = (value: unknown): value is SettingsTree =>
   typeof value === "object" && value !== null && !Array.isArray(value);
@@ -52,7 +54,10 @@ export function searchDirectories({ env, cwd }: ProcessEnvironment): string[] {
   return [...new Set([cwd, ...parents.flatMap((dir) => (dir ? join(dir, "openstack") : []))])];
 }
 
-/** The first file of its kind. Like the SDK, this never merges two of one kind. */
+/**
+ * Returns the first file of this kind on the search path. Like the OpenStack SDK, it never merges two files of one
+ * kind.
+ */
 export function findCloudsFile(
   kind: keyof typeof PATH_VARIABLES,
   environment: ProcessEnvironment,
@@ -61,7 +66,7 @@ export function findCloudsFile(
   const named = environment.env[variable];
   if (named) {
     const file = load(expandPath(named, environment));
-    // Searching on could find a cloud of the same name that is another cloud.
+    // The search stops here, because another file could define a different cloud under the same name.
     if (!file) throw cloudConfigError(`${variable} names ${named}, which does not exist. Correct it or unset it.`);
     return file;
   }
@@ -82,6 +87,7 @@ export function readIfPresent(path: string): string | undefined {
     if (code === "ENOENT" || code === "ENOTDIR") return undefined;
     throw cloudConfigError(
       `cannot read ${path} (${code}). Check that it is the right file, and that this user may read it.`,
+      "InvalidConfig",
     );
   }
 }
@@ -92,6 +98,6 @@ function load(path: string): CloudsFile | undefined {
   try {
     return { path, content: asSettingsTree(parseYaml(text, { asText: true, lenient: true }).value) };
   } catch (error) {
-    throw error instanceof YamlError ? cloudConfigError(`${path} ${error.message}`) : error;
+    throw error instanceof YamlError ? cloudConfigError(`${path} ${error.message}`, "InvalidConfig") : error;
   }
 }
