@@ -202,7 +202,7 @@ export interface HookContext {
 export type HookResult =
   | { readonly ok: true }
   /** `output` is the end of what the hook printed. It may hold a secret that nobody knew to mask, so it is never stored. */
-  | { readonly ok: false; readonly message: string; readonly output?: string };
+  | ({ readonly ok: false; readonly output?: string } & Problem);
 
 export interface HookPort {
   /** Runs one hook, with its timeout and retries. A failure's message names the hook. */

@@ -241,7 +241,7 @@ export class ActionExecutor {
     for (const hook of hooks) {
       const result = await this.#deps.ports.hooks.run(hook, { ...context, cluster: this.#deps.clusterName });
       if (result.ok) continue;
-      const reason = hook.prometheus ? "MetricCheckFailed" : "HookFailed";
+      const { reason } = result;
       if (result.output) rollout.warn(reason, `${result.message} Its last output:\n${result.output}`);
       if (hook.onFailure === "fail") throw new RolloutError(reason, result.message);
       rollout.warn(reason, `Going on past a hook that may fail. ${result.message}`);

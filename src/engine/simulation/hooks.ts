@@ -53,6 +53,6 @@ export class Hooks {
     run.ok = failure === undefined;
     return failure === undefined
       ? { ok: true }
-      : { ok: false, message: `The ${context.event} hook failed: ${failure}` };
+      : { ok: false, reason: "HookFailed", message: `The ${context.event} hook failed: ${failure}` };
   }
 }
