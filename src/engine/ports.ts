@@ -2,7 +2,7 @@
  * Everything that the engine needs from outside. A port retries brief faults itself, and then throws a RolloutError
  * that says whether trying later can help. Ports are given their AbortSignal when they are made.
  */
-import type { Outcome, Progress } from "./goal.ts";
+import type { Outcome, Progress, RolloutProblem } from "./goal.ts";
 import type { ClusterView } from "./model/index/cluster-index.ts";
 import type { Journal, Template } from "./journal.ts";
 import type { CloudView, Flavor, Group, GroupSettings, Image, Member, SizeRange } from "./model/cloud.ts";
@@ -10,12 +10,10 @@ import type { VolumeAttachment, ClusterChange, Node, Pod, Taint, Volume, Workloa
 import type { EtcdReading } from "./model/etcd.ts";
 import type { EtcdSpec } from "../config/schema/control-plane.ts";
 import type { Hook, HookEvent } from "../config/schema/hooks.ts";
+import type { Clock } from "../lib/clock.ts";
+import type { Problem } from "../lib/errors.ts";
 
-export interface Clock {
-  now(): number;
-  /** Calls back once, after pending I/O even when `delayMs` is 0. Returns a function that cancels the call. */
-  after(delayMs: number, callback: () => void): () => void;
-}
+export type { Clock };
 
 /** A null value removes its key. `taints` replaces the whole list. */
 export interface NodePatch {
@@ -206,7 +204,7 @@ export interface HookContext {
 export type HookResult =
   | { readonly ok: true }
   /** `output` is the end of what the hook printed. It may hold a secret that nobody knew to mask, so it is never stored. */
-  | { readonly ok: false; readonly message: string; readonly output?: string };
+  | ({ readonly ok: false; readonly output?: string } & Problem);
 
 export interface HookPort {
   /** Runs one hook, with its timeout and retries. A failure's message names the hook. */
@@ -242,6 +240,8 @@ export interface EventRecorder {
   onCloudView?(view: CloudView): void;
   onJournalWrite?(pool: string, journal: Journal | undefined): void;
   onProgress?(pool: string, progress: Progress): void;
+  /** It is called once for each kind and code of a pool's problems, and has to resolve within seconds. */
+  onProblem?(pool: string, problem: RolloutProblem): Promise<void>;
   /** May resolve to a notice for the operator. */
   onOutcome?(pool: string, outcome: Outcome): Promise<string | undefined>;
 }

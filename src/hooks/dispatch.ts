@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { BuiltInHook } from "../config/schema/built-in-hooks.ts";
 import type { Hook } from "../config/schema/hooks.ts";
 import type { HookAttempt, HookFailure } from "./attempt.ts";
@@ -9,8 +8,10 @@ import { runHttpHook } from "./http.ts";
 import { dryRunJob, runJob, deletePoolJobs } from "./job.ts";
 import { dryRunQuery, runQuery } from "./prometheus.ts";
 import { runSilenceStep } from "./alertmanager-silence.ts";
+import { sleep } from "../lib/clock.ts";
+import { monotonicClock } from "../lib/system-clock.ts";
 
-/** One try of a hook of any kind. It may also fail by throwing a RolloutError. */
+/** Runs one try of a hook of any kind. The try may also fail by throwing a RolloutError or a HookFailedError. */
 export async function dispatchHook(hook: Hook, attempt: HookAttempt): Promise<HookFailure> {
   const { builtIn, http, job, prometheus } = hook;
   if (prometheus) return builtIn ? dryRunQuery(prometheus, attempt) : runQuery(prometheus, attempt);
@@ -27,7 +28,9 @@ async function dispatchBuiltIn(builtIn: BuiltInHook, hook: Hook, attempt: HookAt
     case "services":
       return runServiceStep(builtIn.step, builtIn.balancers, attempt);
     case "pause":
-      return delay(builtIn.ms, undefined, { signal: attempt.signal });
+      await sleep(monotonicClock, builtIn.ms, attempt.signal);
+      attempt.signal.throwIfAborted();
+      return;
     case "silence":
       return runSilenceStep(builtIn.step, builtIn.silence, attempt);
     case "rehearsal":

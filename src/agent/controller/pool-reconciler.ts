@@ -28,9 +28,11 @@ import {
   disallowedRequestKeys,
 } from "../channel/settings.ts";
 import type { WorkQueue, WorkItem } from "./work-queue.ts";
-import * as ledgers from "./ledger.ts";
 import { describeError, type Log } from "./log.ts";
-import { sleepUnlessAborted } from "./sleep.ts";
+import { sleep } from "../../lib/clock.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
+import { backoffMs } from "../../lib/backoff.ts";
+import * as ledgers from "./ledger.ts";
 
 const OBSERVED_POOL_TTL_MS = 60_000;
 const NOTICES_KEPT = 20;
@@ -145,7 +147,7 @@ export class PoolReconciler {
     const dependency = this.#blockingDependency(queue);
     if (!task || !dependency) return;
     this.#wasQueued = true;
-    this.progress = waitingProgress(`Waiting for pool ${dependency.name}.`);
+    this.progress = waitingProgress("WaitingForDependency", `Waiting for pool ${dependency.name}.`);
     if (dependency.hasFailed)
       this.#end({
         kind: "stopped",
@@ -237,9 +239,16 @@ export class PoolReconciler {
       return;
     }
     this.#log("warning", `will try again: ${describeError(error)}`);
-    const { waitingFor, ...idle } = waitingProgress(`another try, after: ${messageOf(error)}`);
-    this.progress = { ...idle, ...this.progress, waitingFor };
-    await sleepUnlessAborted(Math.min(this.#options.initialBackoffMs * 2 ** tries, MAX_BACKOFF_MS), signal);
+    const { waitingFor, waitReasons, ...idle } = waitingProgress(
+      problemOf(error).reason,
+      `another try, after: ${messageOf(error)}`,
+    );
+    this.progress = { ...idle, ...this.progress, waitingFor, waitReasons };
+    await sleep(
+      monotonicClock,
+      backoffMs({ firstMs: this.#options.initialBackoffMs, maxMs: MAX_BACKOFF_MS }, tries),
+      AbortSignal.any([signal]),
+    );
   }
 
   async #execute(agentRequest: AgentRequest, engine: PoolApi, observer: ProgressObserver): Promise<Outcome> {
@@ -247,7 +256,9 @@ export class PoolReconciler {
     const request = { ...this.#request(agentRequest), owner: agentRequest.owner };
     const live = task?.begun ? await engine.inspectPool(request) : undefined;
     const failure = task && ledgers.unrecordedFailure(task, live?.journal);
-    if (failure && "message" in failure) return { ...failure, journal: live?.journal, nodes: live?.nodes ?? [] };
+    const reason = failure?.kind === "rolledBack" ? "RolledBack" : "Interrupted";
+    if (failure && "message" in failure)
+      return { reason, ...failure, journal: live?.journal, nodes: live?.nodes ?? [] };
     if (agentRequest.action === "delete") return engine.deletePool(request, observer);
     return engine.applyPool(
       { ...request, dependents: agentRequest.followers, previous: this.#previousSpec(reached) },

@@ -1,5 +1,5 @@
 /** Decides whether etcd can spare a master for what Heat is about to do to it. */
-import { describeEtcdReadError } from "../../engine/decide/control-plane/etcd.ts";
+import { etcdReadProblem } from "../../engine/decide/control-plane/etcd.ts";
 import type { EtcdReading } from "../../engine/model/etcd.ts";
 import {
   describeUnhealthyMember,
@@ -32,7 +32,7 @@ export function quorumBlockedReason(
       "etcd's quorum cannot be checked. Set heat.controlPlane.etcd, or heat.controlPlane.externalEtcd if the masters hold no member";
     return mayStop(change) ? { reason: "EtcdUnreachable", message } : undefined;
   }
-  if ("error" in reading) return { reason: "EtcdUnreachable", message: describeEtcdReadError(reading.error) };
+  if ("error" in reading) return etcdReadProblem(reading.error);
   const { members } = reading;
   const own = etcdMembersOn(members, changing);
   const unmatched = members.find((member) => !others.some((host) => etcdMembersOn([member], host).length > 0));

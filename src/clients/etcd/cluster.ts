@@ -22,14 +22,17 @@ function gatewayErrorMessage(error: unknown): string {
   throw error;
 }
 
-/** The etcd of one pool, for the length of a run. */
+/** Reads and changes the etcd cluster of one pool during a run. */
 export class EtcdCluster {
   readonly #spec: EtcdSpec;
   readonly #gateway: EtcdGateway;
   readonly #scheme: string;
-  /** Of the first reading. A new node that founds a cluster of its own must not pass for a member. */
+  /**
+   * The id is fixed by the first read, so that a new node that has started a cluster of its own is not taken for a
+   * member.
+   */
   #clusterId: string | undefined;
-  /** Where members last answered, as a rollout may replace every one of the spec's endpoints. */
+  /** Members last answered at these URLs. They are kept because a rollout may replace every endpoint in the spec. */
   #knownUrls: readonly string[] = [];
 
   constructor(spec: EtcdSpec, gateway: EtcdGateway) {
@@ -59,24 +62,24 @@ export class EtcdCluster {
   async remove(nodes: readonly Node[], id: string): Promise<void> {
     const memberList = await this.read(nodes);
     if ("error" in memberList)
-      throw transientError("Unassigned", `etcd member ${id} cannot be removed: ${memberList.error}.`);
+      throw transientError("EtcdUnreachable", `etcd member ${id} cannot be removed: ${memberList.error}.`);
     const leavingMember = memberList.members.find((member) => member.id === id);
     const healthyPeer = memberList.members.find(
       (member) => member !== leavingMember && !member.learner && !member.unhealthyReason,
     );
     // Only a healthy member's list is sure to be current.
     if (healthyPeer?.url === undefined)
-      throw transientError("Unassigned", `etcd member ${id} cannot be removed, as no other member is healthy.`);
+      throw transientError("EtcdUnhealthy", `etcd member ${id} cannot be removed, as no other member is healthy.`);
     if (!leavingMember) return;
     try {
       if (leavingMember.leader && leavingMember.url !== undefined)
         await this.#gateway.transferLeadership(leavingMember.url, healthyPeer.decimalId);
       await this.#gateway.remove(healthyPeer.url, leavingMember.decimalId);
     } catch (error) {
-      const trouble = gatewayErrorMessage(error);
-      // Among the rest is "unhealthy cluster", which etcd says until its members have been connected for 5 s.
-      if (!trouble.includes("member not found"))
-        throw transientError("Unassigned", `Member ${id} is not removed yet: etcd ${trouble}.`);
+      if (!(error instanceof GatewayError)) throw error;
+      if (error.etcdMessage?.includes("member not found")) return;
+      // Other refusals may pass. For example, etcd answers "unhealthy cluster" until its members have been connected for 5 s.
+      throw transientError("EtcdMembershipChanging", `Member ${id} is not removed yet: etcd ${error.message}.`);
     }
   }
 
@@ -98,16 +101,19 @@ export class EtcdCluster {
       status = await this.#gateway.status(url);
       const { cluster_id: clusterId } = status.header;
       if (clusterId !== (this.#clusterId ?? clusterId)) return { url, error: "belongs to another etcd cluster" };
-      const trouble = statusErrorOf(status);
+      const statusError = statusErrorOf(status);
       // A learner serves no linearizable read.
-      if (trouble === undefined && !status.isLearner) await this.#gateway.checkLinearizableRead(url);
-      return { url, status, error: trouble };
+      if (statusError === undefined && !status.isLearner) await this.#gateway.checkLinearizableRead(url);
+      return { url, status, error: statusError };
     } catch (error) {
       return { url, status, error: gatewayErrorMessage(error) };
     }
   }
 
-  /** The list of the member that is most surely up to date, or why there is none. */
+  /**
+   * Returns the member list from the voter that is most likely to be current, or else a text that says why none
+   * answered.
+   */
   async #listMembers(statuses: readonly EndpointStatus[]): Promise<ListedMember[] | string> {
     const rank = (answer: EndpointStatus): number => 2 * Number(answer.error === undefined) + Number(isLeader(answer));
     const voters = statuses.filter(({ status }) => status && !status.isLearner).sort((a, b) => rank(b) - rank(a));

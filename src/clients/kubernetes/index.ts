@@ -19,18 +19,22 @@ import { LeaseLock } from "./state/lease-lock.ts";
 import { StatusPublisher } from "./control/published-status.ts";
 import { createControlClient, type ControlClient } from "./control/client.ts";
 import { NodeEventRecorder } from "./events/node-recorder.ts";
+import { ProblemEventRecorder } from "./control/problem-events.ts";
 import { CommandWatcher } from "./control/command-watcher.ts";
 
-/** A lock is trusted for 10 s after a renewal, and the last one may be 4 s old. */
+/**
+ * Cleanup after an abort must end while the lock is valid. The lock is trusted for 10 s after a renewal, and the last
+ * renewal may be 4 s old, which leaves 6 s.
+ */
 const AFTER_ABORT_MS = 6000;
 
 export interface KubernetesOptions {
-  /** A path, or the text itself. Without it, the files of KUBECONFIG, or else ~/.kube/config. */
+  /** This is a path or the kubeconfig's text. The default is the files in KUBECONFIG, or else ~/.kube/config. */
   readonly kubeconfig?: string | undefined;
   readonly context?: string | undefined;
   readonly env: Env;
   readonly signal: AbortSignal;
-  /** How the lock names this runner to others. */
+  /** Other runners see this name as the holder of the lock. */
   readonly identity: string;
 }
 
@@ -43,7 +47,7 @@ export interface KubernetesConnection {
   readonly eventRecorders: readonly EventRecorder[];
   readonly afterAbort: NonNullable<Ports["afterAbort"]>;
   readonly controlClient: ControlClient;
-  /** For the parts that only some runs need. */
+  /** Ports that only some runs need, such as those of hooks, are built from this client. */
   readonly api: KubeClient;
   /** The API server's URL. */
   readonly server: string;
@@ -71,7 +75,12 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
     lock,
     control: commandWatcher,
     controllers: createControllerPort(api),
-    eventRecorders: [statusPublisher, new NodeEventRecorder(api, identity), commandWatcher],
+    eventRecorders: [
+      statusPublisher,
+      new NodeEventRecorder(api, identity),
+      new ProblemEventRecorder(api, identity),
+      commandWatcher,
+    ],
     afterAbort() {
       const cleanupClient = new KubeClient(transport, AbortSignal.timeout(AFTER_ABORT_MS));
       return { cluster: createClusterPort(cleanupClient), controllers: createControllerPort(cleanupClient) };

@@ -1,8 +1,13 @@
-/** The controller copies a Deployment's annotations to its ReplicaSet, and `kubectl rollout undo` copies them back. */
+/**
+ * The Deployment controller copies a Deployment's annotations to its ReplicaSet, and `kubectl rollout undo` copies them
+ * back. Our annotations must therefore be removed from both.
+ * https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/deployment/util/deployment_util.go
+ */
 import type { KubeClient } from "./http/client.ts";
 import { ignoring, isNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
 import type { RawDaemonSet, RawDeployment, RawObject } from "./api-types.ts";
+import { deploymentObject } from "./objects.ts";
 
 const CONTROLLER_WAITS_MS = [50, 200, 750, 2000];
 
@@ -14,7 +19,9 @@ export const labelSelectorOf = ({ spec }: RawDeployment | RawDaemonSet): string 
     .map(([key, value]) => `${key}=${value}`)
     .join(",");
 
-/** Takes an annotation that the Deployment has just lost off its ReplicaSets. Returns the Deployment as it then is. */
+/**
+ * Removes an annotation from the ReplicaSets of a Deployment that no longer has it, and returns the latest Deployment.
+ */
 export async function clearReplicaSetAnnotation(
   api: KubeClient,
   known: RawDeployment | undefined,
@@ -31,13 +38,15 @@ export async function clearReplicaSetAnnotation(
   const { items } = await api.list(pathOf("replicasets", { namespace }), nameIfAnnotated, { labelSelector });
   const body = { metadata: { annotations: { [annotation]: null } } };
   for (const name of items) {
-    const path = pathOf("replicasets", { namespace, name });
-    await api.send({ method: "PATCH", path, body }).catch(ignoring(isNotFound));
+    await api.call(({ apps }) => apps.patchNamespacedReplicaSet({ namespace, name, body })).catch(ignoring(isNotFound));
   }
   return deployment;
 }
 
-/** Until the controller has seen the annotation go, it may copy it again. One that is down is not waited for. */
+/**
+ * The controller may copy the annotation again until it has observed the removal. The wait is short, because the
+ * controller may be down.
+ */
 async function waitUntilObserved(
   api: KubeClient,
   known: RawDeployment | undefined,
@@ -46,7 +55,7 @@ async function waitUntilObserved(
   for (const waitMs of CONTROLLER_WAITS_MS) {
     if (!current || isGenerationObserved(current)) break;
     await api.sleep(waitMs);
-    current = await api.get<RawDeployment>(pathOf("deployments", current.metadata));
+    current = await deploymentObject(api, current.metadata).read();
   }
   return current;
 }

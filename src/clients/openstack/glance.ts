@@ -19,7 +19,8 @@ const imagePage = z
   .object({ images: z.array(imageRecord), next: z.string().nullish() })
   .transform(({ images, next }) => ({ items: images, next }));
 
-const imageConfigError = (message: string): ConfigError => new ConfigError([{ path: "image", message }]);
+const imageConfigError = (message: string): ConfigError =>
+  new ConfigError([{ path: "image", message, reason: "ImageOrFlavorUnavailable" }]);
 
 export class Glance {
   readonly #service: ServiceClient;
@@ -49,7 +50,9 @@ export class Glance {
     return { id: image.id, name: image.name ?? image.id, kubernetesVersion: image.kube_version };
   }
 
-  /** The id behind what a group or a template stores, even if that image can no longer boot. */
+  /**
+   * Resolves the image reference that a node group or a cluster template stores, even if that image can no longer boot.
+   */
   async idOf(reference: string): Promise<string | undefined> {
     if (isUuid(reference)) return reference.toLowerCase();
     const matches = await this.#find(reference);

@@ -51,7 +51,8 @@ export const microversion = (version: string): Record<string, string> => ({
 });
 
 const remainingQuota = (limit: number, used: number): number => (limit < 0 ? Infinity : Math.max(0, limit - used));
-const flavorConfigError = (message: string): ConfigError => new ConfigError([{ path: "flavor", message }]);
+const flavorConfigError = (message: string): ConfigError =>
+  new ConfigError([{ path: "flavor", message, reason: "ImageOrFlavorUnavailable" }]);
 const serverPath = (id: string): string => `servers/${encodeURIComponent(id)}`;
 
 const isRebuilding = (server: Server | undefined, imageId: string): boolean =>
@@ -70,7 +71,7 @@ export class Nova {
     this.service = new ServiceClient(session, NOVA);
   }
 
-  /** May miss a server, as when a cell is down: only `server` tells that one is gone. */
+  /** The list may miss a server, as when a cell is down. Only `server` can prove that one is gone. */
   async servers(nameContains?: string): Promise<Server[]> {
     const query = nameContains === undefined ? "" : `?name=${encodeURIComponent(nameContains)}`;
     return (await this.service.list(`servers/detail${query}`, detailPage)).filter((server) => server !== undefined);
@@ -88,7 +89,7 @@ export class Nova {
     await unlessMissing(this.service.send("DELETE", serverPath(id), { repeatable: true }), NO_SUCH_SERVER);
   }
 
-  /** Keeps the keys that it does not name. Gone already is success. */
+  /** Leaves the other keys as they are, and succeeds if the server is already gone. */
   async addMetadata(id: string, metadata: Readonly<Record<string, string>>): Promise<void> {
     const call = { body: { metadata }, repeatable: true };
     await unlessMissing(this.service.send("POST", `${serverPath(id)}/metadata`, call), NO_SUCH_SERVER);
@@ -100,7 +101,7 @@ export class Nova {
    */
   async rebuild(id: string, imageId: string, userData?: string): Promise<void> {
     const server = await this.server(id);
-    if (!server) throw new RolloutError("Unassigned", `Server ${id} cannot be rebuilt, as it no longer exists.`);
+    if (!server) throw new RolloutError("ConcurrentChange", `Server ${id} cannot be rebuilt, as it no longer exists.`);
     const onVolume = server.imageId === undefined;
     const version = onVolume ? REIMAGE_MICROVERSION : userData && USER_DATA_MICROVERSION;
     const body = { rebuild: { imageRef: imageId, user_data: userData } };
@@ -110,7 +111,7 @@ export class Nova {
       if (version && hasStatus(error, 406)) {
         if (!onVolume) return this.rebuild(id, imageId);
         throw new RolloutError(
-          "Unassigned",
+          "RebuildNotPossible",
           `Server ${server.name} boots from a volume, and Nova rebuilds those only from microversion ` +
             `${REIMAGE_MICROVERSION} (Zed), which this cloud lacks. Remove inPlace, or set inPlace.method to hook.`,
         );
@@ -120,7 +121,7 @@ export class Nova {
     }
   }
 
-  /** Resolves once Nova has accepted it. Off, going off or gone already is success. */
+  /** Resolves once Nova has accepted the request. It also succeeds if the server is already off, stopping or gone. */
   async stop(id: string): Promise<void> {
     const call = { body: { "os-stop": null }, repeatable: true };
     try {
@@ -133,7 +134,9 @@ export class Nova {
     }
   }
 
-  /** What a rebuild can do in this cloud. Nova answers 406 to any request at a microversion that it lacks. */
+  /**
+   * Finds out which rebuild features this cloud has. Nova answers 406 to any request at a microversion that it lacks.
+   */
   async rebuildSupport(): Promise<{ replaceUserData: boolean; reimageVolumes: boolean }> {
     const offers = async (version: string): Promise<boolean> => {
       try {
@@ -185,7 +188,10 @@ export class Nova {
     return { id: flavor.id, name: flavor.name, vcpus: flavor.vcpus, ramMiB: flavor.ram };
   }
 
-  /** The name behind what a group stores, or that text itself if the flavor is no longer offered. */
+  /**
+   * Returns the name of the flavor that a node group refers to, or the reference itself if the flavor is no longer
+   * offered.
+   */
   async flavorName(reference: string): Promise<string> {
     return matchFlavors(await this.#flavors(), reference)[0]?.name ?? reference;
   }

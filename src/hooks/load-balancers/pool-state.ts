@@ -1,4 +1,4 @@
-/** What both kinds of balancer hook read first. */
+/** Reads the state that the hooks for Octavia pools and for Services both need. */
 import { RolloutError } from "../../lib/errors.ts";
 import type { BalancerPool, BalancerPort } from "../ports.ts";
 import type { HookContext } from "../../engine/ports.ts";
@@ -12,14 +12,14 @@ export async function readPoolState(octavia: BalancerPort, pool: BalancerPool): 
 
 export function balancerBusyReason({ balancer: { name, status } }: BalancerPoolState): string | undefined {
   if (status === "ERROR")
-    throw new RolloutError("Unassigned", `Load balancer ${name} is in ERROR. Have it failed over or repaired.`);
+    throw new RolloutError("LoadBalancerError", `Load balancer ${name} is in ERROR. Have it failed over or repaired.`);
   return status === "ACTIVE" ? undefined : `load balancer ${name} to leave ${status}`;
 }
 
 export function routerNodeOf({ node = "", serverId = "", addresses = [] }: HookContext): RouterNode {
   if (addresses.length > 0) return { node, serverId, addresses };
   throw new RolloutError(
-    "Unassigned",
+    "LoadBalancerError",
     `Node ${node} reports no IP address to find its member by. Check its cloud controller.`,
   );
 }

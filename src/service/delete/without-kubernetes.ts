@@ -8,6 +8,7 @@ import type { Cluster, DriverPlugin, DriverPool } from "../../drivers/plugin.ts"
 import { kubernetesRequiredError } from "./on-delete.ts";
 import type { DeleteRequest } from "../requests.ts";
 import type { ClusterReader } from "../connection/cluster-reader.ts";
+import { sleep } from "../../lib/clock.ts";
 
 const POLL_MS = 2000;
 const TIMEOUT_MS = 20 * 60_000;
@@ -112,9 +113,12 @@ async function waitUntilEmptied(
       );
     }
     if (shown !== left.name) {
-      observer.progress({ ...waitingProgress(`the servers of node group ${left.name} to go`), phase: "removing" });
+      observer.progress({
+        ...waitingProgress("ServerDeleting", `the servers of node group ${left.name} to go`),
+        phase: "removing",
+      });
     }
     shown = left.name;
-    await new Promise<void>((resolve) => clock.after(POLL_MS, resolve));
+    await sleep(clock, POLL_MS);
   }
 }

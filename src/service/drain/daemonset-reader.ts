@@ -1,7 +1,7 @@
 /** Applies the engine's check of DaemonSet pods where no informer runs, with fresh reads. */
 import type { Node, Pod, Workload } from "../../engine/model/cluster.ts";
 import { ClusterIndex } from "../../engine/model/index/cluster-index.ts";
-import { checkDaemonSets, type FailedNodeCheck } from "../../engine/model/node-readiness.ts";
+import { checkDaemonSets, type NotReadyReason } from "../../engine/model/node-readiness.ts";
 import { isFinished, isHealthy } from "../../engine/model/pods.ts";
 import { untoleratedTaint } from "../../engine/model/selectors.ts";
 import type { Clock, ClusterPort } from "../../engine/ports.ts";
@@ -11,7 +11,7 @@ import { expectedDaemonSets } from "../../engine/scheduling/daemonsets.ts";
 const ALL_PODS_TTL_MS = 60_000;
 
 /** This holds, by node name, the DaemonSet pod that each node still waits for. */
-export type DaemonSetWaits = ReadonlyMap<string, FailedNodeCheck>;
+export type DaemonSetWaits = ReadonlyMap<string, NotReadyReason>;
 
 type DaemonSetSource = Pick<ClusterPort, "listDaemonSets" | "readNodes">;
 

@@ -23,22 +23,23 @@ import {
   type RawController,
   describeController,
 } from "./detect.ts";
-import { pathOfController, waitUntilStopped } from "./wait-stopped.ts";
+import { controllerObject, waitUntilStopped } from "./wait-stopped.ts";
 import { retargetPatch, selectAutoscalersToRetarget, unresolvableGroupError } from "./retarget.ts";
 
 const STOP_TIMEOUT_MS = 180_000;
 
 export function createControllerPort(api: KubeClient, stopTimeoutMs = STOP_TIMEOUT_MS): ControllerPort {
-  // Pools share the controllers, and one must not restore what another is waiting to see stop.
+  // Pools share the controllers, so calls run one at a time. Otherwise one pool could restore a controller that another
+  // is waiting to see stop.
   const queue = new PQueue({ concurrency: 1 });
   return {
     list: async () => (await listControllers(api)).map(stateOf),
     park: (pool) => queue.add(() => park(api, pool, stopTimeoutMs)),
-    release: (pool, succession) => queue.add(() => release(api, pool, succession)),
+    release: (pool, handover) => queue.add(() => release(api, pool, handover)),
   };
 }
 
-/** Two lists, which are all that a cluster with no such controller is asked for. */
+/** These two lists are the only requests that parking makes in a cluster without such controllers. */
 async function listControllers(api: KubeClient): Promise<Controller[]> {
   const list = async (kind: Controller["kind"], path: string): Promise<Controller[]> => {
     const pick = (raw: RawController): Controller | undefined =>
@@ -67,7 +68,7 @@ async function patchController(
   patchFor: (current: Controller) => MergePatch | undefined,
 ): Promise<Controller | undefined> {
   const { kind } = controller;
-  const raw = await patchWithRetry(api, pathOfController(controller), controller.raw, (now) =>
+  const raw = await patchWithRetry(controllerObject(api, controller), controller.raw, (now) =>
     patchFor({ kind, raw: now }),
   );
   return raw && { kind, raw };
@@ -78,7 +79,7 @@ const explainForbidden =
   (error: unknown): never => {
     if (!isForbidden(error)) throw error;
     throw new RolloutError(
-      "Unassigned",
+      "KubernetesForbidden",
       `${describeController(controller)} adds or removes nodes, so a rollout parks it and restores it afterwards. ` +
         `${messageOf(error)} To leave it running instead, annotate it with ${PARK_OVERRIDE_ANNOTATION}=false.`,
     );
@@ -86,27 +87,28 @@ const explainForbidden =
 
 async function park(api: KubeClient, pool: string, stopTimeoutMs: number): Promise<string[]> {
   const controllers = (await listControllers(api)).filter(({ raw }) => isToBeParked(raw));
-  const [fault] = controllers.flatMap((one) => unresolvableGroupError(one) ?? []);
-  if (fault !== undefined) throw new RolloutError("Unassigned", fault);
+  const [blockedReason] = controllers.flatMap((one) => unresolvableGroupError(one) ?? []);
+  if (blockedReason !== undefined) throw new RolloutError("AutoscalerConflict", blockedReason);
   for (const one of controllers)
     await patchController(api, one, (current) => parkPatch(current, pool)).catch(explainForbidden(one));
   for (const one of controllers) await waitUntilStopped(api, one, stopTimeoutMs).catch(explainForbidden(one));
   return controllers.map(describeController);
 }
 
-async function release(api: KubeClient, pool: string, succession: AutoscalerHandover | undefined): Promise<void> {
+async function release(api: KubeClient, pool: string, handover: AutoscalerHandover | undefined): Promise<void> {
   const controllers = await listControllers(api);
-  const autoscalersToRetarget = succession ? selectAutoscalersToRetarget(controllers, succession) : [];
+  const autoscalersToRetarget = handover ? selectAutoscalersToRetarget(controllers, handover) : [];
   const isShared = controllers.some((one) => parkingRecordOf(one)?.pools.some((holder) => holder !== pool));
-  // A pool that was renamed or let go in mid-rollout has no journal, and would never end its own hold.
+  // A pool that was renamed or dropped during its rollout has no journal and would never release the controller, so it
+  // is ignored.
   const journals = isShared ? await new ConfigMapJournal(api).readAll() : undefined;
   const keeps = (holder: string): boolean => holder !== pool && (journals?.has(holder) ?? true);
 
   async function releaseOne(found: Controller): Promise<void> {
-    const needsRetarget = succession !== undefined && autoscalersToRetarget.includes(found);
-    // First, so that it never starts on the old arguments.
+    const needsRetarget = handover !== undefined && autoscalersToRetarget.includes(found);
+    // The arguments change before the controller is restored, so that it never starts with the old ones.
     const retargeted = needsRetarget
-      ? await patchController(api, found, ({ raw }) => retargetPatch(raw, { ...succession, pool }))
+      ? await patchController(api, found, ({ raw }) => retargetPatch(raw, { ...handover, pool }))
       : found;
     const restored = retargeted && (await patchController(api, retargeted, (current) => unparkPatch(current, keeps)));
     if (restored && (needsRetarget || parkingRecordOf(restored))) await clearParkingRecord(api, restored);
@@ -114,7 +116,7 @@ async function release(api: KubeClient, pool: string, succession: AutoscalerHand
   for (const one of controllers) await releaseOne(one).catch(explainForbidden(one));
 }
 
-/** A write of its own, since the one that restores a field also makes us its owner. */
+/** This is a separate write, because the write that restores a field also makes us the field's manager. */
 async function clearParkingRecord(api: KubeClient, controller: Controller): Promise<void> {
   const wasParked = parkingRecordOf(controller) !== undefined;
   const cleared = await patchController(api, controller, (current) => {

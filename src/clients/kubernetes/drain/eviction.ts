@@ -3,11 +3,13 @@ import type { Pod } from "../../../engine/model/cluster.ts";
 import type { EvictionReply } from "../../../engine/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ApiError, ignoring, isConflict, isAdmissionDenial, isNotFound } from "../http/errors.ts";
-import { pathOf } from "../http/paths.ts";
-import type { RawPod } from "../api-types.ts";
 
 const ACCEPTED: EvictionReply = { kind: "accepted" };
-/** A budget whose allowance is negative, or that lists too many disrupted pods. */
+/**
+ * The API server answers 403 with this text if a budget's allowance is negative, or if it lists too many disrupted
+ * pods:
+ * https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
+ */
 const BROKEN_BUDGET = /^poddisruptionbudget\b/i;
 
 /** Sends one eviction and never a second: a repeat can spend the budget of a successor with the same name. */
@@ -20,12 +22,13 @@ export async function evict(api: KubeClient, pod: Pod): Promise<EvictionReply> {
     deleteOptions: { preconditions: { uid } },
   };
   try {
-    await api.sendOnce({ method: "POST", path: `${pathOf("pods", pod)}/eviction`, body });
+    await api.callOnce(({ core }) => core.createNamespacedPodEviction({ namespace, name, body }));
     return ACCEPTED;
   } catch (error) {
     const reply = error instanceof ApiError ? replyOf(error) : undefined;
     if (reply) return reply;
-    // A conflict may be over the UID or the budget's status, and after any other fault the outcome is unknown.
+    // A conflict may concern the pod's UID or the budget's status, and a transient error leaves the outcome unknown. In
+    // both cases only a read of the pod tells whether it was evicted.
     if (!isConflict(error) && !isTransient(error)) throw error;
     return (await isGoneOrTerminating(api, pod))
       ? ACCEPTED
@@ -33,7 +36,7 @@ export async function evict(api: KubeClient, pod: Pod): Promise<EvictionReply> {
   }
 }
 
-/** Undefined if the failure does not tell what became of the pod. */
+/** Returns undefined if the error does not tell what became of the pod. */
 function replyOf(error: ApiError): EvictionReply | undefined {
   const { code, status } = error;
   const { message = error.message, details: { causes = [] } = {} } = status ?? {};
@@ -48,10 +51,12 @@ function replyOf(error: ApiError): EvictionReply | undefined {
   return code === 429 ? { kind: "refused", by: "server", message: error.message } : undefined;
 }
 
-async function isGoneOrTerminating(api: KubeClient, pod: Pod): Promise<boolean> {
+async function isGoneOrTerminating(api: KubeClient, { namespace, name, uid }: Pod): Promise<boolean> {
   try {
-    const now = await api.sendOnce<RawPod>({ method: "GET", path: pathOf("pods", pod) }).catch(ignoring(isNotFound));
-    return now?.metadata.uid !== pod.uid || now.metadata.deletionTimestamp !== undefined;
+    const now = await api
+      .callOnce(({ core }) => core.readNamespacedPod({ namespace, name }))
+      .catch(ignoring(isNotFound));
+    return now?.metadata.uid !== uid || now.metadata.deletionTimestamp !== undefined;
   } catch (error) {
     if (isTransient(error)) return false;
     throw error;

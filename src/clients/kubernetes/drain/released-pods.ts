@@ -1,15 +1,15 @@
 /**
- * Has a ReplicaSet start a successor while a pod still serves. Without its `pod-template-hash` the pod no longer counts
- * as a replica, and it keeps the labels that its Services and its budget select. The Deployment is not changed, so a
- * GitOps agent or an autoscaler finds nothing to undo.
+ * Releasing a pod makes its ReplicaSet start a successor while the pod still serves. Without its `pod-template-hash`
+ * label the pod no longer counts as a replica, but it keeps the labels that its Services and its budget select. The
+ * Deployment is not changed, so a GitOps agent or an autoscaler finds nothing to undo.
  */
 import { z } from "zod";
 import type { Pod, Workload } from "../../../engine/model/cluster.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
 import { patchWithRetry, type MergePatch } from "../patch.ts";
 import type { KubeClient } from "../http/client.ts";
-import { pathOf } from "../http/paths.ts";
-import type { RawDeployment, RawPod } from "../api-types.ts";
+import type { RawPod } from "../api-types.ts";
+import { deploymentObject, podObject } from "../objects.ts";
 
 export const POD_TEMPLATE_HASH_LABEL = "pod-template-hash";
 /** A stored format: later releases must read it. */
@@ -31,22 +31,20 @@ async function updatePod(
   pod: Pod,
   change: (current: RawPod) => MergePatch | undefined,
 ): Promise<RawPod | undefined> {
-  const path = pathOf("pods", pod);
+  const object = podObject(api, pod);
   const isLive = ({ metadata }: RawPod): boolean => metadata.uid === pod.uid && !metadata.deletionTimestamp;
-  return patchWithRetry(api, path, await api.get<RawPod>(path), (current) =>
-    isLive(current) ? change(current) : undefined,
-  );
+  return patchWithRetry(object, await object.read(), (current) => (isLive(current) ? change(current) : undefined));
 }
 
 export async function releasePod(api: KubeClient, pod: Pod, workload: Workload, pool: string): Promise<void> {
-  const deployment = await api.get<RawDeployment>(pathOf("deployments", workload));
+  const deployment = await deploymentObject(api, workload).read();
   if (!deployment) return;
   const { name, uid } = deployment.metadata;
   await updatePod(api, pod, ({ metadata: { labels = {}, ownerReferences = [] } }) => {
     const hash = labels[POD_TEMPLATE_HASH_LABEL];
     if (hash === undefined) return undefined;
     const release: ReleaseRecord = { version: 1, pool, deployment: name, hash };
-    // With this reference the pod goes if its Deployment does, and no GitOps agent prunes it as a stray.
+    // This owner reference deletes the pod together with its Deployment, and keeps GitOps agents from pruning it.
     const owner = { apiVersion: "apps/v1", kind: "Deployment", name, uid };
     return {
       metadata: {
@@ -58,7 +56,7 @@ export async function releasePod(api: KubeClient, pod: Pod, workload: Workload, 
   });
 }
 
-/** Its ReplicaSet adopts it again, and then deletes the pod that has been Ready for the shorter time. */
+/** The ReplicaSet adopts the pod again, and then deletes whichever pod has been Ready for the shorter time. */
 export async function returnPod(api: KubeClient, pod: Pod): Promise<void> {
   await updatePod(api, pod, (current) => {
     const release = parseReleaseAnnotation(current);

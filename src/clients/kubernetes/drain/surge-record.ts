@@ -9,7 +9,10 @@ export const SURGE_VERSION = 1;
 
 const header = z.object({ version: z.number(), pool: z.string() });
 
-/** Each number is the owner's value of a field that was raised to 2. With none, only the annotation is left to remove. */
+/**
+ * Each number is the user's original value of a field that was raised to 2. If there are no numbers, only the
+ * annotation is left to remove.
+ */
 const record = header.extend({
   replicas: z.number().optional(),
   autoscalers: z
@@ -38,12 +41,15 @@ export function surgeRecordOf(deployment: RawDeployment): SurgeRecord | undefine
   const { namespace, name } = deployment.metadata;
   const about = `The annotation ${SURGE_ANNOTATION} of Deployment ${namespace}/${name}`;
   if ((parseStored(header, annotation)?.version ?? 0) > SURGE_VERSION) {
-    throw new RolloutError("Unassigned", `${about} was written by a later release. Upgrade pulumi-node-rollout.`);
+    throw new RolloutError(
+      "IncompatibleRelease",
+      `${about} was written by a later release. Upgrade pulumi-node-rollout.`,
+    );
   }
   const parsed = parseStored(record, annotation);
   if (parsed) return parsed;
   throw new RolloutError(
-    "Unassigned",
+    "StateCorrupted",
     `${about} is damaged. Check its replicas and its autoscaler, then remove the annotation.`,
   );
 }

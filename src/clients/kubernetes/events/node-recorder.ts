@@ -1,6 +1,9 @@
-/** Tells of each node's part in a rollout where `kubectl describe node` shows it. Best effort. */
+/**
+ * Records each node's rollout steps as Events, which `kubectl describe node` shows. An Event that cannot be sent is
+ * dropped.
+ */
 import { randomUUID } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
+import type { CoreV1Event } from "@kubernetes/client-node";
 import PQueue from "p-queue";
 import type { ClusterView } from "../../../engine/model/index/cluster-index.ts";
 import { nodeStateOf, type NodeStep } from "../../../engine/model/node-state.ts";
@@ -8,12 +11,15 @@ import type { ClusterChange, Node } from "../../../engine/model/cluster.ts";
 import type { EventRecorder } from "../../../engine/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { isForbidden } from "../http/errors.ts";
-import { pathOf } from "../http/paths.ts";
+import { sleep } from "../../../lib/clock.ts";
+import { monotonicClock } from "../../../lib/system-clock.ts";
 
-/** Events about objects with no namespace must be in this one. */
-const COLLECTION = pathOf("events", { namespace: "default" });
+/** Kubernetes requires Events about cluster-wide objects to be in this namespace. */
+const NAMESPACE = "default";
 const FLUSH_MS = 2000;
-/** A mark changes just before the evictions that it allows, which should reach the API server first. */
+/**
+ * A node's state changes just before its evictions start. The Event is delayed so that they reach the API server first.
+ */
 const SEND_DELAY_MS = 250;
 
 const MESSAGES = {
@@ -23,12 +29,12 @@ const MESSAGES = {
   RolloutRestored: "Back in service, as its drain was called off",
 } as const;
 
-type Reason = keyof typeof MESSAGES;
+type NodeEventReason = keyof typeof MESSAGES;
 
 const isAmong = (step: NodeStep | undefined, ...steps: NodeStep[]): boolean =>
   step !== undefined && steps.includes(step);
 
-function reasonFor(before: NodeStep | undefined, after: NodeStep | undefined): Reason | undefined {
+function reasonFor(before: NodeStep | undefined, after: NodeStep | undefined): NodeEventReason | undefined {
   if (before === after) return undefined;
   if (after === "draining") return "RolloutDraining";
   if (after === "drained") return "RolloutDrained";
@@ -41,9 +47,9 @@ function reasonFor(before: NodeStep | undefined, after: NodeStep | undefined): R
 export class NodeEventRecorder implements EventRecorder {
   readonly #api: KubeClient;
   readonly #identity: string;
-  /** Few at a time, so that evictions never queue behind them. */
+  /** Only a few Events are sent at a time, so that evictions never queue behind them. */
   readonly #queue = new PQueue({ concurrency: 2 });
-  /** By the Node's UID. */
+  /** The key is the Node's UID. */
   readonly #nodeStates = new Map<string, { readonly pool: string; readonly step: NodeStep }>();
   readonly #recorded = new Set<string>();
   #view: ClusterView | undefined;
@@ -60,7 +66,7 @@ export class NodeEventRecorder implements EventRecorder {
   }
 
   onClusterChange(change: ClusterChange, view: ClusterView): void {
-    // The view's copy, as a watch can deliver a version that the reply to a patch has overtaken.
+    // The Node is taken from the view, because a watch can deliver an older version than the reply to our last patch.
     const name = change.kind === "node" ? change.object.name : change.kind === "pod" && change.object.nodeName;
     const node = name && this.#view && view.nodes.get(name);
     if (node) this.#observe(node, view);
@@ -69,12 +75,15 @@ export class NodeEventRecorder implements EventRecorder {
   async onOutcome(): Promise<undefined> {
     const view = this.#view;
     view?.nodes.forEach((node) => this.#observe(node, view));
-    await Promise.race([this.#queue.onIdle(), delay(FLUSH_MS, undefined, { ref: false })]);
+    const flushed = new AbortController();
+    void this.#queue.onIdle().then(() => flushed.abort());
+    await sleep(monotonicClock, FLUSH_MS, flushed.signal);
   }
 
   #observe(node: Node, view: ClusterView): void {
     const nodeState = nodeStateOf(node);
-    // The mark says "drained" only where it has postDrain hooks to record.
+    // The state annotation says "drained" only if there are postDrain hooks to record, so an empty node counts as
+    // drained too.
     const isEmptied = nodeState?.step === "draining" && view.loadOf(node.name).movable.size === 0;
     const [before, after] = [
       this.#nodeStates.get(node.uid),
@@ -86,16 +95,21 @@ export class NodeEventRecorder implements EventRecorder {
     if (!this.#view || !reason || this.#recorded.has(node.uid + reason)) return;
     this.#recorded.add(node.uid + reason);
     const body = this.#event(node, reason, (after ?? before)?.pool ?? "");
-    const due = delay(SEND_DELAY_MS);
-    this.#queue
-      .add(() =>
-        due.then(async () => this.#isForbidden || this.#api.sendOnce({ method: "POST", path: COLLECTION, body })),
-      )
-      .catch((error: unknown) => (this.#isForbidden ||= isForbidden(error)));
+    const due = sleep(monotonicClock, SEND_DELAY_MS);
+    void this.#queue.add(() => due.then(() => this.#send(body)));
   }
 
-  #event({ name, uid }: Node, reason: Reason, pool: string): object {
-    const now = new Date().toISOString();
+  async #send(body: CoreV1Event): Promise<void> {
+    if (this.#isForbidden) return;
+    try {
+      await this.#api.callOnce(({ core }) => core.createNamespacedEvent({ namespace: NAMESPACE, body }));
+    } catch (error) {
+      this.#isForbidden ||= isForbidden(error);
+    }
+  }
+
+  #event({ name, uid }: Node, reason: NodeEventReason, pool: string): CoreV1Event {
+    const now = new Date();
     return {
       metadata: { name: `node-rollout.${randomUUID()}` },
       involvedObject: { apiVersion: "v1", kind: "Node", name, uid },

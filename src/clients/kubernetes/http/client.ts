@@ -1,10 +1,13 @@
-import { setTimeout as delay } from "node:timers/promises";
 import PQueue from "p-queue";
 import pRetry from "p-retry";
 import { isTransient, RolloutError } from "../../../lib/errors.ts";
 import { MAX_PAGES } from "../../../lib/limits.ts";
 import { hasCode, ignoring, isNotFound } from "./errors.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
+import { sleep } from "../../../lib/clock.ts";
+import { monotonicClock } from "../../../lib/system-clock.ts";
+import type { RawReply } from "../api-types.ts";
+import type { SendRequest, TypedCall } from "./generated-apis.ts";
 
 export interface ListResult<Item> {
   readonly items: Item[];
@@ -16,13 +19,15 @@ interface Page<Raw> {
   readonly items: Raw[] | null;
 }
 
-/** The server does not limit an administrator, so we do. */
+/** The API server does not throttle an administrator's requests, so the client limits them itself. */
 const CONCURRENCY = 24;
 const PAGE_SIZE = 500;
 const RETRIES = 4;
 const LIST_TRIES = 3;
 
-/** Requests that share one limit and one signal. */
+let generatedApis: Promise<typeof import("./generated-apis.ts")> | undefined;
+
+/** All requests of one client share a concurrency limit and an abort signal. */
 export class KubeClient {
   readonly transport: Transport;
   readonly signal: AbortSignal;
@@ -35,6 +40,25 @@ export class KubeClient {
     this.#firstRetryMs = firstRetryMs;
   }
 
+  /** Makes a typed request. By default it goes through `send`, so the request must be safe to repeat. */
+  async call<Model>(
+    call: TypedCall<Model>,
+    send: SendRequest = (request) => this.send(request),
+  ): Promise<RawReply<Model>> {
+    const { runTypedCall } = await (generatedApis ??= import("./generated-apis.ts"));
+    return runTypedCall(call, send);
+  }
+
+  /** Makes a typed request, and never retries it. */
+  callOnce<Model>(call: TypedCall<Model>): Promise<RawReply<Model>> {
+    return this.call(call, (request) => this.sendOnce(request));
+  }
+
+  /** Makes a typed read, and returns undefined if there is no such object. */
+  find<Model>(call: TypedCall<Model>): Promise<RawReply<Model> | undefined> {
+    return this.call(call).catch(ignoring(isNotFound));
+  }
+
   sendOnce<T>(call: ApiRequest): Promise<T> {
     return this.#queue.add(async () => {
       while (this.transport.pauseMs > 0) await this.sleep(this.transport.pauseMs);
@@ -42,7 +66,7 @@ export class KubeClient {
     });
   }
 
-  /** Retries brief faults, so the call must be safe to repeat. */
+  /** Retries transient errors, so the request must be safe to repeat. */
   send<T>(call: ApiRequest): Promise<T> {
     return pRetry(() => this.sendOnce<T>(call), {
       retries: RETRIES,
@@ -53,12 +77,18 @@ export class KubeClient {
     });
   }
 
-  /** Undefined if there is no such object. */
+  /**
+   * Reads an object by path, and returns undefined if there is none. A preview and `status` read in this way, so that
+   * they need not load the generated classes.
+   */
   get<T>(path: string): Promise<T | undefined> {
     return this.send<T>({ method: "GET", path }).catch(ignoring(isNotFound));
   }
 
-  /** A consistent list. Only one page is held untrimmed at a time, and what `trim` returns nothing for is left out. */
+  /**
+   * Lists a consistent snapshot. Each page is transformed as it arrives to save memory, and an object for which
+   * `transform` returns undefined is left out.
+   */
   async list<Item>(
     path: string,
     transform: (raw: never) => Item | undefined,
@@ -68,14 +98,15 @@ export class KubeClient {
       try {
         return await this.#readPages(path, transform, query);
       } catch (error) {
-        // The list's snapshot was compacted away between two pages.
+        // A 410 means that etcd compacted the list's snapshot between two pages, so the list starts again.
         if (!hasCode(error, 410) || tries === LIST_TRIES) throw error;
       }
     }
   }
 
   async sleep(ms: number): Promise<void> {
-    await delay(ms, undefined, { signal: AbortSignal.any([this.signal]) }).catch(() => this.signal.throwIfAborted());
+    await sleep(monotonicClock, ms, AbortSignal.any([this.signal]));
+    this.signal.throwIfAborted();
   }
 
   async #readPages<Item>(
@@ -97,7 +128,7 @@ export class KubeClient {
       if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
     }
     throw new RolloutError(
-      "Unassigned",
+      "KubernetesError",
       `Kubernetes' list of ${path} never ends. Check for a proxy that drops the query.`,
     );
   }

@@ -1,8 +1,8 @@
-/** Single exchanges with the API server, over kept-alive connections. Redirects are never followed. */
+/** Sends single requests to the API server over kept-alive connections. Redirects are never followed. */
 import { addAbortListener } from "node:events";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { parseJson, readBytes, readLines, TooLargeError } from "../../../lib/bytes.ts";
 import type { Env } from "../../../lib/env.ts";
 import { errorCodeOf, transientError, RolloutError } from "../../../lib/errors.ts";
@@ -11,16 +11,18 @@ import { type Credential, CredentialProvider, impersonationHeadersOf } from "../
 import { kubeconfigError } from "../kubeconfig/load.ts";
 import type { KeyPair, RestConfig } from "../kubeconfig/rest-config.ts";
 import { ApiError, ConnectionError, type ApiStatus } from "./errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
+import { createDispatcher } from "../../../lib/http-dispatcher.ts";
 
 export interface ApiRequest {
   readonly method: "GET" | "POST" | "PATCH" | "DELETE";
   readonly path: string;
   readonly query?: Readonly<Record<string, string>>;
-  /** For PATCH, a JSON merge patch. */
+  /** The body of a PATCH is a JSON merge patch. */
   readonly body?: unknown;
 }
 
-/** The user agent, from which the API server takes the name of our field manager. */
+/** This is our user agent, from which the API server takes the name of our field manager. */
 export const CLIENT_NAME = "node-rollout";
 
 /** The API server gives up on a request after 60 s. */
@@ -35,7 +37,7 @@ export class Transport {
   readonly #config: RestConfig;
   readonly #credentials: CredentialProvider;
   readonly #closing = new AbortController();
-  /** By client certificate. */
+  /** There is one dispatcher for each client certificate, because an exec plugin can issue a new one during a run. */
   readonly #dispatchers = new Map<string | undefined, Dispatcher>();
   #everAccepted = false;
   #pausedUntil = 0;
@@ -46,7 +48,7 @@ export class Transport {
     this.#credentials = new CredentialProvider(config, env, this.#closing.signal);
   }
 
-  /** How much longer an overloaded server has asked to be left alone. */
+  /** The time that is left of the pause which an overloaded server asked for with Retry-After. */
   get pauseMs(): number {
     return Math.max(this.#pausedUntil - performance.now(), 0);
   }
@@ -57,6 +59,7 @@ export class Transport {
       const json = await jsonOf(response);
       if (typeof json === "object" && json !== null) return json as T;
       throw this.#configOrTransientError(
+        "KubernetesUnreachable",
         `${this.#config.server} did not answer with JSON. Give the URL of a Kubernetes API server.`,
       );
     } catch (error) {
@@ -64,7 +67,10 @@ export class Transport {
     }
   }
 
-  /** Calls `onOpen` once the server has accepted the call, yields its lines, and ends after `silenceMs` without one. */
+  /**
+   * Calls `onOpen` once the server has accepted the request, and yields the reply's lines. It ends after
+   * `idleTimeoutMs` without data.
+   */
   async *lines(
     call: ApiRequest,
     options: { signal: AbortSignal; idleTimeoutMs: number; onOpen(): void },
@@ -84,7 +90,8 @@ export class Transport {
   }
 
   async #open(call: ApiRequest, signal: AbortSignal, idleTimeoutMs: number): Promise<Dispatcher.ResponseData> {
-    // A signal of its own, as many requests at once would pass the limit on one signal's listeners.
+    // Each request gets its own signal, because many requests at once would exceed Node's limit on one signal's
+    // listeners.
     const own = AbortSignal.any([signal, this.#closing.signal]);
     for (let tries = 1; ; tries++) {
       own.throwIfAborted();
@@ -101,6 +108,7 @@ export class Transport {
       if (tries === 2) {
         const { server, user } = this.#config;
         throw this.#configOrTransientError(
+          "KubernetesAuthFailed",
           `${server} does not accept the credentials of user "${user.name}". Renew them.`,
         );
       }
@@ -139,12 +147,10 @@ export class Transport {
     const known = this.#dispatchers.get(keyPair?.cert);
     if (known) return known;
     const { tls, proxy } = this.#config;
-    // On HTTP/1.1 each watch has a connection of its own, so one that stalls is dropped and takes nothing with it.
+    // With HTTP/1.1 each watch has its own connection, so a stalled watch can be dropped without affecting other
+    // requests.
     const connect = { ...tls, ...keyPair, allowH2: false, keepAliveInitialDelay: 15_000 };
-    const shared = { allowH2: false, keepAliveTimeout: 30_000 };
-    const dispatcher = proxy
-      ? new ProxyAgent({ ...shared, uri: proxy.href, requestTls: connect })
-      : new Agent({ ...shared, connect });
+    const dispatcher = createDispatcher({ proxyUri: proxy?.href, connect, allowH2: false, keepAliveTimeout: 30_000 });
     this.#dispatchers.set(keyPair?.cert, dispatcher);
     return dispatcher;
   }
@@ -157,44 +163,51 @@ export class Transport {
       const { server } = this.#config;
       const target = URL.parse(String(headers.location ?? ""), server)?.origin ?? "another address";
       throw this.#configOrTransientError(
+        "KubernetesUnreachable",
         `${server} redirects to ${target}, and credentials never follow. Correct the server's URL.`,
       );
     }
-    // A budget's 429 has a Status, and its Retry-After says nothing about load.
+    // A 429 with a Status comes from a disruption budget. Its Retry-After says nothing about load, so it pauses no
+    // other request.
     if (code === 429 && !status) {
       const seconds = Math.min(Number(headers["retry-after"]) || 0, MAX_RETRY_AFTER_S);
       this.#pausedUntil = Math.max(this.#pausedUntil, performance.now() + seconds * 1000);
     }
-    // From a load balancer that has no API server to ask.
+    // A load balancer answers 502, 503 or 504 while it has no API server behind it.
     if (code >= 502) this.#lastOutageAt = performance.now();
     return new ApiError(describeRequest(call), code, status, performance.now() - this.#lastOutageAt < STARTUP_GRACE_MS);
   }
 
-  /** The kubeconfig is at fault only if it has never worked. Later it is an outage, such as the identity service's. */
-  #configOrTransientError(message: string): RolloutError {
-    return this.#everAccepted ? transientError("Unassigned", message) : kubeconfigError(message);
+  /**
+   * Blames the kubeconfig only if it has never worked. After a success, the same error points to an outage, such as one
+   * of the identity service.
+   */
+  #configOrTransientError(reason: Reason, message: string): RolloutError {
+    return this.#everAccepted ? transientError(reason, message) : kubeconfigError(message, reason);
   }
 
   #translateError(error: unknown, call: ApiRequest, signal: AbortSignal): unknown {
     if (signal.aborted) return signal.reason;
     if (this.#closing.signal.aborted)
-      return new RolloutError("Unassigned", "The connection to Kubernetes has been closed.");
+      return new RolloutError("Interrupted", "The connection to Kubernetes has been closed.");
     if (error instanceof RolloutError) return error;
     const { server } = this.#config;
     if (error instanceof TooLargeError) {
       return new RolloutError(
-        "Unassigned",
+        "KubernetesError",
         `${server} sent a reply to ${describeRequest(call)} that is ${error.message}. Check that it is a Kubernetes API server.`,
       );
     }
     const code = errorCodeOf(error) ?? "";
     if (UNTRUSTED.test(code) || code === "UND_ERR_PRX_TLS") {
       return this.#configOrTransientError(
+        "KubernetesUnreachable",
         `TLS with ${server} failed (${code}). Check the certificate-authority, tls-server-name and client-certificate.`,
       );
     }
     if (code === "UND_ERR_INVALID_ARG") {
       return this.#configOrTransientError(
+        "KubernetesAuthFailed",
         `No request can be sent to ${server}. Check the token for line breaks, and the proxy's login.`,
       );
     }
@@ -204,12 +217,12 @@ export class Transport {
 }
 
 async function jsonOf({ body, headers }: Dispatcher.ResponseData): Promise<unknown> {
-  // A fault on either side of the pipeline comes out of reading its end.
+  // An error on either side of the pipeline is thrown when its output is read, so the callback has nothing to do.
   const plain = headers["content-encoding"] === "gzip" ? pipeline(body, createGunzip(), () => undefined) : body;
   return parseJson((await readBytes(plain, MAX_REPLY_BYTES)).toString());
 }
 
-/** For work that is shared with other callers, or slow to notice an abort. */
+/** Rejects as soon as the signal aborts, even if `work` is shared with other callers or is slow to notice the abort. */
 function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const listener = addAbortListener(signal, () => reject(signal.reason as Error));

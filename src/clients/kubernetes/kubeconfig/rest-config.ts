@@ -14,7 +14,7 @@ export interface KeyPair {
 }
 
 export interface RestConfig {
-  /** With its path prefix, and no trailing slash. */
+  /** The URL includes any path prefix, and has no trailing slash. */
   readonly server: string;
   readonly proxy: URL | undefined;
   readonly tls: { readonly ca?: string; readonly servername?: string; readonly rejectUnauthorized: boolean };
@@ -23,14 +23,15 @@ export interface RestConfig {
   readonly user: UserEntry;
 }
 
-const contextError = (message: string): ConfigError => new ConfigError([{ path: "context", message }]);
+const contextError = (message: string): ConfigError =>
+  new ConfigError([{ path: "context", message, reason: "KubernetesAuthFailed" }]);
 
 export function restConfigOf(config: Kubeconfig, wanted: string | undefined, env: Env): RestConfig {
   const { cluster, user } = select(config, wanted);
   const url = serverOf(cluster);
   const server = url.origin + url.pathname.replace(/\/+$/, "");
   const common = { server, proxy: proxyFor(url, cluster["proxy-url"], env), cluster };
-  // Like kubectl, send no credentials in the clear. Plain HTTP is for `kubectl proxy`, which adds its own.
+  // Like kubectl, we send no credentials over plain HTTP. Plain HTTP is meant for `kubectl proxy`, which adds its own.
   if (url.protocol === "http:") {
     return { ...common, tls: { rejectUnauthorized: true }, keyPair: undefined, user: { name: user.name, dir: "" } };
   }

@@ -1,8 +1,9 @@
-/** What the ConfigMaps of our own have in common. */
+/** Requests about the ConfigMaps in which we keep state. */
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
 import type { RawConfigMap } from "../api-types.ts";
+import type { Deletable, Patchable } from "../objects.ts";
 
 export const CONFIG_MAPS_PATH = pathOf("configmaps", { namespace: STATE_NAMESPACE });
 
@@ -10,13 +11,27 @@ export const MANAGED_BY_LABELS = { "app.kubernetes.io/managed-by": "node-rollout
 
 export const configMapPath = (name: string): string => pathOf("configmaps", { namespace: STATE_NAMESPACE, name });
 
-/** The ConfigMap goes with its last entry. */
-export async function removeConfigMapKey(api: KubeClient, path: string, key: string): Promise<void> {
-  const left = await api
-    .send<RawConfigMap>({ method: "PATCH", path, body: { data: { [key]: null } } })
-    .catch(ignoring(isNotFound));
+export interface StateConfigMap extends Patchable<RawConfigMap>, Deletable {
+  create(body: { metadata: object; data: Record<string, string> }): Promise<RawConfigMap>;
+}
+
+export function stateConfigMap(api: KubeClient, name: string): StateConfigMap {
+  const namespace = STATE_NAMESPACE;
+  return {
+    description: `ConfigMap ${namespace}/${name}`,
+    read: () => api.find(({ core }) => core.readNamespacedConfigMap({ namespace, name })),
+    create: (body) => api.call(({ core }) => core.createNamespacedConfigMap({ namespace, body })),
+    patch: (body) => api.call(({ core }) => core.patchNamespacedConfigMap({ namespace, name, body })),
+    delete: (body) => api.call(({ core }) => core.deleteNamespacedConfigMap({ namespace, name, body })),
+  };
+}
+
+/** Removes a key, and deletes the ConfigMap if that was its last key. */
+export async function removeConfigMapKey(api: KubeClient, name: string, key: string): Promise<void> {
+  const configMap = stateConfigMap(api, name);
+  const left = await configMap.patch({ data: { [key]: null } }).catch(ignoring(isNotFound));
   if (!left || Object.keys(left.data ?? {}).length > 0) return;
-  // An entry that has come in since keeps the ConfigMap.
+  // The precondition keeps the ConfigMap if somebody has added a key in the meantime.
   const body = { preconditions: { resourceVersion: left.metadata.resourceVersion } };
-  await api.send({ method: "DELETE", path, body }).catch(ignoring(isConflictOrNotFound));
+  await configMap.delete(body).catch(ignoring(isConflictOrNotFound));
 }

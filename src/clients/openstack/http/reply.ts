@@ -1,17 +1,18 @@
 import { z } from "zod";
 import { messageOf, RolloutError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 
 export interface Reply {
   readonly service: string;
-  /** The request, for messages. */
+  /** Messages name the request by this text. */
   readonly about: string;
   readonly status: number;
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
-  /** Undefined if the body is not JSON. */
+  /** This is undefined if the body is not JSON. */
   readonly json: unknown;
 }
 
-/** Without any user name, password or query. */
+/** Formats a URL without its user name, password or query, any of which may be secret. */
 export const addressOf = (url: URL): string => `${url.origin}${url.pathname}`;
 
 const magnumError = z.object({ errors: z.array(z.object({ detail: z.string() })) });
@@ -19,7 +20,10 @@ const octaviaError = z.object({ faultstring: z.string() });
 const withMessage = z.object({ message: z.string() });
 const MAX_DETAIL_LENGTH = 500;
 
-/** Magnum lists its errors, Glance and Octavia give one bare, and the others put one under a key for its kind. */
+/**
+ * Extracts the error text. Magnum sends a list of errors, Glance and Octavia send one at the top level, and the other
+ * services nest one under a key that names its kind.
+ */
 function detailOf(json: unknown): string {
   const listed = magnumError.safeParse(json).data?.errors[0]?.detail ?? octaviaError.safeParse(json).data?.faultstring;
   const candidates: unknown[] = [json, ...Object.values<unknown>({ ...(json as object) })];
@@ -27,9 +31,18 @@ function detailOf(json: unknown): string {
   return (listed ?? message ?? "").replace(/\s+/g, " ").trim().slice(0, MAX_DETAIL_LENGTH);
 }
 
+function reasonOf(status: number, detail: string): Reason {
+  if (status === 401) return "CloudAuthFailed";
+  // Nova refuses a request that exceeds a quota with 403, Cinder with 413 and Neutron with 409.
+  if ([403, 409, 413].includes(status) && /quota/i.test(detail)) return "QuotaExceeded";
+  if (status === 403) return "CloudForbidden";
+  // A redirect, or a 502, 503 or 504 without an OpenStack error in it, comes from a proxy in front of the service.
+  return status < 400 || (status >= 502 && detail === "") ? "CloudUnreachable" : "CloudError";
+}
+
 export class ReplyError extends RolloutError {
   readonly status: number;
-  /** The service's own words. Empty where something else answered, such as a proxy. */
+  /** This is the service's own error text. It is empty if something else answered, such as a proxy. */
   readonly detail: string;
   readonly mayHaveActed: boolean;
 
@@ -37,7 +50,7 @@ export class ReplyError extends RolloutError {
     const detail = detailOf(json);
     const remedy = status === 403 ? " Give the user or application credential the member role in this project." : "";
     super(
-      "Unassigned",
+      reasonOf(status, detail),
       `${service} answered ${status} to ${about}${detail ? `: ${detail.replace(/\.$/, "")}` : ""}.${remedy}`,
       {
         transient: status === 408 || status === 429 || (status >= 500 && status !== 501),
@@ -61,7 +74,7 @@ export class ConnectionError extends RolloutError {
     const remedy = tls
       ? "Check the cloud's cacert, cert and key settings (OS_CACERT, OS_CERT, OS_KEY)."
       : "Check the address, the network and any proxy variables.";
-    super("Unassigned", `${service} did not answer ${about}: ${messageOf(cause).trim() || code}. ${remedy}`, {
+    super("CloudUnreachable", `${service} did not answer ${about}: ${messageOf(cause).trim() || code}. ${remedy}`, {
       transient: !tls,
     });
     this.mayHaveActed = !tls && !NEVER_CONNECTED.test(code);
@@ -75,7 +88,10 @@ export const hasStatus = (error: unknown, ...statuses: readonly number[]): error
 export const isLostReply = (error: unknown): error is ReplyError | ConnectionError =>
   (error instanceof ReplyError || error instanceof ConnectionError) && error.mayHaveActed;
 
-/** Undefined if the service itself says that the thing is missing. A 404 in other words may be a proxy's. */
+/**
+ * Returns undefined if the service itself says that the resource is missing. Any other 404 is thrown, because it may
+ * come from a proxy.
+ */
 export async function unlessMissing<T>(request: Promise<T>, notFoundPattern: RegExp): Promise<T | undefined> {
   try {
     return await request;
@@ -90,9 +106,9 @@ export function parseReply<T>(reply: Reply, schema: z.ZodType<T>): T {
   if (result.success) return result.data;
   const path = result.error.issues[0]?.path.join(".");
   const problem = reply.json === undefined ? "it is not JSON" : `"${path ?? ""}" is missing or of the wrong kind`;
-  // A gateway's maintenance page comes with a 200 too.
+  // A reply that is not JSON is transient, because a gateway may send its maintenance page with status 200.
   throw new RolloutError(
-    "Unassigned",
+    reply.json === undefined ? "CloudUnreachable" : "CloudError",
     `${reply.service}'s reply to ${reply.about} cannot be used: ${problem}. Check that the address is ${reply.service}'s.`,
     { transient: reply.json === undefined },
   );

@@ -1,11 +1,12 @@
 import pRetry from "p-retry";
-import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { parseJson, readBytes, TooLargeError } from "../../../lib/bytes.ts";
 import type { Env } from "../../../lib/env.ts";
 import { isProxyUri, proxyFromVariables } from "../../../lib/proxy.ts";
 import { RolloutError } from "../../../lib/errors.ts";
 import { MAX_REPLY_BYTES } from "../../../lib/limits.ts";
 import { addressOf, ConnectionError, type Reply, ReplyError } from "./reply.ts";
+import { createDispatcher } from "../../../lib/http-dispatcher.ts";
 
 export interface Tls {
   readonly ca?: string | undefined;
@@ -21,7 +22,10 @@ export interface HttpRequest {
   readonly url: URL;
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: unknown;
-  /** Doing it twice does no harm. Anything else is sent again only if it certainly was not acted on. */
+  /**
+   * A repeatable request does no harm if it is carried out twice. Any other is retried only if it certainly was not
+   * carried out.
+   */
   readonly repeatable: boolean;
 }
 
@@ -41,7 +45,7 @@ const REDIRECTS = new Set([301, 302, 307, 308]);
 
 /** One cloud's connections, with its own TLS and proxy settings. */
 export class Transport {
-  /** By proxy. */
+  /** There is one dispatcher for each proxy, and one for direct connections. */
   readonly #dispatchers = new Map<string | undefined, Dispatcher>();
   readonly #tls: Tls;
   readonly #env: Env;
@@ -83,7 +87,7 @@ export class Transport {
       if (!target || hops === MAX_REDIRECTS) throw new ReplyError(reply);
       if (target.origin !== call.url.origin) {
         throw new RolloutError(
-          "Unassigned",
+          "CloudUnreachable",
           `${call.service} redirected ${addressOf(url)} to ${target.origin}, and credentials never follow a redirect ` +
             "to another host. If that host is right, put it in auth_url or in the service's endpoint override.",
         );
@@ -108,19 +112,20 @@ export class Transport {
         body: body === undefined ? null : JSON.stringify(body),
         headersTimeout: REPLY_TIMEOUT_MS,
         bodyTimeout: REPLY_TIMEOUT_MS,
-        // A signal of its own, as many requests at once would pass the limit on one signal's listeners.
+        // Each request gets its own signal, because many requests at once would exceed Node's limit on one signal's
+        // listeners.
         signal: AbortSignal.any([this.#signal]),
       });
       const text = (await readBytes(response.body, MAX_REPLY_BYTES)).toString();
       const token = headers?.["x-auth-token"];
-      // An error's words go into our messages, and may quote the request.
+      // The token is masked, because an error's text goes into our messages and may quote the request.
       const json = parseJson(token && response.statusCode > 300 ? text.replaceAll(token, "[token]") : text);
       return { service, about, status: response.statusCode, headers: response.headers, json };
     } catch (error) {
       this.#signal.throwIfAborted();
       if (!(error instanceof TooLargeError)) throw new ConnectionError(service, about, error);
       throw new RolloutError(
-        "Unassigned",
+        "CloudError",
         `${service}'s reply to ${about} is ${error.message}. Check that the address is ${service}'s.`,
       );
     }
@@ -132,14 +137,12 @@ export class Transport {
     if (known) return known;
     if (proxy && !isProxyUri(proxy.uri)) {
       throw new RolloutError(
-        "Unassigned",
+        "CloudUnreachable",
         `The variable ${proxy.variable} is not an http://, https:// or socks5:// URL. Correct it.`,
       );
     }
     const connect = { ...this.#tls, timeout: CONNECT_TIMEOUT_MS };
-    const dispatcher = proxy
-      ? new ProxyAgent({ uri: proxy.uri, requestTls: connect, connections: CONNECTIONS_PER_HOST })
-      : new Agent({ connect, connections: CONNECTIONS_PER_HOST });
+    const dispatcher = createDispatcher({ proxyUri: proxy?.uri, connect, connections: CONNECTIONS_PER_HOST });
     this.#dispatchers.set(proxy?.uri, dispatcher);
     return dispatcher;
   }

@@ -1,4 +1,4 @@
-/** What people have a say in while a rollout runs: orders, the approval gate and maintenance windows. */
+/** Applies the controls that people have over a rollout: commands, the approval gate and maintenance windows. */
 import { nextWindowOpening } from "../../../config/schema/maintenance-window.ts";
 import { waitForControlPlane } from "../control-plane/ordering.ts";
 import { ensureHooksPassed } from "../hooks.ts";
@@ -7,8 +7,9 @@ import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { isDrainStarted } from "../pool-members.ts";
 
 /**
- * How far a pool may go by itself. "finishing": drains under way go on, and no other starts. "canary": one node may
- * drain until a pod is healthy on the new ones, and none is removed. "held": no pod moves, and no server comes or goes.
+ * A gate says how far a pool may go by itself. At "finishing", drains under way go on and no other starts. At "canary",
+ * one node may drain until a pod is healthy on the new nodes, and none is removed. At "held", no pod moves and no
+ * server is added or removed.
  */
 export type Gate = "free" | "finishing" | "canary" | "held";
 
@@ -23,10 +24,10 @@ const awaitsCanaryHooks = (pool: PoolContext): boolean =>
 
 export function handleAbort({ plan, operation }: PoolContext): void {
   if (plan.command?.kind !== "abort" || operation.rollback || operation.stage === "closing") return;
-  plan.fail(`The rollout was aborted by ${plan.command.by}.`, "rollback");
+  plan.fail("Aborted", `The rollout was aborted by ${plan.command.by}.`, "rollback");
 }
 
-/** The canary has done its part. Only a `resume` that comes after this approves it. */
+/** Ends the canary step. Only a `resume` that comes after this counts as approval. */
 export function finishCanary(pool: PoolContext): void {
   if (awaitsCanaryHooks(pool)) updateOperation(pool, () => ({ canary: "due" }));
   else updateOperation(pool, () => ({ approval: { afterOrder: pool.plan.command?.id ?? "", granted: false } }));
@@ -39,11 +40,16 @@ function awaitApproval(pool: PoolContext, afterOrder: string): void {
     return updateOperation(pool, () => ({ approval: { afterOrder, granted: true } }));
   }
   const request = `Try the new nodes, then run "node-rollout resume ${name}" or "node-rollout abort ${name}".`;
-  plan.wait({ needsAttention: true, openEnded: true, describe: () => `approval. ${request}` });
+  plan.wait({
+    reason: "AwaitingApproval",
+    needsAttention: true,
+    openEnded: true,
+    describe: () => `approval. ${request}`,
+  });
   notify(pool, "approvalNeeded", `Pool ${name} waits for approval. ${request}`);
 }
 
-/** When the next drain may begin. A rollback waits for no window. */
+/** Returns when the next drain may begin. A rollback waits for no window. */
 function nextDrainAt({ spec, operation, membership, snapshot, forced }: PoolContext): number {
   const ignoresWindows = operation.rollback !== undefined || forced || membership.leaving.every(isDrainStarted);
   return ignoresWindows ? snapshot.now : nextWindowOpening(spec.rollout.windows, snapshot.now);
@@ -53,11 +59,11 @@ function waitForWindow(pool: PoolContext): boolean {
   const opening = nextDrainAt(pool);
   if (pool.plan.waitUntil(opening)) return false;
   const describe = (): string => `the next maintenance window, at ${new Date(opening).toISOString().slice(0, 16)}Z`;
-  pool.plan.wait({ openEnded: true, describe });
+  pool.plan.wait({ reason: "OutsideMaintenanceWindow", openEnded: true, describe });
   return true;
 }
 
-/** No drain is under way, and no node that we took away lacks its successor. */
+/** No drain is under way, and every node that the rollout removed has its replacement. */
 function needsNoNewNodes({ membership: { leaving }, operation, bounds }: PoolContext): boolean {
   const hasTakenNone = !operation.target?.inPlace && operation.removed + operation.removals.length === 0;
   return (
@@ -67,13 +73,16 @@ function needsNoNewNodes({ membership: { leaving }, operation, bounds }: PoolCon
   );
 }
 
-/** A pod that somebody deploys would otherwise land on an untried image, while nobody expects a rollout. */
+/** New nodes stay cordoned during a wait, or a pod that somebody deploys could be scheduled on an untried image. */
 export function mayUncordonNewNodes(pool: PoolContext): boolean {
   const isWaiting = pool.plan.command?.kind === "pause" || nextDrainAt(pool) > pool.snapshot.now;
   return !isWaiting || !needsNoNewNodes(pool);
 }
 
-/** Servers boot ahead of a window by twice the time that they last took, or else by all that they may take. */
+/**
+ * Returns true once servers may boot. They start ahead of a window by twice the time that they last took, up to
+ * `bootTimeout`: servers that took 4 minutes to pass their checks start 8 minutes early.
+ */
 export function checkBootWindow(pool: PoolContext): boolean {
   const { bootMs = Infinity, proofMs = 0 } = pool.journal.timings ?? {};
   const leadMs = Math.min(pool.spec.rollout.bootTimeout, 2 * (bootMs + proofMs));
@@ -85,6 +94,7 @@ export function evaluateGate(pool: PoolContext): Gate {
   const { command } = plan;
   if (command?.kind === "pause") {
     plan.wait({
+      reason: "Paused",
       needsAttention: true,
       openEnded: true,
       describe: () => `"node-rollout resume ${name}", as ${command.by} has paused the rollout`,

@@ -25,7 +25,7 @@ function ensureSoakHooksPassed(pool: PoolContext, start: number, end: number): b
   return false;
 }
 
-/** `isQuiet`: all that can move has moved and recovered. */
+/** `isQuiet` says that every pod that can move has moved and recovered. */
 export function planSoak(pool: PoolContext, report: DrainReport, isQuiet: boolean): SoakStatus {
   const { plan, operation, membership, snapshot } = pool;
   const { soak } = pool.spec.rollout;
@@ -44,6 +44,7 @@ export function planSoak(pool: PoolContext, report: DrainReport, isQuiet: boolea
   if (plan.waitUntil(end) && isChecked)
     return report.inFlight > 0 && operation.removed + operation.removals.length === 0 ? "due" : "over";
   plan.wait({
+    reason: "Soaking",
     describe: () => `the soak of ${formatDuration(soak)} to end, at ${new Date(end).toISOString().slice(11, 19)} UTC`,
   });
   return "running";

@@ -1,20 +1,14 @@
-/** Whether a new node's DaemonSet pods work, judged beside those of the old nodes. */
+/** Checks whether a new node's DaemonSet pods work, by comparing them with those of the old nodes. */
 import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
 import { getOrCompute } from "../../../lib/memo.ts";
 import type { Node, Pod } from "../../model/cluster.ts";
-import { checkDaemonSets } from "../../model/node-readiness.ts";
+import { checkDaemonSets, type NotReadyReason } from "../../model/node-readiness.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isUp } from "../pool-members.ts";
 
-export interface NotReadyReason {
-  /** Completes "the node is not proven, as…". */
-  readonly text: string;
-  readonly pod?: Pod | undefined;
-}
-
 export class DaemonSetHealth {
   readonly #pool: PoolContext;
-  /** By DaemonSet: its pods on the nodes in service. */
+  /** Maps each DaemonSet to its pods on the nodes in service. */
   readonly #inServicePods = new Map<string, Pod[]>();
 
   constructor(pool: PoolContext) {

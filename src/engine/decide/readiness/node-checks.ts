@@ -1,30 +1,30 @@
 /** What a new node must show before any pod is moved for its sake. */
-import type { Reason } from "../../../lib/reasons.ts";
-import { checkStartupTaints, downCheckOf, type FailedNodeCheck } from "../../model/node-readiness.ts";
+import { checkStartupTaints, downCheckOf, type NotReadyReason } from "../../model/node-readiness.ts";
 import { etcdNotReadyReason } from "../control-plane/etcd.ts";
 import type { DaemonSetHealth } from "./daemonset-health.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isUp, type Server } from "../pool-members.ts";
 import { updateNotReadyReason } from "../scale-up/in-place-updates.ts";
 import { isNewerMinorVersion } from "../preflight/version-skew.ts";
+import type { Problem } from "../../../lib/errors.ts";
 
 /** Returns an error if no amount of waiting can make this server usable. */
 export function fatalNodeError(
   { operation, snapshot, spec }: PoolContext,
   { member, node }: Server,
-): string | undefined {
+): Problem | undefined {
   const wanted = operation.target?.imageId;
   if (member.imageId !== undefined && member.imageId !== wanted && !operation.target?.inPlace) {
-    return (
+    const message =
       `Server ${member.name} booted image ${member.imageId}, not ${wanted ?? ""}: this driver takes its image ` +
-      "from the cluster template. Upgrade the cluster to a template with the new image."
-    );
+      "from the cluster template. Upgrade the cluster to a template with the new image.";
+    return { reason: "UnsupportedByDriver", message };
   }
   if (!node || spec.controlPlane || !isNewerMinorVersion(node.kubeletVersion, snapshot.apiVersion)) return undefined;
-  return (
+  const message =
     `Node ${node.name} runs kubelet ${node.kubeletVersion}, which is newer than the API server's ` +
-    `${snapshot.apiVersion}. Upgrade the control plane first.`
-  );
+    `${snapshot.apiVersion}. Upgrade the control plane first.`;
+  return { reason: "KubeletVersionSkew", message };
 }
 
 /** The CSI drivers that every working old node has. */
@@ -35,24 +35,19 @@ export function requiredCsiDrivers({ membership, snapshot }: PoolContext): reado
   return (lists[0] ?? []).filter((driver) => lists.every((list) => list.includes(driver)));
 }
 
-const withReason = (reason: Reason, failed: Omit<FailedNodeCheck, "reason"> | undefined): FailedNodeCheck | undefined =>
-  failed && { reason, ...failed };
-
 export function notReadyReasonOf(
   pool: PoolContext,
   server: Server,
   daemons: DaemonSetHealth,
   csiDrivers: readonly string[],
-): FailedNodeCheck | undefined {
+): NotReadyReason | undefined {
   if (!isUp(server)) return downCheckOf(server);
   const { node } = server;
-  const serverReason =
-    withReason("NodeUpdating", updateNotReadyReason(pool, server)) ??
-    withReason("EtcdMembershipChanging", etcdNotReadyReason(pool, server));
+  const serverReason = updateNotReadyReason(pool, server) ?? etcdNotReadyReason(pool, server);
   if (serverReason) return serverReason;
   const taint = checkStartupTaints(node);
   if (taint) return taint;
-  const daemon = withReason("NodeAddonsNotReady", daemons.notReadyReason(node));
+  const daemon = daemons.notReadyReason(node);
   if (daemon) return daemon;
   const resource = pool.spec.rollout.waitForResources.find((name) => !node.allocatable[name]);
   if (resource) return { reason: "NodeAddonsNotReady", text: `it has no allocatable ${resource}` };

@@ -22,7 +22,7 @@ import { blockedOf, planOf, rollWithDryRun } from "./support.ts";
 
 const web = deployment("web", 4, { maxUnavailable: 1 });
 const strict = (options = {}) => deployment("strict", 2, { minAvailable: 2, ...options });
-const dryRunNotices = ({ notices }) => notices.filter((text) => /dry run|without a /.test(text));
+const dryRunNotices = ({ notices }) => notices.filter((text) => /dry run/.test(text));
 
 /** One node gets a label by hand, and a workload selects it. */
 async function addLicensed(sim) {
@@ -51,7 +51,7 @@ describe("what only a dry run runs into", () => {
     const plan = await planOf(sim, [sim.goal("workers")]);
     const [{ blockers, mayFail, warnings }] = plan.pools;
     assert.deepEqual([plan.verdict, plan.estimatedSeconds, blockers], ["ready", null, []]);
-    assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*spread.*no place to land/);
+    assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*spread.*fits on no other node/);
     assert.equal(warnings[0], mayFail[0]);
     assert.match(renderPlan(plan, "text"), /^Ready: .*, but workers may fail\./);
     assert.equal(renderPlan(plan, "text").match(/Warning +A dry run/g).length, 1);
@@ -103,14 +103,14 @@ describe("what only a dry run runs into", () => {
       ending.abort(new Error("It was ended."));
       return dryRun;
     });
-    assert.match(dryRunNotices(outcome)[0], /goes on without a .*\. It was ended/);
+    assert.match(dryRunNotices(outcome)[0], /without a dry run\. It was ended/);
   });
 
   it("costs the run nothing but a warning if the dry run itself fails", async () => {
     const sim = await adopted({ pools: { workers: 3 }, workloads: [web] });
     const outcome = await rollWithDryRun(sim, sim.goal("workers"), () => Promise.reject(new Error("No model.")));
     assertKind(outcome, "done");
-    assert.match(dryRunNotices(outcome).join("\n"), /^warning: The rollout goes on without a [\w ]+\. No model\.$/);
+    assert.deepEqual(dryRunNotices(outcome), ["warning: The rollout goes on without a dry run. No model."]);
   });
 });
 
