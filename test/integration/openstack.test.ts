@@ -282,7 +282,14 @@ describe("the OpenStack ports", function () {
       const imageId = cloud.addImage({ name: "mute", behaviour: { node: "absent" } });
       const request = { pool: "general", size: 1, imageId, settings: (await observe()).defaults.settings };
       const flavor = await openstack.catalog.flavor("m1.large");
-      await Promise.all(["general-a1", "general-a2"].map((name) => driver.create({ ...request, name, flavor })));
+      const template = buildTemplate(
+        parsePool("general", { image: imageId, flavor: flavor.name, size: 1 }),
+        imageId,
+        flavor,
+      );
+      await Promise.all(
+        ["general-a1", "general-a2"].map((name) => driver.create({ ...request, name, flavor, template })),
+      );
       await until("both servers", () => servers.list().length === 3);
       const { groups } = await observe();
       assert.deepEqual([groups.get("general-a1").members, groups.get("general-a2").members], [[], []]);
