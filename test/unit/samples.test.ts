@@ -121,7 +121,7 @@ for (const release of releases()) {
     describe("for Heat", () => {
       const { configMaps, nodes } = sample("heat");
       const stored = named(configMaps, "node-rollout.heat");
-      const read = (data) => new HeatLedger({ get: async () => ({ data }) }).read();
+      const read = (data) => new HeatLedger({ find: async () => ({ data }) }).read();
 
       it("gives the node that is draining", async () => {
         const draining = nodes.filter(({ spec }) => spec.unschedulable).map(({ metadata }) => metadata.name);
