@@ -2,6 +2,7 @@ import type { PoolInspection } from "../../src/service/requests.ts";
 import { printable } from "../../src/reports/escape.ts";
 import type { PoolSpec } from "../../src/config/schema/pool.ts";
 import type { LogLine } from "./reporter.ts";
+import { withReason } from "../../src/reports/problem.ts";
 
 const describePool = (imageId: string, flavor: string, size: number | string): string =>
   `image ${imageId}, flavor ${flavor}, size ${size}`;
@@ -16,7 +17,7 @@ export function agentPreview(spec: PoolSpec, live: PoolInspection | undefined): 
   const lines = [
     `The agent takes pool ${name}${from} to ${to}.`,
     "There is no forecast without Kubernetes. The agent checks budgets, room and quota before it changes anything.",
-    ...drift,
+    ...drift.map((text) => withReason(text, "DriftDetected")),
     ...news,
   ];
   return [{ kind: news.length > 0 ? "warning" : "info", text: printable(lines.join("\n")) }];

@@ -68,7 +68,7 @@ export class PoolLifecycle {
         const cluster = state.clusterId ?? request.access.cluster;
         assertDeleted(login, { missing: `cluster ${cluster}`, seenIn: state.seenIn, remedy });
         const message = `Cluster ${cluster} is gone, and pool ${state.name} with it.`;
-        reporter.notice("warning", formatProblem({ reason: "ClusterNotFound", message }));
+        reporter.notice("warning", message, "ClusterNotFound");
         return {};
       }
       const { journal, news = [] } = live;
@@ -77,7 +77,7 @@ export class PoolLifecycle {
       const results = { ...resultsOf(journal, live.nodes), seenIn: scopeOf(login) };
       for (const drift of live.drift) {
         const message = `${drift} The next "pulumi up" repairs this.`;
-        reporter.notice("warning", formatProblem({ reason: "DriftDetected", message }));
+        reporter.notice("warning", message, "DriftDetected");
       }
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
       return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", results) };

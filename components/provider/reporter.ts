@@ -2,6 +2,8 @@ import { printable } from "../../src/reports/escape.ts";
 import type { ProgressObserver, Progress } from "../../src/engine/goal.ts";
 import type { Clock } from "../../src/engine/ports.ts";
 import { describeProgress } from "./progress-text.ts";
+import { withReason } from "../../src/reports/problem.ts";
+import type { Reason } from "../../src/lib/reasons.ts";
 
 /** Statuses are rate-limited because, without a terminal, each one becomes a line in the log. */
 const STATUS_INTERVAL_MS = 1000;
@@ -44,8 +46,8 @@ export class ProgressReporter implements ProgressObserver {
     if (isNewPhase || !this.#cancelThrottle) this.#showLatest();
   }
 
-  notice(level: "info" | "warning", text: string): void {
-    this.#send({ kind: level, text: printable(text) });
+  notice(level: "info" | "warning", text: string, reason?: Reason): void {
+    this.#send({ kind: level, text: printable(withReason(text, reason)) });
   }
 
   /** Replaces the last status. Pulumi leaves it on the finished row, where "draining" would mislead. */

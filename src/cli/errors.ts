@@ -2,7 +2,7 @@
 import { InputError } from "../config/input-error.ts";
 import { describeFieldError } from "../config/keys.ts";
 import { ConfigError, type FieldError, formatFieldError, RolloutError } from "../lib/errors.ts";
-import { renderProblem, type ShownProblem } from "../reports/problem.ts";
+import { NEXT_STEPS, renderProblem, type ShownProblem } from "../reports/problem.ts";
 
 /** Says where a pool's keys stand in the config, so that a field error can name the key to edit. */
 interface PoolLocation {
@@ -15,7 +15,7 @@ export const formatProblem = (problem: ShownProblem, command: string): string =>
   renderProblem(problem, {
     rerun: `Then run "node-rollout ${command}" again.`,
     // The command keeps no state of its own, so only a Pulumi stack can need a refresh.
-    refresh: 'Then run "pulumi refresh" to bring the state up to date.',
+    refresh: NEXT_STEPS.refresh,
   });
 
 export const formatFieldErrors = (errors: readonly FieldError[], command: string, location?: PoolLocation): string[] =>

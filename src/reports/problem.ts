@@ -1,19 +1,26 @@
 import type { FieldError, NextStep } from "../lib/errors.ts";
+import type { Reason } from "../lib/reasons.ts";
 
 /** A Problem, a RolloutError, a FieldError or a failed outcome. */
 export type ShownProblem = Pick<FieldError, "message" | "reason" | "next">;
 
+/** A plan, a status and the agent's log cannot know which front end their reader uses, so they name both. */
+export const NEXT_STEPS: Readonly<Record<NextStep, string>> = {
+  rerun: 'Then run "pulumi up" or "node-rollout apply" again.',
+  refresh: 'Then run "pulumi refresh" to bring the state up to date.',
+};
+
+/** InvalidConfig is left out, because its entry in the troubleshooting page adds nothing to the message. */
+export const withReason = (text: string, reason: Reason | undefined): string =>
+  reason === undefined || reason === "InvalidConfig" ? text : `${text} [${reason}]`;
+
 /**
  * Renders a problem as its message, its next step in the front end's words, and its reason code. For example:
- * `Relax the budget. Then run "pulumi up" again. [BlockedByPDB]`. InvalidConfig is left out, because its entry in the
- * troubleshooting page adds nothing to the message.
+ * `Relax the budget. Then run "pulumi up" again. [BlockedByPDB]`.
  */
-export function renderProblem(
-  { message, reason = "InvalidConfig", next }: ShownProblem,
-  nextSteps: Readonly<Record<NextStep, string>>,
-): string {
+export function renderProblem({ message, reason, next }: ShownProblem, nextSteps = NEXT_STEPS): string {
   // A message of several lines may end in another program's output, which the next step must not run into.
   const separator = message.includes("\n") ? "\n" : " ";
   const text = next ? `${message}${separator}${nextSteps[next]}` : message;
-  return reason === "InvalidConfig" ? text : `${text} [${reason}]`;
+  return withReason(text, reason);
 }

@@ -1,6 +1,7 @@
 /** The command line and Pulumi's status rows share these words for a pool's progress. */
 import { pluralize } from "../lib/text.ts";
 import type { Progress } from "../engine/goal.ts";
+import { withReason } from "./problem.ts";
 
 type Counts = Pick<Progress, "newNodes" | "oldNodes" | "rollingBack"> & { readonly podsLeft?: number | undefined };
 
@@ -22,6 +23,14 @@ export const phaseLabel = ({
   readonly rollingBack: boolean;
 }): string => (rollingBack ? `rolling back, ${phase}` : phase);
 
-/** Words the most pressing wait, if there is one. */
-export const firstWait = ({ waitingFor: [wait, ...others] }: Progress): string[] =>
-  wait ? [`waiting: ${wait}${others.length > 0 ? ` (+${others.length} more)` : ""}`] : [];
+export type Waits = Pick<Progress, "waitingFor" | "waitReasons">;
+
+/** Gives each wait its reason code. A runner or an agent of an earlier release sends no codes. */
+export const waitTexts = ({ waitingFor, waitReasons }: Waits): string[] =>
+  waitingFor.map((wait, index) => withReason(wait, waitReasons?.[index]));
+
+/** Words the most pressing wait, if there is one. The others are only counted, so that the text fits in a row. */
+export function firstWait(waits: Waits): string[] {
+  const [wait, ...others] = waitTexts(waits);
+  return wait ? [`waiting: ${wait}${others.length > 0 ? ` (+${others.length} more)` : ""}`] : [];
+}

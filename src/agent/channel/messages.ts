@@ -75,7 +75,9 @@ const jobSchema = z.object({
   /** The request has passed the preflight checks, or is queued behind another pool. */
   accepted: z.boolean(),
   progress: progressSchema.optional(),
-  notices: z.array(z.object({ level: z.enum(["info", "warning"]), text: z.string() })).readonly(),
+  notices: z
+    .array(z.object({ level: z.enum(["info", "warning"]), text: z.string(), reason: causeFields.reason }))
+    .readonly(),
   result: resultSchema.optional(),
 });
 

@@ -56,15 +56,20 @@ function truncateReport(
   const nodesOmittedNotice = {
     level: "warning",
     text: "The pool's nodes are too many to report, so its output lists none.",
+    reason: "MailboxUnavailable",
   } as const;
   const notices = (job?.notices ?? [])
     .slice(-count)
-    .map(({ level, text }) => ({ level, text: truncate(firstLine(text), length) }));
+    .map((notice) => ({ ...notice, text: truncate(firstLine(notice.text), length) }));
   return {
     ...rest,
     job: job && {
       ...job,
-      progress: job.progress && { ...job.progress, waitingFor: truncateList(job.progress.waitingFor) },
+      progress: job.progress && {
+        ...job.progress,
+        waitingFor: truncateList(job.progress.waitingFor),
+        ...(job.progress.waitReasons && { waitReasons: job.progress.waitReasons.slice(0, count) }),
+      },
       notices: hasNodes || !view?.nodes.length ? notices : [...notices, nodesOmittedNotice],
       result: job.result && truncateResult(job.result, length, count),
     },

@@ -15,6 +15,7 @@ import { resolveClusterId } from "./cluster-id.ts";
 import { AgentRequestTracker, NoAnswerError, type AgentRequestOptions } from "./request-tracker.ts";
 import { MailboxClient } from "./mailbox-client.ts";
 import { jobFor, agentWarnings, noAgentMessage } from "./request-state.ts";
+import { withReason } from "../../reports/problem.ts";
 
 interface AgentConnection {
   readonly cloud: OpenStack;
@@ -86,7 +87,7 @@ export class AgentPools implements PoolApi {
           const advice = `set ${ON_DELETE_VARIABLE} to force (remove the servers undrained) or retain (leave them running)`;
           throw new NoAnswerError("WaitingForAgent", `${error.message}\nIf the agent is gone for good, ${advice}.`);
         }
-        observer.notice("warning", error.message);
+        observer.notice("warning", error.message, error.reason);
         return this.#direct.deletePool({ ...request, spec: { ...request.spec, onDelete } }, observer);
       }
     });
@@ -121,7 +122,8 @@ export class AgentPools implements PoolApi {
 
   #syncStatus(request: PoolRequest, snapshot: MailboxSnapshot | undefined): Pick<PoolInspection, "upToDate" | "news"> {
     // A missing agent is no error, as this very update may be about to install it.
-    if (!snapshot) return { upToDate: false, news: [noAgentMessage(request.access.cluster)] };
+    if (!snapshot)
+      return { upToDate: false, news: [withReason(noAgentMessage(request.access.cluster), "WaitingForAgent")] };
     const { name } = request.spec;
     const isDone = jobFor(snapshot, name, "apply", requestSettingsOf(request))?.result?.kind === "done";
     return {

@@ -15,6 +15,7 @@ import {
   type AgentResult,
 } from "../channel/messages.ts";
 import { digestOfSettings, type RawPoolSettings } from "../channel/settings.ts";
+import { renderProblem, type ShownProblem, withReason } from "../../reports/problem.ts";
 
 const MAX_MISSED_HEARTBEATS = 3;
 
@@ -68,12 +69,14 @@ export function jobFor(
 }
 
 /** How the last job failed, if nobody has been told yet. */
-export function unacknowledgedFailure(snapshot: MailboxSnapshot, pool: string): string | undefined {
+export function unacknowledgedFailure(snapshot: MailboxSnapshot, pool: string): ShownProblem | undefined {
   const job = snapshot.get(reportSlot(pool))?.job;
   if (!job?.result || job.result.kind === "done" || snapshot.get(receiptSlot(pool)) === job.id) return undefined;
   const { result } = job;
   const why = result.kind === "refused" ? result.faults.map(({ message }) => message).join("\n") : result.message;
-  return `The agent's last rollout of pool ${pool} failed, and it will not try again by itself. ${why}`;
+  const { reason, next } = (result.kind === "refused" ? result.faults[0] : result) ?? {};
+  const message = `The agent's last rollout of pool ${pool} failed, and it will not try again by itself. ${why}`;
+  return { message, reason, next };
 }
 
 export function agentWarnings(snapshot: MailboxSnapshot, pool: string, now: number, timeoutMs: number): string[] {
@@ -81,11 +84,14 @@ export function agentWarnings(snapshot: MailboxSnapshot, pool: string, now: numb
   const job = snapshot.get(reportSlot(pool))?.job;
   const phase = job?.progress ? ` (${phaseLabel(job.progress)})` : "";
   const fieldError = heartbeat && agentCompatibilityError(heartbeat, pool);
+  const failure = unacknowledgedFailure(snapshot, pool);
   return [
-    fieldError && `An update would be refused: ${fieldError.message}`,
-    heartbeat && isHeartbeatStale(heartbeat, now, timeoutMs) && describeStaleHeartbeat(heartbeat, now),
-    job && !job.result && `The agent is still working on pool ${pool}${phase}.`,
-    unacknowledgedFailure(snapshot, pool),
+    fieldError && renderProblem({ ...fieldError, message: `An update would be refused: ${fieldError.message}` }),
+    heartbeat &&
+      isHeartbeatStale(heartbeat, now, timeoutMs) &&
+      withReason(describeStaleHeartbeat(heartbeat, now), "WaitingForAgent"),
+    job && !job.result && withReason(`The agent is still working on pool ${pool}${phase}.`, "RolloutInProgress"),
+    failure && renderProblem(failure),
   ].filter((text) => typeof text === "string");
 }
 

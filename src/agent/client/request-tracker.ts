@@ -88,7 +88,8 @@ export class AgentRequestTracker {
       );
     }
     const failure = requestState.unacknowledgedFailure(snapshot, pool);
-    if (failure) this.#observer.notice("warning", failure);
+    // The failure's next step is left out, because this request is that step.
+    if (failure) this.#observer.notice("warning", failure.message, failure.reason);
     return this.#follow(request, snapshot);
   }
 
@@ -172,8 +173,8 @@ export class AgentRequestTracker {
   ): Promise<Outcome | undefined> {
     const { pool, wait, timeout } = this.#options;
     this.#isAccepted = true;
-    for (const { level, text } of notices) {
-      if (!this.#shownNotices.has(text)) this.#observer.notice(level, text);
+    for (const { level, text, reason } of notices) {
+      if (!this.#shownNotices.has(text)) this.#observer.notice(level, text, reason);
       this.#shownNotices.add(text);
     }
     if (result) {

@@ -5,6 +5,7 @@ import { fractionDone, type PoolStatus, type ClusterStatus, statusOf } from "../
 import type { MailboxSnapshot } from "../channel/mailbox.ts";
 import { type AgentHeartbeat, type AgentJob, parseReportedJournal, reportSlot } from "../channel/messages.ts";
 import { describeStaleHeartbeat, isHeartbeatStale, unacknowledgedFailure } from "./request-state.ts";
+import { renderProblem, withReason } from "../../reports/problem.ts";
 
 export function reportedJournals(snapshot: MailboxSnapshot, heartbeat: AgentHeartbeat): Map<string, Journal> {
   const journals = heartbeat.pools.flatMap(
@@ -20,9 +21,9 @@ function jobStateOf({ progress }: AgentJob, journal: Journal | undefined): PoolR
 
 function withJob(pool: PoolStatus, job: AgentJob | undefined, journal: Journal | undefined): PoolStatus {
   if (!job?.progress) return pool;
-  const { phase, rollingBack, newNodes, oldNodes, podsLeft, waitingFor } = job.progress;
+  const { phase, rollingBack, newNodes, oldNodes, podsLeft, waitingFor, waitReasons } = job.progress;
   const progress = { newNodes, oldNodes, fraction: phase === "waiting" ? 0 : fractionDone(job.progress) };
-  return { ...pool, state: jobStateOf(job, journal), phase, rollingBack, progress, podsLeft, waitingFor };
+  return { ...pool, state: jobStateOf(job, journal), phase, rollingBack, progress, podsLeft, waitingFor, waitReasons };
 }
 
 export function statusFromMailbox(
@@ -42,9 +43,11 @@ export function statusFromMailbox(
     pools: status.pools.map((pool) => withJob(pool, jobOf(pool.name), journals.get(pool.name))),
     gaps: [
       ...(isHeartbeatStale(heartbeat, now, 0)
-        ? [`All of this may be out of date. ${describeStaleHeartbeat(heartbeat, now)}`]
+        ? [withReason(`All of this may be out of date. ${describeStaleHeartbeat(heartbeat, now)}`, "WaitingForAgent")]
         : []),
-      ...heartbeat.pools.flatMap((pool) => unacknowledgedFailure(snapshot, pool) ?? []),
+      ...heartbeat.pools
+        .flatMap((pool) => unacknowledgedFailure(snapshot, pool) ?? [])
+        .map((failure) => renderProblem(failure)),
       'Single nodes, which the agent does not report. With a kubeconfig, "--cluster" shows them.',
     ],
   };

@@ -5,6 +5,7 @@ import { describeError, type Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
+import { problemOf } from "../../lib/errors.ts";
 
 const RETRY_MS = 30_000;
 
@@ -29,7 +30,7 @@ export const heatWorkItem = (
       });
     } catch (error) {
       if (signal.aborted) return;
-      log("warning", `Heat cannot be watched: ${describeError(error)}`);
+      log("warning", `Heat cannot be watched: ${describeError(error)}`, problemOf(error).reason);
       metrics.setFailing("heat", true);
       await sleep(monotonicClock, RETRY_MS, signal);
     }

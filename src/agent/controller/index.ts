@@ -101,7 +101,7 @@ class Replica {
     } catch (error) {
       if (signal.aborted) return;
       if (!isTransient(error)) throw error;
-      log("warning", error.message);
+      log("warning", error.message, error.reason);
     }
   }
 

@@ -166,6 +166,7 @@ export function unrecordedFailure(
       kind: "stopped",
       reason: "Interrupted",
       message: "The rollout stopped just as the agent restarted. Its earlier log says why.",
+      next: "rerun",
     };
   }
   if (operation || last?.cause === undefined || last.startedAt === lastBefore) return undefined;

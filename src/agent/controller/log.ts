@@ -1,6 +1,7 @@
-import { messageOf, RolloutError } from "../../lib/errors.ts";
+import { messageOf, problemOf, RolloutError } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 
-export type Log = (level: "info" | "warning", text: string) => void;
+export type Log = (level: "info" | "warning", text: string, reason?: Reason) => void;
 
 /** Only an unexpected error, which is a bug, is logged with its stack trace. */
 export const describeError = (error: unknown): string =>
@@ -26,7 +27,8 @@ export class ErrorTracker {
       return value;
     } catch (error) {
       if (signal.aborted) return undefined;
-      if (messageOf(error) !== this.current) this.#log("warning", `${this.#subject} failed: ${describeError(error)}`);
+      if (messageOf(error) !== this.current)
+        this.#log("warning", `${this.#subject} failed: ${describeError(error)}`, problemOf(error).reason);
       this.current = messageOf(error);
       return undefined;
     }

@@ -2,7 +2,15 @@
 import { LockHeldError } from "../../clients/kubernetes/state/lease-lock.ts";
 import { phaseLabel } from "../../reports/progress.ts";
 import { waitingProgress } from "../../engine/decide/progress.ts";
-import { ConfigError, type FieldError, isTransient, messageOf, problemOf, RolloutError } from "../../lib/errors.ts";
+import {
+  ConfigError,
+  type FieldError,
+  formatFieldError,
+  isTransient,
+  messageOf,
+  problemOf,
+  RolloutError,
+} from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
 import type { Journal } from "../../engine/journal.ts";
 import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
@@ -33,6 +41,8 @@ import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
 import { backoffMs } from "../../lib/backoff.ts";
 import * as ledgers from "./ledger.ts";
+import { renderProblem } from "../../reports/problem.ts";
+import type { Reason } from "../../lib/reasons.ts";
 
 const OBSERVED_POOL_TTL_MS = 60_000;
 const NOTICES_KEPT = 20;
@@ -66,7 +76,9 @@ const refusedResultOf = (error: unknown): AgentResult => ({
 
 function describeResult(result: AgentResult): string {
   if (result.kind === "done") return "done.";
-  return result.kind === "refused" ? `refused: ${new ConfigError(result.faults).message}` : `failed: ${result.message}`;
+  if (result.kind !== "refused") return `failed: ${renderProblem(result)}`;
+  const lines = result.faults.map((error) => renderProblem({ ...error, message: formatFieldError(error) }));
+  return `refused: ${lines.join("\n")}`;
 }
 
 const observedPoolOf = (journal: Journal | undefined, rest: Omit<ObservedPool, "journal">): ObservedPool => ({
@@ -153,6 +165,7 @@ export class PoolReconciler {
         kind: "stopped",
         reason: "WaitingForDependency",
         message: `Not started, as it waits for pool ${dependency.name}, which has failed.`,
+        next: "rerun",
       });
   }
 
@@ -234,15 +247,14 @@ export class PoolReconciler {
     const isTransientError = isTransient(error);
     const isBusy = error instanceof LockHeldError && this.#wasQueued;
     if (tries >= (hasBegun || isBusy ? MAX_ATTEMPTS.begun : isTransientError ? MAX_ATTEMPTS.other : 1)) {
-      if (!(error instanceof RolloutError)) this.#log("warning", describeError(error));
-      this.#end(hasBegun ? { kind: "stopped", ...problemOf(error) } : refusedResultOf(error));
+      if (!(error instanceof RolloutError)) this.#log("warning", describeError(error), "InternalError");
+      const { next = "rerun", ...problem } = problemOf(error);
+      this.#end(hasBegun ? { kind: "stopped", ...problem, next } : refusedResultOf(error));
       return;
     }
-    this.#log("warning", `will try again: ${describeError(error)}`);
-    const { waitingFor, waitReasons, ...idle } = waitingProgress(
-      problemOf(error).reason,
-      `another try, after: ${messageOf(error)}`,
-    );
+    const { reason } = problemOf(error);
+    this.#log("warning", `will try again: ${describeError(error)}`, reason);
+    const { waitingFor, waitReasons, ...idle } = waitingProgress(reason, `another try, after: ${messageOf(error)}`);
     this.progress = { ...idle, ...this.progress, waitingFor, waitReasons };
     await sleep(
       monotonicClock,
@@ -278,9 +290,9 @@ export class PoolReconciler {
         this.progress = progress;
         if (phase !== "waiting" && !this.entry.task?.begun) this.#record(ledgers.withRequestStarted(this.entry));
       },
-      notice: (level, text) => {
-        this.#log(level, text);
-        if (isCurrent()) this.#notices = [...this.#notices, { level, text }].slice(-NOTICES_KEPT);
+      notice: (level, text, reason) => {
+        this.#log(level, text, reason);
+        if (isCurrent()) this.#notices = [...this.#notices, { level, text, reason }].slice(-NOTICES_KEPT);
       },
     };
   }
@@ -347,7 +359,7 @@ export class PoolReconciler {
     this.#options.onChange();
   }
 
-  #log(level: "info" | "warning", text: string): void {
-    this.#options.log(level, `${this.pool}: ${text}`);
+  #log(level: "info" | "warning", text: string, reason?: Reason): void {
+    this.#options.log(level, `${this.pool}: ${text}`, reason);
   }
 }

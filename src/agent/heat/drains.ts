@@ -1,5 +1,5 @@
 import { asSentence } from "../../lib/text.ts";
-import { ConfigError, messageOf } from "../../lib/errors.ts";
+import { ConfigError, type Problem, problemOf } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { Clock } from "../../engine/ports.ts";
 import { hooksSchema } from "../../config/schema/hooks.ts";
@@ -26,9 +26,9 @@ interface DrainAttempt {
   retryAt: number;
 }
 
-function errorOf(outcome: Outcome): string | undefined {
+function errorOf(outcome: Outcome): Problem | undefined {
   if (outcome.kind === "done") return undefined;
-  return outcome.kind === "refused" ? new ConfigError(outcome.faults).message : outcome.message;
+  return outcome.kind === "refused" ? new ConfigError(outcome.faults) : outcome;
 }
 
 /** This runs one drain on the engine for each server, in the background of the watcher's polls. */
@@ -76,7 +76,7 @@ export class DrainManager {
     const leftMs = deadline - this.#clock.now();
     const rollout = { ...request.settings.rollout, maxRunTime: leftMs > 0 ? leftMs : PAST_DEADLINE_TIMEOUT_MS };
     const drainObserver: ProgressObserver = {
-      notice: (level, text) => observer.notice(level, text),
+      notice: (level, text, reason) => observer.notice(level, text, reason),
       progress: (progress) => {
         attempt.blockedReason = progress.waitingFor[0] ?? attempt.blockedReason;
         attempt.stage = `${progress.phase} ${progress.podsLeft} ${progress.waitingFor.length}`;
@@ -85,7 +85,7 @@ export class DrainManager {
     };
     void this.#guards
       .drain({ ...request, settings: { ...request.settings, rollout } }, drainObserver)
-      .then(errorOf, messageOf)
+      .then(errorOf, problemOf)
       .then((error) => this.#recordResult(disruption, attempt, error));
   }
 
@@ -104,19 +104,20 @@ export class DrainManager {
     this.forget(serverId);
   }
 
-  #recordResult(disruption: NodeDisruption, attempt: DrainAttempt, error: string | undefined): void {
+  #recordResult(disruption: NodeDisruption, attempt: DrainAttempt, error: Problem | undefined): void {
     const { observer, settings, signal } = this.#request;
     if (signal.aborted) return;
     attempt.state = error === undefined ? "done" : "failed";
-    attempt.blockedReason = error;
+    attempt.blockedReason = error?.message;
     attempt.stage = attempt.state;
     if (error !== undefined) {
       attempt.retryAt =
         this.#clock.now() + backoffMs({ firstMs: settings.pollInterval, maxMs: MAX_BACKOFF_MS }, attempt.failures++);
       observer.notice(
         "warning",
-        `Node ${disruption.node} is not drained, so its hook stays and the drain will be tried again: ${asSentence(error)} ` +
+        `Node ${disruption.node} is not drained, so its hook stays and the drain will be tried again: ${asSentence(error.message)} ` +
           'Under Heat, only "openstack stack hook clear" lets a server go undrained.',
+        error.reason,
       );
     }
     this.#onEnd();

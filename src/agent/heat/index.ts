@@ -37,7 +37,7 @@ async function pollUntilAborted(watcher: HeatWatcher, wakeUp: WakeUp, request: H
     const state = await watcher.reconcile();
     if (signal.aborted) return;
     if (state.error !== undefined && state.error !== lastReportedError) {
-      observer.notice("warning", `The watch of Heat met an error, and goes on: ${state.error}`);
+      observer.notice("warning", `The watch of Heat met an error, and goes on: ${state.error}`, state.errorReason);
     }
     lastReportedError = state.error;
     onState?.(state);

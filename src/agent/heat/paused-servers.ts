@@ -141,6 +141,7 @@ export class PausedServerHandler {
         "warning",
         `Master ${name} keeps its hook, as ${asSentence(problem.message)} Heat ${change.what}. ` +
           'To let it go on at the risk of the quorum, use "openstack stack hook clear".',
+        problem.reason,
       );
     }
     this.#reportedQuorumReasons.set(pause.id, key);

@@ -114,6 +114,7 @@ export class NodeRecoveryTracker {
       "warning",
       `Heat will not finish with node ${node} before the other paused servers of stack ${stack.name}. ` +
         "They need its turn, so each waits for the other. Give each server a nested stack of its own, or raise heat.maxUnavailable to their number.",
+      "StackNotDrainable",
     );
   }
 
@@ -128,6 +129,7 @@ export class NodeRecoveryTracker {
       "warning",
       `Node ${node} is not back after ${formatDuration(bootTimeout)}, so no other node takes its turn. Waiting for ${awaited.text}. ` +
         `Repair it, update the stack to what worked once this update has ended, or give it up by removing its entry from ConfigMap kube-system/${LEDGER_NAME}.`,
+      awaited.reason,
     );
   }
 }

@@ -3,6 +3,7 @@ import type { ProgressObserver } from "../../engine/goal.ts";
 import type { HeatSettings } from "../../config/schema/heat.ts";
 import type { GuardApi } from "../../service/drain/requests.ts";
 import type { ClusterAccess, ProcessEnvironment } from "../../service/requests.ts";
+import type { Reason } from "../../lib/reasons.ts";
 
 export interface HeatState {
   /** The top-level stacks that are watched. */
@@ -18,6 +19,7 @@ export interface HeatState {
   readonly secondsToTimeout: number | undefined;
   /** Why the last poll of the cloud or the cluster failed. */
   readonly error: string | undefined;
+  readonly errorReason?: Reason;
 }
 
 export interface HeatRequest extends ProcessEnvironment {

@@ -78,7 +78,7 @@ export class RootStacks {
     const environment = await this.#heat.read(stack, "environment");
     if (settings.stackHooks === "keep") {
       const text = `Stack ${stack.name} lacks the pre-update or the pre-delete hook, so Heat will not wait for a drain. Set heat.stackHooks to install.`;
-      if (!hasHooks(environment)) observer.notice("warning", text);
+      if (!hasHooks(environment)) observer.notice("warning", text, "StackNotDrainable");
       return;
     }
     const patch = hookPatch(environment, this.#paths, settings.stackHooks);
@@ -88,6 +88,7 @@ export class RootStacks {
       observer.notice(
         "warning",
         `Stack ${stack.name} is ${stack.status}, so its hooks stay as they are until it is repaired.`,
+        "StackNotDrainable",
       );
       return;
     }

@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
 import { isInProgress, type Stack } from "../../clients/openstack/heat-schemas.ts";
-import { problemOf } from "../../lib/errors.ts";
+import { type Problem, problemOf } from "../../lib/errors.ts";
 import { type HeatWait, timeoutWarningFor } from "./timeout-warning.ts";
 import { PausedServerHandler, type ClusterSnapshot } from "./paused-servers.ts";
 import { StackEventLog, type StackOperation } from "./event-log.ts";
@@ -26,7 +26,7 @@ export class HeatWatcher {
   #logs = new Map<string, StackEventLog>();
   /** This counts, by key, how many polls in a row have raised each warning. */
   #warningCounts = new Map<string, number>();
-  #errors: string[] = [];
+  #errors: Problem[] = [];
   #counts = { stacks: 0, paused: 0, away: 0, secondsToTimeout: undefined as number | undefined };
 
   constructor(deps: HeatWatcherDependencies, roots: RootStacks) {
@@ -41,7 +41,9 @@ export class HeatWatcher {
     this.#errors = [];
     await this.#catchAndRecord(this.#reconcile());
     const { hooksCleared } = this.#pausedServers;
-    return { ...this.#counts, draining: this.#deps.drains.running, hooksCleared, error: this.#errors[0] };
+    const [problem] = this.#errors;
+    const state = { ...this.#counts, draining: this.#deps.drains.running, hooksCleared, error: problem?.message };
+    return problem ? { ...state, errorReason: problem.reason } : state;
   }
 
   async #reconcile(): Promise<void> {
@@ -62,7 +64,10 @@ export class HeatWatcher {
     this.#warn(held);
     for (const root of roots) await this.#catchAndRecord(this.#roots.ensureHooks(root));
     // These errors come last, because only the first error is reported and a stack may stay missing.
-    this.#errors.push(...missing.map((name) => `This project has no stack ${name}. The others are still watched.`));
+    for (const name of missing) {
+      const message = `This project has no stack ${name}. The others are still watched.`;
+      this.#errors.push({ reason: "UnresolvedReference", message });
+    }
 
     const deadlines = held.flatMap(([operation]) => (operation.pauses.length > 0 ? operation.deadline : []));
     this.#counts = {
@@ -131,7 +136,8 @@ export class HeatWatcher {
     const time = { now: clock.now(), warnBefore: settings.warnBefore };
     const warnings = held.flatMap(([operation, waits]) => timeoutWarningFor(operation, waits, time) ?? []);
     this.#warningCounts = new Map(warnings.map(({ key }) => [key, (this.#warningCounts.get(key) ?? 0) + 1]));
-    for (const { key, text } of warnings) if (this.#warningCounts.get(key) === 2) observer.notice("warning", text);
+    for (const { key, text } of warnings)
+      if (this.#warningCounts.get(key) === 2) observer.notice("warning", text, "StackTimeoutNear");
   }
 
   /** An error with one stack or node must not hold up the others. */
@@ -141,7 +147,7 @@ export class HeatWatcher {
 
   #recordError(error: unknown): HeatWait {
     const { reason, message } = problemOf(error);
-    this.#errors.push(message);
+    this.#errors.push({ reason, message });
     return { reason, subject: "error", text: `an error to pass: ${message}` };
   }
 }

@@ -10,6 +10,7 @@ import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { InputError } from "../../config/input-error.ts";
 import { version } from "../version.ts";
 import type { InstallOptions } from "./agent-manifests.ts";
+import { withReason } from "../../reports/problem.ts";
 
 const INTERVAL_MS = { min: 100, max: 60_000 };
 
@@ -36,8 +37,8 @@ export async function agent(
   const document = await readDocument(spec, cwd);
   const heading = `Fix ${spec === "-" ? "the spec" : spec}:`;
   const config = withInputErrors({ heading, command: "agent" }, () => parseAgentSpec(document));
-  const log: Log = (level, text) =>
-    terminal.print(`${new Date().toISOString()} ${level === "warning" ? "warning: " : ""}${text}`);
+  const log: Log = (level, text, reason) =>
+    terminal.print(`${new Date().toISOString()} ${level === "warning" ? "warning: " : ""}${withReason(text, reason)}`);
   await runAgent({ config, release: version, listen, intervalMs, serviceAccountDir, log, env, cwd, signal });
   return EXIT.ok;
 }

@@ -6,6 +6,8 @@ import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts"
 import type { CommandContext } from "../context.ts";
 import { formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { withReason } from "../../reports/problem.ts";
+import type { Reason } from "../../lib/reasons.ts";
 
 function userName(): string {
   try {
@@ -24,13 +26,14 @@ export async function control(
 ): Promise<ExitCode> {
   const { terminal, env, cwd, signal } = context;
   const { access, viaAgent } = await readConfigSource(options, context);
-  const warn = (text: string): void => terminal.printError(`warning: ${text}`);
+  const warn = (text: string, reason?: Reason): void => terminal.printError(`warning: ${withReason(text, reason)}`);
   const request = { access, env, cwd, signal, kind, pools, warn, by: `${userName()}@${hostname()}` };
   const answers = await (viaAgent ? sendAgentCommand({ ...request, ...viaAgent }) : controlRollouts(request));
   if (answers.length === 0) {
     const message = `No rollout is under way in cluster ${access.cluster}.`;
     terminal.print(formatProblem({ reason: "NoActiveRollout", message }, kind));
   }
-  for (const { text } of answers) terminal.print(text);
+  for (const { effect, text } of answers)
+    terminal.print(effect === "idle" ? withReason(text, "NoActiveRollout") : text);
   return answers.some(({ effect }) => effect !== "idle") ? EXIT.ok : EXIT.nothingUnderWay;
 }

@@ -1,4 +1,5 @@
 import { oneLine } from "../../reports/escape.ts";
+import { type Waits, waitTexts } from "../../reports/progress.ts";
 
 const BAR_WIDTH = 20;
 
@@ -7,6 +8,4 @@ export function progressBar(fraction: number): string {
   return `[${"#".repeat(filled)}${"-".repeat(BAR_WIDTH - filled)}] ${String(Math.floor(fraction * 100)).padStart(3)}%`;
 }
 
-export const formatWait = (wait: string): string => oneLine(wait);
-
-export const waitLines = (waits: readonly string[]): string[] => waits.map((wait) => `  waiting: ${formatWait(wait)}`);
+export const waitLines = (waits: Waits): string[] => waitTexts(waits).map((wait) => `  waiting: ${oneLine(wait)}`);

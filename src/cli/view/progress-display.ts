@@ -1,18 +1,19 @@
 import { fractionDone } from "../../service/status/cluster-status.ts";
 import { oneLine } from "../../reports/escape.ts";
-import { progressCounts, firstWait, phaseLabel } from "../../reports/progress.ts";
+import { progressCounts, firstWait, phaseLabel, waitTexts } from "../../reports/progress.ts";
 import type { ProgressObserver, Progress } from "../../engine/goal.ts";
 import type { Clock } from "../../engine/ports.ts";
 import type { Terminal } from "../terminal.ts";
-import { formatWait, progressBar, waitLines } from "./progress-bar.ts";
+import { progressBar, waitLines } from "./progress-bar.ts";
+import { withReason } from "../../reports/problem.ts";
 
 const FRAME_MS = 100;
 /** Statuses are rate-limited because, without a terminal, each one becomes a line in the log. */
 const LINE_MS = 1000;
 
 function logLine(progress: Progress): string {
-  const [wait] = progress.waitingFor;
-  if (progress.phase === "waiting") return wait === undefined ? "waiting" : formatWait(wait);
+  const [wait] = waitTexts(progress);
+  if (progress.phase === "waiting") return wait === undefined ? "waiting" : oneLine(wait);
   return oneLine([phaseLabel(progress), ...progressCounts(progress), ...firstWait(progress)].join("; "));
 }
 
@@ -40,9 +41,9 @@ export class ProgressDisplay {
             this.#show(),
           );
       },
-      notice: (level, text) =>
+      notice: (level, text, reason) =>
         level === "warning"
-          ? this.#terminal.printError(`${pool}: warning: ${text}`)
+          ? this.#terminal.printError(`${pool}: warning: ${withReason(text, reason)}`)
           : this.#terminal.print(`${pool}: ${text}`),
     };
   }
@@ -66,7 +67,7 @@ export class ProgressDisplay {
   #frame(): string {
     const rows = [...this.#latest].flatMap(([pool, progress]) => [
       `${pool} ${progressBar(progress.phase === "waiting" ? 0 : fractionDone(progress))} ${[phaseLabel(progress), ...progressCounts(progress)].join("; ")}`,
-      ...waitLines(progress.waitingFor),
+      ...waitLines(progress),
     ]);
     return rows.join("\n");
   }

@@ -102,7 +102,7 @@ export function statusLines(status: ClusterStatus, viewOptions: StatusViewOption
     ...pools.flatMap((pool) => [
       "",
       headline(pool, viewOptions),
-      ...waitLines(pool.waitingFor),
+      ...waitLines(pool),
       ...historyLines(pool),
       ...nodeLines(pool.nodes, maxNodes),
     ]),

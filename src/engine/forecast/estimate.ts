@@ -1,13 +1,12 @@
 /** Estimates how long the changes that passed preflight will take, by simulating the cluster or a sample of it. */
 import { formatDuration } from "../../lib/text.ts";
-import { formatFieldError } from "../../lib/errors.ts";
-import type { Reason } from "../../lib/reasons.ts";
+import { formatFieldError, type Problem } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import { minMoveTimesOf } from "./move-times.ts";
 import { type PoolChange, waveSize } from "./pool-change.ts";
 import { estimateTimings, type EstimatedTimings } from "./timings.ts";
-import type { PlanParts, PoolPlan } from "./plan.ts";
+import type { PlanParts, PlanWarning, PoolPlan } from "./plan.ts";
 import { simulate, type SimulatedPoolRun } from "./simulate.ts";
 import { type ClusterSample, sampleCluster } from "./sample.ts";
 import { groupsFor, journalFor, poolNameOf, type ForecastSnapshot } from "./snapshot.ts";
@@ -31,9 +30,16 @@ const COARSE_FROM_PODS = 500;
 const TICKS_PER_START = 40;
 const SHORTEST_TICK_MS = 125;
 
+interface PoolEstimate {
+  /** A pool that does not reach its end has no times. */
+  readonly times?: Pick<PoolPlan, "estimatedSeconds" | "timeline" | "waves" | "pace">;
+  readonly mayFail: readonly Problem[];
+  readonly warnings: readonly PlanWarning[];
+}
+
 export interface Estimate extends Required<Omit<PlanParts, "pools" | "parked" | "gaps">> {
   /** By pool. */
-  readonly pools: Map<string, Partial<PoolPlan> & Pick<PoolPlan, "warnings"> & { reason?: Reason | undefined }>;
+  readonly pools: Map<string, PoolEstimate>;
 }
 
 interface SimulationRun {
@@ -120,34 +126,33 @@ function timesOf(run: SimulationRun, change: PoolChange, poolRun: SimulatedPoolR
  * Lists the failures that the simulation ran into. None is certain, because the model guesses at the labels of new
  * nodes, at the scheduler's choices, and at what operators and unhealthy pods do next.
  */
-function reasonsToFail({ sample }: SimulationRun, { action }: PoolChange, { outcome }: SimulatedPoolRun): string[] {
-  if (!outcome) return ["It waits for a pool that may fail, and would then not be started."];
+function reasonsToFail({ sample }: SimulationRun, { action }: PoolChange, { outcome }: SimulatedPoolRun): Problem[] {
+  if (!outcome) {
+    return [
+      { reason: "WaitingForDependency", message: "It waits for a pool that may fail, and would then not be started." },
+    ];
+  }
   if (outcome.kind === "done") return [];
   const subject = `A dry run on a model of ${sample ? "part of " : ""}the cluster`;
   if (outcome.kind === "refused") {
-    return outcome.faults.map(
-      (fieldError) => `${subject} was refused, and the rollout may be too. ${formatFieldError(fieldError)}`,
-    );
+    return outcome.faults.map((fieldError) => ({
+      reason: fieldError.reason ?? "InvalidConfig",
+      message: `${subject} was refused, and the rollout may be too. ${formatFieldError(fieldError)}`,
+    }));
   }
   // The later lines point to a diagnostics file, which exists only in the simulation.
   const [cause = ""] = outcome.message.split("\n");
-  if (outcome.kind === "stopped") return [`${subject} stopped midway, and the rollout may too. ${cause}`];
-  if (action !== "rollBack") return [`${subject} ended in a rollback, and the rollout may too. ${cause}`];
-  return [`The run finishes the rollback that is under way, and then fails with its cause. ${cause}`];
+  const warning = (summary: string): Problem[] => [{ reason: outcome.reason, message: `${summary} ${cause}` }];
+  if (outcome.kind === "stopped") return warning(`${subject} stopped midway, and the rollout may too.`);
+  if (action !== "rollBack") return warning(`${subject} ended in a rollback, and the rollout may too.`);
+  return warning("The run finishes the rollback that is under way, and then fails with its cause.");
 }
 
-function reasonCodeOf({ outcome }: SimulatedPoolRun): Reason | undefined {
-  if (!outcome) return "WaitingForDependency";
-  if (outcome.kind === "refused") return outcome.faults[0]?.reason ?? "InvalidConfig";
-  return outcome.kind === "done" ? undefined : outcome.reason;
-}
-
-function maxRunTimeWarnings({ goal: { spec } }: PoolChange, lengthMs: number): string[] {
+function maxRunTimeWarnings({ goal: { spec } }: PoolChange, lengthMs: number): Problem[] {
   const { maxRunTime = Infinity } = spec.rollout;
   if (lengthMs <= maxRunTime) return [];
-  return [
-    `With rollout.maxRunTime at ${formatDuration(maxRunTime)}, this takes ${Math.ceil(lengthMs / maxRunTime)} runs.`,
-  ];
+  const message = `With rollout.maxRunTime at ${formatDuration(maxRunTime)}, this takes ${Math.ceil(lengthMs / maxRunTime)} runs.`;
+  return [{ reason: "Interrupted", message }];
 }
 
 /** A rollback that is under way can be timed to its end, although the run then fails. */
@@ -170,16 +175,15 @@ function collectEstimates(
     const mayFail = reasonsToFail(run, change, poolRun);
     const notices = run.sample ? [] : poolRun.notices;
     if (!reachesEnd(change, poolRun)) {
-      into.pools.set(name, { mayFail, reason: reasonCodeOf(poolRun), warnings: notices });
+      into.pools.set(name, { mayFail, warnings: notices });
       continue;
     }
     const delayMs = Math.max(0, ...(change.after ?? []).map((dependency) => late.get(dependency) ?? 0));
     const { times, lateMs, windowMs, lengthMs } = timesOf(run, change, poolRun, delayMs);
     late.set(name, lateMs);
     into.pools.set(name, {
-      ...times,
+      times,
       mayFail,
-      reason: reasonCodeOf(poolRun),
       warnings: [...notices, ...maxRunTimeWarnings(change, lengthMs)],
     });
     into.windowWaitSeconds = Math.max(into.windowWaitSeconds, secondsOf(windowMs));

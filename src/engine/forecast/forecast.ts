@@ -6,7 +6,7 @@ import { shouldParkControllers } from "../model/parking.ts";
 import { SimulationStalledError } from "../simulation/virtual-clock.ts";
 import { type PoolChange, describeChange } from "./pool-change.ts";
 import { estimate, SIMULATION_LIMITS } from "./estimate.ts";
-import type { PlanParts, PoolPlan } from "./plan.ts";
+import { type PlanParts, type PoolPlan, warningFields } from "./plan.ts";
 import { buildClusterIndex, preflight } from "./preflight.ts";
 import { poolNameOf, type ForecastSnapshot, type ForecastRequest } from "./snapshot.ts";
 
@@ -19,8 +19,12 @@ function poolPlanOf(snapshot: ForecastSnapshot, cluster: ClusterView, change: Po
     parks: controllers.filter(({ shouldPark }) => shouldPark).map(({ name }) => name),
   };
   if (!change.hasDefaultSettings || pool.blockers.length === 0) return pool;
-  const mayFail = change.fieldErrors.map((fieldError) => `${UNLESS_ALLOWED} ${formatFieldError(fieldError)}`);
-  return { ...pool, verdict: "ready", blockers: [], mayFail, warnings: [...mayFail, ...pool.warnings] };
+  const refusals = pool.blockers.map((blocker) => ({
+    reason: blocker.reason,
+    message: `${UNLESS_ALLOWED} ${formatFieldError(blocker)}`,
+  }));
+  const mayFail = refusals.map(({ message }) => message);
+  return { ...pool, verdict: "ready", blockers: [], mayFail, ...warningFields([...refusals, ...pool.warningDetails]) };
 }
 
 /** Each request must come after the requests that it waits for. */
@@ -35,13 +39,16 @@ export async function forecast(
   const accepted = changes.filter(({ fieldErrors }) => fieldErrors.length === 0);
   if (accepted.length === 0) return { pools };
   try {
-    const { pools: times, ...rest } = await estimate(snapshot, cluster, accepted, { limits });
+    const { pools: estimates, ...rest } = await estimate(snapshot, cluster, accepted, { limits });
     const timed = pools.map((pool): PoolPlan => {
-      const own = { warnings: [], ...times.get(pool.name) };
-      // A plan's schema has no key for the code, which only a run's warnings carry.
-      delete own.reason;
-      const warnings = new Set([...(own.mayFail ?? []), ...pool.warnings, ...own.warnings]);
-      return { ...pool, ...own, warnings: [...warnings] };
+      const own = estimates.get(pool.name);
+      if (!own) return pool;
+      return {
+        ...pool,
+        ...own.times,
+        mayFail: own.mayFail.map(({ message }) => message),
+        ...warningFields([...own.mayFail, ...pool.warningDetails, ...own.warnings]),
+      };
     });
     return { ...rest, pools: timed };
   } catch (error) {
@@ -61,10 +68,5 @@ export const simulateRun: Simulate = async (snapshot, poolRequests, signal) => {
   );
   if (!accepted.some(({ journal }) => journal?.operation?.changesServers)) return new Map();
   const { pools } = await estimate(snapshot, cluster, accepted, { signal });
-  return new Map(
-    [...pools].map(([pool, { mayFail = [], reason = "PlanIncomplete" }]) => [
-      pool,
-      mayFail.map((message) => ({ reason, message })),
-    ]),
-  );
+  return new Map([...pools].map(([pool, { mayFail }]) => [pool, [...mayFail]]));
 };

@@ -94,6 +94,15 @@ const pool = z.object({
     }),
   ),
   warnings: texts,
+  warningDetails: z
+    .array(
+      z.object({
+        message: z.string(),
+        reason: reasonCode.optional().describe("The reason code. A note that only says what a run will do has none."),
+      }),
+    )
+    .default([])
+    .describe("The warnings again, in the same order, each with its reason code."),
   mayFail: texts.default([]).describe("Those of the warnings that tell why a run, which will start, may not succeed."),
   parks: texts.default([]).describe("The autoscalers and healers that a run parks while it changes this pool."),
 });
@@ -125,6 +134,7 @@ export const planSchema = z
 export type ClusterPlan = z.output<typeof planSchema>;
 export type PoolPlan = z.output<typeof pool>;
 export type PlanBlocker = PoolPlan["blockers"][number];
+export type PlanWarning = PoolPlan["warningDetails"][number];
 export type PlanVerdict = ClusterPlan["verdict"];
 export type PlanSpan = z.output<typeof span>;
 export type PlanGeneration = z.output<typeof generation>;
@@ -135,6 +145,14 @@ export const blockerOf = ({ path, message, reason = "InvalidConfig", next }: Fie
   reason,
   ...(next && { next }),
 });
+
+/** Fills both of a pool's lists of warnings, so that they cannot differ. A repeated message is listed once. */
+export function warningFields(all: readonly PlanWarning[]): Pick<PoolPlan, "warnings" | "warningDetails"> {
+  const warningDetails = all
+    .filter(({ message }, index) => all.findIndex((other) => other.message === message) === index)
+    .map(({ message, reason }) => ({ message, ...(reason && { reason }) }));
+  return { warnings: warningDetails.map(({ message }) => message), warningDetails };
+}
 
 export const emptyPoolPlan = (name: string): PoolPlan => ({
   name,
@@ -154,6 +172,7 @@ export const emptyPoolPlan = (name: string): PoolPlan => ({
   imageFailures: [],
   blockers: [],
   warnings: [],
+  warningDetails: [],
   mayFail: [],
   parks: [],
 });

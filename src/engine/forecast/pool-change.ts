@@ -16,7 +16,7 @@ import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { PoolPreflight } from "./pool-preflight.ts";
 import { lostNodeMetadata } from "./node-templates.ts";
-import { blockerOf, emptyPoolPlan, type PlanGeneration, type PoolPlan } from "./plan.ts";
+import { blockerOf, emptyPoolPlan, type PlanGeneration, type PoolPlan, warningFields } from "./plan.ts";
 import { groupsFor, journalFor, poolNameOf, type ForecastSnapshot } from "./snapshot.ts";
 
 export interface PoolChange extends PoolPreflight {
@@ -179,6 +179,6 @@ export function describeChange(snapshot: ForecastSnapshot, cluster: ClusterView,
     ...(journal && goal.template && !goal.template.inPlace && lostNodeMetadata(leaving, goal.spec, journal)),
     imageFailures: serversToCreate > 0 ? failuresOf(snapshot, goal.template?.imageId) : [],
     blockers: fieldErrors.map(blockerOf),
-    warnings: [...change.warnings],
+    ...warningFields(change.warnings),
   };
 }

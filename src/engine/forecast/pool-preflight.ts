@@ -1,6 +1,6 @@
 /** Runs the engine's first decision for each goal, to learn whether it passes preflight. No action is carried out. */
 import { decide } from "../decide/decide.ts";
-import type { FieldError } from "../../lib/errors.ts";
+import type { FieldError, Problem } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Journal } from "../journal.ts";
 import { ActiveRollout } from "../loop/active-rollout.ts";
@@ -10,7 +10,7 @@ import { groupsFor, type ForecastSnapshot, type ForecastRequest } from "./snapsh
 
 export interface PoolPreflight extends ForecastRequest {
   readonly fieldErrors: readonly FieldError[];
-  readonly warnings: readonly string[];
+  readonly warnings: readonly Problem[];
   /**
    * The journal with the operation that the engine would begin. It is undefined if the goal is refused, or if the pool
    * is only forgotten.
@@ -74,7 +74,10 @@ export function preflightPools(
     return {
       ...request,
       fieldErrors: plan?.outcome?.kind === "refused" ? plan.outcome.faults : [],
-      warnings: plan?.notices.filter(({ level }) => level === "warning").map(({ text }) => text) ?? [],
+      warnings:
+        plan?.notices
+          .filter((notice) => notice.level === "warning")
+          .map(({ reason, text }) => ({ reason, message: text })) ?? [],
       journal: rollout.preflightPassed ? journals.get(rollout.pool) : undefined,
     };
   });

@@ -5,6 +5,7 @@ import { isRecreated, isTerminating, workloadIdOf } from "../model/pods.ts";
 import { Runner } from "../runner.ts";
 import type { World } from "../simulation/world.ts";
 import { poolNameOf, type ForecastRequest } from "./snapshot.ts";
+import type { PlanWarning } from "./plan.ts";
 
 const LIMIT_MS = 30 * 24 * 3_600_000;
 
@@ -15,7 +16,7 @@ export interface SimulatedPoolRun {
   readonly phases: { readonly phase: Phase; readonly at: number }[];
   /** The time at which each server was requested. */
   readonly requestedAt: number[];
-  readonly notices: string[];
+  readonly notices: PlanWarning[];
 }
 
 export interface SimulationResult {
@@ -60,10 +61,10 @@ function observerOf({ clock }: World, { phases, notices }: SimulatedPoolRun): Pr
     },
     // Notices before the first phase come from preflight, which the plan has already. After the boot, only warnings
     // matter, as the other notices merely report progress.
-    notice: (level, text) => {
+    notice: (level, message, reason) => {
       const phase = phases.at(-1)?.phase;
       if (phase && (level === "warning" || phases.every((each) => ["starting", "booting"].includes(each.phase)))) {
-        notices.push(text);
+        notices.push({ message, reason });
       }
     },
   };

@@ -2,6 +2,7 @@
 import { pluralize, formatList, formatSeconds } from "../../lib/text.ts";
 import { formatFieldError } from "../../lib/errors.ts";
 import type { PlanGeneration, ClusterPlan, PoolPlan } from "../../engine/forecast/plan.ts";
+import { renderProblem, withReason } from "../problem.ts";
 
 const MAX_NAMED = 8;
 
@@ -96,13 +97,17 @@ export function factsOf(pool: PoolPlan): Fact[] {
   ]);
 }
 
+const warningText = ({ warningDetails }: PoolPlan, text: string): string =>
+  withReason(text, warningDetails.find(({ message }) => message === text)?.reason);
+
 /** Lists the risks that a reviewer must not miss. */
-export function risksOf({ workloads, lostLabels, lostTaints, imageFailures, mayFail }: PoolPlan): Fact[] {
+export function risksOf(pool: PoolPlan): Fact[] {
+  const { workloads, lostLabels, lostTaints, imageFailures, mayFail } = pool;
   const ids = (has: "down" | "losesEmptyDir"): string =>
     formatNames(workloads.filter((each) => each[has]).map(({ id }) => id));
   const failure = imageFailures.toSorted((a, b) => a.at.localeCompare(b.at)).at(-1);
   return nonEmpty([
-    ...mayFail.map((text): Fact => ["Warning", text]),
+    ...mayFail.map((text): Fact => ["Warning", warningText(pool, text)]),
     ["Image failed before", failure ? `in pool ${failure.pool} at ${failure.at}: ${failure.cause}` : ""],
     ["Down while moving", ids("down")],
     ["Lose emptyDir data", ids("losesEmptyDir")],
@@ -112,11 +117,11 @@ export function risksOf({ workloads, lostLabels, lostTaints, imageFailures, mayF
 }
 
 export const blockersOf = ({ blockers }: PoolPlan): string[] =>
-  blockers.map(({ path, message, reason }) => `${formatFieldError({ path, message })} (${reason})`);
+  blockers.map((blocker) => renderProblem({ ...blocker, message: formatFieldError(blocker) }));
 
 /** Lists the warnings that `risksOf` does not show. */
-export const otherWarningsOf = ({ warnings, mayFail }: PoolPlan): string[] =>
-  warnings.filter((text) => !mayFail.includes(text));
+export const otherWarningsOf = (pool: PoolPlan): string[] =>
+  pool.warnings.filter((text) => !pool.mayFail.includes(text)).map((text) => warningText(pool, text));
 
 export const parkedOf = ({ parked }: ClusterPlan): string[] =>
   parked.map(
