@@ -51,6 +51,7 @@ export interface PoolStatus {
   readonly podsLeft: number | undefined;
   readonly secondsLeft?: number | undefined;
   readonly waitingFor: readonly string[];
+  readonly waitReasons: Progress["waitReasons"];
   readonly nodes: readonly NodeStatus[];
   readonly last: OperationSummary | undefined;
 }
@@ -187,6 +188,13 @@ function waitsOf(
   return [`approval. Try the new nodes, then run ${resume} or "node-rollout abort ${journal.pool}"`];
 }
 
+const HELD_REASONS = { stopped: "RolloutInProgress", paused: "Paused", awaitingApproval: "AwaitingApproval" } as const;
+
+function waitReasonsOf(state: PoolRunState, live: Progress | undefined): Progress["waitReasons"] {
+  if (state !== "running" && state !== "settled") return [HELD_REASONS[state]];
+  return live ? live.waitReasons : [];
+}
+
 function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
   const { pool, operation, owner } = journal;
   const state = runStateOf(journal, input);
@@ -210,6 +218,7 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
     progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
     waitingFor: waitsOf(journal, state, input, live),
+    waitReasons: waitReasonsOf(state, live),
     nodes,
     last: journal.last,
   };
