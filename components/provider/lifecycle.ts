@@ -4,7 +4,7 @@ import { assertDeleted, scopeOf } from "../../src/service/connection/cloud-scope
 import { requireDone, allOrFieldErrors } from "../../src/service/errors.ts";
 import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
 import type { LoginApi, PoolRequest, PoolApi, ProcessEnvironment } from "../../src/service/requests.ts";
-import { ConfigError, problemOf } from "../../src/lib/errors.ts";
+import { ConfigError } from "../../src/lib/errors.ts";
 import type { Outcome } from "../../src/engine/goal.ts";
 import type { Journal } from "../../src/engine/journal.ts";
 import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
