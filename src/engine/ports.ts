@@ -11,6 +11,8 @@ import type { EtcdReading } from "./model/etcd.ts";
 import type { EtcdSpec } from "../config/schema/control-plane.ts";
 import type { Hook, HookEvent } from "../config/schema/hooks.ts";
 import type { Clock } from "../lib/clock.ts";
+import type { Reason } from "../lib/reasons.ts";
+import type { Problem } from "../lib/errors.ts";
 
 export type { Clock };
 
@@ -194,6 +196,8 @@ export interface HookContext {
   readonly version?: string | undefined;
   /** Why the rollout failed, for `rolloutFailed`. */
   readonly reason?: string | undefined;
+  /** The reason code, for `rolloutFailed` and for a notification that a rollout is blocked or has failed. */
+  readonly reasonCode?: Reason | undefined;
   /** For `notify`: what has happened, as a word and as a sentence. */
   readonly topic?: NotificationTopic | undefined;
   readonly text?: string | undefined;

@@ -19,6 +19,7 @@ const VARIABLES: Record<keyof HookContext, string> = {
   addresses: "NODE_ROLLOUT_ADDRESSES",
   version: "NODE_ROLLOUT_VERSION",
   reason: "NODE_ROLLOUT_REASON",
+  reasonCode: "NODE_ROLLOUT_REASON_CODE",
   topic: "NODE_ROLLOUT_TOPIC",
   text: "NODE_ROLLOUT_TEXT",
 };

@@ -2,6 +2,7 @@ import type { HookContext } from "../ports.ts";
 import type { HookEvent } from "../../config/schema/hooks.ts";
 import type { PoolContext } from "./pool-context.ts";
 import { addressesOf, type ServerWithNode } from "./pool-members.ts";
+import type { Reason } from "../../lib/reasons.ts";
 
 export interface HookSubject {
   readonly node?: string | undefined;
@@ -10,6 +11,7 @@ export interface HookSubject {
   /** This is when the node reached the hooks' step, so that a node that is drained again gets its hooks again. */
   readonly since?: number | undefined;
   readonly reason?: string | undefined;
+  readonly reasonCode?: Reason | undefined;
 }
 
 export const hookSubjectOf = ({ node, member, nodeState }: ServerWithNode): HookSubject => ({
@@ -53,8 +55,8 @@ export function ensureHooksPassed(pool: PoolContext, event: HookEvent, subject: 
     plan.warn(problem.reason, problem.message);
     return true;
   }
-  const { node, serverId, addresses } = subject;
-  const context = { ...hookContextOf(pool, event, key), node, serverId, addresses, reason: subject.reason };
+  const { node, serverId, addresses, reasonCode } = subject;
+  const context = { ...hookContextOf(pool, event, key), node, serverId, addresses, reason: subject.reason, reasonCode };
   const reason = `the ${event} hooks${node ? ` of node ${node}` : ""}`;
   plan.act({ kind: "hooks", key, reason, hooks, context }, TOO_LATE_TO_ROLL_BACK.has(event) ? "stop" : "configured");
   plan.wait({ reason: "HookRunning", describe: () => reason });

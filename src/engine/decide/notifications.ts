@@ -3,22 +3,24 @@ import type { NotificationTopic } from "../ports.ts";
 import { hookContextOf } from "./hooks.ts";
 import type { PoolContext } from "./pool-context.ts";
 import { pluralize, formatDuration } from "../../lib/text.ts";
+import type { Problem } from "../../lib/errors.ts";
 
 /** A shorter wait is an ordinary part of a drain. */
 const BLOCKED_AFTER_MS = 5 * 60_000;
 
 /** Returns true once the notification is sent. `dedupeKey` tells repeats of one topic apart. */
-export function notify(pool: PoolContext, topic: NotificationTopic, text: string, dedupeKey = ""): boolean {
+export function notify(pool: PoolContext, topic: NotificationTopic, news: string | Problem, dedupeKey = ""): boolean {
   const { plan, operation, spec } = pool;
   const key = [operation.id, topic, dedupeKey].filter(Boolean).join("-");
   const hooks = spec.hooks.notify.map((hook) => ({ ...hook, onFailure: "continue" as const }));
   if (hooks.length === 0 || !operation.changesServers || plan.state.results.has(key)) return true;
+  const details = typeof news === "string" ? { text: news } : { text: news.message, reasonCode: news.reason };
   plan.act({
     kind: "hooks",
     key,
     reason: "the notify hooks",
     hooks,
-    context: { ...hookContextOf(pool, "notify", key), topic, text },
+    context: { ...hookContextOf(pool, "notify", key), topic, ...details },
   });
   return false;
 }
@@ -38,5 +40,5 @@ export function notifyIfBlocked(pool: PoolContext): void {
   const block = spec.hooks.notify.length > 0 ? plan.waits.find(({ needsAttention }) => needsAttention) : undefined;
   if (!block || !plan.runTimer("blocked", BLOCKED_AFTER_MS)) return;
   const text = `Pool ${name} has waited ${formatDuration(BLOCKED_AFTER_MS)} for ${block.describe()}`;
-  notify(pool, "blocked", text, String(plan.state.waitingSince.get("blocked")));
+  notify(pool, "blocked", { reason: block.reason, message: text }, String(plan.state.waitingSince.get("blocked")));
 }

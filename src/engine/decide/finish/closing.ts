@@ -134,13 +134,17 @@ export function planClosing(pool: PoolContext): void {
   );
   const deletions = unusedGroups.map((group) => ensureGroupDeleted(pool, group));
   if (deletions.includes(false) || !areNodeStatesCleared) return;
-  const cause = operation.rollback?.cause;
-  if (!ensureHooksPassed(pool, cause === undefined ? "postRollout" : "rolloutFailed", { reason: cause })) return;
   const final = finalJournal(pool);
   const outcome = outcomeOf(pool, final);
+  const failure =
+    outcome.kind === "rolledBack" ? { reason: operation.rollback?.cause, reasonCode: outcome.reason } : undefined;
+  if (!ensureHooksPassed(pool, failure ? "rolloutFailed" : "postRollout", failure)) return;
   const isNotified =
     "message" in outcome
-      ? notify(pool, "failed", `The rollout of pool ${pool.name} failed. ${outcome.message}`)
+      ? notify(pool, "failed", {
+          reason: outcome.reason,
+          message: `The rollout of pool ${pool.name} failed. ${outcome.message}`,
+        })
       : notify(
           pool,
           "finished",

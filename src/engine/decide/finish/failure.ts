@@ -127,13 +127,15 @@ export function planFailure(pool: PoolContext, failure: Failure): void {
     return;
   }
   cleanUpBeforeStop(pool, blockedReason !== undefined);
+  const { reason } = failure;
   const full = describeStop(pool, message, blockedReason);
-  if (plan.actions.length > 0 || !ensureHooksPassed(pool, "rolloutFailed", { reason: full })) return;
-  if (!notify(pool, "failed", `The rollout of pool ${pool.name} has stopped. ${full}`)) return;
+  if (plan.actions.length > 0 || !ensureHooksPassed(pool, "rolloutFailed", { reason: full, reasonCode: reason }))
+    return;
+  if (!notify(pool, "failed", { reason, message: `The rollout of pool ${pool.name} has stopped. ${full}` })) return;
   const stopped = { ...journal, operation: { ...operation, stopped: true } };
   plan.journalWrites.set(pool.name, stopped);
   // A stopped rollout keeps its progress, so the next run always goes on with it.
-  const { reason, next = "rerun" } = failure;
+  const { next = "rerun" } = failure;
   plan.outcome = {
     kind: "stopped",
     reason,

@@ -81,7 +81,9 @@ describe("hooks, on the model", () => {
         runsOf(sim, "preDrain").map(({ node }) => node),
       );
       assert.deepEqual(
-        runsOf(sim, "rolloutFailed").map(({ reason }) => /exit 1/.test(reason)),
+        runsOf(sim, "rolloutFailed").map(
+          ({ reason, reasonCode }) => /exit 1/.test(reason) && reasonCode === "HookFailed",
+        ),
         [true],
       );
     });
