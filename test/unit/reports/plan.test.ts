@@ -56,7 +56,7 @@ describe("a rendered plan", () => {
   it("shows each blocker's reason code in every format", () => {
     const plan = planWith("Add a replica.");
     assert.match(renderPlan(plan, "text"), /BLOCKER +Add a replica\. \[BlockedByPDB\]\n/);
-    assert.match(renderPlan(plan, "markdown"), /- pool-0: Add a replica\. \\\[BlockedByPDB\\\]\n/);
+    assert.match(renderPlan(plan, "markdown"), /- pool-0: Add a replica\. &#91;BlockedByPDB&#93;\n/);
     assert.equal(JSON.parse(renderPlan(plan, "json")).pools[0].blockers[0].reason, "BlockedByPDB");
   });
 
