@@ -5,7 +5,7 @@ import { requireDone } from "../../src/service/errors.ts";
 import { allOrFieldErrors } from "../../src/lib/field-errors.ts";
 import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
 import type { LoginApi, PoolRequest, PoolApi, ProcessEnvironment } from "../../src/service/requests.ts";
-import { ConfigError, problemOf } from "../../src/lib/errors.ts";
+import { ConfigError } from "../../src/lib/errors.ts";
 import type { Outcome } from "../../src/engine/goal.ts";
 import type { Journal } from "../../src/engine/journal.ts";
 import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
@@ -69,7 +69,7 @@ export class PoolLifecycle {
         const cluster = state.clusterId ?? request.access.cluster;
         assertDeleted(login, { missing: `cluster ${cluster}`, seenIn: state.seenIn, remedy });
         const message = `Cluster ${cluster} is gone, and pool ${state.name} with it.`;
-        reporter.notice("warning", formatProblem({ reason: "ClusterNotFound", message }));
+        reporter.notice("warning", message, "ClusterNotFound");
         return {};
       }
       const { journal, news = [] } = live;
@@ -78,7 +78,7 @@ export class PoolLifecycle {
       const results = { ...resultsOf(journal, live.nodes), seenIn: scopeOf(login) };
       for (const drift of live.drift) {
         const message = `${drift} The next "pulumi up" repairs this.`;
-        reporter.notice("warning", formatProblem({ reason: "DriftDetected", message }));
+        reporter.notice("warning", message, "DriftDetected");
       }
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
       return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", results) };
