@@ -4,13 +4,14 @@ import { reportingFaults, SetupError } from "./setup/shell.js";
 
 function parseOptions() {
   try {
-    return parseArgs({ options: { "current-pulumi": { type: "boolean" } } }).values;
+    return parseArgs({ options: { all: { type: "boolean" }, "current-pulumi": { type: "boolean" } } }).values;
   } catch (error) {
-    throw new SetupError(`${error.message}. Usage: npm run setup [-- --current-pulumi]`);
+    throw new SetupError(`${error.message}. Usage: npm run setup [-- [--all] [--current-pulumi]]`);
   }
 }
 
 await reportingFaults(async () => {
-  await setUp({ currentPulumi: parseOptions()["current-pulumi"] });
+  const options = parseOptions();
+  await setUp(options.all ? "all" : "product", { currentPulumi: options["current-pulumi"] });
   console.log('Ready. To use the tools by hand: export PATH="$PWD/.tools/bin:$PATH"');
 });

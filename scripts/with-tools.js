@@ -1,5 +1,5 @@
-// Usage: node scripts/with-tools.js [--node-only] COMMAND [ARGUMENT...]
-// Runs setup, then the command with the tools on PATH. --node-only sets up Node and node_modules alone.
+// Usage: node scripts/with-tools.js TOOLSET COMMAND [ARGUMENT...]
+// Installs one of the sets in setup/toolsets.js, and then runs the command with the tools on PATH.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
@@ -7,11 +7,10 @@ import { checkout, envWithTools } from "./setup/layout.js";
 import { setUp } from "./setup/set-up.js";
 import { reportingFaults } from "./setup/shell.js";
 
-const nodeOnly = process.argv[2] === "--node-only";
-const [command, ...args] = process.argv.slice(nodeOnly ? 3 : 2);
+const [toolset, command, ...args] = process.argv.slice(2);
 
 await reportingFaults(async () => {
-  await setUp({ nodeOnly, currentPulumi: !nodeOnly && process.env.SANDBOX_PULUMI === "current" });
+  await setUp(toolset, { currentPulumi: process.env.SANDBOX_PULUMI === "current" });
   const child = spawn(command, args, { stdio: "inherit", env: envWithTools(checkout) });
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
     process.on(signal, () => {

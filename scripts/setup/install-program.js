@@ -40,7 +40,7 @@ async function obtain(program, machine) {
   const alternative = program.conda ? "or install micromamba (https://mamba.readthedocs.io), " : "";
   throw new SetupError(
     `could not get ${program.name}.\n${reasons.map((reason) => `  - ${reason}\n`).join("")}` +
-      `Put ${program.wanted} on PATH, ${alternative}then run "npm run setup".`,
+      `Put ${program.wanted} on PATH, ${alternative}then run the command again.`,
   );
 }
 

@@ -41,7 +41,7 @@ export function obtainPython(machine) {
     if (!(error instanceof SetupError)) throw error;
     throw new SetupError(
       `could not get Python.\n  - PATH: no ${SUPPORTED.text} with its venv module\n  - conda-forge: ${error.message}\n` +
-        `Install ${SUPPORTED.text} (on Debian and Ubuntu, python3-venv too) or micromamba, then run "npm run setup".`,
+        `Install ${SUPPORTED.text} (on Debian and Ubuntu, python3-venv too) or micromamba, then run the command again.`,
     );
   }
 }

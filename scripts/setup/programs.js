@@ -26,7 +26,7 @@ function kubernetesRelease(command, os, arch) {
   return { url, checksums: `${url}.sha256`, folder: "." };
 }
 
-export const node = {
+const node = {
   name: "node",
   commands: ["node", "npm", "npx"],
   wanted: "Node.js 22.19 or later, with npm",

@@ -6,19 +6,21 @@ import { checkout } from "./layout.js";
 import { exclusively } from "./lock.js";
 import { installOpenStack } from "./openstack.js";
 import { installPackages } from "./packages.js";
-import { node, programs } from "./programs.js";
+import { programs } from "./programs.js";
 import { SetupError } from "./shell.js";
+import { toolsOf } from "./toolsets.js";
 
-/** Installs what is missing and builds the package. Everything here must run on Node 20 without node_modules. */
-export async function setUp({ nodeOnly = false, currentPulumi = false }) {
+/** Installs what is missing of a set of tools. Everything here must run on Node 20 without node_modules. */
+export async function setUp(toolset, { currentPulumi = false } = {}) {
   if (process.platform === "win32") throw new SetupError("the sandbox needs Linux or macOS. On Windows, use WSL.");
+  const tools = toolsOf(toolset);
   const machine = { layout: checkout, env: process.env, os: process.platform, arch: process.arch };
   await exclusively(checkout, async () => {
-    for (const program of nodeOnly ? [node] : programs) await installProgram(program, machine);
+    for (const program of programs.filter(({ name }) => tools.includes(name))) await installProgram(program, machine);
     installPackages(machine);
-    if (nodeOnly) return;
-    await installOpenStack(machine);
-    if (currentPulumi) await buildCurrentPulumi(machine);
+    if (tools.includes("openstack")) await installOpenStack(machine);
+    if (currentPulumi && tools.includes("pulumi")) await buildCurrentPulumi(machine);
+    if (!tools.includes("node-rollout")) return;
     await build(machine);
     placeCommand(machine);
   });

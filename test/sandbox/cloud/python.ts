@@ -32,7 +32,7 @@ const environment = (dir: string): NodeJS.ProcessEnv => ({
 });
 
 function commandLine(script: string, settings: Settings): string[] {
-  if (!existsSync(PYTHON)) throw new Error(`Keystone and Magnum are not installed. Run "npm run setup".`);
+  if (!existsSync(PYTHON)) throw new Error(`Keystone and Magnum are not installed. Run "npm run setup -- --all".`);
   return [join(SCRIPTS, script), JSON.stringify(settings)];
 }
 
