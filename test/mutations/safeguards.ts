@@ -1,54 +1,43 @@
-/** Each safety check, with the edit that removes it and the tests that have to notice. */
-export interface Safeguard {
+import type { Quote } from "./locate.ts";
+
+/** A safety check, with the edit that removes it and the tests that have to notice. Its text occurs once in src/. */
+export interface Safeguard extends Quote {
   readonly name: string;
-  readonly file: string;
-  /** Must occur once in the file. Any run of white space matches any other. */
-  readonly text: string;
   readonly without: string;
   readonly tests: readonly string[];
 }
 
-type Row = readonly [name: string, text: string, without: string];
+type Row = readonly [name: string, text: string, without: string, within?: string];
 
-const guards = (file: string, tests: readonly string[], ...rows: Row[]): Safeguard[] =>
-  rows.map(([name, text, without]) => ({
+const caughtBy = (tests: readonly string[], ...rows: Row[]): Safeguard[] =>
+  rows.map(([name, text, without, within]) => ({
     name,
-    file,
     text,
     without,
+    within,
     tests: tests.map((test) => `test/unit/${test}.test.ts`),
   }));
-
-export const patternOf = ({ text }: Safeguard) =>
-  new RegExp(text.replace(/[^\w\s]/g, "\\$&").replace(/\s+/g, "\\s+"), "g");
 
 const FRESH_READ = ["engine/loop/fresh-read"];
 const DRAINING = ["engine/decide/draining", "engine/decide/disturbances"];
 const FAILURES = ["engine/decide/rollback", "engine/decide/disturbances"];
 
 export const SAFEGUARDS: readonly Safeguard[] = [
-  ...guards(
-    "src/engine/loop/verify-drained.ts",
+  ...caughtBy(
     FRESH_READ,
     ["a fresh read for pods before a removal", "if (pod) return", "if (false) return"],
-    ["a fresh read for volumes", "if (volume) return", "if (false) return"],
+    ["a fresh read for volumes", "if (volume) return", "if (false) return", "notDrainedReason"],
     ["a fresh read for the cordon", "node.ready && !node.cordoned ?", "false ?"],
     ["a server whose Node bears only its name stays", "if (unlinked) {", "if (false) {"],
     ["a running server whose Node has just gone stays", "if (lost) throw", "if (false) throw"],
   ),
-  ...guards(
-    "src/engine/loop/verify-drained.ts",
-    ["engine/decide/local-data"],
-    ["a fresh read for local data", "if (loss) throw", "if (false) throw"],
-  ),
-  ...guards(
-    "src/engine/decide/preflight/preflight.ts",
+  ...caughtBy(["engine/decide/local-data"], ["a fresh read for local data", "if (loss) throw", "if (false) throw"]),
+  ...caughtBy(
     ["engine/decide/local-data", "engine/decide/load-balancers"],
     ["local data is refused up front", "...localDataErrors(pool),", ""],
     ["a Service that would lose its nodes is refused", ", ...loadBalancerErrors(pool, others)", ""],
   ),
-  ...guards(
-    "src/engine/decide/drain/evictions.ts",
+  ...caughtBy(
     ["engine/decide/local-data", "engine/decide/single-replicas", "engine/decide/bad-images"],
     [
       "replicas give up their data one at a time",
@@ -59,32 +48,24 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["the canary soaks", "if (window.canary) return", "if (false) return"],
     ["an outage waits for the image to prove itself", "discards || queue.risk >= 2", "false"],
   ),
-  ...guards(
-    "src/engine/decide/finish/final-check.ts",
+  ...caughtBy(
     ["engine/decide/bad-images"],
     ["the last pods soak", "!plan.waitUntil(context.snapshot.expectations.recoveredAt + soakMs)", "false"],
     ["all that was healthy is healthy", "if (shortfalls.length === 0) return true;", "return true;"],
   ),
-  ...guards(
-    "src/engine/decide/scale-down/load-balancers.ts",
+  ...caughtBy(
     ["engine/decide/load-balancers"],
     ["connections get time to end", "plan.waitUntil(nodeState.excluded.since + deregistrationDelay)", "true"],
     ["the last nodes of a Service are not excluded", "&& !balancerDependingOn(pool, node)", ""],
   ),
-  ...guards(
-    "src/engine/decide/gates/gates.ts",
-    ["engine/decide/waiting"],
-    ["new nodes stay closed until their window", "!isWaiting ||", "true ||"],
-  ),
-  ...guards(
-    "src/engine/loop/action-executor.ts",
+  ...caughtBy(["engine/decide/waiting"], ["new nodes stay closed until their window", "!isWaiting ||", "true ||"]),
+  ...caughtBy(
     FRESH_READ,
     ["a Node is deleted only once its server is gone", "node.serverId !== undefined && (await", "false && (await"],
     ["out-of-service only while the server is off", 'server && server.status !== "off"', "false"],
     ["the lock is checked after the last look", "members); requireLock();", "members);"],
   ),
-  ...guards(
-    "src/engine/loop/server-actions.ts",
+  ...caughtBy(
     FRESH_READ,
     ["a fresh read before an update in place", "{ await verifyServerDrained(deps, goal, server);", "{"],
     [
@@ -95,14 +76,12 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a fresh read of etcd", "if (blockedReason !== undefined) throw", "if (false) throw"],
     ["a node that is back is not stopped", "node && !isUnreachable(node)", "false"],
   ),
-  ...guards(
-    "src/engine/loop/loop.ts",
+  ...caughtBy(
     FAILURES,
     ["nothing is decided on a stale watch", "(this.#watchError ?? this.#cloud.error)", "this.#cloud.error"],
-    ["a runner stops once its lock is lost", 'if (state === "lost")', "if (false)"],
+    ["a runner stops once its lock is lost", 'if (state === "lost")', "if (false)", "ReconcileLoop"],
   ),
-  ...guards(
-    "src/engine/decide/drain/drain-rules.ts",
+  ...caughtBy(
     [...FRESH_READ, ...DRAINING],
     [
       "a node is not empty while volumes are attached",
@@ -111,8 +90,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
     ["a Job is left to finish", 'pod.owner?.kind === "Job" && safe !== "true"', "false"],
   ),
-  ...guards(
-    "src/engine/decide/drain/disruption-checks.ts",
+  ...caughtBy(
     [...FRESH_READ, ...DRAINING],
     [
       "a workload with no budget is paced",
@@ -120,22 +98,25 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "false",
     ],
     ["the last healthy replica stays", "desired >= 2 && healthy <= 1 &&", "false &&"],
-    ["a pod with no owner is never evicted", "if (!pod.owner && !mayEvictOwnerless", "if (false && !mayEvictOwnerless"],
+    [
+      "a pod with no owner is never evicted",
+      "if (!pod.owner && !mayEvictOwnerless",
+      "if (false && !mayEvictOwnerless",
+      "DisruptionChecks",
+    ],
     [
       "a budget counts pods that Kubernetes has not seen die",
       "budget && this.#health.disruptionsAllowed(budget) <= 0",
       "false",
     ],
   ),
-  ...guards(
-    "src/engine/decide/drain/evictions.ts",
+  ...caughtBy(
     [...DRAINING, ...FAILURES],
     ["a pod moves only if it can land", "!pod.owner || placements.reserve(pod)", "true"],
     ["the canary goes first", "window.used >= windowSizeFor(window.healthyPods)", "false"],
     ["only a pod that we moved is ever deleted", "return isOurs && !pod.ready", "return !pod.ready"],
   ),
-  ...guards(
-    "src/engine/decide/drain/before-first-ready.ts",
+  ...caughtBy(
     [...FAILURES, "engine/decide/replace"],
     ["nothing drains before a node is proven", "bounds.size === 0 || hasVerifiedNewNode(pool)", "true"],
     [
@@ -144,22 +125,19 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "true",
     ],
   ),
-  ...guards(
-    "src/engine/decide/readiness/node-checks.ts",
+  ...caughtBy(
     [...FAILURES, "engine/decide/in-place", "engine/decide/control-plane"],
     ["a new server runs the requested image", "member.imageId !== undefined && member.imageId !== wanted", "false"],
     ["a new node's DaemonSet pods are Ready", "if (daemon) return daemon;", ""],
     ["an updated node has restarted on the new version", "updateNotReadyReason(pool, server) ??", ""],
     ["a new control-plane node is a healthy etcd member", "?? etcdNotReadyReason(pool, server)", ""],
   ),
-  ...guards(
-    "src/engine/decide/bounds.ts",
+  ...caughtBy(
     [...DRAINING, "engine/decide/control-plane"],
     ["servers stay within the surge", "headroom: largest + maxSurge - servers", "headroom: Infinity"],
     ["Ready nodes stay above the floor", "Math.max(0, aboveMinAvailable)", "ready"],
   ),
-  ...guards(
-    "src/engine/decide/scale-down/removal.ts",
+  ...caughtBy(
     [
       "engine/decide/lifecycle",
       "engine/decide/control-plane",
@@ -167,7 +145,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "engine/decide/rollback",
       ...FRESH_READ,
     ],
-    ["a journalled removal minds the floor", "pool.bounds.isBelowMinAvailable", "false"],
+    ["a journalled removal minds the floor", "pool.bounds.isBelowMinAvailable", "false", "requestRemoval"],
     ["a fresh read for Nodes that joined unseen", "!unverifiedIds.has(serverId)", "true"],
     ["no partial shrink where names are ignored", "group.can.removeByName && areAllMembersKnown", "areAllMembersKnown"],
     [
@@ -176,77 +154,61 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "",
     ],
   ),
-  ...guards(
-    "src/engine/model/etcd-quorum.ts",
+  ...caughtBy(
     ["engine/decide/control-plane", ...FRESH_READ],
     ["no working etcd member goes while another is down", "unhealthy && lost.some(isHealthyVoter)", "false"],
     ["etcd keeps a majority", "healthyVoters >= majorityOf(voters)", "true"],
   ),
-  ...guards(
-    "src/engine/decide/control-plane/ordering.ts",
+  ...caughtBy(
     ["engine/decide/control-plane"],
     ["workers wait for the control plane", "if (!ahead) return Boolean(failed);", "return false;"],
   ),
-  ...guards("src/engine/decide/scale-down/leaving-nodes.ts", FRESH_READ, [
+  ...caughtBy(FRESH_READ, [
     "a dead node stays until its volumes are free",
     "outOfService && !waitForVolumeDetach(pool, server)",
     "false",
   ]),
-  ...guards(
-    "src/engine/decide/scale-down/unreachable-nodes.ts",
+  ...caughtBy(
     [...DRAINING, "engine/decide/replace"],
     ["a running server with no Node is not taken for drained", '!node && member.status === "running" &&', "false &&"],
   ),
-  ...guards(
-    "src/engine/decide/preflight/server-checks.ts",
+  ...caughtBy(
     ["engine/decide/replace"],
     ["a server is stopped only with consent", "plan.state.goal.replace?.mayStop ||", "true ||"],
   ),
-  ...guards(
-    "src/engine/decide/gates/soak.ts",
+  ...caughtBy(
     ["engine/decide/gates", ...DRAINING],
     ["drained nodes soak", "if (plan.waitUntil(end) && isChecked)", "if (true)"],
   ),
-  ...guards(
-    "src/engine/decide/rolling-update.ts",
+  ...caughtBy(
     ["engine/decide/scaling"],
     ["autoscalers are parked", "planParking(pool, report.noPodsMoving", "void (pool, report.noPodsMoving"],
   ),
-  ...guards(
-    "src/engine/decide/preflight/ownership.ts",
+  ...caughtBy(
     ["engine/decide/lifecycle"],
     ["a pool has one owner", "!isSameOrReplacementOwner(owner, journal.owner, !own)", "false"],
   ),
-  ...guards(
-    "src/engine/decide/preflight/discovery.ts",
+  ...caughtBy(
     ["engine/decide/lifecycle"],
     ["a group has one pool", "if (otherOwner) {", "if (false) {"],
     ["only groups of our making are taken over", "madeFor === spec.name && name !== spec.adopt", "name !== spec.adopt"],
   ),
-  ...guards(
-    "src/engine/decide/preflight/preflight.ts",
+  ...caughtBy(
     ["engine/decide/trust"],
     ["a journal gives no right to other people's groups", "...storedStateErrors(snapshot, goal, claimed.journal),", ""],
   ),
-  ...guards(
-    "src/engine/decide/scale-up/in-place-updates.ts",
+  ...caughtBy(
     ["engine/decide/floor"],
-    ["a journalled update minds the floor", "pool.bounds.isBelowMinAvailable", "false"],
+    ["a journalled update minds the floor", "pool.bounds.isBelowMinAvailable", "false", "ensureReadyForUpdate"],
   ),
-  ...guards(
-    "src/engine/model/node-state.ts",
+  ...caughtBy(
     [...FAILURES, "engine/decide/scaling"],
     ["other people's marks stay", "wanted && (!present || recorded)", "wanted"],
   ),
-  ...guards(
-    "src/engine/journal.ts",
-    ["engine/journal"],
-    ["a newer journal is refused as such", "version > JOURNAL_VERSION", "false"],
-  ),
-  ...guards(
-    "src/drivers/magnum/scale-down.ts",
+  ...caughtBy(["engine/journal"], ["a newer journal is refused as such", "version > JOURNAL_VERSION", "false"]),
+  ...caughtBy(
     ["drivers/magnum/decisions"],
-    ["no shrink after the size has changed", "if (size !== given.size)", "if (false)"],
+    ["no shrink after the size has changed", "if (size !== given.size)", "if (false)", "unsafeScaleDownReason"],
     ["no shrink after the servers have changed", "ids.symmetricDifference(before).size > 0", "false"],
     [
       "no shrink with servers unaccounted for",
@@ -254,8 +216,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "false",
     ],
   ),
-  ...guards(
-    "src/drivers/magnum/identity-checks.ts",
+  ...caughtBy(
     ["service/connector"],
     ["another cluster's kubeconfig is refused", "if (!node && !server) return;", "return;"],
   ),
