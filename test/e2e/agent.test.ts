@@ -16,6 +16,7 @@ import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { AgentPods } from "../support/agent-pods.ts";
 import { assertUntouched, assertWhole, pool, POOL_LABEL, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const SIZE = 2;
 const PATIENCE_MS = 240_000;
@@ -118,7 +119,9 @@ describe("a private cluster, rolled by its agent", () => {
     return pools?.shutdown();
   });
 
-  it("is installed from the printed manifests, with one replica active", async () => {
+  const test = story("is adopted, rolled, controlled from outside and let go");
+
+  test.step("is installed from the printed manifests, with one replica active", async () => {
     const { OS_CLOUD: cloud, OS_CLIENT_CONFIG_FILE: clouds } = outside;
     const hooks = {
       preDrain: [{ run: ["./note.sh", hookLog], env: { TOKEN: SECRET } }],
@@ -150,17 +153,17 @@ describe("a private cluster, rolled by its agent", () => {
     for (const { url } of agents.running) assert.equal((await fetch(`${url}/healthz`)).status, 200);
   });
 
-  it("adopts the pool with no kubeconfig on Pulumi's side", async () => {
+  test.step("adopts the pool with no kubeconfig on Pulumi's side", async () => {
     assertUntouched((await rig.up(workers(rig.scenario.imageId))).record);
     assert.deepEqual(await rig.nodeNamesOf("workers"), rig.scenario.nodes["default-worker"].toSorted());
   });
 
-  it("rolls the nodes from under itself, and runs only its own hooks", async () => {
+  test.step("rolls the nodes from under itself, and runs only its own hooks", async () => {
     const old = agents.running;
     current = rig.sandbox.cloud.addImage({ name: "new" });
     const { output, record } = await rig.up(workers(current), { limits: LIMITS });
     assert.match(output, /\d\/2 old drained/);
-    // The controllers may still be starting again, which the next test waits for.
+    // The controllers may still be starting again, which the next step waits for.
     const unparked = Object.entries(record.workloads).filter(([id]) => !id.startsWith(`${AUTOSCALER.namespace}/`));
     assertWhole({ workloads: Object.fromEntries(unparked) });
     await rig.assertSettled("workers", current, SIZE);
@@ -179,7 +182,7 @@ describe("a private cluster, rolled by its agent", () => {
     assert.doesNotMatch(JSON.stringify(mailbox()), /note\.sh/);
   });
 
-  it("ran a Job on each old node with both controllers parked, under its own Role", async () => {
+  test.step("ran a Job on each old node with both controllers parked, under its own Role", async () => {
     const seen = [...jobs.values()];
     assert.deepEqual(new Set(seen.map(({ node }) => node)), new Set(rig.scenario.nodes["default-worker"]));
     assert.deepEqual(
@@ -190,7 +193,7 @@ describe("a private cluster, rolled by its agent", () => {
     assert.deepEqual(await rig.sandbox.cluster.api.list("Job"), []);
   });
 
-  it("lets pulumi up return early, is steered from outside, and reports a rollback to a later update", async () => {
+  test.step("lets pulumi up return early, is steered from outside, and reports a rollback to a later update", async () => {
     await agents.untilWhole();
     const image = rig.sandbox.cloud.addImage({ name: "doubtful" });
     const config = workers(image, { agent: { wait: false }, approval: true });
@@ -218,7 +221,7 @@ describe("a private cluster, rolled by its agent", () => {
     assertUntouched(record);
   });
 
-  it("reports an image that fails the agent's smoke test, and boots it once", async () => {
+  test.step("reports an image that fails the agent's smoke test, and boots it once", async () => {
     await agents.untilWhole();
     await rig.sandbox.referee.start();
     const { owner } = mailbox()["workers:ask"];
@@ -231,7 +234,7 @@ describe("a private cluster, rolled by its agent", () => {
     await rig.assertSettled("workers", current, SIZE);
   });
 
-  it("makes a Nova pool with its own user data, through a pause and a kill, and deletes it", async () => {
+  test.step("makes a Nova pool with its own user data, through a pause and a kill, and deletes it", async () => {
     const settings = pool(current, 1, { agent: {}, nova: { networks: ["private"] } });
     const extra = request("extra", settings);
     await rig.sandbox.referee.start();
@@ -264,7 +267,7 @@ describe("a private cluster, rolled by its agent", () => {
     await until("its messages to go", () => !Object.keys(mailbox()).some((slot) => slot.startsWith("extra")));
   });
 
-  it("is needed for a drain, and not for letting a pool go", async () => {
+  test.step("is needed for a drain, and not for letting a pool go", async () => {
     agents.stop();
     const { owner } = mailbox()["workers:ask"];
     const doomed = { ...request("workers", workers(current, { agent: { timeout: "1s" } }).workers), owner };

@@ -3,6 +3,7 @@ import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { command } from "../support/command.ts";
 import { assertUntouched, pool, POOL_LABEL, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 describe("the plan and the run", () => {
   const rig = useRig();
@@ -28,7 +29,9 @@ describe("the plan and the run", () => {
     image = rig.sandbox.cloud.addImage({ name: "new" });
   });
 
-  it("refuse every pool, before any changes, if one is blocked", async () => {
+  const test = story("agree on what blocks a rollout and on what only earns a warning");
+
+  test.step("refuse every pool, before any changes, if one is blocked", async () => {
     const { api } = rig.sandbox.cluster;
     const nodeSelector = { [POOL_LABEL]: "back" };
     await rig.sandbox.deploy([
@@ -53,7 +56,7 @@ describe("the plan and the run", () => {
     );
   });
 
-  it("both warn of what only the model runs into", async () => {
+  test.step("both warn of what only the model runs into", async () => {
     const topologySpreadConstraints = [
       {
         maxSkew: 1,

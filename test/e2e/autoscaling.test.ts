@@ -4,6 +4,7 @@ import { AUTOSCALER, autoscaler, HEALER, healer, startControllers } from "../san
 import { until } from "../sandbox/until.ts";
 import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const WEB = { name: "web", namespace: "default" };
 
@@ -49,13 +50,15 @@ describe("a pool with a range, an autoscaler and a healer", () => {
   });
   after(() => controllers?.stop());
 
-  it("is adopted at the count that the autoscaler has reached, and hands it the range", async () => {
+  const test = story("is adopted, rolled through a kill, and handed back to both");
+
+  test.step("is adopted at the count that the autoscaler has reached, and hands it the range", async () => {
     await raiseLoad(3);
     assertUntouched((await rig.up(workers("old"))).record);
     assert.deepEqual(await nodeFlags(), ["--nodes=2:4:default-worker"]);
   });
 
-  it("keeps whatever count it has through refresh and up", async () => {
+  test.step("keeps whatever count it has through refresh and up", async () => {
     await raiseLoad(4);
     assertUntouched((await rig.run([...UP, "--refresh"])).record);
     assert.deepEqual(await rig.sizes(), { "default-worker": 4 });
@@ -63,7 +66,7 @@ describe("a pool with a range, an autoscaler and a healer", () => {
     await untilServing(3);
   });
 
-  it("starts a new generation at the live count, and has both controllers back while a kill keeps it waiting", async () => {
+  test.step("starts a new generation at the live count, and has both controllers back while a kill keeps it waiting", async () => {
     image = rig.sandbox.cloud.addImage({ name: "new" });
     await rig.configure(workers(image));
     await rig.sandbox.referee.start();
@@ -89,7 +92,7 @@ describe("a pool with a range, an autoscaler and a healer", () => {
     assert.deepEqual(await nodeFlags(), [`--nodes=2:4:${green.name}`]);
   });
 
-  it("then has the new generation grown and healed, and never the emptied one", async () => {
+  test.step("then has the new generation grown and healed, and never the emptied one", async () => {
     await rig.sandbox.referee.start();
     await raiseLoad(4);
     const [sick] = rig.workers();

@@ -3,6 +3,7 @@ import { ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
 import { Stack } from "../sandbox/pulumi/stack.ts";
 import { violations } from "../sandbox/referee/index.ts";
 import { deployment } from "../sandbox/workloads.ts";
+import { sharedSetUp } from "../support/independence.ts";
 import { useSandbox } from "../support/shared-sandbox.ts";
 
 const WRONG_PASSWORD = "not-the-password";
@@ -40,7 +41,8 @@ describe("bad input to pulumi up", () => {
   }
 
   useSandbox((lent) => (sandbox = lent), { release: async () => stack?.dispose() });
-  before(async () => {
+  sharedSetUp(async () => {
+    await stack?.dispose();
     stack = await Stack.create({ env: sandbox.env });
     scenario = await sandbox.scenario({
       groups: [{ name: "default-worker", size: 2 }],

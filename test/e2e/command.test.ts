@@ -8,6 +8,7 @@ import { inheritedVariables } from "../sandbox/pulumi/environment.ts";
 import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const SIZE = 2;
 const STACK = ["--stack", "sandbox"];
@@ -50,7 +51,9 @@ describe("the node-rollout command", () => {
   );
   after(() => children.forEach((child) => child.kill("SIGKILL")));
 
-  it("imports a config that moves nothing, and applies it in the stack's name", async () => {
+  const test = story("imports a pool, controls its rollouts, and applies a spec beside it");
+
+  test.step("imports a config that moves nothing, and applies it in the stack's name", async () => {
     const { config } = parse(await expect(0, /adopt: default-worker/, "import", ...CLUSTER));
     adopted = config["node-rollout:pools"].workers;
     await rig.stack.setConfig(config);
@@ -62,7 +65,7 @@ describe("the node-rollout command", () => {
     ]);
   });
 
-  it("pauses, shows, resumes and aborts a running pulumi up, which waits at its gate", async () => {
+  test.step("pauses, shows, resumes and aborts a running pulumi up, which waits at its gate", async () => {
     await bump(rig.sandbox.cloud.addImage({ name: "doubtful" }));
     await rig.sandbox.referee.start();
     const hold = rig.sandbox.cluster.kubelets.holdReady(({ metadata }) => metadata.labels.app === "web");
@@ -99,7 +102,7 @@ describe("the node-rollout command", () => {
     assert.match(String(described), /RolloutDraining.*\n(.*\n)?.*RolloutRestored/);
   });
 
-  it("stops on Ctrl-C, goes on, passes the gate, and leaves pulumi up nothing to move", async () => {
+  test.step("stops on Ctrl-C, goes on, passes the gate, and leaves pulumi up nothing to move", async () => {
     const image = rig.sandbox.cloud.addImage({ name: "good" });
     await bump(image);
     await rig.sandbox.referee.start();
@@ -125,7 +128,7 @@ describe("the node-rollout command", () => {
     assertUntouched((await rig.run(UP)).record);
   });
 
-  it("plans, applies and destroys a spec, and only what its owner owns", async () => {
+  test.step("plans, applies and destroys a spec, and only what its owner owns", async () => {
     const pools = { batch: pool(adopted.image, 1) };
     await writeFile(join(rig.stack.folder, "spec.yaml"), stringify({ cluster: "prod", pools }));
     const spec = ["--spec", "spec.yaml"];

@@ -6,6 +6,7 @@ import { until } from "../sandbox/until.ts";
 import { deployment, untilWhole } from "../sandbox/workloads.ts";
 import { command, updatedByHook } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool, sorted, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const FOUNDERS = ["control-0", "control-1", "control-2"];
 const GUARD = { namespace: "default", name: "quorum-guard" };
@@ -76,7 +77,9 @@ describe("a control plane of three, with real etcd members", () => {
   });
   after(() => etcd?.stop());
 
-  it("changes nothing if a file cannot be read, etcd is out of reach, or a member is down", async () => {
+  const test = story("keeps its quorum through failures, a rollout, a replacement and updates in place");
+
+  test.step("changes nothing if a file cannot be read, etcd is out of reach, or a member is down", async () => {
     const refuses = async (pattern, more) => {
       const { output, record } = await run(["apply"], pools("new", more), { code: 2 });
       assert.match(output, pattern);
@@ -93,7 +96,7 @@ describe("a control plane of three, with real etcd members", () => {
     await etcd.untilServing();
   });
 
-  it("stops at the first node on an image whose member never starts, and removes that member", async () => {
+  test.step("stops at the first node on an image whose member never starts, and removes that member", async () => {
     await etcd.watch();
     const config = pools("bad", { workerImage: "new", rollout: { bootTimeout: "12s" } });
     const { output, record } = await run(["apply"], config, { code: 1, limits: SURGE });
@@ -102,7 +105,7 @@ describe("a control plane of three, with real etcd members", () => {
     assert.deepEqual(await assertQuorate(), [FOUNDERS, [...FOUNDERS, "unstarted"], FOUNDERS]);
   });
 
-  it("leaves a node and its member alone while the quorum guard's budget has no room", async () => {
+  test.step("leaves a node and its member alone while the quorum guard's budget has no room", async () => {
     await etcd.watch();
     const tightened = once(rig.sandbox.servers, "requested").then(() => setBudget(3));
     const config = pools("new", { rollout: { drainTimeout: "5s" } });
@@ -118,7 +121,7 @@ describe("a control plane of three, with real etcd members", () => {
     await setBudget(2);
   });
 
-  it("goes on one node at a time with pulumi up, and the workers after it", async () => {
+  test.step("goes on one node at a time with pulumi up, and the workers after it", async () => {
     await etcd.watch();
     await rig.configure(pools("new", { workerImage: "new" }));
     const { record } = await rig.judge(rig.start(UP), { limits: SURGE });
@@ -132,7 +135,7 @@ describe("a control plane of three, with real etcd members", () => {
     assert.ok(state.includes("control") && !state.includes(readFileSync(etcd.access.key, "utf8").split("\n")[1]));
   });
 
-  it("replaces a dead node, whose member has to go before the next can join", async () => {
+  test.step("replaces a dead node, whose member has to go before the next can join", async () => {
     await etcd.watch();
     const [dead] = controlNodes();
     rig.sandbox.servers.stop(dead.id);
@@ -152,7 +155,7 @@ describe("a control plane of three, with real etcd members", () => {
     await untilWhole(rig.sandbox.cluster.api, WORKLOADS);
   });
 
-  it("rebuilds its nodes in place, each of which leaves etcd and joins again", async () => {
+  test.step("rebuilds its nodes in place, each of which leaves etcd and joins again", async () => {
     await etcd.watch();
     const before = controlNodes().map(({ id }) => id);
     const inPlace = { inPlace: { method: "rebuild" } };
@@ -163,7 +166,7 @@ describe("a control plane of three, with real etcd members", () => {
     assert.equal((await assertQuorate()).filter((list) => list.length === 2).length, 3);
   });
 
-  it("restarts its nodes through an update hook, and they keep their members", async () => {
+  test.step("restarts its nodes through an update hook, and they keep their members", async () => {
     await etcd.watch();
     const config = pools("newer", { workerImage: "new", ...updatedByHook(rig, "2") });
     const { record } = await run(["apply"], config, { limits: { maxServers: 4, minReadyNodes: 3 } });

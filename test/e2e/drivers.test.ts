@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, useRig } from "../support/e2e.ts";
+import { sharedSetUp } from "../support/independence.ts";
 
 const SIZE = 2;
 const GROUP = { name: "batch", size: SIZE, role: "batch", dockerVolumeSize: 40, labels: { container_runtime: "crio" } };
@@ -35,7 +36,7 @@ describe("each Magnum driver", () => {
   }
 
   describe("helm", () => {
-    before(() => adopt("helm"));
+    sharedSetUp(() => adopt("helm"));
 
     it("cannot bring a new image, says so before any eviction, and leaves nothing behind", async () => {
       const sizes = await rig.sizes();

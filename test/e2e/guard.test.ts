@@ -5,6 +5,7 @@ import { Stack } from "../sandbox/pulumi/stack.ts";
 import { until } from "../sandbox/until.ts";
 import { barePod, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, DESTROY, sorted, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 import { GUARD_PROGRAM, startStandIn } from "../support/stand-in.ts";
 
 const NEVER_MS = 3_600_000;
@@ -80,7 +81,9 @@ describe("DrainGuard", () => {
     await cloud?.close();
   });
 
-  it("is declared with no drain, and leaves no code or credentials in the state", async () => {
+  const test = story("drains each server before Pulumi replaces or deletes it");
+
+  test.step("is declared with no drain, and leaves no code or credentials in the state", async () => {
     const { record } = await up({ a: { imageId: "one" }, b: { imageId: "one", name: "b", guarded: false } });
     assertUntouched({ ...record, serversRequested: 0 });
     const { resources } = (await rig.stack.exportState()).deployment;
@@ -92,7 +95,7 @@ describe("DrainGuard", () => {
     );
   });
 
-  it("replaces a server that would be rebuilt, waits for the new Node, and keeps the old if it cannot drain", async () => {
+  test.step("replaces a server that would be rebuilt, waits for the new Node, and keeps the old if it cannot drain", async () => {
     await rig.sandbox.deploy([
       deployment("only-a", { replicas: 2, budget: { maxUnavailable: 1 }, spec: onSlot("a") }),
       deployment("web", { replicas: 2, spec: preferring("b") }),
@@ -111,7 +114,7 @@ describe("DrainGuard", () => {
     assert.deepEqual([removed(record), drained(record), record.serversRequested], [[], [], 1]);
   });
 
-  it("drains and deletes the old server in the next update, once it can", async () => {
+  test.step("drains and deletes the old server in the next update, once it can", async () => {
     const pet = { namespace: "default", name: "pet" };
     await rig.sandbox.cluster.api.delete("Pod", pet);
     await until("the pod to go", async () => !(await rig.sandbox.cluster.api.get("Pod", pet)));
@@ -120,7 +123,7 @@ describe("DrainGuard", () => {
     assertWhole(record);
   });
 
-  it("drains a server that is deleted before it is replaced, and uncordons the Node that its successor takes over", async () => {
+  test.step("drains a server that is deleted before it is replaced, and uncordons the Node that its successor takes over", async () => {
     bootsAtOnce = true;
     const { record } = await up({ a: { imageId: "two" }, b: { imageId: "two", name: "b", deleteBeforeReplace: true } });
     assert.deepEqual([removed(record), drained(record)], [["b"], ["b"]]);
@@ -128,7 +131,7 @@ describe("DrainGuard", () => {
     assert.deepEqual([spec.unschedulable, metadata.annotations?.["node-rollout/mark"]], [undefined, undefined]);
   });
 
-  it("drains its servers and its group on destroy, beside a pool", async () => {
+  test.step("drains its servers and its group on destroy, beside a pool", async () => {
     await rig.sandbox.cluster.api.delete("Deployment", { namespace: "default", name: "only-a" });
     const doomed = ["a-two", "b", ...rig.scenario.nodes.extra, ...rig.scenario.nodes.apps];
     await rig.sandbox.deploy(

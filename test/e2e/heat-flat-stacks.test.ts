@@ -8,8 +8,10 @@ import { startSandbox } from "../sandbox/index.ts";
 import { violations } from "../sandbox/referee/index.ts";
 import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
+import { story } from "../support/independence.ts";
 
 const PATIENCE_MS = 120_000;
+const LEDGER = { namespace: "kube-system", name: "node-rollout.heat" };
 const WORKERS = ["worker-0", "worker-1"];
 const MASTERS = ["kube-master-0", "kube-master-1", "kube-master-2"];
 
@@ -65,7 +67,7 @@ describe("the watch of stacks that hold their servers directly, beside the real 
 
   const explained = (work) => work.catch((error) => assert.fail(`${error.message}\n${log}`));
   const logged = (pattern) => explained(until(`the log to have ${pattern}`, () => pattern.test(log), PATIENCE_MS));
-  const ledger = () => sandbox.cluster.api.get("ConfigMap", { namespace: "kube-system", name: "node-rollout.heat" });
+  const ledger = () => sandbox.cluster.api.get("ConfigMap", LEDGER);
   const noTurnLeft = () => explained(until("the last turn to end", async () => !(await ledger()), PATIENCE_MS));
   const rebuilds = async () => (await sandbox.referee.record()).interruptions.map(({ node }) => node).sort();
 
@@ -99,9 +101,10 @@ describe("the watch of stacks that hold their servers directly, beside the real 
       await sandbox.deploy([deployment("web", { replicas: 2, budget: { maxUnavailable: 1 } })]);
       await startWatch({ stacks: ["deleted", "flat"] });
     });
-    beforeEach(() => sandbox.referee.start());
 
-    it("rebuilds one after the other, though another of the stacks is missing", async () => {
+    const test = story("rebuilds and then replaces them in turn", { beforeStep: () => sandbox.referee.start() });
+
+    test.step("rebuilds one after the other, though another of the stacks is missing", async () => {
       await stack.update({ image: "new" });
       await judge(stack);
       assert.deepEqual(await rebuilds(), ["worker-0-a", "worker-1-a"]);
@@ -109,7 +112,7 @@ describe("the watch of stacks that hold their servers directly, beside the real 
       assert.match(state.error, /no stack deleted/);
     });
 
-    it("replaces one after the other, though Heat deletes the old servers last", async () => {
+    test.step("replaces one after the other, though Heat deletes the old servers last", async () => {
       await stack.update({ script: "b" });
       const { removals } = await judge(stack);
       assert.deepEqual(removals.map(({ node }) => node).sort(), ["worker-0-a", "worker-1-a"]);
@@ -120,6 +123,9 @@ describe("the watch of stacks that hold their servers directly, beside the real 
     let stack;
 
     before(async () => {
+      // If the test above has failed, its watcher and its ledger may still be there.
+      await stopWatch();
+      await sandbox.cluster.api.delete("ConfigMap", LEDGER);
       stack = await createStack("plane", MASTERS);
       const hostsMember = ({ name }) => name.startsWith("kube-master");
       etcd = await startEtcd({ dir: sandbox.dir, servers: sandbox.servers, hostsMember });
@@ -129,14 +135,16 @@ describe("the watch of stacks that hold their servers directly, beside the real 
       await sandbox.referee.start(() => true);
     });
 
-    it("lets Heat rebuild none while it cannot read etcd", async () => {
+    const test = story("lets no rebuild endanger etcd's quorum");
+
+    test.step("lets Heat rebuild none while it cannot read etcd", async () => {
       await startWatch({ stacks: ["plane"] });
       await stack.update({ image: "new" });
       for (const name of MASTERS) await logged(new RegExp(`Master ${name}-a keeps its hook, as etcd's quorum cannot`));
       assert.deepEqual([await rebuilds(), await ledger()], [[], undefined]);
     });
 
-    it("stops after the first, whose Node is Ready again though its member is lost", async () => {
+    test.step("stops after the first, whose Node is Ready again though its member is lost", async () => {
       await startWatch({ stacks: ["plane"], controlPlane: { etcd: etcd.access } });
       await logged(/Node (kube-master-\d-a) is back.*(Master \S+ keeps its hook, as etcd member \1 .*){2}/s);
       assert.equal((await rebuilds()).length, 1);

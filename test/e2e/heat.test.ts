@@ -13,6 +13,7 @@ import { bootByHand } from "../sandbox/nova-scenario.ts";
 import { violations } from "../sandbox/referee/index.ts";
 import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
+import { story } from "../support/independence.ts";
 
 const COMMAND = join(import.meta.dirname, "../../dist/cli/main.js");
 const PATIENCE_MS = 120_000;
@@ -113,10 +114,10 @@ describe("the agent beside the real Heat", function () {
     firstToken = await mountToken("first");
   });
 
-  beforeEach(async () => {
+  async function startNewRecord() {
     log = "";
     await sandbox.referee.start();
-  });
+  }
 
   after(async () => {
     await stopAgent();
@@ -124,14 +125,18 @@ describe("the agent beside the real Heat", function () {
     await sandbox?.stop();
   });
 
-  it("refuses a path that leads to no resource, before it changes the stack", async () => {
+  const test = story("installs its hooks, drains for each kind of update, and removes them", {
+    beforeStep: startNewRecord,
+  });
+
+  test.step("refuses a path that leads to no resource, before it changes the stack", async () => {
     await startAgent({ servers: ["workers/*/server"] });
     await logged(/heat\.servers: matches nothing in stack edge, whose resources are kube_minions/);
     await stopAgent();
     assert.equal((await stack.status()).stack_status, "CREATE_COMPLETE");
   });
 
-  it("installs its hooks, and drains nothing for that update", async () => {
+  test.step("installs its hooks, and drains nothing for that update", async () => {
     await startAgent({ warnBefore: "50m" });
     await logged(/Began an update of stack edge/);
     const { evictions, interruptions } = await judge();
@@ -140,7 +145,7 @@ describe("the agent beside the real Heat", function () {
     assert.doesNotMatch(log, /Draining/);
   });
 
-  it("warns of the timeout while a budget holds the drain before a scale-down, and then removes the Node", async () => {
+  test.step("warns of the timeout while a budget holds the drain before a scale-down, and then removes the Node", async () => {
     const { api, kubelets } = sandbox.cluster;
     const offer = (name) => api.patch("Node", { name }, { metadata: { labels: { db: "yes" } } });
     await offer(NODES[2]);
@@ -161,7 +166,7 @@ describe("the agent beside the real Heat", function () {
     assert.deepEqual(await nodeNames(), KEPT);
   });
 
-  it("drains each node for a new image, and waits for one that is not back, even when restarted", async () => {
+  test.step("drains each node for a new image, and waits for one that is not back, even when restarted", async () => {
     await stack.update({ minion_image: "new" }, { timeout_mins: 30 });
     await logged(/node edge-node-\d is drained/);
     await stopAgent();
@@ -181,7 +186,7 @@ describe("the agent beside the real Heat", function () {
     for (const node of KEPT) assert.equal(sandbox.serverOf(node).imageId, newImage);
   });
 
-  it("drains a server that is replaced, and opens the Node that its successor takes over, as its token rotates", async () => {
+  test.step("drains a server that is replaced, and opens the Node that its successor takes over, as its token rotates", async () => {
     await mountToken("second");
     await sandbox.cluster.api.delete("Secret", { namespace: "node-rollout", name: "first" });
     await stack.update({ boot_script: "join again" });
@@ -190,7 +195,7 @@ describe("the agent beside the real Heat", function () {
     await until("the first token to be refused", async () => !(await isValid(firstToken)), PATIENCE_MS);
   });
 
-  it("drains before a deployment whose hidden input changes, and keeps a cordon that is not its own", async () => {
+  test.step("drains before a deployment whose hidden input changes, and keeps a cordon that is not its own", async () => {
     const { api } = sandbox.cluster;
     bootByHand(sandbox.cloud.compute, { name: "spare", imageId: "old", nodeLabels: { db: "yes" } });
     await until("the spare node", async () => (await nodeNames()).includes("spare"));
@@ -206,7 +211,7 @@ describe("the agent beside the real Heat", function () {
     assert.equal((await api.get("Node", { name: NODES[1] })).spec.unschedulable, true);
   });
 
-  it("keeps a node closed after a deployment that has yet to reboot it", async () => {
+  test.step("keeps a node closed after a deployment that has yet to reboot it", async () => {
     const { api } = sandbox.cluster;
     await api.patch("Node", { name: NODES[1] }, { spec: { unschedulable: false } });
     await sandbox.referee.start();
@@ -223,7 +228,7 @@ describe("the agent beside the real Heat", function () {
     assert.deepEqual(nodesOf((await judge()).interruptions), KEPT);
   });
 
-  it("takes its hooks off again", async () => {
+  test.step("takes its hooks off again", async () => {
     await stopAgent();
     await startAgent({ stackHooks: "remove" });
     await logged(/Began an update of stack edge to remove its hooks/);

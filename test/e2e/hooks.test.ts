@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFile, rm } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
@@ -52,6 +52,8 @@ describe("hooks", () => {
       response.end();
     });
     await once(listener.listen(0, "127.0.0.1"), "listening");
+  });
+  beforeEach(async () => {
     await rig.begin({
       groups: [{ name: "default-worker", size: 2 }],
       workloads: [deployment("web", { replicas: 2, onePerNode: true }), daemonSet("network")],
@@ -60,10 +62,6 @@ describe("hooks", () => {
     calls = [];
     await rig.up(workers("old"));
     assert.deepEqual(calls, [], "an adoption runs no hook");
-  });
-  beforeEach(async () => {
-    calls = [];
-    await rm(logFile, { force: true });
   });
   after(() => listener?.close());
 

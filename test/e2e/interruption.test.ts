@@ -8,6 +8,7 @@ import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { environmentOf, startCommand } from "../support/command.ts";
 import { pool, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const STACK = ["--stack", "sandbox"];
 
@@ -75,12 +76,14 @@ describe("a rollout that is interrupted in mid-drain", () => {
   });
   after(() => children.forEach((child) => child.kill("SIGKILL")));
 
-  it("has a plan that names what it will park", async () => {
+  const test = story("gives the controllers back after each kind of signal, and is finished later");
+
+  test.step("has a plan that names what it will park", async () => {
     assert.match(await ask("plan"), /Parks +Deployment kube-system\/cluster-autoscaler.*magnum-auto-healer/);
   });
 
   for (const signal of ["SIGTERM", "SIGINT"]) {
-    it(`restores the controllers and reopens the old nodes when apply gets ${signal}`, async () => {
+    test.step(`restores the controllers and reopens the old nodes when apply gets ${signal}`, async () => {
       const run = apply();
       await untilInMidDrain();
       assert.match(await ask("status"), /Parked autoscalers and healers:\n.*cluster-autoscaler, for pool workers\n/);
@@ -90,7 +93,7 @@ describe("a rollout that is interrupted in mid-drain", () => {
     });
   }
 
-  it("does so when pulumi gets SIGTERM", async () => {
+  test.step("does so when pulumi gets SIGTERM", async () => {
     const up = rig.start(UP);
     await untilInMidDrain();
     up.kill("SIGTERM");
@@ -100,7 +103,7 @@ describe("a rollout that is interrupted in mid-drain", () => {
     await rig.stack.cancel();
   });
 
-  it("does so after a second Ctrl-C, on which pulumi kills its provider", async () => {
+  test.step("does so after a second Ctrl-C, on which pulumi kills its provider", async () => {
     const up = rig.start(UP);
     await untilInMidDrain();
     let hasEnded = false;
@@ -109,9 +112,11 @@ describe("a rollout that is interrupted in mid-drain", () => {
     await until("pulumi to end", () => (up.kill("SIGINT"), hasEnded));
     await untilAll(true);
     assert.deepEqual(await state(), RESTORED);
+    // Pulumi may exit on the second signal before it has unlocked the stack.
+    await rig.stack.cancel();
   });
 
-  it("is told of by status and the plan after a SIGKILL, with commands that restore the controllers", async () => {
+  test.step("is told of by status and the plan after a SIGKILL, with commands that restore the controllers", async () => {
     const run = apply();
     await untilInMidDrain();
     run.kill("SIGKILL");
@@ -124,7 +129,7 @@ describe("a rollout that is interrupted in mid-drain", () => {
     assert.deepEqual(await state(), { ...RESTORED, oldNodesOpen: false });
   });
 
-  it("is finished by the next run", async () => {
+  test.step("is finished by the next run", async () => {
     hold.release();
     const { code, output } = await rig.start(UP).done;
     assert.equal(code, 0, output);
@@ -132,7 +137,7 @@ describe("a rollout that is interrupted in mid-drain", () => {
     assert.deepEqual(await state(), RESTORED);
   });
 
-  it("restores the controllers and reopens the old nodes when the agent that runs it gets SIGTERM", async () => {
+  test.step("restores the controllers and reopens the old nodes when the agent that runs it gets SIGTERM", async () => {
     const spec = join(rig.stack.folder, "agent.json");
     writeFileSync(spec, JSON.stringify({ cluster: "prod", pools: { workers: {} } }));
     const agent = start("agent", "--spec", spec, "--listen", "127.0.0.1:0", "--interval", "300ms");

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, DESTROY, POOL_LABEL, pool, sorted, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 /** Only a preference, so that the pods have somewhere to go when their nodes do. */
 function preferring(requirement) {
@@ -27,7 +28,9 @@ describe("a pool's life", () => {
       for (const name of ["a", "b", "c"]) images[name] = rig.sandbox.cloud.addImage({ name });
     });
 
-    it("is created, from an image's name", async () => {
+    const test = story("is created, bumped, resized, repaired, renamed and destroyed");
+
+    test.step("is created, from an image's name", async () => {
       const { record } = await rig.up(apps("a"), { limits: { maxServers: 3 } });
       assert.deepEqual([record.serversRequested, record.removals], [2, []]);
       await rig.assertSettled("apps", images.a, 2);
@@ -35,7 +38,7 @@ describe("a pool's life", () => {
       assert.deepEqual(await rig.sizes(), { "default-worker": 1, [first.name]: 2 });
     });
 
-    it("keeps the emptied generation after a bump", async () => {
+    test.step("keeps the emptied generation after a bump", async () => {
       const spec = preferring({ key: POOL_LABEL, operator: "Exists" });
       await rig.sandbox.deploy([deployment("web", { replicas: 4, budget: { maxUnavailable: 2 }, spec })]);
       const { record } = await rig.up(apps("b"), { limits: ROLL });
@@ -44,27 +47,27 @@ describe("a pool's life", () => {
       assert.deepEqual(await describeGenerations(), { [images.a]: 0, [images.b]: 2 });
     });
 
-    it("fills that generation again on a bump back", async () => {
+    test.step("fills that generation again on a bump back", async () => {
       await rig.up(apps("a"), { limits: ROLL });
       await rig.assertSettled("apps", images.a, 2);
       assert.deepEqual(await describeGenerations(), { [images.a]: 2, [images.b]: 0 });
       assert.equal((await generations()).find(({ count }) => count > 0).uuid, first.uuid);
     });
 
-    it("prunes the older emptied generation on a third image", async () => {
+    test.step("prunes the older emptied generation on a third image", async () => {
       await rig.up(apps("c"), { limits: ROLL });
       await rig.assertSettled("apps", images.c, 2);
       assert.deepEqual(await describeGenerations(), { [images.a]: 0, [images.c]: 2 });
     });
 
-    it("grows within its generation, moving nothing", async () => {
+    test.step("grows within its generation, moving nothing", async () => {
       const { record } = await rig.up(apps("c", 3));
       assert.deepEqual([record.serversRequested, record.removals, record.evictions], [1, [], []]);
       await rig.assertSettled("apps", images.c, 3);
       assert.deepEqual(await describeGenerations(), { [images.a]: 0, [images.c]: 3 });
     });
 
-    it("shrinks by draining the nodes that it picks, and no others", async () => {
+    test.step("shrinks by draining the nodes that it picks, and no others", async () => {
       // Leaves it no empty node to pick.
       const residents = (await rig.nodeNamesOf("apps")).map((node, index) => {
         const spec = preferring({ key: "kubernetes.io/hostname", operator: "In", values: [node] });
@@ -79,7 +82,7 @@ describe("a pool's life", () => {
       await rig.assertSettled("apps", images.c, 1);
     });
 
-    it("shows drift on refresh, and repairs it on the next up", async () => {
+    test.step("shows drift on refresh, and repairs it on the next up", async () => {
       const [name, ...others] = await rig.nodeNamesOf("apps");
       await rig.sandbox.cluster.api.patch("Node", { name }, { metadata: { labels: { [POOL_LABEL]: null } } });
       const refresh = await rig.run(["refresh", "--yes", "--skip-preview"]);
@@ -91,7 +94,7 @@ describe("a pool's life", () => {
       assert.deepEqual(await rig.nodeNamesOf("apps"), [name, ...others]);
     });
 
-    it("loses no server to up --replace", async () => {
+    test.step("loses no server to up --replace", async () => {
       const rollout = async () => (await resources()).find(({ type }) => type.endsWith(":Rollout"));
       const before = await rollout();
       const { record } = await rig.run([...UP, "--replace", before.urn]);
@@ -102,7 +105,7 @@ describe("a pool's life", () => {
       await rig.assertSettled("apps", images.c, 1);
     });
 
-    it("loses no server to a rename", async () => {
+    test.step("loses no server to a rename", async () => {
       const [nodes, sizes] = [await rig.nodeNamesOf("apps"), await rig.sizes()];
       const { output, record } = await rig.up({ shop: pool("c", 1, { renamedFrom: "apps" }) });
       assert.match(output, /apps deleted/);
@@ -112,7 +115,7 @@ describe("a pool's life", () => {
       assert.deepEqual(await rig.journals(), ["node-rollout-shop"]);
     });
 
-    it("is drained by destroy, which leaves nothing of it", async () => {
+    test.step("is drained by destroy, which leaves nothing of it", async () => {
       const nodes = await rig.nodeNamesOf("shop");
       const { record } = await rig.run(DESTROY, { limits: { maxMovesPerPod: 1 } });
       assert.deepEqual(sorted(record.removals.map(({ node }) => node)), nodes);
@@ -133,14 +136,16 @@ describe("a pool's life", () => {
       await rig.up({ workers: pool("old", 2, { adopt: "default-worker" }) });
     });
 
-    it("refuses destroy, naming onDelete, since its pods have nowhere to go", async () => {
+    const test = story("is destroyed only by force");
+
+    test.step("refuses destroy, naming onDelete, since its pods have nowhere to go", async () => {
       const { output, record } = await rig.run(DESTROY, { fails: true });
       assert.match(output, /pools\.workers\.onDelete: .*default\/web.*no place to land.*NODE_ROLLOUT_ON_DELETE/);
       assertUntouched(record);
       await rig.assertSettled("workers", rig.scenario.imageId, 2);
     });
 
-    it("is destroyed with its pods by the override, which empties default-worker", async () => {
+    test.step("is destroyed with its pods by the override, which empties default-worker", async () => {
       await rig.sandbox.referee.start();
       const { code, output } = await rig.start(DESTROY, { NODE_ROLLOUT_ON_DELETE: "force" }).done;
       assert.equal(code, 0, output);

@@ -7,6 +7,7 @@ import { ACCOUNTS, CLOUD_NAMES } from "../sandbox/cloud/accounts.ts";
 import { until } from "../sandbox/until.ts";
 import { adoptedPool, describeDraining, Run, sandbox } from "../support/draining.ts";
 import { assertUntouched, DESTROY, pool, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const REFRESH = ["refresh", "--yes", "--skip-preview"];
 
@@ -16,7 +17,9 @@ describe("a pool that Pulumi could lose sight of", () => {
 
   before(() => rig.begin({ groups: [{ name: "default-worker", size: 1 }] }));
 
-  it("holds up a destroy after its first update was killed", async () => {
+  const test = story("stays known through a kill and wrong credentials, until it is really gone");
+
+  test.step("holds up a destroy after its first update was killed", async () => {
     await rig.configure({ apps: pool("old", 2) });
     // With its preview, which finds a stack that has no state yet.
     const up = rig.start(["up", "--yes"]);
@@ -32,13 +35,13 @@ describe("a pool that Pulumi could lose sight of", () => {
     assert.equal(rig.workers().length, 3);
   });
 
-  it("is taken up by the next update, after which nothing is left to change", async () => {
+  test.step("is taken up by the next update, after which nothing is left to change", async () => {
     assert.equal((await rig.run(UP, { limits: { maxServers: 3 } })).record.serversRequested, 0);
     await rig.assertSettled("apps", rig.scenario.imageId, 2);
     assertUntouched((await rig.run([...UP, "--expect-no-changes"])).record);
   });
 
-  it("stays in the state through a refresh and a destroy with another project's credentials", async () => {
+  test.step("stays in the state through a refresh and a destroy with another project's credentials", async () => {
     const entry = parse(await readFile(rig.sandbox.env.OS_CLIENT_CONFIG_FILE, "utf8")).clouds[CLOUD_NAMES.password];
     const auth = { ...entry.auth, project_name: ACCOUNTS.member.otherProjectName };
     const file = join(rig.stack.folder, "other-clouds.yaml");
@@ -55,12 +58,12 @@ describe("a pool that Pulumi could lose sight of", () => {
     }
   });
 
-  it("is then destroyed with the right ones", async () => {
+  test.step("is then destroyed with the right ones", async () => {
     assert.equal((await rig.run(DESTROY)).record.removals.length, 2);
     assert.deepEqual([await rig.sizes(), await rig.journals(), await types()], [{ "default-worker": 1 }, [], []]);
   });
 
-  it("is forgotten by a refresh once its cluster is really gone, and then holds up no destroy", async () => {
+  test.step("is forgotten by a refresh once its cluster is really gone, and then holds up no destroy", async () => {
     await rig.up({ workers: pool("old", 1, { adopt: "default-worker" }) });
     await rig.sandbox.cloud.deleteCluster("prod");
     for (const command of [REFRESH, DESTROY]) {
@@ -108,7 +111,9 @@ describe("a Nova pool's servers", () => {
     rig.nova = await rig.sandbox.novaScenario({ servers: [master], timing: { bootMs: 50, removeMs: 20 } });
   });
 
-  it("are not booted twice when a reply is lost, the server is listed late and the run is interrupted", async () => {
+  const test = story("are neither doubled nor lost through a lost reply, an expired token and a retired image");
+
+  test.step("are not booted twice when a reply is lost, the server is listed late and the run is interrupted", async () => {
     const { faults } = rig.sandbox.cloud;
     Object.assign(faults, { loseCreateReplies: 1, listDelayMs: 8000 });
     // A Node would lead to its server before any list does.
@@ -124,7 +129,7 @@ describe("a Nova pool's servers", () => {
     assert.equal(rig.workers().length, 1);
   });
 
-  it("are not rebuilt with a kubeadm token that the cluster no longer signs with", async () => {
+  test.step("are not rebuilt with a kubeadm token that the cluster no longer signs with", async () => {
     const { api } = rig.sandbox.cluster;
     const metadata = { namespace: "kube-public", name: "cluster-info" };
     await api.create({ apiVersion: "v1", kind: "ConfigMap", metadata, data: { "jws-kubeconfig-future": "a..b" } });
@@ -137,7 +142,7 @@ describe("a Nova pool's servers", () => {
     }
   });
 
-  it("are not given up for an old image that has been deactivated", async () => {
+  test.step("are not given up for an old image that has been deactivated", async () => {
     await start("old", 2).ends("done");
     const { images } = rig.sandbox.cloud.compute.inventory;
     images.find(({ name }) => name === "old").status = "deactivated";

@@ -13,6 +13,7 @@ import { until } from "../sandbox/until.ts";
 import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { adoptedPool, describeDraining, Run, sandbox as shared, startRun } from "../support/draining.ts";
 import { assertUntouched, assertWhole, POOL_LABEL, pool, sorted, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const ZONES = ["a", "b", "c"];
 const USER_DATA = `${joinScript("{{ secrets.token }}")}# private-remark\n`;
@@ -68,14 +69,16 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       }),
     );
 
-    it("adopts the workers that a selector matches, moves nothing, and leaves the control plane alone", async () => {
+    const test = story("are adopted, rolled and repaired, and leak no secret");
+
+    test.step("adopts the workers that a selector matches, moves nothing, and leaves the control plane alone", async () => {
       assertUntouched((await up(workers("old", TOKENS[0]))).record);
       assert.deepEqual(await rig.nodeNamesOf("workers"), ["by-hand-a", "by-hand-b", "by-hand-c"]);
       const marks = rig.nova.serverIds.map((id) => placementOf({ id }).metadata["node-rollout:pool"]);
       assert.deepEqual(marks, [undefined, "workers", "workers", "workers"]);
     });
 
-    it("replaces volume-backed servers one by one, evenly over the zones, through a lost reply and a failed boot", async () => {
+    test.step("replaces volume-backed servers one by one, evenly over the zones, through a lost reply and a failed boot", async () => {
       const image = rig.sandbox.cloud.addImage({ name: "new" });
       Object.assign(rig.sandbox.cloud.faults, { loseCreateReplies: 1, failNextServers: 1, listDelayMs: 1500 });
       const limits = { maxServers: 4, minReadyNodes: 3, proveFirst: true };
@@ -94,7 +97,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assert.deepEqual([keyName, configDrive, metadata.team, securityGroupIds], ["ops", true, "shop", [nodes.id]]);
     });
 
-    it("shows a server that was deleted by hand, and boots only that one again, with a rotated token", async () => {
+    test.step("shows a server that was deleted by hand, and boots only that one again, with a rotated token", async () => {
       const [lost, ...others] = rig.workers();
       rig.sandbox.servers.remove(lost.id, 0);
       await until("the server to go", () => !rig.sandbox.servers.get(lost.id));
@@ -113,7 +116,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assert.deepEqual(zonesInUse(), ZONES);
     });
 
-    it("has put neither tokens nor user data in its output, the cluster or the state", async () => {
+    test.step("has put neither tokens nor user data in its output, the cluster or the state", async () => {
       const { api } = rig.sandbox.cluster;
       const objects = await Promise.all(["ConfigMap", "Node", "Event"].map((kind) => api.list(kind)));
       const entries = await readdir(rig.stack.folder, { recursive: true, withFileTypes: true });
@@ -128,30 +131,31 @@ describe("Nova pools, on a cloud with no Magnum", () => {
     });
   });
 
-  describe("through connect/", () => {
-    let pools;
-    const config = (size, { image = "old", nova = {}, ...rest } = {}) => {
-      const secrets = { token: rig.nova.joinToken };
-      return pool(image, size, { nova: { networks: ["private"], userData: USER_DATA, secrets, ...nova }, ...rest });
-    };
-    const place = () => ({ access, env: rig.sandbox.env, cwd: rig.sandbox.dir });
-    const start = (settings, options = {}) => new Run(settings, { on: rig.sandbox, access, ...options });
-    const request = (settings, name = "workers") => ({
-      ...place(),
-      spec: parsePool(name, settings),
-      owner: { id: "draining", name, scope: "test" },
-    });
-    const begin = (options) => rig.sandbox.novaScenario({ timing: { bootMs: 50, removeMs: 20 }, ...options });
-    const judge = async (limits = {}) => {
-      const record = await rig.sandbox.referee.record();
-      assert.deepEqual(violations(record, { keptKeys: [POOL_LABEL], ...limits }), []);
-      return record;
-    };
+  let pools;
+  const config = (size, { image = "old", nova = {}, ...rest } = {}) => {
+    const secrets = { token: rig.nova.joinToken };
+    return pool(image, size, { nova: { networks: ["private"], userData: USER_DATA, secrets, ...nova }, ...rest });
+  };
+  const place = () => ({ access, env: rig.sandbox.env, cwd: rig.sandbox.dir });
+  const start = (settings, options = {}) => new Run(settings, { on: rig.sandbox, access, ...options });
+  const request = (settings, name = "workers") => ({
+    ...place(),
+    spec: parsePool(name, settings),
+    owner: { id: "draining", name, scope: "test" },
+  });
+  const begin = (options) => rig.sandbox.novaScenario({ timing: { bootMs: 50, removeMs: 20 }, ...options });
+  const judge = async (limits = {}) => {
+    const record = await rig.sandbox.referee.record();
+    assert.deepEqual(violations(record, { keptKeys: [POOL_LABEL], ...limits }), []);
+    return record;
+  };
 
-    beforeEach(() => (pools = connectPools()));
-    afterEach(() => pools.shutdown());
+  const withOwnPools = { beforeStep: () => (pools = connectPools()), afterStep: () => pools.shutdown() };
 
-    it("refuses names that do not resolve, a full server group and a wrong adoption, and plans a right one", async () => {
+  describe("of servers that were made by hand", () => {
+    const test = story("are adopted only by right, and deleted with what they leave behind", withOwnPools);
+
+    test.step("refuses names that do not resolve, a full server group and a wrong adoption, and plans a right one", async () => {
       const byHand = ["one", "two"].map((name) => ({
         name,
         keyName: "ops",
@@ -191,7 +195,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assertUntouched(await judge());
     });
 
-    it("deletes nothing on a journal that claims another's server, or that a later release wrote", async () => {
+    test.step("deletes nothing on a journal that claims another's server, or that a later release wrote", async () => {
       const [master, ...servers] = rig.nova.serverIds;
       const { api } = rig.sandbox.cluster;
       const ref = { namespace: "kube-system", name: "node-rollout-workers" };
@@ -213,7 +217,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       await write(own);
     });
 
-    it("names the ports and boot volumes that outlive adopted servers, and deletes them only when told to", async () => {
+    test.step("names the ports and boot volumes that outlive adopted servers, and deletes them only when told to", async () => {
       const { compute } = rig.sandbox.cloud;
       const shrunk = (size, deleteLeftovers) =>
         config(size, {
@@ -229,8 +233,12 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assert.equal((await judge()).removals.length, 2);
       assert.deepEqual(compute.unattached(), []);
     });
+  });
 
-    it("finishes a create and a shrink that were cut short, with no server too many and the zones even", async () => {
+  describe("of their own servers", () => {
+    const test = story("are created, shrunk, rolled back and deleted", withOwnPools);
+
+    test.step("finishes a create and a shrink that were cut short, with no server too many and the zones even", async () => {
       rig.nova = await begin({ zones: ZONES, servers: [CONTROL_PLANE] });
       const interruptOn = async (event, run) => {
         await new Promise((resolve) => rig.sandbox.servers.once(event, resolve));
@@ -249,7 +257,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assert.deepEqual(zonesInUse(), ZONES);
     });
 
-    it("plans a roll, shows its status, and refuses another cluster's name or another project", async () => {
+    test.step("plans a roll, shows its status, and refuses another cluster's name or another project", async () => {
       rig.sandbox.cloud.addImage({ name: "new" });
       const specs = [parsePool("workers", config(3, { image: "new", nova: { zones: ZONES } }))];
       const plan = await planPools({ ...place(), specs });
@@ -263,7 +271,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assert.match(await start(config(3), { clusterId: "nova:other:edge" }).ends("refused"), /are in project other/);
     });
 
-    it("boots the old generation again, from the previous spec, when the new one fails", async () => {
+    test.step("boots the old generation again, from the previous spec, when the new one fails", async () => {
       await rig.sandbox.referee.start();
       const good = config(3, { nova: { zones: ZONES } });
       const rollout = { maxSurge: 0, maxUnavailable: 1 };
@@ -284,7 +292,7 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       assert.deepEqual(zonesInUse(), ZONES);
     });
 
-    it("is deleted by force with no Kubernetes", async () => {
+    test.step("is deleted by force with no Kubernetes", async () => {
       const asked = request(config(3, { onDelete: "force" }));
       const { clusterId, journal } = await pools.inspectPool(asked);
       const blind = { access: { ...access, kubeconfig: join(rig.sandbox.dir, "missing") }, clusterId };

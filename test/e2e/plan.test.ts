@@ -9,6 +9,8 @@ import { daemonSet, deployment, statefulSet } from "../sandbox/workloads.ts";
 import { assertUntouched, pool, useRig } from "../support/e2e.ts";
 import { bindRoles, USERS } from "../support/rights.ts";
 
+const STRICT = { namespace: "default", name: "strict" };
+
 describe("planning with read-only credentials", () => {
   const rig = useRig();
   let readOnly;
@@ -79,6 +81,12 @@ describe("planning with read-only credentials", () => {
     await rig.up({ workers: workers(rig.scenario.imageId) });
   });
 
+  afterEach(async () => {
+    const { api, pods } = rig.sandbox.cluster;
+    for (const kind of ["PodDisruptionBudget", "Deployment"]) await api.delete(kind, STRICT);
+    await until("its pods to go", () => !pods.list().some(({ metadata }) => metadata.labels.app === STRICT.name));
+  });
+
   it("shows the plan in a preview, and changes nothing", async () => {
     await rig.configure({ workers: workers(image) });
     const { output, record } = await rig.run(["preview"], { env: readOnly });
@@ -92,7 +100,7 @@ describe("planning with read-only credentials", () => {
 
   it("is blocked by a budget that allows nothing", async () => {
     await rig.sandbox.deploy([deployment("strict", { replicas: 2, budget: { minAvailable: 2 } })]);
-    const budget = () => rig.sandbox.cluster.api.get("PodDisruptionBudget", { namespace: "default", name: "strict" });
+    const budget = () => rig.sandbox.cluster.api.get("PodDisruptionBudget", STRICT);
     await until("the budget's status", async () => (await budget()).status?.currentHealthy === 2);
     const { verdict, pools } = await plan();
     assert.equal(verdict, "blocked");

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole, pool, useRig } from "../support/e2e.ts";
+import { sharedSetUp } from "../support/independence.ts";
 
 const GPU = "nvidia.com/gpu";
 
@@ -39,7 +40,7 @@ describe("pools", () => {
       return { front: await spanOf("front"), back: await spanOf("back") };
     }
 
-    before(async () => {
+    sharedSetUp(async () => {
       await rig.begin({
         groups: [
           { name: "default-worker", size: 2 },

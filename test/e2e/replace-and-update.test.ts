@@ -7,6 +7,7 @@ import { until } from "../sandbox/until.ts";
 import { daemonSet, deployment, untilWhole } from "../sandbox/workloads.ts";
 import { command, environmentOf, startCommand, updatedByHook, writeSpec } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const SIZE = 3;
 const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50 };
@@ -38,8 +39,8 @@ describe("changing single nodes", () => {
     hold.release();
   }
 
-  /** The cases that every driver has to pass. `replace` runs the command, and `image` is what the pool has. */
-  function replacesSickNodes(replace, image) {
+  /** Adds the steps that every driver has to pass. `replace` runs the command, and `image` is what the pool has. */
+  function replacesSickNodes(test, replace, image) {
     async function assertSwapped(server, { record }) {
       assert.deepEqual([removed(record), record.serversRequested], [[server.node], 1]);
       assert.equal(node(server.node), undefined);
@@ -47,7 +48,7 @@ describe("changing single nodes", () => {
       await untilWhole(rig.sandbox.cluster.api, WEB);
     }
 
-    it("powers a cut-off node off only with consent, and then replaces it", async () => {
+    test.step("powers a cut-off node off only with consent, and then replaces it", async () => {
       const server = busiest();
       rig.sandbox.servers.cutOff(server.id);
       await untilLost(server.node);
@@ -70,7 +71,7 @@ describe("changing single nodes", () => {
       await assertSwapped(server, result);
     });
 
-    it("replaces a stopped node", async () => {
+    test.step("replaces a stopped node", async () => {
       const server = busiest();
       rig.sandbox.servers.stop(server.id);
       await untilLost(server.node);
@@ -90,7 +91,9 @@ describe("changing single nodes", () => {
       await rig.up(workers("old"));
     });
 
-    it("drains a live node by its index and keeps the image, though the config has moved on", async () => {
+    const test = story("replaces live, cut-off, stopped and deleted nodes");
+
+    test.step("drains a live node by its index and keeps the image, though the config has moved on", async () => {
       await rig.configure(workers(rig.sandbox.cloud.addImage({ name: "new" })));
       const server = rig.workers().find(({ name }) => name.endsWith("-node-1"));
       const options = { env: rig.stack.variables, cwd: rig.stack.folder, limits: { ...SWAP, proveFirst: true } };
@@ -99,9 +102,9 @@ describe("changing single nodes", () => {
       await assertSwapped(server, result);
     });
 
-    const assertSwapped = replacesSickNodes(replace, () => rig.scenario.imageId);
+    const assertSwapped = replacesSickNodes(test, replace, () => rig.scenario.imageId);
 
-    it("refuses a master and an unknown name, and a Magnum pool as a control plane", async () => {
+    test.step("refuses a master and an unknown name, and a Magnum pool as a control plane", async () => {
       const [master] = rig.scenario.nodes["default-master"];
       const { output, record } = await replace([master, "nobody", "--yes"], { code: 3 });
       assert.match(output, /belongs to no pool.*No node has the name, server id or index "nobody"/s);
@@ -111,14 +114,14 @@ describe("changing single nodes", () => {
       assert.match(refusal.output, /Magnum cannot add master groups.*node-rollout agent/);
     });
 
-    it("leaves the pool to the stack, whose up finishes an interrupted replacement", async () => {
+    test.step("leaves the pool to the stack, whose up finishes an interrupted replacement", async () => {
       await rig.configure(workers("old"));
       const server = busiest();
       await interruptMidDrain(["replace", server.node, "--yes", ...writeSpec(rig, workers("old"))]);
       await assertSwapped(server, await rig.judge(rig.start(UP), { limits: { ...SWAP, proveFirst: true } }));
     });
 
-    it("repairs a server that was deleted by hand, with pulumi refresh and up", async () => {
+    test.step("repairs a server that was deleted by hand, with pulumi refresh and up", async () => {
       const server = busiest();
       rig.sandbox.servers.remove(server.id, 0);
       await untilLost(server.node);
@@ -154,7 +157,9 @@ describe("changing single nodes", () => {
       await rig.sandbox.deploy(WORKLOADS);
     });
 
-    it("goes on with an interrupted replacement when it is run again", async () => {
+    const test = story("has its nodes replaced, and then rebuilt in place");
+
+    test.step("goes on with an interrupted replacement when it is run again", async () => {
       const server = busiest();
       await interruptMidDrain(["replace", server.node, "--yes", ...workers("old")]);
       const second = startCommand(rig, ["replace", server.node, "--yes", ...workers("old")]);
@@ -163,9 +168,9 @@ describe("changing single nodes", () => {
       await assertSwapped(server, result);
     });
 
-    const assertSwapped = replacesSickNodes(replace, () => imageId);
+    const assertSwapped = replacesSickNodes(test, replace, () => imageId);
 
-    it("refuses to replace a node once the pool's image has been retired", async () => {
+    test.step("refuses to replace a node once the pool's image has been retired", async () => {
       const image = rig.sandbox.cloud.compute.inventory.images.find(({ id }) => id === imageId);
       image.status = "deactivated";
       const { output, record } = await replace([busiest().node, "--yes"], { code: 2 });
@@ -174,7 +179,7 @@ describe("changing single nodes", () => {
       assertUntouched(record);
     });
 
-    it("stops a rebuild in place at the first node on a bad image, and rebuilds that one back", async () => {
+    test.step("stops a rebuild in place at the first node on a bad image, and rebuilds that one back", async () => {
       rig.sandbox.cloud.addImage({ name: "bad", behaviour: { node: "not-ready" } });
       const { record } = await command(rig, ["apply", ...rebuilt("bad")], { code: 1, limits: IN_PLACE });
       assert.equal(new Set(record.interruptions.map((interruption) => interruption.node)).size, 1);
@@ -182,7 +187,7 @@ describe("changing single nodes", () => {
       await rig.assertSettled("workers", imageId, SIZE);
     });
 
-    it("rebuilds each server in place once it is drained, with today's join token", async () => {
+    test.step("rebuilds each server in place once it is drained, with today's join token", async () => {
       nova.secrets.token = rig.sandbox.servers.joinToken = "rotated.0123456789abcdef";
       const [before, image] = [ids(), rig.sandbox.cloud.addImage({ name: "new" })];
       const { record } = await command(rig, ["apply", ...rebuilt("new")], { limits: IN_PLACE });
@@ -214,9 +219,12 @@ describe("changing single nodes", () => {
       await rig.sandbox.scenario({ image: { osImage: "Sandbox Linux 1" }, workloads: WORKLOADS, timing: TIMING });
       assertUntouched((await command(rig, updated("1"))).record);
     });
-    beforeEach(() => rmSync(log(), { force: true }));
 
-    it("catches a hook that exits 0 and restarts nothing, at the first node", async () => {
+    const test = story("is updated one node at a time, and stops at a node that does not come back", {
+      beforeStep: () => rmSync(log(), { force: true }),
+    });
+
+    test.step("catches a hook that exits 0 and restarts nothing, at the first node", async () => {
       const limits = { ...IN_PLACE, allowLeftovers: true };
       const { output, record } = await command(rig, updated("2", { steps: ["stage"], bootTimeout: "3s" }), {
         code: 1,
@@ -230,7 +238,7 @@ describe("changing single nodes", () => {
       assert.equal(node(calls()[0]).spec.unschedulable, true);
     });
 
-    it("is killed while a node restarts, and the next run restarts each node only once", async () => {
+    test.step("is killed while a node restarts, and the next run restarts each node only once", async () => {
       const restarting = once(rig.sandbox.servers, "poweredOff").then(() => once(rig.sandbox.servers, "poweredOff"));
       const child = spawn("node-rollout", updated("2"), {
         cwd: rig.sandbox.dir,
@@ -249,7 +257,7 @@ describe("changing single nodes", () => {
       await rig.assertSettled("workers", rig.workers()[0].imageId, SIZE);
     });
 
-    it("stops at the first node on a version that does not come up, and leaves it cordoned", async () => {
+    test.step("stops at the first node on a version that does not come up, and leaves it cordoned", async () => {
       const limits = { ...IN_PLACE, allowLeftovers: true };
       const { output, record } = await command(rig, updated("bad", { bootTimeout: "4s" }), { code: 1, limits });
       assert.deepEqual([calls().length, record.interruptions.length], [1, 1]);

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { Stack } from "../sandbox/pulumi/stack.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { assertUntouched, DESTROY, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 import { startStandIn } from "../support/stand-in.ts";
 
 const ARGUMENT = "looks-like-no-secret";
@@ -37,12 +38,14 @@ describe("what Pulumi stores of a pool and a guard", () => {
   });
   after(() => standIn?.close());
 
-  it("has no hook's command as plain text", async () => {
+  const test = story("hides commands, and follows protect and retainOnDelete");
+
+  test.step("has no hook's command as plain text", async () => {
     await up({});
     assert.ok(!(await storedText()).includes(ARGUMENT));
   });
 
-  it("has none after the first update of a state that had them, which changes nothing else", async () => {
+  test.step("has none after the first update of a state that had them, which changes nothing else", async () => {
     const { stdout } = await rig.stack.run(["stack", "export", "--show-secrets"]);
     const file = join(rig.stack.folder, "plain.json");
     writeFileSync(file, JSON.stringify(JSON.parse(stdout, asPlainText)));
@@ -53,14 +56,14 @@ describe("what Pulumi stores of a pool and a guard", () => {
     assert.ok(!(await storedText()).includes(ARGUMENT));
   });
 
-  it("refuses a destroy under protect, before any drain", async () => {
+  test.step("refuses a destroy under protect, before any drain", async () => {
     await up({ protect: true });
     const { output, record } = await rig.run(DESTROY, { env: standIn.env, fails: true });
     assert.match(output, /protected/);
     assertUntouched(record);
   });
 
-  it("lets a destroy under retainOnDelete drain nothing and delete nothing", async () => {
+  test.step("lets a destroy under retainOnDelete drain nothing and delete nothing", async () => {
     await up({ retainOnDelete: true });
     assertUntouched((await rig.run(DESTROY, { env: standIn.env })).record);
     assert.deepEqual([deleted, rig.workers().length], [[], 2]);

@@ -10,6 +10,8 @@ import { until } from "../sandbox/until.ts";
 import { daemonSet, deployment } from "../sandbox/workloads.ts";
 import { Run } from "../support/draining.ts";
 import { assertUntouched, assertWhole, pool, POOL_LABEL, sorted, UP, useRig } from "../support/e2e.ts";
+import { sharedSetUp } from "../support/independence.ts";
+import { expireSilences } from "../support/silences.ts";
 
 const PORT = 30080;
 const SUBNET = "8c1b2f6e-5d0a-4c57-9a53-0d6f3b7c2e11";
@@ -42,6 +44,7 @@ describe("routers behind a load balancer", () => {
     if (this.currentTest.state === "failed") for (const run of runs) console.log(run.transcript.join("\n"));
     await Promise.all([...runs.map((run) => run.interrupt()), ...cleanUps.map((cleanUp) => cleanUp())]);
     [runs, cleanUps] = [[], []];
+    await expireSilences(alertmanager.url);
   });
 
   const scenario = (workloads) => ({ groups: [{ name: "default-worker", size: 2 }], workloads });
@@ -63,7 +66,7 @@ describe("routers behind a load balancer", () => {
     return runs.at(-1);
   }
 
-  /** Two adopted nodes, for runs through connect/. */
+  /** Two adopted nodes, for runs through the service. */
   async function adopt(workloads) {
     await rig.sandbox.scenario({ ...scenario(workloads), timing: { bootMs: 50, removeMs: 20, podStartMs: 300 } });
     rig.sandbox.cloud.addImage({ name: "new" });
@@ -113,7 +116,7 @@ describe("routers behind a load balancer", () => {
     await rig.begin(scenario(ROUTERS));
     blue = rig.workers();
     await rig.up({ workers: pool("old", 2, { adopt: "default-worker" }) });
-    const { web, traffic: expectations } = await balanced(true);
+    const { web, traffic } = await balanced(true);
     const theirs = {
       createdBy: "on-call",
       comment: blue[0].id,
@@ -159,8 +162,8 @@ describe("routers behind a load balancer", () => {
     await scraped();
     const { record, output } = await rig.run(UP, { limits: { ...BOUNDS, maxMovesPerPod: 1 } });
 
-    await assertServedBy(expectations, nodes());
-    assert.deepEqual(sorted(Object.keys(expectations.answered)), sorted([...blue.map(({ node }) => node), ...nodes()]));
+    await assertServedBy(traffic, nodes());
+    assert.deepEqual(sorted(Object.keys(traffic.answered)), sorted([...blue.map(({ node }) => node), ...nodes()]));
     assert.equal(record.evictions.length, 2);
     assert.equal(record.workloads["default/router"].ready, 2);
     await rig.assertSettled("workers", image, 2);
@@ -194,7 +197,7 @@ describe("routers behind a load balancer", () => {
   ]) {
     it(`undoes members and silences when the ${event}'s query fails, and fails no request`, async () => {
       await adopt(ROUTERS);
-      const { web, traffic: expectations } = await balanced(false);
+      const { web, traffic } = await balanced(false);
       const before = structuredClone(web.members);
       await scraped();
       const hooks = { loadBalancers: [BALANCER], silences: [{ url: alertmanager.url }], [event]: [gate("/pay")] };
@@ -202,7 +205,7 @@ describe("routers behind a load balancer", () => {
       assert.match(await run.ends("rolledBack"), new RegExp(`${event} hook on Prometheus .* needs at most 0.01`));
       assert.match(run.warnings.join("\n"), /path="\/pay".* 0.4/);
 
-      await assertServedBy(expectations, nodes());
+      await assertServedBy(traffic, nodes());
       assertWhole(await judged());
       assert.deepEqual(nodes(), sorted(blue.map(({ node }) => node)));
       assert.deepEqual(web.members, before);
@@ -217,11 +220,11 @@ describe("routers behind a load balancer", () => {
 
   it("takes each node out and puts it back in an update in place", async () => {
     await adopt([daemonSet("router", { annotations })]);
-    const { web, traffic: expectations } = await balanced(false);
+    const { web, traffic } = await balanced(false);
     const before = structuredClone(web.members);
     const hooks = { loadBalancers: [BALANCER], silences: [{ url: alertmanager.url }] };
     await roll("new", hooks, {}, { inPlace: { method: "rebuild" } }).ends("done");
-    await assertServedBy(expectations, nodes());
+    await assertServedBy(traffic, nodes());
     assert.equal((await judged({ minReadyNodes: 1, proveFirst: false })).interruptions.length, 2);
     assert.deepEqual(web.members, before);
     assert.deepEqual(
@@ -232,7 +235,7 @@ describe("routers behind a load balancer", () => {
 
   it("counts a member that vanishes before its update as taken out", async () => {
     await adopt([daemonSet("router", { annotations })]);
-    const { balancer, web, traffic: expectations } = await balanced(true);
+    const { balancer, web, traffic } = await balanced(true);
     octavia.before = async ({ method, path }) => {
       if (method !== "PUT") return;
       octavia.before = undefined;
@@ -241,7 +244,7 @@ describe("routers behind a load balancer", () => {
     };
     await roll("new", { loadBalancers: [BALANCER] }).ends("done");
     assert.deepEqual(octavia.writes[0], { method: "PUT", status: 404 });
-    await assertServedBy(expectations, nodes());
+    await assertServedBy(traffic, nodes());
     assert.equal((await judged()).oldServersLeft, 0);
     assert.deepEqual(sorted(web.members.map(({ name }) => name)), nodes());
   });
@@ -269,15 +272,15 @@ describe("routers behind a load balancer", () => {
     }
 
     it("evicts a router only once the cloud controller has removed its member", async () => {
-      const { traffic: expectations } = await exposed();
+      const { traffic } = await exposed();
       await roll("new", { loadBalancers }, QUICK_DEREGISTRATION).ends("done");
-      await assertServedBy(expectations, nodes());
+      await assertServedBy(traffic, nodes());
       assert.equal((await judged()).oldServersLeft, 0);
       assert.deepEqual(octavia.writes, []);
     });
 
     it("lifts only its own label on a rollback, and requests do fail without the hooks", async () => {
-      const { traffic: expectations } = await exposed();
+      const { traffic } = await exposed();
       const { api } = rig.sandbox.cluster;
       const labelled = async () =>
         (await api.list("Node", { labelSelector: EXCLUSION })).map(({ metadata }) => metadata.name);
@@ -287,17 +290,17 @@ describe("routers behind a load balancer", () => {
       await roll("new", { loadBalancers, preDrain: [{ run: ["false"] }] }).ends("rolledBack");
       assert.deepEqual(await labelled(), [master.name]);
       assert.deepEqual((await judged()).evictions, []);
-      assert.deepEqual(expectations.failures, []);
+      assert.deepEqual(traffic.failures, []);
 
       await roll("new", undefined, QUICK_DEREGISTRATION).ends("done");
-      assert.notDeepEqual((await expectations.stop()).failures, []);
+      assert.notDeepEqual((await traffic.stop()).failures, []);
     });
   });
 
   describe("with a Job or a balancer at fault", () => {
     const job = { image: "sandbox.test/check" };
     const jobPods = () => rig.sandbox.cluster.pods.list().filter(({ metadata }) => metadata.labels["job-name"]);
-    before(() => adopt(ROUTERS));
+    sharedSetUp(() => adopt(ROUTERS));
     beforeEach(() => rig.sandbox.referee.start());
 
     it("refuses what it can before anything changes", async () => {

@@ -10,6 +10,7 @@ import { deployment } from "../sandbox/workloads.ts";
 import { leaks } from "../support/canaries.ts";
 import { command } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 import { accountTo } from "../support/rights.ts";
 
 const CLIENT = selfSigned("client");
@@ -110,7 +111,9 @@ describe("secrets, with the least rights to plan and to apply", () => {
   });
   after(() => stops.forEach((stop) => stop()));
 
-  it("adopts, and then previews and plans with no right to write", async () => {
+  const test = story("are in nothing that a plan, a rollout or a rollback writes");
+
+  test.step("adopts, and then previews and plans with no right to write", async () => {
     await nodeRollout(["apply"], await configure("apply", "old"));
     const env = await configure("plan", "new");
     const { output, record } = await pulumi(["preview", "--diff"], { env });
@@ -121,26 +124,26 @@ describe("secrets, with the least rights to plan and to apply", () => {
     assert.deepEqual([plan.gaps, plan.pools[0].verdict, plan.estimatedSeconds > 0], [[], "ready", true]);
   });
 
-  it("rolls past a hook whose answer repeats its URL and headers", async () => {
+  test.step("rolls past a hook whose answer repeats its URL and headers", async () => {
     const { output, record } = await pulumi(UP, { env: await configure("apply", "new"), limits: LIMITS });
     assertWhole(record);
     await rig.assertSettled("workers", images.new, 1);
     assert.match(output, /was answered with 500/);
   });
 
-  it("rolls back on a hook that prints its secrets", async () => {
+  test.step("rolls back on a hook that prints its secrets", async () => {
     const { output } = await pulumi(UP, { env: await configure("apply", "broken"), fails: true, limits: LIMITS });
     assert.match(output, /refused \[secret\] and \[secret\]/);
     const { output: status } = await nodeRollout(["status"], await configure("plan", "broken"));
     assert.doesNotMatch(status, /cannot be read/);
   });
 
-  it("rolls back from a server whose console shows its user data", async () => {
+  test.step("rolls back from a server whose console shows its user data", async () => {
     const { output } = await nodeRollout(["apply"], await configure("apply", "talkative"), { code: 1, limits: LIMITS });
     assert.match(await rig.evidence(output), /Booting Linux.*cloud-init: \[secret\]/s);
   });
 
-  it("has left none of them in any output, file, object or state", async () => {
+  test.step("has left none of them in any output, file, object or state", async () => {
     const { folder } = rig.stack;
     note("the exported state", JSON.stringify(await rig.stack.exportState()));
     for (const entry of readdirSync(folder, { recursive: true, withFileTypes: true })) {
@@ -162,7 +165,7 @@ describe("secrets, with the least rights to plan and to apply", () => {
     assert.match(Object.keys(seen).sort().join(), /evidence\/.*\.txt.*\.html/);
   });
 
-  it("would have found them: in the decrypted state, in a login, and in base64 at any offset", async () => {
+  test.step("would have found them: in the decrypted state, in a login, and in base64 at any offset", async () => {
     const { stdout } = await rig.stack.run(["stack", "export", "--show-secrets"]);
     const stored = [...Object.keys(WRITTEN), "apply token"].map((name) => `${name} in state`);
     assert.deepEqual(leaks(canaries, { state: stdout }), stored);

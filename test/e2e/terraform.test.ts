@@ -5,6 +5,7 @@ import { join, relative } from "node:path";
 import { CHECKOUT, inheritedVariables } from "../sandbox/pulumi/environment.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { pool, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 
 const YES = ["-auto-approve", "-input=false"];
 
@@ -60,7 +61,9 @@ describe("the Terraform module, under OpenTofu", () => {
     writeFileSync(join(cwd, "empty.tfrc"), "");
   });
 
-  it("needs no provider, and adopts two pools in turn", async () => {
+  const test = story("adopts, rolls and destroys pools");
+
+  test.step("needs no provider, and adopts two pools in turn", async () => {
     configure({ workers: workers(images.old), batch: batch() });
     await tofu(["init"]);
     assert.deepEqual(readdirSync(join(cwd, ".terraform")), ["modules"]);
@@ -69,7 +72,7 @@ describe("the Terraform module, under OpenTofu", () => {
     await rig.assertSettled("batch", images.old, 1);
   });
 
-  it("rolls a changed pool without destroying it, and then plans no change", async () => {
+  test.step("rolls a changed pool without destroying it, and then plans no change", async () => {
     configure({ workers: workers(images.new), batch: batch() });
     const { output } = await tofu(["apply", ...YES], { limits: { minReadyNodes: 4, maxServers: 6, proveFirst: true } });
     assert.match(output, /Report of pool workers/);
@@ -77,7 +80,7 @@ describe("the Terraform module, under OpenTofu", () => {
     await tofu(["plan", "-detailed-exitcode"]);
   });
 
-  it("fails with the command's reason, and runs it again once the config is put back", async () => {
+  test.step("fails with the command's reason, and runs it again once the config is put back", async () => {
     configure({ workers: workers("no-such-image"), batch: batch() });
     assert.match((await tofu(["apply", ...YES], { fails: true })).output, /pools\.workers\.image.*no-such-image/);
     configure({ workers: workers(images.new), batch: batch() });
@@ -86,18 +89,18 @@ describe("the Terraform module, under OpenTofu", () => {
     assert.deepEqual(record.removals, []);
   });
 
-  it("refuses a kubeconfig's text", async () => {
+  test.step("refuses a kubeconfig's text", async () => {
     configure({ workers: workers(images.new), batch: batch() }, { kubeconfig: "apiVersion: v1\nkind: Config\n" });
     assert.match((await tofu(["plan"], { fails: true })).output, /Give the path of a kubeconfig/);
   });
 
-  it("drains and deletes a pool that leaves for_each, and no other", async () => {
+  test.step("drains and deletes a pool that leaves for_each, and no other", async () => {
     configure({ workers: workers(images.new) });
     assert.equal((await tofu(["apply", ...YES])).record.removals.length, 1);
     assert.deepEqual(await rig.journals(), ["node-rollout-workers"]);
   });
 
-  it("drains and deletes the rest on destroy", async () => {
+  test.step("drains and deletes the rest on destroy", async () => {
     const { record } = await tofu(["destroy", ...YES]);
     assert.deepEqual([record.removals.length, rig.workers().length, await rig.journals()], [2, 1, []]);
   });

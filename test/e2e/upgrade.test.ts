@@ -8,6 +8,7 @@ import { restore } from "../samples/sandbox.ts";
 import { journalText, releases, sampleOf } from "../samples/samples.ts";
 import { startCommand, writeSpec } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
+import { story } from "../support/independence.ts";
 import { accountTo } from "../support/rights.ts";
 
 for (const release of releases()) {
@@ -32,7 +33,9 @@ for (const release of releases()) {
       await rig.configure(sample.pools);
     });
 
-    it("can be looked at by a reader", async () => {
+    const test = story("is read and finished by this release");
+
+    test.step("can be looked at by a reader", async () => {
       const { folder: cwd, variables } = rig.stack;
       const env = { ...variables, ...planner };
       const plan = await startCommand(rig, ["plan", "--format", "json", "--stack", "sandbox"], { env, cwd }).done;
@@ -45,7 +48,7 @@ for (const release of releases()) {
       assert.deepEqual([status.code, found.code], [0, 0], found.output);
     });
 
-    it("is finished by pulumi up, which undoes the surge and brings the autoscaler back", async () => {
+    test.step("is finished by pulumi up, which undoes the surge and brings the autoscaler back", async () => {
       const cart = { namespace: "default", name: "cart" };
       const replicas = async () =>
         (await Promise.all([cart, AUTOSCALER].map(deployed))).map(({ spec }) => spec.replicas);
@@ -60,11 +63,11 @@ for (const release of releases()) {
       assertWhole({ workloads: { web: record.workloads["default/web"] } });
     });
 
-    it("then has nothing to change", async () => {
+    test.step("then has nothing to change", async () => {
       assertUntouched((await rig.run([...UP, "--expect-no-changes"])).record);
     });
 
-    it("lets Magnum make a group for a member, and not for a reader", async () => {
+    test.step("lets Magnum make a group for a member, and not for a reader", async () => {
       const pools = { extra: pool(sample.pools.workers.image, 1) };
       const refused = await run(["apply"], { ...planner, KUBECONFIG: applier.KUBECONFIG }, pools);
       assert.match(refused.output, /403|policy/i);

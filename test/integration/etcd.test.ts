@@ -11,16 +11,13 @@ import { until } from "../sandbox/until.ts";
 
 describe("the etcd port, on real members", function () {
   this.timeout(120_000);
-  const servers = new Servers();
-  const closing = new AbortController();
-  const port = openEtcd({ cwd: tmpdir(), signal: closing.signal });
-  let dir, etcd, spec;
+  let servers, closing, port, dir, etcd, spec;
 
   const specOf = (changes = {}) => controlPlaneSchema.parse({ etcd: { ...etcd.access, ...changes } }).etcd;
   const nodes = () => servers.list().map(({ address }) => ({ addresses: [address] }));
   const serverOf = (name) => servers.list().find((server) => server.name === name);
-  const troubles = ({ members = [] }) =>
-    Object.fromEntries(members.map(({ name, unhealthyReason: trouble }) => [name, trouble]));
+  const unhealthyReasons = ({ members = [] }) =>
+    Object.fromEntries(members.map(({ name, unhealthyReason }) => [name, unhealthyReason]));
   const readUntil = (what, isReached) =>
     until(what, async () => [await port.read(spec, nodes())].find(({ members }) => members && isReached(members)));
   const healthy = (count) =>
@@ -44,13 +41,18 @@ describe("the etcd port, on real members", function () {
       ),
     );
 
-  before(async () => {
+  beforeEach(async () => {
+    servers = new Servers();
+    closing = new AbortController();
+    port = openEtcd({ cwd: tmpdir(), signal: closing.signal });
     dir = mkdtempSync(join(tmpdir(), "etcd-port-"));
     await Promise.all(["a", "b", "c"].map((name) => boot(name)));
     etcd = await startEtcd({ dir, servers, hostsMember: ({ name }) => name.length === 1 });
     spec = specOf();
+    // From this first reading the port learns which cluster is ours.
+    await healthy(3);
   });
-  after(async () => {
+  afterEach(async () => {
     closing.abort();
     await etcd?.stop();
     rmSync(dir, { recursive: true, force: true });
@@ -69,7 +71,7 @@ describe("the etcd port, on real members", function () {
     const [ca, cert, key] = ["ca", "cert", "key"].map((name) => readFileSync(etcd.access[name], "utf8"));
     const endpoints = [`https://${serverOf("b").address}:${etcd.access.port}`];
     const reading = await port.read(specOf({ endpoints, ca, cert, key }), []);
-    assert.deepEqual(troubles(reading), { a: undefined, b: undefined, c: undefined });
+    assert.deepEqual(unhealthyReasons(reading), { a: undefined, b: undefined, c: undefined });
   });
 
   it("says which side turns the other's certificate down", async () => {
@@ -84,7 +86,7 @@ describe("the etcd port, on real members", function () {
       etcd.client.call(etcd.running(), "maintenance/alarm", { action, memberID, alarm: "NOSPACE" });
     await alarm("ACTIVATE");
     await readUntil("the alarm", (members) =>
-      members.every(({ unhealthyReason: trouble }) => trouble === "reports the alarm NOSPACE"),
+      members.every(({ unhealthyReason }) => unhealthyReason === "reports the alarm NOSPACE"),
     );
     await alarm("DEACTIVATE");
     await healthy(3);
@@ -95,7 +97,7 @@ describe("the etcd port, on real members", function () {
     const other = await startEtcd({ dir, servers, hostsMember: (server) => server === stray, like: etcd });
     try {
       assert.match((await port.read(specOf(), nodes())).error, /members of different etcd clusters answer/);
-      assert.deepEqual(troubles(await port.read(spec, nodes())), { a: undefined, b: undefined, c: undefined });
+      assert.deepEqual(unhealthyReasons(await port.read(spec, nodes())), { a: undefined, b: undefined, c: undefined });
     } finally {
       await other.stop();
       servers.remove(stray.id, 0);
@@ -103,12 +105,11 @@ describe("the etcd port, on real members", function () {
   });
 
   it("shows a member that was added and never started, and a learner, and removes them", async () => {
-    await etcd.watch();
     etcd.brokenImages.add("bad");
     const bad = await boot("x", "bad");
     const { members } = await readUntil("a fourth member", (list) => list.length === 4);
-    const { id, hosts, unhealthyReason: trouble } = members.find(({ name }) => name === "");
-    assert.deepEqual([hosts, trouble], [[bad.address], "has been added and has not started"]);
+    const { id, hosts, unhealthyReason } = members.find(({ name }) => name === "");
+    assert.deepEqual([hosts, unhealthyReason], [[bad.address], "has been added and has not started"]);
     await remove(id);
     await remove(id);
 
@@ -137,13 +138,13 @@ describe("the etcd port, on real members", function () {
     servers.stop(serverOf(first.name).id);
     const reading = await readUntil(
       "one member down",
-      (list) => list.filter(({ unhealthyReason: trouble }) => trouble).length === 1,
+      (list) => list.filter(({ unhealthyReason }) => unhealthyReason).length === 1,
     );
-    assert.match(troubles(reading)[first.name], /does not answer \(ECONNREFUSED\)/);
+    assert.match(unhealthyReasons(reading)[first.name], /does not answer \(ECONNREFUSED\)/);
     assert.deepEqual((await etcd.record()).losses, []);
 
     servers.stop(serverOf(second.name).id);
-    await readUntil("no leader", (members) => troubles({ members })[last.name] === "has no leader");
+    await readUntil("no leader", (members) => unhealthyReasons({ members })[last.name] === "has no leader");
     await assert.rejects(port.remove(spec, nodes(), first.id), {
       transient: true,
       message: /no other member is healthy/,

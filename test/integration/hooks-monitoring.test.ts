@@ -6,6 +6,7 @@ import { createHookRunner } from "../../src/hooks/index.ts";
 import { hooksSchema } from "../../src/config/schema/hooks.ts";
 import { ok, serve } from "../sandbox/cloud/http.ts";
 import { startAlertmanager, startPrometheus } from "../sandbox/routers/monitoring.ts";
+import { expireSilences } from "../support/silences.ts";
 import { CONTEXT } from "../unit/hooks/fixtures.ts";
 
 describe("hooks on the real Prometheus and Alertmanager", () => {
@@ -87,6 +88,7 @@ describe("hooks on the real Prometheus and Alertmanager", () => {
     const get = async (path) => (await fetch(`${alertmanager.url}/api/v2/${path}`)).json();
     const silenced = async () =>
       (await get("alerts")).filter(({ status }) => status.silencedBy.length > 0).map(({ labels }) => labels.instance);
+    afterEach(() => expireSilences(alertmanager.url));
 
     for (const event of ["nodeRestored", "nodeInService", "postDelete"]) {
       it(`covers the node alone, is made once, and ends on ${event}`, async () => {

@@ -10,6 +10,7 @@ import { Stack } from "../sandbox/pulumi/stack.ts";
 import { violations } from "../sandbox/referee/index.ts";
 import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
+import { story } from "../support/independence.ts";
 import { createProject, fromGit, fromPack, INSTALLED, run } from "./package-project.ts";
 
 const TOKEN = "token-for-a-hook";
@@ -33,7 +34,6 @@ const args: NodePoolArgs = {
 export const { generation, imageId, nodes, lastRollout } = new NodePool(config.get("name") ?? "workers", args);
 `;
 
-/** The steps of one pool's life, in order. */
 describe("the package, installed in an empty project", function () {
   this.timeout(600_000);
   let folder;
@@ -79,7 +79,7 @@ describe("the package, installed in an empty project", function () {
 
   before(async () => {
     folder = mkdtempSync(join(tmpdir(), "node-rollout-package-"));
-    // The slow one goes on beside the first tests.
+    // The install from git is slow, so it goes on beside the first steps.
     gitProject = createProject(join(folder, "git"), PROGRAM, fromGit);
     gitProject.catch(() => undefined);
     const packProject = createProject(join(folder, "pack"), PROGRAM, fromPack);
@@ -105,14 +105,16 @@ describe("the package, installed in an empty project", function () {
     assert.equal(status, 0, stdout);
   });
 
-  it("adopts a group, and has outputs", async () => {
+  const test = story("runs a pool from its adoption to its destruction");
+
+  test.step("adopts a group, and has outputs", async () => {
     await succeed(["up", ...NO_PREVIEW]);
     const { generation, imageId, nodes } = await stack.outputs();
     assert.deepEqual([generation, imageId], ["default-worker", scenario.imageId]);
     assert.deepEqual(nodes, scenario.nodes["default-worker"].toSorted());
   });
 
-  it("keeps secrets and paths out of the state of a failed update", async () => {
+  test.step("keeps secrets and paths out of the state of a failed update", async () => {
     await stack.setConfig({ image: "new", hook: "false" });
     const { code, output } = await stack.run(["up", ...NO_PREVIEW]);
     assert.notEqual(code, 0);
@@ -120,18 +122,18 @@ describe("the package, installed in an empty project", function () {
     await assertStateIsClean();
   });
 
-  it("runs a rollout, the policy pack and the command, from npm pack", async () => {
+  test.step("runs a rollout, the policy pack and the command, from npm pack", async () => {
     await assertEverythingRuns("next", sandbox.cloud.addImage({ name: "next" }));
   });
 
-  it("runs them from a git URL too", async () => {
+  test.step("runs them from a git URL too", async () => {
     // That project takes the first one's place, and so inherits its stack.
     rmSync(programDir, { recursive: true });
     renameSync(await gitProject, programDir);
     await assertEverythingRuns("new", newImage);
   });
 
-  it("finds no change after an upgrade of the package, a refresh, and a second image of the same name", async () => {
+  test.step("finds no change after an upgrade of the package, a refresh, and a second image of the same name", async () => {
     const manifest = join(programDir, INSTALLED, "package.json");
     writeFileSync(manifest, JSON.stringify({ ...JSON.parse(readFileSync(manifest, "utf8")), version: "99.0.0" }));
     sandbox.cloud.addImage({ name: "new" });
@@ -139,7 +141,7 @@ describe("the package, installed in an empty project", function () {
     await assertStateIsClean();
   });
 
-  it("keeps its servers through a replacement and a rename, even with a forced delete", async () => {
+  test.step("keeps its servers through a replacement and a rename, even with a forced delete", async () => {
     const before = serverIds();
     const env = { NODE_ROLLOUT_ON_DELETE: "force" };
     assert.match(await succeed(["up", ...NO_PREVIEW, "--replace", "**:Rollout::workers"], { env }), /1 replaced/);
@@ -152,7 +154,7 @@ describe("the package, installed in an empty project", function () {
     );
   });
 
-  it("is destroyed with Kubernetes out of reach, but only by force", async () => {
+  test.step("is destroyed with Kubernetes out of reach, but only by force", async () => {
     const KUBECONFIG = join(programDir, "unreachable.yaml");
     const reachable = readFileSync(sandbox.cluster.kubeconfig, "utf8");
     writeFileSync(KUBECONFIG, reachable.replace(/127\.0\.0\.1:\d+/, `127.0.0.1:${await freePort()}`));

@@ -1,4 +1,4 @@
-/** Rollouts of one small pool through connect/, on a sandbox that all the draining suites share. */
+/** Rollouts of one small pool through the service, on a sandbox that all the draining suites share. */
 import assert from "node:assert/strict";
 import { connectPools } from "../../src/service/index.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";

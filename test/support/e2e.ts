@@ -197,7 +197,7 @@ export class Rig {
   }
 }
 
-/** Gives the enclosing `describe` one sandbox. Its tests are the steps of one story, and build on each other. */
+/** Gives the enclosing `describe` one sandbox. Steps that build on each other belong in a `story`. */
 export function useRig(options?: SandboxOptions): Rig {
   const rig = new Rig();
   useSandbox((sandbox) => (rig.sandbox = sandbox), { options, release: async () => rig.stack?.dispose() });
