@@ -8,9 +8,9 @@ import { runTrial, type Trial } from "./sandbox/trial.ts";
 export interface Case {
   readonly name: string;
   readonly title: string;
-  /** A baseline may break promises: that is a finding, not a failure. */
+  /** A baseline that breaks a promise does not fail the benchmark. The report only records it. */
   readonly isBaseline?: boolean;
-  /** It nearly always waits, so it runs beside the others that do. */
+  /** The case uses little CPU, so it runs at the same time as the other such cases. */
   readonly mostlyWaits?: boolean;
   readonly mix?: Mix;
   readonly nodeFlags?: readonly string[];
@@ -24,7 +24,7 @@ function onSandbox(name: string, title: string, trial: Trial): Case {
   return { name, title, mix, isBaseline, mostlyWaits: isBaseline && surge < mix.nodes, measure };
 }
 
-/** Left to itself on a large machine, V8 lets garbage grow to several times what is in use. */
+/** Without a heap limit, V8 on a large machine lets garbage grow to several times the memory in use. */
 const MODEL_FLAGS = ["--expose-gc", "--max-old-space-size=1200"];
 
 const ours = (mix: Mix, surge: number): Trial => ({ mix, surge, contender: product });

@@ -5,7 +5,7 @@ import type { Mix, Timing, Workload } from "./mixes.ts";
 const countOf = (amount: number | string, replicas: number): number =>
   typeof amount === "number" ? amount : Math.ceil((Number.parseFloat(amount) * replicas) / 100);
 
-/** How many of its pods may be away at once. With no budget, that is a quarter. */
+/** How many of a workload's pods may be unavailable at once. With no budget, that is a quarter. */
 function roomOf({ replicas, minAvailable, maxUnavailable = "25%" }: Workload): number {
   return minAvailable === undefined ? countOf(maxUnavailable, replicas) : replicas - countOf(minAvailable, replicas);
 }

@@ -1,4 +1,4 @@
-/** `npm run bench`. It fails if a case does, or if the product breaks a promise; never over a figure. */
+/** `npm run bench`. It fails if a case fails or the product breaks a promise, but never for a slow result. */
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { availableParallelism, cpus, totalmem } from "node:os";

@@ -12,7 +12,7 @@ export interface Timing {
 }
 
 export interface Workload extends WorkloadSpec {
-  /** Its pods keep within one of each other across the zones. */
+  /** The workload's pods are spread over the zones with a maxSkew of 1. */
   readonly spreadOverZones?: boolean;
 }
 

@@ -10,7 +10,7 @@ import { type ModelResult, type RandomResult, spreadOf, sum } from "./results.ts
 
 const MB = 1e6;
 
-/** A turn of the loop is the only timer that asks for the lock's state, and it decides before it first yields. */
+/** Times each pass of the loop. Only a pass asks for the lock's state, and it decides before its first await. */
 function timingTurns(ports: Ports, turnsMs: number[]): Ports {
   const { clock, lock } = ports;
   let asked = 0;

@@ -42,7 +42,7 @@ export interface ModelResult extends Verdict {
   readonly decisions: number;
   readonly decisionMs: Spread;
   readonly totalDecisionMs: number;
-  /** Of the whole process: the engine, the simulated cluster and its judge. */
+  /** The figure covers the whole process: the engine, the simulated cluster and its invariant checker. */
   readonly peakMB: number;
   /** The heap in use before the engine starts. */
   readonly modelMB: number;
@@ -80,7 +80,7 @@ export function saveResult(file: string, name: string, result: Results[string]):
   writeFileSync(file, `${JSON.stringify({ ...readResults(file), [name]: result }, undefined, 2)}\n`);
 }
 
-/** By nearest rank, so each figure is one that was measured. */
+/** The percentile is taken by nearest rank, so it is always a value that was measured. */
 export function spreadOf(values: readonly number[]): Spread {
   const sorted = values.toSorted((a, b) => a - b);
   const at = (share: number): number => sorted[Math.ceil(share * sorted.length) - 1] ?? Number.NaN;

@@ -6,7 +6,7 @@ export interface Target {
   readonly measured: number;
   readonly limit: number;
   readonly unit: string;
-  /** It also takes every promise kept in the product's run. */
+  /** A target is met only if the product's run also kept every promise. */
   readonly met: boolean;
 }
 

@@ -6,9 +6,9 @@ const HOSTS = 250;
 let block: number | undefined;
 let issued = 0;
 
-/** An abstract socket is a lock that ends with its process, and spans one network namespace, as loopback does. */
+/** An abstract socket serves as a lock. It is freed when its process ends, and has the same scope as loopback. */
 function claimBlock(): number {
-  // Elsewhere only 127.0.0.1 can be bound, so there is nothing to compete for.
+  // Other systems can bind only 127.0.0.1, so there is no range to reserve.
   if (process.platform !== "linux") return BLOCKS.first;
   for (let candidate = BLOCKS.first; candidate <= BLOCKS.last; candidate++) {
     const lock = createServer().on("error", () => undefined);

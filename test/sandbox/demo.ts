@@ -18,8 +18,8 @@ interface Stage {
   readonly shop: Shop;
 }
 
-/** The demo did not go as it says. */
-class Surprise extends Error {}
+/** A step of the demo had another outcome than the demo announced. */
+class UnexpectedOutcome extends Error {}
 
 const heading = (text: string): void => console.log(`\n${styleText(["bold", "cyan"], text)}\n`);
 const indented = (text: string): string => text.replaceAll(/^(?=.)/gm, "    ");
@@ -62,13 +62,13 @@ async function hearReferee(stage: Stage, image: ImageName): Promise<void> {
   console.log("The referee shares no code with the product. It watched the API server and the servers, and saw:\n");
   console.log(`${indented(formatRecord(record, SHOP_LIMITS))}\n\nThe nodes now:\n`);
   showNodes(stage);
-  if (violations(record, SHOP_LIMITS).length > 0) throw new Surprise("the referee objects.");
+  if (violations(record, SHOP_LIMITS).length > 0) throw new UnexpectedOutcome("the referee objects.");
   const workers = workersOf(sandbox);
   if (workers.length !== SHOP_NODES || workers.some(({ imageId }) => imageId !== shop.images[image])) {
-    throw new Surprise(`the pool should be ${SHOP_NODES} nodes on the image "${image}".`);
+    throw new UnexpectedOutcome(`the pool should be ${SHOP_NODES} nodes on the image "${image}".`);
   }
   if (Object.values(record.workloads).some(({ ready, desired }) => ready < desired)) {
-    throw new Surprise("the shop is short of pods.");
+    throw new UnexpectedOutcome("the shop is short of pods.");
   }
 }
 
@@ -78,13 +78,13 @@ async function adopt(stage: Stage): Promise<void> {
   );
   showNodes(stage);
   console.log('\nA first "pulumi up" adopts these nodes as the pool "workers". It moves nothing.');
-  if (!(await up(stage, "old", { quiet: true }))) throw new Surprise("the nodes were not adopted.");
+  if (!(await up(stage, "old", { quiet: true }))) throw new UnexpectedOutcome("the nodes were not adopted.");
 }
 
 async function roll(stage: Stage): Promise<void> {
   heading('2/3  Roll the pool to the image "new"');
   console.log("New nodes boot and are proven. Pods move as their budgets allow, and only then do the old servers go.");
-  if (!(await up(stage, "new"))) throw new Surprise("the rollout failed.");
+  if (!(await up(stage, "new"))) throw new UnexpectedOutcome("the rollout failed.");
   await hearReferee(stage, "new");
 }
 
@@ -92,9 +92,9 @@ async function rollBack(stage: Stage): Promise<void> {
   heading('3/3  Try the image "broken"');
   console.log("Its nodes turn Ready, but the shop's pods crash on them. This update should fail, and undo itself.");
   await stage.sandbox.referee.start();
-  if (await up(stage, "broken")) throw new Surprise("the broken image was accepted.");
+  if (await up(stage, "broken")) throw new UnexpectedOutcome("the broken image was accepted.");
   if ((await stage.sandbox.referee.record()).evictions.length === 0) {
-    throw new Surprise("the update failed before it had tried the image.");
+    throw new UnexpectedOutcome("the update failed before it had tried the image.");
   }
   await hearReferee(stage, "new");
 }
@@ -109,7 +109,7 @@ await withSandbox({}, async (sandbox, stack) => {
     console.log(`Each has a report in ${REPORT_DIR}/, to open in a browser.`);
     console.log('Try it by hand with "npm run sandbox". README.md shows how to point it at your own cloud.');
   } catch (error) {
-    if (!(error instanceof Surprise)) throw error;
+    if (!(error instanceof UnexpectedOutcome)) throw error;
     console.error(`\nThe demo failed: ${error.message}`);
     process.exitCode = 1;
   }

@@ -29,7 +29,7 @@ export interface ScenarioOptions {
   /** How the image that the cluster starts on behaves. */
   readonly image?: ImageBehaviour;
   readonly workloads?: Manifests;
-  /** Takes effect once the scenario stands, so that slow boots do not slow its set-up. */
+  /** The timing applies only once the scenario is set up, so that slow boots do not slow the set-up. */
   readonly timing?: Partial<ServerTiming & ClusterTiming>;
   /** How long the workloads may take to become whole. */
   readonly timeoutMs?: number;

@@ -15,7 +15,7 @@ function shellExports(sandbox: Sandbox, stack: Stack, shop: Shop): string {
   const variables = {
     ...sandbox.env,
     KUBECACHEDIR: join(sandbox.dir, "kubectl-cache"),
-    // Or "openstack coe" opens with a notice about one of its libraries.
+    // Without this, "openstack coe" first prints a warning about one of its libraries.
     PYTHONWARNINGS: "ignore:::oslo_concurrency.lockutils",
     ...pulumi,
     ...savedFilesIn(sandbox),

@@ -68,7 +68,7 @@ export interface Server extends Omit<ServerRequest, keyof Disk> {
 }
 
 export type PowerOn = "boot" | "start" | "reboot" | "rebuild";
-/** A "failure" is nobody's doing; the others were asked for. */
+/** A "failure" happens by itself. The other kinds were requested. */
 export type PowerOff = "failure" | "stop" | "reboot" | "rebuild" | "remove";
 
 export interface ServerTiming {
@@ -139,7 +139,7 @@ export class Servers extends EventEmitter<ServerEvents> {
     });
   }
 
-  /** The referee blames nobody for a "failure", and takes a "stop" for the product's doing. */
+  /** The referee attributes a "stop" to the product, and a "failure" to nobody. */
   stop(id: string, cause: "failure" | "stop" = "failure"): void {
     const server = this.#living(id);
     if (server?.status !== "ACTIVE") return;
@@ -182,7 +182,7 @@ export class Servers extends EventEmitter<ServerEvents> {
     });
   }
 
-  /** The server runs on, but its kubelet is silent, restarts included, until `reconnect`. */
+  /** The server keeps running, but its kubelet is unreachable until `reconnect`, even across restarts. */
   cutOff(id: string): void {
     const server = this.#living(id);
     if (!server || server.cutOff) return;

@@ -4,7 +4,7 @@ import { daemonSet, deployment, type Manifests, statefulSet } from "./workloads.
 
 const namespace = "shop";
 
-/** A small shop with one of each common shape: budgets of both forms, no budget, volumes, and a DaemonSet. */
+/** A small shop with the common kinds of workload: budgets of both forms, no budget, volumes, and a DaemonSet. */
 export const shop = (): Manifests => [
   deployment("web", { namespace, replicas: 6, budget: { maxUnavailable: "25%" } }),
   deployment("checkout", { namespace, replicas: 2, budget: { minAvailable: 1 }, onePerNode: true }),
@@ -36,7 +36,7 @@ export async function openShop(sandbox: Sandbox, options: ScenarioOptions = {}):
   return { ...scenario, images };
 }
 
-/** Stack config that puts the shop's nodes on this image. Its clocks are short, since nobody waits minutes for a demo. */
+/** Stack config that puts the shop's nodes on this image. Its timeouts and soaks are short to keep the demo short. */
 export function shopConfig({ clusterName }: Shop, image: string): Record<string, unknown> {
   const rollout = { soak: "3s", readyTimeout: "15s" };
   const workers = { image, flavor: "m1.large", size: SHOP_NODES, adopt: "default-worker", rollout };

@@ -3,7 +3,7 @@ import { nodeNameOf } from "../sandbox/cluster/index.ts";
 import { type RefereeRecord, violations } from "../sandbox/referee/index.ts";
 import type { Dip } from "../sandbox/referee/record.ts";
 import type { Plan } from "./schedule.ts";
-import { ADOPTED, LEASE, type Site, SIZE } from "./site.ts";
+import { ADOPTED, LEASE, type SoakEnvironment, SIZE } from "./environment.ts";
 
 const POOL_LABEL = "node-rollout/pool";
 
@@ -22,8 +22,8 @@ export function harm(record: RefereeRecord, { fault, smallSurge }: Plan): string
   );
 }
 
-function serverFindings(site: Site, image: string): string[] {
-  const servers = site.workers();
+function serverFindings(environment: SoakEnvironment, image: string): string[] {
+  const servers = environment.workers();
   return [
     ...(servers.length === SIZE ? [] : [`There are ${servers.length} servers, not ${SIZE}.`]),
     ...servers.filter(({ imageId }) => imageId !== image).map(({ name }) => `Server ${name} runs the wrong image.`),
@@ -32,7 +32,7 @@ function serverFindings(site: Site, image: string): string[] {
 }
 
 /** The adopted group cannot be deleted, and one emptied generation is kept by design, but never a broken one. */
-async function groupFindings({ sandbox, clusterId }: Site, broken: string | undefined): Promise<string[]> {
+async function groupFindings({ sandbox, clusterId }: SoakEnvironment, broken: string | undefined): Promise<string[]> {
   const groups = (await sandbox.cloud.groups(clusterId)).filter(({ role }) => role !== "master");
   const filled = groups.filter(({ count }) => count > 0);
   const spares = groups.filter(({ name, count }) => count === 0 && name !== ADOPTED);
@@ -43,8 +43,8 @@ async function groupFindings({ sandbox, clusterId }: Site, broken: string | unde
   ];
 }
 
-async function clusterFindings(site: Site): Promise<string[]> {
-  const { api } = site.sandbox.cluster;
+async function clusterFindings(environment: SoakEnvironment): Promise<string[]> {
+  const { api } = environment.sandbox.cluster;
   const nodes = await api.list("Node");
   const marked = nodes.flatMap(({ metadata, spec }) => {
     const keys = [...Object.keys(metadata.annotations ?? {}), ...(spec?.taints ?? []).map(({ key }) => key)];
@@ -55,7 +55,7 @@ async function clusterFindings(site: Site): Promise<string[]> {
     return marks.length > 0 ? [`Node ${metadata.name} still has ${marks.join(", ")}.`] : [];
   });
   const pool = nodes.filter(({ metadata }) => metadata.labels?.[POOL_LABEL]).map(({ metadata }) => metadata.name);
-  const missing = site.workers().filter((server) => !pool.includes(nodeNameOf(server)));
+  const missing = environment.workers().filter((server) => !pool.includes(nodeNameOf(server)));
   return [
     ...marked,
     ...missing.map(({ name }) => `Server ${name} has no Node in the pool.`),
@@ -64,11 +64,11 @@ async function clusterFindings(site: Site): Promise<string[]> {
 }
 
 /** `tried` is the round's image. If that is broken, the pool has to be back on the one before. */
-export async function leftovers(site: Site, plan: Plan, tried: string): Promise<string[]> {
+export async function leftovers(environment: SoakEnvironment, plan: Plan, tried: string): Promise<string[]> {
   const isGood = plan.image === "good";
   return [
-    ...serverFindings(site, isGood ? tried : site.image),
-    ...(await groupFindings(site, isGood ? undefined : tried)),
-    ...(await clusterFindings(site)),
+    ...serverFindings(environment, isGood ? tried : environment.image),
+    ...(await groupFindings(environment, isGood ? undefined : tried)),
+    ...(await clusterFindings(environment)),
   ];
 }

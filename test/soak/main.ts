@@ -6,7 +6,7 @@ import { withSandbox } from "../sandbox/with-sandbox.ts";
 import { type Options, parseOptions, USAGE } from "./options.ts";
 import { describeRound, type Result, table } from "./report.ts";
 import { Round } from "./round.ts";
-import { Site } from "./site.ts";
+import { SoakEnvironment } from "./environment.ts";
 
 async function main({ plans, seed }: Options): Promise<void> {
   const folder = join(CHECKOUT, ".node-rollout/soak", new Date().toISOString().replaceAll(":", "-"));
@@ -20,12 +20,12 @@ async function main({ plans, seed }: Options): Promise<void> {
     if (passed < plans.length) process.exitCode ||= 1;
   });
   await withSandbox({}, async (sandbox, stack) => {
-    const site = new Site(sandbox, stack);
+    const environment = new SoakEnvironment(sandbox, stack);
     try {
-      await site.open();
+      await environment.open();
       for (const plan of plans) {
-        if (results.at(-1)?.violations.length) await site.rebuild();
-        const round = new Round(site, plan);
+        if (results.at(-1)?.violations.length) await environment.rebuild();
+        const round = new Round(environment, plan);
         const save = (): void => writeFileSync(join(folder, `round-${plan.round}.log`), round.transcript);
         const result = await round.play().finally(save);
         results.push(result);
@@ -33,7 +33,7 @@ async function main({ plans, seed }: Options): Promise<void> {
         console.log(describeRound(result));
       }
     } finally {
-      site.proxies.stop();
+      environment.proxies.stop();
     }
   });
 }

@@ -1,5 +1,5 @@
 import { podFacts } from "../sandbox/referee/facts.ts";
-import { JOURNAL, LEASE, type Site } from "./site.ts";
+import { JOURNAL, LEASE, type SoakEnvironment } from "./environment.ts";
 
 /** Where in a rollout a fault may strike. */
 export const POINTS = ["lease", "boot", "proof", "canary", "drain", "rollback", "removal"] as const;
@@ -8,7 +8,7 @@ export type Point = (typeof POINTS)[number];
 const EVICTIONS_AT = { canary: 1, drain: 4 };
 
 /** Calls back whenever the cluster or the hypervisors show the point. Returns the function that stops looking. */
-export async function onPoint({ sandbox }: Site, point: Point, reached: () => void): Promise<() => void> {
+export async function onPoint({ sandbox }: SoakEnvironment, point: Point, reached: () => void): Promise<() => void> {
   const { servers, cluster } = sandbox;
   switch (point) {
     case "lease":

@@ -14,11 +14,11 @@ export interface Call {
 
 /** What becomes of one call. With no field set it passes untouched. */
 export interface Treatment {
-  /** Is answered with this status, and never arrives. */
+  /** The proxy answers with this status, and the service never sees the call. */
   readonly refuse?: number;
-  /** Is carried out, and then its connection is cut. */
+  /** The service carries out the call, and the proxy then cuts the connection. */
   readonly loseReply?: boolean;
-  /** Is sent here instead. */
+  /** The proxy sends the call here instead. */
   readonly path?: string;
   readonly editReply?: (body: string) => string;
   readonly onReply?: (status: number) => void;
@@ -47,7 +47,7 @@ export const isWrite = ({ method }: Call): boolean => method !== "GET";
 /** Stands between the product and each service, on loopback. The sandbox and the referee go around it. */
 export class Proxies {
   rule = PASS;
-  /** Is told of each call that its service did not answer, or broke off. */
+  /** The proxy calls this for each call that its service did not answer, or broke off. */
   onUnanswered: (() => void) | undefined;
   readonly watches = new Set<Watch>();
   readonly #servers: http.Server[] = [];

@@ -7,9 +7,9 @@ import { onPoint } from "./points.ts";
 import { PASS } from "./proxy.ts";
 import type { Result } from "./report.ts";
 import type { Image, Plan } from "./schedule.ts";
-import { LEASE, type Site, WORKLOADS } from "./site.ts";
+import { LEASE, type SoakEnvironment, WORKLOADS } from "./environment.ts";
 
-/** Only the limit that a broken image has to run into is short. */
+/** Only the timeout that a broken image has to reach is short. */
 const IMAGES: Record<Image, { behaviour: ImageBehaviour; limits: object }> = {
   good: { behaviour: {}, limits: {} },
   crashing: { behaviour: { crashes: "workloads" }, limits: { readyTimeout: "5s" } },
@@ -25,7 +25,7 @@ const messageOf = (error: unknown): string => String(error instanceof Error ? er
 
 /** One rollout with one fault, and as many further runs of `pulumi up` as it takes. */
 export class Round {
-  readonly #site: Site;
+  readonly #environment: SoakEnvironment;
   readonly #plan: Plan;
   readonly #ups: PulumiProcess[] = [];
   /** In the order in which they ended. */
@@ -33,8 +33,8 @@ export class Round {
   readonly #violations: string[] = [];
   #cancels = 0;
 
-  constructor(site: Site, plan: Plan) {
-    this.#site = site;
+  constructor(environment: SoakEnvironment, plan: Plan) {
+    this.#environment = environment;
     this.#plan = plan;
   }
 
@@ -43,20 +43,20 @@ export class Round {
   }
 
   async play(): Promise<Result> {
-    const [site, plan, startedAt] = [this.#site, this.#plan, Date.now()];
-    const { sandbox } = site;
+    const [environment, plan, startedAt] = [this.#environment, this.#plan, Date.now()];
+    const { sandbox } = environment;
     const { behaviour, limits } = IMAGES[plan.image];
     const image = sandbox.cloud.addImage({ name: `round-${plan.round}`, behaviour });
     const rollout = { soak: "0s", maxSurge: plan.smallSurge ? 1 : "100%", ...limits };
-    await site.configure(image, { rollout, ...(await plan.fault.prepare?.(site, plan)) });
+    await environment.configure(image, { rollout, ...(await plan.fault.prepare?.(environment, plan)) });
     await sandbox.referee.start();
 
     const proof = await this.#strike().catch(this.#note);
     await this.#finish();
-    this.#violations.push(...(await leftovers(site, plan, image)));
+    this.#violations.push(...(await leftovers(environment, plan, image)));
     await untilWhole(sandbox.cluster.api, MOVING, 60_000).catch(this.#note);
     const record = await sandbox.referee.record();
-    if (plan.image === "good") site.image = image;
+    if (plan.image === "good") environment.image = image;
     return {
       round: plan.round,
       fault: plan.fault.name,
@@ -74,25 +74,32 @@ export class Round {
   }
 
   async #strike(): Promise<string> {
-    const [site, plan] = [this.#site, this.#plan];
-    const leases = await site.sandbox.cluster.api.watch("Lease");
+    const [environment, plan] = [this.#environment, this.#plan];
+    const leases = await environment.sandbox.cluster.api.watch("Lease");
     const cancel = (): Promise<void> => {
       this.#cancels++;
-      return site.stack.cancel();
+      return environment.stack.cancel();
     };
     const strike = async (): Promise<string> => {
       const provider = Number(/\(pid (\d+)\)/.exec(leases.get(LEASE)?.spec?.holderIdentity ?? "")?.[1]);
       demand(provider > 0, "The Lease names no runner.");
-      return plan.fault.strike({ site, plan, up, provider, cancel, startRival: () => this.#up({ proxied: false }) });
+      return plan.fault.strike({
+        environment,
+        plan,
+        up,
+        provider,
+        cancel,
+        startRival: () => this.#up({ proxied: false }),
+      });
     };
     const striking = Promise.withResolvers<string>();
     let hasStruck = false;
-    const stopLooking = await onPoint(site, plan.point, () => {
+    const stopLooking = await onPoint(environment, plan.point, () => {
       if (!hasStruck) striking.resolve(strike());
       hasStruck = true;
     });
     const up = this.#up();
-    // This changes nothing once the fault has begun.
+    // This has no effect if the fault has already been injected.
     void up.done.then(() => striking.reject(new Error(`The rollout ended before the point "${plan.point}".`)));
     return striking.promise.finally(stopLooking);
   }
@@ -100,7 +107,7 @@ export class Round {
   async #finish(): Promise<void> {
     const { fault, image } = this.#plan;
     await Promise.all(this.#ups.map(({ done }) => done));
-    this.#site.proxies.rule = PASS;
+    this.#environment.proxies.rule = PASS;
     // The short limits of a broken image's round can run out during any fault, and stop the rollback.
     if (!this.#isOver() && image === "good" && !fault.endsRun) this.#violations.push("The fault ended the run.");
     for (let reruns = 0; !this.#isOver() && reruns < MOST_RERUNS; reruns++) await this.#up().done;
@@ -114,7 +121,7 @@ export class Round {
   }
 
   #up(options?: { proxied: boolean }): PulumiProcess {
-    const up = this.#site.up(options);
+    const up = this.#environment.up(options);
     const overdue = setTimeout(() => {
       this.#violations.push(`A pulumi up was still running after ${UP_TIMEOUT_MS / 1000} s.`);
       up.kill("SIGKILL");

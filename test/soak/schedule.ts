@@ -1,4 +1,4 @@
-/** Turns a seed into rounds. A shorter run is the start of a longer one. */
+/** Turns a seed into rounds. With the same seed, a shorter run has the first rounds of a longer one. */
 import { createHash } from "node:crypto";
 import type { Fault } from "./faults/fault.ts";
 import { type Point, POINTS } from "./points.ts";
@@ -36,7 +36,7 @@ const shuffled = <T>(items: readonly T[], ...labels: (string | number)[]): T[] =
     .sort((a, b) => a.rank - b.rank)
     .map(({ item }) => item);
 
-/** Whole shuffled decks, so that every fault comes before any comes again. A slow one is in every other deck. */
+/** Each cycle is a shuffle of all faults, so each comes once before any repeats. Slow ones are in every other cycle. */
 function* deal(faults: readonly Fault[], seed: number): Generator<Fault> {
   for (let deck = 0; ; deck++) {
     yield* shuffled(faults, seed, "deck", deck).filter(({ slow }) => !slow || deck % 2 === 0);

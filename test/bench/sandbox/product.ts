@@ -1,10 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { type Contender, FLAVOR, type Site } from "./trial.ts";
+import { type Contender, FLAVOR, type TrialEnvironment } from "./trial.ts";
 
 const PRELOAD = join(import.meta.dirname, "peak-memory.cjs");
 
-function configure({ stack, scenario, groups, surge }: Site, image: string): Promise<void> {
+function configure({ stack, scenario, groups, surge }: TrialEnvironment, image: string): Promise<void> {
   const pools = groups.map(({ name, size }, index) => {
     const maxSurge = (100 * surge) % size === 0 ? `${(100 * surge) / size}%` : surge;
     const rollout = { maxSurge, soak: "0" };
@@ -13,7 +13,7 @@ function configure({ stack, scenario, groups, surge }: Site, image: string): Pro
   return stack.setConfig({ cluster: scenario.clusterName, pools: Object.fromEntries(pools) });
 }
 
-async function up({ stack }: Site, flags: readonly string[], env: NodeJS.ProcessEnv = {}): Promise<void> {
+async function up({ stack }: TrialEnvironment, flags: readonly string[], env: NodeJS.ProcessEnv = {}): Promise<void> {
   const { code, output } = await stack.run(["up", "--yes", ...flags], {
     env,
     onOutput: process.env.BENCH_VERBOSE ? (text) => void process.stdout.write(text) : undefined,
@@ -21,14 +21,14 @@ async function up({ stack }: Site, flags: readonly string[], env: NodeJS.Process
   if (code !== 0) throw new Error(`pulumi up exited with ${code}:\n${output.slice(-4000)}`);
 }
 
-/** Adopts the groups off the clock, then bumps the image and runs `pulumi up --yes`, with its preview. */
-export const product: Contender = async (site) => {
-  await configure(site, site.scenario.imageId);
-  await up(site, ["--skip-preview"]);
-  await configure(site, site.newImage);
+/** Adopts the groups before the timing starts, then bumps the image and runs `pulumi up --yes` with its preview. */
+export const product: Contender = async (environment) => {
+  await configure(environment, environment.scenario.imageId);
+  await up(environment, ["--skip-preview"]);
+  await configure(environment, environment.newImage);
   return async () => {
-    const file = join(site.stack.folder, "peak-memory");
-    await up(site, [], { NODE_OPTIONS: `--require ${JSON.stringify(PRELOAD)}`, BENCH_PEAK_FILE: file });
+    const file = join(environment.stack.folder, "peak-memory");
+    await up(environment, [], { NODE_OPTIONS: `--require ${JSON.stringify(PRELOAD)}`, BENCH_PEAK_FILE: file });
     const peaksKiB = (await readFile(file, "utf8")).split("\n").map(Number);
     return { providerPeakMB: (Math.max(...peaksKiB) * 1024) / 1e6 };
   };

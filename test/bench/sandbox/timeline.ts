@@ -31,7 +31,7 @@ export class Timeline {
     });
   }
 
-  /** Only the first time counts for each subject. */
+  /** Only the first occurrence of an event is recorded for each object. */
   note(what: string, subject = ""): void {
     const moments = this.#moments.get(what) ?? new Map<string, number>();
     if (!moments.has(subject)) this.#moments.set(what, moments.set(subject, performance.now()));

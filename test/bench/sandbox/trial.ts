@@ -11,10 +11,10 @@ import { manifestsOf } from "./manifests.ts";
 import { Timeline } from "./timeline.ts";
 
 export const FLAVOR = "m1.large";
-export const PATIENCE_MS = 20 * 60_000;
+export const TIMEOUT_MS = 20 * 60_000;
 const MAX_MOVES_PER_POD = 1.05;
 
-export interface Site {
+export interface TrialEnvironment {
   readonly sandbox: Sandbox;
   readonly stack: Stack;
   readonly scenario: Scenario;
@@ -24,8 +24,10 @@ export interface Site {
   readonly newImage: string;
 }
 
-/** Does what is off the clock, and returns the rollout itself. */
-export type Contender = (site: Site) => Promise<() => Promise<Pick<SandboxResult, "providerPeakMB">>>;
+/** Does the preparation that is not timed, and returns the rollout that is. */
+export type Contender = (
+  environment: TrialEnvironment,
+) => Promise<() => Promise<Pick<SandboxResult, "providerPeakMB">>>;
 
 export interface Trial {
   readonly mix: Mix;
@@ -36,13 +38,13 @@ export interface Trial {
   readonly audit?: boolean;
 }
 
-async function setUp(sandbox: Sandbox, stack: Stack, { mix, surge, pools = 1 }: Trial): Promise<Site> {
+async function setUp(sandbox: Sandbox, stack: Stack, { mix, surge, pools = 1 }: Trial): Promise<TrialEnvironment> {
   const groups = Array.from({ length: pools }, (_, index) => ({ name: `blue${index + 1}`, size: mix.nodes / pools }));
   const scenario = await sandbox.scenario({ groups, zones: mix.zones });
   // In a crowded cluster the big pods must be placed first, or the small ones leave them no room.
   const bySize = Map.groupBy(mix.workloads, ({ kind, cpu }) => (kind === "DaemonSet" ? Infinity : (cpu ?? 0)));
   for (const [, workloads] of [...bySize].sort(([a], [b]) => b - a)) {
-    await deploy(sandbox.cluster.api, manifestsOf({ ...mix, workloads }), { timeoutMs: PATIENCE_MS });
+    await deploy(sandbox.cluster.api, manifestsOf({ ...mix, workloads }), { timeoutMs: TIMEOUT_MS });
   }
   const { bootMs, removeMs, ...clusterTiming } = mix.timing;
   Object.assign(sandbox.servers.timing, { bootMs, removeMs });
@@ -70,7 +72,7 @@ export const runTrial = (trial: Trial): Promise<SandboxResult> =>
     const { providerPeakMB } = await roll();
     const commandSeconds = (performance.now() - startedAt) / 1000;
     timeline.note("the command ends");
-    await untilWhole(sandbox.cluster.api, manifestsOf(mix), PATIENCE_MS);
+    await untilWhole(sandbox.cluster.api, manifestsOf(mix), TIMEOUT_MS);
 
     const record = await sandbox.referee.record();
     const { firstRequestAtMs, finishedAtMs, oldServersLeft } = record;

@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
 
-/** Fixed, so that Keystone's database can be built once. They open nothing but a sandbox on loopback. */
+/** The accounts are fixed so that Keystone's database can be built once. They work only in a sandbox. */
 export const ACCOUNTS = {
   region: "RegionOne",
   admin: { username: "admin", password: "sandbox-admin-password", projectName: "admin" },

@@ -50,7 +50,7 @@ export class Cloud {
   /** Logs in as a project member by password. */
   readonly env: { readonly OS_CLIENT_CONFIG_FILE: string; readonly OS_CLOUD: string };
   readonly credentials;
-  /** Switches to set at any time. */
+  /** A test may change these faults at any time. */
   readonly faults: Faults;
   /** Stands in for a shell on the servers. See machines.ts. */
   readonly machinesUrl: string;
@@ -141,7 +141,7 @@ export class Cloud {
     await until("the cluster's servers to go", () => compute.serversOf(uuid).length === 0);
   }
 
-  /** An `*_IN_PROGRESS` status holds, and the groups' statuses stand still, until another is set. */
+  /** After an `*_IN_PROGRESS` status, no status of the cluster or its groups changes until another is set. */
   setClusterStatus(cluster: string, status: string): Promise<void> {
     return this.#magnum.control("set_cluster_status", { cluster, status });
   }
@@ -185,7 +185,7 @@ export class Cloud {
     return this.#parts.magnum;
   }
 
-  /** Magnum looks at its clusters only when told to, so an idle cloud costs no CPU. */
+  /** The sandbox's Magnum syncs its clusters' statuses only on request, so an idle cloud costs no CPU. */
   readonly #advanceSoon = (): void => {
     this.#pendingAdvance ??= setTimeout(() => {
       this.#pendingAdvance = undefined;

@@ -38,7 +38,7 @@ const generateName = (prefix: string): string => `${prefix}-`.slice(0, 58) + suf
 const isHealthy = ({ server }: Machine): boolean =>
   server?.status === "ACTIVE" && !server.deleting && server.behaviour.node === undefined;
 
-/** Marked machines go first, then unhealthy ones. The rest go by name, which is random. */
+/** Machines with the delete annotation go first, then unhealthy ones, and then the rest by their random names. */
 const byDeletePriority = (a: Machine, b: Machine): number =>
   Number(b.marked) - Number(a.marked) || Number(isHealthy(a)) - Number(isHealthy(b)) || a.name.localeCompare(b.name);
 
@@ -68,7 +68,7 @@ export class ClusterApi {
     this.advance();
   }
 
-  /** Fails at the first machine with no provider id, as the vexxhost driver does. Marks made by then stay. */
+  /** Like the vexxhost driver, this fails at the first machine with no provider id and keeps earlier annotations. */
   mark(cluster: string, group: string, serverIds: readonly string[]): void {
     for (const machine of this.#find(cluster, group)?.machines ?? []) {
       const { server } = machine;

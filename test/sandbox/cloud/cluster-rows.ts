@@ -27,7 +27,7 @@ export interface ClusterOptions {
   readonly labels?: Labels;
   /** Unless listed here, default-master has one server and default-worker none. */
   readonly groups?: readonly GroupOptions[];
-  /** Only reported, never dialled. */
+  /** Magnum reports this address, but nothing connects to it. */
   readonly apiAddress?: string;
 }
 

@@ -23,11 +23,11 @@ export interface Blueprint extends Omit<GroupSpec, "image" | "flavor"> {
 }
 
 export interface Faults {
-  /** So many of the next servers go to ERROR. It counts down. */
+  /** This many of the next servers go to ERROR. Each failure lowers the number. */
   failNextServers: number;
-  /** So many of the next creates through Nova make their servers, then drop the connection. It counts down. */
+  /** This many of the next create requests make their servers and then drop the connection. */
   loseCreateReplies: number;
-  /** The same, but no server is made. */
+  /** This many of the next create requests drop the connection without making a server. */
   loseCreateRequests: number;
   /** A server made from now on is missing from Nova's lists for this long. */
   listDelayMs: number;
@@ -173,7 +173,7 @@ export class Compute {
     return server;
   }
 
-  /** Counts a fault down, and tells whether it strikes now. */
+  /** Uses up one occurrence of a fault, and returns whether one was left. */
   takeFault(name: "failNextServers" | "loseCreateReplies" | "loseCreateRequests"): boolean {
     if (this.faults[name] <= 0) return false;
     this.faults[name] -= 1;

@@ -6,7 +6,7 @@ import type { TokenCheck } from "./tokens.ts";
 
 export interface ExtensionContext {
   readonly dir: string;
-  /** Keystone does not answer yet. */
+  /** Keystone is not yet running when an extension gets this. */
   readonly authUrl: string;
   /** A front named `x` is served at `<frontsUrl>/x`. */
   readonly frontsUrl: string;

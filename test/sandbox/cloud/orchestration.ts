@@ -8,7 +8,7 @@ interface GroupId {
   readonly group: string;
 }
 
-/** What stands behind Magnum's drivers, and the procedures through which their Python side reaches it. */
+/** The simulated backends of Magnum's drivers, and the procedures that the drivers' Python code calls. */
 export class Orchestration {
   readonly #heat: Heat;
   readonly clusterApi: ClusterApi;

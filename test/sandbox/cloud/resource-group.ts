@@ -23,7 +23,7 @@ export class ResourceGroup {
     this.blueprint = blueprint;
   }
 
-  /** Keeps the first `count` indexes that were never named. An entry that matches no member is skipped in silence. */
+  /** Keeps the first `count` indexes that were never listed for removal. An entry that matches no member is ignored. */
   update(count: number, toRemove: readonly string[] = []): void {
     for (const [index, { server }] of this.#members) {
       if (toRemove.some((entry) => entry === index || entry === server?.id)) this.#retired.add(index);

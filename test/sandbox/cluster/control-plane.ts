@@ -72,7 +72,7 @@ const apiServerFlags = (dir: string, port: number, etcdUrl: string): string[] =>
 const controllerFlags = (dir: string): string[] => [
   `--controllers=${CONTROLLERS.map((name) => `${name}-controller`).join(",")}`,
   `--flex-volume-plugin-dir=${join(dir, "flex-volumes")}`,
-  // The simulated kubelets send no heartbeats: their Nodes are marked lost when they fall silent.
+  // The simulated kubelets send no heartbeats, so the sandbox itself reports a Node as unreachable.
   "--node-monitor-grace-period=8760h",
   "--node-monitor-period=1s",
   "--pvclaimbinder-sync-period=1s",

@@ -5,7 +5,7 @@ import { stringify } from "yaml";
 import type { Endpoint } from "./api.ts";
 
 const SUPERUSERS = ["admin", "controller-manager", "scheduler", "sandbox"] as const;
-// Outside system:masters, so that RBAC and API priority and fairness apply to them as to anyone.
+// These users are not in system:masters, so RBAC and API priority and fairness apply to them.
 const ORDINARY_USERS = ["operator", "guest-1", "guest-2", "guest-3"] as const;
 
 export type User = (typeof SUPERUSERS | typeof ORDINARY_USERS)[number];

@@ -37,7 +37,7 @@ export interface Cluster {
   readonly timing: ClusterTiming;
   readonly kubelets: Kubelets;
   readonly webhooks: Webhooks;
-  /** Present if the cluster was started with `audit`. A reset marks it. */
+  /** The log exists if the cluster was started with `audit`. A reset forgets the requests so far. */
   readonly audit: AuditLog | undefined;
   /** The users `guest-1` to `guest-3` have no rights until a test binds a role to them. */
   kubeconfigOf(user: User): string;

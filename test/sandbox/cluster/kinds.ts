@@ -111,6 +111,6 @@ export const claimsOf = (pod: Pod): Ref[] =>
     claim ? [{ name: claim.claimName, namespace: pod.metadata.namespace }] : [],
   );
 
-/** Whether a Node is Ready and has lost the taints that it wears while it is not. */
+/** Whether a Node is Ready and no longer has the not-ready or unreachable taints. */
 export const isUsable = (node: Node): boolean =>
   isReady(node) && !node.spec?.taints?.some(({ key }) => /^node\.kubernetes\.io\/(not-ready|unreachable)$/.test(key));

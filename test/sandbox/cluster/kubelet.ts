@@ -9,7 +9,7 @@ import type { ClusterTiming } from "./timing.ts";
 import { volumeNamesOf } from "./volumes.ts";
 
 /** What all kubelets share. */
-export interface Surroundings {
+export interface KubeletEnvironment {
   readonly api: Api;
   readonly version: string;
   readonly tasks: Tasks;
@@ -35,16 +35,16 @@ function annotatedMs(pod: Pod, name: string): number | undefined {
   return value === undefined ? undefined : Number(value);
 }
 
-/** One simulated kubelet, from the moment it reaches the API server until it falls silent. */
+/** One simulated kubelet, from the moment it reaches the API server until it becomes unreachable. */
 export class Kubelet {
   readonly server: Server;
   readonly name: string;
-  readonly #world: Surroundings;
+  readonly #world: KubeletEnvironment;
   readonly #runs = new Map<string, Run>();
   #node: Node | undefined;
   #silent = false;
 
-  constructor(server: Server, world: Surroundings) {
+  constructor(server: Server, world: KubeletEnvironment) {
     this.server = server;
     this.name = nodeNameOf(server);
     this.#world = world;
@@ -70,8 +70,8 @@ export class Kubelet {
     });
   }
 
-  /** Stops all work. Then does what the node controller does when heartbeats stop, without its 50 s of patience. */
-  fallSilent(): void {
+  /** Stops all work, and does what the node controller does when heartbeats stop, without its 50 s grace period. */
+  becomeUnreachable(): void {
     if (this.#silent) return;
     this.#silent = true;
     const { tasks, timing } = this.#world;
@@ -110,7 +110,7 @@ export class Kubelet {
       this.register();
       return undefined;
     }
-    // After a quick restart, nobody has yet noticed that they died.
+    // After a quick restart the pods still show as Ready, although the restart has killed them.
     await this.#markPodsUnready();
     await this.#world.api.patchStatus("Node", node, status);
     return node;
@@ -197,7 +197,7 @@ export class Kubelet {
     const { metadata } = run.pod;
     const graceMs = (metadata.deletionGracePeriodSeconds ?? 0) * 1000;
     tasks.schedule(metadata.uid, Math.min(annotatedMs(run.pod, "stop-ms") ?? timing.podStopMs, graceMs), async () => {
-      // Only a pod that a finalizer keeps around lasts long enough for its last phase to matter.
+      // A deleted pod's final phase can be seen only if a finalizer keeps the pod.
       if (run.pod.metadata.finalizers?.length && !isFinished(run.pod)) await this.#report(run, "killed");
       await api.delete("Pod", metadata, { gracePeriodSeconds: 0, preconditions: { uid: metadata.uid } });
       this.#unmount(run);

@@ -1,6 +1,6 @@
 import type { Server, Servers } from "../servers.ts";
 import { isReady, type Pod } from "./kinds.ts";
-import { Kubelet, type Surroundings } from "./kubelet.ts";
+import { Kubelet, type KubeletEnvironment } from "./kubelet.ts";
 import { nodeNameOf } from "./node-status.ts";
 
 export interface Hold {
@@ -9,14 +9,14 @@ export interface Hold {
   release(): void;
 }
 
-type Shared = Omit<Surroundings, "isHeld" | "nextPodIp">;
+type Shared = Omit<KubeletEnvironment, "isHeld" | "nextPodIp">;
 
 /** Runs a kubelet on each booted server, and plays the cloud controller. */
 export class Kubelets {
   /** Whether the Node of a removed server is deleted, as a cloud controller would. */
   deleteNodesOfGoneServers = false;
   readonly #servers: Servers;
-  readonly #world: Surroundings;
+  readonly #world: KubeletEnvironment;
   readonly #byNode = new Map<string, Kubelet>();
   readonly #holds = new Map<Set<string>, (pod: Pod) => boolean>();
   #podsStarted = 0;
@@ -26,8 +26,8 @@ export class Kubelets {
     this.#servers = servers;
     servers.on("poweredOn", (server) => this.#boot(server));
     servers.on("reconnected", (server) => this.#boot(server));
-    servers.on("poweredOff", (server) => this.#kubeletOn(server)?.fallSilent());
-    servers.on("cutOff", (server) => this.#kubeletOn(server)?.fallSilent());
+    servers.on("poweredOff", (server) => this.#kubeletOn(server)?.becomeUnreachable());
+    servers.on("cutOff", (server) => this.#kubeletOn(server)?.becomeUnreachable());
     servers.on("removed", (server) => this.#forget(server));
     shared.pods.subscribe((pod, gone) => this.#byNode.get(pod.spec?.nodeName ?? "")?.observe(pod, gone));
     shared.nodes.subscribe((node) => this.#byNode.get(node.metadata.name)?.wake());
@@ -55,7 +55,7 @@ export class Kubelets {
   }
 
   async clear(): Promise<void> {
-    for (const kubelet of this.#byNode.values()) kubelet.fallSilent();
+    for (const kubelet of this.#byNode.values()) kubelet.becomeUnreachable();
     this.#byNode.clear();
     this.#holds.clear();
     this.deleteNodesOfGoneServers = false;
@@ -65,7 +65,7 @@ export class Kubelets {
   #boot(server: Server): void {
     if (server.status !== "ACTIVE" || server.cutOff || !server.admitted || server.behaviour.node === "absent") return;
     const kubelet = new Kubelet(server, this.#world);
-    this.#byNode.get(kubelet.name)?.fallSilent();
+    this.#byNode.get(kubelet.name)?.becomeUnreachable();
     this.#byNode.set(kubelet.name, kubelet);
     kubelet.register();
   }

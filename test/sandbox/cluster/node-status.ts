@@ -44,7 +44,7 @@ export function nodeStatus(server: Server, version: string, withExtendedResource
   };
 }
 
-/** The Node as it stands once the kubelet, the cloud controller and the CSI plugin have each had their turn. */
+/** The Node after the kubelet, the cloud controller and the CSI plugin have all updated it. */
 export function nodeManifest(server: Server, status: object): Manifest<"Node"> {
   const name = nodeNameOf(server);
   const labels = {

@@ -46,7 +46,7 @@ async function sweep(api: Api, kind: Kind): Promise<number> {
 
 /** Deletes what tests and the product have made. Namespaces stay, since deleting one takes five seconds. */
 export async function emptyCluster(api: Api): Promise<void> {
-  // A controller may still be creating pods for an owner that has just gone, so only an idle pass ends it.
+  // A controller may still create pods for an owner that has just gone, so passes repeat until one finds nothing.
   const pass = async (): Promise<boolean> => {
     let found = 0;
     for (const kinds of WAVES) {

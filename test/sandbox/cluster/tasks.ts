@@ -51,7 +51,7 @@ export class Tasks {
   }
 }
 
-/** True if the object has gone or its name was taken over, false if another try may help. A bug is thrown. */
+/** Returns true if the object is gone or was replaced, and false if a retry may help. Other errors are thrown. */
 function isFinal(error: unknown): boolean {
   if (!(error instanceof Error && "code" in error)) throw error;
   if (!(error instanceof ApiError)) return false;

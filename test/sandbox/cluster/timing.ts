@@ -8,7 +8,7 @@ export interface ClusterTiming {
   crashBackoffMs: number;
   /** From registration until the flavor's extended resources are allocatable. */
   extendedResourcesMs: number;
-  /** From a kubelet falling silent until its Node reads Unknown. */
+  /** The time from a kubelet becoming unreachable until its Node's status is Unknown. */
   nodeLostMs: number;
   attachMs: number;
   detachMs: number;

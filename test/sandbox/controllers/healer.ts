@@ -11,7 +11,7 @@ export interface HealerTiming {
 
 const serverOf = ({ status }: Node): string => status?.nodeInfo?.systemUUID ?? "";
 
-/** magnum-auto-healer's care of workers: a reboot first, and then a new server. It drains nothing. */
+/** Simulates magnum-auto-healer, which first reboots an unhealthy worker and then replaces it, with no drain. */
 export class Healer implements Process {
   readonly #cluster: Cluster;
   readonly #tenant: Tenant;
@@ -58,7 +58,7 @@ export class Healer implements Process {
     this.#toUncordon.add(serverOf(node));
   }
 
-  /** With no group that lists the node's address, it takes default-worker and the whole cluster's count. */
+  /** If no group lists the node's address, the healer resizes default-worker with the whole cluster's node count. */
   async #replace(node: Node, clusterCount: number): Promise<void> {
     const addresses = new Set(node.status?.addresses?.map(({ address }) => address));
     const found = (await this.#tenant.groups()).find(({ node_addresses }) =>

@@ -1,4 +1,4 @@
-/** How the autoscaler finds and resizes groups: through Magnum, or behind its back in a management cluster. */
+/** How the autoscaler finds and resizes groups: through Magnum, or directly in a management cluster. */
 import type { Cloud } from "../cloud/index.ts";
 import type { Provider, ScalableGroup } from "./autoscaler.ts";
 import type { NodeGroup, Tenant } from "./tenant.ts";

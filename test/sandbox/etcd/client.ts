@@ -9,7 +9,7 @@ export interface Listed {
 
 const TIMEOUT_MS = 2000;
 
-/** The sandbox's own way to the members. */
+/** The sandbox's own etcd client, which shares no code with the product's. */
 export class EtcdClient {
   readonly #agent: Agent;
   readonly #port: number;

@@ -8,7 +8,7 @@ import { freePort } from "../daemon.ts";
 import type { PowerOn, Server, Servers } from "../servers.ts";
 import { until } from "../until.ts";
 import { EtcdClient, type Listed } from "./client.ts";
-import { Member, type Site } from "./member.ts";
+import { Member, type EtcdSettings } from "./member.ts";
 import { type EtcdRecord, Watcher } from "./watcher.ts";
 
 export type { EtcdRecord };
@@ -16,7 +16,7 @@ export type { EtcdRecord };
 export interface EtcdOptions {
   readonly dir: string;
   readonly servers: Servers;
-  /** Those that run now found the cluster, and those that boot later join it. */
+  /** The matching servers that run now start the cluster, and those that boot later join it. */
   readonly hostsMember: (server: Server) => boolean;
   /** Another cluster, whose CA and ports this one shares. */
   readonly like?: Etcd;
@@ -31,14 +31,14 @@ export class Etcd {
   readonly brokenImages = new Set<string>();
   readonly client: EtcdClient;
   readonly #options: EtcdOptions;
-  readonly #site: Site;
+  readonly #settings: EtcdSettings;
   /** By server id. */
   readonly #members = new Map<string, Member>();
   #watcher: Watcher | undefined;
 
-  constructor(options: EtcdOptions, ports: Pick<Site, "clientPort" | "peerPort">) {
+  constructor(options: EtcdOptions, ports: Pick<EtcdSettings, "clientPort" | "peerPort">) {
     const dir = mkdtempSync(join(options.dir, "etcd-"));
-    const kin = options.like && options.like.#site;
+    const kin = options.like && options.like.#settings;
     const { authority, clientPort, peerPort } = kin ?? { authority: createAuthority("etcd-ca"), ...ports };
     const texts = { ca: authority.cert, ...authority.issue("client") };
     const file = (name: keyof typeof texts): string => {
@@ -48,7 +48,7 @@ export class Etcd {
     this.access = { port: clientPort, ca: file("ca"), cert: file("cert"), key: file("key") };
     this.client = new EtcdClient(texts, clientPort);
     this.#options = options;
-    this.#site = { dir, authority, caFile: this.access.ca, clientPort, peerPort };
+    this.#settings = { dir, authority, caFile: this.access.ca, clientPort, peerPort };
 
     const founders = options.servers
       .list()
@@ -108,13 +108,13 @@ export class Etcd {
   };
 
   #install(server: Server): Member {
-    const member = new Member(nodeNameOf(server), server.address, this.#site);
+    const member = new Member(nodeNameOf(server), server.address, this.#settings);
     this.#members.delete(server.id);
     this.#members.set(server.id, member);
     return member;
   }
 
-  /** As kubeadm does. etcd refuses while a member is down, or has this address already. */
+  /** Joins as kubeadm does. It retries, because etcd refuses while a member is down or already has this address. */
   async #join(server: Server, member: Member): Promise<void> {
     const { bootId } = server;
     const isWanted = (): boolean =>
@@ -122,7 +122,7 @@ export class Etcd {
       server.bootId === bootId &&
       server.status === "ACTIVE" &&
       !server.deleting;
-    // Else the list as it stands before this member could pass between two looks.
+    // The watcher polls, so it could otherwise miss the member list as it is before this member joins.
     await this.#watcher?.record();
     while (isWanted()) {
       const body = { peerURLs: [member.peerUrl] };
@@ -143,7 +143,7 @@ export class Etcd {
   }
 }
 
-/** Resolves once the founders take writes and are being watched. */
+/** Resolves once the initial members accept writes and are being watched. */
 export async function startEtcd(options: EtcdOptions): Promise<Etcd> {
   const [clientPort, peerPort] = await Promise.all([freePort(), freePort()]);
   const etcd = new Etcd(options, { clientPort, peerPort });

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Authority } from "../cluster/certificate.ts";
 import { type Daemon, startDaemon } from "../daemon.ts";
 
-export interface Site {
+export interface EtcdSettings {
   readonly dir: string;
   readonly authority: Authority;
   readonly caFile: string;
@@ -16,21 +16,21 @@ export class Member {
   readonly name: string;
   readonly address: string;
   readonly peerUrl: string;
-  readonly #site: Site;
+  readonly #settings: EtcdSettings;
   readonly #dir: string;
-  /** Set once it has been let in. A restart ignores them and reads its data. */
+  /** The flags are set once the member has been added. After a restart etcd ignores them and reads its data. */
   #joinFlags: readonly string[] | undefined;
   #daemon: Daemon | undefined;
   #stopped: Promise<unknown> = Promise.resolve();
 
-  constructor(name: string, address: string, site: Site) {
+  constructor(name: string, address: string, settings: EtcdSettings) {
     this.name = name;
     this.address = address;
-    this.peerUrl = `https://${address}:${site.peerPort}`;
-    this.#site = site;
-    this.#dir = mkdtempSync(join(site.dir, `${name}-`));
+    this.peerUrl = `https://${address}:${settings.peerPort}`;
+    this.#settings = settings;
+    this.#dir = mkdtempSync(join(settings.dir, `${name}-`));
     // Peers check the address that a connection comes from, which on loopback is 127.0.0.1.
-    const { cert, key } = site.authority.issue(name, [address, "127.0.0.1"]);
+    const { cert, key } = settings.authority.issue(name, [address, "127.0.0.1"]);
     writeFileSync(join(this.#dir, "cert.pem"), cert);
     writeFileSync(join(this.#dir, "key.pem"), key);
   }
@@ -53,13 +53,13 @@ export class Member {
     if (this.#daemon || !this.#joinFlags) return;
     const options = { logFile: join(this.#dir, "etcd.log"), env: { PATH: process.env.PATH } };
     const daemon = (this.#daemon = startDaemon("etcd", [...this.#flags(), ...this.#joinFlags], options));
-    // One that has been removed from the cluster exits.
+    // A member that has been removed from the cluster exits, which is no error.
     daemon.crashed.catch(() => {
       if (this.#daemon === daemon) this.#daemon = undefined;
     });
   }
 
-  /** With no warning, as when power is cut. */
+  /** Kills etcd with no warning, as a power cut does. */
   async kill(): Promise<void> {
     this.#stopped = Promise.all([this.#stopped, this.#daemon?.stop()]);
     this.#daemon = undefined;
@@ -67,11 +67,11 @@ export class Member {
   }
 
   #flags(): string[] {
-    const clientUrl = `https://${this.address}:${this.#site.clientPort}`;
+    const clientUrl = `https://${this.address}:${this.#settings.clientPort}`;
     const tls = ["", "peer-"].flatMap((side) => [
       `--${side}cert-file=${join(this.#dir, "cert.pem")}`,
       `--${side}key-file=${join(this.#dir, "key.pem")}`,
-      `--${side}trusted-ca-file=${this.#site.caFile}`,
+      `--${side}trusted-ca-file=${this.#settings.caFile}`,
       `--${side}client-cert-auth`,
     ]);
     return [

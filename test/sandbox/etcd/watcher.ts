@@ -36,7 +36,7 @@ export class Watcher {
     this.#watching = this.#watch();
   }
 
-  /** To be called whenever a member dies, so that no loss hides between two looks. */
+  /** Call this whenever a member dies, so that a loss of quorum between two polls is not missed. */
   count(): void {
     const running = this.#running();
     const alive = this.#members.filter((member) => running.includes(addressOf(member))).length;
@@ -44,7 +44,7 @@ export class Watcher {
     if (all > 0 && 2 * alive <= all) this.#losses.add(`Only ${alive} of etcd's ${all} members ran.`);
   }
 
-  /** Takes one more full look first. */
+  /** Polls once more, and then returns the record. */
   async record(): Promise<EtcdRecord> {
     for (const last = this.#rounds + 2; this.#rounds < last && !this.#stopping.signal.aborted;) await delay(20);
     const longestGapMs = Math.max(this.#longestGapMs, Date.now() - this.#lastWriteAt);
@@ -69,7 +69,7 @@ export class Watcher {
     }
   }
 
-  /** The address that took it. */
+  /** Returns the address of the member that accepted the write. */
   async #write(): Promise<string | undefined> {
     for (const address of this.#running()) {
       if (!(await this.#client.call([address], "kv/put", { key: btoa("pulse"), value: btoa("1") }))) continue;

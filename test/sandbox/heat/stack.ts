@@ -4,7 +4,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Heat } from "./index.ts";
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 240_000;
+const TIMEOUT_MS = 240_000;
 
 const template = (name: string): string => readFileSync(join(import.meta.dirname, name), "utf8");
 
@@ -45,7 +45,7 @@ export class NodeStack {
   }
 
   async untilComplete(): Promise<void> {
-    for (const deadline = Date.now() + PATIENCE_MS; ;) {
+    for (const deadline = Date.now() + TIMEOUT_MS; ;) {
       const { stack_status: status, stack_status_reason: reason } = await this.status();
       if (status.endsWith("_COMPLETE")) return;
       if (status.endsWith("_FAILED") || Date.now() > deadline) throw new Error(`The stack is ${status}: ${reason}`);

@@ -32,7 +32,7 @@ export interface StackState {
   };
 }
 
-/** These run in the program's folder. The others take no --config-file, so they run beside the stack's own. */
+/** These commands run in the program's folder. The others take no --config-file, so they run in the stack's folder. */
 const PROGRAM_COMMANDS = new Set(["up", "preview", "refresh", "destroy"]);
 
 /** A stack of the real `pulumi`, with its state, config and home in a temporary folder. */

@@ -24,14 +24,14 @@ export class BalancerReplay {
   readonly #oldServers: ReadonlySet<string>;
   /** By server id. */
   readonly #proofs = new Map<string, Proof>();
-  /** A DaemonSet that was ill from the start says nothing about a new node. */
-  readonly #illDaemons: ReadonlySet<string>;
+  /** A DaemonSet that was unhealthy from the start says nothing about a new node. */
+  readonly #unhealthyDaemons: ReadonlySet<string>;
 
   constructor(initial: readonly Entry[]) {
     this.#oldServers = new Set(initial.flatMap((entry) => (entry.kind === "node" ? entry.node.serverId : [])));
     for (const entry of initial) this.#store(entry);
     const ill = this.#pods.values().filter(({ resident, ready }) => resident && !ready);
-    this.#illDaemons = new Set(ill.map(({ workload }) => workload));
+    this.#unhealthyDaemons = new Set(ill.map(({ workload }) => workload));
   }
 
   apply(entry: Entry): void {
@@ -52,7 +52,7 @@ export class BalancerReplay {
     return [...this.#unproven.values()];
   }
 
-  /** The last members may not be excluded, so they go as members when their whole pool does. */
+  /** The last members must not be excluded, so they are still members when their whole pool is deleted. */
   removedMembers(): RemovedMember[] {
     const deserted = this.#all().filter((service) => !this.#membersOf(service).some((node) => this.#hasPower(node)));
     return this.#removed.filter(({ service }) => !deserted.some(({ id }) => id === service));
@@ -115,7 +115,7 @@ export class BalancerReplay {
     const proof = this.#proofs.get(serverId);
     if (!proof) return false;
     const awaited = ({ node, resident, workload }: PodFacts): boolean =>
-      node === name && resident && !this.#illDaemons.has(workload) && !proof.daemons.has(workload);
+      node === name && resident && !this.#unhealthyDaemons.has(workload) && !proof.daemons.has(workload);
     return !proof.wasReady || this.#pods.values().some(awaited);
   }
 

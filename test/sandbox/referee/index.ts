@@ -38,8 +38,11 @@ export class Referee {
   /** All that has happened since the start. The referee goes on watching. */
   async record(): Promise<RefereeRecord> {
     if (!this.#observer) throw new Error("The referee has no record: call start() first.");
-    const evidence = await this.#observer.evidence();
-    return judge({ ...evidence, strays: this.#unattached().filter((name) => !this.#unattachedAtStart.has(name)) });
+    const observations = await this.#observer.observations();
+    return judge({
+      ...observations,
+      orphanedResources: this.#unattached().filter((name) => !this.#unattachedAtStart.has(name)),
+    });
   }
 
   stop(): void {

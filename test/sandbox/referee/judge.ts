@@ -14,18 +14,18 @@ export interface ServerLog {
   readonly peak: number;
 }
 
-/** How a server stood when it lost power or was removed. */
-export interface Inspection extends Omit<Removal, "pods"> {
+/** The state of a server at the moment when it lost power or was removed. */
+export interface PowerLossState extends Omit<Removal, "pods"> {
   readonly action: PowerOff;
   readonly entry: Entry;
 }
 
-export interface Evidence {
+export interface Observations {
   readonly initial: readonly Entry[];
   readonly entries: readonly Entry[];
   readonly servers: ServerLog;
-  readonly inspections: readonly Inspection[];
-  readonly strays: readonly string[];
+  readonly inspections: readonly PowerLossState[];
+  readonly orphanedResources: readonly string[];
   readonly livingServers: ReadonlySet<string>;
   readonly names: readonly string[];
   readonly endMs: number;
@@ -33,9 +33,9 @@ export interface Evidence {
 
 const ratio = (moves: number, pods: number): number => (pods === 0 ? 0 : moves / pods);
 
-/** Replays the evidence in the order in which it happened. */
-export function judge(evidence: Evidence): RefereeRecord {
-  const { initial, entries, servers, inspections, strays, livingServers, names, endMs } = evidence;
+/** Replays the observations in the order in which they happened. */
+export function judge(observations: Observations): RefereeRecord {
+  const { initial, entries, servers, inspections, orphanedResources, livingServers, names, endMs } = observations;
   const [data, balancers] = [new LocalDataReplay(initial), new BalancerReplay(initial)];
   const pods = new PodReplay(initial);
   const counted = new Set([...servers.old, ...servers.requestedAtMs.keys()]);
@@ -103,6 +103,6 @@ export function judge(evidence: Evidence): RefereeRecord {
     releasedPods: pods.released(),
     names,
     leftovers: nodes.leftovers(livingServers),
-    strays,
+    orphanedResources,
   };
 }

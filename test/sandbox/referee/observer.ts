@@ -13,7 +13,7 @@ import {
   volumeChange,
   workloadChange,
 } from "./facts.ts";
-import type { Evidence, Inspection } from "./judge.ts";
+import type { Observations, PowerLossState } from "./judge.ts";
 import type { PowerLoss } from "./record.ts";
 import type { Change, Entry } from "./timeline.ts";
 
@@ -25,7 +25,7 @@ const LOSSES: Record<PowerOff, PowerLoss> = {
   remove: "server removed",
 };
 
-/** Gathers evidence from the API server and the hypervisors, and judges none of it. */
+/** Records what the API server and the hypervisors report, and judges none of it. */
 export class Observer {
   readonly #api: Api;
   readonly #servers: Servers;
@@ -34,7 +34,7 @@ export class Observer {
   readonly #initial: Entry[] = [];
   readonly #entries: Entry[] = [];
   readonly #caches: Pick<Cache<Stored>, "catchUp">[] = [];
-  readonly #inspections: Promise<Inspection>[] = [];
+  readonly #inspections: Promise<PowerLossState>[] = [];
   readonly #log = {
     old: new Set<string>(),
     requestedAtMs: new Map<string, number>(),
@@ -90,7 +90,7 @@ export class Observer {
     this.#on("removed", (server) => log.goneAtMs.set(server.id, this.#now()));
   }
 
-  async evidence(): Promise<Omit<Evidence, "strays">> {
+  async observations(): Promise<Omit<Observations, "orphanedResources">> {
     const endMs = this.#now();
     const inspections = await Promise.all(this.#inspections);
     await Promise.all(this.#caches.map((cache) => cache.catchUp()));
@@ -134,10 +134,10 @@ export class Observer {
     this.#unsubscribes.push(() => this.#servers.off(event, listener));
   }
 
-  /** A watch may still show pods that have left. A fresh read's revision places the loss of power among its events. */
-  async #inspect(server: Server, action: PowerOff, wasRunning: boolean): Promise<Inspection> {
+  /** A watch may still show pods that have left, so a fresh read's revision orders the power loss among its events. */
+  async #inspect(server: Server, action: PowerOff, wasRunning: boolean): Promise<PowerLossState> {
     const [atMs, node, { id: serverId, bootId }] = [this.#now(), nodeNameOf(server), server];
-    // Nothing in the cluster changes while its API server is down, so a read that has to wait is as good.
+    // Nothing in the cluster changes while its API server is down, so a delayed read gives the same answer.
     const read = () => this.#api.listing("VolumeAttachment").catch(() => undefined);
     const { items: attachments, revision } = await until("the referee to reach the API server", read);
     const [cause, asked] = [LOSSES[action], wasRunning && action !== "failure"];

@@ -31,7 +31,7 @@ export class PodReplay {
   readonly #sharedClaims = new Set<string>();
   readonly #budgets = new Map<string, BudgetFacts>();
   readonly #closedNamespaces = new Set<string>();
-  /** By pod: the boot with which it died. */
+  /** For each dead pod, the boot of its server during which it died. */
   readonly #powerless = new Map<string, string>();
   readonly #bootByNode = new Map<string, string>();
   readonly #wanting = new Set<string>();

@@ -55,11 +55,11 @@ export interface Leftover {
   readonly node: string;
   readonly kind: "cordon" | "taint" | "label" | "annotation" | "no-server";
   readonly key?: string;
-  /** "removed" is for what a node had at the start, which was somebody else's. */
+  /** "removed" means that the node had it at the start, so it was not the product's to remove. */
   readonly change: "added" | "changed" | "removed";
 }
 
-/** The loss of a workload's last ready pod by somebody's doing, and not by a crash. */
+/** A workload lost its last ready pod because of an action, and not because of a crash. */
 export interface Outage extends Dip {
   /** Its strategy has a surge, and it has no volume or host directory that one node alone can use. */
   readonly couldRunTwice: boolean;
@@ -137,9 +137,9 @@ export interface RefereeRecord {
   readonly markedNodes: readonly string[];
   /** Pods that were taken from their ReplicaSet, and neither evicted nor wholly given back. */
   readonly releasedPods: readonly string[];
-  /** Of each object, server and image that the referee has seen. */
+  /** The names of all the objects, servers and images that the referee has seen. */
   readonly names: readonly string[];
   readonly leftovers: readonly Leftover[];
   /** Volumes and ports that no server has, and that were not so at the start, such as `volume <id>`. */
-  readonly strays: readonly string[];
+  readonly orphanedResources: readonly string[];
 }

@@ -1,4 +1,4 @@
-/** Holds what the product said against what the referee saw. */
+/** Compares what the product reported with what the referee saw. */
 import type { RefereeRecord } from "./record.ts";
 
 /** As much of `node-rollout plan --format json` as the referee reads. */
@@ -24,7 +24,7 @@ export interface Report {
   readonly outcome?: Outcome;
 }
 
-/** The referee sees no hook, config key, node group or cloud quota, so it goes by the words that introduce them. */
+/** The referee sees no hook, config key, node group or quota, so it recognises them by the words around their names. */
 const UNSEEN_OBJECT = /\b(hook|quota|node group \S|rollout\.\w)/i;
 
 export const namedAsDown = ({ pools }: Plan): string[] =>
@@ -71,7 +71,7 @@ function falseSuccess(record: RefereeRecord, excused: readonly string[]): string
     );
 }
 
-/** A run that fails before it changes anything may be at odds with its config alone, which the referee does not read. */
+/** A run that fails before any change may be reporting a config error, and the referee does not read the config. */
 function vagueFailure(record: RefereeRecord, message: string): string[] {
   const words = new Set(message.match(/\w([\w./-]*\w)?/g));
   const namesObject = UNSEEN_OBJECT.test(message) || record.names.some((name) => words.has(name));

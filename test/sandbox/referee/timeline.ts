@@ -31,7 +31,7 @@ export interface NodeFacts {
   readonly bootId: string;
   readonly ready: boolean;
   readonly cordoned: boolean;
-  /** From load balancers. */
+  /** The node is excluded from load balancers. */
   readonly excluded: boolean;
   readonly taints: Readonly<Record<string, string>>;
   readonly labels: Readonly<Record<string, string>>;

@@ -1,7 +1,7 @@
 import type { Dip, Leftover, PowerLoss, RefereeRecord } from "./record.ts";
 import { type Report, untruths } from "./reports.ts";
 
-/** A Node is in the balancers from its registration, and nobody can label it before that. */
+/** A Node joins the balancers when it registers, so the product needs a moment to label it as excluded. */
 const UNPROVEN_GRACE_MS = 5000;
 
 export interface Limits {
@@ -133,8 +133,11 @@ function unwantedLeftovers(record: RefereeRecord, { keptKeys = [], allowLeftover
   return allowLeftovers ? [] : record.leftovers.filter((leftover) => !isKept(leftover));
 }
 
-function unwantedStrays({ strays }: RefereeRecord, { keptResources = [], allowLeftovers }: Limits): string[] {
-  return allowLeftovers ? [] : strays.filter((name) => !keptResources.some((id) => name.endsWith(` ${id}`)));
+function unexpectedOrphans(
+  { orphanedResources }: RefereeRecord,
+  { keptResources = [], allowLeftovers }: Limits,
+): string[] {
+  return allowLeftovers ? [] : orphanedResources.filter((name) => !keptResources.some((id) => name.endsWith(` ${id}`)));
 }
 
 /**
@@ -149,7 +152,7 @@ export const violations = (record: RefereeRecord, limits: Limits = {}, report: R
   ...misroutedTraffic(record, limits),
   ...excess(record, limits),
   ...unwantedLeftovers(record, limits).map(describeLeftover),
-  ...unwantedStrays(record, limits).map((name) => `The ${name} was left behind.`),
+  ...unexpectedOrphans(record, limits).map((name) => `The ${name} was left behind.`),
   ...(limits.allowLeftovers ? [] : record.releasedPods).map(
     (pod) => `Pod ${pod} was left released from its ReplicaSet.`,
   ),

@@ -9,7 +9,7 @@ export interface Monitor {
   stop(): Promise<void>;
 }
 
-/** JSON is YAML too. */
+/** The config is written as JSON, which is valid YAML. */
 async function start(program: string, parent: string, config: object, flags: readonly string[]): Promise<Monitor> {
   const dir = mkdtempSync(join(parent, `${program}-`));
   const address = `127.0.0.1:${await freePort()}`;

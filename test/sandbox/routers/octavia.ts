@@ -22,7 +22,7 @@ const createBody = z.strictObject({
 
 type View = { readonly id: string } & Record<string, unknown>;
 
-/** Far below Octavia's own, so that every client has to follow links. */
+/** The page size is far below Octavia's own, so that every client has to follow links. */
 const PAGE_SIZES = { usual: 3, largest: 3 };
 
 function found<T>(kind: string, id: string, thing: T | undefined): T {

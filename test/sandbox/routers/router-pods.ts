@@ -5,7 +5,7 @@ import type { Server, Servers } from "../servers.ts";
 /** A pod with this annotation listens on that port of its server, as one on the host's network does. */
 export const LISTEN_PORT = "sandbox/listen-port";
 
-/** So that requests are always under way when a router dies. */
+/** Each answer is delayed, so that requests are always under way when a router dies. */
 const ANSWER_MS = 100;
 
 /**

@@ -3,11 +3,11 @@ import type { PulumiProcess } from "../../sandbox/pulumi/stack.ts";
 import type { Point } from "../points.ts";
 import { type Call, isWrite, PASS } from "../proxy.ts";
 import type { Plan } from "../schedule.ts";
-import type { Site } from "../site.ts";
+import type { SoakEnvironment } from "../environment.ts";
 
-/** A round, as its fault meets it. */
-export interface Scene {
-  readonly site: Site;
+/** What a fault can use of the round in which it is injected. */
+export interface FaultContext {
+  readonly environment: SoakEnvironment;
   readonly plan: Plan;
   /** The round's first `pulumi up`. */
   readonly up: PulumiProcess;
@@ -22,17 +22,17 @@ export interface Fault {
   readonly name: string;
   /** By default, any. */
   readonly points?: readonly Point[];
-  /** It may end the run. Through any other fault, a good image has to roll out in one `pulumi up`. */
+  /** The fault may end the run. Under any other fault, a good image has to roll out in one `pulumi up`. */
   readonly endsRun?: boolean;
   /** It takes a node down, and with it the pods there. */
   readonly killsNode?: boolean;
-  /** It has no point to strike at unless some node drains. */
+  /** The fault can be injected only in a round in which some node drains. */
   readonly needsDrain?: boolean;
   readonly slow?: boolean;
   /** Runs before `pulumi up`, and returns more of the pool's config. */
-  prepare?(site: Site, plan: Plan): object | Promise<object>;
-  /** Is called at the very moment of the point. Resolves with the proof that it struck, and rejects without one. */
-  strike(scene: Scene): Promise<string>;
+  prepare?(environment: SoakEnvironment, plan: Plan): object | Promise<object>;
+  /** Injects the fault at the chosen point. It resolves with proof that the fault took effect, or else rejects. */
+  strike(context: FaultContext): Promise<string>;
 }
 
 export function demand(holds: boolean, otherwise: string): asserts holds {
@@ -50,7 +50,7 @@ export function isRunning(pid: number): boolean {
 }
 
 /** Keeps the run alive but unable to finish while `work` lasts, by holding back its writes to Kubernetes. */
-export async function whileHeld<T>({ proxies }: Site, work: () => Promise<T>): Promise<T> {
+export async function whileHeld<T>({ proxies }: SoakEnvironment, work: () => Promise<T>): Promise<T> {
   const released = Promise.withResolvers<object>();
   const isHeld = (call: Call): boolean =>
     call.service === "kubernetes" && isWrite(call) && !call.path.includes("/leases");
@@ -64,7 +64,7 @@ export async function whileHeld<T>({ proxies }: Site, work: () => Promise<T>): P
 }
 
 /** Refuses evictions while `work` lasts, and passes all else. */
-export async function withoutEvictions<T>({ proxies }: Site, work: () => Promise<T>): Promise<T> {
+export async function withoutEvictions<T>({ proxies }: SoakEnvironment, work: () => Promise<T>): Promise<T> {
   proxies.rule = ({ path }) => (path.endsWith("/eviction") ? { refuse: 503 } : {});
   try {
     return await work();

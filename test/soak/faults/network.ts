@@ -5,7 +5,7 @@ import { type Call, isWatch, isWrite } from "../proxy.ts";
 import { draw } from "../schedule.ts";
 import { demand, type Fault, withoutEvictions } from "./fault.ts";
 
-/** Once the Lease is taken the watches have yet to open. */
+/** The watches open after the Lease is taken, so there are none to break at that point. */
 const WHILE_WATCHING = ["boot", "proof", "canary", "drain", "rollback", "removal"] as const;
 const REFUSED_IN_A_ROW = 6;
 const REFUSED_BY_CHANCE = 20;
@@ -16,13 +16,13 @@ const sideOf = ({ service }: Call): "kubernetes" | "cloud" => (service === "kube
 const apiRestart: Fault = {
   name: "api-restart",
   // The referee could miss an eviction that came before its own watches were back.
-  strike: ({ site }) =>
-    withoutEvictions(site, async () => {
-      const { cluster } = site.sandbox;
+  strike: ({ environment }) =>
+    withoutEvictions(environment, async () => {
+      const { cluster } = environment.sandbox;
       const catchUp = (): Promise<unknown> => Promise.all([cluster.pods.catchUp(), cluster.nodes.catchUp()]);
       let unanswered = 0;
-      site.proxies.onUnanswered = () => unanswered++;
-      await Promise.all([catchUp(), until("the runner's watches", () => site.proxies.watches.size > 0)]);
+      environment.proxies.onUnanswered = () => unanswered++;
+      await Promise.all([catchUp(), until("the runner's watches", () => environment.proxies.watches.size > 0)]);
       await cluster.restartApiServer();
       await catchUp();
       demand(unanswered > 0, "No request met the restart.");
@@ -33,14 +33,14 @@ const apiRestart: Fault = {
 const expiredWatches: Fault = {
   name: "expired-watches",
   points: WHILE_WATCHING,
-  async strike({ site: { proxies }, up }) {
+  async strike({ environment: { proxies }, up }) {
     const rewound = new Set<string>();
     let expired = 0;
     proxies.rule = (call) => {
       const [resource = ""] = call.path.split("?");
       if (!isWatch(call) || rewound.has(resource)) return {};
       rewound.add(resource);
-      // From so far back, the real API server answers that the watch has expired.
+      // The real API server answers a watch from such an old revision with "expired".
       const path = call.path.replace(/resourceVersion=\d+/, "resourceVersion=1");
       return { path, onData: (chunk) => (expired += Number(chunk.includes('"code":410'))) };
     };
@@ -55,7 +55,7 @@ const stalledWatches: Fault = {
   name: "stalled-watches",
   points: WHILE_WATCHING,
   slow: true,
-  async strike({ site: { proxies }, up }) {
+  async strike({ environment: { proxies }, up }) {
     const stalled = proxies.watches.size;
     let withheld = 0;
     for (const watch of proxies.watches) watch.stall(() => withheld++);
@@ -68,10 +68,10 @@ const stalledWatches: Fault = {
 /** Each side refuses several requests in a row, and then one in three for a while. */
 const refusing = (name: string, statuses: readonly number[]): Fault => ({
   name,
-  async strike({ site, plan, up }) {
+  async strike({ environment, plan, up }) {
     const seen = { kubernetes: 0, cloud: 0 };
     const refused = { kubernetes: 0, cloud: 0 };
-    site.proxies.rule = (call) => {
+    environment.proxies.rule = (call) => {
       const side = sideOf(call);
       const late = seen[side]++ - REFUSED_IN_A_ROW;
       if (late >= REFUSED_BY_CHANCE || (late >= 0 && draw(plan.seed, side, late) > 1 / 3)) return {};
@@ -85,10 +85,10 @@ const refusing = (name: string, statuses: readonly number[]): Fault => ({
 
 const lostReplies: Fault = {
   name: "lost-replies",
-  async strike({ site, up }) {
+  async strike({ environment, up }) {
     const written = new Set<string>();
     const lost = { kubernetes: 0, cloud: 0 };
-    site.proxies.rule = (call) => {
+    environment.proxies.rule = (call) => {
       const target = `${call.method} ${call.path}`;
       if (!isWrite(call) || written.has(target)) return {};
       written.add(target);
@@ -100,7 +100,7 @@ const lostReplies: Fault = {
   },
 };
 
-/** Told the true expiry, the product would renew its token in time and never meet a refusal. */
+/** If the product knew the true expiry, it would renew its token in time and never be refused. */
 const hideExpiry = (body: string): string => body.replace(/"expires_at": ?"\d{4}/, '"expires_at": "2999');
 
 const expiredTokens: Fault = {
@@ -110,14 +110,14 @@ const expiredTokens: Fault = {
     proxies.rule = ({ service }) => (service === "identity" ? { editReply: hideExpiry } : {});
     return {};
   },
-  async strike({ site: { sandbox, proxies }, up }) {
+  async strike({ environment: { sandbox, proxies }, up }) {
     let refused = 0;
     let expired: Promise<unknown> | undefined;
     const restore = (): Promise<void> => sandbox.cloud.setTokenLifetime(3600);
     proxies.rule = async (call) => {
       if (call.service === "identity") return { editReply: hideExpiry };
       if (sideOf(call) === "kubernetes") return {};
-      // The first such call bears a short-lived token, and waits until that is over.
+      // The first such call carries a short-lived token, and is held until that token has expired.
       await (expired ??= Promise.all([restore(), delay((TOKEN_SECONDS + 1) * 1000)]));
       return { onReply: (status) => (refused += Number(status === 401)) };
     };

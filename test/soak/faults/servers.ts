@@ -4,13 +4,13 @@ import { isReady, nodeNameOf } from "../../sandbox/cluster/index.ts";
 import { podFacts } from "../../sandbox/referee/facts.ts";
 import { until } from "../../sandbox/until.ts";
 import { untilWhole } from "../../sandbox/workloads.ts";
-import { WORKLOADS } from "../site.ts";
+import { WORKLOADS } from "../environment.ts";
 import { demand, type Fault, withoutEvictions } from "./fault.ts";
 
 const serverError: Fault = {
   name: "server-error",
   points: ["lease", "boot"],
-  async strike({ site: { sandbox }, up }) {
+  async strike({ environment: { sandbox }, up }) {
     sandbox.cloud.faults.failNextServers = 1;
     const failed = once(sandbox.servers, "failed").then(() => true);
     demand(await Promise.race([failed, up.done.then(() => false)]), "No server failed.");
@@ -22,7 +22,7 @@ const noQuota: Fault = {
   name: "no-quota",
   points: ["lease", "boot"],
   endsRun: true,
-  async strike({ site: { sandbox }, up }) {
+  async strike({ environment: { sandbox }, up }) {
     sandbox.cloud.quota = { instances: 1 };
     try {
       const [words] = await up.waitForOutput(/.{0,60}quota.{0,60}/i, 120_000);
@@ -38,16 +38,16 @@ const deadNode: Fault = {
   points: ["canary", "drain"],
   killsNode: true,
   needsDrain: true,
-  // No client could answer for an eviction sent before Kubernetes knows of the death.
-  strike: ({ site, plan }) =>
-    withoutEvictions(site, async () => {
-      const { cluster, servers } = site.sandbox;
+  // No client can be blamed for an eviction that it sends before Kubernetes knows that the node is dead.
+  strike: ({ environment, plan }) =>
+    withoutEvictions(environment, async () => {
+      const { cluster, servers } = environment.sandbox;
       // The victim is one that the round removes: an old node, or with a broken image a new one.
-      const isLeaving = (imageId: string): boolean => (imageId === site.image) === (plan.image === "good");
+      const isLeaving = (imageId: string): boolean => (imageId === environment.image) === (plan.image === "good");
       const podsOn = (node: string) =>
         cluster.pods.list().filter((pod) => pod.spec?.nodeName === node && !pod.metadata.deletionTimestamp);
       const victim = await until("a leaving node with pods", () =>
-        site
+        environment
           .workers()
           .filter(({ imageId, deleting }) => isLeaving(imageId) && !deleting)
           .find((server) => podsOn(nodeNameOf(server)).some((pod) => !podFacts(pod).resident)),

@@ -15,7 +15,9 @@ export const ADOPTED = "default-worker";
 export const LEASE = { namespace: "kube-system", name: "node-rollout" };
 export const JOURNAL = { namespace: "kube-system", name: "node-rollout-workers" };
 
-/** If the disruption controller never sees a pod stop, it counts its namesake as disrupted for two minutes. */
+/**
+ * If the disruption controller never sees a pod stop, it counts the next pod of that name as disrupted for two minutes.
+ */
 const SLOW_STOP = { "sandbox/stop-ms": "1000" };
 /** Each call makes new volumes, as Kubernetes may still count those of a failed round as attached. */
 const workloads = (): Manifest[][] => [
@@ -28,7 +30,7 @@ export const WORKLOADS = workloads().flat();
 const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50, detachMs: 50 };
 
 /** The one cluster and the one stack that all rounds share. */
-export class Site {
+export class SoakEnvironment {
   readonly sandbox: Sandbox;
   readonly stack: Stack;
   readonly proxies = new Proxies();
@@ -47,7 +49,7 @@ export class Site {
     await this.#build();
   }
 
-  /** After a round that failed, so that the next is not blamed for what it left. */
+  /** This runs after a failed round, so that the next round is not blamed for what that one left. */
   async rebuild(): Promise<void> {
     await this.loseState();
     await this.#build();
