@@ -25,6 +25,14 @@ async function runWithTimeout(work: Work): Promise<void> {
   }
 }
 
+/** The original stack is kept, because Mocha drops an error's `cause` when it runs files in parallel. */
+function withHeading(heading: string, thrown: unknown): Error {
+  const original = thrown instanceof Error ? thrown : new Error(String(thrown));
+  const error = new Error(`${heading}\n${original.message}`);
+  const frames = original.stack?.match(/^ +at .*/gm) ?? [];
+  return Object.assign(error, { stack: [String(error), ...frames].join("\n") });
+}
+
 /** Declares one test whose steps build on each other. It ends at the first step that fails, and names that step. */
 export function story(title: string, { beforeStep, afterStep }: StoryHooks = {}): Story {
   const steps: { name: string; work: Work }[] = [];
@@ -38,9 +46,8 @@ export function story(title: string, { beforeStep, afterStep }: StoryHooks = {})
           await beforeStep?.();
           await work();
         });
-      } catch (cause) {
-        const detail = cause instanceof Error ? cause.message : String(cause);
-        throw new Error(`Step ${index + 1} of ${steps.length} failed: ${name}\n${detail}`, { cause });
+      } catch (error) {
+        throw withHeading(`Step ${index + 1} of ${steps.length} failed: ${name}`, error);
       } finally {
         await afterStep?.();
       }
