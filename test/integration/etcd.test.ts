@@ -136,6 +136,8 @@ describe("the etcd port, on real members", function () {
   it("shows a lost quorum, as the sandbox's watcher does, and removes nobody then", async () => {
     const [first, second, last] = (await healthy(3)).members;
     servers.stop(serverOf(first.name).id);
+    // A request that is under way while the member dies is reset, and only later ones are refused.
+    await readUntil("a refusal", (members) => /ECONNREFUSED/.test(unhealthyReasons({ members })[first.name]));
     const reading = await readUntil(
       "one member down",
       (list) => list.filter(({ unhealthyReason }) => unhealthyReason).length === 1,
