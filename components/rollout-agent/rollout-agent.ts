@@ -10,7 +10,7 @@ import {
 import { AGENT_NAME, METRICS_PORT } from "../../src/agent/install/pod.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import { AGENT_TYPE } from "../../src/config/resource-types.ts";
-import type { RolloutAgentArgs } from "../node-pool/args.ts";
+import type { RolloutAgentArgs } from "./args.ts";
 import { loadKubernetesSdk } from "./kubernetes-sdk.ts";
 import { formatProblem } from "../problems.ts";
 import { withInheritedRetention } from "../retain-on-delete.ts";
