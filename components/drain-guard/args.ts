@@ -1,11 +1,11 @@
 import type { Input } from "@pulumi/pulumi";
 import type { HooksArgs, NodePoolArgs, RolloutArgs } from "../node-pool/args.ts";
 
-/** No change to these drains anything. */
+/** Changing one of these arguments drains no node. */
 export interface DrainGuardArgs extends Pick<NodePoolArgs, "cloud" | "kubeconfig" | "context"> {
-  /** The Magnum cluster that guarded servers join, if they join one. A node group names its own. */
+  /** Guarded servers join this Magnum cluster, if they join one. A node group names its own. */
   readonly cluster?: Input<string>;
-  /** The OpenStack region. @defaultValue that of each guarded resource */
+  /** This is the OpenStack region. @defaultValue that of each guarded resource */
   readonly region?: Input<string>;
   /**
    * `"drain"` empties the nodes before Pulumi deletes their servers. `"force"` lets the servers go undrained, and
@@ -14,7 +14,7 @@ export interface DrainGuardArgs extends Pick<NodePoolArgs, "cloud" | "kubeconfig
    * @defaultValue `"drain"`
    */
   readonly onDelete?: Input<"drain" | "retain" | "force">;
-  /** As for a pool. `bootTimeout` is how long a new server's Node may take to be Ready. */
+  /** These work as for a pool. `bootTimeout` is how long a new server's Node may take to be Ready. */
   readonly rollout?: Input<
     Pick<
       RolloutArgs,
@@ -34,7 +34,7 @@ export interface DrainGuardArgs extends Pick<NodePoolArgs, "cloud" | "kubeconfig
       | "windows"
     >
   >;
-  /** As for a pool. The drain of each guarded resource counts as one rollout. */
+  /** These work as for a pool. The drain of each guarded resource counts as one rollout. */
   readonly hooks?: Input<
     Pick<HooksArgs, "preRollout" | "preDrain" | "postDrain" | "postRollout" | "rolloutFailed" | "notify">
   >;

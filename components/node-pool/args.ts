@@ -1,144 +1,617 @@
+// "npm run generate" writes this file from the schemas in src/config/schema/ and src/drivers/. Do not edit it.
+/* eslint-disable max-lines */
 import type { Input } from "@pulumi/pulumi";
-import type { PoolAgentArgs } from "../rollout-agent/args.ts";
-import type { Duration, InputList, InputMap, NodeCount, PodMatchArgs } from "../common-args.ts";
-import type { HooksArgs } from "./hook-args.ts";
-import type { ControlPlaneArgs, InPlaceArgs } from "./control-plane-and-in-place-args.ts";
-import type { NovaArgs } from "./nova-args.ts";
+import type { Duration, InputList, InputMap, NodeCount } from "../common-args.ts";
 
-export type * from "../rollout-agent/args.ts";
-export type * from "../common-args.ts";
-export type * from "./hook-args.ts";
-export type * from "./control-plane-and-in-place-args.ts";
-export type * from "./nova-args.ts";
-
-/** A change of `image`, `flavor`, `magnumLabels` or the server settings under `nova` replaces every node. */
+/** These settings describe a pool of nodes. A change replaces servers only where its key says so. */
 export interface NodePoolArgs {
-  /** The Magnum cluster, by name or uuid. A name is resolved once. A pool cannot move to another cluster. */
-  readonly cluster: Input<string>;
-  /** A cloud in `clouds.yaml`. @defaultValue `OS_CLOUD`, or else the other `OS_*` variables */
-  readonly cloud?: Input<string>;
-  /** The OpenStack region. @defaultValue the one that the credentials name */
-  readonly region?: Input<string>;
-  /** The path or the text of a kubeconfig. It is stored as a secret. @defaultValue `KUBECONFIG` */
-  readonly kubeconfig?: Input<string>;
-  /** A context in the kubeconfig. @defaultValue its current context */
-  readonly context?: Input<string>;
-
-  /** A Glance image id, or a name, which is resolved once and stays pinned until this text changes. */
-  readonly image: Input<string>;
-  /** A Nova flavor, by name or id. */
-  readonly flavor: Input<string>;
-  /** How many nodes the pool has. A shrink drains the nodes that it removes. */
-  readonly size?: Input<number>;
-  /** With `maxSize`, in place of `size`: an autoscaler sets the count, and a new generation starts at the live one. */
-  readonly minSize?: Input<number>;
-  readonly maxSize?: Input<number>;
-  /** Makes the pool of plain Nova servers. `cluster` is then a name of your own choice. */
-  readonly nova?: Input<NovaArgs>;
-  /** The pool is the control plane: it goes one node at a time, guards etcd's quorum, and rolls before workers. */
-  readonly controlPlane?: Input<ControlPlaneArgs>;
-  /** Updates the servers that the pool has, where it would otherwise boot new ones. */
-  readonly inPlace?: Input<InPlaceArgs>;
-  /** Hands the pool's rollouts to the agent in the cluster, so that Pulumi needs no kubeconfig. */
-  readonly agent?: Input<PoolAgentArgs>;
-  /** An existing node group to take over. The first update moves nothing, and refuses a group that differs. */
-  readonly adopt?: Input<string>;
-  /** The pool's former name in this stack. Its nodes are taken over, and none moves. */
-  readonly renamedFrom?: Input<string>;
   /**
-   * Settings for Magnum's driver, merged over those that the pool began with. `null` removes one.
-   *
-   * @example `{ kube_tag: "v1.34.3" }`
+   * Give a Magnum cluster's name or uuid, which is resolved once, or any name for Nova pools. A pool cannot move
+   * to another cluster.
    */
-  readonly magnumLabels?: InputMap<string | null>;
-  /** Kubernetes labels for every node of the pool. */
+  readonly cluster: Input<string>;
+  /**
+   * This entry of `clouds.yaml` holds the OpenStack credentials.
+   *
+   * @defaultValue `OS_CLOUD`, else the other `OS_*` variables
+   */
+  readonly cloud?: Input<string>;
+  /**
+   * This is the OpenStack region.
+   *
+   * @defaultValue that of the credentials
+   */
+  readonly region?: Input<string>;
+  /**
+   * Give a path, or the text itself. It is stored as a secret.
+   *
+   * @defaultValue `KUBECONFIG`, else `~/.kube/config`
+   */
+  readonly kubeconfig?: Input<string>;
+  /**
+   * This is a context in the kubeconfig.
+   *
+   * @defaultValue the current one
+   */
+  readonly context?: Input<string>;
+  /**
+   * Give a Glance id, or a name, which stays pinned to one id until this text changes. With `inPlace`, a change
+   * may rebuild servers instead. A change replaces every server.
+   */
+  readonly image: Input<string>;
+  /** Give a Nova flavor's name or id. A change replaces every server. */
+  readonly flavor: Input<string>;
+  /** Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes. */
+  readonly size?: Input<number>;
+  /** An autoscaler keeps at least this many nodes. A change brings the count into the range. */
+  readonly minSize?: Input<number>;
+  /** An autoscaler keeps at most this many nodes. */
+  readonly maxSize?: Input<number>;
+  /** The pool is the control plane. */
+  readonly controlPlane?: Input<ControlPlaneArgs>;
+  /** The pool updates the servers that it has. */
+  readonly inPlace?: Input<InPlaceArgs>;
+  /** The agent in the cluster runs the pool's rollouts. */
+  readonly agent?: Input<PoolAgentArgs>;
+  /** The pool takes over this Magnum node group. */
+  readonly adopt?: Input<string>;
+  /** The pool takes over the nodes of its former name. */
+  readonly renamedFrom?: Input<string>;
+  /** Every node gets these Kubernetes labels. A change applies in place. */
   readonly nodeLabels?: InputMap<string>;
-  /** Kubernetes taints for every node of the pool. */
+  /** Every node gets these taints. A change applies in place. */
   readonly taints?: InputList<TaintArgs>;
   /**
-   * What deleting the pool does: drain and remove its nodes, let them go on unmanaged, or remove them undrained.
-   * `NODE_ROLLOUT_ON_DELETE` overrides it.
+   * When the pool is deleted, `drain` drains and removes its nodes, `retain` leaves them, and `force` removes them
+   * undrained. `NODE_ROLLOUT_ON_DELETE` overrides it.
    *
    * @defaultValue `"drain"`
    */
   readonly onDelete?: Input<"drain" | "retain" | "force">;
+  /** These decide how nodes are replaced. */
   readonly rollout?: Input<RolloutArgs>;
+  /** These steps run during a rollout. */
   readonly hooks?: Input<HooksArgs>;
+  /**
+   * These settings for Magnum's driver are merged over those that the pool began with. `null` removes one. A
+   * change replaces every server.
+   *
+   * @example `{ kube_tag: "v1.34.3" }`
+   */
+  readonly magnumLabels?: InputMap<string | null>;
+  /** The pool is made of plain Nova servers. */
+  readonly nova?: Input<NovaArgs>;
 }
 
+/** A control plane rolls one node at a time and guards etcd's quorum. Give exactly one of these keys. */
+export interface ControlPlaneArgs {
+  /** Give the way to the nodes' etcd members, or else `externalEtcd`. */
+  readonly etcd?: Input<EtcdArgs>;
+  /**
+   * With `true`, the nodes hold no etcd member, and etcd is not checked.
+   *
+   * @defaultValue `false`
+   */
+  readonly externalEtcd?: Input<boolean>;
+}
+
+/** These settings say how to reach etcd. */
+export interface EtcdArgs {
+  /**
+   * These client URLs are used instead of the nodes' addresses, and should outlive the nodes. `http://` turns TLS
+   * off.
+   */
+  readonly endpoints?: InputList<string>;
+  /**
+   * etcd serves clients on this port at each node's first internal address.
+   *
+   * @defaultValue `2379`
+   */
+  readonly port?: Input<number>;
+  /** Give the only CA that is trusted, as a path or PEM text. */
+  readonly ca?: Input<string>;
+  /** Give a client certificate, as a path or PEM text. */
+  readonly cert?: Input<string>;
+  /** Give the certificate's key, as a path or PEM text. */
+  readonly key?: Input<string>;
+}
+
+/** These settings say how a pool updates the servers that it has. */
+export interface InPlaceArgs {
+  /** `rebuild` has Nova rebuild each server with the pool's image. `hook` runs the `update` hooks. */
+  readonly method: Input<"rebuild" | "hook">;
+  /** With `hook`, an updated node reports this version. A change updates every node. */
+  readonly version?: Input<string>;
+  /**
+   * This field of the Node's `nodeInfo` must contain `version`. It is `osImage`, `kernelVersion` or
+   * `kubeletVersion`.
+   *
+   * @defaultValue `"osImage"`
+   */
+  readonly versionFrom?: Input<"osImage" | "kernelVersion" | "kubeletVersion">;
+}
+
+/**
+ * The agent in the cluster runs the pool's rollouts. The pool's hooks, user data and keys go in the agent's
+ * spec.
+ */
+export interface PoolAgentArgs {
+  /**
+   * With `false`, the update returns once the agent has begun the rollout. A delete always waits.
+   *
+   * @defaultValue `true`
+   */
+  readonly wait?: Input<boolean>;
+  /**
+   * The update fails if the agent is silent for this long.
+   *
+   * @defaultValue `"5m"`
+   */
+  readonly timeout?: Input<Duration>;
+}
+
+/** This is a Kubernetes taint. */
 export interface TaintArgs {
+  /** This is the taint's key. */
   readonly key: Input<string>;
+  /** This is the taint's value. */
   readonly value?: Input<string>;
+  /** The effect is `NoSchedule`, `PreferNoSchedule` or `NoExecute`. */
   readonly effect: Input<"NoSchedule" | "PreferNoSchedule" | "NoExecute">;
 }
 
-/** How nodes are replaced. */
+/** These settings say how nodes are replaced. Changing one replaces no server. */
 export interface RolloutArgs {
-  /** Servers beyond `size`. A share rounds up. It is lowered to fit the quota. @defaultValue `"100%"` */
+  /**
+   * The pool may have this many servers beyond `size`. A share rounds up. It is lowered, with a notice, to fit the
+   * quota.
+   *
+   * @defaultValue `"100%"`
+   */
   readonly maxSurge?: Input<NodeCount>;
-  /** How far Ready nodes may fall below `size`. A share rounds down. @defaultValue `0` */
+  /**
+   * Ready nodes may fall this far below `size`. A share rounds down. It and `maxSurge` cannot both be 0.
+   *
+   * @defaultValue `0`
+   */
   readonly maxUnavailable?: Input<NodeCount>;
   /**
-   * Nodes between `preDrain` and their successor's `nodeInService`. A share rounds up.
+   * This many nodes may be between `preDrain` and their successor's `nodeInService`. A share rounds up.
    *
-   * @defaultValue `"100%"`, or `1` if there is a `preDrain` hook
+   * @defaultValue `100%`, or `1` with a `preDrain` hook, built in or not
    */
   readonly maxDraining?: Input<NodeCount>;
-  /** How long drained nodes are kept, so that a rollback needs no boot. @defaultValue `"5m"` */
+  /**
+   * Drained nodes are kept this long, so that a rollback needs no boot.
+   *
+   * @defaultValue `"5m"`
+   */
   readonly soak?: Input<Duration>;
-  /** How long the first moved pods must stay healthy before the rest follow. @defaultValue `soak` or `"2m"`, whichever is less */
+  /**
+   * The first moved pods must stay healthy this long before the rest follow.
+   *
+   * @defaultValue `soak` or `2m`, whichever is less
+   */
   readonly canarySoak?: Input<Duration>;
-  /** How long a drained node is out of the load balancers of Services before its server goes. @defaultValue `"30s"` */
+  /**
+   * A drained node is out of the load balancers this long before its server goes.
+   *
+   * @defaultValue `"30s"`
+   */
   readonly deregistrationDelay?: Input<Duration>;
-  /** How long a new node may take to be proven. @defaultValue `"20m"` */
+  /**
+   * A new node has this long to be proven, before `onFailure` applies.
+   *
+   * @defaultValue `"20m"`
+   */
   readonly bootTimeout?: Input<Duration>;
-  /** How long a moved workload may take to recover, if it is slow and does not crash. @defaultValue `"10m"` */
+  /**
+   * A moved workload that is slow, and does not crash, has this long to recover, before `onFailure` applies.
+   *
+   * @defaultValue `"10m"`
+   */
   readonly readyTimeout?: Input<Duration>;
-  /** How long a drain may go without an eviction, before `onDrainTimeout`. @defaultValue `"1h"` */
+  /**
+   * A drain may go this long without an eviction, before `onDrainTimeout` applies.
+   *
+   * @defaultValue `"1h"`
+   */
   readonly drainTimeout?: Input<Duration>;
-  /** How long a node waits for Jobs and do-not-evict pods, before `onWorkTimeout`. @defaultValue `"1d"` */
+  /**
+   * Jobs and do-not-evict pods have this long to finish, before `onWorkTimeout` applies.
+   *
+   * @defaultValue `"1d"`
+   */
   readonly workTimeout?: Input<Duration>;
-  /** Stops the run cleanly, and fails the update, for the next to resume. @defaultValue no limit */
+  /**
+   * After this time the run stops cleanly and the update fails. The next one resumes.
+   *
+   * @defaultValue no limit
+   */
   readonly maxRunTime?: Input<Duration>;
-  /** What follows when new nodes or moved workloads fail. The update fails either way. @defaultValue `"rollback"` */
+  /**
+   * When new nodes or moved workloads fail, `rollback` goes back and `pause` keeps the progress. The update fails
+   * either way.
+   *
+   * @defaultValue `"rollback"`
+   */
   readonly onFailure?: Input<"rollback" | "pause">;
-  /** `"fail"` stops and keeps the progress; `"force"` deletes the pods that are left. @defaultValue `"fail"` */
+  /**
+   * `fail` stops and keeps the progress. `force` deletes the pods that are left, whatever their budgets.
+   *
+   * @defaultValue `"fail"`
+   */
   readonly onDrainTimeout?: Input<"fail" | "force">;
-  /** `"fail"` stops and keeps the progress; `"evict"` evicts the unfinished work. @defaultValue `"fail"` */
+  /**
+   * `fail` stops and keeps the progress. `evict` evicts the unfinished work.
+   *
+   * @defaultValue `"fail"`
+   */
   readonly onWorkTimeout?: Input<"fail" | "evict">;
-  /** Starts the successor of a Deployment's only pod before evicting that pod. @defaultValue `true` */
+  /**
+   * The successor of a Deployment's only pod starts before that pod is evicted.
+   *
+   * @defaultValue `true`
+   */
   readonly surgeSingletons?: Input<boolean>;
   /**
-   * Claims, and workloads with a host directory, whose data may go with its server. Each is `namespace/name`, in which
-   * `*` stands for any text. Without it, a server that alone holds such data is never removed.
+   * The data of these claims, or workloads with a host directory, may go with its server. Each is
+   * `namespace/name`, where `*` stands for any text.
    *
    * @example `["search/data-elasticsearch-*"]`
    */
   readonly discardLocalData?: InputList<string>;
-  /** Evicts pods that nothing would recreate. @defaultValue `false` */
+  /**
+   * This allows evicting pods that nothing would recreate.
+   *
+   * @defaultValue `false`
+   */
   readonly evictOwnerless?: Input<boolean>;
-  /** Resources that must be allocatable before a node counts as proven. @example `["nvidia.com/gpu"]` */
+  /** These resources, such as `nvidia.com/gpu`, must be allocatable before a node is proven. */
   readonly waitForResources?: InputList<string>;
-  /** Special treatment for some pods. The first rule that matches a pod applies. */
+  /** The first rule that matches a pod decides how it is drained. Give each a `namespace`, `labels` or both. */
   readonly drainRules?: InputList<DrainRuleArgs>;
-  /** Holds after the canary until somebody runs `node-rollout resume`. @defaultValue `false` */
+  /**
+   * With `true`, the rollout holds after the canary until `node-rollout resume`.
+   *
+   * @defaultValue `false`
+   */
   readonly approval?: Input<boolean>;
-  /** A node begins to drain only inside one of these. @defaultValue any time */
+  /**
+   * A node begins to drain only inside one of these maintenance windows.
+   *
+   * @defaultValue any time
+   * @example `[{ start: "0 22 * * MON-FRI", duration: "4h", timeZone: "Europe/Berlin" }]`
+   */
   readonly windows?: InputList<WindowArgs>;
 }
 
-/** A maintenance window. @example `{ start: "0 22 * * MON-FRI", duration: "4h", timeZone: "Europe/Berlin" }` */
+/** A rule changes how the pods that it matches are drained. */
+export interface DrainRuleArgs extends PodMatchArgs {
+  /**
+   * `evict` evicts even a Job or a do-not-evict pod, `wait` waits until the pod finishes, and `skip` lets it die
+   * with its server.
+   */
+  readonly action?: Input<"evict" | "wait" | "skip">;
+  /**
+   * Pods of a lower order leave a node first.
+   *
+   * @defaultValue `0`
+   */
+  readonly order?: Input<number>;
+}
+
+/** This is a maintenance window. */
 export interface WindowArgs {
-  /** When it opens, as a cron expression of five fields. */
+  /** The window opens on this cron schedule of five fields. */
   readonly start: Input<string>;
+  /** The window stays open this long. */
   readonly duration: Input<Duration>;
-  /** An IANA name, such as `"Europe/Berlin"` or `"UTC"`. */
+  /** Give an IANA name, such as `Europe/Berlin`. */
   readonly timeZone: Input<string>;
 }
 
-export interface DrainRuleArgs extends PodMatchArgs {
-  /** Evict even a Job or a do-not-evict pod, wait until the pod finishes, or let it die with its server. */
-  readonly action?: Input<"evict" | "wait" | "skip">;
-  /** Pods of a lower order leave a node first. @defaultValue `0` */
-  readonly order?: Input<number>;
+/** Each event takes a list of hooks, which run in order. */
+export interface HooksArgs {
+  /** These run for the pool before any server is created or drained. */
+  readonly preRollout?: InputList<HookArgs>;
+  /** These run for a new node once it and its DaemonSet pods are Ready, as the last check before it is proven. */
+  readonly nodeReady?: InputList<HookArgs>;
+  /** These run for the pool once the canary has soaked, before any other pod moves. */
+  readonly canary?: InputList<HookArgs>;
+  /** These run for the pool at the soak's start, every 30 s, and at its end. */
+  readonly soak?: InputList<HookArgs>;
+  /** These run for an old node before its first eviction. If one fails, the node keeps its pods. */
+  readonly preDrain?: InputList<HookArgs>;
+  /** These run for an old node once it is empty, before its server is removed. */
+  readonly postDrain?: InputList<HookArgs>;
+  /** These update a drained node in place. */
+  readonly update?: InputList<HookArgs>;
+  /** These run for a new node once it takes pods. With a `preDrain` hook, they wait until an old node has drained. */
+  readonly nodeInService?: InputList<InServiceHookArgs>;
+  /** These run for an old node after its server is gone. */
+  readonly postDelete?: InputList<HookArgs>;
+  /** These run for an old node whose drain had begun, when a rollback keeps it. */
+  readonly nodeRestored?: InputList<HookArgs>;
+  /** These run for the pool at the end. */
+  readonly postRollout?: InputList<HookArgs>;
+  /** These run for the pool when the rollout has failed. */
+  readonly rolloutFailed?: InputList<HookArgs>;
+  /** These run for the pool on each notification. */
+  readonly notify?: InputList<HookArgs>;
+  /** These built-in hooks keep Octavia's members in step with the nodes. */
+  readonly loadBalancers?: InputList<LoadBalancerArgs>;
+  /** These built-in hooks silence a node in Alertmanager while it is out of service. */
+  readonly silences?: InputList<SilenceArgs>;
+}
+
+/**
+ * Give exactly one of `run`, `shell`, `http`, `job` and `prometheus`. A hook may run again after an
+ * interruption.
+ */
+export interface HookArgs {
+  /** Give a program and its arguments, which run with no shell. */
+  readonly run?: InputList<string>;
+  /** The hook runs this line with `sh -c`. */
+  readonly shell?: Input<string>;
+  /** The hook makes an HTTP call. */
+  readonly http?: Input<HttpHookArgs>;
+  /** The hook runs a Kubernetes Job. */
+  readonly job?: Input<JobHookArgs>;
+  /** The hook checks a Prometheus query. */
+  readonly prometheus?: Input<PrometheusHookArgs>;
+  /** `run`, `shell` and `job` also get these variables. */
+  readonly env?: InputMap<string>;
+  /**
+   * Each try may take this long.
+   *
+   * @defaultValue `"5m"`
+   */
+  readonly timeout?: Input<Duration>;
+  /**
+   * A failed hook is repeated this many times, at most 100.
+   *
+   * @defaultValue `0`
+   */
+  readonly retries?: Input<number>;
+  /**
+   * With `continue`, the rollout goes on after the hook has failed.
+   *
+   * @defaultValue `"fail"`
+   */
+  readonly onFailure?: Input<"fail" | "continue">;
+}
+
+/** This is an HTTP call that carries the hook's context. */
+export interface HttpHookArgs {
+  /** The hook calls this URL. */
+  readonly url: Input<string>;
+  /** These headers are added to the call. */
+  readonly headers?: InputMap<string>;
+  /**
+   * The method is `POST`, `PUT`, `PATCH`, `DELETE` or `GET`.
+   *
+   * @defaultValue `"POST"`
+   */
+  readonly method?: Input<"POST" | "PUT" | "PATCH" | "DELETE" | "GET">;
+}
+
+/** This is a Kubernetes Job with one container, which gets the hook's context as variables. */
+export interface JobHookArgs {
+  /** The Job's one container runs this image. */
+  readonly image: Input<string>;
+  /**
+   * Give a program and its arguments.
+   *
+   * @defaultValue the image's own
+   */
+  readonly command?: InputList<string>;
+  /**
+   * The Job runs in this namespace, where the runner needs more rights.
+   *
+   * @defaultValue `"default"`
+   */
+  readonly namespace?: Input<string>;
+  /**
+   * With `true`, the Job runs on the event's node despite its cordon and taints, and is not drained. Otherwise it
+   * avoids that node.
+   *
+   * @defaultValue `false`
+   */
+  readonly onNode?: Input<boolean>;
+  /** These fields, such as `envFrom`, are added to the container. */
+  readonly container?: InputMap<unknown>;
+  /** These fields, such as `serviceAccountName`, are added to the pod's spec. */
+  readonly podSpec?: InputMap<unknown>;
+}
+
+/** Every value of this query must be within `min` and `max`. */
+export interface PrometheusHookArgs {
+  /** Give the address before `api/v1/query`. */
+  readonly url: Input<string>;
+  /** Headers, certificates and proxies work as in an HTTP call. */
+  readonly headers?: InputMap<string>;
+  /** This instant query must give a vector or a scalar. It may hold placeholders. */
+  readonly query: Input<string>;
+  /** No value may be below this. Give `min`, `max` or both. */
+  readonly min?: Input<number>;
+  /** No value may be above this. */
+  readonly max?: Input<number>;
+  /**
+   * Use `pass` where no series is the healthy result, as for `ALERTS`.
+   *
+   * @defaultValue `"fail"`
+   */
+  readonly ifEmpty?: Input<"fail" | "pass">;
+}
+
+/** This hook runs once a new node takes pods. */
+export interface InServiceHookArgs extends HookArgs {
+  /** The hook waits until one of these pods is Ready on the node. */
+  readonly waitForPods?: Input<PodMatchArgs>;
+}
+
+/** This selects pods by their namespace and labels. */
+export interface PodMatchArgs {
+  /** Only pods in this namespace match. */
+  readonly namespace?: Input<string>;
+  /** Only pods with all of these labels match. */
+  readonly labels?: InputMap<string>;
+}
+
+/** This keeps a load balancer's members in step with the pool's nodes, and undoes its changes on a rollback. */
+export interface LoadBalancerArgs {
+  /** Give the name or id of an Octavia pool that no controller manages, or else `service`. */
+  readonly pool?: Input<string>;
+  /** Give a Service of type LoadBalancer, as `namespace/name`. */
+  readonly service?: Input<string>;
+  /** A node enters the balancer once one of these router pods is Ready on it. `pool` requires this key. */
+  readonly waitForPods?: Input<PodMatchArgs>;
+  /**
+   * Give the members' port if the pool is empty or has several ports, or if `minServing` is 0.
+   *
+   * @defaultValue that of the members
+   */
+  readonly port?: Input<number>;
+  /**
+   * New members are put in this subnet.
+   *
+   * @defaultValue that of a member
+   */
+  readonly subnetId?: Input<string>;
+  /**
+   * New members get this weight.
+   *
+   * @defaultValue that of a member
+   */
+  readonly weight?: Input<number>;
+  /**
+   * This many other members must serve before a node is taken out.
+   *
+   * @defaultValue `1`
+   */
+  readonly minServing?: Input<number>;
+  /**
+   * Open connections get this long to finish. With several entries, the longest time applies once.
+   *
+   * @defaultValue `"30s"`
+   */
+  readonly drain?: Input<Duration>;
+  /**
+   * Each step may take this long.
+   *
+   * @defaultValue `"5m"`
+   */
+  readonly timeout?: Input<Duration>;
+}
+
+/** This silences each node in Alertmanager from before its drain until it is back or gone. */
+export interface SilenceArgs {
+  /** Give the address before `api/v2`. */
+  readonly url: Input<string>;
+  /** These headers are sent as in an HTTP call. */
+  readonly headers?: InputMap<string>;
+  /**
+   * All of these must match. One must hold the placeholder `{{node}}`, `{{address}}` or `{{serverId}}`.
+   *
+   * @defaultValue `["node=\"{{node}}\""]`
+   */
+  readonly matchers?: InputList<string>;
+  /**
+   * The silence expires after this time. Allow for the drain and the soak.
+   *
+   * @defaultValue `"4h"`
+   */
+  readonly duration?: Input<Duration>;
+  /**
+   * Each try may take this long.
+   *
+   * @defaultValue `"30s"`
+   */
+  readonly timeout?: Input<Duration>;
+  /**
+   * A failed call is repeated this many times.
+   *
+   * @defaultValue `3`
+   */
+  readonly retries?: Input<number>;
+  /**
+   * With `continue`, a node that could not be silenced is still drained.
+   *
+   * @defaultValue `"fail"`
+   */
+  readonly onFailure?: Input<"fail" | "continue">;
+}
+
+/** These settings describe plain Nova servers. A change in the order of a list replaces no server. */
+export interface NovaArgs {
+  /** Give names or ids. A server gets one port on each, in this order. A change replaces every server. */
+  readonly networks: InputList<string>;
+  /**
+   * Give the security groups' names or ids. A change replaces every server.
+   *
+   * @defaultValue the project's `default`
+   */
+  readonly securityGroups?: InputList<string>;
+  /** Give a key pair of the user who logs in. A change replaces every server. */
+  readonly keyPair?: Input<string>;
+  /**
+   * Give a server group's name or id. Its quota must hold the old and the new servers together. A change replaces
+   * every server.
+   */
+  readonly serverGroup?: Input<string>;
+  /** The servers are spread evenly over these availability zones. A change replaces every server. */
+  readonly zones?: InputList<string>;
+  /**
+   * This makes a new server join the cluster. It is stored as a secret, and may have 49,149 bytes with its secrets
+   * filled in. A change replaces every server.
+   *
+   * @example `"#!/bin/sh\nkubeadm join 10.0.0.5:6443 --token {{ secrets.token }} …"`
+   */
+  readonly userData?: Input<string>;
+  /** These values fill each `{{ secrets.NAME }}` in `userData`. A new value reaches only later servers. */
+  readonly secrets?: InputMap<string>;
+  /** Each server boots from a new volume, which is deleted with it. A change replaces every server. */
+  readonly bootVolume?: Input<NovaBootVolumeArgs>;
+  /**
+   * Each server gets this Nova metadata. Keys that start with `node-rollout:` are reserved. A change replaces
+   * every server.
+   */
+  readonly metadata?: InputMap<string>;
+  /**
+   * This hands the user data over on a config drive. A change replaces every server.
+   *
+   * @defaultValue `false`
+   */
+  readonly configDrive?: Input<boolean>;
+  /** A new pool takes over these servers. */
+  readonly adopt?: Input<NovaAdoptArgs>;
+  /**
+   * This allows a new pool although none of the cluster's nodes is a server of this project.
+   *
+   * @defaultValue `false`
+   */
+  readonly hybrid?: Input<boolean>;
+}
+
+/** This is the volume that a server boots from. */
+export interface NovaBootVolumeArgs {
+  /** Give the size in GiB. A change replaces every server. */
+  readonly size: Input<number>;
+  /** A volume type needs microversion 2.67. A change replaces every server. */
+  readonly type?: Input<string>;
+}
+
+/** These are the servers that a new pool takes over. The first update moves nothing. */
+export interface NovaAdoptArgs {
+  /** Give the servers' ids, or else `nodeSelector`. */
+  readonly servers?: InputList<string>;
+  /** These labels select the servers' Nodes. */
+  readonly nodeSelector?: InputMap<string>;
+  /**
+   * This deletes ports and boot volumes that outlive an adopted server.
+   *
+   * @defaultValue `false`
+   */
+  readonly deleteLeftovers?: Input<boolean>;
 }

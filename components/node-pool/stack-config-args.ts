@@ -1,7 +1,7 @@
 import type { PartialPoolConfig } from "../../src/service/requests.ts";
 import type { NodePoolArgs } from "./args.ts";
 
-/** Marks the arguments of a pool that stack config declares. Not part of the library's API. */
+/** Only the arguments of a pool that stack config declares have this key. It is not part of the library's API. */
 export const FROM_CONFIG = Symbol("from stack config");
 
 export interface StackConfigPoolArgs extends NodePoolArgs {

@@ -1,10 +1,11 @@
-/** Where things stand in a stack's config, or in a spec file of the same shape. */
+/** Names the top-level keys of a stack's config, which a spec file has too. */
 import type { FieldError } from "../lib/errors.ts";
+import { accessShape } from "./schema/access.ts";
 
-export const ACCESS_KEYS = ["cluster", "cloud", "region", "kubeconfig", "context"] as const;
+export const ACCESS_KEYS = Object.keys(accessShape) as readonly (keyof typeof accessShape)[];
 export const CONFIG_PREFIX = "node-rollout:";
 
-/** A pool's fault as one line that starts with the key to edit. */
+/** Formats a pool's field error as one line that starts with the key to edit. */
 export function describeFieldError(pool: string, { path, message }: FieldError, prefix = CONFIG_PREFIX): string {
   const isTopLevelKey = ACCESS_KEYS.some((key) => key === path);
   const keyPath = isTopLevelKey ? path : `pools.${pool}${path && `.${path}`}`;

@@ -1,4 +1,4 @@
-/** In whose name the command acts on a pool. Pure. Owners are stored in journals, so their form may not change. */
+/** Decides in whose name the command acts on a pool. Owners are stored in journals, so their form may not change. */
 import { z } from "zod";
 import { type ClusterAccess, parseAccess } from "./cluster-access.ts";
 import type { PoolOwner } from "../engine/journal.ts";
@@ -15,7 +15,7 @@ export interface PoolOwnership {
 const rolloutResource = z.object({
   type: z.literal(ROLLOUT_TYPE),
   id: z.string(),
-  /** What a replacement has left to be deleted. */
+  /** Pulumi sets this on a resource that has been replaced and is waiting to be deleted. */
   delete: z.literal(false).optional(),
   inputs: z.object({
     name: z.string(),
@@ -27,12 +27,12 @@ const rolloutResource = z.object({
   }),
 });
 
-/** The file's path has no part in it, as that differs from one machine and one run to the next. */
+/** The owner does not include the file's path, which differs from one machine and one run to the next. */
 export const specOwnership = (owner: string, pool: string): PoolOwnership => ({
   owner: { id: `spec/${owner}/${pool}`, name: `"node-rollout apply"`, scope: `--owner ${owner}` },
 });
 
-/** The owner that the stack's own resource is, or that its first `pulumi up` will inherit the pool from. */
+/** Returns the stack's own resource as the owner, or else an owner from which its first update inherits the pool. */
 export function stackOwnership(
   stack: string,
   resources: readonly unknown[],

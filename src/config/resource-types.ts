@@ -1,12 +1,12 @@
-/** Pulumi's type tokens. They are part of every URN, and so of stored states and journals: none may change. */
+/** Pulumi's type tokens are part of every URN, and so of stored states and journals: none may change. */
 
 export const POOL_TYPE = "node-rollout:index:NodePool";
-/** What a pool declares. Pulumi shows it without "/rollout", which leaves more of each row for the progress. */
+/** Each pool declares one. Pulumi shows it without "/rollout", which leaves more of each row for the progress. */
 export const ROLLOUT_TYPE = "pulumi-nodejs:dynamic/rollout:Rollout";
-/** What a new pool declares ahead of its rollout. */
+/** A new pool declares this resource ahead of its rollout. */
 export const FINALIZER_TYPE = "pulumi-nodejs:dynamic/finalizer:Finalizer";
 export const GUARD_TYPE = "node-rollout:index:DrainGuard";
-/** What a guard declares for each resource below it. */
+/** A DrainGuard declares one of these for each resource below it. */
 export const DRAIN_TYPE = "pulumi-nodejs:dynamic/drain:Drain";
 export const AGENT_TYPE = "node-rollout:index:RolloutAgent";
 

@@ -11,9 +11,9 @@ import { InputError } from "./input-error.ts";
 
 export interface ConfigValues {
   readonly values: Readonly<Record<string, string>>;
-  /** How the source spells its top-level keys. */
+  /** The source writes this before each top-level key. */
   readonly prefix: string;
-  /** Errors in the file that can no longer be seen in `values`, one line each. */
+  /** These errors in the file, one line each, can no longer be seen in `values`. */
   readonly errors?: readonly string[];
 }
 

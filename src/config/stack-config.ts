@@ -1,4 +1,4 @@
-/** Reads the stack's config into pools. Pure: the faults of all pools are known before any is declared. */
+/** Reads the stack's config into pools. It does no I/O, so the errors of all pools are known before any is declared. */
 import { parseJson } from "../lib/bytes.ts";
 import type { FieldError } from "../lib/errors.ts";
 import { formatMiB, MAX_FILE_BYTES, MAX_NESTING, MAX_POOLS } from "../lib/limits.ts";
@@ -12,14 +12,14 @@ export const STACK_KEYS = [...ACCESS_KEYS, "pools"] as const;
 export interface ConfiguredPool {
   readonly name: string;
   readonly dependsOn: readonly string[];
-  /** As written, less `dependsOn`. */
+  /** The settings are as the user wrote them, without `dependsOn`. */
   readonly settings: Readonly<Record<string, unknown>>;
 }
 
 export interface StackConfig {
   /** Each after those that it depends on. */
   readonly pools: readonly ConfiguredPool[];
-  /** A line each. */
+  /** Each error is one line. */
   readonly errors: readonly string[];
 }
 
@@ -38,7 +38,7 @@ const isNestedDeeperThan = (value: unknown, levels: number): boolean =>
   value !== null &&
   (levels === 0 || Object.values(value).some((item) => isNestedDeeperThan(item, levels - 1)));
 
-/** The pools by their names, less any stray spaces, or what is wrong with them as a whole. */
+/** Returns the pools by their trimmed names, or a message that says what is wrong with the map as a whole. */
 function parsePoolMap(json: string | undefined): ConfigMapping | string {
   if (Buffer.byteLength(json ?? "") > MAX_FILE_BYTES)
     return `is larger than ${formatMiB(MAX_FILE_BYTES)}. Split the stack.`;
@@ -70,7 +70,7 @@ function dependenciesOf(entry: ConfigMapping, all: ConfigMapping): string[] {
   return [...new Set([...named, ...Object.keys(all).filter((name) => !isWorkerPool(all[name]))])];
 }
 
-/** Faults that only show beside the stack's other pools. */
+/** Finds the errors that only show beside the stack's other pools. */
 function crossPoolErrors(
   name: string,
   { dependsOn = [], adopt, renamedFrom }: ConfigMapping,

@@ -7,7 +7,7 @@ import { formatFieldPath } from "./schema/objects.ts";
 import { CONFIG_PREFIX } from "./keys.ts";
 import { findFractionalNumbers, findYamlCoercions, type YamlPath } from "./yaml-coercions.ts";
 
-/** Where Pulumi keeps it by default. The stack's name may be fully qualified. */
+/** Returns Pulumi's default path for a stack's file. The stack's name may be fully qualified. */
 export const stackFileIn = (folder: string, stack: string): string =>
   join(folder, `Pulumi.${stack.replace(/.*\//, "")}.yaml`);
 
@@ -27,7 +27,7 @@ function valueAt(text: string | undefined, path: YamlPath): unknown {
   return path.reduce(step, parseJson(text ?? ""));
 }
 
-/** A line for each misreading that shows in `values`. The file may not be the one that they came from. */
+/** Reports only the coercions that show in `values`, because the values may have come from another file. */
 export function stackFileErrors(file: string, values: Readonly<Record<string, string>>): string[] {
   const yaml = load(file);
   return (yaml ? findYamlCoercions(yaml, true) : []).flatMap(({ path: [top, key, ...rest], coercedValue, message }) => {
@@ -37,7 +37,7 @@ export function stackFileErrors(file: string, values: Readonly<Record<string, st
   });
 }
 
-/** A line for each value that may have been misread in a file that a program is not told of, as with --config-file. */
+/** Warns of values that YAML may have changed. With --config-file, a program cannot find the file to check it. */
 export const stackConfigWarnings = (values: Readonly<Record<string, string>>): string[] =>
   findFractionalNumbers(parseJson(values.pools ?? ""), [`${CONFIG_PREFIX}pools`]).map(
     (path) => `${formatFieldPath(path)}: arrives as a number, which loses any 0 at its end. Put it in quotes.`,

@@ -1,4 +1,4 @@
-/** Unquoted values that YAML changes, such as the version 1.10. Only a file's own text can show them. */
+/** Finds the unquoted values that YAML changes, such as the version 1.10. Only a file's own text can show them. */
 import { isMap, isScalar, isSeq, parseDocument, type Scalar } from "yaml";
 import type { ParsedYaml } from "../lib/yaml.ts";
 
@@ -6,15 +6,15 @@ export type YamlPath = readonly (string | number)[];
 
 export interface YamlCoercion {
   readonly path: YamlPath;
-  /** What it becomes. Of a time, the date. */
+  /** This is the value after the change. For a time, it is only the date. */
   readonly coercedValue: string;
   readonly message: string;
 }
 
 const NUMBER_KEYS = /^(size|order|retries|weight|min|max|(min|max)[A-Z]\w+|port|\w+Port)$/;
-/** Their keys are the user's own, and their values text. */
+/** The user chooses the keys of these maps, and their values are text. */
 const TEXT_MAPS = /^(labels|\w+Labels|nodeSelector|metadata|headers|secrets)$/;
-/** Kubernetes' own fields, whose types it checks. */
+/** These hold Kubernetes' own fields, whose types the API server checks. */
 const KUBERNETES_FIELDS = /^(container|podSpec)$/;
 const SECRETS = /^(secrets|headers|kubeconfig)$/;
 const MAX_QUOTED_LENGTH = 10;
@@ -25,7 +25,7 @@ const wantsNumber = (path: YamlPath): boolean =>
   hasKeyMatching(path, KUBERNETES_FIELDS) ||
   (hasKeyMatching(path.slice(-1), NUMBER_KEYS) && !hasKeyMatching(path.slice(-2, -1), TEXT_MAPS));
 
-/** Pulumi's YAML is of an older kind, with octal numbers and underscores. */
+/** Pulumi reads numbers as YAML 1.1 does, with octal numbers and underscores. */
 function parseYaml11Number(written: string): number {
   const [, sign, digits = ""] = /^([-+]?)([\d.][\w.+-]*)$/.exec(written) ?? [];
   const size = Number(digits.replaceAll("_", "").replace(/^0(?=[0-7]+$)/, "0o") || NaN);
@@ -73,7 +73,7 @@ export function findYamlCoercions({ text }: ParsedYaml, byPulumi: boolean): Yaml
   return visit(contents, []);
 }
 
-/** Where the text is not at hand: the numbers that stand for text, and may have lost a 0. */
+/** Finds numbers that stand for text and may have lost a trailing 0. It is for when the file's text is not at hand. */
 export function findFractionalNumbers(value: unknown, path: YamlPath): YamlPath[] {
   if (typeof value === "number") return Number.isInteger(value) || wantsNumber(path) ? [] : [path];
   if (typeof value !== "object" || value === null) return [];

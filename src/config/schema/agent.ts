@@ -4,11 +4,17 @@ import { section } from "./objects.ts";
 import type { EtcdSpec } from "./control-plane.ts";
 import * as value from "./values.ts";
 
-/** Hands the pool's rollouts to the agent in the cluster. */
 export const agentSchema = section({
-  wait: value.flag.default(true),
-  /** How long the agent may be silent. */
-  timeout: value.timeout.prefault("5m"),
+  wait: value.flag.default(true).meta({
+    description: "With `false`, the update returns once the agent has begun the rollout. A delete always waits.",
+  }),
+  timeout: value.timeout.prefault("5m").meta({ description: "The update fails if the agent is silent for this long." }),
+}).meta({
+  objectType: {
+    name: "PoolAgent",
+    description:
+      "The agent in the cluster runs the pool's rollouts. The pool's hooks, user data and keys go in the agent's spec.",
+  },
 });
 
 export type AgentSpec = z.output<typeof agentSchema>;

@@ -1,9 +1,10 @@
-/** The keys that a pool has whatever its driver. The engine and the drivers see a pool through this file alone. */
+/** Defines the keys that every pool has. The engine and the drivers see a pool through this file alone. */
 import { z } from "zod";
 import { MAX_POOL_SIZE } from "../../lib/limits.ts";
 import { agentSchema } from "./agent.ts";
 import { controlPlaneSchema } from "./control-plane.ts";
-import { hooksSchema, podMatchShape } from "./hooks.ts";
+import { podMatchShape } from "./hook-kinds.ts";
+import { hooksSchema } from "./hooks.ts";
 import { inPlaceSchema } from "./in-place.ts";
 import { isZero } from "./int-or-percent.ts";
 import { windowSchema } from "./maintenance-window.ts";
@@ -16,12 +17,14 @@ const unreservedLabelKey = value.labelKey.refine(
 );
 
 const taint = section({
-  key: unreservedLabelKey,
-  value: value.labelValue.optional(),
-  effect: value.choice("NoSchedule", "PreferNoSchedule", "NoExecute"),
-});
+  key: unreservedLabelKey.meta({ description: "This is the taint's key." }),
+  value: value.labelValue.optional().meta({ description: "This is the taint's value." }),
+  effect: value
+    .choice("NoSchedule", "PreferNoSchedule", "NoExecute")
+    .meta({ description: "The effect is `NoSchedule`, `PreferNoSchedule` or `NoExecute`." }),
+}).meta({ objectType: { name: "Taint", description: "This is a Kubernetes taint." } });
 
-// The API server refuses such a Node, which would only show once its server has booted.
+// The API server refuses a Node with a repeated taint, which would only show once its server has booted.
 const taints = z.array(taint).superRefine((list, context) => {
   for (const [at, { key, effect }] of list.entries()) {
     if (list.findIndex((other) => other.key === key && other.effect === effect) === at) continue;
@@ -35,12 +38,23 @@ const taints = z.array(taint).superRefine((list, context) => {
 
 const drainRule = section({
   ...podMatchShape,
-  action: value.choice("evict", "wait", "skip").optional(),
-  order: value.integer.default(0),
-}).refine(
-  (rule) => rule.namespace !== undefined || Object.keys(rule.labels).length > 0,
-  "matches every pod. Give a namespace, labels or both.",
-);
+  action: value.choice("evict", "wait", "skip").optional().meta({
+    description:
+      "`evict` evicts even a Job or a do-not-evict pod, `wait` waits until the pod finishes, and `skip` lets it die with its server.",
+  }),
+  order: value.integer.default(0).meta({ description: "Pods of a lower order leave a node first." }),
+})
+  .refine(
+    (rule) => rule.namespace !== undefined || Object.keys(rule.labels).length > 0,
+    "matches every pod. Give a namespace, labels or both.",
+  )
+  .meta({
+    objectType: {
+      name: "DrainRule",
+      extends: "PodMatch",
+      description: "A rule changes how the pods that it matches are drained.",
+    },
+  });
 
 const dataName = value
   .name("a namespace and a name, such as shop/data-db-*")
@@ -52,57 +66,158 @@ const dataName = value
 const LONGEST_DEFAULT_CANARY_SOAK_MS = 120_000;
 
 const rollout = section({
-  maxSurge: value.intOrPercent.prefault("100%"),
-  maxUnavailable: value.intOrPercent.prefault(0),
-  maxDraining: value.intOrPercent.refine((amount) => !isZero(amount), "cannot be 0. Give at least 1.").optional(),
-  soak: value.duration.prefault("5m"),
-  canarySoak: value.duration.optional(),
-  deregistrationDelay: value.duration.prefault("30s"),
-  bootTimeout: value.timeout.prefault("20m"),
-  readyTimeout: value.timeout.prefault("10m"),
-  drainTimeout: value.timeout.prefault("1h"),
-  workTimeout: value.duration.prefault("1d"),
-  maxRunTime: value.timeout.optional(),
-  onFailure: value.choice("rollback", "pause").default("rollback"),
-  onDrainTimeout: value.choice("fail", "force").default("fail"),
-  onWorkTimeout: value.choice("fail", "evict").default("fail"),
-  surgeSingletons: value.flag.default(true),
-  discardLocalData: z.array(dataName).default([]),
-  evictOwnerless: value.flag.default(false),
-  waitForResources: z.array(value.labelKey).default([]),
-  drainRules: z.array(drainRule).default([]),
-  approval: value.flag.default(false),
-  windows: z.array(windowSchema).default([]),
-}).refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
-  path: ["maxSurge"],
-  error: "cannot be 0 while maxUnavailable is 0, as no node could ever be replaced. Raise one of them.",
-  // Report it beside faults in other keys too.
-  when: ({ issues }) =>
-    !issues.some(
-      ({ path = [], code }) =>
-        /^max(Surge|Unavailable)$/.test(String(path[0])) || (code === "invalid_type" && path.length === 0),
-    ),
-});
+  maxSurge: value.intOrPercent.prefault("100%").meta({
+    description:
+      "The pool may have this many servers beyond `size`. A share rounds up. It is lowered, with a notice, to fit the quota.",
+  }),
+  maxUnavailable: value.intOrPercent.prefault(0).meta({
+    description: "Ready nodes may fall this far below `size`. A share rounds down. It and `maxSurge` cannot both be 0.",
+  }),
+  maxDraining: value.intOrPercent
+    .refine((amount) => !isZero(amount), "cannot be 0. Give at least 1.")
+    .optional()
+    .meta({
+      description:
+        "This many nodes may be between `preDrain` and their successor's `nodeInService`. A share rounds up.",
+      defaultText: "`100%`, or `1` with a `preDrain` hook, built in or not",
+    }),
+  soak: value.duration
+    .prefault("5m")
+    .meta({ description: "Drained nodes are kept this long, so that a rollback needs no boot." }),
+  canarySoak: value.duration.optional().meta({
+    description: "The first moved pods must stay healthy this long before the rest follow.",
+    defaultText: "`soak` or `2m`, whichever is less",
+  }),
+  deregistrationDelay: value.duration.prefault("30s").meta({
+    description:
+      "A drained node is [out of the load balancers](../guides/load-balancers.md#what-every-rollout-does) this long before its server goes.",
+  }),
+  bootTimeout: value.timeout
+    .prefault("20m")
+    .meta({ description: "A new node has this long to be proven, before `onFailure` applies." }),
+  readyTimeout: value.timeout.prefault("10m").meta({
+    description:
+      "A moved workload that is slow, and does not crash, has this long to recover, before `onFailure` applies.",
+  }),
+  drainTimeout: value.timeout
+    .prefault("1h")
+    .meta({ description: "A drain may go this long without an eviction, before `onDrainTimeout` applies." }),
+  workTimeout: value.duration
+    .prefault("1d")
+    .meta({ description: "Jobs and do-not-evict pods have this long to finish, before `onWorkTimeout` applies." }),
+  maxRunTime: value.timeout.optional().meta({
+    description: "After this time the run stops cleanly and the update fails. The next one resumes.",
+    defaultText: "no limit",
+  }),
+  onFailure: value.choice("rollback", "pause").default("rollback").meta({
+    description:
+      "When new nodes or moved workloads fail, `rollback` goes back and `pause` keeps the progress. The update fails either way.",
+  }),
+  onDrainTimeout: value.choice("fail", "force").default("fail").meta({
+    description: "`fail` stops and keeps the progress. `force` deletes the pods that are left, whatever their budgets.",
+  }),
+  onWorkTimeout: value
+    .choice("fail", "evict")
+    .default("fail")
+    .meta({ description: "`fail` stops and keeps the progress. `evict` evicts the unfinished work." }),
+  surgeSingletons: value.flag.default(true).meta({
+    description:
+      "The successor of a [Deployment's only pod](rollout.md#single-replicas) starts before that pod is evicted.",
+  }),
+  discardLocalData: z.array(dataName).default([]).meta({
+    description:
+      "The [data](../guides/local-data.md) of these claims, or workloads with a host directory, may go with its server. Each is `namespace/name`, where `*` stands for any text.",
+    example: '["search/data-elasticsearch-*"]',
+  }),
+  evictOwnerless: value.flag
+    .default(false)
+    .meta({ description: "This allows evicting pods that nothing would recreate." }),
+  waitForResources: z
+    .array(value.labelKey)
+    .default([])
+    .meta({ description: "These resources, such as `nvidia.com/gpu`, must be allocatable before a node is proven." }),
+  drainRules: z.array(drainRule).default([]).meta({
+    description:
+      "The first rule that matches a pod decides how it is drained. Give each a `namespace`, `labels` or both.",
+  }),
+  approval: value.flag.default(false).meta({
+    description:
+      "With `true`, the rollout [holds after the canary](../guides/control.md#approvals-and-maintenance-windows) until `node-rollout resume`.",
+  }),
+  windows: z.array(windowSchema).default([]).meta({
+    description:
+      "A node begins to drain only inside one of these [maintenance windows](../guides/control.md#approvals-and-maintenance-windows).",
+    defaultText: "any time",
+    example: '[{ start: "0 22 * * MON-FRI", duration: "4h", timeZone: "Europe/Berlin" }]',
+  }),
+})
+  .refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
+    path: ["maxSurge"],
+    error: "cannot be 0 while maxUnavailable is 0, as no node could ever be replaced. Raise one of them.",
+    // This rule also runs when other keys have errors, so that the user sees all errors at once.
+    when: ({ issues }) =>
+      !issues.some(
+        ({ path = [], code }) =>
+          /^max(Surge|Unavailable)$/.test(String(path[0])) || (code === "invalid_type" && path.length === 0),
+      ),
+  })
+  .meta({
+    objectType: {
+      name: "Rollout",
+      description: "These settings say how nodes are replaced. Changing one replaces no server.",
+    },
+  });
 
 export const onDeleteSchema = value.choice("drain", "retain", "force");
 
 export const basePoolShape = {
-  image: value.reference("an image id or name"),
+  image: value.reference("an image id or name").meta({
+    description:
+      "Give a Glance id, or a name, which stays pinned to one id until this text changes. With `inPlace`, a change may rebuild servers instead.",
+    replacesServers: true,
+  }),
   /** A driver whose servers have flavors makes this key required. */
-  flavor: value.reference("a flavor name or id").optional(),
-  size: value.count(MAX_POOL_SIZE).optional(),
-  minSize: value.count(MAX_POOL_SIZE).optional(),
-  maxSize: value.count(MAX_POOL_SIZE).optional(),
-  controlPlane: controlPlaneSchema.optional(),
-  inPlace: inPlaceSchema.optional(),
-  agent: agentSchema.optional(),
-  adopt: value.name("the name of a node group").optional(),
-  renamedFrom: value.poolName.optional(),
-  nodeLabels: z.record(unreservedLabelKey, value.labelValue).default({}),
-  taints: taints.default([]),
-  onDelete: onDeleteSchema.default("drain"),
-  rollout: rollout.prefault({}),
-  hooks: hooksSchema.prefault({}),
+  flavor: value
+    .reference("a flavor name or id")
+    .optional()
+    .meta({ description: "Give a Nova flavor's name or id.", replacesServers: true }),
+  size: value.count(MAX_POOL_SIZE).optional().meta({
+    description: "Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes.",
+  }),
+  minSize: value.count(MAX_POOL_SIZE).optional().meta({
+    description:
+      "An [autoscaler](../guides/autoscaling.md) keeps at least this many nodes. A change brings the count into the range.",
+  }),
+  maxSize: value.count(MAX_POOL_SIZE).optional().meta({ description: "An autoscaler keeps at most this many nodes." }),
+  controlPlane: controlPlaneSchema.optional().meta({
+    description: "The pool is the [control plane](../guides/control-plane.md).",
+  }),
+  inPlace: inPlaceSchema.optional().meta({
+    description: "The pool [updates the servers that it has](../guides/in-place.md).",
+  }),
+  agent: agentSchema
+    .optional()
+    .meta({ description: "The [agent](../guides/agent.md) in the cluster runs the pool's rollouts." }),
+  adopt: value
+    .name("the name of a node group")
+    .optional()
+    .meta({ description: "The pool [takes over](../guides/pools.md#adopting-a-node-group) this Magnum node group." }),
+  renamedFrom: value.poolName
+    .optional()
+    .meta({ description: "The pool takes over the nodes of its [former name](../guides/pools.md#renaming-a-pool)." }),
+  nodeLabels: z
+    .record(unreservedLabelKey, value.labelValue)
+    .default({})
+    .meta({ description: "Every node gets these Kubernetes labels. A change applies in place." }),
+  taints: taints.default([]).meta({ description: "Every node gets these taints. A change applies in place." }),
+  onDelete: onDeleteSchema.default("drain").meta({
+    description:
+      "When the pool is [deleted](../guides/pools.md#deleting-a-pool), `drain` drains and removes its nodes, `retain` leaves them, and `force` removes them undrained. `NODE_ROLLOUT_ON_DELETE` overrides it.",
+  }),
+  rollout: rollout
+    .prefault({})
+    .meta({ description: "[These](configuration.md#rollout) decide how nodes are replaced." }),
+  hooks: hooksSchema.prefault({}).meta({ description: "These [steps](configuration.md#hooks) run during a rollout." }),
 };
 
 type BasePoolSchema = z.ZodObject<typeof basePoolShape>;
@@ -110,7 +225,7 @@ type BasePoolSchema = z.ZodObject<typeof basePoolShape>;
 export type BasePoolConfig = z.input<BasePoolSchema>;
 export type ParsedBasePool = z.output<BasePoolSchema>;
 
-/** A pool with its defaults filled in, and its durations in milliseconds. With a range, `size` is its minimum. */
+/** The defaults are filled in, and durations are in milliseconds. With a range, `size` is its minimum. */
 export type BasePoolSpec = ParsedBasePool & { readonly name: string; size: number };
 export type RolloutSettings = BasePoolSpec["rollout"];
 export type OnDelete = BasePoolSpec["onDelete"];

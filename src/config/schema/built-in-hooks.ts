@@ -1,4 +1,4 @@
-/** Turns what is declared once into hooks under every event that it needs, so that no undo can be forgotten. */
+/** Expands each load balancer and silence into hooks under several events, so that no undo can be forgotten. */
 import type { Hook, HookEvent, Hooks } from "./hooks.ts";
 import type { BalancerSpec, SilenceSpec } from "./balancers-and-silences.ts";
 
@@ -8,11 +8,11 @@ export type SilenceStep = "check" | "begin" | "end";
 
 export type BuiltInHook =
   | { readonly kind: "pool"; readonly step: BalancerPoolStep; readonly balancer: BalancerSpec }
-  /** One label takes a node out of all Services, so they go together. */
+  /** One label takes a node out of all Services, so one hook handles them all. */
   | { readonly kind: "services"; readonly step: ServiceStep; readonly balancers: readonly BalancerSpec[] }
   | { readonly kind: "pause"; readonly ms: number }
   | { readonly kind: "silence"; readonly step: SilenceStep; readonly silence: SilenceSpec }
-  /** Tries out the hook's `job` or `prometheus`, to no effect. */
+  /** Sends the hook's `job` as a dry run, or runs its `prometheus` query and ignores the values. */
   | { readonly kind: "rehearsal" }
   /** Deletes the pool's Jobs from the namespace of the hook's `job`. */
   | { readonly kind: "sweep" };
@@ -92,7 +92,7 @@ export function expandBuiltInHooks({ loadBalancers, silences, ...events }: Decla
   const deregistration = [...pools("withdraw"), ...services("withdraw"), ...connectionDrainHooks(loadBalancers)];
   return {
     ...events,
-    // The user's own may make what the checks look for.
+    // The user's hooks come first, because they may create what the checks look for.
     preRollout: [...events.preRollout, ...checks],
     preDrain: [...silenceHooks(silences, "begin"), ...deregistration, ...events.preDrain],
     nodeInService: [...events.nodeInService, ...registrationHooks(loadBalancers), ...unsilence],

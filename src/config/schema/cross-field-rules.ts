@@ -1,11 +1,11 @@
-/** Keys of a pool that are each right, and wrong together. */
+/** Finds the keys of a pool that are valid by themselves but conflict with each other. */
 import type { FieldError } from "../../lib/errors.ts";
 import { MAX_POOL_SIZE } from "../../lib/limits.ts";
 import type { ParsedBasePool } from "./base-pool.ts";
 
 type Rule = readonly [isBroken: boolean, path: string, message: string];
 
-/** Read from the config as written, so that these come beside faults in other keys. */
+/** These rules read the config as written, so that they are reported even when other keys have errors. */
 function sizeRules(config: unknown): Rule[] {
   if (typeof config !== "object" || config === null || Array.isArray(config)) return [];
   const { size, minSize, maxSize } = config as Record<string, unknown>;

@@ -5,7 +5,7 @@ import {
   httpSchema,
   jobSchema,
   type PodMatch,
-  podMatchShape,
+  podMatchSchema,
   querySchema,
   untrimmedString,
 } from "./hook-kinds.ts";
@@ -14,26 +14,29 @@ import { placeholdersIn } from "./placeholders.ts";
 import { balancerSchema, silenceSchema } from "./balancers-and-silences.ts";
 import * as value from "./values.ts";
 
-export { podMatchShape };
-
 const hookShape = {
-  /** A program and its arguments, run with no shell. */
-  run: commandLine.optional(),
-  /** A line for `sh -c`. */
-  shell: value.name("a command line").optional(),
-  http: httpSchema.optional(),
-  job: jobSchema.optional(),
-  prometheus: querySchema.optional(),
-  env: z.record(z.string(), untrimmedString).default({}),
-  /** For each try. */
-  timeout: value.timeout.prefault("5m"),
-  retries: value.count(100).default(0),
-  onFailure: value.choice("fail", "continue").default("fail"),
+  run: commandLine.optional().meta({ description: "Give a program and its arguments, which run with no shell." }),
+  shell: value.name("a command line").optional().meta({ description: "The hook runs this line with `sh -c`." }),
+  http: httpSchema.optional().meta({ description: "The hook makes an [HTTP call](hooks.md#http-calls)." }),
+  job: jobSchema.optional().meta({ description: "The hook runs a [Kubernetes Job](hooks.md#kubernetes-jobs)." }),
+  prometheus: querySchema
+    .optional()
+    .meta({ description: "The hook checks a [Prometheus query](hooks.md#prometheus-queries)." }),
+  env: z
+    .record(z.string(), untrimmedString)
+    .default({})
+    .meta({ description: "`run`, `shell` and `job` also get these variables." }),
+  timeout: value.timeout.prefault("5m").meta({ description: "Each try may take this long." }),
+  retries: value.count(100).default(0).meta({ description: "A failed hook is repeated this many times, at most 100." }),
+  onFailure: value
+    .choice("fail", "continue")
+    .default("fail")
+    .meta({ description: "With `continue`, the rollout goes on after the hook has failed." }),
 };
 
 type ParsedHook = z.output<z.ZodObject<typeof hookShape>>;
 
-/** What an event is about. */
+/** The subject of an event decides which placeholders have a value, and whether a Job can run on the node. */
 type EventSubject = "a node" | "a node that is gone" | "the whole pool";
 
 const UNAVAILABLE_PLACEHOLDERS: Record<EventSubject, readonly string[]> = {
@@ -56,32 +59,72 @@ const checkFor =
     if (unavailable) addError(["prometheus", "query"], `cannot use {{${unavailable}}} in an event for ${subject}.`);
   };
 
-const hooksFor = (subject: EventSubject) => z.array(section(hookShape).superRefine(checkFor(subject))).default([]);
+const hookSchema = section(hookShape).meta({
+  objectType: {
+    name: "Hook",
+    description:
+      "Give exactly one of `run`, `shell`, `http`, `job` and `prometheus`. A hook may run again after an interruption.",
+  },
+});
+
+const hooksFor = (subject: EventSubject) => z.array(hookSchema.superRefine(checkFor(subject))).default([]);
 const forNode = hooksFor("a node");
 const forPool = hooksFor("the whole pool");
 
 const eventsShape = {
-  preRollout: forPool,
-  nodeReady: forNode,
-  canary: forPool,
-  soak: forPool,
-  preDrain: forNode,
-  postDrain: forNode,
-  update: forNode,
+  preRollout: forPool.meta({ description: "These run for the pool before any server is created or drained." }),
+  nodeReady: forNode.meta({
+    description:
+      "These run for a new node once it and its DaemonSet pods are Ready, as the last check before it is proven.",
+  }),
+  canary: forPool.meta({
+    description: "These run for the pool once the canary has soaked, before any other pod moves.",
+  }),
+  soak: forPool.meta({ description: "These run for the pool at the soak's start, every 30 s, and at its end." }),
+  preDrain: forNode.meta({
+    description: "These run for an old node before its first eviction. If one fails, the node keeps its pods.",
+  }),
+  postDrain: forNode.meta({ description: "These run for an old node once it is empty, before its server is removed." }),
+  update: forNode.meta({
+    description: "These [update a drained node in place](../guides/in-place.md#the-update-hook).",
+  }),
   nodeInService: z
-    .array(section({ ...hookShape, waitForPods: section(podMatchShape).optional() }).superRefine(checkFor("a node")))
-    .default([]),
-  postDelete: hooksFor("a node that is gone"),
-  nodeRestored: forNode,
-  postRollout: forPool,
-  rolloutFailed: forPool,
-  notify: forPool,
+    .array(
+      section({
+        ...hookShape,
+        waitForPods: podMatchSchema
+          .optional()
+          .meta({ description: "The hook waits until one of these pods is Ready on the node." }),
+      })
+        .superRefine(checkFor("a node"))
+        .meta({
+          objectType: {
+            name: "InServiceHook",
+            extends: "Hook",
+            description: "This hook runs once a new node takes pods.",
+          },
+        }),
+    )
+    .default([])
+    .meta({
+      description:
+        "These run for a new node once it takes pods. With a `preDrain` hook, they wait until an old node has drained.",
+    }),
+  postDelete: hooksFor("a node that is gone").meta({
+    description: "These run for an old node after its server is gone.",
+  }),
+  nodeRestored: forNode.meta({
+    description: "These run for an old node whose drain had begun, when a rollback keeps it.",
+  }),
+  postRollout: forPool.meta({ description: "These run for the pool at the end." }),
+  rolloutFailed: forPool.meta({ description: "These run for the pool when the rollout has failed." }),
+  notify: forPool.meta({ description: "These run for the pool on each [notification](hooks.md#notifications)." }),
 };
 
 export type HookEvent = keyof typeof eventsShape;
 
 export interface Hook extends ParsedHook {
-  /** Set on the hooks that the schema adds. */
+  /** Only the hooks that the schema adds have this field. */
   readonly builtIn?: BuiltInHook;
 }
 
@@ -89,15 +132,23 @@ export type Hooks = Record<Exclude<HookEvent, "nodeInService">, Hook[]> & {
   nodeInService: (Hook & { waitForPods?: PodMatch | undefined })[];
 };
 
-/** Its output has a list for each event, and nothing else. */
+/** The parsed value has a list for each event, and nothing else. */
 export const hooksSchema = section({
   ...eventsShape,
-  loadBalancers: z.array(balancerSchema).default([]),
-  silences: z.array(silenceSchema).default([]),
-}).transform((declared): Hooks => expandBuiltInHooks(declared));
+  loadBalancers: z.array(balancerSchema).default([]).meta({
+    description:
+      "These [built-in hooks](configuration.md#loadbalancers) keep Octavia's members in step with the nodes.",
+  }),
+  silences: z.array(silenceSchema).default([]).meta({
+    description:
+      "These [built-in hooks](configuration.md#silences) silence a node in Alertmanager while it is out of service.",
+  }),
+})
+  .transform((declared): Hooks => expandBuiltInHooks(declared))
+  .meta({ objectType: { name: "Hooks", description: "Each event takes a list of hooks, which run in order." } });
 
 export const HOOK_EVENTS = Object.keys(eventsShape) as readonly HookEvent[];
 
-/** The keys beside the events, each entry of which stands for a hook under each of DECLARED_EVENTS. */
+/** Each entry under these keys stands for a hook under each of BUILT_IN_HOOK_EVENTS. */
 export const BUILT_IN_HOOK_KEYS = ["loadBalancers", "silences"] as const;
 export const BUILT_IN_HOOK_EVENTS: readonly HookEvent[] = ["preDrain", "nodeInService", "nodeRestored", "postDelete"];

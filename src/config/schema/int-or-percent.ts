@@ -1,4 +1,4 @@
-/** A number of nodes, given outright or as a share of the pool. */
+/** A number of nodes is given outright or as a share of the pool. */
 export type IntOrPercent = { readonly count: number } | { readonly percent: number };
 
 export function resolveIntOrPercent(amount: IntOrPercent, total: number, round: "up" | "down"): number {

@@ -21,7 +21,7 @@ export function describeUnknownKey(key: string, known: readonly string[]): strin
   return `is not a known key. ${advice}`;
 }
 
-/** An object that refuses unknown keys. Its issue carries the known ones, for `toFaults` to suggest from. */
+/** Builds an object that refuses unknown keys. Its issue lists the known keys, so that one can be suggested. */
 export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   return z.strictObject(shape, {
     error: (issue) => (issue.code === "unrecognized_keys" ? Object.keys(shape).join(" ") : undefined),

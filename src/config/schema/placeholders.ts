@@ -1,4 +1,4 @@
-/** `{{node}}` and the like, in Prometheus queries and Alertmanager matchers. A value can never leave its quotes. */
+/** Fills `{{node}}` and the like in queries and matchers. Values are escaped, so that none can end its string. */
 
 const NODE_PLACEHOLDERS = ["node", "address", "serverId"] as const;
 const POOL_PLACEHOLDERS = ["cluster", "pool", "generation", "previousGeneration", "imageId", "version"] as const;

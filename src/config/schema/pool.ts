@@ -1,4 +1,4 @@
-/** The one schema for a pool, whether it comes from stack config or from `NodePool` arguments. */
+/** Parses a pool, whether it comes from stack config or from `NodePool` arguments. */
 import type { z } from "zod";
 import { type DriverKeys, drivers } from "../../drivers/index.ts";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
@@ -8,16 +8,16 @@ import { crossFieldErrors } from "./cross-field-rules.ts";
 import { section, toFieldErrors } from "./objects.ts";
 import * as value from "./values.ts";
 
-/** A pool as the user writes it. */
+/** This is a pool as the user writes it. */
 export type PoolConfig = BasePoolConfig & z.input<z.ZodObject<DriverKeys>>;
 
 type DriverSettings = z.output<z.ZodObject<DriverKeys>>;
 
-/** A pool with its defaults filled in, and with the keys of every driver. */
+/** This is a pool with its defaults filled in, and with the keys of every driver. */
 export type PoolSpec = BasePoolSpec & DriverSettings;
 
 /** Every pool may name the keys of every driver, so that a key of the wrong one gets a better error than "unknown". */
-const poolShape = { ...basePoolShape, ...drivers.poolKeys };
+export const poolShape = { ...basePoolShape, ...drivers.poolKeys };
 
 export const POOL_KEYS = Object.keys(poolShape);
 

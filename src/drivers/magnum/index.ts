@@ -10,7 +10,14 @@ import { groupLabelOf } from "./backend.ts";
 import { magnumRules } from "./rules.ts";
 import { buildMagnumTemplate, type MagnumKeys } from "./template.ts";
 
-const keys = { magnumLabels: z.record(value.name("a label name"), value.text.nullable()).default({}) };
+const keys = {
+  magnumLabels: z.record(value.name("a label name"), value.text.nullable()).default({}).meta({
+    description:
+      "These settings for Magnum's driver are merged over those that the pool began with. `null` removes one.",
+    replacesServers: true,
+    example: '{ kube_tag: "v1.34.3" }',
+  }),
+};
 
 function configErrors(
   { controlPlane, magnumLabels = {} }: ParsedBasePool & MagnumKeys,

@@ -10,7 +10,9 @@ import { type NovaPoolSpec, novaSchema } from "./schema.ts";
 import { novaPoolScopeOf } from "./stored-settings.ts";
 import { buildNovaTemplate } from "./template.ts";
 
-const keys = { nova: novaSchema.optional() };
+const keys = {
+  nova: novaSchema.optional().meta({ description: "The pool is made of [plain Nova servers](configuration.md#nova)." }),
+};
 
 export const novaPlugin: DriverPlugin<typeof keys> = {
   name: NOVA_DRIVER,

@@ -1,20 +1,22 @@
-/** The servers of a pool that Magnum has no part in. */
+/** Defines the `nova` key, which describes the servers of a pool that does not use Magnum. */
 import { z } from "zod";
 import { section } from "../../config/schema/objects.ts";
 import { fillSecrets, normalizeUserData, type UserDataSecrets, secretsNamedIn } from "./user-data.ts";
 import * as value from "../../config/schema/values.ts";
 import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 
-/** Nova takes 65,535 bytes of base64. */
+/** Nova takes 65,535 bytes of base64, which holds 3 bytes in every 4: floor(65,535 / 4) * 3 = 49,149. */
 const MAX_USER_DATA_BYTES = 49_149;
 const MAX_VOLUME_GIB = 65_536;
 const MAX_METADATA_LENGTH = 255;
 
-/** Its fault never quotes the value. */
-const secretText = z.custom<string>(
-  (text) => typeof text === "string" && text.trim() !== "",
-  "must be text, and not empty. Put a number in quotes.",
-);
+/** The error never quotes the value, which is a secret. */
+const secretText = z
+  .custom<string>(
+    (text) => typeof text === "string" && text.trim() !== "",
+    "must be text, and not empty. Put a number in quotes.",
+  )
+  .meta({ scalarType: "string" });
 
 const setOf = (item: z.ZodType<string, string>): z.ZodType<string[], string[]> =>
   z.array(item).transform((items) => [...new Set(items)]);
@@ -25,25 +27,40 @@ const metadataKey = z
   .refine((key) => !/^node-rollout:/i.test(key), 'cannot start with "node-rollout:", which marks the pool\'s servers.');
 
 const bootVolume = section({
-  /** In GiB. */
-  size: value.count(MAX_VOLUME_GIB).refine((size) => size > 0, "cannot be 0. Give the size in GiB."),
-  type: value.reference("a volume type name or id").optional(),
-});
+  size: value
+    .count(MAX_VOLUME_GIB)
+    .refine((size) => size > 0, "cannot be 0. Give the size in GiB.")
+    .meta({ description: "Give the size in GiB.", replacesServers: true }),
+  type: value
+    .reference("a volume type name or id")
+    .optional()
+    .meta({ description: "A volume type needs microversion 2.67.", replacesServers: true }),
+}).meta({ objectType: { name: "NovaBootVolume", description: "This is the volume that a server boots from." } });
 
 const adopt = section({
   servers: setOf(value.reference("a server id").refine(value.isUuid, 'is not an id. See "openstack server list".'))
     .refine((ids) => ids.length > 0, "names no server. Give at least one id.")
-    .optional(),
+    .optional()
+    .meta({ description: "Give the servers' ids, or else `nodeSelector`." }),
   nodeSelector: z
     .record(value.labelKey, value.labelValue)
     .refine((labels) => Object.keys(labels).length > 0, "matches every node. Give at least one label.")
-    .optional(),
-  /** Ports and boot volumes that outlive an adopted server. */
-  deleteLeftovers: value.flag.default(false),
-}).refine(
-  ({ servers, nodeSelector }) => (servers === undefined) !== (nodeSelector === undefined),
-  "needs exactly one of servers and nodeSelector.",
-);
+    .optional()
+    .meta({ description: "These labels select the servers' Nodes." }),
+  deleteLeftovers: value.flag
+    .default(false)
+    .meta({ description: "This deletes ports and boot volumes that outlive an adopted server." }),
+})
+  .refine(
+    ({ servers, nodeSelector }) => (servers === undefined) !== (nodeSelector === undefined),
+    "needs exactly one of servers and nodeSelector.",
+  )
+  .meta({
+    objectType: {
+      name: "NovaAdopt",
+      description: "These are the servers that a new pool takes over. The first update moves nothing.",
+    },
+  });
 
 function userDataErrors(userData: string, secrets: UserDataSecrets): string[] {
   const named = secretsNamedIn(userData);
@@ -62,36 +79,75 @@ function userDataErrors(userData: string, secrets: UserDataSecrets): string[] {
 }
 
 export const novaSchema = section({
-  networks: setOf(value.reference("a network name or id")).refine(
-    (networks) => networks.length > 0,
-    "names no network. Give at least one.",
-  ),
-  securityGroups: setOf(value.reference("a security group name or id")).default([]),
-  keyPair: value.name("the name of a key pair").optional(),
-  serverGroup: value.reference("a server group name or id").optional(),
-  zones: setOf(value.name("an availability zone")).default([]),
-  userData: secretText.transform(normalizeUserData).optional(),
-  /** Filled into `userData`, and no part of a generation's hash. */
+  networks: setOf(value.reference("a network name or id"))
+    .refine((networks) => networks.length > 0, "names no network. Give at least one.")
+    .meta({
+      description: "Give names or ids. A server gets one port on each, in this order.",
+      replacesServers: true,
+    }),
+  securityGroups: setOf(value.reference("a security group name or id")).default([]).meta({
+    description: "Give the security groups' names or ids.",
+    replacesServers: true,
+    defaultText: "the project's `default`",
+  }),
+  keyPair: value
+    .name("the name of a key pair")
+    .optional()
+    .meta({ description: "Give a key pair of the user who logs in.", replacesServers: true }),
+  serverGroup: value.reference("a server group name or id").optional().meta({
+    description: "Give a server group's name or id. Its quota must hold the old and the new servers together.",
+    replacesServers: true,
+  }),
+  zones: setOf(value.name("an availability zone"))
+    .default([])
+    .meta({ description: "The servers are spread evenly over these availability zones.", replacesServers: true }),
+  userData: secretText.transform(normalizeUserData).optional().meta({
+    description:
+      "This makes a new server join the cluster. It is stored as a secret, and may have 49,149 bytes with its secrets filled in.",
+    replacesServers: true,
+    example: '"#!/bin/sh\\nkubeadm join 10.0.0.5:6443 --token {{ secrets.token }} …"',
+  }),
   secrets: z
     .record(z.string().regex(/^[\w-]+$/, 'may have only letters, digits, "-" and "_".'), secretText)
-    .default({}),
-  bootVolume: bootVolume.optional(),
+    .default({})
+    .meta({
+      description: "These values fill each `{{ secrets.NAME }}` in `userData`. A new value reaches only later servers.",
+    }),
+  bootVolume: bootVolume
+    .optional()
+    .meta({ description: "Each server boots from a new volume, which is deleted with it.", replacesServers: true }),
   metadata: z
     .record(
       metadataKey,
       value.text.refine((text) => text.length <= MAX_METADATA_LENGTH, "is longer than Nova's 255 characters."),
     )
-    .default({}),
-  configDrive: value.flag.default(false),
-  adopt: adopt.optional(),
-  /** The cluster's other nodes need not be servers of this project. */
-  hybrid: value.flag.default(false),
-}).superRefine(({ userData = "", secrets }, context) => {
-  // All at this one path, so that a preview drops them while the user data is unknown.
-  for (const message of userDataErrors(userData, secrets)) {
-    context.addIssue({ code: "custom", path: ["userData"], message });
-  }
-});
+    .default({})
+    .meta({
+      description: "Each server gets this Nova metadata. Keys that start with `node-rollout:` are reserved.",
+      replacesServers: true,
+    }),
+  configDrive: value.flag
+    .default(false)
+    .meta({ description: "This hands the user data over on a config drive.", replacesServers: true }),
+  adopt: adopt
+    .optional()
+    .meta({ description: "A new pool [takes over](../guides/nova.md#adopting-servers) these servers." }),
+  hybrid: value.flag.default(false).meta({
+    description: "This allows a new pool although none of the cluster's nodes is a server of this project.",
+  }),
+})
+  .superRefine(({ userData = "", secrets }, context) => {
+    // All of these errors have the same path, so that a preview drops them while the user data is unknown.
+    for (const message of userDataErrors(userData, secrets)) {
+      context.addIssue({ code: "custom", path: ["userData"], message });
+    }
+  })
+  .meta({
+    objectType: {
+      name: "Nova",
+      description: "These settings describe plain Nova servers. A change in the order of a list replaces no server.",
+    },
+  });
 
 export type NovaSpec = z.output<typeof novaSchema>;
 

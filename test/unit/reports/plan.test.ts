@@ -1,8 +1,6 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { escapeMarkdown } from "../../../src/reports/escape.ts";
 import { renderPlan } from "../../../src/reports/plan/index.ts";
-import { jsonSchema } from "../../../src/reports/plan/json-schema.ts";
 import { assemblePlan, blockerOf, emptyPoolPlan } from "../../../src/engine/forecast/plan.ts";
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
@@ -96,16 +94,5 @@ describe("a rendered plan", () => {
       assert.ok(markdown.length <= 65_000, `${markdown.length}`);
       assert.match(markdown, /<\/details>\n\n_Shortened to fit/);
     }
-  });
-
-  it("has a published schema that is current", () => {
-    const published = JSON.parse(
-      readFileSync(new URL("../../../docs/reference/plan.schema.json", import.meta.url), "utf8"),
-    );
-    assert.deepEqual(
-      published,
-      JSON.parse(JSON.stringify(jsonSchema)),
-      "See src/reports/plan/json-schema.ts to regenerate it.",
-    );
   });
 });

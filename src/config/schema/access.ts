@@ -1,0 +1,42 @@
+/** Defines the keys that say how to reach a cluster. */
+import { z } from "zod";
+
+/** Its messages never quote the value, which may be a credential. */
+const requiredText = (expected: string): z.ZodType<string, string> =>
+  z
+    .custom<string>()
+    .transform((written: unknown, context) => {
+      const text = typeof written === "number" ? String(written) : written;
+      if (typeof text === "string" && text.trim() !== "") return text;
+      const found = text === undefined ? "is missing" : "is empty or not text";
+      context.addIssue({ code: "custom", message: `${found}. Give ${expected}.` });
+      return z.NEVER;
+    })
+    .meta({ scalarType: "string" });
+
+const trimmedText = (expected: string): z.ZodType<string, string> =>
+  requiredText(expected).transform((text) => text.trim());
+
+export const accessShape = {
+  cluster: trimmedText("the name or uuid of a Magnum cluster").meta({
+    description:
+      "Give a Magnum cluster's name or uuid, which is resolved once, or any name for [Nova pools](../guides/nova.md). A pool cannot move to another cluster.",
+  }),
+  cloud: trimmedText("the name of a cloud in clouds.yaml").optional().meta({
+    description: "This entry of `clouds.yaml` holds the [OpenStack credentials](openstack.md).",
+    defaultText: "`OS_CLOUD`, else the other `OS_*` variables",
+  }),
+  region: trimmedText("the name of an OpenStack region").optional().meta({
+    description: "This is the OpenStack region.",
+    defaultText: "that of the credentials",
+  }),
+  // A kubeconfig is not trimmed, because the indentation of its first line has meaning.
+  kubeconfig: requiredText("the path or the text of a kubeconfig").optional().meta({
+    description: "Give a path, or the text itself. It is stored as a secret.",
+    defaultText: "`KUBECONFIG`, else `~/.kube/config`",
+  }),
+  context: trimmedText("the name of a context in the kubeconfig").optional().meta({
+    description: "This is a context in the kubeconfig.",
+    defaultText: "the current one",
+  }),
+};
