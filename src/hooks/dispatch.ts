@@ -33,9 +33,9 @@ async function dispatchBuiltIn(builtIn: BuiltInHook, hook: Hook, attempt: HookAt
       return;
     case "silence":
       return runSilenceStep(builtIn.step, builtIn.silence, attempt);
-    case "rehearsal":
+    case "dryRun":
       return hook.job && dryRunJob(hook.job, hook, attempt);
-    case "sweep":
+    case "deleteJobs":
       return hook.job && deletePoolJobs(hook.job, attempt);
   }
 }

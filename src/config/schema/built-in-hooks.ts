@@ -13,9 +13,9 @@ export type BuiltInHook =
   | { readonly kind: "pause"; readonly ms: number }
   | { readonly kind: "silence"; readonly step: SilenceStep; readonly silence: SilenceSpec }
   /** Sends the hook's `job` as a dry run, or runs its `prometheus` query and ignores the values. */
-  | { readonly kind: "rehearsal" }
+  | { readonly kind: "dryRun" }
   /** Deletes the pool's Jobs from the namespace of the hook's `job`. */
-  | { readonly kind: "sweep" };
+  | { readonly kind: "deleteJobs" };
 
 export interface DeclaredHooks extends Hooks {
   readonly loadBalancers: readonly BalancerSpec[];
@@ -72,14 +72,14 @@ function dryRunHooks(events: Hooks): Hook[] {
     .flatMap((event): Hook[] => events[event])
     .filter(({ job, prometheus }) => job ?? prometheus)
     .map(({ job, prometheus, env, timeout, retries, onFailure }) =>
-      hookOf({ kind: "rehearsal" }, { job, prometheus, env, timeout, retries: Math.min(retries, 3), onFailure }),
+      hookOf({ kind: "dryRun" }, { job, prometheus, env, timeout, retries: Math.min(retries, 3), onFailure }),
     );
 }
 
 function jobCleanupHooks(events: Hooks): Hook[] {
   const jobs = Object.values<Hook[]>(events).flatMap((hooks) => hooks.flatMap(({ job }) => job ?? []));
   const byNamespace = new Map(jobs.map((job) => [job.namespace, job]));
-  return [...byNamespace.values()].map((job) => mayFail(hookOf({ kind: "sweep" }, { job })));
+  return [...byNamespace.values()].map((job) => mayFail(hookOf({ kind: "deleteJobs" }, { job })));
 }
 
 /** Traffic leaves a node before the user's own hooks run, and returns after them. */
