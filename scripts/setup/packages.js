@@ -21,5 +21,9 @@ export function satisfiesLock(root) {
 export function installPackages({ layout, env }) {
   if (satisfiesLock(layout.root)) return;
   say("installing node_modules");
-  run("npm", ["ci", "--include=dev", "--no-audit", "--no-fund"], { cwd: layout.root, env: envWithTools(layout, env) });
+  // The install script of @pulumi/kubernetes downloads a provider that nothing here runs.
+  run("npm", ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"], {
+    cwd: layout.root,
+    env: envWithTools(layout, env),
+  });
 }
