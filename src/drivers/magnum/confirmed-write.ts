@@ -44,7 +44,7 @@ export async function sendAndConfirm(write: MagnumWrite, timeoutMs: number, sign
   if (await pollUntil(write.tookEffect, timeoutMs, signal)) return;
   const cause = lost?.message ?? "If this goes on, ask the cloud's operator to look in magnum-conductor's log.";
   throw transientError(
-    "Unassigned",
+    lost?.reason ?? "CloudError",
     `Magnum has not started on the request to ${write.what} after ${prettyMs(timeoutMs)}. ${cause}`,
   );
 }

@@ -59,7 +59,7 @@ export class MagnumDriver implements PoolDriver {
     const minor = await clients.magnum.newestMinor();
     if (minor < MICROVERSIONS.groups) {
       throw new RolloutError(
-        "Unassigned",
+        "UnsupportedByDriver",
         `This cloud's Magnum offers API version 1.${minor}, and node groups need 1.${MICROVERSIONS.groups} or later. ` +
           "Ask the cloud's operator to upgrade Magnum.",
       );
@@ -98,7 +98,7 @@ export class MagnumDriver implements PoolDriver {
       const { backend } = await this.#observer.readCluster();
       if (backend.autoscaled && size === 0) {
         throw new RolloutError(
-          "Unassigned",
+          "UnsupportedByDriver",
           `Node group ${name} cannot be empty in a cluster with auto_scaling_enabled.`,
         );
       }
@@ -113,12 +113,12 @@ export class MagnumDriver implements PoolDriver {
         const record = await this.#read(name);
         if (record && record.labels[MAGNUM_POOL_LABEL] !== pool) {
           throw new RolloutError(
-            "Unassigned",
+            "OwnershipConflict",
             `Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`,
           );
         }
         if (record && isDeleting(record))
-          throw transientError("Unassigned", `An earlier node group ${name} is still being deleted.`);
+          throw transientError("ServerDeleting", `An earlier node group ${name} is still being deleted.`);
         return record !== undefined;
       };
       await this.#sendAndConfirm(name, { what: `create node group ${name}`, send, tookEffect });
@@ -144,7 +144,7 @@ export class MagnumDriver implements PoolDriver {
       requireResizable(target, count);
       if (count > 0 && !capabilitiesOf(backend, record).removeByName) {
         throw new RolloutError(
-          "Unassigned",
+          "UnsupportedByDriver",
           `This cluster's Magnum driver cannot remove chosen servers from ${group.name}.`,
         );
       }
@@ -160,7 +160,7 @@ export class MagnumDriver implements PoolDriver {
         leaving,
       });
       if (unsafeReason)
-        throw transientError("Unassigned", `Node group ${group.name} was not shrunk, because ${unsafeReason}.`);
+        throw transientError("ConcurrentChange", `Node group ${group.name} was not shrunk, because ${unsafeReason}.`);
       const chosen = fresh.filter(({ id }) => leaving.has(id));
       const present = notDeleting(fresh);
       const vacant = present.length < group.size ? vacantIndexes(present) : [];
@@ -190,7 +190,7 @@ export class MagnumDriver implements PoolDriver {
       const before = await this.#read(name);
       if (!before || before.status === "DELETE_IN_PROGRESS") return;
       if (before.is_default)
-        throw new RolloutError("Unassigned", `Magnum never deletes ${name}, as it is a default node group.`);
+        throw new RolloutError("UnsupportedByDriver", `Magnum never deletes ${name}, as it is a default node group.`);
       await this.#awaitStack(before);
       await this.#sendAndConfirm(name, {
         what: `delete node group ${name}`,
@@ -209,7 +209,7 @@ export class MagnumDriver implements PoolDriver {
       const read = async (): Promise<WriteTarget> => {
         const target = await this.#target(group.name);
         if (target.record.node_count === group.size) return target;
-        throw transientError("Unassigned", `Node group ${group.name} was not retried, because its size has changed.`);
+        throw transientError("ConcurrentChange", `Node group ${group.name} was not retried, because its size has changed.`);
       };
       const { backend, record } = await read();
       // Cluster API replaces a missing server by itself, and a resize that changes nothing would never show.
@@ -244,7 +244,7 @@ export class MagnumDriver implements PoolDriver {
         await this.#sizeLimits.widen(record, size);
         await this.#sendResize(record, size, []);
         if ((await readSize()) !== size)
-          throw transientError("Unassigned", `The autoscaler has just resized node group ${name}.`);
+          throw transientError("ConcurrentChange", `The autoscaler has just resized node group ${name}.`);
       }
       await this.#sizeLimits.set(await this.#require(name), limits);
     });
@@ -290,11 +290,11 @@ export class MagnumDriver implements PoolDriver {
     const server = await nova.server(id);
     if (!server) return;
     if (![status, "failed", "deleting"].includes(server.status)) {
-      throw transientError("Unassigned", `Server ${name} was not discarded, because it is now ${server.status}.`);
+      throw transientError("ConcurrentChange", `Server ${name} was not discarded, because it is now ${server.status}.`);
     }
     await nova.deleteServer(id);
     if (!(await pollUntil(async () => !(await nova.server(id)), SERVER_DELETE_TIMEOUT_MS, signal))) {
-      throw transientError("Unassigned", `Nova has not finished deleting the failed server ${name} (${id}).`);
+      throw transientError("ServerDeleting", `Nova has not finished deleting the failed server ${name} (${id}).`);
     }
   }
 
@@ -335,7 +335,7 @@ export class MagnumDriver implements PoolDriver {
         if (record.status !== "UPDATE_FAILED" || !hasChanged(record, before)) return false;
         // An earlier change may be what failed, with ours still queued, so the same request is worth repeating.
         throw transientError(
-          "Unassigned",
+          "CloudError",
           `Magnum could not resize node group ${name} to ${count}: ${reasonOf(record) ?? record.status}`,
         );
       },
@@ -364,13 +364,13 @@ export class MagnumDriver implements PoolDriver {
   async #target(name: string): Promise<WriteTarget> {
     const [{ cluster, backend }, record] = await Promise.all([this.#observer.readCluster(), this.#require(name)]);
     if (isMaster(record))
-      throw new RolloutError("Unassigned", `Node group ${name} is the control plane, which is never changed.`);
+      throw new RolloutError("UnsupportedByDriver", `Node group ${name} is the control plane, which is never changed.`);
     return { cluster, backend, record };
   }
 
   async #require(nameOrUuid: string): Promise<GroupRecord> {
     const record = await this.#read(nameOrUuid);
-    if (!record) throw transientError("Unassigned", `Node group ${nameOrUuid} no longer exists.`);
+    if (!record) throw transientError("ConcurrentChange", `Node group ${nameOrUuid} no longer exists.`);
     return record;
   }
 
@@ -383,15 +383,15 @@ export class MagnumDriver implements PoolDriver {
 function requireResizable({ cluster, backend, record }: WriteTarget, count: number): void {
   const cannot = `Node group ${record.name} cannot be resized to ${count}`;
   const lifecycle = clusterUnavailableReason(cluster);
-  if (lifecycle) throw new RolloutError("Unassigned", `${cannot}: ${lifecycle}.`, { transient: isInProgress(cluster) });
-  if (isDeleting(record)) throw transientError("Unassigned", `${cannot}: it is being deleted.`);
+  if (lifecycle) throw new RolloutError(isInProgress(cluster) ? "CloudOperationPending" : "CloudError", `${cannot}: ${lifecycle}.`, { transient: isInProgress(cluster) });
+  if (isDeleting(record)) throw transientError("CloudOperationPending", `${cannot}: it is being deleted.`);
   const can = capabilitiesOf(backend, record);
   if (!can.resize || (count === 0 && !can.reachZero)) {
     const tooOld = `that needs Magnum API version 1.${MICROVERSIONS.zero}.`;
     const autoscaled = "the cluster label auto_scaling_enabled leaves its size to the autoscaler.";
     const reason = backend.autoscaled ? autoscaled : can.resize ? tooOld : reasonOf(record);
-    throw new RolloutError("Unassigned", `${cannot}: ${reason ?? "it is the control plane."}`);
+    throw new RolloutError("UnsupportedByDriver", `${cannot}: ${reason ?? "it is the control plane."}`);
   }
   if (backend.driver === "heat" && !record.stack_id)
-    throw transientError("Unassigned", `${cannot}: Heat has not made its stack yet.`);
+    throw transientError("CloudOperationPending", `${cannot}: Heat has not made its stack yet.`);
 }

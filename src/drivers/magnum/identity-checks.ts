@@ -19,5 +19,5 @@ export function assertSameCluster(cluster: MagnumCluster, nodes: readonly Node[]
     ? `none of its nodes, such as ${node.name}, is a server of ${cluster.name}`
     : `it has no node for any server of ${cluster.name}, such as ${server?.name ?? ""}`;
   const fix = `Get the right one with "openstack coe cluster config ${cluster.uuid}".`;
-  throw new ConfigError([{ path: "kubeconfig", message: `it is for another cluster: ${reason}. ${fix}` }]);
+  throw new ConfigError([{ path: "kubeconfig", message: `it is for another cluster: ${reason}. ${fix}`, reason: "ClusterMismatch" }]);
 }

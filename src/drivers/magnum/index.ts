@@ -23,7 +23,7 @@ function configErrors(
   const message =
     "needs a Nova pool, as Magnum cannot add master groups. Upgrade the cluster through Magnum, " +
     'and let "node-rollout agent" drain for Heat: see docs/guides/heat.md.';
-  return controlPlane ? [{ path: "controlPlane", message }] : [];
+  return controlPlane ? [{ path: "controlPlane", message, reason: "UnsupportedByDriver" }] : [];
 }
 
 export const magnumPlugin: DriverPlugin<typeof keys> = {

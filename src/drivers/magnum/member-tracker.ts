@@ -101,12 +101,12 @@ export class MemberTracker {
 function refuseForeignNodes({ cluster, groups, nodes, servers }: MembershipInput): void {
   const fits = (name: string | undefined): boolean => name !== undefined && matchesClusterNaming(name, cluster, groups);
   const [node] = nodes;
-  if (!node || nodes.some(({ name, serverId }) => fits(name) || fits(servers.get(serverId ?? "")?.name))) return;
+  if (!node || nodes.some(({ name, serverId }) => fits(name) || (serverId !== undefined && fits(servers.get(serverId)?.name)))) return;
   // With no server named as expected either, it is the naming that we do not know.
   const own = servers.values().find(({ name }) => fits(name));
   if (!own) return;
   const message =
     `it is for another cluster: its nodes, such as ${node.name}, are not the servers of ${cluster.name}, such as ` +
     `${own.name}. Get the right one with "openstack coe cluster config ${cluster.uuid}".`;
-  throw new ConfigError([{ path: "kubeconfig", message }]);
+  throw new ConfigError([{ path: "kubeconfig", message, reason: "ClusterMismatch" }]);
 }

@@ -65,7 +65,7 @@ export class MagnumObserver {
     const { cluster, backend, template } = reading;
     const { driver } = backend;
     const stale = Map.groupBy(
-      nodes.filter(({ serverId }) => this.memberTracker.isGone(serverId) && !servers.has(serverId ?? "")),
+      nodes.filter(({ serverId }) => this.memberTracker.isGone(serverId) && serverId !== undefined && !servers.has(serverId)),
       (node) => groupOfNode(node, driver, records),
     );
     const [templateImageId, ...list] = await Promise.all([
@@ -99,7 +99,7 @@ export class MagnumObserver {
     const { magnum } = this.#clients;
     const cluster = await magnum.cluster(this.#cluster.uuid);
     if (!cluster)
-      throw new RolloutError("Unassigned", `Cluster ${this.#cluster.name} (${this.#cluster.uuid}) has been deleted.`);
+      throw new RolloutError("ClusterNotFound", `Cluster ${this.#cluster.name} (${this.#cluster.uuid}) has been deleted.`);
     const driver = driverOf(cluster, this.#nodes);
     const id = cluster.cluster_template_id;
     const template = driver === "heat" ? undefined : await this.#templates.get(id, () => magnum.template(id));
@@ -144,7 +144,7 @@ export class MagnumObserver {
 
   async #asGroup(
     record: GroupRecord,
-    dialect: MagnumBackend,
+    backend: MagnumBackend,
     servers: ReadonlyMap<string, Server>,
     staleNodes: readonly Node[],
   ): Promise<Group> {
@@ -154,16 +154,16 @@ export class MagnumObserver {
       this.#imageId(record.image_id),
       flavor ? this.#flavorNames.get(flavor, () => this.#clients.nova.flavorName(flavor)) : "",
     ]);
-    const size = sizeOf(dialect, record, members);
+    const size = sizeOf(backend, record, members);
     const status = statusOf(record);
-    const vacant = vacantSlotCount(dialect.driver, { size, status, members });
+    const vacant = vacantSlotCount(backend.driver, { size, status, members });
     return {
       name: record.name,
       size,
       ...(vacant > 0 && { missingServers: vacant }),
-      range: rangeOf(dialect, record),
-      ...(!dialect.autoscaled && { minSize: limitsOf(record).min }),
-      rebuildBlockedReason: cannotRebuildReason(dialect.driver, this.#nodes),
+      range: rangeOf(backend, record),
+      ...(!backend.autoscaled && { minSize: limitsOf(record).min }),
+      rebuildBlockedReason: cannotRebuildReason(backend.driver, this.#nodes),
       status,
       statusReason: reasonOf(record),
       imageId,
@@ -171,7 +171,7 @@ export class MagnumObserver {
       settings: settingsOf(record),
       madeFor: record.labels[MAGNUM_POOL_LABEL],
       controlPlane: isMaster(record),
-      can: capabilitiesOf(dialect, record),
+      can: capabilitiesOf(backend, record),
       members,
       staleNodes: staleNodes
         .filter((node) => !members.some((member) => mayBackNode(member, node)))

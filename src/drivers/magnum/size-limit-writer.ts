@@ -50,7 +50,7 @@ export class SizeLimitWriter {
     if (isSameLimits(limitsOf(record), limits)) return;
     if (status === "CREATE_IN_PROGRESS" || status === "CREATE_FAILED") {
       throw new RolloutError(
-        "Unassigned",
+        isInProgress(record) ? "CloudOperationPending" : "CloudError",
         `Magnum cannot change the size limits of node group ${name} while it is ${status}.`,
         {
           transient: isInProgress(record),

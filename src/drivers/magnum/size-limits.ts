@@ -31,19 +31,19 @@ function overrides({ driver, autoscaled, labels }: MagnumBackend, record: GroupR
 }
 
 /** The bounds that a Cluster API driver hands to its autoscaler. */
-function autoscalerBounds(dialect: MagnumBackend, record: GroupRecord): SizeRange {
+function autoscalerBounds(backend: MagnumBackend, record: GroupRecord): SizeRange {
   const { min, max } = limitsOf(record);
   const fallback =
-    dialect.driver === "vexxhost" ? (asCount(record.labels.max_node_count) ?? min + 1) : record.node_count;
-  const forced = overrides(dialect, record);
+    backend.driver === "vexxhost" ? (asCount(record.labels.max_node_count) ?? min + 1) : record.node_count;
+  const forced = overrides(backend, record);
   return { min: forced.min ?? min, max: forced.max ?? max ?? fallback };
 }
 
 /** Undefined too for a group whose limits Magnum will never change again. */
-export function rangeOf(dialect: MagnumBackend, record: GroupRecord): SizeRange | undefined {
+export function rangeOf(backend: MagnumBackend, record: GroupRecord): SizeRange | undefined {
   if (isMaster(record) || isDeleting(record) || record.status === "CREATE_FAILED") return undefined;
-  if (isLeftToAutoscaler(dialect, record)) {
-    const range = autoscalerBounds(dialect, record);
+  if (isLeftToAutoscaler(backend, record)) {
+    const range = autoscalerBounds(backend, record);
     return range.min < range.max ? range : undefined;
   }
   const { min, max } = limitsOf(record);
@@ -51,36 +51,36 @@ export function rangeOf(dialect: MagnumBackend, record: GroupRecord): SizeRange 
 }
 
 /** An autoscaler in the management cluster does not tell Magnum what it does, so there the servers are counted. */
-export function sizeOf(dialect: MagnumBackend, record: GroupRecord, members: readonly Member[]): number {
-  if (!isLeftToAutoscaler(dialect, record)) return record.node_count;
-  return Math.max(autoscalerBounds(dialect, record).min, members.filter(({ status }) => status !== "deleting").length);
+export function sizeOf(backend: MagnumBackend, record: GroupRecord, members: readonly Member[]): number {
+  if (!isLeftToAutoscaler(backend, record)) return record.node_count;
+  return Math.max(autoscalerBounds(backend, record).min, members.filter(({ status }) => status !== "deleting").length);
 }
 
 /** The limits that offer this range, or none, for a group of this size. */
 export function limitsForRange(
-  dialect: MagnumBackend,
+  backend: MagnumBackend,
   record: GroupRecord,
   size: number,
   range: SizeRange | undefined,
 ): SizeLimits {
-  if (!dialect.autoscaled) {
+  if (!backend.autoscaled) {
     // The autoscaler discovers only groups that have a maximum.
-    const { min, max } = range ?? { min: dialect.minor >= MICROVERSIONS.zero ? 0 : 1, max: Infinity };
+    const { min, max } = range ?? { min: backend.minor >= MICROVERSIONS.zero ? 0 : 1, max: Infinity };
     return widenedToInclude({ min, max: max === Infinity ? null : max }, size);
   }
   // With no maximum, a Cluster API driver makes one up.
   const limits = range ? widenedToInclude(range, size) : { min: size, max: size };
   const cannot = `The size limits of node group ${record.name} cannot be set to ${limits.min} and ${limits.max ?? 0}`;
-  if (dialect.driver === "helm" && limits.min === 0) {
+  if (backend.driver === "helm" && limits.min === 0) {
     throw new RolloutError(
-      "Unassigned",
+      "UnsupportedByDriver",
       `${cannot}: this Magnum driver autoscales no group to 0. Set minSize to 1 or more.`,
     );
   }
-  const { min = limits.min, max = limits.max } = overrides(dialect, record);
+  const { min = limits.min, max = limits.max } = overrides(backend, record);
   if (!isSameLimits({ min, max }, limits)) {
     throw new RolloutError(
-      "Unassigned",
+      "UnsupportedByDriver",
       `${cannot}: the cluster's labels fix them at ${min} and ${max ?? 0}. ` +
         "Give those as minSize and maxSize, or use a pool that adopts no default group.",
     );

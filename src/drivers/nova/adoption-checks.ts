@@ -60,7 +60,7 @@ function mismatches(
   template: Template,
 ): FieldError[] {
   const { min, max } = template.range ?? { min: template.size, max: template.size };
-  const first = (
+  const firstMismatch = (
     path: string,
     mismatchOf: (server: AdoptionCandidate) => string | false,
   ): [string, string | undefined] => [
@@ -68,17 +68,17 @@ function mismatches(
     servers.flatMap((server) => (mismatchOf(server) ? `server ${server.name} ${mismatchOf(server) || ""}` : []))[0],
   ];
   const found: [path: string, fact: string | undefined][] = [
-    first("image", ({ imageId = template.imageId }) => imageId !== template.imageId && `runs image ${imageId}`),
-    first("flavor", ({ flavorId = "" }) => flavorId !== template.flavor.id && `has the flavor with id ${flavorId}`),
-    first("nova.zones", ({ zone }) => !!zone && zones.length > 0 && !zones.includes(zone) && `is in zone ${zone}`),
-    first("nova.bootVolume", ({ onVolume }) => onVolume === !bootVolume && `has ${onVolume ? "a" : "no"} boot volume`),
+    firstMismatch("image", ({ imageId = template.imageId }) => imageId !== template.imageId && `runs image ${imageId}`),
+    firstMismatch("flavor", ({ flavorId = "" }) => flavorId !== template.flavor.id && `has the flavor with id ${flavorId}`),
+    firstMismatch("nova.zones", ({ zone }) => !!zone && zones.length > 0 && !zones.includes(zone) && `is in zone ${zone}`),
+    firstMismatch("nova.bootVolume", ({ onVolume }) => onVolume === !bootVolume && `has ${onVolume ? "a" : "no"} boot volume`),
     [
       template.range ? "minSize" : "size",
       servers.length < min || servers.length > max ? `nova.adopt finds ${servers.length}` : undefined,
     ],
   ];
-  const advice = 'Adopting moves nothing: set what the servers have, run "pulumi up", and change it afterwards.';
-  return found.flatMap(([path, fact]) => (fact ? { path, message: `does not match: ${fact}. ${advice}` } : []));
+  const advice = "Adopting moves nothing: set what the servers have, apply that, and change it afterwards.";
+  return found.flatMap(([path, fact]) => (fact ? { path, message: `does not match: ${fact}. ${advice}`, reason: "AdoptionRefused" } : []));
 }
 
 /** `found` has each chosen id, with its server if the project has one. */
@@ -90,14 +90,14 @@ export function adoptionErrors(
   const reasons = [...found].flatMap(([id, server]) => {
     const node = context.nodes.find(({ serverId }) => serverId === id);
     if (!server) return `this project has no server ${id}${node ? `, which Node ${node.name} names` : ""}.`;
-    const isMisplaced = node && isControlPlane(node) && !template.controlPlane;
-    const misplaced = isMisplaced ? "is of the control plane. Leave it out, or set controlPlane." : undefined;
-    const reason = notAdoptableReason(server, context) ?? misplaced;
+    const isWrongRole = node && isControlPlane(node) && !template.controlPlane;
+    const wrongRole = isWrongRole ? "is of the control plane. Leave it out, or set controlPlane." : undefined;
+    const reason = notAdoptableReason(server, context) ?? wrongRole;
     return reason === undefined ? [] : `server ${server.name} ${reason}`;
   });
   if (found.size === 0)
     reasons.push('matches no node that this pool could take. See "kubectl get nodes --show-labels".');
-  if (reasons.length > 0) return reasons.slice(0, MAX_ERRORS_SHOWN).map((message) => ({ path: "nova.adopt", message }));
+  if (reasons.length > 0) return reasons.slice(0, MAX_ERRORS_SHOWN).map((message) => ({ path: "nova.adopt", message, reason: "AdoptionRefused" }));
   return mismatches(
     [...found.values()].filter((server) => server !== undefined),
     nova,

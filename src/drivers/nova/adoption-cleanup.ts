@@ -14,11 +14,13 @@ async function cleanUpLeftovers(
   const leftovers = await adopter.leftoversOf(adopted);
   const names = [...leftovers.ports.map((id) => `port ${id}`), ...leftovers.volumes.map((id) => `volume ${id}`)];
   if (names.length === 0) return;
-  if (mayDelete) await adopter.deletePortsAndVolumes(leftovers);
-  const [level, text] = mayDelete
-    ? (["info", "Deleted what adopted servers left behind"] as const)
-    : (["warning", "Adopted servers left these behind. Delete them, or set nova.adopt.deleteLeftovers"] as const);
-  observer.notice(level, `${text}: ${names.join(", ")}.`);
+  if (mayDelete) {
+    await adopter.deletePortsAndVolumes(leftovers);
+    observer.notice("info", `Deleted what adopted servers left behind: ${names.join(", ")}.`);
+    return;
+  }
+  const text = `Adopted servers left these behind. Delete them, or set nova.adopt.deleteLeftovers: ${names.join(", ")}.`;
+  observer.notice("warning", text, "CleanupIncomplete");
 }
 
 export async function finalizeAdoptedServers(
@@ -35,5 +37,5 @@ export async function finalizeAdoptedServers(
     await cleanUpLeftovers(adopter, adopted, specs[0]?.nova?.adopt?.deleteLeftovers ?? false, observer);
   };
   const error = await rolloutErrorOf(work());
-  if (error) observer.notice("warning", `Adopted servers could not be marked or tidied up after: ${error.message}`);
+  if (error) observer.notice("warning", `Could not set the metadata of adopted servers, or clean up after them: ${error.message}`, "CleanupIncomplete");
 }

@@ -1,6 +1,7 @@
 /** Asks Nova for one server, and never for the same one twice. */
 import { z } from "zod";
 import { isTransient, RolloutError } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
 import type { NovaSpec } from "./schema.ts";
 import { fillSecrets } from "./user-data.ts";
@@ -36,8 +37,8 @@ function bodyOf({ name, cluster, zone, request, nova, networkRefs }: CreateServe
   const { networkIds, securityGroupIds, serverGroup } = networkRefs;
   const ownership = metadataFor({ cluster, pool: request.pool, group: request.name });
   const root = bootVolume && {
-    ...{ boot_index: 0, source_type: "image", uuid: request.imageId, destination_type: "volume" },
-    ...{ volume_size: bootVolume.size, volume_type: bootVolume.type, delete_on_termination: true },
+    boot_index: 0, source_type: "image", uuid: request.imageId, destination_type: "volume",
+    volume_size: bootVolume.size, volume_type: bootVolume.type, delete_on_termination: true,
   };
   const server = {
     name,
@@ -73,15 +74,17 @@ async function findServerByName(
   }
 }
 
-function explain(error: RolloutError, { name, nova }: CreateServerRequest): RolloutError {
-  const why = (): string => {
-    if (hasStatus(error, 406)) return `nova.bootVolume.type needs microversion ${VOLUME_TYPE_MICROVERSION}. Remove it.`;
-    if (hasStatus(error, 403) && /quota|exceed|maximum|too many/i.test(error.detail)) {
-      return `${error.detail.replace(/\.$/, "")}. Raise that quota, or lower the surge.`;
-    }
-    return withoutSecrets(error, nova).message;
-  };
-  return new RolloutError("Unassigned", `Server ${name} was not created: ${why()}`, { transient: error.transient });
+function creationError(error: RolloutError, { name, nova }: CreateServerRequest): RolloutError {
+  const notCreated = (reason: Reason, cause: string): RolloutError =>
+    new RolloutError(reason, `Server ${name} was not created: ${cause}`, { transient: error.transient });
+  if (hasStatus(error, 406)) {
+    return notCreated("UnsupportedByDriver", `nova.bootVolume.type needs microversion ${VOLUME_TYPE_MICROVERSION}. Remove it.`);
+  }
+  if (hasStatus(error, 403) && /quota|exceed|maximum|too many/i.test(error.detail)) {
+    return notCreated("QuotaExceeded", `${error.detail.replace(/\.$/, "")}. Raise that quota, or lower the surge.`);
+  }
+  const { reason, message } = withoutSecrets(error, nova);
+  return notCreated(reason === "CloudError" ? "ServerCreateFailed" : reason, message);
 }
 
 /** Resolves to the new server's id. */
@@ -98,6 +101,6 @@ export async function createServer(clients: NovaClients, createRequest: CreateSe
       isLostReply(error) &&
       (await findServerByName(clients, createRequest.name, isAnswered ? 0 : clients.serverTimeoutMs));
     if (id) return id;
-    throw explain(error, createRequest);
+    throw creationError(error, createRequest);
   }
 }

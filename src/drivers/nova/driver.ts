@@ -55,7 +55,7 @@ export class NovaPoolDriver implements ClusterDriver {
       .find(({ name, adopted }) => name !== pool.name && adopted?.serverIds.some((id) => ids.has(id)));
     if (conflictingPool) {
       const message = `takes servers that pool ${conflictingPool.name} adopts too. Give each server to one pool.`;
-      throw new ConfigError([{ path: "nova.adopt", message }]);
+      throw new ConfigError([{ path: "nova.adopt", message, reason: "OwnershipConflict" }]);
     }
     this.#pools.set(pool.name, pool);
   }
@@ -117,7 +117,8 @@ export class NovaPoolDriver implements ClusterDriver {
 
   /** A member gets its pool's present user data, as the token that it first joined with has long expired. */
   async rebuildServer(id: string, imageId: string): Promise<void> {
-    const nova = this.#pools.get(this.#observer.poolOf(id) ?? "")?.specs[0]?.nova;
+    const pool = this.#observer.poolOf(id);
+    const nova = pool === undefined ? undefined : this.#pools.get(pool)?.specs[0]?.nova;
     try {
       await this.#clients.nova.rebuild(id, imageId, nova && encodedUserData(nova));
     } catch (error) {

@@ -7,10 +7,10 @@ import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { serverIdsOf } from "../../engine/model/server-node-match.ts";
 
-const configError = (path: string, message: string): ConfigError => new ConfigError([{ path, message }]);
+const clusterMismatch = (path: string, message: string): ConfigError => new ConfigError([{ path, message, reason: "ClusterMismatch" }]);
 
 export const wrongProjectError = (owner: NovaPoolScope, project: string): ConfigError =>
-  configError(
+  clusterMismatch(
     "cloud",
     `the credentials are for project ${project}, but the Nova pools of cluster ${owner.cluster} are in project ` +
       `${owner.project}. Use that project's credentials.`,
@@ -19,7 +19,7 @@ export const wrongProjectError = (owner: NovaPoolScope, project: string): Config
 export function assertSameClusterIdentity({ name, journal }: NovaPool, clusterIdentity: NovaPoolScope): void {
   const recorded = journal && novaPoolScopeOf(journal.inherited);
   if (recorded && recorded.cluster !== clusterIdentity.cluster) {
-    throw configError(
+    throw clusterMismatch(
       "kubeconfig",
       `it leads to a cluster whose pool ${name} was made under the name ${recorded.cluster}, not ${clusterIdentity.cluster}. ` +
         "Use the right kubeconfig, or set cluster back: a Nova pool's cluster cannot be renamed.",
@@ -42,7 +42,7 @@ export function assertSameServers(
   const isKnown = groups.some(({ name, members }) => journalled.has(name) || members.some(({ id }) => joined.has(id)));
   const server = groups[0]?.members[0];
   if (server && !isKnown) {
-    throw configError(
+    throw clusterMismatch(
       "kubeconfig",
       `it is for another cluster: it knows no server of ${clusterIdentity.cluster}, such as ${server.name}. ` +
         "Use the right one, or give this cluster a name that no other in the project has.",
@@ -53,7 +53,7 @@ export function assertSameServers(
   const isOurs = ({ labels }: Node): boolean => pools.some(({ name }) => name === labels[POOL_LABEL]);
   const node = nodes.find((each) => each.ready && (isStrict || isOurs(each)));
   if (!node) return;
-  throw configError(
+  throw clusterMismatch(
     "kubeconfig",
     `none of its nodes, such as ${node.name}, which is Ready, is a server of project ${clusterIdentity.project} in this ` +
       "region. Check the kubeconfig, the credentials and the region." +

@@ -29,7 +29,7 @@ export function bootstrapTokenErrors(nova: NovaSpec, info: ClusterInfo): FieldEr
   const message =
     "has a kubeadm token that has expired or is another cluster's, so no server could join with it. " +
     'Run "kubeadm token create", and set the secret in nova.secrets.';
-  return [{ path: "nova.userData", message }];
+  return [{ path: "nova.userData", message, reason: "NodeNotRegistered" }];
 }
 
 export interface RebuildCheckInput {
@@ -74,7 +74,7 @@ export function rebuildErrors(rebuild: RebuildCheckInput): FieldError[] {
         "or delete the node's password Secret in a postDrain hook.",
   ];
   return reasons.flatMap((reason) =>
-    reason ? { path: "inPlace.method", message: `cannot be rebuild: ${reason}` } : [],
+    reason ? { path: "inPlace.method", message: `cannot be rebuild: ${reason}`, reason: "RebuildNotPossible" } : [],
   );
 }
 
@@ -86,5 +86,5 @@ export function apiServerErrors(url: string, leaving: readonly Member[]): FieldE
   const message =
     `it reaches the API server at ${host}, which is server ${server.name} and goes in this change. ` +
     "Use a load balancer or a virtual address, for the cluster's nodes too.";
-  return [{ path: "kubeconfig", message }];
+  return [{ path: "kubeconfig", message, reason: "ControlPlaneAtRisk" }];
 }

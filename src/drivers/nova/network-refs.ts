@@ -1,6 +1,7 @@
 /** Looks up what a pool's servers are to be attached to. */
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import type { NovaSpec } from "./schema.ts";
 import type { Cinder } from "../../clients/openstack/cinder.ts";
 import { hasStatus } from "../../clients/openstack/http/reply.ts";
@@ -98,7 +99,7 @@ class ReferenceResolver {
       );
     }
     const open = wanted.filter((zone) => states.get(zone));
-    if (open.length + unknown.length === 0) this.#addError("zones", "Nova shows all of them as down. Try again later.");
+    if (open.length + unknown.length === 0) this.#addError("zones", "Nova shows all of them as down. Try again later.", "ServerCreateFailed");
     return open;
   }
 
@@ -120,8 +121,8 @@ class ReferenceResolver {
     return undefined;
   }
 
-  #addError(key: string, message: string): void {
-    this.errors.push({ path: `nova.${key}`, message });
+  #addError(key: string, message: string, reason: Reason = "UnresolvedReference"): void {
+    this.errors.push({ path: `nova.${key}`, message, reason });
   }
 }
 

@@ -27,9 +27,10 @@ interface ObserverDependencies {
 }
 
 function membershipOfNode(node: Node, pools: readonly NovaPool[]): GroupMembership | undefined {
+  const label = node.labels[POOL_LABEL];
   for (const { name: pool, journal } of pools) {
     const named = journal?.generations.find(({ group }) => isNamedFor(group, node.name))?.group;
-    const isLabelled = [pool, journal?.pool].includes(node.labels[POOL_LABEL] ?? "");
+    const isLabelled = label !== undefined && [pool, journal?.pool].includes(label);
     const group = named ?? (isLabelled ? (journal?.settled ?? journal?.operation?.target)?.group : undefined);
     if (group !== undefined) return { pool, group };
   }
@@ -59,8 +60,9 @@ export class NovaObserver {
   async observe(nodes: readonly Node[]): Promise<CloudView> {
     const pools = [...this.#dependencies.pools.values()];
     const claimed = nodes.flatMap((node) => {
-      const membership = this.#memberships.get(node.serverId ?? "") ?? membershipOfNode(node, pools);
-      return membership && node.serverId !== undefined ? { ...membership, node, id: node.serverId } : [];
+      if (node.serverId === undefined) return [];
+      const membership = this.#memberships.get(node.serverId) ?? membershipOfNode(node, pools);
+      return membership ? { ...membership, node, id: node.serverId } : [];
     });
     const [servers, quota] = await Promise.all([
       this.#read(claimed.map(({ id }) => id)),
@@ -70,7 +72,7 @@ export class NovaObserver {
     // A server whose Node gives a wrong id still runs pods.
     const hosts = new Set(servers.flatMap(({ id, name }) => [id, hostOf(name)]));
     const stale = claimed.filter(
-      ({ id, node }) => this.#gone.has(id) && !hosts.has(hostOf(node.name)) && !hosts.has(node.machineId ?? ""),
+      ({ id, node }) => this.#gone.has(id) && !hosts.has(hostOf(node.name)) && !(node.machineId && hosts.has(node.machineId)),
     );
     const memberships = new Map([...stale, ...assigned].map(({ group, pool }) => [group, { group, pool }]));
     const groups = [...memberships.values()].map((membership) =>

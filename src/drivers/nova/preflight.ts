@@ -52,7 +52,7 @@ function refuseLateAdoption({ nova, groups, view }: PreflightContext): void {
   const late = nova.adopt?.servers?.find((id) => view.serverIds.has(id) && !own.has(id));
   if (late === undefined) return;
   const message = `only a new pool can adopt servers. Restore this key, or declare another pool for ${late}.`;
-  throw new ConfigError([{ path: "nova.adopt", message }]);
+  throw new ConfigError([{ path: "nova.adopt", message, reason: "ImmutableField" }]);
 }
 
 /** The servers become the generation that the config describes, so that nothing has to move. */
@@ -135,8 +135,8 @@ async function checkJoining(connections: DriverContext, context: PreflightContex
 
 /** User data is stored nowhere but in the config, so the old generation can boot only from an earlier one. */
 function missingSettingsReason({ journal, specs }: NovaPool): string | undefined {
-  const machine = appliedSettingsHash(journal);
-  const isKnown = machine === undefined || specs.some(({ nova }) => nova && novaTemplateHash(nova) === machine);
+  const settingsHash = appliedSettingsHash(journal);
+  const isKnown = settingsHash === undefined || specs.some(({ nova }) => nova && novaTemplateHash(nova) === settingsHash);
   return isKnown ? undefined : "the old servers' nova settings are no longer in the config";
 }
 

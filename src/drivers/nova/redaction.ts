@@ -31,5 +31,5 @@ export const redact = (text: string, specs: readonly NovaSpec[]): string =>
 export function withoutSecrets(error: RolloutError, nova: NovaSpec): RolloutError {
   const quotesIt = error instanceof ReplyError && error.detail.includes("user_data");
   const message = quotesIt ? `Nova answered ${error.status}, and objects to nova.userData.` : error.message;
-  return new RolloutError("Unassigned", redact(message, [nova]), { transient: error.transient });
+  return new RolloutError(error.reason, redact(message, [nova]), { transient: error.transient });
 }

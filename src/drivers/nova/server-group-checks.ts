@@ -32,12 +32,12 @@ export function checkServerGroup(
   const quota = `its quota is ${limit}. Have server_group_members raised, or`;
   if (staying.length < size && others + size > limit) {
     const message = `server group ${name} would have ${others + size} members, and ${quota} lower the size.`;
-    faults.push({ path: "nova.serverGroup", message });
+    faults.push({ path: "nova.serverGroup", message, reason: "QuotaExceeded" });
   } else if (inside > 0 && peak > limit) {
     const room = limit - others - Math.max(size, own.size);
     const fix = room > 0 ? `set it to ${room}` : "set it to 0 and rollout.maxUnavailable to 1";
     const message = `is too high: server group ${name} would reach ${peak} members, and ${quota} ${fix}.`;
-    faults.push({ path: "rollout.maxSurge", message });
+    faults.push({ path: "rollout.maxSurge", message, reason: "QuotaExceeded" });
   }
   if (policy === "affinity" && (spec.nova?.zones.length ?? 0) > 1) {
     const message = `server group ${name} keeps its servers on one host, which cannot be in several zones. Give one.`;

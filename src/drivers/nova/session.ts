@@ -27,7 +27,7 @@ import type { NovaPoolScope } from "./stored-settings.ts";
 import { buildNovaTemplate } from "./template.ts";
 import { assertAdopted } from "./verify-adopted.ts";
 
-const LOST_CREATE_TIMEOUT_MS = 60_000;
+const SERVER_TIMEOUT_MS = 60_000;
 
 export class NovaSession extends OpenStackSession implements DriverSession {
   /** Nova servers outlive their cluster, so every name leads to one. */
@@ -79,7 +79,7 @@ export class NovaSession extends OpenStackSession implements DriverSession {
 
   /** A driver remembers the pools that it is given, so each caller gets its own. */
   async openCluster(cluster: Cluster): Promise<NovaPoolDriver> {
-    const clients = { ...(await this.cloud()).clients, serverTimeoutMs: LOST_CREATE_TIMEOUT_MS };
+    const clients = { ...(await this.cloud()).clients, serverTimeoutMs: SERVER_TIMEOUT_MS };
     return new NovaPoolDriver(clients, await this.#scopeOf(cluster), cluster.name);
   }
 

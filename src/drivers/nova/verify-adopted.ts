@@ -9,7 +9,7 @@ import { selectedServerIds, type AdoptionContext } from "./adoption-checks.ts";
 /** The servers that the config adopts, and those whose Nodes the pool has labelled. */
 function confirmedServerIds({ name, specs: [spec] }: NovaPool, { nodes }: AdoptionContext): Set<string | undefined> {
   const names = [name, spec?.renamedFrom ?? name];
-  const labelled = nodes.filter(({ labels }) => names.includes(labels[POOL_LABEL] ?? ""));
+  const labelled = nodes.filter(({ labels }) => names.some((each) => each === labels[POOL_LABEL]));
   const chosen = spec?.nova ? selectedServerIds(spec.nova, { controlPlane: spec.controlPlane && true }, nodes) : [];
   return new Set([...chosen, ...labelled.map(({ serverId }) => serverId)]);
 }
@@ -30,6 +30,6 @@ export async function assertAdopted(
       `the journal of pool ${name} says that it adopted server ${server.name} (${id}), and nothing else does. ` +
       `If it did, restore nova.adopt. If not, delete ConfigMap kube-system/node-rollout-${name}, ` +
       "so that the pool's own servers are found again.";
-    throw new ConfigError([{ path: "", message }]);
+    throw new ConfigError([{ path: "", message, reason: "OwnershipConflict" }]);
   }
 }

@@ -145,11 +145,11 @@ export class Cloud {
     const known = this.groups.get(name);
     if (known && known.madeFor !== pool) {
       throw new RolloutError(
-        "Unassigned",
+        "OwnershipConflict",
         `Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`,
       );
     }
-    if (known?.deleting) throw transientError("Unassigned", `An earlier node group ${name} is still being deleted.`);
+    if (known?.deleting) throw transientError("ServerDeleting", `An earlier node group ${name} is still being deleted.`);
     if (known) return;
     const state = { deleting: false, failure: undefined, serverIds: new Set<string>(), can: this.traits.can };
     const record = { name, size, imageId, flavor, settings, madeFor: pool, controlPlane: false, ...state, ...own };
@@ -178,7 +178,7 @@ export class Cloud {
       leaving,
     );
     if (blockedReason)
-      throw transientError("Unassigned", `Node group ${given.name} was not shrunk, because ${blockedReason}.`);
+      throw transientError("ConcurrentChange", `Node group ${given.name} was not shrunk, because ${blockedReason}.`);
     record.size -= leaving.size + vacant;
     record.minSize &&= Math.min(record.minSize, record.size);
     if (vacant > 0) record.failure = undefined;
@@ -196,7 +196,7 @@ export class Cloud {
     const record = this.groups.get(name);
     if (!record || record.deleting) return;
     this.#requireAvailable();
-    if (!record.can.delete) throw new RolloutError("Unassigned", `Node group ${name} cannot be deleted.`);
+    if (!record.can.delete) throw new RolloutError("UnsupportedByDriver", `Node group ${name} cannot be deleted.`);
     record.deleting = true;
     this.#clear(record);
     this.#env.clock.schedule(this.#env.timing.removeMs, () => this.#dropIfEmpty(record));
@@ -205,12 +205,12 @@ export class Cloud {
   retry(given: Group, failed: readonly Member[]): void {
     const record = this.#resizable(given.name, given.size);
     if (record.size !== given.size)
-      throw transientError("Unassigned", `Node group ${given.name} was not retried: its size has changed.`);
+      throw transientError("ConcurrentChange", `Node group ${given.name} was not retried: its size has changed.`);
     for (const { id, name, status } of failed) {
       const server = this.#servers.all.get(id);
       if (!server) continue;
       if (![status, "failed", "deleting"].includes(server.status)) {
-        throw transientError("Unassigned", `Server ${name} was not discarded, because it is now ${server.status}.`);
+        throw transientError("ConcurrentChange", `Server ${name} was not discarded, because it is now ${server.status}.`);
       }
       this.#servers.discard(id);
     }
@@ -251,15 +251,15 @@ export class Cloud {
   #requireAvailable(): void {
     const { unavailable } = this.traits;
     if (unavailable !== undefined)
-      throw transientError("Unassigned", `The cloud takes no changes while ${unavailable}.`);
+      throw transientError("CloudOperationPending", `The cloud takes no changes while ${unavailable}.`);
   }
 
   #resizable(name: string, size: number): GroupRecord {
     this.#requireAvailable();
     const record = this.groups.get(name);
-    if (!record || record.deleting) throw transientError("Unassigned", `Node group ${name} no longer exists.`);
+    if (!record || record.deleting) throw transientError("ConcurrentChange", `Node group ${name} no longer exists.`);
     if (record.can.resize && (size > 0 || record.can.reachZero)) return record;
-    throw new RolloutError("Unassigned", `Node group ${name} cannot be resized to ${size}.`);
+    throw new RolloutError("UnsupportedByDriver", `Node group ${name} cannot be resized to ${size}.`);
   }
 
   #boot(record: GroupRecord, count: number): void {

@@ -19,7 +19,7 @@ export function driverPort(world: World, signal: AbortSignal): PoolDriver {
     rebuildServer: (id, imageId) =>
       call("rebuildServer", id, () => {
         if (!servers.all.has(id))
-          throw new RolloutError("Unassigned", `Server ${id} cannot be rebuilt, as it no longer exists.`);
+          throw new RolloutError("RebuildNotPossible", `Server ${id} cannot be rebuilt, as it no longer exists.`);
         servers.restart(id, { imageId });
       }),
     stopServer: (id) => call("stopServer", id, () => (servers.all.has(id) ? servers.stop(id) : undefined)),

@@ -63,7 +63,7 @@ export class Magnum {
     if (matches.length <= 1) return matches[0];
     const uuids = matches.map(({ uuid }) => uuid).join(", ");
     const message = `${matches.length} clusters are named "${reference}". Use one of their uuids: ${uuids}.`;
-    throw new ConfigError([{ path: "cluster", message }]);
+    throw new ConfigError([{ path: "cluster", message, reason: "UnresolvedReference" }]);
   }
 
   /** Undefined if it is kept from this project. */
