@@ -128,8 +128,8 @@ describe("the OpenStack ports", function () {
           assert.deepEqual(ids(view.groups.get(name).members), serverIds.toSorted());
         }
         const can = { resize: true, removeByName, reachZero: true, delete: true };
-        const { members, rebuildBlockedReason: rebuildObstacle, ...gpu } = view.groups.get("gpu");
-        assert.equal(rebuildObstacle === undefined, kind === "heat");
+        const { members, rebuildBlockedReason, ...gpu } = view.groups.get("gpu");
+        assert.equal(rebuildBlockedReason === undefined, kind === "heat");
         assert.deepEqual(gpu, {
           name: "gpu",
           size: 1,

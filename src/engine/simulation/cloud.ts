@@ -13,7 +13,7 @@ export interface CloudBehaviour {
   defaultSettings: GroupSettings;
   forcedImageId: string | undefined;
   unavailable: string | undefined;
-  rebuildObstacle?: string | undefined;
+  rebuildBlockedReason?: string | undefined;
   /** New servers take turns among these. */
   zones: readonly string[];
   /** A group's node labels and taints are set at registration. */
@@ -124,7 +124,7 @@ export class Cloud {
         can: record.can,
         range: record.range,
         minSize: record.minSize,
-        rebuildBlockedReason: this.traits.rebuildObstacle,
+        rebuildBlockedReason: this.traits.rebuildBlockedReason,
         missingServers: this.#vacanciesIn(record),
         settings: record.settings,
         flavorName: record.flavor.name,

@@ -34,6 +34,14 @@ export interface BootRequest extends Pick<Server, "name" | "group" | "flavor" | 
   readonly template: NodeTemplate;
 }
 
+export interface BootStep {
+  /** The step is skipped unless the server still has this status. */
+  readonly from: Member["status"];
+  /** The share of the boot time after which the step is taken. */
+  readonly share: number;
+  readonly action: () => void;
+}
+
 /** The compute service, and what its servers do to their Nodes. A server is named by its id or by its Node. */
 export class Servers {
   /** By image id. */
@@ -44,10 +52,6 @@ export class Servers {
   readonly onRestart: ((server: Server, isWiped: boolean) => void)[] = [];
   /** What is still free. */
   quota: Quota = { instances: Infinity, vcpus: Infinity, ramMiB: Infinity };
-  /** This many of the next servers go to ERROR. */
-  failingBoots = 0;
-  /** Set where a cloud controller deletes the Node of a server that has gone, this much later. */
-  reapNodesAfterMs: number | undefined;
   kubeletVersion = "v1.34.3";
   readonly #env: SimulationEnv;
   readonly #kubelets: Kubelets;
@@ -68,7 +72,7 @@ export class Servers {
 
   /** Takes in a server that already exists, and is already counted in the quota. */
   adopt(server: Server): void {
-    this.#put(server);
+    this.put(server);
     if (server.status === "deleting") this.#finishRemoval(server.id);
   }
 
@@ -91,72 +95,47 @@ export class Servers {
       status: "building",
       fault: undefined,
     };
-    this.#put(server);
-    const traits = this.images.get(imageId) ?? {};
-    const bootMs = traits.bootMs ?? timing.bootMs;
-    const step = (from: Member["status"], share: number, action: () => void): void =>
+    this.put(server);
+    const bootMs = this.images.get(imageId)?.bootMs ?? timing.bootMs;
+    for (const { from, share, action } of this.bootSteps(server, request)) {
       clock.schedule(Math.round(bootMs * share), () => {
         if (this.#servers.get(id)?.status === from) action();
       });
-    if (this.failingBoots > 0) {
-      this.failingBoots -= 1;
-      step("building", 0.25, () => this.fail(id, "No valid host was found."));
-      return server;
     }
-    step("building", 0.25, () => this.#put({ ...server, status: "running" }));
-    if (traits.node === "neverRegisters") return server;
-    step("running", 0.95, () => this.#register(id, request, traits));
-    if (traits.node !== "neverReady") step("running", 1, () => this.#lifecycle.markReady(name));
     return server;
   }
 
   remove(reference: string): void {
-    const server = this.#find(reference);
+    const server = this.find(reference);
     if (server.status === "deleting") return;
-    this.#halt({ ...server, status: "deleting" });
+    this.halt({ ...server, status: "deleting" });
     this.#finishRemoval(server.id);
   }
 
   /** Removes it in no time, as when someone has deleted it by hand. */
   discard(reference: string): void {
-    const { clock, store } = this.#env;
-    const server = this.#find(reference);
+    const server = this.find(reference);
     this.#lifecycle.loseContact(server.nodeName);
     this.#consumeQuota(server.flavor, -1);
     this.#servers.delete(server.id);
     for (const listener of this.onChange) listener(server, server, true);
-    if (this.reapNodesAfterMs === undefined) return;
-    clock.schedule(this.reapNodesAfterMs, () => {
-      const object = store.index.nodeOfServer(server.id);
-      if (object) store.apply({ kind: "node", object, removed: true });
-    });
   }
 
   stop(reference: string): void {
-    this.#halt({ ...this.#find(reference), status: "off" });
-  }
-
-  fail(reference: string, fault = "The hypervisor has failed."): void {
-    this.#halt({ ...this.#find(reference), status: "failed", fault });
-  }
-
-  /** It keeps running, out of the cluster's reach. */
-  makeUnreachable(reference: string): void {
-    this.#lifecycle.loseContact(this.#find(reference).nodeName);
+    this.halt({ ...this.find(reference), status: "off" });
   }
 
   /** A reboot, or with an image a rebuild. Its Node stays, and then `reports` something new. */
   restart(reference: string, { imageId, reports }: { imageId?: string; reports?: Partial<Node> }): void {
-    const { clock, store, timing } = this.#env;
-    const server = this.#find(reference);
+    const { store } = this.#env;
+    const server = this.find(reference);
     const { id, nodeName } = server;
     const traits = this.images.get(imageId ?? reports?.osImage ?? "") ?? {};
     const boot = {};
     this.#boots.set(id, boot);
     for (const listener of this.onRestart) listener(server, imageId !== undefined);
-    this.#halt({ ...server, imageId: imageId ?? server.imageId });
-    if (traits.node) return;
-    clock.schedule(traits.bootMs ?? timing.bootMs, () => {
+    this.halt({ ...server, imageId: imageId ?? server.imageId });
+    this.afterReboot(traits, () => {
       if (this.#servers.get(id)?.status !== "running" || this.#boots.get(id) !== boot) return;
       this.#kubelets.traits.set(nodeName, traits);
       for (const { uid } of store.podsOn(nodeName)) store.updatePod(uid, { ready: false, restarts: 0 });
@@ -165,21 +144,28 @@ export class Servers {
     });
   }
 
-  /** Undoes `stop` and `cutOff`. */
-  recover(reference: string): void {
-    const server = this.#find(reference);
-    this.#put({ ...server, status: "running", fault: undefined });
-    this.#lifecycle.regainContact(server.nodeName);
+  /** A server starts, then its Node registers, and then that Node gets Ready. */
+  protected bootSteps(server: Server, request: BootRequest): BootStep[] {
+    const image = this.images.get(request.imageId) ?? {};
+    return [
+      { from: "building", share: 0.25, action: () => this.put({ ...server, status: "running" }) },
+      { from: "running", share: 0.95, action: () => this.#register(server.id, request, image) },
+      { from: "running", share: 1, action: () => this.#lifecycle.markReady(server.nodeName) },
+    ];
   }
 
-  #find(reference: string): Server {
+  protected afterReboot(image: ImageBehaviour, action: () => void): void {
+    this.#env.clock.schedule(image.bootMs ?? this.#env.timing.bootMs, action);
+  }
+
+  protected find(reference: string): Server {
     const server = this.#servers.get(this.#env.store.nodes.get(reference)?.serverId ?? reference);
     if (!server) throw new Error(`No server has the id or the Node "${reference}".`);
     return server;
   }
 
-  #halt(server: Server): void {
-    this.#put(server);
+  protected halt(server: Server): void {
+    this.put(server);
     this.#lifecycle.loseContact(server.nodeName);
   }
 
@@ -198,7 +184,7 @@ export class Servers {
     };
   }
 
-  #put(server: Server): void {
+  protected put(server: Server): void {
     const previous = this.#servers.get(server.id);
     this.#servers.set(server.id, server);
     for (const listener of this.onChange) listener(server, previous, false);

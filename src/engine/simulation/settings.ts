@@ -57,7 +57,6 @@ export interface WorkloadBehaviour {
 export interface ImageBehaviour {
   readonly bootMs?: number;
   readonly kubeletVersion?: string;
-  readonly node?: "neverRegisters" | "neverReady";
   /** On a control plane, its etcd member is added and never starts. */
   readonly breaksEtcd?: boolean;
 }

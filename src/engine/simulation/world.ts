@@ -39,7 +39,7 @@ export interface Seed {
 }
 
 /** Tests replace these parts with subclasses that inject faults. */
-const DEFAULT_PARTS = { PortCalls, DisruptionController, Kubelets, Watches, Lock };
+const DEFAULT_PARTS = { PortCalls, DisruptionController, Kubelets, Servers, Watches, Lock };
 
 /** A cluster and its cloud, in memory and on a virtual clock. */
 export class World implements SimulationEnv {
@@ -75,7 +75,7 @@ export class World implements SimulationEnv {
     this.scheduler = new Scheduler(this);
     this.provisioner = new VolumeProvisioner(this);
     this.#kubelets = new parts.Kubelets(this);
-    this.servers = new Servers(this, this.#kubelets, new NodeLifecycle(this, this.#kubelets));
+    this.servers = new parts.Servers(this, this.#kubelets, new NodeLifecycle(this, this.#kubelets));
     this.cloud = new Cloud(this, this.servers, cloud);
     this.watches = new parts.Watches(this);
     this.journals = new Journals(this.calls, this.timing);

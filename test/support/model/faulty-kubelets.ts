@@ -13,6 +13,8 @@ export interface FaultyWorkload extends WorkloadBehaviour {
 }
 
 export interface FaultyImage extends ImageBehaviour {
+  /** With either value, a server that is rebuilt with the image never comes back. */
+  readonly node?: "neverRegisters" | "neverReady";
   /** How much later than usual DaemonSet pods get Ready on the image. `Infinity` means never. */
   readonly daemonDelayMs?: number;
   /** The workloads, by name or id, whose pods crash on the image. `true` means all but DaemonSets. */

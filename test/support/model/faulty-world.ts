@@ -9,6 +9,7 @@ import { type Watcher, Watches } from "../../../src/engine/simulation/watches.ts
 import { World, type WorldOptions } from "../../../src/engine/simulation/world.ts";
 import { Autoscalers } from "./autoscalers.ts";
 import { FaultyKubelets } from "./faulty-kubelets.ts";
+import { FaultyServers } from "./faulty-servers.ts";
 
 export interface InterceptedCall extends PortCall {
   /** The call's position among all the writes to this world, from 1. It is undefined for a read. */
@@ -110,6 +111,7 @@ class FaultyLock extends Lock {
 export class FaultyWorld extends World {
   declare readonly calls: FaultyCalls;
   declare readonly disruption: FaultyDisruptionController;
+  declare readonly servers: FaultyServers;
   declare readonly watches: FaultyWatches;
   declare readonly lock: FaultyLock;
   readonly autoscalers: Autoscalers;
@@ -119,6 +121,7 @@ export class FaultyWorld extends World {
       PortCalls: FaultyCalls,
       DisruptionController: FaultyDisruptionController,
       Kubelets: FaultyKubelets,
+      Servers: FaultyServers,
       Watches: FaultyWatches,
       Lock: FaultyLock,
     });

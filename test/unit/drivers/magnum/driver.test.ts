@@ -93,10 +93,10 @@ describe("the Magnum driver", () => {
   ]) {
     it(`says whether a rebuilt server could join again under ${driver}`, async () => {
       magnum.cluster = async () => cluster({ stack_id });
-      const { rebuildBlockedReason: rebuildObstacle = "none" } = await observeBlue([
+      const { rebuildBlockedReason = "none" } = await observeBlue([
         node(NAME, { serverId: "live", labels: { [label]: "blue" } }),
       ]);
-      assert.match(rebuildObstacle, pattern);
+      assert.match(rebuildBlockedReason, pattern);
     });
   }
 

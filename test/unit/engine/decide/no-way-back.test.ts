@@ -67,7 +67,7 @@ describe("a pool whose old image no longer boots", () => {
 
 describe("a rebuild that the node could not rejoin from", () => {
   it("is refused, while the pool can still be adopted with that setting and rolled without it", async () => {
-    const sim = await adopted({ pools: { workers: 2 }, cloud: { rebuildObstacle: "its token has expired" } });
+    const sim = await adopted({ pools: { workers: 2 }, cloud: { rebuildBlockedReason: "its token has expired" } });
     const inPlace = { method: "rebuild" };
     assertKind(await roll(sim, sim.goal("workers", { image: OLD_IMAGE, inPlace })), "done");
     await assertRefused(sim, sim.goal("workers", { inPlace }), /^inPlace.method: .*as its token has expired/);
