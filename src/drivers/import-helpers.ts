@@ -1,4 +1,4 @@
-/** What every driver needs to propose a pool for servers that exist. */
+/** Helps a driver to propose a pool for existing servers. */
 import type { BasePoolConfig } from "../config/schema/base-pool.ts";
 import { sharedTaints } from "../engine/decide/preflight/shared-taints.ts";
 import type { Member } from "../engine/model/cloud.ts";
@@ -6,7 +6,7 @@ import type { Node, Taint } from "../engine/model/cluster.ts";
 
 const LONGEST_NAME = 20;
 
-/** The config for the taints that these servers' Nodes share, and that the pool would not inherit. */
+/** Returns the config for the taints that these servers' Nodes share and that the pool would not inherit. */
 export function taintsConfig(
   servers: readonly Pick<Member, "id">[],
   nodes: readonly Node[],

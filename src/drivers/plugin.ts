@@ -1,4 +1,4 @@
-/** All that the service knows of a driver. docs/contributing/writing-a-driver.md explains the contract. */
+/** The service knows a driver only through these interfaces. docs/contributing/writing-a-driver.md explains them. */
 import type { z } from "zod";
 import type { KubeClient } from "../clients/kubernetes/http/client.ts";
 import type { ClusterAccess } from "../config/cluster-access.ts";
@@ -14,20 +14,23 @@ import type { Env } from "../lib/env.ts";
 import type { FieldError } from "../lib/errors.ts";
 
 export interface Cluster {
-  /** Front ends store it. Pools whose clusters have the same id share one loop and one lock. */
+  /** Front ends store this id. Pools whose clusters have the same id share one loop and one lock. */
   readonly uuid: string;
   readonly name: string;
-  /** The name of the driver that knows the cluster itself. Its groups are read whichever pools there are. */
+  /** The name of the driver that found the cluster. That driver's groups are always read, even if no pool uses it. */
   readonly driver: string;
   /** No API lists this cluster. It is only a name, so finding it says nothing about the credentials. */
   readonly standalone?: true;
 }
 
-/** What a driver's credentials can see. Only the same project and region can prove that something was deleted. */
+/**
+ * Describes what a driver's credentials can see. A missing resource counts as deleted only if the project and the
+ * region are the same as before.
+ */
 export interface Login {
   readonly projectId: string;
   readonly region: string;
-  /** Which credentials were used, in words. */
+  /** Describes for a message which credentials were used. */
   readonly source: string;
 }
 
@@ -70,7 +73,7 @@ export interface ClusterDriver extends PoolDriver {
 
 export interface TemplateRequest {
   readonly spec: BasePoolSpec;
-  /** The id that this same `spec.image` once resolved to. It counts where the journal has no record of its own. */
+  /** The id that this same `spec.image` resolved to earlier. It is used if the journal records none. */
   readonly imageId?: string | undefined;
   readonly journal: Journal | undefined;
 }
@@ -82,7 +85,7 @@ export interface ResolvedTemplate {
 }
 
 export interface ObserveRequest {
-  /** Requests that give the same array may share one reading. */
+  /** Requests that pass the same array may share one read of the cloud. */
   readonly nodes: readonly Node[];
   /** This driver's pools: first those that the caller acts on, and then all that have a journal. */
   readonly pools: readonly DriverPool[];
@@ -107,7 +110,7 @@ export interface PreparedPool {
 
 export interface ImportRequest {
   readonly nodes: readonly Node[];
-  /** Unparsed, by pool. */
+  /** The text of each journal, by pool. */
   readonly journals: ReadonlyMap<string, string>;
   readonly view: CloudView;
 }
@@ -122,20 +125,23 @@ export type ImportProposal =
 /** A driver with its connections. Only `openCluster`'s driver and `cleanUp` may write. */
 export interface DriverSession {
   login(): Promise<Login>;
-  /** Undefined only if the cloud says that there is no such cluster. A driver with `ownsCluster` gets its journaled pools. */
+  /**
+   * Returns undefined only if the cloud says that there is no such cluster. `pools` is empty unless the driver has
+   * `ownsCluster`, and then holds its pools that have a journal.
+   */
   findCluster(reference: string, pools: readonly DriverPool[]): Promise<Cluster | undefined>;
   /** Like `findCluster`, but throws a ConfigError that lists the choices. */
   requireCluster(reference: string, pools: readonly DriverPool[]): Promise<Cluster>;
   /** Throws a ConfigError with every reference that does not resolve. */
   resolveTemplate(request: TemplateRequest): Promise<ResolvedTemplate>;
-  /** Why no server could boot from this template any more. */
+  /** Returns the reasons why no server could boot from this template any more. */
   bootErrors(template: Template): Promise<readonly FieldError[]>;
   image(reference: string): Promise<Image>;
   /** Reads the groups, and throws a ConfigError if the kubeconfig or the credentials are for another cluster. */
   observe(cluster: Cluster, request: ObserveRequest): Promise<CloudView>;
   /** Reads the groups from the cloud alone, for when no journal or state knows of them. */
   listGroups(clusterReference: string): Promise<Group[]>;
-  /** Reads any server that the credentials can see. Undefined only if the cloud says that it does not exist. */
+  /** Reads any server that the credentials can see. Returns undefined only if the cloud says that it does not exist. */
   readServer(id: string): Promise<Member | undefined>;
   /** Runs the driver's own checks, and finds what the pool adopts. Throws a ConfigError to refuse the change. */
   preflight(cluster: Cluster, change: PoolChange): Promise<PreparedPool>;
@@ -165,9 +171,12 @@ export interface DriverPlugin<Keys extends z.ZodRawShape = z.ZodRawShape> {
   readonly name: string;
   /** The name in messages, such as "Magnum". */
   readonly title: string;
-  /** For advice on a manual clean-up: the command that takes "show" and "delete", and how to remove a whole pool. */
+  /**
+   * Messages about a manual clean-up use these: the command that takes "show" and "delete", and how to remove a whole
+   * pool.
+   */
   readonly manual: { readonly command: string; readonly removePool: string };
-  /** Its pools can live in a cluster that another driver knows. Its views must then set `forPool`. */
+  /** True if the driver's pools can live in a cluster that another driver found. Its views must then set `forPool`. */
   readonly sharesClusters: boolean;
   readonly config: DriverConfig<Keys>;
   readonly rules: Omit<DriverRules, "foreignGroupError">;
@@ -177,16 +186,16 @@ export interface DriverPlugin<Keys extends z.ZodRawShape = z.ZodRawShape> {
   configOf(template: Template): Readonly<Record<string, unknown>>;
   /** Whether these keys of another pool's config, which has no secrets, are enough to work out its hash. */
   canHash(partialConfig: Readonly<Record<string, unknown>>): boolean;
-  /** Undefined for a provider id of another form. The result is compared with `Member.id`. */
+  /** Returns the `Member.id` in a Node's provider id, or undefined if the provider id has another driver's form. */
   serverIdOf(providerId: string): string | undefined;
   /** The group that a Node's own labels name, if the driver's nodes have such a label. */
   groupOfNode?(node: Node): string | undefined;
-  /** Recognizes its groups, and so its journals, by their settings. The default driver gets all the others. */
+  /** Recognizes the driver's groups, and so its journals, by their settings. The default driver gets all the others. */
   ownsSettings?(settings: GroupSettings): boolean;
   /** Whether this driver should find the cluster when no pool's config says so. `pools` are its journaled ones. */
   ownsCluster?(reference: string, pools: readonly DriverPool[]): boolean;
   /** Whether an import of a cluster with these nodes should begin with this driver. */
   canImport?(nodes: readonly Node[]): boolean;
-  /** Opens nothing yet. The session logs in when one of its methods needs to. */
+  /** This must open no connection. The session logs in when one of its methods needs to. */
   connect(context: DriverContext): Promise<DriverSession>;
 }

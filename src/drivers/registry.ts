@@ -17,7 +17,7 @@ export function driverChangeError(from: DriverPlugin, to: DriverPlugin): FieldEr
   };
 }
 
-/** Chooses among the drivers. Where two would do, the one that is listed first wins. */
+/** Finds the driver for a pool, a group or a Node. If two match, the one that is listed first wins. */
 export class DriverRegistry {
   readonly all: readonly DriverPlugin[];
   /** The driver of a pool that has no selector key. */
@@ -42,14 +42,14 @@ export class DriverRegistry {
     return driver;
   }
 
-  /** Takes a pool as it is written or as it is parsed. */
+  /** `pool` may be raw config or a parsed spec. */
   ofConfig(pool: unknown): DriverPlugin {
     const hasKey = (key: string | undefined): boolean =>
       key !== undefined && typeof pool === "object" && pool !== null && Reflect.get(pool, key) !== undefined;
     return this.all.find(({ config }) => hasKey(config.selector)) ?? this.default;
   }
 
-  /** Takes the settings of a group, or those that a journal has inherited. */
+  /** `settings` may be those of a group, or those that a journal has inherited. */
   ofSettings(settings: GroupSettings): DriverPlugin {
     return this.all.find((driver) => driver.ownsSettings?.(settings)) ?? this.default;
   }

@@ -23,15 +23,17 @@ const range = z.object({ min: z.number(), max: z.number() });
 
 /** A pool as one config asks for it. Any further field is its driver's: the engine stores it, and never reads it. */
 const templateSchema = z.looseObject({
-  /** The driver's digest of all that is baked into the servers. */
+  /** The driver's hash of everything that is fixed when a server is created. */
   hash: z.string(),
-  /** As the config spells it, so that a name stays pinned to `imageId`. */
+  /** The image as the config spells it, so that a name stays pinned to `imageId`. */
   image: z.string(),
   imageId: z.string(),
   /** The size of one server. A driver without flavors gives any name for it, and 0 for what it does not know. */
   flavor: z.object({ id: z.string(), name: z.string(), vcpus: z.number(), ramMiB: z.number() }),
   size: z.number(),
-  /** With one, `size` is what the pool had when its last operation began, and no part of what the config asks. */
+  /**
+   * If there is a range, `size` is the pool's size when its last operation began, and does not come from the config.
+   */
   range: range.optional(),
   inPlace: z
     .object({
@@ -51,18 +53,23 @@ const removal = z.object({
   serverId: z.string(),
   group: z.string(),
   nodeName: z.string().optional(),
-  /** The group's size once the cloud has taken the request up. */
+  /** The group's size once the cloud has accepted the request. */
   sizeAfter: z.number(),
 });
 
-/** A drained server that is being updated in place, until it is back. `bootId` is its Node's from before. */
+/**
+ * A drained server that is being updated in place and has not come back yet. `bootId` is its Node's boot id from before
+ * the update.
+ */
 const update = z.object({
   serverId: z.string(),
   bootId: z.string().optional(),
   sent: z.literal(true).optional(),
-  /** It needs another rebuild, though it shows the right image. */
+  /** The server needs another rebuild, although it reports the right image. */
   again: z.literal(true).optional(),
-  /** Its hooks were for another version, and only the restart that they may have ordered is awaited. */
+  /**
+   * The server's hooks ran for another version, so the engine only waits for the restart that they may have requested.
+   */
   superseded: z.literal(true).optional(),
 });
 
@@ -71,13 +78,13 @@ const host = z.object({ serverId: z.string(), name: z.string(), addresses: names
 const operation = z.object({
   id: z.string(),
   startedAt: z.number(),
-  /** Where the pool is heading; absent when that is to no servers at all. */
+  /** The template that the pool is moving to. It is absent if the pool is to have no servers. */
   target: groupTemplateSchema.optional(),
-  /** The generation that it is leaving. */
+  /** The generation that the pool is leaving. */
   previous: z.object({ group: z.string(), imageId: z.string() }).optional(),
   /**
-   * Set while going back to `settled`. `from` is what was given up. `cause` and its code, `reason`, are absent if the
-   * user asked.
+   * This is set during a rollback to `settled`. `from` is the template that was abandoned. `cause` and its code,
+   * `reason`, are absent if the user asked for the rollback.
    */
   rollback: z
     .object({ from: templateSchema.optional(), cause: z.string().optional(), reason: z.string().optional() })
@@ -86,48 +93,63 @@ const operation = z.object({
   stopped: z.boolean().optional(),
   /** The pool's size when the operation began. */
   startSize: z.number(),
-  /** Servers that were there when it began, and so need no proof. */
+  /** These servers existed when the operation began, so they need not pass the checks for new nodes. */
   established: names,
-  /** Slots of the target group that had no server when it began, and have not been asked for again. */
+  /**
+   * The number of slots in the target group that had no server when the operation began, and have not been requested
+   * again.
+   */
   holes: z.number(),
-  /** Workloads that were short of healthy pods when it began, with how many they had. */
+  /** By workload that lacked healthy pods when the operation began, the number that it had. */
   degraded: counts,
-  /** Groups that were already being deleted when it began, and are not waited for again. */
+  /** These groups were already being deleted when the operation began, and are not waited for again. */
   lingering: names.optional(),
-  /** Servers of the target group that a shrink has picked. */
+  /** The servers of the target group that a scale-down has chosen to remove. */
   surplus: names,
   /** Servers of the target group that the operator wants swapped. */
   replacing: names.optional(),
   updates: z.array(update).readonly().optional(),
-  /** By group: ranges that were somebody else's, and that are lifted for this operation. */
+  /** By group, an autoscaling range that somebody else set and that is removed during this operation. */
   lifted: z.record(z.string(), range).readonly().optional(),
-  /** By group: the minimum size that it had, which a shrink lowers and the end of the operation puts back. */
+  /** By group, its original minimum size. A scale-down lowers the minimum, and the end of the operation restores it. */
   minSizes: counts.optional(),
-  /** Taints that no config names and that all the pool's nodes had when it began. New nodes get them too. */
+  /**
+   * All the pool's nodes had these taints when the operation began, although no config names them. New nodes get them
+   * too.
+   */
   keptTaints: taints.optional(),
   /** The request for servers that is under way, or was when its run ended. `run` is when that run joined. */
   serverRequest: z.object({ group: z.string(), size: z.number(), run: z.number() }).optional(),
-  /** Set on closing: the range that the target group is left with. Null is none, and absent is what it has. */
+  /**
+   * The range that the target group is left with, which is set in the "closing" stage. Null means no range, and an
+   * absent value leaves the range as it is.
+   */
   offer: range.nullable().optional(),
-  /** Every label key and taint that a config has asked for since the pool last settled. */
+  /** Every label key and taint that a config has asked for since the pool's last finished operation. */
   managed: z.object({ labels: names, taints }),
-  /** "opening": the preRollout hooks are due. "closing": only marks, empty groups and the last hooks are left. */
+  /**
+   * In "opening" the preRollout hooks are due. In "closing" all that remains is to remove state annotations and empty
+   * groups, and to run the last hooks.
+   */
   stage: z.enum(["opening", "moving", "closing"]),
-  /** It adds or removes servers, so hooks run. */
+  /** The operation adds or removes servers, so hooks run. */
   changesServers: z.boolean(),
-  /** No pod was evicted after this time. It is moved on in large steps. */
+  /** No pod was evicted after this time. It is advanced in large steps, to save writes of the journal. */
   evictingUntil: z.number().optional(),
   soakingSince: z.number().optional(),
   /** The soak's last hooks have passed. */
   soaked: z.literal(true).optional(),
-  /** How far the canary hooks have come. */
+  /** Whether the canary hooks are still due or have passed. */
   canary: z.enum(["due", "passed"]).optional(),
-  /** Set once the canary waits at the approval gate, with the order that stood then. A later `resume` approves. */
+  /**
+   * This is set once the canary waits at the approval gate. `afterOrder` identifies the control command that was in
+   * force then, and a later `resume` approves.
+   */
   approval: z.object({ afterOrder: z.string(), granted: z.boolean() }).optional(),
   retries: z.number(),
   removals: z.array(removal).readonly(),
   removed: z.number(),
-  /** Set on closing. */
+  /** The number of nodes that were added, which is set in the "closing" stage. */
   added: z.number().optional(),
 });
 
@@ -139,45 +161,52 @@ const summary = z.object({
   toGeneration: z.string().optional(),
   nodesAdded: z.number(),
   nodesRemoved: z.number(),
-  /** By the run that finished it. */
+  /** This counts only the pods that were moved by the run that finished the operation. */
   podsMoved: z.number(),
   cause: z.string().optional(),
 });
 
-/** Milliseconds, as the last completed rollout measured them. Each is absent if it saw no such thing. */
+/**
+ * Durations in milliseconds, as the last completed rollout measured them. Each is absent if that rollout had nothing to
+ * measure.
+ */
 const timings = z.object({
-  /** From the request for a server until its Node is Ready, and from then until it is proven. */
+  /**
+   * The time from the request for a server until its Node is Ready, and from then until the Node has passed its checks.
+   */
   bootMs: z.number().optional(),
   proofMs: z.number().optional(),
-  /** From the request until the server is gone. */
+  /** The time from the request to remove a server until it is gone. */
   removeMs: z.number().optional(),
-  /** From a pod's creation until it is Ready, and from its eviction until it is gone. */
+  /** The time from a pod's creation until it is Ready, and from its eviction until it is gone. */
   podStartMs: z.number().optional(),
   podStopMs: z.number().optional(),
-  /** The same by workload id, for the slowest few hundred. */
+  /** The same two times by workload id, for the slowest few hundred workloads. */
   workloads: z.record(z.string(), z.object({ startMs: z.number().optional(), stopMs: z.number().optional() })),
 });
 
 const journal = z.object({
   version: z.literal(JOURNAL_VERSION),
   pool: z.string(),
-  /** `id` is new each time the pool is created, `name` is its place in a program, and `scope` is its stack. */
+  /**
+   * `id` is new each time the pool is created, `name` identifies the pool within a program, and `scope` is its stack.
+   */
   owner: z.object({ id: z.string(), name: z.string(), scope: z.string() }),
   adopted: z.string().optional(),
-  /** Frozen when the pool was adopted or created. */
+  /** The group settings as they were when the pool was adopted or created. They never change. */
   inherited: z.object({ role: z.string(), volumeSize: z.number().optional(), labels, nodeLabels: labels, taints }),
   /** The groups that this pool owns. */
   generations: z.array(z.object({ group: z.string(), hash: z.string() })).readonly(),
-  /** A control plane's servers, by what ties an etcd member to each. */
+  /** A control plane's servers, with the names and addresses by which etcd members are matched to them. */
   hosts: z.array(host).readonly().optional(),
-  /** The emptied group that is kept for a quick way back. */
+  /** The emptied group that is kept for a quick rollback. */
   spare: z.string().optional(),
-  /** What the last finished operation left. */
+  /** The template that the last finished operation applied. */
   settled: groupTemplateSchema.optional(),
   operation: operation.optional(),
   last: summary.optional(),
   timings: timings.optional(),
-  /** The latest images that were rolled back or stopped for a fault of theirs, the newest last. */
+  /** The latest images that caused a rollback or stopped a rollout, with the newest last. */
   failures: z
     .array(z.object({ imageId: z.string(), at: z.string(), cause: z.string() }))
     .readonly()

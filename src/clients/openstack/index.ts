@@ -35,23 +35,23 @@ export interface OpenStackClients {
 }
 
 export interface OpenStack {
-  /** Which credentials were used, in words. */
+  /** Describes for a message which credentials were used. */
   readonly source: string;
   readonly projectId: string;
-  /** That of the servers. */
+  /** The region of the compute service. */
   readonly region: string;
   readonly catalog: Catalog;
   readonly clients: OpenStackClients;
-  /** For the services that only some runs need. */
+  /** Clients that only some runs need are built on this session. */
   readonly session: Session;
-  /** Whether the catalog offers it in this region. */
+  /** Returns whether the service catalog lists Magnum in this region. */
   hasMagnum(): Promise<boolean>;
-  /** Undefined only when Magnum itself says that there is no such cluster. An ambiguous name is a ConfigError. */
+  /** Returns undefined only if Magnum itself says that there is no such cluster. An ambiguous name is a ConfigError. */
   findCluster(nameOrUuid: string): Promise<MagnumCluster | undefined>;
   listClusterNames(): Promise<string[]>;
-  /** Every server of the project, in lower case. */
+  /** Returns the id of every server of the project, in lower case. */
   listServerIds(): Promise<Set<string>>;
-  /** Any server of the project, in or out of Magnum. Undefined only when Nova says that it does not exist. */
+  /** Reads any server of the project. Returns undefined only if Nova says that it does not exist. */
   readServer(id: string): Promise<Member | undefined>;
   /** Ends the calls under way, and closes every connection. */
   close(): Promise<void>;

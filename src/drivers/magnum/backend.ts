@@ -1,4 +1,4 @@
-/** Which of Magnum's drivers runs a cluster, and what it can therefore do. */
+/** Works out which of Magnum's drivers runs a cluster, and what that driver can do. */
 import type { GroupCapabilities } from "../../engine/model/cloud.ts";
 import type { Labels, Node } from "../../engine/model/cluster.ts";
 import { isUuid } from "../../config/schema/values.ts";
@@ -14,7 +14,7 @@ export type MagnumDriverName = "heat" | "vexxhost" | "helm" | "unknown";
 
 export interface MagnumBackend {
   readonly driver: MagnumDriverName;
-  /** The newest microversion on offer. */
+  /** The newest microversion that Magnum offers, such as 10 for 1.10. */
   readonly minor: number;
   /** The cluster's labels, as the driver reads them. */
   readonly labels: Labels;
@@ -42,7 +42,7 @@ export function driverByStackId({ stack_id: id }: ClusterRecord): MagnumDriverNa
   return /-[a-z0-9]{12}$/.test(id) ? "helm" : "unknown";
 }
 
-/** The shape of an id is only a hint, so Nodes that bear another driver's label overrule it. */
+/** The form of a stack id is only a hint, so the driver is unknown if the Nodes have another driver's label. */
 export function driverOf(cluster: ClusterRecord, nodes: readonly Node[]): MagnumDriverName {
   const hinted = driverByStackId(cluster);
   const labelledBy = (driver: MagnumDriverName): boolean =>
@@ -58,11 +58,11 @@ export function backendOf(
 ): MagnumBackend {
   const labels = { ...(driver === "helm" && template?.labels), ...cluster.labels };
   const enabled = /^(1|t|true|on|y|yes)$/i.test(labels.auto_scaling_enabled?.trim() ?? "");
-  // Heat's autoscaler works through Magnum's API, as we do, so there a resize still counts.
+  // Under Heat the autoscaler resizes through Magnum's API, as we do, so our resizes still take effect.
   return { driver, minor, labels, autoscaled: enabled && driver !== "heat" };
 }
 
-/** Without a group: those of one that we would make. */
+/** If no group is given, this returns the capabilities of a group that we would create. */
 export function capabilitiesOf(backend: MagnumBackend, group?: GroupRecord): GroupCapabilities {
   if (group && isMaster(group)) return { resize: false, removeByName: false, reachZero: false, delete: false };
   const { driver, minor, autoscaled } = backend;
@@ -90,11 +90,15 @@ export function cannotRebuildReason(driver: MagnumDriverName, nodes: readonly No
 export const isLeftToAutoscaler = (backend: MagnumBackend, group: GroupRecord): boolean =>
   backend.autoscaled && !isMaster(group) && !followsCount(backend, group);
 
-/** Its creation failed before there was a stack or a MachineDeployment to resize. */
+/** The group's creation failed before there was a stack or a MachineDeployment to resize. */
 const wasNeverBuilt = (driver: MagnumDriverName, { status, stack_id }: GroupRecord): boolean =>
   status === "CREATE_FAILED" && (driver === "vexxhost" || (driver === "heat" && !stack_id));
 
-/** helm keeps a default group from the autoscaler if nobody gave it limits, by pinning both to its count. */
+/**
+ * If a default group was given no limits, the Helm driver sets both to its count, so the autoscaler cannot resize it.
+ * See _get_node_counts in
+ * https://github.com/openstack/magnum-capi-helm/blob/01548de292b0678e865568271d59cab4a299e68e/magnum_capi_helm/driver.py
+ */
 const followsCount = ({ driver, labels }: MagnumBackend, group: GroupRecord): boolean =>
   driver === "helm" &&
   group.is_default &&

@@ -7,7 +7,10 @@ import { monotonicClock } from "../../lib/system-clock.ts";
 const FIRST_POLL_MS = 50;
 const LONGEST_POLL_MS = 1000;
 
-/** Polls quickly at first, then at a tenth of the time waited. False if the time runs out. */
+/**
+ * Polls at a tenth of the time waited so far, within the limits above: after 3 s the next poll comes 300 ms later.
+ * Returns false if the time runs out.
+ */
 export async function pollUntil(
   condition: () => Promise<boolean>,
   timeoutMs: number,
@@ -23,15 +26,16 @@ export async function pollUntil(
 }
 
 export interface MagnumWrite {
-  /** Completes "the request to". */
+  /** These words complete the phrase "the request to" in a message. */
   readonly what: string;
   readonly send: () => Promise<void>;
   readonly tookEffect: () => Promise<boolean>;
 }
 
 /**
- * Sends a write once, and waits until it shows. Magnum accepts a write before its conductor sees it, and the
- * conductor's refusals reach only its log, so the reply proves nothing, and neither does losing it.
+ * Sends a write once, and waits until it takes effect. Magnum's API replies before the conductor sees the request, and
+ * the conductor only logs its refusals. So neither a reply nor the loss of one shows whether the write happened:
+ * https://github.com/openstack/magnum/blob/22.0.0/magnum/conductor/api.py
  */
 export async function sendAndConfirm(write: MagnumWrite, timeoutMs: number, signal: AbortSignal): Promise<void> {
   let lost: RolloutError | undefined;

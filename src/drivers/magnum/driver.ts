@@ -27,7 +27,10 @@ import { nodesToRemove, unsafeScaleDownReason, notDeleting, vacantIndexes } from
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
 
-/** Under Heat a delete shows only at the next status refresh, which is up to 10 s away. */
+/**
+ * Under Heat, a deletion shows only when Magnum next refreshes its statuses, which it does every 10 seconds:
+ * https://github.com/openstack/magnum/blob/22.0.0/magnum/service/periodic.py
+ */
 const START_TIMEOUT_MS = 25_000;
 const SERVER_DELETE_TIMEOUT_MS = 120_000;
 const TIMESTAMP_RESOLUTION_MS = 1000;
@@ -41,7 +44,7 @@ interface WriteTarget {
 const hasBeenResized = ({ status }: GroupRecord): boolean => status.startsWith("UPDATE_");
 const hasChanged = (a: GroupRecord, b: GroupRecord): boolean => a.status !== b.status || a.updated_at !== b.updated_at;
 
-/** The node groups of one Magnum cluster. */
+/** Reads and changes the node groups of one Magnum cluster. */
 export class MagnumDriver implements PoolDriver {
   readonly #clients: MagnumClients;
   readonly #uuid: string;
@@ -150,7 +153,7 @@ export class MagnumDriver implements PoolDriver {
       }
       const { driver } = backend;
       const fresh = await this.#observer.members(record);
-      // The size is read last, as it is what the new count is worked out from.
+      // The size is read last, because the new count is worked out from it and it must be as fresh as possible.
       const latest = await this.#require(group.name);
       const unsafeReason = unsafeScaleDownReason({
         driver,
@@ -177,7 +180,7 @@ export class MagnumDriver implements PoolDriver {
     return this.#enqueueWrite(name, async () => {
       const [{ cluster, backend }, record] = await Promise.all([this.#observer.readCluster(), this.#read(name)]);
       if (!record || isDeleting(record)) return;
-      // A shrink that failed half-way leaves the count at 0 and servers standing.
+      // A scale-down that failed halfway leaves a count of 0 while some servers still exist, so it is sent again.
       if (record.node_count === 0 && !(hasFailed(record) && members.length > 0)) return;
       let target = { cluster, backend, record };
       if (await this.#widenLimits(target, 0)) target = await this.#target(name);
@@ -209,15 +212,19 @@ export class MagnumDriver implements PoolDriver {
       const read = async (): Promise<WriteTarget> => {
         const target = await this.#target(group.name);
         if (target.record.node_count === group.size) return target;
-        throw transientError("ConcurrentChange", `Node group ${group.name} was not retried, because its size has changed.`);
+        throw transientError(
+          "ConcurrentChange",
+          `Node group ${group.name} was not retried, because its size has changed.`,
+        );
       };
       const { backend, record } = await read();
       // Cluster API replaces a missing server by itself, and a resize that changes nothing would never show.
       const resizes = backend.driver === "heat" || hasFailed(record);
-      // Only `updated_at` may tell this resize from the last, and it counts whole seconds.
+      // Only `updated_at` may tell this resize from the previous one, and it has a resolution of one second.
       const pauseMs = resizes && hasBeenResized(record) ? TIMESTAMP_RESOLUTION_MS : 0;
       const pause = sleep(monotonicClock, pauseMs, this.#clients.signal);
-      // Deleting first keeps within the quota: Heat would build the new server while the old one stands.
+      // The failed servers are deleted first to stay within the quota, because Heat would build each replacement while
+      // the old server still exists.
       await Promise.all([pause, ...failed.map((member) => this.#deleteFailedServer(member))]);
       this.#clients.signal.throwIfAborted();
       if (!resizes) return;
@@ -240,7 +247,8 @@ export class MagnumDriver implements PoolDriver {
       const size = await readSize();
       const limits = limitsForRange(backend, record, size, range);
       if (!allowsCount(limits, record.node_count)) {
-        // Magnum checks limits against its own stale count. While they differ, this resize moves no server.
+        // Magnum checks new limits against its own count, which is stale. This resize corrects the count, and it
+        // changes no server while the minimum and the maximum differ.
         await this.#sizeLimits.widen(record, size);
         await this.#sendResize(record, size, []);
         if ((await readSize()) !== size)
@@ -267,14 +275,22 @@ export class MagnumDriver implements PoolDriver {
     return this.#clients.nova.consoleLog(id);
   }
 
-  /** Heat keeps the place of a deleted server until it is named. At the same count, an id it does not know is harmless. */
+  /**
+   * Heat keeps the slot of a deleted server until a resize names it. An id that Heat does not know is harmless if the
+   * count stays the same:
+   * https://github.com/openstack/heat/blob/0009dbc48fe2131da7c22a7224c248dc1240908d/heat/engine/resources/openstack/heat/resource_group.py
+   */
   #vacantSlots(record: GroupRecord, members: readonly Member[], discarded: readonly Member[]): string[] {
     const ids = new Set([...discarded.map(({ id }) => id), ...this.#observer.memberTracker.deletedServerIds(record)]);
     const heatSeesNoError = statusOf(record) === "stable" && members.length < record.node_count;
     return [...ids, ...(heatSeesNoError ? vacantIndexes(members) : [])];
   }
 
-  /** Magnum lists a group before it has a Heat stack. Deleted then, the group would leave its servers behind. */
+  /**
+   * Magnum lists a group before the group has a Heat stack. A deletion at that time drops only the record, and leaves
+   * the servers behind. See delete_nodegroup in
+   * https://github.com/openstack/magnum/blob/22.0.0/magnum/drivers/heat/driver.py
+   */
   async #awaitStack(record: GroupRecord): Promise<void> {
     const awaitsStack = (now?: GroupRecord): boolean => now?.status === "CREATE_IN_PROGRESS" && !now.stack_id;
     if (!awaitsStack(record) || (await this.#observer.readCluster()).backend.driver !== "heat") return;
@@ -298,7 +314,7 @@ export class MagnumDriver implements PoolDriver {
     }
   }
 
-  /** Makes the group's limits admit this count. True if that took a change. */
+  /** Widens the group's limits to allow this count, and returns true if they had to change. */
   async #widenLimits(target: WriteTarget, count: number): Promise<boolean> {
     requireResizable(target, count);
     return this.#sizeLimits.widen(target.record, count);
@@ -331,9 +347,10 @@ export class MagnumDriver implements PoolDriver {
           return (hasBeenResized(record) && hasChanged(record, before)) || ((await alsoConfirmedBy?.()) ?? false);
         }
         if (record.node_count === count) return true;
-        // When the driver throws, the conductor puts the old count back.
+        // When Magnum's driver raises an exception, the conductor restores the old count. See cluster_resize in
+        // https://github.com/openstack/magnum/blob/22.0.0/magnum/conductor/handlers/cluster_conductor.py
         if (record.status !== "UPDATE_FAILED" || !hasChanged(record, before)) return false;
-        // An earlier change may be what failed, with ours still queued, so the same request is worth repeating.
+        // The failure may be that of an earlier change while ours is still queued, so the request is worth repeating.
         throw transientError(
           "CloudError",
           `Magnum could not resize node group ${name} to ${count}: ${reasonOf(record) ?? record.status}`,
@@ -352,7 +369,10 @@ export class MagnumDriver implements PoolDriver {
     }
   }
 
-  /** Magnum locks nothing and its counts are absolute, so two of our writes to one group or release must not overlap. */
+  /**
+   * Magnum takes no lock and a resize gives an absolute count, so two of our writes to one group or one Helm release
+   * must not overlap.
+   */
   #enqueueWrite(group: string, write: () => Promise<void>, { deletes } = { deletes: false }): Promise<void> {
     const release = this.#helmRelease;
     const key = release ? "" : group;
@@ -383,7 +403,10 @@ export class MagnumDriver implements PoolDriver {
 function requireResizable({ cluster, backend, record }: WriteTarget, count: number): void {
   const cannot = `Node group ${record.name} cannot be resized to ${count}`;
   const lifecycle = clusterUnavailableReason(cluster);
-  if (lifecycle) throw new RolloutError(isInProgress(cluster) ? "CloudOperationPending" : "CloudError", `${cannot}: ${lifecycle}.`, { transient: isInProgress(cluster) });
+  if (lifecycle)
+    throw new RolloutError(isInProgress(cluster) ? "CloudOperationPending" : "CloudError", `${cannot}: ${lifecycle}.`, {
+      transient: isInProgress(cluster),
+    });
   if (isDeleting(record)) throw transientError("CloudOperationPending", `${cannot}: it is being deleted.`);
   const can = capabilitiesOf(backend, record);
   if (!can.resize || (count === 0 && !can.reachZero)) {

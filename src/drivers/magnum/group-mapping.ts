@@ -1,4 +1,4 @@
-/** Between Magnum's node groups and the engine's. */
+/** Converts between Magnum's node groups and the engine's groups. */
 import type { Group, GroupSettings } from "../../engine/model/cloud.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
 import type { MagnumBackend } from "./backend.ts";
@@ -12,7 +12,7 @@ import {
 } from "../../clients/openstack/magnum/records.ts";
 import { magnumLabelsOf, mergeMagnumLabels } from "./rules.ts";
 
-/** The Magnum label that marks the groups we make. Its value is the pool. */
+/** Every group that we create has this Magnum label, whose value is the pool's name. */
 export const MAGNUM_POOL_LABEL = "node_rollout_pool";
 
 export function statusOf(record: GroupRecord): Group["status"] {
@@ -47,7 +47,10 @@ export const defaultSettings = (cluster: ClusterRecord): GroupSettings => ({
   taints: [],
 });
 
-/** A kubelet may not give itself most labels under these domains, so Magnum refuses them. The engine sets them later. */
+/**
+ * A kubelet may not set most labels in these domains on its own Node, so Magnum refuses them. The engine sets them
+ * after the node has registered.
+ */
 const isKubeletLabel = (key: string): boolean =>
   !/^([^/]+\.)?(kubernetes|k8s)\.io\//.test(key) || /^(kubelet|node)\.kubernetes\.io\//.test(key);
 
@@ -57,14 +60,15 @@ export function creationBody(request: GroupRequest, { minor, autoscaled }: Magnu
     name,
     node_count: size,
     image_id: imageId,
-    // helm passes this on to Cluster API, which wants a name.
+    // The Helm driver passes this value to Cluster API, which expects a name. See _process_node_groups in
+    // https://github.com/openstack/magnum-capi-helm/blob/01548de292b0678e865568271d59cab4a299e68e/magnum_capi_helm/driver.py
     flavor_id: flavor.name,
     role: settings.role,
-    // Merging would bring back cluster labels that the pool has removed.
+    // The request does not use `merge_labels`, which would bring back cluster labels that the pool has removed.
     labels: { ...mergeMagnumLabels(settings.labels, magnumLabelsOf(template)), [MAGNUM_POOL_LABEL]: pool },
     ...(settings.volumeSize !== undefined && { docker_volume_size: settings.volumeSize }),
     ...(minor >= MICROVERSIONS.zero && { min_node_count: 0 }),
-    // The count is ignored there, and the group starts at its minimum.
+    // With autoscaling, a Cluster API driver ignores the count and starts the group at its minimum.
     ...(autoscaled && { min_node_count: size, max_node_count: size }),
     ...(minor >= MICROVERSIONS.nodeLabels && {
       node_labels: Object.fromEntries(Object.entries(settings.nodeLabels).filter(([key]) => isKubeletLabel(key))),

@@ -8,12 +8,16 @@ export interface HelmReleaseChange {
   readonly write: () => Promise<void>;
 }
 
-/** helm installs all the groups as one release, so any change brings back those that are still being deleted. */
+/**
+ * The Helm driver installs all groups as one release, so any change brings back the groups that are still being
+ * deleted. See _update_helm_release in
+ * https://github.com/openstack/magnum-capi-helm/blob/01548de292b0678e865568271d59cab4a299e68e/magnum_capi_helm/driver.py
+ */
 export class HelmRelease {
   readonly #clients: MagnumClients;
   readonly #cluster: string;
   readonly #timeoutMs: number;
-  /** Groups whose deletion is not worth waiting for again. */
+  /** The deletions of these groups have stalled, and are not waited for again. */
   readonly #lingering = new Set<string>();
 
   constructor(clients: MagnumClients, cluster: string, timeoutMs: number) {
@@ -22,11 +26,12 @@ export class HelmRelease {
     this.#timeoutMs = timeoutMs;
   }
 
-  /** Lets the deletions of other groups end first, and repeats those that do not. */
+  /** Waits for the deletions of other groups before the write, and afterwards repeats those that had not ended. */
   async change({ group, deletes, write }: HelmReleaseChange): Promise<void> {
     const lingering = await this.#awaitDeletions(group);
     await write();
-    // Repeating one deletion undoes another, which is worth it only to keep servers from coming back.
+    // Repeating one deletion undoes another, so after a deletion only the groups that would get servers back are
+    // deleted again.
     for (const { uuid } of lingering.filter(({ node_count }) => !deletes || node_count > 0)) {
       await this.#clients.magnum.deleteGroup(this.#cluster, uuid);
     }
@@ -45,7 +50,10 @@ export class HelmRelease {
     return deleting;
   }
 
-  /** An earlier run may have left it so. A wrong clock here costs only a wait, or a repeated deletion. */
+  /**
+   * An earlier run may have left the deletion stalled. If the clocks differ, the only cost is a wait or a repeated
+   * deletion.
+   */
   async #hasStalled({ uuid, node_count }: GroupSummary): Promise<boolean> {
     if (node_count > 0 || this.#lingering.has(uuid)) return false;
     const record = await this.#clients.magnum.group(this.#cluster, uuid);

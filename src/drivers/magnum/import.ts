@@ -11,11 +11,11 @@ import type { ImportProposal, ImportRequest } from "../plugin.ts";
 export interface ImportCandidate {
   readonly group: Group;
   readonly image: Image | undefined;
-  /** In looking up its image and its flavor. */
+  /** The errors from looking up the group's image and flavor. */
   readonly faults: readonly FieldError[];
 }
 
-/** As adoption reads it: where the group's image name no longer resolves, its servers tell. */
+/** If the group's image name no longer resolves, the image is taken from its servers, as it is in an adoption. */
 const imageIdOf = ({ imageId, members }: Group): string | undefined =>
   imageId ?? members.find((member) => member.imageId)?.imageId;
 
@@ -34,14 +34,17 @@ function skipReason({ group, faults }: ImportCandidate, journals: readonly Journ
   return causes.length > 0 ? `cannot be adopted. ${causes.join(" ")}` : undefined;
 }
 
-/** The labels, node labels and taints that Magnum records need no mention: a pool inherits those of its group. */
+/**
+ * A proposal leaves out the labels, node labels and taints that Magnum records, because a pool inherits those of its
+ * group.
+ */
 export function importProposalsOf(
   candidates: readonly ImportCandidate[],
   byPool: ReadonlyMap<string, Journal>,
   nodes: readonly Node[] = [],
 ): ImportProposal[] {
   const journals = [...byPool.values()];
-  // A pool claims every group that was ever made under its name, and would then empty all but one.
+  // A pool claims every group that was ever created under its name and empties all but one, so those names are taken.
   const taken = new Set([...byPool.keys(), ...candidates.flatMap(({ group }) => group.madeFor ?? [])]);
   return candidates.map((candidate) => {
     const { group, image } = candidate;
@@ -56,7 +59,7 @@ export function importProposalsOf(
   });
 }
 
-/** `groups` are Magnum's own. */
+/** `groups` must hold only Magnum's groups, and none of a Nova pool. */
 export async function proposeMagnumImports(
   catalog: Catalog,
   groups: readonly Group[],

@@ -7,11 +7,11 @@ import { groupOfNode, Membership, type MembershipInput, stackKey, type StackGues
 import { clusterStem, matchesClusterNaming, heatStem } from "./server-names.ts";
 import type { GroupSummary } from "../../clients/openstack/magnum/records.ts";
 
-/** Keeps track of each group's servers, asking the cloud what a list of servers leaves open. */
+/** Tracks the servers of each group, and asks the cloud about whatever the list of servers does not settle. */
 export class MemberTracker {
   readonly #clients: MagnumClients;
   readonly #membership = new Membership();
-  /** Servers for which Nova has answered 404. Ids are never used again. */
+  /** Nova has answered 404 for these ids, and it never reuses an id. */
   readonly #gone = new Set<string>();
 
   constructor(clients: MagnumClients) {
@@ -74,14 +74,17 @@ export class MemberTracker {
     const guesses = this.#membership.guessStacks(input);
     if (guesses.length === 0) return;
     const conflicting = await this.#conflictingStems(input, guesses).catch((error: unknown) => {
-      // Without the right to list clusters, no guess can be checked.
+      // A guess cannot be checked without the right to list clusters, so every guess is discarded.
       if (hasStatus(error, 403)) return new Set(guesses.map(({ stem }) => stem));
       throw error;
     });
     for (const { group, stack, stem } of guesses) if (!conflicting.has(stem)) this.#membership.setStack(group, stack);
   }
 
-  /** The stems of other clusters' groups, and of any group of ours that was made after the groups were listed. */
+  /**
+   * Returns the stack name stems of other clusters' groups, and of any group of this cluster that was created after the
+   * groups were listed.
+   */
   async #conflictingStems({ cluster, groups }: MembershipInput, guesses: readonly StackGuess[]): Promise<Set<string>> {
     const { magnum } = this.#clients;
     const alike = (await magnum.clusters()).filter(({ name }) =>
@@ -97,12 +100,19 @@ export class MemberTracker {
   }
 }
 
-/** Every cluster has a default-worker, so another cluster's Nodes would pass for members, and ours would go undrained. */
+/**
+ * Refuses the Nodes of another cluster. Every cluster has a group named default-worker, so those Nodes would pass for
+ * members, and this cluster's servers would be removed without a drain.
+ */
 function refuseForeignNodes({ cluster, groups, nodes, servers }: MembershipInput): void {
   const fits = (name: string | undefined): boolean => name !== undefined && matchesClusterNaming(name, cluster, groups);
   const [node] = nodes;
-  if (!node || nodes.some(({ name, serverId }) => fits(name) || (serverId !== undefined && fits(servers.get(serverId)?.name)))) return;
-  // With no server named as expected either, it is the naming that we do not know.
+  if (
+    !node ||
+    nodes.some(({ name, serverId }) => fits(name) || (serverId !== undefined && fits(servers.get(serverId)?.name)))
+  )
+    return;
+  // If no server has an expected name either, the cloud names servers in a way that we do not know.
   const own = servers.values().find(({ name }) => fits(name));
   if (!own) return;
   const message =

@@ -17,7 +17,7 @@ export interface MembershipInput {
   readonly servers: ReadonlyMap<string, Server>;
 }
 
-/** A stack that, within this cluster, can only be this group's. */
+/** Within this cluster, the stack can belong only to this group. */
 export interface StackGuess {
   readonly group: GroupRecord;
   readonly stack: string;
@@ -41,14 +41,14 @@ export function groupOfNode<G extends GroupSummary>(
 
 const only = <T>(items: readonly T[]): T | undefined => (items.length === 1 ? items[0] : undefined);
 
-/** Which server belongs to which group, from all that has been seen so far. It attributes nothing on a likelihood. */
+/** Records which group each server belongs to. A server whose group is only likely is given to none. */
 export class Membership {
-  /** From server id to group uuid. `named` is set where only the server's name says so. */
+  /** Maps a server id to a group uuid. `named` is true if only the server's name shows the group. */
   readonly #owners = new Map<string, { readonly group: string; readonly named: boolean }>();
   /** Heat stack names, by `stackKey`. */
   readonly #stacks = new Map<string, string>();
 
-  /** Every server that has been attributed, whether it still exists or not. */
+  /** Returns every server that has been given to a group, whether or not it still exists. */
   serverIds(group?: GroupSummary): string[] {
     return [...this.#owners].flatMap(([id, owner]) => (!group || owner.group === group.uuid ? id : []));
   }
@@ -64,7 +64,7 @@ export class Membership {
     if (conflictingKey !== undefined) this.#stacks.delete(conflictingKey);
     this.#stacks.set(stackKey(group), stack);
     if (before === undefined && conflictingKey === undefined) return;
-    // What was concluded from names rested on a mistake, so it is worked out again.
+    // A stack was attributed wrongly, so every membership that was derived from a name is worked out again.
     for (const [id, { named }] of this.#owners) if (named) this.#owners.delete(id);
   }
 
@@ -87,7 +87,10 @@ export class Membership {
     }
   }
 
-  /** For groups with no Node yet. Another cluster could have made the same name, which the caller must rule out. */
+  /**
+   * Guesses the stacks of groups that have no Node yet. The caller must rule out that another cluster made the same
+   * name.
+   */
   guessStacks({ cluster, groups, servers }: MembershipInput): StackGuess[] {
     const claimed = new Set(this.#stacks.values());
     const unclaimed = [...servers.values()].flatMap((server) => {
@@ -102,7 +105,7 @@ export class Membership {
       ([stem, sameStemGroups]) => {
         const [group] = sameStemGroups;
         if (!group || new Set(sameStemGroups.map(stackKey)).size > 1) return [];
-        // Nova gives whole seconds.
+        // Nova's timestamps are in whole seconds, so Magnum's is rounded down to match.
         const since = Math.floor(Date.parse(group.created_at) / 1000) * 1000;
         const size = sameStemGroups.reduce((sum, { node_count }) => sum + node_count, 0);
         const fitting = Map.groupBy(

@@ -24,7 +24,7 @@ import { vacantSlotCount } from "./scale-down.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
 
-/** Magnum saves the cluster and its groups one after another, so a reading can fall between. */
+/** Magnum saves the status of the cluster and of each group separately, so a read can fall between two saves. */
 const RECHECK_DELAY_MS = 300;
 
 interface ClusterDetails {
@@ -37,7 +37,7 @@ interface ClusterDetails {
 const mayBackNode = ({ name, status }: Member, node: Node): boolean =>
   status === "running" && name.toLowerCase() === node.name.split(".")[0];
 
-/** Reads one cluster. Once it has seen each group, a reading is four requests at once. */
+/** Reads one cluster. Once each group's details are cached, a read takes four concurrent requests. */
 export class MagnumObserver {
   readonly memberTracker: MemberTracker;
   readonly writeTracker = new WriteTracker();
@@ -65,7 +65,9 @@ export class MagnumObserver {
     const { cluster, backend, template } = reading;
     const { driver } = backend;
     const stale = Map.groupBy(
-      nodes.filter(({ serverId }) => this.memberTracker.isGone(serverId) && serverId !== undefined && !servers.has(serverId)),
+      nodes.filter(
+        ({ serverId }) => this.memberTracker.isGone(serverId) && serverId !== undefined && !servers.has(serverId),
+      ),
       (node) => groupOfNode(node, driver, records),
     );
     const [templateImageId, ...list] = await Promise.all([
@@ -90,7 +92,7 @@ export class MagnumObserver {
     };
   }
 
-  /** A fresh read of one group's servers. */
+  /** Reads one group's servers afresh. */
   async members(group: GroupSummary): Promise<Member[]> {
     return this.memberTracker.membersOf(group, (await this.#readAll(this.#nodes)).servers);
   }
@@ -99,14 +101,17 @@ export class MagnumObserver {
     const { magnum } = this.#clients;
     const cluster = await magnum.cluster(this.#cluster.uuid);
     if (!cluster)
-      throw new RolloutError("ClusterNotFound", `Cluster ${this.#cluster.name} (${this.#cluster.uuid}) has been deleted.`);
+      throw new RolloutError(
+        "ClusterNotFound",
+        `Cluster ${this.#cluster.name} (${this.#cluster.uuid}) has been deleted.`,
+      );
     const driver = driverOf(cluster, this.#nodes);
     const id = cluster.cluster_template_id;
     const template = driver === "heat" ? undefined : await this.#templates.get(id, () => magnum.template(id));
     return { cluster, template, backend: backendOf(driver, await magnum.newestMinor(), cluster, template) };
   }
 
-  /** Has the next reading fetch the whole group again, as after a change to its limits. */
+  /** Makes the next read fetch the group's details again, which is needed after a change to its limits. */
   forgetDetails(group: GroupSummary): void {
     this.#details.delete(group.uuid);
   }
@@ -133,7 +138,9 @@ export class MagnumObserver {
     const { magnum } = this.#clients;
     const records = (await magnum.groups(this.#cluster.uuid)).map(async (summary) => {
       const known = this.#details.get(summary.uuid);
-      // Only the whole record has a failure's reason. vexxhost's upgrade rewrites the labels along with the image.
+      // Only the full record has the reason for a failure. An upgrade by the VEXXHOST driver changes the labels along
+      // with the image. See upgrade_cluster in
+      // https://github.com/vexxhost/magnum-cluster-api/blob/00cd894c9d67c0e4a2eb27301619e1094bf8f869/magnum_cluster_api/driver.py
       if (known && !hasFailed(summary) && known.image_id === summary.image_id) return { ...known, ...summary };
       const record = await magnum.group(this.#cluster.uuid, summary.uuid);
       if (record) this.#details.set(record.uuid, record);
@@ -183,7 +190,7 @@ export class MagnumObserver {
     return reference ? this.#imageIds.get(reference, () => this.#clients.glance.idOf(reference)) : undefined;
   }
 
-  /** The cluster is in progress, and no worker group accounts for it. */
+  /** Returns true if the cluster is in progress and no worker group accounts for that. */
   async #isClusterLevelUpdate(cluster: ClusterRecord, at: number): Promise<boolean> {
     if (!isUpdating(cluster) || this.writeTracker.explainsUpdate(at)) return false;
     const { magnum, signal } = this.#clients;

@@ -1,4 +1,4 @@
-/** What a pool's `magnumLabels` mean for the engine's decisions. */
+/** Tells the engine what a pool's `magnumLabels` mean for its decisions. */
 import type { Template } from "../../engine/journal.ts";
 import type { Labels } from "../../engine/model/cluster.ts";
 import { DEFAULT_DRIVER_RULES } from "../../engine/model/driver-rules.ts";

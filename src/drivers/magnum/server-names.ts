@@ -1,10 +1,10 @@
-/** How Magnum's drivers name servers. */
+/** Recognizes the names that Magnum's drivers give to servers. */
 import type { MagnumDriverName } from "./backend.ts";
 import { type ClusterRecord, type GroupSummary, isMaster } from "../../clients/openstack/magnum/records.ts";
 
 export interface HeatName {
   readonly stack: string;
-  /** The stack's name without its random end. */
+  /** The stack's name without its random suffix. */
   readonly stem: string;
   readonly master: boolean;
   readonly index: string;
@@ -22,14 +22,18 @@ const asStackName = (text: string): string =>
     .replace(/[^A-Za-z0-9-]/g, "")
     .toLowerCase();
 
-/** What every stack of this cluster starts with, however long the cluster's name. */
+/** Returns the prefix that the names of all this cluster's stacks share. */
 export const clusterStem = (clusterName: string): string => asStackName(clusterName.slice(0, 20));
 
-/** Cut so short that groups, and even clusters, can share it. */
+/**
+ * Magnum truncates the names in a stack's name, so groups and even clusters can share a stem. For example, the groups
+ * "workers-a1" and "workers-a2" of cluster "prod" both get "prod-workers-a". See _create_stack in
+ * https://github.com/openstack/magnum/blob/22.0.0/magnum/drivers/heat/driver.py
+ */
 export const heatStem = (clusterName: string, group: Pick<GroupSummary, "name" | "is_default">): string =>
   asStackName(group.is_default ? clusterName.slice(0, 30) : `${clusterName.slice(0, 20)}-${group.name.slice(0, 9)}`);
 
-/** A group's name as helm writes it in labels and server names. */
+/** Returns a group's name as the Helm driver writes it in labels and server names. */
 export const sanitizeGroupName = (name: string): string =>
   name
     .toLowerCase()

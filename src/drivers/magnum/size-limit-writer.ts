@@ -10,23 +10,23 @@ export interface SizeLimitCalls {
   sendAndConfirm(record: GroupRecord, write: MagnumWrite): Promise<void>;
 }
 
-/** Changes groups' size limits, and puts back those that were only in the way of a resize. */
+/** Changes the size limits of groups, and restores limits that were widened only to allow a resize. */
 export class SizeLimitWriter {
   readonly #calls: SizeLimitCalls;
-  /** By group uuid: the limits as they were found, and as we left them. */
+  /** By group uuid, the limits as we found them and as we left them. */
   readonly #widened = new Map<string, { readonly found: SizeLimits; readonly left: SizeLimits }>();
 
   constructor(calls: SizeLimitCalls) {
     this.#calls = calls;
   }
 
-  /** Sets them for good. */
+  /** Sets the limits permanently, so that `restore` no longer changes them. */
   async set(record: GroupRecord, limits: SizeLimits): Promise<void> {
     this.#widened.delete(record.uuid);
     await this.#write(record, limits);
   }
 
-  /** Makes them admit this count. True if that took a change. */
+  /** Widens the limits to allow this count, and returns true if they had to change. */
   async widen(record: GroupRecord, count: number): Promise<boolean> {
     const now = limitsOf(record);
     if (allowsCount(now, count)) return false;

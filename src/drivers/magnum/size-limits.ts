@@ -1,4 +1,4 @@
-/** A group's `min_node_count` and `max_node_count`: what they offer an autoscaler, and what to set them to. */
+/** Converts between a group's `min_node_count` and `max_node_count` and the range that they offer an autoscaler. */
 import { RolloutError } from "../../lib/errors.ts";
 import type { Member, SizeRange } from "../../engine/model/cloud.ts";
 import { type MagnumBackend, isLeftToAutoscaler } from "./backend.ts";
@@ -24,13 +24,16 @@ export const allowsCount = (limits: SizeLimits, count: number): boolean =>
 const asCount = (label: string | undefined): number | undefined =>
   /^\d+$/.test(label ?? "") ? Number(label) : undefined;
 
-/** helm takes the default group's limits from the cluster's labels, where those are set. */
+/**
+ * The Helm driver takes the default group's limits from the cluster's labels, if those are set. See _get_node_counts in
+ * https://github.com/openstack/magnum-capi-helm/blob/01548de292b0678e865568271d59cab4a299e68e/magnum_capi_helm/driver.py
+ */
 function overrides({ driver, autoscaled, labels }: MagnumBackend, record: GroupRecord): Partial<SizeRange> {
   if (driver !== "helm" || !autoscaled || !record.is_default) return {};
   return { min: asCount(labels.min_node_count), max: asCount(labels.max_node_count) };
 }
 
-/** The bounds that a Cluster API driver hands to its autoscaler. */
+/** Returns the bounds that a Cluster API driver passes to its autoscaler. */
 function autoscalerBounds(backend: MagnumBackend, record: GroupRecord): SizeRange {
   const { min, max } = limitsOf(record);
   const fallback =
@@ -39,7 +42,7 @@ function autoscalerBounds(backend: MagnumBackend, record: GroupRecord): SizeRang
   return { min: forced.min ?? min, max: forced.max ?? max ?? fallback };
 }
 
-/** Undefined too for a group whose limits Magnum will never change again. */
+/** Returns undefined if the group offers no range, or if Magnum will never change its limits again. */
 export function rangeOf(backend: MagnumBackend, record: GroupRecord): SizeRange | undefined {
   if (isMaster(record) || isDeleting(record) || record.status === "CREATE_FAILED") return undefined;
   if (isLeftToAutoscaler(backend, record)) {
@@ -50,13 +53,16 @@ export function rangeOf(backend: MagnumBackend, record: GroupRecord): SizeRange 
   return max ? { min, max } : undefined;
 }
 
-/** An autoscaler in the management cluster does not tell Magnum what it does, so there the servers are counted. */
+/**
+ * An autoscaler in the management cluster does not update Magnum's count, so the size of a group that it scales is the
+ * number of servers.
+ */
 export function sizeOf(backend: MagnumBackend, record: GroupRecord, members: readonly Member[]): number {
   if (!isLeftToAutoscaler(backend, record)) return record.node_count;
   return Math.max(autoscalerBounds(backend, record).min, members.filter(({ status }) => status !== "deleting").length);
 }
 
-/** The limits that offer this range, or none, for a group of this size. */
+/** Returns the limits with which a group of this size offers this range, or offers none. */
 export function limitsForRange(
   backend: MagnumBackend,
   record: GroupRecord,
@@ -68,7 +74,7 @@ export function limitsForRange(
     const { min, max } = range ?? { min: backend.minor >= MICROVERSIONS.zero ? 0 : 1, max: Infinity };
     return widenedToInclude({ min, max: max === Infinity ? null : max }, size);
   }
-  // With no maximum, a Cluster API driver makes one up.
+  // A Cluster API driver derives a maximum if the group has none, so both limits are always set.
   const limits = range ? widenedToInclude(range, size) : { min: size, max: size };
   const cannot = `The size limits of node group ${record.name} cannot be set to ${limits.min} and ${limits.max ?? 0}`;
   if (backend.driver === "helm" && limits.min === 0) {

@@ -1,4 +1,4 @@
-/** Magnum has one status, UPDATE_IN_PROGRESS, for an upgrade and for any change to a group. This tells them apart. */
+/** Tells a cluster upgrade from a change to a group. Magnum reports both as UPDATE_IN_PROGRESS. */
 import type { Group } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { MagnumDriverName } from "./backend.ts";
@@ -14,7 +14,10 @@ import {
 
 export const isUpdating = ({ status }: { status: string }): boolean => status === "UPDATE_IN_PROGRESS";
 
-/** The states in which Magnum's conductor drops a resize, in words. */
+/**
+ * Describes the cluster's status if it is one in which Magnum's conductor drops a resize. See cluster_resize in
+ * https://github.com/openstack/magnum/blob/22.0.0/magnum/conductor/handlers/cluster_conductor.py
+ */
 export function clusterUnavailableReason({ name, status }: ClusterRecord): string | undefined {
   if (status === "CREATE_IN_PROGRESS") return `cluster ${name} is still being created`;
   if (isDeleting({ status })) return `cluster ${name} is being deleted (${status})`;
@@ -22,27 +25,33 @@ export function clusterUnavailableReason({ name, status }: ClusterRecord): strin
   return `cluster ${name} is in status ${status}`;
 }
 
-/** Under vexxhost, even a failed group keeps the cluster in progress. */
+/**
+ * The VEXXHOST driver keeps the cluster in progress until every group is complete, so a failed group counts too. See
+ * update_cluster_status in
+ * https://github.com/vexxhost/magnum-cluster-api/blob/00cd894c9d67c0e4a2eb27301619e1094bf8f869/magnum_cluster_api/driver.py
+ */
 export const workersExplainUpdate = (groups: readonly GroupSummary[]): boolean =>
   groups.some((group) => !isMaster(group) && (isInProgress(group) || isDeleting(group) || hasFailed(group)));
 
 export interface UpgradeCheckInput {
   readonly driver: MagnumDriverName;
   readonly cluster: ClusterRecord;
-  /** The groups, less those that we are changing. */
+  /** All groups except those that we are changing. */
   readonly records: readonly GroupSummary[];
   readonly groups: ReadonlyMap<string, Group>;
   readonly nodes: readonly Node[];
   readonly templateImageId: string | undefined;
 }
 
-/** Whether something shows that no resize of a worker group would cause. */
+/** Looks for a sign of an upgrade that no resize of a worker group would cause. */
 export function isUpgrading(input: UpgradeCheckInput): boolean {
   const { driver, cluster, records } = input;
   if (!isUpdating(cluster)) return false;
   const updating = records.filter(isUpdating);
   if (driver === "heat") return hasOutdatedKubelet(input, updating);
-  // An upgrade marks every group and starts with the control plane; then it replaces the workers.
+  // An upgrade sets every group to UPDATE_IN_PROGRESS. It replaces the control plane first, and then the workers. See
+  // upgrade_cluster in
+  // https://github.com/vexxhost/magnum-cluster-api/blob/00cd894c9d67c0e4a2eb27301619e1094bf8f869/magnum_cluster_api/driver.py
   return updating.some((record) => isMaster(record) || isChangingImage(input, record));
 }
 
@@ -55,7 +64,10 @@ function isChangingImage({ driver, groups, templateImageId }: UpgradeCheckInput,
 
 const versionIn = (text: string | undefined): string | undefined => /\d+\.\d+\.\d+/.exec(text ?? "")?.[0];
 
-/** default-master mirrors every resize of default-worker, so its status says nothing. An upgrade sets `kube_tag` first. */
+/**
+ * Under Heat the default groups share a stack, so default-master is in progress during every resize of default-worker.
+ * An upgrade is recognized instead by the `kube_tag` label, which it changes before any kubelet.
+ */
 function hasOutdatedKubelet({ cluster, nodes }: UpgradeCheckInput, updating: readonly GroupSummary[]): boolean {
   const wanted = versionIn(cluster.labels.kube_tag);
   if (wanted === undefined) return false;

@@ -1,17 +1,20 @@
 import { isUpdating, workersExplainUpdate } from "./upgrade-detection.ts";
 import { type ClusterRecord, type GroupSummary, isInProgress } from "../../clients/openstack/magnum/records.ts";
 
-/** How long the cluster's status may trail its groups': Magnum refreshes both every 10 s. */
+/**
+ * The cluster's status may trail those of its groups by this long, because Magnum refreshes both every 10 seconds:
+ * https://github.com/openstack/magnum/blob/22.0.0/magnum/service/periodic.py
+ */
 const STATUS_LAG_MS = 30_000;
 
 export interface StatusSnapshot {
   readonly cluster: ClusterRecord;
   readonly records: readonly GroupSummary[];
-  /** When the reading began. */
+  /** The time at which the read began. */
   readonly at: number;
 }
 
-/** Remembers what has lately been done to worker groups, so that it is not taken for an upgrade. */
+/** Remembers recent changes to worker groups, so that they are not mistaken for a cluster upgrade. */
 export class WriteTracker {
   /** Names of the groups that are changing because we asked. */
   readonly #ours = new Set<string>();
@@ -32,7 +35,7 @@ export class WriteTracker {
   recordStatuses({ cluster, records, at }: StatusSnapshot): void {
     const workersBusy = workersExplainUpdate(records);
     if (workersBusy) this.#workersBusyAt = Math.max(at, this.#workersBusyAt);
-    // A reading that overlaps a write may not show it yet.
+    // A read that overlaps a write may not show that write yet.
     if (this.#writes > 0 || at <= this.#wroteAt) return;
     if (!workersBusy && !isUpdating(cluster)) this.#workersBusyAt = -Infinity;
     for (const name of this.#ours) {

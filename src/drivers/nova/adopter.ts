@@ -1,4 +1,7 @@
-/** Reads servers that others have made, marks them once a pool has them, and finds what they leave behind. */
+/**
+ * Reads servers that others created, sets their ownership metadata once a pool has adopted them, and finds the ports
+ * and volumes that they leave behind.
+ */
 import type { AdoptedServers, PortsAndVolumes, NovaPoolScope } from "./stored-settings.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
 import { forEachConcurrently, type NovaClients } from "./clients.ts";
@@ -7,7 +10,7 @@ import { ownershipOf, metadataFor } from "./server-metadata.ts";
 /** A server of any owner, with the image on its root disk. */
 export interface AdoptionCandidate extends Server {
   readonly onVolume: boolean;
-  /** Of its boot volume, if Cinder tells. The size is in GiB. */
+  /** The id and the size in GiB of the server's boot volume, if Cinder reports them. */
   readonly volumeId: string | undefined;
   readonly volumeSize: number | undefined;
 }
@@ -31,7 +34,7 @@ export class Adopter {
     return { ...server, imageId, onVolume, volumeId: volume?.id, volumeSize: volume?.size };
   }
 
-  /** Never any other volume than the boot volume: those may be pods'. */
+  /** Only boot volumes are listed, because any other volume may belong to a pod. */
   async portsAndVolumesOf(servers: readonly AdoptionCandidate[]): Promise<PortsAndVolumes> {
     const ids = new Set(servers.map(({ id }) => id));
     return {
@@ -40,7 +43,7 @@ export class Adopter {
     };
   }
 
-  /** So that they are known without the journal, and to other clusters. Repeatable. */
+  /** The metadata identifies the servers without the journal, and to other clusters. This call can be repeated. */
   async ensureOwnershipMetadata(pool: string, { group, serverIds }: AdoptedServers): Promise<void> {
     const { nova } = this.#clients;
     const metadata = metadataFor({ cluster: this.#clusterIdentity.cluster, pool, group });
@@ -48,7 +51,7 @@ export class Adopter {
     await forEachConcurrently(untagged, ({ id }) => nova.addMetadata(id, metadata));
   }
 
-  /** Those that still exist, and that nothing uses. */
+  /** Returns the ports and volumes that still exist and that nothing uses. */
   async leftoversOf({ ports, volumes }: PortsAndVolumes): Promise<PortsAndVolumes> {
     const { neutron, cinder } = this.#clients;
     const [all, unattached] = await Promise.all([

@@ -1,4 +1,4 @@
-/** Decides which servers a new Nova pool takes over, and whether they are what its config says. Pure. */
+/** Decides which servers a new Nova pool adopts, and whether they match its config. */
 import type { AdoptionCandidate } from "./adopter.ts";
 import { OWNERSHIP_KEYS, ownershipOf } from "./server-metadata.ts";
 import type { FieldError } from "../../lib/errors.ts";
@@ -19,7 +19,7 @@ export interface AdoptionContext {
 
 export const isMagnumNode = ({ labels }: Node): boolean => Object.keys(labels).some((key) => MAGNUM_LABEL.test(key));
 
-/** A selector never gives a pool of workers a node of the control plane. */
+/** A node selector never selects a control plane node for a pool of workers. */
 export function selectedServerIds(
   { adopt }: NovaSpec,
   { controlPlane }: Pick<Template, "controlPlane">,
@@ -33,7 +33,7 @@ export function selectedServerIds(
   return [...new Set(matching.map(({ serverId, name }) => serverId ?? name))];
 }
 
-/** Why no pool may adopt this server, as the end of a sentence about it. */
+/** Returns why no pool may adopt this server, worded to follow the server's name in a sentence. */
 export function notAdoptableReason(server: AdoptionCandidate, { nodes, view }: AdoptionContext): string | undefined {
   const ownership = ownershipOf(server);
   if (ownership) {
@@ -69,19 +69,30 @@ function mismatches(
   ];
   const found: [path: string, fact: string | undefined][] = [
     firstMismatch("image", ({ imageId = template.imageId }) => imageId !== template.imageId && `runs image ${imageId}`),
-    firstMismatch("flavor", ({ flavorId = "" }) => flavorId !== template.flavor.id && `has the flavor with id ${flavorId}`),
-    firstMismatch("nova.zones", ({ zone }) => !!zone && zones.length > 0 && !zones.includes(zone) && `is in zone ${zone}`),
-    firstMismatch("nova.bootVolume", ({ onVolume }) => onVolume === !bootVolume && `has ${onVolume ? "a" : "no"} boot volume`),
+    firstMismatch(
+      "flavor",
+      ({ flavorId = "" }) => flavorId !== template.flavor.id && `has the flavor with id ${flavorId}`,
+    ),
+    firstMismatch(
+      "nova.zones",
+      ({ zone }) => !!zone && zones.length > 0 && !zones.includes(zone) && `is in zone ${zone}`,
+    ),
+    firstMismatch(
+      "nova.bootVolume",
+      ({ onVolume }) => onVolume === !bootVolume && `has ${onVolume ? "a" : "no"} boot volume`,
+    ),
     [
       template.range ? "minSize" : "size",
       servers.length < min || servers.length > max ? `nova.adopt finds ${servers.length}` : undefined,
     ],
   ];
   const advice = "Adopting moves nothing: set what the servers have, apply that, and change it afterwards.";
-  return found.flatMap(([path, fact]) => (fact ? { path, message: `does not match: ${fact}. ${advice}`, reason: "AdoptionRefused" } : []));
+  return found.flatMap(([path, fact]) =>
+    fact ? { path, message: `does not match: ${fact}. ${advice}`, reason: "AdoptionRefused" } : [],
+  );
 }
 
-/** `found` has each chosen id, with its server if the project has one. */
+/** `found` maps each selected id to its server, or to undefined if the project has no such server. */
 export function adoptionErrors(
   found: ReadonlyMap<string, AdoptionCandidate | undefined>,
   { nova, template }: { readonly nova: NovaSpec; readonly template: Template },
@@ -97,7 +108,10 @@ export function adoptionErrors(
   });
   if (found.size === 0)
     reasons.push('matches no node that this pool could take. See "kubectl get nodes --show-labels".');
-  if (reasons.length > 0) return reasons.slice(0, MAX_ERRORS_SHOWN).map((message) => ({ path: "nova.adopt", message, reason: "AdoptionRefused" }));
+  if (reasons.length > 0)
+    return reasons
+      .slice(0, MAX_ERRORS_SHOWN)
+      .map((message) => ({ path: "nova.adopt", message, reason: "AdoptionRefused" }));
   return mismatches(
     [...found.values()].filter((server) => server !== undefined),
     nova,

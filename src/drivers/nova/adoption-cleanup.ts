@@ -1,4 +1,7 @@
-/** What is due to adopted servers after a run. The journal holds their ids, so the next run makes up for a failure. */
+/**
+ * Sets the metadata of adopted servers after a run, and cleans up after those that have gone. The journal holds their
+ * ids, so the next run repeats whatever fails here.
+ */
 import type { Adopter } from "./adopter.ts";
 import type { NovaPool } from "./pool.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
@@ -37,5 +40,10 @@ export async function finalizeAdoptedServers(
     await cleanUpLeftovers(adopter, adopted, specs[0]?.nova?.adopt?.deleteLeftovers ?? false, observer);
   };
   const error = await rolloutErrorOf(work());
-  if (error) observer.notice("warning", `Could not set the metadata of adopted servers, or clean up after them: ${error.message}`, "CleanupIncomplete");
+  if (error)
+    observer.notice(
+      "warning",
+      `Could not set the metadata of adopted servers, or clean up after them: ${error.message}`,
+      "CleanupIncomplete",
+    );
 }

@@ -10,11 +10,17 @@ export interface NovaClients {
   readonly cinder: Cinder;
   readonly neutron: Neutron;
   readonly signal: AbortSignal;
-  /** How long a server may take to show after a request that got no answer, or to go after it has failed. */
+  /**
+   * How long a server may take to appear after a request whose reply was lost, or to disappear after it has failed and
+   * been deleted.
+   */
   readonly serverTimeoutMs: number;
 }
 
-/** Starts none after a failure, and lets those under way end, so that the next reading shows all that was done. */
+/**
+ * After a failure this starts no more work, but it waits for the work under way, so that the next read shows all that
+ * was done.
+ */
 export async function forEachConcurrently<T>(items: readonly T[], work: (item: T) => Promise<unknown>): Promise<void> {
   const errors: unknown[] = [];
   const tasks = items.map((item) => async () => {

@@ -31,14 +31,22 @@ const created = z.object({ server: z.object({ id: z.string() }) });
 export const encodedUserData = ({ userData, secrets }: NovaSpec): string | undefined =>
   userData && Buffer.from(fillSecrets(userData, secrets)).toString("base64");
 
-/** Nova makes the ports and the volume itself, and so deletes them with the server, in whatever state it is. */
+/**
+ * The request lets Nova create the ports and the boot volume, so that Nova deletes them with the server, whatever its
+ * state.
+ */
 function bodyOf({ name, cluster, zone, request, nova, networkRefs }: CreateServerRequest): object {
   const { bootVolume } = nova;
   const { networkIds, securityGroupIds, serverGroup } = networkRefs;
   const ownership = metadataFor({ cluster, pool: request.pool, group: request.name });
   const root = bootVolume && {
-    boot_index: 0, source_type: "image", uuid: request.imageId, destination_type: "volume",
-    volume_size: bootVolume.size, volume_type: bootVolume.type, delete_on_termination: true,
+    boot_index: 0,
+    source_type: "image",
+    uuid: request.imageId,
+    destination_type: "volume",
+    volume_size: bootVolume.size,
+    volume_type: bootVolume.type,
+    delete_on_termination: true,
   };
   const server = {
     name,
@@ -78,7 +86,10 @@ function creationError(error: RolloutError, { name, nova }: CreateServerRequest)
   const notCreated = (reason: Reason, cause: string): RolloutError =>
     new RolloutError(reason, `Server ${name} was not created: ${cause}`, { transient: error.transient });
   if (hasStatus(error, 406)) {
-    return notCreated("UnsupportedByDriver", `nova.bootVolume.type needs microversion ${VOLUME_TYPE_MICROVERSION}. Remove it.`);
+    return notCreated(
+      "UnsupportedByDriver",
+      `nova.bootVolume.type needs microversion ${VOLUME_TYPE_MICROVERSION}. Remove it.`,
+    );
   }
   if (hasStatus(error, 403) && /quota|exceed|maximum|too many/i.test(error.detail)) {
     return notCreated("QuotaExceeded", `${error.detail.replace(/\.$/, "")}. Raise that quota, or lower the surge.`);
@@ -95,7 +106,7 @@ export async function createServer(clients: NovaClients, createRequest: CreateSe
     return parseReply(reply, created).server.id.toLowerCase();
   } catch (error) {
     if (!(error instanceof RolloutError)) throw error;
-    // Where a gateway gave up, Nova may still be at work on the request. Where Nova itself answered, it is done.
+    // If a gateway timed out, Nova may still be working on the request. If Nova itself answered, one lookup is enough.
     const isAnswered = error instanceof ReplyError && error.detail !== "";
     const id =
       isLostReply(error) &&

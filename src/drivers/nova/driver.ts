@@ -20,7 +20,10 @@ import { monotonicClock } from "../../lib/system-clock.ts";
 
 const POLL_MS = 500;
 
-/** Pools of plain servers. A group is the servers that bear its marks, so a batch may be cut short anywhere. */
+/**
+ * Manages pools of plain servers. A group is the servers whose metadata names it, so a batch of requests can safely be
+ * interrupted at any point.
+ */
 export class NovaPoolDriver implements ClusterDriver {
   readonly adopter: Adopter;
   readonly #clients: NovaClients;
@@ -46,7 +49,7 @@ export class NovaPoolDriver implements ClusterDriver {
     for (const pool of poolsInScope(pools, this.#clusterIdentity)) this.registerPool(pool);
   }
 
-  /** A pool that is only looked at never displaces one that came with its spec. */
+  /** A pool that is known only from its journal never replaces one that was registered with its spec. */
   registerPool(pool: NovaPool): void {
     if (pool.specs.length === 0 && this.#pools.has(pool.name)) return;
     const ids = new Set(pool.journal ? [] : pool.adopted?.serverIds);
@@ -103,7 +106,7 @@ export class NovaPoolDriver implements ClusterDriver {
       status === "failed" && failed.some((member) => member.id === id);
     const stillFailed = (await this.#membersOf(group)).filter(isStillFailed);
     await this.#deleteServers(stillFailed);
-    // Until they are gone they count against the surge and the quota.
+    // Failed servers count against the surge and the quota until they are gone.
     const deadline = Date.now() + serverTimeoutMs;
     for (const { id } of stillFailed) {
       while (await nova.server(id)) {
@@ -115,7 +118,10 @@ export class NovaPoolDriver implements ClusterDriver {
     await this.#ensureSize(request, group.size);
   }
 
-  /** A member gets its pool's present user data, as the token that it first joined with has long expired. */
+  /**
+   * A pool's server is rebuilt with the current user data, because the token that it first joined with has probably
+   * expired.
+   */
   async rebuildServer(id: string, imageId: string): Promise<void> {
     const pool = this.#observer.poolOf(id);
     const nova = pool === undefined ? undefined : this.#pools.get(pool)?.specs[0]?.nova;
@@ -139,7 +145,7 @@ export class NovaPoolDriver implements ClusterDriver {
     return this.#redact(await this.#clients.nova.consoleLog(id));
   }
 
-  /** Counts afresh, so that a repeat adds only what is missing. */
+  /** Counts the servers afresh, so that a repeated call creates only those that are missing. */
   async #ensureSize(request: GroupRequest, size: number): Promise<void> {
     const pool = this.#pools.get(request.pool);
     const nova = novaSpecFor(pool, request);

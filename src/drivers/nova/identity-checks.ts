@@ -1,4 +1,7 @@
-/** With the wrong kubeconfig a pool's servers look empty, and with the wrong credentials they look gone. Pure. */
+/**
+ * Checks that the kubeconfig and the credentials lead to the pool's cluster. With the wrong kubeconfig its servers
+ * would look empty, and with the wrong credentials they would look deleted.
+ */
 import type { NovaPool } from "./pool.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import { type NovaPoolScope, novaPoolScopeOf } from "./stored-settings.ts";
@@ -7,7 +10,8 @@ import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { serverIdsOf } from "../../engine/model/server-node-match.ts";
 
-const clusterMismatch = (path: string, message: string): ConfigError => new ConfigError([{ path, message, reason: "ClusterMismatch" }]);
+const clusterMismatch = (path: string, message: string): ConfigError =>
+  new ConfigError([{ path, message, reason: "ClusterMismatch" }]);
 
 export const wrongProjectError = (owner: NovaPoolScope, project: string): ConfigError =>
   clusterMismatch(
@@ -29,7 +33,7 @@ export function assertSameClusterIdentity({ name, journal }: NovaPool, clusterId
     throw wrongProjectError(recorded, clusterIdentity.project);
 }
 
-/** `view` has Nova's groups alone, and `pools` are those of this home. */
+/** `view` must hold only Nova's groups, and `pools` only the pools of this cluster and project. */
 export function assertSameServers(
   clusterIdentity: NovaPoolScope,
   pools: readonly NovaPool[],

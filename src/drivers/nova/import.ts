@@ -12,7 +12,7 @@ import type { Node } from "../../engine/model/cluster.ts";
 
 type SimilarServers = readonly [AdoptionCandidate, ...AdoptionCandidate[]];
 
-/** Servers that agree in all this can be one pool. */
+/** Servers with the same key can form one pool. */
 const groupingKeyOf = ({
   imageId,
   flavorId,

@@ -47,7 +47,7 @@ export const novaPlugin: DriverPlugin<typeof keys> = {
   ownsCluster: (reference, pools) =>
     parseStandaloneClusterId(reference) !== undefined ||
     recordedScopes(pools).some(({ cluster }) => cluster === reference),
-  // Where the nodes are Magnum's, a cluster name that Magnum lacks is a mistake.
+  // If the nodes are Magnum's, a cluster name that Magnum does not know is a mistake.
   canImport: (nodes) => !nodes.some(isMagnumNode),
   connect: async (context) => new (await import("./session.ts")).NovaSession(context),
 };

@@ -1,4 +1,4 @@
-/** Finds the reasons why a new or rebuilt server could not join the cluster, before any server is touched. Pure. */
+/** Finds the reasons why a new or rebuilt server could not join the cluster, before any server is changed. */
 import type { FieldError } from "../../lib/errors.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
@@ -13,7 +13,7 @@ const BOOTSTRAP_TOKEN = /(?<![\w.-])([a-z0-9]{6})\.[a-z0-9]{16}(?![\w.-])/g;
 const TOKEN_DISCOVERY = /--discovery-token|bootstrapToken:/;
 const NODE_PASSWORD = "/etc/rancher/node/password";
 
-/** The ids of the tokens with which the user data has kubeadm find the cluster. */
+/** Returns the ids of the tokens that the user data gives kubeadm to discover the cluster. */
 export function discoveryTokenIds({ userData = "", secrets }: NovaSpec): string[] {
   const text = fillSecrets(userData, secrets);
   return TOKEN_DISCOVERY.test(text) ? [...text.matchAll(BOOTSTRAP_TOKEN)].map(([, id = ""]) => id) : [];
@@ -43,7 +43,7 @@ export interface RebuildCheckInput {
   readonly can: { readonly replaceUserData: boolean; readonly reimageVolumes: boolean };
 }
 
-/** Why a server would run user data that is not the pool's present one. */
+/** Returns why a rebuilt server would not run the pool's current user data. */
 function staleUserDataReason({ nova, servers, adoptedIds, can }: RebuildCheckInput): string | undefined {
   const adopted = servers.find(({ id }) => adoptedIds.includes(id));
   if (adopted && nova.userData === undefined) {

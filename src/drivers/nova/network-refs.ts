@@ -21,7 +21,7 @@ export interface NetworkRefs {
   readonly networkIds: readonly string[];
   readonly securityGroupIds: readonly string[];
   readonly serverGroup: ServerGroup | undefined;
-  /** Those of the pool's that are up. */
+  /** The pool's zones that are available. */
   readonly zones: readonly string[];
 }
 
@@ -48,7 +48,7 @@ const zoneList = z.object({
   availabilityZoneInfo: z.array(z.object({ zoneName: z.string(), zoneState: z.object({ available: z.boolean() }) })),
 });
 
-/** Collects faults, so that one error names all that does not resolve. */
+/** Collects field errors, so that one ConfigError names every reference that does not resolve. */
 class ReferenceResolver {
   readonly errors: FieldError[] = [];
   readonly #clients: LookupClients;
@@ -87,7 +87,7 @@ class ReferenceResolver {
     }
   }
 
-  /** A zone that is down is passed over, as that is just when servers have to be replaced. */
+  /** A zone that is down is skipped and is no error, because an outage is just when servers have to be replaced. */
   async zones(wanted: readonly string[]): Promise<string[]> {
     const { availabilityZoneInfo } = await this.#clients.compute.get("os-availability-zone", zoneList);
     const states = new Map(availabilityZoneInfo.map(({ zoneName, zoneState }) => [zoneName, zoneState.available]));
@@ -99,7 +99,8 @@ class ReferenceResolver {
       );
     }
     const open = wanted.filter((zone) => states.get(zone));
-    if (open.length + unknown.length === 0) this.#addError("zones", "Nova shows all of them as down. Try again later.", "ServerCreateFailed");
+    if (open.length + unknown.length === 0)
+      this.#addError("zones", "Nova shows all of them as down. Try again later.", "ServerCreateFailed");
     return open;
   }
 

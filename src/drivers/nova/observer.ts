@@ -1,4 +1,7 @@
-/** Reads one cluster's Nova groups. A group is its servers: its size is how many of them are not being deleted. */
+/**
+ * Reads one cluster's Nova groups. A group exists only through its servers, and its size is the number of them that are
+ * not being deleted.
+ */
 import { type NovaPoolScope, novaLabels } from "./stored-settings.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import {
@@ -39,9 +42,9 @@ function membershipOfNode(node: Node, pools: readonly NovaPool[]): GroupMembersh
 
 export class NovaObserver {
   readonly #dependencies: ObserverDependencies;
-  /** By server id, for every member that has been seen or made. */
+  /** By server id, the group of every member that has been seen or created. */
   readonly #memberships = new Map<string, GroupMembership>();
-  /** Only Nova's word on that very id counts, as a list can miss a server. */
+  /** A server counts as gone only when Nova answers 404 for its id, because a list can miss a server. */
   readonly #gone = new Set<string>();
   readonly #flavorNames = new AsyncCache<string>();
 
@@ -69,10 +72,12 @@ export class NovaObserver {
       this.#dependencies.nova.quota(),
     ]);
     const assigned = this.#assignToGroups(servers);
-    // A server whose Node gives a wrong id still runs pods.
+    // A Node with a wrong server id may still run pods, so it is stale only if no server matches its name or its system
+    // UUID.
     const hosts = new Set(servers.flatMap(({ id, name }) => [id, hostOf(name)]));
     const stale = claimed.filter(
-      ({ id, node }) => this.#gone.has(id) && !hosts.has(hostOf(node.name)) && !(node.machineId && hosts.has(node.machineId)),
+      ({ id, node }) =>
+        this.#gone.has(id) && !hosts.has(hostOf(node.name)) && !(node.machineId && hosts.has(node.machineId)),
     );
     const memberships = new Map([...stale, ...assigned].map(({ group, pool }) => [group, { group, pool }]));
     const groups = [...memberships.values()].map((membership) =>
@@ -96,7 +101,7 @@ export class NovaObserver {
     };
   }
 
-  /** A fresh read of the servers of all groups that are not being deleted. */
+  /** Reads afresh the servers of all groups, and leaves out those that are being deleted. */
   async activeMembers(): Promise<(GroupMembership & { readonly member: Member })[]> {
     const assigned = this.#assignToGroups(await this.#read([])).filter(({ server }) => server.status !== "deleting");
     return Promise.all(

@@ -1,4 +1,4 @@
-/** What the driver is told of a pool. Nova has no groups, and so remembers nothing but the servers. */
+/** Nova has no groups and remembers only servers, so the driver has to be told about each pool. */
 import { RolloutError } from "../../lib/errors.ts";
 import { type AdoptedServers, adoptedServersOf, type NovaPoolScope, novaPoolScopeOf } from "./stored-settings.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
@@ -11,7 +11,7 @@ export interface NovaPool extends DriverPool {
   readonly specs: readonly NovaPoolSpec[];
   /** These servers belong to their group even before their metadata says so. */
   readonly adopted?: AdoptedServers | undefined;
-  /** Servers that are being replaced, whose zones their successors should take. */
+  /** These servers are being replaced, and their replacements should take their zones. */
   readonly leaving?: readonly string[] | undefined;
 }
 
@@ -22,7 +22,7 @@ export const withJournaledFields = (pool: NovaPool): NovaPool => ({
   leaving: pool.leaving ?? pool.journal?.operation?.surplus,
 });
 
-/** Under which names, and in which projects, these pools' journals say that their servers are. */
+/** Returns the cluster names and projects that the journals of these pools record. */
 export const recordedScopes = (pools: readonly DriverPool[]): NovaPoolScope[] =>
   pools.flatMap(({ journal }) => (journal && novaPoolScopeOf(journal.inherited)) ?? []);
 
@@ -36,7 +36,10 @@ export const poolsInScope = (pools: readonly DriverPool[], scope: NovaPoolScope)
     )
     .map(withJournaledFields);
 
-/** The settings whose hash, with the image and flavor asked for, is the generation's. Secrets are the newest known. */
+/**
+ * Finds the settings that give the requested generation's hash with its image and flavor. The secrets are taken from
+ * the newest config.
+ */
 export function novaSpecFor(pool: NovaPool | undefined, request: GroupRequest): NovaSpec {
   const specs = pool?.specs ?? [];
   const nova = specs

@@ -40,7 +40,7 @@ const idsIn = (groups: readonly Group[]): string[] => groups.flatMap(({ members 
 const appliedSettingsHash = (journal: Journal | undefined): string | undefined =>
   journal?.settled && templateFieldsOf(journal.settled).machine;
 
-/** Undefined if the cluster has no cluster-info, or does not let us read it. */
+/** Returns undefined if the cluster has no cluster-info ConfigMap, or if we may not read it. */
 async function readClusterInfo(connections: DriverContext): Promise<ClusterInfo | undefined> {
   const { api } = await connections.kubernetes();
   const path = pathOf("configmaps", { namespace: "kube-public", name: "cluster-info" });
@@ -55,7 +55,7 @@ function refuseLateAdoption({ nova, groups, view }: PreflightContext): void {
   throw new ConfigError([{ path: "nova.adopt", message, reason: "ImmutableField" }]);
 }
 
-/** The servers become the generation that the config describes, so that nothing has to move. */
+/** Adopted servers become the generation that the config describes, so no pod has to move. */
 async function adopt(context: PreflightContext): Promise<NovaPool> {
   const { driver, pool, nova, template, nodes, view, groups } = context;
   if (!nova.adopt || pool.journal || groups.length > 0) {
@@ -75,7 +75,7 @@ async function adopt(context: PreflightContext): Promise<NovaPool> {
   return { ...pool, adopted: { group, serverIds, ...portsAndVolumes } };
 }
 
-/** The pool's servers that outlast this change, and those that do not. */
+/** Splits the pool's servers into those that stay after this change and those that it replaces. */
 function partitionServers({ pool, spec, template, groups }: PreflightContext): {
   staying: Member[];
   leaving: Member[];
@@ -88,7 +88,10 @@ function partitionServers({ pool, spec, template, groups }: PreflightContext): {
   return { staying, leaving: groups.flatMap(({ members }) => members).filter((member) => !staying.includes(member)) };
 }
 
-/** A pool that boots nothing goes on working while a zone is down, or after its key pair has been retired. */
+/**
+ * The check is skipped for a pool that boots no server, so that the pool keeps working while a zone is down or after
+ * its key pair has been deleted.
+ */
 async function checkNetworkRefs(context: PreflightContext): Promise<readonly string[]> {
   const { driver, pool, spec, nova, template } = context;
   const { journal } = pool;
@@ -97,7 +100,8 @@ async function checkNetworkRefs(context: PreflightContext): Promise<readonly str
   const isTemplateUnchanged = appliedSettingsHash(journal) === templateFieldsOf(template).machine;
   if (isTemplateUnchanged && leaving.length === 0 && staying.length >= spec.size) return [];
   const { serverGroup } = await driver.resolveNetworkRefs(nova);
-  // Servers that are about to be adopted are in the group already, and a way back must not be barred.
+  // Servers that are about to be adopted are in the server group already. An unfinished operation is not checked
+  // either, because that could block its rollback.
   if (!serverGroup || (nova.adopt && !journal) || journal?.operation) return [];
   const { faults, warnings } = checkServerGroup(serverGroup, { spec, leaving, staying });
   if (faults.length > 0) throw new ConfigError(faults);
@@ -133,10 +137,14 @@ async function checkJoining(connections: DriverContext, context: PreflightContex
   if (faults.length > 0) throw new ConfigError(faults);
 }
 
-/** User data is stored nowhere but in the config, so the old generation can boot only from an earlier one. */
+/**
+ * User data is stored only in the config, so a rollback can boot the old generation only if the earlier config is
+ * known.
+ */
 function missingSettingsReason({ journal, specs }: NovaPool): string | undefined {
   const settingsHash = appliedSettingsHash(journal);
-  const isKnown = settingsHash === undefined || specs.some(({ nova }) => nova && novaTemplateHash(nova) === settingsHash);
+  const isKnown =
+    settingsHash === undefined || specs.some(({ nova }) => nova && novaTemplateHash(nova) === settingsHash);
   return isKnown ? undefined : "the old servers' nova settings are no longer in the config";
 }
 

@@ -5,9 +5,9 @@ import type { NovaSpec } from "./schema.ts";
 import { fillSecrets } from "./user-data.ts";
 import { ReplyError } from "../../clients/openstack/http/reply.ts";
 
-/** A shorter line of a longer text would match by chance. */
+/** Shorter lines of a secret text are not masked, because they would match other text by chance. */
 const SHORTEST_LINE = 12;
-/** Such as the user data that Nova quotes, perhaps cut short, when it refuses a request. */
+/** Matches long base64, such as the user data that Nova quotes, perhaps truncated, when it refuses a request. */
 const ENCODED = /[A-Za-z0-9+/]{80,}={0,2}/g;
 
 /** A list item of a cloud-config is echoed without its dash. */
@@ -23,11 +23,11 @@ function secretFormsOf({ userData = "", secrets }: NovaSpec): string[] {
   return [...ofSecrets, ...[whole, ...Object.values(secrets)].flatMap(linesOf), ...base64FormsOf(whole)];
 }
 
-/** Takes these pools' secrets and user data out of a text from the cloud, such as a console log that echoes them. */
+/** Masks these pools' secrets and user data in a text from the cloud, such as a console log that echoes them. */
 export const redact = (text: string, specs: readonly NovaSpec[]): string =>
   maskSecrets(text, specs.flatMap(secretFormsOf)).replace(ENCODED, SECRET_MASK);
 
-/** For the failure of a request that carried user data. */
+/** Masks the secrets in the error of a request that carried user data. */
 export function withoutSecrets(error: RolloutError, nova: NovaSpec): RolloutError {
   const quotesIt = error instanceof ReplyError && error.detail.includes("user_data");
   const message = quotesIt ? `Nova answered ${error.status}, and objects to nova.userData.` : error.message;

@@ -1,4 +1,4 @@
-/** What a server group's quota and policy rule out, found before any server is asked for. Pure. */
+/** Checks a change against a server group's quota and policy, before any server is requested. */
 import type { ServerGroup } from "./network-refs.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
@@ -25,7 +25,8 @@ export function checkServerGroup(
   const others = members.filter((id) => !own.has(id)).length;
   const size = Math.max(spec.size, Math.min(own.size, spec.maxSize ?? 0));
   const inside = leaving.filter((id) => members.includes(id)).length;
-  // A pool that also shrinks may keep all its old servers while it surges.
+  // A pool that also shrinks may keep all its old servers while it surges. For example, going from 5 servers to 3 with
+  // a maxSurge of 1 may reach 5 + 1 servers.
   const most = Math.max(size, own.size) + resolveIntOrPercent(spec.rollout.maxSurge, size, "up");
   const peak = others + Math.min(size + inside, most);
   const faults: FieldError[] = [];

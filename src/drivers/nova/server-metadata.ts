@@ -8,7 +8,7 @@ export const OWNERSHIP_KEYS = {
   group: "node-rollout:group",
 } as const;
 
-/** Nova may not show a server's zone until it has a host. */
+/** The requested zone is stored in the metadata, because Nova may not report a zone until the server has a host. */
 export const ZONE_KEY = "node-rollout:zone";
 
 export type ServerOwnership = Readonly<Record<keyof typeof OWNERSHIP_KEYS, string>>;
@@ -24,11 +24,14 @@ export function ownershipOf({ metadata }: Pick<Server, "metadata">): ServerOwner
   return cluster && pool && group ? { cluster, pool, group } : undefined;
 }
 
-/** With the longest group name and a suffix, a host name stays within 63 characters. */
+/** This limit keeps a host name within 63 characters, even with the longest group name and the suffix. */
 const LONGEST_STEM = 20;
 const SUFFIX_LENGTH = 6;
 
-/** Random, so that no server takes over the Node of an earlier one, and a lost create can be looked for. */
+/**
+ * The name has a random suffix, so that no server takes over the Node of an earlier one, and so that the server can be
+ * found by name if the reply to its creation is lost.
+ */
 export function newServerName(cluster: string, group: string): string {
   const stem = cluster
     .toLowerCase()

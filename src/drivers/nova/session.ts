@@ -30,7 +30,7 @@ import { assertAdopted } from "./verify-adopted.ts";
 const SERVER_TIMEOUT_MS = 60_000;
 
 export class NovaSession extends OpenStackSession implements DriverSession {
-  /** Nova servers outlive their cluster, so every name leads to one. */
+  /** Nova servers outlive their Kubernetes cluster, so every name resolves to a cluster. */
   findCluster(reference: string, pools: readonly DriverPool[]): Promise<Cluster> {
     return this.requireCluster(reference, pools);
   }
@@ -42,7 +42,7 @@ export class NovaSession extends OpenStackSession implements DriverSession {
     if (identities[0] && !identities.some((clusterIdentity) => clusterIdentity.project === project))
       throw wrongProjectError(identities[0], project);
     const standalone = standaloneCluster({ cluster: pinned?.cluster ?? reference, project });
-    // Nova pools in a Magnum cluster go by its uuid, and outlive it.
+    // The Nova pools of a Magnum cluster are recorded under its uuid, and they outlive it.
     if (pinned ?? (identities.length > 0 && !isUuid(reference))) return standalone;
     return this.locateInCloud(reference);
   }

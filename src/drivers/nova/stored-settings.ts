@@ -1,4 +1,4 @@
-/** What a Nova pool keeps in the settings of its groups, and so in its journal. This is a stored format. */
+/** A Nova pool keeps these values in the settings of its groups, and so in its journal. They are a stored format. */
 import type { GroupSettings } from "../../engine/model/cloud.ts";
 
 /** Keys in the settings of a Nova group, which a pool's journal keeps as `inherited`. */
@@ -8,7 +8,7 @@ const ADOPTED = "node-rollout/nova-adopted";
 const PORTS = "node-rollout/nova-adopted-ports";
 const VOLUMES = "node-rollout/nova-adopted-volumes";
 
-/** Under which name, and in which project, a Nova pool's servers are found. */
+/** The cluster name and the project under which a Nova pool's servers are found. */
 export interface NovaPoolScope {
   readonly cluster: string;
   readonly project: string;
@@ -20,7 +20,7 @@ export interface PortsAndVolumes {
   readonly volumes: readonly string[];
 }
 
-/** With what the servers had when they were adopted, which may outlive them. */
+/** The ports and volumes are those that the servers had when they were adopted. They may outlive the servers. */
 export interface AdoptedServers extends PortsAndVolumes {
   readonly group: string;
   readonly serverIds: readonly string[];
@@ -38,7 +38,7 @@ export const novaLabels = ({ cluster, project }: NovaPoolScope, adopted?: Adopte
   }),
 });
 
-/** Undefined for a group of another driver. */
+/** Returns undefined for a group of another driver. */
 export function novaPoolScopeOf({ labels }: Labelled): NovaPoolScope | undefined {
   const { [CLUSTER]: cluster, [PROJECT]: project } = labels;
   return cluster === undefined || project === undefined ? undefined : { cluster, project };

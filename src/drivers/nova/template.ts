@@ -4,7 +4,7 @@ import type { Flavor } from "../../engine/model/cloud.ts";
 import { EMPTY_TEMPLATE_FIELDS, openStackTemplate } from "../openstack/template.ts";
 import type { NovaPoolSpec, NovaSpec } from "./schema.ts";
 
-/** Stored in group names: whatever changes this for an existing config rolls every Nova pool. */
+/** This hash goes into group names, so a change to it for an existing config rolls every Nova pool. */
 export function novaTemplateHash(nova: NovaSpec): string {
   const { networks, securityGroups, zones, keyPair, serverGroup, userData, bootVolume, metadata, configDrive } = nova;
   const hashedFields = [

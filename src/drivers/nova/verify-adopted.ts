@@ -1,4 +1,4 @@
-/** A journal may be edited or copied, so its word alone does not make a server the pool's. */
+/** A journal can be edited or copied, so the servers that it lists as adopted are checked against other evidence. */
 import type { Adopter } from "./adopter.ts";
 import { ownershipOf } from "./server-metadata.ts";
 import type { NovaPool } from "./pool.ts";
@@ -6,7 +6,7 @@ import { ConfigError } from "../../lib/errors.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import { selectedServerIds, type AdoptionContext } from "./adoption-checks.ts";
 
-/** The servers that the config adopts, and those whose Nodes the pool has labelled. */
+/** Returns the servers that the config adopts, and those whose Nodes have the pool's label. */
 function confirmedServerIds({ name, specs: [spec] }: NovaPool, { nodes }: AdoptionContext): Set<string | undefined> {
   const names = [name, spec?.renamedFrom ?? name];
   const labelled = nodes.filter(({ labels }) => names.some((each) => each === labels[POOL_LABEL]));
@@ -14,7 +14,10 @@ function confirmedServerIds({ name, specs: [spec] }: NovaPool, { nodes }: Adopti
   return new Set([...chosen, ...labelled.map(({ serverId }) => serverId)]);
 }
 
-/** One that bears marks belongs to the pool that they name, whatever a journal says. */
+/**
+ * A server with ownership metadata is skipped, because it belongs to the pool that the metadata names, whatever a
+ * journal says.
+ */
 export async function assertAdopted(
   pool: NovaPool,
   context: AdoptionContext,

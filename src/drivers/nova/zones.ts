@@ -1,8 +1,9 @@
 type ZonedServers = readonly { readonly zone?: string | undefined }[];
 
 /**
- * A zone for each new server: the one where its group has the fewest. Among equals it is the one where the pool's
- * other servers are fewest, so that a small surge fills the gap that the last old server left.
+ * Chooses for each new server the zone in which its group has the fewest servers. A tie goes to the zone with the
+ * fewest of the pool's other servers, so that a small surge fills the gap that the last old server left. For example,
+ * if the new group has no server yet and the old one has 2 in zone a and 1 in zone b, the next server goes to b.
  */
 export function chooseZones(
   zones: readonly string[],

@@ -7,7 +7,10 @@ interface StandaloneName {
   readonly project: string;
 }
 
-/** Front ends store the id, which keeps a pool from other projects, and from a later Magnum cluster of its name. */
+/**
+ * Front ends store the id. It keeps a pool from being applied to another project, or to a later Magnum cluster of the
+ * same name.
+ */
 export const standaloneCluster = ({ cluster, project }: StandaloneName): Cluster => ({
   uuid: `nova:${project}:${cluster}`,
   name: cluster,

@@ -1,4 +1,4 @@
-/** What Magnum pools and Nova pools have in common before anything is connected. */
+/** Magnum pools and Nova pools share these definitions, which need no connection. */
 import * as value from "../../config/schema/values.ts";
 
 export const MAGNUM_DRIVER = "magnum";

@@ -26,7 +26,10 @@ async function findImage(catalog: Catalog, { image }: BasePoolSpec, pinned = ima
   );
 }
 
-/** A pool that boots nothing new must go on working after its image or flavor has been retired. */
+/**
+ * Reuses the applied template, because a pool that boots no new server must keep working after its image or flavor has
+ * been retired.
+ */
 function resolveFromApplied(
   spec: BasePoolSpec,
   imageId: string,
@@ -45,7 +48,7 @@ function resolveFromApplied(
   return template.hash === hash || isPartialConfig ? template : undefined;
 }
 
-/** Why no server can boot in this template any more. */
+/** Returns why no server can boot from this template any more. */
 async function cannotBootReason(catalog: Catalog, template: Template): Promise<string | undefined> {
   const { imageId, flavor } = template;
   const { machine } = templateFieldsOf(template);

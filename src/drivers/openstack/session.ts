@@ -14,7 +14,10 @@ import { openStackClient } from "./client.ts";
 import { standaloneCluster } from "./cluster-identity.ts";
 import { MAGNUM_DRIVER } from "./conventions.ts";
 
-/** What the sessions of Magnum and Nova share. Each thing is read once, however many pools ask. */
+/**
+ * The sessions of Magnum and Nova extend this class. It reads each cluster, image and flavor once, however many pools
+ * ask.
+ */
 export abstract class OpenStackSession implements Catalog {
   protected readonly context: DriverContext;
   readonly #clusters = new AsyncCache<Cluster | undefined>();
@@ -72,7 +75,7 @@ export abstract class OpenStackSession implements Catalog {
     return found ?? (isUuid(reference) ? { ...standalone, uuid: reference } : standalone);
   }
 
-  /** A new list of nodes gets a new reading. */
+  /** Callers that pass the same array of nodes and the same key share one read. */
   protected sharedView(nodes: readonly Node[], key: string, read: () => Promise<CloudView>): Promise<CloudView> {
     const views = this.#views.get(nodes) ?? new AsyncCache<CloudView>();
     this.#views.set(nodes, views);

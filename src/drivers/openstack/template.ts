@@ -20,7 +20,7 @@ export type MagnumLabels = OpenStackTemplateFields["magnumLabels"];
 
 export const EMPTY_TEMPLATE_FIELDS: OpenStackTemplateFields = { magnumLabels: {} };
 
-/** The engine stores these fields unread, so they are checked here, where they are used. */
+/** The engine stores these fields without reading them, so they are validated here. */
 export function templateFieldsOf(template: Template): OpenStackTemplateFields {
   const { data } = templateFields.safeParse(template);
   if (data) return data;
@@ -31,7 +31,7 @@ export function templateFieldsOf(template: Template): OpenStackTemplateFields {
   );
 }
 
-/** Stored in group names: whatever changes this for an existing config rolls every pool. */
+/** This hash goes into group names, so a change to it for an existing config rolls every pool. */
 export function generationHash(
   imageId: string,
   flavorName: string,

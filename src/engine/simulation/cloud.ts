@@ -6,21 +6,21 @@ import { NODE_GROUP_LABEL } from "../../lib/well-known-labels.ts";
 import { type NodeTemplate, type Server, type Servers, ZONE } from "./servers.ts";
 import type { SimulationEnv } from "./store.ts";
 
-/** How the cloud's driver acts. Any of it may be changed at any time. */
+/** Describes how the simulated driver acts. Any field may be changed at any time. */
 export interface CloudBehaviour {
-  /** Of the groups that are made from now on. */
+  /** The capabilities of the groups that are created from now on. */
   can: GroupCapabilities;
   defaultSettings: GroupSettings;
   forcedImageId: string | undefined;
   unavailable: string | undefined;
   rebuildBlockedReason?: string | undefined;
-  /** New servers take turns among these. */
+  /** New servers are spread over these zones in turn. */
   zones: readonly string[];
   /** A group's node labels and taints are set at registration. */
   registersLabels: boolean;
   /** A server is known to be a member only once its Node is seen. */
   hidesUnregistered: boolean;
-  /** It can tell a place that has lost its server from one that is still to be filled. */
+  /** The driver can tell a slot that has lost its server from one that is still to be filled. */
   knowsVacancies: boolean;
   /** A deleted group loses its servers, and stays "deleting". */
   deletionsLinger: boolean;
@@ -61,15 +61,15 @@ export const asMember = ({ id, name, status, imageId, fault }: Member): Member =
   fault,
 });
 
-/** Node groups. Like Heat, it replaces a missing server only when asked to retry. */
+/** Simulates node groups. Like Heat, it replaces a missing server only when it is asked to retry. */
 export class Cloud {
   readonly traits: CloudBehaviour;
   readonly groups = new Map<string, GroupRecord>();
   readonly #env: SimulationEnv;
   readonly #servers: Servers;
-  /** By group name, and kept after a group has gone, so that no server's name is used twice. */
+  /** By group name, the index of the next server. It outlives the group, so that no server's name is used twice. */
   readonly #nextIndex = new Map<string, number>();
-  /** By Node name, for Nodes that were not registered here. */
+  /** By Node name, the group of each Node that existed before the simulation began. */
   readonly #groupOfNode = new Map<string, string>();
 
   constructor(env: SimulationEnv, servers: Servers, traits: Partial<CloudBehaviour> = {}) {
@@ -86,7 +86,7 @@ export class Cloud {
     });
   }
 
-  /** Takes in a group that already exists. Its Nodes must be in the store. */
+  /** Adds a group that already exists. Its Nodes must be in the store. */
   adopt(group: Group, flavor: Flavor): void {
     const { name, size, imageId, settings, madeFor, controlPlane, can } = group;
     const state = { deleting: group.status === "deleting", failure: group.statusReason, serverIds: new Set<string>() };
@@ -138,7 +138,7 @@ export class Cloud {
     return { groups, serverIds: new Set(all.keys()), quota, defaults: { settings, can }, forcedImageId, unavailable };
   }
 
-  /** `own` sets what a request cannot, for a group that someone else makes. */
+  /** `own` sets the fields that a request cannot, to simulate a group that somebody else created. */
   create(request: Omit<GroupRequest, "template">, own: Partial<GroupRecord> = {}): void {
     const { name, pool, size, imageId, flavor, settings } = request;
     this.#requireAvailable();
@@ -149,7 +149,8 @@ export class Cloud {
         `Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`,
       );
     }
-    if (known?.deleting) throw transientError("ServerDeleting", `An earlier node group ${name} is still being deleted.`);
+    if (known?.deleting)
+      throw transientError("ServerDeleting", `An earlier node group ${name} is still being deleted.`);
     if (known) return;
     const state = { deleting: false, failure: undefined, serverIds: new Set<string>(), can: this.traits.can };
     const record = { name, size, imageId, flavor, settings, madeFor: pool, controlPlane: false, ...state, ...own };
@@ -210,7 +211,10 @@ export class Cloud {
       const server = this.#servers.all.get(id);
       if (!server) continue;
       if (![status, "failed", "deleting"].includes(server.status)) {
-        throw transientError("ConcurrentChange", `Server ${name} was not discarded, because it is now ${server.status}.`);
+        throw transientError(
+          "ConcurrentChange",
+          `Server ${name} was not discarded, because it is now ${server.status}.`,
+        );
       }
       this.#servers.discard(id);
     }

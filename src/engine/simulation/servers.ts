@@ -17,14 +17,14 @@ export interface Server extends Member {
   readonly nodeName: string;
 }
 
-/** What a node has at registration, besides its names and its zone. */
+/** A node has these properties when it registers, besides its names and its zone. */
 export interface NodeTemplate {
   readonly labels?: Labels;
   /** Keys of the labels whose value is the node's own name. */
   readonly perNodeLabels?: readonly string[];
-  /** Merged over the flavor's CPUs and memory, and 110 pods. */
+  /** These values override the flavor's CPUs and memory, and the default of 110 pods. */
   readonly allocatable?: Resources;
-  /** Its CSI drivers. */
+  /** The node's CSI drivers. */
   readonly drivers?: readonly string[];
 }
 
@@ -42,22 +42,27 @@ export interface BootStep {
   readonly action: () => void;
 }
 
-/** The compute service, and what its servers do to their Nodes. A server is named by its id or by its Node. */
+/**
+ * Simulates the compute service, and what its servers do to their Nodes. A `reference` is a server's id or the name of
+ * its Node.
+ */
 export class Servers {
   /** By image id. */
   readonly images = new Map<string, ImageBehaviour>();
-  /** `server` is the last state of one that is `removed`. */
+  /** If `removed` is true, `server` is its last state. */
   readonly onChange: ((server: Server, previous: Server | undefined, removed: boolean) => void)[] = [];
-  /** Just before a server goes down to restart. */
+  /** These listeners are called just before a server goes down to restart. */
   readonly onRestart: ((server: Server, isWiped: boolean) => void)[] = [];
-  /** What is still free. */
+  /** The quota that is still free. */
   quota: Quota = { instances: Infinity, vcpus: Infinity, ramMiB: Infinity };
   kubeletVersion = "v1.34.3";
   readonly #env: SimulationEnv;
   readonly #kubelets: Kubelets;
   readonly #lifecycle: NodeLifecycle;
   readonly #servers = new Map<string, Server>();
-  /** By server id: its latest restart, so that an earlier one lapses. */
+  /**
+   * By server id, a token for the latest restart. The timer of an earlier restart has another token, and does nothing.
+   */
   readonly #boots = new Map<string, object>();
 
   constructor(env: SimulationEnv, kubelets: Kubelets, lifecycle: NodeLifecycle) {
@@ -70,13 +75,13 @@ export class Servers {
     return this.#servers;
   }
 
-  /** Takes in a server that already exists, and is already counted in the quota. */
+  /** Adds a server that already exists and is already counted in the quota. */
   adopt(server: Server): void {
     this.put(server);
     if (server.status === "deleting") this.#finishRemoval(server.id);
   }
 
-  /** Undefined if the quota has no room. */
+  /** Returns undefined if the quota has no room. */
   boot(request: BootRequest): Server | undefined {
     const { clock, store, timing } = this.#env;
     const { name, group, flavor, zone, imageId } = request;
@@ -112,7 +117,7 @@ export class Servers {
     this.#finishRemoval(server.id);
   }
 
-  /** Removes it in no time, as when someone has deleted it by hand. */
+  /** Removes the server at once. */
   discard(reference: string): void {
     const server = this.find(reference);
     this.#lifecycle.loseContact(server.nodeName);
@@ -125,7 +130,10 @@ export class Servers {
     this.halt({ ...this.find(reference), status: "off" });
   }
 
-  /** A reboot, or with an image a rebuild. Its Node stays, and then `reports` something new. */
+  /**
+   * Reboots the server, or rebuilds it if an image is given. Its Node stays, and afterwards has the fields in
+   * `reports`.
+   */
   restart(reference: string, { imageId, reports }: { imageId?: string; reports?: Partial<Node> }): void {
     const { store } = this.#env;
     const server = this.find(reference);

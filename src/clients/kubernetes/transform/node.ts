@@ -4,10 +4,13 @@ import { parseQuantities, resourcesOf } from "./quantity.ts";
 import { pickLabels } from "./selectors.ts";
 import { CORDON_TAINT, NO_SCALE_DOWN } from "../../../engine/model/well-known.ts";
 
-/** By convention a condition names a problem, unless it names a readiness. */
+/** By convention a condition is healthy when it is False, unless its type ends in "Ready". */
 const healthyStatusOf = (type: string): string => (/(?<!Not)Ready$/.test(type) ? "True" : "False");
 
-/** A controller copies the cordon to a taint a moment later, so on an open node that taint is about to go. */
+/**
+ * The node lifecycle controller copies a cordon to a taint with a delay. On an uncordoned node that taint is about to
+ * be removed, so it is left out.
+ */
 const taintsOf = ({ taints = [], unschedulable }: NonNullable<RawNode["spec"]>): Taint[] =>
   taints
     .filter(({ key }) => unschedulable === true || key !== CORDON_TAINT.key)

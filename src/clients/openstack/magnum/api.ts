@@ -31,7 +31,10 @@ export interface ResizeRequest {
 const groupPath = (cluster: string, group: string): string =>
   `clusters/${cluster}/nodegroups/${encodeURIComponent(group)}`;
 
-/** Magnum's calls, one for one. A write only queues its work, and is never sent twice. */
+/**
+ * Each method makes one call to Magnum's API. A write only queues work for the conductor, and is never sent twice:
+ * https://github.com/openstack/magnum/blob/22.0.0/magnum/conductor/api.py
+ */
 export class Magnum {
   readonly #service: ServiceClient;
   readonly #version = new AsyncCache<number>();
@@ -40,7 +43,7 @@ export class Magnum {
     this.#service = new ServiceClient(session, MAGNUM);
   }
 
-  /** The newest microversion on offer: 10 for 1.10. */
+  /** Returns the newest microversion that Magnum offers, such as 10 for 1.10. */
   newestMinor(): Promise<number> {
     return this.#version.get("", async () => Number(/1\.(\d+)$/.exec(await this.#newestVersion())?.[1] ?? 1));
   }
@@ -66,7 +69,7 @@ export class Magnum {
     throw new ConfigError([{ path: "cluster", message, reason: "UnresolvedReference" }]);
   }
 
-  /** Undefined if it is kept from this project. */
+  /** Returns undefined if this project may not read the template. */
   async template(uuid: string): Promise<records.TemplateRecord | undefined> {
     try {
       return await this.#service.get(`clustertemplates/${uuid}`, records.templateRecord, await this.#forClusters());
@@ -113,13 +116,13 @@ export class Magnum {
       const { versions } = await this.#service.get("../", versionList);
       return versions.find(({ id }) => id === "v1")?.max_version ?? "";
     } catch {
-      // A gateway may pass on nothing above /v1, where every reply names the newest version in a header.
+      // A gateway may forward only the paths below /v1. Every reply from there names the newest version in a header.
       const { headers } = await this.#service.send("GET", "clusters?limit=1");
       return String(headers["openstack-api-maximum-version"]);
     }
   }
 
-  /** Stays below 1.13, which renames a cluster's `stack_id`. */
+  /** Cluster requests stay below microversion 1.13, which renames a cluster's `stack_id`. */
   async #forClusters(): Promise<{ headers: Record<string, string> }> {
     return microversionHeaders(Math.min(await this.newestMinor(), MICROVERSIONS.zero));
   }

@@ -1,4 +1,4 @@
-/** What Magnum's API says of clusters and node groups, under its own field names. */
+/** These schemas describe Magnum's clusters and node groups, with Magnum's own field names. */
 import { z } from "zod";
 
 /** The microversions that brought node groups, groups of size 0, and node labels and taints. */
@@ -6,7 +6,7 @@ export const MICROVERSIONS = { groups: 9, zero: 10, nodeLabels: 14 } as const;
 
 export interface SizeLimits {
   readonly min: number;
-  /** Magnum's API takes both null and 0 for no limit. An autoscaler takes 0 at its word. */
+  /** Magnum's API takes both null and 0 to mean no limit, but an autoscaler takes 0 as a maximum of zero. */
   readonly max: number | null;
 }
 
@@ -41,7 +41,10 @@ export type ClusterRecord = z.infer<typeof clusterRecord>;
 export const templateRecord = z.object({ image_id: z.string(), labels });
 export type TemplateRecord = z.infer<typeof templateRecord>;
 
-/** The list also shows limits, but they are always the defaults. */
+/**
+ * A list of groups also has the size limits, but always with their default values, so they are left out. See convert in
+ * https://github.com/openstack/magnum/blob/22.0.0/magnum/api/controllers/v1/nodegroup.py
+ */
 export const groupSummary = z.object({
   uuid: z.string(),
   name: z.string(),
