@@ -18,12 +18,8 @@ export interface CloudBehaviour {
   zones: readonly string[];
   /** A group's node labels and taints are set at registration. */
   registersLabels: boolean;
-  /** A server is known to be a member only once its Node is seen. */
-  hidesUnregistered: boolean;
   /** The driver can tell a slot that has lost its server from one that is still to be filled. */
   knowsVacancies: boolean;
-  /** A deleted group loses its servers, and stays "deleting". */
-  deletionsLinger: boolean;
   /** `index` counts the servers that the group has booted. */
   nodeTemplate: (group: Pick<GroupRecord, "name" | "flavor" | "madeFor">, index: number) => NodeTemplate;
 }
@@ -35,9 +31,7 @@ export const DEFAULT_CLOUD: Readonly<CloudBehaviour> = {
   unavailable: undefined,
   zones: [],
   registersLabels: true,
-  hidesUnregistered: false,
   knowsVacancies: false,
-  deletionsLinger: false,
   nodeTemplate: () => ({}),
 };
 
@@ -82,7 +76,7 @@ export class Cloud {
       if (removed) record.serverIds.delete(server.id);
       else record.serverIds.add(server.id);
       if (server.status === "failed" && previous?.status === "building") record.failure = server.fault;
-      this.#dropIfEmpty(record);
+      this.dropIfEmpty(record);
     });
   }
 
@@ -105,12 +99,11 @@ export class Cloud {
   }
 
   observe(nodes: readonly Node[]): CloudView {
-    const { can, defaultSettings: settings, forcedImageId, unavailable, hidesUnregistered } = this.traits;
+    const { can, defaultSettings: settings, forcedImageId, unavailable } = this.traits;
     const stale = Map.groupBy(
       nodes.filter(({ serverId }) => serverId !== undefined && !this.#servers.all.has(serverId)),
       ({ name, labels }) => this.#groupOfNode.get(name) ?? labels[NODE_GROUP_LABEL],
     );
-    const seen = hidesUnregistered ? new Set(nodes.map(({ serverId }) => serverId)) : undefined;
     const groups = new Map<string, Group>();
     for (const record of this.groups.values()) {
       const { name, size, imageId, madeFor, controlPlane } = record;
@@ -130,7 +123,7 @@ export class Cloud {
         flavorName: record.flavor.name,
         status: statusOf(record, servers),
         statusReason: record.failure,
-        members: servers.filter(({ id }) => seen?.has(id) ?? true).map(asMember),
+        members: servers.map(asMember),
         staleNodes: stale.get(name)?.map((node) => node.name) ?? [],
       });
     }
@@ -200,7 +193,7 @@ export class Cloud {
     if (!record.can.delete) throw new RolloutError("UnsupportedByDriver", `Node group ${name} cannot be deleted.`);
     record.deleting = true;
     this.#clear(record);
-    this.#env.clock.schedule(this.#env.timing.removeMs, () => this.#dropIfEmpty(record));
+    this.#env.clock.schedule(this.#env.timing.removeMs, () => this.dropIfEmpty(record));
   }
 
   retry(given: Group, failed: readonly Member[]): void {
@@ -247,8 +240,8 @@ export class Cloud {
     for (const id of [...record.serverIds]) this.#servers.remove(id);
   }
 
-  #dropIfEmpty(record: GroupRecord): void {
-    const isDue = record.deleting && record.serverIds.size === 0 && !this.traits.deletionsLinger;
+  protected dropIfEmpty(record: GroupRecord): void {
+    const isDue = record.deleting && record.serverIds.size === 0;
     if (isDue && this.groups.get(record.name) === record) this.groups.delete(record.name);
   }
 

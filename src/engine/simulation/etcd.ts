@@ -66,6 +66,10 @@ export class Etcd {
     };
   }
 
+  protected addMember(id: string, server: Server): void {
+    this.members.set(id, server);
+  }
+
   #join(serverId: string, tries: number): void {
     const { servers, clock, store } = this.#world;
     const server = servers.all.get(serverId);
@@ -73,9 +77,7 @@ export class Etcd {
     if (!this.members.keys().every((id) => this.#isUp(id))) {
       return clock.scheduleWithFullDelay(JOIN_RETRY_MS, () => this.#join(serverId, tries + 1));
     }
-    const id = `member-${store.serial()}`;
-    this.members.set(id, server);
-    if (servers.images.get(server.imageId ?? "")?.breaksEtcd) this.broken.add(id);
+    this.addMember(`member-${store.serial()}`, server);
     this.#checkQuorum();
   }
 

@@ -57,6 +57,4 @@ export interface WorkloadBehaviour {
 export interface ImageBehaviour {
   readonly bootMs?: number;
   readonly kubeletVersion?: string;
-  /** On a control plane, its etcd member is added and never starts. */
-  readonly breaksEtcd?: boolean;
 }

@@ -39,7 +39,7 @@ export interface Seed {
 }
 
 /** Tests replace these parts with subclasses that inject faults. */
-const DEFAULT_PARTS = { PortCalls, DisruptionController, Kubelets, Servers, Watches, Lock };
+const DEFAULT_PARTS = { PortCalls, DisruptionController, Kubelets, Servers, Cloud, Watches, Lock, Etcd };
 
 /** A cluster and its cloud, in memory and on a virtual clock. */
 export class World implements SimulationEnv {
@@ -76,12 +76,12 @@ export class World implements SimulationEnv {
     this.provisioner = new VolumeProvisioner(this);
     this.#kubelets = new parts.Kubelets(this);
     this.servers = new parts.Servers(this, this.#kubelets, new NodeLifecycle(this, this.#kubelets));
-    this.cloud = new Cloud(this, this.servers, cloud);
+    this.cloud = new parts.Cloud(this, this.servers, cloud);
     this.watches = new parts.Watches(this);
     this.journals = new Journals(this.calls, this.timing);
     this.lock = new parts.Lock(this.calls, this.timing);
     this.hooks = new Hooks(this, this.calls);
-    this.etcd = new Etcd(this, (nodeName) => this.#kubelets.isUnreachable(nodeName));
+    this.etcd = new parts.Etcd(this, (nodeName) => this.#kubelets.isUnreachable(nodeName));
   }
 
   /** Controllers take their templates from the seeded pods. A node that is not Ready stays unreachable. */

@@ -15,6 +15,8 @@ export interface FaultyWorkload extends WorkloadBehaviour {
 export interface FaultyImage extends ImageBehaviour {
   /** With either value, a server that is rebuilt with the image never comes back. */
   readonly node?: "neverRegisters" | "neverReady";
+  /** On a control plane, the etcd member of a server with the image is added and never starts. */
+  readonly breaksEtcd?: boolean;
   /** How much later than usual DaemonSet pods get Ready on the image. `Infinity` means never. */
   readonly daemonDelayMs?: number;
   /** The workloads, by name or id, whose pods crash on the image. `true` means all but DaemonSets. */

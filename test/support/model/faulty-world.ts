@@ -8,6 +8,8 @@ import type { VirtualClock } from "../../../src/engine/simulation/virtual-clock.
 import { type Watcher, Watches } from "../../../src/engine/simulation/watches.ts";
 import { World, type WorldOptions } from "../../../src/engine/simulation/world.ts";
 import { Autoscalers } from "./autoscalers.ts";
+import { FaultyCloud } from "./faulty-cloud.ts";
+import { FaultyEtcd } from "./faulty-etcd.ts";
 import { FaultyKubelets } from "./faulty-kubelets.ts";
 import { FaultyServers } from "./faulty-servers.ts";
 
@@ -112,6 +114,7 @@ export class FaultyWorld extends World {
   declare readonly calls: FaultyCalls;
   declare readonly disruption: FaultyDisruptionController;
   declare readonly servers: FaultyServers;
+  declare readonly cloud: FaultyCloud;
   declare readonly watches: FaultyWatches;
   declare readonly lock: FaultyLock;
   readonly autoscalers: Autoscalers;
@@ -122,6 +125,8 @@ export class FaultyWorld extends World {
       DisruptionController: FaultyDisruptionController,
       Kubelets: FaultyKubelets,
       Servers: FaultyServers,
+      Cloud: FaultyCloud,
+      Etcd: FaultyEtcd,
       Watches: FaultyWatches,
       Lock: FaultyLock,
     });
