@@ -4,10 +4,10 @@ import type { CloudView, Group, Member, SizeRange } from "../../engine/model/clo
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
 import { hasStatus } from "../../clients/openstack/http/reply.ts";
-import { clusterUnavailableReason } from "./upgrade-detection.ts";
+import { requireResizable, type WriteTarget } from "./resize-checks.ts";
 import type { MagnumClients } from "./clients.ts";
 import { sendAndConfirm, pollUntil, type MagnumWrite } from "./confirmed-write.ts";
-import { capabilitiesOf, type MagnumBackend, driverByStackId, isLeftToAutoscaler } from "./backend.ts";
+import { capabilitiesOf, driverByStackId, isLeftToAutoscaler } from "./backend.ts";
 import { MICROVERSIONS } from "../../clients/openstack/magnum/records.ts";
 import { creationBody, MAGNUM_POOL_LABEL, reasonOf, statusOf } from "./group-mapping.ts";
 import { SizeLimitWriter } from "./size-limit-writer.ts";
@@ -19,7 +19,6 @@ import {
   type GroupRecord,
   hasFailed,
   isDeleting,
-  isInProgress,
   isMaster,
 } from "../../clients/openstack/magnum/records.ts";
 import { HelmRelease } from "./helm-release.ts";
@@ -34,12 +33,6 @@ import { monotonicClock } from "../../lib/system-clock.ts";
 const START_TIMEOUT_MS = 25_000;
 const SERVER_DELETE_TIMEOUT_MS = 120_000;
 const TIMESTAMP_RESOLUTION_MS = 1000;
-
-interface WriteTarget {
-  readonly cluster: ClusterRecord;
-  readonly backend: MagnumBackend;
-  readonly record: GroupRecord;
-}
 
 const hasBeenResized = ({ status }: GroupRecord): boolean => status.startsWith("UPDATE_");
 const hasChanged = (a: GroupRecord, b: GroupRecord): boolean => a.status !== b.status || a.updated_at !== b.updated_at;
@@ -397,24 +390,4 @@ export class MagnumDriver implements PoolDriver {
   #read(nameOrUuid: string): Promise<GroupRecord | undefined> {
     return this.#clients.magnum.group(this.#uuid, nameOrUuid);
   }
-}
-
-/** Throws wherever Magnum would accept a resize and then drop it, ignore it or fail the group over it. */
-function requireResizable({ cluster, backend, record }: WriteTarget, count: number): void {
-  const cannot = `Node group ${record.name} cannot be resized to ${count}`;
-  const lifecycle = clusterUnavailableReason(cluster);
-  if (lifecycle)
-    throw new RolloutError(isInProgress(cluster) ? "CloudOperationPending" : "CloudError", `${cannot}: ${lifecycle}.`, {
-      transient: isInProgress(cluster),
-    });
-  if (isDeleting(record)) throw transientError("CloudOperationPending", `${cannot}: it is being deleted.`);
-  const can = capabilitiesOf(backend, record);
-  if (!can.resize || (count === 0 && !can.reachZero)) {
-    const tooOld = `that needs Magnum API version 1.${MICROVERSIONS.zero}.`;
-    const autoscaled = "the cluster label auto_scaling_enabled leaves its size to the autoscaler.";
-    const reason = backend.autoscaled ? autoscaled : can.resize ? tooOld : reasonOf(record);
-    throw new RolloutError("UnsupportedByDriver", `${cannot}: ${reason ?? "it is the control plane."}`);
-  }
-  if (backend.driver === "heat" && !record.stack_id)
-    throw transientError("CloudOperationPending", `${cannot}: Heat has not made its stack yet.`);
 }
