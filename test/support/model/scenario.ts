@@ -3,11 +3,12 @@ import type { GroupCapabilities, Quota } from "../../../src/engine/model/cloud.t
 import type { DisruptionBudget, Taint } from "../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
 import type { PortCall } from "../../../src/engine/simulation/port-calls.ts";
-import { type CloudBehaviour, DEFAULT_CLOUD } from "../../../src/engine/simulation/cloud.ts";
+import { DEFAULT_CLOUD } from "../../../src/engine/simulation/cloud.ts";
 import type { SimulationTiming } from "../../../src/engine/simulation/settings.ts";
 import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { changeOf, ZONE } from "../objects.ts";
 import type { FaultyImage, FaultyWorkload } from "./faulty-kubelets.ts";
+import type { FaultyCloudBehaviour } from "./faulty-cloud.ts";
 import { FaultyWorld } from "./faulty-world.ts";
 import { flavorNamed, goalOf, OLD_IMAGE } from "./goals.ts";
 import { InvariantChecker } from "./invariant-checker.ts";
@@ -32,7 +33,7 @@ export interface ScenarioSpec {
   /** Besides the workloads' own. Their status is worked out. */
   budgets?: DisruptionBudget[];
   timing?: Partial<SimulationTiming>;
-  cloud?: Partial<CloudBehaviour>;
+  cloud?: Partial<FaultyCloudBehaviour>;
   images?: Record<string, FaultyImage>;
   /** The quota that is free once the pools exist. */
   quota?: Partial<Quota>;
