@@ -6,24 +6,20 @@ import { NODE_GROUP_LABEL } from "../../lib/well-known-labels.ts";
 import { type NodeTemplate, type Server, type Servers, ZONE } from "./servers.ts";
 import type { SimulationEnv } from "./store.ts";
 
-/** How the cloud's driver acts. Any of it may be changed at any time. */
+/** Describes how the simulated driver acts. Any field may be changed at any time. */
 export interface CloudBehaviour {
-  /** Of the groups that are made from now on. */
+  /** The capabilities of the groups that are created from now on. */
   can: GroupCapabilities;
   defaultSettings: GroupSettings;
   forcedImageId: string | undefined;
   unavailable: string | undefined;
-  rebuildObstacle?: string | undefined;
-  /** New servers take turns among these. */
+  rebuildBlockedReason?: string | undefined;
+  /** New servers are spread over these zones in turn. */
   zones: readonly string[];
   /** A group's node labels and taints are set at registration. */
   registersLabels: boolean;
-  /** A server is known to be a member only once its Node is seen. */
-  hidesUnregistered: boolean;
-  /** It can tell a place that has lost its server from one that is still to be filled. */
+  /** The driver can tell a slot that has lost its server from one that is still to be filled. */
   knowsVacancies: boolean;
-  /** A deleted group loses its servers, and stays "deleting". */
-  deletionsLinger: boolean;
   /** `index` counts the servers that the group has booted. */
   nodeTemplate: (group: Pick<GroupRecord, "name" | "flavor" | "madeFor">, index: number) => NodeTemplate;
 }
@@ -35,9 +31,7 @@ export const DEFAULT_CLOUD: Readonly<CloudBehaviour> = {
   unavailable: undefined,
   zones: [],
   registersLabels: true,
-  hidesUnregistered: false,
   knowsVacancies: false,
-  deletionsLinger: false,
   nodeTemplate: () => ({}),
 };
 
@@ -61,15 +55,15 @@ export const asMember = ({ id, name, status, imageId, fault }: Member): Member =
   fault,
 });
 
-/** Node groups. Like Heat, it replaces a missing server only when asked to retry. */
+/** Simulates node groups. Like Heat, it replaces a missing server only when it is asked to retry. */
 export class Cloud {
   readonly traits: CloudBehaviour;
   readonly groups = new Map<string, GroupRecord>();
   readonly #env: SimulationEnv;
   readonly #servers: Servers;
-  /** By group name, and kept after a group has gone, so that no server's name is used twice. */
+  /** By group name, the index of the next server. It outlives the group, so that no server's name is used twice. */
   readonly #nextIndex = new Map<string, number>();
-  /** By Node name, for Nodes that were not registered here. */
+  /** By Node name, the group of each Node that existed before the simulation began. */
   readonly #groupOfNode = new Map<string, string>();
 
   constructor(env: SimulationEnv, servers: Servers, traits: Partial<CloudBehaviour> = {}) {
@@ -82,11 +76,11 @@ export class Cloud {
       if (removed) record.serverIds.delete(server.id);
       else record.serverIds.add(server.id);
       if (server.status === "failed" && previous?.status === "building") record.failure = server.fault;
-      this.#dropIfEmpty(record);
+      this.dropIfEmpty(record);
     });
   }
 
-  /** Takes in a group that already exists. Its Nodes must be in the store. */
+  /** Adds a group that already exists. Its Nodes must be in the store. */
   adopt(group: Group, flavor: Flavor): void {
     const { name, size, imageId, settings, madeFor, controlPlane, can } = group;
     const state = { deleting: group.status === "deleting", failure: group.statusReason, serverIds: new Set<string>() };
@@ -105,12 +99,11 @@ export class Cloud {
   }
 
   observe(nodes: readonly Node[]): CloudView {
-    const { can, defaultSettings: settings, forcedImageId, unavailable, hidesUnregistered } = this.traits;
+    const { can, defaultSettings: settings, forcedImageId, unavailable } = this.traits;
     const stale = Map.groupBy(
       nodes.filter(({ serverId }) => serverId !== undefined && !this.#servers.all.has(serverId)),
       ({ name, labels }) => this.#groupOfNode.get(name) ?? labels[NODE_GROUP_LABEL],
     );
-    const seen = hidesUnregistered ? new Set(nodes.map(({ serverId }) => serverId)) : undefined;
     const groups = new Map<string, Group>();
     for (const record of this.groups.values()) {
       const { name, size, imageId, madeFor, controlPlane } = record;
@@ -124,13 +117,13 @@ export class Cloud {
         can: record.can,
         range: record.range,
         minSize: record.minSize,
-        rebuildBlockedReason: this.traits.rebuildObstacle,
+        rebuildBlockedReason: this.traits.rebuildBlockedReason,
         missingServers: this.#vacanciesIn(record),
         settings: record.settings,
         flavorName: record.flavor.name,
         status: statusOf(record, servers),
         statusReason: record.failure,
-        members: servers.filter(({ id }) => seen?.has(id) ?? true).map(asMember),
+        members: servers.map(asMember),
         staleNodes: stale.get(name)?.map((node) => node.name) ?? [],
       });
     }
@@ -138,18 +131,19 @@ export class Cloud {
     return { groups, serverIds: new Set(all.keys()), quota, defaults: { settings, can }, forcedImageId, unavailable };
   }
 
-  /** `own` sets what a request cannot, for a group that someone else makes. */
+  /** `own` sets the fields that a request cannot, to simulate a group that somebody else created. */
   create(request: Omit<GroupRequest, "template">, own: Partial<GroupRecord> = {}): void {
     const { name, pool, size, imageId, flavor, settings } = request;
     this.#requireAvailable();
     const known = this.groups.get(name);
     if (known && known.madeFor !== pool) {
       throw new RolloutError(
-        "Unassigned",
+        "OwnershipConflict",
         `Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`,
       );
     }
-    if (known?.deleting) throw transientError("Unassigned", `An earlier node group ${name} is still being deleted.`);
+    if (known?.deleting)
+      throw transientError("ServerDeleting", `An earlier node group ${name} is still being deleted.`);
     if (known) return;
     const state = { deleting: false, failure: undefined, serverIds: new Set<string>(), can: this.traits.can };
     const record = { name, size, imageId, flavor, settings, madeFor: pool, controlPlane: false, ...state, ...own };
@@ -178,7 +172,7 @@ export class Cloud {
       leaving,
     );
     if (blockedReason)
-      throw transientError("Unassigned", `Node group ${given.name} was not shrunk, because ${blockedReason}.`);
+      throw transientError("ConcurrentChange", `Node group ${given.name} was not shrunk, because ${blockedReason}.`);
     record.size -= leaving.size + vacant;
     record.minSize &&= Math.min(record.minSize, record.size);
     if (vacant > 0) record.failure = undefined;
@@ -196,21 +190,24 @@ export class Cloud {
     const record = this.groups.get(name);
     if (!record || record.deleting) return;
     this.#requireAvailable();
-    if (!record.can.delete) throw new RolloutError("Unassigned", `Node group ${name} cannot be deleted.`);
+    if (!record.can.delete) throw new RolloutError("UnsupportedByDriver", `Node group ${name} cannot be deleted.`);
     record.deleting = true;
     this.#clear(record);
-    this.#env.clock.schedule(this.#env.timing.removeMs, () => this.#dropIfEmpty(record));
+    this.#env.clock.schedule(this.#env.timing.removeMs, () => this.dropIfEmpty(record));
   }
 
   retry(given: Group, failed: readonly Member[]): void {
     const record = this.#resizable(given.name, given.size);
     if (record.size !== given.size)
-      throw transientError("Unassigned", `Node group ${given.name} was not retried: its size has changed.`);
+      throw transientError("ConcurrentChange", `Node group ${given.name} was not retried: its size has changed.`);
     for (const { id, name, status } of failed) {
       const server = this.#servers.all.get(id);
       if (!server) continue;
       if (![status, "failed", "deleting"].includes(server.status)) {
-        throw transientError("Unassigned", `Server ${name} was not discarded, because it is now ${server.status}.`);
+        throw transientError(
+          "ConcurrentChange",
+          `Server ${name} was not discarded, because it is now ${server.status}.`,
+        );
       }
       this.#servers.discard(id);
     }
@@ -243,23 +240,23 @@ export class Cloud {
     for (const id of [...record.serverIds]) this.#servers.remove(id);
   }
 
-  #dropIfEmpty(record: GroupRecord): void {
-    const isDue = record.deleting && record.serverIds.size === 0 && !this.traits.deletionsLinger;
+  protected dropIfEmpty(record: GroupRecord): void {
+    const isDue = record.deleting && record.serverIds.size === 0;
     if (isDue && this.groups.get(record.name) === record) this.groups.delete(record.name);
   }
 
   #requireAvailable(): void {
     const { unavailable } = this.traits;
     if (unavailable !== undefined)
-      throw transientError("Unassigned", `The cloud takes no changes while ${unavailable}.`);
+      throw transientError("CloudOperationPending", `The cloud takes no changes while ${unavailable}.`);
   }
 
   #resizable(name: string, size: number): GroupRecord {
     this.#requireAvailable();
     const record = this.groups.get(name);
-    if (!record || record.deleting) throw transientError("Unassigned", `Node group ${name} no longer exists.`);
+    if (!record || record.deleting) throw transientError("ConcurrentChange", `Node group ${name} no longer exists.`);
     if (record.can.resize && (size > 0 || record.can.reachZero)) return record;
-    throw new RolloutError("Unassigned", `Node group ${name} cannot be resized to ${size}.`);
+    throw new RolloutError("UnsupportedByDriver", `Node group ${name} cannot be resized to ${size}.`);
   }
 
   #boot(record: GroupRecord, count: number): void {
