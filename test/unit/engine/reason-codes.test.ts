@@ -121,7 +121,9 @@ describe("reason codes, on the model", () => {
 
   it("keeps a failed hook's output out of its Event", async () => {
     const sim = await pool();
-    const failing = { run: async () => ({ ok: false, message: "The hook failed.", output: "hunter2" }) };
+    const failing = {
+      run: async () => ({ ok: false, reason: "HookFailed", message: "The hook failed.", output: "hunter2" }),
+    };
     const { reason, events } = await run(sim, sim.goal("workers", hooks("preRollout")), { hooks: failing });
     assert.deepEqual([reason, events], ["HookFailed", [{ kind: "rollback", reason, message: "The hook failed." }]]);
   });
