@@ -1,4 +1,4 @@
-/** What a server group's quota and policy rule out, found before any server is asked for. Pure. */
+/** Checks a change against a server group's quota and policy, before any server is requested. */
 import type { ServerGroup } from "./network-refs.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
@@ -25,19 +25,20 @@ export function checkServerGroup(
   const others = members.filter((id) => !own.has(id)).length;
   const size = Math.max(spec.size, Math.min(own.size, spec.maxSize ?? 0));
   const inside = leaving.filter((id) => members.includes(id)).length;
-  // A pool that also shrinks may keep all its old servers while it surges.
+  // A pool that also shrinks may keep all its old servers while it surges. For example, going from 5 servers to 3 with
+  // a maxSurge of 1 may reach 5 + 1 servers.
   const most = Math.max(size, own.size) + resolveIntOrPercent(spec.rollout.maxSurge, size, "up");
   const peak = others + Math.min(size + inside, most);
   const faults: FieldError[] = [];
   const quota = `its quota is ${limit}. Have server_group_members raised, or`;
   if (staying.length < size && others + size > limit) {
     const message = `server group ${name} would have ${others + size} members, and ${quota} lower the size.`;
-    faults.push({ path: "nova.serverGroup", message });
+    faults.push({ path: "nova.serverGroup", message, reason: "QuotaExceeded" });
   } else if (inside > 0 && peak > limit) {
     const room = limit - others - Math.max(size, own.size);
     const fix = room > 0 ? `set it to ${room}` : "set it to 0 and rollout.maxUnavailable to 1";
     const message = `is too high: server group ${name} would reach ${peak} members, and ${quota} ${fix}.`;
-    faults.push({ path: "rollout.maxSurge", message });
+    faults.push({ path: "rollout.maxSurge", message, reason: "QuotaExceeded" });
   }
   if (policy === "affinity" && (spec.nova?.zones.length ?? 0) > 1) {
     const message = `server group ${name} keeps its servers on one host, which cannot be in several zones. Give one.`;

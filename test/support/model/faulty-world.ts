@@ -8,7 +8,10 @@ import type { VirtualClock } from "../../../src/engine/simulation/virtual-clock.
 import { type Watcher, Watches } from "../../../src/engine/simulation/watches.ts";
 import { World, type WorldOptions } from "../../../src/engine/simulation/world.ts";
 import { Autoscalers } from "./autoscalers.ts";
+import { FaultyCloud } from "./faulty-cloud.ts";
+import { FaultyEtcd } from "./faulty-etcd.ts";
 import { FaultyKubelets } from "./faulty-kubelets.ts";
+import { FaultyServers } from "./faulty-servers.ts";
 
 export interface InterceptedCall extends PortCall {
   /** The call's position among all the writes to this world, from 1. It is undefined for a read. */
@@ -110,6 +113,8 @@ class FaultyLock extends Lock {
 export class FaultyWorld extends World {
   declare readonly calls: FaultyCalls;
   declare readonly disruption: FaultyDisruptionController;
+  declare readonly servers: FaultyServers;
+  declare readonly cloud: FaultyCloud;
   declare readonly watches: FaultyWatches;
   declare readonly lock: FaultyLock;
   readonly autoscalers: Autoscalers;
@@ -119,6 +124,9 @@ export class FaultyWorld extends World {
       PortCalls: FaultyCalls,
       DisruptionController: FaultyDisruptionController,
       Kubelets: FaultyKubelets,
+      Servers: FaultyServers,
+      Cloud: FaultyCloud,
+      Etcd: FaultyEtcd,
       Watches: FaultyWatches,
       Lock: FaultyLock,
     });
