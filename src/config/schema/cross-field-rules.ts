@@ -29,8 +29,10 @@ const controlPlaneRules = ({ controlPlane, size }: ParsedBasePool): Rule[] => [
   [controlPlane !== undefined && size === 0, "size", "cannot be 0 for a control plane. Give 1, 3 or 5."],
 ];
 
+type HookSettings = Pick<ParsedBasePool, "inPlace" | "hooks" | "rollout" | "agent">;
+
 /** An agent takes its hooks from its own spec. */
-function hookRules({ inPlace, hooks, rollout, agent }: ParsedBasePool): Rule[] {
+function hookRules({ inPlace, hooks, rollout, agent }: HookSettings): Rule[] {
   const usesHooks = inPlace?.method === "hook";
   return [
     [
@@ -43,10 +45,15 @@ function hookRules({ inPlace, hooks, rollout, agent }: ParsedBasePool): Rule[] {
   ];
 }
 
+const errorsOf = (rules: readonly Rule[]): FieldError[] =>
+  rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path, message }));
+
+export const hookErrors = (settings: HookSettings): FieldError[] => errorsOf(hookRules(settings));
+
 export function crossFieldErrors(config: unknown, pool: ParsedBasePool | undefined): FieldError[] {
   const rules = [
     ...sizeRules(config),
     ...(pool ? [...rangeRules(pool), ...controlPlaneRules(pool), ...hookRules(pool)] : []),
   ];
-  return rules.filter(([isBroken]) => isBroken).map(([, path, message]) => ({ path, message }));
+  return errorsOf(rules);
 }

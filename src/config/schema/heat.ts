@@ -1,10 +1,9 @@
 /** The `heat` section of a spec file: which stacks the agent drains for, and how. */
 import { z } from "zod";
-import { ConfigError } from "../../lib/errors.ts";
 import { controlPlaneSchema } from "./control-plane.ts";
 import { MAX_POOL_SIZE } from "../../lib/limits.ts";
 import { section } from "./objects.ts";
-import { parsePool, type PoolSpec } from "./pool.ts";
+import { type DrainSettings, tryParseDrainSettings } from "./drain-settings.ts";
 import * as value from "./values.ts";
 
 const DRAIN_KEYS = [
@@ -20,7 +19,7 @@ const DRAIN_KEYS = [
 ];
 const DRAIN_EVENTS = ["preRollout", "preDrain", "postDrain", "postRollout", "rolloutFailed", "notify"] as const;
 
-/** Admits these keys only, and leaves their values to a pool's schema. */
+/** Admits these keys only, and leaves their values to the schema of the drain settings. */
 const sectionWithKeys = (keys: readonly string[]): z.ZodType<Record<string, unknown>> =>
   section(Object.fromEntries(keys.map((key) => [key, z.unknown().optional()]))).default({});
 
@@ -28,16 +27,10 @@ const resourcePath = value
   .name("a path of resource names, such as workers/*/server")
   .refine((path) => !path.split("/").includes(""), "has an empty name in it. Give a path such as workers/*/server.");
 
-function drainSettings(given: object, context: z.RefinementCtx): Pick<PoolSpec, "onDelete" | "rollout" | "hooks"> {
-  try {
-    const { onDelete, rollout, hooks } = parsePool("heat", { image: "none", flavor: "none", size: 0, ...given });
-    // Heat keeps no server as a way back, so there is nothing to soak.
-    return { onDelete, rollout: { ...rollout, soak: 0 }, hooks };
-  } catch (error) {
-    if (!(error instanceof ConfigError)) throw error;
-    for (const { path, message } of error.faults) context.addIssue({ code: "custom", path: [path], message });
-    return z.NEVER;
-  }
+function drainSettings(given: object, context: z.RefinementCtx): DrainSettings {
+  const { settings, faults } = tryParseDrainSettings(given);
+  for (const { path, message } of faults) context.addIssue({ code: "custom", path: [path], message });
+  return settings ?? z.NEVER;
 }
 
 export const heatSchema = section({
