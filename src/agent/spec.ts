@@ -1,15 +1,17 @@
 /** Parses the agent's own spec, which is the only source of the commands that it runs and the secrets that it holds. */
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../lib/errors.ts";
+import { basePoolShape } from "../config/schema/base-pool.ts";
+import { novaUserDataSchema } from "../drivers/nova/schema.ts";
 import { heatSchema, type HeatSettings } from "../config/schema/heat.ts";
-import { describeUnknownKey, toFieldErrors } from "../config/schema/objects.ts";
-import { POOL_KEYS, type PoolSpec, tryParsePool } from "../config/schema/pool.ts";
+import { describeUnknownKey, section, toFieldErrors } from "../config/schema/objects.ts";
+import { POOL_KEYS, poolNameErrors, type PoolSpec } from "../config/schema/pool.ts";
 import { reference } from "../config/schema/values.ts";
 import { parseAccess } from "../config/cluster-access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
 import { isMapping } from "../config/stack-config.ts";
 import type { ClusterAccess } from "../service/requests.ts";
-import { mergeSettings, AGENT_ONLY_NOVA_KEYS, type RawPoolSettings } from "./channel/settings.ts";
+import { AGENT_ONLY_NOVA_KEYS, type RawPoolSettings } from "./channel/settings.ts";
 
 interface AgentPoolConfig {
   /** The settings as the spec has them, before parsing. */
@@ -34,17 +36,12 @@ const FROM_PULUMI = "comes with each request from Pulumi's side. Remove it here.
 const unknownKeys = (table: unknown, known: readonly string[]): string[] =>
   Object.keys(isMapping(table) ? table : {}).filter((key) => !known.includes(key));
 
-/** Returns the least that a request could bring, so that the pool schema can check the agent's own keys. */
-function placeholderSettings({ nova, controlPlane, hooks }: RawPoolSettings): RawPoolSettings {
-  const updates = isMapping(hooks) && Array.isArray(hooks.update) && hooks.update.length > 0;
-  return {
-    image: "any",
-    flavor: "any",
-    size: 1,
-    ...((nova ?? controlPlane) !== undefined && { nova: { networks: ["any"] } }),
-    ...(updates && { inPlace: { method: "hook", version: "any" } }),
-  };
-}
+/** This checks the agent's own keys alone. The whole pool is checked when a request brings the rest. */
+const ownSettingsSchema = section({
+  hooks: basePoolShape.hooks,
+  nova: novaUserDataSchema.optional(),
+  controlPlane: basePoolShape.controlPlane,
+});
 
 function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; faults: readonly FieldError[] } {
   const own = entry ?? {};
@@ -61,8 +58,10 @@ function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; fault
     ...(own.nova === undefined || isMapping(own.nova) ? [] : [{ path: "nova", message: "must be a map." }]),
   ];
   if (faults.length > 0) return { faults };
-  const parsed = tryParsePool(name, mergeSettings(placeholderSettings(own), own));
-  return { pool: parsed.spec && { own, hooks: parsed.spec.hooks }, faults: parsed.faults };
+  const { data, error } = ownSettingsSchema.safeParse(own);
+  const nameErrors = poolNameErrors(name);
+  if (data && nameErrors.length === 0) return { pool: { own, hooks: data.hooks }, faults: [] };
+  return { faults: [...nameErrors, ...(error ? toFieldErrors(error) : [])] };
 }
 
 const isNova = ({ own }: AgentPoolConfig): boolean => (own.nova ?? own.controlPlane) !== undefined;

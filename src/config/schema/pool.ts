@@ -35,6 +35,14 @@ function conflictsIn(config: unknown, pool: ParsedBasePool | undefined): FieldEr
   return [...common, ...drivers.configErrors(pool), ...agentFieldErrors(pool, drivers.secretPaths)];
 }
 
+export function poolNameErrors(name: string): FieldError[] {
+  const { error } = value.poolName.safeParse(name);
+  return (error ? toFieldErrors(error) : []).map(({ path, message }) => ({
+    path,
+    message: `the pool's name ${message}`,
+  }));
+}
+
 /** The spec, or else every field error. An error in the name, or in the pool as a whole, has an empty path. */
 export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; faults: readonly FieldError[] } {
   const parsedName = value.poolName.safeParse(name);
@@ -44,12 +52,7 @@ export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; 
     const spec = { ...parsed.data, name: parsedName.data, size: parsed.data.size ?? parsed.data.minSize ?? 0 };
     return { spec, faults: [] };
   }
-  const nameErrors = parsedName.error ? toFieldErrors(parsedName.error) : [];
-  const faults = [
-    ...nameErrors.map(({ path, message }) => ({ path, message: `the pool's name ${message}` })),
-    ...(parsed.error ? toFieldErrors(parsed.error) : []),
-    ...conflicts,
-  ];
+  const faults = [...poolNameErrors(name), ...(parsed.error ? toFieldErrors(parsed.error) : []), ...conflicts];
   return { faults };
 }
 

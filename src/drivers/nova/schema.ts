@@ -61,6 +61,27 @@ function userDataErrors(userData: string, secrets: UserDataSecrets): string[] {
   ];
 }
 
+const userDataShape = {
+  userData: secretText.transform(normalizeUserData).optional(),
+  /** Filled into `userData`, and no part of a generation's hash. */
+  secrets: z
+    .record(z.string().regex(/^[\w-]+$/, 'may have only letters, digits, "-" and "_".'), secretText)
+    .default({}),
+};
+
+function checkUserData(
+  { userData = "", secrets }: z.output<z.ZodObject<typeof userDataShape>>,
+  context: z.RefinementCtx,
+): void {
+  // All at this one path, so that a preview drops them while the user data is unknown.
+  for (const message of userDataErrors(userData, secrets)) {
+    context.addIssue({ code: "custom", path: ["userData"], message });
+  }
+}
+
+/** The keys of `nova` that hold secrets, and that an agent therefore takes from its own spec. */
+export const novaUserDataSchema = section(userDataShape).superRefine(checkUserData);
+
 export const novaSchema = section({
   networks: setOf(value.reference("a network name or id")).refine(
     (networks) => networks.length > 0,
@@ -70,11 +91,7 @@ export const novaSchema = section({
   keyPair: value.name("the name of a key pair").optional(),
   serverGroup: value.reference("a server group name or id").optional(),
   zones: setOf(value.name("an availability zone")).default([]),
-  userData: secretText.transform(normalizeUserData).optional(),
-  /** Filled into `userData`, and no part of a generation's hash. */
-  secrets: z
-    .record(z.string().regex(/^[\w-]+$/, 'may have only letters, digits, "-" and "_".'), secretText)
-    .default({}),
+  ...userDataShape,
   bootVolume: bootVolume.optional(),
   metadata: z
     .record(
@@ -86,12 +103,7 @@ export const novaSchema = section({
   adopt: adopt.optional(),
   /** The cluster's other nodes need not be servers of this project. */
   hybrid: value.flag.default(false),
-}).superRefine(({ userData = "", secrets }, context) => {
-  // All at this one path, so that a preview drops them while the user data is unknown.
-  for (const message of userDataErrors(userData, secrets)) {
-    context.addIssue({ code: "custom", path: ["userData"], message });
-  }
-});
+}).superRefine(checkUserData);
 
 export type NovaSpec = z.output<typeof novaSchema>;
 
