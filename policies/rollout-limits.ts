@@ -2,13 +2,13 @@ import type { ResourceValidationArgs } from "@pulumi/policy";
 import type { z } from "zod";
 import { ROLLOUT_TYPE } from "../src/config/resource-types.ts";
 import { type IntOrPercent, isZero, resolveIntOrPercent } from "../src/config/schema/int-or-percent.ts";
-import { parsePool } from "../src/config/schema/pool.ts";
+import { DEFAULT_DRAIN_SETTINGS } from "../src/config/schema/drain-settings.ts";
 import * as value from "../src/config/schema/values.ts";
 import { formatDuration } from "../src/lib/text.ts";
 import { type Check, defineRule, type Setting, textAt } from "./rule.ts";
 
 const LIMITS = { maxSurge: "100%", maxUnavailable: "25%", minSoak: "1m" };
-const DEFAULTS = parsePool("defaults", { image: "any", flavor: "any", size: 0 }).rollout;
+const DEFAULTS = DEFAULT_DRAIN_SETTINGS.rollout;
 
 /** Throws if the limit is invalid, which fails the update. An unreadable limit must not let every pool pass. */
 function limitOf<T>(pool: ResourceValidationArgs, key: keyof typeof LIMITS, schema: z.ZodType<T>): T {

@@ -6,7 +6,7 @@ import type { GuardRequest } from "../../src/service/drain/requests.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import { BUILT_IN_HOOK_KEYS } from "../../src/config/schema/hooks.ts";
 import { describeUnknownKey } from "../../src/config/schema/objects.ts";
-import { tryParsePool } from "../../src/config/schema/pool.ts";
+import { tryParseDrainSettings } from "../../src/config/schema/drain-settings.ts";
 import { unknownPaths } from "./pool-inputs.ts";
 import type { DrainInputs } from "../drain-guard/contract.ts";
 
@@ -24,18 +24,11 @@ export function parseDrainInputs({
   const unknown = [given, settings, resourceId, nodeGroup].flatMap((value) => unknownPaths(value));
   const { access, faults: accessErrors } = parseAccess(given);
   const { onDelete, rollout, hooks } = settings;
-  const { spec, faults: poolErrors } = tryParsePool("guard", {
-    image: "none",
-    flavor: "none",
-    size: 0,
-    onDelete,
-    rollout,
-    hooks,
-  });
+  const { settings: parsed, faults: settingErrors } = tryParseDrainSettings({ onDelete, rollout, hooks });
   const mayLackCluster = nodeGroup === undefined && (given.cluster ?? undefined) === undefined;
   const errors = [
     ...accessErrors.filter(({ path }) => !(path === "cluster" && mayLackCluster)),
-    ...poolErrors,
+    ...settingErrors,
     ...BUILT_IN_HOOK_KEYS.filter((key) => isMapping(hooks) && hooks[key] !== undefined).map((key) => ({
       path: `hooks.${key}`,
       message: "needs a NodePool, as a guard never sees a node return. Use a preDrain hook.",
@@ -45,12 +38,11 @@ export function parseDrainInputs({
       .map((key) => ({ path: key, message: describeUnknownKey(key, [...ACCESS_KEYS, ...SETTING_KEYS]) })),
   ].filter(({ path }) => !unknown.includes(path));
   if (errors.length > 0) throw new ConfigError(errors);
-  if (!spec || unknown.length > 0) return undefined;
+  if (!parsed || unknown.length > 0) return undefined;
   return {
     access,
     target:
       nodeGroup === undefined ? { kind: "server", id: resourceId.toLowerCase() } : { kind: "group", name: nodeGroup },
-    // A guard keeps no old servers to roll back to, so a soak would serve no purpose.
-    settings: { onDelete: spec.onDelete, rollout: { ...spec.rollout, soak: 0 }, hooks: spec.hooks },
+    settings: parsed,
   };
 }

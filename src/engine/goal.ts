@@ -4,14 +4,26 @@ import type { Journal, PoolOwner, Template } from "./journal.ts";
 import type { BasePoolSpec } from "../config/schema/base-pool.ts";
 import type { DriverRules } from "./model/driver-rules.ts";
 
-/** A goal is what the engine is asked to reach for one pool. */
-export interface Goal {
-  readonly spec: BasePoolSpec;
+/** The keys of a pool's config that still matter while its servers go. Only a pool that has a config has them. */
+type PoolOnlyKey = "size" | "adopt" | "renamedFrom" | "controlPlane" | "inPlace";
+
+/** The settings that a decision may read whatever the kind of its goal. */
+export type GoalSpec = Pick<BasePoolSpec, "name" | "rollout" | "hooks"> & Partial<Pick<BasePoolSpec, PoolOnlyKey>>;
+
+interface GoalBase {
   readonly owner: PoolOwner;
-  /** Without a template, the pool is deleted in the way that `spec.onDelete` says. */
-  readonly template: Template | undefined;
-  /** What decisions may ask about the pool's driver. Without them, the default rules apply. */
+  /**
+   * What decisions may ask about the servers' driver. Without them, the default rules apply. A drain needs them too,
+   * because they supply fields that the released versions require in its journal.
+   */
   readonly driverRules?: DriverRules | undefined;
+}
+
+/** Brings a pool to a template, which may create, resize, roll or repair it. */
+export interface ApplyGoal extends GoalBase {
+  readonly kind: "apply";
+  readonly spec: BasePoolSpec;
+  readonly template: Template;
   /** The Kubernetes version that the image declares, if it does. */
   readonly imageKubernetesVersion?: string | undefined;
   /** Says why no server can boot from the last applied template, for example because its image was deleted. */
@@ -20,11 +32,51 @@ export interface Goal {
   readonly existed?: boolean | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */
   readonly avoid?: readonly string[];
-  /** With no template, this drains the servers and leaves them cordoned for somebody else to delete. */
-  readonly drainOnly?: boolean;
   /** These servers are replaced. `mayStop` is the consent to power off one whose node is unreachable. */
   readonly replace?: { readonly serverIds: readonly string[]; readonly mayStop: boolean } | undefined;
 }
+
+/** Removes what is stored under a name, and treats the servers in the way that `spec.onDelete` says. */
+export interface DeleteGoal extends GoalBase {
+  readonly kind: "delete";
+  readonly spec: GoalSpec & Pick<BasePoolSpec, "onDelete">;
+}
+
+/** Drains servers that belong to no pool, and leaves them cordoned for somebody else to delete. */
+export interface DrainGoal extends GoalBase {
+  readonly kind: "drain";
+  readonly spec: GoalSpec & Partial<Record<PoolOnlyKey, never>>;
+}
+
+/**
+ * A goal is what the engine is asked to reach under one name. A new kind of goal is one more member of this union and
+ * one more row of `GOAL_TRAITS`.
+ */
+export type Goal = ApplyGoal | DeleteGoal | DrainGoal;
+
+interface GoalTraits {
+  /** The engine itself adds and removes the servers, and so has to keep autoscalers and healers out of the way. */
+  readonly managesServers: boolean;
+  /** A plan can show this kind of goal, so the run gives the same warnings as that plan. */
+  readonly isPlanned: boolean;
+}
+
+const GOAL_TRAITS: Readonly<Record<Goal["kind"], GoalTraits>> = {
+  apply: { managesServers: true, isPlanned: true },
+  delete: { managesServers: true, isPlanned: true },
+  drain: { managesServers: false, isPlanned: false },
+};
+
+export const traitsOf = ({ kind }: Goal): GoalTraits => GOAL_TRAITS[kind];
+
+export const asApplyGoal = (goal: Goal): ApplyGoal | undefined => (goal.kind === "apply" ? goal : undefined);
+
+/** Returns undefined for a goal that leaves no server in service. */
+export const templateOf = (goal: Goal): Template | undefined => asApplyGoal(goal)?.template;
+
+export const isForcedDelete = (goal: Goal): boolean => goal.kind === "delete" && goal.spec.onDelete === "force";
+
+export const isRetainingDelete = (goal: Goal): boolean => goal.kind === "delete" && goal.spec.onDelete === "retain";
 
 export type Phase =
   | "waiting"

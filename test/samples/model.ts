@@ -87,6 +87,7 @@ export async function rebuild(sample) {
     world,
     checker: judge,
     goal: {
+      kind: "apply",
       spec,
       owner,
       driverRules: drivers.rulesOf(drivers.ofConfig(spec)),

@@ -1,8 +1,8 @@
 /** The arithmetic of surge and availability. */
+import type { GoalSpec } from "../goal.ts";
 import type { Operation } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
-import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import { isUp, type PoolMembers } from "./pool-members.ts";
 
 export interface Bounds {
@@ -43,7 +43,7 @@ function outgoingOf({ removals }: Operation, { target, leaving, removing }: Pool
 }
 
 function limitsOf(
-  { rollout, controlPlane }: BasePoolSpec,
+  { rollout, controlPlane }: GoalSpec,
   operation: Operation,
 ): Pick<Bounds, "maxSurge" | "maxUnavailable"> {
   const size = operation.target?.size ?? 0;
@@ -65,7 +65,7 @@ function limitsOf(
  *
  * A staying node that was in service before and is now down lowers those 5 by one, so that it cannot block the rollout.
  */
-export function boundsOf(spec: BasePoolSpec, operation: Operation, membership: PoolMembers): Bounds {
+export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolMembers): Bounds {
   const { rollout, hooks } = spec;
   const { groups, target, staying, leaving } = membership;
   const size = operation.target?.size ?? 0;

@@ -1,7 +1,7 @@
+import { isForcedDelete, type GoalSpec } from "../goal.ts";
 import type { Journal, Operation } from "../journal.ts";
 import { buildNodePatch, type DesiredNodeState } from "../model/node-state.ts";
 import type { Node } from "../model/cluster.ts";
-import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import { type Bounds, boundsOf } from "./bounds.ts";
 import type { ReconcilePlan } from "./reconcile-plan.ts";
 import { type PoolMembers, poolMembersOf } from "./pool-members.ts";
@@ -10,7 +10,7 @@ import type { Snapshot } from "./snapshot.ts";
 /** A pool in the middle of an operation, as one decision sees it. */
 export interface PoolContext {
   readonly name: string;
-  readonly spec: BasePoolSpec;
+  readonly spec: GoalSpec;
   readonly snapshot: Snapshot;
   readonly journal: Journal;
   readonly operation: Operation;
@@ -29,7 +29,8 @@ export function buildPoolContext(
   journal: Journal,
   operation: Operation,
 ): PoolContext {
-  const { spec, template } = plan.state.goal;
+  const { goal } = plan.state;
+  const { spec } = goal;
   const membership = poolMembersOf(snapshot, journal, operation);
   const { target, rollback } = operation;
   return {
@@ -41,7 +42,7 @@ export function buildPoolContext(
     membership,
     bounds: boundsOf(spec, operation, membership),
     hasNewTemplate: !rollback && target !== undefined && target.size > 0 && target.hash !== journal.settled?.hash,
-    forced: !template && spec.onDelete === "force",
+    forced: isForcedDelete(goal),
     plan,
   };
 }

@@ -1,9 +1,9 @@
 /** Plans the stage in which servers are added, drained and removed. */
-import type { Phase } from "../goal.ts";
+import { type Phase, traitsOf } from "../goal.ts";
 import { groupKey } from "./actions.ts";
 import { planNewNodes } from "./readiness/new-nodes.ts";
 import { awaitDeregistration } from "./scale-down/load-balancers.ts";
-import { beginClosing, finishDrainOnly } from "./finish/closing.ts";
+import { beginClosing, finishDrainGoal } from "./finish/closing.ts";
 import { awaitDrains } from "./drain/timeouts.ts";
 import { type DrainReport, planDrains } from "./drain/drain.ts";
 import type { RollingPool } from "./drain/pool-drain-state.ts";
@@ -61,7 +61,7 @@ function phaseOf(pool: PoolContext, report: DrainReport, soak: SoakStatus): Phas
   if (bounds.proven < bounds.size) return "booting";
   if (membership.leaving.length === 0) return "finishing";
   if (report.drained.length < membership.leaving.length) return moving;
-  if (plan.state.goal.drainOnly) return "finishing";
+  if (!traitsOf(plan.state.goal).managesServers) return "finishing";
   return soak === "due" ? "soaking" : "removing";
 }
 
@@ -94,8 +94,8 @@ function removeDrainedServers({ pool, report, soak, isQuiet }: DrainedPool): voi
   if (report.newNodesFailing || pool.plan.failure) return;
   const idle: Server[] = [];
   for (const server of report.drained) if (awaitDeregistration(pool, server)) idle.push(server);
-  if (pool.plan.state.goal.drainOnly) {
-    if (isQuiet && idle.length === pool.membership.leaving.length) finishDrainOnly(pool);
+  if (pool.plan.state.goal.kind === "drain") {
+    if (isQuiet && idle.length === pool.membership.leaving.length) finishDrainGoal(pool);
     return;
   }
   const isReleased = (server: Server): boolean =>

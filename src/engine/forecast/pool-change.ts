@@ -1,4 +1,5 @@
 /** Describes what a goal does to its pool and its pods, as far as that is known without a simulation. */
+import { templateOf, isForcedDelete, isRetainingDelete, type GoalSpec } from "../goal.ts";
 import { leavesNoneReady } from "../decide/drain/disruption-checks.ts";
 import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
@@ -13,7 +14,6 @@ import type { Member } from "../model/cloud.ts";
 import { DRAIN_ANNOTATIONS, type Node, type Pod } from "../model/cluster.ts";
 import { isLive, workloadIdOf } from "../model/pods.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
-import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import type { PoolPreflight } from "./pool-preflight.ts";
 import { lostNodeMetadata } from "./node-templates.ts";
 import { blockerOf, emptyPoolPlan, type PlanGeneration, type PoolPlan, warningFields } from "./plan.ts";
@@ -32,8 +32,8 @@ export interface PoolChange extends PoolPreflight {
 
 function actionOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPreflight): PoolPlan["action"] {
   const before = journalFor(snapshot, goal);
+  if (goal.kind !== "apply") return "remove";
   const { template, spec } = goal;
-  if (!template) return "remove";
   if (journal?.operation?.rollback) return "rollBack";
   if (!before) return spec.adopt === undefined ? "create" : "adopt";
   if (before.operation && isSameTemplate(before.operation.target, template)) return "resume";
@@ -51,12 +51,12 @@ function targetGroupOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPrefli
   if (journal) return journal.operation?.target?.group;
   const before = journalFor(snapshot, goal);
   if (!before) return goal.spec.adopt;
-  return before.generations.findLast(({ hash }) => hash === goal.template?.hash)?.group;
+  return before.generations.findLast(({ hash }) => hash === templateOf(goal)?.hash)?.group;
 }
 
 function leavingNodes(snapshot: ForecastSnapshot, cluster: ClusterView, preflight: PoolPreflight): Node[] {
-  const { spec, template } = preflight.goal;
-  if (!template && spec.onDelete === "retain") return [];
+  if (isRetainingDelete(preflight.goal)) return [];
+  const template = templateOf(preflight.goal);
   const { surplus = [], replacing = [] } = preflight.journal?.operation ?? {};
   const target = targetGroupOf(snapshot, preflight);
   const unwanted = new Set([...surplus, ...replacing]);
@@ -70,7 +70,8 @@ function leavingNodes(snapshot: ForecastSnapshot, cluster: ClusterView, prefligh
 }
 
 export function poolChangeOf(snapshot: ForecastSnapshot, cluster: ClusterView, preflight: PoolPreflight): PoolChange {
-  const { spec, template } = preflight.goal;
+  const { spec } = preflight.goal;
+  const template = templateOf(preflight.goal);
   const operation = preflight.journal?.operation;
   const target = targetGroupOf(snapshot, preflight);
   const leaving = leavingNodes(snapshot, cluster, preflight);
@@ -92,8 +93,9 @@ export function poolChangeOf(snapshot: ForecastSnapshot, cluster: ClusterView, p
 }
 
 /** Returns how many servers one wave replaces. */
-export function waveSize(snapshot: ForecastSnapshot, { goal: { spec, template }, surge }: PoolChange): number {
-  if (!template) return Infinity;
+export function waveSize(snapshot: ForecastSnapshot, { goal, surge }: PoolChange): number {
+  if (goal.kind !== "apply") return Infinity;
+  const { spec, template } = goal;
   if (spec.controlPlane) return 1;
   const granted = Math.min(surge, new QuotaTracker(snapshot.cloud.quota, []).serversThatFit(template.flavor));
   return Math.max(1, granted + resolveIntOrPercent(spec.rollout.maxUnavailable, template.size, "down"));
@@ -104,7 +106,7 @@ function losesEmptyDir({ annotations, emptyDirs }: Pod): boolean {
   return annotations[DRAIN_ANNOTATIONS.safeToEvict] !== "true" && emptyDirs.some((name) => !safe?.includes(name));
 }
 
-function goesDown(cluster: ClusterView, { rollout, inPlace }: BasePoolSpec, pod: Pod): boolean {
+function goesDown(cluster: ClusterView, { rollout, inPlace }: GoalSpec, pod: Pod): boolean {
   const id = workloadIdOf(pod);
   const replicas = cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live;
   if (replicas !== 1) return leavesNoneReady(cluster, pod);
@@ -116,8 +118,9 @@ function goesDown(cluster: ClusterView, { rollout, inPlace }: BasePoolSpec, pod:
   return inPlace !== undefined && !cluster.nodes.values().some(acceptsPod);
 }
 
-function workloadsOf(cluster: ClusterView, { goal: { spec, template }, pods }: PoolChange): PoolPlan["workloads"] {
-  const isForced = !template && spec.onDelete === "force";
+function workloadsOf(cluster: ClusterView, { goal, pods }: PoolChange): PoolPlan["workloads"] {
+  const { spec } = goal;
+  const isForced = isForcedDelete(goal);
   const moved = pods.filter(
     (pod) => isForced || !completionWaitOf(spec.rollout, pod) || completionWaitOf(spec.rollout, pod)?.until,
   );
@@ -133,9 +136,10 @@ function workloadsOf(cluster: ClusterView, { goal: { spec, template }, pods }: P
 
 function quotaOf(
   { cloud: { quota } }: ForecastSnapshot,
-  { goal: { template }, serversToCreate, surge }: PoolChange,
+  { goal, serversToCreate, surge }: PoolChange,
 ): PoolPlan["quota"] {
-  if (!template || serversToCreate === 0) return null;
+  if (goal.kind !== "apply" || serversToCreate === 0) return null;
+  const { template } = goal;
   const limited = (amount: number): number | null => (Number.isFinite(amount) ? amount : null);
   return {
     needed: { instances: surge, vcpus: surge * template.flavor.vcpus, ramMiB: surge * template.flavor.ramMiB },
@@ -154,7 +158,7 @@ function fromAndToOf(snapshot: ForecastSnapshot, { goal, journal, action }: Pool
   const rolledBackFrom = action === "rollBack" ? journal?.operation?.rollback?.from : undefined;
   return {
     from: generationOf(rolledBackFrom ?? before?.settled ?? journal?.settled),
-    to: generationOf(journal?.operation?.target ?? goal.template),
+    to: generationOf(journal?.operation?.target ?? templateOf(goal)),
   };
 }
 
@@ -176,8 +180,8 @@ export function describeChange(snapshot: ForecastSnapshot, cluster: ClusterView,
     quota: quotaOf(snapshot, change),
     podsToMove: workloads.reduce((sum, { pods }) => sum + pods, 0),
     workloads,
-    ...(journal && goal.template && !goal.template.inPlace && lostNodeMetadata(leaving, goal.spec, journal)),
-    imageFailures: serversToCreate > 0 ? failuresOf(snapshot, goal.template?.imageId) : [],
+    ...(journal && goal.kind === "apply" && !goal.template.inPlace && lostNodeMetadata(leaving, goal.spec, journal)),
+    imageFailures: serversToCreate > 0 ? failuresOf(snapshot, templateOf(goal)?.imageId) : [],
     blockers: fieldErrors.map(blockerOf),
     ...warningFields(change.warnings),
   };

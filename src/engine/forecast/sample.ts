@@ -1,6 +1,7 @@
 /**
  * Scales a large cluster down to a sample that rolls out alike, with a share of each pool's nodes and of the workloads.
  */
+import { templateOf } from "../goal.ts";
 import type { ClusterView, WorkloadPods } from "../model/index/cluster-index.ts";
 import type { Journal } from "../journal.ts";
 import type { Group, Quota } from "../model/cloud.ts";
@@ -9,7 +10,7 @@ import type { DisruptionBudget, ClusterChange, SchedulingConstraints, Node, Pod 
 import { isLive, isNodeBound } from "../model/pods.ts";
 import { ZONE } from "../simulation/servers.ts";
 import type { IntOrPercent } from "../../config/schema/int-or-percent.ts";
-import { groupsFor, type ForecastSnapshot, type ForecastRequest } from "./snapshot.ts";
+import { groupsFor, type ForecastSnapshot, type ForecastRequest, withRolloutSettings } from "./snapshot.ts";
 
 /** A pool is never scaled down to fewer nodes than this. */
 const SMALL_POOL = 12;
@@ -66,7 +67,7 @@ function shrinkJournal(journal: Journal, scale: Scale): Journal {
 }
 
 function shrinkRequest({ goal, after }: ForecastRequest, scale: Scale): ForecastRequest {
-  const { spec, template } = goal;
+  const { spec } = goal;
   const amount = (given: IntOrPercent): IntOrPercent => ("count" in given ? { count: scale(given.count) } : given);
   const { maxSurge, maxUnavailable, maxDraining } = spec.rollout;
   const rollout = {
@@ -75,10 +76,9 @@ function shrinkRequest({ goal, after }: ForecastRequest, scale: Scale): Forecast
     maxUnavailable: amount(maxUnavailable),
     maxDraining: maxDraining && amount(maxDraining),
   };
-  return {
-    after,
-    goal: { ...goal, template: resized(template, scale), spec: { ...spec, size: scale(spec.size), rollout } },
-  };
+  if (goal.kind !== "apply") return { after, goal: withRolloutSettings(goal, rollout) };
+  const template = { ...goal.template, size: scale(goal.template.size) };
+  return { after, goal: { ...goal, template, spec: { ...goal.spec, size: scale(goal.spec.size), rollout } } };
 }
 
 /**
@@ -86,7 +86,7 @@ function shrinkRequest({ goal, after }: ForecastRequest, scale: Scale): Forecast
  * tenth of 20 free vCPUs is 2, which becomes 8 for a flavor of 8 vCPUs.
  */
 function shrinkQuota(quota: Quota, share: number, poolRequests: readonly ForecastRequest[]): Quota {
-  const flavors = poolRequests.flatMap(({ goal }) => goal.template?.flavor ?? []);
+  const flavors = poolRequests.flatMap(({ goal }) => templateOf(goal)?.flavor ?? []);
   const part = (free: number, units: number[]): number => {
     const unit = Math.max(1, ...units);
     return Math.min(free, Math.ceil((free * share) / unit) * unit);
@@ -255,7 +255,7 @@ export function sampleCluster(
   const scaledRequests = poolRequests.map((request) => {
     const { spec } = request.goal;
     const groups = groupsFor(snapshot, request.goal);
-    const scale = scaleFor(share, Math.max(spec.size, ...groups.map(({ size }) => size)));
+    const scale = scaleFor(share, Math.max(spec.size ?? 0, ...groups.map(({ size }) => size)));
     for (const { name } of groups) scales.set(name, scale);
     for (const [pool, journal] of snapshot.journals) {
       if (pool === spec.name || pool === spec.renamedFrom) journals.set(pool, shrinkJournal(journal, scale));

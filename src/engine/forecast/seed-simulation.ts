@@ -1,5 +1,5 @@
 /** Seeds the in-memory model from a snapshot, and resumes the boots and pod starts that were under way. */
-import type { Goal } from "../goal.ts";
+import { type Goal, templateOf } from "../goal.ts";
 import { serializeJournal } from "../journal.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
 import type { ClusterChange, SchedulingConstraints, Pod, Workload } from "../model/cluster.ts";
@@ -23,7 +23,7 @@ function flavorOf(
   { flavorName, members }: Group,
 ): Flavor {
   const journalled = [...snapshot.journals.values()].flatMap(({ settled, operation }) => [settled, operation?.target]);
-  const known = [...goals.map(({ template }) => template), ...journalled]
+  const known = [...goals.map(templateOf), ...journalled]
     .map((template) => template?.flavor)
     .find((flavor) => flavor?.name === flavorName && flavor.vcpus > 0);
   const { cpu = 0, memory = 0 } = world.store.index.nodeOfServer(members[0]?.id ?? "")?.capacity ?? {};
@@ -69,8 +69,8 @@ function configureNodeTemplates(world: World, snapshot: ForecastSnapshot, goals:
   const allWorkers = sourceNodesIn([...snapshot.cloud.groups.values()].filter(({ controlPlane }) => !controlPlane));
   const byPoolOrGroup = new Map<string, NodeTemplate[]>();
   for (const goal of goals) {
+    if (goal.kind !== "apply") continue;
     const { template, spec } = goal;
-    if (!template) continue;
     const groups = groupsFor(snapshot, goal);
     const own = sourceNodesIn(groups);
     const awaited = Object.fromEntries(spec.rollout.waitForResources.map((resource) => [resource, 1]));
@@ -176,10 +176,10 @@ function detachUnusedVolumes({ store }: World): void {
 
 /** Gives a control plane an etcd, and makes an update hook restart its node with the wanted version. */
 function configureEtcdAndUpdateHooks(world: World, snapshot: ForecastSnapshot, goal: Goal): void {
-  const { spec, template } = goal;
+  const { spec } = goal;
   const groups = groupsFor(snapshot, goal).map(({ name }) => name);
   if (spec.controlPlane) world.etcd.runOn(spec.name, groups);
-  const { version, versionFrom } = template?.inPlace ?? {};
+  const { version, versionFrom } = templateOf(goal)?.inPlace ?? {};
   if (!versionFrom || version === undefined) return;
   const { script } = world.hooks;
   world.hooks.script = (run) => {

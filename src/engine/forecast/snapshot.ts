@@ -1,4 +1,5 @@
 /** A forecast starts from a snapshot, and a request for each pool. */
+import type { RolloutSettings } from "../../config/schema/base-pool.ts";
 import type { Goal } from "../goal.ts";
 import type { Journal } from "../journal.ts";
 import type { CloudView, Group } from "../model/cloud.ts";
@@ -23,6 +24,11 @@ export interface ForecastRequest {
   /** The pool has left the config, so its goal has the default settings in place of its own. */
   readonly hasDefaultSettings?: boolean | undefined;
 }
+
+export const withRolloutSettings = <Kind extends Goal>(goal: Kind, rollout: RolloutSettings): Kind => ({
+  ...goal,
+  spec: { ...goal.spec, rollout },
+});
 
 export const poolNameOf = ({ goal }: ForecastRequest): string => goal.spec.name;
 

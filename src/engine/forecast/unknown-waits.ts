@@ -7,7 +7,13 @@ import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { ClusterChange, Pod } from "../model/cluster.ts";
 import { isRecreated, workloadIdOf } from "../model/pods.ts";
 import type { PoolChange } from "./pool-change.ts";
-import { journalFor, poolNameOf, type ForecastSnapshot, type ForecastRequest } from "./snapshot.ts";
+import {
+  journalFor,
+  poolNameOf,
+  type ForecastSnapshot,
+  type ForecastRequest,
+  withRolloutSettings,
+} from "./snapshot.ts";
 
 /** Simulating a long soak would only poll an idle cloud, so the time beyond this is added afterwards. */
 const LONGEST_SOAK_MS = 10 * 60_000;
@@ -54,12 +60,14 @@ function withoutWaits(goal: Goal, skippedSoakMs: number): Goal {
     onWorkTimeout: "evict",
     onFailure: "pause",
   };
-  return { ...goal, spec: { ...goal.spec, rollout: simulated } };
+  return withRolloutSettings(goal, simulated);
 }
 
-function needsApproval({ goal: { spec, template }, journal, leaving }: PoolChange): boolean {
+function needsApproval({ goal, journal, leaving }: PoolChange): boolean {
+  if (goal.kind !== "apply") return false;
+  const { spec, template } = goal;
   const operation = journal?.operation;
-  const isNewGeneration = !operation?.rollback && template !== undefined && template.hash !== journal?.settled?.hash;
+  const isNewGeneration = !operation?.rollback && template.hash !== journal?.settled?.hash;
   return spec.rollout.approval && isNewGeneration && leaving.length > 0 && !operation?.approval?.granted;
 }
 

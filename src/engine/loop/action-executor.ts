@@ -16,7 +16,7 @@ import { nodeOfServer, serverIdsOf } from "../model/server-node-match.ts";
 import { etcdReadProblem, hostOf, memberLossProblem } from "../decide/control-plane/etcd.ts";
 import { nameOf, type Server } from "../decide/pool-members.ts";
 import { isUnreachable } from "../decide/scale-down/unreachable-nodes.ts";
-import type { Goal } from "../goal.ts";
+import { type Goal, isForcedDelete } from "../goal.ts";
 import type { EtcdMember } from "../model/etcd.ts";
 import { etcdMembersOn } from "../model/etcd-quorum.ts";
 
@@ -176,8 +176,7 @@ export class ActionExecutor {
 
   async #verifyDrained(group: Group, { goal }: ActiveRollout, members?: readonly Member[]): Promise<void> {
     const { ports, index } = this.#deps;
-    const isForced = !goal.template && goal.spec.onDelete === "force";
-    if (!isForced) await verifyDrained({ ports, view: index, settings: goal.spec.rollout }, group, members);
+    if (!isForcedDelete(goal)) await verifyDrained({ ports, view: index, settings: goal.spec.rollout }, group, members);
   }
 
   async #removeServers(action: ActionOf<"remove" | "empty" | "delete">, rollout: ActiveRollout): Promise<void> {

@@ -1,4 +1,5 @@
 /** Simulates each goal beside the real run, so that the run gives the same warnings as a plan. */
+import { traitsOf, asApplyGoal } from "../goal.ts";
 import { messageOf, type Problem } from "../../lib/errors.ts";
 import type { ForecastSnapshot, ForecastRequest } from "../forecast/snapshot.ts";
 import type { ClusterChange } from "../model/cluster.ts";
@@ -24,7 +25,7 @@ export interface BackgroundSimulationsOptions {
 }
 
 /** No plan covers a guard's drain or `node-rollout replace`. */
-const hasPlan = ({ goal }: ActiveRollout): boolean => !goal.drainOnly && !goal.replace;
+const hasPlan = ({ goal }: ActiveRollout): boolean => traitsOf(goal).isPlanned && !asApplyGoal(goal)?.replace;
 
 export class BackgroundSimulations {
   readonly #options: BackgroundSimulationsOptions;

@@ -1,5 +1,5 @@
 import { messageOf, RolloutError } from "../../lib/errors.ts";
-import type { Goal } from "../goal.ts";
+import { type Goal, isForcedDelete, isRetainingDelete } from "../goal.ts";
 import type { Node } from "../model/cluster.ts";
 import type { EtcdReading } from "../model/etcd.ts";
 import type { Clock, EtcdPort } from "../ports.ts";
@@ -34,7 +34,7 @@ export class EtcdPoller {
   ensurePolling(): void {
     const { goals, clock, signal, tickMs = 0, onFatal } = this.#options;
     const etcdGoals = goals().filter(
-      ({ spec, template }) => spec.controlPlane?.etcd && (template ?? spec.onDelete === "drain"),
+      (goal) => goal.spec.controlPlane?.etcd && !isForcedDelete(goal) && !isRetainingDelete(goal),
     );
     if (this.#polling || etcdGoals.length === 0 || signal.aborted) return;
     this.#polling = true;

@@ -1,9 +1,9 @@
+import type { GoalSpec } from "../goal.ts";
 import type { PodMove, Outage, EvictionRefusal, Expectations } from "../decide/snapshot.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { DisruptionBudget, Pod } from "../model/cluster.ts";
 import { isHealthy, isLive, isRecreated, workloadIdOf } from "../model/pods.ts";
 import type { EvictionReply } from "../ports.ts";
-import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import { PodHistoryTracker } from "./pod-history.ts";
 import { ReleasedPods } from "./released-pods.ts";
 
@@ -105,12 +105,12 @@ export class ExpectationsTracker implements Expectations {
   }
 
   /** The dispatcher calls this before it sends the request, so that the next decision counts the eviction. */
-  expectEviction(pod: Pod, pool: BasePoolSpec, now: number): void {
+  expectEviction(pod: Pod, pool: GoalSpec, now: number): void {
     this.evicted.set(pod.uid, pod);
     this.#recordMove(pod, pool, now, 0);
   }
 
-  expectRelease(pod: Pod, pool: BasePoolSpec, now: number): void {
+  expectRelease(pod: Pod, pool: GoalSpec, now: number): void {
     this.#releasedPods.expectWrite(pod, pool.name);
     this.#recordMove(pod, pool, now, 1);
     this.#countEviction(pod);
@@ -167,7 +167,7 @@ export class ExpectationsTracker implements Expectations {
       .some(([id, { since, until = Infinity }]) => id !== workloadIdOf(pod) && since <= firstAt && firstAt <= until);
   }
 
-  #recordMove(pod: Pod, pool: BasePoolSpec, now: number, extra: number): void {
+  #recordMove(pod: Pod, pool: GoalSpec, now: number, extra: number): void {
     const workloadId = workloadIdOf(pod);
     const replicas = this.#cluster.replicas.get(workloadId);
     if (!replicas || !isRecreated(pod)) return;

@@ -11,7 +11,7 @@ import {
   transientError,
   RolloutError,
 } from "../../lib/errors.ts";
-import type { Outcome, Progress } from "../goal.ts";
+import { type Outcome, type Progress, asApplyGoal } from "../goal.ts";
 import { ClusterIndex } from "../model/index/cluster-index.ts";
 import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
 import type { CloudView } from "../model/cloud.ts";
@@ -258,8 +258,7 @@ export class ReconcileLoop {
     const fieldErrors = plan.preflightResult ? await this.#controllerFieldErrors(plan, rollout) : [];
     if (fieldErrors.length > 0) return this.#finishRollout(rollout, { kind: "refused", faults: fieldErrors });
     // The workers that follow may bring a kubelet as new as the API server now is.
-    if (plan.outcome && rollout.goal.spec.controlPlane && rollout.goal.template)
-      this.#apiVersion = await cluster.version();
+    if (plan.outcome && asApplyGoal(rollout.goal)?.spec.controlPlane) this.#apiVersion = await cluster.version();
     for (const [pool, entry] of plan.journalWrites) {
       this.#requireLock();
       await (entry ? journal.write(pool, serializeJournal(entry)) : journal.remove(pool));

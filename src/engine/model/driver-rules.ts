@@ -1,5 +1,5 @@
 /** What decisions may ask about a pool's driver. The answers are pure, and none of them says which driver it is. */
-import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
+import type { GoalSpec } from "../goal.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import type { Template } from "../journal.ts";
 import type { Group, GroupSettings } from "./cloud.ts";
@@ -44,7 +44,7 @@ export interface DriverRules {
   /** The kubelet versions that the driver's own settings ask for. */
   kubeletVersions(template: Template, inherited: GroupSettings): KubeletVersion[];
   /** The zones in which new servers boot. It is empty if the cloud chooses. */
-  zones(spec: BasePoolSpec, template: Template): readonly string[];
+  zones(spec: GoalSpec, template: Template): readonly string[];
 }
 
 /** The rules of a driver whose groups live in the cloud, and whose templates have no fields of its own. */

@@ -1,6 +1,6 @@
 /** The plan, the run and `status` share these rules about parking autoscalers and healers. */
 import type { FieldError } from "../../lib/errors.ts";
-import type { Goal } from "../goal.ts";
+import { type Goal, traitsOf, isForcedDelete } from "../goal.ts";
 import type { Journal } from "../journal.ts";
 import type { ControllerState } from "../ports.ts";
 
@@ -13,9 +13,8 @@ export interface ParkedController {
 }
 
 /** `journal` is the pool's journal after preflight, which has the operation for this goal. */
-export function shouldParkControllers({ spec, template, drainOnly }: Goal, journal: Journal | undefined): boolean {
-  const isForced = !template && spec.onDelete === "force";
-  return journal?.operation?.changesServers === true && !isForced && !drainOnly;
+export function shouldParkControllers(goal: Goal, journal: Journal | undefined): boolean {
+  return journal?.operation?.changesServers === true && traitsOf(goal).managesServers && !isForcedDelete(goal);
 }
 
 /** A rollout that is under way skips the check, because refusing this run could block its rollback. */

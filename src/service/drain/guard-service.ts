@@ -1,18 +1,19 @@
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
-import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
+import type { Goal, ProgressObserver, Outcome, DeleteGoal, DrainGoal } from "../../engine/goal.ts";
 import { nodeOfServer } from "../../engine/model/server-node-match.ts";
 import { isControlPlane } from "../../engine/model/well-known.ts";
-import { parsePool } from "../../config/schema/pool.ts";
+import type { DrainSettings } from "../../config/schema/drain-settings.ts";
 import { assertDeleted } from "../connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "../connection/adapters.ts";
 import { Connections } from "../connection/connections.ts";
 import { catchAsRefusal, requireDone, translateAbort } from "../errors.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import { rolloutErrorOf } from "../../lib/field-errors.ts";
 import { chooseOnDelete, kubernetesRequiredError, ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import type { RunManager, TargetCluster } from "../runs/runs.ts";
 import type { NodesAndJournals, ClusterReader } from "../connection/cluster-reader.ts";
 import type { ClusterReaderCache } from "../connection/reader-cache.ts";
-import type { GuardedPool } from "./drain-only-driver.ts";
+import type { DrainSource } from "./drain-sources.ts";
 import { GuardTargetObserver } from "./target-observer.ts";
 import {
   guardsWithNodeState,
@@ -27,17 +28,23 @@ import { drivers } from "../../drivers/index.ts";
 const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
 
 /** The owner is the target itself, so that any guard of it may finish or undo what another began. */
-function goalOf(name: string, settings: GuardRequest["settings"], drainOnly: boolean): Goal {
-  const emptyPool = parsePool(name, { image: "none", flavor: "none", size: 0 });
-  const spec = { ...emptyPool, ...settings, onDelete: drainOnly ? "drain" : "retain" } as const;
-  return {
-    spec,
-    owner: { id: name, name, scope: "a DrainGuard" },
-    template: undefined,
-    drainOnly,
-    driverRules: drivers.rulesOf(drivers.default),
-  };
-}
+const guardGoalFields = (name: string): Pick<Goal, "owner" | "driverRules"> => ({
+  owner: { id: name, name, scope: "a DrainGuard" },
+  driverRules: drivers.rulesOf(drivers.default),
+});
+
+const drainGoalOf = (name: string, { rollout, hooks }: DrainSettings): DrainGoal => ({
+  kind: "drain",
+  spec: { name, rollout, hooks },
+  ...guardGoalFields(name),
+});
+
+/** A delete that retains the servers takes off what a drain has put on their nodes, and removes its journal. */
+const undoGoalOf = (name: string, { rollout, hooks }: DrainSettings): DeleteGoal => ({
+  kind: "delete",
+  spec: { name, rollout, hooks, onDelete: "retain" },
+  ...guardGoalFields(name),
+});
 
 /** With another cluster's kubeconfig, a server would look empty. */
 function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals): void {
@@ -57,6 +64,7 @@ function warnOfControlPlane(servers: TargetServers, { nodes }: NodesAndJournals,
     observer.notice(
       "warning",
       `Node ${name} is of the control plane, and a guard neither checks etcd's quorum nor removes a member. A pool with controlPlane does both.`,
+      "ControlPlaneAtRisk",
     );
   }
 }
@@ -127,6 +135,7 @@ export class GuardService implements GuardApi {
         observer.notice(
           "warning",
           `onDelete is retain, so ${target} is not drained. That does not keep Pulumi from deleting it.`,
+          "WorkloadDisruption",
         );
       }
       const targetCluster =
@@ -136,9 +145,9 @@ export class GuardService implements GuardApi {
       if (targetCluster === "gone" && request.target.kind === "server")
         await targetObserver.confirmServerDeleted(request.target.id);
       if (typeof targetCluster !== "object") return this.undoDrain(request, observer).then(() => DONE);
-      const guardedPool = await targetObserver.guardedPool();
+      const drainSource = await targetObserver.drainSource();
       return this.#join(
-        { targetCluster, guardedPool, goal: goalOf(guardedPool.name, request.settings, true) },
+        { targetCluster, drainSource, goal: drainGoalOf(drainSource.name, request.settings) },
         request,
         observer,
       );
@@ -155,18 +164,18 @@ export class GuardService implements GuardApi {
   ): Promise<TargetCluster | "unreachable" | "gone" | "adopted"> {
     const cluster = access.cluster ? await reader.findCluster(access.cluster) : undefined;
     const kubernetesError = await rolloutErrorOf(reader.nodesAndJournals());
-    const gone = async (missing: string): Promise<void> => {
+    const confirmGone = async (missing: string, reason: Reason): Promise<void> => {
       const remedy = `set ${ON_DELETE_VARIABLE} to force`;
       // With no record of the project, only the target's Nodes can prove that it is gone, and reading them needs
       // Kubernetes.
       if (seenIn ?? kubernetesError) assertDeleted(await reader.login(), { missing, seenIn, remedy });
-      observer.notice("warning", `This project has no ${missing}, so there is nothing to drain.`);
+      observer.notice("warning", `This project has no ${missing}, so there is nothing to drain.`, reason);
     };
     // A server can be drained without its cluster's driver, so a missing cluster alone does not end its drain.
     if (access.cluster && !cluster && (kubernetesError || target.kind === "group")) {
       if (!kubernetesError && target.kind === "group")
         await targetObserver.confirmGroupDeleted(target.name, await reader.nodesAndJournals());
-      await gone(`cluster ${access.cluster}`);
+      await confirmGone(`cluster ${access.cluster}`, "ClusterNotFound");
       return "unreachable";
     }
     const servers = await targetObserver.servers(
@@ -174,7 +183,7 @@ export class GuardService implements GuardApi {
       kubernetesError ? [] : (await reader.nodesAndJournals()).nodes,
     );
     if (!servers) {
-      await gone(describeTarget(target));
+      await confirmGone(describeTarget(target), "UnresolvedReference");
       return kubernetesError ? "unreachable" : "gone";
     }
     if (kubernetesError) throw kubernetesRequiredError(kubernetesError, "force, which lets the servers go undrained");
@@ -194,21 +203,21 @@ export class GuardService implements GuardApi {
     request: GuardRequest,
     observer: ProgressObserver,
   ): Promise<void> {
-    const goal = goalOf(name, request.settings, false);
-    const outcome = await this.#join({ targetCluster, guardedPool: { name }, goal }, request, observer);
+    const goal = undoGoalOf(name, request.settings);
+    const outcome = await this.#join({ targetCluster, drainSource: { name }, goal }, request, observer);
     requireDone(outcome);
     observer.notice("info", "Took off the cordons, taints and annotations that an earlier drain had left.");
   }
 
   async #join(
-    work: { targetCluster: TargetCluster; guardedPool: GuardedPool; goal: Goal },
+    work: { targetCluster: TargetCluster; drainSource: DrainSource; goal: Goal },
     connectionConfig: GuardRequest,
     observer: ProgressObserver,
   ): Promise<Outcome> {
     const { runs, readers, signal } = this.#dependencies;
     const join = (): Promise<Outcome> => runs.join({ ...work, connectionConfig, observer });
-    const pending = this.#pendingByGuard.get(work.guardedPool.name)?.then(join, join) ?? join();
-    this.#pendingByGuard.set(work.guardedPool.name, pending);
+    const pending = this.#pendingByGuard.get(work.drainSource.name)?.then(join, join) ?? join();
+    this.#pendingByGuard.set(work.drainSource.name, pending);
     try {
       return await translateAbort(pending, signal);
     } finally {

@@ -1,7 +1,7 @@
 /** What callers ask of guards. A guard drains servers that somebody else is about to delete. */
 import { createHash } from "node:crypto";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
-import type { PoolSpec } from "../../config/schema/pool.ts";
+import type { DrainSettings } from "../../config/schema/drain-settings.ts";
 import type { CloudScope } from "../connection/cloud-scope.ts";
 import type { ClusterAccess, LoginApi, ProcessEnvironment } from "../requests.ts";
 
@@ -14,7 +14,7 @@ export interface GuardRequest extends ProcessEnvironment {
   /** For a server, `cluster` may be empty: no driver has to know its cluster. */
   readonly access: ClusterAccess;
   readonly target: GuardTarget;
-  readonly settings: Pick<PoolSpec, "onDelete" | "rollout" | "hooks">;
+  readonly settings: DrainSettings;
   /** Where the target was last seen. Only there does its absence prove that it is gone. */
   readonly seenIn?: CloudScope | undefined;
 }

@@ -10,7 +10,7 @@ import type { Clock, PoolDriver } from "../../engine/ports.ts";
 import type { Connections } from "../connection/connections.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import type { NodesAndJournals } from "../connection/cluster-reader.ts";
-import type { GuardedPool } from "./drain-only-driver.ts";
+import type { DrainSource } from "./drain-sources.ts";
 import { DaemonSetReader } from "./daemonset-reader.ts";
 import { nodesOfTarget, readinessWaitOf, type TargetServers, type Wait } from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest } from "./requests.ts";
@@ -36,7 +36,7 @@ export class GuardTargetObserver {
     this.#observer = observer;
   }
 
-  async guardedPool(): Promise<GuardedPool> {
+  async drainSource(): Promise<DrainSource> {
     const { target } = this.#request;
     const name = guardNameOf(this.#request);
     if (target.kind === "group") return { name, group: target.name };

@@ -1,4 +1,4 @@
-/** Sorts a stack's pools into those that a run would change or remove, in their order, and the rest. Pure. */
+/** Sorts a stack's pools into those that a run would change or remove, in their order, and the rest. */
 import { generationOf } from "../../engine/forecast/pool-change.ts";
 import { emptyPoolPlan, type PoolPlan } from "../../engine/forecast/plan.ts";
 import type { ForecastRequest } from "../../engine/forecast/snapshot.ts";
@@ -7,7 +7,8 @@ import type { Journal, PoolOwner } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { onDeleteSchema } from "../../config/schema/base-pool.ts";
-import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
+import { DEFAULT_DRAIN_SETTINGS } from "../../config/schema/drain-settings.ts";
+import type { PoolSpec } from "../../config/schema/pool.ts";
 import { driftOf } from "../status/drift.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import type { PlanRequest } from "./plan.ts";
@@ -36,26 +37,26 @@ function ownerFor({ scope, owners }: PlanRequest, name: string, journal: Journal
     : { id: "plan", name, scope: scope ?? "" };
 }
 
-/** Directly or not. */
+/** Returns the pools that this one depends on, directly or through others. */
 function dependenciesOf({ dependsOn = {} }: PlanRequest, name: string): Set<string> {
   const direct = (pool: string): readonly string[] => (Object.hasOwn(dependsOn, pool) ? (dependsOn[pool] ?? []) : []);
-  const leaders = new Set(direct(name));
-  for (const dependency of leaders) for (const other of direct(dependency)) leaders.add(other);
-  return leaders;
+  const dependencies = new Set(direct(name));
+  for (const dependency of dependencies) for (const other of direct(dependency)) dependencies.add(other);
+  return dependencies;
 }
 
 /** Pulumi deletes last. The removed pool's own settings are gone with its config, so it is planned with the defaults. */
 function removals(request: PlanRequest, { journals }: ObservedState, after: readonly string[]): ForecastRequest[] {
   const { specs, unknown = [], deployed = [], scope, env } = request;
   if (request.keepsUndeclared) return [];
-  const onDelete = onDeleteSchema.safeParse(env[ON_DELETE_VARIABLE]?.trim()).data;
+  const onDelete = onDeleteSchema.safeParse(env[ON_DELETE_VARIABLE]?.trim()).data ?? DEFAULT_DRAIN_SETTINGS.onDelete;
   const declared = new Set([...specs.flatMap(({ name, renamedFrom }) => [name, renamedFrom]), ...unknown]);
   return [...journals.values()]
     .filter(({ pool, owner }) => !declared.has(pool) && (deployed.includes(pool) || owner.scope === scope))
     .map(({ pool, owner, inherited }) => {
       const driverRules = drivers.rulesOf(drivers.ofSettings(inherited));
-      const spec = parsePool(pool, { image: "none", flavor: "none", size: 0, onDelete });
-      return { goal: { spec, owner, template: undefined, driverRules }, after, hasDefaultSettings: true };
+      const spec = { ...DEFAULT_DRAIN_SETTINGS, name: pool, onDelete };
+      return { goal: { kind: "delete", spec, owner, driverRules }, after, hasDefaultSettings: true };
     });
 }
 
@@ -72,15 +73,15 @@ export function classifyPools(
   };
   const changing = desired
     .filter((pool) => !isUpToDate(pool))
-    .map((pool) => ({ ...pool, leaders: dependenciesOf(request, pool.spec.name) }))
-    .sort((a, b) => a.leaders.size - b.leaders.size);
+    .map((pool) => ({ ...pool, dependencies: dependenciesOf(request, pool.spec.name) }))
+    .sort((a, b) => a.dependencies.size - b.dependencies.size);
   const rolls = ({ spec, template }: DesiredPool): boolean =>
     (journals.get(spec.name)?.settled?.hash ?? template.hash) !== template.hash;
-  const tasks = changing.map(({ leaders, ...pool }): ForecastRequest => {
+  const tasks = changing.map(({ dependencies, ...pool }): ForecastRequest => {
     const { name, renamedFrom = "" } = pool.spec;
     const owner = ownerFor(request, name, journals.get(name) ?? journals.get(renamedFrom));
-    const avoid = changing.filter((other) => other.leaders.has(name) && rolls(other)).map(({ spec }) => spec.name);
-    return { goal: { ...pool, owner, avoid }, after: [...leaders] };
+    const avoid = changing.filter((other) => other.dependencies.has(name) && rolls(other)).map(({ spec }) => spec.name);
+    return { goal: { kind: "apply", ...pool, owner, avoid }, after: [...dependencies] };
   });
   const unchanged = desired.filter(isUpToDate).map(({ spec: { name } }): PoolPlan => {
     const settled = generationOf(journals.get(name)?.settled);

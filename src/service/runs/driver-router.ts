@@ -4,6 +4,7 @@ import type { CloudView, Group, Member, SizeRange } from "../../engine/model/clo
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
 import { RolloutError } from "../../lib/errors.ts";
+import { DrainSources } from "../drain/drain-sources.ts";
 import { mergeViews, poolsOfDriver } from "../connection/driver-pools.ts";
 
 export interface DriverRouterOptions {
@@ -14,23 +15,32 @@ export interface DriverRouterOptions {
   readonly openGuest: (name: string) => Promise<ClusterDriver>;
 }
 
-/** Shows the loop one cluster's drivers as one, and sends each write to the driver whose group it is. */
+const drainOnlyError = (name: string): Error =>
+  new Error(`The engine tried to change the servers of ${name}, which it may only drain.`);
+
+/**
+ * Shows the loop one cluster's drivers and the servers to drain as one cloud, and sends each write to the driver whose
+ * group it is.
+ */
 export class DriverRouter implements PoolDriver {
-  readonly #options: DriverRouterOptions;
-  /** By name, the drivers that were opened because a pool of theirs is in this cluster. */
+  readonly drainSources = new DrainSources();
+  /** A run whose guards name no cluster has no drivers. */
+  readonly #options: DriverRouterOptions | undefined;
+  /** These drivers, keyed by name, were opened because a pool of theirs is in this cluster. */
   readonly #guests = new Map<string, ClusterDriver>();
-  /** Each is called once a reading has included its pools. */
+  /** Each callback runs once a read has included the pools that its caller added. */
   readonly #waiting = new Set<() => void>();
-  /** It keeps a server that has left its group, whose console log may still be asked for. */
+  /** This map keeps a server that has left its group, whose console log may still be asked for. */
   readonly #guestByServerId = new Map<string, PoolDriver>();
   #hasBeenRead = false;
 
-  constructor(options: DriverRouterOptions) {
+  constructor(options: DriverRouterOptions | undefined) {
     this.#options = options;
   }
 
-  /** Resolves once the loop can have no reading without these pools. On such a one it would find no servers. */
+  /** Resolves once every later read includes these pools. On a read without them, the loop would find no servers. */
   async addPools(pools: readonly DriverPool[]): Promise<void> {
+    if (!this.#options) return;
     const { drivers, cluster, host, openGuest } = this.#options;
     for (const name of drivers.guestsIn(cluster, pools).filter((guest) => !this.#guests.has(guest))) {
       const opened = await openGuest(name);
@@ -47,60 +57,65 @@ export class DriverRouter implements PoolDriver {
     if (this.#hasBeenRead && changesReading) await new Promise<void>((resolve) => this.#waiting.add(resolve));
   }
 
-  async observe(nodes: readonly Node[]): Promise<CloudView> {
+  observe(nodes: readonly Node[]): Promise<CloudView> {
+    return this.drainSources.addToView(this.#options && this.#observeDrivers(this.#options.host, nodes));
+  }
+
+  async create(request: GroupRequest): Promise<void> {
+    await this.#writerOf(request, request.pool).create(request);
+  }
+
+  async grow(group: Group, size: number, request: GroupRequest): Promise<void> {
+    await this.#writerOf(group, group.madeFor).grow(group, size, request);
+  }
+
+  async remove(group: Group, members: readonly Member[]): Promise<void> {
+    await this.#writerOf(group, group.madeFor).remove(group, members);
+  }
+
+  async empty(group: Group): Promise<void> {
+    await this.#writerOf(group, group.madeFor).empty(group);
+  }
+
+  async delete(group: Group): Promise<void> {
+    await this.#writerOf(group, group.madeFor).delete(group);
+  }
+
+  async retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void> {
+    await this.#writerOf(group, group.madeFor).retry(group, failed, request);
+  }
+
+  async setRange(group: Group, range: SizeRange | undefined): Promise<void> {
+    await this.#writerOf(group, group.madeFor).setRange?.(group, range);
+  }
+
+  rebuildServer(id: string, imageId: string): Promise<void> {
+    return this.#writerOfServer(id).rebuildServer(id, imageId);
+  }
+
+  stopServer(id: string): Promise<void> {
+    return this.#writerOfServer(id).stopServer(id);
+  }
+
+  async readServer(id: string): Promise<Member | undefined> {
+    const drained = this.drainSources.findServer(id);
+    return drained ? drained.read() : this.#driverOfServer(id)?.readServer(id);
+  }
+
+  async consoleLog(id: string): Promise<string> {
+    return (await this.#driverOfServer(id)?.consoleLog(id)) ?? "";
+  }
+
+  async #observeDrivers(host: PoolDriver, nodes: readonly Node[]): Promise<CloudView> {
     this.#hasBeenRead = true;
     const waiting = [...this.#waiting];
     const [first, ...others] = await Promise.all([
-      this.#options.host.observe(nodes),
+      host.observe(nodes),
       ...this.#guests.values().map((guest) => this.#observeGuest(guest, nodes)),
     ]);
     // The loop takes the reading in after this method has returned, and the pools must not join before that.
     for (const notify of waiting) if (this.#waiting.delete(notify)) setImmediate(notify);
     return mergeViews(first, others);
-  }
-
-  async create(request: GroupRequest): Promise<void> {
-    await this.#driverOf(request).create(request);
-  }
-
-  async grow(group: Group, size: number, request: GroupRequest): Promise<void> {
-    await this.#driverOf(group).grow(group, size, request);
-  }
-
-  async remove(group: Group, members: readonly Member[]): Promise<void> {
-    await this.#driverOf(group).remove(group, members);
-  }
-
-  async empty(group: Group): Promise<void> {
-    await this.#driverOf(group).empty(group);
-  }
-
-  async delete(group: Group): Promise<void> {
-    await this.#driverOf(group).delete(group);
-  }
-
-  async retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void> {
-    await this.#driverOf(group).retry(group, failed, request);
-  }
-
-  async setRange(group: Group, range: SizeRange | undefined): Promise<void> {
-    await this.#driverOf(group).setRange?.(group, range);
-  }
-
-  rebuildServer(id: string, imageId: string): Promise<void> {
-    return this.#driverOfServer(id).rebuildServer(id, imageId);
-  }
-
-  stopServer(id: string): Promise<void> {
-    return this.#driverOfServer(id).stopServer(id);
-  }
-
-  readServer(id: string): Promise<Member | undefined> {
-    return this.#driverOfServer(id).readServer(id);
-  }
-
-  consoleLog(id: string): Promise<string> {
-    return this.#driverOfServer(id).consoleLog(id);
   }
 
   async #observeGuest(guest: PoolDriver, nodes: readonly Node[]): Promise<CloudView> {
@@ -110,11 +125,18 @@ export class DriverRouter implements PoolDriver {
   }
 
   /** A server's own driver has to answer, because only that one knows which secrets to keep out of the answer. */
-  #driverOfServer(id: string): PoolDriver {
-    return this.#guestByServerId.get(id) ?? this.#options.host;
+  #driverOfServer(id: string): PoolDriver | undefined {
+    return this.#guestByServerId.get(id) ?? this.#options?.host;
   }
 
-  #driverOf({ name, settings }: Group | GroupRequest): PoolDriver {
+  #writerOfServer(id: string): PoolDriver {
+    const driver = this.#driverOfServer(id);
+    if (!driver) throw drainOnlyError("a guard");
+    return driver;
+  }
+
+  #writerOf({ name, settings }: Group | GroupRequest, pool: string | undefined): PoolDriver {
+    if (!this.#options || this.drainSources.hasGoal(pool)) throw drainOnlyError(pool ?? "a guard");
     const { drivers, cluster, host } = this.#options;
     const plugin = drivers.ofSettings(settings);
     const driver = plugin.name === cluster.driver ? host : this.#guests.get(plugin.name);

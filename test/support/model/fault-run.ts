@@ -1,6 +1,6 @@
 /** Runs a rollout on a random cluster with injected faults, and reruns it as an operator would until it ends. */
 import { RolloutError } from "../../../src/lib/errors.ts";
-import type { Goal, Outcome } from "../../../src/engine/goal.ts";
+import { type Goal, type Outcome, templateOf } from "../../../src/engine/goal.ts";
 import type { FaultyImage } from "./faulty-kubelets.ts";
 import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { type FaultName, FAULTS } from "./faults.ts";
@@ -125,7 +125,7 @@ function brokenPromises(sim: Scenario, { kind, faults }: FaultRun, goal: Goal, e
     return [...sim.checker.safetyViolations(goal, ...floor), ...losesQuorum, ...unexplained];
   }
   // A repair after a finished rollout goes back only as far as the new image.
-  const image = ends.some((each) => each.kind === "done") ? goal.template?.imageId : OLD_IMAGE;
+  const image = ends.some((each) => each.kind === "done") ? templateOf(goal)?.imageId : OLD_IMAGE;
   const unexpectedImages = Object.keys(sim.images()).filter((other) => other !== image);
   return [
     ...sim.checker.violations(goal, ...floor),

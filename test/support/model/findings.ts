@@ -10,7 +10,7 @@ interface Finding {
   readonly isAllowedBy: (goal: Goal) => boolean;
 }
 
-export const isForced = ({ template, spec }: Goal) => !template && spec.onDelete === "force";
+export const isForced = ({ kind, spec }: Goal) => kind === "delete" && spec.onDelete === "force";
 
 export class Findings {
   readonly #world: World;

@@ -1,5 +1,5 @@
 import { buildTemplate, drivers } from "../../../src/drivers/index.ts";
-import type { Goal, ProgressObserver, Progress } from "../../../src/engine/goal.ts";
+import type { Goal, ProgressObserver, Progress, ApplyGoal } from "../../../src/engine/goal.ts";
 import type { Flavor } from "../../../src/engine/model/cloud.ts";
 import { parsePool, type PoolConfig } from "../../../src/config/schema/pool.ts";
 
@@ -21,22 +21,28 @@ export function flavorNamed(name = DEFAULT_FLAVOR) {
   return flavor;
 }
 
-/** The image is the new one unless the config names another. `{ template: undefined }` as `rest` deletes the pool. */
-export function goalOf(pool: string, config: Partial<PoolConfig>, rest: Partial<Goal> = {}): Goal {
+/** A test gives either another kind of goal, or fields to add to an apply goal. */
+export type GoalOptions = Partial<ApplyGoal> | { readonly kind: "delete" | "drain" };
+
+/** The image is the new one unless the config names another. */
+export function goalOf(pool: string, config: Partial<PoolConfig>, rest: GoalOptions = {}): Goal {
   const spec = parsePool(pool, { image: NEW_IMAGE, flavor: DEFAULT_FLAVOR, ...config });
   const owner = { id: `owner-of-${pool}`, name: pool, scope: "test" };
   const driverRules = drivers.rulesOf(drivers.ofConfig(spec));
-  return { spec, owner, driverRules, template: buildTemplate(spec, spec.image, flavorNamed(spec.flavor)), ...rest };
+  if (rest.kind === "delete") return { spec, owner, driverRules, ...rest, kind: "delete" };
+  if (rest.kind === "drain") {
+    return { kind: "drain", spec: { name: pool, rollout: spec.rollout, hooks: spec.hooks }, owner, driverRules };
+  }
+  const template = buildTemplate(spec, spec.image, flavorNamed(spec.flavor));
+  return { spec, owner, driverRules, template, ...rest, kind: "apply" };
 }
 
 /** The model has one driver, so a goal gets its control plane without the Nova settings that the schema asks for. */
 export function asControlPlane(goal: Goal): Goal {
   const controlPlane = { externalEtcd: false, etcd: { endpoints: [], port: 2379 } };
-  return {
-    ...goal,
-    spec: { ...goal.spec, controlPlane },
-    template: goal.template && { ...goal.template, controlPlane: true },
-  };
+  if (goal.kind === "drain") throw new Error("A drain has no pool, so it cannot be a control plane.");
+  if (goal.kind === "delete") return { ...goal, spec: { ...goal.spec, controlPlane } };
+  return { ...goal, spec: { ...goal.spec, controlPlane }, template: { ...goal.template, controlPlane: true } };
 }
 
 /** An observer that keeps what it is told. */

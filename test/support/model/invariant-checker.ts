@@ -210,8 +210,8 @@ export class InvariantChecker {
   #boundViolations(name: string, goals: Goal[]) {
     const pool = this.#pools.get(name);
     if (!pool) return [];
-    const bounds = goals.map(({ spec: { size, rollout, inPlace }, template }) => {
-      const target = template ? size : 0;
+    const bounds = goals.map(({ kind, spec: { size = 0, rollout, inPlace } }) => {
+      const target = kind === "apply" ? size : 0;
       const surge = inPlace ? 0 : nodesIn(rollout.maxSurge, size, Math.ceil);
       const unavailable = nodesIn(rollout.maxUnavailable, size, Math.floor);
       return {

@@ -64,7 +64,7 @@ export class OutcomeRules {
 
   /** `isLast`: no other pool's run is still moving pods. `seenUntil`: the run cannot know what has happened since. */
   noteOutcome(goal: Goal, outcome: Outcome, { isLast, seenUntil }: { isLast: boolean; seenUntil: number }) {
-    if (outcome.kind === "done" && isLast && goal.template) this.#checkHealth(seenUntil);
+    if (outcome.kind === "done" && isLast && goal.kind === "apply") this.#checkHealth(seenUntil);
     if (outcome.kind === "stopped" || outcome.kind === "rolledBack") this.#checkNamed(outcome.message);
     if (outcome.kind === "refused" && this.#plan && this.#plan.verdict !== "blocked") {
       this.#findings.add(

@@ -1,4 +1,3 @@
-import type { Goal } from "../../../src/engine/goal.ts";
 import type { GroupCapabilities, Quota } from "../../../src/engine/model/cloud.ts";
 import type { DisruptionBudget, Taint } from "../../../src/engine/model/cluster.ts";
 import { selectorOf } from "../../../src/engine/model/selectors.ts";
@@ -9,7 +8,7 @@ import type { PoolConfig } from "../../../src/config/schema/pool.ts";
 import { changeOf, ZONE } from "../objects.ts";
 import type { FaultyImage, FaultyWorkload } from "./faulty-kubelets.ts";
 import { FaultyWorld } from "./faulty-world.ts";
-import { flavorNamed, goalOf, OLD_IMAGE } from "./goals.ts";
+import { flavorNamed, goalOf, OLD_IMAGE, type GoalOptions } from "./goals.ts";
 import { InvariantChecker } from "./invariant-checker.ts";
 import { CSI_DRIVER, idOf, localVolumesOf, objectsOf, templateOf, type WorkloadSpec } from "./workloads.ts";
 
@@ -90,7 +89,7 @@ export class Scenario {
   }
 
   /** Adopts the pool's group and asks for the new image, at the same size and flavor, unless `config` differs. */
-  goal(pool: string, config: Partial<PoolConfig> = {}, rest: Partial<Goal> = {}) {
+  goal(pool: string, config: Partial<PoolConfig> = {}, rest: GoalOptions = {}) {
     const plan = this.#pools.get(pool);
     const { size, group: adopt, flavor, nodeLabels, taints } = plan ?? {};
     return goalOf(

@@ -57,7 +57,7 @@ describe("the recording of a run", () => {
 
   it("gives each pool its own servers, a deleted pool included", async () => {
     const sim = await adopted({ pools: { a: 2, b: 1, idle: 1 }, workloads: [deployment("web", 4)] });
-    const goals = [sim.goal("a"), sim.goal("b", {}, { template: undefined }), sim.adoption("idle")];
+    const goals = [sim.goal("a"), sim.goal("b", {}, { kind: "delete" }), sim.adoption("idle")];
     const { timelines } = await record(sim, goals);
     assert.deepEqual(Object.fromEntries(timelines.map(({ pool, lanes }) => [pool, lanes.length])), { a: 4, b: 1 });
   });

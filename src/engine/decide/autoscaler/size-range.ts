@@ -1,4 +1,5 @@
 /** Follows the size that an autoscaler gives a pool, and hands it the generation that a rollout leaves. */
+import { traitsOf } from "../../goal.ts";
 import type { Journal, Operation, Template } from "../../journal.ts";
 import type { SizeRange } from "../../model/cloud.ts";
 import type { AutoscalerHandover } from "../../ports.ts";
@@ -53,7 +54,7 @@ export function releaseControllers(pool: PoolContext, succession?: AutoscalerHan
   const { plan, operation } = pool;
   const isClosing = operation.stage === "closing" && plan.state.failure?.operationId !== operation.id;
   const key = `release ${operation.id}${succession ? " to its successor" : ""}`;
-  if (plan.state.goal.drainOnly || plan.isDone(key)) return true;
+  if (!traitsOf(plan.state.goal).managesServers || plan.isDone(key)) return true;
   const error = plan.errorOf(key);
   if (error !== undefined && (pool.forced || !isClosing)) {
     plan.warn("AutoscalerConflict", `An autoscaler or healer may still be parked: ${error}`);

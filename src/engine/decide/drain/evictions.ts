@@ -1,4 +1,5 @@
 /** Picks the pods that leave now. */
+import { asApplyGoal } from "../../goal.ts";
 import type { Pod, Workload } from "../../model/cluster.ts";
 import { isHealthy, podId } from "../../model/pods.ts";
 import { dataUsedBy, localDataOf } from "../scale-down/local-data.ts";
@@ -262,7 +263,7 @@ class EvictionPlanner {
     const { placements, poolStates, taintsAreSoft } = this.#context;
     if (!pod.owner || placements.reserve(pod)) return undefined;
     const { pool } = drain;
-    const gainsByIt = pool.bounds.unrequested > 0 || (pool.plan.state.goal.avoid ?? []).length > 0;
+    const gainsByIt = pool.bounds.unrequested > 0 || (asApplyGoal(pool.plan.state.goal)?.avoid ?? []).length > 0;
     const capacityComing = poolStates.get(pool)?.capacityComing ?? false;
     const mayUseOldNode = gainsByIt && !capacityComing && this.#firstDrainByPool.get(pool) === drain;
     if (mayUseOldNode && placements.reserveOnOldNode(pod)) return taintsAreSoft ? undefined : { kind: "slowStart" };

@@ -1,4 +1,5 @@
 /** Sorts the cluster's nodes by their role in the run, across all pools. */
+import { asApplyGoal } from "../../goal.ts";
 import { POOL_LABEL } from "../../model/node-state.ts";
 import type { Node } from "../../model/cluster.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -22,7 +23,7 @@ function avoidedNodes({ cluster }: Snapshot, pools: readonly PoolContext[]): Map
   const earlierPools = new Map(
     pools
       .filter(({ operation }) => operation.stage === "moving" && !operation.rollback)
-      .flatMap((pool) => (pool.plan.state.goal.avoid ?? []).map((name) => [name, pool] as const)),
+      .flatMap((pool) => (asApplyGoal(pool.plan.state.goal)?.avoid ?? []).map((name) => [name, pool] as const)),
   );
   for (const { name } of pools) earlierPools.delete(name);
   const avoided = new Map<Node, PoolContext>();

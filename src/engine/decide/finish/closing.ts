@@ -1,6 +1,6 @@
 /** The last stage clears the node states, deletes unused groups, and records the result in the journal. */
 import { REASONS } from "../../../lib/reasons.ts";
-import type { Outcome } from "../../goal.ts";
+import { type Outcome, traitsOf } from "../../goal.ts";
 import type { Journal, OperationSummary } from "../../journal.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
 import type { Group } from "../../model/cloud.ts";
@@ -130,7 +130,7 @@ export function planClosing(pool: PoolContext): void {
       group !== membership.target &&
       (group.name !== journal.spare || group.status === "deleting") &&
       group.can.delete &&
-      !plan.state.goal.drainOnly,
+      traitsOf(plan.state.goal).managesServers,
   );
   const deletions = unusedGroups.map((group) => ensureGroupDeleted(pool, group));
   if (deletions.includes(false) || !areNodeStatesCleared) return;
@@ -156,7 +156,7 @@ export function planClosing(pool: PoolContext): void {
 }
 
 /** Ends a drain whose servers somebody else deletes. The nodes keep their cordon, and the annotation that owns it. */
-export function finishDrainOnly(pool: PoolContext): void {
+export function finishDrainGoal(pool: PoolContext): void {
   const { plan, membership, operation } = pool;
   const keyOf = (group: string): string => `confirm ${operation.id} ${group}`;
   const unconfirmed = membership.groups.filter(({ name }) => !plan.isDone(keyOf(name)));

@@ -1,4 +1,5 @@
 /** After a failure, the diagnostics are saved, and then the pool rolls back or stops. */
+import { asApplyGoal } from "../../goal.ts";
 import type { Journal, Template } from "../../journal.ts";
 import { leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
 import { revertOperation } from "../preflight/operation.ts";
@@ -53,7 +54,7 @@ function rollbackTemplate({ journal, operation, snapshot }: PoolContext): Templa
 /** Returns why a rollback would give up the new servers and then fail to boot replacements for the removed old ones. */
 function rollbackBlockedReason(pool: PoolContext): string | undefined {
   const { snapshot, plan, journal, operation } = pool;
-  const blockedReason = plan.state.goal.rollbackBlockedReason;
+  const blockedReason = asApplyGoal(plan.state.goal)?.rollbackBlockedReason;
   if (blockedReason === undefined) return undefined;
   const back = revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool) });
   return buildPoolContext(snapshot, plan, back, back.operation).bounds.unrequested > 0 ? blockedReason : undefined;

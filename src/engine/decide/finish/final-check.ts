@@ -50,7 +50,7 @@ function failForShortfalls(context: AttributionContext, pool: PoolContext, short
 
 /** A rollback after a failure claims no success, and a pool that is deleted may take its workloads with it. */
 function hasDisplacedPods({ name, operation, snapshot, plan }: PoolContext): boolean {
-  if (operation.rollback?.cause !== undefined || !plan.state.goal.template) return false;
+  if (operation.rollback?.cause !== undefined || plan.state.goal.kind !== "apply") return false;
   // The pods of a server that is off leave with no eviction.
   return operation.removed > 0 || snapshot.expectations.moves.values().some(({ pool }) => pool === name);
 }

@@ -50,9 +50,10 @@ function refuseUnschedulable(pool: PoolContext, pod: Pod, scheduler: Scheduler, 
     const noRoom = (): string => `it would have no place to land (${scheduler.explain(pod)}). ${remedy}`;
     return findings.refuse(pod, "", () => describePin(pool, pod) ?? noRoom());
   }
-  const ways = pool.plan.state.goal.drainOnly
-    ? "force (let the servers go undrained)"
-    : "retain (keep the servers) or force (delete them undrained)";
+  const ways =
+    pool.plan.state.goal.kind === "drain"
+      ? "force (let the servers go undrained)"
+      : "retain (keep the servers) or force (delete them undrained)";
   const advice = `Make room elsewhere, or set onDelete to ${ways}. NODE_ROLLOUT_ON_DELETE overrides it for one command.`;
   findings.refuse(pod, "onDelete", () => `it would have no place to land (${scheduler.explain(pod)}). ${advice}`);
 }

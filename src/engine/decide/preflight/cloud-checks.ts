@@ -1,4 +1,5 @@
 /** What the cloud or the cluster's version rules out, found before anything changes. */
+import { traitsOf, asApplyGoal } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import type { GroupTemplate } from "../../journal.ts";
 import type { CloudView } from "../../model/cloud.ts";
@@ -26,7 +27,7 @@ function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
   }
   const { goal } = plan.state;
   const versions = [
-    { path: "image", version: goal.imageKubernetesVersion },
+    { path: "image", version: asApplyGoal(goal)?.imageKubernetesVersion },
     ...driverRulesOf(goal).kubeletVersions(target, journal.inherited),
   ];
   // A control plane brings the API server's next version with it.
@@ -88,7 +89,7 @@ function unbootableGenerationErrors(
   { plan, journal, hasNewTemplate, membership, bounds }: PoolContext,
   target: GroupTemplate,
 ): FieldError[] {
-  const cannotBootReason = plan.state.goal.rollbackBlockedReason;
+  const cannotBootReason = asApplyGoal(plan.state.goal)?.rollbackBlockedReason;
   // An update hook needs no image.
   const hooked = target.inPlace?.method === "hook" ? membership.leaving.filter(({ outdated }) => outdated).length : 0;
   if (cannotBootReason === undefined || bounds.unrequested <= hooked) return [];
@@ -105,7 +106,7 @@ function unbootableGenerationErrors(
 }
 
 function undeletableGroupErrors({ membership, plan }: PoolContext): FieldError[] {
-  if (plan.state.goal.drainOnly) return [];
+  if (!traitsOf(plan.state.goal).managesServers) return [];
   return membership.groups
     .filter((group) => !group.can.reachZero && !group.can.delete)
     .filter(

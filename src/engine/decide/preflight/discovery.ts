@@ -1,7 +1,7 @@
 /** Starts the journal of a pool that has none, from the groups that the cloud shows. */
 import type { FieldError } from "../../../lib/errors.ts";
 import { parseGenerationHash } from "../../model/generation.ts";
-import type { Goal } from "../../goal.ts";
+import { type Goal, templateOf } from "../../goal.ts";
 import { MIXED_GENERATION_HASH } from "../../model/in-place.ts";
 import { type Journal, JOURNAL_VERSION, type GroupTemplate, type Template } from "../../journal.ts";
 import { nodeStateOf, POOL_LABEL } from "../../model/node-state.ts";
@@ -58,7 +58,7 @@ function groupErrors(snapshot: Snapshot, name: string): FieldError[] {
 
 /** What a group that was found with no journal is taken to be. */
 function discoveredTemplate(goal: Goal, group: Group, size: number): GroupTemplate {
-  const { template } = goal;
+  const template = templateOf(goal);
   const hash = hashOf(goal, group);
   const imageId = imageOf(group, template) ?? "";
   const flavor =
@@ -85,8 +85,9 @@ export function groupsMadeFor(snapshot: Snapshot, { spec }: Goal): Group[] {
 
 /** A pool that has a group of our making, or nodes that bear its marks, was adopted long ago, and only its journal is lost. */
 export function adoptionErrors(snapshot: Snapshot, goal: Goal): FieldError[] {
+  if (goal.kind !== "apply") return [];
   const { spec, template } = goal;
-  if (!template || spec.adopt === undefined || groupsMadeFor(snapshot, goal).length > 0) return [];
+  if (spec.adopt === undefined || groupsMadeFor(snapshot, goal).length > 0) return [];
   const errors = groupErrors(snapshot, spec.adopt);
   const group = snapshot.cloud.groups.get(spec.adopt);
   if (!group || errors.length > 0) return errors;
@@ -101,7 +102,8 @@ export function adoptionErrors(snapshot: Snapshot, goal: Goal): FieldError[] {
 }
 
 function hashOf(goal: Goal, group: Group): string {
-  const { spec, template } = goal;
+  const { spec } = goal;
+  const template = templateOf(goal);
   const matchesTemplate =
     group.name === spec.adopt &&
     template &&
@@ -109,27 +111,27 @@ function hashOf(goal: Goal, group: Group): string {
   return matchesTemplate ? template.hash : (parseGenerationHash(spec.name, group.name) ?? "unknown");
 }
 
-const isRebuilt = ({ template }: Goal, { members, imageId }: Group): boolean =>
-  template?.inPlace !== undefined && members.some((member) => (member.imageId ?? imageId) !== imageId);
+const isRebuilt = (goal: Goal, { members, imageId }: Group): boolean =>
+  templateOf(goal)?.inPlace !== undefined && members.some((member) => (member.imageId ?? imageId) !== imageId);
 
 function appliedTemplateAmong(goal: Goal, groups: readonly Group[]): { current?: Group; settled?: GroupTemplate } {
-  const { spec, template } = goal;
+  const { spec } = goal;
   const populated = groups.filter(({ size }) => size > 0);
   const current =
-    populated.find((group) => hashOf(goal, group) !== template?.hash) ??
+    populated.find((group) => hashOf(goal, group) !== templateOf(goal)?.hash) ??
     populated[0] ??
     groups.find(({ name }) => name === spec.adopt);
   if (!current) return {};
-  const size = populated.length > 1 ? spec.size : current.size;
+  const size = populated.length > 1 ? (spec.size ?? current.size) : current.size;
   return { current, settled: discoveredTemplate(goal, current, size) };
 }
 
 /** A journal for the groups that we once made for this pool, and the one that it adopts. None if a delete finds none. */
 export function discoverJournal(snapshot: Snapshot, goal: Goal): Journal | undefined {
-  const { spec, template, owner } = goal;
+  const { spec, owner } = goal;
   const { cloud } = snapshot;
   const made = groupsMadeFor(snapshot, goal);
-  if (!template && made.length === 0) return undefined;
+  if (goal.kind !== "apply" && made.length === 0) return undefined;
   const { adopt = "" } = spec;
   const adopted = journalOwningGroup(snapshot, adopt) ? undefined : cloud.groups.get(adopt);
   const groups = adopted ? [adopted, ...made] : made;

@@ -32,7 +32,7 @@ function resolveWithoutJournal(snapshot: Snapshot, goal: Goal): OwnershipResult 
   const [foreignGroupError] = groupsMadeFor(snapshot, goal).flatMap(
     ({ settings }) => driverRulesOf(goal).foreignGroupError(settings) ?? [],
   );
-  if (goal.template && foreignGroupError) return { kind: "refused", faults: [foreignGroupError] };
+  if (goal.kind === "apply" && foreignGroupError) return { kind: "refused", faults: [foreignGroupError] };
   const faults = adoptionErrors(snapshot, goal);
   if (faults.length > 0) return { kind: "refused", faults };
   const journal = discoverJournal(snapshot, goal);
@@ -58,16 +58,16 @@ function withOrphanedGroups(snapshot: Snapshot, goal: Goal, journal: Journal): J
 }
 
 export function resolveOwnership(snapshot: Snapshot, goal: Goal): OwnershipResult {
-  const { spec, template, owner } = goal;
+  const { kind, spec, owner } = goal;
   const { name, renamedFrom = "" } = spec;
   const own = snapshot.journals.get(name);
   // With another id, a replacement has taken the pool over, and the front end is deleting what it replaced.
-  if (own && !template) {
+  if (own && kind !== "apply") {
     return own.owner.id === owner.id
       ? { kind: "owned", journal: withOrphanedGroups(snapshot, goal, own) }
       : { kind: "none" };
   }
-  const former = template && renamedFrom !== name ? snapshot.journals.get(renamedFrom) : undefined;
+  const former = kind === "apply" && renamedFrom !== name ? snapshot.journals.get(renamedFrom) : undefined;
   const journal = own ?? former;
   if (!journal) return resolveWithoutJournal(snapshot, goal);
   if (!isSameOrReplacementOwner(owner, journal.owner, !own)) {

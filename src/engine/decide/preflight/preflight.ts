@@ -1,4 +1,5 @@
 /** Takes a goal on, or refuses it with nothing changed. */
+import { isRetainingDelete } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import type { WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Journal } from "../../journal.ts";
@@ -89,7 +90,7 @@ function withSurplus(snapshot: Snapshot, plan: ReconcilePlan, journal: JournalWi
 
 /** The servers stay, and nothing of an unfinished operation does. */
 function releaseRetainedPool(snapshot: Snapshot, plan: ReconcilePlan, journal: Journal): void {
-  const { journal: underway } = startOperation(snapshot, journal, { template: undefined });
+  const { journal: underway } = startOperation(snapshot, journal, plan.state.goal);
   const pool = buildPoolContext(snapshot, plan, underway, underway.operation);
   clearNodeStates(pool);
   undoSurges(pool, new Set());
@@ -107,7 +108,7 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
     plan.outcome = claimed.kind === "refused" ? claimed : { kind: "done", journal: undefined, nodes: [] };
     return;
   }
-  if (!goal.template && goal.spec.onDelete === "retain") return releaseRetainedPool(snapshot, plan, claimed.journal);
+  if (isRetainingDelete(goal)) return releaseRetainedPool(snapshot, plan, claimed.journal);
   const { kind, journal } = startOperation(snapshot, claimed.journal, goal);
   const pool = withSurplus(snapshot, plan, journal);
   if (!pool.forced && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;

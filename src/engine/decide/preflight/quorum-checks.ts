@@ -1,4 +1,5 @@
 /** Refuses the changes to a control plane that no order of steps could make safe. */
+import { isRetainingDelete } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import { isControlPlane } from "../../model/well-known.ts";
 import type { Node } from "../../model/cluster.ts";
@@ -15,7 +16,7 @@ function remainingControlPlaneNodes({ snapshot }: PoolContext): Node[] {
     const members = journal ? groupsOf(snapshot, journal).flatMap((group) => group.members) : [];
     return members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
   };
-  const deleted = rollouts.filter(({ goal }) => !goal.template && goal.spec.onDelete !== "retain");
+  const deleted = rollouts.filter(({ goal }) => goal.kind !== "apply" && !isRetainingDelete(goal));
   const going = new Set(deleted.flatMap(({ goal }) => nodesOf(goal.spec.name)));
   const pooled = [...journals.values()].flatMap(({ pool, settled }) => (settled?.controlPlane ? nodesOf(pool) : []));
   return [...pooled, ...cluster.nodes.values().filter(isControlPlane)].filter((node) => node.ready && !going.has(node));
@@ -24,7 +25,7 @@ function remainingControlPlaneNodes({ snapshot }: PoolContext): Node[] {
 /** A part of a control plane has to be drained, so that its members leave etcd. The whole of one cannot be. */
 export function controlPlaneDeleteErrors(pool: PoolContext): FieldError[] {
   const { spec, plan, forced, membership } = pool;
-  if (!spec.controlPlane || plan.state.goal.template) return [];
+  if (!spec.controlPlane || plan.state.goal.kind !== "delete") return [];
   const own = new Set(membership.leaving.map(({ node }) => node));
   const remainingNode = remainingControlPlaneNodes(pool).find((node) => !own.has(node));
   if (!remainingNode && !forced) {

@@ -1,7 +1,7 @@
 /** What rules out a replacement, an update in place or a change to a control plane, before anything changes. */
 import type { FieldError } from "../../../lib/errors.ts";
 import { isSameTemplate } from "../../model/generation.ts";
-import type { Goal } from "../../goal.ts";
+import { type Goal, asApplyGoal, templateOf } from "../../goal.ts";
 import type { Journal } from "../../journal.ts";
 import type { EtcdMember } from "../../model/etcd.ts";
 import { describeUnhealthyMember, isHealthyVoter, etcdMembersOn } from "../../model/etcd-quorum.ts";
@@ -18,7 +18,7 @@ const fieldError = (path: string, message: string): FieldError[] => [{ path, mes
 
 /** An update in place keeps the servers, and so all that they were made with. */
 export function inPlaceConflicts(goal: Goal, { settled, operation }: Journal): FieldError[] {
-  const { template } = goal;
+  const template = templateOf(goal);
   if (!template?.inPlace || !settled) return [];
   if (operation?.target && operation.target.group !== settled.group) {
     return fieldError("inPlace", "cannot be set while a new generation is rolling out. Finish or undo that first.");
@@ -38,17 +38,15 @@ export function inPlaceConflicts(goal: Goal, { settled, operation }: Journal): F
 }
 
 /** A replacement changes nothing else, so it must not redirect a rollout that came while it was being asked for. */
-export function replacementConflicts(
-  snapshot: Snapshot,
-  { replace, spec, template }: Goal,
-  journal: Journal,
-): FieldError[] {
+export function replacementConflicts(snapshot: Snapshot, goal: Goal, journal: Journal): FieldError[] {
+  if (goal.kind !== "apply" || !goal.replace) return [];
+  const { replace, spec, template } = goal;
   const { settled, operation } = journal;
-  if (replace && !(isSameTemplate(template, settled) && (!operation || isSameTemplate(template, operation.target)))) {
+  if (!(isSameTemplate(template, settled) && (!operation || isSameTemplate(template, operation.target)))) {
     return fieldError("", `pool ${spec.name} has changed, or is rolling out. Let that finish, and ask again.`);
   }
   const known = groupsOf(snapshot, journal).flatMap(({ members }) => members.map(({ id }) => id));
-  return (replace?.serverIds ?? [])
+  return replace.serverIds
     .filter((id) => snapshot.cloud.serverIds.has(id) && !known.includes(id))
     .flatMap((id) => fieldError("", `server ${id} does not belong to pool ${spec.name}.`));
 }
@@ -62,7 +60,7 @@ function replacementErrors(pool: PoolContext): FieldError[] {
       if (!can.removeByName || !can.resize) {
         return fieldError("", `this driver cannot swap one server of node group ${name}. Roll the whole pool instead.`);
       }
-      if (plan.state.goal.replace?.mayStop || !needsPowerOff(pool, server)) return [];
+      if (asApplyGoal(plan.state.goal)?.replace?.mayStop || !needsPowerOff(pool, server)) return [];
       const advice = "Stop its server, or let this command do so with --yes.";
       return fieldError("", `node ${nameOf(server)} is cut off, so its pods may still be running. ${advice}`);
     });
@@ -159,6 +157,6 @@ export function serverCheckErrors(pool: PoolContext, isFresh: boolean): FieldErr
     ...singleNodeControlPlaneErrors(pool),
   ];
   if (unconditional.length > 0 || pool.forced) return unconditional;
-  if (!isFresh) return pool.plan.state.goal.replace ? replacementErrors(pool) : [];
+  if (!isFresh) return asApplyGoal(pool.plan.state.goal)?.replace ? replacementErrors(pool) : [];
   return [...replacementErrors(pool), ...inPlaceErrors(pool), ...etcdErrors(pool)];
 }

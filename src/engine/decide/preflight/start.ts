@@ -1,6 +1,6 @@
 /** Chooses how a goal starts: with a new operation, the unfinished one, or that one with another target. */
 import { isSameTemplate } from "../../model/generation.ts";
-import type { Goal } from "../../goal.ts";
+import { type Goal, asApplyGoal } from "../../goal.ts";
 import type { Journal, Template } from "../../journal.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
 import { atLiveSize } from "../autoscaler/size-range.ts";
@@ -46,11 +46,8 @@ function startOrContinue(snapshot: Snapshot, journal: Journal, shape: Template |
   return { kind: "redirected", journal: redirectOperation(snapshot, underway, shape) };
 }
 
-export function startOperation(
-  snapshot: Snapshot,
-  journal: Journal,
-  { template, replace }: Pick<Goal, "template" | "replace">,
-): OperationStart {
+export function startOperation(snapshot: Snapshot, journal: Journal, goal: Goal): OperationStart {
+  const { template, replace } = asApplyGoal(goal) ?? {};
   const sized = template && atLiveSize(snapshot, journal, template);
   const named = replace?.serverIds.filter((id) => snapshot.cloud.serverIds.has(id)) ?? [];
   if (named.length === 0) return startOrContinue(snapshot, journal, sized);

@@ -1,4 +1,5 @@
 /** Removes drained servers: the journal first, then the cloud, then their Node objects. */
+import { traitsOf } from "../../goal.ts";
 import type { ServerRemoval } from "../../journal.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { Node } from "../../model/cluster.ts";
@@ -143,7 +144,8 @@ export function reconcileRemovals(pool: PoolContext): void {
     const stale = group.staleNodes.filter((name) => !journalled.has(name)).map((name) => cluster.nodes.get(name));
     for (const node of stale) if (ensureEtcdMemberRemoved(pool, hostOf({ node }))) ensureNodeDeleted(pool, node);
     const isAbandoned = group !== membership.target && group.size > 0 && group.status !== "deleting";
-    if (isAbandoned && group.members.length === 0 && !pool.plan.state.goal.drainOnly) emptyOrDeleteGroup(pool, group);
+    if (isAbandoned && group.members.length === 0 && traitsOf(pool.plan.state.goal).managesServers)
+      emptyOrDeleteGroup(pool, group);
   }
 }
 

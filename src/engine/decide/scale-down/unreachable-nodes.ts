@@ -1,4 +1,5 @@
 /** Handles old servers that run but do not answer. Their pods may still be running, so they are never forced out. */
+import { asApplyGoal } from "../../goal.ts";
 import type { Node } from "../../model/cluster.ts";
 import { isNodeEmpty } from "../drain/drain-rules.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -30,7 +31,7 @@ export function needsPowerOff(pool: PoolContext, server: Server): boolean {
 /** Powers off the unreachable servers that the operator has named, if the operator has consented. */
 export function powerOffUnreachable(pool: PoolContext): void {
   const { plan, membership, spec } = pool;
-  const { replace } = plan.state.goal;
+  const replace = asApplyGoal(plan.state.goal)?.replace;
   for (const server of replace?.mayStop ? membership.leaving : []) {
     if (!replace?.serverIds.includes(server.member.id) || !needsPowerOff(pool, server)) continue;
     const key = `stop ${server.member.id}`;

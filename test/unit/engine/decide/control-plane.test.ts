@@ -183,7 +183,7 @@ describe("a control plane, on the model", () => {
     const sim = await cluster();
     const allow = sim.world.calls.intercept(({ kind, subject }) => {
       if (kind === "driver.rebuildServer")
-        throw new RolloutError("Unassigned", `Nova refuses the rebuild of ${subject}.`);
+        throw new RolloutError("CloudError", `Nova refuses the rebuild of ${subject}.`);
     });
     assertKind(await roll(sim, masters(sim, WAYS["by rebuild"])), "stopped", /Nova refuses/);
     allow();
@@ -234,7 +234,7 @@ describe("a control plane, on the model", () => {
   it("refuses to drain itself away, or to take one of two members away", async () => {
     const sim = await cluster({ pools: { masters: 2, workers: 2 } });
     await assertRefused(sim, masters(sim, WAYS["by rebuild"]), /^size: is too small/);
-    await assertRefused(sim, masters(sim, {}, { template: undefined }), /^onDelete: cannot be drain/);
+    await assertRefused(sim, masters(sim, {}, { kind: "delete" }), /^onDelete: cannot be drain/);
   });
 
   it("rolls before the workers, whose kubelet may then be newer", async () => {

@@ -112,7 +112,7 @@ describe("steering, on the model", () => {
   it("drains servers for somebody else to delete, and leaves them cordoned", async () => {
     const sim = await pool({ pools: { workers: 3, other: 3 } });
     const writes = logCalls(sim);
-    assertKind(await roll(sim, sim.goal("workers", {}, { template: undefined, drainOnly: true })), "done");
+    assertKind(await roll(sim, sim.goal("workers", {}, { kind: "drain" })), "done");
     assert.deepEqual(
       writes.filter(({ kind }) => kind.startsWith("driver.")),
       [],

@@ -22,7 +22,7 @@ import {
 } from "../support.ts";
 
 const pool = (rest = {}) => adopted({ pools: { workers: 4 }, workloads: shop(), ...rest });
-const gone = { template: undefined };
+const gone = { kind: "delete" };
 
 describe("a pool's life, on the model", () => {
   it("adopts a group, moves nothing, and labels its nodes", async () => {

@@ -79,12 +79,12 @@ describe("the load balancer of a Service, on the model", () => {
   it("keeps its last nodes to the end when their pool is deleted", async () => {
     const { sim } = await balanced({ workloads: [] });
     sim.world.store.onNode.push((node) => assert.equal(node.labels[EXCLUSION_LABEL], undefined));
-    assertKind(await roll(sim, sim.goal("workers", {}, { template: undefined })), "done");
+    assertKind(await roll(sim, sim.goal("workers", {}, { kind: "delete" })), "done");
   });
 
   it("has let go of a guard's nodes before they are handed over", async () => {
     const { sim, record } = await balanced({ pools: { workers: 1, others: 2 } });
-    assertKind(await roll(sim, sim.goal("workers", {}, { template: undefined, drainOnly: true })), "done");
+    assertKind(await roll(sim, sim.goal("workers", {}, { kind: "drain" })), "done");
     assert.ok(sim.clock.now() - record.leftAt.get("workers-blue-0") >= 29_900);
     assert.deepEqual(excluded(sim), ["workers-blue-0"]);
   });

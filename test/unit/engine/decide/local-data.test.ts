@@ -101,7 +101,7 @@ describe("local data, on the model", () => {
     const { serverId } = sim.world.store.nodes.get(FIRST);
     sim.world.servers.stop(FIRST);
     const replace = { serverIds: [serverId], mayStop: true };
-    for (const rest of [{ template: undefined }, { template: undefined, drainOnly: true }, { replace }]) {
+    for (const rest of [{ kind: "delete" }, { kind: "drain" }, { replace }]) {
       await assertRefused(sim, sim.goal("workers", { image: OLD_IMAGE }, rest), /alone holds claim default\/idle/);
     }
   });

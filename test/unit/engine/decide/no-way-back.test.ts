@@ -119,7 +119,7 @@ describe("a control plane's quorum", () => {
 
   it("refuses to force a part of the control plane out, and drains it member by member", async () => {
     const sim = await cluster({ masters: 2, rest: 1 });
-    const deleted = (onDelete) => masters(sim, { onDelete }, { template: undefined });
+    const deleted = (onDelete) => masters(sim, { onDelete }, { kind: "delete" });
     await assertRefused(sim, deleted("force"), /^onDelete: cannot be force while node rest-blue-0 stays/);
     assertKind(await roll(sim, deleted("drain")), "done");
     const { members, lostQuorum } = sim.world.etcd;
@@ -128,7 +128,7 @@ describe("a control plane's quorum", () => {
 
   it("lets the whole control plane be forced out", async () => {
     const sim = await cluster({ masters: 2, rest: 1 });
-    const goals = ["masters", "rest"].map((pool) => masters(sim, { onDelete: "force" }, { template: undefined }, pool));
+    const goals = ["masters", "rest"].map((pool) => masters(sim, { onDelete: "force" }, { kind: "delete" }, pool));
     for (const outcome of await sim.clock.run(launch(sim, goals).outcomes)) assertKind(outcome, "done");
     assert.equal(sim.world.servers.all.size, 0);
   });

@@ -132,7 +132,7 @@ describe("a Nova server that is listed late", () => {
   it("is waited for by a delete, and removed", async () => {
     const { sim, land } = await interrupted();
     sim.clock.schedule(40_000, land);
-    assertKind(await roll(sim, apps({}, { template: undefined })), "done");
+    assertKind(await roll(sim, apps({}, { kind: "delete" })), "done");
     await sim.clock.advance(60_000);
     assert.equal(serverCount(sim), 0);
   });

@@ -188,7 +188,7 @@ describe("failures, on the model", () => {
     sim.world.calls.intercept(({ kind, number, phase }) => {
       const isHit = number % 3 === 0 && (phase === "before") === (number % 2 === 0);
       if (isHit && !kind.startsWith("lock."))
-        throw new RolloutError("Unassigned", "The gateway timed out.", { transient: true });
+        throw new RolloutError("CloudUnreachable", "The gateway timed out.", { transient: true });
     });
     await rollCleanly(sim, sim.goal("workers", quick({ maxSurge: 2 })));
     assert.equal(newServers(sim), 4);

@@ -19,7 +19,7 @@ function editJournal({ world: { journals } }, pool, edit) {
 
 const everyChange = (sim) => [
   sim.goal("workers", quick()),
-  ...["drain", "force"].map((onDelete) => sim.goal("workers", { onDelete }, { template: undefined })),
+  ...["drain", "force"].map((onDelete) => sim.goal("workers", { onDelete }, { kind: "delete" })),
 ];
 
 const listing = (group) => (journal) => ({ generations: [...journal.generations, { group, hash: "0123abcd" }] });
@@ -89,7 +89,7 @@ describe("a pool whose config no longer says where its groups came from", () => 
     assertKind(await roll(sim, as("workers")), "done");
     assertKind(await roll(sim, as("general", { renamedFrom: "workers" })), "done");
     assertKind(await roll(sim, as("general", { image: "image-third" })), "done");
-    assertKind(await roll(sim, as("general", {}, { template: undefined })), "done");
+    assertKind(await roll(sim, as("general", {}, { kind: "delete" })), "done");
     assert.deepEqual(groupSizes(sim), {});
   });
 });
@@ -99,7 +99,7 @@ describe("what a later release has stored", () => {
     const sim = await sharedCluster();
     editJournal(sim, "workers", () => ({ version: 2 }));
     const writes = logCalls(sim);
-    const retain = sim.goal("workers", { onDelete: "retain" }, { template: undefined });
+    const retain = sim.goal("workers", { onDelete: "retain" }, { kind: "delete" });
     for (const goal of [...everyChange(sim), retain]) {
       await assert.rejects(roll(sim, goal), /has format 2.*Upgrade pulumi-node-rollout/);
     }
@@ -115,7 +115,7 @@ describe("what a later release has stored", () => {
     const annotations = { [MARK]: JSON.stringify({ version: 2, pool: "workers", step: "unheard-of" }) };
     sim.world.store.updateNode(name, { annotations });
     for (const goal of everyChange(sim)) await assertRefused(sim, goal, new RegExp(`${name} was marked by a later`));
-    assertKind(await roll(sim, sim.goal("workers", { onDelete: "retain" }, { template: undefined })), "done");
+    assertKind(await roll(sim, sim.goal("workers", { onDelete: "retain" }, { kind: "delete" })), "done");
     assert.deepEqual(sim.world.store.nodes.get(name).annotations, annotations);
   });
 });

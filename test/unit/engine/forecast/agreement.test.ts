@@ -160,7 +160,7 @@ describe("a plan of several pools", () => {
     const plan = await planOf(sim, [sim.adoption("a")], { scope: "test" });
     assert.deepEqual([plan.verdict, plan.pools[1].action], ["ready", "remove"]);
     assert.match(plan.pools[1].mayFail[0], /removal will be refused, unless .*default\/strict/);
-    assertKind(await roll(sim, sim.goal("b", { onDelete: "retain" }, { template: undefined })), "done");
+    assertKind(await roll(sim, sim.goal("b", { onDelete: "retain" }, { kind: "delete" })), "done");
     assert.equal((await planOf(sim, [], { scope: "test", keepsUndeclared: true })).verdict, "unchanged");
   });
 

@@ -167,7 +167,7 @@ describe("what the checks up front cannot have seen", () => {
     const sim = await pool(1, { pools: { workers: 1, other: 0 }, workloads });
     await roll(sim, sim.adoption("other", { size: 1 }));
     sim.resetChecker();
-    assertKind(await roll(sim, { ...sim.adoption("workers", quick()), template: undefined }), "done");
+    assertKind(await roll(sim, sim.goal("workers", quick(), { kind: "delete" })), "done");
     assert.equal(sim.checker.record().lowestReady["Deployment default/web"], 1);
   });
 

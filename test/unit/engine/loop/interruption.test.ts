@@ -52,7 +52,7 @@ describe("a run that ends early", () => {
   it("does the same when it gives up on a cloud that is out of reach", async () => {
     const { sim, outcomes } = await inMidDrain();
     const outage = ({ kind }) => {
-      if (kind.startsWith("driver.")) throw new RolloutError("Unassigned", "No answer.", { transient: true });
+      if (kind.startsWith("driver.")) throw new RolloutError("CloudUnreachable", "No answer.", { transient: true });
     };
     sim.world.calls.intercept(outage, { reads: true });
     await assert.rejects(sim.clock.run(outcomes), /Gave up/);
@@ -69,7 +69,7 @@ describe("a run that ends early", () => {
   it("says what it could not restore, and still does the rest", async () => {
     const { sim, outcomes, observer, kill } = await inMidDrain();
     sim.world.calls.intercept(({ kind }) => {
-      if (kind === "controllers.release") throw new RolloutError("Unassigned", "Forbidden.");
+      if (kind === "controllers.release") throw new RolloutError("KubernetesForbidden", "Forbidden.");
     });
     kill();
     await assert.rejects(sim.clock.run(outcomes), /was interrupted/);
