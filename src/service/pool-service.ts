@@ -146,7 +146,8 @@ export class PoolService implements PoolApi, LoginApi {
       ]);
       const avoid = await poolsToAvoid(reader, dependents);
       const prepared = await reader.preparePool(cluster, { ...request, template: resolved.template });
-      const goal = {
+      const goal: Goal = {
+        kind: "apply",
         spec,
         owner,
         ...resolved,
@@ -169,7 +170,7 @@ export class PoolService implements PoolApi, LoginApi {
     const spec = { ...asked.spec, onDelete: chooseOnDelete(asked.spec.onDelete, asked.env, observer) };
     const request = { ...asked, spec };
     const found = await this.#withReader(request, (reader) => this.#prepareDelete(reader, request, observer));
-    const goal = { spec, owner: request.owner, template: undefined };
+    const goal: Goal = { kind: "delete", spec, owner: request.owner };
     return found ? this.#join({ ...found, goal }, request, observer) : DELETED;
   }
 

@@ -1,7 +1,7 @@
 /** What callers of the service ask for and get back. */
 import type { Env } from "../lib/env.ts";
 import type { FieldError } from "../lib/errors.ts";
-import type { Goal, ProgressObserver, Outcome } from "../engine/goal.ts";
+import type { ProgressObserver, Outcome, ApplyGoal } from "../engine/goal.ts";
 import type { Journal, PoolOwner } from "../engine/journal.ts";
 import type { Member } from "../engine/model/cloud.ts";
 import type { Node } from "../engine/model/cluster.ts";
@@ -39,7 +39,7 @@ export interface ApplyRequest extends PoolRequest {
   readonly owner: PoolOwner;
   /** Pools whose turn comes after this one. */
   readonly dependents?: readonly PartialPoolConfig[] | undefined;
-  readonly replace?: Goal["replace"];
+  readonly replace?: ApplyGoal["replace"];
   /** The spec that was last applied. A driver may need it to boot the old generation in a rollback. */
   readonly previous?: PoolSpec | undefined;
 }

@@ -6,7 +6,7 @@ import { DriverRouter } from "./driver-router.ts";
 import type { Cluster, ClusterDriver, DriverPool } from "../../drivers/plugin.ts";
 import { Connections } from "../connection/connections.ts";
 import { diagnosticsFiles } from "./diagnostics-files.ts";
-import { type GuardedPool, GuardAwareDriver } from "../drain/drain-only-driver.ts";
+import type { DrainSource } from "../drain/drain-sources.ts";
 import { reportFileRecorders } from "./report-files.ts";
 
 /** Where a goal is to be run. */
@@ -21,16 +21,15 @@ export interface RunRequest {
   readonly connectionConfig: ConnectionConfig;
   readonly goal: Goal;
   readonly observer: ProgressObserver;
-  /** A guard's. */
-  readonly guardedPool?: GuardedPool;
+  /** A guard's goal takes its servers from here. */
+  readonly drainSource?: DrainSource;
   /** The goal's pool, followed by all that have a journal. */
   readonly pools?: readonly DriverPool[];
 }
 
 interface ClusterRun {
   readonly loop: RolloutLoop;
-  readonly driver: GuardAwareDriver;
-  readonly groups: DriverRouter | undefined;
+  readonly driver: DriverRouter;
   /** The lock is released, and the next run may start. */
   readonly closed: Promise<void>;
 }
@@ -44,16 +43,16 @@ function isSameTargetCluster(a: TargetCluster, b: TargetCluster): boolean {
 
 /** Undefined if the run ends before it can take this goal. */
 async function joinRun(
-  { loop, driver, groups, closed }: ClusterRun,
-  { goal, observer, guardedPool, pools = [] }: RunRequest,
+  { loop, driver, closed }: ClusterRun,
+  { goal, observer, drainSource, pools = [] }: RunRequest,
 ): Promise<Outcome | undefined> {
   const hasEnded = (): boolean => !loop.accepting;
   try {
-    if (guardedPool && !hasEnded()) await Promise.race([driver.addGuardedPool(guardedPool), closed]);
-    if (pools.length > 0 && !hasEnded()) await Promise.race([groups?.addPools(pools), closed]);
+    if (drainSource && !hasEnded()) await Promise.race([driver.drainSources.add(drainSource), closed]);
+    if (pools.length > 0 && !hasEnded()) await Promise.race([driver.addPools(pools), closed]);
     return hasEnded() ? undefined : await loop.join(goal, observer);
   } finally {
-    if (guardedPool) driver.removeGuardedPool(guardedPool);
+    if (drainSource) driver.drainSources.remove(drainSource);
     // The caller may end the process as soon as it has its outcome, and would leave the lock held.
     if (hasEnded()) await closed;
   }
@@ -106,11 +105,10 @@ export class RunManager {
       this.#runs.delete(targetCluster);
     };
     try {
-      const [groups, kubernetes] = await Promise.all([
-        cluster && openRouter(adapters, connections, cluster),
+      const [driver, kubernetes] = await Promise.all([
+        cluster ? openRouter(adapters, connections, cluster) : new DriverRouter(undefined),
         connections.kubernetes(),
       ]);
-      const driver = new GuardAwareDriver(groups);
       const ports = {
         clock: adapters.clock,
         cluster: kubernetes.cluster,
@@ -129,7 +127,7 @@ export class RunManager {
         cluster: cluster?.name ?? connectionConfig.access.context ?? "",
         signal,
       });
-      return { loop, driver, groups, closed: loop.finished.then(close) };
+      return { loop, driver, closed: loop.finished.then(close) };
     } catch (error) {
       await close();
       throw error;

@@ -218,7 +218,7 @@ describe("connect", () => {
     it("goes through the loop, whatever became of the image", async () => {
       world.images = [];
       assert.deepEqual(await remove({}, env("retain")), DONE);
-      assert.deepEqual([world.goals[0].template, world.goals[0].spec.onDelete], [undefined, "retain"]);
+      assert.deepEqual([world.goals[0].kind, world.goals[0].spec.onDelete], ["delete", "retain"]);
     });
 
     it("refuses an override that it does not know", async () => {
