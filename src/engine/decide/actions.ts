@@ -48,8 +48,8 @@ export type ActionEffect =
 /** A decision repeats an action for as long as it is wanted, and the loop runs one at a time for each key. */
 export type Action = ActionEffect & {
   readonly key: string;
-  /** Describes the action in a message about a retry. It is not a reason code. */
-  readonly reason: string;
+  /** Describes the action in a message about a retry. */
+  readonly description: string;
 };
 
 export const groupKey = (name: string): string => `group ${name}`;

@@ -57,8 +57,11 @@ export function ensureHooksPassed(pool: PoolContext, event: HookEvent, subject: 
   }
   const { node, serverId, addresses, reasonCode } = subject;
   const context = { ...hookContextOf(pool, event, key), node, serverId, addresses, reason: subject.reason, reasonCode };
-  const reason = `the ${event} hooks${node ? ` of node ${node}` : ""}`;
-  plan.act({ kind: "hooks", key, reason, hooks, context }, TOO_LATE_TO_ROLL_BACK.has(event) ? "stop" : "configured");
-  plan.wait({ reason: "HookRunning", describe: () => reason });
+  const description = `the ${event} hooks${node ? ` of node ${node}` : ""}`;
+  plan.act(
+    { kind: "hooks", key, description, hooks, context },
+    TOO_LATE_TO_ROLL_BACK.has(event) ? "stop" : "configured",
+  );
+  plan.wait({ reason: "HookRunning", describe: () => description });
   return false;
 }

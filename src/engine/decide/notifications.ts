@@ -18,7 +18,7 @@ export function notify(pool: PoolContext, topic: NotificationTopic, news: string
   plan.act({
     kind: "hooks",
     key,
-    reason: "the notify hooks",
+    description: "the notify hooks",
     hooks,
     context: { ...hookContextOf(pool, "notify", key), topic, ...details },
   });

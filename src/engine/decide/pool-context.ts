@@ -75,9 +75,9 @@ export function ensureNodeState(pool: PoolContext, node: Node, desired: DesiredN
     lastSatisfied.set(node, { ...desired, pool: pool.name });
     return true;
   }
-  const reason = desired.step
+  const description = desired.step
     ? `setting the state of node ${node.name} to ${desired.step}`
     : `clearing the state of node ${node.name}`;
-  pool.plan.act({ kind: "patch", key: `node ${node.name}`, reason, node, patch });
+  pool.plan.act({ kind: "patch", key: `node ${node.name}`, description, node, patch });
   return false;
 }

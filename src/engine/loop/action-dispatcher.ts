@@ -88,7 +88,7 @@ export class ActionDispatcher {
   }
 
   /** Waits before the next try, or returns false if the action is to be given up. */
-  async #backOff({ key, reason }: Action, rollout: ActiveRollout, error: unknown): Promise<boolean> {
+  async #backOff({ key, description }: Action, rollout: ActiveRollout, error: unknown): Promise<boolean> {
     const { ports, signal, onFatal } = this.#options;
     if (signal.aborted) return false;
     if (!(error instanceof RolloutError)) onFatal(error);
@@ -98,7 +98,7 @@ export class ActionDispatcher {
       this.#failures.delete(key);
       return false;
     }
-    if (failures > 2) rollout.warn(error.reason, `Trying again (${reason}): ${error.message}`);
+    if (failures > 2) rollout.warn(error.reason, `Trying again (${description}): ${error.message}`);
     await sleep(ports.clock, backoffMs({ firstMs: FIRST_BACKOFF_MS, maxMs: MAX_BACKOFF_MS }, failures - 1), signal);
     return true;
   }

@@ -12,7 +12,7 @@ export function ensureMinSizeRestored({ plan, operation, membership: { target: g
   const min = Math.min(operation.minSizes?.[group.name] ?? 0, group.size);
   const key = `minimum ${operation.id}`;
   if (group.minSize >= min || plan.isDone(key)) return true;
-  const reason = `the cloud to restore the minimum size of ${group.name}`;
-  plan.act({ kind: "setRange", key, reason, group, range: { min, max: Infinity } });
+  const description = `the cloud to restore the minimum size of ${group.name}`;
+  plan.act({ kind: "setRange", key, description, group, range: { min, max: Infinity } });
   return false;
 }

@@ -41,19 +41,19 @@ const clearRangeKey = ({ operation }: PoolContext, { name }: Group, round: numbe
 function park(pool: PoolContext, round: number): void {
   const { plan, operation, journal } = pool;
   if (!plan.isDone(`park ${round}`)) {
-    const reason = "autoscalers and healers to be parked";
-    plan.act({ kind: "park", key: `park ${round}`, reason });
-    plan.wait({ reason: "AutoscalerParking", describe: () => reason });
+    const description = "autoscalers and healers to be parked";
+    plan.act({ kind: "park", key: `park ${round}`, description });
+    plan.wait({ reason: "AutoscalerParking", describe: () => description });
     return;
   }
   for (const group of groupsWithRange(pool, round)) {
     const { name, range } = group;
-    const reason = `the cloud to fix the size of node group ${name}`;
-    plan.wait({ reason: "AutoscalerParking", describe: () => reason });
+    const description = `the cloud to fix the size of node group ${name}`;
+    plan.wait({ reason: "AutoscalerParking", describe: () => description });
     // A range that the config never asked for is somebody else's, and is put back if its group stays.
     if (range && !journal.settled?.range && !operation.lifted?.[name]) {
       updateOperation(pool, ({ lifted }) => ({ lifted: { ...lifted, [name]: range } }));
-    } else plan.act({ kind: "setRange", key: clearRangeKey(pool, group, round), reason, group, range: undefined });
+    } else plan.act({ kind: "setRange", key: clearRangeKey(pool, group, round), description, group, range: undefined });
   }
 }
 
@@ -66,12 +66,23 @@ function unpark(pool: PoolContext, round: number): void {
   const group = membership.groups.find(({ name }) => name === shape?.group);
   const range = shape?.range ?? operation.lifted?.[shape?.group ?? ""];
   if (group && range && !group.range && !plan.isDone(restoreRangeKey(round))) {
-    const reason = `the cloud to set the range of ${group.name}`;
-    plan.act({ kind: "setRange", key: restoreRangeKey(round), reason, group, range: widenRange(range, group.size) });
+    const description = `the cloud to set the range of ${group.name}`;
+    plan.act({
+      kind: "setRange",
+      key: restoreRangeKey(round),
+      description,
+      group,
+      range: widenRange(range, group.size),
+    });
     return;
   }
   const succession = usesNewGroup ? successionOf(pool) : undefined;
-  plan.act({ kind: "release", key: `unpark ${round}`, reason: "autoscalers and healers to be restored", succession });
+  plan.act({
+    kind: "release",
+    key: `unpark ${round}`,
+    description: "autoscalers and healers to be restored",
+    succession,
+  });
 }
 
 function isOnlyWaiting({ plan, operation, name }: PoolContext): boolean {

@@ -60,7 +60,7 @@ export function releaseControllers(pool: PoolContext, succession?: AutoscalerHan
     plan.warn("AutoscalerConflict", `An autoscaler or healer may still be parked: ${error}`);
     return true;
   }
-  plan.act({ kind: "release", key, reason: "autoscalers and healers to be restored", succession });
+  plan.act({ kind: "release", key, description: "autoscalers and healers to be restored", succession });
   return false;
 }
 
@@ -82,8 +82,8 @@ export function ensureControllersRestored(pool: PoolContext): boolean {
   const { offer } = operation;
   const key = `range ${operation.id}`;
   if (membership.target && offer !== undefined && !plan.isDone(key)) {
-    const reason = `the cloud to set the range of ${membership.target.name}`;
-    plan.act({ kind: "setRange", key, reason, group: membership.target, range: offer ?? undefined });
+    const description = `the cloud to set the range of ${membership.target.name}`;
+    plan.act({ kind: "setRange", key, description, group: membership.target, range: offer ?? undefined });
     return false;
   }
   return releaseControllers(pool, successionOf(pool));

@@ -121,9 +121,9 @@ export function ensureEtcdMemberRemoved(pool: PoolContext, host: EtcdHost, serve
     awaitEtcd(pool, blockedReason);
     return false;
   }
-  const reason = `the removal of ${describeMember(memberToRemove)}`;
-  pool.plan.act({ kind: "leaveEtcd", key: "etcd member", reason, memberId: memberToRemove.id, server });
-  pool.plan.wait({ reason: "EtcdMembershipChanging", describe: () => reason });
+  const description = `the removal of ${describeMember(memberToRemove)}`;
+  pool.plan.act({ kind: "leaveEtcd", key: "etcd member", description, memberId: memberToRemove.id, server });
+  pool.plan.wait({ reason: "EtcdMembershipChanging", describe: () => description });
   return false;
 }
 

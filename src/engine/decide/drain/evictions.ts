@@ -39,11 +39,11 @@ export interface EvictionContext {
 
 export function evict({ plan, snapshot }: PoolContext, pod: Pod): void {
   const [budget] = budgetsFor(snapshot, pod);
-  plan.act({ kind: "evict", key: `pod ${pod.uid}`, reason: `evicting pod ${podId(pod)}`, pod, budget });
+  plan.act({ kind: "evict", key: `pod ${pod.uid}`, description: `evicting pod ${podId(pod)}`, pod, budget });
 }
 
 export function deletePod({ plan }: PoolContext, pod: Pod): void {
-  plan.act({ kind: "deletePod", key: `pod ${pod.uid}`, reason: `deleting pod ${podId(pod)}`, pod });
+  plan.act({ kind: "deletePod", key: `pod ${pod.uid}`, description: `deleting pod ${podId(pod)}`, pod });
 }
 
 class EvictionPlanner {

@@ -31,8 +31,8 @@ export const surgedSingleton = (cluster: ClusterView, settings: RolloutSettings,
   settings.surgeSingletons ? surgeableSingleton(cluster, pod) : undefined;
 
 export function releasePod({ plan }: PoolContext, pod: Pod, workload: Workload): void {
-  const reason = `starting a successor for pod ${podId(pod)}`;
-  plan.act({ kind: "releasePod", key: `pod ${pod.uid}`, reason, workload, pod });
+  const description = `starting a successor for pod ${podId(pod)}`;
+  plan.act({ kind: "releasePod", key: `pod ${pod.uid}`, description, workload, pod });
 }
 
 /** Lists the pods that are released for this pool, and the Deployments whose replica counts it has to restore. */
@@ -55,12 +55,17 @@ export function undoSurges(pool: PoolContext, draining: ReadonlySet<string>): bo
     plan.act({
       kind: "returnPod",
       key: `return ${pod.uid}`,
-      reason: `returning pod ${podId(pod)} to its ReplicaSet`,
+      description: `returning pod ${podId(pod)} to its ReplicaSet`,
       pod,
     });
   }
   for (const workload of workloads) {
-    plan.act({ kind: "restoreReplicas", key: `surge ${workload.id}`, reason: `scaling ${workload.id} back`, workload });
+    plan.act({
+      kind: "restoreReplicas",
+      key: `surge ${workload.id}`,
+      description: `scaling ${workload.id} back`,
+      workload,
+    });
   }
   return pods.length + workloads.length === 0;
 }

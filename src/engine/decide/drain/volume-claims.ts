@@ -41,8 +41,8 @@ function mayReplaceClaims({ snapshot }: PoolContext, server: Server, pod: Pod, h
 
 function replaceClaims({ plan }: PoolContext, pod: Pod, volumes: readonly Volume[]): void {
   const key = `claims ${pod.uid}`;
-  const reason = `replacing the claims of pod ${podId(pod)}`;
-  if (!plan.isDone(key)) plan.act({ kind: "replaceClaims", key, reason, pod, volumes });
+  const description = `replacing the claims of pod ${podId(pod)}`;
+  if (!plan.isDone(key)) plan.act({ kind: "replaceClaims", key, description, pod, volumes });
 }
 
 /** `started` holds the servers whose drain has begun. */

@@ -51,12 +51,12 @@ export function clearNodeStates(pool: PoolContext): boolean {
 function ensureGroupDeleted({ plan, operation }: PoolContext, group: Group): boolean {
   const key = groupKey(group.name);
   const error = plan.errorOf(key);
-  const reason = `the cloud to delete the empty node group ${group.name}`;
+  const description = `the cloud to delete the empty node group ${group.name}`;
   const isOverdue = plan.wait({
     reason: "ServerDeleting",
     key,
     limitMs: GROUP_DELETE_TIMEOUT_MS,
-    describe: () => reason,
+    describe: () => description,
   });
   if (error !== undefined || isOverdue || operation.lingering?.includes(group.name)) {
     const why = asSentence(error ?? group.statusReason ?? "the cloud is still deleting it");
@@ -66,7 +66,7 @@ function ensureGroupDeleted({ plan, operation }: PoolContext, group: Group): boo
     );
     return true;
   }
-  if (group.status !== "deleting") plan.act({ kind: "delete", key, reason, group });
+  if (group.status !== "deleting") plan.act({ kind: "delete", key, description, group });
   return false;
 }
 
@@ -161,7 +161,7 @@ export function finishDrainGoal(pool: PoolContext): void {
   const keyOf = (group: string): string => `confirm ${operation.id} ${group}`;
   const unconfirmed = membership.groups.filter(({ name }) => !plan.isDone(keyOf(name)));
   for (const group of unconfirmed) {
-    plan.act({ kind: "confirm", key: keyOf(group.name), reason: "confirming that the nodes are drained", group });
+    plan.act({ kind: "confirm", key: keyOf(group.name), description: "confirming that the nodes are drained", group });
   }
   if (unconfirmed.length > 0 || !ensureHooksPassed(pool, "postRollout")) return;
   plan.journalWrites.set(pool.name, undefined);

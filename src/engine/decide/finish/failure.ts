@@ -25,7 +25,7 @@ function ensureDiagnosticsSaved({ plan }: PoolContext, failure: Failure): string
   const result = plan.state.results.get(key);
   if (result?.ok) return `${failure.message}\nConditions, events and console logs are saved in ${result.text ?? ""}`;
   if (result) return `${failure.message}\nThe diagnostics could not be saved: ${result.message}`;
-  plan.act({ kind: "saveDiagnostics", key, reason: "saving the diagnostics", failure });
+  plan.act({ kind: "saveDiagnostics", key, description: "saving the diagnostics", failure });
   return undefined;
 }
 

@@ -17,8 +17,8 @@ const MAX_BATCH = 500;
 
 /** A group that cannot be resized to nothing is deleted instead. */
 function emptyOrDeleteGroup({ plan }: PoolContext, group: Group): void {
-  const reason = `the cloud to remove all servers of node group ${group.name}`;
-  plan.act({ kind: group.can.reachZero ? "empty" : "delete", key: groupKey(group.name), reason, group });
+  const description = `the cloud to remove all servers of node group ${group.name}`;
+  plan.act({ kind: group.can.reachZero ? "empty" : "delete", key: groupKey(group.name), description, group });
 }
 
 function dropRemovals(pool: PoolContext, dropped: readonly ServerRemoval[], gone: boolean): void {
@@ -35,7 +35,7 @@ function ensureNodeDeleted({ plan, snapshot }: PoolContext, node: Node | undefin
   if (!node || (node.machineId !== undefined && snapshot.cloud.serverIds.has(node.machineId))) return true;
   const key = `deleteNode ${node.uid}`;
   if (plan.isDone(key)) return true;
-  plan.act({ kind: "deleteNode", key, reason: `deleting Node ${node.name}, whose server is gone`, node });
+  plan.act({ kind: "deleteNode", key, description: `deleting Node ${node.name}, whose server is gone`, node });
   return false;
 }
 
@@ -44,7 +44,7 @@ function lookUpMissingNodes({ plan, snapshot }: PoolContext, gone: readonly Serv
   const serverIds = gone.map(({ serverId }) => serverId).filter((id) => !snapshot.cluster.hasHadNode(id));
   const key = `findNodes ${serverIds.join(" ")}`;
   if (serverIds.length === 0 || plan.isDone(key)) return new Set();
-  plan.act({ kind: "findNodes", key, reason: "looking for Nodes whose servers are gone", serverIds });
+  plan.act({ kind: "findNodes", key, description: "looking for Nodes whose servers are gone", serverIds });
   return new Set(serverIds);
 }
 
@@ -75,9 +75,9 @@ function requestRemoval(pool: PoolContext, group: Group, batch: readonly ServerR
   for (const server of uncordoned) cordonAgain(pool, server);
   if (uncordoned.length > 0 || !servers.every((server) => ensureEtcdMemberRemoved(pool, hostOf(server), server)))
     return;
-  const reason = `the cloud to remove ${formatList(servers.map(nameOf))}`;
+  const description = `the cloud to remove ${formatList(servers.map(nameOf))}`;
   if (sizeAfter === 0) emptyOrDeleteGroup(pool, group);
-  else plan.act({ kind: "remove", key, reason, group, members: servers.map(({ member }) => member) });
+  else plan.act({ kind: "remove", key, description, group, members: servers.map(({ member }) => member) });
 }
 
 function awaitServersDeleted(pool: PoolContext, group: Group | undefined, removals: readonly ServerRemoval[]): void {

@@ -35,13 +35,13 @@ export function powerOffUnreachable(pool: PoolContext): void {
   for (const server of replace?.mayStop ? membership.leaving : []) {
     if (!replace?.serverIds.includes(server.member.id) || !needsPowerOff(pool, server)) continue;
     const key = `stop ${server.member.id}`;
-    const reason = `the cloud to stop server ${server.member.name}, whose node is unreachable`;
-    if (!plan.isDone(key)) plan.act({ kind: "stop", key, reason, server });
-    if (!plan.wait({ reason: "NodeUnreachable", key, limitMs: spec.rollout.bootTimeout, describe: () => reason }))
+    const description = `the cloud to stop server ${server.member.name}, whose node is unreachable`;
+    if (!plan.isDone(key)) plan.act({ kind: "stop", key, description, server });
+    if (!plan.wait({ reason: "NodeUnreachable", key, limitMs: spec.rollout.bootTimeout, describe: () => description }))
       continue;
     plan.fail(
       "NodeUnreachable",
-      `Waited ${formatDuration(spec.rollout.bootTimeout)} for ${reason}. Check it in the cloud.`,
+      `Waited ${formatDuration(spec.rollout.bootTimeout)} for ${description}. Check it in the cloud.`,
       "stop",
     );
   }

@@ -90,8 +90,8 @@ export function sendUpdate(pool: PoolContext, server: Server, update: InPlaceUpd
   const { id: serverId } = server.member;
   const key = `${serverId}-update-${operation.id}`;
   const imageId = operation.target?.inPlace?.method === "rebuild" ? operation.target.imageId : undefined;
-  const reason = `${imageId === undefined ? "the update hooks" : "the rebuild"} of node ${nameOf(server)}`;
-  plan.wait({ reason: "NodeUpdating", describe: () => reason });
+  const description = `${imageId === undefined ? "the update hooks" : "the rebuild"} of node ${nameOf(server)}`;
+  plan.wait({ reason: "NodeUpdating", describe: () => description });
   if (plan.state.actionsInFlight.has(key)) return;
   if (plan.isDone(key) || (plan.errorOf(key) === undefined && hasTakenEffect(pool, server, update))) {
     return replaceUpdate(pool, update, { ...update, sent: true });
@@ -104,7 +104,7 @@ export function sendUpdate(pool: PoolContext, server: Server, update: InPlaceUpd
     addresses: addressesOf(server),
   };
   const step = imageId === undefined ? { hooks: spec.hooks.update, context } : { imageId };
-  plan.act({ kind: "update", key, reason, server, step }, "configured");
+  plan.act({ kind: "update", key, description, server, step }, "configured");
 }
 
 /** Why the server is not yet known to have come back on the new version. */

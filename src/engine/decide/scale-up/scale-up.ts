@@ -64,7 +64,7 @@ function retryFailedServers(pool: PoolContext, target: GroupTemplate, group: Gro
   const request = requestFor(pool, target, group.size);
   journalServerRequest(pool, request);
   plan.act(
-    { kind: "retry", key, reason: `replacing failed servers of ${group.name}`, group, failed, request },
+    { kind: "retry", key, description: `replacing failed servers of ${group.name}`, group, failed, request },
     "configured",
   );
   return true;
@@ -77,11 +77,11 @@ function awaitServers({ plan, membership, bounds, spec }: PoolContext, group: Gr
   const describe = (): string => `the cloud to make ${pluralize(missing, "server")} in node group ${group.name}`;
   if (!plan.wait({ reason: "ServerProvisioning", key: `servers ${group.name} ${group.size}`, limitMs, describe }))
     return;
-  const reason = group.statusReason ? ` ${asSentence(group.statusReason)}` : "";
+  const cloudStatus = group.statusReason ? ` ${asSentence(group.statusReason)}` : "";
   const advice = "Check the node group in the cloud, or raise rollout.bootTimeout.";
   plan.fail(
     "ServerProvisioning",
-    `Waited ${formatDuration(limitMs)} for ${describe()}.${reason} ${advice}`,
+    `Waited ${formatDuration(limitMs)} for ${describe()}.${cloudStatus} ${advice}`,
     "configured",
     {},
   );
@@ -102,9 +102,9 @@ export function planScaleUp(pool: PoolContext, quota: QuotaTracker): ScaleUpStat
   if (group) awaitServers(pool, group);
   if (group && retryFailedServers(pool, target, group)) return "growing";
   if (!group && target.range && target.size === 0 && driverRulesOf(plan.state.goal).capabilities.emptyGroups) {
-    const reason = `the cloud to make node group ${target.group}, for the autoscaler to grow`;
+    const description = `the cloud to make node group ${target.group}, for the autoscaler to grow`;
     plan.act(
-      { kind: "create", key: groupKey(target.group), reason, request: requestFor(pool, target, 0) },
+      { kind: "create", key: groupKey(target.group), description, request: requestFor(pool, target, 0) },
       "configured",
     );
     return "growing";
@@ -130,13 +130,13 @@ function requestServers(pool: PoolContext, target: GroupTemplate, quota: QuotaTr
   }
   quota.reserve(target.flavor, granted);
   const size = (group?.size ?? 0) + granted;
-  const reason = `the cloud to bring node group ${target.group} to ${pluralize(size, "server")}`;
+  const description = `the cloud to bring node group ${target.group} to ${pluralize(size, "server")}`;
   const request = requestFor(pool, target, size);
   journalServerRequest(pool, request);
   plan.act(
-    group ? { kind: "grow", key, reason, group, size, request } : { kind: "create", key, reason, request },
+    group ? { kind: "grow", key, description, group, size, request } : { kind: "create", key, description, request },
     "configured",
   );
-  plan.wait({ reason: "ServerProvisioning", describe: () => reason });
+  plan.wait({ reason: "ServerProvisioning", describe: () => description });
   return "growing";
 }
