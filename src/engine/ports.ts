@@ -165,7 +165,7 @@ export interface ControllerPort {
   list(): Promise<ControllerState[]>;
   /** Parks them all for this pool, and resolves to their names once none runs. Repeatable. */
   park(pool: string): Promise<string[]>;
-  /** Ends this pool's hold, if any, and applies the succession. The last pool to let go restores them. Repeatable. */
+  /** Ends this pool's hold, if any, and applies the handover. The last pool to let go restores them. Repeatable. */
   release(pool: string, handover: AutoscalerHandover | undefined): Promise<void>;
 }
 

@@ -42,7 +42,7 @@ export type ActionEffect =
   | { readonly kind: "leaveEtcd"; readonly memberId: string; readonly server: Server | undefined }
   | { readonly kind: "setRange"; readonly group: Group; readonly range: SizeRange | undefined }
   | { readonly kind: "park" }
-  | { readonly kind: "release"; readonly succession: AutoscalerHandover | undefined }
+  | { readonly kind: "release"; readonly handover: AutoscalerHandover | undefined }
   | { readonly kind: "saveDiagnostics"; readonly failure: Failure };
 
 /** A decision repeats an action for as long as it is wanted, and the loop runs one at a time for each key. */

@@ -193,7 +193,7 @@ function reconcileSizes(pools: readonly PoolContext[]): PoolContext[] {
 function planBeforeDrains(pool: PoolContext, quota: QuotaTracker): PoolStep {
   reconcileRemovals(pool);
   const gate = evaluateGate(pool);
-  const scaleUp = gate === "held" || !checkBootWindow(pool) ? "resting" : planScaleUp(pool, quota);
+  const scaleUp = gate === "held" || !checkBootWindow(pool) ? "idle" : planScaleUp(pool, quota);
   const { complete, becameUnready } = planNewNodes(pool);
   return { pool, scaleUp, gate, becameUnready, newNodesInService: complete };
 }

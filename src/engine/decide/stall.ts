@@ -17,7 +17,7 @@ export interface StallContext {
 }
 
 function causeOf({ membership, bounds, operation }: PoolContext, { scaleUp, report, quota }: StallContext): Problem {
-  if (scaleUp === "starved" && operation.target) {
+  if (scaleUp === "outOfQuota" && operation.target) {
     return {
       reason: "QuotaExceeded",
       message: `${quota.describeShortage(operation.target.flavor, 1)}. Free some quota, or raise it`,
@@ -63,7 +63,7 @@ function causeOf({ membership, bounds, operation }: PoolContext, { scaleUp, repo
 
 export function awaitStalledPool(pool: PoolContext, stall: StallContext): void {
   const { plan, spec } = pool;
-  const isOutOfQuota = stall.scaleUp === "starved";
+  const isOutOfQuota = stall.scaleUp === "outOfQuota";
   const limitMs = isOutOfQuota ? spec.rollout.bootTimeout : spec.rollout.drainTimeout;
   if (stall.othersAreBusy) {
     plan.wait({

@@ -98,7 +98,7 @@ export class ActionExecutor {
     requireLock();
     if (action.kind === "saveDiagnostics") return saveDiagnostics(ports, index, action.failure);
     if (action.kind === "park") return (await ports.controllers?.park(rollout.pool))?.join(", ");
-    if (action.kind === "release") await ports.controllers?.release(rollout.pool, action.succession);
+    if (action.kind === "release") await ports.controllers?.release(rollout.pool, action.handover);
     else if ("server" in action) await this.#changeServer(action, rollout);
     else if ("group" in action || action.kind === "create") await this.#changeGroup(action, rollout);
     else if ("pod" in action) await this.#changePod(action, rollout);

@@ -114,8 +114,8 @@ describe("reason codes, on the model", () => {
 
   it("publishes a refusal with the code of its field error", async () => {
     const sim = await pool({ workloads: [deployment("strict", 2, { minAvailable: 2 })] });
-    const { kind, faults, events } = await run(sim, sim.goal("workers"));
-    assert.deepEqual([kind, summaryOf(events)], ["refused", [`refused ${faults[0].reason ?? "InvalidConfig"}`]]);
+    const { kind, events } = await run(sim, sim.goal("workers"));
+    assert.deepEqual([kind, summaryOf(events)], ["refused", ["refused BlockedByPDB"]]);
     assert.match(events[0].message, /PodDisruptionBudget default\/strict/);
   });
 

@@ -1,13 +1,16 @@
-/** Puts back a group's minimum size. It is journalled, as the run that lowered it may not be the one that finishes. */
+/**
+ * Restores a group's minimum size. The former one is journalled, because the run that lowered it may not be the one
+ * that finishes.
+ */
 import type { Group } from "../../model/cloud.ts";
 import type { PoolContext } from "../pool-context.ts";
 
 export const minSizesOf = (groups: readonly Group[]): Record<string, number> =>
   Object.fromEntries(groups.flatMap(({ name, minSize }) => (minSize ? [[name, minSize]] : [])));
 
-/** True once the group that stays has its former minimum, or as much of it as its size allows. */
+/** Returns true once the target group has its former minimum, or as much of it as its size allows. */
 export function ensureMinSizeRestored({ plan, operation, membership: { target: group } }: PoolContext): boolean {
-  // A range brings its own minimum.
+  // An autoscaling range sets its own minimum.
   if (group?.minSize === undefined || group.range || operation.offer !== undefined) return true;
   const min = Math.min(operation.minSizes?.[group.name] ?? 0, group.size);
   const key = `minimum ${operation.id}`;

@@ -5,12 +5,12 @@ import type { Action } from "../actions.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { setProgress } from "../progress.ts";
 import { isDrainStarted } from "../pool-members.ts";
-import { successionOf, widenRange } from "./size-range.ts";
+import { handoverOf, widenRange } from "./size-range.ts";
 
-/** A wait that is over by then is not worth a restart of the controllers. */
+/** A wait that ends within this time is not worth a restart of the controllers. */
 const UNPARK_AFTER_MS = 10_000;
 
-/** These neither change a group's size nor move a pod. */
+/** These actions neither change a group's size nor move a pod. */
 const SAFE_WHILE_UNPARKED = new Set<Action["kind"]>([
   "patch",
   "hooks",
@@ -20,7 +20,7 @@ const SAFE_WHILE_UNPARKED = new Set<Action["kind"]>([
   "restoreReplicas",
 ]);
 
-/** Each parking in a run has a number, so that its actions are told from those of the one before. */
+/** A run may park the controllers several times. Each round has a number, so that its actions get keys of their own. */
 function roundOf({ plan }: PoolContext): number {
   let round = 0;
   while (plan.isDone(`unpark ${round}`)) round++;
@@ -29,7 +29,7 @@ function roundOf({ plan }: PoolContext): number {
 
 const restoreRangeKey = (round: number): string => `range offered ${round}`;
 
-/** The groups whose ranges are still to be lifted. */
+/** Lists the groups whose autoscaling ranges have yet to be cleared in this round. */
 const groupsWithRange = (pool: PoolContext, round: number): Group[] =>
   pool.membership.groups.filter(
     (group) => group.range && group.status !== "deleting" && !pool.plan.isDone(clearRangeKey(pool, group, round)),
@@ -50,21 +50,25 @@ function park(pool: PoolContext, round: number): void {
     const { name, range } = group;
     const description = `the cloud to fix the size of node group ${name}`;
     plan.wait({ reason: "AutoscalerParking", describe: () => description });
-    // A range that the config never asked for is somebody else's, and is put back if its group stays.
+    // A range that the config never asked for was set by somebody else. It is journalled, so that it can be restored if
+    // its group stays.
     if (range && !journal.settled?.range && !operation.lifted?.[name]) {
       updateOperation(pool, ({ lifted }) => ({ lifted: { ...lifted, [name]: range } }));
     } else plan.act({ kind: "setRange", key: clearRangeKey(pool, group, round), description, group, range: undefined });
   }
 }
 
-/** Nodes that an autoscaler added to the old group would be drained at once, if no other old node is left to drain. */
+/**
+ * Restores the controllers. Once every old node has begun its drain, the autoscaler gets the new group, because a node
+ * that it added to the old one would be drained at once.
+ */
 function unpark(pool: PoolContext, round: number): void {
   const { plan, membership, bounds, journal, operation } = pool;
   const usesNewGroup =
     bounds.proven >= bounds.size && membership.leaving.every(isDrainStarted) && operation.approval?.granted !== false;
-  const shape = usesNewGroup ? operation.target : journal.settled;
-  const group = membership.groups.find(({ name }) => name === shape?.group);
-  const range = shape?.range ?? operation.lifted?.[shape?.group ?? ""];
+  const template = usesNewGroup ? operation.target : journal.settled;
+  const group = membership.groups.find(({ name }) => name === template?.group);
+  const range = template?.range ?? (template && operation.lifted?.[template.group]);
   if (group && range && !group.range && !plan.isDone(restoreRangeKey(round))) {
     const description = `the cloud to set the range of ${group.name}`;
     plan.act({
@@ -76,12 +80,12 @@ function unpark(pool: PoolContext, round: number): void {
     });
     return;
   }
-  const succession = usesNewGroup ? successionOf(pool) : undefined;
+  const handover = usesNewGroup ? handoverOf(pool) : undefined;
   plan.act({
     kind: "release",
     key: `unpark ${round}`,
     description: "autoscalers and healers to be restored",
-    succession,
+    handover,
   });
 }
 
@@ -94,11 +98,11 @@ function isOnlyWaiting({ plan, operation, name }: PoolContext): boolean {
   );
 }
 
-/** No clock runs during a pause. */
+/** Timers do not run during a pause, so a pause restores the controllers at once. */
 const runUnparkTimer = ({ plan }: PoolContext): boolean =>
   plan.command?.kind === "pause" || plan.runTimer("unpark", UNPARK_AFTER_MS);
 
-/** The decision was made as if nothing else resized the pool, so it must not be acted on before that is so. */
+/** The decision assumed that nothing else resizes the pool, so it is dropped until the controllers are parked. */
 function discardPlan(pool: PoolContext): void {
   const { plan } = pool;
   plan.actions.length = plan.waits.length = plan.notices.length = 0;
@@ -106,7 +110,10 @@ function discardPlan(pool: PoolContext): void {
   setProgress(pool, "starting");
 }
 
-/** Once begun, it is finished first, or the controllers could come back after they were taken to be parked. */
+/**
+ * An unparking that has begun is finished first. Otherwise the controllers could come back after the next round took
+ * them to be parked.
+ */
 function finishUnparking(pool: PoolContext, round: number): void {
   if (!isOnlyWaiting(pool)) discardPlan(pool);
   if (!pool.plan.state.actionsInFlight.has(restoreRangeKey(round))) unpark(pool, round);
@@ -123,7 +130,7 @@ function keepParked(pool: PoolContext, round: number, isQuiescent: boolean): voi
   if (isQuiescent && isOnlyWaiting(pool) && runUnparkTimer(pool)) unpark(pool, round);
 }
 
-/** Comes last in a decision. `isStill`: no pod is moving, and no server is booting. */
+/** Runs last in a decision. `isQuiescent` says that no pod is moving and no server is booting. */
 export function planParking(pool: PoolContext, isQuiescent: boolean): void {
   const { actionsInFlight, results, goal } = pool.plan.state;
   if (!shouldParkControllers(goal, pool.journal)) return;
@@ -132,6 +139,6 @@ export function planParking(pool: PoolContext, isQuiescent: boolean): void {
   if (hasBegun(`unpark ${round}`) || hasBegun(restoreRangeKey(round))) return finishUnparking(pool, round);
   if (hasBegun(`park ${round}`) || !isOnlyWaiting(pool) || (round === 0 && !isQuiescent))
     return keepParked(pool, round, isQuiescent);
-  // A run that was killed may have left them parked.
+  // An earlier run that was killed may have left the controllers parked.
   if (round === 0) unpark(pool, round);
 }

@@ -1,4 +1,4 @@
-/** Follows the size that an autoscaler gives a pool, and hands it the generation that a rollout leaves. */
+/** Follows the size that an autoscaler gives a pool, and hands the new generation over to it after a rollout. */
 import { traitsOf } from "../../goal.ts";
 import type { Journal, Operation, Template } from "../../journal.ts";
 import type { SizeRange } from "../../model/cloud.ts";
@@ -15,19 +15,24 @@ export const widenRange = ({ min, max }: SizeRange, size: number): SizeRange => 
   max: Math.max(max, size),
 });
 
-/** A pool with a range keeps the count that it has. */
-export function atLiveSize<Sized extends Template>(snapshot: Snapshot, journal: Journal, shape: Sized): Sized {
-  if (!shape.range) return shape;
+/**
+ * A pool with an autoscaling range keeps its present size, within that range. With a range of 2 to 5, a pool of 4 stays
+ * at 4, and one of 7 goes to 5.
+ */
+export function atLiveSize<Sized extends Template>(snapshot: Snapshot, journal: Journal, template: Sized): Sized {
+  if (!template.range) return template;
   const { operation } = journal;
   const underway = operation?.stage === "closing" ? undefined : operation?.target?.size;
   const live = groupsOf(snapshot, journal).reduce(
     (sum, { size, status }) => sum + (status === "deleting" ? 0 : size),
     0,
   );
-  return { ...shape, size: clampToRange(shape.range, underway ?? live) };
+  return { ...template, size: clampToRange(template.range, underway ?? live) };
 }
 
-/** True if the target has moved, because an autoscaler that could not be parked has changed a count. */
+/**
+ * Follows a resize by an autoscaler that could not be parked, and returns true if that has changed the target's size.
+ */
 export function syncTargetToLiveSize(pool: PoolContext): boolean {
   const { operation, membership, journal } = pool;
   const { target } = operation;
@@ -41,7 +46,7 @@ export function syncTargetToLiveSize(pool: PoolContext): boolean {
   return size !== target.size;
 }
 
-/** What the target group is left with: null for no range, and undefined for whatever it has. */
+/** Returns the range that the target group ends with. Null clears its range, and undefined leaves it as it is. */
 export function finalRange({ settled }: Journal, { target, lifted }: Operation): SizeRange | null | undefined {
   if (!target || target.range) return target?.range;
   const former = lifted?.[target.group];
@@ -49,23 +54,23 @@ export function finalRange({ settled }: Journal, { target, lifted }: Operation):
   return settled?.range ? null : undefined;
 }
 
-/** True once this pool holds no controller. */
-export function releaseControllers(pool: PoolContext, succession?: AutoscalerHandover): boolean {
+/** Ends this pool's hold on the parked controllers, and returns true once that is done or given up. */
+export function releaseControllers(pool: PoolContext, handover?: AutoscalerHandover): boolean {
   const { plan, operation } = pool;
   const isClosing = operation.stage === "closing" && plan.state.failure?.operationId !== operation.id;
-  const key = `release ${operation.id}${succession ? " to its successor" : ""}`;
+  const key = `release ${operation.id}${handover ? " to its successor" : ""}`;
   if (!traitsOf(plan.state.goal).managesServers || plan.isDone(key)) return true;
   const error = plan.errorOf(key);
   if (error !== undefined && (pool.forced || !isClosing)) {
     plan.warn("AutoscalerConflict", `An autoscaler or healer may still be parked: ${error}`);
     return true;
   }
-  plan.act({ kind: "release", key, description: "autoscalers and healers to be restored", succession });
+  plan.act({ kind: "release", key, description: "autoscalers and healers to be restored", handover });
   return false;
 }
 
-/** Undefined if no autoscaler knows this driver's groups by name. */
-export function successionOf({
+/** Returns undefined if no autoscaler knows this driver's groups by name. */
+export function handoverOf({
   plan,
   journal,
   membership,
@@ -76,7 +81,10 @@ export function successionOf({
   return { from, to: membership.target && target && { group: target.group, range: target.range } };
 }
 
-/** Runs at the end of every operation, as an earlier one may have left them parked. True once they are back, and know which group is theirs. */
+/**
+ * Runs at the end of every operation, because an earlier one may have left the controllers parked. Returns true once
+ * they run again and know the target group.
+ */
 export function ensureControllersRestored(pool: PoolContext): boolean {
   const { plan, operation, membership } = pool;
   const { offer } = operation;
@@ -86,5 +94,5 @@ export function ensureControllersRestored(pool: PoolContext): boolean {
     plan.act({ kind: "setRange", key, description, group: membership.target, range: offer ?? undefined });
     return false;
   }
-  return releaseControllers(pool, successionOf(pool));
+  return releaseControllers(pool, handoverOf(pool));
 }

@@ -1,4 +1,4 @@
-/** Stand-ins for nodes that have not booted yet, made from the old ones. */
+/** Builds template nodes, which are copies of old nodes that stand for the new ones that have not booted yet. */
 import { LEAVING_TAINT, hasSameKeyAndEffect, nodeStateOf } from "../../model/node-state.ts";
 import type { Node, Resources } from "../../model/cluster.ts";
 import { SYSTEM_LABEL_KEY, labelPatternsOf } from "../../model/topology.ts";
@@ -10,7 +10,7 @@ import { CORDON_TAINT, HOSTNAME_LABEL } from "../../model/well-known.ts";
 
 const MIB = 1024 * 1024;
 
-/** The node as it would be without our cordon and taint. */
+/** Returns the node as it would be without the rollout's cordon and taint. */
 export const withoutOurCordonAndTaint = (node: Node): Node => ({
   ...node,
   cordoned: node.cordoned && !nodeStateOf(node)?.cordoned,
@@ -19,7 +19,10 @@ export const withoutOurCordonAndTaint = (node: Node): Node => ({
   ),
 });
 
-/** Another flavor is taken to reserve as much for the system as the old one. */
+/**
+ * A new flavor is assumed to reserve as much for the system as the old one. For example, if an old node has 3800m of
+ * its 4000m CPU allocatable, a flavor of 8 vCPUs gets 7800m.
+ */
 function allocatableOf({ operation: { target } }: PoolContext, { node, group }: ServerWithNode): Resources {
   if (!target || target.flavor.name === group.flavorName) return node.allocatable;
   const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
@@ -27,7 +30,7 @@ function allocatableOf({ operation: { target } }: PoolContext, { node, group }: 
   return { ...node.allocatable, cpu: vcpus * 1000 - reserved("cpu"), memory: ramMiB * MIB - reserved("memory") };
 }
 
-/** This many of the target generation's nodes, in the old ones' zones unless the config names others. */
+/** Returns `count` nodes of the target generation, in the old nodes' zones unless the config names others. */
 export function templateNodesOf(
   pool: PoolContext,
   count: number,
@@ -49,7 +52,7 @@ export function templateNodesOf(
       [group.flavorName, target.flavor.name],
     ]);
     const valueOf = (key: string, value: string): string => {
-      // The stand-in's name is no valid label value, so it makes a topology domain and matches no selector.
+      // A template node's name is not a valid label value, so it forms a topology domain and matches no selector.
       if (key === HOSTNAME_LABEL || perNode.has(key)) return model.outdated ? value : name;
       if (key.endsWith("/zone") && !zones.includes(value)) return zones[index % zones.length] ?? value;
       return renamed.get(value) ?? value;

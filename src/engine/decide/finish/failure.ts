@@ -56,7 +56,7 @@ function rollbackBlockedReason(pool: PoolContext): string | undefined {
   const { snapshot, plan, journal, operation } = pool;
   const blockedReason = asApplyGoal(plan.state.goal)?.rollbackBlockedReason;
   if (blockedReason === undefined) return undefined;
-  const back = revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool) });
+  const back = revertOperation(snapshot, journal, operation, { template: rollbackTemplate(pool) });
   return buildPoolContext(snapshot, plan, back, back.operation).bounds.unrequested > 0 ? blockedReason : undefined;
 }
 
@@ -120,7 +120,7 @@ export function planFailure(pool: PoolContext, failure: Failure): void {
   const blockedReason = wantsRollback ? rollbackBlockedReason(pool) : undefined;
   if (wantsRollback && blockedReason === undefined) {
     const { reason } = failure;
-    const back = revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool), cause: message });
+    const back = revertOperation(snapshot, journal, operation, { template: rollbackTemplate(pool), cause: message });
     const rollback = { ...back.operation.rollback, reason };
     plan.warn(reason, `Rolling back. ${failure.message}`);
     plan.rollbackCause = { reason, message: failure.message };

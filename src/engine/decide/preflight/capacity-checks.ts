@@ -47,18 +47,27 @@ function refuseUnschedulable(pool: PoolContext, pod: Pod, scheduler: Scheduler, 
   if (target) {
     const [label] = unmanagedLabels(pool, pod);
     const remedy = label === undefined ? "Make room for it first." : `Add the label ${label} to nodeLabels.`;
-    const noRoom = (): string => `it would have no place to land (${scheduler.explain(pod)}). ${remedy}`;
-    return findings.refuse(pod, "", () => describePin(pool, pod) ?? noRoom());
+    const noRoom = (): string => `no node could run it (${scheduler.explain(pod)}). ${remedy}`;
+    const pin = describePin(pool, pod);
+    const reason = pin === undefined && label === undefined ? "PodUnschedulable" : "PodPinnedToOldNodes";
+    return findings.refuse(pod, reason, "", () => pin ?? noRoom());
   }
-  const ways =
+  const alternatives =
     pool.plan.state.goal.kind === "drain"
       ? "force (let the servers go undrained)"
       : "retain (keep the servers) or force (delete them undrained)";
-  const advice = `Make room elsewhere, or set onDelete to ${ways}. NODE_ROLLOUT_ON_DELETE overrides it for one command.`;
-  findings.refuse(pod, "onDelete", () => `it would have no place to land (${scheduler.explain(pod)}). ${advice}`);
+  const advice = `Make room elsewhere, or set onDelete to ${alternatives}. NODE_ROLLOUT_ON_DELETE overrides it for one command.`;
+  findings.refuse(
+    pod,
+    "PodUnschedulable",
+    "onDelete",
+    () => `no node could run it (${scheduler.explain(pod)}). ${advice}`,
+  );
 }
 
-/** Those that the pod selects on its node, and that neither the config nor Kubernetes would give a new one. */
+/**
+ * Lists the labels that the pod selects on its node, and that neither the config nor Kubernetes would give a new node.
+ */
 function unmanagedLabels(pool: PoolContext, pod: Pod): string[] {
   const labels = pool.snapshot.cluster.nodes.get(pod.nodeName ?? "")?.labels ?? {};
   const own = nodeMetadataOf(pool).labels;
@@ -70,25 +79,39 @@ function unmanagedLabels(pool: PoolContext, pod: Pod): string[] {
 const changesFlavor = ({ membership, operation }: PoolContext): boolean =>
   membership.leaving.some(({ group }) => group.flavorName !== operation.target?.flavor.name);
 
-/** Otherwise the pods that fit before fit again, which a greedy packing might deny. */
+/**
+ * Pods are packed only if the pool loses capacity. Otherwise the pods that fitted before fit again, which a greedy
+ * packing might wrongly deny.
+ */
 export const losesCapacity = (pool: PoolContext): boolean =>
   pool.bounds.size < pool.membership.staying.length + pool.membership.leaving.length || changesFlavor(pool);
 
-/** Like for like, only a node's labels and taints can turn a pod away. */
+/**
+ * When nodes are replaced by equal ones, only labels, taints and volumes can keep a pod off them. One pod stands for
+ * its workload, unless it has claims of its own.
+ */
 function constrainedPods(pool: PoolContext, pods: readonly Pod[]): Pod[] {
   const { taints } = nodeMetadataOf(pool);
   const seen = new Set<string>();
-  return pods.filter((pod) => {
+  const constrained: Pod[] = [];
+  for (const pod of pods) {
     const { constraints, claims } = pod;
-    if (claims.length > 0) return true;
+    if (claims.length > 0) {
+      constrained.push(pod);
+      continue;
+    }
     const isConstrained =
       constraints.nodeSelector.length > 0 ||
       constraints.nodeAffinity !== undefined ||
       untoleratedTaint(constraints, taints);
-    return isConstrained && seen.size < seen.add(workloadIdOf(pod)).size;
-  });
+    if (!isConstrained || seen.has(workloadIdOf(pod))) continue;
+    seen.add(workloadIdOf(pod));
+    constrained.push(pod);
+  }
+  return constrained;
 }
 
+/** Orders pods for packing. One core weighs as much as about 4 GiB: 1000 millicores against 2^32 / 2^22 = 1024. */
 const sizeOf = ({ constraints: { requests } }: Pod): number => (requests.cpu ?? 0) + (requests.memory ?? 0) / 2 ** 22;
 
 export function checkCapacity(
@@ -103,6 +126,7 @@ export function checkCapacity(
     if (pinnedTo === undefined) continue;
     findings.refuse(
       pod,
+      "PodPinnedToOldNodes",
       "",
       () => `its template sets nodeName: ${pinnedTo}. Select ${POOL_LABEL}=${pool.name} instead.`,
     );
@@ -124,18 +148,22 @@ export function checkCapacity(
     }
     if (needsBinPacking ? scheduler.reserve(pod) : scheduler.find(pod)) continue;
     if (mayNeedUnknownDevices(pool, pod))
-      findings.warn(pod, "PodUnschedulable", "These may have no place on the new nodes, and will wait for one");
+      findings.warn(
+        pod,
+        "PodUnschedulable",
+        "These may not fit on the new nodes, and will wait for a node that they fit on",
+      );
     else refuseUnschedulable(pool, pod, scheduler, findings);
   }
 }
 
-/** What devices another flavor brings is known only once its nodes are up. */
+/** The devices of another flavor are known only once its nodes are up. */
 function mayNeedUnknownDevices(pool: PoolContext, { constraints }: Pod): boolean {
   const asksForDevices = Object.keys(constraints.requests).some((resource) => resource.includes("/"));
   return pool.bounds.unrequested > 0 && asksForDevices && changesFlavor(pool);
 }
 
-/** Kubernetes would delete these pods at once, whatever their budgets. */
+/** Kubernetes deletes a pod that does not tolerate a new NoExecute taint at once, whatever its budget. */
 export function checkNoExecuteTaints(pool: PoolContext, findings: PodFindings): void {
   const evicting = nodeMetadataOf(pool).taints.filter(({ effect }) => effect === "NoExecute");
   for (const { node } of evicting.length > 0 ? pool.membership.staying.filter(hasNode) : []) {
@@ -144,7 +172,7 @@ export function checkNoExecuteTaints(pool: PoolContext, findings: PodFindings): 
       const taint = added.find((candidate) => !tolerates(pod.constraints.tolerations, candidate));
       if (!taint || !isLive(pod)) continue;
       const text = `the NoExecute taint ${taint.key} would delete it with no regard for its budget. Use NoSchedule, or add the taint together with a new image.`;
-      findings.refuse(pod, "taints", () => text);
+      findings.refuse(pod, "WorkloadDisruption", "taints", () => text);
     }
   }
 }

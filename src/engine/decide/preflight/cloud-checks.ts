@@ -1,4 +1,4 @@
-/** What the cloud or the cluster's version rules out, found before anything changes. */
+/** Finds what the cloud or the cluster's version rules out, before anything changes. */
 import { traitsOf, asApplyGoal } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import type { GroupTemplate } from "../../journal.ts";
@@ -12,7 +12,7 @@ import { isNewerMinorVersion } from "./version-skew.ts";
 import { pluralize, asSentence } from "../../../lib/text.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
 
-/** The cloud as this pool's driver shows it. */
+/** Returns the cloud as this pool's driver shows it. */
 const cloudFor = ({ snapshot: { cloud }, name }: PoolContext): CloudView => ({ ...cloud, ...cloud.forPool?.get(name) });
 
 function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
@@ -23,24 +23,24 @@ function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
     const message =
       `is ${target.imageId}, but this driver takes its image from the cluster template, so new servers would ` +
       `boot ${cloud.forcedImageId}. Upgrade the cluster to a template with the new image.`;
-    errors.push({ path: "image", message });
+    errors.push({ path: "image", message, reason: "UnsupportedByDriver" });
   }
   const { goal } = plan.state;
   const versions = [
     { path: "image", version: asApplyGoal(goal)?.imageKubernetesVersion },
     ...driverRulesOf(goal).kubeletVersions(target, journal.inherited),
   ];
-  // A control plane brings the API server's next version with it.
+  // A rollout of the control plane may upgrade the API server, so its present version is then no limit.
   const followsApiServer = hasNewTemplate && !spec.controlPlane && !pendingControlPlaneRollout(pool);
   for (const { path, version } of followsApiServer ? versions : []) {
     if (version === undefined || !isNewerMinorVersion(version, apiVersion)) continue;
     const message = `brings kubelet ${version}, which is newer than the API server's ${apiVersion}. Upgrade the control plane first.`;
-    errors.push({ path, message });
+    errors.push({ path, message, reason: "KubeletVersionSkew" });
   }
   return errors;
 }
 
-/** How many new servers must exist before the first old one can go, or in all if none does. */
+/** Returns how many new servers must exist before the first old one can go. If none goes, that is all of them. */
 function serversNeeded(pool: PoolContext): { count: number; why: string } {
   const { membership, bounds } = pool;
   if (membership.leaving.length === 0) return { count: bounds.unrequested, why: "" };
@@ -65,6 +65,7 @@ function surgeErrors(pool: PoolContext, target: GroupTemplate, others: readonly 
       {
         path: "rollout.maxSurge",
         message: `is too low: ${why}, and ${pluralize(count, "server")} must boot first. Set it to 100%.`,
+        reason: "UnsupportedByDriver",
       },
     ];
   }
@@ -72,7 +73,8 @@ function surgeErrors(pool: PoolContext, target: GroupTemplate, others: readonly 
   const growth = Math.max(0, pool.bounds.unrequested - pool.membership.leaving.length);
   const needed = why ? count : Math.min(pool.bounds.unrequested, count + growth);
   for (const { operation, membership, bounds } of others) {
-    // Another pool's surge is only borrowed.
+    // Another pool gives its surge back, so those servers count as free quota. For example, a pool of 3 that now has 5
+    // servers frees 2.
     const servers = membership.staying.length + membership.leaving.length + membership.removing.length;
     quota.reserve(operation.target?.flavor ?? target.flavor, Math.min(0, bounds.size - servers));
   }
@@ -81,18 +83,22 @@ function surgeErrors(pool: PoolContext, target: GroupTemplate, others: readonly 
   const advice =
     isRoll && !why ? "Raise the quota, or set rollout.maxUnavailable to 1." : "Raise the quota, or lower the size.";
   const message = `${quota.describeShortage(target.flavor, needed)}${why ? `, and ${why}` : ""}. ${advice}`;
-  return [{ path: isRoll ? "rollout.maxSurge" : "size", message }];
+  return [{ path: isRoll ? "rollout.maxSurge" : "size", message, reason: "QuotaExceeded" }];
 }
 
-/** A generation that cannot boot may be left, which is often why it is being replaced, but not filled again. */
-function unbootableGenerationErrors(
+/**
+ * A pool may leave a generation that cannot boot, which is often why it is replaced, but may not ask it for more
+ * servers.
+ */
+function checkAppliedTemplateBoots(
   { plan, journal, hasNewTemplate, membership, bounds }: PoolContext,
   target: GroupTemplate,
 ): FieldError[] {
   const cannotBootReason = asApplyGoal(plan.state.goal)?.rollbackBlockedReason;
   // An update hook needs no image.
-  const hooked = target.inPlace?.method === "hook" ? membership.leaving.filter(({ outdated }) => outdated).length : 0;
-  if (cannotBootReason === undefined || bounds.unrequested <= hooked) return [];
+  const updatedByHook =
+    target.inPlace?.method === "hook" ? membership.leaving.filter(({ outdated }) => outdated).length : 0;
+  if (cannotBootReason === undefined || bounds.unrequested <= updatedByHook) return [];
   if (hasNewTemplate && membership.leaving.length > 0) {
     plan.warn(
       "RollbackUnavailable",
@@ -102,7 +108,7 @@ function unbootableGenerationErrors(
   }
   if (target.hash !== journal.settled?.hash) return [];
   const message = `needs servers for node group ${target.group}, but ${cannotBootReason}. Give an image and a flavor that boot.`;
-  return [{ path: "image", message }];
+  return [{ path: "image", message, reason: "ImageOrFlavorUnavailable" }];
 }
 
 function undeletableGroupErrors({ membership, plan }: PoolContext): FieldError[] {
@@ -117,16 +123,21 @@ function undeletableGroupErrors({ membership, plan }: PoolContext): FieldError[]
       message:
         `node group ${name} can be neither deleted nor resized to 0 here, as the cluster is autoscaled or the cloud's API is ` +
         "too old. Let it go with onDelete: retain, and use a pool that adopts no default group.",
+      reason: "UnsupportedByDriver",
     }));
 }
 
-export function cloudErrors(pool: PoolContext, others: readonly PoolContext[], isFresh: boolean): FieldError[] {
+export function checkCloud(pool: PoolContext, others: readonly PoolContext[], isFresh: boolean): FieldError[] {
   const { operation, bounds } = pool;
   const { target } = operation;
   const { unavailable } = cloudFor(pool);
   if (target?.range?.min === 0 && !cloudFor(pool).defaults.can.reachZero) {
     return [
-      { path: "minSize", message: "cannot be 0, as this cluster's node groups cannot be empty. Give at least 1." },
+      {
+        path: "minSize",
+        message: "cannot be 0, as this cluster's node groups cannot be empty. Give at least 1.",
+        reason: "UnsupportedByDriver",
+      },
     ];
   }
   if (!operation.changesServers) return [];
@@ -142,7 +153,7 @@ export function cloudErrors(pool: PoolContext, others: readonly PoolContext[], i
   }
   const boots = target && bounds.unrequested > 0;
   return [
-    ...(boots ? [...unbootableGenerationErrors(pool, target), ...imageErrors(pool, target)] : []),
+    ...(boots ? [...checkAppliedTemplateBoots(pool, target), ...imageErrors(pool, target)] : []),
     ...(boots && isFresh ? surgeErrors(pool, target, others) : []),
     ...undeletableGroupErrors(pool),
   ];

@@ -1,5 +1,6 @@
 /** Starts the journal of a pool that has none, from the groups that the cloud shows. */
 import type { FieldError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 import { parseGenerationHash } from "../../model/generation.ts";
 import { type Goal, templateOf } from "../../goal.ts";
 import { MIXED_GENERATION_HASH } from "../../model/in-place.ts";
@@ -12,7 +13,10 @@ import { driverRulesOf, type SettingMismatch } from "../../model/driver-rules.ts
 const journalOwningGroup = ({ journals }: Snapshot, name: string): Journal | undefined =>
   journals.values().find(({ generations }) => generations.some(({ group }) => group === name));
 
-/** Servers tell where the group's image name no longer resolves, and where they are updated in place. */
+/**
+ * Returns the group's image. Its servers are asked if the group's image name no longer resolves, or if they are updated
+ * in place.
+ */
 function imageOf({ members, imageId }: Group, template: Template | undefined): string | undefined {
   const booted = members.flatMap((member) => member.imageId ?? []);
   if (!template?.inPlace) return imageId ?? booted[0];
@@ -40,23 +44,30 @@ function adoptionMismatches(goal: Goal, group: Group, template: Template): Field
 function groupErrors(snapshot: Snapshot, name: string): FieldError[] {
   const group = snapshot.cloud.groups.get(name);
   const otherOwner = journalOwningGroup(snapshot, name);
-  const fieldError = (message: string): FieldError[] => [{ path: "adopt", message }];
+  const fieldError = (reason: Reason, message: string): FieldError[] => [{ path: "adopt", message, reason }];
   if (otherOwner) {
     return fieldError(
+      "OwnershipConflict",
       `node group ${name} already belongs to pool ${otherOwner.pool} of ${otherOwner.owner.scope}. ` +
         `To rename that pool, set renamedFrom: ${otherOwner.pool}.`,
     );
   }
-  if (group?.controlPlane) return fieldError(`node group ${name} is the control plane. Name a group of workers.`);
+  if (group?.controlPlane)
+    return fieldError("AdoptionRefused", `node group ${name} is the control plane. Name a group of workers.`);
   if (group)
-    return group.status === "deleting" ? fieldError(`node group ${name} is being deleted. Remove this key.`) : [];
+    return group.status === "deleting"
+      ? fieldError("AdoptionRefused", `node group ${name} is being deleted. Remove this key.`)
+      : [];
   const names = [...snapshot.cloud.groups.values()]
     .filter(({ controlPlane }) => !controlPlane)
     .map((other) => other.name);
-  return fieldError(`the cluster has no node group ${name}. Its worker groups are: ${names.join(", ") || "none"}.`);
+  return fieldError(
+    "UnresolvedReference",
+    `the cluster has no node group ${name}. Its worker groups are: ${names.join(", ") || "none"}.`,
+  );
 }
 
-/** What a group that was found with no journal is taken to be. */
+/** Infers the template of a group that was found without a journal. */
 function discoveredTemplate(goal: Goal, group: Group, size: number): GroupTemplate {
   const template = templateOf(goal);
   const hash = hashOf(goal, group);
@@ -83,7 +94,10 @@ export function groupsMadeFor(snapshot: Snapshot, { spec }: Goal): Group[] {
   );
 }
 
-/** A pool that has a group of our making, or nodes that bear its marks, was adopted long ago, and only its journal is lost. */
+/**
+ * A pool is not checked again if a group was made for it or its nodes have its state annotation. It was adopted
+ * earlier, and has only lost its journal.
+ */
 export function adoptionErrors(snapshot: Snapshot, goal: Goal): FieldError[] {
   if (goal.kind !== "apply") return [];
   const { spec, template } = goal;
@@ -126,14 +140,17 @@ function appliedTemplateAmong(goal: Goal, groups: readonly Group[]): { current?:
   return { current, settled: discoveredTemplate(goal, current, size) };
 }
 
-/** A journal for the groups that we once made for this pool, and the one that it adopts. None if a delete finds none. */
+/**
+ * Builds a journal from the groups that were made for this pool, and the one that it adopts. Returns undefined if a
+ * delete or a drain finds no group.
+ */
 export function discoverJournal(snapshot: Snapshot, goal: Goal): Journal | undefined {
   const { spec, owner } = goal;
   const { cloud } = snapshot;
   const made = groupsMadeFor(snapshot, goal);
   if (goal.kind !== "apply" && made.length === 0) return undefined;
-  const { adopt = "" } = spec;
-  const adopted = journalOwningGroup(snapshot, adopt) ? undefined : cloud.groups.get(adopt);
+  const { adopt } = spec;
+  const adopted = adopt === undefined || journalOwningGroup(snapshot, adopt) ? undefined : cloud.groups.get(adopt);
   const groups = adopted ? [adopted, ...made] : made;
   const { current, settled } = appliedTemplateAmong(goal, groups);
   return {

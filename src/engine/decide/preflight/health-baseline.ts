@@ -1,4 +1,4 @@
-/** How the workloads stood before we touched them, so that only what we break counts against the new nodes. */
+/** Records how healthy the workloads were before the rollout, so that only new failures count against the new nodes. */
 import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Journal, Operation } from "../../journal.ts";
 import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
@@ -12,7 +12,7 @@ import type { PodMove, Snapshot } from "../snapshot.ts";
 const desiredOf = (cluster: ClusterView, { id, live }: WorkloadPods): number =>
   cluster.workloads.get(id)?.replicas ?? live;
 
-/** Every workload whose pods are made again when they go, even one that has no pod now. */
+/** Lists every workload whose pods are recreated when they go, even one that has no pod now. */
 function recreatedWorkloads(cluster: ClusterView): WorkloadPods[] {
   const withPods = cluster.replicas.values().filter(({ pods }) => pods.values().some(isRecreated));
   const without = cluster.workloads
@@ -25,7 +25,10 @@ function recreatedWorkloads(cluster: ClusterView): WorkloadPods[] {
 const underReplicatedWorkloads = (cluster: ClusterView): WorkloadPods[] =>
   recreatedWorkloads(cluster).filter((replicas) => replicas.healthy < desiredOf(cluster, replicas));
 
-/** Those that work on none of the pool's nodes that should run them, or nowhere if the pool has none. */
+/**
+ * Lists the DaemonSets that have no healthy pod on the pool's nodes. One that does not belong on those nodes is listed
+ * if it has pods and none is healthy.
+ */
 function brokenDaemonSets(cluster: ClusterView, members: readonly Member[]): string[] {
   const nodes = members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []).filter(({ ready }) => ready);
   const names = new Set(nodes.map(({ name }) => name));
@@ -38,14 +41,14 @@ function brokenDaemonSets(cluster: ClusterView, members: readonly Member[]): str
   return broken.map(({ id }) => id).toArray();
 }
 
-/** Each with its number of healthy pods. */
+/** Maps each workload that lacks healthy pods to the number that it has. */
 export const degradedWorkloads = (cluster: ClusterView, members: readonly Member[]): Record<string, number> =>
   Object.fromEntries([
     ...underReplicatedWorkloads(cluster).map(({ id, healthy }) => [id, healthy] as const),
     ...brokenDaemonSets(cluster, members).map((id) => [id, 0] as const),
   ]);
 
-/** By the name of each of the pool's nodes, whether this operation has added it. */
+/** Maps the name of each of the pool's nodes to whether this operation has added it. */
 function isNewByNodeName(snapshot: Snapshot, journal: Journal, { established }: Operation): Map<string, boolean> {
   const before = new Set(established);
   const nodes = groupsOf(snapshot, journal)
@@ -65,40 +68,47 @@ function movedByOperation(
 ): (replicas: WorkloadPods) => boolean {
   const { evictingUntil = 0 } = operation;
   const isNew = isNewByNodeName(snapshot, journal, operation);
-  const mayBeOurs = ({ nodeName = "", deletionDeadline }: Pod): boolean =>
+  const mayHaveBeenMoved = ({ nodeName = "", deletionDeadline }: Pod): boolean =>
     isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
   return (replicas) => {
     const all = [...replicas.pods];
     // An evicted pod whose replacement was never admitted has left no other trace.
     if (evictingUntil > 0 && replicas.live < desiredOf(snapshot.cluster, replicas)) return true;
     if (all.some(({ releasedFor }) => releasedFor !== undefined)) return true;
-    // One that was deployed since, or has never had a node, is somebody else's doing.
+    // This operation cannot have moved a workload that was deployed after its last eviction, or that has never had a
+    // node.
     if (!all.some(({ createdAt, nodeName }) => createdAt <= evictingUntil && nodeName !== undefined)) return false;
-    return all.some((pod) => pod.nodeName === undefined || mayBeOurs(pod));
+    return all.some((pod) => pod.nodeName === undefined || mayHaveBeenMoved(pod));
   };
 }
 
-/** Nodes that are ahead of their siblings in an update in place. A lost journal takes with it who updated them. */
+/**
+ * Lists the nodes that an unfinished update in place has already updated. They are inferred from the nodes, because the
+ * journal may have been lost.
+ */
 function updatedNodes(snapshot: Snapshot, journal: Journal & { operation: Operation }): Set<string> {
   const { staying, leaving } = poolMembersOf(snapshot, journal, journal.operation);
   return new Set(leaving.some(({ outdated }) => outdated) ? staying.map(nameOf) : []);
 }
 
-/** Those that have broken by themselves while the operation stood still. */
+/** Lists the workloads that became unhealthy for reasons of their own while the operation was stopped. */
 export function newlyDegraded(snapshot: Snapshot, journal: Journal & { operation: Operation }): Record<string, number> {
-  const isTouched = movedByOperation(snapshot, journal, journal.operation);
+  const wasMoved = movedByOperation(snapshot, journal, journal.operation);
   const isNew = isNewByNodeName(snapshot, journal, journal.operation);
   const updated = updatedNodes(snapshot, journal);
   // However a pod came to a new node, the image may be why it fails there.
   const isUnreadyOnNewNode = ({ pods }: WorkloadPods): boolean =>
     pods.values().some(({ ready, nodeName = "" }) => !ready && (updated.has(nodeName) || isNew.get(nodeName)));
-  const untouched = underReplicatedWorkloads(snapshot.cluster).filter(
-    (replicas) => !isTouched(replicas) && !isUnreadyOnNewNode(replicas),
+  const unmoved = underReplicatedWorkloads(snapshot.cluster).filter(
+    (replicas) => !wasMoved(replicas) && !isUnreadyOnNewNode(replicas),
   );
-  return Object.fromEntries(untouched.map(({ id, healthy }) => [id, healthy]));
+  return Object.fromEntries(unmoved.map(({ id, healthy }) => [id, healthy]));
 }
 
-/** For an operation whose journal was lost: a workload that is short may well be so by our own doing. */
+/**
+ * After a journal was lost, a workload that lacks pods may have lost them to the rollout, so only DaemonSets are
+ * excused.
+ */
 export function withLostJournalBaseline({ now, cluster }: Snapshot, operation: Operation): Operation {
   const daemonSets = Object.entries(operation.degraded).filter(([id]) => cluster.daemonSets.has(id));
   return { ...operation, evictingUntil: now, degraded: Object.fromEntries(daemonSets) };
@@ -107,9 +117,9 @@ export function withLostJournalBaseline({ now, cluster }: Snapshot, operation: O
 /** Single evictions are not journalled, so a run that takes over works them out from where the pods are. */
 export function inferEarlierMoves({ snapshot, journal, operation, spec }: PoolContext): PodMove[] {
   const { cluster, now, expectations } = snapshot;
-  const isTouched = movedByOperation(snapshot, journal, operation);
+  const wasMoved = movedByOperation(snapshot, journal, operation);
   return recreatedWorkloads(cluster)
-    .filter(isTouched)
+    .filter(wasMoved)
     .map((replicas) => {
       const pods = [...replicas.pods];
       const successors = cluster.workloads.has(replicas.id)

@@ -10,7 +10,10 @@ import type { PoolContext } from "../pool-context.ts";
 import { hasNode } from "../pool-members.ts";
 import { ROLE_PREFIX } from "../../model/well-known.ts";
 
-/** A label that was set by hand looks like one that an agent sets, and a wrong guess would cut the Service off. */
+/**
+ * Counts only the labels that new nodes are certain to have. A label that was set by hand looks like one that a node
+ * agent sets, and a wrong guess would leave the Service with no node.
+ */
 function labelsOfNewNodes(pool: PoolContext): Labels[] {
   const isCertain = (key: string): boolean =>
     Object.hasOwn(nodeMetadataOf(pool).labels, key) ||
@@ -42,6 +45,6 @@ export function loadBalancerErrors(pool: PoolContext, others: readonly PoolConte
       const message =
         `the load balancer of Service ${name} selects nodes with ${selected}, which no new node would have. ` +
         `Add that to nodeLabels, or have the Service select ${POOL_LABEL}=${pool.name}.`;
-      return { path: "nodeLabels", message };
+      return { path: "nodeLabels", message, reason: "LoadBalancerError" };
     });
 }

@@ -9,15 +9,18 @@ import { pluralize, formatList } from "../../../lib/text.ts";
 const MAX_NAMED = 10;
 
 export function localDataErrors(pool: PoolContext): FieldError[] {
-  // The way back is never closed. A server that holds data then stays, and the run says so at its end.
+  // A rollback is never refused. A server that holds data then stays, and the run says so at its end.
   if (pool.operation.rollback) return [];
   const kept = [...localDataOf(pool).kept];
   const messages = kept.slice(0, MAX_NAMED).map(([nodeName, data]) => describeProtectedData(nodeName, data));
   if (kept.length > MAX_NAMED) messages.push(`${pluralize(kept.length - MAX_NAMED, "more node")} hold local data.`);
-  return messages.map((message) => ({ path: "rollout.discardLocalData", message }));
+  return messages.map((message) => ({ path: "rollout.discardLocalData", message, reason: "LocalData" }));
 }
 
-/** A name that is misspelt, or is a StatefulSet's where its claims are meant, would otherwise just seem to be ignored. */
+/**
+ * Without this warning, a misspelt pattern, or one that names a StatefulSet in place of its claims, would seem to be
+ * ignored.
+ */
 export function warnOfUnusedDiscardPatterns(pool: PoolContext): void {
   const { spec, membership, operation, plan } = pool;
   if (membership.leaving.length === 0 || operation.rollback || operation.removed > 0) return;

@@ -1,4 +1,4 @@
-/** Begins an operation, and aims an unfinished one at its target, another target or the way back. */
+/** Begins an operation, and resumes, redirects or reverts an unfinished one. */
 import { isSameTemplate } from "../../model/generation.ts";
 import { isOutdated } from "../../model/in-place.ts";
 import type { Journal, Operation, GroupTemplate, Template } from "../../journal.ts";
@@ -14,24 +14,24 @@ import { chooseTargetGroup } from "./target-group.ts";
 
 export type JournalWithOperation = Journal & { readonly operation: Operation };
 
-function managedWith(managed: Operation["managed"], shape: Template | undefined): Operation["managed"] {
-  const taints = (shape?.taints ?? []).filter(
+function managedWith(managed: Operation["managed"], template: Template | undefined): Operation["managed"] {
+  const taints = (template?.taints ?? []).filter(
     (taint) => !managed.taints.some((other) => hasSameKeyAndEffect(taint, other)),
   );
   return {
-    labels: [...new Set([...managed.labels, ...Object.keys(shape?.nodeLabels ?? {})])],
+    labels: [...new Set([...managed.labels, ...Object.keys(template?.nodeLabels ?? {})])],
     taints: [...managed.taints, ...taints],
   };
 }
 
 const appliedGroupSize = ({ cloud }: Snapshot, { settled }: Journal): number =>
-  cloud.groups.get(settled?.group ?? "")?.size ?? 0;
+  (settled && cloud.groups.get(settled.group)?.size) ?? 0;
 
 function missingServersIn(group: Group | undefined): number {
   return group?.status === "stable" ? Math.max(0, group.size - group.members.length) : 0;
 }
 
-/** Every server that the target asks for is there, and no other. */
+/** Returns true if the pool has every server that the target asks for, and no other. */
 function isTargetReached(snapshot: Snapshot, journal: Journal, target: GroupTemplate | undefined): boolean {
   const groups = groupsOf(snapshot, journal);
   const wanted = (name: string): number => (name === target?.group ? target.size : 0);
@@ -43,16 +43,16 @@ function isTargetReached(snapshot: Snapshot, journal: Journal, target: GroupTemp
   );
 }
 
-/** What was decided or earned on the way to another target. */
+/** A soak, a canary and an approval hold for one target only, so these fields are cleared when the target changes. */
 const RESET_GATES = { soakingSince: undefined, soaked: undefined, canary: undefined, approval: undefined };
 
 function setTarget(
   snapshot: Snapshot,
   journal: Journal,
   operation: Operation,
-  shape: Template | undefined,
+  template: Template | undefined,
 ): JournalWithOperation {
-  const target = shape && chooseTargetGroup(snapshot, journal, shape);
+  const target = template && chooseTargetGroup(snapshot, journal, template);
   const isKnown = !target || journal.generations.some(({ group }) => group === target.group);
   const group = target && snapshot.cloud.groups.get(target.group);
   const isSameTarget = isSameTemplate(target, operation.target) && target?.group === operation.target?.group;
@@ -73,34 +73,39 @@ function setTarget(
         ...new Set([...(isSameTarget ? operation.surplus : []), ...neverJoinedServers(snapshot, operation, target)]),
       ],
       updates: carriedOverUpdates(snapshot, operation, target),
-      managed: managedWith(operation.managed, shape),
+      managed: managedWith(operation.managed, template),
       changesServers: operation.changesServers || !isTargetReached(snapshot, journal, target),
     },
   };
 }
 
-/** Two in one millisecond must still differ, as a failure belongs to one of them. */
+/**
+ * Two operations that begin in one millisecond still get different ids, because a failure refers to its operation by
+ * id.
+ */
 function nextId({ now }: Snapshot, { pool, operation }: Journal): string {
   const id = `${pool}-${Math.floor(now).toString(36)}`;
   return operation?.id.startsWith(id) ? `${operation.id}x` : id;
 }
 
-const previousOf = (shape: GroupTemplate | undefined): Operation["previous"] =>
-  shape && { group: shape.group, imageId: shape.imageId };
+const previousOf = (template: GroupTemplate | undefined): Operation["previous"] =>
+  template && { group: template.group, imageId: template.imageId };
 
 export function beginOperation(
   snapshot: Snapshot,
   journal: Journal,
-  shape: Template | undefined,
+  template: Template | undefined,
 ): JournalWithOperation {
   const groups = groupsOf(snapshot, journal);
   const { settled } = journal;
   const established = groups.flatMap((group) =>
     group.members.filter(({ id, status }) => {
       const node = snapshot.cluster.nodeOfServer(id);
-      const mark = node && nodeStateOf(node);
+      const nodeState = node && nodeStateOf(node);
       if (group.name !== settled?.group) return false;
-      return node ? mark?.step !== "proving" && mark?.was !== "proving" : status === "running" || status === "off";
+      return node
+        ? nodeState?.step !== "proving" && nodeState?.was !== "proving"
+        : status === "running" || status === "off";
     }),
   );
   const operation: Operation = {
@@ -126,42 +131,42 @@ export function beginOperation(
     removals: [],
     removed: 0,
   };
-  return setTarget(snapshot, journal, operation, shape);
+  return setTarget(snapshot, journal, operation, template);
 }
 
-/** Heads back to the generation on which the pool last settled. With no cause, the user has asked for it. */
+/** Turns the operation back to the last applied template. A rollback without a cause is one that the user asked for. */
 export function revertOperation(
   snapshot: Snapshot,
   journal: Journal,
   operation: Operation,
-  { shape, cause }: { shape: Template | undefined; cause?: string },
+  { template, cause }: { template: Template | undefined; cause?: string },
 ): JournalWithOperation {
   const rollback = { from: operation.rollback?.from ?? operation.target, cause };
   const previous = operation.rollback ? operation.previous : previousOf(operation.target);
   const changed = { id: nextId(snapshot, journal), rollback, previous, stage: "moving", replacing: undefined } as const;
-  return setTarget(snapshot, journal, { ...operation, ...changed }, shape);
+  return setTarget(snapshot, journal, { ...operation, ...changed }, template);
 }
 
 export function resumeOperation(
   snapshot: Snapshot,
   journal: JournalWithOperation,
-  shape: Template | undefined,
+  template: Template | undefined,
 ): JournalWithOperation {
   const { operation } = journal;
-  // The user now asks for what a rollback was heading for, so getting there is no failure.
+  // The config now asks for the target of the rollback, so reaching that target no longer counts as a failure.
   const rollback = operation.rollback && { from: operation.rollback.from };
   if (operation.stage === "closing") return { ...journal, operation: { ...operation, rollback, stopped: undefined } };
   const degraded = { ...(operation.stopped && newlyDegraded(snapshot, journal)), ...operation.degraded };
-  return setTarget(snapshot, journal, { ...operation, rollback, degraded }, shape);
+  return setTarget(snapshot, journal, { ...operation, rollback, degraded }, template);
 }
 
-/** Heads for another target than the unfinished operation had. */
+/** Gives the unfinished operation a new target. */
 export function redirectOperation(
   snapshot: Snapshot,
   journal: JournalWithOperation,
-  shape: Template | undefined,
+  template: Template | undefined,
 ): JournalWithOperation {
   const previous = previousOf(journal.settled);
   const changed = { id: nextId(snapshot, journal), rollback: undefined, previous, stage: "opening" } as const;
-  return setTarget(snapshot, journal, { ...journal.operation, ...changed }, shape);
+  return setTarget(snapshot, journal, { ...journal.operation, ...changed }, template);
 }

@@ -1,5 +1,6 @@
 /** Finds the journal that a goal may act on. Each pool has one owner. */
 import type { FieldError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 import { parseGenerationHash } from "../../model/generation.ts";
 import type { Goal } from "../../goal.ts";
 import type { Journal, PoolOwner } from "../../journal.ts";
@@ -10,12 +11,15 @@ import { driverRulesOf } from "../../model/driver-rules.ts";
 
 export type OwnershipResult =
   | { readonly kind: "refused"; readonly faults: readonly FieldError[] }
-  /** There is nothing of this owner's to delete. */
+  /** This owner has nothing to delete or drain. */
   | { readonly kind: "none" }
-  /** `formerName` has a journal that this one replaces. */
+  /** The journal replaces the one that is stored under `formerName`. */
   | { readonly kind: "owned"; readonly journal: Journal; readonly formerName?: string | undefined };
 
-const refuse = (path: string, message: string): OwnershipResult => ({ kind: "refused", faults: [{ path, message }] });
+const refuse = (reason: Reason, path: string, message: string): OwnershipResult => ({
+  kind: "refused",
+  faults: [{ path, message, reason }],
+});
 
 function refuseLateAdoption(
   { cloud }: Snapshot,
@@ -24,7 +28,11 @@ function refuseLateAdoption(
 ): OwnershipResult | undefined {
   if (adopt === undefined || adopt === journal.adopted || !cloud.groups.has(adopt)) return undefined;
   if (journal.generations.some(({ group }) => group === adopt)) return undefined;
-  return refuse("adopt", `only a new pool can adopt a group. Restore this key, or declare another pool for ${adopt}.`);
+  return refuse(
+    "ImmutableField",
+    "adopt",
+    `only a new pool can adopt a group. Restore this key, or declare another pool for ${adopt}.`,
+  );
 }
 
 function resolveWithoutJournal(snapshot: Snapshot, goal: Goal): OwnershipResult {
@@ -39,12 +47,12 @@ function resolveWithoutJournal(snapshot: Snapshot, goal: Goal): OwnershipResult 
   return journal ? { kind: "owned", journal } : { kind: "none" };
 }
 
-/** A replacement has a new id, and a renamed pool a new name as well. */
+/** An owner that replaces another has a new id, and the owner of a renamed pool has a new name as well. */
 const isSameOrReplacementOwner = (owner: PoolOwner, held: PoolOwner, isRenamed: boolean): boolean =>
   held.id === owner.id || (held.scope === owner.scope && (held.name === owner.name || isRenamed));
 
-/** Both journals exist if a rename was cut short. */
-const overlap = (a: Journal, b: Journal): boolean =>
+/** A rename that was interrupted leaves two journals, which name the same groups. */
+const shareGroups = (a: Journal, b: Journal): boolean =>
   a === b || a.generations.some(({ group }) => b.generations.some((other) => other.group === group));
 
 function withOrphanedGroups(snapshot: Snapshot, goal: Goal, journal: Journal): Journal {
@@ -59,24 +67,27 @@ function withOrphanedGroups(snapshot: Snapshot, goal: Goal, journal: Journal): J
 
 export function resolveOwnership(snapshot: Snapshot, goal: Goal): OwnershipResult {
   const { kind, spec, owner } = goal;
-  const { name, renamedFrom = "" } = spec;
+  const { name, renamedFrom } = spec;
   const own = snapshot.journals.get(name);
-  // With another id, a replacement has taken the pool over, and the front end is deleting what it replaced.
+  // If the ids differ, a replacement has taken the pool over, and the front end is only deleting the former owner.
   if (own && kind !== "apply") {
     return own.owner.id === owner.id
       ? { kind: "owned", journal: withOrphanedGroups(snapshot, goal, own) }
       : { kind: "none" };
   }
-  const former = kind === "apply" && renamedFrom !== name ? snapshot.journals.get(renamedFrom) : undefined;
+  const former =
+    kind === "apply" && renamedFrom !== undefined && renamedFrom !== name
+      ? snapshot.journals.get(renamedFrom)
+      : undefined;
   const journal = own ?? former;
   if (!journal) return resolveWithoutJournal(snapshot, goal);
   if (!isSameOrReplacementOwner(owner, journal.owner, !own)) {
     const message =
       `pool ${journal.pool} of this cluster already belongs to ${journal.owner.name} in ${journal.owner.scope}. ` +
       "Choose another name, or delete it there with onDelete: retain.";
-    return refuse(own ? "" : "renamedFrom", message);
+    return refuse("OwnershipConflict", own ? "" : "renamedFrom", message);
   }
-  const formerName = former && overlap(former, journal) ? former.pool : undefined;
+  const formerName = former && shareGroups(former, journal) ? former.pool : undefined;
   const claimed = { ...withOrphanedGroups(snapshot, goal, journal), pool: name, owner };
   return refuseLateAdoption(snapshot, goal, journal) ?? { kind: "owned", journal: claimed, formerName };
 }

@@ -11,13 +11,16 @@ import type { PodFindings } from "./pod-findings.ts";
 const isSurged = ({ spec, snapshot }: PoolContext, pod: Pod): boolean =>
   surgedSingleton(snapshot.cluster, spec.rollout, pod) !== undefined;
 
-/** It would allow no eviction with every pod healthy. A successor that starts first counts as one more. */
+/**
+ * Returns true if the budget would allow no eviction even with every pod healthy. A successor that starts first counts
+ * as one more pod: a budget that requires 1 of 1 then sees 2, and lets one go.
+ */
 function neverAllowsDisruption(pool: PoolContext, pod: Pod, budget: DisruptionBudget): boolean {
   const extra = isSurged(pool, pod) && !forbidsEviction(budget) ? 1 : 0;
   return budget.allowed === 0 && budget.expected + extra <= budget.required;
 }
 
-/** A pod that is merely starting will come up by itself. */
+/** A pod that is still starting does not count as stuck, because it will become Ready by itself. */
 function isStuckUnready({ snapshot, spec }: PoolContext, pod: Pod, budget: DisruptionBudget): boolean {
   const allowsUnhealthyEviction =
     budget.alwaysAllowsUnhealthy || (budget.required > 0 && budget.healthy >= budget.required);
@@ -28,7 +31,7 @@ function isStuckUnready({ snapshot, spec }: PoolContext, pod: Pod, budget: Disru
 function checkBudget(pool: PoolContext, pod: Pod, findings: PodFindings): void {
   const budgets = budgetsFor(pool.snapshot, pod);
   const [budget] = budgets;
-  if (budgets.length > 1) return findings.refuse(pod, "", () => describeOverlappingBudgets(budgets));
+  if (budgets.length > 1) return findings.refuse(pod, "BlockedByPDB", "", () => describeOverlappingBudgets(budgets));
   if (!budget?.observed) return;
   const isBlocked = pod.ready ? neverAllowsDisruption(pool, pod, budget) : isStuckUnready(pool, pod, budget);
   if (!isBlocked) return;
@@ -43,7 +46,7 @@ function checkBudget(pool: PoolContext, pod: Pod, findings: PodFindings): void {
   } else {
     const wouldSurge = pod.ready && !forbidsEviction(budget) && surgeableSingleton(pool.snapshot.cluster, pod);
     const hint = wouldSurge ? " With rollout.surgeSingletons, its successor would start first." : "";
-    findings.refuse(pod, "", () => describeExhaustedBudget(pod, budget) + hint);
+    findings.refuse(pod, "BlockedByPDB", "", () => describeExhaustedBudget(pod, budget) + hint);
   }
 }
 
@@ -79,12 +82,16 @@ export function checkPod(pool: PoolContext, pod: Pod, findings: PodFindings): vo
     );
   }
   if (!pod.owner && !mayEvictOwnerless(rollout, pod))
-    return findings.refuse(pod, "rollout.evictOwnerless", () => OWNERLESS_MESSAGE);
+    return findings.refuse(pod, "UnmanagedPod", "rollout.evictOwnerless", () => OWNERLESS_MESSAGE);
   checkBudget(pool, pod, findings);
   warnOfLosses(pool, pod, findings);
   if (ignoresCordons(pod))
-    findings.warn(pod, "PodPinnedToOldNodes", "These tolerate every taint, so they may land on old nodes again");
+    findings.warn(
+      pod,
+      "PodPinnedToOldNodes",
+      "These tolerate every taint, so they may be scheduled on old nodes again",
+    );
   for (const constraint of pod.constraints.unmodelled) {
-    findings.warn(pod, "PodUnschedulable", `Whether these can land is not checked against their ${constraint}`);
+    findings.warn(pod, "PodUnschedulable", `Whether these can be scheduled is not checked against their ${constraint}`);
   }
 }

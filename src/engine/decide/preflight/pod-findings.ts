@@ -6,18 +6,21 @@ import { formatList } from "../../../lib/text.ts";
 
 const MAX_ERRORS = 10;
 
-/** What a look at the pods has turned up. A workload is named once, however many of its pods share a fault. */
+/**
+ * Collects the errors and warnings of the pod checks. A workload is named once, however many of its pods have the
+ * problem.
+ */
 export class PodFindings {
   readonly #errors = new Map<string, FieldError>();
   readonly #warnings = new Map<string, { reason: Reason; ids: Set<string> }>();
 
   /** `text` completes "pod … cannot be moved:". */
-  refuse(pod: Pod, path: string, text: () => string): void {
+  refuse(pod: Pod, reason: Reason, path: string, text: () => string): void {
     const id = workloadIdOf(pod);
     if (this.#errors.has(id)) return;
-    // Some texts are dear to work out, and only the first few are shown.
+    // Some texts are costly to compute, and only the first few are shown.
     const message = this.#errors.size < MAX_ERRORS ? `pod ${podId(pod)} cannot be moved: ${text()}` : "";
-    this.#errors.set(id, { path, message });
+    this.#errors.set(id, { path, message, reason });
   }
 
   /** `text` is followed by the workloads concerned. */
@@ -30,7 +33,12 @@ export class PodFindings {
     const errors = [...this.#errors.values()];
     const rest = errors.length - MAX_ERRORS;
     if (rest <= 0) return errors;
-    return [...errors.slice(0, MAX_ERRORS), { path: "", message: `${rest} more workloads cannot be moved.` }];
+    const summary = {
+      path: "",
+      message: `${rest} more workloads cannot be moved.`,
+      reason: errors[MAX_ERRORS]?.reason,
+    };
+    return [...errors.slice(0, MAX_ERRORS), summary];
   }
 
   get warnings(): Problem[] {

@@ -1,4 +1,4 @@
-/** Takes a goal on, or refuses it with nothing changed. */
+/** Accepts a goal, or refuses it before anything has changed. */
 import { isRetainingDelete } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import type { WorkloadPods } from "../../model/index/cluster-index.ts";
@@ -16,7 +16,7 @@ import type { Snapshot } from "../snapshot.ts";
 import { pickSurplus } from "../scale-down/surplus.ts";
 import { inferEarlierMoves } from "./health-baseline.ts";
 import { loadBalancerErrors } from "./load-balancer-checks.ts";
-import { cloudErrors } from "./cloud-checks.ts";
+import { checkCloud } from "./cloud-checks.ts";
 import { localDataErrors, warnOfDiscardedData, warnOfUnusedDiscardPatterns } from "./local-data-checks.ts";
 import { PodFindings } from "./pod-findings.ts";
 import { inPlaceConflicts, serverCheckErrors, replacementConflicts } from "./server-checks.ts";
@@ -27,7 +27,7 @@ import { checkCapacity, checkNoExecuteTaints, losesCapacity } from "./capacity-c
 import { type OperationStart, startOperation } from "./start.ts";
 import { storedStateErrors } from "./stored-state-checks.ts";
 
-/** The pods that have to leave. The healthy pods of a Deployment are alike, so one may stand for the rest. */
+/** Lists the pods that have to move. The healthy pods of a Deployment are alike, so one may stand for the rest. */
 function leavingPods({ membership, snapshot, spec }: PoolContext, onePerDeployment: boolean): Pod[] {
   const seen = new Set<WorkloadPods>();
   const pods: Pod[] = [];
@@ -42,8 +42,11 @@ function leavingPods({ membership, snapshot, spec }: PoolContext, onePerDeployme
   return pods;
 }
 
-/** An unfinished operation is past refusing: its own moves would look like blockers, and it may be a way back. */
-function podErrors(pool: PoolContext, others: readonly PoolContext[], kind: OperationStart["kind"]): FieldError[] {
+/**
+ * Most pod checks skip an unfinished operation, because its own evictions would look like blockers, and because a
+ * refusal could prevent its rollback.
+ */
+function checkPods(pool: PoolContext, others: readonly PoolContext[], kind: OperationStart["kind"]): FieldError[] {
   const { spec, operation, plan } = pool;
   const findings = new PodFindings();
   const pods = leavingPods(pool, !losesCapacity(pool));
@@ -61,23 +64,22 @@ function podErrors(pool: PoolContext, others: readonly PoolContext[], kind: Oper
   return findings.errors;
 }
 
-/** A pod that is tied to its data has no place to land either, and the remedy for that would be the wrong one. */
-function clusterErrors(pool: PoolContext, others: readonly PoolContext[], kind: OperationStart["kind"]): FieldError[] {
+/**
+ * Local data is checked first. A pod that is tied to its data is unschedulable too, and that error would suggest the
+ * wrong remedy.
+ */
+function checkCluster(pool: PoolContext, others: readonly PoolContext[], kind: OperationStart["kind"]): FieldError[] {
   const blockingErrors = [...localDataErrors(pool), ...loadBalancerErrors(pool, others)];
-  const faults = blockingErrors.length > 0 ? blockingErrors : podErrors(pool, others, kind);
+  const errors = blockingErrors.length > 0 ? blockingErrors : checkPods(pool, others, kind);
   warnOfUnusedDiscardPatterns(pool);
-  if (faults.length === 0) warnOfDiscardedData(pool);
-  return faults;
+  if (errors.length === 0) warnOfDiscardedData(pool);
+  return errors;
 }
 
-function preflightErrors(
-  pool: PoolContext,
-  others: readonly PoolContext[],
-  kind: OperationStart["kind"],
-): FieldError[] {
+function runChecks(pool: PoolContext, others: readonly PoolContext[], kind: OperationStart["kind"]): FieldError[] {
   const serverErrors = serverCheckErrors(pool, kind === "fresh");
   if (serverErrors.length > 0) return serverErrors;
-  return [...cloudErrors(pool, others, kind === "fresh"), ...(pool.forced ? [] : clusterErrors(pool, others, kind))];
+  return [...checkCloud(pool, others, kind === "fresh"), ...(pool.forced ? [] : checkCluster(pool, others, kind))];
 }
 
 function withSurplus(snapshot: Snapshot, plan: ReconcilePlan, journal: JournalWithOperation): PoolContext {
@@ -88,7 +90,7 @@ function withSurplus(snapshot: Snapshot, plan: ReconcilePlan, journal: JournalWi
   return buildPoolContext(snapshot, plan, { ...journal, operation }, operation);
 }
 
-/** The servers stay, and nothing of an unfinished operation does. */
+/** Keeps the servers, and undoes what an unfinished operation did to their nodes, pods and autoscalers. */
 function releaseRetainedPool(snapshot: Snapshot, plan: ReconcilePlan, journal: Journal): void {
   const { journal: underway } = startOperation(snapshot, journal, plan.state.goal);
   const pool = buildPoolContext(snapshot, plan, underway, underway.operation);
@@ -96,7 +98,11 @@ function releaseRetainedPool(snapshot: Snapshot, plan: ReconcilePlan, journal: J
   undoSurges(pool, new Set());
   if (journal.operation?.changesServers) releaseControllers({ ...pool, operation: journal.operation });
   if (plan.actions.length > 0) return;
-  if (plan.failure) plan.warn("CleanupIncomplete", `Some marks are left on the pool's nodes: ${plan.failure.message}`);
+  if (plan.failure)
+    plan.warn(
+      "CleanupIncomplete",
+      `Some cordons, taints or annotations are left on the pool's nodes: ${plan.failure.message}`,
+    );
   plan.journalWrites.set(pool.name, undefined);
   plan.outcome = { kind: "done", journal: undefined, nodes: [] };
 }
@@ -117,7 +123,7 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
     ...inPlaceConflicts(goal, claimed.journal),
     ...replacementConflicts(snapshot, goal, claimed.journal),
   ];
-  const faults = conflicts.length > 0 ? conflicts : preflightErrors(pool, others, kind);
+  const faults = conflicts.length > 0 ? conflicts : runChecks(pool, others, kind);
   if (faults.length > 0) {
     plan.outcome = { kind: "refused", faults };
     return;

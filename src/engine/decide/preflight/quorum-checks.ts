@@ -8,7 +8,7 @@ import type { PoolContext } from "../pool-context.ts";
 import { groupsOf, isUp } from "../pool-members.ts";
 import { isNewerMinorVersion } from "./version-skew.ts";
 
-/** The Ready nodes of the control plane that belong to no pool which this run deletes. */
+/** Lists the Ready control-plane nodes that belong to no pool which this run deletes. */
 function remainingControlPlaneNodes({ snapshot }: PoolContext): Node[] {
   const { cluster, journals, rollouts } = snapshot;
   const nodesOf = (pool: string): Node[] => {
@@ -22,7 +22,10 @@ function remainingControlPlaneNodes({ snapshot }: PoolContext): Node[] {
   return [...pooled, ...cluster.nodes.values().filter(isControlPlane)].filter((node) => node.ready && !going.has(node));
 }
 
-/** A part of a control plane has to be drained, so that its members leave etcd. The whole of one cannot be. */
+/**
+ * A pool that is part of a control plane must be drained, so that its members leave etcd. A whole control plane cannot
+ * be drained, because a drain needs an API server.
+ */
 export function controlPlaneDeleteErrors(pool: PoolContext): FieldError[] {
   const { spec, plan, forced, membership } = pool;
   if (!spec.controlPlane || plan.state.goal.kind !== "delete") return [];
@@ -30,13 +33,13 @@ export function controlPlaneDeleteErrors(pool: PoolContext): FieldError[] {
   const remainingNode = remainingControlPlaneNodes(pool).find((node) => !own.has(node));
   if (!remainingNode && !forced) {
     const message = "cannot be drain for a control plane, which takes the cluster with it. Set it to retain or force.";
-    return [{ path: "onDelete", message }];
+    return [{ path: "onDelete", message, reason: "ControlPlaneAtRisk" }];
   }
   if (!remainingNode || !forced || !spec.controlPlane.etcd) return [];
   const message =
     `cannot be force while node ${remainingNode.name} stays in the control plane: etcd would go on counting the deleted ` +
     "servers towards its quorum. Set it to drain, which removes their members one at a time, or to retain.";
-  return [{ path: "onDelete", message }];
+  return [{ path: "onDelete", message, reason: "ControlPlaneAtRisk" }];
 }
 
 /**
@@ -46,7 +49,10 @@ export function controlPlaneDeleteErrors(pool: PoolContext): FieldError[] {
 const addsLearners = ({ kubeletVersion, osImage = "" }: Node): boolean =>
   isNewerMinorVersion(kubeletVersion, "v1.28") || /\+(k3s|rke2)/.test(kubeletVersion) || osImage.startsWith("Talos");
 
-/** With two members etcd needs both, and neither can be removed once the other is down. */
+/**
+ * Growing from one etcd member passes through two. Then etcd needs both for its quorum, and neither can be removed once
+ * the other is down.
+ */
 export function singleNodeControlPlaneErrors(pool: PoolContext): FieldError[] {
   const { spec, membership, bounds, operation, hasNewTemplate } = pool;
   if (!spec.controlPlane || bounds.unrequested === 0 || operation.rollback) return [];
@@ -57,18 +63,18 @@ export function singleNodeControlPlaneErrors(pool: PoolContext): FieldError[] {
     if (!goesFirst || remainingControlPlaneNodes(pool).some((node) => node !== servers[0]?.node)) return [];
     const message =
       "is too small: the only API server would go before its successor is there. Grow the control plane to 2.";
-    return [{ path: "size", message }];
+    return [{ path: "size", message, reason: "ControlPlaneAtRisk" }];
   }
   if ("error" in reading || reading.members.length !== 1) return [];
   if (hasNewTemplate || membership.leaving.length > 0) {
     const message =
       "is too small: etcd has one member, and would lose its quorum for good if that one's successor failed. " +
       "Grow the control plane to 3 with no other change, and then make this one.";
-    return [{ path: "size", message }];
+    return [{ path: "size", message, reason: "ControlPlaneAtRisk" }];
   }
   if (servers.every(({ node }) => addsLearners(node))) return [];
   const message =
     "cannot grow from one etcd member: kubeadm before 1.29 adds the second as a voter, so etcd loses its quorum " +
     "until that server has started. Upgrade the node, or join two more yourself and adopt them with another pool.";
-  return [{ path: "size", message }];
+  return [{ path: "size", message, reason: "ControlPlaneAtRisk" }];
 }

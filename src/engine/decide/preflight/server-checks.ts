@@ -1,5 +1,6 @@
-/** What rules out a replacement, an update in place or a change to a control plane, before anything changes. */
+/** Finds what rules out a replacement, an update in place or a change to a control plane, before anything changes. */
 import type { FieldError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 import { isSameTemplate } from "../../model/generation.ts";
 import { type Goal, asApplyGoal, templateOf } from "../../goal.ts";
 import type { Journal } from "../../journal.ts";
@@ -14,14 +15,18 @@ import type { Snapshot } from "../snapshot.ts";
 import { controlPlaneDeleteErrors, singleNodeControlPlaneErrors } from "./quorum-checks.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
 
-const fieldError = (path: string, message: string): FieldError[] => [{ path, message }];
+const fieldError = (reason: Reason, path: string, message: string): FieldError[] => [{ path, message, reason }];
 
-/** An update in place keeps the servers, and so all that they were made with. */
+/** An update in place keeps the servers, so it cannot change a setting that they were created with. */
 export function inPlaceConflicts(goal: Goal, { settled, operation }: Journal): FieldError[] {
   const template = templateOf(goal);
   if (!template?.inPlace || !settled) return [];
   if (operation?.target && operation.target.group !== settled.group) {
-    return fieldError("inPlace", "cannot be set while a new generation is rolling out. Finish or undo that first.");
+    return fieldError(
+      "RolloutInProgress",
+      "inPlace",
+      "cannot be set while a new generation is rolling out. Finish or undo that first.",
+    );
   }
   const rules = driverRulesOf(goal);
   const keepsImage = template.inPlace.method === "hook" && !rules.capabilities.imagePerServer;
@@ -43,12 +48,16 @@ export function replacementConflicts(snapshot: Snapshot, goal: Goal, journal: Jo
   const { replace, spec, template } = goal;
   const { settled, operation } = journal;
   if (!(isSameTemplate(template, settled) && (!operation || isSameTemplate(template, operation.target)))) {
-    return fieldError("", `pool ${spec.name} has changed, or is rolling out. Let that finish, and ask again.`);
+    return fieldError(
+      "RolloutInProgress",
+      "",
+      `pool ${spec.name} has changed, or is rolling out. Let that finish, and ask again.`,
+    );
   }
   const known = groupsOf(snapshot, journal).flatMap(({ members }) => members.map(({ id }) => id));
   return replace.serverIds
     .filter((id) => snapshot.cloud.serverIds.has(id) && !known.includes(id))
-    .flatMap((id) => fieldError("", `server ${id} does not belong to pool ${spec.name}.`));
+    .flatMap((id) => fieldError("OwnershipConflict", "", `server ${id} does not belong to pool ${spec.name}.`));
 }
 
 function replacementErrors(pool: PoolContext): FieldError[] {
@@ -58,11 +67,19 @@ function replacementErrors(pool: PoolContext): FieldError[] {
     .flatMap((server) => {
       const { name, can } = server.group;
       if (!can.removeByName || !can.resize) {
-        return fieldError("", `this driver cannot swap one server of node group ${name}. Roll the whole pool instead.`);
+        return fieldError(
+          "UnsupportedByDriver",
+          "",
+          `this driver cannot swap one server of node group ${name}. Roll the whole pool instead.`,
+        );
       }
       if (asApplyGoal(plan.state.goal)?.replace?.mayStop || !needsPowerOff(pool, server)) return [];
       const advice = "Stop its server, or let this command do so with --yes.";
-      return fieldError("", `node ${nameOf(server)} is cut off, so its pods may still be running. ${advice}`);
+      return fieldError(
+        "NodeUnreachable",
+        "",
+        `node ${nameOf(server)} is unreachable, so its pods may still be running. ${advice}`,
+      );
     });
 }
 
@@ -71,6 +88,7 @@ function inPlaceErrors({ operation: { target }, membership }: PoolContext): Fiel
   const unknown = membership.staying.find(({ established, member }) => established && member.imageId === undefined);
   if (unknown && target.inPlace.method === "rebuild") {
     return fieldError(
+      "RebuildNotPossible",
       "inPlace.method",
       `cannot be rebuild: the cloud does not tell which image ${nameOf(unknown)} runs.`,
     );
@@ -79,24 +97,29 @@ function inPlaceErrors({ operation: { target }, membership }: PoolContext): Fiel
     .filter((server) => server.outdated && !isUp(server))
     .flatMap((server) => {
       const advice = `Repair it, or run "node-rollout replace ${nameOf(server)}".`;
-      return fieldError("", `node ${nameOf(server)} cannot be updated in place, as ${describeDown(server)}. ${advice}`);
+      return fieldError(
+        "NodeUnreachable",
+        "",
+        `node ${nameOf(server)} cannot be updated in place, as ${describeDown(server)}. ${advice}`,
+      );
     });
 }
 
-/** This holds for an unfinished operation too, as each further rebuild would cost a node. */
+/** This check applies to an unfinished operation too, because each further rebuild would cost a node. */
 function rebuildErrors({ operation: { target }, membership }: PoolContext): FieldError[] {
   const server =
     target?.inPlace?.method === "rebuild" ? membership.leaving.find(({ outdated }) => outdated) : undefined;
   const blockedReason = server?.group.rebuildBlockedReason;
   if (!server || blockedReason === undefined) return [];
   return fieldError(
+    "RebuildNotPossible",
     "inPlace.method",
     `cannot be rebuild: node ${nameOf(server)} could not join the cluster again, as ${blockedReason}. ` +
       "Remove inPlace to boot new servers, or set the method to hook.",
   );
 }
 
-/** A member that is about to be removed may be as ill as it likes. */
+/** A member that is about to be removed need not be healthy. */
 function unhealthyMemberErrors(pool: PoolContext, members: readonly EtcdMember[]): FieldError[] {
   const { membership, operation, snapshot, bounds } = pool;
   const stale = membership.groups.flatMap(({ staleNodes }) =>
@@ -112,14 +135,20 @@ function unhealthyMemberErrors(pool: PoolContext, members: readonly EtcdMember[]
       const problem = describeUnhealthyMember(member);
       if (!server)
         return fieldError(
+          "EtcdUnhealthy",
           "",
           `${problem}, and is on no node of this pool. Repair it, or run "etcdctl member remove ${member.id}".`,
         );
       if (!operation.replacing?.includes(server.member.id)) {
-        return fieldError("", `${problem}. Repair it, or run "node-rollout replace ${nameOf(server)}".`);
+        return fieldError(
+          "EtcdUnhealthy",
+          "",
+          `${problem}. Repair it, or run "node-rollout replace ${nameOf(server)}".`,
+        );
       }
       if (!isUp(server) || bounds.removable > 0) return [];
       return fieldError(
+        "EtcdUnhealthy",
         "rollout.maxUnavailable",
         `is 0, but ${problem}, and has to go before another can join. Set it to 1.`,
       );
@@ -130,17 +159,23 @@ function etcdErrors(pool: PoolContext): FieldError[] {
   const { membership, bounds, operation } = pool;
   const reading = etcdOf(pool);
   if (!reading) return [];
-  if ("error" in reading) return fieldError("controlPlane.etcd", `${etcdReadProblem(reading.error).message}.`);
+  if ("error" in reading)
+    return fieldError("EtcdUnreachable", "controlPlane.etcd", `${etcdReadProblem(reading.error).message}.`);
   const { members } = reading;
   const serverWithoutMember = [...membership.leaving, ...membership.staying]
     .filter((server) => server.established && isUp(server) && !operation.replacing?.includes(server.member.id))
     .find((server) => etcdMembersOn(members, hostOf(server)).length === 0);
   if (serverWithoutMember) {
     const advice = "Check that this is the cluster's own etcd, or set externalEtcd.";
-    return fieldError("controlPlane.etcd", `has no member on node ${nameOf(serverWithoutMember)}. ${advice}`);
+    return fieldError(
+      "EtcdUnreachable",
+      "controlPlane.etcd",
+      `has no member on node ${nameOf(serverWithoutMember)}. ${advice}`,
+    );
   }
   if (membership.leaving.length > 0 && bounds.maxSurge === 0 && bounds.unrequested > 0 && members.length < 3) {
     return fieldError(
+      "ControlPlaneAtRisk",
       "size",
       `is too small for etcd to keep its quorum while a node is away. Grow the control plane to 3.`,
     );
@@ -148,7 +183,7 @@ function etcdErrors(pool: PoolContext): FieldError[] {
   return unhealthyMemberErrors(pool, members);
 }
 
-/** An unfinished operation is spared the checks in which its own steps would look like faults. */
+/** An unfinished operation skips the checks in which its own steps would look like errors. */
 export function serverCheckErrors(pool: PoolContext, isFresh: boolean): FieldError[] {
   if (!pool.operation.changesServers) return [];
   const unconditional = [

@@ -1,4 +1,7 @@
-/** A taint that every node of a pool has keeps other pods off the pool, so new nodes need it whether or not a config names it. */
+/**
+ * A taint that every node of a pool has keeps other pods off the pool, so new nodes need it whether or not a config
+ * names it.
+ */
 import { hasSameKeyAndEffect, isSameTaint } from "../../model/node-state.ts";
 import type { Node, Taint } from "../../model/cluster.ts";
 
@@ -25,7 +28,9 @@ const MANAGED_KEYS = [
   /^medik8s\.io\//,
 ];
 
-/** The taints that all of these nodes have, apart from the `known` ones and those that other software manages. */
+/**
+ * Returns the taints that all of these nodes have, apart from the `known` ones and those that other software manages.
+ */
 export function sharedTaints(nodes: readonly Node[], known: readonly Taint[]): Taint[] {
   return (nodes[0]?.taints ?? [])
     .filter(({ key }) => !MANAGED_KEYS.some((pattern) => pattern.test(key)))

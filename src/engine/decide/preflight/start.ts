@@ -16,34 +16,34 @@ import {
 
 export interface OperationStart {
   readonly journal: JournalWithOperation;
-  /** "resumed" and "redirected" carry on from what an earlier run left. */
+  /** A "resumed" or "redirected" operation continues what an earlier run left. */
   readonly kind: "fresh" | "resumed" | "redirected";
 }
 
-/** Marks with no operation show that its journal was lost. */
-function startWithoutOperation(snapshot: Snapshot, journal: Journal, shape: Template | undefined): OperationStart {
-  const begun = beginOperation(snapshot, journal, shape);
+/** If nodes have this pool's state annotation and there is no operation, the journal of an unfinished one was lost. */
+function startWithoutOperation(snapshot: Snapshot, journal: Journal, template: Template | undefined): OperationStart {
+  const begun = beginOperation(snapshot, journal, template);
   const hasNodeState = snapshot.cluster.nodes.values().some((node) => nodeStateOf(node)?.pool === journal.pool);
   if (!hasNodeState) return { kind: "fresh", journal: begun };
   return { kind: "resumed", journal: { ...begun, operation: withLostJournalBaseline(snapshot, begun.operation) } };
 }
 
-function startOrContinue(snapshot: Snapshot, journal: Journal, shape: Template | undefined): OperationStart {
+function startOrContinue(snapshot: Snapshot, journal: Journal, template: Template | undefined): OperationStart {
   const { operation, settled } = journal;
-  if (!operation) return startWithoutOperation(snapshot, journal, shape);
+  if (!operation) return startWithoutOperation(snapshot, journal, template);
   const underway = { ...journal, operation };
-  if (isSameTemplate(shape, operation.target))
-    return { kind: "resumed", journal: resumeOperation(snapshot, underway, shape) };
+  if (isSameTemplate(template, operation.target))
+    return { kind: "resumed", journal: resumeOperation(snapshot, underway, template) };
   const { rollback } = operation;
   // A rollback that was cut short is finished before the config that caused it is tried again.
-  if (rollback?.cause !== undefined && !operation.stopped && shape && isSameTemplate(shape, rollback.from)) {
+  if (rollback?.cause !== undefined && !operation.stopped && template && isSameTemplate(template, rollback.from)) {
     return { kind: "resumed", journal: underway };
   }
-  if (operation.stage === "closing") return { kind: "fresh", journal: beginOperation(snapshot, journal, shape) };
+  if (operation.stage === "closing") return { kind: "fresh", journal: beginOperation(snapshot, journal, template) };
   const isRollback =
-    shape && shape.hash === settled?.hash && (rollback !== undefined || operation.target?.hash !== shape.hash);
-  if (isRollback) return { kind: "redirected", journal: revertOperation(snapshot, journal, operation, { shape }) };
-  return { kind: "redirected", journal: redirectOperation(snapshot, underway, shape) };
+    template && template.hash === settled?.hash && (rollback !== undefined || operation.target?.hash !== template.hash);
+  if (isRollback) return { kind: "redirected", journal: revertOperation(snapshot, journal, operation, { template }) };
+  return { kind: "redirected", journal: redirectOperation(snapshot, underway, template) };
 }
 
 export function startOperation(snapshot: Snapshot, journal: Journal, goal: Goal): OperationStart {

@@ -16,7 +16,10 @@ function groupsNamedIn({ cloud }: Snapshot, { generations, operation }: Journal)
 const nodesIn = ({ cluster }: Snapshot, { members }: Group): Node[] =>
   members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
 
-/** `adopt` and `renamedFrom` may be dropped once they have done their work. The pool's label then speaks for them. */
+/**
+ * A config may drop `adopt` and `renamedFrom` once they have been applied. The pool's label on the nodes then shows
+ * that the group is its own.
+ */
 function belongsToPool(snapshot: Snapshot, { spec }: Goal, journal: Journal, group: Group): boolean {
   const isPool = (name: string | undefined): boolean =>
     name !== undefined && [spec.name, spec.renamedFrom].includes(name);
@@ -40,9 +43,10 @@ export function storedStateErrors(snapshot: Snapshot, goal: Goal, journal: Journ
       `the journal of pool ${name} names node group ${foreign.name}, which was neither made for this pool nor ` +
       "adopted by it. If the pool did adopt it, or had another name, restore adopt or renamedFrom. If not, delete " +
       `ConfigMap kube-system/node-rollout-${name}, so that the pool's own groups are found again.`;
-    return [{ path: "", message }];
+    return [{ path: "", message, reason: "OwnershipConflict" }];
   }
   const nodeFromLaterRelease = groups.flatMap((group) => nodesIn(snapshot, group)).find(hasStateFromLaterRelease);
-  const message = `node ${nodeFromLaterRelease?.name ?? ""} was marked by a later release. Upgrade ${PACKAGE_NAME}.`;
-  return nodeFromLaterRelease ? [{ path: "", message }] : [];
+  if (!nodeFromLaterRelease) return [];
+  const message = `node ${nodeFromLaterRelease.name} was annotated by a later release. Upgrade ${PACKAGE_NAME}.`;
+  return [{ path: "", message, reason: "IncompatibleRelease" }];
 }

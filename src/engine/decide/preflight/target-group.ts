@@ -1,4 +1,4 @@
-/** Chooses the group that holds a shape. */
+/** Chooses the node group in which a template's servers run. */
 import { generationName } from "../../model/generation.ts";
 import type { Journal, GroupTemplate, Template } from "../../journal.ts";
 import type { Group } from "../../model/cloud.ts";
@@ -10,21 +10,21 @@ function canResizeTo(group: Group, size: number, isCurrent: boolean): boolean {
   return size > group.size ? group.can.resize : size === 0 || group.can.removeByName;
 }
 
-/** The group for a shape: one of the pool's own if it can take that size, or else a new one. */
-export function chooseTargetGroup({ cloud, journals }: Snapshot, journal: Journal, shape: Template): GroupTemplate {
+/** Reuses one of the pool's own groups if it can be resized to the template's size, and otherwise names a new one. */
+export function chooseTargetGroup({ cloud, journals }: Snapshot, journal: Journal, template: Template): GroupTemplate {
   const current = [journal.operation?.target?.group, journal.settled?.group];
-  const kept = shape.inPlace && cloud.groups.get(journal.settled?.group ?? "");
-  if (kept && kept.status !== "deleting") return { ...shape, group: kept.name };
+  const kept = template.inPlace && journal.settled && cloud.groups.get(journal.settled.group);
+  if (kept && kept.status !== "deleting") return { ...template, group: kept.name };
   const reusable = journal.generations
-    .filter(({ hash }) => hash === shape.hash)
+    .filter(({ hash }) => hash === template.hash)
     .map(({ group }) => group)
     .sort((a, b) => Number(current.includes(b)) - Number(current.includes(a)))
     .find((name) => {
       const group = cloud.groups.get(name);
-      return !group || canResizeTo(group, shape.size, current.includes(name));
+      return !group || canResizeTo(group, template.size, current.includes(name));
     });
   const isTaken = (name: string): boolean =>
     cloud.groups.has(name) ||
     [journal, ...journals.values()].some(({ generations }) => generations.some(({ group }) => group === name));
-  return { ...shape, group: reusable ?? generationName(journal.pool, shape.hash, isTaken) };
+  return { ...template, group: reusable ?? generationName(journal.pool, template.hash, isTaken) };
 }

@@ -1,9 +1,9 @@
-/** What an operation that is resumed or redirected makes of the steps that it left half done. */
+/** Decides what a resumed or redirected operation does with the steps that an earlier run left half done. */
 import type { Operation, GroupTemplate, InPlaceUpdate } from "../../journal.ts";
 import type { Snapshot } from "../snapshot.ts";
 
-/** The same step has to run once more, whatever the cloud shows. */
-const again = ({ cluster }: Snapshot, { serverId }: InPlaceUpdate): InPlaceUpdate => ({
+/** Returns an update that runs once more, whatever the cloud shows. */
+const repeatedUpdate = ({ cluster }: Snapshot, { serverId }: InPlaceUpdate): InPlaceUpdate => ({
   serverId,
   bootId: cluster.nodeOfServer(serverId)?.bootId,
   again: true,
@@ -13,7 +13,7 @@ function updateAfterStop(snapshot: Snapshot, target: GroupTemplate, update: InPl
   const { serverId, bootId } = update;
   const node = snapshot.cluster.nodeOfServer(serverId);
   const isBack = node?.ready === true && node.bootId !== bootId;
-  return target.inPlace?.method === "rebuild" && !isBack ? again(snapshot, update) : { serverId, bootId };
+  return target.inPlace?.method === "rebuild" && !isBack ? repeatedUpdate(snapshot, update) : { serverId, bootId };
 }
 
 export function carriedOverUpdates(
@@ -25,18 +25,21 @@ export function carriedOverUpdates(
   if (!updates || !target || target.group !== former?.group) return undefined;
   if (target.hash === former.hash)
     return stopped ? updates.map((update) => updateAfterStop(snapshot, target, update)) : updates;
-  // A restart that the hooks have ordered may be still to come.
+  // The update hooks may have ordered a restart that has not happened yet.
   if (former.inPlace?.method !== "rebuild")
     return stopped
       ? []
       : updates.map((update) => ({ serverId: update.serverId, bootId: update.bootId, superseded: true }));
-  // Its etcd member may be gone already, and only a rebuild joins it again.
+  // A control-plane server's etcd member may be gone already, and only a rebuild joins it again.
   return target.controlPlane && target.inPlace?.method === "rebuild"
-    ? updates.map((update) => again(snapshot, update))
+    ? updates.map((update) => repeatedUpdate(snapshot, update))
     : [];
 }
 
-/** Servers that ran and never joined before a stop. Their user data, such as a token, may have been put right since. */
+/**
+ * Lists the servers that booted and never joined before the rollout stopped. They are replaced, because their user
+ * data, such as a join token, may have been corrected since.
+ */
 export function neverJoinedServers(
   { cloud, cluster }: Snapshot,
   operation: Operation,

@@ -1,4 +1,4 @@
-/** Updates drained servers in place: the journal first, then the step, then proof of the restart. */
+/** Updates drained servers in place. Each update is journalled, then sent, and then confirmed by a restart. */
 import { outdatedReason, MIXED_GENERATION_HASH } from "../../model/in-place.ts";
 import type { InPlaceUpdate } from "../../journal.ts";
 import {
@@ -15,12 +15,15 @@ import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { addressesOf, isUp, nameOf, type Server } from "../pool-members.ts";
 import { hasRestartedSince } from "../../model/node-readiness.ts";
 
-/** Journals as many of these drained servers as the floor allows. Returns how many Ready nodes that takes. */
+/**
+ * Journals an update for as many of these drained servers as `maxUnavailable` allows. Returns how many Ready nodes that
+ * takes.
+ */
 export function beginUpdates(pool: PoolContext, drained: readonly Server[]): number {
   const { plan, name, bounds, operation } = pool;
-  const working = drained.filter(isUp).slice(0, bounds.removable);
-  // One that is off would stay off.
-  const batch = [...drained.filter((server) => !isUp(server) && server.member.status !== "off"), ...working];
+  const ready = drained.filter(isUp).slice(0, bounds.removable);
+  // A server that is powered off is skipped, because it would stay off after its update.
+  const batch = [...drained.filter((server) => !isUp(server) && server.member.status !== "off"), ...ready];
   if (batch.length === 0) return 0;
   const ids = new Set(batch.map(({ member }) => member.id));
   updateOperation(pool, ({ updates = [], established }) => ({
@@ -36,7 +39,7 @@ export function beginUpdates(pool: PoolContext, drained: readonly Server[]): num
     }));
     plan.journalWrites.set(name, { ...journal, generations });
   }
-  return working.length;
+  return ready.length;
 }
 
 const hasRestarted = ({ node }: Server, { bootId }: InPlaceUpdate): boolean => hasRestartedSince(node, bootId);
@@ -65,11 +68,12 @@ function hasTakenEffect(pool: PoolContext, server: Server, update: InPlaceUpdate
   return outdatedReasonOf(pool, server) === undefined && (isVisibleInCloud || hasRestarted(server, update));
 }
 
-/** True once the server is still drained, and the journal has the boot that the step will end. */
+/** Returns true once the server is confirmed drained, and the journal has the boot id that the update will replace. */
 function ensureReadyForUpdate(pool: PoolContext, server: Server, update: InPlaceUpdate): boolean {
   const { member, node } = server;
   const isNeeded = pool.bounds.isBelowMinAvailable && isUp(server) && !update.again;
-  // It has got a pod, lost its power or become needed since, and is dealt with afresh.
+  // The update is dropped and planned again if the server has gained a pod, lost power or become needed for
+  // availability.
   if (!isServerEmpty(pool, server) || member.status === "off" || isNeeded) finishUpdate(pool, update);
   else if (node && !node.cordoned) cordonAgain(pool, { ...server, node });
   else if (hasRestarted(server, update)) replaceUpdate(pool, update, { ...update, bootId: node?.bootId });
@@ -83,7 +87,7 @@ function awaitSuperseded(pool: PoolContext, server: Server, update: InPlaceUpdat
   if (hasRestarted(server, update) || pool.plan.wait({ reason: "NodeUpdating", ...wait })) finishUpdate(pool, update);
 }
 
-/** Carries out the step. After a kill it is repeated, unless the server shows that it took effect. */
+/** Sends the update. A run that takes over repeats it, unless the server shows that it took effect. */
 export function sendUpdate(pool: PoolContext, server: Server, update: InPlaceUpdate): void {
   if (update.superseded) return awaitSuperseded(pool, server, update);
   const { plan, operation, spec } = pool;
@@ -107,7 +111,7 @@ export function sendUpdate(pool: PoolContext, server: Server, update: InPlaceUpd
   plan.act({ kind: "update", key, description, server, step }, "configured");
 }
 
-/** Why the server is not yet known to have come back on the new version. */
+/** Returns why the server is not yet known to have come back on the new version. */
 export function updateNotReadyReason(pool: PoolContext, server: Server): NotReadyReason | undefined {
   if (server.update && !hasRestarted(server, server.update)) {
     const fault = server.member.fault === undefined ? "" : ` (${server.member.fault})`;

@@ -1,6 +1,6 @@
 /**
- * Some clouds list a server long after it was asked for, and take no key by which a repeated request could be told.
- * So each request is journalled, and a run that takes over waits for its servers before it asks for others.
+ * Some clouds list a server long after it was requested, and have no idempotency key to recognise a repeated request.
+ * Each request is therefore journalled, and a run that takes over waits for its servers before it asks again.
  */
 import { isDeepStrictEqual } from "node:util";
 import type { GroupRequest } from "../../ports.ts";
@@ -8,7 +8,10 @@ import { groupKey } from "../actions.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
 
-/** A request that was never sent costs this whole wait, so it is short. A server that comes later is drained as surplus. */
+/**
+ * The wait is short, because a request that was never sent costs all of it. A server that comes later is drained as
+ * surplus.
+ */
 const LATE_SERVERS_TIMEOUT_MS = 45_000;
 
 export function journalServerRequest(pool: PoolContext, { name: group, size }: GroupRequest): void {
@@ -25,7 +28,10 @@ export function journalServerRequest(pool: PoolContext, { name: group, size }: G
 export const hasRequestFromEarlierRun = ({ operation: { serverRequest }, plan }: PoolContext): boolean =>
   serverRequest !== undefined && serverRequest.run !== plan.state.joinedAt;
 
-/** True while servers that an earlier run asked for may still appear. A request that is settled is forgotten. */
+/**
+ * Returns true while servers that an earlier run asked for may still appear. Clears the request from the journal once
+ * it is filled or has timed out.
+ */
 export function waitForLateServers(pool: PoolContext): boolean {
   const { operation, snapshot, plan } = pool;
   if (!operation.serverRequest) return false;

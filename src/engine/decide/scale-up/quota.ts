@@ -1,11 +1,11 @@
 import type { Flavor, Quota } from "../../model/cloud.ts";
 import type { PoolContext } from "../pool-context.ts";
 
-/** The project's free quota, shared by the pools of one decision. */
+/** Tracks the project's free quota, which the pools of one decision share. */
 export class QuotaTracker {
   #free: Quota;
 
-  /** Servers that are asked for and do not exist yet will need their share. */
+  /** Quota is reserved for the servers that have been requested and do not exist yet. */
   constructor(quota: Quota, pools: readonly PoolContext[]) {
     this.#free = quota;
     for (const { operation, membership } of pools) {
@@ -29,7 +29,7 @@ export class QuotaTracker {
     };
   }
 
-  /** Names what is too short for this many servers. */
+  /** Names each quota that has too little room for this many servers. */
   describeShortage({ name, vcpus, ramMiB }: Flavor, servers: number): string {
     const needs = [
       ["instances", servers, this.#free.instances],

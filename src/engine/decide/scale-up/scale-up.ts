@@ -13,8 +13,8 @@ import { driverRulesOf } from "../../model/driver-rules.ts";
 
 const MAX_RETRIES = 3;
 
-/** "starved": the surge has room, and the quota has none. */
-export type ScaleUpStatus = "growing" | "starved" | "resting";
+/** "outOfQuota" means that the surge has room for a server, and the quota has none. */
+export type ScaleUpStatus = "growing" | "outOfQuota" | "idle";
 
 function requestFor(pool: PoolContext, target: GroupTemplate, size: number): GroupRequest {
   const { role, volumeSize, labels } = pool.journal.inherited;
@@ -24,7 +24,7 @@ function requestFor(pool: PoolContext, target: GroupTemplate, size: number): Gro
   return { name, pool: pool.name, size, imageId, flavor, template: target, settings };
 }
 
-/** True while failed or missing servers are being dealt with. */
+/** Asks again for failed or missing servers, and returns true while that is under way. */
 function retryFailedServers(pool: PoolContext, target: GroupTemplate, group: Group): boolean {
   const { plan, operation, membership } = pool;
   const key = `retry ${operation.id} ${operation.retries}`;
@@ -33,17 +33,17 @@ function retryFailedServers(pool: PoolContext, target: GroupTemplate, group: Gro
     return true;
   }
   if (plan.state.actionsInFlight.has(key)) return true;
-  // One that has a Node may have pods, and gets a drain like any other.
+  // A failed server that has a Node may have pods, so it is drained like any other.
   const failed = membership.staying.flatMap(({ member, node, update }) =>
     member.status === "failed" && !node && !update ? member : [],
   );
-  const isShort =
+  const lacksServers =
     group.members.length < group.size &&
     (group.status === "failed" || operation.holes + (group.missingServers ?? 0) > 0);
   // Filling a gap adds a server, for which the surge may have no room yet.
   if (
     failed.length === 0 &&
-    (!isShort || (pool.bounds.headroom < 0 && membership.leaving.length + membership.removing.length > 0))
+    (!lacksServers || (pool.bounds.headroom < 0 && membership.leaving.length + membership.removing.length > 0))
   )
     return false;
   const [first] = failed;
@@ -87,7 +87,7 @@ function awaitServers({ plan, membership, bounds, spec }: PoolContext, group: Gr
   );
 }
 
-/** A new server could take the name, and so the Node, of one that is gone or going. */
+/** Growth waits for removals, because a new server could take the name, and so the Node, of one that is going. */
 const hasPendingRemovals = ({ operation, plan }: PoolContext, group: Group): boolean =>
   operation.removals.some((removal) => removal.group === group.name) ||
   plan.actions.some((action) => action.kind === "deleteNode" && group.staleNodes.includes(action.node.name)) ||
@@ -98,7 +98,7 @@ export function planScaleUp(pool: PoolContext, quota: QuotaTracker): ScaleUpStat
   const { target } = operation;
   const group = pool.membership.target;
   if (waitForLateServers(pool)) return "growing";
-  if (!target) return "resting";
+  if (!target) return "idle";
   if (group) awaitServers(pool, group);
   if (group && retryFailedServers(pool, target, group)) return "growing";
   if (!group && target.range && target.size === 0 && driverRulesOf(plan.state.goal).capabilities.emptyGroups) {
@@ -120,11 +120,11 @@ function requestServers(pool: PoolContext, target: GroupTemplate, quota: QuotaTr
     bounds.headroom,
   );
   const wanted = room > 0 ? Math.min(room, planControlPlaneJoins(pool)) : 0;
-  if (wanted <= 0) return "resting";
+  if (wanted <= 0) return "idle";
   const key = groupKey(target.group);
   if (group && hasPendingRemovals(pool, group)) return "growing";
   const granted = Math.min(wanted, quota.serversThatFit(target.flavor));
-  if (granted === 0) return "starved";
+  if (granted === 0) return "outOfQuota";
   if (granted < wanted && !group?.size) {
     plan.inform(`The surge is lowered from ${wanted} to ${granted}: ${quota.describeShortage(target.flavor, wanted)}.`);
   }

@@ -85,8 +85,8 @@ describe("draining, on the model", () => {
 
   it("refuses a shrink or a flavor that the pods would not fit", async () => {
     const sim = await pool([deployment("fat", 4, { cpu: 3000 })]);
-    await assertRefused(sim, sim.adoption("workers", { size: 3 }), /no place to land \(3 nodes lack cpu\)/);
-    await assertRefused(sim, sim.goal("workers", { flavor: "m1.medium" }), /no place to land \(4 nodes lack cpu\)/);
+    await assertRefused(sim, sim.adoption("workers", { size: 3 }), /no node could run it \(3 nodes lack cpu\)/);
+    await assertRefused(sim, sim.goal("workers", { flavor: "m1.medium" }), /no node could run it \(4 nodes lack cpu\)/);
   });
 
   it("warns of outages, lost data and what it cannot check", async () => {

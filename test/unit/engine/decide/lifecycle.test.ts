@@ -171,7 +171,7 @@ describe("a pool's life, on the model", () => {
 
   it("refuses to delete a pool whose pods have nowhere to go", async () => {
     const sim = await pool();
-    await assertRefused(sim, sim.goal("workers", {}, gone), /^onDelete: pod default\/.* no place to land/);
+    await assertRefused(sim, sim.goal("workers", {}, gone), /^onDelete: pod default\/.* no node could run it/);
   });
 
   it("lets the servers go with retain, and deletes them undrained with force", async () => {

@@ -62,7 +62,7 @@ describe("replacing a node, on the model", () => {
     const id = idOf(sim, 1);
     sim.world.servers.makeUnreachable(id);
     await sim.clock.advance(60_000);
-    await assertRefused(sim, replacing(sim, [id]), /workers-blue-1 is cut off.*--yes/);
+    await assertRefused(sim, replacing(sim, [id]), /workers-blue-1 is unreachable.*--yes/);
     const stops = logCalls(sim, "driver.stopServer");
     sim.checker.isExempt = ({ nodeName }) => nodeName === "workers-blue-1";
     await rollCleanly(sim, replacing(sim, [id], { mayStop: true }));

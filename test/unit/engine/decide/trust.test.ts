@@ -114,7 +114,7 @@ describe("what a later release has stored", () => {
     const { name } = nodes(sim).find((node) => node.name.startsWith("workers"));
     const annotations = { [MARK]: JSON.stringify({ version: 2, pool: "workers", step: "unheard-of" }) };
     sim.world.store.updateNode(name, { annotations });
-    for (const goal of everyChange(sim)) await assertRefused(sim, goal, new RegExp(`${name} was marked by a later`));
+    for (const goal of everyChange(sim)) await assertRefused(sim, goal, new RegExp(`${name} was annotated by a later`));
     assertKind(await roll(sim, sim.goal("workers", { onDelete: "retain" }, { kind: "delete" })), "done");
     assert.deepEqual(sim.world.store.nodes.get(name).annotations, annotations);
   });

@@ -220,7 +220,7 @@ describe("a Nova pool that gives up a zone", () => {
     });
     const inZones = (zones) =>
       sim.goal("workers", quick({}, { adopt: undefined, nova: { networks: ["private"], zones } }));
-    assertKind(await roll(sim, inZones(["a", "c"])), "refused", /default\/db-. cannot be moved.*no place/);
+    assertKind(await roll(sim, inZones(["a", "c"])), "refused", /default\/db-. cannot be moved.*no node could run it/);
     assertKind(await roll(sim, inZones(["b", "a"])), "done");
   });
 });
