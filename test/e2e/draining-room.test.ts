@@ -51,7 +51,7 @@ describeDraining("room to land", () => {
   it("refuses new nodes that are confined to one zone while volumes are in others", async () => {
     const pool = await zonedPool();
     const message = await pool.roll({}, { magnumLabels: { availability_zone: "a" } }).ends("refused");
-    assert.match(message, /pod default\/db-[12] cannot be moved: .*no place to land.*volume/);
+    assert.match(message, /pod default\/db-[12] cannot be moved: .*no node could run it.*volume/);
     await pool.assertUntouched();
   });
 

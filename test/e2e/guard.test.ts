@@ -111,7 +111,7 @@ describe("DrainGuard", () => {
     rig.sandbox.servers.endBuild(rig.sandbox.serverOf("a-two").id);
     const { record, output } = await rig.judge(command, { fails: true, limits });
     assert.match(output, /DrainGuard "own", argument rollout.evictOwnerless: .*default\/pet/);
-    assert.doesNotMatch(output, /no place to land/);
+    assert.doesNotMatch(output, /no node could run it/);
     assert.deepEqual([removed(record), drained(record), record.serversRequested], [[], [], 1]);
   });
 

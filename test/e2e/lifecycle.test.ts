@@ -140,7 +140,7 @@ describe("a pool's life", () => {
 
     test.step("refuses destroy, naming onDelete, since its pods have nowhere to go", async () => {
       const { output, record } = await rig.run(DESTROY, { fails: true });
-      assert.match(output, /pools\.workers\.onDelete: .*default\/web.*no place to land.*NODE_ROLLOUT_ON_DELETE/);
+      assert.match(output, /pools\.workers\.onDelete: .*default\/web.*no node could run it.*NODE_ROLLOUT_ON_DELETE/);
       assertUntouched(record);
       await rig.assertSettled("workers", rig.scenario.imageId, 2);
     });
