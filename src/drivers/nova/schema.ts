@@ -78,6 +78,34 @@ function userDataErrors(userData: string, secrets: UserDataSecrets): string[] {
   ];
 }
 
+const userDataShape = {
+  userData: secretText.transform(normalizeUserData).optional().meta({
+    description:
+      "This makes a new server join the cluster. It is stored as a secret, and may have 49,149 bytes with its secrets filled in.",
+    replacesServers: true,
+    example: '"#!/bin/sh\\nkubeadm join 10.0.0.5:6443 --token {{ secrets.token }} …"',
+  }),
+  secrets: z
+    .record(z.string().regex(/^[\w-]+$/, 'may have only letters, digits, "-" and "_".'), secretText)
+    .default({})
+    .meta({
+      description: "These values fill each `{{ secrets.NAME }}` in `userData`. A new value reaches only later servers.",
+    }),
+};
+
+function checkUserData(
+  { userData = "", secrets }: z.output<z.ZodObject<typeof userDataShape>>,
+  context: z.RefinementCtx,
+): void {
+  // All of these errors have the same path, so that a preview drops them while the user data is unknown.
+  for (const message of userDataErrors(userData, secrets)) {
+    context.addIssue({ code: "custom", path: ["userData"], message });
+  }
+}
+
+/** The keys of `nova` that hold secrets, and that an agent therefore takes from its own spec. */
+export const novaUserDataSchema = section(userDataShape).superRefine(checkUserData);
+
 export const novaSchema = section({
   networks: setOf(value.reference("a network name or id"))
     .refine((networks) => networks.length > 0, "names no network. Give at least one.")
@@ -101,18 +129,7 @@ export const novaSchema = section({
   zones: setOf(value.name("an availability zone"))
     .default([])
     .meta({ description: "The servers are spread evenly over these availability zones.", replacesServers: true }),
-  userData: secretText.transform(normalizeUserData).optional().meta({
-    description:
-      "This makes a new server join the cluster. It is stored as a secret, and may have 49,149 bytes with its secrets filled in.",
-    replacesServers: true,
-    example: '"#!/bin/sh\\nkubeadm join 10.0.0.5:6443 --token {{ secrets.token }} …"',
-  }),
-  secrets: z
-    .record(z.string().regex(/^[\w-]+$/, 'may have only letters, digits, "-" and "_".'), secretText)
-    .default({})
-    .meta({
-      description: "These values fill each `{{ secrets.NAME }}` in `userData`. A new value reaches only later servers.",
-    }),
+  ...userDataShape,
   bootVolume: bootVolume
     .optional()
     .meta({ description: "Each server boots from a new volume, which is deleted with it.", replacesServers: true }),
@@ -136,12 +153,7 @@ export const novaSchema = section({
     description: "This allows a new pool although none of the cluster's nodes is a server of this project.",
   }),
 })
-  .superRefine(({ userData = "", secrets }, context) => {
-    // All of these errors have the same path, so that a preview drops them while the user data is unknown.
-    for (const message of userDataErrors(userData, secrets)) {
-      context.addIssue({ code: "custom", path: ["userData"], message });
-    }
-  })
+  .superRefine(checkUserData)
   .meta({
     objectType: {
       name: "Nova",

@@ -1,4 +1,5 @@
 /** After a failure, the diagnostics are saved, and then the pool rolls back or stops. */
+import { asApplyGoal } from "../../goal.ts";
 import type { Journal, Template } from "../../journal.ts";
 import { leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
 import { revertOperation } from "../preflight/operation.ts";
@@ -24,7 +25,7 @@ function ensureDiagnosticsSaved({ plan }: PoolContext, failure: Failure): string
   const result = plan.state.results.get(key);
   if (result?.ok) return `${failure.message}\nConditions, events and console logs are saved in ${result.text ?? ""}`;
   if (result) return `${failure.message}\nThe diagnostics could not be saved: ${result.message}`;
-  plan.act({ kind: "saveDiagnostics", key, reason: "saving the diagnostics", failure });
+  plan.act({ kind: "saveDiagnostics", key, description: "saving the diagnostics", failure });
   return undefined;
 }
 
@@ -53,9 +54,9 @@ function rollbackTemplate({ journal, operation, snapshot }: PoolContext): Templa
 /** Returns why a rollback would give up the new servers and then fail to boot replacements for the removed old ones. */
 function rollbackBlockedReason(pool: PoolContext): string | undefined {
   const { snapshot, plan, journal, operation } = pool;
-  const blockedReason = plan.state.goal.rollbackBlockedReason;
+  const blockedReason = asApplyGoal(plan.state.goal)?.rollbackBlockedReason;
   if (blockedReason === undefined) return undefined;
-  const back = revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool) });
+  const back = revertOperation(snapshot, journal, operation, { template: rollbackTemplate(pool) });
   return buildPoolContext(snapshot, plan, back, back.operation).bounds.unrequested > 0 ? blockedReason : undefined;
 }
 
@@ -119,7 +120,7 @@ export function planFailure(pool: PoolContext, failure: Failure): void {
   const blockedReason = wantsRollback ? rollbackBlockedReason(pool) : undefined;
   if (wantsRollback && blockedReason === undefined) {
     const { reason } = failure;
-    const back = revertOperation(snapshot, journal, operation, { shape: rollbackTemplate(pool), cause: message });
+    const back = revertOperation(snapshot, journal, operation, { template: rollbackTemplate(pool), cause: message });
     const rollback = { ...back.operation.rollback, reason };
     plan.warn(reason, `Rolling back. ${failure.message}`);
     plan.rollbackCause = { reason, message: failure.message };

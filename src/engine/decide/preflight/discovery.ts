@@ -1,7 +1,8 @@
 /** Starts the journal of a pool that has none, from the groups that the cloud shows. */
 import type { FieldError } from "../../../lib/errors.ts";
+import type { Reason } from "../../../lib/reasons.ts";
 import { parseGenerationHash } from "../../model/generation.ts";
-import type { Goal } from "../../goal.ts";
+import { type Goal, templateOf } from "../../goal.ts";
 import { MIXED_GENERATION_HASH } from "../../model/in-place.ts";
 import { type Journal, JOURNAL_VERSION, type GroupTemplate, type Template } from "../../journal.ts";
 import { nodeStateOf, POOL_LABEL } from "../../model/node-state.ts";
@@ -12,7 +13,10 @@ import { driverRulesOf, type SettingMismatch } from "../../model/driver-rules.ts
 const journalOwningGroup = ({ journals }: Snapshot, name: string): Journal | undefined =>
   journals.values().find(({ generations }) => generations.some(({ group }) => group === name));
 
-/** Servers tell where the group's image name no longer resolves, and where they are updated in place. */
+/**
+ * Returns the group's image. Its servers are asked if the group's image name no longer resolves, or if they are updated
+ * in place.
+ */
 function imageOf({ members, imageId }: Group, template: Template | undefined): string | undefined {
   const booted = members.flatMap((member) => member.imageId ?? []);
   if (!template?.inPlace) return imageId ?? booted[0];
@@ -40,25 +44,32 @@ function adoptionMismatches(goal: Goal, group: Group, template: Template): Field
 function groupErrors(snapshot: Snapshot, name: string): FieldError[] {
   const group = snapshot.cloud.groups.get(name);
   const otherOwner = journalOwningGroup(snapshot, name);
-  const fieldError = (message: string): FieldError[] => [{ path: "adopt", message }];
+  const fieldError = (reason: Reason, message: string): FieldError[] => [{ path: "adopt", message, reason }];
   if (otherOwner) {
     return fieldError(
+      "OwnershipConflict",
       `node group ${name} already belongs to pool ${otherOwner.pool} of ${otherOwner.owner.scope}. ` +
         `To rename that pool, set renamedFrom: ${otherOwner.pool}.`,
     );
   }
-  if (group?.controlPlane) return fieldError(`node group ${name} is the control plane. Name a group of workers.`);
+  if (group?.controlPlane)
+    return fieldError("AdoptionRefused", `node group ${name} is the control plane. Name a group of workers.`);
   if (group)
-    return group.status === "deleting" ? fieldError(`node group ${name} is being deleted. Remove this key.`) : [];
+    return group.status === "deleting"
+      ? fieldError("AdoptionRefused", `node group ${name} is being deleted. Remove this key.`)
+      : [];
   const names = [...snapshot.cloud.groups.values()]
     .filter(({ controlPlane }) => !controlPlane)
     .map((other) => other.name);
-  return fieldError(`the cluster has no node group ${name}. Its worker groups are: ${names.join(", ") || "none"}.`);
+  return fieldError(
+    "UnresolvedReference",
+    `the cluster has no node group ${name}. Its worker groups are: ${names.join(", ") || "none"}.`,
+  );
 }
 
-/** What a group that was found with no journal is taken to be. */
+/** Infers the template of a group that was found without a journal. */
 function discoveredTemplate(goal: Goal, group: Group, size: number): GroupTemplate {
-  const { template } = goal;
+  const template = templateOf(goal);
   const hash = hashOf(goal, group);
   const imageId = imageOf(group, template) ?? "";
   const flavor =
@@ -83,10 +94,14 @@ export function groupsMadeFor(snapshot: Snapshot, { spec }: Goal): Group[] {
   );
 }
 
-/** A pool that has a group of our making, or nodes that bear its marks, was adopted long ago, and only its journal is lost. */
+/**
+ * A pool is not checked again if a group was made for it or its nodes have its state annotation. It was adopted
+ * earlier, and has only lost its journal.
+ */
 export function adoptionErrors(snapshot: Snapshot, goal: Goal): FieldError[] {
+  if (goal.kind !== "apply") return [];
   const { spec, template } = goal;
-  if (!template || spec.adopt === undefined || groupsMadeFor(snapshot, goal).length > 0) return [];
+  if (spec.adopt === undefined || groupsMadeFor(snapshot, goal).length > 0) return [];
   const errors = groupErrors(snapshot, spec.adopt);
   const group = snapshot.cloud.groups.get(spec.adopt);
   if (!group || errors.length > 0) return errors;
@@ -101,7 +116,8 @@ export function adoptionErrors(snapshot: Snapshot, goal: Goal): FieldError[] {
 }
 
 function hashOf(goal: Goal, group: Group): string {
-  const { spec, template } = goal;
+  const { spec } = goal;
+  const template = templateOf(goal);
   const matchesTemplate =
     group.name === spec.adopt &&
     template &&
@@ -109,29 +125,32 @@ function hashOf(goal: Goal, group: Group): string {
   return matchesTemplate ? template.hash : (parseGenerationHash(spec.name, group.name) ?? "unknown");
 }
 
-const isRebuilt = ({ template }: Goal, { members, imageId }: Group): boolean =>
-  template?.inPlace !== undefined && members.some((member) => (member.imageId ?? imageId) !== imageId);
+const isRebuilt = (goal: Goal, { members, imageId }: Group): boolean =>
+  templateOf(goal)?.inPlace !== undefined && members.some((member) => (member.imageId ?? imageId) !== imageId);
 
 function appliedTemplateAmong(goal: Goal, groups: readonly Group[]): { current?: Group; settled?: GroupTemplate } {
-  const { spec, template } = goal;
+  const { spec } = goal;
   const populated = groups.filter(({ size }) => size > 0);
   const current =
-    populated.find((group) => hashOf(goal, group) !== template?.hash) ??
+    populated.find((group) => hashOf(goal, group) !== templateOf(goal)?.hash) ??
     populated[0] ??
     groups.find(({ name }) => name === spec.adopt);
   if (!current) return {};
-  const size = populated.length > 1 ? spec.size : current.size;
+  const size = populated.length > 1 ? (spec.size ?? current.size) : current.size;
   return { current, settled: discoveredTemplate(goal, current, size) };
 }
 
-/** A journal for the groups that we once made for this pool, and the one that it adopts. None if a delete finds none. */
+/**
+ * Builds a journal from the groups that were made for this pool, and the one that it adopts. Returns undefined if a
+ * delete or a drain finds no group.
+ */
 export function discoverJournal(snapshot: Snapshot, goal: Goal): Journal | undefined {
-  const { spec, template, owner } = goal;
+  const { spec, owner } = goal;
   const { cloud } = snapshot;
   const made = groupsMadeFor(snapshot, goal);
-  if (!template && made.length === 0) return undefined;
-  const { adopt = "" } = spec;
-  const adopted = journalOwningGroup(snapshot, adopt) ? undefined : cloud.groups.get(adopt);
+  if (goal.kind !== "apply" && made.length === 0) return undefined;
+  const { adopt } = spec;
+  const adopted = adopt === undefined || journalOwningGroup(snapshot, adopt) ? undefined : cloud.groups.get(adopt);
   const groups = adopted ? [adopted, ...made] : made;
   const { current, settled } = appliedTemplateAmong(goal, groups);
   return {

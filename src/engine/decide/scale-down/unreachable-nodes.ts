@@ -1,4 +1,5 @@
 /** Handles old servers that run but do not answer. Their pods may still be running, so they are never forced out. */
+import { asApplyGoal } from "../../goal.ts";
 import type { Node } from "../../model/cluster.ts";
 import { isNodeEmpty } from "../drain/drain-rules.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -30,17 +31,17 @@ export function needsPowerOff(pool: PoolContext, server: Server): boolean {
 /** Powers off the unreachable servers that the operator has named, if the operator has consented. */
 export function powerOffUnreachable(pool: PoolContext): void {
   const { plan, membership, spec } = pool;
-  const { replace } = plan.state.goal;
+  const replace = asApplyGoal(plan.state.goal)?.replace;
   for (const server of replace?.mayStop ? membership.leaving : []) {
     if (!replace?.serverIds.includes(server.member.id) || !needsPowerOff(pool, server)) continue;
     const key = `stop ${server.member.id}`;
-    const reason = `the cloud to stop server ${server.member.name}, whose node is unreachable`;
-    if (!plan.isDone(key)) plan.act({ kind: "stop", key, reason, server });
-    if (!plan.wait({ reason: "NodeUnreachable", key, limitMs: spec.rollout.bootTimeout, describe: () => reason }))
+    const description = `the cloud to stop server ${server.member.name}, whose node is unreachable`;
+    if (!plan.isDone(key)) plan.act({ kind: "stop", key, description, server });
+    if (!plan.wait({ reason: "NodeUnreachable", key, limitMs: spec.rollout.bootTimeout, describe: () => description }))
       continue;
     plan.fail(
       "NodeUnreachable",
-      `Waited ${formatDuration(spec.rollout.bootTimeout)} for ${reason}. Check it in the cloud.`,
+      `Waited ${formatDuration(spec.rollout.bootTimeout)} for ${description}. Check it in the cloud.`,
       "stop",
     );
   }

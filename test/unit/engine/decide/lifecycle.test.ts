@@ -22,7 +22,7 @@ import {
 } from "../support.ts";
 
 const pool = (rest = {}) => adopted({ pools: { workers: 4 }, workloads: shop(), ...rest });
-const gone = { template: undefined };
+const gone = { kind: "delete" };
 
 describe("a pool's life, on the model", () => {
   it("adopts a group, moves nothing, and labels its nodes", async () => {
@@ -171,7 +171,7 @@ describe("a pool's life, on the model", () => {
 
   it("refuses to delete a pool whose pods have nowhere to go", async () => {
     const sim = await pool();
-    await assertRefused(sim, sim.goal("workers", {}, gone), /^onDelete: pod default\/.* no place to land/);
+    await assertRefused(sim, sim.goal("workers", {}, gone), /^onDelete: pod default\/.* no node could run it/);
   });
 
   it("lets the servers go with retain, and deletes them undrained with force", async () => {
