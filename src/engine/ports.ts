@@ -210,8 +210,8 @@ export type HookResult =
   | ({ readonly ok: false; readonly output?: string } & Problem);
 
 export interface HookPort {
-  /** Runs one hook, with its timeout and retries. A failure's message names the hook. */
-  run(hook: Hook, context: HookContext): Promise<HookResult>;
+  /** Runs one hook, with its timeout and retries. A failure's message names the hook. The signal ends it early. */
+  run(hook: Hook, context: HookContext, signal?: AbortSignal): Promise<HookResult>;
 }
 
 export interface DiagnosticsPort {
@@ -245,6 +245,8 @@ export interface EventRecorder {
   onProgress?(pool: string, progress: Progress): void;
   /** It is called once for each kind and code of a pool's problems, and has to resolve within seconds. */
   onProblem?(pool: string, problem: RolloutProblem): Promise<void>;
+  /** The pool has left the run without an outcome, and may join it again. */
+  onCancel?(pool: string): void;
   /** May resolve to a notice for the operator. */
   onOutcome?(pool: string, outcome: Outcome): Promise<string | undefined>;
 }

@@ -31,7 +31,10 @@ const MAX_RETRY_MS = 30_000;
 
 export function createHookRunner(options: HookRunnerOptions): HookPort {
   const mutex = new KeyedMutex();
-  return { run: (hook, context) => runHook(hook, context, options, mutex) };
+  return {
+    run: (hook, context, signal = options.signal) =>
+      runHook(hook, context, { ...options, signal: AbortSignal.any([options.signal, signal]) }, mutex),
+  };
 }
 
 async function runHook(

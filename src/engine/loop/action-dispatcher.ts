@@ -63,10 +63,12 @@ export class ActionDispatcher {
     if (action.kind === "evict" || action.kind === "deletePod")
       expectations.expectEviction(action.pod, rollout.goal.spec, ports.clock.now());
     if (action.kind === "releasePod") expectations.expectRelease(action.pod, rollout.goal.spec, ports.clock.now());
-    void this.#run(action, rollout, operationId).then(() => {
+    const running: Promise<void> = this.#run(action, rollout, operationId).then(() => {
+      rollout.runningActions.delete(running);
       for (const key of keys) rollout.actionsInFlight.delete(key);
       this.#options.onActionDone();
     });
+    rollout.runningActions.add(running);
   }
 
   async #run(action: Action, rollout: ActiveRollout, operationId: string): Promise<void> {
@@ -89,7 +91,8 @@ export class ActionDispatcher {
 
   /** Waits before the next try, or returns false if the action is to be given up. */
   async #backOff({ key, reason }: Action, rollout: ActiveRollout, error: unknown): Promise<boolean> {
-    const { ports, signal, onFatal } = this.#options;
+    const { ports, onFatal } = this.#options;
+    const signal = AbortSignal.any([this.#options.signal, rollout.cancellation.signal]);
     if (signal.aborted) return false;
     if (!(error instanceof RolloutError)) onFatal(error);
     const failures = (this.#failures.get(key) ?? 0) + 1;

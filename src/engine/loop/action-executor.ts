@@ -96,6 +96,7 @@ export class ActionExecutor {
   async execute(action: Action, rollout: ActiveRollout): Promise<string | undefined> {
     const { ports, index, requireLock } = this.#deps;
     requireLock();
+    rollout.cancellation.signal.throwIfAborted();
     if (action.kind === "saveDiagnostics") return saveDiagnostics(ports, index, action.failure);
     if (action.kind === "park") return (await ports.controllers?.park(rollout.pool))?.join(", ");
     if (action.kind === "release") await ports.controllers?.release(rollout.pool, action.succession);
@@ -239,7 +240,8 @@ export class ActionExecutor {
 
   async #runHooks({ hooks, context }: HookCall, rollout: ActiveRollout): Promise<void> {
     for (const hook of hooks) {
-      const result = await this.#deps.ports.hooks.run(hook, { ...context, cluster: this.#deps.clusterName });
+      const { signal } = rollout.cancellation;
+      const result = await this.#deps.ports.hooks.run(hook, { ...context, cluster: this.#deps.clusterName }, signal);
       if (result.ok) continue;
       const { reason } = result;
       if (result.output) rollout.warn(reason, `${result.message} Its last output:\n${result.output}`);

@@ -27,6 +27,10 @@ export class ActiveRollout implements RolloutState {
   readonly goal: Goal;
   readonly joinedAt: number;
   readonly outcome = Promise.withResolvers<Outcome>();
+  /** It aborts when this pool alone is cancelled. */
+  readonly cancellation = new AbortController();
+  /** Each promise resolves when one of the actions under way has ended. */
+  readonly runningActions = new Set<Promise<void>>();
   readonly results = new Map<string, ActionResult>();
   readonly actionsInFlight = new Set<string>();
   readonly timings: TimingRecorder;

@@ -120,6 +120,23 @@ export class ExpectationsTracker implements Expectations {
     this.#releasedPods.expectWrite(pod, undefined);
   }
 
+  /** A cancelled pool has returned this pod, so its workload is no longer expected to have a successor beside it. */
+  undoRelease(pod: Pod): void {
+    this.expectReturn(pod);
+    this.#forgetMove(workloadIdOf(pod));
+  }
+
+  /** A pool that joins again works its moves out afresh, so that its new goal is not blamed for the earlier one's. */
+  forgetMovesOf(pool: string): void {
+    for (const [workloadId, move] of this.moves) if (move.pool === pool) this.#forgetMove(workloadId);
+  }
+
+  #forgetMove(workloadId: string): void {
+    this.moves.delete(workloadId);
+    this.#pendingWorkloads.delete(workloadId);
+    this.#recovering.delete(workloadId);
+  }
+
   cancelRelease({ uid }: Pod): void {
     this.#releasedPods.cancelWrite(uid, this.#cluster.pods.get(uid));
   }

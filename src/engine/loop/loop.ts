@@ -15,7 +15,7 @@ import type { Outcome, Progress } from "../goal.ts";
 import { ClusterIndex } from "../model/index/cluster-index.ts";
 import { type Journal, parseJournals, serializeJournal } from "../journal.ts";
 import type { CloudView } from "../model/cloud.ts";
-import type { ClusterChange, Node } from "../model/cluster.ts";
+import type { ClusterChange, Node, Pod } from "../model/cluster.ts";
 import { controllerFieldErrors, needsControllerCheck } from "../model/parking.ts";
 import type { ControlCommand, Ports, EventRecorder } from "../ports.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
@@ -59,6 +59,7 @@ export class ReconcileLoop {
   readonly #eventRecorders: readonly EventRecorder[];
   #journals = new Map<string, Journal>();
   #commands: ReadonlyMap<string, ControlCommand> = new Map();
+  #latestDecision: Promise<unknown> | undefined;
   #apiVersion = "";
   #taintsRelaxedAtCount: number | undefined;
   #watchError: Problem | undefined;
@@ -141,6 +142,16 @@ export class ReconcileLoop {
     this.#trigger.wake();
   }
 
+  /** Resolves once nothing more is written for a pool that has been taken out of `rollouts`. */
+  async waitUntilIdle(rollout: ActiveRollout): Promise<void> {
+    await Promise.allSettled([this.#latestDecision]);
+    await Promise.all(rollout.runningActions);
+  }
+
+  notePodReturned(pod: Pod): void {
+    this.#expectations.undoRelease(pod);
+  }
+
   #nodesOf(pool: string): Node[] {
     const own = this.#journals.get(pool)?.generations.map(({ group }) => group) ?? [];
     return [...(this.#cloud.view?.groups.values() ?? [])]
@@ -166,7 +177,7 @@ export class ReconcileLoop {
   /** Returns the time at which the next reconcile is due. */
   async #reconcile(): Promise<number> {
     const connectionError = this.#connectionError();
-    if (!connectionError && this.#cloud.view) return this.#decideAndAct(this.#cloud.view);
+    if (!connectionError && this.#cloud.view) return (this.#latestDecision = this.#decideAndAct(this.#cloud.view));
     return this.#waitForConnection(
       connectionError ?? { reason: "CloudUnreachable", message: "the cloud has not been read yet" },
     );
@@ -271,6 +282,7 @@ export class ReconcileLoop {
     if (plan.rollbackCause) void rollout.publishProblem({ kind: "rollback", ...plan.rollbackCause });
     if (plan.preflightResult) {
       rollout.preflightPassed = true;
+      this.#expectations.forgetMovesOf(rollout.pool);
       this.#expectations.resumeMoves(plan.preflightResult.moves);
     }
     if (plan.outcome) await this.#finishRollout(rollout, plan.outcome);

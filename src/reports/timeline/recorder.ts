@@ -56,6 +56,11 @@ export class TimelineRecorder implements EventRecorder {
     else if (progress.phase !== "waiting") this.#syncRecording(pool);
   }
 
+  onCancel(pool: string): void {
+    this.#recordings.delete(pool);
+    this.#progress.delete(pool);
+  }
+
   async onOutcome(pool: string, outcome: Outcome): Promise<string | undefined> {
     const { cluster, clock, publish } = this.#options;
     const found = this.#recordings.get(pool);

@@ -33,6 +33,10 @@ export class StatusPublisher implements EventRecorder {
     this.#pools.set(pool, latest);
   }
 
+  onCancel(pool: string): void {
+    this.#pools.delete(pool);
+  }
+
   onOutcome(pool: string): Promise<undefined> {
     this.#pools.delete(pool);
     return Promise.resolve(undefined);
