@@ -10,16 +10,16 @@ export async function catchAsRefusal(run: Promise<Outcome>): Promise<Outcome> {
 
 export function requireDone(outcome: Outcome): void {
   if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
-  if (outcome.kind !== "done") throw new RolloutError("Unassigned", outcome.message);
+  if (outcome.kind !== "done") throw new RolloutError(outcome.reason, outcome.message, { next: outcome.next });
 }
 
 /** Whatever an aborted call throws is not the user's fault, nor a defect. */
-export async function translateAbort<T>(work: Promise<T>, stopping: AbortSignal): Promise<T> {
+export async function translateAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   try {
     return await work;
   } catch (cause) {
-    if (!stopping.aborted) throw cause;
-    throw new RolloutError("Unassigned", "The run was interrupted. Run it again to go on from where it stopped.", {
+    if (!signal?.aborted) throw cause;
+    throw new RolloutError("Interrupted", "The run was interrupted. Run it again to go on from where it stopped.", {
       cause,
     });
   }

@@ -53,8 +53,8 @@ export function connectPools({ lingerMs = 0, watchdog = false } = {}): PoolApi &
     guards: direct.guards,
     logIn: direct.logIn,
     inspectPool: (request) => poolsFor(request).inspectPool(request),
-    applyPool: (request, observer) => poolsFor(request).applyPool(request, observer),
-    deletePool: (request, observer) => poolsFor(request).deletePool(request, observer),
+    applyPool: (request, observer, signal) => poolsFor(request).applyPool(request, observer, signal),
+    deletePool: (request, observer, signal) => poolsFor(request).deletePool(request, observer, signal),
     async shutdown() {
       await Promise.all([direct.shutdown(), delegated.shutdown()]);
     },

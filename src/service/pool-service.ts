@@ -127,9 +127,11 @@ export class PoolService implements PoolApi, LoginApi {
   readonly logIn: LoginApi["logIn"] = (request) =>
     this.#withReader(request, (reader) => reader.login(reader.drivers.ofConfig(request.spec).name));
 
-  readonly applyPool: PoolApi["applyPool"] = (request, observer) => catchAsRefusal(this.#apply(request, observer));
+  readonly applyPool: PoolApi["applyPool"] = (request, observer, signal) =>
+    catchAsRefusal(translateAbort(this.#apply(request, observer, signal), signal));
 
-  readonly deletePool: PoolApi["deletePool"] = (request, observer) => catchAsRefusal(this.#delete(request, observer));
+  readonly deletePool: PoolApi["deletePool"] = (request, observer, signal) =>
+    catchAsRefusal(translateAbort(this.#delete(request, observer, signal), signal));
 
   readonly shutdown = async (): Promise<void> => {
     this.#stopping.abort();
@@ -137,7 +139,7 @@ export class PoolService implements PoolApi, LoginApi {
     await this.#runs.allClosed();
   };
 
-  async #apply(request: ApplyRequest, observer: ProgressObserver): Promise<Outcome> {
+  async #apply(request: ApplyRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome> {
     const { spec, owner, dependents = [], replace } = request;
     const { warnings, ...runRequest } = await this.#withReader(request, async (reader) => {
       const [[cluster, , { nodes }], resolved] = await allOrFieldErrors([
@@ -159,18 +161,18 @@ export class PoolService implements PoolApi, LoginApi {
     });
     const { cluster } = runRequest;
     for (const warning of warnings) observer.notice("warning", warning);
-    const outcome = await this.#join(runRequest, request, observer);
+    const outcome = await this.#join(runRequest, request, observer, signal);
     const journal = outcome.kind === "refused" ? undefined : outcome.journal;
     for (const { group } of journal?.generations ?? []) this.#recordOwner(cluster, group, owner.id);
     return outcome;
   }
 
-  async #delete(asked: DeleteRequest, observer: ProgressObserver): Promise<Outcome> {
+  async #delete(asked: DeleteRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome> {
     const spec = { ...asked.spec, onDelete: chooseOnDelete(asked.spec.onDelete, asked.env, observer) };
     const request = { ...asked, spec };
-    const found = await this.#withReader(request, (reader) => this.#prepareDelete(reader, request, observer));
+    const found = await this.#withReader(request, (reader) => this.#prepareDelete(reader, request, observer, signal));
     const goal = { spec, owner: request.owner, template: undefined };
-    return found ? this.#join({ ...found, goal }, request, observer) : DELETED;
+    return found ? this.#join({ ...found, goal }, request, observer, signal) : DELETED;
   }
 
   /** Returns where to run if the loop has to finish the delete, and undefined if it is done. */
@@ -178,6 +180,7 @@ export class PoolService implements PoolApi, LoginApi {
     reader: ClusterReader,
     request: DeleteRequest,
     observer: ProgressObserver,
+    signal: AbortSignal | undefined,
   ): Promise<Omit<PoolRunRequest, "goal"> | undefined> {
     const { name } = request.spec;
     const pool = await reader.poolOf(request.spec);
@@ -190,6 +193,7 @@ export class PoolService implements PoolApi, LoginApi {
     }
     const readFailure = await rolloutErrorOf(reader.nodesAndJournals());
     this.#stopping.signal.throwIfAborted();
+    signal?.throwIfAborted();
     if (!readFailure) {
       await reader.cloudView(cluster, [pool]);
       const { nodes } = await reader.nodesAndJournals();
@@ -200,7 +204,7 @@ export class PoolService implements PoolApi, LoginApi {
     const confirmEmpty = (): Promise<void> => confirmDeleted(reader, request, `server of pool ${name}`);
     const { clock } = this.#adapters;
     await deleteWithoutKubernetes(
-      { reader, cluster, pool, kubernetesError: readFailure, isOwn, confirmEmpty, clock },
+      { reader, cluster, pool, kubernetesError: readFailure, isOwn, confirmEmpty, clock, signal },
       request,
       observer,
     );
@@ -215,7 +219,12 @@ export class PoolService implements PoolApi, LoginApi {
     return translateAbort(this.#readers.use(connectionConfig, work), this.#stopping.signal);
   }
 
-  async #join(runRequest: PoolRunRequest, connectionConfig: PoolRequest, observer: ProgressObserver): Promise<Outcome> {
+  async #join(
+    runRequest: PoolRunRequest,
+    connectionConfig: PoolRequest,
+    observer: ProgressObserver,
+    signal?: AbortSignal,
+  ): Promise<Outcome> {
     const { cluster, nodes, goal, pool, journaledPools } = runRequest;
     const { drivers } = this.#adapters;
     const joining = this.#runs.join({
@@ -224,6 +233,7 @@ export class PoolService implements PoolApi, LoginApi {
       pools: [pool, ...journaledPools],
       connectionConfig,
       observer,
+      signal,
     });
     const outcome = await translateAbort(joining, this.#stopping.signal).finally(() => this.#readers.invalidate());
     if (!this.#stopping.signal.aborted) {

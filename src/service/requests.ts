@@ -76,12 +76,17 @@ export interface PoolInspection {
   readonly news?: readonly string[];
 }
 
-/** A fault in a request to apply or delete is a "refused" outcome. Any other failure is a RolloutError. */
+/**
+ * A field error in a request to apply or delete is a "refused" outcome. Any other failure is a RolloutError.
+ *
+ * Aborting a call's signal cancels that pool alone. The call rejects with the reason Interrupted once the pool has been
+ * cleaned up, and the journal stays for the next run. For a pool that an agent runs, it only ends the wait.
+ */
 export interface PoolApi {
   /** Only reads. Undefined if the project has no cluster `clusterId`. Throws a ConfigError if `access` is at fault. */
   readonly inspectPool: (request: PoolRequest) => Promise<PoolInspection | undefined>;
-  readonly applyPool: (request: ApplyRequest, observer: ProgressObserver) => Promise<Outcome>;
-  readonly deletePool: (request: DeleteRequest, observer: ProgressObserver) => Promise<Outcome>;
+  readonly applyPool: (request: ApplyRequest, observer: ProgressObserver, signal?: AbortSignal) => Promise<Outcome>;
+  readonly deletePool: (request: DeleteRequest, observer: ProgressObserver, signal?: AbortSignal) => Promise<Outcome>;
   /** Stops all work where it stands, and resolves once the locks are released. */
   readonly shutdown: () => Promise<void>;
 }

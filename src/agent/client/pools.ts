@@ -56,8 +56,12 @@ export class AgentPools implements PoolApi {
   readonly inspectPool = (request: PoolRequest): Promise<PoolInspection | undefined> =>
     translateAbort(this.#inspect(request), this.#stopping.signal);
 
-  readonly applyPool = (request: ApplyRequest, observer: ProgressObserver): Promise<Outcome> =>
-    this.#orRefusal(async () => {
+  readonly applyPool = (
+    request: ApplyRequest,
+    observer: ProgressObserver,
+    callSignal?: AbortSignal,
+  ): Promise<Outcome> =>
+    this.#orRefusal(callSignal, async (signal) => {
       const { owner, imageId, dependents = [], replace } = request;
       if (replace) {
         const message = 'cannot carry a "replace". Run it with a kubeconfig, and a spec without this key.';
@@ -72,18 +76,22 @@ export class AgentPools implements PoolApi {
         settings: requestSettingsOf(request),
       } as const;
       const isControlPlane = request.spec.controlPlane !== undefined;
-      return this.#send(request, { ...agentSettingsOf(request), ...options, isControlPlane }, observer);
+      return this.#send(request, { ...agentSettingsOf(request), ...options, isControlPlane }, observer, signal);
     });
 
-  readonly deletePool = (request: DeleteRequest, observer: ProgressObserver): Promise<Outcome> =>
-    this.#orRefusal(async () => {
-      if (await this.#isClusterGone(request)) return this.#direct.deletePool(request, observer);
+  readonly deletePool = (
+    request: DeleteRequest,
+    observer: ProgressObserver,
+    callSignal?: AbortSignal,
+  ): Promise<Outcome> =>
+    this.#orRefusal(callSignal, async (signal) => {
+      if (await this.#isClusterGone(request)) return this.#direct.deletePool(request, observer, signal);
       const onDelete = chooseOnDelete(request.spec.onDelete, request.env, observer);
       const settings = { ...requestSettingsOf(request), onDelete };
       // Once the pool has left the state, no later run could report how its delete ended.
       const options = { action: "delete", owner: request.owner, followers: [], settings, wait: true } as const;
       try {
-        return await this.#send(request, { ...agentSettingsOf(request), ...options }, observer);
+        return await this.#send(request, { ...agentSettingsOf(request), ...options }, observer, signal);
       } catch (error) {
         if (!(error instanceof NoAnswerError)) throw error;
         if (onDelete === "drain") {
@@ -91,7 +99,7 @@ export class AgentPools implements PoolApi {
           throw new NoAnswerError("WaitingForAgent", `${error.message}\nIf the agent is gone for good, ${advice}.`);
         }
         observer.notice("warning", error.message, error.reason);
-        return this.#direct.deletePool({ ...request, spec: { ...request.spec, onDelete } }, observer);
+        return this.#direct.deletePool({ ...request, spec: { ...request.spec, onDelete } }, observer, signal);
       }
     });
 
@@ -139,12 +147,10 @@ export class AgentPools implements PoolApi {
     request: PoolRequest,
     options: Omit<AgentRequestOptions, "cluster" | "pool">,
     observer: ProgressObserver,
+    signal: AbortSignal,
   ): Promise<Outcome> {
-    const client = new MailboxClient(
-      (await this.#connect(request)).mailbox,
-      this.#adapters.clock,
-      this.#stopping.signal,
-    );
+    signal.throwIfAborted();
+    const client = new MailboxClient((await this.#connect(request)).mailbox, this.#adapters.clock, signal);
     return new AgentRequestTracker(
       { ...options, cluster: request.access.cluster, pool: request.spec.name },
       client,
@@ -180,7 +186,8 @@ export class AgentPools implements PoolApi {
     return opening;
   }
 
-  #orRefusal(work: () => Promise<Outcome>): Promise<Outcome> {
-    return catchAsRefusal(translateAbort(work(), this.#stopping.signal));
+  #orRefusal(callSignal: AbortSignal | undefined, work: (signal: AbortSignal) => Promise<Outcome>): Promise<Outcome> {
+    const signal = AbortSignal.any([this.#stopping.signal, ...(callSignal ? [callSignal] : [])]);
+    return catchAsRefusal(translateAbort(work(signal), signal));
   }
 }

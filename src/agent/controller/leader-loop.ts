@@ -58,7 +58,7 @@ export class LeaderLoop {
     const { config, log, metrics, intervalMs } = deps;
     this.#deps = deps;
     this.#signal = signal;
-    this.#queue = new WorkQueue(deps.connect);
+    this.#queue = new WorkQueue(deps.connect, () => this.#changed.abort());
     const shared = {
       ...deps,
       ledger: this.#ledger,
@@ -113,7 +113,7 @@ export class LeaderLoop {
       await requests.run(() => this.#forEachPool((reconciler) => this.#handleRequest(reconciler, snapshot)), signal);
     for (const reconciler of reconcilers) reconciler.checkDependencies(this.#queue);
     // Work starts only once the ledger is saved, so that the next leader would know of it.
-    if (await ledger.run(() => this.#save(), signal)) await this.#queue.sync(() => this.#desiredWork());
+    if (await ledger.run(() => this.#save(), signal)) this.#queue.sync(this.#desiredWork());
     if (!snapshot || this.#isSuperseded || signal.aborted) return;
     void this.#refreshPools();
     await reporting.run(() => this.#report(snapshot), signal);

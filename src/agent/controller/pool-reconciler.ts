@@ -234,7 +234,7 @@ export class PoolReconciler {
     const isCurrent = (): boolean => !signal.aborted && ledgers.activeRequest(this.entry)?.ask.id === agentRequest.id;
     for (let tries = 1; isCurrent(); tries++) {
       try {
-        const outcome = await this.#execute(agentRequest, engine, this.#observer(isCurrent));
+        const outcome = await this.#execute(agentRequest, engine, this.#observer(isCurrent), signal);
         if (ledgers.activeRequest(this.entry)?.ask.id === agentRequest.id) this.#recordOutcome(outcome);
       } catch (error) {
         if (isCurrent()) await this.#retryOrFail(error, tries, signal);
@@ -263,7 +263,12 @@ export class PoolReconciler {
     );
   }
 
-  async #execute(agentRequest: AgentRequest, engine: PoolApi, observer: ProgressObserver): Promise<Outcome> {
+  async #execute(
+    agentRequest: AgentRequest,
+    engine: PoolApi,
+    observer: ProgressObserver,
+    signal: AbortSignal,
+  ): Promise<Outcome> {
     const { task, reached } = this.entry;
     const request = { ...this.#request(agentRequest), owner: agentRequest.owner };
     const live = task?.begun ? await engine.inspectPool(request) : undefined;
@@ -271,10 +276,11 @@ export class PoolReconciler {
     const reason = failure?.kind === "rolledBack" ? "RolledBack" : "Interrupted";
     if (failure && "message" in failure)
       return { reason, ...failure, journal: live?.journal, nodes: live?.nodes ?? [] };
-    if (agentRequest.action === "delete") return engine.deletePool(request, observer);
+    if (agentRequest.action === "delete") return engine.deletePool(request, observer, signal);
     return engine.applyPool(
       { ...request, dependents: agentRequest.followers, previous: this.#previousSpec(reached) },
       observer,
+      signal,
     );
   }
 

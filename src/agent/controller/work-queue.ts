@@ -10,36 +10,52 @@ export interface WorkItem {
   run(engine: Engine, signal: AbortSignal): Promise<void>;
 }
 
+interface RunningWork {
+  readonly id: string;
+  readonly cancellation: AbortController;
+  readonly done: Promise<void>;
+}
+
 /** Runs all of the agent's work on one engine, so that it shares the cluster's loop and lock. */
 export class WorkQueue {
   readonly #connect: () => Engine;
-  readonly #running = new Map<string, { readonly id: string; readonly done: Promise<void> }>();
-  #session: { readonly engine: Engine; readonly ending: AbortController } | undefined;
+  readonly #onCancelled: () => void;
+  readonly #running = new Map<string, RunningWork>();
+  #engine: Engine | undefined;
 
-  constructor(connect: () => Engine) {
+  /** `onCancelled` is called when cancelled work has ended, after which `sync` can start its successor. */
+  constructor(connect: () => Engine, onCancelled: () => void) {
     this.#connect = connect;
+    this.#onCancelled = onCancelled;
   }
 
   isRunning(name: string, id: string): boolean {
     return this.#running.get(name)?.id === id;
   }
 
-  /** The loop cannot drop one pool, so a new request for one stops them all. The others go on from their journals. */
-  async sync(desired: () => ReadonlyMap<string, WorkItem>): Promise<void> {
-    if ([...desired()].some(([name, { id }]) => (this.#running.get(name)?.id ?? id) !== id)) await this.stop();
-    for (const [name, work] of desired()) {
-      if (this.#running.has(name)) continue;
-      const { engine, ending } = (this.#session ??= { engine: this.#connect(), ending: new AbortController() });
-      const done = work.run(engine, ending.signal).finally(() => this.#running.delete(name));
-      this.#running.set(name, { id: work.id, done });
+  /** Starts new work, and cancels work that has been replaced. It waits for neither, so that reports keep going out. */
+  sync(desired: ReadonlyMap<string, WorkItem>): void {
+    for (const [name, work] of desired) {
+      const running = this.#running.get(name);
+      if (!running) this.#start(name, work);
+      else if (running.id !== work.id) running.cancellation.abort();
     }
   }
 
   /** Resolves once the cluster's lock is released. */
   async stop(): Promise<void> {
-    const session = this.#session;
-    this.#session = undefined;
-    session?.ending.abort();
-    await Promise.all([session?.engine.shutdown(), ...[...this.#running.values()].map(({ done }) => done)]);
+    const [engine, running] = [this.#engine, [...this.#running.values()]];
+    this.#engine = undefined;
+    for (const { cancellation } of running) cancellation.abort();
+    await Promise.all([engine?.shutdown(), ...running.map(({ done }) => done)]);
+  }
+
+  #start(name: string, work: WorkItem): void {
+    const cancellation = new AbortController();
+    const done = work.run((this.#engine ??= this.#connect()), cancellation.signal).finally(() => {
+      this.#running.delete(name);
+      if (cancellation.signal.aborted) this.#onCancelled();
+    });
+    this.#running.set(name, { id: work.id, cancellation, done });
   }
 }

@@ -1,9 +1,9 @@
-/** Undoes what would harm the cluster if it stayed after a run that ends early. The next run applies it again. */
+/** Undoes what would harm the cluster if it stayed after a pool's run has ended early. The next run applies it again. */
 import { messageOf, type Problem } from "../../lib/errors.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import { localDataLostWith } from "../model/local-data.ts";
 import { LEAVING_TAINT, leavingTaintOf, nodeStateOf } from "../model/node-state.ts";
-import type { Node, Taint } from "../model/cluster.ts";
+import type { Node, Pod, Taint } from "../model/cluster.ts";
 import { mayBeLocal } from "../model/topology.ts";
 import type { ClusterPort, ControllerPort, Ports } from "../ports.ts";
 
@@ -46,17 +46,27 @@ async function restoreControllers(controllers: ControllerPort | undefined, pools
 }
 
 /** A Deployment no longer updates a released pod, so that pod would go on serving an old version. */
-async function returnPods(cluster: ClusterPort, pools: readonly string[]): Promise<void> {
+async function returnPods(
+  cluster: ClusterPort,
+  pools: readonly string[],
+  onReturned?: (pod: Pod) => void,
+): Promise<void> {
   const pods = (await cluster.listReleasedPods()).filter(
     ({ releasedFor }) => releasedFor !== undefined && pools.includes(releasedFor),
   );
-  await Promise.all(pods.map((pod) => cluster.returnPod(pod)));
+  await Promise.all(
+    pods.map(async (pod) => {
+      await cluster.returnPod(pod);
+      onReturned?.(pod);
+    }),
+  );
 }
 
 /** The caller must hold the lock. The function never rejects, and resolves to a warning for each step that failed. */
 export async function cleanUpAfterAbort(
   { cluster, controllers }: Pick<Ports, "cluster" | "controllers">,
   pools: readonly string[],
+  onPodReturned?: (pod: Pod) => void,
 ): Promise<Problem[]> {
   const attempt = (step: Promise<void>, reason: Reason, risk: string): Promise<Problem[]> =>
     step.then(
@@ -72,7 +82,11 @@ export async function cleanUpAfterAbort(
       "An autoscaler or healer may still be parked",
     ),
     attempt(makeNodesSchedulable(cluster, pools), "CleanupIncomplete", "Old nodes may still be tainted NoSchedule"),
-    attempt(returnPods(cluster, pools), "CleanupIncomplete", "A pod may still be released from its ReplicaSet"),
+    attempt(
+      returnPods(cluster, pools, onPodReturned),
+      "CleanupIncomplete",
+      "A pod may still be released from its ReplicaSet",
+    ),
   ]);
   return warnings.flat();
 }

@@ -37,7 +37,7 @@ export interface KubernetesPorts {
 export interface RolloutLoop {
   readonly accepting: boolean;
   readonly finished: Promise<void>;
-  join(goal: Goal, observer: ProgressObserver): Promise<Outcome>;
+  join(goal: Goal, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome>;
 }
 
 /** A run's connections, each opened on first use. */
@@ -46,7 +46,7 @@ export interface LazyConnections {
   kubernetes(): Promise<KubernetesPorts>;
 }
 
-/** What the service joins together. Tests replace it. */
+/** The service reaches the outside only through these, so that tests can replace them. */
 export interface Adapters {
   readonly clock: Clock;
   readonly drivers: DriverRegistry;
@@ -58,7 +58,7 @@ export interface Adapters {
   kubernetes(connectionConfig: ConnectionConfig, signal: AbortSignal): Promise<KubernetesPorts>;
   hooks(connectionConfig: ConnectionConfig, signal: AbortSignal, connections: LazyConnections): HookPort;
   etcd?(connectionConfig: ConnectionConfig, signal: AbortSignal): EtcdPort;
-  /** Has a run wound down should this process be killed. Returns the function that calls that off. */
+  /** Starts a process that cleans up after the run if this one is killed. Returns the function that stops it. */
   watchdog?(connectionConfig: ConnectionConfig): () => void;
   loop(ports: Ports, options: { cluster: string; signal: AbortSignal }): Promise<RolloutLoop>;
 }

@@ -14,6 +14,7 @@ const POLL_MS = 2000;
 const TIMEOUT_MS = 20 * 60_000;
 
 interface GroupRemoval {
+  readonly signal: AbortSignal | undefined;
   readonly pool: string;
   readonly groups: readonly string[];
   readonly plugin: DriverPlugin;
@@ -35,10 +36,11 @@ export interface CloudOnlyDelete {
   /** Throws unless these credentials would see the pool's servers, if it had any. */
   readonly confirmEmpty: () => Promise<void>;
   readonly clock: Clock;
+  readonly signal: AbortSignal | undefined;
 }
 
 export async function deleteWithoutKubernetes(
-  { reader, cluster, pool, kubernetesError, isOwn, confirmEmpty, clock }: CloudOnlyDelete,
+  { reader, cluster, pool, kubernetesError, isOwn, confirmEmpty, clock, signal }: CloudOnlyDelete,
   request: DeleteRequest,
   observer: ProgressObserver,
 ): Promise<void> {
@@ -70,7 +72,8 @@ export async function deleteWithoutKubernetes(
   const view = await driver.observe([]);
   // A cluster that the cloud lists shows that the credentials are the right ones. Without one, only the servers do.
   if (cluster.standalone && groups.length > 0 && !groups.some((group) => view.groups.has(group))) await confirmEmpty();
-  await removeGroups({ pool: name, groups, plugin, driver, clock }, [...view.groups.values()], observer);
+  signal?.throwIfAborted();
+  await removeGroups({ pool: name, groups, plugin, driver, clock, signal }, [...view.groups.values()], observer);
 }
 
 async function removeGroups(removal: GroupRemoval, all: readonly Group[], observer: ProgressObserver): Promise<void> {
@@ -96,7 +99,7 @@ async function removeGroups(removal: GroupRemoval, all: readonly Group[], observ
 }
 
 async function waitUntilEmptied(
-  { groups, plugin, driver, clock }: GroupRemoval,
+  { groups, plugin, driver, clock, signal }: GroupRemoval,
   observer: ProgressObserver,
 ): Promise<void> {
   const deadline = clock.now() + TIMEOUT_MS;
@@ -119,6 +122,7 @@ async function waitUntilEmptied(
       });
     }
     shown = left.name;
-    await sleep(clock, POLL_MS);
+    await sleep(clock, POLL_MS, signal);
+    signal?.throwIfAborted();
   }
 }

@@ -21,7 +21,9 @@ export interface RunRequest {
   readonly connectionConfig: ConnectionConfig;
   readonly goal: Goal;
   readonly observer: ProgressObserver;
-  /** A guard's. */
+  /** Aborting it cancels this goal, and no other. */
+  readonly signal?: AbortSignal | undefined;
+  /** Only a guard's drain has this. */
   readonly guardedPool?: GuardedPool;
   /** The goal's pool, followed by all that have a journal. */
   readonly pools?: readonly DriverPool[];
@@ -31,27 +33,36 @@ interface ClusterRun {
   readonly loop: RolloutLoop;
   readonly driver: GuardAwareDriver;
   readonly groups: DriverRouter | undefined;
-  /** The lock is released, and the next run may start. */
+  /** It resolves once the lock is released and the next run may start. */
   readonly closed: Promise<void>;
 }
 
-/** Without a driver's word, it is their Nodes that show two kubeconfigs to lead to one cluster, and so to one lock. */
+/** Where no driver names the cluster, a shared Node shows that two kubeconfigs lead to one cluster and one lock. */
 function isSameTargetCluster(a: TargetCluster, b: TargetCluster): boolean {
   if (a.cluster && b.cluster) return a.cluster.uuid === b.cluster.uuid;
   const uids = new Set(a.nodes.map(({ uid }) => uid));
   return b.nodes.some(({ uid }) => uids.has(uid));
 }
 
-/** Undefined if the run ends before it can take this goal. */
+/** Resolves when the first of the promises does, or when the signal aborts. */
+async function firstOf(promises: readonly (Promise<void> | undefined)[], signal?: AbortSignal): Promise<void> {
+  const aborted = Promise.withResolvers<undefined>();
+  const onAbort = (): void => aborted.resolve(undefined);
+  if (signal?.aborted) onAbort();
+  signal?.addEventListener("abort", onAbort);
+  await Promise.race([...promises, aborted.promise]).finally(() => signal?.removeEventListener("abort", onAbort));
+}
+
+/** Resolves to undefined if the run ends before it can take this goal. */
 async function joinRun(
   { loop, driver, groups, closed }: ClusterRun,
-  { goal, observer, guardedPool, pools = [] }: RunRequest,
+  { goal, observer, guardedPool, pools = [], signal }: RunRequest,
 ): Promise<Outcome | undefined> {
   const hasEnded = (): boolean => !loop.accepting;
   try {
-    if (guardedPool && !hasEnded()) await Promise.race([driver.addGuardedPool(guardedPool), closed]);
-    if (pools.length > 0 && !hasEnded()) await Promise.race([groups?.addPools(pools), closed]);
-    return hasEnded() ? undefined : await loop.join(goal, observer);
+    if (guardedPool && !hasEnded()) await firstOf([driver.addGuardedPool(guardedPool), closed], signal);
+    if (pools.length > 0 && !hasEnded()) await firstOf([groups?.addPools(pools), closed], signal);
+    return hasEnded() ? undefined : await loop.join(goal, observer, signal);
   } finally {
     if (guardedPool) driver.removeGuardedPool(guardedPool);
     // The caller may end the process as soon as it has its outcome, and would leave the lock held.
@@ -68,7 +79,7 @@ async function openRouter({ drivers }: Adapters, connections: Connections, clust
 export class RunManager {
   readonly #adapters: Adapters;
   readonly #signal: AbortSignal;
-  /** Those that arrive while a run is opening all join it in the same instant. */
+  /** Requests that arrive while a run is opening all join it in the same instant. */
   readonly #runs = new Map<TargetCluster, Promise<ClusterRun>>();
 
   constructor(adapters: Adapters, signal: AbortSignal) {
@@ -77,15 +88,16 @@ export class RunManager {
   }
 
   async join(request: RunRequest): Promise<Outcome> {
-    const { targetCluster, connectionConfig, observer } = request;
+    const { targetCluster, connectionConfig, observer, signal } = request;
+    signal?.throwIfAborted();
     const host = this.#runs.keys().find((other) => isSameTargetCluster(other, targetCluster)) ?? targetCluster;
     const opening = this.#runs.get(host) ?? this.#open(targetCluster, connectionConfig);
     this.#runs.set(host, opening);
     const run = await opening;
     if (host.cluster || !targetCluster.cluster) return (await joinRun(run, request)) ?? this.join(request);
-    // That run has no driver.
+    // Guards opened that run without a cluster, so it has no driver that a pool could use.
     observer.progress(waitingProgress("WaitingForDependency", "Waiting for the drains of this update's guards."));
-    await run.closed;
+    await firstOf([run.closed], signal);
     return this.join(request);
   }
 
@@ -93,7 +105,7 @@ export class RunManager {
     await Promise.allSettled([...this.#runs.values()].map(async (opening) => (await opening).closed));
   }
 
-  /** A run has connections of its own: another reader of its journal port would upset the check on its writes. */
+  /** A run has its own connections, because its journal port remembers what it has read, to detect a conflicting write. */
   async #open(targetCluster: TargetCluster, connectionConfig: ConnectionConfig): Promise<ClusterRun> {
     const { cluster } = targetCluster;
     const adapters = this.#adapters;

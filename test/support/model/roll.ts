@@ -10,15 +10,15 @@ export function launch(sim: Scenario, goals: Goal[], options: RunnerOptions = {}
   const { ports, signal, kill } = sim.runner(options);
   const runner = new Runner(ports, { cluster: "model", signal });
   const observer = recorder();
-  const join = (goal: Goal) => {
+  const join = (goal: Goal, cancellation?: AbortSignal) => {
     const noteEnd = sim.checker.noteRun(goal);
-    const outcome = runner.join(goal, observer);
+    const outcome = runner.join(goal, observer, cancellation);
     outcome.then(noteEnd, () => noteEnd());
     return outcome;
   };
-  const outcomes = Promise.all(goals.map(join));
+  const outcomes = Promise.all(goals.map((goal) => join(goal)));
   outcomes.catch(() => undefined);
-  return { outcomes, observer, kill, signal };
+  return { outcomes, observer, kill, signal, join };
 }
 
 /** Runs one goal to its outcome. */

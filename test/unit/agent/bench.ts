@@ -30,6 +30,8 @@ export class Bench {
   ledger;
   isLedgerDown = false;
   journal;
+  /** If this is false, a cancelled call stays open until the test rejects it. */
+  cancelsAtOnce = true;
   /** Every call of the engine. */
   runs = [];
   orders = [];
@@ -142,12 +144,16 @@ export class Bench {
 
   #engine() {
     const open = [];
-    const call = (action) => (request, observer) => {
+    const call = (action) => (request, observer, signal) => {
       const { promise, resolve, reject } = Promise.withResolvers();
       const end = (kind, rest = {}) => resolve({ kind, journal: this.journal, nodes: ["node-0"], ...rest });
-      const run = { action, request, observer, end, reject, isInterrupted: false };
+      const run = { action, request, observer, signal, end, reject, isInterrupted: false };
       this.runs.push(run);
       open.push(run);
+      signal.addEventListener(
+        "abort",
+        () => this.cancelsAtOnce && reject(new RolloutError("Interrupted", "cancelled")),
+      );
       return promise;
     };
     return {

@@ -132,16 +132,35 @@ describe("Pulumi's side and the agent", () => {
     assert.deepEqual([(await second).kind, bench.runs.length], ["done", 1]);
   });
 
-  it("let another config redirect it, and resume the other pools", async () => {
-    await handOver("new", { pool: "plane" });
+  it("let another config redirect it, and leave the other pools running", async () => {
+    const other = await handOver("new", { pool: "plane" });
     const first = bench.ask("new");
     await bench.begin(2);
     await until("the progress", () => first.said.includes("draining"));
     void bench.ask("third");
     assert.match((await first).message, /newer request/);
-    await bench.run(4);
-    const later = bench.runs.slice(2).map(({ request: { spec } }) => `${spec.name} ${spec.image}`);
-    assert.deepEqual(later.sort(), ["plane new", "workers third"]);
+    await bench.run(3);
+    await bench.settle();
+    const runs = bench.runs.map(({ request: { spec }, signal }) => [spec.name, spec.image, signal.aborted]);
+    assert.deepEqual(runs, [
+      ["plane", "new", false],
+      ["workers", "new", true],
+      ["workers", "third", false],
+    ]);
+    assert.equal(other.isInterrupted, false);
+  });
+
+  it("start the successor of the only pool once its cancellation has ended, and keep polling meanwhile", async () => {
+    bench.cancelsAtOnce = false;
+    const first = await handOver();
+    const up = bench.ask("third");
+    await until("the cancellation", () => first.signal.aborted);
+    await bench.settle();
+    assert.equal(bench.runs.length, 1);
+    first.reject(new RolloutError("Interrupted", "cancelled"));
+    const second = await bench.begin(2);
+    second.end("done");
+    assert.deepEqual([(await up).kind, second.request.spec.image], ["done", "third"]);
   });
 
   it("go back to the rollout under way if the engine refuses its successor", async () => {
