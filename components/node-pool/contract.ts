@@ -1,6 +1,6 @@
 /** A NodePool passes these inputs to its provider. Pulumi stores them, so none may change its meaning. */
 import { describeFieldError } from "../../src/config/keys.ts";
-import type { PartialPoolConfig } from "../../src/service/requests.ts";
+import type { PartialPoolConfig } from "../../src/service/index.ts";
 import type { FieldError } from "../../src/lib/errors.ts";
 
 /** Where a pool is declared. Pulumi tells a dynamic provider none of this. */

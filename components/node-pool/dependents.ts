@@ -1,13 +1,13 @@
 /** Tells each pool which pools wait for it, so that it moves no pod onto nodes that are next to go. */
 import { setImmediate } from "node:timers/promises";
-import type { PartialPoolConfig } from "../../src/service/requests.ts";
+import type { PartialPoolConfig } from "../../src/service/index.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { hasOutputs } from "../outputs.ts";
+import { transitiveDependencies } from "../../src/lib/dependency-order.ts";
 
 interface RegisteredPool {
   readonly cluster: unknown;
-  /** Every pool that this one waits for, directly or not. */
-  readonly dependencies: ReadonlySet<RegisteredPool>;
+  readonly dependencies: readonly RegisteredPool[];
   readonly dependents: PartialPoolConfig[];
 }
 
@@ -38,11 +38,10 @@ export async function registerPool(
   { summary, cluster, dependsOn }: { summary: PartialPoolConfig; cluster: unknown; dependsOn: unknown },
 ): Promise<PartialPoolConfig[]> {
   const direct = [dependsOn].flat().flatMap((resource) => registeredPools.get(resource as object) ?? []);
-  const dependencies = new Set(direct.flatMap((dependency) => [dependency, ...dependency.dependencies]));
-  for (const dependency of dependencies)
+  for (const dependency of transitiveDependencies(direct, ({ dependencies }) => dependencies))
     if (!areDifferentStrings(dependency.cluster, cluster)) dependency.dependents.push(summary);
   const dependents: PartialPoolConfig[] = [];
-  registeredPools.set(pool, { cluster, dependencies, dependents });
+  registeredPools.set(pool, { cluster, dependencies: direct, dependents });
   await setImmediate();
   return [...dependents];
 }

@@ -1,4 +1,4 @@
-import type { PartialPoolConfig } from "../../src/service/requests.ts";
+import type { PartialPoolConfig } from "../../src/service/index.ts";
 import type { NodePoolArgs } from "./args.ts";
 
 /** Marks the arguments of a pool that stack config declares. Not part of the library's API. */

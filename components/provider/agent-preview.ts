@@ -1,4 +1,4 @@
-import type { PoolInspection } from "../../src/service/requests.ts";
+import type { PoolInspection } from "../../src/service/index.ts";
 import { printable } from "../../src/reports/escape.ts";
 import type { PoolSpec } from "../../src/config/schema/pool.ts";
 import type { LogLine } from "./reporter.ts";

@@ -1,6 +1,6 @@
 /** The read-only half of the provider: `check` and `diff`. */
 import { isDeepStrictEqual } from "node:util";
-import type { PoolInspection, PoolApi, PartialPoolConfig, ProcessEnvironment } from "../../src/service/requests.ts";
+import type { PartialPoolConfig, PoolApi, PoolInspection, ProcessEnvironment } from "../../src/service/index.ts";
 import { ConfigError, isTransient } from "../../src/lib/errors.ts";
 import type { Reason } from "../../src/lib/reasons.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";

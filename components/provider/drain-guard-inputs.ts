@@ -2,7 +2,7 @@
 import { parseAccess } from "../../src/config/cluster-access.ts";
 import { ACCESS_KEYS } from "../../src/config/keys.ts";
 import { isMapping } from "../../src/config/stack-config.ts";
-import type { GuardRequest } from "../../src/service/drain/requests.ts";
+import type { GuardRequest } from "../../src/service/index.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import { BUILT_IN_HOOK_KEYS } from "../../src/config/schema/hooks.ts";
 import { describeUnknownKey } from "../../src/config/schema/objects.ts";

@@ -1,10 +1,15 @@
 /** The dynamic provider of a guard's drains. Pulumi deletes a drain before the resource that it depends on. */
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { type CloudScope, scopeOf } from "../../src/service/connection/cloud-scope.ts";
-import { requireDone } from "../../src/service/errors.ts";
-import { guardNameOf, type GuardRequest, type GuardApi } from "../../src/service/drain/requests.ts";
-import type { ProcessEnvironment } from "../../src/service/requests.ts";
+import {
+  type CloudScope,
+  type GuardApi,
+  guardNameOf,
+  type GuardRequest,
+  type ProcessEnvironment,
+  requireDone,
+  scopeOf,
+} from "../../src/service/index.ts";
 import { GUARD_TYPE } from "../../src/config/resource-types.ts";
 import { formatErrorWith, StepFailure } from "./errors.ts";
 import type { ProgressReporter, ReporterFactory } from "./reporter.ts";

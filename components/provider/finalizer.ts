@@ -1,14 +1,18 @@
 /** The dynamic provider of a pool's finalizer. It changes nothing: its delete fails while servers would be forgotten. */
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { assertDeleted, type CloudScope, scopeOf } from "../../src/service/connection/cloud-scope.ts";
-import type { Adapters } from "../../src/service/connection/adapters.ts";
+import {
+  type Adapters,
+  assertDeleted,
+  type CloudScope,
+  type ClusterReader,
+  groupsWithServers,
+  ON_DELETE_VARIABLE,
+  type ProcessEnvironment,
+  scopeOf,
+  withClusterReader,
+} from "../../src/service/index.ts";
 import { parseAccess } from "../../src/config/cluster-access.ts";
-import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
-import type { ProcessEnvironment } from "../../src/service/requests.ts";
-import type { ClusterReader } from "../../src/service/connection/cluster-reader.ts";
-import { withClusterReader } from "../../src/service/connection/reader-cache.ts";
-import { groupsWithServers } from "../../src/service/delete/untracked-groups.ts";
 import { formatList } from "../../src/lib/text.ts";
 import { ConfigError, RolloutError } from "../../src/lib/errors.ts";
 import type { FinalizerInputs } from "../node-pool/contract.ts";

@@ -1,5 +1,6 @@
 /** The dynamic provider. Every stack's state names this module and these exports, so they are permanent. */
-import { adapters, connectPools, systemClock } from "../../src/service/index.ts";
+import { adapters, connectPools } from "../../src/service/index.ts";
+import { systemClock } from "../../src/lib/system-clock.ts";
 import { DrainProvider } from "./drain-guard.ts";
 import { PoolChecker } from "./checker.ts";
 import { createPulumiLog } from "./pulumi-log.ts";

@@ -1,10 +1,16 @@
 /** The half of the provider that yields state: `create`, `update`, `read` and `delete`. */
 import { randomUUID } from "node:crypto";
-import { assertDeleted, scopeOf } from "../../src/service/connection/cloud-scope.ts";
-import { requireDone } from "../../src/service/errors.ts";
+import {
+  assertDeleted,
+  type LoginApi,
+  ON_DELETE_VARIABLE,
+  type PoolApi,
+  type PoolRequest,
+  type ProcessEnvironment,
+  requireDone,
+  scopeOf,
+} from "../../src/service/index.ts";
 import { allOrFieldErrors } from "../../src/lib/field-errors.ts";
-import { ON_DELETE_VARIABLE } from "../../src/service/delete/on-delete.ts";
-import type { LoginApi, PoolRequest, PoolApi, ProcessEnvironment } from "../../src/service/requests.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import type { Outcome } from "../../src/engine/goal.ts";
 import type { Journal } from "../../src/engine/journal.ts";

@@ -1,6 +1,5 @@
 /** A pool is planned together with the other pools of its cluster. */
-import type { PlanRequest } from "../../src/service/plan/plan.ts";
-import type { ProcessEnvironment } from "../../src/service/requests.ts";
+import type { PlanRequest, ProcessEnvironment } from "../../src/service/index.ts";
 import { type PoolSpec, tryParsePool } from "../../src/config/schema/pool.ts";
 import type { PeerPool } from "../node-pool/contract.ts";
 import type { ParsedPoolInputs } from "./pool-inputs.ts";

@@ -1,6 +1,6 @@
 /** Turns a resource's inputs, parts of which a preview may not know yet, into a request. */
 import { parseAccess } from "../../src/config/cluster-access.ts";
-import type { PoolRequest } from "../../src/service/requests.ts";
+import type { PoolRequest } from "../../src/service/index.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import { tryParsePool } from "../../src/config/schema/pool.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";

@@ -1,6 +1,5 @@
 /** Refuses a blocked update before its first pool starts, because Pulumi would still start the pools that can run. */
-import type { BlockedPool, PlanRequest } from "../../src/service/plan/plan.ts";
-import type { ProcessEnvironment } from "../../src/service/requests.ts";
+import { type BlockedPool, blockedPools, type PlanRequest, type ProcessEnvironment } from "../../src/service/index.ts";
 import { PLAN_IS_BLOCKED } from "../../src/reports/plan/wording.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import type { PeerPool, RolloutInputs } from "../node-pool/contract.ts";
@@ -10,17 +9,13 @@ import { planRequestWithPeers } from "./plan-request.ts";
 
 type BlockedPoolFinder = (request: PlanRequest) => Promise<BlockedPool[]>;
 
-/** The engine and its model are loaded only once there is something to check. */
-const findBlocked: BlockedPoolFinder = async (request) =>
-  (await import("../../src/service/plan/plan.ts")).blockedPools(request);
-
 export class UpdatePreflight {
   readonly #environment: ProcessEnvironment;
   readonly #find: BlockedPoolFinder;
   /** Each cluster is checked only once, because a later check would see this update's own changes. */
   readonly #blockedByCluster = new Map<string, Promise<BlockedPool[]>>();
 
-  constructor(environment: ProcessEnvironment, find = findBlocked) {
+  constructor(environment: ProcessEnvironment, find = blockedPools) {
     this.#environment = environment;
     this.#find = find;
   }

@@ -1,7 +1,6 @@
 /** Shows each pool's plan during `pulumi preview`. A plan informs, and never fails the preview. */
 import { inspect } from "node:util";
-import type { PlanRequest } from "../../src/service/plan/plan.ts";
-import type { PoolInspection, ProcessEnvironment } from "../../src/service/requests.ts";
+import { planPools, type PlanRequest, type PoolInspection, type ProcessEnvironment } from "../../src/service/index.ts";
 import { printable } from "../../src/reports/escape.ts";
 import { notesText, poolText } from "../../src/reports/plan/text.ts";
 import type { ClusterPlan, PoolPlan } from "../../src/engine/forecast/plan.ts";
@@ -98,10 +97,5 @@ export class PlanPreviewer {
   }
 }
 
-/** The engine and its model are loaded only once there is something to plan. */
 export const createPlanPreviewer = (environment: ProcessEnvironment): PlanPreviewer =>
-  new PlanPreviewer(
-    async (request) => (await import("../../src/service/plan/plan.ts")).planPools(request),
-    environment,
-    createPulumiLog(process.argv.at(-1) ?? "", console.log),
-  );
+  new PlanPreviewer(planPools, environment, createPulumiLog(process.argv.at(-1) ?? "", console.log));

@@ -1,8 +1,9 @@
 /** Defines the resource's outputs. Pulumi stores them, so later releases must be able to read them. */
-import type { CloudScope } from "../../src/service/connection/cloud-scope.ts";
+import type { CloudScope } from "../../src/service/index.ts";
 import { RolloutError } from "../../src/lib/errors.ts";
 import type { Journal, PoolOwner, OperationSummary } from "../../src/engine/journal.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
+import { resourceOwner } from "../../src/config/pool-ownership.ts";
 
 const STATE_FORMAT = 1;
 
@@ -62,8 +63,4 @@ export function assertReadable({ format, name }: PoolResourceState): void {
   );
 }
 
-export function ownerOf(id: string, { __origin: { urn, stack } }: RolloutInputs): PoolOwner {
-  // A URN names the project and the stack, but not the organization.
-  const [organization] = stack.split("/");
-  return { id, name: `${organization ?? ""}/${urn}`, scope: stack };
-}
+export const ownerOf = (id: string, { __origin }: RolloutInputs): PoolOwner => resourceOwner(id, __origin);

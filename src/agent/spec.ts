@@ -8,8 +8,8 @@ import { reference } from "../config/schema/values.ts";
 import { parseAccess } from "../config/cluster-access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
 import { isMapping } from "../config/stack-config.ts";
-import type { ClusterAccess } from "../service/requests.ts";
-import { mergeSettings, AGENT_ONLY_NOVA_KEYS, type RawPoolSettings } from "./channel/settings.ts";
+import type { ClusterAccess } from "../service/index.ts";
+import { mergeSettings, AGENT_ONLY_NOVA_KEYS, type RawPoolSettings } from "../config/agent-settings.ts";
 
 interface AgentPoolConfig {
   /** The settings as the spec has them, before parsing. */

@@ -1,12 +1,12 @@
 /** Reads the cluster's access settings and its pools from `--stack`, `--spec` or `--cluster`. */
 import { parseAccess } from "../config/cluster-access.ts";
 import { type ConfiguredPool, readStackConfig, STACK_KEYS } from "../config/stack-config.ts";
-import type { ClusterAccess } from "../service/requests.ts";
+import type { ClusterAccess } from "../service/index.ts";
 import { describeUnknownKey } from "../config/schema/objects.ts";
 import { parsePool, type PoolSpec } from "../config/schema/pool.ts";
 import type { CommandContext } from "./context.ts";
 import { InputError } from "../config/input-error.ts";
-import { type PoolOwnership, specOwnership, stackOwnership } from "../config/pool-ownership.ts";
+import { type PoolOwnership, previousSpecOf, specOwnership, stackOwnership } from "../config/pool-ownership.ts";
 import { PulumiStack } from "../config/pulumi-stack.ts";
 import { type ConfigValues, readSpec } from "../config/spec-file.ts";
 
@@ -24,6 +24,8 @@ export interface ParsedPool extends ConfiguredPool {
 
 export interface DeclaredPool extends ParsedPool {
   readonly ownership: PoolOwnership;
+  /** The spec that Pulumi last applied. A spec file has no state that could tell it. */
+  readonly previous?: PoolSpec | undefined;
 }
 
 export interface DeclaredPools {
@@ -90,7 +92,11 @@ export async function readConfigSource(options: ConfigSourceOptions, context: Co
     const [scope, resources] = await Promise.all([pulumi.fullName(), pulumi.resources()]);
     return {
       scope,
-      pools: parsed.map((pool) => ({ ...pool, ownership: stackOwnership(scope, resources, access, pool.spec) })),
+      pools: parsed.map((pool) => ({
+        ...pool,
+        ownership: stackOwnership(scope, resources, access, pool.spec),
+        previous: previousSpecOf(resources, pool.name),
+      })),
     };
   }
   const allUseAgent = pools.length > 0 && pools.every(({ settings }) => settings.agent !== undefined);

@@ -1,4 +1,4 @@
-import type { ProcessEnvironment } from "../service/requests.ts";
+import type { ProcessEnvironment } from "../service/index.ts";
 import type { Terminal } from "./terminal.ts";
 
 /** Commands reach the process only through this, so that tests can run them in their own process. */

@@ -1,4 +1,4 @@
-import type { PoolStatus, ClusterStatus } from "../service/status/cluster-status.ts";
+import type { ClusterStatus, PoolStatus } from "../service/index.ts";
 import type { ClusterPlan } from "../engine/forecast/plan.ts";
 import { formatError } from "./errors.ts";
 

@@ -39,9 +39,13 @@ export class PulumiStack {
     return { values, prefix: CONFIG_PREFIX, errors };
   }
 
-  /** Returns the resources in the stack's state, with their secrets still encrypted. */
+  /** Returns the resources in the stack's state, with their secrets decrypted if that is possible. */
   async resources(): Promise<unknown[]> {
-    return (await this.#json(stateSchema, ["stack", "export"])).deployment?.resources ?? [];
+    // Only a rollback needs the secrets, for the old user data, so a missing passphrase must not stop the command.
+    const state = await this.#json(stateSchema, ["stack", "export", "--show-secrets"]).catch(() =>
+      this.#json(stateSchema, ["stack", "export"]),
+    );
+    return state.deployment?.resources ?? [];
   }
 
   /** Returns the name as `organization/project/stack`. */

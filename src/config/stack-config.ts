@@ -6,6 +6,7 @@ import { describeUnknownKey } from "./schema/objects.ts";
 import { POOL_KEYS, tryParsePool } from "./schema/pool.ts";
 import { parseAccess } from "./cluster-access.ts";
 import { ACCESS_KEYS, CONFIG_PREFIX, describeFieldError } from "./keys.ts";
+import { sortByDependencies } from "../lib/dependency-order.ts";
 
 export const STACK_KEYS = [...ACCESS_KEYS, "pools"] as const;
 
@@ -123,21 +124,11 @@ function readPool(
 }
 
 function inDependencyOrder(pools: readonly ConfiguredPool[], prefix: string): StackConfig {
-  const ordered = new Set<ConfiguredPool>();
-  const faults: string[] = [];
-  const visit = (pool: ConfiguredPool, trail: readonly string[]): void => {
-    if (ordered.has(pool)) return;
-    if (trail.includes(pool.name)) {
-      const cycle = [...trail.slice(trail.indexOf(pool.name)), pool.name].join(" -> ");
-      faults.push(`${prefix}pools.${pool.name}.dependsOn: forms a cycle: ${cycle}. Remove one of its links.`);
-      return;
-    }
-    for (const dependency of pools.filter(({ name }) => pool.dependsOn.includes(name)))
-      visit(dependency, [...trail, pool.name]);
-    ordered.add(pool);
-  };
-  for (const pool of pools) visit(pool, []);
-  return { pools: [...ordered], errors: faults };
+  const { sorted, cycles } = sortByDependencies(pools);
+  const errors = cycles.map(
+    (cycle) => `${prefix}pools.${cycle[0]}.dependsOn: forms a cycle: ${cycle.join(" -> ")}. Remove one of its links.`,
+  );
+  return { pools: sorted, errors };
 }
 
 /** `values` holds the keys of our namespace, without it, as Pulumi gives them: structures as JSON. */

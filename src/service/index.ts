@@ -1,44 +1,90 @@
-/** Turns a pool's spec into connected ports, and runs it. Knows nothing of Pulumi. */
-import { hostname } from "node:os";
-import { drivers } from "../drivers/index.ts";
-import { openKubernetes } from "./connection/kubernetes.ts";
-import type { Adapters } from "./connection/adapters.ts";
-import { AgentPools } from "../agent/client/pools.ts";
-import { systemClock } from "../lib/system-clock.ts";
-import { PoolService } from "./pool-service.ts";
-import { connectEtcd } from "./connection/etcd.ts";
+/**
+ * The service's API, and the only module of the service that a front end imports.
+ *
+ * | To            | Call                                                                    |
+ * | ------------- | ----------------------------------------------------------------------- |
+ * | plan          | `planPools`, or `blockedPools` for the blockers alone                   |
+ * | apply, delete | `applyPool` and `deletePool` of `connectPools()`                        |
+ * | drain         | `guards` of `connectPools()`                                            |
+ * | status        | `openStatusSource` and `readOwners`                                     |
+ * | import        | `findImportProposals`                                                   |
+ * | replace       | `lastAppliedSpec` and `assertBootable`, then `applyPool` with `replace` |
+ * | control       | `controlRollouts`                                                       |
+ *
+ * Most operations load their code on first use, so that a preview or a command pays only for what it calls.
+ */
+import type { PoolOwner } from "../engine/journal.ts";
+import { AgentPools } from "./agent-client/pools.ts";
+import type { Adapters, ConnectionConfig } from "./connection/adapters.ts";
+import { adapters, identity } from "./connection/real-adapters.ts";
+import type { CommandResult } from "./control/command-results.ts";
+import type { ControlRequest } from "./control/send-command.ts";
 import type { GuardApi } from "./drain/requests.ts";
-import { connectHooks } from "./connection/hooks.ts";
-import type { LoginApi, PoolRequest, PoolApi } from "./requests.ts";
+import type { ImportProposal } from "./import/import.ts";
+import type { BlockedPool, ClusterPlan, PlanRequest } from "./plan/plan.ts";
+import { PoolService } from "./pool-service.ts";
+import type { LoginApi, PoolApi, PoolRequest } from "./requests.ts";
 import { startWatchdog } from "./runs/watchdog.ts";
+import type { ClusterStatus } from "./status/cluster-status.ts";
 
-export { systemClock };
 export type * from "./requests.ts";
+export { adapters };
+export type { Adapters, ConnectionConfig } from "./connection/adapters.ts";
+export { assertDeleted, type CloudScope, scopeOf } from "./connection/cloud-scope.ts";
+export { ClusterReader } from "./connection/cluster-reader.ts";
+export { Connections } from "./connection/connections.ts";
+export { openKubernetes } from "./connection/kubernetes.ts";
+export { withClusterReader } from "./connection/reader-cache.ts";
+export type { CommandResult } from "./control/command-results.ts";
+export { sendCommands } from "./control/send-command.ts";
+export { chooseOnDelete, ON_DELETE_VARIABLE } from "./delete/on-delete.ts";
+export { groupsWithServers } from "./delete/untracked-groups.ts";
+export { DaemonSetReader, type DaemonSetWaits } from "./drain/daemonset-reader.ts";
+export { type GuardApi, guardNameOf, type GuardRequest } from "./drain/requests.ts";
+export { nodesOfTarget, readinessWaitOf, type Wait } from "./drain/target-nodes.ts";
+export { requireDone } from "./errors.ts";
+export type { ImportProposal } from "./import/import.ts";
+export type { BlockedPool, ClusterPlan, PlanRequest } from "./plan/plan.ts";
+export {
+  assertBootable,
+  isOrphanedNode,
+  isReplacing,
+  lastAppliedSpec,
+  listNodes,
+  type LivePool,
+  type ReplaceTarget,
+} from "./replace/replace-servers.ts";
+export { journalOf } from "./resolve-template.ts";
+export {
+  type ClusterStatus,
+  fractionDone,
+  type LeftoverTaintStatus,
+  type NodeStatus,
+  type OldImage,
+  type PoolStatus,
+} from "./status/cluster-status.ts";
+export { cloudOf, locateClusterId, openCloud } from "./agent-client/open-cloud.ts";
 
-const identity = `${hostname()} (pid ${process.pid})`;
+export interface AgentRoute {
+  /** With this, the call goes through the cluster's agent, and needs no way to Kubernetes. */
+  readonly viaAgent?: { readonly isNova: boolean } | undefined;
+}
 
-export const adapters: Adapters = {
-  clock: systemClock,
-  drivers,
-  openClient: (factory, connectionConfig, signal) => factory(connectionConfig, signal),
-  kubernetes: ({ access: { kubeconfig, context }, env }, signal) =>
-    openKubernetes({ kubeconfig, context, env, signal, identity }),
-  hooks: connectHooks,
-  etcd: connectEtcd,
-  // A preview never needs the engine.
-  async loop(ports, options) {
-    const { Runner } = await import("../engine/runner.ts");
-    return new Runner(ports, {
-      ...options,
-      simulate: async (...given) => (await import("../engine/forecast/forecast.ts")).simulateRun(...given),
-    });
-  },
-};
+export interface StatusSource {
+  read(): Promise<ClusterStatus>;
+  close(): Promise<void>;
+}
+
+export const planPools = async (request: PlanRequest): Promise<ClusterPlan> =>
+  (await import("./plan/plan.ts")).planPools(request);
+
+export const blockedPools = async (request: PlanRequest): Promise<BlockedPool[]> =>
+  (await import("./plan/plan.ts")).blockedPools(request);
 
 /**
- * Pools that share one loop per cluster, until `shutdown`. Requests that overlap also share their reads, and with
- * `lingerMs` so do those that follow one another that closely. A pool with `agent` goes to its cluster's agent.
- * `watchdog` is for a process that may be killed when its user only meant to interrupt it.
+ * Connects pools and guards that share one loop for each cluster, until `shutdown`. Requests that overlap also share
+ * their reads, and so do those that follow one another within `lingerMs`. A pool with `agent` goes to its cluster's
+ * agent. `watchdog` is for a process that may be killed when its user only meant to interrupt it.
  */
 export function connectPools({ lingerMs = 0, watchdog = false } = {}): PoolApi &
   LoginApi & { readonly guards: GuardApi } {
@@ -59,4 +105,33 @@ export function connectPools({ lingerMs = 0, watchdog = false } = {}): PoolApi &
       await Promise.all([direct.shutdown(), delegated.shutdown()]);
     },
   };
+}
+
+export async function openStatusSource(
+  config: ConnectionConfig & AgentRoute,
+  signal: AbortSignal,
+): Promise<StatusSource> {
+  return config.viaAgent
+    ? new (await import("./agent-client/agent-client.ts")).AgentClient({ ...config, ...config.viaAgent }, signal)
+    : new (await import("./status/status-reader.ts")).StatusReader(config, signal);
+}
+
+/** Resolves to the owner of each pool, by the pool's name. */
+export async function readOwners(
+  config: ConnectionConfig & AgentRoute,
+  signal: AbortSignal,
+): Promise<Map<string, PoolOwner>> {
+  return config.viaAgent
+    ? (await import("./agent-client/agent-client.ts")).agentOwners({ ...config, ...config.viaAgent }, signal)
+    : (await import("./status/status-reader.ts")).readOwners(config, signal);
+}
+
+export const findImportProposals = async (config: ConnectionConfig, signal: AbortSignal): Promise<ImportProposal[]> =>
+  (await import("./import/import.ts")).findImportProposals(config, signal);
+
+/** Pauses, resumes or aborts rollouts that another process runs. */
+export async function controlRollouts(request: ControlRequest & AgentRoute): Promise<CommandResult[]> {
+  return request.viaAgent
+    ? (await import("./agent-client/agent-client.ts")).sendAgentCommand({ ...request, ...request.viaAgent })
+    : (await import("./control/send-command.ts")).controlRollouts(request);
 }

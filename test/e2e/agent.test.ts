@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments, stringify } from "yaml";
-import { decodeSlot } from "../../src/agent/channel/encoding.ts";
+import { decodeSlot } from "../../src/clients/mailbox/encoding.ts";
 import { connectPools } from "../../src/service/index.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";
 import { ignoring } from "../sandbox/cluster/api.ts";

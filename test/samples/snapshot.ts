@@ -1,7 +1,7 @@
 /** Reads all that a run has stored in the sandbox, and takes this machine out of it. */
 import assert from "node:assert/strict";
 import { homedir, hostname, tmpdir, userInfo } from "node:os";
-import { encodeSlot, decodeSlot } from "../../src/agent/channel/encoding.ts";
+import { encodeSlot, decodeSlot } from "../../src/clients/mailbox/encoding.ts";
 import { ACCOUNTS } from "../sandbox/cloud/accounts.ts";
 import { isDaemon, isServing, nodeNameOf } from "../sandbox/cluster/index.ts";
 import type { Sandbox } from "../sandbox/index.ts";

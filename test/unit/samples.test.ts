@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { Mailbox } from "../../src/agent/channel/mailbox.ts";
-import { requestSlot, HEARTBEAT_SLOT, reportSlot } from "../../src/agent/channel/messages.ts";
+import { Mailbox } from "../../src/clients/mailbox/mailbox.ts";
+import { requestSlot, HEARTBEAT_SLOT, reportSlot } from "../../src/clients/mailbox/messages.ts";
 import { parseLedger } from "../../src/agent/controller/ledger.ts";
 import { HeatLedger } from "../../src/agent/heat/ledger.ts";
 import { acceptsConnections, tagOf } from "../../src/hooks/load-balancers/members.ts";

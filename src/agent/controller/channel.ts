@@ -1,9 +1,9 @@
 /** The agent's end of the mailbox. */
 import { MetadataFullError, type ServerWithMetadata } from "../../clients/openstack/nova-metadata.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import { fitReport } from "../channel/truncate.ts";
-import { decryptRequest, type KeyPair } from "../channel/encryption.ts";
-import type { MailboxSnapshot, Mailbox } from "../channel/mailbox.ts";
+import { fitReport } from "../../clients/mailbox/truncate.ts";
+import { decryptRequest, type KeyPair } from "../../clients/mailbox/encryption.ts";
+import type { MailboxSnapshot, Mailbox } from "../../clients/mailbox/mailbox.ts";
 import {
   type AgentRequest,
   requestSlot,
@@ -12,7 +12,7 @@ import {
   CHANNEL_FORMAT,
   type AgentReport,
   reportSlot,
-} from "../channel/messages.ts";
+} from "../../clients/mailbox/messages.ts";
 import type { Log } from "./log.ts";
 import { chooseMailboxServer } from "./mailbox-server.ts";
 

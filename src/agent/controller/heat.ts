@@ -1,5 +1,5 @@
 import type { HeatSettings } from "../../config/schema/heat.ts";
-import type { ConnectionConfig } from "../../service/connection/adapters.ts";
+import type { ConnectionConfig } from "../../service/index.ts";
 import type { WorkItem } from "./work-queue.ts";
 import { describeError, type Log } from "./log.ts";
 import type { Metrics } from "./metrics.ts";

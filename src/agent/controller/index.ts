@@ -7,22 +7,23 @@ import type { KubernetesConnection } from "../../clients/kubernetes/index.ts";
 import { type LeaseLock, LockHeldError } from "../../clients/kubernetes/state/lease-lock.ts";
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import { isTransient } from "../../lib/errors.ts";
-import type { ConnectionConfig } from "../../service/connection/adapters.ts";
-import { adapters, connectPools } from "../../service/index.ts";
-import type { ProcessEnvironment } from "../../service/requests.ts";
-import { sendCommands } from "../../service/control/send-command.ts";
-import { ClusterReader } from "../../service/connection/cluster-reader.ts";
-import { newKeyPair } from "../channel/encryption.ts";
-import { type Mailbox, mailboxOf } from "../channel/mailbox.ts";
+import {
+  type ConnectionConfig,
+  connectPools,
+  locateClusterId,
+  openCloud,
+  openKubernetes,
+  type ProcessEnvironment,
+  sendCommands,
+} from "../../service/index.ts";
+import { newKeyPair } from "../../clients/mailbox/encryption.ts";
+import { type Mailbox, mailboxOf } from "../../clients/mailbox/mailbox.ts";
 import type { AgentConfig } from "../spec.ts";
 import { type ListenAddress, Health, serveEndpoints } from "./endpoints.ts";
 import { type Log, ErrorTracker } from "./log.ts";
 import { Metrics } from "./metrics.ts";
 import { AgentChannel } from "./channel.ts";
 import { LeaderLoop } from "./leader-loop.ts";
-import { openStackClient } from "../../drivers/openstack/client.ts";
-import { NOVA_DRIVER } from "../../drivers/openstack/conventions.ts";
-import { openKubernetes } from "../../service/connection/kubernetes.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
 
@@ -162,12 +163,8 @@ class Replica {
 
   async #openMailbox(): Promise<Mailbox> {
     const { config, signal } = this.#options;
-    this.#cloud ??= await adapters.openClient(openStackClient, this.#connectionConfig, signal);
-    const reader = new ClusterReader(adapters, this.#connectionConfig, signal);
-    const { uuid } = await reader
-      .locate(config.access.cluster, config.isNova ? NOVA_DRIVER : undefined)
-      .finally(() => reader.close());
-    return mailboxOf(this.#cloud, uuid);
+    this.#cloud ??= await openCloud(this.#connectionConfig, signal);
+    return mailboxOf(this.#cloud, await locateClusterId({ ...this.#connectionConfig, isNova: config.isNova }, signal));
   }
 }
 

@@ -2,11 +2,9 @@
 import type { AgentStore } from "../../clients/kubernetes/state/agent-store.ts";
 import { messageOf, RolloutError } from "../../lib/errors.ts";
 import type { LockPort } from "../../engine/ports.ts";
-import type { ConnectionConfig } from "../../service/connection/adapters.ts";
-import type { PoolApi } from "../../service/requests.ts";
-import type { CommandResult } from "../../service/control/command-results.ts";
-import type { MailboxSnapshot } from "../channel/mailbox.ts";
-import * as messages from "../channel/messages.ts";
+import type { CommandResult, ConnectionConfig, PoolApi } from "../../service/index.ts";
+import type { MailboxSnapshot } from "../../clients/mailbox/mailbox.ts";
+import * as messages from "../../clients/mailbox/messages.ts";
 import type { AgentConfig } from "../spec.ts";
 import { WorkQueue, type Engine, type WorkItem } from "./work-queue.ts";
 import type { Health } from "./endpoints.ts";

@@ -12,7 +12,8 @@ import {
   replySchema,
   type AgentResult,
   resultSchema,
-} from "../channel/messages.ts";
+} from "../../clients/mailbox/messages.ts";
+import { blockingDependency, type DependencyState } from "../../lib/dependency-order.ts";
 
 const acceptedRequestSchema = z.object({
   ask: agentRequestSchema,
@@ -143,12 +144,16 @@ export function blockingDependencyOf(
   ledger: AgentLedger,
   pool: string,
 ): { name: string; hasFailed: boolean } | undefined {
-  const dependencies = [...ledger].flatMap(([name, { task: other }]) =>
-    name !== pool && other?.result?.kind !== "done" && other?.ask.followers.some((follower) => follower.name === pool)
-      ? { name, hasFailed: other.result !== undefined }
-      : [],
-  );
-  return dependencies.find(({ hasFailed }) => hasFailed) ?? dependencies[0];
+  const stateOf = (name: string): DependencyState => {
+    const result = ledger.get(name)?.task?.result;
+    if (!result) return "unfinished";
+    return result.kind === "done" ? "done" : "failed";
+  };
+  const dependencies = [...ledger]
+    .filter(([name, { task }]) => name !== pool && task?.ask.followers.some((dependent) => dependent.name === pool))
+    .map(([name]) => name);
+  const name = blockingDependency(dependencies, stateOf);
+  return name === undefined ? undefined : { name, hasFailed: stateOf(name) === "failed" };
 }
 
 /**

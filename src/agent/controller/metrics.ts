@@ -1,7 +1,7 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
 import type { Progress } from "../../engine/goal.ts";
 import type { HeatState } from "../heat/request.ts";
-import type { AgentResult } from "../channel/messages.ts";
+import type { AgentResult } from "../../clients/mailbox/messages.ts";
 
 const OUTCOMES = ["done", "refused", "rolledBack", "stopped"] as const;
 const HEAT_STATES = ["stacks", "paused", "draining", "away"] as const;

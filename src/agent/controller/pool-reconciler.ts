@@ -14,10 +14,9 @@ import {
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
 import type { Journal } from "../../engine/journal.ts";
 import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
-import type { ConnectionConfig } from "../../service/connection/adapters.ts";
-import type { PoolInspection, PoolRequest, PoolApi } from "../../service/requests.ts";
-import { compactJournal } from "../channel/truncate.ts";
-import type { MailboxSnapshot } from "../channel/mailbox.ts";
+import type { ConnectionConfig, PoolApi, PoolInspection, PoolRequest } from "../../service/index.ts";
+import { compactJournal } from "../../clients/mailbox/truncate.ts";
+import type { MailboxSnapshot } from "../../clients/mailbox/mailbox.ts";
 import {
   type AgentRequest,
   requestSlot,
@@ -27,14 +26,14 @@ import {
   reportSlot,
   type AgentResult,
   type ObservedPool,
-} from "../channel/messages.ts";
+} from "../../clients/mailbox/messages.ts";
 import {
-  digestOfSettings,
   mergeSettings,
   missingAgentKeys,
   type RawPoolSettings,
   disallowedRequestKeys,
-} from "../channel/settings.ts";
+} from "../../config/agent-settings.ts";
+import { digestOfSettings } from "../../clients/mailbox/settings-digest.ts";
 import type { WorkQueue, WorkItem } from "./work-queue.ts";
 import { describeError, type Log } from "./log.ts";
 import { sleep } from "../../lib/clock.ts";

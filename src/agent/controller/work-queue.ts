@@ -1,5 +1,4 @@
-import type { GuardApi } from "../../service/drain/requests.ts";
-import type { PoolApi } from "../../service/requests.ts";
+import type { GuardApi, PoolApi } from "../../service/index.ts";
 
 export type Engine = PoolApi & { readonly guards: GuardApi };
 

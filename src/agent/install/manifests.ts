@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 // The SDK is an optional peer, so this folder imports only its types.
 import type { types } from "@pulumi/kubernetes";
 import { stringify } from "yaml";
-import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
+import { STATE_NAMESPACE } from "../../lib/state-namespace.ts";
 import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
 import { AGENT_NAME, podSpec, METRICS_PORT, AGENT_LABELS } from "./pod.ts";
 import { clusterRules, JOB_RULES, jobNamespaces, type PolicyRule, stateRules } from "./rbac.ts";

@@ -1,6 +1,10 @@
-import { blockedPools } from "../../service/plan/plan.ts";
-import type { PoolInspection, PoolApi } from "../../service/requests.ts";
-import { readOwners } from "../../service/status/status-reader.ts";
+import {
+  blockedPools,
+  type PartialPoolConfig,
+  type PoolApi,
+  type PoolInspection,
+  readOwners,
+} from "../../service/index.ts";
 import { PLAN_IS_BLOCKED } from "../../reports/plan/wording.ts";
 import { formatSeconds } from "../../lib/text.ts";
 import { RolloutError } from "../../lib/errors.ts";
@@ -15,7 +19,7 @@ import {
 import type { CommandContext } from "../context.ts";
 import { formatFieldErrors, formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
-import { dependentsOf, poolSummaryOf } from "../pool-order.ts";
+import { dependentsOf } from "../../lib/dependency-order.ts";
 import { planRequest } from "./plan.ts";
 import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 
@@ -25,6 +29,11 @@ const isUpToDate = ({ ownership }: DeclaredPool, live: PoolInspection | undefine
   live.drift.length === 0 &&
   !live.news?.length &&
   live.journal?.owner.id === ownership.owner.id;
+
+function poolSummaryOf({ name, settings }: DeclaredPool): PartialPoolConfig {
+  const { image, flavor, magnumLabels = {}, renamedFrom } = settings;
+  return { name, image, flavor, magnumLabels, renamedFrom };
+}
 
 function describeResult(journal: Journal | undefined, before: Journal | undefined): string {
   const { settled: applied, last } = journal ?? {};
@@ -111,7 +120,9 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
           const live = inspections.get(pool);
           if (isUpToDate(pool, live)) return { kind: "done", journal: live.journal, nodes: live.nodes };
           const dependents = dependentsOf(pool.name, all).map(poolSummaryOf);
-          return pools.applyPool({ ...poolRequestFor(pool, source, context), dependents }, observer);
+          // Without a cluster id, the state is of a cluster that the config no longer names.
+          const previous = pool.ownership.clusterId === undefined ? undefined : pool.previous;
+          return pools.applyPool({ ...poolRequestFor(pool, source, context), dependents, previous }, observer);
         },
         describe: ({ journal, underWay }, pool) =>
           underWay ? "handed to the agent." : describeResult(journal, inspections.get(pool)?.journal),

@@ -1,6 +1,5 @@
 import { hostname, userInfo } from "node:os";
-import { sendAgentCommand } from "../../agent/client/agent-client.ts";
-import { controlRollouts } from "../../service/control/send-command.ts";
+import { controlRollouts } from "../../service/index.ts";
 import type { ControlCommand } from "../../engine/ports.ts";
 import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
@@ -28,7 +27,7 @@ export async function control(
   const { access, viaAgent } = await readConfigSource(options, context);
   const warn = (text: string, reason?: Reason): void => terminal.printError(`warning: ${withReason(text, reason)}`);
   const request = { access, env, cwd, signal, kind, pools, warn, by: `${userName()}@${hostname()}` };
-  const answers = await (viaAgent ? sendAgentCommand({ ...request, ...viaAgent }) : controlRollouts(request));
+  const answers = await controlRollouts({ ...request, viaAgent });
   if (answers.length === 0) {
     const message = `No rollout is under way in cluster ${access.cluster}.`;
     terminal.print(formatProblem({ reason: "NoActiveRollout", message }, kind));

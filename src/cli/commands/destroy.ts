@@ -1,6 +1,4 @@
-import { agentOwners } from "../../agent/client/agent-client.ts";
-import { chooseOnDelete } from "../../service/delete/on-delete.ts";
-import { readOwners } from "../../service/status/status-reader.ts";
+import { chooseOnDelete, readOwners } from "../../service/index.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
@@ -9,7 +7,7 @@ import type { CommandContext } from "../context.ts";
 import { formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { InputError } from "../../config/input-error.ts";
-import { dependentsOf } from "../pool-order.ts";
+import { dependentsOf } from "../../lib/dependency-order.ts";
 import { poolRequestFor, runPoolCommand, withPools } from "./run-pools.ts";
 
 const ON_DELETE_DESCRIPTIONS = {
@@ -70,9 +68,7 @@ export async function destroy(
   }
   // A failure to read the owners is ignored, because each pool's onDelete decides whether it may be deleted while
   // Kubernetes is unreachable.
-  const reading = source.viaAgent
-    ? agentOwners({ ...context, access: source.access, ...source.viaAgent }, context.signal)
-    : readOwners({ ...context, access: source.access }, context.signal);
+  const reading = readOwners({ ...context, access: source.access, viaAgent: source.viaAgent }, context.signal);
   const owners = await reading.catch((error: unknown) => {
     if (error instanceof RolloutError) return undefined;
     throw error;

@@ -1,4 +1,4 @@
-import { findImportProposals } from "../../service/import/import.ts";
+import { findImportProposals } from "../../service/index.ts";
 import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";

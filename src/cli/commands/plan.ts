@@ -1,4 +1,4 @@
-import { type ClusterPlan, planPools, type PlanRequest } from "../../service/plan/plan.ts";
+import { type ClusterPlan, planPools, type PlanRequest } from "../../service/index.ts";
 import { type PlanFormat, renderPlan } from "../../reports/plan/index.ts";
 import { type DeclaredPools, readConfigSource, type ConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";

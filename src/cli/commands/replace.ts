@@ -1,5 +1,11 @@
-import { assertBootable, listNodes, type LivePool, lastAppliedSpec } from "../../service/replace/replace-servers.ts";
-import type { PoolInspection, PoolApi } from "../../service/requests.ts";
+import {
+  assertBootable,
+  lastAppliedSpec,
+  listNodes,
+  type LivePool,
+  type PoolApi,
+  type PoolInspection,
+} from "../../service/index.ts";
 import { formatSeconds } from "../../lib/text.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import type { Outcome } from "../../engine/goal.ts";

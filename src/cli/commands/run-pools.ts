@@ -1,12 +1,13 @@
 /** Runs pools in dependency order for `apply`, `destroy` and `replace`, with one progress display and one exit code. */
-import { connectPools, type PoolRequest, type PoolApi, systemClock } from "../../service/index.ts";
+import { connectPools, type PoolRequest, type PoolApi } from "../../service/index.ts";
+import { systemClock } from "../../lib/system-clock.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
 import type { DeclaredPool, ConfigSource } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { formatError, formatFieldErrors, formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
-import { runInDependencyOrder } from "../pool-order.ts";
+import { runInDependencyOrder } from "../../lib/dependency-order.ts";
 import { ProgressDisplay } from "../view/progress-display.ts";
 
 export interface PoolCommand<Pool extends DeclaredPool> {

@@ -1,6 +1,4 @@
-import { AgentClient } from "../../agent/client/agent-client.ts";
-import type { ClusterStatus } from "../../service/status/cluster-status.ts";
-import { StatusReader } from "../../service/status/status-reader.ts";
+import { type ClusterStatus, openStatusSource } from "../../service/index.ts";
 import { isTransient } from "../../lib/errors.ts";
 import type { ClusterPlan } from "../../engine/forecast/plan.ts";
 import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
@@ -67,10 +65,7 @@ export async function status(options: StatusOptions, context: CommandContext): P
   const { json = false } = options;
   const source = await readConfigSource(options, context);
   const { access, viaAgent } = source;
-  const connectionConfig = { access, env, cwd };
-  const reader = viaAgent
-    ? new AgentClient({ ...connectionConfig, ...viaAgent }, signal)
-    : new StatusReader(connectionConfig, signal);
+  const reader = await openStatusSource({ access, env, cwd, viaAgent }, signal);
   const forecast = async (): Promise<ClusterPlan> => (await import("./plan.ts")).forecast(source, context);
   const timeLeft = new TimeEstimator(options.cluster === undefined && !viaAgent ? forecast : undefined, Date.now);
   try {

@@ -1,5 +1,5 @@
 /** Describes what `replace` is about to do. */
-import type { ReplaceTarget } from "../../service/replace/replace-servers.ts";
+import type { ReplaceTarget } from "../../service/index.ts";
 import { isUnreachable } from "../../engine/decide/scale-down/unreachable-nodes.ts";
 import type { Journal } from "../../engine/journal.ts";
 import { targetName } from "./targets.ts";

@@ -1,10 +1,5 @@
 /** Resolves the names, ids and indexes given to `replace` to servers. */
-import {
-  isOrphanedNode,
-  isReplacing,
-  type LivePool,
-  type ReplaceTarget,
-} from "../../service/replace/replace-servers.ts";
+import { isOrphanedNode, isReplacing, type LivePool, type ReplaceTarget } from "../../service/index.ts";
 import { formatList } from "../../lib/text.ts";
 import { POOL_LABEL } from "../../engine/model/node-state.ts";
 import type { Node } from "../../engine/model/cluster.ts";

@@ -1,7 +1,6 @@
 import { Document, isScalar } from "yaml";
 import { CONFIG_PREFIX } from "../../config/keys.ts";
-import type { ImportProposal } from "../../service/import/import.ts";
-import type { ClusterAccess } from "../../service/requests.ts";
+import type { ClusterAccess, ImportProposal } from "../../service/index.ts";
 import { oneLine } from "../../reports/escape.ts";
 
 /** Text from the cloud is put on one line, because a line break would end the YAML comment. */

@@ -1,4 +1,4 @@
-import { fractionDone } from "../../service/status/cluster-status.ts";
+import { fractionDone } from "../../service/index.ts";
 import { oneLine } from "../../reports/escape.ts";
 import { progressCounts, firstWait, phaseLabel, waitTexts } from "../../reports/progress.ts";
 import type { ProgressObserver, Progress } from "../../engine/goal.ts";

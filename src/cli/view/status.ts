@@ -1,10 +1,4 @@
-import type {
-  LeftoverTaintStatus,
-  NodeStatus,
-  OldImage,
-  PoolStatus,
-  ClusterStatus,
-} from "../../service/status/cluster-status.ts";
+import type { ClusterStatus, LeftoverTaintStatus, NodeStatus, OldImage, PoolStatus } from "../../service/index.ts";
 import { oneLine } from "../../reports/escape.ts";
 import { progressCounts, phaseLabel } from "../../reports/progress.ts";
 import { pluralize, formatSeconds } from "../../lib/text.ts";

@@ -5,7 +5,7 @@ import { messageOf, RolloutError } from "../../lib/errors.ts";
 import { parseJournals } from "../../engine/journal.ts";
 import type { ControlCommand } from "../../engine/ports.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
-import { adapters } from "../index.ts";
+import { adapters } from "../connection/real-adapters.ts";
 import { connectWithoutLock, readRunRecords } from "./run-records.ts";
 import { isWrongClusterError } from "../errors.ts";
 import { type CommandResult, evaluateCommand, type RunRecords } from "./command-results.ts";

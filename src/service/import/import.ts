@@ -3,7 +3,7 @@ import type { ImportProposal } from "../../drivers/plugin.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
 import type { ClusterReader } from "../connection/cluster-reader.ts";
 import { withClusterReader } from "../connection/reader-cache.ts";
-import { adapters } from "../index.ts";
+import { adapters } from "../connection/real-adapters.ts";
 
 export type { ImportProposal };
 

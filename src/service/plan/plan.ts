@@ -19,7 +19,7 @@ import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { Adapters } from "../connection/adapters.ts";
 import { Connections } from "../connection/connections.ts";
 import { catchFieldErrors } from "../../lib/field-errors.ts";
-import { adapters as realAdapters } from "../index.ts";
+import { adapters as realAdapters } from "../connection/real-adapters.ts";
 import { withImageNames } from "./image-names.ts";
 import { readControllers, readObjects } from "./cluster-objects.ts";
 import { classifyPools, type DesiredPool } from "./classify-pools.ts";

@@ -6,7 +6,7 @@ import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
-import { adapters } from "../index.ts";
+import { adapters } from "../connection/real-adapters.ts";
 import type { PoolMember } from "../requests.ts";
 import { withClusterReader } from "../connection/reader-cache.ts";
 import { drivers } from "../../drivers/index.ts";

@@ -9,7 +9,7 @@ import { isFinished, isNodeBound } from "../../engine/model/pods.ts";
 import { type ParkedController, parkedControllersOf } from "../../engine/model/parking.ts";
 import type { ClusterPort } from "../../engine/ports.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
-import { adapters } from "../index.ts";
+import { adapters } from "../connection/real-adapters.ts";
 import { connectWithoutLock, readRunRecords } from "../control/run-records.ts";
 import { isWrongClusterError } from "../errors.ts";
 import { type OldImage, type ClusterStatus, statusOf } from "./cluster-status.ts";

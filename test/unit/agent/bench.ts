@@ -1,9 +1,9 @@
 /** Both sides of the channel, with the metadata, the ledger and the engine in memory. */
-import { newKeyPair } from "../../../src/agent/channel/encryption.ts";
-import { Mailbox } from "../../../src/agent/channel/mailbox.ts";
-import { reportSlot } from "../../../src/agent/channel/messages.ts";
-import { AgentRequestTracker } from "../../../src/agent/client/request-tracker.ts";
-import { MailboxClient } from "../../../src/agent/client/mailbox-client.ts";
+import { newKeyPair } from "../../../src/clients/mailbox/encryption.ts";
+import { Mailbox } from "../../../src/clients/mailbox/mailbox.ts";
+import { reportSlot } from "../../../src/clients/mailbox/messages.ts";
+import { AgentRequestTracker } from "../../../src/service/agent-client/request-tracker.ts";
+import { MailboxClient } from "../../../src/service/agent-client/mailbox-client.ts";
 import { Health } from "../../../src/agent/controller/endpoints.ts";
 import { AgentChannel } from "../../../src/agent/controller/channel.ts";
 import { LeaderLoop } from "../../../src/agent/controller/leader-loop.ts";

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import * as fc from "fast-check";
-import { compactJournal, fitReport } from "../../../src/agent/channel/truncate.ts";
-import { encodedItemCount, encodeSlot, decodeSlot } from "../../../src/agent/channel/encoding.ts";
-import { digestOfSettings, REQUEST_KEYS, requestSettings } from "../../../src/agent/channel/settings.ts";
+import { compactJournal, fitReport } from "../../../src/clients/mailbox/truncate.ts";
+import { encodedItemCount, encodeSlot, decodeSlot } from "../../../src/clients/mailbox/encoding.ts";
+import { REQUEST_KEYS, requestSettings } from "../../../src/config/agent-settings.ts";
+import { digestOfSettings } from "../../../src/clients/mailbox/settings-digest.ts";
 import { chooseMailboxServer } from "../../../src/agent/controller/mailbox-server.ts";
 import { parseJournal } from "../../../src/engine/journal.ts";
 import { parsePool, POOL_KEYS } from "../../../src/config/schema/pool.ts";

@@ -1,6 +1,11 @@
 import assert from "node:assert/strict";
-import { requestSlot, HEARTBEAT_SLOT, COMMAND_SLOT, COMMAND_REPLY_SLOT } from "../../../src/agent/channel/messages.ts";
-import { agentWarnings } from "../../../src/agent/client/request-state.ts";
+import {
+  requestSlot,
+  HEARTBEAT_SLOT,
+  COMMAND_SLOT,
+  COMMAND_REPLY_SLOT,
+} from "../../../src/clients/mailbox/messages.ts";
+import { agentWarnings } from "../../../src/service/agent-client/request-state.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
 import { until } from "../../sandbox/until.ts";
 import { journal } from "../service/world.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { decryptRequest, encryptRequest, newKeyPair } from "../../../src/agent/channel/encryption.ts";
-import { decodeSlot } from "../../../src/agent/channel/encoding.ts";
-import { requestSlot } from "../../../src/agent/channel/messages.ts";
+import { decryptRequest, encryptRequest, newKeyPair } from "../../../src/clients/mailbox/encryption.ts";
+import { decodeSlot } from "../../../src/clients/mailbox/encoding.ts";
+import { requestSlot } from "../../../src/clients/mailbox/messages.ts";
 import { until } from "../../sandbox/until.ts";
 import { journalText, sampleOf } from "../../samples/samples.ts";
 import { leaks } from "../../support/canaries.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { stackOwnership } from "../../../src/config/pool-ownership.ts";
+import { previousSpecOf, stackOwnership } from "../../../src/config/pool-ownership.ts";
 import { parseSpec, readSpec } from "../../../src/config/spec-file.ts";
 import { runCommand } from "../../../src/cli/program.ts";
 import { ownerOf } from "../../../components/provider/state.ts";
@@ -89,6 +89,19 @@ describe("the command's config", () => {
       ];
       assert.deepEqual(claim(resources), { owner: ownerOf("id", inputs), clusterId: "c", imageId: "i" });
       assert.equal(claim(resources, "b").imageId, undefined);
+    });
+
+    it("has the last applied spec in its outputs, unless a secret in it is still encrypted", () => {
+      const secret = (fields) => ({
+        "4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270",
+        ...fields,
+      });
+      const poolWith = (userData) => ({ image: "a", flavor: "f", size: 1, nova: { networks: ["n"], userData } });
+      const previous = (pool) => previousSpecOf([{ type: ROLLOUT_TYPE, id: "id", inputs, outputs: { pool } }], "w");
+      const revealed = poolWith(secret({ plaintext: '"#!/bin/sh"' }));
+      assert.equal(previous(revealed).nova.userData, "#!/bin/sh");
+      assert.equal(previous(secret({ plaintext: JSON.stringify(revealed) })).nova.userData, "#!/bin/sh");
+      assert.equal(previous(poolWith(secret({ ciphertext: "v1:x" }))), undefined);
     });
 
     it("is one that the first pulumi up inherits", () => {

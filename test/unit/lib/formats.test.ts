@@ -6,7 +6,7 @@ import { delimiter, join } from "node:path";
 import { inspect } from "node:util";
 import * as fc from "fast-check";
 import { parse, stringify } from "yaml";
-import { encodeSlot, decodeSlot } from "../../../src/agent/channel/encoding.ts";
+import { encodeSlot, decodeSlot } from "../../../src/clients/mailbox/encoding.ts";
 import { readStackConfig } from "../../../src/config/stack-config.ts";
 import { readLines } from "../../../src/lib/bytes.ts";
 import { decodeText } from "../../../src/lib/text-file.ts";

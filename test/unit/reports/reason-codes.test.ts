@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { describeProgress } from "../../../components/provider/progress-text.ts";
 import { ProgressReporter } from "../../../components/provider/reporter.ts";
-import { reportSlot } from "../../../src/agent/channel/messages.ts";
-import { fitReport } from "../../../src/agent/channel/truncate.ts";
+import { reportSlot } from "../../../src/clients/mailbox/messages.ts";
+import { fitReport } from "../../../src/clients/mailbox/truncate.ts";
 import { ProgressDisplay } from "../../../src/cli/view/progress-display.ts";
 import { emptyPoolPlan, warningFields } from "../../../src/engine/forecast/plan.ts";
 import { poolText } from "../../../src/reports/plan/text.ts";

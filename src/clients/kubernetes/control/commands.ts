@@ -6,7 +6,7 @@ import { parseStored } from "../../../lib/versioned-json.ts";
 import { configMapPath, MANAGED_BY_LABELS, removeConfigMapKey, stateConfigMap } from "../state/config-maps.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isConflict, isNotFound } from "../http/errors.ts";
-import { STATE_NAMESPACE } from "../http/paths.ts";
+import { STATE_NAMESPACE } from "../../../lib/state-namespace.ts";
 import type { RawConfigMap } from "../api-types.ts";
 
 export const COMMANDS_CONFIG_MAP = { namespace: STATE_NAMESPACE, name: "node-rollout" } as const;

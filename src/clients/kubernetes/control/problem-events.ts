@@ -6,7 +6,8 @@ import type { EventRecorder } from "../../../engine/ports.ts";
 import { findLikelySecrets, maskSecrets } from "../../../lib/secret-masking.ts";
 import type { KubeClient } from "../http/client.ts";
 import { isForbidden } from "../http/errors.ts";
-import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
+import { pathOf } from "../http/paths.ts";
+import { STATE_NAMESPACE } from "../../../lib/state-namespace.ts";
 
 /** The end of a rollout waits no longer than this for the API server to take an Event. */
 const SEND_TIMEOUT_MS = 2000;

@@ -22,9 +22,6 @@ const API_PREFIXES = {
 
 export type ResourceName = keyof typeof API_PREFIXES;
 
-/** The journals and the lock are kept in this namespace. */
-export const STATE_NAMESPACE = "kube-system";
-
 export function pathOf(
   resource: ResourceName,
   { namespace, name }: { namespace?: string; name?: string } = {},

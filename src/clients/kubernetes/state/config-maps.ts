@@ -1,7 +1,8 @@
 /** Requests about the ConfigMaps in which we keep state. */
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
-import { pathOf, STATE_NAMESPACE } from "../http/paths.ts";
+import { pathOf } from "../http/paths.ts";
+import { STATE_NAMESPACE } from "../../../lib/state-namespace.ts";
 import type { RawConfigMap } from "../api-types.ts";
 import type { Deletable, Patchable } from "../objects.ts";
 

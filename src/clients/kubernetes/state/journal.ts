@@ -6,7 +6,7 @@ import type { JournalPort } from "../../../engine/ports.ts";
 import { CONFIG_MAPS_PATH, MANAGED_BY_LABELS, stateConfigMap } from "./config-maps.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
-import { STATE_NAMESPACE } from "../http/paths.ts";
+import { STATE_NAMESPACE } from "../../../lib/state-namespace.ts";
 import type { RawConfigMap } from "../api-types.ts";
 
 const PREFIX = "node-rollout-";

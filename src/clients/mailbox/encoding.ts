@@ -6,7 +6,7 @@
  */
 import { createHash } from "node:crypto";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
-import type { Metadata } from "../../clients/openstack/nova-metadata.ts";
+import type { Metadata } from "../openstack/nova-metadata.ts";
 
 const ITEM_LENGTH = 255;
 const CHECKSUM_LENGTH = 12;

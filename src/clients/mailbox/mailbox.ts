@@ -1,7 +1,7 @@
 /** One cluster's messages, in the metadata of one server. A write may be lost, so each side repeats what is missing. */
 import PQueue from "p-queue";
-import type { OpenStack } from "../../clients/openstack/index.ts";
-import { type Metadata, ServerMetadata, type ServerWithMetadata } from "../../clients/openstack/nova-metadata.ts";
+import type { OpenStack } from "../openstack/index.ts";
+import { type Metadata, ServerMetadata, type ServerWithMetadata } from "../openstack/nova-metadata.ts";
 import { shortDigest, slotKeys, encodeSlot, decodeSlot } from "./encoding.ts";
 import { HEARTBEAT_SLOT, type MailboxSlot } from "./messages.ts";
 

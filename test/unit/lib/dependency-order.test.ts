@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { dependentsOf, runInDependencyOrder } from "../../../src/cli/pool-order.ts";
+import { dependentsOf, runInDependencyOrder } from "../../../src/lib/dependency-order.ts";
 
 const pools = Object.entries({ a: [], b: ["a"], c: ["b"], d: [] }).map(([name, dependsOn]) => ({ name, dependsOn }));
 

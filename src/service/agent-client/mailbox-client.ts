@@ -2,8 +2,8 @@
 import { isTransient } from "../../lib/errors.ts";
 import { sleep } from "../../lib/clock.ts";
 import type { Clock } from "../../engine/ports.ts";
-import type { MailboxSnapshot, Mailbox } from "../channel/mailbox.ts";
-import { HEARTBEAT_SLOT, type MailboxSlot } from "../channel/messages.ts";
+import type { MailboxSnapshot, Mailbox } from "../../clients/mailbox/mailbox.ts";
+import { HEARTBEAT_SLOT, type MailboxSlot } from "../../clients/mailbox/messages.ts";
 
 const POLL_MS = { least: 200, most: 5000 };
 

@@ -1,6 +1,5 @@
 /** A pool's settings come in two parts: those that a request sends, and those in the agent's own spec. */
-import { isMapping } from "../../config/stack-config.ts";
-import { shortDigest } from "./encoding.ts";
+import { isMapping } from "./stack-config.ts";
 
 export type RawPoolSettings = Readonly<Record<string, unknown>>;
 
@@ -58,8 +57,3 @@ export function mergeSettings(sent: RawPoolSettings, own: RawPoolSettings): RawP
   const nova = isMapping(safe.nova) && isMapping(own.nova) ? { ...safe.nova, ...own.nova } : safe.nova;
   return { ...safe, ...own, nova };
 }
-
-const inKeyOrder = (_: string, value: unknown): unknown =>
-  isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
-
-export const digestOfSettings = (sent: RawPoolSettings): string => shortDigest(JSON.stringify(sent, inKeyOrder));

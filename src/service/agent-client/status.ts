@@ -1,9 +1,14 @@
 /** A cluster's status, from its mailbox alone. */
 import type { Journal } from "../../engine/journal.ts";
-import type { PoolRunState } from "../../service/control/command-results.ts";
-import { fractionDone, type PoolStatus, type ClusterStatus, statusOf } from "../../service/status/cluster-status.ts";
-import type { MailboxSnapshot } from "../channel/mailbox.ts";
-import { type AgentHeartbeat, type AgentJob, parseReportedJournal, reportSlot } from "../channel/messages.ts";
+import type { PoolRunState } from "../control/command-results.ts";
+import { fractionDone, type PoolStatus, type ClusterStatus, statusOf } from "../status/cluster-status.ts";
+import type { MailboxSnapshot } from "../../clients/mailbox/mailbox.ts";
+import {
+  type AgentHeartbeat,
+  type AgentJob,
+  parseReportedJournal,
+  reportSlot,
+} from "../../clients/mailbox/messages.ts";
 import { describeStaleHeartbeat, isHeartbeatStale, unacknowledgedFailure } from "./request-state.ts";
 import { renderProblem, withReason } from "../../reports/problem.ts";
 

@@ -6,9 +6,9 @@ import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import type { AgentSpec } from "../../config/schema/agent.ts";
-import { encryptRequest } from "../channel/encryption.ts";
-import { encodedItemCount } from "../channel/encoding.ts";
-import type { MailboxSnapshot } from "../channel/mailbox.ts";
+import { encryptRequest } from "../../clients/mailbox/encryption.ts";
+import { encodedItemCount } from "../../clients/mailbox/encoding.ts";
+import type { MailboxSnapshot } from "../../clients/mailbox/mailbox.ts";
 import {
   type AgentRequest,
   requestSlot,
@@ -19,7 +19,7 @@ import {
   receiptSlot,
   reportSlot,
   type AgentResult,
-} from "../channel/messages.ts";
+} from "../../clients/mailbox/messages.ts";
 import type { MailboxClient } from "./mailbox-client.ts";
 import prettyMs from "pretty-ms";
 import * as requestState from "./request-state.ts";

@@ -3,12 +3,12 @@ import { randomUUID } from "node:crypto";
 import type { OpenStack } from "../../clients/openstack/index.ts";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
-import type { ConnectionConfig } from "../../service/connection/adapters.ts";
-import { adapters } from "../../service/index.ts";
-import type { ClusterStatus } from "../../service/status/cluster-status.ts";
-import type { CommandResult } from "../../service/control/command-results.ts";
-import type { ControlRequest } from "../../service/control/send-command.ts";
-import { type MailboxSnapshot, type Mailbox, mailboxOf } from "../channel/mailbox.ts";
+import type { ConnectionConfig } from "../connection/adapters.ts";
+import { adapters } from "../connection/real-adapters.ts";
+import type { ClusterStatus } from "../status/cluster-status.ts";
+import type { CommandResult } from "../control/command-results.ts";
+import type { ControlRequest } from "../control/send-command.ts";
+import { type MailboxSnapshot, type Mailbox, mailboxOf } from "../../clients/mailbox/mailbox.ts";
 import {
   HEARTBEAT_SLOT,
   type AgentHeartbeat,
@@ -17,7 +17,7 @@ import {
   COMMAND_REPLY_SLOT,
   type AgentCommand,
   reportSlot,
-} from "../channel/messages.ts";
+} from "../../clients/mailbox/messages.ts";
 import { resolveClusterId } from "./cluster-id.ts";
 import { MailboxClient } from "./mailbox-client.ts";
 import { channelFormatError, CHECK_AGENT_ADVICE, noAgentMessage, heartbeatTimeout } from "./request-state.ts";

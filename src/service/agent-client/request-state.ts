@@ -2,7 +2,7 @@
 import prettyMs from "pretty-ms";
 import { phaseLabel } from "../../reports/progress.ts";
 import type { FieldError } from "../../lib/errors.ts";
-import type { MailboxSnapshot } from "../channel/mailbox.ts";
+import type { MailboxSnapshot } from "../../clients/mailbox/mailbox.ts";
 import {
   type AgentRequest,
   requestSlot,
@@ -13,8 +13,9 @@ import {
   receiptSlot,
   reportSlot,
   type AgentResult,
-} from "../channel/messages.ts";
-import { digestOfSettings, type RawPoolSettings } from "../channel/settings.ts";
+} from "../../clients/mailbox/messages.ts";
+import { type RawPoolSettings } from "../../config/agent-settings.ts";
+import { digestOfSettings } from "../../clients/mailbox/settings-digest.ts";
 import { renderProblem, type ShownProblem, withReason } from "../../reports/problem.ts";
 
 const MAX_MISSED_HEARTBEATS = 3;
