@@ -3,7 +3,7 @@ import type { OpenStack } from "../../clients/openstack/index.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { Clock, ClusterPort, EtcdPort, JournalPort } from "../../engine/ports.ts";
 import type { HeatSettings } from "../../config/schema/heat.ts";
-import type { DaemonSetReader } from "../../service/drain/daemonset-reader.ts";
+import type { DaemonSetReader } from "../../service/index.ts";
 import type { DrainManager } from "./drains.ts";
 import type { HeatLedger } from "./ledger.ts";
 

@@ -6,9 +6,7 @@ import { hasRestartedSince } from "../../engine/model/node-readiness.ts";
 import { nodeOfServer } from "../../engine/model/server-node-match.ts";
 import { isControlPlane } from "../../engine/model/well-known.ts";
 import type { Reason } from "../../lib/reasons.ts";
-import type { DaemonSetWaits } from "../../service/drain/daemonset-reader.ts";
-import { readinessWaitOf, type Wait } from "../../service/drain/target-nodes.ts";
-import { journalOf } from "../../service/resolve-template.ts";
+import { type DaemonSetWaits, journalOf, readinessWaitOf, type Wait } from "../../service/index.ts";
 import type { NodeDisruption } from "./ledger.ts";
 import type { HookPause } from "./pauses.ts";
 

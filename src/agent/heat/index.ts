@@ -2,15 +2,12 @@
 import { openEtcd } from "../../clients/etcd/index.ts";
 import { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { Clock } from "../../engine/ports.ts";
-import { Connections } from "../../service/connection/connections.ts";
-import { DaemonSetReader } from "../../service/drain/daemonset-reader.ts";
-import { adapters, connectPools } from "../../service/index.ts";
+import { adapters, cloudOf, Connections, connectPools, DaemonSetReader } from "../../service/index.ts";
 import { DrainManager } from "./drains.ts";
 import { HeatLedger } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
 import { RootStacks } from "./root-stacks.ts";
 import { HeatWatcher } from "./watcher.ts";
-import { openStackClient } from "../../drivers/openstack/client.ts";
 
 export type { HeatRequest } from "./request.ts";
 
@@ -55,10 +52,7 @@ export async function watchHeat(request: HeatRequest): Promise<void> {
   const wakeUp = new WakeUp();
   signal.addEventListener("abort", wakeUp.trigger);
   try {
-    const [cloud, { cluster, journal, api }] = await Promise.all([
-      connections.client(openStackClient),
-      connections.kubernetes(),
-    ]);
+    const [cloud, { cluster, journal, api }] = await Promise.all([cloudOf(connections), connections.kubernetes()]);
     const heat = new HeatStacks(cloud.session);
     const roots = await RootStacks.open(cloud, heat, request);
     await cluster.version();

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { removeConfigMapKey, stateConfigMap } from "../../clients/kubernetes/state/config-maps.ts";
 import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
 import { ignoring, isNotFound } from "../../clients/kubernetes/http/errors.ts";
-import { STATE_NAMESPACE } from "../../clients/kubernetes/http/paths.ts";
+import { STATE_NAMESPACE } from "../../lib/state-namespace.ts";
 import { RolloutError } from "../../lib/errors.ts";
 
 /** The name has a dot, so it cannot clash with the name of a pool's journal. */

@@ -3,7 +3,7 @@ import { formatDuration } from "../../lib/text.ts";
 import { transientError } from "../../lib/errors.ts";
 import { nodeStateOf } from "../../engine/model/node-state.ts";
 import type { Reason } from "../../lib/reasons.ts";
-import { nodesOfTarget, type Wait } from "../../service/drain/target-nodes.ts";
+import { nodesOfTarget, type Wait } from "../../service/index.ts";
 import { LEDGER_NAME, type NodeDisruption } from "./ledger.ts";
 import type { HeatWatcherDependencies } from "./dependencies.ts";
 import {

@@ -1,8 +1,7 @@
 /** What the agent asks of the Heat watcher, and gets back. */
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { HeatSettings } from "../../config/schema/heat.ts";
-import type { GuardApi } from "../../service/drain/requests.ts";
-import type { ClusterAccess, ProcessEnvironment } from "../../service/requests.ts";
+import type { ClusterAccess, GuardApi, ProcessEnvironment } from "../../service/index.ts";
 import type { Reason } from "../../lib/reasons.ts";
 
 export interface HeatState {

@@ -1,6 +1,6 @@
 /** When to warn that a stack will time out. */
 import { pluralize, formatDuration, asSentence } from "../../lib/text.ts";
-import type { Wait } from "../../service/drain/target-nodes.ts";
+import type { Wait } from "../../service/index.ts";
 import type { StackOperation } from "./event-log.ts";
 
 export interface HeatWait extends Wait {
