@@ -14,6 +14,7 @@ import type { PlanRequest } from "./plan.ts";
 import { drivers } from "../../drivers/index.ts";
 import type { ResolvedTemplate } from "../../drivers/plugin.ts";
 import type { DriverRules } from "../../engine/model/driver-rules.ts";
+import { transitiveDependencies } from "../../lib/dependency-order.ts";
 
 export interface DesiredPool extends ResolvedTemplate {
   readonly spec: PoolSpec;
@@ -39,9 +40,7 @@ function ownerFor({ scope, owners }: PlanRequest, name: string, journal: Journal
 /** Directly or not. */
 function dependenciesOf({ dependsOn = {} }: PlanRequest, name: string): Set<string> {
   const direct = (pool: string): readonly string[] => (Object.hasOwn(dependsOn, pool) ? (dependsOn[pool] ?? []) : []);
-  const leaders = new Set(direct(name));
-  for (const dependency of leaders) for (const other of direct(dependency)) leaders.add(other);
-  return leaders;
+  return transitiveDependencies(direct(name), direct);
 }
 
 /** Pulumi deletes last. The removed pool's own settings are gone with its config, so it is planned with the defaults. */
