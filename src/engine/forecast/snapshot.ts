@@ -1,18 +1,11 @@
 /** A forecast starts from a snapshot, and a request for each pool. */
 import type { Goal } from "../goal.ts";
 import type { Journal } from "../journal.ts";
-import type { CloudView, Group } from "../model/cloud.ts";
-import type { ClusterChange } from "../model/cluster.ts";
+import type { Group } from "../model/cloud.ts";
+import type { SimulationInput } from "../loop/background-simulations.ts";
 import type { ControllerState } from "../ports.ts";
 
-/** A cluster and its cloud, as they were read at one moment. */
-export interface ForecastSnapshot {
-  readonly now: number;
-  readonly apiVersion: string;
-  /** Each object appears once. */
-  readonly objects: readonly ClusterChange[];
-  readonly cloud: CloudView;
-  readonly journals: ReadonlyMap<string, Journal>;
+export interface ForecastSnapshot extends SimulationInput {
   readonly controllers?: readonly ControllerState[] | undefined;
 }
 

@@ -1,6 +1,8 @@
 /** Simulates each goal beside the real run, so that the run gives the same warnings as a plan. */
 import { messageOf, type Problem } from "../../lib/errors.ts";
-import type { ForecastSnapshot, ForecastRequest } from "../forecast/snapshot.ts";
+import type { Goal } from "../goal.ts";
+import type { Journal } from "../journal.ts";
+import type { CloudView } from "../model/cloud.ts";
 import type { ClusterChange } from "../model/cluster.ts";
 import type { Clock } from "../ports.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
@@ -9,10 +11,20 @@ import { ClusterObjectStore } from "./object-store.ts";
 /** A simulation normally takes a second or two. It has a time limit because it shares its thread with the run. */
 const SIMULATION_TIMEOUT_MS = 30_000;
 
+/** A cluster and its cloud, as they were read at one moment. */
+export interface SimulationInput {
+  readonly now: number;
+  readonly apiVersion: string;
+  /** Each object appears once. */
+  readonly objects: readonly ClusterChange[];
+  readonly cloud: CloudView;
+  readonly journals: ReadonlyMap<string, Journal>;
+}
+
 /** Resolves to the reasons why each pool may fail. It is injected because a simulation itself runs this loop. */
 export type Simulate = (
-  input: ForecastSnapshot,
-  requests: readonly ForecastRequest[],
+  input: SimulationInput,
+  requests: readonly { readonly goal: Goal }[],
   signal: AbortSignal,
 ) => Promise<ReadonlyMap<string, readonly Problem[]>>;
 
@@ -40,7 +52,7 @@ export class BackgroundSimulations {
   }
 
   /** Starts one simulation for all the pools that have joined since the last one. Nothing waits for it. */
-  start(found: Omit<ForecastSnapshot, "objects">): void {
+  start(found: Omit<SimulationInput, "objects">): void {
     const planned = [...this.#options.rollouts].filter(hasPlan);
     const newRollouts = planned.filter((rollout) => !this.#simulated.has(rollout));
     if (newRollouts.length === 0) return;
@@ -52,8 +64,8 @@ export class BackgroundSimulations {
 
   async #simulateAndWarn(
     newRollouts: readonly ActiveRollout[],
-    input: ForecastSnapshot,
-    requests: readonly ForecastRequest[],
+    input: SimulationInput,
+    requests: readonly { readonly goal: Goal }[],
   ): Promise<void> {
     const { simulate, rollouts, clock, signal } = this.#options;
     const timeout = new AbortController();
