@@ -4,9 +4,11 @@ import type { Reason } from "../lib/reasons.ts";
 /** A Problem, a RolloutError, a FieldError or a failed outcome. */
 export type ShownProblem = Pick<FieldError, "message" | "reason" | "next">;
 
+export const RERUN_COMMANDS = '"pulumi up" or "node-rollout apply"';
+
 /** A plan, a status and the agent's log cannot know which front end their reader uses, so they name both. */
 export const NEXT_STEPS: Readonly<Record<NextStep, string>> = {
-  rerun: 'Then run "pulumi up" or "node-rollout apply" again.',
+  rerun: `Then run ${RERUN_COMMANDS} again.`,
   refresh: 'Then run "pulumi refresh" to bring the state up to date.',
 };
 
