@@ -2,7 +2,7 @@ import { ConfigError, RolloutError } from "../lib/errors.ts";
 import type { Outcome } from "../engine/goal.ts";
 import { catchFieldErrors } from "../lib/field-errors.ts";
 
-/** A run's outcome, with any faults that it throws as a refusal. */
+/** Turns the field errors that a run throws into a refused outcome. */
 export async function catchAsRefusal(run: Promise<Outcome>): Promise<Outcome> {
   const { value, faults } = await catchFieldErrors(run);
   return value ?? { kind: "refused", faults };
@@ -13,13 +13,14 @@ export function requireDone(outcome: Outcome): void {
   if (outcome.kind !== "done") throw new RolloutError(outcome.reason, outcome.message, { next: outcome.next });
 }
 
-/** Whatever an aborted call throws is not the user's fault, nor a defect. */
+/** An aborted call may throw anything, so its error is replaced with one that says that it was interrupted. */
 export async function translateAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   try {
     return await work;
   } catch (cause) {
     if (!signal?.aborted) throw cause;
-    throw new RolloutError("Interrupted", "The run was interrupted. Run it again to go on from where it stopped.", {
+    throw new RolloutError("Interrupted", "The run was interrupted.", {
+      next: "rerun",
       cause,
     });
   }

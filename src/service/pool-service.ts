@@ -86,7 +86,7 @@ export class PoolService implements PoolApi, LoginApi {
   readonly #stopping = new AbortController();
   readonly #readers: ClusterReaderCache;
   readonly #runs: RunManager;
-  /** Owner ids by "cluster uuid/group". A rename or a replacement hands groups over, and then deletes their old owner. */
+  /** Maps "cluster uuid/group" to an owner's id, so that deleting a renamed or replaced pool spares its successor's groups. */
   readonly #owners = new Map<string, string>();
 
   constructor(adapters: Adapters, cacheTtlMs = 0) {
@@ -160,22 +160,22 @@ export class PoolService implements PoolApi, LoginApi {
       return { ...prepared, cluster, nodes, goal, journaledPools: await reader.journaledPools() };
     });
     const { cluster } = runRequest;
-    for (const warning of warnings) observer.notice("warning", warning);
+    for (const warning of warnings) observer.notice("warning", warning, "QuotaExceeded");
     const outcome = await this.#join(runRequest, request, observer, signal);
     const journal = outcome.kind === "refused" ? undefined : outcome.journal;
     for (const { group } of journal?.generations ?? []) this.#recordOwner(cluster, group, owner.id);
     return outcome;
   }
 
-  async #delete(asked: DeleteRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome> {
-    const spec = { ...asked.spec, onDelete: chooseOnDelete(asked.spec.onDelete, asked.env, observer) };
-    const request = { ...asked, spec };
+  async #delete(given: DeleteRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome> {
+    const spec = { ...given.spec, onDelete: chooseOnDelete(given.spec.onDelete, given.env, observer) };
+    const request = { ...given, spec };
     const found = await this.#withReader(request, (reader) => this.#prepareDelete(reader, request, observer, signal));
     const goal = { spec, owner: request.owner, template: undefined };
     return found ? this.#join({ ...found, goal }, request, observer, signal) : DELETED;
   }
 
-  /** Returns where to run if the loop has to finish the delete, and undefined if it is done. */
+  /** Resolves to what the loop needs to finish the delete, or to undefined if the delete is done. */
   async #prepareDelete(
     reader: ClusterReader,
     request: DeleteRequest,
@@ -188,7 +188,11 @@ export class PoolService implements PoolApi, LoginApi {
     if (!cluster) {
       await confirmDeleted(reader, request, `cluster ${clusterOf(request)}`);
       const fate = request.spec.onDelete === "retain" ? "is let go as it is" : "counts as deleted";
-      observer.notice("warning", `This project has no cluster ${clusterOf(request)}, so pool ${name} ${fate}.`);
+      observer.notice(
+        "warning",
+        `This project has no cluster ${clusterOf(request)}, so pool ${name} ${fate}.`,
+        "ClusterNotFound",
+      );
       return undefined;
     }
     const readFailure = await rolloutErrorOf(reader.nodesAndJournals());

@@ -1,4 +1,4 @@
-/** What callers of the service ask for and get back. */
+/** These are the requests and replies of the service's calls for pools. */
 import type { Env } from "../lib/env.ts";
 import type { FieldError } from "../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome } from "../engine/goal.ts";
@@ -28,7 +28,7 @@ export interface PoolRequest extends ProcessEnvironment {
   readonly imageId?: string | undefined;
 }
 
-/** Another pool, by as much of its generation as is known, unchecked and as the user wrote it. */
+/** The known part of another pool's config, unchecked and as the user wrote it. */
 export interface PartialPoolConfig {
   readonly name: string;
   /** These include its driver's keys, without their secrets. */
@@ -37,7 +37,7 @@ export interface PartialPoolConfig {
 
 export interface ApplyRequest extends PoolRequest {
   readonly owner: PoolOwner;
-  /** Pools whose turn comes after this one. */
+  /** These pools wait for this one. */
   readonly dependents?: readonly PartialPoolConfig[] | undefined;
   readonly replace?: Goal["replace"];
   /** The spec that was last applied. A driver may need it to boot the old generation in a rollback. */
@@ -60,9 +60,9 @@ export interface PoolMember {
 
 export interface PoolInspection {
   readonly clusterId: string;
-  /** What `spec.image` stands for. Absent if there are faults. */
+  /** `spec.image` resolves to this id. It is absent if there are field errors. */
   readonly imageId: string | undefined;
-  /** In the image, the flavor and the driver's own keys. */
+  /** These are the errors in the image, the flavor and the driver's own keys. */
   readonly faults: readonly FieldError[];
   readonly journal: Journal | undefined;
   /** The journal shows the pool at rest, in the template that the request asks for. */
@@ -83,7 +83,7 @@ export interface PoolInspection {
  * cleaned up, and the journal stays for the next run. For a pool that an agent runs, it only ends the wait.
  */
 export interface PoolApi {
-  /** Only reads. Undefined if the project has no cluster `clusterId`. Throws a ConfigError if `access` is at fault. */
+  /** Reads a pool, or resolves to undefined if cluster `clusterId` is gone. A wrong `access` throws a ConfigError. */
   readonly inspectPool: (request: PoolRequest) => Promise<PoolInspection | undefined>;
   readonly applyPool: (request: ApplyRequest, observer: ProgressObserver, signal?: AbortSignal) => Promise<Outcome>;
   readonly deletePool: (request: DeleteRequest, observer: ProgressObserver, signal?: AbortSignal) => Promise<Outcome>;

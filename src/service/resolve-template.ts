@@ -34,7 +34,7 @@ async function isAboutToRoll(reader: ClusterReader, { name, ...partialConfig }: 
   return (await catchFieldErrors(resolve())).value?.template.hash !== journal.settled?.hash;
 }
 
-/** The dependent pools whose nodes are going to be replaced. The others are as good a home for a pod as any. */
+/** Returns the dependents whose nodes will be replaced. Pods may move to the other dependents freely. */
 export async function poolsToAvoid(reader: ClusterReader, dependents: readonly PartialPoolConfig[]): Promise<string[]> {
   const rolls = await Promise.all(dependents.map((dependent) => isAboutToRoll(reader, dependent)));
   return dependents.filter((_, index) => rolls[index]).map(({ name }) => name);

@@ -11,7 +11,7 @@ export interface CloudScope {
 export interface MissingResource {
   /** What the cloud does not show, such as "cluster prod". */
   readonly missing: string;
-  /** Where it was last seen. Undefined if no record says. */
+  /** It was last seen in this scope, if a record says so. */
   readonly seenIn: CloudScope | undefined;
   /** Completes "If it was deleted, …". */
   readonly remedy: string;
@@ -32,5 +32,5 @@ export function assertDeleted(login: Login, { missing, seenIn, remedy }: Missing
   const message =
     `${describeScope(login)} has no ${missing}, ${reason}. Its servers may still run, so nothing was forgotten. ` +
     `Check the region and the credentials (${login.source}). If it was deleted, ${remedy}.`;
-  throw new ConfigError([{ path: "cloud", message }]);
+  throw new ConfigError([{ path: "cloud", message, reason: "ClusterMismatch" }]);
 }

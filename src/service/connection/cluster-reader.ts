@@ -12,7 +12,7 @@ import { driverPoolOf, journaledPools, mergeViews, poolsOfDriver } from "./drive
 
 export interface NodesAndJournals {
   readonly nodes: readonly Node[];
-  /** Unparsed, by pool. */
+  /** Maps each pool to its journal's text. */
   readonly journals: ReadonlyMap<string, string>;
 }
 
@@ -56,7 +56,7 @@ export class ClusterReader {
     return this.requireCluster(reference, owner?.name ?? fallbackDriver);
   }
 
-  /** What the kubeconfig leads to, whichever cluster that is. */
+  /** Reads the cluster that the kubeconfig leads to, without checking which one it is. */
   nodesAndJournals(): Promise<NodesAndJournals> {
     return (this.#nodesAndJournals ??= this.#connections.kubernetes().then(async ({ cluster, journal }) => {
       const [nodes, journals] = await Promise.all([cluster.listNodes(), journal.readAll()]);

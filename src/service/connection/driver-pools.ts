@@ -1,4 +1,4 @@
-/** Describes pools to their drivers, and joins what the drivers see. Pure. */
+/** Describes pools to their drivers, and joins what the drivers see. */
 import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import type { DriverPool } from "../../drivers/plugin.ts";
 import type { DriverRegistry } from "../../drivers/registry.ts";

@@ -10,7 +10,7 @@ interface CachedReader {
 const keyOf = ({ access: { cloud, region, kubeconfig, context }, env, cwd }: ConnectionConfig): string =>
   JSON.stringify([cloud, region, kubeconfig, context, cwd, env]);
 
-/** A reader that is shared with nobody, and closed afterwards. */
+/** Runs `work` with a reader of its own, and closes the reader afterwards. */
 export async function withClusterReader<T>(
   adapters: Adapters,
   connectionConfig: ConnectionConfig,
@@ -54,7 +54,7 @@ export class ClusterReaderCache {
     }
   }
 
-  /** What was read is out of date: the next request looks afresh. */
+  /** Drops what has been read, so that the next request reads again. */
   invalidate(): void {
     for (const [key, entry] of this.#entries) this.#drop(key, entry);
   }

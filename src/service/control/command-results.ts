@@ -1,7 +1,8 @@
-/** Where a pool's rollout stands, and what an order would do to it. Pure. */
+/** Works out the state of a pool's run, and what a command would do to it. */
 import type { LiveRunner } from "../../clients/kubernetes/control/client.ts";
 import type { Journal } from "../../engine/journal.ts";
 import type { ControlCommand } from "../../engine/ports.ts";
+import { RERUN_COMMANDS } from "../../reports/problem.ts";
 
 export interface RunRecords {
   readonly journals: ReadonlyMap<string, Journal>;
@@ -9,15 +10,15 @@ export interface RunRecords {
   readonly commands: ReadonlyMap<string, ControlCommand>;
 }
 
-/** "stopped": unfinished, and nothing is running it. */
+/** A stopped pool has an unfinished rollout that nothing is running. */
 export type PoolRunState = "settled" | "running" | "paused" | "awaitingApproval" | "stopped";
 
 export interface CommandResult {
   readonly pool: string;
-  /** "needless": the pool is as the order would have it. "idle": there is no rollout that could obey. */
+  /** It is "needless" if the pool is already in that state, and "idle" if no running rollout could act on it. */
   readonly effect: "given" | "needless" | "idle";
   readonly text: string;
-  /** The operation to give the order to, if it is to be given. */
+  /** If the command is to be sent, it is addressed to this operation. */
   readonly operation?: string;
 }
 
@@ -26,7 +27,7 @@ export function commandFor({ pool, operation }: Journal, { commands }: RunRecord
   return command?.operation === operation?.id ? command : undefined;
 }
 
-/** The runner may be busy with other pools only, but its news lags a few seconds behind a pool that joins. */
+/** A runner may be running only other pools. Its published status lists a pool a few seconds after the pool joins. */
 function isRunning({ pool, operation }: Journal, { runner }: RunRecords): boolean {
   if (!runner || !operation || operation.stopped) return false;
   const { publishedStatus } = runner;
@@ -52,7 +53,7 @@ export function runStateOf(journal: Journal, records: RunRecords): PoolRunState 
   return isAwaitingApproval(journal, command) ? "awaitingApproval" : "running";
 }
 
-type CommandDecision = [effect: CommandResult["effect"], words: string];
+type CommandDecision = [effect: CommandResult["effect"], message: string];
 
 function decidePause(command: ControlCommand | undefined): CommandDecision {
   if (command?.kind === "pause") return ["needless", `is paused already, by ${command.by}.`];
@@ -76,13 +77,10 @@ function decideCommand(kind: ControlCommand["kind"], journal: Journal, records: 
   const command = commandFor(journal, records);
   if (runState === "settled") return ["idle", "has no rollout under way."];
   if (runState === "stopped") {
-    const way = kind === "abort" ? "To roll back, restore the old config and run" : "To go on, run";
-    return [
-      "idle",
-      `has an unfinished rollout, but nothing is running it. ${way} "pulumi up" or "node-rollout apply".`,
-    ];
+    const advice = kind === "abort" ? "To roll back, restore the old config and run" : "To go on, run";
+    return ["idle", `has an unfinished rollout, but nothing is running it. ${advice} ${RERUN_COMMANDS}.`];
   }
-  // A later order would take the place of the abort before the runner has acted on it.
+  // A later command would overwrite the abort before the runner has acted on it.
   if (command?.kind === "abort") {
     return [kind === "abort" ? "needless" : "idle", `was aborted by ${command.by}, and is about to roll back.`];
   }

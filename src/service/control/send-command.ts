@@ -1,7 +1,7 @@
-/** Gives a running rollout an order from another process. */
+/** Sends a command (pause, resume or abort) to a rollout that another process runs. */
 import { randomUUID } from "node:crypto";
 import type { KubernetesConnection } from "../../clients/kubernetes/index.ts";
-import { messageOf, RolloutError } from "../../lib/errors.ts";
+import { messageOf, problemOf, RolloutError } from "../../lib/errors.ts";
 import { parseJournals } from "../../engine/journal.ts";
 import type { ControlCommand } from "../../engine/ports.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
@@ -10,19 +10,20 @@ import { connectWithoutLock, readRunRecords } from "./run-records.ts";
 import { isWrongClusterError } from "../errors.ts";
 import { type CommandResult, evaluateCommand, type RunRecords } from "./command-results.ts";
 import { ClusterReader } from "../connection/cluster-reader.ts";
+import type { Reason } from "../../lib/reasons.ts";
 
 const CLOUD_CHECK_MS = 10_000;
 
 export interface ControlRequest extends ConnectionConfig {
   readonly kind: ControlCommand["kind"];
-  /** Empty for all that are under way. */
+  /** An empty list means every pool whose rollout is under way. */
   readonly pools: readonly string[];
   readonly by: string;
   readonly signal: AbortSignal;
-  readonly warn: (text: string) => void;
+  readonly warn: (text: string, reason: Reason) => void;
 }
 
-/** A stray KUBECONFIG must not abort another cluster's rollout, yet a cloud that is down must not prevent a pause. */
+/** A wrong KUBECONFIG must not abort another cluster's rollout, yet a cloud that is down must not prevent a pause. */
 async function checkCluster(request: ControlRequest): Promise<void> {
   const reader = new ClusterReader(
     adapters,
@@ -34,7 +35,10 @@ async function checkCluster(request: ControlRequest): Promise<void> {
   } catch (error) {
     request.signal.throwIfAborted();
     if (isWrongClusterError(error)) throw error;
-    request.warn(`Cannot check that the kubeconfig is for cluster ${request.access.cluster}: ${messageOf(error)}`);
+    request.warn(
+      `Cannot check that the kubeconfig is for cluster ${request.access.cluster}: ${messageOf(error)}`,
+      problemOf(error).reason,
+    );
   } finally {
     await reader.close();
   }
@@ -45,8 +49,8 @@ function assertKnown(pools: readonly string[], { journals }: RunRecords): void {
   if (unknown.length === 0) return;
   const known = journals.size > 0 ? `Its pools are ${[...journals.keys()].join(", ")}.` : "It has none yet.";
   throw new RolloutError(
-    "Unassigned",
-    `This cluster has no pool ${unknown.join(" or ")}, so no order was given. ${known}`,
+    "UnresolvedReference",
+    `This cluster has no pool ${unknown.join(" or ")}, so no command was sent. ${known}`,
   );
 }
 
@@ -63,20 +67,20 @@ async function writeCommands(
   for (const { pool, operation } of accepted)
     await kubernetes.controlClient.sendCommand(pool, { kind, id: randomUUID(), operation, by });
   if (accepted.length === 0) return results;
-  // A pool that has ended meanwhile has nobody left to clear its order away.
+  // A pool that has ended meanwhile has nobody left to remove its command.
   const journals = parseJournals(await kubernetes.journal.readAll());
   for (const { pool } of accepted)
     if (!journals.get(pool)?.operation) await kubernetes.controlClient.clearCommand(pool);
   return results;
 }
 
-/** For a caller that is sure of its cluster. */
+/** This skips the check of the cluster, for the agent, which has checked its own at the start. */
 export const sendCommands = async (
   kubernetes: KubernetesConnection,
   command: Pick<ControlRequest, "kind" | "by" | "pools">,
 ): Promise<CommandResult[]> => writeCommands(kubernetes, await readRunRecords(kubernetes), command);
 
-/** An answer for each pool named, or else for each that has an unfinished rollout. */
+/** Resolves to a result for each named pool, or else for each pool that has an unfinished rollout. */
 export async function controlRollouts(request: ControlRequest): Promise<CommandResult[]> {
   const kubernetes = await connectWithoutLock(request, request.signal);
   try {

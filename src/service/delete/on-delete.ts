@@ -1,11 +1,11 @@
-import { ConfigError, RolloutError } from "../../lib/errors.ts";
+import { ConfigError, problemOf, RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import { type OnDelete, onDeleteSchema } from "../../config/schema/base-pool.ts";
 import type { ProcessEnvironment } from "../requests.ts";
 
 export const ON_DELETE_VARIABLE = "NODE_ROLLOUT_ON_DELETE";
 
-/** A delete sees only the config of the last update, so the environment is the one way to change its mind. */
+/** A delete sees only the config of the last update, so the environment is the only way to override `onDelete`. */
 export function chooseOnDelete(
   configured: OnDelete,
   env: ProcessEnvironment["env"],
@@ -16,16 +16,20 @@ export function chooseOnDelete(
   const { data, error } = onDeleteSchema.safeParse(override);
   if (error)
     throw new RolloutError(
-      "Unassigned",
+      "InvalidConfig",
       `${ON_DELETE_VARIABLE} ${error.issues.map(({ message }) => message).join(" ")}`,
     );
   if (data !== configured) {
-    observer.notice("warning", `${ON_DELETE_VARIABLE} changes onDelete from ${configured} to ${data}.`);
+    observer.notice(
+      "warning",
+      `${ON_DELETE_VARIABLE} changes onDelete from ${configured} to ${data}.`,
+      "InvalidConfig",
+    );
   }
   return data;
 }
 
-/** Refuses a delete for the trouble that keeps Kubernetes out of reach. `waysOut` are the variable's values that help. */
+/** Refuses a delete that needs Kubernetes. `alternatives` names the variable's values that would let it go ahead. */
 export function kubernetesRequiredError(
   kubernetesError: RolloutError,
   alternatives: string,
@@ -33,6 +37,6 @@ export function kubernetesRequiredError(
 ): ConfigError {
   const message = `is ${onDelete}, which needs Kubernetes. If that cannot be reached again, set ${ON_DELETE_VARIABLE} to ${alternatives}.`;
   const causes =
-    kubernetesError instanceof ConfigError ? kubernetesError.faults : [{ path: "", message: kubernetesError.message }];
-  return new ConfigError([...causes, { path: "onDelete", message }]);
+    kubernetesError instanceof ConfigError ? kubernetesError.faults : [{ path: "", ...problemOf(kubernetesError) }];
+  return new ConfigError([...causes, { path: "onDelete", message, reason: "DeletionBlocked" }]);
 }

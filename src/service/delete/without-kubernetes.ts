@@ -1,4 +1,4 @@
-/** A delete with Kubernetes out of reach: no journal, no lock, no hooks. */
+/** Deletes a pool while Kubernetes is out of reach, and so without its journal, the lock or any hook. */
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
@@ -29,9 +29,9 @@ export interface CloudOnlyDelete {
   readonly reader: ClusterReader;
   readonly cluster: Cluster;
   readonly pool: DriverPool;
-  /** What keeps Kubernetes out of reach. */
+  /** This error says why Kubernetes is out of reach. */
   readonly kubernetesError: RolloutError;
-  /** False for a group that has passed to another owner. */
+  /** Returns false for a group that has passed to another owner. */
   readonly isOwn: (group: string) => boolean;
   /** Throws unless these credentials would see the pool's servers, if it had any. */
   readonly confirmEmpty: () => Promise<void>;
@@ -64,6 +64,7 @@ export async function deleteWithoutKubernetes(
     "warning",
     `Pool ${name} is deleted without Kubernetes, so no hook runs and its record stays behind. ` +
       `If the cluster lives on, run "kubectl delete configmap -n kube-system node-rollout-${name}".\n${kubernetesError.message}`,
+    "CleanupIncomplete",
   );
   if (onDelete !== "force") return;
   const groups = (request.groups ?? []).filter(isOwn);
@@ -93,6 +94,7 @@ async function removeGroups(removal: GroupRemoval, all: readonly Group[], observ
       "warning",
       `Node group ${other.name} was made for a pool named ${pool}, but is not known to be this one's, so it stays. ` +
         `If nothing uses it, remove it with "${plugin.manual.command} delete".`,
+      "CleanupIncomplete",
     );
   }
   await waitUntilEmptied({ ...removal, groups: own.map(({ name }) => name) }, observer);

@@ -3,7 +3,7 @@ import { ClusterObjectStore } from "../../engine/loop/object-store.ts";
 import type { ControllerState } from "../../engine/ports.ts";
 import type { Connections } from "../connection/connections.ts";
 
-/** The API server's version, and every object that the engine models, once. The watch ends with the connections. */
+/** Reads the API server's version and every object that the engine models. The watch ends with the connections. */
 export async function readObjects(connections: Connections): Promise<Pick<ForecastSnapshot, "apiVersion" | "objects">> {
   const inventory = new ClusterObjectStore();
   const { cluster } = await connections.kubernetes();

@@ -1,4 +1,4 @@
-/** Plans pools from one look at their cloud and cluster. It takes no lock and writes nothing. */
+/** Plans pools from one read of their cloud and cluster. It takes no lock and writes nothing. */
 import type { DriverPlugin, DriverPool } from "../../drivers/plugin.ts";
 import type { Image } from "../../engine/model/cloud.ts";
 import { type FieldError, RolloutError } from "../../lib/errors.ts";
@@ -32,13 +32,13 @@ export type { ClusterPlan } from "../../engine/forecast/plan.ts";
 export interface PlanRequest extends ProcessEnvironment {
   readonly access: ClusterAccess;
   readonly specs: readonly PoolSpec[];
-  /** By pool, the pools that it waits for. */
+  /** Maps each pool to the pools that it waits for. */
   readonly dependsOn?: Readonly<Record<string, readonly string[]>> | undefined;
   /** The owners' scope, such as a stack's `organization/project/stack`. Its pools that `specs` lacks would be removed. */
   readonly scope?: string | undefined;
   /** The run removes no pool of the scope, as `node-rollout apply` does not. */
   readonly keepsUndeclared?: boolean | undefined;
-  /** By pool, the owner that a run would act for, where that is known. */
+  /** Maps each pool to the owner that a run would act for, where that is known. */
   readonly owners?: ReadonlyMap<string, PoolOwner> | undefined;
   /** The pools last deployed. Those that `specs` lacks would be removed. */
   readonly deployed?: readonly string[] | undefined;
@@ -125,7 +125,7 @@ async function forecastPools(
   return { ...parts, pools, parked: parkedControllersOf(forecastInput.controllers ?? []) };
 }
 
-/** With the cluster out of reach, the cloud may still tell what each pool is heading for. */
+/** With the cluster out of reach, the cloud may still tell each pool's target. */
 async function planFromCloudOnly({ specs }: PlanRequest, reader: ClusterReader): Promise<PoolPlan[]> {
   const one = async (spec: PoolSpec): Promise<PoolPlan> => {
     const { name, image, flavor = "", size } = spec;
@@ -201,7 +201,7 @@ export async function blockedPools(request: PlanRequest, adapters: Adapters = re
     ];
   } catch (error) {
     signal.throwIfAborted();
-    // The plan would be partial, and each pool's own run tells of what it cannot read.
+    // The plan would be partial, and each pool's own run reports what it cannot read.
     if (error instanceof RolloutError) return [];
     throw error;
   } finally {

@@ -1,4 +1,4 @@
-/** What it takes to swap some of a pool's servers, and change nothing else about it. */
+/** Prepares a run that replaces some of a pool's servers, and changes nothing else about the pool. */
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
 import { isSameTemplate } from "../../engine/model/generation.ts";
 import type { Journal, GroupTemplate } from "../../engine/journal.ts";
@@ -28,13 +28,13 @@ export interface ReplaceTarget {
 export const isOrphanedNode = (node: Node, members: readonly PoolMember[]): boolean =>
   !members.some((other) => other.node?.name === node.name);
 
-/** Its unfinished operation leads to where it last settled, and has never led elsewhere. */
+/** An unfinished operation only replaces servers if its target is, and always was, the last applied template. */
 export const isReplacing = ({ operation, settled }: Journal): boolean =>
   !!operation &&
   !!settled &&
   [operation.target, operation.rollback?.from ?? settled].every((template) => isSameTemplate(template, settled));
 
-const configError = (fault: FieldError): ConfigError => new ConfigError([fault]);
+const configError = (error: FieldError): ConfigError => new ConfigError([error]);
 
 function withTemplate(spec: PoolSpec, settled: GroupTemplate): PoolSpec {
   const { image, size, range, nodeLabels, taints, inPlace } = settled;
@@ -51,13 +51,13 @@ function withTemplate(spec: PoolSpec, settled: GroupTemplate): PoolSpec {
   };
 }
 
-/** The pool as it last settled, with the config's hooks and rollout settings. Throws a ConfigError if it is not to be had. */
+/** Returns the last applied spec with the config's hooks and rollout settings, or throws a ConfigError. */
 export function lastAppliedSpec(spec: PoolSpec, journal: Journal): PoolSpec {
   const { settled, operation, adopted } = journal;
   if (!settled || (operation && !isReplacing(journal))) {
     const message =
       'a rollout of this pool is under way or unfinished. See "node-rollout status", and finish it or roll it back first.';
-    throw configError({ path: "", message });
+    throw configError({ path: "", message, reason: "RolloutInProgress" });
   }
   const present = { ...withTemplate(spec, settled), adopt: adopted, renamedFrom: undefined };
   const driver = drivers.ofConfig(spec);
@@ -67,13 +67,13 @@ export function lastAppliedSpec(spec: PoolSpec, journal: Journal): PoolSpec {
   const [path = ""] =
     template.controlPlane === settled.controlPlane ? driver.rules.changedKeys(template, settled) : ["controlPlane"];
   const message = "has changed since the pool's servers were made. Restore it for this run, or roll the change out.";
-  throw configError({ path, message });
+  throw configError({ path, message, reason: "DriftDetected" });
 }
 
 export const listNodes = (connectionConfig: ConnectionConfig, signal: AbortSignal): Promise<readonly Node[]> =>
   withClusterReader(adapters, connectionConfig, signal, async (reader) => (await reader.nodesAndJournals()).nodes);
 
-/** A pool at rest may outlive its image or its flavor. Throws a ConfigError then, as no successor could boot. */
+/** Throws a ConfigError if the pool's image or flavor is gone, since no replacement server could boot. */
 export async function assertBootable(
   connectionConfig: ConnectionConfig,
   signal: AbortSignal,
@@ -87,6 +87,7 @@ export async function assertBootable(
   const causes = faults.map(({ path, message }) => `${path}: ${message}`).join(" ");
   throw configError({
     path: "",
+    reason: faults[0]?.reason ?? "ImageOrFlavorUnavailable",
     message: `no new server can boot as the pool's others did, so roll the whole pool. Its ${causes}`,
   });
 }

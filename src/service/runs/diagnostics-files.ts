@@ -19,7 +19,7 @@ export function diagnosticsFiles({ env, cwd }: ProcessEnvironment): DiagnosticsP
         await writeFile(resolve(cwd, path), text, { mode: 0o600 });
       } catch (error) {
         throw new RolloutError(
-          "Unassigned",
+          "LocalEnvironmentError",
           `Cannot save ${path}: ${messageOf(error)}. Set ${VARIABLE} to a writable folder.`,
         );
       }

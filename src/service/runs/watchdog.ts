@@ -1,5 +1,5 @@
 /**
- * Winds a run down after its process was killed. On a second Ctrl-C, Pulumi kills the process group of each provider,
+ * Cleans up after a run when its process was killed. On a second Ctrl-C, Pulumi kills the process group of each provider,
  * which runs no handler of ours. So this module also runs as a program, in a process group of its own.
  */
 import { spawn } from "node:child_process";
@@ -9,14 +9,14 @@ import type { ConnectionConfig } from "../connection/adapters.ts";
 interface WatchdogInput {
   readonly kubeconfig: string | undefined;
   readonly context: string | undefined;
-  /** How the lock names the runner. */
+  /** This is the runner's name in the lock. */
   readonly identity: string;
 }
 
 /** No other runner takes a Lease until it has stood unchanged for 15 s, and the last renewal may be 4 s old. */
 const LIMIT_MS = 10_000;
 
-/** Returns the function that calls the watchdog off. */
+/** Returns the function that stops the watchdog. */
 export function startWatchdog(
   { access: { kubeconfig, context }, env, cwd }: ConnectionConfig,
   identity: string,
@@ -28,7 +28,7 @@ export function startWatchdog(
     detached: true,
     windowsHide: true,
   });
-  // The rollout is better run unwatched than not at all.
+  // If the watchdog cannot start, the rollout goes on without it.
   child.on("error", () => undefined).stdin.on("error", () => undefined);
   // A kubeconfig may be a secret, and other users can read a program's arguments.
   child.stdin.write(JSON.stringify({ kubeconfig, context, identity } satisfies WatchdogInput));
@@ -46,7 +46,7 @@ async function watch(): Promise<void> {
   ]);
   const kubernetes = await openKubernetes({ ...access, env: process.env, signal, identity: "" });
   try {
-    // It acts under the dead runner's Lease. To take that over would turn away a run that the user starts meanwhile.
+    // The watchdog acts under the dead runner's Lease, since taking it over would lock out a run that starts meanwhile.
     if ((await kubernetes.controlClient.runner())?.identity !== identity) return;
     await cleanUpAfterAbort(kubernetes, [...(await kubernetes.journal.readAll()).keys()]);
   } finally {

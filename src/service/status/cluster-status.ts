@@ -1,4 +1,4 @@
-/** Puts the records of a cluster together into its status, which is also what `status --json` prints. Pure. */
+/** Builds a cluster's status from its records. `status --json` prints the result as it is. */
 import type { Phase, Progress } from "../../engine/goal.ts";
 import type { Journal, OperationSummary } from "../../engine/journal.ts";
 import {
@@ -13,24 +13,25 @@ import type { Node } from "../../engine/model/cluster.ts";
 import type { ParkedController } from "../../engine/model/parking.ts";
 import { commandFor, type RunRecords, type PoolRunState, runStateOf } from "../control/command-results.ts";
 import { nodesByServer } from "../../engine/model/server-node-match.ts";
+import { RERUN_COMMANDS } from "../../reports/problem.ts";
 
 export interface StatusInput extends RunRecords {
   readonly nodes: readonly Node[];
-  /** By the name of each node that is marked as draining, the pods that have yet to leave it. May be empty. */
+  /** Maps each draining node to the pods that have yet to leave it. It is empty if pods were not counted. */
   readonly podsLeftByNode: ReadonlyMap<string, number>;
   /** Undefined if the cloud is out of reach. */
   readonly cloud: CloudView | undefined;
 }
 
 export interface NodeStatus {
-  /** The server's, until it has a Node. */
+  /** This is the server's name until the server has a Node. */
   readonly name: string;
   readonly group: string | undefined;
   readonly role: "new" | "old" | "kept";
   readonly step: NodeStep | "booting" | "failed" | "removing";
   readonly since: string | undefined;
   readonly ready: boolean;
-  /** While it drains. */
+  /** Only a draining node has this. */
   readonly podsLeft?: number;
 }
 
@@ -42,7 +43,7 @@ export interface PoolStatus {
   readonly rollingBack: boolean;
   readonly operation: string | undefined;
   readonly startedAt: string | undefined;
-  /** Where the pool is, or is heading. Undefined while it is being deleted. */
+  /** This describes what the pool runs or is rolling to. It is undefined while the pool is being deleted. */
   readonly generation: string | undefined;
   readonly imageId: string | undefined;
   readonly size: number;
@@ -60,7 +61,7 @@ export interface LeftoverTaintStatus {
   readonly node: string;
   readonly pool: string | undefined;
   readonly taint: LeavingTaintStrength | undefined;
-  /** By us. */
+  /** This is true only if a rollout did it. */
   readonly cordoned: boolean;
 }
 
@@ -76,12 +77,12 @@ export interface ClusterStatus {
   readonly cluster: string;
   readonly runner: string | undefined;
   readonly pools: readonly PoolStatus[];
-  /** Those that no running rollout is going to lift. */
+  /** No running rollout is going to remove these taints. */
   readonly fences: readonly LeftoverTaintStatus[];
   /** Autoscalers and healers. Absent through the agent, which does not report them. */
   readonly parked?: readonly ParkedController[];
   readonly oldImages: readonly OldImage[];
-  /** What could not be read. */
+  /** Each entry names something that could not be read. */
   readonly gaps: readonly string[];
 }
 
@@ -122,7 +123,7 @@ function serverStatus(journal: Journal, group: string, member: Member, node: Nod
   };
 }
 
-/** Without the cloud, only labels and marks tell which nodes are the pool's. */
+/** Without the cloud, only labels and state annotations tell which nodes are the pool's. */
 function labelledNodes(journal: Journal, nodes: readonly Node[]): NodeStatus[] {
   return nodes
     .filter((node) => (node.labels[POOL_LABEL] ?? nodeStateOf(node)?.pool) === journal.pool)
@@ -143,14 +144,14 @@ function nodesOf(journal: Journal, { nodes, cloud }: StatusInput): NodeStatus[] 
   );
 }
 
-/** A mark says "drained" only where it has postDrain hooks to record. */
+/** The state annotation says "drained" only if there are postDrain hooks to record. */
 function withPods(node: NodeStatus, { podsLeftByNode }: StatusInput): NodeStatus {
   const podsLeft = node.step === "draining" ? podsLeftByNode.get(node.name) : undefined;
   if (podsLeft === undefined) return node;
   return podsLeft === 0 ? { ...node, step: "drained" } : { ...node, podsLeft };
 }
 
-/** Proving a new node, draining an old one and removing it count as one step each. */
+/** Checking a new node, draining an old one and removing it count as one step each. */
 export function fractionDone({ newNodes, oldNodes }: Pick<Progress, "newNodes" | "oldNodes">): number {
   const steps = newNodes.total + 2 * oldNodes.total;
   return steps === 0 ? 1 : Math.min(1, (newNodes.proven + oldNodes.drained + oldNodes.removed) / steps);
@@ -174,7 +175,7 @@ function progressOf(
   return { newNodes, oldNodes, fraction: fractionDone({ newNodes, oldNodes }) };
 }
 
-/** The journal and the orders are fresher than the runner's own words. */
+/** The journal and the commands come first, because the runner's published status lags behind them. */
 function waitsOf(
   journal: Journal,
   state: PoolRunState,
@@ -182,7 +183,7 @@ function waitsOf(
   live: Progress | undefined,
 ): readonly string[] {
   const resume = `"node-rollout resume ${journal.pool}"`;
-  if (state === "stopped") return ['"pulumi up" or "node-rollout apply", to go on or, with the old config, to go back'];
+  if (state === "stopped") return [`${RERUN_COMMANDS}, to go on or, with the old config, to go back`];
   if (state === "paused") return [`${resume}, as ${commandFor(journal, input)?.by ?? ""} has paused the rollout`];
   if (state !== "awaitingApproval") return live?.waitingFor ?? [];
   return [`approval. Try the new nodes, then run ${resume} or "node-rollout abort ${journal.pool}"`];

@@ -1,4 +1,4 @@
-/** Compares a pool's journal with the cloud and the cluster. Pure. */
+/** Compares a pool's journal with the cloud and the cluster. */
 import { isOutdated } from "../../engine/model/in-place.ts";
 import type { Journal, GroupTemplate } from "../../engine/journal.ts";
 import { isSameTaint, POOL_LABEL } from "../../engine/model/node-state.ts";
@@ -36,7 +36,7 @@ const hasNodeMetadata = (node: Node, { nodeLabels, taints }: GroupTemplate): boo
   Object.entries(nodeLabels).every(([key, value]) => node.labels[key] === value) &&
   taints.every((wanted) => node.taints.some((taint) => isSameTaint(taint, wanted)));
 
-/** Within a range, the count is the autoscaler's business. */
+/** An autoscaled pool may have any size within its range. */
 function driftOfSize({ name, size, members }: Group, settled: GroupTemplate): string | false {
   const { min, max } = settled.range ?? { min: settled.size, max: settled.size };
   if (size < min || size > max)
@@ -80,7 +80,7 @@ export function hasSurplusServers(journal: Journal, view: CloudView, nodes: read
   return size > (settled.range?.max ?? settled.size) || nonEmptyFormerGroups(journal, view, nodes).length > 0;
 }
 
-/** A pool in the middle of a rollout has no drift: it is not meant to be as it last settled. */
+/** A pool in the middle of a rollout has no drift: it is meant to differ from what was last applied. */
 export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[]): string[] {
   const { settled, operation } = journal;
   if (!settled || operation) return [];

@@ -39,7 +39,7 @@ export class StatusReader {
     this.#reader = new ClusterReader(adapters, connectionConfig, signal);
   }
 
-  /** Needs Kubernetes. Without the cloud, it says what is missing. */
+  /** Rejects if Kubernetes is out of reach. If only the cloud is, the status says what is missing. */
   async read(): Promise<ClusterStatus> {
     const kubernetes = (this.#kubernetes ??= await connectWithoutLock(this.#connectionConfig, this.#signal));
     const records = await readRunRecords(kubernetes);
@@ -53,7 +53,7 @@ export class StatusReader {
       podsLeftByNode: podsOn,
       cloud,
     });
-    // Finding them takes a list of all Deployments, which a watch spares a cluster that is at rest.
+    // Finding the controllers takes a list of all Deployments, so `--watch` does not repeat it for an idle cluster.
     if (this.#parked?.length !== 0 || status.pools.some(({ state }) => state !== "settled")) {
       this.#parked = parkedControllersOf(await kubernetes.controllers.list());
     }
@@ -71,7 +71,7 @@ export class StatusReader {
       return { cloud: await this.#reader.readCloudView(cluster, contents), driver: cluster.driver, gaps: [] };
     } catch (error) {
       if (isWrongClusterError(error) || !(error instanceof RolloutError)) throw error;
-      // A reader remembers a failed login.
+      // A reader caches a failed login, so the next read needs a new one.
       await this.#reader.close();
       this.#reader = new ClusterReader(adapters, this.#connectionConfig, this.#signal);
       return { gaps: [`Servers and images are left out, as the cloud cannot be read: ${error.message}`] };
@@ -84,7 +84,7 @@ export class StatusReader {
   }
 }
 
-/** By pool. */
+/** Resolves to the owner of each pool, by the pool's name. */
 export async function readOwners(
   connectionConfig: ConnectionConfig,
   signal: AbortSignal,
