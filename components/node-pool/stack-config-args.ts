@@ -1,4 +1,4 @@
-import type { PartialPoolConfig } from "../../src/service/requests.ts";
+import type { PartialPoolConfig } from "../../src/service/index.ts";
 import type { NodePoolArgs } from "./args.ts";
 
 /** Only the arguments of a pool that stack config declares have this key. It is not part of the library's API. */

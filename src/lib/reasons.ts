@@ -213,7 +213,6 @@ export const REASONS = [
 
   // A bug in this package: an unexpected exception or a broken invariant.
   "InternalError",
-  "Unassigned",
 ] as const;
 
 export type Reason = (typeof REASONS)[number];

@@ -68,7 +68,7 @@ describeDraining("a cloud that misbehaves", () => {
   it("finds out before any drain that the API is too old to reach 0", async () => {
     const { roll, assertUntouched } = await adoptedPool({ workloads: web(2) });
     await sandbox.cloud.capMagnumVersion("1.9");
-    assert.match(await roll().ends("refused"), /neither deleted nor resized to 0 .*older than 1\.10/);
+    assert.match(await roll().ends("refused"), /neither deleted nor resized to 0 .*API is too old/);
     await assertUntouched();
   });
 

@@ -2,11 +2,9 @@
 import type { AgentStore } from "../../clients/kubernetes/state/agent-store.ts";
 import { messageOf, RolloutError } from "../../lib/errors.ts";
 import type { LockPort } from "../../engine/ports.ts";
-import type { ConnectionConfig } from "../../service/connection/adapters.ts";
-import type { PoolApi } from "../../service/requests.ts";
-import type { CommandResult } from "../../service/control/command-results.ts";
-import type { MailboxSnapshot } from "../channel/mailbox.ts";
-import * as messages from "../channel/messages.ts";
+import type { CommandResult, ConnectionConfig, PoolApi } from "../../service/index.ts";
+import type { MailboxSnapshot } from "../../clients/mailbox/mailbox.ts";
+import * as messages from "../../clients/mailbox/messages.ts";
 import type { AgentConfig } from "../spec.ts";
 import { WorkQueue, type Engine, type WorkItem } from "./work-queue.ts";
 import type { Health } from "./endpoints.ts";
@@ -58,7 +56,7 @@ export class LeaderLoop {
     const { config, log, metrics, intervalMs } = deps;
     this.#deps = deps;
     this.#signal = signal;
-    this.#queue = new WorkQueue(deps.connect);
+    this.#queue = new WorkQueue(deps.connect, () => this.#changed.abort());
     const shared = {
       ...deps,
       ledger: this.#ledger,
@@ -113,7 +111,7 @@ export class LeaderLoop {
       await requests.run(() => this.#forEachPool((reconciler) => this.#handleRequest(reconciler, snapshot)), signal);
     for (const reconciler of reconcilers) reconciler.checkDependencies(this.#queue);
     // Work starts only once the ledger is saved, so that the next leader would know of it.
-    if (await ledger.run(() => this.#save(), signal)) await this.#queue.sync(() => this.#desiredWork());
+    if (await ledger.run(() => this.#save(), signal)) this.#queue.sync(this.#desiredWork());
     if (!snapshot || this.#isSuperseded || signal.aborted) return;
     void this.#refreshPools();
     await reporting.run(() => this.#report(snapshot), signal);

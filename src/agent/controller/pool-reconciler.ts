@@ -14,10 +14,9 @@ import {
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
 import type { Journal } from "../../engine/journal.ts";
 import { parsePool, type PoolSpec } from "../../config/schema/pool.ts";
-import type { ConnectionConfig } from "../../service/connection/adapters.ts";
-import type { PoolInspection, PoolRequest, PoolApi } from "../../service/requests.ts";
-import { compactJournal } from "../channel/truncate.ts";
-import type { MailboxSnapshot } from "../channel/mailbox.ts";
+import type { ConnectionConfig, PoolApi, PoolInspection, PoolRequest } from "../../service/index.ts";
+import { compactJournal } from "../../clients/mailbox/truncate.ts";
+import type { MailboxSnapshot } from "../../clients/mailbox/mailbox.ts";
 import {
   type AgentRequest,
   requestSlot,
@@ -27,14 +26,14 @@ import {
   reportSlot,
   type AgentResult,
   type ObservedPool,
-} from "../channel/messages.ts";
+} from "../../clients/mailbox/messages.ts";
 import {
-  digestOfSettings,
   mergeSettings,
   missingAgentKeys,
   type RawPoolSettings,
   disallowedRequestKeys,
-} from "../channel/settings.ts";
+} from "../../config/agent-settings.ts";
+import { digestOfSettings } from "../../clients/mailbox/settings-digest.ts";
 import type { WorkQueue, WorkItem } from "./work-queue.ts";
 import { describeError, type Log } from "./log.ts";
 import { sleep } from "../../lib/clock.ts";
@@ -234,7 +233,7 @@ export class PoolReconciler {
     const isCurrent = (): boolean => !signal.aborted && ledgers.activeRequest(this.entry)?.ask.id === agentRequest.id;
     for (let tries = 1; isCurrent(); tries++) {
       try {
-        const outcome = await this.#execute(agentRequest, engine, this.#observer(isCurrent));
+        const outcome = await this.#execute(agentRequest, engine, this.#observer(isCurrent), signal);
         if (ledgers.activeRequest(this.entry)?.ask.id === agentRequest.id) this.#recordOutcome(outcome);
       } catch (error) {
         if (isCurrent()) await this.#retryOrFail(error, tries, signal);
@@ -263,7 +262,12 @@ export class PoolReconciler {
     );
   }
 
-  async #execute(agentRequest: AgentRequest, engine: PoolApi, observer: ProgressObserver): Promise<Outcome> {
+  async #execute(
+    agentRequest: AgentRequest,
+    engine: PoolApi,
+    observer: ProgressObserver,
+    signal: AbortSignal,
+  ): Promise<Outcome> {
     const { task, reached } = this.entry;
     const request = { ...this.#request(agentRequest), owner: agentRequest.owner };
     const live = task?.begun ? await engine.inspectPool(request) : undefined;
@@ -271,10 +275,11 @@ export class PoolReconciler {
     const reason = failure?.kind === "rolledBack" ? "RolledBack" : "Interrupted";
     if (failure && "message" in failure)
       return { reason, ...failure, journal: live?.journal, nodes: live?.nodes ?? [] };
-    if (agentRequest.action === "delete") return engine.deletePool(request, observer);
+    if (agentRequest.action === "delete") return engine.deletePool(request, observer, signal);
     return engine.applyPool(
       { ...request, dependents: agentRequest.followers, previous: this.#previousSpec(reached) },
       observer,
+      signal,
     );
   }
 

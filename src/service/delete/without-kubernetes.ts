@@ -1,4 +1,4 @@
-/** A delete with Kubernetes out of reach: no journal, no lock, no hooks. */
+/** Deletes a pool while Kubernetes is out of reach, and so without its journal, the lock or any hook. */
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
@@ -14,6 +14,7 @@ const POLL_MS = 2000;
 const TIMEOUT_MS = 20 * 60_000;
 
 interface GroupRemoval {
+  readonly signal: AbortSignal | undefined;
   readonly pool: string;
   readonly groups: readonly string[];
   readonly plugin: DriverPlugin;
@@ -28,17 +29,18 @@ export interface CloudOnlyDelete {
   readonly reader: ClusterReader;
   readonly cluster: Cluster;
   readonly pool: DriverPool;
-  /** What keeps Kubernetes out of reach. */
+  /** This error says why Kubernetes is out of reach. */
   readonly kubernetesError: RolloutError;
-  /** False for a group that has passed to another owner. */
+  /** Returns false for a group that has passed to another owner. */
   readonly isOwn: (group: string) => boolean;
   /** Throws unless these credentials would see the pool's servers, if it had any. */
   readonly confirmEmpty: () => Promise<void>;
   readonly clock: Clock;
+  readonly signal: AbortSignal | undefined;
 }
 
 export async function deleteWithoutKubernetes(
-  { reader, cluster, pool, kubernetesError, isOwn, confirmEmpty, clock }: CloudOnlyDelete,
+  { reader, cluster, pool, kubernetesError, isOwn, confirmEmpty, clock, signal }: CloudOnlyDelete,
   request: DeleteRequest,
   observer: ProgressObserver,
 ): Promise<void> {
@@ -62,6 +64,7 @@ export async function deleteWithoutKubernetes(
     "warning",
     `Pool ${name} is deleted without Kubernetes, so no hook runs and its record stays behind. ` +
       `If the cluster lives on, run "kubectl delete configmap -n kube-system node-rollout-${name}".\n${kubernetesError.message}`,
+    "CleanupIncomplete",
   );
   if (onDelete !== "force") return;
   const groups = (request.groups ?? []).filter(isOwn);
@@ -70,7 +73,8 @@ export async function deleteWithoutKubernetes(
   const view = await driver.observe([]);
   // A cluster that the cloud lists shows that the credentials are the right ones. Without one, only the servers do.
   if (cluster.standalone && groups.length > 0 && !groups.some((group) => view.groups.has(group))) await confirmEmpty();
-  await removeGroups({ pool: name, groups, plugin, driver, clock }, [...view.groups.values()], observer);
+  signal?.throwIfAborted();
+  await removeGroups({ pool: name, groups, plugin, driver, clock, signal }, [...view.groups.values()], observer);
 }
 
 async function removeGroups(removal: GroupRemoval, all: readonly Group[], observer: ProgressObserver): Promise<void> {
@@ -90,13 +94,14 @@ async function removeGroups(removal: GroupRemoval, all: readonly Group[], observ
       "warning",
       `Node group ${other.name} was made for a pool named ${pool}, but is not known to be this one's, so it stays. ` +
         `If nothing uses it, remove it with "${plugin.manual.command} delete".`,
+      "CleanupIncomplete",
     );
   }
   await waitUntilEmptied({ ...removal, groups: own.map(({ name }) => name) }, observer);
 }
 
 async function waitUntilEmptied(
-  { groups, plugin, driver, clock }: GroupRemoval,
+  { groups, plugin, driver, clock, signal }: GroupRemoval,
   observer: ProgressObserver,
 ): Promise<void> {
   const deadline = clock.now() + TIMEOUT_MS;
@@ -119,6 +124,7 @@ async function waitUntilEmptied(
       });
     }
     shown = left.name;
-    await sleep(clock, POLL_MS);
+    await sleep(clock, POLL_MS, signal);
+    signal?.throwIfAborted();
   }
 }

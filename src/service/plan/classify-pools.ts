@@ -15,6 +15,7 @@ import type { PlanRequest } from "./plan.ts";
 import { drivers } from "../../drivers/index.ts";
 import type { ResolvedTemplate } from "../../drivers/plugin.ts";
 import type { DriverRules } from "../../engine/model/driver-rules.ts";
+import { transitiveDependencies } from "../../lib/dependency-order.ts";
 
 export interface DesiredPool extends ResolvedTemplate {
   readonly spec: PoolSpec;
@@ -40,9 +41,7 @@ function ownerFor({ scope, owners }: PlanRequest, name: string, journal: Journal
 /** Returns the pools that this one depends on, directly or through others. */
 function dependenciesOf({ dependsOn = {} }: PlanRequest, name: string): Set<string> {
   const direct = (pool: string): readonly string[] => (Object.hasOwn(dependsOn, pool) ? (dependsOn[pool] ?? []) : []);
-  const dependencies = new Set(direct(name));
-  for (const dependency of dependencies) for (const other of direct(dependency)) dependencies.add(other);
-  return dependencies;
+  return transitiveDependencies(direct(name), direct);
 }
 
 /** Pulumi deletes last. The removed pool's own settings are gone with its config, so it is planned with the defaults. */

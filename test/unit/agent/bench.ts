@@ -1,9 +1,9 @@
 /** Both sides of the channel, with the metadata, the ledger and the engine in memory. */
-import { newKeyPair } from "../../../src/agent/channel/encryption.ts";
-import { Mailbox } from "../../../src/agent/channel/mailbox.ts";
-import { reportSlot } from "../../../src/agent/channel/messages.ts";
-import { AgentRequestTracker } from "../../../src/agent/client/request-tracker.ts";
-import { MailboxClient } from "../../../src/agent/client/mailbox-client.ts";
+import { newKeyPair } from "../../../src/clients/mailbox/encryption.ts";
+import { Mailbox } from "../../../src/clients/mailbox/mailbox.ts";
+import { reportSlot } from "../../../src/clients/mailbox/messages.ts";
+import { AgentRequestTracker } from "../../../src/service/agent-client/request-tracker.ts";
+import { MailboxClient } from "../../../src/service/agent-client/mailbox-client.ts";
 import { Health } from "../../../src/agent/controller/endpoints.ts";
 import { AgentChannel } from "../../../src/agent/controller/channel.ts";
 import { LeaderLoop } from "../../../src/agent/controller/leader-loop.ts";
@@ -30,6 +30,8 @@ export class Bench {
   ledger;
   isLedgerDown = false;
   journal;
+  /** If this is false, a cancelled call stays open until the test rejects it. */
+  cancelsAtOnce = true;
   /** Every call of the engine. */
   runs = [];
   orders = [];
@@ -142,12 +144,16 @@ export class Bench {
 
   #engine() {
     const open = [];
-    const call = (action) => (request, observer) => {
+    const call = (action) => (request, observer, signal) => {
       const { promise, resolve, reject } = Promise.withResolvers();
       const end = (kind, rest = {}) => resolve({ kind, journal: this.journal, nodes: ["node-0"], ...rest });
-      const run = { action, request, observer, end, reject, isInterrupted: false };
+      const run = { action, request, observer, signal, end, reject, isInterrupted: false };
       this.runs.push(run);
       open.push(run);
+      signal.addEventListener(
+        "abort",
+        () => this.cancelsAtOnce && reject(new RolloutError("Interrupted", "cancelled")),
+      );
       return promise;
     };
     return {

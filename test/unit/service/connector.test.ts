@@ -41,7 +41,7 @@ describe("connect", () => {
     });
 
     it("keeps an outage apart from a fault in the config", async () => {
-      world.kubernetesTrouble = new RolloutError("Unassigned", "timed out", { transient: true });
+      world.kubernetesTrouble = new RolloutError("KubernetesUnreachable", "timed out", { transient: true });
       await assert.rejects(apply(), { name: "RolloutError", transient: true });
     });
 
@@ -247,7 +247,9 @@ describe("connect", () => {
 
     describe("with Kubernetes out of reach", () => {
       const cutOff = () =>
-        (world.kubernetesTrouble = new RolloutError("Unassigned", "Connection refused.", { transient: true }));
+        (world.kubernetesTrouble = new RolloutError("KubernetesUnreachable", "Connection refused.", {
+          transient: true,
+        }));
       const writes = () => world.calls.filter((call) => call !== "observe");
 
       it("cannot drain, and names the override", async () => {
