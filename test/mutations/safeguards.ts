@@ -28,13 +28,13 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a fresh read for pods before a removal", "if (pod) return", "if (false) return"],
     ["a fresh read for volumes", "if (volume) return", "if (false) return", "notDrainedReason"],
     ["a fresh read for the cordon", "node.ready && !node.cordoned ?", "false ?"],
-    ["a server whose Node bears only its name stays", "if (unlinked) {", "if (false) {"],
-    ["a running server whose Node has just gone stays", "if (lost) throw", "if (false) throw"],
+    ["a server whose Node matches only by name is not removed", "if (unlinked) {", "if (false) {"],
+    ["a running server whose Node was just deleted is not removed", "if (lost) throw", "if (false) throw"],
   ),
   ...caughtBy(["engine/decide/local-data"], ["a fresh read for local data", "if (loss) throw", "if (false) throw"]),
   ...caughtBy(
     ["engine/decide/local-data", "engine/decide/load-balancers"],
-    ["local data is refused up front", "...localDataErrors(pool),", ""],
+    ["local data is refused in preflight", "...localDataErrors(pool),", ""],
     ["a Service that would lose its nodes is refused", ", ...loadBalancerErrors(pool, others)", ""],
   ),
   ...caughtBy(
@@ -46,24 +46,24 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
     ["a single replica waits for its successor", "this.#replacementBlocker(candidate, queue) ??", ""],
     ["the canary soaks", "if (window.canary) return", "if (false) return"],
-    ["an outage waits for the image to prove itself", "discards || queue.risk >= 2", "false"],
+    ["a move that causes an outage waits until the image is verified", "discards || queue.risk >= 2", "false"],
   ),
   ...caughtBy(
     ["engine/decide/bad-images"],
     ["the last pods soak", "!plan.waitUntil(context.snapshot.expectations.recoveredAt + soakMs)", "false"],
-    ["all that was healthy is healthy", "if (shortfalls.length === 0) return true;", "return true;"],
+    ["workloads end as healthy as they began", "if (shortfalls.length === 0) return true;", "return true;"],
   ),
   ...caughtBy(
     ["engine/decide/load-balancers"],
     ["connections get time to end", "plan.waitUntil(nodeState.excluded.since + deregistrationDelay)", "true"],
     ["the last nodes of a Service are not excluded", "&& !balancerDependingOn(pool, node)", ""],
   ),
-  ...caughtBy(["engine/decide/waiting"], ["new nodes stay closed until their window", "!isWaiting ||", "true ||"]),
+  ...caughtBy(["engine/decide/waiting"], ["new nodes stay cordoned until their window", "!isWaiting ||", "true ||"]),
   ...caughtBy(
     FRESH_READ,
     ["a Node is deleted only once its server is gone", "node.serverId !== undefined && (await", "false && (await"],
     ["out-of-service only while the server is off", 'server && server.status !== "off"', "false"],
-    ["the lock is checked after the last look", "members); requireLock();", "members);"],
+    ["the lock is checked after the fresh read", "members); requireLock();", "members);"],
   ),
   ...caughtBy(
     FRESH_READ,
@@ -73,7 +73,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "if (server) await verifyServerDrained",
       "if (false) await verifyServerDrained",
     ],
-    ["a fresh read of etcd", "if (blockedReason !== undefined) throw", "if (false) throw"],
+    ["a fresh read of etcd", "if (blocker) throw", "if (false) throw", "verifyQuorum"],
     ["a node that is back is not stopped", "node && !isUnreachable(node)", "false"],
   ),
   ...caughtBy(
@@ -93,7 +93,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
     [...FRESH_READ, ...DRAINING],
     [
-      "a workload with no budget is paced",
+      "a workload with no budget has a default maxUnavailable",
       "healthy < expectedHealthy && desired - healthy >= defaultMaxUnavailable(desired)",
       "false",
     ],
@@ -112,15 +112,15 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     [...DRAINING, ...FAILURES],
-    ["a pod moves only if it can land", "!pod.owner || placements.reserve(pod)", "true"],
+    ["a pod moves only if it can be scheduled", "!pod.owner || placements.reserve(pod)", "true"],
     ["the canary goes first", "window.used >= windowSizeFor(window.healthyPods)", "false"],
     ["only a pod that we moved is ever deleted", "return isOurs && !pod.ready", "return !pod.ready"],
   ),
   ...caughtBy(
     [...FAILURES, "engine/decide/replace"],
-    ["nothing drains before a node is proven", "bounds.size === 0 || hasVerifiedNewNode(pool)", "true"],
+    ["nothing drains before a new node is verified", "bounds.size === 0 || hasVerifiedNewNode(pool)", "true"],
     [
-      "a replacement is proven before its predecessor drains",
+      "a replacement is verified before its predecessor drains",
       "!operation.replacing?.length || bounds.proven >= bounds.size",
       "true",
     ],
@@ -135,7 +135,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
     [...DRAINING, "engine/decide/control-plane"],
     ["servers stay within the surge", "headroom: largest + maxSurge - servers", "headroom: Infinity"],
-    ["Ready nodes stay above the floor", "Math.max(0, aboveMinAvailable)", "ready"],
+    ["Ready nodes stay within maxUnavailable", "Math.max(0, aboveMinAvailable)", "ready"],
   ),
   ...caughtBy(
     [
@@ -145,8 +145,8 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "engine/decide/rollback",
       ...FRESH_READ,
     ],
-    ["a journalled removal minds the floor", "pool.bounds.isBelowMinAvailable", "false", "requestRemoval"],
-    ["a fresh read for Nodes that joined unseen", "!unverifiedIds.has(serverId)", "true"],
+    ["a journalled removal respects maxUnavailable", "pool.bounds.isBelowMinAvailable", "false", "requestRemoval"],
+    ["a fresh read for Nodes that joined unseen", "unverifiedIds.has(serverId)", "false"],
     ["no partial shrink where names are ignored", "group.can.removeByName && areAllMembersKnown", "areAllMembersKnown"],
     [
       "an etcd member goes before its server",
@@ -156,7 +156,12 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/control-plane", ...FRESH_READ],
-    ["no working etcd member goes while another is down", "unhealthy && lost.some(isHealthyVoter)", "false"],
+    [
+      "no working etcd member goes while another is down",
+      "blockingPeerOf(members, lost)",
+      "undefined",
+      "memberLossBlockedReason",
+    ],
     ["etcd keeps a majority", "healthyVoters >= majorityOf(voters)", "true"],
   ),
   ...caughtBy(
@@ -174,7 +179,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/replace"],
-    ["a server is stopped only with consent", "plan.state.goal.replace?.mayStop ||", "true ||"],
+    ["a server is stopped only with consent", "asApplyGoal(plan.state.goal)?.replace?.mayStop ||", "true ||"],
   ),
   ...caughtBy(
     ["engine/decide/gates", ...DRAINING],
@@ -191,7 +196,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
     ["engine/decide/lifecycle"],
     ["a group has one pool", "if (otherOwner) {", "if (false) {"],
-    ["only groups of our making are taken over", "madeFor === spec.name && name !== spec.adopt", "name !== spec.adopt"],
+    [
+      "only groups made for this pool are taken over",
+      "madeFor === spec.name && name !== spec.adopt",
+      "name !== spec.adopt",
+    ],
   ),
   ...caughtBy(
     ["engine/decide/trust"],
@@ -199,11 +208,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/floor"],
-    ["a journalled update minds the floor", "pool.bounds.isBelowMinAvailable", "false", "ensureReadyForUpdate"],
+    ["a journalled update respects maxUnavailable", "pool.bounds.isBelowMinAvailable", "false", "ensureReadyForUpdate"],
   ),
   ...caughtBy(
     [...FAILURES, "engine/decide/scaling"],
-    ["other people's marks stay", "wanted && (!present || recorded)", "wanted"],
+    ["other people's cordons, taints and annotations stay", "wanted && (!present || recorded)", "wanted"],
   ),
   ...caughtBy(["engine/journal"], ["a newer journal is refused as such", "version > JOURNAL_VERSION", "false"]),
   ...caughtBy(
