@@ -25,7 +25,7 @@ const engineOrder = ENGINE_ORDER.slice(0, -1).map((part, index) =>
 
 module.exports = {
   forbidden: [
-    forbid("no-cycles", {}, { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } }),
+    forbid("no-cycles", {}, { circular: true }),
 
     layer("lib", []),
     layer("engine", ["lib/", "config/schema/"]),

@@ -3,12 +3,7 @@ import type { Reason } from "../lib/reasons.ts";
 import type { Journal, PoolOwner, Template } from "./journal.ts";
 import type { BasePoolSpec } from "../config/schema/base-pool.ts";
 import type { DriverRules } from "./model/driver-rules.ts";
-
-/** The keys of a pool's config that still matter while its servers go. Only a pool that has a config has them. */
-type PoolOnlyKey = "size" | "adopt" | "renamedFrom" | "controlPlane" | "inPlace";
-
-/** The settings that a decision may read whatever the kind of its goal. */
-export type GoalSpec = Pick<BasePoolSpec, "name" | "rollout" | "hooks"> & Partial<Pick<BasePoolSpec, PoolOnlyKey>>;
+import type { GoalSpec, PoolOnlyKey } from "./model/goal-spec.ts";
 
 interface GoalBase {
   readonly owner: PoolOwner;

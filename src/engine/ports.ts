@@ -6,7 +6,7 @@ import type { Outcome, Progress, RolloutProblem } from "./goal.ts";
 import type { ClusterView } from "./model/index/cluster-index.ts";
 import type { Journal, Template } from "./journal.ts";
 import type { CloudView, Flavor, Group, GroupSettings, Image, Member, SizeRange } from "./model/cloud.ts";
-import type { VolumeAttachment, ClusterChange, Node, Pod, Taint, Volume, Workload } from "./model/cluster.ts";
+import type { VolumeAttachment, ClusterChange, Node, Pod, Volume, Workload, NodePatch } from "./model/cluster.ts";
 import type { EtcdReading } from "./model/etcd.ts";
 import type { EtcdSpec } from "../config/schema/control-plane.ts";
 import type { Hook, HookEvent } from "../config/schema/hooks.ts";
@@ -15,14 +15,6 @@ import type { Problem } from "../lib/errors.ts";
 import type { Reason } from "../lib/reasons.ts";
 
 export type { Clock };
-
-/** A null value removes its key. `taints` replaces the whole list. */
-export interface NodePatch {
-  readonly labels?: Readonly<Record<string, string | null>>;
-  readonly annotations?: Readonly<Record<string, string | null>>;
-  readonly taints?: readonly Taint[];
-  readonly cordoned?: boolean;
-}
 
 export type EvictionReply =
   /** The pod is terminating, or that UID is already gone. */

@@ -21,11 +21,12 @@ import type { CommandResult } from "./control/command-results.ts";
 import type { ControlRequest } from "./control/send-command.ts";
 import type { GuardApi } from "./drain/requests.ts";
 import type { ImportProposal } from "./import/import.ts";
-import type { BlockedPool, ClusterPlan, PlanRequest } from "./plan/plan.ts";
+import type { BlockedPool, ClusterPlan } from "./plan/plan.ts";
 import { PoolService } from "./pool-service.ts";
 import type { LoginApi, PoolApi, PoolRequest } from "./requests.ts";
 import { startWatchdog } from "./runs/watchdog.ts";
 import type { ClusterStatus } from "./status/cluster-status.ts";
+import type { PlanRequest } from "./plan/request.ts";
 
 export type * from "./requests.ts";
 export { adapters };
@@ -44,7 +45,8 @@ export { type GuardApi, guardNameOf, type GuardRequest } from "./drain/requests.
 export { nodesOfTarget, readinessWaitOf, type Wait } from "./drain/target-nodes.ts";
 export { requireDone } from "./errors.ts";
 export type { ImportProposal } from "./import/import.ts";
-export type { BlockedPool, ClusterPlan, PlanRequest } from "./plan/plan.ts";
+export type { BlockedPool, ClusterPlan } from "./plan/plan.ts";
+export type { PlanRequest } from "./plan/request.ts";
 export {
   assertBootable,
   isOrphanedNode,

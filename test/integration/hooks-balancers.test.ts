@@ -7,10 +7,10 @@ import { join } from "node:path";
 import { createHookRunner } from "../../src/hooks/index.ts";
 import { Transport } from "../../src/clients/openstack/http/transport.ts";
 import { Octavia as Client } from "../../src/clients/openstack/octavia.ts";
-import { hooksSchema } from "../../src/config/schema/hooks.ts";
 import { serve } from "../sandbox/cloud/http.ts";
 import { Octavia } from "../sandbox/routers/octavia.ts";
 import { CONTEXT } from "../unit/hooks/fixtures.ts";
+import { hooksSchema } from "../../src/config/schema/hooks-section.ts";
 
 const ADDRESSES = { a: "127.77.0.1", b: "127.77.0.2", c: "127.77.0.3", d: "127.77.0.4" };
 

@@ -3,11 +3,11 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createHookRunner } from "../../src/hooks/index.ts";
-import { hooksSchema } from "../../src/config/schema/hooks.ts";
 import { ok, serve } from "../sandbox/cloud/http.ts";
 import { startAlertmanager, startPrometheus } from "../sandbox/routers/monitoring.ts";
 import { expireSilences } from "../support/silences.ts";
 import { CONTEXT } from "../unit/hooks/fixtures.ts";
+import { hooksSchema } from "../../src/config/schema/hooks-section.ts";
 
 describe("hooks on the real Prometheus and Alertmanager", () => {
   let dir;

@@ -1,5 +1,5 @@
 import type { Point } from "./points.ts";
-import type { Image } from "./schedule.ts";
+import type { Image } from "./round-settings.ts";
 
 export interface Result {
   readonly round: number;

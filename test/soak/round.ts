@@ -6,8 +6,9 @@ import { harm, leftovers } from "./inspection.ts";
 import { onPoint } from "./points.ts";
 import { PASS } from "./proxy.ts";
 import type { Result } from "./report.ts";
-import type { Image, Plan } from "./schedule.ts";
+import type { Plan } from "./schedule.ts";
 import { LEASE, type SoakEnvironment, WORKLOADS } from "./environment.ts";
+import type { Image } from "./round-settings.ts";
 
 /** Only the timeout that a broken image has to reach is short. */
 const IMAGES: Record<Image, { behaviour: ImageBehaviour; limits: object }> = {

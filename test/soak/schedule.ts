@@ -2,20 +2,10 @@
 import { createHash } from "node:crypto";
 import type { Fault } from "./faults/fault.ts";
 import { type Point, POINTS } from "./points.ts";
+import type { Image, RoundSettings } from "./round-settings.ts";
 
-/** On the first, nodes turn Ready and pods crash. On the second, no node turns Ready. */
-export type Image = "crashing" | "never-ready" | "good";
-
-export interface Plan {
-  /** From 1. */
-  readonly round: number;
+export interface Plan extends RoundSettings {
   readonly fault: Fault;
-  readonly point: Point;
-  readonly image: Image;
-  /** One server at a time, instead of all at once. */
-  readonly smallSurge: boolean;
-  /** For the fault's own choices. */
-  readonly seed: string;
 }
 
 const BROKEN_ONE_IN = 5;

@@ -2,11 +2,11 @@ import { asSentence } from "../../lib/text.ts";
 import { ConfigError, type Problem, problemOf } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { Clock } from "../../engine/ports.ts";
-import { hooksSchema } from "../../config/schema/hooks.ts";
 import { type GuardApi, guardNameOf, type GuardRequest, ON_DELETE_VARIABLE } from "../../service/index.ts";
 import type { NodeDisruption } from "./ledger.ts";
 import type { HeatRequest } from "./request.ts";
 import { backoffMs } from "../../lib/backoff.ts";
+import { hooksSchema } from "../../config/schema/hooks-section.ts";
 
 const MAX_BACKOFF_MS = 120_000;
 /**

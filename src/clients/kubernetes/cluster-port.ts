@@ -1,5 +1,5 @@
-import type { Node, Pod } from "../../engine/model/cluster.ts";
-import type { ClusterPort, NodePatch } from "../../engine/ports.ts";
+import type { Node, Pod, NodePatch } from "../../engine/model/cluster.ts";
+import type { ClusterPort } from "../../engine/ports.ts";
 import { replaceClaims } from "./drain/replace-claims.ts";
 import { kubeconfigError } from "./kubeconfig/load.ts";
 import { readEvents } from "./events/read.ts";

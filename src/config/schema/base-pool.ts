@@ -4,11 +4,11 @@ import { MAX_POOL_SIZE } from "../../lib/limits.ts";
 import { agentSchema } from "./agent.ts";
 import { controlPlaneSchema } from "./control-plane.ts";
 import { podMatchShape } from "./hook-kinds.ts";
-import { hooksSchema } from "./hooks.ts";
 import { inPlaceSchema } from "./in-place.ts";
 import { isZero } from "./int-or-percent.ts";
 import { windowSchema } from "./maintenance-window.ts";
 import { section } from "./objects.ts";
+import { hooksSchema } from "./hooks-section.ts";
 import * as value from "./values.ts";
 
 const unreservedLabelKey = value.labelKey.refine(

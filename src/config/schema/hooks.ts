@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type BuiltInHook, expandBuiltInHooks } from "./built-in-hooks.ts";
+import type { BuiltInHook } from "./built-in-hooks.ts";
 import {
   commandLine,
   httpSchema,
@@ -11,7 +11,6 @@ import {
 } from "./hook-kinds.ts";
 import { section } from "./objects.ts";
 import { placeholdersIn } from "./placeholders.ts";
-import { balancerSchema, silenceSchema } from "./balancers-and-silences.ts";
 import * as value from "./values.ts";
 
 const hookShape = {
@@ -71,7 +70,7 @@ const hooksFor = (subject: EventSubject) => z.array(hookSchema.superRefine(check
 const forNode = hooksFor("a node");
 const forPool = hooksFor("the whole pool");
 
-const eventsShape = {
+export const eventsShape = {
   preRollout: forPool.meta({ description: "These run for the pool before any server is created or drained." }),
   nodeReady: forNode.meta({
     description:
@@ -131,21 +130,6 @@ export interface Hook extends ParsedHook {
 export type Hooks = Record<Exclude<HookEvent, "nodeInService">, Hook[]> & {
   nodeInService: (Hook & { waitForPods?: PodMatch | undefined })[];
 };
-
-/** The parsed value has a list for each event, and nothing else. */
-export const hooksSchema = section({
-  ...eventsShape,
-  loadBalancers: z.array(balancerSchema).default([]).meta({
-    description:
-      "These [built-in hooks](configuration.md#loadbalancers) keep Octavia's members in step with the nodes.",
-  }),
-  silences: z.array(silenceSchema).default([]).meta({
-    description:
-      "These [built-in hooks](configuration.md#silences) silence a node in Alertmanager while it is out of service.",
-  }),
-})
-  .transform((declared): Hooks => expandBuiltInHooks(declared))
-  .meta({ objectType: { name: "Hooks", description: "Each event takes a list of hooks, which run in order." } });
 
 export const HOOK_EVENTS = Object.keys(eventsShape) as readonly HookEvent[];
 

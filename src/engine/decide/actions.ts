@@ -1,6 +1,6 @@
 import type { Group, Member, SizeRange } from "../model/cloud.ts";
-import type { DisruptionBudget, Node, Pod, Volume, Workload } from "../model/cluster.ts";
-import type { GroupRequest, HookContext, NodePatch, AutoscalerHandover } from "../ports.ts";
+import type { DisruptionBudget, Node, Pod, Volume, Workload, NodePatch } from "../model/cluster.ts";
+import type { GroupRequest, HookContext, AutoscalerHandover } from "../ports.ts";
 import type { Hook } from "../../config/schema/hooks.ts";
 import type { Server } from "./pool-members.ts";
 import type { Failure } from "./snapshot.ts";

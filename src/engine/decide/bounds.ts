@@ -1,9 +1,9 @@
 /** The arithmetic of surge and availability. */
-import type { GoalSpec } from "../goal.ts";
 import type { Operation } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import { isUp, type PoolMembers } from "./pool-members.ts";
+import type { GoalSpec } from "../model/goal-spec.ts";
 
 export interface Bounds {
   readonly size: number;

@@ -1,4 +1,4 @@
-import { isForcedDelete, type GoalSpec } from "../goal.ts";
+import { isForcedDelete } from "../goal.ts";
 import type { Journal, Operation } from "../journal.ts";
 import { buildNodePatch, type DesiredNodeState } from "../model/node-state.ts";
 import type { Node } from "../model/cluster.ts";
@@ -6,6 +6,7 @@ import { type Bounds, boundsOf } from "./bounds.ts";
 import type { ReconcilePlan } from "./reconcile-plan.ts";
 import { type PoolMembers, poolMembersOf } from "./pool-members.ts";
 import type { Snapshot } from "./snapshot.ts";
+import type { GoalSpec } from "../model/goal-spec.ts";
 
 /** A pool in the middle of an operation, as one decision sees it. */
 export interface PoolContext {

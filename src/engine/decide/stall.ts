@@ -1,12 +1,12 @@
 /** Times out a pool that has nothing to do and nothing else to wait for. */
 import type { Problem } from "../../lib/errors.ts";
 import type { DrainReport } from "./drain/drain.ts";
-import type { ScaleUpStatus } from "./scale-up/scale-up.ts";
 import type { PoolContext } from "./pool-context.ts";
 import type { QuotaTracker } from "./scale-up/quota.ts";
 import { canShrinkByName } from "./scale-down/removal.ts";
 import { isUp, nameOf } from "./pool-members.ts";
 import { pluralize, formatDuration, formatList } from "../../lib/text.ts";
+import type { ScaleUpStatus } from "./scale-up/status.ts";
 
 export interface StallContext {
   readonly scaleUp: ScaleUpStatus;

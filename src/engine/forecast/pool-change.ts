@@ -1,5 +1,5 @@
 /** Describes what a goal does to its pool and its pods, as far as that is known without a simulation. */
-import { templateOf, isForcedDelete, isRetainingDelete, type GoalSpec } from "../goal.ts";
+import { templateOf, isForcedDelete, isRetainingDelete } from "../goal.ts";
 import { leavesNoneReady } from "../decide/drain/disruption-checks.ts";
 import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
@@ -18,6 +18,7 @@ import type { PoolPreflight } from "./pool-preflight.ts";
 import { lostNodeMetadata } from "./node-templates.ts";
 import { blockerOf, emptyPoolPlan, type PlanGeneration, type PoolPlan, warningFields } from "./plan.ts";
 import { groupsFor, journalFor, poolNameOf, type ForecastSnapshot } from "./snapshot.ts";
+import type { GoalSpec } from "../model/goal-spec.ts";
 
 export interface PoolChange extends PoolPreflight {
   readonly action: PoolPlan["action"];

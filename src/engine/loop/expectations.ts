@@ -1,4 +1,3 @@
-import type { GoalSpec } from "../goal.ts";
 import type { PodMove, Outage, EvictionRefusal, Expectations } from "../decide/snapshot.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { DisruptionBudget, Pod } from "../model/cluster.ts";
@@ -6,6 +5,7 @@ import { isHealthy, isLive, isRecreated, workloadIdOf } from "../model/pods.ts";
 import type { EvictionReply } from "../ports.ts";
 import { PodHistoryTracker } from "./pod-history.ts";
 import { ReleasedPods } from "./released-pods.ts";
+import type { GoalSpec } from "../model/goal-spec.ts";
 
 const MAX_EVICTED_PODS_KEPT = 100;
 

@@ -111,6 +111,14 @@ export interface Node {
   readonly attachedVolumes: readonly string[];
 }
 
+/** A null value removes its key. `taints` replaces the whole list. */
+export interface NodePatch {
+  readonly labels?: Readonly<Record<string, string | null>>;
+  readonly annotations?: Readonly<Record<string, string | null>>;
+  readonly taints?: readonly Taint[];
+  readonly cordoned?: boolean;
+}
+
 export interface Pod {
   readonly uid: string;
   readonly namespace: string;

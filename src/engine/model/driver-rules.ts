@@ -1,8 +1,8 @@
 /** What decisions may ask about a pool's driver. The answers are pure, and none of them says which driver it is. */
-import type { GoalSpec } from "../goal.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import type { Template } from "../journal.ts";
 import type { Group, GroupSettings } from "./cloud.ts";
+import type { GoalSpec } from "./goal-spec.ts";
 
 /** What holds for every group of a driver. What differs from group to group is in `GroupCapabilities`. */
 export interface DriverCapabilities {

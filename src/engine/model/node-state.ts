@@ -3,9 +3,8 @@
  * format, so a later release must read whatever an earlier one wrote.
  */
 import { z } from "zod";
-import type { Labels, Node, Taint } from "./cluster.ts";
+import type { Labels, Node, Taint, NodePatch } from "./cluster.ts";
 import { isExcludedFromBalancers } from "./topology.ts";
-import type { NodePatch } from "../ports.ts";
 import { parseStored, storedVersionOf } from "../../lib/versioned-json.ts";
 import { OUT_OF_SERVICE_TAINT, CORDON_TAINT, EXCLUSION_LABEL, NO_SCALE_DOWN } from "./well-known.ts";
 

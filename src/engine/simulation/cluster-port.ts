@@ -1,8 +1,19 @@
-import type { Labels, Node, Workload } from "../model/cluster.ts";
+import type { Labels, Node, Workload, NodePatch } from "../model/cluster.ts";
 import { podId } from "../model/pods.ts";
-import type { ClusterPort, NodePatch, FreshNodeRead } from "../ports.ts";
-import type { Store } from "./store.ts";
-import type { World } from "./world.ts";
+import type { ClusterPort, FreshNodeRead } from "../ports.ts";
+import type { Store, SimulationEnv } from "./store.ts";
+import type { DisruptionController } from "./disruption.ts";
+import type { VolumeProvisioner } from "./volume-provisioner.ts";
+import type { Watches } from "./watches.ts";
+import type { PortCalls } from "./port-calls.ts";
+
+interface ClusterPortEnv extends SimulationEnv {
+  readonly calls: PortCalls;
+  readonly disruption: DisruptionController;
+  readonly provisioner: VolumeProvisioner;
+  readonly watches: Watches;
+  readonly version: string;
+}
 
 function applyMergePatch(present: Labels, patch: NodePatch["labels"]): Labels {
   if (!patch) return present;
@@ -50,21 +61,21 @@ function eventsAbout(store: Store, { kind, namespace, name }: Parameters<Cluster
   return pod?.notRunningReason === undefined ? [] : [pod.notRunningReason];
 }
 
-export function clusterPort(world: World, signal: AbortSignal): ClusterPort {
-  const { store } = world;
+export function clusterPort(env: ClusterPortEnv, signal: AbortSignal): ClusterPort {
+  const { store } = env;
   const call = <Result>(method: keyof ClusterPort, subject: string, effect: () => Result): Promise<Result> =>
-    world.calls.make({ kind: `cluster.${method}`, subject, signal, latencyMs: world.timing.callMs }, effect);
+    env.calls.make({ kind: `cluster.${method}`, subject, signal, latencyMs: env.timing.callMs }, effect);
   return {
-    version: () => call("version", "", () => world.version),
+    version: () => call("version", "", () => env.version),
     listNodes: () => call("listNodes", "", () => [...store.nodes.values()]),
     listVolumes: () => call("listVolumes", "", () => [...store.volumes.values()]),
     listDaemonSets: () => call("listDaemonSets", "", () => [...store.index.daemonSets.values()]),
-    watch: (onChange, onHealth) => call("watch", "", () => world.watches.open({ signal, onChange, onHealth })),
+    watch: (onChange, onHealth) => call("watch", "", () => env.watches.open({ signal, onChange, onHealth })),
     readNodes: (names) =>
       call("readNodes", names.join(" "), () => new Map(names.map((name) => [name, readNode(store, name)]))),
     patchNode: (node, patch) => call("patchNode", node.name, () => patchNode(store, node, patch)),
     deleteNode: (node) => call("deleteNode", node.name, () => deleteNode(store, node)),
-    evict: (pod) => call("evict", podId(pod), () => world.disruption.evict(pod)),
+    evict: (pod) => call("evict", podId(pod), () => env.disruption.evict(pod)),
     deletePod: (pod) => call("deletePod", podId(pod), () => store.deletePod(pod.uid)),
     releasePod: (pod, _workload, pool) =>
       call("releasePod", podId(pod), () => store.updatePod(pod.uid, { releasedFor: pool })),
@@ -73,7 +84,7 @@ export function clusterPort(world: World, signal: AbortSignal): ClusterPort {
     returnPod: (pod) => call("returnPod", podId(pod), () => store.updatePod(pod.uid, { releasedFor: undefined })),
     restoreReplicas: (workload) => call("restoreReplicas", workload.id, () => restoreReplicas(store, workload)),
     replaceClaims: (pod, volumes) =>
-      call("replaceClaims", podId(pod), () => world.provisioner.replaceClaims(pod, volumes)),
+      call("replaceClaims", podId(pod), () => env.provisioner.replaceClaims(pod, volumes)),
     events: (about) => call("events", about.name, () => eventsAbout(store, about)),
   };
 }

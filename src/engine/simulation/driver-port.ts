@@ -1,12 +1,20 @@
 import { RolloutError } from "../../lib/errors.ts";
 import type { PoolDriver } from "../ports.ts";
-import { asMember } from "./cloud.ts";
-import type { World } from "./world.ts";
+import { asMember, type Cloud } from "./cloud.ts";
+import type { Servers } from "./servers.ts";
+import type { PortCalls } from "./port-calls.ts";
+import type { SimulationEnv } from "./store.ts";
 
-export function driverPort(world: World, signal: AbortSignal): PoolDriver {
-  const { cloud, servers } = world;
+interface DriverPortEnv extends SimulationEnv {
+  readonly calls: PortCalls;
+  readonly cloud: Cloud;
+  readonly servers: Servers;
+}
+
+export function driverPort(env: DriverPortEnv, signal: AbortSignal): PoolDriver {
+  const { cloud, servers } = env;
   const call = <Result>(method: keyof PoolDriver, subject: string, effect: () => Result): Promise<Result> =>
-    world.calls.make({ kind: `driver.${method}`, subject, signal, latencyMs: world.timing.cloudCallMs }, effect);
+    env.calls.make({ kind: `driver.${method}`, subject, signal, latencyMs: env.timing.cloudCallMs }, effect);
   return {
     observe: (nodes) => call("observe", "", () => cloud.observe(nodes)),
     create: (request) => call("create", request.name, () => cloud.create(request)),

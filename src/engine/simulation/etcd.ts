@@ -1,11 +1,19 @@
 import { transientError } from "../../lib/errors.ts";
 import type { EtcdMember, EtcdReading } from "../model/etcd.ts";
 import type { EtcdPort } from "../ports.ts";
-import type { Server } from "./servers.ts";
-import type { World } from "./world.ts";
+import type { Server, Servers } from "./servers.ts";
+import type { Cloud } from "./cloud.ts";
+import type { PortCalls } from "./port-calls.ts";
+import type { SimulationEnv } from "./store.ts";
 
 const JOIN_RETRY_MS = 5000;
 const MAX_JOIN_TRIES = 60;
+
+export interface EtcdEnv extends SimulationEnv {
+  readonly calls: PortCalls;
+  readonly cloud: Cloud;
+  readonly servers: Servers;
+}
 
 /**
  * Simulates an etcd with a member on each server of one pool. Like the real one, it adds no member while another is
@@ -18,17 +26,17 @@ export class Etcd {
   readonly broken = new Set<string>();
   /** This becomes true, and stays so, the first time that too few members are up. */
   lostQuorum = false;
-  readonly #world: World;
+  readonly #env: EtcdEnv;
   readonly #isUnreachable: (nodeName: string) => boolean;
 
-  constructor(world: World, isUnreachable: (nodeName: string) => boolean) {
-    this.#world = world;
+  constructor(env: EtcdEnv, isUnreachable: (nodeName: string) => boolean) {
+    this.#env = env;
     this.#isUnreachable = isUnreachable;
   }
 
   /** Runs members on the servers of these groups, and of any group that is made for the pool later. */
   runOn(pool: string, groups: readonly string[]): void {
-    const { servers, cloud, clock, timing } = this.#world;
+    const { servers, cloud, clock, timing } = this.#env;
     const isOurs = ({ group }: Server): boolean => groups.includes(group) || cloud.groups.get(group)?.madeFor === pool;
     for (const server of servers.all.values()) if (isOurs(server)) this.members.set(`member-${server.id}`, server);
     servers.onChange.push((server, previous) => {
@@ -53,7 +61,7 @@ export class Etcd {
   }
 
   portFor(signal: AbortSignal): EtcdPort {
-    const { calls, timing } = this.#world;
+    const { calls, timing } = this.#env;
     const latencyMs = timing.callMs;
     return {
       read: () => calls.make({ kind: "etcd.read", subject: "", signal, latencyMs }, () => this.read()),
@@ -71,7 +79,7 @@ export class Etcd {
   }
 
   #join(serverId: string, tries: number): void {
-    const { servers, clock, store } = this.#world;
+    const { servers, clock, store } = this.#env;
     const server = servers.all.get(serverId);
     if (server?.status !== "running" || tries > MAX_JOIN_TRIES) return;
     if (!this.members.keys().every((id) => this.#isUp(id))) {
@@ -82,7 +90,7 @@ export class Etcd {
   }
 
   #isUp(id: string): boolean {
-    const server = this.#world.servers.all.get(this.members.get(id)?.id ?? "");
+    const server = this.#env.servers.all.get(this.members.get(id)?.id ?? "");
     return server?.status === "running" && !this.#isUnreachable(server.nodeName) && !this.broken.has(id);
   }
 

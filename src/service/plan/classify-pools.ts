@@ -11,11 +11,11 @@ import { DEFAULT_DRAIN_SETTINGS } from "../../config/schema/drain-settings.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import { driftOf } from "../status/drift.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
-import type { PlanRequest } from "./plan.ts";
 import { drivers } from "../../drivers/index.ts";
 import type { ResolvedTemplate } from "../../drivers/plugin.ts";
 import type { DriverRules } from "../../engine/model/driver-rules.ts";
 import { transitiveDependencies } from "../../lib/dependency-order.ts";
+import type { PlanRequest } from "./request.ts";
 
 export interface DesiredPool extends ResolvedTemplate {
   readonly spec: PoolSpec;

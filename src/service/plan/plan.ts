@@ -13,7 +13,7 @@ import {
 } from "../../engine/forecast/plan.ts";
 import { buildClusterIndex, preflight } from "../../engine/forecast/preflight.ts";
 import { journalFor, poolNameOf, type ForecastSnapshot, type ForecastRequest } from "../../engine/forecast/snapshot.ts";
-import { parseJournals, type PoolOwner } from "../../engine/journal.ts";
+import { parseJournals } from "../../engine/journal.ts";
 import { parkedControllersOf } from "../../engine/model/parking.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { Adapters } from "../connection/adapters.ts";
@@ -23,31 +23,11 @@ import { adapters as realAdapters } from "../connection/real-adapters.ts";
 import { withImageNames } from "./image-names.ts";
 import { readControllers, readObjects } from "./cluster-objects.ts";
 import { classifyPools, type DesiredPool } from "./classify-pools.ts";
-import type { ClusterAccess, ProcessEnvironment } from "../requests.ts";
 import { resolveTemplate } from "../resolve-template.ts";
 import { ClusterReader } from "../connection/cluster-reader.ts";
+import type { PlanRequest } from "./request.ts";
 
 export type { ClusterPlan } from "../../engine/forecast/plan.ts";
-
-export interface PlanRequest extends ProcessEnvironment {
-  readonly access: ClusterAccess;
-  readonly specs: readonly PoolSpec[];
-  /** Maps each pool to the pools that it waits for. */
-  readonly dependsOn?: Readonly<Record<string, readonly string[]>> | undefined;
-  /** The owners' scope, such as a stack's `organization/project/stack`. Its pools that `specs` lacks would be removed. */
-  readonly scope?: string | undefined;
-  /** The run removes no pool of the scope, as `node-rollout apply` does not. */
-  readonly keepsUndeclared?: boolean | undefined;
-  /** Maps each pool to the owner that a run would act for, where that is known. */
-  readonly owners?: ReadonlyMap<string, PoolOwner> | undefined;
-  /** The pools last deployed. Those that `specs` lacks would be removed. */
-  readonly deployed?: readonly string[] | undefined;
-  /** Pools that are declared, and have an input that is not known yet. */
-  readonly unknown?: readonly string[] | undefined;
-  /** The uuid that `access.cluster` once resolved to. */
-  readonly clusterId?: string | undefined;
-  readonly signal?: AbortSignal | undefined;
-}
 
 const blocked = (name: string, faults: readonly FieldError[]): PoolPlan => ({
   ...emptyPoolPlan(name),

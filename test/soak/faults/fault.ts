@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import type { PulumiProcess } from "../../sandbox/pulumi/stack.ts";
 import type { Point } from "../points.ts";
 import { type Call, isWrite, PASS } from "../proxy.ts";
-import type { Plan } from "../schedule.ts";
+import type { RoundSettings } from "../round-settings.ts";
 import type { SoakEnvironment } from "../environment.ts";
 
 /** What a fault can use of the round in which it is injected. */
 export interface FaultContext {
   readonly environment: SoakEnvironment;
-  readonly plan: Plan;
+  readonly plan: RoundSettings;
   /** The round's first `pulumi up`. */
   readonly up: PulumiProcess;
   /** The process id of its provider, which runs the rollout. */
@@ -30,7 +30,7 @@ export interface Fault {
   readonly needsDrain?: boolean;
   readonly slow?: boolean;
   /** Runs before `pulumi up`, and returns more of the pool's config. */
-  prepare?(environment: SoakEnvironment, plan: Plan): object | Promise<object>;
+  prepare?(environment: SoakEnvironment, plan: RoundSettings): object | Promise<object>;
   /** Injects the fault at the chosen point. It resolves with proof that the fault took effect, or else rejects. */
   strike(context: FaultContext): Promise<string>;
 }

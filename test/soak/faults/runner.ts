@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { until } from "../../sandbox/until.ts";
 import type { Point } from "../points.ts";
-import type { Plan } from "../schedule.ts";
+import type { RoundSettings } from "../round-settings.ts";
 import { JOURNAL, LEASE, type SoakEnvironment } from "../environment.ts";
 import { demand, type Fault, isRunning, type FaultContext, whileHeld } from "./fault.ts";
 
@@ -106,7 +106,8 @@ const lostLease: Fault = {
 
 const HOOK_AFTER: Partial<Record<Point, string>> = { lease: "preRollout", boot: "nodeReady", proof: "preDrain" };
 const HANG_ONCE = 'test -e "$0" || { echo $$ > "$0"; exec sleep 600; }';
-const pidFileOf = ({ sandbox }: SoakEnvironment, { round }: Plan): string => join(sandbox.dir, `hook-${round}.pid`);
+const pidFileOf = ({ sandbox }: SoakEnvironment, { round }: RoundSettings): string =>
+  join(sandbox.dir, `hook-${round}.pid`);
 
 const hungHook: Fault = {
   name: "hung-hook",

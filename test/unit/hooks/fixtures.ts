@@ -1,4 +1,4 @@
-import { hooksSchema } from "../../../src/config/schema/hooks.ts";
+import { hooksSchema } from "../../../src/config/schema/hooks-section.ts";
 
 export const hook = (written: object) => hooksSchema.parse({ preDrain: [written] }).preDrain[0];
 

@@ -7,9 +7,9 @@ import { parseJson, readBytes, readLines, TooLargeError } from "../../../lib/byt
 import type { Env } from "../../../lib/env.ts";
 import { errorCodeOf, transientError, RolloutError } from "../../../lib/errors.ts";
 import { MAX_MESSAGE_BYTES, MAX_REPLY_BYTES } from "../../../lib/limits.ts";
-import { type Credential, CredentialProvider, impersonationHeadersOf } from "../kubeconfig/credentials.ts";
+import { CredentialProvider, impersonationHeadersOf } from "../kubeconfig/credentials.ts";
 import { kubeconfigError } from "../kubeconfig/load.ts";
-import type { KeyPair, RestConfig } from "../kubeconfig/rest-config.ts";
+import type { KeyPair, RestConfig, Credential } from "../kubeconfig/rest-config.ts";
 import { ApiError, ConnectionError, type ApiStatus } from "./errors.ts";
 import type { Reason } from "../../../lib/reasons.ts";
 import { createDispatcher } from "../../../lib/http-dispatcher.ts";

@@ -2,13 +2,7 @@ import type { Env } from "../../../lib/env.ts";
 import { messageOf, transientError } from "../../../lib/errors.ts";
 import { runExecPlugin } from "./exec-plugin.ts";
 import type { UserEntry } from "./load.ts";
-import { type KeyPair, type RestConfig, readReferencedFile } from "./rest-config.ts";
-
-export interface Credential {
-  readonly authorization: string | undefined;
-  readonly keyPair: KeyPair | undefined;
-  readonly expiresAt: number;
-}
+import { type RestConfig, readReferencedFile, type Credential } from "./rest-config.ts";
 
 const TOKEN_FILE_MS = 60_000;
 

@@ -6,9 +6,8 @@ import { parseJson } from "../../../lib/bytes.ts";
 import type { Env } from "../../../lib/env.ts";
 import { errorCodeOf } from "../../../lib/errors.ts";
 import { formatMiB, MAX_PLUGIN_OUTPUT_BYTES as maxBuffer } from "../../../lib/limits.ts";
-import type { Credential } from "./credentials.ts";
 import { type ExecEntry, kubeconfigError } from "./load.ts";
-import { isKeyPair, type RestConfig } from "./rest-config.ts";
+import { isKeyPair, type RestConfig, type Credential } from "./rest-config.ts";
 
 /** The timeout leaves time for a login in a browser. */
 const TIMEOUT_MS = 180_000;

@@ -13,6 +13,12 @@ export interface KeyPair {
   readonly key: string;
 }
 
+export interface Credential {
+  readonly authorization: string | undefined;
+  readonly keyPair: KeyPair | undefined;
+  readonly expiresAt: number;
+}
+
 export interface RestConfig {
   /** The URL includes any path prefix, and has no trailing slash. */
   readonly server: string;

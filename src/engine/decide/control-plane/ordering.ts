@@ -1,10 +1,10 @@
 /** A control plane changes one node at a time, and before the workers. */
 import type { Journal } from "../../journal.ts";
 import { isHealthyVoter } from "../../model/etcd-quorum.ts";
-import type { ScaleUpStatus } from "../scale-up/scale-up.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, type Server } from "../pool-members.ts";
 import { awaitEtcd, etcdOf, hostOf, etcdMembersOf, etcdJoinBlockedReason, etcdRemovalBlockedReason } from "./etcd.ts";
+import type { ScaleUpStatus } from "../scale-up/status.ts";
 
 /** A front end starts the pools of one update within moments of each other, so a minute is ample. */
 const CONTROL_PLANE_START_TIMEOUT_MS = 60_000;

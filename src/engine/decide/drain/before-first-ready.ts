@@ -1,10 +1,10 @@
 /** Until a new node has passed its checks, only the nodes that must go to make room for one are drained. */
 import { isServerEmpty } from "../scale-down/leaving-nodes.ts";
-import type { ScaleUpStatus } from "../scale-up/scale-up.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isIndividuallyRemovable, isDrainStarted, isUp, type Server } from "../pool-members.ts";
 import { needsPowerOff } from "../scale-down/unreachable-nodes.ts";
 import { cheapestFirst } from "./node-selection.ts";
+import type { ScaleUpStatus } from "../scale-up/status.ts";
 
 const healthyOn = ({ snapshot }: PoolContext, { node }: Server): number =>
   node ? snapshot.cluster.loadOf(node.name).healthy : 0;

@@ -24,6 +24,7 @@ import {
 } from "./failure-attribution.ts";
 import { defaultMaxUnavailable } from "./eviction-order.ts";
 import { awaitPodSoak, podsOnNewNodes } from "./slow-start.ts";
+import { describePod, failPoolForPods } from "./fail-pool.ts";
 
 /** One or two failed pods may be a Job's own bad luck. */
 const FAILED_PODS_THRESHOLD = 3;
@@ -41,19 +42,9 @@ interface FailingPod {
   readonly failure: PodFailure;
 }
 
-export const describePod = (pod: Pod): string =>
-  `pod ${podId(pod)} ${pod.ready ? "keeps failing" : "is not Ready"}${pod.nodeName ? ` on node ${pod.nodeName}` : ""}` +
-  (pod.notRunningReason ? ` (${pod.notRunningReason})` : "");
-
 function describeFailure({ restarts, readinessLosses }: PodFailure): string {
   if (restarts > 0) return `, after ${pluralize(restarts, "restart")}`;
   return readinessLosses > 1 ? `, and has lost its readiness ${readinessLosses} times` : "";
-}
-
-export function failPoolForPods(pool: PoolContext, pods: readonly Pod[], message: string): void {
-  const names = new Set(pods.map(({ nodeName }) => nodeName));
-  const servers = pool.membership.staying.flatMap(({ node, member }) => (node && names.has(node.name) ? member : []));
-  pool.plan.fail("PodsFailingOnNewNodes", message, "configured", { servers, pods });
 }
 
 /** Only an image that replaces another can be compared with it. */

@@ -1,7 +1,6 @@
 /** Works out how far the drains of one pool have come. */
 import { pickControlPlaneNodeToDrain } from "../control-plane/ordering.ts";
 import { isServerEmpty } from "../scale-down/leaving-nodes.ts";
-import type { ScaleUpStatus } from "../scale-up/scale-up.ts";
 import { staysInService } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isIndividuallyRemovable, hasNode, isDrainStarted, type ServerWithNode, type Server } from "../pool-members.ts";
@@ -10,6 +9,7 @@ import { NodeDrain } from "./eviction-backlog.ts";
 import { drainableBeforeFirstReady } from "./before-first-ready.ts";
 import { hasNodeLocalDiscardedVolumes } from "./volume-claims.ts";
 import { Placements } from "./placements.ts";
+import type { ScaleUpStatus } from "../scale-up/status.ts";
 
 /** A pool that is moving, with what has been decided about its new nodes. */
 export interface RollingPool {

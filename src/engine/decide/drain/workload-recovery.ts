@@ -5,8 +5,8 @@ import type { PoolContext } from "../pool-context.ts";
 import type { PodMove } from "../snapshot.ts";
 import { formatDuration, asSentence } from "../../../lib/text.ts";
 import { isFailureUnrelatedToNodes, type AttributionContext } from "./failure-attribution.ts";
-import { describePod, failPoolForPods } from "./failing-pods.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
+import { describePod, failPoolForPods } from "./fail-pool.ts";
 
 export interface WorkloadRecovery {
   /** Maps each workload that the rollout has left short to the number of pods that it lacks. */

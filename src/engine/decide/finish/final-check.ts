@@ -2,11 +2,12 @@
 import { isLive } from "../../model/pods.ts";
 import { canarySoakOf } from "../../../config/schema/base-pool.ts";
 import { isFailureUnrelatedToNodes, type AttributionContext } from "../drain/failure-attribution.ts";
-import { describePod, failPoolForPods, checkFailedPods, replacesImage } from "../drain/failing-pods.ts";
+import { checkFailedPods, replacesImage } from "../drain/failing-pods.ts";
 import { WorkloadHealth } from "../drain/workload-health.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import type { Wait } from "../reconcile-plan.ts";
 import { formatDuration, formatList } from "../../../lib/text.ts";
+import { describePod, failPoolForPods } from "../drain/fail-pool.ts";
 
 interface Shortfall {
   readonly id: string;

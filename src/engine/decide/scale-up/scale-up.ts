@@ -10,11 +10,9 @@ import { updateOperation, type PoolContext } from "../pool-context.ts";
 import type { QuotaTracker } from "./quota.ts";
 import { pluralize, formatDuration, asSentence } from "../../../lib/text.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
+import type { ScaleUpStatus } from "./status.ts";
 
 const MAX_RETRIES = 3;
-
-/** "outOfQuota" means that the surge has room for a server, and the quota has none. */
-export type ScaleUpStatus = "growing" | "outOfQuota" | "idle";
 
 function requestFor(pool: PoolContext, target: GroupTemplate, size: number): GroupRequest {
   const { role, volumeSize, labels } = pool.journal.inherited;
