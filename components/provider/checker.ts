@@ -131,7 +131,7 @@ export class PoolChecker {
           'Put the old value back, or delete this pool first. If its cluster is gone, run "pulumi refresh".',
       );
     }
-    if (live.faults.length > 0) throw new ConfigError(live.faults);
+    if (live.fieldErrors.length > 0) throw new ConfigError(live.fieldErrors);
     this.#inspectionCache.set(inputs.__origin.urn, live);
     return live;
   }
@@ -154,7 +154,7 @@ export class PoolChecker {
     const inputs = { ...checkedInputs, name, targetImageId: undefined, pool: { ...summary, size: 0, agent } };
     try {
       const parsed = parsePoolInputs(inputs);
-      const errors = (parsed && (await this.#inspect(parsed))?.faults) ?? [];
+      const errors = (parsed && (await this.#inspect(parsed))?.fieldErrors) ?? [];
       return formatPoolError(new ConfigError(errors), inputs);
     } catch (error) {
       return isPreview && isTransient(error) ? [] : formatPoolError(error, inputs);

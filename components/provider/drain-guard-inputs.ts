@@ -22,9 +22,9 @@ export function parseDrainInputs({
   settings,
 }: DrainInputs): ParsedDrainInputs | undefined {
   const unknown = [given, settings, resourceId, nodeGroup].flatMap((value) => unknownPaths(value));
-  const { access, faults: accessErrors } = parseAccess(given);
+  const { access, fieldErrors: accessErrors } = parseAccess(given);
   const { onDelete, rollout, hooks } = settings;
-  const { settings: parsed, faults: settingErrors } = tryParseDrainSettings({ onDelete, rollout, hooks });
+  const { settings: parsed, fieldErrors: settingErrors } = tryParseDrainSettings({ onDelete, rollout, hooks });
   const mayLackCluster = nodeGroup === undefined && (given.cluster ?? undefined) === undefined;
   const errors = [
     ...accessErrors.filter(({ path }) => !(path === "cluster" && mayLackCluster)),

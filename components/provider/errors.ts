@@ -8,7 +8,7 @@ import { printable } from "../../src/reports/escape.ts";
 /** Returns one line for each error. Only an unexpected error keeps its stack trace, which a bug report needs. */
 export function formatErrorWith(error: unknown, describe: (fieldError: FieldError) => string): string[] {
   if (error instanceof ConfigError)
-    return error.faults.map((fieldError) =>
+    return error.fieldErrors.map((fieldError) =>
       printable(describe({ path: fieldError.path, message: formatProblem(fieldError) })),
     );
   if (error instanceof RolloutError) return [printable(formatProblem(error))];

@@ -84,8 +84,8 @@ export class FinalizerProvider {
   }
 
   #withReader<T>(inputs: FinalizerInputs, work: (reader: ClusterReader, cluster: string) => Promise<T>): Promise<T> {
-    const { access, faults } = parseAccess(inputs.access);
-    if (faults.length > 0) throw new ConfigError(faults);
+    const { access, fieldErrors } = parseAccess(inputs.access);
+    if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);
     const connectionConfig = { access, ...this.#environment };
     return withClusterReader(this.#adapters, connectionConfig, new AbortController().signal, (reader) =>
       work(reader, access.cluster),

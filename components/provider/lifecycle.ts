@@ -138,7 +138,7 @@ export class PoolLifecycle {
       if (!reporter.hasStarted) throw error;
       return { phase: "unfinished", journal: undefined, nodes: [], failure: formatPoolError(error, inputs).join("\n") };
     }
-    if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
+    if (outcome.kind === "refused") throw new ConfigError(outcome.fieldErrors);
     const { journal, nodes } = outcome;
     if (outcome.kind !== "done") return { phase: "unfinished", journal, nodes, failure: formatProblem(outcome) };
     reporter.succeeded(outcome.underWay && "left to the agent");

@@ -20,8 +20,8 @@ export function unknownPaths(value: unknown, path = ""): string[] {
 /** Throws a ConfigError with every field error in the known inputs. Returns undefined while any input is unknown. */
 export function parsePoolInputs(inputs: RolloutInputs): ParsedPoolInputs | undefined {
   const unknown = [...unknownPaths(inputs.access), ...unknownPaths(inputs.pool)];
-  const { access, faults: accessErrors } = parseAccess(inputs.access);
-  const { spec, faults: poolErrors } = tryParsePool(inputs.name, inputs.pool);
+  const { access, fieldErrors: accessErrors } = parseAccess(inputs.access);
+  const { spec, fieldErrors: poolErrors } = tryParsePool(inputs.name, inputs.pool);
   const errors = [...accessErrors, ...poolErrors].filter(({ path }) => !unknown.includes(path));
   if (errors.length > 0) throw new ConfigError(errors);
   return spec && unknown.length === 0

@@ -35,7 +35,7 @@ function objectsFor(name: string, args: unknown): AgentObjects {
     return agentObjects(parseInstallation(args));
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    const lines = error.faults.map(
+    const lines = error.fieldErrors.map(
       (fieldError) => `RolloutAgent "${name}", argument ${fieldError.path}: ${formatProblem(fieldError)}`,
     );
     throw userError(lines.join("\n"));

@@ -43,10 +43,11 @@ const ownSettingsSchema = section({
   controlPlane: basePoolShape.controlPlane,
 });
 
-function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; faults: readonly FieldError[] } {
+function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; fieldErrors: readonly FieldError[] } {
   const own = entry ?? {};
-  if (!isMapping(own)) return { faults: [{ path: "", message: "must be a map, or {} for a pool with no hooks." }] };
-  const faults = [
+  if (!isMapping(own))
+    return { fieldErrors: [{ path: "", message: "must be a map, or {} for a pool with no hooks." }] };
+  const fieldErrors = [
     ...unknownKeys(own, OWN_KEYS).map((path) => ({
       path,
       message: [...POOL_KEYS, "dependsOn"].includes(path) ? FROM_PULUMI : describeUnknownKey(path, OWN_KEYS),
@@ -57,11 +58,11 @@ function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; fault
     })),
     ...(own.nova === undefined || isMapping(own.nova) ? [] : [{ path: "nova", message: "must be a map." }]),
   ];
-  if (faults.length > 0) return { faults };
+  if (fieldErrors.length > 0) return { fieldErrors };
   const { data, error } = ownSettingsSchema.safeParse(own);
   const nameErrors = poolNameErrors(name);
-  if (data && nameErrors.length === 0) return { pool: { own, hooks: data.hooks }, faults: [] };
-  return { faults: [...nameErrors, ...(error ? toFieldErrors(error) : [])] };
+  if (data && nameErrors.length === 0) return { pool: { own, hooks: data.hooks }, fieldErrors: [] };
+  return { fieldErrors: [...nameErrors, ...(error ? toFieldErrors(error) : [])] };
 }
 
 const isNova = ({ own }: AgentPoolConfig): boolean => (own.nova ?? own.controlPlane) !== undefined;
@@ -91,7 +92,7 @@ const restSchema = z.object({
 
 /** Throws a ConfigError that lists every field error. */
 export function parseAgentSpec(document: RawPoolSettings): AgentConfig {
-  const { access, faults: accessErrors } = parseAccess(document);
+  const { access, fieldErrors: accessErrors } = parseAccess(document);
   const { data, error } = restSchema.safeParse(document);
   const read = Object.entries(isMapping(document.pools) ? document.pools : {}).map(([name, entry]) => ({
     name: name.trim(),
@@ -100,15 +101,15 @@ export function parseAgentSpec(document: RawPoolSettings): AgentConfig {
   const pools = new Map(read.flatMap(({ name, pool }) => (pool ? [[name, pool] as const] : [])));
   const needsCluster = read.length > 0 || !data?.heat?.stacks.length;
   const config = { mailbox: data?.mailbox, pools, heat: data?.heat };
-  const faults = [
+  const fieldErrors = [
     ...unknownKeys(document, TOP_KEYS).map((path) => ({ path, message: describeUnknownKey(path, TOP_KEYS) })),
     ...accessErrors.filter(({ path }) => path !== "cluster" || needsCluster),
     ...(error ? toFieldErrors(error) : []),
-    ...read.flatMap(({ name, faults }) =>
-      faults.map(({ path, message }) => ({ path: `pools.${name}${path && `.${path}`}`, message })),
+    ...read.flatMap(({ name, fieldErrors }) =>
+      fieldErrors.map(({ path, message }) => ({ path: `pools.${name}${path && `.${path}`}`, message })),
     ),
     ...(data && pools.size === read.length ? crossFieldErrors(config) : []),
   ];
-  if (faults.length > 0) throw new ConfigError(faults);
+  if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);
   return { ...config, access, isNova: [...pools.values()].some(isNova) };
 }

@@ -68,7 +68,7 @@ export async function readConfigSource(options: ConfigSourceOptions, context: Co
   const errors = [...fileErrors, ...found];
   const invalidConfigError = (lines: readonly string[]): InputError =>
     new InputError([`Fix ${title}:`, ...lines].join("\n  "));
-  const { access, faults: accessErrors } = parseAccess(values);
+  const { access, fieldErrors: accessErrors } = parseAccess(values);
   // Unknown keys fail every command, because a misspelt kubeconfig or cloud would fall back to the environment's.
   const unknown = Object.keys(values)
     .filter((key) => !STACK_KEYS.some((known) => known === key))

@@ -26,7 +26,7 @@ export const formatFieldErrors = (errors: readonly FieldError[], command: string
 
 /** Only an unexpected error is shown with its stack trace, which a bug report needs. */
 export function formatError(error: unknown, command: string, location?: PoolLocation): string {
-  if (error instanceof ConfigError) return formatFieldErrors(error.faults, command, location).join("\n");
+  if (error instanceof ConfigError) return formatFieldErrors(error.fieldErrors, command, location).join("\n");
   if (error instanceof RolloutError) return formatProblem(error, command);
   const message = `Unexpected error in node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
   return formatProblem({ reason: "InternalError", message }, command);
@@ -42,7 +42,7 @@ export function withInputErrors<T>(
     return read();
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
-    const errors = error.faults.map((fieldError) => ({ ...fieldError, path: formatPath(fieldError.path) }));
+    const errors = error.fieldErrors.map((fieldError) => ({ ...fieldError, path: formatPath(fieldError.path) }));
     throw new InputError([heading, ...formatFieldErrors(errors, command)].join("\n  "));
   }
 }

@@ -17,15 +17,15 @@ export interface ClusterAccess {
 /** Parses each key by itself, so that the valid ones are returned beside the errors of the others. */
 export function parseAccess(settings: Readonly<Record<string, unknown>>): {
   access: ClusterAccess;
-  faults: FieldError[];
+  fieldErrors: FieldError[];
 } {
   const texts: Partial<Record<keyof ClusterAccess, string>> = {};
-  const faults: FieldError[] = [];
+  const fieldErrors: FieldError[] = [];
   for (const key of ACCESS_KEYS) {
     const { data, error } = accessShape[key].safeParse(settings[key] ?? undefined);
     if (data !== undefined) texts[key] = data;
-    if (error) faults.push(...error.issues.map(({ message }) => ({ path: key, message })));
+    if (error) fieldErrors.push(...error.issues.map(({ message }) => ({ path: key, message })));
   }
   const { cluster = "" } = texts;
-  return { access: { ...texts, cluster: isUuid(cluster) ? cluster.toLowerCase() : cluster }, faults };
+  return { access: { ...texts, cluster: isUuid(cluster) ? cluster.toLowerCase() : cluster }, fieldErrors };
 }

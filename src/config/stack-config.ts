@@ -77,47 +77,53 @@ function crossPoolErrors(
   { dependsOn = [], adopt, renamedFrom }: ConfigMapping,
   all: ConfigMapping,
 ): FieldError[] {
-  const faults: FieldError[] = [];
+  const fieldErrors: FieldError[] = [];
   const others = Object.keys(all).filter((other) => other !== name);
-  if (!isNameList(dependsOn)) faults.push({ path: "dependsOn", message: "must be a list of pool names." });
+  if (!isNameList(dependsOn)) fieldErrors.push({ path: "dependsOn", message: "must be a list of pool names." });
   for (const missing of namesIn(dependsOn).filter((other) => !Object.hasOwn(all, other))) {
     const advice = others.length > 0 ? `The other pools are ${others.join(", ")}.` : "Remove it.";
-    faults.push({ path: "dependsOn", message: `names "${missing}", which is no pool of this stack. ${advice}` });
+    fieldErrors.push({ path: "dependsOn", message: `names "${missing}", which is no pool of this stack. ${advice}` });
   }
   const worker = namesIn(dependsOn).find((other) => others.includes(other) && isWorkerPool(all[other]));
   if (worker !== undefined && !isWorkerPool(all[name])) {
-    faults.push({ path: "dependsOn", message: `names ${worker}, but workers wait for the control plane. Remove it.` });
+    fieldErrors.push({
+      path: "dependsOn",
+      message: `names ${worker}, but workers wait for the control plane. Remove it.`,
+    });
   }
   const conflictingPool = others.find(
     (other) => adopt !== undefined && isMapping(all[other]) && trimmed(all[other].adopt) === trimmed(adopt),
   );
   if (conflictingPool)
-    faults.push({ path: "adopt", message: `names the same group as pool ${conflictingPool}. Remove one of the two.` });
+    fieldErrors.push({
+      path: "adopt",
+      message: `names the same group as pool ${conflictingPool}. Remove one of the two.`,
+    });
   const former = others.find((other) => other === trimmed(renamedFrom));
   if (former) {
-    faults.push({
+    fieldErrors.push({
       path: "renamedFrom",
       message: `names pool ${former}, which is still declared. Remove one or the other.`,
     });
   }
-  return faults;
+  return fieldErrors;
 }
 
 function readPool(
   name: string,
   all: ConfigMapping,
   prefix: string,
-): { pool: ConfiguredPool; faults: readonly FieldError[] } {
+): { pool: ConfiguredPool; fieldErrors: readonly FieldError[] } {
   const entry = all[name];
   if (!isMapping(entry))
-    return { pool: { name, dependsOn: [], settings: {} }, faults: tryParsePool(name, entry).faults };
+    return { pool: { name, dependsOn: [], settings: {} }, fieldErrors: tryParsePool(name, entry).fieldErrors };
   const settings = Object.fromEntries(Object.entries(entry).filter(([key]) => POOL_KEYS.includes(key)));
   const misplaced = Object.keys(entry).filter((key) => key !== "dependsOn" && !POOL_KEYS.includes(key));
   return {
     pool: { name, settings, dependsOn: dependenciesOf(entry, all) },
-    faults: [
+    fieldErrors: [
       ...misplaced.map((key) => misplacedKeyError(key, prefix)),
-      ...tryParsePool(name, settings).faults,
+      ...tryParsePool(name, settings).fieldErrors,
       ...crossPoolErrors(name, entry, all),
     ],
   };
@@ -134,21 +140,21 @@ function inDependencyOrder(pools: readonly ConfiguredPool[], prefix: string): St
 /** `values` holds the keys of our namespace, without it, as Pulumi gives them: structures as JSON. */
 export function readStackConfig(values: Readonly<Record<string, string>>, prefix = CONFIG_PREFIX): StackConfig {
   const topLevelError = (key: string, message: string): string => `${prefix}${key}: ${message}`;
-  const faults = [
+  const fieldErrors = [
     ...Object.keys(values)
       .filter((key) => !STACK_KEYS.some((known) => known === key))
       .map((key) => topLevelError(key, describeUnknownKey(key, STACK_KEYS))),
-    ...parseAccess(values).faults.map(({ path, message }) => topLevelError(path, message)),
+    ...parseAccess(values).fieldErrors.map(({ path, message }) => topLevelError(path, message)),
   ];
   const table = parsePoolMap(values.pools);
-  if (typeof table === "string") return { pools: [], errors: [...faults, topLevelError("pools", table)] };
+  if (typeof table === "string") return { pools: [], errors: [...fieldErrors, topLevelError("pools", table)] };
   const read = Object.keys(table).map((name) => readPool(name, table, prefix));
-  const poolErrors = read.flatMap(({ pool, faults }) =>
-    faults.map((fault) => describeFieldError(pool.name, fault, prefix)),
+  const poolErrors = read.flatMap(({ pool, fieldErrors }) =>
+    fieldErrors.map((fieldError) => describeFieldError(pool.name, fieldError, prefix)),
   );
   const order = inDependencyOrder(
     read.map(({ pool }) => pool),
     prefix,
   );
-  return { pools: order.pools, errors: [...faults, ...poolErrors, ...order.errors] };
+  return { pools: order.pools, errors: [...fieldErrors, ...poolErrors, ...order.errors] };
 }

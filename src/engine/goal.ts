@@ -114,7 +114,7 @@ export type Outcome =
       readonly underWay?: true;
     }
   /** Nothing was changed. A field error's path is the config key that would lift the refusal, or is empty. */
-  | { readonly kind: "refused"; readonly faults: readonly FieldError[] }
+  | { readonly kind: "refused"; readonly fieldErrors: readonly FieldError[] }
   /** A stopped rollout keeps its progress for the next run. */
   | (Problem & {
       readonly kind: "rolledBack" | "stopped";

@@ -1,5 +1,5 @@
 /**
- * Everything that the engine needs from outside. A port retries brief faults itself, and then throws a RolloutError
+ * Everything that the engine needs from outside. A port retries brief failures itself, and then throws a RolloutError
  * that says whether trying later can help. Ports are given their AbortSignal when they are made.
  */
 import type { Outcome, Progress, RolloutProblem } from "./goal.ts";
@@ -125,7 +125,7 @@ export interface PoolDriver {
 
 /** `nodes` are the pool's, whose addresses lead to etcd unless `spec` has endpoints. */
 export interface EtcdPort {
-  /** Asks each member itself how it is. Only a fault in `spec` is thrown. */
+  /** Asks each member itself how it is. Only an error in `spec` is thrown. */
   read(spec: EtcdSpec, nodes: readonly Node[]): Promise<EtcdReading>;
   /** Hands the leadership to another member first, if this one has it. Gone already is success. */
   remove(spec: EtcdSpec, nodes: readonly Node[], memberId: string): Promise<void>;

@@ -71,7 +71,7 @@ export class Runner {
     const earlier = [...this.#joined].filter(({ pool }) => pool === rollout.pool);
     if (!earlier.every(isCancelled)) {
       const message = `pool ${rollout.pool} is declared twice for this cluster. Give each pool a name of its own.`;
-      return { kind: "refused", faults: [{ path: "", message }] };
+      return { kind: "refused", fieldErrors: [{ path: "", message }] };
     }
     this.#joined.add(rollout);
     const cancel = (): void => void this.#cancel(rollout).catch((error: unknown) => this.#fail(error));

@@ -37,7 +37,7 @@ export const isTransient = (error: unknown): error is RolloutError & { transient
   error instanceof RolloutError && error.transient;
 
 export interface FieldError {
-  /** The key at fault, below the pool, such as `rollout.soak`. `cluster` and the like stand beside the pools. */
+  /** The invalid key, below the pool, such as `rollout.soak`. `cluster` and the like stand beside the pools. */
   readonly path: string;
   /** What is wrong, and the fix. */
   readonly message: string;
@@ -48,14 +48,14 @@ export interface FieldError {
 
 export const formatFieldError = ({ path, message }: FieldError): string => (path ? `${path}: ${message}` : message);
 
-/** One or more faults in what the user wrote. */
+/** One or more errors in what the user wrote. */
 export class ConfigError extends RolloutError {
-  readonly faults: readonly FieldError[];
+  readonly fieldErrors: readonly FieldError[];
 
-  constructor(faults: readonly FieldError[]) {
-    super(faults[0]?.reason ?? "InvalidConfig", faults.map(formatFieldError).join("\n"));
+  constructor(fieldErrors: readonly FieldError[]) {
+    super(fieldErrors[0]?.reason ?? "InvalidConfig", fieldErrors.map(formatFieldError).join("\n"));
     this.name = "ConfigError";
-    this.faults = faults;
+    this.fieldErrors = fieldErrors;
   }
 }
 

@@ -13,18 +13,22 @@ export async function allOrFieldErrors<const T extends readonly unknown[]>(steps
   const known = errors.filter((error) => error instanceof RolloutError);
   if (known.length < errors.length) throw errors.find((error) => !(error instanceof RolloutError));
   if (!known.some((error) => error instanceof ConfigError)) throw errors[0];
-  const faults = known.flatMap((error) =>
-    error instanceof ConfigError ? error.faults : { path: "", message: error.message },
+  const fieldErrors = known.flatMap((error) =>
+    error instanceof ConfigError ? error.fieldErrors : { path: "", message: error.message },
   );
-  throw new ConfigError([...new Map(faults.map((fault) => [`${fault.path}: ${fault.message}`, fault])).values()]);
+  throw new ConfigError([
+    ...new Map(fieldErrors.map((fieldError) => [`${fieldError.path}: ${fieldError.message}`, fieldError])).values(),
+  ]);
 }
 
 /** A step's value, or the field errors that it found. Any other error passes through. */
-export async function catchFieldErrors<T>(step: Promise<T>): Promise<{ value?: T; faults: readonly FieldError[] }> {
+export async function catchFieldErrors<T>(
+  step: Promise<T>,
+): Promise<{ value?: T; fieldErrors: readonly FieldError[] }> {
   try {
-    return { value: await step, faults: [] };
+    return { value: await step, fieldErrors: [] };
   } catch (error) {
-    if (error instanceof ConfigError) return { faults: error.faults };
+    if (error instanceof ConfigError) return { fieldErrors: error.fieldErrors };
     throw error;
   }
 }

@@ -4,12 +4,12 @@ import { catchFieldErrors } from "../lib/field-errors.ts";
 
 /** Turns the field errors that a run throws into a refused outcome. */
 export async function catchAsRefusal(run: Promise<Outcome>): Promise<Outcome> {
-  const { value, faults } = await catchFieldErrors(run);
-  return value ?? { kind: "refused", faults };
+  const { value, fieldErrors } = await catchFieldErrors(run);
+  return value ?? { kind: "refused", fieldErrors };
 }
 
 export function requireDone(outcome: Outcome): void {
-  if (outcome.kind === "refused") throw new ConfigError(outcome.faults);
+  if (outcome.kind === "refused") throw new ConfigError(outcome.fieldErrors);
   if (outcome.kind !== "done") throw new RolloutError(outcome.reason, outcome.message, { next: outcome.next });
 }
 
@@ -28,4 +28,4 @@ export async function translateAbort<T>(work: Promise<T>, signal: AbortSignal | 
 
 /** When a cluster's servers are read, every field error but one about the credentials shows that it is another cluster. */
 export const isWrongClusterError = (error: unknown): boolean =>
-  error instanceof ConfigError && error.faults.some(({ path }) => path !== "cloud");
+  error instanceof ConfigError && error.fieldErrors.some(({ path }) => path !== "cloud");

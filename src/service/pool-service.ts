@@ -107,7 +107,7 @@ export class PoolService implements PoolApi, LoginApi {
       const [reading, resolving] = [readClusterState(reader, request), resolveTemplate(reader, request)];
       const [readFailure] = await Promise.allSettled([reading, resolving]);
       if (readFailure.status === "rejected") await allOrFieldErrors([reading, resolving]);
-      const [[cluster, view, { nodes, journals }], { value, faults }] = await Promise.all([
+      const [[cluster, view, { nodes, journals }], { value, fieldErrors }] = await Promise.all([
         reading,
         catchFieldErrors(resolving),
       ]);
@@ -118,7 +118,7 @@ export class PoolService implements PoolApi, LoginApi {
       return {
         clusterId: cluster.uuid,
         imageId: value?.template.imageId,
-        faults: prepared?.faults ?? faults,
+        fieldErrors: prepared?.fieldErrors ?? fieldErrors,
         journal,
         ...(journal ? observedStateOf(journal, value?.template, view, nodes) : NO_OBSERVED_STATE),
       };

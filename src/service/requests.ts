@@ -63,7 +63,7 @@ export interface PoolInspection {
   /** `spec.image` resolves to this id. It is absent if there are field errors. */
   readonly imageId: string | undefined;
   /** These are the errors in the image, the flavor and the driver's own keys. */
-  readonly faults: readonly FieldError[];
+  readonly fieldErrors: readonly FieldError[];
   readonly journal: Journal | undefined;
   /** The journal shows the pool at rest, in the template that the request asks for. */
   readonly upToDate: boolean;

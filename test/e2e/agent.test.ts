@@ -238,8 +238,8 @@ describe("a private cluster, rolled by its agent", () => {
     const settings = pool(current, 1, { agent: {}, nova: { networks: ["private"] } });
     const extra = request("extra", settings);
     await rig.sandbox.referee.start();
-    const { faults } = await pools.applyPool(request("other", settings), SILENT);
-    assert.match(faults[0].message, /does not list pool other/);
+    const { fieldErrors } = await pools.applyPool(request("other", settings), SILENT);
+    assert.match(fieldErrors[0].message, /does not list pool other/);
 
     const making = pools.applyPool(extra, SILENT);
     writeFileSync(join(rig.stack.folder, "pools.yaml"), stringify({ cluster: "prod", pools: { extra: settings } }));

@@ -50,7 +50,7 @@ describe("bad input to pulumi up", () => {
     });
   });
 
-  it("reports every fault in the config at once", async () => {
+  it("reports every error in the config at once", async () => {
     const pools = {
       sound: pool(),
       workers: pool({ flavour: "m1.large", colour: "blue", rollout: { soak: 15, maxSurge: 0, drainTimout: "1h" } }),

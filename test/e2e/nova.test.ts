@@ -165,17 +165,20 @@ describe("Nova pools, on a cloud with no Magnum", () => {
       }));
       rig.nova = await begin({ servers: [CONTROL_PLANE, ...byHand] });
       const [master, ...servers] = rig.nova.serverIds;
-      const faultsOf = async (settings) =>
-        (await pools.inspectPool(request(settings))).faults.map(({ path, message }) => `${path}: ${message}`);
+      const fieldErrorsOf = async (settings) =>
+        (await pools.inspectPool(request(settings))).fieldErrors.map(({ path, message }) => `${path}: ${message}`);
 
       const names = { networks: ["x"], securityGroups: ["x"], keyPair: "x", serverGroup: "x", zones: ["x"] };
-      const unknown = await faultsOf(config(1, { nova: { ...names, bootVolume: { size: 1, type: "x" } } }));
+      const unknown = await fieldErrorsOf(config(1, { nova: { ...names, bootVolume: { size: 1, type: "x" } } }));
       const paths = [...Object.keys(names), "bootVolume.type"].map((key) => `nova.${key}`);
-      assert.deepEqual(sorted(unknown.map((fault) => fault.split(":")[0])), sorted(paths));
+      assert.deepEqual(sorted(unknown.map((line) => line.split(":")[0])), sorted(paths));
 
       rig.sandbox.cloud.compute.addServerGroup("apart", "anti-affinity");
       rig.sandbox.cloud.quota = { serverGroupMembers: 2 };
-      assert.match(String(await faultsOf(config(3, { nova: { serverGroup: "apart" } }))), /3 members.* quota is 2/);
+      assert.match(
+        String(await fieldErrorsOf(config(3, { nova: { serverGroup: "apart" } }))),
+        /3 members.* quota is 2/,
+      );
 
       const adopting = (ids, size, rest = {}) =>
         config(size, { nova: { adopt: { servers: ids }, bootVolume: { size: 9 } }, ...rest });

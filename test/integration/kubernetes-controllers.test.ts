@@ -117,7 +117,7 @@ describe("the controller port", () => {
     await install();
     await controllers.park("workers");
     const holders = async () =>
-      (await controllers.list()).map(({ parked, blockedReason: fault }) => fault ?? parked?.pools);
+      (await controllers.list()).map(({ parked, blockedReason }) => blockedReason ?? parked?.pools);
     assert.deepEqual(await holders(), [["workers"], ["workers"]]);
     await scaleTo(1);
     assert.deepEqual(await holders(), [undefined, ["workers"]]);

@@ -65,7 +65,7 @@ describe("a kubeconfig's exec plugin", () => {
     }
   });
 
-  it("is a passing fault if it fails after having worked", async () => {
+  it("is a transient error if it fails after having worked", async () => {
     const { api, prints, breaks } = await setUp();
     prints({ token: "t", expirationTimestamp: "2001-01-01T00:00:00Z" });
     await api.send(CALL);
@@ -73,7 +73,7 @@ describe("a kubeconfig's exec plugin", () => {
     await assert.rejects(api.send(CALL), { name: "RolloutError", transient: true });
   });
 
-  const faults = [
+  const failures = [
     [
       "is missing",
       { command: "./absent", installHint: "Ask for the login tool." },
@@ -83,11 +83,11 @@ describe("a kubeconfig's exec plugin", () => {
     ["prints something else", { args: ["plugin"] }, /printed no ExecCredential/],
     ["needs a terminal", { interactiveMode: "Always" }, /needs a terminal/],
   ];
-  for (const [what, exec, expected] of faults) {
-    it(`is a fault of the kubeconfig if it ${what}, and is not quoted`, async () => {
+  for (const [what, exec, expected] of failures) {
+    it(`is a field error of the kubeconfig if it ${what}, and is not quoted`, async () => {
       const { api } = await setUp(exec);
       const error = await api.send(CALL).catch((thrown) => thrown);
-      assert.equal(error.faults[0].path, "kubeconfig");
+      assert.equal(error.fieldErrors[0].path, "kubeconfig");
       assert.match(error.message, expected);
       assert.doesNotMatch(error.message, /hunter2/);
     });

@@ -8,7 +8,7 @@ import { inspect } from "node:util";
 import { connectOpenStack } from "../../src/clients/openstack/index.ts";
 import { startCloud } from "../sandbox/cloud/index.ts";
 import { Servers } from "../sandbox/servers.ts";
-import { fault } from "../unit/clients/openstack/support.ts";
+import { isFieldError } from "../unit/clients/openstack/support.ts";
 
 describe("an OpenStack connection", () => {
   const servers = new Servers();
@@ -77,11 +77,11 @@ describe("an OpenStack connection", () => {
       for (const [env, message] of cases) {
         await assert.rejects(connect({ env }), (error) => {
           assert.doesNotMatch(inspect(error, { depth: null }), /s3cret|sandbox-credential-secret/);
-          return fault("cloud", message)(error);
+          return isFieldError("cloud", message)(error);
         });
       }
       const elsewhere = await connect({ region: "Mars" });
-      await assert.rejects(elsewhere.listClusterNames(), fault("region", /Choose one of RegionOne/));
+      await assert.rejects(elsewhere.listClusterNames(), isFieldError("region", /Choose one of RegionOne/));
     });
 
     it("outlasts its token", async () => {
@@ -101,7 +101,7 @@ describe("an OpenStack connection", () => {
       const found = await Promise.all(["prod", uuid, "nope", crypto.randomUUID()].map(openstack.findCluster));
       assert.deepEqual(found, [{ uuid, name: "prod" }, { uuid, name: "prod" }, undefined, undefined]);
       await add();
-      await assert.rejects(openstack.findCluster("prod"), fault("cluster", new RegExp(`2 clusters .*${uuid}`)));
+      await assert.rejects(openstack.findCluster("prod"), isFieldError("cluster", new RegExp(`2 clusters .*${uuid}`)));
     });
   });
 });

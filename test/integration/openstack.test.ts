@@ -8,7 +8,7 @@ import { startCloud } from "../sandbox/cloud/index.ts";
 import { Servers } from "../sandbox/servers.ts";
 import { until } from "../sandbox/until.ts";
 import { node } from "../support/objects.ts";
-import { fault } from "../unit/clients/openstack/support.ts";
+import { isFieldError } from "../unit/clients/openstack/support.ts";
 import { MagnumDriver } from "../../src/drivers/magnum/driver.ts";
 import { buildTemplate } from "../../src/drivers/index.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";
@@ -328,7 +328,7 @@ describe("the OpenStack ports", function () {
       assert.deepEqual(await driver.readServer(member.id), { ...member, status: "off" });
       nodes.clear();
       await cloud.createCluster({ name: "staging", driver: "heat", imageId: oldImage });
-      await assert.rejects(observe(), fault("kubeconfig", /is for another cluster/));
+      await assert.rejects(observe(), isFieldError("kubeconfig", /is for another cluster/));
     });
   });
 

@@ -110,8 +110,8 @@ export class Run {
   }
 }
 
-function describeOutcome({ kind, faults, message = "" }) {
-  return `${kind}: ${faults?.map((fault) => [fault.path, fault.message].filter(Boolean).join(": ")).join("\n") ?? message}`;
+function describeOutcome({ kind, fieldErrors, message = "" }) {
+  return `${kind}: ${fieldErrors?.map((error) => [error.path, error.message].filter(Boolean).join(": ")).join("\n") ?? message}`;
 }
 
 /** Starts a run that ends with its test. */

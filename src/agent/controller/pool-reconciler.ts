@@ -70,7 +70,7 @@ export interface PoolReconcilerOptions {
 
 const refusedResultOf = (error: unknown): AgentResult => ({
   kind: "refused",
-  faults: error instanceof ConfigError ? error.faults : [{ path: "", ...problemOf(error) }],
+  faults: error instanceof ConfigError ? error.fieldErrors : [{ path: "", ...problemOf(error) }],
 });
 
 function describeResult(result: AgentResult): string {
@@ -118,7 +118,7 @@ export class PoolReconciler {
       const request = this.#request(agentRequest);
       if (agentRequest.action === "apply") this.#requireOwnKeys(agentRequest);
       live = await this.#options.inspector.inspectPool(request);
-      if (agentRequest.action === "apply" && live?.faults.length) throw new ConfigError(live.faults);
+      if (agentRequest.action === "apply" && live?.fieldErrors.length) throw new ConfigError(live.fieldErrors);
       answer = ledgers.conflictResult(this.#options.ledger, this.pool, agentRequest, live?.journal);
     } catch (error) {
       if (!(error instanceof RolloutError) || error.transient) throw error;
@@ -303,7 +303,7 @@ export class PoolReconciler {
   }
 
   #recordOutcome(outcome: Outcome): void {
-    if (outcome.kind === "refused") return this.#end(outcome);
+    if (outcome.kind === "refused") return this.#end({ kind: "refused", faults: outcome.fieldErrors });
     const { journal, nodes, ...result } = outcome;
     this.#observed = observedPoolOf(journal, {
       nodes,

@@ -27,7 +27,7 @@ interface DrainAttempt {
 
 function errorOf(outcome: Outcome): Problem | undefined {
   if (outcome.kind === "done") return undefined;
-  return outcome.kind === "refused" ? new ConfigError(outcome.faults) : outcome;
+  return outcome.kind === "refused" ? new ConfigError(outcome.fieldErrors) : outcome;
 }
 
 /** This runs one drain on the engine for each server, in the background of the watcher's polls. */

@@ -98,7 +98,9 @@ export function parseInstallation(given: unknown): Installation {
     config = parseAgentSpec(data.spec);
   } catch (specError) {
     if (!(specError instanceof ConfigError)) throw specError;
-    throw new ConfigError(specError.faults.map((fieldError) => ({ ...fieldError, path: `spec.${fieldError.path}` })));
+    throw new ConfigError(
+      specError.fieldErrors.map((fieldError) => ({ ...fieldError, path: `spec.${fieldError.path}` })),
+    );
   }
   const fieldErrors = validateInstallation({ ...data, config });
   if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);

@@ -91,7 +91,7 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
       await Promise.all(all.map(async (pool) => [pool, await inspect(pool, pools, source, context)] as const)),
     );
     const fieldErrors = [...inspections].flatMap(([{ name }, live]) =>
-      formatFieldErrors(live.faults, "apply", { pool: name, prefix }),
+      formatFieldErrors(live.fieldErrors, "apply", { pool: name, prefix }),
     );
     if (fieldErrors.length > 0) {
       context.terminal.printError(["error: Nothing was changed. Fix the config:", ...fieldErrors].join("\n  "));

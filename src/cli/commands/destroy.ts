@@ -87,7 +87,7 @@ export async function destroy(
           const otherOwner = otherOwnerOf(pool);
           if (!otherOwner) return pools.deletePool(poolRequestFor(pool, source, context), observer);
           const message = `belongs to ${otherOwner.name} in ${otherOwner.scope}. Delete it there.`;
-          return { kind: "refused", faults: [{ path: "", reason: "OwnershipConflict", message }] };
+          return { kind: "refused", fieldErrors: [{ path: "", reason: "OwnershipConflict", message }] };
         },
         describe(_, pool) {
           const description = describeOnDelete(pool, context);

@@ -60,7 +60,7 @@ export async function runPoolCommand<Pool extends DeclaredPool>(
     try {
       const outcome = await poolCommand.run(pool, display.observer(name)).finally(() => display.remove(name));
       if (outcome.kind === "refused") {
-        const lines = formatFieldErrors(outcome.faults, command, location);
+        const lines = formatFieldErrors(outcome.fieldErrors, command, location);
         return fail(EXIT.blocked, [`${name}: refused, and left as it is:`, ...lines].join("\n"));
       }
       if (outcome.kind !== "done") return fail(EXIT.failed, `${name}: error: ${formatProblem(outcome, command)}`);

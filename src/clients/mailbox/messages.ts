@@ -57,6 +57,7 @@ export const resultSchema = z.union([
   z.object({ kind: z.literal("done") }),
   z.object({
     kind: z.literal("refused"),
+    /** These are field errors, under the key that release 0.1.0 gave them. */
     faults: z.array(z.object({ path: z.string(), message: z.string(), ...causeFields })).readonly(),
   }),
   z.object({ kind: z.enum(["rolledBack", "stopped"]), message: z.string(), ...causeFields }),

@@ -17,9 +17,14 @@ export const DEFAULT_DRAIN_SETTINGS: DrainSettings = drainSettingsSchema.parse({
  * Returns the settings, or else every field error. The soak is always 0, because whoever deletes the drained servers
  * keeps none to roll back to.
  */
-export function tryParseDrainSettings(config: unknown): { settings?: DrainSettings; faults: readonly FieldError[] } {
+export function tryParseDrainSettings(config: unknown): {
+  settings?: DrainSettings;
+  fieldErrors: readonly FieldError[];
+} {
   const { data, error } = drainSettingsSchema.safeParse(config);
-  if (error) return { faults: toFieldErrors(error) };
-  const faults = hookErrors(data);
-  return faults.length > 0 ? { faults } : { settings: { ...data, rollout: { ...data.rollout, soak: 0 } }, faults };
+  if (error) return { fieldErrors: toFieldErrors(error) };
+  const fieldErrors = hookErrors(data);
+  return fieldErrors.length > 0
+    ? { fieldErrors }
+    : { settings: { ...data, rollout: { ...data.rollout, soak: 0 } }, fieldErrors };
 }

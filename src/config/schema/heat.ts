@@ -28,44 +28,33 @@ const resourcePath = value
   .refine((path) => !path.split("/").includes(""), "has an empty name in it. Give a path such as workers/*/server.");
 
 function drainSettings(given: object, context: z.RefinementCtx): DrainSettings {
-  const { settings, faults } = tryParseDrainSettings(given);
-  for (const { path, message } of faults) context.addIssue({ code: "custom", path: [path], message });
+  const { settings, fieldErrors } = tryParseDrainSettings(given);
+  for (const { path, message } of fieldErrors) context.addIssue({ code: "custom", path: [path], message });
   return settings ?? z.NEVER;
 }
 
 export const heatSchema = section({
-  stacks: z
-    .array(value.reference("a Heat stack's name or id"))
-    .default([])
-    .meta({
-      description: "Name top-level stacks, by name or id. A missing one shows in the log and as `agent_trouble`.",
-      defaultText: "those of `cluster`, later node groups included",
-    }),
-  stackHooks: value
-    .choice("keep", "install", "remove")
-    .default("keep")
-    .meta({
-      description:
-        "`install` or `remove` updates a complete stack's two hooks, and leaves others alone. With `keep`, you set them in the environment.",
-    }),
-  servers: z
-    .array(resourcePath)
-    .default([])
-    .meta({
-      description: "The hooks go on these resource paths, such as `workers/*/server`.",
-      defaultText: "Magnum's minions and masters",
-    }),
+  stacks: z.array(value.reference("a Heat stack's name or id")).default([]).meta({
+    description: "Name top-level stacks, by name or id. A missing one shows in the log and as `agent_trouble`.",
+    defaultText: "those of `cluster`, later node groups included",
+  }),
+  stackHooks: value.choice("keep", "install", "remove").default("keep").meta({
+    description:
+      "`install` or `remove` updates a complete stack's two hooks, and leaves others alone. With `keep`, you set them in the environment.",
+  }),
+  servers: z.array(resourcePath).default([]).meta({
+    description: "The hooks go on these resource paths, such as `workers/*/server`.",
+    defaultText: "Magnum's minions and masters",
+  }),
   maxUnavailable: value
     .count(MAX_POOL_SIZE)
     .refine((count) => count > 0, "cannot be 0, as Heat could never go on. Give at least 1.")
     .default(1)
     .meta({ description: "This many servers may be unavailable, counted over all stacks." }),
-  controlPlane: controlPlaneSchema
-    .optional()
-    .meta({
-      description:
-        "Give [`etcd` or `externalEtcd`](../reference/configuration.md#controlplane), or Heat may stop no master.",
-    }),
+  controlPlane: controlPlaneSchema.optional().meta({
+    description:
+      "Give [`etcd` or `externalEtcd`](../reference/configuration.md#controlplane), or Heat may stop no master.",
+  }),
   warnBefore: value.timeout
     .prefault("15m")
     .meta({ description: "The agent warns this long before a stack's timeout." }),

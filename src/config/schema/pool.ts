@@ -44,21 +44,21 @@ export function poolNameErrors(name: string): FieldError[] {
 }
 
 /** The spec, or else every field error. An error in the name, or in the pool as a whole, has an empty path. */
-export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; faults: readonly FieldError[] } {
+export function tryParsePool(name: string, config: unknown): { spec?: PoolSpec; fieldErrors: readonly FieldError[] } {
   const parsedName = value.poolName.safeParse(name);
   const parsed = parseWithDriver(config);
   const conflicts = conflictsIn(config, parsed.data);
   if (parsedName.success && parsed.success && conflicts.length === 0) {
     const spec = { ...parsed.data, name: parsedName.data, size: parsed.data.size ?? parsed.data.minSize ?? 0 };
-    return { spec, faults: [] };
+    return { spec, fieldErrors: [] };
   }
-  const faults = [...poolNameErrors(name), ...(parsed.error ? toFieldErrors(parsed.error) : []), ...conflicts];
-  return { faults };
+  const fieldErrors = [...poolNameErrors(name), ...(parsed.error ? toFieldErrors(parsed.error) : []), ...conflicts];
+  return { fieldErrors };
 }
 
 /** Throws a ConfigError with every field error. */
 export function parsePool(name: string, config: unknown): PoolSpec {
-  const { spec, faults } = tryParsePool(name, config);
+  const { spec, fieldErrors } = tryParsePool(name, config);
   if (spec) return spec;
-  throw new ConfigError(faults);
+  throw new ConfigError(fieldErrors);
 }

@@ -12,14 +12,14 @@ export interface ImportCandidate {
   readonly group: Group;
   readonly image: Image | undefined;
   /** The errors from looking up the group's image and flavor. */
-  readonly faults: readonly FieldError[];
+  readonly fieldErrors: readonly FieldError[];
 }
 
 /** If the group's image name no longer resolves, the image is taken from its servers, as it is in an adoption. */
 const imageIdOf = ({ imageId, members }: Group): string | undefined =>
   imageId ?? members.find((member) => member.imageId)?.imageId;
 
-function skipReason({ group, faults }: ImportCandidate, journals: readonly Journal[]): string | undefined {
+function skipReason({ group, fieldErrors }: ImportCandidate, journals: readonly Journal[]): string | undefined {
   const { name, status, madeFor, members, size } = group;
   const owner = journals.find(({ generations }) => generations.some((generation) => generation.group === name));
   if (owner) return `already belongs to pool ${owner.pool} of ${owner.owner.scope}.`;
@@ -30,7 +30,7 @@ function skipReason({ group, faults }: ImportCandidate, journals: readonly Journ
     return `has ${members.length} servers for a size of ${size}, which a first run would mend. Resize it first.`;
   }
   if (madeFor !== undefined && size === 0) return `is an empty former generation of a pool named ${madeFor}.`;
-  const causes = faults.map(({ path, message }) => `${path}: ${message}`);
+  const causes = fieldErrors.map(({ path, message }) => `${path}: ${message}`);
   return causes.length > 0 ? `cannot be adopted. ${causes.join(" ")}` : undefined;
 }
 
@@ -71,7 +71,7 @@ export async function proposeMagnumImports(
       const imageId = imageIdOf(group);
       const image = imageId === undefined ? undefined : await catchFieldErrors(catalog.image(imageId));
       const flavor = await catchFieldErrors(catalog.flavor(group.flavorName));
-      return { group, image: image?.value, faults: [...(image?.faults ?? []), ...flavor.faults] };
+      return { group, image: image?.value, fieldErrors: [...(image?.fieldErrors ?? []), ...flavor.fieldErrors] };
     });
   return importProposalsOf(await Promise.all(candidates), parseJournals(journals), nodes);
 }

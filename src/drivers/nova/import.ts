@@ -47,10 +47,10 @@ async function propose(
   const [{ imageId, flavorId = "" }] = servers;
   if (imageId === undefined)
     return servers.map(({ name }) => skip(name, "runs an image that the cloud does not tell."));
-  const { value, faults } = await catchFieldErrors(
+  const { value, fieldErrors } = await catchFieldErrors(
     allOrFieldErrors([catalog.image(imageId), catalog.flavor(flavorId)]),
   );
-  const causes = faults.map(({ path, message }) => `${path}: ${message}`).join(" ");
+  const causes = fieldErrors.map(({ path, message }) => `${path}: ${message}`).join(" ");
   if (!value) return servers.map(({ name }) => skip(name, `cannot be adopted. ${causes}`));
   const [image, flavor] = value;
   const taints = taintsConfig(servers, nodes);

@@ -66,8 +66,8 @@ async function adopt(context: PreflightContext): Promise<NovaPool> {
   const found = new Map(
     await Promise.all(serverIds.map(async (id) => [id, await driver.adopter.candidate(id)] as const)),
   );
-  const faults = adoptionErrors(found, context, context);
-  if (faults.length > 0) throw new ConfigError(faults);
+  const fieldErrors = adoptionErrors(found, context, context);
+  if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);
   const group = generationName(pool.name, template.hash, (name) => view.groups.has(name));
   const portsAndVolumes = await driver.adopter.portsAndVolumesOf(
     [...found.values()].filter((server) => server !== undefined),
@@ -103,8 +103,8 @@ async function checkNetworkRefs(context: PreflightContext): Promise<readonly str
   // Servers that are about to be adopted are in the server group already. An unfinished operation is not checked
   // either, because that could block its rollback.
   if (!serverGroup || (nova.adopt && !journal) || journal?.operation) return [];
-  const { faults, warnings } = checkServerGroup(serverGroup, { spec, leaving, staying });
-  if (faults.length > 0) throw new ConfigError(faults);
+  const { fieldErrors, warnings } = checkServerGroup(serverGroup, { spec, leaving, staying });
+  if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);
   return warnings;
 }
 
@@ -117,10 +117,10 @@ async function joinErrors(
   const isAdopting = nova.adopt !== undefined && !pool.journal;
   const joins = rebuilt.length > 0 || (!isAdopting && partitionServers(context).staying.length < spec.size);
   const info = joins && discoveryTokenIds(nova).length > 0 ? await readClusterInfo(connections) : undefined;
-  const faults = info ? bootstrapTokenErrors(nova, info) : [];
-  if (rebuilt.length === 0) return faults;
+  const fieldErrors = info ? bootstrapTokenErrors(nova, info) : [];
+  if (rebuilt.length === 0) return fieldErrors;
   const [adoptedIds, can] = [pool.adopted?.serverIds ?? [], await driver.rebuildSupport()];
-  return [...faults, ...rebuildErrors({ spec, nova, servers: rebuilt, adoptedIds, nodes, can })];
+  return [...fieldErrors, ...rebuildErrors({ spec, nova, servers: rebuilt, adoptedIds, nodes, can })];
 }
 
 /** Refuses a change after which a server, or this run, could not reach the cluster. */
@@ -130,11 +130,11 @@ async function checkJoining(connections: DriverContext, context: PreflightContex
   const rebuilt = staying.filter(
     (member) => spec.inPlace?.method === "rebuild" && isOutdated(template, member, undefined),
   );
-  const faults = [
+  const fieldErrors = [
     ...(await joinErrors(connections, context, rebuilt)),
     ...(spec.controlPlane ? apiServerErrors((await connections.kubernetes()).server, [...leaving, ...rebuilt]) : []),
   ];
-  if (faults.length > 0) throw new ConfigError(faults);
+  if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);
 }
 
 /**

@@ -12,7 +12,7 @@ export interface ServerGroupChange {
 }
 
 export interface ServerGroupCheckResult {
-  readonly faults: readonly FieldError[];
+  readonly fieldErrors: readonly FieldError[];
   readonly warnings: readonly string[];
 }
 
@@ -29,23 +29,23 @@ export function checkServerGroup(
   // a maxSurge of 1 may reach 5 + 1 servers.
   const most = Math.max(size, own.size) + resolveIntOrPercent(spec.rollout.maxSurge, size, "up");
   const peak = others + Math.min(size + inside, most);
-  const faults: FieldError[] = [];
+  const fieldErrors: FieldError[] = [];
   const quota = `its quota is ${limit}. Have server_group_members raised, or`;
   if (staying.length < size && others + size > limit) {
     const message = `server group ${name} would have ${others + size} members, and ${quota} lower the size.`;
-    faults.push({ path: "nova.serverGroup", message, reason: "QuotaExceeded" });
+    fieldErrors.push({ path: "nova.serverGroup", message, reason: "QuotaExceeded" });
   } else if (inside > 0 && peak > limit) {
     const room = limit - others - Math.max(size, own.size);
     const fix = room > 0 ? `set it to ${room}` : "set it to 0 and rollout.maxUnavailable to 1";
     const message = `is too high: server group ${name} would reach ${peak} members, and ${quota} ${fix}.`;
-    faults.push({ path: "rollout.maxSurge", message, reason: "QuotaExceeded" });
+    fieldErrors.push({ path: "rollout.maxSurge", message, reason: "QuotaExceeded" });
   }
   if (policy === "affinity" && (spec.nova?.zones.length ?? 0) > 1) {
     const message = `server group ${name} keeps its servers on one host, which cannot be in several zones. Give one.`;
-    faults.push({ path: "nova.zones", message });
+    fieldErrors.push({ path: "nova.zones", message });
   }
   const warning =
     `Server group ${name} has hard anti-affinity, so this change needs ${peak} hosts at once. If a server fails ` +
     'with "No valid host", lower rollout.maxSurge, or use a group with soft-anti-affinity.';
-  return { faults, warnings: policy === "anti-affinity" && peak > members.length ? [warning] : [] };
+  return { fieldErrors, warnings: policy === "anti-affinity" && peak > members.length ? [warning] : [] };
 }

@@ -14,11 +14,11 @@ const pinnedImageId = ({ spec, imageId, journal }: TemplateRequest): string | un
   [journal?.operation?.target, journal?.settled].find((template) => template?.image === spec.image)?.imageId ?? imageId;
 
 async function findImage(catalog: Catalog, { image }: BasePoolSpec, pinned = image): Promise<Image> {
-  const { value, faults } = await catchFieldErrors(catalog.image(pinned));
+  const { value, fieldErrors } = await catchFieldErrors(catalog.image(pinned));
   if (value) return value;
   const pin = ` "${image}" stays pinned to that id until this text changes, so give the id of the image that you want.`;
   throw new ConfigError(
-    faults.map(({ path, message, ...rest }) => ({
+    fieldErrors.map(({ path, message, ...rest }) => ({
       ...rest,
       path,
       message: path === "image" && pinned !== image ? message + pin : message,
@@ -54,10 +54,10 @@ async function cannotBootReason(catalog: Catalog, template: Template): Promise<s
   const { machine } = templateFieldsOf(template);
   // Magnum is given a flavor's name, and Nova its id.
   const flavorReference = (machine !== undefined && flavor.id) || flavor.name;
-  const { faults } = await catchFieldErrors(
+  const { fieldErrors } = await catchFieldErrors(
     allOrFieldErrors([catalog.image(imageId), catalog.flavor(flavorReference)]),
   );
-  const retired = faults.map(({ path }) => (path === "flavor" ? `flavor ${flavor.name}` : `image ${imageId}`));
+  const retired = fieldErrors.map(({ path }) => (path === "flavor" ? `flavor ${flavor.name}` : `image ${imageId}`));
   return retired.length > 0 ? `the cloud no longer boots ${retired.join(" or ")}` : undefined;
 }
 
@@ -71,7 +71,7 @@ export async function resolveInCatalog(
   if (spec.flavor === undefined) throw new Error(`The schema has let pool ${spec.name} through without a flavor.`);
   const applied = journal?.settled;
   const pinned = pinnedImageId(request);
-  const { value, faults } = await catchFieldErrors(
+  const { value, fieldErrors } = await catchFieldErrors(
     allOrFieldErrors([findImage(catalog, spec, pinned), catalog.flavor(spec.flavor)]),
   );
   if (value) {
@@ -82,7 +82,7 @@ export async function resolveInCatalog(
     return { template, imageKubernetesVersion: image.kubernetesVersion, rollbackBlockedReason };
   }
   const template = resolveFromApplied(spec, pinned ?? spec.image, applied, buildTemplate);
-  if (!template) throw new ConfigError(faults);
+  if (!template) throw new ConfigError(fieldErrors);
   const rollbackBlockedReason = await cannotBootReason(catalog, template);
   return { template, imageKubernetesVersion: undefined, rollbackBlockedReason };
 }

@@ -43,7 +43,7 @@ export abstract class OpenStackSession implements Catalog {
   }
 
   async bootErrors({ imageId, flavor }: Template): Promise<readonly FieldError[]> {
-    return (await catchFieldErrors(allOrFieldErrors([this.image(imageId), this.flavor(flavor.id)]))).faults;
+    return (await catchFieldErrors(allOrFieldErrors([this.image(imageId), this.flavor(flavor.id)]))).fieldErrors;
   }
 
   async readServer(id: string): Promise<Member | undefined> {

@@ -135,7 +135,7 @@ function reasonsToFail({ sample }: SimulationRun, { action }: PoolChange, { outc
   if (outcome.kind === "done") return [];
   const subject = `A dry run on a model of ${sample ? "part of " : ""}the cluster`;
   if (outcome.kind === "refused") {
-    return outcome.faults.map((fieldError) => ({
+    return outcome.fieldErrors.map((fieldError) => ({
       reason: fieldError.reason ?? "InvalidConfig",
       message: `${subject} was refused, and the rollout may be too. ${formatFieldError(fieldError)}`,
     }));

@@ -73,7 +73,7 @@ export function preflightPools(
     if (rollout.preflightPassed) accepted.push(rollout);
     return {
       ...request,
-      fieldErrors: plan?.outcome?.kind === "refused" ? plan.outcome.faults : [],
+      fieldErrors: plan?.outcome?.kind === "refused" ? plan.outcome.fieldErrors : [],
       warnings:
         plan?.notices
           .filter((notice) => notice.level === "warning")

@@ -12,7 +12,7 @@ const problemKey = ({ kind, reason }: Pick<RolloutProblem, "kind" | "reason">): 
 function problemsOf(outcome: Outcome): RolloutProblem[] {
   if (outcome.kind === "done") return [];
   if (outcome.kind === "refused") {
-    return outcome.faults.map((fieldError) => ({
+    return outcome.fieldErrors.map((fieldError) => ({
       kind: "refused",
       reason: fieldError.reason ?? "InvalidConfig",
       message: formatFieldError(fieldError),

@@ -267,7 +267,7 @@ export class ReconcileLoop {
   async #persist(plan: ReconcilePlan, rollout: ActiveRollout): Promise<void> {
     const { journal, cluster } = this.#options.ports;
     const fieldErrors = plan.preflightResult ? await this.#controllerFieldErrors(plan, rollout) : [];
-    if (fieldErrors.length > 0) return this.#finishRollout(rollout, { kind: "refused", faults: fieldErrors });
+    if (fieldErrors.length > 0) return this.#finishRollout(rollout, { kind: "refused", fieldErrors });
     // The workers that follow may bring a kubelet as new as the API server now is.
     if (plan.outcome && asApplyGoal(rollout.goal)?.spec.controlPlane) this.#apiVersion = await cluster.version();
     for (const [pool, entry] of plan.journalWrites) {

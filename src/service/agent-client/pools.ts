@@ -65,7 +65,7 @@ export class AgentPools implements PoolApi {
       const { owner, imageId, dependents = [], replace } = request;
       if (replace) {
         const message = 'cannot carry a "replace". Run it with a kubeconfig, and a spec without this key.';
-        return { kind: "refused", faults: [{ path: "agent", message, reason: "AgentRefused" }] };
+        return { kind: "refused", fieldErrors: [{ path: "agent", message, reason: "AgentRefused" }] };
       }
       const summaries = dependents.map((summary) => ({ ...requestSettings({ ...summary }), name: summary.name }));
       const options = {
@@ -117,12 +117,14 @@ export class AgentPools implements PoolApi {
     const view = snapshot?.get(reportSlot(name))?.view;
     const journal = parseReportedJournal(name, view);
     const templateRequest = { ...request, journal: journal && withConfiguredMagnumLabels(journal, request) };
-    const { value, faults } = await catchFieldErrors(resolveInCatalog(cloud.catalog, templateRequest, buildTemplate));
+    const { value, fieldErrors } = await catchFieldErrors(
+      resolveInCatalog(cloud.catalog, templateRequest, buildTemplate),
+    );
     const { nodes = [], drift = [] } = view ?? {};
     return {
       clusterId,
       imageId: value?.template.imageId,
-      faults,
+      fieldErrors,
       journal,
       nodes,
       drift,

@@ -37,7 +37,7 @@ export class NoAnswerError extends RolloutError {}
 
 const refusal = (reason: Reason, path: string, message: string): Outcome => ({
   kind: "refused",
-  faults: [{ path, message, reason }],
+  fieldErrors: [{ path, message, reason }],
 });
 
 function encryptIfSupported(request: AgentRequest, snapshot: MailboxSnapshot): AgentRequest {
@@ -66,7 +66,7 @@ export class AgentRequestTracker {
     const snapshot = await this.#findAgent();
     const heartbeat = snapshot.get(HEARTBEAT_SLOT);
     const fieldError = heartbeat && requestState.agentCompatibilityError(heartbeat, pool);
-    if (fieldError) return { kind: "refused", faults: [fieldError] };
+    if (fieldError) return { kind: "refused", fieldErrors: [fieldError] };
     const [seq, job] = [requestState.lastSeq(snapshot, pool), this.#jobToFollow(snapshot)];
     const request: AgentRequest = {
       format: CHANNEL_FORMAT,
@@ -229,7 +229,7 @@ export class AgentRequestTracker {
   }
 
   #outcome(result: AgentResult, snapshot: MailboxSnapshot): Outcome {
-    if (result.kind === "refused") return result;
+    if (result.kind === "refused") return { kind: "refused", fieldErrors: result.faults };
     if (result.kind === "done") return { ...result, ...this.#observedPool(snapshot) };
     // An agent of release 0.1.0 sends no reason code.
     const failure = { ...result, reason: result.reason ?? DEFAULT_REASONS[result.kind] };

@@ -37,6 +37,8 @@ export function kubernetesRequiredError(
 ): ConfigError {
   const message = `is ${onDelete}, which needs Kubernetes. If that cannot be reached again, set ${ON_DELETE_VARIABLE} to ${alternatives}.`;
   const causes =
-    kubernetesError instanceof ConfigError ? kubernetesError.faults : [{ path: "", ...problemOf(kubernetesError) }];
+    kubernetesError instanceof ConfigError
+      ? kubernetesError.fieldErrors
+      : [{ path: "", ...problemOf(kubernetesError) }];
   return new ConfigError([...causes, { path: "onDelete", message, reason: "DeletionBlocked" }]);
 }

@@ -29,10 +29,10 @@ import type { PlanRequest } from "./request.ts";
 
 export type { ClusterPlan } from "../../engine/forecast/plan.ts";
 
-const blocked = (name: string, faults: readonly FieldError[]): PoolPlan => ({
+const blocked = (name: string, fieldErrors: readonly FieldError[]): PoolPlan => ({
   ...emptyPoolPlan(name),
   verdict: "blocked",
-  blockers: faults.map(blockerOf),
+  blockers: fieldErrors.map(blockerOf),
 });
 
 /** The pools as the cloud and the journals show them, before any pod is read. */
@@ -65,9 +65,9 @@ async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader)
   const desired: DesiredPool[] = [];
   const invalid: PoolPlan[] = [];
   for (const spec of request.specs) {
-    const { value, faults } = await catchFieldErrors(resolve(spec));
+    const { value, fieldErrors } = await catchFieldErrors(resolve(spec));
     if (value) desired.push(value);
-    else invalid.push(blocked(spec.name, faults));
+    else invalid.push(blocked(spec.name, fieldErrors));
   }
   const cloud = await reader.cloudView(cluster, preparedPools);
   return { cloud, journals, invalid, ...classifyPools(request, desired, { cloud, nodes, journals }) };

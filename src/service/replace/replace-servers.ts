@@ -80,14 +80,14 @@ export async function assertBootable(
   { settled, inherited }: Journal,
 ): Promise<void> {
   if (!settled) return;
-  const faults = await withClusterReader(adapters, connectionConfig, signal, async (reader) =>
+  const fieldErrors = await withClusterReader(adapters, connectionConfig, signal, async (reader) =>
     (await reader.session(drivers.ofSettings(inherited).name)).bootErrors(settled),
   );
-  if (faults.length === 0) return;
-  const causes = faults.map(({ path, message }) => `${path}: ${message}`).join(" ");
+  if (fieldErrors.length === 0) return;
+  const causes = fieldErrors.map(({ path, message }) => `${path}: ${message}`).join(" ");
   throw configError({
     path: "",
-    reason: faults[0]?.reason ?? "ImageOrFlavorUnavailable",
+    reason: fieldErrors[0]?.reason ?? "ImageOrFlavorUnavailable",
     message: `no new server can boot as the pool's others did, so roll the whole pool. Its ${causes}`,
   });
 }

@@ -106,7 +106,7 @@ function injectFaults(sim: Scenario, faultRun: FaultRun, goal: Goal, active: Act
 type RunEnd = Outcome | { readonly kind: "interrupted"; readonly message: string };
 
 const causeOf = (end: RunEnd) =>
-  "faults" in end ? end.faults.map(({ message }) => message).join(" ") : "message" in end ? end.message : "";
+  "fieldErrors" in end ? end.fieldErrors.map(({ message }) => message).join(" ") : "message" in end ? end.message : "";
 
 /** The checker has followed every change, so this covers every step. */
 function brokenPromises(sim: Scenario, { kind, faults }: FaultRun, goal: Goal, ends: readonly RunEnd[]) {

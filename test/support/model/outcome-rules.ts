@@ -69,7 +69,7 @@ export class OutcomeRules {
     if (outcome.kind === "refused" && this.#plan && this.#plan.verdict !== "blocked") {
       this.#findings.add(
         "The plan is true",
-        `the run was refused, and the plan was not: ${outcome.faults[0]?.message}`,
+        `the run was refused, and the plan was not: ${outcome.fieldErrors[0]?.message}`,
       );
     }
     if (!isLast) return;

@@ -157,7 +157,13 @@ export class Bench {
       return promise;
     };
     return {
-      inspectPool: async () => ({ faults: [], journal: this.journal, nodes: ["node-0"], drift: [], upToDate: true }),
+      inspectPool: async () => ({
+        fieldErrors: [],
+        journal: this.journal,
+        nodes: ["node-0"],
+        drift: [],
+        upToDate: true,
+      }),
       applyPool: call("apply"),
       deletePool: call("delete"),
       shutdown: async () => {

@@ -50,7 +50,8 @@ describe("the agent's channel", () => {
     const own = { nova, hooks: { preDrain: [{ run: ["x"] }] }, controlPlane: { etcd: { ca: "ca.pem" } } };
     assert.throws(
       () => parsePool("workers", { image: "a", flavor: "b", size: 3, agent: {}, ...own }),
-      ({ faults }) => faults.map(({ path }) => path).join() === "hooks,nova.userData,nova.secrets,controlPlane.etcd",
+      ({ fieldErrors }) =>
+        fieldErrors.map(({ path }) => path).join() === "hooks,nova.userData,nova.secrets,controlPlane.etcd",
     );
   });
 
@@ -93,14 +94,14 @@ describe("the agent's channel", () => {
       );
     });
 
-    for (const [name, fault] of [
+    for (const [name, expected] of [
       ["worker", /belongs to pool workers/],
       ["twin", /2 servers are named/],
       ["none", /has no server "none"/],
       [undefined, /mailbox: is missing/],
     ]) {
       it(`cannot be ${name ?? "guessed with no master"}`, () => {
-        assert.throws(() => chooseMailboxServer(name, sites, nodes.slice(0, 2)), fault);
+        assert.throws(() => chooseMailboxServer(name, sites, nodes.slice(0, 2)), expected);
       });
     }
   });

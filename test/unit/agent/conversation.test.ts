@@ -52,14 +52,14 @@ describe("Pulumi's side and the agent", () => {
     ["fromTheFuture", { fromTheFuture: 1 }],
   ]) {
     it(`refuse a request that brings ${path}`, async () => {
-      const { faults } = await bench.ask("new", { settings: settingsOf("new", extra) });
-      assert.deepEqual([faults[0].path, bench.runs], [path, []]);
-      assert.match(faults[0].message, /release 1\.2\.3/);
+      const { fieldErrors } = await bench.ask("new", { settings: settingsOf("new", extra) });
+      assert.deepEqual([fieldErrors[0].path, bench.runs], [path, []]);
+      assert.match(fieldErrors[0].message, /release 1\.2\.3/);
     });
   }
 
   it("leave a pool alone that the agent's spec does not list", async () => {
-    assert.match((await bench.ask("new", { pool: "other" })).faults[0].message, /does not list pool other/);
+    assert.match((await bench.ask("new", { pool: "other" })).fieldErrors[0].message, /does not list pool other/);
     const ask = {
       format: 1,
       id: "x",
@@ -171,15 +171,27 @@ describe("Pulumi's side and the agent", () => {
   it("go back to the rollout under way if the engine refuses its successor", async () => {
     await handOver();
     const up = bench.ask("third");
-    (await bench.run(2)).end("refused", { faults: [{ path: "size", message: "No quota.", reason: "QuotaExceeded" }] });
-    assert.deepEqual((await up).faults, [{ path: "size", message: "No quota.", reason: "QuotaExceeded" }]);
+    (await bench.run(2)).end("refused", {
+      fieldErrors: [{ path: "size", message: "No quota.", reason: "QuotaExceeded" }],
+    });
+    assert.deepEqual((await up).fieldErrors, [{ path: "size", message: "No quota.", reason: "QuotaExceeded" }]);
     assert.equal((await bench.run(3)).request.spec.image, "new");
+  });
+
+  it("keep a refusal's field errors under the key that every release reads", async () => {
+    const errors = [{ path: "size", message: "No quota.", reason: "QuotaExceeded" }];
+    const up = bench.ask("new");
+    (await bench.run(1)).end("refused", { fieldErrors: errors });
+    await up;
+    const stored = { kind: "refused", faults: errors };
+    assert.deepEqual((await bench.report()).reply.result, stored);
+    assert.deepEqual(JSON.parse(bench.ledger).pools.workers.reply.result, stored);
   });
 
   it("are not disturbed by another stack, nor by the delete of a replaced resource", async () => {
     const run = await handOver();
     const rival = await bench.ask("third", { owner: { ...OWNER, id: "two", scope: "org/project/test" } });
-    assert.match(rival.faults[0].message, /already belongs to workers in org\/project\/prod/);
+    assert.match(rival.fieldErrors[0].message, /already belongs to workers in org\/project\/prod/);
     assert.equal((await bench.ask("old", { action: "delete", owner: { ...OWNER, id: "zero" } })).kind, "done");
     await end(run, "done");
     assert.equal(bench.runs.length, 1);
@@ -296,9 +308,9 @@ describe("Pulumi's side and the agent", () => {
     ["nova", { settings: settingsOf("new", { nova: { networks: ["private"] } }) }],
   ]) {
     it(`refuse a pool with ${path} that has none in the agent's spec`, async () => {
-      const { faults } = await bench.ask("new", wish);
-      assert.deepEqual([faults[0].path, bench.runs], [path, []]);
-      assert.match(faults[0].message, /not under pools\.workers in the agent's spec/);
+      const { fieldErrors } = await bench.ask("new", wish);
+      assert.deepEqual([fieldErrors[0].path, bench.runs], [path, []]);
+      assert.match(fieldErrors[0].message, /not under pools\.workers in the agent's spec/);
     });
   }
 
@@ -342,7 +354,7 @@ describe("Pulumi's side and the agent", () => {
       [2, /Upgrade pulumi-node-rollout here/],
     ]) {
       await bench.mailbox.put(mail, HEARTBEAT_SLOT, { ...mail.get(HEARTBEAT_SLOT), formats: [format] });
-      assert.match((await bench.ask("new")).faults[0].message, advice);
+      assert.match((await bench.ask("new")).fieldErrors[0].message, advice);
     }
     await bench.mailbox.clear(await bench.mailbox.read());
     await assert.rejects(bench.ask("new", { timeout: 10 }), /No agent has made itself known for cluster prod/);

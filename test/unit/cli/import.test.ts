@@ -7,7 +7,7 @@ import { importProposalsOf } from "../../../src/drivers/magnum/import.ts";
 const found = (name, group = {}, rest = {}) => ({
   group: { name, size: 1, members: [{}], status: "stable", flavorName: "1.10", settings: { taints: [] }, ...group },
   image: { id: "id", name: "ubuntu\npools: {}\u001b[2J" },
-  faults: [],
+  fieldErrors: [],
   ...rest,
 });
 const journals = new Map([["gpu", { pool: "gpu", owner: { scope: "prod" }, generations: [{ group: "gpu-1" }] }]]);
@@ -52,7 +52,11 @@ describe("import", () => {
     ["that is owned", found("gpu-1"), /already belongs to pool gpu of prod/],
     ["with a missing server", found("a", { size: 2 }), /has 1 servers for a size of 2/],
     ["that is changing", found("a", { status: "changing" }), /being changed/],
-    ["whose flavor is gone", found("a", {}, { faults: [{ path: "flavor", message: "is gone." }] }), /flavor: is gone/],
+    [
+      "whose flavor is gone",
+      found("a", {}, { fieldErrors: [{ path: "flavor", message: "is gone." }] }),
+      /flavor: is gone/,
+    ],
   ]) {
     it(`leaves out a group ${what}, and says so`, () => {
       assert.match(render(finding), pattern);

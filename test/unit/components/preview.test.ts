@@ -39,7 +39,7 @@ function rig({ upToDate = false, error = undefined, verdict = "ready" } = {}) {
     lines.push(`${pool} ${kind} ${text.split("\n")[0]}`);
   });
   const inspectPool = async () =>
-    error ? Promise.reject(error) : { clusterId: "uuid", faults: [], drift: [], upToDate };
+    error ? Promise.reject(error) : { clusterId: "uuid", fieldErrors: [], drift: [], upToDate };
   return { checker: new PoolChecker({ inspectPool }, surroundings, previews), requests, lines };
 }
 
@@ -106,7 +106,7 @@ describe("the check of all pools in an update", () => {
       requests.push(request);
       return [{ name: "b", blockers: [{ path: "size", message: "is too much." }] }];
     });
-    const inspectPool = async () => ({ clusterId: "uuid", faults: [], drift: [], upToDate });
+    const inspectPool = async () => ({ clusterId: "uuid", fieldErrors: [], drift: [], upToDate });
     const checker = new PoolChecker({ inspectPool }, surroundings, undefined, preflight);
     const check = (name, peers = PEERS) => checker.check({}, inputsOf(name, { __preview: undefined, __peers: peers }));
     return { check, requests };

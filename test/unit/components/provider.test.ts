@@ -67,7 +67,7 @@ describe("the provider", () => {
       assert.match(reason, /^NodePool "workers", argument rollout.soak: cannot be 5. It has no unit[^\n]*$/);
     });
 
-    it("reports the faults of the stack's other pools before the first can start", async () => {
+    it("reports the field errors of the stack's other pools before the first can start", async () => {
       const __siblings = [{ name: "gpu", image: "ubuntu", flavor: "g9" }];
       assert.equal(
         await reasonOf({}, inputsOf({ image: "nope" }, { __siblings })),
@@ -171,7 +171,7 @@ describe("the provider", () => {
     }
 
     it("show a refusal with its config path and no stack", async () => {
-      world.outcome = async () => ({ kind: "refused", faults: [{ path: "adopt", message: "differs." }] });
+      world.outcome = async () => ({ kind: "refused", fieldErrors: [{ path: "adopt", message: "differs." }] });
       const error = await create().catch((caught) => caught);
       assert.deepEqual([error.message, error.id], ["node-rollout:pools.workers.adopt: differs.", undefined]);
       assert.doesNotMatch(error.stack, /\bat /);

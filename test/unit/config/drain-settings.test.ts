@@ -20,8 +20,8 @@ describe("drain settings", () => {
   ];
   for (const [what, config, paths] of refusals) {
     it(`refuse ${what}`, () => {
-      const { settings, faults } = tryParseDrainSettings(config);
-      assert.deepEqual([settings, faults.map(({ path }) => path)], [undefined, paths]);
+      const { settings, fieldErrors } = tryParseDrainSettings(config);
+      assert.deepEqual([settings, fieldErrors.map(({ path }) => path)], [undefined, paths]);
     });
   }
 });

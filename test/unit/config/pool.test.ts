@@ -5,12 +5,12 @@ import { parsePool } from "../../../src/config/schema/pool.ts";
 const LEAST = { image: "ubuntu", flavor: "m1.large", size: 3 };
 const parse = (config) => parsePool("workers", { ...LEAST, ...config });
 
-function faultsOf(config, name = "workers") {
+function fieldErrorsOf(config, name = "workers") {
   try {
     parsePool(name, config);
   } catch (error) {
     assert.ok(error instanceof ConfigError, error);
-    return error.faults;
+    return error.fieldErrors;
   }
   return assert.fail("the config was accepted");
 }
@@ -123,27 +123,28 @@ describe("parsePool", () => {
   ];
   for (const [config, path, message] of refusals) {
     it(`refuses ${JSON.stringify(config)}`, () => {
-      const faults = faultsOf({ ...LEAST, ...config });
+      const fieldErrors = fieldErrorsOf({ ...LEAST, ...config });
       assert.deepEqual(
-        faults.map((fault) => fault.path),
+        fieldErrors.map((error) => error.path),
         [path],
       );
-      assert.match(faults[0].message, message);
+      assert.match(fieldErrors[0].message, message);
     });
   }
 
   for (const name of ["Workers", "1st", "gpu_nodes", "end-", "a".repeat(21)]) {
-    it(`refuses the name ${name}`, () => assert.match(faultsOf(LEAST, name)[0].message, /^the pool's name cannot be/));
+    it(`refuses the name ${name}`, () =>
+      assert.match(fieldErrorsOf(LEAST, name)[0].message, /^the pool's name cannot be/));
   }
 
   it("refuses a pool that is no map", () => {
-    assert.deepEqual(faultsOf(null), [{ path: "", message: "must be a map of keys to values." }]);
+    assert.deepEqual(fieldErrorsOf(null), [{ path: "", message: "must be a map of keys to values." }]);
   });
 
-  it("reports all faults together", () => {
+  it("reports all field errors together", () => {
     const config = { flavour: "m1", size: "many", rollout: { soak: 15, maxSurge: 0, drainTimout: "1h" }, ...hook({}) };
     assert.deepEqual(
-      faultsOf(config, "Workers")
+      fieldErrorsOf(config, "Workers")
         .map(({ path }) => path)
         .sort(),
       [

@@ -12,7 +12,7 @@ export const shop = () => [
 export const quick = (rollout = {}, rest = {}) => ({ rollout: { soak: "0", ...rollout }, ...rest });
 
 export const textOf = (outcome) =>
-  outcome.message ?? (outcome.faults ?? []).map(({ path, message }) => `${path}: ${message}`).join("\n");
+  outcome.message ?? (outcome.fieldErrors ?? []).map(({ path, message }) => `${path}: ${message}`).join("\n");
 
 export function assertKind(outcome, kind, pattern = /(?:)/) {
   assert.equal(outcome.kind, kind, textOf(outcome));

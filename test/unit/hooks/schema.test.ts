@@ -79,12 +79,12 @@ describe("the schema of built-in hooks", () => {
     it(`refuses ${JSON.stringify(hooks)}`, () => {
       assert.throws(
         () => hooksOf(hooks),
-        ({ faults }) => {
+        ({ fieldErrors }) => {
           assert.deepEqual(
-            faults.map((fault) => fault.path),
+            fieldErrors.map((error) => error.path),
             [`hooks.${path}`],
           );
-          assert.match(faults[0].message, message);
+          assert.match(fieldErrors[0].message, message);
           return true;
         },
       );

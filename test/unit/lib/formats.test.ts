@@ -96,7 +96,7 @@ describe("reading", () => {
         hooks: { preDrain: [{ run: ["x"] }] },
       },
     };
-    holds("has faults only as lines that start with a key", [damaged(pools)], (text) => {
+    holds("has field errors only as lines that start with a key", [damaged(pools)], (text) => {
       for (const line of readStackConfig({ cluster: "c", pools: text }).errors) {
         assert.match(line, /^node-rollout:pools\.[ab](?!.*hunter2)/s);
       }

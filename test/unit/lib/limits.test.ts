@@ -117,7 +117,7 @@ describe("the limits", () => {
       await assert.rejects(CLIENTS["a Kubernetes call"](url), /larger than 128 MiB/);
     });
 
-    it("take a compressed reply that breaks off for a passing fault", async () => {
+    it("take a compressed reply that breaks off for a transient error", async () => {
       const { url } = await serve((_, response) =>
         response
           .writeHead(200, { "content-encoding": "gzip" })

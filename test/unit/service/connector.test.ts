@@ -6,7 +6,7 @@ import { node } from "../../support/objects.ts";
 import { group, journal, OWNER, request, World } from "./world.ts";
 
 const DONE = { kind: "done", journal: undefined, nodes: [] };
-const pathsOf = (outcome) => outcome.faults?.map(({ path }) => path).sort();
+const pathsOf = (outcome) => outcome.fieldErrors?.map(({ path }) => path).sort();
 
 describe("connect", () => {
   let world;
@@ -25,12 +25,12 @@ describe("connect", () => {
     assert.equal(world.openConnections, 0);
   });
 
-  describe("faults", () => {
+  describe("errors", () => {
     it("reports the cluster, the kubeconfig, the image and the flavor together, and starts nothing", async () => {
       world.kubernetesTrouble = new ConfigError([{ path: "kubeconfig", message: "is missing." }]);
       const outcome = await apply({ image: "nope", flavor: "nope" }, { access: { cluster: "prd" } });
       assert.deepEqual(pathsOf(outcome), ["cluster", "flavor", "image", "kubeconfig"]);
-      assert.match(outcome.faults.find(({ path }) => path === "cluster").message, /"prd". Choose one of prod/);
+      assert.match(outcome.fieldErrors.find(({ path }) => path === "cluster").message, /"prd". Choose one of prod/);
       assert.deepEqual(world.loops, []);
     });
 
@@ -40,7 +40,7 @@ describe("connect", () => {
       await assert.rejects(inspect({}, { clusterId: "uuid-1" }), { message: "cloud: 401." });
     });
 
-    it("keeps an outage apart from a fault in the config", async () => {
+    it("keeps an outage apart from an error in the config", async () => {
       world.kubernetesTrouble = new RolloutError("KubernetesUnreachable", "timed out", { transient: true });
       await assert.rejects(apply(), { name: "RolloutError", transient: true });
     });
@@ -98,7 +98,7 @@ describe("connect", () => {
       assert.deepEqual(await apply({ size: 1 }), DONE);
       const grown = await apply({ size: 3 });
       assert.deepEqual(pathsOf(grown), ["flavor", "image"]);
-      assert.match(grown.faults[0].message, /"ubuntu" stays pinned/);
+      assert.match(grown.fieldErrors[0].message, /"ubuntu" stays pinned/);
       assert.deepEqual(pathsOf(await apply({ magnumLabels: { a: "b" } })), ["flavor", "image"]);
     });
   });
@@ -239,7 +239,7 @@ describe("connect", () => {
       it(`is refused if the missing cluster was in ${what}, unless the servers are to stay anyway`, async () => {
         const lost = { clusterId: "uuid-0", seenIn };
         for (const onDelete of ["drain", "force"]) {
-          assert.match((await remove({ onDelete }, lost)).faults[0].message, pattern);
+          assert.match((await remove({ onDelete }, lost)).fieldErrors[0].message, pattern);
         }
         assert.deepEqual(await remove({}, { ...lost, ...env("retain") }), DONE);
       });
@@ -254,8 +254,8 @@ describe("connect", () => {
 
       it("cannot drain, and names the override", async () => {
         cutOff();
-        const { faults } = await remove({}, { groups: ["blue"] });
-        assert.match(faults.map(({ message }) => message).join(), /Connection refused.*NODE_ROLLOUT_ON_DELETE/);
+        const { fieldErrors } = await remove({}, { groups: ["blue"] });
+        assert.match(fieldErrors.map(({ message }) => message).join(), /Connection refused.*NODE_ROLLOUT_ON_DELETE/);
         assert.deepEqual(writes(), []);
       });
 
@@ -279,8 +279,8 @@ describe("connect", () => {
       for (const onDelete of ["drain", "force"]) {
         it(`refuses to ${onDelete} a pool whose groups the caller does not know, and offers only retain`, async () => {
           cutOff();
-          const { faults } = await remove({ onDelete });
-          assert.match(faults.at(-1).message, /NODE_ROLLOUT_ON_DELETE to retain/);
+          const { fieldErrors } = await remove({ onDelete });
+          assert.match(fieldErrors.at(-1).message, /NODE_ROLLOUT_ON_DELETE to retain/);
           assert.deepEqual(writes(), []);
         });
       }

@@ -71,9 +71,9 @@ describe("a driver that needs no OpenStack", () => {
 
   it("cannot take over a pool that another driver has made", async () => {
     world.journals = [journal()];
-    const { faults } = await pools.applyPool(rackRequest, world.observer);
+    const { fieldErrors } = await pools.applyPool(rackRequest, world.observer);
     assert.deepEqual(
-      faults.map(({ path, reason }) => [path, reason]),
+      fieldErrors.map(({ path, reason }) => [path, reason]),
       [["rack", "ImmutableField"]],
     );
   });

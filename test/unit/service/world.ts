@@ -50,7 +50,7 @@ export const journal = (pool = "workers", imageId = "image-1", config = {}) => {
   };
 };
 
-const fault = (path, message) => new ConfigError([{ path, message }]);
+const configError = (path, message) => new ConfigError([{ path, message }]);
 
 class FakeLoop {
   accepting = true;
@@ -130,7 +130,7 @@ export class World {
   #cloud() {
     const find = (path, items) => async (reference) => {
       const found = items().find(({ id, name }) => id === reference || name === reference);
-      if (!found) throw fault(path, `no ${reference}.`);
+      if (!found) throw configError(path, `no ${reference}.`);
       return found;
     };
     const driver = {

@@ -10,7 +10,7 @@ import { adoptionErrors, discoverJournal, groupsMadeFor } from "./discovery.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
 
 export type OwnershipResult =
-  | { readonly kind: "refused"; readonly faults: readonly FieldError[] }
+  | { readonly kind: "refused"; readonly fieldErrors: readonly FieldError[] }
   /** This owner has nothing to delete or drain. */
   | { readonly kind: "none" }
   /** The journal replaces the one that is stored under `formerName`. */
@@ -18,7 +18,7 @@ export type OwnershipResult =
 
 const refuse = (reason: Reason, path: string, message: string): OwnershipResult => ({
   kind: "refused",
-  faults: [{ path, message, reason }],
+  fieldErrors: [{ path, message, reason }],
 });
 
 function refuseLateAdoption(
@@ -40,9 +40,9 @@ function resolveWithoutJournal(snapshot: Snapshot, goal: Goal): OwnershipResult 
   const [foreignGroupError] = groupsMadeFor(snapshot, goal).flatMap(
     ({ settings }) => driverRulesOf(goal).foreignGroupError(settings) ?? [],
   );
-  if (goal.kind === "apply" && foreignGroupError) return { kind: "refused", faults: [foreignGroupError] };
-  const faults = adoptionErrors(snapshot, goal);
-  if (faults.length > 0) return { kind: "refused", faults };
+  if (goal.kind === "apply" && foreignGroupError) return { kind: "refused", fieldErrors: [foreignGroupError] };
+  const fieldErrors = adoptionErrors(snapshot, goal);
+  if (fieldErrors.length > 0) return { kind: "refused", fieldErrors };
   const journal = discoverJournal(snapshot, goal);
   return journal ? { kind: "owned", journal } : { kind: "none" };
 }

@@ -123,9 +123,9 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
     ...inPlaceConflicts(goal, claimed.journal),
     ...replacementConflicts(snapshot, goal, claimed.journal),
   ];
-  const faults = conflicts.length > 0 ? conflicts : runChecks(pool, others, kind);
-  if (faults.length > 0) {
-    plan.outcome = { kind: "refused", faults };
+  const fieldErrors = conflicts.length > 0 ? conflicts : runChecks(pool, others, kind);
+  if (fieldErrors.length > 0) {
+    plan.outcome = { kind: "refused", fieldErrors };
     return;
   }
   plan.journalWrites.set(pool.name, pool.journal);

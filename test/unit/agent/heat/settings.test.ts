@@ -8,7 +8,7 @@ import { RootStacks } from "../../../../src/agent/heat/root-stacks.ts";
 import { HeatStacks } from "../../../../src/clients/openstack/heat-stacks.ts";
 import { heatSchema } from "../../../../src/config/schema/heat.ts";
 import { toFieldErrors } from "../../../../src/config/schema/objects.ts";
-import { CREATED, fault } from "../../clients/openstack/support.ts";
+import { CREATED, isFieldError } from "../../clients/openstack/support.ts";
 
 /** A session whose every reply comes from `answer(url)`. */
 const sessionOf = (answer) => ({
@@ -85,7 +85,7 @@ describe("the stacks of a Magnum cluster", () => {
     assert.deepEqual(await roots.list(), { roots: [{ id: "main" }, { id: "later" }], missing: [] });
   });
 
-  it("must exist", () => assert.rejects(open(["kube-abcde"], []), fault("heat", /Only Magnum's Heat driver/)));
+  it("must exist", () => assert.rejects(open(["kube-abcde"], []), isFieldError("heat", /Only Magnum's Heat driver/)));
 });
 
 describe("the stacks that the settings name", () => {
@@ -97,7 +97,8 @@ describe("the stacks that the settings name", () => {
     assert.deepEqual(await roots.list(), { roots: [{ id: "1", name: "edge" }], missing: ["gone"] });
   });
 
-  it("cannot all be missing", () => assert.rejects(open(["gone"]), fault("heat.stacks", /no stack gone.*OS_CLOUD/)));
+  it("cannot all be missing", () =>
+    assert.rejects(open(["gone"]), isFieldError("heat.stacks", /no stack gone.*OS_CLOUD/)));
 });
 
 describe("listing events", () => {

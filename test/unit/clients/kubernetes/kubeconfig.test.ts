@@ -53,7 +53,7 @@ describe("a kubeconfig", () => {
 
   const SECRET = "hunter2-hunter2";
   const withUser = (user) => kubeconfigFor({ server }, user);
-  const faults = [
+  const invalid = [
     ["none at all", undefined, /none was given/],
     ["a missing file", "/nowhere/config", /no file exists at \/nowhere\/config/],
     ["a folder", tmpdir(), /cannot be read \(EISDIR\)/],
@@ -81,12 +81,12 @@ describe("a kubeconfig", () => {
     ["a bad proxy", kubeconfigFor({ server, "proxy-url": `ftp://me:${SECRET}@proxy.test` }), /proxy-url is not usable/],
     ["an unknown context", withUser({}), /no context "prod". Give one of: test/, "prod"],
   ];
-  for (const [what, kubeconfig, expected, context] of faults) {
+  for (const [what, kubeconfig, expected, context] of invalid) {
     it(`is refused for ${what}, with no secret in the message`, async () => {
       const options = { kubeconfig, context, env: {}, signal: new AbortController().signal, identity: "test" };
       const error = await connectKubernetes(options).catch((thrown) => thrown);
       assert.ok(error instanceof ConfigError);
-      assert.equal(error.faults[0].path, context ? "context" : "kubeconfig");
+      assert.equal(error.fieldErrors[0].path, context ? "context" : "kubeconfig");
       assert.match(error.message, expected);
       assert.doesNotMatch(error.message, /hunter2/);
     });

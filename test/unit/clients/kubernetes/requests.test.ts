@@ -19,7 +19,7 @@ describe("requests to Kubernetes", () => {
   const ok = (_, response) => answer(response, { ok: true });
   const call = (cluster, user?, env?) => client(kubeconfigFor(cluster, user), env).api.send(CALL);
 
-  it("take a missing right for a passing fault only just after an outage", async () => {
+  it("take a 403 for a transient error only just after an outage", async () => {
     const message = 'nodes is forbidden: User "tester" cannot patch resource "nodes" in API group ""';
     const forbid = (response) => refuse(response, 403, { message });
     for (const outage of [(response) => response.destroy(), (response) => refuse(response, 503)]) {
@@ -135,7 +135,7 @@ describe("requests to Kubernetes", () => {
     assert.equal(requests[0].incoming.headers.authorization, undefined);
   });
 
-  it("are repeated after brief faults, and not after a refusal", async () => {
+  it("are repeated after brief failures, and not after a refusal", async () => {
     const replies = [
       (response) => response.destroy(),
       (response) => refuse(response, 503),

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { inspect } from "node:util";
 import { loadCredentials } from "../../../../src/clients/openstack/auth/credentials.ts";
-import { fault } from "./support.ts";
+import { isFieldError } from "./support.ts";
 
 const LOGIN = "auth_url: 'https://keystone.test', username: ann, project_name: shop";
 const entry = (auth, rest = "") => `clouds:\n  prod: { auth: { ${auth} }, ${rest} }\n`;
@@ -98,7 +98,7 @@ describe("OpenStack credentials", () => {
   });
 
   const good = `${LOGIN}, password: s3cret`;
-  const faults = [
+  const invalid = [
     ["no credentials", entry(good), { OS_CLOUD: "" }, /no OpenStack credentials .*clouds.yaml has prod/],
     ["an unknown cloud", entry(good), { OS_CLOUD: "prd" }, /no cloud "prd" .* has prod/],
     ["a named file that is missing", entry(good), { OS_CLIENT_CONFIG_FILE: "nope.yaml" }, /names nope.yaml/],
@@ -110,11 +110,11 @@ describe("OpenStack credentials", () => {
     ["broken YAML", "clouds:\n  prod:\n    password: @s3cret\n", {}, /not valid YAML at line 3/],
     ["a password that reads as an alias", entry("password: *s3cret"), {}, /needs quotes/],
   ];
-  for (const [what, text, env, message] of faults) {
+  for (const [what, text, env, message] of invalid) {
     it(`names the fix for ${what}, and no secret`, async () => {
       await assert.rejects(load({ "clouds.yaml": text }, env), (error) => {
         assert.doesNotMatch(inspect(error, { depth: null }), /s3cret/);
-        return fault("cloud", message)(error);
+        return isFieldError("cloud", message)(error);
       });
     });
   }

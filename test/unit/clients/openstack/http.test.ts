@@ -11,7 +11,7 @@ import { glance } from "../../../sandbox/cloud/glance.ts";
 import { serve } from "../../../sandbox/cloud/http.ts";
 import { Inventory } from "../../../sandbox/cloud/inventory.ts";
 import { selfSigned } from "../../../sandbox/cluster/certificate.ts";
-import { fault } from "./support.ts";
+import { isFieldError } from "./support.ts";
 
 const ok = (body) => ({ status: 200, body });
 const transportWith = (tls, signal = new AbortController().signal, env = {}) =>
@@ -157,17 +157,17 @@ describe("the OpenStack client", () => {
     const images = new Glance(session);
     inventory.addImage({ name: "off", status: "deactivated" });
     for (let count = 0; count < 26; count++) inventory.addImage({ name: "twin" });
-    await assert.rejects(images.image("nope"), fault("image", /no image "nope"/));
-    await assert.rejects(images.image(crypto.randomUUID()), fault("image", /no image/));
-    await assert.rejects(images.image("off"), fault("image", /is deactivated/));
-    await assert.rejects(images.image("twin"), fault("image", /26 images are named "twin"/));
+    await assert.rejects(images.image("nope"), isFieldError("image", /no image "nope"/));
+    await assert.rejects(images.image(crypto.randomUUID()), isFieldError("image", /no image/));
+    await assert.rejects(images.image("off"), isFieldError("image", /is deactivated/));
+    await assert.rejects(images.image("twin"), isFieldError("image", /26 images are named "twin"/));
   });
 
   it("finds a flavor by id or name, and offers the others for an unknown one", async () => {
     answer = () => ok({ flavors: [{ id: "4", name: "m1.large", vcpus: 4, ram: 8192 }] });
     const large = { id: "4", name: "m1.large", vcpus: 4, ramMiB: 8192 };
     assert.deepEqual([await nova.flavor("4"), await nova.flavor("m1.large")], [large, large]);
-    await assert.rejects(nova.flavor("m1.lage"), fault("flavor", /no flavor "m1.lage". Choose one of m1.large/));
+    await assert.rejects(nova.flavor("m1.lage"), isFieldError("flavor", /no flavor "m1.lage". Choose one of m1.large/));
   });
 });
 
@@ -192,10 +192,10 @@ describe("endpointOf", () => {
   it("does not guess among regions or interfaces", () => {
     const two = project("https://a.test/v3", "https://b.test/v3");
     assert.equal(endpointOf(kind, two, { ...preference, region: "r1" }), "https://b.test/v3");
-    assert.throws(() => endpointOf(kind, two, preference), fault("region", /Choose one of r0, r1/));
+    assert.throws(() => endpointOf(kind, two, preference), isFieldError("region", /Choose one of r0, r1/));
     assert.throws(
       () => endpointOf(kind, two, { ...preference, interface: "admin" }),
-      fault("cloud", /no admin endpoint/),
+      isFieldError("cloud", /no admin endpoint/),
     );
   });
 });

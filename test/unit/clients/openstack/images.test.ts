@@ -4,7 +4,7 @@ import { serve } from "../../../sandbox/cloud/http.ts";
 import { Transport } from "../../../../src/clients/openstack/http/transport.ts";
 import { glance as service } from "../../../sandbox/cloud/glance.ts";
 import { Inventory } from "../../../sandbox/cloud/inventory.ts";
-import { fault } from "./support.ts";
+import { isFieldError } from "./support.ts";
 
 describe("a community image", () => {
   const inventory = new Inventory();
@@ -25,7 +25,7 @@ describe("a community image", () => {
   after(() => Promise.all([transport.close(), front.stop()]));
 
   it("of another project is never found by its name", async () => {
-    await assert.rejects(glance.image("ubuntu"), fault("image", /no image "ubuntu".*only by its id/));
+    await assert.rejects(glance.image("ubuntu"), isFieldError("image", /no image "ubuntu".*only by its id/));
     assert.equal(await glance.idOf("ubuntu"), undefined);
   });
 

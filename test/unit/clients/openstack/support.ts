@@ -6,9 +6,9 @@ export const STACK_ID = "0f6e1c52-0000-4000-8000-000000000001";
 export const CREATED = "2026-01-01T00:00:00+00:00";
 
 /** For `assert.rejects`: a ConfigError at this key, with these words. */
-export const fault = (path, message) => (error) => {
+export const isFieldError = (path, message) => (error) => {
   assert.ok(error instanceof ConfigError, error);
-  assert.equal(error.faults[0].path, path);
+  assert.equal(error.fieldErrors[0].path, path);
   assert.match(error.message, message);
   return true;
 };

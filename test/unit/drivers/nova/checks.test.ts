@@ -9,7 +9,7 @@ import { ConfigError } from "../../../../src/lib/errors.ts";
 import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
 import { group, journal } from "../../service/world.ts";
-import { fault } from "../../clients/openstack/support.ts";
+import { isFieldError } from "../../clients/openstack/support.ts";
 import { HOME, journalFor, marks, shapeFor, specOf } from "./support.ts";
 
 const viewOf = (groups = [], serverIds = []) => ({
@@ -27,23 +27,23 @@ describe("telling a Nova pool's cluster and project from others", () => {
   it("refuses another project, and another cluster's journal", () => {
     assert.throws(
       () => assertSameClusterIdentity(known, { ...HOME, project: "other" }),
-      fault("cloud", /are in project project/),
+      isFieldError("cloud", /are in project project/),
     );
     assert.throws(
       () => assertSameClusterIdentity(known, { ...HOME, cluster: "core" }),
-      fault("kubeconfig", /the name edge/),
+      isFieldError("kubeconfig", /the name edge/),
     );
   });
 
   it("refuses a cluster that knows none of the servers of its name", () => {
     const view = viewOf([group("blue", ["a"])], ["x"]);
-    assert.throws(check(fresh(), [nodeOn("x")], view), fault("kubeconfig", /knows no server of edge/));
+    assert.throws(check(fresh(), [nodeOn("x")], view), isFieldError("kubeconfig", /knows no server of edge/));
     check(fresh(), [nodeOn("a")], view)();
     check(known, [], view)();
   });
 
   it("does not take another region for the loss of every server", () => {
-    assert.throws(check(known, [nodeOn("a", OURS)], viewOf()), fault("kubeconfig", /region/));
+    assert.throws(check(known, [nodeOn("a", OURS)], viewOf()), isFieldError("kubeconfig", /region/));
     check(known, [nodeOn("a", OURS, { ready: false })], viewOf())();
     check(known, [nodeOn("a", OURS), nodeOn("master")], viewOf([], ["master"]))();
   });
@@ -57,12 +57,12 @@ describe("telling a Nova pool's cluster and project from others", () => {
 
 describe("adopting Nova servers", () => {
   const MASTER = { "node-role.kubernetes.io/control-plane": "true" };
-  const faultsFor = ({ server = {}, nodes = [nodeOn("a")], nova = {}, pool = {} }) => {
+  const fieldErrorsFor = ({ server = {}, nodes = [nodeOn("a")], nova = {}, pool = {} }) => {
     const spec = specOf(nova, { size: 1, ...pool });
     const base = { id: "a", name: "a", status: "running", imageId: "image", flavorId: "4", metadata: {} };
     const found = new Map([["a", server ? { ...base, onVolume: false, zone: "a", ...server } : undefined]]);
-    const faults = adoptionErrors(found, { nova: spec.nova, template: shapeFor(spec) }, { nodes, view: viewOf() });
-    return new ConfigError(faults).message;
+    const fieldErrors = adoptionErrors(found, { nova: spec.nova, template: shapeFor(spec) }, { nodes, view: viewOf() });
+    return new ConfigError(fieldErrors).message;
   };
   const cases = [
     ["servers that are as the config says", {}, /^$/],
@@ -78,7 +78,8 @@ describe("adopting Nova servers", () => {
     ["a boot volume that the config lacks", { server: { onVolume: true } }, /^nova.bootVolume: /],
     ["another count", { pool: { size: 2 } }, /^size: .*finds 1/],
   ];
-  for (const [what, given, expected] of cases) it(`judges ${what}`, () => assert.match(faultsFor(given), expected));
+  for (const [what, given, expected] of cases)
+    it(`judges ${what}`, () => assert.match(fieldErrorsFor(given), expected));
 
   it("selects nodes of the control plane only for a control plane", () => {
     const { nova } = specOf({ adopt: { nodeSelector: { targetCluster: "edge" } } });
@@ -96,8 +97,8 @@ describe("a server group", () => {
   const old = ["a", "b", "c"];
   const verdictOn = ({ limit = 10, policy = "soft-anti-affinity", members = old, rollout = {}, nova = {} }) => {
     const change = { spec: specOf(nova, { rollout }), leaving: old, staying: [] };
-    const { faults, warnings } = checkServerGroup({ name: "apart", members, limit, policy }, change);
-    return [new ConfigError(faults).message, ...warnings].join("");
+    const { fieldErrors, warnings } = checkServerGroup({ name: "apart", members, limit, policy }, change);
+    return [new ConfigError(fieldErrors).message, ...warnings].join("");
   };
   const cases = [
     ["has room for both generations", { limit: 6 }, /^$/],

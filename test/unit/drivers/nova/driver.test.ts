@@ -5,7 +5,7 @@ import { novaSpecFor } from "../../../../src/drivers/nova/pool.ts";
 import { chooseZones } from "../../../../src/drivers/nova/zones.ts";
 import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
-import { fault } from "../../clients/openstack/support.ts";
+import { isFieldError } from "../../clients/openstack/support.ts";
 import { Cloud, dropped, JOINING, journalFor, marks, refusal, requestFor, shapeFor, specOf, TOKEN } from "./support.ts";
 
 const ZONED = specOf({ zones: ["a", "b", "c"] });
@@ -53,7 +53,7 @@ describe("the Nova pool driver", () => {
       const driver = cloud.driver(specOf(), { adopted });
       assert.equal((await blue(driver)).size, 1);
       const rival = { name: "rival", adopted, specs: [specOf()] };
-      assert.throws(() => driver.registerPool(rival), fault("nova.adopt", /pool workers adopts too/));
+      assert.throws(() => driver.registerPool(rival), isFieldError("nova.adopt", /pool workers adopts too/));
     });
 
     it("reads a rebuild as building, and a failed one with its fault", async () => {

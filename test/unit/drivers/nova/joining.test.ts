@@ -5,7 +5,7 @@ import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
 import { Cloud, JOINING, journalFor, marks, refusal, specOf, TOKEN } from "./support.ts";
 
-const textOf = (faults) => faults.map(({ path, message }) => `${path}: ${message}`).join("\n");
+const textOf = (fieldErrors) => fieldErrors.map(({ path, message }) => `${path}: ${message}`).join("\n");
 const NONE = /^$/;
 
 describe("a kubeadm token in user data", () => {

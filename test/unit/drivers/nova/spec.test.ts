@@ -5,7 +5,7 @@ import { adoptedServersOf, novaPoolScopeOf, novaLabels } from "../../../../src/d
 import { novaTemplateHash } from "../../../../src/drivers/nova/template.ts";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 import { fillSecrets } from "../../../../src/drivers/nova/user-data.ts";
-import { fault } from "../../clients/openstack/support.ts";
+import { isFieldError } from "../../clients/openstack/support.ts";
 import { HOME, JOINING, shapeFor, specOf, TOKEN } from "./support.ts";
 
 const ID = "0f6e1c52-0000-4000-8000-000000000001";
@@ -87,7 +87,7 @@ describe("the nova settings", () => {
   ];
   for (const [nova, path, message] of refused) {
     it(`refuse ${path} with ${message.source}`, () =>
-      assert.throws(() => specOf(nova), fault(`nova.${path}`, message)));
+      assert.throws(() => specOf(nova), isFieldError(`nova.${path}`, message)));
   }
 
   it("fill in each secret as it is, and leave other templates alone", () => {

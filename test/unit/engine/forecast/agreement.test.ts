@@ -240,7 +240,7 @@ describe("the plan and the run, on random clusters", function () {
           const [{ verdict, blockers, mayFail }] = (await planOf(sim, [goal])).pools;
           const writes = logCalls(sim);
           const outcome = await rollWithDryRun(sim, goal);
-          assert.deepEqual(outcome.faults?.map(blockerOf) ?? [], blockers);
+          assert.deepEqual(outcome.fieldErrors?.map(blockerOf) ?? [], blockers);
           assert.equal(verdict, outcome.kind === "refused" ? "blocked" : "ready");
           assert.equal(
             writes.every(({ kind }) => kind.startsWith("lock.")),

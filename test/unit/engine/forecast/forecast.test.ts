@@ -80,7 +80,7 @@ describe("a plan", () => {
     const sim = await small([deployment("strict", 2, { minAvailable: 2 }), ownerless("stray")]);
     const { verdict, estimatedSeconds, pools } = await bump(sim);
     assert.deepEqual([verdict, estimatedSeconds, pools[0].blockers.length], ["blocked", null, 2]);
-    assert.deepEqual(pools[0].blockers, (await roll(sim, sim.goal("workers"))).faults.map(blockerOf));
+    assert.deepEqual(pools[0].blockers, (await roll(sim, sim.goal("workers"))).fieldErrors.map(blockerOf));
   });
 
   it("is blocked by a missing image, and by a pool of another stack", async () => {

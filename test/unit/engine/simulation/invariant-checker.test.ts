@@ -283,7 +283,7 @@ describe("the invariant checker, on what a plan and a run say", () => {
   it("catches a refusal that the plan did not foresee", async () => {
     const operator = await planned();
     const goal = operator.sim.goal("workers");
-    operator.sim.checker.noteRun(goal)({ kind: "refused", faults: [{ path: "", message: "There is no room." }] });
+    operator.sim.checker.noteRun(goal)({ kind: "refused", fieldErrors: [{ path: "", message: "There is no room." }] });
     assert.match(harmUnder(operator), /^The plan is true: the run was refused, and the plan was not/);
   });
 });
