@@ -1,6 +1,6 @@
 import { parseArgs } from "node:util";
 import { setUp } from "./setup/set-up.js";
-import { reportingFaults, SetupError } from "./setup/shell.js";
+import { reportingSetupErrors, SetupError } from "./setup/shell.js";
 
 function parseOptions() {
   try {
@@ -10,7 +10,7 @@ function parseOptions() {
   }
 }
 
-await reportingFaults(async () => {
+await reportingSetupErrors(async () => {
   const options = parseOptions();
   await setUp(options.all ? "all" : "product", { currentPulumi: options["current-pulumi"] });
   console.log('Ready. To use the tools by hand: export PATH="$PWD/.tools/bin:$PATH"');

@@ -5,11 +5,11 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import { checkout, envWithTools } from "./setup/layout.js";
 import { setUp } from "./setup/set-up.js";
-import { reportingFaults } from "./setup/shell.js";
+import { reportingSetupErrors } from "./setup/shell.js";
 
 const [toolset, command, ...args] = process.argv.slice(2);
 
-await reportingFaults(async () => {
+await reportingSetupErrors(async () => {
   await setUp(toolset, { currentPulumi: process.env.SANDBOX_PULUMI === "current" });
   const child = spawn(command, args, { stdio: "inherit", env: envWithTools(checkout) });
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {

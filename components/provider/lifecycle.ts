@@ -78,8 +78,8 @@ export class PoolLifecycle {
         reporter.notice("warning", message, "ClusterNotFound");
         return {};
       }
-      const { journal, news = [] } = live;
-      for (const text of news) reporter.notice("warning", text);
+      const { journal, agentWarnings = [] } = live;
+      for (const text of agentWarnings) reporter.notice("warning", text);
       if (journal?.owner.id !== id) return { id, props: toState(state, "drifted", state) };
       const results = { ...resultsOf(journal, live.nodes), seenIn: scopeOf(login) };
       for (const drift of live.drift) {

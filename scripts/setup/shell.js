@@ -2,10 +2,10 @@ import { spawnSync } from "node:child_process";
 import { accessSync, constants, mkdirSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { delimiter, dirname, join, resolve, sep } from "node:path";
 
-/** A fault that the user can mend. Its message says how, so it is shown without a stack trace. */
+/** An error that the user can mend. Its message says how, so it is shown without a stack trace. */
 export class SetupError extends Error {}
 
-export async function reportingFaults(main) {
+export async function reportingSetupErrors(main) {
   try {
     await main();
   } catch (error) {

@@ -214,7 +214,7 @@ export interface DiagnosticsPort {
 /** What an operator has told a rollout from another terminal. */
 export interface ControlCommand {
   readonly kind: "pause" | "resume" | "abort";
-  /** New for each order. */
+  /** New for each command. */
   readonly id: string;
   /** The id of the operation that it is for. It means nothing to any other. */
   readonly operation: string;
@@ -223,7 +223,7 @@ export interface ControlCommand {
 }
 
 export interface ControlPort {
-  /** Reports the latest order of each pool, resolves, and goes on reporting changes until the signal aborts. */
+  /** Reports the latest command of each pool, resolves, and goes on reporting changes until the signal aborts. */
   watch(onChange: (commands: ReadonlyMap<string, ControlCommand>) => void): Promise<void>;
 }
 

@@ -125,7 +125,7 @@ export const REASONS = [
   "LocalData",
   // Volumes are still attached to a node that is otherwise empty or powered off.
   "VolumesAttached",
-  // An existing node is down, cut off or powered off, so it cannot be drained or updated until it returns or is stopped.
+  // An existing node is down, unreachable or powered off, so it cannot be drained or updated until it returns or is stopped.
   "NodeUnreachable",
   // maxSurge, maxUnavailable or maxDraining leaves no step to take, or a node waits for its turn under them.
   "RolloutLimitReached",
@@ -179,7 +179,7 @@ export const REASONS = [
 
   // etcd cannot be read or checked: its address, certificates or gateway are wrong, or it is not this cluster's etcd.
   "EtcdUnreachable",
-  // An etcd member is down, stale or alarmed, so no other member can be spared.
+  // An etcd member is down, is stale or reports an alarm, so no other member can be spared.
   "EtcdUnhealthy",
   // An etcd member has yet to join, start, be promoted or be removed.
   "EtcdMembershipChanging",

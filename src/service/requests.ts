@@ -73,7 +73,7 @@ export interface PoolInspection {
   /** The servers of all the pool's groups, in the order of their names. */
   readonly members: readonly PoolMember[];
   /** What the pool's agent is doing, or has to report, a sentence each. */
-  readonly news?: readonly string[];
+  readonly agentWarnings?: readonly string[];
 }
 
 /**

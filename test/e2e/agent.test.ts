@@ -193,7 +193,7 @@ describe("a private cluster, rolled by its agent", () => {
     assert.deepEqual(await rig.sandbox.cluster.api.list("Job"), []);
   });
 
-  test.step("lets pulumi up return early, is steered from outside, and reports a rollback to a later update", async () => {
+  test.step("lets pulumi up return early, takes commands from outside, and reports a rollback to a later update", async () => {
     await agents.untilWhole();
     const image = rig.sandbox.cloud.addImage({ name: "doubtful" });
     const config = workers(image, { agent: { wait: false }, approval: true });
@@ -243,17 +243,17 @@ describe("a private cluster, rolled by its agent", () => {
 
     const making = pools.applyPool(extra, SILENT);
     writeFileSync(join(rig.stack.folder, "pools.yaml"), stringify({ cluster: "prod", pools: { extra: settings } }));
-    const steer = async (order) => (await command(order, "--spec", "pools.yaml")).stdout;
+    const control = async (kind) => (await command(kind, "--spec", "pools.yaml")).stdout;
     const paused = /^node_rollout_pool_phase\{pool="extra",phase="paused"\} 1$/m;
     await until("the hook to run", () => existsSync(`${gateFile}.reached`), PATIENCE_MS);
-    assert.match(await steer("pause"), /extra is told to pause/);
+    assert.match(await control("pause"), /extra is told to pause/);
     await untilMetric(paused);
     const active = agents.running[(await agents.metrics()).findIndex((text) => paused.test(text))];
     active.child.kill("SIGKILL");
     writeFileSync(gateFile, "");
     await until("the active replica to die", () => active.exitCode !== undefined, PATIENCE_MS);
     await untilMetric(paused);
-    assert.match(await steer("resume"), /extra is told to go on/);
+    assert.match(await control("resume"), /extra is told to go on/);
 
     const made = await making;
     assert.deepEqual(made.nodes, await rig.nodeNamesOf("extra"), JSON.stringify(made));

@@ -18,15 +18,15 @@ describe("an image whose nodes do not come up", () => {
     await rig.up(workers(rig.scenario.imageId));
   });
 
-  it("rolls back nodes that never get Ready, evicting nothing, and saves the evidence", async () => {
+  it("rolls back nodes that never get Ready, evicting nothing, and saves the diagnostics", async () => {
     const [before, sizes] = [serverIds(), await rig.sizes()];
     const broken = rig.sandbox.cloud.addImage({ name: "never-ready", behaviour: { node: "not-ready" } });
     const { output, record } = await rig.up(workers(broken, { bootTimeout: "12s" }), { fails: true, limits: BOUNDS });
     assert.match(output, /node prod-workers\S+.*not Ready/);
     assert.match(output, /bootTimeout/);
-    const evidence = await rig.evidence(output);
-    assert.match(evidence, new RegExp(`Image: ${broken}\nNode: \\S+, not Ready.*\nCondition: \\S`));
-    assert.match(evidence, /## Events of node .*## Console log of server \S+\n(?!None|Could not)\S/s);
+    const diagnostics = await rig.diagnostics(output);
+    assert.match(diagnostics, new RegExp(`Image: ${broken}\nNode: \\S+, not Ready.*\nCondition: \\S`));
+    assert.match(diagnostics, /## Events of node .*## Console log of server \S+\n(?!None|Could not)\S/s);
 
     assert.deepEqual(record.evictions, []);
     assert.equal(record.serversRequested, SIZE);

@@ -196,7 +196,7 @@ describeDraining("a cloud that misbehaves", () => {
       });
     }
 
-    it("that finds groups by role, gives blue back on a rollback, and lifts no fence but its own", async () => {
+    it("that finds groups by role, gives blue back on a rollback, and removes no scale-down annotation but its own", async () => {
       const { blue, roll, assertSafe } = await adoptedPool({
         size: 2,
         group: { minNodeCount: 1, maxNodeCount: 4 },
@@ -209,10 +209,10 @@ describeDraining("a cloud that misbehaves", () => {
       await sandbox.referee.start();
       await roll({ bootTimeout: "4s" }).ends("rolledBack");
       await assertSafe();
-      const fences = blue.map(
+      const scaleDownDisabled = blue.map(
         (name) => sandbox.cluster.nodes.get({ name }).metadata.annotations?.[SCALE_DOWN_DISABLED],
       );
-      assert.deepEqual(fences, ["true", undefined]);
+      assert.deepEqual(scaleDownDisabled, ["true", undefined]);
       assert.deepEqual(limitsOf((await workerGroups())["default-worker"]), [1, 4]);
       assert.equal(await nextGrown(), "default-worker");
     });

@@ -40,7 +40,8 @@ describe("the node-rollout command", () => {
 
   const printed = (run, pattern: RegExp) =>
     until(String(pattern), () => pattern.test(run.output)).catch(() => assert.match(run.output, pattern));
-  const orders = () => rig.sandbox.cluster.api.get("ConfigMap", { namespace: "kube-system", name: "node-rollout" });
+  const commandConfigMap = () =>
+    rig.sandbox.cluster.api.get("ConfigMap", { namespace: "kube-system", name: "node-rollout" });
   const bump = (image) => rig.configure({ workers: { ...adopted, image, rollout: { soak: "0s", approval: true } } });
 
   before(() =>
@@ -93,7 +94,7 @@ describe("the node-rollout command", () => {
     assert.match(output, /aborted by \S+@/);
     assertWhole(record);
     await rig.assertSettled("workers", adopted.image, SIZE);
-    assert.equal(await orders(), undefined);
+    assert.equal(await commandConfigMap(), undefined);
     await printed(watch, /rolled back after/);
     watch.kill("SIGINT");
     assert.equal((await watch.done).code, 0);
@@ -119,7 +120,7 @@ describe("the node-rollout command", () => {
     await expect(0, /workers is approved/, "resume", ...CLUSTER);
     await rig.judge(second, { limits: { maxServers: 2 * SIZE, minReadyNodes: SIZE, maxMovesPerPod: 1 } });
     await rig.assertSettled("workers", image, SIZE);
-    assert.equal(await orders(), undefined);
+    assert.equal(await commandConfigMap(), undefined);
     const events = await rig.sandbox.cluster.api.list("Event", { namespace: "default" });
     const told = events.filter(
       ({ source, firstTimestamp }) => source?.component === "node-rollout" && Date.parse(firstTimestamp) >= since,

@@ -83,7 +83,7 @@ describeDraining("nodes and volumes", () => {
     assert.deepEqual(run.warnings, []);
   });
 
-  it("does not force a node that is only cut off, and goes on once its server is off", async () => {
+  it("does not force a node that is only unreachable, and goes on once its server is off", async () => {
     const pool = await poolWithLostNode((node) => sandbox.cluster.kubelets.cutOff(node));
     const [node] = pool.blue;
     const limits = { excused: ["default/db"], minReadyNodes: 0 };

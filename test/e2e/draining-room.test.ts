@@ -105,7 +105,7 @@ describeDraining("room to land", () => {
     assert.equal((await pool.assertReplaced({ maxServers: 3 })).serversRequested, 2);
   });
 
-  it("does not let emptied nodes soak while a spread over hosts counts them as empty places", async () => {
+  it("does not let emptied nodes soak while a spread over hosts counts them as empty domains", async () => {
     const spread = {
       maxSkew: 1,
       topologyKey: "kubernetes.io/hostname",

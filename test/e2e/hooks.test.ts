@@ -21,7 +21,7 @@ describe("hooks", () => {
   let listener;
   let logFile;
 
-  async function standing({ node: name, serverId }) {
+  async function nodeStatus({ node: name, serverId }) {
     const { api } = rig.sandbox.cluster;
     const [node, pods] = await Promise.all([name && api.get("Node", { name }), api.list("Pod")]);
     return {
@@ -48,7 +48,7 @@ describe("hooks", () => {
   before(async () => {
     listener = createServer(async (request, response) => {
       const context = await json(request);
-      calls.push({ ...context, ...(await standing(context)) });
+      calls.push({ ...context, ...(await nodeStatus(context)) });
       response.end();
     });
     await once(listener.listen(0, "127.0.0.1"), "listening");

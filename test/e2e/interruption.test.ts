@@ -45,11 +45,11 @@ describe("a rollout that is interrupted in mid-drain", () => {
       api.get("DaemonSet", HEALER),
       api.list("Node"),
     ]);
-    const isFence = ({ key, effect }) => key === "node-rollout/leaving" && effect === "NoSchedule";
+    const isLeavingTaint = ({ key, effect }) => key === "node-rollout/leaving" && effect === "NoSchedule";
     return {
       autoscaler: scaler.spec.replicas > 0,
       healer: !daemon.spec.template.spec.nodeSelector?.["node-rollout/parked"],
-      oldNodesOpen: !nodes.some(({ spec }) => !spec.unschedulable && spec.taints?.some(isFence)),
+      oldNodesOpen: !nodes.some(({ spec }) => !spec.unschedulable && spec.taints?.some(isLeavingTaint)),
     };
   }
   const untilAll = (wanted) =>

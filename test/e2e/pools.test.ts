@@ -68,8 +68,8 @@ describe("pools", () => {
 
   it("a GPU pool keeps its labels and taints, and nothing moves until a new GPU is allocatable", async () => {
     const taint = { key: "gpu", value: "true", effect: "NoSchedule" };
-    const outfit = { flavor: "g1.large", adopt: "gpu", nodeLabels: { accelerator: "t4" }, taints: [taint] };
-    const gpu = (image) => ({ gpu: pool(image, 2, { ...outfit, rollout: { waitForResources: [GPU] } }) });
+    const gpuSettings = { flavor: "g1.large", adopt: "gpu", nodeLabels: { accelerator: "t4" }, taints: [taint] };
+    const gpu = (image) => ({ gpu: pool(image, 2, { ...gpuSettings, rollout: { waitForResources: [GPU] } }) });
     const keptKeys = ["accelerator", "gpu"];
     const gpuDelayMs = 3000;
     await rig.begin({

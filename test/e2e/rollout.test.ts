@@ -92,7 +92,7 @@ describe("an adopted pool", () => {
       assert.match(output, /rolling back/);
       assert.match(output, /pod default\/\S+.*CrashLoopBackOff/i);
       assert.match(output, /rolled back to /);
-      assert.match(await rig.evidence(output), /## Pod default\/.*CrashLoopBackOff.*## Events of pod/s);
+      assert.match(await rig.diagnostics(output), /## Pod default\/.*CrashLoopBackOff.*## Events of pod/s);
 
       const fromOldNodes = record.evictions.filter(({ node }) => rig.workers().some((server) => server.node === node));
       assert.ok(fromOldNodes.length > 0 && fromOldNodes.length < PODS / 2, `${fromOldNodes.length} pods were moved`);

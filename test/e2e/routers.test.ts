@@ -129,7 +129,7 @@ describe("routers behind a load balancer", () => {
       body: JSON.stringify({ ...theirs, matchers: [{ name: "node", value: blue[0].node, isRegex: false }] }),
     });
 
-    // The simulated kubelet runs no command, so each Job ends once its surroundings have been noted.
+    // The simulated kubelet runs no command, so each Job ends once the state of its node has been noted.
     const seen = new Map();
     const { api, nodes: nodeCache, pods } = rig.sandbox.cluster;
     const finish = async (pod) => {
@@ -137,10 +137,10 @@ describe("routers behind a load balancer", () => {
       const told = pod.spec.containers[0].env.find(({ name }) => name === "NODE_ROLLOUT_NODE").value;
       const active = (await silencesOf("node-rollout")).filter(({ status }) => status.state === "active");
       const silenced = active.some(({ matchers: [{ name, value }] }) => name === "node" && value === told);
-      const fenced = taints.some(({ key }) => key === "node-rollout/leaving");
+      const hasLeavingTaint = taints.some(({ key }) => key === "node-rollout/leaving");
       const { weight } = web.members.find(({ address }) => address === addressOf(told));
       await api.patchStatus("Pod", pod, { phase: "Succeeded" });
-      return { on: pod.spec.nodeName, told, unschedulable, fenced, silenced, weight };
+      return { on: pod.spec.nodeName, told, unschedulable, hasLeavingTaint, silenced, weight };
     };
     cleanUps.push(
       pods.subscribe((pod) => {
@@ -177,7 +177,7 @@ describe("routers behind a load balancer", () => {
         on,
         told: on,
         unschedulable: true,
-        fenced: true,
+        hasLeavingTaint: true,
         silenced: true,
         weight: 0,
       })),

@@ -140,7 +140,7 @@ describe("secrets, with the least rights to plan and to apply", () => {
 
   test.step("rolls back from a server whose console shows its user data", async () => {
     const { output } = await nodeRollout(["apply"], await configure("apply", "talkative"), { code: 1, limits: LIMITS });
-    assert.match(await rig.evidence(output), /Booting Linux.*cloud-init: \[secret\]/s);
+    assert.match(await rig.diagnostics(output), /Booting Linux.*cloud-init: \[secret\]/s);
   });
 
   test.step("has left none of them in any output, file, object or state", async () => {

@@ -32,7 +32,7 @@ describe("the cluster port on a real API server", () => {
       seen.index.apply(change);
       seen.changes.push(change);
     };
-    await cluster.watch(onChange, (trouble) => seen.health.push(trouble));
+    await cluster.watch(onChange, (error) => seen.health.push(error));
     return seen;
   }
 
@@ -99,7 +99,7 @@ describe("the cluster port on a real API server", () => {
 
       down = true;
       relay.server.closeAllConnections();
-      assert.match(await until("trouble", () => health[0]), /The watch of \w+ is interrupted/);
+      assert.match(await until("a watch error", () => health[0]), /The watch of \w+ is interrupted/);
       await sandbox.api.evict(ref("db-0"));
       await until("a successor", () => (sandbox.pods.get(ref("db-0"))?.metadata.uid ?? old.uid) !== old.uid);
       down = false;
@@ -137,9 +137,9 @@ describe("the cluster port on a real API server", () => {
       const cluster = await connect();
       const [first] = await cluster.listNodes();
       const taints = [{ key: "node-rollout/leaving", effect: "PreferNoSchedule" }];
-      const marks = { labels: { tier: "a" }, annotations: { "node-rollout/mark": "x" }, taints };
-      const marked = await cluster.patchNode(first, marks);
-      assert.deepEqual([marked.labels.tier, marked.annotations, marked.taints], ["a", marks.annotations, taints]);
+      const patch = { labels: { tier: "a" }, annotations: { "node-rollout/mark": "x" }, taints };
+      const marked = await cluster.patchNode(first, patch);
+      assert.deepEqual([marked.labels.tier, marked.annotations, marked.taints], ["a", patch.annotations, taints]);
 
       assert.deepEqual(await cluster.patchNode(first, { cordoned: true }), marked);
       const undo = { labels: { tier: null }, annotations: { "node-rollout/mark": null }, taints: [] };

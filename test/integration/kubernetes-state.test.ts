@@ -107,7 +107,7 @@ describe("what a rollout keeps on a real API server", () => {
       assert.deepEqual([first.lock.state(), await holder()], ["held", "ci@build-1"]);
     });
 
-    it("admits one of several runners that start at once", async () => {
+    it("gives the lock to one of several runners that start at once", async () => {
       const runners = await Promise.all(["a", "b", "c"].map((name) => runner(name)));
       const outcomes = await Promise.allSettled(runners.map(({ acquire }) => acquire()));
       assert.deepEqual(outcomes.map(({ status }) => status).sort(), ["fulfilled", "rejected", "rejected"]);

@@ -126,13 +126,13 @@ describe("the referee", () => {
     await Promise.all([cluster.boot("marked"), cluster.boot("parked")]);
     await cluster.api.patch("Node", { name: "parked" }, { spec: { unschedulable: true } });
     await referee.start();
-    const metadata = { labels: { pool: "workers" }, annotations: { fence: "up" } };
+    const metadata = { labels: { pool: "workers" }, annotations: { note: "left" } };
     const spec = { unschedulable: true, taints: [{ key: "retiring", effect: "NoSchedule" }] };
     await cluster.api.patch("Node", { name: "marked" }, { metadata, spec });
     await cluster.api.patch("Node", { name: "parked" }, { spec: { unschedulable: null } });
 
     assert.deepEqual(violations(await referee.record(), { keptKeys: ["pool"] }).toSorted(), [
-      "Node marked had its annotation fence added.",
+      "Node marked had its annotation note added.",
       "Node marked had its cordon added.",
       "Node marked had its taint retiring added.",
       "Node parked had its cordon removed.",

@@ -219,7 +219,7 @@ describe("the sandbox's cloud", function () {
       });
     }
 
-    it("can pose as an older release", async () => {
+    it("can act as an older release", async () => {
       await cloud.capMagnumVersion("1.9");
       const root = await call("container-infra", `GET ${new URL(session.urls["container-infra"]).origin}`);
       assert.equal(root.body.versions[0].max_version, "1.9");

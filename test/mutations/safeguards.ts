@@ -179,7 +179,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
   ),
   ...caughtBy(
-    ["service/connector"],
+    ["service/pool-service"],
     ["another cluster's kubeconfig is refused", "if (!node && !server) return;", "return;"],
   ),
 ];

@@ -45,8 +45,8 @@ function objectsOf({ nodes, servers, pods }, members) {
   return [...hosts.map(nodeOf), make.workload("web", { replicas: web.length }), make.budget("web"), ...web.map(podOf)];
 }
 
-/** As a runner's doing, so that the judge expects it to be undone. */
-function replayMarks(world: FaultyWorld, { nodes, servers }): Promise<void> {
+/** As a runner's doing, so that the checker expects it to be undone. */
+function replayNodeStates(world: FaultyWorld, { nodes, servers }): Promise<void> {
   const call = { kind: "cluster.patchNode", subject: "", signal: new AbortController().signal, latencyMs: 0 } as const;
   const replay = world.calls.make(call, () => {
     for (const { metadata, spec } of nodes.filter((node) => world.store.nodes.has(node.metadata.name))) {
@@ -81,11 +81,11 @@ export async function rebuild(sample) {
   }
   const spec = parsePool(POOL, sample.pools[POOL]);
   if (spec.controlPlane) world.etcd.runOn(POOL, []);
-  const judge = new InvariantChecker(world, new Map(groups.map(({ group }) => [group.name, POOL])));
-  await replayMarks(world, sample);
+  const checker = new InvariantChecker(world, new Map(groups.map(({ group }) => [group.name, POOL])));
+  await replayNodeStates(world, sample);
   return {
     world,
-    checker: judge,
+    checker,
     goal: {
       kind: "apply",
       spec,

@@ -28,7 +28,7 @@ async function rebuildCloud(sandbox: Sandbox, { clusterId, nodeGroups, servers }
   return (value) => JSON.parse(pairs.reduce((text, [from, to]) => text.replaceAll(from, to), JSON.stringify(value)));
 }
 
-/** Starts the referee before it marks anything, so that a mark which stays is a violation. */
+/** Starts the referee before it patches any node, so that a change which stays is a violation. */
 export async function restore(sandbox: Sandbox, sample) {
   const { api } = sandbox.cluster;
   const mapped = await rebuildCloud(sandbox, sample);
@@ -40,9 +40,9 @@ export async function restore(sandbox: Sandbox, sample) {
   await sandbox.deploy(SHOP);
   await sandbox.referee.start();
   for (const { metadata, spec } of nodes) {
-    const marks = { labels: ours(metadata.labels), annotations: ours(metadata.annotations) };
+    const nodeMetadata = { labels: ours(metadata.labels), annotations: ours(metadata.annotations) };
     const { taints, unschedulable } = spec;
-    await api.patch("Node", metadata, { metadata: marks, spec: { taints, unschedulable } });
+    await api.patch("Node", metadata, { metadata: nodeMetadata, spec: { taints, unschedulable } });
   }
   for (const { metadata, spec } of deployments) {
     await api.patch("Deployment", metadata, { metadata: { annotations: ours(metadata.annotations) }, spec });

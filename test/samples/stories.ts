@@ -145,10 +145,10 @@ export const STORIES = {
   async agent(rig: Rig) {
     await rig.begin({ groups: TWO_WORKERS, workloads: [WEB] });
     const on = (image) => pool(image, 2, { adopt: "default-worker", agent: {} });
-    const hasCard = ({ sandbox: { servers, cloud } }) =>
+    const hasHeartbeat = ({ sandbox: { servers, cloud } }) =>
       servers.list().some((server) => /:agent:0/.test(Object.keys(cloud.compute.placement(server).metadata).join()));
     return withAgent(rig, { cluster: "prod", pools: { workers: {} } }, async () => {
-      await until("the agent's card", () => hasCard(rig), PATIENCE_MS);
+      await until("the agent's heartbeat", () => hasHeartbeat(rig), PATIENCE_MS);
       await start(rig, on(rig.scenario.imageId)).ends("done");
       return { agent: await sampleRun(rig, on(rig.sandbox.cloud.addImage({ name: "new" })), holdMoves(rig)) };
     });

@@ -63,7 +63,7 @@ export interface Server extends Omit<ServerRequest, keyof Disk> {
   /** New at each start. */
   bootId: string;
   /** Whether the cluster took its join token when its disk first booted. */
-  admitted: boolean;
+  mayJoin: boolean;
   cutOff: boolean;
 }
 
@@ -119,7 +119,7 @@ export class Servers extends EventEmitter<ServerEvents> {
       starting: false,
       deleting: false,
       bootId: "",
-      admitted: false,
+      mayJoin: false,
       cutOff: false,
     };
     this.#servers.set(server.id, server);
@@ -175,7 +175,7 @@ export class Servers extends EventEmitter<ServerEvents> {
     this.emit("rebuilding", server);
     this.#powerOff(server, "REBUILD", "rebuild");
     Object.assign(server, { imageId, behaviour, userData: userData ?? server.userData });
-    Object.assign(server, { staged: undefined, admitted: false });
+    Object.assign(server, { staged: undefined, mayJoin: false });
     this.#schedule(server, this.timing.bootMs, () => {
       if (wasOff) server.status = "SHUTOFF";
       else this.#powerOn(server, "rebuild");
@@ -224,7 +224,7 @@ export class Servers extends EventEmitter<ServerEvents> {
 
   #powerOn(server: Server, cause: PowerOn): void {
     server.behaviour = { ...server.behaviour, ...server.staged };
-    server.admitted ||= server.userData?.includes(this.joinToken ?? "") ?? true;
+    server.mayJoin ||= server.userData?.includes(this.joinToken ?? "") ?? true;
     Object.assign(server, { status: "ACTIVE", starting: false, staged: undefined, bootId: randomUUID() });
     this.emit("poweredOn", server, cause);
   }

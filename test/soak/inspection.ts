@@ -48,11 +48,11 @@ async function clusterFindings(environment: SoakEnvironment): Promise<string[]> 
   const nodes = await api.list("Node");
   const marked = nodes.flatMap(({ metadata, spec }) => {
     const keys = [...Object.keys(metadata.annotations ?? {}), ...(spec?.taints ?? []).map(({ key }) => key)];
-    const marks = [
+    const found = [
       ...keys.filter((key) => key.startsWith("node-rollout/")),
       ...(spec?.unschedulable ? ["a cordon"] : []),
     ];
-    return marks.length > 0 ? [`Node ${metadata.name} still has ${marks.join(", ")}.`] : [];
+    return found.length > 0 ? [`Node ${metadata.name} still has ${found.join(", ")}.`] : [];
   });
   const pool = nodes.filter(({ metadata }) => metadata.labels?.[POOL_LABEL]).map(({ metadata }) => metadata.name);
   const missing = environment.workers().filter((server) => !pool.includes(nodeNameOf(server)));

@@ -87,7 +87,7 @@ export class Rig {
 
   start(args: readonly string[], env: NodeJS.ProcessEnv = {}) {
     return this.stack.start(args, {
-      env: { NODE_ROLLOUT_EVIDENCE_DIR: this.#evidenceFolder, NODE_ROLLOUT_REPORT_DIR: this.stack.folder, ...env },
+      env: { NODE_ROLLOUT_EVIDENCE_DIR: this.#diagnosticsFolder, NODE_ROLLOUT_REPORT_DIR: this.stack.folder, ...env },
       onOutput: process.env.E2E_VERBOSE ? (text) => process.stdout.write(text) : undefined,
     });
   }
@@ -169,30 +169,30 @@ export class Rig {
     return this.sandbox.cluster.api.get("Lease", { namespace: "kube-system", name: "node-rollout" });
   }
 
-  /** The text of the evidence file that a failed command names. */
-  async evidence(output: string): Promise<string> {
-    const paths = (await readdir(this.#evidenceFolder)).map((name) => join(this.#evidenceFolder, name));
+  /** The text of the diagnostics file that a failed command names. */
+  async diagnostics(output: string): Promise<string> {
+    const paths = (await readdir(this.#diagnosticsFolder)).map((name) => join(this.#diagnosticsFolder, name));
     const named = paths.find((path) => output.includes(path));
     assert.ok(named, `The output names none of ${paths.join(", ")}:\n${output}`);
     return readFile(named, "utf8");
   }
 
-  /** The pool has `size` labelled nodes, all on the image, and the run has left no mark on any node and no Lease. */
+  /** The pool has `size` labelled nodes, all on the image, and the run has left nothing on any node and no Lease. */
   async assertSettled(name: string, image: string, size: number): Promise<void> {
     const images = (await this.nodeNamesOf(name)).map((node) => this.sandbox.serverOf(node).imageId);
     assert.deepEqual(images, Array(size).fill(image));
     for (const { metadata, spec } of await this.sandbox.cluster.api.list("Node")) {
       const keys = [...Object.keys(metadata.annotations ?? {}), ...(spec.taints ?? []).map(({ key }) => key)];
-      const marks = [
+      const leftovers = [
         ...keys.filter((key) => key.startsWith("node-rollout/")),
         ...(spec.unschedulable ? ["cordon"] : []),
       ];
-      assert.deepEqual(marks, [], `Node ${metadata.name} still has ${marks.join(", ")}.`);
+      assert.deepEqual(leftovers, [], `Node ${metadata.name} still has ${leftovers.join(", ")}.`);
     }
     assert.equal(await this.lease(), undefined);
   }
 
-  get #evidenceFolder(): string {
+  get #diagnosticsFolder(): string {
     return join(this.stack.folder, "evidence");
   }
 }

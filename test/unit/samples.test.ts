@@ -19,10 +19,10 @@ import { assertKind, logCalls } from "./engine/support.ts";
 
 /** Finishes the sample's rollout, and returns the calls that it took. */
 async function resume(sample) {
-  const { world, checker: judge, goal } = await rebuild(sample);
+  const { world, checker, goal } = await rebuild(sample);
   const { operation } = JSON.parse(journalText(sample, "workers"));
   const marked = [...world.store.nodes.values()].filter(({ annotations }) => STATE_ANNOTATION in annotations);
-  assert.ok(marked.map(nodeStateOf).every(Boolean), "A mark cannot be read.");
+  assert.ok(marked.map(nodeStateOf).every(Boolean), "A node's state cannot be read.");
   assert.ok(
     marked.some(({ cordoned }) => cordoned),
     "The sample is not from the middle of a drain.",
@@ -37,7 +37,7 @@ async function resume(sample) {
   await world.clock.advance(60_000);
   assertKind(outcome, "done");
   assert.match(observer.notices.join("\n"), /Going on with the rollout that an earlier run began/);
-  assert.deepEqual(judge.violations(goal), []);
+  assert.deepEqual(checker.violations(goal), []);
   const { settled, last } = outcome.journal;
   assert.deepEqual([settled.group, Date.parse(last.startedAt)], [operation.target.group, operation.startedAt]);
   assert.deepEqual(
@@ -72,18 +72,21 @@ for (const release of releases()) {
       const { servers, clusterId, configMaps, pools } = sample("agent");
       const bench = new Bench();
       bench.servers = new Map(servers.map(({ id, metadata }) => [id, metadata]));
-      const mail = await new Mailbox(bench.store, clusterId).read();
-      const [card, ask, report] = [HEARTBEAT_SLOT, requestSlot("workers"), reportSlot("workers")].map((slot) =>
-        mail.get(slot),
+      const snapshot = await new Mailbox(bench.store, clusterId).read();
+      const [heartbeat, sent, report] = [HEARTBEAT_SLOT, requestSlot("workers"), reportSlot("workers")].map((slot) =>
+        snapshot.get(slot),
       );
-      assert.deepEqual([card.pools, ask.settings.image, report.job.id], [["workers"], pools.workers.image, ask.id]);
+      assert.deepEqual(
+        [heartbeat.pools, sent.settings.image, report.job.id],
+        [["workers"], pools.workers.image, sent.id],
+      );
 
       bench.servers = new Map([["master-0", {}]]);
       bench.ledger = named(configMaps, "node-rollout.agent").data["ledger.json"];
       try {
         await bench.start({ workers: {} });
         const { request } = await bench.run(1);
-        assert.deepEqual([request.spec.image, request.owner], [pools.workers.image, ask.owner]);
+        assert.deepEqual([request.spec.image, request.owner], [pools.workers.image, sent.owner]);
       } finally {
         await bench.close();
       }
@@ -94,12 +97,12 @@ for (const release of releases()) {
     it("gives a pause, and the progress on the Lease", () => {
       const { configMaps, leases } = sample("magnum");
       const { operation } = parseJournal("workers", journalText({ configMaps }, "workers"));
-      const order = parseCommands(named(configMaps, "node-rollout")).get("workers");
-      assert.deepEqual([order.kind, order.operation], ["pause", operation.id]);
+      const command = parseCommands(named(configMaps, "node-rollout")).get("workers");
+      assert.deepEqual([command.kind, command.operation], ["pause", operation.id]);
       assert.equal(publishedStatusOf(named(leases, "node-rollout")).pools.get("workers").newNodes.proven, 2);
     });
 
-    it("gives a Nova pool's home, the servers that it adopted, and the group of one that it named", () => {
+    it("gives a Nova pool's scope, the servers that it adopted, and the group of one that it named", () => {
       const { servers, pools, ...rest } = sample("nova");
       const { inherited, operation } = parseJournal("workers", journalText(rest, "workers"));
       assert.deepEqual(

@@ -27,7 +27,7 @@ const isUpToDate = ({ ownership }: DeclaredPool, live: PoolInspection | undefine
   !!live &&
   live.upToDate &&
   live.drift.length === 0 &&
-  !live.news?.length &&
+  !live.agentWarnings?.length &&
   live.journal?.owner.id === ownership.owner.id;
 
 function poolSummaryOf({ name, settings }: DeclaredPool): PartialPoolConfig {

@@ -19,7 +19,7 @@ const DRAIN_KEYS = [
 ];
 const DRAIN_EVENTS = ["preRollout", "preDrain", "postDrain", "postRollout", "rolloutFailed", "notify"] as const;
 
-/** Admits these keys only, and leaves their values to the schema of the drain settings. */
+/** Accepts these keys only, and leaves their values to the schema of the drain settings. */
 const sectionWithKeys = (keys: readonly string[]): z.ZodType<Record<string, unknown>> =>
   section(Object.fromEntries(keys.map((key) => [key, z.unknown().optional()]))).default({});
 

@@ -9,12 +9,18 @@ import type { Problem } from "../../lib/errors.ts";
 const BLOCKED_AFTER_MS = 5 * 60_000;
 
 /** Returns true once the notification is sent. `dedupeKey` tells repeats of one topic apart. */
-export function notify(pool: PoolContext, topic: NotificationTopic, news: string | Problem, dedupeKey = ""): boolean {
+export function notify(
+  pool: PoolContext,
+  topic: NotificationTopic,
+  content: string | Problem,
+  dedupeKey = "",
+): boolean {
   const { plan, operation, spec } = pool;
   const key = [operation.id, topic, dedupeKey].filter(Boolean).join("-");
   const hooks = spec.hooks.notify.map((hook) => ({ ...hook, onFailure: "continue" as const }));
   if (hooks.length === 0 || !operation.changesServers || plan.state.results.has(key)) return true;
-  const details = typeof news === "string" ? { text: news } : { text: news.message, reasonCode: news.reason };
+  const details =
+    typeof content === "string" ? { text: content } : { text: content.message, reasonCode: content.reason };
   plan.act({
     kind: "hooks",
     key,

@@ -75,7 +75,7 @@ export interface Group {
   /** The name, even where the group stores an id. */
   readonly flavorName: string;
   readonly settings: GroupSettings;
-  /** The pool named in the mark that we put on the groups we make. Not part of `settings.labels`. */
+  /** The pool named in the label or metadata that we put on the groups we make. Not part of `settings.labels`. */
   readonly madeFor: string | undefined;
   readonly controlPlane: boolean;
   readonly can: GroupCapabilities;

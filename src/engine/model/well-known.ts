@@ -52,7 +52,7 @@ export const isControlPlane = ({ labels }: Node): boolean =>
   CONTROL_PLANE_LABELS.some((key) => Object.hasOwn(labels, key));
 
 const STARTUP_TAINT_KEYS = [
-  // Kubernetes mirrors a node's conditions in these, such as not-ready and network-unavailable:
+  // Kubernetes reflects a node's conditions in these, such as not-ready and network-unavailable:
   // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_taints.go
   /^node\.kubernetes\.io\//,
   // A cloud controller removes this one once it has initialized the node:

@@ -133,15 +133,21 @@ export class AgentPools implements PoolApi {
     };
   }
 
-  #syncStatus(request: PoolRequest, snapshot: MailboxSnapshot | undefined): Pick<PoolInspection, "upToDate" | "news"> {
+  #syncStatus(
+    request: PoolRequest,
+    snapshot: MailboxSnapshot | undefined,
+  ): Pick<PoolInspection, "upToDate" | "agentWarnings"> {
     // A missing agent is no error, as this very update may be about to install it.
     if (!snapshot)
-      return { upToDate: false, news: [withReason(noAgentMessage(request.access.cluster), "WaitingForAgent")] };
+      return {
+        upToDate: false,
+        agentWarnings: [withReason(noAgentMessage(request.access.cluster), "WaitingForAgent")],
+      };
     const { name } = request.spec;
     const isDone = jobFor(snapshot, name, "apply", requestSettingsOf(request))?.result?.kind === "done";
     return {
       upToDate: isDone && snapshot.get(reportSlot(name))?.view?.upToDate === true,
-      news: agentWarnings(snapshot, name, this.#adapters.clock.now(), agentSettingsOf(request).timeout),
+      agentWarnings: agentWarnings(snapshot, name, this.#adapters.clock.now(), agentSettingsOf(request).timeout),
     };
   }
 

@@ -137,13 +137,13 @@ export function limits(compute: Compute): object {
 }
 
 /** A few lines of a boot, which end as the image's behaviour says. */
-export function consoleLines({ name, behaviour, admitted, userData = "" }: Server): string[] {
+export function consoleLines({ name, behaviour, mayJoin, userData = "" }: Server): string[] {
   const kubelet = {
     absent: "[FAILED] Failed to start kubelet.service.",
     "not-ready": "kubelet: Container runtime network not ready: cni plugin not initialized",
     ready: "[  OK  ] Started kubelet.service.",
     refused: "error execution phase preflight: the join token is invalid or has expired",
-  }[admitted ? (behaviour.node ?? "ready") : "refused"];
+  }[mayJoin ? (behaviour.node ?? "ready") : "refused"];
   const dump =
     Buffer.from(userData)
       .toString("base64")

@@ -63,7 +63,7 @@ export class Kubelets {
   }
 
   #boot(server: Server): void {
-    if (server.status !== "ACTIVE" || server.cutOff || !server.admitted || server.behaviour.node === "absent") return;
+    if (server.status !== "ACTIVE" || server.cutOff || !server.mayJoin || server.behaviour.node === "absent") return;
     const kubelet = new Kubelet(server, this.#world);
     this.#byNode.get(kubelet.name)?.becomeUnreachable();
     this.#byNode.set(kubelet.name, kubelet);

@@ -101,7 +101,7 @@ export class Etcd {
   }
 
   readonly #onPowerOn = (server: Server, cause: PowerOn): void => {
-    if (!this.#options.hostsMember(server) || !server.admitted) return;
+    if (!this.#options.hostsMember(server) || !server.mayJoin) return;
     const kept = cause === "rebuild" ? undefined : this.#members.get(server.id);
     if (kept?.hasJoined) kept.start();
     else void this.#join(server, kept ?? this.#install(server));

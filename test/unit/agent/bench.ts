@@ -34,7 +34,7 @@ export class Bench {
   cancelsAtOnce = true;
   /** Every call of the engine. */
   runs = [];
-  orders = [];
+  commands = [];
   /** Added to the time that Pulumi's side sees. */
   skewMs = 0;
   #agent;
@@ -52,7 +52,7 @@ export class Bench {
   async start(pools = { workers: { hooks: HOOKS }, plane: {} }) {
     const config = parseAgentSpec({ cluster: "prod", pools });
     const log = () => undefined;
-    const post = new AgentChannel({
+    const channel = new AgentChannel({
       ...{ server: undefined, log, keys: this.keys, open: async () => new Mailbox(this.store, "cluster") },
       listNodes: async () => [...this.servers.keys()].map((serverId) => ({ serverId, labels: MASTER })),
       heartbeat: { release: "1.2.3", identity: "pod", pools: Object.keys(pools), pollMs: 2 },
@@ -61,7 +61,7 @@ export class Bench {
     const parts = {
       ...{
         config,
-        channel: post,
+        channel,
         log,
         connectionConfig: { access: config.access, env: {}, cwd: "/" },
         release: "1.2.3",
@@ -77,14 +77,14 @@ export class Bench {
       },
       inspector: this.#engine(),
       connect: () => this.#engine(),
-      sendCommand: async (order) => (this.orders.push(order), []),
+      sendCommand: async (command) => (this.commands.push(command), []),
     };
     this.#agent = { stopping, done: new LeaderLoop(parts, stopping.signal).run() };
     await until("the heartbeat", () => this.mailbox.read());
   }
 
-  /** Resolves when the agent's term ends. */
-  get term() {
+  /** Resolves when the leader loop ends. */
+  get leaderLoop() {
     return this.#agent.done;
   }
 
@@ -109,10 +109,22 @@ export class Bench {
             clearTimeout(timer)
         )(setTimeout(callback, 2)),
     };
-    const line = new MailboxClient(new Mailbox(this.store, "cluster"), clock, this.#closing.signal);
-    const wish = { cluster: "prod", pool, action: "apply", owner: OWNER, followers: [], wait: true, timeout: 600_000 };
+    const client = new MailboxClient(new Mailbox(this.store, "cluster"), clock, this.#closing.signal);
+    const options = {
+      cluster: "prod",
+      pool,
+      action: "apply",
+      owner: OWNER,
+      followers: [],
+      wait: true,
+      timeout: 600_000,
+    };
     const observer = { progress: ({ phase }) => said.push(phase), notice: (_, text) => said.push(text) };
-    const outcome = new AgentRequestTracker({ ...wish, settings: settingsOf(image), ...rest }, line, observer).run();
+    const outcome = new AgentRequestTracker(
+      { ...options, settings: settingsOf(image), ...rest },
+      client,
+      observer,
+    ).run();
     outcome.catch(() => undefined);
     return Object.assign(outcome, { said });
   }
@@ -122,7 +134,7 @@ export class Bench {
     return until(`run ${nth}`, () => this.runs[nth - 1]);
   }
 
-  /** The same, admitted. */
+  /** The same, once it has passed the preflight checks. */
   async begin(nth) {
     const run = await this.run(nth);
     run.observer.progress({ ...waitingProgress("Draining", ""), phase: "draining", waitingFor: [], waitReasons: [] });

@@ -85,11 +85,11 @@ describe("the agent's channel", () => {
       master: plane,
     };
     const nodes = Object.entries(labels).map(([serverId, own]) => ({ serverId, labels: own }));
-    const sites = [...Object.keys(labels), "bastion", "twin", "twin"].map((id) => ({ server: { id, name: id } }));
+    const candidates = [...Object.keys(labels), "bastion", "twin", "twin"].map((id) => ({ server: { id, name: id } }));
 
     it("is a master that no pool replaces, or the one that is named", () => {
       assert.deepEqual(
-        [undefined, "bastion"].map((name) => chooseMailboxServer(name, sites, nodes).server.id),
+        [undefined, "bastion"].map((name) => chooseMailboxServer(name, candidates, nodes).server.id),
         ["master", "bastion"],
       );
     });
@@ -101,7 +101,7 @@ describe("the agent's channel", () => {
       [undefined, /mailbox: is missing/],
     ]) {
       it(`cannot be ${name ?? "guessed with no master"}`, () => {
-        assert.throws(() => chooseMailboxServer(name, sites, nodes.slice(0, 2)), expected);
+        assert.throws(() => chooseMailboxServer(name, candidates, nodes.slice(0, 2)), expected);
       });
     }
   });

@@ -303,12 +303,12 @@ describe("Pulumi's side and the agent", () => {
     assert.equal((await up).kind, "done");
   });
 
-  for (const [path, wish] of [
+  for (const [path, options] of [
     ["controlPlane", { isControlPlane: true }],
     ["nova", { settings: settingsOf("new", { nova: { networks: ["private"] } }) }],
   ]) {
     it(`refuse a pool with ${path} that has none in the agent's spec`, async () => {
-      const { fieldErrors } = await bench.ask("new", wish);
+      const { fieldErrors } = await bench.ask("new", options);
       assert.deepEqual([fieldErrors[0].path, bench.runs], [path, []]);
       assert.match(fieldErrors[0].message, /not under pools\.workers in the agent's spec/);
     });
@@ -318,13 +318,13 @@ describe("Pulumi's side and the agent", () => {
     await handOver();
     await until("the ledger", () => bench.ledger.includes('"begun":true'));
     const theirs = (bench.ledger = bench.ledger.replace('"image":"new"', '"image":"third"'));
-    await bench.term;
+    await bench.leaderLoop;
     assert.equal(bench.ledger, theirs);
     await bench.start();
     assert.equal((await bench.run(2)).request.spec.image, "third");
   });
 
-  it("stop the work at the end of a term, even while the mailbox hangs", async () => {
+  it("stop the work when the agent stops leading, even while the mailbox hangs", async () => {
     const run = await handOver();
     const hang = Promise.withResolvers();
     let isHanging = false;
@@ -348,29 +348,29 @@ describe("Pulumi's side and the agent", () => {
 
   it("say so if there is no agent, or one of another format", async () => {
     await bench.stop();
-    const mail = await bench.mailbox.read();
+    const snapshot = await bench.mailbox.read();
     for (const [format, advice] of [
       [0, /Upgrade the agent's image/],
       [2, /Upgrade pulumi-node-rollout here/],
     ]) {
-      await bench.mailbox.put(mail, HEARTBEAT_SLOT, { ...mail.get(HEARTBEAT_SLOT), formats: [format] });
+      await bench.mailbox.put(snapshot, HEARTBEAT_SLOT, { ...snapshot.get(HEARTBEAT_SLOT), formats: [format] });
       assert.match((await bench.ask("new")).fieldErrors[0].message, advice);
     }
     await bench.mailbox.clear(await bench.mailbox.read());
     await assert.rejects(bench.ask("new", { timeout: 10 }), /No agent has made itself known for cluster prod/);
   });
 
-  it("pass an order on once, and only to the rollout that it was meant for", async () => {
+  it("pass a command on once, and only to the rollout that it was meant for", async () => {
     await handOver();
     const { id } = (await bench.report()).job;
     for (const job of ["an earlier one", id]) {
-      const order = { format: 1, id: job, kind: "abort", by: "ops", jobs: { workers: job } };
-      await bench.mailbox.put(await bench.mailbox.read(), COMMAND_SLOT, order);
+      const command = { format: 1, id: job, kind: "abort", by: "ops", jobs: { workers: job } };
+      await bench.mailbox.put(await bench.mailbox.read(), COMMAND_SLOT, command);
       await until("the reply", async () => (await bench.mailbox.read()).get(COMMAND_REPLY_SLOT)?.id === job);
     }
     await bench.settle();
     assert.deepEqual(
-      bench.orders.map(({ kind, pools }) => [kind, pools]),
+      bench.commands.map(({ kind, pools }) => [kind, pools]),
       [["abort", ["workers"]]],
     );
   });

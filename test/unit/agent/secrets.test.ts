@@ -24,15 +24,15 @@ describe("what the mailbox server can read", () => {
 
   it("has no Magnum label and no hook's output, though the agent gets the labels", async () => {
     const stored = JSON.parse(journalText(sampleOf("0.1.0", "magnum"), "workers"));
-    const shape = { ...stored.settled, magnumLabels };
-    const operation = { ...stored.operation, target: shape, rollback: { from: shape } };
+    const template = { ...stored.settled, magnumLabels };
+    const operation = { ...stored.operation, target: template, rollback: { from: template } };
     await bench.start();
     const outcome = bench.ask("new", { settings, followers: [{ name: "batch", magnumLabels }] });
     const run = await bench.begin(1);
     assert.equal(run.request.spec.magnumLabels.grafana_admin_passwd, CANARIES.label);
     assert.deepEqual(run.request.dependents, [{ name: "batch", magnumLabels }]);
     run.observer.notice("warning", `The hook failed. Its last output:\n  ${CANARIES.output}`);
-    run.end("stopped", { message: "The hook failed.", journal: { ...stored, settled: shape, operation } });
+    run.end("stopped", { message: "The hook failed.", journal: { ...stored, settled: template, operation } });
     await outcome;
 
     const seen = await messages();

@@ -39,7 +39,7 @@ const group = (name, imageId, names, controlPlane = false) => [
     members: names.map((each) => ({ id: `server-${each}`, name: each, status: "running" })),
   },
 ];
-const news = (pool) => ({
+const publishedFor = (pool) => ({
   at: 5,
   pools: new Map([
     [
@@ -48,9 +48,9 @@ const news = (pool) => ({
     ],
   ]),
 });
-const sighting = (operation, rest = {}) => ({
+const inputOf = (operation, rest = {}) => ({
   journals: new Map([["w", journalWith(operation)]]),
-  runner: { identity: "vm", publishedStatus: news("w") },
+  runner: { identity: "vm", publishedStatus: publishedFor("w") },
   commands: new Map(),
   podsLeftByNode: new Map([["b1", 0]]),
   nodes: [
@@ -68,12 +68,14 @@ const sighting = (operation, rest = {}) => ({
   },
   ...rest,
 });
-const ordered = (kind, operation = "op") => ({ commands: new Map([["w", { kind, id: "1", operation, by: "ops" }]]) });
-const linesOf = (seen, look = {}) => statusLines(statusOf("prod", seen), { isInteractive: false, ...look });
+const withCommand = (kind, operation = "op") => ({
+  commands: new Map([["w", { kind, id: "1", operation, by: "ops" }]]),
+});
+const linesOf = (seen, display = {}) => statusLines(statusOf("prod", seen), { isInteractive: false, ...display });
 
 describe("status", () => {
   it("shows each node, the wait and the old image's users", () => {
-    assert.deepEqual(linesOf(sighting({})), [
+    assert.deepEqual(linesOf(inputOf({})), [
       "Cluster prod: run by vm",
       "",
       "w: 33% draining; 1/2 new nodes proven; 1/2 old drained, 0 removed; 3 pods left",
@@ -90,10 +92,10 @@ describe("status", () => {
 
   for (const [what, runner] of [
     ["no runner", undefined],
-    ["a runner busy with another pool", { identity: "vm", publishedStatus: news("x") }],
+    ["a runner busy with another pool", { identity: "vm", publishedStatus: publishedFor("x") }],
   ]) {
-    it(`lists our own fences under ${what}`, () => {
-      const { pools, fences } = statusOf("prod", sighting({}, { runner }));
+    it(`lists our own taints under ${what}`, () => {
+      const { pools, fences } = statusOf("prod", inputOf({}, { runner }));
       assert.equal(pools[0].state, "stopped");
       assert.deepEqual(
         fences.map(({ node, taint, cordoned }) => [node, taint, cordoned]),
@@ -107,16 +109,16 @@ describe("status", () => {
 
   it("counts the pods of a node that is not empty yet", () => {
     assert.ok(
-      linesOf(sighting({}, { podsLeftByNode: new Map([["b1", 2]]) })).includes("  b1  old   draining, 2 pods left"),
+      linesOf(inputOf({}, { podsLeftByNode: new Map([["b1", 2]]) })).includes("  b1  old   draining, 2 pods left"),
     );
   });
 
   it("takes the runner's count where pods were not counted", () => {
-    assert.equal(statusOf("prod", sighting({}, { podsLeftByNode: new Map() })).pools[0].progress.oldNodes.drained, 1);
+    assert.equal(statusOf("prod", inputOf({}, { podsLeftByNode: new Map() })).pools[0].progress.oldNodes.drained, 1);
   });
 
-  it("falls back on marks without the cloud", () => {
-    const { nodes } = statusOf("prod", sighting({}, { cloud: undefined })).pools[0];
+  it("falls back on node states without the cloud", () => {
+    const { nodes } = statusOf("prod", inputOf({}, { cloud: undefined })).pools[0];
     assert.deepEqual(
       nodes.map(({ name, role }) => `${name} ${role}`),
       ["b1 old", "b2 old", "g1 new"],
@@ -124,7 +126,7 @@ describe("status", () => {
   });
 
   it("fits a screen, keeping the busy nodes", () => {
-    const lines = linesOf(sighting({}), { isInteractive: true, rows: 10 });
+    const lines = linesOf(inputOf({}), { isInteractive: true, rows: 10 });
     assert.match(lines.join("\n"), /\[#{6}-{14}\].*g2 {2}new {3}booting\n {2}and 3 more/s);
     assert.ok(lines.length < 10);
   });
@@ -139,7 +141,7 @@ describe("status", () => {
       async () => ++forecasts && { pools: [{ name: "w", action, estimatedSeconds: 100 }] },
       () => now,
     );
-    const status = statusOf("prod", sighting({}));
+    const status = statusOf("prod", inputOf({}));
     const at = async (seconds) => {
       now = seconds * 1000;
       await timeLeft.refresh(status);
@@ -158,21 +160,21 @@ describe("status", () => {
   });
 });
 
-describe("an order", () => {
+describe("a control command", () => {
   const gate = { approval: { afterOrder: "1", granted: false } };
   for (const [kind, situation, seen, effect, pattern] of [
-    ["pause", "a running pool", sighting({}), "given", /told to pause/],
-    ["pause", "a settled pool", sighting(undefined), "idle", /no rollout under way/],
-    ["pause", "a paused pool", sighting({}, ordered("pause")), "needless", /already, by ops/],
-    ["pause", "a pool paused in an earlier rollout", sighting({}, ordered("pause", "earlier")), "given", /told/],
-    ["pause", "an abort not yet obeyed", sighting({}, ordered("abort")), "idle", /about to roll back/],
-    ["resume", "a running pool", sighting({}), "needless", /neither paused nor/],
-    ["resume", "a paused pool", sighting({}, ordered("pause")), "given", /go on/],
-    ["resume", "a gate reached after a resume", sighting(gate, ordered("resume")), "given", /approved/],
-    ["resume", "a stopped pool", sighting({ stopped: true }), "idle", /nothing is running it/],
-    ["abort", "a killed run", sighting({}, { runner: undefined }), "idle", /restore the old config/],
-    ["abort", "a rollback", sighting({ rollback: {} }), "needless", /rolling back already/],
-    ["abort", "a closing pool", sighting({ stage: "closing" }), "idle", /too late/],
+    ["pause", "a running pool", inputOf({}), "given", /told to pause/],
+    ["pause", "a settled pool", inputOf(undefined), "idle", /no rollout under way/],
+    ["pause", "a paused pool", inputOf({}, withCommand("pause")), "needless", /already, by ops/],
+    ["pause", "a pool paused in an earlier rollout", inputOf({}, withCommand("pause", "earlier")), "given", /told/],
+    ["pause", "an abort not yet obeyed", inputOf({}, withCommand("abort")), "idle", /about to roll back/],
+    ["resume", "a running pool", inputOf({}), "needless", /neither paused nor/],
+    ["resume", "a paused pool", inputOf({}, withCommand("pause")), "given", /go on/],
+    ["resume", "a gate reached after a resume", inputOf(gate, withCommand("resume")), "given", /approved/],
+    ["resume", "a stopped pool", inputOf({ stopped: true }), "idle", /nothing is running it/],
+    ["abort", "a killed run", inputOf({}, { runner: undefined }), "idle", /restore the old config/],
+    ["abort", "a rollback", inputOf({ rollback: {} }), "needless", /rolling back already/],
+    ["abort", "a closing pool", inputOf({ stage: "closing" }), "idle", /too late/],
   ]) {
     it(`to ${kind} ${situation} is ${effect}`, () => {
       const answer = evaluateCommand(kind, seen.journals.get("w"), seen);

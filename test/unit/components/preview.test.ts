@@ -34,13 +34,13 @@ function rig({ upToDate = false, error = undefined, verdict = "ready" } = {}) {
     const removed = request.deployed.map((name) => ({ ...emptyPoolPlan(name), verdict, action: "remove" }));
     return assemblePlan("prod", 0, { pools: [...changed, ...removed], assumptions: ["Something."] });
   };
-  const surroundings = { env: {}, cwd: "/" };
-  const previews = new PlanPreviewer(planner, surroundings, (_, pool) => async ({ kind, text }) => {
+  const environment = { env: {}, cwd: "/" };
+  const previews = new PlanPreviewer(planner, environment, (_, pool) => async ({ kind, text }) => {
     lines.push(`${pool} ${kind} ${text.split("\n")[0]}`);
   });
   const inspectPool = async () =>
     error ? Promise.reject(error) : { clusterId: "uuid", fieldErrors: [], drift: [], upToDate };
-  return { checker: new PoolChecker({ inspectPool }, surroundings, previews), requests, lines };
+  return { checker: new PoolChecker({ inspectPool }, environment, previews), requests, lines };
 }
 
 describe("the plan in a preview", () => {
@@ -101,13 +101,13 @@ describe("the plan in a preview", () => {
 describe("the check of all pools in an update", () => {
   function updateRig({ upToDate = false } = {}) {
     const requests = [];
-    const surroundings = { env: {}, cwd: "/" };
-    const preflight = new UpdatePreflight(surroundings, async (request) => {
+    const environment = { env: {}, cwd: "/" };
+    const preflight = new UpdatePreflight(environment, async (request) => {
       requests.push(request);
       return [{ name: "b", blockers: [{ path: "size", message: "is too much." }] }];
     });
     const inspectPool = async () => ({ clusterId: "uuid", fieldErrors: [], drift: [], upToDate });
-    const checker = new PoolChecker({ inspectPool }, surroundings, undefined, preflight);
+    const checker = new PoolChecker({ inspectPool }, environment, undefined, preflight);
     const check = (name, peers = PEERS) => checker.check({}, inputsOf(name, { __preview: undefined, __peers: peers }));
     return { check, requests };
   }

@@ -52,7 +52,7 @@ describe("the provider", () => {
   beforeEach(() => {
     world = new World();
     world.outcome = async () => ({ kind: "done", journal: journal(), nodes: ["node-b", "node-a"] });
-    const pools = world.connector();
+    const pools = world.poolService();
     checker = new PoolChecker(pools, { env: {}, cwd: "/" });
     lifecycle = new PoolLifecycle(pools, { env: {}, cwd: "/" }, reporterFor);
   });
@@ -193,9 +193,9 @@ describe("the provider", () => {
 
     it("forgets a pool whose cluster is gone, but not one that is out of reach", async () => {
       const { id, outs } = await create();
-      world.cloudTrouble = new ConfigError([{ path: "cloud", message: "401." }]);
+      world.cloudError = new ConfigError([{ path: "cloud", message: "401." }]);
       await assert.rejects(lifecycle.read(id, outs), { message: /node-rollout:cloud: 401/ });
-      Object.assign(world, { cloudTrouble: undefined, clusters: [] });
+      Object.assign(world, { cloudError: undefined, clusters: [] });
       assert.deepEqual(await lifecycle.read(id, outs), {});
     });
 
@@ -224,7 +224,7 @@ describe("the provider", () => {
   });
 });
 
-describe("Reporter", () => {
+describe("ProgressReporter", () => {
   it("shows a new phase at once, and only the latest figures in between", async () => {
     const lines = [];
     let tick;

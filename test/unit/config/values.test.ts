@@ -21,7 +21,7 @@ describe("parseDuration", () => {
   }
 });
 
-describe("resolveAmount", () => {
+describe("resolveIntOrPercent", () => {
   const cases = [
     [{ count: 3 }, 2, 3, 3],
     [{ percent: 25 }, 10, 2, 3],

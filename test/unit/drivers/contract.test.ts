@@ -6,7 +6,7 @@ import { drivers } from "../../../src/drivers/index.ts";
 import { World } from "../../../src/engine/simulation/world.ts";
 import { CONTRACT_POOL, itKeepsTheDriverContract } from "../../support/driver-contract.ts";
 import { goalOf } from "../../support/model/index.ts";
-import { Cloud, shapeFor, specOf } from "./nova/support.ts";
+import { Cloud, templateFor, specOf } from "./nova/support.ts";
 
 describe("the model's driver", () => {
   itKeepsTheDriverContract(() => {
@@ -35,7 +35,7 @@ describe("the Nova driver, on a fake", () => {
     return {
       name: "nova",
       driver: cloud.driver(),
-      template: shapeFor(specOf()),
+      template: templateFor(specOf()),
       nodes: () => [],
       async until(condition) {
         for (const server of cloud.servers) server.status = "ACTIVE";

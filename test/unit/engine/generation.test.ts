@@ -68,7 +68,7 @@ describe("generation names", () => {
   });
 });
 
-describe("shapes", () => {
+describe("templates", () => {
   const base = {
     image: "ubuntu",
     flavor: "m1.large",
@@ -76,7 +76,7 @@ describe("shapes", () => {
     nodeLabels: { a: "1", b: "2" },
     taints: [{ key: "gpu", effect: "NoSchedule" }],
   };
-  const shape = (config) => buildTemplate(parsePool("web", { ...base, ...config }), IMAGE, FLAVOR);
+  const template = (config) => buildTemplate(parsePool("web", { ...base, ...config }), IMAGE, FLAVOR);
   const cases = [
     ["ids in place of names", { image: IMAGE.toUpperCase(), flavor: "4" }, true, true],
     ["rollout settings", { rollout: { soak: "1h" } }, true, true],
@@ -87,18 +87,18 @@ describe("shapes", () => {
     ["taints", { taints: [] }, true, false],
     ["Magnum labels", { magnumLabels: { kube_tag: "v1.35.0" } }, false, false],
   ];
-  for (const [what, config, sameHash, sameShape] of cases) {
-    const effect = sameShape ? "changes nothing" : sameHash ? "keeps the generation" : "makes a new generation";
+  for (const [what, config, sameHash, sameTemplate] of cases) {
+    const effect = sameTemplate ? "changes nothing" : sameHash ? "keeps the generation" : "makes a new generation";
     it(`${effect} for ${what}`, () => {
       assert.deepEqual(
-        [shape(config).hash === "da428412", isSameTemplate(shape({}), shape(config))],
-        [sameHash, sameShape],
+        [template(config).hash === "da428412", isSameTemplate(template({}), template(config))],
+        [sameHash, sameTemplate],
       );
     });
   }
 
-  it("tells a shape from none", () => {
-    assert.deepEqual([isSameTemplate(shape({}), undefined), isSameTemplate(undefined, undefined)], [false, true]);
+  it("tells a template from none", () => {
+    assert.deepEqual([isSameTemplate(template({}), undefined), isSameTemplate(undefined, undefined)], [false, true]);
   });
 });
 

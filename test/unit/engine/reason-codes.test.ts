@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { Runner } from "../../../src/engine/runner.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
 import { adopted, deployment, job, NEW_IMAGE } from "../../support/model/index.ts";
-import { journalOf, MINUTE, quick, shop, steered } from "./support.ts";
+import { journalOf, MINUTE, quick, shop, startWithControl } from "./support.ts";
 
 const pool = (rest = {}) => adopted({ pools: { workers: 3 }, workloads: shop(), ...rest });
 const hooks = (event, own = {}) => ({ hooks: { [event]: [{ run: ["true"], ...own }] } });
@@ -148,13 +148,13 @@ describe("reason codes, on the model", () => {
 
   it("names the approval gate, a pause and an abort", async () => {
     const sim = await pool();
-    const { outcome, order, latest } = steered(sim, sim.goal("workers", quick({ approval: true })));
+    const { outcome, sendCommand, latest } = startWithControl(sim, sim.goal("workers", quick({ approval: true })));
     await sim.clock.advance(30 * MINUTE);
     assert.equal(latest().waitReasons[0], "AwaitingApproval");
-    order("pause");
+    sendCommand("pause");
     await sim.clock.advance(MINUTE);
     assert.equal(latest().waitReasons[0], "Paused");
-    order("abort");
+    sendCommand("abort");
     assert.partialDeepStrictEqual(await sim.clock.run(outcome), { kind: "rolledBack", reason: "Aborted" });
   });
 });

@@ -68,15 +68,15 @@ export function lowestReady(sim, app) {
 
 export const journalOf = (sim) => JSON.parse(sim.world.journals.texts.get("workers"));
 
-/** Starts a run that takes orders. */
-export function steered(sim, goal) {
+/** Starts a run that takes control commands. */
+export function startWithControl(sim, goal) {
   const { ports, signal } = sim.runner();
   const observer = recorder();
   let deliver;
   let serial = 0;
   const control = { watch: async (onChange) => void (deliver = onChange) };
   const outcome = new Runner({ ...ports, control }, { cluster: "model", signal }).join(goal, observer);
-  const order = (kind, operation = journalOf(sim).operation.id) =>
+  const sendCommand = (kind, operation = journalOf(sim).operation.id) =>
     deliver(new Map([["workers", { kind, id: String(++serial), operation, by: "ops" }]]));
-  return { outcome, order, latest: () => observer.reports.at(-1) };
+  return { outcome, sendCommand, latest: () => observer.reports.at(-1) };
 }

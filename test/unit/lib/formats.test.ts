@@ -144,15 +144,15 @@ describe("reading", () => {
     );
   });
 
-  describe("a node's mark", () => {
+  describe("a node's state annotation", () => {
     const read = (text) => nodeStateOf(node("n", { annotations: { [STATE_ANNOTATION]: text } }));
     const step = fc.constantFrom("proving", "proven", "serving", "fenced", "draining", "drained", "restoring");
-    const mark = fc.record(
+    const nodeState = fc.record(
       { version: fc.constant(1), pool: unicode, step, since: fc.nat(), cordoned: fc.constant(true) },
       { requiredKeys: ["version", "pool", "step", "since"] },
     );
 
-    holds("gives back what was written, less a later release's keys", [mark], (written) => {
+    holds("gives back what was written, less a later release's keys", [nodeState], (written) => {
       assert.deepEqual(read(JSON.stringify({ ...written, later: 1 })), plain(written));
     });
 

@@ -103,12 +103,12 @@ describe("the report's file", () => {
     const sim = await adopted({ pools: { workers: 1 } });
     const concluding = Promise.withResolvers();
     // The virtual clock cannot wait for a real file, so the notice is awaited here.
-    const witnesses = (clock) => {
+    const eventRecorders = (clock) => {
       const [eventRecorder] = reportFileRecorders({ cwd, env, access: { cluster: "prod" } }, clock);
-      const conclude = eventRecorder.onOutcome.bind(eventRecorder);
-      return [Object.assign(eventRecorder, { onOutcome: async (...args) => concluding.resolve(conclude(...args)) })];
+      const onOutcome = eventRecorder.onOutcome.bind(eventRecorder);
+      return [Object.assign(eventRecorder, { onOutcome: async (...args) => concluding.resolve(onOutcome(...args)) })];
     };
-    await record(sim, [sim.goal("workers")], { eventRecorders: witnesses });
+    await record(sim, [sim.goal("workers")], { eventRecorders });
     return concluding.promise;
   }
 

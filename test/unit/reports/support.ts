@@ -12,15 +12,15 @@ export const SHOP = {
   ],
 };
 
-/** Runs the goals on the model, with a recorder or else the witnesses that `witnesses` makes of the clock. */
-export async function record(sim, goals, { eventRecorders: witnesses, ...options } = {}) {
+/** Runs the goals on the model, with a timeline recorder or else those that `eventRecorders` makes of the clock. */
+export async function record(sim, goals, { eventRecorders, ...options } = {}) {
   const { ports, signal } = sim.runner(options);
   const timelines = [];
   const publish = async (timeline) => void timelines.push(timeline);
-  const followers = witnesses?.(ports.clock) ?? [
+  const recorders = eventRecorders?.(ports.clock) ?? [
     new TimelineRecorder({ cluster: "model", clock: ports.clock, publish }),
   ];
-  const runner = new Runner({ ...ports, eventRecorders: followers }, { cluster: "model", signal });
+  const runner = new Runner({ ...ports, eventRecorders: recorders }, { cluster: "model", signal });
   const observer = recorder();
   const outcomes = await sim.clock.run(Promise.all(goals.map((goal) => runner.join(goal, observer))));
   return { outcomes, timelines, timeline: timelines[0], notices: observer.notices };

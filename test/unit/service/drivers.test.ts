@@ -50,8 +50,8 @@ describe("a driver that needs no OpenStack", () => {
 
   beforeEach(() => {
     world = new World();
-    world.cloudTrouble = new Error("Something has logged in to OpenStack.");
-    pools = world.connector(0, undefined, rackPlugin);
+    world.cloudError = new Error("Something has logged in to OpenStack.");
+    pools = world.poolService(0, undefined, rackPlugin);
   });
   afterEach(() => pools.shutdown());
 

@@ -43,9 +43,9 @@ describe("systemClock", () => {
   });
 });
 
-describe("evidenceFiles", () => {
+describe("diagnosticsFiles", () => {
   let cwd;
-  beforeEach(() => (cwd = mkdtempSync(join(tmpdir(), "evidence-"))));
+  beforeEach(() => (cwd = mkdtempSync(join(tmpdir(), "diagnostics-"))));
   afterEach(() => rmSync(cwd, { recursive: true }));
 
   it("saves a file that only its owner can read", async () => {

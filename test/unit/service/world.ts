@@ -34,7 +34,7 @@ export const group = (name, serverIds, rest = {}) => ({
 });
 
 export const journal = (pool = "workers", imageId = "image-1", config = {}) => {
-  const shape = buildTemplate(parsePool(pool, { ...POOL, ...config }), imageId, LARGE);
+  const template = buildTemplate(parsePool(pool, { ...POOL, ...config }), imageId, LARGE);
   return {
     version: 1,
     pool,
@@ -45,8 +45,8 @@ export const journal = (pool = "workers", imageId = "image-1", config = {}) => {
       nodeLabels: {},
       taints: [],
     },
-    generations: [{ group: "blue", hash: shape.hash }],
-    settled: { ...shape, group: "blue" },
+    generations: [{ group: "blue", hash: template.hash }],
+    settled: { ...template, group: "blue" },
   };
 };
 
@@ -86,8 +86,8 @@ export class World {
   nodes = ["a", "b"].map((serverId) => node(`node-${serverId}`, { serverId, labels: { [POOL_LABEL]: "workers" } }));
   journals = [];
   scope = { projectId: "shop", region: "one" };
-  cloudTrouble;
-  kubernetesTrouble;
+  cloudError;
+  kubernetesError;
   outcome = async () => ({ kind: "done", journal: undefined, nodes: [] });
   lockReleased = async () => undefined;
 
@@ -105,12 +105,12 @@ export class World {
     return this.calls.filter((made) => made === call).length;
   }
 
-  connector(lingerMs = 0, clock = systemClock, ...morePlugins) {
+  poolService(lingerMs = 0, clock = systemClock, ...morePlugins) {
     const adapters = {
       clock,
-      ...onFakeOpenStack(async () => this.#open(this.cloudTrouble, this.#cloud()), ...morePlugins),
+      ...onFakeOpenStack(async () => this.#open(this.cloudError, this.#cloud()), ...morePlugins),
       kubernetes: async () =>
-        this.#open(this.kubernetesTrouble, {
+        this.#open(this.kubernetesError, {
           eventRecorders: [],
           cluster: { listNodes: async () => this.nodes },
           journal: { readAll: async () => new Map(this.journals.map((entry) => [entry.pool, JSON.stringify(entry)])) },
@@ -121,8 +121,8 @@ export class World {
     return new PoolService(adapters as Adapters, lingerMs);
   }
 
-  #open(trouble, connection) {
-    if (trouble) throw trouble;
+  #open(error, connection) {
+    if (error) throw error;
     this.openConnections++;
     return { ...connection, close: () => void this.openConnections-- };
   }

@@ -11,7 +11,7 @@ import { templateNodesOf, withoutOurCordonAndTaint } from "./template-nodes.ts";
 import type { NodeSets } from "./node-sets.ts";
 
 const MAX_PENDING_CONSIDERED = 1000;
-/** The scheduler retries within seconds of a node's change, so after this long the taint was not the obstacle. */
+/** The scheduler retries within seconds of a node's change, so after this long the taint was not the cause. */
 const PENDING_POD_TIMEOUT_MS = 60_000;
 
 export class Placements {

@@ -43,7 +43,7 @@ describe("the heat section", () => {
 
 describe("a stack's hooks", () => {
   const withHooks = (hooks) => ({ resource_registry: { resources: { group: { "*": { server: { hooks } } } } } });
-  const patch = (hooks, wish) => hookPatch(withHooks(hooks), ["group/*/server"], wish);
+  const patch = (hooks, wanted) => hookPatch(withHooks(hooks), ["group/*/server"], wanted);
 
   it("keeps other people's, on the way in and out", () => {
     const all = ["post-create", "pre-update", "pre-delete"];
@@ -59,11 +59,11 @@ describe("a stack's hooks", () => {
   it("leaves a failed stack alone, as an update would take up what failed", async () => {
     const notices = [];
     const heat = { read: async () => ({}), mergeEnvironment: () => assert.fail("updated") };
-    const wish = {
+    const wanted = {
       settings: heatSchema.parse({ stackHooks: "install" }),
       observer: { notice: (_, text) => notices.push(text) },
     };
-    await new RootStacks(heat, wish).ensureHooks({ id: "1", name: "edge", status: "UPDATE_FAILED" });
+    await new RootStacks(heat, wanted).ensureHooks({ id: "1", name: "edge", status: "UPDATE_FAILED" });
     assert.match(notices.join(), /edge is UPDATE_FAILED/);
   });
 });

@@ -62,8 +62,8 @@ describe("the etcd port", () => {
         const endpoints = [await listen(server, "https")];
         const shown = [];
         server.on("secureConnection", (socket) => shown.push(socket.getPeerCertificate().subject));
-        const { error: trouble } = await port.read(specOf({ ...credentials, endpoints }), []);
-        assert.match(trouble, /ca does not vouch for/);
+        const { error } = await port.read(specOf({ ...credentials, endpoints }), []);
+        assert.match(error, /ca does not vouch for/);
         assert.deepEqual(shown, []);
       });
     }
@@ -78,8 +78,8 @@ describe("the etcd port", () => {
       createServer((_, reply) => reply.writeHead(307, { location: off }).end()),
       "http",
     );
-    const { error: trouble } = await port.read(specOf({ endpoints: [off, moved] }), []);
-    assert.match(trouble, /enable-grpc-gateway.*HTTP 307/);
+    const { error } = await port.read(specOf({ endpoints: [off, moved] }), []);
+    assert.match(error, /enable-grpc-gateway.*HTTP 307/);
   });
 
   it("keeps all 64 bits of an id, and takes no http URL from a member under TLS", () => {

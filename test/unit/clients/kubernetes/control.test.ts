@@ -11,18 +11,18 @@ import { until } from "../../../sandbox/until.ts";
 import { node } from "../../../support/objects.ts";
 import { answer, refuse, useFakes } from "./fake-server.ts";
 
-const order = { kind: "pause", id: "1", operation: "op", by: "me" };
-const data = { "order.workers": JSON.stringify({ version: 1, order }) };
+const command = { kind: "pause", id: "1", operation: "op", by: "me" };
+const data = { "order.workers": JSON.stringify({ version: 1, order: command }) };
 
-describe("steering through Kubernetes", () => {
+describe("control through Kubernetes", () => {
   const { fake } = useFakes();
 
-  it("passes over orders that are damaged or from a later release", () => {
-    const others = { "order.a": "{", "order.b": JSON.stringify({ version: 2, order }), note: "hello" };
-    assert.deepEqual([...parseCommands({ data: { ...others, ...data } })], [["workers", order]]);
+  it("passes over commands that are damaged or from a later release", () => {
+    const others = { "order.a": "{", "order.b": JSON.stringify({ version: 2, order: command }), note: "hello" };
+    assert.deepEqual([...parseCommands({ data: { ...others, ...data } })], [["workers", command]]);
   });
 
-  it("keeps the ConfigMap while another pool has an order", async () => {
+  it("keeps the ConfigMap while another pool has a command", async () => {
     const { api, requests } = await fake((_, response) => answer(response, { metadata: {}, data }));
     await removeCommand(api, "batch");
     assert.deepEqual(
@@ -31,20 +31,20 @@ describe("steering through Kubernetes", () => {
     );
   });
 
-  it("polls for orders where it may not watch", async () => {
+  it("polls for commands where it may not watch", async () => {
     const { api } = await fake(({ url }, response) => {
       if (url.searchParams.has("watch")) return refuse(response, 403);
       return answer(response, { metadata: { resourceVersion: "1" }, items: [], data });
     });
-    let orders;
-    await new CommandWatcher(api, 1).watch((latest) => (orders = latest));
-    await until("the order", () => orders.has("workers"));
+    let commands;
+    await new CommandWatcher(api, 1).watch((latest) => (commands = latest));
+    await until("the command", () => commands.has("workers"));
   });
 
-  it("goes on with no orders where it may not read them", async () => {
+  it("goes on with no commands where it may not read them", async () => {
     const { api } = await fake((_, response) => refuse(response, 403));
     const reports = [];
-    await new CommandWatcher(api, 1).watch((orders) => reports.push(orders.size));
+    await new CommandWatcher(api, 1).watch((commands) => reports.push(commands.size));
     assert.deepEqual(reports, [0]);
   });
 
@@ -66,11 +66,11 @@ describe("steering through Kubernetes", () => {
   }
 
   it("publishes progress that fits in an annotation, until the pool ends", async () => {
-    const bulletin = new StatusPublisher();
+    const publisher = new StatusPublisher();
     for (let pool = 0; pool < 50; pool++)
-      bulletin.onProgress(`pool-${pool}`, waitingProgress("LockHeld", "\0".repeat(9000)));
-    await bulletin.onOutcome("pool-0");
-    const annotations = bulletin.annotations();
+      publisher.onProgress(`pool-${pool}`, waitingProgress("LockHeld", "\0".repeat(9000)));
+    await publisher.onOutcome("pool-0");
+    const annotations = publisher.annotations();
     assert.ok(Buffer.byteLength(Object.values(annotations).join()) < 256 * 1024);
     const { pools } = publishedStatusOf({ metadata: { annotations } });
     assert.deepEqual([pools.size, pools.get("pool-1").phase], [49, "waiting"]);

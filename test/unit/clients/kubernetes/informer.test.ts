@@ -23,7 +23,7 @@ describe("an informer of one resource", () => {
       resource: "pods",
       transform: ({ metadata, value }) => (value === "hidden" ? undefined : `${metadata.uid}${value}`),
       onChange: (item, removed) => world.changes.push(`${removed ? "-" : "+"}${item}`),
-      onHealth: (trouble) => world.health.push(trouble),
+      onHealth: (error) => world.health.push(error),
       timing: { idleTimeoutMs, openMs, firstRetryMs: 1, maxRetryMs: 5 },
     }).start(api.signal);
     return world;
@@ -67,7 +67,7 @@ describe("an informer of one resource", () => {
     });
   }
 
-  it("opens a silent watch again, which is no trouble", async () => {
+  it("opens a silent watch again, which is no error", async () => {
     const { watches, health } = await start([], { idleTimeoutMs: 50 });
     await until("a second watch", () => watches.length >= 2);
     assert.deepEqual(health.filter(Boolean), []);
@@ -76,7 +76,7 @@ describe("an informer of one resource", () => {
   it("reports a stall when the next watch does not open either", async () => {
     const world = await start([], { idleTimeoutMs: 50, openMs: 10 });
     world.hangs = true;
-    assert.match(await until("trouble", () => world.health.at(-1)), /watch of pods is waiting/);
+    assert.match(await until("a watch error", () => world.health.at(-1)), /watch of pods is waiting/);
   });
 
   it("fails at the start without the right to watch, but outlasts losing it later", async () => {
@@ -85,6 +85,6 @@ describe("an informer of one resource", () => {
     refusals.push(403, 500, 403);
     watches[0].response.destroy();
     await until("recovery", () => watches.length === 2 && health.at(-1) === undefined);
-    assert.ok(health.some((trouble) => trouble?.includes("403")));
+    assert.ok(health.some((error) => error?.includes("403")));
   });
 });

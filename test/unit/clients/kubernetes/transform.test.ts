@@ -62,10 +62,10 @@ describe("trimming a pod", () => {
   it("gives a mirror pod no owner, and keeps only the annotations about draining", () => {
     const kept = { "karpenter.sh/do-not-disrupt": "1h" };
     const ownerReferences = [{ apiVersion: "v1", kind: "Node", name: "one", controller: true }];
-    const trimmed = pod({
+    const transformed = pod({
       metadata: { annotations: { ...kept, "kubernetes.io/config.mirror": "x" }, ownerReferences },
     });
-    assert.deepEqual([trimmed.mirror, trimmed.owner, trimmed.annotations], [true, undefined, kept]);
+    assert.deepEqual([transformed.mirror, transformed.owner, transformed.annotations], [true, undefined, kept]);
   });
 
   it("shares one Needs among equal constraints only", () => {
@@ -205,17 +205,17 @@ describe("trimming other objects", () => {
   });
 
   it("tells a budget's empty selector from a missing one, and a stale status from a current one", () => {
-    const trim = (spec, observedGeneration) =>
+    const transform = (spec, observedGeneration) =>
       transformBudget({ metadata: meta({ generation: 2 }), spec, status: { observedGeneration } });
-    assert.deepEqual([trim({ selector: {} }).selector, trim({}).selector], [[], undefined]);
-    assert.deepEqual([trim({}, 1).observed, trim({}, 2).observed], [false, true]);
+    assert.deepEqual([transform({ selector: {} }).selector, transform({}).selector], [[], undefined]);
+    assert.deepEqual([transform({}, 1).observed, transform({}, 2).observed], [false, true]);
   });
 
   it("forgets the claim of a released volume", () => {
     const spec = { claimRef: { namespace: "shop", name: "data" }, cinder: { volumeID: "v" } };
-    const trim = (phase) => transformVolume({ metadata: meta(), spec, status: { phase } });
-    assert.deepEqual([trim("Bound").claim, trim("Released").claim], ["shop/data", undefined]);
-    assert.equal(trim("Bound").attachedAs, "kubernetes.io/csi/cinder.csi.openstack.org^v");
+    const transform = (phase) => transformVolume({ metadata: meta(), spec, status: { phase } });
+    assert.deepEqual([transform("Bound").claim, transform("Released").claim], ["shop/data", undefined]);
+    assert.equal(transform("Bound").attachedAs, "kubernetes.io/csi/cinder.csi.openstack.org^v");
   });
 
   it("reads a CSINode with no drivers", () => {

@@ -8,7 +8,7 @@ import { node } from "../../../support/objects.ts";
 import { cluster, record, server, STACK_ID } from "../../clients/openstack/support.ts";
 
 const heatServer = (index, rest) => server(`prod-blue-bbbbbbbbbbbb-node-${index}`, { id: `id-${index}`, ...rest });
-const dialect = (driver, rest) => ({ driver, minor: 12, labels: {}, autoscaled: false, ...rest });
+const backend = (driver, rest) => ({ driver, minor: 12, labels: {}, autoscaled: false, ...rest });
 const UPDATING = { status: "UPDATE_IN_PROGRESS" };
 
 describe("a shrink", () => {
@@ -36,7 +36,7 @@ describe("a shrink", () => {
     assert.equal(shrink({ members: [a, c] }), undefined);
   });
 
-  const objections = [
+  const blocked = [
     ["the size has changed", { given: { size: 4, members: [a, b, c] } }, /from 4 to 3/],
     ["a server was swapped", { given: { size: 3, members: [a, b, heatServer(3)] } }, /servers have changed/],
     ["a target is not a member", { leaving: new Set(["other"]) }, /not one of its own/],
@@ -50,7 +50,7 @@ describe("a shrink", () => {
     ["an earlier shrink has not begun", { size: 2 }, /3 servers for a size of 2/],
     ["vexxhost has a server that has not booted", { driver: "vexxhost", members: [a, b, failed] }, /has not booted/],
   ];
-  for (const [when, rest, words] of objections) it(`is held when ${when}`, () => assert.match(shrink(rest), words));
+  for (const [when, rest, words] of blocked) it(`is held when ${when}`, () => assert.match(shrink(rest), words));
 
   it("names what each driver understands", () => {
     assert.deepEqual(nodesToRemove("heat", [a, failed], 1), ["id-0", "id-2", "2"]);
@@ -81,15 +81,15 @@ describe("a Magnum driver", () => {
   }
 
   const abilities = [
-    ["an unknown driver ignores names", dialect("unknown"), record("blue"), "resize,reachZero,delete"],
-    ["the control plane is never changed", dialect("heat"), record("default-master"), ""],
+    ["an unknown driver ignores names", backend("unknown"), record("blue"), "resize,reachZero,delete"],
+    ["the control plane is never changed", backend("heat"), record("default-master"), ""],
     [
       "a group with no stack can only go",
-      dialect("heat"),
+      backend("heat"),
       record("a", { status: "CREATE_FAILED", stack_id: null }),
       "delete",
     ],
-    ["an autoscaled default group is fixed", dialect("vexxhost", { autoscaled: true }), record("default-worker"), ""],
+    ["an autoscaled default group is fixed", backend("vexxhost", { autoscaled: true }), record("default-worker"), ""],
   ];
   for (const [claim, spoken, group, expected] of abilities) {
     it(claim, () => {
@@ -116,7 +116,7 @@ describe("a Magnum driver", () => {
       template: { magnumLabels: {} },
       settings,
     };
-    const [before, since] = [13, 14].map((minor) => creationBody(request, dialect("vexxhost", { minor })));
+    const [before, since] = [13, 14].map((minor) => creationBody(request, backend("vexxhost", { minor })));
     assert.deepEqual(since, { ...before, node_labels: { tier: "general" }, node_taints: taints });
     assert.deepEqual([before.node_labels, before.labels], [undefined, { node_rollout_pool: "p" }]);
   });

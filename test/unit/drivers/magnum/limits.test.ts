@@ -22,8 +22,8 @@ describe("a node group's limits", () => {
     ["offer nothing for helm's untouched default group", helm, standard, undefined],
     ["yield to the cluster's labels for helm's default group", labelledHelm, standard, { min: 2, max: 6 }],
   ];
-  for (const [claim, dialect, group, range] of ranges)
-    it(claim, () => assert.deepEqual(rangeOf(dialect, group), range));
+  for (const [claim, backend, group, range] of ranges)
+    it(claim, () => assert.deepEqual(rangeOf(backend, group), range));
 
   it("leave the size to the servers only where Magnum is not told of it", () => {
     const members = [server("a"), server("b"), server("c"), server("d", { status: "deleting" })];

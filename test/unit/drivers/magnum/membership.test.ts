@@ -4,7 +4,7 @@ import { serverSchema } from "../../../../src/clients/openstack/nova-server.ts";
 import { node } from "../../../support/objects.ts";
 import { cluster, CREATED, record, server } from "../../clients/openstack/support.ts";
 
-const sighting = (driver, groups, servers, rest = {}) => ({
+const observation = (driver, groups, servers, rest = {}) => ({
   driver,
   cluster: cluster(),
   groups,
@@ -23,7 +23,7 @@ describe("Membership", () => {
   it("gives a Heat server to the group whose Node shares its stack", () => {
     const membership = new Membership();
     const servers = [blueServer, server(`${BLUE}-node-1`), greenServer];
-    const seen = sighting("heat", [blue, green], servers, { nodes: [blueNode] });
+    const seen = observation("heat", [blue, green], servers, { nodes: [blueNode] });
     membership.learnFromNodes(seen);
     membership.learnFromNames(seen);
     assert.deepEqual(
@@ -45,13 +45,13 @@ describe("Membership", () => {
   ];
   for (const [whom, groups, servers, count] of guesses) {
     it(`gives a stack with no Node to ${whom}`, () => {
-      assert.equal(new Membership().guessStacks(sighting("heat", groups, servers)).length, count);
+      assert.equal(new Membership().guessStacks(observation("heat", groups, servers)).length, count);
     });
   }
 
   it("drops a guess that a Node disproves", () => {
     const membership = new Membership();
-    const seen = sighting("heat", [blue, green], [blueServer, server(`${BLUE}-node-1`)]);
+    const seen = observation("heat", [blue, green], [blueServer, server(`${BLUE}-node-1`)]);
     membership.setStack(green, BLUE);
     membership.learnFromNames(seen);
     membership.learnFromNodes({ ...seen, nodes: [blueNode] });
@@ -73,7 +73,7 @@ describe("Membership", () => {
       const groups = ["default-master", "web", "web-large", "web-12345678"].map((group) => record(group));
       const membership = new Membership();
       membership.learnFromNames(
-        sighting(driver, groups, [server(name)], { cluster: cluster({ stack_id: "kube-abcde" }) }),
+        observation(driver, groups, [server(name)], { cluster: cluster({ stack_id: "kube-abcde" }) }),
       );
       assert.equal(groups.find((group) => membership.serverIds(group).length > 0)?.name, owner);
     });

@@ -10,7 +10,7 @@ import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
 import { group, journal } from "../../service/world.ts";
 import { isFieldError } from "../../clients/openstack/support.ts";
-import { HOME, journalFor, marks, shapeFor, specOf } from "./support.ts";
+import { SCOPE, journalFor, poolMetadata, templateFor, specOf } from "./support.ts";
 
 const viewOf = (groups = [], serverIds = []) => ({
   groups: new Map(groups.map((each) => [each.name, each])),
@@ -22,15 +22,15 @@ const OURS = { [POOL_LABEL]: "workers" };
 describe("telling a Nova pool's cluster and project from others", () => {
   const known = { name: "workers", journal: journalFor(specOf()), specs: [specOf()] };
   const fresh = (nova = {}) => ({ name: "workers", specs: [specOf(nova)] });
-  const check = (pool, nodes, view) => () => assertSameServers(HOME, [pool], nodes, view);
+  const check = (pool, nodes, view) => () => assertSameServers(SCOPE, [pool], nodes, view);
 
   it("refuses another project, and another cluster's journal", () => {
     assert.throws(
-      () => assertSameClusterIdentity(known, { ...HOME, project: "other" }),
+      () => assertSameClusterIdentity(known, { ...SCOPE, project: "other" }),
       isFieldError("cloud", /are in project project/),
     );
     assert.throws(
-      () => assertSameClusterIdentity(known, { ...HOME, cluster: "core" }),
+      () => assertSameClusterIdentity(known, { ...SCOPE, cluster: "core" }),
       isFieldError("kubeconfig", /the name edge/),
     );
   });
@@ -61,14 +61,22 @@ describe("adopting Nova servers", () => {
     const spec = specOf(nova, { size: 1, ...pool });
     const base = { id: "a", name: "a", status: "running", imageId: "image", flavorId: "4", metadata: {} };
     const found = new Map([["a", server ? { ...base, onVolume: false, zone: "a", ...server } : undefined]]);
-    const fieldErrors = adoptionErrors(found, { nova: spec.nova, template: shapeFor(spec) }, { nodes, view: viewOf() });
+    const fieldErrors = adoptionErrors(
+      found,
+      { nova: spec.nova, template: templateFor(spec) },
+      { nodes, view: viewOf() },
+    );
     return new ConfigError(fieldErrors).message;
   };
   const cases = [
     ["servers that are as the config says", {}, /^$/],
     ["any count within a range", { pool: { size: undefined, minSize: 0, maxSize: 5 } }, /^$/],
     ["a server that does not exist", { server: null }, /has no server a/],
-    ["another cluster's server", { server: { metadata: marks("blue", "core") } }, /pool workers of cluster core/],
+    [
+      "another cluster's server",
+      { server: { metadata: poolMetadata("blue", "core") } },
+      /pool workers of cluster core/,
+    ],
     ["a server with no Node", { nodes: [] }, /has no Node/],
     ["Magnum's server", { nodes: [nodeOn("a", { "magnum.openstack.org/role": "worker" })] }, /belongs to Magnum/],
     ["a node of the control plane", { nodes: [nodeOn("a", MASTER)] }, /of the control plane/],

@@ -6,7 +6,18 @@ import { chooseZones } from "../../../../src/drivers/nova/zones.ts";
 import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
 import { isFieldError } from "../../clients/openstack/support.ts";
-import { Cloud, dropped, JOINING, journalFor, marks, refusal, requestFor, shapeFor, specOf, TOKEN } from "./support.ts";
+import {
+  Cloud,
+  dropped,
+  JOINING,
+  journalFor,
+  poolMetadata,
+  refusal,
+  requestFor,
+  templateFor,
+  specOf,
+  TOKEN,
+} from "./support.ts";
 
 const ZONED = specOf({ zones: ["a", "b", "c"] });
 const inZone = (zone) => ({ "OS-EXT-AZ:availability_zone": zone });
@@ -22,7 +33,7 @@ describe("the Nova pool driver", () => {
     it("takes a group to be its cluster's marked servers, and counts none that is being deleted", async () => {
       cloud.add("one");
       cloud.add("going", { "OS-EXT-STS:task_state": "deleting" });
-      cloud.add("foreign", { metadata: marks("blue", "core") });
+      cloud.add("foreign", { metadata: poolMetadata("blue", "core") });
       cloud.add("bare", { metadata: {} });
       const { size, status, members, flavorName, madeFor } = await blue(cloud.driver());
       assert.deepEqual([size, status, flavorName, madeFor], [1, "changing", "m1.large", "workers"]);
@@ -204,7 +215,7 @@ describe("the recipe for a generation", () => {
   const now = specOf({ userData: `${JOINING.userData} --new`, secrets: { token: "rotated" } });
 
   it("is the present spec's, with whichever image the generation has", () => {
-    const request = { ...requestFor(now, 1), imageId: "old", template: shapeFor(now, "old") };
+    const request = { ...requestFor(now, 1), imageId: "old", template: templateFor(now, "old") };
     assert.deepEqual(novaSpecFor({ specs: [now, before] }, request), now.nova);
   });
 

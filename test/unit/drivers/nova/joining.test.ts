@@ -3,7 +3,7 @@ import { hasSurplusServers } from "../../../../src/service/status/drift.ts";
 import { apiServerErrors, rebuildErrors, bootstrapTokenErrors } from "../../../../src/drivers/nova/join-checks.ts";
 import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
-import { Cloud, JOINING, journalFor, marks, refusal, specOf, TOKEN } from "./support.ts";
+import { Cloud, JOINING, journalFor, poolMetadata, refusal, specOf, TOKEN } from "./support.ts";
 
 const textOf = (fieldErrors) => fieldErrors.map(({ path, message }) => `${path}: ${message}`).join("\n");
 const NONE = /^$/;
@@ -82,7 +82,7 @@ describe("a Nova pool at rest", () => {
       for (const id of ["a", "b", "c"]) cloud.add(id);
       const surplus = async () => hasSurplusServers(journalFor(specOf()), await cloud.driver().observe(nodes), nodes);
       assert.equal(await surplus(), false);
-      cloud.add("late", { metadata: marks(group) });
+      cloud.add("late", { metadata: poolMetadata(group) });
       assert.equal(await surplus(), expected);
     });
   }

@@ -6,7 +6,7 @@ import { novaTemplateHash } from "../../../../src/drivers/nova/template.ts";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 import { fillSecrets } from "../../../../src/drivers/nova/user-data.ts";
 import { isFieldError } from "../../clients/openstack/support.ts";
-import { HOME, JOINING, shapeFor, specOf, TOKEN } from "./support.ts";
+import { SCOPE, JOINING, templateFor, specOf, TOKEN } from "./support.ts";
 
 const ID = "0f6e1c52-0000-4000-8000-000000000001";
 const FULL = {
@@ -21,7 +21,7 @@ const FULL = {
   metadata: { team: "shop", tier: "1" },
   configDrive: true,
 };
-const hashWith = (change) => shapeFor(specOf({ ...FULL, ...change })).hash;
+const hashWith = (change) => templateFor(specOf({ ...FULL, ...change })).hash;
 
 describe("a Nova pool's generation", () => {
   it("has the digest and the hash that existing pools are named after", () => {
@@ -53,16 +53,16 @@ describe("a Nova pool's generation", () => {
     assert.equal(new Set(changes.map(hashWith)).size, changes.length);
   });
 
-  it("leaves user data out of its shape", () => {
-    assert.doesNotMatch(JSON.stringify(shapeFor(specOf(FULL))), /join|abcdef\./);
+  it("leaves user data out of its template", () => {
+    assert.doesNotMatch(JSON.stringify(templateFor(specOf(FULL))), /join|abcdef\./);
   });
 
-  it("keeps its home and what it adopted in a group's settings", () => {
+  it("keeps its scope and what it adopted in a group's settings", () => {
     const adopted = { group: "blue", serverIds: ["a", "b"], ports: ["p"], volumes: [] };
-    const settings = { labels: novaLabels(HOME, adopted) };
-    assert.deepEqual([novaPoolScopeOf(settings), adoptedServersOf(settings)], [HOME, adopted]);
+    const settings = { labels: novaLabels(SCOPE, adopted) };
+    assert.deepEqual([novaPoolScopeOf(settings), adoptedServersOf(settings)], [SCOPE, adopted]);
     assert.deepEqual(
-      [novaPoolScopeOf({ labels: {} }), adoptedServersOf({ labels: novaLabels(HOME) })],
+      [novaPoolScopeOf({ labels: {} }), adoptedServersOf({ labels: novaLabels(SCOPE) })],
       [undefined, undefined],
     );
   });

@@ -8,7 +8,7 @@ import { buildTemplate } from "../../../../src/drivers/index.ts";
 import { novaLabels } from "../../../../src/drivers/nova/stored-settings.ts";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 
-export const HOME = { cluster: "edge", project: "project" };
+export const SCOPE = { cluster: "edge", project: "project" };
 export const LARGE = { id: "4", name: "m1.large", vcpus: 4, ramMiB: 8192 };
 export const TOKEN = "abcdef.0123456789abcdef";
 export const JOINING = { userData: "join {{ secrets.token }}", secrets: { token: TOKEN } };
@@ -22,25 +22,25 @@ export const specOf = (nova = {}, rest = {}) =>
     ...rest,
   });
 
-export const shapeFor = (spec, imageId = "image") => buildTemplate(spec, imageId, LARGE);
+export const templateFor = (spec, imageId = "image") => buildTemplate(spec, imageId, LARGE);
 
-export const journalFor = (spec, home = HOME) => ({
+export const journalFor = (spec, scope = SCOPE) => ({
   pool: "workers",
-  inherited: { labels: novaLabels(home) },
-  generations: [{ group: "blue", hash: shapeFor(spec).hash }],
-  settled: { ...shapeFor(spec), group: "blue" },
+  inherited: { labels: novaLabels(scope) },
+  generations: [{ group: "blue", hash: templateFor(spec).hash }],
+  settled: { ...templateFor(spec), group: "blue" },
 });
 
 export const requestFor = (spec, size, name = "blue") => ({
   name,
   pool: "workers",
   size,
-  template: shapeFor(spec),
+  template: templateFor(spec),
   imageId: "image",
   flavor: LARGE,
 });
 
-export const marks = (group = "blue", cluster = "edge") => ({
+export const poolMetadata = (group = "blue", cluster = "edge") => ({
   "node-rollout:cluster": cluster,
   "node-rollout:pool": "workers",
   "node-rollout:group": group,
@@ -65,13 +65,13 @@ export class Cloud {
 
   #session = {
     endpoint: async () => "http://127.0.0.1",
-    projectId: async () => HOME.project,
+    projectId: async () => SCOPE.project,
     send: async (call) => ({ status: 200, json: call.method === "GET" ? this.#read(call.url) : this.#write(call) }),
   };
   nova = new Nova(this.#session);
 
   add(id, rest = {}) {
-    const base = { id, name: id, status: "ACTIVE", created: "2026-01-01T00:00:00Z", metadata: marks() };
+    const base = { id, name: id, status: "ACTIVE", created: "2026-01-01T00:00:00Z", metadata: poolMetadata() };
     this.servers.push({ ...base, image: { id: "image" }, flavor: { id: "4" }, ...rest });
     return this.servers.at(-1);
   }
@@ -86,7 +86,7 @@ export class Cloud {
     const clients = { nova: this.nova, cinder: new Cinder(this.#session), neutron: new Neutron(this.#session) };
     const driver = new NovaPoolDriver(
       { ...clients, signal: new AbortController().signal, serverTimeoutMs: patienceMs },
-      HOME,
+      SCOPE,
       "Edge_1",
     );
     driver.registerPool({ name: "workers", specs: [spec], journal: journalFor(spec), ...pool });

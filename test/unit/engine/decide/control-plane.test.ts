@@ -27,7 +27,7 @@ function assertEtcdIsWhole({ world }, size = 3) {
   const { members } = world.etcd.read();
   assert.equal(world.etcd.lostQuorum, false);
   assert.deepEqual(
-    members.filter(({ unhealthyReason: trouble }) => trouble),
+    members.filter(({ unhealthyReason }) => unhealthyReason),
     [],
   );
   assert.deepEqual(
@@ -94,7 +94,7 @@ describe("a control plane, on the model", () => {
     const writes = logCalls(sim);
     const run = launch(sim, [masters(sim)]);
     await sim.clock.advance(2000);
-    sim.deploy(deployment("guard", 6, { maxUnavailable: 0 }));
+    sim.deploy(deployment("pinned", 6, { maxUnavailable: 0 }));
     const [outcome] = await sim.clock.run(run.outcomes);
     assertKind(outcome, "stopped", /budget/);
     assert.deepEqual(

@@ -2,37 +2,47 @@ import assert from "node:assert/strict";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 import { nextWindowOpening } from "../../../../src/config/schema/maintenance-window.ts";
 import { adopted, deployment, NEW_IMAGE, OLD_IMAGE, roll } from "../../../support/model/index.ts";
-import { assertKind, journalOf, logCalls, nodes, quick, rollCleanly, serverIds, shop, steered } from "../support.ts";
+import {
+  assertKind,
+  journalOf,
+  logCalls,
+  nodes,
+  quick,
+  rollCleanly,
+  serverIds,
+  shop,
+  startWithControl,
+} from "../support.ts";
 
 const HOUR = 3600_000;
 const pool = (rest = {}) => adopted({ pools: { workers: 4 }, workloads: shop(), ...rest });
 const moves = (sim) => sim.checker.record().moves;
 
-describe("steering, on the model", () => {
+describe("control commands, on the model", () => {
   it("moves nothing and runs no clock during a pause", async () => {
     const sim = await pool();
     const goal = sim.goal("workers", quick({ maxSurge: 1 }));
-    const { outcome, order, latest } = steered(sim, goal);
+    const { outcome, sendCommand, latest } = startWithControl(sim, goal);
     await sim.clock.until(() => moves(sim) > 0);
-    order("pause");
+    sendCommand("pause");
     await sim.clock.advance(1000);
     const before = [moves(sim), serverIds(sim)];
     await sim.clock.advance(5 * HOUR);
     assert.deepEqual([moves(sim), serverIds(sim), latest().phase], [...before, "paused"]);
-    order("resume");
+    sendCommand("resume");
     assertKind(await sim.clock.run(outcome), "done");
     assert.deepEqual([sim.checker.violations(goal), sim.checker.record().movesPerPod], [[], 1]);
   });
 
-  it("rolls back on abort, even from a pause, and ignores an order for another operation", async () => {
+  it("rolls back on abort, even from a pause, and ignores a command for another operation", async () => {
     const sim = await pool();
-    const { outcome, order } = steered(sim, sim.goal("workers", { rollout: { onFailure: "pause" } }));
+    const { outcome, sendCommand } = startWithControl(sim, sim.goal("workers", { rollout: { onFailure: "pause" } }));
     await sim.clock.until(() => moves(sim) > 0);
-    order("abort", "an-earlier-one");
+    sendCommand("abort", "an-earlier-one");
     await sim.clock.until(() => moves(sim) > 3);
-    order("pause");
+    sendCommand("pause");
     await sim.clock.advance(60_000);
-    order("abort");
+    sendCommand("abort");
     assertKind(await sim.clock.run(outcome), "rolledBack", /aborted by ops/);
     assert.deepEqual(
       [sim.images(), sim.checker.violations(), journalOf(sim).failures],
@@ -43,24 +53,24 @@ describe("steering, on the model", () => {
   it("holds after the canary until a resume that comes after it", async () => {
     const sim = await pool();
     const goal = sim.goal("workers", quick({ approval: true }));
-    const { outcome, order, latest } = steered(sim, goal);
+    const { outcome, sendCommand, latest } = startWithControl(sim, goal);
     await sim.clock.advance(5000);
-    order("resume");
+    sendCommand("resume");
     await sim.clock.advance(5 * HOUR);
     assert.deepEqual([moves(sim), sim.images()], [1, { [OLD_IMAGE]: 4, [NEW_IMAGE]: 4 }]);
     assert.equal(nodes(sim).filter(({ cordoned }) => cordoned).length, 1);
     assert.match(latest().waitingFor[0], /^approval/);
-    order("resume");
+    sendCommand("resume");
     assertKind(await sim.clock.run(outcome), "done");
     assert.deepEqual([sim.checker.violations(goal), sim.checker.record().movesPerPod], [[], 1]);
   });
 
   it("asks for approval even where there is no pod to move", async () => {
     const sim = await pool({ workloads: [] });
-    const { outcome, order } = steered(sim, sim.goal("workers", quick({ approval: true })));
+    const { outcome, sendCommand } = startWithControl(sim, sim.goal("workers", quick({ approval: true })));
     await sim.clock.advance(HOUR);
     assert.equal(sim.images()[OLD_IMAGE], 4);
-    order("resume");
+    sendCommand("resume");
     assertKind(await sim.clock.run(outcome), "done");
   });
 

@@ -27,7 +27,7 @@ function every(sim, intervalMs, action) {
   });
 }
 
-function blip(sim, { uid, restarts }, { restarted = 0, downMs = 2000 } = {}) {
+function loseReadiness(sim, { uid, restarts }, { restarted = 0, downMs = 2000 } = {}) {
   sim.world.store.updatePod(uid, { ready: false, restarts: restarts + restarted });
   sim.clock.after(downMs, () => sim.world.store.updatePod(uid, { ready: true }));
 }
@@ -49,16 +49,16 @@ describe("a cluster that lives on during a rollout", () => {
       sim
         .pods("web")
         .filter(isNew)
-        .forEach((pod) => blip(sim, pod, { restarted: 1 })),
+        .forEach((pod) => loseReadiness(sim, pod, { restarted: 1 })),
     );
     await ends("rolledBack", /default\/web.* after 2 restarts/);
   });
 
-  it("does not take old restarts and one blip for a crash loop", async () => {
+  it("does not take old restarts and one brief loss of readiness for a crash loop", async () => {
     const { sim, ends } = await soaking({ soak: "30m" });
-    blip(sim, sim.pods("web")[0], { restarted: 3 });
+    loseReadiness(sim, sim.pods("web")[0], { restarted: 3 });
     await sim.clock.advance(20 * MINUTE);
-    blip(sim, sim.pods("web")[0]);
+    loseReadiness(sim, sim.pods("web")[0]);
     await ends("done");
   });
 
@@ -118,9 +118,9 @@ describe("a cluster that lives on during a rollout", () => {
     assertKind(await roll(sim, goal), "rolledBack", /default\/web/);
   });
 
-  it("times a drain out however often other pods blip", async () => {
+  it("times a drain out however often other pods lose their readiness", async () => {
     const sim = await pool({ workloads: [...shop(), deployment("stuck", 2, { pod: { finalizers: ["x/y"] } })] });
-    every(sim, 30 * MINUTE, () => blip(sim, sim.pods("web").find(isNew)));
+    every(sim, 30 * MINUTE, () => loseReadiness(sim, sim.pods("web").find(isNew)));
     assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /finalizers x\/y/);
     assert.ok(sim.clock.elapsedMs < 70 * MINUTE);
   });

@@ -239,7 +239,7 @@ describe("draining, on the model", () => {
     assert.ok(sim.checker.record().seconds > 200);
   });
 
-  it("releases the pods of a server that is off, and never forces one that is only cut off", async () => {
+  it("releases the pods of a server that is off, and never forces one that is only unreachable", async () => {
     for (const [fault, kind] of [
       ["stop", "done"],
       ["makeUnreachable", "stopped"],
@@ -257,14 +257,14 @@ describe("draining, on the model", () => {
   });
 
   it("moves a webhook's only pod while nothing else moves", async () => {
-    const sim = await pool([...shop(), deployment("guard", 1, { on: blue(0) })]);
+    const sim = await pool([...shop(), deployment("webhook", 1, { on: blue(0) })]);
     sim.world.store.apply({
       kind: "webhooks",
-      backends: [{ webhook: "w", namespace: "default", selector: selectorOf({ app: "guard" }) }],
+      backends: [{ webhook: "w", namespace: "default", selector: selectorOf({ app: "webhook" }) }],
     });
     const unguarded = [];
     sim.world.disruption.webhooks.push((pod) => {
-      if (!sim.pods("guard").some(({ ready, deletionDeadline }) => ready && !deletionDeadline))
+      if (!sim.pods("webhook").some(({ ready, deletionDeadline }) => ready && !deletionDeadline))
         unguarded.push(pod.name);
     });
     await rollCleanly(sim, sim.goal("workers", quick()));

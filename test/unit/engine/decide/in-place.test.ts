@@ -162,7 +162,7 @@ describe("updates in place, on the model", () => {
   });
 });
 
-describe("namesVersion", () => {
+describe("containsVersion", () => {
   for (const [reported, version, expected] of [
     ["Fedora CoreOS 41.20260101.3.0", "41.20260101.3.0", true],
     ["v1.34.3+rke2r1", "1.34.3", true],

@@ -57,7 +57,7 @@ describe("replacing a node, on the model", () => {
     assert.deepEqual(names(sim), SWAPPED);
   });
 
-  it("stops a server that is cut off, but only with consent", async () => {
+  it("stops a server that is unreachable, but only with consent", async () => {
     const sim = await pool();
     const id = idOf(sim, 1);
     sim.world.servers.makeUnreachable(id);

@@ -34,7 +34,7 @@ describe("failures, on the model", () => {
     ["has a kubelet newer than the API server", { kubeletVersion: "v1.35.0" }, /kubelet v1.35.0/],
   ];
   for (const [fault, image, pattern] of unproven) {
-    it(`evicts nothing for a node that ${fault}, and saves the evidence`, async () => {
+    it(`evicts nothing for a node that ${fault}, and saves the diagnostics`, async () => {
       const sim = await pool(image);
       const before = serverIds(sim);
       const outcome = await assertRolledBack(sim, sim.goal("workers"), pattern);
@@ -161,15 +161,15 @@ describe("failures, on the model", () => {
     );
   });
 
-  it("changes nothing while its lock or its watch is in doubt, and stops once the lock is lost", async () => {
+  it("changes nothing while its lock cannot be renewed or its watch is down, and stops once the lock is lost", async () => {
     const sim = await pool({});
     const { outcomes } = launch(sim, [sim.goal("workers", quick())]);
     await sim.clock.until(() => sim.checker.record().moves > 0);
-    const doubts = [
+    const outages = [
       [() => sim.world.lock.force("paused"), () => sim.world.lock.force("held")],
       [() => sim.world.watches.interrupt(), () => sim.world.watches.restore()],
     ];
-    for (const [begin, end] of doubts) {
+    for (const [begin, end] of outages) {
       begin();
       await sim.clock.advance(1000);
       const { writes } = sim.world.calls;

@@ -41,7 +41,7 @@ describe("a pool with a range, on the model", () => {
     assert.deepEqual([ranges(sim), sim.checker.violations()], [[[3, { min: 2, max: 3 }]], []]);
   });
 
-  it("rolls at the live count behind its fences, and hands the new group over", async () => {
+  it("rolls at the live count with the autoscaler kept away, and hands the new group over", async () => {
     const sim = await autoscaled();
     const { autoscalers, calls, cloud } = sim.world;
     calls.intercept(({ kind }) => {

@@ -8,7 +8,7 @@ const revise = (sim, name, changes) => {
   const workload = sim.world.store.workloads.get(`Deployment default/${name}`);
   sim.world.store.apply({ kind: "workload", object: { ...workload, ...changes } });
 };
-const standing = (sim, app) =>
+const podStates = (sim, app) =>
   sim.pods(app).map(({ ready, nodeName, releasedFor }) => [ready, isOld(nodeName), releasedFor]);
 
 describe("a single replica, on the model", () => {
@@ -20,7 +20,7 @@ describe("a single replica, on the model", () => {
         const lowest = lowestReady(sim, "solo");
         sim.world.store.onWorkload.push(() => assert.fail("The Deployment was changed."));
         await rollCleanly(sim, sim.goal("workers", { rollout }));
-        assert.deepEqual([lowest.count, standing(sim, "solo")], [1, [[true, false, undefined]]]);
+        assert.deepEqual([lowest.count, podStates(sim, "solo")], [1, [[true, false, undefined]]]);
       });
     }
   }
@@ -43,19 +43,18 @@ describe("a single replica, on the model", () => {
       const sim = await pool([deployment("web", 4), deployment("solo")], { images });
       const lowest = lowestReady(sim, "solo");
       assertKind(await roll(sim, sim.goal("workers")), "rolledBack", /default\/solo/);
-      assert.deepEqual([lowest.count, standing(sim, "solo")], [1, [[true, true, undefined]]]);
+      assert.deepEqual([lowest.count, podStates(sim, "solo")], [1, [[true, true, undefined]]]);
     });
   }
 
   it("keeps serving when no new pod is admitted, and the run names the quota", async () => {
     const names = ["one", "two", "three"];
     const sim = await pool(names.map((name) => deployment(name)));
-    for (const name of names)
-      revise(sim, name, { createError: "forbidden: failed quota: limits: must specify cpu" });
+    for (const name of names) revise(sim, name, { createError: "forbidden: failed quota: limits: must specify cpu" });
     const evictions = logCalls(sim, "cluster.evict");
     assertKind(await roll(sim, sim.goal("workers")), "stopped", /failed quota: limits/);
     assert.deepEqual(
-      [evictions, names.flatMap((name) => standing(sim, name))],
+      [evictions, names.flatMap((name) => podStates(sim, name))],
       [[], Array(3).fill([true, true, undefined])],
     );
     assert.ok(sim.images()[OLD_IMAGE] >= new Set(sim.pods().map(({ nodeName }) => nodeName)).size);
@@ -72,7 +71,7 @@ describe("a single replica, on the model", () => {
     for (const name of names) revise(sim, name, { createError: undefined });
     assertKind(await roll(sim, sim.goal("workers")), "done");
     assert.deepEqual(
-      names.flatMap((name) => standing(sim, name)),
+      names.flatMap((name) => podStates(sim, name)),
       Array(3).fill([true, false, undefined]),
     );
   });
@@ -118,7 +117,7 @@ describe("a single replica, on the model", () => {
     const { observer } = launch(sim, [sim.goal("workers", { rollout: { approval: true } })]);
     await sim.clock.advance(60 * MINUTE);
     assert.match(observer.reports.at(-1).waitingFor[0], /approval/);
-    assert.deepEqual(standing(sim).sort(), [
+    assert.deepEqual(podStates(sim).sort(), [
       [true, false, undefined],
       [true, true, undefined],
     ]);

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { adopted, goalOf, NEW_IMAGE, OLD_IMAGE, roll, scenario } from "../../../support/model/index.ts";
 import { assertKind, assertRefused, groupSizes, logCalls, nodes, quick, rollCleanly } from "../support.ts";
 
-const MARK = "node-rollout/mark";
+const STATE_ANNOTATION = "node-rollout/mark";
 
 /** `workers` and `gpu` are pools. Nobody has adopted the rest. */
 async function sharedCluster() {
@@ -109,10 +109,10 @@ describe("what a later release has stored", () => {
     );
   });
 
-  it("is left as it is, if it is a node's mark, by a rollout and by any delete", async () => {
+  it("is left as it is, if it is a node's state annotation, by a rollout and by any delete", async () => {
     const sim = await sharedCluster();
     const { name } = nodes(sim).find((node) => node.name.startsWith("workers"));
-    const annotations = { [MARK]: JSON.stringify({ version: 2, pool: "workers", step: "unheard-of" }) };
+    const annotations = { [STATE_ANNOTATION]: JSON.stringify({ version: 2, pool: "workers", step: "unheard-of" }) };
     sim.world.store.updateNode(name, { annotations });
     for (const goal of everyChange(sim)) await assertRefused(sim, goal, new RegExp(`${name} was annotated by a later`));
     assertKind(await roll(sim, sim.goal("workers", { onDelete: "retain" }, { kind: "delete" })), "done");

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { adopted, deployment, job, NEW_IMAGE, OLD_IMAGE, roll } from "../../../support/model/index.ts";
-import { assertKind, isOld, logCalls, MINUTE, nodes, quick, steered } from "../support.ts";
+import { assertKind, isOld, logCalls, MINUTE, nodes, quick, startWithControl } from "../support.ts";
 
 const HOUR = 60 * MINUTE;
 const RANGE = { min: 2, max: 6 };
@@ -38,7 +38,7 @@ describe("a rollout that only waits, on the model", () => {
   it("boots nothing and parks nothing until shortly before its window, and keeps the new nodes closed", async () => {
     const sim = await autoscaled();
     const parks = logCalls(sim, "controllers.park");
-    const { outcome, latest } = steered(sim, ranged(sim, { windows: IN_THREE_DAYS }));
+    const { outcome, latest } = startWithControl(sim, ranged(sim, { windows: IN_THREE_DAYS }));
     await advanceTo(sim, OPENING - HOUR);
     assert.deepEqual([sim.images(), parks, ranges(sim), latest().phase], [{ [OLD_IMAGE]: 3 }, [], [RANGE], "waiting"]);
     await advanceTo(sim, OPENING - 2 * MINUTE);
@@ -54,7 +54,7 @@ describe("a rollout that only waits, on the model", () => {
   for (const size of [2, 5]) {
     it(`goes on from the ${size} nodes that the autoscaler has left it`, async () => {
       const sim = await autoscaled();
-      const { outcome } = steered(sim, ranged(sim, { windows: IN_THREE_DAYS }));
+      const { outcome } = startWithControl(sim, ranged(sim, { windows: IN_THREE_DAYS }));
       await sim.clock.advance(HOUR);
       const { cloud } = sim.world;
       const group = cloud.observe(nodes(sim)).groups.get("workers-blue");
@@ -69,7 +69,7 @@ describe("a rollout that only waits, on the model", () => {
   it("boots no further wave once its window has closed", async () => {
     const sim = await autoscaled([], { timing: { bootMs: 5 * MINUTE } });
     const windows = [{ start: "0 0 * * *", duration: "8m", timeZone: "UTC" }];
-    const { outcome } = steered(sim, ranged(sim, { windows, maxSurge: 1 }));
+    const { outcome } = startWithControl(sim, ranged(sim, { windows, maxSurge: 1 }));
     await sim.clock.advance(12 * HOUR);
     const open = nodes(sim).filter(({ cordoned }) => !cordoned);
     assert.deepEqual([open.length, sim.images()[OLD_IMAGE] > 0, isParked(sim)], [3, true, false]);
@@ -78,30 +78,30 @@ describe("a rollout that only waits, on the model", () => {
 
   it("lets the autoscaler run at the approval gate", async () => {
     const sim = await autoscaled();
-    const { outcome, order } = steered(sim, ranged(sim, { approval: true }));
+    const { outcome, sendCommand } = startWithControl(sim, ranged(sim, { approval: true }));
     await sim.clock.advance(HOUR);
     assert.deepEqual([isParked(sim), ranges(sim)], [false, [RANGE, undefined]]);
-    order("resume");
+    sendCommand("resume");
     await assertFinishes(sim, outcome);
   });
 
   it("lets it run during a pause, and opens no node that is proven meanwhile", async () => {
     const sim = await autoscaled();
-    const { outcome, order } = steered(sim, ranged(sim, {}));
+    const { outcome, sendCommand } = startWithControl(sim, ranged(sim, {}));
     await sim.clock.until(() => sim.images()[NEW_IMAGE]);
-    order("pause");
+    sendCommand("pause");
     await sim.clock.advance(HOUR);
     assert.deepEqual(
       [isParked(sim), nodes(sim).every(({ name, cordoned }) => cordoned !== isOld(name))],
       [false, true],
     );
-    order("resume");
+    sendCommand("resume");
     await assertFinishes(sim, outcome);
   });
 
   it("hands it the new group while only a Job is left", async () => {
     const sim = await autoscaled([job("batch", 1, { runMs: 5 * HOUR })]);
-    const { outcome } = steered(sim, ranged(sim, {}));
+    const { outcome } = startWithControl(sim, ranged(sim, {}));
     await sim.clock.advance(HOUR);
     const { successions } = sim.world.autoscalers;
     assert.deepEqual(
@@ -115,7 +115,7 @@ describe("a rollout that only waits, on the model", () => {
   it("restores what a killed run left parked", async () => {
     const sim = await autoscaled();
     sim.world.autoscalers.holders.add("workers");
-    steered(sim, ranged(sim, { windows: IN_THREE_DAYS }));
+    startWithControl(sim, ranged(sim, { windows: IN_THREE_DAYS }));
     await sim.clock.advance(MINUTE);
     assert.equal(isParked(sim), false);
   });

@@ -48,7 +48,7 @@ const cordonedNode = (sim) =>
   [...sim.world.store.nodes.values()].find(({ name, cordoned }) => cordoned && name.includes("blue"));
 const withPods = (size) => pool(size, { workloads: [deployment("web", 2, { startMs: 100, stopMs: 100 })] });
 
-describe("the last look", () => {
+describe("the fresh read before a server goes", () => {
   const changes = {
     "a pod": (sim) => strayPodOn(sim, FIRST),
     "a volume": ({ world }) => world.store.updateNode(FIRST, { attachedVolumes: ["late"] }),
@@ -225,7 +225,7 @@ describe("a Nova pool that gives up a zone", () => {
   });
 });
 
-describe("objectionToLosing", () => {
+describe("memberLossBlockedReason", () => {
   const etcd = (states) =>
     [...states].map((state, index) => ({
       id: `${index}`,
@@ -248,9 +248,9 @@ describe("objectionToLosing", () => {
   ]) {
     it(`${expected ? "objects" : "agrees"} to ${leaves ? "removing" : "restarting"} the first of ${states}`, () => {
       const members = etcd(states);
-      const objection = memberLossBlockedReason(members, members.slice(0, 1), leaves);
-      if (expected) assert.match(objection, expected);
-      else assert.equal(objection, undefined);
+      const reason = memberLossBlockedReason(members, members.slice(0, 1), leaves);
+      if (expected) assert.match(reason, expected);
+      else assert.equal(reason, undefined);
     });
   }
 });

@@ -111,12 +111,12 @@ describe("ClusterIndex", () => {
       ["nothing with no selector", budget("web", { selector: undefined }), 0, []],
       ["nothing in another namespace", budget("web", { namespace: "shop" }), 0, []],
     ];
-    for (const [what, guard, healthy, covered] of cases) {
+    for (const [what, pdb, healthy, covered] of cases) {
       it(`covers ${what}, whichever comes first`, () => {
-        for (const index of [indexOf([guard, web, db]), indexOf([web, db, guard])]) {
-          assert.equal(index.healthyUnder(guard), healthy);
+        for (const index of [indexOf([pdb, web, db]), indexOf([web, db, pdb])]) {
+          assert.equal(index.healthyUnder(pdb), healthy);
           assert.deepEqual(
-            [web, db].filter((member) => index.budgetsOf(member).includes(guard)),
+            [web, db].filter((member) => index.budgetsOf(member).includes(pdb)),
             covered,
           );
         }

@@ -97,10 +97,10 @@ function answersOf(index, changes) {
       versions(index.volumesOf(member)),
       index
         .termsAgainst(member)
-        .map(({ id, pods: bearers, unmatchedOwners }) => [id, versions(bearers), unmatchedOwners])
+        .map(({ id, pods: podsWithTerm, unmatchedOwners }) => [id, versions(podsWithTerm), unmatchedOwners])
         .sort(),
     ]),
-    budgets: objectsOf("budget", changes).map((guard) => index.healthyUnder(guard)),
+    budgets: objectsOf("budget", changes).map((each) => index.healthyUnder(each)),
   };
 }
 
@@ -126,18 +126,18 @@ describe("ClusterIndex, after any history", () => {
         for (const wanted of SELECTORS)
           assert.deepEqual(versions(index.podsMatching(scope, wanted)), versions(scan(scope, wanted)));
       }
-      for (const guard of objectsOf("budget", changes)) {
-        const covered = scan([guard.namespace], guard.selector);
+      for (const pdb of objectsOf("budget", changes)) {
+        const covered = scan([pdb.namespace], pdb.selector);
         assert.deepEqual(
-          all.filter((member) => index.budgetsOf(member).includes(guard)),
+          all.filter((member) => index.budgetsOf(member).includes(pdb)),
           covered,
         );
-        assert.equal(index.healthyUnder(guard), covered.filter(isHealthy).length);
+        assert.equal(index.healthyUnder(pdb), covered.filter(isHealthy).length);
       }
       for (const target of all) {
         const repels = (against) => scan(against.namespaces, against.selector).includes(target);
-        const bearers = all.filter((member) => member.nodeName && member.constraints.antiAffinity.some(repels));
-        assert.deepEqual(new Set(index.antiAffinitiesAgainst(target).map((found) => found.pod)), new Set(bearers));
+        const podsWithTerm = all.filter((member) => member.nodeName && member.constraints.antiAffinity.some(repels));
+        assert.deepEqual(new Set(index.antiAffinitiesAgainst(target).map((found) => found.pod)), new Set(podsWithTerm));
       }
     });
     await fc.assert(property, settings);

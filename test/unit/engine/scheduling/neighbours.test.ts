@@ -44,9 +44,11 @@ describe("Scheduler, by the pods around", () => {
     });
 
     it("gives the same reason whichever pod came first", () => {
-      const guards = [HOST, ZONE].map((key, at) => podWith(`db-${at}`, { antiAffinity: [term("web", key)] }, "green"));
+      const antiAffinePods = [HOST, ZONE].map((key, at) =>
+        podWith(`db-${at}`, { antiAffinity: [term("web", key)] }, "green"),
+      );
       const reason = (pods) => schedulerOn([inZone("green", "a"), ...pods]).explain(pod("web-1"));
-      assert.equal(reason(guards), reason(guards.toReversed()));
+      assert.equal(reason(antiAffinePods), reason(antiAffinePods.toReversed()));
     });
 
     it("looks only in the term's namespaces", () => {

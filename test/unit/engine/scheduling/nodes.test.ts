@@ -173,7 +173,7 @@ describe("Scheduler, by what a node offers", () => {
   });
 });
 
-describe("expectedDaemons", () => {
+describe("expectedDaemonSets", () => {
   const cluster = indexOf([
     workload("web"),
     daemonSet("logs", {}),

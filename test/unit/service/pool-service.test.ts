@@ -8,7 +8,7 @@ import { group, journal, OWNER, request, World } from "./world.ts";
 const DONE = { kind: "done", journal: undefined, nodes: [] };
 const pathsOf = (outcome) => outcome.fieldErrors?.map(({ path }) => path).sort();
 
-describe("connect", () => {
+describe("PoolService", () => {
   let world;
   let pools;
   const apply = (...args) => pools.applyPool(request(...args), world.observer);
@@ -17,7 +17,7 @@ describe("connect", () => {
 
   beforeEach(() => {
     world = new World();
-    pools = world.connector();
+    pools = world.poolService();
   });
   afterEach(async () => {
     await pools.shutdown();
@@ -27,7 +27,7 @@ describe("connect", () => {
 
   describe("errors", () => {
     it("reports the cluster, the kubeconfig, the image and the flavor together, and starts nothing", async () => {
-      world.kubernetesTrouble = new ConfigError([{ path: "kubeconfig", message: "is missing." }]);
+      world.kubernetesError = new ConfigError([{ path: "kubeconfig", message: "is missing." }]);
       const outcome = await apply({ image: "nope", flavor: "nope" }, { access: { cluster: "prd" } });
       assert.deepEqual(pathsOf(outcome), ["cluster", "flavor", "image", "kubeconfig"]);
       assert.match(outcome.fieldErrors.find(({ path }) => path === "cluster").message, /"prd". Choose one of prod/);
@@ -35,13 +35,13 @@ describe("connect", () => {
     });
 
     it("reports a failed login once", async () => {
-      world.cloudTrouble = new ConfigError([{ path: "cloud", message: "401." }]);
+      world.cloudError = new ConfigError([{ path: "cloud", message: "401." }]);
       assert.deepEqual(pathsOf(await apply()), ["cloud"]);
       await assert.rejects(inspect({}, { clusterId: "uuid-1" }), { message: "cloud: 401." });
     });
 
     it("keeps an outage apart from an error in the config", async () => {
-      world.kubernetesTrouble = new RolloutError("KubernetesUnreachable", "timed out", { transient: true });
+      world.kubernetesError = new RolloutError("KubernetesUnreachable", "timed out", { transient: true });
       await assert.rejects(apply(), { name: "RolloutError", transient: true });
     });
 
@@ -147,12 +147,12 @@ describe("connect", () => {
     it("avoids only the followers that are going to roll", async () => {
       world.images.push({ id: "image-2", name: "next" });
       world.journals = ["same", "bumped", "unknown"].map((name) => journal(name));
-      const sketch = { image: "ubuntu", flavor: "m1.large", magnumLabels: {} };
+      const settings = { image: "ubuntu", flavor: "m1.large", magnumLabels: {} };
       const followers = [
-        { ...sketch, name: "same" },
-        { ...sketch, name: "bumped", image: "next" },
+        { ...settings, name: "same" },
+        { ...settings, name: "bumped", image: "next" },
         { name: "unknown", flavor: "m1.large", magnumLabels: {} },
-        { ...sketch, name: "unborn" },
+        { ...settings, name: "unborn" },
       ];
       await apply({}, { dependents: followers });
       assert.deepEqual(world.goals[0].avoid, ["bumped", "unknown"]);
@@ -162,7 +162,7 @@ describe("connect", () => {
       await inspect();
       await inspect();
       assert.equal(world.count("observe"), 2);
-      pools = world.connector(60_000);
+      pools = world.poolService(60_000);
       await inspect();
       await apply({}, { clusterId: "uuid-1" });
       assert.equal(world.count("observe"), 3);
@@ -176,7 +176,7 @@ describe("connect", () => {
       world.journals = [journal()];
       world.nodes[1] = { ...world.nodes[1], labels: {} };
       assert.match(
-        (await world.connector().inspectPool(request())).drift.join(),
+        (await world.poolService().inspectPool(request())).drift.join(),
         /1 of the pool's nodes, such as node-b/,
       );
     });
@@ -246,27 +246,27 @@ describe("connect", () => {
     }
 
     describe("with Kubernetes out of reach", () => {
-      const cutOff = () =>
-        (world.kubernetesTrouble = new RolloutError("KubernetesUnreachable", "Connection refused.", {
+      const loseKubernetes = () =>
+        (world.kubernetesError = new RolloutError("KubernetesUnreachable", "Connection refused.", {
           transient: true,
         }));
       const writes = () => world.calls.filter((call) => call !== "observe");
 
       it("cannot drain, and names the override", async () => {
-        cutOff();
+        loseKubernetes();
         const { fieldErrors } = await remove({}, { groups: ["blue"] });
         assert.match(fieldErrors.map(({ message }) => message).join(), /Connection refused.*NODE_ROLLOUT_ON_DELETE/);
         assert.deepEqual(writes(), []);
       });
 
       it("retains", async () => {
-        cutOff();
+        loseKubernetes();
         assert.deepEqual(await remove({ onDelete: "retain" }, { groups: ["blue"] }), DONE);
         assert.deepEqual(writes(), []);
       });
 
       it("forces out the groups that it is known to own, and no other", async () => {
-        cutOff();
+        loseKubernetes();
         world.groups.push(
           group("default-worker", ["c"], { can: { reachZero: true, delete: false } }),
           group("stray", ["d"], { madeFor: "workers" }),
@@ -278,7 +278,7 @@ describe("connect", () => {
 
       for (const onDelete of ["drain", "force"]) {
         it(`refuses to ${onDelete} a pool whose groups the caller does not know, and offers only retain`, async () => {
-          cutOff();
+          loseKubernetes();
           const { fieldErrors } = await remove({ onDelete });
           assert.match(fieldErrors.at(-1).message, /NODE_ROLLOUT_ON_DELETE to retain/);
           assert.deepEqual(writes(), []);
@@ -288,7 +288,7 @@ describe("connect", () => {
       it("spares groups that have just passed to a new owner", async () => {
         world.outcome = async () => ({ ...DONE, journal: journal() });
         await apply({}, { owner: { ...OWNER, id: "owner-2" } });
-        cutOff();
+        loseKubernetes();
         assert.deepEqual(await remove({ onDelete: "force" }, { groups: ["blue"] }), DONE);
         assert.deepEqual(writes(), []);
       });

@@ -1,4 +1,4 @@
-/** LANDING_CLUSTERS sets how many clusters are generated, and LANDING_SEED the seed of the first. */
+/** SCHEDULING_CLUSTERS sets how many clusters are generated, and SCHEDULING_SEED the seed of the first. */
 import assert from "node:assert/strict";
 import { transformNode } from "../../src/clients/kubernetes/transform/node.ts";
 import { transformPod } from "../../src/clients/kubernetes/transform/pod.ts";
@@ -9,16 +9,16 @@ import { isUsable, pathOf } from "../sandbox/cluster/kinds.ts";
 import { until } from "../sandbox/until.ts";
 import { barePod, volume } from "../sandbox/workloads.ts";
 import { changeOf, indexOf } from "../support/objects.ts";
-import { NAMESPACES, storyBesideDrainedNode, storyOf, ZONES } from "./landing-cases.ts";
+import { NAMESPACES, storyBesideDrainedNode, storyOf, ZONES } from "./scheduling-cases.ts";
 
-const CLUSTERS = Number(process.env.LANDING_CLUSTERS ?? 24);
-const FIRST_SEED = Number(process.env.LANDING_SEED ?? 1);
+const CLUSTERS = Number(process.env.SCHEDULING_CLUSTERS ?? 24);
+const FIRST_SEED = Number(process.env.SCHEDULING_SEED ?? 1);
 const AT_ONCE = { gracePeriodSeconds: 0 };
 
 /** A node with no CPU, zone or host name: it takes no generated pod, and is in none of their topology domains. */
 const MARKER = "marker";
 
-describe("Landing, against the real kube-scheduler", () => {
+describe("The scheduling model, against the real kube-scheduler", () => {
   let cluster: BareCluster;
   let volumes;
   let serial = 0;
@@ -26,14 +26,14 @@ describe("Landing, against the real kube-scheduler", () => {
 
   const podWhen = (ref, holds) =>
     new Promise((resolve) => {
-      const look = () => {
+      const check = () => {
         const seen = cluster.pods.get(ref);
         if (!seen || !holds(seen)) return;
         unsubscribe();
         resolve(seen);
       };
-      const unsubscribe = cluster.pods.subscribe(look);
-      look();
+      const unsubscribe = cluster.pods.subscribe(check);
+      check();
     });
   const isBound = (raw) => raw.spec.nodeName !== undefined;
   const isDecided = (raw) => isBound(raw) || transformPod(raw).unschedulable;
@@ -103,13 +103,13 @@ describe("Landing, against the real kube-scheduler", () => {
     const index = indexOf([...nodes, ...volumes]);
     const placed = [];
     for (const { pick, moves } of story.steps) {
-      const [leaver] = moves ? placed.splice(pick % placed.length, 1) : [];
-      if (leaver) {
-        await cluster.api.delete("Pod", leaver.pod, AT_ONCE);
+      const [evicted] = moves ? placed.splice(pick % placed.length, 1) : [];
+      if (evicted) {
+        await cluster.api.delete("Pod", evicted.pod, AT_ONCE);
         await schedulerCatchesUp();
         counts.moves++;
       }
-      const template = leaver?.template ?? story.templates[pick % story.templates.length];
+      const template = evicted?.template ?? story.templates[pick % story.templates.length];
       const { spec, ...metadata } = template;
       const created = await cluster.api.create({
         kind: "Pod",
@@ -119,20 +119,20 @@ describe("Landing, against the real kube-scheduler", () => {
       const pod = transformPod(await podWhen(created.metadata, isDecided));
 
       // As in a rollout, the model is asked about a pod that moves while it is still on its old node.
-      const asked = leaver?.pod ?? transformPod(created);
+      const asked = evicted?.pod ?? transformPod(created);
       const open = pod.nodeName ? [index.nodes.get(pod.nodeName)] : nodes;
-      const landing = new Scheduler(index, { candidates: open });
-      const verdicts = `scheduler: ${pod.nodeName ?? pod.notRunningReason}\nmodel: ${landing.explain(asked)}`;
-      const evidence = `${verdicts}\n${JSON.stringify({ template, nodes: story.nodes, placed: placed.map((p) => [p.pod.nodeName, p.template]) })}`;
-      assert.equal(landing.find(asked)?.name, pod.nodeName, evidence);
+      const scheduler = new Scheduler(index, { candidates: open });
+      const verdicts = `scheduler: ${pod.nodeName ?? pod.notRunningReason}\nmodel: ${scheduler.explain(asked)}`;
+      const details = `${verdicts}\n${JSON.stringify({ template, nodes: story.nodes, placed: placed.map((p) => [p.pod.nodeName, p.template]) })}`;
+      assert.equal(scheduler.find(asked)?.name, pod.nodeName, details);
       assert.equal(
         new Scheduler(index, { candidates: nodes }).reserve(asked) !== undefined,
         !pod.unschedulable,
-        evidence,
+        details,
       );
 
       counts[pod.nodeName ? "bound" : "refused"]++;
-      if (leaver) index.apply({ ...changeOf(leaver.pod), removed: true });
+      if (evicted) index.apply({ ...changeOf(evicted.pod), removed: true });
       if (pod.nodeName) {
         index.apply(changeOf(pod));
         placed.push({ pod, template });
