@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../lib/errors.ts";
 import { basePoolShape } from "../config/schema/base-pool.ts";
-import { novaUserDataSchema } from "../drivers/nova/schema.ts";
+import { drivers } from "../drivers/index.ts";
 import { heatSchema, type HeatSettings } from "../config/schema/heat.ts";
 import { describeUnknownKey, section, toFieldErrors } from "../config/schema/objects.ts";
 import { POOL_KEYS, poolNameErrors, type PoolSpec } from "../config/schema/pool.ts";
@@ -11,7 +11,7 @@ import { parseAccess } from "../config/cluster-access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
 import { isMapping } from "../config/stack-config.ts";
 import type { ClusterAccess } from "../service/index.ts";
-import { mergeSettings, AGENT_ONLY_NOVA_KEYS, type RawPoolSettings } from "../config/agent-settings.ts";
+import { AGENT_ONLY_NOVA_KEYS, type RawPoolSettings } from "../config/agent-settings.ts";
 
 interface AgentPoolConfig {
   /** The settings as the spec has them, before parsing. */
@@ -30,7 +30,6 @@ export interface AgentConfig {
 }
 
 const TOP_KEYS = [...ACCESS_KEYS, "mailbox", "pools", "heat"];
-const OWN_KEYS = ["hooks", "nova", "controlPlane"];
 const FROM_PULUMI = "comes with each request from Pulumi's side. Remove it here.";
 
 const unknownKeys = (table: unknown, known: readonly string[]): string[] =>
@@ -39,9 +38,10 @@ const unknownKeys = (table: unknown, known: readonly string[]): string[] =>
 /** This checks the agent's own keys alone. The whole pool is checked when a request brings the rest. */
 const ownSettingsSchema = section({
   hooks: basePoolShape.hooks,
-  nova: novaUserDataSchema.optional(),
+  ...drivers.agentKeys,
   controlPlane: basePoolShape.controlPlane,
 });
+const OWN_KEYS = Object.keys(ownSettingsSchema.shape);
 
 function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; fieldErrors: readonly FieldError[] } {
   const own = entry ?? {};

@@ -162,6 +162,8 @@ export interface DriverConfig<Keys extends z.ZodRawShape> {
   readonly baseKeys?: z.ZodRawShape;
   /** The paths below a pool that may hold credentials. They are stored as secrets, and never sent to an agent. */
   readonly secretPaths: readonly (readonly string[])[];
+  /** The schemas of the keys that hold those paths, as an agent's own spec gives them. */
+  readonly agentKeys?: z.ZodRawShape;
   /** Finds keys that are wrong together. It is called for every pool, and `selected` is that pool's driver. */
   errors(pool: ParsedBasePool, selected: Pick<DriverPlugin, "name" | "title">): FieldError[];
 }

@@ -32,6 +32,10 @@ export class DriverRegistry {
     return Object.fromEntries(this.all.flatMap(({ config }) => Object.entries(config.keys)));
   }
 
+  get agentKeys(): z.ZodRawShape {
+    return Object.fromEntries(this.all.flatMap(({ config }) => Object.entries(config.agentKeys ?? {})));
+  }
+
   get secretPaths(): (readonly string[])[] {
     return this.all.flatMap(({ config }) => config.secretPaths);
   }

@@ -11,3 +11,10 @@ export interface Backoff {
  */
 export const backoffMs = ({ firstMs, maxMs, factor = 2 }: Backoff, retry: number): number =>
   Math.min(firstMs * factor ** retry, maxMs);
+
+/**
+ * Returns the delay before the next poll, which is a tenth of the time waited so far, within the limits. After 3 s the
+ * next poll comes 300 ms later, so polling makes a wait at most a tenth longer than it had to be.
+ */
+export const pollDelayMs = ({ firstMs, maxMs }: Omit<Backoff, "factor">, waitedMs: number): number =>
+  Math.min(Math.max(firstMs, waitedMs / 10), maxMs);

@@ -23,7 +23,7 @@ export class YamlError extends Error {}
 export interface YamlOptions {
   /** Every scalar but null stays text, so that a password such as 0123 is read as written. */
   readonly asText?: boolean;
-  /** Reads a file as other tools do: the last value of a repeated key counts, and later documents are ignored. */
+  /** Reads a file as other tools do: the last value of a repeated key counts, and only the first document is used. */
   readonly lenient?: boolean;
 }
 
@@ -60,7 +60,7 @@ export function parseYaml(text: string, { asText = false, lenient = false }: Yam
       maxTotalMergeKeys: MAX_EXPANDED.values,
     });
   } catch (error) {
-    throw new YamlError(error instanceof YAMLException ? describeSyntaxError(error) : "is not valid YAML.");
+    throw new YamlError(error instanceof YAMLException ? describeSyntaxError(error, text) : "is not valid YAML.");
   }
   const [value = null, ...others] = documents;
   if (!lenient && others.some((other) => other !== null)) {
@@ -71,7 +71,7 @@ export function parseYaml(text: string, { asText = false, lenient = false }: Yam
 }
 
 /** The library's errors have no code, and their text can quote the file, so it only selects one of our messages. */
-function describeSyntaxError({ reason, mark }: YAMLException): string {
+function describeSyntaxError({ reason, mark }: YAMLException, text: string): string {
   const line = mark.line + 1;
   const invalid = `is not valid YAML at line ${line}.`;
   if (reason.includes("maxDepth")) return TOO_DEEP;
@@ -80,7 +80,18 @@ function describeSyntaxError({ reason, mark }: YAMLException): string {
   if (reason.startsWith("duplicated mapping key")) return `repeats a key at line ${line}. Keep one of the two.`;
   if (reason.startsWith("tab characters")) return `${invalid} Indent it with spaces, not tabs.`;
   if (reason.startsWith("cannot merge")) return `${invalid} Follow each "<<" with a map, or an alias of one.`;
-  return `${invalid} Correct it; a value with special characters needs quotes.`;
+  if (/non-printable|expected valid JSON character/.test(reason)) {
+    return `has a control character. Write it as an escape in double quotes, such as "\\e".`;
+  }
+  return noBreakSpaceIn(text) ?? `${invalid} Correct it; a value with special characters needs quotes.`;
+}
+
+const lineAt = (text: string, index: number): number => text.slice(0, index).split(/\r\n?|\n/).length;
+
+/** Text that is copied from a web page has no-break spaces, which look like YAML's spaces but are not. */
+function noBreakSpaceIn(text: string): string | undefined {
+  const index = text.search(/^[ -]*\u00a0|:\u00a0/m);
+  return index < 0 ? undefined : `has a no-break space at line ${lineAt(text, index)}. Type a plain space.`;
 }
 
 const notUtf8 = (line: number): string => `is not UTF-8 at line ${line}. Save it as UTF-8.`;
@@ -89,7 +100,7 @@ const notUtf8 = (line: number): string => `is not UTF-8 at line ${line}. Save it
 const REPLACEMENT_CHARACTER = "\uFFFD";
 
 /**
- * Refuses a value that is too large or too deep, or that was damaged in decoding. All aliases of an anchor share one
+ * Refuses a value that is too large or too deep, or damaged in decoding or copying. All aliases of an anchor share one
  * object, which the library does not count again, so 50 lines of `&b [*a, *a]` can stand for 2^50 values.
  */
 function checkValue(root: unknown, text: string): void {
@@ -99,10 +110,12 @@ function checkValue(root: unknown, text: string): void {
     bytes += typeof value === "string" ? value.length : 0;
     if (values > MAX_EXPANDED.values || bytes > MAX_EXPANDED.bytes) throw new YamlError(TOO_MANY_VALUES);
     if (typeof value === "string" && value.includes(REPLACEMENT_CHARACTER)) {
-      throw new YamlError(notUtf8(text.slice(0, text.indexOf(REPLACEMENT_CHARACTER)).split(/\r\n?|\n/).length));
+      throw new YamlError(notUtf8(lineAt(text, text.indexOf(REPLACEMENT_CHARACTER))));
     }
     if (typeof value !== "object" || value === null) return;
     if (depth > MAX_NESTING) throw new YamlError(TOO_DEEP);
+    const badIndentation = Object.keys(value).some((key) => key.startsWith("\u00a0")) && noBreakSpaceIn(text);
+    if (badIndentation) throw new YamlError(badIndentation);
     for (const child of Array.isArray(value) ? value : Object.entries(value).flat()) visit(child, depth + 1);
   }
   visit(root, 1);

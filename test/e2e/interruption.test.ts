@@ -93,7 +93,16 @@ describe("a rollout that is interrupted in mid-drain", () => {
     });
   }
 
-  test.step("does so when pulumi gets SIGTERM", async () => {
+  test.step("has published why it stopped as an Event", async () => {
+    const events = await rig.sandbox.cluster.api.list("Event", { namespace: "kube-system" });
+    const interruptions = events.filter(({ reason }) => reason === "Interrupted");
+    assert.deepEqual(
+      interruptions.map(({ type, involvedObject }) => `${type} ${involvedObject.name}`),
+      ["Warning node-rollout-workers", "Warning node-rollout-workers"],
+    );
+  });
+
+  test.step("restores them when pulumi gets SIGTERM", async () => {
     const up = rig.start(UP);
     await untilInMidDrain();
     up.kill("SIGTERM");

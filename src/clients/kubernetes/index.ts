@@ -78,7 +78,8 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
     eventRecorders: [
       statusPublisher,
       new NodeEventRecorder(api, identity),
-      new ProblemEventRecorder(api, identity),
+      // This client outlives the signal, so that an interrupted run can still publish why it stopped.
+      new ProblemEventRecorder(new KubeClient(transport, closing.signal), identity),
       commandWatcher,
     ],
     afterAbort() {

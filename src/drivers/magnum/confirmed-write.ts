@@ -1,16 +1,13 @@
 import prettyMs from "pretty-ms";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import { isLostReply } from "../../clients/openstack/http/reply.ts";
+import { pollDelayMs } from "../../lib/backoff.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
 
-const FIRST_POLL_MS = 50;
-const LONGEST_POLL_MS = 1000;
+const POLL_LIMITS = { firstMs: 50, maxMs: 1000 };
 
-/**
- * Polls at a tenth of the time waited so far, within the limits above: after 3 s the next poll comes 300 ms later.
- * Returns false if the time runs out.
- */
+/** Returns false if the time runs out. */
 export async function pollUntil(
   condition: () => Promise<boolean>,
   timeoutMs: number,
@@ -18,7 +15,7 @@ export async function pollUntil(
 ): Promise<boolean> {
   const start = performance.now();
   for (let waited = 0; waited < timeoutMs; waited = performance.now() - start) {
-    await sleep(monotonicClock, Math.min(Math.max(FIRST_POLL_MS, waited / 10), LONGEST_POLL_MS), signal);
+    await sleep(monotonicClock, pollDelayMs(POLL_LIMITS, waited), signal);
     signal.throwIfAborted();
     if (await condition()) return true;
   }

@@ -6,7 +6,7 @@ import { changedKeys, configOfTemplate, EMPTY_TEMPLATE_FIELDS } from "../opensta
 import type { DriverPlugin } from "../plugin.ts";
 import { isMagnumNode } from "./adoption-checks.ts";
 import { recordedScopes } from "./pool.ts";
-import { type NovaPoolSpec, novaSchema } from "./schema.ts";
+import { type NovaPoolSpec, novaSchema, novaUserDataSchema } from "./schema.ts";
 import { novaPoolScopeOf } from "./stored-settings.ts";
 import { buildNovaTemplate } from "./template.ts";
 
@@ -27,6 +27,7 @@ export const novaPlugin: DriverPlugin<typeof keys> = {
       ["nova", "userData"],
       ["nova", "secrets"],
     ],
+    agentKeys: { nova: novaUserDataSchema.optional() },
     errors: ({ adopt }, selected) =>
       selected.name === NOVA_DRIVER && adopt !== undefined
         ? [{ path: "adopt", message: "names a Magnum node group. A Nova pool adopts through nova.adopt." }]

@@ -50,7 +50,8 @@ const isActing = ({ plan }: PoolContext): boolean =>
   plan.actions.length + plan.journalWrites.size + plan.state.actionsInFlight.size > 0;
 const isIdle = (pool: PoolContext): boolean => !isActing(pool) && pool.plan.wakeAt === Infinity && !pool.plan.failure;
 
-function phaseOf(pool: PoolContext, report: DrainReport, soak: SoakStatus): Phase {
+/** Also records the wait for a maintenance window, if a closed one is all that keeps servers from booting. */
+function choosePhase(pool: PoolContext, report: DrainReport, soak: SoakStatus): Phase {
   const { bounds, membership, operation, plan } = pool;
   const moving = report.healthyPods === 0 ? "canary" : "draining";
   if (soak === "running") return "soaking";
@@ -138,7 +139,7 @@ function powerOffUnreachableServers({ pool }: DrainedPool): void {
 }
 
 function reportProgress({ pool, report, soak }: DrainedPool): void {
-  setProgress(pool, phaseOf(pool, report, soak), report.drained.length);
+  setProgress(pool, choosePhase(pool, report, soak), report.drained.length);
 }
 
 function closeIfDone({ pool, report, newNodesInService, hasNoSurges }: DrainedPool): void {

@@ -53,9 +53,10 @@ export async function forecast(
     return { ...rest, pools: timed };
   } catch (error) {
     if (!(error instanceof SimulationStalledError || error instanceof RolloutError)) throw error;
+    const message = `No time could be estimated for ${accepted.map(poolNameOf).join(", ")}. ${error.message}`;
     return {
       pools: pools.map((pool) => (pool.verdict === "ready" ? { ...pool, verdict: "partial" } : pool)),
-      gaps: [`No time could be estimated for ${accepted.map(poolNameOf).join(", ")}. ${error.message}`],
+      gaps: [{ reason: "PlanIncomplete", message }],
     };
   }
 }

@@ -1,6 +1,6 @@
 /** A plan is a published format: docs/reference/plan.schema.json is generated from this definition. */
 import { z } from "zod";
-import type { FieldError } from "../../lib/errors.ts";
+import type { FieldError, Problem } from "../../lib/errors.ts";
 import type { Reason } from "../../lib/reasons.ts";
 
 const PLAN_VERSION = 1;
@@ -123,6 +123,10 @@ export const planSchema = z
     notCounted: texts.describe("Waits of unknown length, which come on top of the estimate."),
     assumptions: texts,
     gaps: texts.describe("What could not be read or forecast."),
+    gapDetails: z
+      .array(z.object({ message: z.string(), reason: reasonCode }))
+      .default([])
+      .describe("The gaps again, in the same order, each with its reason code."),
     pools: z.array(pool),
     parked: z
       .array(z.object({ name: z.string(), pools: texts, restore: texts.describe("Commands that restore it by hand.") }))
@@ -177,7 +181,7 @@ export const emptyPoolPlan = (name: string): PoolPlan => ({
   parks: [],
 });
 
-function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): PlanVerdict {
+function verdictOf(pools: readonly PoolPlan[], gaps: readonly Problem[]): PlanVerdict {
   const verdicts = new Set(pools.map((each) => each.verdict));
   if (verdicts.has("blocked")) return "blocked";
   if (verdicts.has("partial") || gaps.length > 0) return "partial";
@@ -185,7 +189,9 @@ function verdictOf(pools: readonly PoolPlan[], gaps: readonly string[]): PlanVer
 }
 
 export type PlanParts = Pick<ClusterPlan, "pools"> &
-  Partial<Pick<ClusterPlan, "windowWaitSeconds" | "notCounted" | "assumptions" | "gaps" | "parked">>;
+  Partial<Pick<ClusterPlan, "windowWaitSeconds" | "notCounted" | "assumptions" | "parked">> & {
+    readonly gaps?: readonly Problem[];
+  };
 
 /** Works out the verdict and the estimate of the whole plan from those of its pools. */
 export function assemblePlan(cluster: string, now: number, parts: PlanParts): ClusterPlan {
@@ -201,7 +207,8 @@ export function assemblePlan(cluster: string, now: number, parts: PlanParts): Cl
     windowWaitSeconds,
     notCounted,
     assumptions,
-    gaps,
+    gaps: gaps.map(({ message }) => message),
+    gapDetails: gaps.map(({ message, reason }) => ({ message, reason })),
     pools,
     parked,
   };

@@ -7,6 +7,7 @@ import {
   ACTION_LABELS,
   blockersOf,
   factsOf,
+  gapsOf,
   headline,
   imageChange,
   otherWarningsOf,
@@ -62,7 +63,7 @@ class PlanComment {
       `${MARKER}\n## ${ICONS[plan.verdict]} ${VERDICT_LABELS[plan.verdict]}: ${this.#text(headline(plan))}`,
       ...this.#section("Blockers", each(blockersOf)),
       ...this.#section("Parked now", parkedOf(plan)),
-      ...this.#section("Not checked", plan.gaps),
+      ...this.#section("Not checked", gapsOf(plan)),
       ...this.#table(
         ["Pool", "Verdict", "Change", "Image", "Pods to move", "Done after"],
         pools.map(summaryOf),

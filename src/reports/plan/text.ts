@@ -5,6 +5,7 @@ import {
   ACTION_LABELS,
   blockersOf,
   factsOf,
+  gapsOf,
   headline,
   otherWarningsOf,
   parkedOf,
@@ -38,7 +39,7 @@ export function poolText(pool: PoolPlan): string {
 /** Renders the notes that apply to all pools. */
 export const notesText = (plan: ClusterPlan): string[] => [
   ...section("Parked now", parkedOf(plan)),
-  ...section("Not checked", plan.gaps),
+  ...section("Not checked", gapsOf(plan)),
   ...section("Not in the estimate", waitsOf(plan)),
   ...section("Assumed", plan.assumptions),
 ];

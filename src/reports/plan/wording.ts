@@ -123,6 +123,8 @@ export const blockersOf = ({ blockers }: PoolPlan): string[] =>
 export const otherWarningsOf = (pool: PoolPlan): string[] =>
   pool.warnings.filter((text) => !pool.mayFail.includes(text)).map((text) => warningText(pool, text));
 
+export const gapsOf = ({ gapDetails }: ClusterPlan): string[] => gapDetails.map((gap) => renderProblem(gap));
+
 export const parkedOf = ({ parked }: ClusterPlan): string[] =>
   parked.map(
     ({ name, pools, restore }) =>

@@ -1,7 +1,7 @@
 /** Plans pools from one read of their cloud and cluster. It takes no lock and writes nothing. */
 import type { DriverPlugin, DriverPool } from "../../drivers/plugin.ts";
 import type { Image } from "../../engine/model/cloud.ts";
-import { type FieldError, RolloutError } from "../../lib/errors.ts";
+import { type FieldError, type Problem, RolloutError } from "../../lib/errors.ts";
 import { forecast } from "../../engine/forecast/forecast.ts";
 import {
   assemblePlan,
@@ -123,7 +123,10 @@ export async function planPools(request: PlanRequest, adapters: Adapters = realA
   const { access, specs, unknown = [], signal = new AbortController().signal } = request;
   const now = (): number => adapters.clock.now();
   const reader = new ClusterReader(adapters, request, signal);
-  const pending = unknown.map((name) => `Pool ${name} has an input that is not known yet, so it is left out.`);
+  const pending = unknown.map((name): Problem => ({
+    reason: "PlanIncomplete",
+    message: `Pool ${name} has an input that is not known yet, so it is left out.`,
+  }));
   const buildPlan = async ({ pools, gaps = [], ...rest }: PlanParts): Promise<ClusterPlan> => {
     const positionOf = ({ name }: PoolPlan): number =>
       specs.findIndex((spec) => spec.name === name) + 1 || specs.length + 1;
@@ -143,7 +146,8 @@ export async function planPools(request: PlanRequest, adapters: Adapters = realA
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof RolloutError)) throw error;
-    const gaps = [`The cluster or its cloud could not be read, so nothing was checked. ${error.message}`];
+    const message = `The cluster or its cloud could not be read, so nothing was checked. ${error.message}`;
+    const gaps = [{ reason: error.reason, message }];
     return await buildPlan({ pools: await planFromCloudOnly(request, reader), gaps });
   } finally {
     await reader.close();

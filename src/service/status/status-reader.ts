@@ -8,6 +8,7 @@ import type { Node } from "../../engine/model/cluster.ts";
 import { isFinished, isNodeBound } from "../../engine/model/pods.ts";
 import { type ParkedController, parkedControllersOf } from "../../engine/model/parking.ts";
 import type { ClusterPort } from "../../engine/ports.ts";
+import { withReason } from "../../reports/problem.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
 import { adapters } from "../connection/real-adapters.ts";
 import { connectWithoutLock, readRunRecords } from "../control/run-records.ts";
@@ -74,7 +75,8 @@ export class StatusReader {
       // A reader caches a failed login, so the next read needs a new one.
       await this.#reader.close();
       this.#reader = new ClusterReader(adapters, this.#connectionConfig, this.#signal);
-      return { gaps: [`Servers and images are left out, as the cloud cannot be read: ${error.message}`] };
+      const message = `Servers and images are left out, as the cloud cannot be read: ${error.message}`;
+      return { gaps: [withReason(message, error.reason)] };
     }
   }
 

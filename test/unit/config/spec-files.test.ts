@@ -125,12 +125,10 @@ describe("a spec as people save it", () => {
     ["a key given twice", changed("size: 8", "size: 8\n    size: 9"), /repeats a key at line 7/],
     ["a pool given twice", changed("edge:", '"workers ":'), /has the pool workers twice/],
     ["tabs", changed("    size: 8", "\tsize: 8"), /line 6. Indent it with spaces/],
-    ["a no-break space after a key", changed("cluster: ", "cluster:\u00a0"), /not valid YAML at line \d/],
-    [
-      "no-break spaces as indentation",
-      changed("    size: 8", "  \u00a0\u00a0size: 8"),
-      /not valid YAML at line \d|has no size|size: /,
-    ],
+    ["a no-break space after a key", changed("cluster: ", "cluster:\u00a0"), /line 1. Type a plain space/],
+    ["a terminal's escape code", changed("abc", "\u001b[1m"), /has a control character. Write it as an escape/],
+    ["the same in quotes", changed("abc", '"\u001b[1m"'), /has a control character. Write it as an escape/],
+    ["no-break spaces as indentation", changed("    size: 8", "  \u00a0\u00a0size: 8"), /line 6. Type a plain space/],
     ["two documents", `${SPEC}---\n${SPEC}`, /several documents/],
     ["a merge of no map", changed("size: 8", "<<: 8"), /Follow each "<<" with a map/],
   ]) {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
-import { backoffMs } from "../../../src/lib/backoff.ts";
+import { backoffMs, pollDelayMs } from "../../../src/lib/backoff.ts";
 import { sleep } from "../../../src/lib/clock.ts";
 
 describe("backoffMs", () => {
@@ -12,6 +12,13 @@ describe("backoffMs", () => {
 
   it("grows by another factor", () => {
     assert.deepEqual(delays({ firstMs: 100, maxMs: 300, factor: 1.5 }), [100, 150, 225, 300, 300]);
+  });
+});
+
+describe("pollDelayMs", () => {
+  it("is a tenth of the time waited, within the limits", () => {
+    const delays = [0, 3000, 60_000].map((waitedMs) => pollDelayMs({ firstMs: 50, maxMs: 1000 }, waitedMs));
+    assert.deepEqual(delays, [50, 300, 1000]);
   });
 });
 

@@ -27,7 +27,7 @@ function planWith(text, { pools = 1, items = 1, verdict = "blocked" } = {}) {
     blockers: verdict === "blocked" ? list.map((message) => ({ path: "", message, reason: "BlockedByPDB" })) : [],
     warnings: list,
   });
-  const gaps = verdict === "blocked" ? list : [];
+  const gaps = verdict === "blocked" ? list.map((message) => ({ reason: "PlanIncomplete", message })) : [];
   return assemblePlan(text, 0, { pools: times(pools, pool), gaps, notCounted: list, assumptions: list });
 }
 

@@ -1,4 +1,5 @@
 import prettyMs from "pretty-ms";
+import { pollDelayMs } from "../../../lib/backoff.ts";
 import { RolloutError } from "../../../lib/errors.ts";
 import { isGenerationObserved, labelSelectorOf } from "../replica-set-annotations.ts";
 import type { KubeClient } from "../http/client.ts";
@@ -7,8 +8,7 @@ import type { RawPod } from "../api-types.ts";
 import { type Controller, type RawController, describeController } from "./detect.ts";
 import { daemonSetObject, deploymentObject, type Patchable } from "../objects.ts";
 
-const FIRST_POLL_MS = 50;
-const MAX_POLL_MS = 1000;
+const POLL_LIMITS = { firstMs: 50, maxMs: 1000 };
 /**
  * A pod this far past its grace period is on an unreachable node, so it has lost its leader election and can no longer
  * act.
@@ -51,6 +51,6 @@ export async function waitUntilStopped(api: KubeClient, controller: Controller, 
           "If a tool such as Argo CD or Flux puts it back, suspend that for the rollout.",
       );
     }
-    await api.sleep(Math.min(Math.max(FIRST_POLL_MS, waited / 10), MAX_POLL_MS));
+    await api.sleep(pollDelayMs(POLL_LIMITS, waited));
   }
 }

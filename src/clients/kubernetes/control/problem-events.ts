@@ -1,8 +1,9 @@
 /** Publishes a pool's problems as Warning Events on its journal's ConfigMap, with the reason code as their reason. */
 import { randomUUID } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
 import type { RolloutProblem } from "../../../engine/goal.ts";
 import type { EventRecorder } from "../../../engine/ports.ts";
+import { sleep } from "../../../lib/clock.ts";
+import { monotonicClock } from "../../../lib/system-clock.ts";
 import { findLikelySecrets, maskSecrets } from "../../../lib/secret-masking.ts";
 import type { KubeClient } from "../http/client.ts";
 import { isForbidden } from "../http/errors.ts";
@@ -52,9 +53,11 @@ export class ProblemEventRecorder implements EventRecorder {
       lastTimestamp: now,
       count: 1,
     };
-    const sent = this.#api
+    const answered = new AbortController();
+    void this.#api
       .sendOnce({ method: "POST", path: pathOf("events", { namespace: STATE_NAMESPACE }), body })
-      .catch((error: unknown) => (this.#isForbidden ||= isForbidden(error)));
-    await Promise.race([sent, delay(SEND_TIMEOUT_MS, undefined, { ref: false })]);
+      .catch((error: unknown) => (this.#isForbidden ||= isForbidden(error)))
+      .finally(() => answered.abort());
+    await sleep(monotonicClock, SEND_TIMEOUT_MS, answered.signal);
   }
 }

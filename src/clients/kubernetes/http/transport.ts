@@ -101,7 +101,7 @@ export class Transport {
         this.#everAccepted = true;
         return response;
       }
-      const error = await this.#failureOf(call, response);
+      const error = await this.#recordFailure(call, response);
       // A webhook may deny with 401 too.
       if (error.code !== 401 || error.status?.message?.startsWith("admission webhook ")) throw error;
       this.#credentials.invalidate(credential);
@@ -155,7 +155,7 @@ export class Transport {
     return dispatcher;
   }
 
-  async #failureOf(call: ApiRequest, response: Dispatcher.ResponseData): Promise<ApiError> {
+  async #recordFailure(call: ApiRequest, response: Dispatcher.ResponseData): Promise<ApiError> {
     const { statusCode: code, headers } = response;
     const json = (await jsonOf(response)) as ApiStatus | null | undefined;
     const status = json?.kind === "Status" ? json : undefined;

@@ -10,7 +10,7 @@ import { EvictionBacklog, NodeDrain } from "./eviction-backlog.ts";
 import { waitForClaimReplacement, planClaimReplacements } from "./volume-claims.ts";
 import { planEvictions } from "./evictions.ts";
 import { checkPodsOnNewNodes, type NewNodeFailures } from "./failing-pods.ts";
-import { drainsOf, type PoolDrainState, poolDrainStateOf, type RollingPool } from "./pool-drain-state.ts";
+import { drainsOf, type PoolDrainState, planPoolDrains, type RollingPool } from "./pool-drain-state.ts";
 import { DisruptionChecks } from "./disruption-checks.ts";
 import { type WebhookBackends, webhookBackendsOf } from "./webhook-backends.ts";
 import { WorkloadHealth } from "./workload-health.ts";
@@ -20,7 +20,7 @@ import { SpareCapacity, selectServers } from "./node-selection.ts";
 import { surgesOf } from "./singleton-surge.ts";
 import { type NodeSets, nodeSetsOf } from "./node-sets.ts";
 import { emptiedNodesBlockScheduling, emptyOneNodeForRemoval } from "./remove-first.ts";
-import { awaitCanary, type SlowStartWindow, slowStartWindowsOf } from "./slow-start.ts";
+import { awaitCanary, type SlowStartWindow, advanceSlowStartWindows } from "./slow-start.ts";
 
 export interface DrainReport {
   readonly drains: readonly NodeDrain[];
@@ -52,7 +52,7 @@ interface DrainContext {
   readonly placements: Placements;
 }
 
-function drainContextOf(
+function assessDrainContext(
   snapshot: Snapshot,
   pools: readonly PoolContext[],
   moving: readonly PoolContext[],
@@ -61,7 +61,7 @@ function drainContextOf(
   const health = new WorkloadHealth(snapshot);
   const newNodeFailures = checkPodsOnNewNodes({ snapshot, nodeSets }, moving);
   const recovery = trackRecovery({ snapshot, nodeSets }, health, moving);
-  const windows = slowStartWindowsOf(moving, recovery);
+  const windows = advanceSlowStartWindows(moving, recovery);
   return {
     snapshot,
     nodeSets,
@@ -86,8 +86,8 @@ class DrainPass {
 
   constructor(snapshot: Snapshot, pools: readonly PoolContext[], rollingPools: readonly RollingPool[]) {
     const moving = rollingPools.map(({ pool }) => pool);
-    this.#context = drainContextOf(snapshot, pools, moving);
-    this.#poolStates = rollingPools.map((rollingPool) => poolDrainStateOf(rollingPool, this.#context.placements));
+    this.#context = assessDrainContext(snapshot, pools, moving);
+    this.#poolStates = rollingPools.map((rollingPool) => planPoolDrains(rollingPool, this.#context.placements));
     this.#drains = new Map(
       this.#poolStates.map((poolState) => [poolState.pool, poolState.pool.forced ? [] : drainsOf(poolState)]),
     );

@@ -58,7 +58,7 @@ function provenSince({ snapshot }: AttributionContext, { nodeName = "" }: Pod): 
   return nodeState?.step === "proving" ? undefined : nodeState?.since;
 }
 
-function failingPodOf(context: AttributionContext, uid: string, failure: PodFailure): FailingPod[] {
+function watchFailingPod(context: AttributionContext, uid: string, failure: PodFailure): FailingPod[] {
   const { cluster, expectations } = context.snapshot;
   const pod = cluster.pods.get(uid);
   const pool = context.nodeSets.added.get(pod?.nodeName ?? "");
@@ -202,7 +202,7 @@ export function checkFailedPods(context: AttributionContext, pool: PoolContext, 
 export function checkPodsOnNewNodes(context: AttributionContext, pools: readonly PoolContext[]): NewNodeFailures {
   const result: NewNodeFailures = { failingPools: new Set(), awaitedDependency: undefined };
   const failingPods = [...context.snapshot.expectations.history.podFailures]
-    .flatMap(([uid, failure]) => failingPodOf(context, uid, failure))
+    .flatMap(([uid, failure]) => watchFailingPod(context, uid, failure))
     .filter(({ pool }) => pools.includes(pool));
   for (const own of Map.groupBy(failingPods, ({ pod }) => workloadIdOf(pod)).values())
     checkWorkload(context, own, result);

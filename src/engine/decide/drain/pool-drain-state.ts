@@ -29,7 +29,7 @@ export interface PoolDrainState extends RollingPool {
   readonly capacityComing: boolean;
 }
 
-export function poolDrainStateOf(rollingPool: RollingPool, placements: Placements): PoolDrainState {
+export function planPoolDrains(rollingPool: RollingPool, placements: Placements): PoolDrainState {
   const { pool, scaleUp, gate } = rollingPool;
   const { membership, bounds } = pool;
   const beforeFirstReady = drainableBeforeFirstReady(pool, scaleUp);

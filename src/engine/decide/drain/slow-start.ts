@@ -44,7 +44,7 @@ export const podsOnNewNodes = ({ membership, snapshot }: PoolContext): IteratorO
     .filter(hasNode)
     .flatMap(({ node }) => snapshot.cluster.loadOf(node.name).movable.keys());
 
-function slowStartWindowOf(pools: readonly PoolContext[], { inFlight }: WorkloadRecovery): SlowStartWindow {
+function advanceSlowStartWindow(pools: readonly PoolContext[], { inFlight }: WorkloadRecovery): SlowStartWindow {
   const sumOf = (count: (pool: PoolContext) => number): number => pools.reduce((sum, pool) => sum + count(pool), 0);
   const used = sumOf((pool) => inFlight.get(pool) ?? 0);
   if (pools.some((pool) => podsOnNewNodes(pool).some((pod) => awaitPodSoak(pool, pod)))) {
@@ -63,14 +63,14 @@ function slowStartWindowOf(pools: readonly PoolContext[], { inFlight }: Workload
 }
 
 /** Pools that move to the same image share a window. A pool with no new image to try has none. */
-export function slowStartWindowsOf(
+export function advanceSlowStartWindows(
   pools: readonly PoolContext[],
   recovery: WorkloadRecovery,
 ): Map<PoolContext, SlowStartWindow> {
   const withNewTemplate = pools.filter((pool) => pool.hasNewTemplate && pool.bounds.proven > 0);
   const windows = new Map<PoolContext, SlowStartWindow>();
   for (const sameImage of Map.groupBy(withNewTemplate, ({ operation }) => operation.target?.imageId).values()) {
-    const window = slowStartWindowOf(sameImage, recovery);
+    const window = advanceSlowStartWindow(sameImage, recovery);
     for (const pool of sameImage) windows.set(pool, window);
   }
   return windows;

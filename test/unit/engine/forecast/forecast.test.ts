@@ -213,5 +213,9 @@ describe("a plan", () => {
       ["partial", "ready", "partial"],
     );
     assert.match(unknown.gaps[0], /later has an input that is not known/);
+    assert.deepEqual(
+      [unreachable, unknown].map(({ gapDetails }) => gapDetails.map(({ reason }) => reason)),
+      [["KubernetesUnreachable"], ["PlanIncomplete"]],
+    );
   });
 });
