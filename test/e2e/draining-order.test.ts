@@ -64,9 +64,9 @@ describeDraining("order and pace", () => {
     assert.deepEqual((await pool.assertSafe({ allowLeftovers: true })).removals, []);
 
     hold.release();
-    const run = pool.roll();
-    await run.ends("done");
-    run.assertSaid(/Going on with the rollout that an earlier run began/);
+    const resumed = pool.roll();
+    await resumed.ends("done");
+    resumed.assertSaid(/Going on with the rollout that an earlier run began/);
     const { serversRequested, evictions } = await pool.assertReplaced();
     assert.deepEqual([serversRequested, evictions.length], [2, 2]);
   });
