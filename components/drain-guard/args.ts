@@ -1,5 +1,5 @@
 import type { Input } from "@pulumi/pulumi";
-import type { HooksArgs, NodePoolArgs, RolloutArgs } from "../node-pool/args.ts";
+import type { ControlPlaneArgs, HooksArgs, NodePoolArgs, RolloutArgs } from "../node-pool/args.ts";
 
 /** Changing one of these arguments drains no node. */
 export interface DrainGuardArgs extends Pick<NodePoolArgs, "cloud" | "kubeconfig" | "context"> {
@@ -7,6 +7,11 @@ export interface DrainGuardArgs extends Pick<NodePoolArgs, "cloud" | "kubeconfig
   readonly cluster?: Input<string>;
   /** This is the OpenStack region. @defaultValue that of each guarded resource */
   readonly region?: Input<string>;
+  /**
+   * This says how to check etcd's quorum before a control-plane node is drained and let go. Without it, the drain of
+   * such a node is refused. A guard removes no etcd member.
+   */
+  readonly controlPlane?: Input<ControlPlaneArgs>;
   /**
    * `"drain"` empties the nodes before Pulumi deletes their servers. `"force"` lets the servers go undrained, and
    * `"retain"` is for taking the guard off servers that stay. `NODE_ROLLOUT_ON_DELETE` overrides it.

@@ -5,14 +5,17 @@ import { isMapping } from "../../src/config/stack-config.ts";
 import type { GuardRequest } from "../../src/service/index.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
 import { BUILT_IN_HOOK_KEYS } from "../../src/config/schema/hooks.ts";
-import { describeUnknownKey } from "../../src/config/schema/objects.ts";
+import { describeUnknownKey, section, toFieldErrors } from "../../src/config/schema/objects.ts";
+import { basePoolShape } from "../../src/config/schema/base-pool.ts";
 import { tryParseDrainSettings } from "../../src/config/schema/drain-settings.ts";
 import { unknownPaths } from "./pool-inputs.ts";
 import type { DrainInputs } from "../drain-guard/contract.ts";
 
-const SETTING_KEYS = ["onDelete", "rollout", "hooks"];
+const SETTING_KEYS = ["onDelete", "rollout", "hooks", "controlPlane"];
 
-export type ParsedDrainInputs = Pick<GuardRequest, "access" | "target" | "settings">;
+const controlPlaneSetting = section({ controlPlane: basePoolShape.controlPlane });
+
+export type ParsedDrainInputs = Pick<GuardRequest, "access" | "target" | "settings" | "controlPlane">;
 
 /** Throws a ConfigError with every field error in the known inputs. Returns undefined while any input is unknown. */
 export function parseDrainInputs({
@@ -23,12 +26,14 @@ export function parseDrainInputs({
 }: DrainInputs): ParsedDrainInputs | undefined {
   const unknown = [given, settings, resourceId, nodeGroup].flatMap((value) => unknownPaths(value));
   const { access, faults: accessErrors } = parseAccess(given);
-  const { onDelete, rollout, hooks } = settings;
+  const { onDelete, rollout, hooks, controlPlane } = settings;
+  const { data: plane, error: planeError } = controlPlaneSetting.safeParse({ controlPlane });
   const { settings: parsed, faults: settingErrors } = tryParseDrainSettings({ onDelete, rollout, hooks });
   const mayLackCluster = nodeGroup === undefined && (given.cluster ?? undefined) === undefined;
   const errors = [
     ...accessErrors.filter(({ path }) => !(path === "cluster" && mayLackCluster)),
     ...settingErrors,
+    ...(planeError ? toFieldErrors(planeError) : []),
     ...BUILT_IN_HOOK_KEYS.filter((key) => isMapping(hooks) && hooks[key] !== undefined).map((key) => ({
       path: `hooks.${key}`,
       message: "needs a NodePool, as a guard never sees a node return. Use a preDrain hook.",
@@ -44,5 +49,6 @@ export function parseDrainInputs({
     target:
       nodeGroup === undefined ? { kind: "server", id: resourceId.toLowerCase() } : { kind: "group", name: nodeGroup },
     settings: parsed,
+    controlPlane: plane?.controlPlane,
   };
 }

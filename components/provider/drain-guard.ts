@@ -55,7 +55,7 @@ export class DrainProvider {
    * Each guard's settings as the program has them now. Pulumi never updates a drain that is due to be deleted, so the
    * settings in its state may be out of date.
    */
-  readonly #latestSettings = new Map<string, GuardRequest["settings"]>();
+  readonly #latestSettings = new Map<string, Pick<GuardRequest, "settings" | "controlPlane">>();
 
   constructor(guards: GuardApi, environment: ProcessEnvironment, reporterFor: ReporterFactory) {
     this.#guards = guards;
@@ -66,7 +66,7 @@ export class DrainProvider {
   check(_olds: unknown, news: DrainInputs): { inputs: DrainInputs; failures: { property: string; reason: string }[] } {
     try {
       const parsed = parseDrainInputs(news);
-      if (parsed) this.#latestSettings.set(guardKeyOf(news), parsed.settings);
+      if (parsed) this.#latestSettings.set(guardKeyOf(news), parsed);
       return { inputs: news, failures: [] };
     } catch (error) {
       return { inputs: news, failures: [{ property: "", reason: formatGuardError(error, news) }] };
@@ -113,9 +113,12 @@ export class DrainProvider {
     return this.#step(state, async (request, reporter) => {
       if ((this.#keptDrainIds.get(guardNameOf(request)) ?? id) !== id) return;
       if (state.retained) return this.#guards.undoDrain(request, reporter);
-      const { rollout, hooks } = this.#latestSettings.get(guardKeyOf(state)) ?? request.settings;
+      const latest = this.#latestSettings.get(guardKeyOf(state)) ?? request;
+      const { rollout, hooks } = latest.settings;
+      // A program may drop controlPlane in the same update as its last control-plane server.
+      const controlPlane = latest.controlPlane ?? request.controlPlane;
       const settings = { ...request.settings, rollout, hooks };
-      const outcome = await this.#guards.drain({ ...request, settings, seenIn: state.seenIn }, reporter);
+      const outcome = await this.#guards.drain({ ...request, settings, controlPlane, seenIn: state.seenIn }, reporter);
       requireDone(outcome);
     });
   }

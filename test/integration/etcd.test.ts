@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { openEtcd } from "../../src/clients/etcd/index.ts";
 import { controlPlaneSchema } from "../../src/config/schema/control-plane.ts";
+import { controlPlaneObjection } from "../../src/service/drain/control-plane-check.ts";
 import { createAuthority } from "../sandbox/cluster/certificate.ts";
 import { startEtcd } from "../sandbox/etcd/index.ts";
 import { Servers } from "../sandbox/servers.ts";
@@ -65,6 +66,28 @@ describe("the etcd port, on real members", function () {
       assert.deepEqual([BigInt(`0x${id}`), hosts, learner], [BigInt(ID), [serverOf(name).address], false]);
     }
     assert.equal(members.filter(({ leader }) => leader).length, 1);
+  });
+
+  it("lets a guard spare one of three nodes, and no second before the first one's member is removed", async () => {
+    const mark = JSON.stringify({ version: 1, pool: "guard-0123456789ab", step: "draining", since: 0 });
+    async function objectionTo(name, drained) {
+      const cluster = servers.list().map((server) => ({
+        name: server.name,
+        addresses: [server.address],
+        ready: true,
+        labels: { "node-role.kubernetes.io/control-plane": "" },
+        annotations: server.name === drained ? { "node-rollout/mark": mark } : {},
+      }));
+      const leaving = [{ member: { name }, node: cluster.find((node) => node.name === name) }];
+      const reading = await port.read(spec, cluster);
+      return controlPlaneObjection({ leaving, nodes: cluster, controlPlane: { etcd: spec }, reading });
+    }
+    assert.equal(await objectionTo("a"), undefined);
+    const { id } = (await healthy(3)).members.find(({ name }) => name === "a");
+    assert.match((await objectionTo("b", "a")).remedy, new RegExp(`etcdctl member remove ${id}`));
+    await remove(id);
+    await healthy(2);
+    assert.match((await objectionTo("b", "a")).message, /left with 1 healthy members, and needs 2/);
   });
 
   it("finds the others from one endpoint, with credentials given as text", async () => {

@@ -179,6 +179,13 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
   ),
   ...caughtBy(
+    ["service/drain"],
+    ["a guard checks the control plane before its drain", "if (before.objection) {", "if (false) {"],
+    ["a guard checks the control plane after its drain", "if (objection) {", "if (false) {", "drainControlPlane"],
+    ["a guard counts the member of a drained node as down", "drained.includes(member) ?", "false ?"],
+    ["a guard keeps the last control-plane node", "if (!others.some(isStaying)) {", "if (false) {"],
+  ),
+  ...caughtBy(
     ["service/connector"],
     ["another cluster's kubeconfig is refused", "if (!node && !server) return;", "return;"],
   ),

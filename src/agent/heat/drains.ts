@@ -132,6 +132,8 @@ export class DrainManager {
       cwd,
       target: { kind: "server", id },
       settings: settings.drain,
+      // The watcher knows whether Heat will stop a master at all, and reads etcd just before it clears the hook.
+      callerChecksControlPlane: true,
     };
   }
 }

@@ -1,14 +1,7 @@
 /** Decides whether etcd can spare a master for what Heat is about to do to it. */
-import { etcdReadProblem } from "../../engine/decide/control-plane/etcd.ts";
+import { hostLossProblem } from "../../engine/decide/control-plane/host-loss.ts";
 import type { EtcdReading } from "../../engine/model/etcd.ts";
-import {
-  describeUnhealthyMember,
-  describeMember,
-  type EtcdHost,
-  blockingPeerOf,
-  etcdMembersOn,
-  memberLossBlockedReason,
-} from "../../engine/model/etcd-quorum.ts";
+import type { EtcdHost } from "../../engine/model/etcd-quorum.ts";
 import type { Problem } from "../../lib/errors.ts";
 import type { ServerChange } from "./changes.ts";
 
@@ -32,19 +25,5 @@ export function quorumBlockedReason(
       "etcd's quorum cannot be checked. Set heat.controlPlane.etcd, or heat.controlPlane.externalEtcd if the masters hold no member";
     return mayStop(change) ? { reason: "EtcdUnreachable", message } : undefined;
   }
-  if ("error" in reading) return etcdReadProblem(reading.error);
-  const { members } = reading;
-  const own = etcdMembersOn(members, changing);
-  const unmatched = members.find((member) => !others.some((host) => etcdMembersOn([member], host).length > 0));
-  if (own.length === 0 && unmatched) {
-    return {
-      reason: "ControlPlaneAtRisk",
-      message: `${describeMember(unmatched)} matches no master, and may be on this one`,
-    };
-  }
-  const unhealthy = blockingPeerOf(members, own);
-  if (unhealthy) return { reason: "EtcdUnhealthy", message: describeUnhealthyMember(unhealthy) };
-  // Heat removes no member, so one whose server goes still counts toward the quorum.
-  const message = mayStop(change) ? memberLossBlockedReason(members, own, false) : undefined;
-  return message === undefined ? undefined : { reason: "ControlPlaneAtRisk", message };
+  return hostLossProblem(reading, { disturbed: [changing], others, mayStop: mayStop(change) });
 }

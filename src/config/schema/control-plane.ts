@@ -79,4 +79,5 @@ export const controlPlaneSchema = section({
     },
   });
 
+export type ControlPlaneSpec = z.output<typeof controlPlaneSchema>;
 export type EtcdSpec = z.output<typeof etcd>;

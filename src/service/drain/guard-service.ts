@@ -1,7 +1,7 @@
+import PQueue from "p-queue";
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome, DeleteGoal, DrainGoal } from "../../engine/goal.ts";
 import { nodeOfServer } from "../../engine/model/server-node-match.ts";
-import { isControlPlane } from "../../engine/model/well-known.ts";
 import type { DrainSettings } from "../../config/schema/drain-settings.ts";
 import { assertDeleted } from "../connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "../connection/adapters.ts";
@@ -13,15 +13,11 @@ import { chooseOnDelete, kubernetesRequiredError, ON_DELETE_VARIABLE } from "../
 import type { RunManager, TargetCluster } from "../runs/runs.ts";
 import type { NodesAndJournals, ClusterReader } from "../connection/cluster-reader.ts";
 import type { ClusterReaderCache } from "../connection/reader-cache.ts";
+import { controlPlaneServersOf } from "./control-plane-check.ts";
+import { drainControlPlane, warnOfUncheckedControlPlane } from "./control-plane-gate.ts";
 import type { DrainSource } from "./drain-sources.ts";
 import { GuardTargetObserver } from "./target-observer.ts";
-import {
-  guardsWithNodeState,
-  hasLeftoverState,
-  nodesOfTarget,
-  poolOwning,
-  type TargetServers,
-} from "./target-nodes.ts";
+import { guardsWithNodeState, hasLeftoverState, poolOwning, type TargetServers } from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest, type GuardApi } from "./requests.ts";
 import { drivers } from "../../drivers/index.ts";
 
@@ -56,17 +52,9 @@ function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals): 
   throw new ConfigError([{ path: "kubeconfig", message, reason: "ClusterMismatch" }]);
 }
 
-/**
- * Pulumi deletes a server after its guard has finished, so no check by the guard could keep two from going together.
- */
-function warnOfControlPlane(servers: TargetServers, { nodes }: NodesAndJournals, observer: ProgressObserver): void {
-  for (const { name } of nodesOfTarget(servers, nodes).filter(isControlPlane)) {
-    observer.notice(
-      "warning",
-      `Node ${name} is of the control plane, and a guard neither checks etcd's quorum nor removes a member. A pool with controlPlane does both.`,
-      "ControlPlaneAtRisk",
-    );
-  }
+interface DrainableTarget {
+  readonly targetCluster: TargetCluster;
+  readonly servers: TargetServers;
 }
 
 interface GuardServiceDependencies {
@@ -81,6 +69,8 @@ export class GuardService implements GuardApi {
   readonly #dependencies: GuardServiceDependencies;
   /** The loop takes a name only once at a time, so calls for the same guard queue up here. */
   readonly #pendingByGuard = new Map<string, Promise<unknown>>();
+  /** Control-plane nodes drain one after another, so that the check of each sees which are drained already. */
+  readonly #controlPlaneDrains = new PQueue({ concurrency: 1 });
 
   constructor(dependencies: GuardServiceDependencies) {
     this.#dependencies = dependencies;
@@ -114,6 +104,7 @@ export class GuardService implements GuardApi {
         );
       }
       const { servers, nodes } = await targetObserver.waitUntilReady(cluster);
+      warnOfUncheckedControlPlane(request, { servers, nodes }, observer);
       const own = [guardNameOf(request)].filter((name) => hasLeftoverState(name, contents));
       for (const name of new Set([...own, ...guardsWithNodeState(servers, nodes)])) {
         await this.#undo(name, { cluster, nodes }, request, observer);
@@ -128,7 +119,7 @@ export class GuardService implements GuardApi {
   }
 
   async drain(request: GuardRequest, observer: ProgressObserver): Promise<Outcome> {
-    const work = this.#withTargetObserver(request, observer, async (targetObserver) => {
+    const work = this.#withTargetObserver(request, observer, async (targetObserver, connections) => {
       const onDelete = chooseOnDelete(request.settings.onDelete, request.env, observer);
       if (onDelete === "retain") {
         const target = describeTarget(request.target);
@@ -138,30 +129,34 @@ export class GuardService implements GuardApi {
           "WorkloadDisruption",
         );
       }
-      const targetCluster =
+      const found =
         onDelete === "drain" &&
         (await this.#withReader(request, (reader) => this.#prepare(reader, targetObserver, request, observer)));
-      if (targetCluster === "unreachable") return DONE;
-      if (targetCluster === "gone" && request.target.kind === "server")
+      if (found === "unreachable") return DONE;
+      if (found === "gone" && request.target.kind === "server")
         await targetObserver.confirmServerDeleted(request.target.id);
-      if (typeof targetCluster !== "object") return this.undoDrain(request, observer).then(() => DONE);
+      if (typeof found !== "object") return this.undoDrain(request, observer).then(() => DONE);
+      const { targetCluster, servers } = found;
       const drainSource = await targetObserver.drainSource();
-      return this.#join(
-        { targetCluster, drainSource, goal: drainGoalOf(drainSource.name, request.settings) },
-        request,
-        observer,
+      const goal = drainGoalOf(drainSource.name, request.settings);
+      const drain = (): Promise<Outcome> => this.#join({ targetCluster, drainSource, goal }, request, observer);
+      if (request.callerChecksControlPlane || controlPlaneServersOf(servers, targetCluster.nodes).length === 0)
+        return drain();
+      const etcd = this.#dependencies.adapters.etcd?.(request, connections.signal);
+      return this.#controlPlaneDrains.add(() =>
+        drainControlPlane({ request, servers, targetObserver, etcd, observer }, drain),
       );
     });
     return catchAsRefusal(work);
   }
 
-  /** Returns the cluster to drain in, or why there is nothing to drain. */
+  /** Returns the servers to drain and their cluster, or why there is nothing to drain. */
   async #prepare(
     reader: ClusterReader,
     targetObserver: GuardTargetObserver,
     { access, target, seenIn }: GuardRequest,
     observer: ProgressObserver,
-  ): Promise<TargetCluster | "unreachable" | "gone" | "adopted"> {
+  ): Promise<DrainableTarget | "unreachable" | "gone" | "adopted"> {
     const cluster = access.cluster ? await reader.findCluster(access.cluster) : undefined;
     const kubernetesError = await rolloutErrorOf(reader.nodesAndJournals());
     const confirmGone = async (missing: string, reason: Reason): Promise<void> => {
@@ -190,9 +185,8 @@ export class GuardService implements GuardApi {
     const contents = await reader.nodesAndJournals();
     if (cluster) await reader.cloudView(cluster);
     else assertJoined(servers, contents);
-    warnOfControlPlane(servers, contents, observer);
     const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
-    if (pool === undefined) return { cluster, nodes: contents.nodes };
+    if (pool === undefined) return { targetCluster: { cluster, nodes: contents.nodes }, servers };
     observer.notice("info", `Pool ${pool} now owns ${describeTarget(target)}, so the guard leaves it alone.`);
     return "adopted";
   }
@@ -232,13 +226,13 @@ export class GuardService implements GuardApi {
   async #withTargetObserver<T>(
     request: GuardRequest,
     observer: ProgressObserver,
-    work: (targetObserver: GuardTargetObserver) => Promise<T>,
+    work: (targetObserver: GuardTargetObserver, connections: Connections) => Promise<T>,
   ): Promise<T> {
     const { adapters, signal } = this.#dependencies;
     const connections = new Connections(adapters, request, signal);
     try {
       return await translateAbort(
-        work(new GuardTargetObserver(request, connections, adapters.clock, observer)),
+        work(new GuardTargetObserver(request, connections, adapters.clock, observer), connections),
         signal,
       );
     } finally {

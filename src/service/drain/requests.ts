@@ -1,6 +1,7 @@
 /** What callers ask of guards. A guard drains servers that somebody else is about to delete. */
 import { createHash } from "node:crypto";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
+import type { ControlPlaneSpec } from "../../config/schema/control-plane.ts";
 import type { DrainSettings } from "../../config/schema/drain-settings.ts";
 import type { CloudScope } from "../connection/cloud-scope.ts";
 import type { ClusterAccess, LoginApi, ProcessEnvironment } from "../requests.ts";
@@ -15,6 +16,10 @@ export interface GuardRequest extends ProcessEnvironment {
   readonly access: ClusterAccess;
   readonly target: GuardTarget;
   readonly settings: DrainSettings;
+  /** Without this, the drain of a control-plane node is refused. */
+  readonly controlPlane?: ControlPlaneSpec | undefined;
+  /** The caller decides whether the control plane can spare the target, so the guard does not. */
+  readonly callerChecksControlPlane?: true;
   /** Where the target was last seen. Only there does its absence prove that it is gone. */
   readonly seenIn?: CloudScope | undefined;
 }

@@ -14,6 +14,7 @@ import type { DrainSource } from "./drain-sources.ts";
 import { DaemonSetReader } from "./daemonset-reader.ts";
 import { nodesOfTarget, readinessWaitOf, type TargetServers, type Wait } from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardRequest } from "./requests.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import { sleep } from "../../lib/clock.ts";
 
 const FASTEST_POLL_MS = 500;
@@ -60,7 +61,7 @@ export class GuardTargetObserver {
     const { target, settings } = this.#request;
     const limitMs = settings.rollout.bootTimeout;
     const daemonSets = new DaemonSetReader((await this.#connections.kubernetes()).cluster, this.#clock);
-    const { found, wait } = await this.#poll(limitMs, async (nodes) => {
+    const { found, wait } = await this.poll(limitMs, async (nodes) => {
       const servers = await this.servers(cluster, nodes);
       if (servers) {
         // Pods are read only once nothing else is awaited.
@@ -84,7 +85,7 @@ export class GuardTargetObserver {
 
   /** To the credentials of another project or region, every server looks deleted. Its Node tells the difference. */
   async confirmServerDeleted(id: string): Promise<void> {
-    const { found: node } = await this.#poll(NODE_GRACE_MS, (nodes) => {
+    const { found: node } = await this.poll(NODE_GRACE_MS, (nodes) => {
       const alive = nodes.find((each) => each.ready && isRunByServer(each, id));
       const wait: Wait | undefined = alive && {
         reason: "ServerDeleting",
@@ -112,9 +113,10 @@ export class GuardTargetObserver {
   }
 
   /** Returns the first result that waits for nothing, or the last one when the time is up. */
-  async #poll<Result extends { wait: Wait | undefined }>(
+  async poll<Result extends { wait: Wait | undefined }>(
     limitMs: number,
     check: (nodes: readonly Node[]) => Promise<Result>,
+    shownReason: Reason = "NodeNotReady",
   ): Promise<Result> {
     const { cluster } = await this.#connections.kubernetes();
     const start = this.#clock.now();
@@ -124,7 +126,7 @@ export class GuardTargetObserver {
       const waitedMs = this.#clock.now() - start;
       if (seen.wait === undefined || waitedMs >= limitMs) return seen;
       if (seen.wait.text !== shown)
-        this.#observer.progress(waitingProgress("NodeNotReady", `Waiting for ${seen.wait.text}.`));
+        this.#observer.progress(waitingProgress(shownReason, `Waiting for ${seen.wait.text}.`));
       shown = seen.wait.text;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
       await sleep(this.#clock, pauseMs);

@@ -23,7 +23,7 @@ describe("etcd's quorum, before Heat changes master a", () => {
     ["takes a change that it cannot read for a stop", unsure, etcd("a"), /left with 0/],
     ["lets a script that orders no restart run on the only one", script, etcd("a"), undefined],
     ["holds such a script while another member is down", script, etcd("abc", "c"), /member c is down/],
-    ["refuses while a member may be this master's", rebuild, etcd("bcx"), /member x matches no master/],
+    ["refuses while a member may be this master's", rebuild, etcd("bcx"), /member x matches no control-plane node/],
     ["refuses when etcd does not answer", rebuild, { error: "no route" }, /cannot be read: no route/],
     ["refuses a stop when it has no way to etcd", rebuild, undefined, /Set heat\.controlPlane\.etcd/],
     ["needs no way to etcd for a script", script, undefined, undefined],
