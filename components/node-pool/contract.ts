@@ -37,7 +37,10 @@ export interface RolloutInputs {
 }
 
 /** `__origin` is that of the pool's rollout. Only the cloud is asked, so `access` has no kubeconfig. */
-export type FinalizerInputs = Pick<RolloutInputs, "name" | "access" | "__origin" | "__provider">;
+export interface FinalizerInputs extends Pick<RolloutInputs, "name" | "access" | "__origin" | "__provider"> {
+  /** The name of the pool's driver. If a state has none, the default driver logs in and every driver is asked. */
+  readonly driver?: string | undefined;
+}
 
 /** A pool of the same cluster, with which this one is planned. */
 export interface PeerPool {

@@ -13,11 +13,15 @@ const PROVIDER =
 interface FinalizerArgs {
   readonly name: string;
   readonly access: Readonly<Record<string, unknown>>;
+  readonly driver: pulumi.Input<string>;
   readonly origin: Omit<PoolOrigin, "urn">;
 }
 
 class FinalizerResource extends pulumi.CustomResource {
-  constructor(props: Omit<FinalizerInputs, "__provider">, opts: pulumi.CustomResourceOptions) {
+  constructor(
+    props: Omit<FinalizerInputs, "__provider" | "driver"> & Pick<FinalizerArgs, "driver">,
+    opts: pulumi.CustomResourceOptions,
+  ) {
     super(FINALIZER_TYPE, props.name, { ...props, __provider: PROVIDER }, opts);
   }
 }
@@ -46,7 +50,7 @@ async function needsFinalizer(stackName: string, urns: { rollout: string; finali
 
 /** Resolves to the resources that the pool's rollout has to depend on. */
 export async function declareFinalizer(
-  { name, access, origin }: FinalizerArgs,
+  { name, access, driver, origin }: FinalizerArgs,
   opts: pulumi.CustomResourceOptions & { readonly parent: pulumi.Resource },
 ): Promise<pulumi.Resource[]> {
   // As an output, a URN would make the finalizer wait for all of the pool's children, and so for the rollout.
@@ -54,5 +58,5 @@ export async function declareFinalizer(
     new Promise((resolve) => pulumi.createUrn(name, type, opts.parent).apply(resolve));
   const [rollout, finalizer] = await Promise.all([urnOf(ROLLOUT_TYPE), urnOf(FINALIZER_TYPE)]);
   if (!(await needsFinalizer(origin.stack, { rollout, finalizer }))) return [];
-  return [new FinalizerResource({ name, access, __origin: { ...origin, urn: rollout } }, opts)];
+  return [new FinalizerResource({ name, access, driver, __origin: { ...origin, urn: rollout } }, opts)];
 }

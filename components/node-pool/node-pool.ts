@@ -4,6 +4,7 @@ import type { NodePoolArgs } from "./args.ts";
 import { type StackConfigPoolArgs, FROM_CONFIG } from "./stack-config-args.ts";
 import { declareFinalizer } from "./finalizer-resource.ts";
 import { registerPool, poolSummaryOf } from "./dependents.ts";
+import { driverNameOf } from "./driver-name.ts";
 import { registerPeer } from "./peers.ts";
 import { withInheritedRetention } from "../retain-on-delete.ts";
 import { RolloutResource } from "./rollout-resource.ts";
@@ -49,7 +50,10 @@ export class NodePool extends pulumi.ComponentResource {
     const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
     const origin = { stack, declaredIn: config ? "config" : "code" } as const;
     const access = { cluster, cloud, region };
-    const finalizer = declareFinalizer({ name, access, origin }, { parent: this, dependsOn });
+    const finalizer = declareFinalizer(
+      { name, access, driver: driverNameOf(pool), origin },
+      { parent: this, dependsOn },
+    );
 
     const rollout = new RolloutResource(
       name,

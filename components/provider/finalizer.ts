@@ -23,6 +23,8 @@ import { withoutUndefined } from "./state.ts";
 interface FinalizerState extends FinalizerInputs {
   /** This is absent if the config or the credentials were invalid, in which case the rollout could not start either. */
   readonly seenIn?: CloudScope | undefined;
+  /** These drivers may have servers of the pool, since a killed update may have used another than the present one. */
+  readonly usedDrivers?: readonly string[] | undefined;
 }
 
 const comparableInputs = ({ access, __origin }: FinalizerInputs): unknown => withoutUndefined({ access, __origin });
@@ -40,46 +42,55 @@ export class FinalizerProvider {
   }
 
   diff(_id: string, olds: FinalizerState, news: FinalizerInputs): { changes: boolean } {
-    return { changes: !olds.seenIn || !isDeepStrictEqual(comparableInputs(olds), comparableInputs(news)) };
+    const hasNewDriver = olds.driver !== undefined && olds.driver !== news.driver;
+    return {
+      changes: !olds.seenIn || hasNewDriver || !isDeepStrictEqual(comparableInputs(olds), comparableInputs(news)),
+    };
   }
 
   async create(inputs: FinalizerInputs): Promise<{ id: string; outs: FinalizerState }> {
-    return { id: randomUUID(), outs: await this.#record(inputs) };
+    return { id: randomUUID(), outs: await this.#record(inputs, []) };
   }
 
-  async update(_id: string, _olds: FinalizerState, news: FinalizerInputs): Promise<{ outs: FinalizerState }> {
-    return { outs: await this.#record(news) };
+  async update(_id: string, olds: FinalizerState, news: FinalizerInputs): Promise<{ outs: FinalizerState }> {
+    return { outs: await this.#record(news, this.#usedDriversOf(olds)) };
   }
 
   async delete(_id: string, state: FinalizerState): Promise<void> {
-    const { name, seenIn, __origin } = state;
+    const { name, driver, seenIn, __origin } = state;
     const isRetained = this.#environment.env[ON_DELETE_VARIABLE]?.trim() === "retain";
     if (!seenIn || isRetained || this.#wasDeleted(__origin.urn)) return;
     const remedy = `set ${ON_DELETE_VARIABLE} to retain`;
     try {
       await this.#withReader(state, async (reader, cluster) => {
-        const groups = await groupsWithServers(reader, cluster, name);
+        const groups = await groupsWithServers(reader, this.#usedDriversOf(state), cluster, name);
         const message =
           `has servers in ${formatList(groups)} that are not in the state, as after a first update that was killed. ` +
           `Run "pulumi up" with the pool declared, and then delete it. To leave the servers running, ${remedy}.`;
         if (groups.length > 0) throw new ConfigError([{ path: "", reason: "DeletionBlocked", message }]);
-        assertDeleted(await reader.login(), { missing: `server of pool ${name}`, seenIn, remedy });
+        assertDeleted(await reader.login(driver), { missing: `server of pool ${name}`, seenIn, remedy });
       });
     } catch (error) {
       throw new PoolStepFailure(error, state);
     }
   }
 
-  async #record(inputs: FinalizerInputs): Promise<FinalizerState> {
+  #usedDriversOf({ usedDrivers }: FinalizerState): readonly string[] {
+    return usedDrivers ?? this.#adapters.drivers.all.map(({ name }) => name);
+  }
+
+  async #record(inputs: FinalizerInputs, usedBefore: readonly string[]): Promise<FinalizerState> {
+    const { driver } = inputs;
     try {
       return withoutUndefined({
         ...inputs,
-        seenIn: scopeOf(await this.#withReader(inputs, (reader) => reader.login())),
+        seenIn: scopeOf(await this.#withReader(inputs, (reader) => reader.login(driver))),
+        usedDrivers: driver === undefined ? undefined : [...new Set([...usedBefore, driver])],
       });
     } catch (error) {
       if (!(error instanceof RolloutError) || error.transient) throw new PoolStepFailure(error, inputs);
       // The rollout's check comes next, and reports this error together with any others.
-      return withoutUndefined(inputs);
+      return withoutUndefined({ ...inputs, usedDrivers: usedBefore });
     }
   }
 

@@ -9,7 +9,7 @@ import type { CloudView, Flavor, Group, GroupSettings, Image, Member } from "../
 import type { Node } from "../engine/model/cluster.ts";
 import type { DriverRules } from "../engine/model/driver-rules.ts";
 import type { PoolDriver } from "../engine/ports.ts";
-import type { HookServices } from "../hooks/ports.ts";
+import type { BalancerPort } from "../hooks/ports.ts";
 import type { Env } from "../lib/env.ts";
 import type { FieldError } from "../lib/errors.ts";
 
@@ -150,7 +150,7 @@ export interface DriverSession {
   cleanUp?(cluster: Cluster, pool: DriverPool, outcome: Outcome, observer: ProgressObserver): Promise<void>;
   proposeImports(cluster: Cluster, request: ImportRequest): Promise<ImportProposal[]>;
   /** The cloud's load balancers, for the hooks that take a node out of them. */
-  loadBalancers?: HookServices["balancers"];
+  loadBalancers?(): Promise<BalancerPort>;
 }
 
 export interface DriverConfig<Keys extends z.ZodRawShape> {

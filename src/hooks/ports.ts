@@ -121,7 +121,8 @@ export interface JobPort {
 
 /** Each port is opened on first use. */
 export interface HookServices {
-  balancers(): Promise<BalancerPort>;
+  /** These are the load balancers of the cloud that this node pool is in. */
+  balancers(pool: string): Promise<BalancerPort>;
   backends(): Promise<BackendPort>;
   jobs(): Promise<JobPort>;
 }

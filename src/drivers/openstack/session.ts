@@ -5,7 +5,7 @@ import type { Template } from "../../engine/journal.ts";
 import type { CloudView, Flavor, Image, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { Catalog } from "../../engine/ports.ts";
-import type { HookServices } from "../../hooks/ports.ts";
+import type { BalancerPort } from "../../hooks/ports.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import { allOrFieldErrors, catchFieldErrors } from "../../lib/field-errors.ts";
@@ -50,7 +50,7 @@ export abstract class OpenStackSession implements Catalog {
     return (await this.cloud()).readServer(id);
   }
 
-  async loadBalancers(): ReturnType<HookServices["balancers"]> {
+  async loadBalancers(): Promise<BalancerPort> {
     const serverExists = async (id: string): Promise<boolean> => (await this.readServer(id)) !== undefined;
     return Object.assign(new Octavia((await this.cloud()).session), { serverExists });
   }

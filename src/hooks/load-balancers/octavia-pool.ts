@@ -27,7 +27,7 @@ import { balancerBusyReason, readPoolState, routerNodeOf } from "./pool-state.ts
 
 export async function runPoolStep(step: BalancerPoolStep, spec: BalancerSpec, attempt: HookAttempt): Promise<void> {
   const { services, mutex, context, signal } = attempt;
-  const octavia = await services.balancers();
+  const octavia = await services.balancers(context.pool);
   const mayBeGone = step === "remove" || step === "settle" || isDeletion(context);
   let membership: PoolMembership | undefined;
   await pollUntilDone(attempt, async () => {

@@ -44,7 +44,7 @@ export async function runServiceStep(
   attempt: HookAttempt,
 ): Promise<void> {
   const { services, mutex, context, signal } = attempt;
-  const [octavia, backends] = await Promise.all([services.balancers(), services.backends()]);
+  const [octavia, backends] = await Promise.all([services.balancers(context.pool), services.backends()]);
   await pollUntilDone(attempt, () =>
     mutex.runExclusive("services", async () => {
       // The label is removed before anything can fail, because it keeps the node out of every other Service too.

@@ -42,7 +42,8 @@ export interface RolloutLoop {
 
 /** A run's connections, each opened on first use. */
 export interface LazyConnections {
-  driver(): Promise<DriverSession>;
+  /** Resolves to undefined for a goal that has no driver of its own, such as a guard's. */
+  driverOf(pool: string): Promise<DriverSession | undefined>;
   kubernetes(): Promise<KubernetesPorts>;
 }
 

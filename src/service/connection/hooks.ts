@@ -6,10 +6,13 @@ import type { HookServices } from "../../hooks/ports.ts";
 import type { Adapters, LazyConnections } from "./adapters.ts";
 
 const servicesOf = (connections: LazyConnections): HookServices => ({
-  async balancers() {
-    const balancers = await (await connections.driver()).loadBalancers?.();
+  async balancers(pool) {
+    const balancers = await (await connections.driverOf(pool))?.loadBalancers?.();
     if (balancers) return balancers;
-    throw new RolloutError("UnsupportedByDriver", "The default driver has no load balancers for a hook to change.");
+    throw new RolloutError(
+      "UnsupportedByDriver",
+      `The driver of pool ${pool} has no load balancers for a hook to change.`,
+    );
   },
   backends: async () => createBackendPort((await connections.kubernetes()).api),
   jobs: async () => createJobPort((await connections.kubernetes()).api),

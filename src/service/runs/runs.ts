@@ -1,7 +1,7 @@
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
 import type { Node } from "../../engine/model/cluster.ts";
-import type { Adapters, RolloutLoop, ConnectionConfig } from "../connection/adapters.ts";
+import type { Adapters, LazyConnections, RolloutLoop, ConnectionConfig } from "../connection/adapters.ts";
 import { DriverRouter } from "./driver-router.ts";
 import type { Cluster, ClusterDriver, DriverPool } from "../../drivers/plugin.ts";
 import { Connections } from "../connection/connections.ts";
@@ -32,6 +32,8 @@ export interface RunRequest {
 interface ClusterRun {
   readonly loop: RolloutLoop;
   readonly driver: DriverRouter;
+  /** Maps each pool that has joined to the name of its driver. */
+  readonly driverNames: Map<string, string>;
   /** It resolves once the lock is released and the next run may start. */
   readonly closed: Promise<void>;
 }
@@ -54,10 +56,11 @@ async function firstOf(promises: readonly (Promise<void> | undefined)[], signal?
 
 /** Resolves to undefined if the run ends before it can take this goal. */
 async function joinRun(
-  { loop, driver, closed }: ClusterRun,
+  { loop, driver, driverNames, closed }: ClusterRun,
   { goal, observer, drainSource, pools = [], signal }: RunRequest,
 ): Promise<Outcome | undefined> {
   const hasEnded = (): boolean => !loop.accepting;
+  if (pools[0]) driverNames.set(goal.spec.name, pools[0].driver);
   try {
     if (drainSource && !hasEnded()) await firstOf([driver.drainSources.add(drainSource), closed], signal);
     if (pools.length > 0 && !hasEnded()) await firstOf([driver.addPools(pools), closed], signal);
@@ -121,13 +124,18 @@ export class RunManager {
         cluster ? openRouter(adapters, connections, cluster) : new DriverRouter(undefined),
         connections.kubernetes(),
       ]);
+      const driverNames = new Map<string, string>();
+      const hookConnections: LazyConnections = {
+        kubernetes: () => connections.kubernetes(),
+        driverOf: async (pool) => (driverNames.has(pool) ? connections.driver(driverNames.get(pool)) : undefined),
+      };
       const ports = {
         clock: adapters.clock,
         cluster: kubernetes.cluster,
         journal: kubernetes.journal,
         lock: kubernetes.lock,
         driver,
-        hooks: adapters.hooks(connectionConfig, signal, connections),
+        hooks: adapters.hooks(connectionConfig, signal, hookConnections),
         etcd: adapters.etcd?.(connectionConfig, signal),
         controllers: kubernetes.controllers,
         diagnostics: diagnosticsFiles(connectionConfig),
@@ -139,7 +147,7 @@ export class RunManager {
         cluster: cluster?.name ?? connectionConfig.access.context ?? "",
         signal,
       });
-      return { loop, driver, closed: loop.finished.then(close) };
+      return { loop, driver, driverNames, closed: loop.finished.then(close) };
     } catch (error) {
       await close();
       throw error;

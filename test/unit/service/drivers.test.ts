@@ -1,6 +1,9 @@
 /** The service with a driver that it has never heard of, and that has no OpenStack credentials and no flavors. */
 import assert from "node:assert/strict";
 import { setImmediate } from "node:timers/promises";
+import * as pulumi from "@pulumi/pulumi";
+import { driverNameOf } from "../../../components/node-pool/driver-name.ts";
+import { FinalizerProvider } from "../../../components/provider/finalizer.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 import { baseTemplate } from "../../../src/drivers/base-template.ts";
 import { drivers } from "../../../src/drivers/index.ts";
@@ -9,7 +12,10 @@ import { novaLabels } from "../../../src/drivers/nova/stored-settings.ts";
 import { DriverRegistry } from "../../../src/drivers/registry.ts";
 import { DEFAULT_DRIVER_RULES } from "../../../src/engine/model/driver-rules.ts";
 import { Connections } from "../../../src/service/connection/connections.ts";
+import { connectHooks } from "../../../src/service/connection/hooks.ts";
+import { PoolService } from "../../../src/service/pool-service.ts";
 import { DriverRouter } from "../../../src/service/runs/driver-router.ts";
+import { CONTEXT } from "../hooks/fixtures.ts";
 import { group, journal, request, World } from "./world.ts";
 
 const UNKNOWN_SIZE = { id: "", name: "bare-metal", vcpus: 0, ramMiB: 0 };
@@ -78,11 +84,100 @@ describe("a driver that needs no OpenStack", () => {
     );
   });
 
+  it("is the one that its pool's hooks ask for load balancers", async () => {
+    const { hooks } = parsePool("workers", {
+      image: "ubuntu",
+      flavor: "m1.large",
+      size: 1,
+      hooks: { loadBalancers: [{ pool: "ingress", waitForPods: { namespace: "ingress", labels: { app: "router" } } }] },
+    });
+    const adapters = world.adapters(undefined, rackPlugin);
+    let result;
+    async function loop(ports, options) {
+      const fake = await adapters.loop(ports, options);
+      const join = fake.join.bind(fake);
+      fake.join = async (goal, ...rest) => {
+        result = await ports.hooks.run({ ...hooks.preDrain[0], retries: 0 }, { ...CONTEXT, pool: goal.spec.name });
+        return join(goal, ...rest);
+      };
+      return fake;
+    }
+    pools = new PoolService({ ...adapters, hooks: connectHooks, loop });
+    await pools.applyPool(rackRequest, world.observer);
+    assert.equal(result.reason, "UnsupportedByDriver");
+  });
+
   it("has its own form of provider id", () => {
     const registry = new DriverRegistry([magnumPlugin, rackPlugin]);
     const ids = ["rack://R1-7", "openstack:///ABC", "k3s://one"].map((id) => registry.serverIdOf(id));
     assert.deepEqual(ids, ["R1-7", "abc", undefined]);
   });
+});
+
+describe("a pool's finalizer", () => {
+  const inputsOf = (driver) => ({
+    name: "workers",
+    access: { cluster: "prod" },
+    driver,
+    __origin: { urn: "urn", declaredIn: "code" },
+  });
+  let asked, groups, provider;
+
+  beforeEach(() => {
+    [asked, groups] = [new Set(), {}];
+    const pluginOf = (name) => ({
+      name,
+      connect: async () => {
+        asked.add(name);
+        return {
+          login: async () => ({ projectId: name, region: "", source: name }),
+          listGroups: async () => groups[name] ?? [],
+        };
+      },
+    });
+    const adapters = { drivers: new DriverRegistry([pluginOf("magnum"), pluginOf("rack")]) };
+    provider = new FinalizerProvider(adapters, { env: {}, cwd: "/" }, () => false);
+  });
+
+  const leftBehind = [group("workers-1", ["a"], { madeFor: "workers" })];
+
+  it("asks no driver but the pool's", async () => {
+    const { id, outs } = await provider.create(inputsOf("rack"));
+    await provider.delete(id, outs);
+    groups.rack = leftBehind;
+    await assert.rejects(provider.delete(id, outs), { message: /has servers in workers-1/ });
+    assert.deepEqual([[...asked], outs.seenIn.projectId], [["rack"], "rack"]);
+  });
+
+  it("still asks a driver that an earlier update used", async () => {
+    const { id, outs } = await provider.create(inputsOf("magnum"));
+    assert.deepEqual(provider.diff(id, outs, inputsOf("rack")), { changes: true });
+    const updated = await provider.update(id, outs, inputsOf("rack"));
+    groups.magnum = leftBehind;
+    await assert.rejects(provider.delete(id, updated.outs), { message: /has servers in workers-1/ });
+  });
+
+  it("has no change if its state names no driver, and then asks them all", async () => {
+    const state = { ...inputsOf(undefined), seenIn: { projectId: "magnum", region: "" } };
+    assert.deepEqual(provider.diff("id", state, inputsOf("rack")), { changes: false });
+    groups.rack = leftBehind;
+    await assert.rejects(provider.delete("id", state), { message: /has servers in workers-1/ });
+  });
+
+  for (const [what, nova, expected] of [
+    ["no key", () => undefined, "magnum"],
+    ["a key with an output below it that never resolves", () => ({ userData: new Promise(() => undefined) }), "nova"],
+    ["a secret key", () => pulumi.secret({}), "nova"],
+    ["a key that resolves to nothing", () => pulumi.output(undefined), "magnum"],
+  ]) {
+    it(`is told the driver ${expected} for ${what}`, async () => {
+      const name = driverNameOf({ nova: nova() });
+      assert.deepEqual(
+        [await new Promise((resolve) => name.apply(resolve)), await pulumi.isSecret(name)],
+        [expected, false],
+      );
+    });
+  }
 });
 
 describe("the OpenStack drivers", () => {

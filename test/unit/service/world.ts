@@ -106,6 +106,10 @@ export class World {
   }
 
   connector(lingerMs = 0, clock = systemClock, ...morePlugins) {
+    return new PoolService(this.adapters(clock, ...morePlugins), lingerMs);
+  }
+
+  adapters(clock = systemClock, ...morePlugins) {
     const adapters = {
       clock,
       ...onFakeOpenStack(async () => this.#open(this.cloudTrouble, this.#cloud()), ...morePlugins),
@@ -118,7 +122,7 @@ export class World {
       hooks: () => ({}),
       loop: async (_, { signal }) => this.loops[this.loops.push(new FakeLoop(this, signal)) - 1],
     };
-    return new PoolService(adapters as Adapters, lingerMs);
+    return adapters as Adapters;
   }
 
   #open(trouble, connection) {
