@@ -70,7 +70,7 @@ export class DrainManager {
       state: "running",
     };
     this.#attempts.set(disruption.serverId, attempt);
-    const { observer } = this.#request;
+    const { observer, signal } = this.#request;
     const request = this.#requestFor(disruption.serverId);
     const leftMs = deadline - this.#clock.now();
     const rollout = { ...request.settings.rollout, maxRunTime: leftMs > 0 ? leftMs : PAST_DEADLINE_TIMEOUT_MS };
@@ -83,7 +83,7 @@ export class DrainManager {
       },
     };
     void this.#guards
-      .drain({ ...request, settings: { ...request.settings, rollout } }, drainObserver)
+      .drain({ ...request, settings: { ...request.settings, rollout } }, drainObserver, signal)
       .then(errorOf, problemOf)
       .then((error) => this.#recordResult(disruption, attempt, error));
   }
@@ -99,6 +99,7 @@ export class DrainManager {
     await this.#guards.undoDrain(
       { ...request, settings: { ...request.settings, hooks: hooksSchema.parse({}) } },
       quiet,
+      this.#request.signal,
     );
     this.forget(serverId);
   }

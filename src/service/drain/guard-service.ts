@@ -1,4 +1,3 @@
-import PQueue from "p-queue";
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome, DeleteGoal, DrainGoal } from "../../engine/goal.ts";
 import { nodeOfServer } from "../../engine/model/server-node-match.ts";
@@ -7,6 +6,7 @@ import { assertDeleted } from "../connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "../connection/adapters.ts";
 import { Connections } from "../connection/connections.ts";
 import { catchAsRefusal, requireDone, translateAbort } from "../errors.ts";
+import { KeyedMutex } from "../../lib/keyed-mutex.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import { rolloutErrorOf } from "../../lib/field-errors.ts";
 import { chooseOnDelete, kubernetesRequiredError, ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
@@ -18,7 +18,7 @@ import { drainControlPlane, warnOfUncheckedControlPlane } from "./control-plane-
 import type { DrainSource } from "./drain-sources.ts";
 import { GuardTargetObserver } from "./target-observer.ts";
 import { guardsWithNodeState, hasLeftoverState, poolOwning, type TargetServers } from "./target-nodes.ts";
-import { describeTarget, guardNameOf, type GuardRequest, type GuardApi } from "./requests.ts";
+import { describeTarget, guardNameOf, type GuardCall, type GuardRequest, type GuardApi } from "./requests.ts";
 import { drivers } from "../../drivers/index.ts";
 
 const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
@@ -68,9 +68,9 @@ interface GuardServiceDependencies {
 export class GuardService implements GuardApi {
   readonly #dependencies: GuardServiceDependencies;
   /** The loop takes a name only once at a time, so calls for the same guard queue up here. */
-  readonly #pendingByGuard = new Map<string, Promise<unknown>>();
+  readonly #guardTurns = new KeyedMutex();
   /** Control-plane nodes drain one after another, so that the check of each sees which are drained already. */
-  readonly #controlPlaneDrains = new PQueue({ concurrency: 1 });
+  readonly #controlPlaneTurns = new KeyedMutex();
 
   constructor(dependencies: GuardServiceDependencies) {
     this.#dependencies = dependencies;
@@ -88,8 +88,9 @@ export class GuardService implements GuardApi {
     );
   }
 
-  ensureTargetReady(request: GuardRequest, observer: ProgressObserver): Promise<void> {
-    return this.#withTargetObserver(request, observer, async (targetObserver) => {
+  ensureTargetReady(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<void> {
+    const call = { request, observer, signal };
+    return this.#withTargetObserver(call, async (targetObserver) => {
       const { access, target } = request;
       const { cluster, contents } = await this.#withReader(request, async (reader) => {
         const cluster = access.cluster ? await reader.requireCluster(access.cluster) : undefined;
@@ -107,19 +108,20 @@ export class GuardService implements GuardApi {
       warnOfUncheckedControlPlane(request, { servers, nodes }, observer);
       const own = [guardNameOf(request)].filter((name) => hasLeftoverState(name, contents));
       for (const name of new Set([...own, ...guardsWithNodeState(servers, nodes)])) {
-        await this.#undo(name, { cluster, nodes }, request, observer);
+        await this.#undo(name, { cluster, nodes }, call);
       }
     });
   }
 
-  async undoDrain(request: GuardRequest, observer: ProgressObserver): Promise<void> {
+  async undoDrain(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<void> {
     if (!(await this.hasLeftoverState(request))) return;
     const { nodes } = await this.#withReader(request, (reader) => reader.nodesAndJournals());
-    await this.#undo(guardNameOf(request), { cluster: undefined, nodes }, request, observer);
+    await this.#undo(guardNameOf(request), { cluster: undefined, nodes }, { request, observer, signal });
   }
 
-  async drain(request: GuardRequest, observer: ProgressObserver): Promise<Outcome> {
-    const work = this.#withTargetObserver(request, observer, async (targetObserver, connections) => {
+  async drain(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome> {
+    const call = { request, observer, signal };
+    const work = this.#withTargetObserver(call, async (targetObserver, connections) => {
       const onDelete = chooseOnDelete(request.settings.onDelete, request.env, observer);
       if (onDelete === "retain") {
         const target = describeTarget(request.target);
@@ -135,16 +137,18 @@ export class GuardService implements GuardApi {
       if (found === "unreachable") return DONE;
       if (found === "gone" && request.target.kind === "server")
         await targetObserver.confirmServerDeleted(request.target.id);
-      if (typeof found !== "object") return this.undoDrain(request, observer).then(() => DONE);
+      if (typeof found !== "object") return this.undoDrain(request, observer, signal).then(() => DONE);
       const { targetCluster, servers } = found;
       const drainSource = await targetObserver.drainSource();
       const goal = drainGoalOf(drainSource.name, request.settings);
-      const drain = (): Promise<Outcome> => this.#join({ targetCluster, drainSource, goal }, request, observer);
+      const drain = (): Promise<Outcome> => this.#join({ targetCluster, drainSource, goal }, call);
       if (request.callerChecksControlPlane || controlPlaneServersOf(servers, targetCluster.nodes).length === 0)
         return drain();
       const etcd = this.#dependencies.adapters.etcd?.(request, connections.signal);
-      return this.#controlPlaneDrains.add(() =>
-        drainControlPlane({ request, servers, targetObserver, etcd, observer }, drain),
+      return this.#controlPlaneTurns.runExclusive(
+        "control plane",
+        () => drainControlPlane({ request, servers, targetObserver, etcd, observer }, drain),
+        signal,
       );
     });
     return catchAsRefusal(work);
@@ -191,32 +195,27 @@ export class GuardService implements GuardApi {
     return "adopted";
   }
 
-  async #undo(
-    name: string,
-    targetCluster: TargetCluster,
-    request: GuardRequest,
-    observer: ProgressObserver,
-  ): Promise<void> {
-    const goal = undoGoalOf(name, request.settings);
-    const outcome = await this.#join({ targetCluster, drainSource: { name }, goal }, request, observer);
-    requireDone(outcome);
-    observer.notice("info", "Took off the cordons, taints and annotations that an earlier drain had left.");
+  async #undo(name: string, targetCluster: TargetCluster, call: GuardCall): Promise<void> {
+    const goal = undoGoalOf(name, call.request.settings);
+    requireDone(await this.#join({ targetCluster, drainSource: { name }, goal }, call));
+    call.observer.notice("info", "Took off the cordons, taints and annotations that an earlier drain had left.");
   }
 
   async #join(
     work: { targetCluster: TargetCluster; drainSource: DrainSource; goal: Goal },
-    connectionConfig: GuardRequest,
-    observer: ProgressObserver,
+    { request, observer, signal }: GuardCall,
   ): Promise<Outcome> {
-    const { runs, readers, signal } = this.#dependencies;
-    const join = (): Promise<Outcome> => runs.join({ ...work, connectionConfig, observer });
-    const pending = this.#pendingByGuard.get(work.drainSource.name)?.then(join, join) ?? join();
-    this.#pendingByGuard.set(work.drainSource.name, pending);
+    const { runs, readers } = this.#dependencies;
+    const join = (): Promise<Outcome> => runs.join({ ...work, connectionConfig: request, observer, signal });
     try {
-      return await translateAbort(pending, signal);
+      return await this.#translateAborts(this.#guardTurns.runExclusive(work.drainSource.name, join, signal), signal);
     } finally {
       readers.invalidate();
     }
+  }
+
+  #translateAborts<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    return translateAbort(translateAbort(work, this.#dependencies.signal), signal);
   }
 
   #withReader<T>(connectionConfig: ConnectionConfig, work: (reader: ClusterReader) => Promise<T>): Promise<T> {
@@ -224,17 +223,18 @@ export class GuardService implements GuardApi {
   }
 
   async #withTargetObserver<T>(
-    request: GuardRequest,
-    observer: ProgressObserver,
+    call: GuardCall,
     work: (targetObserver: GuardTargetObserver, connections: Connections) => Promise<T>,
   ): Promise<T> {
     const { adapters, signal } = this.#dependencies;
-    const connections = new Connections(adapters, request, signal);
+    // The call's signal must not close these. The shared loop reads through them until the goal has left it.
+    const connections = new Connections(adapters, call.request, signal);
+    const start = async (): Promise<T> => {
+      call.signal?.throwIfAborted();
+      return work(new GuardTargetObserver(call, connections, adapters.clock), connections);
+    };
     try {
-      return await translateAbort(
-        work(new GuardTargetObserver(request, connections, adapters.clock, observer), connections),
-        signal,
-      );
+      return await this.#translateAborts(start(), call.signal);
     } finally {
       await connections.close();
     }

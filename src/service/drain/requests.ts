@@ -24,15 +24,26 @@ export interface GuardRequest extends ProcessEnvironment {
   readonly seenIn?: CloudScope | undefined;
 }
 
+/** The arguments of one call of the API. */
+export interface GuardCall {
+  readonly request: GuardRequest;
+  readonly observer: ProgressObserver;
+  readonly signal: AbortSignal | undefined;
+}
+
+/**
+ * Aborting a call's signal cancels that call alone. It rejects with the reason Interrupted once its nodes have been
+ * cleaned up as a cancelled pool's are, and the journal stays for the next call.
+ */
 export interface GuardApi extends LoginApi {
   /** Whether a drain has left node state or a journal behind. It is false if Kubernetes is out of reach. */
   hasLeftoverState(request: GuardRequest): Promise<boolean>;
   /** Waits until the target's nodes can take pods, and undoes what any earlier guard's drain did to them. */
-  ensureTargetReady(request: GuardRequest, observer: ProgressObserver): Promise<void>;
+  ensureTargetReady(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<void>;
   /** Undoes what this guard's drain did, if Kubernetes is in reach. */
-  undoDrain(request: GuardRequest, observer: ProgressObserver): Promise<void>;
+  undoDrain(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<void>;
   /** Does what `onDelete` says. After "done" the target may be deleted. */
-  drain(request: GuardRequest, observer: ProgressObserver): Promise<Outcome>;
+  drain(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome>;
 }
 
 /** The engine knows a guard by this pool name. Node annotations and journals store it, so it must never change. */

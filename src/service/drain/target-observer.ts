@@ -13,7 +13,7 @@ import type { NodesAndJournals } from "../connection/cluster-reader.ts";
 import type { DrainSource } from "./drain-sources.ts";
 import { DaemonSetReader } from "./daemonset-reader.ts";
 import { nodesOfTarget, readinessWaitOf, type TargetServers, type Wait } from "./target-nodes.ts";
-import { describeTarget, guardNameOf, type GuardRequest } from "./requests.ts";
+import { describeTarget, guardNameOf, type GuardCall, type GuardRequest } from "./requests.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import { sleep } from "../../lib/clock.ts";
 
@@ -28,13 +28,15 @@ export class GuardTargetObserver {
   readonly #connections: Connections;
   readonly #clock: Clock;
   readonly #observer: ProgressObserver;
+  readonly #signal: AbortSignal;
   #driver: PoolDriver | undefined;
 
-  constructor(request: GuardRequest, connections: Connections, clock: Clock, observer: ProgressObserver) {
+  constructor({ request, observer, signal }: GuardCall, connections: Connections, clock: Clock) {
     this.#request = request;
     this.#connections = connections;
     this.#clock = clock;
     this.#observer = observer;
+    this.#signal = signal ? AbortSignal.any([connections.signal, signal]) : connections.signal;
   }
 
   async drainSource(): Promise<DrainSource> {
@@ -129,8 +131,8 @@ export class GuardTargetObserver {
         this.#observer.progress(waitingProgress(shownReason, `Waiting for ${seen.wait.text}.`));
       shown = seen.wait.text;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
-      await sleep(this.#clock, pauseMs);
-      this.#connections.signal.throwIfAborted();
+      await sleep(this.#clock, pauseMs, this.#signal);
+      this.#signal.throwIfAborted();
     }
   }
 }

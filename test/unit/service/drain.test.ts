@@ -78,6 +78,12 @@ class Site {
     };
   }
 
+  /** A request for the service itself, which passes the provider by. */
+  request(node, more = {}) {
+    const target = { kind: "server", id: this.server(node).resourceId };
+    return { access: { cluster: "" }, env: {}, cwd: "/", target, settings: DEFAULT_DRAIN_SETTINGS, ...more };
+  }
+
   call(method, ...args) {
     return this.sim.clock.run(this.provider[method](...args));
   }
@@ -415,8 +421,7 @@ describe("a guard's delete of a control-plane node", () => {
 
   it("is left to a caller that checks etcd itself", async () => {
     const { site } = controlPlaneOf(1);
-    const target = { kind: "server", id: site.server("own-blue-0").resourceId };
-    const request = { access: { cluster: "" }, env: {}, cwd: "/", target, settings: DEFAULT_DRAIN_SETTINGS };
+    const request = site.request("own-blue-0");
     const drain = site.connector.guards.drain({ ...request, callerChecksControlPlane: true }, recorder());
     assert.equal((await site.sim.clock.run(drain)).kind, "done");
   });
@@ -433,6 +438,61 @@ describe("a guard's delete of a control-plane node", () => {
     assert.match(failuresOf({})[0].reason, /argument controlPlane: needs exactly one of etcd/);
     assert.match(failuresOf({ etcd: { port: 0 } })[0].reason, /argument controlPlane\.etcd\.port: cannot be 0/);
     assert.deepEqual(failuresOf({ etcd: { endpoints: [UNKNOWN], ca: UNKNOWN } }), []);
+  });
+});
+
+describe("a guard's call whose signal aborts", () => {
+  const INTERRUPTED = { reason: "Interrupted" };
+  const slowOn = (node) => deployment(`slow-${node}`, 4, { maxUnavailable: 1, startMs: 120_000, on: [node] });
+
+  /** Starts a call, and returns the function that aborts it and resolves once it has been rejected as interrupted. */
+  function start(site, method, request) {
+    const controller = new AbortController();
+    const rejected = assert.rejects(site.connector.guards[method](request, recorder(), controller.signal), INTERRUPTED);
+    return async () => {
+      const abortedAt = site.sim.clock.now();
+      controller.abort();
+      await site.sim.clock.run(rejected);
+      assert.ok(site.sim.clock.now() - abortedAt < 5000);
+    };
+  }
+
+  it("stops that drain and no other, and a later call finishes it", async () => {
+    const site = siteOf({ workloads: [slowOn("own-blue-0"), slowOn("own-blue-1")] });
+    const abort = start(site, "drain", site.request("own-blue-0"));
+    const other = site.connector.guards.drain(site.request("own-blue-1"), recorder());
+    await site.sim.clock.advance(30_000);
+    await abort();
+    assert.equal((await site.sim.clock.run(other)).kind, "done");
+    assert.deepEqual([site.podsOn("own-blue-0") > 0, site.podsOn("own-blue-1"), site.loops], [true, 0, 1]);
+    await site.call("delete", "id", site.server("own-blue-0"));
+    assert.equal(site.podsOn("own"), 0);
+  });
+
+  it("changes nothing if it had aborted before", async () => {
+    const site = siteOf();
+    const drain = site.connector.guards.drain(site.request("own-blue-0"), recorder(), AbortSignal.abort());
+    await assert.rejects(site.sim.clock.run(drain), INTERRUPTED);
+    site.assertNoTrace();
+  });
+
+  it("stops waiting for an earlier drain of the same server, which goes on", async () => {
+    const site = siteOf({ workloads: [slowOn("own-blue-0")] });
+    const first = site.connector.guards.drain(site.request("own-blue-0"), recorder());
+    await site.sim.clock.advance(5000);
+    const abort = start(site, "drain", site.request("own-blue-0"));
+    await site.sim.clock.advance(5000);
+    await abort();
+    assert.equal((await site.sim.clock.run(first)).kind, "done");
+  });
+
+  it("stops waiting for a Node to be Ready", async () => {
+    const site = siteOf();
+    site.sim.world.servers.makeUnreachable(site.server("own-blue-0").resourceId);
+    await site.sim.clock.advance(120_000);
+    const abort = start(site, "ensureTargetReady", site.request("own-blue-0"));
+    await site.sim.clock.advance(300_000);
+    await abort();
   });
 });
 
