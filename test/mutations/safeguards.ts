@@ -179,7 +179,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
   ),
   ...caughtBy(
-    ["service/drain"],
+    ["service/drain-control-plane"],
     ["a guard checks the control plane before its drain", "if (before.objection) {", "if (false) {"],
     ["a guard checks the control plane after its drain", "if (objection) {", "if (false) {", "drainControlPlane"],
     ["a guard counts the member of a drained node as down", "drained.includes(member) ?", "false ?"],

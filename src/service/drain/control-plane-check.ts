@@ -53,7 +53,7 @@ const isDrained = (node: Node): boolean => ["draining", "drained"].includes(node
 const isStaying = (node: Node): boolean => node.ready && !isDrained(node);
 
 /**
- * Pulumi deletes the servers only after all their drains, so etcd still shows the member of a drained node as healthy.
+ * Pulumi may run all drains before it deletes a server, so etcd still shows the member of a drained node as healthy.
  * Unless it counts as down, two drains would each find that etcd can spare one member, and etcd would lose both.
  */
 function withDrainedAsDown(members: readonly EtcdMember[], others: readonly Node[]): EtcdMember[] {
