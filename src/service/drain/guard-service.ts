@@ -1,28 +1,24 @@
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome, DeleteGoal, DrainGoal } from "../../engine/goal.ts";
 import { nodeOfServer } from "../../engine/model/server-node-match.ts";
-import { isControlPlane } from "../../engine/model/well-known.ts";
 import type { DrainSettings } from "../../config/schema/drain-settings.ts";
 import { assertDeleted } from "../connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "../connection/adapters.ts";
 import { Connections } from "../connection/connections.ts";
 import { catchAsRefusal, requireDone, translateAbort } from "../errors.ts";
+import { KeyedMutex } from "../../lib/keyed-mutex.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import { rolloutErrorOf } from "../../lib/field-errors.ts";
 import { chooseOnDelete, kubernetesRequiredError, ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import type { RunManager, TargetCluster } from "../runs/runs.ts";
 import type { NodesAndJournals, ClusterReader } from "../connection/cluster-reader.ts";
 import type { ClusterReaderCache } from "../connection/reader-cache.ts";
+import { controlPlaneServersOf } from "./control-plane-check.ts";
+import { drainControlPlane, warnOfUncheckedControlPlane } from "./control-plane-gate.ts";
 import type { DrainSource } from "./drain-sources.ts";
 import { GuardTargetObserver } from "./target-observer.ts";
-import {
-  guardsWithNodeState,
-  hasLeftoverState,
-  nodesOfTarget,
-  poolOwning,
-  type TargetServers,
-} from "./target-nodes.ts";
-import { describeTarget, guardNameOf, type GuardRequest, type GuardApi } from "./requests.ts";
+import { guardsWithNodeState, hasLeftoverState, poolOwning, type TargetServers } from "./target-nodes.ts";
+import { describeTarget, guardNameOf, type GuardCall, type GuardRequest, type GuardApi } from "./requests.ts";
 import { drivers } from "../../drivers/index.ts";
 
 const DONE: Outcome = { kind: "done", journal: undefined, nodes: [] };
@@ -56,17 +52,9 @@ function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals): 
   throw new ConfigError([{ path: "kubeconfig", message, reason: "ClusterMismatch" }]);
 }
 
-/**
- * Pulumi deletes a server after its guard has finished, so no check by the guard could keep two from going together.
- */
-function warnOfControlPlane(servers: TargetServers, { nodes }: NodesAndJournals, observer: ProgressObserver): void {
-  for (const { name } of nodesOfTarget(servers, nodes).filter(isControlPlane)) {
-    observer.notice(
-      "warning",
-      `Node ${name} is of the control plane, and a guard neither checks etcd's quorum nor removes a member. A pool with controlPlane does both.`,
-      "ControlPlaneAtRisk",
-    );
-  }
+interface DrainableTarget {
+  readonly targetCluster: TargetCluster;
+  readonly servers: TargetServers;
 }
 
 interface GuardServiceDependencies {
@@ -80,7 +68,9 @@ interface GuardServiceDependencies {
 export class GuardService implements GuardApi {
   readonly #dependencies: GuardServiceDependencies;
   /** The loop takes a name only once at a time, so calls for the same guard queue up here. */
-  readonly #pendingByGuard = new Map<string, Promise<unknown>>();
+  readonly #guardTurns = new KeyedMutex();
+  /** Control-plane nodes drain one after another, so that the check of each sees which are drained already. */
+  readonly #controlPlaneTurns = new KeyedMutex();
 
   constructor(dependencies: GuardServiceDependencies) {
     this.#dependencies = dependencies;
@@ -98,8 +88,9 @@ export class GuardService implements GuardApi {
     );
   }
 
-  ensureTargetReady(request: GuardRequest, observer: ProgressObserver): Promise<void> {
-    return this.#withTargetObserver(request, observer, async (targetObserver) => {
+  ensureTargetReady(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<void> {
+    const call = { request, observer, signal };
+    return this.#withTargetObserver(call, async (targetObserver) => {
       const { access, target } = request;
       const { cluster, contents } = await this.#withReader(request, async (reader) => {
         const cluster = access.cluster ? await reader.requireCluster(access.cluster) : undefined;
@@ -114,21 +105,23 @@ export class GuardService implements GuardApi {
         );
       }
       const { servers, nodes } = await targetObserver.waitUntilReady(cluster);
+      warnOfUncheckedControlPlane(request, { servers, nodes }, observer);
       const own = [guardNameOf(request)].filter((name) => hasLeftoverState(name, contents));
       for (const name of new Set([...own, ...guardsWithNodeState(servers, nodes)])) {
-        await this.#undo(name, { cluster, nodes }, request, observer);
+        await this.#undo(name, { cluster, nodes }, call);
       }
     });
   }
 
-  async undoDrain(request: GuardRequest, observer: ProgressObserver): Promise<void> {
+  async undoDrain(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<void> {
     if (!(await this.hasLeftoverState(request))) return;
     const { nodes } = await this.#withReader(request, (reader) => reader.nodesAndJournals());
-    await this.#undo(guardNameOf(request), { cluster: undefined, nodes }, request, observer);
+    await this.#undo(guardNameOf(request), { cluster: undefined, nodes }, { request, observer, signal });
   }
 
-  async drain(request: GuardRequest, observer: ProgressObserver): Promise<Outcome> {
-    const work = this.#withTargetObserver(request, observer, async (targetObserver) => {
+  async drain(request: GuardRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome> {
+    const call = { request, observer, signal };
+    const work = this.#withTargetObserver(call, async (targetObserver, connections) => {
       const onDelete = chooseOnDelete(request.settings.onDelete, request.env, observer);
       if (onDelete === "retain") {
         const target = describeTarget(request.target);
@@ -138,30 +131,36 @@ export class GuardService implements GuardApi {
           "WorkloadDisruption",
         );
       }
-      const targetCluster =
+      const found =
         onDelete === "drain" &&
         (await this.#withReader(request, (reader) => this.#prepare(reader, targetObserver, request, observer)));
-      if (targetCluster === "unreachable") return DONE;
-      if (targetCluster === "gone" && request.target.kind === "server")
+      if (found === "unreachable") return DONE;
+      if (found === "gone" && request.target.kind === "server")
         await targetObserver.confirmServerDeleted(request.target.id);
-      if (typeof targetCluster !== "object") return this.undoDrain(request, observer).then(() => DONE);
+      if (typeof found !== "object") return this.undoDrain(request, observer, signal).then(() => DONE);
+      const { targetCluster, servers } = found;
       const drainSource = await targetObserver.drainSource();
-      return this.#join(
-        { targetCluster, drainSource, goal: drainGoalOf(drainSource.name, request.settings) },
-        request,
-        observer,
+      const goal = drainGoalOf(drainSource.name, request.settings);
+      const drain = (): Promise<Outcome> => this.#join({ targetCluster, drainSource, goal }, call);
+      if (request.callerChecksControlPlane || controlPlaneServersOf(servers, targetCluster.nodes).length === 0)
+        return drain();
+      const etcd = this.#dependencies.adapters.etcd?.(request, connections.signal);
+      return this.#controlPlaneTurns.runExclusive(
+        "control plane",
+        () => drainControlPlane({ request, servers, targetObserver, etcd, observer }, drain),
+        signal,
       );
     });
     return catchAsRefusal(work);
   }
 
-  /** Returns the cluster to drain in, or why there is nothing to drain. */
+  /** Returns the servers to drain and their cluster, or why there is nothing to drain. */
   async #prepare(
     reader: ClusterReader,
     targetObserver: GuardTargetObserver,
     { access, target, seenIn }: GuardRequest,
     observer: ProgressObserver,
-  ): Promise<TargetCluster | "unreachable" | "gone" | "adopted"> {
+  ): Promise<DrainableTarget | "unreachable" | "gone" | "adopted"> {
     const cluster = access.cluster ? await reader.findCluster(access.cluster) : undefined;
     const kubernetesError = await rolloutErrorOf(reader.nodesAndJournals());
     const confirmGone = async (missing: string, reason: Reason): Promise<void> => {
@@ -190,39 +189,33 @@ export class GuardService implements GuardApi {
     const contents = await reader.nodesAndJournals();
     if (cluster) await reader.cloudView(cluster);
     else assertJoined(servers, contents);
-    warnOfControlPlane(servers, contents, observer);
     const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
-    if (pool === undefined) return { cluster, nodes: contents.nodes };
+    if (pool === undefined) return { targetCluster: { cluster, nodes: contents.nodes }, servers };
     observer.notice("info", `Pool ${pool} now owns ${describeTarget(target)}, so the guard leaves it alone.`);
     return "adopted";
   }
 
-  async #undo(
-    name: string,
-    targetCluster: TargetCluster,
-    request: GuardRequest,
-    observer: ProgressObserver,
-  ): Promise<void> {
-    const goal = undoGoalOf(name, request.settings);
-    const outcome = await this.#join({ targetCluster, drainSource: { name }, goal }, request, observer);
-    requireDone(outcome);
-    observer.notice("info", "Took off the cordons, taints and annotations that an earlier drain had left.");
+  async #undo(name: string, targetCluster: TargetCluster, call: GuardCall): Promise<void> {
+    const goal = undoGoalOf(name, call.request.settings);
+    requireDone(await this.#join({ targetCluster, drainSource: { name }, goal }, call));
+    call.observer.notice("info", "Took off the cordons, taints and annotations that an earlier drain had left.");
   }
 
   async #join(
     work: { targetCluster: TargetCluster; drainSource: DrainSource; goal: Goal },
-    connectionConfig: GuardRequest,
-    observer: ProgressObserver,
+    { request, observer, signal }: GuardCall,
   ): Promise<Outcome> {
-    const { runs, readers, signal } = this.#dependencies;
-    const join = (): Promise<Outcome> => runs.join({ ...work, connectionConfig, observer });
-    const pending = this.#pendingByGuard.get(work.drainSource.name)?.then(join, join) ?? join();
-    this.#pendingByGuard.set(work.drainSource.name, pending);
+    const { runs, readers } = this.#dependencies;
+    const join = (): Promise<Outcome> => runs.join({ ...work, connectionConfig: request, observer, signal });
     try {
-      return await translateAbort(pending, signal);
+      return await this.#translateAborts(this.#guardTurns.runExclusive(work.drainSource.name, join, signal), signal);
     } finally {
       readers.invalidate();
     }
+  }
+
+  #translateAborts<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    return translateAbort(translateAbort(work, this.#dependencies.signal), signal);
   }
 
   #withReader<T>(connectionConfig: ConnectionConfig, work: (reader: ClusterReader) => Promise<T>): Promise<T> {
@@ -230,17 +223,18 @@ export class GuardService implements GuardApi {
   }
 
   async #withTargetObserver<T>(
-    request: GuardRequest,
-    observer: ProgressObserver,
-    work: (targetObserver: GuardTargetObserver) => Promise<T>,
+    call: GuardCall,
+    work: (targetObserver: GuardTargetObserver, connections: Connections) => Promise<T>,
   ): Promise<T> {
     const { adapters, signal } = this.#dependencies;
-    const connections = new Connections(adapters, request, signal);
+    // The call's signal must not close these. The shared loop reads through them until the goal has left it.
+    const connections = new Connections(adapters, call.request, signal);
+    const start = async (): Promise<T> => {
+      call.signal?.throwIfAborted();
+      return work(new GuardTargetObserver(call, connections, adapters.clock), connections);
+    };
     try {
-      return await translateAbort(
-        work(new GuardTargetObserver(request, connections, adapters.clock, observer)),
-        signal,
-      );
+      return await this.#translateAborts(start(), call.signal);
     } finally {
       await connections.close();
     }

@@ -13,7 +13,8 @@ import type { NodesAndJournals } from "../connection/cluster-reader.ts";
 import type { DrainSource } from "./drain-sources.ts";
 import { DaemonSetReader } from "./daemonset-reader.ts";
 import { nodesOfTarget, readinessWaitOf, type TargetServers, type Wait } from "./target-nodes.ts";
-import { describeTarget, guardNameOf, type GuardRequest } from "./requests.ts";
+import { describeTarget, guardNameOf, type GuardCall, type GuardRequest } from "./requests.ts";
+import type { Reason } from "../../lib/reasons.ts";
 import { sleep } from "../../lib/clock.ts";
 
 const FASTEST_POLL_MS = 500;
@@ -27,13 +28,15 @@ export class GuardTargetObserver {
   readonly #connections: Connections;
   readonly #clock: Clock;
   readonly #observer: ProgressObserver;
+  readonly #signal: AbortSignal;
   #driver: PoolDriver | undefined;
 
-  constructor(request: GuardRequest, connections: Connections, clock: Clock, observer: ProgressObserver) {
+  constructor({ request, observer, signal }: GuardCall, connections: Connections, clock: Clock) {
     this.#request = request;
     this.#connections = connections;
     this.#clock = clock;
     this.#observer = observer;
+    this.#signal = signal ? AbortSignal.any([connections.signal, signal]) : connections.signal;
   }
 
   async drainSource(): Promise<DrainSource> {
@@ -60,7 +63,7 @@ export class GuardTargetObserver {
     const { target, settings } = this.#request;
     const limitMs = settings.rollout.bootTimeout;
     const daemonSets = new DaemonSetReader((await this.#connections.kubernetes()).cluster, this.#clock);
-    const { found, wait } = await this.#poll(limitMs, async (nodes) => {
+    const { found, wait } = await this.poll(limitMs, async (nodes) => {
       const servers = await this.servers(cluster, nodes);
       if (servers) {
         // Pods are read only once nothing else is awaited.
@@ -84,7 +87,7 @@ export class GuardTargetObserver {
 
   /** To the credentials of another project or region, every server looks deleted. Its Node tells the difference. */
   async confirmServerDeleted(id: string): Promise<void> {
-    const { found: node } = await this.#poll(NODE_GRACE_MS, (nodes) => {
+    const { found: node } = await this.poll(NODE_GRACE_MS, (nodes) => {
       const alive = nodes.find((each) => each.ready && isRunByServer(each, id));
       const wait: Wait | undefined = alive && {
         reason: "ServerDeleting",
@@ -112,9 +115,10 @@ export class GuardTargetObserver {
   }
 
   /** Returns the first result that waits for nothing, or the last one when the time is up. */
-  async #poll<Result extends { wait: Wait | undefined }>(
+  async poll<Result extends { wait: Wait | undefined }>(
     limitMs: number,
     check: (nodes: readonly Node[]) => Promise<Result>,
+    shownReason: Reason = "NodeNotReady",
   ): Promise<Result> {
     const { cluster } = await this.#connections.kubernetes();
     const start = this.#clock.now();
@@ -124,11 +128,11 @@ export class GuardTargetObserver {
       const waitedMs = this.#clock.now() - start;
       if (seen.wait === undefined || waitedMs >= limitMs) return seen;
       if (seen.wait.text !== shown)
-        this.#observer.progress(waitingProgress("NodeNotReady", `Waiting for ${seen.wait.text}.`));
+        this.#observer.progress(waitingProgress(shownReason, `Waiting for ${seen.wait.text}.`));
       shown = seen.wait.text;
       const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
-      await sleep(this.#clock, pauseMs);
-      this.#connections.signal.throwIfAborted();
+      await sleep(this.#clock, pauseMs, this.#signal);
+      this.#signal.throwIfAborted();
     }
   }
 }

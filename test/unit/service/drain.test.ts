@@ -1,109 +1,9 @@
 /** Guards on the model, with the real engine, through their provider. */
 import assert from "node:assert/strict";
-import { DrainProvider } from "../../../components/provider/drain-guard.ts";
 import { UNKNOWN } from "../../../components/provider/pool-inputs.ts";
-import { ProgressReporter } from "../../../components/provider/reporter.ts";
-import { PoolService } from "../../../src/service/pool-service.ts";
-import { RolloutError } from "../../../src/lib/errors.ts";
-import { Runner } from "../../../src/engine/runner.ts";
 import { releases, sampleOf } from "../../samples/samples.ts";
-import { adopted, daemonSet, deployment, ownerless, recorder, scenario } from "../../support/model/index.ts";
-import { onFakeOpenStack } from "../../support/fake-openstack.ts";
-
-const CLUSTER = { uuid: "uuid-1", name: "prod" };
-const SCOPE = { projectId: "shop", region: "one" };
-const WEB = deployment("web", 6, { maxUnavailable: 1 });
-
-class Site {
-  clusters = [CLUSTER];
-  lines = [];
-  loops = 0;
-  isReachable = true;
-  seesServers = true;
-  scope = SCOPE;
-
-  constructor(sim) {
-    this.sim = sim;
-    this.newUpdate();
-  }
-
-  /** Each `pulumi` command has a provider process of its own. */
-  newUpdate(env = {}) {
-    const { world } = this.sim;
-    const portsFor = (signal) => world.portsFor(signal, { graceful: true });
-    const { clock } = portsFor(new AbortController().signal);
-    const close = () => undefined;
-    this.connector = new PoolService({
-      clock,
-      ...onFakeOpenStack(async (_, signal) => ({
-        source: "the model",
-        ...this.scope,
-        findCluster: async (reference) => this.clusters.find(({ uuid, name }) => [uuid, name].includes(reference)),
-        driverFor: async () => portsFor(signal).driver,
-        readServer: async (id) => (this.seesServers ? portsFor(signal).driver.readServer(id) : undefined),
-        close,
-      })),
-      kubernetes: async (_, signal) => {
-        if (!this.isReachable) throw new RolloutError("KubernetesUnreachable", "Kubernetes is down.");
-        return { ...portsFor(signal), eventRecorders: [], close };
-      },
-      hooks: (_, signal) => portsFor(signal).hooks,
-      loop: async (ports, options) => {
-        this.loops++;
-        return new Runner({ ...ports, eventRecorders: [] }, options);
-      },
-    });
-    const write = async ({ text }) => void this.lines.push(text);
-    this.provider = new DrainProvider(
-      this.connector.guards,
-      { env, cwd: "/" },
-      () => new ProgressReporter(write, clock),
-    );
-  }
-
-  server(node, settings = {}, access = {}) {
-    const resourceId = this.sim.world.store.nodes.get(node).serverId;
-    return { resourceId, access, settings, __origin: { urn: "urn", guard: "own" } };
-  }
-
-  group(nodeGroup, settings = {}) {
-    return {
-      resourceId: nodeGroup,
-      nodeGroup,
-      access: { cluster: CLUSTER.uuid },
-      settings,
-      __origin: { urn: "urn", guard: "own" },
-    };
-  }
-
-  call(method, ...args) {
-    return this.sim.clock.run(this.provider[method](...args));
-  }
-
-  get nodes() {
-    return [...this.sim.world.store.nodes.values()];
-  }
-
-  get cordoned() {
-    return this.nodes
-      .filter(({ cordoned }) => cordoned)
-      .map(({ name }) => name)
-      .sort();
-  }
-
-  podsOn(prefix) {
-    return this.sim.pods().filter(({ nodeName }) => nodeName?.startsWith(prefix)).length;
-  }
-
-  assertNoTrace() {
-    const marked = this.nodes.filter(({ annotations, taints }) => Object.keys(annotations).length + taints.length > 0);
-    const journals = [...this.sim.world.journals.texts.keys()].filter((name) => name.startsWith("guard-"));
-    assert.deepEqual([this.cordoned, marked, journals], [[], [], []]);
-  }
-}
-
-const PLAN = { pools: { own: 2, other: 2 }, workloads: [WEB] };
-const siteOf = (plan = {}) => new Site(scenario({ ...PLAN, ...plan }));
+import { adopted, daemonSet, deployment, ownerless, recorder } from "../../support/model/index.ts";
+import { CLUSTER, controlPlaneOf, ETCD, PLAN, SCOPE, Site, siteOf } from "./guard-site.ts";
 
 describe("a guard's delete", () => {
   it("drains one server with its hooks, and leaves it cordoned and running", async () => {
@@ -118,15 +18,6 @@ describe("a guard's delete", () => {
     );
     assert.deepEqual(calls.filter((kind) => /^(driver|hook)/.test(kind)).length, 1, calls.join());
     assert.deepEqual([site.sim.world.servers.all.size, site.sim.world.journals.texts.size], [4, 0]);
-  });
-
-  it("warns that it cannot check etcd for a node of the control plane", async () => {
-    const site = siteOf();
-    const { store } = site.sim.world;
-    const labels = { ...store.nodes.get("own-blue-0").labels, "node-role.kubernetes.io/etcd": "true" };
-    store.updateNode("own-blue-0", { labels });
-    await site.call("delete", "id", site.server("own-blue-0"));
-    assert.match(site.lines.join("\n"), /Node own-blue-0 is of the control plane.*etcd/);
   });
 
   it("drains a whole node group", async () => {
@@ -296,6 +187,61 @@ describe("a guard's delete", () => {
   });
 });
 
+describe("a guard's call whose signal aborts", () => {
+  const INTERRUPTED = { reason: "Interrupted" };
+  const slowOn = (node) => deployment(`slow-${node}`, 4, { maxUnavailable: 1, startMs: 120_000, on: [node] });
+
+  /** Starts a call, and returns the function that aborts it and resolves once it has been rejected as interrupted. */
+  function start(site, method, request) {
+    const controller = new AbortController();
+    const rejected = assert.rejects(site.connector.guards[method](request, recorder(), controller.signal), INTERRUPTED);
+    return async () => {
+      const abortedAt = site.sim.clock.now();
+      controller.abort();
+      await site.sim.clock.run(rejected);
+      assert.ok(site.sim.clock.now() - abortedAt < 5000);
+    };
+  }
+
+  it("stops that drain and no other, and a later call finishes it", async () => {
+    const site = siteOf({ workloads: [slowOn("own-blue-0"), slowOn("own-blue-1")] });
+    const abort = start(site, "drain", site.request("own-blue-0"));
+    const other = site.connector.guards.drain(site.request("own-blue-1"), recorder());
+    await site.sim.clock.advance(30_000);
+    await abort();
+    assert.equal((await site.sim.clock.run(other)).kind, "done");
+    assert.deepEqual([site.podsOn("own-blue-0") > 0, site.podsOn("own-blue-1"), site.loops], [true, 0, 1]);
+    await site.call("delete", "id", site.server("own-blue-0"));
+    assert.equal(site.podsOn("own"), 0);
+  });
+
+  it("changes nothing if it had aborted before", async () => {
+    const site = siteOf();
+    const drain = site.connector.guards.drain(site.request("own-blue-0"), recorder(), AbortSignal.abort());
+    await assert.rejects(site.sim.clock.run(drain), INTERRUPTED);
+    site.assertNoTrace();
+  });
+
+  it("stops waiting for an earlier drain of the same server, which goes on", async () => {
+    const site = siteOf({ workloads: [slowOn("own-blue-0")] });
+    const first = site.connector.guards.drain(site.request("own-blue-0"), recorder());
+    await site.sim.clock.advance(5000);
+    const abort = start(site, "drain", site.request("own-blue-0"));
+    await site.sim.clock.advance(5000);
+    await abort();
+    assert.equal((await site.sim.clock.run(first)).kind, "done");
+  });
+
+  it("stops waiting for a Node to be Ready", async () => {
+    const site = siteOf();
+    site.sim.world.servers.makeUnreachable(site.server("own-blue-0").resourceId);
+    await site.sim.clock.advance(120_000);
+    const abort = start(site, "ensureTargetReady", site.request("own-blue-0"));
+    await site.sim.clock.advance(300_000);
+    await abort();
+  });
+});
+
 describe("a guard's other steps", () => {
   it("is replaced by a new or unknown id, and by nothing else", async () => {
     const site = siteOf();
@@ -389,6 +335,18 @@ for (const release of releases()) {
       assert.deepEqual(await site.call("diff", id, state, { ...inputs, resourceId }), { changes: false });
       await site.call("delete", id, state);
       assert.deepEqual([site.podsOn("own-blue-0"), site.cordoned], [0, ["own-blue-0"]]);
+    });
+
+    it("keeps a control-plane server until an update, which replaces nothing, gives it controlPlane", async () => {
+      const { site } = controlPlaneOf(3);
+      const { id, inputs, outputs } = stored("server");
+      const { resourceId } = site.server("own-blue-0");
+      const state = { ...outputs, resourceId };
+      await assert.rejects(site.call("delete", id, state), { message: /Set controlPlane\.etcd/ });
+      const news = { ...inputs, resourceId, settings: { ...inputs.settings, ...ETCD } };
+      assert.deepEqual(await site.call("diff", id, state, news), { changes: true });
+      await site.call("delete", id, (await site.call("update", id, state, news)).outs);
+      assert.deepEqual(site.cordoned, ["own-blue-0"]);
     });
 
     it("drains a group on a delete", async () => {
