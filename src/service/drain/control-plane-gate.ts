@@ -70,7 +70,7 @@ export async function drainControlPlane(
 ): Promise<Outcome> {
   const { request, targetObserver, observer } = options;
   const check = (limitMs: number): Promise<ControlPlaneVerdict> =>
-    targetObserver.poll(limitMs, (nodes) => readVerdict(options, nodes), "EtcdUnhealthy");
+    targetObserver.poll(limitMs, (nodes) => readVerdict(options, nodes));
   const before = await check(0);
   if (before.objection) {
     const { reason, message, remedy } = before.objection;

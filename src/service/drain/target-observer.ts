@@ -14,11 +14,10 @@ import type { DrainSource } from "./drain-sources.ts";
 import { DaemonSetReader } from "./daemonset-reader.ts";
 import { nodesOfTarget, readinessWaitOf, type TargetServers, type Wait } from "./target-nodes.ts";
 import { describeTarget, guardNameOf, type GuardCall, type GuardRequest } from "./requests.ts";
-import type { Reason } from "../../lib/reasons.ts";
+import { pollDelayMs } from "../../lib/backoff.ts";
 import { sleep } from "../../lib/clock.ts";
 
-const FASTEST_POLL_MS = 500;
-const SLOWEST_POLL_MS = 10_000;
+const POLL_LIMITS = { firstMs: 500, maxMs: 10_000 };
 /** Kubernetes takes about 50 s to notice that a kubelet has gone. */
 const NODE_GRACE_MS = 120_000;
 
@@ -118,7 +117,6 @@ export class GuardTargetObserver {
   async poll<Result extends { wait: Wait | undefined }>(
     limitMs: number,
     check: (nodes: readonly Node[]) => Promise<Result>,
-    shownReason: Reason = "NodeNotReady",
   ): Promise<Result> {
     const { cluster } = await this.#connections.kubernetes();
     const start = this.#clock.now();
@@ -128,10 +126,9 @@ export class GuardTargetObserver {
       const waitedMs = this.#clock.now() - start;
       if (seen.wait === undefined || waitedMs >= limitMs) return seen;
       if (seen.wait.text !== shown)
-        this.#observer.progress(waitingProgress(shownReason, `Waiting for ${seen.wait.text}.`));
+        this.#observer.progress(waitingProgress(seen.wait.reason, `Waiting for ${seen.wait.text}.`));
       shown = seen.wait.text;
-      const pauseMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, waitedMs / 10));
-      await sleep(this.#clock, pauseMs, this.#signal);
+      await sleep(this.#clock, pollDelayMs(POLL_LIMITS, waitedMs), this.#signal);
       this.#signal.throwIfAborted();
     }
   }

@@ -13,7 +13,7 @@ export const CLUSTER = { uuid: "uuid-1", name: "prod" };
 export const SCOPE = { projectId: "shop", region: "one" };
 const WEB = deployment("web", 6, { maxUnavailable: 1 });
 
-export class Site {
+export class GuardFixture {
   clusters = [CLUSTER];
   lines = [];
   loops = 0;
@@ -32,7 +32,7 @@ export class Site {
     const portsFor = (signal) => world.portsFor(signal, { graceful: true });
     const { clock } = portsFor(new AbortController().signal);
     const close = () => undefined;
-    this.connector = new PoolService({
+    this.service = new PoolService({
       clock,
       ...onFakeOpenStack(async (_, signal) => ({
         source: "the model",
@@ -54,11 +54,7 @@ export class Site {
       },
     });
     const write = async ({ text }) => void this.lines.push(text);
-    this.provider = new DrainProvider(
-      this.connector.guards,
-      { env, cwd: "/" },
-      () => new ProgressReporter(write, clock),
-    );
+    this.provider = new DrainProvider(this.service.guards, { env, cwd: "/" }, () => new ProgressReporter(write, clock));
   }
 
   server(node, settings = {}, access = {}) {
@@ -109,24 +105,24 @@ export class Site {
 }
 
 export const PLAN = { pools: { own: 2, other: 2 }, workloads: [WEB] };
-export const siteOf = (plan = {}) => new Site(scenario({ ...PLAN, ...plan }));
+export const guardFixture = (plan = {}) => new GuardFixture(scenario({ ...PLAN, ...plan }));
 
 export const ETCD = { controlPlane: { etcd: { endpoints: ["http://etcd.invalid:2379"] } } };
 export const EXTERNAL_ETCD = { controlPlane: { externalEtcd: true } };
 
 /** Each server of the group own-blue is of the control plane, and has a member of the model's etcd. */
 export function controlPlaneOf(size, pools = {}) {
-  const site = siteOf({ pools: { own: size, other: 2, ...pools } });
-  const { store, etcd } = site.sim.world;
+  const fixture = guardFixture({ pools: { own: size, other: 2, ...pools } });
+  const { store, etcd } = fixture.sim.world;
   const groups = ["own", ...Object.keys(pools)].map((pool) => `${pool}-blue`);
-  for (const { name, labels } of site.nodes.filter((node) => groups.some((group) => node.name.startsWith(group))))
+  for (const { name, labels } of fixture.nodes.filter((node) => groups.some((group) => node.name.startsWith(group))))
     store.updateNode(name, { labels: { ...labels, "node-role.kubernetes.io/control-plane": "" } });
   etcd.runOn("own", groups);
-  const memberOn = (node) => `member-${site.server(node).resourceId}`;
-  const remove = (node, settings = ETCD) => site.provider.delete(node, site.server(node, settings));
+  const memberOn = (node) => `member-${fixture.server(node).resourceId}`;
+  const remove = (node, settings = ETCD) => fixture.provider.delete(node, fixture.server(node, settings));
   const removeTogether = async (nodes, settings) =>
-    (await site.sim.clock.run(Promise.allSettled(nodes.map((node) => remove(node, settings))))).flatMap(
+    (await fixture.sim.clock.run(Promise.allSettled(nodes.map((node) => remove(node, settings))))).flatMap(
       ({ reason }) => reason?.message ?? [],
     );
-  return { site, etcd, memberOn, removeTogether, remove: (...args) => site.sim.clock.run(remove(...args)) };
+  return { fixture, etcd, memberOn, removeTogether, remove: (...args) => fixture.sim.clock.run(remove(...args)) };
 }
