@@ -1,17 +1,15 @@
 /** Parses the agent's own spec, which is the only source of the commands that it runs and the secrets that it holds. */
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../lib/errors.ts";
-import { basePoolShape } from "../config/schema/base-pool.ts";
-import { drivers } from "../drivers/index.ts";
 import { heatSchema, type HeatSettings } from "../config/schema/heat.ts";
-import { describeUnknownKey, section, toFieldErrors } from "../config/schema/objects.ts";
+import { describeUnknownKey, toFieldErrors } from "../config/schema/objects.ts";
 import { POOL_KEYS, poolNameErrors, type PoolSpec } from "../config/schema/pool.ts";
 import { reference } from "../config/schema/values.ts";
 import { parseAccess } from "../config/cluster-access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
 import { isMapping } from "../config/stack-config.ts";
 import type { ClusterAccess } from "../service/index.ts";
-import { AGENT_ONLY_NOVA_KEYS, type RawPoolSettings } from "../config/agent-settings.ts";
+import { AGENT_ONLY_NOVA_KEYS, ownSettingsSchema, type RawPoolSettings } from "../config/agent-settings.ts";
 
 interface AgentPoolConfig {
   /** The settings as the spec has them, before parsing. */
@@ -30,18 +28,11 @@ export interface AgentConfig {
 }
 
 const TOP_KEYS = [...ACCESS_KEYS, "mailbox", "pools", "heat"];
+const OWN_KEYS = Object.keys(ownSettingsSchema.shape);
 const FROM_PULUMI = "comes with each request from Pulumi's side. Remove it here.";
 
 const unknownKeys = (table: unknown, known: readonly string[]): string[] =>
   Object.keys(isMapping(table) ? table : {}).filter((key) => !known.includes(key));
-
-/** This checks the agent's own keys alone. The whole pool is checked when a request brings the rest. */
-const ownSettingsSchema = section({
-  hooks: basePoolShape.hooks,
-  ...drivers.agentKeys,
-  controlPlane: basePoolShape.controlPlane,
-});
-const OWN_KEYS = Object.keys(ownSettingsSchema.shape);
 
 function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; fieldErrors: readonly FieldError[] } {
   const own = entry ?? {};

@@ -1,4 +1,7 @@
 /** A pool's settings come in two parts: those that a request sends, and those in the agent's own spec. */
+import { drivers } from "../drivers/index.ts";
+import { basePoolShape } from "./schema/base-pool.ts";
+import { section } from "./schema/objects.ts";
 import { isMapping } from "./stack-config.ts";
 
 export type RawPoolSettings = Readonly<Record<string, unknown>>;
@@ -21,6 +24,13 @@ export const REQUEST_KEYS = [
   "rollout",
 ];
 export const AGENT_ONLY_NOVA_KEYS = ["userData", "secrets"];
+
+/** This checks the agent's own keys alone. The whole pool is checked when a request brings the rest. */
+export const ownSettingsSchema = section({
+  hooks: basePoolShape.hooks,
+  ...drivers.agentKeys,
+  controlPlane: basePoolShape.controlPlane,
+});
 
 const pickKeys = (table: RawPoolSettings, keeps: (key: string) => boolean): RawPoolSettings =>
   Object.fromEntries(Object.entries(table).filter(([key, value]) => value !== undefined && keeps(key)));
