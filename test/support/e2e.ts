@@ -23,7 +23,6 @@ export const UP = ["up", "--yes", "--skip-preview"];
 export const DESTROY = ["destroy", "--yes", "--skip-preview"];
 
 const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50, detachMs: 50 };
-const TEST_TIMEOUT_MS = 300_000;
 const STACK_TRACE = /^\s+at \S.*:\d+|Unexpected error|panic/m;
 
 /** A pool's config, with no soak unless it asks for one. */
@@ -201,9 +200,6 @@ export class Rig {
 export function useRig(options?: SandboxOptions): Rig {
   const rig = new Rig();
   useSandbox((sandbox) => (rig.sandbox = sandbox), { options, release: async () => rig.stack?.dispose() });
-  beforeEach(function () {
-    this.currentTest.timeout(TEST_TIMEOUT_MS);
-  });
   return rig;
 }
 

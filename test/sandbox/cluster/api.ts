@@ -55,6 +55,11 @@ export class Api {
     return JSON.parse(await text(response)) as T;
   }
 
+  async isHealthy(): Promise<boolean> {
+    const reply = this.#send({ method: "GET", path: "/healthz", body: undefined, type: JSON_TYPE, agent: this.#calls });
+    return (await reply.then(text, () => "")) === "ok";
+  }
+
   get<K extends Kind>(kind: K, ref: Ref): Promise<Resource<K> | undefined> {
     return this.request<Resource<K>>("GET", pathOf(kind, ref)).catch(ignoring(404));
   }

@@ -107,7 +107,9 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
     const endpointOf = (user: User): Endpoint => ({ url, ca, token: credentials.tokenOf(user) });
     const api = (client = new Api(endpointOf("sandbox")));
     const exists = (path: string) => (): Promise<unknown> => api.request("GET", path).catch(() => undefined);
-    await waitFor("the API server", exists("/api/v1/namespaces/default"));
+    // The controller manager exits if the API server is not healthy within 10 s, which a busy machine can miss.
+    const waitForApiServer = (): Promise<boolean> => waitFor("the API server", () => api.isHealthy());
+    await waitForApiServer();
 
     const flagsOf = (user: User): string[] => [
       `--kubeconfig=${writeKubeconfig(dir, user, endpointOf(user))}`,
@@ -118,7 +120,6 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
       run("kube-scheduler", flagsOf("scheduler"));
     };
     runControllers();
-    await waitFor("the built-in roles", exists("/apis/rbac.authorization.k8s.io/v1/clusterroles/cluster-admin"));
     await waitFor("the controllers", exists("/api/v1/namespaces/default/serviceaccounts/default"));
 
     const { gitVersion } = await api.request<{ gitVersion: string }>("GET", "/version");
@@ -127,7 +128,7 @@ export async function startControlPlane(dir: string, extraApiServerFlags: readon
       const programs = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
       await Promise.all(programs.map(async (program) => daemons.get(program)?.stop()));
       run("kube-apiserver", serverFlags);
-      await waitFor("the API server", exists("/api/v1/namespaces/default"));
+      await waitForApiServer();
       runControllers();
     };
     return { api, version: gitVersion, endpointOf, forgetEvents: () => forgetEvents(etcdUrl), restartApiServer, stop };
