@@ -87,6 +87,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/bad-images"],
+    ["only a pod that we moved is ever deleted", "return isOurs && !pod.ready", "return !pod.ready"],
     ["the canary soaks", "if (window.canary) return", "if (false) return"],
     ["the last pods soak", "!plan.waitUntil(context.snapshot.expectations.recoveredAt + soakMs)", "false"],
     ["workloads end as healthy as they began", "if (shortfalls.length === 0) return true;", "return true;"],
@@ -96,8 +97,6 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/decide/rollback"],
     ["nothing is decided on a stale watch", "(this.#watchError ?? this.#cloud.error)", "this.#cloud.error"],
     ["a runner stops once its lock is lost", 'if (state === "lost")', "if (false)", "ReconcileLoop"],
-    ["only a pod that we moved is ever deleted", "return isOurs && !pod.ready", "return !pod.ready"],
-    ["nothing drains before a new node is verified", "bounds.size === 0 || hasVerifiedNewNode(pool)", "true"],
     ["a new server runs the requested image", "member.imageId !== undefined && member.imageId !== wanted", "false"],
     ["a new node's DaemonSet pods are Ready", "if (daemon) return daemon;", ""],
     ["a fresh read for Nodes that joined unseen", "unverifiedIds.has(serverId)", "false"],
@@ -117,6 +116,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/replace"],
+    ["nothing drains before a new node is verified", "bounds.size === 0 || hasVerifiedNewNode(pool)", "true"],
     [
       "a replacement is verified before its predecessor drains",
       "!operation.replacing?.length || bounds.proven >= bounds.size",
@@ -131,7 +131,6 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
     ["engine/decide/control-plane"],
     ["a new control-plane node is a healthy etcd member", "?? etcdNotReadyReason(pool, server)", ""],
-    ["Ready nodes stay within maxUnavailable", "Math.max(0, aboveMinAvailable)", "ready"],
     [
       "an etcd member goes before its server",
       "|| !servers.every((server) => ensureEtcdMemberRemoved(pool, hostOf(server), server))",
@@ -141,6 +140,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/floor"],
+    ["Ready nodes stay within maxUnavailable", "Math.max(0, aboveMinAvailable)", "ready"],
     ["a journalled removal respects maxUnavailable", "pool.bounds.isBelowMinAvailable", "false", "requestRemoval"],
     ["a journalled update respects maxUnavailable", "pool.bounds.isBelowMinAvailable", "false", "ensureReadyForUpdate"],
   ),

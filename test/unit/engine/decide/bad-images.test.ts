@@ -269,6 +269,27 @@ describe("a good image, on the model", () => {
     assert.equal(Math.round((evictions[1].at - evictions[0].at) / 3600), 2);
   });
 
+  it("keeps an old node for canarySoak after the last pod has moved, even with no soak", async () => {
+    const sim = await pool([web]);
+    const calls = logCalls(sim);
+    await rollCleanly(sim, sim.goal("workers", { rollout: { soak: "0", canarySoak: "10m" } }));
+    const lastOf = (...kinds) => calls.findLast(({ kind }) => kinds.includes(kind)).at;
+    const keptFor = lastOf("driver.remove", "driver.empty") - lastOf("cluster.evict");
+    assert.equal(Math.round(keptFor / 60), 10);
+  });
+
+  it("does not delete a pod that broke on an old node, and that its budget protects", async () => {
+    const sim = await pool([deployment("web", 6, { minAvailable: 5 }), deployment("other", 3)]);
+    const deletions = logCalls(sim, "cluster.deletePod");
+    const { outcomes, observer } = launch(sim, [sim.goal("workers", { rollout: { drainTimeout: "5m" } })]);
+    await untilPhase(sim, "booting")(observer);
+    const broken = sim.pods("web").slice(0, 2);
+    for (const pod of broken) breakPod(sim, pod);
+    const [outcome] = await sim.clock.run(outcomes);
+    assert.deepEqual([deletions, broken.every(({ uid }) => sim.world.store.pods.has(uid))], [[], true]);
+    assertKind(outcome, "stopped", /default\/web/);
+  });
+
   it("is not done while a workload elsewhere has broken, keeps the old nodes, and finishes when asked again", async () => {
     const sim = await pool(
       [web, deployment("api", 2, { on: ["others-blue-0"] })],

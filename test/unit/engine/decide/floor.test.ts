@@ -2,6 +2,23 @@ import assert from "node:assert/strict";
 import { adopted, deployment, launch } from "../../../support/model/index.ts";
 import { quick, rollCleanly } from "../support.ts";
 
+describe("a rollout with no surge", () => {
+  for (const maxUnavailable of [1, 2]) {
+    it(`has ${maxUnavailable} of its nodes out at most, though all are empty`, async () => {
+      const sim = await adopted({ pools: { workers: 6 }, cloud: { knowsVacancies: true }, workloads: [] });
+      const counts = [];
+      sim.world.calls.intercept(() => {
+        const { servers, store } = sim.world;
+        counts.push(
+          [...store.nodes.values()].filter(({ ready, serverId }) => ready && servers.all.has(serverId)).length,
+        );
+      });
+      await rollCleanly(sim, sim.goal("workers", quick({ maxSurge: 0, maxUnavailable })));
+      assert.equal(Math.min(...counts), 6 - maxUnavailable);
+    });
+  }
+});
+
 describe("a node that is lost between a journal entry and its request", () => {
   for (const [request, inPlace] of [
     ["driver.remove", undefined],
