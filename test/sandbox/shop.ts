@@ -38,7 +38,8 @@ export async function openShop(sandbox: Sandbox, options: ScenarioOptions = {}):
 
 /** Stack config that puts the shop's nodes on this image. Its timeouts and soaks are short to keep the demo short. */
 export function shopConfig({ clusterName }: Shop, image: string): Record<string, unknown> {
-  const rollout = { soak: "3s", readyTimeout: "15s" };
+  // A first plan assumes that a StatefulSet's pod takes 24 s to move, and would warn of a shorter readyTimeout.
+  const rollout = { soak: "3s", readyTimeout: "30s" };
   const workers = { image, flavor: "m1.large", size: SHOP_NODES, adopt: "default-worker", rollout };
   return { cluster: clusterName, pools: { workers } };
 }

@@ -9,6 +9,8 @@ describe("a rollout with no surge", () => {
       const counts = [];
       sim.world.calls.intercept(() => {
         const { servers, store } = sim.world;
+        // A removal that is decided and then held back is written to the journal again and again, with no end.
+        assert.ok(counts.length < 2000, "The rollout makes no progress.");
         counts.push(
           [...store.nodes.values()].filter(({ ready, serverId }) => ready && servers.all.has(serverId)).length,
         );
