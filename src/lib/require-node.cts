@@ -2,7 +2,10 @@
  * Throws, as it loads, on a Node.js that package.json's `engines` rules out, about which npm only warns.
  * It is CommonJS and imports no code, so that it loads where the rest of the package cannot.
  */
-const { engines } = require("pulumi-node-rollout/package.json") as { engines: { node: string } };
+const { createRequire } = require("node:module") as typeof import("node:module");
+
+// Where a loader supplies this file's source, Node.js gives it a `require` that fails on JSON that is already cached.
+const { engines } = createRequire(__filename)("pulumi-node-rollout/package.json") as { engines: { node: string } };
 
 const oldest = engines.node.replace(">=", "");
 const running = process.versions.node;
