@@ -104,6 +104,7 @@ const REPLACEMENT_CHARACTER = "\uFFFD";
  * object, which the library does not count again, so 50 lines of `&b [*a, *a]` can stand for 2^50 values.
  */
 function checkValue(root: unknown, text: string): void {
+  const noBreakSpace = noBreakSpaceIn(text);
   let [values, bytes] = [0, 0];
   function visit(value: unknown, depth: number): void {
     values += 1;
@@ -114,8 +115,7 @@ function checkValue(root: unknown, text: string): void {
     }
     if (typeof value !== "object" || value === null) return;
     if (depth > MAX_NESTING) throw new YamlError(TOO_DEEP);
-    const badIndentation = Object.keys(value).some((key) => key.startsWith("\u00a0")) && noBreakSpaceIn(text);
-    if (badIndentation) throw new YamlError(badIndentation);
+    if (noBreakSpace && Object.keys(value).some((key) => key.startsWith("\u00a0"))) throw new YamlError(noBreakSpace);
     for (const child of Array.isArray(value) ? value : Object.entries(value).flat()) visit(child, depth + 1);
   }
   visit(root, 1);
