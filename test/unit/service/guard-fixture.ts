@@ -73,9 +73,9 @@ export class GuardFixture {
   }
 
   /** A request for the service itself, which passes the provider by. */
-  request(node, more = {}) {
+  request(node) {
     const target = { kind: "server", id: this.server(node).resourceId };
-    return { access: { cluster: "" }, env: {}, cwd: "/", target, settings: DEFAULT_DRAIN_SETTINGS, ...more };
+    return { access: { cluster: "" }, env: {}, cwd: "/", target, settings: DEFAULT_DRAIN_SETTINGS };
   }
 
   call(method, ...args) {
