@@ -67,6 +67,10 @@ export const problemOf = (error: unknown): Problem =>
     ? { reason: error.reason, message: error.message, next: error.next }
     : { reason: "InternalError", message: messageOf(error) };
 
+/** An error that is not about the config becomes one field error with no path. */
+export const fieldErrorsOf = (error: unknown): readonly FieldError[] =>
+  error instanceof ConfigError ? error.fieldErrors : [{ path: "", ...problemOf(error) }];
+
 /** Of a system error, such as ENOENT. */
 export const errorCodeOf = (error: unknown): string | undefined =>
   error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;

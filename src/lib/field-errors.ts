@@ -1,5 +1,5 @@
 /** Collects the errors of several steps, so that the operator sees them all at once. */
-import { ConfigError, type FieldError, problemOf, RolloutError } from "./errors.ts";
+import { ConfigError, type FieldError, fieldErrorsOf, formatFieldError, RolloutError } from "./errors.ts";
 
 type Values<T> = { -readonly [Key in keyof T]: Awaited<T[Key]> };
 
@@ -13,12 +13,8 @@ export async function allOrFieldErrors<const T extends readonly unknown[]>(steps
   const known = errors.filter((error) => error instanceof RolloutError);
   if (known.length < errors.length) throw errors.find((error) => !(error instanceof RolloutError));
   if (!known.some((error) => error instanceof ConfigError)) throw errors[0];
-  const fieldErrors = known.flatMap((error) =>
-    error instanceof ConfigError ? error.fieldErrors : { path: "", ...problemOf(error) },
-  );
-  throw new ConfigError([
-    ...new Map(fieldErrors.map((fieldError) => [`${fieldError.path}: ${fieldError.message}`, fieldError])).values(),
-  ]);
+  const fieldErrors = known.flatMap(fieldErrorsOf);
+  throw new ConfigError([...new Map(fieldErrors.map((each) => [formatFieldError(each), each])).values()]);
 }
 
 /** A step's value, or the field errors that it found. Any other error passes through. */

@@ -8,6 +8,7 @@ import {
   formatFieldError,
   isTransient,
   messageOf,
+  fieldErrorsOf,
   problemOf,
   RolloutError,
 } from "../../lib/errors.ts";
@@ -68,10 +69,7 @@ export interface PoolReconcilerOptions {
   readonly onEnd: (result: AgentResult) => void;
 }
 
-const refusedResultOf = (error: unknown): AgentResult => ({
-  kind: "refused",
-  faults: error instanceof ConfigError ? error.fieldErrors : [{ path: "", ...problemOf(error) }],
-});
+const refusedResultOf = (error: unknown): AgentResult => ({ kind: "refused", faults: fieldErrorsOf(error) });
 
 function describeResult(result: AgentResult): string {
   if (result.kind === "done") return "done.";

@@ -3,7 +3,7 @@ import { type Journal, parseJournals } from "../../engine/journal.ts";
 import type { Group, Image } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { Catalog } from "../../engine/ports.ts";
-import type { FieldError } from "../../lib/errors.ts";
+import { type FieldError, formatFieldError } from "../../lib/errors.ts";
 import { catchFieldErrors } from "../../lib/field-errors.ts";
 import { reservePoolName, taintsConfig } from "../import-helpers.ts";
 import type { ImportProposal, ImportRequest } from "../plugin.ts";
@@ -30,7 +30,7 @@ function skipReason({ group, fieldErrors }: ImportCandidate, journals: readonly 
     return `has ${members.length} servers for a size of ${size}, which a first run would mend. Resize it first.`;
   }
   if (madeFor !== undefined && size === 0) return `is an empty former generation of a pool named ${madeFor}.`;
-  const causes = fieldErrors.map(({ path, message }) => `${path}: ${message}`);
+  const causes = fieldErrors.map(formatFieldError);
   return causes.length > 0 ? `cannot be adopted. ${causes.join(" ")}` : undefined;
 }
 

@@ -2,6 +2,7 @@
 import type { Adopter, AdoptionCandidate } from "./adopter.ts";
 import { isControlPlane } from "../../engine/model/well-known.ts";
 import type { z } from "zod";
+import { formatFieldError } from "../../lib/errors.ts";
 import { catchFieldErrors, allOrFieldErrors } from "../../lib/field-errors.ts";
 import { reservePoolName, taintsConfig } from "../import-helpers.ts";
 import { notAdoptableReason } from "./adoption-checks.ts";
@@ -50,7 +51,7 @@ async function propose(
   const { value, fieldErrors } = await catchFieldErrors(
     allOrFieldErrors([catalog.image(imageId), catalog.flavor(flavorId)]),
   );
-  const causes = fieldErrors.map(({ path, message }) => `${path}: ${message}`).join(" ");
+  const causes = fieldErrors.map(formatFieldError).join(" ");
   if (!value) return servers.map(({ name }) => skip(name, `cannot be adopted. ${causes}`));
   const [image, flavor] = value;
   const taints = taintsConfig(servers, nodes);

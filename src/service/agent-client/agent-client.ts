@@ -1,7 +1,7 @@
 /** Reads the status of an agent's rollouts and sends it commands, through OpenStack alone. */
 import { randomUUID } from "node:crypto";
 import type { OpenStack } from "../../clients/openstack/index.ts";
-import { transientError, RolloutError } from "../../lib/errors.ts";
+import { formatFieldError, transientError, RolloutError } from "../../lib/errors.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
 import { adapters } from "../connection/real-adapters.ts";
@@ -47,7 +47,7 @@ export class AgentClient {
     const heartbeat = snapshot?.get(HEARTBEAT_SLOT);
     if (!snapshot || !heartbeat) throw transientError("WaitingForAgent", noAgentMessage(access.cluster));
     const fieldError = channelFormatError(heartbeat);
-    if (fieldError) throw new RolloutError("IncompatibleRelease", `${fieldError.path}: ${fieldError.message}`);
+    if (fieldError) throw new RolloutError("IncompatibleRelease", formatFieldError(fieldError));
     return { mailbox, snapshot, heartbeat };
   }
 

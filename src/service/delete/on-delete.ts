@@ -1,4 +1,4 @@
-import { ConfigError, problemOf, RolloutError } from "../../lib/errors.ts";
+import { ConfigError, fieldErrorsOf, RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import { type OnDelete, onDeleteSchema } from "../../config/schema/base-pool.ts";
 import type { ProcessEnvironment } from "../requests.ts";
@@ -36,9 +36,5 @@ export function kubernetesRequiredError(
   onDelete: OnDelete = "drain",
 ): ConfigError {
   const message = `is ${onDelete}, which needs Kubernetes. If that cannot be reached again, set ${ON_DELETE_VARIABLE} to ${alternatives}.`;
-  const causes =
-    kubernetesError instanceof ConfigError
-      ? kubernetesError.fieldErrors
-      : [{ path: "", ...problemOf(kubernetesError) }];
-  return new ConfigError([...causes, { path: "onDelete", message, reason: "DeletionBlocked" }]);
+  return new ConfigError([...fieldErrorsOf(kubernetesError), { path: "onDelete", message, reason: "DeletionBlocked" }]);
 }

@@ -1,5 +1,5 @@
 /** Prepares a run that replaces some of a pool's servers, and changes nothing else about the pool. */
-import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import { ConfigError, type FieldError, formatFieldError } from "../../lib/errors.ts";
 import { isSameTemplate } from "../../engine/model/generation.ts";
 import type { Journal, GroupTemplate } from "../../engine/journal.ts";
 import type { Member } from "../../engine/model/cloud.ts";
@@ -84,7 +84,7 @@ export async function assertBootable(
     (await reader.session(drivers.ofSettings(inherited).name)).bootErrors(settled),
   );
   if (fieldErrors.length === 0) return;
-  const causes = fieldErrors.map(({ path, message }) => `${path}: ${message}`).join(" ");
+  const causes = fieldErrors.map(formatFieldError).join(" ");
   throw configError({
     path: "",
     reason: fieldErrors[0]?.reason ?? "ImageOrFlavorUnavailable",
