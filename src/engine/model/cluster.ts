@@ -136,6 +136,13 @@ export interface Pod {
   readonly deletionDeadline: number | undefined;
   readonly finalizers: readonly string[];
   readonly restarts: number;
+  readonly restartPolicy: "Always" | "OnFailure" | "Never";
+  /** Some container has started at some time. An init container counts. */
+  readonly hasStarted: boolean;
+  /** A regular container has ended and will not be restarted, while another regular container still runs. */
+  readonly hasFinishedContainer: boolean;
+  /** A regular container or a sidecar has a readiness probe. */
+  readonly hasReadinessProbe: boolean;
   /** The scheduler has tried and found no node. */
   readonly unschedulable: boolean;
   /** Why the pod does not run, such as "CrashLoopBackOff" or the scheduler's message. */
@@ -218,6 +225,8 @@ export interface DisruptionBudget {
   readonly operatorManaged: boolean;
   /** The status reflects the present spec. */
   readonly observed: boolean;
+  /** Why the disruption controller cannot work out the status. It then allows no disruption. */
+  readonly syncError: string | undefined;
   readonly allowed: number;
   readonly healthy: number;
   readonly required: number;

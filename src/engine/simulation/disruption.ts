@@ -107,25 +107,36 @@ export class DisruptionController {
     if (disrupted.length > 0)
       clock.scheduleWithFullDelay(Math.min(...disrupted.map(timeLeft)), () => this.#enqueue(id));
     const healthy = pods.filter((pod) => isHealthy(pod) && !disrupted.includes(pod.name)).length;
-    const { expected, required } = this.#expectedAndRequired(budget, pods);
-    const allowed = expected > 0 ? Math.max(0, healthy - required) : 0;
-    const status = { observed: true, allowed, healthy, required, expected };
+    const status = this.#statusOf(budget, pods, healthy);
     const isSame = Object.entries(status).every(([key, value]) => budget[key as keyof DisruptionBudget] === value);
     if (isSame && disrupted.length === budget.disrupted.length) return;
     store.apply({ kind: "budget", object: { ...budget, ...status, disrupted } });
   }
 
+  /**
+   * A failed sync allows no disruption, and leaves the rest of the status as it was. See failSafe in
+   * https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/disruption/disruption.go
+   */
+  #statusOf(budget: DisruptionBudget, pods: readonly Pod[], healthy: number): Partial<DisruptionBudget> {
+    const counts = this.#expectedAndRequired(budget, pods);
+    if ("syncError" in counts) return { ...counts, allowed: 0 };
+    const allowed = counts.expected > 0 ? Math.max(0, healthy - counts.required) : 0;
+    return { ...counts, observed: true, syncError: undefined, allowed, healthy };
+  }
+
   #expectedAndRequired(
-    { minAvailable, maxUnavailable }: DisruptionBudget,
+    { minAvailable, maxUnavailable, syncError }: DisruptionBudget,
     pods: readonly Pod[],
-  ): { expected: number; required: number } {
+  ): { expected: number; required: number } | { syncError: string } {
     if (typeof minAvailable === "number") return { expected: pods.length, required: minAvailable };
     const owners = new Map<string, Owner>();
     for (const { owner, releasedFor } of pods) if (owner && releasedFor === undefined) owners.set(owner.id, owner);
     let expected = 0;
     for (const owner of owners.values()) {
       const scale = this.#controllers.scaleOf(owner);
-      if (scale === undefined) return { expected: 0, required: 0 };
+      // Only the budget's last error tells that a custom kind has no scale subresource.
+      if (scale === undefined || (owner.kind === "Custom" && syncError !== undefined))
+        return { syncError: syncError ?? `${owner.id} does not implement the scale subresource` };
       expected += scale;
     }
     if (minAvailable !== undefined) return { expected, required: scaled(minAvailable, expected) };

@@ -48,7 +48,7 @@ export class Kubelets {
     const { store } = this.#env;
     const pod = store.pods.get(uid);
     if (!pod || !isLive(pod) || this.isUnreachable(nodeName)) return false;
-    store.updatePod(uid, status);
+    store.updatePod(uid, { hasStarted: pod.hasStarted || status.phase === "Running", ...status });
     return true;
   }
 

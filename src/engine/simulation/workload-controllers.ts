@@ -149,6 +149,8 @@ export class WorkloadControllers {
       readyChangedAt: clock.now(),
       deletionDeadline: undefined,
       restarts: 0,
+      hasStarted: false,
+      hasFinishedContainer: false,
       unschedulable: false,
       notRunningReason: undefined,
       releasedFor: undefined,

@@ -3,6 +3,7 @@ import { SAVED_CLAIMS_ANNOTATION } from "../drain/replace-claims.ts";
 import { POD_TEMPLATE_HASH_LABEL, releaseRecordOf } from "../drain/released-pods.ts";
 import type { RawPod, RawPodSpec, RawPodStatus } from "../api-types.ts";
 import { hostDirectoriesOf } from "./host-paths.ts";
+import { isSidecar } from "./resource-requests.ts";
 import { schedulingConstraintsOf } from "./scheduling-constraints.ts";
 import { pickLabels } from "./selectors.ts";
 
@@ -42,6 +43,7 @@ export function transformPod(raw: RawPod): Pod {
     ordinal: owner?.kind === "StatefulSet" ? ordinalOf(name) : undefined,
     constraints: schedulingConstraintsOf({ namespace, labels, spec, status }),
     ...healthOf(status, createdAt),
+    ...lifecycleOf(spec, status),
     ...storageOf(name, spec, owner),
   };
 }
@@ -89,6 +91,29 @@ function healthOf(status: RawPodStatus, createdAt: number): Health {
     restarts: containers.reduce((sum, { restartCount }) => sum + restartCount, 0),
     unschedulable: unscheduled?.reason === "Unschedulable",
     notRunningReason: ready ? undefined : reasons.find(Boolean),
+  };
+}
+
+type Lifecycle = Pick<Pod, "restartPolicy" | "hasStarted" | "hasFinishedContainer" | "hasReadinessProbe">;
+
+function lifecycleOf(spec: Partial<RawPodSpec>, status: RawPodStatus): Lifecycle {
+  const { restartPolicy = "Always", containers = [], initContainers = [] } = spec;
+  const { initContainerStatuses = [], containerStatuses = [] } = status;
+  const hasFinished = containerStatuses.some(({ name, state }) => {
+    if (!state?.terminated) return false;
+    // From Kubernetes 1.34, a container can have a restart policy of its own.
+    const policy = containers.find((container) => container.name === name)?.restartPolicy ?? restartPolicy;
+    return policy === "Never" || (policy === "OnFailure" && state.terminated.exitCode === 0);
+  });
+  return {
+    restartPolicy: restartPolicy as Pod["restartPolicy"],
+    hasStarted:
+      status.phase === "Running" ||
+      [...initContainerStatuses, ...containerStatuses].some(
+        ({ state, lastState }) => (state?.running ?? state?.terminated ?? lastState?.terminated) !== undefined,
+      ),
+    hasFinishedContainer: hasFinished && containerStatuses.some(({ state }) => state?.running),
+    hasReadinessProbe: [...initContainers.filter(isSidecar), ...containers].some((each) => each.readinessProbe),
   };
 }
 

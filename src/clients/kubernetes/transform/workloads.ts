@@ -67,6 +67,9 @@ const EMPTY_BUDGET_STATUS = { disruptionsAllowed: 0, currentHealthy: 0, desiredH
 export function transformBudget({ metadata, spec = {}, status = EMPTY_BUDGET_STATUS }: RawBudget): DisruptionBudget {
   const { namespace, name, resourceVersion, generation = 1, ownerReferences = [] } = metadata;
   const counts = { ...EMPTY_BUDGET_STATUS, ...status };
+  const syncFailure = status.conditions?.find(
+    ({ type, reason }) => type === "DisruptionAllowed" && reason === "SyncFailed",
+  );
   return {
     id: `${namespace}/${name}`,
     namespace,
@@ -77,6 +80,7 @@ export function transformBudget({ metadata, spec = {}, status = EMPTY_BUDGET_STA
     alwaysAllowsUnhealthy: spec.unhealthyPodEvictionPolicy === "AlwaysAllow",
     operatorManaged: ownerReferences.length > 0,
     observed: (status.observedGeneration ?? 0) >= generation,
+    syncError: syncFailure && (syncFailure.message || syncFailure.reason),
     allowed: counts.disruptionsAllowed,
     healthy: counts.currentHealthy,
     required: counts.desiredHealthy,

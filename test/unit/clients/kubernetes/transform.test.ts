@@ -132,6 +132,25 @@ describe("trimming a pod", () => {
     assert.deepEqual([claims, emptyDirs], [["data-0"], ["disk"]]);
   });
 
+  it("tells whether a pod has ever started", () => {
+    const started = (container) => pod({ status: { initContainerStatuses: [container] } }).hasStarted;
+    const waiting = { state: { waiting: { reason: "ImagePullBackOff" } } };
+    const containers = [waiting, { state: { running: {} } }, { ...waiting, lastState: { terminated: {} } }];
+    assert.deepEqual(containers.map(started), [false, true, true]);
+  });
+
+  for (const [restartPolicy, exitCode, expected] of [
+    ["Never", 1, true],
+    ["OnFailure", 0, true],
+    ["OnFailure", 1, false],
+    ["Always", 0, false],
+  ]) {
+    it(`knows whether exit code ${exitCode} is final under the restart policy ${restartPolicy}`, () => {
+      const containerStatuses = [{ state: { terminated: { exitCode } } }, { state: { running: {} } }];
+      assert.equal(pod({ spec: { restartPolicy }, status: { containerStatuses } }).hasFinishedContainer, expected);
+    });
+  }
+
   it("says why a pod does not run", () => {
     const unplaced = { type: "PodScheduled", status: "False", reason: "Unschedulable", message: "0/3 nodes" };
     const pending = pod({ status: { conditions: [unplaced] } });
@@ -209,6 +228,14 @@ describe("trimming other objects", () => {
       transformBudget({ metadata: meta({ generation: 2 }), spec, status: { observedGeneration } });
     assert.deepEqual([transform({ selector: {} }).selector, transform({}).selector], [[], undefined]);
     assert.deepEqual([transform({}, 1).observed, transform({}, 2).observed], [false, true]);
+  });
+
+  it("reads why a budget's sync failed", () => {
+    const errorFor = (reason) => {
+      const conditions = [{ type: "DisruptionAllowed", status: "False", reason, message: "no scale" }];
+      return transformBudget({ metadata: meta(), status: { conditions } }).syncError;
+    };
+    assert.deepEqual([errorFor("SyncFailed"), errorFor("InsufficientPods")], ["no scale", undefined]);
   });
 
   it("forgets the claim of a released volume", () => {
