@@ -263,6 +263,8 @@ export interface VolumeAttachment {
 export interface CsiNode {
   readonly nodeName: string;
   readonly drivers: readonly string[];
+  /** By driver, how many volumes the node can attach. A driver that is left out has no limit. */
+  readonly attachLimits?: Resources | undefined;
 }
 
 /** The pods behind the Service of an admission webhook that sees pod creations or evictions. */

@@ -33,8 +33,14 @@ export const transformAttachment = ({ metadata, spec }: RawAttachment): VolumeAt
   volumeName: spec.source.persistentVolumeName,
 });
 
-export const transformCsiNode = ({ metadata, spec }: RawCsiNode): CsiNode => ({
-  nodeName: metadata.name,
+export function transformCsiNode({ metadata, spec }: RawCsiNode): CsiNode {
   // The list is null, not absent, on a node with no drivers.
-  drivers: (spec.drivers as typeof spec.drivers | null)?.map(({ name }) => name) ?? [],
-});
+  const drivers = (spec.drivers as typeof spec.drivers | null) ?? [];
+  return {
+    nodeName: metadata.name,
+    drivers: drivers.map(({ name }) => name),
+    attachLimits: Object.fromEntries(
+      drivers.flatMap(({ name, allocatable }) => (allocatable?.count === undefined ? [] : [[name, allocatable.count]])),
+    ),
+  };
+}
