@@ -8,7 +8,16 @@ export const LOCAL_NODE_KEY = "topology.topolvm.io/node";
 const DRIVER = "topolvm.io";
 const SELECTED_NODE = "volume.kubernetes.io/selected-node";
 
-function volumeFor({ metadata, spec }: Resource<"PersistentVolumeClaim">, node: string): Manifest {
+export interface LocalProvisionerOptions {
+  /** Makes each volume a directory on its node, which a real kubelet can mount with no CSI driver. */
+  readonly hostPath?: boolean;
+}
+
+function volumeFor(
+  { metadata, spec }: Resource<"PersistentVolumeClaim">,
+  node: string,
+  { hostPath }: LocalProvisionerOptions,
+): Manifest {
   const { name, namespace, uid } = metadata;
   const onNode = { matchExpressions: [{ key: LOCAL_NODE_KEY, operator: "In", values: [node] }] };
   return {
@@ -19,7 +28,9 @@ function volumeFor({ metadata, spec }: Resource<"PersistentVolumeClaim">, node: 
       capacity: spec?.resources?.requests,
       storageClassName: LOCAL_CLASS,
       persistentVolumeReclaimPolicy: "Delete",
-      csi: { driver: DRIVER, volumeHandle: uid },
+      ...(hostPath
+        ? { hostPath: { path: `/var/lib/volumes/${uid}`, type: "DirectoryOrCreate" } }
+        : { csi: { driver: DRIVER, volumeHandle: uid } }),
       claimRef: { name, namespace, uid },
       nodeAffinity: { required: { nodeSelectorTerms: [onNode] } },
     },
@@ -30,7 +41,10 @@ function volumeFor({ metadata, spec }: Resource<"PersistentVolumeClaim">, node: 
  * Plays a CSI driver for the nodes' own disks, such as TopoLVM. It labels each node, makes a claim's volume on the
  * node that the scheduler chose, and deletes a volume once its claim is gone. Returns the function that stops it.
  */
-export async function startLocalProvisioner(api: Api): Promise<() => Promise<void>> {
+export async function startLocalProvisioner(
+  api: Api,
+  options: LocalProvisionerOptions = {},
+): Promise<() => Promise<void>> {
   await api.apply({ kind: "CSIDriver", metadata: { name: DRIVER }, spec: { attachRequired: false } });
   const storageClass = { provisioner: DRIVER, volumeBindingMode: "WaitForFirstConsumer" };
   await api.apply({ kind: "StorageClass", metadata: { name: LOCAL_CLASS }, ...storageClass });
@@ -45,10 +59,10 @@ export async function startLocalProvisioner(api: Api): Promise<() => Promise<voi
     const { metadata, spec } = claim;
     const node = metadata.annotations?.[SELECTED_NODE];
     if (gone || node === undefined || spec?.storageClassName !== LOCAL_CLASS || spec.volumeName) return;
-    tasks.schedule(metadata.uid, 0, () => api.create(volumeFor(claim, node)).catch(ignoring(409)));
+    tasks.schedule(metadata.uid, 0, () => api.create(volumeFor(claim, node, options)).catch(ignoring(409)));
   }
   function reclaim({ metadata, spec, status }: Resource<"PersistentVolume">, gone: boolean): void {
-    if (gone || spec?.csi?.driver !== DRIVER || status?.phase !== "Released") return;
+    if (gone || spec?.storageClassName !== LOCAL_CLASS || status?.phase !== "Released") return;
     tasks.schedule(metadata.uid, 0, () => api.delete("PersistentVolume", metadata));
   }
 

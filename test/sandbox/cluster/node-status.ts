@@ -3,7 +3,8 @@ import type { Manifest } from "./kinds.ts";
 import { CSI_DRIVER, CSI_ZONE_KEY } from "./volumes.ts";
 
 /** The host name that cloud-init would derive from the server's name. */
-export const nodeNameOf = (server: Server): string => server.name.toLowerCase().replaceAll(/[^a-z0-9.-]/g, "-");
+export const nodeNameOf = (server: Pick<Server, "name">): string =>
+  server.name.toLowerCase().replaceAll(/[^a-z0-9.-]/g, "-");
 
 export function readyCondition(status: string, reason: string, message: string): object {
   const now = new Date().toISOString();

@@ -2,7 +2,7 @@ import type { Api } from "../cluster/api.ts";
 import { type Cache, revisionOf } from "../cluster/cache.ts";
 import { claimsOf, idOf, type Kind, type Pod, type Resource, type Stored } from "../cluster/kinds.ts";
 import { nodeNameOf } from "../cluster/node-status.ts";
-import type { PowerOff, Server, Servers } from "../servers.ts";
+import type { PowerOff } from "../servers.ts";
 import { until } from "../until.ts";
 import {
   budgetChange,
@@ -15,6 +15,7 @@ import {
 } from "./facts.ts";
 import type { Observations, PowerLossState } from "./judge.ts";
 import type { PowerLoss } from "./record.ts";
+import type { ServerEvent, ServerFeed, WatchedServer } from "./server-feed.ts";
 import type { Change, Entry } from "./timeline.ts";
 
 const LOSSES: Record<PowerOff, PowerLoss> = {
@@ -28,8 +29,8 @@ const LOSSES: Record<PowerOff, PowerLoss> = {
 /** Records what the API server and the hypervisors report, and judges none of it. */
 export class Observer {
   readonly #api: Api;
-  readonly #servers: Servers;
-  readonly #counts: (server: Server) => boolean;
+  readonly #servers: ServerFeed;
+  readonly #counts: (server: WatchedServer) => boolean;
   readonly #startedAt = Date.now();
   readonly #initial: Entry[] = [];
   readonly #entries: Entry[] = [];
@@ -44,7 +45,7 @@ export class Observer {
   readonly #names = new Set<string>();
   readonly #unsubscribes: (() => void)[] = [];
 
-  constructor(api: Api, servers: Servers, counts: (server: Server) => boolean) {
+  constructor(api: Api, servers: ServerFeed, counts: (server: WatchedServer) => boolean) {
     this.#api = api;
     this.#servers = servers;
     this.#counts = counts;
@@ -69,14 +70,14 @@ export class Observer {
     const log = this.#log;
     for (const server of this.#counted()) log.old.add(server.id);
     log.peak = log.old.size;
-    const noteNames = ({ id, name, imageId }: Server): void => void this.#names.add(id).add(name).add(imageId);
+    const noteNames = ({ id, name, imageId }: WatchedServer): void => void this.#names.add(id).add(name).add(imageId);
     this.#servers.list().forEach(noteNames);
     this.#on("requested", (server) => {
       noteNames(server);
       if (this.#counts(server)) log.requestedAtMs.set(server.id, this.#now());
       log.peak = Math.max(log.peak, this.#counted().length);
     });
-    const onPowerOff = (server: Server, action: PowerOff): void => {
+    const onPowerOff = (server: WatchedServer, action: PowerOff): void => {
       if (action !== "remove") this.#inspections.push(this.#inspect(server, action, true));
     };
     this.#servers.on("poweredOff", onPowerOff);
@@ -129,13 +130,13 @@ export class Observer {
     this.#unsubscribes.push(unsubscribe);
   }
 
-  #on(event: "requested" | "rebuilding" | "removing" | "removed", listener: (server: Server) => unknown): void {
+  #on(event: ServerEvent, listener: (server: WatchedServer) => unknown): void {
     this.#servers.on(event, listener);
     this.#unsubscribes.push(() => this.#servers.off(event, listener));
   }
 
   /** A watch may still show pods that have left, so a fresh read's revision orders the power loss among its events. */
-  async #inspect(server: Server, action: PowerOff, wasRunning: boolean): Promise<PowerLossState> {
+  async #inspect(server: WatchedServer, action: PowerOff, wasRunning: boolean): Promise<PowerLossState> {
     const [atMs, node, { id: serverId, bootId }] = [this.#now(), nodeNameOf(server), server];
     // Nothing in the cluster changes while its API server is down, so a delayed read gives the same answer.
     const read = () => this.#api.listing("VolumeAttachment").catch(() => undefined);
@@ -160,7 +161,7 @@ export class Observer {
     return claims.flatMap((claim) => claim?.spec?.volumeName ?? []);
   }
 
-  #counted(): Server[] {
+  #counted(): WatchedServer[] {
     return this.#servers.list().filter(this.#counts);
   }
 
