@@ -21,6 +21,9 @@ export interface Flavor {
   readonly name: string;
   readonly vcpus: number;
   readonly ramMiB: number;
+  /** With 0, a member can boot only from a volume. @defaultValue 40 */
+  readonly diskGiB?: number;
+  readonly extraSpecs?: Readonly<Record<string, string>>;
   /** Extended resources that the node offers, such as `{ "nvidia.com/gpu": "1" }`. */
   readonly resources?: Readonly<Record<string, string>>;
 }

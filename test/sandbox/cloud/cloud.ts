@@ -3,7 +3,7 @@ import { until } from "../until.ts";
 import { ACCOUNTS, CLOUD_NAMES } from "./accounts.ts";
 import type { ClusterApi } from "./cluster-api.ts";
 import { type ClusterOptions, clusterRows } from "./cluster-rows.ts";
-import type { Compute, Faults } from "./compute.ts";
+import type { Compute, Faults, Lock } from "./compute.ts";
 import type { Addition } from "./extension.ts";
 import type { HttpServer } from "./http.ts";
 import type { FlavorOptions, ImageOptions, Inventory } from "./inventory.ts";
@@ -117,6 +117,28 @@ export class Cloud {
     return this.#parts.inventory.addFlavor(options);
   }
 
+  /** Servers that run the image go on running. */
+  deleteImage(nameOrId: string): void {
+    this.#parts.inventory.deleteImage(nameOrId);
+  }
+
+  deactivateImage(nameOrId: string): void {
+    this.#parts.inventory.resolveImage(nameOrId).status = "deactivated";
+  }
+
+  deleteFlavor(nameOrId: string): void {
+    this.#parts.inventory.deleteFlavor(nameOrId);
+  }
+
+  lockServer(id: string, lock: Lock = { by: "owner" }): void {
+    this.#setLock(id, lock);
+  }
+
+  unlockServer(id: string): void {
+    this.#setLock(id, undefined);
+    this.#advanceSoon();
+  }
+
   /** Resolves once the cluster's servers are ACTIVE. */
   async createCluster(options: ClusterOptions): Promise<{ uuid: string }> {
     const [compute, magnum] = [this.compute, this.#magnum];
@@ -178,6 +200,12 @@ export class Cloud {
     for (const change of SERVER_CHANGES) compute.servers.off(change, this.#advanceSoon);
     clearTimeout(this.#pendingAdvance);
     await Promise.all([magnum, keystone, fronts, ...this.#parts.additions].map(async (part) => part?.stop?.()));
+  }
+
+  #setLock(id: string, lock: Lock | undefined): void {
+    const server = this.compute.servers.get(id);
+    if (!server) throw new Error(`There is no server ${id}.`);
+    this.compute.setLock(server, lock);
   }
 
   get #magnum(): PythonService {

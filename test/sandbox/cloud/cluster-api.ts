@@ -8,6 +8,10 @@ export interface DeploymentRequest {
   readonly replicas: number;
   /** Set when an autoscaler owns the size: `replicas` is then ignored, and a new deployment starts at this. */
   readonly autoscalerMinimum: number | null;
+  /** Set by a driver that makes a server group for each node group. */
+  readonly serverGroupName?: string;
+  /** Set by a driver that looks up the flavor at every change. Both look up the image. */
+  readonly looksUpFlavor?: boolean;
 }
 
 export type Phase = "ScalingUp" | "ScalingDown" | "Running";
@@ -51,14 +55,18 @@ export class ClusterApi {
     this.#compute = compute;
   }
 
-  apply({ spec, name, replicas, autoscalerMinimum }: DeploymentRequest): void {
+  apply({ spec, name, replicas, autoscalerMinimum, serverGroupName, looksUpFlavor }: DeploymentRequest): void {
     const existing = this.#find(spec.cluster, spec.group);
     if (existing) {
+      this.#compute.inventory.resolveImage(spec.image);
+      if (looksUpFlavor) this.#compute.inventory.resolveFlavor(spec.flavor);
       if (autoscalerMinimum === null) existing.replicas = replicas;
       existing.state = "wanted";
     } else {
+      const blueprint = this.#compute.resolve(spec);
+      const serverGroupId = serverGroupName && this.#compute.createServerGroupFor(spec, serverGroupName);
       this.#deployments.add({
-        blueprint: this.#compute.resolve(spec),
+        blueprint: { ...blueprint, serverGroupId },
         machinePrefix: generateName(name),
         machines: [],
         replicas: this.#compute.seeding.has(spec.cluster) ? replicas : (autoscalerMinimum ?? replicas),
@@ -104,15 +112,20 @@ export class ClusterApi {
   advance(): void {
     for (const deployment of this.#deployments) {
       this.#reconcile(deployment);
-      if (deployment.state === "deleting" && deployment.machines.length === 0) this.#deployments.delete(deployment);
+      if (deployment.state === "deleting" && deployment.machines.length === 0) this.#drop(deployment);
     }
   }
 
   /** Drops the deployments of one cluster, or of all, and leaves their servers alone. */
   forget(cluster?: string): void {
     for (const deployment of this.#deployments) {
-      if (cluster === undefined || deployment.blueprint.cluster === cluster) this.#deployments.delete(deployment);
+      if (cluster === undefined || deployment.blueprint.cluster === cluster) this.#drop(deployment);
     }
+  }
+
+  #drop(deployment: Deployment): void {
+    this.#compute.serverGroups.delete(deployment.blueprint.serverGroupId ?? "");
+    this.#deployments.delete(deployment);
   }
 
   #reconcile(deployment: Deployment): void {
@@ -120,9 +133,10 @@ export class ClusterApi {
     // A server that someone deleted by hand takes its machine with it, and so is rebuilt under a new name.
     const present = deployment.machines.filter(({ server }) => !server || this.#compute.exists(server));
     const staying = present.filter(({ deleting }) => !deleting).sort(byDeletePriority);
-    for (const machine of staying.slice(0, Math.max(0, staying.length - replicas))) {
-      machine.deleting = true;
-      if (machine.server) this.#compute.servers.remove(machine.server.id);
+    for (const machine of staying.slice(0, Math.max(0, staying.length - replicas))) machine.deleting = true;
+    // The deletion of a locked server is tried again for ever.
+    for (const { server, deleting } of present) {
+      if (deleting && server && !this.#compute.isLocked(server)) this.#compute.servers.remove(server.id);
     }
     const machines = present.filter(({ server, deleting }) => server !== undefined || !deleting);
     while (machines.length < replicas) {

@@ -27,6 +27,8 @@ export interface ClusterOptions {
   readonly labels?: Labels;
   /** Unless listed here, default-master has one server and default-worker none. */
   readonly groups?: readonly GroupOptions[];
+  /** The name of its key pair. The member has only "ops". */
+  readonly keyPair?: string;
   /** Magnum reports this address, but nothing connects to it. */
   readonly apiAddress?: string;
 }
@@ -61,6 +63,7 @@ export function clusterRows(uuid: string, options: ClusterOptions): object {
       ...shared,
       uuid,
       name,
+      keypair: options.keyPair ?? null,
       api_address: apiAddress,
       coe_version: labels.kube_tag ?? null,
       create_timeout: 60,

@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { Flavor, Server, ServerRequest, Servers } from "../servers.ts";
+import { Refusal } from "./http.ts";
+import { imageRefusal } from "./image-fit.ts";
 import type { Image, Inventory } from "./inventory.ts";
 import { Networking, type Port } from "./network.ts";
-import { overQuota, type Quota, type Usage } from "./quota.ts";
-import { totalGiB, type VolumeRequest, Volumes } from "./volumes.ts";
+import { overQuota, overVolumeQuota, type Quota, type Usage } from "./quota.ts";
+import { DEFAULT_VOLUME_TYPE, type VolumeRequest, Volumes } from "./volumes.ts";
 
 /** A node group's servers, as its Magnum driver describes them. */
 export interface GroupSpec extends Pick<ServerRequest, "nodeLabels" | "nodeTaints"> {
@@ -15,11 +17,14 @@ export interface GroupSpec extends Pick<ServerRequest, "nodeLabels" | "nodeTaint
   readonly zone: string | null;
   /** Above 0, the servers boot from a volume. */
   readonly bootVolumeGiB: number;
+  /** Above 0, each server has a second volume. */
+  readonly dockerVolumeGiB?: number;
 }
 
 export interface Blueprint extends Omit<GroupSpec, "image" | "flavor"> {
   readonly image: Image;
   readonly flavor: Flavor;
+  readonly serverGroupId?: string;
 }
 
 export interface Faults {
@@ -77,14 +82,23 @@ export interface Order extends Pick<
   readonly reservationId?: string;
 }
 
+export interface Lock {
+  /** A member can undo only a lock of the owner's. */
+  readonly by: "owner" | "admin";
+  readonly reason?: string;
+}
+
 /** What Nova knows of a server beyond what its hypervisor does. */
 export interface Placement extends Order {
   metadata: Record<string, string>;
+  lock?: Lock;
   readonly volumeBacked: boolean;
   readonly listedFrom: number;
 }
 
 const NO_HOST = "No valid host was found. There are not enough hosts available.";
+const NO_SECURITY_GROUPS =
+  "Network requires port_security_enabled and subnet associated in order to apply security groups.";
 const KEY_PAIR = ["ops", "ssh-ed25519 AAAA ops"] as const;
 
 export type Launch = { readonly server: Server } | { readonly refusal: string };
@@ -130,15 +144,46 @@ export class Compute {
     return { ...spec, image, flavor: this.inventory.resolveFlavor(spec.flavor) };
   }
 
+  /** As Magnum's backends do it: they make the volumes and the port themselves, before they ask for the server. */
   launch(name: string, blueprint: Blueprint): Launch {
+    const {
+      image,
+      flavor,
+      nodeLabels,
+      nodeTaints,
+      zone,
+      serverGroupId,
+      bootVolumeGiB,
+      dockerVolumeGiB = 0,
+    } = blueprint;
+    const volumes = [
+      { sizeGiB: bootVolumeGiB, image, boots: true },
+      { sizeGiB: dockerVolumeGiB, boots: false },
+    ]
+      .filter(({ sizeGiB }) => sizeGiB > 0)
+      .map((volume) => ({ ...volume, type: DEFAULT_VOLUME_TYPE, deleteOnTermination: true }));
+    const nics = this.networking.networks.slice(0, 1).map(({ id }) => ({ networkId: id }));
+    const placing = { zone: zone ?? undefined, serverGroupId, blueprint };
+    const order = { name, image, flavor, nodeLabels, nodeTaints, volumes, nics, ...placing };
     const seeding = this.seeding.has(blueprint.cluster);
-    const refusal = seeding ? undefined : this.#refusal(blueprint);
-    if (refusal !== undefined) return { refusal };
+    const refusal = seeding ? undefined : this.#launchRefusal(order);
+    return refusal === undefined ? { server: this.boot(order, { seeding }) } : { refusal };
+  }
 
-    const { image, flavor, nodeLabels, nodeTaints, zone, bootVolumeGiB: sizeGiB } = blueprint;
-    const volumes = sizeGiB > 0 ? [{ sizeGiB, image, boots: true, deleteOnTermination: true }] : [];
-    const order = { name, image, flavor, nodeLabels, nodeTaints, zone: zone ?? undefined, blueprint, volumes };
-    return { server: this.boot(order, { seeding }) };
+  /** Why Nova's API refuses so many servers of this kind, if it does. */
+  refusal({ image, flavor, volumes, nics = [], serverGroupId }: Order, count = 1): Refusal | undefined {
+    const { ports = Infinity, serverGroupMembers = Infinity } = this.quota;
+    const newPorts = count * nics.filter((nic) => "networkId" in nic).length;
+    if (newPorts > 0 && this.networking.ports.length + newPorts > ports) {
+      return new Refusal(403, "Maximum number of ports exceeded");
+    }
+    const unfit = imageRefusal(image, flavor, volumes.find(({ boots }) => boots)?.sizeGiB);
+    if (unfit) return unfit;
+    const reason = overQuota(this.quota, this.usage(), flavor, count);
+    if (reason !== undefined) return new Refusal(403, reason);
+    if (serverGroupId === undefined || this.membersOf(serverGroupId).length + count <= serverGroupMembers)
+      return undefined;
+    return new Refusal(403, "Quota exceeded, too many servers in group");
   }
 
   /** A server that finds no host or no volume goes to ERROR, and has neither ports nor volumes. */
@@ -184,6 +229,26 @@ export class Compute {
     const id = randomUUID();
     this.serverGroups.set(id, { id, name, policy });
     return id;
+  }
+
+  /** Unlike `addServerGroup`, this keeps to the quota. */
+  createServerGroup(name: string, policy: ServerGroup["policy"]): string {
+    if (this.serverGroups.size < (this.quota.serverGroups ?? Infinity)) return this.addServerGroup(name, policy);
+    throw new Refusal(403, "Quota exceeded, too many server groups.");
+  }
+
+  /** The group that Magnum's backends make for a node group, with the policy that they default to. */
+  createServerGroupFor({ cluster }: GroupSpec, name: string): string {
+    const policy = "soft-anti-affinity";
+    return this.seeding.has(cluster) ? this.addServerGroup(name, policy) : this.createServerGroup(name, policy);
+  }
+
+  isLocked(server: Server): boolean {
+    return this.placement(server)?.lock !== undefined;
+  }
+
+  setLock(server: Server, lock: Lock | undefined): void {
+    Object.assign(this.placement(server) ?? {}, { lock });
   }
 
   membersOf(serverGroupId: string): Server[] {
@@ -238,27 +303,37 @@ export class Compute {
     this.keyPairs.set(...KEY_PAIR);
   }
 
-  #refusal({ image, flavor }: Blueprint): string | undefined {
-    if (image.status !== "active") return `BadRequest: Image ${image.id} is not active. (HTTP 400)`;
-    const reason = overQuota(this.quota, this.usage(), flavor);
-    return reason && `Forbidden: ${reason} (HTTP 403)`;
+  #launchRefusal(order: Order): string | undefined {
+    const { image, flavor, volumes } = order;
+    if (!this.inventory.findImage(image.id)) return "BadRequest: Can not find requested image (HTTP 400)";
+    if (!this.inventory.flavors.includes(flavor))
+      return `BadRequest: Flavor ${flavor.id} could not be found. (HTTP 400)`;
+    const noVolume = overVolumeQuota(this.quota, this.volumes.all, volumes);
+    if (noVolume !== undefined) return `OverLimit: ${noVolume} (HTTP 413)`;
+    const refusal = this.refusal(order);
+    return (
+      refusal && `${refusal.status === 403 ? "Forbidden" : "BadRequest"}: ${refusal.message} (HTTP ${refusal.status})`
+    );
   }
 
-  #faultOf({ serverGroupId = "", volumes }: Order, zone: string): string | undefined {
+  #faultOf({ serverGroupId = "", volumes, nics = [], securityGroupIds = [] }: Order, zone: string): string | undefined {
     if (this.takeFault("failNextServers")) return NO_HOST;
     const neighbours = this.membersOf(serverGroupId).filter(
       (other) => other.zone === zone && other.fault === undefined,
     );
     const keepsApart = this.serverGroups.get(serverGroupId)?.policy === "anti-affinity";
     if (keepsApart && neighbours.length >= this.hostsPerZone) return NO_HOST;
-    const all = [...this.volumes.all, ...volumes];
-    const fits = all.length <= (this.quota.volumes ?? Infinity) && totalGiB(all) <= (this.quota.volumeGiB ?? Infinity);
-    return fits || volumes.length === 0 ? undefined : "Build of instance aborted: VolumeLimitExceeded (HTTP 413)";
+    // Nova looks at the network even where it is given a port.
+    const isUnfiltered = (nic: Nic): boolean =>
+      !this.networking.hasPortSecurity(("port" in nic ? nic.port : nic).networkId);
+    if (securityGroupIds.length > 0 && nics.some(isUnfiltered)) return NO_SECURITY_GROUPS;
+    const noVolume = overVolumeQuota(this.quota, this.volumes.all, volumes);
+    return noVolume && `Build of instance aborted: ${noVolume}`;
   }
 
-  #portsFor({ nics = [], securityGroupIds: given = [] }: Order): Port[] {
-    const securityGroupIds = given.length > 0 ? given : this.networking.defaultGroupIds;
-    return nics.map((nic) => ("port" in nic ? nic.port : this.networking.addPort({ ...nic, securityGroupIds }, true)));
+  #portsFor({ nics = [], securityGroupIds = [] }: Order): Port[] {
+    const groups = securityGroupIds.length > 0 && { securityGroupIds };
+    return nics.map((nic) => ("port" in nic ? nic.port : this.networking.addPort({ ...nic, ...groups }, true)));
   }
 
   #emptiestZone(order: Order): string {

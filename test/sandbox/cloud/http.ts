@@ -32,10 +32,13 @@ export interface HttpServer {
 /** A request that a service turns down. Each service renders it in its own error format. */
 export class Refusal extends Error {
   readonly status: number;
+  /** The name of the service's own exception, for a service that tells it. */
+  readonly type: string | undefined;
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, type?: string) {
     super(message);
     this.status = status;
+    this.type = type;
   }
 }
 

@@ -13,9 +13,19 @@ export interface ImageOptions {
   readonly visibility?: "public" | "private" | "shared" | "community";
   /** A project's id. By default, that of the sandbox's member. */
   readonly owner?: string;
+  readonly minDiskGiB?: number;
+  readonly minRamMiB?: number;
+  readonly sizeBytes?: number;
+  /** Further attributes, such as `kube_version`. @defaultValue `{ os_distro: "fedora-coreos" }` */
+  readonly properties?: Readonly<Record<string, string>>;
 }
 
-export type Image = Required<ImageOptions> & { readonly createdAt: number };
+export interface Image extends Required<Omit<ImageOptions, "status">> {
+  readonly createdAt: number;
+  status: Required<ImageOptions>["status"];
+}
+
+export const diskGiBOf = ({ diskGiB = 40 }: Flavor): number => diskGiB;
 
 export type FlavorOptions = Omit<Flavor, "id"> & { readonly id?: string };
 
@@ -34,8 +44,42 @@ export class Inventory {
   addImage(options: ImageOptions): string {
     const { name, id = randomUUID(), behaviour = {}, status = "active", hidden = false } = options;
     const { visibility = "public", owner = ACCOUNTS.member.projectId } = options;
-    this.images.push({ id, name, behaviour, status, hidden, visibility, owner, createdAt: Date.now() });
+    const { minDiskGiB = 0, minRamMiB = 0, sizeBytes = 2 ** 30, properties = { os_distro: "fedora-coreos" } } = options;
+    const needs = { minDiskGiB, minRamMiB, sizeBytes };
+    this.images.push({
+      id,
+      name,
+      behaviour,
+      status,
+      hidden,
+      visibility,
+      owner,
+      ...needs,
+      properties,
+      createdAt: Date.now(),
+    });
     return id;
+  }
+
+  /** The images that the sandbox's member can read by id. No image is shared with it. */
+  get readableImages(): Image[] {
+    return this.images.filter(
+      ({ visibility, owner }) => ["public", "community"].includes(visibility) || owner === ACCOUNTS.member.projectId,
+    );
+  }
+
+  findImage(id: string): Image | undefined {
+    return this.readableImages.find((image) => image.id === id);
+  }
+
+  deleteImage(nameOrId: string): void {
+    const doomed = resolve("Image", this.images, nameOrId);
+    this.images = this.images.filter((image) => image !== doomed);
+  }
+
+  deleteFlavor(nameOrId: string): void {
+    const doomed = this.resolveFlavor(nameOrId);
+    this.flavors = this.flavors.filter((flavor) => flavor !== doomed);
   }
 
   addFlavor({ id = randomUUID(), ...flavor }: FlavorOptions): string {
@@ -44,7 +88,7 @@ export class Inventory {
   }
 
   resolveImage(nameOrId: string): Image {
-    return resolve("Image", this.images, nameOrId);
+    return resolve("Image", this.readableImages, nameOrId);
   }
 
   resolveFlavor(nameOrId: string): Flavor {

@@ -8,16 +8,32 @@ export interface Named {
 
 export interface Network extends Named {
   readonly subnetId: string;
+  /** What its ports get unless they ask for something else. */
+  readonly portSecurity: boolean;
 }
 
-export interface PortRequest {
+export interface AddressPair {
+  /** An address or a CIDR. */
+  readonly address: string;
+  /** Defaults to the port's own. */
+  readonly mac?: string;
+}
+
+export interface PortSettings {
+  name: string;
+  description: string;
+  securityGroupIds: readonly string[];
+  portSecurity: boolean;
+  allowedAddressPairs: readonly AddressPair[];
+  vnicType: string;
+}
+
+export type PortRequest = Partial<PortSettings> & { readonly networkId: string };
+
+export interface Port extends PortSettings {
   readonly networkId: string;
-  readonly securityGroupIds: readonly string[];
-  readonly name?: string;
-  readonly description?: string;
-}
-
-export interface Port extends PortRequest {
+  readonly createdAt: Date;
+  tags: readonly string[];
   readonly id: string;
   readonly address: string;
   /** Nova deletes the ports that it made with their server, and only unbinds the others. */
@@ -35,9 +51,9 @@ export class Networking {
     this.reset();
   }
 
-  addNetwork(name: string): string {
+  addNetwork(name: string, { portSecurity = true } = {}): string {
     const id = randomUUID();
-    this.networks.push({ id, name, subnetId: randomUUID() });
+    this.networks.push({ id, name, subnetId: randomUUID(), portSecurity });
     return id;
   }
 
@@ -48,9 +64,19 @@ export class Networking {
   }
 
   addPort(request: PortRequest, madeByNova = false): Port {
-    const port = { ...request, id: randomUUID(), address: nextAddress(), madeByNova };
+    const settings = { ...this.defaultsOf(request.networkId, request.portSecurity), ...request };
+    const port = { ...settings, id: randomUUID(), address: nextAddress(), createdAt: new Date(), tags: [], madeByNova };
     this.ports.push(port);
     return port;
+  }
+
+  defaultsOf(networkId: string, portSecurity = this.hasPortSecurity(networkId)): PortSettings {
+    const securityGroupIds = portSecurity ? this.defaultGroupIds : [];
+    return { name: "", description: "", securityGroupIds, portSecurity, allowedAddressPairs: [], vnicType: "normal" };
+  }
+
+  hasPortSecurity(networkId: string): boolean {
+    return this.networks.some(({ id, portSecurity }) => id === networkId && portSecurity);
   }
 
   get defaultGroupIds(): string[] {

@@ -1,24 +1,20 @@
-import { z } from "zod";
 import { addressRange } from "../addresses.ts";
-import { ACCOUNTS } from "./accounts.ts";
 import type { Compute } from "./compute.ts";
-import { ok, parseBody, Refusal, renderingRefusals, type Request, route, type Routes, type Service } from "./http.ts";
-import { macOf, type Network, type Networking, type Port } from "./network.ts";
+import { ok, Refusal, renderingRefusals, type Request, route, type Routes, type Service } from "./http.ts";
+import type { Network } from "./network.ts";
+import { find, type Item, type Kind, OWNER, portRoutes, portView } from "./neutron-ports.ts";
 import { page } from "./paging.ts";
 
-type Item = Readonly<Record<string, unknown>> & { readonly id: string };
+const ERROR_TYPES: Record<number, string> = { 400: "HTTPBadRequest", 403: "HTTPForbidden", 404: "HTTPNotFound" };
 
-const OWNER = { project_id: ACCOUNTS.member.projectId, tenant_id: ACCOUNTS.member.projectId };
-const ERROR_TYPES: Record<number, string> = { 400: "HTTPBadRequest", 404: "HTTPNotFound", 409: "OverQuota" };
-
-const network = ({ id, name, subnetId }: Network): Item => ({
+const network = ({ id, name, subnetId, portSecurity }: Network): Item => ({
   id,
   name,
   status: "ACTIVE",
   admin_state_up: true,
   shared: false,
   "router:external": false,
-  port_security_enabled: true,
+  port_security_enabled: portSecurity,
   subnets: [subnetId],
   ...OWNER,
 });
@@ -32,72 +28,37 @@ const subnet = ({ id, name, subnetId }: Network): Item => ({
   ...OWNER,
 });
 
-export const fixedIps = ({ networks }: Networking, { networkId, address }: Port): object[] => [
-  { subnet_id: networks.find(({ id }) => id === networkId)?.subnetId, ip_address: address },
-];
-
-const port = (networking: Networking, held: Port): Item => ({
-  id: held.id,
-  name: held.name ?? "",
-  description: held.description ?? "",
-  network_id: held.networkId,
-  status: held.serverId === undefined ? "DOWN" : "ACTIVE",
-  device_id: held.serverId ?? "",
-  device_owner: held.serverId === undefined ? "" : "compute:nova",
-  mac_address: macOf(held),
-  fixed_ips: fixedIps(networking, held),
-  security_groups: held.securityGroupIds,
-  ...OWNER,
-});
-
-function find<T extends { readonly id: string }>(kind: string, items: readonly T[], id: string): T {
-  const found = items.find((item) => item.id === id);
-  if (!found) throw new Refusal(404, `The ${kind} ${id} could not be found.`);
-  return found;
-}
-
-/** Any attribute filters a list, by exact match with any of the values given. */
-function readRoutes({ base, path, query }: Request, kind: string, items: readonly Item[]): Routes {
-  const matches = (item: Item): boolean =>
-    [...query.keys()].every((key) => !(key in item) || query.getAll(key).includes(String(item[key])));
+/** Any attribute filters a list, by exact match with any of the values given. `fields` picks what is shown. */
+function readRoutes({ base, path, query }: Request, kind: Kind, items: readonly Item[]): Routes {
+  const holds = (item: Item, key: string): boolean => {
+    const [value, wanted] = [item[key], query.getAll(key)];
+    if (key !== "tags") return value === undefined || wanted.includes(String(value));
+    return wanted.flatMap((tags) => tags.split(",")).every((tag) => Array.isArray(value) && value.includes(tag));
+  };
+  const matches = (item: Item): boolean => [...query.keys()].every((key) => holds(item, key));
+  const fields = query.getAll("fields");
+  const shown = (item: Item): object =>
+    Object.fromEntries(Object.entries(item).filter(([key]) => fields.length === 0 || fields.includes(key)));
   const collection = `/v2.0/${kind.replace("_", "-")}s`;
   return {
     [`GET ${collection}`]: () => {
       const { items: found, next } = page(items, matches, query, { usual: Infinity, largest: Infinity });
       const links = next !== undefined && { [`${kind}s_links`]: [{ rel: "next", href: `${base}${path}?${next}` }] };
-      return ok({ [`${kind}s`]: found, ...links });
+      return ok({ [`${kind}s`]: found.map(shown), ...links });
     },
-    [`GET ${collection}/*`]: (id) => ok({ [kind]: find(kind, items, id) }),
+    [`GET ${collection}/*`]: (id) => ok({ [kind]: shown(find(kind, items, id)) }),
   };
 }
 
-function portRoutes(request: Request, { networking, quota }: Compute): Routes {
-  const creation = z.strictObject({
-    network_id: z.guid(),
-    name: z.string().max(255).optional(),
-    description: z.string().max(255).optional(),
-    admin_state_up: z.boolean().optional(),
-    security_groups: z.array(z.guid()).default(networking.defaultGroupIds),
-  });
+function quotaRoutes({ networking, quota }: Compute): Routes {
+  const limitOf = (project: string): number => {
+    if (project === OWNER.project_id) return quota.ports ?? -1;
+    throw new Refusal(403, "Only admin is authorized to access quotas for another tenant", "AdminRequired");
+  };
   return {
-    "POST /v2.0/ports": () => {
-      const { name, description, ...wanted } = parseBody(request, z.object({ port: creation })).port;
-      const networkId = find("network", networking.networks, wanted.network_id).id;
-      const securityGroupIds = wanted.security_groups.map(
-        (id) => find("security_group", networking.securityGroups, id).id,
-      );
-      if (networking.ports.length >= (quota.ports ?? Infinity))
-        throw new Refusal(409, "Quota exceeded for resources: ['port'].");
-      const made = networking.addPort({ networkId, securityGroupIds, name, description });
-      return { status: 201, body: { port: port(networking, made) } };
-    },
-    "DELETE /v2.0/ports/*": (id) => {
-      const doomed = find("port", networking.ports, id);
-      networking.ports = networking.ports.filter((other) => other !== doomed);
-      return { status: 204 };
-    },
-    "GET /v2.0/quotas/*/details": () =>
-      ok({ quota: { port: { limit: quota.ports ?? -1, used: networking.ports.length, reserved: 0 } } }),
+    "GET /v2.0/quotas/*": (project) => ok({ quota: { port: limitOf(project) } }),
+    "GET /v2.0/quotas/*/details": (project) =>
+      ok({ quota: { port: { limit: limitOf(project), used: networking.ports.length, reserved: 0 } } }),
   };
 }
 
@@ -108,7 +69,7 @@ export function neutron(compute: Compute): Service {
     const versions = [{ id: "v2.0", status: "CURRENT", links: [{ rel: "self", href: `${request.base}/v2.0/` }] }];
     const groups = networking.securityGroups.map((group) => ({ ...group, security_group_rules: [], ...OWNER }));
     return renderingRefusals(
-      ({ status, message }) => ({ NeutronError: { type: ERROR_TYPES[status], message, detail: "" } }),
+      ({ status, message, type }) => ({ NeutronError: { type: type ?? ERROR_TYPES[status], message, detail: "" } }),
       () =>
         route(
           { ...request, path: request.path.replace(/\.json$/, "") },
@@ -122,9 +83,10 @@ export function neutron(compute: Compute): Service {
             ...readRoutes(
               request,
               "port",
-              networking.ports.map((held) => port(networking, held)),
+              networking.ports.map((held) => portView(networking, held)),
             ),
             ...portRoutes(request, compute),
+            ...quotaRoutes(compute),
           },
         ),
     );

@@ -2,12 +2,13 @@ import { randomBytes } from "node:crypto";
 import { z } from "zod";
 import type { Compute, Nic, Order } from "./compute.ts";
 import { DROPPED, parseBody, Refusal, type Reply, type Request } from "./http.ts";
+import type { Image } from "./inventory.ts";
 import { kubeletFlags } from "./kubelet-flags.ts";
 import type { Networking } from "./network.ts";
 import { metadataSchema, withinMetadataQuota } from "./nova-metadata.ts";
-import { bootableImage, since, userDataSchema } from "./nova-requests.ts";
+import { since, userDataSchema } from "./nova-requests.ts";
 import { serverLinks, type View } from "./nova-views.ts";
-import { overQuota } from "./quota.ts";
+import { DEFAULT_VOLUME_TYPE } from "./volumes.ts";
 
 const flag = z.union([z.boolean(), z.stringbool()]);
 const integer = z.union([z.int(), z.string().regex(/^-?\d+$/)]).transform(Number);
@@ -64,22 +65,25 @@ function invalid(message: string): never {
   throw new Refusal(400, message);
 }
 
+const imageOf = ({ inventory }: Compute, id: string, missing: string): Image =>
+  inventory.findImage(id) ?? invalid(missing);
+
 function disksOf(compute: Compute, wanted: Wanted): Pick<Order, "image" | "volumes"> {
   const volumes = wanted.block_device_mapping_v2
     .filter((device) => device.destination_type === "volume")
     .map((device) => {
-      const type = device.volume_type ?? undefined;
-      if (type !== undefined && !compute.volumes.types.includes(type))
-        invalid(`Volume type ${type} could not be found.`);
+      const [reference, id] = [device.volume_type ?? DEFAULT_VOLUME_TYPE, device.uuid ?? ""];
+      const type = compute.volumes.types.find((each) => [each.id, each.name].includes(reference))?.name;
+      const missing = `Block Device Mapping is Invalid: failed to get image ${id}.`;
       return {
         sizeGiB: device.volume_size ?? invalid("Block Device Mapping is Invalid: a new volume needs a volume_size."),
         boots: device.boot_index === 0,
         deleteOnTermination: device.delete_on_termination,
-        image: device.source_type === "image" ? bootableImage(compute.inventory, device.uuid ?? "") : undefined,
-        type,
+        image: device.source_type === "image" ? imageOf(compute, id, missing) : undefined,
+        type: type ?? invalid(`Volume type ${reference} could not be found.`),
       };
     });
-  const local = wanted.imageRef === "" ? [] : [bootableImage(compute.inventory, wanted.imageRef)];
+  const local = wanted.imageRef === "" ? [] : [imageOf(compute, wanted.imageRef, "Can not find requested image")];
   const [image, ...others] = [...local, ...volumes.filter(({ boots }) => boots).map((volume) => volume.image)];
   if (!image || others.length > 0)
     invalid("Block Device Mapping is Invalid: there must be exactly one disk to boot from.");
@@ -111,6 +115,12 @@ function securityGroupId({ securityGroups }: Networking, reference: string): str
   return found?.id ?? invalid(`Unable to find security_group with name or id '${reference}'`);
 }
 
+/** Nova leaves "default" to Neutron if it stands alone, so it does no harm on a network without port security. */
+function securityGroupIdsOf(networking: Networking, groups: Wanted["security_groups"]): string[] {
+  const references = [...new Set(groups.map((group) => group.name))];
+  return references.join() === "default" ? [] : references.map((reference) => securityGroupId(networking, reference));
+}
+
 function orderOf(compute: Compute, wanted: Wanted, serverGroupId: string | undefined): Order {
   const { inventory, networking, keyPairs, serverGroups, zones } = compute;
   const { key_name: keyName, availability_zone: zone, flavorRef } = wanted;
@@ -127,7 +137,7 @@ function orderOf(compute: Compute, wanted: Wanted, serverGroupId: string | undef
     ...kubeletFlags(wanted.user_data),
     ...disksOf(compute, wanted),
     nics: nicsOf(networking, wanted.networks),
-    securityGroupIds: wanted.security_groups.map((group) => securityGroupId(networking, group.name)),
+    securityGroupIds: securityGroupIdsOf(networking, wanted.security_groups),
     metadata: withinMetadataQuota(wanted.metadata),
     tags: wanted.tags,
     configDrive: wanted.config_drive,
@@ -137,30 +147,16 @@ function orderOf(compute: Compute, wanted: Wanted, serverGroupId: string | undef
   };
 }
 
-function quotaRefusal(
-  compute: Compute,
-  { flavor, nics = [], serverGroupId }: Order,
-  count: number,
-): string | undefined {
-  const { ports = Infinity, serverGroupMembers = Infinity } = compute.quota;
-  const newPorts = count * nics.filter((one) => "networkId" in one).length;
-  if (newPorts > 0 && compute.networking.ports.length + newPorts > ports) return "Maximum number of ports exceeded";
-  if (serverGroupId !== undefined && compute.membersOf(serverGroupId).length + count > serverGroupMembers) {
-    return "Quota exceeded, too many servers in group";
-  }
-  return overQuota(compute.quota, compute.usage(), flavor, count);
-}
-
 /** As many as the quota allows, between the two bounds. */
 function countOf(compute: Compute, order: Order, { min_count: least, max_count: most = least }: Wanted): number {
   if (least > most) invalid("min_count must be <= max_count");
   if (most > 1 && order.nics?.some((one) => "port" in one)) {
     invalid("Unable to launch multiple instances with a single configured port ID.");
   }
-  const refusal = quotaRefusal(compute, order, least);
-  if (refusal !== undefined) throw new Refusal(403, refusal);
+  const refusal = compute.refusal(order, least);
+  if (refusal) throw refusal;
   let count = least;
-  while (count < most && quotaRefusal(compute, order, count + 1) === undefined) count++;
+  while (count < most && !compute.refusal(order, count + 1)) count++;
   return count;
 }
 

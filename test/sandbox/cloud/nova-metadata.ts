@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { Server } from "../servers.ts";
 import type { Compute } from "./compute.ts";
 import { ok, parseBody, Refusal, type Request, type Routes } from "./http.ts";
+import { requireUnlocked } from "./nova-requests.ts";
 import { taskState, vmState } from "./nova-views.ts";
 
 type Metadata = Record<string, string>;
@@ -23,6 +24,7 @@ export function metadataRoutes(request: Request, compute: Compute, find: (id: st
   const read = (id: string): Metadata => compute.placement(find(id))?.metadata ?? {};
   const write = (id: string, metadata: Metadata): Metadata => {
     const server = find(id);
+    requireUnlocked(compute, server);
     const state = taskState(server) === null ? `vm_state ${vmState(server)}` : `task_state ${taskState(server) ?? ""}`;
     if (state !== "vm_state active" && state !== "vm_state stopped") {
       throw new Refusal(409, `Cannot 'update metadata' instance ${id} while it is in ${state}`);

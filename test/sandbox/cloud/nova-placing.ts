@@ -47,7 +47,7 @@ export function serverGroupRoutes(request: Request, view: View, compute: Compute
     "GET /v2.1/os-server-groups/*": (id) => ok({ server_group: render(find(id)) }),
     "POST /v2.1/os-server-groups": () => {
       const wanted = parseBody(request, z.object({ server_group: schema })).server_group;
-      return ok({ server_group: render(find(compute.addServerGroup(wanted.name, wanted.policy))) });
+      return ok({ server_group: render(find(compute.createServerGroup(wanted.name, wanted.policy))) });
     },
     "DELETE /v2.1/os-server-groups/*": (id) => {
       compute.serverGroups.delete(find(id).id);

@@ -1,7 +1,8 @@
 /** What Nova checks in more than one kind of request. */
 import { z } from "zod";
+import type { Server } from "../servers.ts";
+import type { Compute } from "./compute.ts";
 import { Refusal } from "./http.ts";
-import type { Image, Inventory } from "./inventory.ts";
 import type { View } from "./nova-views.ts";
 
 /** An optional field that microversions below 2.`minor` refuse. */
@@ -14,9 +15,7 @@ export const userDataSchema = z
   .max(65_535)
   .transform((encoded) => Buffer.from(encoded, "base64").toString());
 
-export function bootableImage(inventory: Inventory, id: string): Image {
-  const image = inventory.images.find((candidate) => candidate.id === id);
-  if (!image) throw new Refusal(400, `Image ${id} could not be found.`);
-  if (image.status !== "active") throw new Refusal(400, `Image ${id} is not active.`);
-  return image;
+/** A lock stops every member, the one who set it too. Nova checks it before the server's state. */
+export function requireUnlocked(compute: Compute, server: Server): void {
+  if (compute.isLocked(server)) throw new Refusal(409, `Instance ${server.id} is locked`);
 }

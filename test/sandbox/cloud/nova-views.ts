@@ -1,7 +1,9 @@
 import type { Flavor, Server } from "../servers.ts";
 import { ACCOUNTS } from "./accounts.ts";
 import type { Compute } from "./compute.ts";
+import { diskGiBOf } from "./inventory.ts";
 import { macOf } from "./network.ts";
+import { shownLimit } from "./quota.ts";
 
 /** Where Nova is mounted, and the minor part of the microversion asked for. */
 export interface View {
@@ -9,7 +11,6 @@ export interface View {
   readonly minor: number;
 }
 
-const ROOT_DISK_GIB = 40;
 const STATES = {
   BUILD: { vm: "building", power: 0, task: "spawning" },
   ACTIVE: { vm: "active", power: 1, task: null },
@@ -43,7 +44,7 @@ export function serverSummary(view: View, { id, name }: Server): object {
 
 export function serverDetail(view: View, server: Server, compute: Compute): object {
   const { status, imageId } = server;
-  const { volumeBacked, metadata = {}, keyName = null, configDrive, tags = [] } = compute.placement(server) ?? {};
+  const { volumeBacked, metadata = {}, keyName = null, configDrive, tags = [], lock } = compute.placement(server) ?? {};
   const created = timestamp(server.requestedAt);
   const volumes = compute.volumes.of(server.id).map(({ id, deleteOnTermination }) => ({
     id,
@@ -69,17 +70,16 @@ export function serverDetail(view: View, server: Server, compute: Compute): obje
     "OS-EXT-STS:task_state": taskState(server),
     "os-extended-volumes:volumes_attached": volumes,
     ...(status === "ERROR" && { fault: { code: 500, created, message: server.fault } }),
-    ...(view.minor >= 9 && { locked: false }),
+    ...(view.minor >= 9 && { locked: lock !== undefined }),
     ...(view.minor >= 19 && { description: null }),
     ...(view.minor >= 26 && { tags }),
+    ...(view.minor >= 73 && { locked_reason: lock?.reason ?? null }),
   };
 }
 
 function networkDetail(server: Server, compute: Compute): object {
   if (server.bootId === "") return { addresses: {} };
   const fixed = (addr: string): object => ({ addr, version: 4, "OS-EXT-IPS:type": "fixed" });
-  // Magnum's ports are not simulated.
-  if (compute.placement(server)?.blueprint) return { addresses: { private: [fixed(server.address)] } };
   const { networks, securityGroups } = compute.networking;
   const ports = compute.networking.portsOf(server.id);
   const byNetwork = Map.groupBy(ports, ({ networkId }) => networks.find(({ id }) => id === networkId)?.name ?? "");
@@ -93,8 +93,16 @@ function networkDetail(server: Server, compute: Compute): object {
 
 function embeddedFlavor(view: View, flavor: Flavor): object {
   if (view.minor < 47) return { id: flavor.id, links: [bookmark(view, `flavors/${flavor.id}`)] };
-  const { name, vcpus, ramMiB } = flavor;
-  return { original_name: name, vcpus, ram: ramMiB, disk: ROOT_DISK_GIB, ephemeral: 0, swap: 0, extra_specs: {} };
+  const { name, vcpus, ramMiB, extraSpecs = {} } = flavor;
+  return {
+    original_name: name,
+    vcpus,
+    ram: ramMiB,
+    disk: diskGiBOf(flavor),
+    ephemeral: 0,
+    swap: 0,
+    extra_specs: extraSpecs,
+  };
 }
 
 export function flavorSummary(view: View, { id, name }: Flavor): object {
@@ -106,13 +114,13 @@ export function flavorDetail(view: View, flavor: Flavor): object {
     ...flavorSummary(view, flavor),
     vcpus: flavor.vcpus,
     ram: flavor.ramMiB,
-    disk: ROOT_DISK_GIB,
+    disk: diskGiBOf(flavor),
     swap: view.minor >= 75 ? 0 : "",
     rxtx_factor: 1,
     "OS-FLV-EXT-DATA:ephemeral": 0,
     "OS-FLV-DISABLED:disabled": false,
     "os-flavor-access:is_public": true,
-    ...(view.minor >= 61 && { extra_specs: {} }),
+    ...(view.minor >= 61 && { extra_specs: flavor.extraSpecs ?? {} }),
   };
 }
 
@@ -121,11 +129,11 @@ export function limits(compute: Compute): object {
   return {
     rate: [],
     absolute: {
-      maxTotalInstances: quota.instances ?? -1,
-      maxTotalCores: quota.cores ?? -1,
-      maxTotalRAMSize: quota.ramMiB ?? -1,
-      maxServerGroups: -1,
-      maxServerGroupMembers: quota.serverGroupMembers ?? -1,
+      maxTotalInstances: shownLimit(quota, quota.instances),
+      maxTotalCores: shownLimit(quota, quota.cores),
+      maxTotalRAMSize: shownLimit(quota, quota.ramMiB),
+      maxServerGroups: shownLimit(quota, quota.serverGroups),
+      maxServerGroupMembers: shownLimit(quota, quota.serverGroupMembers),
       maxServerMeta: 128,
       maxTotalKeypairs: 100,
       totalInstancesUsed: usage.instances,

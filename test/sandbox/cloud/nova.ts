@@ -3,12 +3,13 @@ import type { Compute } from "./compute.ts";
 import { ok, Refusal, renderingRefusals, type Reply, type Request, route, type Routes, type Service } from "./http.ts";
 import type { Inventory } from "./inventory.ts";
 import { macOf } from "./network.ts";
-import { fixedIps } from "./neutron.ts";
+import { fixedIps } from "./neutron-ports.ts";
 import { act } from "./nova-actions.ts";
 import { createServers } from "./nova-create.ts";
 import { serverFilter } from "./nova-filters.ts";
 import { metadataRoutes } from "./nova-metadata.ts";
 import { keyPairRoutes, serverGroupRoutes, zoneRoutes } from "./nova-placing.ts";
+import { requireUnlocked } from "./nova-requests.ts";
 import * as views from "./nova-views.ts";
 import { type Page, page } from "./paging.ts";
 
@@ -106,7 +107,8 @@ function serverRoutes(request: Request, view: views.View, compute: Compute): Rou
     "POST /v2.1/servers/*/action": (id) => act({ compute, view, server: find(id) }, request),
     ...metadataRoutes(request, compute, find),
     "DELETE /v2.1/servers/*": (id) => {
-      compute.servers.remove(find(id).id);
+      requireUnlocked(compute, find(id));
+      compute.servers.remove(id);
       return { status: 204 };
     },
   };
@@ -127,9 +129,6 @@ function flavorRoutes(request: Request, view: views.View, inventory: Inventory):
     "GET /v2.1/flavors": () => list(views.flavorSummary),
     "GET /v2.1/flavors/detail": () => list(views.flavorDetail),
     "GET /v2.1/flavors/*": (id) => ok({ flavor: views.flavorDetail(view, find(id)) }),
-    "GET /v2.1/flavors/*/os-extra_specs": (id) => {
-      find(id);
-      return ok({ extra_specs: {} });
-    },
+    "GET /v2.1/flavors/*/os-extra_specs": (id) => ok({ extra_specs: find(id).extraSpecs ?? {} }),
   };
 }

@@ -6,6 +6,8 @@ interface Member {
   server?: Server;
   /** Why Nova made no server. */
   refusal?: string;
+  /** Why Nova would not delete its server. The next update tries again. */
+  undeleted?: string;
 }
 
 /** Heat's OS::Heat::ResourceGroup of servers. It knows nothing of Kubernetes, so it drains nothing. */
@@ -33,6 +35,7 @@ export class ResourceGroup {
       if (!this.#retired.has(String(index))) wanted.add(String(index));
     }
     for (const [index, member] of this.#members) {
+      member.undeleted = undefined;
       // Any update also replaces the members that failed.
       if (!wanted.has(index) || failureOf(member) !== undefined) this.#drop(index, member);
     }
@@ -67,7 +70,12 @@ export class ResourceGroup {
     return [...this.#members.values()].flatMap(({ server }) => server?.address ?? []);
   }
 
-  #drop(index: string, { server }: Member): void {
+  #drop(index: string, member: Member): void {
+    const { server } = member;
+    if (server && this.#compute.isLocked(server)) {
+      member.undeleted = `Conflict: Instance ${server.id} is locked (HTTP 409)`;
+      return;
+    }
     this.#members.delete(index);
     if (!server) return;
     this.#leaving.push(server);
@@ -75,7 +83,8 @@ export class ResourceGroup {
   }
 }
 
-function failureOf({ server, refusal }: Member): string | undefined {
+function failureOf({ server, refusal, undeleted }: Member): string | undefined {
+  if (undeleted !== undefined) return undeleted;
   if (server?.status === "ERROR") {
     return `ResourceInError: Went to status ERROR due to "Message: ${server.fault ?? ""}, Code: 500"`;
   }

@@ -6,7 +6,8 @@ export interface VolumeRequest {
   readonly sizeGiB: number;
   readonly boots: boolean;
   readonly deleteOnTermination: boolean;
-  readonly type?: string;
+  /** The name of its type. */
+  readonly type: string;
   readonly image?: Image;
 }
 
@@ -17,10 +18,12 @@ export interface Volume extends Omit<VolumeRequest, "image"> {
   serverId?: string;
 }
 
+export const DEFAULT_VOLUME_TYPE = "__DEFAULT__";
+
 /** What Cinder holds: the volumes that Nova has made for servers. */
 export class Volumes {
   all: Volume[] = [];
-  types: readonly string[] = ["__DEFAULT__", "ssd"];
+  readonly types = [DEFAULT_VOLUME_TYPE, "ssd"].map((name) => ({ id: randomUUID(), name }));
 
   add(request: VolumeRequest, { id, zone }: Server): void {
     this.all.push({ ...request, id: randomUUID(), zone, serverId: id });

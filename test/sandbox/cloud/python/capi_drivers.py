@@ -114,6 +114,8 @@ class VexxhostDriver(ClusterApiDriver):
             name=cluster.stack_id if master else f"{cluster.stack_id}-{group.name}-{random_suffix()}",
             replicas=group.node_count,
             autoscalerMinimum=group.min_node_count if autoscaling(cluster) and not master else None,
+            serverGroupName=cluster.stack_id if master else f"{cluster.stack_id}-{group.name}",
+            looksUpFlavor=True,
         )
 
 

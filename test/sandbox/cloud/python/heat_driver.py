@@ -15,7 +15,7 @@ TEMPLATE = str(Path(__file__).resolve().with_name("empty-stack.yaml"))
 
 def heat_group_spec(cluster, group) -> dict:
     labels = {"magnum.openstack.org/role": group.role, "magnum.openstack.org/nodegroup": group.name}
-    return group_spec(cluster, group, labels)
+    return group_spec(cluster, group, labels) | {"dockerVolumeGiB": group.docker_volume_size or 0}
 
 
 class HeatDriver(driver.Driver):
