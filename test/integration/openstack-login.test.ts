@@ -1,12 +1,16 @@
 /** Logging in and finding a cluster, against the real Keystone and Magnum. */
 import assert from "node:assert/strict";
-import { mkdtemp, rm } from "node:fs/promises";
+import { execFile } from "node:child_process";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { inspect } from "node:util";
+import { inspect, promisify } from "node:util";
 import { connectOpenStack } from "../../src/clients/openstack/index.ts";
 import { startCloud } from "../sandbox/cloud/index.ts";
+import { TOOLS } from "../sandbox/cloud/python.ts";
+import { OIDC_ACCOUNTS } from "../sandbox/federation/identity-provider.ts";
+import { startFederation } from "../sandbox/federation/index.ts";
 import { Servers } from "../sandbox/servers.ts";
 import { isFieldError } from "../unit/clients/openstack/support.ts";
 
@@ -92,6 +96,90 @@ describe("an OpenStack connection", () => {
       await delay(3000);
       assert.deepEqual(await brief.listClusterNames(), []);
     });
+  });
+
+  describe("logging in by OpenID Connect or OAuth 2.0", () => {
+    const [PASSWORD, CLIENT, OAUTH2] = ["v3oidcpassword", "v3oidcclientcredentials", "v3oauth2clientcredential"];
+    let federation;
+    before(async () => (federation = await startFederation(cloud.credentials.authUrl)));
+    after(() => federation?.stop());
+
+    function variables(auth_type, changes = {}) {
+      const settings = Object.entries({ auth_type, ...federation.logins[auth_type], ...changes });
+      return { HOME: dir, ...Object.fromEntries(settings.map(([key, value]) => [`OS_${key.toUpperCase()}`, value])) };
+    }
+
+    it("works from clouds.yaml and from variables", async () => {
+      await cloud.createCluster({ name: "prod", driver: "heat", imageId: oldImage });
+      const file = join(dir, "federated.json");
+      const entries = Object.entries(federation.logins).map(([auth_type, auth]) => [auth_type, { auth_type, auth }]);
+      await writeFile(file, JSON.stringify({ clouds: Object.fromEntries(entries) }));
+      const ways = [PASSWORD, CLIENT, OAUTH2].flatMap((type) => [
+        { cloud: type, env: { HOME: dir, OS_CLIENT_CONFIG_FILE: file } },
+        { env: variables(type) },
+      ]);
+      ways.push(
+        { env: variables(PASSWORD, { client_id: OIDC_ACCOUNTS.publicClientId, client_secret: "" }) },
+        { env: variables(CLIENT, { access_token_type: "id_token" }) },
+      );
+      for (const way of ways) {
+        const connection = await connect(way);
+        assert.deepEqual(await connection.listClusterNames(), ["prod"]);
+        assert.deepEqual(await connection.listServerIds(), new Set(servers.list().map(({ id }) => id)));
+      }
+    });
+
+    it("reaches the project that the openstack command reaches", async () => {
+      const env = variables(PASSWORD);
+      const command = promisify(execFile)(join(TOOLS, "bin/openstack"), ["token", "issue", "-f", "json"], {
+        env,
+        cwd: dir,
+      });
+      assert.equal((await connect({ env })).projectId, JSON.parse((await command).stdout).project_id);
+    });
+
+    it("asks the identity provider again when the token runs out", async () => {
+      const connection = await connect({ env: variables(CLIENT) });
+      const { grants } = federation.provider;
+      const before = grants.length;
+      await cloud.setTokenLifetime(10 * 3600);
+      // The simulated Nova runs in this process, so two hours pass for it too.
+      const { now } = Date;
+      Date.now = () => now() + 2 * 3_600_000;
+      try {
+        await Promise.all([connection.listServerIds(), connection.listServerIds()]);
+      } finally {
+        Date.now = now;
+      }
+      assert.deepEqual(grants.slice(before), ["client_credentials"]);
+    });
+
+    const refusals = [
+      [
+        PASSWORD,
+        { password: "wrong-s3cret" },
+        /identity provider .* 400 \(invalid_grant\) .* Check username and password/,
+      ],
+      [CLIENT, { client_secret: "wrong-s3cret" }, /401 \(invalid_client\) .* Check client_id and client_secret/],
+      [CLIENT, { client_id: OIDC_ACCOUNTS.publicClientId, client_secret: "" }, /may use the client_credentials grant/],
+      [CLIENT, { openid_scope: "everything" }, /invalid_scope.* Set openid_scope/],
+      [CLIENT, { openid_scope: "profile", access_token_type: "id_token" }, /has no id_token.* openid in openid_scope/],
+      [CLIENT, { identity_provider: "other" }, /Keystone at .*other.* Check identity_provider, protocol/],
+      [CLIENT, { protocol: "saml2" }, /Keystone at .*saml2.* Check identity_provider, protocol/],
+      [PASSWORD, OIDC_ACCOUNTS.guest, /401 .* Keystone's mapping covers this user/],
+      [PASSWORD, { project_name: "lab" }, /401 .* Check the project and its domain/],
+      [OAUTH2, { oauth2_client_secret: "wrong-s3cret" }, /401 .* Check oauth2_client_id and oauth2_client_secret/],
+    ];
+    for (const [type, changes, message] of refusals) {
+      it(`explains a refused ${Object.keys(changes).join(" and ")} of ${type}, and quotes no secret`, async () => {
+        await assert.rejects(connect({ env: variables(type, changes) }), (error) => {
+          const shown = inspect(error, { depth: null });
+          assert.doesNotMatch(shown, /s3cret|sandbox-\w+-(secret|password)|gAAAA/);
+          assert.ok(!federation.provider.tokens.some((token) => shown.includes(token)));
+          return isFieldError("cloud", message)(error);
+        });
+      });
+    }
   });
 
   describe("looking up", () => {

@@ -59,7 +59,12 @@ describe("beside the real clients", () => {
       const cloud = await connectOpenStack({ ...place, signal });
       try {
         const compute = await cloud.session.endpoint({ name: "Nova", types: ["compute"], versionPath: "/v2.1" });
-        return { login: cloud.projectId, compute };
+        const { json } = await cloud.session.send({
+          service: "Nova",
+          method: "GET",
+          url: new URL(`${compute}/whoami`),
+        });
+        return { login: cloud.projectId, compute, bearer: json.authorization ?? "" };
       } finally {
         await cloud.close();
       }

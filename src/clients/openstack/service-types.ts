@@ -14,5 +14,12 @@ export const MAGNUM: ServiceKind = {
   versionPath: "/v1",
 };
 export const NEUTRON: ServiceKind = { name: "Neutron", types: ["network"], versionPath: "/v2.0" };
-export const NOVA: ServiceKind = { name: "Nova", types: ["compute"], versionPath: "/v2.1" };
-export const OCTAVIA: ServiceKind = { name: "Octavia", types: ["load-balancer"], versionPath: "/v2" };
+export const NOVA: ServiceKind = { name: "Nova", types: ["compute"], versionPath: "/v2.1", legacyVersionPath: "/v2" };
+export const OCTAVIA: ServiceKind = {
+  name: "Octavia",
+  types: ["load-balancer"],
+  versionPath: "/v2",
+  // Until release 16, the default policy asked for roles of Octavia's own.
+  // https://opendev.org/openstack/octavia/commit/22929f654
+  roles: "the member role, and before OpenStack 2025.1 also load-balancer_member (load-balancer_observer to plan),",
+};

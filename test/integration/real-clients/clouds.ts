@@ -26,6 +26,24 @@ export const cloudCases = (at) => {
       acme: { auth: { auth_url: `${at.http}/{region_name}/v3` }, identity_api_version: 3, regions: ["two"] },
     },
   });
+  const discovery_endpoint = `${at.http}/idp/.well-known/openid-configuration`;
+  const federated = {
+    identity_provider: "corp",
+    protocol: "openid",
+    client_id: "cli",
+    discovery_endpoint,
+    project_id: "p1",
+  };
+  const client_secret = "a b+c%:/";
+  const oidc = (auth_type, more, rest = {}) => login({ ...federated, ...more }, { auth_type, ...rest });
+  const oidcPassword = (more, rest) => oidc("v3oidcpassword", { ...user, client_secret, ...more }, rest);
+  const oauth2 = {
+    oauth2_endpoint: `${at.http}/v3/OS-OAUTH2/token`,
+    oauth2_client_id: "c",
+    oauth2_client_secret: "s+",
+  };
+  const asVariables = (keys) =>
+    Object.fromEntries(Object.entries(keys).map(([key, value]) => [`OS_${key.toUpperCase()}`, value]));
   return {
     "the working directory before the home folder": {
       files: { "work/clouds.yml": marked("near"), ".config/openstack/clouds.yaml": marked("far") },
@@ -77,6 +95,71 @@ export const cloudCases = (at) => {
       { application_credential_name: "c", application_credential_secret: "s", username: "ann", user_domain_id: "d" },
       credential,
     ),
+    "an OIDC password": { ...oidcPassword({ password: "p&w =é" }), command: true },
+    "OIDC client credentials": oidc("v3oidcclientcredentials", { client_secret }),
+    "an OIDC token endpoint": oidcPassword({
+      discovery_endpoint: undefined,
+      access_token_endpoint: `${at.http}/token?p=1`,
+    }),
+    "an OIDC token endpoint beside discovery": oidcPassword({ access_token_endpoint: `${at.http}/own/token` }),
+    "an OIDC scope and an ID token": oidcPassword({ openid_scope: "openid email", access_token_type: "id_token" }),
+    "an OIDC scope under the key scope": oidcPassword({ scope: "openid groups" }),
+    "OIDC keys with dashes beside auth": login(
+      { ...user, client_secret, project_name: "shop", project_domain_name: "corp" },
+      {
+        auth_type: "v3oidcpassword",
+        "identity-provider": "corp",
+        protocol: "mapped",
+        "client-id": "cli",
+        "discovery-endpoint": discovery_endpoint,
+      },
+    ),
+    "OIDC with an auth_url that has no version": oidcPassword({ auth_url: `${at.http}/identity/` }),
+    "an identity provider with the cloud's private CA": form(
+      {
+        auth_type: "v3oidcpassword",
+        cacert: "ca.pem",
+        auth: {
+          auth_url: auth.auth_url,
+          ...user,
+          client_secret,
+          ...federated,
+          discovery_endpoint: discovery_endpoint.replace(at.http, at.https),
+        },
+      },
+      {},
+      ca,
+    ),
+    "OIDC in variables": variables(
+      asVariables({ auth_type: "v3oidcpassword", ...federated, ...user, client_secret, openid_scope: "openid" }),
+    ),
+    "OIDC secrets in variables": {
+      ...oidc("v3oidcpassword", { username: "ann" }),
+      env: asVariables({ password: "pw", client_secret }),
+    },
+    "a client's secret in a variable, beside the entry's password": {
+      ...oidc("v3oidcpassword", user),
+      env: asVariables({ client_secret }),
+    },
+    "variables for what an OIDC entry lacks": {
+      ...login({}, { auth_type: "v3oidcclientcredentials" }),
+      env: asVariables({ ...federated, client_secret, access_token_type: "id_token" }),
+    },
+    "OIDC variables beside a password entry": form({}, asVariables({ client_secret, client_id: "cli" })),
+    "a grant that the identity provider lacks": {
+      ...oidcPassword({ discovery_endpoint: `${at.http}/browsers/.well-known/openid-configuration` }),
+      refused: /does not offer the password grant/,
+    },
+    "OIDC without an endpoint": {
+      ...oidcPassword({ discovery_endpoint: undefined }),
+      refused: /discovery_endpoint or access_token_endpoint is missing/,
+    },
+    "an OAuth 2.0 client": { ...login(oauth2, { auth_type: "v3oauth2clientcredential" }), command: true },
+    "an OAuth 2.0 client in variables": variables(asVariables({ auth_type: "v3oauth2clientcredential", ...oauth2 })),
+    "an OAuth 2.0 client's secret in a variable": {
+      ...login({ ...oauth2, oauth2_client_secret: undefined }, { auth_type: "v3oauth2clientcredential" }),
+      env: { OS_OAUTH2_CLIENT_SECRET: "s" },
+    },
     "a token": { ...login({ token: "t", project_id: "p" }, { auth_type: "v3token" }), refused: /log in again/ },
     "a system scope": { ...login({ ...user, system_scope: "all" }), refused: /project_name or project_id is missing/ },
     "a profile": {

@@ -24,7 +24,9 @@ def log_in(cwd, env):
     options, _ = command.build_option_parser("", "").parse_known_args([])
     config = client_config.OSC_Config(override_defaults={"interface": "public", "auth_type": "password"})
     cloud = config.get_one(cloud=options.cloud, argparse=options)
-    return {"login": cloud.get_session().get_project_id(), "compute": cloud.get_session_endpoint("compute")}
+    session = cloud.get_session()
+    bearer = session.get_auth_headers().get("Authorization", "")
+    return {"login": session.get_project_id(), "compute": cloud.get_session_endpoint("compute"), "bearer": bearer}
 
 
 def attempt(case):

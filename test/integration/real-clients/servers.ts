@@ -2,14 +2,28 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { createServer as createTlsServer } from "node:https";
-import { json } from "node:stream/consumers";
+import { json, text } from "node:stream/consumers";
 import { createAuthority } from "../../sandbox/cluster/certificate.ts";
 import { startProxy } from "../../support/proxies.ts";
 
 const nameOf = (thing) => thing && (thing.id ? `#${thing.id}` : `${thing.name}@${nameOf(thing.domain) ?? ""}`);
 
+/** A token here is an account of the requests that led to it. */
+const encode = (account: string) => Buffer.from(account).toString("base64url");
+const decode = (token = "") => Buffer.from(token.replace(/^\w+ /, ""), "base64url").toString();
+
+/** Answers for an identity provider, and for Keystone's own OAuth 2.0 endpoint. */
+async function tokensFor(request, origin: string) {
+  const { authorization, "content-type": type } = request.headers;
+  const form = new URLSearchParams(await text(request));
+  form.sort();
+  const account = [origin + request.url, type, authorization, form].join(" ");
+  return { access_token: encode(`access ${account}`), id_token: encode(`id ${account}`), expires_in: 3600 };
+}
+
 /** As Keystone reads a login: an id outranks a name. */
-function describeLogin({ identity: { password, application_credential: credential }, scope }) {
+function describeLogin({ identity: { password, application_credential: credential, token }, scope }) {
+  if (token) return `${decode(token.id)} ${nameOf(scope?.project)}`;
   if (!password && !credential) return "another method";
   const who = password
     ? [nameOf(password.user), password.user.password]
@@ -38,10 +52,19 @@ async function answer(request, response) {
   const path = url.replace(/\?.*/, "");
   const origin = `${socket.encrypted ? "https" : "http"}://${headers.host}`;
   const certificate = socket.getPeerCertificate?.().subject?.CN;
-  const send = (status, body) =>
+  const send = (status, body, token = "t") =>
     response
-      .writeHead(status, { "content-type": "application/json", "x-subject-token": "t" })
+      .writeHead(status, { "content-type": "application/json", "x-subject-token": token })
       .end(JSON.stringify(body));
+  if (path.endsWith("/openid-configuration")) {
+    const grants = path.includes("/browsers/") ? ["authorization_code"] : ["password", "client_credentials"];
+    return send(200, { token_endpoint: `${origin}/idp/discovered/token?tenant=a`, grant_types_supported: grants });
+  }
+  if (path.endsWith("/token")) return send(200, await tokensFor(request, origin));
+  if (path.includes("/OS-FEDERATION/")) {
+    const account = [request.method, origin + path, await text(request), decode(headers.authorization)].join(" ");
+    return send(201, { token: { ...tokenFor("", origin), project: undefined, catalog: undefined } }, encode(account));
+  }
   if (request.method === "POST") {
     const login = [origin + path, describeLogin((await json(request)).auth), certificate].filter(Boolean).join(" ");
     return send(201, { token: tokenFor(login, origin) });

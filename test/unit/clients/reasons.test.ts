@@ -22,7 +22,10 @@ describe("the reason code of an error reply", () => {
     [500, "Unexpected API Error", "CloudError"],
   ]) {
     it(`is ${reason} for OpenStack's ${status} with ${message ?? "no text"}`, () => {
-      assert.equal(new ReplyError({ service: "Nova", about: "GET /", status, json: { message } }).reason, reason);
+      assert.equal(
+        new ReplyError({ service: "Nova", about: "GET /", status, headers: {}, json: { message } }).reason,
+        reason,
+      );
     });
   }
 });

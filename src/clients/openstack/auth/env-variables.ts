@@ -19,8 +19,7 @@ export const osVariableName = (key: string): string => `OS_${key.toUpperCase()}`
 /**
  * The keys of a group are alternatives for one setting. If an entry has any of them, none is taken from the variables.
  */
-const SECRET_KEYS = ["password", "application_credential_secret"];
-const OTHER_KEY_GROUPS = [
+const COMMON_KEY_GROUPS = [
   ["username", "user_name", "user_id", "application_credential_id", "application_credential_name"],
   ["user_domain_id", "user_domain_name", "domain_id", "domain_name"],
   ["project_domain_id", "project_domain_name", "domain_id", "domain_name"],
@@ -29,6 +28,29 @@ const OTHER_KEY_GROUPS = [
   ["cert", "key"],
   ["interface", "endpoint_type"],
 ];
+const OIDC_KEY_GROUPS = [
+  ["identity_provider"],
+  ["protocol"],
+  ["client_id"],
+  ["discovery_endpoint", "access_token_endpoint"],
+  ["openid_scope", "scope"],
+  ["access_token_type"],
+  ["idp_otp_key"],
+];
+
+function keyGroupsOf(entry: SettingsTree): Record<"secrets" | "others", readonly string[][]> {
+  const type = entry.auth_type ?? entry.auth_plugin;
+  if (type === "v3oidcpassword" || type === "v3oidcclientcredentials") {
+    const secrets = type === "v3oidcpassword" ? [["client_secret"], ["password"]] : [["client_secret"]];
+    return { secrets, others: [...COMMON_KEY_GROUPS, ...OIDC_KEY_GROUPS] };
+  }
+  if (type === "v3oauth2clientcredential")
+    return {
+      secrets: [["oauth2_client_secret"]],
+      others: [...COMMON_KEY_GROUPS, ["oauth2_endpoint"], ["oauth2_client_id"]],
+    };
+  return { secrets: [["password", "application_credential_secret"]], others: COMMON_KEY_GROUPS };
+}
 
 /**
  * Returns the settings that the variables add to an entry. A secret is always taken, because the clouds.yaml that
@@ -36,7 +58,8 @@ const OTHER_KEY_GROUPS = [
  * may otherwise be set up for another cloud.
  */
 export function envDefaultsFor(entry: SettingsTree, variables: OsVariables, chosenByEnvironment: boolean): OsVariables {
-  const lacking = [SECRET_KEYS, ...(chosenByEnvironment ? OTHER_KEY_GROUPS : [])].filter(
+  const { secrets, others } = keyGroupsOf(entry);
+  const lacking = [...secrets, ...(chosenByEnvironment ? others : [])].filter(
     (keys) => !keys.some((key) => key in entry),
   );
   const isCredential = "application_credential_id" in entry || "application_credential_name" in entry;

@@ -8,6 +8,10 @@ export interface ServiceKind {
   readonly types: readonly [string, ...string[]];
   /** This is appended to an address that names no API version. */
   readonly versionPath: string;
+  /** An address with this version ignores microversions, which only `versionPath` honours. */
+  readonly legacyVersionPath?: string;
+  /** Advice after a 403 names these roles, if `member` may not be enough. */
+  readonly roles?: string;
 }
 
 export interface CatalogEntry {
@@ -39,13 +43,21 @@ export function endpointOf(kind: ServiceKind, project: Project, options: Endpoin
   return `${url.origin}${path}${VERSIONED_PATH.test(path) ? "" : fill(kind.versionPath)}`;
 }
 
+/** If `root` is the service's legacy address, returns the one beside it that honours microversions. */
+export function microversionRootOf({ legacyVersionPath, versionPath }: ServiceKind, root: string): string | undefined {
+  const match = VERSIONED_PATH.exec(root);
+  const projectPath = match?.[2] ?? "";
+  if (legacyVersionPath === undefined || match?.[0] !== legacyVersionPath + projectPath) return undefined;
+  return root.slice(0, match.index) + versionPath + projectPath;
+}
+
 /** The region that is asked for, or else the only one in which the catalog has this service. */
 export function regionOf(kind: ServiceKind, { catalog }: Project, options: EndpointOptions): string {
   const offered = catalog.filter(({ type }) => kind.types.includes(type)).flatMap(({ endpoints }) => endpoints);
   return options.serviceSetting(kind.types, "region_name") ?? options.region ?? offered[0]?.region ?? "";
 }
 
-const overrideKey = ({ types }: ServiceKind): string => `${types[0].replaceAll("-", "_")}_endpoint_override`;
+export const overrideKey = ({ types }: ServiceKind): string => `${types[0].replaceAll("-", "_")}_endpoint_override`;
 
 function fromCatalog(kind: ServiceKind, { catalog }: Project, options: EndpointOptions): string {
   const { source, serviceSetting } = options;

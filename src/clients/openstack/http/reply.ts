@@ -10,6 +10,18 @@ export interface Reply {
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   /** This is undefined if the body is not JSON. */
   readonly json: unknown;
+  /** The roles that the service asks for, if `member` may not be enough. */
+  readonly roles?: string | undefined;
+}
+
+/** Returns the wait that a busy service asks for in Retry-After, which holds seconds or a date, or else 0. */
+export function retryAfterMsOf({ status, headers }: Reply): number {
+  // Older rate limiters answer 413. So does Cinder when a quota is exceeded, but with a wait of 0.
+  if (![413, 429, 503].includes(status)) return 0;
+  const written = String(headers["retry-after"]).trim();
+  if (/^\d+(\.\d+)?$/.test(written)) return Number(written) * 1000;
+  // A date is compared with the service's own clock, because ours may differ.
+  return Math.max(0, Date.parse(written) - (Date.parse(String(headers.date)) || Date.now())) || 0;
 }
 
 /** Formats a URL without its user name, password or query, any of which may be secret. */
@@ -18,6 +30,17 @@ export const addressOf = (url: URL): string => `${url.origin}${url.pathname}`;
 const magnumError = z.object({ errors: z.array(z.object({ detail: z.string() })) });
 const octaviaError = z.object({ faultstring: z.string() });
 const withMessage = z.object({ message: z.string() });
+/** https://www.rfc-editor.org/rfc/rfc6749#section-5.2 */
+const oauthError = z.object({
+  error: z.enum([
+    "invalid_request",
+    "invalid_client",
+    "invalid_grant",
+    "unauthorized_client",
+    "unsupported_grant_type",
+    "invalid_scope",
+  ]),
+});
 const MAX_DETAIL_LENGTH = 500;
 
 /**
@@ -44,20 +67,24 @@ export class ReplyError extends RolloutError {
   readonly status: number;
   /** This is the service's own error text. It is empty if something else answered, such as a proxy. */
   readonly detail: string;
+  /** An OAuth 2.0 server's error code. Only the standard ones are kept, since other text may quote a secret. */
+  readonly oauthError: z.infer<typeof oauthError>["error"] | undefined;
   readonly mayHaveActed: boolean;
 
-  constructor({ service, about, status, json }: Reply) {
+  constructor(reply: Reply) {
+    const { service, about, status, json, roles = "the member role" } = reply;
     const detail = detailOf(json);
-    const remedy = status === 403 ? " Give the user or application credential the member role in this project." : "";
+    const remedy = status === 403 ? ` Give the user or application credential ${roles} in this project.` : "";
     super(
       reasonOf(status, detail),
       `${service} answered ${status} to ${about}${detail ? `: ${detail.replace(/\.$/, "")}` : ""}.${remedy}`,
       {
-        transient: status === 408 || status === 429 || (status >= 500 && status !== 501),
+        transient: status === 408 || status === 429 || (status >= 500 && status !== 501) || retryAfterMsOf(reply) > 0,
       },
     );
     this.status = status;
     this.detail = detail;
+    this.oauthError = oauthError.safeParse(json).data?.error;
     this.mayHaveActed = status >= 500;
   }
 }

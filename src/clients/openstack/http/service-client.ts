@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { transientError, RolloutError } from "../../../lib/errors.ts";
+import { AsyncCache } from "../../../lib/async-cache.ts";
 import { MAX_PAGES } from "../../../lib/limits.ts";
-import type { ServiceKind } from "./endpoints.ts";
-import { hasStatus, parseReply, type Reply } from "./reply.ts";
+import { microversionRootOf, overrideKey, type ServiceKind } from "./endpoints.ts";
+import { hasStatus, parseReply, type Reply, ReplyError } from "./reply.ts";
 import type { Session } from "./session.ts";
 import type { HttpRequest } from "./transport.ts";
 
@@ -36,6 +37,7 @@ type CallOptions = Partial<Pick<HttpRequest, "headers" | "body" | "repeatable">>
 export class ServiceClient {
   readonly #session: Session;
   readonly #kind: ServiceKind;
+  readonly #servedRoots = new AsyncCache<boolean>();
 
   constructor(session: Session, kind: ServiceKind) {
     this.#session = session;
@@ -43,8 +45,8 @@ export class ServiceClient {
   }
 
   async send(method: HttpRequest["method"], path: string, options: CallOptions = {}): Promise<Reply> {
-    const url = new URL(`${await this.#session.endpoint(this.#kind)}/${path}`);
-    return this.#session.send({ service: this.#kind.name, method, url, repeatable: method === "GET", ...options });
+    const root = await this.#rootFor(options.headers?.["openstack-api-version"], `${method} ${path}`);
+    return this.#sendTo(`${root}/${path}`, method, options);
   }
 
   async get<T>(path: string, schema: z.ZodType<T>, options: CallOptions = {}): Promise<T> {
@@ -57,6 +59,45 @@ export class ServiceClient {
       if (items) return items;
     }
     throw transientError("CloudError", `${this.#kind.name} keeps losing its place in the list of ${path}.`);
+  }
+
+  #sendTo(address: string, method: HttpRequest["method"], options: CallOptions = {}): Promise<Reply> {
+    const { name: service, roles } = this.#kind;
+    return this.#session.send({
+      service,
+      roles,
+      method,
+      url: new URL(address),
+      repeatable: method === "GET",
+      ...options,
+    });
+  }
+
+  /**
+   * Nova's legacy address would carry out a request at the base version, whatever microversion it asks for. Such a
+   * request goes to the current address instead. If there is none, it gets the 406 of a Nova that is too old.
+   * See LegacyV2CompatibleWrapper in https://opendev.org/openstack/nova/src/branch/master/nova/api/openstack/__init__.py
+   */
+  async #rootFor(microversion: string | undefined, about: string): Promise<string> {
+    const root = await this.#session.endpoint(this.#kind);
+    const current = microversionRootOf(this.#kind, root);
+    const isBaseVersion = microversion?.replace(/^\S+ /, "/v") === this.#kind.versionPath;
+    if (microversion === undefined || current === undefined || isBaseVersion) return root;
+    if (await this.#servedRoots.get(current, () => this.#isServed(current))) return current;
+    const message =
+      `${root} has no microversions, and nothing answers at ${current}. ` +
+      `If the cloud has that API elsewhere, set ${overrideKey(this.#kind)}`;
+    throw new ReplyError({ service: this.#kind.name, about, status: 406, headers: {}, json: { message } });
+  }
+
+  async #isServed(root: string): Promise<boolean> {
+    try {
+      await this.#sendTo(`${root}/limits`, "GET");
+      return true;
+    } catch (error) {
+      if (hasStatus(error, 404)) return false;
+      throw error;
+    }
   }
 
   /** Returns undefined if the paging marker is no longer valid, because its item was deleted between two pages. */

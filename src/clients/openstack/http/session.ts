@@ -1,28 +1,17 @@
-import { z } from "zod";
-import { transientError, RolloutError } from "../../../lib/errors.ts";
+import { isTransient } from "../../../lib/errors.ts";
 import type { Credentials } from "../auth/credentials.ts";
-import { cloudConfigError } from "../auth/clouds-yaml.ts";
-import { endpointOf, type Project, regionOf, type ServiceKind } from "./endpoints.ts";
-import { hasStatus, parseReply, type Reply, ReplyError } from "./reply.ts";
+import { endpointOf, regionOf, type ServiceKind } from "./endpoints.ts";
+import { type IssuedToken, logIn } from "./login.ts";
+import { hasStatus, type Reply } from "./reply.ts";
 import type { HttpRequest, Transport } from "./transport.ts";
 
-const endpoint = z.object({ interface: z.string(), url: z.string(), region: z.string().nullish() });
-const loginReply = z.object({
-  token: z.object({
-    issued_at: z.string(),
-    expires_at: z.string(),
-    project: z.object({ id: z.string() }),
-    catalog: z.array(z.object({ type: z.string(), endpoints: z.array(endpoint) })).default([]),
-  }),
-});
-
-interface Token {
-  readonly value: string;
+interface Token extends Omit<IssuedToken, "lifetimeMs"> {
   readonly renewAt: number;
-  readonly project: Project;
+  readonly expiresAt: number;
 }
 
 const RENEW_AT_LIFETIME_FRACTION = 0.8;
+const RENEW_AGAIN_AFTER_MS = 30_000;
 
 /** Logs in to Keystone, and logs in again whenever the token is about to expire or is rejected. */
 export class Session {
@@ -55,8 +44,8 @@ export class Session {
   }
 
   async send(call: HttpRequest): Promise<Reply> {
-    const sendWith = ({ value }: Token): Promise<Reply> =>
-      this.#transport.send({ ...call, headers: { ...call.headers, "x-auth-token": value } });
+    const sendWith = ({ headers }: Token): Promise<Reply> =>
+      this.#transport.send({ ...call, headers: { ...call.headers, ...headers } });
     const token = await this.#validToken();
     try {
       return await sendWith(token);
@@ -70,48 +59,23 @@ export class Session {
 
   #validToken(): Promise<Token> {
     if (this.#token && Date.now() < this.#token.renewAt) return Promise.resolve(this.#token);
-    this.#loggingIn ??= this.#logIn()
+    this.#loggingIn ??= this.#renew()
       .then((token) => (this.#token = token))
       .finally(() => (this.#loggingIn = undefined));
     return this.#loggingIn;
   }
 
-  async #logIn(): Promise<Token> {
-    const { authUrl, auth } = this.#credentials;
+  async #renew(): Promise<Token> {
     const askedAt = Date.now();
     try {
-      const url = new URL(`${authUrl}/auth/tokens`);
-      const call = { service: "Keystone", method: "POST", url, body: { auth }, repeatable: true };
-      const reply = await this.#transport.send(call);
-      const { token } = parseReply(reply, loginReply);
-      const value = reply.headers["x-subject-token"];
-      if (typeof value !== "string")
-        throw new RolloutError("CloudError", `Keystone's reply to ${reply.about} has no token.`);
-      // Both times are Keystone's, so a wrong clock here does no harm.
-      const lifetimeMs = Date.parse(token.expires_at) - Date.parse(token.issued_at);
-      const project = { id: token.project.id, catalog: token.catalog };
-      return { value, project, renewAt: askedAt + lifetimeMs * RENEW_AT_LIFETIME_FRACTION };
+      const { headers, project, lifetimeMs } = await logIn(this.#credentials, this.#transport);
+      const renewAt = askedAt + lifetimeMs * RENEW_AT_LIFETIME_FRACTION;
+      return { headers, project, renewAt, expiresAt: askedAt + lifetimeMs };
     } catch (error) {
-      throw this.#translateLoginError(error);
+      // While Keystone or the identity provider is down, the old token serves for as long as it lasts.
+      const old = this.#token;
+      if (!old || !isTransient(error) || Date.now() >= old.expiresAt) throw error;
+      return { ...old, renewAt: Math.min(old.expiresAt, Date.now() + RENEW_AGAIN_AFTER_MS) };
     }
-  }
-
-  /** Keystone's error text is left out, because it can quote the request, which holds the password. */
-  #translateLoginError(error: unknown): unknown {
-    const { source, method, authUrl } = this.#credentials;
-    if (!(error instanceof RolloutError)) return error;
-    if (!(error instanceof ReplyError)) {
-      const message = `cannot log in with ${source}. ${error.message}`;
-      return error.transient
-        ? transientError(error.reason, `cloud: ${message}`)
-        : cloudConfigError(message, error.reason);
-    }
-    const answer = `Keystone at ${authUrl} answered ${error.status} to the ${method} from ${source}.`;
-    if (error.transient) return transientError(error.reason, `${answer} Try again later.`);
-    const check =
-      method === "password"
-        ? "the user name, the password, the project and their domains"
-        : "the credential's id and secret, and that it has not expired or been deleted";
-    return cloudConfigError(`${answer} Check ${error.status === 401 ? check : `the auth URL, and then ${check}`}.`);
   }
 }

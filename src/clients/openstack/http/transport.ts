@@ -6,6 +6,7 @@ import { isProxyUri, proxyFromVariables } from "../../../lib/proxy.ts";
 import { RolloutError } from "../../../lib/errors.ts";
 import { MAX_REPLY_BYTES } from "../../../lib/limits.ts";
 import { addressOf, ConnectionError, type Reply, ReplyError } from "./reply.ts";
+import { ServicePauses } from "./service-pauses.ts";
 import { createDispatcher } from "../../../lib/http-dispatcher.ts";
 
 export interface Tls {
@@ -21,7 +22,12 @@ export interface HttpRequest {
   readonly method: Dispatcher.HttpMethod;
   readonly url: URL;
   readonly headers?: Readonly<Record<string, string>>;
+  /** URLSearchParams are sent as a form, and anything else as JSON. */
   readonly body?: unknown;
+  /** With `false`, a redirect is a ReplyError. Otherwise it is followed on the same host. */
+  readonly followsRedirects?: boolean;
+  /** The roles that the service asks for, if `member` may not be enough. */
+  readonly roles?: string | undefined;
   /**
    * A repeatable request does no harm if it is carried out twice. Any other is retried only if it certainly was not
    * carried out.
@@ -43,10 +49,23 @@ const RETRIES = 3;
 const MAX_REDIRECTS = 3;
 const REDIRECTS = new Set([301, 302, 307, 308]);
 
+function encodeBody(body: unknown): { type: string; text: string } | undefined {
+  if (body instanceof URLSearchParams) return { type: "application/x-www-form-urlencoded", text: body.toString() };
+  return body === undefined ? undefined : { type: "application/json", text: JSON.stringify(body) };
+}
+
+/** An error's text goes into our messages, and it may quote the request. */
+const maskTokens = (text: string, headers: HttpRequest["headers"] = {}): string =>
+  [headers["x-auth-token"], headers.authorization?.replace(/^\w+ /, "")].reduce<string>(
+    (rest, token) => (token ? rest.replaceAll(token, "[token]") : rest),
+    text,
+  );
+
 /** One cloud's connections, with its own TLS and proxy settings. */
 export class Transport {
   /** There is one dispatcher for each proxy, and one for direct connections. */
   readonly #dispatchers = new Map<string | undefined, Dispatcher>();
+  readonly #pauses = new ServicePauses();
   readonly #tls: Tls;
   readonly #env: Env;
   readonly #signal: AbortSignal;
@@ -80,25 +99,28 @@ export class Transport {
   async #sendFollowingRedirects(call: HttpRequest): Promise<Reply> {
     let { url } = call;
     for (let hops = 0; ; hops++) {
+      await this.#pauses.waitFor(call.service, this.#signal);
       const reply = await this.#sendOnce({ ...call, url });
+      this.#pauses.record(reply);
       if (reply.status <= 300) return reply;
       const { location } = reply.headers;
       const target = REDIRECTS.has(reply.status) && typeof location === "string" ? URL.parse(location, url.href) : null;
-      if (!target || hops === MAX_REDIRECTS) throw new ReplyError(reply);
+      if (!target || call.followsRedirects === false || hops === MAX_REDIRECTS) throw new ReplyError(reply);
       if (target.origin !== call.url.origin) {
         throw new RolloutError(
           "CloudUnreachable",
           `${call.service} redirected ${addressOf(url)} to ${target.origin}, and credentials never follow a redirect ` +
-            "to another host. If that host is right, put it in auth_url or in the service's endpoint override.",
+            "to another host. If that host is right, put it in auth_url, discovery_endpoint or the service's endpoint override.",
         );
       }
       url = target;
     }
   }
 
-  async #sendOnce({ service, method, url, headers, body }: HttpRequest): Promise<Reply> {
+  async #sendOnce({ service, method, url, headers, body, roles }: HttpRequest): Promise<Reply> {
     const about = `${method} ${addressOf(url)}`;
     const dispatcher = this.#dispatcherFor(url);
+    const content = encodeBody(body);
     try {
       const response = await request(url, {
         method,
@@ -106,10 +128,10 @@ export class Transport {
         headers: {
           accept: "application/json",
           "user-agent": "pulumi-node-rollout",
-          ...(body !== undefined && { "content-type": "application/json" }),
+          ...(content && { "content-type": content.type }),
           ...headers,
         },
-        body: body === undefined ? null : JSON.stringify(body),
+        body: content?.text ?? null,
         headersTimeout: REPLY_TIMEOUT_MS,
         bodyTimeout: REPLY_TIMEOUT_MS,
         // Each request gets its own signal, because many requests at once would exceed Node's limit on one signal's
@@ -117,10 +139,8 @@ export class Transport {
         signal: AbortSignal.any([this.#signal]),
       });
       const text = (await readBytes(response.body, MAX_REPLY_BYTES)).toString();
-      const token = headers?.["x-auth-token"];
-      // The token is masked, because an error's text goes into our messages and may quote the request.
-      const json = parseJson(token && response.statusCode > 300 ? text.replaceAll(token, "[token]") : text);
-      return { service, about, status: response.statusCode, headers: response.headers, json };
+      const json = parseJson(response.statusCode > 300 ? maskTokens(text, headers) : text);
+      return { service, about, status: response.statusCode, headers: response.headers, json, roles };
     } catch (error) {
       this.#signal.throwIfAborted();
       if (!(error instanceof TooLargeError)) throw new ConnectionError(service, about, error);

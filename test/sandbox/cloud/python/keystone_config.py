@@ -21,6 +21,10 @@ sqlite_synchronous = false
 [cache]
 enabled = true
 backend = dogpile.cache.memory
+[auth]
+methods = password,token,application_credential,openid
+[openid]
+remote_id_attribute = OIDC-iss
 [identity]
 password_hash_rounds = 4
 [fernet_tokens]

@@ -13,6 +13,7 @@ from keystone.server.flask import core
 from werkzeug.serving import make_server
 
 from keystone_config import write_config
+from keystone_openid import OpenIdGuard
 from procedures import with_controls
 
 
@@ -43,8 +44,8 @@ def main() -> None:
     directory = Path(settings["dir"])
     config = write_config(directory)
     copy_database(settings["template"], directory / "keystone.db", settings["catalog"])
-    application = one_at_a_time(core.initialize_application("public", config_files=[str(config)]))
-    controls = {"set_token_lifetime": set_token_lifetime}
+    application = OpenIdGuard(one_at_a_time(core.initialize_application("public", config_files=[str(config)])))
+    controls = {"set_token_lifetime": set_token_lifetime, "trust_identity_provider": application.trust}
     make_server("127.0.0.1", settings["port"], with_controls(application, controls), threaded=True).serve_forever()
 
 

@@ -84,6 +84,27 @@ describe("OpenStack credentials", () => {
     );
   });
 
+  it("does without a profile that is built into the SDK, once the entry has an auth_url", async () => {
+    const credentials = await load({ "clouds.yaml": entry(`${LOGIN}, password: x`, "profile: ovh") });
+    assert.equal(credentials.authUrl, "https://keystone.test/v3");
+  });
+
+  it("takes only the secrets from variables for an OIDC entry that the config names", async () => {
+    const oidc = "identity_provider: corp, protocol: openid, client_id: cli, discovery_endpoint: 'https://idp.test/d'";
+    const files = { "clouds.yaml": entry(`${LOGIN}, ${oidc}`, "auth_type: v3oidcpassword") };
+    const env = {
+      OS_PASSWORD: "pw",
+      OS_CLIENT_SECRET: "cs",
+      OS_ACCESS_TOKEN_ENDPOINT: "https://stray.test",
+      OS_OPENID_SCOPE: "stray",
+    };
+    const { endpoint, client, grant } = await load(files, env, { cloud: "prod" });
+    assert.deepEqual(
+      [endpoint.discovery.href, client.secret, grant.password, grant.scope],
+      ["https://idp.test/d", "cs", "pw", "openid profile"],
+    );
+  });
+
   it("sends no scope with an application credential", async () => {
     const env = {
       OS_CLOUD: "",
@@ -106,6 +127,26 @@ describe("OpenStack credentials", () => {
     ["a missing variable", "", { OS_CLOUD: "", OS_AUTH_URL: "https://k.test" }, /OS_USERNAME or OS_APPLICATION_/],
     ["an address with no scheme", entry("auth_url: keystone.test"), {}, /auth_url .* is not an http/],
     ["a login that cannot be renewed", entry(good, "auth_type: v3token"), {}, /application credential create/],
+    [
+      "a device flow",
+      entry(good, "auth_type: v3oidcdeviceauthz"),
+      {},
+      /v3oidcpassword.* Heat driver, add --unrestricted/,
+    ],
+    [
+      "a one-time password",
+      entry(`${good}, idp_otp_key: totp`, "auth_type: v3oidcpassword"),
+      {},
+      /idp_otp_key .* one-time/,
+    ],
+    ["a missing identity provider", entry(good, "auth_type: v3oidcpassword"), {}, /identity_provider is missing/],
+    [
+      "a missing OAuth 2.0 client",
+      entry(good, "auth_type: v3oauth2clientcredential"),
+      {},
+      /oauth2_client_id is missing/,
+    ],
+    ["a profile that is built into the SDK", entry("password: s3cret", "profile: ovh"), {}, /"ovh" .* Add auth_url/],
     ["a missing CA", entry(good, "cacert: ca.pem"), {}, /cacert .* does not name a PEM file/],
     ["broken YAML", "clouds:\n  prod:\n    password: @s3cret\n", {}, /not valid YAML at line 3/],
     ["a password that reads as an alias", entry("password: *s3cret"), {}, /needs quotes/],
