@@ -7,22 +7,23 @@ const SHARE = "/usr/share/";
 const UNPACKED_SHARE = "/dev/fd/9//";
 
 /** apt-get with package lists of its own, so that it needs no root and leaves the machine's alone. */
-function privateApt(folder, env) {
+export function privateApt(folder, machine) {
+  if (findOnPath("apt-get", machine).length === 0) throw new SetupError("there is no apt-get on PATH");
   const lists = join(folder, "lists");
   mkdirSync(join(lists, "partial"), { recursive: true });
   const settings = [`Dir::State::Lists=${lists}`, `Dir::Cache=${folder}`, "Debug::NoLocking=1"];
   return (...args) =>
-    run("apt-get", [...settings.flatMap((setting) => ["-o", setting]), ...args], { env, cwd: folder });
+    run("apt-get", [...settings.flatMap((setting) => ["-o", setting]), ...args], { env: machine.env, cwd: folder });
 }
 
-function unpack(name, root, env) {
+function unpack(name, root, machine) {
   const downloads = join(root, "apt");
-  const apt = privateApt(downloads, env);
+  const apt = privateApt(downloads, machine);
   apt("update");
   const missing = apt("install", "--simulate", "--no-install-recommends", name).matchAll(/^Inst (lib(?!js-)\S+)/gm);
   apt("download", name, ...[...missing].map(([, library]) => library));
   for (const file of readdirSync(downloads).filter((entry) => entry.endsWith(".deb"))) {
-    run("dpkg-deb", ["--extract", join(downloads, file), root], { env });
+    run("dpkg-deb", ["--extract", join(downloads, file), root], { env: machine.env });
   }
   rmSync(downloads, { recursive: true });
 }
@@ -35,11 +36,10 @@ function relocate(file, data) {
 
 /** Unpacks a package and the libraries that it lacks, and returns its launcher's folder. No service is started. */
 export function installFromDebian({ name, debian }, machine) {
-  if (findOnPath("apt-get", machine).length === 0) throw new SetupError("there is no apt-get on PATH");
   say(`unpacking Debian's ${debian.package}`);
   const root = join(machine.layout.tools, "debian", name);
   rmSync(root, { recursive: true, force: true });
-  unpack(debian.package, root, machine.env);
+  unpack(debian.package, root, machine);
   const file = join(root, debian.file);
   if (debian.data) relocate(file, debian.data);
 

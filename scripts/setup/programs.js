@@ -67,7 +67,7 @@ const etcdctl = {
   versionArgs: ["version"],
 };
 
-const controlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].map((name) => ({
+const kubernetesServer = (name) => ({
   name,
   commands: [name],
   wanted: `${name} 1.34`,
@@ -75,7 +75,9 @@ const controlPlane = ["kube-apiserver", "kube-controller-manager", "kube-schedul
   accepts: (version) => versionWithin(version, [1, 34], [1, 35]),
   conda: `kubernetes-server=${KUBERNETES}`,
   release: ({ os, arch }) => (os === "linux" ? kubernetesRelease(name, os, arch) : undefined),
-}));
+});
+
+const controlPlane = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].map(kubernetesServer);
 
 const kubectl = {
   name: "kubectl",
@@ -166,6 +168,22 @@ const alertmanager = {
   release: (platform) => prometheusRelease("alertmanager", ALERTMANAGER, platform),
 };
 
+const mariadb = {
+  name: "mariadbd",
+  commands: ["mariadbd"],
+  wanted: "MariaDB 10.6 or later",
+  versionArgs: ["--no-defaults", "--version"],
+  accepts: (version) => versionWithin(version, [10, 6]),
+  debian: { package: "mariadb-server-core", file: "usr/sbin/mariadbd" },
+};
+
+/** Only the real stack runs these, and only on Linux. */
+export const realStackPrograms = [
+  ...["kubelet", "kube-proxy"].map(kubernetesServer),
+  { ...kubernetesServer("kubeadm"), versionArgs: ["version", "--output=short"] },
+  mariadb,
+];
+
 const forTests = [tofu, actionlint, etcdctl, haproxy, prometheus, alertmanager];
 
-export const programs = [node, etcd, ...controlPlane, kubectl, pulumi, ...forTests];
+export const programs = [node, etcd, ...controlPlane, kubectl, pulumi, ...forTests, ...realStackPrograms];

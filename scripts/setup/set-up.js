@@ -4,9 +4,10 @@ import { buildCurrentPulumi } from "./current-pulumi.js";
 import { installProgram } from "./install-program.js";
 import { checkout } from "./layout.js";
 import { exclusively } from "./lock.js";
-import { installOpenStack } from "./openstack.js";
+import { installOpenStack, installRealOpenStack } from "./openstack.js";
 import { installPackages } from "./packages.js";
 import { programs } from "./programs.js";
+import { installRootFileSystem, rootFileSystems } from "./root-file-systems.js";
 import { SetupError } from "./shell.js";
 import { toolsOf } from "./toolsets.js";
 
@@ -15,10 +16,13 @@ export async function setUp(toolset, { currentPulumi = false } = {}) {
   if (process.platform === "win32") throw new SetupError("the sandbox needs Linux or macOS. On Windows, use WSL.");
   const tools = toolsOf(toolset);
   const machine = { layout: checkout, env: process.env, os: process.platform, arch: process.arch };
+  const isWanted = ({ name }) => tools.includes(name);
   await exclusively(checkout, async () => {
-    for (const program of programs.filter(({ name }) => tools.includes(name))) await installProgram(program, machine);
+    for (const program of programs.filter(isWanted)) await installProgram(program, machine);
+    for (const root of rootFileSystems.filter(isWanted)) await installRootFileSystem(root, machine);
     installPackages(machine);
     if (tools.includes("openstack")) await installOpenStack(machine);
+    if (tools.includes("real-openstack")) await installRealOpenStack(machine);
     if (currentPulumi && tools.includes("pulumi")) await buildCurrentPulumi(machine);
     if (!tools.includes("node-rollout")) return;
     await build(machine);

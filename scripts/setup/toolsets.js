@@ -1,8 +1,9 @@
-import { programs } from "./programs.js";
+import { programs, realStackPrograms } from "./programs.js";
 import { SetupError } from "./shell.js";
 
-// A tool is a program of programs.js, "openstack" (Keystone, Magnum, Heat and the openstack command), or
-// "node-rollout" (the build in dist/ and its command).
+// A tool is a program of programs.js, a root file system of root-file-systems.js, "openstack" (Keystone, Magnum, Heat
+// and the openstack command), "real-openstack" (Nova and its peers), or "node-rollout" (the build and its command).
+const namesOf = (list) => list.map(({ name }) => name);
 const PRODUCT = ["node", "pulumi", "node-rollout"];
 const ROLLOUT = [...PRODUCT, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "openstack"];
 
@@ -15,7 +16,9 @@ const TOOLSETS = {
   product: PRODUCT,
   rollout: ROLLOUT,
   sandbox: [...ROLLOUT, "kubectl"],
-  all: [...programs.map(({ name }) => name), "openstack", "node-rollout"],
+  all: [...namesOf(programs.filter((program) => !realStackPrograms.includes(program))), "openstack", "node-rollout"],
+  image: ["node", "node-rollout", "busybox"],
+  real: [...ROLLOUT, "kubectl", ...namesOf(realStackPrograms), "real-openstack", "busybox", "server"],
 };
 
 /** The names of the tools in a set. */
