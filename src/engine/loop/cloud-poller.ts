@@ -8,8 +8,9 @@ const MAX_POLL_INTERVAL_MS = 10_000;
 /** The interval is this share of the time since the last change: after 20 quiet seconds, it is 2 seconds. */
 const IDLE_BACKOFF_RATIO = 0.1;
 
-const fingerprint = ({ groups, serverIds }: CloudView): string =>
-  `${serverIds.size} ${[...groups.values()].map(({ name, size, status, members }) => [name, size, status, members.length].join()).join(" ")}`;
+/** The project's other servers are left out, because in a large project some always come and go. */
+const fingerprint = ({ groups }: CloudView): string =>
+  [...groups.values()].map(({ name, size, status, members }) => [name, size, status, members.length].join()).join(" ");
 
 export interface CloudPollerOptions {
   readonly driver: PoolDriver;
@@ -55,6 +56,7 @@ export class CloudPoller {
     this.#next = undefined;
     this.#reading = true;
     this.#cancel?.();
+    const startedAt = clock.now();
     try {
       const view = await driver.observe([...cluster.nodes.values()]);
       if (!this.view || fingerprint(view) !== fingerprint(this.view)) this.#changedAt = clock.now();
@@ -68,9 +70,16 @@ export class CloudPoller {
     waiters?.resolve(undefined);
     if (signal.aborted) return;
     onChange(this.view);
+    // A cloud that is slow to answer gets a rest as long as the read.
+    const readMs = clock.now() - startedAt;
     const intervalMs = Math.min(
       MAX_POLL_INTERVAL_MS,
-      Math.max(MIN_POLL_INTERVAL_MS, this.#options.tickMs ?? 0, (clock.now() - this.#changedAt) * IDLE_BACKOFF_RATIO),
+      Math.max(
+        MIN_POLL_INTERVAL_MS,
+        this.#options.tickMs ?? 0,
+        readMs,
+        (clock.now() - this.#changedAt) * IDLE_BACKOFF_RATIO,
+      ),
     );
     this.#cancel = clock.after(this.#hasWaiters() ? 0 : intervalMs, () => void this.#read());
   }
