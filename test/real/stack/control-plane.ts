@@ -38,6 +38,8 @@ const kubeadmConfig = (pki: string, kubernetesVersion: string): object[] => [
   {
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
+    // kubeadm would name the control plane's own folder.
+    authentication: { x509: { clientCAFile: "/etc/kubernetes/pki/ca.crt" } },
     cgroupDriver: "cgroupfs",
     protectKernelDefaults: true,
     oomScoreAdj: 0,
