@@ -23,6 +23,8 @@ export interface ApplyGoal extends GoalBase {
   readonly imageKubernetesVersion?: string | undefined;
   /** Says why no server can boot from the last applied template, for example because its image was deleted. */
   readonly rollbackBlockedReason?: string | undefined;
+  /** Why no server can boot from `template`. They refuse only an operation that needs one. */
+  readonly bootErrors?: readonly FieldError[] | undefined;
   /** The owner has applied this pool before, so if it has no journal, that was lost. */
   readonly existed?: boolean | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */

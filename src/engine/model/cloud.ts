@@ -1,3 +1,4 @@
+import type { Template } from "../journal.ts";
 import type { Labels, Taint } from "./cluster.ts";
 
 export interface Image {
@@ -27,6 +28,8 @@ export interface Member {
   /** Its fixed addresses first. */
   readonly addresses?: readonly string[] | undefined;
   readonly zone?: string | undefined;
+  /** The cloud refuses to delete, stop or rebuild a locked server. */
+  readonly locked?: boolean | undefined;
 }
 
 export interface GroupCapabilities {
@@ -82,6 +85,26 @@ export interface Group {
   readonly members: readonly Member[];
   /** Names of Nodes that registered for this group and whose servers no longer exist. */
   readonly staleNodes: readonly string[];
+  /** What the group and each of its servers give back when they go. It is undefined if the cloud does not tell. */
+  readonly quotaUsage?: QuotaUsage | undefined;
+}
+
+/** Amounts by the name that messages give their quota, such as "ports". */
+export type QuotaAmounts = Readonly<Record<string, number>>;
+
+/** What a group takes from `Quota.others`. */
+export interface QuotaUsage {
+  readonly perServer: QuotaAmounts;
+  /** A group takes these even while it is empty. */
+  readonly perGroup?: QuotaAmounts | undefined;
+  /** A quota that applies to each group alone. */
+  readonly maxServers?: { readonly name: string; readonly limit: number } | undefined;
+}
+
+export interface QuotaUsageQuery {
+  readonly pool: string;
+  readonly template: Template;
+  readonly settings: GroupSettings;
 }
 
 /** What is still free. `Infinity` means no limit. */
@@ -89,6 +112,8 @@ export interface Quota {
   readonly instances: number;
   readonly vcpus: number;
   readonly ramMiB: number;
+  /** Any further quotas. One that is missing here has no limit, or cannot be read. */
+  readonly others?: QuotaAmounts | undefined;
 }
 
 /** One reading of the cloud. */
@@ -97,6 +122,8 @@ export interface CloudView {
   /** Every server of the project, whatever its group. */
   readonly serverIds: ReadonlySet<string>;
   readonly quota: Quota;
+  /** Returns what a new group of this template would take. It reads nothing. */
+  readonly quotaUsageOf?: ((query: QuotaUsageQuery) => QuotaUsage | undefined) | undefined;
   /** The settings and capabilities that a group made now would have. */
   readonly defaults: { readonly settings: GroupSettings; readonly can: GroupCapabilities };
   /** By pool: what differs from this view for pools whose groups another driver makes. */

@@ -14,6 +14,7 @@ export interface CloudBehaviour {
   forcedImageId: string | undefined;
   unavailable: string | undefined;
   rebuildBlockedReason?: string | undefined;
+  quotaUsageOf?: CloudView["quotaUsageOf"];
   /** New servers are spread over these zones in turn. */
   zones: readonly string[];
   /** A group's node labels and taints are set at registration. */
@@ -35,7 +36,10 @@ export const DEFAULT_CLOUD: Readonly<CloudBehaviour> = {
   nodeTemplate: () => ({}),
 };
 
-export interface GroupRecord extends Pick<Group, "name" | "imageId" | "settings" | "madeFor" | "controlPlane"> {
+export interface GroupRecord extends Pick<
+  Group,
+  "name" | "imageId" | "settings" | "madeFor" | "controlPlane" | "quotaUsage"
+> {
   readonly flavor: Flavor;
   readonly serverIds: Set<string>;
   can: GroupCapabilities;
@@ -47,12 +51,13 @@ export interface GroupRecord extends Pick<Group, "name" | "imageId" | "settings"
 }
 
 const isStaying = ({ status }: Member): boolean => status !== "deleting";
-export const asMember = ({ id, name, status, imageId, fault }: Member): Member => ({
+export const asMember = ({ id, name, status, imageId, fault, locked }: Member): Member => ({
   id,
   name,
   status,
   imageId,
   fault,
+  ...(locked && { locked }),
 });
 
 /** Simulates node groups. Like Heat, it replaces a missing server only when it is asked to retry. */
@@ -82,14 +87,21 @@ export class Cloud {
 
   /** Adds a group that already exists. Its Nodes must be in the store. */
   adopt(group: Group, flavor: Flavor): void {
-    const { name, size, imageId, settings, madeFor, controlPlane, can } = group;
+    const { name, size, imageId, settings, madeFor, controlPlane, can, quotaUsage } = group;
     const state = { deleting: group.status === "deleting", failure: group.statusReason, serverIds: new Set<string>() };
-    this.groups.set(name, { name, size, imageId, settings, madeFor, controlPlane, can, flavor, ...state });
+    this.groups.set(name, { name, size, imageId, settings, madeFor, controlPlane, can, flavor, quotaUsage, ...state });
     for (const member of group.members) {
       const node = this.#env.store.index.nodeOfServer(member.id);
       const nodeName = node?.name ?? member.name;
       this.#groupOfNode.set(nodeName, name);
-      this.#servers.adopt({ ...member, group: name, flavor, zone: node?.labels[ZONE], nodeName });
+      this.#servers.adopt({
+        ...member,
+        group: name,
+        flavor,
+        zone: node?.labels[ZONE],
+        nodeName,
+        quotaAmounts: quotaUsage?.perServer,
+      });
     }
     for (const nodeName of group.staleNodes) this.#groupOfNode.set(nodeName, name);
   }
@@ -99,7 +111,7 @@ export class Cloud {
   }
 
   observe(nodes: readonly Node[]): CloudView {
-    const { can, defaultSettings: settings, forcedImageId, unavailable } = this.traits;
+    const { can, defaultSettings: settings, forcedImageId, unavailable, quotaUsageOf } = this.traits;
     const stale = Map.groupBy(
       nodes.filter(({ serverId }) => serverId !== undefined && !this.#servers.all.has(serverId)),
       ({ name, labels }) => this.#groupOfNode.get(name) ?? labels[NODE_GROUP_LABEL],
@@ -120,6 +132,7 @@ export class Cloud {
         rebuildBlockedReason: this.traits.rebuildBlockedReason,
         missingServers: this.#vacanciesIn(record),
         settings: record.settings,
+        quotaUsage: record.quotaUsage,
         flavorName: record.flavor.name,
         status: statusOf(record, servers),
         statusReason: record.failure,
@@ -128,12 +141,20 @@ export class Cloud {
       });
     }
     const { all, quota } = this.#servers;
-    return { groups, serverIds: new Set(all.keys()), quota, defaults: { settings, can }, forcedImageId, unavailable };
+    return {
+      groups,
+      serverIds: new Set(all.keys()),
+      quota,
+      quotaUsageOf,
+      defaults: { settings, can },
+      forcedImageId,
+      unavailable,
+    };
   }
 
   /** `own` sets the fields that a request cannot, to simulate a group that somebody else created. */
-  create(request: Omit<GroupRequest, "template">, own: Partial<GroupRecord> = {}): void {
-    const { name, pool, size, imageId, flavor, settings } = request;
+  create(request: Omit<GroupRequest, "template"> & Partial<GroupRequest>, own: Partial<GroupRecord> = {}): void {
+    const { name, pool, size, imageId, flavor, settings, template } = request;
     this.#requireAvailable();
     const known = this.groups.get(name);
     if (known && known.madeFor !== pool) {
@@ -145,7 +166,17 @@ export class Cloud {
     if (known?.deleting)
       throw transientError("ServerDeleting", `An earlier node group ${name} is still being deleted.`);
     if (known) return;
-    const state = { deleting: false, failure: undefined, serverIds: new Set<string>(), can: this.traits.can };
+    const quotaUsage = template && this.traits.quotaUsageOf?.({ pool, template, settings });
+    if (!this.#servers.hasQuotaFor(quotaUsage?.perGroup))
+      throw new RolloutError("QuotaExceeded", `The quota has no room for node group ${name}.`);
+    this.#servers.takeQuota(quotaUsage?.perGroup, 1);
+    const state = {
+      deleting: false,
+      failure: undefined,
+      serverIds: new Set<string>(),
+      can: this.traits.can,
+      quotaUsage,
+    };
     const record = { name, size, imageId, flavor, settings, madeFor: pool, controlPlane: false, ...state, ...own };
     this.groups.set(name, record);
     this.#boot(record, size);
@@ -242,7 +273,9 @@ export class Cloud {
 
   protected dropIfEmpty(record: GroupRecord): void {
     const isDue = record.deleting && record.serverIds.size === 0;
-    if (isDue && this.groups.get(record.name) === record) this.groups.delete(record.name);
+    if (!isDue || this.groups.get(record.name) !== record) return;
+    this.groups.delete(record.name);
+    this.#servers.takeQuota(record.quotaUsage?.perGroup, -1);
   }
 
   #requireAvailable(): void {
@@ -269,7 +302,19 @@ export class Cloud {
       while (this.#groupOfNode.has(`${group}-${index}`)) index += 1;
       const zone = zones[index % zones.length];
       const template = nodeTemplate(record, index);
-      if (!this.#servers.boot({ name: `${group}-${index}`, group, flavor, zone, imageId, settings, template })) {
+      const quotaAmounts = record.quotaUsage?.perServer;
+      if (
+        !this.#servers.boot({
+          name: `${group}-${index}`,
+          group,
+          flavor,
+          zone,
+          imageId,
+          settings,
+          template,
+          quotaAmounts,
+        })
+      ) {
         record.failure = "Quota exceeded for instances, cores or RAM.";
         return;
       }

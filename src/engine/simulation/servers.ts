@@ -1,4 +1,5 @@
-import type { Flavor, GroupSettings, Member, Quota } from "../model/cloud.ts";
+import type { Flavor, GroupSettings, Member, Quota, QuotaAmounts } from "../model/cloud.ts";
+import { shortagesOf, takeAmounts } from "../model/quota.ts";
 import type { Labels, Node, Resources } from "../model/cluster.ts";
 import { HOSTNAME } from "./node-classes.ts";
 import type { Kubelets } from "./kubelets.ts";
@@ -15,6 +16,8 @@ export interface Server extends Member {
   readonly zone: string | undefined;
   /** The name of its Node, whether or not that exists. */
   readonly nodeName: string;
+  /** What it takes from `Quota.others`. */
+  readonly quotaAmounts?: QuotaAmounts | undefined;
 }
 
 /** A node has these properties when it registers, besides its names and its zone. */
@@ -26,9 +29,11 @@ export interface NodeTemplate {
   readonly allocatable?: Resources;
   /** The node's CSI drivers. */
   readonly drivers?: readonly string[];
+  /** By CSI driver, how many volumes the node can attach. */
+  readonly attachLimits?: Resources;
 }
 
-export interface BootRequest extends Pick<Server, "name" | "group" | "flavor" | "zone"> {
+export interface BootRequest extends Pick<Server, "name" | "group" | "flavor" | "zone" | "quotaAmounts"> {
   readonly imageId: string;
   readonly settings: Pick<GroupSettings, "nodeLabels" | "taints">;
   readonly template: NodeTemplate;
@@ -84,10 +89,11 @@ export class Servers {
   /** Returns undefined if the quota has no room. */
   boot(request: BootRequest): Server | undefined {
     const { clock, store, timing } = this.#env;
-    const { name, group, flavor, zone, imageId } = request;
+    const { name, group, flavor, zone, imageId, quotaAmounts } = request;
     const { instances, vcpus, ramMiB } = this.quota;
     if (instances < 1 || vcpus < flavor.vcpus || ramMiB < flavor.ramMiB) return undefined;
-    this.#consumeQuota(flavor, 1);
+    if (!this.hasQuotaFor(quotaAmounts)) return undefined;
+    this.#consumeQuota(request, 1);
     const id = `server-${store.serial()}`;
     const server: Server = {
       id,
@@ -97,6 +103,7 @@ export class Servers {
       flavor,
       zone,
       imageId,
+      ...(quotaAmounts && { quotaAmounts }),
       status: "building",
       fault: undefined,
     };
@@ -110,6 +117,20 @@ export class Servers {
     return server;
   }
 
+  hasQuotaFor(amounts: QuotaAmounts = {}): boolean {
+    return shortagesOf(this.quota.others ?? {}, amounts).length === 0;
+  }
+
+  /** A negative count gives the amounts back. */
+  takeQuota(amounts: QuotaAmounts | undefined, count: number): void {
+    const { others } = this.quota;
+    if (others) this.quota = { ...this.quota, others: takeAmounts(others, amounts, count) };
+  }
+
+  setLocked(reference: string, locked: boolean): void {
+    this.put({ ...this.find(reference), locked });
+  }
+
   remove(reference: string): void {
     const server = this.find(reference);
     if (server.status === "deleting") return;
@@ -121,7 +142,7 @@ export class Servers {
   discard(reference: string): void {
     const server = this.find(reference);
     this.#lifecycle.loseContact(server.nodeName);
-    this.#consumeQuota(server.flavor, -1);
+    this.#consumeQuota(server, -1);
     this.#servers.delete(server.id);
     for (const listener of this.onChange) listener(server, server, true);
   }
@@ -183,9 +204,11 @@ export class Servers {
     });
   }
 
-  #consumeQuota(flavor: Flavor, count: number): void {
+  #consumeQuota({ flavor, quotaAmounts }: Pick<Server, "flavor" | "quotaAmounts">, count: number): void {
+    this.takeQuota(quotaAmounts, count);
     const { instances, vcpus, ramMiB } = this.quota;
     this.quota = {
+      ...this.quota,
       instances: instances - count,
       vcpus: vcpus - count * flavor.vcpus,
       ramMiB: ramMiB - count * flavor.ramMiB,
@@ -230,6 +253,9 @@ export class Servers {
     };
     this.#kubelets.traits.set(name, traits);
     store.apply({ kind: "node", object });
-    store.apply({ kind: "csiNodes", object: { nodeName: name, drivers: template.drivers ?? [] } });
+    store.apply({
+      kind: "csiNodes",
+      object: { nodeName: name, drivers: template.drivers ?? [], attachLimits: template.attachLimits },
+    });
   }
 }

@@ -46,6 +46,12 @@ export function mergeViews(first: CloudView, others: readonly CloudView[]): Clou
   const traits = others.flatMap(({ forPool = [] }) => [...forPool]);
   return {
     ...first,
+    quota: {
+      ...first.quota,
+      others: Object.fromEntries([first, ...others].flatMap(({ quota }) => Object.entries(quota.others ?? {}))),
+    },
+    // A guest answers only for its own pools.
+    quotaUsageOf: (query) => [...others, first].map((view) => view.quotaUsageOf?.(query)).find(Boolean),
     groups: new Map([first, ...others].flatMap(({ groups }) => [...groups])),
     serverIds: new Set([first, ...others].flatMap(({ serverIds }) => [...serverIds])),
     forPool: new Map([

@@ -1,11 +1,11 @@
 /** Finds what the cloud or the cluster's version rules out, before anything changes. */
-import { traitsOf, asApplyGoal } from "../../goal.ts";
+import { traitsOf, asApplyGoal, templateOf } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import type { GroupTemplate } from "../../journal.ts";
 import type { CloudView } from "../../model/cloud.ts";
 import { pendingControlPlaneRollout } from "../control-plane/ordering.ts";
 import type { PoolContext } from "../pool-context.ts";
-import { QuotaTracker } from "../scale-up/quota.ts";
+import { quotaErrors, type ServersNeeded } from "./quota-checks.ts";
 import { areAllMembersKnown } from "../scale-down/removal.ts";
 import { isIndividuallyRemovable, isUp } from "../pool-members.ts";
 import { isNewerMinorVersion } from "./version-skew.ts";
@@ -41,7 +41,7 @@ function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
 }
 
 /** Returns how many new servers must exist before the first old one can go. If none goes, that is all of them. */
-function serversNeeded(pool: PoolContext): { count: number; why: string } {
+function serversNeeded(pool: PoolContext): ServersNeeded {
   const { membership, bounds } = pool;
   if (membership.leaving.length === 0) return { count: bounds.unrequested, why: "" };
   const whole = membership.leaving.find(
@@ -69,36 +69,24 @@ function surgeErrors(pool: PoolContext, target: GroupTemplate, others: readonly 
       },
     ];
   }
-  const quota = new QuotaTracker(pool.snapshot.cloud.quota, []);
-  const growth = Math.max(0, pool.bounds.unrequested - pool.membership.leaving.length);
-  const needed = why ? count : Math.min(pool.bounds.unrequested, count + growth);
-  for (const { operation, membership, bounds } of others) {
-    // Another pool gives its surge back, so those servers count as free quota. For example, a pool of 3 that now has 5
-    // servers frees 2.
-    const servers = membership.staying.length + membership.leaving.length + membership.removing.length;
-    quota.reserve(operation.target?.flavor ?? target.flavor, Math.min(0, bounds.size - servers));
-  }
-  if (quota.serversThatFit(target.flavor) >= needed) return [];
-  const isRoll = pool.membership.leaving.length > 0 && growth === 0;
-  const advice =
-    isRoll && !why ? "Raise the quota, or set rollout.maxUnavailable to 1." : "Raise the quota, or lower the size.";
-  const message = `${quota.describeShortage(target.flavor, needed)}${why ? `, and ${why}` : ""}. ${advice}`;
-  return [{ path: isRoll ? "rollout.maxSurge" : "size", message, reason: "QuotaExceeded" }];
+  return quotaErrors(pool, target, others, { count, why });
 }
 
 /**
  * A pool may leave a generation that cannot boot, which is often why it is replaced, but may not ask it for more
  * servers.
  */
-function checkAppliedTemplateBoots(
+function checkTemplateBoots(
   { plan, journal, hasNewTemplate, membership, bounds }: PoolContext,
   target: GroupTemplate,
 ): FieldError[] {
-  const cannotBootReason = asApplyGoal(plan.state.goal)?.rollbackBlockedReason;
+  const { rollbackBlockedReason: cannotBootReason, bootErrors = [] } = asApplyGoal(plan.state.goal) ?? {};
   // An update hook needs no image.
   const updatedByHook =
     target.inPlace?.method === "hook" ? membership.leaving.filter(({ outdated }) => outdated).length : 0;
-  if (cannotBootReason === undefined || bounds.unrequested <= updatedByHook) return [];
+  if (bounds.unrequested <= updatedByHook) return [];
+  if (bootErrors.length > 0 && target.hash === templateOf(plan.state.goal)?.hash) return [...bootErrors];
+  if (cannotBootReason === undefined) return [];
   if (hasNewTemplate && membership.leaving.length > 0) {
     plan.warn(
       "RollbackUnavailable",
@@ -153,7 +141,7 @@ export function checkCloud(pool: PoolContext, others: readonly PoolContext[], is
   }
   const boots = target && bounds.unrequested > 0;
   return [
-    ...(boots ? [...checkAppliedTemplateBoots(pool, target), ...imageErrors(pool, target)] : []),
+    ...(boots ? [...checkTemplateBoots(pool, target), ...imageErrors(pool, target)] : []),
     ...(boots && isFresh ? surgeErrors(pool, target, others) : []),
     ...undeletableGroupErrors(pool),
   ];

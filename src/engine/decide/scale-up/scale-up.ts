@@ -7,7 +7,7 @@ import { planControlPlaneJoins } from "../control-plane/ordering.ts";
 import { waitForLateServers, journalServerRequest } from "./pending-requests.ts";
 import { nodeMetadataOf } from "../readiness/node-metadata.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
-import type { QuotaTracker } from "./quota.ts";
+import { quotaDemandOf, type QuotaTracker } from "./quota.ts";
 import { pluralize, formatDuration, asSentence } from "../../../lib/text.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
 import type { ScaleUpStatus } from "./status.ts";
@@ -121,12 +121,13 @@ function requestServers(pool: PoolContext, target: GroupTemplate, quota: QuotaTr
   if (wanted <= 0) return "idle";
   const key = groupKey(target.group);
   if (group && hasPendingRemovals(pool, group)) return "growing";
-  const granted = Math.min(wanted, quota.serversThatFit(target.flavor));
+  const demand = quotaDemandOf(pool, target);
+  const granted = Math.min(wanted, quota.serversThatFit(demand));
   if (granted === 0) return "outOfQuota";
   if (granted < wanted && !group?.size) {
-    plan.inform(`The surge is lowered from ${wanted} to ${granted}: ${quota.describeShortage(target.flavor, wanted)}.`);
+    plan.inform(`The surge is lowered from ${wanted} to ${granted}: ${quota.describeShortage(demand, wanted)}.`);
   }
-  quota.reserve(target.flavor, granted);
+  quota.reserve(demand, granted);
   const size = (group?.size ?? 0) + granted;
   const description = `the cloud to bring node group ${target.group} to ${pluralize(size, "server")}`;
   const request = requestFor(pool, target, size);
