@@ -49,6 +49,7 @@ export class Hypervisor extends EventEmitter<Events> {
   readonly #servers = new Map<string, Server>();
   readonly #running = new Map<string, { daemon: Daemon; cgroup: Cgroup }>();
   #boots = 0;
+  #paused = Promise.resolve();
 
   constructor(dir: string, cgroup: Cgroup) {
     super();
@@ -73,7 +74,15 @@ export class Hypervisor extends EventEmitter<Events> {
     await this.#stop(this.#server(id), "failure");
   }
 
+  /** Until the returned function is called, no server starts, stops or goes, so Nova stays in the middle of its task. */
+  pause(): () => void {
+    const { promise, resolve } = Promise.withResolvers<undefined>();
+    this.#paused = promise;
+    return () => resolve(undefined);
+  }
+
   async #answer(action: string | undefined, request: Definition & { cause: PowerOff }): Promise<unknown> {
+    if (["/start", "/stop", "/remove"].includes(action ?? "")) await this.#paused;
     if (action === "/define") return this.#define(request);
     // Nova also destroys a server whose build failed before it was defined.
     if (action === "/remove" && !this.#servers.has(request.id)) return undefined;

@@ -16,10 +16,10 @@ export class CloudClient {
   }
 
   /** Sends bytes as they are, and any other body as JSON. Fails unless the status is a success. */
-  async call<T = unknown>(service: ServiceName, request: string, body?: object): Promise<T> {
+  async call<T = unknown>(service: ServiceName | "keystone", request: string, body?: object): Promise<T> {
     const [method, path = ""] = request.split(" ");
     const isBytes = body instanceof Uint8Array;
-    const response = await fetch(urlOf(service) + path, {
+    const response = await fetch((service === "keystone" ? AUTH_URL : urlOf(service)) + path, {
       method,
       body: isBytes ? body : JSON.stringify(body),
       headers: {

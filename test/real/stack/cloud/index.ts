@@ -48,6 +48,17 @@ async function startReachableKeystone(dir: string): Promise<void> {
   }).listen(KEYSTONE_PORT, GATEWAY);
 }
 
+/** The services log in as the administrator. Neutron lets Nova delete a server's port only if it has this role. */
+async function grantServiceRole(admin: CloudClient): Promise<void> {
+  const idOf = async (kind: string, name: string): Promise<string> => {
+    const found = await admin.call<Record<string, { id: string }[]>>("keystone", `GET /${kind}?name=${name}`);
+    return `${kind}/${found[kind]?.[0]?.id ?? ""}`;
+  };
+  const { projectName, username } = ACCOUNTS.admin;
+  const parts = await Promise.all([idOf("projects", projectName), idOf("users", username), idOf("roles", "service")]);
+  await admin.call("keystone", `PUT /${parts.join("/")}`);
+}
+
 async function startServices(dir: string): Promise<void> {
   const start = (name: ServiceName): Promise<void> =>
     untilListening(startService(dir, name), GATEWAY, SERVICES[name].port);
@@ -70,6 +81,7 @@ export async function startCloud(dir: string, cgroup: Cgroup): Promise<RealCloud
   writeSettings(dir);
   const hypervisor = new Hypervisor(join(dir, "servers"), cgroup);
   await Promise.all([startDatabase(dir), startReachableKeystone(dir)]);
+  await grantServiceRole(new CloudClient(ACCOUNTS.admin));
   await startServices(dir);
 
   const [admin, member] = [new CloudClient(ACCOUNTS.admin), new CloudClient(ACCOUNTS.member)];
