@@ -3,7 +3,7 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["dist/", ".tools/"] },
+  { ignores: ["dist/", "policies/dist/", ".tools/"] },
   js.configs.recommended,
   ts.configs.strict,
   {
