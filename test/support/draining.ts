@@ -91,8 +91,8 @@ export class Run {
   }
 
   /** Resolves with the outcome's text. */
-  async ends(kind) {
-    await until("the run to end", () => this.#ended, PATIENCE_MS);
+  async ends(kind, patienceMs = PATIENCE_MS) {
+    await until("the run to end", () => this.#ended, patienceMs);
     const outcome = await this.#outcome;
     assert.equal(outcome.kind, kind, describeOutcome(outcome));
     this.outcome = outcome;

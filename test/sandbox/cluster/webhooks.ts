@@ -34,6 +34,8 @@ export interface WebhookOptions {
   readonly failurePolicy?: "Fail" | "Ignore";
   /** Limits it to one namespace. */
   readonly namespace?: string;
+  /** A CEL expression that a request must meet to reach it. */
+  readonly matchCondition?: string;
   /** Puts it behind a Service for this workload, so that it answers only while one of those pods is ready. */
   readonly servedBy?: { readonly app: string; readonly namespace: string };
   /** Returns a denial, or nothing to allow the request. */
@@ -60,7 +62,7 @@ export class Webhooks {
   /** Resolves once the API server consults the webhook. */
   async add(name: string, options: WebhookOptions): Promise<Webhook> {
     const api = this.#api;
-    const { servedBy, namespace } = options;
+    const { servedBy, namespace, matchCondition } = options;
     const tls = selfSigned(servedBy ? `${servedBy.app}.${servedBy.namespace}.svc` : "localhost");
     const probe = `probe-${name}`;
     const requests: AdmissionRequest[] = [];
@@ -83,7 +85,15 @@ export class Webhooks {
       kind: "ValidatingWebhookConfiguration",
       metadata: { name },
       webhooks: [
-        { ...shared, name: `${name}.sandbox.test`, clientConfig, failurePolicy, namespaceSelector, rules: [rule] },
+        {
+          ...shared,
+          name: `${name}.sandbox.test`,
+          clientConfig,
+          failurePolicy,
+          namespaceSelector,
+          rules: [rule],
+          matchConditions: matchCondition && [{ name: "condition", expression: matchCondition }],
+        },
         {
           ...shared,
           name: `${probe}.sandbox.test`,

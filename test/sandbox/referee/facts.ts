@@ -11,6 +11,7 @@ import {
   type Resource,
 } from "../cluster/kinds.ts";
 import { isExcluded, nodeSelectorOf, wantsBalancer } from "../routers/membership.ts";
+import { SERVES_ITS_NODE, STOPPED_BY_OPERATOR } from "./annotations.ts";
 import { dataDirectoriesOf } from "./host-paths.ts";
 import type { Change, NodeFacts, PodFacts } from "./timeline.ts";
 
@@ -35,6 +36,8 @@ export const podFacts = (pod: Pod): PodFacts => ({
   node: pod.spec?.nodeName,
   workload: workloadOf(pod),
   resident: isDaemon(pod) || pod.metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined,
+  servesItsNode: pod.metadata.annotations?.[SERVES_ITS_NODE] === "true",
+  stoppedByOperator: pod.metadata.annotations?.[STOPPED_BY_OPERATOR] === "true",
   released: deploymentOf(pod) !== undefined,
   running: pod.status?.phase === "Running",
   finished: isFinished(pod),

@@ -1,4 +1,5 @@
 import type { Pod } from "../cluster/kinds.ts";
+import { DISPOSABLE_PATHS } from "./annotations.ts";
 
 const DIRECTORY_TYPES = ["", "Directory", "DirectoryOrCreate"];
 
@@ -25,13 +26,14 @@ const holdsData = (path: string): boolean =>
   path !== "/" && !path.endsWith(".sock") && !SYSTEM_DIRECTORIES.some((system) => `${path}/`.startsWith(`${system}/`));
 
 /** The host directories in which a pod may keep data of its own. */
-export function dataDirectoriesOf({ spec }: Pod): string[] {
+export function dataDirectoriesOf({ metadata, spec }: Pod): string[] {
+  const disposable = metadata.annotations?.[DISPOSABLE_PATHS]?.split(",") ?? [];
   const mounts = [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])].flatMap(
     ({ volumeMounts = [] }) => volumeMounts,
   );
   return (spec?.volumes ?? [])
     .filter(({ name }) => mounts.some((mount) => mount.name === name && !mount.readOnly))
     .flatMap(({ hostPath }) => hostPath ?? [])
-    .filter(({ path, type = "" }) => DIRECTORY_TYPES.includes(type) && holdsData(path))
+    .filter(({ path, type = "" }) => DIRECTORY_TYPES.includes(type) && holdsData(path) && !disposable.includes(path))
     .map(({ path }) => path);
 }

@@ -101,7 +101,7 @@ export class PodReplay {
     this.stranded.set(
       entry,
       pods
-        .filter((pod) => !pod.resident && !pod.finished)
+        .filter((pod) => !pod.resident && !pod.servesItsNode && !pod.finished)
         .map(({ id }) => id)
         .toSorted(),
     );
@@ -120,7 +120,7 @@ export class PodReplay {
     if (gone) siblings.delete(pod.uid);
     else siblings.set(pod.uid, pod);
     if (before?.ready === false && pod.ready) this.#revive(pod);
-    if (before && !before.terminating) {
+    if (before && !before.terminating && (pod.evicted || !pod.stoppedByOperator)) {
       const leaves = gone || pod.terminating;
       if (leaves) this.#left(before, pod.evicted, atMs);
       if (this.#serves(before) && !pod.finished) this.#noteIfLost(pod, leaves, atMs);
@@ -161,7 +161,7 @@ export class PodReplay {
     }
 
     const tally = this.workloads.get(pod.workload);
-    if (!tally) return;
+    if (!tally || pod.servesItsNode) return;
     const ready = this.readyOf(pod.workload);
     tally.lowestReady = Math.min(tally.lowestReady, ready);
     if (ready === 0) note(this.wentDown, pod.workload, ready, tally.desired);
@@ -169,6 +169,7 @@ export class PodReplay {
   }
 
   #noteOutage(pod: PodFacts, cause: Cause, atMs: number): void {
+    if (pod.servesItsNode) return;
     const id = pod.workload;
     const tally = this.workloads.get(id);
     if (!tally?.desired || this.#isAbandoned(pod) || this.readyOf(id) > 0 || this.takenDown.has(id)) return;

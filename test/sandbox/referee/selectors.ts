@@ -10,7 +10,7 @@ function satisfies(value: string | undefined, { operator, values = [] }: Wire<V1
   return (value !== undefined && values.includes(value)) === (operator === "In");
 }
 
-export function selects({ namespace, selector }: BudgetFacts, pod: PodFacts): boolean {
+export function selects({ namespace, selector }: Pick<BudgetFacts, "namespace" | "selector">, pod: PodFacts): boolean {
   if (!selector || namespace !== pod.namespace) return false;
   return (
     Object.entries(selector.matchLabels ?? {}).every(([key, value]) => pod.labels[key] === value) &&

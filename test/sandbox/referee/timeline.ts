@@ -12,6 +12,9 @@ export interface PodFacts {
   readonly workload: string;
   /** A DaemonSet or mirror pod, which belongs to its node. */
   readonly resident: boolean;
+  /** The scenario says that it works only for its own node. */
+  readonly servesItsNode: boolean;
+  readonly stoppedByOperator: boolean;
   /** It refers to its Deployment directly, as one does that was taken from its ReplicaSet. */
   readonly released: boolean;
   readonly running: boolean;
