@@ -28,7 +28,7 @@ function selectivePrefix(name: string, unwantedNames: readonly string[]): string
   let sharing = unwantedNames;
   for (let length = 1; length <= plain.length; length++) {
     const prefix = plain.slice(0, length);
-    sharing = sharing.filter((other) => other.startsWith(prefix));
+    sharing = sharing.filter((other) => other.startsWith(prefix.toLowerCase()));
     if (sharing.length <= MAX_UNWANTED_IN_LIST) return prefix;
   }
   return undefined;
@@ -38,7 +38,8 @@ function prefixesCovering(
   wanted: readonly ServerSummary[],
   unwanted: readonly Server[],
 ): Map<string | undefined, ServerSummary[]> {
-  const unwantedNames = unwanted.map(({ name }) => name);
+  // On MySQL, Nova's name filter ignores case.
+  const unwantedNames = unwanted.map(({ name }) => name.toLowerCase());
   const prefixes: string[] = [];
   return Map.groupBy(wanted, ({ name }) => {
     const known = prefixes.find((prefix) => name.startsWith(prefix));

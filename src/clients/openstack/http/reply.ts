@@ -29,6 +29,7 @@ export const addressOf = (url: URL): string => `${url.origin}${url.pathname}`;
 
 const magnumError = z.object({ errors: z.array(z.object({ detail: z.string() })) });
 const octaviaError = z.object({ faultstring: z.string() });
+const pecanError = z.object({ description: z.string() });
 const withMessage = z.object({ message: z.string() });
 /** https://www.rfc-editor.org/rfc/rfc6749#section-5.2 */
 const oauthError = z.object({
@@ -45,19 +46,28 @@ const MAX_DETAIL_LENGTH = 500;
 
 /**
  * Extracts the error text. Magnum sends a list of errors, Glance and Octavia send one at the top level, and the other
- * services nest one under a key that names its kind.
+ * services nest one under a key that names its kind. Below a pool that is gone, Octavia's web framework answers in a
+ * form of its own.
  */
 function detailOf(json: unknown): string {
   const listed = magnumError.safeParse(json).data?.errors[0]?.detail ?? octaviaError.safeParse(json).data?.faultstring;
   const candidates: unknown[] = [json, ...Object.values<unknown>({ ...(json as object) })];
   const message = candidates.map((item) => withMessage.safeParse(item).data?.message).find(Boolean);
-  return (listed ?? message ?? "").replace(/\s+/g, " ").trim().slice(0, MAX_DETAIL_LENGTH);
+  const text = listed ?? message ?? pecanError.safeParse(json).data?.description ?? "";
+  // Glance leaves HTML line breaks in its JSON.
+  return text
+    .replace(/(\s|<br \/>)+/g, " ")
+    .trim()
+    .slice(0, MAX_DETAIL_LENGTH);
 }
+
+/** Nova's limits on ports, and Keystone's unified limits, refuse without the word "quota". */
+const OVER_QUOTA = /quota|\bover (a|the) limit\b|\bMaximum number of .* exceeded/i;
 
 function reasonOf(status: number, detail: string): Reason {
   if (status === 401) return "CloudAuthFailed";
   // Nova refuses a request that exceeds a quota with 403, Cinder with 413 and Neutron with 409.
-  if ([403, 409, 413].includes(status) && /quota/i.test(detail)) return "QuotaExceeded";
+  if ([403, 409, 413].includes(status) && OVER_QUOTA.test(detail)) return "QuotaExceeded";
   if (status === 403) return "CloudForbidden";
   // A redirect, or a 502, 503 or 504 without an OpenStack error in it, comes from a proxy in front of the service.
   return status < 400 || (status >= 502 && detail === "") ? "CloudUnreachable" : "CloudError";
@@ -74,9 +84,11 @@ export class ReplyError extends RolloutError {
   constructor(reply: Reply) {
     const { service, about, status, json, roles = "the member role" } = reply;
     const detail = detailOf(json);
-    const remedy = status === 403 ? ` Give the user or application credential ${roles} in this project.` : "";
+    const reason = reasonOf(status, detail);
+    const remedy =
+      reason === "CloudForbidden" ? ` Give the user or application credential ${roles} in this project.` : "";
     super(
-      reasonOf(status, detail),
+      reason,
       `${service} answered ${status} to ${about}${detail ? `: ${detail.replace(/\.$/, "")}` : ""}.${remedy}`,
       {
         transient: status === 408 || status === 429 || (status >= 500 && status !== 501) || retryAfterMsOf(reply) > 0,

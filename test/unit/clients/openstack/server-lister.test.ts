@@ -6,7 +6,7 @@ const named = (prefix, count) => Array.from({ length: count }, (_, index) => ser
 const byId = (servers) => servers.toSorted((a, b) => a.id.localeCompare(b.id));
 
 /** A project whose Nova counts the requests that it gets, and the servers that it describes in detail. */
-function project(watched, others, { matches = (filter, name) => new RegExp(filter).test(name) } = {}) {
+function project(watched, others, { matches = (filter, name) => new RegExp(filter, "i").test(name) } = {}) {
   const servers = new Map([...watched, ...others].map((each) => [each.id, each]));
   const cost = { requests: 0, details: 0 };
   const answer = (found, details = found.length) => {
@@ -42,6 +42,7 @@ describe("polling a project's servers", () => {
   const cases = [
     ["a small project", workers(), named("web-", 50), [1, 90]],
     ["a large project", workers(), named("web-", 3000), [2, 40]],
+    ["others whose names start alike but for case", workers(), named("Web-", 3000), [2, 40]],
     ["two pools", [...workers(), ...named("ingress-", 3)], named("web-", 3000), [3, 43]],
     ["names that the others share", [server("web-"), server("wéb.(1")], named("web-", 3000), [3, 2]],
     ["a name with the signs of a regular expression", [server("(a|b")], named("web-", 3000), [2, 1]],

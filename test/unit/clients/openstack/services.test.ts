@@ -111,6 +111,26 @@ describe("an OpenStack service", () => {
     await assert.rejects(new Nova(session).serverIds(), { message: /credential the member role in this project\.$/ });
   });
 
+  it("takes a member for removed when Octavia says that its pool is gone", async () => {
+    answer = () => ({ status: 404, body: { code: 404, title: "Not Found", description: "Pool p1 not found." } });
+    await new Octavia(sessionWith("/v2.1")).remove({ id: "p1" }, "m1");
+    assert.deepEqual(requests, ["DELETE /v2/lbaas/pools/p1/members/m1"]);
+  });
+
+  for (const message of [
+    "Maximum number of ports exceeded",
+    "The number of defined ports: 5 is over the limit: 4",
+    "Project p is over a limit for [Resource servers is over limit of 2 due to current usage 2 and delta 1]",
+  ]) {
+    it(`blames the quota, and no role, for "${message}"`, async () => {
+      answer = () => ({ status: 403, body: { forbidden: { message: `${message}<br /><br />\n` } } });
+      await assert.rejects(
+        new Nova(sessionWith("/v2.1")).serverIds(),
+        (error) => error.reason === "QuotaExceeded" && error.message.endsWith(`${message}.`),
+      );
+    });
+  }
+
   describe("at Nova's legacy address", () => {
     const create = (client, version) => client.send("POST", "servers", { headers: microversion(version) });
 
