@@ -1,5 +1,6 @@
 /** Tells each pool about the others, since Pulumi shows a provider one resource at a time. */
 import { setImmediate } from "node:timers/promises";
+import * as pulumi from "@pulumi/pulumi";
 import type { PeerPool } from "./contract.ts";
 import { hasOutputs } from "../outputs.ts";
 
@@ -10,10 +11,22 @@ interface PoolDeclaration {
   readonly dependsOn: unknown;
 }
 
-const declared = new Map<unknown, PoolDeclaration>();
+type Declarations = Map<unknown, PoolDeclaration>;
+
+/** The Automation API runs many programs in one process. Each run has a stack resource of its own. */
+const declarationsByRun = new WeakMap<object, Declarations>();
+const NO_STACK = {};
+
+function declarationsOfThisRun(): Declarations {
+  const run = pulumi.runtime.getStackResource() ?? NO_STACK;
+  const declarations: Declarations = declarationsByRun.get(run) ?? new Map();
+  declarationsByRun.set(run, declarations);
+  return declarations;
+}
 
 /** Records a pool, and resolves to the pools of its cluster once the program has had its turn to declare them. */
 export async function registerPeer(resource: object, declaration: PoolDeclaration): Promise<PeerPool[]> {
+  const declared = declarationsOfThisRun();
   declared.set(resource, declaration);
   await setImmediate();
   const awaited = [declaration.dependsOn].flat();
