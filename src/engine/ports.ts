@@ -52,6 +52,8 @@ export interface ClusterPort {
   /** By UID. Gone already is success. */
   deleteNode(node: Node): Promise<void>;
   evict(pod: Pod): Promise<EvictionReply>;
+  /** Asks with a dry run, which changes nothing. */
+  webhookDeniesEviction(pod: Pod): Promise<boolean>;
   /** By UID, with the pod's own grace period. Gone already is success. */
   deletePod(pod: Pod): Promise<void>;
   /** Takes a Deployment's pod from its ReplicaSet, which starts a successor while the pod goes on serving. Repeatable. */

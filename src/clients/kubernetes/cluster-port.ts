@@ -3,7 +3,7 @@ import type { ClusterPort } from "../../engine/ports.ts";
 import { replaceClaims } from "./drain/replace-claims.ts";
 import { kubeconfigError } from "./kubeconfig/load.ts";
 import { readEvents } from "./events/read.ts";
-import { evict } from "./drain/eviction.ts";
+import { evict, webhookDeniesEviction } from "./drain/eviction.ts";
 import type { KubeClient } from "./http/client.ts";
 import { hasCode, ignoring, isConflict, isNotFound } from "./http/errors.ts";
 import { pathOf } from "./http/paths.ts";
@@ -28,6 +28,7 @@ export const createClusterPort = (api: KubeClient): ClusterPort => ({
   patchNode: (node, patch) => patchNode(api, node, patch),
   deleteNode: (node) => deleteByUid(nodeObject(api, node.name), node.uid),
   evict: (pod) => evict(api, pod),
+  webhookDeniesEviction: (pod) => webhookDeniesEviction(api, pod),
   deletePod: (pod) => deleteByUid(podObject(api, pod), pod.uid),
   releasePod: (pod, workload, pool) => releasePod(api, pod, workload, pool),
   listReleasedPods: () => listReleasedPods(api),

@@ -29,6 +29,7 @@ export type ActionEffect =
   /** This lists the Nodes afresh, to find any of these servers' Nodes that the watch has not shown. */
   | { readonly kind: "findNodes"; readonly serverIds: readonly string[] }
   | { readonly kind: "evict"; readonly pod: Pod; readonly budget: DisruptionBudget | undefined }
+  | { readonly kind: "dryRunEviction"; readonly pod: Pod }
   | { readonly kind: "deletePod"; readonly pod: Pod }
   | { readonly kind: "releasePod"; readonly workload: Workload; readonly pod: Pod }
   | { readonly kind: "returnPod"; readonly pod: Pod }

@@ -103,6 +103,10 @@ export interface Expectations {
   readonly evicted: ReadonlyMap<string, Pod>;
   readonly refusals: ReadonlyMap<string, EvictionRefusal>;
   readonly moves: ReadonlyMap<string, PodMove>;
+  /** UIDs of the pods that look like work, but leave when a webhook or an operator's budget lets them. */
+  readonly guardedWork: ReadonlySet<string>;
+  /** When an operator last moved a pod whose eviction had been refused. */
+  readonly lastOperatorMoveAt: number;
   /** By UID, the pool for which a pod is released from its ReplicaSet. Our own writes count before the watch shows them. */
   readonly released: ReadonlyMap<string, string>;
   readonly history: PodHistory;

@@ -1,9 +1,10 @@
 /** Describes what a goal does to its pool and its pods, as far as that is known without a simulation. */
 import { templateOf, isForcedDelete, isRetainingDelete } from "../goal.ts";
-import { leavesNoneReady } from "../decide/drain/disruption-checks.ts";
+import { leavesNoneReady } from "../decide/drain/budgets.ts";
 import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
-import { podsToMove, completionWaitOf } from "../decide/drain/drain-rules.ts";
+import { completionWaitOf } from "../decide/drain/completion-waits.ts";
+import { podsToMove } from "../decide/drain/drain-rules.ts";
 import { QuotaTracker } from "../decide/scale-up/quota.ts";
 import { isSameTemplate } from "../model/generation.ts";
 import { isOutdated } from "../model/in-place.ts";

@@ -1,10 +1,12 @@
 /** Takes waits of unknown length out of the simulation, and describes them for the plan to list beside its estimate. */
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
-import { completionWaitOf } from "../decide/drain/drain-rules.ts";
+import { guardsItsNode, isExhausted } from "../decide/drain/budgets.ts";
+import { completionWaitOf } from "../decide/drain/completion-waits.ts";
 import { formatDuration, formatList } from "../../lib/text.ts";
 import type { Goal } from "../goal.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { ClusterChange, Pod } from "../model/cluster.ts";
+import { isNodeAgent } from "../model/pod-kinds.ts";
 import { isRecreated, workloadIdOf } from "../model/pods.ts";
 import type { PoolChange } from "./pool-change.ts";
 import {
@@ -34,13 +36,15 @@ const workingPods = ({ goal, pods }: PoolChange): Pod[] =>
  * them.
  */
 function exhaustedBudgets(cluster: ClusterView, { goal: { spec }, pods }: PoolChange): string[] {
-  const evicted = pods.filter(
-    (pod) => !completionWaitOf(spec.rollout, pod) && !surgedSingleton(cluster, spec.rollout, pod),
-  );
-  const budgets = new Set(evicted.flatMap((pod) => cluster.budgetsOf(pod)));
-  return [...budgets]
-    .filter(({ allowed, expected, required }) => allowed === 0 && expected <= required)
-    .map(({ id }) => id);
+  const evicted = pods.filter((pod) => !surgedSingleton(cluster, spec.rollout, pod));
+  const holding = evicted.flatMap((pod) => {
+    const budgets = cluster.budgetsOf(pod);
+    const isAwaited = completionWaitOf(spec.rollout, pod)?.stall === undefined && completionWaitOf(spec.rollout, pod);
+    return isAwaited && !guardsItsNode(cluster, pod)
+      ? []
+      : budgets.filter((each) => budgets.length > 1 || isExhausted(each));
+  });
+  return [...new Set(holding.map(({ id }) => id))];
 }
 
 function skippedSoak(snapshot: ForecastSnapshot, goal: Goal): number {
@@ -48,10 +52,13 @@ function skippedSoak(snapshot: ForecastSnapshot, goal: Goal): number {
   return Math.max(0, since + goal.spec.rollout.soak - snapshot.now - LONGEST_SOAK_MS);
 }
 
-function withoutWaits(goal: Goal, skippedSoakMs: number): Goal {
+/** The simulation lacks the budgets that make nodes drain one at a time, so it gets that limit as a setting. */
+function withoutWaits(cluster: ClusterView, { goal, pods }: PoolChange, skippedSoakMs: number): Goal {
   const { rollout } = goal.spec;
+  const isGuarded = pods.some((pod) => guardsItsNode(cluster, pod));
   const simulated: typeof rollout = {
     ...rollout,
+    maxDraining: rollout.maxDraining ?? (isGuarded ? { count: 1 } : undefined),
     approval: false,
     windows: [],
     maxRunTime: undefined,
@@ -74,7 +81,8 @@ function needsApproval({ goal, journal, leaving }: PoolChange): boolean {
 function describeWaits(change: PoolChange, budgets: readonly string[]): string[] {
   const { goal, serversToCreate, leaving } = change;
   const { name, rollout, hooks } = goal.spec;
-  const working = [...new Set(workingPods(change).map(workloadIdOf))].sort();
+  const awaited = workingPods(change).filter((pod) => completionWaitOf(rollout, pod)?.stall === undefined);
+  const working = [...new Set(awaited.map(workloadIdOf))].sort();
   const then = rollout.onWorkTimeout === "fail" ? "the rollout stops" : "they are evicted";
   const hasHooks = Object.entries(hooks).some(([event, list]) => event !== "notify" && list.length > 0);
   return [
@@ -93,7 +101,11 @@ export function removeUnknownWaits(
   cluster: ClusterView,
   changes: readonly PoolChange[],
 ): WithoutUnknownWaits {
-  const finishing = new Set(changes.flatMap(workingPods).filter((pod) => !isRecreated(pod)));
+  // The model has no operator, and would make a node's own pods again on other nodes.
+  const finishing = new Set([
+    ...changes.flatMap(workingPods).filter((pod) => !isRecreated(pod)),
+    ...changes.flatMap(({ pods }) => pods.filter(isNodeAgent)),
+  ]);
   const exhausted = new Map(changes.map((change) => [change, exhaustedBudgets(cluster, change)]));
   const ignoredBudgets = new Set([...exhausted.values()].flat());
   const isLeftOut = (change: ClusterChange): boolean =>
@@ -102,9 +114,9 @@ export function removeUnknownWaits(
   const skippedSoakMs = new Map(changes.map((change) => [poolNameOf(change), skippedSoak(snapshot, change.goal)]));
   return {
     snapshot: { ...snapshot, objects: snapshot.objects.filter((change) => !isLeftOut(change)) },
-    poolRequests: changes.map(({ goal, after }) => ({
-      after,
-      goal: withoutWaits(goal, skippedSoakMs.get(goal.spec.name) ?? 0),
+    poolRequests: changes.map((change) => ({
+      after: change.after,
+      goal: withoutWaits(cluster, change, skippedSoakMs.get(poolNameOf(change)) ?? 0),
     })),
     skippedSoakMs,
     notCounted: changes.flatMap((change) => describeWaits(change, exhausted.get(change) ?? [])),

@@ -9,8 +9,10 @@ import type { ClusterPort, ControllerPort, Ports } from "../ports.ts";
 
 const MAX_TRIES = 5;
 
-const softenLeavingTaint = (taint: Taint): Taint =>
-  taint.key === LEAVING_TAINT ? { ...taint, effect: "PreferNoSchedule" } : taint;
+function withSoftLeavingTaint(taints: readonly Taint[]): Taint[] {
+  const others = taints.filter(({ key }) => key !== LEAVING_TAINT);
+  return others.length < taints.length ? [...others, { key: LEAVING_TAINT, effect: "PreferNoSchedule" }] : others;
+}
 
 /**
  * A draining node stays cordoned, since its hooks may have taken it out of service, unless local data ties pods to it.
@@ -27,7 +29,7 @@ async function makeNodesSchedulable(cluster: ClusterPort, pools: readonly string
   };
   const makeSchedulable = (node: Node): Promise<Node | undefined> =>
     cluster.patchNode(node, {
-      taints: node.taints.map(softenLeavingTaint),
+      taints: withSoftLeavingTaint(node.taints),
       ...(nodeStateOf(node)?.step === "draining" && { cordoned: false }),
     });
   let nodes = all.filter(needsToBeSchedulable);

@@ -20,6 +20,7 @@ const RUN_ONCE_ACTIONS = new Set<Action["kind"]>([
   "retry",
   "deleteNode",
   "findNodes",
+  "dryRunEviction",
   "confirm",
   "update",
   "stop",

@@ -1,6 +1,6 @@
 /** Carries out one action through the ports. */
 import type { Action, HookCall } from "../decide/actions.ts";
-import { cameDuringDrain } from "../decide/drain/drain-rules.ts";
+import { cameDuringDrain } from "../decide/drain/returning-pods.ts";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import type { ClusterIndex } from "../model/index/cluster-index.ts";
 import { isOutOfService } from "../model/node-state.ts";
@@ -161,6 +161,8 @@ export class ActionExecutor {
   async #changePod(action: Extract<Action, { pod: Pod }>, rollout: ActiveRollout): Promise<void> {
     const { ports, expectations } = this.#deps;
     switch (action.kind) {
+      case "dryRunEviction":
+        return this.#dryRunEviction(action.pod);
       case "evict":
       case "deletePod":
         return this.#removePod(action, rollout);
@@ -220,6 +222,11 @@ export class ActionExecutor {
     for (const node of found) if (!index.nodes.has(node.name)) index.apply({ kind: "node", object: node });
   }
 
+  async #dryRunEviction(pod: Pod): Promise<void> {
+    const { ports, expectations } = this.#deps;
+    if (await ports.cluster.webhookDeniesEviction(pod)) expectations.guardedWork.add(pod.uid);
+  }
+
   async #removePod(action: ActionOf<"evict" | "deletePod">, rollout: ActiveRollout): Promise<void> {
     const { ports, expectations } = this.#deps;
     const { pod } = action;
@@ -234,7 +241,7 @@ export class ActionExecutor {
     rollout.podsMoved++;
     const node = this.#deps.index.nodes.get(pod.nodeName ?? "");
     // A pod that returns after each eviction would otherwise keep resetting the drain's timeout.
-    if (!node || !cameDuringDrain(pod, node)) rollout.lastMoveAt = ports.clock.now();
+    if (!cameDuringDrain(pod, node)) rollout.lastMoveAt = ports.clock.now();
   }
 
   async #runHooks({ hooks, context }: HookCall, rollout: ActiveRollout): Promise<void> {

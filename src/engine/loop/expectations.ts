@@ -1,7 +1,11 @@
 import type { PodMove, Outage, EvictionRefusal, Expectations } from "../decide/snapshot.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { DisruptionBudget, Pod } from "../model/cluster.ts";
-import { isHealthy, isLive, isRecreated, workloadIdOf } from "../model/pods.ts";
+import { guardsItsNode } from "../decide/drain/budgets.ts";
+import { hasReturned } from "../decide/drain/returning-pods.ts";
+import { isExpectedBack } from "../model/node-pods.ts";
+import { runsOnce } from "../model/pod-kinds.ts";
+import { isHealthy, isLive, workloadIdOf } from "../model/pods.ts";
 import type { EvictionReply } from "../ports.ts";
 import { PodHistoryTracker } from "./pod-history.ts";
 import { ReleasedPods } from "./released-pods.ts";
@@ -25,6 +29,8 @@ export class ExpectationsTracker implements Expectations {
   readonly evicted = new Map<string, Pod>();
   readonly refusals = new Map<string, EvictionRefusal>();
   readonly moves = new Map<string, PodMove>();
+  readonly guardedWork = new Set<string>();
+  lastOperatorMoveAt = 0;
   readonly #cluster: ClusterView;
   readonly #pendingWorkloads = new Set<string>();
   /** These workloads have not yet replaced the last pod that the rollout evicted. */
@@ -65,6 +71,9 @@ export class ExpectationsTracker implements Expectations {
     const id = workloadIdOf(pod);
     if (this.moves.has(id)) this.#pendingWorkloads.add(id);
     this.#seenAt = now;
+    if (isGone) this.guardedWork.delete(pod.uid);
+    if (this.refusals.has(pod.uid) && (isGone || !isLive(pod)) && !hasReturned(this.#cluster, pod))
+      this.lastOperatorMoveAt = now;
     this.#releasedPods.observe(pod, isGone);
     if (!this.history.observe(pod, isGone, now)) return;
     const outage = this.outages.get(id);
@@ -82,7 +91,9 @@ export class ExpectationsTracker implements Expectations {
   /** Records the baseline when a pool passes its preflight, along with the moves that an earlier run had begun. */
   resumeMoves(moves: readonly PodMove[]): void {
     for (const { id, pods } of this.#cluster.replicas.values()) {
-      if (this.healthyBefore.has(id) || !pods.values().some(isRecreated)) continue;
+      // An operator may drop its budget the moment that a node is cordoned, so these pods are noted beforehand.
+      for (const pod of pods) if (runsOnce(pod) && guardsItsNode(this.#cluster, pod)) this.guardedWork.add(pod.uid);
+      if (this.healthyBefore.has(id) || !pods.values().some((pod) => isExpectedBack(this.#cluster, pod))) continue;
       this.healthyBefore.set(
         id,
         this.#healthyPodsOf(id).filter((pod) => !this.history.isUnstable(pod, this.#seenAt)).length,
@@ -156,7 +167,11 @@ export class ExpectationsTracker implements Expectations {
     this.refusals.delete(pod.uid);
     this.#restartClock(pod, now);
     const id = workloadIdOf(pod);
-    if (pod.ready && isRecreated(pod) && this.#healthyPodsOf(id).every(({ uid }) => uid === pod.uid)) {
+    if (
+      pod.ready &&
+      isExpectedBack(this.#cluster, pod) &&
+      this.#healthyPodsOf(id).every(({ uid }) => uid === pod.uid)
+    ) {
       this.outages.set(id, { since: now, until: undefined });
     }
     // The successor of a released pod is Ready already.
@@ -187,7 +202,7 @@ export class ExpectationsTracker implements Expectations {
   #recordMove(pod: Pod, pool: GoalSpec, now: number, extra: number): void {
     const workloadId = workloadIdOf(pod);
     const replicas = this.#cluster.replicas.get(workloadId);
-    if (!replicas || !isRecreated(pod)) return;
+    if (!replicas || !isExpectedBack(this.#cluster, pod)) return;
     this.#pendingWorkloads.add(workloadId);
     const earlier = this.moves.get(workloadId) ?? NO_MOVE;
     const others = earlier.evictedPods.filter(({ uid }) => uid !== pod.uid);

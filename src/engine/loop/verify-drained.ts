@@ -25,7 +25,7 @@ function notDrainedReason(
   { node, pods, attachments }: FreshNodeRead,
 ): Problem | undefined {
   if (!node) return { reason: "ConcurrentChange", message: "one of its Nodes has just been deleted" };
-  const pod = pods.find((candidate) => mustLeave(settings, candidate));
+  const pod = pods.find((candidate) => mustLeave(view, settings, candidate, node));
   if (pod) return { reason: "ConcurrentChange", message: `pod ${podId(pod)} is on node ${node.name}` };
   const staying = pods.filter((candidate) => !isFinished(candidate));
   const [volume] = lingeringVolumes(view, node, attachments, staying);

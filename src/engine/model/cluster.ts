@@ -127,6 +127,8 @@ export interface Pod {
   /** Only the keys in `DRAIN_ANNOTATIONS`. */
   readonly annotations: Labels;
   readonly nodeName: string | undefined;
+  /** Its creator set `nodeName`, so no scheduler, cordon or taint had a say. */
+  readonly wasCreatedBound: boolean;
   readonly phase: "Pending" | "Running" | "Succeeded" | "Failed" | "Unknown";
   readonly ready: boolean;
   readonly createdAt: number;
@@ -139,9 +141,11 @@ export interface Pod {
   readonly restartPolicy: "Always" | "OnFailure" | "Never";
   /** Some container has started at some time. An init container counts. */
   readonly hasStarted: boolean;
-  /** A regular container has ended and will not be restarted, while another regular container still runs. */
-  readonly hasFinishedContainer: boolean;
-  /** A regular container or a sidecar has a readiness probe. */
+  /** A container other than a sidecar is running. An init container counts. */
+  readonly isWorking: boolean;
+  /** The containers that did its work have ended for good, and a sidecar keeps the pod from finishing. */
+  readonly hasOnlySidecarsLeft: boolean;
+  /** Every container other than a sidecar has a readiness probe. */
   readonly hasReadinessProbe: boolean;
   /** The scheduler has tried and found no node. */
   readonly unschedulable: boolean;
@@ -163,6 +167,8 @@ export interface Pod {
   readonly emptyDirs: readonly string[];
   /** The `hostPath` directories that it keeps data in. Sockets, devices, logs and read-only mounts are left out. */
   readonly hostDirectories: readonly string[];
+  /** It has a `hostPath` volume of any kind. */
+  readonly usesHost: boolean;
   /**
    * The pool whose rollout has released this pod from its ReplicaSet, so that a successor starts first. `owner` still
    * names the workload.
@@ -200,6 +206,8 @@ export interface Workload {
   readonly neverSurges: boolean;
   /** The workload is itself owned by a controller. */
   readonly operatorManaged: boolean;
+  /** The labels that a StatefulSet's or Deployment's template gives its pods. */
+  readonly templateLabels?: Labels | undefined;
   /** The template's `nodeName`. */
   readonly pinnedTo: string | undefined;
   /** A DaemonSet's template, with the tolerations that its controller adds. */

@@ -34,7 +34,10 @@ const nodeStateSchema = z.object({
 export type NodeState = Readonly<z.output<typeof nodeStateSchema>>;
 export type NodeStep = NodeState["step"];
 
-/** The leaving taint is NoSchedule when "hard", and PreferNoSchedule when "soft". */
+/**
+ * The leaving taint is PreferNoSchedule when "soft". When "hard" it has the effect NoSchedule as well, and the weaker
+ * effect still steers the pods that tolerate every NoSchedule taint, such as Magnum's CoreDNS.
+ */
 export type LeavingTaintStrength = "hard" | "soft";
 
 /** The labels and taints that a pool's config gives its nodes, and those that it no longer does. */
@@ -70,8 +73,9 @@ export const hasStateFromLaterRelease = ({ annotations }: Node): boolean =>
   storedVersionOf(annotations[STATE_ANNOTATION]) > 1;
 
 export function leavingTaintOf(node: Node): LeavingTaintStrength | undefined {
-  const taint = node.taints.find(({ key }) => key === LEAVING_TAINT);
-  return taint && (taint.effect === "PreferNoSchedule" ? "soft" : "hard");
+  const taints = node.taints.filter(({ key }) => key === LEAVING_TAINT);
+  if (taints.length === 0) return undefined;
+  return taints.every(({ effect }) => effect === "PreferNoSchedule") ? "soft" : "hard";
 }
 
 export const hasSameKeyAndEffect = (a: Taint, b: Taint): boolean => a.key === b.key && a.effect === b.effect;
@@ -135,8 +139,8 @@ function nextTaints(
 ): Taint[] | undefined {
   const wanted = [...(nodeMetadata?.taints ?? [])];
   const dropped = [...(nodeMetadata?.droppedTaints ?? []), ...obsoleteTaints(nodeStateOf(node), next)];
-  if (leavingTaint)
-    wanted.push({ key: LEAVING_TAINT, effect: leavingTaint === "hard" ? "NoSchedule" : "PreferNoSchedule" });
+  if (leavingTaint === "hard") wanted.push({ key: LEAVING_TAINT, effect: "NoSchedule" });
+  if (leavingTaint) wanted.push({ key: LEAVING_TAINT, effect: "PreferNoSchedule" });
   if (next?.outOfService) wanted.push(OUT_OF_SERVICE_TAINT);
   const kept = node.taints.filter((taint) => {
     if (wanted.some((other) => isSameTaint(taint, other))) return true;

@@ -1,4 +1,5 @@
 import type { Labels, Pod } from "./cluster.ts";
+import { isNodeAgent, runsOnce } from "./pod-kinds.ts";
 
 export const podId = (pod: Pod): string => `${pod.namespace}/${pod.name}`;
 
@@ -23,4 +24,4 @@ export function isMatchedBy(match: { namespace?: string | undefined; labels: Lab
 
 /** Tells whether the pod's owner will replace it with another pod that is meant to become Ready. */
 export const isRecreated = (pod: Pod): boolean =>
-  pod.owner !== undefined && pod.owner.kind !== "Job" && !isNodeBound(pod);
+  pod.owner !== undefined && !isNodeBound(pod) && !runsOnce(pod) && !isNodeAgent(pod);

@@ -1,5 +1,5 @@
-/** The labels, annotations and taints that Kubernetes and its distributions put on nodes. */
-import type { Node, Taint } from "./cluster.ts";
+/** The labels, annotations and taints that Kubernetes and its distributions put on nodes and pods. */
+import type { Node, Pod, Taint } from "./cluster.ts";
 
 /** https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_labels.go */
 export const HOSTNAME_LABEL = "kubernetes.io/hostname";
@@ -65,3 +65,16 @@ const STARTUP_TAINT_KEYS = [
 /** Whether the taint says that the node cannot take pods yet. A cordon is somebody's choice, so it does not count. */
 export const isStartupTaint = ({ key, effect }: Taint): boolean =>
   effect !== "PreferNoSchedule" && key !== CORDON_TAINT.key && STARTUP_TAINT_KEYS.some((pattern) => pattern.test(key));
+
+/**
+ * Kubernetes' own controllers add these labels to the pods that they make from a template:
+ * https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/apps/v1/types.go
+ */
+export const isControllerLabel = (key: string): boolean =>
+  /^(pod-template-hash|controller-revision-hash|(statefulset|apps)\.kubernetes\.io\/.+)$/.test(key);
+
+/**
+ * KubeVirt runs each virtual machine in such a pod, which leaves its node only when it is evicted:
+ * https://github.com/kubevirt/kubevirt/blob/main/pkg/virt-api/webhooks/validating-webhook/admitters/pod-eviction-admitter.go
+ */
+export const isVirtualMachine = ({ labels }: Pod): boolean => labels["kubevirt.io"] === "virt-launcher";

@@ -76,6 +76,8 @@ export function clusterPort(env: ClusterPortEnv, signal: AbortSignal): ClusterPo
     patchNode: (node, patch) => call("patchNode", node.name, () => patchNode(store, node, patch)),
     deleteNode: (node) => call("deleteNode", node.name, () => deleteNode(store, node)),
     evict: (pod) => call("evict", podId(pod), () => env.disruption.evict(pod)),
+    webhookDeniesEviction: (pod) =>
+      call("webhookDeniesEviction", podId(pod), () => env.disruption.denialOf(pod, true) !== undefined),
     deletePod: (pod) => call("deletePod", podId(pod), () => store.deletePod(pod.uid)),
     releasePod: (pod, _workload, pool) =>
       call("releasePod", podId(pod), () => store.updatePod(pod.uid, { releasedFor: pool })),

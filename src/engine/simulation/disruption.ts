@@ -12,10 +12,16 @@ const ACCEPTED: EvictionReply = { kind: "accepted" };
 const scaled = (amount: number | string, total: number): number =>
   typeof amount === "number" ? amount : Math.ceil((parseInt(amount, 10) * total) / 100);
 
-const refusal = (by: "budget" | "overlap", message: string): EvictionReply => ({ kind: "refused", by, message });
+const refusal = (by: "budget" | "overlap" | "webhook", message: string): EvictionReply => ({
+  kind: "refused",
+  by,
+  message,
+});
 
 /** The disruption controller and the Eviction API. */
 export class DisruptionController {
+  /** Each of these admission webhooks returns its reason to deny an eviction, or nothing. */
+  readonly webhooks: ((pod: Pod, isDryRun: boolean) => string | undefined)[] = [];
   readonly #env: SimulationEnv;
   readonly #controllers: WorkloadControllers;
   readonly #enqueue: (id: string) => void;
@@ -45,10 +51,20 @@ export class DisruptionController {
     });
   }
 
+  /** Returns the first reason that an admission webhook gives against the pod's eviction. */
+  denialOf(pod: Pod, isDryRun: boolean): string | undefined {
+    return this.webhooks
+      .values()
+      .map((webhook) => webhook(pod, isDryRun))
+      .find((reason) => reason !== undefined);
+  }
+
   evict(requested: Pod): EvictionReply {
     const { store } = this.#env;
-    const pod = this.podNamedBy(requested);
+    const pod = this.#podNamedBy(requested);
     if (!pod) return ACCEPTED;
+    const denial = this.denialOf(pod, false);
+    if (denial !== undefined) return refusal("webhook", `admission webhook denied the request: ${denial}`);
     // The API server decrements the budget before it checks the UID. So a stale eviction of a StatefulSet's pod uses up
     // a disruption for the new pod of that name, and deletes nothing. See Create in
     // https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
@@ -59,7 +75,7 @@ export class DisruptionController {
   }
 
   /** An eviction finds its pod by name, which a StatefulSet reuses for the next pod. */
-  protected podNamedBy({ uid, owner, ordinal, name }: Pod): Pod | undefined {
+  #podNamedBy({ uid, owner, ordinal, name }: Pod): Pod | undefined {
     const { store } = this.#env;
     const same = store.pods.get(uid);
     if (same || !owner || ordinal === undefined) return same;

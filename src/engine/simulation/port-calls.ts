@@ -37,6 +37,7 @@ const READS: ReadonlySet<CallKind> = new Set([
   "cluster.watch",
   "cluster.readNodes",
   "cluster.events",
+  "cluster.webhookDeniesEviction",
   "controllers.list",
   "etcd.read",
   "driver.observe",

@@ -39,7 +39,7 @@ export interface Seed {
 }
 
 /** Tests replace these parts with subclasses that inject faults. */
-const DEFAULT_PARTS = { PortCalls, DisruptionController, Kubelets, Servers, Cloud, Watches, Lock, Etcd };
+const DEFAULT_PARTS = { PortCalls, Kubelets, Servers, Cloud, Watches, Lock, Etcd };
 
 /** A cluster and its cloud, in memory and on a virtual clock. */
 export class World implements SimulationEnv {
@@ -71,7 +71,7 @@ export class World implements SimulationEnv {
     this.timing = { ...DEFAULT_TIMING, ...timing };
     this.calls = new parts.PortCalls(this.clock);
     this.controllers = new WorkloadControllers(this);
-    this.disruption = new parts.DisruptionController(this, this.controllers);
+    this.disruption = new DisruptionController(this, this.controllers);
     this.scheduler = new Scheduler(this);
     this.provisioner = new VolumeProvisioner(this);
     this.#kubelets = new parts.Kubelets(this);

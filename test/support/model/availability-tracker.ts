@@ -6,7 +6,10 @@ import type { DisruptionBudget, Labels, Pod, Requirement } from "../../../src/en
 import type { SimulationEnv, Store } from "../../../src/engine/simulation/store.ts";
 
 export const workloadOf = (pod: Pod) => pod.owner?.id ?? `Pod ${pod.namespace}/${pod.name}`;
-export const belongsToNode = (pod: Pod) => pod.mirror || pod.owner?.kind === "DaemonSet";
+/** A test puts this label on the pods that it knows to serve only their own node. The product does not read it. */
+export const NODE_POD_LABEL = "model/serves-its-node";
+export const belongsToNode = (pod: Pod) =>
+  pod.mirror || pod.owner?.kind === "DaemonSet" || NODE_POD_LABEL in pod.labels;
 export const hasEnded = (pod: Pod) => pod.phase === "Succeeded" || pod.phase === "Failed";
 
 export function matchesRequirement({ key, operator, values }: Requirement, labels: Labels) {
@@ -83,7 +86,7 @@ export class AvailabilityTracker {
   }
 
   isReplicated({ sample }: TrackedWorkload) {
-    return sample.owner !== undefined && sample.owner.kind !== "Job";
+    return sample.owner !== undefined && sample.owner.kind !== "Job" && sample.restartPolicy === "Always";
   }
 
   /** Tells whether the pod is a Deployment's only replica and can run beside its successor. */

@@ -1,7 +1,6 @@
 /** Extends the forecast's model with the faults that only tests inject. */
-import type { ClusterChange, Pod } from "../../../src/engine/model/cluster.ts";
-import type { EvictionReply, LockState, Ports } from "../../../src/engine/ports.ts";
-import { DisruptionController } from "../../../src/engine/simulation/disruption.ts";
+import type { ClusterChange } from "../../../src/engine/model/cluster.ts";
+import type { LockState, Ports } from "../../../src/engine/ports.ts";
 import { Lock } from "../../../src/engine/simulation/lock.ts";
 import { type PortCall, PortCalls } from "../../../src/engine/simulation/port-calls.ts";
 import type { VirtualClock } from "../../../src/engine/simulation/virtual-clock.ts";
@@ -38,21 +37,6 @@ class FaultyCalls extends PortCalls {
     };
     this.onCall.add(listener);
     return () => void this.onCall.delete(listener);
-  }
-}
-
-class FaultyDisruptionController extends DisruptionController {
-  /** Each of these admission webhooks returns its reason to deny an eviction, or nothing. */
-  readonly webhooks: ((pod: Pod) => string | undefined)[] = [];
-
-  override evict(requested: Pod): EvictionReply {
-    const pod = this.podNamedBy(requested);
-    for (const webhook of this.webhooks) {
-      const reason = pod && webhook(pod);
-      if (reason === undefined) continue;
-      return { kind: "refused", by: "webhook", message: `admission webhook denied the request: ${reason}` };
-    }
-    return super.evict(requested);
   }
 }
 
@@ -112,7 +96,6 @@ class FaultyLock extends Lock {
 
 export class FaultyWorld extends World {
   declare readonly calls: FaultyCalls;
-  declare readonly disruption: FaultyDisruptionController;
   declare readonly servers: FaultyServers;
   declare readonly cloud: FaultyCloud;
   declare readonly watches: FaultyWatches;
@@ -122,7 +105,7 @@ export class FaultyWorld extends World {
   constructor(options?: WorldOptions) {
     super(options, {
       PortCalls: FaultyCalls,
-      DisruptionController: FaultyDisruptionController,
+
       Kubelets: FaultyKubelets,
       Servers: FaultyServers,
       Cloud: FaultyCloud,

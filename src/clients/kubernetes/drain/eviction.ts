@@ -1,3 +1,4 @@
+import type { CoreV1ApiCreateNamespacedPodEvictionRequest } from "@kubernetes/client-node";
 import { isTransient, messageOf } from "../../../lib/errors.ts";
 import type { Pod } from "../../../engine/model/cluster.ts";
 import type { EvictionReply } from "../../../engine/ports.ts";
@@ -12,17 +13,33 @@ const ACCEPTED: EvictionReply = { kind: "accepted" };
  */
 const BROKEN_BUDGET = /^poddisruptionbudget\b/i;
 
-/** Sends one eviction and never a second: a repeat can spend the budget of a successor with the same name. */
-export async function evict(api: KubeClient, pod: Pod): Promise<EvictionReply> {
-  const { namespace, name, uid } = pod;
-  const body = {
+const evictionOf = ({ namespace, name, uid }: Pod): CoreV1ApiCreateNamespacedPodEvictionRequest => ({
+  namespace,
+  name,
+  body: {
     apiVersion: "policy/v1",
     kind: "Eviction",
     metadata: { namespace, name },
     deleteOptions: { preconditions: { uid } },
-  };
+  },
+});
+
+/** Admission webhooks see a dry run too, and have to answer it with no side effects. */
+export async function webhookDeniesEviction(api: KubeClient, pod: Pod): Promise<boolean> {
   try {
-    await api.callOnce(({ core }) => core.createNamespacedPodEviction({ namespace, name, body }));
+    await api.callOnce(({ core }) => core.createNamespacedPodEviction({ ...evictionOf(pod), dryRun: "All" }));
+    return false;
+  } catch (error) {
+    const isAnswer = error instanceof ApiError && (replyOf(error) !== undefined || isConflict(error));
+    if (isAnswer) return isAdmissionDenial(error);
+    throw error;
+  }
+}
+
+/** Sends one eviction and never a second: a repeat can spend the budget of a successor with the same name. */
+export async function evict(api: KubeClient, pod: Pod): Promise<EvictionReply> {
+  try {
+    await api.callOnce(({ core }) => core.createNamespacedPodEviction(evictionOf(pod)));
     return ACCEPTED;
   } catch (error) {
     const reply = error instanceof ApiError ? replyOf(error) : undefined;

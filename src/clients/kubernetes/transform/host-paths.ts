@@ -33,7 +33,7 @@ const SOCKET_OR_CERTIFICATE = /([./-]sock(ets?)?(\/|$)|\.(crt|pem)$|\/io\.contai
  * keep their only keys in such directories.
  */
 const SETTINGS_OR_DIAGNOSTICS =
-  /^\/(etc|var\/cache|var\/log)\/|\/kubelet\/|\/(ca-certificates|certs|crash|logs?|pki|ssl|tls)$/;
+  /^\/(etc|var\/cache|var\/log)\/|\/kubelet\/|\/(ca-certificates|certs|crash|exporter|logs?|pki|ssl|tls)$/;
 
 /** `isStateful` is true if a StatefulSet mounts the path, or if the path belongs to a PersistentVolume. */
 export function isDataHostPath({ path, type = "" }: RawHostPath, isStateful: boolean): boolean {
@@ -45,6 +45,25 @@ export function isDataHostPath({ path, type = "" }: RawHostPath, isStateful: boo
     KUBELET_DIRECTORY.test(directory) ||
     SOCKET_OR_CERTIFICATE.test(directory) ||
     (!isStateful && SETTINGS_OR_DIAGNOSTICS.test(directory))
+  );
+}
+
+/**
+ * This node agent mounts a disk of Longhorn's, whose replicas the instance manager's budget protects:
+ * https://github.com/longhorn/longhorn-manager/blob/master/controller/backing_image_manager_controller.go
+ */
+const BACKING_IMAGE_MANAGER = "BackingImageManager.longhorn.io ";
+
+/**
+ * The data of a pod with a raw block claim is in that claim. A host directory of the same name only holds the device's
+ * node and locks: https://github.com/rook/rook/blob/master/pkg/operator/ceph/cluster/osd/volumes.go
+ */
+function isNamedAfterBlockClaim(spec: Partial<RawPodSpec>, { path }: RawHostPath): boolean {
+  const { volumes = [], containers = [], initContainers = [] } = spec;
+  const devices = [...initContainers, ...containers].flatMap(({ volumeDevices = [] }) => volumeDevices);
+  return volumes.some(
+    ({ name, persistentVolumeClaim }) =>
+      persistentVolumeClaim?.claimName === posix.basename(path) && devices.some((device) => device.name === name),
   );
 }
 
@@ -61,7 +80,9 @@ export function hostDirectoriesOf(spec: Partial<RawPodSpec>, owner: Owner | unde
   // An operator's pod that mounts the whole host, such as Longhorn's instance manager, is a node agent like a
   // DaemonSet's pod.
   if (owner?.kind === "Custom" && paths.some(({ path }) => path === "/")) return [];
-  return [
-    ...new Set(paths.filter((source) => isDataHostPath(source, owner?.kind === "StatefulSet")).map(({ path }) => path)),
-  ];
+  if (owner?.id.startsWith(BACKING_IMAGE_MANAGER)) return [];
+  const data = paths.filter(
+    (source) => isDataHostPath(source, owner?.kind === "StatefulSet") && !isNamedAfterBlockClaim(spec, source),
+  );
+  return [...new Set(data.map(({ path }) => path))];
 }

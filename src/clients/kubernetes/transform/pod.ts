@@ -3,7 +3,7 @@ import { SAVED_CLAIMS_ANNOTATION } from "../drain/replace-claims.ts";
 import { POD_TEMPLATE_HASH_LABEL, releaseRecordOf } from "../drain/released-pods.ts";
 import type { RawPod, RawPodSpec, RawPodStatus } from "../api-types.ts";
 import { hostDirectoriesOf } from "./host-paths.ts";
-import { isSidecar } from "./resource-requests.ts";
+import { lifecycleOf } from "./lifecycle.ts";
 import { schedulingConstraintsOf } from "./scheduling-constraints.ts";
 import { pickLabels } from "./selectors.ts";
 
@@ -32,6 +32,7 @@ export function transformPod(raw: RawPod): Pod {
     labels,
     annotations: pickLabels(annotations, (key) => KEPT_ANNOTATIONS.has(key)),
     nodeName: spec.nodeName,
+    wasCreatedBound: wasCreatedBound(metadata),
     createdAt,
     deletionDeadline: deletionTimestamp ? Date.parse(deletionTimestamp) : undefined,
     finalizers,
@@ -94,30 +95,16 @@ function healthOf(status: RawPodStatus, createdAt: number): Health {
   };
 }
 
-type Lifecycle = Pick<Pod, "restartPolicy" | "hasStarted" | "hasFinishedContainer" | "hasReadinessProbe">;
+/**
+ * The scheduler's binding leaves no trace in `managedFields`, so `nodeName` is listed there only if the pod's creator
+ * set it. See `BindingREST` in https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/storage.go
+ */
+const wasCreatedBound = ({ managedFields = [] }: RawPod["metadata"]): boolean =>
+  managedFields.some(
+    ({ fieldsV1 }) => "f:nodeName" in ((fieldsV1 as Record<string, object> | undefined)?.["f:spec"] ?? {}),
+  );
 
-function lifecycleOf(spec: Partial<RawPodSpec>, status: RawPodStatus): Lifecycle {
-  const { restartPolicy = "Always", containers = [], initContainers = [] } = spec;
-  const { initContainerStatuses = [], containerStatuses = [] } = status;
-  const hasFinished = containerStatuses.some(({ name, state }) => {
-    if (!state?.terminated) return false;
-    // From Kubernetes 1.34, a container can have a restart policy of its own.
-    const policy = containers.find((container) => container.name === name)?.restartPolicy ?? restartPolicy;
-    return policy === "Never" || (policy === "OnFailure" && state.terminated.exitCode === 0);
-  });
-  return {
-    restartPolicy: restartPolicy as Pod["restartPolicy"],
-    hasStarted:
-      status.phase === "Running" ||
-      [...initContainerStatuses, ...containerStatuses].some(
-        ({ state, lastState }) => (state?.running ?? state?.terminated ?? lastState?.terminated) !== undefined,
-      ),
-    hasFinishedContainer: hasFinished && containerStatuses.some(({ state }) => state?.running),
-    hasReadinessProbe: [...initContainers.filter(isSidecar), ...containers].some((each) => each.readinessProbe),
-  };
-}
-
-type Storage = Pick<Pod, "claims" | "ephemeralClaims" | "emptyDirs" | "hostDirectories">;
+type Storage = Pick<Pod, "claims" | "ephemeralClaims" | "emptyDirs" | "hostDirectories" | "usesHost">;
 
 function storageOf(podName: string, spec: Partial<RawPodSpec>, owner: Owner | undefined): Storage {
   const { volumes = [] } = spec;
@@ -126,5 +113,6 @@ function storageOf(podName: string, spec: Partial<RawPodSpec>, owner: Owner | un
     ephemeralClaims: volumes.filter(({ ephemeral }) => ephemeral).map(({ name }) => `${podName}-${name}`),
     emptyDirs: volumes.filter(({ emptyDir }) => emptyDir && !emptyDir.medium).map(({ name }) => name),
     hostDirectories: hostDirectoriesOf(spec, owner),
+    usesHost: volumes.some(({ hostPath }) => hostPath),
   };
 }

@@ -18,6 +18,7 @@ function workloadOf(kind: Workload["kind"], raw: RawWorkload, specific: Partial<
     ordered: false,
     neverSurges: false,
     operatorManaged: ownerReferences.some(({ controller }) => controller),
+    templateLabels: raw.spec?.template.metadata?.labels,
     pinnedTo: raw.spec?.template.spec?.nodeName,
     daemonConstraints: undefined,
     surgedFor: undefined,

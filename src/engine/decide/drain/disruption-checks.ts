@@ -1,43 +1,23 @@
 /** Checks whether a pod's workload and budget can spare it now. The Eviction API has the last word. */
-import type { ClusterView } from "../../model/index/cluster-index.ts";
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
-import { isHealthy, workloadIdOf } from "../../model/pods.ts";
+import { isHealthy } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { EvictionRefusal, Snapshot } from "../snapshot.ts";
 import type { EvictionCandidate } from "./eviction-backlog.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import type { EvictionBlocker } from "./eviction-blockers.ts";
-import { defaultMaxUnavailable, type EvictionQueue } from "./eviction-order.ts";
+import type { EvictionQueue } from "./eviction-order.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
-import { cameDuringDrain, ignoresCordons, mayEvictOwnerless } from "./drain-rules.ts";
+import { budgetsFor, defaultMaxUnavailable, isExhausted, isOperatorManaged } from "./budgets.ts";
+import { mayEvictOwnerless } from "./pod-settings.ts";
+import { cameDuringDrain } from "./returning-pods.ts";
 import { backoffMs } from "../../../lib/backoff.ts";
 
 const BUDGET_RETRY_MS = 10_000;
 const MAX_BACKOFF_MS = 30_000;
 const MAX_RETURNS = 4;
-
-/** An operator may act on a refused eviction, and make room by itself. */
-export const isOperatorManaged = ({ cluster }: Snapshot, pod: Pod, budget: DisruptionBudget): boolean =>
-  budget.operatorManaged ||
-  pod.owner?.kind === "Custom" ||
-  cluster.workloads.get(pod.owner?.id ?? "")?.operatorManaged === true;
-
-/** People write such budgets to mean "never evict", so the rollout starts no successor to get around them. */
-export const forbidsEviction = ({ maxUnavailable, minAvailable }: DisruptionBudget): boolean =>
-  maxUnavailable === 0 || maxUnavailable === "0%" || minAvailable === "100%";
-
-/**
- * The Eviction API checks no budget for a Pending pod. See `canIgnorePDB` in
- * https://github.com/kubernetes/kubernetes/blob/master/pkg/registry/core/pod/storage/eviction.go
- */
-export const budgetsFor = ({ cluster }: Snapshot, pod: Pod): DisruptionBudget[] =>
-  pod.phase === "Pending" ? [] : cluster.budgetsOf(pod);
-
-/** The pod is its workload's last Ready one, and its budget still lets it go. Without a budget it would wait. */
-export function leavesNoneReady(cluster: ClusterView, pod: Pod): boolean {
-  const { healthy = 0, live = 0 } = cluster.replicas.get(workloadIdOf(pod)) ?? {};
-  return pod.ready && healthy === 1 && live > 1 && cluster.budgetsOf(pod).some(({ allowed }) => allowed > 0);
-}
+/** A single replica may run this many times over while its successors are scheduled on draining nodes. */
+const MAX_RELEASED_PODS = 8;
 
 function awaitRetryDelay(
   { plan }: PoolContext,
@@ -80,51 +60,55 @@ export class DisruptionChecks {
     this.#health.recordEviction(pod);
     if (!pod.ready) return;
     this.#disrupted.add(replicas.id);
-    for (const budget of budgetsFor(this.#snapshot, pod)) this.#disrupted.add(budget.id);
+    for (const budget of budgetsFor(this.#snapshot.cluster, pod)) this.#disrupted.add(budget.id);
   }
 
   /** Returns why no successor may be started for a Deployment's only pod, if none may. */
   releaseBlocker(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
-    const budgets = budgetsFor(this.#snapshot, candidate.pod);
+    const budgets = budgetsFor(this.#snapshot.cluster, candidate.pod);
     if (budgets.length > 1) return { kind: "overlap", budgets };
-    if (this.#keepsReturning(candidate, queue)) return { kind: "returning" };
+    const released = this.#health.released(queue.replicas.id);
+    if (released >= MAX_RELEASED_PODS || (released === 0 && this.#keepsReturning(candidate, queue, MAX_RELEASED_PODS)))
+      return { kind: "returning" };
     // With two healthy pods, the ReplicaSet is about to delete one, which could be mistaken for the successor.
-    return queue.replicas.healthy > 1 ? { kind: "turn" } : undefined;
+    return queue.replicas.healthy - released > 1 ? { kind: "turn" } : undefined;
   }
 
   evictionBlocker(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
     const { pod, drain } = candidate;
     const { pool } = drain;
-    const budgets = budgetsFor(this.#snapshot, pod);
+    const budgets = budgetsFor(this.#snapshot.cluster, pod);
     const [budget] = budgets;
     if (!pod.owner && !mayEvictOwnerless(pool.spec.rollout, pod)) return { kind: "ownerless" };
     if (budgets.length > 1) return { kind: "overlap", budgets };
     const refusal = this.#snapshot.expectations.refusals.get(pod.uid);
     if (refusal && !awaitRetryDelay(pool, refusal, budget)) {
       return refusal.by === "budget" && budget
-        ? this.#budgetBlocker(budget)
+        ? this.#budgetBlocker(pod, budget)
         : { kind: "refused", message: refusal.message };
     }
     if (!this.#snapshot.expectations.released.has(pod.uid) && this.#keepsReturning(candidate, queue))
       return { kind: "returning" };
     if (!pod.ready) return undefined;
     if (budget && this.#health.disruptionsAllowed(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
-      return this.#budgetBlocker(budget);
+      return this.#budgetBlocker(pod, budget);
     return this.#maxUnavailableBlocker(pool, queue, budget) ?? this.#ordinalBlocker(pod, queue);
   }
 
-  #keepsReturning({ pod, drain }: EvictionCandidate, { replicas }: EvictionQueue): boolean {
+  #keepsReturning({ pod, drain }: EvictionCandidate, { replicas }: EvictionQueue, limit = MAX_RETURNS): boolean {
     const move = this.#snapshot.expectations.moves.get(replicas.id);
     const size = Math.max(1, this.#health.desired(replicas.id));
-    const mayReturn = ignoresCordons(pod) || cameDuringDrain(pod, drain.server.node);
-    return move !== undefined && move.evictions >= size * MAX_RETURNS && mayReturn;
+    return move !== undefined && move.evictions >= size * limit && cameDuringDrain(pod, drain.server.node);
   }
 
-  #budgetBlocker(budget: DisruptionBudget): EvictionBlocker {
+  #budgetBlocker(pod: Pod, budget: DisruptionBudget): EvictionBlocker {
     const { observed, disrupted, healthy, required, expected } = budget;
+    if (budget.syncError !== undefined) return { kind: "budgetSpent", budget };
     const isBehind = disrupted.length > 0 || (expected > 0 && healthy > required);
     const isCatchingUp = !observed || isBehind || this.#health.healthyUnder(budget) > healthy;
-    return { kind: isCatchingUp || this.#disrupted.has(budget.id) ? "budgetInUse" : "budgetSpent", budget };
+    if (isCatchingUp || this.#disrupted.has(budget.id)) return { kind: "budgetInUse", budget };
+    const isOperators = pod.ready && isExhausted(budget) && isOperatorManaged(this.#snapshot.cluster, pod, budget);
+    return { kind: isOperators ? "operatorBudget" : "budgetSpent", budget };
   }
 
   /**
@@ -132,10 +116,13 @@ export class DisruptionChecks {
    */
   #mayProbe(pod: Pod, budget: DisruptionBudget, { candidates }: EvictionQueue): boolean {
     const { refusals } = this.#snapshot.expectations;
-    if (!isOperatorManaged(this.#snapshot, pod, budget) || this.#budgetBlocker(budget).kind !== "budgetSpent")
+    if (
+      !isOperatorManaged(this.#snapshot.cluster, pod, budget) ||
+      this.#budgetBlocker(pod, budget).kind === "budgetInUse"
+    )
       return false;
     const shares = ({ pod: other }: EvictionCandidate): boolean =>
-      budgetsFor(this.#snapshot, other)[0]?.id === budget.id;
+      budgetsFor(this.#snapshot.cluster, other)[0]?.id === budget.id;
     return !candidates.some((candidate) => refusals.has(candidate.pod.uid) && shares(candidate));
   }
 

@@ -11,6 +11,7 @@ import { waitForClaimReplacement, planClaimReplacements } from "./volume-claims.
 import { planEvictions } from "./evictions.ts";
 import { checkPodsOnNewNodes, type NewNodeFailures } from "./failing-pods.ts";
 import { drainsOf, type PoolDrainState, planPoolDrains, type RollingPool } from "./pool-drain-state.ts";
+import { CordonOrder } from "./cordon-order.ts";
 import { DisruptionChecks } from "./disruption-checks.ts";
 import { type WebhookBackends, webhookBackendsOf } from "./webhook-backends.ts";
 import { WorkloadHealth } from "./workload-health.ts";
@@ -50,6 +51,7 @@ interface DrainContext {
   readonly newNodeFailures: NewNodeFailures;
   readonly windows: ReadonlyMap<PoolContext, SlowStartWindow>;
   readonly placements: Placements;
+  readonly cordonOrder: CordonOrder;
 }
 
 function assessDrainContext(
@@ -69,6 +71,7 @@ function assessDrainContext(
     recovery,
     newNodeFailures,
     windows,
+    cordonOrder: new CordonOrder(moving, health, recovery),
     placements: new Placements(snapshot, nodeSets, health, moving),
   };
 }
@@ -87,7 +90,9 @@ class DrainPass {
   constructor(snapshot: Snapshot, pools: readonly PoolContext[], rollingPools: readonly RollingPool[]) {
     const moving = rollingPools.map(({ pool }) => pool);
     this.#context = assessDrainContext(snapshot, pools, moving);
-    this.#poolStates = rollingPools.map((rollingPool) => planPoolDrains(rollingPool, this.#context.placements));
+    this.#poolStates = rollingPools.map((rollingPool) =>
+      planPoolDrains(rollingPool, this.#context.placements, this.#context.cordonOrder),
+    );
     this.#drains = new Map(
       this.#poolStates.map((poolState) => [poolState.pool, poolState.pool.forced ? [] : drainsOf(poolState)]),
     );
@@ -229,7 +234,11 @@ class DrainPass {
         );
       }
       const needsCanary = windows.get(pool)?.healthyPods === 0;
-      const servers = selectServers({ pool, drains: this.#drainsIn(pool), capacityComing, needsCanary }, spareCapacity);
+      const servers = selectServers(
+        { pool, drains: this.#drainsIn(pool), capacityComing, needsCanary },
+        spareCapacity,
+        this.#context.cordonOrder,
+      );
       return gate === "canary"
         ? [servers.find((server) => !isServerEmpty(pool, server)) ?? servers.slice(0, 1)].flat()
         : servers;

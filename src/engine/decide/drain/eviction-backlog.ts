@@ -1,13 +1,17 @@
 /** The pods that are left on the nodes being drained, by node and by workload. */
 import type { WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Pod } from "../../model/cluster.ts";
+import { isNodePod } from "../../model/node-pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { ServerWithNode } from "../pool-members.ts";
 import { waitOutGracePeriod } from "../scale-down/unreachable-nodes.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import { type EvictionBlocker, isStuck } from "./eviction-blockers.ts";
 import { surgedSingleton } from "./singleton-surge.ts";
-import { ignoresCordons, isSkipped, drainOrderOf, type CompletionWait, completionWaitOf } from "./drain-rules.ts";
+import { type CompletionWait, completionWaitOf } from "./completion-waits.ts";
+import { mustLeave } from "./drain-rules.ts";
+import { isEvictionGuarded } from "./guarded-work.ts";
+import { drainOrderOf } from "./pod-settings.ts";
 
 /** The kubelet needs a moment after the grace period to kill and report. */
 const TERMINATION_SLACK_MS = 30_000;
@@ -37,6 +41,7 @@ export class NodeDrain {
   moving = false;
   /** Some pod waits for `canarySoak` to pass. */
   soaking = false;
+  readonly #working = new Set<Pod>();
 
   constructor(pool: PoolContext, server: ServerWithNode) {
     this.pool = pool;
@@ -48,7 +53,14 @@ export class NodeDrain {
     return this.awaitedPod !== undefined || (this.blocked !== undefined && isStuck(this.blocked.blocker));
   }
 
+  awaitWork(pod: Pod, work: CompletionWait): void {
+    this.awaitedPod ??= { pod, work };
+    this.#working.add(pod);
+  }
+
   block(pod: Pod, cause: EvictionBlocker): void {
+    // Work that is asked to leave and refuses still has until `workTimeout`.
+    if (this.#working.has(pod) && isStuck(cause)) return;
     // The pods of a node that is not Ready only look unready, so advice about them or their budgets would mislead.
     const block: EvictionBlocker = isStuck(cause) && !this.server.node.ready ? { kind: "nodeNotReady" } : cause;
     if (!this.blocked || (isStuck(block) && !isStuck(this.blocked.blocker))) this.blocked = { pod, blocker: block };
@@ -95,9 +107,10 @@ export class EvictionBacklog {
     const { rollout } = drain.pool.spec;
     const ranked: { pod: Pod; replicas: WorkloadPods; order: number }[] = [];
     for (const [pod, replicas] of snapshot.cluster.loadOf(drain.server.node.name).movable) {
-      if (isSkipped(rollout, pod)) continue;
+      if (!mustLeave(snapshot.cluster, rollout, pod, drain.server.node)) continue;
       const goesDown = this.#singleReplicaWebhooks.has(replicas.id) && !surgedSingleton(snapshot.cluster, rollout, pod);
-      const lateness = ignoresCordons(pod) ? 2 : Number(goesDown);
+      // The other pods may need a node's own pods until they have left, as they need a storage engine to unmount.
+      const lateness = isNodePod(snapshot.cluster, pod) ? 2 : Number(goesDown);
       ranked.push({
         pod,
         replicas,
@@ -114,8 +127,9 @@ export class EvictionBacklog {
       }
       const work = activeCompletionWait(drain, pod);
       if (isInGracePeriod) drain.block(pod, { kind: "nodeNotReady" });
-      else if (work) drain.awaitedPod ??= { pod, work };
-      else if (order === first) this.#enqueue(replicas, { pod, drain });
+      else if (work) drain.awaitWork(pod, work);
+      const mayBeAsked = !work || (work.isInferred && isEvictionGuarded(drain.pool, pod));
+      if (!isInGracePeriod && mayBeAsked && order === first) this.#enqueue(replicas, { pod, drain });
     }
   }
 

@@ -9,7 +9,7 @@ import { asSentence } from "../../../lib/text.ts";
 export type EvictionBlocker =
   /** The pod only waits for the rollout's earlier moves. */
   | { readonly kind: "turn" | "slowStart" | "last" | "canarySoak" | "successor" }
-  | { readonly kind: "budgetInUse" | "budgetSpent"; readonly budget: DisruptionBudget }
+  | { readonly kind: "budgetInUse" | "budgetSpent" | "operatorBudget"; readonly budget: DisruptionBudget }
   | { readonly kind: "overlap"; readonly budgets: readonly DisruptionBudget[] }
   | { readonly kind: "workloadUnhealthy" | "tooFewCopies"; readonly healthy: number; readonly desired: number }
   | { readonly kind: "ordinal"; readonly below: Pod }
@@ -29,6 +29,7 @@ export const BLOCKER_REASONS: Readonly<Record<EvictionBlocker["kind"], Reason>> 
   ordinal: "WorkloadNotReady",
   budgetInUse: "BlockedByPDB",
   budgetSpent: "BlockedByPDB",
+  operatorBudget: "BlockedByPDB",
   overlap: "BlockedByPDB",
   tooFewCopies: "LocalData",
   localData: "LocalData",
@@ -67,6 +68,12 @@ export const OWNERLESS_MESSAGE =
   "it has no owner, so nothing would recreate it. Delete it, give it a controller, or set rollout.evictOwnerless.";
 
 export function describeExhaustedBudget(pod: Pod, budget: DisruptionBudget): string {
+  if (budget.syncError !== undefined) {
+    return (
+      `PodDisruptionBudget ${budget.id} allows no eviction, as Kubernetes cannot work out its status: ` +
+      `${asSentence(budget.syncError)} Give it a whole number as minAvailable, which needs no replica count.`
+    );
+  }
   const figures = budgetFigures(budget);
   if (!pod.ready) {
     return `it is not Ready, and ${figures}. Fix the pod, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.`;
@@ -83,7 +90,8 @@ const PLAIN_CAUSES = {
   successor: "it leaves once its successor is Ready.",
   ownerless: OWNERLESS_MESSAGE,
   returning:
-    "it keeps returning to old nodes, as it tolerates every taint or is bound by nodeName. Change that, or skip it in rollout.drainRules.",
+    "it keeps returning to old nodes, as it tolerates every taint or is bound by nodeName. " +
+    "Give each of its tolerations a key or an effect, or have its operator move it.",
   terminating: "it is terminating.",
   nodeNotReady:
     "its node is not Ready, so nothing confirms that it has stopped. Bring the node back, or stop its server.",
@@ -95,6 +103,11 @@ function cause(pod: Pod, blocker: EvictionBlocker): string {
       return `it moves once PodDisruptionBudget ${blocker.budget.id} has room again.`;
     case "budgetSpent":
       return describeExhaustedBudget(pod, blocker.budget);
+    case "operatorBudget":
+      return (
+        `PodDisruptionBudget ${blocker.budget.id} allows no eviction until an operator changes it. Check that ` +
+        "operator's status and log: it may be copying data, or need a second healthy replica to hand over to."
+      );
     case "overlap":
       return describeOverlappingBudgets(blocker.budgets);
     case "workloadUnhealthy":

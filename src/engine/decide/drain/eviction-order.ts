@@ -3,6 +3,9 @@ import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.
 import type { Pod } from "../../model/cluster.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { EvictionCandidate } from "./eviction-backlog.ts";
+import { runsOnce } from "../../model/pod-kinds.ts";
+import { defaultMaxUnavailable } from "./budgets.ts";
+import { toleratesEveryTaint } from "./returning-pods.ts";
 import { surgedSingleton } from "./singleton-surge.ts";
 
 /** Pod times come in whole seconds, so shorter ones are mostly noise. */
@@ -11,13 +14,11 @@ const MAX_START_MS = 30 * 60_000;
 /** A StatefulSet's pod must stop before its replacement starts. */
 const STOP_FACTOR = 1.4;
 
-export const defaultMaxUnavailable = (replicas: number): number => Math.max(1, Math.floor(replicas / 4));
-
 const isStateful = (pod: Pod): boolean => pod.owner?.kind === "StatefulSet" || pod.claims.length > 0;
 
 /** The risk is below 1 if the pod could fail on a new node without harm, and 2 or more if its move is an outage. */
 export function riskOf({ snapshot, spec }: PoolContext, pod: Pod, { healthy }: WorkloadPods): number {
-  if (!pod.owner || pod.owner.kind === "Job") return 4;
+  if (!pod.owner || runsOnce(pod)) return 4;
   if (surgedSingleton(snapshot.cluster, spec.rollout, pod)) return 0.5;
   return (healthy < 2 ? 2 : 0) + Number(isStateful(pod));
 }
@@ -65,6 +66,10 @@ function queueOf(
   return [{ replicas, candidates, risk: riskOf(drain.pool, pod, replicas), startMs, totalMoveMs }];
 }
 
+/** The scheduler favours the emptiest node, so a pod that tolerates every taint moves while the old nodes are still full. */
+const mayReturn = ({ candidates, risk }: EvictionQueue): number =>
+  Number(risk < 1 && candidates.some(({ pod }) => toleratesEveryTaint(pod)));
+
 /** The workload that takes longest to move goes first. The canary is instead a pod of low risk that starts quickly. */
 export function prioritize(
   context: OrderContext,
@@ -72,11 +77,13 @@ export function prioritize(
   needsCanary: boolean,
 ): EvictionQueue[] {
   const queues = [...backlog].flatMap(([replicas, candidates]) => queueOf(context, replicas, candidates));
-  if (!needsCanary) return queues.sort((a, b) => b.totalMoveMs - a.totalMoveMs);
+  if (!needsCanary) return queues.sort((a, b) => mayReturn(b) - mayReturn(a) || b.totalMoveMs - a.totalMoveMs);
   const quickest = queues.reduce(
     (least, { risk, startMs }) => (risk === 0 ? Math.min(least, startMs) : least),
     Infinity,
   );
   const isSlow = ({ startMs }: EvictionQueue): number => Number(startMs > 1.5 * quickest);
-  return queues.sort((a, b) => a.risk - b.risk || isSlow(a) - isSlow(b) || b.totalMoveMs - a.totalMoveMs);
+  return queues.sort(
+    (a, b) => mayReturn(b) - mayReturn(a) || a.risk - b.risk || isSlow(a) - isSlow(b) || b.totalMoveMs - a.totalMoveMs,
+  );
 }

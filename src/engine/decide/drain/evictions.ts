@@ -1,13 +1,15 @@
 /** Picks the pods that leave now. */
 import { asApplyGoal } from "../../goal.ts";
 import type { Pod, Workload } from "../../model/cluster.ts";
+import { needsPlace } from "../../model/node-pods.ts";
 import { isHealthy, podId } from "../../model/pods.ts";
 import { dataUsedBy, localDataOf } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { EvictionBacklog, NodeDrain, EvictionCandidate } from "./eviction-backlog.ts";
 import type { PoolDrainState } from "./pool-drain-state.ts";
-import { budgetsFor, forbidsEviction, type DisruptionChecks } from "./disruption-checks.ts";
+import { budgetsFor, forbidsEviction } from "./budgets.ts";
+import type { DisruptionChecks } from "./disruption-checks.ts";
 import type { WebhookBackends } from "./webhook-backends.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import { type EvictionBlocker, isStuck } from "./eviction-blockers.ts";
@@ -16,7 +18,7 @@ import { prioritize, type EvictionQueue } from "./eviction-order.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
 import { releasePod, surgedSingleton } from "./singleton-surge.ts";
 import type { NodeSets } from "./node-sets.ts";
-import { ignoresCordons } from "./drain-rules.ts";
+import { hasReturned, ignoresCordons } from "./returning-pods.ts";
 import { awaitPodSoak, awaitNodeSoak, windowSizeFor, type SlowStartWindow } from "./slow-start.ts";
 
 /** More pods than this would only queue in the scheduler, while the rollout's view of free capacity grows stale. */
@@ -38,7 +40,7 @@ export interface EvictionContext {
 }
 
 export function evict({ plan, snapshot }: PoolContext, pod: Pod): void {
-  const [budget] = budgetsFor(snapshot, pod);
+  const [budget] = budgetsFor(snapshot.cluster, pod);
   plan.act({ kind: "evict", key: `pod ${pod.uid}`, description: `evicting pod ${podId(pod)}`, pod, budget });
 }
 
@@ -82,7 +84,8 @@ class EvictionPlanner {
       if (!queueBlocker) this.#reserveWindowFor(candidate, blocker);
       this.#hasHarmlessCanary ||= queue.risk < 1 && blocker.kind === "budgetInUse";
       // An operator that refuses an eviction may be restarting that pod itself, and no budget would pace the others.
-      const blocksQueue = blocker.kind === "refused" && budgetsFor(this.#context.snapshot, candidate.pod).length === 0;
+      const blocksQueue =
+        blocker.kind === "refused" && budgetsFor(this.#context.snapshot.cluster, candidate.pod).length === 0;
       if (blocksQueue || (!isStuck(blocker) && blocker.kind !== "last")) queueBlocker = blocker;
     }
   }
@@ -122,7 +125,8 @@ class EvictionPlanner {
   #waitForSingletonStart({ pod, drain: { pool, server } }: EvictionCandidate, { replicas }: EvictionQueue): boolean {
     const { cluster, expectations } = this.#context.snapshot;
     const { rollout } = pool.spec;
-    if (pod.ready || replicas.live > 1 || !server.established || !server.node.ready) return false;
+    const isOnlyPod = replicas.live - this.#context.health.released(replicas.id) <= 1;
+    if (pod.ready || !isOnlyPod || !server.established || !server.node.ready) return false;
     if (expectations.history.podFailures.has(pod.uid) || !surgedSingleton(cluster, rollout, pod)) return false;
     return !pool.plan.waitUntil(pod.createdAt + rollout.readyTimeout);
   }
@@ -130,7 +134,7 @@ class EvictionPlanner {
   /** Returns the pod's Deployment if a successor is to be started before the pod is evicted. */
   #singletonOf({ pod, drain: { pool } }: EvictionCandidate): Workload | undefined {
     const { snapshot } = this.#context;
-    if (!pod.ready || budgetsFor(snapshot, pod).some(forbidsEviction)) return undefined;
+    if (!pod.ready || budgetsFor(snapshot.cluster, pod).some(forbidsEviction)) return undefined;
     return surgedSingleton(snapshot.cluster, pool.spec.rollout, pod);
   }
 
@@ -195,6 +199,8 @@ class EvictionPlanner {
       (other) => isHealthy(other) && !health.isEvicted(other) && !snapshot.expectations.released.has(other.uid),
     );
     if (successors.length === 0) return { kind: "successor" };
+    // A successor on a draining node is released in its turn. The pods that stay there make that node less attractive.
+    if (successors.every((other) => hasReturned(snapshot.cluster, other))) return { kind: "last" };
     const awaitSuccessorSoak = (other: Pod): boolean =>
       !nodeSets.added.has(other.nodeName ?? "") || awaitPodSoak(pool, other);
     return !windows.has(pool) || successors.some(awaitSuccessorSoak) ? undefined : { kind: "canarySoak" };
@@ -221,7 +227,7 @@ class EvictionPlanner {
     return isOurs && !pod.ready && refusals.get(pod.uid)?.by === "budget";
   }
 
-  #orderBlocker({ pod, drain }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+  #orderBlocker({ pod }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
     const { webhookBackends, disruptionChecks, recovery, snapshot, poolStates } = this.#context;
     const { id } = queue.replicas;
     if (webhookBackends.all.has(id) && pod.ready) {
@@ -231,12 +237,8 @@ class EvictionPlanner {
       if (webhookBackends.singleReplica.has(id) && !isNothingMoving) return { kind: "last" };
     }
     if (!ignoresCordons(pod)) return undefined;
-    // The scheduler would pick an empty old node, perhaps one that is being removed.
-    const hasEmptyOldNode = [...poolStates].some(
-      ([{ membership }, { emptied }]) =>
-        membership.removing.length > 0 || (emptied.length > 0 && drain.server.group.can.removeByName),
-    );
-    return hasEmptyOldNode ? { kind: "last" } : undefined;
+    // The scheduler would pick the empty node that is being removed.
+    return poolStates.keys().some(({ membership }) => membership.removing.length > 0) ? { kind: "last" } : undefined;
   }
 
   #slowStartBlocker({ pod, drain: { pool } }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
@@ -261,7 +263,7 @@ class EvictionPlanner {
 
   #schedulingBlocker({ pod, drain }: EvictionCandidate): EvictionBlocker | undefined {
     const { placements, poolStates, taintsAreSoft } = this.#context;
-    if (!pod.owner || placements.reserve(pod)) return undefined;
+    if (!needsPlace(this.#context.snapshot.cluster, pod) || placements.reserve(pod)) return undefined;
     const { pool } = drain;
     const gainsByIt = pool.bounds.unrequested > 0 || (asApplyGoal(pool.plan.state.goal)?.avoid ?? []).length > 0;
     const capacityComing = poolStates.get(pool)?.capacityComing ?? false;

@@ -1,6 +1,7 @@
 /** Watches every pod on the new nodes, whoever put it there, and fails the pool whose image breaks a workload. */
 import { nodeStateOf } from "../../model/node-state.ts";
 import type { Pod } from "../../model/cluster.ts";
+import { runsOnce } from "../../model/pod-kinds.ts";
 import { isHealthy, podId, workloadIdOf } from "../../model/pods.ts";
 import {
   hasContainerError,
@@ -22,7 +23,7 @@ import {
   type AttributionContext,
   worksOnOldNodes,
 } from "./failure-attribution.ts";
-import { defaultMaxUnavailable } from "./eviction-order.ts";
+import { defaultMaxUnavailable } from "./budgets.ts";
 import { awaitPodSoak, podsOnNewNodes } from "./slow-start.ts";
 import { describePod, failPoolForPods } from "./fail-pool.ts";
 
@@ -104,7 +105,7 @@ function podsAttributedToImage(context: AttributionContext, failingPods: readonl
 function isBelowBudget({ snapshot: { cluster } }: AttributionContext, pod: Pod): boolean {
   const [budget] = cluster.budgetsOf(pod);
   const { healthy = 0, live = 0 } = cluster.replicas.get(workloadIdOf(pod)) ?? {};
-  if (pod.owner?.kind === "Job") return false;
+  if (runsOnce(pod)) return false;
   return (
     healthy === 0 ||
     (budget ? cluster.healthyUnder(budget) < budget.required : live - healthy > defaultMaxUnavailable(live))

@@ -1,6 +1,7 @@
 /** Decides whether the new nodes explain a workload's failures, by comparing them with its pods on other nodes. */
 import { nodeStateOf } from "../../model/node-state.ts";
 import type { Pod } from "../../model/cluster.ts";
+import { runsOnce } from "../../model/pod-kinds.ts";
 import { isHealthy, isLive, workloadIdOf } from "../../model/pods.ts";
 import { workloadFamilyOf, isRecurring } from "../../model/pod-failures.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -42,7 +43,7 @@ export function failsOnOldNodes(context: AttributionContext, { operation }: Pool
   const failedAt = lastEndOnOldNode(context, failures.get(workloadFamilyOf(pod)));
   if (failedAt >= operation.startedAt) return true;
   // A Job's pod is Ready while it runs, however it will end.
-  const hasRunSince = pod.owner?.kind !== "Job" && isOrWasHealthyOnOldNode(context, pod);
+  const hasRunSince = !runsOnce(pod) && isOrWasHealthyOnOldNode(context, pod);
   return failedAt > lastEndOnOldNode(context, successes.get(workloadFamilyOf(pod))) && !hasRunSince;
 }
 

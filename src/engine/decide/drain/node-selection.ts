@@ -1,6 +1,7 @@
 /** Chooses the old nodes to drain. */
 import type { Scheduler } from "../../scheduling/scheduler.ts";
 import type { Pod } from "../../model/cluster.ts";
+import { needsPlace } from "../../model/node-pods.ts";
 
 import { localDataOf, staysInService } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -10,7 +11,9 @@ import { waitOutGracePeriod } from "../scale-down/unreachable-nodes.ts";
 import type { NodeDrain } from "./eviction-backlog.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import { riskOf } from "./eviction-order.ts";
-import { podsToMove, completionWaitOf } from "./drain-rules.ts";
+import { completionWaitOf } from "./completion-waits.ts";
+import type { CordonOrder } from "./cordon-order.ts";
+import { podsToMove } from "./drain-rules.ts";
 
 /** This many pods keep the scheduler busy, and are few enough to keep a decision short in any cluster. */
 const MAX_LOOKAHEAD_PODS = 2000;
@@ -55,7 +58,9 @@ export function cheapestFirst(
 
 /** Lists the pods whose replacements will have to be scheduled elsewhere. */
 const podsToPlace = ({ snapshot, spec }: PoolContext, { node }: ServerWithNode): Pod[] =>
-  podsToMove(snapshot.cluster, spec.rollout, node).filter((pod) => pod.owner && !completionWaitOf(spec.rollout, pod));
+  podsToMove(snapshot.cluster, spec.rollout, node).filter(
+    (pod) => needsPlace(snapshot.cluster, pod) && !completionWaitOf(spec.rollout, pod),
+  );
 
 /** Tracks the capacity of the staying nodes that no drain has reserved yet. All pools share it. */
 export class SpareCapacity {
@@ -129,7 +134,7 @@ function selectIdleServers(pool: PoolContext, idle: readonly Server[]): Server[]
 }
 
 /** Returns the servers whose drain should begin now. */
-export function selectServers(selection: SelectionInput, capacity: SpareCapacity): Server[] {
+export function selectServers(selection: SelectionInput, capacity: SpareCapacity, order: CordonOrder): Server[] {
   const { pool, drains, capacityComing, needsCanary } = selection;
   const { membership, snapshot, spec } = pool;
   const waiting = membership.leaving.filter(
@@ -147,12 +152,18 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);
   const fitting: Server[] = [];
   for (const server of candidates) {
-    if (capacity.tryReserve(podsToPlace(pool, server))) fitting.push(server);
+    if (order.mayCordon(pool, server) && capacity.tryReserve(podsToPlace(pool, server))) {
+      fitting.push(server);
+      order.recordCordon(pool, server);
+    }
     if (fitting.length >= slots || capacity.isFull()) break;
   }
   // Capacity may appear only as a node empties, or may lie on other old nodes, so one node always tries to drain.
   const isTrying =
     membership.leaving.some(({ nodeState }) => nodeState?.step === "preDrain") ||
     drains.some(({ pods, stalled, unschedulable }) => pods.length > 0 && (!stalled || unschedulable.length > 0));
-  return [...chosen, ...(fitting.length > 0 || capacityComing || isTrying ? fitting : candidates.slice(0, 1))];
+  if (fitting.length > 0 || capacityComing || isTrying) return [...chosen, ...fitting];
+  const first = candidates.find((server) => order.mayCordon(pool, server));
+  if (first) order.recordCordon(pool, first);
+  return first ? [...chosen, first] : chosen;
 }

@@ -1,6 +1,7 @@
 /** Simulates where pods can be scheduled, after reserving capacity for those that are already moving. */
 import { Scheduler } from "../../scheduling/scheduler.ts";
 import type { Node, Pod, Volume } from "../../model/cluster.ts";
+import { isNodePod } from "../../model/node-pods.ts";
 import { isNodeBound, podId, workloadIdOf } from "../../model/pods.ts";
 import { isVolumeDiscardedBy } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -42,6 +43,7 @@ export class Placements {
     const missing = this.#missingReplicas();
     const pending = snapshot.cluster.unscheduled
       .values()
+      .filter((pod) => !isNodePod(snapshot.cluster, pod))
       .filter((pod) => !isNodeBound(pod) && !(pod.unschedulable && pod.constraints.unmodelled.length > 0))
       .take(MAX_PENDING_CONSIDERED)
       .toArray();

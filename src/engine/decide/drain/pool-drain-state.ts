@@ -5,6 +5,7 @@ import { staysInService } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isIndividuallyRemovable, hasNode, isDrainStarted, type ServerWithNode, type Server } from "../pool-members.ts";
 import type { Gate } from "../gates/gates.ts";
+import type { CordonOrder } from "./cordon-order.ts";
 import { NodeDrain } from "./eviction-backlog.ts";
 import { drainableBeforeFirstReady } from "./before-first-ready.ts";
 import { hasNodeLocalDiscardedVolumes } from "./volume-claims.ts";
@@ -29,7 +30,7 @@ export interface PoolDrainState extends RollingPool {
   readonly capacityComing: boolean;
 }
 
-export function planPoolDrains(rollingPool: RollingPool, placements: Placements): PoolDrainState {
+export function planPoolDrains(rollingPool: RollingPool, placements: Placements, order: CordonOrder): PoolDrainState {
   const { pool, scaleUp, gate } = rollingPool;
   const { membership, bounds } = pool;
   const beforeFirstReady = drainableBeforeFirstReady(pool, scaleUp);
@@ -40,6 +41,7 @@ export function planPoolDrains(rollingPool: RollingPool, placements: Placements)
   const started = membership.leaving
     .filter((server) => isDrainStarted(server) && (drainable?.has(server) ?? true))
     .filter((server) => !placements.nodesToUncordon.has(server.node?.name ?? "") && !staysInService(pool, server))
+    .filter((server) => !order.mustBeUncordoned.has(server))
     // A pause or an approval may last for days, and a replica that restarts meanwhile needs its node uncordoned.
     .filter((server) => gate !== "held" || !hasNodeLocalDiscardedVolumes(pool, server));
   const emptied = started.filter(hasNode).filter((server) => server.node.cordoned && isServerEmpty(pool, server));

@@ -1,6 +1,7 @@
 /** A Deployment's only pod leaves after its successor is Ready, where two can run side by side. */
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import type { Pod, PodTerm, Workload } from "../../model/cluster.ts";
+import { isNodePod } from "../../model/node-pods.ts";
 import { podId } from "../../model/pods.ts";
 import { matches } from "../../model/selectors.ts";
 import type { RolloutSettings } from "../../../config/schema/base-pool.ts";
@@ -22,6 +23,7 @@ function antiAffinityForbidsSecondPod(cluster: ClusterView, pod: Pod): boolean {
 export function surgeableSingleton(cluster: ClusterView, pod: Pod): Workload | undefined {
   const workload = cluster.workloads.get(pod.owner?.id ?? "");
   if (workload?.kind !== "Deployment" || workload.replicas !== 1 || workload.neverSurges) return undefined;
+  if (isNodePod(cluster, pod)) return undefined;
   return cluster.volumesOf(pod).every(({ shared }) => shared) && !antiAffinityForbidsSecondPod(cluster, pod)
     ? workload
     : undefined;

@@ -7,7 +7,8 @@ import { formatDuration, formatList } from "../../../lib/text.ts";
 import type { NodeDrain } from "./eviction-backlog.ts";
 import { deletePod } from "./evictions.ts";
 import { BLOCKER_REASONS, describeBlocker, needsAttention } from "./eviction-blockers.ts";
-import { volumesToDetach, completionWaitOf } from "./drain-rules.ts";
+import { completionWaitOf } from "./completion-waits.ts";
+import { volumesToDetach } from "./drain-rules.ts";
 
 const TIMEOUT_GRACE_MS = 60_000;
 
@@ -18,7 +19,8 @@ function awaitPodCompletion({ pool: { plan, spec }, server, awaitedPod }: NodeDr
     `pod ${podId(awaitedPod.pod)} on node ${server.node.name} to finish, as ${awaitedPod.work.reason}`;
   plan.wait({ reason: "WaitingForPodCompletion", openEnded: true, describe });
   if (!plan.waitUntil((server.nodeState?.since ?? 0) + workTimeout)) return;
-  const advice = "End the pod, raise rollout.workTimeout, or set rollout.onWorkTimeout: evict.";
+  const advice =
+    "End the pod, or raise rollout.workTimeout. If it is not meant to end, match it in rollout.drainRules with action: evict.";
   plan.fail("WaitingForPodCompletion", `Waited ${formatDuration(workTimeout)} for ${describe()}. ${advice}`, "stop");
 }
 
@@ -80,9 +82,10 @@ export function awaitDrains(
   const worst = waits.find(({ needsAttention }) => needsAttention) ?? waits[0];
   if (!worst) return;
   const limitMs = spec.rollout.drainTimeout;
+  const lastMoveAt = Math.max(plan.state.lastMoveAt, pool.snapshot.expectations.lastOperatorMoveAt);
   const isTimedOut = plan.wait({
     ...worst,
-    ...(!isPaused && { key: "drain", limitMs, notBefore: plan.state.lastMoveAt }),
+    ...(!isPaused && { key: "drain", limitMs, notBefore: lastMoveAt }),
   });
   for (const wait of waits) if (wait !== worst) plan.wait(wait);
   if (!isTimedOut || isRecovering || plan.actions.length + plan.state.actionsInFlight.size > 0) return;

@@ -77,10 +77,14 @@ export class WorkloadHealth {
     return (this.#cluster.replicas.get(workloadId)?.live ?? 0) - (this.#evictedByWorkload.get(workloadId) ?? 0);
   }
 
+  released(workloadId: string): number {
+    return this.#releasedByWorkload.get(workloadId) ?? 0;
+  }
+
   /** A released pod adds to the replicas. An owner whose spec is not watched wants as many pods as it had before. */
   desired(workloadId: string): number {
     const declared = this.#cluster.workloads.get(workloadId)?.replicas;
-    if (declared !== undefined) return declared + (this.#releasedByWorkload.get(workloadId) ?? 0);
+    if (declared !== undefined) return declared + this.released(workloadId);
     // Deployments and StatefulSets are watched, so one that is missing has been deleted.
     if (/^(Deployment|StatefulSet) /.test(workloadId)) return 0;
     const replicas = this.#cluster.replicas.get(workloadId);

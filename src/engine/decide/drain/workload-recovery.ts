@@ -8,6 +8,9 @@ import { isFailureUnrelatedToNodes, type AttributionContext } from "./failure-at
 import type { WorkloadHealth } from "./workload-health.ts";
 import { describePod, failPoolForPods } from "./fail-pool.ts";
 
+/** An operator that is being moved itself is back at work within this time. */
+const REPLACEMENT_TIMEOUT_MS = 2 * 60_000;
+
 export interface WorkloadRecovery {
   /** Maps each workload that the rollout has left short to the number of pods that it lacks. */
   readonly missingPods: ReadonlyMap<string, number>;
@@ -97,6 +100,23 @@ function awaitWorkload(
   return plan.failure !== undefined || first !== undefined;
 }
 
+/**
+ * Nothing says how many pods an operator wants. One that makes no replacement is not waited for long, unless the wait
+ * protects pods of its that have yet to move.
+ */
+function isGivenUpByOwner(
+  { nodeSets }: AttributionContext,
+  { plan }: PoolContext,
+  move: PodMove,
+  pods: readonly Pod[],
+): boolean {
+  if (move.evictedPods.at(-1)?.owner?.kind !== "Custom") return false;
+  if (pods.some((pod) => !isHealthy(pod) || nodeSets.leaving.has(pod.nodeName ?? ""))) return false;
+  if (!plan.runTimer(`replace ${move.workloadId}`, REPLACEMENT_TIMEOUT_MS)) return false;
+  plan.warn("WorkloadNotReady", `${move.workloadId} has not replaced an evicted pod, and is no longer waited for.`);
+  return true;
+}
+
 export function trackRecovery(
   context: AttributionContext,
   health: WorkloadHealth,
@@ -115,6 +135,7 @@ export function trackRecovery(
     const lacking = Math.min(move.baseline, health.desired(id)) - healthy;
     if (!origin || lacking <= 0) continue;
     const pods = [...(snapshot.cluster.replicas.get(id)?.pods ?? [])];
+    if (isGivenUpByOwner(context, origin, move, pods)) continue;
     if (
       !awaitWorkload(
         context,

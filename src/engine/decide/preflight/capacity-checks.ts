@@ -27,19 +27,27 @@ function nodesAfterRollout(pools: readonly PoolContext[]): { candidates: Node[];
   return { candidates: [...present, ...coming], absent };
 }
 
-function describePin({ name, membership }: PoolContext, pod: Pod): string | undefined {
+/** An operator would undo a change to the pod's template. */
+function unpinAdvice({ name, snapshot: { cluster } }: PoolContext, pod: Pod): string {
+  const isOperators = pod.owner?.kind === "Custom" || cluster.workloads.get(workloadIdOf(pod))?.operatorManaged;
+  const selector = `${POOL_LABEL}=${name}, which stays the same across generations.`;
+  return isOperators ? `Have its operator remove it from the node, or select ${selector}` : `Select ${selector}`;
+}
+
+function describePin(pool: PoolContext, pod: Pod): string | undefined {
   const old = new Set(
-    membership.leaving.flatMap(({ group, node }) => [group.name, node?.name, node?.labels["kubernetes.io/hostname"]]),
+    pool.membership.leaving.flatMap(({ group, node }) => [
+      group.name,
+      node?.name,
+      node?.labels["kubernetes.io/hostname"],
+    ]),
   );
   const pin = requirementsOf(pod).find(
     ({ operator, values }) => operator === "In" && values.every((value) => old.has(value)),
   );
   if (!pin) return undefined;
   const key = pin.key === NODE_NAME_FIELD ? "the node name" : pin.key;
-  return (
-    `it selects ${key}=${pin.values.join(",")}, which no new node will have. ` +
-    `Select ${POOL_LABEL}=${name}, which stays the same across generations.`
-  );
+  return `it selects ${key}=${pin.values.join(",")}, which no new node will have. ${unpinAdvice(pool, pod)}`;
 }
 
 function refuseUnschedulable(pool: PoolContext, pod: Pod, scheduler: Scheduler, findings: PodFindings): void {
@@ -128,7 +136,7 @@ export function checkCapacity(
       pod,
       "PodPinnedToOldNodes",
       "",
-      () => `its template sets nodeName: ${pinnedTo}. Select ${POOL_LABEL}=${pool.name} instead.`,
+      () => `its template sets nodeName: ${pinnedTo}. ${unpinAdvice(pool, pod)}`,
     );
   }
   const needsBinPacking = losesCapacity(pool);

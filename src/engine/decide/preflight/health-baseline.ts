@@ -4,7 +4,8 @@ import type { Journal, Operation } from "../../journal.ts";
 import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
 import type { Member } from "../../model/cloud.ts";
 import type { Pod } from "../../model/cluster.ts";
-import { isHealthy, isRecreated } from "../../model/pods.ts";
+import { isHealthy } from "../../model/pods.ts";
+import { isExpectedBack } from "../../model/node-pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { groupsOf, nameOf, poolMembersOf } from "../pool-members.ts";
 import type { PodMove, Snapshot } from "../snapshot.ts";
@@ -14,7 +15,9 @@ const desiredOf = (cluster: ClusterView, { id, live }: WorkloadPods): number =>
 
 /** Lists every workload whose pods are recreated when they go, even one that has no pod now. */
 function recreatedWorkloads(cluster: ClusterView): WorkloadPods[] {
-  const withPods = cluster.replicas.values().filter(({ pods }) => pods.values().some(isRecreated));
+  const withPods = cluster.replicas
+    .values()
+    .filter(({ pods }) => pods.values().some((pod) => isExpectedBack(cluster, pod)));
   const without = cluster.workloads
     .values()
     .filter(({ id, kind }) => kind !== "DaemonSet" && !cluster.replicas.get(id)?.pods.size)

@@ -4,10 +4,12 @@ import type { FieldError } from "../../../lib/errors.ts";
 import type { WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Journal } from "../../journal.ts";
 import type { Pod } from "../../model/cluster.ts";
+import { needsPlace } from "../../model/node-pods.ts";
 import { isLive } from "../../model/pods.ts";
 import { clearNodeStates } from "../finish/closing.ts";
 import { undoSurges } from "../drain/singleton-surge.ts";
-import { isSkipped, completionWaitOf } from "../drain/drain-rules.ts";
+import { completionWaitOf } from "../drain/completion-waits.ts";
+import { isSkipped } from "../drain/pod-settings.ts";
 import type { ReconcilePlan } from "../reconcile-plan.ts";
 import { type PoolContext, buildPoolContext } from "../pool-context.ts";
 import { isUp } from "../pool-members.ts";
@@ -56,7 +58,7 @@ function checkPods(pool: PoolContext, others: readonly PoolContext[], kind: Oper
     checkCapacity(
       pool,
       others,
-      pods.filter((pod) => pod.owner && !completionWaitOf(spec.rollout, pod)),
+      pods.filter((pod) => needsPlace(pool.snapshot.cluster, pod) && !completionWaitOf(spec.rollout, pod)),
       findings,
     );
   }

@@ -2,6 +2,8 @@
 import { dataInVolume, localDataLostWith, type LocalData, mayDiscard } from "../../model/local-data.ts";
 import { getOrCompute } from "../../../lib/memo.ts";
 import type { Pod, Volume } from "../../model/cluster.ts";
+import { pinnedNodeOf } from "../../model/pod-kinds.ts";
+import { isRecreated, workloadIdOf } from "../../model/pods.ts";
 import { labelPatternsOf } from "../../model/topology.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, nameOf, type Server } from "../pool-members.ts";
@@ -102,12 +104,17 @@ export function dataUsedBy({ snapshot }: PoolContext, pod: Pod, byNode: PoolLoca
     ?.find(({ writer, volume }) => writer === pod || (volume && snapshot.cluster.storage.usersOf(volume).has(pod)));
 }
 
+const isTiedBySelector = (pod: Pod): boolean =>
+  isRecreated(pod) && !pod.wasCreatedBound && pinnedNodeOf(pod) !== undefined;
+
 export function describeProtectedData(nodeName: string, data: readonly LocalData[]): string {
   const names = [...new Set(data.map(({ name }) => name))];
-  return (
-    `node ${nodeName} alone holds ${formatList(data.map(({ description }) => description))}. ` +
-    `Move the data, or add ${formatList(names)} to rollout.discardLocalData to let it go with the server.`
-  );
+  const pinned = data.flatMap(({ writer }) => (writer && isTiedBySelector(writer) ? workloadIdOf(writer) : []));
+  const held = `node ${nodeName} alone holds ${formatList(data.map(({ description }) => description))}.`;
+  // Discarding the data would not help a workload that no other node could run.
+  if (pinned.length > 0)
+    return `${held} Move the data, and remove ${formatList(pinned)} from that node, through its operator if it has one.`;
+  return `${held} Move the data, or add ${formatList(names)} to rollout.discardLocalData to let it go with the server.`;
 }
 
 /** Stops the run once all else is done. `isQuiet` says that no pod that could still move is moving. */

@@ -16,6 +16,8 @@ const pod = ({ metadata = {}, spec = {}, status = {} }) => transformPod({ metada
 const asking = (cpu, rest = {}) => ({ name: cpu, resources: { requests: { cpu } }, ...rest });
 const sidecar = (cpu) => asking(cpu, { restartPolicy: "Always" });
 const is = (key, value) => ({ key, operator: "In", values: [value] });
+const ended = (name, exitCode) => ({ name, state: { terminated: { exitCode } } });
+const running = (name) => ({ name, state: { running: {} } });
 const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
 
 describe("trimming a pod", () => {
@@ -146,10 +148,52 @@ describe("trimming a pod", () => {
     ["Always", 0, false],
   ]) {
     it(`knows whether exit code ${exitCode} is final under the restart policy ${restartPolicy}`, () => {
-      const containerStatuses = [{ state: { terminated: { exitCode } } }, { state: { running: {} } }];
-      assert.equal(pod({ spec: { restartPolicy }, status: { containerStatuses } }).hasFinishedContainer, expected);
+      const status = { containerStatuses: [ended("main", exitCode), running("istio-proxy")] };
+      const spec = { restartPolicy, containers: [{ name: "main" }, { name: "istio-proxy" }] };
+      assert.equal(pod({ spec, status }).hasOnlySidecarsLeft, expected);
     });
   }
+
+  for (const [name, isWorking] of [
+    ["cloud-sql-proxy", false],
+    ["wait", true],
+    ["step-build-proxy", true],
+  ]) {
+    it(`takes a container named ${name} for ${isWorking ? "work" : "a sidecar"}`, () => {
+      const spec = { restartPolicy: "Never", containers: [{ name: "main" }, { name }] };
+      const read = pod({ spec, status: { containerStatuses: [ended("main", 0), running(name)] } });
+      assert.deepEqual([read.isWorking, read.hasOnlySidecarsLeft], [isWorking, !isWorking]);
+    });
+  }
+
+  it("does not count the readiness probe of a sidecar", () => {
+    const isProbed = (...containers) => pod({ spec: { containers } }).hasReadinessProbe;
+    const [server, proxy] = ["server", "istio-proxy"].map((name) => ({ name, readinessProbe: {} }));
+    assert.deepEqual(
+      [isProbed(server), isProbed({ name: "build" }, proxy), isProbed(server, proxy)],
+      [true, false, true],
+    );
+  });
+
+  it("tells a pod that was created on its node from one that the scheduler bound", () => {
+    const bound = (fields) =>
+      pod({ metadata: { managedFields: [{ fieldsV1: { "f:spec": fields } }] } }).wasCreatedBound;
+    assert.deepEqual([bound({ "f:nodeName": {} }), bound({ "f:containers": {} })], [true, false]);
+  });
+
+  it("sees no data in the host directories of a Ceph OSD on a block claim", () => {
+    const paths = ["exporter", "rook-ceph/log", "rook-ceph/crash", "rook-ceph/set1-data-0"].map(
+      (path) => `/var/lib/rook/${path}`,
+    );
+    const volumes = [
+      ...paths.map((path) => ({ name: path, hostPath: { path } })),
+      { name: "disk", persistentVolumeClaim: { claimName: "set1-data-0" } },
+    ];
+    const containers = [{ name: "osd", volumeMounts: paths.map((name) => ({ name })) }];
+    const initContainers = [{ name: "mapper", volumeDevices: [{ name: "disk" }] }];
+    assert.deepEqual(pod({ spec: { volumes, containers, initContainers } }).hostDirectories, []);
+    assert.deepEqual(pod({ spec: { volumes, containers } }).hostDirectories, paths.slice(-1));
+  });
 
   it("says why a pod does not run", () => {
     const unplaced = { type: "PodScheduled", status: "False", reason: "Unschedulable", message: "0/3 nodes" };

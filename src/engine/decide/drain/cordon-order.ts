@@ -1,0 +1,73 @@
+/** Holds back the cordon of a node on which an operator's budget allows no eviction, until that operator can act on it. */
+import type { Pod } from "../../model/cluster.ts";
+import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
+import { isNodeAgent } from "../../model/pod-kinds.ts";
+import type { PoolContext } from "../pool-context.ts";
+import { isDrainStarted, isUp, nameOf, type Server, type ServerWithNode } from "../pool-members.ts";
+import { awaitsOperator, guardsItsNode } from "./budgets.ts";
+import { podsToMove } from "./drain-rules.ts";
+import type { WorkloadHealth } from "./workload-health.ts";
+import type { WorkloadRecovery } from "./workload-recovery.ts";
+
+const hasPod = (
+  { snapshot: { cluster }, spec }: PoolContext,
+  { node }: ServerWithNode,
+  test: (cluster: ClusterView, pod: Pod) => boolean,
+): boolean => podsToMove(cluster, spec.rollout, node).some((pod) => test(cluster, pod));
+
+const isGuarded = (pool: PoolContext, server: Server): boolean =>
+  pool.spec.rollout.maxDraining === undefined && isUp(server) && hasPod(pool, server, guardsItsNode);
+
+const sinceOf = ({ nodeState }: Server): number => nodeState?.since ?? 0;
+
+export class CordonOrder {
+  /** The drains of these servers began beside another's, under other settings, and have to be undone. */
+  readonly mustBeUncordoned: ReadonlySet<Server>;
+  readonly #health: WorkloadHealth;
+  readonly #recovery: WorkloadRecovery;
+  #isTurnTaken: boolean;
+
+  constructor(pools: readonly PoolContext[], health: WorkloadHealth, recovery: WorkloadRecovery) {
+    this.#health = health;
+    this.#recovery = recovery;
+    const started = pools.flatMap((pool) =>
+      pool.membership.leaving
+        .filter(isUp)
+        .filter(isDrainStarted)
+        .map((server) => ({ pool, server })),
+    );
+    const guarded = started
+      .flatMap(({ pool, server }) => (isGuarded(pool, server) ? server : []))
+      .sort((a, b) => sinceOf(a) - sinceOf(b) || nameOf(a).localeCompare(nameOf(b)));
+    this.mustBeUncordoned = new Set(guarded.slice(1));
+    // A node keeps its turn after its budget has gone, since its operator has given its data up by then.
+    this.#isTurnTaken =
+      guarded.length > 0 || started.some(({ pool, server }) => hasPod(pool, server, (_, pod) => isNodeAgent(pod)));
+  }
+
+  /**
+   * A storage operator may guard each node with a pod and a budget, and drop that budget only while the data has a copy
+   * on a node that is not cordoned. Such nodes drain one at a time, or all would wait for each other:
+   * https://github.com/longhorn/longhorn-manager/blob/master/controller/instance_manager_controller.go
+   */
+  mayCordon(pool: PoolContext, server: ServerWithNode): boolean {
+    if (this.#isTurnTaken && isGuarded(pool, server)) return false;
+    const { cluster } = pool.snapshot;
+    return !cluster
+      .loadOf(server.node.name)
+      .movable.entries()
+      .some(([pod, replicas]) => this.#isReplicaMoving(replicas) && awaitsOperator(cluster, pod));
+  }
+
+  recordCordon(pool: PoolContext, server: ServerWithNode): void {
+    this.#isTurnTaken ||= isGuarded(pool, server);
+  }
+
+  /**
+   * A database operator may try a switchover only once, when the primary's node is cordoned, and needs a replica then:
+   * https://github.com/zalando/postgres-operator/blob/master/pkg/controller/node.go
+   */
+  #isReplicaMoving({ id, healthy }: WorkloadPods): boolean {
+    return this.#recovery.missingPods.has(id) || this.#health.healthy(id) < healthy;
+  }
+}
