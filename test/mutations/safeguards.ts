@@ -20,6 +20,33 @@ const caughtBy = (tests: readonly string[], ...rows: Row[]): Safeguard[] =>
 
 export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
+    ["engine/decide/node-pods"],
+    ["guarded nodes drain one at a time", "if (this.#isTurnTaken && isGuarded(pool, server))", "if (false)"],
+    ["a node's own pods leave last", "isNodePod(snapshot.cluster, pod) ? 2", "false ? 2"],
+    ["a node's pod that is put back is held by its budget", "return isWithinBudgets;", "return true;"],
+    ["returned replicas go with one server at a time", "isLive(pod) && hasReturned(cluster, pod) &&", "false &&"],
+    [
+      "a released pod outlasts a successor on a draining node",
+      "if (successors.every((other) => hasReturned(snapshot.cluster, other)))",
+      "if (false)",
+    ],
+    ["a pinned Deployment with a budget is no helper", "&& cluster.budgetsOf(pod).length === 0", "", "isNodeHelper"],
+  ),
+  ...caughtBy(
+    ["engine/decide/work"],
+    ["work of any owner is left to finish", "if (!runsOnce(pod) || safe", 'if (pod.owner?.kind !== "Job" || safe'],
+    ["a pod that works is not taken for stuck", "pod.ready || pod.isWorking", "pod.ready"],
+  ),
+  ...caughtBy(
+    ["engine/decide/operator-budgets"],
+    ["a primary's node is not cordoned while its replica moves", "this.#isReplicaMoving(replicas) &&", "false &&"],
+    [
+      "a budget whose sync fails is refused",
+      "if (budget.syncError !== undefined) return pod.ready",
+      "if (false) return pod.ready",
+    ],
+  ),
+  ...caughtBy(
     ["engine/loop/fresh-read"],
     ["a fresh read for pods before a removal", "if (pod) return", "if (false) return"],
     ["a fresh read for volumes", "if (volume) return", "if (false) return", "notDrainedReason"],

@@ -1,5 +1,6 @@
 /** Checks whether a pod's workload and budget can spare it now. The Eviction API has the last word. */
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
+import { isNodePod } from "../../model/node-pods.ts";
 import { isHealthy } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { EvictionRefusal, Snapshot } from "../snapshot.ts";
@@ -81,6 +82,9 @@ export class DisruptionChecks {
     const [budget] = budgets;
     if (!pod.owner && !mayEvictOwnerless(pool.spec.rollout, pod)) return { kind: "ownerless" };
     if (budgets.length > 1) return { kind: "overlap", budgets };
+    // Another eviction would only bring the pod back again. It goes with its server once its budget can spare it.
+    if (cameDuringDrain(pod, drain.server.node) && isNodePod(this.#snapshot.cluster, pod))
+      return budget && isExhausted(budget) ? { kind: "operatorBudget", budget } : { kind: "returning" };
     const refusal = this.#snapshot.expectations.refusals.get(pod.uid);
     if (refusal && !awaitRetryDelay(pool, refusal, budget)) {
       return refusal.by === "budget" && budget

@@ -29,29 +29,33 @@ export const hasReturned = (cluster: ClusterView, pod: Pod): boolean =>
   cameDuringDrain(pod, cluster.nodes.get(pod.nodeName ?? ""));
 
 /**
- * Tells whether the pod's workload and budget can spare all its replicas on this node. Only the first by name of the
- * nodes that the workload has returned to qualifies, so that two servers never count on each other's replicas.
+ * Tells whether `required` of these pods would be healthy without this node. Only the first by name of the nodes that
+ * they have returned to qualifies, so that two servers never count on each other's pods.
  */
-function canSpareReplicasOn(cluster: ClusterView, pod: Pod, { name }: Node): boolean {
-  const id = workloadIdOf(pod);
-  const pods = [...(cluster.replicas.get(id)?.pods ?? [])].filter(isLive);
-  if (pods.some((other) => hasReturned(cluster, other) && (other.nodeName ?? "") < name)) return false;
-  const healthy = pods.filter(isHealthy);
-  const lost = healthy.filter(({ nodeName = "" }) => nodeName === name || !cluster.nodes.get(nodeName)?.ready).length;
-  const desired = cluster.workloads.get(id)?.replicas ?? pods.length;
-  const budgets = cluster.budgetsOf(cluster.pods.get(pod.uid) ?? pod);
-  if (budgets.length === 0) return healthy.length - lost >= desired - defaultMaxUnavailable(desired);
-  return (
-    (desired < 2 || healthy.length > lost) &&
-    budgets.every((budget) => !budget.syncError && cluster.healthyUnder(budget) - lost >= budget.required)
-  );
+function canDoWithout(cluster: ClusterView, { name }: Node, pods: readonly Pod[], required: number): boolean {
+  if (pods.some((pod) => isLive(pod) && hasReturned(cluster, pod) && (pod.nodeName ?? "") < name)) return false;
+  const isElsewhere = ({ nodeName = "" }: Pod): boolean =>
+    nodeName !== name && cluster.nodes.get(nodeName)?.ready === true;
+  return pods.filter((pod) => isHealthy(pod) && isElsewhere(pod)).length >= required;
 }
 
 /** A pod that has come back goes with its server, unless that would cost more than its eviction did. */
 export function goesWithServer(cluster: ClusterView, settings: RolloutSettings, pod: Pod, node: Node): boolean {
   if (!cameDuringDrain(pod, node) || !isLive(pod) || completionWaitOf(settings, pod)) return false;
-  if (isNodePod(cluster, pod)) return cluster.budgetsOf(cluster.pods.get(pod.uid) ?? pod).length === 0;
+  // The index knows the budgets only of its own copy of the pod, and this one may come from a fresh read.
+  const budgets = cluster.budgetsOf(cluster.pods.get(pod.uid) ?? pod);
+  const isWithinBudgets = budgets.every(
+    ({ namespace, selector, required, syncError, observed }) =>
+      observed &&
+      syncError === undefined &&
+      canDoWithout(cluster, node, cluster.podsMatching([namespace], selector), required),
+  );
+  if (isNodePod(cluster, pod)) return isWithinBudgets;
   const isStateless = pod.claims.length + pod.hostDirectories.length === 0;
-  if (!ignoresCordons(pod) || !isRecreated(pod) || !isStateless) return false;
-  return !surgedSingleton(cluster, settings, pod) && canSpareReplicasOn(cluster, pod, node);
+  if (!isWithinBudgets || !ignoresCordons(pod) || !isRecreated(pod) || !isStateless) return false;
+  const id = workloadIdOf(pod);
+  const replicas = [...(cluster.replicas.get(id)?.pods ?? [])];
+  const desired = cluster.workloads.get(id)?.replicas ?? replicas.length;
+  const required = budgets.length > 0 ? Math.min(1, desired - 1) : desired - defaultMaxUnavailable(desired);
+  return !surgedSingleton(cluster, settings, pod) && canDoWithout(cluster, node, replicas, required);
 }

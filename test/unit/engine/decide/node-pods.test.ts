@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { NODE_POD_LABEL } from "../../../support/model/availability-tracker.ts";
 import { adopted, deployment, launch, OLD_IMAGE, roll, statefulSet } from "../../../support/model/index.ts";
-import { runNodeAgents, runReplicatedStorage } from "../../../support/model/operators.ts";
+import { runNodeAgents, runReplicatedStorage, setBudget } from "../../../support/model/operators.ts";
 import { planAhead } from "../../../support/model/plans.ts";
 import * as make from "../../../support/objects.ts";
 import {
@@ -68,6 +68,15 @@ describe("an operator's pod for each node, on the model", () => {
       assert.equal(evictionsOf(evictions, "agent").length, 3);
     });
   }
+
+  it("goes with its server only when a budget over all of them can spare it", async () => {
+    const sim = await pool();
+    const selector = selectorOf({ [NODE_POD_LABEL]: "" });
+    setBudget(sim, make.budget("agents", { selector, minAvailable: 5 }), true);
+    runNodeAgents(sim, { ignoresCordons: true });
+    assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /default\/agent-/);
+    assert.equal(sim.images()[OLD_IMAGE], 2);
+  });
 
   it("keeps its server if it is put back under a budget", async () => {
     const sim = await pool([web], 1);
