@@ -71,6 +71,8 @@ export const REASONS = [
   "ImageOrFlavorUnavailable",
   // A cloud quota or a server group's limit has too little room, so the rollout is refused, waits, fails or lowers its surge.
   "QuotaExceeded",
+  // A server that has to be removed, stopped or rebuilt is locked in the cloud.
+  "ServerLocked",
   // This cloud, driver or API version cannot do what is asked, such as remove chosen servers, resize, scale to zero or set an image.
   "UnsupportedByDriver",
   // The cloud is still working on the cluster, a group or a request (other than making or removing servers), so the step has to wait.

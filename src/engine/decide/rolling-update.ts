@@ -11,6 +11,7 @@ import { undoSurges } from "./drain/singleton-surge.ts";
 import { runFinalCheck } from "./finish/final-check.ts";
 import { planScaleUp } from "./scale-up/scale-up.ts";
 import { awaitLocalData } from "./scale-down/local-data.ts";
+import { awaitLockedServers } from "./scale-down/locked-servers.ts";
 import { notifyIfBlocked, notifyStarted } from "./notifications.ts";
 import { planParking } from "./autoscaler/parking.ts";
 import { updateOperation, type PoolContext } from "./pool-context.ts";
@@ -132,6 +133,7 @@ function enforceDrainTimeouts({ pool, report, soak, isQuiet }: DrainedPool): voi
   awaitDrains(pool, report.drains, { isPaused, isRecovering: report.inFlight > 0 });
   awaitServersWithoutNode(pool);
   awaitLocalData(pool, isQuiet && !isPaused);
+  awaitLockedServers(pool, isQuiet && !isPaused);
 }
 
 function powerOffUnreachableServers({ pool }: DrainedPool): void {

@@ -2,7 +2,7 @@
 import type { Problem } from "../../lib/errors.ts";
 import type { DrainReport } from "./drain/drain.ts";
 import type { PoolContext } from "./pool-context.ts";
-import type { QuotaTracker } from "./scale-up/quota.ts";
+import { quotaDemandOf, type QuotaTracker } from "./scale-up/quota.ts";
 import { canShrinkByName } from "./scale-down/removal.ts";
 import { isUp, nameOf } from "./pool-members.ts";
 import { pluralize, formatDuration, formatList } from "../../lib/text.ts";
@@ -16,11 +16,12 @@ export interface StallContext {
   readonly othersAreBusy: boolean;
 }
 
-function causeOf({ membership, bounds, operation }: PoolContext, { scaleUp, report, quota }: StallContext): Problem {
+function causeOf(pool: PoolContext, { scaleUp, report, quota }: StallContext): Problem {
+  const { membership, bounds, operation } = pool;
   if (scaleUp === "outOfQuota" && operation.target) {
     return {
       reason: "QuotaExceeded",
-      message: `${quota.describeShortage(operation.target.flavor, 1)}. Free some quota, or raise it`,
+      message: `${quota.describeShortage(quotaDemandOf(pool, operation.target), 1)}. Free some quota, or raise it`,
     };
   }
   const off = membership.leaving.find(({ outdated, member }) => outdated && member.status === "off");

@@ -11,6 +11,7 @@ import type { PoolContext } from "../pool-context.ts";
 import { describeDown } from "../../model/node-readiness.ts";
 import { groupsOf, isUp, nameOf } from "../pool-members.ts";
 import { needsPowerOff } from "../scale-down/unreachable-nodes.ts";
+import { lockedServerErrors } from "../scale-down/locked-servers.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { controlPlaneDeleteErrors, singleNodeControlPlaneErrors } from "./quorum-checks.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
@@ -189,6 +190,7 @@ export function serverCheckErrors(pool: PoolContext, isFresh: boolean): FieldErr
   const unconditional = [
     ...controlPlaneDeleteErrors(pool),
     ...rebuildErrors(pool),
+    ...(isFresh ? lockedServerErrors(pool) : []),
     ...singleNodeControlPlaneErrors(pool),
   ];
   if (unconditional.length > 0 || pool.forced) return unconditional;

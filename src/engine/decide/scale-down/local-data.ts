@@ -5,6 +5,7 @@ import type { Pod, Volume } from "../../model/cluster.ts";
 import { pinnedNodeOf } from "../../model/pod-kinds.ts";
 import { isRecreated, workloadIdOf } from "../../model/pods.ts";
 import { labelPatternsOf } from "../../model/topology.ts";
+import { isKeptByLock } from "./locked-servers.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, nameOf, type Server } from "../pool-members.ts";
 import { formatList } from "../../../lib/text.ts";
@@ -85,11 +86,12 @@ export const hasProtectedData = (pool: PoolContext, server: Server): boolean =>
   localDataOf(pool).kept.has(nameOf(server));
 
 /**
- * An old server with protected data stays, so a cordon would only strand its pods. An abandoned new node still drains.
+ * An old server with protected data or a lock stays, so a cordon would only strand its pods. An abandoned new node
+ * still drains.
  */
 export function staysInService(pool: PoolContext, server: Server): boolean {
   const isOld = server.established || (server.outdated && !pool.operation.rollback);
-  return hasProtectedData(pool, server) && (isOld || server.member.status === "off");
+  return isKeptByLock(pool, server) || (hasProtectedData(pool, server) && (isOld || server.member.status === "off"));
 }
 
 export const isVolumeDiscardedBy =

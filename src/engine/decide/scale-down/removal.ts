@@ -6,6 +6,7 @@ import type { Node } from "../../model/cluster.ts";
 import { groupKey } from "../actions.ts";
 import { deletedHosts, ensureEtcdMemberRemoved, hostOf, reconcileHosts } from "../control-plane/etcd.ts";
 import { cordonAgain, isServerEmpty } from "./leaving-nodes.ts";
+import { isBlockedByLock } from "./locked-servers.ts";
 import { ensureHooksPassed } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { isUp, nameOf, type Server } from "../pool-members.ts";
@@ -66,7 +67,8 @@ function requestRemoval(pool: PoolContext, group: Group, batch: readonly ServerR
       : group.size - servers.length === sizeAfter;
   const mayGo = (server: Server): boolean =>
     isServerEmpty(pool, server) && !(pool.bounds.isBelowMinAvailable && isUp(server));
-  if (!isUnchanged || (!pool.forced && !servers.every(mayGo))) {
+  const isLocked = servers.some((server) => isBlockedByLock(pool, server));
+  if (!isUnchanged || isLocked || (!pool.forced && !servers.every(mayGo))) {
     if (!plan.state.actionsInFlight.has(key)) dropRemovals(pool, batch, false);
     return;
   }
@@ -165,8 +167,9 @@ export function beginRemovals(pool: PoolContext, drained: readonly Server[], who
   const remaining = Map.groupBy([...membership.leaving, ...membership.staying], ({ group }) => group);
   const isProven = ({ readiness }: Server): number => Number(readiness !== "proving");
   const isOutdated = ({ outdated }: Server): boolean => outdated;
-  let removable = pool.bounds.removable - beginUpdates(pool, drained.filter(isOutdated));
-  const sorted = drained
+  const unlocked = drained.filter((server) => !isBlockedByLock(pool, server));
+  let removable = pool.bounds.removable - beginUpdates(pool, unlocked.filter(isOutdated));
+  const sorted = unlocked
     .filter((server) => !isOutdated(server))
     .sort((a, b) => isProven(a) - isProven(b) || Number(a.established) - Number(b.established));
   for (const [group, servers] of Map.groupBy(sorted, (server) => server.group)) {

@@ -3,7 +3,7 @@ import { localDataOn } from "./local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, nameOf, type Server } from "../pool-members.ts";
 
-/** The cost is above every rank, so that a shrink takes a server with local data only when it has no other. */
+/** The cost is above every rank, so that a shrink takes a server with local data or a lock only when it has no other. */
 const LOCAL_DATA_DELETION_COST = 5;
 
 /** Takes the first of these from whichever zone has most, so that the zones stay in balance. */
@@ -37,7 +37,7 @@ export function pickSurplus(pool: PoolContext): string[] {
   if (excess <= 0) return [];
   const holdingData = new Set(localDataOn(pool, kept).map(({ nodeName }) => nodeName));
   const deletionCostOf = (server: Server): number =>
-    rankOf(server) + (holdingData.has(nameOf(server)) ? LOCAL_DATA_DELETION_COST : 0);
+    rankOf(server) + (holdingData.has(nameOf(server)) || server.member.locked ? LOCAL_DATA_DELETION_COST : 0);
   const rankOf = (server: Server): number => {
     if (!isUp(server)) return 0;
     if (server.readiness === "proving") return 1;
