@@ -79,7 +79,7 @@ const rollout = section({
     .meta({
       description:
         "This many nodes may be between `preDrain` and their successor's `nodeInService`. A share rounds up.",
-      defaultText: "`100%`, or `1` with a `preDrain` hook, built in or not",
+      defaultText: "`100%`, or `1` with a `preDrain` hook, built in or not, or among nodes that an operator guards",
     }),
   soak: value.duration
     .prefault("5m")
@@ -104,7 +104,9 @@ const rollout = section({
     .meta({ description: "A drain may go this long without an eviction, before `onDrainTimeout` applies." }),
   workTimeout: value.duration
     .prefault("1d")
-    .meta({ description: "Jobs and do-not-evict pods have this long to finish, before `onWorkTimeout` applies." }),
+    .meta({
+      description: "Pods that run once and do-not-evict pods have this long to finish, before `onWorkTimeout` applies.",
+    }),
   maxRunTime: value.timeout.optional().meta({
     description: "After this time the run stops cleanly and the update fails. The next one resumes.",
     defaultText: "no limit",

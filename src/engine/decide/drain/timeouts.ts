@@ -1,5 +1,6 @@
 /** Says what each drain waits for, and ends those that wait too long. */
 import type { Reason } from "../../../lib/reasons.ts";
+import { DRAIN_ANNOTATIONS } from "../../model/cluster.ts";
 import { podId } from "../../model/pods.ts";
 import { dataUsedBy, localDataOf } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -19,8 +20,8 @@ function awaitPodCompletion({ pool: { plan, spec }, server, awaitedPod }: NodeDr
     `pod ${podId(awaitedPod.pod)} on node ${server.node.name} to finish, as ${awaitedPod.work.reason}`;
   plan.wait({ reason: "WaitingForPodCompletion", openEnded: true, describe });
   if (!plan.waitUntil((server.nodeState?.since ?? 0) + workTimeout)) return;
-  const advice =
-    "End the pod, or raise rollout.workTimeout. If it is not meant to end, match it in rollout.drainRules with action: evict.";
+  const annotate = ` If it is not meant to end, annotate it with ${DRAIN_ANNOTATIONS.safeToEvict}: "true".`;
+  const advice = `End the pod, or raise rollout.workTimeout.${awaitedPod.work.isInferred ? annotate : ""}`;
   plan.fail("WaitingForPodCompletion", `Waited ${formatDuration(workTimeout)} for ${describe()}. ${advice}`, "stop");
 }
 

@@ -53,11 +53,10 @@ describe("work that runs once, on the model", () => {
   for (const owner of [customOwner("step"), undefined]) {
     it(`stops for a pod ${owner ? "with an" : "with no"} owner that never ends, with a remedy that works`, async () => {
       const sim = await withStep({ owner });
-      assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /restartPolicy is Never.*action: evict/);
-      await rollCleanly(
-        sim,
-        sim.goal("workers", quick({ drainRules: [{ labels: { app: "step" }, action: "evict" }] })),
-      );
+      assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /restartPolicy is Never.*safe-to-evict: "true"/);
+      const annotations = { "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" };
+      sim.world.store.updatePod(sim.pods("step")[0].uid, { annotations });
+      await rollCleanly(sim, sim.goal("workers", quick()));
     });
   }
 
