@@ -178,7 +178,7 @@ export interface RolloutArgs {
   /**
    * This many nodes may be between `preDrain` and their successor's `nodeInService`. A share rounds up.
    *
-   * @defaultValue `100%`, or `1` with a `preDrain` hook, built in or not
+   * @defaultValue `100%`, or `1` with a `preDrain` hook, built in or not, or among nodes that an operator guards
    */
   readonly maxDraining?: Input<NodeCount>;
   /**
@@ -218,7 +218,7 @@ export interface RolloutArgs {
    */
   readonly drainTimeout?: Input<Duration>;
   /**
-   * Jobs and do-not-evict pods have this long to finish, before `onWorkTimeout` applies.
+   * Pods that run once and do-not-evict pods have this long to finish, before `onWorkTimeout` applies.
    *
    * @defaultValue `"1d"`
    */

@@ -36,7 +36,7 @@ export type NodeStep = NodeState["step"];
 
 /**
  * The leaving taint is PreferNoSchedule when "soft". When "hard" it has the effect NoSchedule as well, and the weaker
- * effect still steers the pods that tolerate every NoSchedule taint, such as Magnum's CoreDNS.
+ * effect still steers the pods that tolerate every NoSchedule taint, as CoreDNS often does.
  */
 export type LeavingTaintStrength = "hard" | "soft";
 
