@@ -6,6 +6,7 @@ import { ignoring } from "../sandbox/cluster/api.ts";
 import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
 import { isServing } from "../sandbox/cluster/index.ts";
 import { LOCAL_CLASS, LOCAL_NODE_KEY, startLocalProvisioner } from "../sandbox/cluster/local-provisioner.ts";
+import { DISPOSABLE_PATHS, SERVES_ITS_NODE, STOPPED_BY_OPERATOR } from "../sandbox/referee/annotations.ts";
 import { formatRecord, Referee, violations } from "../sandbox/referee/index.ts";
 import { EXCLUSION_LABEL } from "../sandbox/routers/membership.ts";
 import { until } from "../sandbox/until.ts";
@@ -108,6 +109,34 @@ describe("the referee", () => {
     assert.match(found[0], /^Workload default\/hasty should keep 3 ready and fell to 2 .*evicted/);
     assert.match(found[1], /^Pod default\/deleted-\S+ on blue was deleted without an eviction/);
     assert.match(found[2], /before any new node was Ready/);
+  });
+
+  it("excuses only what a pod's annotations declare", async () => {
+    const blue = await cluster.boot("blue");
+    const hostPaths = [{ path: "/var/lib/locks" }, { path: "/var/lib/data" }];
+    const helper = { annotations: { [SERVES_ITS_NODE]: "true" } };
+    const restarted = { annotations: { [STOPPED_BY_OPERATOR]: "true" } };
+    await deploy(cluster.api, [
+      deployment("helper", { annotations: { ...helper.annotations, [DISPOSABLE_PATHS]: "/var/lib/locks" }, hostPaths }),
+      barePod("guarded", { ...helper, budget: { minAvailable: 1 } }),
+      barePod("restarted", { ...restarted, budget: { minAvailable: 1 } }),
+      barePod("evicted", restarted),
+    ]);
+    await referee.start();
+    await cluster.api.delete("Pod", podsOf("restarted")[0].metadata);
+    await cluster.api.evict(podsOf("evicted")[0].metadata);
+    await until("both to go", () => podsOf("restarted").length + podsOf("evicted").length === 0);
+    cluster.servers.remove(blue.id, 0);
+
+    const record = await referee.record();
+    assert.deepEqual(
+      record.evictions.map(({ pod }) => pod),
+      ["default/evicted"],
+    );
+    assert.deepEqual(violations(record, { allowLeftovers: true }), [
+      "Budget default/guarded requires 1 ready and fell to 0 on losing default/guarded (server removed).",
+      "Server blue was removed while it alone held /var/lib/data of workload default/helper.",
+    ]);
   });
 
   it("lets a stopped server go with its pods", async () => {
