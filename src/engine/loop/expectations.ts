@@ -210,6 +210,8 @@ export class ExpectationsTracker implements Expectations {
     const lastAt = isRepeat ? earlier.lastAt : now;
     // An expired move is not carried over, because the workload's owner may have scaled it since.
     const { baseline, size } = isRepeat || now < earlier.expiresAt ? earlier : NO_MOVE;
+    // An operator that turns an eviction down may start a successor beside the pod, which is not one more replica.
+    const { healthy, live } = isRepeat && pod.owner?.kind === "Custom" ? { healthy: 0, live: 0 } : replicas;
     // The pods of a node that is not Ready read as unready, however well they run.
     const isNodeReady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready;
     const wasUnstable =
@@ -217,8 +219,8 @@ export class ExpectationsTracker implements Expectations {
     this.moves.set(workloadId, {
       workloadId,
       pool: pool.name,
-      baseline: Math.max(baseline, replicas.healthy + extra),
-      size: Math.max(size, replicas.live + extra),
+      baseline: Math.max(baseline, healthy + extra),
+      size: Math.max(size, live + extra),
       revisions: new Set([...earlier.revisions, ...(pod.ready ? [pod.revision] : [])]),
       evictedPods: [...others.slice(1 - MAX_EVICTED_PODS_KEPT), pod],
       unstablePodUids: new Set([...earlier.unstablePodUids, ...(wasUnstable ? [pod.uid] : [])]),

@@ -41,7 +41,7 @@ export const awaitsOperator = (cluster: ClusterView, pod: Pod): boolean =>
   cluster.budgetsOf(pod).some((budget) => isExhausted(budget) && isOperatorManaged(cluster, pod, budget));
 
 export const guardsItsNode = (cluster: ClusterView, pod: Pod): boolean =>
-  awaitsOperator(cluster, pod) && pinnedNodeOf(pod) !== undefined && pod.claims.length === 0;
+  pinnedNodeOf(pod) !== undefined && pod.claims.length === 0 && awaitsOperator(cluster, pod);
 
 /**
  * The Eviction API checks no budget for a Pending pod. See `canIgnorePDB` in

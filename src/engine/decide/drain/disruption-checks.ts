@@ -9,7 +9,7 @@ import type { WorkloadHealth } from "./workload-health.ts";
 import type { EvictionBlocker } from "./eviction-blockers.ts";
 import type { EvictionQueue } from "./eviction-order.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
-import { budgetsFor, defaultMaxUnavailable, isExhausted, isOperatorManaged } from "./budgets.ts";
+import { awaitsOperator, budgetsFor, defaultMaxUnavailable, isExhausted, isOperatorManaged } from "./budgets.ts";
 import { mayEvictOwnerless } from "./pod-settings.ts";
 import { cameDuringDrain } from "./returning-pods.ts";
 import { backoffMs } from "../../../lib/backoff.ts";
@@ -93,10 +93,17 @@ export class DisruptionChecks {
     }
     if (!this.#snapshot.expectations.released.has(pod.uid) && this.#keepsReturning(candidate, queue))
       return { kind: "returning" };
-    if (!pod.ready) return undefined;
+    if (!pod.ready)
+      return budget && this.#stillCountsAsHealthy(pod, budget) ? { kind: "budgetInUse", budget } : undefined;
     if (budget && this.#health.disruptionsAllowed(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
       return this.#budgetBlocker(pod, budget);
     return this.#maxUnavailableBlocker(pool, queue, budget) ?? this.#ordinalBlocker(pod, queue);
+  }
+
+  /** A primary turns unready for its switchover, and the Eviction API lets it go while the budget's status lags. */
+  #stillCountsAsHealthy(pod: Pod, budget: DisruptionBudget): boolean {
+    const { cluster } = this.#snapshot;
+    return awaitsOperator(cluster, pod) && budget.healthy > cluster.healthyUnder(budget);
   }
 
   #keepsReturning({ pod, drain }: EvictionCandidate, { replicas }: EvictionQueue, limit = MAX_RETURNS): boolean {

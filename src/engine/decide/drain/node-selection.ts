@@ -151,19 +151,21 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
   if (slots <= 0) return chosen;
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);
   const fitting: Server[] = [];
+  let heldBack = 0;
   for (const server of candidates) {
-    if (order.mayCordon(pool, server) && capacity.tryReserve(podsToPlace(pool, server))) {
+    if (!order.mayCordon(pool, server)) heldBack++;
+    else if (capacity.tryReserve(podsToPlace(pool, server))) {
       fitting.push(server);
       order.recordCordon(pool, server);
     }
-    if (fitting.length >= slots || capacity.isFull()) break;
+    if (fitting.length >= slots || capacity.isFull() || heldBack >= MAX_SCORED_NODES) break;
   }
   // Capacity may appear only as a node empties, or may lie on other old nodes, so one node always tries to drain.
   const isTrying =
     membership.leaving.some(({ nodeState }) => nodeState?.step === "preDrain") ||
     drains.some(({ pods, stalled, unschedulable }) => pods.length > 0 && (!stalled || unschedulable.length > 0));
   if (fitting.length > 0 || capacityComing || isTrying) return [...chosen, ...fitting];
-  const first = candidates.find((server) => order.mayCordon(pool, server));
+  const first = candidates.slice(0, MAX_SCORED_NODES).find((server) => order.mayCordon(pool, server));
   if (first) order.recordCordon(pool, first);
   return first ? [...chosen, first] : chosen;
 }

@@ -41,7 +41,11 @@ function canDoWithout(cluster: ClusterView, { name }: Node, pods: readonly Pod[]
 
 /** A pod that has come back goes with its server, unless that would cost more than its eviction did. */
 export function goesWithServer(cluster: ClusterView, settings: RolloutSettings, pod: Pod, node: Node): boolean {
-  if (!cameDuringDrain(pod, node) || !isLive(pod) || completionWaitOf(settings, pod)) return false;
+  if (!cameDuringDrain(pod, node) || !isLive(pod)) return false;
+  const isStateless = pod.claims.length + pod.hostDirectories.length === 0;
+  const work = completionWaitOf(settings, pod);
+  // A Job whose template names the node would put back one stuck pod after another.
+  if (work) return isStateless && pod.owner?.kind === "Job" && work.stall !== undefined;
   // The index knows the budgets only of its own copy of the pod, and this one may come from a fresh read.
   const budgets = cluster.budgetsOf(cluster.pods.get(pod.uid) ?? pod);
   const isWithinBudgets = budgets.every(
@@ -51,7 +55,6 @@ export function goesWithServer(cluster: ClusterView, settings: RolloutSettings, 
       canDoWithout(cluster, node, cluster.podsMatching([namespace], selector), required),
   );
   if (isNodePod(cluster, pod)) return isWithinBudgets;
-  const isStateless = pod.claims.length + pod.hostDirectories.length === 0;
   if (!isWithinBudgets || !ignoresCordons(pod) || !isRecreated(pod) || !isStateless) return false;
   const id = workloadIdOf(pod);
   const replicas = [...(cluster.replicas.get(id)?.pods ?? [])];

@@ -91,7 +91,8 @@ function warnOfLosses(pool: PoolContext, pod: Pod, findings: PodFindings): void 
 }
 
 function checkNodePod(pool: PoolContext, pod: Pod, findings: PodFindings): void {
-  if (!guardsItsNode(pool.snapshot.cluster, pod)) {
+  const { cluster } = pool.snapshot;
+  if (!guardsItsNode(cluster, pod) || cluster.budgetsOf(pod).some(({ syncError }) => syncError !== undefined)) {
     findings.warn(pod, "PodPinnedToOldNodes", "These belong to their nodes, so they leave last and are not moved");
     return checkBudget(pool, pod, findings);
   }

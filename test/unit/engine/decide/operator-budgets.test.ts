@@ -44,6 +44,15 @@ describe("a budget on a primary, on the model", () => {
     }
   }
 
+  it("does not evict a primary that has just turned unready", async () => {
+    const sim = await database(1, 0);
+    const [primary] = sim.pods("db");
+    sim.clock.scheduleWithFullDelay(10 * MINUTE, () => sim.world.store.updatePod(primary.uid, { ready: false }));
+    sim.world.timing.budgetLagMs = 30_000;
+    await roll(sim, sim.goal("workers", quick()));
+    assert.equal(sim.pods("db")[0].uid, primary.uid);
+  });
+
   it("stops for a primary with no replica", async () => {
     const sim = await database(1, 0);
     assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /db-primary .* a second healthy replica/);

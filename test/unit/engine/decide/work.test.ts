@@ -53,7 +53,11 @@ describe("work that runs once, on the model", () => {
   for (const owner of [customOwner("step"), undefined]) {
     it(`stops for a pod ${owner ? "with an" : "with no"} owner that never ends, with a remedy that works`, async () => {
       const sim = await withStep({ owner });
-      assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /restartPolicy is Never.*safe-to-evict: "true"/);
+      assertKind(
+        await roll(sim, sim.goal("workers", quick())),
+        "stopped",
+        /restartPolicy is Never.*safe-to-evict: "true"/,
+      );
       const annotations = { "cluster-autoscaler.kubernetes.io/safe-to-evict": "true" };
       sim.world.store.updatePod(sim.pods("step")[0].uid, { annotations });
       await rollCleanly(sim, sim.goal("workers", quick()));
@@ -90,6 +94,24 @@ describe("work that runs once, on the model", () => {
     assert.equal(Math.floor(sim.checker.record().seconds / 3600), 2);
   });
 
+  it("evicts once a stuck Job that puts its pod back on the same node", async () => {
+    const stuck = {
+      ...notStarted,
+      owner: make.owner("step", "Job"),
+      wasCreatedBound: true,
+      notRunningReason: "ErrImagePull",
+    };
+    const sim = await withStep(stuck);
+    sim.checker.isExempt = ({ name }) => name === "step";
+    sim.world.store.onPod.push(({ name, nodeName }, _, removed) => {
+      if (name === "step" && removed && sim.world.store.nodes.has(nodeName))
+        sim.clock.schedule(0, () => createPod(sim, name, { ...stuck, nodeName }));
+    });
+    const evictions = logCalls(sim, "cluster.evict");
+    await rollCleanly(sim, sim.goal("workers"));
+    assert.equal(evictions.filter(({ subject }) => subject === "default/step").length, 1);
+  });
+
   it("gives a step under a budget that allows nothing the whole of workTimeout", async () => {
     const sim = await withStep({}, 3 * HOUR);
     setBudget(sim, make.budget("step", { minAvailable: 9999 }), true);
@@ -102,6 +124,14 @@ describe("work that runs once, on the model", () => {
     const sim = await withStep({ hasReadinessProbe: true });
     await rollCleanly(sim, sim.goal("workers", quick()));
     assert.ok(sim.checker.record().seconds < 300);
+  });
+
+  it("soon stops waiting for an operator that makes no replacement", async () => {
+    const sim = await withStep({ restartPolicy: "Always" });
+    const { notices } = await roll(sim, sim.goal("workers", quick()));
+    assert.match(notices.join("\n"), /default\/step has not replaced an evicted pod/);
+    assert.ok(sim.clock.elapsedMs < 5 * MINUTE);
+    assert.equal(sim.images()[OLD_IMAGE], undefined);
   });
 });
 
@@ -134,7 +164,7 @@ describe("a virtual machine, on the model", () => {
       const sim = await withStep(pod);
       migrateOnEviction(sim, pod);
       await rollCleanly(sim, sim.goal("workers", quick()));
-      assert.ok(sim.checker.record().seconds < 300);
+      assert.ok(sim.checker.record().seconds < 150);
       assert.ok(sim.pods().some(({ name, ready, nodeName }) => name === "target" && ready && !isOld(nodeName)));
     });
   }
