@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { say } from "./shell.js";
 
-/** Runs `work` while no other setup runs in this checkout. */
-export async function exclusively(layout, work) {
-  const file = join(layout.tools, "setup.lock");
+/** Runs `work` while no other setup in this checkout holds the lock of that name. */
+export async function exclusively(layout, work, name = "setup") {
+  const file = join(layout.tools, `${name}.lock`);
   mkdirSync(layout.tools, { recursive: true });
   for (let attempt = 0; !tryLock(file); attempt++) {
     if (attempt === 10) say(`waiting for another setup to finish (if there is none, remove ${file})`);

@@ -23,9 +23,10 @@ export async function setUp(toolset, { currentPulumi = false } = {}) {
     installPackages(machine);
     if (tools.includes("openstack")) await installOpenStack(machine);
     if (tools.includes("real-openstack")) await installRealOpenStack(machine);
-    if (currentPulumi && tools.includes("pulumi")) await buildCurrentPulumi(machine);
     if (!tools.includes("node-rollout")) return;
     await build(machine);
     placeCommand(machine);
   });
+  // This build takes minutes, so it has a lock of its own and holds up no command that does not need it.
+  if (currentPulumi && tools.includes("pulumi")) await exclusively(checkout, () => buildCurrentPulumi(machine), "go");
 }

@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { accessSync, constants, mkdirSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { delimiter, dirname, join, resolve, sep } from "node:path";
+import { parseArgs } from "node:util";
 
 /** An error that the user can mend. Its message says how, so it is shown without a stack trace. */
 export class SetupError extends Error {}
@@ -12,6 +13,16 @@ export async function reportingSetupErrors(main) {
     if (!(error instanceof SetupError)) throw error;
     console.error(`setup: ${error.message}`);
     process.exitCode = 1;
+  }
+}
+
+/** Reads the options of a script of package.json, none of which takes a value. */
+export function parseFlags(script, flags) {
+  try {
+    return parseArgs({ options: Object.fromEntries(flags.map((flag) => [flag, { type: "boolean" }])) }).values;
+  } catch (error) {
+    const usage = flags.map((flag) => `[--${flag}]`).join(" ");
+    throw new SetupError(`${error.message}. Usage: npm run ${script} [-- ${usage}]`);
   }
 }
 

@@ -3,6 +3,7 @@ import { isUsable, type Node } from "../../sandbox/cluster/kinds.ts";
 import { until } from "../../sandbox/until.ts";
 import type { RealCloud } from "./cloud/index.ts";
 import { type ControlPlane, startControlPlane } from "./control-plane.ts";
+import { emptyCluster } from "./empty.ts";
 import { type Registry, startRegistry } from "./registry.ts";
 import { uploadImage } from "./server-images.ts";
 
@@ -18,6 +19,8 @@ export interface RealCluster extends ControlPlane {
   readonly ingressAddress: string;
   /** Boots a server without the product, and returns once its Node is Ready. */
   bootNode(name: string, imageId: string): Promise<Node>;
+  /** Removes every workload, and every server but the ingress node. */
+  empty(): Promise<void>;
 }
 
 /** `kubeadm join` refuses while a rebuilt server's old Node still reads Ready, so the script tries again. */
@@ -46,5 +49,6 @@ export async function startCluster(dir: string, startingCloud: Promise<RealCloud
   const ingress = await bootNode(INGRESS_NODE, await uploadImage(cloud.member, INGRESS_NODE));
   await api.patch("Node", ingress.metadata, { spec: { taints: [{ key: "ingress", effect: "NoSchedule" }] } });
   const ingressAddress = ingress.status?.addresses?.find(({ type }) => type === "InternalIP")?.address ?? "";
-  return { ...controlPlane, cloud, registry, userData, ingressAddress, bootNode };
+  const empty = (): Promise<void> => emptyCluster(api, cloud, INGRESS_NODE);
+  return { ...controlPlane, cloud, registry, userData, ingressAddress, bootNode, empty };
 }

@@ -12,6 +12,7 @@ import { type Cgroup, createCgroup, inCgroup, removeCgroup } from "./cgroups.ts"
 import { SYSTEM_PATH, TOOLS } from "./paths.ts";
 
 const PORT = 7000;
+export const HYPERVISOR_URL = `http://127.0.0.1:${PORT}`;
 const FILES = join(import.meta.dirname, "server");
 const NAMESPACES = ["--pid", "--mount", "--net", "--ipc", "--uts", "--cgroup", "--mount-proc"];
 

@@ -13,7 +13,7 @@ const DIR = "/run/real-stack";
 const LOGS = join(CHECKOUT, ".node-rollout/real-stack-logs");
 
 /** Only the supervisor sets this variable, so nothing starts outside its namespaces. */
-function stackCgroup(): Cgroup {
+export function stackCgroup(): Cgroup {
   const { REAL_STACK_CGROUP } = process.env;
   if (REAL_STACK_CGROUP === undefined) throw new Error('Start the real stack with "npm run test:real".');
   return JSON.parse(REAL_STACK_CGROUP) as Cgroup;

@@ -8,12 +8,13 @@
  */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { GATEWAY } from "./addresses.ts";
 import * as cgroups from "./cgroups.ts";
 
-const CGROUP_PREFIX = "node-rollout-real-";
+/** The rest of the name is a process id, which means something only in its own PID namespace. */
+const CGROUP_PREFIX = `node-rollout-${statSync("/proc/self/ns/pid").ino}-`;
 /** The kubelets must not miss their heartbeats because other work keeps the machine busy. */
 const WEIGHT_IN_PROCESSES = 20;
 

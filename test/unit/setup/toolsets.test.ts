@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { programs } from "../../../scripts/setup/programs.js";
+import { rootFileSystems } from "../../../scripts/setup/root-file-systems.js";
 import { toolsOf } from "../../../scripts/setup/toolsets.js";
 
 const { scripts } = JSON.parse(readFileSync(new URL("../../../package.json", import.meta.url), "utf8"));
@@ -16,7 +17,7 @@ describe("the tools that a command installs", () => {
     ["lint", ["node"]],
     ["api:check", ["node", "node-rollout"]],
     ["test:unit", ["node", "openstack"]],
-    ["demo", ROLLOUT],
+    ["image", ["node", "node-rollout", "busybox"]],
     ["soak", ROLLOUT],
     ["test", ROLLOUT],
     ["sandbox", [...ROLLOUT, "kubectl"]],
@@ -34,7 +35,7 @@ describe("the tools that a command installs", () => {
   });
 
   it("are all known to setup", () => {
-    const known = new Set([...programs.map(({ name }) => name), "openstack", "node-rollout"]);
+    const known = new Set([...[...programs, ...rootFileSystems].map(({ name }) => name), "openstack", "node-rollout"]);
     for (const script of Object.keys(scripts).filter(toolsetOf)) {
       assert.deepEqual([script, ...installedBy(script).difference(known)], [script]);
     }
