@@ -140,6 +140,53 @@ describe("the sandbox's cloud", function () {
     });
   });
 
+  for (const driver of ["heat", "vexxhost"]) {
+    it(`takes a server group for each ${driver} group, even an empty one, and gives it back`, async () => {
+      const blue = await cluster(driver, 2);
+      const { compute } = cloud;
+      const members = () => [...compute.serverGroups.keys()].map((id) => compute.membersOf(id).length).sort();
+      assert.deepEqual(members(), [0, 1, blue.count]);
+      cloud.quota = { serverGroups: 3 };
+      await addGreen({ node_count: 1 });
+      assert.match((await reaches("green", "CREATE_FAILED")).statusReason, /too many server groups/);
+      await magnum("DELETE /clusters/prod/nodegroups/blue");
+      await until("the group to go", async () => !(await group("blue")));
+      assert.deepEqual(members(), [0, 1]);
+    });
+  }
+
+  describe("once an image is retired", () => {
+    for (const [retire, reason] of [
+      ["deleteImage", /could not be found/],
+      ["deactivateImage", /not deactivated/],
+    ]) {
+      it(`lets Heat empty a group but not shrink it, after ${retire}`, async () => {
+        const blue = await cluster("heat", 2, { blue: { imageId: greenImage } });
+        cloud[retire](greenImage);
+        const failed = await resize("blue", 1, [], "UPDATE_FAILED");
+        assert.match(failed.statusReason, reason);
+        assert.deepEqual(failed.serverIds, blue.serverIds);
+        assert.deepEqual((await resize("blue", 0)).serverIds, []);
+      });
+    }
+
+    it("lets vexxhost delete a group but not empty it", async () => {
+      const blue = await cluster("vexxhost", 1, { blue: { imageId: greenImage } });
+      cloud.deleteImage(greenImage);
+      assert.deepEqual((await resize("blue", 0, [], "UPDATE_FAILED")).serverIds, blue.serverIds);
+      await magnum("DELETE /clusters/prod/nodegroups/blue");
+      await until("the server to go", () => !servers.get(blue.serverIds[0]));
+    });
+  });
+
+  it("fails a Heat group that has to remove a locked server, until it is unlocked", async () => {
+    const [id] = (await cluster("heat", 1)).serverIds;
+    cloud.lockServer(id);
+    assert.match((await resize("blue", 0, [], "UPDATE_FAILED")).statusReason, /is locked/);
+    cloud.unlockServer(id);
+    assert.deepEqual((await resize("blue", 0)).serverIds, []);
+  });
+
   describe("under the vexxhost driver", () => {
     it("treats names as a priority that outlasts the call", async () => {
       const blue = await cluster("vexxhost", 4);
@@ -240,7 +287,7 @@ describe("the sandbox's cloud", function () {
     });
 
     it("show a volume-backed server's image only on its volume", async () => {
-      const { serverIds } = await cluster("heat", 1, { blue: { labels: { boot_volume_size: "20" } } });
+      const { serverIds } = await cluster("heat", 1, { labels: { boot_volume_size: "20" } });
       const { server } = (await call("compute", `GET /servers/${serverIds[0]}`)).body;
       const [{ id }] = server["os-extended-volumes:volumes_attached"];
       const { volume } = (await call("volumev3", `GET /volumes/${id}`)).body;
@@ -252,7 +299,7 @@ describe("the sandbox's cloud", function () {
       const act = (body) => call("compute", `POST /servers/${id}/action`, { body });
       assert.match((await act({ "os-getConsoleOutput": { length: 1 } })).body.output, /^\S+ login:$/);
       assert.equal((await act({ "os-stop": null })).status, 202);
-      assert.equal(servers.get(id).status, "SHUTOFF");
+      await until("the server to stop", () => servers.get(id).status === "SHUTOFF");
       assert.equal((await act({ "os-stop": null })).status, 409);
     });
 

@@ -137,6 +137,16 @@ describe("the sandbox's Nova, with no Magnum", () => {
     assert.equal(sandbox.servers.list().length, 1);
   });
 
+  it("shows a unified limit that is not registered as 0, and enforces only that of servers", async () => {
+    await begin();
+    sandbox.cloud.quota = { unifiedLimits: true };
+    assert.match((await create()).text, /Resource servers is over limit of 0 due to current usage 0 and delta 1/);
+    sandbox.cloud.quota = { unifiedLimits: true, instances: 1 };
+    assert.equal((await create()).status, 202);
+    const { maxTotalInstances, maxTotalCores, totalCoresUsed } = (await call("GET /limits")).limits.absolute;
+    assert.deepEqual([maxTotalInstances, maxTotalCores, totalCoresUsed], [1, 0, 4]);
+  });
+
   it("fails a server that finds no host of its own, and keeps out one with a stale token", async () => {
     await begin();
     compute.hostsPerZone = 1;
@@ -223,6 +233,7 @@ describe("the sandbox's Nova, with no Magnum", () => {
     assert.equal((await running("one")).status.nodeInfo.kernelVersion, "7.0");
 
     assert.deepEqual([await act(id, { "os-start": null }), await act(id, { "os-stop": null })], [409, 202]);
+    await reaches(id, "SHUTOFF");
     assert.deepEqual([await act(id, { reboot: { type: "SOFT" } }), await act(id, { "os-start": null })], [409, 202]);
     await running("one");
     await until(

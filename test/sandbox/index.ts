@@ -23,6 +23,8 @@ export interface ScenarioOptions {
   readonly driver?: Driver;
   /** The cluster's Magnum labels. */
   readonly labels?: Readonly<Record<string, string>>;
+  /** The name of the cluster's key pair. The member has only "ops". */
+  readonly keyPair?: string;
   /** One master comes without being listed. @defaultValue a default-worker of 3 */
   readonly groups?: readonly GroupOptions[];
   readonly zones?: readonly string[];
@@ -35,7 +37,10 @@ export interface ScenarioOptions {
   readonly timeoutMs?: number;
 }
 
-export interface NovaScenarioOptions extends Omit<ScenarioOptions, "name" | "driver" | "labels" | "groups"> {
+export interface NovaScenarioOptions extends Omit<
+  ScenarioOptions,
+  "name" | "driver" | "labels" | "keyPair" | "groups"
+> {
   /** Servers that are there at the start. */
   readonly servers?: readonly HandMadeServer[];
   /** Assign to `servers.joinToken` to rotate it. */
@@ -89,9 +94,9 @@ export class Sandbox {
 
   /** Resets, builds a Magnum cluster, deploys the workloads, and starts the referee. */
   async scenario(options: ScenarioOptions = {}): Promise<Scenario> {
-    const { name = "prod", driver = "heat", groups = [{ name: "default-worker", size: 3 }], labels } = options;
+    const { name = "prod", driver = "heat", groups = [{ name: "default-worker", size: 3 }], labels, keyPair } = options;
     const imageId = await this.#begin(options);
-    const { uuid } = await this.cloud.createCluster({ name, driver, imageId, labels, groups });
+    const { uuid } = await this.cloud.createCluster({ name, driver, imageId, labels, keyPair, groups });
     const namesOf = (ids: readonly string[]): string[] =>
       ids.flatMap((id) => this.servers.get(id) ?? []).map(nodeNameOf);
     const nodes = (await this.cloud.groups(uuid)).map((group) => [group.name, namesOf(group.serverIds)] as const);

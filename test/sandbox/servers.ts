@@ -29,6 +29,7 @@ export interface Flavor {
 }
 
 export interface ServerRequest {
+  readonly id?: string;
   readonly name: string;
   readonly imageId: string;
   readonly behaviour: ImageBehaviour;
@@ -54,6 +55,8 @@ export interface Server extends Omit<ServerRequest, keyof Disk> {
   readonly id: string;
   readonly address: string;
   readonly requestedAt: number;
+  /** When a task last began or ended. */
+  updatedAt: number;
   imageId: string;
   behaviour: ImageBehaviour;
   userData?: string;
@@ -62,6 +65,8 @@ export interface Server extends Omit<ServerRequest, keyof Disk> {
   status: "BUILD" | "ACTIVE" | "ERROR" | "SHUTOFF" | "REBOOT" | "HARD_REBOOT" | "REBUILD";
   /** Told to start, and still SHUTOFF. */
   starting: boolean;
+  /** Told to stop, and still ACTIVE. */
+  stopping: boolean;
   deleting: boolean;
   /** New at each start. */
   bootId: string;
@@ -103,6 +108,7 @@ export class Servers extends EventEmitter<ServerEvents> {
   joinToken: string | undefined;
   readonly #servers = new Map<string, Server>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
+  #paused: Promise<void> | undefined;
 
   list(): Server[] {
     return [...this.#servers.values()];
@@ -115,11 +121,13 @@ export class Servers extends EventEmitter<ServerEvents> {
   create(request: ServerRequest, bootMs = this.timing.bootMs): Server {
     const server: Server = {
       ...request,
-      id: randomUUID(),
+      id: request.id ?? randomUUID(),
       address: request.address ?? nextAddress(),
       requestedAt: Date.now(),
+      updatedAt: Date.now(),
       status: "BUILD",
       starting: false,
+      stopping: false,
       deleting: false,
       bootId: "",
       mayJoin: false,
@@ -148,6 +156,14 @@ export class Servers extends EventEmitter<ServerEvents> {
     if (server?.status !== "ACTIVE") return;
     this.#powerOff(server, "SHUTOFF", cause);
     this.emit("stopped", server);
+  }
+
+  /** A stop that was asked for, which takes as long as a removal. */
+  shutDown(id: string): void {
+    const server = this.#living(id);
+    if (server?.status !== "ACTIVE") return;
+    server.stopping = true;
+    this.#schedule(server, this.timing.removeMs, () => this.stop(id, "stop"));
   }
 
   start(id: string): void {
@@ -212,12 +228,23 @@ export class Servers extends EventEmitter<ServerEvents> {
     });
   }
 
+  /** Until the returned function is called, no server ends its task. */
+  pause(): () => void {
+    const { promise, resolve } = Promise.withResolvers<undefined>();
+    this.#paused = promise;
+    return () => {
+      this.#paused = undefined;
+      resolve(undefined);
+    };
+  }
+
   /** Forgets every server without telling the listeners, for a reset between scenarios. */
   clear(): void {
     for (const timer of this.#timers.values()) clearTimeout(timer);
     this.#timers.clear();
     this.#servers.clear();
     this.joinToken = undefined;
+    this.#paused = undefined;
   }
 
   #living(id: string): Server | undefined {
@@ -234,16 +261,20 @@ export class Servers extends EventEmitter<ServerEvents> {
 
   #powerOff(server: Server, status: Server["status"], cause: PowerOff): void {
     const wasRunning = server.status === "ACTIVE";
-    Object.assign(server, { status, starting: false });
+    Object.assign(server, { status, starting: false, stopping: false, updatedAt: Date.now() });
     if (wasRunning) this.emit("poweredOff", server, cause);
   }
 
   #schedule(server: Server, delayMs: number, step: () => void): void {
     clearTimeout(this.#timers.get(server.id));
-    const timer = setTimeout(() => {
+    server.updatedAt = Date.now();
+    const finish = (): void => {
+      if (this.#timers.get(server.id) !== timer) return;
       this.#timers.delete(server.id);
+      server.updatedAt = Date.now();
       step();
-    }, delayMs);
+    };
+    const timer = setTimeout(() => (this.#paused ? void this.#paused.then(finish) : finish()), delayMs);
     this.#timers.set(server.id, timer);
   }
 }

@@ -47,7 +47,11 @@ function volumeRoutes({ volumes, quota }: Compute): Routes {
     "GET /v3/volumes/detail": () => ok({ volumes: volumes.all.map(render) }),
     "GET /v3/volumes/*": (id) => ok({ volume: render(find(id)) }),
     "DELETE /v3/volumes/*": (id) => {
-      if (find(id).serverId !== undefined) throw new Refusal(400, "Invalid volume: Volume must not be attached.");
+      if (find(id).serverId !== undefined)
+        throw new Refusal(
+          400,
+          "Invalid volume: Volume status must be available or error, and it must not be attached.",
+        );
       volumes.all = volumes.all.filter((volume) => volume.id !== id);
       return { status: 202 };
     },

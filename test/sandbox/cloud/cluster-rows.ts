@@ -11,7 +11,7 @@ export interface GroupOptions {
   /** Stored as given, a name or an id. Defaults to m1.large. */
   readonly flavor?: string;
   readonly role?: string;
-  /** Magnum labels, merged over the cluster's. `availability_zone` and `boot_volume_size` take effect. */
+  /** Magnum labels, merged over the cluster's. `availability_zone` takes effect, and under vexxhost `boot_volume_size`. */
   readonly labels?: Labels;
   readonly minNodeCount?: number;
   readonly maxNodeCount?: number;

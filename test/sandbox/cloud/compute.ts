@@ -96,9 +96,10 @@ export interface Placement extends Order {
   readonly listedFrom: number;
 }
 
-const NO_HOST = "No valid host was found. There are not enough hosts available.";
-const NO_SECURITY_GROUPS =
-  "Network requires port_security_enabled and subnet associated in order to apply security groups.";
+export const NO_HOST = "No valid host was found. There are not enough hosts available.";
+/** Nova logs why a build failed on each host, and tells the member only this. */
+const FAILED_ON_EVERY_HOST =
+  "Exceeded maximum number of retries. Exhausted all hosts available for retrying build failures for instance";
 const KEY_PAIR = ["ops", "ssh-ed25519 AAAA ops"] as const;
 
 export type Launch = { readonly server: Server } | { readonly refusal: string };
@@ -126,12 +127,15 @@ export class Compute {
   readonly serverGroups = new Map<string, ServerGroup>();
   /** Public keys by name. */
   readonly keyPairs = new Map<string, string>([KEY_PAIR]);
+  /** Oldest first, the deleted ones included. */
+  serverIdsEver: string[] = [];
   readonly #placements = new WeakMap<Server, Placement>();
   readonly #launchesByGroup = new Map<string, number>();
 
   constructor(servers: Servers, inventory: Inventory) {
     this.servers = servers;
     this.inventory = inventory;
+    servers.on("requested", ({ id }) => this.serverIdsEver.push(id));
     servers.on("removed", ({ id }) => {
       this.networking.release(id);
       this.volumes.release(id);
@@ -174,8 +178,10 @@ export class Compute {
   refusal({ image, flavor, volumes, nics = [], serverGroupId }: Order, count = 1): Refusal | undefined {
     const { ports = Infinity, serverGroupMembers = Infinity } = this.quota;
     const newPorts = count * nics.filter((nic) => "networkId" in nic).length;
-    if (newPorts > 0 && this.networking.ports.length + newPorts > ports) {
-      return new Refusal(403, "Maximum number of ports exceeded");
+    const used = this.networking.ports.length;
+    if (newPorts > 0 && used + newPorts > ports) {
+      const overAlready = `The number of defined ports: ${used} is over the limit: ${ports}`;
+      return new Refusal(403, used > ports ? overAlready : "Maximum number of ports exceeded");
     }
     const unfit = imageRefusal(image, flavor, volumes.find(({ boots }) => boots)?.sizeGiB);
     if (unfit) return unfit;
@@ -190,10 +196,12 @@ export class Compute {
   boot(order: Order, { seeding = false } = {}): Server {
     const { name, image, flavor, nodeLabels, nodeTaints, userData, withoutProviderId = !this.providerIds } = order;
     const zone = order.zone ?? this.#emptiestZone(order);
-    const fault = seeding ? undefined : this.#faultOf(order, zone);
+    const id = randomUUID();
+    const fault = seeding ? undefined : this.#faultOf(order, { id, zone });
     const ports = fault === undefined ? this.#portsFor(order) : [];
     const disk = { imageId: image.id, behaviour: image.behaviour, userData };
     const request = {
+      id,
       name,
       ...disk,
       flavor,
@@ -297,6 +305,7 @@ export class Compute {
     Object.assign(this.faults, NO_FAULTS);
     this.#launchesByGroup.clear();
     this.networking.reset();
+    this.serverIdsEver = [];
     this.volumes.all = [];
     this.serverGroups.clear();
     this.keyPairs.clear();
@@ -316,7 +325,10 @@ export class Compute {
     );
   }
 
-  #faultOf({ serverGroupId = "", volumes, nics = [], securityGroupIds = [] }: Order, zone: string): string | undefined {
+  #faultOf(
+    { serverGroupId = "", volumes, nics = [], securityGroupIds = [] }: Order,
+    { id, zone }: Pick<Server, "id" | "zone">,
+  ): string | undefined {
     if (this.takeFault("failNextServers")) return NO_HOST;
     const neighbours = this.membersOf(serverGroupId).filter(
       (other) => other.zone === zone && other.fault === undefined,
@@ -326,9 +338,9 @@ export class Compute {
     // Nova looks at the network even where it is given a port.
     const isUnfiltered = (nic: Nic): boolean =>
       !this.networking.hasPortSecurity(("port" in nic ? nic.port : nic).networkId);
-    if (securityGroupIds.length > 0 && nics.some(isUnfiltered)) return NO_SECURITY_GROUPS;
+    if (securityGroupIds.length > 0 && nics.some(isUnfiltered)) return `${FAILED_ON_EVERY_HOST} ${id}.`;
     const noVolume = overVolumeQuota(this.quota, this.volumes.all, volumes);
-    return noVolume && `Build of instance aborted: ${noVolume}`;
+    return noVolume && `Build of instance ${id} aborted: ${noVolume}`;
   }
 
   #portsFor({ nics = [], securityGroupIds = [] }: Order): Port[] {

@@ -3,7 +3,7 @@ import { ACCOUNTS } from "./accounts.ts";
 import { ok, Refusal, renderingRefusals, type Reply, type Request, route, type Routes, type Service } from "./http.ts";
 import type { Image, Inventory } from "./inventory.ts";
 import { timestamp } from "./nova-views.ts";
-import { page } from "./paging.ts";
+import { isSameText, page } from "./paging.ts";
 
 /** Glance's errors are WebOb's, which are JSON only for a client that asks for it. */
 function renderError({ headers }: Request, { status, message }: Refusal): unknown {
@@ -67,7 +67,7 @@ function list({ query }: Request, inventory: Inventory): Reply {
   const isListedByDefault = (image: Image): boolean =>
     image.visibility !== "community" || image.owner === ACCOUNTS.member.projectId;
   const matches = (image: Image): boolean =>
-    filters.every(({ key, values }) => values.includes(image[key])) &&
+    filters.every(({ key, values }) => values.some((value) => isSameText(value, image[key]))) &&
     image.hidden === (query.get("os_hidden")?.toLowerCase() === "true") &&
     (visibility === null ? isListedByDefault(image) : ["all", image.visibility].includes(visibility));
   const { items, next } = page(inventory.readableImages.toReversed(), matches, query, { usual: 25, largest: 1000 });
@@ -93,6 +93,7 @@ function render(image: Image): object {
     container_format: "bare",
     disk_format: "qcow2",
     size: status === "queued" ? null : image.sizeBytes,
+    virtual_size: status === "queued" ? null : image.sizeBytes,
     min_disk: image.minDiskGiB,
     min_ram: image.minRamMiB,
     tags: [],

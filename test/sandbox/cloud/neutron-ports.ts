@@ -133,6 +133,8 @@ export function portRoutes(request: Request, { networking, quota }: Compute): Ro
     },
     "DELETE /v2.0/ports/*": (id) => {
       const doomed = held(id);
+      if (doomed.serverId !== undefined)
+        throw new Refusal(403, "rule:delete_port is disallowed by policy", "PolicyNotAuthorized");
       networking.ports = networking.ports.filter((other) => other !== doomed);
       return { status: 204 };
     },

@@ -3,7 +3,7 @@ import type { Compute } from "./compute.ts";
 import { ok, Refusal, renderingRefusals, type Request, route, type Routes, type Service } from "./http.ts";
 import type { Network } from "./network.ts";
 import { find, type Item, type Kind, OWNER, portRoutes, portView } from "./neutron-ports.ts";
-import { page } from "./paging.ts";
+import { isSameText, page } from "./paging.ts";
 
 const ERROR_TYPES: Record<number, string> = { 400: "HTTPBadRequest", 403: "HTTPForbidden", 404: "HTTPNotFound" };
 
@@ -28,11 +28,15 @@ const subnet = ({ id, name, subnetId }: Network): Item => ({
   ...OWNER,
 });
 
-/** Any attribute filters a list, by exact match with any of the values given. `fields` picks what is shown. */
+/** Any attribute filters a list, by a match with any of the values given. `fields` picks what is shown. */
 function readRoutes({ base, path, query }: Request, kind: Kind, items: readonly Item[]): Routes {
   const holds = (item: Item, key: string): boolean => {
     const [value, wanted] = [item[key], query.getAll(key)];
-    if (key !== "tags") return value === undefined || wanted.includes(String(value));
+    if (key !== "tags")
+      return (
+        value === undefined ||
+        wanted.some((one) => isSameText(one, typeof value === "string" ? value : JSON.stringify(value)))
+      );
     return wanted.flatMap((tags) => tags.split(",")).every((tag) => Array.isArray(value) && value.includes(tag));
   };
   const matches = (item: Item): boolean => [...query.keys()].every((key) => holds(item, key));
@@ -42,7 +46,9 @@ function readRoutes({ base, path, query }: Request, kind: Kind, items: readonly 
   const collection = `/v2.0/${kind.replace("_", "-")}s`;
   return {
     [`GET ${collection}`]: () => {
-      const { items: found, next } = page(items, matches, query, { usual: Infinity, largest: Infinity });
+      if (query.has("marker")) find(kind, items, query.get("marker") ?? "");
+      const sorted = items.toSorted((a, b) => a.id.localeCompare(b.id));
+      const { items: found, next } = page(sorted, matches, query, { usual: Infinity, largest: Infinity });
       const links = next !== undefined && { [`${kind}s_links`]: [{ rel: "next", href: `${base}${path}?${next}` }] };
       return ok({ [`${kind}s`]: found.map(shown), ...links });
     },
@@ -58,7 +64,12 @@ function quotaRoutes({ networking, quota }: Compute): Routes {
   return {
     "GET /v2.0/quotas/*": (project) => ok({ quota: { port: limitOf(project) } }),
     "GET /v2.0/quotas/*/details": (project) =>
-      ok({ quota: { port: { limit: limitOf(project), used: networking.ports.length, reserved: 0 } } }),
+      ok({
+        quota: {
+          port: { limit: limitOf(project), used: networking.ports.length, reserved: 0 },
+          floatingip: { limit: -1, used: 0, reserved: 0 },
+        },
+      }),
   };
 }
 

@@ -28,13 +28,13 @@ function requireState(
   if (!vmStates.includes(vmState(server))) refuse(`vm_state ${vmState(server)}`);
   const task = taskState(server);
   if (task !== null && !tasks.includes(task)) refuse(`task_state ${task}`);
-  if (server.bootId === "") throw new Refusal(409, `Instance ${server.id} has never been launched.`);
+  if (server.bootId === "") throw new Refusal(409, `Instance ${server.id} is not ready`);
 }
 
 function stop(target: Target): Reply {
   const { compute, server } = target;
   requireState(target, "stop", ["active", "error"]);
-  compute.servers.stop(server.id, "stop");
+  compute.servers.shutDown(server.id);
   return ACCEPTED;
 }
 

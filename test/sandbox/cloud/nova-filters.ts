@@ -16,11 +16,12 @@ function hasTags(query: URLSearchParams, tags: readonly string[]): boolean {
   );
 }
 
-/** A filter that Nova keeps for administrators, or does not know, is ignored. */
+/** A filter that Nova keeps for administrators, or does not know, is ignored. So is case, as on MySQL. */
 export function serverFilter(query: URLSearchParams, view: View, compute: Compute): (server: Server) => boolean {
   const matching = (key: string, since = 1): RegExp => {
     try {
-      return new RegExp(view.minor < since ? "" : (query.get(key) ?? ""));
+      // Nova escapes each bar for MySQL, so a pattern has no alternatives.
+      return new RegExp(view.minor < since ? "" : (query.get(key) ?? "").replaceAll("|", "\\|"), "i");
     } catch {
       throw new Refusal(400, `Invalid input for query parameters ${key}: it is not a regular expression.`);
     }

@@ -3,7 +3,7 @@ import type { Server } from "../servers.ts";
 import type { Compute } from "./compute.ts";
 import { ok, parseBody, Refusal, type Request, type Routes } from "./http.ts";
 import { requireUnlocked } from "./nova-requests.ts";
-import { taskState, vmState } from "./nova-views.ts";
+import { vmState } from "./nova-views.ts";
 
 type Metadata = Record<string, string>;
 
@@ -25,9 +25,10 @@ export function metadataRoutes(request: Request, compute: Compute, find: (id: st
   const write = (id: string, metadata: Metadata): Metadata => {
     const server = find(id);
     requireUnlocked(compute, server);
-    const state = taskState(server) === null ? `vm_state ${vmState(server)}` : `task_state ${taskState(server) ?? ""}`;
-    if (state !== "vm_state active" && state !== "vm_state stopped") {
-      throw new Refusal(409, `Cannot 'update metadata' instance ${id} while it is in ${state}`);
+    // No task stands in the way, not even a reboot or a deletion.
+    if (!["active", "stopped"].includes(vmState(server))) {
+      const action = request.method === "DELETE" ? "delete metadata" : "update metadata";
+      throw new Refusal(409, `Cannot '${action}' instance ${id} while it is in vm_state ${vmState(server)}`);
     }
     return Object.assign(compute.placement(server) ?? {}, { metadata: withinMetadataQuota(metadata) }).metadata;
   };

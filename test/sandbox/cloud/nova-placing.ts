@@ -9,7 +9,7 @@ const name = z.string().min(1).max(255);
 
 export function keyPairRoutes(request: Request, view: View, { keyPairs }: Compute): Routes {
   const render = (key: string): object => {
-    if (!keyPairs.has(key)) throw new Refusal(404, `Keypair ${key} not found`);
+    if (!keyPairs.has(key)) throw new Refusal(404, `Keypair ${key} not found for user ${ACCOUNTS.member.username}`);
     return { keypair: { name: key, public_key: keyPairs.get(key), ...(view.minor >= 2 && { type: "ssh" }) } };
   };
   return {

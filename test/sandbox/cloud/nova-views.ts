@@ -1,6 +1,6 @@
 import type { Flavor, Server } from "../servers.ts";
 import { ACCOUNTS } from "./accounts.ts";
-import type { Compute } from "./compute.ts";
+import { type Compute, NO_HOST } from "./compute.ts";
 import { diskGiBOf } from "./inventory.ts";
 import { macOf } from "./network.ts";
 import { shownLimit } from "./quota.ts";
@@ -23,8 +23,9 @@ const STATES = {
 
 export const vmState = ({ status }: Server): string => STATES[status].vm;
 
-export function taskState({ status, starting, deleting }: Server): string | null {
+export function taskState({ status, starting, stopping, deleting }: Server): string | null {
   if (deleting) return "deleting";
+  if (stopping) return "powering-off";
   return starting ? "powering-on" : STATES[status].task;
 }
 
@@ -44,7 +45,15 @@ export function serverSummary(view: View, { id, name }: Server): object {
 
 export function serverDetail(view: View, server: Server, compute: Compute): object {
   const { status, imageId } = server;
-  const { volumeBacked, metadata = {}, keyName = null, configDrive, tags = [], lock } = compute.placement(server) ?? {};
+  const {
+    volumeBacked,
+    metadata = {},
+    keyName = null,
+    configDrive,
+    tags = [],
+    lock,
+    zone,
+  } = compute.placement(server) ?? {};
   const created = timestamp(server.requestedAt);
   const volumes = compute.volumes.of(server.id).map(({ id, deleteOnTermination }) => ({
     id,
@@ -55,7 +64,7 @@ export function serverDetail(view: View, server: Server, compute: Compute): obje
     status,
     tenant_id: ACCOUNTS.member.projectId,
     created,
-    updated: created,
+    updated: timestamp(server.updatedAt),
     image: volumeBacked ? "" : { id: imageId, links: [bookmark(view, `images/${imageId}`)] },
     flavor: embeddedFlavor(view, server.flavor),
     accessIPv4: "",
@@ -64,7 +73,8 @@ export function serverDetail(view: View, server: Server, compute: Compute): obje
     metadata,
     key_name: keyName,
     config_drive: configDrive ? "True" : "",
-    "OS-EXT-AZ:availability_zone": server.zone,
+    "OS-EXT-AZ:availability_zone": server.fault === NO_HOST ? (zone ?? "") : server.zone,
+    "OS-SRV-USG:launched_at": server.bootId === "" ? null : created.replace("Z", ".000000"),
     "OS-EXT-STS:vm_state": vmState(server),
     "OS-EXT-STS:power_state": STATES[status].power,
     "OS-EXT-STS:task_state": taskState(server),
@@ -88,7 +98,8 @@ function networkDetail(server: Server, compute: Compute): object {
       [name, held.map((port) => ({ ...fixed(port.address), "OS-EXT-IPS-MAC:mac_addr": macOf(port) }))] as const,
   );
   const groups = securityGroups.filter(({ id }) => ports.some((port) => port.securityGroupIds.includes(id)));
-  return { addresses: Object.fromEntries(addresses), security_groups: groups.map(({ name }) => ({ name })) };
+  const names = groups.map(({ name }) => ({ name }));
+  return { addresses: Object.fromEntries(addresses), ...(names.length > 0 && { security_groups: names }) };
 }
 
 function embeddedFlavor(view: View, flavor: Flavor): object {

@@ -12,6 +12,7 @@ import { keyPairRoutes, serverGroupRoutes, zoneRoutes } from "./nova-placing.ts"
 import { requireUnlocked } from "./nova-requests.ts";
 import * as views from "./nova-views.ts";
 import { type Page, page } from "./paging.ts";
+import { defaultQuotaSet } from "./quota.ts";
 
 const NEWEST_MINOR = 95;
 const FAULT_NAMES: Record<number, string> = {
@@ -44,6 +45,7 @@ export function nova(compute: Compute, inventory: Inventory): Service {
         route(request, {
           "GET /v2.1": () => ok({ version }),
           "GET /v2.1/limits": () => ok({ limits: views.limits(compute) }),
+          "GET /v2.1/os-quota-sets/*/defaults": (id) => ok({ quota_set: { id, ...defaultQuotaSet(compute.quota) } }),
           ...serverRoutes(request, view, compute),
           ...keyPairRoutes(request, view, compute),
           ...serverGroupRoutes(request, view, compute),
@@ -63,7 +65,10 @@ function requestedMinor({ headers }: Request): number {
   if (!/^\d+\.\d+$/.test(version)) throw new Refusal(400, `API Version String ${version} is of invalid format.`);
   const [major, minor = 0] = version.split(".").map(Number);
   if (major === 2 && minor >= 1 && minor <= NEWEST_MINOR) return minor;
-  throw new Refusal(406, `Version ${version} is not supported. Minimum is 2.1 and maximum is 2.${NEWEST_MINOR}.`);
+  throw new Refusal(
+    406,
+    `Version ${version} is not supported by the API. Minimum is 2.1 and maximum is 2.${NEWEST_MINOR}.`,
+  );
 }
 
 function collection<T>(request: Request, name: string, { items, next }: Page<T>, render: (item: T) => object): Reply {
@@ -76,10 +81,13 @@ function collection<T>(request: Request, name: string, { items, next }: Page<T>,
 function serverRoutes(request: Request, view: views.View, compute: Compute): Routes {
   const detail = (server: Server): object => views.serverDetail(view, server, compute);
   const list = (render: (server: Server) => object): Reply => {
-    const newestFirst = compute.servers.list().reverse();
+    // A deleted server still serves as a marker.
+    const newestFirst = compute.serverIdsEver.map((id) => ({ id })).reverse();
     const sizes = { usual: compute.pageSize, largest: compute.pageSize };
-    const found = page(newestFirst, serverFilter(request.query, view, compute), request.query, sizes);
-    return collection(request, "servers", found, render);
+    const matches = serverFilter(request.query, view, compute);
+    const isListed = ({ id }: { id: string }): boolean => compute.servers.get(id) !== undefined && matches(find(id));
+    const found = page(newestFirst, isListed, request.query, sizes);
+    return collection(request, "servers", found, ({ id }) => render(find(id)));
   };
   const find = (id: string): Server => {
     const server = compute.servers.get(id);
@@ -104,7 +112,13 @@ function serverRoutes(request: Request, view: views.View, compute: Compute): Rou
       }));
       return ok({ interfaceAttachments });
     },
-    "POST /v2.1/servers/*/action": (id) => act({ compute, view, server: find(id) }, request),
+    "POST /v2.1/servers/*/action": (id) => {
+      // These two actions look the server up in their own way.
+      if (/"os-(stop|start)"/.test(request.body) && !compute.serverIdsEver.includes(id)) {
+        throw new Refusal(404, `Instance ${id} has no mapping to a cell.`);
+      }
+      return act({ compute, view, server: find(id) }, request);
+    },
     ...metadataRoutes(request, compute, find),
     "DELETE /v2.1/servers/*": (id) => {
       requireUnlocked(compute, find(id));

@@ -11,6 +11,9 @@ export interface PageSizes {
   readonly largest: number;
 }
 
+/** The services leave comparing to their database, and MySQL ignores case. */
+export const isSameText = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
+
 /** Applies `marker` and `limit`. The marker is looked up before filtering, as it need not match the filters. */
 export function page<T extends { readonly id: string }>(
   all: readonly T[],

@@ -28,6 +28,14 @@ export interface Quota extends Partial<Usage> {
 export const shownLimit = ({ unifiedLimits }: Quota, limit: number | undefined): number =>
   limit ?? (unifiedLimits ? 0 : -1);
 
+/** Nova's configured defaults, or else the limits that are registered in Keystone, which here are the project's. */
+export function defaultQuotaSet(quota: Quota): object {
+  if (!quota.unifiedLimits)
+    return { instances: 10, cores: 20, ram: 51_200, server_groups: 10, server_group_members: 10 };
+  const { instances = 0, cores = 0, ramMiB = 0, serverGroups = 0, serverGroupMembers = 0 } = quota;
+  return { instances, cores, ram: ramMiB, server_groups: serverGroups, server_group_members: serverGroupMembers };
+}
+
 /** Nova's reason to refuse so many more servers, if it has one. */
 export function overQuota(quota: Quota, usage: Usage, flavor: Flavor, count = 1): string | undefined {
   const demands = [

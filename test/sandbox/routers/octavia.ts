@@ -117,16 +117,12 @@ export class Octavia {
   }
 
   #routeMembers(request: Request, poolId: string, statuses: ReadonlyMap<string, string>): Reply {
-    const pool = found(
-      "Pool",
-      poolId,
-      this.balancers.flatMap(({ pools }) => pools).find(({ id }) => id === poolId),
-    );
-    const balancer = found(
-      "Pool",
-      poolId,
-      this.balancers.find(({ pools }) => pools.includes(pool)),
-    );
+    const balancer = this.balancers.find(({ pools }) => pools.some(({ id }) => id === poolId));
+    const pool = balancer?.pools.find(({ id }) => id === poolId);
+    if (!balancer || !pool) {
+      // Octavia looks the pool up while it routes the request, so this error has the format of its web framework.
+      return { status: 404, body: { code: 404, title: "Not Found", description: `Pool ${poolId} not found.` } };
+    }
     const memberOf = (id: string): Member =>
       found(
         "Member",

@@ -15,7 +15,12 @@ TEMPLATE = str(Path(__file__).resolve().with_name("empty-stack.yaml"))
 
 def heat_group_spec(cluster, group) -> dict:
     labels = {"magnum.openstack.org/role": group.role, "magnum.openstack.org/nodegroup": group.name}
-    return group_spec(cluster, group, labels) | {"dockerVolumeGiB": group.docker_volume_size or 0}
+    # The driver reads boot_volume_size from the cluster's labels, even for a group that has its own.
+    volumes = {
+        "bootVolumeGiB": int(cluster.labels.get("boot_volume_size", 0)),
+        "dockerVolumeGiB": group.docker_volume_size or 0,
+    }
+    return group_spec(cluster, group, labels) | volumes
 
 
 class HeatDriver(driver.Driver):
