@@ -39,7 +39,7 @@ export function glanceCases(check: Check): void {
       for (const id of [UNKNOWN_ID, deleted, foreign]) {
         assertHas(await images.call(`GET images/${id}`), {
           status: 404,
-          message: `No image found with ID ${id}<br /><br />`,
+          message: `No image found with ID ${id}`,
         });
         await assert.rejects(glance.image(id), /has no image/);
       }
@@ -82,7 +82,7 @@ export function glanceCases(check: Check): void {
     const [id, name] = [await given.addImage("ubuntu:24.04,lts"), given.name("ubuntu:24.04,lts")];
     assertHas(await images.call(`GET images?name=${name}`), {
       status: 400,
-      message: `Unable to filter by unknown operator '${given.name("ubuntu")}'.<br /><br />`,
+      message: `Unable to filter by unknown operator '${given.name("ubuntu")}'.`,
     });
     for (const filter of [`eq:${name}`, `in:"${name}",other`])
       assert.deepEqual(await listed(images, { name: filter }), [id]);

@@ -4,6 +4,7 @@ import { nextLink, ServiceClient } from "../../src/clients/openstack/http/servic
 import { connectOpenStack } from "../../src/clients/openstack/index.ts";
 import { ServerMetadata } from "../../src/clients/openstack/nova-metadata.ts";
 import { Octavia } from "../../src/clients/openstack/octavia.ts";
+import { ServerLister } from "../../src/clients/openstack/server-lister.ts";
 import { CINDER, GLANCE, NEUTRON, NOVA, OCTAVIA } from "../../src/clients/openstack/service-types.ts";
 import type { ConformanceCloud } from "./cloud.ts";
 
@@ -47,6 +48,7 @@ export async function logIn({ env, operator }: ConformanceCloud) {
   return {
     ...clients,
     serverMetadata: new ServerMetadata(session),
+    serverLister: new ServerLister(clients.nova),
     octavia: new Octavia(session),
     compute: bareApi(session, NOVA),
     images: bareApi(session, GLANCE),

@@ -131,10 +131,11 @@ function refusalCases(check: Check): void {
 }
 
 function failureCases(check: Check): void {
-  check("puts a server that finds no host in ERROR, and counts it", async ({ given, compute, nova }) => {
+  check("puts a server that finds no host in ERROR, and counts it", async ({ given, compute, network, nova }) => {
     await given.server();
+    const port = await given.addPort();
     const before = await usageOf(compute);
-    const server = await given.boot("no-host", { group: await given.serverGroup() });
+    const server = await given.boot("no-host", { group: await given.serverGroup(), networks: [{ port: port.id }] });
     try {
       assertHas(server, {
         status: "ERROR",
@@ -150,6 +151,7 @@ function failureCases(check: Check): void {
         totalInstancesUsed: before.totalInstancesUsed + 1,
         totalRAMUsed: before.totalRAMUsed + 256,
       });
+      assertHas(await network.read(`GET ports/${port.id}`), { port: { device_id: "" } });
       const notReady = { status: 409, message: `Instance ${server.id} is not ready` };
       assertHas(await given.act(server.id, { "os-getConsoleOutput": { length: 200 } }), notReady);
       assertHas(await given.act(server.id, { "os-stop": null }), notReady);
@@ -160,6 +162,7 @@ function failureCases(check: Check): void {
       await nova.stop(server.id);
     } finally {
       await given.remove(server.id);
+      await network.call(`DELETE ports/${port.id}`);
     }
   });
 
@@ -227,6 +230,43 @@ function lifeCases(check: Check): void {
     assertHas(await compute.call(`GET servers?marker=${id}`), { status: 200 });
   });
 
+  check("deletes a server that is still building, with its port and its volume", async (context) => {
+    const { given, network, nova, operator, volumes } = context;
+    const { id, volumeIds } = await during(operator.pauseHypervisor(), async () => {
+      const { id } = (await given.create("unborn", await given.bootVolume())).body.server;
+      await eventually(
+        "the server to spawn",
+        async () => (await given.show(id))["OS-EXT-STS:task_state"] === "spawning",
+      );
+      await nova.deleteServer(id);
+      assertHas(await given.show(id), { status: "BUILD", "OS-EXT-STS:task_state": "deleting" });
+      return nova.server(id);
+    });
+    assertHas(volumeIds, [UUID]);
+    await eventually("the server to go", async () => !(await nova.server(id)));
+    assert.deepEqual((await network.read(`GET ports?device_id=${id}`)).ports, []);
+    await eventually(
+      "the volume to go",
+      async () => (await volumes.call(`GET volumes/${volumeIds[0]}`)).status === 404,
+    );
+  });
+
+  check("gives a server its networks in order, and the default security group where it can", async (context) => {
+    const { given, network } = context;
+    const networks = [{ uuid: await given.openNetwork() }, { uuid: await given.network() }];
+    const { id, addresses } = await given.boot("two-ports", { networks, security_groups: [{ name: "default" }] });
+    const { ports } = await network.read(`GET ports?device_id=${id}`);
+    await given.remove(id);
+    assert.deepEqual(Object.keys(addresses), [given.name("open"), given.name("net")]);
+    assertHas(
+      networks.map(({ uuid }) => ports.find((port) => port.network_id === uuid)),
+      [
+        { port_security_enabled: false, security_groups: [] },
+        { port_security_enabled: true, security_groups: [UUID] },
+      ],
+    );
+  });
+
   check("runs a server on after its image and flavor are gone", async ({ given, compute, images, nova, operator }) => {
     const [imageRef, flavorRef] = [await given.addImage("doomed"), await given.addFlavor("doomed")];
     const networks = [{ uuid: await given.openNetwork() }];
@@ -234,7 +274,6 @@ function lifeCases(check: Check): void {
       imageRef,
       flavorRef,
       networks,
-      security_groups: [{ name: "default" }],
     });
     await images.read(`POST images/${imageRef}/actions/deactivate`);
     const inactive = { status: 400, message: `Image ${imageRef} is not active.` };

@@ -80,6 +80,16 @@ function serverCases(check: Check): void {
     assert.deepEqual(listed, { id, name: given.name("plain"), metadata: { "node-rollout:pool": "workers" } });
   });
 
+  check("lists servers with only their ids and names, or in detail", async ({ given, compute, nova, serverLister }) => {
+    const id = await given.server();
+    const { servers } = await compute.read(`GET servers?name=${given.name("plain")}`);
+    assertHas(servers, [{ id, name: given.name("plain"), status: undefined }]);
+    assert.deepEqual(
+      (await serverLister.list(() => true)).find((server) => server.id === id),
+      await nova.server(id),
+    );
+  });
+
   check("pages servers, and keeps the filter in the link", async ({ given, compute }) => {
     const ids = [await given.server(), await given.volumeBackedServer()].sort();
     const query = `limit=1&name=${encodeURIComponent(given.name("(plain)?(on-volume)?$"))}`;

@@ -95,6 +95,8 @@ export function octaviaCases(check: Check): void {
     const { web, members } = await balancer(context);
     const requests = [
       ["Load Balancer", `GET lbaas/loadbalancers/${UNKNOWN_ID}`],
+      ["Pool", `GET lbaas/pools/${UNKNOWN_ID}/members`],
+      ["Pool", `DELETE lbaas/pools/${UNKNOWN_ID}/members/${UNKNOWN_ID}`],
       ["Member", `PUT ${members}/${UNKNOWN_ID}`, { member: { weight: 0 } }],
       ["Member", `DELETE ${members}/${UNKNOWN_ID}`],
     ];
@@ -104,7 +106,7 @@ export function octaviaCases(check: Check): void {
         [request, { status: 404, message: `${kind} ${UNKNOWN_ID} not found.` }],
       );
     }
-    assertHas(await balancing.call(`GET lbaas/pools/${UNKNOWN_ID}/members`), { status: 404 });
+    await octavia.remove({ ...web, id: UNKNOWN_ID }, UNKNOWN_ID);
     await octavia.update(web, UNKNOWN_ID, { weight: 0 });
     await octavia.remove(web, UNKNOWN_ID);
   });

@@ -8,7 +8,7 @@ const filesAt = (pattern) => globSync(pattern, { cwd: ROOT }).map((file) => join
 /** Each public method of a client, as the suite would call it, such as "nova.servers(". The sandbox's Heat is real. */
 async function clientCalls() {
   const files = filesAt("src/clients/openstack/*.ts").filter(
-    (file) => !/heat[^/]*$/.test(file) && readFileSync(file, "utf8").includes("ServiceClient"),
+    (file) => !/heat[^/]*$/.test(file) && readFileSync(file, "utf8").includes("http/service-client.ts"),
   );
   const exported = (await Promise.all(files.map((file) => import(file)))).flatMap(Object.values);
   return exported.flatMap((client) => {
