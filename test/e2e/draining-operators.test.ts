@@ -95,6 +95,36 @@ describeDraining("webhooks and operators", () => {
     assert.deepEqual(requests.map(uidOf), [source.metadata.uid]);
   });
 
+  it("tells a node's own pod, a build and a machine that migrates apart, though none of them restarts", async () => {
+    const pool = await adoptedPool();
+    const [nodeName] = pool.blue;
+    const ownedPod = (name, options = {}) => {
+      const [manifest] = barePod(name, { ...options, spec: { restartPolicy: "Never", ...options.spec } });
+      const owner = { apiVersion: "sandbox.test/v1", kind: "Thing", name, uid: randomUUID(), controller: true };
+      return [{ ...manifest, metadata: { ...manifest.metadata, ownerReferences: [owner] } }];
+    };
+    // All three mount the host, so only the record of who set nodeName marks the agent as its node's own.
+    const hostPaths = [{ path: "/run/agent" }];
+    await sandbox.deploy([
+      ownedPod("agent", { hostPaths, spec: { nodeName } }),
+      ownedPod("build", { hostPaths }),
+      ownedPod("machine", { hostPaths }),
+    ]);
+    const { requests } = await sandbox.cluster.webhooks.add("migrator", {
+      handle: ({ name }) => (name === "machine" ? { code: 429, message: "A migration has begun" } : undefined),
+    });
+    const evicted = () => new Set(requests.filter(({ dryRun }) => !dryRun).map(({ name }) => name));
+
+    const run = pool.roll();
+    await run.until("the machine is asked to leave", () => evicted().has("machine"));
+    await finish(podsOf("machine")[0]);
+    await run.waitsFor(/pod default\/build .*to finish, as its restartPolicy is Never/);
+    assert.deepEqual([...evicted()], ["machine"]);
+    await finish(podsOf("build")[0]);
+    await run.ends("done");
+    assert.deepEqual([...evicted()], ["machine", "agent"]);
+  });
+
   it("waits out a namespace that is deleted mid-drain, and does not roll back for its workloads", async () => {
     const namespace = "doomed";
     const pool = await adoptedPool({
