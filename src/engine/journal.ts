@@ -102,6 +102,8 @@ const operation = z.object({
   holes: z.number(),
   /** By workload that lacked healthy pods when the operation began, the number that it had. */
   degraded: counts,
+  /** By workload, how many of its pods the scheduler had found no node for when the operation began. */
+  unschedulable: counts.optional(),
   /** These groups were already being deleted when the operation began, and are not waited for again. */
   lingering: names.optional(),
   /** The servers of the target group that a scale-down has chosen to remove. */

@@ -56,6 +56,8 @@ export interface ClusterPort {
   webhookDeniesEviction(pod: Pod): Promise<boolean>;
   /** By UID, with the pod's own grace period. Gone already is success. */
   deletePod(pod: Pod): Promise<void>;
+  /** Assigns a Pending pod to a node, by UID. A pod that is gone or has a node already is success. */
+  bindPod(pod: Pod, nodeName: string): Promise<void>;
   /** Takes a Deployment's pod from its ReplicaSet, which starts a successor while the pod goes on serving. Repeatable. */
   releasePod(pod: Pod, workload: Workload, pool: string): Promise<void>;
   /** One fresh list of the pods that are released. */

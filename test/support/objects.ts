@@ -50,6 +50,8 @@ export const needs = ({ requests, ...rest }: Partial<SchedulingConstraints> = {}
   affinity: [],
   antiAffinity: [],
   spread: [],
+  priority: 0,
+  preempts: true,
   unmodelled: [],
   ...rest,
 });
@@ -104,6 +106,7 @@ export function pod(name: string, rest: Partial<Pod> = {}): Pod {
     hasOnlySidecarsLeft: false,
     hasReadinessProbe: false,
     unschedulable: false,
+    isGated: false,
     notRunningReason: undefined,
     mirror: false,
     owner: owner(app, "Deployment", namespace),

@@ -20,7 +20,7 @@ const hooksOf = ({ pools, heat }: AgentConfig): PoolSpec["hooks"]["preDrain"] =>
 export const clusterRules = (config: AgentConfig): PolicyRule[] => [
   rule("", "nodes", "get list watch patch delete"),
   rule("", "pods", "get list watch patch delete"),
-  rule("", "pods/eviction", "create"),
+  rule("", "pods/eviction pods/binding", "create"),
   rule("", "persistentvolumes services", "list watch"),
   rule("", "events", "list create"),
   rule("apps", "deployments statefulsets daemonsets", "list watch"),

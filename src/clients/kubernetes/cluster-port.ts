@@ -1,5 +1,6 @@
 import type { Node, Pod, NodePatch } from "../../engine/model/cluster.ts";
 import type { ClusterPort } from "../../engine/ports.ts";
+import { bindPod } from "./drain/binding.ts";
 import { replaceClaims } from "./drain/replace-claims.ts";
 import { kubeconfigError } from "./kubeconfig/load.ts";
 import { readEvents } from "./events/read.ts";
@@ -30,6 +31,7 @@ export const createClusterPort = (api: KubeClient): ClusterPort => ({
   evict: (pod) => evict(api, pod),
   webhookDeniesEviction: (pod) => webhookDeniesEviction(api, pod),
   deletePod: (pod) => deleteByUid(podObject(api, pod), pod.uid),
+  bindPod: (pod, nodeName) => bindPod(api, pod, nodeName),
   releasePod: (pod, workload, pool) => releasePod(api, pod, workload, pool),
   listReleasedPods: () => listReleasedPods(api),
   returnPod: (pod) => returnPod(api, pod),

@@ -31,6 +31,7 @@ export type ActionEffect =
   | { readonly kind: "evict"; readonly pod: Pod; readonly budget: DisruptionBudget | undefined }
   | { readonly kind: "dryRunEviction"; readonly pod: Pod }
   | { readonly kind: "deletePod"; readonly pod: Pod }
+  | { readonly kind: "bindPod"; readonly pod: Pod; readonly nodeName: string }
   | { readonly kind: "releasePod"; readonly workload: Workload; readonly pod: Pod }
   | { readonly kind: "returnPod"; readonly pod: Pod }
   | { readonly kind: "restoreReplicas"; readonly workload: Workload }

@@ -2,7 +2,7 @@
 import type { Journal } from "../journal.ts";
 import { hasSameKeyAndEffect } from "../model/node-state.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
-import type { Node, Taint } from "../model/cluster.ts";
+import type { Node, Resources, Taint } from "../model/cluster.ts";
 import { SYSTEM_LABEL_KEY, labelPatternsOf } from "../model/topology.ts";
 import type { NodeTemplate } from "../simulation/servers.ts";
 import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
@@ -16,19 +16,20 @@ export interface SourceNode {
   readonly node: Node;
   readonly group: Group;
   readonly drivers: readonly string[];
+  readonly attachLimits: Resources | undefined;
 }
 
 /** A label that every old node has is assumed to come from a node agent, which will set it on new nodes too. */
 export function templatesFrom(sourceNodes: readonly SourceNode[], flavor: Flavor): NodeTemplate[] {
   const { common, perNode } = labelPatternsOf(sourceNodes.map(({ node }) => node));
-  return sourceNodes.map(({ node, group, drivers }) => {
+  return sourceNodes.map(({ node, group, drivers, attachLimits }) => {
     const labels = Object.entries(node.labels)
       .filter(([key]) => SYSTEM_LABEL_KEY.test(key) || common.has(key))
       .map(([key, value]) => [key, value === group.flavorName ? flavor.name : value] as const);
     const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
     const resized = { cpu: flavor.vcpus * 1000 - reserved("cpu"), memory: flavor.ramMiB * MIB - reserved("memory") };
     const allocatable = { ...node.allocatable, ...(flavor.name !== group.flavorName && resized) };
-    return { labels: Object.fromEntries(labels), perNodeLabels: [...perNode], allocatable, drivers };
+    return { labels: Object.fromEntries(labels), perNodeLabels: [...perNode], allocatable, drivers, attachLimits };
   });
 }
 

@@ -38,6 +38,18 @@ const withoutFinalizers = (change: ClusterChange): ClusterChange =>
     ? { kind: "pod", object: { ...change.object, finalizers: [] } }
     : change;
 
+/**
+ * The model would schedule a pod that waits for a claim or for another scheduler, and give it room that it never takes.
+ * A gate keeps it Pending.
+ */
+function gateHeldPods({ store }: World): void {
+  for (const pod of [...store.index.unscheduled]) {
+    const lacksVolume = pod.unschedulable && store.index.volumesOf(pod).length < pod.claims.length;
+    const isHeld = pod.constraints.unmodelled.length > 0 || (lacksVolume && !pod.isReplacingClaims);
+    if (isHeld && !store.index.replicas.get(workloadIdOf(pod))?.healthy) store.updatePod(pod.uid, { isGated: true });
+  }
+}
+
 function createWorld(snapshot: ForecastSnapshot, goals: readonly Goal[], timing: EstimatedTimings["timing"]): World {
   const { groups, quota, forPool } = snapshot.cloud;
   // The model has one driver for all pools. Each pool has passed its own preflight, so the more capable driver will do.
@@ -63,7 +75,8 @@ function configureNodeTemplates(world: World, snapshot: ForecastSnapshot, goals:
     groups.flatMap((group) =>
       group.members.flatMap(({ id }) => {
         const node = index.nodeOfServer(id);
-        return node?.ready ? [{ node, group, drivers: index.csiDriversOn(node.name) }] : [];
+        if (!node?.ready) return [];
+        return { node, group, drivers: index.csiDriversOn(node.name), attachLimits: index.attachLimitsOn(node.name) };
       }),
     );
   const allWorkers = sourceNodesIn([...snapshot.cloud.groups.values()].filter(({ controlPlane }) => !controlPlane));
@@ -108,6 +121,7 @@ const firstPodOf = ({ id, name, namespace }: Workload, constraints: SchedulingCo
   hasOnlySidecarsLeft: false,
   hasReadinessProbe: false,
   unschedulable: false,
+  isGated: false,
   notRunningReason: undefined,
   mirror: false,
   owner: { kind: "DaemonSet", id },
@@ -208,6 +222,7 @@ export function seedSimulation(snapshot: ForecastSnapshot, goals: readonly Goal[
   for (const goal of goals) configureEtcdAndUpdateHooks(world, snapshot, goal);
   for (const goal of goals) resumeServerBoots(world, snapshot, goal);
   detachUnusedVolumes(world);
+  gateHeldPods(world);
   resumePodStarts(world, Math.max(0, ...goals.map(({ spec }) => spec.rollout.readyTimeout)));
   return world;
 }

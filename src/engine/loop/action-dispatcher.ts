@@ -28,6 +28,7 @@ const RUN_ONCE_ACTIONS = new Set<Action["kind"]>([
   "release",
   "setRange",
   "replaceClaims",
+  "bindPod",
 ]);
 
 export interface ActionDispatcherOptions extends ActionDependencies {

@@ -166,6 +166,8 @@ export class ActionExecutor {
       case "evict":
       case "deletePod":
         return this.#removePod(action, rollout);
+      case "bindPod":
+        return ports.cluster.bindPod(action.pod, action.nodeName);
       case "releasePod":
         return ports.cluster.releasePod(action.pod, action.workload, rollout.pool);
       case "returnPod":

@@ -74,6 +74,9 @@ export interface SchedulingConstraints {
   readonly affinity: readonly PodTerm[];
   readonly antiAffinity: readonly PodTerm[];
   readonly spread: readonly TopologySpread[];
+  readonly priority: number;
+  /** This is false under `preemptionPolicy: Never`. */
+  readonly preempts: boolean;
   /** Constraints that the pod has and this model lacks, in words, such as "scheduler volcano". */
   readonly unmodelled: readonly string[];
 }
@@ -109,6 +112,8 @@ export interface Node {
   readonly addresses?: readonly string[] | undefined;
   /** From `status.volumesAttached`. */
   readonly attachedVolumes: readonly string[];
+  /** Only a template node has these. A real node's are in its CSINode. */
+  readonly attachLimits?: Resources | undefined;
 }
 
 /** A null value removes its key. `taints` replaces the whole list. */
@@ -149,6 +154,8 @@ export interface Pod {
   readonly hasReadinessProbe: boolean;
   /** The scheduler has tried and found no node. */
   readonly unschedulable: boolean;
+  /** The pod has a scheduling gate, so no scheduler looks at it yet. */
+  readonly isGated: boolean;
   /** Why the pod does not run, such as "CrashLoopBackOff" or the scheduler's message. */
   readonly notRunningReason: string | undefined;
   readonly mirror: boolean;

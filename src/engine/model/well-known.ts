@@ -51,10 +51,17 @@ const CONTROL_PLANE_LABELS = [
 export const isControlPlane = ({ labels }: Node): boolean =>
   CONTROL_PLANE_LABELS.some((key) => Object.hasOwn(labels, key));
 
+/**
+ * Kubernetes reflects a node's state in these taints. Any other key under its prefix is somebody's own, and may last:
+ * https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_taints.go
+ */
+const CONDITION_TAINT_KEY =
+  /^node\.kubernetes\.io\/(not-ready|unreachable|unschedulable|(memory|disk|pid)-pressure|network-unavailable|out-of-service)$/;
+
+export const isConditionTaint = ({ key }: Taint): boolean => CONDITION_TAINT_KEY.test(key);
+
 const STARTUP_TAINT_KEYS = [
-  // Kubernetes reflects a node's conditions in these, such as not-ready and network-unavailable:
-  // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/api/core/v1/well_known_taints.go
-  /^node\.kubernetes\.io\//,
+  CONDITION_TAINT_KEY,
   // A cloud controller removes this one once it has initialized the node:
   // https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/cloud-provider/api/well_known_taints.go
   /\/uninitialized$/,

@@ -1,20 +1,19 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Node, Taint, Workload } from "../model/cluster.ts";
 import { untoleratedTaint, selectsNode } from "../model/selectors.ts";
+import { isConditionTaint } from "../model/well-known.ts";
 
-const isTemporary = ({ key }: Taint): boolean =>
-  key.startsWith("node.kubernetes.io/") ||
-  key.startsWith("node-rollout/") ||
-  key === "node.cloudprovider.kubernetes.io/uninitialized";
+const isTemporary = (taint: Taint): boolean =>
+  isConditionTaint(taint) ||
+  taint.key.startsWith("node-rollout/") ||
+  taint.key === "node.cloudprovider.kubernetes.io/uninitialized";
 
-/** Lists the DaemonSets that should run on a node once its startup taints and ours are gone. */
-export function expectedDaemonSets(cluster: ClusterView, node: Node): Workload[] {
+/** Tells whether a DaemonSet should run on a node once the node's startup taints and ours are gone. */
+export function isExpectedOn(node: Node, { daemonConstraints, pinnedTo = node.name }: Workload): boolean {
+  if (!daemonConstraints || pinnedTo !== node.name || !selectsNode(daemonConstraints, node)) return false;
   const permanent = node.taints.filter((taint) => !isTemporary(taint));
-  return [...cluster.daemonSets.values()].filter(
-    ({ daemonConstraints, pinnedTo = node.name }) =>
-      daemonConstraints &&
-      pinnedTo === node.name &&
-      selectsNode(daemonConstraints, node) &&
-      !untoleratedTaint(daemonConstraints, permanent),
-  );
+  return !untoleratedTaint(daemonConstraints, permanent);
 }
+
+export const expectedDaemonSets = (cluster: ClusterView, node: Node): Workload[] =>
+  [...cluster.daemonSets.values()].filter((daemonSet) => isExpectedOn(node, daemonSet));

@@ -18,6 +18,7 @@ export class DomainCounts {
   readonly topology: Topology;
   /** The version changes with each reservation and is unique among all instances, so it can serve as a cache key. */
   version = ++lastVersion;
+  total = 0;
   readonly #counts = new Map<string, number>();
   /** Maps a pod count to the number of domains that have it, so that `minCount` need not visit every host. */
   #domainsByCount: Map<number, number> | undefined;
@@ -44,6 +45,22 @@ export class DomainCounts {
     return Math.min(...this.#domainsByCount.keys());
   }
 
+  /**
+   * Returns what `minCount` would be once more pods have each gone to the emptiest domain. For example, 3 more pods
+   * turn the counts 3, 1 and 0 into 3, 2 and 2.
+   */
+  minCountAfter(pods: number, domains: number): number {
+    if (domains === 0) return 0;
+    // The fullest domains get none of the pods for as long as they are above the average of those that are left.
+    let [sum, left] = [this.total + pods, domains];
+    for (const count of [...this.#counts.values()].sort((a, b) => b - a)) {
+      if (count * left <= sum) break;
+      sum -= count;
+      left--;
+    }
+    return Math.floor(sum / left);
+  }
+
   bumpVersion(): void {
     this.version = ++lastVersion;
   }
@@ -51,6 +68,7 @@ export class DomainCounts {
   add(node: Node, change: 1 | -1): void {
     const domain = this.topology.domainOf(node);
     if (domain === undefined) return;
+    this.total += change;
     const after = addCount(this.#counts, domain, change);
     if (!this.#domainsByCount) return;
     if (after - change > 0) addCount(this.#domainsByCount, after - change, -1);

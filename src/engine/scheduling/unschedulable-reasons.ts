@@ -11,6 +11,8 @@ export interface PodConstraints {
   readonly constraints: SchedulingConstraints;
   readonly volumes: readonly Volume[];
   readonly rules: readonly TopologyRule[];
+  /** Returns the CSI driver that can attach no more of the pod's volumes to the node. */
+  readonly exceededDriver: (candidate: CandidateNode) => string | undefined;
 }
 
 /** A reason is worded as the verb for one node, the verb for several, and the rest of the sentence. */
@@ -38,7 +40,7 @@ function ruleViolationOf({ kind, counts }: TopologyRule, { node }: CandidateNode
  */
 function reasonsOn(
   candidate: CandidateNode,
-  { constraints, volumes, rules }: PodConstraints,
+  { constraints, volumes, rules, exceededDriver }: PodConstraints,
   resources: NodeResources,
 ): NodeReason[] {
   const { node } = candidate;
@@ -52,6 +54,8 @@ function reasonsOn(
   if (unmet.length > 0) {
     return unmet.map(({ resource }) => ["lacks", "lack", resource === "pods" ? "room for another pod" : resource]);
   }
+  const driver = exceededDriver(candidate);
+  if (driver !== undefined) return [["is", "are", `at the volume attach limit of ${driver}`]];
   const volume = unreachableVolume(volumes, node);
   if (volume) return [["is", "are", `outside the ${isZonal(volume) ? "zone" : "reach"} of volume ${volume.name}`]];
   const broken = rules.find((rule) => !satisfiesRule(rule, node));

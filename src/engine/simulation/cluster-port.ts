@@ -79,6 +79,7 @@ export function clusterPort(env: ClusterPortEnv, signal: AbortSignal): ClusterPo
     webhookDeniesEviction: (pod) =>
       call("webhookDeniesEviction", podId(pod), () => env.disruption.denialOf(pod, true) !== undefined),
     deletePod: (pod) => call("deletePod", podId(pod), () => store.deletePod(pod.uid)),
+    bindPod: (pod, nodeName) => call("bindPod", podId(pod), () => store.bindPod(pod.uid, nodeName)),
     releasePod: (pod, _workload, pool) =>
       call("releasePod", podId(pod), () => store.updatePod(pod.uid, { releasedFor: pool })),
     listReleasedPods: () =>

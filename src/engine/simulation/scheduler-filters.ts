@@ -10,6 +10,7 @@ import {
   type Pod,
   type PodTerm,
   type TopologySpread,
+  type Volume,
 } from "../model/cluster.ts";
 import { isTerminating } from "../model/pods.ts";
 import { matches, matchesNodeTerms, untoleratedTaint, selectsNode, tolerates } from "../model/selectors.ts";
@@ -21,6 +22,8 @@ export interface SchedulerFilters {
   /** This filter gives the same answer for all nodes of a class. */
   readonly nodeClass: Filter;
   readonly node: Filter;
+  /** This is the part of `node` that preemption cannot help with. */
+  readonly nodeApartFromRoom: Filter;
 }
 
 export const CORDON_TAINT = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" } as const;
@@ -28,14 +31,17 @@ export const CORDON_TAINT = { key: "node.kubernetes.io/unschedulable", effect: "
 const toleratesNode = (constraints: SchedulingConstraints, node: Node): boolean =>
   !untoleratedTaint(constraints, node.taints) && (!node.cordoned || tolerates(constraints.tolerations, CORDON_TAINT));
 
-function hasRoom(index: ClusterView, { requests, hostPorts }: SchedulingConstraints, node: Node): boolean {
+function hasRoom(index: ClusterView, { constraints }: Pod, node: Node, nominated: readonly Pod[]): boolean {
+  const { requests, hostPorts } = constraints;
   const load = index.loadOf(node.name);
   for (const resource in requests) {
     const amount = requests[resource] ?? 0;
-    if (amount > 0 && amount + (load.requested[resource] ?? 0) > (node.allocatable[resource] ?? 0)) return false;
+    let used = load.requested[resource] ?? 0;
+    for (const other of nominated) used += other.constraints.requests[resource] ?? 0;
+    if (amount > 0 && amount + used > (node.allocatable[resource] ?? 0)) return false;
   }
   if (hostPorts.length === 0) return true;
-  const taken = [...load.movable.keys(), ...load.nodeBound].flatMap(({ constraints }) => constraints.hostPorts);
+  const taken = [...load.movable.keys(), ...load.nodeBound].flatMap((other) => other.constraints.hostPorts);
   return !hostPorts.some(({ port, protocol, address }) =>
     taken.some(
       (other) =>
@@ -44,6 +50,19 @@ function hasRoom(index: ClusterView, { requests, hostPorts }: SchedulingConstrai
         (other.address === address || [address, other.address].includes("0.0.0.0")),
     ),
   );
+}
+
+function canAttach(index: ClusterView, volumes: readonly Volume[], { name }: Node): boolean {
+  return Object.entries(index.attachLimitsOn(name) ?? {}).every(([driver, limit]) => {
+    const namesOf = (all: readonly Volume[]): string[] => all.filter((v) => v.driver === driver).map((v) => v.name);
+    const { movable, nodeBound } = index.loadOf(name);
+    const present = new Set([
+      ...namesOf([...movable.keys(), ...nodeBound].flatMap((other) => index.storage.mountedBy(other))),
+      ...[...index.attachmentsOn(name)].flatMap((each) => (each.driver === driver ? (each.volumeName ?? []) : [])),
+    ]);
+    const { size } = present.union(new Set(namesOf(volumes)));
+    return size === present.size || size <= limit;
+  });
 }
 
 const nodeOf = (index: ClusterView, { nodeName = "" }: Pod): Node | undefined => index.nodes.get(nodeName);
@@ -96,7 +115,13 @@ function spreadFilter(index: ClusterView, nodeClasses: NodeClasses, pod: Pod, sp
   return ({ labels }) => labels[key] !== undefined && (counts.get(labels[key]) ?? 0) <= most;
 }
 
-export function filtersFor(index: ClusterView, nodeClasses: NodeClasses, pod: Pod): SchedulerFilters {
+/** `nominatedOn` lists the pods that have preempted others on a node, and keep that room from this pod. */
+export function filtersFor(
+  index: ClusterView,
+  nodeClasses: NodeClasses,
+  pod: Pod,
+  nominatedOn: (node: Node) => readonly Pod[],
+): SchedulerFilters {
   const { constraints } = pod;
   const allTerms = [
     [constraints.nodeSelector],
@@ -120,8 +145,12 @@ export function filtersFor(index: ClusterView, nodeClasses: NodeClasses, pod: Po
   ];
   const [wide, local]: [Filter[], Filter[]] = rules.some(isLocal) ? [[], byPods] : [byPods, []];
   (namesHosts ? local : wide).push(isSelected);
+  const volumes = index.storage.mountedBy(pod);
+  if (volumes.length > 0) local.push((node) => canAttach(index, volumes, node));
+  const nodeApartFromRoom: Filter = (node) => local.every((filter) => filter(node));
   return {
+    nodeApartFromRoom,
     nodeClass: (node) => toleratesNode(constraints, node) && wide.every((filter) => filter(node)),
-    node: (node) => hasRoom(index, constraints, node) && local.every((filter) => filter(node)),
+    node: (node) => hasRoom(index, pod, node, nominatedOn(node)) && nodeApartFromRoom(node),
   };
 }

@@ -1,8 +1,9 @@
 import type { SchedulingConstraints, Node, Pod } from "../model/cluster.ts";
-import { isLive } from "../model/pods.ts";
+import { isLive, isTerminating } from "../model/pods.ts";
 import { tolerates } from "../model/selectors.ts";
 import { workQueue } from "./virtual-clock.ts";
 import { type NodeClass, NodeClasses, LOAD_LEVELS, type NodeEntry } from "./node-classes.ts";
+import { byLeastHarm, preemptionOn } from "./preemption.ts";
 import { type SchedulerFilters, filtersFor } from "./scheduler-filters.ts";
 import type { SimulationEnv } from "./store.ts";
 
@@ -30,6 +31,10 @@ export class Scheduler {
   readonly #unschedulable = new Set<string>();
   /** The constraints that have fitted nowhere since the last change, so that a pod's siblings need not search again. */
   readonly #knownUnschedulable = new Set<SchedulingConstraints>();
+  /** By UID, the pods that wait for their victims to go. */
+  readonly #nominations = new Map<string, { readonly pod: Pod; readonly nodeName: string }>();
+  /** No pod has ever had a lower priority than this, so a pod that is no higher need not look for victims. */
+  #lowestPriority = Infinity;
 
   constructor(env: SimulationEnv) {
     const { clock, store, timing } = env;
@@ -38,29 +43,41 @@ export class Scheduler {
     const retry = workQueue(
       clock,
       () => BACKOFF_MS,
-      () => [...this.#unschedulable].forEach((uid) => this.#schedule(uid)),
+      () => this.#retry(),
     );
     const onClusterChange = (): void => {
       if (this.#knownUnschedulable.size > 0) this.#knownUnschedulable.clear();
       if (this.#unschedulable.size > 0) retry("unschedulable");
     };
     store.onNode.push(onClusterChange);
-    store.onPod.push((pod, previous) => {
-      if (pod.nodeName !== undefined) onClusterChange();
-      else if (!previous) clock.schedule(timing.reactMs, () => this.#schedule(pod.uid));
+    store.onChange.add(({ kind }) => {
+      if (kind === "attachment") onClusterChange();
     });
+    store.onPod.push((pod, previous) => {
+      this.#lowestPriority = Math.min(this.#lowestPriority, pod.constraints.priority);
+      if (pod.nodeName !== undefined || !isLive(pod)) this.#nominations.delete(pod.uid);
+      if (pod.nodeName !== undefined) onClusterChange();
+      else if (!previous || (previous.isGated && !pod.isGated))
+        clock.schedule(timing.reactMs, () => this.#schedule(pod.uid));
+    });
+  }
+
+  #retry(): void {
+    const priorityOf = (uid: string): number => this.#env.store.pods.get(uid)?.constraints.priority ?? 0;
+    for (const uid of [...this.#unschedulable].sort((a, b) => priorityOf(b) - priorityOf(a))) this.#schedule(uid);
   }
 
   #schedule(uid: string): void {
     const { store } = this.#env;
     this.#unschedulable.delete(uid);
     const pod = store.pods.get(uid);
-    if (!pod || pod.nodeName !== undefined || !isLive(pod)) return;
-    const node =
-      this.#knownUnschedulable.has(pod.constraints) && pod.claims.length === 0 ? undefined : this.#selectNode(pod);
-    if (node) {
-      store.updatePod(uid, { nodeName: node.name, unschedulable: false, notRunningReason: undefined });
-      return;
+    if (!pod || pod.nodeName !== undefined || !isLive(pod) || pod.isGated) return;
+    const mayPreempt = pod.constraints.preempts && pod.constraints.priority > this.#lowestPriority;
+    if (mayPreempt || pod.claims.length > 0 || !this.#knownUnschedulable.has(pod.constraints)) {
+      const filters = filtersFor(store.index, this.#nodeClasses, pod, (node) => this.#nominatedAgainst(pod, node));
+      const node = this.#selectNode(pod, filters);
+      if (node) return store.bindPod(uid, node.name);
+      if (mayPreempt) this.#preempt(pod, filters);
     }
     this.#unschedulable.add(uid);
     if (pod.claims.length === 0) this.#knownUnschedulable.add(pod.constraints);
@@ -68,8 +85,29 @@ export class Scheduler {
     store.updatePod(uid, { unschedulable: true, notRunningReason: `0/${store.nodes.size} nodes are available` });
   }
 
-  #selectNode(pod: Pod): Node | undefined {
-    const filters = filtersFor(this.#env.store.index, this.#nodeClasses, pod);
+  #nominatedAgainst({ uid, constraints }: Pod, { name }: Node): Pod[] {
+    if (this.#nominations.size === 0) return [];
+    return [...this.#nominations.values()]
+      .filter(({ pod, nodeName }) => nodeName === name && pod.uid !== uid)
+      .flatMap(({ pod }) => (pod.constraints.priority >= constraints.priority ? pod : []));
+  }
+
+  #preempt(pod: Pod, filters: SchedulerFilters): void {
+    const { store } = this.#env;
+    const isVictim = (other: Pod): boolean =>
+      isTerminating(other) && other.constraints.priority < pod.constraints.priority;
+    if (store.podsOn(this.#nominations.get(pod.uid)?.nodeName ?? "").some(isVictim)) return;
+    this.#nominations.delete(pod.uid);
+    const [best] = [...store.nodes.values()]
+      .filter((node) => filters.nodeClass(node) && filters.nodeApartFromRoom(node))
+      .flatMap((node) => preemptionOn(store.index, node, pod, this.#nominatedAgainst(pod, node)) ?? [])
+      .sort(byLeastHarm);
+    if (!best) return;
+    this.#nominations.set(pod.uid, { pod, nodeName: best.node.name });
+    for (const { uid } of best.victims) store.deletePod(uid);
+  }
+
+  #selectNode(pod: Pod, filters: SchedulerFilters): Node | undefined {
     let best: Node | undefined;
     let lowest = Infinity;
     for (const nodeClass of this.#nodeClasses.all()) {

@@ -111,6 +111,12 @@ export class Store {
     this.apply({ kind: "pod", object: { ...pod, readyChangedAt, ...changes } });
   }
 
+  bindPod(uid: string, nodeName: string): void {
+    const pod = this.pods.get(uid);
+    if (!pod || pod.nodeName !== undefined || isTerminating(pod)) return;
+    this.updatePod(uid, { nodeName, unschedulable: false, notRunningReason: undefined });
+  }
+
   /** Deletes a pod gracefully. A pod with no containers to stop goes at once. */
   deletePod(uid: string): void {
     const pod = this.pods.get(uid);

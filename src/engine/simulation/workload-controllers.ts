@@ -153,6 +153,7 @@ export class WorkloadControllers {
       isWorking: false,
       hasOnlySidecarsLeft: false,
       unschedulable: false,
+      isGated: false,
       notRunningReason: undefined,
       releasedFor: undefined,
       isReplacingClaims: false,

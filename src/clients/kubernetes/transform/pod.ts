@@ -33,6 +33,7 @@ export function transformPod(raw: RawPod): Pod {
     annotations: pickLabels(annotations, (key) => KEPT_ANNOTATIONS.has(key)),
     nodeName: spec.nodeName,
     wasCreatedBound: wasCreatedBound(metadata),
+    isGated: (spec.schedulingGates ?? []).length > 0,
     createdAt,
     deletionDeadline: deletionTimestamp ? Date.parse(deletionTimestamp) : undefined,
     finalizers,

@@ -65,6 +65,8 @@ function readConstraints({ namespace, labels, spec, status }: PodSource): Schedu
     spread: (spec.topologySpreadConstraints ?? [])
       .filter(({ whenUnsatisfiable }) => whenUnsatisfiable === "DoNotSchedule")
       .map((constraint) => spreadOf(constraint, labels)),
+    priority: spec.priority ?? 0,
+    preempts: spec.preemptionPolicy !== "Never",
     unmodelled: unmodelledOf(spec, namespace),
   };
 }
@@ -117,12 +119,11 @@ function spreadOf(constraint: RawSpread, labels: Labels): TopologySpread {
 }
 
 function unmodelledOf(spec: Spec, namespace: string): string[] {
-  const { schedulerName = "default-scheduler", resourceClaims = [], schedulingGates = [], tolerations = [] } = spec;
+  const { schedulerName = "default-scheduler", resourceClaims = [], tolerations = [] } = spec;
   const terms = [...affinityTermsOf(spec), ...antiAffinityTermsOf(spec)];
   return [
     ...(schedulerName === "default-scheduler" ? [] : [`scheduler ${schedulerName}`]),
     ...resourceClaims.map(({ name }) => `resource claim ${name}`),
-    ...schedulingGates.map(({ name }) => `scheduling gate ${name}`),
     ...tolerations.flatMap(({ operator = "Equal" }) =>
       operator === "Equal" || operator === "Exists" ? [] : `toleration operator ${operator}`,
     ),

@@ -18,7 +18,7 @@ export function lingeringVolumes(
 ): string[] {
   const attached = [...attachments];
   if (attached.length === 0 && node.attachedVolumes.length === 0) return [];
-  const kept = [...stayingPods].flatMap((pod) => cluster.volumesOf(pod));
+  const kept = [...stayingPods].flatMap((pod) => cluster.storage.mountedBy(pod));
   const byAttachment = attached
     .filter(({ volumeName }) => !kept.some(({ name }) => name === volumeName))
     .map(({ name, volumeName }) => volumeName ?? name);

@@ -2,6 +2,7 @@
 import { type LeavingTaintStrength, leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
 import type { Problem } from "../../../lib/errors.ts";
 import { keepInService, isServerEmpty, cordonAndDrain } from "../scale-down/leaving-nodes.ts";
+import { inServiceTaintOf } from "../scale-down/leaving-taint.ts";
 import { staysInService } from "../scale-down/local-data.ts";
 import { type PoolContext, ensureNodeState } from "../pool-context.ts";
 import { isUp, type Server } from "../pool-members.ts";
@@ -120,7 +121,10 @@ class DrainPass {
       );
     for (const [node, pool] of this.#context.nodeSets.avoided) {
       if (isMoving || nodeStateOf(node))
-        ensureNodeState(pool, node, { step: "fenced", leavingTaint: this.#taintStrength });
+        ensureNodeState(pool, node, {
+          step: "fenced",
+          leavingTaint: inServiceTaintOf(pool.snapshot, node, this.#taintStrength),
+        });
     }
     return new Map(
       this.#poolStates.map((poolState) => [poolState.pool, this.#finishPool(poolState, chosen, isMoving)]),
@@ -185,7 +189,7 @@ class DrainPass {
 
   /** Returns why no pod of any pool may be evicted now, if there is such a reason. */
   #haltReasonOf({ down }: WebhookBackends, taintStrength: LeavingTaintStrength): Problem | undefined {
-    const { nodeSets, placements, newNodeFailures } = this.#context;
+    const { snapshot, nodeSets, placements, newNodeFailures } = this.#context;
     const failing = this.#poolStates.find((poolState) => this.#areNewNodesFailing(poolState));
     if (failing)
       return {
@@ -199,7 +203,9 @@ class DrainPass {
     if (placements.isYieldingToPendingPod)
       return { reason: "PodUnschedulable", message: "a Pending pod to be scheduled" };
     // Until every old node is tainted, an evicted pod's replacement could be scheduled on one.
-    const untainted = nodeSets.awaitingDrain.find((node) => !node.cordoned && leavingTaintOf(node) !== taintStrength);
+    const untainted = nodeSets.awaitingDrain.find(
+      (node) => !node.cordoned && leavingTaintOf(node) !== inServiceTaintOf(snapshot, node, taintStrength),
+    );
     const pool = untainted && nodeSets.leaving.get(untainted.name);
     return (
       untainted && {

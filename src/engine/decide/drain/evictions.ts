@@ -133,8 +133,9 @@ class EvictionPlanner {
 
   /** Returns the pod's Deployment if a successor is to be started before the pod is evicted. */
   #singletonOf({ pod, drain: { pool } }: EvictionCandidate): Workload | undefined {
-    const { snapshot } = this.#context;
+    const { snapshot, placements } = this.#context;
     if (!pod.ready || budgetsFor(snapshot.cluster, pod).some(forbidsEviction)) return undefined;
+    if (placements.isExpendable(pod) && !placements.fits(pod)) return undefined;
     return surgedSingleton(snapshot.cluster, pool.spec.rollout, pod);
   }
 
@@ -198,7 +199,7 @@ class EvictionPlanner {
     const successors = [...replicas.pods].filter(
       (other) => isHealthy(other) && !health.isEvicted(other) && !snapshot.expectations.released.has(other.uid),
     );
-    if (successors.length === 0) return { kind: "successor" };
+    if (successors.length === 0) return health.queued(replicas.id) > 0 ? undefined : { kind: "successor" };
     // A successor on a draining node is released in its turn. The pods that stay there make that node less attractive.
     if (successors.every((other) => hasReturned(snapshot.cluster, other))) return { kind: "last" };
     const awaitSuccessorSoak = (other: Pod): boolean =>
@@ -267,6 +268,7 @@ class EvictionPlanner {
     const { pool } = drain;
     const gainsByIt = pool.bounds.unrequested > 0 || (asApplyGoal(pool.plan.state.goal)?.avoid ?? []).length > 0;
     const capacityComing = poolStates.get(pool)?.capacityComing ?? false;
+    if (!capacityComing && placements.isExpendable(pod)) return undefined;
     const mayUseOldNode = gainsByIt && !capacityComing && this.#firstDrainByPool.get(pool) === drain;
     if (mayUseOldNode && placements.reserveOnOldNode(pod)) return taintsAreSoft ? undefined : { kind: "slowStart" };
     drain.unschedulable.push(pod);

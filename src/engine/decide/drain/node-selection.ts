@@ -2,7 +2,7 @@
 import type { Scheduler } from "../../scheduling/scheduler.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { needsPlace } from "../../model/node-pods.ts";
-
+import { workloadIdOf } from "../../model/pods.ts";
 import { localDataOf, staysInService } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, isDrainStarted, isUp, type ServerWithNode, type Server } from "../pool-members.ts";
@@ -65,12 +65,14 @@ const podsToPlace = ({ snapshot, spec }: PoolContext, { node }: ServerWithNode):
 /** Tracks the capacity of the staying nodes that no drain has reserved yet. All pools share it. */
 export class SpareCapacity {
   readonly #newScheduler: () => Scheduler;
+  readonly #health: WorkloadHealth;
   readonly #drainingPods: readonly Pod[];
   #scheduler: Scheduler | undefined;
   #lookaheadPods: number;
 
   constructor(newScheduler: () => Scheduler, pools: readonly PoolContext[], health: WorkloadHealth) {
     this.#newScheduler = newScheduler;
+    this.#health = health;
     this.#drainingPods = pools
       .flatMap((pool) =>
         pool.membership.leaving
@@ -99,8 +101,13 @@ export class SpareCapacity {
       for (const pod of this.#drainingPods) this.#scheduler.reserve(pod);
     }
     const scheduler = this.#scheduler;
-    // A reservation cannot be undone, so every pod is checked before any is reserved.
-    return pods.every((pod) => scheduler.find(pod)) && pods.every((pod) => scheduler.reserve(pod));
+    const needy = pods.filter((pod) => this.#health.spare(workloadIdOf(pod)) === 0);
+    // A reservation cannot be undone, so every pod is checked before any is reserved. A pod with an affinity may fit
+    // only once another has its place, so it comes last.
+    const { free = [], tied = [] } = Object.groupBy(needy, (pod) =>
+      pod.constraints.affinity.length > 0 ? "tied" : "free",
+    );
+    return free.every((pod) => scheduler.find(pod)) && [...free, ...tied].every((pod) => scheduler.reserve(pod));
   }
 }
 

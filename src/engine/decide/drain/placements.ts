@@ -1,19 +1,27 @@
 /** Simulates where pods can be scheduled, after reserving capacity for those that are already moving. */
-import { Scheduler } from "../../scheduling/scheduler.ts";
+import { Scheduler, type SchedulerOptions } from "../../scheduling/scheduler.ts";
 import type { Node, Pod, Volume } from "../../model/cluster.ts";
-import { isNodePod } from "../../model/node-pods.ts";
-import { isNodeBound, podId, workloadIdOf } from "../../model/pods.ts";
+import { podId, workloadIdOf } from "../../model/pods.ts";
 import { isVolumeDiscardedBy } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
-import { isDrainStarted, isUp, type ServerWithNode } from "../pool-members.ts";
+import { hasNode, isDrainStarted, isUp, type ServerWithNode } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
+import { allowedUnschedulable, needingNoRoom, preemptiblePods } from "./expendable-pods.ts";
+import { PENDING_POD_TIMEOUT_MS, type PendingPod, pendingPodsOf } from "./pending-pods.ts";
+import {
+  bindingErrorOf,
+  bindReplacements,
+  evictForNonPreemptingPod,
+  isBindable,
+  type PlacedPod,
+  warnOfBindingError,
+} from "./stranded-pods.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import { templateNodesOf, withoutOurCordonAndTaint } from "./template-nodes.ts";
 import type { NodeSets } from "./node-sets.ts";
 
-const MAX_PENDING_CONSIDERED = 1000;
-/** The scheduler retries within seconds of a node's change, so after this long the taint was not the cause. */
-const PENDING_POD_TIMEOUT_MS = 60_000;
+/** A pod's creation time is rounded down to whole seconds. */
+const CREATION_TIME_STEP_MS = 1000;
 
 export class Placements {
   /** A pod fits only on a node that the rollout has tainted. */
@@ -29,30 +37,37 @@ export class Placements {
   readonly #snapshot: Snapshot;
   readonly #nodeSets: NodeSets;
   readonly #health: WorkloadHealth;
+  readonly #pools: readonly PoolContext[];
+  /** The pool that keeps the timers for Pending pods, which must not run in a pause. */
+  readonly #activePool: PoolContext | undefined;
   readonly #isDiscarded: (volume: Volume) => boolean;
+  readonly #preemptible: ReadonlySet<Pod>;
   readonly #stayingNodes: Scheduler;
   readonly #reserved: Pod[] = [];
   #oldNodes: Scheduler | undefined;
+  #afterRollout: { readonly nodes: readonly Node[]; readonly bindingError: string | undefined } | undefined;
 
   constructor(snapshot: Snapshot, nodeSets: NodeSets, health: WorkloadHealth, pools: readonly PoolContext[]) {
     this.#snapshot = snapshot;
     this.#nodeSets = nodeSets;
     this.#health = health;
+    this.#pools = pools;
+    this.#activePool = pools.find((pool) => pool.plan.command?.kind !== "pause");
     this.#isDiscarded = isVolumeDiscardedBy(pools);
-    this.#stayingNodes = this.#schedulerOn(nodeSets.staying);
+    const isStaying = (name: string): boolean => !nodeSets.leaving.has(name);
+    this.#preemptible = preemptiblePods(snapshot, isStaying, (id) => health.spare(id));
+    this.#stayingNodes = this.#schedulerOnStayingNodes();
     const missing = this.#missingReplicas();
-    const pending = snapshot.cluster.unscheduled
-      .values()
-      .filter((pod) => !isNodePod(snapshot.cluster, pod))
-      .filter((pod) => !isNodeBound(pod) && !(pod.unschedulable && pod.constraints.unmodelled.length > 0))
-      .take(MAX_PENDING_CONSIDERED)
-      .toArray();
-    this.unbound = missing.length + pending.filter(({ unschedulable }) => !unschedulable).length;
-    for (const pod of missing)
-      if (!this.reserve(pod) && !this.reserveOnOldNode(pod)) this.unschedulableReplacements.push(pod);
-    const unschedulablePods: Pod[] = [];
-    for (const pod of pending) if (!this.reserve(pod)) unschedulablePods.push(pod);
-    if (unschedulablePods.length > 0) this.#yieldToPendingPods(unschedulablePods, pools);
+    const pending = pendingPodsOf({ snapshot, health, plan: this.#activePool?.plan, fits: (pod) => this.fits(pod) });
+    const isQueued = ({ pod, isReplacement }: PendingPod): boolean =>
+      !pod.unschedulable && (isReplacement || pod.constraints.unmodelled.length === 0);
+    this.unbound = missing.length + pending.filter(isQueued).length;
+    const unplaced = this.#placePendingPods(pending);
+    for (const pod of missing) {
+      if (this.reserve(pod) || allowedUnschedulable(snapshot, workloadIdOf(pod)) > 0) continue;
+      if (!this.reserveOnOldNode(pod)) this.unschedulableReplacements.push(pod);
+    }
+    if (unplaced.length > 0) this.#yieldToPendingPods(unplaced);
   }
 
   reserve(pod: Pod): boolean {
@@ -63,6 +78,11 @@ export class Placements {
 
   fits(pod: Pod): boolean {
     return this.#stayingNodes.find(pod) !== undefined;
+  }
+
+  /** Tells whether the pod may leave although others fill the nodes that could run it. */
+  isExpendable(pod: Pod): boolean {
+    return this.#health.spare(workloadIdOf(pod)) > 0 && this.fits(needingNoRoom(pod));
   }
 
   explain(pod: Pod): string {
@@ -82,24 +102,61 @@ export class Placements {
     const newNodes = replaced
       ? templateNodesOf(pool, Math.min(servers.length, pool.bounds.unrequested), [...servers])
       : [];
-    return this.#schedulerOn([...this.#nodeSets.staying, ...newNodes], new Set(servers.map(({ node }) => node.name)));
+    const absent = new Set(servers.map(({ node }) => node.name));
+    return this.#schedulerOn([...this.#nodeSets.staying, ...newNodes], { absent });
   }
 
   /** Simulates the staying nodes, with capacity reserved only for the pods that are moving. */
   newScheduler(): Scheduler {
-    const scheduler = this.#schedulerOn(this.#nodeSets.staying);
+    const scheduler = this.#schedulerOnStayingNodes();
     for (const pod of this.#reserved) scheduler.reserve(pod);
     return scheduler;
   }
 
-  #schedulerOn(open: readonly Node[], absent?: ReadonlySet<string>): Scheduler {
-    const isEvicted = (pod: Pod): boolean => this.#health.isEvicted(pod);
+  #schedulerOnStayingNodes(): Scheduler {
+    return this.#schedulerOn(this.#nodeSets.staying, { finalNodesFor: (pod) => this.#finalNodesFor(pod) });
+  }
+
+  #schedulerOn(candidates: readonly Node[], options: Partial<SchedulerOptions> = {}): Scheduler {
     return new Scheduler(this.#snapshot.cluster, {
-      candidates: open,
-      isEvicted,
+      candidates,
+      isEvicted: (pod) => this.#health.isEvicted(pod),
       isDiscarded: this.#isDiscarded,
-      ...(absent && { absent }),
+      preemptible: this.#preemptible,
+      ...options,
     });
+  }
+
+  #finalNodesFor(pod: Pod): readonly Node[] | undefined {
+    const { cluster, expectations } = this.#snapshot;
+    const isOurs = pod.nodeName !== undefined || expectations.moves.has(workloadIdOf(pod));
+    if (!isOurs || !isBindable(cluster, pod, this.#isDiscarded)) return undefined;
+    this.#afterRollout ??= {
+      nodes: finalNodesOf(this.#snapshot, this.#nodeSets, this.#pools),
+      bindingError: bindingErrorOf(this.#pools),
+    };
+    return this.#afterRollout.bindingError === undefined ? this.#afterRollout.nodes : undefined;
+  }
+
+  /** Reserves room for the pods, and returns those that fit on no staying node. */
+  #placePendingPods(pending: readonly PendingPod[]): PendingPod[] {
+    const placed: PlacedPod[] = [];
+    const unplaced: PendingPod[] = [];
+    for (const { pod, isReplacement } of pending) {
+      const placement = this.#stayingNodes.place(pod);
+      if (!placement) {
+        unplaced.push({ pod, isReplacement });
+        continue;
+      }
+      this.#reserved.push(pod);
+      placed.push({ pod, placement });
+      if (isReplacement && this.#activePool)
+        evictForNonPreemptingPod(this.#activePool, { pod, placement }, this.#health);
+    }
+    bindReplacements(this.#pools, placed);
+    const error = this.#afterRollout?.bindingError;
+    if (error !== undefined) warnOfBindingError(this.#pools, error);
+    return unplaced;
   }
 
   /** Returns stand-ins for the replacements that controllers have yet to create. */
@@ -114,18 +171,23 @@ export class Placements {
     return missing;
   }
 
-  #yieldToPendingPods(unschedulablePods: readonly Pod[], pools: readonly PoolContext[]): void {
-    const plan = pools.find((pool) => pool.plan.command?.kind !== "pause")?.plan;
+  /** A pod that had no node even before the old ones were closed, or that only fills spare room, opens none. */
+  #deservesOldNode({ pod, isReplacement }: PendingPod): boolean {
+    if (allowedUnschedulable(this.#snapshot, workloadIdOf(pod)) > 0) return false;
+    const createdBy = pod.createdAt + CREATION_TIME_STEP_MS;
+    return isReplacement || this.#pools.some(({ operation }) => createdBy > operation.startedAt);
+  }
+
+  #yieldToPendingPods(unplaced: readonly PendingPod[]): void {
+    const plan = this.#activePool?.plan;
     let cordoned: Scheduler | undefined;
-    for (const pod of unschedulablePods) {
-      const id = workloadIdOf(pod);
-      const isReplacement = this.#health.live(id) <= (this.#snapshot.expectations.moves.get(id)?.size ?? 0);
+    for (const { pod, isReplacement } of unplaced.filter((pending) => this.#deservesOldNode(pending))) {
       const fitsOldNode = this.reserveOnOldNode(pod);
       if (!fitsOldNode && isReplacement) this.unschedulableReplacements.push(pod);
       const node =
         fitsOldNode || isReplacement
           ? undefined
-          : (cordoned ??= this.#schedulerOn(uncordonableNodes(pools))).reserve(pod);
+          : (cordoned ??= this.#schedulerOn(uncordonableNodes(this.#pools))).reserve(pod);
       if (!fitsOldNode && !node) continue;
       const describe = (): string => `Pending pod ${podId(pod)} to be scheduled on an old node`;
       if (
@@ -138,6 +200,12 @@ export class Placements {
     }
   }
 }
+
+/** Lists the nodes that will be there once the pools are done, with template nodes for those that have yet to join. */
+const finalNodesOf = ({ cluster }: Snapshot, { leaving }: NodeSets, pools: readonly PoolContext[]): Node[] => [
+  ...[...cluster.nodes.values()].filter(({ name }) => !leaving.has(name)).map(withoutOurCordonAndTaint),
+  ...pools.flatMap((pool) => templateNodesOf(pool, pool.bounds.size - pool.membership.staying.filter(hasNode).length)),
+];
 
 /**
  * A node stays cordoned if a hook may have taken it out of service. After `workTimeout` all do, or recurring Jobs would

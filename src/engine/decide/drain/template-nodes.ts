@@ -6,7 +6,7 @@ import { nodeMetadataOf } from "../readiness/node-metadata.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, type ServerWithNode } from "../pool-members.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
-import { CORDON_TAINT, HOSTNAME_LABEL } from "../../model/well-known.ts";
+import { CORDON_TAINT, HOSTNAME_LABEL, isConditionTaint } from "../../model/well-known.ts";
 
 const MIB = 1024 * 1024;
 
@@ -63,7 +63,8 @@ export function templateNodesOf(
       .map(([key, value]) => [key, valueOf(key, value)] as const);
     const keptTaints = node.taints.filter(
       (taint) =>
-        !/^(node\.kubernetes\.io|node-rollout)\//.test(taint.key) &&
+        !isConditionTaint(taint) &&
+        !taint.key.startsWith("node-rollout/") &&
         !replaced.some((other) => hasSameKeyAndEffect(taint, other)),
     );
     return {
@@ -75,6 +76,7 @@ export function templateNodesOf(
       labels: { ...Object.fromEntries(labels), ...metadata.labels },
       taints: [...keptTaints, ...metadata.taints],
       allocatable: allocatableOf(pool, model),
+      attachLimits: pool.snapshot.cluster.attachLimitsOn(node.name),
     };
   }).flat();
 }

@@ -3,6 +3,7 @@ import type { ClusterView } from "../../model/index/cluster-index.ts";
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import { isHealthy, workloadIdOf } from "../../model/pods.ts";
 import type { Snapshot, Expectations } from "../snapshot.ts";
+import { allowedUnschedulable, unschedulableCounts } from "./expendable-pods.ts";
 
 const increment = (counts: Map<string, number>, key: string): void => void counts.set(key, (counts.get(key) ?? 0) + 1);
 
@@ -20,6 +21,7 @@ function deadNodes({ cloud, cluster }: Snapshot): Set<string> {
 }
 
 export class WorkloadHealth {
+  readonly #snapshot: Snapshot;
   readonly #cluster: ClusterView;
   readonly #expectations: Expectations;
   readonly #now: number;
@@ -29,9 +31,11 @@ export class WorkloadHealth {
   readonly #lostByBudget = new Map<string, number>();
   readonly #unchargedByBudget = new Map<string, number>();
   readonly #releasedByWorkload = new Map<string, number>();
+  #unschedulable: Readonly<Record<string, number>> | undefined;
 
   constructor(snapshot: Snapshot) {
     const { cluster, expectations, now } = snapshot;
+    this.#snapshot = snapshot;
     this.#now = now;
     this.#cluster = cluster;
     this.#expectations = expectations;
@@ -81,8 +85,26 @@ export class WorkloadHealth {
     return this.#releasedByWorkload.get(workloadId) ?? 0;
   }
 
-  /** A released pod adds to the replicas. An owner whose spec is not watched wants as many pods as it had before. */
+  /** Leaves out the pods that are not expected to find room. */
   desired(workloadId: string): number {
+    return this.#declared(workloadId) - this.queued(workloadId);
+  }
+
+  /** Counts the pods that have no node, and may stay so. */
+  queued(workloadId: string): number {
+    const allowed = allowedUnschedulable(this.#snapshot, workloadId);
+    if (allowed === 0) return 0;
+    return Math.min(allowed, (this.#unschedulable ??= unschedulableCounts(this.#cluster))[workloadId] ?? 0);
+  }
+
+  /** Counts the healthy pods that the workload can lose with no replacement. */
+  spare(workloadId: string): number {
+    const allowed = allowedUnschedulable(this.#snapshot, workloadId);
+    return allowed === 0 ? 0 : Math.max(0, this.healthy(workloadId) - (this.#declared(workloadId) - allowed));
+  }
+
+  /** A released pod adds to the replicas. An owner whose spec is not watched wants as many pods as it had before. */
+  #declared(workloadId: string): number {
     const declared = this.#cluster.workloads.get(workloadId)?.replicas;
     if (declared !== undefined) return declared + this.released(workloadId);
     // Deployments and StatefulSets are watched, so one that is missing has been deleted.

@@ -19,7 +19,8 @@ function shortfallsIn({ snapshot }: AttributionContext): Shortfall[] {
   const { cluster, expectations } = snapshot;
   const health = new WorkloadHealth(snapshot);
   return [...expectations.healthyBefore].flatMap(([id, before]) => {
-    const wanted = Math.min(before, cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live ?? 0);
+    const declared = cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live ?? 0;
+    const wanted = Math.min(before, declared - health.queued(id));
     const healthy = health.healthy(id);
     return healthy < wanted ? [{ id, healthy, wanted }] : [];
   });

@@ -1,10 +1,12 @@
 /** Finds the pods that would have nowhere to go once the old nodes are gone. */
+import { withoutAffinityToMovingPods } from "../../scheduling/pod-affinity.ts";
 import { Scheduler } from "../../scheduling/scheduler.ts";
 import { isSameTaint, POOL_LABEL } from "../../model/node-state.ts";
 import { type Node, NODE_NAME_FIELD, type Pod, type Requirement } from "../../model/cluster.ts";
 import { isLive, workloadIdOf } from "../../model/pods.ts";
 import { untoleratedTaint, tolerates } from "../../model/selectors.ts";
 import { SYSTEM_LABEL_KEY } from "../../model/topology.ts";
+import { fillersOf, isFiller, needingNoRoom } from "../drain/expendable-pods.ts";
 import { templateNodesOf } from "../drain/template-nodes.ts";
 import { isVolumeDiscardedBy } from "../scale-down/local-data.ts";
 import { nodeMetadataOf } from "../readiness/node-metadata.ts";
@@ -142,9 +144,11 @@ export function checkCapacity(
   const needsBinPacking = losesCapacity(pool);
   const podsToCheck = needsBinPacking ? pods.toSorted((a, b) => sizeOf(b) - sizeOf(a)) : constrainedPods(pool, pods);
   if (podsToCheck.length === 0) return;
+  const nodes = nodesAfterRollout([pool, ...others]);
   const scheduler = new Scheduler(cluster, {
-    ...nodesAfterRollout([pool, ...others]),
+    ...nodes,
     isDiscarded: isVolumeDiscardedBy([pool]),
+    preemptible: new Set(fillersOf(cluster)),
   });
   for (const pod of podsToCheck) {
     for (const key of unmanagedLabels(pool, pod)) {
@@ -154,14 +158,21 @@ export function checkCapacity(
         `Unless something sets the label ${key} on new nodes, add it to nodeLabels. These select it`,
       );
     }
-    if (needsBinPacking ? scheduler.reserve(pod) : scheduler.find(pod)) continue;
-    if (mayNeedUnknownDevices(pool, pod))
+    const alone = withoutAffinityToMovingPods(cluster, pod, nodes.absent);
+    if (needsBinPacking ? scheduler.reserve(alone) : scheduler.find(alone)) continue;
+    if (isFiller(cluster, pod) && scheduler.find(needingNoRoom(pod)))
+      findings.warn(
+        pod,
+        "PodUnschedulable",
+        "These have a negative priority, and may be left Pending for lack of room",
+      );
+    else if (mayNeedUnknownDevices(pool, pod))
       findings.warn(
         pod,
         "PodUnschedulable",
         "These may not fit on the new nodes, and will wait for a node that they fit on",
       );
-    else refuseUnschedulable(pool, pod, scheduler, findings);
+    else refuseUnschedulable(pool, alone, scheduler, findings);
   }
 }
 

@@ -5,6 +5,7 @@ import type { Journal, Operation, GroupTemplate, Template } from "../../journal.
 import { hasSameKeyAndEffect, nodeStateOf } from "../../model/node-state.ts";
 import type { Group, Member } from "../../model/cloud.ts";
 import { minSizesOf } from "../autoscaler/min-size.ts";
+import { unschedulableCounts } from "../drain/expendable-pods.ts";
 import { groupsOf } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { degradedWorkloads, newlyDegraded } from "./health-baseline.ts";
@@ -123,6 +124,7 @@ export function beginOperation(
     ),
     lingering: groups.filter(({ status }) => status === "deleting").map(({ name }) => name),
     degraded: degradedWorkloads(snapshot.cluster, established),
+    unschedulable: unschedulableCounts(snapshot.cluster),
     surplus: [],
     managed: managedWith({ labels: [], taints: [] }, settled),
     stage: "opening",

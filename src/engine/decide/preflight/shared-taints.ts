@@ -4,12 +4,13 @@
  */
 import { hasSameKeyAndEffect, isSameTaint } from "../../model/node-state.ts";
 import type { Node, Taint } from "../../model/cluster.ts";
+import { isConditionTaint } from "../../model/well-known.ts";
 
 /** The keys of taints that describe the present state of one node. Whatever set them also takes them off. */
 const MANAGED_KEYS = [
   /^node-rollout\//,
   // https://kubernetes.io/docs/reference/labels-annotations-taints/
-  /^node\.(cloudprovider\.)?kubernetes\.io\//,
+  /^node\.cloudprovider\.kubernetes\.io\//,
   // https://cluster-api.sigs.k8s.io/reference/api/labels-and-annotations
   /^node\.cluster\.x-k8s\.io\//,
   // https://github.com/kubernetes/autoscaler/blob/master/cluster-autoscaler/utils/taints/taints.go
@@ -33,7 +34,7 @@ const MANAGED_KEYS = [
  */
 export function sharedTaints(nodes: readonly Node[], known: readonly Taint[]): Taint[] {
   return (nodes[0]?.taints ?? [])
-    .filter(({ key }) => !MANAGED_KEYS.some((pattern) => pattern.test(key)))
+    .filter((taint) => !isConditionTaint(taint) && !MANAGED_KEYS.some((pattern) => pattern.test(taint.key)))
     .filter((taint) => !known.some((other) => hasSameKeyAndEffect(taint, other)))
     .filter((taint) => nodes.every(({ taints }) => taints.some((other) => isSameTaint(taint, other))))
     .map(({ key, value, effect }) => (value ? { key, value, effect } : { key, effect }));

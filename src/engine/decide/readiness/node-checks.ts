@@ -1,7 +1,9 @@
 /** What a new node must show before any pod is moved for its sake. */
 import { checkStartupTaints, downCheckOf, type NotReadyReason } from "../../model/node-readiness.ts";
+import { isSameTaint } from "../../model/node-state.ts";
 import { etcdNotReadyReason } from "../control-plane/etcd.ts";
 import type { DaemonSetHealth } from "./daemonset-health.ts";
+import { nodeMetadataOf } from "./node-metadata.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isUp, type Server } from "../pool-members.ts";
 import { updateNotReadyReason } from "../scale-up/in-place-updates.ts";
@@ -45,7 +47,11 @@ export function notReadyReasonOf(
   const { node } = server;
   const serverReason = updateNotReadyReason(pool, server) ?? etcdNotReadyReason(pool, server);
   if (serverReason) return serverReason;
-  const taint = checkStartupTaints(node);
+  // A taint that the config sets is meant to last, whatever its key.
+  const configured = nodeMetadataOf(pool).taints;
+  const taint = checkStartupTaints({
+    taints: node.taints.filter((own) => !configured.some((other) => isSameTaint(own, other))),
+  });
   if (taint) return taint;
   const daemon = daemons.notReadyReason(node);
   if (daemon) return daemon;

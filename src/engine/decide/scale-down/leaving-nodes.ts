@@ -3,6 +3,7 @@ import type { LeavingTaintStrength, NodeState, NodeStep } from "../../model/node
 import { isDueForExclusion, mayExcludeFromBalancers } from "./load-balancers.ts";
 import { isNodeEmpty, lingeringVolumes } from "../drain/drain-rules.ts";
 import { ensureHooksPassed, hookSubjectOf } from "../hooks.ts";
+import { cordonedTaintOf, inServiceTaintOf } from "./leaving-taint.ts";
 import { hasProtectedData } from "./local-data.ts";
 import { type PoolContext, ensureNodeState } from "../pool-context.ts";
 import { hasNode, isDrainStarted, isUp, type ServerWithNode, type Server } from "../pool-members.ts";
@@ -23,7 +24,7 @@ export function keepInService(pool: PoolContext, server: Server, leavingTaint: L
   ensureNodeState(pool, server.node, {
     step: "fenced",
     was,
-    leavingTaint,
+    leavingTaint: leavingTaint && inServiceTaintOf(pool.snapshot, server.node, leavingTaint),
     cordon,
     excluded: cordon && mayExcludeFromBalancers(pool, server.node),
   });
@@ -77,7 +78,7 @@ export function cordonAgain(pool: PoolContext, { node, nodeState }: ServerWithNo
   ensureNodeState(pool, node, {
     step: "drained",
     cordon: true,
-    leavingTaint: "hard",
+    leavingTaint: cordonedTaintOf(pool.snapshot, node),
     excluded: nodeState?.excluded !== undefined,
   });
 }
@@ -93,8 +94,11 @@ export function cordonAndDrain(pool: PoolContext, server: Server): boolean {
   const cordon = step !== "preDrain";
   const outOfService = cordon && server.member.status === "off";
   const excluded = isExcluded(pool, server);
-  if (!ensureNodeState(pool, server.node, { step, was, cordon, outOfService, excluded, leavingTaint: "hard" }))
-    return false;
+  const { snapshot } = pool;
+  const leavingTaint = cordon
+    ? cordonedTaintOf(snapshot, server.node)
+    : inServiceTaintOf(snapshot, server.node, "hard");
+  if (!ensureNodeState(pool, server.node, { step, was, cordon, outOfService, excluded, leavingTaint })) return false;
   if (outOfService && !waitForVolumeDetach(pool, server)) return false;
   const hooksDone = step === "drained" || (cordon && (was !== undefined || pool.spec.hooks.postDrain.length === 0));
   return hooksDone && isServerEmpty(pool, server);

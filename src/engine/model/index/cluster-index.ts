@@ -3,6 +3,7 @@ import type {
   VolumeAttachment,
   DisruptionBudget,
   ClusterChange,
+  CsiNode,
   LoadBalancer,
   Node,
   Pod,
@@ -73,6 +74,7 @@ export class ClusterIndex {
   readonly #pods = new Map<string, Pod>();
   readonly #podsByLabel = new LabelIndex<Pod>();
   readonly #unscheduled = new Set<Pod>();
+  readonly #withNegativePriority = new Set<Pod>();
   readonly #loads = new Map<string, MutableNodeLoad>();
   readonly #replicas = new Map<string, MutableWorkloadPods>();
   readonly #antiAffinityTerms = new AntiAffinityIndex();
@@ -86,7 +88,7 @@ export class ClusterIndex {
   readonly #loadBalancers = new Map<string, LoadBalancer>();
   readonly #attachments = new Map<string, VolumeAttachment>();
   readonly #attachmentsByNode = new Multimap<VolumeAttachment>();
-  readonly #csiNodes = new Map<string, readonly string[]>();
+  readonly #csiNodes = new Map<string, CsiNode>();
   #webhooks: readonly WebhookBackend[] = [];
 
   get nodes(): ReadonlyMap<string, Node> {
@@ -101,6 +103,10 @@ export class ClusterIndex {
   /** Live pods with no node yet. */
   get unscheduled(): ReadonlySet<Pod> {
     return this.#unscheduled;
+  }
+
+  get withNegativePriority(): ReadonlySet<Pod> {
+    return this.#withNegativePriority;
   }
 
   get workloads(): ReadonlyMap<string, Workload> {
@@ -185,7 +191,11 @@ export class ClusterIndex {
   }
 
   csiDriversOn(nodeName: string): readonly string[] {
-    return this.#csiNodes.get(nodeName) ?? [];
+    return this.#csiNodes.get(nodeName)?.drivers ?? [];
+  }
+
+  attachLimitsOn(nodeName: string): Resources | undefined {
+    return this.#csiNodes.get(nodeName)?.attachLimits;
   }
 
   apply(change: ClusterChange): void {
@@ -217,7 +227,7 @@ export class ClusterIndex {
         this.#setAttachment(change.object, present);
         break;
       case "csiNodes":
-        put(this.#csiNodes, change.object.nodeName, present ? change.object.drivers : undefined);
+        put(this.#csiNodes, change.object.nodeName, present ? change.object : undefined);
         break;
     }
   }
@@ -250,6 +260,7 @@ export class ClusterIndex {
     put(this.#pods, pod.uid, present ? pod : undefined);
     this.#podsByLabel.toggle(pod, present);
     this.#storage.togglePod(pod, present);
+    if (pod.constraints.priority < 0) toggle(this.#withNegativePriority, pod, present);
     const coverage = present
       ? this.#coverageByLabel.selecting(pod.namespace, pod.labels)
       : this.#coverageByPod.get(pod);

@@ -32,6 +32,13 @@ export class StorageIndex {
     return claimIds(pod, pod.claims).flatMap((claim) => [...this.#volumesByClaim.get(claim)]);
   }
 
+  /** Unlike `volumesOf`, this includes the volumes that are deleted with the pod. */
+  mountedBy(pod: Pod): Volume[] {
+    if (pod.claims.length + pod.ephemeralClaims.length === 0) return [];
+    const names = new Set([...pod.claims, ...pod.ephemeralClaims]);
+    return claimIds(pod, [...names]).flatMap((claim) => [...this.#volumesByClaim.get(claim)]);
+  }
+
   usersOf({ claim }: Volume): ReadonlySet<Pod> {
     return claim === undefined ? new Set() : this.#podsByClaim.get(claim);
   }
