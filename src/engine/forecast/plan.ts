@@ -61,6 +61,10 @@ const pool = z.object({
     .object({
       needed: amounts(count).describe("For the whole surge. With less, the surge is lowered."),
       free: amounts(z.number().nullable()).describe("Null is no limit."),
+      others: z
+        .array(z.object({ name: z.string(), needed: count, free: count }))
+        .optional()
+        .describe("Each further quota that has a limit and that the surge uses, such as ports."),
     })
     .nullable(),
   podsToMove: count,

@@ -5,7 +5,7 @@ import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
 import { completionWaitOf } from "../decide/drain/completion-waits.ts";
 import { podsToMove } from "../decide/drain/drain-rules.ts";
-import { QuotaTracker } from "../decide/scale-up/quota.ts";
+import { amountsFor, type QuotaDemand, QuotaTracker } from "../decide/scale-up/quota.ts";
 import { isSameTemplate } from "../model/generation.ts";
 import { isOutdated } from "../model/in-place.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
@@ -94,12 +94,24 @@ export function poolChangeOf(snapshot: ForecastSnapshot, cluster: ClusterView, p
   };
 }
 
+function demandOf(snapshot: ForecastSnapshot, { goal, journal }: PoolChange, template: Template): QuotaDemand {
+  const { cloud } = snapshot;
+  const settings = (journal ?? journalFor(snapshot, goal))?.inherited ?? cloud.defaults.settings;
+  const usage = cloud.quotaUsageOf?.({ pool: goal.spec.name, template, settings });
+  const hasGroup = cloud.groups.has(journal?.operation?.target?.group ?? "");
+  return { ...template.flavor, usage: usage && hasGroup ? { ...usage, perGroup: undefined } : usage };
+}
+
 /** Returns how many servers one wave replaces. */
-export function waveSize(snapshot: ForecastSnapshot, { goal, surge }: PoolChange): number {
+export function waveSize(snapshot: ForecastSnapshot, change: PoolChange): number {
+  const { goal, surge } = change;
   if (goal.kind !== "apply") return Infinity;
   const { spec, template } = goal;
   if (spec.controlPlane) return 1;
-  const granted = Math.min(surge, new QuotaTracker(snapshot.cloud.quota, []).serversThatFit(template.flavor));
+  const granted = Math.min(
+    surge,
+    new QuotaTracker(snapshot.cloud.quota, []).serversThatFit(demandOf(snapshot, change, template)),
+  );
   return Math.max(1, granted + resolveIntOrPercent(spec.rollout.maxUnavailable, template.size, "down"));
 }
 
@@ -136,16 +148,21 @@ function workloadsOf(cluster: ClusterView, { goal, pods }: PoolChange): PoolPlan
     .sort((a, b) => b.pods - a.pods || a.id.localeCompare(b.id));
 }
 
-function quotaOf(
-  { cloud: { quota } }: ForecastSnapshot,
-  { goal, serversToCreate, surge }: PoolChange,
-): PoolPlan["quota"] {
+function quotaOf(snapshot: ForecastSnapshot, change: PoolChange): PoolPlan["quota"] {
+  const { goal, serversToCreate, surge } = change;
+  const { quota } = snapshot.cloud;
   if (goal.kind !== "apply" || serversToCreate === 0) return null;
   const { template } = goal;
   const limited = (amount: number): number | null => (Number.isFinite(amount) ? amount : null);
+  const amounts = amountsFor(demandOf(snapshot, change, template), surge);
+  const others = Object.entries(quota.others ?? {}).flatMap(([name, free]) => {
+    const needed = amounts[name];
+    return needed ? { name, needed, free } : [];
+  });
   return {
     needed: { instances: surge, vcpus: surge * template.flavor.vcpus, ramMiB: surge * template.flavor.ramMiB },
     free: { instances: limited(quota.instances), vcpus: limited(quota.vcpus), ramMiB: limited(quota.ramMiB) },
+    ...(others.length > 0 && { others }),
   };
 }
 

@@ -92,6 +92,8 @@ function shrinkQuota(quota: Quota, share: number, poolRequests: readonly Forecas
     return Math.min(free, Math.ceil((free * share) / unit) * unit);
   };
   return {
+    // What one server takes of these is not known here, so the sample keeps them whole.
+    others: quota.others,
     instances: part(quota.instances, []),
     vcpus: part(
       quota.vcpus,

@@ -51,12 +51,19 @@ function gateHeldPods({ store }: World): void {
 }
 
 function createWorld(snapshot: ForecastSnapshot, goals: readonly Goal[], timing: EstimatedTimings["timing"]): World {
-  const { groups, quota, forPool } = snapshot.cloud;
+  const { groups, quota, quotaUsageOf, forPool } = snapshot.cloud;
   // The model has one driver for all pools. Each pool has passed its own preflight, so the more capable driver will do.
   const { defaults, forcedImageId, unavailable } =
     goals.map(({ spec }) => forPool?.get(spec.name)).find(Boolean) ?? snapshot.cloud;
   const knowsVacancies = groups.values().some(({ missingServers }) => missingServers);
-  const cloud = { can: defaults.can, defaultSettings: defaults.settings, forcedImageId, unavailable, knowsVacancies };
+  const cloud = {
+    can: defaults.can,
+    defaultSettings: defaults.settings,
+    forcedImageId,
+    unavailable,
+    knowsVacancies,
+    quotaUsageOf,
+  };
   const world = new World({ now: snapshot.now, timing, cloud, serialPrefix: "new" });
   world.version = world.servers.kubeletVersion = snapshot.apiVersion;
   world.seed({ objects: snapshot.objects.map(withoutFinalizers) });

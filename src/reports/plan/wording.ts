@@ -59,11 +59,12 @@ function wavesOf({ waves }: PoolPlan): string {
 
 function quotaOf({ quota }: PoolPlan): string {
   if (!quota?.needed.instances) return "";
-  const { needed, free } = quota;
+  const { needed, free, others = [] } = quota;
   const units = { instances: "instances", vcpus: "cores", ramMiB: "MiB of RAM" } as const;
   const keys = ["instances", "vcpus", "ramMiB"] as const;
   return keys
     .map((key) => `${needed[key]} ${units[key]} (${free[key] === null ? "no limit" : `${free[key]} free`})`)
+    .concat(others.map((other) => `${other.needed} ${other.name} (${other.free} free)`))
     .join(", ");
 }
 
