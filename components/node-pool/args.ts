@@ -548,11 +548,18 @@ export interface NovaArgs {
   /** Give names or ids. A server gets one port on each, in this order. A change replaces every server. */
   readonly networks: InputList<string>;
   /**
-   * Give the security groups' names or ids. A change replaces every server.
+   * Give the security groups' names or ids. They apply to each port that has port security. A change replaces
+   * every server.
    *
    * @defaultValue the project's `default`
    */
   readonly securityGroups?: InputList<string>;
+  /**
+   * Each key is an item of `networks`, and its value describes the port there. A change replaces every server.
+   *
+   * @example `{ private: { allowedAddressPairs: [{ ipAddress: "10.244.0.0/16" }] } }`
+   */
+  readonly ports?: InputMap<NovaPortArgs>;
   /** Give a key pair of the user who logs in. A change replaces every server. */
   readonly keyPair?: Input<string>;
   /**
@@ -592,6 +599,37 @@ export interface NovaArgs {
    * @defaultValue `false`
    */
   readonly hybrid?: Input<boolean>;
+}
+
+/** These settings describe each server's port on one network. */
+export interface NovaPortArgs {
+  /**
+   * The port may also use these addresses, as a routed pod network or a virtual IP needs. A change replaces every
+   * server.
+   */
+  readonly allowedAddressPairs?: InputList<NovaAddressPairArgs>;
+  /**
+   * With `false`, the port has no security groups and may use any address. A change replaces every server.
+   *
+   * @defaultValue the network's
+   */
+  readonly portSecurity?: Input<boolean>;
+  /** These security groups take the place of the pool's on this port. A change replaces every server. */
+  readonly securityGroups?: InputList<string>;
+  /** Give Neutron's `binding:vnic_type`, such as `direct` for SR-IOV. A change replaces every server. */
+  readonly vnicType?: Input<string>;
+}
+
+/** A port may use this address besides its own. */
+export interface NovaAddressPairArgs {
+  /** Give an IP address or a CIDR range. A change replaces every server. */
+  readonly ipAddress: Input<string>;
+  /**
+   * Give the MAC address that goes with it. A change replaces every server.
+   *
+   * @defaultValue the port's own
+   */
+  readonly macAddress?: Input<string>;
 }
 
 /** This is the volume that a server boots from. */

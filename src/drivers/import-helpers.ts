@@ -1,6 +1,8 @@
 /** Helps a driver to propose a pool for existing servers. */
 import type { BasePoolConfig } from "../config/schema/base-pool.ts";
 import { sharedTaints } from "../engine/decide/preflight/shared-taints.ts";
+import type { Catalog } from "../engine/ports.ts";
+import { catchFieldErrors } from "../lib/field-errors.ts";
 import type { Member } from "../engine/model/cloud.ts";
 import type { Node, Taint } from "../engine/model/cluster.ts";
 
@@ -15,6 +17,12 @@ export function taintsConfig(
   const own = nodes.filter(({ serverId }) => servers.some(({ id }) => id === serverId));
   const taints = sharedTaints(own, inherited);
   return taints.length > 0 ? { taints } : {};
+}
+
+/** Names an image for the comment beside its id. Servers on a retired image can be adopted too. */
+export async function describeImage(catalog: Catalog, imageId: string): Promise<string> {
+  const { value } = await catchFieldErrors(catalog.image(imageId));
+  return value?.name ?? "This image is retired. Adopt the servers with it, and then give one that boots.";
 }
 
 export function reservePoolName(group: string, taken: Set<string>): string {

@@ -11,7 +11,7 @@ import type { DriverRules } from "../engine/model/driver-rules.ts";
 import type { PoolDriver } from "../engine/ports.ts";
 import type { BalancerPort } from "../hooks/ports.ts";
 import type { Env } from "../lib/env.ts";
-import type { FieldError } from "../lib/errors.ts";
+import type { FieldError, Problem } from "../lib/errors.ts";
 
 export interface Cluster {
   /** Front ends store this id. Pools whose clusters have the same id share one loop and one lock. */
@@ -82,6 +82,8 @@ export interface ResolvedTemplate {
   readonly template: Template;
   readonly imageKubernetesVersion: string | undefined;
   readonly rollbackBlockedReason?: string | undefined;
+  /** Why no server can boot from the template. They refuse only a change that needs one. */
+  readonly bootErrors?: readonly FieldError[] | undefined;
 }
 
 export interface ObserveRequest {
@@ -104,7 +106,9 @@ export interface PoolChange {
 
 export interface PreparedPool {
   readonly pool: DriverPool;
-  readonly warnings: readonly string[];
+  readonly warnings: readonly Problem[];
+  /** Like those of `ResolvedTemplate`. */
+  readonly bootErrors?: readonly FieldError[] | undefined;
   readonly rollbackBlockedReason?: string | undefined;
 }
 

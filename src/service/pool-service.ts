@@ -15,7 +15,7 @@ import type { GuardApi } from "./drain/requests.ts";
 import { chooseOnDelete, ON_DELETE_VARIABLE } from "./delete/on-delete.ts";
 import type { ApplyRequest, DeleteRequest, PoolInspection, LoginApi, PoolRequest, PoolApi } from "./requests.ts";
 import { RunManager } from "./runs/runs.ts";
-import { journalOf, poolsToAvoid, resolveTemplate } from "./resolve-template.ts";
+import { journalOf, poolsToAvoid, resolveTemplate, withPreflightFindings } from "./resolve-template.ts";
 import type { NodesAndJournals, ClusterReader } from "./connection/cluster-reader.ts";
 import { ClusterReaderCache } from "./connection/reader-cache.ts";
 
@@ -152,8 +152,7 @@ export class PoolService implements PoolApi, LoginApi {
         kind: "apply",
         spec,
         owner,
-        ...resolved,
-        rollbackBlockedReason: resolved.rollbackBlockedReason ?? prepared.rollbackBlockedReason,
+        ...withPreflightFindings(resolved, prepared),
         avoid,
         ...(replace && { replace }),
         ...(request.previous && { existed: true }),
@@ -161,7 +160,7 @@ export class PoolService implements PoolApi, LoginApi {
       return { ...prepared, cluster, nodes, goal, journaledPools: await reader.journaledPools() };
     });
     const { cluster } = runRequest;
-    for (const warning of warnings) observer.notice("warning", warning, "QuotaExceeded");
+    for (const { message, reason } of warnings) observer.notice("warning", message, reason);
     const outcome = await this.#join(runRequest, request, observer, signal);
     const journal = outcome.kind === "refused" ? undefined : outcome.journal;
     for (const { group } of journal?.generations ?? []) this.#recordOwner(cluster, group, owner.id);

@@ -1,6 +1,6 @@
 /** Has a pool's driver resolve its template. */
 import { parsePool } from "../config/schema/pool.ts";
-import type { ResolvedTemplate } from "../drivers/plugin.ts";
+import type { PreparedPool, ResolvedTemplate } from "../drivers/plugin.ts";
 import { type Journal, parseJournal } from "../engine/journal.ts";
 import { catchFieldErrors } from "../lib/field-errors.ts";
 import type { ClusterReader } from "./connection/cluster-reader.ts";
@@ -23,6 +23,13 @@ export async function resolveTemplate(
   const session = await reader.session(reader.drivers.ofConfig(spec).name);
   return session.resolveTemplate({ spec, imageId, journal });
 }
+
+/** Adds what the driver's preflight has found out about the template. */
+export const withPreflightFindings = (resolved: ResolvedTemplate, prepared: PreparedPool): ResolvedTemplate => ({
+  ...resolved,
+  rollbackBlockedReason: resolved.rollbackBlockedReason ?? prepared.rollbackBlockedReason,
+  bootErrors: [...(resolved.bootErrors ?? []), ...(prepared.bootErrors ?? [])],
+});
 
 async function isAboutToRoll(reader: ClusterReader, { name, ...partialConfig }: PartialPoolConfig): Promise<boolean> {
   const journal = journalOf(name, await reader.journalsIfReachable());

@@ -4,6 +4,7 @@ import { hasStatus } from "./http/reply.ts";
 import { ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
+import { remainingQuota } from "./nova-limits.ts";
 import type { Server } from "./nova-server.ts";
 import { CINDER } from "./service-types.ts";
 
@@ -12,6 +13,7 @@ const volumeReply = z.object({
     id: z.string().optional(),
     status: z.string().optional(),
     size: z.number().optional(),
+    volume_type: z.string().nullish(),
     volume_image_metadata: z.object({ image_id: z.string().optional() }).nullish(),
     attachments: z.array(z.object({ device: z.string().nullish() })).default([]),
   }),
@@ -20,14 +22,21 @@ type Volume = z.infer<typeof volumeReply>["volume"];
 
 const typesReply = z.object({ volume_types: z.array(z.object({ id: z.string(), name: z.string() })) });
 
+const defaultTypeReply = z.object({ volume_type: z.object({ name: z.string() }) });
+
+const usage = z.object({ limit: z.number(), in_use: z.number().default(0), reserved: z.number().default(0) });
+const quotaReply = z.object({ quota_set: z.record(z.string(), z.unknown()) });
+
 const isFirstDisk = ({ attachments }: Volume): boolean =>
   attachments.some(({ device }) => /^\/dev\/(s|v|xv)da$/.test(device ?? ""));
 
 export class Cinder {
   readonly #service: ServiceClient;
+  readonly #session: Session;
   readonly #images = new AsyncCache<string | undefined>();
 
   constructor(session: Session) {
+    this.#session = session;
     this.#service = new ServiceClient(session, CINDER);
   }
 
@@ -48,7 +57,7 @@ export class Cinder {
    * Returns the boot volume, with its size in GiB. The caller may later delete it, so only a volume that is attached as
    * the first disk counts.
    */
-  async bootVolume({ volumeIds }: Server): Promise<Pick<Volume, "id" | "size"> | undefined> {
+  async bootVolume({ volumeIds }: Server): Promise<Pick<Volume, "id" | "size" | "volume_type"> | undefined> {
     const volumes = await Promise.all(volumeIds.map((volumeId) => this.#volume(volumeId)));
     return volumes.find((volume) => volume !== undefined && isFirstDisk(volume));
   }
@@ -69,6 +78,26 @@ export class Cinder {
 
   async volumeTypes(): Promise<{ id: string; name: string }[]> {
     return (await this.#service.get("types", typesReply)).volume_types;
+  }
+
+  /** Returns the name of the type that a volume gets if its request names none. */
+  async defaultVolumeType(): Promise<string> {
+    return (await this.#service.get("types/default", defaultTypeReply)).volume_type.name;
+  }
+
+  /**
+   * Returns what is free under Cinder's own names, such as `volumes`, `gigabytes` and `gigabytes_ssd`. `Infinity` means
+   * no limit. The request is not repeated, since a rollout can do without the answer.
+   */
+  async quota(): Promise<Map<string, number>> {
+    const path = `os-quota-sets/${await this.#session.projectId()}?usage=true`;
+    const { quota_set } = await this.#service.get(path, quotaReply, { repeatable: false });
+    return new Map(
+      Object.entries(quota_set).flatMap(([name, entry]) => {
+        const { data } = usage.safeParse(entry);
+        return data ? [[name, remainingQuota(data.limit, data.in_use + data.reserved)]] : [];
+      }),
+    );
   }
 
   async #findRootVolume(volumeIds: readonly string[]): Promise<Volume | undefined> {

@@ -12,6 +12,10 @@ const imageRecord = z.object({
   name: z.string().nullish(),
   status: z.string(),
   kube_version: z.string().optional(),
+  min_disk: z.number().nullish(),
+  min_ram: z.number().nullish(),
+  size: z.number().nullish(),
+  virtual_size: z.number().nullish(),
 });
 type ImageRecord = z.infer<typeof imageRecord>;
 
@@ -21,6 +25,14 @@ const imagePage = z
 
 const imageConfigError = (message: string): ConfigError =>
   new ConfigError([{ path: "image", message, reason: "ImageOrFlavorUnavailable" }]);
+
+/** What an image asks of the server that boots it. 0 means nothing. */
+export interface ImageRequirements {
+  readonly minRamMiB: number;
+  readonly minDiskGiB: number;
+  /** The size of the image once it is unpacked, where Glance knows that, or else of its file. */
+  readonly sizeGiB: number;
+}
 
 export class Glance {
   readonly #service: ServiceClient;
@@ -59,6 +71,14 @@ export class Glance {
     return matches.length === 1 ? matches[0]?.id : undefined;
   }
 
+  /** Returns undefined if there is no such image. */
+  async requirements(id: string): Promise<ImageRequirements | undefined> {
+    const [image] = await this.#find(id);
+    if (!image) return undefined;
+    const sizeGiB = Math.ceil(Math.max(image.size ?? 0, image.virtual_size ?? 0) / 2 ** 30);
+    return { minRamMiB: image.min_ram ?? 0, minDiskGiB: image.min_disk ?? 0, sizeGiB };
+  }
+
   async #find(reference: string): Promise<ImageRecord[]> {
     if (isUuid(reference)) {
       try {
@@ -78,7 +98,9 @@ export class Glance {
    */
   async #listByName(name: string, filter?: string): Promise<ImageRecord[]> {
     try {
-      const path = `images?name=${encodeURIComponent(name)}${filter ? `&${filter}` : ""}`;
+      // Glance reads the text before a colon as an operator. See split_filter_op in glance/common/utils.py.
+      const exact = name.includes(":") ? `eq:${name}` : name;
+      const path = `images?name=${encodeURIComponent(exact)}${filter ? `&${filter}` : ""}`;
       return (await this.#service.list(path, imagePage)).filter((image) => image.name === name);
     } catch (error) {
       // An older Glance does not know the filter.

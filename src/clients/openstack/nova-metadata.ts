@@ -38,7 +38,7 @@ function translateError(error: unknown): never {
       `Nova has no room for more metadata: ${error.detail.replace(/\.$/, "")}. Raise the quota metadata_items.`,
     );
   }
-  // Nova refuses to change the metadata of a server that is rebooting or migrating.
+  // Nova refuses to change the metadata of a server that is building, in error or locked.
   throw hasStatus(error, 409) ? transientError("CloudOperationPending", error.message) : error;
 }
 

@@ -10,10 +10,13 @@ export interface Server extends Omit<Member, "imageId"> {
   readonly revision: string;
   readonly flavorId: string | undefined;
   readonly metadata: Readonly<Record<string, string>>;
-  /** The networks, the security groups and the key pair are given by name. */
+  /** The networks and the key pair are given by name. */
   readonly networks: readonly string[];
-  readonly securityGroups: readonly string[];
   readonly keyPair: string | undefined;
+  readonly configDrive: boolean;
+  readonly hasFloatingIp: boolean;
+  /** These volumes stay when the server is deleted. */
+  readonly keptVolumeIds: readonly string[];
 }
 
 const address = z.object({ addr: z.string(), "OS-EXT-IPS:type": z.string().optional() });
@@ -27,15 +30,18 @@ const serverRecord = z.object({
   flavor: z.object({ id: z.string().optional() }).nullish(),
   metadata: z.record(z.string(), z.string()).nullish(),
   addresses: z.record(z.string(), z.array(address)).nullish(),
-  security_groups: z.array(z.object({ name: z.string() })).nullish(),
   key_name: z.string().nullish(),
+  config_drive: z.union([z.string(), z.boolean()]).nullish(),
+  locked: z.boolean().nullish(),
   "OS-EXT-AZ:availability_zone": z.string().nullish(),
   image: z.union([z.object({ id: z.string().optional() }), z.string()]).nullish(),
   fault: z.object({ message: z.string().nullish() }).nullish(),
   "OS-EXT-STS:task_state": z.string().nullish(),
   "OS-EXT-STS:power_state": z.number().nullish(),
   "OS-SRV-USG:launched_at": z.string().nullish(),
-  "os-extended-volumes:volumes_attached": z.array(z.object({ id: z.string() })).default([]),
+  "os-extended-volumes:volumes_attached": z
+    .array(z.object({ id: z.string(), delete_on_termination: z.boolean().nullish() }))
+    .default([]),
 });
 type ServerRecord = z.infer<typeof serverRecord>;
 
@@ -55,13 +61,13 @@ function statusOf(record: ServerRecord): Member["status"] {
   return stopped && !task ? "off" : "running";
 }
 
-function networkingOf(record: ServerRecord): Pick<Server, "addresses" | "networks" | "securityGroups" | "keyPair"> {
+function networkingOf(record: ServerRecord): Pick<Server, "addresses" | "networks" | "keyPair" | "hasFloatingIp"> {
   const floatingRank = (each: z.infer<typeof address>): number => Number(each["OS-EXT-IPS:type"] === "floating");
   const addresses = Object.values(record.addresses ?? {}).flat();
   return {
     addresses: addresses.sort((a, b) => floatingRank(a) - floatingRank(b)).map(({ addr }) => addr),
+    hasFloatingIp: addresses.some((each) => floatingRank(each) > 0),
     networks: Object.keys(record.addresses ?? {}),
-    securityGroups: [...new Set(record.security_groups?.map(({ name }) => name))],
     keyPair: record.key_name ?? undefined,
   };
 }
@@ -77,6 +83,11 @@ export const serverSchema = serverRecord.transform((record): Server | undefined 
         imageId: typeof record.image === "object" ? record.image?.id : undefined,
         fault: record.fault?.message ?? undefined,
         volumeIds: record["os-extended-volumes:volumes_attached"].map(({ id }) => id),
+        keptVolumeIds: record["os-extended-volumes:volumes_attached"].flatMap(({ id, delete_on_termination }) =>
+          delete_on_termination === false ? id : [],
+        ),
+        configDrive: /^(true|1)$/i.test(String(record.config_drive)),
+        ...(record.locked && { locked: true }),
         createdAt: Date.parse(record.created),
         revision: record.updated ?? "",
         flavorId: record.flavor?.id,

@@ -1,9 +1,19 @@
 import { z } from "zod";
-import { ConfigError, RolloutError } from "../../lib/errors.ts";
-import type { Flavor, Quota } from "../../engine/model/cloud.ts";
+import { ConfigError, RolloutError, transientError } from "../../lib/errors.ts";
+import type { Flavor } from "../../engine/model/cloud.ts";
 import { hasStatus, isLostReply, parseReply, unlessMissing } from "./http/reply.ts";
 import { nextLink, ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
+import { AsyncCache } from "../../lib/async-cache.ts";
+import {
+  type ComputeQuota,
+  computeQuotaOf,
+  type DefaultLimits,
+  defaultLimitsReply,
+  limitsReply,
+  NO_COMPUTE_LIMITS,
+} from "./nova-limits.ts";
+import { unlessStatus } from "./optional-reads.ts";
 import { type Server, serverSchema } from "./nova-server.ts";
 import { NOVA } from "./service-types.ts";
 
@@ -20,6 +30,7 @@ const flavorRecord = z.object({
   name: z.string(),
   vcpus: z.number(),
   ram: z.number(),
+  disk: z.number().optional(),
   "OS-FLV-DISABLED:disabled": z.boolean().optional(),
 });
 type FlavorRecord = z.infer<typeof flavorRecord>;
@@ -27,22 +38,32 @@ const flavorPage = z
   .object({ flavors: z.array(flavorRecord), flavors_links: nextLink })
   .transform((page) => ({ items: page.flavors, next: page.flavors_links }));
 
-const limitsReply = z.object({
-  limits: z.object({
-    absolute: z.object({
-      maxTotalInstances: z.number(),
-      maxTotalCores: z.number(),
-      maxTotalRAMSize: z.number(),
-      totalInstancesUsed: z.number(),
-      totalCoresUsed: z.number(),
-      totalRAMUsed: z.number(),
+const serverGroupsReply = z.object({
+  server_groups: z.array(
+    z.object({
+      id: z.string(),
+      name: z.string(),
+      policies: z.array(z.string()).default([]),
+      members: z.array(z.string()).default([]),
     }),
-  }),
+  ),
 });
+const zonesReply = z.object({
+  availabilityZoneInfo: z.array(z.object({ zoneName: z.string(), zoneState: z.object({ available: z.boolean() }) })),
+});
+const createdReply = z.object({ server: z.object({ id: z.string() }) });
 
-const NO_SUCH_SERVER = /^Instance \S+ could not be found/i;
+export interface ServerGroupRecord {
+  readonly id: string;
+  readonly name: string;
+  readonly policy: string;
+  readonly members: readonly string[];
+}
+
+const NO_SUCH_SERVER = /^Instance \S+ (could not be found|has no mapping to a cell)/i;
 const CONSOLE_LINES = 200;
 const FLAVORS_SHOWN = 12;
+const LOCKED_MICROVERSION = "2.9";
 const USER_DATA_MICROVERSION = "2.57";
 const REIMAGE_MICROVERSION = "2.93";
 
@@ -50,7 +71,7 @@ export const microversion = (version: string): Record<string, string> => ({
   "openstack-api-version": `compute ${version}`,
 });
 
-const remainingQuota = (limit: number, used: number): number => (limit < 0 ? Infinity : Math.max(0, limit - used));
+const asFlavor = ({ id, name, vcpus, ram }: FlavorRecord): Flavor => ({ id, name, vcpus, ramMiB: ram });
 const flavorConfigError = (message: string): ConfigError =>
   new ConfigError([{ path: "flavor", message, reason: "ImageOrFlavorUnavailable" }]);
 const serverPath = (id: string): string => `servers/${encodeURIComponent(id)}`;
@@ -58,23 +79,36 @@ const serverPath = (id: string): string => `servers/${encodeURIComponent(id)}`;
 const isRebuilding = (server: Server | undefined, imageId: string): boolean =>
   server?.status === "building" && (server.imageId ?? imageId) === imageId;
 
+/** The next read shows the lock, and the engine then waits for it to be removed. */
+function translateLock(error: unknown): never {
+  if (!hasStatus(error, 409) || !/is locked/i.test(error.detail)) throw error;
+  throw transientError("ServerLocked", `${error.message} Find out why, and run "openstack server unlock".`);
+}
+
 function matchFlavors(flavors: readonly FlavorRecord[], reference: string): FlavorRecord[] {
   const byId = flavors.filter(({ id }) => id === reference);
   return byId.length > 0 ? byId : flavors.filter(({ name }) => name === reference);
 }
 
-/** Reads at microversion 2.1, which is what a request without one gets. */
+/** Reads servers at microversion 2.9, which shows their locks, and all else at 2.1. */
 export class Nova {
   readonly service: ServiceClient;
+  readonly #session: Session;
+  readonly #defaultLimits = new AsyncCache<DefaultLimits | undefined>();
+  #showsLocks = true;
 
   constructor(session: Session) {
+    this.#session = session;
     this.service = new ServiceClient(session, NOVA);
   }
 
   /** The list may miss a server, as when a cell is down. Only `server` can prove that one is gone. */
   async servers(nameContains?: string): Promise<Server[]> {
     const query = nameContains === undefined ? "" : `?name=${encodeURIComponent(nameContains)}`;
-    return (await this.service.list(`servers/detail${query}`, detailPage)).filter((server) => server !== undefined);
+    const servers = await this.#readServers((options) =>
+      this.service.list(`servers/detail${query}`, detailPage, options),
+    );
+    return servers.filter((server) => server !== undefined);
   }
 
   async serverIds(): Promise<Set<string>> {
@@ -82,11 +116,14 @@ export class Nova {
   }
 
   async server(id: string): Promise<Server | undefined> {
-    return (await unlessMissing(this.service.get(serverPath(id), oneServer), NO_SUCH_SERVER))?.server;
+    const read = this.#readServers((options) => this.service.get(serverPath(id), oneServer, options));
+    return (await unlessMissing(read, NO_SUCH_SERVER))?.server;
   }
 
   async deleteServer(id: string): Promise<void> {
-    await unlessMissing(this.service.send("DELETE", serverPath(id), { repeatable: true }), NO_SUCH_SERVER);
+    await unlessMissing(this.service.send("DELETE", serverPath(id), { repeatable: true }), NO_SUCH_SERVER).catch(
+      translateLock,
+    );
   }
 
   /** Leaves the other keys as they are, and succeeds if the server is already gone. */
@@ -117,7 +154,7 @@ export class Nova {
         );
       }
       const mayHaveBegun = isLostReply(error) || hasStatus(error, 409);
-      if (!mayHaveBegun || !isRebuilding(await this.server(id), imageId)) throw error;
+      if (!mayHaveBegun || !isRebuilding(await this.server(id), imageId)) translateLock(error);
     }
   }
 
@@ -130,7 +167,7 @@ export class Nova {
       if (!hasStatus(error, 409)) throw error;
       if (error.detail.includes("powering-off")) return;
       const status = (await this.server(id))?.status;
-      if (status === "running" || status === "building") throw error;
+      if (status === "running" || status === "building") translateLock(error);
     }
   }
 
@@ -160,13 +197,40 @@ export class Nova {
     return parseReply(reply, z.object({ output: z.string().nullable() })).output ?? "";
   }
 
-  async quota(): Promise<Quota> {
-    const { absolute } = (await this.service.get("limits", limitsReply)).limits;
-    return {
-      instances: remainingQuota(absolute.maxTotalInstances, absolute.totalInstancesUsed),
-      vcpus: remainingQuota(absolute.maxTotalCores, absolute.totalCoresUsed),
-      ramMiB: remainingQuota(absolute.maxTotalRAMSize, absolute.totalRAMUsed),
-    };
+  /** Returns no limits to a user who may not read them, since Nova still enforces its own. */
+  async quota(): Promise<ComputeQuota> {
+    const limits = await unlessStatus(this.service.get("limits", limitsReply), 403);
+    if (!limits) return NO_COMPUTE_LIMITS;
+    const hasZero = Object.values(limits).some(({ limit }) => limit === 0);
+    return computeQuotaOf(
+      limits,
+      hasZero ? await this.#defaultLimits.get("", () => this.#readDefaultLimits()) : undefined,
+    );
+  }
+
+  async serverGroups(): Promise<ServerGroupRecord[]> {
+    const { server_groups } = await this.service.get("os-server-groups", serverGroupsReply);
+    return server_groups.map(({ id, name, policies, members }) => ({ id, name, policy: policies[0] ?? "", members }));
+  }
+
+  /** A key pair belongs to a user, and not to the project. */
+  async hasKeyPair(name: string): Promise<boolean> {
+    return (await unlessStatus(this.service.send("GET", `os-keypairs/${encodeURIComponent(name)}`), 404)) !== undefined;
+  }
+
+  /** Tells for each zone whether it is available. */
+  async zones(): Promise<Map<string, boolean>> {
+    const { availabilityZoneInfo } = await this.service.get("os-availability-zone", zonesReply);
+    return new Map(availabilityZoneInfo.map(({ zoneName, zoneState }) => [zoneName, zoneState.available]));
+  }
+
+  /** Resolves to the new server's id. */
+  async createServer(body: object, version?: string): Promise<string> {
+    const headers = version === undefined ? {} : microversion(version);
+    return parseReply(
+      await this.service.send("POST", "servers", { body, headers }),
+      createdReply,
+    ).server.id.toLowerCase();
   }
 
   async flavor(reference: string): Promise<Flavor> {
@@ -185,7 +249,13 @@ export class Nova {
     }
     if (flavor["OS-FLV-DISABLED:disabled"])
       throw flavorConfigError(`flavor "${reference}" is disabled. Choose another.`);
-    return { id: flavor.id, name: flavor.name, vcpus: flavor.vcpus, ramMiB: flavor.ram };
+    return asFlavor(flavor);
+  }
+
+  /** Finds a flavor even if it is disabled, with the size of its root disk. */
+  async findFlavor(reference: string): Promise<(Flavor & { readonly diskGiB: number | undefined }) | undefined> {
+    const [flavor] = matchFlavors(await this.#flavors(), reference);
+    return flavor && { ...asFlavor(flavor), diskGiB: flavor.disk };
   }
 
   /**
@@ -193,7 +263,22 @@ export class Nova {
    * offered.
    */
   async flavorName(reference: string): Promise<string> {
-    return matchFlavors(await this.#flavors(), reference)[0]?.name ?? reference;
+    return (await this.findFlavor(reference))?.name ?? reference;
+  }
+
+  async #readDefaultLimits(): Promise<DefaultLimits | undefined> {
+    const path = `os-quota-sets/${await this.#session.projectId()}/defaults`;
+    return unlessStatus(this.service.get(path, defaultLimitsReply), 403, 404);
+  }
+
+  async #readServers<T>(read: (options: { headers: Record<string, string> }) => Promise<T>): Promise<T> {
+    try {
+      return await read({ headers: this.#showsLocks ? microversion(LOCKED_MICROVERSION) : {} });
+    } catch (error) {
+      if (!hasStatus(error, 406)) throw error;
+      this.#showsLocks = false;
+      return read({ headers: {} });
+    }
   }
 
   #flavors(): Promise<FlavorRecord[]> {

@@ -17,10 +17,13 @@ import {
   type ClusterRecord,
   type ClusterSummary,
   type GroupRecord,
+  type GroupSummary,
   hasFailed,
   isDeleting,
   isMaster,
 } from "../../clients/openstack/magnum/records.ts";
+import type { PoolChange, PreparedPool } from "../plugin.ts";
+import { prepareMagnumPool } from "./preflight.ts";
 import { HelmRelease } from "./helm-release.ts";
 import { nodesToRemove, unsafeScaleDownReason, notDeleting, vacantIndexes } from "./scale-down.ts";
 import { sleep } from "../../lib/clock.ts";
@@ -88,6 +91,10 @@ export class MagnumDriver implements PoolDriver {
     return this.#observer.observe(nodes);
   }
 
+  preflight(change: PoolChange): Promise<PreparedPool> {
+    return prepareMagnumPool(this.#clients, this.#observer, change);
+  }
+
   create(request: GroupRequest): Promise<void> {
     const { name, pool, size } = request;
     return this.#enqueueWrite(name, async () => {
@@ -121,9 +128,15 @@ export class MagnumDriver implements PoolDriver {
     });
   }
 
-  grow({ name }: Group, size: number): Promise<void> {
+  grow({ name, members }: Group, size: number): Promise<void> {
     return this.#enqueueWrite(name, async () => {
       let target = await this.#target(name);
+      if (await this.#isStuck(target, members, size)) {
+        throw new RolloutError(
+          "ImageOrFlavorUnavailable",
+          `Heat cannot grow node group ${name}, because its stack uses a retired image or flavor. Roll the pool to a new image.`,
+        );
+      }
       if (target.record.node_count >= size) return;
       if (await this.#widenLimits(target, size)) target = await this.#target(name);
       if (target.record.node_count < size) await this.#resize(target, size, []);
@@ -159,10 +172,14 @@ export class MagnumDriver implements PoolDriver {
         throw transientError("ConcurrentChange", `Node group ${group.name} was not shrunk, because ${unsafeReason}.`);
       const chosen = fresh.filter(({ id }) => leaving.has(id));
       const present = notDeleting(fresh);
-      const vacant = present.length < group.size ? vacantIndexes(present) : [];
+      // A stack whose update has failed may still hold the slots of servers that were deleted through Nova.
+      const mayHaveVacancies = present.length < group.size || (driver === "heat" && hasFailed(latest));
+      const vacant = mayHaveVacancies ? vacantIndexes(present) : [];
       return { target: { ...target, record: latest }, names: [...nodesToRemove(driver, chosen, count), ...vacant] };
     };
     await this.#enqueueWrite(group.name, async () => {
+      if (await this.#isStuck(await this.#target(group.name), group.members, count))
+        return this.#deleteThroughNova(members);
       let checked = await check();
       if (await this.#widenLimits(checked.target, count)) checked = await check();
       await this.#resize(checked.target, count, checked.names);
@@ -173,6 +190,7 @@ export class MagnumDriver implements PoolDriver {
     return this.#enqueueWrite(name, async () => {
       const [{ cluster, backend }, record] = await Promise.all([this.#observer.readCluster(), this.#read(name)]);
       if (!record || isDeleting(record)) return;
+      if (await this.#isStuck({ cluster, backend, record }, members, 0)) return this.#deleteThroughNova(members);
       // A scale-down that failed halfway leaves a count of 0 while some servers still exist, so it is sent again.
       if (record.node_count === 0 && !(hasFailed(record) && members.length > 0)) return;
       let target = { cluster, backend, record };
@@ -292,6 +310,15 @@ export class MagnumDriver implements PoolDriver {
       this.#startTimeoutMs,
       this.#clients.signal,
     );
+  }
+
+  #isStuck({ backend, record }: WriteTarget, members: readonly Member[], count: number): Promise<boolean> {
+    const readGroups = (): Promise<GroupSummary[]> => this.#clients.magnum.groups(this.#uuid);
+    return this.#observer.stuckStacks.isStuck(backend.driver, { record, members }, readGroups, count);
+  }
+
+  async #deleteThroughNova(members: readonly Member[]): Promise<void> {
+    for (const { id } of notDeleting(members)) await this.#clients.nova.deleteServer(id);
   }
 
   async #deleteFailedServer({ id, name, status }: Member): Promise<void> {

@@ -5,13 +5,13 @@ import type { Node } from "../../engine/model/cluster.ts";
 import type { Catalog } from "../../engine/ports.ts";
 import { type FieldError, formatFieldError } from "../../lib/errors.ts";
 import { catchFieldErrors } from "../../lib/field-errors.ts";
-import { reservePoolName, taintsConfig } from "../import-helpers.ts";
+import { describeImage, reservePoolName, taintsConfig } from "../import-helpers.ts";
 import type { ImportProposal, ImportRequest } from "../plugin.ts";
 
 export interface ImportCandidate {
   readonly group: Group;
-  readonly image: Image | undefined;
-  /** The errors from looking up the group's image and flavor. */
+  readonly image: Pick<Image, "id" | "name"> | undefined;
+  /** Why no server can boot from the group's image and flavor. */
   readonly fieldErrors: readonly FieldError[];
 }
 
@@ -30,7 +30,8 @@ function skipReason({ group, fieldErrors }: ImportCandidate, journals: readonly 
     return `has ${members.length} servers for a size of ${size}, which a first run would mend. Resize it first.`;
   }
   if (madeFor !== undefined && size === 0) return `is an empty former generation of a pool named ${madeFor}.`;
-  const causes = fieldErrors.map(formatFieldError);
+  // Servers on a retired image or flavor can be adopted, but an empty group would be of no use.
+  const causes = members.length > 0 ? [] : fieldErrors.map(formatFieldError);
   return causes.length > 0 ? `cannot be adopted. ${causes.join(" ")}` : undefined;
 }
 
@@ -71,7 +72,8 @@ export async function proposeMagnumImports(
       const imageId = imageIdOf(group);
       const image = imageId === undefined ? undefined : await catchFieldErrors(catalog.image(imageId));
       const flavor = await catchFieldErrors(catalog.flavor(group.flavorName));
-      return { group, image: image?.value, fieldErrors: [...(image?.fieldErrors ?? []), ...flavor.fieldErrors] };
+      const found = imageId === undefined ? undefined : { id: imageId, name: await describeImage(catalog, imageId) };
+      return { group, image: found, fieldErrors: [...(image?.fieldErrors ?? []), ...flavor.fieldErrors] };
     });
   return importProposalsOf(await Promise.all(candidates), parseJournals(journals), nodes);
 }

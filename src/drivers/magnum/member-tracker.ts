@@ -1,5 +1,7 @@
 import { ConfigError } from "../../lib/errors.ts";
 import type { Member } from "../../engine/model/cloud.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+import { ServerLister } from "../../clients/openstack/server-lister.ts";
 import { hasStatus } from "../../clients/openstack/http/reply.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
 import type { MagnumClients } from "./clients.ts";
@@ -13,14 +15,24 @@ export class MemberTracker {
   readonly #membership = new Membership();
   /** Nova has answered 404 for these ids, and it never reuses an id. */
   readonly #gone = new Set<string>();
+  readonly #lister: ServerLister;
+  #isNamedForCluster: (name: string) => boolean = () => true;
 
   constructor(clients: MagnumClients) {
     this.#clients = clients;
+    this.#lister = new ServerLister(clients.nova);
+  }
+
+  /** Lists the project's servers, with fresh details for each that may be the cluster's. */
+  listServers(nodes: readonly Node[]): Promise<Server[]> {
+    const known = new Set([...this.#membership.serverIds(), ...nodes.map(({ serverId }) => serverId)]);
+    return this.#lister.list(({ id, name }) => known.has(id) || this.#isNamedForCluster(name));
   }
 
   /** Returns the project's servers: those listed, and any of ours that the list missed. */
   async update(listed: MembershipInput): Promise<ReadonlyMap<string, Server>> {
     refuseForeignNodes(listed);
+    this.#isNamedForCluster = (name) => matchesClusterNaming(name, listed.cluster, listed.groups);
     const input = { ...listed, servers: await this.#withUnlisted(listed) };
     this.#membership.learnFromNodes(input);
     if (input.driver === "heat") await this.#findStacks(input);
@@ -44,8 +56,9 @@ export class MemberTracker {
   }
 
   async asMember(server: Server): Promise<Member> {
-    const { id, name, status, fault } = server;
-    return { id, name, status, fault, imageId: server.imageId ?? (await this.#clients.cinder.bootImage(server)) };
+    const { id, name, status, fault, locked } = server;
+    const imageId = server.imageId ?? (await this.#clients.cinder.bootImage(server));
+    return { id, name, status, fault, imageId, ...(locked && { locked }) };
   }
 
   async #withUnlisted({ driver, groups, nodes, servers: listed }: MembershipInput): Promise<Map<string, Server>> {

@@ -1,5 +1,5 @@
 import { RolloutError } from "../../lib/errors.ts";
-import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
+import type { CloudView, Group, GroupSettings, Member, Quota, QuotaUsage } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
@@ -20,7 +20,13 @@ import {
   type TemplateRecord,
 } from "../../clients/openstack/magnum/records.ts";
 import { MemberTracker } from "./member-tracker.ts";
-import { vacantSlotCount } from "./scale-down.ts";
+import { notDeleting, vacantSlotCount } from "./scale-down.ts";
+import { isUuid } from "../../config/schema/values.ts";
+import type { ComputeQuota } from "../../clients/openstack/nova-limits.ts";
+import { isBuilt, quotaOf, QuotaReader, serversKeyOf, type VolumeSpec } from "../openstack/quota.ts";
+import { quotaUsageOf, type UsageContext, volumeLabelsOf } from "./quota-usage.ts";
+import { magnumLabelsOf, mergeMagnumLabels } from "./rules.ts";
+import { StuckStacks } from "./stuck-stacks.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
 
@@ -37,10 +43,19 @@ interface ClusterDetails {
 const mayBackNode = ({ name, status }: Member, node: Node): boolean =>
   status === "running" && name.toLowerCase() === node.name.split(".")[0];
 
-/** Reads one cluster. Once each group's details are cached, a read takes four concurrent requests. */
+/** A name may have passed to a later image, as when the first was deleted, so the servers' own image counts first. */
+function imageOfServers({ image_id: reference }: GroupRecord, members: readonly Member[]): string | undefined {
+  const [first, ...others] = new Set(members.flatMap(({ imageId }) => imageId ?? []));
+  return reference && !isUuid(reference) && others.length === 0 ? first : undefined;
+}
+
+/** Reads one cluster. */
 export class MagnumObserver {
   readonly memberTracker: MemberTracker;
   readonly writeTracker = new WriteTracker();
+  readonly stuckStacks: StuckStacks;
+  readonly #quotas: QuotaReader;
+  #defaultBootVolume: VolumeSpec | undefined;
   readonly #clients: MagnumClients;
   readonly #cluster: ClusterSummary;
   readonly #details = new Map<string, GroupRecord>();
@@ -51,6 +66,8 @@ export class MagnumObserver {
 
   constructor(clients: MagnumClients, cluster: ClusterSummary) {
     this.memberTracker = new MemberTracker(clients);
+    this.stuckStacks = new StuckStacks(clients);
+    this.#quotas = new QuotaReader(clients);
     this.#clients = clients;
     this.#cluster = cluster;
   }
@@ -58,7 +75,7 @@ export class MagnumObserver {
   async observe(nodes: readonly Node[]): Promise<CloudView> {
     this.#nodes = nodes;
     const at = performance.now();
-    const [{ reading, records, servers }, quota] = await Promise.all([
+    const [{ reading, records, servers }, compute] = await Promise.all([
       this.#readAll(nodes),
       this.#clients.nova.quota(),
     ]);
@@ -72,9 +89,10 @@ export class MagnumObserver {
     );
     const [templateImageId, ...list] = await Promise.all([
       this.#imageId(template?.image_id),
-      ...records.map((record) => this.#asGroup(record, backend, servers, stale.get(record) ?? [])),
+      ...records.map((record) => this.#asGroup(record, { backend, records }, servers, stale.get(record) ?? [])),
     ]);
-    const groups = new Map(list.map((group) => [group.name, group]));
+    const { quota, usageOf } = await this.#readQuota(reading, compute, list, servers);
+    const groups = new Map(list.map((group) => [group.name, { ...group, quotaUsage: usageOf(group.settings) }]));
     this.writeTracker.recordStatuses({ cluster, records, at });
     const others = records.filter((record) => !this.writeTracker.isOurs(record));
     const upgrading =
@@ -84,6 +102,8 @@ export class MagnumObserver {
       groups,
       serverIds: new Set(servers.keys()),
       quota,
+      quotaUsageOf: ({ settings, template: wanted }) =>
+        usageOf({ ...settings, labels: mergeMagnumLabels(settings.labels, magnumLabelsOf(wanted)) }),
       defaults: { settings: defaultSettings(cluster), can: capabilitiesOf(backend) },
       forcedImageId: driver === "helm" ? templateImageId : undefined,
       unavailable:
@@ -111,9 +131,40 @@ export class MagnumObserver {
     return { cluster, template, backend: backendOf(driver, await magnum.newestMinor(), cluster, template) };
   }
 
+  /** The default boot volume is known only after `observe`. */
+  async usageContext(): Promise<UsageContext> {
+    return { ...(await this.readCluster()), defaultBootVolume: this.#defaultBootVolume };
+  }
+
   /** Makes the next read fetch the group's details again, which is needed after a change to its limits. */
   forgetDetails(group: GroupSummary): void {
     this.#details.delete(group.uuid);
+  }
+
+  async #readQuota(
+    reading: ClusterDetails,
+    compute: ComputeQuota,
+    groups: readonly Group[],
+    servers: ReadonlyMap<string, Server>,
+  ): Promise<{ quota: Quota; usageOf: (settings: GroupSettings) => QuotaUsage }> {
+    const key = serversKeyOf(servers.values());
+    const unlabelled = groups
+      .filter(({ settings }) => volumeLabelsOf(reading.backend, settings.labels).boot_volume_size === undefined)
+      .flatMap(({ members }) => members.find(isBuilt) ?? []);
+    const sample = servers.get(unlabelled.at(-1)?.id ?? "");
+    const [network, volumes, bootVolume] = await Promise.all([
+      this.#quotas.network(key),
+      this.#quotas.volumes(key),
+      sample && this.#quotas.bootVolumeOf(sample),
+    ]);
+    const context = { ...reading, defaultBootVolume: (this.#defaultBootVolume ??= bootVolume) };
+    // A group that is larger than the limit shows that the limit does not hold for it.
+    const isExceeded = groups.some(({ members }) => members.filter(isBuilt).length > compute.serverGroupMembers);
+    const maxMembers = isExceeded ? Infinity : compute.serverGroupMembers;
+    return {
+      quota: quotaOf(compute, { ...network, ...volumes }),
+      usageOf: (settings) => quotaUsageOf(context, settings, maxMembers),
+    };
   }
 
   async #readAll(
@@ -122,7 +173,7 @@ export class MagnumObserver {
     const [reading, records, listed] = await Promise.all([
       this.readCluster(),
       this.#readGroups(),
-      this.#clients.nova.servers(),
+      this.memberTracker.listServers(nodes),
     ]);
     const servers = await this.memberTracker.update({
       driver: reading.backend.driver,
@@ -151,7 +202,7 @@ export class MagnumObserver {
 
   async #asGroup(
     record: GroupRecord,
-    backend: MagnumBackend,
+    { backend, records }: { backend: MagnumBackend; records: readonly GroupRecord[] },
     servers: ReadonlyMap<string, Server>,
     staleNodes: readonly Node[],
   ): Promise<Group> {
@@ -161,8 +212,15 @@ export class MagnumObserver {
       this.#imageId(record.image_id),
       flavor ? this.#flavorNames.get(flavor, () => this.#clients.nova.flavorName(flavor)) : "",
     ]);
-    const size = sizeOf(backend, record, members);
-    const status = statusOf(record);
+    // The count of a stuck stack says nothing, since its servers are deleted through Nova.
+    const isStuck = await this.stuckStacks.isStuck(
+      backend.driver,
+      { record, members },
+      () => Promise.resolve(records),
+      members.length,
+    );
+    const size = isStuck ? notDeleting(members).length : sizeOf(backend, record, members);
+    const status = isStuck ? "stable" : statusOf(record);
     const vacant = vacantSlotCount(backend.driver, { size, status, members });
     return {
       name: record.name,
@@ -173,7 +231,7 @@ export class MagnumObserver {
       rebuildBlockedReason: cannotRebuildReason(backend.driver, this.#nodes),
       status,
       statusReason: reasonOf(record),
-      imageId,
+      imageId: imageOfServers(record, members) ?? imageId,
       flavorName,
       settings: settingsOf(record),
       madeFor: record.labels[MAGNUM_POOL_LABEL],

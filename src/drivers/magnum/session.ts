@@ -23,10 +23,11 @@ import { assertSameCluster } from "./identity-checks.ts";
 import { proposeMagnumImports } from "./import.ts";
 import { buildMagnumTemplate } from "./template.ts";
 
-type DriverOpener = (cloud: OpenStack, cluster: Cluster) => Promise<PoolDriver>;
+type NodeGroups = PoolDriver & Partial<Pick<MagnumDriver, "preflight">>;
+type DriverOpener = (cloud: OpenStack, cluster: Cluster) => Promise<NodeGroups>;
 
 export class MagnumSession extends OpenStackSession implements DriverSession {
-  readonly #drivers = new AsyncCache<PoolDriver>();
+  readonly #drivers = new AsyncCache<NodeGroups>();
   readonly #openDriver: DriverOpener;
 
   constructor(
@@ -52,7 +53,7 @@ export class MagnumSession extends OpenStackSession implements DriverSession {
   }
 
   resolveTemplate(request: TemplateRequest): Promise<ResolvedTemplate> {
-    return resolveInCatalog(this, request, buildMagnumTemplate);
+    return resolveInCatalog(this, request, buildMagnumTemplate, () => this.cloud());
   }
 
   observe(cluster: Cluster, { nodes }: Pick<ObserveRequest, "nodes">): Promise<CloudView> {
@@ -70,12 +71,12 @@ export class MagnumSession extends OpenStackSession implements DriverSession {
   }
 
   /** A plan for several pools may have found the cluster through another driver, and Magnum has to know it too. */
-  async preflight(cluster: Cluster, { pool }: PoolChange): Promise<PreparedPool> {
+  async preflight(cluster: Cluster, change: PoolChange): Promise<PreparedPool> {
     if (cluster.driver !== MAGNUM_DRIVER) await this.requireCluster(cluster.name);
-    return { pool, warnings: [] };
+    return (await this.openCluster(cluster)).preflight?.(change) ?? { pool: change.pool, warnings: [] };
   }
 
-  openCluster(cluster: Cluster): Promise<PoolDriver> {
+  openCluster(cluster: Cluster): Promise<NodeGroups> {
     return this.#drivers.get(cluster.uuid, async () => this.#openDriver(await this.cloud(), cluster));
   }
 

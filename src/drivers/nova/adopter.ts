@@ -10,9 +10,10 @@ import { ownershipOf, metadataFor } from "./server-metadata.ts";
 /** A server of any owner, with the image on its root disk. */
 export interface AdoptionCandidate extends Server {
   readonly onVolume: boolean;
-  /** The id and the size in GiB of the server's boot volume, if Cinder reports them. */
+  /** The id, the size in GiB and the type of the server's boot volume, if Cinder reports them. */
   readonly volumeId: string | undefined;
   readonly volumeSize: number | undefined;
+  readonly volumeType: string | undefined;
 }
 
 export class Adopter {
@@ -31,7 +32,14 @@ export class Adopter {
     const onVolume = server.imageId === undefined;
     const volume = onVolume ? await cinder.bootVolume(server) : undefined;
     const imageId = server.imageId ?? (await cinder.bootImage(server));
-    return { ...server, imageId, onVolume, volumeId: volume?.id, volumeSize: volume?.size };
+    return {
+      ...server,
+      imageId,
+      onVolume,
+      volumeId: volume?.id,
+      volumeSize: volume?.size,
+      volumeType: volume?.volume_type ?? undefined,
+    };
   }
 
   /** Only boot volumes are listed, because any other volume may belong to a pod. */
@@ -47,7 +55,10 @@ export class Adopter {
   async ensureOwnershipMetadata(pool: string, { group, serverIds }: AdoptedServers): Promise<void> {
     const { nova } = this.#clients;
     const metadata = metadataFor({ cluster: this.#clusterIdentity.cluster, pool, group });
-    const untagged = (await nova.servers()).filter((server) => serverIds.includes(server.id) && !ownershipOf(server));
+    // Nova refuses to change a locked server, which is known from the journal until a later run can.
+    const untagged = (await nova.servers()).filter(
+      (server) => serverIds.includes(server.id) && !ownershipOf(server) && !server.locked,
+    );
     await forEachConcurrently(untagged, ({ id }) => nova.addMetadata(id, metadata));
   }
 

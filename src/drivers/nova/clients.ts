@@ -1,5 +1,6 @@
 import PQueue from "p-queue";
 import type { Cinder } from "../../clients/openstack/cinder.ts";
+import type { Glance } from "../../clients/openstack/glance.ts";
 import type { Neutron } from "../../clients/openstack/neutron.ts";
 import type { Nova } from "../../clients/openstack/nova.ts";
 
@@ -8,6 +9,7 @@ const REQUESTS_AT_ONCE = 8;
 export interface NovaClients {
   readonly nova: Nova;
   readonly cinder: Cinder;
+  readonly glance: Glance;
   readonly neutron: Neutron;
   readonly signal: AbortSignal;
   /**

@@ -1,14 +1,15 @@
 /** Asks Nova for one server, and never for the same one twice. */
-import { z } from "zod";
 import { isTransient, RolloutError } from "../../lib/errors.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
 import type { NovaSpec } from "./schema.ts";
 import { fillSecrets } from "./user-data.ts";
-import { hasStatus, isLostReply, parseReply, ReplyError } from "../../clients/openstack/http/reply.ts";
-import { microversion } from "../../clients/openstack/nova.ts";
+import { hasStatus, isLostReply, ReplyError } from "../../clients/openstack/http/reply.ts";
+import type { PortRequest } from "../../clients/openstack/neutron.ts";
 import type { NovaClients } from "./clients.ts";
 import type { NetworkRefs } from "./network-refs.ts";
+import { planNetworks } from "./port-plans.ts";
+import type { PoolPorts } from "./ports.ts";
 import { metadataFor, ZONE_KEY } from "./server-metadata.ts";
 import { withoutSecrets } from "./redaction.ts";
 import { sleep } from "../../lib/clock.ts";
@@ -26,18 +27,22 @@ export interface CreateServerRequest {
   readonly networkRefs: NetworkRefs;
 }
 
-const created = z.object({ server: z.object({ id: z.string() }) });
+type RequestedNetwork = { readonly uuid: string } | { readonly port: string };
 
 export const encodedUserData = ({ userData, secrets }: NovaSpec): string | undefined =>
   userData && Buffer.from(fillSecrets(userData, secrets)).toString("base64");
 
 /**
- * The request lets Nova create the ports and the boot volume, so that Nova deletes them with the server, whatever its
- * state.
+ * The request lets Nova create the boot volume and every port that it can, so that Nova deletes them with the server,
+ * whatever its state.
  */
-function bodyOf({ name, cluster, zone, request, nova, networkRefs }: CreateServerRequest): object {
+function bodyOf(
+  { name, cluster, zone, request, nova, networkRefs }: CreateServerRequest,
+  networks: readonly RequestedNetwork[],
+  securityGroupIds: readonly string[],
+): object {
   const { bootVolume } = nova;
-  const { networkIds, securityGroupIds, serverGroup } = networkRefs;
+  const { serverGroup } = networkRefs;
   const ownership = metadataFor({ cluster, pool: request.pool, group: request.name });
   const root = bootVolume && {
     boot_index: 0,
@@ -52,7 +57,7 @@ function bodyOf({ name, cluster, zone, request, nova, networkRefs }: CreateServe
     name,
     flavorRef: request.flavor.id,
     ...(root ? { block_device_mapping_v2: [root] } : { imageRef: request.imageId }),
-    networks: networkIds.map((uuid) => ({ uuid })),
+    networks,
     ...(securityGroupIds.length > 0 && { security_groups: securityGroupIds.map((id) => ({ name: id })) }),
     key_name: nova.keyPair,
     availability_zone: zone,
@@ -91,19 +96,47 @@ function creationError(error: RolloutError, { name, nova }: CreateServerRequest)
       `nova.bootVolume.type needs microversion ${VOLUME_TYPE_MICROVERSION}. Remove it.`,
     );
   }
-  if (hasStatus(error, 403) && /quota|exceed|maximum|too many/i.test(error.detail)) {
+  if (hasStatus(error, 403) && /quota|exceed|maximum|too many|over (a|the) limit/i.test(error.detail)) {
     return notCreated("QuotaExceeded", `${error.detail.replace(/\.$/, "")}. Raise that quota, or lower the surge.`);
+  }
+  if (hasStatus(error, 403) && /volume-backed/i.test(error.detail)) {
+    return notCreated("ImageOrFlavorUnavailable", "its flavor has no disk. Choose another, or set nova.bootVolume.");
   }
   const { reason, message } = withoutSecrets(error, nova);
   return notCreated(reason === "CloudError" ? "ServerCreateFailed" : reason, message);
 }
 
-/** Resolves to the new server's id. */
-export async function createServer(clients: NovaClients, createRequest: CreateServerRequest): Promise<string> {
-  const headers = createRequest.nova.bootVolume?.type === undefined ? {} : microversion(VOLUME_TYPE_MICROVERSION);
+async function createPort(
+  ports: PoolPorts,
+  { name, request }: CreateServerRequest,
+  port: PortRequest,
+): Promise<string> {
   try {
-    const reply = await clients.nova.service.send("POST", "servers", { body: bodyOf(createRequest), headers });
-    return parseReply(reply, created).server.id.toLowerCase();
+    return await ports.create(request.pool, name, port);
+  } catch (error) {
+    if (!hasStatus(error, 400, 403)) throw error;
+    throw new RolloutError(
+      "ServerCreateFailed",
+      `Server ${name} was not created: Neutron refused its port on network ${port.network_id}: ` +
+        `${error.detail.replace(/\.$/, "")}. Check nova.ports. By default only a network's owner may set address pairs or port security.`,
+    );
+  }
+}
+
+/** Resolves to the new server's id. After a failure, the caller has to delete the unused ports. */
+export async function createServer(
+  clients: NovaClients,
+  ports: PoolPorts,
+  createRequest: CreateServerRequest,
+): Promise<string> {
+  const { networkRefs, nova } = createRequest;
+  const plan = planNetworks(networkRefs.networks, networkRefs.securityGroupIds);
+  const networks: RequestedNetwork[] = [];
+  for (const { id, port } of plan.networks)
+    networks.push(port ? { port: await createPort(ports, createRequest, port) } : { uuid: id });
+  const version = nova.bootVolume?.type === undefined ? undefined : VOLUME_TYPE_MICROVERSION;
+  try {
+    return await clients.nova.createServer(bodyOf(createRequest, networks, plan.securityGroupIds), version);
   } catch (error) {
     if (!(error instanceof RolloutError)) throw error;
     // If a gateway timed out, Nova may still be working on the request. If Nova itself answered, one lookup is enough.

@@ -12,6 +12,9 @@ import { resolveNetworkRefs, type NetworkRefs } from "./network-refs.ts";
 import { newServerName } from "./server-metadata.ts";
 import { NovaObserver } from "./observer.ts";
 import { type NovaPool, novaSpecFor, poolsInScope } from "./pool.ts";
+import { planNetworks } from "./port-plans.ts";
+import { PoolPorts } from "./ports.ts";
+import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import { redact, withoutSecrets } from "./redaction.ts";
 import { chooseZones } from "./zones.ts";
 import type { ClusterDriver, DriverPool } from "../plugin.ts";
@@ -26,7 +29,8 @@ const POLL_MS = 500;
  */
 export class NovaPoolDriver implements ClusterDriver {
   readonly adopter: Adopter;
-  readonly #clients: NovaClients;
+  readonly ports: PoolPorts;
+  readonly clients: NovaClients;
   readonly #clusterIdentity: NovaPoolScope;
   readonly #clusterName: string;
   readonly #pools = new Map<string, NovaPool>();
@@ -34,13 +38,15 @@ export class NovaPoolDriver implements ClusterDriver {
 
   constructor(clients: NovaClients, clusterIdentity: NovaPoolScope, clusterName: string) {
     this.adopter = new Adopter(clients, clusterIdentity);
-    this.#clients = clients;
+    this.ports = new PoolPorts(clients, clusterIdentity);
+    this.clients = clients;
     this.#clusterIdentity = clusterIdentity;
     this.#clusterName = clusterName;
     this.#observer = new NovaObserver({
       ...clients,
       clusterIdentity,
       pools: this.#pools,
+      ports: this.ports,
       redact: (text) => this.#redact(text),
     });
   }
@@ -65,12 +71,11 @@ export class NovaPoolDriver implements ClusterDriver {
 
   /** Throws a ConfigError with every name that does not resolve. */
   resolveNetworkRefs(spec: NovaSpec): Promise<NetworkRefs> {
-    const { nova, neutron, cinder } = this.#clients;
-    return resolveNetworkRefs({ compute: nova.service, neutron, cinder }, spec);
+    return resolveNetworkRefs(this.clients, spec, this.#clusterIdentity.project);
   }
 
   rebuildSupport(): ReturnType<Nova["rebuildSupport"]> {
-    return this.#clients.nova.rebuildSupport();
+    return this.clients.nova.rebuildSupport();
   }
 
   observe(nodes: readonly Node[]): Promise<CloudView> {
@@ -101,21 +106,12 @@ export class NovaPoolDriver implements ClusterDriver {
   }
 
   async retry(group: Group, failed: readonly Member[], request: GroupRequest): Promise<void> {
-    const { nova, signal, serverTimeoutMs } = this.#clients;
     const isStillFailed = ({ id, status }: Member): boolean =>
       status === "failed" && failed.some((member) => member.id === id);
     const stillFailed = (await this.#membersOf(group)).filter(isStillFailed);
     await this.#deleteServers(stillFailed);
     // Failed servers count against the surge and the quota until they are gone.
-    const deadline = Date.now() + serverTimeoutMs;
-    for (const { id } of stillFailed) {
-      while (await nova.server(id)) {
-        if (Date.now() >= deadline) return;
-        await sleep(monotonicClock, POLL_MS, signal);
-        signal.throwIfAborted();
-      }
-    }
-    await this.#ensureSize(request, group.size);
+    if (await this.#awaitGone(stillFailed)) await this.#ensureSize(request, group.size);
   }
 
   /**
@@ -126,23 +122,23 @@ export class NovaPoolDriver implements ClusterDriver {
     const pool = this.#observer.poolOf(id);
     const nova = pool === undefined ? undefined : this.#pools.get(pool)?.specs[0]?.nova;
     try {
-      await this.#clients.nova.rebuild(id, imageId, nova && encodedUserData(nova));
+      await this.clients.nova.rebuild(id, imageId, nova && encodedUserData(nova));
     } catch (error) {
       throw nova && error instanceof RolloutError ? withoutSecrets(error, nova) : error;
     }
   }
 
   stopServer(id: string): Promise<void> {
-    return this.#clients.nova.stop(id);
+    return this.clients.nova.stop(id);
   }
 
   async readServer(id: string): Promise<Member | undefined> {
-    const server = await this.#clients.nova.server(id);
+    const server = await this.clients.nova.server(id);
     return server && this.#observer.asMember(server);
   }
 
   async consoleLog(id: string): Promise<string> {
-    return this.#redact(await this.#clients.nova.consoleLog(id));
+    return this.#redact(await this.clients.nova.consoleLog(id));
   }
 
   /** Counts the servers afresh, so that a repeated call creates only those that are missing. */
@@ -167,20 +163,46 @@ export class NovaPoolDriver implements ClusterDriver {
       nova,
       networkRefs,
     }));
-    await forEachConcurrently(createRequests, async (createRequest) => {
-      this.#observer.recordMembership(await createServer(this.#clients, createRequest), {
-        pool: request.pool,
-        group: request.name,
+    const createAll = (): Promise<void> =>
+      forEachConcurrently(createRequests, async (createRequest) => {
+        const id = await createServer(this.clients, this.ports, createRequest);
+        this.#observer.recordMembership(id, { pool: request.pool, group: request.name });
       });
-    });
+    const createsPorts = planNetworks(networkRefs.networks, networkRefs.securityGroupIds).networks.some(
+      ({ port }) => port,
+    );
+    await (pool && createsPorts ? this.ports.withNewPorts(pool, createAll) : createAll());
   }
 
   async #membersOf({ name }: Group): Promise<Member[]> {
     return (await this.#observer.activeMembers()).flatMap(({ group, member }) => (group === name ? member : []));
   }
 
-  #deleteServers(members: readonly Member[]): Promise<void> {
-    return forEachConcurrently(members, ({ id }) => this.#clients.nova.deleteServer(id));
+  /**
+   * A member may delete a port only once Nova has detached it, so this waits for servers whose ports we created. What
+   * is left after a failure or a kill is deleted when a run ends.
+   */
+  async #deleteServers(members: readonly Member[]): Promise<void> {
+    const { nova, neutron } = this.clients;
+    if (members.length === 0) return;
+    await forEachConcurrently(members, ({ id }) => nova.deleteServer(id));
+    const portIds = (await ifReadable(this.ports.createdFor(members))) ?? [];
+    if (portIds.length === 0 || !(await this.#awaitGone(members))) return;
+    await forEachConcurrently(portIds, (id) => ifReadable(neutron.deletePort(id)));
+  }
+
+  /** Returns false if some server still exists after the timeout. */
+  async #awaitGone(members: readonly Member[]): Promise<boolean> {
+    const { nova, signal, serverTimeoutMs } = this.clients;
+    const deadline = Date.now() + serverTimeoutMs;
+    for (const { id } of members) {
+      while (await nova.server(id)) {
+        if (Date.now() >= deadline) return false;
+        await sleep(monotonicClock, POLL_MS, signal);
+        signal.throwIfAborted();
+      }
+    }
+    return true;
   }
 
   #redact(text: string): string {

@@ -1,67 +1,61 @@
 /** Proposes Nova pools for the servers of a cluster that Magnum does not know. It writes nothing. */
-import type { Adopter, AdoptionCandidate } from "./adopter.ts";
+import type { Adopter } from "./adopter.ts";
 import { isControlPlane } from "../../engine/model/well-known.ts";
-import type { z } from "zod";
-import { formatFieldError } from "../../lib/errors.ts";
-import { catchFieldErrors, allOrFieldErrors } from "../../lib/field-errors.ts";
-import { reservePoolName, taintsConfig } from "../import-helpers.ts";
+import { describeImage, reservePoolName, taintsConfig } from "../import-helpers.ts";
 import { notAdoptableReason } from "./adoption-checks.ts";
 import type { ImportProposal, ImportRequest } from "../plugin.ts";
-import type { novaSchema } from "./schema.ts";
 import type { Catalog } from "../../engine/ports.ts";
 import type { Node } from "../../engine/model/cluster.ts";
+import type { NovaClients } from "./clients.ts";
+import type { ServerSettings, ServerSettingsReader } from "./server-settings.ts";
+import { securityGroupsOf, type SimilarServers, successorConfigOf } from "./successor-config.ts";
 
-type SimilarServers = readonly [AdoptionCandidate, ...AdoptionCandidate[]];
+interface ImportReaders {
+  readonly adopter: Adopter;
+  readonly clients: NovaClients;
+  readonly settings: ServerSettingsReader;
+}
 
 /** Servers with the same key can form one pool. */
-const groupingKeyOf = ({
-  imageId,
-  flavorId,
-  networks,
-  securityGroups,
-  keyPair,
-  onVolume,
-  volumeSize,
-}: AdoptionCandidate): string =>
-  JSON.stringify([imageId, flavorId, networks.toSorted(), securityGroups.toSorted(), keyPair, onVolume, volumeSize]);
-
-function novaConfigOf(servers: SimilarServers): z.input<typeof novaSchema> {
-  const [{ networks, securityGroups, keyPair, volumeSize }] = servers;
-  return {
-    networks: [...networks],
-    securityGroups: [...securityGroups],
+function groupingKeyOf({ server, serverGroup, ports, volumeType }: ServerSettings): string {
+  const { imageId, flavorId, keyPair, onVolume, volumeSize, configDrive } = server;
+  const portKeys = ports.map((port) =>
+    [port.network.id, port.portSecurity, port.vnicType, ...securityGroupsOf(port)].join(),
+  );
+  return JSON.stringify([
+    imageId,
+    flavorId,
     keyPair,
-    zones: [...new Set(servers.flatMap(({ zone }) => zone ?? []))].sort(),
-    bootVolume: volumeSize === undefined ? undefined : { size: volumeSize },
-    adopt: { servers: servers.map(({ id }) => id) },
-  };
+    onVolume,
+    volumeSize,
+    volumeType,
+    configDrive,
+    serverGroup?.id,
+    portKeys.sort(),
+  ]);
 }
 
 const skip = (server: string, reason: string): ImportProposal => ({ kind: "skip", server, reason });
 
 async function propose(
-  catalog: Catalog,
+  { catalog, clients }: { readonly catalog: Catalog; readonly clients: NovaClients },
   nodes: readonly Node[],
-  servers: SimilarServers,
+  similar: SimilarServers,
   pool: string,
 ): Promise<ImportProposal[]> {
-  const [{ imageId, flavorId = "" }] = servers;
+  const servers = similar.map(({ server }) => server);
+  const { imageId, flavorId = "" } = similar[0].server;
   if (imageId === undefined)
     return servers.map(({ name }) => skip(name, "runs an image that the cloud does not tell."));
-  const { value, fieldErrors } = await catchFieldErrors(
-    allOrFieldErrors([catalog.image(imageId), catalog.flavor(flavorId)]),
-  );
-  const causes = fieldErrors.map(formatFieldError).join(" ");
-  if (!value) return servers.map(({ name }) => skip(name, `cannot be adopted. ${causes}`));
-  const [image, flavor] = value;
-  const taints = taintsConfig(servers, nodes);
-  const config = { image: image.id, flavor: flavor.name, size: servers.length, ...taints, nova: novaConfigOf(servers) };
-  return [{ kind: "adopt", pool, config, imageName: image.name }];
+  const [imageName, flavor] = await Promise.all([describeImage(catalog, imageId), clients.nova.flavorName(flavorId)]);
+  const nova = { ...successorConfigOf(similar), adopt: { servers: servers.map(({ id }) => id) } };
+  const config = { image: imageId, flavor, size: servers.length, ...taintsConfig(servers, nodes), nova };
+  return [{ kind: "adopt", pool, config, imageName }];
 }
 
 export async function proposeNovaImports(
   catalog: Catalog,
-  adopter: Adopter,
+  { adopter, clients, settings }: ImportReaders,
   { nodes, journals, view }: ImportRequest,
 ): Promise<ImportProposal[]> {
   const findings = await Promise.all(
@@ -71,13 +65,13 @@ export async function proposeNovaImports(
       if (!server) return skip(name, "is not in this project.");
       const role = isControlPlane(node) ? "is of the control plane, whose pool needs controlPlane too." : undefined;
       const reason = notAdoptableReason(server, { nodes, view }) ?? role;
-      return reason === undefined ? server : skip(name, reason);
+      return reason === undefined ? settings.read(server) : skip(name, reason);
     }),
   );
-  const adoptable = findings.filter((finding) => "id" in finding);
+  const adoptable = findings.filter((finding) => "ports" in finding);
   const taken = new Set([...journals.keys(), ...view.groups.values().flatMap(({ madeFor = "" }) => [madeFor])]);
   const proposals = [...Map.groupBy(adoptable, groupingKeyOf).values()].map(async ([first, ...rest]) =>
-    first ? propose(catalog, nodes, [first, ...rest], reservePoolName("workers", taken)) : [],
+    first ? propose({ catalog, clients }, nodes, [first, ...rest], reservePoolName("workers", taken)) : [],
   );
   return [...(await Promise.all(proposals)).flat(), ...findings.filter((finding) => "kind" in finding)];
 }

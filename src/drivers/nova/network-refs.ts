@@ -1,52 +1,28 @@
 /** Looks up what a pool's servers are to be attached to. */
-import { z } from "zod";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
 import type { Reason } from "../../lib/reasons.ts";
-import type { NovaSpec } from "./schema.ts";
-import type { Cinder } from "../../clients/openstack/cinder.ts";
-import { hasStatus } from "../../clients/openstack/http/reply.ts";
-import type { ServiceClient } from "../../clients/openstack/http/service-client.ts";
-import type { Neutron } from "../../clients/openstack/neutron.ts";
+import type { NovaSpec, PortSpec } from "./schema.ts";
+import type { ServerGroupRecord } from "../../clients/openstack/nova.ts";
+import type { NovaClients } from "./clients.ts";
+import { hasPortSecurity, type ResolvedNetwork } from "./port-plans.ts";
 
-export interface ServerGroup {
-  readonly id: string;
-  readonly name: string;
-  readonly policy: string;
-  readonly members: readonly string[];
+export interface ServerGroup extends ServerGroupRecord {
   /** The quota of members. `Infinity` means no limit. */
   readonly limit: number;
 }
 
 export interface NetworkRefs {
-  readonly networkIds: readonly string[];
+  readonly networks: readonly ResolvedNetwork[];
   readonly securityGroupIds: readonly string[];
   readonly serverGroup: ServerGroup | undefined;
   /** The pool's zones that are available. */
   readonly zones: readonly string[];
 }
 
-export interface LookupClients {
-  readonly compute: ServiceClient;
-  readonly neutron: Neutron;
-  readonly cinder: Cinder;
-}
+type LookupClients = Pick<NovaClients, "nova" | "neutron" | "cinder">;
 
-const serverGroups = z.object({
-  server_groups: z.array(
-    z.object({
-      id: z.string(),
-      name: z.string(),
-      policies: z.array(z.string()).default([]),
-      members: z.array(z.string()).default([]),
-    }),
-  ),
-});
-const limits = z.object({
-  limits: z.object({ absolute: z.object({ maxServerGroupMembers: z.number().default(-1) }) }),
-});
-const zoneList = z.object({
-  availabilityZoneInfo: z.array(z.object({ zoneName: z.string(), zoneState: z.object({ available: z.boolean() }) })),
-});
+const portSpecOf = ({ ports }: NovaSpec, network: string): PortSpec =>
+  (Object.hasOwn(ports, network) && ports[network]) || {};
 
 /** Collects field errors, so that one ConfigError names every reference that does not resolve. */
 class ReferenceResolver {
@@ -57,40 +33,50 @@ class ReferenceResolver {
     this.#clients = clients;
   }
 
-  async network(reference: string): Promise<string | undefined> {
-    return this.#only("networks", "network", reference, await this.#clients.neutron.networks(reference))?.id;
+  async network(reference: string, settings: PortSpec, project: string): Promise<ResolvedNetwork | undefined> {
+    const key = `ports.${reference}`;
+    const record = this.#only("networks", "network", reference, await this.#clients.neutron.networks(reference));
+    if (!record) return undefined;
+    const securityGroups =
+      settings.securityGroups && (await this.securityGroups(`${key}.securityGroups`, settings.securityGroups));
+    const network = {
+      id: record.id,
+      reference,
+      portSecurity: record.port_security_enabled ?? true,
+      isOwn: (record.project_id ?? project) === project,
+      port: { ...settings, securityGroups },
+    };
+    if (!hasPortSecurity(network) && [settings.allowedAddressPairs, securityGroups].some((list) => list?.length)) {
+      const message =
+        "has port security off, so it can have no address pairs or security groups. Remove them, or set portSecurity to true.";
+      this.#addError(key, message, "InvalidConfig");
+    }
+    return network;
   }
 
-  async securityGroup(reference: string): Promise<string | undefined> {
-    const found = await this.#clients.neutron.securityGroups(reference);
-    return this.#only("securityGroups", "security group", reference, found)?.id;
+  async securityGroups(key: string, references: readonly string[]): Promise<string[]> {
+    const found = references.map(async (reference) =>
+      this.#only(key, "security group", reference, await this.#clients.neutron.securityGroups(reference)),
+    );
+    return [...new Set((await Promise.all(found)).flatMap((group) => group?.id ?? []))];
   }
 
   async serverGroup(reference: string): Promise<ServerGroup | undefined> {
-    const { compute } = this.#clients;
-    const [all, quota] = await Promise.all([
-      compute.get("os-server-groups", serverGroups),
-      compute.get("limits", limits),
-    ]);
-    const found = all.server_groups.filter(({ id, name }) => id === reference || name === reference);
+    const { nova } = this.#clients;
+    const [all, quota] = await Promise.all([nova.serverGroups(), nova.quota()]);
+    const found = all.filter(({ id, name }) => id === reference || name === reference);
     const group = this.#only("serverGroup", "server group", reference, found);
-    const limit = quota.limits.absolute.maxServerGroupMembers;
-    return group && { ...group, policy: group.policies[0] ?? "", limit: limit < 0 ? Infinity : limit };
+    return group && { ...group, limit: quota.serverGroupMembers };
   }
 
   async keyPair(name: string): Promise<void> {
-    try {
-      await this.#clients.compute.send("GET", `os-keypairs/${encodeURIComponent(name)}`);
-    } catch (error) {
-      if (!hasStatus(error, 404)) throw error;
-      this.#addError("keyPair", `the user who logs in has no key pair "${name}". See "openstack keypair list".`);
-    }
+    if (await this.#clients.nova.hasKeyPair(name)) return;
+    this.#addError("keyPair", `the user who logs in has no key pair "${name}". See "openstack keypair list".`);
   }
 
   /** A zone that is down is skipped and is no error, because an outage is just when servers have to be replaced. */
   async zones(wanted: readonly string[]): Promise<string[]> {
-    const { availabilityZoneInfo } = await this.#clients.compute.get("os-availability-zone", zoneList);
-    const states = new Map(availabilityZoneInfo.map(({ zoneName, zoneState }) => [zoneName, zoneState.available]));
+    const states = await this.#clients.nova.zones();
     const unknown = wanted.filter((zone) => !states.has(zone));
     for (const zone of unknown) {
       this.#addError(
@@ -128,18 +114,22 @@ class ReferenceResolver {
 }
 
 /** Throws a ConfigError with every name that is missing or ambiguous. */
-export async function resolveNetworkRefs(clients: LookupClients, nova: NovaSpec): Promise<NetworkRefs> {
+export async function resolveNetworkRefs(
+  clients: LookupClients,
+  nova: NovaSpec,
+  project: string,
+): Promise<NetworkRefs> {
   const { keyPair, bootVolume } = nova;
   const resolver = new ReferenceResolver(clients);
-  const [networkIds, securityGroupIds, serverGroup, zones] = await Promise.all([
-    Promise.all(nova.networks.map((name) => resolver.network(name))),
-    Promise.all(nova.securityGroups.map((name) => resolver.securityGroup(name))),
+  const [found, securityGroupIds, serverGroup, zones] = await Promise.all([
+    Promise.all(nova.networks.map((name) => resolver.network(name, portSpecOf(nova, name), project))),
+    resolver.securityGroups("securityGroups", nova.securityGroups),
     nova.serverGroup === undefined ? undefined : resolver.serverGroup(nova.serverGroup),
     nova.zones.length > 0 ? resolver.zones(nova.zones) : [],
     keyPair !== undefined && resolver.keyPair(keyPair),
     bootVolume?.type !== undefined && resolver.volumeType(bootVolume.type),
   ]);
   if (resolver.errors.length > 0) throw new ConfigError(resolver.errors.sort((a, b) => a.path.localeCompare(b.path)));
-  const distinct = (ids: readonly (string | undefined)[]): string[] => [...new Set(ids.flatMap((id) => id ?? []))];
-  return { networkIds: distinct(networkIds), securityGroupIds: distinct(securityGroupIds), serverGroup, zones };
+  const networks = new Map(found.flatMap((network) => (network ? [[network.id, network] as const] : [])));
+  return { networks: [...networks.values()], securityGroupIds, serverGroup, zones };
 }

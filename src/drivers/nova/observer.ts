@@ -16,7 +16,11 @@ import type { Cinder } from "../../clients/openstack/cinder.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
 import type { Nova } from "../../clients/openstack/nova.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
+import { ServerLister } from "../../clients/openstack/server-lister.ts";
 import { hostOf, isNamedFor, type ServerOwnership, ownershipOf, ZONE_KEY } from "./server-metadata.ts";
+import type { Neutron } from "../../clients/openstack/neutron.ts";
+import type { PoolPorts } from "./ports.ts";
+import { NovaQuotaReader, type NovaQuotaReading } from "./quota-usage.ts";
 import type { NovaPool } from "./pool.ts";
 
 type GroupMembership = Pick<ServerOwnership, "pool" | "group">;
@@ -24,6 +28,8 @@ type GroupMembership = Pick<ServerOwnership, "pool" | "group">;
 interface ObserverDependencies {
   readonly nova: Nova;
   readonly cinder: Cinder;
+  readonly neutron: Neutron;
+  readonly ports: PoolPorts;
   readonly clusterIdentity: NovaPoolScope;
   readonly pools: ReadonlyMap<string, NovaPool>;
   readonly redact: (text: string) => string;
@@ -47,8 +53,12 @@ export class NovaObserver {
   /** A server counts as gone only when Nova answers 404 for its id, because a list can miss a server. */
   readonly #gone = new Set<string>();
   readonly #flavorNames = new AsyncCache<string>();
+  readonly #quotas: NovaQuotaReader;
+  readonly #lister: ServerLister;
 
   constructor(dependencies: ObserverDependencies) {
+    this.#quotas = new NovaQuotaReader(dependencies, dependencies.ports);
+    this.#lister = new ServerLister(dependencies.nova);
     this.#dependencies = dependencies;
   }
 
@@ -67,10 +77,11 @@ export class NovaObserver {
       const membership = this.#memberships.get(node.serverId) ?? membershipOfNode(node, pools);
       return membership ? { ...membership, node, id: node.serverId } : [];
     });
-    const [servers, quota] = await Promise.all([
+    const [servers, compute] = await Promise.all([
       this.#read(claimed.map(({ id }) => id)),
       this.#dependencies.nova.quota(),
     ]);
+    const quotas = await this.#quotas.read(compute, pools, servers);
     const assigned = this.#assignToGroups(servers);
     // A Node with a wrong server id may still run pods, so it is stale only if no server matches its name or its system
     // UUID.
@@ -85,6 +96,7 @@ export class NovaObserver {
         membership,
         assigned.flatMap(({ group, server }) => (group === membership.group ? server : [])),
         stale.flatMap(({ group, node }) => (group === membership.group ? node.name : [])),
+        quotas,
       ),
     );
     const traitsOf = (pool: string): Pick<CloudView, "defaults" | "forcedImageId" | "unavailable"> => ({
@@ -96,7 +108,8 @@ export class NovaObserver {
       ...traitsOf(""),
       groups: new Map((await Promise.all(groups)).map((group) => [group.name, group])),
       serverIds: new Set(servers.map(({ id }) => id)),
-      quota,
+      quota: quotas.quota,
+      quotaUsageOf: quotas.quotaUsageOf,
       forPool: new Map(pools.map(({ name }) => [name, traitsOf(name)])),
     };
   }
@@ -110,17 +123,26 @@ export class NovaObserver {
   }
 
   async asMember(server: Server): Promise<Member> {
-    const { id, name, status, fault, metadata, addresses } = server;
+    const { id, name, status, fault, metadata, addresses, locked } = server;
     const imageId = server.imageId ?? (await this.#dependencies.cinder.bootImage(server));
     const zone = server.zone ?? metadata[ZONE_KEY];
-    return { id, name, status, imageId, zone, addresses, fault: fault && this.#dependencies.redact(fault) };
+    return {
+      id,
+      name,
+      status,
+      imageId,
+      zone,
+      addresses,
+      fault: fault && this.#dependencies.redact(fault),
+      ...(locked && { locked }),
+    };
   }
 
   async #read(expected: readonly string[]): Promise<Server[]> {
     const { nova, pools } = this.#dependencies;
     const adopted = [...pools.values()].flatMap((pool) => pool.adopted?.serverIds ?? []);
     const due = new Set([...expected, ...adopted, ...this.#memberships.keys()]);
-    const listed = await nova.servers();
+    const listed = await this.#lister.list(({ id }) => due.has(id));
     for (const { id } of listed) {
       due.delete(id);
       this.#gone.delete(id);
@@ -162,6 +184,7 @@ export class NovaObserver {
     { pool, group }: GroupMembership,
     servers: readonly Server[],
     staleNodes: readonly string[],
+    quotas: NovaQuotaReading,
   ): Promise<Group> {
     const oldestFirst = servers.toSorted((a, b) => a.createdAt - b.createdAt || a.name.localeCompare(b.name));
     const members = await Promise.all(oldestFirst.map((server) => this.asMember(server)));
@@ -179,6 +202,7 @@ export class NovaObserver {
       can: EVERY_CAPABILITY,
       members,
       staleNodes,
+      quotaUsage: await quotas.usageOfServers(oldestFirst),
     };
   }
 }

@@ -1,7 +1,7 @@
 /** Checks a Nova pool against the cloud, and finds what it adopts. It writes nothing. */
 import type { NovaPoolDriver } from "./driver.ts";
 import { type NovaPool, withJournaledFields } from "./pool.ts";
-import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import { ConfigError, type FieldError, type Problem } from "../../lib/errors.ts";
 import { generationName, parseGenerationHash } from "../../engine/model/generation.ts";
 import { isOutdated } from "../../engine/model/in-place.ts";
 import type { Journal, Template } from "../../engine/journal.ts";
@@ -18,6 +18,12 @@ import {
   rebuildErrors,
   bootstrapTokenErrors,
 } from "./join-checks.ts";
+import { imageFitErrors } from "../openstack/image-fit.ts";
+import { lostSettingsOf } from "./lost-settings.ts";
+import type { NetworkRefs } from "./network-refs.ts";
+import { hasPortSecurity } from "./port-plans.ts";
+import { ServerSettingsReader } from "./server-settings.ts";
+import { adoptedServersOf } from "./stored-settings.ts";
 import { checkServerGroup } from "./server-group-checks.ts";
 import type { DriverContext, PoolChange, PreparedPool } from "../plugin.ts";
 import { templateFieldsOf } from "../openstack/template.ts";
@@ -88,24 +94,92 @@ function partitionServers({ pool, spec, template, groups }: PreflightContext): {
   return { staying, leaving: groups.flatMap(({ members }) => members).filter((member) => !staying.includes(member)) };
 }
 
-/**
- * The check is skipped for a pool that boots no server, so that the pool keeps working while a zone is down or after
- * its key pair has been deleted.
- */
-async function checkNetworkRefs(context: PreflightContext): Promise<readonly string[]> {
-  const { driver, pool, spec, nova, template } = context;
-  const { journal } = pool;
-  const servers = partitionServers(context);
-  const [staying, leaving] = [servers.staying.map(({ id }) => id), servers.leaving.map(({ id }) => id)];
-  const isTemplateUnchanged = appliedSettingsHash(journal) === templateFieldsOf(template).machine;
-  if (isTemplateUnchanged && leaving.length === 0 && staying.length >= spec.size) return [];
-  const { serverGroup } = await driver.resolveNetworkRefs(nova);
+/** Neutron's default policy keeps these settings for a network's owner, but many clouds relax it. */
+function sharedNetworkWarnings({ networks }: NetworkRefs): Problem[] {
+  return networks
+    .filter(
+      (network) =>
+        !network.isOwn &&
+        (network.port.allowedAddressPairs?.length || hasPortSecurity(network) !== network.portSecurity),
+    )
+    .map(({ reference }) => ({
+      reason: "ServerCreateFailed",
+      message:
+        `Network ${reference} belongs to another project, and by default only its owner may set a port's address pairs or ` +
+        "port security. If Neutron refuses, no new server is created. Ask the cloud's operator to allow it.",
+    }));
+}
+
+function serverGroupWarnings(context: PreflightContext, { serverGroup }: NetworkRefs): Problem[] {
+  const {
+    pool: { journal },
+    spec,
+    nova,
+  } = context;
   // Servers that are about to be adopted are in the server group already. An unfinished operation is not checked
   // either, because that could block its rollback.
   if (!serverGroup || (nova.adopt && !journal) || journal?.operation) return [];
+  const servers = partitionServers(context);
+  const [staying, leaving] = [servers.staying.map(({ id }) => id), servers.leaving.map(({ id }) => id)];
   const { fieldErrors, warnings } = checkServerGroup(serverGroup, { spec, leaving, staying });
   if (fieldErrors.length > 0) throw new ConfigError(fieldErrors);
-  return warnings;
+  return warnings.map((message) => ({ reason: "QuotaExceeded", message }));
+}
+
+/**
+ * The lookup is skipped for a pool that boots no server, so that the pool keeps working while a zone is down or after
+ * its key pair has been deleted.
+ */
+async function checkNetworkRefs(context: PreflightContext): Promise<{ refs?: NetworkRefs; warnings: Problem[] }> {
+  const { driver, pool, spec, nova, template } = context;
+  const { staying, leaving } = partitionServers(context);
+  const isTemplateUnchanged = appliedSettingsHash(pool.journal) === templateFieldsOf(template).machine;
+  if (isTemplateUnchanged && leaving.length === 0 && staying.length >= spec.size) return { warnings: [] };
+  const refs = await driver.resolveNetworkRefs(nova);
+  return { refs, warnings: [...serverGroupWarnings(context, refs), ...sharedNetworkWarnings(refs)] };
+}
+
+/**
+ * An adoption is refused if its config overlooks a setting of the servers. They are compared again before they are
+ * replaced, since they may have changed, or an earlier release may have adopted them. That refuses only a vital loss,
+ * and only if the `nova` settings are as they were, so that a setting can be dropped on purpose.
+ */
+async function checkLostSettings(
+  connections: DriverContext,
+  context: PreflightContext,
+  { adopted, journal }: NovaPool,
+  refs: NetworkRefs,
+): Promise<Problem[]> {
+  const { driver, nova, template, nodes } = context;
+  if (!adopted || journal?.operation) return [];
+  const leaving = new Set(partitionServers(context).leaving.map(({ id }) => id));
+  const reader = new ServerSettingsReader(driver.clients, connections, nodes);
+  const read = adopted.serverIds
+    .filter((id) => !journal || leaving.has(id))
+    .map(async (id) => {
+      const server = await driver.adopter.candidate(id);
+      return server ? reader.read(server) : [];
+    });
+  const lost = lostSettingsOf(nova, refs, (await Promise.all(read)).flat());
+  const keepsSettings =
+    journal?.settled?.hash !== template.hash && appliedSettingsHash(journal) === templateFieldsOf(template).machine;
+  const refused = lost.filter(({ isOverlooked, isVital }) => isOverlooked && (!journal || (isVital && keepsSettings)));
+  if (refused.length > 0)
+    throw new ConfigError(refused.map(({ path, message }) => ({ path, message, reason: "AdoptionRefused" })));
+  return lost.map(({ message }) => ({ reason: "DriftDetected", message: `Adopted ${message}` }));
+}
+
+function checkImageFit(
+  { driver, nova, template, view }: PreflightContext,
+  { adopted }: NovaPool,
+): Promise<FieldError[]> {
+  // Somebody else created the adopted servers, perhaps as an administrator.
+  const precedents = [...view.groups.values()].map((group) => {
+    const ids = new Set([adopted, adoptedServersOf(group.settings)].flatMap((each) => each?.serverIds ?? []));
+    return { ...group, members: group.members.filter(({ id }) => !ids.has(id)) };
+  });
+  const volumeKey = nova.bootVolume ? "nova.bootVolume.size" : "nova.bootVolume";
+  return imageFitErrors(driver.clients, template, { volumeGiB: nova.bootVolume?.size, volumeKey, precedents });
 }
 
 async function joinErrors(
@@ -166,10 +240,19 @@ export async function prepareNovaPool(
     journal ? journal.generations.some(({ group }) => group === name) : madeFor === pool.name;
   const groups = [...view.groups.values()].filter((group) => isOwn(group) && group.size > 0);
   const context = { driver, pool, spec, nova, template, nodes, view, groups };
-  const [adopting, warnings] = await allOrFieldErrors([
+  const [adopting, { refs, warnings }] = await allOrFieldErrors([
     adopt(context),
     checkNetworkRefs(context),
     checkJoining(connections, context),
   ]);
-  return { pool: adopting, warnings, rollbackBlockedReason: missingSettingsReason(pool) };
+  const [losses, bootErrors] = await Promise.all([
+    refs ? checkLostSettings(connections, context, adopting, refs) : [],
+    checkImageFit(context, adopting),
+  ]);
+  return {
+    pool: adopting,
+    warnings: [...warnings, ...losses],
+    bootErrors,
+    rollbackBlockedReason: missingSettingsReason(pool),
+  };
 }

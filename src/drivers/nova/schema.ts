@@ -21,7 +21,11 @@ const secretText = z
 const setOf = (item: z.ZodType<string, string>): z.ZodType<string[], string[]> =>
   z.array(item).transform((items) => [...new Set(items)]);
 
-const metadataKey = z
+function isAddressOrRange(text: string): boolean {
+  return z.union([z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()]).safeParse(text).success;
+}
+
+export const metadataKey = z
   .string()
   .regex(/^[\w:. -]{1,255}$/, 'may have only letters, digits, spaces, "-", "_", ":" and ".", and at most 255.')
   .refine((key) => !/^node-rollout:/i.test(key), 'cannot start with "node-rollout:", which marks the pool\'s servers.');
@@ -36,6 +40,44 @@ const bootVolume = section({
     .optional()
     .meta({ description: "A volume type needs microversion 2.67.", replacesServers: true }),
 }).meta({ objectType: { name: "NovaBootVolume", description: "This is the volume that a server boots from." } });
+
+const addressPair = section({
+  ipAddress: value
+    .name("an IP address or a CIDR range")
+    .refine(isAddressOrRange, "is not an IP address or a CIDR range, such as 10.244.0.0/16.")
+    .meta({ description: "Give an IP address or a CIDR range.", replacesServers: true }),
+  macAddress: value
+    .name("a MAC address")
+    .refine((mac) => /^([0-9a-f]{2}:){5}[0-9a-f]{2}$/i.test(mac), "is not a MAC address, such as 00:00:5e:00:01:0a.")
+    .optional()
+    .meta({
+      description: "Give the MAC address that goes with it.",
+      replacesServers: true,
+      defaultText: "the port's own",
+    }),
+}).meta({ objectType: { name: "NovaAddressPair", description: "A port may use this address besides its own." } });
+
+const port = section({
+  allowedAddressPairs: z.array(addressPair).optional().meta({
+    description: "The port may also use these addresses, as a routed pod network or a virtual IP needs.",
+    replacesServers: true,
+  }),
+  portSecurity: value.flag.optional().meta({
+    description: "With `false`, the port has no security groups and may use any address.",
+    replacesServers: true,
+    defaultText: "the network's",
+  }),
+  securityGroups: setOf(value.reference("a security group name or id")).optional().meta({
+    description: "These security groups take the place of the pool's on this port.",
+    replacesServers: true,
+  }),
+  vnicType: value.name("a vNIC type").optional().meta({
+    description: "Give Neutron's `binding:vnic_type`, such as `direct` for SR-IOV.",
+    replacesServers: true,
+  }),
+}).meta({
+  objectType: { name: "NovaPort", description: "These settings describe each server's port on one network." },
+});
 
 const adopt = section({
   servers: setOf(value.reference("a server id").refine(value.isUuid, 'is not an id. See "openstack server list".'))
@@ -114,9 +156,15 @@ export const novaSchema = section({
       replacesServers: true,
     }),
   securityGroups: setOf(value.reference("a security group name or id")).default([]).meta({
-    description: "Give the security groups' names or ids.",
+    description: "Give the security groups' names or ids. They apply to each port that has port security.",
     replacesServers: true,
     defaultText: "the project's `default`",
+  }),
+  ports: z.record(z.string(), port).default({}).meta({
+    description:
+      "Each key is an item of `networks`, and its value describes the [port](../guides/nova.md#ports) there.",
+    replacesServers: true,
+    example: '{ private: { allowedAddressPairs: [{ ipAddress: "10.244.0.0/16" }] } }',
   }),
   keyPair: value
     .name("the name of a key pair")
@@ -154,6 +202,12 @@ export const novaSchema = section({
   }),
 })
   .superRefine(checkUserData)
+  .superRefine(({ networks, ports }, context) => {
+    for (const network of Object.keys(ports).filter((key) => !networks.includes(key))) {
+      const message = `is not an item of nova.networks. Write it as it is written there: ${networks.join(", ")}.`;
+      context.addIssue({ code: "custom", path: ["ports", network], message });
+    }
+  })
   .meta({
     objectType: {
       name: "Nova",
@@ -162,6 +216,9 @@ export const novaSchema = section({
   });
 
 export type NovaSpec = z.output<typeof novaSchema>;
+
+export type PortSpec = z.output<typeof port>;
+export type AddressPair = z.output<typeof addressPair>;
 
 export interface NovaKeys {
   readonly nova?: NovaSpec | undefined;

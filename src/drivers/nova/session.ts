@@ -1,6 +1,7 @@
 import { isUuid } from "../../config/schema/values.ts";
 import type { Outcome, ProgressObserver } from "../../engine/goal.ts";
 import type { CloudView, Group } from "../../engine/model/cloud.ts";
+import { rolloutErrorOf } from "../../lib/field-errors.ts";
 import { clusterTagOf, parseStandaloneClusterId, standaloneCluster } from "../openstack/cluster-identity.ts";
 import { resolveInCatalog } from "../openstack/resolve-template.ts";
 import { OpenStackSession } from "../openstack/session.ts";
@@ -23,6 +24,7 @@ import { assertSameClusterIdentity, assertSameServers, wrongProjectError } from 
 import { proposeNovaImports } from "./import.ts";
 import { poolsInScope, recordedScopes, withJournaledFields } from "./pool.ts";
 import { prepareNovaPool } from "./preflight.ts";
+import { ServerSettingsReader } from "./server-settings.ts";
 import type { NovaPoolScope } from "./stored-settings.ts";
 import { buildNovaTemplate } from "./template.ts";
 import { assertAdopted } from "./verify-adopted.ts";
@@ -48,7 +50,7 @@ export class NovaSession extends OpenStackSession implements DriverSession {
   }
 
   resolveTemplate(request: TemplateRequest): Promise<ResolvedTemplate> {
-    return resolveInCatalog(this, request, buildNovaTemplate);
+    return resolveInCatalog(this, request, buildNovaTemplate, () => this.cloud());
   }
 
   async observe(cluster: Cluster, { nodes, pools: given }: ObserveRequest): Promise<CloudView> {
@@ -83,13 +85,23 @@ export class NovaSession extends OpenStackSession implements DriverSession {
     return new NovaPoolDriver(clients, await this.#scopeOf(cluster), cluster.name);
   }
 
-  cleanUp(cluster: Cluster, pool: DriverPool, outcome: Outcome, observer: ProgressObserver): Promise<void> {
+  async cleanUp(cluster: Cluster, pool: DriverPool, outcome: Outcome, observer: ProgressObserver): Promise<void> {
     const openAdopter = async (): Promise<Adopter> => (await this.openCluster(cluster)).adopter;
-    return finalizeAdoptedServers(openAdopter, withJournaledFields(pool), outcome, observer);
+    await finalizeAdoptedServers(openAdopter, withJournaledFields(pool), outcome, observer);
+    // A run that has stopped may have lost its lock to one that has just created a port for its next server.
+    if (outcome.kind !== "done" && outcome.kind !== "rolledBack") return;
+    const error = await rolloutErrorOf(this.openCluster(cluster).then(({ ports }) => ports.deleteUnused(pool)));
+    if (error)
+      observer.notice("warning", `Could not delete the pool's unused ports: ${error.message}`, "CleanupIncomplete");
   }
 
   async proposeImports(cluster: Cluster, request: ImportRequest): Promise<ImportProposal[]> {
-    return proposeNovaImports(this, (await this.openCluster(cluster)).adopter, request);
+    const { adopter, clients } = await this.openCluster(cluster);
+    return proposeNovaImports(
+      this,
+      { adopter, clients, settings: new ServerSettingsReader(clients, this.context, request.nodes) },
+      request,
+    );
   }
 
   async #scopeOf(cluster: Cluster): Promise<NovaPoolScope> {

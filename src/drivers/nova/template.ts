@@ -2,7 +2,20 @@ import { createHash } from "node:crypto";
 import type { Template } from "../../engine/journal.ts";
 import type { Flavor } from "../../engine/model/cloud.ts";
 import { EMPTY_TEMPLATE_FIELDS, openStackTemplate } from "../openstack/template.ts";
+import { describePair } from "./port-plans.ts";
 import type { NovaPoolSpec, NovaSpec } from "./schema.ts";
+
+/** A port with no settings counts as no entry. */
+function hashedPorts({ ports }: NovaSpec): string[] {
+  return Object.entries(ports)
+    .flatMap(([network, { allowedAddressPairs = [], portSecurity, securityGroups, vnicType }]) => {
+      const pairs =
+        allowedAddressPairs.length > 0 ? [...new Set(allowedAddressPairs.map(describePair))].sort() : undefined;
+      const fields = [pairs, portSecurity, securityGroups?.toSorted(), vnicType];
+      return fields.some((field) => field !== undefined) ? JSON.stringify([network, ...fields]) : [];
+    })
+    .sort();
+}
 
 /** This hash goes into group names, so a change to it for an existing config rolls every Nova pool. */
 export function novaTemplateHash(nova: NovaSpec): string {
@@ -11,6 +24,7 @@ export function novaTemplateHash(nova: NovaSpec): string {
     ...[networks, securityGroups, zones].map((list) => list.toSorted()),
     ...[keyPair, serverGroup, userData?.trimEnd(), bootVolume?.size, bootVolume?.type, configDrive],
     Object.entries(metadata).sort(([a], [b]) => (a < b ? -1 : 1)),
+    ...hashedPorts(nova),
   ];
   return createHash("sha256").update(JSON.stringify(hashedFields)).digest("hex").slice(0, 16);
 }

@@ -1,14 +1,19 @@
 /** Resolves a pool's image and flavor in Glance and Nova. */
 import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import type { Template } from "../../engine/journal.ts";
-import type { Image } from "../../engine/model/cloud.ts";
+import type { Flavor, Image } from "../../engine/model/cloud.ts";
 import type { Catalog } from "../../engine/ports.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import { allOrFieldErrors, catchFieldErrors } from "../../lib/field-errors.ts";
 import type { DriverPlugin, ResolvedTemplate, TemplateRequest } from "../plugin.ts";
+import { flavorInUse, imageInUse, type RetiredClients } from "./retired.ts";
 import { changedKeys, templateFieldsOf } from "./template.ts";
 
 type TemplateBuilder = DriverPlugin["buildTemplate"];
+
+type AdoptingSpec = BasePoolSpec & { readonly nova?: { readonly adopt?: unknown } | undefined };
+
+const adoptsServers = ({ adopt, nova }: AdoptingSpec): boolean => (adopt ?? nova?.adopt) !== undefined;
 
 const pinnedImageId = ({ spec, imageId, journal }: TemplateRequest): string | undefined =>
   [journal?.operation?.target, journal?.settled].find((template) => template?.image === spec.image)?.imageId ?? imageId;
@@ -48,6 +53,22 @@ function resolveFromApplied(
   return template.hash === hash || isPartialConfig ? template : undefined;
 }
 
+/** An adoption boots no server, so it takes an image or a flavor that has been retired since the servers booted. */
+async function resolveForAdoption(
+  catalog: Catalog,
+  clients: RetiredClients,
+  references: { readonly image: string; readonly flavor: string },
+): Promise<[imageId: string, flavor: Flavor] | undefined> {
+  const imageId =
+    (await catchFieldErrors(catalog.image(references.image))).value?.id ??
+    (await imageInUse(clients, references.image));
+  if (imageId === undefined) return undefined;
+  const flavor =
+    (await catchFieldErrors(catalog.flavor(references.flavor))).value ??
+    (await flavorInUse(clients, references.flavor));
+  return flavor && [imageId, flavor];
+}
+
 /** Returns why no server can boot from this template any more. */
 async function cannotBootReason(catalog: Catalog, template: Template): Promise<string | undefined> {
   const { imageId, flavor } = template;
@@ -66,6 +87,7 @@ export async function resolveInCatalog(
   catalog: Catalog,
   request: TemplateRequest,
   buildTemplate: TemplateBuilder,
+  connect: () => Promise<{ readonly clients: RetiredClients }>,
 ): Promise<ResolvedTemplate> {
   const { spec, journal } = request;
   if (spec.flavor === undefined) throw new Error(`The schema has let pool ${spec.name} through without a flavor.`);
@@ -81,8 +103,20 @@ export async function resolveInCatalog(
     const rollbackBlockedReason = isTemplateChanging ? await cannotBootReason(catalog, applied) : undefined;
     return { template, imageKubernetesVersion: image.kubernetesVersion, rollbackBlockedReason };
   }
-  const template = resolveFromApplied(spec, pinned ?? spec.image, applied, buildTemplate);
+  const references = { image: pinned ?? spec.image, flavor: spec.flavor };
+  const adopted =
+    !journal && adoptsServers(spec)
+      ? await resolveForAdoption(catalog, (await connect()).clients, references)
+      : undefined;
+  const template = adopted
+    ? buildTemplate(spec, ...adopted)
+    : resolveFromApplied(spec, references.image, applied, buildTemplate);
   if (!template) throw new ConfigError(fieldErrors);
   const rollbackBlockedReason = await cannotBootReason(catalog, template);
-  return { template, imageKubernetesVersion: undefined, rollbackBlockedReason };
+  return {
+    template,
+    imageKubernetesVersion: undefined,
+    rollbackBlockedReason,
+    ...(adopted && { bootErrors: fieldErrors }),
+  };
 }

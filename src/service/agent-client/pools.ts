@@ -118,7 +118,7 @@ export class AgentPools implements PoolApi {
     const journal = parseReportedJournal(name, view);
     const templateRequest = { ...request, journal: journal && withConfiguredMagnumLabels(journal, request) };
     const { value, fieldErrors } = await catchFieldErrors(
-      resolveInCatalog(cloud.catalog, templateRequest, buildTemplate),
+      resolveInCatalog(cloud.catalog, templateRequest, buildTemplate, () => Promise.resolve(cloud)),
     );
     const { nodes = [], drift = [] } = view ?? {};
     return {

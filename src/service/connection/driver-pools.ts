@@ -3,7 +3,7 @@ import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import type { DriverPool } from "../../drivers/plugin.ts";
 import type { DriverRegistry } from "../../drivers/registry.ts";
 import { type Journal, parseJournal } from "../../engine/journal.ts";
-import type { CloudView } from "../../engine/model/cloud.ts";
+import type { CloudView, Quota } from "../../engine/model/cloud.ts";
 import { RolloutError } from "../../lib/errors.ts";
 
 type Journals = ReadonlyMap<string, string>;
@@ -36,6 +36,9 @@ export function driverPoolOf(drivers: DriverRegistry, spec: BasePoolSpec, journa
 export const poolsOfDriver = (name: string, pools: readonly DriverPool[]): DriverPool[] =>
   pools.filter(({ driver }) => driver === name);
 
+const withOtherQuotas = (quota: Quota, { others }: Quota): Quota =>
+  others ? { ...quota, others: { ...quota.others, ...others } } : quota;
+
 /**
  * `first` is the view of the driver that knows the cluster. All pools draw on its quota, and all wait while it says that
  * the cluster is unavailable.
@@ -46,10 +49,7 @@ export function mergeViews(first: CloudView, others: readonly CloudView[]): Clou
   const traits = others.flatMap(({ forPool = [] }) => [...forPool]);
   return {
     ...first,
-    quota: {
-      ...first.quota,
-      others: Object.fromEntries([first, ...others].flatMap(({ quota }) => Object.entries(quota.others ?? {}))),
-    },
+    quota: others.reduce((quota, view) => withOtherQuotas(quota, view.quota), first.quota),
     // A guest answers only for its own pools.
     quotaUsageOf: (query) => [...others, first].map((view) => view.quotaUsageOf?.(query)).find(Boolean),
     groups: new Map([first, ...others].flatMap(({ groups }) => [...groups])),

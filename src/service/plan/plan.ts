@@ -10,6 +10,7 @@ import {
   type ClusterPlan,
   type PlanParts,
   type PoolPlan,
+  warningFields,
 } from "../../engine/forecast/plan.ts";
 import { buildClusterIndex, preflight } from "../../engine/forecast/preflight.ts";
 import { journalFor, poolNameOf, type ForecastSnapshot, type ForecastRequest } from "../../engine/forecast/snapshot.ts";
@@ -23,7 +24,7 @@ import { adapters as realAdapters } from "../connection/real-adapters.ts";
 import { withImageNames } from "./image-names.ts";
 import { readControllers, readObjects } from "./cluster-objects.ts";
 import { classifyPools, type DesiredPool } from "./classify-pools.ts";
-import { resolveTemplate } from "../resolve-template.ts";
+import { resolveTemplate, withPreflightFindings } from "../resolve-template.ts";
 import { ClusterReader } from "../connection/cluster-reader.ts";
 import type { PlanRequest } from "./request.ts";
 
@@ -40,6 +41,8 @@ interface ClassifiedPools extends Pick<ForecastSnapshot, "cloud" | "journals"> {
   readonly tasks: readonly ForecastRequest[];
   readonly invalid: readonly PoolPlan[];
   readonly unchanged: readonly PoolPlan[];
+  /** By pool, the warnings of its driver's preflight. */
+  readonly warnings: ReadonlyMap<string, readonly Problem[]>;
 }
 
 /** The driver that finds the cluster for these pools: the first that a config selects, or else the default. */
@@ -57,10 +60,17 @@ async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader)
   await reader.cloudView(cluster, await Promise.all(request.specs.map((spec) => reader.poolOf(spec))));
   const journals = parseJournals(texts);
   const preparedPools: DriverPool[] = [];
+  const warnings = new Map<string, readonly Problem[]>();
   const resolve = async (spec: PoolSpec): Promise<DesiredPool> => {
     const resolved = await resolveTemplate(reader, { spec });
-    preparedPools.push((await reader.preparePool(cluster, { spec, template: resolved.template })).pool);
-    return { spec, ...resolved, driverRules: reader.drivers.rulesOf(reader.drivers.ofConfig(spec)) };
+    const prepared = await reader.preparePool(cluster, { spec, template: resolved.template });
+    preparedPools.push(prepared.pool);
+    warnings.set(spec.name, prepared.warnings);
+    return {
+      spec,
+      ...withPreflightFindings(resolved, prepared),
+      driverRules: reader.drivers.rulesOf(reader.drivers.ofConfig(spec)),
+    };
   };
   const desired: DesiredPool[] = [];
   const invalid: PoolPlan[] = [];
@@ -70,7 +80,7 @@ async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader)
     else invalid.push(blocked(spec.name, fieldErrors));
   }
   const cloud = await reader.cloudView(cluster, preparedPools);
-  return { cloud, journals, invalid, ...classifyPools(request, desired, { cloud, nodes, journals }) };
+  return { cloud, journals, invalid, warnings, ...classifyPools(request, desired, { cloud, nodes, journals }) };
 }
 
 async function readForecastInput(
@@ -101,7 +111,11 @@ async function forecastPools(
   const classified = await readAndClassifyPools(request, reader);
   const forecastInput = await readForecastInput(adapters, request, classified, signal);
   const parts = await forecast(forecastInput, classified.tasks);
-  const pools = [...classified.invalid, ...parts.pools, ...classified.unchanged];
+  const changing = parts.pools.map((pool) => ({
+    ...pool,
+    ...warningFields([...(classified.warnings.get(pool.name) ?? []), ...(pool.warningDetails ?? [])]),
+  }));
+  const pools = [...classified.invalid, ...changing, ...classified.unchanged];
   return { ...parts, pools, parked: parkedControllersOf(forecastInput.controllers ?? []) };
 }
 

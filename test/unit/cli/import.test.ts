@@ -53,8 +53,8 @@ describe("import", () => {
     ["with a missing server", found("a", { size: 2 }), /has 1 servers for a size of 2/],
     ["that is changing", found("a", { status: "changing" }), /being changed/],
     [
-      "whose flavor is gone",
-      found("a", {}, { fieldErrors: [{ path: "flavor", message: "is gone." }] }),
+      "that is empty and whose flavor is gone",
+      found("a", { size: 0, members: [] }, { fieldErrors: [{ path: "flavor", message: "is gone." }] }),
       /flavor: is gone/,
     ],
   ]) {

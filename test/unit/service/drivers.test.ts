@@ -216,14 +216,18 @@ describe("two drivers in one cluster", () => {
       drivers,
       cluster: { uuid: "uuid-1", name: "prod", driver: "magnum" },
       host: driverOf("magnum", viewOf([blue], { quota: QUOTA, unavailable: "it is being upgraded" })),
-      openGuest: async (name) => driverOf(name, viewOf([edge], { forPool: new Map([["edge", {}]]) })),
+      openGuest: async (name) =>
+        driverOf(
+          name,
+          viewOf([edge], { quota: { ...QUOTA, instances: 0, others: { ports: 1 } }, forPool: new Map([["edge", {}]]) }),
+        ),
     });
   });
 
   it("share one quota, and both wait while the cluster is unavailable", async () => {
     await router.addPools([novaPool]);
     const { groups, quota, forPool } = await router.observe([]);
-    assert.deepEqual([[...groups.keys()], quota], [["blue", "edge"], QUOTA]);
+    assert.deepEqual([[...groups.keys()], quota], [["blue", "edge"], { ...QUOTA, others: { ports: 1 } }]);
     assert.equal(forPool.get("edge").unavailable, "it is being upgraded");
   });
 

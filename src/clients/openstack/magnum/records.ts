@@ -33,6 +33,8 @@ export const clusterRecord = clusterSummary.extend({
   status,
   stack_id: z.string().nullish(),
   cluster_template_id: z.string(),
+  keypair: z.string().nullish(),
+  floating_ip_enabled: z.boolean().nullish(),
   docker_volume_size: z.number().nullish(),
   labels,
 });

@@ -11,7 +11,7 @@ const blueNode = (serverId) => node(NAME, { serverId, labels: { "magnum.openstac
 
 describe("the Magnum driver", () => {
   let groups, servers, sent, magnum, nova;
-  const blue = { name: "blue" };
+  const blue = { name: "blue", members: [] };
   const change = (fields) => (groups[0] = { ...groups[0], ...fields });
 
   beforeEach(() => {
@@ -33,7 +33,16 @@ describe("the Magnum driver", () => {
   });
 
   const open = (timeoutMs = 60_000) => {
-    const clients = { magnum, nova, heat: { stackName: async () => undefined }, signal: new AbortController().signal };
+    const unlimited = { cinder: { quota: async () => new Map() }, neutron: { quota: async () => ({}) } };
+    const catalog = { glance: { image: async () => ({}) } };
+    const clients = {
+      magnum,
+      nova,
+      ...unlimited,
+      ...catalog,
+      heat: { stackName: async () => undefined },
+      signal: new AbortController().signal,
+    };
     return MagnumDriver.open(clients, cluster(), timeoutMs);
   };
   const observeBlue = async (nodes) => (await (await open()).observe(nodes)).groups.get("blue");

@@ -1,0 +1,65 @@
+/** Checks a Magnum pool against the cloud. It writes nothing. */
+import { ifReadable } from "../../clients/openstack/optional-reads.ts";
+import type { Group } from "../../engine/model/cloud.ts";
+import type { Problem } from "../../lib/errors.ts";
+import { imageFitErrors } from "../openstack/image-fit.ts";
+import type { PoolChange, PreparedPool } from "../plugin.ts";
+import type { MagnumClients } from "./clients.ts";
+import type { MagnumObserver } from "./observer.ts";
+import { bootVolumeOf, type UsageContext } from "./quota-usage.ts";
+import { magnumLabelsOf, mergeMagnumLabels } from "./rules.ts";
+
+/**
+ * The Heat driver reads the cluster's key pair as the user who creates the group, and goes on without it if that user
+ * has none of its name. See get_ssh_key in https://github.com/openstack/magnum/blob/22.0.0/magnum/common/nova.py
+ */
+async function keyPairWarnings({ nova }: MagnumClients, { cluster, backend }: UsageContext): Promise<Problem[]> {
+  const { keypair } = cluster;
+  if (backend.driver !== "heat" || !keypair || (await ifReadable(nova.hasKeyPair(keypair))) !== false) return [];
+  const message =
+    `The new nodes will have no SSH key, because the cluster's key pair "${keypair}" belongs to another user. To keep ` +
+    `it, run "openstack keypair create --public-key FILE ${keypair}" as the user who runs the rollout.`;
+  return [{ reason: "UnresolvedReference", message }];
+}
+
+async function stuckStackWarnings(
+  { magnum }: MagnumClients,
+  observer: MagnumObserver,
+  { cluster, backend }: UsageContext,
+  { name }: Group,
+  count: number,
+): Promise<Problem[]> {
+  const records = backend.driver === "heat" ? await magnum.groups(cluster.uuid) : [];
+  const record = records.find((each) => each.name === name);
+  if (!record || !(await observer.stuckStacks.wouldFail(record, records, count))) return [];
+  const message =
+    `Heat cannot shrink node group ${name}, because its stack uses a retired image or flavor. Its drained servers are ` +
+    "then deleted through Nova. Magnum will show UPDATE_FAILED, and their ports and volumes stay in the stack until " +
+    "Heat can update or delete it. To avoid that for a deactivated image, reactivate it first.";
+  return [{ reason: "CleanupIncomplete", message }];
+}
+
+export async function prepareMagnumPool(
+  clients: MagnumClients,
+  observer: MagnumObserver,
+  change: PoolChange,
+): Promise<PreparedPool> {
+  const { pool, template, spec } = change;
+  const { journal } = pool;
+  const { groups, defaults } = await change.readView();
+  const context = await observer.usageContext();
+  const current = groups.get(journal?.settled?.group ?? spec.adopt ?? "");
+  const inherited = journal?.inherited ?? current?.settings ?? defaults.settings;
+  const isNewGeneration = !spec.inPlace && (journal ? journal.settled?.hash !== template.hash : !current);
+  const sizeAfter = isNewGeneration ? 0 : (template.range?.max ?? template.size);
+  const [bootErrors, ...warnings] = await Promise.all([
+    imageFitErrors(clients, template, {
+      volumeGiB: bootVolumeOf(context, mergeMagnumLabels(inherited.labels, magnumLabelsOf(template)))?.size,
+      volumeKey: context.backend.driver === "vexxhost" ? "magnumLabels.boot_volume_size" : undefined,
+      precedents: [...groups.values()],
+    }),
+    isNewGeneration ? keyPairWarnings(clients, context) : [],
+    current && sizeAfter < current.size ? stuckStackWarnings(clients, observer, context, current, sizeAfter) : [],
+  ]);
+  return { pool, bootErrors, warnings: warnings.flat() };
+}
