@@ -5,7 +5,7 @@
 const { createRequire } = require("node:module") as typeof import("node:module");
 
 // Where a loader supplies this file's source, Node.js gives it a `require` that fails on JSON that is already cached.
-const { engines } = createRequire(__filename)("pulumi-node-rollout/package.json") as { engines: { node: string } };
+const { engines } = createRequire(__filename)("#package.json") as { engines: { node: string } };
 
 const oldest = engines.node.replace(">=", "");
 const running = process.versions.node;
