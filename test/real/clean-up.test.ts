@@ -23,7 +23,7 @@ const traces = () => ({
   cgroups: childNamesOf(parentCgroup()),
 });
 
-describe("a real stack with a running server", () => {
+describe("a real stack with a running pod", () => {
   const endings = {
     "Ctrl-C": ({ npm }) => process.kill(-npm, "SIGINT"),
     "a kill of its whole process group": ({ npm }) => process.kill(-npm, "SIGKILL"),
@@ -36,10 +36,7 @@ describe("a real stack with a running server", () => {
       const npm = spawn("sh", ["-c", 'node --input-type=module -e "$0"; :', LAUNCHER], { detached: true });
       let output = "";
       for (const stream of [npm.stdout, npm.stderr]) stream.on("data", (text) => (output += text));
-      await until(
-        "the server to run its user data",
-        () => output.includes("The server runs.") || npm.exitCode !== null,
-      );
+      await until("the server to run its pod", () => output.includes("The pod runs") || npm.exitCode !== null);
       const during = traces();
       assert.notDeepEqual(during.namespaces, before.namespaces, output);
       assert.notDeepEqual(during.cgroups, before.cgroups);

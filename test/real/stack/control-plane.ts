@@ -20,6 +20,21 @@ export interface ControlPlane {
   readonly joinCommand: string;
 }
 
+export const KUBELET_CONFIG = {
+  apiVersion: "kubelet.config.k8s.io/v1beta1",
+  kind: "KubeletConfiguration",
+  cgroupDriver: "cgroupfs",
+  protectKernelDefaults: true,
+  oomScoreAdj: 0,
+  // The servers share the machine's disk and memory, so neither says anything about one of them.
+  localStorageCapacityIsolation: false,
+  evictionHard: { "memory.available": "100Mi" },
+  imageGCHighThresholdPercent: 100,
+  failSwapOn: false,
+  // A kubelet renews its Lease four times in this period.
+  nodeLeaseDurationSeconds: 8,
+};
+
 const kubeadmConfig = (pki: string, kubernetesVersion: string): object[] => [
   {
     apiVersion: "kubeadm.k8s.io/v1beta4",
@@ -35,22 +50,8 @@ const kubeadmConfig = (pki: string, kubernetesVersion: string): object[] => [
     encryptionAlgorithm: "ECDSA-P256",
     networking: { serviceSubnet: SERVICE_RANGE, podSubnet: POD_RANGE },
   },
-  {
-    apiVersion: "kubelet.config.k8s.io/v1beta1",
-    kind: "KubeletConfiguration",
-    // kubeadm would name the control plane's own folder.
-    authentication: { x509: { clientCAFile: "/etc/kubernetes/pki/ca.crt" } },
-    cgroupDriver: "cgroupfs",
-    protectKernelDefaults: true,
-    oomScoreAdj: 0,
-    // The servers share the machine's disk and memory, so neither says anything about one of them.
-    localStorageCapacityIsolation: false,
-    evictionHard: { "memory.available": "100Mi" },
-    imageGCHighThresholdPercent: 100,
-    failSwapOn: false,
-    // A kubelet renews its Lease four times in this period.
-    nodeLeaseDurationSeconds: 8,
-  },
+  // kubeadm would name a file in the control plane's own folder.
+  { ...KUBELET_CONFIG, authentication: { x509: { clientCAFile: "/etc/kubernetes/pki/ca.crt" } } },
 ];
 
 const apiServerFlags = (pki: (file: string) => string): string[] => [
