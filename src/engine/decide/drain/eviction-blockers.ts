@@ -106,7 +106,8 @@ function cause(pod: Pod, blocker: EvictionBlocker): string {
     case "operatorBudget":
       return (
         `PodDisruptionBudget ${blocker.budget.id} allows no eviction until an operator changes it. Check that ` +
-        "operator's status and log: it may be copying data, or need a second healthy replica to hand over to."
+        "operator's status and log: it may be copying data, or need a second healthy replica to hand over to. If it " +
+        "missed the cordon, uncordon the node and run again."
       );
     case "overlap":
       return describeOverlappingBudgets(blocker.budgets);

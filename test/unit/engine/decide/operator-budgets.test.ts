@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
-import { adopted, deployment, operatorManaged, roll, statefulSet } from "../../../support/model/index.ts";
+import { adopted, deployment, job, operatorManaged, roll, statefulSet } from "../../../support/model/index.ts";
 import { runOperator, runPrimaryElection, setBudget } from "../../../support/model/operators.ts";
 import { planAhead } from "../../../support/model/plans.ts";
 import * as make from "../../../support/objects.ts";
@@ -44,6 +44,24 @@ describe("a budget on a primary, on the model", () => {
     }
   }
 
+  it("does not cordon the primary's node while its only replica is moving", async () => {
+    // The Jobs stall the first drain, which lets the second begin at once.
+    const on = ["workers-blue-0", "workers-blue-1"];
+    const workloads = [statefulSet("db", 2, { on, startMs: MINUTE }), job("batch", 2, { on, runMs: 30 * MINUTE })];
+    const sim = await adopted({ pools: { workers: 2 }, workloads });
+    changeWorkload(sim, "StatefulSet default/db", { templateLabels: { app: "db" } });
+    runPrimaryElection(sim, "db", 0);
+    const { store } = sim.world;
+    const readyAtCordon = [];
+    store.onNode.push(({ name, cordoned }, previous) => {
+      const primary = sim.pods("db").find(({ labels }) => labels.role === "primary");
+      if (cordoned && previous?.cordoned === false && name === primary.nodeName)
+        readyAtCordon.push(sim.pods("db").filter(({ ready, deletionDeadline }) => ready && !deletionDeadline).length);
+    });
+    await rollWithRoles(sim, sim.goal("workers", quick({ maxSurge: 1 })));
+    assert.deepEqual(new Set(readyAtCordon), new Set([2]));
+  });
+
   it("does not evict a primary that has just turned unready", async () => {
     const sim = await database(1, 0);
     const [primary] = sim.pods("db");
@@ -53,9 +71,18 @@ describe("a budget on a primary, on the model", () => {
     assert.equal(sim.pods("db")[0].uid, primary.uid);
   });
 
-  it("stops for a primary with no replica", async () => {
+  it("stops for a primary with no replica, with a remedy that works", async () => {
     const sim = await database(1, 0);
-    assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /db-primary .* a second healthy replica/);
+    assertKind(
+      await roll(sim, sim.goal("workers", quick())),
+      "stopped",
+      /db-primary .* a second healthy replica.*uncordon/,
+    );
+    changeWorkload(sim, "StatefulSet default/db", { replicas: 2 });
+    await sim.clock.advance(5 * MINUTE);
+    sim.world.store.updateNode(sim.pods("db")[0].nodeName, { cordoned: false });
+    await sim.clock.advance(MINUTE);
+    assertKind(await roll(sim, sim.goal("workers", quick())), "done");
   });
 
   it("refuses a budget that a person put on a pod of a StatefulSet", async () => {
