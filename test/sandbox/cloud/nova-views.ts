@@ -1,6 +1,6 @@
 import type { Flavor, Server } from "../servers.ts";
 import { ACCOUNTS } from "./accounts.ts";
-import { type Compute, NO_HOST } from "./compute.ts";
+import { type Compute, NO_HOST, type Placement } from "./compute.ts";
 import { diskGiBOf } from "./inventory.ts";
 import { macOf } from "./network.ts";
 import { shownLimit } from "./quota.ts";
@@ -45,15 +45,7 @@ export function serverSummary(view: View, { id, name }: Server): object {
 
 export function serverDetail(view: View, server: Server, compute: Compute): object {
   const { status, imageId } = server;
-  const {
-    volumeBacked,
-    metadata = {},
-    keyName = null,
-    configDrive,
-    tags = [],
-    lock,
-    zone,
-  } = compute.placement(server) ?? {};
+  const { volumeBacked, metadata = {}, keyName = null, configDrive, zone } = compute.placement(server) ?? {};
   const created = timestamp(server.requestedAt);
   const volumes = compute.volumes.of(server.id).map(({ id, deleteOnTermination }) => ({
     id,
@@ -80,10 +72,17 @@ export function serverDetail(view: View, server: Server, compute: Compute): obje
     "OS-EXT-STS:task_state": taskState(server),
     "os-extended-volumes:volumes_attached": volumes,
     ...(status === "ERROR" && { fault: { code: 500, created, message: server.fault } }),
-    ...(view.minor >= 9 && { locked: lock !== undefined }),
-    ...(view.minor >= 19 && { description: null }),
-    ...(view.minor >= 26 && { tags }),
-    ...(view.minor >= 73 && { locked_reason: lock?.reason ?? null }),
+    ...laterDetail(view, compute.placement(server)),
+  };
+}
+
+/** What the microversions after 2.1 added. */
+function laterDetail({ minor }: View, { lock, tags = [] }: Partial<Placement> = {}): object {
+  return {
+    ...(minor >= 9 && { locked: lock !== undefined }),
+    ...(minor >= 19 && { description: null }),
+    ...(minor >= 26 && { tags }),
+    ...(minor >= 73 && { locked_reason: lock?.reason ?? null }),
   };
 }
 
