@@ -16,7 +16,10 @@ export function cinderCases(check: Check): void {
       volume_image_metadata: { image_id: await given.image() },
       attachments: [{ server_id: server.id, device: /^\/dev\/[sv]da$/ }],
     });
-    assertHas([await cinder.bootVolume(server), await cinder.isUnattached(id)], [{ id, size: 1 }, false]);
+    assertHas(
+      [await cinder.bootVolume(server), await cinder.isUnattached(id)],
+      [{ id, size: 1, volume_type: "__DEFAULT__" }, false],
+    );
     assertHas(await volumes.call(`DELETE volumes/${id}`), {
       status: 400,
       message: /^Invalid volume: Volume status must be available or error/,
@@ -30,7 +33,7 @@ export function cinderCases(check: Check): void {
       flavorRef,
       ...(await given.bootVolume({ delete_on_termination: false })),
     });
-    const [volumeId] = (await nova.server(id)).volumeIds;
+    const [volumeId] = (await nova.server(id)).keptVolumeIds;
     assertHas(await given.show(id, "2.3"), {
       "os-extended-volumes:volumes_attached": [{ id: volumeId, delete_on_termination: false }],
     });
@@ -55,11 +58,12 @@ export function cinderCases(check: Check): void {
     const type = (await cinder.volumeTypes()).find(({ name }) => name === "__DEFAULT__");
     assertHas(type, { id: UUID });
     assertHas(await volumes.read("GET types/default"), { volume_type: type });
+    assert.equal(await cinder.defaultVolumeType(), "__DEFAULT__");
   });
 
   check(
     "shows its quotas with what is used, and those of each type",
-    async ({ given, operator, projectId, volumes }) => {
+    async ({ given, operator, projectId, volumes, cinder }) => {
       await given.volumeBackedServer();
       const all = (await volumes.read("GET volumes/detail")).volumes;
       const [count, size] = [all.length, all.reduce((sum, volume) => sum + volume.size, 0)];
@@ -71,6 +75,11 @@ export function cinderCases(check: Check): void {
             maxTotalVolumeGigabytes: -1,
             totalVolumesUsed: count,
             totalGigabytesUsed: size,
+          });
+          assertHas(Object.fromEntries(await cinder.quota()), {
+            volumes: 30 - count,
+            gigabytes: Infinity,
+            volumes___DEFAULT__: 20 - count,
           });
           assertHas((await volumes.read(`GET os-quota-sets/${projectId}?usage=true`)).quota_set, {
             volumes: { limit: 30, in_use: count, reserved: 0 },

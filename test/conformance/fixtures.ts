@@ -9,7 +9,7 @@ const PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8Q
 const POLL_MS = 200;
 const TIMEOUT_MS = 120_000;
 
-export function once<T>(make: () => Promise<T>): () => Promise<T> {
+function once<T>(make: () => Promise<T>): () => Promise<T> {
   let made: Promise<T> | undefined;
   return () => (made ??= make());
 }
@@ -98,20 +98,17 @@ export class Fixtures {
   }
 
   /** Asks for a server, and returns Nova's answer. */
-  async create(name: string, { group, ...settings } = {}, microversion?: string) {
-    const [flavorRef, imageRef, uuid] = await Promise.all([this.flavor(), this.image(), this.network()]);
-    const server = { name: this.name(name), flavorRef, imageRef, networks: [{ uuid }], ...settings };
-    const body = { server, ...(group && { "os:scheduler_hints": { group } }) };
-    const reply = await this.#member.compute.call("POST servers", body, microversion);
+  async create(name: string, settings = {}, microversion?: string) {
+    const reply = await this.#member.compute.call("POST servers", await this.#bodyOf(name, settings), microversion);
     if (reply.status === 202) this.#serverIds.push(reply.body.server.id);
     return reply;
   }
 
   /** Returns Nova's record of the server once it is ACTIVE or in ERROR. */
   async boot(name: string, settings = {}, microversion?: string) {
-    const { status, body, message } = await this.create(name, settings, microversion);
-    if (status !== 202) throw new Error(`Nova refused server ${name} with ${status}: ${message}`);
-    return this.settled(body.server.id);
+    const id = await this.#member.nova.createServer(await this.#bodyOf(name, settings), microversion);
+    this.#serverIds.push(id);
+    return this.settled(id);
   }
 
   async show(id: string, microversion?: string) {
@@ -137,5 +134,11 @@ export class Fixtures {
 
   async removeServers(): Promise<void> {
     await Promise.all(this.#serverIds.map((id) => this.remove(id)));
+  }
+
+  async #bodyOf(name: string, { group, ...settings }) {
+    const [flavorRef, imageRef, uuid] = await Promise.all([this.flavor(), this.image(), this.network()]);
+    const server = { name: this.name(name), flavorRef, imageRef, networks: [{ uuid }], ...settings };
+    return { server, ...(group && { "os:scheduler_hints": { group } }) };
   }
 }

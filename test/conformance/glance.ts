@@ -29,6 +29,7 @@ export function glanceCases(check: Check): void {
     });
     for (const reference of [id, name])
       assertHas(await glance.image(reference), { id, name, kubernetesVersion: "v1.34.1" });
+    assert.deepEqual(await glance.requirements(id), { minRamMiB: 512, minDiskGiB: 3, sizeGiB: 1 });
   });
 
   check(
@@ -78,7 +79,7 @@ export function glanceCases(check: Check): void {
     assertHas(await images.call(`DELETE images/${id}`), { status: 403 });
   });
 
-  check("reads what stands before a colon in a name as an operator", async ({ given, images }) => {
+  check("reads what stands before a colon in a name as an operator", async ({ given, images, glance }) => {
     const [id, name] = [await given.addImage("ubuntu:24.04,lts"), given.name("ubuntu:24.04,lts")];
     assertHas(await images.call(`GET images?name=${name}`), {
       status: 400,
@@ -86,6 +87,7 @@ export function glanceCases(check: Check): void {
     });
     for (const filter of [`eq:${name}`, `in:"${name}",other`])
       assert.deepEqual(await listed(images, { name: filter }), [id]);
+    assertHas(await glance.image(name), { id });
   });
 
   check("matches a name whatever its case", async ({ given, images, glance }) => {

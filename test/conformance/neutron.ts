@@ -40,20 +40,25 @@ function lookupCases(check: Check): void {
     for (const id of ids) await neutron.deletePort(id);
   });
 
-  check("shows the quota of ports, and refuses a port over it", async ({ given, network, operator, projectId }) => {
-    await given.server();
-    const used = (await network.read("GET ports")).ports.length;
-    await during(operator.setQuota({ ports: used }), async () => {
-      assertHas(await network.read(`GET quotas/${projectId}/details`), {
-        quota: { port: { limit: used, used, reserved: 0 }, floatingip: { used: 0, reserved: 0 } },
+  check(
+    "shows the quota of ports, and refuses a port over it",
+    async ({ given, network, operator, projectId, neutron }) => {
+      await given.server();
+      const used = (await network.read("GET ports")).ports.length;
+      await during(operator.setQuota({ ports: used }), async () => {
+        assertHas(await network.read(`GET quotas/${projectId}/details`), {
+          quota: { port: { limit: used, used, reserved: 0 }, floatingip: { used: 0, reserved: 0 } },
+        });
+        assertHas(await neutron.quota(), { ports: 0 });
+        await assert.rejects(neutron.createPort({ network_id: await given.network() }), { reason: "QuotaExceeded" });
+        assertHas(await network.call("POST ports", { port: { network_id: await given.network() } }), {
+          status: 409,
+          message: "Quota exceeded for resources: ['port'].",
+        });
       });
-      assertHas(await network.call("POST ports", { port: { network_id: await given.network() } }), {
-        status: 409,
-        message: "Quota exceeded for resources: ['port'].",
-      });
-    });
-    assertHas(await network.call(`GET quotas/${"0".repeat(32)}/details`), { status: 403 });
-  });
+      assertHas(await network.call(`GET quotas/${"0".repeat(32)}/details`), { status: 403 });
+    },
+  );
 }
 
 function portCases(check: Check): void {
@@ -145,13 +150,13 @@ function portCases(check: Check): void {
   );
 
   check("keeps a port that a server was given as it is, and after the server", async ({ given, network, neutron }) => {
-    const { id, security_groups } = await given.addPort({ allowed_address_pairs: [PAIR] });
+    const security_groups = (await neutron.securityGroups("default")).map((group) => group.id);
+    const kept = { name: "eth0", description: "ours", security_groups, allowed_address_pairs: [PAIR] };
+    const features = { port_security_enabled: true, "binding:vnic_type": "normal" };
+    const id = await neutron.createPort({ network_id: await given.network(), ...kept, ...features });
     const settings = { networks: [{ port: id }], security_groups: [{ name: await given.securityGroup() }] };
     const server = await given.boot("on-port", settings);
-    const kept = { security_groups, allowed_address_pairs: [PAIR] };
-    assertHas(await network.read(`GET ports/${id}`), {
-      port: { ...kept, device_id: server.id, device_owner: "compute:nova" },
-    });
+    assertHas(await neutron.portsOf(server.id), [{ id, ...kept, ...features }]);
     await given.remove(server.id);
     assertHas(await network.read(`GET ports/${id}`), { port: { ...kept, device_id: "", device_owner: "" } });
     await neutron.deletePort(id);

@@ -126,32 +126,41 @@ function rebuildCases(check: Check): void {
 }
 
 function lockCases(check: Check): void {
-  check("refuses every change to a locked server, even to the member who locked it", async ({ given, compute }) => {
-    const id = await given.server();
-    assertHas(await given.act(id, { lock: { locked_reason: "audit" } }, "2.73"), { status: 202 });
-    try {
-      assertHas(await given.show(id), { locked: undefined });
-      assertHas(await given.show(id, "2.9"), { locked: true, locked_reason: undefined });
-      assertHas(await given.show(id, "2.73"), { locked: true, locked_reason: "audit" });
-      const requests = [
-        [`DELETE servers/${id}`],
-        [`POST servers/${id}/action`, { "os-stop": null }],
-        [`POST servers/${id}/action`, { rebuild: { imageRef: await given.image() } }],
-        [`POST servers/${id}/metadata`, { metadata: { a: "b" } }],
-        [`DELETE servers/${id}/metadata/node-rollout:pool`],
-      ];
-      for (const [request, body] of requests) {
+  check(
+    "refuses every change to a locked server, even to the member who locked it",
+    async ({ given, compute, nova }) => {
+      const id = await given.server();
+      assertHas(await given.act(id, { lock: { locked_reason: "audit" } }, "2.73"), { status: 202 });
+      try {
+        assertHas(await given.show(id), { locked: undefined });
+        assertHas(await given.show(id, "2.9"), { locked: true, locked_reason: undefined });
+        assertHas(await given.show(id, "2.73"), { locked: true, locked_reason: "audit" });
         assertHas(
-          [request, await compute.call(request, body)],
-          [request, { status: 409, message: `Instance ${id} is locked` }],
+          [await nova.server(id), await nova.servers(given.name("plain"))],
+          [{ locked: true }, [{ locked: true }]],
         );
+        for (const change of [() => nova.deleteServer(id), () => nova.stop(id)])
+          await assert.rejects(change, { reason: "ServerLocked" });
+        const requests = [
+          [`DELETE servers/${id}`],
+          [`POST servers/${id}/action`, { "os-stop": null }],
+          [`POST servers/${id}/action`, { rebuild: { imageRef: await given.image() } }],
+          [`POST servers/${id}/metadata`, { metadata: { a: "b" } }],
+          [`DELETE servers/${id}/metadata/node-rollout:pool`],
+        ];
+        for (const [request, body] of requests) {
+          assertHas(
+            [request, await compute.call(request, body)],
+            [request, { status: 409, message: `Instance ${id} is locked` }],
+          );
+        }
+        assertHas(await given.act(id, { "os-getConsoleOutput": {} }), { status: 200 });
+      } finally {
+        assertHas(await given.act(id, { unlock: null }), { status: 202 });
       }
-      assertHas(await given.act(id, { "os-getConsoleOutput": {} }), { status: 200 });
-    } finally {
-      assertHas(await given.act(id, { unlock: null }), { status: 202 });
-    }
-    assertHas(await given.show(id, "2.73"), { locked: false, locked_reason: null });
-  });
+      assertHas(await given.show(id, "2.73"), { locked: false, locked_reason: null });
+    },
+  );
 
   check("does not let a member undo an administrator's lock", async ({ given, operator }) => {
     const id = await given.server();

@@ -31,6 +31,7 @@ function serverCases(check: Check): void {
       "os-extended-volumes:volumes_attached": [],
     });
     assertHas(await nova.server(id), { name, status: "running", imageId, zone: "nova", networks: [given.name("net")] });
+    assertHas(await nova.server(id), { configDrive: true, hasFloatingIp: false, locked: undefined });
   });
 
   check("shows more of a server at later microversions", async ({ given }) => {
@@ -43,7 +44,7 @@ function serverCases(check: Check): void {
   check("shows no image for a server that boots from a volume", async ({ given, nova }) => {
     const id = await given.volumeBackedServer();
     assertHas(await given.show(id), { status: "ACTIVE", image: "", config_drive: "", key_name: null });
-    assertHas(await nova.server(id), { imageId: undefined, volumeIds: [/-/], securityGroups: ["default"] });
+    assertHas(await nova.server(id), { imageId: undefined, volumeIds: [/-/], keptVolumeIds: [], configDrive: false });
   });
 
   check("answers 404 for a server that it does not have", async ({ compute, nova, serverMetadata }) => {
@@ -67,6 +68,7 @@ function serverCases(check: Check): void {
     });
     assert.deepEqual([await nova.server(UNKNOWN_ID), await serverMetadata.read(UNKNOWN_ID)], [undefined, undefined]);
     await Promise.all([nova.deleteServer(UNKNOWN_ID), nova.addMetadata(UNKNOWN_ID, { a: "b" })]);
+    await nova.stop(UNKNOWN_ID);
   });
 
   check("filters servers by a pattern of their name, whatever its case", async ({ given, nova, serverMetadata }) => {
@@ -129,6 +131,7 @@ function catalogCases(check: Check): void {
     );
     assertHas(await nova.flavor(name), { id, name, vcpus: 2, ramMiB: 512 });
     assert.equal(await nova.flavorName(id), name);
+    assertHas(await nova.findFlavor(id), { name, diskGiB: 0 });
   });
 
   check("shows the limits, and counts what is used", async ({ given, compute, nova, operator }) => {
@@ -143,18 +146,26 @@ function catalogCases(check: Check): void {
         maxServerGroups: 40,
         maxServerGroupMembers: 7,
       });
-      assertHas(await nova.quota(), { instances: 2, vcpus: Infinity, ramMiB: 1024 });
+      assertHas(await nova.quota(), {
+        instances: 2,
+        vcpus: Infinity,
+        ramMiB: 1024,
+        serverGroups: 40 - used.totalServerGroupsUsed,
+        serverGroupMembers: 7,
+      });
     });
   });
 
-  check("shows the default quotas, whatever the project's own are", async ({ compute, operator, projectId }) => {
+  check("shows the default quotas, whatever the project's own are", async ({ compute, operator, projectId, nova }) => {
     const { quota_set } = await during(operator.setQuota({ cores: 0 }), () =>
       compute.read(`GET os-quota-sets/${projectId}/defaults`),
     );
     assertHas(quota_set, { instances: 10, cores: 20, ram: 51_200, server_groups: 10, server_group_members: 10 });
+    // A limit that was set to 0 is not taken for one that is not registered.
+    assertHas(await during(operator.setQuota({ cores: 0 }), () => nova.quota()), { vcpus: 0 });
   });
 
-  check("shows a server group with its policy and members", async ({ given, compute }) => {
+  check("shows a server group with its policy and members", async ({ given, compute, nova }) => {
     const [member, id] = [await given.server(), await given.serverGroup()];
     const { server_groups } = await compute.read("GET os-server-groups");
     assertHas(
@@ -162,6 +173,10 @@ function catalogCases(check: Check): void {
       { name: given.name("apart"), policies: ["anti-affinity"], members: [member] },
     );
     assert.equal((await limitsOf(compute)).totalServerGroupsUsed, server_groups.length);
+    assertHas(
+      (await nova.serverGroups()).find((group) => group.id === id),
+      { policy: "anti-affinity", members: [member] },
+    );
   });
 
   check("refuses a server group over the quota", async ({ given, compute, operator }) => {
@@ -175,16 +190,17 @@ function catalogCases(check: Check): void {
     });
   });
 
-  check("shows the user's key pairs", async ({ given, compute }) => {
+  check("shows the user's key pairs", async ({ given, compute, nova }) => {
     const name = await given.keyPair();
     assertHas(await compute.call(`GET os-keypairs/${name}`), { status: 200, body: { keypair: { name } } });
     assertHas(await compute.call("GET os-keypairs/none"), {
       status: 404,
       message: /^Keypair none not found for user \w+$/,
     });
+    assert.deepEqual([await nova.hasKeyPair(name), await nova.hasKeyPair("none")], [true, false]);
   });
 
-  check("shows the zones, but not their hosts", async ({ compute }) => {
+  check("shows the zones, but not their hosts", async ({ compute, nova }) => {
     assertHas(await compute.read("GET os-availability-zone"), {
       availabilityZoneInfo: [{ zoneName: "nova", zoneState: { available: true }, hosts: null }],
     });
@@ -192,6 +208,7 @@ function catalogCases(check: Check): void {
       status: 403,
       message: "Policy doesn't allow os_compute_api:os-availability-zone:detail to be performed.",
     });
+    assert.deepEqual(await nova.zones(), new Map([["nova", true]]));
   });
 }
 
