@@ -19,7 +19,7 @@ const NO_STACK = {};
 
 function declarationsOfThisRun(): Declarations {
   const run = pulumi.runtime.getStackResource() ?? NO_STACK;
-  const declarations: Declarations = declarationsByRun.get(run) ?? new Map();
+  const declarations = declarationsByRun.get(run) ?? new Map<unknown, PoolDeclaration>();
   declarationsByRun.set(run, declarations);
   return declarations;
 }

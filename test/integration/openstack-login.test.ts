@@ -1,4 +1,4 @@
-/** Logging in and finding a cluster, against the real Keystone and Magnum. */
+/** Logging in, finding a cluster and polling it, against the real Keystone and Magnum. */
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
@@ -7,11 +7,16 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { inspect, promisify } from "node:util";
 import { connectOpenStack } from "../../src/clients/openstack/index.ts";
+import { MagnumDriver } from "../../src/drivers/magnum/driver.ts";
+import { NovaPoolDriver } from "../../src/drivers/nova/driver.ts";
+import { metadataFor } from "../../src/drivers/nova/server-metadata.ts";
 import { startCloud } from "../sandbox/cloud/index.ts";
 import { TOOLS } from "../sandbox/cloud/python.ts";
 import { OIDC_ACCOUNTS } from "../sandbox/federation/identity-provider.ts";
 import { startFederation } from "../sandbox/federation/index.ts";
+import { bootByHand } from "../sandbox/nova-scenario.ts";
 import { Servers } from "../sandbox/servers.ts";
+import { until } from "../sandbox/until.ts";
 import { isFieldError } from "../unit/clients/openstack/support.ts";
 
 describe("an OpenStack connection", () => {
@@ -178,6 +183,46 @@ describe("an OpenStack connection", () => {
           assert.ok(!federation.provider.tokens.some((token) => shown.includes(token)));
           return isFieldError("cloud", message)(error);
         });
+      });
+    }
+  });
+
+  describe("polling a project with 200 other servers", () => {
+    const drivers = {
+      async Magnum() {
+        const groups = [{ name: "default-worker", size: 2 }];
+        await cloud.createCluster({ name: "prod", driver: "heat", imageId: oldImage, groups });
+        return MagnumDriver.open(openstack.clients, await openstack.findCluster("prod"));
+      },
+      Nova() {
+        const metadata = metadataFor({ cluster: "prod", pool: "workers", group: "workers-a" });
+        for (const name of ["prod-a", "prod-b", "by-hand"])
+          bootByHand(cloud.compute, { name, imageId: oldImage, metadata });
+        return new NovaPoolDriver(openstack.clients, { cluster: "prod", project: openstack.projectId }, "prod");
+      },
+    };
+
+    for (const [kind, open] of Object.entries(drivers)) {
+      it(`reads the details of a ${kind} cluster's three servers alone, and sees one stop`, async () => {
+        const driver = await open();
+        const [{ id }] = servers.list();
+        for (let index = 0; index < 200; index++)
+          bootByHand(cloud.compute, { name: `other-${index}`, imageId: oldImage });
+        await driver.observe([]);
+        servers.stop(id);
+        await until("the server to stop", () => servers.get(id).status === "SHUTOFF");
+
+        const { session } = openstack;
+        const send = session.send.bind(session);
+        let details = 0;
+        session.send = async (call) => {
+          const reply = await send(call);
+          details += [reply.json?.servers ?? reply.json?.server ?? []].flat().filter(({ status }) => status).length;
+          return reply;
+        };
+        const { groups, serverIds } = await driver.observe([]);
+        const members = [...groups.values()].flatMap((group) => group.members);
+        assert.deepEqual([details, serverIds.size, members.find((member) => member.id === id).status], [3, 203, "off"]);
       });
     }
   });

@@ -12,6 +12,7 @@ export const OIDC_ACCOUNTS = {
   guest: { username: "guest", password: "sandbox-guest-password" },
 } as const;
 
+const FORM = "application/x-www-form-urlencoded";
 const SCOPES = ["openid", "profile", "email"];
 const TOKEN_LIFETIME_SECONDS = 300;
 
@@ -39,7 +40,7 @@ export class IdentityProvider {
           grant_types_supported: ["password", "client_credentials"],
         });
       case "POST /token":
-        return this.#grant(request, form);
+        return request.headers["content-type"] === FORM ? this.#grant(request, form) : refusal("invalid_request");
       case "POST /introspect":
         return ok(this.#claims.get(form.get("token") ?? "") ?? { active: false });
       default:
@@ -49,7 +50,6 @@ export class IdentityProvider {
 
   #grant({ base, headers }: Request, form: URLSearchParams): Reply {
     const { client, publicClientId, user, guest } = OIDC_ACCOUNTS;
-    if (!headers["content-type"]?.startsWith("application/x-www-form-urlencoded")) return refusal("invalid_request");
     const isConfidential = headers.authorization === `Basic ${btoa(`${client.id}:${client.secret}`)}`;
     if (!isConfidential && form.get("client_id") !== publicClientId) return refusal("invalid_client", 401);
     const scopes = form.get("scope")?.split(" ") ?? [];
@@ -63,18 +63,17 @@ export class IdentityProvider {
     );
     if (grant === "password" && !person) return refusal("invalid_grant");
 
+    this.grants.push(grant);
     const sub = person?.username ?? `service-account-${client.id}`;
+    return this.#tokensFor({ iss: base, sub, groups: person === guest ? ["guests"] : ["staff", MAPPED_GROUP] }, scopes);
+  }
+
+  #tokensFor(claims: object, scopes: readonly string[]): Reply {
     const issue = (): string => {
       const token = randomUUID();
-      this.#claims.set(token, {
-        active: true,
-        iss: base,
-        sub,
-        groups: person === guest ? ["guests"] : ["staff", MAPPED_GROUP],
-      });
+      this.#claims.set(token, { active: true, ...claims });
       return token;
     };
-    this.grants.push(grant);
     const identity = scopes.includes("openid") && { id_token: issue() };
     return ok({ access_token: issue(), token_type: "Bearer", expires_in: TOKEN_LIFETIME_SECONDS, ...identity });
   }
