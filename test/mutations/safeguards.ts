@@ -41,6 +41,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/decide/operator-budgets"],
     ["a primary's node is not cordoned while its replica moves", "this.#isReplicaMoving(replicas) &&", "false &&"],
     [
+      "a budget on one role does not pace the whole workload",
+      "&& !coversOneRole(this.#snapshot.cluster, pod, budget)",
+      "",
+    ],
+    [
       "a budget whose sync fails is refused",
       "if (budget.syncError !== undefined) return pod.ready",
       "if (false) return pod.ready",
@@ -131,13 +136,13 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/draining"],
-    ["a Job is left to finish", 'pod.owner?.kind === "Job" && safe !== "true"', "false"],
+    ["a Job is left to finish", '!runsOnce(pod) || safe === "true"', "true"],
     [
       "a workload with no budget has a default maxUnavailable",
       "healthy < expectedHealthy && desired - healthy >= defaultMaxUnavailable(desired)",
       "false",
     ],
-    ["a pod moves only if it can be scheduled", "!pod.owner || placements.reserve(pod)", "true"],
+    ["a pod moves only if it can be scheduled", "!needsPlace(this.#context.snapshot.cluster, pod) || placements.reserve(pod)", "true"],
     ["the canary goes first", "window.used >= windowSizeFor(window.healthyPods)", "false"],
     ["servers stay within the surge", "headroom: largest + maxSurge - servers", "headroom: Infinity"],
   ),

@@ -3,6 +3,7 @@ import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { isNodeAgent, pinnedNodeOf } from "../../model/pod-kinds.ts";
 import { workloadIdOf } from "../../model/pods.ts";
+import { matches } from "../../model/selectors.ts";
 import { isControllerLabel } from "../../model/well-known.ts";
 
 /** A workload with no budget may lack this many of its replicas. */
@@ -39,6 +40,13 @@ export const isOperatorManaged = (cluster: ClusterView, pod: Pod, budget: Disrup
 /** The pod is under a budget that only an operator can open. */
 export const awaitsOperator = (cluster: ClusterView, pod: Pod): boolean =>
   cluster.budgetsOf(pod).some((budget) => isExhausted(budget) && isOperatorManaged(cluster, pod, budget));
+
+/** An operator's budget for its replicas does not see that the primary, which has another, is down for a switchover. */
+export function coversOneRole(cluster: ClusterView, pod: Pod, budget: DisruptionBudget): boolean {
+  if (!isOperatorManaged(cluster, pod, budget)) return false;
+  const siblings = cluster.replicas.get(workloadIdOf(pod))?.pods ?? new Set<Pod>();
+  return siblings.values().some((other) => !matches(budget.selector, other.labels));
+}
 
 export const guardsItsNode = (cluster: ClusterView, pod: Pod): boolean =>
   pinnedNodeOf(pod) !== undefined && pod.claims.length === 0 && awaitsOperator(cluster, pod);

@@ -9,7 +9,14 @@ import type { WorkloadHealth } from "./workload-health.ts";
 import type { EvictionBlocker } from "./eviction-blockers.ts";
 import type { EvictionQueue } from "./eviction-order.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
-import { awaitsOperator, budgetsFor, defaultMaxUnavailable, isExhausted, isOperatorManaged } from "./budgets.ts";
+import {
+  awaitsOperator,
+  budgetsFor,
+  coversOneRole,
+  defaultMaxUnavailable,
+  isExhausted,
+  isOperatorManaged,
+} from "./budgets.ts";
 import { mayEvictOwnerless } from "./pod-settings.ts";
 import { cameDuringDrain } from "./returning-pods.ts";
 import { backoffMs } from "../../../lib/backoff.ts";
@@ -97,7 +104,7 @@ export class DisruptionChecks {
       return budget && this.#stillCountsAsHealthy(pod, budget) ? { kind: "budgetInUse", budget } : undefined;
     if (budget && this.#health.disruptionsAllowed(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
       return this.#budgetBlocker(pod, budget);
-    return this.#maxUnavailableBlocker(pool, queue, budget) ?? this.#ordinalBlocker(pod, queue);
+    return this.#maxUnavailableBlocker(candidate, queue, budget) ?? this.#ordinalBlocker(pod, queue);
   }
 
   /** A primary turns unready for its switchover, and the Eviction API lets it go while the budget's status lags. */
@@ -138,17 +145,18 @@ export class DisruptionChecks {
   }
 
   #maxUnavailableBlocker(
-    { operation }: PoolContext,
+    { pod, drain }: EvictionCandidate,
     queue: EvictionQueue,
     budget: DisruptionBudget | undefined,
   ): EvictionBlocker | undefined {
+    const { operation } = drain.pool;
     const { id } = queue.replicas;
     const [desired, healthy] = [this.#health.desired(id), this.#health.healthy(id)];
     const isDisrupted = this.isDisrupted(queue);
     const blocker: EvictionBlocker = isDisrupted ? { kind: "turn" } : { kind: "workloadUnhealthy", healthy, desired };
     // A budget that spans several workloads could let one of them go down whole.
     if (desired >= 2 && healthy <= 1 && (!budget || isDisrupted)) return blocker;
-    if (budget) return undefined;
+    if (budget && !coversOneRole(this.#snapshot.cluster, pod, budget)) return undefined;
     // A workload that was short of pods before the rollout is measured against the best that it has been since.
     const best = Math.max(this.#snapshot.expectations.moves.get(id)?.baseline ?? 0, queue.replicas.healthy);
     const expectedHealthy = Math.min(desired, Math.max(operation.degraded[id] ?? desired, best));

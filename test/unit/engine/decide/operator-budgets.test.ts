@@ -62,6 +62,29 @@ describe("a budget on a primary, on the model", () => {
     assert.deepEqual(new Set(readyAtCordon), new Set([2]));
   });
 
+  it("evicts no replica while the primary is down, though the replicas' own budget allows it", async () => {
+    const sim = await pool(
+      [
+        operatorManaged("pg", 3, {
+          on: ["other-blue-0", "workers-blue-0", "workers-blue-1"],
+          pod: { labels: { role: "replica" } },
+        }),
+      ],
+      {
+        pools: { workers: 3, other: 1 },
+      },
+    );
+    const { store } = sim.world;
+    const primary = sim.pods("pg").find(({ nodeName }) => nodeName === "other-blue-0");
+    store.updatePod(primary.uid, { labels: { app: "pg", role: "primary" } });
+    setBudget(sim, make.budget("pg", { selector: selectorOf({ role: "replica" }), minAvailable: 1 }), true);
+    sim.clock.scheduleWithFullDelay(10_000, () => store.updatePod(primary.uid, { ready: false }));
+    sim.clock.scheduleWithFullDelay(5 * MINUTE, () => store.updatePod(primary.uid, { ready: true }));
+    const lowest = lowestReady(sim, "pg");
+    await rollWithRoles(sim, sim.goal("workers", quick()));
+    assert.equal(lowest.count, 2);
+  });
+
   it("does not evict a primary that has just turned unready", async () => {
     const sim = await database(1, 0);
     const [primary] = sim.pods("db");
