@@ -9,6 +9,8 @@ interface Controller {
   readonly template: Pod;
   /** The last pod with each ordinal of a StatefulSet. Its successor takes over its claims. */
   readonly podsByOrdinal: Map<number, Pod>;
+  /** The pods of an operator that have left with claims of their own. Each is made again with those claims. */
+  readonly departed: Pod[];
   /** The replica count of an owner that has no Workload object, such as a Job. */
   wanted: number;
 }
@@ -49,7 +51,13 @@ export class WorkloadControllers {
   adopt(pod: Pod): void {
     const { owner } = pod;
     if (!owner || pod.mirror) return;
-    const controller = this.#controllers.get(owner.id) ?? { owner, template: pod, podsByOrdinal: new Map(), wanted: 0 };
+    const controller = this.#controllers.get(owner.id) ?? {
+      owner,
+      template: pod,
+      podsByOrdinal: new Map(),
+      departed: [],
+      wanted: 0,
+    };
     this.#controllers.set(owner.id, controller);
     if (pod.ordinal !== undefined) controller.podsByOrdinal.set(pod.ordinal, pod);
     if (isLive(pod)) controller.wanted += 1;
@@ -78,6 +86,8 @@ export class WorkloadControllers {
     if (!controller || !previous) return;
     const { id, kind } = controller.owner;
     if (kind === "Job" && pod.phase === "Succeeded" && isLive(previous)) controller.wanted -= 1;
+    const hasLeft = isLive(previous) && (removed || !isLive(pod));
+    if (kind === "Custom" && hasLeft && pod.claims.length > 0) controller.departed.push(pod);
     if (kind !== "DaemonSet") this.#enqueue(id);
     else if (removed && pod.nodeName !== undefined) this.#enqueueNode(pod.nodeName);
   }
@@ -91,13 +101,14 @@ export class WorkloadControllers {
     else this.#reconcileReplicas(controller);
   }
 
-  #reconcileReplicas({ owner, template }: Controller): void {
+  #reconcileReplicas({ owner, template, departed }: Controller): void {
     const { store } = this.#env;
     const pods = [...(store.index.replicas.get(owner.id)?.pods ?? [])];
     const owned = pods.filter((pod) => isLive(pod) && pod.releasedFor === undefined);
     const missing = this.#wantedBy(owner) - owned.length;
     const { pinnedTo: nodeName, createError } = store.workloads.get(owner.id) ?? {};
-    for (let made = 0; made < missing && createError === undefined; made++) this.#create(template, { nodeName });
+    for (let made = 0; made < missing && createError === undefined; made++)
+      this.#create(departed.shift() ?? template, { nodeName });
     if (missing >= 0) return;
     for (const { uid } of owned.sort(byScaleDownOrder).slice(0, -missing)) store.deletePod(uid);
   }

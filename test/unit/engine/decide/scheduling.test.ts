@@ -8,6 +8,7 @@ import {
   job,
   launch,
   NEW_IMAGE,
+  operatorManaged,
   roll,
   statefulSet,
 } from "../../../support/model/index.ts";
@@ -264,6 +265,12 @@ describe("a volume attach limit, on the model", () => {
     sim.world.store.onPod.push((pod) => assert.equal(pod.unschedulable, false, pod.name));
     await assertRollsAsPlanned(sim, surging(sim, 1));
     assert.deepEqual(countsBy(sim, "db", HOST), [2, 2, 2]);
+  });
+
+  it("plans an operator's pods that each keep their own volume", async () => {
+    const sim = await pool(3, [operatorManaged("pg", 3, { volumes: 1, onePerNode: true })], { cloud });
+    await assertRollsAsPlanned(sim, sim.goal("workers"));
+    assert.equal(new Set(sim.pods("pg").flatMap(({ claims }) => claims)).size, 3);
   });
 
   it("refuses fewer nodes than the volumes need", async () => {
