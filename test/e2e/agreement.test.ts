@@ -65,7 +65,10 @@ describe("the plan and the run", () => {
         labelSelector: { matchLabels: { app: "spread" } },
       },
     ];
-    const spec = { nodeSelector: { [POOL_LABEL]: "back" }, topologySpreadConstraints };
+    // The rollout binds no pod that has a constraint which it cannot check.
+    const term = { labelSelector: {}, namespaceSelector: { matchLabels: { team: "none" } }, topologyKey: "rack" };
+    const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
+    const spec = { nodeSelector: { [POOL_LABEL]: "back" }, topologySpreadConstraints, affinity };
     await rig.sandbox.deploy([deployment("spread", { replicas: 6, spec })]);
     await rig.configure(pools(image, { rollout: { drainTimeout: "10s" } }));
     const WARNING = /A dry run on a model of the cluster stopped midway, and the rollout may too.*spread/;

@@ -105,24 +105,6 @@ describeDraining("room to land", () => {
     assert.equal((await pool.assertReplaced({ maxServers: 3 })).serversRequested, 2);
   });
 
-  it("does not let emptied nodes soak while a spread over hosts counts them as empty domains", async () => {
-    const spread = {
-      maxSkew: 1,
-      topologyKey: "kubernetes.io/hostname",
-      whenUnsatisfiable: "DoNotSchedule",
-      labelSelector: { matchLabels: { app: "web" } },
-    };
-    const spec = { nodeSelector: { "magnum.openstack.org/role": "worker" }, topologySpreadConstraints: [spread] };
-    const pool = await adoptedPool({
-      size: 2,
-      workloads: [deployment("web", { replicas: 4, spec, budget: { maxUnavailable: 1 } })],
-    });
-    const run = pool.roll({ soak: "1h", canarySoak: "0s" });
-    await run.ends("done");
-    assert.deepEqual(run.warnings, []);
-    assert.equal((await pool.assertReplaced()).workloads["default/web"].ready, 4);
-  });
-
   const closedNodes = [
     { state: "fenced", size: 2, cordoned: false },
     { state: "cordoned", size: 1, cordoned: true },

@@ -86,7 +86,11 @@ export class Placements {
   }
 
   explain(pod: Pod): string {
-    return this.#stayingNodes.explain(pod);
+    const explanation = this.#stayingNodes.explain(pod);
+    if (pod.constraints.spread.length === 0) return explanation;
+    const spread = pod.constraints.spread.map((each) => ({ ...each, honoursTaints: true }));
+    const fitsIfHonoured = this.fits({ ...pod, constraints: { ...pod.constraints, spread } });
+    return fitsIfHonoured ? `${explanation}; it would fit if its spread had nodeTaintsPolicy: Honor` : explanation;
   }
 
   /** Reserves capacity on an old node, from which the pod will have to move again. */

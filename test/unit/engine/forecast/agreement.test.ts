@@ -32,11 +32,14 @@ async function addLicensed(sim) {
   await sim.clock.advance(60_000);
 }
 
-/** Old nodes count as domains with no pod, so the skew soon keeps every further pod off the new ones. */
+/**
+ * Old nodes count as domains with no pod, so the skew soon keeps every further pod off the new ones. The rollout cannot
+ * bind these pods itself, because of their ephemeral volumes.
+ */
 async function addHardSpread(sim) {
   const spread = { selector: selectorOf({ app: "spread" }), topologyKey: HOST, maxSkew: 1, minDomains: 1 };
   const needs = { spread: [{ ...spread, honoursNodeAffinity: true, honoursTaints: false }] };
-  sim.deploy(deployment("spread", 3 * nodes(sim).length, { cpu: 10, needs }));
+  sim.deploy(deployment("spread", 3 * nodes(sim).length, { cpu: 10, needs, pod: { ephemeralClaims: ["scratch"] } }));
   await sim.clock.advance(60_000);
 }
 
@@ -51,7 +54,7 @@ describe("what only a dry run runs into", () => {
     const plan = await planOf(sim, [sim.goal("workers")]);
     const [{ blockers, mayFail, warnings }] = plan.pools;
     assert.deepEqual([plan.verdict, plan.estimatedSeconds, blockers], ["ready", null, []]);
-    assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*spread.*fits on no other node/);
+    assert.match(mayFail[0], /stopped midway, and the rollout may too\. .*spread.*no other node.*nodeTaintsPolicy/);
     assert.equal(warnings[0], mayFail[0]);
     assert.match(renderPlan(plan, "text"), /^Ready: .*, but workers may fail\./);
     assert.equal(renderPlan(plan, "text").match(/Warning +A dry run/g).length, 1);
