@@ -1,6 +1,6 @@
 /** The agent's image: BusyBox, the Node.js that runs this script, the package's dependencies and its build. */
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, isAbsolute, join } from "node:path";
 import { type Descriptor, writeImage } from "./oci-layout.ts";
@@ -12,7 +12,7 @@ export const BUSYBOX_LAYER = ["--directory", join(CHECKOUT, ".tools/roots/busybo
 const readJson = (file: string): unknown => JSON.parse(readFileSync(join(CHECKOUT, file), "utf8"));
 
 function copyNode(root: string): void {
-  const copy = (file: string, to: string): void => cpSync(file, join(root, to), { dereference: true });
+  const copy = (file: string, to: string): void => cpSync(realpathSync(file), join(root, to));
   copy(process.execPath, "usr/local/bin/node");
   const libraries = execFileSync("ldd", [process.execPath], { encoding: "utf8" });
   for (const [, name = "", file = name] of libraries.matchAll(/^\s*(\S+)(?: => (.+))? \(0x/gm)) {

@@ -18,9 +18,13 @@ describe("the agent as a real pod", () => {
     until("two agents to be Ready", async () => (await agents()).filter(isServing).length === 2, PATIENCE_MS);
   const kubectl = (...args) => execFileSync("kubectl", ["--kubeconfig", rig.cluster.kubeconfig, ...args]).toString();
 
-  afterEach(function () {
-    if (this.currentTest.state === "failed")
-      console.log(kubectl("logs", "-n", NAMESPACE, "--all-pods", "deployment/node-rollout-agent"));
+  afterEach(async function () {
+    if (this.currentTest.state !== "failed") return;
+    for (const { metadata, status } of await agents()) {
+      console.log(
+        status.phase === "Running" ? kubectl("logs", "-n", NAMESPACE, metadata.name) : JSON.stringify(status),
+      );
+    }
   });
 
   /** Applies the printed manifests as they are, in a namespace that enforces the strictest Pod Security level. */

@@ -10,6 +10,11 @@ import { uploadImage } from "./server-images.ts";
 export const INGRESS_NODE = "ingress";
 const BOOT_TIMEOUT_MS = 180_000;
 
+export interface BootOptions {
+  readonly portId?: string;
+  readonly serverGroupId?: string;
+}
+
 export interface RealCluster extends ControlPlane {
   readonly cloud: RealCloud;
   readonly registry: Registry;
@@ -18,7 +23,7 @@ export interface RealCluster extends ControlPlane {
   /** The address of a node outside every pool. It runs no pod, and its kube-proxy forwards the requests to NodePorts. */
   readonly ingressAddress: string;
   /** Boots a server without the product, and returns once its Node is Ready. */
-  bootNode(name: string, imageId: string): Promise<Node>;
+  bootNode(name: string, imageId: string, options?: BootOptions): Promise<Node>;
   /** Removes every workload, and every server but the ingress node. */
   empty(): Promise<void>;
 }
@@ -38,9 +43,12 @@ export async function startCluster(dir: string, startingCloud: Promise<RealCloud
   const userData = userDataOf(controlPlane.joinCommand);
   const nodes = await api.watch("Node");
 
-  async function bootNode(name: string, imageRef: string): Promise<Node> {
-    const server = { name, imageRef, flavorRef: cloud.flavorId, networks: [{ uuid: cloud.networkId }] };
-    await cloud.member.call("nova", "POST /servers", { server: { ...server, user_data: btoa(userData) } });
+  async function bootNode(name: string, imageRef: string, { portId, serverGroupId }: BootOptions = {}): Promise<Node> {
+    const networks = [portId === undefined ? { uuid: cloud.networkId } : { port: portId }];
+    await cloud.member.call("nova", "POST /servers", {
+      server: { name, imageRef, flavorRef: cloud.flavorId, networks, user_data: btoa(userData) },
+      "os:scheduler_hints": { group: serverGroupId },
+    });
     const readyNode = (): Node | undefined =>
       nodes.list().find((node) => node.metadata.name === name && isUsable(node));
     return until(`the Node ${name} to be Ready`, readyNode, BOOT_TIMEOUT_MS);

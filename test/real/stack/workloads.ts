@@ -1,7 +1,7 @@
 /** Workloads whose containers really run, each a shell script on BusyBox. */
 import type { Manifest } from "../../sandbox/cluster/kinds.ts";
 import { LOCAL_CLASS } from "../../sandbox/cluster/local-provisioner.ts";
-import { deployment, type DeploymentOptions, job, statefulSet } from "../../sandbox/workloads.ts";
+import { daemonSet, deployment, type DeploymentOptions, job, statefulSet } from "../../sandbox/workloads.ts";
 import { BUSYBOX_IMAGE } from "./registry.ts";
 import { CA_BUNDLE } from "./server-images.ts";
 
@@ -68,3 +68,7 @@ export function jobUntil(name: string, url: string): Manifest[] {
   const script = `until timeout 5 wget -qO- "${url}/$HOSTNAME"; do sleep 1; done`;
   return job(name, { namespace: NAMESPACE, spec: { containers: [containerOf(script)] } });
 }
+
+/** A DaemonSet that only sleeps. */
+export const idleDaemonSet = (name: string): Manifest[] =>
+  daemonSet(name, { namespace: NAMESPACE, spec: { containers: [containerOf("sleep infinity & wait")] } });
