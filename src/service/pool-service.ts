@@ -212,6 +212,7 @@ export class PoolService implements PoolApi, LoginApi {
       request,
       observer,
     );
+    await (await reader.session(pool.driver)).cleanUp?.(cluster, pool, DELETED, observer);
     return undefined;
   }
 

@@ -157,6 +157,23 @@ describeDraining("servers that others created", () => {
       await assertNoViolations();
     });
   }
+
+  for (const driver of ["heat", "vexxhost"]) {
+    it(`are rolled under ${driver} from a further group whose flavor is deleted`, async () => {
+      const groups = [
+        { name: "default-worker", size: 1 },
+        { name: "extra", size: 1, flavor: "m1.medium" },
+      ];
+      await sandbox.scenario({ driver, groups, timing });
+      sandbox.cloud.deleteFlavor("m1.medium");
+      const config = (await importedConfigs("prod")).find(({ adopt }) => adopt === "extra");
+      await startRun(config).ends("done");
+      await startRun({ ...config, flavor: "m1.large" }).ends("done");
+      const { removals } = await sandbox.referee.record();
+      assert.equal(removals.length, 1);
+      await assertNoViolations();
+    });
+  }
 });
 
 describeDraining("the ports that a Nova pool creates", () => {

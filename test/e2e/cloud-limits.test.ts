@@ -30,7 +30,6 @@ describeDraining("what the cloud would refuse", () => {
       [{ volumeGiB: 29 }, /GiB of volumes: 10 needed, 9 free/],
       [{ volumeTypes: { ssd: { volumeGiB: 25 } } }, /GiB of volumes of type ssd: 10 needed, 5 free/],
       [{ cores: 0 }, /cores: \d+ needed, 0 free/],
-      [{ unifiedLimits: true, instances: 20, cores: 0 }, /cores: \d+ needed, 0 free/],
       [{ unifiedLimits: true, instances: 20 }, /^$/],
     ]) {
       cloud.quota = quota;

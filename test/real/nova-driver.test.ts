@@ -41,7 +41,7 @@ describe("the Nova driver on the real services", function () {
     }
     await create("nova", "os-server-groups", "server_group", {
       name: "driver-apart",
-      policies: ["soft-anti-affinity"],
+      policies: ["anti-affinity"],
     });
     await admin.call("nova", "POST /flavors", { flavor: { name: "diskless", vcpus: 1, ram: 256, disk: 0 } });
     const imageId = await uploadImage(member, "driver:1.0");

@@ -186,7 +186,9 @@ export class MagnumDriver implements PoolDriver {
     });
   }
 
-  empty({ name, members }: Group): Promise<void> {
+  async empty(group: Group): Promise<void> {
+    const { name, members } = group;
+    if (await this.#canOnlyBeDeleted(name)) return this.delete(group);
     return this.#enqueueWrite(name, async () => {
       const [{ cluster, backend }, record] = await Promise.all([this.#observer.readCluster(), this.#read(name)]);
       if (!record || isDeleting(record)) return;
@@ -310,6 +312,16 @@ export class MagnumDriver implements PoolDriver {
       this.#startTimeoutMs,
       this.#clients.signal,
     );
+  }
+
+  /**
+   * The VEXXHOST driver looks up a group's image and flavor on every resize, even one to 0, but not on a deletion. See
+   * https://github.com/vexxhost/magnum-cluster-api/blob/3890a362/magnum_cluster_api/resources.py
+   */
+  async #canOnlyBeDeleted(name: string): Promise<boolean> {
+    if ((await this.#observer.readCluster()).backend.driver !== "vexxhost") return false;
+    const record = await this.#read(name);
+    return record !== undefined && !record.is_default && this.#observer.stuckStacks.isRetired(record);
   }
 
   #isStuck({ backend, record }: WriteTarget, members: readonly Member[], count: number): Promise<boolean> {

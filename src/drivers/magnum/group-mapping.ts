@@ -24,10 +24,12 @@ export function statusOf(record: GroupRecord): Group["status"] {
 export function reasonOf(record: GroupRecord): string | undefined {
   if (!hasFailed(record)) return undefined;
   const reason = record.status_reason ?? record.status;
-  if (!/\btrusts?\b|create_trust|OS-TRUST|application.credential/i.test(reason)) return reason;
+  if (!/\btrusts?\b|create_trust|OS-TRUST|application.credential|Missing required credential: roles/i.test(reason))
+    return reason;
   return (
     `${reason} (Heat needs a Keystone trust for each new node group, and Keystone may refuse one to an application ` +
-    "credential. Log in with a password, or ask the cloud's operator to let unrestricted credentials create trusts.)"
+    "credential, or to a federated user whose role comes from a mapped group. Log in with a Keystone password, or ask " +
+    "the cloud's operator to give the user the role directly or to let unrestricted credentials create trusts.)"
   );
 }
 

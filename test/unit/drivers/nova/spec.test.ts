@@ -38,6 +38,7 @@ describe("a Nova pool's generation", () => {
     "the order of lists": { networks: ["storage", "private"], securityGroups: ["ssh", "nodes"], zones: ["b", "a"] },
     "a repeated item": { zones: ["a", "b", "a"] },
     "the order and spelling of values": { metadata: { tier: 1, team: "shop" }, configDrive: "True" },
+    "ports that have no settings": { ports: { private: {}, storage: { allowedAddressPairs: [] } } },
     "what is adopted": { adopt: { servers: [ID] }, hybrid: true },
   };
   for (const [what, change] of Object.entries(same)) {
@@ -49,6 +50,12 @@ describe("a Nova pool's generation", () => {
       ...[{}, { networks: ["private"] }, { securityGroups: [] }, { keyPair: "me" }, { serverGroup: undefined }],
       ...[{ zones: ["a"] }, { userData: `${FULL.userData}x` }, { bootVolume: { size: 41, type: "ssd" } }],
       ...[{ bootVolume: { size: 40 } }, { metadata: {} }, { configDrive: false }],
+      ...[
+        { portSecurity: false },
+        { securityGroups: [] },
+        { vnicType: "direct" },
+        { allowedAddressPairs: [{ ipAddress: "10.0.0.9" }] },
+      ].map((port) => ({ ports: { private: port } })),
     ];
     assert.equal(new Set(changes.map(hashWith)).size, changes.length);
   });
