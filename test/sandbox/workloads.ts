@@ -34,6 +34,8 @@ export interface PodOptions {
   readonly annotations?: Readonly<Record<string, string>>;
   /** Claims to mount; `volume` makes them. */
   readonly claims?: readonly string[];
+  /** A claim of a block volume, which an init container gets as a device. */
+  readonly blockClaim?: string;
   readonly hostPaths?: readonly HostPath[];
   /** Mounts an `emptyDir`. */
   readonly scratch?: boolean;
@@ -48,6 +50,8 @@ export interface WorkloadOptions extends PodOptions {
 
 export interface DeploymentOptions extends WorkloadOptions {
   readonly strategy?: Wire<V1DeploymentStrategy>;
+  /** For pods whose `labels` set another `app`. */
+  readonly selector?: object;
 }
 
 export interface StatefulSetOptions extends WorkloadOptions {
@@ -78,8 +82,9 @@ function volumesOf({ claims = [], hostPaths = [], scratch }: PodOptions): {
 }
 
 function template(name: string, options: PodOptions): { metadata: object; spec: object } {
-  const { cpu = "100m", memory, onePerNode, labels, annotations, spec } = options;
+  const { cpu = "100m", memory, onePerNode, labels, annotations, blockClaim, spec } = options;
   const { volumes, volumeMounts } = volumesOf(options);
+  const volumeDevices = [{ name: blockClaim, devicePath: "/block" }];
   const apart = { labelSelector: selectorOf(name), topologyKey: "kubernetes.io/hostname" };
   return {
     metadata: { labels: { app: name, ...labels }, annotations },
@@ -88,6 +93,10 @@ function template(name: string, options: PodOptions): { metadata: object; spec: 
         { name: "main", image: `sandbox.test/${name}`, resources: { requests: { cpu, memory } }, volumeMounts },
       ],
       volumes,
+      ...(blockClaim && {
+        initContainers: [{ name: "device", image: `sandbox.test/${name}`, volumeDevices }],
+        volumes: [...volumes, { name: blockClaim, persistentVolumeClaim: { claimName: blockClaim } }],
+      }),
       ...(onePerNode && { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } } }),
       ...spec,
     },
@@ -110,8 +119,8 @@ export function budget(name: string, options: BudgetSpec & { namespace?: string;
 }
 
 export function deployment(name: string, options: DeploymentOptions = {}): Manifest[] {
-  const { replicas = 1, strategy } = options;
-  return workload("Deployment", name, options, { replicas, strategy, selector: selectorOf(name) });
+  const { replicas = 1, strategy, selector = selectorOf(name) } = options;
+  return workload("Deployment", name, options, { replicas, strategy, selector });
 }
 
 export function statefulSet(name: string, options: StatefulSetOptions = {}): Manifest[] {

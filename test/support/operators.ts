@@ -4,6 +4,7 @@ import { parsePool } from "../../src/config/schema/pool.ts";
 import { planPools } from "../../src/service/index.ts";
 import { KUBEVIRT_NODE_LABEL } from "../sandbox/operators/index.ts";
 import { untruths } from "../sandbox/referee/reports.ts";
+import { judge, pool as policyInput } from "../unit/policies/judge.ts";
 import { adoptedPool, describeDraining, sandbox } from "./draining.ts";
 
 /** Takes back the limits that the draining suites set. Only the soak stays short. */
@@ -17,6 +18,20 @@ export function describeOperators(title, body) {
     afterEach(() => Promise.all(running.splice(0).map((operator) => operator.stop())));
     body();
   });
+}
+
+/** A remedy must not send the user to a setting that the policy pack reports. */
+export function assertRemedyIsAllowed(message) {
+  const settings = {
+    skip: { drainRules: [{ action: "skip" }] },
+    "action: evict": { drainRules: [{ action: "evict" }] },
+    force: { onDrainTimeout: "force" },
+    "rollout.discardLocalData to": { discardLocalData: ["*"] },
+    evictOwnerless: { evictOwnerless: true },
+  };
+  const named = Object.entries(settings).filter(([words]) => message.includes(words));
+  const config = policyInput({ rollout: Object.assign({}, ...named.map(([, rollout]) => rollout)) });
+  for (const rule of ["drain-before-delete", "keep-promises"]) assert.equal(judge(rule, config), "", message);
 }
 
 /** `build` gets the old nodes' names, and returns the stand-ins by name. They are healthy when this resolves. */

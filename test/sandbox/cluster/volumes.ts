@@ -12,13 +12,14 @@ export interface VolumeOptions {
   readonly namespace?: string;
   /** Without a zone, the volume attaches anywhere. */
   readonly zone?: string;
+  readonly volumeMode?: "Filesystem" | "Block";
 }
 
 /** A Cinder volume and a claim of this name, bound to each other. */
-export function volume(claim: string, { namespace = "default", zone }: VolumeOptions = {}): Manifest[] {
+export function volume(claim: string, { namespace = "default", zone, volumeMode }: VolumeOptions = {}): Manifest[] {
   const volumeHandle = randomUUID();
   const volumeName = `pv-${volumeHandle}`;
-  const shared = { accessModes: ["ReadWriteOnce"], storageClassName: "" };
+  const shared = { accessModes: ["ReadWriteOnce"], storageClassName: "", volumeMode };
   const inZone = { matchExpressions: [{ key: CSI_ZONE_KEY, operator: "In", values: [zone] }] };
   return [
     {

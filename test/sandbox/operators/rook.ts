@@ -15,8 +15,6 @@ import { customOwner, nodeOf, Operator, ownedBy, type StopCause, type World } fr
 const MONITORS = ["a", "b", "c"];
 const OSD_BUDGET = "rook-ceph-osd";
 const MONITOR_BUDGET = "rook-ceph-mon-pdb";
-/** Each Deployment here has its own `app` label, so this one stands for Rook's. */
-const DAEMON_TYPE = "ceph_daemon_type";
 const FAILURE_DOMAIN = "topology-location-host";
 const HOSTNAME = "kubernetes.io/hostname";
 /** Longer than a reconciliation takes, as a real daemon's start is. */
@@ -80,10 +78,10 @@ export class Rook extends Operator {
   }
 
   protected isSettled(): boolean {
-    const helpers = ["crashcollector", "exporter"].flatMap((type) => this.pods(DAEMON_TYPE, type));
+    const helpers = ["crashcollector", "exporter"].flatMap((type) => this.#podsOf(type));
     return (
       this.#recovering.size === 0 &&
-      this.pods(DAEMON_TYPE, "osd").length === this.#osds.length &&
+      this.#podsOf("osd").length === this.#osds.length &&
       [OSD_BUDGET, MONITOR_BUDGET].every((name) => this.budget(name)?.spec?.maxUnavailable === 1) &&
       this.#osds.every(({ failureDomain }) => !this.budget(blockingBudgetOf(failureDomain))) &&
       helpers.length === 2 * this.#nodesWithDaemons().size &&
@@ -93,7 +91,7 @@ export class Rook extends Operator {
 
   protected podStopped(pod: Pod, cause: StopCause): void {
     const { name, labels } = pod.metadata;
-    if (labels?.[DAEMON_TYPE] === "mon" && this.#monitorsDown() > 1) {
+    if (labels?.app === "rook-ceph-mon" && this.#monitorsDown() > 1) {
       this.harm.push(`The monitors lost their quorum when ${name} ${cause}.`);
     }
     const osd = this.#osds.find(({ id }) => id === labels?.["ceph-osd-id"]);
@@ -116,7 +114,7 @@ export class Rook extends Operator {
     if (!this.#recovering.has(this.#drainingDomain ?? "")) this.#drainingDomain = unclean;
     const { namespace } = this;
     if (this.#drainingDomain === undefined) {
-      const selector = { matchExpressions: [{ key: DAEMON_TYPE, operator: "In", values: ["osd"] }] };
+      const selector = { matchExpressions: [{ key: "app", operator: "In", values: ["rook-ceph-osd"] }] };
       await this.ensure(ownedBy(this.#owner, budget(OSD_BUDGET, { namespace, maxUnavailable: 1, selector })));
     }
     for (const { failureDomain } of this.#osds) {
@@ -141,7 +139,7 @@ export class Rook extends Operator {
   async #syncMonitorBudget(): Promise<void> {
     const maxUnavailable = Math.max(1 - this.#monitorsDown(), 0);
     if (this.budget(MONITOR_BUDGET)?.spec?.maxUnavailable === maxUnavailable) return;
-    const selector = { matchLabels: { [DAEMON_TYPE]: "mon" } };
+    const selector = { matchLabels: { app: "rook-ceph-mon" } };
     for (const manifest of budget(MONITOR_BUDGET, { namespace: this.namespace, maxUnavailable, selector })) {
       await this.api.apply(manifest);
     }
@@ -157,18 +155,22 @@ export class Rook extends Operator {
     }
   }
 
+  #podsOf(type: string): Pod[] {
+    return this.pods("app", `rook-ceph-${type}`);
+  }
+
   #nodesWithDaemons(): Set<string> {
-    const daemons = ["mon", "mgr", "osd"].flatMap((type) => this.pods(DAEMON_TYPE, type));
+    const daemons = ["mon", "mgr", "osd"].flatMap((type) => this.#podsOf(type));
     return new Set(daemons.flatMap((pod) => nodeOf(pod) || []));
   }
 
   #monitorsDown(): number {
-    return MONITORS.length - this.pods(DAEMON_TYPE, "mon").filter((pod) => this.isUp(pod)).length;
+    return MONITORS.length - this.#podsOf("mon").filter((pod) => this.isUp(pod)).length;
   }
 
   #monitor(id: string): Manifest[] {
     const claim = `rook-ceph-mon-${id}`;
-    const apart = { labelSelector: { matchLabels: { [DAEMON_TYPE]: "mon" } }, topologyKey: HOSTNAME };
+    const apart = { labelSelector: { matchLabels: { app: "rook-ceph-mon" } }, topologyKey: HOSTNAME };
     const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } };
     const spec = { affinity, priorityClassName: "system-node-critical" };
     return [...volume(claim, { namespace: this.namespace }), ...this.#daemon("mon", id, { claims: [claim], spec })];
@@ -190,16 +192,20 @@ export class Rook extends Operator {
     const options = {
       labels,
       spec,
-      claims: [failureDomain],
+      blockClaim: failureDomain,
       hostPaths: [bridge, { path: "/run/udev" }],
       scratch: true,
     };
-    return [...volume(failureDomain, { namespace: this.namespace }), ...this.#daemon("osd", id, options, [bridge])];
+    return [
+      ...volume(failureDomain, { namespace: this.namespace, volumeMode: "Block" }),
+      ...this.#daemon("osd", id, options, [bridge]),
+    ];
   }
 
   #helpers(node: string): Manifest[] {
     const options = {
       cpu: "0",
+      labels: { [HOSTNAME]: node, node_name: node },
       annotations: { [SERVES_ITS_NODE]: "true", "sandbox/start-ms": "0" },
       spec: { nodeSelector: { [HOSTNAME]: node } },
     };
@@ -211,11 +217,13 @@ export class Rook extends Operator {
 
   #daemon(type: string, id: string, options: DeploymentOptions, disposable: readonly HostPath[] = []): Manifest[] {
     const paths = [...COMMON_PATHS, ...disposable].map(({ path }) => path).join();
+    const matchLabels = { app: `rook-ceph-${type}`, ceph_daemon_id: id };
     const manifests = deployment(`rook-ceph-${type}-${id}`, {
       strategy: { type: "Recreate" },
       ...options,
       namespace: this.namespace,
-      labels: { [DAEMON_TYPE]: type, ...options.labels },
+      selector: { matchLabels },
+      labels: { ...matchLabels, ...options.labels },
       annotations: { [DISPOSABLE_PATHS]: paths, "sandbox/start-ms": String(START_MS), ...options.annotations },
       hostPaths: [...COMMON_PATHS, ...(options.hostPaths ?? [])],
     });
