@@ -11,7 +11,7 @@ import { adoptedPool, describeDraining, sandbox } from "./draining.ts";
 const DEFAULTS = { bootTimeout: undefined, readyTimeout: undefined, drainTimeout: undefined };
 const PATIENCE_MS = 180_000;
 
-let running = [];
+const running = [];
 
 export function describeOperators(title, body) {
   describeDraining(title, () => {
