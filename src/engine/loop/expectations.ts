@@ -1,5 +1,5 @@
 import type { PodMove, Outage, EvictionRefusal, Expectations } from "../decide/snapshot.ts";
-import type { ClusterView } from "../model/index/cluster-index.ts";
+import type { ClusterView, WorkloadPods } from "../model/index/cluster-index.ts";
 import type { DisruptionBudget, Pod } from "../model/cluster.ts";
 import { guardsItsNode } from "../decide/drain/budgets.ts";
 import { hasReturned } from "../decide/drain/returning-pods.ts";
@@ -23,6 +23,14 @@ const NO_MOVE: Omit<PodMove, "workloadId" | "pool"> = {
   evictedPods: [],
   unstablePodUids: new Set(),
 };
+
+/** An operator that turns an eviction down may start a successor beside the pod, which is not one more replica. */
+const countsToRestore = (
+  pod: Pod,
+  replicas: WorkloadPods,
+  isRepeat: boolean,
+): Pick<WorkloadPods, "healthy" | "live"> =>
+  isRepeat && pod.owner?.kind === "Custom" ? { healthy: 0, live: 0 } : replicas;
 
 /** Remembers this run's evictions until the watch shows their effects, as a controller's expectations do. */
 export class ExpectationsTracker implements Expectations {
@@ -71,9 +79,7 @@ export class ExpectationsTracker implements Expectations {
     const id = workloadIdOf(pod);
     if (this.moves.has(id)) this.#pendingWorkloads.add(id);
     this.#seenAt = now;
-    if (isGone) this.guardedWork.delete(pod.uid);
-    if (this.refusals.has(pod.uid) && (isGone || !isLive(pod)) && !hasReturned(this.#cluster, pod))
-      this.lastOperatorMoveAt = now;
+    if (isGone || !isLive(pod)) this.#observeEnd(pod, now);
     this.#releasedPods.observe(pod, isGone);
     if (!this.history.observe(pod, isGone, now)) return;
     const outage = this.outages.get(id);
@@ -81,6 +87,11 @@ export class ExpectationsTracker implements Expectations {
     const move = this.#recovering.has(id) ? this.moves.get(id) : undefined;
     if (move && now < move.expiresAt) this.recoveredAt = now;
     if (move && (this.#cluster.replicas.get(id)?.healthy ?? 0) >= move.baseline) this.#recovering.delete(id);
+  }
+
+  #observeEnd(pod: Pod, now: number): void {
+    this.guardedWork.delete(pod.uid);
+    if (this.refusals.has(pod.uid) && !hasReturned(this.#cluster, pod)) this.lastOperatorMoveAt = now;
   }
 
   isStillLive(uid: string): boolean {
@@ -210,8 +221,7 @@ export class ExpectationsTracker implements Expectations {
     const lastAt = isRepeat ? earlier.lastAt : now;
     // An expired move is not carried over, because the workload's owner may have scaled it since.
     const { baseline, size } = isRepeat || now < earlier.expiresAt ? earlier : NO_MOVE;
-    // An operator that turns an eviction down may start a successor beside the pod, which is not one more replica.
-    const { healthy, live } = isRepeat && pod.owner?.kind === "Custom" ? { healthy: 0, live: 0 } : replicas;
+    const { healthy, live } = countsToRestore(pod, replicas, isRepeat);
     // The pods of a node that is not Ready read as unready, however well they run.
     const isNodeReady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready;
     const wasUnstable =

@@ -20,6 +20,11 @@ export interface CompletionWait {
   readonly stall?: string;
 }
 
+const waitForOneRun = ({ owner, restartPolicy }: Pod): CompletionWait =>
+  owner?.kind === "Job"
+    ? { reason: `it belongs to ${owner.id}` }
+    : { reason: `its restartPolicy is ${restartPolicy}`, isInferred: true };
+
 function requestedWaitOf(settings: RolloutSettings, pod: Pod): CompletionWait | undefined {
   const action = drainRuleFor(settings, pod)?.action;
   if (action) return action === "wait" ? { reason: "a drain rule says to wait" } : undefined;
@@ -33,8 +38,7 @@ function requestedWaitOf(settings: RolloutSettings, pod: Pod): CompletionWait | 
   if (pod.labels[CAPI_DRAIN_LABEL] === "wait-completed")
     return { reason: `it has ${CAPI_DRAIN_LABEL}: wait-completed` };
   if (!runsOnce(pod) || safe === "true" || (!pod.owner && settings.evictOwnerless)) return undefined;
-  if (pod.owner?.kind === "Job") return { reason: `it belongs to ${pod.owner.id}` };
-  return { reason: `its restartPolicy is ${pod.restartPolicy}`, isInferred: true };
+  return waitForOneRun(pod);
 }
 
 /** A pod that is only slow to start gets longer if nothing would make it again, since its eviction fails a build. */

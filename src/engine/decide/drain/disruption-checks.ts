@@ -89,6 +89,20 @@ export class DisruptionChecks {
     const [budget] = budgets;
     if (!pod.owner && !mayEvictOwnerless(pool.spec.rollout, pod)) return { kind: "ownerless" };
     if (budgets.length > 1) return { kind: "overlap", budgets };
+    const repeatBlocker = this.#repeatBlocker(candidate, budget);
+    if (repeatBlocker) return repeatBlocker;
+    if (!this.#snapshot.expectations.released.has(pod.uid) && this.#keepsReturning(candidate, queue))
+      return { kind: "returning" };
+    if (!pod.ready)
+      return budget && this.#stillCountsAsHealthy(pod, budget) ? { kind: "budgetInUse", budget } : undefined;
+    if (budget && this.#health.disruptionsAllowed(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
+      return this.#budgetBlocker(pod, budget);
+    return this.#maxUnavailableBlocker(candidate, queue, budget) ?? this.#ordinalBlocker(pod, queue);
+  }
+
+  /** Returns why an eviction that has been tried is not tried again now. */
+  #repeatBlocker({ pod, drain }: EvictionCandidate, budget: DisruptionBudget | undefined): EvictionBlocker | undefined {
+    const { pool } = drain;
     // Another eviction would only bring the pod back again. It goes with its server once its budget can spare it.
     if (cameDuringDrain(pod, drain.server.node) && isNodePod(this.#snapshot.cluster, pod))
       return budget && isExhausted(budget) ? { kind: "operatorBudget", budget } : { kind: "returning" };
@@ -98,13 +112,7 @@ export class DisruptionChecks {
         ? this.#budgetBlocker(pod, budget)
         : { kind: "refused", message: refusal.message };
     }
-    if (!this.#snapshot.expectations.released.has(pod.uid) && this.#keepsReturning(candidate, queue))
-      return { kind: "returning" };
-    if (!pod.ready)
-      return budget && this.#stillCountsAsHealthy(pod, budget) ? { kind: "budgetInUse", budget } : undefined;
-    if (budget && this.#health.disruptionsAllowed(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
-      return this.#budgetBlocker(pod, budget);
-    return this.#maxUnavailableBlocker(candidate, queue, budget) ?? this.#ordinalBlocker(pod, queue);
+    return undefined;
   }
 
   /** A primary turns unready for its switchover, and the Eviction API lets it go while the budget's status lags. */

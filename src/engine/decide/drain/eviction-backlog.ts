@@ -85,6 +85,9 @@ function activeCompletionWait({ pool, server }: NodeDrain, pod: Pod): Completion
   return onWorkTimeout === "evict" && plan.waitUntil((server.nodeState?.since ?? 0) + workTimeout) ? undefined : work;
 }
 
+const mayBeAskedToLeave = ({ pool }: NodeDrain, pod: Pod, work: CompletionWait | undefined): boolean =>
+  !work || (work.isInferred === true && isEvictionGuarded(pool, pod));
+
 export class EvictionBacklog {
   /** The drains with the fewest pods come first, so that shared budgets are spent on emptying one node. */
   readonly drains: NodeDrain[];
@@ -128,8 +131,8 @@ export class EvictionBacklog {
       const work = activeCompletionWait(drain, pod);
       if (isInGracePeriod) drain.block(pod, { kind: "nodeNotReady" });
       else if (work) drain.awaitWork(pod, work);
-      const mayBeAsked = !work || (work.isInferred && isEvictionGuarded(drain.pool, pod));
-      if (!isInGracePeriod && mayBeAsked && order === first) this.#enqueue(replicas, { pod, drain });
+      if (!isInGracePeriod && mayBeAskedToLeave(drain, pod, work) && order === first)
+        this.#enqueue(replicas, { pod, drain });
     }
   }
 

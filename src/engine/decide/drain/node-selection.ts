@@ -173,6 +173,7 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
     drains.some(({ pods, stalled, unschedulable }) => pods.length > 0 && (!stalled || unschedulable.length > 0));
   if (fitting.length > 0 || capacityComing || isTrying) return [...chosen, ...fitting];
   const first = candidates.slice(0, MAX_SCORED_NODES).find((server) => order.mayCordon(pool, server));
-  if (first) order.recordCordon(pool, first);
-  return first ? [...chosen, first] : chosen;
+  if (!first) return chosen;
+  order.recordCordon(pool, first);
+  return [...chosen, first];
 }

@@ -39,6 +39,14 @@ function canDoWithout(cluster: ClusterView, { name }: Node, pods: readonly Pod[]
   return pods.filter((pod) => isHealthy(pod) && isElsewhere(pod)).length >= required;
 }
 
+function canWorkloadSpare(cluster: ClusterView, node: Node, pod: Pod, hasBudget: boolean): boolean {
+  const id = workloadIdOf(pod);
+  const replicas = [...(cluster.replicas.get(id)?.pods ?? [])];
+  const desired = cluster.workloads.get(id)?.replicas ?? replicas.length;
+  const required = hasBudget ? Math.min(1, desired - 1) : desired - defaultMaxUnavailable(desired);
+  return canDoWithout(cluster, node, replicas, required);
+}
+
 /** A pod that has come back goes with its server, unless that would cost more than its eviction did. */
 export function goesWithServer(cluster: ClusterView, settings: RolloutSettings, pod: Pod, node: Node): boolean {
   if (!cameDuringDrain(pod, node) || !isLive(pod)) return false;
@@ -56,9 +64,5 @@ export function goesWithServer(cluster: ClusterView, settings: RolloutSettings, 
   );
   if (isNodePod(cluster, pod)) return isWithinBudgets;
   if (!isWithinBudgets || !ignoresCordons(pod) || !isRecreated(pod) || !isStateless) return false;
-  const id = workloadIdOf(pod);
-  const replicas = [...(cluster.replicas.get(id)?.pods ?? [])];
-  const desired = cluster.workloads.get(id)?.replicas ?? replicas.length;
-  const required = budgets.length > 0 ? Math.min(1, desired - 1) : desired - defaultMaxUnavailable(desired);
-  return !surgedSingleton(cluster, settings, pod) && canDoWithout(cluster, node, replicas, required);
+  return !surgedSingleton(cluster, settings, pod) && canWorkloadSpare(cluster, node, pod, budgets.length > 0);
 }
