@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
+import type { Check } from "./check.ts";
 import { assertHas, UNKNOWN_ID, UUID } from "./expect.ts";
 import { during, eventually } from "./fixtures.ts";
-import type { Check } from "./index.ts";
 
 export function cinderCases(check: Check): void {
   check("shows a boot volume, and does not delete it", async ({ given, cinder, nova, volumes }) => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
+import type { Check } from "./check.ts";
 import { assertHas, UNKNOWN_ID } from "./expect.ts";
-import type { Check } from "./index.ts";
 
 const listed = async (images, query) =>
   (await images.read(`GET images?${new URLSearchParams(query)}`)).images.map(({ id }) => id);

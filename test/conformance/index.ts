@@ -1,17 +1,15 @@
 /** The calls that the product makes to OpenStack, with answers that the real and the simulated services must share. */
+import type { Check } from "./check.ts";
 import { cinderCases } from "./cinder.ts";
 import type { ConformanceCloud } from "./cloud.ts";
 import { Fixtures } from "./fixtures.ts";
 import { glanceCases } from "./glance.ts";
-import { logIn, type Member } from "./member.ts";
+import { logIn } from "./member.ts";
 import { neutronCases } from "./neutron.ts";
 import { novaActionCases } from "./nova-actions.ts";
 import { novaCreateCases } from "./nova-create.ts";
 import { novaCases } from "./nova.ts";
 import { octaviaCases } from "./octavia.ts";
-
-/** Declares one test, like Mocha's `it`. */
-export type Check = (title: string, test: (context: Member & { given: Fixtures }) => Promise<void>) => void;
 
 const SERVICES = {
   Glance: glanceCases,

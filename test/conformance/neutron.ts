@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
+import type { Check } from "./check.ts";
 import { ADDRESS, assertHas, UNKNOWN_ID, UUID } from "./expect.ts";
 import { during } from "./fixtures.ts";
-import type { Check } from "./index.ts";
 
 const PAIR = { ip_address: "10.100.0.0/16" };
 

@@ -1,9 +1,9 @@
 /** What Nova does to a server that it has, and when it refuses to. */
 import assert from "node:assert/strict";
 import { MetadataFullError } from "../../src/clients/openstack/nova-metadata.ts";
+import type { Check } from "./check.ts";
 import { assertHas } from "./expect.ts";
 import { during, eventually } from "./fixtures.ts";
-import type { Check } from "./index.ts";
 
 const TASK = "OS-EXT-STS:task_state";
 const POWER = "OS-EXT-STS:power_state";

@@ -1,8 +1,8 @@
 /** How Nova makes and deletes a server, or fails to. */
 import assert from "node:assert/strict";
+import type { Check } from "./check.ts";
 import { assertHas, UNKNOWN_ID, UUID } from "./expect.ts";
 import { during, eventually } from "./fixtures.ts";
-import type { Check } from "./index.ts";
 
 const GIB = 2 ** 30;
 const usageOf = async (compute) => (await compute.read("GET limits")).limits.absolute;

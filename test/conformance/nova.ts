@@ -1,8 +1,8 @@
 /** What Nova shows. */
 import assert from "node:assert/strict";
+import type { Check } from "./check.ts";
 import { ADDRESS, assertHas, TIMESTAMP, UNKNOWN_ID } from "./expect.ts";
 import { during } from "./fixtures.ts";
-import type { Check } from "./index.ts";
 
 const limitsOf = async (compute) => (await compute.read("GET limits")).limits.absolute;
 

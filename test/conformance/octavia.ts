@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
+import type { Check } from "./check.ts";
 import { assertHas, UNKNOWN_ID, UUID } from "./expect.ts";
 import { during, eventually } from "./fixtures.ts";
-import type { Check } from "./index.ts";
 
 /** It is on loopback, where the simulation's HAProxy may safely connect. */
 const MEMBER = { address: "127.0.0.2", protocol_port: 9 };
