@@ -1,10 +1,11 @@
 /** Small, crowded clusters as Kubernetes manifests, in which each hard constraint often decides. */
 import * as fc from "fast-check";
-import { CSI_ZONE_KEY } from "../sandbox/cluster/volumes.ts";
+import { CSI_DRIVER, CSI_ZONE_KEY } from "../sandbox/cluster/volumes.ts";
 import { HOST, ZONE } from "../support/objects.ts";
 
 export const NAMESPACES = ["default", "shop"];
 export const ZONES = ["a", "b", "c"];
+export const ZONELESS_CLAIMS = ["one", "two", "three"];
 const APPS = ["web", "db", "api"];
 const REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution";
 const GPU = "example.com/gpu";
@@ -130,7 +131,11 @@ const containers = (prefix, fields) =>
   );
 
 const required = (times, arbitrary) => oneIn(times, fc.record({ [REQUIRED]: arbitrary }));
-const claim = (zone) => [{ name: "data", persistentVolumeClaim: { claimName: `in-${zone}` } }];
+const volumesOf = (claims) => claims.map((claimName) => ({ name: claimName, persistentVolumeClaim: { claimName } }));
+const claims = fc.oneof(
+  oneOf(...ZONES).map((zone) => [`in-${zone}`]),
+  fc.uniqueArray(oneOf(...ZONELESS_CLAIMS), { minLength: 1, maxLength: 2 }),
+);
 
 const template = oneOf(...APPS).chain((app) =>
   fc.record({
@@ -144,7 +149,7 @@ const template = oneOf(...APPS).chain((app) =>
       ),
       tolerations: oneIn(2, some(toleration)),
       nodeSelector: oneIn(8, oneOf({ tier: "web" }, { [ZONE]: "a" })),
-      volumes: oneIn(8, oneOf(...ZONES).map(claim)),
+      volumes: oneIn(3, claims.map(volumesOf)),
       topologySpreadConstraints: oneIn(
         2,
         fc.uniqueArray(spread(app), { minLength: 1, maxLength: 2, selector: (s) => s.topologyKey }),
@@ -177,6 +182,44 @@ export async function storyOf(seed) {
     steps,
   };
 }
+
+export const csiNodeOf = (name, count) => ({
+  kind: "CSINode",
+  metadata: { name },
+  spec: { drivers: [{ name: CSI_DRIVER, nodeID: name, allocatable: count === undefined ? undefined : { count } }] },
+});
+
+/** Two in three of a story's nodes have an attach limit. */
+export const csiNodesOf = ({ nodes }) => nodes.map(({ metadata }, at) => csiNodeOf(metadata.name, [1, 2][at % 3]));
+
+export const PRIORITY_CLASSES = [
+  { metadata: { name: "filler" }, value: -10 },
+  { metadata: { name: "low" }, value: -5 },
+  { metadata: { name: "patient" }, value: 100, preemptionPolicy: "Never" },
+].map((rest) => ({ kind: "PriorityClass", ...rest }));
+
+const asking = (cpu, priorityClassName?, hostPort?) => ({
+  priorityClassName,
+  containers: [
+    {
+      name: "main",
+      image: "sandbox.test/app",
+      resources: { requests: { cpu } },
+      ports: hostPort && [{ containerPort: 80, hostPort }],
+    },
+  ],
+});
+
+/** Each has the pods on a node of 4 CPUs, the pod that comes, and the positions of its victims if it gets room. */
+export const PREEMPTION_CASES = [
+  ["takes the lowest pod", [asking("2", "low"), asking("2", "filler")], asking("2"), [1]],
+  ["takes several pods", [asking("1", "low"), asking("1", "filler"), asking("2")], asking("2"), [0, 1]],
+  ["spares a lower pod that still fits", [asking("3", "low"), asking("1", "filler")], asking("3"), [0]],
+  ["frees a host port", [asking("1", "filler", 80), asking("1", "filler")], asking("1", undefined, 80), [0]],
+  ["takes none where all would not do", [asking("1", "filler"), asking("3")], asking("2"), undefined],
+  ["takes none of its own priority", [asking("4", "filler")], asking("1", "filler"), undefined],
+  ["takes none under preemptionPolicy: Never", [asking("4", "filler")], asking("1", "patient"), undefined],
+];
 
 /** Three pods spread over the hosts by this selector, while one of two nodes is cordoned and empty. */
 export function storyBesideDrainedNode(name, labelSelector) {

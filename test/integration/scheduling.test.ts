@@ -2,14 +2,24 @@
 import assert from "node:assert/strict";
 import { transformNode } from "../../src/clients/kubernetes/transform/node.ts";
 import { transformPod } from "../../src/clients/kubernetes/transform/pod.ts";
-import { transformVolume } from "../../src/clients/kubernetes/transform/storage.ts";
+import { transformCsiNode, transformVolume } from "../../src/clients/kubernetes/transform/storage.ts";
 import { Scheduler } from "../../src/engine/scheduling/scheduler.ts";
 import { type BareCluster, startBareCluster } from "../sandbox/cluster/bare.ts";
 import { isUsable, pathOf } from "../sandbox/cluster/kinds.ts";
 import { until } from "../sandbox/until.ts";
 import { barePod, volume } from "../sandbox/workloads.ts";
 import { changeOf, indexOf } from "../support/objects.ts";
-import { NAMESPACES, storyBesideDrainedNode, storyOf, ZONES } from "./scheduling-cases.ts";
+import {
+  csiNodeOf,
+  csiNodesOf,
+  NAMESPACES,
+  PREEMPTION_CASES,
+  PRIORITY_CLASSES,
+  storyBesideDrainedNode,
+  storyOf,
+  ZONELESS_CLAIMS,
+  ZONES,
+} from "./scheduling-cases.ts";
 
 const CLUSTERS = Number(process.env.SCHEDULING_CLUSTERS ?? 24);
 const FIRST_SEED = Number(process.env.SCHEDULING_SEED ?? 1);
@@ -21,8 +31,9 @@ const MARKER = "marker";
 describe("The scheduling model, against the real kube-scheduler", () => {
   let cluster: BareCluster;
   let volumes;
+  let csiNodes;
   let serial = 0;
-  const counts = { bound: 0, refused: 0, moves: 0 };
+  const counts = { bound: 0, refused: 0, moves: 0, atLimit: 0 };
 
   const podWhen = (ref, holds) =>
     new Promise((resolve) => {
@@ -72,6 +83,21 @@ describe("The scheduling model, against the real kube-scheduler", () => {
     });
   }
 
+  /** The marker's limit comes last, so once it holds a pod back, the scheduler has read all the others. */
+  async function createCsiNodes() {
+    const stories = await Promise.all(Array.from({ length: CLUSTERS }, (_, at) => storyOf(FIRST_SEED + at)));
+    const created = await Promise.all(stories.flatMap(csiNodesOf).map((manifest) => cluster.api.create(manifest)));
+    csiNodes = created.map(transformCsiNode);
+    await cluster.api.create(csiNodeOf(MARKER, 0));
+    await until("the scheduler to know the attach limits", async () => {
+      const probe = await cluster.api.create(barePod(`limit-${++serial}`, { cpu: "0", claims: ["beyond-limit"] })[0]);
+      const { notRunningReason = "" } = transformPod(await podWhen(probe.metadata, isDecided));
+      await cluster.api.delete("Pod", probe.metadata, AT_ONCE);
+      await schedulerCatchesUp();
+      return notRunningReason.includes("max volume count");
+    });
+  }
+
   before(async () => {
     cluster = await startBareCluster();
     await cluster.api.create({ kind: "Namespace", metadata: { name: "shop" } });
@@ -80,8 +106,13 @@ describe("The scheduling model, against the real kube-scheduler", () => {
     await createVolumes(
       NAMESPACES.flatMap((namespace) => ZONES.flatMap((zone) => volume(`in-${zone}`, { namespace, zone }))),
     );
-    await createVolumes(volume("last"));
+    await createVolumes(
+      NAMESPACES.flatMap((namespace) => ZONELESS_CLAIMS.flatMap((name) => volume(name, { namespace }))),
+    );
+    await createVolumes([...volume("last"), ...volume("beyond-limit")]);
     await schedulerCatchesUp(["last"]);
+    await createCsiNodes();
+    await Promise.all(PRIORITY_CLASSES.map((manifest) => cluster.api.create(manifest)));
     volumes = (await cluster.api.list("PersistentVolume")).map(transformVolume);
   });
 
@@ -93,14 +124,22 @@ describe("The scheduling model, against the real kube-scheduler", () => {
 
   after(async () => {
     await cluster.stop();
-    console.log(`    ${counts.bound} pods bound, ${counts.refused} refused; ${counts.moves} of them all were moves`);
+    console.log(
+      `    ${counts.bound} pods bound, ${counts.refused} refused; ${counts.moves} of them all were moves, and ${counts.atLimit} met an attach limit`,
+    );
   });
+
+  function count({ nodeName, notRunningReason = "" }) {
+    counts[nodeName ? "bound" : "refused"]++;
+    if (notRunningReason.includes("max volume count")) counts.atLimit++;
+  }
 
   /** Compares the two on each step, and returns how many pods are on nodes at the end. */
   async function play(story) {
     const nodes = await Promise.all(story.nodes.map(createNode));
     await schedulerCatchesUp();
     const index = indexOf([...nodes, ...volumes]);
+    for (const object of csiNodes) index.apply({ kind: "csiNodes", object });
     const placed = [];
     for (const { pick, moves } of story.steps) {
       const [evicted] = moves ? placed.splice(pick % placed.length, 1) : [];
@@ -131,7 +170,7 @@ describe("The scheduling model, against the real kube-scheduler", () => {
         details,
       );
 
-      counts[pod.nodeName ? "bound" : "refused"]++;
+      count(pod);
       if (evicted) index.apply({ ...changeOf(evicted.pod), removed: true });
       if (pod.nodeName) {
         index.apply(changeOf(pod));
@@ -150,6 +189,27 @@ describe("The scheduling model, against the real kube-scheduler", () => {
   it("agrees that a spread with an empty selector holds nothing back", async () => {
     assert.equal(await play(storyBesideDrainedNode("free", {})), 3);
   });
+
+  for (const [behaviour, present, spec, expected] of PREEMPTION_CASES) {
+    it(`agrees that preemption ${behaviour}`, async () => {
+      const status = { allocatable: { cpu: "4", pods: "110" }, conditions: [{ type: "Ready", status: "True" }] };
+      const node = await createNode({ kind: "Node", metadata: { name: `full-${++serial}` }, status });
+      const create = async (own) => {
+        const metadata = { name: `pod-${++serial}`, namespace: "default" };
+        return transformPod(await cluster.api.create({ kind: "Pod", metadata, spec: own }));
+      };
+      const pods = await Promise.all(present.map((own) => create({ ...own, nodeName: node.name })));
+      await schedulerCatchesUp();
+      const pod = await create(spec);
+      const { nominatedNodeName } = (await podWhen(pod, isDecided)).status;
+      assert.equal(nominatedNodeName, expected && node.name);
+      await Promise.all((expected ?? []).map((at) => podWhen(pods[at], ({ metadata }) => metadata.deletionTimestamp)));
+
+      const scheduler = new Scheduler(indexOf([node, ...pods]), { candidates: [node], preemptible: new Set(pods) });
+      const victims = pod.constraints.preempts ? scheduler.place(pod)?.victims : undefined;
+      assert.deepEqual(victims?.map((victim) => pods.indexOf(victim)).sort(), expected);
+    });
+  }
 
   for (let seed = FIRST_SEED; seed < FIRST_SEED + CLUSTERS; seed++) {
     it(`agrees on every pod of cluster ${seed}`, async () => {

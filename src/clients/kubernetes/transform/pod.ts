@@ -33,7 +33,7 @@ export function transformPod(raw: RawPod): Pod {
     annotations: pickLabels(annotations, (key) => KEPT_ANNOTATIONS.has(key)),
     nodeName: spec.nodeName,
     wasCreatedBound: wasCreatedBound(metadata),
-    isGated: (spec.schedulingGates ?? []).length > 0,
+    isGated: isGated(spec),
     createdAt,
     deletionDeadline: deletionTimestamp ? Date.parse(deletionTimestamp) : undefined,
     finalizers,
@@ -64,6 +64,8 @@ function ownerOf({ namespace, labels, ownerReferences }: RawPod["metadata"], rel
   }
   return { kind: kind as Owner["kind"], id: `${kind} ${namespace}/${name}` };
 }
+
+const isGated = ({ schedulingGates = [] }: Partial<RawPodSpec>): boolean => schedulingGates.length > 0;
 
 const revisionOf = (labels: Labels): string | undefined =>
   labels[POD_TEMPLATE_HASH_LABEL] ?? labels["controller-revision-hash"];

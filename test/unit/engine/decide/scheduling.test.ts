@@ -164,8 +164,8 @@ describe("Pending pods that will take no room, on the model", () => {
 describe("pods whose place depends on other pods that move, on the model", () => {
   const spreadOver = (key, replicas, rest = {}, options = {}) =>
     deployment("web", replicas, { needs: { spread: [make.spread("web", key, rest)] }, ...options });
-  const beside = (name, replicas, other, rest = {}, key = HOST) =>
-    deployment(name, replicas, { needs: { affinity: [make.term(other, key)] }, ...rest });
+  const beside = (name, replicas, other, rest = {}) =>
+    deployment(name, replicas, { needs: { affinity: [make.term(other)] }, ...rest });
   const denyBindings = (sim) =>
     sim.world.calls.intercept(({ kind, phase }) => {
       if (kind === "cluster.bindPod" && phase === "before") throw new RolloutError("KubernetesForbidden", "No right.");
