@@ -17,13 +17,13 @@ import {
   type ClusterRecord,
   type ClusterSummary,
   type GroupRecord,
-  type GroupSummary,
   hasFailed,
   isDeleting,
   isMaster,
 } from "../../clients/openstack/magnum/records.ts";
 import type { PoolChange, PreparedPool } from "../plugin.ts";
 import { prepareMagnumPool } from "./preflight.ts";
+import { deleteFailedServer, deleteThroughNova } from "./server-deletion.ts";
 import { HelmRelease } from "./helm-release.ts";
 import { nodesToRemove, unsafeScaleDownReason, notDeleting, vacantIndexes } from "./scale-down.ts";
 import { sleep } from "../../lib/clock.ts";
@@ -34,7 +34,6 @@ import { monotonicClock } from "../../lib/system-clock.ts";
  * https://github.com/openstack/magnum/blob/22.0.0/magnum/service/periodic.py
  */
 const START_TIMEOUT_MS = 25_000;
-const SERVER_DELETE_TIMEOUT_MS = 120_000;
 const TIMESTAMP_RESOLUTION_MS = 1000;
 
 const hasBeenResized = ({ status }: GroupRecord): boolean => status.startsWith("UPDATE_");
@@ -131,7 +130,7 @@ export class MagnumDriver implements PoolDriver {
   grow({ name, members }: Group, size: number): Promise<void> {
     return this.#enqueueWrite(name, async () => {
       let target = await this.#target(name);
-      if (await this.#isStuck(target, members, size)) {
+      if (await this.#observer.isStuck(target, members, size)) {
         throw new RolloutError(
           "ImageOrFlavorUnavailable",
           `Heat cannot grow node group ${name}, because its stack uses a retired image or flavor. Roll the pool to a new image.`,
@@ -178,8 +177,8 @@ export class MagnumDriver implements PoolDriver {
       return { target: { ...target, record: latest }, names: [...nodesToRemove(driver, chosen, count), ...vacant] };
     };
     await this.#enqueueWrite(group.name, async () => {
-      if (await this.#isStuck(await this.#target(group.name), group.members, count))
-        return this.#deleteThroughNova(members);
+      if (await this.#observer.isStuck(await this.#target(group.name), group.members, count))
+        return deleteThroughNova(this.#clients, members);
       let checked = await check();
       if (await this.#widenLimits(checked.target, count)) checked = await check();
       await this.#resize(checked.target, count, checked.names);
@@ -188,11 +187,12 @@ export class MagnumDriver implements PoolDriver {
 
   async empty(group: Group): Promise<void> {
     const { name, members } = group;
-    if (await this.#canOnlyBeDeleted(name)) return this.delete(group);
+    if (await this.#observer.canOnlyBeDeleted(name)) return this.delete(group);
     return this.#enqueueWrite(name, async () => {
       const [{ cluster, backend }, record] = await Promise.all([this.#observer.readCluster(), this.#read(name)]);
       if (!record || isDeleting(record)) return;
-      if (await this.#isStuck({ cluster, backend, record }, members, 0)) return this.#deleteThroughNova(members);
+      if (await this.#observer.isStuck({ backend, record }, members, 0))
+        return deleteThroughNova(this.#clients, members);
       // A scale-down that failed halfway leaves a count of 0 while some servers still exist, so it is sent again.
       if (record.node_count === 0 && !(hasFailed(record) && members.length > 0)) return;
       let target = { cluster, backend, record };
@@ -238,7 +238,7 @@ export class MagnumDriver implements PoolDriver {
       const pause = sleep(monotonicClock, pauseMs, this.#clients.signal);
       // The failed servers are deleted first to stay within the quota, because Heat would build each replacement while
       // the old server still exists.
-      await Promise.all([pause, ...failed.map((member) => this.#deleteFailedServer(member))]);
+      await Promise.all([pause, ...failed.map((member) => deleteFailedServer(this.#clients, member))]);
       this.#clients.signal.throwIfAborted();
       if (!resizes) return;
       const members = await this.#observer.members(record);
@@ -312,38 +312,6 @@ export class MagnumDriver implements PoolDriver {
       this.#startTimeoutMs,
       this.#clients.signal,
     );
-  }
-
-  /**
-   * The VEXXHOST driver looks up a group's image and flavor on every resize, even one to 0, but not on a deletion. See
-   * https://github.com/vexxhost/magnum-cluster-api/blob/3890a362/magnum_cluster_api/resources.py
-   */
-  async #canOnlyBeDeleted(name: string): Promise<boolean> {
-    if ((await this.#observer.readCluster()).backend.driver !== "vexxhost") return false;
-    const record = await this.#read(name);
-    return record !== undefined && !record.is_default && this.#observer.stuckStacks.isRetired(record);
-  }
-
-  #isStuck({ backend, record }: WriteTarget, members: readonly Member[], count: number): Promise<boolean> {
-    const readGroups = (): Promise<GroupSummary[]> => this.#clients.magnum.groups(this.#uuid);
-    return this.#observer.stuckStacks.isStuck(backend.driver, { record, members }, readGroups, count);
-  }
-
-  async #deleteThroughNova(members: readonly Member[]): Promise<void> {
-    for (const { id } of notDeleting(members)) await this.#clients.nova.deleteServer(id);
-  }
-
-  async #deleteFailedServer({ id, name, status }: Member): Promise<void> {
-    const { nova, signal } = this.#clients;
-    const server = await nova.server(id);
-    if (!server) return;
-    if (![status, "failed", "deleting"].includes(server.status)) {
-      throw transientError("ConcurrentChange", `Server ${name} was not discarded, because it is now ${server.status}.`);
-    }
-    await nova.deleteServer(id);
-    if (!(await pollUntil(async () => !(await nova.server(id)), SERVER_DELETE_TIMEOUT_MS, signal))) {
-      throw transientError("ServerDeleting", `Nova has not finished deleting the failed server ${name} (${id}).`);
-    }
   }
 
   /** Widens the group's limits to allow this count, and returns true if they had to change. */

@@ -131,6 +131,26 @@ export class MagnumObserver {
     return { cluster, template, backend: backendOf(driver, await magnum.newestMinor(), cluster, template) };
   }
 
+  /**
+   * The VEXXHOST driver looks up a group's image and flavor on every resize, even one to 0, but not on a deletion. See
+   * https://github.com/vexxhost/magnum-cluster-api/blob/3890a362/magnum_cluster_api/resources.py
+   */
+  async canOnlyBeDeleted(name: string): Promise<boolean> {
+    if ((await this.readCluster()).backend.driver !== "vexxhost") return false;
+    const record = await this.#clients.magnum.group(this.#cluster.uuid, name);
+    return record !== undefined && !record.is_default && this.stuckStacks.isRetired(record);
+  }
+
+  /** Tells whether Heat would fail an update of the group to this count, as it has failed one before. */
+  isStuck(
+    { backend, record }: { backend: MagnumBackend; record: GroupRecord },
+    members: readonly Member[],
+    count: number,
+  ): Promise<boolean> {
+    const readGroups = (): Promise<GroupSummary[]> => this.#clients.magnum.groups(this.#cluster.uuid);
+    return this.stuckStacks.isStuck(backend.driver, { record, members }, readGroups, count);
+  }
+
   /** The default boot volume is known only after `observe`. */
   async usageContext(): Promise<UsageContext> {
     return { ...(await this.readCluster()), defaultBootVolume: this.#defaultBootVolume };

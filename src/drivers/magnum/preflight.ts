@@ -1,6 +1,6 @@
 /** Checks a Magnum pool against the cloud. It writes nothing. */
 import { ifReadable } from "../../clients/openstack/optional-reads.ts";
-import type { Group } from "../../engine/model/cloud.ts";
+import type { CloudView, Group, GroupSettings } from "../../engine/model/cloud.ts";
 import type { Problem } from "../../lib/errors.ts";
 import { imageFitErrors } from "../openstack/image-fit.ts";
 import type { PoolChange, PreparedPool } from "../plugin.ts";
@@ -26,8 +26,7 @@ async function stuckStackWarnings(
   { magnum }: MagnumClients,
   observer: MagnumObserver,
   { cluster, backend }: UsageContext,
-  { name }: Group,
-  count: number,
+  { name, count }: { readonly name: string; readonly count: number },
 ): Promise<Problem[]> {
   const records = backend.driver === "heat" ? await magnum.groups(cluster.uuid) : [];
   const record = records.find((each) => each.name === name);
@@ -39,27 +38,38 @@ async function stuckStackWarnings(
   return [{ reason: "CleanupIncomplete", message }];
 }
 
+function describeChange(
+  { pool: { journal }, template, spec }: PoolChange,
+  { groups, defaults }: CloudView,
+): { current: Group | undefined; inherited: GroupSettings; isNewGeneration: boolean } {
+  const current = groups.get(journal?.settled?.group ?? spec.adopt ?? "");
+  return {
+    current,
+    inherited: journal?.inherited ?? current?.settings ?? defaults.settings,
+    isNewGeneration: !spec.inPlace && (journal ? journal.settled?.hash !== template.hash : !current),
+  };
+}
+
 export async function prepareMagnumPool(
   clients: MagnumClients,
   observer: MagnumObserver,
   change: PoolChange,
 ): Promise<PreparedPool> {
-  const { pool, template, spec } = change;
-  const { journal } = pool;
-  const { groups, defaults } = await change.readView();
+  const { pool, template } = change;
+  const view = await change.readView();
   const context = await observer.usageContext();
-  const current = groups.get(journal?.settled?.group ?? spec.adopt ?? "");
-  const inherited = journal?.inherited ?? current?.settings ?? defaults.settings;
-  const isNewGeneration = !spec.inPlace && (journal ? journal.settled?.hash !== template.hash : !current);
+  const { current, inherited, isNewGeneration } = describeChange(change, view);
   const sizeAfter = isNewGeneration ? 0 : (template.range?.max ?? template.size);
   const [bootErrors, ...warnings] = await Promise.all([
     imageFitErrors(clients, template, {
       volumeGiB: bootVolumeOf(context, mergeMagnumLabels(inherited.labels, magnumLabelsOf(template)))?.size,
       volumeKey: context.backend.driver === "vexxhost" ? "magnumLabels.boot_volume_size" : undefined,
-      precedents: [...groups.values()],
+      precedents: [...view.groups.values()],
     }),
     isNewGeneration ? keyPairWarnings(clients, context) : [],
-    current && sizeAfter < current.size ? stuckStackWarnings(clients, observer, context, current, sizeAfter) : [],
+    current && sizeAfter < current.size
+      ? stuckStackWarnings(clients, observer, context, { name: current.name, count: sizeAfter })
+      : [],
   ]);
   return { pool, bootErrors, warnings: warnings.flat() };
 }

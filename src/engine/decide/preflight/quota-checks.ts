@@ -77,6 +77,14 @@ function groupQuotaAdvice(pool: PoolContext, demand: QuotaDemand, shortages: rea
   return `Raise the quota, or delete ${unused}.`;
 }
 
+function describeClaims(
+  claims: readonly { readonly pool: string; readonly amounts: QuotaAmounts }[],
+  shortages: readonly Shortage[],
+): string {
+  const sharing = claims.filter(({ amounts }) => shortages.some(({ name }) => (amounts[name] ?? 0) > 0));
+  return sharing.length > 0 ? ` beside what pool ${formatList(sharing.map(({ pool }) => pool))} will take` : "";
+}
+
 function groupSizeErrors({ bounds }: PoolContext, target: GroupTemplate, { usage }: QuotaDemand): FieldError[] {
   const { name, limit = Infinity } = usage?.maxServers ?? {};
   if (name === undefined || bounds.size <= limit) return [];
@@ -99,19 +107,18 @@ export function quotaErrors(
   const claims = others.map((other) => ({ pool: other.name, amounts: netAmountsOf(other) }));
   const free = claims.reduce((left, { amounts }) => takeAmounts(left, amounts), freeAmountsOf(snapshot.cloud.quota));
   const growth = Math.max(0, bounds.unrequested - membership.leaving.length);
-  const first = why ? count : Math.min(bounds.unrequested, count + growth);
+  const first = Math.min(bounds.unrequested, count + growth);
   const atFirst = shortagesOf(free, amountsFor(demand, first));
   const shortages = atFirst.length > 0 ? atFirst : shortagesOf(free, lastStepAmounts(pool, demand, first));
   if (shortages.length === 0) return groupSizeErrors(pool, target, demand);
   const isRoll = membership.leaving.length > 0 && growth === 0;
   const fitsWithNoSurge = isRoll && !why && shortagesOf(free, lastStepAmounts(pool, demand, 0)).length === 0;
-  const sharing = claims.filter(({ amounts }) => shortages.some(({ name }) => (amounts[name] ?? 0) > 0));
   const servers = atFirst.length > 0 ? `${Math.max(1, first)} more` : `all ${bounds.unrequested} servers`;
   const groupAdvice = groupQuotaAdvice(pool, demand, shortages);
   const message =
     `the project's quota has no room for ${servers} of flavor ${demand.name} (${describeShortages(shortages)})` +
-    (sharing.length > 0 ? ` beside what pool ${formatList(sharing.map((claim) => claim.pool))} will take` : "") +
-    `${why ? `, and ${why}` : ""}. ` +
+    describeClaims(claims, shortages) +
+    `${why && `, and ${why}`}. ` +
     (groupAdvice ?? `Raise the quota, or ${fitsWithNoSurge ? "set rollout.maxUnavailable to 1" : "lower the size"}.`);
   const path = isRoll && (fitsWithNoSurge || why) ? "rollout.maxSurge" : "size";
   return [{ path: groupAdvice ? "" : path, message, reason: "QuotaExceeded" }];
