@@ -42,7 +42,7 @@ export function transformPod(raw: RawPod): Pod {
     revision: release?.hash ?? revisionOf(labels),
     releasedFor: release?.pool,
     isReplacingClaims: SAVED_CLAIMS_ANNOTATION in annotations,
-    ordinal: owner?.kind === "StatefulSet" ? ordinalOf(name) : undefined,
+    ordinal: ordinalOf(name, owner),
     constraints: schedulingConstraintsOf({ namespace, labels, spec, status }),
     ...healthOf(status, createdAt),
     ...lifecycleOf(spec, status),
@@ -70,7 +70,8 @@ const isGated = ({ schedulingGates = [] }: Partial<RawPodSpec>): boolean => sche
 const revisionOf = (labels: Labels): string | undefined =>
   labels[POD_TEMPLATE_HASH_LABEL] ?? labels["controller-revision-hash"];
 
-function ordinalOf(name: string): number | undefined {
+function ordinalOf(name: string, owner: Owner | undefined): number | undefined {
+  if (owner?.kind !== "StatefulSet") return undefined;
   const digits = /-(\d+)$/.exec(name)?.[1];
   return digits === undefined ? undefined : Number(digits);
 }

@@ -123,7 +123,7 @@ function cause(pod: Pod, blocker: EvictionBlocker): string {
     case "localData":
       return describeProtectedData(blocker.data.nodeName, [blocker.data]);
     case "refused":
-      return `its eviction was refused: ${asSentence(blocker.message)}`;
+      return `its eviction was refused: ${asSentence(blocker.message)} If that lasts, restart the pod through its operator.`;
     case "unschedulable":
       if (blocker.capacityComing) return "it moves once a new node has room for it.";
       return `it fits on no other node (${blocker.explain()}). Make room for it.`;
