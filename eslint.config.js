@@ -21,7 +21,10 @@ export default defineConfig(
   { files: ["**/*.cts"], rules: { "@typescript-eslint/no-require-imports": "off" } },
   {
     files: ["**/*.ts"],
-    ignores: ["test/{unit,conformance,integration,e2e,model,support,samples,mutations}/**"],
+    ignores: [
+      "test/{unit,conformance,integration,e2e,model,support,samples,mutations}/**",
+      "test/real/{*.test,rig}.ts",
+    ],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
