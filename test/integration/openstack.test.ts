@@ -128,8 +128,10 @@ describe("the OpenStack ports", function () {
           assert.deepEqual(ids(view.groups.get(name).members), serverIds.toSorted());
         }
         const can = { resize: true, removeByName, reachZero: true, delete: true };
-        const { members, rebuildBlockedReason, ...gpu } = view.groups.get("gpu");
+        const { members, rebuildBlockedReason, quotaUsage, ...gpu } = view.groups.get("gpu");
         assert.equal(rebuildBlockedReason === undefined, kind === "heat");
+        assert.equal(quotaUsage.perServer["GiB of volumes"], kind === "heat" ? 20 + 30 : 20);
+        assert.deepEqual(quotaUsage.perGroup, kind === "helm" ? undefined : { "server groups": 1 });
         assert.deepEqual(gpu, {
           name: "gpu",
           size: 1,
@@ -149,7 +151,7 @@ describe("the OpenStack ports", function () {
         assert.deepEqual(view.groups.get("default-worker").can, { ...can, delete: false });
         assert.equal(view.groups.get("default-master").controlPlane, true);
         assert.deepEqual(view.defaults.can, can);
-        assert.deepEqual(view.quota, { instances: 6, vcpus: 26, ramMiB: Infinity });
+        assert.deepEqual(view.quota, { instances: 6, vcpus: 26, ramMiB: Infinity, others: {} });
         assert.equal(view.forcedImageId, kind === "helm" ? oldImage : undefined);
         assert.deepEqual([view.serverIds.size, await openstack.listServerIds()], [4, view.serverIds]);
       });
