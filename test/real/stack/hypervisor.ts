@@ -58,7 +58,7 @@ export class Hypervisor extends EventEmitter<Events> {
     this.#cgroup = cgroup;
     createServer((request, response) => {
       json(request)
-        .then((body) => this.#answer(request.url, body as Definition & { cause: PowerOff }))
+        .then((body) => this.#answer(request.url ?? "", body as Definition & { cause: PowerOff }))
         .then(
           (result) => response.end(JSON.stringify(result ?? null)),
           (error: unknown) => response.writeHead(500).end(String(error)),
@@ -82,28 +82,22 @@ export class Hypervisor extends EventEmitter<Events> {
     return () => resolve(undefined);
   }
 
-  async #answer(action: string | undefined, request: Definition & { cause: PowerOff }): Promise<unknown> {
-    if (["/start", "/stop", "/remove"].includes(action ?? "")) await this.#paused;
-    if (action === "/define") return this.#define(request);
-    // Nova also destroys a server whose build failed before it was defined.
-    if (action === "/remove" && !this.#servers.has(request.id)) return undefined;
-    const server = this.#server(request.id);
-    switch (action) {
-      case "/start":
-        return this.#start(server);
-      case "/stop":
-        return this.#stop(server, request.cause);
-      case "/erase":
-        return this.emit("rebuilding", server);
-      case "/remove":
-        return this.#remove(server);
-      case "/isOn":
-        return server.status === "ACTIVE";
-      case "/console":
-        return readFileSync(this.#consoleOf(server), "utf8");
-      default:
-        throw new Error(`The hypervisor has no action ${String(action)}.`);
-    }
+  async #answer(action: string, request: Definition & { cause: PowerOff }): Promise<unknown> {
+    if (["/start", "/stop", "/remove"].includes(action)) await this.#paused;
+    const server = (): Server => this.#server(request.id);
+    const actions: Record<string, () => unknown> = {
+      "/define": () => this.#define(request),
+      "/start": () => this.#start(server()),
+      "/stop": () => this.#stop(server(), request.cause),
+      "/erase": () => this.emit("rebuilding", server()),
+      // Nova also destroys a server whose build failed before it was defined.
+      "/remove": () => this.#servers.has(request.id) && this.#remove(server()),
+      "/isOn": () => server().status === "ACTIVE",
+      "/console": () => readFileSync(this.#consoleOf(server()), "utf8"),
+    };
+    const act = actions[action];
+    if (!act) throw new Error(`The hypervisor has no action ${action}.`);
+    return act();
   }
 
   #server(id: string): Server {
