@@ -47,12 +47,16 @@ export class PoolPorts {
     return this.#mutex.runExclusive(pool.name, () => this.#deleteUnused(pool));
   }
 
-  /** Returns the ids of the ports that were created for these servers, under whatever name their pool had then. */
-  async createdFor(servers: readonly Pick<Server, "name">[]): Promise<string[]> {
+  /**
+   * Returns the ids of the ports that were created for these servers, under whatever name their pool had then. A port
+   * that somebody has moved to another device is left out.
+   */
+  async createdFor(servers: readonly Pick<Server, "id" | "name">[]): Promise<string[]> {
     const names = new Set(servers.map(({ name }) => name));
+    const deviceIds = new Set(["", ...servers.map(({ id }) => id)]);
     const ports = await this.#clients.neutron.ports();
-    return ports.flatMap(({ id, name, description }) =>
-      description?.startsWith(this.#markPrefix) && names.has(name) ? id : [],
+    return ports.flatMap(({ id, name, description, device_id }) =>
+      description?.startsWith(this.#markPrefix) && names.has(name) && deviceIds.has(device_id) ? id : [],
     );
   }
 

@@ -142,6 +142,19 @@ describe("the Nova pool driver", () => {
     assert.deepEqual(cloud.writes, []);
   });
 
+  it("deletes a server's own ports with it, and none that has been moved to another server", async () => {
+    cloud.add("one");
+    const port = (id, device_id) => ({ id, device_id, name: "one", description: "node-rollout:project:edge:workers" });
+    cloud.ports = [port("detached", ""), port("attached", "one"), port("moved", "theirs")];
+    cloud.ports.push({ ...port("namesake", ""), description: "" });
+    const driver = cloud.driver();
+    await driver.empty(await blue(driver));
+    assert.deepEqual(
+      cloud.writes.map(({ path }) => path),
+      ["/servers/one", "/ports/detached", "/ports/attached"],
+    );
+  });
+
   describe("secrets", () => {
     const key = "-----BEGIN KEY-----\nline-of-the-private-key\n-----END KEY-----\n";
     const spec = specOf({ userData: "{{ secrets.token }} {{ secrets.key }}", secrets: { token: TOKEN, key } });

@@ -56,6 +56,7 @@ const USAGE = ["totalInstancesUsed", "totalCoresUsed", "totalRAMUsed"];
 
 export class Cloud {
   servers = [];
+  ports = [];
   zones = { a: true, b: true, c: true };
   /** Ids that lists miss. */
   unlisted = new Set();
@@ -110,6 +111,7 @@ export class Cloud {
       "/limits": { limits: { absolute: Object.fromEntries([...LIMITS, ...USAGE].map((key) => [key, -1])) } },
       "/flavors/detail": { flavors: [{ ...LARGE, ram: LARGE.ramMiB }] },
       "/networks": { networks: [{ id: "net", name: "private" }] },
+      "/ports": { ports: this.ports },
       "/os-availability-zone": { availabilityZoneInfo: zones },
     }[pathname];
     if (!reply && !server) throw refusal(404, "Instance x could not be found.");
