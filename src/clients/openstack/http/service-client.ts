@@ -96,6 +96,8 @@ export class ServiceClient {
       return true;
     } catch (error) {
       if (hasStatus(error, 404)) return false;
+      // Nova's policy may forbid this request alone. A refusal without Nova's text comes from a proxy.
+      if (hasStatus(error, 403)) return error.detail !== "";
       throw error;
     }
   }

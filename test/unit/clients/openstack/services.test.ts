@@ -151,6 +151,17 @@ describe("an OpenStack service", () => {
       });
     }
 
+    for (const [who, body, root] of [
+      ["Nova", { forbidden: { message: "Policy doesn't allow os_compute_api:limits to be performed." } }, "/v2.1/p"],
+      ["a proxy", "Forbidden", "/v2/p"],
+    ]) {
+      it(`still lists servers if ${who} forbids the request that looks for the other address`, async () => {
+        answer = ({ path }) => (path.endsWith("/limits") ? { status: 403, body } : ok({ servers: [] }));
+        assert.deepEqual(await new Nova(sessionWith("/v2/p")).servers(), []);
+        assert.equal(requests.at(-1), `GET ${root}/servers/detail`);
+      });
+    }
+
     it("counts as having no microversions if there is no other address", async () => {
       answer = ({ path }) => (path.startsWith("/v2/") ? ok({}) : { status: 404, body: "Not Found" });
       const nova = new Nova(sessionWith("/v2/p"));
