@@ -6,7 +6,9 @@ import type { Server } from "../../clients/openstack/nova-server.ts";
 import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import type { Quota, QuotaAmounts } from "../../engine/model/cloud.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
+import type { Clock } from "../../lib/clock.ts";
 import { ExpiringValue } from "../../lib/expiring-value.ts";
+import { monotonicClock } from "../../lib/system-clock.ts";
 
 export const PORTS = "ports";
 export const FLOATING_IPS = "floating IPs";
@@ -14,6 +16,9 @@ export const SERVER_GROUPS = "server groups";
 
 /** Cinder deletes a volume some time after its server, so a reading also expires while no server changes. */
 export const QUOTA_LIFETIME_MS = 3000;
+
+/** After a read has failed, the service is left alone for this many times as long as that read took. */
+const PAUSE_FACTOR = 10;
 
 export interface VolumeSpec {
   /** In GiB. */
@@ -53,21 +58,24 @@ export class QuotaReader {
   readonly #volumes = new ExpiringValue<QuotaAmounts>(QUOTA_LIFETIME_MS);
   readonly #typeNames = new AsyncCache<string | undefined>();
   readonly #bootVolumes = new AsyncCache<(VolumeSpec & { readonly isKept: boolean }) | undefined>();
+  readonly #pausedUntil = new Map<object, number>();
+  readonly #clock: Clock;
 
-  constructor(clients: { readonly cinder: Cinder; readonly neutron: Neutron }) {
+  constructor(clients: { readonly cinder: Cinder; readonly neutron: Neutron }, clock: Clock = monotonicClock) {
     this.#clients = clients;
+    this.#clock = clock;
   }
 
   network(serversKey: string): Promise<QuotaAmounts> {
     return this.#network.get(serversKey, async () => {
-      const { ports = Infinity, floatingIps = Infinity } = (await ifReadable(this.#clients.neutron.quota())) ?? {};
+      const { ports = Infinity, floatingIps = Infinity } = (await this.#readQuota(this.#clients.neutron)) ?? {};
       return { [PORTS]: ports, [FLOATING_IPS]: floatingIps };
     });
   }
 
   volumes(serversKey: string): Promise<QuotaAmounts> {
     return this.#volumes.get(serversKey, async () => {
-      const named = [...((await ifReadable(this.#clients.cinder.quota())) ?? [])].flatMap(([key, free]) => {
+      const named = [...((await this.#readQuota(this.#clients.cinder)) ?? [])].flatMap(([key, free]) => {
         const [, resource, type] = /^(volumes|gigabytes)(?:_(.+))?$/s.exec(key) ?? [];
         return resource === undefined ? [] : [[volumeQuotaName(resource, type), free] as const];
       });
@@ -93,6 +101,16 @@ export class QuotaReader {
       const isKept = server.keptVolumeIds.some((id) => id === volume.id);
       return { size: volume.size, type: volume.volume_type ?? undefined, isKept };
     });
+  }
+
+  /** A service behind a firewall takes most of a minute to fail, and would hold up every poll of the cloud. */
+  async #readQuota<T>(service: { quota(): Promise<T> }): Promise<T | undefined> {
+    const startedAt = this.#clock.now();
+    if (startedAt < (this.#pausedUntil.get(service) ?? -Infinity)) return undefined;
+    const quota = await ifReadable(service.quota());
+    const endedAt = this.#clock.now();
+    if (quota === undefined) this.#pausedUntil.set(service, endedAt + PAUSE_FACTOR * (endedAt - startedAt));
+    return quota;
   }
 }
 
