@@ -562,10 +562,7 @@ export interface NovaArgs {
   readonly ports?: InputMap<NovaPortArgs>;
   /** Give a key pair of the user who logs in. A change replaces every server. */
   readonly keyPair?: Input<string>;
-  /**
-   * Give a server group's name or id. Its quota must hold the old and the new servers together. A change replaces
-   * every server.
-   */
+  /** Give a server group's name or id. Its quota of members limits the surge. A change replaces every server. */
   readonly serverGroup?: Input<string>;
   /** The servers are spread evenly over these availability zones. A change replaces every server. */
   readonly zones?: InputList<string>;

@@ -171,7 +171,7 @@ export const novaSchema = section({
     .optional()
     .meta({ description: "Give a key pair of the user who logs in.", replacesServers: true }),
   serverGroup: value.reference("a server group name or id").optional().meta({
-    description: "Give a server group's name or id. Its quota must hold the old and the new servers together.",
+    description: "Give a server group's name or id. Its quota of members limits the surge.",
     replacesServers: true,
   }),
   zones: setOf(value.name("an availability zone"))

@@ -28,17 +28,14 @@ export function checkServerGroup(
   // A pool that also shrinks may keep all its old servers while it surges. For example, going from 5 servers to 3 with
   // a maxSurge of 1 may reach 5 + 1 servers.
   const most = Math.max(size, own.size) + resolveIntOrPercent(spec.rollout.maxSurge, size, "up");
-  const peak = others + Math.min(size + inside, most);
+  // The engine lowers the surge to fit the quota.
+  const peak = Math.min(limit, others + Math.min(size + inside, most));
   const fieldErrors: FieldError[] = [];
-  const quota = `its quota is ${limit}. Have server_group_members raised, or`;
   if (staying.length < size && others + size > limit) {
-    const message = `server group ${name} would have ${others + size} members, and ${quota} lower the size.`;
+    const message =
+      `server group ${name} would have ${others + size} members, and its quota is ${limit}. ` +
+      "Have server_group_members raised, or lower the size.";
     fieldErrors.push({ path: "nova.serverGroup", message, reason: "QuotaExceeded" });
-  } else if (inside > 0 && peak > limit) {
-    const room = limit - others - Math.max(size, own.size);
-    const fix = room > 0 ? `set it to ${room}` : "set it to 0 and rollout.maxUnavailable to 1";
-    const message = `is too high: server group ${name} would reach ${peak} members, and ${quota} ${fix}.`;
-    fieldErrors.push({ path: "rollout.maxSurge", message, reason: "QuotaExceeded" });
   }
   if (policy === "affinity" && (spec.nova?.zones.length ?? 0) > 1) {
     const message = `server group ${name} keeps its servers on one host, which cannot be in several zones. Give one.`;

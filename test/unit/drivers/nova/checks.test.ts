@@ -110,11 +110,11 @@ describe("a server group", () => {
   };
   const cases = [
     ["has room for both generations", { limit: 6 }, /^$/],
-    ["names the surge that fits", { limit: 5 }, /^rollout.maxSurge: .*reach 6 .*set it to 2/],
-    ["takes that surge", { limit: 5, rollout: { maxSurge: 2 } }, /^$/],
-    ["counts the members of others", { limit: 6, members: [...old, "x", "y", "z"] }, /maxUnavailable to 1/],
+    ["lets a surge pass that the engine will lower", { limit: 5 }, /^$/],
+    ["counts the members of others", { limit: 5, members: [...old, "x", "y", "z"] }, /would have 6 members/],
     ["counts no old server that is outside it", { limit: 3, members: [] }, /^$/],
     ["warns of hard anti-affinity", { policy: "anti-affinity" }, /needs 6 hosts/],
+    ["asks for no more hosts than its quota has members", { policy: "anti-affinity", limit: 4 }, /needs 4 hosts/],
     ["refuses affinity over several zones", { policy: "affinity", nova: { zones: ["a", "b"] } }, /^nova.zones/],
   ];
   for (const [behaviour, given, expected] of cases) it(behaviour, () => assert.match(verdictOn(given), expected));
