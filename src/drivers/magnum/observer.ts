@@ -177,7 +177,8 @@ export class MagnumObserver {
       this.#quotas.volumes(key),
       sample && this.#quotas.bootVolumeOf(sample),
     ]);
-    const context = { ...reading, defaultBootVolume: (this.#defaultBootVolume ??= bootVolume) };
+    if (!this.#defaultBootVolume?.size) this.#defaultBootVolume = bootVolume ?? this.#defaultBootVolume;
+    const context = { ...reading, defaultBootVolume: this.#defaultBootVolume };
     // A group that is larger than the limit shows that the limit does not hold for it.
     const isExceeded = groups.some(({ members }) => members.filter(isBuilt).length > compute.serverGroupMembers);
     const maxMembers = isExceeded ? Infinity : compute.serverGroupMembers;

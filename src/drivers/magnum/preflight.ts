@@ -1,12 +1,13 @@
 /** Checks a Magnum pool against the cloud. It writes nothing. */
 import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import type { CloudView, Group, GroupSettings } from "../../engine/model/cloud.ts";
+import type { Labels } from "../../engine/model/cluster.ts";
 import type { Problem } from "../../lib/errors.ts";
 import { imageFitErrors } from "../openstack/image-fit.ts";
 import type { PoolChange, PreparedPool } from "../plugin.ts";
 import type { MagnumClients } from "./clients.ts";
 import type { MagnumObserver } from "./observer.ts";
-import { bootVolumeOf, type UsageContext } from "./quota-usage.ts";
+import { bootVolumeOf, type UsageContext, volumeLabelsOf } from "./quota-usage.ts";
 import { magnumLabelsOf, mergeMagnumLabels } from "./rules.ts";
 
 /**
@@ -38,6 +39,12 @@ async function stuckStackWarnings(
   return [{ reason: "CleanupIncomplete", message }];
 }
 
+/** If nothing shows Magnum's default, the root disk may be a volume of any size, so no image is too large for it. */
+function bootVolumeGiB(context: UsageContext, labels: Labels): number | undefined {
+  const known = volumeLabelsOf(context.backend, labels).boot_volume_size ?? context.defaultBootVolume;
+  return known === undefined ? Infinity : bootVolumeOf(context, labels)?.size;
+}
+
 function describeChange(
   { pool: { journal }, template, spec }: PoolChange,
   { groups, defaults }: CloudView,
@@ -62,7 +69,7 @@ export async function prepareMagnumPool(
   const sizeAfter = isNewGeneration ? 0 : (template.range?.max ?? template.size);
   const [bootErrors, ...warnings] = await Promise.all([
     imageFitErrors(clients, template, {
-      volumeGiB: bootVolumeOf(context, mergeMagnumLabels(inherited.labels, magnumLabelsOf(template)))?.size,
+      volumeGiB: bootVolumeGiB(context, mergeMagnumLabels(inherited.labels, magnumLabelsOf(template))),
       volumeKey: context.backend.driver === "vexxhost" ? "magnumLabels.boot_volume_size" : undefined,
       precedents: [...view.groups.values()],
     }),

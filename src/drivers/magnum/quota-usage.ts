@@ -9,7 +9,10 @@ import type { MagnumBackend } from "./backend.ts";
 export interface UsageContext {
   readonly cluster: ClusterRecord;
   readonly backend: MagnumBackend;
-  /** The boot volume of a server whose labels ask for none. It shows the default in Magnum's own configuration. */
+  /**
+   * The boot volume of a server whose labels ask for none, which shows the default in Magnum's own configuration. Its
+   * size is 0 if such servers have no volume, and it is undefined while that is not known.
+   */
   readonly defaultBootVolume: VolumeSpec | undefined;
 }
 

@@ -82,6 +82,8 @@ export class NovaQuotaReader {
         const server = own.find(isBuilt);
         if (!server) return undefined;
         const volume = hasVolumes ? await this.#quotas.bootVolumeOf(server) : undefined;
+        // The engine then takes the old servers to be like the new ones.
+        if (hasVolumes && !volume) return undefined;
         const membership = membershipAmounts(groups, (group) => group.members.includes(server.id));
         return {
           perServer: { [PORTS]: server.networks.length, ...(!volume?.isKept && volumeAmounts(volume)), ...membership },

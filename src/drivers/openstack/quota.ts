@@ -33,7 +33,7 @@ function volumeQuotaName(resource: string, type: string | undefined): string {
 
 /** A volume counts against the project's quotas, and against those of its type, which must be given by name. */
 export function volumeAmounts(volume: VolumeSpec | undefined): QuotaAmounts {
-  if (!volume) return {};
+  if (!volume?.size) return {};
   return Object.fromEntries(
     [undefined, volume.type].flatMap((type) => [
       [volumeQuotaName("volumes", type), 1],
@@ -92,15 +92,19 @@ export class QuotaReader {
     });
   }
 
-  /** `isKept` says that the volume outlives the server, which must have finished building. */
+  /**
+   * The server must have finished building. The size is 0 if it boots from its flavor's disk, and the result is
+   * undefined if its volume cannot be read. `isKept` says that the volume outlives the server.
+   */
   bootVolumeOf(server: Server): Promise<(VolumeSpec & { readonly isKept: boolean }) | undefined> {
-    return this.#bootVolumes.get(server.id, async () => {
-      const volume =
-        server.imageId === undefined ? await ifReadable(this.#clients.cinder.bootVolume(server)) : undefined;
+    const read = this.#bootVolumes.get(server.id, async () => {
+      if (server.imageId !== undefined) return { size: 0, isKept: false };
+      const volume = await this.#clients.cinder.bootVolume(server);
       if (volume?.size === undefined) return undefined;
       const isKept = server.keptVolumeIds.some((id) => id === volume.id);
       return { size: volume.size, type: volume.volume_type ?? undefined, isKept };
     });
+    return ifReadable(read);
   }
 
   /** A service behind a firewall takes most of a minute to fail, and would hold up every poll of the cloud. */

@@ -10,7 +10,7 @@ const answered = (status) => new ReplyError({ service: "Magnum", about: "a reque
 const blueNode = (serverId) => node(NAME, { serverId, labels: { "magnum.openstack.org/nodegroup": "blue" } });
 
 describe("the Magnum driver", () => {
-  let groups, servers, sent, magnum, nova;
+  let groups, servers, sent, magnum, nova, cinder;
   const blue = { name: "blue", members: [] };
   const change = (fields) => (groups[0] = { ...groups[0], ...fields });
 
@@ -25,6 +25,7 @@ describe("the Magnum driver", () => {
       group: async (_, reference) => groups.find(({ name, uuid }) => [name, uuid].includes(reference)),
       resize: async (_, resize) => sent.push(resize),
     };
+    cinder = { quota: async () => new Map() };
     nova = {
       servers: async () => servers,
       server: async (id) => servers.find((one) => one.id === id),
@@ -33,13 +34,12 @@ describe("the Magnum driver", () => {
   });
 
   const open = (timeoutMs = 60_000) => {
-    const unlimited = { cinder: { quota: async () => new Map() }, neutron: { quota: async () => ({}) } };
-    const catalog = { glance: { image: async () => ({}) } };
     const clients = {
       magnum,
       nova,
-      ...unlimited,
-      ...catalog,
+      cinder,
+      neutron: { quota: async () => ({}) },
+      glance: { image: async () => ({}), requirements: async () => ({ minRamMiB: 0, minDiskGiB: 20, sizeGiB: 2 }) },
       heat: { stackName: async () => undefined },
       signal: new AbortController().signal,
     };
@@ -106,6 +106,27 @@ describe("the Magnum driver", () => {
         node(NAME, { serverId: "live", labels: { [label]: "blue" } }),
       ]);
       assert.match(rebuildBlockedReason, pattern);
+    });
+  }
+
+  for (const [rootDisk, imageId, bootVolume, expected] of [
+    ["the flavor's disk", "image", undefined, /flavor small has 10/],
+    ["a volume", undefined, async () => ({ size: 15 }), /the boot volume has 15/],
+    ["a volume that cannot be read", undefined, () => Promise.reject(answered(500)), /^$/],
+  ]) {
+    it(`judges whether an image fits if the cluster's servers boot from ${rootDisk}`, async () => {
+      servers = [server(NAME, { imageId, keptVolumeIds: [] })];
+      Object.assign(cinder, { bootVolume, bootImage: async () => "image" });
+      nova.findFlavor = async () => ({ name: "small", ramMiB: 8192, diskGiB: 10 });
+      const driver = await open();
+      const template = { image: "new", imageId: "new", flavor: { id: "1", name: "small" }, magnumLabels: {} };
+      const { bootErrors } = await driver.preflight({
+        pool: {},
+        spec: {},
+        template,
+        readView: () => driver.observe([]),
+      });
+      assert.match(bootErrors.map(({ message }) => message).join(), expected);
     });
   }
 
