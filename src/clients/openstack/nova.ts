@@ -213,6 +213,11 @@ export class Nova {
     return server_groups.map(({ id, name, policies, members }) => ({ id, name, policy: policies[0] ?? "", members }));
   }
 
+  /** Nova's default policy takes anyone with this role for an administrator. */
+  isAdministrator(): Promise<boolean> {
+    return this.#session.hasRole("admin");
+  }
+
   /** A key pair belongs to a user, and not to the project. */
   async hasKeyPair(name: string): Promise<boolean> {
     return (await unlessStatus(this.service.send("GET", `os-keypairs/${encodeURIComponent(name)}`), 404)) !== undefined;

@@ -46,12 +46,13 @@ function diskErrors(
 }
 
 /** By default only an administrator may boot such a server, but some clouds allow it to all. */
-async function hasBootedWithNoDisk(nova: Nova, { flavor }: Template, { precedents }: RootDisk): Promise<boolean> {
-  const members = precedents.flatMap(
-    (group) => (group.flavorName === flavor.name && group.members.find(isBuilt)) || [],
-  );
-  const servers = await Promise.all(members.map(({ id }) => nova.server(id)));
-  return servers.some((server) => server?.imageId !== undefined);
+async function mayBootWithNoDisk(nova: Nova, { precedents }: RootDisk): Promise<boolean> {
+  const hasBootedWithNoDisk = async ({ members, flavorName }: Group): Promise<boolean> => {
+    const member = members.find(isBuilt);
+    if (!member || (await nova.findFlavor(flavorName))?.diskGiB !== 0) return false;
+    return (await nova.server(member.id))?.imageId !== undefined;
+  };
+  return (await nova.isAdministrator()) || (await Promise.all(precedents.map(hasBootedWithNoDisk))).includes(true);
 }
 
 /** An image or a flavor that no longer exists is reported elsewhere. */
@@ -72,7 +73,7 @@ export async function imageFitErrors(
       ...unavailable("flavor", `${need}, and flavor ${flavor.name} has ${flavor.ramMiB}. Choose a larger one.`),
     );
   }
-  if (flavor.diskGiB === 0 && disk.volumeGiB === undefined && !(await hasBootedWithNoDisk(nova, template, disk))) {
+  if (flavor.diskGiB === 0 && disk.volumeGiB === undefined && !(await mayBootWithNoDisk(nova, disk))) {
     const orVolume = disk.volumeKey === undefined ? "" : `, or set ${disk.volumeKey}`;
     const cause = `flavor ${flavor.name} has no disk, so Nova boots it only from a volume`;
     errors.push(...unavailable("flavor", `${cause}. Choose a flavor with a disk${orVolume}.`));

@@ -14,6 +14,8 @@ export interface IssuedToken {
   readonly headers: Readonly<Record<string, string>>;
   readonly lifetimeMs: number;
   readonly project: Project;
+  /** The user's roles in the project. */
+  readonly roles: readonly string[];
 }
 
 const endpoint = z.object({ interface: z.string(), url: z.string(), region: z.string().nullish() });
@@ -22,6 +24,7 @@ const loginReply = z.object({
     issued_at: z.string(),
     expires_at: z.string(),
     project: z.object({ id: z.string() }),
+    roles: z.array(z.object({ name: z.string().default("") })).default([]),
     catalog: z.array(z.object({ type: z.string(), endpoints: z.array(endpoint) })).default([]),
   }),
 });
@@ -48,7 +51,7 @@ export async function logIn(credentials: Credentials, transport: Transport): Pro
   const token = await fetchProjectToken(context, credentials.auth, {});
   const access = await fetchKeystoneAccessToken(context, credentials.tokenEndpoint, credentials.client);
   return {
-    project: token.project,
+    ...token,
     headers: { ...token.headers, authorization: `Bearer ${access.access_token}` },
     lifetimeMs: Math.min(token.lifetimeMs, (access.expires_in ?? Infinity) * 1000),
   };
@@ -108,5 +111,6 @@ function readProjectToken(reply: Reply): IssuedToken {
     // Both times are Keystone's, so a wrong clock here does no harm.
     lifetimeMs: Date.parse(token.expires_at) - Date.parse(token.issued_at),
     project: { id: token.project.id, catalog: token.catalog },
+    roles: token.roles.map(({ name }) => name.toLowerCase()),
   };
 }

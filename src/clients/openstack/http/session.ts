@@ -33,6 +33,10 @@ export class Session {
     return (this.#token ?? (await this.#validToken())).project.id;
   }
 
+  async hasRole(name: string): Promise<boolean> {
+    return (this.#token ?? (await this.#validToken())).roles.includes(name);
+  }
+
   async endpoint(kind: ServiceKind): Promise<string> {
     const { project } = this.#token ?? (await this.#validToken());
     return endpointOf(kind, project, this.#credentials);
@@ -68,9 +72,9 @@ export class Session {
   async #renew(): Promise<Token> {
     const askedAt = Date.now();
     try {
-      const { headers, project, lifetimeMs } = await logIn(this.#credentials, this.#transport);
+      const { lifetimeMs, ...token } = await logIn(this.#credentials, this.#transport);
       const renewAt = askedAt + lifetimeMs * RENEW_AT_LIFETIME_FRACTION;
-      return { headers, project, renewAt, expiresAt: askedAt + lifetimeMs };
+      return { ...token, renewAt, expiresAt: askedAt + lifetimeMs };
     } catch (error) {
       // While Keystone or the identity provider is down, the old token serves for as long as it lasts.
       const old = this.#token;

@@ -39,6 +39,7 @@ describe("a login by OpenID Connect or OAuth 2.0", () => {
       issued_at: "2026-01-01T00:00:00Z",
       expires_at: "2026-01-01T01:00:00Z",
       project: { id: "p" },
+      roles: [{ name: "Admin" }],
       catalog,
     };
     return { status: 201, headers: { "X-Subject-Token": `s3cret-token-${++logins}` }, body: { token } };
@@ -121,6 +122,11 @@ describe("a login by OpenID Connect or OAuth 2.0", () => {
     } finally {
       https.close().closeAllConnections();
     }
+  });
+
+  it("knows the user's roles, whatever their case", async () => {
+    for (const session of [sessionBy(OIDC), sessionBy(OAUTH2)])
+      assert.deepEqual([await new Nova(session).isAdministrator(), await session.hasRole("reader")], [true, false]);
   });
 
   it("starts again at the identity provider when a service rejects the token", async () => {
