@@ -22,7 +22,9 @@ const serverPage = <T>(server: z.ZodType<T>) =>
     .object({ servers: z.array(server), servers_links: nextLink })
     .transform((page) => ({ items: page.servers, next: page.servers_links }));
 const detailPage = serverPage(serverSchema);
-const idPage = serverPage(z.object({ id: z.string() }));
+const summary = z.object({ id: z.string().toLowerCase(), name: z.string().default("") });
+export type ServerSummary = z.infer<typeof summary>;
+const summaryPage = serverPage(summary);
 const oneServer = z.object({ server: serverSchema });
 
 const flavorRecord = z.object({
@@ -111,8 +113,12 @@ export class Nova {
     return servers.filter((server) => server !== undefined);
   }
 
+  serverSummaries(): Promise<ServerSummary[]> {
+    return this.service.list("servers", summaryPage);
+  }
+
   async serverIds(): Promise<Set<string>> {
-    return new Set((await this.service.list("servers", idPage)).map(({ id }) => id.toLowerCase()));
+    return new Set((await this.serverSummaries()).map(({ id }) => id));
   }
 
   async server(id: string): Promise<Server | undefined> {

@@ -1,15 +1,7 @@
-import { z } from "zod";
 import type { Clock } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
-import { nextLink } from "./http/service-client.ts";
 import type { Server } from "./nova-server.ts";
-import type { Nova } from "./nova.ts";
-
-const summary = z.object({ id: z.string().toLowerCase(), name: z.string().default("") });
-type ServerSummary = z.infer<typeof summary>;
-const summaryPage = z
-  .object({ servers: z.array(summary), servers_links: nextLink })
-  .transform((page) => ({ items: page.servers, next: page.servers_links }));
+import type { Nova, ServerSummary } from "./nova.ts";
 
 /** A list may bring this many unwanted servers along, since that costs less than further requests. */
 const MAX_UNWANTED_IN_LIST = 50;
@@ -84,7 +76,7 @@ export class ServerLister {
   }
 
   async #listAround(unwatched: ReadonlyMap<string, Server>): Promise<Server[]> {
-    const summaries = await this.#nova.service.list("servers", summaryPage);
+    const summaries = await this.#nova.serverSummaries();
     const isUnchanged = ({ id, name }: ServerSummary): boolean => unwatched.get(id)?.name === name;
     const kept = summaries.filter(isUnchanged).flatMap(({ id }) => unwatched.get(id) ?? []);
     const wanted = summaries.filter((server) => !isUnchanged(server));

@@ -17,13 +17,11 @@ function project(watched, others, { matches = (filter, name) => new RegExp(filte
   const nova = {
     servers: async (filter) => answer([...servers.values()].filter(({ name }) => !filter || matches(filter, name))),
     server: async (id) => answer(servers.has(id) ? [servers.get(id)] : [])[0],
-    service: {
-      list: async () =>
-        answer(
-          [...servers.values()].map(({ id, name }) => ({ id, name })),
-          0,
-        ),
-    },
+    serverSummaries: async () =>
+      answer(
+        [...servers.values()].map(({ id, name }) => ({ id, name })),
+        0,
+      ),
   };
   const clock = { time: 0, now: () => clock.time };
   const lister = new ServerLister(nova, clock);
