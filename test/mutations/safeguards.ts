@@ -142,7 +142,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "healthy < expectedHealthy && desired - healthy >= defaultMaxUnavailable(desired)",
       "false",
     ],
-    ["a pod moves only if it can be scheduled", "!needsPlace(this.#context.snapshot.cluster, pod) || placements.reserve(pod)", "true"],
+    [
+      "a pod moves only if it can be scheduled",
+      "!needsPlace(this.#context.snapshot.cluster, pod) || placements.reserve(pod)",
+      "true",
+    ],
     ["the canary goes first", "window.used >= windowSizeFor(window.healthyPods)", "false"],
     ["servers stay within the surge", "headroom: largest + maxSurge - servers", "headroom: Infinity"],
   ),

@@ -102,11 +102,9 @@ const rollout = section({
   drainTimeout: value.timeout
     .prefault("1h")
     .meta({ description: "A drain may go this long without an eviction, before `onDrainTimeout` applies." }),
-  workTimeout: value.duration
-    .prefault("1d")
-    .meta({
-      description: "Pods that run once and do-not-evict pods have this long to finish, before `onWorkTimeout` applies.",
-    }),
+  workTimeout: value.duration.prefault("1d").meta({
+    description: "Pods that run once and do-not-evict pods have this long to finish, before `onWorkTimeout` applies.",
+  }),
   maxRunTime: value.timeout.optional().meta({
     description: "After this time the run stops cleanly and the update fails. The next one resumes.",
     defaultText: "no limit",

@@ -113,7 +113,7 @@ async function forecastPools(
   const parts = await forecast(forecastInput, classified.tasks);
   const changing = parts.pools.map((pool) => ({
     ...pool,
-    ...warningFields([...(classified.warnings.get(pool.name) ?? []), ...(pool.warningDetails ?? [])]),
+    ...warningFields([...(classified.warnings.get(pool.name) ?? []), ...pool.warningDetails]),
   }));
   const pools = [...classified.invalid, ...changing, ...classified.unchanged];
   return { ...parts, pools, parked: parkedControllersOf(forecastInput.controllers ?? []) };
