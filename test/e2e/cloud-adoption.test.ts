@@ -70,8 +70,6 @@ describeDraining("servers that others created", () => {
     const refusal = await run({}, { adopt, zones, networks, bootVolume: { size: 9 } }).ends("refused");
     assert.deepEqual(refusal.match(/(?<=set nova\.).*(?=\.)/g).sort(), [
       'bootVolume.type to "ssd"',
-      "configDrive to true",
-      'metadata to {"team":"shop"}',
       'ports.private.allowedAddressPairs to [{"ipAddress":"10.244.0.0/16"},{"ipAddress":"10.0.0.200"}]',
       "ports.routed.portSecurity to false",
       'securityGroups to ["nodes"]',

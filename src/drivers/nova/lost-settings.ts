@@ -117,7 +117,8 @@ function serverDifferences(
       value: volumeType,
       isOverlooked: true,
     },
-    configDrive && !nova.configDrive && { key: "configDrive", fact: "a config drive", value: true, isOverlooked: true },
+    // The cloud may force a config drive on every server, and the config's `false` may be meant.
+    configDrive && !nova.configDrive && { key: "configDrive", fact: "a config drive", value: true },
     // A key pair may be another user's, which this one cannot give.
     keyPair !== undefined &&
       nova.keyPair === undefined && { key: "keyPair", fact: `the key pair ${keyPair}`, value: keyPair },
@@ -125,14 +126,12 @@ function serverDifferences(
   ].filter((difference) => difference !== false);
 }
 
+/** Whatever made the servers often left its own notes there, so their loss refuses nothing. */
 function metadataDifferences({ nova, servers }: Comparison): Difference[] {
   const shared = sharedMetadataOf(servers);
   const lost = Object.keys(shared).filter((key) => !Object.hasOwn(nova.metadata, key));
   if (lost.length === 0) return [];
-  const isOverlooked = Object.keys(nova.metadata).length === 0;
-  return [
-    { key: "metadata", fact: `the metadata ${formatList(lost)}`, value: { ...shared, ...nova.metadata }, isOverlooked },
-  ];
+  return [{ key: "metadata", fact: `the metadata ${formatList(lost)}`, value: { ...shared, ...nova.metadata } }];
 }
 
 /** Each key is named once, with the first server that shows it. */
