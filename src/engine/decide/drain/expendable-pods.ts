@@ -2,6 +2,7 @@
  * Some workloads ask for more pods than the cluster holds, and fill whatever room a new node brings. Their pods give
  * way to others, and the rollout does not wait for those that find no room.
  */
+import type { Operation } from "../../journal.ts";
 import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Pod, SchedulingConstraints } from "../../model/cluster.ts";
 import { isLive, isNodeBound, isRecreated, workloadIdOf } from "../../model/pods.ts";
@@ -21,13 +22,24 @@ export function unschedulableCounts(cluster: ClusterView): Record<string, number
   return Object.fromEntries([...Map.groupBy(pods, workloadIdOf)].map(([id, { length }]) => [id, length]));
 }
 
+/**
+ * A workload must keep as many pods as were healthy when the operation began. So the Pending surge pod of a stuck deploy
+ * excuses none, and neither do the pods that a scale-down has since removed.
+ */
+function excusedBy({ unschedulable, degraded }: Operation, cluster: ClusterView, workloadId: string): number {
+  const [pending, healthy] = [unschedulable?.[workloadId], degraded[workloadId]];
+  if (pending === undefined || healthy === undefined) return 0;
+  const wanted = cluster.workloads.get(workloadId)?.replicas ?? cluster.replicas.get(workloadId)?.live ?? 0;
+  return Math.min(pending, wanted - healthy);
+}
+
 /** Returns how many of a workload's pods may be left with no node: as many as before the rollout, or all fillers. */
 export function allowedUnschedulable({ cluster, journals }: Snapshot, workloadId: string): number {
   const [pod] = cluster.withNegativePriority.size > 0 ? (cluster.replicas.get(workloadId)?.pods ?? []) : [];
   if (pod && isFiller(cluster, pod)) return Infinity;
   let allowed = 0;
   for (const { operation } of journals.values())
-    allowed = Math.max(allowed, operation?.unschedulable?.[workloadId] ?? 0);
+    if (operation) allowed = Math.max(allowed, excusedBy(operation, cluster, workloadId));
   return allowed;
 }
 

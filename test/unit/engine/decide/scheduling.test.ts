@@ -161,6 +161,22 @@ describe("Pending pods that will take no room, on the model", () => {
   }
 });
 
+describe("a workload that had unschedulable pods before the rollout, on the model", () => {
+  it("keeps its only replica while the surge pod of a stuck deploy is Pending", async () => {
+    const sim = await pool(2, [deployment("api", 1), deployment("web", 4)]);
+    const { store } = sim.world;
+    const pending = { nodeName: undefined, phase: "Pending", ready: false, unschedulable: true };
+    const constraints = make.needs({ requests: { cpu: 99_000 } });
+    const object = { ...sim.pods("api")[0], uid: "next", name: "api-next", revision: "2", ...pending, constraints };
+    // The model's Deployments have no rolling update, so only the runner sees this pod.
+    const all = store.allObjects.bind(store);
+    store.allObjects = () => [...all(), { kind: "pod", object }];
+    const api = lowestReady(sim, "api");
+    assertKind(await roll(sim, sim.goal("workers")), "done");
+    assert.equal(api.count, 1);
+  });
+});
+
 describe("pods whose place depends on other pods that move, on the model", () => {
   const spreadOver = (key, replicas, rest = {}, options = {}) =>
     deployment("web", replicas, { needs: { spread: [make.spread("web", key, rest)] }, ...options });
