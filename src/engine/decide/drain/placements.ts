@@ -4,7 +4,7 @@ import type { Node, Pod, Volume } from "../../model/cluster.ts";
 import { podId, workloadIdOf } from "../../model/pods.ts";
 import { isVolumeDiscardedBy } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
-import { hasNode, isDrainStarted, isUp, type ServerWithNode } from "../pool-members.ts";
+import { isDrainStarted, isUp, type ServerWithNode } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { allowedUnschedulable, needingNoRoom, preemptiblePods } from "./expendable-pods.ts";
 import { PENDING_POD_TIMEOUT_MS, type PendingPod, pendingPodsOf } from "./pending-pods.ts";
@@ -17,7 +17,7 @@ import {
   warnOfBindingError,
 } from "./stranded-pods.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
-import { templateNodesOf, withoutOurCordonAndTaint } from "./template-nodes.ts";
+import { nodesYetToJoin, templateNodesOf, withoutOurCordonAndTaint } from "./template-nodes.ts";
 import type { NodeSets } from "./node-sets.ts";
 
 /** A pod's creation time is rounded down to whole seconds. */
@@ -208,7 +208,7 @@ export class Placements {
 /** Lists the nodes that will be there once the pools are done, with template nodes for those that have yet to join. */
 const finalNodesOf = ({ cluster }: Snapshot, { leaving }: NodeSets, pools: readonly PoolContext[]): Node[] => [
   ...[...cluster.nodes.values()].filter(({ name }) => !leaving.has(name)).map(withoutOurCordonAndTaint),
-  ...pools.flatMap((pool) => templateNodesOf(pool, pool.bounds.size - pool.membership.staying.filter(hasNode).length)),
+  ...pools.flatMap(nodesYetToJoin),
 ];
 
 /**

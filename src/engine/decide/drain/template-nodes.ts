@@ -80,3 +80,20 @@ export function templateNodesOf(
     };
   }).flat();
 }
+
+/**
+ * Returns stand-ins for the pool's new nodes that have yet to join. Nothing tells in whose zone or rack each will be, so
+ * every old node gets one. They share their hostnames, which leaves as many hosts as there will be.
+ */
+export function nodesYetToJoin(pool: PoolContext): Node[] {
+  const { bounds, membership } = pool;
+  const missing = bounds.size - membership.staying.filter(hasNode).length;
+  const templates = missing > 0 ? templateNodesOf(pool, Math.max(missing, membership.leaving.length)) : [];
+  return templates.map((node, index) => {
+    const { name } = templates[index % missing] ?? node;
+    const labels = Object.entries(node.labels).map(
+      ([key, value]) => [key, value === node.name ? name : value] as const,
+    );
+    return { ...node, labels: Object.fromEntries(labels) };
+  });
+}

@@ -242,6 +242,14 @@ describe("pods whose place depends on other pods that move, on the model", () =>
     }
   }
 
+  it("binds no pod against its spread while a zone's new node has yet to join", async () => {
+    const sim = await pool(3, [spreadOver(ZONE, 9)], { cloud: { zones: ["a", "b", "c"] } });
+    sim.world.cloud.traits.zones = ["c", "a", "b"];
+    const bindings = logCalls(sim, "cluster.bindPod");
+    await rollCleanly(sim, surging(sim, 2));
+    assert.deepEqual([countsBy(sim, "web", ZONE), bindings], [[3, 3, 3], []]);
+  });
+
   it("plans a spread over hosts as it runs", async () => {
     const sim = await pool(2, [spreadOver(HOST, 6)]);
     await assertRollsAsPlanned(sim, sim.goal("workers"));
