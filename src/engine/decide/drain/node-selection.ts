@@ -92,8 +92,11 @@ export class SpareCapacity {
     return this.#lookaheadPods >= MAX_LOOKAHEAD_PODS;
   }
 
-  /** Reserves capacity for these pods, and returns true if all of them fit. */
-  tryReserve(pods: readonly Pod[]): boolean {
+  /**
+   * Reserves capacity for these pods, and returns true if all of them fit. With `mayDisplace` they may count on
+   * preemption, and those that their workloads can spare need no room.
+   */
+  tryReserve(pods: readonly Pod[], { mayDisplace }: { readonly mayDisplace: boolean }): boolean {
     this.#lookaheadPods += pods.length;
     if (pods.length === 0) return true;
     if (!this.#scheduler) {
@@ -101,13 +104,17 @@ export class SpareCapacity {
       for (const pod of this.#drainingPods) this.#scheduler.reserve(pod);
     }
     const scheduler = this.#scheduler;
-    const needy = pods.filter((pod) => this.#health.spare(workloadIdOf(pod)) === 0);
+    const needy = mayDisplace ? pods.filter((pod) => this.#health.spare(workloadIdOf(pod)) === 0) : pods;
+    const reserve = (pod: Pod): boolean => {
+      const placement = scheduler.place(pod);
+      return placement !== undefined && (mayDisplace || placement.victims.length === 0);
+    };
     // A reservation cannot be undone, so every pod is checked before any is reserved. A pod with an affinity may fit
     // only once another has its place, so it comes last.
     const { free = [], tied = [] } = Object.groupBy(needy, (pod) =>
       pod.constraints.affinity.length > 0 ? "tied" : "free",
     );
-    return free.every((pod) => scheduler.find(pod)) && [...free, ...tied].every((pod) => scheduler.reserve(pod));
+    return free.every((pod) => scheduler.find(pod)) && [...free, ...tied].every(reserve);
   }
 }
 
@@ -140,6 +147,10 @@ function selectIdleServers(pool: PoolContext, idle: readonly Server[]): Server[]
   return chosen;
 }
 
+/** A pod of low priority may be doing real work, so it keeps its room while new nodes will bring more. */
+const mayDisplacePods = ({ pool, capacityComing }: SelectionInput): boolean =>
+  !capacityComing && pool.bounds.unrequested <= 0;
+
 /** Returns the servers whose drain should begin now. */
 export function selectServers(selection: SelectionInput, capacity: SpareCapacity, order: CordonOrder): Server[] {
   const { pool, drains, capacityComing, needsCanary } = selection;
@@ -158,10 +169,11 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
   if (slots <= 0) return chosen;
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);
   const fitting: Server[] = [];
+  const mayDisplace = mayDisplacePods(selection);
   let heldBack = 0;
   for (const server of candidates) {
     if (!order.mayCordon(pool, server)) heldBack++;
-    else if (capacity.tryReserve(podsToPlace(pool, server))) {
+    else if (capacity.tryReserve(podsToPlace(pool, server), { mayDisplace })) {
       fitting.push(server);
       order.recordCordon(pool, server);
     }

@@ -79,6 +79,14 @@ describe("pods whose place depends on preemption, on the model", () => {
     });
   }
 
+  it("takes no room from a workload of negative priority while new nodes will bring enough", async () => {
+    const low = deployment("low", 4, { cpu: 1000, needs: { priority: -1 } });
+    const sim = await pool(3, [low, deployment("web", 6, { cpu: 1000, maxUnavailable: 2 })]);
+    const lowest = lowestReady(sim, "low");
+    await rollCleanly(sim, surging(sim, 1));
+    assert.equal(lowest.count, 3);
+  });
+
   it("plans such a rollout as it runs", async () => {
     const sim = await pool(2, [web(), fillers(40)]);
     await assertRollsAsPlanned(sim, sim.goal("workers"));
