@@ -272,7 +272,7 @@ class EvictionPlanner {
     const mayUseOldNode = gainsByIt && !capacityComing && this.#firstDrainByPool.get(pool) === drain;
     if (mayUseOldNode && placements.reserveOnOldNode(pod)) return taintsAreSoft ? undefined : { kind: "slowStart" };
     drain.unschedulable.push(pod);
-    return { kind: "unschedulable", capacityComing, explain: () => placements.explain(pod) };
+    return { kind: "unschedulable", capacityComing, explain: () => placements.explain(pod, { mayUseOldNode }) };
   }
 }
 

@@ -85,11 +85,12 @@ export class Placements {
     return this.#health.spare(workloadIdOf(pod)) > 0 && this.fits(needingNoRoom(pod));
   }
 
-  explain(pod: Pod): string {
+  explain(pod: Pod, { mayUseOldNode }: { readonly mayUseOldNode: boolean }): string {
     const explanation = this.#stayingNodes.explain(pod);
     if (pod.constraints.spread.length === 0) return explanation;
     const spread = pod.constraints.spread.map((each) => ({ ...each, honoursTaints: true }));
-    const fitsIfHonoured = this.fits({ ...pod, constraints: { ...pod.constraints, spread } });
+    const honouring = { ...pod, constraints: { ...pod.constraints, spread } };
+    const fitsIfHonoured = this.fits(honouring) || (mayUseOldNode && this.#oldNodes?.find(honouring) !== undefined);
     return fitsIfHonoured ? `${explanation}; it would fit if its spread had nodeTaintsPolicy: Honor` : explanation;
   }
 

@@ -280,6 +280,14 @@ describe("pods whose place depends on other pods that move, on the model", () =>
     assert.match(JSON.stringify(notices), /cannot bind.*nodeTaintsPolicy: Honor.*No right/);
   });
 
+  it("with no surge, stops for a tight spread with a remedy that works", async () => {
+    const rollout = { ...impatient.rollout, maxSurge: 0, maxUnavailable: 1 };
+    const tight = await pool(2, [spreadOver(HOST, 6)]);
+    assertKind(await roll(tight, tight.goal("workers", { rollout })), "stopped", /nodeTaintsPolicy: Honor/);
+    const honouring = await pool(2, [spreadOver(HOST, 6, { honoursTaints: true })]);
+    await rollCleanly(honouring, honouring.goal("workers", { rollout }));
+  });
+
   it("needs no binding under nodeTaintsPolicy: Honor", async () => {
     const sim = await pool(2, [spreadOver(HOST, 6, { honoursTaints: true })]);
     denyBindings(sim);
