@@ -174,7 +174,7 @@ export interface Pod {
   readonly emptyDirs: readonly string[];
   /** The `hostPath` directories that it keeps data in. Sockets, devices, logs and read-only mounts are left out. */
   readonly hostDirectories: readonly string[];
-  /** It has a `hostPath` volume of any kind. */
+  /** It has a `hostPath` volume, besides those that ordinary pods borrow, such as the time zone. */
   readonly usesHost: boolean;
   /**
    * The pool whose rollout has released this pod from its ReplicaSet, so that a successor starts first. `owner` still

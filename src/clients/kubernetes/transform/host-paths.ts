@@ -35,6 +35,13 @@ const SOCKET_OR_CERTIFICATE = /([./-]sock(ets?)?(\/|$)|\.(crt|pem)$|\/io\.contai
 const SETTINGS_OR_DIAGNOSTICS =
   /^\/(etc|var\/cache|var\/log)\/|\/kubelet\/|\/(ca-certificates|certs|crash|exporter|logs?|pki|ssl|tls)$/;
 
+/** Ordinary pods borrow these from any node: its time zone, its certificates, and Docker's socket for a build. */
+const BORROWED_PATH =
+  /^\/(etc\/(localtime|timezone|ssl|pki)|usr\/share\/(zoneinfo|ca-certificates))(\/|$)|\/docker\.sock$/;
+
+export const usesHost = ({ volumes = [] }: Partial<RawPodSpec>): boolean =>
+  volumes.some(({ hostPath }) => hostPath !== undefined && !BORROWED_PATH.test(hostPath.path));
+
 /** `isStateful` is true if a StatefulSet mounts the path, or if the path belongs to a PersistentVolume. */
 export function isDataHostPath({ path, type = "" }: RawHostPath, isStateful: boolean): boolean {
   const directory = posix.resolve("/", path);

@@ -2,7 +2,7 @@ import { DRAIN_ANNOTATIONS, type Labels, type Owner, type Pod } from "../../../e
 import { SAVED_CLAIMS_ANNOTATION } from "../drain/replace-claims.ts";
 import { POD_TEMPLATE_HASH_LABEL, releaseRecordOf } from "../drain/released-pods.ts";
 import type { RawPod, RawPodSpec, RawPodStatus } from "../api-types.ts";
-import { hostDirectoriesOf } from "./host-paths.ts";
+import { hostDirectoriesOf, usesHost } from "./host-paths.ts";
 import { lifecycleOf } from "./lifecycle.ts";
 import { schedulingConstraintsOf } from "./scheduling-constraints.ts";
 import { pickLabels } from "./selectors.ts";
@@ -117,6 +117,6 @@ function storageOf(podName: string, spec: Partial<RawPodSpec>, owner: Owner | un
     ephemeralClaims: volumes.filter(({ ephemeral }) => ephemeral).map(({ name }) => `${podName}-${name}`),
     emptyDirs: volumes.filter(({ emptyDir }) => emptyDir && !emptyDir.medium).map(({ name }) => name),
     hostDirectories: hostDirectoriesOf(spec, owner),
-    usesHost: volumes.some(({ hostPath }) => hostPath),
+    usesHost: usesHost(spec),
   };
 }

@@ -181,6 +181,12 @@ describe("trimming a pod", () => {
     assert.deepEqual([bound({ "f:nodeName": {} }), bound({ "f:containers": {} })], [true, false]);
   });
 
+  it("does not tie a pod to its node by the time zone, the certificates or Docker's socket", () => {
+    const usesHost = (path) => pod({ spec: { volumes: [{ name: "host", hostPath: { path } }] } }).usesHost;
+    const borrowed = ["/etc/localtime", "/usr/share/zoneinfo/UTC", "/etc/ssl/certs/", "/var/run/docker.sock"];
+    assert.deepEqual([...borrowed, "/", "/dev", "/var/log"].filter(usesHost), ["/", "/dev", "/var/log"]);
+  });
+
   it("sees no data in the host directories of a Ceph OSD on a block claim", () => {
     const paths = ["exporter", "rook-ceph/log", "rook-ceph/crash", "rook-ceph/set1-data-0"].map(
       (path) => `/var/lib/rook/${path}`,
