@@ -173,7 +173,11 @@ describe("a virtual machine, on the model", () => {
     const sim = await withStep(launcher);
     sim.world.disruption.webhooks.push(({ name }) => (name === "step" ? "is not live-migratable" : undefined));
     const deletions = logCalls(sim, "cluster.deletePod");
-    assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /no progress for 1h.*not live-migratable/);
+    assertKind(
+      await roll(sim, sim.goal("workers", quick())),
+      "stopped",
+      /for 1h.*not live-migratable.*restart the pod/,
+    );
     assert.deepEqual([sim.images()[OLD_IMAGE], deletions], [1, []]);
   });
 });
