@@ -8,7 +8,7 @@ import { deploy } from "../sandbox/workloads.ts";
 import { assertUntouched, assertWhole } from "../support/e2e.ts";
 import { story } from "../support/independence.ts";
 import { DESTROY, sorted } from "../support/stack-rig.ts";
-import { BOUNDS, useRealRig } from "./rig.ts";
+import { BOUNDS, PATIENCE_MS, useRealRig } from "./rig.ts";
 import { SHOP } from "./stack/shop.ts";
 import { idleDaemonSet, NAMESPACE } from "./stack/workloads.ts";
 
@@ -104,8 +104,11 @@ describe("servers that were made by hand, on an image that has since been delete
   test.step("are destroyed with their ports and members, once that image is deactivated too", async () => {
     const { api, cloud } = rig.cluster;
     await call("glance", `POST /v2/images/${rig.workers()[0].imageId}/actions/deactivate`);
-    await api.delete("Namespace", { name: NAMESPACE });
-    await until("the shop to be gone", async () => !(await api.get("Namespace", { name: NAMESPACE })));
+    for (const kind of ["Deployment", "DaemonSet"]) {
+      for (const { metadata } of await api.list(kind)) await api.delete(kind, metadata);
+    }
+    const pods = await api.watch("Pod");
+    await until("the shop's pods to be gone", () => pods.list().length === 0, PATIENCE_MS);
     await rig.run(DESTROY);
     assert.deepEqual([rig.workers(), await rig.nodesOf("workers"), await memberAddresses()], [[], [], []]);
     const { ports } = await call("neutron", `GET /v2.0/ports?network_id=${cloud.networkId}`);

@@ -32,8 +32,10 @@ export async function emptyCluster(api: Api, cloud: RealCloud, keptNode: string)
     for (const { metadata } of ours) await api.delete(kind, metadata);
   }
   // No kubelet is left to confirm that a pod has ended.
-  await until("the namespaces to be gone", async () => {
+  const areGone = async (): Promise<boolean> => {
     for (const { metadata } of await api.list("Pod")) await api.delete("Pod", metadata, { gracePeriodSeconds: 0 });
     return (await namespaces()).length === 0;
-  });
+  };
+  // The namespace controller backs off for up to a minute between its tries.
+  await until("the namespaces to be gone", areGone, 240_000);
 }
