@@ -1,5 +1,5 @@
 import { RolloutError } from "../../lib/errors.ts";
-import type { CloudView, Group, GroupSettings, Member, Quota, QuotaUsage } from "../../engine/model/cloud.ts";
+import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
@@ -22,9 +22,8 @@ import {
 import { MemberTracker } from "./member-tracker.ts";
 import { notDeleting, vacantSlotCount } from "./scale-down.ts";
 import { isUuid } from "../../config/schema/values.ts";
-import type { ComputeQuota } from "../../clients/openstack/nova-limits.ts";
-import { isBuilt, quotaOf, QuotaReader, serversKeyOf, type VolumeSpec } from "../openstack/quota.ts";
-import { quotaUsageOf, type UsageContext, volumeLabelsOf } from "./quota-usage.ts";
+import { QuotaObserver } from "./quota-observer.ts";
+import type { UsageContext } from "./quota-usage.ts";
 import { magnumLabelsOf, mergeMagnumLabels } from "./rules.ts";
 import { StuckStacks } from "./stuck-stacks.ts";
 import { sleep } from "../../lib/clock.ts";
@@ -54,8 +53,7 @@ export class MagnumObserver {
   readonly memberTracker: MemberTracker;
   readonly writeTracker = new WriteTracker();
   readonly stuckStacks: StuckStacks;
-  readonly #quotas: QuotaReader;
-  #defaultBootVolume: VolumeSpec | undefined;
+  readonly #quotas: QuotaObserver;
   readonly #clients: MagnumClients;
   readonly #cluster: ClusterSummary;
   readonly #details = new Map<string, GroupRecord>();
@@ -67,7 +65,7 @@ export class MagnumObserver {
   constructor(clients: MagnumClients, cluster: ClusterSummary) {
     this.memberTracker = new MemberTracker(clients);
     this.stuckStacks = new StuckStacks(clients);
-    this.#quotas = new QuotaReader(clients);
+    this.#quotas = new QuotaObserver(clients);
     this.#clients = clients;
     this.#cluster = cluster;
   }
@@ -91,7 +89,7 @@ export class MagnumObserver {
       this.#imageId(template?.image_id),
       ...records.map((record) => this.#asGroup(record, { backend, records }, servers, stale.get(record) ?? [])),
     ]);
-    const { quota, usageOf } = await this.#readQuota(reading, compute, list, servers);
+    const { quota, usageOf } = await this.#quotas.observe(reading, compute, list, servers);
     const groups = new Map(list.map((group) => [group.name, { ...group, quotaUsage: usageOf(group.settings) }]));
     this.writeTracker.recordStatuses({ cluster, records, at });
     const others = records.filter((record) => !this.writeTracker.isOurs(record));
@@ -153,39 +151,12 @@ export class MagnumObserver {
 
   /** The default boot volume is known only after `observe`. */
   async usageContext(): Promise<UsageContext> {
-    return { ...(await this.readCluster()), defaultBootVolume: this.#defaultBootVolume };
+    return this.#quotas.usageContextOf(await this.readCluster());
   }
 
   /** Makes the next read fetch the group's details again, which is needed after a change to its limits. */
   forgetDetails(group: GroupSummary): void {
     this.#details.delete(group.uuid);
-  }
-
-  async #readQuota(
-    reading: ClusterDetails,
-    compute: ComputeQuota,
-    groups: readonly Group[],
-    servers: ReadonlyMap<string, Server>,
-  ): Promise<{ quota: Quota; usageOf: (settings: GroupSettings) => QuotaUsage }> {
-    const key = serversKeyOf(servers.values());
-    const unlabelled = groups
-      .filter(({ settings }) => volumeLabelsOf(reading.backend, settings.labels).boot_volume_size === undefined)
-      .flatMap(({ members }) => members.find(isBuilt) ?? []);
-    const sample = servers.get(unlabelled.at(-1)?.id ?? "");
-    const [network, volumes, bootVolume] = await Promise.all([
-      this.#quotas.network(key),
-      this.#quotas.volumes(key),
-      sample && this.#quotas.bootVolumeOf(sample),
-    ]);
-    if (!this.#defaultBootVolume?.size) this.#defaultBootVolume = bootVolume ?? this.#defaultBootVolume;
-    const context = { ...reading, defaultBootVolume: this.#defaultBootVolume };
-    // A group that is larger than the limit shows that the limit does not hold for it.
-    const isExceeded = groups.some(({ members }) => members.filter(isBuilt).length > compute.serverGroupMembers);
-    const maxMembers = isExceeded ? Infinity : compute.serverGroupMembers;
-    return {
-      quota: quotaOf(compute, { ...network, ...volumes }),
-      usageOf: (settings) => quotaUsageOf(context, settings, maxMembers),
-    };
   }
 
   async #readAll(
