@@ -78,6 +78,8 @@ function serverCases(check: Check): void {
     }
     assert.deepEqual(await nova.servers(given.name("(plain|other)")), [], "A bar stands for itself.");
     assert.ok((await nova.serverIds()).isSupersetOf(new Set([id, other])));
+    const summary = (await nova.serverSummaries()).find((server) => server.id === id);
+    assert.deepEqual(summary, { id, name: given.name("plain") });
     const listed = (await serverMetadata.servers()).find((server) => server.id === id);
     assert.deepEqual(listed, { id, name: given.name("plain"), metadata: { "node-rollout:pool": "workers" } });
   });
@@ -198,6 +200,10 @@ function catalogCases(check: Check): void {
       message: /^Keypair none not found for user \w+$/,
     });
     assert.deepEqual([await nova.hasKeyPair(name), await nova.hasKeyPair("none")], [true, false]);
+  });
+
+  check("takes the member for no administrator", async ({ nova }) => {
+    assert.equal(await nova.isAdministrator(), false);
   });
 
   check("shows the zones, but not their hosts", async ({ compute, nova }) => {
