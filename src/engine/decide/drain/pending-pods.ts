@@ -30,10 +30,11 @@ export function pendingPodsOf({ snapshot, health, plan, fits }: PendingPodContex
   const pending: PendingPod[] = [];
   for (const pod of snapshot.cluster.unscheduled) {
     if (isNodeBound(pod) || isNodePod(snapshot.cluster, pod)) continue;
-    if (pod.unschedulable && pod.constraints.unmodelled.length > 0) continue;
     const id = workloadIdOf(pod);
     const move = snapshot.expectations.moves.get(id);
     const isReplacement = move !== undefined && health.live(id) <= move.size;
+    // A constraint that we cannot check may be what holds the pod, unless those that we can check are enough for that.
+    if (pod.unschedulable && pod.constraints.unmodelled.length > 0 && (!isReplacement || fits(pod))) continue;
     if (isReplacement || !pod.isGated) pending.push({ pod, isReplacement });
   }
   // A pod that fits and still stays Pending lacks something else, such as its claim or its scheduler.

@@ -280,6 +280,13 @@ describe("pods whose place depends on other pods that move, on the model", () =>
     assert.match(JSON.stringify(notices), /cannot bind.*nodeTaintsPolicy: Honor.*No right/);
   });
 
+  it("removes drained nodes early for a pod that also has a constraint which cannot be checked", async () => {
+    const needs = { spread: [make.spread("web", HOST)], unmodelled: ["resource claim gpu"] };
+    const sim = await pool(2, [deployment("web", 4, { needs })]);
+    await rollCleanly(sim, sim.goal("workers"));
+    assert.deepEqual(countsBy(sim, "web", HOST), [2, 2]);
+  });
+
   it("with no surge, stops for a tight spread with a remedy that works", async () => {
     const rollout = { ...impatient.rollout, maxSurge: 0, maxUnavailable: 1 };
     const tight = await pool(2, [spreadOver(HOST, 6)]);
