@@ -1,8 +1,8 @@
 /** The agent's image: BusyBox, the Node.js that runs this script, the package's dependencies and its build. */
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { basename, isAbsolute, join } from "node:path";
+import { basename, dirname, isAbsolute, join } from "node:path";
 import { type Descriptor, writeImage } from "./oci-layout.ts";
 
 const CHECKOUT = join(import.meta.dirname, "../..");
@@ -11,8 +11,16 @@ export const BUSYBOX_LAYER = ["--directory", join(CHECKOUT, ".tools/roots/busybo
 
 const readJson = (file: string): unknown => JSON.parse(readFileSync(join(CHECKOUT, file), "utf8"));
 
+/** conda writes its own folder into some libraries. Slashes keep the length, and hide the builder's path. */
+function copyWithoutCheckoutPath(from: string, to: string): void {
+  const path = Buffer.from(`${CHECKOUT}/.tools`).toString("latin1");
+  mkdirSync(dirname(to), { recursive: true });
+  const text = readFileSync(from, "latin1").replaceAll(path, "/".repeat(path.length));
+  writeFileSync(to, text, { encoding: "latin1", mode: 0o755 });
+}
+
 function copyNode(root: string): void {
-  const copy = (file: string, to: string): void => cpSync(realpathSync(file), join(root, to));
+  const copy = (file: string, to: string): void => copyWithoutCheckoutPath(file, join(root, to));
   copy(process.execPath, "usr/local/bin/node");
   const libraries = execFileSync("ldd", [process.execPath], { encoding: "utf8" });
   for (const [, name = "", file = name] of libraries.matchAll(/^\s*(\S+)(?: => (.+))? \(0x/gm)) {

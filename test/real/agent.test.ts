@@ -1,9 +1,13 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { execFile, execFileSync, spawnSync } from "node:child_process";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { parseAllDocuments, stringify } from "yaml";
+import { writeAgentImage } from "../../scripts/image/agent-image.ts";
 import { isServing } from "../sandbox/cluster/kinds.ts";
+import { CHECKOUT } from "../sandbox/pulumi/environment.ts";
 import { until } from "../sandbox/until.ts";
 import { assertWhole } from "../support/e2e.ts";
 import { BOUNDS, PATIENCE_MS, useRealRig } from "./rig.ts";
@@ -17,6 +21,9 @@ describe("the agent as a real pod", () => {
   const untilBothServe = () =>
     until("two agents to be Ready", async () => (await agents()).filter(isServing).length === 2, PATIENCE_MS);
   const kubectl = (...args) => execFileSync("kubectl", ["--kubeconfig", rig.cluster.kubeconfig, ...args]).toString();
+  /** Ends when the pod does. */
+  const followLog = ({ metadata: { name } }) =>
+    promisify(execFile)("kubectl", ["--kubeconfig", rig.cluster.kubeconfig, "logs", "-f", "-n", NAMESPACE, name]);
 
   afterEach(async function () {
     if (this.currentTest.state !== "failed") return;
@@ -43,10 +50,20 @@ describe("the agent as a real pod", () => {
     await untilBothServe();
   }
 
+  it("has an image that does not name the folder in which it was built", async () => {
+    const layout = mkdtempSync(join(tmpdir(), "image-"));
+    await writeAgentImage(layout);
+    const layersWith = (text) => spawnSync("grep", ["-rlF", text, layout], { encoding: "utf8" }).stdout;
+    assert.notEqual(layersWith("node-rollout"), "");
+    assert.equal(layersWith(join(CHECKOUT, ".tools")), "");
+    rmSync(layout, { recursive: true });
+  });
+
   it("drains its own node under its own Role, for a Pulumi that has no kubeconfig", async () => {
     await rig.beginWithShop();
     await install();
     const old = (await agents()).map(({ metadata }) => `${NAMESPACE}/${metadata.name}`);
+    const oldLogs = Promise.all((await agents()).map(followLog));
     const image = await rig.newImage();
     const pools = rig.pools(image, { agent: {}, nova: { userData: undefined } });
     const env = { KUBECONFIG: join(rig.stack.folder, "there-is-none") };
@@ -57,6 +74,9 @@ describe("the agent as a real pod", () => {
     assertWhole(record);
     await until("the agent to free the lock", async () => !(await rig.lease()));
     await rig.assertSettled(image);
+    const oldLog = (await oldLogs).map(({ stdout }) => stdout).join("");
+    assert.match(oldLog, /evict|drain/i);
+    assert.doesNotMatch(oldLog, /forbidden/i);
     for (const { metadata, status } of await agents()) {
       assert.equal(status.containerStatuses[0].restartCount, 0);
       assert.doesNotMatch(kubectl("logs", "-n", NAMESPACE, metadata.name), /forbidden/i);
