@@ -1,12 +1,13 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { constants } from "node:os";
+import { existsSync, statSync } from "node:fs";
+import { constants, userInfo } from "node:os";
 import { join } from "node:path";
 import { checkout, envWithTools } from "../setup/layout.js";
-import { setUp } from "../setup/set-up.js";
 import { SetupError } from "../setup/shell.js";
 
 const SUPERVISOR = join(checkout.root, "test/real/stack/supervisor.ts");
+const V2_CONTROLLERS = "/sys/fs/cgroup/cgroup.subtree_control";
 
 const succeeds = (script) => spawnSync("sh", ["-c", `PATH=$PATH:/usr/sbin:/sbin; ${script}`]).status === 0;
 
@@ -21,6 +22,12 @@ const NEEDS = [
     () => succeeds("unshare --pid --mount --net --cgroup --fork ip link add br0 type bridge"),
   ],
   ["writable cgroups", () => succeeds("test -w /sys/fs/cgroup/cgroup.procs -o -w /sys/fs/cgroup/pids/cgroup.procs")],
+  [
+    "the controllers cpu, memory and pids in /sys/fs/cgroup/cgroup.subtree_control",
+    () =>
+      !existsSync(V2_CONTROLLERS) ||
+      ["cpu", "memory", "pids"].every((name) => succeeds(`grep -w ${name} ${V2_CONTROLLERS}`)),
+  ],
 ];
 
 export function checkMachine() {
@@ -53,8 +60,21 @@ export async function supervise(command, args) {
   return (stoppedBy ?? signal) ? 128 + constants.signals[stoppedBy ?? signal] : code;
 }
 
+/** Under sudo that is the user who called it, unless root has installed tools here before. */
+function ownerOfTools() {
+  const owner = statSync(existsSync(checkout.tools) ? checkout.tools : checkout.root);
+  return owner.uid === Number(process.env.SUDO_UID) ? owner : userInfo();
+}
+
+/** The tools' owner installs them and gets what the run writes, so that later commands still need no root. */
 export async function runOnRealStack(command, args) {
   checkMachine();
-  await setUp("real");
-  return supervise(command, args);
+  const { uid, gid } = ownerOfTools();
+  const install = [join(checkout.root, "scripts/with-tools.js"), "real", "true"];
+  const { status } = spawnSync(process.execPath, install, { uid, gid, stdio: "inherit" });
+  if (status !== 0) return status ?? 1;
+  const code = await supervise(command, args);
+  const written = [".tools", ".node-rollout", "test/real"];
+  spawnSync("chown", ["--recursive", "--from=root", `${uid}:${gid}`, ...written], { cwd: checkout.root });
+  return code;
 }

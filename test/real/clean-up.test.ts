@@ -24,24 +24,29 @@ const traces = () => ({
 });
 
 describe("a real stack with a running pod", () => {
+  let npm;
+  // The launcher stops its stack when its parent dies, so a test that fails leaves none running.
+  afterEach(() => npm?.kill("SIGKILL"));
+
   const endings = {
-    "Ctrl-C": ({ npm }) => process.kill(-npm, "SIGINT"),
-    "a kill of its whole process group": ({ npm }) => process.kill(-npm, "SIGKILL"),
-    "a kill of npm alone": ({ npm }) => process.kill(npm, "SIGKILL"),
-    "a kill of its supervisor": ({ launcher }) => process.kill(childOf(launcher), "SIGKILL"),
+    "Ctrl-C": () => process.kill(-npm.pid, "SIGINT"),
+    "a kill of its whole process group": () => process.kill(-npm.pid, "SIGKILL"),
+    "a kill of npm alone": () => process.kill(npm.pid, "SIGKILL"),
+    "a kill of its supervisor": (launcher) => process.kill(childOf(launcher), "SIGKILL"),
   };
   for (const [ending, end] of Object.entries(endings)) {
     it(`leaves no process, mount, cgroup or namespace after ${ending}`, async () => {
       const before = traces();
-      const npm = spawn("sh", ["-c", 'node --input-type=module -e "$0"; :', LAUNCHER], { detached: true });
+      npm = spawn("sh", ["-c", 'node --input-type=module -e "$0"; :', LAUNCHER], { detached: true });
       let output = "";
       for (const stream of [npm.stdout, npm.stderr]) stream.on("data", (text) => (output += text));
-      await until("the server to run its pod", () => output.includes("The pod runs") || npm.exitCode !== null);
+      const hasBooted = () => output.includes("The pod runs") || npm.exitCode !== null;
+      await until("the server to run its pod", hasBooted, 500_000);
       const during = traces();
       assert.notDeepEqual(during.namespaces, before.namespaces, output);
       assert.notDeepEqual(during.cgroups, before.cgroups);
 
-      end({ npm: npm.pid, launcher: Number(/launcher (\d+)/.exec(output)[1]) });
+      end(Number(/launcher (\d+)/.exec(output)[1]));
       // Every process of the launcher's and of the supervisor's holds this pipe.
       await once(npm.stdout, "close");
       await until("the traces to go", () => isDeepStrictEqual(traces(), before)).catch(() => undefined);

@@ -75,6 +75,8 @@ describe("the Nova driver on the real services", function () {
     await until("the server to be built", async () => (await readGroup()).status === "stable", PATIENCE_MS);
     const group = await readGroup();
     const [{ id, status, fault }] = group.members;
+    // Only an administrator can delete a server that a failure has left locked.
+    undo.push(() => admin.call("nova", `DELETE /servers/${id}`).catch(() => undefined));
     assert.equal(status, "running", fault);
 
     const { others } = (await driver.observe([])).quota;
@@ -104,5 +106,6 @@ describe("the Nova driver on the real services", function () {
     await member.call("nova", `POST /servers/${id}/action`, { unlock: null });
     await driver.empty(group);
     assert.equal((await driver.observe([])).quota.others.ports, before.quota.others.ports);
+    await until("the volume to go", async () => (await member.call("cinder", "GET /volumes")).volumes.length === 0);
   });
 });

@@ -9,7 +9,7 @@ import { until } from "../sandbox/until.ts";
 import { POOL_LABEL, sorted, StackRig, UP } from "../support/stack-rig.ts";
 import { GATEWAY } from "./stack/addresses.ts";
 import { INGRESS_NODE, type RealCluster } from "./stack/cluster.ts";
-import { realCluster, saveLogs } from "./stack/index.ts";
+import { realCluster } from "./stack/index.ts";
 import { uploadImage } from "./stack/server-images.ts";
 import { openShop, poolOf, SHOP_NODES } from "./stack/shop.ts";
 import { underTraffic } from "./stack/traffic.ts";
@@ -117,12 +117,9 @@ export class RealRig extends StackRig {
   }
 }
 
-/** Gives the enclosing `describe` the real stack, and keeps the logs of a test that fails. */
+/** Gives the enclosing `describe` the real stack. */
 export function useRealRig(): RealRig {
   const rig = new RealRig();
-  afterEach(function () {
-    if (this.currentTest.state === "failed") console.log(`      The logs are in ${saveLogs()}`);
-  });
   after(async () => {
     rig.site?.referee.stop();
     await rig.stack?.dispose();

@@ -45,8 +45,10 @@ describe("a Nova pool of real nodes, under steady requests", () => {
   async function untilOnlyTheJobHolds(up, job) {
     const pods = await rig.site.api.watch("Pod");
     const onNode = () => pods.list().filter(({ spec }) => spec.nodeName === job.node);
+    const isCordoned = async () => (await rig.site.api.get("Node", { name: job.node })).spec.unschedulable;
+    await until("the Job's node to be cordoned", isCordoned, PATIENCE_MS);
     await until("the other pods to leave the Job's node", () => onNode().length === 1, PATIENCE_MS);
-    await up.waitForOutput(new RegExp(`${NAMESPACE}/${job.pod}`), PATIENCE_MS);
+    await up.waitForOutput(new RegExp(`${NAMESPACE}/${job.pod} on node ${job.node} to finish`), PATIENCE_MS);
   }
 
   async function finishJob(name) {

@@ -9,12 +9,18 @@ const ROOT = "/sys/fs/cgroup";
 
 export const cgroupVersion = (): 1 | 2 => (existsSync(join(ROOT, "cgroup.controllers")) ? 2 : 1);
 
+/** The cgroup of the stack that this process runs in. Only the supervisor sets the variable. */
+export function enclosingCgroup(): Cgroup | undefined {
+  const { REAL_STACK_CGROUP } = process.env;
+  return REAL_STACK_CGROUP === undefined ? undefined : (JSON.parse(REAL_STACK_CGROUP) as Cgroup);
+}
+
 /**
- * Where the stack's cgroup goes. Under v1 that is our own cgroup, so that its limits still hold. Under v2 it is the
- * root, since no other cgroup may both hold processes and hand controllers to its children.
+ * Where a new stack's cgroup goes. Under v1 that is our own cgroup, so that its limits still hold. Under v2 our own
+ * cannot hand controllers down, since it holds a process. So it is the cgroup of an enclosing stack, or else the root.
  */
 export function parentCgroup(): Cgroup {
-  if (cgroupVersion() === 2) return [ROOT];
+  if (cgroupVersion() === 2) return enclosingCgroup() ?? [ROOT];
   const memberships = readFileSync("/proc/self/cgroup", "utf8").matchAll(/^\d+:(?:name=)?([^:]+):(.*)$/gm);
   return [...memberships].map(([, hierarchy = "", path = ""]) => join(ROOT, hierarchy, path)).filter(existsSync);
 }
@@ -45,11 +51,13 @@ export function delegateControllers(cgroup: Cgroup): void {
   }
 }
 
-/** Gives the cgroup as much of a busy CPU as this many processes get. By default it would count as one. */
+/**
+ * Under v1, a cgroup beside processes gets as much of a busy CPU as one of them, unless it is given more. Under v2 its
+ * siblings are whole slices, so its default weight is fair.
+ */
 export function weighAs(cgroup: Cgroup, processes: number): void {
-  const [name, weight] = cgroupVersion() === 2 ? ["cpu.weight", 100] : ["cpu.shares", 1024];
-  for (const file of cgroup.map((folder) => join(folder, name)).filter(existsSync)) {
-    writeFileSync(file, String(weight * processes));
+  for (const file of cgroup.map((folder) => join(folder, "cpu.shares")).filter(existsSync)) {
+    writeFileSync(file, String(1024 * processes));
   }
 }
 

@@ -14,7 +14,7 @@ import { SYSTEM_PATH, TOOLS } from "./paths.ts";
 const PORT = 7000;
 export const HYPERVISOR_URL = `http://127.0.0.1:${PORT}`;
 const FILES = join(import.meta.dirname, "server");
-const NAMESPACES = ["--pid", "--mount", "--net", "--ipc", "--uts", "--cgroup", "--mount-proc"];
+const NAMESPACES = ["--pid", "--mount", "--net", "--ipc", "--uts", "--mount-proc"];
 
 /** What Nova's driver says of a server. */
 interface Definition {
@@ -141,11 +141,14 @@ export class Hypervisor extends EventEmitter<Events> {
       OWN_POD_RANGE: podRangeOf(port.address),
       ROUTED_RANGES: `${POD_RANGE} ${SERVICE_RANGE}`,
     };
-    const [program, ...args] = inCgroup(cgroup, [
-      ...["sh", "-c", 'exec "$@" 8</proc/self/ns/net', "sh"],
-      ...["unshare", ...NAMESPACES, "--fork", "--kill-child", "bash", join(FILES, "boot.sh")],
-    ]);
-    const daemon = startDaemon(program, args, { env, logFile: this.#consoleOf(server) });
+    const args = [
+      ...["-c", 'exec "$@" 8</proc/self/ns/net', "sh"],
+      ...["unshare", ...NAMESPACES, "--fork", "--kill-child"],
+      // The cgroup is joined after the fork, since under v2 a parent that stayed in it would keep controllers from pods.
+      ...inCgroup(cgroup, ["unshare", "--cgroup", "bash", join(FILES, "boot.sh")]),
+    ];
+    const daemon = startDaemon("sh", args, { env, logFile: this.#consoleOf(server) });
+    daemon.crashed.catch((error: unknown) => console.error(`The server ${server.name} has crashed.`, error));
     this.#running.set(server.id, { daemon, cgroup });
   }
 

@@ -2,21 +2,21 @@
  * The real stack. Each part starts on first use and is shared by all that follow. None has to be stopped, since
  * supervisor.ts ends every process when the program ends.
  */
-import { cpSync, globSync, rmSync } from "node:fs";
+import { cpSync, globSync } from "node:fs";
 import { join } from "node:path";
 import { CHECKOUT } from "../../sandbox/pulumi/environment.ts";
-import type { Cgroup } from "./cgroups.ts";
+import { type Cgroup, enclosingCgroup } from "./cgroups.ts";
 import { type RealCloud, startCloud } from "./cloud/index.ts";
 import { type RealCluster, startCluster } from "./cluster.ts";
 
 const DIR = "/run/real-stack";
 const LOGS = join(CHECKOUT, ".node-rollout/real-stack-logs");
 
-/** Only the supervisor sets this variable, so nothing starts outside its namespaces. */
+/** Each part asks for this first, so nothing starts outside the supervisor's namespaces. */
 export function stackCgroup(): Cgroup {
-  const { REAL_STACK_CGROUP } = process.env;
-  if (REAL_STACK_CGROUP === undefined) throw new Error('Start the real stack with "npm run test:real".');
-  return JSON.parse(REAL_STACK_CGROUP) as Cgroup;
+  const cgroup = enclosingCgroup();
+  if (!cgroup) throw new Error('Start the real stack with "npm run test:real".');
+  return cgroup;
 }
 
 let cloud: Promise<RealCloud> | undefined;
@@ -34,7 +34,7 @@ export function saveLogs(): string {
     "cloud/servers/*.log",
     "cloud/{instances,volumes}/*/root/var/log/*.log",
   ];
-  rmSync(LOGS, { recursive: true, force: true });
-  for (const file of globSync(patterns, { cwd: DIR })) cpSync(join(DIR, file), join(LOGS, file));
-  return LOGS;
+  const folder = join(LOGS, new Date().toISOString());
+  for (const file of globSync(patterns, { cwd: DIR })) cpSync(join(DIR, file), join(folder, file));
+  return folder;
 }

@@ -51,7 +51,7 @@ async function buildTemplate(dir: string, template: string): Promise<void> {
   process.kill(Number(await readFile(join(dir, "mariadb.pid"), "utf8")), "SIGTERM");
   await mariadb.crashed.catch(() => undefined);
   await mkdir(dirname(template), { recursive: true });
-  // A rename is atomic, so a run that is killed leaves no half of a template.
+  // A rename is atomic, so no later run finds half a template.
   const copy = await mkdtemp(`${template}-`);
   await cp(data, copy, { recursive: true });
   await rename(copy, template).catch(() => rm(copy, { recursive: true }));

@@ -62,7 +62,8 @@ mount_sys() {
   mount -t tmpfs tmpfs "$root/sys/fs/cgroup"
   for folder in $CGROUP; do
     hierarchy=$(cut -d/ -f5 <<<"$folder")
-    mount --bind --mkdir "$folder" "$root/sys/fs/cgroup/$hierarchy"
+    mkdir "$root/sys/fs/cgroup/$hierarchy"
+    mount --bind "$folder" "$root/sys/fs/cgroup/$hierarchy"
   done
   find /sys/fs/cgroup -maxdepth 1 -type l -exec cp -P {} "$root/sys/fs/cgroup/" \;
 }
@@ -74,7 +75,8 @@ mount_disk
 mount_devices
 mount_proc
 mount_sys
-mount --bind -o ro --mkdir "$CONFIG_DRIVE" "$root/run/config-drive"
+mkdir "$root/run/config-drive"
+mount --bind -o ro "$CONFIG_DRIVE" "$root/run/config-drive"
 cd "$root"
 pivot_root . .
 exec chroot . sh -c 'umount -l / && exec env -i /sbin/init'
