@@ -23,7 +23,7 @@ export default defineConfig(
     files: ["**/*.ts"],
     ignores: [
       "test/{unit,conformance,integration,e2e,model,support,samples,mutations}/**",
-      "test/real/{*.test,rig}.ts",
+      "test/real/{*.test,rig,root-hooks}.ts",
     ],
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
