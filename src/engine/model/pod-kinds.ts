@@ -19,7 +19,9 @@ export function pinnedNodeOf({ wasCreatedBound, nodeName, constraints }: Pod): s
 export function servesItsNode(pod: Pod): boolean {
   const node = pinnedNodeOf(pod);
   if (node === undefined || pod.claims.length > 0) return false;
-  return pod.usesHost || pod.name.includes(node) || Object.values(pod.labels).includes(node);
+  // A build may select a node for its devices or its cache, and the mount then says nothing.
+  const mayBeBuild = pod.restartPolicy !== "Always" && !pod.wasCreatedBound && !pod.hasReadinessProbe;
+  return (pod.usesHost && !mayBeBuild) || pod.name.includes(node) || Object.values(pod.labels).includes(node);
 }
 
 const hasBuiltInOwner = ({ owner }: Pod): boolean => owner !== undefined && owner.kind !== "Custom";

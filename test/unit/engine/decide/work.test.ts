@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { adopted, deployment, job, OLD_IMAGE, roll } from "../../../support/model/index.ts";
 import { createPod, customOwner, setBudget } from "../../../support/model/operators.ts";
 import { planAhead } from "../../../support/model/plans.ts";
@@ -30,11 +31,15 @@ function endOf(sim) {
 }
 
 describe("work that runs once, on the model", () => {
+  const nodeSelector = selectorOf({ [make.HOST]: "workers-blue-0" });
+  const pinnedWithDevice = { usesHost: true, wasCreatedBound: false, constraints: make.needs({ nodeSelector }) };
   for (const [what, pod] of [
     ["a workflow's step", {}],
     ["a pod that restarts on failure", { restartPolicy: "OnFailure" }],
     ["a CI runner with no owner", { owner: undefined }],
     ["a step that was given its node", { wasCreatedBound: true }],
+    ["a step that selects its node and mounts a device", pinnedWithDevice],
+    ["a CI runner that selects its node and mounts a device", { ...pinnedWithDevice, owner: undefined }],
     ["a step whose sidecar crashes", { ready: false, isWorking: true, notRunningReason: "CrashLoopBackOff" }],
     ["a pod whose first steps have ended", { ready: false, isWorking: true }],
   ]) {
