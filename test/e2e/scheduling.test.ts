@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import { isServing } from "../sandbox/cluster/index.ts";
 import { until } from "../sandbox/until.ts";
-import { barePod, daemonSet, deployment, volume } from "../sandbox/workloads.ts";
+import { barePod, daemonSet, deployment, job, statefulSet, volume } from "../sandbox/workloads.ts";
 import {
   adoptedPool,
   describeDraining,
+  finish,
   holdApp,
   podsOf,
   sandbox,
@@ -153,6 +154,34 @@ describeDraining("scheduling", () => {
     const { removals } = await sandbox.referee.record();
     const expected = removals.map(({ node, volumes: [own] }) => `Server ${node} was removed with ${own} attached.`);
     await pool.assertReplaced({ maxServers: 3, expected });
+  });
+
+  it("moves pods that share a volume together, once a Job has finished with it", async () => {
+    const claims = ["data"];
+    const affinity = { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [selecting("db")] } };
+    const besideDb = { claims, spec: { nodeSelector, affinity } };
+    const pool = await adoptedPool({
+      workloads: [
+        deployment("web", { replicas: 4 }),
+        volume("data"),
+        statefulSet("db", { claims, spec: { nodeSelector } }),
+        deployment("reader", { replicas: 2, ...besideDb }),
+        job("backup", besideDb),
+      ],
+    });
+    const before = [hostsOf("db"), hostsOf("reader")];
+    const run = pool.roll();
+    await run.waitsFor(/backup.* to finish/);
+    await run.until(
+      "the other pods to move",
+      () => hostsOf("web").filter((host) => !pool.blue.includes(host)).length === 4,
+    );
+    assert.deepEqual([hostsOf("db"), hostsOf("reader")], before);
+    await finish(podsOf("backup")[0]);
+    await run.ends("done");
+    run.assertSaid(/warning: These share a ReadWriteOnce volume.*default\/reader/);
+    await pool.assertReplaced({ excused: ["default/reader"] });
+    assert.deepEqual(hostsOf("reader"), [...hostsOf("db"), ...hostsOf("db")]);
   });
 
   it("rolls a pool with a lasting taint under node.kubernetes.io", async () => {

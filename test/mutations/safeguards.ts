@@ -102,7 +102,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["local data is refused in preflight", "...localDataErrors(pool),", ""],
     [
       "replicas give up their data one at a time",
-      "discards ? this.#discardBlocker(candidate, queue)",
+      "discardsData(candidate) ? this.#discardBlocker(candidate, queue)",
       "false ? undefined",
     ],
   ),
@@ -115,7 +115,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
     ["engine/decide/single-replicas"],
     ["a single replica waits for its successor", "this.#replacementBlocker(candidate, queue) ??", ""],
-    ["a move that causes an outage waits until the image is verified", "discards || queue.risk >= 2", "false"],
+    [
+      "a move that causes an outage waits until the image is verified",
+      "discardsData(candidate) || queue.risk >= 2",
+      "false",
+    ],
   ),
   ...caughtBy(
     ["engine/decide/bad-images"],

@@ -2,6 +2,7 @@
 import { templateOf, isForcedDelete, isRetainingDelete } from "../goal.ts";
 import { leavesNoneReady } from "../decide/drain/budgets.ts";
 import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
+import { podsSharingVolumes } from "../decide/drain/shared-volumes.ts";
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
 import { completionWaitOf } from "../decide/drain/completion-waits.ts";
 import { podsToMove } from "../decide/drain/drain-rules.ts";
@@ -138,11 +139,19 @@ function workloadsOf(cluster: ClusterView, { goal, pods }: PoolChange): PoolPlan
   const moved = pods.filter(
     (pod) => isForced || !completionWaitOf(spec.rollout, pod) || completionWaitOf(spec.rollout, pod)?.until,
   );
+  const sharing = podsSharingVolumes(cluster, moved);
+  const leavesWithAllReplicas = (pod: Pod): boolean => {
+    const together = sharing.get(pod);
+    const replicas = cluster.replicas.get(workloadIdOf(pod))?.pods.values();
+    return together !== undefined && replicas?.every((other) => !other.ready || together.includes(other)) === true;
+  };
   return [...Map.groupBy(moved, workloadIdOf)]
     .map(([id, own]) => ({
       id,
       pods: own.length,
-      down: isForced ? own.length === cluster.replicas.get(id)?.live : own.some((pod) => goesDown(cluster, spec, pod)),
+      down: isForced
+        ? own.length === cluster.replicas.get(id)?.live
+        : own.some((pod) => goesDown(cluster, spec, pod) || leavesWithAllReplicas(pod)),
       losesEmptyDir: own.some(losesEmptyDir),
     }))
     .sort((a, b) => b.pods - a.pods || a.id.localeCompare(b.id));

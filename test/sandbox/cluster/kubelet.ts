@@ -94,8 +94,9 @@ export class Kubelet {
     run.pod = pod;
     this.#runs.set(uid, run);
     if (pod.metadata.deletionTimestamp) this.#stop(run);
+    else if (isFinished(pod)) this.#unmount(run);
     else if (known) this.#resume(run);
-    else if (!isFinished(pod) && this.server.behaviour.node !== "not-ready") this.#mount(run);
+    else if (this.server.behaviour.node !== "not-ready") this.#mount(run);
   }
 
   /** Looks again at the pods that wait for a volume or a hold. */

@@ -24,6 +24,8 @@ export interface WorkloadOptions extends FaultyWorkload {
   nodeSelector?: Record<string, string>;
   /** Volumes for each pod, tied to the zone in which it starts. */
   volumes?: number;
+  /** Claims that all its pods mount. Other workloads may name them too. */
+  claims?: string[];
   /** Makes those volumes local ones, tied to their nodes by this label. */
   localBy?: string;
   /** A Deployment whose strategy is `Recreate`. */
@@ -77,6 +79,7 @@ export function templateOf(plan: WorkloadSpec): Pod {
       ...plan.needs,
       requests: { cpu, ...plan.needs?.requests },
     }),
+    claims: plan.claims ?? [],
     ...plan.pod,
     labels: { app: name, ...plan.pod?.labels },
   });
@@ -112,11 +115,17 @@ export function* objectsOf(plan: WorkloadSpec, now: number): Iterable<ClusterCha
     };
   }
   yield* budgetsOf(plan).map(make.changeOf);
+  yield* template.claims.map((claim) => make.changeOf(volumeFor(namespace, claim)));
   for (let position = 0; position < replicas; position++) {
     const podName = kind === "Pod" ? name : `${name}-${position}`;
     const claims = Array.from({ length: volumes }, (_, number) => `data-${number}-${podName}`);
     if (plan.localBy === undefined) yield* claims.map((claim) => make.changeOf(volumeFor(namespace, claim)));
-    const own = { uid: `uid-${namespace}-${podName}`, name: podName, nodeName: on[position % on.length], claims };
+    const own = {
+      uid: `uid-${namespace}-${podName}`,
+      name: podName,
+      nodeName: on[position % on.length],
+      claims: [...claims, ...template.claims],
+    };
     yield { kind: "pod", object: { ...template, ...own, ordinal: kind === "StatefulSet" ? position : undefined } };
   }
 }

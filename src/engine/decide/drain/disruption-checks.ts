@@ -100,6 +100,17 @@ export class DisruptionChecks {
     return this.#maxUnavailableBlocker(candidate, queue, budget) ?? this.#ordinalBlocker(pod, queue);
   }
 
+  /** Returns why the budgets cannot spare all of these pods at once. */
+  jointBudgetBlocker(pods: readonly Pod[]): EvictionBlocker | undefined {
+    const ready = pods.filter((pod) => pod.ready);
+    for (const [budget, covered] of Map.groupBy(ready, (pod) => budgetsFor(this.#snapshot.cluster, pod)[0])) {
+      const [pod] = covered;
+      if (budget && pod && this.#health.disruptionsAllowed(budget) < covered.length)
+        return this.#budgetBlocker(pod, budget);
+    }
+    return undefined;
+  }
+
   /** Returns why an eviction that has been tried is not tried again now. */
   #repeatBlocker({ pod, drain }: EvictionCandidate, budget: DisruptionBudget | undefined): EvictionBlocker | undefined {
     const { pool } = drain;

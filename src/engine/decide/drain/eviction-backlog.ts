@@ -2,6 +2,7 @@
 import type { WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isNodePod } from "../../model/node-pods.ts";
+import { workloadIdOf } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { ServerWithNode } from "../pool-members.ts";
 import { waitOutGracePeriod } from "../scale-down/unreachable-nodes.ts";
@@ -12,6 +13,7 @@ import { type CompletionWait, completionWaitOf } from "./completion-waits.ts";
 import { mustLeave } from "./drain-rules.ts";
 import { isEvictionGuarded } from "./guarded-work.ts";
 import { drainOrderOf } from "./pod-settings.ts";
+import { podsSharingVolumes } from "./shared-volumes.ts";
 
 /** The kubelet needs a moment after the grace period to kill and report. */
 const TERMINATION_SLACK_MS = 30_000;
@@ -24,6 +26,8 @@ export interface BlockedPod {
 export interface EvictionCandidate {
   readonly pod: Pod;
   readonly drain: NodeDrain;
+  /** The other pods that share a volume with it, and so have to leave at the same time. */
+  readonly leavesWith: readonly Pod[];
 }
 
 /** One node's drain, as this decision finds it. */
@@ -105,25 +109,35 @@ export class EvictionBacklog {
     for (const drain of this.drains) this.#collect(drain);
   }
 
+  #drainOrderOf({ pool: { snapshot, spec } }: NodeDrain, pod: Pod): number {
+    const goesDown =
+      this.#singleReplicaWebhooks.has(workloadIdOf(pod)) && !surgedSingleton(snapshot.cluster, spec.rollout, pod);
+    // The other pods may need a node's own pods until they have left, as they need a storage engine to unmount.
+    const lateness = isNodePod(snapshot.cluster, pod) ? 2 : Number(goesDown);
+    return lateness > 0 ? Number.MAX_SAFE_INTEGER - 2 + lateness : drainOrderOf(spec.rollout, pod);
+  }
+
   #collect(drain: NodeDrain): void {
-    const { snapshot } = drain.pool;
-    const { rollout } = drain.pool.spec;
-    const ranked: { pod: Pod; replicas: WorkloadPods; order: number }[] = [];
-    for (const [pod, replicas] of snapshot.cluster.loadOf(drain.server.node.name).movable) {
-      if (!mustLeave(snapshot.cluster, rollout, pod, drain.server.node)) continue;
-      const goesDown = this.#singleReplicaWebhooks.has(replicas.id) && !surgedSingleton(snapshot.cluster, rollout, pod);
-      // The other pods may need a node's own pods until they have left, as they need a storage engine to unmount.
-      const lateness = isNodePod(snapshot.cluster, pod) ? 2 : Number(goesDown);
-      ranked.push({
-        pod,
-        replicas,
-        order: lateness > 0 ? Number.MAX_SAFE_INTEGER - 2 + lateness : drainOrderOf(rollout, pod),
-      });
-      drain.pods.push(pod);
-    }
+    const {
+      snapshot: { cluster },
+      spec,
+    } = drain.pool;
+    const { node } = drain.server;
+    const leaving = [...cluster.loadOf(node.name).movable].filter(([pod]) =>
+      mustLeave(cluster, spec.rollout, pod, node),
+    );
+    drain.pods.push(...leaving.map(([pod]) => pod));
+    const sharing = podsSharingVolumes(
+      cluster,
+      drain.pods.filter((pod) => !this.#health.isEvicted(pod)),
+    );
+    const ranked = leaving.map(([pod, replicas]) => {
+      const together = sharing.get(pod) ?? [pod];
+      return { pod, replicas, together, order: Math.max(...together.map((each) => this.#drainOrderOf(drain, each))) };
+    });
     const isInGracePeriod = ranked.length > 0 && waitOutGracePeriod(drain.pool, drain.server);
     const first = ranked.reduce((least, { order }) => Math.min(least, order), Infinity);
-    for (const { pod, replicas, order } of ranked) {
+    for (const { pod, replicas, together, order } of ranked) {
       if (pod.deletionDeadline !== undefined || this.#health.isEvicted(pod)) {
         drain.block(pod, terminationBlocker(drain, pod));
         continue;
@@ -131,8 +145,10 @@ export class EvictionBacklog {
       const work = activeCompletionWait(drain, pod);
       if (isInGracePeriod) drain.block(pod, { kind: "nodeNotReady" });
       else if (work) drain.awaitWork(pod, work);
-      if (!isInGracePeriod && mayBeAskedToLeave(drain, pod, work) && order === first)
-        this.#enqueue(replicas, { pod, drain });
+      const leavesWith = work ? [] : together.filter((other) => other !== pod);
+      if (isInGracePeriod || order !== first || leavesWith.some((other) => activeCompletionWait(drain, other)))
+        continue;
+      if (mayBeAskedToLeave(drain, pod, work)) this.#enqueue(replicas, { pod, drain, leavesWith });
     }
   }
 

@@ -3,12 +3,12 @@ import { asApplyGoal } from "../../goal.ts";
 import type { Pod, Workload } from "../../model/cluster.ts";
 import { needsPlace } from "../../model/node-pods.ts";
 import { isHealthy, podId } from "../../model/pods.ts";
-import { dataUsedBy, localDataOf } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { EvictionBacklog, NodeDrain, EvictionCandidate } from "./eviction-backlog.ts";
 import type { PoolDrainState } from "./pool-drain-state.ts";
 import { budgetsFor, forbidsEviction } from "./budgets.ts";
+import { DataChecks, discardsData, keptDataBlocker } from "./data-checks.ts";
 import type { DisruptionChecks } from "./disruption-checks.ts";
 import type { WebhookBackends } from "./webhook-backends.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
@@ -19,6 +19,7 @@ import type { WorkloadRecovery } from "./workload-recovery.ts";
 import { releasePod, surgedSingleton } from "./singleton-surge.ts";
 import type { NodeSets } from "./node-sets.ts";
 import { hasReturned, ignoresCordons } from "./returning-pods.ts";
+import { holdsVolumeOfMovedPod } from "./shared-volumes.ts";
 import { awaitPodSoak, awaitNodeSoak, windowSizeFor, type SlowStartWindow } from "./slow-start.ts";
 
 /** More pods than this would only queue in the scheduler, while the rollout's view of free capacity grows stale. */
@@ -48,29 +49,44 @@ export function deletePod({ plan }: PoolContext, pod: Pod): void {
   plan.act({ kind: "deletePod", key: `pod ${pod.uid}`, description: `deleting pod ${podId(pod)}`, pod });
 }
 
+type QueuedPod = readonly [EvictionCandidate, EvictionQueue];
+
+/** These protect a workload's other pods, and one of those may be waiting for the volume. */
+const WORKLOAD_PACING = new Set<EvictionBlocker["kind"]>(["turn", "workloadUnhealthy", "ordinal"]);
+
 class EvictionPlanner {
   readonly #context: EvictionContext;
+  readonly #dataChecks: DataChecks;
   /** Holds the one drain of each pool whose pods may move to other old nodes. */
   readonly #firstDrainByPool = new Map<PoolContext, NodeDrain>();
+  readonly #podsSharingVolumes = new Map<Pod, QueuedPod>();
   #movesStarted = 0;
   #queuesPlanned = 0;
   /** Other evictions hold back, because a webhook's only pod is leaving or the slowest workload is about to move. */
   #isYielding = false;
   /** A pod whose move harms nobody will go in a moment. */
   #hasHarmlessCanary = false;
-  /** A pod with storage is moving in these namespaces. They are tracked because a datastore may span workloads. */
-  readonly #namespacesMovingData: Set<string>;
 
-  constructor(context: EvictionContext, { drains }: EvictionBacklog) {
-    const { recovery, snapshot } = context;
+  constructor(context: EvictionContext, { drains }: EvictionBacklog, queues: readonly EvictionQueue[]) {
     this.#context = context;
-    const away = [...recovery.missingPods.keys()].flatMap(
-      (id) => snapshot.expectations.moves.get(id)?.evictedPods.at(-1) ?? [],
-    );
-    const stores = away.filter(({ claims, hostDirectories }) => claims.length + hostDirectories.length > 0);
-    this.#namespacesMovingData = new Set(stores.map(({ namespace }) => namespace));
+    this.#dataChecks = new DataChecks(context.snapshot, context.recovery, context.disruptionChecks);
     for (const drain of drains.toReversed()) {
       if (drain.pods.length > 0 && !drain.stalled) this.#firstDrainByPool.set(drain.pool, drain);
+    }
+    for (const queue of queues) {
+      for (const candidate of queue.candidates)
+        if (candidate.leavesWith.length > 0) this.#podsSharingVolumes.set(candidate.pod, [candidate, queue]);
+    }
+  }
+
+  /** A pod that holds the volume of a moved pod waits for no turn, since that pod cannot get Ready before it goes. */
+  freeAwaitedVolumes(queue: EvictionQueue): void {
+    const { snapshot, nodeSets, disruptionChecks } = this.#context;
+    for (const candidate of queue.candidates) {
+      if (!holdsVolumeOfMovedPod(snapshot, nodeSets, candidate.pod)) continue;
+      if (this.#dataChecks.evictionBlocker(candidate, queue)) continue;
+      const blocker = disruptionChecks.evictionBlocker(candidate, queue);
+      if (!blocker || WORKLOAD_PACING.has(blocker.kind)) this.#startEviction(candidate, queue);
     }
   }
 
@@ -78,6 +94,7 @@ class EvictionPlanner {
     this.#queuesPlanned++;
     let queueBlocker: EvictionBlocker | undefined;
     for (const candidate of queue.candidates) {
+      if (this.#context.health.isEvicted(candidate.pod)) continue;
       const blocker = queueBlocker ?? this.#planPod(candidate, queue);
       if (!blocker) continue;
       candidate.drain.block(candidate.pod, blocker);
@@ -105,8 +122,8 @@ class EvictionPlanner {
   #planPod(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
     const { pod, drain } = candidate;
     const { pool } = drain;
-    const data = dataUsedBy(pool, pod, localDataOf(pool).kept);
-    if (data) return { kind: "localData", data };
+    const dataBlocker = keptDataBlocker(candidate);
+    if (dataBlocker) return dataBlocker;
     if (this.#isOursToDelete(candidate, queue)) {
       deletePod(pool, pod);
       return undefined;
@@ -163,23 +180,59 @@ class EvictionPlanner {
   }
 
   #evict(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
-    const { disruptionChecks, webhookBackends } = this.#context;
-    const { pod, drain } = candidate;
-    const discards = dataUsedBy(drain.pool, pod, localDataOf(drain.pool).discarded) !== undefined;
+    const others = candidate.leavesWith
+      .map((pod) => this.#podsSharingVolumes.get(pod))
+      .filter((each) => each !== undefined);
+    const isDisruptive = discardsData(candidate) || queue.risk >= 2 || others.length > 0;
     const blocker =
-      (discards ? this.#discardBlocker(candidate, queue) : undefined) ??
-      disruptionChecks.evictionBlocker(candidate, queue) ??
+      this.#safetyBlocker(candidate, queue) ??
+      this.#sharedVolumeBlocker(candidate, others) ??
       this.#orderBlocker(candidate, queue) ??
       this.#slowStartBlocker(candidate, queue) ??
-      (discards || queue.risk >= 2 ? this.#disruptiveMoveBlocker(candidate) : undefined) ??
-      this.#schedulingBlocker(candidate);
+      (isDisruptive ? this.#disruptiveMoveBlocker(candidate) : undefined) ??
+      this.#schedulingBlocker(candidate) ??
+      this.#jointSchedulingBlocker(others.map(([other]) => other));
     if (blocker) return blocker;
+    this.#startEviction(candidate, queue);
+    for (const other of others) this.#startEviction(...other);
+    return undefined;
+  }
+
+  #startEviction(candidate: EvictionCandidate, queue: EvictionQueue): void {
+    const { disruptionChecks, webhookBackends } = this.#context;
+    const { pod, drain } = candidate;
     this.#count(candidate, "terminating");
     this.#isYielding ||= webhookBackends.singleReplica.has(queue.replicas.id);
-    if (discards) this.#namespacesMovingData.add(pod.namespace);
+    this.#dataChecks.recordEviction(candidate);
     disruptionChecks.recordEviction(pod, queue);
     evict(drain.pool, pod);
-    return undefined;
+  }
+
+  /** Returns why the pod's data, workload or budget cannot spare it. */
+  #safetyBlocker(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+    return (
+      this.#dataChecks.evictionBlocker(candidate, queue) ??
+      this.#context.disruptionChecks.evictionBlocker(candidate, queue)
+    );
+  }
+
+  #sharedVolumeBlocker(
+    { pod, leavesWith }: EvictionCandidate,
+    others: readonly QueuedPod[],
+  ): EvictionBlocker | undefined {
+    if (others.length === 0) return undefined;
+    if (others.some((other) => this.#safetyBlocker(...other))) return { kind: "last" };
+    return this.#context.disruptionChecks.jointBudgetBlocker([pod, ...leavesWith]);
+  }
+
+  /** A pod may fit only once the pod that it requires has its place, so the ones that fit go first. */
+  #jointSchedulingBlocker(candidates: readonly EvictionCandidate[]): EvictionBlocker | undefined {
+    const next = candidates.find(({ pod }) => this.#context.placements.fits(pod)) ?? candidates[0];
+    if (!next) return undefined;
+    const blocker = this.#schedulingBlocker(next);
+    if (!blocker) return this.#jointSchedulingBlocker(candidates.filter((other) => other !== next));
+    next.drain.block(next.pod, blocker);
+    return { kind: "last" };
   }
 
   #count({ pod, drain }: EvictionCandidate, next: "successor" | "terminating"): void {
@@ -205,13 +258,6 @@ class EvictionPlanner {
     const awaitSuccessorSoak = (other: Pod): boolean =>
       !nodeSets.added.has(other.nodeName ?? "") || awaitPodSoak(pool, other);
     return !windows.has(pool) || successors.some(awaitSuccessorSoak) ? undefined : { kind: "canarySoak" };
-  }
-
-  #discardBlocker({ pod }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
-    const isAnotherMoving = pod.ready && this.#namespacesMovingData.has(pod.namespace);
-    return (
-      this.#context.disruptionChecks.discardBlocker(pod, queue) ?? (isAnotherMoving ? { kind: "turn" } : undefined)
-    );
   }
 
   /** A move that takes a workload down, or gives its data up, comes only after the image has proved itself. */
@@ -282,7 +328,8 @@ export function planEvictions(context: EvictionContext, backlog: EvictionBacklog
   const queues = prioritize({ cluster: snapshot.cluster, leaving: nodeSets.leaving }, backlog.queues, needsCanary);
   const isSingleReplicaWebhook = ({ replicas }: EvictionQueue): boolean =>
     webhookBackends.singleReplica.has(replicas.id);
-  const planner = new EvictionPlanner(context, backlog);
+  const planner = new EvictionPlanner(context, backlog, queues);
+  for (const queue of queues) planner.freeAwaitedVolumes(queue);
   for (const queue of queues) if (!isSingleReplicaWebhook(queue)) planner.planQueue(queue);
   for (const queue of queues) if (isSingleReplicaWebhook(queue)) planner.planQueue(queue);
 }

@@ -19,7 +19,7 @@ const requirementsOf = ({ constraints }: Pod): Requirement[] => [
   ...(constraints.nodeAffinity?.flat() ?? []),
 ];
 
-function nodesAfterRollout(pools: readonly PoolContext[]): { candidates: Node[]; absent: Set<string> } {
+export function nodesAfterRollout(pools: readonly PoolContext[]): { candidates: Node[]; absent: Set<string> } {
   const going = pools.flatMap(({ membership }) => [...membership.leaving, ...membership.removing]).filter(hasNode);
   const absent = new Set(going.map(({ node }) => node.name));
   const present = [...(pools[0]?.snapshot.cluster.nodes.values() ?? [])].filter(

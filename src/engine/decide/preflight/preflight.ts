@@ -21,6 +21,7 @@ import { loadBalancerErrors } from "./load-balancer-checks.ts";
 import { checkCloud } from "./cloud-checks.ts";
 import { localDataErrors, warnOfDiscardedData, warnOfUnusedDiscardPatterns } from "./local-data-checks.ts";
 import { PodFindings } from "./pod-findings.ts";
+import { checkSharedVolumes } from "./shared-volume-checks.ts";
 import { inPlaceConflicts, serverCheckErrors, replacementConflicts } from "./server-checks.ts";
 import type { JournalWithOperation } from "./operation.ts";
 import { resolveOwnership } from "./ownership.ts";
@@ -53,7 +54,10 @@ function checkPods(pool: PoolContext, others: readonly PoolContext[], kind: Oper
   const findings = new PodFindings();
   const pods = leavingPods(pool, !losesCapacity(pool));
   checkNoExecuteTaints(pool, findings);
-  if (kind === "fresh") for (const pod of pods) checkPod(pool, pod, findings);
+  if (kind === "fresh") {
+    for (const pod of pods) checkPod(pool, pod, findings);
+    checkSharedVolumes(pool, others, leavingPods(pool, false), findings);
+  }
   if (kind === "fresh" || (kind === "redirected" && !operation.target)) {
     checkCapacity(
       pool,
