@@ -84,4 +84,17 @@ describeDraining("what the cloud would refuse", () => {
     assert.match((await planOf(config)).warnings.join(), /no SSH key, because the cluster's key pair "theirs"/);
     await assertUntouched();
   });
+
+  it("counts on no port of a Heat stack whose image is deleted", async () => {
+    const { cloud } = sandbox;
+    await adoptedPool({ size: 3 });
+    const config = { adopt: "default-worker", size: 3 };
+    const inUse = cloud.compute.networking.ports.length;
+    cloud.quota = { ports: inUse + 1 };
+    assert.equal(await blockersOf(config), "");
+    cloud.deleteImage("old");
+    assert.match(await blockersOf(config), /ports: 3 needed, 1 free/);
+    cloud.quota = { ports: inUse + 3 };
+    assert.equal(await blockersOf(config), "");
+  });
 });

@@ -90,7 +90,15 @@ export class MagnumObserver {
       ...records.map((record) => this.#asGroup(record, { backend, records }, servers, stale.get(record) ?? [])),
     ]);
     const { quota, usageOf } = await this.#quotas.observe(reading, compute, list, servers);
-    const groups = new Map(list.map((group) => [group.name, { ...group, quotaUsage: usageOf(group.settings) }]));
+    const keepsResources = await Promise.all(
+      records.map((each) => this.stuckStacks.keepsResources(driver, each, records)),
+    );
+    const groups = new Map(
+      list.map((group, index) => {
+        const quotaUsage = { ...usageOf(group.settings), ...(keepsResources[index] && { perServer: {} }) };
+        return [group.name, { ...group, quotaUsage }];
+      }),
+    );
     this.writeTracker.recordStatuses({ cluster, records, at });
     const others = records.filter((record) => !this.writeTracker.isOurs(record));
     const upgrading =

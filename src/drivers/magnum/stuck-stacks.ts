@@ -7,6 +7,7 @@
  */
 import { type GroupSummary, isMaster } from "../../clients/openstack/magnum/records.ts";
 import type { Member } from "../../engine/model/cloud.ts";
+import { AsyncCache } from "../../lib/async-cache.ts";
 import { ExpiringValue } from "../../lib/expiring-value.ts";
 import { allOrFieldErrors, catchFieldErrors } from "../../lib/field-errors.ts";
 import type { MagnumDriverName } from "./backend.ts";
@@ -19,6 +20,7 @@ const LIFETIME_MS = 5000;
 export class StuckStacks {
   readonly #clients: MagnumClients;
   readonly #retired = new Map<string, ExpiringValue<boolean>>();
+  readonly #keepsResources = new AsyncCache<boolean>();
 
   constructor(clients: MagnumClients) {
     this.#clients = clients;
@@ -37,6 +39,15 @@ export class StuckStacks {
     const lacksServers = record.status.endsWith("_COMPLETE") && notDeleting(members).length < record.node_count;
     if (driver !== "heat" || isMaster(record) || !(record.status === "UPDATE_FAILED" || lacksServers)) return false;
     return this.wouldFail(record, await readGroups(), count);
+  }
+
+  /**
+   * Tells whether the ports and volumes of a removed server would stay in the stack. The answer is kept for the run,
+   * since each poll asks for it.
+   */
+  async keepsResources(driver: MagnumDriverName, group: GroupSummary, all: readonly GroupSummary[]): Promise<boolean> {
+    if (driver !== "heat" || isMaster(group) || group.node_count === 0) return false;
+    return this.#keepsResources.get(group.uuid, () => this.wouldFail(group, all, 1));
   }
 
   async wouldFail(group: GroupSummary, all: readonly GroupSummary[], count: number): Promise<boolean> {
