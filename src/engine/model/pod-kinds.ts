@@ -15,13 +15,15 @@ export function pinnedNodeOf({ wasCreatedBound, nodeName, constraints }: Pod): s
   return onlyNodeOf(constraints.nodeSelector) ?? (term && !anotherTerm ? onlyNodeOf(term) : undefined);
 }
 
+/** A build may select a node for its devices or its cache, so the mounts of a pod that could be one say nothing. */
+const mountsNodeFiles = ({ usesHost, restartPolicy, wasCreatedBound, hasReadinessProbe }: Pod): boolean =>
+  usesHost && (restartPolicy === "Always" || wasCreatedBound || hasReadinessProbe);
+
 /** The pod is pinned to a node, and it mounts that node's files or is named or labelled after it. */
 export function servesItsNode(pod: Pod): boolean {
   const node = pinnedNodeOf(pod);
   if (node === undefined || pod.claims.length > 0) return false;
-  // A build may select a node for its devices or its cache, and the mount then says nothing.
-  const mayBeBuild = pod.restartPolicy !== "Always" && !pod.wasCreatedBound && !pod.hasReadinessProbe;
-  return (pod.usesHost && !mayBeBuild) || pod.name.includes(node) || Object.values(pod.labels).includes(node);
+  return mountsNodeFiles(pod) || pod.name.includes(node) || Object.values(pod.labels).includes(node);
 }
 
 const hasBuiltInOwner = ({ owner }: Pod): boolean => owner !== undefined && owner.kind !== "Custom";
@@ -42,6 +44,6 @@ export function runsOnce(pod: Pod): boolean {
  */
 export function isNodeAgent(pod: Pod): boolean {
   if (pod.mirror || hasBuiltInOwner(pod)) return false;
-  if (!pod.owner) return pod.usesHost && servesItsNode(pod);
+  if (!pod.owner) return mountsNodeFiles(pod) && servesItsNode(pod);
   return servesItsNode(pod) || (pod.wasCreatedBound && pod.claims.length === 0 && !runsOnce(pod));
 }

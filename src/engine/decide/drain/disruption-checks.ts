@@ -100,6 +100,10 @@ export class DisruptionChecks {
     return this.#maxUnavailableBlocker(candidate, queue, budget) ?? this.#ordinalBlocker(pod, queue);
   }
 
+  exceedsBudget(pod: Pod): boolean {
+    return this.jointBudgetBlocker([pod]) !== undefined;
+  }
+
   /** Returns why the budgets cannot spare all of these pods at once. */
   jointBudgetBlocker(pods: readonly Pod[]): EvictionBlocker | undefined {
     const ready = pods.filter((pod) => pod.ready);

@@ -81,9 +81,9 @@ class EvictionPlanner {
 
   /** A pod that holds the volume of a moved pod waits for no turn, since that pod cannot get Ready before it goes. */
   freeAwaitedVolumes(queue: EvictionQueue): void {
-    const { snapshot, nodeSets, disruptionChecks } = this.#context;
+    const { disruptionChecks } = this.#context;
     for (const candidate of queue.candidates) {
-      if (!holdsVolumeOfMovedPod(snapshot, nodeSets, candidate.pod)) continue;
+      if (!holdsVolumeOfMovedPod(candidate.drain.pool, candidate.pod)) continue;
       if (this.#dataChecks.evictionBlocker(candidate, queue)) continue;
       const blocker = disruptionChecks.evictionBlocker(candidate, queue);
       if (!blocker || WORKLOAD_PACING.has(blocker.kind)) this.#startEviction(candidate, queue);
@@ -193,8 +193,10 @@ class EvictionPlanner {
       this.#schedulingBlocker(candidate) ??
       this.#jointSchedulingBlocker(others.map(([other]) => other));
     if (blocker) return blocker;
+    // An eviction that only prompts an operator will be refused, so the others stay until the pod has really left.
+    const followers = others.length > 0 && this.#context.disruptionChecks.exceedsBudget(candidate.pod) ? [] : others;
     this.#startEviction(candidate, queue);
-    for (const other of others) this.#startEviction(...other);
+    for (const other of followers) this.#startEviction(...other);
     return undefined;
   }
 
@@ -221,8 +223,9 @@ class EvictionPlanner {
     others: readonly QueuedPod[],
   ): EvictionBlocker | undefined {
     if (others.length === 0) return undefined;
-    if (others.some((other) => this.#safetyBlocker(...other))) return { kind: "last" };
-    return this.#context.disruptionChecks.jointBudgetBlocker([pod, ...leavesWith]);
+    if (others.some((other) => this.#safetyBlocker(...other) ?? this.#orderBlocker(...other))) return { kind: "last" };
+    const { disruptionChecks } = this.#context;
+    return disruptionChecks.exceedsBudget(pod) ? undefined : disruptionChecks.jointBudgetBlocker([pod, ...leavesWith]);
   }
 
   /** A pod may fit only once the pod that it requires has its place, so the ones that fit go first. */

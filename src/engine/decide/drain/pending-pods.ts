@@ -33,7 +33,7 @@ export function pendingPodsOf({ snapshot, health, plan, fits }: PendingPodContex
     const id = workloadIdOf(pod);
     const move = snapshot.expectations.moves.get(id);
     const isReplacement = move !== undefined && health.live(id) <= move.size;
-    // A constraint that we cannot check may be what holds the pod, unless those that we can check are enough for that.
+    // A constraint that we cannot check may hold the pod. A replacement still counts if it fails one that we can check.
     if (pod.unschedulable && pod.constraints.unmodelled.length > 0 && (!isReplacement || fits(pod))) continue;
     if (isReplacement || !pod.isGated) pending.push({ pod, isReplacement });
   }

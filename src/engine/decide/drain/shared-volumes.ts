@@ -6,11 +6,13 @@ import type { Pod, Volume } from "../../model/cluster.ts";
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { runsOnce } from "../../model/pod-kinds.ts";
 import { isLive, workloadIdOf } from "../../model/pods.ts";
-import type { Snapshot } from "../snapshot.ts";
-import type { NodeSets } from "./node-sets.ts";
+import type { PoolContext } from "../pool-context.ts";
 
-const singleNodeVolumesOf = (cluster: ClusterView, pod: Pod): Volume[] =>
-  cluster.volumesOf(pod).filter(({ shared, attachedAs }) => !shared && attachedAs !== undefined);
+/** A driver that attaches nothing, as for NFS, lets several nodes mount a volume whatever its access mode. */
+function singleNodeVolumesOf(cluster: ClusterView, pod: Pod): Volume[] {
+  const attached = cluster.nodes.get(pod.nodeName ?? "")?.attachedVolumes ?? [];
+  return cluster.volumesOf(pod).filter(({ shared, attachedAs = "" }) => !shared && attached.includes(attachedAs));
+}
 
 const otherUsersOf = (cluster: ClusterView, pod: Pod): Pod[] =>
   singleNodeVolumesOf(cluster, pod)
@@ -37,12 +39,16 @@ export function podsSharingVolumes(cluster: ClusterView, pods: readonly Pod[]): 
   return sharing;
 }
 
-/** Tells whether a moved pod is down until this one lets go of a volume, as after an eviction that was refused. */
-export function holdsVolumeOfMovedPod({ cluster, expectations }: Snapshot, { added }: NodeSets, pod: Pod): boolean {
+/**
+ * Tells whether a moved pod is down until this one lets go of a volume, as after an eviction that was refused. A
+ * workload that lacked a pod before the rollout does not count, since that pod may have waited all along.
+ */
+export function holdsVolumeOfMovedPod({ snapshot, operation }: PoolContext, pod: Pod): boolean {
   if (pod.claims.length === 0) return false;
-  const isMoved = (other: Pod): boolean =>
-    added.has(other.nodeName ?? "") || expectations.moves.has(workloadIdOf(other));
-  return otherUsersOf(cluster, pod).some(
-    (other) => other.nodeName !== pod.nodeName && !runsOnce(other) && isMoved(other),
+  const wasMovedWhole = (id: string): boolean =>
+    snapshot.expectations.moves.has(id) && operation.degraded[id] === undefined;
+  return otherUsersOf(snapshot.cluster, pod).some(
+    (other) =>
+      !other.ready && other.nodeName !== pod.nodeName && !runsOnce(other) && wasMovedWhole(workloadIdOf(other)),
   );
 }

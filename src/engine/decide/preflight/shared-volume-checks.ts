@@ -3,7 +3,7 @@ import type { Node, Pod } from "../../model/cluster.ts";
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { isExpectedBack } from "../../model/node-pods.ts";
 import { runsOnce } from "../../model/pod-kinds.ts";
-import { podId } from "../../model/pods.ts";
+import { isLive, podId } from "../../model/pods.ts";
 import { HOSTNAME_LABEL } from "../../model/well-known.ts";
 import { passesNodeFilters } from "../../scheduling/node-filters.ts";
 import { requiredPodsOf } from "../../scheduling/pod-affinity.ts";
@@ -14,15 +14,28 @@ import type { PoolContext } from "../pool-context.ts";
 import { nodesAfterRollout } from "./capacity-checks.ts";
 import type { PodFindings } from "./pod-findings.ts";
 
+/** Lists the pod and those that its affinity keeps on the same host. A choice of hosts keeps it on none of them. */
+function hostSharersOf(cluster: ClusterView, pod: Pod): Set<Pod> {
+  const isPerHost = pod.constraints.affinity.some(({ topologyKey }) => topologyKey === HOSTNAME_LABEL);
+  const required = isPerHost ? requiredPodsOf(cluster, pod).filter(isLive) : [];
+  return new Set([pod, ...(required.every(({ nodeName }) => nodeName === pod.nodeName) ? required : [])]);
+}
+
 /** The scheduler pays no heed to where a ReadWriteOnce volume is attached. */
 function mayBeSeparated(cluster: ClusterView, pods: readonly Pod[], nodes: readonly Node[]): boolean {
-  const followsAnother = (pod: Pod): boolean =>
-    pod.constraints.affinity.some(({ topologyKey }) => topologyKey === HOSTNAME_LABEL) &&
-    requiredPodsOf(cluster, pod).some((other) => other !== pod && pods.includes(other));
-  const independent = pods.filter((pod) => !followsAnother(pod));
-  const mayTakeOne = (node: Node): boolean =>
-    independent.some((pod) => passesNodeFilters(pod.constraints, cluster.volumesOf(pod), node));
-  return independent.length > 1 && nodes.filter(mayTakeOne).length > 1;
+  let tiedSets: Set<Pod>[] = [];
+  for (const tied of pods.map((pod) => hostSharersOf(cluster, pod))) {
+    const overlapping = tiedSets.filter((other) => !other.isDisjointFrom(tied));
+    tiedSets = [
+      ...tiedSets.filter((other) => other.isDisjointFrom(tied)),
+      overlapping.reduce((all, other) => all.union(other), tied),
+    ];
+  }
+  const mayTakeOneSet = (node: Node): boolean =>
+    tiedSets.some((tied) =>
+      tied.values().every((pod) => passesNodeFilters(pod.constraints, cluster.volumesOf(pod), node)),
+    );
+  return tiedSets.length > 1 && nodes.filter(mayTakeOneSet).length > 1;
 }
 
 function checkBudget(cluster: ClusterView, pod: Pod, pods: readonly Pod[], findings: PodFindings): void {
@@ -47,7 +60,7 @@ export function checkSharedVolumes(
   let nodes: readonly Node[] | undefined;
   for (const [pod, together] of podsSharingVolumes(cluster, lasting)) {
     nodes ??= nodesAfterRollout([pool, ...others]).candidates;
-    if (mayBeSeparated(cluster, together, nodes)) {
+    if (pod === together[0] && mayBeSeparated(cluster, together, nodes)) {
       const text = (): string =>
         `${formatList(together.map(podId))} share a ReadWriteOnce volume, and nothing keeps them on one node. Give ` +
         `them a required pod affinity over ${HOSTNAME_LABEL}, or use a ReadWriteMany volume.`;

@@ -86,6 +86,39 @@ describe("pods that share a ReadWriteOnce volume, on the model", () => {
     await assertRefused(sim, sim.goal("workers"), /nothing keeps them on one node.*required pod affinity/);
   });
 
+  it("refuses replicas that require each other beside a pod that requires none of them", async () => {
+    const sim = await pool(2, [deployment("app", 2, beside("app")), deployment("worker", 1, onData)]);
+    await assertRefused(sim, sim.goal("workers"), /nothing keeps them on one node/);
+  });
+
+  it("moves those that require the same third pod", async () => {
+    const anchor = deployment("anchor", 1, { on: onData.on, exclusive: true });
+    const sim = await pool(2, [
+      anchor,
+      deployment("app", 1, beside("anchor")),
+      deployment("worker", 1, beside("anchor")),
+    ]);
+    assert.ok((await secondsDown(sim, "app", ["app", "worker"])) < 60);
+  });
+
+  it("keeps the only Ready pod if the other has waited for the volume all along", async () => {
+    const sim = await pool(2, [deployment("app", 2, { claims: ["data"], on: ["workers-blue-0", "workers-blue-1"] })]);
+    const [serving, ...others] = sim.pods("app").filter(({ ready }) => ready);
+    assert.deepEqual(others, []);
+    const evictions = logCalls(sim, "cluster.evict");
+    await roll(sim, sim.goal("workers"));
+    assert.ok(!evictions.some(({ subject }) => subject === `default/${serving.name}`));
+  });
+
+  it("moves replicas in turn if their driver attaches nothing", async () => {
+    const sim = await pool(2, [deployment("app", 4, onData)]);
+    const { store } = sim.world;
+    for (const volume of [...store.volumes.values()]) store.apply(make.changeOf({ ...volume, attachedAs: undefined }));
+    for (const object of [...store.attachments.values()]) store.apply({ kind: "attachment", object, removed: true });
+    store.updateNode("workers-blue-0", { attachedVolumes: [] });
+    assert.equal(await secondsDown(sim, "app"), 0);
+  });
+
   it("refuses those whose budget cannot spare all of them, and rolls once it can", async () => {
     const strict = await pool(1, [deployment("app", 2, { ...onData, maxUnavailable: 1 })]);
     await assertRefused(strict, strict.goal("workers"), /have to move together.*Relax the budget/);
