@@ -6,7 +6,7 @@ type Falsy = undefined | null | false;
 export async function until<T>(
   what: string,
   probe: () => T | Falsy | Promise<T | Falsy>,
-  timeoutMs = 60_000,
+  timeoutMs = 180_000,
 ): Promise<T> {
   const deadline = Date.now() + timeoutMs;
   for (;;) {

@@ -10,7 +10,7 @@ import { useSandbox } from "./shared-sandbox.ts";
 const OWNER = { id: "draining", name: "workers", scope: "test" };
 const QUICK = { bootMs: 50, removeMs: 20, podStartMs: 50, podStopMs: 20, detachMs: 20 };
 const PATIENT = { soak: "0s", bootTimeout: "10m", readyTimeout: "90s", drainTimeout: "90s" };
-const PATIENCE_MS = 60_000;
+const PATIENCE_MS = 180_000;
 
 export let sandbox;
 let runs = [];

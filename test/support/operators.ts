@@ -9,7 +9,6 @@ import { adoptedPool, describeDraining, sandbox } from "./draining.ts";
 
 /** Takes back the limits that the draining suites set. Only the soak stays short. */
 const DEFAULTS = { bootTimeout: undefined, readyTimeout: undefined, drainTimeout: undefined };
-const PATIENCE_MS = 180_000;
 
 const running = [];
 
@@ -68,7 +67,7 @@ export async function poolWith(build, { size = 3, ...scenario } = {}) {
     const planned = await plan(rollout);
     const run = roll(rollout);
     await meanwhile(run);
-    await run.ends("done", PATIENCE_MS);
+    await run.ends("done");
     assertNoHarm();
     assert.doesNotMatch(run.warnings.join("\n"), /dry run .* stopped/);
     const record = await pool.assertReplaced({ keptKeys: ["node-rollout/pool", KUBEVIRT_NODE_LABEL], ...limits });
