@@ -74,6 +74,7 @@ export async function runOnRealStack(command, args) {
   const { status } = spawnSync(process.execPath, install, { uid, gid, stdio: "inherit" });
   if (status !== 0) return status ?? 1;
   const code = await supervise(command, args);
+  if (uid === 0) return code;
   const written = [".tools", ".node-rollout", "test"];
   spawnSync("chown", ["--recursive", "--from=root", `${uid}:${gid}`, ...written], { cwd: checkout.root });
   return code;
