@@ -39,7 +39,8 @@ function exhaustedBudgets(cluster: ClusterView, { goal: { spec }, pods }: PoolCh
   const evicted = pods.filter((pod) => !surgedSingleton(cluster, spec.rollout, pod));
   const holding = evicted.flatMap((pod) => {
     const budgets = cluster.budgetsOf(pod);
-    const isAwaited = completionWaitOf(spec.rollout, pod)?.stall === undefined && completionWaitOf(spec.rollout, pod);
+    const work = completionWaitOf(spec.rollout, pod);
+    const isAwaited = work !== undefined && work.stall === undefined;
     return isAwaited && !guardsItsNode(cluster, pod)
       ? []
       : budgets.filter((each) => budgets.length > 1 || isExhausted(each));

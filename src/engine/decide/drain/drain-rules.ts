@@ -1,8 +1,10 @@
 /** Which pods have to leave a node, and when the node counts as drained. */
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import type { VolumeAttachment, Node, Pod } from "../../model/cluster.ts";
+import { needsPlace } from "../../model/node-pods.ts";
 import { isFinished, isNodeBound } from "../../model/pods.ts";
 import type { RolloutSettings } from "../../../config/schema/base-pool.ts";
+import { completionWaitOf } from "./completion-waits.ts";
 import { isSkipped } from "./pod-settings.ts";
 import { goesWithServer } from "./returning-pods.ts";
 
@@ -27,6 +29,10 @@ export function lingeringVolumes(
 }
 
 /** Lists the pods that must leave a node, according to the cache. */
+/** A pod that is left to finish takes no room on another node meanwhile. */
+export const needsPlaceNow = (cluster: ClusterView, settings: RolloutSettings, pod: Pod): boolean =>
+  needsPlace(cluster, pod) && !completionWaitOf(settings, pod);
+
 export const podsToMove = (cluster: ClusterView, settings: RolloutSettings, node: Node): Pod[] =>
   [...cluster.loadOf(node.name).movable.keys()].filter((pod) => mustLeave(cluster, settings, pod, node));
 

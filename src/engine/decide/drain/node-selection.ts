@@ -1,7 +1,6 @@
 /** Chooses the old nodes to drain. */
 import type { Scheduler } from "../../scheduling/scheduler.ts";
 import type { Pod } from "../../model/cluster.ts";
-import { needsPlace } from "../../model/node-pods.ts";
 import { workloadIdOf } from "../../model/pods.ts";
 import { localDataOf, staysInService } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -13,7 +12,7 @@ import type { WorkloadHealth } from "./workload-health.ts";
 import { riskOf } from "./eviction-order.ts";
 import { completionWaitOf } from "./completion-waits.ts";
 import type { CordonOrder } from "./cordon-order.ts";
-import { podsToMove } from "./drain-rules.ts";
+import { needsPlaceNow, podsToMove } from "./drain-rules.ts";
 
 /** This many pods keep the scheduler busy, and are few enough to keep a decision short in any cluster. */
 const MAX_LOOKAHEAD_PODS = 2000;
@@ -58,9 +57,7 @@ export function cheapestFirst(
 
 /** Lists the pods whose replacements will have to be scheduled elsewhere. */
 const podsToPlace = ({ snapshot, spec }: PoolContext, { node }: ServerWithNode): Pod[] =>
-  podsToMove(snapshot.cluster, spec.rollout, node).filter(
-    (pod) => needsPlace(snapshot.cluster, pod) && !completionWaitOf(spec.rollout, pod),
-  );
+  podsToMove(snapshot.cluster, spec.rollout, node).filter((pod) => needsPlaceNow(snapshot.cluster, spec.rollout, pod));
 
 /** Tracks the capacity of the staying nodes that no drain has reserved yet. All pools share it. */
 export class SpareCapacity {

@@ -4,11 +4,10 @@ import type { FieldError } from "../../../lib/errors.ts";
 import type { WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Journal } from "../../journal.ts";
 import type { Pod } from "../../model/cluster.ts";
-import { needsPlace } from "../../model/node-pods.ts";
 import { isLive } from "../../model/pods.ts";
 import { clearNodeStates } from "../finish/closing.ts";
 import { undoSurges } from "../drain/singleton-surge.ts";
-import { completionWaitOf } from "../drain/completion-waits.ts";
+import { needsPlaceNow } from "../drain/drain-rules.ts";
 import { isSkipped } from "../drain/pod-settings.ts";
 import type { ReconcilePlan } from "../reconcile-plan.ts";
 import { type PoolContext, buildPoolContext } from "../pool-context.ts";
@@ -62,7 +61,7 @@ function checkPods(pool: PoolContext, others: readonly PoolContext[], kind: Oper
     checkCapacity(
       pool,
       others,
-      pods.filter((pod) => needsPlace(pool.snapshot.cluster, pod) && !completionWaitOf(spec.rollout, pod)),
+      pods.filter((pod) => needsPlaceNow(pool.snapshot.cluster, spec.rollout, pod)),
       findings,
     );
   }

@@ -2,7 +2,6 @@
 import type { Node, Pod } from "../../model/cluster.ts";
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { isExpectedBack } from "../../model/node-pods.ts";
-import { runsOnce } from "../../model/pod-kinds.ts";
 import { isLive, podId } from "../../model/pods.ts";
 import { HOSTNAME_LABEL } from "../../model/well-known.ts";
 import { passesNodeFilters } from "../../scheduling/node-filters.ts";
@@ -56,7 +55,7 @@ export function checkSharedVolumes(
   findings: PodFindings,
 ): void {
   const { cluster } = pool.snapshot;
-  const lasting = pods.filter((pod) => isExpectedBack(cluster, pod) && !runsOnce(pod));
+  const lasting = pods.filter((pod) => isExpectedBack(cluster, pod));
   let nodes: readonly Node[] | undefined;
   for (const [pod, together] of podsSharingVolumes(cluster, lasting)) {
     nodes ??= nodesAfterRollout([pool, ...others]).candidates;
