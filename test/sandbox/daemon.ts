@@ -1,7 +1,9 @@
 import { spawn } from "node:child_process";
-import { once } from "node:events";
+import { randomInt } from "node:crypto";
+import { createSocket } from "node:dgram";
+import { type EventEmitter, once } from "node:events";
 import { closeSync, openSync, readFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
+import { createServer } from "node:net";
 
 export interface DaemonOptions {
   readonly logFile: string;
@@ -48,11 +50,28 @@ export function startDaemon(command: string, args: readonly string[], options: D
   };
 }
 
-/** A loopback port that was free a moment ago. */
+/** The kernel hands out higher ports itself, to any listener or outgoing connection that asks for none. */
+const PORTS = [10_000, 32_768] as const;
+
+const listens = (socket: EventEmitter): Promise<boolean> =>
+  once(socket, "listening").then(
+    () => true,
+    () => false,
+  );
+
+/**
+ * A loopback port for a program that binds it seconds later. Meanwhile no other sandbox is given it, because this
+ * process holds the UDP port of the same number until it ends.
+ */
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
+  for (;;) {
+    const port = randomInt(...PORTS);
+    const claim = createSocket("udp4").bind(port, "127.0.0.1").unref();
+    const probe = createServer();
+    if ((await listens(claim)) && (await listens(probe.listen(port, "127.0.0.1")))) {
+      await once(probe.close(), "close");
+      return port;
+    }
+    claim.close();
+  }
 }
