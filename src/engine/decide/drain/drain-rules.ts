@@ -28,11 +28,11 @@ export function lingeringVolumes(
   return node.attachedVolumes.filter((name) => !kept.some(({ attachedAs }) => attachedAs === name));
 }
 
-/** Lists the pods that must leave a node, according to the cache. */
 /** A pod that is left to finish takes no room on another node meanwhile. */
 export const needsPlaceNow = (cluster: ClusterView, settings: RolloutSettings, pod: Pod): boolean =>
   needsPlace(cluster, pod) && !completionWaitOf(settings, pod);
 
+/** Lists the pods that must leave a node, according to the cache. */
 export const podsToMove = (cluster: ClusterView, settings: RolloutSettings, node: Node): Pod[] =>
   [...cluster.loadOf(node.name).movable.keys()].filter((pod) => mustLeave(cluster, settings, pod, node));
 
