@@ -566,9 +566,13 @@ export interface NovaArgs {
   readonly serverGroup?: Input<string>;
   /** The servers are spread evenly over these availability zones. A change replaces every server. */
   readonly zones?: InputList<string>;
+  /** Each server joins by itself, with a short-lived token of its own. A change replaces every server. */
+  readonly join?: Input<"kubeadm">;
+  /** These settings adjust `join: kubeadm`. A change replaces every server. */
+  readonly kubeadm?: Input<NovaKubeadmArgs>;
   /**
-   * This makes a new server join the cluster. It is stored as a secret, and may have 49,149 bytes with its secrets
-   * filled in. A change replaces every server.
+   * This makes a new server join the cluster, or runs before `join`. It is stored as a secret, and may have 49,149
+   * bytes with its secrets filled in, or 32,768 beside `join`. A change replaces every server.
    *
    * @example `"#!/bin/sh\nkubeadm join 10.0.0.5:6443 --token {{ secrets.token }} …"`
    */
@@ -627,6 +631,22 @@ export interface NovaAddressPairArgs {
    * @defaultValue the port's own
    */
   readonly macAddress?: Input<string>;
+}
+
+/** These settings go into each server's `kubeadm join`. */
+export interface NovaKubeadmArgs {
+  /**
+   * The kubelet gets these flags, on top of the cluster's `kubelet-config`. Leave out the leading dashes. A change
+   * replaces every server.
+   *
+   * @example `{ "max-pods": 200 }`
+   */
+  readonly kubeletExtraArgs?: InputMap<string>;
+  /**
+   * `kubeadm join` only warns when one of these checks fails. `all` stands for every check. A change replaces
+   * every server.
+   */
+  readonly ignorePreflightErrors?: InputList<string>;
 }
 
 /** This is the volume that a server boots from. */

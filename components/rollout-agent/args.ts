@@ -5,8 +5,8 @@ import type { ControlPlaneArgs, HooksArgs, NovaArgs } from "../node-pool/args.ts
 /** The agent holds these settings of a pool. All the others come with each request. */
 export interface AgentPoolArgs {
   readonly hooks?: Input<HooksArgs>;
-  /** A Nova pool needs this key, even if it is empty. */
-  readonly nova?: Input<Pick<NovaArgs, "userData" | "secrets">>;
+  /** A Nova pool needs this key, even if it is empty. With `join`, the agent may create bootstrap tokens. */
+  readonly nova?: Input<Pick<NovaArgs, "userData" | "secrets" | "join">>;
   readonly controlPlane?: Input<ControlPlaneArgs>;
 }
 

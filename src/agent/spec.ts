@@ -9,7 +9,7 @@ import { parseAccess } from "../config/cluster-access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
 import { isMapping } from "../config/stack-config.ts";
 import type { ClusterAccess } from "../service/index.ts";
-import { AGENT_ONLY_NOVA_KEYS, ownSettingsSchema, type RawPoolSettings } from "../config/agent-settings.ts";
+import { AGENT_NOVA_KEYS, ownSettingsSchema, type RawPoolSettings } from "../config/agent-settings.ts";
 
 interface AgentPoolConfig {
   /** The settings as the spec has them, before parsing. */
@@ -43,9 +43,9 @@ function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; field
       path,
       message: [...POOL_KEYS, "dependsOn"].includes(path) ? FROM_PULUMI : describeUnknownKey(path, OWN_KEYS),
     })),
-    ...unknownKeys(own.nova, AGENT_ONLY_NOVA_KEYS).map((key) => ({
+    ...unknownKeys(own.nova, AGENT_NOVA_KEYS).map((key) => ({
       path: `nova.${key}`,
-      message: `has no place here, where the keys are ${AGENT_ONLY_NOVA_KEYS.join(" and ")}. The rest comes from Pulumi's side.`,
+      message: `has no place here, where the keys are ${AGENT_NOVA_KEYS.join(", ")}. The rest comes from Pulumi's side.`,
     })),
     ...(own.nova === undefined || isMapping(own.nova) ? [] : [{ path: "nova", message: "must be a map." }]),
   ];

@@ -25,6 +25,11 @@ export const REQUEST_KEYS = [
 ];
 export const AGENT_ONLY_NOVA_KEYS = ["userData", "secrets"];
 
+/** With `join`, the agent's spec grants the rights for it, and each request says whether the pool uses it. */
+export const AGENT_NOVA_KEYS = [...AGENT_ONLY_NOVA_KEYS, "join"];
+
+export const hasNovaJoin = ({ nova }: RawPoolSettings): boolean => isMapping(nova) && nova.join !== undefined;
+
 /** This checks the agent's own keys alone. The whole pool is checked when a request brings the rest. */
 export const ownSettingsSchema = section({
   hooks: basePoolShape.hooks,
@@ -59,11 +64,13 @@ export function missingAgentKeys(
 ): string[] {
   if (own.controlPlane !== undefined) return [];
   if (isControlPlane) return ["controlPlane"];
+  if (hasNovaJoin(sent) && !hasNovaJoin(own)) return ["nova.join"];
   return sent.nova !== undefined && own.nova === undefined ? ["nova"] : [];
 }
 
 export function mergeSettings(sent: RawPoolSettings, own: RawPoolSettings): RawPoolSettings {
   const safe = requestSettings(sent);
-  const nova = isMapping(safe.nova) && isMapping(own.nova) ? { ...safe.nova, ...own.nova } : safe.nova;
+  const ownNova = isMapping(own.nova) && pickKeys(own.nova, (key) => AGENT_ONLY_NOVA_KEYS.includes(key));
+  const nova = isMapping(safe.nova) ? { ...safe.nova, ...ownNova } : safe.nova;
   return { ...safe, ...own, nova };
 }

@@ -36,10 +36,10 @@ describe("the agent as a real pod", () => {
 
   /** Applies the printed manifests as they are, in a namespace that enforces the strictest Pod Security level. */
   async function install() {
-    const { cloud, userData, registry } = rig.cluster;
+    const { cloud, registry } = rig.cluster;
     const { OS_CLOUD, OS_CLIENT_CONFIG_FILE: clouds } = cloud.env;
     // The hook shows that the image has a shell, and that the agent may run programs on its read-only root.
-    const workers = { nova: { userData }, hooks: { nodeReady: [{ shell: 'test -n "$NODE_ROLLOUT_NODE"' }] } };
+    const workers = { nova: { join: "kubeadm" }, hooks: { nodeReady: [{ shell: 'test -n "$NODE_ROLLOUT_NODE"' }] } };
     const spec = join(rig.stack.folder, "agent.yaml");
     writeFileSync(spec, stringify({ cluster: "prod", cloud: OS_CLOUD, mailbox: INGRESS_NODE, pools: { workers } }));
     const flags = ["--manifests", "--image", await registry.pushAgent(), "--clouds", clouds];
@@ -65,7 +65,7 @@ describe("the agent as a real pod", () => {
     const old = (await agents()).map(({ metadata }) => `${NAMESPACE}/${metadata.name}`);
     const oldLogs = Promise.all((await agents()).map(followLog));
     const image = await rig.newImage();
-    const pools = rig.pools(image, { agent: {}, nova: { userData: undefined } });
+    const pools = rig.pools(image, { agent: {} });
     const env = { KUBECONFIG: join(rig.stack.folder, "there-is-none") };
 
     const { record } = await rig.withNoFailedRequest(() => rig.up(pools, { env, limits: BOUNDS }));

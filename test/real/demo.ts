@@ -25,7 +25,7 @@ async function demo(): Promise<number> {
   const stack = await Stack.create({ env: { ...env, KUBECONFIG: cluster.kubeconfig } });
 
   async function up(image: string, onOutput?: (text: string) => void): Promise<void> {
-    await stack.setConfig({ cluster: "prod", pools: { workers: poolOf(cluster, await uploadImage(member, image)) } });
+    await stack.setConfig({ cluster: "prod", pools: { workers: poolOf(await uploadImage(member, image)) } });
     const args = ["up", "--yes", "--skip-preview", "--suppress-outputs", "--color=never"];
     const { code, output } = await stack.run(args, { onOutput });
     if (code !== 0) throw new Error(`pulumi up failed:\n${output}`);

@@ -6,6 +6,7 @@ import { QUICK_START } from "../sandbox/pulumi/environment.ts";
 import { Stack } from "../sandbox/pulumi/stack.ts";
 import { Referee } from "../sandbox/referee/index.ts";
 import { until } from "../sandbox/until.ts";
+import { assertNoTokenLeft } from "../support/join-tokens.ts";
 import { POOL_LABEL, sorted, StackRig, UP } from "../support/stack-rig.ts";
 import { GATEWAY } from "./stack/addresses.ts";
 import { INGRESS_NODE, type RealCluster } from "./stack/cluster.ts";
@@ -55,7 +56,7 @@ export class RealRig extends StackRig {
   }
 
   pools(image, settings = {}) {
-    return { workers: poolOf(this.cluster, image.id, settings) };
+    return { workers: poolOf(image.id, settings) };
   }
 
   workers() {
@@ -114,6 +115,7 @@ export class RealRig extends StackRig {
     const volumeCount = async () => (await cloud.member.call("cinder", "GET /volumes")).volumes.length;
     await until(`${volumes} volumes`, async () => (await volumeCount()) === volumes);
     await this.assertNoTrace();
+    await assertNoTokenLeft(api);
   }
 }
 

@@ -10,7 +10,7 @@ import { assertUntouched, assertWhole } from "../support/e2e.ts";
 import { sharedSetUp } from "../support/independence.ts";
 import { UP } from "../support/stack-rig.ts";
 import { BOUNDS, PATIENCE_MS, serveToPods, useRealRig } from "./rig.ts";
-import { SHOP_NODES, untilServing, urlOf } from "./stack/shop.ts";
+import { MAX_PODS, SHOP_NODES, untilServing, urlOf } from "./stack/shop.ts";
 import { fetchOnce } from "./stack/traffic.ts";
 import { jobUntil, NAMESPACE, replicatedStore } from "./stack/workloads.ts";
 
@@ -65,6 +65,7 @@ describe("a Nova pool of real nodes, under steady requests", () => {
     assert.equal(plan.verdict, "ready");
     assert.deepEqual(record.removals.map(({ serverId }) => serverId).sort(), before);
     assert.equal(record.workloads[`${NAMESPACE}/checkout`].evictions, 1);
+    for (const { status } of await rig.nodesOf("workers")) assert.equal(status.capacity.pods, String(MAX_PODS));
     assertWhole(record);
     await rig.assertSettled(image);
   });

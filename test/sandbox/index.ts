@@ -96,6 +96,7 @@ export class Sandbox {
   async scenario(options: ScenarioOptions = {}): Promise<Scenario> {
     const { name = "prod", driver = "heat", groups = [{ name: "default-worker", size: 3 }], labels, keyPair } = options;
     const imageId = await this.#begin(options);
+    if (driver !== "heat") await this.cluster.kubeadm.init({ hasCloudController: true });
     const { uuid } = await this.cloud.createCluster({ name, driver, imageId, labels, keyPair, groups });
     const namesOf = (ids: readonly string[]): string[] =>
       ids.flatMap((id) => this.servers.get(id) ?? []).map(nodeNameOf);

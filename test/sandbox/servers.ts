@@ -99,7 +99,13 @@ interface ServerEvents {
   poweredOff: [Server, PowerOff];
   cutOff: [Server];
   reconnected: [Server];
+  /** Its `kubeadm join` has succeeded. */
+  joined: [Server];
 }
+
+/** The cluster decides whether such a server may join, and `joinToken` does not. */
+export const hasJoinConfiguration = ({ userData = "" }: Pick<Server, "userData">): boolean =>
+  userData.includes("JoinConfiguration");
 
 /** The simulated hypervisors. The cloud's fronts drive them; the kubelets and the referee listen. */
 export class Servers extends EventEmitter<ServerEvents> {
@@ -254,7 +260,7 @@ export class Servers extends EventEmitter<ServerEvents> {
 
   #powerOn(server: Server, cause: PowerOn): void {
     server.behaviour = { ...server.behaviour, ...server.staged };
-    server.mayJoin ||= server.userData?.includes(this.joinToken ?? "") ?? true;
+    if (!hasJoinConfiguration(server)) server.mayJoin ||= server.userData?.includes(this.joinToken ?? "") ?? true;
     Object.assign(server, { status: "ACTIVE", starting: false, staged: undefined, bootId: randomUUID() });
     this.emit("poweredOn", server, cause);
   }

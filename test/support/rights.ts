@@ -15,7 +15,7 @@ export const USERS = { plan: "guest-2", apply: "guest-1" } as const;
 const page = (name: string): string =>
   readFileSync(new URL(`../../docs/reference/${name}.md`, import.meta.url), "utf8");
 
-export const rolesTo = (purpose: Purpose) =>
+export const rolesTo = (purpose: Purpose | "join") =>
   parseAllDocuments(new RegExp(`### To ${purpose}\n.*?\`\`\`yaml\n(.*?)\`\`\``, "s").exec(page("kubernetes"))[1]).map(
     (document) => document.toJS(),
   );
@@ -26,14 +26,16 @@ export async function may(api: Api, user: string, resourceAttributes: object): P
 }
 
 /** Resolves once the API server goes by them. */
-export async function bindRoles(api: Api, purpose: Purpose): Promise<void> {
+export async function bindRoles(api: Api, purpose: Purpose, roles = rolesTo(purpose)): Promise<void> {
   const user = USERS[purpose];
-  for (const role of rolesTo(purpose)) {
+  for (const role of roles) {
     const { kind, metadata, rules } = role;
     const roleRef = { apiGroup: "rbac.authorization.k8s.io", kind, name: metadata.name };
     await api.apply(role);
-    await api.apply({ kind: `${kind}Binding`, metadata, roleRef, subjects: [{ kind: "User", name: user }] });
-    const first = { namespace: metadata.namespace, resource: rules[0].resources[0], verb: rules[0].verbs[0] };
+    const binding = { ...metadata, name: `${metadata.name}-${user}` };
+    await api.apply({ kind: `${kind}Binding`, metadata: binding, roleRef, subjects: [{ kind: "User", name: user }] });
+    const [{ resources, verbs, resourceNames }] = rules;
+    const first = { namespace: metadata.namespace, resource: resources[0], verb: verbs[0], name: resourceNames?.[0] };
     await until(`${kind} ${metadata.name} to apply`, () => may(api, user, first));
   }
 }

@@ -1,5 +1,6 @@
 /** Lists the RBAC rules that an agent with a given spec needs, and no others. */
 import type { types } from "@pulumi/kubernetes";
+import { hasNovaJoin } from "../../config/agent-settings.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { AgentConfig } from "../spec.ts";
 
@@ -16,6 +17,8 @@ const hooksOf = ({ pools, heat }: AgentConfig): PoolSpec["hooks"]["preDrain"] =>
   [...[...pools.values()].map(({ hooks }) => hooks), ...(heat ? [heat.drain.hooks] : [])].flatMap((hooks) =>
     Object.values(hooks).flat(),
   );
+
+const createsTokens = (pools: AgentConfig["pools"]): boolean => pools.values().some(({ own }) => hasNovaJoin(own));
 
 export const clusterRules = (config: AgentConfig): PolicyRule[] => [
   rule("", "nodes", "get list watch patch delete"),
@@ -34,6 +37,8 @@ export const clusterRules = (config: AgentConfig): PolicyRule[] => [
   rule("apps", "replicasets", "list patch"),
   rule("autoscaling", "horizontalpodautoscalers", "get patch"),
   ...(hooksOf(config).some(({ builtIn }) => builtIn) ? [rule("", "services", "get")] : []),
+  // This ConfigMap is in kube-public, where kubeadm lets only anonymous users read it.
+  ...(createsTokens(config.pools) ? [rule("", "configmaps", "get", ["cluster-info"])] : []),
 ];
 
 /** These rules apply in kube-system. The create verbs name no objects, because RBAC cannot limit a create by name. */
@@ -46,6 +51,9 @@ export function stateRules({ pools, heat }: AgentConfig): PolicyRule[] {
     rule("", "configmaps", "patch delete", configMaps),
     rule("coordination.k8s.io", "leases", "create"),
     rule("coordination.k8s.io", "leases", "get patch delete", own),
+    ...(createsTokens(pools)
+      ? [rule("", "secrets", "create delete"), rule("", "configmaps", "patch delete", ["node-rollout.tokens"])]
+      : []),
   ];
 }
 

@@ -29,7 +29,7 @@ export function renderAdoptions(
     .filter((each) => each.kind === "skip")
     .map((each) => `${"group" in each ? `Node group ${each.group}` : `Server ${each.server}`} ${each.reason}`);
   if (adopted.some(({ config }) => config.nova)) {
-    notes.push('Add nova.userData before the first "pulumi up": a later change replaces servers.');
+    notes.push('Add nova.join or nova.userData before the first "pulumi up": a later change replaces servers.');
   }
   if (adopted.length === 0) notes.push("No node group is left to adopt.");
   if (notes.length > 0) document.commentBefore = notes.map(comment).join("\n");

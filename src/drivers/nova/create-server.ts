@@ -3,7 +3,7 @@ import { isTransient, RolloutError } from "../../lib/errors.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
 import type { NovaSpec } from "./schema.ts";
-import { fillSecrets } from "./user-data.ts";
+import type { BootData } from "./boot-data.ts";
 import { hasStatus, isLostReply, ReplyError } from "../../clients/openstack/http/reply.ts";
 import type { PortRequest } from "../../clients/openstack/neutron.ts";
 import type { NovaClients } from "./clients.ts";
@@ -25,12 +25,10 @@ export interface CreateServerRequest {
   readonly request: GroupRequest;
   readonly nova: NovaSpec;
   readonly networkRefs: NetworkRefs;
+  readonly makeBootData: () => Promise<BootData>;
 }
 
 type RequestedNetwork = { readonly uuid: string } | { readonly port: string };
-
-export const encodedUserData = ({ userData, secrets }: NovaSpec): string | undefined =>
-  userData && Buffer.from(fillSecrets(userData, secrets)).toString("base64");
 
 /**
  * The request lets Nova create the boot volume and every port that it can, so that Nova deletes them with the server,
@@ -40,6 +38,7 @@ function bodyOf(
   { name, cluster, zone, request, nova, networkRefs }: CreateServerRequest,
   networks: readonly RequestedNetwork[],
   securityGroupIds: readonly string[],
+  userData: string | undefined,
 ): object {
   const { bootVolume } = nova;
   const { serverGroup } = networkRefs;
@@ -62,7 +61,7 @@ function bodyOf(
     key_name: nova.keyPair,
     availability_zone: zone,
     ...(nova.configDrive && { config_drive: true }),
-    user_data: encodedUserData(nova),
+    user_data: userData,
     metadata: { ...nova.metadata, ...ownership, [ZONE_KEY]: zone },
   };
   return { server, ...(serverGroup && { "os:scheduler_hints": { group: serverGroup.id } }) };
@@ -135,8 +134,10 @@ export async function createServer(
   for (const { id, port } of plan.networks)
     networks.push(port ? { port: await createPort(ports, createRequest, port) } : { uuid: id });
   const version = nova.bootVolume?.type === undefined ? undefined : VOLUME_TYPE_MICROVERSION;
+  const bootData = await createRequest.makeBootData();
+  const body = bodyOf(createRequest, networks, plan.securityGroupIds, bootData.userData);
   try {
-    return await clients.nova.createServer(bodyOf(createRequest, networks, plan.securityGroupIds), version);
+    return await clients.nova.createServer(body, version);
   } catch (error) {
     if (!(error instanceof RolloutError)) throw error;
     // If a gateway timed out, Nova may still be working on the request. If Nova itself answered, one lookup is enough.
@@ -145,6 +146,8 @@ export async function createServer(
       isLostReply(error) &&
       (await findServerByName(clients, createRequest.name, isAnswered ? 0 : clients.serverTimeoutMs));
     if (id) return id;
+    // After a lost reply the server may still appear, and would then need its token.
+    if (!isLostReply(error)) await bootData.discard();
     throw creationError(error, createRequest);
   }
 }

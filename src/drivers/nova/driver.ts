@@ -3,15 +3,19 @@ import type { NovaPoolScope } from "./stored-settings.ts";
 import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
-import type { NovaSpec } from "./schema.ts";
+import type { NovaPoolSpec, NovaSpec } from "./schema.ts";
 import type { Nova } from "../../clients/openstack/nova.ts";
 import { Adopter } from "./adopter.ts";
-import { createServer, encodedUserData } from "./create-server.ts";
+import { type BootData, bootDataFactory } from "./boot-data.ts";
+import { createServer } from "./create-server.ts";
+import { JoinTokens } from "./kubeadm/join-tokens.ts";
+import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
+import { isLostReply } from "../../clients/openstack/http/reply.ts";
 import { forEachConcurrently, type NovaClients } from "./clients.ts";
 import { resolveNetworkRefs, type NetworkRefs } from "./network-refs.ts";
-import { newServerName } from "./server-metadata.ts";
+import { hostOf, newServerName } from "./server-metadata.ts";
 import { NovaObserver } from "./observer.ts";
-import { type NovaPool, novaSpecFor, poolsInScope } from "./pool.ts";
+import { type NovaPool, specFor, poolsInScope } from "./pool.ts";
 import { planNetworks } from "./port-plans.ts";
 import { PoolPorts } from "./ports.ts";
 import { ifReadable } from "../../clients/openstack/optional-reads.ts";
@@ -30,16 +34,26 @@ const POLL_MS = 500;
 export class NovaPoolDriver implements ClusterDriver {
   readonly adopter: Adopter;
   readonly ports: PoolPorts;
+  readonly tokens: JoinTokens;
   readonly clients: NovaClients;
+  readonly #openKubernetes: () => Promise<KubeClient>;
   readonly #clusterIdentity: NovaPoolScope;
   readonly #clusterName: string;
   readonly #pools = new Map<string, NovaPool>();
   readonly #observer: NovaObserver;
+  #lastNodes: readonly Node[] = [];
 
-  constructor(clients: NovaClients, clusterIdentity: NovaPoolScope, clusterName: string) {
+  constructor(
+    clients: NovaClients,
+    clusterIdentity: NovaPoolScope,
+    clusterName: string,
+    openKubernetes: () => Promise<KubeClient>,
+  ) {
     this.adopter = new Adopter(clients, clusterIdentity);
     this.ports = new PoolPorts(clients, clusterIdentity);
+    this.tokens = new JoinTokens(openKubernetes);
     this.clients = clients;
+    this.#openKubernetes = openKubernetes;
     this.#clusterIdentity = clusterIdentity;
     this.#clusterName = clusterName;
     this.#observer = new NovaObserver({
@@ -78,8 +92,10 @@ export class NovaPoolDriver implements ClusterDriver {
     return this.clients.nova.rebuildSupport();
   }
 
-  observe(nodes: readonly Node[]): Promise<CloudView> {
-    return this.#observer.observe(nodes);
+  async observe(nodes: readonly Node[]): Promise<CloudView> {
+    this.#lastNodes = nodes;
+    const [view] = await Promise.all([this.#observer.observe(nodes), this.tokens.revokeJoined(nodes)]);
+    return view;
   }
 
   create(request: GroupRequest): Promise<void> {
@@ -120,11 +136,16 @@ export class NovaPoolDriver implements ClusterDriver {
    */
   async rebuildServer(id: string, imageId: string): Promise<void> {
     const pool = this.#observer.poolOf(id);
-    const nova = pool === undefined ? undefined : this.#pools.get(pool)?.specs[0]?.nova;
+    const spec = pool === undefined ? undefined : this.#pools.get(pool)?.specs[0];
+    if (!spec?.nova) return this.clients.nova.rebuild(id, imageId);
+    const bootData = await this.#rebuildData(id, spec, spec.nova);
     try {
-      await this.clients.nova.rebuild(id, imageId, nova && encodedUserData(nova));
+      await this.clients.nova.rebuild(id, imageId, bootData.userData);
     } catch (error) {
-      throw nova && error instanceof RolloutError ? withoutSecrets(error, nova) : error;
+      if (!(error instanceof RolloutError)) throw error;
+      const mayHaveBegun = isLostReply(error) || (error.transient && error.reason !== "ServerLocked");
+      if (!mayHaveBegun) await bootData.discard();
+      throw withoutSecrets(error, spec.nova);
     }
   }
 
@@ -141,10 +162,18 @@ export class NovaPoolDriver implements ClusterDriver {
     return this.#redact(await this.clients.nova.consoleLog(id));
   }
 
+  async #rebuildData(id: string, spec: NovaPoolSpec, nova: NovaSpec): Promise<BootData> {
+    const server = (nova.join && (await this.clients.nova.server(id))?.name) ?? id;
+    const node = this.#lastNodes.find(({ serverId }) => serverId === id)?.name ?? hostOf(server);
+    const makeBootData = await bootDataFactory(nova, this.tokens, this.#openKubernetes);
+    const { name: pool, taints, rollout } = spec;
+    return makeBootData({ pool, server, node, taints, bootTimeoutMs: rollout.bootTimeout, isRebuild: true });
+  }
+
   /** Counts the servers afresh, so that a repeated call creates only those that are missing. */
   async #ensureSize(request: GroupRequest, size: number): Promise<void> {
     const pool = this.#pools.get(request.pool);
-    const nova = novaSpecFor(pool, request);
+    const { nova, rollout } = specFor(pool, request);
     const [networkRefs, active] = await Promise.all([this.resolveNetworkRefs(nova), this.#observer.activeMembers()]);
     const own = active.filter(({ group }) => group === request.name).map(({ member }) => member);
     const others = active.filter((membership) => membership.pool === request.pool && membership.group !== request.name);
@@ -155,13 +184,17 @@ export class NovaPoolDriver implements ClusterDriver {
       own.filter(({ id }) => !pool?.leaving?.includes(id)),
       others.map(({ member }) => member),
     );
-    const createRequests = Array.from({ length: count }, (_, index) => ({
-      name: newServerName(this.#clusterName, request.name),
+    const makeBootData = await bootDataFactory(nova, this.tokens, this.#openKubernetes);
+    const boot = { pool: request.pool, taints: request.template.taints, bootTimeoutMs: rollout.bootTimeout };
+    const names = Array.from({ length: count }, () => newServerName(this.#clusterName, request.name));
+    const createRequests = names.map((name, index) => ({
+      name,
       zone: zones[index],
       cluster: this.#clusterIdentity.cluster,
       request,
       nova,
       networkRefs,
+      makeBootData: () => makeBootData({ ...boot, server: name, node: name, isRebuild: false }),
     }));
     const createAll = (): Promise<void> =>
       forEachConcurrently(createRequests, async (createRequest) => {
@@ -186,6 +219,7 @@ export class NovaPoolDriver implements ClusterDriver {
     const { nova, neutron } = this.clients;
     if (members.length === 0) return;
     await forEachConcurrently(members, ({ id }) => nova.deleteServer(id));
+    await this.tokens.revokeFor(members.map(({ name }) => name));
     const portIds = (await ifReadable(this.ports.createdFor(members))) ?? [];
     if (portIds.length === 0 || !(await this.#awaitGone(members))) return;
     await forEachConcurrently(portIds, (id) => ifReadable(neutron.deletePort(id)));

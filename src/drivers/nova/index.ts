@@ -1,18 +1,31 @@
 /** Pools of plain Nova servers, in a Magnum cluster or in any other. */
+import type { ParsedBasePool } from "../../config/schema/base-pool.ts";
 import { DEFAULT_DRIVER_RULES } from "../../engine/model/driver-rules.ts";
+import type { FieldError } from "../../lib/errors.ts";
 import { parseStandaloneClusterId } from "../openstack/cluster-identity.ts";
 import { IMAGE_AND_FLAVOR_KEYS, NOVA_DRIVER, serverIdOf } from "../openstack/conventions.ts";
 import { changedKeys, configOfTemplate, EMPTY_TEMPLATE_FIELDS } from "../openstack/template.ts";
 import type { DriverPlugin } from "../plugin.ts";
 import { isMagnumNode } from "./adoption-checks.ts";
 import { recordedScopes } from "./pool.ts";
-import { type NovaPoolSpec, novaSchema, novaUserDataSchema } from "./schema.ts";
+import { type NovaKeys, type NovaPoolSpec, novaAgentSchema, novaSchema } from "./schema.ts";
 import { novaPoolScopeOf } from "./stored-settings.ts";
 import { buildNovaTemplate } from "./template.ts";
 
 const keys = {
   nova: novaSchema.optional().meta({ description: "The pool is made of [plain Nova servers](configuration.md#nova)." }),
 };
+
+function crossKeyErrors({ adopt, controlPlane, nova }: ParsedBasePool & NovaKeys): FieldError[] {
+  const errors: FieldError[] = [];
+  if (adopt !== undefined) {
+    errors.push({ path: "adopt", message: "names a Magnum node group. A Nova pool adopts through nova.adopt." });
+  }
+  if (controlPlane && nova?.join) {
+    errors.push({ path: "nova.join", message: "joins workers only. Join a control plane through nova.userData." });
+  }
+  return errors;
+}
 
 export const novaPlugin: DriverPlugin<typeof keys> = {
   name: NOVA_DRIVER,
@@ -27,11 +40,8 @@ export const novaPlugin: DriverPlugin<typeof keys> = {
       ["nova", "userData"],
       ["nova", "secrets"],
     ],
-    agentKeys: { nova: novaUserDataSchema.optional() },
-    errors: ({ adopt }, selected) =>
-      selected.name === NOVA_DRIVER && adopt !== undefined
-        ? [{ path: "adopt", message: "names a Magnum node group. A Nova pool adopts through nova.adopt." }]
-        : [],
+    agentKeys: { nova: novaAgentSchema.optional() },
+    errors: (pool, selected) => (selected.name === NOVA_DRIVER ? crossKeyErrors(pool) : []),
   },
   rules: {
     ...DEFAULT_DRIVER_RULES,

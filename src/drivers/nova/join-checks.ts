@@ -46,10 +46,10 @@ export interface RebuildCheckInput {
 /** Returns why a rebuilt server would not run the pool's current user data. */
 function staleUserDataReason({ nova, servers, adoptedIds, can }: RebuildCheckInput): string | undefined {
   const adopted = servers.find(({ id }) => adoptedIds.includes(id));
-  if (adopted && nova.userData === undefined) {
+  if (adopted && nova.userData === undefined && !nova.join) {
     return `the pool has no nova.userData, so the adopted server ${adopted.name} would run what it first joined with`;
   }
-  if (can.replaceUserData || (!adopted && Object.keys(nova.secrets).length === 0)) return undefined;
+  if (can.replaceUserData || (!adopted && !nova.join && Object.keys(nova.secrets).length === 0)) return undefined;
   return "this cloud's Nova lacks microversion 2.57, so a server would run the user data that it first joined with";
 }
 

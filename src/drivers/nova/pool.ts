@@ -37,15 +37,20 @@ export const poolsInScope = (pools: readonly DriverPool[], scope: NovaPoolScope)
     .map(withJournaledFields);
 
 /**
- * Finds the settings that give the requested generation's hash with its image and flavor. The secrets are taken from
- * the newest config.
+ * Finds the settings that give the requested generation's hash with its image and flavor. The secrets and the time
+ * limits are taken from the newest config.
  */
-export function novaSpecFor(pool: NovaPool | undefined, request: GroupRequest): NovaSpec {
+export function specFor(
+  pool: NovaPool | undefined,
+  request: GroupRequest,
+): { nova: NovaSpec; rollout: NovaPoolSpec["rollout"] } {
   const specs = pool?.specs ?? [];
   const nova = specs
     .flatMap((spec) => [spec, { ...spec, inPlace: pool?.journal?.settled?.inPlace }])
     .find((spec) => buildNovaTemplate(spec, request.imageId, request.flavor).hash === request.template.hash)?.nova;
-  if (nova) return { ...nova, secrets: { ...nova.secrets, ...specs[0]?.nova?.secrets } };
+  const [newest] = specs;
+  if (nova && newest)
+    return { nova: { ...nova, secrets: { ...nova.secrets, ...newest.nova?.secrets } }, rollout: newest.rollout };
   throw new RolloutError(
     "RollbackUnavailable",
     `No server can be added to ${request.name}, as the nova settings that it was made with are no longer in the ` +

@@ -19,6 +19,7 @@ import {
   bootstrapTokenErrors,
 } from "./join-checks.ts";
 import { imageFitErrors } from "../openstack/image-fit.ts";
+import { kubeadmErrors } from "./kubeadm/checks.ts";
 import { lostSettingsOf } from "./lost-settings.ts";
 import type { NetworkRefs } from "./network-refs.ts";
 import { hasPortSecurity } from "./port-plans.ts";
@@ -192,6 +193,9 @@ async function joinErrors(
   const joins = rebuilt.length > 0 || (!isAdopting && partitionServers(context).staying.length < spec.size);
   const info = joins && discoveryTokenIds(nova).length > 0 ? await readClusterInfo(connections) : undefined;
   const fieldErrors = info ? bootstrapTokenErrors(nova, info) : [];
+  // An adoption boots nothing, but is checked too, because a later change of `join` replaces the servers.
+  if (nova.join && (joins || isAdopting))
+    fieldErrors.push(...(await kubeadmErrors((await connections.kubernetes()).api)));
   if (rebuilt.length === 0) return fieldErrors;
   const [adoptedIds, can] = [pool.adopted?.serverIds ?? [], await driver.rebuildSupport()];
   return [...fieldErrors, ...rebuildErrors({ spec, nova, servers: rebuilt, adoptedIds, nodes, can })];

@@ -1,5 +1,5 @@
 import { RolloutError } from "../../lib/errors.ts";
-import { SECRET_MASK, maskSecrets } from "../../lib/secret-masking.ts";
+import { findLikelySecrets, SECRET_MASK, maskSecrets } from "../../lib/secret-masking.ts";
 import { base64FormsOf } from "../../lib/secret-base64.ts";
 import type { NovaSpec } from "./schema.ts";
 import { fillSecrets } from "./user-data.ts";
@@ -23,9 +23,14 @@ function secretFormsOf({ userData = "", secrets }: NovaSpec): string[] {
   return [...ofSecrets, ...[whole, ...Object.values(secrets)].flatMap(linesOf), ...base64FormsOf(whole)];
 }
 
-/** Masks these pools' secrets and user data in a text from the cloud, such as a console log that echoes them. */
-export const redact = (text: string, specs: readonly NovaSpec[]): string =>
-  maskSecrets(text, specs.flatMap(secretFormsOf)).replace(ENCODED, SECRET_MASK);
+/**
+ * Masks these pools' secrets and user data in a text from the cloud, such as a console log that echoes them. A server's
+ * own token is stored nowhere and may be from an earlier run, so it is found by its form.
+ */
+export function redact(text: string, specs: readonly NovaSpec[]): string {
+  const tokens = specs.some(({ join }) => join) ? findLikelySecrets(text) : [];
+  return maskSecrets(text, [...specs.flatMap(secretFormsOf), ...tokens]).replace(ENCODED, SECRET_MASK);
+}
 
 /** Masks the secrets in the error of a request that carried user data. */
 export function withoutSecrets(error: RolloutError, nova: NovaSpec): RolloutError {

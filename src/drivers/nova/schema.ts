@@ -2,6 +2,8 @@
 import { z } from "zod";
 import { section } from "../../config/schema/objects.ts";
 import { fillSecrets, normalizeUserData, type UserDataSecrets, secretsNamedIn } from "./user-data.ts";
+import { isForCloudInit, MAX_OWN_BYTES } from "./kubeadm/multipart.ts";
+import { joinShape } from "./kubeadm/schema.ts";
 import * as value from "../../config/schema/values.ts";
 import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 
@@ -123,7 +125,7 @@ function userDataErrors(userData: string, secrets: UserDataSecrets): string[] {
 const userDataShape = {
   userData: secretText.transform(normalizeUserData).optional().meta({
     description:
-      "This makes a new server join the cluster. It is stored as a secret, and may have 49,149 bytes with its secrets filled in.",
+      "This makes a new server join the cluster, or runs before `join`. It is stored as a secret, and may have 49,149 bytes with its secrets filled in, or 32,768 beside `join`.",
     replacesServers: true,
     example: '"#!/bin/sh\\nkubeadm join 10.0.0.5:6443 --token {{ secrets.token }} …"',
   }),
@@ -145,8 +147,29 @@ function checkUserData(
   }
 }
 
-/** The keys of `nova` that hold secrets, and that an agent therefore takes from its own spec. */
-export const novaUserDataSchema = section(userDataShape).superRefine(checkUserData);
+function checkJoin(
+  { join, kubeadm, userData, secrets }: z.output<z.ZodObject<typeof userDataShape & typeof joinShape>>,
+  context: z.RefinementCtx,
+): void {
+  const refuse = (key: string, message: string): void => context.addIssue({ code: "custom", path: [key], message });
+  if (kubeadm && !join)
+    refuse("join", "is missing, so nova.kubeadm has no effect. Set it to kubeadm, or remove that key.");
+  if (!join || userData === undefined) return;
+  const text = fillSecrets(userData, secrets);
+  const bytes = new TextEncoder().encode(text).length;
+  if (!isForCloudInit(text)) {
+    refuse("userData", 'must be for cloud-init to go with nova.join. Start it with "#!/bin/sh" or "#cloud-config".');
+  }
+  if (bytes > MAX_OWN_BYTES) {
+    refuse(
+      "userData",
+      `has ${bytes} bytes with its secrets, and nova.join leaves ${MAX_OWN_BYTES}. Move files into the image.`,
+    );
+  }
+}
+
+/** An agent's own spec has the keys that hold secrets, and `join`, which gives it the right to create tokens. */
+export const novaAgentSchema = section({ ...userDataShape, join: joinShape.join }).superRefine(checkUserData);
 
 export const novaSchema = section({
   networks: setOf(value.reference("a network name or id"))
@@ -177,6 +200,7 @@ export const novaSchema = section({
   zones: setOf(value.name("an availability zone"))
     .default([])
     .meta({ description: "The servers are spread evenly over these availability zones.", replacesServers: true }),
+  ...joinShape,
   ...userDataShape,
   bootVolume: bootVolume
     .optional()
@@ -202,6 +226,7 @@ export const novaSchema = section({
   }),
 })
   .superRefine(checkUserData)
+  .superRefine(checkJoin)
   .superRefine(({ networks, ports }, context) => {
     for (const network of Object.keys(ports).filter((key) => !networks.includes(key))) {
       const message = `is not an item of nova.networks. Write it as it is written there: ${networks.join(", ")}.`;

@@ -1,3 +1,4 @@
+import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
 import { isUuid } from "../../config/schema/values.ts";
 import type { Outcome, ProgressObserver } from "../../engine/goal.ts";
 import type { CloudView, Group } from "../../engine/model/cloud.ts";
@@ -22,7 +23,7 @@ import { finalizeAdoptedServers } from "./adoption-cleanup.ts";
 import { NovaPoolDriver } from "./driver.ts";
 import { assertSameClusterIdentity, assertSameServers, wrongProjectError } from "./identity-checks.ts";
 import { proposeNovaImports } from "./import.ts";
-import { poolsInScope, recordedScopes, withJournaledFields } from "./pool.ts";
+import { type NovaPool, poolsInScope, recordedScopes, withJournaledFields } from "./pool.ts";
 import { prepareNovaPool } from "./preflight.ts";
 import { ServerSettingsReader } from "./server-settings.ts";
 import type { NovaPoolScope } from "./stored-settings.ts";
@@ -82,14 +83,21 @@ export class NovaSession extends OpenStackSession implements DriverSession {
   /** A driver remembers the pools that it is given, so each caller gets its own. */
   async openCluster(cluster: Cluster): Promise<NovaPoolDriver> {
     const clients = { ...(await this.cloud()).clients, serverTimeoutMs: SERVER_TIMEOUT_MS };
-    return new NovaPoolDriver(clients, await this.#scopeOf(cluster), cluster.name);
+    const openKubernetes = async (): Promise<KubeClient> => (await this.context.kubernetes()).api;
+    return new NovaPoolDriver(clients, await this.#scopeOf(cluster), cluster.name, openKubernetes);
   }
 
   async cleanUp(cluster: Cluster, pool: DriverPool, outcome: Outcome, observer: ProgressObserver): Promise<void> {
     const openAdopter = async (): Promise<Adopter> => (await this.openCluster(cluster)).adopter;
     await finalizeAdoptedServers(openAdopter, withJournaledFields(pool), outcome, observer);
-    // A run that has stopped may have lost its lock to one that has just created a port for its next server.
-    if (outcome.kind !== "done" && outcome.kind !== "rolledBack") return;
+    // A run that has stopped may have lost its lock to one that has just created a port or a token for its next server.
+    const hasEnded = outcome.kind === "done" || outcome.kind === "rolledBack";
+    const tokenError = await rolloutErrorOf(this.#deleteLeftoverTokens(cluster, pool, hasEnded));
+    if (tokenError) {
+      const message = `Could not delete the pool's bootstrap tokens, which will expire by themselves: ${tokenError.message}`;
+      observer.notice("warning", message, "CleanupIncomplete");
+    }
+    if (!hasEnded) return;
     const error = await rolloutErrorOf(this.openCluster(cluster).then(({ ports }) => ports.deleteUnused(pool)));
     if (error)
       observer.notice("warning", `Could not delete the pool's unused ports: ${error.message}`, "CleanupIncomplete");
@@ -102,6 +110,15 @@ export class NovaSession extends OpenStackSession implements DriverSession {
       { adopter, clients, settings: new ServerSettingsReader(clients, this.context, request.nodes) },
       request,
     );
+  }
+
+  async #deleteLeftoverTokens(cluster: Cluster, { name, specs }: NovaPool, hasEnded: boolean): Promise<void> {
+    if (!specs.some(({ nova }) => nova?.join)) return;
+    const { tokens, clients } = await this.openCluster(cluster);
+    const readServerNames = async (): Promise<Set<string>> =>
+      new Set((await clients.nova.servers()).flatMap((server) => (server.status === "deleting" ? [] : server.name)));
+    const pools = [name, specs[0]?.renamedFrom ?? name];
+    await tokens.deleteLeftovers({ pools, readServerNames: hasEnded ? readServerNames : undefined });
   }
 
   async #scopeOf(cluster: Cluster): Promise<NovaPoolScope> {

@@ -17,6 +17,12 @@ function hashedPorts({ ports }: NovaSpec): string[] {
     .sort();
 }
 
+/** A pool without `join` gets no entry, so that it keeps the hash that it had before there was such a key. */
+function hashedJoin({ join, kubeadm }: NovaSpec): object[] {
+  const args = Object.entries(kubeadm?.kubeletExtraArgs ?? {}).map(([name, value]) => `${name}=${value}`);
+  return join ? [{ join, args: args.sort(), ignored: [...new Set(kubeadm?.ignorePreflightErrors)].sort() }] : [];
+}
+
 /** This hash goes into group names, so a change to it for an existing config rolls every Nova pool. */
 export function novaTemplateHash(nova: NovaSpec): string {
   const { networks, securityGroups, zones, keyPair, serverGroup, userData, bootVolume, metadata, configDrive } = nova;
@@ -25,6 +31,7 @@ export function novaTemplateHash(nova: NovaSpec): string {
     ...[keyPair, serverGroup, userData?.trimEnd(), bootVolume?.size, bootVolume?.type, configDrive],
     Object.entries(metadata).sort(([a], [b]) => (a < b ? -1 : 1)),
     ...hashedPorts(nova),
+    ...hashedJoin(nova),
   ];
   return createHash("sha256").update(JSON.stringify(hashedFields)).digest("hex").slice(0, 16);
 }

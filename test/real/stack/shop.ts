@@ -7,6 +7,7 @@ import { fetchOnce } from "./traffic.ts";
 import { webService, type WebServiceOptions } from "./workloads.ts";
 
 export const SHOP_NODES = 2;
+export const MAX_PODS = 64;
 
 /** The single replica takes longer to start than to stop, so it is down unless its successor starts first. */
 export const SHOP: Readonly<Record<string, WebServiceOptions>> = {
@@ -34,6 +35,12 @@ export async function openShop(cluster: RealCluster, shop = SHOP): Promise<Recor
   return urls;
 }
 
+/** A server shares the machine's kernel and swap, and has no systemd. */
+const KUBEADM = {
+  ignorePreflightErrors: ["SystemVerification", "Swap"],
+  kubeletExtraArgs: { "max-pods": MAX_PODS },
+};
+
 export interface PoolSettings {
   readonly rollout?: object;
   readonly nova?: object;
@@ -41,11 +48,11 @@ export interface PoolSettings {
 }
 
 /** A pool's config. The soak is short to save time, and every other setting is the default. */
-export const poolOf = (cluster: RealCluster, image: string, settings: PoolSettings = {}): object => ({
+export const poolOf = (image: string, settings: PoolSettings = {}): object => ({
   image,
   flavor: FLAVOR,
   size: SHOP_NODES,
   ...settings,
   rollout: { soak: "3s", ...settings.rollout },
-  nova: { networks: [NETWORK], userData: cluster.userData, ...settings.nova },
+  nova: { networks: [NETWORK], join: "kubeadm", kubeadm: KUBEADM, ...settings.nova },
 });

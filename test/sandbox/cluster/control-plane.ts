@@ -18,6 +18,7 @@ export interface ControlPlane {
 const START_TIMEOUT_MS = 180_000;
 
 const CONTROLLERS = [
+  "bootstrap-signer",
   "clusterrole-aggregation",
   "cronjob",
   "daemonset",
@@ -64,6 +65,7 @@ const apiServerFlags = (dir: string, port: number, etcdUrl: string): string[] =>
   "--endpoint-reconciler-type=none",
   "--service-cluster-ip-range=10.96.0.0/16",
   "--authorization-mode=RBAC",
+  "--enable-bootstrap-token-auth",
   "--disable-admission-plugins=ServiceAccount",
   "--allow-privileged",
   "--profiling=false",

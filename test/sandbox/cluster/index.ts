@@ -8,6 +8,7 @@ import { type ControlPlane, startControlPlane } from "./control-plane.ts";
 import { type User, writeKubeconfig } from "./credentials.ts";
 import { type Egress, startEgress } from "./egress.ts";
 import type { Node, Pod } from "./kinds.ts";
+import { Kubeadm } from "./kubeadm.ts";
 import { Kubelets } from "./kubelets.ts";
 import { BUILT_IN, emptyCluster } from "./reset.ts";
 import { Tasks } from "./tasks.ts";
@@ -35,6 +36,7 @@ export interface Cluster {
   readonly nodes: Cache<Node>;
   readonly pods: Cache<Pod>;
   readonly timing: ClusterTiming;
+  readonly kubeadm: Kubeadm;
   readonly kubelets: Kubelets;
   readonly webhooks: Webhooks;
   /** The log exists if the cluster was started with `audit`. A reset forgets the requests so far. */
@@ -96,6 +98,7 @@ async function populate(
     nodes,
     pods,
     timing,
+    kubeadm: new Kubeadm(servers, { api, tasks, version, endpoint: plane.endpointOf("sandbox") }),
     kubelets,
     webhooks,
     audit,

@@ -25,6 +25,7 @@ export class Kubelets {
     this.#world = { ...shared, isHeld: (pod) => this.#isHeld(pod), nextPodIp: () => this.#nextPodIp() };
     this.#servers = servers;
     servers.on("poweredOn", (server) => this.#boot(server));
+    servers.on("joined", (server) => this.#boot(server));
     servers.on("reconnected", (server) => this.#boot(server));
     servers.on("poweredOff", (server) => this.#kubeletOn(server)?.becomeUnreachable());
     servers.on("cutOff", (server) => this.#kubeletOn(server)?.becomeUnreachable());

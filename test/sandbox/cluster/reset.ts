@@ -23,7 +23,9 @@ const WAVES: readonly (readonly Kind[])[] = [
 ];
 
 function belongsToCluster(kind: Kind, { metadata: { name, namespace } }: Stored): boolean {
-  if (kind === "ConfigMap" || kind === "Lease") return namespace === "kube-system" && !name.startsWith("node-rollout");
+  if (kind === "ConfigMap" || kind === "Lease") {
+    return namespace === "kube-system" && !/^(node-rollout|kube(adm|let)-config$)/.test(name);
+  }
   if (kind === "ServiceAccount") return name === "default";
   if (kind === "PriorityClass") return name.startsWith("system-");
   return kind === "Service" && namespace === "default" && name === "kubernetes";

@@ -1,11 +1,9 @@
 /** One ConfigMap holds the latest command of each pool, and exists only while it has one. This is a stored format. */
 import { z } from "zod";
-import { RolloutError } from "../../../lib/errors.ts";
 import type { ControlCommand } from "../../../engine/ports.ts";
 import { parseStored } from "../../../lib/versioned-json.ts";
-import { configMapPath, MANAGED_BY_LABELS, removeConfigMapKey, stateConfigMap } from "../state/config-maps.ts";
+import { configMapPath, removeConfigMapKey, setConfigMapKey } from "../state/config-maps.ts";
 import type { KubeClient } from "../http/client.ts";
-import { ignoring, isConflict, isNotFound } from "../http/errors.ts";
 import { STATE_NAMESPACE } from "../../../lib/state-namespace.ts";
 import type { RawConfigMap } from "../api-types.ts";
 
@@ -13,7 +11,6 @@ export const COMMANDS_CONFIG_MAP = { namespace: STATE_NAMESPACE, name: "node-rol
 
 const PATH = configMapPath(COMMANDS_CONFIG_MAP.name);
 const KEY_PREFIX = "order.";
-const MAX_TRIES = 5;
 
 /** Each command has its own version, so that one from a later release does not hide the others. */
 const stored = z.object({
@@ -38,21 +35,8 @@ export function parseCommands(raw: Pick<RawConfigMap, "data"> | undefined): Map<
 export const readCommands = async (api: KubeClient): Promise<Map<string, ControlCommand>> =>
   parseCommands(await api.get<RawConfigMap>(PATH));
 
-export async function writeCommand(api: KubeClient, pool: string, command: ControlCommand): Promise<void> {
-  const body = {
-    metadata: { name: COMMANDS_CONFIG_MAP.name, labels: MANAGED_BY_LABELS },
-    data: { [KEY_PREFIX + pool]: JSON.stringify({ version: 1, order: command }) },
-  };
-  const configMap = stateConfigMap(api, COMMANDS_CONFIG_MAP.name);
-  for (let tries = 0; tries < MAX_TRIES; tries++) {
-    if (await configMap.patch(body).catch(ignoring(isNotFound))) return;
-    if (await configMap.create(body).catch(ignoring(isConflict))) return;
-  }
-  throw new RolloutError(
-    "ConcurrentChange",
-    `ConfigMap ${COMMANDS_CONFIG_MAP.namespace}/${COMMANDS_CONFIG_MAP.name} keeps coming and going. Try again.`,
-  );
-}
+export const writeCommand = (api: KubeClient, pool: string, command: ControlCommand): Promise<void> =>
+  setConfigMapKey(api, COMMANDS_CONFIG_MAP.name, KEY_PREFIX + pool, JSON.stringify({ version: 1, order: command }));
 
 export const removeCommand = (api: KubeClient, pool: string): Promise<void> =>
   removeConfigMapKey(api, COMMANDS_CONFIG_MAP.name, KEY_PREFIX + pool);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { isNamedFor, newServerName } from "../../../../src/drivers/nova/server-metadata.ts";
-import { novaSpecFor } from "../../../../src/drivers/nova/pool.ts";
+import { specFor } from "../../../../src/drivers/nova/pool.ts";
 import { chooseZones } from "../../../../src/drivers/nova/zones.ts";
 import { POOL_LABEL } from "../../../../src/engine/model/node-state.ts";
 import { node } from "../../../support/objects.ts";
@@ -229,21 +229,21 @@ describe("the recipe for a generation", () => {
 
   it("is the present spec's, with whichever image the generation has", () => {
     const request = { ...requestFor(now, 1), imageId: "old", template: templateFor(now, "old") };
-    assert.deepEqual(novaSpecFor({ specs: [now, before] }, request), now.nova);
+    assert.deepEqual(specFor({ specs: [now, before] }, request).nova, now.nova);
   });
 
   it("is the previous spec's for a way back, with the present secrets", () => {
-    const { userData, secrets } = novaSpecFor({ specs: [now, before] }, requestFor(before, 1));
+    const { userData, secrets } = specFor({ specs: [now, before] }, requestFor(before, 1)).nova;
     assert.deepEqual([userData, secrets], [JOINING.userData, { token: "rotated" }]);
   });
 
   it("is found for the version on which a pool updated in place has settled", () => {
     const at = (version) => specOf({}, { inPlace: { method: "hook", version }, hooks: { update: [{ run: ["x"] }] } });
-    assert.ok(novaSpecFor({ specs: [at("2")], journal: journalFor(at("1")) }, requestFor(at("1"), 1)));
+    assert.ok(specFor({ specs: [at("2")], journal: journalFor(at("1")) }, requestFor(at("1"), 1)));
   });
 
   it("is never guessed", () => {
-    assert.throws(() => novaSpecFor({ specs: [now] }, requestFor(before, 1)), /Restore the old config/);
+    assert.throws(() => specFor({ specs: [now] }, requestFor(before, 1)), /Restore the old config/);
   });
 });
 

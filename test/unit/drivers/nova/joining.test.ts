@@ -33,7 +33,9 @@ describe("a rebuild of a Nova server", () => {
   for (const [claim, nova, rest, pattern] of [
     ["passes with the pool's present user data", JOINING, { adoptedIds: ["one"] }, NONE],
     ["is refused for an adopted server with none", {}, { adoptedIds: ["one"] }, /has no nova.userData/],
+    ["passes for one with nova.join", { join: "kubeadm" }, { adoptedIds: ["one"] }, NONE],
     ["is refused where Nova would keep an old secret", JOINING, lacking("replaceUserData"), /lacks microversion 2.57/],
+    ["is refused there with nova.join too", { join: "kubeadm" }, lacking("replaceUserData"), /lacks microversion 2.57/],
     ["passes there if the user data has no secret", { userData: "join" }, lacking("replaceUserData"), NONE],
     ["is refused where Nova cannot wipe a volume", { bootVolume: { size: 9 } }, lacking("reimageVolumes"), /2.93/],
     ["is refused if k3s would lose its node password", JOINING, k3s, /node one would lose its node password/],

@@ -107,8 +107,8 @@ describe("the nova settings", () => {
     const { config } = parse(readFileSync(new URL("../../../../examples/nova/stack.yaml", import.meta.url), "utf8"));
     const pools = Object.entries(config["node-rollout:pools"]).map(([name, pool]) => parsePool(name, pool));
     assert.deepEqual(
-      pools.map(({ nova }) => Object.keys(nova.secrets)),
-      [["token"], ["token"]],
+      pools.map(({ nova }) => nova.join ?? Object.keys(nova.secrets)),
+      ["kubeadm", ["token"]],
     );
   });
 });

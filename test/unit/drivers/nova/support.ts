@@ -83,12 +83,13 @@ export class Cloud {
     };
   }
 
-  driver(spec = specOf(), pool = {}, patienceMs = 0) {
+  driver(spec = specOf(), pool = {}, patienceMs = 0, kubernetes = undefined) {
     const clients = { nova: this.nova, cinder: new Cinder(this.#session), neutron: new Neutron(this.#session) };
     const driver = new NovaPoolDriver(
       { ...clients, signal: new AbortController().signal, serverTimeoutMs: patienceMs },
       SCOPE,
       "Edge_1",
+      async () => kubernetes,
     );
     driver.registerPool({ name: "workers", specs: [spec], journal: journalFor(spec), ...pool });
     return driver;
