@@ -119,10 +119,26 @@ export interface ImportRequest {
   readonly view: CloudView;
 }
 
+export interface SuccessorRequest {
+  readonly nodes: readonly Node[];
+  /** These groups of another driver have servers, and can boot no other image than `imageId`. */
+  readonly groups: readonly Group[];
+  readonly imageId: string;
+  readonly takenNames: ReadonlySet<string>;
+}
+
 export type ImportedConfig = BasePoolConfig & Readonly<Record<string, unknown>>;
 
 export type ImportProposal =
   | { readonly kind: "adopt"; readonly pool: string; readonly config: ImportedConfig; readonly imageName: string }
+  /** The pool has new servers like those of the group, and takes its pods once that is deleted. */
+  | {
+      readonly kind: "succeed";
+      readonly pool: string;
+      readonly group: string;
+      readonly config: ImportedConfig;
+      readonly imageName: string;
+    }
   | { readonly kind: "skip"; readonly group: string; readonly reason: string }
   | { readonly kind: "skip"; readonly server: string; readonly reason: string };
 
@@ -153,6 +169,8 @@ export interface DriverSession {
   /** Runs after every run of a pool, whatever its outcome. It reports its failures as notices. */
   cleanUp?(cluster: Cluster, pool: DriverPool, outcome: Outcome, observer: ProgressObserver): Promise<void>;
   proposeImports(cluster: Cluster, request: ImportRequest): Promise<ImportProposal[]>;
+  /** A driver that shares clusters can offer pools to take the place of groups whose image cannot change. */
+  proposeSuccessors?(cluster: Cluster, request: SuccessorRequest): Promise<ImportProposal[]>;
   /** The cloud's load balancers, for the hooks that take a node out of them. */
   loadBalancers?(): Promise<BalancerPort>;
 }

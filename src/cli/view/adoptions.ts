@@ -13,15 +13,17 @@ export function renderAdoptions(
   { cluster, cloud, region, context }: ClusterAccess,
   adoptions: readonly ImportProposal[],
 ): string {
-  const adopted = adoptions.filter((adoption) => adoption.kind === "adopt");
+  const proposed = adoptions.filter((adoption) => adoption.kind !== "skip");
+  const adopted = proposed.filter(({ kind }) => kind === "adopt");
   // With nothing to adopt the key is left out, because an empty map pasted into a stack's config would delete its
   // pools.
-  const pools = adopted.length > 0 ? Object.fromEntries(adopted.map(({ pool, config }) => [pool, config])) : undefined;
+  const pools =
+    proposed.length > 0 ? Object.fromEntries(proposed.map(({ pool, config }) => [pool, config])) : undefined;
   const entries = Object.entries({ cluster, cloud, region, context, pools });
   const config = Object.fromEntries(entries.map(([key, value]) => [CONFIG_PREFIX + key, value]));
   // Pulumi's parser reads a bare "yes" or "0755" as YAML 1.1 does.
   const document = new Document({ config }, { compat: "yaml-1.1" });
-  for (const { pool, imageName } of adopted) {
+  for (const { pool, imageName } of proposed) {
     const image = document.getIn(["config", `${CONFIG_PREFIX}pools`, pool, "image"], true);
     if (isScalar(image)) image.comment = comment(imageName);
   }
@@ -30,6 +32,12 @@ export function renderAdoptions(
     .map((each) => `${"group" in each ? `Node group ${each.group}` : `Server ${each.server}`} ${each.reason}`);
   if (adopted.some(({ config }) => config.nova)) {
     notes.push('Add nova.join or nova.userData before the first "pulumi up": a later change replaces servers.');
+  }
+  for (const { pool, group } of proposed.filter((each) => each.kind === "succeed")) {
+    notes.push(
+      `Pool ${pool} boots new servers to take the place of node group ${group}, whose image cannot change. ` +
+        "Follow docs/guides/nova.md#moving-off-magnums-helm-driver, or leave that pool out.",
+    );
   }
   if (adopted.length === 0) notes.push("No node group is left to adopt.");
   if (notes.length > 0) document.commentBefore = notes.map(comment).join("\n");

@@ -16,6 +16,7 @@ import type {
   PoolChange,
   PreparedPool,
   ResolvedTemplate,
+  SuccessorRequest,
   TemplateRequest,
 } from "../plugin.ts";
 import type { Adopter } from "./adopter.ts";
@@ -27,6 +28,7 @@ import { type NovaPool, poolsInScope, recordedScopes, withJournaledFields } from
 import { prepareNovaPool } from "./preflight.ts";
 import { ServerSettingsReader } from "./server-settings.ts";
 import type { NovaPoolScope } from "./stored-settings.ts";
+import { proposeSuccessorPools } from "./successor-pools.ts";
 import { buildNovaTemplate } from "./template.ts";
 import { assertAdopted } from "./verify-adopted.ts";
 
@@ -110,6 +112,12 @@ export class NovaSession extends OpenStackSession implements DriverSession {
       { adopter, clients, settings: new ServerSettingsReader(clients, this.context, request.nodes) },
       request,
     );
+  }
+
+  async proposeSuccessors(cluster: Cluster, request: SuccessorRequest): Promise<ImportProposal[]> {
+    const { adopter, clients } = await this.openCluster(cluster);
+    const settings = new ServerSettingsReader(clients, this.context, request.nodes);
+    return proposeSuccessorPools(this, { adopter, settings }, request);
   }
 
   async #deleteLeftoverTokens(cluster: Cluster, { name, specs }: NovaPool, hasEnded: boolean): Promise<void> {
