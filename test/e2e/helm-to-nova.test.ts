@@ -49,9 +49,12 @@ describe("a cluster of Magnum's helm driver", () => {
     pools = Object.fromEntries(Object.entries(printed).map(withNoSoak));
   });
 
-  test.step("gains the new nodes, and moves no pod", async () => {
+  test.step("gains the new nodes, moves no pod, and is offered no second successor", async () => {
     const { record } = await rig.up(pools, { limits: LIMITS });
     assert.deepEqual([record.serversRequested, record.evictions], [SIZE, []]);
+    const { output } = await command(rig, ["import", "--cluster", "prod"]);
+    assert.match(output, /default-worker gets no successor, as there is a pool nova-workers already/);
+    assert.equal(parse(output).config["node-rollout:pools"], undefined);
   });
 
   test.step("has Magnum's group drained and emptied when its pool leaves the config", async () => {

@@ -78,7 +78,13 @@ export async function proposeSuccessorPools(
   const imageName = image?.name ?? "This image is retired. Give one that boots.";
   const propose = async (group: Group): Promise<ImportProposal[]> => {
     const stem = group.madeFor ?? (group.name === "default-worker" ? "workers" : group.name);
-    const pool = reservePoolName(`nova-${stem}`, taken);
+    const usualName = reservePoolName(`nova-${stem}`, new Set());
+    if (takenNames.has(usualName)) {
+      return [
+        { kind: "skip", group: group.name, reason: `gets no successor, as there is a pool ${usualName} already.` },
+      ];
+    }
+    const pool = reservePoolName(usualName, taken);
     const servers = await Promise.all(group.members.map(({ id }) => adopter.candidate(id)));
     const usable = servers.flatMap((server) =>
       server?.status === "running" || server?.status === "off" ? server : [],
