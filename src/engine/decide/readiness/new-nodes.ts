@@ -38,6 +38,8 @@ class NewNodeReconciler {
   readonly #mayUncordon: boolean;
   #freeServiceSlots = Infinity;
   #csiDrivers: readonly string[] | undefined;
+  /** Describes a server that fails its checks. */
+  unready: string | undefined;
 
   constructor(pool: PoolContext) {
     const { membership, bounds } = pool;
@@ -84,6 +86,7 @@ class NewNodeReconciler {
     const limitMs = spec.rollout.bootTimeout;
     const describe = (): string =>
       `${age.toLowerCase()} node ${nameOf(server)}: ${notReadyReason?.text ?? "its nodeReady hooks"}`;
+    if (notReadyReason) this.unready ??= describe();
     if (
       notReadyReason &&
       plan.wait({ reason: notReadyReason.reason, key: `readiness ${member.id}`, limitMs, describe })
@@ -173,11 +176,33 @@ function regressionOf(pool: PoolContext, server: Server): NotReadyReason | undef
   return pool.hasNewTemplate ? etcdNotReadyReason(pool, server) : undefined;
 }
 
+/**
+ * A health check may replace a new server before that server's own limit has passed, and do so for ever. This limit is
+ * the pool's: one `bootTimeout` for the cloud to make a server, and another for its node to be proven.
+ */
+function awaitAnyProof(pool: PoolContext, unready: string | undefined): void {
+  const { plan, spec, membership, bounds, operation } = pool;
+  const { target, staying } = membership;
+  if (
+    !target ||
+    operation.target?.inPlace ||
+    (unready === undefined && staying.length >= bounds.size - bounds.unrequested)
+  )
+    return;
+  const limitMs = 2 * spec.rollout.bootTimeout;
+  if (!plan.runTimer(`proof ${target.name} ${target.size} ${bounds.proven} ${operation.retries}`, limitMs)) return;
+  const message =
+    `No further node of node group ${target.name} was proven within ${formatDuration(limitMs)}, and its servers keep ` +
+    `being replaced, as by a health check.${unready ? ` The latest is ${unready}.` : ""} Fix ${likelyCauseOf(pool)}.`;
+  plan.fail("NodeNotReady", message, "configured", { servers: staying.map(({ member }) => member) });
+}
+
 export function planNewNodes(pool: PoolContext): NewNodesStatus {
   const { staying } = pool.membership;
   const reconciler = new NewNodeReconciler(pool);
   let areAllReconciled = true;
   for (const server of staying) if (!reconciler.reconcile(server)) areAllReconciled = false;
+  awaitAnyProof(pool, reconciler.unready);
   let becameUnready = false;
   for (const server of staying) {
     const regression = regressionOf(pool, server);

@@ -46,6 +46,26 @@ describe("a bad image, on the model", () => {
     assert.deepEqual([sim.checker.record().moves, serverIds(sim)], [2, before]);
   });
 
+  for (const node of ["neverRegisters", "neverReady"]) {
+    it(`is rolled back though a health check keeps replacing each node that ${node}`, async () => {
+      const sim = await pool([web], { node });
+      const { clock, cloud, servers } = sim.world;
+      const [before, startedAt] = [serverIds(sim), clock.now()];
+      let replaced = 0;
+      const heal = () => {
+        for (const { id, group } of [...servers.all.values()].filter(({ imageId }) => imageId === NEW_IMAGE)) {
+          servers.discard(id);
+          cloud.fill(group);
+          replaced += 1;
+        }
+      };
+      for (let minutes = 9; minutes < 120; minutes += 9) clock.schedule(minutes * MINUTE, heal);
+      assertKind(await roll(sim, sim.goal("workers")), "rolledBack", /within 40m, and its servers keep being replaced/);
+      assert.deepEqual([replaced, serverIds(sim)], [12, before]);
+      assert.ok(clock.now() - startedAt < 45 * MINUTE);
+    });
+  }
+
   it("costs a workload one pod if it fails late for that workload alone", async () => {
     const sim = await pool([web, statefulSet("db", 3)], { crashes: ["db"], crashAfterMs: MINUTE });
     const lowest = lowestReady(sim, "db");
