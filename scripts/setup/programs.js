@@ -8,6 +8,7 @@ const ETCD = { conda: "3.4.16", release: "3.5.21" };
 export const PULUMI = { conda: "3.125.0", release: "3.277.0" };
 const OPENTOFU = "1.11.5";
 const ACTIONLINT = "1.7.12";
+const GO = "1.26.3";
 const PROMETHEUS = "2.53.0";
 const ALERTMANAGER = "0.27.0";
 
@@ -133,6 +134,20 @@ const actionlint = {
   },
 };
 
+/** It builds Cluster API's manager, which no registry has as a program. */
+const go = {
+  name: "go",
+  commands: ["go"],
+  wanted: "Go 1.26 or later",
+  versionArgs: ["version"],
+  accepts: (version) => versionWithin(version, [1, 26]),
+  conda: `go-nocgo=${GO}`,
+  release({ os, arch }) {
+    const url = `https://dl.google.com/go/go${GO}.${os}-${goArch(arch)}.tar.gz`;
+    return { url, checksums: `${url}.sha256`, folder: "go/bin" };
+  },
+};
+
 const haproxy = {
   name: "haproxy",
   commands: ["haproxy"],
@@ -184,6 +199,6 @@ export const realStackPrograms = [
   mariadb,
 ];
 
-const forTests = [tofu, actionlint, etcdctl, haproxy, prometheus, alertmanager];
+const forTests = [go, tofu, actionlint, etcdctl, haproxy, prometheus, alertmanager];
 
 export const programs = [node, etcd, ...controlPlane, kubectl, pulumi, ...forTests, ...realStackPrograms];

@@ -1,4 +1,5 @@
 import { build } from "./build.js";
+import { buildClusterApi } from "./cluster-api.js";
 import { placeCommand } from "./command.js";
 import { buildCurrentPulumi } from "./current-pulumi.js";
 import { installProgram } from "./install-program.js";
@@ -27,6 +28,7 @@ export async function setUp(toolset, { currentPulumi = false } = {}) {
     await build(machine);
     placeCommand(machine);
   });
-  // This build takes minutes, so it has a lock of its own and holds up no command that does not need it.
+  // These builds take minutes, so each has a lock of its own and holds up no command that does not need it.
+  if (tools.includes("cluster-api")) await exclusively(checkout, () => buildClusterApi(machine), "cluster-api");
   if (currentPulumi && tools.includes("pulumi")) await exclusively(checkout, () => buildCurrentPulumi(machine), "go");
 }

@@ -2,7 +2,8 @@ import { programs, realStackPrograms } from "./programs.js";
 import { SetupError } from "./shell.js";
 
 // A tool is a program of programs.js, a root file system of root-file-systems.js, "openstack" (Keystone, Magnum, Heat
-// and the openstack command), "real-openstack" (Nova and its peers), or "node-rollout" (the build and its command).
+// and the openstack command), "real-openstack" (Nova and its peers), "cluster-api" (two releases of its manager), or
+// "node-rollout" (the build and its command).
 const namesOf = (list) => list.map(({ name }) => name);
 const PRODUCT = ["node", "pulumi", "node-rollout"];
 const ROLLOUT = [...PRODUCT, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "openstack"];
@@ -16,7 +17,12 @@ const TOOLSETS = {
   product: PRODUCT,
   rollout: ROLLOUT,
   sandbox: [...ROLLOUT, "kubectl"],
-  all: [...namesOf(programs.filter((program) => !realStackPrograms.includes(program))), "openstack", "node-rollout"],
+  all: [
+    ...namesOf(programs.filter((program) => !realStackPrograms.includes(program))),
+    "openstack",
+    "cluster-api",
+    "node-rollout",
+  ],
   image: ["node", "node-rollout", "busybox"],
   real: [...ROLLOUT, "kubectl", ...namesOf(realStackPrograms), "real-openstack", "busybox", "server"],
 };

@@ -117,6 +117,13 @@ export class Sandbox {
     return { imageId, nodes, serverIds, network: "private", joinToken, userData: joinScript(joinToken) };
   }
 
+  /** The same for a cluster whose servers `boot` asks for, given the id of the image "old". */
+  async scenarioOf<T>(options: ScenarioOptions, boot: (imageId: string) => Promise<T>): Promise<T> {
+    const result = await boot(await this.#begin(options));
+    await this.#settle(options);
+    return result;
+  }
+
   deploy(manifests: Manifests, options?: DeployOptions): Promise<void> {
     return deploy(this.cluster.api, manifests, options);
   }

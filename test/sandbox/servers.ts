@@ -46,6 +46,8 @@ export interface ServerRequest {
   readonly userData?: string;
   /** As in a cluster with no cloud controller. */
   readonly withoutProviderId?: boolean;
+  /** Defaults to the form of OpenStack's cloud controller. */
+  readonly providerId?: string;
 }
 
 /** What a rebuild puts on a server. User data that is left out stays. */

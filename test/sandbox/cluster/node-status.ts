@@ -63,7 +63,7 @@ export function nodeManifest(server: Server, status: object): Manifest<"Node"> {
     "volumes.kubernetes.io/controller-managed-attach-detach": "true",
     "csi.volume.kubernetes.io/nodeid": JSON.stringify({ [CSI_DRIVER]: server.id }),
   };
-  const providerID = server.withoutProviderId ? undefined : `openstack:///${server.id}`;
+  const providerID = server.withoutProviderId ? undefined : (server.providerId ?? `openstack:///${server.id}`);
   const spec = { providerID, taints: server.nodeTaints };
   return { kind: "Node", metadata: { name, labels, annotations }, spec, status };
 }

@@ -10,7 +10,17 @@ const installedBy = (script: string) => new Set(toolsOf(toolsetOf(script)));
 
 const CLUSTER = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 const ROLLOUT = ["node", "pulumi", "node-rollout", "openstack", ...CLUSTER];
-const OPTIONAL = ["kubectl", "tofu", "actionlint", "etcdctl", "haproxy", "prometheus", "alertmanager"];
+const OPTIONAL = [
+  "kubectl",
+  "go",
+  "cluster-api",
+  "tofu",
+  "actionlint",
+  "etcdctl",
+  "haproxy",
+  "prometheus",
+  "alertmanager",
+];
 
 describe("the tools that a command installs", () => {
   const cases: [script: string, tools: string[]][] = [
@@ -35,7 +45,12 @@ describe("the tools that a command installs", () => {
   });
 
   it("are all known to setup", () => {
-    const known = new Set([...[...programs, ...rootFileSystems].map(({ name }) => name), "openstack", "node-rollout"]);
+    const known = new Set([
+      ...[...programs, ...rootFileSystems].map(({ name }) => name),
+      "openstack",
+      "cluster-api",
+      "node-rollout",
+    ]);
     for (const script of Object.keys(scripts).filter(toolsetOf)) {
       assert.deepEqual([script, ...installedBy(script).difference(known)], [script]);
     }
