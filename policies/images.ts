@@ -4,9 +4,11 @@ import { type Check, defineRule, matchesAny, textAt, textList } from "./rule.ts"
 
 const checkPinned: Check = ({ name, props }, report) => {
   const image = textAt(props, "pool", "image");
-  if (image === undefined || isUuid(image)) return;
-  // The provider's check has resolved the name, unless another input is unknown.
-  const id = textAt(props, "targetImageId") ?? 'the id that "openstack image show" gives';
+  // Where the config gives the image's place, the image is not Glance's, and the form of its id is unknown.
+  if (image === undefined || isUuid(image) || textAt(props, "pool", "clusterApi", "imagePath") !== undefined) return;
+  // The provider's check has resolved the name, unless another input is unknown or the pool cannot ask Glance.
+  const resolved = textAt(props, "targetImageId") ?? "";
+  const id = isUuid(resolved) ? resolved : 'the id that "openstack image show" gives';
   report(
     `Pool ${name} has image: ${image}, a name, which can stand for another image in the next stack. Set it to ${id}.`,
   );

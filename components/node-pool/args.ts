@@ -6,8 +6,8 @@ import type { Duration, InputList, InputMap, NodeCount } from "../common-args.ts
 /** These settings describe a pool of nodes. A change replaces servers only where its key says so. */
 export interface NodePoolArgs {
   /**
-   * Give a Magnum cluster's name or uuid, which is resolved once, or any name for Nova pools. A pool cannot move
-   * to another cluster.
+   * Give a Magnum cluster's name or uuid, which is resolved once, any name for Nova pools, or the `namespace/name`
+   * of a Cluster API cluster. A pool cannot move to another cluster.
    */
   readonly cluster: Input<string>;
   /**
@@ -35,12 +35,27 @@ export interface NodePoolArgs {
    */
   readonly context?: Input<string>;
   /**
-   * Give a Glance id, or a name, which stays pinned to one id until this text changes. With `inPlace`, a change
-   * may rebuild servers instead. A change replaces every server.
+   * Give the path or the text of the kubeconfig for Cluster API's management cluster. It is stored as a secret.
+   *
+   * @defaultValue `NODE_ROLLOUT_MANAGEMENT_KUBECONFIG`, else `KUBECONFIG`, else `~/.kube/config`
+   */
+  readonly managementKubeconfig?: Input<string>;
+  /**
+   * This is a context in that kubeconfig.
+   *
+   * @defaultValue the current one
+   */
+  readonly managementContext?: Input<string>;
+  /**
+   * Give a Glance id, or a name, which stays pinned to one id until this text changes. A Cluster API pool passes
+   * it on as it is. With `inPlace`, a change may rebuild servers instead. A change replaces every server.
    */
   readonly image: Input<string>;
-  /** Give a Nova flavor's name or id. A change replaces every server. */
-  readonly flavor: Input<string>;
+  /**
+   * Give a Nova flavor's name or id. Only a Cluster API pool that is not on OpenStack has none. A change replaces
+   * every server.
+   */
+  readonly flavor?: Input<string>;
   /** Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes. */
   readonly size?: Input<number>;
   /** An autoscaler keeps at least this many nodes. A change brings the count into the range. */
@@ -53,7 +68,7 @@ export interface NodePoolArgs {
   readonly inPlace?: Input<InPlaceArgs>;
   /** The agent in the cluster runs the pool's rollouts. */
   readonly agent?: Input<PoolAgentArgs>;
-  /** The pool takes over this Magnum node group. */
+  /** The pool takes over this Magnum node group or MachineDeployment. */
   readonly adopt?: Input<string>;
   /** The pool takes over the nodes of its former name. */
   readonly renamedFrom?: Input<string>;
@@ -81,6 +96,8 @@ export interface NodePoolArgs {
   readonly magnumLabels?: InputMap<string | null>;
   /** The pool is made of plain Nova servers. */
   readonly nova?: Input<NovaArgs>;
+  /** The pool is made of Cluster API's MachineDeployments. */
+  readonly clusterApi?: Input<ClusterApiPoolArgs>;
 }
 
 /** A control plane rolls one node at a time and guards etcd's quorum. Give exactly one of these keys. */
@@ -669,4 +686,26 @@ export interface NovaAdoptArgs {
    * @defaultValue `false`
    */
   readonly deleteLeftovers?: Input<boolean>;
+}
+
+/** These settings make a pool of Cluster API MachineDeployments. */
+export interface ClusterApiPoolArgs {
+  /**
+   * A pool that adopts nothing copies its first generation from this MachineDeployment, and leaves that one as it
+   * is.
+   */
+  readonly copyOf?: Input<string>;
+  /**
+   * This is the Kubernetes version that the Machines declare. Change it together with the image. A change replaces
+   * every server.
+   *
+   * @defaultValue that of the generation before
+   */
+  readonly version?: Input<string>;
+  /**
+   * This field of the infrastructure template names the image, such as `spec.template.spec.ami.id`.
+   *
+   * @defaultValue known for OpenStack's provider
+   */
+  readonly imagePath?: Input<string>;
 }

@@ -36,9 +36,9 @@ export interface RolloutInputs {
   readonly __provider: string;
 }
 
-/** `__origin` is that of the pool's rollout. Only the cloud is asked, so `access` has no kubeconfig. */
+/** `__origin` is that of the pool's rollout. Only the cloud is asked, so `access` lacks the workload cluster's kubeconfig. */
 export interface FinalizerInputs extends Pick<RolloutInputs, "name" | "access" | "__origin" | "__provider"> {
-  /** The name of the pool's driver. If a state has none, the default driver logs in and every driver is asked. */
+  /** The name of the pool's driver. If a state has none, the default driver logs in and OpenStack's drivers are asked. */
   readonly driver?: string | undefined;
 }
 

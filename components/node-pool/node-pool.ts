@@ -42,14 +42,20 @@ export class NodePool extends pulumi.ComponentResource {
   constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
     super(POOL_TYPE, name, {}, withInheritedRetention(opts));
     const configured: StackConfigPoolArgs = args;
-    const { cluster, cloud, region, kubeconfig, context, [FROM_CONFIG]: config, ...pool } = configured;
+    const { cluster, cloud, region, kubeconfig, context, managementKubeconfig, managementContext, ...rest } =
+      configured;
+    const { [FROM_CONFIG]: config, ...pool } = rest;
     const { dependsOn } = opts;
     const secretIfConfigIs = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
     const peers = pulumi.secret(registerPeer(this, { name, pool, cluster, dependsOn }));
 
     const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
     const origin = { stack, declaredIn: config ? "config" : "code" } as const;
-    const access = { cluster, cloud, region };
+    const management = {
+      managementKubeconfig: managementKubeconfig && pulumi.secret(managementKubeconfig),
+      managementContext,
+    };
+    const access = { cluster, cloud, region, ...management };
     const finalizer = declareFinalizer(
       { name, access, driver: driverNameOf(pool), origin },
       { parent: this, dependsOn },

@@ -27,6 +27,9 @@ interface FinalizerState extends FinalizerInputs {
   readonly usedDrivers?: readonly string[] | undefined;
 }
 
+/** A state that names no drivers is older than these, and has no credentials for them. */
+const LATER_DRIVERS = ["cluster-api"];
+
 const comparableInputs = ({ access, __origin }: FinalizerInputs): unknown => withoutUndefined({ access, __origin });
 
 export class FinalizerProvider {
@@ -76,7 +79,9 @@ export class FinalizerProvider {
   }
 
   #usedDriversOf({ usedDrivers }: FinalizerState): readonly string[] {
-    return usedDrivers ?? this.#adapters.drivers.all.map(({ name }) => name);
+    return (
+      usedDrivers ?? this.#adapters.drivers.all.map(({ name }) => name).filter((name) => !LATER_DRIVERS.includes(name))
+    );
   }
 
   async #record(inputs: FinalizerInputs, usedBefore: readonly string[]): Promise<FinalizerState> {

@@ -12,6 +12,9 @@ export interface ClusterAccess {
   /** This is a path, or the text itself. */
   readonly kubeconfig?: string | undefined;
   readonly context?: string | undefined;
+  /** These two lead to the management cluster of Cluster API. */
+  readonly managementKubeconfig?: string | undefined;
+  readonly managementContext?: string | undefined;
 }
 
 /** Parses each key by itself, so that the valid ones are returned beside the errors of the others. */

@@ -16,7 +16,7 @@ const NUMBER_KEYS = /^(size|order|retries|weight|min|max|(min|max)[A-Z]\w+|port|
 const TEXT_MAPS = /^(labels|\w+Labels|nodeSelector|metadata|headers|secrets)$/;
 /** These hold Kubernetes' own fields, whose types the API server checks. */
 const KUBERNETES_FIELDS = /^(container|podSpec)$/;
-const SECRETS = /^(secrets|headers|kubeconfig)$/;
+const SECRETS = /^(secrets|headers|kubeconfig|managementKubeconfig)$/;
 const MAX_QUOTED_LENGTH = 10;
 
 const hasKeyMatching = (path: YamlPath, keys: RegExp): boolean => path.some((key) => keys.test(String(key)));

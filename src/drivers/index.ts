@@ -2,11 +2,12 @@
 import type { BasePoolSpec } from "../config/schema/base-pool.ts";
 import type { Template } from "../engine/journal.ts";
 import type { Flavor } from "../engine/model/cloud.ts";
+import { clusterApiPlugin } from "./cluster-api/index.ts";
 import { magnumPlugin } from "./magnum/index.ts";
 import { novaPlugin } from "./nova/index.ts";
 import { DriverRegistry } from "./registry.ts";
 
-const PLUGINS = [magnumPlugin, novaPlugin] as const;
+const PLUGINS = [magnumPlugin, novaPlugin, clusterApiPlugin] as const;
 
 export const drivers = new DriverRegistry(PLUGINS);
 

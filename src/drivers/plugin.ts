@@ -195,11 +195,8 @@ export interface DriverPlugin<Keys extends z.ZodRawShape = z.ZodRawShape> {
   readonly name: string;
   /** The name in messages, such as "Magnum". */
   readonly title: string;
-  /**
-   * Messages about a manual clean-up use these: the command that takes "show" and "delete", and how to remove a whole
-   * pool.
-   */
-  readonly manual: { readonly command: string; readonly removePool: string };
+  /** Messages about a manual clean-up use these: the commands for one group, and how to remove a whole pool. */
+  readonly manual: { readonly show: string; readonly delete: string; readonly removePool: string };
   /** True if the driver's pools can live in a cluster that another driver found. Its views must then set `forPool`. */
   readonly sharesClusters: boolean;
   readonly config: DriverConfig<Keys>;
@@ -211,13 +208,15 @@ export interface DriverPlugin<Keys extends z.ZodRawShape = z.ZodRawShape> {
   /** Whether these keys of another pool's config, which has no secrets, are enough to work out its hash. */
   canHash(partialConfig: Readonly<Record<string, unknown>>): boolean;
   /** Returns the `Member.id` in a Node's provider id, or undefined if the provider id has another driver's form. */
-  serverIdOf(providerId: string): string | undefined;
+  serverIdOf(providerId: string, node: Pick<Node, "annotations">): string | undefined;
   /** The group that a Node's own labels name, if the driver's nodes have such a label. */
   groupOfNode?(node: Node): string | undefined;
   /** Recognizes the driver's groups, and so its journals, by their settings. The default driver gets all the others. */
   ownsSettings?(settings: GroupSettings): boolean;
   /** Whether this driver should find the cluster when no pool's config says so. `pools` are its journaled ones. */
   ownsCluster?(reference: string, pools: readonly DriverPool[]): boolean;
+  /** Whether the nodes say that they are of this driver's cluster of that name. It is asked if nothing else tells. */
+  isNamedByNodes?(reference: string, nodes: readonly Node[]): boolean;
   /** Whether an import of a cluster with these nodes should begin with this driver. */
   canImport?(nodes: readonly Node[]): boolean;
   /** This must open no connection. The session logs in when one of its methods needs to. */

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import type { ParsedBasePool } from "../config/schema/base-pool.ts";
 import type { GroupSettings } from "../engine/model/cloud.ts";
+import type { Node } from "../engine/model/cluster.ts";
 import type { DriverRules } from "../engine/model/driver-rules.ts";
 import type { FieldError } from "../lib/errors.ts";
 import type { Cluster, DriverPlugin, DriverPool } from "./plugin.ts";
@@ -81,7 +82,11 @@ export class DriverRegistry {
     };
   }
 
-  serverIdOf(providerId: string): string | undefined {
-    return this.all.map((driver) => driver.serverIdOf(providerId)).find((id) => id !== undefined);
+  namedByNodes(reference: string, nodes: readonly Node[]): DriverPlugin | undefined {
+    return this.all.find((driver) => driver.isNamedByNodes?.(reference, nodes));
+  }
+
+  serverIdOf(providerId: string, node: Pick<Node, "annotations">): string | undefined {
+    return this.all.map((driver) => driver.serverIdOf(providerId, node)).find((id) => id !== undefined);
   }
 }

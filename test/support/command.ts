@@ -13,9 +13,9 @@ export const environmentOf = ({ sandbox }: Rig) => ({
   NODE_ROLLOUT_REPORT_DIR: sandbox.dir,
 });
 
-export function writeSpec({ sandbox }: Rig, pools: object): string[] {
+export function writeSpec({ sandbox }: Rig, pools: object, cluster = "prod"): string[] {
   const file = join(sandbox.dir, "spec.json");
-  writeFileSync(file, JSON.stringify({ cluster: "prod", pools }));
+  writeFileSync(file, JSON.stringify({ cluster, pools }));
   return ["--spec", file];
 }
 

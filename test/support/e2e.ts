@@ -17,7 +17,7 @@ import { StackRig } from "./stack-rig.ts";
 
 export { type CommandOptions, DESTROY, POOL_LABEL, sorted, UP } from "./stack-rig.ts";
 
-const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50, detachMs: 50 };
+export const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50, detachMs: 50 };
 
 /** A pool's config, with no soak unless it asks for one. */
 export const pool = (image: string, size: number, { rollout = {}, ...rest }: Record<string, unknown> = {}) => ({

@@ -12,11 +12,10 @@ export type Purpose = "plan" | "apply";
 
 export const USERS = { plan: "guest-2", apply: "guest-1" } as const;
 
-const page = (name: string): string =>
-  readFileSync(new URL(`../../docs/reference/${name}.md`, import.meta.url), "utf8");
+const page = (name: string): string => readFileSync(new URL(`../../docs/${name}.md`, import.meta.url), "utf8");
 
-export const rolesTo = (purpose: Purpose | "join") =>
-  parseAllDocuments(new RegExp(`### To ${purpose}\n.*?\`\`\`yaml\n(.*?)\`\`\``, "s").exec(page("kubernetes"))[1]).map(
+export const rolesTo = (purpose: Purpose | "join", listedIn = "reference/kubernetes") =>
+  parseAllDocuments(new RegExp(`### To ${purpose}\n.*?\`\`\`yaml\n(.*?)\`\`\``, "s").exec(page(listedIn))[1]).map(
     (document) => document.toJS(),
   );
 
@@ -34,8 +33,9 @@ export async function bindRoles(api: Api, purpose: Purpose, roles = rolesTo(purp
     await api.apply(role);
     const binding = { ...metadata, name: `${metadata.name}-${user}` };
     await api.apply({ kind: `${kind}Binding`, metadata: binding, roleRef, subjects: [{ kind: "User", name: user }] });
-    const [{ resources, verbs, resourceNames }] = rules;
-    const first = { namespace: metadata.namespace, resource: resources[0], verb: verbs[0], name: resourceNames?.[0] };
+    const [{ apiGroups, resources, verbs, resourceNames }] = rules;
+    const [group, resource, verb] = [apiGroups[0], resources[0], verbs[0]];
+    const first = { namespace: metadata.namespace, group, resource, verb, name: resourceNames?.[0] };
     await until(`${kind} ${metadata.name} to apply`, () => may(api, user, first));
   }
 }
@@ -62,7 +62,7 @@ async function keystoneAdmin(authUrl: string) {
 /** A new Keystone user, as the variables that log it in. */
 export async function cloudAccount({ cloud }: Sandbox, purpose: Purpose) {
   const { authUrl, projectId, region } = cloud.credentials;
-  const [, roleName] = new RegExp(`^\\| ${purpose} +\\| \`(\\w+)\``, "im").exec(page("openstack"));
+  const [, roleName] = new RegExp(`^\\| ${purpose} +\\| \`(\\w+)\``, "im").exec(page("reference/openstack"));
   const call = await keystoneAdmin(authUrl);
   const [name, password] = [`${purpose}-${randomUUID()}`, `canary-password-${randomUUID()}`];
   const { user } = await call("POST", "users", { user: { name, password, domain_id: "default" } });

@@ -20,7 +20,7 @@ const trimmedText = (expected: string): z.ZodType<string, string> =>
 export const accessShape = {
   cluster: trimmedText("the name or uuid of a Magnum cluster").meta({
     description:
-      "Give a Magnum cluster's name or uuid, which is resolved once, or any name for [Nova pools](../guides/nova.md). A pool cannot move to another cluster.",
+      "Give a Magnum cluster's name or uuid, which is resolved once, any name for [Nova pools](../guides/nova.md), or the `namespace/name` of a [Cluster API](../guides/cluster-api.md) cluster. A pool cannot move to another cluster.",
   }),
   cloud: trimmedText("the name of a cloud in clouds.yaml").optional().meta({
     description: "This entry of `clouds.yaml` holds the [OpenStack credentials](openstack.md).",
@@ -37,6 +37,15 @@ export const accessShape = {
   }),
   context: trimmedText("the name of a context in the kubeconfig").optional().meta({
     description: "This is a context in the kubeconfig.",
+    defaultText: "the current one",
+  }),
+  managementKubeconfig: requiredText("the path or the text of a kubeconfig").optional().meta({
+    description:
+      "Give the path or the text of the kubeconfig for [Cluster API's](../guides/cluster-api.md) management cluster. It is stored as a secret.",
+    defaultText: "`NODE_ROLLOUT_MANAGEMENT_KUBECONFIG`, else `KUBECONFIG`, else `~/.kube/config`",
+  }),
+  managementContext: trimmedText("the name of a context in the management cluster's kubeconfig").optional().meta({
+    description: "This is a context in that kubeconfig.",
     defaultText: "the current one",
   }),
 };

@@ -173,14 +173,14 @@ export const onDeleteSchema = value.choice("drain", "retain", "force");
 export const basePoolShape = {
   image: value.reference("an image id or name").meta({
     description:
-      "Give a Glance id, or a name, which stays pinned to one id until this text changes. With `inPlace`, a change may rebuild servers instead.",
+      "Give a Glance id, or a name, which stays pinned to one id until this text changes. A Cluster API pool passes it on as it is. With `inPlace`, a change may rebuild servers instead.",
     replacesServers: true,
   }),
   /** A driver whose servers have flavors makes this key required. */
-  flavor: value
-    .reference("a flavor name or id")
-    .optional()
-    .meta({ description: "Give a Nova flavor's name or id.", replacesServers: true }),
+  flavor: value.reference("a flavor name or id").optional().meta({
+    description: "Give a Nova flavor's name or id. Only a Cluster API pool that is not on OpenStack has none.",
+    replacesServers: true,
+  }),
   size: value.count(MAX_POOL_SIZE).optional().meta({
     description: "Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes.",
   }),
@@ -198,10 +198,10 @@ export const basePoolShape = {
   agent: agentSchema
     .optional()
     .meta({ description: "The [agent](../guides/agent.md) in the cluster runs the pool's rollouts." }),
-  adopt: value
-    .name("the name of a node group")
-    .optional()
-    .meta({ description: "The pool [takes over](../guides/pools.md#adopting-a-node-group) this Magnum node group." }),
+  adopt: value.name("the name of a node group").optional().meta({
+    description:
+      "The pool [takes over](../guides/pools.md#adopting-a-node-group) this Magnum node group or MachineDeployment.",
+  }),
   renamedFrom: value.poolName
     .optional()
     .meta({ description: "The pool takes over the nodes of its [former name](../guides/pools.md#renaming-a-pool)." }),

@@ -36,7 +36,11 @@ function configErrors(
 export const magnumPlugin: DriverPlugin<typeof keys> = {
   name: MAGNUM_DRIVER,
   title: "Magnum",
-  manual: { command: "openstack coe nodegroup", removePool: 'node groups with "openstack coe nodegroup"' },
+  manual: {
+    show: "openstack coe nodegroup show",
+    delete: "openstack coe nodegroup delete",
+    removePool: 'node groups with "openstack coe nodegroup"',
+  },
   sharesClusters: false,
   config: { keys, baseKeys: IMAGE_AND_FLAVOR_KEYS, secretPaths: [], errors: configErrors },
   rules: magnumRules,

@@ -30,7 +30,11 @@ function crossKeyErrors({ adopt, controlPlane, nova }: ParsedBasePool & NovaKeys
 export const novaPlugin: DriverPlugin<typeof keys> = {
   name: NOVA_DRIVER,
   title: "Nova",
-  manual: { command: "openstack server", removePool: 'servers with "openstack server delete"' },
+  manual: {
+    show: "openstack server show",
+    delete: "openstack server delete",
+    removePool: 'servers with "openstack server delete"',
+  },
   sharesClusters: true,
   config: {
     selector: "nova",

@@ -50,9 +50,8 @@ export abstract class OpenStackSession implements Catalog {
     return (await this.cloud()).readServer(id);
   }
 
-  async loadBalancers(): Promise<BalancerPort> {
-    const serverExists = async (id: string): Promise<boolean> => (await this.readServer(id)) !== undefined;
-    return Object.assign(new Octavia((await this.cloud()).session), { serverExists });
+  loadBalancers(): Promise<BalancerPort> {
+    return openLoadBalancers(this.context);
   }
 
   protected cloud(): Promise<OpenStack> {
@@ -81,4 +80,10 @@ export abstract class OpenStackSession implements Catalog {
     this.#views.set(nodes, views);
     return views.get(key, read);
   }
+}
+
+export async function openLoadBalancers(context: DriverContext): Promise<BalancerPort> {
+  const cloud = await context.client(openStackClient);
+  const serverExists = async (id: string): Promise<boolean> => (await cloud.readServer(id)) !== undefined;
+  return Object.assign(new Octavia(cloud.session), { serverExists });
 }

@@ -1,7 +1,7 @@
 /** Predicts which labels and taints of the old nodes the new nodes will have. */
 import type { Journal } from "../journal.ts";
 import { hasSameKeyAndEffect } from "../model/node-state.ts";
-import type { Flavor, Group } from "../model/cloud.ts";
+import { type Flavor, type Group, isOtherKnownFlavor } from "../model/cloud.ts";
 import type { Node, Resources, Taint } from "../model/cluster.ts";
 import { SYSTEM_LABEL_KEY, labelPatternsOf } from "../model/topology.ts";
 import type { NodeTemplate } from "../simulation/servers.ts";
@@ -28,7 +28,7 @@ export function templatesFrom(sourceNodes: readonly SourceNode[], flavor: Flavor
       .map(([key, value]) => [key, value === group.flavorName ? flavor.name : value] as const);
     const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
     const resized = { cpu: flavor.vcpus * 1000 - reserved("cpu"), memory: flavor.ramMiB * MIB - reserved("memory") };
-    const allocatable = { ...node.allocatable, ...(flavor.name !== group.flavorName && resized) };
+    const allocatable = { ...node.allocatable, ...(isOtherKnownFlavor(flavor, group) && resized) };
     return { labels: Object.fromEntries(labels), perNodeLabels: [...perNode], allocatable, drivers, attachLimits };
   });
 }

@@ -89,6 +89,10 @@ export interface Group {
   readonly quotaUsage?: QuotaUsage | undefined;
 }
 
+/** A flavor whose size the driver does not know is taken to be as large as the group's. */
+export const isOtherKnownFlavor = ({ name, vcpus }: Flavor, { flavorName }: Group): boolean =>
+  name !== flavorName && vcpus > 0;
+
 /** Amounts by the name that messages give their quota, such as "ports". */
 export type QuotaAmounts = Readonly<Record<string, number>>;
 

@@ -38,6 +38,25 @@ export const OUT_OF_SERVICE_TAINT: Taint = {
   effect: "NoExecute",
 };
 
+/**
+ * A cloud controller adds this taint to a node that is not Ready, if the cloud says that its server is off:
+ * https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/cloud-provider/api/well_known_taints.go
+ */
+export const isShutDown = ({ unreachable, taints }: Node): boolean =>
+  unreachable && taints.some(({ key }) => key === "node.cloudprovider.kubernetes.io/shutdown");
+
+/**
+ * Cluster API puts these on the Node of each Machine:
+ * https://cluster-api.sigs.k8s.io/reference/api/labels-and-annotations
+ */
+export const CLUSTER_API_ANNOTATIONS = ["cluster.x-k8s.io/cluster-namespace", "cluster.x-k8s.io/cluster-name"];
+
+/** Returns the `namespace/name` of the Cluster that a Node belongs to. */
+export function clusterApiClusterOf({ annotations }: Pick<Node, "annotations">): string | undefined {
+  const parts = CLUSTER_API_ANNOTATIONS.map((key) => annotations[key]);
+  return parts.includes(undefined) ? undefined : parts.join("/");
+}
+
 const CONTROL_PLANE_LABELS = [
   // kubeadm sets the first, and set the second before 1.24:
   // https://kubernetes.io/docs/reference/labels-annotations-taints/

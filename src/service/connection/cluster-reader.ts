@@ -53,7 +53,9 @@ export class ClusterReader {
   async locate(reference: string, fallbackDriver?: string): Promise<Cluster> {
     const pools = await this.journaledPools();
     const owner = this.drivers.all.find((driver) => driver.ownsCluster?.(reference, poolsOfDriver(driver.name, pools)));
-    return this.requireCluster(reference, owner?.name ?? fallbackDriver);
+    const driver =
+      owner?.name ?? fallbackDriver ?? this.drivers.namedByNodes(reference, await this.#nodesIfReachable())?.name;
+    return this.requireCluster(reference, driver);
   }
 
   /** Reads the cluster that the kubeconfig leads to, without checking which one it is. */
@@ -102,6 +104,10 @@ export class ClusterReader {
 
   close(): Promise<void> {
     return this.#connections.close();
+  }
+
+  async #nodesIfReachable(): Promise<readonly Node[]> {
+    return (await this.nodesAndJournals().catch(() => undefined))?.nodes ?? [];
   }
 
   /** A driver that knows its clusters without their journals is spared the wait for Kubernetes. */

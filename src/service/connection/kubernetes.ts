@@ -10,7 +10,7 @@ import type { ClusterPort } from "../../engine/ports.ts";
 
 /** A Node whose provider id no driver recognizes keeps its machine id as its server's. */
 export function withServerId(node: Node): Node {
-  const serverId = node.providerId === undefined ? undefined : drivers.serverIdOf(node.providerId);
+  const serverId = node.providerId === undefined ? undefined : drivers.serverIdOf(node.providerId, node);
   return serverId === undefined || serverId === node.serverId ? node : { ...node, serverId };
 }
 

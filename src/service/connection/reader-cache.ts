@@ -1,3 +1,4 @@
+import { ACCESS_KEYS } from "../../config/keys.ts";
 import type { Adapters, ConnectionConfig } from "./adapters.ts";
 import { ClusterReader } from "./cluster-reader.ts";
 
@@ -7,8 +8,9 @@ interface CachedReader {
   cancelExpiry?: () => void;
 }
 
-const keyOf = ({ access: { cloud, region, kubeconfig, context }, env, cwd }: ConnectionConfig): string =>
-  JSON.stringify([cloud, region, kubeconfig, context, cwd, env]);
+/** A reader is told the cluster in each call, so every other key counts. */
+const keyOf = ({ access, env, cwd }: ConnectionConfig): string =>
+  JSON.stringify([ACCESS_KEYS.map((key) => (key === "cluster" ? "" : access[key])), cwd, env]);
 
 /** Runs `work` with a reader of its own, and closes the reader afterwards. */
 export async function withClusterReader<T>(

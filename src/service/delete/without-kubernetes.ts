@@ -93,7 +93,7 @@ async function removeGroups(removal: GroupRemoval, all: readonly Group[], observ
     observer.notice(
       "warning",
       `Node group ${other.name} was made for a pool named ${pool}, but is not known to be this one's, so it stays. ` +
-        `If nothing uses it, remove it with "${plugin.manual.command} delete".`,
+        `If nothing uses it, remove it with "${plugin.manual.delete}".`,
       "CleanupIncomplete",
     );
   }
@@ -114,7 +114,7 @@ async function waitUntilEmptied(
       throw new RolloutError(
         "ServerDeleting",
         `${plugin.title} has not removed the servers of node group ${left.name} (${left.statusReason ?? left.status}). ` +
-          `Look at it with "${plugin.manual.command} show", and then delete the pool again.`,
+          `Look at it with "${plugin.manual.show}", and then delete the pool again.`,
       );
     }
     if (shown !== left.name) {

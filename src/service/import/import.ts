@@ -32,8 +32,10 @@ async function proposeSuccessors(
 }
 
 async function readImportProposals(reader: ClusterReader, reference: string): Promise<ImportProposal[]> {
+  const { drivers } = reader;
   const nodes = (await reader.nodesAndJournals().catch(() => undefined))?.nodes;
-  const suggested = nodes && reader.drivers.all.find((driver) => driver.canImport?.(nodes));
+  const suggested =
+    nodes && (drivers.namedByNodes(reference, nodes) ?? drivers.all.find((driver) => driver.canImport?.(nodes)));
   const cluster = await reader.locate(reference, suggested?.name);
   const view = await reader.cloudView(cluster);
   const session = await reader.session(cluster.driver);

@@ -121,8 +121,16 @@ const CASES = {
         new RegExp(`image: ubuntu.*Set it to ${ID}`),
       ],
       ["a name that is not resolved yet", pool({ image: "ubuntu" }), /openstack image show/],
+      [
+        "a name that a Cluster API pool passes on",
+        pool({ image: "ubuntu", clusterApi: {} }, { targetImageId: "ubuntu" }),
+        /openstack image show/,
+      ],
     ],
-    passes: [["an id", pool({ image: ID.toUpperCase() })]],
+    passes: [
+      ["an id", pool({ image: ID.toUpperCase() })],
+      ["another provider's image", pool({ image: "ami-1", clusterApi: { imagePath: "spec.template.spec.ami.id" } })],
+    ],
   },
   "allowed-images": {
     refuses: [

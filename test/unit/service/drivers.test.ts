@@ -109,7 +109,9 @@ describe("a driver that needs no OpenStack", () => {
 
   it("has its own form of provider id", () => {
     const registry = new DriverRegistry([magnumPlugin, rackPlugin]);
-    const ids = ["rack://R1-7", "openstack:///ABC", "k3s://one"].map((id) => registry.serverIdOf(id));
+    const ids = ["rack://R1-7", "openstack:///ABC", "k3s://one"].map((id) =>
+      registry.serverIdOf(id, { annotations: {} }),
+    );
     assert.deepEqual(ids, ["R1-7", "abc", undefined]);
   });
 });

@@ -58,7 +58,7 @@ const user = z.object({
   exec: optional(exec),
 });
 
-const context = z.object({ cluster: text, user: text });
+const context = z.object({ cluster: text, user: text, namespace: text });
 
 const kubeconfig = z.object({
   "current-context": text,

@@ -27,16 +27,18 @@ export interface RestConfig {
   readonly keyPair: KeyPair | undefined;
   readonly cluster: ClusterEntry;
   readonly user: UserEntry;
+  /** The namespace of the context. */
+  readonly namespace: string;
 }
 
 const contextError = (message: string): ConfigError =>
   new ConfigError([{ path: "context", message, reason: "KubernetesAuthFailed" }]);
 
 export function restConfigOf(config: Kubeconfig, wanted: string | undefined, env: Env): RestConfig {
-  const { cluster, user } = select(config, wanted);
+  const { cluster, user, namespace } = select(config, wanted);
   const url = serverOf(cluster);
   const server = url.origin + url.pathname.replace(/\/+$/, "");
-  const common = { server, proxy: proxyFor(url, cluster["proxy-url"], env), cluster };
+  const common = { server, proxy: proxyFor(url, cluster["proxy-url"], env), cluster, namespace };
   // Like kubectl, we send no credentials over plain HTTP. Plain HTTP is meant for `kubectl proxy`, which adds its own.
   if (url.protocol === "http:") {
     return { ...common, tls: { rejectUnauthorized: true }, keyPair: undefined, user: { name: user.name, dir: "" } };
@@ -49,7 +51,7 @@ export function restConfigOf(config: Kubeconfig, wanted: string | undefined, env
   return { ...common, tls: tlsOf(cluster), keyPair: keyPairOf(user), user };
 }
 
-function select(config: Kubeconfig, wanted: string | undefined): { cluster: ClusterEntry; user: UserEntry } {
+function select(config: Kubeconfig, wanted: string | undefined): Pick<RestConfig, "cluster" | "user" | "namespace"> {
   const names = [...new Set(config.contexts.map(({ name }) => name))];
   if (names.length === 0) throw kubeconfigError('has no contexts. Make one with "openstack coe cluster config".');
   const name = wanted === undefined || wanted === "" ? config.currentContext : wanted;
@@ -62,10 +64,11 @@ function select(config: Kubeconfig, wanted: string | undefined): { cluster: Clus
     kubeconfigError(`context "${name}" names the ${kind} "${entry}", which is not defined. Add it under ${kind}s.`);
   const cluster = config.clusters.find((entry) => entry.name === context.cluster);
   if (!cluster) throw undefinedEntry("cluster", context.cluster);
-  if (context.user === undefined) return { cluster, user: { name: "", dir: context.dir } };
+  const { namespace = "default" } = context;
+  if (context.user === undefined) return { cluster, namespace, user: { name: "", dir: context.dir } };
   const user = config.users.find((entry) => entry.name === context.user);
   if (!user) throw undefinedEntry("user", context.user);
-  return { cluster, user };
+  return { cluster, namespace, user };
 }
 
 function serverOf({ name, server = "" }: ClusterEntry): URL {

@@ -2,7 +2,7 @@ import type { Node, Taint, TaintEffect } from "../../../engine/model/cluster.ts"
 import type { RawNode } from "../api-types.ts";
 import { parseQuantities, resourcesOf } from "./quantity.ts";
 import { pickLabels } from "./selectors.ts";
-import { CORDON_TAINT, NO_SCALE_DOWN } from "../../../engine/model/well-known.ts";
+import { CLUSTER_API_ANNOTATIONS, CORDON_TAINT, NO_SCALE_DOWN } from "../../../engine/model/well-known.ts";
 
 /** By convention a condition is healthy when it is False, unless its type ends in "Ready". */
 const healthyStatusOf = (type: string): string => (/(?<!Not)Ready$/.test(type) ? "True" : "False");
@@ -21,6 +21,9 @@ const taintsOf = ({ taints = [], unschedulable }: NonNullable<RawNode["spec"]>):
       ...(timeAdded && { timeAdded }),
     }));
 
+const isReadAnnotation = (key: string): boolean =>
+  key.startsWith("node-rollout/") || key === NO_SCALE_DOWN || CLUSTER_API_ANNOTATIONS.includes(key);
+
 export function transformNode({ metadata, spec = {}, status = {} }: RawNode): Node {
   const { name, uid, resourceVersion, labels = {} } = metadata;
   const { conditions = [], volumesAttached = [], addresses = [] } = status;
@@ -35,7 +38,7 @@ export function transformNode({ metadata, spec = {}, status = {} }: RawNode): No
     serverId: machineId,
     machineId,
     labels,
-    annotations: pickLabels(metadata.annotations, (key) => key.startsWith("node-rollout/") || key === NO_SCALE_DOWN),
+    annotations: pickLabels(metadata.annotations, isReadAnnotation),
     taints: taintsOf(spec),
     cordoned: spec.unschedulable === true,
     ready: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "True"),

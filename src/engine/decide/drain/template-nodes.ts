@@ -1,4 +1,5 @@
 /** Builds template nodes, which are copies of old nodes that stand for the new ones that have not booted yet. */
+import { isOtherKnownFlavor } from "../../model/cloud.ts";
 import { LEAVING_TAINT, hasSameKeyAndEffect, nodeStateOf } from "../../model/node-state.ts";
 import type { Node, Resources } from "../../model/cluster.ts";
 import { SYSTEM_LABEL_KEY, labelPatternsOf } from "../../model/topology.ts";
@@ -24,7 +25,7 @@ export const withoutOurCordonAndTaint = (node: Node): Node => ({
  * its 4000m CPU allocatable, a flavor of 8 vCPUs gets 7800m.
  */
 function allocatableOf({ operation: { target } }: PoolContext, { node, group }: ServerWithNode): Resources {
-  if (!target || target.flavor.name === group.flavorName) return node.allocatable;
+  if (!target || !isOtherKnownFlavor(target.flavor, group)) return node.allocatable;
   const reserved = (resource: string): number => (node.capacity[resource] ?? 0) - (node.allocatable[resource] ?? 0);
   const { vcpus, ramMiB } = target.flavor;
   return { ...node.allocatable, cpu: vcpus * 1000 - reserved("cpu"), memory: ramMiB * MIB - reserved("memory") };
