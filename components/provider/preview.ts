@@ -33,8 +33,11 @@ const incompletePlanWarning = (message: string): LogLine => ({
   text: printable(formatProblem({ reason: "PlanIncomplete", message })),
 });
 
-const needsWarning = ({ verdict, imageFailures, mayFail }: PoolPlan): boolean =>
-  verdict === "blocked" || verdict === "partial" || imageFailures.length + mayFail.length > 0;
+const needsWarning = ({ verdict, imageFailures, mayFail, warningDetails }: PoolPlan): boolean =>
+  warningDetails.some(({ reason }) => reason === "DriftDetected") ||
+  verdict === "blocked" ||
+  verdict === "partial" ||
+  imageFailures.length + mayFail.length > 0;
 
 export class PlanPreviewer {
   readonly #planner: Planner;
@@ -58,7 +61,8 @@ export class PlanPreviewer {
   async register(inputs: RolloutInputs, findings: CheckFindings): Promise<void> {
     const { urn } = inputs.__origin;
     this.#pending.set(urn, { inputs, findings });
-    if (!findings.live?.upToDate || droppedFromConfig(findings).length > 0) await this.show(urn);
+    const { upToDate, imageDrift } = findings.live ?? {};
+    if (!upToDate || imageDrift !== undefined || droppedFromConfig(findings).length > 0) await this.show(urn);
   }
 
   /** Shows a registered plan. Only a preview registers plans, so this does nothing in an update. */
@@ -86,7 +90,8 @@ export class PlanPreviewer {
     this.#plans.set(key, planning);
     const plan = await planning;
     const shown = plan.pools.filter(
-      ({ name, action }) => action === "remove" || (name === inputs.name && action !== "none"),
+      ({ name, action, warnings }) =>
+        action === "remove" || (name === inputs.name && (action !== "none" || warnings.length > 0)),
     );
     const due = shown.filter((pool) => !this.#printed.has(poolText(pool)));
     if (due.length === 0) return [];

@@ -84,6 +84,8 @@ export interface ResolvedTemplate {
   readonly rollbackBlockedReason?: string | undefined;
   /** Why no server can boot from the template. They refuse only a change that needs one. */
   readonly bootErrors?: readonly FieldError[] | undefined;
+  /** Comes from the driver's preflight. See `PreparedPool`. */
+  readonly equivalentHash?: string | undefined;
 }
 
 export interface ObserveRequest {
@@ -110,6 +112,8 @@ export interface PreparedPool {
   /** Like those of `ResolvedTemplate`. */
   readonly bootErrors?: readonly FieldError[] | undefined;
   readonly rollbackBlockedReason?: string | undefined;
+  /** The hash of the last applied template, if the new one differs from it only in settings that the cloud ignores. */
+  readonly equivalentHash?: string | undefined;
 }
 
 export interface ImportRequest {

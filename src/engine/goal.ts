@@ -25,6 +25,8 @@ export interface ApplyGoal extends GoalBase {
   readonly rollbackBlockedReason?: string | undefined;
   /** Why no server can boot from `template`. They refuse only an operation that needs one. */
   readonly bootErrors?: readonly FieldError[] | undefined;
+  /** The hash of the last applied template, if `template` differs from it only in settings that the cloud ignores. */
+  readonly equivalentHash?: string | undefined;
   /** The owner has applied this pool before, so if it has no journal, that was lost. */
   readonly existed?: boolean | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */

@@ -7,7 +7,7 @@ import { assertDeleted } from "./connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "./connection/adapters.ts";
 import { deleteWithoutKubernetes } from "./delete/without-kubernetes.ts";
 import type { Cluster, DriverPool } from "../drivers/plugin.ts";
-import { driftOf, hasSurplusServers, membersOf, nodeNamesOf } from "./status/drift.ts";
+import { driftOf, hasSurplusServers, imageDriftOf, membersOf, nodeNamesOf } from "./status/drift.ts";
 import { catchFieldErrors, allOrFieldErrors, rolloutErrorOf } from "../lib/field-errors.ts";
 import { catchAsRefusal, translateAbort } from "./errors.ts";
 import { GuardService } from "./drain/guard-service.ts";
@@ -36,6 +36,8 @@ async function readClusterState(
   ]);
 }
 
+const viewOf = async (reading: ReturnType<typeof readClusterState>): Promise<CloudView> => (await reading)[1];
+
 /** An error in the lookup comes up again later, beside the other errors. */
 async function isClusterDeleted(reader: ClusterReader, { spec, clusterId }: PoolRequest): Promise<boolean> {
   if (clusterId === undefined) return false;
@@ -51,7 +53,7 @@ async function confirmDeleted(reader: ClusterReader, request: DeleteRequest, mis
   assertDeleted(await reader.login(driver), { missing, seenIn: request.seenIn, remedy });
 }
 
-type ObservedPoolState = Pick<PoolInspection, "upToDate" | "drift" | "nodes" | "members">;
+type ObservedPoolState = Pick<PoolInspection, "upToDate" | "drift" | "imageDrift" | "nodes" | "members">;
 
 const NO_OBSERVED_STATE: ObservedPoolState = { upToDate: false, drift: [], nodes: [], members: [] };
 
@@ -67,6 +69,7 @@ const observedStateOf = (
     isSameTemplate(journal.settled, template) &&
     !hasSurplusServers(journal, view, nodes),
   drift: driftOf(journal, view, nodes),
+  imageDrift: template?.imageId === journal.settled?.imageId ? imageDriftOf(journal, view) : undefined,
   nodes: nodeNamesOf(journal, view, nodes),
   members: membersOf(journal, view, nodes),
 });
@@ -104,7 +107,8 @@ export class PoolService implements PoolApi, LoginApi {
   readonly inspectPool = (request: PoolRequest): Promise<PoolInspection | undefined> =>
     this.#withReader(request, async (reader) => {
       if (await isClusterDeleted(reader, request)) return undefined;
-      const [reading, resolving] = [readClusterState(reader, request), resolveTemplate(reader, request)];
+      const reading = readClusterState(reader, request);
+      const resolving = resolveTemplate(reader, request, viewOf(reading));
       const [readFailure] = await Promise.allSettled([reading, resolving]);
       if (readFailure.status === "rejected") await allOrFieldErrors([reading, resolving]);
       const [[cluster, view, { nodes, journals }], { value, fieldErrors }] = await Promise.all([
@@ -142,11 +146,12 @@ export class PoolService implements PoolApi, LoginApi {
   async #apply(request: ApplyRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome> {
     const { spec, owner, dependents = [], replace } = request;
     const { warnings, ...runRequest } = await this.#withReader(request, async (reader) => {
-      const [[cluster, , { nodes }], resolved] = await allOrFieldErrors([
-        readClusterState(reader, request),
-        resolveTemplate(reader, request),
+      const reading = readClusterState(reader, request);
+      const [[cluster, view, { nodes }], resolved] = await allOrFieldErrors([
+        reading,
+        resolveTemplate(reader, request, viewOf(reading)),
       ]);
-      const avoid = await poolsToAvoid(reader, dependents);
+      const avoid = await poolsToAvoid(reader, view, dependents);
       const prepared = await reader.preparePool(cluster, { ...request, template: resolved.template });
       const goal: Goal = {
         kind: "apply",

@@ -69,6 +69,8 @@ export interface PoolInspection {
   readonly upToDate: boolean;
   /** How the pool differs from what its journal says, a sentence each. */
   readonly drift: readonly string[];
+  /** Says that the servers no longer run the config's image, and what to do. No run repairs this. */
+  readonly imageDrift?: string | undefined;
   readonly nodes: readonly string[];
   /** The servers of all the pool's groups, in the order of their names. */
   readonly members: readonly PoolMember[];

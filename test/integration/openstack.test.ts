@@ -163,7 +163,7 @@ describe("the OpenStack ports", function () {
         const made = await group(name);
         assert.deepEqual([made.size, made.madeFor, made.settings.labels], [2, "workers", { kube_tag: "v1.34.3" }]);
         const booted = await settles(name, 2);
-        assert.deepEqual([booted.imageId, booted.flavorName], [newImage, "m1.xlarge"]);
+        assert.deepEqual([booted.imageId, booted.flavorName], [kind === "helm" ? oldImage : newImage, "m1.xlarge"]);
         assert.equal(booted.members[0].imageId, kind === "helm" ? oldImage : newImage);
         await create(name, 2);
         await assert.rejects(create("workers-11111111", 1), /was not made for pool workers/);

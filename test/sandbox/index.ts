@@ -124,6 +124,20 @@ export class Sandbox {
     return result;
   }
 
+  /** Upgrades the cluster through Magnum. Resolves once the old Nodes are gone, and the new ones have joined. */
+  async upgradeCluster(cluster: string, image: string): Promise<void> {
+    const { kubelets } = this.cluster;
+    const { deleteNodesOfGoneServers } = kubelets;
+    // Cluster API deletes the Node of each Machine that it removes.
+    kubelets.deleteNodesOfGoneServers = true;
+    await this.cloud.upgradeCluster(cluster, image);
+    await until("the upgraded Nodes", () => {
+      const servers = this.servers.list();
+      return this.cluster.nodes.list().length === servers.length && servers.every((server) => this.#hasJoined(server));
+    });
+    kubelets.deleteNodesOfGoneServers = deleteNodesOfGoneServers;
+  }
+
   deploy(manifests: Manifests, options?: DeployOptions): Promise<void> {
     return deploy(this.cluster.api, manifests, options);
   }

@@ -27,6 +27,7 @@ const isUpToDate = ({ ownership }: DeclaredPool, live: PoolInspection | undefine
   !!live &&
   live.upToDate &&
   live.drift.length === 0 &&
+  live.imageDrift === undefined &&
   !live.agentWarnings?.length &&
   live.journal?.owner.id === ownership.owner.id;
 

@@ -1,5 +1,6 @@
 import type { ClusterStatus, LeftoverTaintStatus, NodeStatus, OldImage, PoolStatus } from "../../service/index.ts";
 import { oneLine } from "../../reports/escape.ts";
+import { withReason } from "../../reports/problem.ts";
 import { progressCounts, phaseLabel } from "../../reports/progress.ts";
 import { pluralize, formatSeconds } from "../../lib/text.ts";
 import type { ParkedController } from "../../engine/model/parking.ts";
@@ -97,6 +98,7 @@ export function statusLines(status: ClusterStatus, viewOptions: StatusViewOption
       "",
       headline(pool, viewOptions),
       ...waitLines(pool),
+      ...(pool.imageDrift === undefined ? [] : [`  ${oneLine(withReason(pool.imageDrift, "DriftDetected"))}`]),
       ...historyLines(pool),
       ...nodeLines(pool.nodes, maxNodes),
     ]),

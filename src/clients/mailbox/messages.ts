@@ -87,6 +87,7 @@ const observedPoolSchema = z.object({
   journal: z.string().optional(),
   nodes: texts,
   drift: texts,
+  imageDrift: z.string().optional(),
   upToDate: z.boolean(),
 });
 

@@ -2,6 +2,7 @@
 import { type Journal, parseJournals } from "../../engine/journal.ts";
 import type { Group, Image } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
+import { runningImageOf } from "../../engine/model/image-drift.ts";
 import type { Catalog } from "../../engine/ports.ts";
 import { type FieldError, formatFieldError } from "../../lib/errors.ts";
 import { catchFieldErrors } from "../../lib/field-errors.ts";
@@ -15,9 +16,9 @@ export interface ImportCandidate {
   readonly fieldErrors: readonly FieldError[];
 }
 
-/** If the group's image name no longer resolves, the image is taken from its servers, as it is in an adoption. */
-const imageIdOf = ({ imageId, members }: Group): string | undefined =>
-  imageId ?? members.find((member) => member.imageId)?.imageId;
+/** The image is taken from the group's servers, as it is in an adoption. */
+const imageIdOf = (group: Group): string | undefined =>
+  runningImageOf(group) ?? group.imageId ?? group.members.find((member) => member.imageId)?.imageId;
 
 function skipReason({ group, fieldErrors }: ImportCandidate, journals: readonly Journal[]): string | undefined {
   const { name, status, madeFor, members, size } = group;

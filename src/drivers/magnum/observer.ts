@@ -85,10 +85,12 @@ export class MagnumObserver {
       ),
       (node) => groupOfNode(node, driver, records),
     );
-    const [templateImageId, ...list] = await Promise.all([
+    const [templateImageId, ...recorded] = await Promise.all([
       this.#imageId(template?.image_id),
       ...records.map((record) => this.#asGroup(record, { backend, records }, servers, stale.get(record) ?? [])),
     ]);
+    const forcedImageId = driver === "helm" ? templateImageId : undefined;
+    const list = recorded.map((group) => ({ ...group, imageId: forcedImageId ?? group.imageId }));
     const { quota, usageOf } = await this.#quotas.observe(reading, compute, list, servers);
     const keepsResources = await Promise.all(
       records.map((each) => this.stuckStacks.keepsResources(driver, each, records)),
@@ -111,7 +113,7 @@ export class MagnumObserver {
       quotaUsageOf: ({ settings, template: wanted }) =>
         usageOf({ ...settings, labels: mergeMagnumLabels(settings.labels, magnumLabelsOf(wanted)) }),
       defaults: { settings: defaultSettings(cluster), can: capabilitiesOf(backend) },
-      forcedImageId: driver === "helm" ? templateImageId : undefined,
+      forcedImageId,
       unavailable:
         clusterUnavailableReason(cluster) ??
         (upgrading ? `cluster ${cluster.name} is being upgraded or updated (${cluster.status})` : undefined),

@@ -2,7 +2,13 @@
 import type { Template } from "../../engine/journal.ts";
 import type { Labels } from "../../engine/model/cluster.ts";
 import { DEFAULT_DRIVER_RULES } from "../../engine/model/driver-rules.ts";
-import { changedKeys, EMPTY_TEMPLATE_FIELDS, type MagnumLabels, templateFieldsOf } from "../openstack/template.ts";
+import {
+  changedKeys,
+  EMPTY_TEMPLATE_FIELDS,
+  type MagnumLabels,
+  rehashed,
+  templateFieldsOf,
+} from "../openstack/template.ts";
 import type { DriverPlugin } from "../plugin.ts";
 
 export function mergeMagnumLabels(inherited: Labels, own: MagnumLabels): Labels {
@@ -16,6 +22,7 @@ export const magnumRules: DriverPlugin["rules"] = {
   ...DEFAULT_DRIVER_RULES,
   emptyTemplateFields: EMPTY_TEMPLATE_FIELDS,
   changedKeys,
+  withImage: (template, imageId) => rehashed({ ...template, image: imageId, imageId }),
   groupMismatches({ settings: { labels } }, template) {
     const own = magnumLabelsOf(template);
     const merged = mergeMagnumLabels(labels, own);

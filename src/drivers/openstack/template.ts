@@ -45,15 +45,25 @@ export function generationHash(
     .slice(0, 8);
 }
 
+function hashOf(template: Template, fields: OpenStackTemplateFields): string {
+  const more = [fields.machine, template.inPlace?.version].filter((part) => part !== undefined);
+  return generationHash(template.imageId, template.flavor.name, fields.magnumLabels, ...more);
+}
+
+/** Returns the template with the hash of its present fields. */
+export const rehashed = (template: Template): Template => ({
+  ...template,
+  hash: hashOf(template, templateFieldsOf(template)),
+});
+
 export function openStackTemplate(
   spec: BasePoolSpec,
   imageId: string,
   flavor: Flavor,
   fields: OpenStackTemplateFields,
 ): Template {
-  const more = [fields.machine, spec.inPlace?.version].filter((part) => part !== undefined);
-  const hash = generationHash(imageId, flavor.name, fields.magnumLabels, ...more);
-  return { ...baseTemplate(spec, { hash, imageId, flavor }), ...fields };
+  const template = { ...baseTemplate(spec, { hash: "", imageId, flavor }), ...fields };
+  return { ...template, hash: hashOf(template, fields) };
 }
 
 export function changedKeys(a: Template, b: Template): string[] {

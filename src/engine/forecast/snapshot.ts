@@ -3,6 +3,7 @@ import type { RolloutSettings } from "../../config/schema/base-pool.ts";
 import type { Goal } from "../goal.ts";
 import type { Journal } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
+import { effectiveJournalFor } from "../model/effective-journal.ts";
 import type { SimulationInput } from "../loop/background-simulations.ts";
 import type { ControllerState } from "../ports.ts";
 
@@ -25,8 +26,14 @@ export const withRolloutSettings = <Kind extends Goal>(goal: Kind, rollout: Roll
 
 export const poolNameOf = ({ goal }: ForecastRequest): string => goal.spec.name;
 
-export const journalFor = ({ journals }: Pick<ForecastSnapshot, "journals">, { spec }: Goal): Journal | undefined =>
-  journals.get(spec.name) ?? (spec.renamedFrom === undefined ? undefined : journals.get(spec.renamedFrom));
+export function journalFor(
+  { journals, cloud }: Pick<ForecastSnapshot, "journals" | "cloud">,
+  goal: Goal,
+): Journal | undefined {
+  const { name, renamedFrom = name } = goal.spec;
+  const stored = journals.get(name) ?? journals.get(renamedFrom);
+  return stored && effectiveJournalFor(stored, cloud, goal);
+}
 
 /** The groups that a pool owns, or is about to adopt. */
 export function groupsFor(snapshot: ForecastSnapshot, goal: Goal): Group[] {

@@ -73,7 +73,7 @@ export interface Group {
   readonly rebuildBlockedReason?: string | undefined;
   readonly status: "stable" | "changing" | "failed" | "deleting";
   readonly statusReason: string | undefined;
-  /** The id, even where the group stores a name; undefined if that name no longer resolves. */
+  /** The id of the image that a new server would boot. It is undefined if the group's name for it no longer resolves. */
   readonly imageId: string | undefined;
   /** The name, even where the group stores an id. */
   readonly flavorName: string;

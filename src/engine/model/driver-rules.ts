@@ -43,6 +43,11 @@ export interface DriverRules {
   groupMismatches(group: Group, template: Template): SettingMismatch[];
   /** The kubelet versions that the driver's own settings ask for. */
   kubeletVersions(template: Template, inherited: GroupSettings): KubeletVersion[];
+  /**
+   * Returns the template that the same config would have with this image's id, hash included. A driver has this if its
+   * cloud may move a group to another image by itself.
+   */
+  readonly withImage?: ((template: Template, imageId: string) => Template) | undefined;
   /** The zones in which new servers boot. It is empty if the cloud chooses. */
   zones(spec: GoalSpec, template: Template): readonly string[];
 }

@@ -75,7 +75,9 @@ class PlanComment {
       ),
       ...this.#section("Not in the estimate", waitsOf(plan)),
       ...ganttChart(pools),
-      ...pools.filter(({ verdict }) => verdict !== "unchanged").flatMap((pool) => this.#details(pool)),
+      ...pools
+        .filter(({ verdict, warnings }) => verdict !== "unchanged" || warnings.length > 0)
+        .flatMap((pool) => this.#details(pool)),
       ...collapsible("What the estimate assumes", this.#list(plan.assumptions)),
     ];
     return `${[...blocks, ...(this.shortened ? [SHORTENED] : [])].join("\n\n")}\n`;

@@ -23,8 +23,9 @@ const section = (title: string, items: readonly string[]): string[] =>
 
 export function poolText(pool: PoolPlan): string {
   const { name, action, verdict, estimatedSeconds } = pool;
-  if (verdict === "unchanged") return joinLines([`Pool ${name}: ${ACTION_LABELS[action]}`]);
   const row = (label: string, text: string): string => `  ${label.padEnd(LABEL_WIDTH)}${text}`;
+  const warnings = otherWarningsOf(pool).map((text) => row("Warning", text));
+  if (verdict === "unchanged") return joinLines([`Pool ${name}: ${ACTION_LABELS[action]}`, ...warnings]);
   const end = estimatedSeconds === null ? "" : `, done after about ${formatSeconds(estimatedSeconds)}`;
   return joinLines([
     verdict === "blocked"
@@ -32,7 +33,7 @@ export function poolText(pool: PoolPlan): string {
       : `Pool ${name}: ${ACTION_LABELS[action]}${end}`,
     ...blockersOf(pool).map((text) => row("BLOCKER", text)),
     ...[...factsOf(pool), ...risksOf(pool)].map(([label, text]) => row(label, text)),
-    ...otherWarningsOf(pool).map((text) => row("Warning", text)),
+    ...warnings,
   ]);
 }
 

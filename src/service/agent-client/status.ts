@@ -45,7 +45,10 @@ export function statusFromMailbox(
   return {
     ...status,
     runner: isBusy ? `the agent, ${heartbeat.identity}` : undefined,
-    pools: status.pools.map((pool) => withJob(pool, jobOf(pool.name), journals.get(pool.name))),
+    pools: status.pools.map((pool) => ({
+      ...withJob(pool, jobOf(pool.name), journals.get(pool.name)),
+      imageDrift: snapshot.get(reportSlot(pool.name))?.view?.imageDrift,
+    })),
     gaps: [
       ...(isHeartbeatStale(heartbeat, now, 0)
         ? [withReason(`All of this may be out of date. ${describeStaleHeartbeat(heartbeat, now)}`, "WaitingForAgent")]

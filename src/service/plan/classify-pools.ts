@@ -1,7 +1,8 @@
 /** Sorts a stack's pools into those that a run would change or remove, in their order, and the rest. */
 import { generationOf } from "../../engine/forecast/pool-change.ts";
-import { emptyPoolPlan, type PoolPlan } from "../../engine/forecast/plan.ts";
+import { emptyPoolPlan, type PoolPlan, warningFields } from "../../engine/forecast/plan.ts";
 import type { ForecastRequest } from "../../engine/forecast/snapshot.ts";
+import { effectiveJournal } from "../../engine/model/effective-journal.ts";
 import { isSameTemplate } from "../../engine/model/generation.ts";
 import type { Journal, PoolOwner } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
@@ -9,7 +10,7 @@ import type { Node } from "../../engine/model/cluster.ts";
 import { onDeleteSchema } from "../../config/schema/base-pool.ts";
 import { DEFAULT_DRAIN_SETTINGS } from "../../config/schema/drain-settings.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
-import { driftOf } from "../status/drift.ts";
+import { driftOf, imageDriftOf } from "../status/drift.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import { drivers } from "../../drivers/index.ts";
 import type { ResolvedTemplate } from "../../drivers/plugin.ts";
@@ -74,8 +75,11 @@ export function classifyPools(
     .filter((pool) => !isUpToDate(pool))
     .map((pool) => ({ ...pool, dependencies: dependenciesOf(request, pool.spec.name) }))
     .sort((a, b) => a.dependencies.size - b.dependencies.size);
-  const rolls = ({ spec, template }: DesiredPool): boolean =>
-    (journals.get(spec.name)?.settled?.hash ?? template.hash) !== template.hash;
+  const rolls = (pool: DesiredPool): boolean => {
+    const journal = journals.get(pool.spec.name);
+    const applied = journal && effectiveJournal(journal, cloud, pool.driverRules, pool).settled;
+    return applied !== undefined && applied.hash !== pool.template.hash;
+  };
   const tasks = changing.map(({ dependencies, ...pool }): ForecastRequest => {
     const { name, renamedFrom = "" } = pool.spec;
     const owner = ownerFor(request, name, journals.get(name) ?? journals.get(renamedFrom));
@@ -83,7 +87,9 @@ export function classifyPools(
     return { goal: { kind: "apply", ...pool, owner, avoid }, after: [...dependencies] };
   });
   const unchanged = desired.filter(isUpToDate).map(({ spec: { name } }): PoolPlan => {
-    const settled = generationOf(journals.get(name)?.settled);
+    const journal = journals.get(name);
+    const settled = generationOf(journal?.settled);
+    const message = journal && imageDriftOf(journal, cloud);
     return {
       ...emptyPoolPlan(name),
       verdict: "unchanged",
@@ -91,6 +97,7 @@ export function classifyPools(
       from: settled,
       to: settled,
       estimatedSeconds: 0,
+      ...warningFields(message === undefined ? [] : [{ reason: "DriftDetected", message }]),
     };
   });
   return {

@@ -57,12 +57,12 @@ async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader)
   const reference = request.clusterId ?? request.access.cluster;
   const cluster = await reader.locate(reference, driverForAll(reader, request.specs).name);
   const { nodes, journals: texts } = await reader.nodesAndJournals();
-  await reader.cloudView(cluster, await Promise.all(request.specs.map((spec) => reader.poolOf(spec))));
+  const view = await reader.cloudView(cluster, await Promise.all(request.specs.map((spec) => reader.poolOf(spec))));
   const journals = parseJournals(texts);
   const preparedPools: DriverPool[] = [];
   const warnings = new Map<string, readonly Problem[]>();
   const resolve = async (spec: PoolSpec): Promise<DesiredPool> => {
-    const resolved = await resolveTemplate(reader, { spec });
+    const resolved = await resolveTemplate(reader, { spec }, view);
     const prepared = await reader.preparePool(cluster, { spec, template: resolved.template });
     preparedPools.push(prepared.pool);
     warnings.set(spec.name, prepared.warnings);

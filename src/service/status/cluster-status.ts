@@ -10,9 +10,11 @@ import {
 } from "../../engine/model/node-state.ts";
 import type { CloudView, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
+import { withRunningImage } from "../../engine/model/image-drift.ts";
 import type { ParkedController } from "../../engine/model/parking.ts";
 import { commandFor, type RunRecords, type PoolRunState, runStateOf } from "../control/command-results.ts";
 import { nodesByServer } from "../../engine/model/server-node-match.ts";
+import { imageDriftOf, rulesOf } from "./drift.ts";
 import { RERUN_COMMANDS } from "../../reports/problem.ts";
 
 export interface StatusInput extends RunRecords {
@@ -48,6 +50,8 @@ export interface PoolStatus {
   readonly imageId: string | undefined;
   readonly size: number;
   readonly previousImageId: string | undefined;
+  /** Says that the servers no longer run `imageId`, and what to do. */
+  readonly imageDrift?: string | undefined;
   readonly progress: (Pick<Progress, "newNodes" | "oldNodes"> & { readonly fraction: number }) | undefined;
   readonly podsLeft: number | undefined;
   readonly secondsLeft?: number | undefined;
@@ -203,6 +207,7 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
   const nodes = nodesOf(journal, input)
     .map((node) => withPods(node, input))
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+  const imageDrift = input.cloud && imageDriftOf(journal, input.cloud);
   const { group: generation, imageId, size = 0 } = targetTemplateOf(journal) ?? {};
   return {
     name: pool,
@@ -216,6 +221,7 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
     imageId,
     size,
     previousImageId: operation?.previous?.imageId,
+    ...(imageDrift !== undefined && { imageDrift }),
     progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
     waitingFor: waitsOf(journal, state, input, live),
@@ -245,8 +251,9 @@ function leftoverTaints(nodes: readonly Node[], pools: readonly PoolStatus[]): L
 function oldImages({ journals, cloud }: StatusInput): OldImage[] {
   if (!cloud || journals.size === 0) return [];
   const groups = [...cloud.groups.values()];
-  const wanted = [...journals.values()].map((journal) => targetTemplateOf(journal)?.imageId);
-  const left = [...journals.values()].flatMap((journal) =>
+  const pools = [...journals.values()].map((journal) => withRunningImage(journal, cloud, rulesOf(journal)));
+  const wanted = pools.map((journal) => targetTemplateOf(journal)?.imageId);
+  const left = pools.flatMap((journal) =>
     [
       journal.operation?.previous?.imageId,
       ...journal.generations.map(({ group }) => cloud.groups.get(group)?.imageId),

@@ -1,4 +1,5 @@
 /** Compares a pool's journal with the cloud and the cluster. */
+import { describeImageDrift } from "../../engine/model/image-drift.ts";
 import { isOutdated } from "../../engine/model/in-place.ts";
 import type { Journal, GroupTemplate } from "../../engine/journal.ts";
 import { isSameTaint, POOL_LABEL } from "../../engine/model/node-state.ts";
@@ -10,7 +11,7 @@ import { namesServer, nodeOfServer, nodesByServer, serverIdsOf } from "../../eng
 import { drivers } from "../../drivers/index.ts";
 import type { DriverRules } from "../../engine/model/driver-rules.ts";
 
-const rulesOf = ({ inherited }: Journal): DriverRules => drivers.rulesOf(drivers.ofSettings(inherited));
+export const rulesOf = ({ inherited }: Journal): DriverRules => drivers.rulesOf(drivers.ofSettings(inherited));
 
 function nodesIn(groups: readonly Group[], nodes: readonly Node[]): Node[] {
   const serverIds = new Set(groups.flatMap(({ members }) => members.map(({ id }) => id)));
@@ -79,6 +80,10 @@ export function hasSurplusServers(journal: Journal, view: CloudView, nodes: read
   const size = view.groups.get(settled.group)?.size ?? 0;
   return size > (settled.range?.max ?? settled.size) || nonEmptyFormerGroups(journal, view, nodes).length > 0;
 }
+
+/** Unlike other drift, no run repairs this: the config has to follow the servers. */
+export const imageDriftOf = (journal: Journal, view: CloudView): string | undefined =>
+  journal.operation ? undefined : describeImageDrift(journal, view, rulesOf(journal));
 
 /** A pool in the middle of a rollout has no drift: it is meant to differ from what was last applied. */
 export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[]): string[] {

@@ -43,6 +43,7 @@ export interface CloudParts {
   readonly additions: readonly Addition[];
 }
 
+const UPGRADE_TIMEOUT_MS = 120_000;
 const SERVER_CHANGES = ["poweredOn", "failed", "stopped", "removed"] as const;
 
 /** A running cloud, and what a test can do to it. A `cluster` argument is a name or a uuid. */
@@ -152,6 +153,17 @@ export class Cloud {
     await until("the cluster's servers", () => compute.serversOf(uuid).every(({ status }) => status !== "BUILD"));
     await magnum.control("complete_cluster", { cluster: uuid });
     return { uuid };
+  }
+
+  /**
+   * Does what `openstack coe cluster upgrade` does under a Cluster API driver, with a new template that stores `image`
+   * as it is given. Resolves once every group is complete.
+   */
+  async upgradeCluster(cluster: string, image: string, kubeTag = "v1.34.3"): Promise<void> {
+    await this.#magnum.control("upgrade_cluster", { cluster, image, kube_tag: kubeTag });
+    const isComplete = async (): Promise<boolean> =>
+      (await this.groups(cluster)).every(({ status }) => status === "UPDATE_COMPLETE");
+    await until("the upgrade", isComplete, UPGRADE_TIMEOUT_MS);
   }
 
   /** Resolves once the cluster and its servers are gone. */

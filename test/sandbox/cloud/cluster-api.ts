@@ -12,12 +12,15 @@ export interface DeploymentRequest {
   readonly serverGroupName?: string;
   /** Set by a driver that looks up the flavor at every change. Both look up the image. */
   readonly looksUpFlavor?: boolean;
+  /** Set if this change writes the image again. Machines of another image are then replaced, with this surge. */
+  readonly rolloutSurge?: 0 | 1 | null;
 }
 
 export type Phase = "ScalingUp" | "ScalingDown" | "Running";
 
 interface Machine {
   readonly name: string;
+  readonly imageId: string;
   /** Missing for as long as Nova refuses to make it. */
   server?: Server;
   /** Carries the delete-machine annotation. */
@@ -26,8 +29,9 @@ interface Machine {
 }
 
 interface Deployment {
-  readonly blueprint: Blueprint;
-  readonly machinePrefix: string;
+  blueprint: Blueprint;
+  surge: number;
+  machinePrefix: string;
   machines: Machine[];
   replicas: number;
   state: "wanted" | "deleting" | "stuck";
@@ -46,6 +50,12 @@ const isHealthy = ({ server }: Machine): boolean =>
 const byDeletePriority = (a: Machine, b: Machine): number =>
   Number(b.marked) - Number(a.marked) || Number(isHealthy(a)) - Number(isHealthy(b)) || a.name.localeCompare(b.name);
 
+const outdatedMachines = ({ machines, blueprint }: Deployment): Machine[] =>
+  machines.filter(({ imageId }) => imageId !== blueprint.image.id);
+
+const isControlPlane = ({ blueprint }: Deployment): boolean =>
+  blueprint.nodeLabels?.["node-role.kubernetes.io/control-plane"] !== undefined;
+
 /** Cluster API's MachineDeployments. Its own drain is left out, so that a pod left on a removed server shows. */
 export class ClusterApi {
   readonly #compute: Compute;
@@ -55,11 +65,16 @@ export class ClusterApi {
     this.#compute = compute;
   }
 
-  apply({ spec, name, replicas, autoscalerMinimum, serverGroupName, looksUpFlavor }: DeploymentRequest): void {
+  apply(request: DeploymentRequest): void {
+    const { spec, name, replicas, autoscalerMinimum, serverGroupName, looksUpFlavor, rolloutSurge = null } = request;
     const existing = this.#find(spec.cluster, spec.group);
     if (existing) {
-      this.#compute.inventory.resolveImage(spec.image);
+      const image = this.#compute.inventory.resolveImage(spec.image);
       if (looksUpFlavor) this.#compute.inventory.resolveFlavor(spec.flavor);
+      if (rolloutSurge !== null && image !== existing.blueprint.image) {
+        const blueprint = { ...existing.blueprint, image };
+        Object.assign(existing, { blueprint, surge: rolloutSurge, machinePrefix: generateName(name) });
+      }
       if (autoscalerMinimum === null) existing.replicas = replicas;
       existing.state = "wanted";
     } else {
@@ -69,6 +84,7 @@ export class ClusterApi {
         blueprint: { ...blueprint, serverGroupId },
         machinePrefix: generateName(name),
         machines: [],
+        surge: 0,
         replicas: this.#compute.seeding.has(spec.cluster) ? replicas : (autoscalerMinimum ?? replicas),
         state: "wanted",
       });
@@ -129,7 +145,7 @@ export class ClusterApi {
   }
 
   #reconcile(deployment: Deployment): void {
-    const replicas = deployment.state === "wanted" ? deployment.replicas : 0;
+    const replicas = deployment.state === "wanted" ? deployment.replicas + this.#replaceNextMachine(deployment) : 0;
     // A server that someone deleted by hand takes its machine with it, and so is rebuilt under a new name.
     const present = deployment.machines.filter(({ server }) => !server || this.#compute.exists(server));
     const staying = present.filter(({ deleting }) => !deleting).sort(byDeletePriority);
@@ -140,13 +156,34 @@ export class ClusterApi {
     }
     const machines = present.filter(({ server, deleting }) => server !== undefined || !deleting);
     while (machines.length < replicas) {
-      machines.push({ name: generateName(deployment.machinePrefix), marked: false, deleting: false });
+      const imageId = deployment.blueprint.image.id;
+      machines.push({ name: generateName(deployment.machinePrefix), imageId, marked: false, deleting: false });
     }
     for (const machine of machines.filter(({ server }) => !server)) {
       const launch = this.#compute.launch(machine.name, deployment.blueprint);
       if ("server" in launch) machine.server = launch.server;
     }
     deployment.machines = machines;
+  }
+
+  /**
+   * Takes one step of a rolling update, and returns the surge that it needs now. Workers wait for the control plane:
+   * https://cluster-api.sigs.k8s.io/tasks/experimental-features/machineset-preflight-checks
+   */
+  #replaceNextMachine(deployment: Deployment): number {
+    const { machines, replicas, surge, blueprint } = deployment;
+    const next = outdatedMachines(deployment).find(({ deleting }) => !deleting);
+    const awaitsControlPlane = [...this.#deployments].some(
+      (other) =>
+        other !== deployment &&
+        other.blueprint.cluster === blueprint.cluster &&
+        isControlPlane(other) &&
+        outdatedMachines(other).length > 0,
+    );
+    if (!next || awaitsControlPlane) return 0;
+    if (machines.filter((machine) => !machine.deleting && isHealthy(machine)).length < replicas + surge) return surge;
+    next.deleting = true;
+    return 0;
   }
 
   #find(cluster: string, group: string): Deployment | undefined {
@@ -156,7 +193,8 @@ export class ClusterApi {
   }
 }
 
-function phaseOf({ machines, replicas }: Deployment): Phase {
-  if (machines.filter(isHealthy).length < replicas) return "ScalingUp";
+function phaseOf(deployment: Deployment): Phase {
+  const { machines, replicas } = deployment;
+  if (machines.filter(isHealthy).length < replicas || outdatedMachines(deployment).length > 0) return "ScalingUp";
   return machines.length > replicas ? "ScalingDown" : "Running";
 }

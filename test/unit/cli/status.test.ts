@@ -9,6 +9,7 @@ const target = { group: "green", imageId: "new", size: 2 };
 const journalWith = (changes) => ({
   pool: "w",
   owner: { scope: "s" },
+  inherited: { labels: {} },
   generations: [{ group: "blue" }, { group: "green" }],
   settled: { group: "blue", imageId: "old", size: 2 },
   operation: changes && {

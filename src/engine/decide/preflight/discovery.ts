@@ -3,6 +3,7 @@ import type { FieldError } from "../../../lib/errors.ts";
 import type { Reason } from "../../../lib/reasons.ts";
 import { parseGenerationHash } from "../../model/generation.ts";
 import { type Goal, templateOf } from "../../goal.ts";
+import { runningImageOf } from "../../model/image-drift.ts";
 import { MIXED_GENERATION_HASH } from "../../model/in-place.ts";
 import { type Journal, JOURNAL_VERSION, type GroupTemplate, type Template } from "../../journal.ts";
 import { nodeStateOf, POOL_LABEL } from "../../model/node-state.ts";
@@ -13,13 +14,11 @@ import { driverRulesOf, type SettingMismatch } from "../../model/driver-rules.ts
 const journalOwningGroup = ({ journals }: Snapshot, name: string): Journal | undefined =>
   journals.values().find(({ generations }) => generations.some(({ group }) => group === name));
 
-/**
- * Returns the group's image. Its servers are asked if the group's image name no longer resolves, or if they are updated
- * in place.
- */
-function imageOf({ members, imageId }: Group, template: Template | undefined): string | undefined {
+/** Returns the image that the group's servers run. Where they are updated in place, an outdated one counts first. */
+function imageOf(group: Group, template: Template | undefined): string | undefined {
+  const { members, imageId } = group;
   const booted = members.flatMap((member) => member.imageId ?? []);
-  if (!template?.inPlace) return imageId ?? booted[0];
+  if (!template?.inPlace) return runningImageOf(group) ?? imageId ?? booted[0];
   return booted.find((id) => id !== template.imageId) ?? booted[0] ?? imageId;
 }
 

@@ -3,6 +3,7 @@ import { isRetainingDelete } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import type { WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Journal } from "../../journal.ts";
+import { effectiveJournalFor } from "../../model/effective-journal.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isLive } from "../../model/pods.ts";
 import { clearNodeStates } from "../finish/closing.ts";
@@ -16,6 +17,7 @@ import { releaseControllers } from "../autoscaler/size-range.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { pickSurplus } from "../scale-down/surplus.ts";
 import { inferEarlierMoves } from "./health-baseline.ts";
+import { checkImageDrift } from "./image-drift-checks.ts";
 import { loadBalancerErrors } from "./load-balancer-checks.ts";
 import { checkCloud } from "./cloud-checks.ts";
 import { localDataErrors, warnOfDiscardedData, warnOfUnusedDiscardPatterns } from "./local-data-checks.ts";
@@ -82,7 +84,7 @@ function checkCluster(pool: PoolContext, others: readonly PoolContext[], kind: O
 }
 
 function runChecks(pool: PoolContext, others: readonly PoolContext[], kind: OperationStart["kind"]): FieldError[] {
-  const serverErrors = serverCheckErrors(pool, kind === "fresh");
+  const serverErrors = [...checkImageDrift(pool), ...serverCheckErrors(pool, kind === "fresh")];
   if (serverErrors.length > 0) return serverErrors;
   return [...checkCloud(pool, others, kind === "fresh"), ...(pool.forced ? [] : checkCluster(pool, others, kind))];
 }
@@ -120,13 +122,14 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
     return;
   }
   if (isRetainingDelete(goal)) return releaseRetainedPool(snapshot, plan, claimed.journal);
-  const { kind, journal } = startOperation(snapshot, claimed.journal, goal);
+  const before = effectiveJournalFor(claimed.journal, snapshot.cloud, goal);
+  const { kind, journal } = startOperation(snapshot, before, goal);
   const pool = withSurplus(snapshot, plan, journal);
   if (!pool.forced && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
   const conflicts = [
     ...storedStateErrors(snapshot, goal, claimed.journal),
-    ...inPlaceConflicts(goal, claimed.journal),
-    ...replacementConflicts(snapshot, goal, claimed.journal),
+    ...inPlaceConflicts(goal, before),
+    ...replacementConflicts(snapshot, goal, before),
   ];
   const fieldErrors = conflicts.length > 0 ? conflicts : runChecks(pool, others, kind);
   if (fieldErrors.length > 0) {

@@ -24,6 +24,10 @@ def autoscaling(cluster) -> bool:
     return bool_from_string(cluster.labels.get("auto_scaling_enabled"))
 
 
+def control_plane_first(groups) -> list:
+    return sorted(groups, key=lambda group: group.role != "master")
+
+
 def finish(resource) -> None:
     resource.status = resource.status.replace("IN_PROGRESS", "COMPLETE")
     resource.status_reason = None
@@ -72,7 +76,7 @@ class ClusterApiDriver(Driver):
     def _not_simulated(self, *_args, **_kwargs):
         raise exception.NotSupported(operation="In the sandbox, this operation")
 
-    upgrade_cluster = create_federation = update_federation = delete_federation = _not_simulated
+    create_federation = update_federation = delete_federation = _not_simulated
 
 
 class VexxhostDriver(ClusterApiDriver):
@@ -100,10 +104,23 @@ class VexxhostDriver(ClusterApiDriver):
             self.backend.call("markMachines", cluster=cluster.uuid, group=nodegroup.name, serverIds=nodes_to_remove)
         self._apply(cluster, nodegroup)
 
+    def upgrade_cluster(self, context, cluster, cluster_template, *_args, **_kwargs):
+        """Moves every group to the template's image, whichever group was named and whatever image it had."""
+        version = {"kube_tag": cluster_template.labels["kube_tag"]}
+        cluster.cluster_template_id = cluster_template.uuid
+        cluster.labels = cluster.labels | version
+        for group in cluster.nodegroups:
+            group.status = "UPDATE_IN_PROGRESS"
+            group.image_id = cluster_template.image_id
+            group.labels = group.labels | version
+            group.save()
+        for group in control_plane_first(cluster.nodegroups):
+            self._apply(cluster, group, rollout_surge=1)
+
     def delete_nodegroup(self, context, cluster, nodegroup):
         self.delete_deployment(cluster, nodegroup)
 
-    def _apply(self, cluster, group) -> None:
+    def _apply(self, cluster, group, rollout_surge: int | None = None) -> None:
         if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", group.name):
             raise ValueError(f"Node group name {group.name} is not a lower-case RFC 1123 subdomain.")
         master = group.role == "master"
@@ -116,6 +133,7 @@ class VexxhostDriver(ClusterApiDriver):
             autoscalerMinimum=group.min_node_count if autoscaling(cluster) and not master else None,
             serverGroupName=cluster.stack_id if master else f"{cluster.stack_id}-{group.name}",
             looksUpFlavor=True,
+            rolloutSurge=rollout_surge,
         )
 
 
@@ -145,12 +163,23 @@ class HelmDriver(ClusterApiDriver):
         # As upstream, this includes a group that is still being deleted, which brings it back.
         self._install(cluster, cluster.nodegroups)
 
+    def upgrade_cluster(self, context, cluster, cluster_template, *_args, **_kwargs):
+        """Changes only the cluster's template, so every group goes on naming the image that it was made with."""
+        for group in cluster.nodegroups:
+            group.status = "UPDATE_IN_PROGRESS"
+            group.save()
+        cluster.cluster_template_id = cluster_template.uuid
+        cluster.status = "UPDATE_IN_PROGRESS"
+        cluster.save()
+        cluster.refresh()
+        self._install(cluster, cluster.nodegroups)
+
     def delete_nodegroup(self, context, cluster, nodegroup):
         self._install(cluster, [group for group in cluster.nodegroups if group.name != nodegroup.name])
         self.delete_deployment(cluster, nodegroup)
 
     def _install(self, cluster, groups) -> None:
-        for deployment in [self._deployment(cluster, group) for group in groups]:
+        for deployment in [self._deployment(cluster, group) for group in control_plane_first(groups)]:
             self.backend.call("applyDeployment", **deployment)
 
     def _deployment(self, cluster, group) -> dict:
@@ -167,6 +196,7 @@ class HelmDriver(ClusterApiDriver):
             "name": f"{cluster.stack_id}-{name}",
             "replicas": group.node_count,
             "autoscalerMinimum": self._autoscaler_minimum(cluster, group),
+            "rolloutSurge": 1 if master else 0,
         }
 
     def _autoscaler_minimum(self, cluster, group) -> int | None:

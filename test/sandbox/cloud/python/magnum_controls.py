@@ -5,6 +5,7 @@ import uuid
 from magnum import objects
 from magnum.api.controllers import v1, versions
 from magnum.conductor import utils
+from magnum.conductor.handlers import cluster_conductor
 from magnum.drivers.common.driver import Driver
 
 from conductor import Conductor, admin_context
@@ -29,6 +30,7 @@ class Controls:
         exclusive = (
             self.create_cluster,
             self.complete_cluster,
+            self.upgrade_cluster,
             self.delete_cluster,
             self.set_cluster_status,
             self.list_groups,
@@ -88,6 +90,19 @@ class Controls:
         admin = admin_context()
         row = utils.retrieve_cluster(admin, cluster)
         Driver.get_driver_for_cluster(admin, row).update_cluster_status(admin, row)
+
+    def upgrade_cluster(self, cluster: str, image: str, kube_tag: str) -> None:
+        """Adds a template with this image, and calls the conductor as the API does for `coe cluster upgrade`."""
+        admin = admin_context()
+        row = utils.retrieve_cluster(admin, cluster)
+        former = row.cluster_template
+        kept = {key: former[key] for key in ("coe", "server_type", "cluster_distro", "driver")}
+        labels = former.labels | {"kube_tag": kube_tag}
+        template = objects.ClusterTemplate(admin, name=kube_tag, image_id=image, labels=labels, **kept, **self._owner)
+        template.create()
+        cluster_conductor.Handler().cluster_upgrade(admin, row, template, 1, row.default_ng_worker)
+        former.destroy()
+        self._conductor.request_sync()
 
     def delete_cluster(self, cluster: str) -> str:
         row = utils.retrieve_cluster(admin_context(), cluster)

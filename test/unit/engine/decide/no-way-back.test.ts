@@ -17,9 +17,7 @@ describe("a pool whose old image no longer boots", () => {
   const workloads = [deployment("web", 6, { maxUnavailable: 2 })];
 
   it("is told in its plan that there is no way back", async () => {
-    const sim = await adopted({ pools: { workers: 3 } });
-    const [[name, text]] = sim.world.journals.texts;
-    sim.world.journals.texts.set(name, text.replaceAll(OLD_IMAGE, "missing"));
+    const sim = await adopted({ pools: { workers: { size: 3, image: "missing" } } });
     const [{ verdict, warnings }] = (await planOf(sim, [sim.goal("workers", quick({ maxSurge: 1 }))])).pools;
     assert.equal(verdict, "ready");
     assert.match(warnings.join(), /no way back .* no longer boots image missing/);
